@@ -1,0 +1,8 @@
+#![forbid(unsafe_code)]
+
+mod error;
+pub mod event;
+pub mod source;
+pub mod time;
+
+pub use error::{Error, Place, Position, Result, Warning, Warnings};

@@ -1,0 +1,79 @@
+//! Compressed streams, recognised by their first bytes.
+
+use std::io::{self, BufRead, BufReader, Read};
+
+use ruzstd::decoding::errors::{FrameDecoderError, ReadFrameHeaderError};
+use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
+
+const BUFFER_BYTES: usize = 1 << 18;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Compression {
+    Gzip,
+    Zstd,
+    Xz,
+    /// A member of a zip archive; it has no magic of its own.
+    Deflate,
+}
+
+impl Compression {
+    pub fn of(head: &[u8]) -> Option<Self> {
+        match head {
+            [0x1f, 0x8b, 8, ..] => Some(Self::Gzip),
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
+            [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Some(Self::Xz),
+            _ => None,
+        }
+    }
+
+    pub fn expand(self, compressed: Box<dyn Read>) -> Box<dyn Read> {
+        let compressed = BufReader::with_capacity(BUFFER_BYTES, compressed);
+        match self {
+            Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(compressed)),
+            Self::Deflate => Box::new(flate2::bufread::DeflateDecoder::new(compressed)),
+            Self::Zstd => Box::new(ZstdFrames { compressed, decoder: FrameDecoder::new(), in_frame: false }),
+            Self::Xz => Box::new(lzma_rust2::XzReader::new(compressed, true)),
+        }
+    }
+}
+
+/// Reads every frame of a zstd stream; the library's own reader stops after one.
+struct ZstdFrames<R> {
+    compressed: R,
+    decoder: FrameDecoder,
+    in_frame: bool,
+}
+
+impl<R: BufRead> Read for ZstdFrames<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            if self.in_frame {
+                if self.decoder.can_collect() > 0 {
+                    return self.decoder.read(buffer);
+                }
+                self.in_frame = !self.decoder.is_finished();
+            }
+            if self.in_frame {
+                let strategy = BlockDecodingStrategy::UptoBlocks(1);
+                self.decoder.decode_blocks(&mut self.compressed, strategy).map_err(io::Error::other)?;
+            } else if self.compressed.fill_buf()?.is_empty() {
+                return Ok(0);
+            } else {
+                self.begin_frame()?;
+            }
+        }
+    }
+}
+
+impl<R: BufRead> ZstdFrames<R> {
+    fn begin_frame(&mut self) -> io::Result<()> {
+        match self.decoder.reset(&mut self.compressed) {
+            Ok(()) => self.in_frame = true,
+            Err(FrameDecoderError::ReadFrameHeaderError(ReadFrameHeaderError::SkipFrame { length, .. })) => {
+                io::copy(&mut (&mut self.compressed).take(length.into()), &mut io::sink())?;
+            }
+            Err(error) => return Err(io::Error::other(error)),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,141 @@
+//! A named input, seen through whatever compression wraps it.
+
+use std::io::{self, Read};
+use std::sync::Arc;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use super::compression::Compression;
+use super::{Lines, ReadAt, Reader, ScratchSpace};
+use crate::{Error, Position, Result};
+
+const HEAD_BYTES: u64 = 1 << 16;
+const MAX_COMPRESSION_LAYERS: usize = 4;
+
+#[derive(Clone)]
+pub struct Input {
+    name: String,
+    bytes: Arc<dyn ReadAt>,
+    /// Outermost first.
+    layers: Vec<Compression>,
+}
+
+impl Input {
+    /// `name` is a path with `/` between its parts; formats that span several files go by it.
+    pub fn new(name: impl Into<String>, bytes: Arc<dyn ReadAt>) -> Self {
+        Self { name: name.into(), bytes, layers: Vec::new() }
+    }
+
+    pub fn from_bytes(name: impl Into<String>, bytes: impl Into<Vec<u8>>) -> Self {
+        Self::new(name, Arc::new(bytes.into()))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(crate) fn file_name(&self) -> &str {
+        self.name.rsplit_once('/').map_or(&self.name, |(_, file)| file)
+    }
+
+    /// Empty for a bare file name.
+    pub(crate) fn folder(&self) -> &str {
+        self.name.rsplit_once('/').map_or("", |(folder, _)| folder)
+    }
+
+    pub(super) fn through(mut self, layer: Compression) -> Self {
+        self.layers.push(layer);
+        self
+    }
+
+    /// Finds the compression layers, so that every later read sees the content.
+    pub(crate) fn unwrapped(mut self) -> Result<Self> {
+        while let Some(layer) = Compression::of(&self.first_bytes(8)?) {
+            if self.layers.len() == MAX_COMPRESSION_LAYERS {
+                return Err(self.invalid(Position::Whole, "compressed more than 4 times over; expand it first"));
+            }
+            self.layers.push(layer);
+        }
+        Ok(self)
+    }
+
+    /// The content from its start, unbuffered.
+    pub(crate) fn reader(&self) -> Box<dyn Read> {
+        let stored: Box<dyn Read> = Box::new(Reader::new(self.bytes.clone()));
+        self.layers.iter().fold(stored, |reader, layer| layer.expand(reader))
+    }
+
+    /// The content as UTF-8, though not checked to be valid.
+    pub(crate) fn text(&self) -> impl Read + use<> {
+        decoded(self.reader())
+    }
+
+    pub(crate) fn lines(&self) -> Lines {
+        Lines::new(&self.name, Box::new(self.text()))
+    }
+
+    /// The whole content, for files that are small by nature.
+    pub(crate) fn read_all(&self, max_bytes: u64) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.reader().take(max_bytes + 1).read_to_end(&mut bytes).map_err(|cause| self.read_error(cause))?;
+        if bytes.len() as u64 > max_bytes {
+            return Err(self.invalid(Position::Whole, format!("larger than the limit of {max_bytes} bytes")));
+        }
+        Ok(bytes)
+    }
+
+    /// The content with random access. A compressed input is expanded into scratch space first.
+    pub(crate) fn seekable(&self, space: &ScratchSpace) -> Result<Arc<dyn ReadAt>> {
+        if self.layers.is_empty() {
+            return Ok(self.bytes.clone());
+        }
+        let (scratch, mut reader, mut buffer) = (space.create(), self.reader(), vec![0; 1 << 18]);
+        loop {
+            match reader.read(&mut buffer).map_err(|cause| self.read_error(cause))? {
+                0 => return Ok(scratch),
+                length => scratch.append(&buffer[..length]).map_err(Error::Write)?,
+            };
+        }
+    }
+
+    /// Up to `limit` bytes. Damage after the first byte is left for the importer to meet and report.
+    pub(crate) fn first_bytes(&self, limit: u64) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        match self.reader().take(limit).read_to_end(&mut bytes) {
+            Err(cause) if bytes.is_empty() => Err(self.read_error(cause)),
+            _ => Ok(bytes),
+        }
+    }
+
+    pub(crate) fn head(&self) -> Result<Head> {
+        let bytes = self.first_bytes(HEAD_BYTES)?;
+        let mut text = Vec::new();
+        decoded(bytes.as_slice()).read_to_end(&mut text).map_err(|cause| self.read_error(cause))?;
+        Ok(Head { text: String::from_utf8_lossy(&text).into_owned(), bytes })
+    }
+
+    pub(crate) fn invalid(&self, position: Position, message: impl Into<String>) -> Error {
+        Error::invalid(&self.name, position, message)
+    }
+
+    pub(crate) fn read_error(&self, cause: io::Error) -> Error {
+        Error::read(&self.name, cause)
+    }
+}
+
+fn decoded<R: Read>(bytes: R) -> impl Read {
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
+}
+
+/// The first 64 KiB of an input, from which its format is found.
+pub(crate) struct Head {
+    pub bytes: Vec<u8>,
+    pub text: String,
+}
+
+impl Head {
+    /// The lines that are not blank. The last may be cut.
+    pub fn lines(&self) -> impl Iterator<Item = &str> {
+        self.text.lines().filter(|line| !line.trim().is_empty())
+    }
+}

@@ -1,0 +1,16 @@
+//! Bytes in. Every read is synchronous, so that parsers are plain pull parsers, natively and in a Web Worker.
+
+mod archive;
+mod bytes;
+mod compression;
+mod input;
+mod lines;
+mod scratch;
+
+pub(crate) use archive::members;
+pub(crate) use bytes::Reader;
+pub use bytes::{ReadAt, Section};
+pub(crate) use input::Head;
+pub use input::Input;
+pub(crate) use lines::{Line, Lines};
+pub use scratch::{MemoryScratch, Scratch, ScratchSpace};

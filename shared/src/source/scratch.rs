@@ -1,0 +1,99 @@
+//! Space for what does not fit in working memory. The host decides where it lives.
+
+use std::io;
+use std::sync::{Arc, PoisonError, RwLock};
+
+use super::bytes::{ReadAt, check_range};
+
+/// Bytes that can be appended to and read back.
+pub trait Scratch: ReadAt {
+    /// Returns the offset at which `bytes` now start.
+    fn append(&self, bytes: &[u8]) -> io::Result<u64>;
+}
+
+/// Makes [`Scratch`] areas; in memory by default.
+#[derive(Clone)]
+pub struct ScratchSpace(Arc<dyn Fn() -> Arc<dyn Scratch> + Send + Sync>);
+
+impl ScratchSpace {
+    pub fn new(create: impl Fn() -> Arc<dyn Scratch> + Send + Sync + 'static) -> Self {
+        Self(Arc::new(create))
+    }
+
+    pub fn create(&self) -> Arc<dyn Scratch> {
+        (self.0)()
+    }
+}
+
+impl Default for ScratchSpace {
+    fn default() -> Self {
+        Self::new(|| Arc::new(MemoryScratch::default()))
+    }
+}
+
+/// Grows by pages, since doubling one buffer would need three times its size in a 4 GB address space.
+#[derive(Default)]
+pub struct MemoryScratch(RwLock<Vec<Vec<u8>>>);
+
+const PAGE_BYTES: usize = 1 << 20;
+
+fn size_of_pages(pages: &[Vec<u8>]) -> u64 {
+    pages.last().map_or(0, |last| (pages.len() as u64 - 1) * PAGE_BYTES as u64 + last.len() as u64)
+}
+
+impl ReadAt for MemoryScratch {
+    fn size(&self) -> u64 {
+        size_of_pages(&self.0.read().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn read_at(&self, mut offset: u64, mut buffer: &mut [u8]) -> io::Result<()> {
+        let pages = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        check_range(size_of_pages(&pages), offset, buffer.len() as u64)?;
+        while !buffer.is_empty() {
+            let available = &pages[(offset / PAGE_BYTES as u64) as usize][(offset % PAGE_BYTES as u64) as usize..];
+            let (filled, rest) = buffer.split_at_mut(available.len().min(buffer.len()));
+            filled.copy_from_slice(&available[..filled.len()]);
+            offset += filled.len() as u64;
+            buffer = rest;
+        }
+        Ok(())
+    }
+}
+
+impl Scratch for MemoryScratch {
+    fn append(&self, mut bytes: &[u8]) -> io::Result<u64> {
+        let mut pages = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        let offset = size_of_pages(&pages);
+        while !bytes.is_empty() {
+            match pages.last_mut().filter(|page| page.len() < PAGE_BYTES) {
+                Some(page) => {
+                    let (taken, rest) = bytes.split_at(bytes.len().min(PAGE_BYTES - page.len()));
+                    page.extend_from_slice(taken);
+                    bytes = rest;
+                }
+                None => {
+                    let mut page = Vec::new();
+                    page.try_reserve_exact(PAGE_BYTES).map_err(|_| io::ErrorKind::OutOfMemory)?;
+                    pages.push(page);
+                }
+            }
+        }
+        Ok(offset)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bytes_read_back_across_pages() {
+        let bytes: Vec<u8> = (0..3 * PAGE_BYTES).map(|index| (index % 251) as u8).collect();
+        let scratch = MemoryScratch::default();
+        assert_eq!(scratch.append(&bytes[..10]).unwrap(), 0);
+        assert_eq!(scratch.append(&bytes[10..]).unwrap(), 10);
+
+        assert_eq!(scratch.read_vec(5, 2 * PAGE_BYTES as u64).unwrap(), bytes[5..][..2 * PAGE_BYTES]);
+        assert!(scratch.read_vec(3 * PAGE_BYTES as u64, 1).is_err());
+    }
+}
