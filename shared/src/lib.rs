@@ -2,6 +2,7 @@
 
 mod error;
 pub mod event;
+pub mod import;
 pub mod source;
 pub mod time;
 

@@ -1,0 +1,4 @@
+//! One module for each format.
+
+pub mod linux;
+pub mod tracepoint;

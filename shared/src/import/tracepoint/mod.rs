@@ -1,0 +1,135 @@
+//! Raw tracepoint records, decoded by the `format` files of the kernel that wrote them.
+
+mod field;
+mod states;
+
+use std::borrow::Cow;
+
+pub use field::{ByteOrder, Field};
+use states::StateNames;
+
+use crate::event::{Fields, Value};
+
+/// One kind of event, as `events/SYSTEM/NAME/format` describes it.
+#[derive(Debug, Clone)]
+pub struct Tracepoint {
+    pub name: String,
+    pub id: u32,
+    common: Vec<(String, Field)>,
+    payload: Vec<(String, Field)>,
+    /// For `sched_switch` only.
+    states: Option<StateNames>,
+}
+
+impl Tracepoint {
+    /// `None` if the text has no name or no id. A field that cannot be read is left out.
+    pub fn parse(format: &str, order: ByteOrder) -> Option<Self> {
+        let value_of = |key| format.lines().find_map(|line| line.strip_prefix(key)).map(str::trim);
+        let (name, id) = (value_of("name:")?, value_of("ID:")?.parse().ok()?);
+        let (common, payload) = fields_of(format, order).partition(|(name, _)| name.starts_with("common_"));
+        let states = value_of("print fmt:").filter(|_| name == "sched_switch").and_then(StateNames::parse);
+        Some(Self { name: name.to_owned(), id, common, payload, states })
+    }
+
+    /// A handle that reads this field from any record of this kind. The `common_*` fields are found too.
+    #[inline]
+    pub fn field(&self, name: &str) -> Option<Field> {
+        self.payload.iter().chain(&self.common).find(|(known, _)| known == name).map(|&(_, field)| field)
+    }
+
+    /// The letters that this kernel prints for a `prev_state` of `sched_switch`, such as `S`, `R+` or `D|K`.
+    pub fn state_letters(&self, prev_state: i64) -> Option<Cow<'_, str>> {
+        Some(self.states.as_ref()?.letters(prev_state as u64))
+    }
+
+    /// `bytes` start at `common_type`.
+    pub fn record<'a>(&'a self, bytes: &'a [u8]) -> Record<'a> {
+        Record { tracepoint: self, bytes }
+    }
+}
+
+/// The `field:` lines of a `format` or `header_page` file.
+pub(crate) fn fields_of(format: &str, order: ByteOrder) -> impl Iterator<Item = (String, Field)> {
+    format.lines().filter_map(move |line| Field::parse(line, order)).map(|(name, field)| (name.to_owned(), field))
+}
+
+/// The payload of one event. `prev_state` is a number to [`Fields::int`] and letters to [`Fields::text`].
+#[derive(Clone, Copy)]
+pub struct Record<'a> {
+    pub tracepoint: &'a Tracepoint,
+    pub bytes: &'a [u8],
+}
+
+impl<'a> Record<'a> {
+    fn value(&self, name: &str, field: Field) -> Option<Value<'a>> {
+        let value = field.value(self.bytes)?;
+        let letters = || self.tracepoint.state_letters(value.as_i64()?);
+        match (name == "prev_state").then(letters).flatten() {
+            Some(letters) => Some(Value::Enum { value: value.as_i64()?.into(), labels: vec![letters] }),
+            None => Some(value),
+        }
+    }
+}
+
+impl Fields for Record<'_> {
+    fn each<'a>(&'a self, visit: &mut dyn FnMut(&str, Value<'a>)) {
+        for (name, field) in &self.tracepoint.payload {
+            visit(name, self.value(name, *field).unwrap_or(Value::Null));
+        }
+    }
+
+    fn get(&self, name: &str) -> Option<Value<'_>> {
+        self.value(name, self.tracepoint.field(name)?)
+    }
+
+    fn int(&self, name: &str) -> Option<i64> {
+        self.tracepoint.field(name)?.int(self.bytes)
+    }
+
+    fn text(&self, name: &str) -> Option<Cow<'_, str>> {
+        let field = self.tracepoint.field(name)?;
+        if name == "prev_state" {
+            self.tracepoint.state_letters(field.int(self.bytes)?)
+        } else {
+            field.text(self.bytes)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FORMAT: &str = "name: demo\nID: 7\nformat:
+\tfield:unsigned short common_type;\toffset:0;\tsize:2;\tsigned:0;
+
+\tfield:short level;\toffset:2;\tsize:2;\tsigned:1;
+\tfield:char comm[TASK_COMM_LEN];\toffset:4;\tsize:4;\tsigned:0;
+\tfield:__data_loc char[] path;\toffset:8;\tsize:4;\tsigned:0;
+\tfield:__rel_loc char[] note;\toffset:12;\tsize:4;\tsigned:0;
+\tfield:u16 pair[2];\toffset:16;\tsize:4;\tsigned:0;
+";
+
+    #[test]
+    fn both_byte_orders_give_the_same_fields() {
+        let little = b"\x07\0\xfe\xffsh\0x\x14\0\x03\0\x07\0\x03\0\x01\0\x02\0/a\0hi\0";
+        let big = b"\0\x07\xff\xfesh\0x\0\x03\0\x14\0\x03\0\x07\0\x01\0\x02/a\0hi\0";
+        for (order, bytes) in [(ByteOrder::Little, little), (ByteOrder::Big, big)] {
+            let tracepoint = Tracepoint::parse(FORMAT, order).unwrap();
+            let record = tracepoint.record(bytes);
+            assert_eq!(
+                record.to_value().to_string(),
+                r#"{"level":-2,"comm":"sh","path":"/a","note":"hi","pair":[1,2]}"#
+            );
+            assert_eq!(record.int("common_type"), Some(7));
+            assert_eq!(tracepoint.field("pair").unwrap().element(bytes, 1), Some(2));
+        }
+    }
+
+    #[test]
+    fn a_short_record_gives_empty_fields() {
+        let tracepoint = Tracepoint::parse(FORMAT, ByteOrder::Little).unwrap();
+        let fields = tracepoint.record(b"\x07\0\x05\0").to_value().to_string();
+        assert_eq!(fields, r#"{"level":5,"comm":null,"path":null,"note":null,"pair":null}"#);
+    }
+}
