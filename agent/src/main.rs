@@ -1,1 +1,6 @@
+#[cfg(target_os = "linux")]
+mod events;
+#[cfg(target_os = "linux")]
+mod record;
+
 fn main() {}

@@ -1,0 +1,2 @@
+pub mod symbols;
+pub mod unwind;

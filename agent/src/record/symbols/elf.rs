@@ -1,0 +1,195 @@
+//! One executable or library, with its separate debug file if there is one.
+
+use std::borrow::Cow;
+use std::cell::OnceCell;
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use addr2line::gimli::{self, EndianSlice, RunTimeEndian};
+use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, SymbolKind};
+
+use super::table::{Symbol, SymbolTable, demangle};
+
+pub type DwarfReader = EndianSlice<'static, RunTimeEndian>;
+type ObjectFile = object::File<'static>;
+
+/// A file stays mapped until the agent ends: each is opened once, and everything read from it borrows from it.
+pub struct Elf {
+    file: ObjectFile,
+    /// Where the process that uses it has its `/`, and its path from there.
+    root: PathBuf,
+    path: PathBuf,
+    debug_file: OnceCell<Option<ObjectFile>>,
+    symbols: OnceCell<SymbolTable>,
+    dwarf: OnceCell<Option<std::sync::Arc<gimli::Dwarf<DwarfReader>>>>,
+    lines: OnceCell<Option<addr2line::Context<DwarfReader>>>,
+}
+
+impl Elf {
+    /// Reads `file`, which a process whose `/` is at `root` knows as `path`.
+    pub fn open(file: &Path, root: &Path, path: &Path) -> Option<Self> {
+        Self::from_bytes(map_file(file)?, root, path)
+    }
+
+    pub(super) fn from_bytes(bytes: &'static [u8], root: &Path, path: &Path) -> Option<Self> {
+        Some(Self {
+            file: ObjectFile::parse(bytes).ok()?,
+            root: root.to_owned(),
+            path: path.to_owned(),
+            debug_file: OnceCell::new(),
+            symbols: OnceCell::new(),
+            dwarf: OnceCell::new(),
+            lines: OnceCell::new(),
+        })
+    }
+
+    pub fn build_id(&self) -> Option<&[u8]> {
+        self.file.build_id().ok()?
+    }
+
+    /// The address that symbols and debug information give to a byte of the file.
+    pub fn address_of_offset(&self, offset: u64) -> Option<u64> {
+        self.file.segments().find_map(|segment| {
+            let (start, size) = segment.file_range();
+            segment.address().checked_add(offset.checked_sub(start).filter(|&into| into < size)?)
+        })
+    }
+
+    pub fn lowest_address(&self) -> u64 {
+        self.file.segments().map(|segment| segment.address()).min().unwrap_or(0)
+    }
+
+    pub fn section(&self, name: &str) -> Option<(Range<u64>, &'static [u8])> {
+        let in_debug_file = || section(self.debug_file().filter(|_| name.starts_with(".debug"))?, name);
+        section(&self.file, name).or_else(in_debug_file)
+    }
+
+    /// The functions at an address, demangled: those inlined there from the innermost, then the one that holds them.
+    pub fn functions_at(&self, address: u64) -> Vec<String> {
+        let mut names = Vec::new();
+        if let Some(Ok(mut frames)) = self.lines().map(|lines| lines.find_frames(address).skip_all_loads()) {
+            while let Ok(Some(frame)) = frames.next() {
+                names.extend(
+                    frame.function.and_then(|function| Some(demangle(&function.raw_name().ok()?).into_owned())),
+                );
+            }
+        }
+        // The symbol table has `read` where DWARF has `__GI___libc_read`.
+        if let Some(symbol) = self.symbol_table().at(address) {
+            names.pop();
+            names.push(demangle(&symbol.name).into_owned());
+        }
+        names
+    }
+
+    fn symbol_table(&self) -> &SymbolTable {
+        self.symbols.get_or_init(|| {
+            let files = [Some(&self.file), self.debug_file()].into_iter().flatten();
+            let symbols = files.flat_map(|file| file.symbols().chain(file.dynamic_symbols()).map(move |s| (file, s)));
+            let functions =
+                symbols.filter(|(_, symbol)| symbol.kind() == SymbolKind::Text).filter_map(|(file, symbol)| {
+                    let section = file.section_by_index(symbol.section_index()?).ok()?;
+                    let rest_of_section =
+                        section.address().checked_add(section.size())?.checked_sub(symbol.address())?;
+                    // `_init` states no size, and must not claim the PLT, which follows its section.
+                    let size =
+                        if symbol.size() == 0 && rest_of_section < 256 { rest_of_section } else { symbol.size() };
+                    let name = Cow::Borrowed(symbol.name().ok()?);
+                    Some(Symbol { start: symbol.address(), size, name, is_global: symbol.is_global() })
+                });
+            SymbolTable::new(functions.collect())
+        })
+    }
+
+    fn lines(&self) -> Option<&addr2line::Context<DwarfReader>> {
+        self.lines.get_or_init(|| addr2line::Context::from_arc_dwarf(self.dwarf()?.clone()).ok()).as_ref()
+    }
+
+    fn dwarf(&self) -> Option<&std::sync::Arc<gimli::Dwarf<DwarfReader>>> {
+        let load = || {
+            let file = self.debug_file().unwrap_or(&self.file);
+            let endian = if file.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
+            let read = |file, id: gimli::SectionId| {
+                // Lists of variables' locations are large, and say nothing of functions or lines.
+                let wanted = section(file, if id.name().starts_with(".debug_loc") { "?" } else { id.name() });
+                Ok::<_, gimli::Error>(EndianSlice::new(wanted.map_or(&[], |(_, bytes)| bytes), endian))
+            };
+            let mut dwarf = gimli::Dwarf::load(|id| read(file, id)).ok()?;
+            let shared = self.shared_debug_file(file);
+            if let Some(shared) = &shared {
+                dwarf.load_sup(|id| read(shared, id)).ok()?;
+            }
+            Some(dwarf.into())
+        };
+        self.dwarf.get_or_init(load).as_ref()
+    }
+
+    fn debug_file(&self) -> Option<&ObjectFile> {
+        let find = || {
+            if self.file.section_by_name(".debug_info").is_some() {
+                return None;
+            }
+            self.build_id().and_then(|id| self.by_build_id(id)).or_else(|| self.by_debug_link())
+        };
+        self.debug_file.get_or_init(find).as_ref()
+    }
+
+    fn by_build_id(&self, id: &[u8]) -> Option<ObjectFile> {
+        let digits: String = id.iter().map(|byte| format!("{byte:02x}")).collect();
+        let (folder, rest) = digits.split_at_checked(2)?;
+        let path = format!("/usr/lib/debug/.build-id/{folder}/{rest}.debug");
+        self.candidates(Path::new(&path)).find_map(|bytes| with_build_id(bytes, id))
+    }
+
+    fn by_debug_link(&self) -> Option<ObjectFile> {
+        let (name, checksum) = self.file.gnu_debuglink().ok()??;
+        let folder = self.path.parent()?;
+        let folders = [folder.to_owned(), folder.join(".debug"), under(Path::new("/usr/lib/debug"), folder)];
+        let paths = folders.map(|folder| folder.join(OsStr::from_bytes(name)));
+        let bytes = paths.iter().flat_map(|path| self.candidates(path)).find(|bytes| {
+            let mut crc = flate2::Crc::new();
+            crc.update(bytes);
+            crc.sum() == checksum
+        });
+        ObjectFile::parse(bytes?).ok()
+    }
+
+    /// `dwz` moves what the debug files of a package have in common into one more.
+    fn shared_debug_file(&self, file: &ObjectFile) -> Option<ObjectFile> {
+        let (path, id) = file.gnu_debugaltlink().ok()??;
+        let path = self.path.parent()?.join(OsStr::from_bytes(path));
+        self.candidates(&path).find_map(|bytes| with_build_id(bytes, id)).or_else(|| self.by_build_id(id))
+    }
+
+    fn candidates(&self, path: &Path) -> impl Iterator<Item = &'static [u8]> + use<> {
+        [under(&self.root, path), path.to_owned()].into_iter().filter_map(|path| map_file(&path))
+    }
+}
+
+pub(super) fn under(root: &Path, path: &Path) -> PathBuf {
+    root.join(path.strip_prefix("/").unwrap_or(path))
+}
+
+fn with_build_id(bytes: &'static [u8], id: &[u8]) -> Option<ObjectFile> {
+    ObjectFile::parse(bytes).ok().filter(|file| file.build_id() == Ok(Some(id)))
+}
+
+fn section(file: &ObjectFile, name: &str) -> Option<(Range<u64>, &'static [u8])> {
+    let section = file.section_by_name(name)?;
+    let bytes = match section.uncompressed_data().ok()? {
+        Cow::Borrowed(bytes) => bytes,
+        Cow::Owned(bytes) => bytes.leak(),
+    };
+    Some((section.address()..section.address().checked_add(section.size())?, bytes))
+}
+
+fn map_file(path: &Path) -> Option<&'static [u8]> {
+    // Opening a pipe or a device could block, or have effects.
+    fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
+    // SAFETY: the mapping is read-only, and linkers and package managers replace such files rather than change them.
+    let mapped = unsafe { memmap2::Mmap::map(&File::open(path).ok()?) }.ok()?;
+    Some(Box::leak(Box::new(mapped)))
+}

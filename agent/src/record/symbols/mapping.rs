@@ -1,0 +1,81 @@
+//! What a process has mapped where.
+
+use std::collections::BTreeMap;
+use std::{fs, io};
+
+use super::table::parse_hex;
+
+/// Executable memory, as `PERF_RECORD_MMAP2` or `/proc/PID/maps` reports it.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Mapping {
+    pub start: u64,
+    pub end: u64,
+    pub file_offset: u64,
+    /// As the process sees it; or a name such as `[vdso]` or `//anon`.
+    pub path: String,
+    /// Tells apart files of one path. 0 if not known.
+    pub inode: u64,
+    /// Empty if not known. A file with another id is not used, since it has been rebuilt.
+    pub build_id: Vec<u8>,
+}
+
+impl Mapping {
+    pub fn of_process(pid: u32) -> io::Result<Vec<Self>> {
+        let maps = fs::read(format!("/proc/{pid}/maps"))?;
+        Ok(String::from_utf8_lossy(&maps).lines().filter_map(Self::parse).collect())
+    }
+
+    fn parse(line: &str) -> Option<Self> {
+        let mut fields = line.splitn(6, ' ');
+        let (start, end) = fields.next()?.split_once('-')?;
+        fields.next().filter(|permissions| permissions.contains('x'))?;
+        Some(Self {
+            start: parse_hex(start)?,
+            end: parse_hex(end)?,
+            file_offset: parse_hex(fields.next()?)?,
+            inode: fields.nth(1)?.parse().ok()?,
+            path: fields.next().unwrap_or_default().trim_start().to_owned(),
+            build_id: Vec::new(),
+        })
+    }
+
+    pub fn is_file(&self) -> bool {
+        self.path.starts_with('/') && !self.path.starts_with("//")
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Extent {
+    end: u64,
+    file_offset: u64,
+    module: usize,
+}
+
+/// Extents by their start. A new one replaces what it overlaps, as `mmap` does.
+#[derive(Clone, Default)]
+pub(super) struct AddressSpace(BTreeMap<u64, Extent>);
+
+impl AddressSpace {
+    pub fn map(&mut self, &Mapping { start, end, file_offset, .. }: &Mapping, module: usize) {
+        if start >= end {
+            return;
+        }
+        let overlaps = self.0.range(..end).rev().take_while(|(_, old)| old.end > start);
+        for (old_start, old) in overlaps.map(|(&start, &old)| (start, old)).collect::<Vec<_>>() {
+            self.0.remove(&old_start);
+            if old_start < start {
+                self.0.insert(old_start, Extent { end: start, ..old });
+            }
+            if old.end > end {
+                self.0.insert(end, Extent { file_offset: old.file_offset.wrapping_add(end - old_start), ..old });
+            }
+        }
+        self.0.insert(start, Extent { end, file_offset, module });
+    }
+
+    /// The module, and the offset in its file.
+    pub fn find(&self, address: u64) -> Option<(usize, u64)> {
+        let (start, extent) = self.0.range(..=address).next_back().filter(|(_, extent)| address < extent.end)?;
+        Some((extent.module, extent.file_offset.wrapping_add(address - start)))
+    }
+}

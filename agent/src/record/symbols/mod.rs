@@ -1,0 +1,199 @@
+//! From addresses to function names, for the processes of one recording.
+//!
+//! Report maps, forks and execs in time order among the samples: an address means what was mapped at that moment.
+
+mod elf;
+mod mapping;
+mod table;
+#[cfg(test)]
+pub(crate) mod tests;
+
+use std::cell::OnceCell;
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+pub use elf::Elf;
+use mapping::AddressSpace;
+pub use mapping::Mapping;
+use table::SymbolTable;
+
+pub const UNKNOWN: &str = "[unknown]";
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Frame {
+    /// `UNKNOWN` if nothing names it.
+    pub function: String,
+    /// A file name such as `libc.so.6`, `[kernel]`, `[jit]`, or a kernel module in brackets.
+    pub module: String,
+}
+
+struct Module {
+    mapping: Mapping,
+    /// The first process to map it, through whose root it is looked for.
+    pid: u32,
+    elf: OnceCell<Option<Elf>>,
+}
+
+#[derive(Default)]
+pub struct Symbols {
+    modules: Vec<Module>,
+    module_ids: HashMap<(String, u64, Vec<u8>), usize>,
+    processes: HashMap<u32, AddressSpace>,
+    kernel: OnceCell<SymbolTable>,
+    jit: HashMap<u32, SymbolTable>,
+    resolved: HashMap<Place, Rc<[Frame]>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Place {
+    File { module: usize, offset: u64 },
+    Anonymous { pid: u32, address: u64 },
+    Kernel { address: u64 },
+}
+
+impl Symbols {
+    /// For a recording of another boot or machine, whose kernel is not the running one. `kallsyms` may be empty.
+    pub fn with_kallsyms(kallsyms: &str) -> Self {
+        Self { kernel: SymbolTable::from_kallsyms(kallsyms).into(), ..Self::default() }
+    }
+
+    pub fn map(&mut self, pid: u32, mapping: &Mapping) {
+        let key = (mapping.path.clone(), mapping.inode, mapping.build_id.clone());
+        let module = *self.module_ids.entry(key).or_insert_with(|| {
+            self.modules.push(Module { mapping: mapping.clone(), pid, elf: OnceCell::new() });
+            self.modules.len() - 1
+        });
+        self.processes.entry(pid).or_default().map(mapping, module);
+    }
+
+    /// A new thread (`child == parent`) changes nothing.
+    pub fn fork(&mut self, parent: u32, child: u32) {
+        if child != parent {
+            self.processes.insert(child, self.processes.get(&parent).cloned().unwrap_or_default());
+        }
+    }
+
+    pub fn exec(&mut self, pid: u32) {
+        self.processes.remove(&pid);
+    }
+
+    /// At least one frame: the functions inlined at `address` from the innermost, then the one that holds them.
+    /// For a return address, pass the one before it, which is inside the call.
+    pub fn user(&mut self, pid: u32, address: u64) -> Rc<[Frame]> {
+        self.frames(self.place(pid, address))
+    }
+
+    pub fn kernel(&mut self, address: u64) -> Rc<[Frame]> {
+        self.frames(Place::Kernel { address })
+    }
+
+    /// The files that held an address that was asked for, but were gone, unreadable or rebuilt.
+    pub fn missing_files(&self) -> impl Iterator<Item = &str> {
+        let missing = self.modules.iter().filter(|module| matches!(module.elf.get(), Some(None)));
+        missing.filter(|module| module.mapping.is_file()).map(|module| module.mapping.path.as_str())
+    }
+
+    /// A number that stands for the file at `address`, the file, and the address as the file states it.
+    pub(super) fn locate(&self, pid: u32, address: u64) -> Option<(usize, &Elf, u64)> {
+        let Place::File { module, offset } = self.place(pid, address) else { return None };
+        let elf = self.modules[module].elf()?;
+        Some((module, elf, elf.address_of_offset(offset)?))
+    }
+
+    fn place(&self, pid: u32, address: u64) -> Place {
+        match self.processes.get(&pid).and_then(|space| space.find(address)) {
+            Some((module, offset)) if self.modules[module].is_elf() => Place::File { module, offset },
+            _ => Place::Anonymous { pid, address },
+        }
+    }
+
+    fn frames(&mut self, place: Place) -> Rc<[Frame]> {
+        if let Some(frames) = self.resolved.get(&place) {
+            return frames.clone();
+        }
+        let (mut functions, module) = match place {
+            Place::File { module, offset } => {
+                let module = &self.modules[module];
+                let functions = module.elf().and_then(|elf| Some(elf.functions_at(elf.address_of_offset(offset)?)));
+                (functions.unwrap_or_default(), module.mapping.file_name())
+            }
+            Place::Anonymous { pid, address } => {
+                match self.jit.entry(pid).or_insert_with(|| jit_map(pid)).at(address) {
+                    Some(symbol) => (vec![symbol.name.to_string()], "[jit]"),
+                    None => (Vec::new(), UNKNOWN),
+                }
+            }
+            Place::Kernel { address } => {
+                let read = || SymbolTable::from_kallsyms(&fs::read_to_string("/proc/kallsyms").unwrap_or_default());
+                let name = self.kernel.get_or_init(read).at(address).map_or(UNKNOWN, |symbol| &symbol.name);
+                let (name, module) = name.split_once('\t').unwrap_or((name, "[kernel]"));
+                (vec![table::demangle(name).into_owned()], module)
+            }
+        };
+        if functions.is_empty() {
+            functions.push(UNKNOWN.to_owned());
+        }
+        let frames: Rc<[_]> = functions.into_iter().map(|function| Frame { function, module: module.into() }).collect();
+        self.resolved.insert(place, frames.clone());
+        frames
+    }
+}
+
+impl Module {
+    fn is_elf(&self) -> bool {
+        self.mapping.path == "[vdso]" || self.mapping.is_file() && !self.mapping.path.starts_with("/memfd:")
+    }
+
+    fn elf(&self) -> Option<&Elf> {
+        self.elf.get_or_init(|| self.mapping.open(self.pid)).as_ref()
+    }
+}
+
+impl Mapping {
+    pub fn file_name(&self) -> &str {
+        self.path.trim_end_matches(" (deleted)").rsplit('/').next().unwrap_or_default()
+    }
+
+    /// The file that process `pid` mapped: through its own root while it lives, which finds a container's files.
+    pub fn open(&self, pid: u32) -> Option<Elf> {
+        let is_the_build = |elf: &Elf| {
+            // perf pads shorter ids to 20 bytes.
+            self.build_id.is_empty() || elf.build_id().is_some_and(|id| self.build_id.starts_with(id))
+        };
+        if self.path == "[vdso]" {
+            return own_vdso().filter(is_the_build);
+        }
+        let (process, path) = (PathBuf::from(format!("/proc/{pid}")), Path::new(&self.path));
+        let root = process.join("root");
+        let deleted = self.path.strip_suffix(" (deleted)");
+        let files = match deleted {
+            None => [elf::under(&root, path), path.to_owned()],
+            // Root may open any mapped file; its owner, only the program.
+            Some(_) => {
+                let program = Some(process.join("exe")).filter(|link| link.read_link().is_ok_and(|file| file == path));
+                [process.join(format!("map_files/{:x}-{:x}", self.start, self.end)), program.unwrap_or_default()]
+            }
+        };
+        files.iter().filter_map(|file| Elf::open(file, &root, deleted.map_or(path, Path::new))).find(is_the_build)
+    }
+}
+
+/// The kernel gives every process of one architecture the same.
+fn own_vdso() -> Option<Elf> {
+    let vdso = Mapping::of_process(std::process::id()).ok()?.into_iter().find(|mapping| mapping.path == "[vdso]")?;
+    let mut bytes = vec![0; usize::try_from(vdso.end - vdso.start).ok()?];
+    File::open("/proc/self/mem").ok()?.read_exact_at(&mut bytes, vdso.start).ok()?;
+    Elf::from_bytes(bytes.leak(), Path::new("/"), Path::new("[vdso]"))
+}
+
+/// A JIT in a container names its map by its id there, and writes it to its own `/tmp`.
+fn jit_map(pid: u32) -> SymbolTable {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+    let own_id = status.lines().find_map(|line| line.strip_prefix("NSpid:")?.split_whitespace().last());
+    let paths = [own_id.map(|id| format!("/proc/{pid}/root/tmp/perf-{id}.map")), Some(format!("/tmp/perf-{pid}.map"))];
+    let bytes = paths.iter().flatten().filter(|path| Path::new(path).is_file()).find_map(|path| fs::read(path).ok());
+    SymbolTable::from_perf_map(&String::from_utf8_lossy(&bytes.unwrap_or_default()))
+}

@@ -1,0 +1,162 @@
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+
+use tempfile::TempDir;
+
+use super::table::{demangle, parse_hex};
+use super::*;
+
+/// Prints an address inside `inner`, which is inlined in `outer`, then that of a libc function, and waits.
+const PROGRAM: &str = r#"
+    #include <stdio.h>
+    #include <stdlib.h>
+    __attribute__((noinline)) static void report(void) {
+        printf("%p %p\n", __builtin_return_address(0), (void *)qsort);
+        fflush(stdout);
+        getchar();
+    }
+    static inline __attribute__((always_inline)) void inner(void) { report(); }
+    __attribute__((noinline)) void outer(void) { inner(); puts("done"); }
+    int main(void) { outer(); return 0; }
+"#;
+
+/// A C program that has printed a line of hexadecimal numbers, and waits until it is dropped.
+pub(crate) struct Waiting {
+    pub numbers: Vec<u64>,
+    pub symbols: Symbols,
+    pub pid: u32,
+    child: Child,
+    folder: TempDir,
+}
+
+impl Waiting {
+    /// `build` is a shell command that makes `program` from `program.c`.
+    pub fn start(source: &str, build: &str) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("program.c"), source).unwrap();
+        assert!(Command::new("sh").args(["-ec", build]).current_dir(&folder).status().unwrap().success());
+        let mut program = Command::new(folder.path().join("program"));
+        let mut child = program.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut line = String::new();
+        BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+        let numbers = line.split_whitespace().map(|word| parse_hex(word).unwrap()).collect();
+        let mut waiting = Self { numbers, symbols: Symbols::default(), pid: child.id(), child, folder };
+        waiting.read_maps(|_| {});
+        waiting
+    }
+
+    fn read_maps(&mut self, change: impl Fn(&mut Mapping)) {
+        for mut mapping in Mapping::of_process(self.pid).unwrap() {
+            change(&mut mapping);
+            self.symbols.map(self.pid, &mapping);
+        }
+    }
+
+    pub fn functions(&mut self, address: u64) -> Vec<String> {
+        self.symbols.user(self.pid, address).iter().map(|frame| frame.function.clone()).collect()
+    }
+
+    fn callers_of_report(&mut self) -> Vec<String> {
+        self.functions(self.numbers[0] - 1)
+    }
+}
+
+impl Drop for Waiting {
+    fn drop(&mut self) {
+        drop(self.child.stdin.take());
+        self.child.wait().unwrap();
+    }
+}
+
+const SPLIT: &str =
+    "cc -O1 -g -o program program.c; objcopy --only-keep-debug --compress-debug-sections program p.debug
+    objcopy --strip-all --add-gnu-debuglink=p.debug program";
+
+#[test]
+fn each_way_of_building_gives_the_names_that_it_kept() {
+    for (build, expected) in [
+        ("cc -O1 -g -o program program.c", ["inner", "outer"].as_slice()),
+        ("cc -O1 -no-pie -o program program.c", &["outer"]),
+        ("cc -O1 -s -o program program.c", &[UNKNOWN]),
+        (SPLIT, &["inner", "outer"]),
+        (&format!("{SPLIT}; echo changed >> p.debug"), &[UNKNOWN]),
+    ] {
+        assert_eq!(Waiting::start(PROGRAM, build).callers_of_report(), expected, "{build}");
+    }
+}
+
+#[test]
+fn a_debug_file_is_found_by_build_id_under_the_root_of_the_process() {
+    let build = "cc -O1 -g -Wl,--build-id=0xabcdef01 -o program program.c; mkdir -p usr/lib/debug/.build-id/ab
+        cp program usr/lib/debug/.build-id/ab/cdef01.debug; strip program";
+    let program = Waiting::start(PROGRAM, build);
+    let (_, _, address) = program.symbols.locate(program.pid, program.numbers[0] - 1).unwrap();
+    let root = program.folder.path();
+    let elf = Elf::open(&root.join("program"), root, Path::new("/program")).unwrap();
+    assert_eq!(elf.functions_at(address), ["inner", "outer"]);
+}
+
+#[test]
+fn libraries_are_inherited_by_a_fork_and_gone_after_an_exec() {
+    let mut program = Waiting::start(PROGRAM, "cc -O1 -fPIE -pie -o program program.c");
+    let (qsort, child) = (program.numbers[1], u32::MAX);
+    program.symbols.fork(program.pid, child);
+    let frame = program.symbols.user(child, qsort).last().cloned().unwrap();
+    assert_eq!((frame.function.as_str(), frame.module.as_str()), ("qsort", "libc.so.6"));
+    program.symbols.exec(child);
+    assert_eq!(program.symbols.user(child, qsort)[0].function, UNKNOWN);
+}
+
+#[test]
+fn a_deleted_program_is_still_read_and_a_rebuilt_one_is_not() {
+    let mut program = Waiting::start(PROGRAM, "cc -O1 -o program program.c");
+    program.read_maps(|mapping| mapping.build_id = vec![7; 20]);
+    assert_eq!(program.callers_of_report(), [UNKNOWN]);
+    assert_eq!(program.symbols.missing_files().count(), 1);
+
+    fs::remove_file(program.folder.path().join("program")).unwrap();
+    program.read_maps(|_| {});
+    assert_eq!(program.callers_of_report(), ["outer"]);
+}
+
+#[test]
+fn generated_code_is_named_by_the_last_line_of_its_map_that_covers_it() {
+    let mut program = Waiting::start(PROGRAM, "cc -o program program.c");
+    let path = format!("/tmp/perf-{}.map", program.pid);
+    fs::write(&path, "1000 20 old\n0x1000 0x40 JS:*walk app.js:3\ncut").unwrap();
+    let found = [0x103f, 0x1040].map(|address| program.functions(address));
+    fs::remove_file(path).unwrap();
+    assert_eq!(found, [["JS:*walk app.js:3"], [UNKNOWN]]);
+}
+
+#[test]
+fn kernel_symbols_carry_their_module_and_hidden_addresses_name_nothing() {
+    let mut symbols = Symbols::with_kallsyms("ff00 T __sched_text_start\nff00 T schedule\nff80 t xfs_read\t[xfs]\n");
+    let frame = |function: &str, module: &str| [Frame { function: function.into(), module: module.into() }];
+    assert_eq!(*symbols.kernel(0xff7f), frame("schedule", "[kernel]"));
+    assert_eq!(*symbols.kernel(0xff80), frame("xfs_read", "[xfs]"));
+    assert_eq!(*Symbols::with_kallsyms("0000 T schedule\n").kernel(0xff00), frame(UNKNOWN, "[kernel]"));
+}
+
+#[test]
+fn a_mapping_in_the_middle_of_another_leaves_both_its_ends() {
+    let mut space = AddressSpace::default();
+    space.map(&Mapping { start: 100, end: 200, file_offset: 1000, ..Mapping::default() }, 0);
+    space.map(&Mapping { start: 120, end: 130, ..Mapping::default() }, 1);
+    let found = [119, 120, 130, 200].map(|address| space.find(address));
+    assert_eq!(found, [Some((0, 1019)), Some((1, 0)), Some((0, 1030)), None]);
+}
+
+#[test]
+fn names_are_demangled_as_cxxfilt_does_without_parameters() {
+    for (raw, name) in [
+        ("_ZN6shapes6Circle4areaEi", "shapes::Circle::area"),
+        ("_Z3maxIiET_S0_S0_", "max<int>"),
+        ("_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write"),
+        ("_RNvCs15kBYyAo9fc_7mycrate7example", "mycrate::example"),
+        ("memcpy@@GLIBC_2.14", "memcpy"),
+        ("f", "f"),
+    ] {
+        assert_eq!(demangle(raw), name);
+    }
+}
