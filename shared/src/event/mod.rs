@@ -1,15 +1,47 @@
 //! Named events with fields: what stream formats decode to, and what `agent events` prints.
 
+mod tournament;
 mod value;
 
+pub(crate) use tournament::Tournament;
 pub use value::{Fields, NoFields, Value};
 
 use crate::{Result, Warnings};
+
+/// What a message of a stream is. All but `Event` come only when they are asked for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Kind {
+    Event,
+    StreamBeginning,
+    StreamEnd,
+    PacketBeginning,
+    PacketEnd,
+    /// Its fields are `count`, which may be unknown, and `end_ns`.
+    DiscardedEvents,
+    /// With the same fields.
+    DiscardedPackets,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Event => "event",
+            Self::StreamBeginning => "stream_beginning",
+            Self::StreamEnd => "stream_end",
+            Self::PacketBeginning => "packet_beginning",
+            Self::PacketEnd => "packet_end",
+            Self::DiscardedEvents => "discarded_events",
+            Self::DiscardedPackets => "discarded_packets",
+        }
+    }
+}
 
 /// One event, borrowed from the stream that decoded it.
 #[derive(Clone, Copy)]
 #[non_exhaustive]
 pub struct Event<'a> {
+    pub kind: Kind,
     /// `None` in a trace that has order but no clock.
     pub ts_ns: Option<i64>,
     pub name: &'a str,
@@ -25,7 +57,17 @@ pub struct Event<'a> {
 
 impl<'a> Event<'a> {
     pub fn new(ts_ns: Option<i64>, name: &'a str) -> Self {
-        Self { ts_ns, name, cpu: None, pid: None, tid: None, task_name: None, fields: &NoFields, context: &NoFields }
+        Self {
+            kind: Kind::Event,
+            ts_ns,
+            name,
+            cpu: None,
+            pid: None,
+            tid: None,
+            task_name: None,
+            fields: &NoFields,
+            context: &NoFields,
+        }
     }
 }
 

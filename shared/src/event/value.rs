@@ -147,6 +147,11 @@ pub trait Fields {
         }
     }
 
+    /// Bit `n` is set if people read the `n`th field best in hexadecimal.
+    fn hex_mask(&self) -> u64 {
+        0
+    }
+
     /// All the fields, as a [`Value::Map`].
     fn to_value(&self) -> Value<'_> {
         let mut entries = Vec::new();

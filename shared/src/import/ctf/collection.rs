@@ -1,0 +1,105 @@
+//! All the streams of some traces, merged in time order.
+
+use super::cursor::Cursor;
+use super::discover::TraceFiles;
+use super::stream::Stream;
+use crate::event::{Event, EventStream, Kind, Tournament};
+use crate::time::Span;
+use crate::{Position, Result, Warnings};
+
+/// Shared among the streams' buffers.
+const BUFFER_BYTES: usize = 16 << 20;
+
+pub struct Collection {
+    streams: Vec<Stream>,
+    order: Tournament,
+    current: Option<usize>,
+    is_started: bool,
+    all_messages: bool,
+    pub warnings: Warnings,
+}
+
+/// A trace, the time to add to it, and the part of the result to keep.
+pub struct Part {
+    pub trace: TraceFiles,
+    pub offset_ns: i64,
+    pub window: Span,
+}
+
+impl Collection {
+    pub fn new(parts: Vec<Part>, all_messages: bool, warnings: Warnings) -> Self {
+        let count = parts.iter().map(|part| part.trace.streams.len()).sum::<usize>();
+        let read_bytes = (BUFFER_BYTES / count.max(1)).clamp(1 << 12, 1 << 17);
+        let mut streams = Vec::new();
+        for Part { trace, offset_ns, window } in parts {
+            for mut files in trace.streams.into_iter().filter(|files| !files.is_empty()) {
+                let mut stream = Stream::new(files.remove(0), files, read_bytes);
+                (stream.offset_ns, stream.window, stream.with_bounds) = (offset_ns, window, all_messages);
+                streams.push(stream);
+            }
+        }
+        Self {
+            order: Tournament::new(streams.len()),
+            streams,
+            current: None,
+            is_started: false,
+            all_messages,
+            warnings,
+        }
+    }
+
+    /// Moves to the next event or loss, or bound if those were asked for, and returns its stream's index.
+    #[inline]
+    pub fn next_message(&mut self) -> Result<Option<usize>> {
+        let moving = match self.current {
+            Some(current) => current..current + 1,
+            None if std::mem::replace(&mut self.is_started, true) => return Ok(None),
+            None => 0..self.streams.len(),
+        };
+        for index in moving {
+            self.order.set(index, self.streams[index].advance(&mut self.warnings)?);
+        }
+        self.current = self.order.earliest();
+        Ok(self.current)
+    }
+
+    #[inline]
+    pub fn cursor(&self, stream: usize) -> &Cursor {
+        self.streams[stream].cursor()
+    }
+
+    #[cold]
+    fn warn_of_loss(&mut self, stream: usize) {
+        let (loss, file) = (self.streams[stream].message(), &self.streams[stream].cursor().file.name);
+        let (message, count) = match (loss.kind, loss.fields.int("count")) {
+            (Kind::DiscardedPackets, count) => ("a packet was lost, with an unknown number of events", count),
+            (_, None) => ("the tracer may have discarded events before the end of the first packet", None),
+            (_, count) => ("the tracer discarded an event; record with larger buffers", count),
+        };
+        self.warnings.add_many(file, Position::Whole, message, count.map_or(1, |count| count as u64));
+    }
+}
+
+impl EventStream for Collection {
+    fn advance(&mut self) -> Result<bool> {
+        while let Some(stream) = self.next_message()? {
+            let kind = self.streams[stream].kind();
+            if matches!(kind, Kind::DiscardedEvents | Kind::DiscardedPackets) {
+                self.warn_of_loss(stream);
+            }
+            if kind == Kind::Event || self.all_messages {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    #[inline]
+    fn event(&self) -> Event<'_> {
+        self.current.map_or(Event::new(None, ""), |stream| self.streams[stream].message())
+    }
+
+    fn take_warnings(&mut self) -> Warnings {
+        std::mem::take(&mut self.warnings)
+    }
+}

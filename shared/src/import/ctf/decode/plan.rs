@@ -1,0 +1,259 @@
+//! Flat decode plans. A step is a run of fields at fixed offsets, and then at most one field whose size varies.
+
+use super::super::metadata::class::{Content, Role};
+use super::bits::{Integer, Window, aligned, text_length};
+use super::nodes::{Count, Kind, Node, NodeId, Register, Selector};
+
+/// No packet is this long, and sums of such sizes cannot overflow.
+const TOO_MANY_BITS: u64 = 1 << 60;
+
+pub struct Plan(Vec<Step>);
+
+struct Step {
+    align_bits: u64,
+    fixed_bits: u64,
+    loads: Vec<Load>,
+    tail: Option<Box<Tail>>,
+}
+
+struct Load {
+    offset_bits: u64,
+    integer: Integer,
+    register: Register,
+}
+
+enum Tail {
+    Text {
+        unit_bytes: usize,
+    },
+    Leb128 {
+        is_signed: bool,
+        registers: Vec<Register>,
+    },
+    /// Elements of one size. The last has no padding after it.
+    Run {
+        count: Register,
+        stride_bits: u64,
+        last_bits: u64,
+    },
+    Repeat {
+        count: Count,
+        element: Plan,
+    },
+    Choice {
+        selector: Selector,
+        options: Vec<Plan>,
+        is_optional: bool,
+    },
+}
+
+/// A field at the top of a scope, and where it lies once the plan has run.
+#[derive(Clone)]
+pub struct Member {
+    pub name: String,
+    pub(super) node: NodeId,
+    pub(super) step: usize,
+    pub(super) offset_bits: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Fault {
+    /// A field reaches past the end of the window.
+    Short,
+    NoSuchOption,
+    NoSuchEvent,
+    EmptyEvent,
+}
+
+impl Default for Plan {
+    fn default() -> Self {
+        Self(vec![Step::new(1)])
+    }
+}
+
+impl Step {
+    fn new(align_bits: u64) -> Self {
+        Self { align_bits, fixed_bits: 0, loads: Vec::new(), tail: None }
+    }
+
+    fn grow(&mut self, bits: u64) {
+        self.fixed_bits = self.fixed_bits.saturating_add(bits).min(TOO_MANY_BITS);
+    }
+}
+
+impl Plan {
+    pub(super) fn step_count(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Appends a scope, and returns its members.
+    pub(super) fn add_scope(&mut self, nodes: &[Node], root: Option<NodeId>) -> Vec<Member> {
+        let Some(Node { align_bits, kind: Kind::Struct(members) }) = root.map(|root| &nodes[root]) else {
+            return Vec::new();
+        };
+        self.align(*align_bits);
+        let place = |(name, node): &(String, NodeId)| {
+            let offset_bits = self.align(nodes[*node].align_bits).fixed_bits;
+            let member = Member { name: name.clone(), node: *node, step: self.0.len() - 1, offset_bits };
+            self.add(nodes, *node);
+            member
+        };
+        members.iter().map(place).collect()
+    }
+
+    fn of(nodes: &[Node], node: NodeId) -> Self {
+        let mut plan = Self::default();
+        plan.add(nodes, node);
+        plan
+    }
+
+    /// The step in which a field of this alignment comes next. Padding is known only up to the step's own alignment.
+    fn align(&mut self, align_bits: u64) -> &mut Step {
+        match self.0.last_mut() {
+            Some(step @ Step { tail: None, fixed_bits: 0, .. }) => step.align_bits = step.align_bits.max(align_bits),
+            Some(step @ Step { tail: None, .. }) if step.align_bits >= align_bits => {
+                step.fixed_bits = aligned(step.fixed_bits, align_bits);
+            }
+            _ => self.0.push(Step::new(align_bits)),
+        }
+        let last = self.0.len() - 1;
+        &mut self.0[last]
+    }
+
+    fn add(&mut self, nodes: &[Node], node: NodeId) {
+        let step = self.align(nodes[node].align_bits);
+        let tail = match &nodes[node].kind {
+            Kind::Number(number) if number.is_leb128 => {
+                Tail::Leb128 { is_signed: number.integer.is_signed, registers: number.registers.clone() }
+            }
+            Kind::Number(number) => {
+                let (offset_bits, integer) = (step.fixed_bits, number.integer);
+                step.loads.extend(number.registers.iter().map(|&register| Load { offset_bits, integer, register }));
+                return step.grow(integer.bits.into());
+            }
+            Kind::Bytes { count: None, content } => Tail::Text { unit_bytes: unit_bytes(*content) },
+            Kind::Bytes { count: Some(Count::Fixed(count)), .. } => return step.grow(count.saturating_mul(8)),
+            Kind::Bytes { count: Some(Count::In(count)), .. } => {
+                Tail::Run { count: *count, stride_bits: 8, last_bits: 8 }
+            }
+            Kind::Struct(members) => return members.iter().for_each(|(_, member)| self.add(nodes, *member)),
+            Kind::Array { count, element } => {
+                let element = Self::of(nodes, *element);
+                match (&element.0[..], *count) {
+                    ([only @ Step { tail: None, .. }], count) if only.loads.is_empty() => {
+                        let (stride_bits, last_bits) = (aligned(only.fixed_bits, only.align_bits), only.fixed_bits);
+                        match count {
+                            Count::Fixed(count) => return step.grow(run_bits(count, stride_bits, last_bits)),
+                            Count::In(count) => Tail::Run { count, stride_bits, last_bits },
+                        }
+                    }
+                    (_, count) => Tail::Repeat { count, element },
+                }
+            }
+            Kind::Choice { selector, options, is_optional } => Tail::Choice {
+                selector: selector.clone(),
+                options: options.iter().map(|&option| Self::of(nodes, option)).collect(),
+                is_optional: *is_optional,
+            },
+        };
+        step.tail = Some(Box::new(tail));
+    }
+}
+
+pub(super) fn unit_bytes(content: Content) -> usize {
+    if let Content::Wide { unit_bytes, .. } = content { unit_bytes.into() } else { 1 }
+}
+
+#[inline]
+fn run_bits(count: u64, stride_bits: u64, last_bits: u64) -> u64 {
+    let Some(before_last) = count.checked_sub(1) else { return 0 };
+    before_last.saturating_mul(stride_bits).saturating_add(last_bits).min(TOO_MANY_BITS)
+}
+
+/// Runs plans over a window.
+pub struct Scan<'a> {
+    pub window: Window<'a>,
+    pub registers: &'a mut [u64],
+}
+
+impl Scan<'_> {
+    /// Returns the position after the plan's fields. `starts` takes the position of each step, as far as it has room.
+    #[inline(always)]
+    pub fn run(&mut self, plan: &Plan, mut bit: u64, starts: &mut [u64]) -> Result<u64, Fault> {
+        for (index, step) in plan.0.iter().enumerate() {
+            let start = aligned(bit, step.align_bits);
+            if let Some(noted) = starts.get_mut(index) {
+                *noted = start;
+            }
+            bit = self.fixed(step, start)?;
+            if let Some(tail) = &step.tail {
+                bit = self.tail(tail, bit)?;
+            }
+        }
+        Ok(bit)
+    }
+
+    #[inline(always)]
+    fn fixed(&mut self, step: &Step, start: u64) -> Result<u64, Fault> {
+        let end = self.within(start + step.fixed_bits)?;
+        for load in &step.loads {
+            let value = self.window.integer(start + load.offset_bits, load.integer);
+            self.store(load.register, value, load.integer.bits.into());
+        }
+        Ok(end)
+    }
+
+    #[inline(always)]
+    fn within(&self, bit: u64) -> Result<u64, Fault> {
+        if bit <= self.window.end_bit { Ok(bit) } else { Err(Fault::Short) }
+    }
+
+    #[inline(always)]
+    fn store(&mut self, register: Register, value: u64, bits: u32) {
+        let stored = &mut self.registers[register];
+        *stored = if register == Role::Clock as Register { advanced(*stored, value, bits) } else { value };
+    }
+
+    fn tail(&mut self, tail: &Tail, mut bit: u64) -> Result<u64, Fault> {
+        match tail {
+            Tail::Choice { selector, options, is_optional } => match selector.option(self.registers[selector.register])
+            {
+                Some(option) => self.run(&options[option], bit, &mut []),
+                None if *is_optional => Ok(bit),
+                None => Err(Fault::NoSuchOption),
+            },
+            Tail::Text { unit_bytes } => {
+                let length = text_length(self.window.rest(bit), *unit_bytes).ok_or(Fault::Short)?;
+                Ok(bit + (length + unit_bytes) as u64 * 8)
+            }
+            Tail::Leb128 { is_signed, registers } => {
+                let (value, length) = self.window.leb128(bit, *is_signed).ok_or(Fault::Short)?;
+                registers.iter().for_each(|&register| self.store(register, value, (length * 7).min(64) as u32));
+                Ok(bit + length * 8)
+            }
+            Tail::Run { count, stride_bits, last_bits } => {
+                self.within(bit + run_bits(self.registers[*count], *stride_bits, *last_bits))
+            }
+            Tail::Repeat { count, element } => {
+                let count = match *count {
+                    Count::Fixed(count) => count,
+                    Count::In(register) => self.registers[register],
+                };
+                for _ in 0..count {
+                    let end = self.run(element, bit, &mut [])?;
+                    // An element that takes no room loads nothing, so the rest are the same.
+                    if std::mem::replace(&mut bit, end) == end {
+                        break;
+                    }
+                }
+                Ok(bit)
+            }
+        }
+    }
+}
+
+/// A timestamp replaces the low bits of its stream's clock; a value below the old one means one wrap.
+#[inline(always)]
+pub fn advanced(clock: u64, low: u64, bits: u32) -> u64 {
+    clock.wrapping_add(low.wrapping_sub(clock) & u64::MAX >> (64 - bits))
+}
