@@ -1,9 +1,34 @@
+//! Trace parsers, a columnar trace model and analyses. The same code runs natively and in WebAssembly.
+//!
+//! Data flows one way: [`source`] → [`import`] → [`model`] → [`analysis`] or [`export`].
+//!
+//! ```
+//! use tracewell::analysis::{self, Query};
+//! use tracewell::import::{self, Options};
+//! use tracewell::source::Input;
+//!
+//! let json = r#"[{"name":"draw","ph":"X","pid":1,"tid":1,"ts":0,"dur":1.5}]"#;
+//! let trace = import::load(vec![Input::from_bytes("app.json", json)], &Options::default())?;
+//! let table = analysis::find("slices").unwrap().run(Query::new(&trace))?;
+//! assert_eq!(table.cell(0, "total_ns").as_i64(), Some(1500));
+//! # Ok::<(), tracewell::Error>(())
+//! ```
+
 #![forbid(unsafe_code)]
 
+pub mod analysis;
+pub mod build;
+pub mod compose;
 mod error;
 pub mod event;
+pub mod export;
 pub mod import;
+pub mod model;
 pub mod source;
+mod store;
+pub mod table;
+#[cfg(test)]
+mod testing;
 pub mod time;
 
 pub use error::{Error, Place, Position, Result, Warning, Warnings};

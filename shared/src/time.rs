@@ -18,6 +18,8 @@ pub struct Span {
 
 impl Span {
     pub const ALL: Self = Self::new(i64::MIN, i64::MAX);
+    /// Half the range of an `i64`, so that no difference of two times overflows. On the wall clock it ends in 2116.
+    pub(crate) const VALID: Self = Self::new(-(1 << 62) + 1, (1 << 62) - 1);
 
     pub const fn new(start_ns: i64, end_ns: i64) -> Self {
         Self { start_ns, end_ns }
@@ -33,6 +35,10 @@ impl Span {
 
     pub fn covers(self, other: Self) -> bool {
         self.start_ns <= other.start_ns && other.end_ns <= self.end_ns
+    }
+
+    pub fn shifted(self, by_ns: i64) -> Self {
+        Self::new(self.start_ns.saturating_add(by_ns), self.end_ns.saturating_add(by_ns))
     }
 
     pub fn union(self, other: Self) -> Self {

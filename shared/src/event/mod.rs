@@ -1,9 +1,13 @@
 //! Named events with fields: what stream formats decode to, and what `agent events` prints.
 
+mod merged;
 mod tournament;
+mod tracks;
 mod value;
 
+pub(crate) use merged::merge;
 pub(crate) use tournament::Tournament;
+pub use tracks::from_tracks;
 pub use value::{Fields, NoFields, Value};
 
 use crate::{Result, Warnings};

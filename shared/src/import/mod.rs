@@ -1,5 +1,25 @@
-//! One module for each format.
+//! One module for each format that we read. Importers know nothing of each other, of analyses or of the screen.
 
 pub mod ctf;
+mod detect;
+mod format;
 pub mod linux;
+mod load;
 pub mod tracepoint;
+mod twl;
+
+pub(crate) use format::{Files, Format};
+pub use load::{Options, events, load, load_parts};
+
+/// The first that recognises an input reads it, so formats with a magic number come before those that are guessed.
+const FORMATS: &[Format] = &[
+    // Binary.
+    twl::FORMAT,
+    // JSON.
+    // Text.
+];
+
+/// The name and a short description of each format.
+pub fn formats() -> impl Iterator<Item = (&'static str, &'static str)> {
+    FORMATS.iter().map(|format| (format.name, format.about))
+}

@@ -18,16 +18,27 @@ pub struct Input {
     bytes: Arc<dyn ReadAt>,
     /// Outermost first.
     layers: Vec<Compression>,
+    container: Option<String>,
 }
 
 impl Input {
     /// `name` is a path with `/` between its parts; formats that span several files go by it.
     pub fn new(name: impl Into<String>, bytes: Arc<dyn ReadAt>) -> Self {
-        Self { name: name.into(), bytes, layers: Vec::new() }
+        Self { name: name.into(), bytes, layers: Vec::new(), container: None }
     }
 
     pub fn from_bytes(name: impl Into<String>, bytes: impl Into<Vec<u8>>) -> Self {
         Self::new(name, Arc::new(bytes.into()))
+    }
+
+    /// Says that the user named a folder or an archive, not this file, so it is skipped if it is no trace.
+    pub fn found_in(mut self, container: &str) -> Self {
+        self.container = Some(container.to_owned());
+        self
+    }
+
+    pub(crate) fn container(&self) -> Option<&str> {
+        self.container.as_deref()
     }
 
     pub fn name(&self) -> &str {

@@ -1,0 +1,49 @@
+//! The range and the mean of each counter's values.
+
+use super::{Analysis, Query};
+use crate::model::{Number, TrackKind};
+use crate::table::{Table, Unit};
+use crate::{Result, cells};
+
+pub const ANALYSIS: Analysis = Analysis {
+    name: "counters",
+    title: "Counters",
+    about: "The range and the mean of each counter",
+    options: &[],
+    applies: |catalog| catalog.has(TrackKind::Counter),
+    answer: |query| Box::pin(answer(query)),
+};
+
+async fn answer(query: Query) -> Result<Table> {
+    let mut table = Table::new(&[
+        ("name", Unit::Text),
+        ("pid", Unit::Id),
+        ("tid", Unit::Id),
+        ("cpu", Unit::Id),
+        ("samples", Unit::Count),
+        ("min", Unit::Number),
+        ("max", Unit::Number),
+        ("mean", Unit::Number),
+        ("last", Unit::Number),
+    ]);
+    for (id, track) in query.tracks(TrackKind::Counter) {
+        let (mut samples, mut sum, mut seen) = (0u64, 0.0, None::<[Number; 3]>);
+        let scan = query.scan(id, |row, _| {
+            let value = row.number();
+            let [min, max, _] = seen.unwrap_or([value; 3]);
+            let min = if value.is_less_than(min) { value } else { min };
+            let max = if max.is_less_than(value) { value } else { max };
+            (samples, sum, seen) = (samples + 1, sum + value.as_f64(), Some([min, max, value]));
+        });
+        scan.await?;
+        let Some([min, max, last]) = seen else { continue };
+        let (pid, tid) = (query.catalog().pid_of(track.owner), query.catalog().tid_of(track.owner));
+        let cells =
+            cells![track.name.as_str(), pid, tid, track.owner.cpu(), samples, min, max, sum / samples as f64, last];
+        table.push(cells).track = Some(id);
+    }
+    for column in ["cpu", "tid", "pid", "name"] {
+        table.sort_by(column, false);
+    }
+    Ok(table)
+}

@@ -1,0 +1,68 @@
+//! What a trace holds, from its catalog alone.
+
+use serde::Serialize;
+
+use crate::model::{Catalog, TrackKind};
+
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Info {
+    pub formats: Vec<String>,
+    pub start_ns: Option<i64>,
+    pub end_ns: Option<i64>,
+    pub events: u64,
+    pub processes: u64,
+    pub threads: u64,
+    pub slices: u64,
+    pub unfinished_slices: u64,
+    pub syscalls: u64,
+    pub switches: u64,
+    pub counter_samples: u64,
+    pub instants: u64,
+    pub flows: u64,
+    pub samples: u64,
+    /// Events. `None` if some were lost, but no tracer said how many.
+    pub lost: Option<u64>,
+    pub lost_packets: u64,
+    pub warnings: Vec<String>,
+    pub notes: Vec<String>,
+}
+
+impl Info {
+    pub fn of(catalog: &Catalog) -> Self {
+        let mut formats: Vec<String> = Vec::new();
+        for source in &catalog.sources {
+            if !formats.contains(&source.format) {
+                formats.push(source.format.clone());
+            }
+        }
+        let slice_tracks = catalog.tracks.iter().filter(|track| track.kind.holds_slices());
+        let lost = sum(catalog.losses.iter().filter_map(|loss| loss.events));
+        let has_uncounted_loss = catalog.losses.iter().any(|loss| loss.events.is_none() && loss.packets == 0);
+        Self {
+            formats,
+            start_ns: catalog.span.map(|span| span.start_ns),
+            end_ns: catalog.span.map(|span| span.end_ns),
+            events: sum(catalog.sources.iter().map(|source| source.events)),
+            processes: catalog.processes.len() as u64,
+            threads: catalog.tasks.len() as u64,
+            slices: sum(slice_tracks.clone().map(|track| track.count)),
+            unfinished_slices: sum(slice_tracks.map(|track| track.rows().saturating_sub(track.count))),
+            syscalls: catalog.count(TrackKind::Syscalls),
+            // CPU tracks also have the switches of the idle task, but some sources name no CPU.
+            switches: catalog.count(TrackKind::Cpu).max(catalog.count(TrackKind::States)),
+            counter_samples: catalog.count(TrackKind::Counter),
+            instants: catalog.count(TrackKind::Instants),
+            flows: catalog.count(TrackKind::FlowsOut),
+            samples: catalog.count(TrackKind::Samples),
+            lost: (lost > 0 || !has_uncounted_loss).then_some(lost),
+            lost_packets: sum(catalog.losses.iter().map(|loss| loss.packets)),
+            warnings: catalog.warnings.iter().map(ToString::to_string).collect(),
+            notes: catalog.sources.iter().flat_map(|source| source.notes.clone()).collect(),
+        }
+    }
+}
+
+fn sum(counts: impl Iterator<Item = u64>) -> u64 {
+    counts.fold(0, u64::saturating_add)
+}

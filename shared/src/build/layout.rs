@@ -1,0 +1,131 @@
+//! Places a track's rows on lanes, so that nothing on a lane overlaps.
+//!
+//! Lanes come in piles. Within a pile, each row lies inside a row of the lane above. A row that fits inside nothing
+//! starts on the first pile that is free, so overlapping rows are kept whole, side by side.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use rustc_hash::FxHashMap;
+
+use crate::Result;
+use crate::model::{Args, Lane, Row, TrackKind};
+use crate::store::{BlockWriter, LaneWriter, Tally};
+
+/// How many of the newest piles of a family are searched for a parent.
+const PILES_SEARCHED: usize = 32;
+
+#[derive(Default)]
+struct Pile {
+    lanes: Vec<LaneWriter>,
+    /// The start and end of the rows that enclose the last one placed, and of that row; outermost first.
+    open: Vec<(i64, i64)>,
+    family: u32,
+}
+
+impl Pile {
+    /// The start of the row that would be the parent.
+    #[inline]
+    fn parent_start(&mut self, row: &Row) -> Option<i64> {
+        while self.open.pop_if(|(_, end_ns)| *end_ns <= row.start_ns).is_some() {}
+        self.open.last().filter(|(_, end_ns)| row.end_ns() <= *end_ns).map(|(start_ns, _)| *start_ns)
+    }
+
+    #[inline]
+    fn push(&mut self, kind: TrackKind, row: Row, args: Args<'_>, blocks: &mut BlockWriter<'_>) -> Result<()> {
+        let depth = self.open.len();
+        if let Some(parent) = depth.checked_sub(1).and_then(|above| self.lanes[above].last_mut()) {
+            parent.value += row.dur_ns;
+        }
+        if depth == self.lanes.len() {
+            self.lanes.push(LaneWriter::new(kind, depth as u32));
+        }
+        self.open.push((row.start_ns, row.end_ns()));
+        self.lanes[depth].push(row, args, blocks)
+    }
+}
+
+pub(super) struct Layout {
+    kind: TrackKind,
+    /// The first pile is all that most tracks need, so it goes without the bookkeeping of the others.
+    piles: Vec<Pile>,
+    free: BinaryHeap<Reverse<usize>>,
+    busy_until: BinaryHeap<Reverse<(i64, usize)>>,
+    busy_by_family: FxHashMap<u32, Vec<usize>>,
+}
+
+impl Layout {
+    pub fn new(kind: TrackKind) -> Self {
+        let first = Pile { lanes: vec![LaneWriter::new(kind, 0)], ..Pile::default() };
+        let (free, busy_until, busy_by_family) = Default::default();
+        Self { kind, piles: vec![first], free, busy_until, busy_by_family }
+    }
+
+    /// Rows come by start. Slices come parents first, with their family in the low half of `value`.
+    #[inline]
+    pub fn place(&mut self, mut row: Row, args: Args<'_>, blocks: &mut BlockWriter<'_>) -> Result<()> {
+        let first_is_free = self.piles[0].lanes[0].end_ns() <= row.start_ns;
+        if !self.kind.holds_slices() && first_is_free {
+            return self.piles[0].lanes[0].push(row, args, blocks);
+        }
+        self.release_piles(row.start_ns);
+        let family = self.kind.holds_slices().then(|| std::mem::take(&mut row.value) as u32);
+        let index = family.and_then(|family| self.find_parent(family, &row)).unwrap_or_else(|| {
+            let index = if first_is_free { 0 } else { self.claim_pile(family, &row) };
+            self.piles[index].family = family.unwrap_or(0);
+            self.piles[index].open.clear();
+            index
+        });
+        self.piles[index].push(self.kind, row, args, blocks)
+    }
+
+    pub fn finish(self, blocks: &mut BlockWriter<'_>, tally: &mut Tally) -> Result<Vec<Lane>> {
+        let lanes = self.piles.into_iter().flat_map(|pile| pile.lanes);
+        lanes.filter_map(|lane| lane.finish(blocks, tally).transpose()).collect()
+    }
+
+    /// Of the rows that enclose `row`, the one that began last is its parent.
+    #[inline]
+    fn find_parent(&mut self, family: u32, row: &Row) -> Option<usize> {
+        let first = &mut self.piles[0];
+        let mut best =
+            if first.family == family { first.parent_start(row).map(|start_ns| (start_ns, 0)) } else { None };
+        if !self.busy_until.is_empty() {
+            for &index in self.busy_by_family.get(&family).into_iter().flatten().rev().take(PILES_SEARCHED) {
+                best = best.max(self.piles[index].parent_start(row).map(|start_ns| (start_ns, index)));
+            }
+        }
+        best.map(|(_, index)| index)
+    }
+
+    fn claim_pile(&mut self, family: Option<u32>, row: &Row) -> usize {
+        let index = self.free.pop().map_or(self.piles.len(), |Reverse(index)| index);
+        if index == self.piles.len() {
+            self.piles.push(Pile::default());
+        }
+        self.busy_until.push(Reverse((row.end_ns(), index)));
+        if let Some(family) = family {
+            let piles = self.busy_by_family.entry(family).or_default();
+            if piles.len() == 2 * PILES_SEARCHED {
+                piles.drain(..PILES_SEARCHED);
+            }
+            piles.push(index);
+        }
+        index
+    }
+
+    #[inline]
+    fn release_piles(&mut self, now_ns: i64) {
+        while let Some(&Reverse((_, index))) = self.busy_until.peek().filter(|first| first.0.0 <= now_ns) {
+            self.busy_until.pop();
+            self.free.push(Reverse(index));
+            let family = self.piles[index].family;
+            if let Some(piles) = self.busy_by_family.get_mut(&family) {
+                piles.retain(|&busy| busy != index);
+                if piles.is_empty() {
+                    self.busy_by_family.remove(&family);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,303 @@
+//! Puts rows in time order, in bounded memory: a stable sort whose runs spill to scratch space.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::collections::binary_heap::PeekMut;
+use std::sync::Arc;
+
+use crate::model::{Args, Row};
+use crate::source::ScratchSpace;
+use crate::store::{self, BlockReader, BlockRef, BlockWriter, Chunk, PackedArgs, ScratchBlocks};
+use crate::{Error, Result};
+
+const MEMORY_BUDGET_BYTES: usize = if cfg!(test) { 1 << 18 } else { 96 << 20 };
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct LogId(u32);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Order {
+    /// By start, then as reported.
+    Start,
+    /// Parents before their children: by start, longest first, then by the high half of `value`.
+    Nesting,
+}
+
+type Key = (i64, Reverse<i64>, i64);
+
+impl Order {
+    #[inline]
+    fn key(self, row: &Row) -> Key {
+        match self {
+            Self::Start => (row.start_ns, Reverse(0), 0),
+            Self::Nesting => (row.start_ns, Reverse(row.dur_ns), row.value >> 32),
+        }
+    }
+}
+
+struct Log {
+    order: Order,
+    has_halves: bool,
+    pending: Chunk,
+    pending_bytes: usize,
+    /// Each run is sorted; each entry is a block of rows and one of arguments.
+    runs: Vec<Vec<(BlockRef, BlockRef)>>,
+    last_spilled: Option<Key>,
+}
+
+impl Log {
+    fn new(order: Order) -> Self {
+        Self {
+            order,
+            has_halves: false,
+            pending: Chunk::default(),
+            pending_bytes: 0,
+            runs: Vec::new(),
+            last_spilled: None,
+        }
+    }
+
+    fn sort_pending(&mut self) -> Run {
+        let (chunk, order) = (std::mem::take(&mut self.pending), self.order);
+        self.pending_bytes = 0;
+        let mut permutation = Vec::new();
+        if !chunk.rows.is_sorted_by_key(|row| order.key(row)) {
+            permutation.extend(chunk.rows.iter().zip(0..).map(|(row, index)| (row.start_ns, index)));
+            permutation.sort_by_key(|&(start_ns, _)| start_ns);
+            for ties in permutation.chunk_by_mut(|left, right| left.0 == right.0).filter(|ties| ties.len() > 1) {
+                ties.sort_by_key(|&(_, index)| order.key(&chunk.rows[index as usize]));
+            }
+        }
+        Run { chunk, permutation, next: 0, unread: Vec::new().into_iter() }
+    }
+
+    fn spill(&mut self, blocks: &mut BlockWriter<'_>) -> Result<()> {
+        let mut sorted = self.sort_pending();
+        let (mut chunk, mut run) = (Chunk::default(), Vec::new());
+        let continues = sorted.peek().zip(self.last_spilled).is_some_and(|(first, last)| last <= self.order.key(first));
+        while let Some(&row) = sorted.peek() {
+            chunk.push(row, sorted.chunk.args.get(sorted.index()));
+            sorted.next += 1;
+            if chunk.is_full() || sorted.peek().is_none() {
+                run.push((blocks.put(|out| chunk.encode_rows(out))?, blocks.put(|out| chunk.args.encode(out))?));
+                self.last_spilled = Some(self.order.key(&row));
+                chunk.clear();
+            }
+        }
+        match self.runs.last_mut().filter(|_| continues) {
+            Some(last) => last.append(&mut run),
+            None => self.runs.push(run),
+        }
+        Ok(())
+    }
+}
+
+/// Many logs of rows that share one memory budget.
+pub(super) struct Logs {
+    logs: Vec<Log>,
+    pending_bytes: usize,
+    writer: BlockWriter<'static>,
+    reader: Arc<BlockReader>,
+    failure: Option<Error>,
+    pub spare_bytes: Vec<u8>,
+}
+
+impl Logs {
+    pub fn new(space: &ScratchSpace) -> Self {
+        let ScratchBlocks { writer, reader } = ScratchBlocks::new(space, false);
+        Self {
+            logs: Vec::new(),
+            pending_bytes: 0,
+            writer,
+            reader: Arc::new(reader),
+            failure: None,
+            spare_bytes: Vec::new(),
+        }
+    }
+
+    pub fn create(&mut self, order: Order) -> LogId {
+        self.logs.push(Log::new(order));
+        LogId(self.logs.len() as u32 - 1)
+    }
+
+    /// Says that a log holds begins and ends, which pair in the order reported where their times tie.
+    #[inline]
+    pub fn keep_halves(&mut self, id: LogId) {
+        let log = &mut self.logs[id.0 as usize];
+        if !log.has_halves {
+            (log.has_halves, log.order, log.last_spilled) = (true, Order::Start, None);
+        }
+    }
+
+    pub fn has_halves(&self, id: LogId) -> bool {
+        self.logs[id.0 as usize].has_halves
+    }
+
+    #[inline]
+    pub fn push(&mut self, id: LogId, row: Row, args: Args<'_>) {
+        let (log, bytes) = (&mut self.logs[id.0 as usize], size_of::<Row>() + args.0.len());
+        log.pending.push(row, args);
+        log.pending_bytes += bytes;
+        self.pending_bytes += bytes;
+        if self.pending_bytes > MEMORY_BUDGET_BYTES {
+            self.spill();
+        }
+    }
+
+    /// Small logs stay, as together they hold at most half the budget.
+    #[cold]
+    fn spill(&mut self) {
+        let small_bytes = MEMORY_BUDGET_BYTES / 2 / self.logs.len();
+        for log in self.logs.iter_mut().filter(|log| log.pending_bytes > small_bytes) {
+            self.pending_bytes -= log.pending_bytes;
+            if let Err(error) = log.spill(&mut self.writer) {
+                self.failure.get_or_insert(error);
+            }
+        }
+    }
+
+    /// Empties a log, which can then be filled again in [`Order::Nesting`].
+    pub fn take_sorted(&mut self, id: LogId) -> Result<Sorted> {
+        if let Some(error) = self.failure.take() {
+            return Err(error);
+        }
+        let mut log = std::mem::replace(&mut self.logs[id.0 as usize], Log::new(Order::Nesting));
+        self.pending_bytes -= log.pending_bytes;
+        let newest = log.sort_pending();
+        let spilled = log.runs.into_iter().map(|run| Run { unread: run.into_iter(), ..Run::default() });
+        let mut sorted = Sorted {
+            order: log.order,
+            runs: spilled.chain([newest]).collect(),
+            waiting: BinaryHeap::new(),
+            current: None,
+            reader: self.reader.clone(),
+        };
+        for (index, run) in sorted.runs.iter_mut().enumerate() {
+            sorted.waiting.extend(run.head(&sorted.reader)?.map(|row| Reverse((log.order.key(&row), index))));
+        }
+        Ok(sorted)
+    }
+}
+
+#[derive(Default)]
+struct Run {
+    chunk: Chunk,
+    /// Empty where the chunk is in order as it stands.
+    permutation: Vec<(i64, u32)>,
+    next: usize,
+    unread: std::vec::IntoIter<(BlockRef, BlockRef)>,
+}
+
+impl Run {
+    #[inline]
+    fn index(&self) -> usize {
+        self.permutation.get(self.next).map_or(self.next, |&(_, index)| index as usize)
+    }
+
+    #[inline]
+    fn peek(&self) -> Option<&Row> {
+        self.chunk.rows.get(self.index())
+    }
+
+    #[inline]
+    fn head(&mut self, reader: &BlockReader) -> Result<Option<Row>> {
+        if self.next == self.chunk.rows.len()
+            && let Some((rows, args)) = self.unread.next()
+        {
+            reader.decode(rows, |bytes| store::decode_rows(bytes, &mut self.chunk.rows))?;
+            self.chunk.args = reader.decode(args, PackedArgs::decode)?;
+            self.next = 0;
+        }
+        Ok(self.peek().copied())
+    }
+}
+
+/// A merge of sorted runs, in which the older run wins a tie.
+pub(super) struct Sorted {
+    order: Order,
+    runs: Vec<Run>,
+    /// The heads of all runs but the current one.
+    waiting: BinaryHeap<Reverse<(Key, usize)>>,
+    current: Option<usize>,
+    reader: Arc<BlockReader>,
+}
+
+impl Sorted {
+    #[inline]
+    pub fn next_row(&mut self) -> Result<Option<(Row, Args<'_>)>> {
+        let mut head = None;
+        if let Some(index) = self.current {
+            self.runs[index].next += 1;
+            head = self.runs[index].head(&self.reader)?.map(|row| (self.order.key(&row), index));
+        }
+        self.current = match (head, self.waiting.peek_mut()) {
+            (Some(head), Some(mut first)) if first.0 < head => Some(std::mem::replace(&mut first.0, head).1),
+            (Some((_, index)), _) => Some(index),
+            (None, first) => first.map(|first| PeekMut::pop(first).0.1),
+        };
+        Ok(self.row())
+    }
+
+    #[inline]
+    fn row(&self) -> Option<(Row, Args<'_>)> {
+        let run = &self.runs[self.current?];
+        Some((*run.peek()?, run.chunk.args.get(run.index())))
+    }
+}
+
+/// Sorts an importer's own records by time, for sources whose scheduling events come out of order.
+pub(crate) struct Sorter {
+    logs: Logs,
+    log: LogId,
+}
+
+impl Sorter {
+    pub fn new(space: &ScratchSpace) -> Self {
+        let mut logs = Logs::new(space);
+        Self { log: logs.create(Order::Start), logs }
+    }
+
+    #[inline]
+    pub fn push(&mut self, ts_ns: i64, record: &[u8]) {
+        self.logs.push(self.log, Row { start_ns: ts_ns, ..Row::default() }, Args(record));
+    }
+
+    pub fn finish(mut self) -> Result<SortedRecords> {
+        self.logs.take_sorted(self.log).map(SortedRecords)
+    }
+}
+
+pub(crate) struct SortedRecords(Sorted);
+
+impl SortedRecords {
+    #[inline]
+    pub fn next_record(&mut self) -> Result<Option<(i64, &[u8])>> {
+        Ok(self.0.next_row()?.map(|(row, args)| (row.start_ns, args.0)))
+    }
+
+    /// What [`next_record`](Self::next_record) gave last.
+    pub fn current(&self) -> Option<(i64, &[u8])> {
+        self.0.row().map(|(row, args)| (row.start_ns, args.0))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spilled_runs_merge_as_a_stable_sort_would() {
+        let mut records: Vec<(i64, [u8; 4])> =
+            (0..50_000u32).map(|n| (i64::from(n * 7919 % 1000), n.to_le_bytes())).collect();
+        let mut sorter = Sorter::new(&ScratchSpace::default());
+        records.iter().for_each(|(ts_ns, record)| sorter.push(*ts_ns, record));
+        assert!(sorter.logs.logs[0].runs.len() > 2);
+
+        let mut sorted = sorter.finish().unwrap();
+        records.sort_by_key(|&(ts_ns, _)| ts_ns);
+        for (ts_ns, record) in &records {
+            assert_eq!(sorted.next_record().unwrap(), Some((*ts_ns, record.as_slice())));
+        }
+        assert_eq!(sorted.next_record().unwrap(), None);
+    }
+}

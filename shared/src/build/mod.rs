@@ -1,0 +1,213 @@
+//! Importers report facts; the builder alone derives states, nesting and lanes.
+//!
+//! Scheduling facts and the two halves of a system call must come in time order. All else may come in any order.
+
+mod events;
+mod finish;
+mod layout;
+mod logs;
+mod pairing;
+mod sched;
+mod tasks;
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+pub use events::{FlowPhase, Label, Outcome};
+pub(crate) use logs::{SortedRecords, Sorter};
+use rustc_hash::FxHashMap;
+pub use sched::{Leaving, WakePhase};
+
+use self::logs::{LogId, Logs, Order};
+use crate::model::{
+    Args, Catalog, ClockLink, Frame, Loss, Owner, Row, Source, StackId, StringId, TaskId, Track, TrackId, TrackKind,
+};
+use crate::source::ScratchSpace;
+use crate::store::Interner;
+use crate::table::{Table, Unit};
+use crate::time::Span;
+use crate::{Position, Warnings};
+
+const MAX_LOSSES: usize = 10_000;
+
+/// Builds the trace of one source. Reporting never fails: [`finish`](Self::finish) gives any error of scratch space.
+pub struct Builder {
+    catalog: Catalog,
+    source: Source,
+    is_timed: bool,
+    /// Reversed while there is no event.
+    seen: Span,
+    interner: Interner,
+    space: ScratchSpace,
+    logs: Logs,
+    /// By `TrackId`.
+    track_logs: Vec<LogId>,
+    track_ids: FxHashMap<(Owner, TrackKind, StringId), TrackId>,
+    async_log: LogId,
+    flow_log: LogId,
+    tables: Vec<(String, Table)>,
+    tasks: tasks::Tasks,
+    scheduler: sched::Scheduler,
+}
+
+impl Builder {
+    pub fn new(source_name: &str, format: &str, space: &ScratchSpace) -> Self {
+        let mut logs = Logs::new(space);
+        Self {
+            catalog: Catalog::default(),
+            source: Source { name: source_name.to_owned(), format: format.to_owned(), ..Source::default() },
+            is_timed: true,
+            seen: Span::new(i64::MAX, i64::MIN),
+            interner: Interner::default(),
+            space: space.clone(),
+            async_log: logs.create(Order::Start),
+            flow_log: logs.create(Order::Start),
+            logs,
+            track_logs: Vec::new(),
+            track_ids: FxHashMap::default(),
+            tables: Vec::new(),
+            tasks: tasks::Tasks::default(),
+            scheduler: sched::Scheduler::default(),
+        }
+    }
+
+    /// For its host, rank, facts and notes.
+    pub fn source(&mut self) -> &mut Source {
+        &mut self.source
+    }
+
+    /// Says that the source has order but no clock: the times reported are ordinals, and are never shown.
+    pub fn set_untimed(&mut self) {
+        self.is_timed = false;
+    }
+
+    /// Says that a time of this source plus `offset_ns` is the time on `clock`. The first link to a clock stands.
+    pub fn link_clock(&mut self, clock: &str, offset_ns: i64) {
+        if self.source.offset_to(clock).is_none() && self.source.clocks.len() < 64 {
+            self.source.clocks.push(ClockLink { clock: clock.to_owned(), offset_ns });
+        }
+    }
+
+    /// Counts records of the source, whatever they gave.
+    #[inline]
+    pub fn count_events(&mut self, events: u64) {
+        self.source.events = self.source.events.saturating_add(events);
+    }
+
+    /// Widens the trace to a time that no row may reach.
+    #[inline]
+    pub fn include_time(&mut self, ts_ns: i64) {
+        if Span::VALID.contains(ts_ns) {
+            self.seen = self.seen.union(Span::new(ts_ns, ts_ns));
+        }
+    }
+
+    pub fn warn(&mut self, position: Position, message: &str) {
+        self.warn_many(position, message, 1);
+    }
+
+    pub fn warn_many(&mut self, position: Position, message: &str, count: u64) {
+        self.catalog.warnings.add_many(&self.source.name, position, message, count);
+    }
+
+    /// For warnings about one file of a set.
+    pub fn warnings(&mut self) -> &mut Warnings {
+        &mut self.catalog.warnings
+    }
+
+    /// Counts dropped data and has it drawn. Where switches may be among it, also call [`lose_sight`](Self::lose_sight).
+    pub fn lost(&mut self, loss: Loss) {
+        let losses = &mut self.catalog.losses;
+        let is_full = losses.len() >= MAX_LOSSES;
+        match losses.last_mut().filter(|last| is_full && last.events.is_some() == loss.events.is_some()) {
+            None => losses.push(loss),
+            Some(last) => {
+                last.span = last.span.into_iter().chain(loss.span).reduce(Span::union);
+                last.cpu = last.cpu.filter(|_| last.cpu == loss.cpu);
+                last.events = last.events.zip(loss.events).map(|(before, more)| before.saturating_add(more));
+                last.packets = last.packets.saturating_add(loss.packets);
+            }
+        }
+    }
+
+    /// Keeps a table that the source gives ready-made.
+    pub fn table(&mut self, name: &str, table: Table) {
+        self.tables.push((name.to_owned(), table));
+    }
+
+    #[inline]
+    pub fn string(&mut self, text: &str) -> StringId {
+        self.interner.string(text)
+    }
+
+    pub fn text(&self, id: StringId) -> &str {
+        self.interner.text(id)
+    }
+
+    /// Adds a callee to a stack. Start from [`StackId::EMPTY`] and the outermost frame.
+    #[inline]
+    pub fn frame(&mut self, caller: StackId, function: StringId, module: StringId) -> StackId {
+        self.interner.frame(Frame { caller, function, module })
+    }
+
+    /// Finds or makes a track. An empty name is the owner's main track of that kind.
+    pub fn track(&mut self, owner: Owner, kind: TrackKind, name: &str) -> TrackId {
+        let key = (owner, kind, self.string(name));
+        if let Some(&id) = self.track_ids.get(&key) {
+            return id;
+        }
+        let id = self.add_track(owner, kind, name);
+        self.track_ids.insert(key, id);
+        id
+    }
+
+    /// Makes a track, even if the owner has one of that name.
+    pub fn add_track(&mut self, owner: Owner, kind: TrackKind, name: &str) -> TrackId {
+        let (name, unit, lanes) = (name.to_owned(), Unit::Number, Vec::new());
+        self.catalog.tracks.push(Track { kind, owner, name, unit, source: 0, count: 0, busy_ns: 0, lanes });
+        self.track_logs.push(self.logs.create(if kind.holds_slices() { Order::Nesting } else { Order::Start }));
+        TrackId(self.track_logs.len() as u32 - 1)
+    }
+
+    /// For a track's name, owner or unit, where the source gives them late.
+    pub fn track_mut(&mut self, track: TrackId) -> &mut Track {
+        &mut self.catalog.tracks[track.0 as usize]
+    }
+
+    /// A task's main track of one kind, without a look-up by name.
+    #[inline]
+    pub fn task_track(&mut self, task: TaskId, kind: TrackKind) -> TrackId {
+        if let Some(track) = self.tasks.get(task).tracks[kind as usize] {
+            return track;
+        }
+        let track = self.track(Owner::Task(task), kind, "");
+        self.tasks.get(task).tracks[kind as usize] = Some(track);
+        track
+    }
+
+    pub fn counter_track(&mut self, owner: Owner, name: &str, unit: Unit) -> TrackId {
+        let track = self.track(owner, TrackKind::Counter, name);
+        self.track_mut(track).unit = unit;
+        track
+    }
+
+    /// Makes the key of an async slice or a flow from whatever identifies it in the source.
+    pub fn key(identity: impl Hash) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        identity.hash(&mut hasher);
+        hasher.finish()
+    }
+
+    #[inline]
+    fn push(&mut self, track: TrackId, row: Row, args: Args<'_>) {
+        self.push_to_log(self.track_logs[track.0 as usize], row, args);
+    }
+
+    #[inline]
+    fn push_to_log(&mut self, log: LogId, row: Row, args: Args<'_>) {
+        if row.dur_ns < 0 || !Span::VALID.covers(row.span()) {
+            return self.warn(Position::Whole, "skipped an event with a negative duration or an impossible time");
+        }
+        self.seen = self.seen.union(row.span());
+        self.logs.push(log, row, args);
+    }
+}

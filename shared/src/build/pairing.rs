@@ -1,0 +1,145 @@
+//! Joins begins with ends, and the points of flows with each other.
+
+use rustc_hash::FxHashMap;
+
+use super::Builder;
+use super::logs::LogId;
+use crate::model::{Args, ArgsWriter, Flags, Row, StringId, TaskId, TrackId, TrackKind};
+use crate::{Position, Result};
+
+/// How far below the innermost open slice a named end looks for its begin.
+const SEARCH_DEPTH: usize = 1024;
+
+struct Open {
+    row: Row,
+    args: ArgsWriter,
+    log: LogId,
+    /// Tells the layout which slices may nest in each other.
+    family: u32,
+}
+
+/// The slices that are open on a thread or under one async key.
+#[derive(Default)]
+struct OpenSlices(Vec<Open>);
+
+impl OpenSlices {
+    /// Also gives its depth.
+    fn take(&mut self, name: StringId) -> Option<(usize, Open)> {
+        let matches = |open: &Open| name == StringId::EMPTY || open.row.name_id() == name;
+        let depth = self.0.len() - 1 - self.0.iter().rev().take(SEARCH_DEPTH).position(matches)?;
+        Some((depth, self.0.remove(depth)))
+    }
+}
+
+/// The depth decides which of two slices with the same start and end is the parent.
+fn nesting_hint(depth: usize, family: u32) -> i64 {
+    (depth as i64) << 32 | i64::from(family)
+}
+
+impl Builder {
+    /// Turns a track's begins and ends into whole slices.
+    pub(super) fn pair_slices(&mut self, log: LogId) -> Result<()> {
+        let mut halves = self.logs.take_sorted(log)?;
+        let (mut open, mut spare, mut stray_ends) = (OpenSlices::default(), Vec::<ArgsWriter>::new(), 0);
+        while let Some((row, args)) = halves.next_row()? {
+            if row.has(Flags::BEGIN) {
+                let mut kept = spare.pop().unwrap_or_default();
+                kept.clear().extend(args);
+                open.0.push(Open { row, args: kept, log, family: 0 });
+            } else if !row.has(Flags::END) {
+                let dur_ns = if row.has(Flags::UNFINISHED) { self.seen.end_ns - row.start_ns } else { row.dur_ns };
+                self.logs.push(log, Row { dur_ns, value: nesting_hint(open.0.len(), 0), ..row }, args);
+            } else if let Some((depth, mut begun)) = open.take(row.name_id()) {
+                begun.args.extend(args);
+                self.close(&begun, depth, Some(row.start_ns));
+                spare.push(begun.args);
+            } else {
+                stray_ends += 1;
+            }
+        }
+        open.0.iter().enumerate().for_each(|(depth, begun)| self.close(begun, depth, None));
+        self.warn_many(Position::Whole, "skipped the end of a slice whose beginning is not in the trace", stray_ends);
+        Ok(())
+    }
+
+    pub(super) fn pair_async_slices(&mut self) -> Result<()> {
+        let mut halves = self.logs.take_sorted(self.async_log)?;
+        let (mut by_key, mut families, mut stray_ends) = (FxHashMap::<i64, OpenSlices>::default(), 0u32, 0);
+        while let Some((row, args)) = halves.next_row()? {
+            let open = by_key.entry(row.value).or_default();
+            if let Some((owners_track, args)) = args.0.split_first_chunk().filter(|_| row.has(Flags::BEGIN)) {
+                let (log, family) = open.0.first().map(|outer| (outer.log, outer.family)).unwrap_or_else(|| {
+                    families = families.wrapping_add(1);
+                    (self.async_log_for(TrackId(u32::from_le_bytes(*owners_track)), row.name_id()), families)
+                });
+                let mut kept = ArgsWriter::default();
+                kept.extend(Args(args));
+                open.0.push(Open { row, args: kept, log, family });
+            } else if let Some((depth, mut begun)) = open.take(row.name_id()) {
+                begun.args.extend(args);
+                self.close(&begun, depth, Some(row.start_ns));
+            } else {
+                stray_ends += 1;
+            }
+            if open.0.is_empty() {
+                by_key.remove(&row.value);
+            }
+        }
+        // The keys are hashes, and the result must not depend on them.
+        let mut unfinished: Vec<_> = by_key.values().flat_map(|open| open.0.iter().enumerate()).collect();
+        unfinished.sort_by_key(|(depth, begun)| (begun.family, *depth));
+        unfinished.into_iter().for_each(|(depth, begun)| self.close(begun, depth, None));
+        self.warn_many(
+            Position::Whole,
+            "skipped the end of an async slice whose beginning is not in the trace",
+            stray_ends,
+        );
+        Ok(())
+    }
+
+    fn async_log_for(&mut self, owners_track: TrackId, name: StringId) -> LogId {
+        let key = (self.track_mut(owners_track).owner, TrackKind::AsyncSlices, name);
+        let track = self.track_ids.get(&key).copied().unwrap_or_else(|| {
+            let name = self.text(name).to_owned();
+            self.track(key.0, key.1, &name)
+        });
+        self.track_logs[track.0 as usize]
+    }
+
+    fn close(&mut self, begun: &Open, depth: usize, end_ns: Option<i64>) {
+        let row = Row {
+            dur_ns: end_ns.unwrap_or(self.seen.end_ns) - begun.row.start_ns,
+            value: nesting_hint(depth, begun.family),
+            flags: Flags::UNFINISHED.when(end_ns.is_none()),
+            ..begun.row
+        };
+        self.logs.push(begun.log, row, begun.args.args());
+    }
+
+    pub(super) fn pair_flows(&mut self) -> Result<()> {
+        let mut points = self.logs.take_sorted(self.flow_log)?;
+        let (mut tails, mut loose_ends) = (FxHashMap::<i64, Row>::default(), 0);
+        let never_left = |tail: &Row| !tail.has(Flags::END | Flags::ESTIMATED);
+        while let Some((point, _)) = points.next_row()? {
+            let tail =
+                if point.has(Flags::BEGIN) { tails.insert(point.value, point) } else { tails.remove(&point.value) };
+            match tail {
+                Some(tail) if point.has(Flags::END) => self.add_arrow(tail, point),
+                Some(tail) => loose_ends += u64::from(never_left(&tail)),
+                None => loose_ends += u64::from(point.has(Flags::END) && !point.has(Flags::ESTIMATED)),
+            }
+        }
+        loose_ends += tails.values().filter(|tail| never_left(tail)).count() as u64;
+        self.warn_many(Position::Whole, "skipped a flow whose other end is not in the trace", loose_ends);
+        Ok(())
+    }
+
+    fn add_arrow(&mut self, tail: Row, head: Row) {
+        let flags = Flags::BINDS_TO_NEXT.when(head.has(Flags::BINDS_TO_NEXT));
+        for (kind, here, there) in [(TrackKind::FlowsOut, tail, head), (TrackKind::FlowsIn, head, tail)] {
+            let track = self.task_track(TaskId(here.extra), kind);
+            let value = there.start_ns - here.start_ns;
+            self.push(track, Row { value, name: tail.name, extra: there.extra, flags, ..here }, Args::NONE);
+        }
+    }
+}

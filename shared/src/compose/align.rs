@@ -1,0 +1,111 @@
+//! Finds what to add to each part's times to put it on the first part's clock.
+
+use super::Part;
+use super::identity::are_apart;
+use crate::model::{Catalog, clocks};
+use crate::time::{Span, format_duration};
+use crate::{Position, Warnings};
+
+/// These count from a machine's boot, so they mean nothing on another machine.
+const MACHINE_CLOCKS: [&str; 3] = [clocks::MONOTONIC, clocks::BOOTTIME, clocks::MONOTONIC_RAW];
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Shift {
+    /// The part that comes from the clocks, without the user's own offset.
+    pub aligned_ns: i64,
+    pub total_ns: i64,
+}
+
+pub(super) fn shifts(parts: &[Part], warnings: &mut Warnings) -> Vec<Shift> {
+    let catalogs: Vec<&Catalog> = parts.iter().map(|part| part.trace.catalog()).collect();
+    let mut aligned: Vec<Option<i64>> = vec![None; parts.len()];
+    let timed = || (0..parts.len()).filter(|&index| catalogs[index].span.is_some());
+    let mut covered: Option<Span> = None;
+    while let Some(first_open) = timed().find(|&index| aligned[index].is_none()) {
+        let placed = || timed().filter_map(|index| Some((catalogs[index], aligned[index]?)));
+        let by_clock = timed().filter(|&index| aligned[index].is_none()).find_map(|index| {
+            placed().find_map(|(other, other_ns)| {
+                Some((index, shared_clock_shift(catalogs[index], other)?.saturating_add(other_ns)))
+            })
+        });
+        let (index, shift_ns) = by_clock.unwrap_or_else(|| {
+            let is_placed_by_user = parts.iter().any(|part| part.offset_ns != parts[0].offset_ns);
+            let guess = covered
+                .filter(|_| !is_placed_by_user)
+                .and_then(|covered| guess_clock(catalogs[first_open], placed(), covered));
+            if let Some((clock, _)) = guess {
+                let message =
+                    format!("names no clock; its times were taken to be on the {clock} clock, where they fit");
+                warnings.add(name_of(catalogs[first_open]), Position::Whole, &message);
+            }
+            (first_open, guess.map_or(0, |(_, shift_ns)| shift_ns))
+        });
+        aligned[index] = Some(shift_ns);
+        covered =
+            covered.into_iter().chain(catalogs[index].span.map(|span| span.shifted(shift_ns))).reduce(Span::union);
+    }
+
+    let shift = |(part, aligned_ns): (&Part, Option<i64>)| {
+        aligned_ns.map_or_else(Shift::default, |aligned_ns| Shift {
+            aligned_ns,
+            total_ns: aligned_ns.saturating_add(part.offset_ns),
+        })
+    };
+    let shifts: Vec<Shift> = parts.iter().zip(aligned).map(shift).collect();
+    warn_of_gaps(&catalogs, &shifts, warnings);
+    shifts
+}
+
+fn name_of(catalog: &Catalog) -> &str {
+    catalog.sources.first().map_or("", |source| &source.name)
+}
+
+/// Sync markers are trusted most, and the wall clock, which can be stepped, least.
+fn shared_clock_shift(own: &Catalog, other: &Catalog) -> Option<i64> {
+    let is_elsewhere = own.sources.first().zip(other.sources.first()).is_some_and(|(own, other)| are_apart(own, other));
+    let links = own.sources.iter().flat_map(|source| &source.clocks);
+    let shared = links.filter_map(|link| {
+        let is_machine_clock = MACHINE_CLOCKS.contains(&link.clock.as_str());
+        let shift_ns = link.offset_ns.checked_sub(other.offset_to(&link.clock)?)?;
+        let distrust = u8::from(is_machine_clock) + 2 * u8::from(link.clock == clocks::REALTIME);
+        (!(is_machine_clock && is_elsewhere)).then_some((distrust, shift_ns))
+    });
+    shared.min_by_key(|&(distrust, _)| distrust).map(|(_, shift_ns)| shift_ns)
+}
+
+/// Where two parts miss each other, one that names no clock may fit on a clock that the other knows.
+fn guess_clock<'a>(
+    own: &'a Catalog,
+    placed: impl Iterator<Item = (&'a Catalog, i64)>,
+    covered: Span,
+) -> Option<(&'static str, i64)> {
+    let span = own.span.filter(|&span| span.intersection(covered).is_none())?;
+    let mut guesses = placed.flat_map(|(other, other_ns)| {
+        [clocks::REALTIME].into_iter().chain(MACHINE_CLOCKS).filter_map(move |clock| {
+            let shift_ns = own.offset_to(clock).unwrap_or(0).checked_sub(other.offset_to(clock).unwrap_or(0))?;
+            Some((clock, shift_ns.checked_add(other_ns)?))
+        })
+    });
+    guesses.find(|&(_, shift_ns)| span.shifted(shift_ns).intersection(covered).is_some())
+}
+
+fn warn_of_gaps(catalogs: &[&Catalog], shifts: &[Shift], warnings: &mut Warnings) {
+    let placed = catalogs
+        .iter()
+        .zip(shifts)
+        .filter_map(|(catalog, shift)| Some((catalog.span?.shifted(shift.total_ns), name_of(catalog))));
+    let mut spans: Vec<(Span, &str)> = placed.collect();
+    spans.sort_by_key(|(span, _)| span.start_ns);
+    let mut latest: Option<(i64, &str)> = None;
+    for (span, name) in spans {
+        if let Some((end_ns, before)) = latest.filter(|&(end_ns, _)| end_ns < span.start_ns) {
+            let gap = format_duration(span.start_ns.saturating_sub(end_ns));
+            let message = format!(
+                "does not overlap {before} in time, but begins {gap} after it; \
+                 if their clocks are unrelated, shift one with --clock-offset FILE=DURATION"
+            );
+            warnings.add(name, Position::Whole, &message);
+        }
+        latest = latest.max(Some((span.end_ns, name)));
+    }
+}

@@ -1,0 +1,263 @@
+//! Copies traces into a new one, lane by lane, with their times shifted and their ids renumbered.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::align::Shift;
+use super::identity::{Identities, Ids};
+use crate::import::Options;
+use crate::model::{
+    Actor, Args, ArgsWriter, Catalog, Flags, Frame, Loss, Owner, Row, Source, StackId, State, StringId, Task, Trace,
+    Track, TrackId, TrackKind,
+};
+use crate::store::{Interner, LaneWriter, ScratchBlocks, Tally};
+use crate::table::Table;
+use crate::time::Span;
+use crate::{Error, Result};
+
+/// Changes to make while a trace is copied. By default there are none.
+pub trait Edit {
+    /// A slice must not be dropped while any of its children is kept.
+    fn keeps(&self, _track: &Track, _row: &Row) -> bool {
+        true
+    }
+
+    /// Gives a row's new arguments, for which `spare` may be used.
+    fn args<'a>(&self, _track: &Track, args: Args<'a>, _spare: &'a mut ArgsWriter) -> Args<'a> {
+        args
+    }
+
+    /// Gives what replaces a name, a category, a function or a module.
+    fn text(&self, _text: &str) -> Option<String> {
+        None
+    }
+
+    fn table(&self, _table: &mut Table) {}
+
+    /// Comes last. It may change any text, but no id.
+    fn catalog(&self, _catalog: &mut Catalog) {}
+}
+
+pub(super) struct Copier {
+    pub catalog: Catalog,
+    blocks: ScratchBlocks,
+    interner: Interner,
+    identities: Identities,
+    /// By track: the time whose state is known. Of two that describe the same time of a task, the richer is kept.
+    richness: Vec<i64>,
+}
+
+/// How one trace's ids map into the copy.
+struct Renumbering<'a> {
+    from: &'a Trace,
+    edit: &'a dyn Edit,
+    ids: Ids,
+    strings: FxHashMap<u32, u32>,
+    stacks: FxHashMap<StackId, StackId>,
+}
+
+impl Copier {
+    pub fn new(options: &Options) -> Self {
+        let (catalog, interner, identities, richness) = Default::default();
+        Self {
+            catalog,
+            blocks: ScratchBlocks::new(&options.scratch, options.for_drawing),
+            interner,
+            identities,
+            richness,
+        }
+    }
+
+    /// `kept` is on the new clock.
+    pub fn add(
+        &mut self,
+        from: &Trace,
+        shift: Shift,
+        machine: Option<String>,
+        kept: Span,
+        edit: &dyn Edit,
+    ) -> Result<()> {
+        let (catalog, shift_ns) = (from.catalog(), shift.total_ns);
+        let span = catalog.span.map(|span| span.shifted(shift_ns));
+        if span.is_some_and(|span| !Span::VALID.covers(span)) {
+            return Err(Error::Usage("the clock offset moves the trace past the times that can be stored".to_owned()));
+        }
+        let is_whole = span.is_none_or(|span| kept.covers(span));
+        let tasks = catalog.tasks.iter().map(|task| self.moved_task(catalog, task, shift_ns, is_whole)).collect();
+        let ids = self.identities.add(&mut self.catalog, &catalog.processes, tasks, machine.as_ref());
+        let mut renumbering =
+            Renumbering { from, edit, ids, strings: FxHashMap::default(), stacks: FxHashMap::default() };
+
+        let first_source = self.catalog.sources.len();
+        self.catalog.sources.extend(catalog.sources.iter().map(|source| moved_source(source, shift, kept, is_whole)));
+        for (id, track) in (0..).map(TrackId).zip(&catalog.tracks) {
+            let (own_span, shift_ns) =
+                if catalog.is_timed(track) { (kept.shifted(-shift_ns), shift_ns) } else { (Span::ALL, 0) };
+            let (mut copy, richness) = self.copy_track(id, track, own_span, shift_ns, &mut renumbering)?;
+            copy.source += first_source as u32;
+            if !is_whole && !matches!(copy.kind, TrackKind::Cpu | TrackKind::FlowsIn) {
+                self.catalog.sources[copy.source as usize].events +=
+                    if copy.kind == TrackKind::States { copy.count } else { copy.rows() };
+            }
+            self.catalog.tracks.push(copy);
+            self.richness.push(richness);
+        }
+
+        for (name, block) in catalog.tables.iter().filter(|_| is_whole) {
+            let mut table: Table = from.blocks.json(*block)?;
+            table.rows.iter_mut().for_each(|row| row.link = Default::default());
+            edit.table(&mut table);
+            self.catalog.tables.push((name.clone(), self.blocks.writer.put_json(&table)?));
+        }
+        let losses =
+            catalog.losses.iter().map(|loss| Loss { span: loss.span.map(|span| span.shifted(shift_ns)), ..*loss });
+        self.catalog
+            .losses
+            .extend(losses.filter(|loss| loss.span.is_none_or(|span| span.intersection(kept).is_some())));
+        self.catalog.warnings.extend(catalog.warnings.clone());
+        self.catalog.span =
+            self.catalog.span.into_iter().chain(span.and_then(|span| span.intersection(kept))).reduce(Span::union);
+        edit.catalog(&mut self.catalog);
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<Trace> {
+        self.drop_poorer_schedules();
+        self.catalog.tracks.retain(|track| !track.lanes.is_empty());
+        self.interner.write(&mut self.blocks.writer, &mut self.catalog)?;
+        Ok(Trace::new(self.catalog, self.blocks.reader))
+    }
+
+    /// Totals for the whole trace do not hold for a part of it.
+    fn moved_task(&mut self, from: &Catalog, task: &Task, shift_ns: i64, is_whole: bool) -> Task {
+        let columns = &mut self.catalog.stat_columns;
+        let stats = task.stats.iter().filter(|_| is_whole).map(|(index, value)| {
+            let column = &from.stat_columns[*index as usize];
+            let index = columns.iter().position(|known| known.name == column.name).unwrap_or(columns.len());
+            columns.extend((index == columns.len()).then(|| column.clone()));
+            (index as u32, value.clone())
+        });
+        let [start_ns, end_ns] = [task.start_ns, task.end_ns].map(|ts_ns| Some(ts_ns?.saturating_add(shift_ns)));
+        Task { stats: stats.collect(), start_ns, end_ns, ..task.clone() }
+    }
+
+    fn copy_track(
+        &mut self,
+        id: TrackId,
+        track: &Track,
+        span: Span,
+        shift_ns: i64,
+        map: &mut Renumbering<'_>,
+    ) -> Result<(Track, i64)> {
+        let (mut lanes, mut tally, mut richness, mut spare) =
+            (Vec::new(), Tally::default(), 0i64, ArgsWriter::default());
+        for (lane_id, lane) in track.lane_ids(id).zip(&track.lanes) {
+            let mut writer = LaneWriter::new(track.kind, lane.depth);
+            let mut rows = map.from.rows(lane_id, span).with_args().clipped();
+            while let Some(mut row) = rows.next_row()? {
+                if !map.edit.keeps(track, &row) {
+                    continue;
+                }
+                if track.kind == TrackKind::States && row.state() != State::Unsplit && !row.has(Flags::ESTIMATED) {
+                    richness = richness.saturating_add(row.dur_ns);
+                }
+                row.start_ns = row.start_ns.saturating_add(shift_ns);
+                map.renumber(track.kind, &mut row, &mut self.interner)?;
+                writer.push(row, map.edit.args(track, rows.args(), &mut spare), &mut self.blocks.writer)?;
+            }
+            lanes.extend(writer.finish(&mut self.blocks.writer, &mut tally)?);
+        }
+        let owner = match track.owner {
+            Owner::Process(process) => Owner::Process(map.ids.processes[process.0 as usize]),
+            Owner::Task(task) => Owner::Task(map.ids.tasks[task.0 as usize]),
+            other => other,
+        };
+        Ok((
+            Track { owner, lanes, count: tally.count, busy_ns: tally.busy_ns, name: track.name.clone(), ..*track },
+            richness,
+        ))
+    }
+
+    fn drop_poorer_schedules(&mut self) {
+        let tracks = &mut self.catalog.tracks;
+        let mut by_richness: Vec<usize> =
+            (0..tracks.len()).filter(|&index| tracks[index].kind == TrackKind::States).collect();
+        by_richness.sort_by_key(|&index| std::cmp::Reverse(self.richness[index]));
+        let (mut described, mut dropped) = (FxHashMap::<Owner, Vec<Span>>::default(), FxHashSet::default());
+        for track in by_richness.into_iter().map(|index| &tracks[index]) {
+            let (spans, Some(span)) = (described.entry(track.owner).or_default(), track.span()) else { continue };
+            if spans.iter().any(|known| known.intersection(span).is_some_and(|common| common.duration_ns() > 0)) {
+                dropped.insert((track.owner, track.source));
+            } else {
+                spans.push(span);
+            }
+        }
+        let is_schedule = |track: &Track| matches!(track.kind, TrackKind::States | TrackKind::Wakeups);
+        tracks.retain(|track| !(is_schedule(track) && dropped.contains(&(track.owner, track.source))));
+    }
+}
+
+fn moved_source(source: &Source, shift: Shift, kept: Span, is_whole: bool) -> Source {
+    let mut moved = source.clone();
+    // A source that the range misses keeps an empty span, since having none would mean that it has no clock.
+    moved.span = source
+        .span
+        .map(|span| span.shifted(shift.total_ns))
+        .map(|span| span.intersection(kept).unwrap_or(Span::new(span.start_ns, span.start_ns)));
+    moved.shifted_ns = source.shifted_ns.saturating_add(shift.total_ns);
+    moved.clocks.iter_mut().for_each(|link| link.offset_ns = link.offset_ns.saturating_sub(shift.aligned_ns));
+    moved.events = if is_whole { source.events } else { 0 };
+    moved
+}
+
+impl Renumbering<'_> {
+    #[inline]
+    fn renumber(&mut self, kind: TrackKind, row: &mut Row, interner: &mut Interner) -> Result<()> {
+        match kind {
+            TrackKind::Cpu => row.name = self.actor(row.actor()).code(),
+            TrackKind::States | TrackKind::Wakeups => row.value = self.actor(row.waker()).code().into(),
+            TrackKind::Syscalls | TrackKind::Slices | TrackKind::AsyncSlices | TrackKind::Instants => {
+                (row.name, row.extra) = (self.string(row.name, interner)?, self.string(row.extra, interner)?);
+            }
+            TrackKind::Samples | TrackKind::OffCpuSamples => row.name = self.stack(row.stack(), interner)?.0,
+            TrackKind::FlowsOut | TrackKind::FlowsIn => {
+                row.name = self.string(row.name, interner)?;
+                row.extra = self.ids.tasks.get(row.extra as usize).map_or(u32::MAX, |task| task.0);
+            }
+            TrackKind::Counter | TrackKind::Unknown => {}
+        }
+        Ok(())
+    }
+
+    fn actor(&self, actor: Actor) -> Actor {
+        actor
+            .task()
+            .map_or(actor, |task| self.ids.tasks.get(task.0 as usize).map_or(Actor::Unknown, |&task| Actor::Task(task)))
+    }
+
+    #[inline]
+    fn string(&mut self, id: u32, interner: &mut Interner) -> Result<u32> {
+        if let Some(&known) = self.strings.get(&id) {
+            return Ok(known);
+        }
+        let text = self.from.text(StringId(id))?;
+        let copy = interner.string(self.edit.text(&text).as_deref().unwrap_or(&text)).0;
+        self.strings.insert(id, copy);
+        Ok(copy)
+    }
+
+    fn stack(&mut self, mut stack: StackId, interner: &mut Interner) -> Result<StackId> {
+        let mut uncopied = Vec::new();
+        while stack != StackId::EMPTY && !self.stacks.contains_key(&stack) {
+            let frame = self.from.frame(stack)?;
+            uncopied.push((stack, frame));
+            stack = frame.caller;
+        }
+        let mut caller = self.stacks.get(&stack).copied().unwrap_or(StackId::EMPTY);
+        for (id, Frame { function, module, .. }) in uncopied.into_iter().rev() {
+            let (function, module) = (self.string(function.0, interner)?, self.string(module.0, interner)?);
+            caller = interner.frame(Frame { caller, function: StringId(function), module: StringId(module) });
+            self.stacks.insert(id, caller);
+        }
+        Ok(caller)
+    }
+}

@@ -1,0 +1,62 @@
+//! Makes one trace from others: merged onto one clock, shifted, cut to a time range, or edited.
+
+mod align;
+mod copy;
+mod identity;
+
+pub use copy::Edit;
+
+use self::copy::Copier;
+use crate::import::Options;
+use crate::model::Trace;
+use crate::time::Span;
+use crate::{Error, Result};
+
+/// A trace, and what the user adds to its times on top of any alignment.
+#[derive(Clone)]
+pub struct Part {
+    pub trace: Trace,
+    pub offset_ns: i64,
+}
+
+/// Puts the parts on the clock of the first that has one. The same thread in two parts becomes one task.
+pub fn merge(parts: &[Part], options: &Options) -> Result<Trace> {
+    if let [Part { trace, offset_ns: 0 }] = parts {
+        return Ok(trace.clone());
+    }
+    let mut copier = Copier::new(options);
+    let shifts = align::shifts(parts, &mut copier.catalog.warnings);
+    let spans =
+        parts.iter().zip(&shifts).filter_map(|(part, &shift)| Some(part.trace.catalog().span?.shifted(shift.total_ns)));
+    let mut kept = Span::ALL;
+    for span in spans.filter(|_| options.intersect && parts.len() > 1) {
+        let disjoint =
+            || Error::Unanswerable("the files have no time in common, so --intersect leaves nothing".to_owned());
+        kept = kept.intersection(span).ok_or_else(disjoint)?;
+    }
+    let machines = identity::machines(parts);
+    for ((part, shift), machine) in parts.iter().zip(shifts).zip(machines) {
+        copier.add(&part.trace, shift, machine, kept, &Keep)?;
+    }
+    copier.finish()
+}
+
+/// Keeps `span`, with the rows that cross its edges clipped.
+pub fn clip(trace: &Trace, span: Span, options: &Options) -> Result<Trace> {
+    if trace.catalog().span.is_none_or(|whole| span.covers(whole)) {
+        Ok(trace.clone())
+    } else {
+        edit(trace, span, &Keep, options)
+    }
+}
+
+/// Copies `span` of a trace through `edit`. Nothing that the copy does not use is carried over.
+pub fn edit(trace: &Trace, span: Span, edit: &dyn Edit, options: &Options) -> Result<Trace> {
+    let mut copier = Copier::new(options);
+    copier.add(trace, align::Shift::default(), None, span, edit)?;
+    copier.finish()
+}
+
+struct Keep;
+
+impl Edit for Keep {}

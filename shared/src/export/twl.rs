@@ -1,0 +1,25 @@
+//! Our own format, which carries everything.
+
+use std::io::Write;
+
+use super::Exporter;
+use crate::analysis::{self, Query};
+use crate::model::{Trace, Track};
+use crate::source::ScratchSpace;
+use crate::{Result, store};
+
+/// Below this, working a table out is as quick as fetching it.
+const ROWS_WORTH_ANSWERS: u64 = if cfg!(test) { 1000 } else { 500_000 };
+
+pub const EXPORTER: Exporter = Exporter {
+    name: "twl",
+    about: "Tracewell",
+    extensions: &[".twl"],
+    write: |trace, out, space| write_twl(trace, out, space).map(|()| Vec::new()),
+};
+
+pub fn write_twl(trace: &Trace, out: &mut dyn Write, space: &ScratchSpace) -> Result<()> {
+    let is_large = trace.catalog().tracks.iter().map(Track::rows).fold(0, u64::saturating_add) >= ROWS_WORTH_ANSWERS;
+    let answers = if is_large { analysis::answers_to_keep(&Query::new(trace))? } else { Vec::new() };
+    store::save(trace, &answers, out, space)
+}

@@ -1,0 +1,152 @@
+//! From files, folders and archives to sources, each with its format. The format is found from the content.
+
+use std::collections::{HashMap, HashSet};
+
+use super::{FORMATS, Files, Format, Options};
+use crate::source::{self, Head, Input};
+use crate::{Error, Position, Result, Warnings};
+
+const MAX_ARCHIVE_DEPTH: usize = 3;
+
+/// Formats that we know by sight but do not read: a magic number, a name, and the way out.
+const FOREIGN: &[(&[u8], &str, &str)] = &[
+    (b"BZh", "bzip2 data", "expand it with `bunzip2`"),
+    (b"\x04\x22\x4d\x18", "LZ4 data", "expand it with `lz4 -d`"),
+    (b"7z\xbc\xaf\x27\x1c", "a 7z archive", "unpack it with `7z x`"),
+    (b"Ftrace!", "uftrace data", "convert it with `uftrace dump --chrome > trace.json`"),
+    (b"SIMPLEPERF", "a simpleperf report", "open the perf.data that it was made from"),
+    (b"FLR\0", "a Java Flight Recorder file", "convert it with async-profiler's `jfrconv -o collapsed`"),
+    (b"tracy", "a Tracy capture", "open it in Tracy, or export it with `tracy-csvexport`"),
+    (b"tlZ\x04", "a Tracy capture", "open it in Tracy, or export it with `tracy-csvexport`"),
+    (b"tZst", "a Tracy capture", "open it in Tracy, or export it with `tracy-csvexport`"),
+    (b"go 1.", "a Go execution trace", "convert it with `go tool trace -pprof=sched FILE > sched.pprof`"),
+    (b"Nettrace", "a .NET trace", "convert it with `dotnet-trace convert --format Chromium`"),
+    (b"\x10\x00\x04FxT", "a Fuchsia trace", "convert it with Perfetto's `traceconv json`"),
+    (b"\x7fELF", "a program, not a trace", "record it with `agent record -- PROGRAM`"),
+];
+
+pub(super) struct Found<'a> {
+    pub sources: Vec<(&'static Format, Files<'a>)>,
+    pub warnings: Warnings,
+}
+
+pub(super) fn find_sources(inputs: Vec<Input>, options: &Options) -> Result<Found<'_>> {
+    let formats = candidates(options)?;
+    let mut files = Vec::new();
+    for input in inputs {
+        unpack(input, options, 0, &mut files)?;
+    }
+    let mut found = Found { sources: Vec::new(), warnings: Warnings::default() };
+    let mut skipped = Vec::new();
+    for pool in pools_without_repeats(files) {
+        find_in_pool(pool, &formats, options, &mut found, &mut skipped)?;
+    }
+
+    let inputs = found.sources.iter().flat_map(|(_, files)| &files.inputs);
+    let fruitful: HashSet<&str> = inputs.filter_map(Input::container).collect();
+    for input in &skipped {
+        let container = input.container().unwrap_or_default();
+        if !fruitful.contains(container) {
+            return Err(Error::invalid(container, Position::Whole, "holds no trace in a format that Tracewell reads"));
+        }
+        found.warnings.add(container, Position::Whole, &format!("skipped {}, which is not a trace", input.file_name()));
+    }
+    if found.sources.is_empty() { Err(Error::Usage("no file to read".to_owned())) } else { Ok(found) }
+}
+
+fn candidates(options: &Options) -> Result<Vec<&'static Format>> {
+    let formats: Vec<_> =
+        FORMATS.iter().filter(|format| options.format.as_ref().is_none_or(|name| name == format.name)).collect();
+    if formats.is_empty() {
+        let names: Vec<_> = FORMATS.iter().map(|format| format.name).collect();
+        let name = options.format.as_deref().unwrap_or_default();
+        return Err(Error::Usage(format!("unknown format {name:?}; the formats are {}", names.join(", "))));
+    }
+    Ok(formats)
+}
+
+fn unpack(input: Input, options: &Options, depth: usize, files: &mut Vec<Input>) -> Result<()> {
+    // What macOS adds when it makes an archive or opens a folder.
+    if input.container().is_some() && (input.file_name().starts_with("._") || input.file_name() == ".DS_Store") {
+        return Ok(());
+    }
+    let input = input.unwrapped()?;
+    match source::members(&input, &options.scratch)? {
+        None => files.push(input),
+        Some(_) if depth == MAX_ARCHIVE_DEPTH => {
+            return Err(input.invalid(Position::Whole, "archives nest deeper than the limit of 3; unpack it first"));
+        }
+        Some(members) if members.is_empty() => return Err(input.invalid(Position::Whole, "the archive holds no files")),
+        Some(members) => {
+            for member in members {
+                unpack(member.found_in(input.container().unwrap_or(input.name())), options, depth + 1, files)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// A trace that is named twice counts twice, so its files must not meet in one set.
+fn pools_without_repeats(files: Vec<Input>) -> Vec<Vec<Input>> {
+    let (mut pools, mut repeats) = (Vec::<Vec<Input>>::new(), HashMap::<String, usize>::new());
+    for file in files {
+        let seen = repeats.entry(file.name().to_owned()).or_default();
+        if *seen == pools.len() {
+            pools.push(Vec::new());
+        }
+        pools[*seen].push(file);
+        *seen += 1;
+    }
+    pools
+}
+
+fn find_in_pool<'a>(
+    pool: Vec<Input>,
+    formats: &[&'static Format],
+    options: &'a Options,
+    found: &mut Found<'a>,
+    skipped: &mut Vec<Input>,
+) -> Result<()> {
+    let mut unclaimed: Vec<usize> = (0..pool.len()).collect();
+    let mut sources = Vec::new();
+    for (format, claim) in formats.iter().filter_map(|&format| Some((format, format.claim?))) {
+        let offered: Vec<Input> = unclaimed.iter().map(|&index| pool[index].clone()).collect();
+        let mut claimed = HashSet::new();
+        for set in claim(&offered, options)?.into_iter().filter(|set| !set.is_empty()) {
+            let set: Vec<usize> = set.into_iter().map(|index| unclaimed[index]).collect();
+            claimed.extend(set.iter().copied());
+            sources.push((format, set));
+        }
+        unclaimed.retain(|index| !claimed.contains(index));
+    }
+    for index in unclaimed {
+        let (input, head) = (&pool[index], pool[index].head()?);
+        let is_forced = options.format.is_some() && input.container().is_none();
+        match formats.iter().find(|format| is_forced || (format.sniff)(&head)) {
+            Some(format) => sources.push((format, vec![index])),
+            None if input.container().is_some() => skipped.push(input.clone()),
+            None => return Err(input.invalid(Position::Whole, why_unreadable(&head))),
+        }
+    }
+    // The first source named sets the clock.
+    sources.sort_by_key(|(_, set)| set.iter().min().copied());
+    let files = |set: Vec<usize>| Files { inputs: set.into_iter().map(|index| pool[index].clone()).collect(), options };
+    found.sources.extend(sources.into_iter().map(|(format, set)| (format, files(set))));
+    Ok(())
+}
+
+fn why_unreadable(head: &Head) -> String {
+    if let Some((_, name, remedy)) = FOREIGN.iter().find(|(magic, ..)| head.bytes.starts_with(magic)) {
+        return format!("this is {name}; {remedy}");
+    }
+    match head.lines().next() {
+        None => "the file is empty".to_owned(),
+        Some(_) if head.text.contains('\0') => "binary data in no format that Tracewell reads; if it is a CTF stream, \
+            as Zephyr and barectf write, add its `metadata` file, or name that with --metadata"
+            .to_owned(),
+        Some(line) => {
+            let start: String = line.chars().take(60).collect();
+            format!("not in a format that Tracewell reads; it begins {start:?}")
+        }
+    }
+}

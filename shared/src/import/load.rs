@@ -1,0 +1,101 @@
+//! From inputs to one trace, or to one stream of events.
+
+use super::detect::{Found, find_sources};
+use super::format::Reader;
+use super::{Files, Format};
+use crate::build::Builder;
+use crate::event::{self, EventStream};
+use crate::model::Trace;
+use crate::source::{Input, ScratchSpace};
+use crate::{Error, Result, compose};
+
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// The name of a format, in place of finding it from the content.
+    pub format: Option<String>,
+    /// For a CTF stream that comes without its metadata.
+    pub metadata: Option<Input>,
+    /// Nanoseconds to add to the times of a file or folder, or with no name, of all.
+    pub offsets: Vec<(Option<String>, i64)>,
+    /// Keeps only the time that all the inputs cover.
+    pub intersect: bool,
+    /// Whether the trace will be drawn, and so needs summaries.
+    pub for_drawing: bool,
+    /// How many threads an importer may start besides the caller's.
+    pub extra_threads: usize,
+    pub scratch: ScratchSpace,
+}
+
+impl Options {
+    fn offset_of(&self, files: &Files<'_>) -> i64 {
+        let applying = self.offsets.iter().filter(|(name, _)| name.as_ref().is_none_or(|name| is_named(files, name)));
+        applying.fold(0, |sum, &(_, offset_ns)| sum.saturating_add(offset_ns))
+    }
+}
+
+fn is_named(files: &Files<'_>, name: &str) -> bool {
+    let name = name.trim_end_matches('/');
+    files
+        .inputs
+        .iter()
+        .any(|input| input.name() == name || input.container() == Some(name) || input.file_name() == name)
+}
+
+fn find(inputs: Vec<Input>, options: &Options) -> Result<Found<'_>> {
+    let found = find_sources(inputs, options)?;
+    let mut names = options.offsets.iter().filter_map(|(name, _)| name.as_ref());
+    match names.find(|name| !found.sources.iter().any(|(_, files)| is_named(files, name))) {
+        Some(name) => Err(Error::Usage(format!("--clock-offset names {name:?}, which is not among the inputs"))),
+        None => Ok(found),
+    }
+}
+
+/// Reads the inputs and merges them onto one clock.
+pub fn load(inputs: Vec<Input>, options: &Options) -> Result<Trace> {
+    merge(find(inputs, options)?, options)
+}
+
+/// Reads each source by itself, for a caller that will [`merge`](compose::merge) them more than once.
+pub fn load_parts(inputs: Vec<Input>, options: &Options) -> Result<Vec<compose::Part>> {
+    read_parts(find(inputs, options)?, options)
+}
+
+/// The inputs' events in time order. A single source that is a stream of events is read in constant memory.
+pub fn events(inputs: Vec<Input>, options: &Options) -> Result<Box<dyn EventStream>> {
+    let found = find(inputs, options)?;
+    // Sources of different formats may be on different clocks, which only their traces can tell.
+    let is_one_format = found.sources.windows(2).all(|pair| pair[0].0.name == pair[1].0.name);
+    let needs_traces = !is_one_format || (options.intersect && found.sources.len() > 1);
+    let Some(open) = found.sources[0].0.stream.filter(|_| !needs_traces) else {
+        return event::from_tracks(merge(found, options)?);
+    };
+    let streams = found.sources.iter().map(|(_, files)| Ok((open(files)?, options.offset_of(files))));
+    Ok(event::merge(streams.collect::<Result<_>>()?, found.warnings))
+}
+
+fn merge(found: Found<'_>, options: &Options) -> Result<Trace> {
+    compose::merge(&read_parts(found, options)?, options)
+}
+
+fn read_parts(found: Found<'_>, options: &Options) -> Result<Vec<compose::Part>> {
+    let part = |(format, files): &(&Format, Files<'_>)| {
+        Ok(compose::Part { trace: read(format, files)?, offset_ns: options.offset_of(files) })
+    };
+    let mut parts: Vec<_> = found.sources.iter().map(part).collect::<Result<_>>()?;
+    if !found.warnings.is_empty() {
+        parts[0].trace.catalog_mut().warnings.extend(found.warnings);
+    }
+    Ok(parts)
+}
+
+fn read(format: &Format, files: &Files<'_>) -> Result<Trace> {
+    match format.reader {
+        Reader::Open(open) => open(files),
+        Reader::Import(import) => {
+            let mut builder = Builder::new(files.name(), format.name, &files.options.scratch);
+            import(files, &mut builder)?;
+            builder.finish(files.options.for_drawing)
+        }
+    }
+}

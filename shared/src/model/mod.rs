@@ -1,0 +1,20 @@
+//! The trace: a catalog of tasks and tracks held in memory, and rows that are read a chunk at a time.
+
+mod args;
+mod catalog;
+mod cursor;
+mod marks;
+mod ordered;
+mod row;
+mod trace;
+
+pub use args::{Args, ArgsWriter};
+pub use catalog::{
+    Catalog, ClockLink, Lane, Loss, Owner, Process, ProcessId, Source, Task, TaskId, Track, TrackId, TrackKind, clocks,
+};
+pub use cursor::Cursor;
+pub use marks::Mark;
+pub(crate) use marks::Summary;
+pub use ordered::OrderedRows;
+pub use row::{Actor, Flags, Frame, LaneId, Number, Row, RowId, StackId, State, StringId};
+pub use trace::Trace;

@@ -1,0 +1,221 @@
+//! Blocks: runs of bytes that are compressed and checksummed one by one.
+
+use std::borrow::Cow;
+use std::io::{self, Read, Write};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::cache::Cache;
+use super::varint::{self, Decoder};
+use crate::source::{ReadAt, Scratch, ScratchSpace};
+use crate::{Error, Position, Result};
+
+/// No codec here expands further, so a larger claim is damage.
+const MAX_EXPANSION: u64 = 1100;
+const MAX_BLOCK_BYTES: u64 = 1 << 30;
+/// Scratch blocks are stored as they are until there are this many bytes of them.
+const UNCOMPRESSED_SCRATCH_BYTES: u64 = 128 << 20;
+
+/// Offset and length.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BlockRef(pub u64, pub u32);
+
+impl BlockRef {
+    pub const ABSENT: Self = Self(0, 0);
+
+    pub fn is_absent(self) -> bool {
+        self.1 == 0
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Codec {
+    Stored = 0,
+    Lz4 = 1,
+    Deflate = 2,
+}
+
+pub struct BlockWriter<'a> {
+    out: Box<dyn Write + 'a>,
+    offset: u64,
+    compresses_from: u64,
+    /// Summaries serve only drawing, so a trace that is built to be tabled goes without.
+    pub summarises: bool,
+    /// Where the roots of lanes go, if they are to be stored together.
+    pub(super) roots: Option<Box<BlockWriter<'a>>>,
+    content: Vec<u8>,
+    framed: Vec<u8>,
+}
+
+impl<'a> BlockWriter<'a> {
+    pub(super) fn new(out: impl Write + 'a, offset: u64) -> Self {
+        let (content, framed) = Default::default();
+        Self { out: Box::new(out), offset, compresses_from: 0, summarises: true, roots: None, content, framed }
+    }
+
+    pub(super) fn area(&mut self, is_root: bool) -> &mut Self {
+        if is_root && self.roots.is_some() { self.roots.as_mut().expect("just checked") } else { self }
+    }
+
+    pub fn put(&mut self, fill: impl FnOnce(&mut Vec<u8>)) -> Result<BlockRef> {
+        self.put_with(Codec::Lz4, fill)
+    }
+
+    pub fn put_json(&mut self, value: &impl Serialize) -> Result<BlockRef> {
+        let json = serde_json::to_vec(value).map_err(|error| Error::Write(error.into()))?;
+        self.put_with(Codec::Deflate, |out| *out = json)
+    }
+
+    pub fn put_with(&mut self, codec: Codec, fill: impl FnOnce(&mut Vec<u8>)) -> Result<BlockRef> {
+        self.content.clear();
+        fill(&mut self.content);
+        self.frame(if self.offset < self.compresses_from { Codec::Stored } else { codec }).map_err(Error::Write)?;
+        self.out.write_all(&self.framed).map_err(Error::Write)?;
+        let block = BlockRef(self.offset, self.framed.len() as u32);
+        self.offset += u64::from(block.1);
+        Ok(block)
+    }
+
+    /// Returns the offset of the first byte.
+    pub(super) fn append(&mut self, mut bytes: impl Read) -> Result<u64> {
+        let start = self.offset;
+        self.offset += io::copy(&mut bytes, &mut self.out).map_err(Error::Write)?;
+        Ok(start)
+    }
+
+    fn frame(&mut self, codec: Codec) -> io::Result<()> {
+        let Self { content, framed, .. } = self;
+        if content.len() as u64 > MAX_BLOCK_BYTES {
+            return Err(io::Error::other("one block of the trace is larger than the limit of 1 GiB"));
+        }
+        framed.clear();
+        framed.push(codec as u8);
+        varint::put(framed, content.len() as u64);
+        let header = framed.len();
+        match codec {
+            Codec::Stored => {}
+            Codec::Lz4 => {
+                framed.resize(header + lz4_flex::block::get_maximum_output_size(content.len()), 0);
+                let length =
+                    lz4_flex::block::compress_into(content, &mut framed[header..]).map_err(io::Error::other)?;
+                framed.truncate(header + length);
+            }
+            Codec::Deflate => {
+                let mut encoder = flate2::write::DeflateEncoder::new(&mut *framed, flate2::Compression::new(3));
+                encoder.write_all(content)?;
+                encoder.finish()?;
+            }
+        }
+        if codec == Codec::Stored || framed.len() - header >= content.len() {
+            framed[0] = Codec::Stored as u8;
+            framed.truncate(header);
+            framed.extend_from_slice(content);
+        }
+        framed.extend(crc32fast::hash(framed).to_le_bytes());
+        Ok(())
+    }
+}
+
+/// Blocks in scratch space, with both ends.
+pub struct ScratchBlocks {
+    pub writer: BlockWriter<'static>,
+    pub reader: BlockReader,
+}
+
+impl ScratchBlocks {
+    pub fn new(space: &ScratchSpace, summarises: bool) -> Self {
+        let scratch = space.create();
+        let writer = BlockWriter::new(Appender(scratch.clone()), 0);
+        let writer = BlockWriter { compresses_from: UNCOMPRESSED_SCRATCH_BYTES, summarises, ..writer };
+        Self { writer, reader: BlockReader::new("scratch space", scratch) }
+    }
+}
+
+pub(super) struct Appender(pub Arc<dyn Scratch>);
+
+impl Write for Appender {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.append(bytes).map(|_| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+pub struct BlockReader {
+    file: String,
+    bytes: Arc<dyn ReadAt>,
+    cache: Mutex<Cache>,
+}
+
+impl BlockReader {
+    pub(super) fn new(file: &str, bytes: Arc<dyn ReadAt>) -> Self {
+        Self { file: file.to_owned(), bytes, cache: Mutex::default() }
+    }
+
+    pub fn decode<T>(&self, block: BlockRef, decode: impl FnOnce(&[u8]) -> Option<T>) -> Result<T> {
+        let framed = self.bytes.read_vec(block.0, block.1.into()).map_err(|cause| Error::read(&self.file, cause))?;
+        let damaged = |why| Error::invalid(&self.file, Position::Byte(block.0), format!("the file is damaged: {why}"));
+        let (body, _) = (framed.split_last_chunk().filter(|(body, sum)| crc32fast::hash(body).to_le_bytes() == **sum))
+            .ok_or_else(|| damaged("a block does not match its checksum"))?;
+        expand(body).and_then(|content| decode(&content)).ok_or_else(|| damaged("a block cannot be decoded"))
+    }
+
+    pub fn cached<T: Send + Sync + 'static>(
+        &self,
+        block: BlockRef,
+        decode: impl FnOnce(&[u8]) -> Option<T>,
+    ) -> Result<Arc<T>> {
+        /// Decoded rows take about this many times the bytes of their columns.
+        const DECODED_GROWTH: usize = 5;
+        if let Some(value) = self.cache().get(block.0) {
+            return Ok(value);
+        }
+        let (value, bytes) = self.decode(block, |content| Some((Arc::new(decode(content)?), content.len())))?;
+        self.cache().insert(block.0, value.clone(), bytes.saturating_mul(DECODED_GROWTH).min(1 << 30) + 128);
+        Ok(value)
+    }
+
+    pub fn json<T: DeserializeOwned>(&self, block: BlockRef) -> Result<T> {
+        self.decode(block, |json| serde_json::from_slice(json).ok())
+    }
+
+    pub fn prefetch(&self, blocks: impl Iterator<Item = BlockRef>) {
+        let cache = self.cache();
+        let ranges: Vec<_> =
+            blocks.filter(|block| !cache.contains(block.0)).map(|block| (block.0, block.1.into())).collect();
+        drop(cache);
+        if !ranges.is_empty() {
+            self.bytes.prefetch(&ranges);
+        }
+    }
+
+    pub fn damaged(&self, why: &str) -> Error {
+        Error::invalid(&self.file, Position::Whole, format!("the file is damaged: {why}"))
+    }
+
+    fn cache(&self) -> MutexGuard<'_, Cache> {
+        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn expand(body: &[u8]) -> Option<Cow<'_, [u8]>> {
+    let mut header = Decoder::new(body);
+    let (codec, length) = (header.byte()?, header.unsigned()?);
+    if length > MAX_BLOCK_BYTES.min(body.len() as u64 * MAX_EXPANSION) {
+        return None;
+    }
+    let content: Cow<[u8]> = match [Codec::Stored, Codec::Lz4, Codec::Deflate].get(usize::from(codec))? {
+        Codec::Stored => header.rest().into(),
+        Codec::Lz4 => lz4_flex::block::decompress(header.rest(), length as usize).ok()?.into(),
+        Codec::Deflate => {
+            let mut content = Vec::with_capacity(length as usize);
+            flate2::bufread::DeflateDecoder::new(header.rest()).take(length).read_to_end(&mut content).ok()?;
+            content.into()
+        }
+    };
+    (content.len() as u64 == length).then_some(content)
+}

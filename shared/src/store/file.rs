@@ -1,0 +1,108 @@
+//! The `.twl` file: a header, blocks, and a trailer that points at the catalog.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use super::blocks::Appender;
+use super::{BlockReader, BlockRef, BlockWriter, Codec, LaneWriter, Tally};
+use crate::model::{Catalog, Owner, Trace, TrackId};
+use crate::source::{ReadAt, Reader, ScratchSpace};
+use crate::table::Table;
+use crate::time::Span;
+use crate::{Error, Position, Result};
+
+/// As in PNG, the odd bytes show a transfer that treated the file as text.
+pub const MAGIC: [u8; 8] = *b"\x89TWL\r\n\x1a\n";
+const VERSION: u32 = 1;
+const HEADER_BYTES: u64 = 12;
+const TRAILER_BYTES: u64 = 20;
+
+pub fn save(trace: &Trace, answers: &[(String, Table)], out: &mut dyn Write, space: &ScratchSpace) -> Result<()> {
+    let mut blocks = BlockWriter::new(out, 0);
+    blocks.append([MAGIC.as_slice(), &VERSION.to_le_bytes()].concat().as_slice())?;
+    let mut catalog = trace.catalog().clone();
+    copy_lanes(trace, &mut catalog, &mut blocks, space)?;
+
+    let tables = catalog.tables.iter_mut().map(|(_, block)| block);
+    for block in catalog.frame_pages.iter_mut().chain(&mut catalog.string_pages).chain(tables) {
+        let content = trace.blocks.decode(*block, |content| Some(content.to_vec()))?;
+        *block = blocks.put_with(Codec::Deflate, |out| *out = content)?;
+    }
+    catalog.answers.clear();
+    for (name, table) in answers {
+        catalog.answers.push((name.clone(), blocks.put_json(table)?));
+    }
+    let BlockRef(offset, length) = blocks.put_json(&catalog)?;
+    blocks.append([offset.to_le_bytes().as_slice(), &length.to_le_bytes(), &MAGIC].concat().as_slice())?;
+    Ok(())
+}
+
+/// The roots, which a first frame needs, end up side by side after all else.
+fn copy_lanes(trace: &Trace, catalog: &mut Catalog, blocks: &mut BlockWriter<'_>, space: &ScratchSpace) -> Result<()> {
+    let roots = space.create();
+    blocks.roots = Some(Box::new(BlockWriter::new(Appender(roots.clone()), 0)));
+    for (id, track) in (0..).map(TrackId).zip(&mut catalog.tracks) {
+        for (lane_id, lane) in track.lane_ids(id).zip(&mut track.lanes) {
+            let mut writer = LaneWriter::new(track.kind, lane.depth);
+            let mut rows = trace.rows(lane_id, Span::ALL).with_args();
+            while let Some(row) = rows.next_row()? {
+                writer.push(row, rows.args(), blocks)?;
+            }
+            let copy = writer.finish(blocks, &mut Tally::default())?;
+            *lane = copy.ok_or_else(|| trace.blocks.damaged("a lane has no rows"))?;
+        }
+    }
+    blocks.roots = None;
+    let roots_offset = blocks.append(Reader::new(roots))?;
+    for root in catalog.tracks.iter_mut().flat_map(|track| &mut track.lanes).map(|lane| &mut lane.root) {
+        root.block.0 += roots_offset;
+        if !root.is_leaf() {
+            root.side.0 += roots_offset;
+        }
+    }
+    Ok(())
+}
+
+/// Reads the two ends and the catalog; all else is read when it is asked for.
+pub fn open(file: &str, bytes: Arc<dyn ReadAt>) -> Result<Trace> {
+    let invalid = |message: &str| Error::invalid(file, Position::Whole, message);
+    let cut =
+        || invalid("this .twl file is cut short: its index, which comes last, is missing; copy or convert it again");
+    let read = |offset, length| bytes.read_vec(offset, length).map_err(|cause| Error::read(file, cause));
+    if bytes.size() < HEADER_BYTES + TRAILER_BYTES {
+        return Err(cut());
+    }
+    let header = read(0, HEADER_BYTES)?;
+    let version = header.strip_prefix(&MAGIC).map(little_endian).ok_or_else(|| invalid("this is not a .twl file"))?;
+    if version != u64::from(VERSION) {
+        return Err(invalid(&format!(
+            "this is .twl version {version}, and this release reads {VERSION}; update Tracewell"
+        )));
+    }
+    let trailer = read(bytes.size() - TRAILER_BYTES, TRAILER_BYTES)?;
+    let (offset, length) = trailer.strip_suffix(&MAGIC).ok_or_else(cut)?.split_at(8);
+
+    let blocks = BlockReader::new(file, bytes);
+    let catalog = blocks.json(BlockRef(little_endian(offset), little_endian(length) as u32))?;
+    if !refers_only_to_itself(&catalog) {
+        return Err(blocks.damaged("its catalog names a task, process or source that is not there"));
+    }
+    Ok(Trace::new(catalog, blocks))
+}
+
+fn little_endian(bytes: &[u8]) -> u64 {
+    bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
+}
+
+fn refers_only_to_itself(catalog: &Catalog) -> bool {
+    let exists = |owner| match owner {
+        Owner::Process(process) => catalog.process(process).is_some(),
+        Owner::Task(task) => catalog.task(task).is_some(),
+        Owner::Global | Owner::Cpu(_) => true,
+    };
+    catalog.tracks.iter().all(|track| exists(track.owner) && (track.source as usize) < catalog.sources.len())
+        && catalog.tasks.iter().all(|task| {
+            task.process.map(Owner::Process).into_iter().chain(task.parent.map(Owner::Task)).all(exists)
+                && task.stats.iter().all(|&(column, _)| (column as usize) < catalog.stat_columns.len())
+        })
+}
