@@ -140,6 +140,13 @@ pub trait Fields {
         self.get(name)?.as_i64()
     }
 
+    /// The integers of a list, with their indexes.
+    fn each_element(&self, name: &str, visit: &mut dyn FnMut(usize, i64)) {
+        if let Some(Value::List(items)) = self.get(name) {
+            items.iter().map_while(Value::as_i64).enumerate().for_each(|(index, value)| visit(index, value));
+        }
+    }
+
     fn text(&self, name: &str) -> Option<Cow<'_, str>> {
         match self.get(name)? {
             Value::Text(text) => Some(text),

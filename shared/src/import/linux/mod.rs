@@ -1,5 +1,240 @@
 //! What Linux kernel events mean, whichever file carried them.
+//!
+//! An importer gives its events to a [`Kernel`] in time order, named as ftrace, perf or LTTng name them.
 
+mod block;
+mod calls;
+mod interrupts;
+mod life;
+mod markers;
 mod numbers;
+mod perf;
+mod power;
+mod sched;
+mod syscalls;
+#[cfg(test)]
+pub(crate) mod tests;
 
 pub use numbers::{Architecture, errno_name};
+pub(crate) use perf::{PerfStream, import_perf};
+
+use super::tracepoint::without_system;
+use crate::build::{Builder, Leaving, WakePhase};
+use crate::event::Event;
+use crate::model::{self, Actor, ArgsWriter, Owner, TaskId, TrackKind};
+use crate::time::Span;
+
+pub(crate) const CLOCK_WITHOUT_UNIT: &str =
+    "the trace clock counts ticks, which are read as nanoseconds; record with a trace_clock such as mono for true times";
+const MAX_CPUS: u32 = 1 << 16;
+
+/// Events that the kernel dropped, just before the next event of that CPU.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Loss {
+    pub cpu: Option<u32>,
+    pub events: Option<u64>,
+}
+
+/// What a recording shows of the scheduler.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Coverage {
+    /// Every switch of every CPU.
+    #[default]
+    System,
+    /// Only the events of some tasks, so `sched_switch` shows them leave but never arrive.
+    Departures,
+    /// Only the events of some tasks, with perf's switch records, which give the times of both.
+    SwitchRecords,
+}
+
+#[derive(Default)]
+pub(crate) struct Kernel {
+    /// Names the numbers of system calls.
+    pub architecture: Option<Architecture>,
+    pub coverage: Coverage,
+    /// Set it where an event's `task_name` may be cut or out of date: it then only names a task that has no name.
+    pub doubts_task_names: bool,
+    states: sched::StateBits,
+    namespace: life::Namespace,
+    cpus: Vec<Cpu>,
+    /// By `TaskId`.
+    tasks: Vec<Task>,
+    syscalls: syscalls::Names,
+    requests: block::Requests,
+    calls: calls::Calls,
+    has_switches: bool,
+    has_exit_records: bool,
+    args: ArgsWriter,
+}
+
+#[derive(Default)]
+struct Cpu {
+    last_event: Option<(i64, Actor)>,
+    last_switch_ns: Option<i64>,
+    interrupts: interrupts::Stack,
+}
+
+#[derive(Default)]
+struct Task {
+    /// From `sched_switch`, for the switch record that follows it.
+    leaving: Option<Leaving>,
+    is_exiting: bool,
+    newest_child: Option<i64>,
+    entry: syscalls::Entry,
+}
+
+/// An event, with its time and the task in which it happened.
+#[derive(Clone, Copy)]
+struct Moment<'a> {
+    event: &'a Event<'a>,
+    ts_ns: i64,
+    actor: Actor,
+}
+
+impl Moment<'_> {
+    #[inline]
+    fn int(&self, name: &str) -> Option<i64> {
+        self.event.fields.int(name)
+    }
+
+    fn owner(&self) -> Owner {
+        self.actor.task().map(Owner::Task).or(self.event.cpu.map(Owner::Cpu)).unwrap_or(Owner::Global)
+    }
+}
+
+impl Kernel {
+    /// Takes what `uname` says; any part may be empty. Where `prev_state` is a bare number, its meaning depends on
+    /// the release.
+    pub fn describe(&mut self, host: &str, release: &str, machine: &str, trace: &mut Builder) {
+        self.states = sched::StateBits::of_release(release);
+        self.architecture = self.architecture.or(Architecture::from_machine(machine));
+        self.syscalls.is_settled = !machine.is_empty();
+        let source = trace.source();
+        source.host = source.host.take().or(Some(host.to_owned()).filter(|host| !host.is_empty()));
+        let facts = [("kernel", release), ("architecture", machine)].into_iter().filter(|(_, value)| !value.is_empty());
+        source.facts.extend(facts.map(|(key, value)| (key.to_owned(), value.to_owned())));
+    }
+
+    /// Counts the event and reports what it means. One that has no meaning here, or lacks a field, is an instant.
+    #[inline]
+    pub fn event(&mut self, event: &Event, trace: &mut Builder) {
+        let at = self.moment(event, trace);
+        let name = without_system(event.name);
+        let understood = match name {
+            "sched_switch" => self.switch(at, trace),
+            "sched_waking" => self.wakeup(at, WakePhase::Begun, trace),
+            "sched_wakeup" => self.wakeup(at, WakePhase::Done, trace),
+            "sched_wakeup_new" => self.wakeup(at, WakePhase::NewTask, trace),
+            "sched_process_fork" => self.fork(at, trace),
+            "sched_process_exec" => self.exec(at, trace),
+            "sched_process_exit" => self.exit(at, trace),
+            "task_newtask" => self.new_task(at, trace),
+            "task_rename" => self.rename(at, trace),
+            "lttng_statedump_process_state" => life::dumped_task(at, trace),
+            "irq_handler_entry" => self.irq_entry(at, trace),
+            "irq_handler_exit" => self.interrupt_exit(at, interrupts::Kind::Handler, trace),
+            "softirq_entry" | "irq_softirq_entry" => self.softirq_entry(at, trace),
+            "softirq_exit" | "irq_softirq_exit" => self.interrupt_exit(at, interrupts::Kind::Soft, trace),
+            "workqueue_execute_start" => interrupts::work_start(at, trace),
+            "workqueue_execute_end" => interrupts::work_end(at, trace),
+            "block_rq_issue" => self.requests.issue(at, trace),
+            "block_rq_complete" => self.requests.complete(at, trace),
+            "cpu_frequency" | "power_cpu_frequency" => power::frequency(at, trace),
+            "cpu_idle" | "power_cpu_idle" => power::idle(at, trace),
+            "clock_set_rate" | "power_clock_set_rate" => power::clock_rate(at, trace),
+            "suspend_resume" => power::suspend_phase(at, trace),
+            "tracing_mark_write" | "print" | "0" | "lttng_logger" => markers::marker(at, trace),
+            "funcgraph_entry" => self.calls.entry(at, trace),
+            "funcgraph_exit" => self.calls.exit(at, trace),
+            _ => self.syscall(at, name, trace).or_else(|| self.vector(at, name, trace)),
+        };
+        if understood.is_none() {
+            self.instant(at, name, trace);
+        }
+    }
+
+    /// `until_ns` is the time of the next event. What the CPU was doing is unknown from its last event on.
+    pub fn lost(&mut self, Loss { cpu, events }: Loss, until_ns: Option<i64>, trace: &mut Builder) {
+        let last_ns = cpu.and_then(|cpu| self.lose_sight(cpu, trace));
+        let span = until_ns.or(last_ns).map(|end_ns| Span::new(last_ns.unwrap_or(end_ns).min(end_ns), end_ns));
+        trace.lost(model::Loss { span, cpu, events, packets: 0 });
+    }
+
+    /// Like [`lost`](Self::lost), for an importer that counts the loss itself. Gives the time of the CPU's last event.
+    pub fn lose_sight(&mut self, cpu: u32, trace: &mut Builder) -> Option<i64> {
+        let state = self.cpu(Some(cpu))?;
+        let (last_ns, actor) = state.last_event?;
+        state.interrupts.forget(trace);
+        for task in [actor, trace.occupant(cpu)].into_iter().filter_map(Actor::task) {
+            trace.abandon_syscall(task, last_ns);
+        }
+        // Like a run that lacks a switch for any other reason, all of this one is unsplit.
+        trace.lose_sight(state.last_switch_ns.unwrap_or(last_ns), cpu);
+        Some(last_ns)
+    }
+
+    /// Call it after the last event.
+    pub fn finish(mut self, trace: &mut Builder) {
+        self.cpus.iter_mut().for_each(|cpu| cpu.interrupts.finish(trace));
+        self.requests.finish(trace);
+        self.calls.finish(trace);
+        self.finish_switches(trace);
+        self.syscalls.finish(trace);
+    }
+
+    #[inline]
+    fn moment<'a>(&mut self, event: &'a Event<'a>, trace: &mut Builder) -> Moment<'a> {
+        trace.count_events(1);
+        match event.ts_ns {
+            Some(ts_ns) => trace.include_time(ts_ns),
+            None => trace.set_untimed(),
+        }
+        let actor = match event.tid {
+            Some(0) => Actor::Idle,
+            Some(tid @ 1..) => {
+                let task = trace.task(tid);
+                if let Some(pid @ 1..) = event.pid {
+                    trace.set_pid(task, pid);
+                }
+                if let Some(name) = event.task_name.filter(|_| !self.doubts_task_names || trace.task_mut(task).name.is_none()) {
+                    trace.name_task(task, name);
+                }
+                Actor::Task(task)
+            }
+            // LTTng names no task unless asked to, and perf gives -1 for one that is all but gone.
+            _ => event.cpu.map_or(Actor::Unknown, |cpu| trace.occupant(cpu)),
+        };
+        let ts_ns = event.ts_ns.unwrap_or(0);
+        if let Some(cpu) = self.cpu(event.cpu) {
+            cpu.last_event = Some((ts_ns, actor));
+        }
+        Moment { event, ts_ns, actor }
+    }
+
+    fn instant(&mut self, at: Moment, name: &str, trace: &mut Builder) {
+        let track = match at.owner() {
+            Owner::Task(task) => trace.task_track(task, TrackKind::Instants),
+            owner => trace.track(owner, TrackKind::Instants, ""),
+        };
+        let name = trace.string(name);
+        trace.instant(track, at.ts_ns, name.into(), self.args.clear().fields(at.event.fields).args());
+    }
+
+    #[inline]
+    fn cpu(&mut self, cpu: Option<u32>) -> Option<&mut Cpu> {
+        Some(grown(&mut self.cpus, cpu.filter(|&cpu| cpu < MAX_CPUS)?))
+    }
+
+    #[inline]
+    fn task(&mut self, task: TaskId) -> &mut Task {
+        grown(&mut self.tasks, task.0)
+    }
+}
+
+#[inline]
+fn grown<Item: Default>(items: &mut Vec<Item>, index: u32) -> &mut Item {
+    if items.len() <= index as usize {
+        items.resize_with(index as usize + 1, Item::default);
+    }
+    &mut items[index as usize]
+}

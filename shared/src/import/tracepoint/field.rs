@@ -22,6 +22,15 @@ impl ByteOrder {
         };
         Some(if self == Self::Little { little } else { little.swap_bytes() >> (64 - 8 * bytes.len()) })
     }
+
+    pub(crate) fn words(self, bytes: &[u8]) -> impl Iterator<Item = u64> {
+        bytes.chunks_exact(8).filter_map(move |word| self.unsigned(word))
+    }
+
+    #[inline]
+    pub(crate) fn at(self, bytes: &[u8], offset: usize, width: usize) -> Option<u64> {
+        self.unsigned(bytes.get(offset..)?.get(..width)?)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -1,11 +1,18 @@
 //! Raw tracepoint records, decoded by the `format` files of the kernel that wrote them.
 
+mod catalog;
 mod field;
+mod printed;
+mod printed_event;
 mod states;
 
 use std::borrow::Cow;
 
+pub(crate) use catalog::{Catalog, HeaderReader, MAGIC};
+pub(crate) use field::c_string;
 pub use field::{ByteOrder, Field};
+pub(crate) use printed::{Printed, hex};
+pub(crate) use printed_event::{PrintedEvent, without_system};
 use states::StateNames;
 
 use crate::event::{Fields, Value};
@@ -61,6 +68,22 @@ pub struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
+    pub(crate) fn values(self) -> impl Iterator<Item = (&'a str, Value<'a>)> {
+        let fields = self.tracepoint.payload.iter();
+        fields.map(move |(name, field)| (name.as_str(), self.value(name, *field).unwrap_or(Value::Null)))
+    }
+
+    /// Like [`Fields::text`], but borrowed from the bytes.
+    #[inline]
+    pub(crate) fn text_of(self, name: &str) -> Option<Cow<'a, str>> {
+        let field = self.tracepoint.field(name)?;
+        if name == "prev_state" {
+            self.tracepoint.state_letters(field.int(self.bytes)?)
+        } else {
+            field.text(self.bytes)
+        }
+    }
+
     fn value(&self, name: &str, field: Field) -> Option<Value<'a>> {
         let value = field.value(self.bytes)?;
         let letters = || self.tracepoint.state_letters(value.as_i64()?);
@@ -73,9 +96,7 @@ impl<'a> Record<'a> {
 
 impl Fields for Record<'_> {
     fn each<'a>(&'a self, visit: &mut dyn FnMut(&str, Value<'a>)) {
-        for (name, field) in &self.tracepoint.payload {
-            visit(name, self.value(name, *field).unwrap_or(Value::Null));
-        }
+        self.values().for_each(|(name, value)| visit(name, value));
     }
 
     fn get(&self, name: &str) -> Option<Value<'_>> {
@@ -86,13 +107,13 @@ impl Fields for Record<'_> {
         self.tracepoint.field(name)?.int(self.bytes)
     }
 
+    fn each_element(&self, name: &str, visit: &mut dyn FnMut(usize, i64)) {
+        let Some(field) = self.tracepoint.field(name) else { return };
+        (0..).map_while(|index| field.element(self.bytes, index)).enumerate().for_each(|(index, value)| visit(index, value));
+    }
+
     fn text(&self, name: &str) -> Option<Cow<'_, str>> {
-        let field = self.tracepoint.field(name)?;
-        if name == "prev_state" {
-            self.tracepoint.state_letters(field.int(self.bytes)?)
-        } else {
-            field.text(self.bytes)
-        }
+        self.text_of(name)
     }
 }
 

@@ -1,0 +1,50 @@
+//! ftrace text: the kernel's `trace` and `trace_pipe`, `trace-cmd report`, and Android's atrace and systrace.
+
+mod container;
+mod graph;
+mod line;
+mod stream;
+#[cfg(test)]
+mod tests;
+
+use self::stream::Stream;
+use super::linux::Kernel;
+use super::{Files, Format};
+use crate::build::Builder;
+use crate::event::EventStream;
+use crate::source::Head;
+use crate::{Position, Result};
+
+pub(super) const FORMAT: Format = Format::new("ftrace", "ftrace, trace-cmd report, atrace or systrace text", sniff, import)
+    .with_events(|files| Ok(Box::new(Stream::open(files.first())?)));
+
+fn sniff(head: &Head) -> bool {
+    let is_event = |text: &str| line::parse(text).is_some() || graph::parse(text).is_some() || line::loss(text).is_some();
+    let lines: Vec<_> = head.lines().filter(|text| !text.starts_with('#') && !stream::is_notice(text.trim())).take(20).collect();
+    head.lines().take(20).any(|text| text.trim_start().starts_with("# tracer: "))
+        || lines.iter().filter(|text| is_event(text)).count() > (lines.len().max(1) - 1) / 2
+        || container::is_page(head)
+        || container::compressed_at(head).is_some()
+}
+
+fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
+    let (input, mut kernel) = (files.first(), Kernel::default());
+    let mut stream = Stream::open(input)?;
+    (kernel.architecture, kernel.doubts_task_names) = (files.options.architecture, true);
+    while stream.advance()? {
+        let event = stream.event();
+        stream.parser.losses.iter().for_each(|&loss| kernel.lost(loss, event.ts_ns, trace));
+        if kernel.needs_architecture_for(&event) {
+            kernel.guess_architecture(&mut Stream::open(input)?, trace)?;
+        }
+        kernel.event(&event, trace);
+    }
+    stream.parser.losses.iter().for_each(|&loss| kernel.lost(loss, None, trace));
+    if trace.source().events == 0 {
+        let message = "holds no ftrace events; check that tracing was on, and that some events were enabled";
+        return Err(input.invalid(Position::Whole, message));
+    }
+    trace.warnings().extend(stream.take_warnings());
+    kernel.finish(trace);
+    Ok(())
+}

@@ -1,0 +1,190 @@
+//! Lines in, events out.
+
+use rustc_hash::FxHashMap;
+
+use super::container::{self, Container, Content};
+use super::graph::{self, Call};
+use super::line::{self, Columns};
+use crate::event::{Event, EventStream};
+use crate::import::linux::{CLOCK_WITHOUT_UNIT, Loss};
+use crate::import::tracepoint::PrintedEvent;
+use crate::source::{Input, Line, Lines};
+use crate::{Position, Result, Warnings};
+
+pub(super) struct Stream {
+    lines: Lines,
+    container: Container,
+    pub parser: Parser,
+}
+
+pub(super) struct Parser {
+    /// What was lost just before the current event.
+    pub losses: Vec<Loss>,
+    input: Input,
+    event: PrintedEvent,
+    /// By default function_graph names a CPU's task only when it changes.
+    graph_tasks: Option<FxHashMap<u32, (String, i64)>>,
+    has_warned_of_clock: bool,
+    warnings: Warnings,
+}
+
+impl Stream {
+    pub fn open(input: &Input) -> Result<Self> {
+        let (lines, container) = container::open(input)?;
+        let (losses, event, graph_tasks, has_warned_of_clock, warnings) = Default::default();
+        let parser = Parser { losses, input: input.clone(), event, graph_tasks, has_warned_of_clock, warnings };
+        Ok(Self { lines, container, parser })
+    }
+}
+
+impl EventStream for Stream {
+    fn advance(&mut self) -> Result<bool> {
+        let parser = &mut self.parser;
+        parser.losses.clear();
+        while let Some(line) = self.lines.next_line()? {
+            match self.container.unwrap(line.text) {
+                Content::Text(text) if parser.read(Line { text, ..line })? => return Ok(true),
+                Content::Foreign => parser.warn(line.position, "a block of data that is not ftrace text was skipped"),
+                _ => {}
+            }
+        }
+        self.lines.report_damage(&mut parser.warnings);
+        Ok(false)
+    }
+
+    fn event(&self) -> Event<'_> {
+        self.parser.event.event()
+    }
+
+    fn take_warnings(&mut self) -> Warnings {
+        std::mem::take(&mut self.parser.warnings)
+    }
+}
+
+impl Parser {
+    /// Whether the line was an event.
+    #[inline]
+    fn read(&mut self, line: Line) -> Result<bool> {
+        if line.text.starts_with('#') {
+            self.read_comment(line.text);
+            return Ok(false);
+        }
+        let is_event = match line::parse(line.text) {
+            Some(columns) => self.read_event(columns),
+            None => match graph::parse(line.text) {
+                Some(columns) => self.read_graph_line(columns)?,
+                None => self.read_notice(line.text).map(|()| false),
+            },
+        };
+        if is_event.is_none() {
+            self.warn(line.position, "a line that is not an ftrace event was skipped");
+        }
+        Ok(is_event == Some(true) && self.event.accept(&line, self.input.name(), &mut self.warnings))
+    }
+
+    #[inline]
+    fn read_event(&mut self, columns: Columns) -> Option<bool> {
+        let Columns { ts_ns, cpu, pid, tid, task_name, .. } = columns;
+        // The kernel prints `<...>`, and systrace `<123>`, for a name that it no longer knows.
+        self.event.start(ts_ns, cpu, pid, tid, if task_name.starts_with('<') { "" } else { task_name });
+        if !columns.flags.is_empty() {
+            self.event.context.push_text("flags", columns.flags);
+        }
+        if columns.lacks_unit && !std::mem::replace(&mut self.has_warned_of_clock, true) {
+            self.warn(Position::Whole, CLOCK_WITHOUT_UNIT);
+        }
+        self.read_payload(columns.rest.trim_ascii_start())
+    }
+
+    #[inline]
+    fn read_payload(&mut self, text: &str) -> Option<bool> {
+        let (name, rest) = text.split_at(text.bytes().position(|byte| b": (".contains(&byte)).unwrap_or(text.len()));
+        if let Some(payload) = rest.strip_prefix(':') {
+            match name {
+                "funcgraph_entry" | "funcgraph_exit" if payload.contains('|') => return self.read_call(payload),
+                _ => self.event.parse(&[name], payload.trim_ascii_start()),
+            }
+        } else if let Some(call) = name.strip_prefix("sys_").filter(|_| !rest.contains(" <-")) {
+            match rest.strip_prefix(" -> ") {
+                Some(result) => self.event.parse(&["sys_exit_", call], result.trim_end()),
+                None => self.event.parse(&["sys_enter_", call], rest.strip_prefix('(')?.trim_end().strip_suffix(')')?),
+            }
+        } else if let Some((_, caller)) = rest.split_once(" <-") {
+            self.event.parse(&["function"], "");
+            self.event.fields.push_text("ip", name);
+            self.event.fields.push_text("parent_ip", caller.trim());
+        } else {
+            let stacks = [("<stack trace>", "kernel_stack"), ("<user stack trace>", "user_stack")];
+            self.event.parse(&[stacks.iter().find(|(title, _)| *title == text.trim_end())?.1], "");
+        }
+        Some(true)
+    }
+
+    fn read_graph_line(&mut self, columns: Columns) -> Result<Option<bool>> {
+        if columns.tid.is_none() && self.graph_tasks.is_none() {
+            self.graph_tasks = Some(first_graph_tasks(&self.input)?);
+        }
+        let known = self.graph_tasks.as_ref().and_then(|tasks| tasks.get(&columns.cpu?)).filter(|_| columns.tid.is_none());
+        let (name, tid) = known.map_or((columns.task_name, columns.tid), |(name, tid)| (name, Some(*tid)));
+        self.event.start(columns.ts_ns, columns.cpu, None, tid, if name.starts_with('<') { "" } else { name });
+        Ok(self.read_call(columns.rest))
+    }
+
+    fn read_call(&mut self, text: &str) -> Option<bool> {
+        match graph::call(text, &mut self.event.fields)? {
+            Call::Event(name) => name.clone_into(&mut self.event.name),
+            Call::Comment(text) if self.read_payload(text).is_none() => self.event.parse(&["tracing_mark_write"], text),
+            Call::Comment(_) => {}
+            Call::Decoration => return Some(false),
+        }
+        Some(true)
+    }
+
+    /// The lines that tracers and their tools print between events.
+    fn read_notice(&mut self, text: &str) -> Option<()> {
+        let text = text.trim();
+        if let Some((cpu, events)) = line::loss(text) {
+            self.losses.push(Loss { cpu: Some(cpu), events });
+        } else if text.starts_with("=> ") {
+            self.warn(Position::Whole, "a frame of a stack trace was skipped");
+        } else if let Some((cpu, [_, (name, tid)])) = graph::task_change(text) {
+            self.graph_tasks.iter_mut().for_each(|tasks| drop(tasks.insert(cpu, (name.to_owned(), tid))));
+        } else {
+            return is_notice(text).then_some(());
+        }
+        Some(())
+    }
+
+    fn read_comment(&mut self, text: &str) {
+        let counts = text.strip_prefix("# entries-in-buffer/entries-written: ").and_then(|counts| {
+            let (kept, written) = counts.split(' ').next()?.split_once('/')?;
+            written.parse::<u64>().ok()?.checked_sub(kept.parse().ok()?)
+        });
+        if let Some(overwritten @ 1..) = counts {
+            let message = format!(
+                "{overwritten} older events were overwritten, so CPUs may start at different times; raise buffer_size_kb"
+            );
+            self.warn(Position::Whole, &message);
+        }
+    }
+
+    fn warn(&mut self, position: Position, message: &str) {
+        self.warnings.add(self.input.name(), position, message);
+    }
+}
+
+pub(super) fn is_notice(text: &str) -> bool {
+    let starts = ["cpus=", "version = ", "TRACE:", "capturing trace", "-----"];
+    text.is_empty() || text.ends_with(" is empty") || starts.iter().any(|start| text.starts_with(start))
+}
+
+/// The task that each CPU started with is the one that leaves it first.
+fn first_graph_tasks(input: &Input) -> Result<FxHashMap<u32, (String, i64)>> {
+    let (mut lines, mut tasks) = (container::open(input)?.0, FxHashMap::default());
+    while let Some(line) = lines.next_line()? {
+        if let Some((cpu, [(name, tid), _])) = graph::task_change(line.text) {
+            tasks.entry(cpu).or_insert_with(|| (name.to_owned(), tid));
+        }
+    }
+    Ok(tasks)
+}

@@ -1,0 +1,168 @@
+//! What perf adds to tracepoints: samples, and records of its own about tasks, switches and losses.
+//!
+//! perf.data and its script text both come through here, so they give the same trace.
+
+use super::life::born;
+use super::{Coverage, Kernel, Loss, Moment};
+use crate::Result;
+use crate::build::{Builder, Leaving};
+use crate::event::{Event, EventStream};
+use crate::model::{self, Actor, StackId, TrackKind};
+
+const EVENTS_SURVEYED: usize = 20_000;
+
+/// perf's own records are events named `PERF_RECORD_…`; those about what existed beforehand have no time.
+pub(crate) trait PerfStream: EventStream {
+    /// Whether the current event is a sample of a clock or a counter, and not a tracepoint or a record.
+    fn is_sample(&self) -> bool;
+
+    /// Empty if the current event has none.
+    fn stack(&mut self, trace: &mut Builder) -> StackId;
+}
+
+/// `open` gives the stream from its start, for looking ahead.
+pub(crate) fn import_perf<Stream: PerfStream>(
+    mut kernel: Kernel,
+    stream: &mut Stream,
+    open: impl Fn() -> Result<Stream>,
+    trace: &mut Builder,
+) -> Result<()> {
+    kernel.namespace.is_possible = true;
+    let mut perf = Perf::surveyed(&mut open()?, &mut kernel)?;
+    while stream.advance()? {
+        let event = stream.event();
+        if let Some(record) = event.name.strip_prefix("PERF_RECORD_") {
+            perf.record(record, &event, &mut kernel, trace);
+        } else if stream.is_sample() {
+            let at = kernel.moment(&event, trace);
+            let (ts_ns, track) = (at.ts_ns, trace.track(at.owner(), TrackKind::Samples, event.name));
+            let stack = stream.stack(trace);
+            trace.sample(track, ts_ns, stack, 1);
+        } else {
+            if kernel.needs_architecture_for(&event) {
+                kernel.guess_architecture(&mut open()?, trace)?;
+            }
+            kernel.event(&event, trace);
+        }
+    }
+    // Both kinds of record tell of the same loss, but only the totals include one at the very end.
+    if perf.lost_in_totals > perf.lost {
+        trace.lost(model::Loss { events: Some(perf.lost_in_totals - perf.lost), ..model::Loss::default() });
+    }
+    trace.warnings().extend(stream.take_warnings());
+    kernel.finish(trace);
+    Ok(())
+}
+
+#[derive(Default)]
+struct Perf {
+    has_switch_tracepoints: bool,
+    lost: u64,
+    lost_in_totals: u64,
+}
+
+impl Perf {
+    /// Script text does not say whether all tasks were recorded. If they were, the task that leaves a CPU is the last
+    /// one that came to it, and the idle task leaves too.
+    fn surveyed(stream: &mut impl EventStream, kernel: &mut Kernel) -> Result<Self> {
+        let mut arrivals = rustc_hash::FxHashMap::default();
+        let (mut switches, mut breaks, mut is_system_wide, mut has_switch_records) = (0, 0, false, false);
+        for _ in 0..EVENTS_SURVEYED {
+            if !stream.advance()? {
+                break;
+            }
+            let event = stream.event();
+            match event.name {
+                "sched:sched_switch" => {
+                    let prev = event.fields.int("prev_pid");
+                    switches += 1;
+                    breaks += usize::from(arrivals.insert(event.cpu, event.fields.int("next_pid")).is_some_and(|last| last != prev));
+                    is_system_wide |= prev == Some(0);
+                }
+                "PERF_RECORD_SWITCH" => has_switch_records = true,
+                "PERF_RECORD_SWITCH_CPU_WIDE" => is_system_wide = true,
+                "PERF_RECORD_COMM" | "PERF_RECORD_EXIT" => kernel.has_exit_records = true,
+                _ => {}
+            }
+        }
+        kernel.coverage = match () {
+            () if has_switch_records => Coverage::SwitchRecords,
+            () if is_system_wide || breaks == 0 && switches > 2 * arrivals.len() => Coverage::System,
+            () => Coverage::Departures,
+        };
+        Ok(Self { has_switch_tracepoints: switches > 0, ..Self::default() })
+    }
+
+    fn record(&mut self, record: &str, event: &Event, kernel: &mut Kernel, trace: &mut Builder) -> Option<()> {
+        let lost = || event.fields.int("lost").map(|events| events as u64);
+        match record {
+            "LOST" => {
+                self.lost = self.lost.saturating_add(lost()?);
+                kernel.lost(Loss { cpu: event.cpu, events: lost() }, event.ts_ns, trace);
+            }
+            "LOST_SAMPLES" => self.lost_in_totals = self.lost_in_totals.saturating_add(lost()?),
+            _ if event.ts_ns.is_none() => {}
+            "SWITCH" => own_switch(kernel.moment(event, trace), kernel, trace)?,
+            "SWITCH_CPU_WIDE" if !self.has_switch_tracepoints => cpu_switch(kernel.moment(event, trace), kernel, trace)?,
+            "COMM" | "FORK" | "EXIT" => task_record(record, kernel.moment(event, trace), kernel, trace)?,
+            _ => {}
+        }
+        Some(())
+    }
+}
+
+fn task_record(record: &str, at: Moment, kernel: &mut Kernel, trace: &mut Builder) -> Option<()> {
+    let tid = at.int("tid").filter(|&tid| tid > 0)?;
+    let task = if record == "FORK" {
+        let parent = at.int("ptid").filter(|&tid| tid > 0).map(|tid| trace.task(tid));
+        parent.inspect(|&parent| kernel.task(parent).newest_child = Some(tid));
+        born(at.ts_ns, parent, tid, trace)?
+    } else {
+        trace.task(tid)
+    };
+    trace.set_pid(task, at.int("pid")?);
+    match record {
+        "EXIT" => kernel.exiting(at, task, trace),
+        "COMM" => trace.name_task(task, &at.event.fields.text("comm")?),
+        _ => {}
+    }
+    // perf starts to record a command as it calls exec, so its first run has no switch.
+    if kernel.coverage == Coverage::SwitchRecords && at.int("exec") == Some(1) {
+        trace.switch_in(at.ts_ns, at.event.cpu, Actor::Task(task));
+    }
+    Some(())
+}
+
+fn own_switch(at: Moment, kernel: &mut Kernel, trace: &mut Builder) -> Option<()> {
+    let task = at.actor.task()?;
+    kernel.coverage = Coverage::SwitchRecords;
+    if at.int("out")? == 0 {
+        trace.switch_in(at.ts_ns, at.event.cpu, at.actor);
+    } else {
+        let leaving = kernel.task(task).leaving.take().unwrap_or_else(|| leaving(at));
+        trace.switch_out(at.ts_ns, at.event.cpu, task, leaving);
+    }
+    Some(())
+}
+
+/// Each switch has two records, and the first names both sides.
+fn cpu_switch(at: Moment, kernel: &mut Kernel, trace: &mut Builder) -> Option<()> {
+    if at.int("out")? == 0 {
+        trace.switch_in(at.ts_ns, at.event.cpu, at.actor);
+        return Some(());
+    }
+    let next = match kernel.actor(at.int("other_tid")?, trace) {
+        Actor::Other => Actor::Unknown,
+        next => next,
+    };
+    let is_exiting = at.actor.task().is_some_and(|task| kernel.task(task).is_exiting);
+    let leaving = match leaving(at) {
+        Leaving::Waiting if is_exiting => Leaving::Dead,
+        leaving => leaving,
+    };
+    kernel.report_switch(at, at.actor, leaving, next, trace)
+}
+
+fn leaving(at: Moment) -> Leaving {
+    if at.int("preempt") == Some(1) { Leaving::Preempted } else { Leaving::Waiting }
+}

@@ -1,0 +1,146 @@
+//! Switches and wakeups. ftrace and perf call a thread's id `pid`, and LTTng calls it `tid`.
+
+use super::{Coverage, Kernel, Moment};
+use crate::build::{Builder, Leaving, WakePhase};
+use crate::model::{Actor, TaskId};
+use crate::table::{Cell, Unit};
+
+/// The bits of `common_flags` for a hard and a soft interrupt.
+const IN_INTERRUPT: i64 = 0x18;
+
+/// Reads `prev_state` where it is a bare number. Its low bits have always meant the same; the others have moved.
+#[derive(Default)]
+pub(super) struct StateBits {
+    version: Option<(u32, u32)>,
+}
+
+impl StateBits {
+    /// From this version on, the kernel reports one bit: 64 for parked, 128 for idle and 256 for preempted.
+    const ONE_BIT: (u32, u32) = (4, 14);
+
+    pub fn of_release(release: &str) -> Self {
+        let mut numbers = release.split(|each: char| !each.is_ascii_digit()).map(|number| number.parse().ok());
+        Self { version: numbers.next().flatten().zip(numbers.next().flatten()) }
+    }
+
+    #[inline]
+    fn leaving(&mut self, state: i64) -> Leaving {
+        if matches!(state, 128 | 256) {
+            self.version.get_or_insert(Self::ONE_BIT);
+        }
+        let is_before = |version| self.version.is_some_and(|known| known < version);
+        match state {
+            0 | 256 | 1024 | 1025 | 2048..=2050 | 4096.. => Leaving::Preempted,
+            512..=514 if is_before((3, 9)) => Leaving::Preempted,
+            1026 if is_before((4, 2)) => Leaving::Preempted,
+            64 if self.version >= Some(Self::ONE_BIT) => Leaving::Sleeping,
+            16 | 32 | 64 => Leaving::Dead,
+            // 1024 marks the wait of an idle kernel thread.
+            _ if state & 2 != 0 && state & 1024 == 0 => Leaving::Blocked,
+            _ => Leaving::Sleeping,
+        }
+    }
+}
+
+/// trace-cmd and perf print the idle state as `W`; old kernels as `D|N`.
+#[inline]
+fn leaving_of_letters(letters: &str) -> Option<Leaving> {
+    Some(match letters.as_bytes() {
+        [b'R', ..] | [.., b'+'] => Leaving::Preempted,
+        [b'D', rest @ ..] if !rest.contains(&b'N') => Leaving::Blocked,
+        [b'X' | b'Z' | b'x', ..] => Leaving::Dead,
+        [b'S' | b'D' | b'I' | b'W' | b'T' | b't' | b'P' | b'K', ..] => Leaving::Sleeping,
+        _ => return None,
+    })
+}
+
+impl Kernel {
+    pub(super) fn switch(&mut self, at: Moment, trace: &mut Builder) -> Option<()> {
+        let fields = at.event.fields;
+        let (prev_id, next_id) = match at.int("prev_pid") {
+            Some(prev_id) => (prev_id, at.int("next_pid")?),
+            None => (at.int("prev_tid")?, at.int("next_tid")?),
+        };
+        let leaving = (fields.text("prev_state").and_then(|letters| leaving_of_letters(&letters)))
+            .or_else(|| Some(self.states.leaving(at.int("prev_state")?)))
+            .unwrap_or(Leaving::Waiting);
+        self.namespace.learn(prev_id, at);
+        let prev = self.actor(prev_id, trace);
+        let name = |actor: Actor, key, trace: &mut Builder| {
+            if let Some((task, name)) = actor.task().and_then(|task| Some((task, fields.text(key)?))) {
+                trace.name_task(task, &name);
+            }
+        };
+        name(prev, "prev_comm", trace);
+        if self.coverage == Coverage::SwitchRecords {
+            self.task(prev.task()?).leaving = Some(leaving);
+            return Some(());
+        }
+        let next = if self.coverage == Coverage::System { self.living_actor(next_id, trace) } else { Actor::Unknown };
+        name(next, "next_comm", trace);
+        self.report_switch(at, prev, leaving, next, trace)
+    }
+
+    #[inline]
+    pub(super) fn report_switch(&mut self, at: Moment, prev: Actor, leaving: Leaving, next: Actor, trace: &mut Builder) -> Option<()> {
+        self.cpu(at.event.cpu)?.last_switch_ns = Some(at.ts_ns);
+        self.has_switches = true;
+        trace.switch(at.ts_ns, at.event.cpu?, prev, leaving, next);
+        Some(())
+    }
+
+    pub(super) fn wakeup(&mut self, at: Moment, phase: WakePhase, trace: &mut Builder) -> Option<()> {
+        let id = at.int("pid").or_else(|| at.int("tid"))?;
+        let target = if phase == WakePhase::NewTask { self.living_actor(id, trace) } else { self.actor(id, trace) };
+        let Actor::Task(task) = target else { return Some(()) };
+        if let Some(name) = at.event.fields.text("comm") {
+            trace.name_task(task, &name);
+        }
+        let waker = if self.is_in_interrupt(at) { Actor::Interrupt } else { at.actor };
+        trace.wakeup(at.ts_ns, task, waker, phase);
+        Some(())
+    }
+
+    /// An interrupt borrows whichever task it finds, and that task is not the waker.
+    #[inline]
+    fn is_in_interrupt(&mut self, at: Moment) -> bool {
+        let printed = || Some(matches!(at.event.context.text("flags")?.as_bytes().get(2)?, b'h' | b'H' | b's'));
+        at.actor == Actor::Idle
+            || self.cpu(at.event.cpu).is_some_and(|cpu| !cpu.interrupts.is_empty())
+            || printed().or_else(|| Some(at.int("common_flags")? & IN_INTERRUPT != 0)).unwrap_or(false)
+    }
+
+    /// The task that an id in an event's fields stands for.
+    #[inline]
+    pub(super) fn actor(&self, id: i64, trace: &mut Builder) -> Actor {
+        match self.namespace.local(id) {
+            Some(0) => Actor::Idle,
+            Some(tid @ 1..) if self.coverage == Coverage::System => Actor::Task(trace.task(tid)),
+            tid => tid.and_then(|tid| trace.find_task(tid)).map_or(Actor::Other, Actor::Task),
+        }
+    }
+
+    /// A task that starts to run is not the one that died with its id, even if the trace lacks the fork.
+    #[inline]
+    fn living_actor(&self, id: i64, trace: &mut Builder) -> Actor {
+        let actor = self.actor(id, trace);
+        let dead = actor.task().map(|task| trace.task_mut(task)).filter(|task| task.end_ns.is_some());
+        dead.and_then(|task| task.tid).map_or(actor, |tid| Actor::Task(trace.next_lifetime(tid)))
+    }
+
+    pub(super) fn finish_switches(&self, trace: &mut Builder) {
+        if self.coverage != Coverage::Departures || !self.has_switches {
+            return;
+        }
+        for task in (0..trace.task_count()).map(TaskId) {
+            for column in ["running_ns", "runnable_ns", "wait_max_ns", "avg_atom_ns", "avg_per_cpu_ns", "migrations"] {
+                trace.stat(task, column, if column == "migrations" { Unit::Count } else { Unit::Duration }, Cell::Empty);
+            }
+        }
+        trace.source().notes.push(
+            "A recording of some tasks shows when they leave a CPU, but not when they get one. For running times, use \
+             `perf record --switch-events` and `perf script --show-switch-events`, or record with `-a`."
+                .to_owned(),
+        );
+    }
+}

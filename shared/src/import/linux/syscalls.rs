@@ -1,0 +1,207 @@
+//! System calls: by number (`sys_enter`), by name (`sys_enter_read`), and in LTTng's forms (`syscall_entry_read`,
+//! `syscall_entry_unknown`, and the old `sys_read` with one `exit_syscall`).
+
+use std::borrow::Cow;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Architecture, Kernel, Moment, errno_name};
+use crate::build::{Builder, Outcome};
+use crate::event::{Event, EventStream, Fields, Value};
+use crate::import::tracepoint::without_system;
+use crate::model::{Args, StringId};
+use crate::{Position, Result};
+
+const MAX_ERRNO: i64 = 4095;
+const ARGUMENT_KEYS: [&str; 6] = ["arg0", "arg1", "arg2", "arg3", "arg4", "arg5"];
+const CALLS_ON_DESCRIPTORS: &str = "read write pread64 pwrite64 readv writev preadv pwritev preadv2 pwritev2 close \
+    fstat fstat64 fstatfs lseek _llseek ioctl fcntl fcntl64 flock fsync fdatasync syncfs sync_file_range ftruncate \
+    fallocate fadvise64 readahead getdents getdents64 fchmod fchown fchdir dup dup2 dup3 sendfile connect accept accept4 \
+    bind listen shutdown sendto recvfrom sendmsg recvmsg sendmmsg recvmmsg getsockopt setsockopt getsockname getpeername \
+    epoll_wait epoll_pwait epoll_pwait2 epoll_ctl io_uring_enter";
+/// Most of the calls of most programs are among these.
+const FREQUENT_CALLS: &str = "read write writev close openat ioctl futex mmap mmap2 munmap mprotect madvise brk poll \
+    ppoll pselect6 epoll_wait epoll_pwait recvfrom recvmsg sendto sendmsg clock_gettime clock_nanosleep nanosleep getpid \
+    gettid getuid getuid32 rt_sigaction rt_sigprocmask prctl fcntl fcntl64 fstat fstat64 newfstatat lseek pread64 execve";
+const ENTRIES_SURVEYED: usize = 5000;
+
+/// How a task entered its open call.
+#[derive(Default, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Entry {
+    #[default]
+    Named,
+    Numbered(i64),
+}
+
+#[derive(Clone, Copy)]
+struct Numbered {
+    name: StringId,
+    first_key: &'static str,
+    is_exit: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Names {
+    numbered: FxHashMap<(i64, bool), Numbered>,
+    /// The architecture has been stated or guessed, even if it is none that has a table.
+    pub is_settled: bool,
+    lacks_architecture: bool,
+}
+
+impl Names {
+    #[inline]
+    fn of(&mut self, number: i64, is_compat: bool, native: Option<Architecture>, trace: &mut Builder) -> Numbered {
+        *self.numbered.entry((number, is_compat)).or_insert_with(|| {
+            self.lacks_architecture |= native.is_none();
+            let architecture = match native {
+                Some(Architecture::X86_64) if is_compat => Some(Architecture::I386),
+                Some(Architecture::Arm64) if is_compat => Some(Architecture::Arm),
+                native => native.filter(|_| !is_compat),
+            };
+            let name = architecture.and_then(|architecture| architecture.syscall_name(number));
+            let first_key = match name {
+                Some("futex" | "futex_time64") => "address",
+                Some(name) if CALLS_ON_DESCRIPTORS.split(' ').any(|call| call == name) => "fd",
+                _ => ARGUMENT_KEYS[0],
+            };
+            let is_exit = matches!(name, Some("exit" | "exit_group"));
+            Numbered { name: trace.string(&name.map_or_else(|| format!("syscall_{number}"), str::to_owned)), first_key, is_exit }
+        })
+    }
+
+    pub fn finish(&self, trace: &mut Builder) {
+        if self.lacks_architecture {
+            trace.warn(Position::Whole, "system calls go by number, since the trace's architecture is unknown or has no table");
+        }
+    }
+}
+
+impl Kernel {
+    #[inline]
+    pub(super) fn syscall(&mut self, at: Moment, event: &str, trace: &mut Builder) -> Option<()> {
+        let (event, is_compat) = event.strip_prefix("compat_").map_or((event, false), |event| (event, true));
+        let rest = if event == "exit_syscall" { "_exit" } else { event.strip_prefix("sys")? };
+        let call = rest.strip_prefix("call").unwrap_or(rest).strip_prefix('_')?;
+        // In old LTTng, `sys_exit` and `sys_exit_group` are entries, and have no result.
+        if let Some((call, result)) = call.strip_prefix("exit").and_then(|call| Some((call, at.int("ret")?))) {
+            return self.syscall_exit(at, call.strip_prefix('_').filter(|&call| call != "unknown"), result, trace);
+        }
+        match call.strip_prefix("enter_").or(call.strip_prefix("entry_")).unwrap_or(call) {
+            "enter" | "unknown" => self.numbered_entry(at, is_compat, trace),
+            call => self.named_entry(at, usual_name(call), trace),
+        }
+    }
+
+    fn numbered_entry(&mut self, at: Moment, is_compat: bool, trace: &mut Builder) -> Option<()> {
+        let (task, number) = (at.actor.task()?, at.int("id")?);
+        // With both kinds of event on, each call is entered twice.
+        if self.task(task).entry == Entry::Named && trace.open_syscall(task).is_some() && at.event.name.ends_with("enter") {
+            return Some(());
+        }
+        let Numbered { name, first_key, is_exit } = self.syscalls.of(number, is_compat, self.architecture, trace);
+        let args = self.args.clear();
+        at.event.fields.each_element("args", &mut |index, value| match index {
+            0 if first_key == "fd" => _ = args.int(first_key, (value as i32).into()),
+            0 => _ = args.int(first_key, value),
+            _ => _ = ARGUMENT_KEYS.get(index).map(|key| args.int(key, value)),
+        });
+        if is_exit {
+            trace.task_mut(task).exit_status = args.args().int(first_key).map(|code| code & 0xff);
+        }
+        trace.syscall_enter(task, at.ts_ns, name, args.args());
+        self.task(task).entry = Entry::Numbered(number);
+        Some(())
+    }
+
+    fn named_entry(&mut self, at: Moment, call: &str, trace: &mut Builder) -> Option<()> {
+        let (task, name) = (at.actor.task()?, trace.string(call));
+        if self.task(task).entry != Entry::Named && trace.open_syscall(task) == Some(name) {
+            return Some(());
+        }
+        let (args, mut has_path) = (self.args.clear(), false);
+        at.event.fields.each(&mut |key, value| {
+            let key = key.strip_prefix("__").and_then(|key| key.strip_suffix("_val")).unwrap_or(key);
+            match (key, &value) {
+                ("__syscall_nr" | "nr", _) => {}
+                ("filename" | "pathname" | "path" | "oldname", Value::Text(path)) if !has_path => {
+                    has_path = true;
+                    args.text("path", path);
+                }
+                ("path", _) => _ = args.value("pathname", &value),
+                ("fd", _) => _ = value.as_i64().map(|fd| args.int("fd", (fd as i32).into())),
+                ("uaddr", _) if call.starts_with("futex") => _ = value.as_i64().map(|address| args.int("address", address)),
+                _ => _ = args.value(key, &value),
+            }
+        });
+        if matches!(call, "exit" | "exit_group") {
+            trace.task_mut(task).exit_status = at.int("error_code").map(|code| code & 0xff);
+        }
+        trace.syscall_enter(task, at.ts_ns, name, args.args());
+        self.task(task).entry = Entry::Named;
+        Some(())
+    }
+
+    fn syscall_exit(&mut self, at: Moment, call: Option<&str>, result: i64, trace: &mut Builder) -> Option<()> {
+        let task = at.actor.task()?;
+        let Some(open) = trace.open_syscall(task) else { return Some(()) };
+        let is_another_call = match (self.task(task).entry, call) {
+            (Entry::Named, Some(call)) => trace.text(open) != usual_name(call),
+            // The return from a signal handler has the number -1, and an exec may change the numbering.
+            (Entry::Numbered(entered), None) => {
+                at.int("id").is_some_and(|id| id != entered && id >= 0) && !trace.text(open).starts_with("execve")
+            }
+            _ => false,
+        };
+        let outcome = if is_another_call {
+            Outcome::NeverReturned
+        } else if (-MAX_ERRNO..0).contains(&result) {
+            let name = errno_name(-result).map_or_else(|| Cow::Owned(format!("errno {}", -result)), Cow::Borrowed);
+            Outcome::Failed { result, error: trace.string(&name) }
+        } else {
+            Outcome::Returned(result)
+        };
+        trace.syscall_exit(task, at.ts_ns, outcome, Args::NONE);
+        Some(())
+    }
+
+    /// Whether it is time for [`guess_architecture`](Self::guess_architecture).
+    #[inline]
+    pub fn needs_architecture_for(&self, event: &Event) -> bool {
+        self.architecture.is_none() && !self.syscalls.is_settled && event.name.ends_with("sys_enter")
+    }
+
+    /// Text does not name its architecture. The right table is the one in which most calls are frequent ones.
+    pub fn guess_architecture(&mut self, from_start: &mut dyn EventStream, trace: &mut Builder) -> Result<()> {
+        self.syscalls.is_settled = true;
+        let (mut numbers, mut entries, mut is_64_bit) = (FxHashSet::default(), 0, false);
+        while entries < ENTRIES_SURVEYED && from_start.advance()? {
+            let event = from_start.event();
+            if without_system(event.name) == "sys_enter" {
+                entries += 1;
+                numbers.extend(event.fields.int("id"));
+                event.fields.each_element("args", &mut |_, value| is_64_bit |= value as u64 > u32::MAX.into());
+            }
+        }
+        let score = |architecture: &Architecture| {
+            let names = numbers.iter().filter_map(|&number| architecture.syscall_name(number));
+            names.filter(|name| FREQUENT_CALLS.split(' ').any(|frequent| frequent == *name)).count()
+        };
+        let candidates = if is_64_bit { [Architecture::Arm64, Architecture::X86_64] } else { [Architecture::I386, Architecture::Arm] };
+        self.architecture = candidates.into_iter().max_by_key(score).filter(|best| score(best) > 0);
+        if let Some(name) = self.architecture.map(Architecture::name) {
+            trace.source().notes.push(format!("The trace does not name its architecture; its system calls fit {name} best."));
+        }
+        Ok(())
+    }
+}
+
+/// A few tracepoints bear the name of the kernel's function, not that of the call.
+fn usual_name(call: &str) -> &str {
+    match call {
+        "newstat" | "newlstat" | "newfstat" | "newuname" => &call[3..],
+        "sendfile64" => "sendfile",
+        "umount" => "umount2",
+        "mmap_pgoff" => "mmap2",
+        call => call,
+    }
+}

@@ -1,0 +1,138 @@
+//! Where the parts of a record lie, which depends on what its event was asked to sample.
+
+use crate::import::tracepoint::ByteOrder;
+
+const IP: u64 = 1 << 0;
+const TID: u64 = 1 << 1;
+const TIME: u64 = 1 << 2;
+const ADDRESS: u64 = 1 << 3;
+const READ: u64 = 1 << 4;
+const CALL_CHAIN: u64 = 1 << 5;
+const ID: u64 = 1 << 6;
+const CPU: u64 = 1 << 7;
+const PERIOD: u64 = 1 << 8;
+const STREAM_ID: u64 = 1 << 9;
+const RAW: u64 = 1 << 10;
+const BRANCH_STACK: u64 = 1 << 11;
+const USER_REGISTERS: u64 = 1 << 12;
+const USER_STACK: u64 = 1 << 13;
+const IDENTIFIER: u64 = 1 << 16;
+const SAMPLE_ORDER: [u64; 9] = [IDENTIFIER, IP, TID, TIME, ADDRESS, ID, STREAM_ID, CPU, PERIOD];
+const TRAILER_ORDER: [u64; 6] = [TID, TIME, ID, STREAM_ID, CPU, IDENTIFIER];
+
+const READ_TIMES: u64 = 0b11;
+const READ_ID_AND_LOST: u64 = 0b1_0100;
+const READ_GROUP: u64 = 0b1000;
+const BRANCH_HARDWARE_INDEX: u64 = 1 << 17;
+const BRANCH_COUNTERS: u64 = 1 << 19;
+const FLAG_SAMPLE_ID_ALL: u32 = 18;
+const TYPE_TRACEPOINT: u64 = 2;
+
+/// Offsets in the fixed part of a sample, or in the trailer of any other record.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Offsets {
+    pub id: Option<usize>,
+    pub ip: Option<usize>,
+    pub task: Option<usize>,
+    pub time: Option<usize>,
+    pub cpu: Option<usize>,
+    pub period: Option<usize>,
+    pub bytes: usize,
+}
+
+impl Offsets {
+    fn new(sampled: u64, order: &[u64]) -> Self {
+        let present = || order.iter().filter(|&part| sampled & part != 0);
+        let of = |wanted| present().position(|&part| part == wanted).map(|index| index * 8);
+        let (id, bytes) = (of(IDENTIFIER).or(of(ID)), present().count() * 8);
+        Self { id, ip: of(IP), task: of(TID), time: of(TIME), cpu: of(CPU), period: of(PERIOD), bytes }
+    }
+}
+
+/// What matters here of a `perf_event_attr`.
+pub(super) struct Attribute {
+    pub name: String,
+    pub tracepoint: Option<u64>,
+    sample: Offsets,
+    trailer: Offsets,
+    pub register_mask: u64,
+    sampled: u64,
+    read_format: u64,
+    branch_format: u64,
+}
+
+/// The parts of a sample whose size varies; each is empty if it was not asked for.
+#[derive(Default)]
+pub(super) struct Parts<'a> {
+    pub call_chain: &'a [u8],
+    pub raw: &'a [u8],
+    pub registers: &'a [u8],
+    pub stack: &'a [u8],
+}
+
+impl Attribute {
+    pub fn parse(bytes: &[u8], order: ByteOrder) -> Option<Self> {
+        let word = |offset| order.at(bytes, offset, 8);
+        let (kind, config, sampled) = (order.at(bytes, 0, 4)?, word(8)?, word(24)?);
+        // A big-endian compiler fills bit fields from the top.
+        let flags = if order == ByteOrder::Big { word(40)?.reverse_bits() } else { word(40)? };
+        let name = match (kind, config) {
+            (0, 0) => "cycles".into(),
+            (1, 0) => "cpu-clock".into(),
+            (1, 1) => "task-clock".into(),
+            (TYPE_TRACEPOINT, _) => format!("tracepoint {config}"),
+            _ => format!("event {kind}:{config:#x}"),
+        };
+        Some(Self {
+            name,
+            tracepoint: (kind == TYPE_TRACEPOINT).then_some(config),
+            sample: Offsets::new(sampled, &SAMPLE_ORDER),
+            trailer: Offsets::new(if flags >> FLAG_SAMPLE_ID_ALL & 1 == 1 { sampled } else { 0 }, &TRAILER_ORDER),
+            register_mask: word(80).unwrap_or(0),
+            sampled,
+            read_format: word(32)?,
+            branch_format: word(72).unwrap_or(0),
+        })
+    }
+
+    #[inline]
+    pub fn offsets(&self, is_sample: bool) -> &Offsets {
+        if is_sample { &self.sample } else { &self.trailer }
+    }
+
+    /// `None` if the sample is too short for what it claims to hold.
+    #[inline]
+    pub fn parts<'a>(&self, sample: &'a [u8], order: ByteOrder) -> Option<Parts<'a>> {
+        let (mut rest, mut parts) = (sample.get(self.sample.bytes..)?, Parts::default());
+        let mut take = |bytes: u64| rest.split_off(..usize::try_from(bytes).ok()?);
+        let words = |mask: u64| u64::from((self.read_format & mask).count_ones());
+        if self.sampled & READ != 0 {
+            let values = if self.read_format & READ_GROUP == 0 { 1 } else { order.unsigned(take(8)?)? };
+            take(8 * words(READ_TIMES))?;
+            take(values.checked_mul(8 + 8 * words(READ_ID_AND_LOST))?)?;
+        }
+        if self.sampled & CALL_CHAIN != 0 {
+            let addresses = order.unsigned(take(8)?)?;
+            parts.call_chain = take(addresses.checked_mul(8)?)?;
+        }
+        if self.sampled & RAW != 0 {
+            let bytes = order.unsigned(take(4)?)?;
+            parts.raw = take(bytes)?;
+        }
+        if self.sampled & BRANCH_STACK != 0 {
+            let branches = order.unsigned(take(8)?)?;
+            take(if self.branch_format & BRANCH_HARDWARE_INDEX == 0 { 0 } else { 8 })?;
+            take(branches.checked_mul(if self.branch_format & BRANCH_COUNTERS == 0 { 24 } else { 32 })?)?;
+        }
+        if self.sampled & USER_REGISTERS != 0 && order.unsigned(take(8)?)? != 0 {
+            parts.registers = take(8 * u64::from(self.register_mask.count_ones()))?;
+        }
+        if self.sampled & USER_STACK != 0
+            && let bytes @ 1.. = order.unsigned(take(8)?)?
+        {
+            let stack = take(bytes)?;
+            parts.stack = &stack[..order.unsigned(take(8)?)?.min(bytes) as usize];
+        }
+        Some(parts)
+    }
+}

@@ -1,0 +1,183 @@
+//! From a sample's addresses to frames. Names need the programs' files, which only the host can open.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::layout::Parts;
+use crate::Position;
+use crate::build::Builder;
+use crate::import::tracepoint::ByteOrder;
+use crate::model::{StackId, StringId};
+
+/// Addresses from here on are not frames: they say whose the next ones are.
+const FIRST_CONTEXT: u64 = -4095i64 as u64;
+const CONTEXT_USER: u64 = -512i64 as u64;
+const KERNEL: &str = "[kernel.kallsyms]";
+const UNKNOWN: &str = "[unknown]";
+
+/// Executable memory of a process or of the kernel.
+#[derive(Debug, Clone, Default)]
+pub struct Mapping {
+    pub addresses: Range<u64>,
+    pub file_offset: u64,
+    pub path: String,
+    /// Empty if it is not known.
+    pub build_id: Vec<u8>,
+}
+
+/// Where a recording was made, as `uname` gives it. Any part may be empty.
+#[derive(Debug, Clone, Copy)]
+pub struct Recording<'a> {
+    pub host: &'a str,
+    pub release: &'a str,
+    pub machine: &'a str,
+}
+
+/// Names the addresses of one recording. It is told of changes in time order. A `pid` of `None` is the kernel.
+pub trait Symbolizer {
+    fn map(&mut self, pid: Option<u32>, mapping: &Mapping);
+
+    fn fork(&mut self, parent: u32, child: u32);
+
+    fn exec(&mut self, pid: u32);
+
+    fn function(&mut self, pid: Option<u32>, address: u64) -> Option<String>;
+
+    /// Gives addresses inside each call, from the leaf, and says whether it reached the outermost.
+    /// `registers` has a value for each bit of `register_mask`.
+    fn unwind(&mut self, pid: u32, register_mask: u64, registers: &[u64], stack: &[u8], addresses: &mut Vec<u64>) -> bool;
+
+    /// Why some addresses have no name.
+    fn notes(&self) -> Vec<String>;
+}
+
+pub type SymbolizerSource = Arc<dyn Fn(Recording<'_>) -> Box<dyn Symbolizer> + Send + Sync>;
+
+#[derive(Default)]
+struct AddressSpace {
+    /// By first address.
+    mappings: BTreeMap<u64, Mapping>,
+    /// The function and the module of the addresses seen so far.
+    named: FxHashMap<u64, (StringId, StringId)>,
+}
+
+#[derive(Default)]
+pub(super) struct Stacks {
+    pub symbolizer: Option<Box<dyn Symbolizer>>,
+    spaces: FxHashMap<Option<u32>, AddressSpace>,
+    frames: Vec<(Option<u32>, u64)>,
+    registers: Vec<u64>,
+    unwound: Vec<u64>,
+    has_samples: bool,
+    short_stacks: u64,
+}
+
+/// The parts of a sample that say where it was.
+pub(super) struct Sampled<'a> {
+    pub pid: u32,
+    pub ip: Option<u64>,
+    pub is_in_kernel: bool,
+    pub register_mask: u64,
+    pub parts: Parts<'a>,
+    pub order: ByteOrder,
+}
+
+impl Stacks {
+    pub fn map(&mut self, pid: Option<u32>, mapping: Mapping) {
+        self.symbolizer.iter_mut().for_each(|symbolizer| symbolizer.map(pid, &mapping));
+        let space = self.spaces.entry(pid).or_default();
+        space.named.clear();
+        let Range { start, end } = mapping.addresses;
+        let overlapped = space.mappings.range(..end).next_back().filter(|(_, old)| old.addresses.end > end);
+        if let Some((_, old)) = overlapped {
+            let file_offset = old.file_offset.wrapping_add(end - old.addresses.start);
+            space.mappings.insert(end, Mapping { addresses: end..old.addresses.end, file_offset, ..old.clone() });
+        }
+        space.mappings.extract_if(start..end, |_, _| true).for_each(drop);
+        space.mappings.insert(start, mapping);
+    }
+
+    pub fn fork(&mut self, parent: u32, child: u32) {
+        if parent != child {
+            self.symbolizer.iter_mut().for_each(|symbolizer| symbolizer.fork(parent, child));
+            let mappings = self.spaces.get(&Some(parent)).map(|space| space.mappings.clone()).unwrap_or_default();
+            self.spaces.insert(Some(child), AddressSpace { mappings, ..AddressSpace::default() });
+        }
+    }
+
+    pub fn exec(&mut self, pid: u32) {
+        self.symbolizer.iter_mut().for_each(|symbolizer| symbolizer.exec(pid));
+        self.spaces.remove(&Some(pid));
+    }
+
+    pub fn stack(&mut self, sample: &Sampled, trace: &mut Builder) -> StackId {
+        self.has_samples = true;
+        self.collect_frames(sample);
+        let mut stack = StackId::EMPTY;
+        while let Some((pid, address)) = self.frames.pop() {
+            let (function, module) = self.name(pid, address, trace);
+            stack = trace.frame(stack, function, module);
+        }
+        stack
+    }
+
+    pub fn finish(&self, trace: &mut Builder) {
+        let remedy = "Functions are shown as a module and an offset. For their names, open the file with `agent open` \
+                      on the machine that recorded it, or open the output of `perf script`.";
+        if self.has_samples {
+            trace.source().notes.extend(self.symbolizer.as_ref().map_or_else(|| vec![remedy.to_owned()], |names| names.notes()));
+        }
+        let message = "a stack lacks its outer callers, since unwinding needs the programs' files and a long enough copy";
+        trace.warn_many(Position::Whole, message, self.short_stacks);
+    }
+
+    fn collect_frames(&mut self, sample: &Sampled) {
+        let (mut pid, mut is_return) = (Some(sample.pid).filter(|_| !sample.is_in_kernel), false);
+        for address in sample.order.words(sample.parts.call_chain) {
+            if address >= FIRST_CONTEXT {
+                (pid, is_return) = (Some(sample.pid).filter(|_| address == CONTEXT_USER), false);
+            } else if address != 0 {
+                // One less than a return address is inside the call, which may be the last instruction of its function.
+                self.frames.push((pid, address - u64::from(std::mem::replace(&mut is_return, true))));
+            }
+        }
+        if !sample.parts.stack.is_empty() && self.frames.iter().all(|(pid, _)| pid.is_none()) {
+            self.registers.clear();
+            self.registers.extend(sample.order.words(sample.parts.registers));
+            self.unwound.clear();
+            let is_whole = self.symbolizer.as_mut().is_some_and(|symbolizer| {
+                symbolizer.unwind(sample.pid, sample.register_mask, &self.registers, sample.parts.stack, &mut self.unwound)
+            });
+            self.short_stacks += u64::from(!is_whole);
+            self.frames.extend(self.unwound.iter().map(|&address| (Some(sample.pid), address)));
+        }
+        if self.frames.is_empty() {
+            self.frames.extend(sample.ip.map(|ip| (Some(sample.pid).filter(|_| !sample.is_in_kernel), ip)));
+        }
+    }
+
+    fn name(&mut self, pid: Option<u32>, address: u64, trace: &mut Builder) -> (StringId, StringId) {
+        let AddressSpace { mappings, named } = self.spaces.entry(pid).or_default();
+        *named.entry(address).or_insert_with(|| {
+            let mapping = mappings.range(..=address).next_back().map(|(_, mapping)| mapping);
+            let mapping = mapping.filter(|mapping| mapping.addresses.contains(&address));
+            let module = match mapping.map(|mapping| mapping.path.trim_end_matches(" (deleted)")) {
+                Some(path) if !path.starts_with(KERNEL) => path.rsplit('/').next().unwrap_or(path),
+                _ if pid.is_none() => KERNEL,
+                _ => UNKNOWN,
+            };
+            let function = match (&mut self.symbolizer, mapping) {
+                (Some(symbolizer), _) => symbolizer.function(pid, address).unwrap_or_else(|| UNKNOWN.to_owned()),
+                (None, Some(mapping)) => {
+                    let file_offset = if module == KERNEL { 0 } else { mapping.file_offset };
+                    format!("{module}+{:#x}", (address - mapping.addresses.start).wrapping_add(file_offset))
+                }
+                (None, None) => format!("{address:#x}"),
+            };
+            (trace.string(&function), trace.string(module))
+        })
+    }
+}

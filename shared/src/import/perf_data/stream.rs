@@ -1,0 +1,243 @@
+//! Records as events, named and with fields as `perf script` prints them.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::header::{Header, RECORD_HEADER_BYTES};
+use super::records::{Entry, Records, SAMPLE};
+use super::stacks::{Mapping, Recording, Sampled, Stacks, SymbolizerSource};
+use crate::build::Builder;
+use crate::event::{Event, EventStream, Fields, Value};
+use crate::import::linux::PerfStream;
+use crate::import::tracepoint::{Printed, Record, Tracepoint, c_string};
+use crate::model::StackId;
+use crate::source::{Input, ReadAt};
+use crate::{Result, Warnings};
+
+const MMAP: u64 = 1;
+const LOST: u64 = 2;
+const COMM: u64 = 3;
+const EXIT: u64 = 4;
+const THROTTLE: u64 = 5;
+const FORK: u64 = 7;
+const MMAP2: u64 = 10;
+const LOST_SAMPLES: u64 = 13;
+const SWITCH: u64 = 14;
+const SWITCH_CPU_WIDE: u64 = 15;
+const MISC_MODE: u64 = 7;
+const MODE_KERNEL: u64 = 1;
+/// One bit says that a name comes from an exec, a switch is outwards, or a mapping is of data.
+const MISC_KIND: u64 = 1 << 13;
+/// One bit says that a switch is a preemption, or that a mapping has a build id.
+const MISC_DETAIL: u64 = 1 << 14;
+
+pub(super) struct Stream {
+    pub stacks: Stacks,
+    records: Records,
+    /// By attribute.
+    tracepoints: Vec<Option<Tracepoint>>,
+    task_names: FxHashMap<i64, String>,
+    current: Current,
+    /// Of any event that is not a tracepoint.
+    fields: Printed,
+}
+
+#[derive(Default)]
+struct Current {
+    entry: Entry,
+    /// `None` for a sample, which goes by its attribute.
+    record_name: Option<&'static str>,
+    cpu: Option<u32>,
+    pid: Option<i64>,
+    tid: Option<i64>,
+    /// Within the record.
+    raw: Range<usize>,
+}
+
+impl Stream {
+    pub fn open(input: &Input, bytes: Arc<dyn ReadAt>, symbols: Option<&SymbolizerSource>) -> Result<Self> {
+        let (records, mut stacks) = (Records::open(input, bytes)?, Stacks::default());
+        let Header { host, release, machine, attributes, catalog, .. } = &records.header;
+        stacks.symbolizer = symbols.map(|source| source(Recording { host, release, machine }));
+        let tracepoints = attributes.iter().map(|attribute| Some(catalog.get(attribute.tracepoint?)?.1.clone())).collect();
+        let (task_names, current, fields) = Default::default();
+        Ok(Self { stacks, records, tracepoints, task_names, current, fields })
+    }
+
+    pub fn header(&self) -> &Header {
+        &self.records.header
+    }
+
+    /// Whether the record is an event; `None` if it is too short.
+    #[inline]
+    fn read(&mut self, entry: Entry) -> Option<bool> {
+        let ((record, attribute), header) = (self.records.get(entry), &self.records.header);
+        let (order, attribute, body) = (header.order, &header.attributes[attribute], &record[RECORD_HEADER_BYTES..]);
+        let kind = order.at(record, 0, 4)?;
+        let offsets = attribute.offsets(kind == SAMPLE);
+        let shared = if kind == SAMPLE { body } else { body.get(body.len().checked_sub(offsets.bytes)?..)? };
+        let id = |offset: Option<usize>| order.at(shared, offset?, 4).map(|id| i64::from(id as i32));
+        let (pid, tid) = (id(offsets.task), id(offsets.task.map(|offset| offset + 4)));
+        let cpu = id(offsets.cpu).and_then(|cpu| cpu.try_into().ok());
+        self.current = Current { entry, record_name: None, cpu, pid, tid, raw: 0..0 };
+        self.fields.clear();
+        if kind != SAMPLE {
+            self.current.record_name = self.read_record(kind)?;
+            return Some(self.current.record_name.is_some());
+        }
+        if attribute.tracepoint.is_some() {
+            let raw = attribute.parts(body, order)?.raw;
+            let start = if raw.is_empty() { 0 } else { raw.as_ptr().addr() - record.as_ptr().addr() };
+            self.current.raw = start..start + raw.len();
+        } else if let Some(offset) = offsets.period {
+            self.fields.push_int("period", order.at(body, offset, 8)? as i64);
+        }
+        Some(true)
+    }
+
+    fn read_record(&mut self, kind: u64) -> Option<Option<&'static str>> {
+        let (record, order) = (self.records.get(self.current.entry).0, self.records.header.order);
+        let (misc, body, fields) = (order.at(record, 4, 2)?, &record[RECORD_HEADER_BYTES..], &mut self.fields);
+        let id = |index: usize| order.at(body, index * 4, 4).map(|id| i64::from(id as i32));
+        let mut push_ids = |keys: &[(&'static str, usize)]| keys.iter().try_for_each(|&(key, at)| id(at).map(|id| fields.push_int(key, id)));
+        Some(Some(match kind {
+            COMM => {
+                push_ids(&[("pid", 0), ("tid", 1)])?;
+                let name = c_string(body.get(8..)?);
+                fields.push_text("comm", &name);
+                fields.push_int("exec", (misc & MISC_KIND != 0).into());
+                if misc & MISC_KIND != 0 {
+                    self.stacks.exec(id(0)? as u32);
+                }
+                self.task_names.insert(id(1)?, name.into());
+                "PERF_RECORD_COMM"
+            }
+            FORK | EXIT => {
+                push_ids(&[("pid", 0), ("tid", 2), ("ppid", 1), ("ptid", 3)])?;
+                if kind == EXIT {
+                    return Some(Some("PERF_RECORD_EXIT"));
+                }
+                self.stacks.fork(id(1)? as u32, id(0)? as u32);
+                match self.task_names.get(&id(3)?).cloned() {
+                    Some(name) => self.task_names.insert(id(2)?, name),
+                    None => self.task_names.remove(&id(2)?),
+                };
+                "PERF_RECORD_FORK"
+            }
+            SWITCH | SWITCH_CPU_WIDE => {
+                push_ids(if kind == SWITCH { &[] } else { &[("other_pid", 0), ("other_tid", 1)] })?;
+                fields.push_int("out", (misc & MISC_KIND != 0).into());
+                fields.push_int("preempt", (misc & MISC_DETAIL != 0).into());
+                if kind == SWITCH { "PERF_RECORD_SWITCH" } else { "PERF_RECORD_SWITCH_CPU_WIDE" }
+            }
+            LOST | LOST_SAMPLES => {
+                fields.push_int("lost", order.at(body, if kind == LOST { 8 } else { 0 }, 8)? as i64);
+                if kind == LOST { "PERF_RECORD_LOST" } else { "PERF_RECORD_LOST_SAMPLES" }
+            }
+            MMAP | MMAP2 if misc & MISC_KIND == 0 => {
+                let mapping = read_mapping(kind, misc, body, &self.records.header)?;
+                self.stacks.map(id(0).filter(|_| misc & MISC_MODE != MODE_KERNEL).map(|pid| pid as u32), mapping);
+                return Some(None);
+            }
+            THROTTLE => {
+                self.records.warn("the kernel paused sampling to limit its cost, so samples are missing; use a lower -F");
+                return Some(None);
+            }
+            _ => return Some(None),
+        }))
+    }
+
+    #[inline]
+    fn tracepoint(&self) -> Option<Record<'_>> {
+        let (record, attribute) = self.records.get(self.current.entry);
+        Some(self.tracepoints.get(attribute)?.as_ref()?.record(record.get(self.current.raw.clone())?))
+    }
+}
+
+fn read_mapping(kind: u64, misc: u64, body: &[u8], header: &Header) -> Option<Mapping> {
+    let word = |offset| header.order.at(body, offset, 8);
+    let path = c_string(body.get(if kind == MMAP { 32 } else { 64 }..)?).into_owned();
+    let build_id = if kind == MMAP2 && misc & MISC_DETAIL != 0 {
+        body.get(36..)?.get(..usize::from(body[32]).min(20))?.to_owned()
+    } else {
+        // The kernel's mapping has the name of a symbol after its own.
+        let file = path.find(']').filter(|_| path.starts_with('[')).map_or(&*path, |end| &path[..=end]);
+        header.build_ids.get(file).cloned().unwrap_or_default()
+    };
+    Some(Mapping { addresses: word(8)?..word(8)?.saturating_add(word(16)?), file_offset: word(24)?, path, build_id })
+}
+
+impl EventStream for Stream {
+    #[inline]
+    fn advance(&mut self) -> Result<bool> {
+        while let Some(entry) = self.records.next() {
+            match self.read(entry) {
+                Some(true) => return Ok(true),
+                Some(false) => {}
+                None => self.records.warn("a damaged record was skipped"),
+            }
+        }
+        Ok(false)
+    }
+
+    #[inline]
+    fn event(&self) -> Event<'_> {
+        let Current { entry, record_name, cpu, pid, tid, .. } = self.current;
+        let name = record_name.unwrap_or_else(|| &self.header().attributes[self.records.get(entry).1].name);
+        Event {
+            cpu,
+            pid,
+            tid,
+            task_name: tid.and_then(|tid| self.task_names.get(&tid)).map(String::as_str),
+            fields: if self.current.raw.is_empty() { &self.fields } else { self },
+            ..Event::new(Some(entry.time as i64).filter(|&ts_ns| ts_ns != 0), name)
+        }
+    }
+
+    fn take_warnings(&mut self) -> Warnings {
+        std::mem::take(&mut self.records.warnings)
+    }
+}
+
+impl PerfStream for Stream {
+    #[inline]
+    fn is_sample(&self) -> bool {
+        self.header().attributes[self.records.get(self.current.entry).1].tracepoint.is_none()
+    }
+
+    fn stack(&mut self, trace: &mut Builder) -> StackId {
+        let ((record, attribute), header) = (self.records.get(self.current.entry), &self.records.header);
+        let (order, attribute, body) = (header.order, &header.attributes[attribute], &record[RECORD_HEADER_BYTES..]);
+        let sample = Sampled {
+            pid: self.current.pid.unwrap_or(-1) as u32,
+            ip: attribute.offsets(true).ip.and_then(|offset| order.at(body, offset, 8)),
+            is_in_kernel: order.at(record, 4, 2).is_some_and(|misc| misc & MISC_MODE == MODE_KERNEL),
+            register_mask: attribute.register_mask,
+            parts: attribute.parts(body, order).unwrap_or_default(),
+            order,
+        };
+        self.stacks.stack(&sample, trace)
+    }
+}
+
+/// The fields of the current tracepoint.
+impl Fields for Stream {
+    fn each<'a>(&'a self, visit: &mut dyn FnMut(&str, Value<'a>)) {
+        self.tracepoint().into_iter().flat_map(Record::values).for_each(|(name, value)| visit(name, value));
+    }
+
+    fn int(&self, name: &str) -> Option<i64> {
+        self.tracepoint()?.int(name)
+    }
+
+    fn each_element(&self, name: &str, visit: &mut dyn FnMut(usize, i64)) {
+        self.tracepoint().inspect(|record| record.each_element(name, visit));
+    }
+
+    fn text(&self, name: &str) -> Option<Cow<'_, str>> {
+        self.tracepoint()?.text_of(name)
+    }
+}

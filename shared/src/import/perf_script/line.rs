@@ -1,0 +1,135 @@
+//! The lines of `perf script`: `NAME PID/TID [CPU] TIME: PERIOD EVENT: …`, of which only the time is required,
+//! and frames, `ADDRESS FUNCTION+OFFSET (MODULE)`.
+
+use crate::import::tracepoint::{Printed, hex};
+use crate::time::{SECONDS, parse_decimal};
+
+pub(super) const UNKNOWN: &str = "[unknown]";
+const EVENT_MODIFIERS: &str = "ukhpPGHISDWebR";
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(super) struct Heading<'a> {
+    pub task_name: &'a str,
+    pub pid: Option<i64>,
+    pub tid: Option<i64>,
+    pub cpu: Option<u32>,
+    pub ts_ns: i64,
+    pub period: Option<i64>,
+    /// Empty if it was not printed.
+    pub event: &'a str,
+    pub rest: &'a str,
+}
+
+impl Heading<'_> {
+    /// `sched:sched_switch` is one, and `cycles:ppp` is not.
+    pub fn is_tracepoint(&self) -> bool {
+        let is_name = |name: &str| !name.chars().all(|each| EVENT_MODIFIERS.contains(each));
+        self.event.split_once(':').is_some_and(|(system, name)| system != "mem" && !system.contains('/') && is_name(name))
+    }
+}
+
+pub(super) fn heading(line: &str) -> Option<Heading<'_>> {
+    let (before, ts_ns, rest) = memchr::memchr_iter(b':', line.as_bytes()).find_map(|colon| {
+        let ((before, time), rest) = (last_word(&line[..colon]), &line[colon + 1..]);
+        let is_time = time.contains('.') && (rest.is_empty() || rest.starts_with(' '));
+        Some((before, parse_decimal(time.as_bytes(), SECONDS).filter(|_| is_time)?, rest.trim_ascii_start()))
+    })?;
+    let (shorter, word) = last_word(before);
+    let cpu = word.strip_prefix('[').and_then(|open| open.strip_suffix(']')?.parse::<i64>().ok());
+    let before = if cpu.is_some() { shorter } else { before };
+    let (shorter, ids) = last_word(before);
+    let (pid, tid) = ids.split_once('/').map_or((None, ids), |(pid, tid)| (pid.parse().ok(), tid));
+    let tid = tid.parse().ok();
+    let task_name = if tid.is_some() { shorter } else { before }.trim_ascii_start();
+
+    let (word, after) = first_word(rest);
+    let next = first_word(after).0;
+    // An address may be all digits too, but a function's name follows it.
+    let period = word.parse().ok().filter(|_| next.is_empty() || next.ends_with(':') || hex(next).is_some() && next.len() > 3);
+    let rest = if period.is_some() { after } else { rest };
+    let (event, rest) = if rest.starts_with("PERF_RECORD_") {
+        rest.split_at(rest.find([' ', ':', '(']).unwrap_or(rest.len()))
+    } else {
+        let (word, after) = first_word(rest);
+        word.strip_suffix(':').map_or(("", rest), |event| (event, after))
+    };
+    Some(Heading { task_name, pid, tid, cpu: cpu.and_then(|cpu| cpu.try_into().ok()), ts_ns, period, event, rest })
+}
+
+/// The function and the module's file name, which is empty for an inlined function.
+pub(super) fn frame(line: &str) -> Option<(&str, &str)> {
+    let (address, rest) = first_word(line.trim());
+    // A function's name may end in parentheses too, and a path may hold some.
+    let opening = rest.strip_suffix(')').and_then(|open| {
+        let is_module = |&(at, _): &(usize, &str)| {
+            let inside = &open[at + 1..];
+            let is_bare_file = inside.contains('.') && !inside.contains([' ', ')']);
+            (at == 0 || open[..at].ends_with(' ')) && (inside.starts_with(['/', '[']) || inside == "inlined" || is_bare_file)
+        };
+        open.rmatch_indices('(').find(is_module).map(|(at, _)| (open[..at].trim_end(), &open[at + 1..]))
+    });
+    let (function, path) = opening.unwrap_or((rest, UNKNOWN));
+    let function = function.rsplit_once("+0x").filter(|(_, offset)| hex(offset).is_some()).map_or(function, |(name, _)| name);
+    let module = if path == "inlined" { "" } else { path.trim_end_matches(" (deleted)").rsplit('/').next()? };
+    hex(address).map(|_| (if function.is_empty() { UNKNOWN } else { function }, module))
+}
+
+/// Fills in the fields that the same record has in a perf.data.
+pub(super) fn record(name: &str, text: &str, fields: &mut Printed) -> Option<()> {
+    match name {
+        "PERF_RECORD_COMM" => {
+            let (kind, rest) = text.split_once(": ")?;
+            let (task_name, ids) = rest.rsplit_once(':')?;
+            numbers(ids, ["pid", "tid"], fields)?;
+            fields.push_text("comm", task_name);
+            fields.push_int("exec", kind.ends_with("exec").into());
+        }
+        "PERF_RECORD_FORK" | "PERF_RECORD_EXIT" => numbers(text, ["pid", "tid", "ppid", "ptid"], fields)?,
+        "PERF_RECORD_SWITCH" | "PERF_RECORD_SWITCH_CPU_WIDE" => {
+            let is_out = text.contains("OUT");
+            (is_out || text.contains("IN")).then(|| fields.push_int("out", is_out.into()))?;
+            fields.push_int("preempt", text.contains("preempt").into());
+            if name.ends_with("WIDE") {
+                numbers(text, ["other_pid", "other_tid"], fields)?;
+            }
+        }
+        "PERF_RECORD_LOST" | "PERF_RECORD_LOST_SAMPLES" => fields.push_int("lost", last_word(text.trim_end()).1.parse().ok()?),
+        _ => {}
+    }
+    Some(())
+}
+
+fn numbers<const COUNT: usize>(text: &str, keys: [&'static str; COUNT], fields: &mut Printed) -> Option<()> {
+    let mut numbers = text.split(|each: char| !each.is_ascii_digit() && each != '-').filter_map(|word| word.parse().ok());
+    keys.into_iter().try_for_each(|key| numbers.next().map(|number| fields.push_int(key, number)))
+}
+
+fn first_word(text: &str) -> (&str, &str) {
+    text.split_once(' ').map_or((text, ""), |(word, rest)| (word, rest.trim_ascii_start()))
+}
+
+fn last_word(text: &str) -> (&str, &str) {
+    text.rsplit_once(' ').map_or(("", text), |(before, word)| (before.trim_ascii_end(), word))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_may_end_in_a_number_and_columns_may_be_missing() {
+        let full = heading("  worker: 0  12/14 [003]  1.5:   250 cycles:ppp:  4011 main+0x1 (/a)").unwrap();
+        assert_eq!((full.task_name, full.pid, full.tid, full.cpu), ("worker: 0", Some(12), Some(14), Some(3)));
+        assert_eq!((full.period, full.event, full.is_tracepoint()), (Some(250), "cycles:ppp", false));
+
+        let bare = heading("app 14 1.5:   401136 main (/a)").unwrap();
+        assert_eq!((bare.tid, bare.period, bare.event, bare.rest), (Some(14), None, "", "401136 main (/a)"));
+    }
+
+    #[test]
+    fn parentheses_belong_to_the_function_unless_they_hold_a_module() {
+        assert_eq!(frame("\t1f f(int (*)(char))+0x2 (/my (old)/a.so (deleted))"), Some(("f(int (*)(char))", "a.so")));
+        assert_eq!(frame("\t1f run<void (int)>(long)"), Some(("run<void (int)>(long)", UNKNOWN)));
+        assert_eq!(frame("\t1f ([vdso])"), Some((UNKNOWN, "[vdso]")));
+    }
+}

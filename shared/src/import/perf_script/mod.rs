@@ -1,0 +1,153 @@
+//! The text of `perf script`: a line for each event, followed by its stack if it has one.
+
+mod line;
+#[cfg(test)]
+mod tests;
+
+use self::line::{Heading, UNKNOWN};
+use super::linux::{Kernel, PerfStream, import_perf};
+use super::tracepoint::{PrintedEvent, hex};
+use super::{Files, Format};
+use crate::build::Builder;
+use crate::event::{Event, EventStream};
+use crate::model::{StackId, StringId};
+use crate::source::{Head, Input, Line, Lines};
+use crate::{Position, Result, Warnings};
+
+pub(super) const FORMAT: Format = Format::new("perf-script", "the text of perf script", sniff, import)
+    .with_events(|files| Ok(Box::new(Stream::open(files.first()))));
+
+const MAX_STACK_BYTES: usize = 1 << 24;
+
+fn sniff(head: &Head) -> bool {
+    let is_heading = |text: &&str| line::heading(text).is_some_and(|heading| heading.tid.is_some());
+    let lines: Vec<_> = head.lines().filter(|text| !text.starts_with('#')).take(20).collect();
+    let known = lines.iter().filter(|text| is_heading(text) || line::frame(text).is_some());
+    lines.iter().take(4).any(is_heading) && known.count() > (lines.len() - 1) / 2
+}
+
+fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
+    let (input, mut kernel) = (files.first(), Kernel::default());
+    let head = input.head()?;
+    let fact = |key| head.lines().find_map(|text| text.strip_prefix(key)).unwrap_or_default().trim();
+    kernel.architecture = files.options.architecture;
+    kernel.describe(fact("# hostname :"), fact("# os release :"), fact("# arch :"), trace);
+    import_perf(kernel, &mut Stream::open(input), || Ok(Stream::open(input)), trace)?;
+    if trace.source().events == 0 {
+        return Err(input.invalid(Position::Whole, "holds no events; `perf script` must print the field `time`"));
+    }
+    Ok(())
+}
+
+#[derive(Default)]
+struct Entry {
+    event: PrintedEvent,
+    is_sample: bool,
+    /// The lines of its frames, leaf first.
+    frames: String,
+}
+
+/// An event is complete only when the next begins, so one more is always held.
+struct Stream {
+    file: String,
+    lines: Lines,
+    current: Entry,
+    next: Entry,
+    has_next: bool,
+    warnings: Warnings,
+}
+
+impl Stream {
+    fn open(input: &Input) -> Self {
+        let (current, next, warnings) = Default::default();
+        Self { file: input.name().to_owned(), lines: input.lines(), current, next, has_next: false, warnings }
+    }
+
+    /// Adds frames to the current event until the next is found.
+    fn read_to_next(&mut self) -> Result<bool> {
+        while let Some(text @ Line { position, .. }) = self.lines.next_line()? {
+            let heading = (!text.text.starts_with('\t')).then(|| line::heading(text.text)).flatten();
+            let is_understood = match heading {
+                Some(heading) => self.next.read(&heading).map(|()| true),
+                None if text.text.starts_with('#') || text.text.trim().is_empty() => Some(false),
+                None => self.current.add_frame(text.text).map(|()| false),
+            };
+            match is_understood {
+                Some(true) if self.next.event.accept(&text, &self.file, &mut self.warnings) => return Ok(true),
+                Some(false) if !text.is_terminated => self.warnings.add(&self.file, position, PrintedEvent::MAY_BE_CUT),
+                None => self.warnings.add(&self.file, position, "a line that is neither an event nor a frame was skipped"),
+                _ => {}
+            }
+        }
+        self.lines.report_damage(&mut self.warnings);
+        Ok(false)
+    }
+}
+
+impl Entry {
+    fn read(&mut self, heading: &Heading) -> Option<()> {
+        let Heading { task_name, pid, tid, cpu, ts_ns, period, event, rest } = *heading;
+        let is_record = event.starts_with("PERF_RECORD_");
+        // perf prints `:123` for a task whose name it does not know.
+        let is_nameless = task_name.strip_prefix(':').is_some_and(|id| id.parse::<i64>().is_ok());
+        let ts_ns = Some(ts_ns).filter(|&ts_ns| ts_ns != 0 || !is_record);
+        self.event.start(ts_ns, cpu, pid, tid, if is_nameless { "" } else { task_name });
+        self.is_sample = !is_record && !heading.is_tracepoint();
+        self.frames.clear();
+        if !is_record && !self.is_sample {
+            self.event.parse(&[event], rest.trim_end());
+            return Some(());
+        }
+        self.event.parse(&[event], "");
+        if is_record {
+            return line::record(event, rest, &mut self.event.fields);
+        }
+        period.inspect(|&period| self.event.fields.push_int("period", period));
+        self.add_frame(rest);
+        Some(())
+    }
+
+    fn add_frame(&mut self, text: &str) -> Option<()> {
+        hex(text.split_ascii_whitespace().next()?).filter(|_| self.frames.len() < MAX_STACK_BYTES)?;
+        self.frames.extend([text, "\n"]);
+        Some(())
+    }
+}
+
+impl EventStream for Stream {
+    fn advance(&mut self) -> Result<bool> {
+        if !self.has_next && !self.read_to_next()? {
+            return Ok(false);
+        }
+        std::mem::swap(&mut self.current, &mut self.next);
+        self.has_next = self.read_to_next()?;
+        Ok(true)
+    }
+
+    fn event(&self) -> Event<'_> {
+        self.current.event.event()
+    }
+
+    fn take_warnings(&mut self) -> Warnings {
+        std::mem::take(&mut self.warnings)
+    }
+}
+
+impl PerfStream for Stream {
+    fn is_sample(&self) -> bool {
+        self.current.is_sample
+    }
+
+    fn stack(&mut self, trace: &mut Builder) -> StackId {
+        let (mut stack, mut module) = (StackId::EMPTY, StringId::EMPTY);
+        for (function, file) in self.current.frames.lines().rev().filter_map(line::frame) {
+            // An inlined function is in the module of its caller.
+            if !file.is_empty() || stack == StackId::EMPTY {
+                module = trace.string(if file.is_empty() { UNKNOWN } else { file });
+            }
+            let function = trace.string(function);
+            stack = trace.frame(stack, function, module);
+        }
+        stack
+    }
+}

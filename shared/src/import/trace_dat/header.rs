@@ -1,0 +1,261 @@
+//! Everything in a trace.dat but its events. Version 6 has it in sequence; version 7 in sections that options point to.
+
+use std::io::{self, BufRead, BufReader, Read};
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::symbols::Symbols;
+use crate::import::tracepoint::{ByteOrder, Catalog, HeaderReader, c_string, fields_of, hex};
+use crate::source::{ReadAt, Reader, Section};
+
+const OPTION_DONE: u64 = 0;
+const OPTION_DATE: u64 = 1;
+const OPTION_BUFFER: u64 = 3;
+const OPTION_CLOCK: u64 = 4;
+const OPTION_UNAME: u64 = 5;
+const OPTION_OFFSET: u64 = 7;
+const OPTION_TSC_TO_NS: u64 = 14;
+const OPTION_PAGE_HEADER: u64 = 16;
+const OPTION_FTRACE_EVENTS: u64 = 17;
+const OPTION_EVENTS: u64 = 18;
+const OPTION_KALLSYMS: u64 = 19;
+const OPTION_PRINTK: u64 = 20;
+const OPTION_TASK_NAMES: u64 = 21;
+const OPTION_LATENCY_TEXT: u64 = 22;
+const MAX_EXPANDED_BYTES: u64 = 256 << 20;
+const MAX_BUFFERS: usize = 1 << 14;
+const LATENCY_TEXT: &str = "it holds a latency tracer's text; open the output of `trace-cmd report` instead";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Codec {
+    None,
+    Zstd,
+    Zlib,
+}
+
+/// The pages of one CPU in one tracing instance.
+pub(super) struct Buffer {
+    pub cpu: u32,
+    pub offset: u64,
+    pub size: u64,
+    pub page_bytes: u64,
+    pub codec: Codec,
+}
+
+#[derive(Clone)]
+pub(super) struct File {
+    pub bytes: Arc<dyn ReadAt>,
+    pub order: ByteOrder,
+    codec: Codec,
+}
+
+pub(super) struct Header {
+    pub file: File,
+    /// The width of the kernel's `long`.
+    pub long_bytes: usize,
+    pub catalog: Catalog,
+    pub symbols: Symbols,
+    /// The format strings of `trace_printk`, by address.
+    pub formats: FxHashMap<u64, String>,
+    pub task_names: FxHashMap<i64, String>,
+    pub buffers: Vec<Buffer>,
+    pub clock: String,
+    /// System, host, release and machine.
+    pub uname: String,
+    pub offset_ns: i64,
+    /// Whether the offset leads to the time of day.
+    pub has_date: bool,
+    /// Multiplier and shift.
+    pub ticks_to_ns: Option<(u64, u64)>,
+}
+
+impl File {
+    pub fn at(&self, offset: u64) -> HeaderReader<BufReader<Reader>> {
+        let rest = Arc::new(Section::new(self.bytes.clone(), offset, u64::MAX));
+        HeaderReader { bytes: BufReader::with_capacity(1 << 16, Reader::new(rest)), order: self.order }
+    }
+
+    /// Reads two sizes and the compressed bytes.
+    pub fn expand(codec: Codec, from: &mut HeaderReader<impl BufRead>) -> io::Result<Vec<u8>> {
+        let (stored_bytes, expanded_bytes) = (from.number(4)?, from.number(4)?);
+        let stored = from.block(stored_bytes)?;
+        let decoder: Box<dyn Read> = match codec {
+            Codec::Zlib => Box::new(flate2::bufread::ZlibDecoder::new(stored.as_slice())),
+            _ => Box::new(ruzstd::decoding::StreamingDecoder::new(stored.as_slice()).map_err(io::Error::other)?),
+        };
+        let mut expanded = Vec::new();
+        decoder.take(expanded_bytes.min(MAX_EXPANDED_BYTES)).read_to_end(&mut expanded)?;
+        Ok(expanded)
+    }
+
+    fn section_header(&self, offset: u64) -> io::Result<(HeaderReader<BufReader<Reader>>, Codec, u64)> {
+        let mut from = self.at(offset);
+        let (_id, flags, _description, size) = (from.number(2)?, from.number(2)?, from.number(4)?, from.number(8)?);
+        Ok((from, if flags & 1 == 0 { Codec::None } else { self.codec }, size))
+    }
+
+    fn section(&self, offset: u64) -> io::Result<HeaderReader<io::Cursor<Vec<u8>>>> {
+        let (mut from, codec, size) = self.section_header(offset)?;
+        let bytes = if codec == Codec::None { from.block(size)? } else { Self::expand(codec, &mut from)? };
+        Ok(HeaderReader { bytes: io::Cursor::new(bytes), order: self.order })
+    }
+}
+
+impl Header {
+    pub fn read(bytes: Arc<dyn ReadAt>) -> io::Result<Self> {
+        let file = File { bytes, order: ByteOrder::Little, codec: Codec::None };
+        let mut from = file.at(0);
+        let (version, page_bytes) = from.preamble()?;
+        let mut header = Self {
+            file: File { order: from.order, ..file },
+            long_bytes: 8,
+            catalog: Catalog::default(),
+            symbols: Symbols::new(String::new),
+            formats: FxHashMap::default(),
+            task_names: FxHashMap::default(),
+            buffers: Vec::new(),
+            clock: String::new(),
+            uname: String::new(),
+            offset_ns: 0,
+            has_date: false,
+            ticks_to_ns: None,
+        };
+        match version.as_str() {
+            "6" => header.read_version_6(&mut from, page_bytes)?,
+            "7" => header.read_version_7(&mut from)?,
+            _ => return Err(io::Error::other(format!("version {version:?} is not 6 or 7; use `trace-cmd report`"))),
+        }
+        Ok(header)
+    }
+
+    fn read_version_6(&mut self, from: &mut HeaderReader<impl BufRead>, page_bytes: u64) -> io::Result<()> {
+        self.read_part(OPTION_PAGE_HEADER, from)?;
+        self.read_part(OPTION_FTRACE_EVENTS, from)?;
+        self.read_part(OPTION_EVENTS, from)?;
+        let kallsyms = from.sized_text(4)?;
+        self.symbols = Symbols::new(move || kallsyms);
+        self.read_part(OPTION_PRINTK, from)?;
+        self.read_part(OPTION_TASK_NAMES, from)?;
+        let cpus = from.number(4)? as u32;
+        let mut label = from.c_string()?;
+        if label.starts_with("options") {
+            while let id @ 1.. = from.number(2)? {
+                let size = from.number(4)?;
+                let option = from.block(size)?;
+                if id == OPTION_BUFFER {
+                    let mut instance = self.file.at(self.file.order.at(&option, 0, 8).unwrap_or(u64::MAX));
+                    instance.c_string()?;
+                    (0..cpus).try_for_each(|cpu| self.read_buffer(&mut instance, cpu, page_bytes, Codec::None))?;
+                }
+                self.read_setting(id, &option);
+            }
+            label = from.c_string()?;
+        }
+        if label != "flyrecord" {
+            return Err(io::Error::other(if label.starts_with("latency") { LATENCY_TEXT } else { "it has no events" }));
+        }
+        (0..cpus).try_for_each(|cpu| self.read_buffer(from, cpu, page_bytes, Codec::None))
+    }
+
+    fn read_version_7(&mut self, from: &mut HeaderReader<impl BufRead>) -> io::Result<()> {
+        self.file.codec = match from.c_string()?.as_str() {
+            "none" => Codec::None,
+            "zstd" => Codec::Zstd,
+            "zlib" => Codec::Zlib,
+            other => {
+                return Err(io::Error::other(format!("{other:?} is unknown; use `trace-cmd convert --compression none`")));
+            }
+        };
+        from.c_string()?;
+        let (mut next, mut visited) = (from.number(8)?, Vec::new());
+        while next != 0 && !visited.contains(&next) {
+            visited.push(next);
+            next = self.read_options(&mut self.file.section(next)?)?;
+        }
+        Ok(())
+    }
+
+    /// Gives the offset of the next section of options.
+    fn read_options(&mut self, options: &mut HeaderReader<impl BufRead>) -> io::Result<u64> {
+        loop {
+            let (id, size) = (options.number(2)?, options.number(4)?);
+            let option = options.block(size)?;
+            let mut from = HeaderReader { bytes: option.as_slice(), order: self.file.order };
+            match id {
+                OPTION_DONE => return from.number(8),
+                OPTION_BUFFER => {
+                    let (_, codec, _) = self.file.section_header(from.number(8)?)?;
+                    let _instance = from.c_string()?;
+                    self.clock = from.c_string()?;
+                    let page_bytes = from.number(4)?;
+                    for _ in 0..from.number(4)? {
+                        let cpu = from.number(4)? as u32;
+                        self.read_buffer(&mut from, cpu, page_bytes, codec)?;
+                    }
+                }
+                OPTION_KALLSYMS => {
+                    let (file, offset) = (self.file.clone(), from.number(8)?);
+                    // Without the table, addresses stay addresses.
+                    let text = move || file.section(offset).and_then(|mut from| from.sized_text(4)).unwrap_or_default();
+                    self.symbols = Symbols::new(text);
+                }
+                OPTION_PAGE_HEADER..=OPTION_TASK_NAMES => self.read_part(id, &mut self.file.section(from.number(8)?)?)?,
+                OPTION_LATENCY_TEXT => return Err(io::Error::other(LATENCY_TEXT)),
+                _ => self.read_setting(id, &option),
+            }
+        }
+    }
+
+    fn read_part(&mut self, id: u64, from: &mut HeaderReader<impl BufRead>) -> io::Result<()> {
+        match id {
+            OPTION_PAGE_HEADER => {
+                let commit = fields_of(&from.page_header()?, from.order).find(|(name, _)| name == "commit");
+                self.long_bytes = if commit.is_some_and(|(_, field)| field.size == 4) { 4 } else { 8 };
+            }
+            OPTION_FTRACE_EVENTS => self.catalog.read_system("ftrace", from)?,
+            OPTION_EVENTS => self.catalog.read_systems(from)?,
+            OPTION_PRINTK => self.formats.extend(from.sized_text(4)?.lines().filter_map(|line| {
+                let (address, quoted) = line.split_once(" : ")?;
+                let format = quoted.strip_prefix('"')?.strip_suffix('"')?;
+                Some((hex(address)?, format.replace("\\n", "\n").replace("\\t", "\t").replace("\\\"", "\"")))
+            })),
+            _ => self.task_names.extend(from.sized_text(8)?.lines().filter_map(|line| {
+                let (tid, name) = line.split_once(' ')?;
+                Some((tid.parse().ok()?, name.to_owned()))
+            })),
+        }
+        Ok(())
+    }
+
+    fn read_buffer(
+        &mut self,
+        from: &mut HeaderReader<impl BufRead>,
+        cpu: u32,
+        page_bytes: u64,
+        codec: Codec,
+    ) -> io::Result<()> {
+        let (offset, size) = (from.number(8)?, from.number(8)?);
+        if !(64..=1 << 24).contains(&page_bytes) || self.buffers.len() == MAX_BUFFERS {
+            return Err(io::Error::other("its table of buffers is damaged"));
+        }
+        if size > 0 {
+            self.buffers.push(Buffer { cpu, offset, size, page_bytes, codec });
+        }
+        Ok(())
+    }
+
+    fn read_setting(&mut self, id: u64, option: &[u8]) {
+        let text = c_string(option);
+        let integer = || if text.starts_with("0x") { hex(&text).map(|value| value as i64) } else { text.parse().ok() };
+        self.has_date |= id == OPTION_DATE;
+        match id {
+            OPTION_DATE => self.offset_ns = self.offset_ns.saturating_add(integer().unwrap_or(0).saturating_mul(1000)),
+            OPTION_OFFSET => self.offset_ns = self.offset_ns.saturating_add(integer().unwrap_or(0)),
+            OPTION_UNAME => self.uname = text.into(),
+            OPTION_CLOCK => self.clock = text.split(['[', ']']).nth(1).unwrap_or(&self.clock).to_owned(),
+            OPTION_TSC_TO_NS => self.ticks_to_ns = self.file.order.at(option, 0, 4).zip(self.file.order.at(option, 4, 4)),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! trace-cmd's trace.dat, versions 6 and 7: the pages of the kernel's ring buffers, with the formats that decode them.
+
+mod header;
+mod printk;
+mod ring;
+mod stream;
+mod symbols;
+#[cfg(test)]
+mod tests;
+
+use self::stream::Stream;
+use super::linux::Kernel;
+use super::tracepoint::MAGIC;
+use super::{Files, Format};
+use crate::Result;
+use crate::build::Builder;
+use crate::event::EventStream;
+use crate::model::clocks;
+
+pub(super) const FORMAT: Format = Format::new("trace-dat", "trace-cmd's trace.dat", |head| head.bytes.starts_with(MAGIC), import)
+    .with_events(|files| Ok(Box::new(open(files)?)));
+
+fn open(files: &Files<'_>) -> Result<Stream> {
+    Stream::open(files.first(), &files.options.scratch)
+}
+
+fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
+    let (mut stream, mut kernel) = (open(files)?, Kernel::default());
+    (kernel.architecture, kernel.doubts_task_names) = (files.options.architecture, true);
+    if let [_system, host, release, machine] = stream.header.uname.split(' ').collect::<Vec<_>>()[..] {
+        kernel.describe(host, release, machine, trace);
+    }
+    let clock = match stream.header.clock.as_str() {
+        _ if stream.header.has_date => Some((clocks::REALTIME, 0)),
+        "mono" => Some(clocks::MONOTONIC).zip(stream.header.offset_ns.checked_neg()),
+        "mono_raw" => Some(clocks::MONOTONIC_RAW).zip(stream.header.offset_ns.checked_neg()),
+        "boot" => Some(clocks::BOOTTIME).zip(stream.header.offset_ns.checked_neg()),
+        _ => None,
+    };
+    clock.inspect(|&(clock, offset_ns)| trace.link_clock(clock, offset_ns));
+    while stream.advance()? {
+        let event = stream.event();
+        stream.losses.iter().for_each(|&loss| kernel.lost(loss, event.ts_ns, trace));
+        if kernel.needs_architecture_for(&event) {
+            kernel.guess_architecture(&mut open(files)?, trace)?;
+        }
+        kernel.event(&event, trace);
+    }
+    trace.warnings().extend(stream.take_warnings());
+    kernel.finish(trace);
+    Ok(())
+}

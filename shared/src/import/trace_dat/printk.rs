@@ -1,0 +1,104 @@
+//! `trace_printk` stores a format's address and its arguments in binary, and leaves the printing to the reader.
+
+use super::symbols::Symbols;
+use crate::import::tracepoint::{ByteOrder, c_string};
+
+const MAX_WIDTH: usize = 256;
+
+pub(super) struct Arguments<'a> {
+    pub bytes: &'a [u8],
+    pub order: ByteOrder,
+    pub long_bytes: usize,
+    pub symbols: &'a Symbols,
+}
+
+impl Arguments<'_> {
+    /// From the first conversion that cannot be printed, the format is left as it is.
+    pub fn print(&self, format: &str) -> String {
+        let (mut text, mut rest, mut offset) = (String::new(), format, 0);
+        while let Some((literal, conversion)) = rest.split_once('%') {
+            let Some((printed, after)) = self.convert(conversion, &mut offset) else { break };
+            text.extend([literal, &printed]);
+            rest = after;
+        }
+        text + rest
+    }
+
+    fn convert<'f>(&self, conversion: &'f str, offset: &mut usize) -> Option<(String, &'f str)> {
+        let (flags, rest) = conversion.split_at(conversion.find(|each| !"-+ #0".contains(each))?);
+        let (size, rest) = rest.split_at(rest.find(|each| !"0123456789.*".contains(each))?);
+        let (length, rest) = rest.split_at(rest.find(|each| !"hlLzZt".contains(each))?);
+        let (kind, mut rest) = rest.split_at_checked(1)?;
+        let mut sizes = [None; 2];
+        for (slot, size) in sizes.iter_mut().zip(size.split('.')) {
+            *slot = if size == "*" { Some(self.integer(4, offset)? as usize) } else { size.parse().ok() };
+        }
+        let bytes = match length {
+            "hh" => 1,
+            "h" => 2,
+            "" => 4,
+            "ll" | "L" => 8,
+            _ => self.long_bytes,
+        };
+        let text = match kind {
+            "%" => "%".to_owned(),
+            "c" => char::from(self.integer(1, offset)? as u8).into(),
+            "d" | "i" => ((self.integer(bytes, offset)? as i64) << (64 - 8 * bytes) >> (64 - 8 * bytes)).to_string(),
+            "u" => self.integer(bytes, offset)?.to_string(),
+            "o" => format!("{:o}", self.integer(bytes, offset)?),
+            "x" if flags.contains('#') => format!("{:#x}", self.integer(bytes, offset)?),
+            "x" => format!("{:x}", self.integer(bytes, offset)?),
+            "X" => format!("{:X}", self.integer(bytes, offset)?),
+            "s" => self.string(offset)?.chars().take(sizes[1].unwrap_or(usize::MAX)).collect(),
+            "p" => {
+                let extension;
+                (extension, rest) = rest.split_at(rest.find(|each: char| !each.is_alphanumeric()).unwrap_or(rest.len()));
+                self.pointer(extension, offset)?
+            }
+            _ => return None,
+        };
+        let width = sizes[0].unwrap_or(0).min(MAX_WIDTH);
+        let padded = match (flags.contains('-'), flags.contains('0') && !text.starts_with('-')) {
+            (true, _) => format!("{text:<width$}"),
+            (_, true) => format!("{text:0>width$}"),
+            _ => format!("{text:>width$}"),
+        };
+        Some((padded, rest))
+    }
+
+    fn pointer(&self, extension: &str, offset: &mut usize) -> Option<String> {
+        let is_function = extension.starts_with(['s', 'S', 'f', 'F']);
+        if !is_function && !matches!(extension, "" | "x" | "K" | "e") {
+            // The kernel follows any other pointer at once, and stores the text.
+            return self.string(offset);
+        }
+        let address = self.integer(self.long_bytes, offset)?;
+        let name = is_function.then(|| self.symbols.name(address)).flatten();
+        Some(name.map_or_else(|| format!("{address:#x}"), str::to_owned))
+    }
+
+    fn integer(&self, bytes: usize, offset: &mut usize) -> Option<u64> {
+        let start = offset.next_multiple_of(bytes.min(4));
+        *offset = start + bytes;
+        self.order.at(self.bytes, start, bytes)
+    }
+
+    fn string(&self, offset: &mut usize) -> Option<String> {
+        let rest = self.bytes.get(*offset..)?;
+        *offset += memchr::memchr(0, rest)? + 1;
+        Some(c_string(rest).into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn arguments_are_packed_with_four_byte_alignment() {
+        let symbols = Symbols::new(|| "1000 T start\n2000 T end\n".to_owned());
+        let bytes = b"hi\0\0\xfe\xff\xff\xff\x2a\0\0\0\0\0\0\0\x10\x10\0\0\0\0\0\0";
+        let arguments = Arguments { bytes, order: ByteOrder::Little, long_bytes: 8, symbols: &symbols };
+        assert_eq!(arguments.print("%s %3d %04lx%% %ps, %d"), "hi  -2 002a% start, %d");
+    }
+}

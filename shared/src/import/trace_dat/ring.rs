@@ -1,0 +1,137 @@
+//! The pages of one CPU's ring buffer, a record at a time.
+
+use std::io;
+use std::ops::Range;
+
+use super::header::{Buffer, Codec, File};
+use crate::import::tracepoint::{ByteOrder, HeaderReader};
+
+const READ_BYTES: u64 = 1 << 17;
+const COMMIT_LENGTH: u64 = (1 << 27) - 1;
+const COMMIT_MISSED_EVENTS: u64 = 1 << 31;
+const COMMIT_MISSED_COUNT: u64 = 1 << 30;
+const TYPE_PADDING: u64 = 29;
+const TYPE_TIME_EXTEND: u64 = 30;
+const TYPE_TIME_STAMP: u64 = 31;
+const DELTA_BITS: u32 = 27;
+/// An absolute stamp has no room for these bits.
+const STAMP_TOP_BITS: u64 = 0x1f << 59;
+
+pub(super) struct Ring {
+    pub buffer: Buffer,
+    pub stamp: u64,
+    /// Set when events were lost before the current record; the inner value is their number, if it was stored.
+    pub missed: Option<Option<u64>>,
+    /// Where the next read starts.
+    pub offset: u64,
+    pub damaged_pages: u64,
+    long_bytes: usize,
+    order: ByteOrder,
+    chunks_left: Option<u64>,
+    pages: Vec<u8>,
+    next_page: usize,
+    unread: Range<usize>,
+    record: Range<usize>,
+}
+
+impl Ring {
+    pub fn new(buffer: Buffer, long_bytes: usize, order: ByteOrder) -> Self {
+        let (stamp, missed, damaged_pages, chunks_left, pages, next_page, unread, record) = Default::default();
+        let offset = buffer.offset;
+        Self { buffer, stamp, missed, offset, damaged_pages, long_bytes, order, chunks_left, pages, next_page, unread, record }
+    }
+
+    pub fn record(&self) -> &[u8] {
+        &self.pages[self.record.clone()]
+    }
+
+    pub fn advance(&mut self, file: &File) -> io::Result<bool> {
+        loop {
+            while !self.unread.is_empty() {
+                match self.step() {
+                    Some(true) => return Ok(true),
+                    Some(false) => {}
+                    None => (self.unread, self.damaged_pages) = (0..0, self.damaged_pages + 1),
+                }
+            }
+            if self.next_page >= self.pages.len() && !self.read_pages(file)? {
+                return Ok(false);
+            }
+            self.damaged_pages += u64::from(self.open_page().is_none());
+        }
+    }
+
+    /// Passes one entry, and says whether it was a record.
+    fn step(&mut self) -> Option<bool> {
+        let rest = self.pages.get(self.unread.clone())?;
+        let word = self.order.at(rest, 0, 4)?;
+        let (kind, delta) = match self.order {
+            ByteOrder::Little => (word & 31, word >> 5),
+            ByteOrder::Big => (word >> DELTA_BITS, word & ((1 << DELTA_BITS) - 1)),
+        };
+        let second = || self.order.at(rest, 4, 4);
+        let (skipped, length, stamp) = match kind {
+            TYPE_PADDING if delta == 0 => (rest.len() as u64, 0, self.stamp),
+            TYPE_PADDING => ((4 + second()?).min(rest.len() as u64), 0, self.stamp.wrapping_add(delta)),
+            TYPE_TIME_EXTEND => (8, 0, self.stamp.wrapping_add(second()? << DELTA_BITS | delta)),
+            TYPE_TIME_STAMP => (8, 0, self.stamp & STAMP_TOP_BITS | second()? << DELTA_BITS | delta),
+            0 => (8, second()?.checked_sub(4)?.next_multiple_of(4), self.stamp.wrapping_add(delta)),
+            words => (4, words * 4, self.stamp.wrapping_add(delta)),
+        };
+        if skipped + length > rest.len() as u64 {
+            return None;
+        }
+        let start = self.unread.start + skipped as usize;
+        (self.stamp, self.record) = (stamp, start..start + length as usize);
+        self.unread.start = self.record.end;
+        Some(length > 0)
+    }
+
+    fn open_page(&mut self) -> Option<()> {
+        let start = self.next_page;
+        self.next_page = self.pages.len().min(start + self.buffer.page_bytes as usize);
+        let page = self.pages.get(start..self.next_page)?;
+        self.stamp = self.order.at(page, 0, 8)?;
+        let commit = self.order.at(page, 8, self.long_bytes)?;
+        let first = 8 + self.long_bytes;
+        let end = first + (commit & COMMIT_LENGTH) as usize;
+        if end as u64 > self.buffer.page_bytes {
+            return None;
+        }
+        if commit & COMMIT_MISSED_EVENTS != 0 {
+            self.missed = Some(self.order.at(page, end, self.long_bytes).filter(|_| commit & COMMIT_MISSED_COUNT != 0));
+        }
+        self.unread = start + first..start + end.min(page.len());
+        Some(())
+    }
+
+    fn read_pages(&mut self, file: &File) -> io::Result<bool> {
+        self.next_page = 0;
+        self.pages.clear();
+        let available = file.bytes.size().saturating_sub(self.offset);
+        if self.buffer.codec == Codec::None {
+            let wanted = self.buffer.size - (self.offset - self.buffer.offset);
+            if wanted > 0 && available == 0 {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+            self.pages.resize(READ_BYTES.next_multiple_of(self.buffer.page_bytes).min(wanted).min(available) as usize, 0);
+            if wanted > 0 {
+                file.bytes.read_at(self.offset, &mut self.pages)?;
+            }
+            self.offset += self.pages.len() as u64;
+            return Ok(wanted > 0);
+        }
+        let word_at = |offset| HeaderReader { bytes: &*file.bytes.read_vec(offset, 4)?, order: file.order }.number(4);
+        let chunks_left = match self.chunks_left {
+            Some(count) => count,
+            None => word_at(self.offset).inspect(|_| self.offset += 4)?,
+        };
+        if chunks_left > 0 {
+            let chunk = file.bytes.read_vec(self.offset, 8 + word_at(self.offset)?)?;
+            self.pages = File::expand(self.buffer.codec, &mut HeaderReader { bytes: &*chunk, order: file.order })?;
+            self.offset += chunk.len() as u64;
+        }
+        self.chunks_left = Some(chunks_left.saturating_sub(1));
+        Ok(chunks_left > 0)
+    }
+}
