@@ -60,6 +60,12 @@ impl Builder {
         self.push(track, Row { dur_ns, ..label.row(start_ns, Flags::NONE) }, args);
     }
 
+    /// A slice that is neither parent nor child of those it overlaps, on a track that has no begins or ends.
+    pub fn lone_slice(&mut self, track: TrackId, start_ns: i64, dur_ns: i64, label: Label, args: Args<'_>) {
+        self.lone_slices = self.lone_slices.wrapping_add(1);
+        self.push(track, Row { dur_ns, value: self.lone_slices.into(), ..label.row(start_ns, Flags::NONE) }, args);
+    }
+
     /// A slice that is known to have no end in the trace.
     pub fn unfinished_slice(&mut self, track: TrackId, start_ns: i64, label: Label, args: Args<'_>) {
         self.logs.keep_halves(self.track_logs[track.0 as usize]);

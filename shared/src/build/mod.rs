@@ -44,6 +44,8 @@ pub struct Builder {
     track_ids: FxHashMap<(Owner, TrackKind, StringId), TrackId>,
     async_log: LogId,
     flow_log: LogId,
+    /// Gives each a family of its own.
+    lone_slices: u32,
     tables: Vec<(String, Table)>,
     tasks: tasks::Tasks,
     scheduler: sched::Scheduler,
@@ -61,6 +63,7 @@ impl Builder {
             space: space.clone(),
             async_log: logs.create(Order::Start),
             flow_log: logs.create(Order::Start),
+            lone_slices: 0,
             logs,
             track_logs: Vec::new(),
             track_ids: FxHashMap::default(),

@@ -58,6 +58,10 @@ impl Builder {
         TaskId(self.catalog.tasks.len() as u32 - 1)
     }
 
+    pub fn task_count(&self) -> u32 {
+        self.catalog.tasks.len() as u32
+    }
+
     #[inline]
     pub fn task_mut(&mut self, task: TaskId) -> &mut Task {
         &mut self.catalog.tasks[task.0 as usize]
