@@ -25,6 +25,10 @@ pub struct Options {
     /// How many threads an importer may start besides the caller's.
     pub extra_threads: usize,
     pub scratch: ScratchSpace,
+    /// Names the system calls of a trace that does not say where it was made.
+    pub architecture: Option<super::linux::Architecture>,
+    /// Names the addresses in a perf.data.
+    pub symbols: Option<super::perf_data::SymbolizerSource>,
 }
 
 impl Options {

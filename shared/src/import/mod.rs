@@ -3,8 +3,12 @@
 pub mod ctf;
 mod detect;
 mod format;
+mod ftrace;
 pub mod linux;
 mod load;
+pub mod perf_data;
+mod perf_script;
+mod trace_dat;
 pub mod tracepoint;
 mod twl;
 
@@ -15,8 +19,12 @@ pub use load::{Options, events, load, load_parts};
 const FORMATS: &[Format] = &[
     // Binary.
     twl::FORMAT,
+    perf_data::FORMAT,
+    trace_dat::FORMAT,
     // JSON.
     // Text.
+    ftrace::FORMAT,
+    perf_script::FORMAT,
 ];
 
 /// The name and a short description of each format.

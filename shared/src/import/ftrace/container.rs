@@ -2,8 +2,8 @@
 
 use std::io::{self, Read};
 
-use crate::source::{Head, Input, Lines};
 use crate::Result;
+use crate::source::{Head, Input, Lines};
 
 const COMPRESSED_START: &[u8] = b"TRACE:\n\x78";
 /// atrace prints a line or two of progress first.

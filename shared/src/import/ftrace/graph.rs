@@ -15,7 +15,12 @@ pub(super) fn parse(line: &str) -> Option<Columns<'_>> {
     let ts_ns = times.map_or(Some(None), |times| time(times).map(Some))?;
     let columns = Columns { cpu: Some(cpu.trim().parse().ok()?), ts_ns, rest, ..Columns::default() };
     let (first, after) = rest.split_once('|')?;
-    Some(line::task(first).map_or(columns, |(task_name, tid)| Columns { task_name, tid: Some(tid), rest: after, ..columns }))
+    Some(line::task(first).map_or(columns, |(task_name, tid)| Columns {
+        task_name,
+        tid: Some(tid),
+        rest: after,
+        ..columns
+    }))
 }
 
 /// ` 1)  sh-109  =>  cat-113`: the CPU, the task that left it, and the one that came.
@@ -41,11 +46,19 @@ pub(super) fn call<'a>(text: &'a str, fields: &mut Printed) -> Option<Call<'a>> 
     let duration = columns.rsplit('|').next()?.trim().trim_start_matches(['+', '!', '#', '*', '@', '$', ' ']);
     let (call, comment) = (indented.trim(), comment.trim_start_matches("/*").trim_end_matches("*/").trim());
     if call.is_empty() {
-        return if duration.contains("==") { Some(Call::Decoration) } else { (!comment.is_empty()).then_some(Call::Comment(comment)) };
+        return if duration.contains("==") {
+            Some(Call::Decoration)
+        } else {
+            (!comment.is_empty()).then_some(Call::Comment(comment))
+        };
     }
     fields.clear();
     let is_exit = call == "}";
-    let function = if is_exit { comment.split(' ').next().filter(|word| !word.contains('=')) } else { Some(call.split_once('(')?.0) };
+    let function = if is_exit {
+        comment.split(' ').next().filter(|word| !word.contains('='))
+    } else {
+        Some(call.split_once('(')?.0)
+    };
     if let Some(function) = function.filter(|function| !function.is_empty()) {
         fields.push_text("func", function);
     }

@@ -15,12 +15,15 @@ use crate::event::EventStream;
 use crate::source::Head;
 use crate::{Position, Result};
 
-pub(super) const FORMAT: Format = Format::new("ftrace", "ftrace, trace-cmd report, atrace or systrace text", sniff, import)
-    .with_events(|files| Ok(Box::new(Stream::open(files.first())?)));
+pub(super) const FORMAT: Format =
+    Format::new("ftrace", "ftrace, trace-cmd report, atrace or systrace text", sniff, import)
+        .with_events(|files| Ok(Box::new(Stream::open(files.first())?)));
 
 fn sniff(head: &Head) -> bool {
-    let is_event = |text: &str| line::parse(text).is_some() || graph::parse(text).is_some() || line::loss(text).is_some();
-    let lines: Vec<_> = head.lines().filter(|text| !text.starts_with('#') && !stream::is_notice(text.trim())).take(20).collect();
+    let is_event =
+        |text: &str| line::parse(text).is_some() || graph::parse(text).is_some() || line::loss(text).is_some();
+    let lines: Vec<_> =
+        head.lines().filter(|text| !text.starts_with('#') && !stream::is_notice(text.trim())).take(20).collect();
     head.lines().take(20).any(|text| text.trim_start().starts_with("# tracer: "))
         || lines.iter().filter(|text| is_event(text)).count() > (lines.len().max(1) - 1) / 2
         || container::is_page(head)

@@ -124,7 +124,8 @@ impl Parser {
         if columns.tid.is_none() && self.graph_tasks.is_none() {
             self.graph_tasks = Some(first_graph_tasks(&self.input)?);
         }
-        let known = self.graph_tasks.as_ref().and_then(|tasks| tasks.get(&columns.cpu?)).filter(|_| columns.tid.is_none());
+        let known =
+            self.graph_tasks.as_ref().and_then(|tasks| tasks.get(&columns.cpu?)).filter(|_| columns.tid.is_none());
         let (name, tid) = known.map_or((columns.task_name, columns.tid), |(name, tid)| (name, Some(*tid)));
         self.event.start(columns.ts_ns, columns.cpu, None, tid, if name.starts_with('<') { "" } else { name });
         Ok(self.read_call(columns.rest))

@@ -39,7 +39,9 @@ impl Requests {
             () if has('R', 4) => "disk read",
             () => "disk request",
         };
-        if let Some(earlier) = self.open.insert(key, Request { start_ns: at.ts_ns, issuer: at.owner(), operation, sectors }) {
+        if let Some(earlier) =
+            self.open.insert(key, Request { start_ns: at.ts_ns, issuer: at.owner(), operation, sectors })
+        {
             self.report(key, &earlier, None, trace);
         }
         Some(())

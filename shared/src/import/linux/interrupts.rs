@@ -7,9 +7,11 @@ use crate::Position;
 use crate::build::{Builder, Label};
 use crate::model::{Args, Owner, StringId, TrackId, TrackKind};
 
-const SOFTIRQS: [&str; 10] = ["HI", "TIMER", "NET_TX", "NET_RX", "BLOCK", "IRQ_POLL", "TASKLET", "SCHED", "HRTIMER", "RCU"];
+const SOFTIRQS: [&str; 10] =
+    ["HI", "TIMER", "NET_TX", "NET_RX", "BLOCK", "IRQ_POLL", "TASKLET", "SCHED", "HRTIMER", "RCU"];
 /// x86 handles these without `irq_handler_entry`.
-const VECTORS: [&str; 6] = ["local_timer", "reschedule", "call_function", "call_function_single", "irq_work", "x86_platform_ipi"];
+const VECTORS: [&str; 6] =
+    ["local_timer", "reschedule", "call_function", "call_function_single", "irq_work", "x86_platform_ipi"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -67,7 +69,8 @@ impl Kernel {
     }
 
     pub(super) fn vector(&mut self, at: Moment, event: &str, trace: &mut Builder) -> Option<()> {
-        let (event, is_entry) = event.strip_suffix("_entry").map(|name| (name, true)).or(event.strip_suffix("_exit").zip(Some(false)))?;
+        let (event, is_entry) =
+            event.strip_suffix("_entry").map(|name| (name, true)).or(event.strip_suffix("_exit").zip(Some(false)))?;
         let name = Some(event.trim_start_matches("x86_irq_vectors_")).filter(|name| VECTORS.contains(name))?;
         if is_entry {
             self.interrupt_entry(at, Kind::Vector, format_args!("irq: {name}"), trace)
@@ -76,13 +79,24 @@ impl Kernel {
         }
     }
 
-    fn interrupt_entry(&mut self, at: Moment, kind: Kind, name: std::fmt::Arguments, trace: &mut Builder) -> Option<()> {
+    fn interrupt_entry(
+        &mut self,
+        at: Moment,
+        kind: Kind,
+        name: std::fmt::Arguments,
+        trace: &mut Builder,
+    ) -> Option<()> {
         let stack = &mut self.cpu(at.event.cpu)?.interrupts;
         stack.forget_from(stack.depth_of(kind).unwrap_or(stack.open.len()), trace);
         stack.name.clear();
         stack.name.write_fmt(name).ok()?;
         let label = Label { name: trace.string(&stack.name), category: trace.string("irq") };
-        stack.open.push((kind, trace.track(Owner::Cpu(at.event.cpu?), TrackKind::Slices, "interrupts"), at.ts_ns, label));
+        stack.open.push((
+            kind,
+            trace.track(Owner::Cpu(at.event.cpu?), TrackKind::Slices, "interrupts"),
+            at.ts_ns,
+            label,
+        ));
         Some(())
     }
 

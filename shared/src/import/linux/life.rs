@@ -94,7 +94,9 @@ impl Kernel {
             trace.switch_in(at.ts_ns, at.event.cpu, Actor::Task(task));
         }
         trace.set_pid(task, pid);
-        if let Some(path) = at.event.fields.text("filename").filter(|_| self.doubts_task_names || at.event.task_name.is_none()) {
+        if let Some(path) =
+            at.event.fields.text("filename").filter(|_| self.doubts_task_names || at.event.task_name.is_none())
+        {
             let name = path.rsplit('/').next().unwrap_or_default();
             trace.name_task(task, &name[..name.floor_char_boundary(15)]);
         }

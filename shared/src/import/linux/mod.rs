@@ -24,8 +24,7 @@ use crate::event::Event;
 use crate::model::{self, Actor, ArgsWriter, Owner, TaskId, TrackKind};
 use crate::time::Span;
 
-pub(crate) const CLOCK_WITHOUT_UNIT: &str =
-    "the trace clock counts ticks, which are read as nanoseconds; record with a trace_clock such as mono for true times";
+pub(crate) const CLOCK_WITHOUT_UNIT: &str = "the trace clock counts ticks, which are read as nanoseconds; record with a trace_clock such as mono for true times";
 const MAX_CPUS: u32 = 1 << 16;
 
 /// Events that the kernel dropped, just before the next event of that CPU.
@@ -196,7 +195,9 @@ impl Kernel {
                 if let Some(pid @ 1..) = event.pid {
                     trace.set_pid(task, pid);
                 }
-                if let Some(name) = event.task_name.filter(|_| !self.doubts_task_names || trace.task_mut(task).name.is_none()) {
+                if let Some(name) =
+                    event.task_name.filter(|_| !self.doubts_task_names || trace.task_mut(task).name.is_none())
+                {
                     trace.name_task(task, name);
                 }
                 Actor::Task(task)

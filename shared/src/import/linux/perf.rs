@@ -76,7 +76,9 @@ impl Perf {
                 "sched:sched_switch" => {
                     let prev = event.fields.int("prev_pid");
                     switches += 1;
-                    breaks += usize::from(arrivals.insert(event.cpu, event.fields.int("next_pid")).is_some_and(|last| last != prev));
+                    breaks += usize::from(
+                        arrivals.insert(event.cpu, event.fields.int("next_pid")).is_some_and(|last| last != prev),
+                    );
                     is_system_wide |= prev == Some(0);
                 }
                 "PERF_RECORD_SWITCH" => has_switch_records = true,
@@ -103,7 +105,9 @@ impl Perf {
             "LOST_SAMPLES" => self.lost_in_totals = self.lost_in_totals.saturating_add(lost()?),
             _ if event.ts_ns.is_none() => {}
             "SWITCH" => own_switch(kernel.moment(event, trace), kernel, trace)?,
-            "SWITCH_CPU_WIDE" if !self.has_switch_tracepoints => cpu_switch(kernel.moment(event, trace), kernel, trace)?,
+            "SWITCH_CPU_WIDE" if !self.has_switch_tracepoints => {
+                cpu_switch(kernel.moment(event, trace), kernel, trace)?
+            }
             "COMM" | "FORK" | "EXIT" => task_record(record, kernel.moment(event, trace), kernel, trace)?,
             _ => {}
         }

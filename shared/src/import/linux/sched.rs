@@ -82,7 +82,14 @@ impl Kernel {
     }
 
     #[inline]
-    pub(super) fn report_switch(&mut self, at: Moment, prev: Actor, leaving: Leaving, next: Actor, trace: &mut Builder) -> Option<()> {
+    pub(super) fn report_switch(
+        &mut self,
+        at: Moment,
+        prev: Actor,
+        leaving: Leaving,
+        next: Actor,
+        trace: &mut Builder,
+    ) -> Option<()> {
         self.cpu(at.event.cpu)?.last_switch_ns = Some(at.ts_ns);
         self.has_switches = true;
         trace.switch(at.ts_ns, at.event.cpu?, prev, leaving, next);
@@ -134,7 +141,12 @@ impl Kernel {
         }
         for task in (0..trace.task_count()).map(TaskId) {
             for column in ["running_ns", "runnable_ns", "wait_max_ns", "avg_atom_ns", "avg_per_cpu_ns", "migrations"] {
-                trace.stat(task, column, if column == "migrations" { Unit::Count } else { Unit::Duration }, Cell::Empty);
+                trace.stat(
+                    task,
+                    column,
+                    if column == "migrations" { Unit::Count } else { Unit::Duration },
+                    Cell::Empty,
+                );
             }
         }
         trace.source().notes.push(

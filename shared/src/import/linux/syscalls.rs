@@ -65,13 +65,20 @@ impl Names {
                 _ => ARGUMENT_KEYS[0],
             };
             let is_exit = matches!(name, Some("exit" | "exit_group"));
-            Numbered { name: trace.string(&name.map_or_else(|| format!("syscall_{number}"), str::to_owned)), first_key, is_exit }
+            Numbered {
+                name: trace.string(&name.map_or_else(|| format!("syscall_{number}"), str::to_owned)),
+                first_key,
+                is_exit,
+            }
         })
     }
 
     pub fn finish(&self, trace: &mut Builder) {
         if self.lacks_architecture {
-            trace.warn(Position::Whole, "system calls go by number, since the trace's architecture is unknown or has no table");
+            trace.warn(
+                Position::Whole,
+                "system calls go by number, since the trace's architecture is unknown or has no table",
+            );
         }
     }
 }
@@ -95,7 +102,10 @@ impl Kernel {
     fn numbered_entry(&mut self, at: Moment, is_compat: bool, trace: &mut Builder) -> Option<()> {
         let (task, number) = (at.actor.task()?, at.int("id")?);
         // With both kinds of event on, each call is entered twice.
-        if self.task(task).entry == Entry::Named && trace.open_syscall(task).is_some() && at.event.name.ends_with("enter") {
+        if self.task(task).entry == Entry::Named
+            && trace.open_syscall(task).is_some()
+            && at.event.name.ends_with("enter")
+        {
             return Some(());
         }
         let Numbered { name, first_key, is_exit } = self.syscalls.of(number, is_compat, self.architecture, trace);
@@ -129,7 +139,9 @@ impl Kernel {
                 }
                 ("path", _) => _ = args.value("pathname", &value),
                 ("fd", _) => _ = value.as_i64().map(|fd| args.int("fd", (fd as i32).into())),
-                ("uaddr", _) if call.starts_with("futex") => _ = value.as_i64().map(|address| args.int("address", address)),
+                ("uaddr", _) if call.starts_with("futex") => {
+                    _ = value.as_i64().map(|address| args.int("address", address))
+                }
                 _ => _ = args.value(key, &value),
             }
         });
@@ -186,10 +198,17 @@ impl Kernel {
             let names = numbers.iter().filter_map(|&number| architecture.syscall_name(number));
             names.filter(|name| FREQUENT_CALLS.split(' ').any(|frequent| frequent == *name)).count()
         };
-        let candidates = if is_64_bit { [Architecture::Arm64, Architecture::X86_64] } else { [Architecture::I386, Architecture::Arm] };
+        let candidates = if is_64_bit {
+            [Architecture::Arm64, Architecture::X86_64]
+        } else {
+            [Architecture::I386, Architecture::Arm]
+        };
         self.architecture = candidates.into_iter().max_by_key(score).filter(|best| score(best) > 0);
         if let Some(name) = self.architecture.map(Architecture::name) {
-            trace.source().notes.push(format!("The trace does not name its architecture; its system calls fit {name} best."));
+            trace
+                .source()
+                .notes
+                .push(format!("The trace does not name its architecture; its system calls fit {name} best."));
         }
         Ok(())
     }

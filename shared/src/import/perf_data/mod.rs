@@ -18,8 +18,10 @@ use crate::build::Builder;
 use crate::model::clocks;
 use crate::source::Head;
 
-pub(super) const FORMAT: Format = Format::new("perf-data", "perf record's perf.data", sniff, import)
-    .with_events(|files| Ok(Box::new(Stream::open(files.first(), files.first().seekable(&files.options.scratch)?, None)?)));
+pub(super) const FORMAT: Format =
+    Format::new("perf-data", "perf record's perf.data", sniff, import).with_events(|files| {
+        Ok(Box::new(Stream::open(files.first(), files.first().seekable(&files.options.scratch)?, None)?))
+    });
 
 fn sniff(head: &Head) -> bool {
     head.bytes.starts_with(b"PERFILE2") || head.bytes.starts_with(b"2ELIFREP")

@@ -80,7 +80,8 @@ impl Records {
             horizons: VecDeque::new(),
         };
         if records.header.is_cut {
-            records.warn("the end of the file, which describes its events, is missing, so tracepoints cannot be decoded");
+            records
+                .warn("the end of the file, which describes its events, is missing, so tracepoints cannot be decoded");
         }
         // A pipe describes its events in its first records.
         records.refill();
@@ -180,7 +181,8 @@ impl Records {
         match order.at(record, 0, 4).unwrap_or(0) {
             ..ATTRIBUTE => self.hold(record),
             ATTRIBUTE => {
-                let (attribute, ids) = body.split_at_checked(number(4, 4)? as usize).ok_or(io::ErrorKind::InvalidData)?;
+                let (attribute, ids) =
+                    body.split_at_checked(number(4, 4)? as usize).ok_or(io::ErrorKind::InvalidData)?;
                 self.header.add_attribute(attribute, ids)?;
             }
             TRACING_DATA => {
@@ -200,7 +202,8 @@ impl Records {
             FEATURE => self.header.add_feature(number(0, 8)?, &body[8..])?,
             kind @ (COMPRESSED | COMPRESSED_WITH_SIZE) => {
                 let size = if kind == COMPRESSED { None } else { Some(number(0, 8)? as usize) };
-                self.expander.feed(size.map_or(Some(body), |size| body[8..].get(..size)).ok_or(io::ErrorKind::InvalidData)?)?;
+                self.expander
+                    .feed(size.map_or(Some(body), |size| body[8..].get(..size)).ok_or(io::ErrorKind::InvalidData)?)?;
                 self.take_expanded()?;
             }
             _ => {}

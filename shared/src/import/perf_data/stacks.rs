@@ -48,7 +48,14 @@ pub trait Symbolizer {
 
     /// Gives addresses inside each call, from the leaf, and says whether it reached the outermost.
     /// `registers` has a value for each bit of `register_mask`.
-    fn unwind(&mut self, pid: u32, register_mask: u64, registers: &[u64], stack: &[u8], addresses: &mut Vec<u64>) -> bool;
+    fn unwind(
+        &mut self,
+        pid: u32,
+        register_mask: u64,
+        registers: &[u64],
+        stack: &[u8],
+        addresses: &mut Vec<u64>,
+    ) -> bool;
 
     /// Why some addresses have no name.
     fn notes(&self) -> Vec<String>;
@@ -128,9 +135,13 @@ impl Stacks {
         let remedy = "Functions are shown as a module and an offset. For their names, open the file with `agent open` \
                       on the machine that recorded it, or open the output of `perf script`.";
         if self.has_samples {
-            trace.source().notes.extend(self.symbolizer.as_ref().map_or_else(|| vec![remedy.to_owned()], |names| names.notes()));
+            trace
+                .source()
+                .notes
+                .extend(self.symbolizer.as_ref().map_or_else(|| vec![remedy.to_owned()], |names| names.notes()));
         }
-        let message = "a stack lacks its outer callers, since unwinding needs the programs' files and a long enough copy";
+        let message =
+            "a stack lacks its outer callers, since unwinding needs the programs' files and a long enough copy";
         trace.warn_many(Position::Whole, message, self.short_stacks);
     }
 
@@ -149,7 +160,13 @@ impl Stacks {
             self.registers.extend(sample.order.words(sample.parts.registers));
             self.unwound.clear();
             let is_whole = self.symbolizer.as_mut().is_some_and(|symbolizer| {
-                symbolizer.unwind(sample.pid, sample.register_mask, &self.registers, sample.parts.stack, &mut self.unwound)
+                symbolizer.unwind(
+                    sample.pid,
+                    sample.register_mask,
+                    &self.registers,
+                    sample.parts.stack,
+                    &mut self.unwound,
+                )
             });
             self.short_stacks += u64::from(!is_whole);
             self.frames.extend(self.unwound.iter().map(|&address| (Some(sample.pid), address)));

@@ -62,7 +62,8 @@ impl Stream {
         let (records, mut stacks) = (Records::open(input, bytes)?, Stacks::default());
         let Header { host, release, machine, attributes, catalog, .. } = &records.header;
         stacks.symbolizer = symbols.map(|source| source(Recording { host, release, machine }));
-        let tracepoints = attributes.iter().map(|attribute| Some(catalog.get(attribute.tracepoint?)?.1.clone())).collect();
+        let tracepoints =
+            attributes.iter().map(|attribute| Some(catalog.get(attribute.tracepoint?)?.1.clone())).collect();
         let (task_names, current, fields) = Default::default();
         Ok(Self { stacks, records, tracepoints, task_names, current, fields })
     }
@@ -102,7 +103,9 @@ impl Stream {
         let (record, order) = (self.records.get(self.current.entry).0, self.records.header.order);
         let (misc, body, fields) = (order.at(record, 4, 2)?, &record[RECORD_HEADER_BYTES..], &mut self.fields);
         let id = |index: usize| order.at(body, index * 4, 4).map(|id| i64::from(id as i32));
-        let mut push_ids = |keys: &[(&'static str, usize)]| keys.iter().try_for_each(|&(key, at)| id(at).map(|id| fields.push_int(key, id)));
+        let mut push_ids = |keys: &[(&'static str, usize)]| {
+            keys.iter().try_for_each(|&(key, at)| id(at).map(|id| fields.push_int(key, id)))
+        };
         Some(Some(match kind {
             COMM => {
                 push_ids(&[("pid", 0), ("tid", 1)])?;
@@ -143,7 +146,8 @@ impl Stream {
                 return Some(None);
             }
             THROTTLE => {
-                self.records.warn("the kernel paused sampling to limit its cost, so samples are missing; use a lower -F");
+                self.records
+                    .warn("the kernel paused sampling to limit its cost, so samples are missing; use a lower -F");
                 return Some(None);
             }
             _ => return Some(None),

@@ -24,7 +24,9 @@ impl Heading<'_> {
     /// `sched:sched_switch` is one, and `cycles:ppp` is not.
     pub fn is_tracepoint(&self) -> bool {
         let is_name = |name: &str| !name.chars().all(|each| EVENT_MODIFIERS.contains(each));
-        self.event.split_once(':').is_some_and(|(system, name)| system != "mem" && !system.contains('/') && is_name(name))
+        self.event
+            .split_once(':')
+            .is_some_and(|(system, name)| system != "mem" && !system.contains('/') && is_name(name))
     }
 }
 
@@ -45,7 +47,8 @@ pub(super) fn heading(line: &str) -> Option<Heading<'_>> {
     let (word, after) = first_word(rest);
     let next = first_word(after).0;
     // An address may be all digits too, but a function's name follows it.
-    let period = word.parse().ok().filter(|_| next.is_empty() || next.ends_with(':') || hex(next).is_some() && next.len() > 3);
+    let period =
+        word.parse().ok().filter(|_| next.is_empty() || next.ends_with(':') || hex(next).is_some() && next.len() > 3);
     let rest = if period.is_some() { after } else { rest };
     let (event, rest) = if rest.starts_with("PERF_RECORD_") {
         rest.split_at(rest.find([' ', ':', '(']).unwrap_or(rest.len()))
@@ -64,12 +67,14 @@ pub(super) fn frame(line: &str) -> Option<(&str, &str)> {
         let is_module = |&(at, _): &(usize, &str)| {
             let inside = &open[at + 1..];
             let is_bare_file = inside.contains('.') && !inside.contains([' ', ')']);
-            (at == 0 || open[..at].ends_with(' ')) && (inside.starts_with(['/', '[']) || inside == "inlined" || is_bare_file)
+            (at == 0 || open[..at].ends_with(' '))
+                && (inside.starts_with(['/', '[']) || inside == "inlined" || is_bare_file)
         };
         open.rmatch_indices('(').find(is_module).map(|(at, _)| (open[..at].trim_end(), &open[at + 1..]))
     });
     let (function, path) = opening.unwrap_or((rest, UNKNOWN));
-    let function = function.rsplit_once("+0x").filter(|(_, offset)| hex(offset).is_some()).map_or(function, |(name, _)| name);
+    let function =
+        function.rsplit_once("+0x").filter(|(_, offset)| hex(offset).is_some()).map_or(function, |(name, _)| name);
     let module = if path == "inlined" { "" } else { path.trim_end_matches(" (deleted)").rsplit('/').next()? };
     hex(address).map(|_| (if function.is_empty() { UNKNOWN } else { function }, module))
 }
@@ -93,14 +98,17 @@ pub(super) fn record(name: &str, text: &str, fields: &mut Printed) -> Option<()>
                 numbers(text, ["other_pid", "other_tid"], fields)?;
             }
         }
-        "PERF_RECORD_LOST" | "PERF_RECORD_LOST_SAMPLES" => fields.push_int("lost", last_word(text.trim_end()).1.parse().ok()?),
+        "PERF_RECORD_LOST" | "PERF_RECORD_LOST_SAMPLES" => {
+            fields.push_int("lost", last_word(text.trim_end()).1.parse().ok()?)
+        }
         _ => {}
     }
     Some(())
 }
 
 fn numbers<const COUNT: usize>(text: &str, keys: [&'static str; COUNT], fields: &mut Printed) -> Option<()> {
-    let mut numbers = text.split(|each: char| !each.is_ascii_digit() && each != '-').filter_map(|word| word.parse().ok());
+    let mut numbers =
+        text.split(|each: char| !each.is_ascii_digit() && each != '-').filter_map(|word| word.parse().ok());
     keys.into_iter().try_for_each(|key| numbers.next().map(|number| fields.push_int(key, number)))
 }
 

@@ -164,7 +164,9 @@ impl Header {
             "zstd" => Codec::Zstd,
             "zlib" => Codec::Zlib,
             other => {
-                return Err(io::Error::other(format!("{other:?} is unknown; use `trace-cmd convert --compression none`")));
+                return Err(io::Error::other(format!(
+                    "{other:?} is unknown; use `trace-cmd convert --compression none`"
+                )));
             }
         };
         from.c_string()?;
@@ -200,7 +202,9 @@ impl Header {
                     let text = move || file.section(offset).and_then(|mut from| from.sized_text(4)).unwrap_or_default();
                     self.symbols = Symbols::new(text);
                 }
-                OPTION_PAGE_HEADER..=OPTION_TASK_NAMES => self.read_part(id, &mut self.file.section(from.number(8)?)?)?,
+                OPTION_PAGE_HEADER..=OPTION_TASK_NAMES => {
+                    self.read_part(id, &mut self.file.section(from.number(8)?)?)?
+                }
                 OPTION_LATENCY_TEXT => return Err(io::Error::other(LATENCY_TEXT)),
                 _ => self.read_setting(id, &option),
             }
@@ -254,7 +258,9 @@ impl Header {
             OPTION_OFFSET => self.offset_ns = self.offset_ns.saturating_add(integer().unwrap_or(0)),
             OPTION_UNAME => self.uname = text.into(),
             OPTION_CLOCK => self.clock = text.split(['[', ']']).nth(1).unwrap_or(&self.clock).to_owned(),
-            OPTION_TSC_TO_NS => self.ticks_to_ns = self.file.order.at(option, 0, 4).zip(self.file.order.at(option, 4, 4)),
+            OPTION_TSC_TO_NS => {
+                self.ticks_to_ns = self.file.order.at(option, 0, 4).zip(self.file.order.at(option, 4, 4))
+            }
             _ => {}
         }
     }

@@ -17,8 +17,9 @@ use crate::build::Builder;
 use crate::event::EventStream;
 use crate::model::clocks;
 
-pub(super) const FORMAT: Format = Format::new("trace-dat", "trace-cmd's trace.dat", |head| head.bytes.starts_with(MAGIC), import)
-    .with_events(|files| Ok(Box::new(open(files)?)));
+pub(super) const FORMAT: Format =
+    Format::new("trace-dat", "trace-cmd's trace.dat", |head| head.bytes.starts_with(MAGIC), import)
+        .with_events(|files| Ok(Box::new(open(files)?)));
 
 fn open(files: &Files<'_>) -> Result<Stream> {
     Stream::open(files.first(), &files.options.scratch)

@@ -52,7 +52,8 @@ impl Arguments<'_> {
             "s" => self.string(offset)?.chars().take(sizes[1].unwrap_or(usize::MAX)).collect(),
             "p" => {
                 let extension;
-                (extension, rest) = rest.split_at(rest.find(|each: char| !each.is_alphanumeric()).unwrap_or(rest.len()));
+                (extension, rest) =
+                    rest.split_at(rest.find(|each: char| !each.is_alphanumeric()).unwrap_or(rest.len()));
                 self.pointer(extension, offset)?
             }
             _ => return None,

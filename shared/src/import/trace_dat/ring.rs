@@ -38,7 +38,20 @@ impl Ring {
     pub fn new(buffer: Buffer, long_bytes: usize, order: ByteOrder) -> Self {
         let (stamp, missed, damaged_pages, chunks_left, pages, next_page, unread, record) = Default::default();
         let offset = buffer.offset;
-        Self { buffer, stamp, missed, offset, damaged_pages, long_bytes, order, chunks_left, pages, next_page, unread, record }
+        Self {
+            buffer,
+            stamp,
+            missed,
+            offset,
+            damaged_pages,
+            long_bytes,
+            order,
+            chunks_left,
+            pages,
+            next_page,
+            unread,
+            record,
+        }
     }
 
     pub fn record(&self) -> &[u8] {
@@ -114,7 +127,8 @@ impl Ring {
             if wanted > 0 && available == 0 {
                 return Err(io::ErrorKind::UnexpectedEof.into());
             }
-            self.pages.resize(READ_BYTES.next_multiple_of(self.buffer.page_bytes).min(wanted).min(available) as usize, 0);
+            self.pages
+                .resize(READ_BYTES.next_multiple_of(self.buffer.page_bytes).min(wanted).min(available) as usize, 0);
             if wanted > 0 {
                 file.bytes.read_at(self.offset, &mut self.pages)?;
             }

@@ -42,7 +42,8 @@ impl Stream {
         let buffers = std::mem::take(&mut header.buffers);
         let rings = buffers.into_iter().map(|buffer| Ring::new(buffer, header.long_bytes, header.file.order)).collect();
         let (losses, waiting, warnings) = Default::default();
-        let mut stream = Self { header, losses, file: input.name().to_owned(), rings, waiting, current: None, warnings };
+        let mut stream =
+            Self { header, losses, file: input.name().to_owned(), rings, waiting, current: None, warnings };
         if matches!(stream.header.clock.as_str(), "counter" | "uptime" | "x86-tsc" | "ppc-tb")
             && stream.header.ticks_to_ns.is_none()
         {
@@ -61,7 +62,11 @@ impl Stream {
         match outcome {
             Ok(true) => self.waiting.push(Reverse((ring.stamp, index))),
             Ok(false) => {}
-            Err(_) => self.warnings.add(&self.file, position, "a CPU's events are cut or damaged; the earlier ones are loaded"),
+            Err(_) => self.warnings.add(
+                &self.file,
+                position,
+                "a CPU's events are cut or damaged; the earlier ones are loaded",
+            ),
         }
     }
 
@@ -104,14 +109,19 @@ impl EventStream for Stream {
             if self.record().is_some() {
                 return Ok(true);
             }
-            self.warnings.add(&self.file, Position::Whole, "a record of a kind that the file does not describe was skipped");
+            self.warnings.add(
+                &self.file,
+                Position::Whole,
+                "a record of a kind that the file does not describe was skipped",
+            );
         }
     }
 
     fn event(&self) -> Event<'_> {
         let (Some(index), Some(record)) = (self.current, self.record()) else { return Event::new(None, "") };
         let ring = &self.rings[index];
-        let scale = |(multiplier, shift): (u64, u64)| (u128::from(ring.stamp) * u128::from(multiplier)) >> shift.min(64);
+        let scale =
+            |(multiplier, shift): (u64, u64)| (u128::from(ring.stamp) * u128::from(multiplier)) >> shift.min(64);
         let stamp_ns = self.header.ticks_to_ns.map_or(ring.stamp as i64, |ratio| scale(ratio) as i64);
         let tid = self.header.file.order.at(record.bytes, COMMON_PID_OFFSET, 4).map(|tid| i64::from(tid as i32));
         Event {

@@ -37,7 +37,11 @@ impl<R: BufRead> HeaderReader<R> {
     pub fn c_string(&mut self) -> io::Result<String> {
         let mut bytes = Vec::new();
         self.bytes.read_until(0, &mut bytes)?;
-        if bytes.last() == Some(&0) { Ok(super::c_string(&bytes).into()) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+        if bytes.last() == Some(&0) {
+            Ok(super::c_string(&bytes).into())
+        } else {
+            Err(io::ErrorKind::UnexpectedEof.into())
+        }
     }
 
     /// Reads from the magic on, and takes its byte order. Gives the version and the page size.

@@ -109,7 +109,10 @@ impl Fields for Record<'_> {
 
     fn each_element(&self, name: &str, visit: &mut dyn FnMut(usize, i64)) {
         let Some(field) = self.tracepoint.field(name) else { return };
-        (0..).map_while(|index| field.element(self.bytes, index)).enumerate().for_each(|(index, value)| visit(index, value));
+        (0..)
+            .map_while(|index| field.element(self.bytes, index))
+            .enumerate()
+            .for_each(|(index, value)| visit(index, value));
     }
 
     fn text(&self, name: &str) -> Option<Cow<'_, str>> {

@@ -57,7 +57,15 @@ impl PrintedEvent {
     pub fn event(&self) -> Event<'_> {
         let Self { cpu, pid, tid, .. } = *self;
         let task_name = Some(self.task_name.as_str()).filter(|name| !name.is_empty());
-        Event { cpu, pid, tid, task_name, fields: &self.fields, context: &self.context, ..Event::new(self.ts_ns, &self.name) }
+        Event {
+            cpu,
+            pid,
+            tid,
+            task_name,
+            fields: &self.fields,
+            context: &self.context,
+            ..Event::new(self.ts_ns, &self.name)
+        }
     }
 }
 
