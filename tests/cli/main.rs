@@ -1,1 +1,3 @@
-//! End-to-end tests of the command line.
+//! End-to-end tests of the command line. They are one program, since each test program costs a link.
+
+mod support;

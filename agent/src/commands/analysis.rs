@@ -1,0 +1,43 @@
+//! The command that any analysis of the library is: traces in, a table out.
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{Arg, ArgAction, ArgMatches, Args as _, Command, FromArgMatches};
+use tracewell::analysis::{self, Analysis, Query, Setting, SettingKind};
+
+use crate::inputs::InputArgs;
+use crate::output::OutputArgs;
+use crate::terminal;
+
+pub fn command(analysis: &Analysis) -> Command {
+    let command = Command::new(analysis.name).args(analysis.options.iter().map(flag));
+    OutputArgs::augment_args(InputArgs::augment_args(command)).about(analysis.about)
+}
+
+fn flag(setting: &Setting) -> Arg {
+    let flag = Arg::new(format!("setting {}", setting.name)).long(setting.name).help(setting.help);
+    match setting.kind {
+        SettingKind::Choice(values) => flag.value_name(setting.name.to_uppercase()).value_parser(values.to_vec()),
+        SettingKind::Text { placeholder } => flag.value_name(placeholder),
+        SettingKind::List { placeholder } => flag.value_name(placeholder).action(ArgAction::Append),
+        _ => flag.action(ArgAction::Set).num_args(0).default_missing_value("on"),
+    }
+}
+
+pub fn run(name: &str, matches: &ArgMatches) -> Result<ExitCode> {
+    let analysis = analysis::find(name).context("no such analysis")?;
+    let (trace, span) = InputArgs::from_arg_matches(matches)?.load()?;
+    let mut query = Query::new(&trace).within(span);
+    for setting in analysis.options {
+        for value in matches.get_many::<String>(&format!("setting {}", setting.name)).into_iter().flatten() {
+            query = query.with(setting.name, value);
+        }
+    }
+    let table = analysis.run(query)?;
+    OutputArgs::from_arg_matches(matches)?.write_table(&table)?;
+    if table.rows.is_empty() && table.notes.is_empty() && !(analysis.applies)(trace.catalog()) {
+        terminal::note(&format!("this trace holds nothing for `{name}`; `agent info` says what it holds"));
+    }
+    Ok(ExitCode::SUCCESS)
+}

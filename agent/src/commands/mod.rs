@@ -1,0 +1,52 @@
+//! One file for each subcommand: arguments in, a call, output.
+
+mod analysis;
+mod convert;
+mod events;
+mod info;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Command, FromArgMatches, Subcommand};
+
+const EXAMPLES: &str = "Examples:
+  agent record --open -- make -j2      record a command and open the result
+  agent tasks trace.twl                where each thread's time went
+  agent syscalls strace.log            any format, found from its content
+  agent report trace.twl -o run.html   one file to share";
+
+/// Each analysis of the library is a command too, unless one here has its name.
+#[derive(Subcommand)]
+enum Fixed {
+    /// Write traces in another format
+    Convert(convert::Args),
+    /// Say what traces hold
+    Info(info::Args),
+    /// List events in time order
+    Events(events::Args),
+}
+
+fn command() -> Command {
+    let agent = Command::new("agent").version(env!("CARGO_PKG_VERSION")).after_help(EXAMPLES);
+    Fixed::augment_subcommands(agent)
+        .subcommands(
+            tracewell::analysis::ALL.iter().filter(|known| !Fixed::has_subcommand(known.name)).map(analysis::command),
+        )
+        .about("Tracewell: where did the time go?")
+        .long_about(None)
+        .subcommand_required(true)
+        .arg_required_else_help(true)
+}
+
+pub fn run() -> Result<ExitCode> {
+    let matches = command().get_matches();
+    if let Some((name, matches)) = matches.subcommand().filter(|(name, _)| !Fixed::has_subcommand(name)) {
+        return analysis::run(name, matches);
+    }
+    match Fixed::from_arg_matches(&matches)? {
+        Fixed::Convert(args) => convert::run(&args),
+        Fixed::Info(args) => info::run(&args),
+        Fixed::Events(args) => events::run(&args),
+    }
+}

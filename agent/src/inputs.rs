@@ -1,0 +1,186 @@
+//! The flags that every command that reads traces shares.
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use tracewell::import::{self, Options};
+use tracewell::model::{Trace, clocks};
+use tracewell::source::Input;
+use tracewell::time::{self, Span};
+use tracewell::{Error, Warnings, compose};
+
+use crate::{files, terminal};
+
+#[derive(clap::Args, Clone, Default)]
+pub struct InputArgs {
+    /// Trace files, folders or archives; several are merged, and `-` is standard input
+    #[arg(value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+
+    #[command(flatten)]
+    pub reading: ReadingArgs,
+}
+
+#[derive(clap::Args, Clone, Default)]
+#[command(next_help_heading = "Reading")]
+pub struct ReadingArgs {
+    /// Read the files as this format, in place of finding it from their content
+    #[arg(long, value_name = "FORMAT", value_parser = import::formats().map(|(name, _)| name).collect::<Vec<_>>())]
+    from: Option<String>,
+
+    /// Keep from this time: seconds on the trace's clock, `+1.5s` from its start, or a date and time
+    #[arg(long, value_name = "T", allow_hyphen_values = true, value_parser = Moment::parse)]
+    begin: Option<Moment>,
+
+    /// Keep up to and including this time
+    #[arg(long, value_name = "T", allow_hyphen_values = true, value_parser = Moment::parse)]
+    end: Option<Moment>,
+
+    /// Keep only the time that all the files, or all the streams of a CTF trace, cover
+    #[arg(long)]
+    intersect: bool,
+
+    /// Add to the times of one file, or of all
+    #[arg(long, value_name = "[FILE=]DURATION", allow_hyphen_values = true, value_parser = parse_offset)]
+    clock_offset: Vec<(Option<String>, i64)>,
+
+    /// The metadata of a CTF stream that comes without it
+    #[arg(long, value_name = "FILE")]
+    metadata: Option<PathBuf>,
+
+    /// Treat any warning as an error
+    #[arg(long)]
+    strict: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Moment {
+    OnClock(i64),
+    FromStart(i64),
+    Wall(i64),
+}
+
+impl Moment {
+    fn parse(text: &str) -> Result<Self, String> {
+        let moment = match text.strip_prefix('+') {
+            Some(duration) => time::parse_duration(duration).ok().map(Self::FromStart),
+            None => time::parse_duration(text).ok().map(Self::OnClock).or_else(|| parse_date(text).map(Self::Wall)),
+        };
+        moment.ok_or_else(|| {
+            "write seconds (12.5), a time from the start (+1.5s) or a date (2026-03-01T12:00:00Z)".to_owned()
+        })
+    }
+}
+
+/// A date with no offset is in the local time zone.
+fn parse_date(text: &str) -> Option<i64> {
+    let local = || {
+        Some(
+            text.parse::<jiff::civil::DateTime>()
+                .ok()?
+                .to_zoned_datetime(jiff::tz::TimeZone::system())
+                .ok()?
+                .timestamp(),
+        )
+    };
+    text.parse::<jiff::Timestamp>().ok().or_else(local)?.as_nanosecond().try_into().ok()
+}
+
+fn parse_offset(text: &str) -> Result<(Option<String>, i64), Error> {
+    let (file, duration) = text.rsplit_once('=').map_or((None, text), |(file, duration)| (Some(file), duration));
+    Ok((file.map(|file| files::name_of(file.as_ref())), time::parse_duration(duration)?))
+}
+
+/// How the agent reads traces when no flag says otherwise.
+pub fn default_options() -> Options {
+    let mut options = Options::default();
+    options.scratch = files::scratch_space();
+    options.extra_threads = std::thread::available_parallelism().map_or(0, |threads| threads.get() - 1);
+    options
+}
+
+impl InputArgs {
+    /// With no file named, a pipe on standard input is read.
+    pub fn inputs(&self) -> Result<Vec<Input>> {
+        if self.files.is_empty() && std::io::stdin().is_terminal() {
+            bail!(Error::Usage("name a trace file, or pipe one in".to_owned()));
+        }
+        let paths = if self.files.is_empty() { &["-".into()][..] } else { &self.files };
+        Ok(paths.iter().map(|path| files::inputs_at(path)).collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    /// The whole trace, and the part of it that was asked for. Warnings are printed.
+    pub fn load(&self) -> Result<(Trace, Span)> {
+        let trace = import::load(self.inputs()?, &self.reading.options()?)?;
+        self.reading.report(&trace.catalog().warnings)?;
+        let span = self.reading.span_in(&trace)?;
+        Ok((trace, span))
+    }
+
+    /// Only the part that was asked for.
+    pub fn load_clipped(&self) -> Result<Trace> {
+        let (trace, span) = self.load()?;
+        Ok(compose::clip(&trace, span, &default_options())?)
+    }
+}
+
+impl ReadingArgs {
+    pub fn options(&self) -> Result<Options> {
+        let mut options = default_options();
+        options.format = self.from.clone();
+        options.metadata = self.metadata.as_deref().map(files::input_at).transpose()?;
+        options.offsets = self.clock_offset.clone();
+        options.intersect = self.intersect;
+        Ok(options)
+    }
+
+    /// Prints warnings, and fails on any under `--strict`.
+    pub fn report(&self, warnings: &Warnings) -> Result<()> {
+        warnings.iter().for_each(|warning| terminal::warn(&warning.to_string()));
+        if self.strict && !warnings.is_empty() {
+            bail!("stopped, since --strict makes a warning an error");
+        }
+        Ok(())
+    }
+
+    pub fn span_in(&self, trace: &Trace) -> Result<Span> {
+        let whole = trace.catalog().span;
+        let span = self.span(whole.map(|whole| whole.start_ns), trace.catalog().offset_to(clocks::REALTIME))?;
+        if let Some(whole) = whole.filter(|whole| whole.intersection(span).is_none()) {
+            let [start, end] = [whole.start_ns, whole.end_ns].map(time::format_seconds);
+            let mut warnings = Warnings::default();
+            let message = format!(
+                "--begin and --end miss the trace, which is from {start} to {end} s; +1.5s counts from its start"
+            );
+            warnings.add("", tracewell::Position::Whole, &message);
+            self.report(&warnings)?;
+        }
+        Ok(span)
+    }
+
+    /// `to_wall_ns` is what to add to a time of the trace to get the wall clock, where that is known.
+    pub fn span(&self, start_ns: Option<i64>, to_wall_ns: Option<i64>) -> Result<Span> {
+        /// The year 2000: a trace that starts after it counts from 1970.
+        const EARLIEST_WALL_NS: i64 = 946_684_800_000_000_000;
+        let resolve = |moment: Option<Moment>, open_ns: i64| match (moment, start_ns) {
+            (None, _) => Ok(open_ns),
+            (Some(_), None) => bail!("--begin and --end need times, and this trace has none"),
+            (Some(Moment::OnClock(ts_ns)), _) => Ok(ts_ns),
+            (Some(Moment::FromStart(ns)), Some(start_ns)) => Ok(start_ns.saturating_add(ns)),
+            (Some(Moment::Wall(wall_ns)), Some(start_ns)) => {
+                match to_wall_ns.or((start_ns > EARLIEST_WALL_NS).then_some(0)) {
+                    Some(to_wall_ns) => Ok(wall_ns.saturating_sub(to_wall_ns)),
+                    None => bail!(
+                        "this trace does not say its date; give --begin and --end in seconds, or from its start as +1.5s"
+                    ),
+                }
+            }
+        };
+        let span = Span::new(resolve(self.begin, i64::MIN)?, resolve(self.end, i64::MAX)?);
+        if span.start_ns > span.end_ns {
+            bail!(Error::Usage("--begin is after --end".to_owned()));
+        }
+        Ok(span)
+    }
+}

@@ -1,0 +1,116 @@
+//! Text for people: messages on standard error, and aligned tables. Control characters never pass.
+
+use std::io::{self, IsTerminal, Write};
+
+use tracewell::table::{Cell, Column, Table, Unit, printable};
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+const GAP: &str = "  ";
+const WIDEST_TEXT: usize = 100;
+const NARROWEST_TEXT: usize = 16;
+
+pub fn error(message: &str) {
+    say("error", "1;31", message);
+}
+
+pub fn warn(message: &str) {
+    say("warning", "1;33", message);
+}
+
+pub fn note(message: &str) {
+    say("note", "1", message);
+}
+
+pub fn takes_colour(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}
+
+/// Of standard output, if that is a terminal.
+pub fn width() -> Option<usize> {
+    terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into())
+}
+
+fn say(level: &str, colour: &str, message: &str) {
+    let mut stderr = io::stderr().lock();
+    let level = if takes_colour(&stderr) { format!("\x1b[{colour}m{level}\x1b[0m") } else { level.to_owned() };
+    // There is nowhere left to report a failure of standard error.
+    let _ = writeln!(stderr, "{level}: {}", printable(message));
+}
+
+#[derive(Clone, Copy)]
+pub struct Style {
+    pub has_header: bool,
+    /// Shows every column and cuts no text.
+    pub is_wide: bool,
+    /// Text is cut to fit.
+    pub width: Option<usize>,
+}
+
+struct Shown {
+    texts: Vec<String>,
+    width: usize,
+    is_text: bool,
+}
+
+impl Shown {
+    fn new(table: &Table, index: usize, column: &Column, style: Style) -> Self {
+        let suffix = if column.unit == Unit::Bytes { "_bytes" } else { "_ns" };
+        let header = printable(column.name.strip_suffix(suffix).unwrap_or(&column.name)).into_owned();
+        let cells = table.rows.iter().map(|row| row.cells.get(index).unwrap_or(&Cell::Empty).for_people(column.unit));
+        let texts: Vec<String> = style.has_header.then_some(header).into_iter().chain(cells).collect();
+        let width = texts.iter().map(|text| text.width()).max().unwrap_or(0);
+        Self {
+            texts,
+            width: if style.is_wide { width } else { width.min(WIDEST_TEXT) },
+            is_text: column.unit == Unit::Text,
+        }
+    }
+}
+
+/// Unless the style is wide, columns of details and those with no value at all are left out.
+pub fn write_table(table: &Table, style: Style, out: &mut dyn Write) -> io::Result<()> {
+    let has_value = |index: usize| {
+        table.rows.is_empty() || table.rows.iter().any(|row| row.cells.get(index).is_some_and(|cell| !cell.is_empty()))
+    };
+    let listed = table
+        .columns
+        .iter()
+        .enumerate()
+        .filter(|(index, column)| style.is_wide || (!column.is_detail && has_value(*index)));
+    let mut columns: Vec<Shown> = listed.map(|(index, column)| Shown::new(table, index, column, style)).collect();
+    if let Some(width) = style.width.filter(|_| !style.is_wide) {
+        narrow(&mut columns, width);
+    }
+    for row in 0..table.rows.len() + usize::from(style.has_header) {
+        let mut line = String::new();
+        for Shown { texts, width, is_text } in &columns {
+            let text = cut(&texts[row], *width);
+            let padding = " ".repeat(width.saturating_sub(text.width()));
+            line.extend(if *is_text { [&text, &padding, GAP] } else { [&padding, &text, GAP] });
+        }
+        writeln!(out, "{}", line.trim_end())?;
+    }
+    Ok(())
+}
+
+/// Takes from the widest text until the table fits, or no text can spare more.
+fn narrow(columns: &mut [Shown], width: usize) {
+    let needed: usize = columns.iter().map(|column| column.width + GAP.len()).sum();
+    for _ in width + GAP.len()..needed {
+        let texts = columns.iter_mut().filter(|column| column.is_text && column.width > NARROWEST_TEXT);
+        let Some(widest) = texts.max_by_key(|column| column.width) else { return };
+        widest.width -= 1;
+    }
+}
+
+fn cut(text: &str, width: usize) -> String {
+    if text.width() <= width {
+        return text.to_owned();
+    }
+    let mut used = 1;
+    let fits = |character: &char| {
+        used += character.width().unwrap_or(0);
+        used <= width
+    };
+    text.chars().take_while(fits).chain(['…']).collect()
+}
