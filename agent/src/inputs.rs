@@ -4,13 +4,14 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
+use tracewell::import::linux::Architecture;
 use tracewell::import::{self, Options};
 use tracewell::model::{Trace, clocks};
 use tracewell::source::Input;
 use tracewell::time::{self, Span};
 use tracewell::{Error, Warnings, compose};
 
-use crate::{files, terminal};
+use crate::{files, perf_symbols, terminal};
 
 #[derive(clap::Args, Clone, Default)]
 pub struct InputArgs {
@@ -48,6 +49,14 @@ pub struct ReadingArgs {
     /// The metadata of a CTF stream that comes without it
     #[arg(long, value_name = "FILE")]
     metadata: Option<PathBuf>,
+
+    /// A folder that holds the programs of a perf.data at their recorded paths
+    #[arg(long, value_name = "DIR")]
+    symfs: Option<PathBuf>,
+
+    /// The machine whose system call numbers the trace holds, if it does not say: x86_64, i386, arm64, arm or riscv64
+    #[arg(long, value_name = "NAME", value_parser = |name: &str| Architecture::from_machine(name).ok_or("not known"))]
+    arch: Option<Architecture>,
 
     /// Treat any warning as an error
     #[arg(long)]
@@ -96,6 +105,7 @@ fn parse_offset(text: &str) -> Result<(Option<String>, i64), Error> {
 pub fn default_options() -> Options {
     let mut options = Options::default();
     options.scratch = files::scratch_space();
+    options.symbols = Some(perf_symbols::source(None));
     options.extra_threads = std::thread::available_parallelism().map_or(0, |threads| threads.get() - 1);
     options
 }
@@ -131,6 +141,8 @@ impl ReadingArgs {
         options.format = self.from.clone();
         options.metadata = self.metadata.as_deref().map(files::input_at).transpose()?;
         options.offsets = self.clock_offset.clone();
+        options.symbols = Some(perf_symbols::source(self.symfs.clone()));
+        options.architecture = self.arch;
         options.intersect = self.intersect;
         Ok(options)
     }

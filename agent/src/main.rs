@@ -6,6 +6,7 @@ mod events;
 mod files;
 mod inputs;
 mod output;
+mod perf_symbols;
 #[cfg(target_os = "linux")]
 mod record;
 mod terminal;

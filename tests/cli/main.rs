@@ -1,3 +1,4 @@
 //! End-to-end tests of the command line. They are one program, since each test program costs a link.
 
+mod kernel_corpus;
 mod support;

@@ -29,7 +29,7 @@ async fn answer(query: Query) -> Result<Table> {
     let (mut groups, mut passes) = (FxHashMap::<StringId, Group>::default(), Passes::default());
     loop {
         for (id, track) in query.tracks(TrackKind::Slices).chain(query.tracks(TrackKind::AsyncSlices)) {
-            let is_timed = query.catalog().is_timed(track);
+            let is_timed = query.catalog().has_durations(track);
             let scan = query.scan(id, |row, rows| {
                 let (group, is_finished) = (groups.entry(row.name_id()).or_default(), !row.has(Flags::UNFINISHED));
                 if passes.is_first() {

@@ -106,7 +106,7 @@ async fn sum_rows(query: &Query) -> Result<Vec<Totals>> {
     for kind in [TrackKind::States, TrackKind::Wakeups, TrackKind::Syscalls, TrackKind::Slices] {
         for (id, track) in query.tracks(kind) {
             let Some(totals) = track.owner.task().map(|task| &mut all[task.0 as usize]) else { continue };
-            let is_timed = catalog.is_timed(track);
+            let is_timed = catalog.has_durations(track);
             if kind == TrackKind::Slices && query.covers_all_time() && track.count == track.rows() {
                 totals.slices += track.count;
                 add_to(&mut totals.slice_ns, is_timed.then_some(track.busy_ns));

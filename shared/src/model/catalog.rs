@@ -86,6 +86,11 @@ impl Catalog {
         self.sources.get(track.source as usize).is_some_and(|source| source.span.is_some())
     }
 
+    /// Whether the lengths of a track's rows are true, even if their times are not.
+    pub fn has_durations(&self, track: &Track) -> bool {
+        self.is_timed(track) || self.sources.get(track.source as usize).is_some_and(|source| source.has_only_durations)
+    }
+
     /// What to add to a time of the trace to get the time on one of the [`clocks`].
     pub fn offset_to(&self, clock: &str) -> Option<i64> {
         self.sources.iter().find_map(|source| source.offset_to(clock))
@@ -123,6 +128,8 @@ pub struct Source {
     pub events: u64,
     /// `None` for a source with no clock.
     pub span: Option<Span>,
+    /// It has no clock, but says how long its slices took.
+    pub has_only_durations: bool,
     pub clocks: Vec<ClockLink>,
     /// What was added to the source's own times.
     pub shifted_ns: i64,

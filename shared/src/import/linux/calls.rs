@@ -46,6 +46,7 @@ impl Calls {
     /// An entry with a duration is a whole call.
     pub fn entry(&mut self, at: Moment, trace: &mut Builder) -> Option<()> {
         let (track, depth, name) = (track(at, trace), at.int("depth")?, function(at, trace)?);
+        trace.source().has_only_durations = at.event.ts_ns.is_none();
         let thread = self.0.entry(track).or_default();
         let call = Open { name, depth, stamp_ns: at.ts_ns, first_callee: thread.without_caller.len() };
         match at.int("duration_ns") {
