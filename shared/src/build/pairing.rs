@@ -26,7 +26,7 @@ impl OpenSlices {
     /// Also gives its depth.
     fn take(&mut self, name: StringId) -> Option<(usize, Open)> {
         let matches = |open: &Open| name == StringId::EMPTY || open.row.name_id() == name;
-        let depth = self.0.len() - 1 - self.0.iter().rev().take(SEARCH_DEPTH).position(matches)?;
+        let (depth, _) = self.0.iter().enumerate().rev().take(SEARCH_DEPTH).find(|(_, open)| matches(open))?;
         Some((depth, self.0.remove(depth)))
     }
 }

@@ -128,6 +128,7 @@ impl Builder {
         self.include_time(ts_ns);
         self.scheduler.has_wakeups = true;
         let schedule = self.schedule(task);
+        let starts_another = phase == WakePhase::Begun && schedule.begun_wake.is_none();
         let begun = schedule.begun_wake.take().filter(|_| phase == WakePhase::Done);
         // The second event may fire on the target's CPU, so only the first knows the waker.
         let waker = begun.map_or(waker, |(_, waker)| waker);
@@ -136,12 +137,19 @@ impl Builder {
         }
         let is_woken = matches!(schedule.stretch, Stretch::Runnable(by, _) if by != Actor::Unknown)
             && schedule.last_wake_ns == Some(schedule.since_ns);
-        let is_repeat = begun.is_some() || is_woken || schedule.last_wake_ns == Some(ts_ns);
+        if is_woken && starts_another {
+            // It has run and waited again since its last wakeup, and those switches were lost.
+            schedule.stretch = Stretch::Waiting(State::Unsplit);
+        }
+        let is_repeat = begun.is_some() || (is_woken && !starts_another) || schedule.last_wake_ns == Some(ts_ns);
         let flags = Flags::NEW_TASK.when(phase == WakePhase::NewTask);
         match schedule.stretch {
             Stretch::Born(parent) => {
                 schedule.stretch =
                     Stretch::Runnable(if parent == Actor::Unknown { waker } else { parent }, Flags::NEW_TASK);
+                // Until now its parent was still making it, and it could not have run.
+                schedule.since_ns = ts_ns;
+                self.task_mut(task).start_ns = Some(ts_ns);
                 return;
             }
             Stretch::Unseen | Stretch::Waiting(_) => {
