@@ -18,7 +18,8 @@ pub fn source(root: Option<PathBuf>) -> SymbolizerSource {
         let running = |name| fs::read_to_string(Path::new("/proc/sys/kernel").join(name)).unwrap_or_default();
         Box::new(LocalFiles {
             root: root.clone(),
-            is_this_kernel: recording.release == running("osrelease").trim() && recording.host == running("hostname").trim(),
+            is_this_kernel: recording.release == running("osrelease").trim()
+                && recording.host == running("hostname").trim(),
             is_this_architecture: recording.machine == std::env::consts::ARCH,
             ..LocalFiles::default()
         })
@@ -63,7 +64,8 @@ impl Symbolizer for LocalFiles {
         if let Some(pid) = pid {
             let path = self.path_of(mapping).map_or_else(|| mapping.path.clone(), |path| path.display().to_string());
             let (start, end, file_offset) = (mapping.addresses.start, mapping.addresses.end, mapping.file_offset);
-            self.symbols.map(pid, &Mapping { start, end, file_offset, path, inode: 0, build_id: mapping.build_id.clone() });
+            self.symbols
+                .map(pid, &Mapping { start, end, file_offset, path, inode: 0, build_id: mapping.build_id.clone() });
         } else if let Some(name) = mapping.path.strip_prefix(KERNEL).filter(|_| mapping.file_offset != 0) {
             self.landmark = Some((name.to_owned(), mapping.file_offset));
         }
@@ -86,9 +88,17 @@ impl Symbolizer for LocalFiles {
         frames.last().map(|frame| frame.function.clone()).filter(|function| function != UNKNOWN)
     }
 
-    fn unwind(&mut self, pid: u32, register_mask: u64, registers: &[u64], stack: &[u8], addresses: &mut Vec<u64>) -> bool {
+    fn unwind(
+        &mut self,
+        pid: u32,
+        register_mask: u64,
+        registers: &[u64],
+        stack: &[u8],
+        addresses: &mut Vec<u64>,
+    ) -> bool {
         let bits = (0..64).filter(|bit| register_mask >> bit & 1 == 1);
-        let needed: Vec<u64> = bits.zip(registers).filter(|(bit, _)| REGISTERS >> bit & 1 == 1).map(|(_, &value)| value).collect();
+        let needed: Vec<u64> =
+            bits.zip(registers).filter(|(bit, _)| REGISTERS >> bit & 1 == 1).map(|(_, &value)| value).collect();
         self.is_this_architecture && self.unwinder.unwind(&self.symbols, pid, &needed, stack, addresses)
     }
 

@@ -36,6 +36,7 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     (kernel.architecture, kernel.doubts_task_names) = (files.options.architecture, true);
     while stream.advance()? {
         let event = stream.event();
+        kernel.has_uneven_start |= stream.parser.has_overwritten;
         stream.parser.losses.iter().for_each(|&loss| kernel.lost(loss, event.ts_ns, trace));
         if kernel.needs_architecture_for(&event) {
             kernel.guess_architecture(&mut Stream::open(input)?, trace)?;

@@ -20,6 +20,7 @@ pub(super) struct Stream {
 pub(super) struct Parser {
     /// What was lost just before the current event.
     pub losses: Vec<Loss>,
+    pub has_overwritten: bool,
     input: Input,
     event: PrintedEvent,
     /// By default function_graph names a CPU's task only when it changes.
@@ -31,8 +32,9 @@ pub(super) struct Parser {
 impl Stream {
     pub fn open(input: &Input) -> Result<Self> {
         let (lines, container) = container::open(input)?;
-        let (losses, event, graph_tasks, has_warned_of_clock, warnings) = Default::default();
-        let parser = Parser { losses, input: input.clone(), event, graph_tasks, has_warned_of_clock, warnings };
+        let (losses, has_overwritten, event, graph_tasks, has_warned_of_clock, warnings) = Default::default();
+        let parser =
+            Parser { losses, has_overwritten, input: input.clone(), event, graph_tasks, has_warned_of_clock, warnings };
         Ok(Self { lines, container, parser })
     }
 }
@@ -162,6 +164,7 @@ impl Parser {
             written.parse::<u64>().ok()?.checked_sub(kept.parse().ok()?)
         });
         if let Some(overwritten @ 1..) = counts {
+            self.has_overwritten = true;
             let message = format!(
                 "{overwritten} older events were overwritten, so CPUs may start at different times; raise buffer_size_kb"
             );

@@ -53,6 +53,8 @@ pub(crate) struct Kernel {
     pub coverage: Coverage,
     /// Set it where an event's `task_name` may be cut or out of date: it then only names a task that has no name.
     pub doubts_task_names: bool,
+    /// Set it where old events were overwritten: a CPU's first run may then have begun after the trace did.
+    pub has_uneven_start: bool,
     states: sched::StateBits,
     namespace: life::Namespace,
     cpus: Vec<Cpu>,
@@ -161,6 +163,7 @@ impl Kernel {
 
     /// Like [`lost`](Self::lost), for an importer that counts the loss itself. Gives the time of the CPU's last event.
     pub fn lose_sight(&mut self, cpu: u32, trace: &mut Builder) -> Option<i64> {
+        self.has_uneven_start |= self.cpu(Some(cpu))?.last_event.is_none();
         let state = self.cpu(Some(cpu))?;
         let (last_ns, actor) = state.last_event?;
         state.interrupts.forget(trace);
@@ -206,8 +209,9 @@ impl Kernel {
             _ => event.cpu.map_or(Actor::Unknown, |cpu| trace.occupant(cpu)),
         };
         let ts_ns = event.ts_ns.unwrap_or(0);
-        if let Some(cpu) = self.cpu(event.cpu) {
-            cpu.last_event = Some((ts_ns, actor));
+        let is_first = self.cpu(event.cpu).is_some_and(|cpu| cpu.last_event.replace((ts_ns, actor)).is_none());
+        if let Some(cpu) = event.cpu.filter(|_| is_first && self.has_uneven_start) {
+            trace.lose_sight(ts_ns, cpu);
         }
         Moment { event, ts_ns, actor }
     }
