@@ -2,8 +2,12 @@
 
 mod analysis;
 mod convert;
+#[cfg(target_os = "linux")]
+mod doctor;
 mod events;
 mod info;
+#[cfg(target_os = "linux")]
+mod record;
 
 use std::process::ExitCode;
 
@@ -19,6 +23,12 @@ const EXAMPLES: &str = "Examples:
 /// Each analysis of the library is a command too, unless one here has its name.
 #[derive(Subcommand)]
 enum Fixed {
+    /// Record a command, running processes or the whole system
+    #[cfg(target_os = "linux")]
+    Record(Box<record::Args>),
+    /// Say what this machine and user can record, and how to unlock the rest
+    #[cfg(target_os = "linux")]
+    Doctor(doctor::Args),
     /// Write traces in another format
     Convert(convert::Args),
     /// Say what traces hold
@@ -45,6 +55,10 @@ pub fn run() -> Result<ExitCode> {
         return analysis::run(name, matches);
     }
     match Fixed::from_arg_matches(&matches)? {
+        #[cfg(target_os = "linux")]
+        Fixed::Record(args) => record::run(*args),
+        #[cfg(target_os = "linux")]
+        Fixed::Doctor(args) => doctor::run(&args),
         Fixed::Convert(args) => convert::run(&args),
         Fixed::Info(args) => info::run(&args),
         Fixed::Events(args) => events::run(&args),

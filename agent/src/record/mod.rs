@@ -1,2 +1,51 @@
+//! The recorder. Its sources report to a [`log::Log`], which writes the journal; finishing is converting that.
+
+mod backend;
+mod bpf;
+mod child;
+mod doctor;
+mod journal;
+mod log;
+mod machine;
+mod options;
+mod output;
+mod perf;
+mod poller;
+mod procfs;
+mod ptrace;
+mod session;
+mod signals;
+mod stacks;
+mod summary;
 pub mod symbols;
 pub mod unwind;
+
+use nix::sys::time::TimeSpec;
+use nix::time::{ClockId, clock_gettime};
+use tracewell::import::linux::Architecture;
+
+pub use backend::Backend;
+pub use child::Program;
+pub use doctor::examine;
+pub use options::{Calls, Options};
+pub use output::{Output, become_calling_user};
+pub use session::record;
+
+/// The clock of every record.
+fn now_ns() -> i64 {
+    clock_gettime(ClockId::CLOCK_MONOTONIC).map_or(0, nanoseconds)
+}
+
+fn nanoseconds(time: TimeSpec) -> i64 {
+    std::time::Duration::from(time).as_nanos() as i64
+}
+
+fn architecture() -> Option<Architecture> {
+    Architecture::from_machine(std::env::consts::ARCH)
+}
+
+/// Quoted, if a shell would need that.
+fn shell_word(word: &str) -> String {
+    let is_plain = !word.is_empty() && word.chars().all(|each| each.is_alphanumeric() || "-_./=:,+@%".contains(each));
+    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}

@@ -164,6 +164,13 @@ impl Builder {
         }
     }
 
+    /// A task that has had no scheduling event yet was in this wait at `ts_ns`.
+    pub fn found_waiting(&mut self, ts_ns: i64, task: TaskId, state: State) {
+        if matches!(self.schedule(task).stretch, Stretch::Unseen) {
+            self.enter(ts_ns, task, Stretch::Waiting(state), Flags::NONE);
+        }
+    }
+
     /// Who is known to be on a CPU, for events that name no task.
     #[inline]
     pub fn occupant(&self, cpu: u32) -> Actor {

@@ -4,6 +4,7 @@ pub mod ctf;
 mod detect;
 mod format;
 mod ftrace;
+pub mod journal;
 pub mod linux;
 mod load;
 pub mod perf_data;
@@ -19,6 +20,7 @@ pub use load::{Options, events, load, load_parts};
 const FORMATS: &[Format] = &[
     // Binary.
     twl::FORMAT,
+    journal::FORMAT,
     perf_data::FORMAT,
     trace_dat::FORMAT,
     // JSON.

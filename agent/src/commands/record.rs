@@ -1,0 +1,112 @@
+//! `agent record`.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use tracewell::time::parse_duration;
+
+use crate::events::EventArgs;
+use crate::record::{self, Backend, Calls, Options, Output, Program};
+
+const EXAMPLES: &str = "Examples:
+  agent record --open -- make -j8
+  agent record --off-cpu -p 1234 --duration 10s
+  agent record --syscalls=openat,fsync -- ./server
+  agent record -a --last 30s                 then `kill -USR2` saves the last 30 s";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES, group = clap::ArgGroup::new("what").required(true).multiple(true))]
+pub struct Args {
+    /// The file to write, or - for stdout; an earlier one is kept as FILE.old
+    #[arg(short, long, value_name = "FILE", default_value = "trace.twl")]
+    output: PathBuf,
+
+    /// Show the recording in the browser afterwards
+    #[arg(long)]
+    open: bool,
+
+    /// Record running processes and their descendants; a command then only says for how long
+    #[arg(short, long = "pid", value_name = "PID", value_delimiter = ',', group = "what")]
+    pids: Vec<u32>,
+
+    /// Record the whole system
+    #[arg(short, long, group = "what", conflicts_with = "pids")]
+    all: bool,
+
+    /// Stop after this long, such as 10s; the command then gets SIGTERM
+    #[arg(long, value_name = "TIME", value_parser = positive_duration)]
+    duration: Option<i64>,
+
+    /// Keep only this much of the most recent time; SIGUSR2 saves a numbered snapshot
+    #[arg(long, value_name = "TIME", value_parser = positive_duration)]
+    last: Option<i64>,
+
+    #[command(flatten)]
+    events: EventArgs,
+
+    /// Record system calls even if that takes ptrace: all, none, or names with commas
+    #[arg(long, value_name = "NAMES", num_args = 0..=1, require_equals = true, default_missing_value = "all")]
+    #[arg(value_parser = Calls::parse)]
+    syscalls: Option<Calls>,
+
+    /// Stack samples for each second on a CPU; 0 takes none
+    #[arg(short = 'F', long, value_name = "HZ", default_value_t = 249, value_parser = clap::value_parser!(u64).range(..=50_000))]
+    frequency: u64,
+
+    /// Also take the stack at which a thread begins each wait
+    #[arg(long)]
+    off_cpu: bool,
+
+    /// Use this back end, and not the best one that is allowed
+    #[arg(long)]
+    backend: Option<Backend>,
+
+    /// Never use ptrace, which is in the way of debuggers, LeakSanitizer and sudo
+    #[arg(long)]
+    no_ptrace: bool,
+
+    /// The size of each CPU's ring buffer [default: up to 16384]
+    #[arg(long, value_name = "KIB", value_parser = clap::value_parser!(u32).range(128..=1 << 20))]
+    ring: Option<u32>,
+
+    /// The command to run
+    #[arg(value_name = "CMD", trailing_var_arg = true, group = "what")]
+    command: Vec<OsString>,
+}
+
+fn positive_duration(text: &str) -> Result<i64> {
+    Some(parse_duration(text)?).filter(|&ns| ns > 0).ok_or_else(|| anyhow::anyhow!("it must be longer than 0"))
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let program = match (!args.command.is_empty()).then(|| Program::find(&args.command)).transpose() {
+        Ok(program) => program,
+        Err((status, message)) => {
+            crate::terminal::error(&message);
+            return Ok(status.into());
+        }
+    };
+    let output = Output::new(&args.output)?;
+    if args.open && output.path().is_none() {
+        return Err(tracewell::Error::Usage("--open needs -o to name a file".to_owned()).into());
+    }
+    let options = Options {
+        backend: args.backend,
+        is_whole_system: args.all,
+        pids: args.pids,
+        needs_calls: args.syscalls.as_ref().is_some_and(|calls| *calls != Calls::None),
+        // Those of a whole system are many, and include the recorder's own.
+        calls: args.syscalls.unwrap_or(if args.all { Calls::None } else { Calls::All }),
+        may_ptrace: !args.no_ptrace && !program.as_ref().is_some_and(Program::resists_tracing),
+        events: args.events.resolve()?,
+        sample_period_ns: 1_000_000_000u64.checked_div(args.frequency),
+        off_cpu: args.off_cpu,
+        duration_ns: args.duration,
+        window_ns: args.last,
+        ring_bytes: args.ring.map(|kibibytes| (kibibytes as usize) << 10),
+    };
+    let status = record::record(&options, program.as_ref(), &output)?;
+    Ok(status.into())
+}

@@ -1,0 +1,256 @@
+//! Takes the best sources that this user may have, and runs them together.
+
+use std::os::fd::BorrowedFd;
+
+use anyhow::{Result, bail, ensure};
+use tracewell::import::journal::{Moment, Record, Setup};
+
+use super::log::Log;
+use super::options::{Calls, Options};
+use super::perf::{self, Perf};
+use super::poller::{Duty, Poller};
+use super::ptrace::{Stepping, Tracer};
+use super::{machine, now_ns, procfs};
+
+/// A record may reach its ring this long after it was stamped.
+const LATENESS_NS: i64 = 4_000_000;
+
+pub const STEPPING_COST: &str = "ptrace adds tens of microseconds to each system call that it stops at";
+const ESTIMATE: &str =
+    "running and runnable totals are the kernel's; the rest of a task's time is split by looking at its state at intervals";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Backend {
+    /// Tracepoints and samples: everything; needs root or CAP_PERFMON
+    Perf,
+    /// perf_event in user mode: each run on a CPU, samples and totals
+    PerfUser,
+    /// Stops at fork and exit: every task's totals, with sampled states
+    Ptrace,
+    /// Polls /proc: the same, for the tasks that it catches
+    Procfs,
+}
+
+impl Backend {
+    pub const ALL: [Self; 4] = [Self::Perf, Self::PerfUser, Self::Ptrace, Self::Procfs];
+
+    pub fn name(self) -> &'static str {
+        ["perf", "perf-user", "ptrace", "procfs"][self as usize]
+    }
+
+    /// What it cannot see.
+    pub fn lacks(self) -> Option<&'static str> {
+        match self {
+            Self::Perf => None,
+            Self::PerfUser => Some("wakers or kernel stacks"),
+            Self::Ptrace => Some("exact times of runs, wakers or stacks"),
+            Self::Procfs => Some("short-lived tasks, exact times of runs, wakers or stacks"),
+        }
+    }
+}
+
+/// The command that would give this user the `perf` back end, and why they lack it.
+pub fn remedy(refusal: &anyhow::Error) -> String {
+    if nix::unistd::geteuid().is_root() {
+        return format!("root is refused them here ({refusal:#}); a container needs `--privileged`");
+    }
+    let words: Vec<String> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+    let program = std::env::current_exe().map_or_else(|_| words[0].clone(), |path| path.to_string_lossy().into_owned());
+    let words = [program.as_str()].into_iter().chain(words[1..].iter().map(String::as_str));
+    format!("to get them, run `sudo {}`", words.map(super::shell_word).collect::<Vec<_>>().join(" "))
+}
+
+pub struct Sources {
+    pub backend: Backend,
+    /// One line on what is missing, and how to get it.
+    pub advice: Option<String>,
+    /// The calls at which the command's seccomp filter must stop.
+    pub filtered_calls: Vec<u32>,
+    /// Whether ptrace stops at system calls.
+    pub steps: bool,
+    setup: Setup,
+    warnings: Vec<String>,
+    perf: Option<Perf>,
+    tracer: Option<Tracer>,
+    poller: Poller,
+    is_whole_system: bool,
+    /// Every event up to this time is in the journal.
+    drained_ns: i64,
+}
+
+impl Sources {
+    /// `threads` are the held command, or those that were running already.
+    pub fn open(options: &Options, threads: &[(u32, u32)], is_held: bool) -> Result<Self> {
+        let only_perf = options.is_whole_system.then_some(Backend::Perf);
+        if let Some(backend) = options.backend.or(only_perf) {
+            return Self::open_one(backend, options, threads, is_held).map_err(|refusal| {
+                let remedy = if nix::unistd::geteuid().is_root() { "" } else { "; try sudo" };
+                anyhow::anyhow!("the {} back end cannot be used: {refusal:#}{remedy}", backend.name())
+            });
+        }
+        let mut refusals = Vec::new();
+        for backend in Backend::ALL {
+            match Self::open_one(backend, options, threads, is_held) {
+                Ok(mut sources) => {
+                    sources.advice = sources.advice.zip(refusals.first()).map(|(line, first)| format!("{line}; {}", remedy(first)));
+                    return Ok(sources);
+                }
+                Err(refusal) => refusals.push(refusal),
+            }
+        }
+        let causes = Backend::ALL.iter().zip(refusals).map(|(backend, cause)| format!("\n  {}: {cause:#}", backend.name()));
+        bail!("no back end can record this:{}", causes.collect::<String>())
+    }
+
+    fn open_one(backend: Backend, options: &Options, threads: &[(u32, u32)], is_held: bool) -> Result<Self> {
+        let (mut setup, mut warnings) = (Setup::default(), Vec::new());
+        ensure!(backend == Backend::Perf || !options.is_whole_system, "-a needs the perf back end");
+        let perf = match backend {
+            Backend::Perf => perf::check_tracepoints().map(Some)?,
+            Backend::PerfUser => perf::check_user_mode().map(Some)?,
+            _ if !procfs::is_ours() => bail!("/proc is not mounted for this pid namespace"),
+            _ => None,
+        };
+        let perf = perf.map(|()| Perf::open(options, backend == Backend::Perf, threads, &mut setup, &mut warnings)).transpose()?;
+
+        let stepping = match &options.calls {
+            _ if backend == Backend::Perf || !options.needs_calls => Stepping::Never,
+            Calls::None => Stepping::Never,
+            Calls::Only(_) if is_held => Stepping::Filtered,
+            _ => Stepping::EveryCall,
+        };
+        let steps = stepping != Stepping::Never;
+        let attach = || Tracer::attach(threads, stepping.clone(), backend == Backend::Ptrace);
+        // A process that is running already is traced only on request: it may be under a debugger's eye later.
+        let may_trace = options.may_ptrace && is_held;
+        let tracer = match backend {
+            Backend::Procfs if steps => bail!("--syscalls needs tracepoints or ptrace"),
+            Backend::Perf | Backend::Procfs => None,
+            Backend::PerfUser if !steps => may_trace.then(attach).and_then(Result::ok),
+            Backend::Ptrace if !steps && !may_trace && options.backend.is_none() => bail!("ptrace would be in the way"),
+            _ => Some(attach().map_err(|cause| anyhow::anyhow!("ptrace: {cause}"))?),
+        };
+
+        if perf.is_none() && !options.events.is_empty() {
+            warnings.push(format!("the events of -e are not recorded: the {} back end has none", backend.name()));
+        }
+        if options.off_cpu && backend != Backend::Perf {
+            warnings.push("no stacks of waits: --off-cpu needs the perf back end".to_owned());
+        }
+        if !procfs::is_ours() {
+            warnings.push("no memory, I/O or kernel statistics: /proc is not mounted for this pid namespace".to_owned());
+        }
+        setup.has_paths |= steps;
+        let calls = if steps { "" } else { "system calls, " };
+        let advice = backend.lacks().map(|lacks| format!("the {} back end sees no {calls}{lacks}", backend.name()));
+        let duty = match backend {
+            Backend::Perf => Duty::Usage,
+            Backend::PerfUser if tracer.is_none() => Duty::Programs,
+            Backend::PerfUser | Backend::Ptrace => Duty::States,
+            Backend::Procfs => Duty::Lives,
+        };
+        let filtered_calls = if stepping == Stepping::Filtered { options.calls.numbers() } else { Vec::new() };
+        let (poller, is_whole_system) = (Poller::new(duty), options.is_whole_system);
+        Ok(Self { backend, advice, filtered_calls, steps, setup, warnings, perf, tracer, poller, is_whole_system, drained_ns: 0 })
+    }
+
+    /// The journal's preamble.
+    pub fn describe(&self, options: &Options, command: &str, log: &mut Log) {
+        let since_1970 = std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let setup = Setup {
+            machine: std::env::consts::ARCH.to_owned(),
+            realtime_ns: since_1970.as_nanos() as i64,
+            is_whole_system: options.is_whole_system,
+            chosen_calls: if let Calls::Only(names) = &options.calls { Some(names.clone()) } else { None },
+            is_big_endian: cfg!(target_endian = "big"),
+            ..self.setup.clone()
+        };
+        log.add_now(&Record::Setup(Box::new(setup)));
+        let facts = [
+            ("command", command.to_owned()),
+            ("backend", self.backend.name().to_owned()),
+            ("kernel", machine::release()),
+            ("hz", machine::ticks_per_second().map(|hz| hz.to_string()).unwrap_or_default()),
+            ("topology", machine::topology()),
+        ];
+        for (key, value) in facts.iter().filter(|(_, value)| !value.is_empty()) {
+            log.add_now(&Record::About { key, value });
+        }
+        let lacks = self.advice.as_deref().and_then(|line| line.split(';').next());
+        let estimate = (self.backend != Backend::Perf).then_some(ESTIMATE);
+        for note in [lacks, estimate, self.steps.then_some(STEPPING_COST), machine::schedstats_advice()].into_iter().flatten() {
+            log.add_now(&Record::Note(note));
+        }
+        self.warnings.iter().for_each(|warning| log.add_now(&Record::Warning(warning)));
+    }
+
+    pub fn start(&mut self, threads: &[(u32, u32)]) {
+        if let Some(perf) = &mut self.perf {
+            perf.start(threads);
+        }
+    }
+
+    /// Lets the journal be read from here on.
+    pub fn begin_segment(&mut self, threads: &[(u32, u32)], log: &mut Log) {
+        let start_ns = self.drained_ns.max(log.start_ns());
+        log.journal.begin_segment(start_ns);
+        log.introduce(start_ns, threads);
+        self.note_schedstat(Moment::Before, log);
+        if let Some(perf) = &self.perf {
+            perf.begin_segment(log);
+        }
+    }
+
+    fn note_schedstat(&self, moment: Moment, log: &mut Log) {
+        if self.is_whole_system
+            && let Some(text) = procfs::text("/proc/schedstat")
+        {
+            log.add_now(&Record::Schedstat { moment, text: &text });
+        }
+    }
+
+    pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.perf.iter().flat_map(Perf::descriptors)
+    }
+
+    /// How long the recorder may sleep, unless a ring fills.
+    pub fn patience_ms(&self) -> u16 {
+        if self.backend == Backend::Perf { 20 } else { 5 }
+    }
+
+    pub fn step(&mut self, log: &mut Log) {
+        self.drain(if self.perf.is_some() { now_ns() - LATENESS_NS } else { now_ns() }, log);
+        self.poller.poll_if_due(log);
+    }
+
+    pub fn drain(&mut self, horizon_ns: i64, log: &mut Log) {
+        self.drained_ns = horizon_ns;
+        if let Some(perf) = &mut self.perf {
+            perf.drain(horizon_ns, log);
+        }
+        if let Some(tracer) = &mut self.tracer {
+            tracer.drain(horizon_ns, log);
+        }
+    }
+
+    /// Takes the last readings, and lets go of every task. It gives the time of the end.
+    pub fn finish(mut self, log: &mut Log) -> i64 {
+        if let Some(perf) = &mut self.perf {
+            perf.stop(log);
+        }
+        if let Some(tracer) = &mut self.tracer {
+            tracer.drain(i64::MAX, log);
+        }
+        let end_ns = now_ns();
+        self.poller.poll(log);
+        for (pid, tid) in log.threads() {
+            procfs::statistics(pid, tid, Moment::After, &mut |record| log.add(end_ns, record));
+        }
+        self.note_schedstat(Moment::After, log);
+        drop(self.tracer);
+        if let Some(perf) = self.perf {
+            perf.close(end_ns, log);
+        }
+        end_ns
+    }
+}

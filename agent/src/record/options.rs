@@ -1,0 +1,71 @@
+//! What to record.
+
+use anyhow::{Result, bail};
+use tracewell::import::journal::{CallShape, Effect};
+
+use super::architecture;
+use super::backend::Backend;
+use crate::events::Event;
+
+pub struct Options {
+    pub backend: Option<Backend>,
+    pub is_whole_system: bool,
+    pub pids: Vec<u32>,
+    pub calls: Calls,
+    /// Calls were asked for, so they are worth the cost of ptrace.
+    pub needs_calls: bool,
+    pub may_ptrace: bool,
+    pub events: Vec<Vec<Event>>,
+    pub sample_period_ns: Option<u64>,
+    pub off_cpu: bool,
+    pub duration_ns: Option<i64>,
+    pub window_ns: Option<i64>,
+    pub ring_bytes: Option<usize>,
+}
+
+impl Options {
+    pub fn wants_stacks(&self) -> bool {
+        self.sample_period_ns.is_some() || self.off_cpu
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Calls {
+    None,
+    All,
+    Only(Vec<String>),
+}
+
+impl Calls {
+    /// `all`, `none`, or names with commas between them.
+    pub fn parse(list: &str) -> Result<Self> {
+        match list {
+            "all" => Ok(Self::All),
+            "none" => Ok(Self::None),
+            _ => match list.split(',').find(|name| number_of(name).is_none()) {
+                Some(name) => bail!("this machine has no system call {name:?}"),
+                None => Ok(Self::Only(list.split(',').map(str::to_owned).collect())),
+            },
+        }
+    }
+
+    /// The chosen calls; empty unless there is a choice.
+    pub fn numbers(&self) -> Vec<u32> {
+        let Self::Only(names) = self else { return Vec::new() };
+        names.iter().filter_map(|name| number_of(name)).collect()
+    }
+
+    /// The same, and those that say what each descriptor is.
+    pub fn numbers_with_descriptors(&self) -> Vec<u32> {
+        let mut numbers = self.numbers();
+        if let Some(native) = architecture().filter(|_| !numbers.is_empty()) {
+            let matters = |name| name == "execve" || CallShape::of(name).effect != Effect::None;
+            numbers.extend((0..1024u32).filter(|&number| native.syscall_name(number.into()).is_some_and(matters)));
+        }
+        numbers
+    }
+}
+
+fn number_of(name: &str) -> Option<u32> {
+    architecture()?.syscall_number(name).map(|number| number as u32)
+}

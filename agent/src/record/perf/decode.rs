@@ -1,0 +1,260 @@
+//! Turns the kernel's records, in time order, into the journal's. Nothing about other tasks gets past here.
+
+use perf_event_open_sys::bindings as sys;
+use rustc_hash::{FxHashMap, FxHashSet};
+use tracewell::import::journal::{Left, Record, Who};
+
+use super::counters::Counters;
+use super::events::Source;
+use super::identities::Identities;
+use super::tracepoints::Tracepoints;
+use super::wire::{Wire, arguments_on_stack};
+use crate::record::bpf::Probes;
+use crate::record::log::Log;
+use crate::record::stacks::{Job, RawStack, Stacks};
+use crate::record::symbols::Mapping;
+use crate::record::{machine, procfs, unwind};
+
+/// `TRACE_FLAG_HARDIRQ`, `SOFTIRQ` and `NMI`: the task on the CPU was only interrupted.
+const IN_INTERRUPT: i64 = 0x08 | 0x10 | 0x40;
+
+pub struct Decoder {
+    pub tracepoints: Option<Tracepoints>,
+    pub probes: Option<Probes>,
+    pub stacks: Option<Stacks>,
+    pub counters: Counters,
+    pub lost: u64,
+    is_whole_system: bool,
+    has_host_ids: bool,
+    identities: Identities,
+    /// Threads that were there first, and whose host ids the probes have yet to be told.
+    unannounced: FxHashSet<u32>,
+    on_cpu: Vec<Who>,
+}
+
+impl Decoder {
+    pub fn new(tracepoints: Option<Tracepoints>, is_whole_system: bool) -> Self {
+        let cpus = machine::online_cpus().into_iter().max().map_or(0, |last| last as usize + 1);
+        let (probes, stacks, counters, lost, identities, unannounced) = Default::default();
+        let (has_host_ids, on_cpu) = (machine::has_host_ids(), vec![Who::Unknown; cpus]);
+        Self { tracepoints, probes, stacks, counters, lost, is_whole_system, has_host_ids, identities, unannounced, on_cpu }
+    }
+
+    pub fn introduce(&mut self, pid: u32, tid: u32) {
+        self.unannounced.insert(tid);
+        if self.has_host_ids {
+            self.learn(tid, tid);
+        }
+        if pid == tid && procfs::is_ours() && self.stacks.is_some() {
+            Mapping::of_process(pid).into_iter().flatten().for_each(|mapping| self.tell_stacks(Job::Map(pid, mapping)));
+        }
+    }
+
+    #[inline]
+    fn learn(&mut self, host_id: u32, tid: u32) {
+        if self.identities.learn(host_id, tid)
+            && self.unannounced.remove(&tid)
+            && let Some(probes) = &self.probes
+        {
+            probes.follow(host_id);
+        }
+    }
+
+    fn tell_stacks(&mut self, job: Job) {
+        if let Some(stacks) = &mut self.stacks {
+            stacks.send(job);
+        }
+    }
+
+    /// `None` if the record is shorter than its kind says.
+    #[inline]
+    pub fn decode(&mut self, cpu: u32, wire: Wire, sources: &FxHashMap<u64, Source>, log: &mut Log) -> Option<()> {
+        let (ts_ns, mut body) = (wire.ts_ns, wire.body);
+        let has_flag = |flag| wire.flags & flag != 0;
+        match wire.kind {
+            sys::PERF_RECORD_SAMPLE => return self.sample(cpu, *sources.get(&wire.event_id)?, wire, log),
+            sys::PERF_RECORD_SWITCH | sys::PERF_RECORD_SWITCH_CPU_WIDE => {
+                if !has_flag(sys::PERF_RECORD_MISC_SWITCH_OUT) {
+                    self.see_running(cpu, &wire, log);
+                } else if self.tracepoints.is_none() && self.see_running(cpu, &wire, log) {
+                    let is_preempted = has_flag(sys::PERF_RECORD_MISC_SWITCH_OUT_PREEMPT);
+                    let left = if is_preempted { Left::Runnable } else { Left::Waiting };
+                    self.switch(ts_ns, cpu, Who::Task(wire.tid), left, Who::Unknown, log);
+                }
+            }
+            sys::PERF_RECORD_FORK => {
+                let (pid, parent_pid, tid, parent_tid) = (body.u32()?, body.u32()?, body.u32()?, body.u32()?);
+                if tid != 0 {
+                    log.add(ts_ns, &Record::Fork { pid, tid, parent_pid, parent_tid });
+                    self.counters.fork(parent_tid, tid);
+                    self.tell_stacks(Job::Fork { parent_pid, pid });
+                    if self.has_host_ids {
+                        self.learn(tid, tid);
+                    }
+                }
+            }
+            // With every task in sight, a task ends at its last switch, which comes later.
+            sys::PERF_RECORD_EXIT if !self.is_whole_system && self.see_running(cpu, &wire, log) => {
+                self.switch(ts_ns, cpu, Who::Task(wire.tid), Left::Dead, Who::Unknown, log);
+            }
+            sys::PERF_RECORD_COMM => {
+                let (pid, tid, name) = (body.u32()?, body.u32()?, &body.text());
+                if has_flag(sys::PERF_RECORD_MISC_COMM_EXEC) && pid != 0 {
+                    log.add(ts_ns, &Record::Exec { pid, name });
+                    self.tell_stacks(Job::Exec(pid));
+                } else if log.has(tid) {
+                    log.add(ts_ns, &Record::Name { tid, name });
+                }
+            }
+            sys::PERF_RECORD_MMAP2 => {
+                let (pid, _, start, length, file_offset) = (body.u32()?, body.u32()?, body.u64()?, body.u64()?, body.u64()?);
+                let (_, inode, _) = (body.u64()?, body.u64()?, body.bytes(16)?);
+                let (end, path) = (start.saturating_add(length), body.text().into_owned());
+                self.tell_stacks(Job::Map(pid, Mapping { start, end, file_offset, path, inode, build_id: Vec::new() }));
+            }
+            sys::PERF_RECORD_READ => {
+                let &Source::Counter(counter) = sources.get(&wire.event_id)? else { return None };
+                let (_, tid, amount) = (body.u32()?, body.u32()?, body.u64()?);
+                self.counters.ended(ts_ns, tid, counter, amount, log);
+            }
+            sys::PERF_RECORD_LOST => {
+                let (_, count) = (body.u64()?, body.u64()?);
+                self.lost += count;
+                self.on_cpu[cpu as usize] = Who::Unknown;
+                log.add(ts_ns, &Record::Lost { cpu: Some(cpu), count });
+            }
+            sys::PERF_RECORD_THROTTLE => {
+                log.add(ts_ns, &Record::Warning("the kernel throttled sampling, so some samples are missing"));
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    #[inline]
+    fn sample(&mut self, cpu: u32, source: Source, mut wire: Wire, log: &mut Log) -> Option<()> {
+        let (ts_ns, pid, tid) = (wire.ts_ns, wire.pid, wire.tid);
+        match source {
+            Source::Waking => return self.waking(ts_ns, cpu, wire.body.raw()?, log),
+            Source::Switch => return self.switch_out(cpu, wire, log),
+            Source::Probe if log.has(tid) => return self.probes.as_mut()?.report(ts_ns, pid, tid, wire.body.raw()?, log),
+            Source::Tracepoint(tracepoint) if self.is_whole_system || log.has(tid) => {
+                log.add(ts_ns, &Record::Tracepoint { cpu, tid, tracepoint, bytes: wire.body.raw()? });
+                return Some(());
+            }
+            Source::Probe | Source::Tracepoint(_) => return Some(()),
+            // It is taken beside the switch, and may come just after it.
+            Source::WaitStack if log.has(tid) => return self.stack(cpu, true, wire),
+            Source::WaitStack => return Some(()),
+            _ if !self.see_running(cpu, &wire, log) => return Some(()),
+            Source::CpuStack => return self.stack(cpu, false, wire),
+            _ => {}
+        }
+        let (raw, fields) = (wire.body.raw()?, &self.tracepoints.as_ref()?.fields);
+        let host_id = fields.running_pid.int(raw)? as u32;
+        match source {
+            Source::Enter => {
+                let argument = |index| fields.arguments.element(raw, index).unwrap_or(0) as u64;
+                let (number, arguments) = (fields.entered.int(raw)? as i32, [argument(0), argument(1), argument(2)]);
+                log.add(ts_ns, &Record::Enter { tid, number, arguments });
+            }
+            Source::Return => {
+                let (number, result) = (fields.returned.int(raw)? as i32, fields.result.int(raw)?);
+                log.add(ts_ns, &Record::Return { tid, number, result });
+            }
+            _ => {
+                log.add(ts_ns, &Record::Path { tid, path: &fields.program.text(raw)? });
+                program(wire, log);
+            }
+        }
+        if !self.has_host_ids {
+            self.learn(host_id, tid);
+        }
+        Some(())
+    }
+
+    /// Notes that the record's task is on this CPU. False if it is not one of ours.
+    #[inline]
+    fn see_running(&mut self, cpu: u32, &Wire { ts_ns, pid, tid, .. }: &Wire, log: &mut Log) -> bool {
+        if self.on_cpu[cpu as usize] == Who::Task(tid) {
+            return true;
+        }
+        // Its fork was lost, or came between the listing of the tasks and the start.
+        if !log.has(tid) && (self.lost > 0 || self.is_whole_system) && tid as i32 > 0 && !self.identities.has_just_ended(tid) {
+            log.introduce(ts_ns, &[(pid, tid)]);
+            if !log.has(tid) {
+                log.add(ts_ns, &Record::Present { pid, tid, parent_pid: 0, name: "" });
+            }
+            self.introduce(pid, tid);
+        }
+        log.has(tid) && {
+            self.switch(ts_ns, cpu, Who::Unknown, Left::Waiting, Who::Task(tid), log);
+            true
+        }
+    }
+
+    fn switch_out(&mut self, cpu: u32, mut wire: Wire, log: &mut Log) -> Option<()> {
+        let (raw, tracepoints) = (wire.body.raw()?, self.tracepoints.as_ref()?);
+        let (host_id, left) = (tracepoints.fields.running_pid.int(raw)? as u32, tracepoints.how_left(raw));
+        let to = self.identities.living(tracepoints.fields.next_pid.int(raw)? as u32);
+        if self.see_running(cpu, &wire, log) {
+            self.learn(host_id, wire.tid);
+        } else if !self.is_whole_system {
+            return Some(());
+        }
+        // A task that has been reaped has no local id any more.
+        self.switch(wire.ts_ns, cpu, self.identities.living(host_id), left, to, log);
+        Some(())
+    }
+
+    fn switch(&mut self, ts_ns: i64, cpu: u32, from: Who, left: Left, to: Who, log: &mut Log) {
+        self.on_cpu[cpu as usize] = to;
+        log.add(ts_ns, &Record::Switch { cpu, from, left, to });
+        if let (Who::Task(tid), Left::Dead) = (from, left) {
+            log.add(ts_ns, &Record::Exit { tid });
+            self.identities.end(tid, ts_ns);
+        }
+        if let (Who::Task(tid), Some(stacks)) = (to, &mut self.stacks) {
+            stacks.resume(ts_ns, tid);
+        }
+    }
+
+    fn waking(&mut self, ts_ns: i64, cpu: u32, raw: &[u8], log: &mut Log) -> Option<()> {
+        let fields = &self.tracepoints.as_ref()?.fields;
+        if let Who::Task(tid) = self.identities.living(fields.woken_pid.int(raw)? as u32) {
+            let by = match self.identities.waker(fields.running_pid.int(raw)? as u32, ts_ns) {
+                _ if fields.flags.int(raw)? & IN_INTERRUPT != 0 => Who::Interrupt,
+                waker => waker,
+            };
+            log.add(ts_ns, &Record::Wake { cpu, tid, by });
+        }
+        Some(())
+    }
+
+    fn stack(&mut self, cpu: u32, is_wait: bool, Wire { ts_ns, pid, tid, mut body, .. }: Wire) -> Option<()> {
+        let depth = body.u64()?;
+        let chain = body.words(depth)?;
+        let (registers, bytes) =
+            if unwind::REGISTERS == 0 { Default::default() } else { (body.registers(unwind::REGISTERS)?.1, body.stack()?) };
+        let stack = RawStack { ts_ns, cpu, pid, tid, is_wait, chain, registers, bytes: bytes.to_vec() };
+        self.tell_stacks(Job::Unwind(stack));
+        Some(())
+    }
+}
+
+fn program(Wire { ts_ns, pid, mut body, .. }: Wire, log: &mut Log) {
+    let (is_32_bit, registers) = body.registers(machine::STACK_POINTER).unwrap_or_default();
+    let found = registers.first().and_then(|&pointer| arguments_on_stack(body.stack()?, pointer, is_32_bit));
+    let arguments = match found {
+        Some((arguments, false)) => return log.add(ts_ns, &Record::Program { pid, arguments, is_32_bit }),
+        // It is longer than the copy. Such a command usually lives long enough to be asked.
+        cut => {
+            let start = cut.map_or(&[][..], |(start, _)| start);
+            procfs::arguments(pid).filter(|whole| whole.starts_with(start)).unwrap_or_else(|| {
+                log.add(ts_ns, &Record::Warning("a very long command line is cut"));
+                [start, "…\0".as_bytes()].concat()
+            })
+        }
+    };
+    log.add(ts_ns, &Record::Program { pid, arguments: &arguments, is_32_bit });
+}

@@ -1,0 +1,175 @@
+//! Opens perf events and routes each into the ring of its CPU.
+
+use std::ffi::CString;
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+
+use nix::errno::Errno;
+use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
+use perf_event_open_sys::{ioctls, perf_event_open};
+use rustc_hash::FxHashMap;
+
+use super::ring::Ring;
+use crate::record::{machine, procfs};
+
+const MAX_RING_BYTES: usize = 16 << 20;
+const MAX_ALL_RINGS_BYTES: usize = 256 << 20;
+
+/// What an event's samples mean.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Source {
+    /// Only records of forks, names, maps and switches.
+    Tasks,
+    Switch,
+    Waking,
+    Enter,
+    Return,
+    Exec,
+    Probe,
+    CpuStack,
+    WaitStack,
+    Tracepoint(u32),
+    Counter(u32),
+}
+
+/// A thread and all that it starts, or every task.
+pub type Observed = Option<u32>;
+
+pub struct Events {
+    pub rings: Vec<Ring>,
+    pub sources: FxHashMap<u64, Source>,
+    opened: Vec<OwnedFd>,
+    counts_losses: bool,
+}
+
+/// A disabled event whose records start with its id, the task and the time.
+pub fn attributes(type_: u32, config: u64) -> perf_event_attr {
+    let mut attributes = perf_event_attr::default();
+(attributes.type_, attributes.config) = (type_, config);
+    attributes.size = size_of::<perf_event_attr>() as u32;
+    attributes.sample_type = (sys::PERF_SAMPLE_IDENTIFIER | sys::PERF_SAMPLE_TID | sys::PERF_SAMPLE_TIME).into();
+    attributes.clockid = libc::CLOCK_MONOTONIC;
+    attributes.set_use_clockid(1);
+    attributes.set_sample_id_all(1);
+    attributes.set_disabled(1);
+    attributes
+}
+
+/// An event that counts nothing, which any user who may use perf_event can open.
+pub fn dummy() -> perf_event_attr {
+    let mut attributes = attributes(sys::PERF_TYPE_SOFTWARE, sys::PERF_COUNT_SW_DUMMY.into());
+    attributes.set_exclude_kernel(1);
+    attributes
+}
+
+pub fn open(mut attributes: perf_event_attr, tid: Observed, cpu: Option<u32>, leader: i32) -> io::Result<OwnedFd> {
+    let [tid, cpu] = [tid, cpu].map(|number| number.map_or(-1, |number| number as i32));
+    // SAFETY: `attributes` is whole, and a result that is not negative is a new descriptor.
+    unsafe {
+        let fd = Errno::result(perf_event_open(&mut attributes, tid, cpu, leader, sys::PERF_FLAG_FD_CLOEXEC.into()))?;
+        Ok(OwnedFd::from_raw_fd(fd))
+    }
+}
+
+/// The numbers that reading an event gives, as its `read_format` says.
+pub fn read<const N: usize>(fd: i32) -> Option<[u64; N]> {
+    let mut values = [0u64; N];
+    // SAFETY: the length is that of the buffer.
+    let length = unsafe { libc::read(fd, values.as_mut_ptr().cast(), size_of_val(&values)) };
+    (length == size_of_val(&values) as isize).then_some(values)
+}
+
+impl Events {
+    /// Takes the largest rings that the limit on locked memory allows, up to `limit_bytes` each.
+    pub fn new(limit_bytes: Option<usize>) -> io::Result<Self> {
+        let cpus = machine::online_cpus();
+        let wanted_bytes = limit_bytes.unwrap_or((MAX_ALL_RINGS_BYTES / cpus.len()).min(MAX_RING_BYTES));
+        let mut ring_bytes = 1 << wanted_bytes.max(procfs::page_bytes()).ilog2();
+        let rings = loop {
+            let ring = |&cpu: &u32| {
+                let mut owner = dummy();
+                owner.set_watermark(1);
+                owner.wakeup_watermark = ring_bytes as u32 / 4;
+                io::Result::Ok(Ring::map(cpu, open(owner, Some(0), Some(cpu), -1)?, ring_bytes)?)
+            };
+            match cpus.iter().map(ring).collect() {
+                Ok(rings) => break rings,
+                Err(error) if ring_bytes > 128 << 10 && matches!(error.raw_os_error(), Some(libc::EPERM | libc::ENOMEM)) => {
+                    ring_bytes /= 2;
+                }
+                Err(error) => return Err(error),
+            }
+        };
+        let mut counting = dummy();
+        counting.read_format = sys::PERF_FORMAT_LOST.into();
+        let counts_losses = open(counting, Some(0), None, -1).is_ok();
+        Ok(Self { rings, sources: FxHashMap::default(), opened: Vec::new(), counts_losses })
+    }
+
+    /// Opens an event on every CPU for each of `observed`, and gives their descriptors.
+    pub fn add(
+        &mut self,
+        source: Source,
+        mut attributes: perf_event_attr,
+        observed: &[Observed],
+        filter: Option<&str>,
+    ) -> io::Result<Vec<i32>> {
+        if self.counts_losses {
+            attributes.read_format = sys::PERF_FORMAT_LOST.into();
+        }
+        let (filter, mut added) = (filter.map(CString::new).transpose()?, Vec::new());
+        for (tid, ring) in self.places(observed) {
+            let Some(fd) = self.add_one(source, attributes, tid, ring, -1)? else { continue };
+            if let Some(filter) = &filter {
+                // SAFETY: the kernel only reads the string.
+                Errno::result(unsafe { ioctls::SET_FILTER(fd, filter.as_ptr().cast_mut()) })?;
+            }
+            added.push(fd);
+        }
+        Ok(added)
+    }
+
+    /// Each of `observed` with the index of each ring.
+pub fn places(&self, observed: &[Observed]) -> Vec<(Observed, usize)> {
+observed.iter().flat_map(|&tid| (0..self.rings.len()).map(move |ring| (tid, ring))).collect()
+}
+
+/// `None` if the thread has ended meanwhile.
+    pub fn add_one(
+        &mut self,
+        source: Source,
+        mut attributes: perf_event_attr,
+        tid: Observed,
+        ring: usize,
+        leader: i32,
+    ) -> io::Result<Option<i32>> {
+        let ring = &self.rings[ring];
+        attributes.set_inherit(tid.is_some().into());
+        let event = match open(attributes, tid, Some(ring.cpu), leader) {
+            Err(error) if error.raw_os_error() == Some(libc::ESRCH) => return Ok(None),
+            other => other?,
+        };
+        let (fd, mut id) = (event.as_raw_fd(), 0);
+        // SAFETY: both descriptors are open, and `id` outlives the call.
+        unsafe {
+            Errno::result(ioctls::SET_OUTPUT(fd, ring.owner.as_raw_fd()))?;
+            Errno::result(ioctls::ID(fd, &mut id))?;
+        }
+        self.sources.insert(id, source);
+        self.opened.push(event);
+        Ok(Some(fd))
+    }
+
+    pub fn set_enabled(&self, is_enabled: bool) {
+        let request = if is_enabled { ioctls::ENABLE } else { ioctls::DISABLE };
+        for event in &self.opened {
+            // SAFETY: the descriptor is open.
+            unsafe { request(event.as_raw_fd(), 0) };
+        }
+    }
+
+    /// The kernel's own count. Records of loss miss the last one, since they wait for a later record to fit.
+    pub fn lost(&self) -> u64 {
+        self.opened.iter().filter_map(|event| read(event.as_raw_fd())).map(|[_, lost]| lost).sum()
+    }
+}

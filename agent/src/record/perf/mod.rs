@@ -1,0 +1,255 @@
+//! The two back ends that use perf_event: with tracepoints, and in user mode only.
+
+mod counters;
+mod decode;
+mod events;
+mod identities;
+mod ring;
+mod tracepoints;
+mod wire;
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::os::fd::{AsFd, BorrowedFd};
+
+use anyhow::{Context, Result};
+use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
+use tracewell::import::journal::{Record, Setup};
+
+use super::bpf::Probes;
+use super::log::Log;
+use super::options::{Calls, Options};
+use super::stacks::Stacks;
+use super::{machine, now_ns, unwind};
+use crate::events::{Event, tracefs};
+use decode::Decoder;
+use events::{Events, Observed, Source};
+use tracepoints::Tracepoints;
+use wire::Wire;
+
+/// The most that a record can hold.
+const EXEC_STACK_BYTES: u32 = 65528;
+const CPU_STACK_BYTES: u32 = 32 << 10;
+const WAIT_STACK_BYTES: u32 = 8 << 10;
+
+/// Whether this user may watch their own tasks in user mode.
+pub fn check_user_mode() -> Result<()> {
+    events::open(events::dummy(), Some(0), None, -1).map(drop).context("perf_event_open")
+}
+
+/// Whether this user may use tracepoints, on all tasks.
+pub fn check_tracepoints() -> Result<()> {
+    let mut kernel_mode = events::dummy();
+    kernel_mode.set_exclude_kernel(0);
+    events::open(kernel_mode, None, machine::online_cpus().first().copied(), -1).context("perf_event_open")?;
+    Tracepoints::load(&tracefs::root()?).map(drop)
+}
+
+pub struct Perf {
+    events: Events,
+    decoder: Decoder,
+    /// The time of each ring's oldest record.
+    oldest: BinaryHeap<Reverse<(i64, usize)>>,
+    last_ns: i64,
+}
+
+impl Perf {
+    /// Opens everything, disabled. `setup` and `warnings` get what the journal must say of it.
+    pub fn open(
+        options: &Options,
+        with_tracepoints: bool,
+        threads: &[(u32, u32)],
+        setup: &mut Setup,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self> {
+        let observed: Vec<Observed> =
+            if options.is_whole_system { vec![None] } else { threads.iter().map(|&(_, tid)| Some(tid)).collect() };
+        let tracepoints = with_tracepoints.then(|| Tracepoints::load(&tracefs::root()?)).transpose()?;
+        let events = Events::new(options.ring_bytes).context("could not make ring buffers (see `ulimit -l`)")?;
+        let decoder = Decoder::new(tracepoints, options.is_whole_system);
+        let mut perf = Self { events, decoder, oldest: BinaryHeap::new(), last_ns: 0 };
+
+        perf.add_tasks(options, &observed)?;
+        perf.add_tracepoints(options, &observed)?;
+        if with_tracepoints {
+            match perf.add_probes(options) {
+                Ok(()) => setup.has_paths = options.calls != Calls::None,
+                Err(cause) => warnings.push(format!(
+                    "no file names in system calls, and no kernel statistics of tasks that ended early: {cause:#}"
+                )),
+            }
+        }
+        perf.add_stacks(options, &observed)?;
+        for group in &options.events {
+            perf.add_chosen(group, &observed, setup, warnings)?;
+        }
+        setup.counters.clone_from(&perf.decoder.counters.names);
+        (setup.has_switches, setup.has_wakeups) = (true, with_tracepoints);
+        Ok(perf)
+    }
+
+    fn add_tasks(&mut self, options: &Options, observed: &[Observed]) -> Result<()> {
+        let mut tasks = events::dummy();
+        tasks.set_task(1);
+        tasks.set_comm(1);
+        tasks.set_comm_exec(1);
+        tasks.set_context_switch(1);
+        tasks.set_mmap(options.wants_stacks().into());
+        tasks.set_mmap2(options.wants_stacks().into());
+        self.events.add(Source::Tasks, tasks, observed, None).context("could not watch the tasks")?;
+        Ok(())
+    }
+
+    fn add_tracepoints(&mut self, options: &Options, observed: &[Observed]) -> Result<()> {
+        let Some(known) = &self.decoder.tracepoints else { return Ok(()) };
+        let mut exec = tracepoints::attributes(known.exec.id);
+        copy_user_stack(&mut exec, machine::STACK_POINTER, EXEC_STACK_BYTES);
+        self.events.add(Source::Exec, exec, observed, None)?;
+        self.events.add(Source::Switch, tracepoints::attributes(known.switch.id), observed, None)?;
+        // A wakeup fires in the waker, which is most often a timer or a disk, and none of the command's tasks.
+        self.events.add(Source::Waking, tracepoints::attributes(known.waking.id), &[None], None)?;
+        if options.calls != Calls::None {
+            let terms: Vec<_> = options.calls.numbers_with_descriptors().iter().map(|id| format!("id=={id}")).collect();
+            let filter = Some(terms.join("||")).filter(|filter| !filter.is_empty());
+            for (source, event) in [(Source::Enter, &known.enter), (Source::Return, &known.exit)] {
+                self.events.add(source, tracepoints::attributes(event.id), observed, filter.as_deref())?;
+            }
+        }
+        Ok(())
+    }
+
+    fn add_probes(&mut self, options: &Options) -> Result<()> {
+        let probes = Probes::load(options.is_whole_system, &options.calls)?;
+        let mut output = tracepoints::attributes(0);
+        (output.type_, output.config) = (sys::PERF_TYPE_SOFTWARE, sys::PERF_COUNT_SW_BPF_OUTPUT.into());
+        let outputs = self.events.add(Source::Probe, output, &[None], None)?;
+        self.events.rings.iter().zip(outputs).try_for_each(|(ring, fd)| probes.send_to(ring.cpu, fd))?;
+        self.decoder.probes = Some(probes);
+        Ok(())
+    }
+
+    fn add_stacks(&mut self, options: &Options, observed: &[Observed]) -> Result<()> {
+        let with_stack = |mut attributes: perf_event_attr, bytes| {
+            attributes.sample_type &= !u64::from(sys::PERF_SAMPLE_RAW);
+            attributes.sample_type |= u64::from(sys::PERF_SAMPLE_CALLCHAIN);
+            // Where we cannot unwind, the kernel follows frame pointers.
+            attributes.set_exclude_callchain_user((unwind::REGISTERS != 0).into());
+            copy_user_stack(&mut attributes, unwind::REGISTERS, bytes);
+            attributes
+        };
+        if let Some(period_ns) = options.sample_period_ns {
+            let mut clock = events::attributes(sys::PERF_TYPE_SOFTWARE, sys::PERF_COUNT_SW_CPU_CLOCK.into());
+            clock.sample_period = period_ns;
+            clock.set_exclude_idle(1);
+            clock.set_exclude_kernel(self.decoder.tracepoints.is_none().into());
+            self.events.add(Source::CpuStack, with_stack(clock, CPU_STACK_BYTES), observed, None)?;
+        }
+        if let Some(known) = self.decoder.tracepoints.as_ref().filter(|_| options.off_cpu) {
+            let switch = with_stack(tracepoints::attributes(known.switch.id), WAIT_STACK_BYTES);
+            // Interruptible and uninterruptible waits have had these two bits in every kernel.
+            self.events.add(Source::WaitStack, switch, observed, Some("prev_state & 3"))?;
+        }
+        self.decoder.stacks = options.wants_stacks().then(Stacks::new);
+        Ok(())
+    }
+
+    fn add_chosen(
+        &mut self,
+        group: &[Event],
+        observed: &[Observed],
+        setup: &mut Setup,
+        warnings: &mut Vec<String>,
+    ) -> Result<()> {
+        let mut counting = Vec::new();
+        for event in group {
+            match (event.probe(), event.tracepoint()) {
+                (Err(cause), _) => warnings.push(format!("{} is not recorded: {cause}", event.name)),
+                (Ok(event), None) => counting.push(event),
+                (Ok(_), Some((subsystem, name))) => {
+                    let source = Source::Tracepoint(setup.tracepoints.len() as u32);
+                    let attributes = tracepoints::attributes(event.config as u32);
+                    self.events.add(source, attributes, observed, None).context(event.name.clone())?;
+                    let format = tracepoints::format_of(&tracefs::root()?, subsystem, name)?;
+                    setup.tracepoints.push((format!("{subsystem}:{name}"), format));
+                }
+            }
+        }
+        if counting.is_empty() { Ok(()) } else { self.decoder.counters.add_group(&counting, observed, &mut self.events) }
+    }
+
+    pub fn start(&mut self, threads: &[(u32, u32)]) {
+        threads.iter().for_each(|&(pid, tid)| self.decoder.introduce(pid, tid));
+        self.events.set_enabled(true);
+    }
+
+    /// Each is readable once its ring is a quarter full.
+    pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.events.rings.iter().map(|ring| ring.owner.as_fd())
+    }
+
+    /// Merges the rings up to `horizon_ns`. Later records stay, since another CPU may yet write an earlier one.
+    pub fn drain(&mut self, horizon_ns: i64, log: &mut Log) {
+        let Events { rings, sources, .. } = &mut self.events;
+        rings.iter_mut().for_each(ring::Ring::synchronise);
+        self.oldest.extend((0..rings.len()).map(|index| Reverse((i64::MIN, index))));
+        while let Some(Reverse((_, index))) = self.oldest.pop() {
+            let turn_ends_ns = self.oldest.peek().map_or(i64::MAX, |&Reverse((next_ns, _))| next_ns);
+            let (cpu, ring) = (rings[index].cpu, &mut rings[index]);
+            while let Some(record) = ring.first() {
+                if let Some(mut wire) = Wire::parse(record) {
+                    if wire.ts_ns > horizon_ns {
+                        break;
+                    } else if wire.ts_ns > turn_ends_ns {
+                        self.oldest.push(Reverse((wire.ts_ns, index)));
+                        break;
+                    }
+                    // An interrupt may write its record ahead of one that was stamped before it.
+                    self.last_ns = self.last_ns.max(wire.ts_ns);
+                    wire.ts_ns = self.last_ns;
+                    if self.decoder.decode(cpu, wire, sources, log).is_none() {
+                        log.add_now(&Record::Warning("a record from the kernel could not be read"));
+                    }
+                }
+                ring.pass_first();
+            }
+        }
+        rings.iter_mut().for_each(ring::Ring::synchronise);
+        self.decoder.counters.read_if_due(now_ns(), log);
+        if let Some(stacks) = &mut self.decoder.stacks {
+            stacks.collect(log);
+        }
+    }
+
+    /// Repeats what the records of a new segment will refer to.
+    pub fn begin_segment(&self, log: &mut Log) {
+        if let Some(stacks) = &self.decoder.stacks {
+            stacks.repeat_frames(log);
+        }
+    }
+
+    pub fn stop(&mut self, log: &mut Log) {
+        self.events.set_enabled(false);
+        self.drain(i64::MAX, log);
+        let unreported = self.events.lost().saturating_sub(self.decoder.lost);
+        if unreported > 0 {
+            log.add(self.last_ns, &Record::Lost { cpu: None, count: unreported });
+        }
+        self.decoder.counters.finish(self.decoder.lost + unreported > 0, log);
+    }
+
+    /// Waits for the last stacks. Closing a tracepoint takes the kernel a while, so that goes on in the background.
+    pub fn close(self, end_ns: i64, log: &mut Log) {
+        let (events, probes) = (self.events, self.decoder.probes);
+        let _ = std::thread::Builder::new().spawn(move || drop((probes, events)));
+        if let Some(stacks) = self.decoder.stacks {
+            stacks.finish(end_ns, log);
+        }
+    }
+}
+
+fn copy_user_stack(attributes: &mut perf_event_attr, registers: u64, bytes: u32) {
+    if registers != 0 {
+        attributes.sample_type |= u64::from(sys::PERF_SAMPLE_REGS_USER | sys::PERF_SAMPLE_STACK_USER);
+        (attributes.sample_regs_user, attributes.sample_stack_user) = (registers, bytes);
+    }
+}

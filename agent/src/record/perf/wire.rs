@@ -1,0 +1,114 @@
+//! The layout of the records in a ring, as perf_event_open(2) gives it.
+
+use perf_event_open_sys::bindings as sys;
+
+/// Takes fields from the front of a record.
+#[derive(Clone, Copy)]
+pub struct Cursor<'a>(pub &'a [u8]);
+
+impl<'a> Cursor<'a> {
+    #[inline]
+    pub fn bytes(&mut self, length: usize) -> Option<&'a [u8]> {
+        self.0.split_off(..length)
+    }
+
+    #[inline]
+    pub fn u32(&mut self) -> Option<u32> {
+        Some(u32::from_ne_bytes(self.bytes(4)?.try_into().ok()?))
+    }
+
+    #[inline]
+    pub fn u64(&mut self) -> Option<u64> {
+        Some(u64::from_ne_bytes(self.bytes(8)?.try_into().ok()?))
+    }
+
+    pub fn words(&mut self, count: u64) -> Option<Vec<u64>> {
+        (0..count).map(|_| self.u64()).collect()
+    }
+
+    /// `PERF_SAMPLE_RAW`.
+    #[inline]
+    pub fn raw(&mut self) -> Option<&'a [u8]> {
+        let length = self.u32()?;
+        self.bytes(length as usize)
+    }
+
+    /// `PERF_SAMPLE_REGS_USER`: whether the task is a 32-bit one, and the registers, which a kernel thread lacks.
+    pub fn registers(&mut self, mask: u64) -> Option<(bool, Vec<u64>)> {
+        let abi = self.u64()? as u32;
+        let count = if abi == sys::PERF_SAMPLE_REGS_ABI_NONE { 0 } else { mask.count_ones() };
+        Some((abi == sys::PERF_SAMPLE_REGS_ABI_32, self.words(count.into())?))
+    }
+
+    /// `PERF_SAMPLE_STACK_USER`: the part that the kernel could copy.
+    pub fn stack(&mut self) -> Option<&'a [u8]> {
+        let length = self.u64()?;
+        let stack = self.bytes(length as usize)?;
+        if length == 0 { Some(stack) } else { stack.get(..self.u64()? as usize) }
+    }
+
+    /// Up to a NUL, or the end.
+    pub fn text(&self) -> std::borrow::Cow<'a, str> {
+        String::from_utf8_lossy(self.0.split(|&byte| byte == 0).next().unwrap_or_default())
+    }
+}
+
+/// What every record has, given the `sample_type` that all our events share.
+pub struct Wire<'a> {
+    pub kind: u32,
+    pub flags: u32,
+    pub event_id: u64,
+    /// Of the task that was on the CPU; 0 if it is outside the recorder's pid namespace.
+    pub pid: u32,
+    pub tid: u32,
+    pub ts_ns: i64,
+    pub body: Cursor<'a>,
+}
+
+impl<'a> Wire<'a> {
+    #[inline]
+    pub fn parse(record: &'a [u8]) -> Option<Self> {
+        let mut body = Cursor(record);
+        let kind = body.u32()?;
+        let flags = u16::from_ne_bytes(*body.bytes(4)?.first_chunk()?).into();
+        if kind == sys::PERF_RECORD_SAMPLE {
+            let (event_id, pid, tid, ts_ns) = (body.u64()?, body.u32()?, body.u32()?, body.u64()? as i64);
+            return Some(Self { kind, flags, event_id, pid, tid, ts_ns, body });
+        }
+        let mut trailer = Cursor(body.0.split_off(body.0.len().checked_sub(24)?..)?);
+        let (pid, tid, ts_ns, event_id) = (trailer.u32()?, trailer.u32()?, trailer.u64()? as i64, trailer.u64()?);
+        Some(Self { kind, flags, event_id, pid, tid, ts_ns, body })
+    }
+}
+
+/// The arguments of a program that is about to run its first instruction, from the top of its stack.
+///
+/// There lie `argc`, the pointers of `argv`, and further up the strings. This sees the command line of the shortest
+/// process with no stop and no race. The environment follows the strings, and is left out. The flag says that the copy
+/// ended before the last argument did.
+pub fn arguments_on_stack(stack: &[u8], stack_pointer: u64, is_32_bit: bool) -> Option<(&[u8], bool)> {
+    let mut words = Cursor(stack);
+    let mut word = || if is_32_bit { words.u32().map(u64::from) } else { words.u64() };
+    let (count, first) = (word()?, word()?);
+    let strings = stack.get(usize::try_from(first.checked_sub(stack_pointer)?).ok()?..)?;
+    let mut ends = strings.iter().enumerate().filter(|&(_, &byte)| byte == 0);
+    Some(match ends.nth(usize::try_from(count).ok()?.checked_sub(1)?) {
+        Some((end, _)) => (&strings[..=end], false),
+        None => (strings, true),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn arguments_are_taken_from_a_new_stack_and_the_environment_is_not() {
+        let words = [2u64, 1000 + 48, 1000 + 51, 0, 1000 + 55, 0];
+        let stack = [words.map(u64::to_ne_bytes).as_flattened(), b"cc\0a.c\0KEY=secret\0"].concat();
+
+        assert_eq!(arguments_on_stack(&stack, 1000, false), Some((&b"cc\0a.c\0"[..], false)));
+        assert_eq!(arguments_on_stack(&stack[..53], 1000, false), Some((&b"cc\0a."[..], true)));
+        assert_eq!(arguments_on_stack(&stack[..40], 1000, false), None);
+    }
+}

@@ -1,0 +1,206 @@
+//! Reading `/proc`. A task may vanish at any moment, so everything here is optional.
+
+use std::fs;
+use std::io::Read;
+
+use nix::time::{clock_getcpuclockid, clock_gettime};
+use nix::unistd::{Pid, SysconfVar, sysconf};
+use tracewell::import::journal::{Moment, Record, SchedTimes, Usage};
+
+use super::nanoseconds;
+
+/// Takes the records that a reading gives.
+pub type Emit<'a> = &'a mut dyn FnMut(&Record);
+
+/// False in a pid namespace that kept the outer `/proc`, whose numbers then mean other tasks.
+pub fn is_ours() -> bool {
+    static IS_OURS: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
+        let status = read_file("/proc/self/status").unwrap_or_default();
+        let status = String::from_utf8_lossy(&status);
+        let ids = status.lines().find_map(|line| line.strip_prefix("NSpid:"));
+        !status.is_empty() && ids.is_none_or(|ids| ids.split_whitespace().count() == 1)
+    });
+    *IS_OURS
+}
+
+fn read_file(path: &str) -> Option<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(4096);
+    // Through `take`, the file is not asked for its size, which procfs does not know.
+    fs::File::open(path).ok()?.take(4 << 20).read_to_end(&mut bytes).ok()?;
+    Some(bytes)
+}
+
+pub fn text(path: &str) -> Option<String> {
+    read_file(path).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+}
+
+fn task_text(pid: u32, tid: u32, file: &str) -> Option<String> {
+    is_ours().then(|| text(&format!("/proc/{pid}/task/{tid}/{file}")))?
+}
+
+fn process_text(pid: u32, file: &str) -> Option<String> {
+    is_ours().then(|| text(&format!("/proc/{pid}/{file}")))?
+}
+
+/// The number after `key:` at the start of a line.
+fn value_of(text: &str, key: &str) -> Option<u64> {
+    text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':'))?.split_whitespace().next()?.parse().ok()
+}
+
+fn numbers_in(folder: &str) -> Vec<u32> {
+    let entries = is_ours().then(|| fs::read_dir(folder).ok()).flatten().into_iter().flatten();
+    entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect()
+}
+
+pub fn processes() -> Vec<u32> {
+    numbers_in("/proc")
+}
+
+pub fn threads(pid: u32) -> Vec<u32> {
+    numbers_in(&format!("/proc/{pid}/task"))
+}
+
+pub fn children(pid: u32, tid: u32) -> Vec<u32> {
+    let list = task_text(pid, tid, "children").unwrap_or_default();
+    list.split_whitespace().filter_map(|child| child.parse().ok()).collect()
+}
+
+/// The process of a thread, and the parent of that process.
+pub fn family(tid: u32) -> Option<(u32, u32)> {
+    let status = process_text(tid, "status")?;
+    Some((value_of(&status, "Tgid")? as u32, value_of(&status, "PPid")? as u32))
+}
+
+pub fn arguments(pid: u32) -> Option<Vec<u8>> {
+    is_ours().then(|| read_file(&format!("/proc/{pid}/cmdline")))?.filter(|bytes| !bytes.is_empty())
+}
+
+pub fn is_32_bit(pid: u32) -> bool {
+    let mut ident = [0; 5];
+    let is_read = fs::File::open(format!("/proc/{pid}/exe")).and_then(|mut file| file.read_exact(&mut ident)).is_ok();
+    is_read && ident == *b"\x7fELF\x01"
+}
+
+/// What a descriptor is, or the working directory for `AT_FDCWD`.
+pub fn file_of(pid: u32, fd: i32) -> Option<String> {
+    let link = if fd == libc::AT_FDCWD { format!("/proc/{pid}/cwd") } else { format!("/proc/{pid}/fd/{fd}") };
+    is_ours().then(|| fs::read_link(link).ok())?.map(|file| file.to_string_lossy().into_owned())
+}
+
+pub fn descriptors(pid: u32, emit: Emit) {
+    for fd in numbers_in(&format!("/proc/{pid}/fd")).into_iter().map(|fd| fd as i32).chain([libc::AT_FDCWD]) {
+        if let Some(file) = file_of(pid, fd) {
+            emit(&Record::Descriptor { pid, fd, file: &file });
+        }
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Stat {
+    pub name: String,
+    pub state: u8,
+    pub parent_pid: u32,
+    minor_faults: u64,
+    major_faults: u64,
+    has_reaped: bool,
+    /// Tells apart two tasks that had the same id.
+    pub start_ticks: u64,
+    resident_pages: u64,
+    pub wait_status: Option<i32>,
+}
+
+impl Stat {
+    pub fn of(pid: u32, tid: u32) -> Option<Self> {
+        Self::parse(&task_text(pid, tid, "stat")?)
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        // The name may hold anything, brackets too.
+        let (name, rest) = text.split_once('(')?.1.rsplit_once(')')?;
+        let fields: Vec<&str> = rest.split_whitespace().collect();
+        // Numbered as in proc_pid_stat(5).
+        let number = |field: usize| fields.get(field - 3)?.parse::<u64>().ok();
+        Some(Self {
+            name: name.to_owned(),
+            state: fields.first()?.bytes().next()?,
+            parent_pid: number(4)? as u32,
+            minor_faults: number(10)?,
+            has_reaped: number(11)? > 0,
+            major_faults: number(12)?,
+            start_ticks: number(22)?,
+            resident_pages: number(24)?,
+            wait_status: number(52).map(|status| status as i32),
+        })
+    }
+
+    pub fn is_dead(&self) -> bool {
+        matches!(self.state, b'Z' | b'X')
+    }
+}
+
+pub fn sched_times(pid: u32, tid: u32) -> Option<SchedTimes> {
+    let text = task_text(pid, tid, "schedstat")?;
+    let mut numbers = text.split_whitespace().map_while(|number| number.parse().ok());
+    let times = SchedTimes { running_ns: numbers.next()?, runnable_ns: numbers.next()?, runs: numbers.next()? };
+    // A kernel that does not keep these prints zeros.
+    (times != SchedTimes::default()).then_some(times)
+}
+
+pub fn usage(pid: u32) -> Option<Usage> {
+    let stat = Stat::parse(&process_text(pid, "stat")?)?;
+    // The process's own file adds the I/O of the children that it has waited for.
+    let io: Vec<String> = if stat.has_reaped {
+        threads(pid).into_iter().filter_map(|tid| task_text(pid, tid, "io")).collect()
+    } else {
+        process_text(pid, "io").into_iter().collect()
+    };
+    let total = |key| io.iter().filter_map(|text| value_of(text, key)).reduce(u64::saturating_add);
+    let cpu_time = clock_getcpuclockid(Pid::from_raw(pid as i32)).and_then(clock_gettime);
+    Some(Usage {
+        cpu_ns: cpu_time.ok().map(|time| nanoseconds(time) as u64),
+        faults: stat.minor_faults + stat.major_faults,
+        resident_bytes: stat.resident_pages * page_bytes() as u64,
+        read_bytes: total("rchar"),
+        written_bytes: total("wchar"),
+    })
+}
+
+pub fn page_bytes() -> usize {
+    sysconf(SysconfVar::PAGE_SIZE).ok().flatten().map_or(4096, |bytes| bytes as usize)
+}
+
+/// All that the kernel has counted for a thread so far.
+pub fn statistics(pid: u32, tid: u32, moment: Moment, emit: Emit) {
+    let Some(stat) = Stat::of(pid, tid) else { return };
+    emit(&Record::Glimpse { tid, state: stat.state, times: sched_times(pid, tid) });
+    let [status, io] = ["status", "io"].map(|file| task_text(pid, tid, file).unwrap_or_default());
+    let values = [
+        ("minor_faults", Some(stat.minor_faults)),
+        ("major_faults", Some(stat.major_faults)),
+        ("peak_rss_bytes", value_of(&status, "VmHWM").map(|kibibytes| kibibytes << 10)),
+        ("nr_voluntary_switches", value_of(&status, "voluntary_ctxt_switches")),
+        ("nr_involuntary_switches", value_of(&status, "nonvoluntary_ctxt_switches")),
+        ("read_bytes", value_of(&io, "rchar")),
+        ("written_bytes", value_of(&io, "wchar")),
+        ("disk_read_bytes", value_of(&io, "read_bytes")),
+        ("disk_written_bytes", value_of(&io, "write_bytes")),
+    ];
+    let values = values.into_iter().filter_map(|(name, value)| Some((name, value? as i64))).collect();
+    emit(&Record::Totals { tid, moment, values });
+    if let Some(text) = task_text(pid, tid, "sched") {
+        emit(&Record::TaskSched { tid, moment, text: &text });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_with_brackets_and_spaces_does_not_shift_the_fields() {
+        let fields: Vec<String> = (4..=52).map(|field| field.to_string()).collect();
+        let stat = Stat::parse(&format!("7 (a) R (b) D {}\n", fields.join(" "))).unwrap();
+        assert_eq!((stat.name.as_str(), stat.state, stat.parent_pid), ("a) R (b", b'D', 4));
+        assert_eq!((stat.minor_faults, stat.start_ticks, stat.resident_pages, stat.wait_status), (10, 22, 24, Some(52)));
+    }
+}

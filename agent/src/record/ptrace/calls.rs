@@ -1,0 +1,71 @@
+//! Reads a system call from a task that is stopped at its entry or its return.
+
+use std::io::IoSliceMut;
+
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use nix::unistd::Pid;
+use tracewell::import::journal::{CallShape, Record};
+
+use crate::record::procfs::{self, Emit};
+
+const GET_SYSCALL_INFO: u32 = 0x420e;
+const ENTRY: u8 = 1;
+const EXIT: u8 = 2;
+const SECCOMP: u8 = 3;
+
+/// `struct ptrace_syscall_info`, whose union starts with the number and the arguments, or with the result.
+#[repr(C)]
+#[derive(Default)]
+struct Info {
+    op: u8,
+    architecture: u32,
+    instruction_pointer: u64,
+    stack_pointer: u64,
+    number_or_result: i64,
+    arguments: [u64; 6],
+}
+
+pub struct Call {
+    number: i32,
+}
+
+pub fn observe(pid: u32, tid: u32, call: &mut Option<Call>, emit: Emit) {
+    let mut info = Info::default();
+    // SAFETY: the kernel writes no more than the size that it is given.
+    unsafe { libc::ptrace(GET_SYSCALL_INFO as _, tid as libc::pid_t, size_of::<Info>(), &raw mut info) };
+    match info.op {
+        ENTRY | SECCOMP => {
+            let (number, [first, second, third, ..]) = (info.number_or_result as i32, info.arguments);
+            *call = Some(Call { number });
+            let name = crate::record::architecture().and_then(|native| native.syscall_name(number.into()));
+            let shape = name.map(CallShape::of).unwrap_or_default();
+            // Asking each time is right whatever calls were skipped, and costs little beside a stop.
+            if let Some(fd) = shape.fd.map(|index| info.arguments[index] as i32).or(shape.path.map(|_| libc::AT_FDCWD))
+                && let Some(file) = procfs::file_of(tid, fd)
+            {
+                emit(&Record::Descriptor { pid, fd, file: &file });
+            }
+            emit(&Record::Enter { tid, number, arguments: [first, second, third] });
+            if let Some(path) = shape.path.and_then(|index| read_text(tid, info.arguments[index] as usize)) {
+                emit(&Record::Path { tid, path: &path });
+            }
+        }
+        EXIT => {
+            if let Some(Call { number }) = call.take() {
+                emit(&Record::Return { tid, number, result: info.number_or_result });
+            }
+        }
+        _ => {}
+    }
+}
+
+fn read_text(tid: u32, address: usize) -> Option<String> {
+    const CHUNK_BYTES: usize = 4096;
+    let mut bytes = [0; CHUNK_BYTES];
+    // In two parts, since the text may end just before a page that is not mapped.
+    let first_bytes = CHUNK_BYTES - address % CHUNK_BYTES;
+    let parts = [(address, first_bytes), (address.wrapping_add(first_bytes), CHUNK_BYTES - first_bytes)];
+    let parts = parts.map(|(base, len)| RemoteIoVec { base, len });
+    let length = process_vm_readv(Pid::from_raw(tid as i32), &mut [IoSliceMut::new(&mut bytes)], &parts).ok()?;
+    Some(std::ffi::CStr::from_bytes_until_nul(&bytes[..length]).ok()?.to_string_lossy().into_owned())
+}

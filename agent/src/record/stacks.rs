@@ -1,0 +1,213 @@
+//! Unwinds and names samples while the command runs, on a thread of its own.
+//!
+//! So copies of stacks, which may hold secrets, never reach the disk, and a program is read before a build replaces it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{Receiver, Sender, channel};
+
+use perf_event_open_sys::bindings as sys;
+use rustc_hash::{FxHashMap, FxHashSet};
+use tracewell::import::journal::Record;
+
+use super::log::Log;
+use super::symbols::{Frame, Mapping, Symbols};
+use super::unwind::Unwinder;
+
+const MAX_QUEUED_BYTES: usize = 512 << 20;
+/// The outermost frame of a stack that could not be followed to its start.
+const CUT: &str = "[cut]";
+
+pub enum Job {
+    Map(u32, Mapping),
+    Fork { parent_pid: u32, pid: u32 },
+    Exec(u32),
+    Unwind(RawStack),
+    Resume { ts_ns: i64, tid: u32 },
+}
+
+pub struct RawStack {
+    pub ts_ns: i64,
+    pub cpu: u32,
+    pub pid: u32,
+    pub tid: u32,
+    pub is_wait: bool,
+    /// `PERF_SAMPLE_CALLCHAIN`.
+    pub chain: Vec<u64>,
+    pub registers: Vec<u64>,
+    pub bytes: Vec<u8>,
+}
+
+enum Outcome {
+    Frame(Frame),
+    Sample(i64, Record<'static>),
+    MissingFile(String),
+}
+
+pub struct Stacks {
+    /// Sent in batches, so that the worker wakes seldom.
+    batch: Vec<Job>,
+    jobs: Sender<Vec<Job>>,
+    outcomes: Receiver<Outcome>,
+    /// Until the first batch. The recorder forks before then, which it may do only while it has one thread.
+    worker: Option<(Receiver<Vec<Job>>, Sender<Outcome>)>,
+    queued_bytes: Arc<AtomicUsize>,
+    dropped: u64,
+    waiting: FxHashSet<u32>,
+    frames: Vec<Frame>,
+}
+
+impl Stacks {
+    pub fn new() -> Self {
+        let ((jobs, inbox), (outbox, outcomes)) = (channel(), channel());
+        let (batch, queued_bytes, dropped, waiting, frames) = Default::default();
+        Self { batch, jobs, outcomes, worker: Some((inbox, outbox)), queued_bytes, dropped, waiting, frames }
+    }
+
+    pub fn send(&mut self, job: Job) {
+        if let Job::Unwind(stack) = &job {
+            if self.queued_bytes.load(Ordering::Relaxed) > MAX_QUEUED_BYTES {
+                return self.dropped += 1;
+            }
+            self.queued_bytes.fetch_add(stack.bytes.len(), Ordering::Relaxed);
+            if stack.is_wait {
+                self.waiting.insert(stack.tid);
+            }
+        }
+        self.batch.push(job);
+    }
+
+    #[inline]
+    pub fn resume(&mut self, ts_ns: i64, tid: u32) {
+        if !self.waiting.is_empty() && self.waiting.remove(&tid) {
+            self.batch.push(Job::Resume { ts_ns, tid });
+        }
+    }
+
+    pub fn collect(&mut self, log: &mut Log) {
+        self.hand_over();
+        self.outcomes.try_iter().for_each(|outcome| outcome.report(&mut self.frames, log));
+    }
+
+    fn hand_over(&mut self) {
+        if let Some((inbox, outbox)) = self.worker.take() {
+            let queued_bytes = self.queued_bytes.clone();
+            let _ = std::thread::Builder::new().spawn(move || Worker::new(outbox).serve(inbox, &queued_bytes));
+        }
+        if !self.batch.is_empty()
+            && let Err(unsent) = self.jobs.send(std::mem::take(&mut self.batch))
+        {
+            self.dropped += unsent.0.iter().filter(|job| matches!(job, Job::Unwind(_))).count() as u64;
+        }
+    }
+
+    pub fn repeat_frames(&self, log: &mut Log) {
+        for (id, Frame { function, module }) in (0..).zip(&self.frames) {
+            log.add_now(&Record::Frame { id, function, module });
+        }
+    }
+
+    pub fn finish(mut self, end_ns: i64, log: &mut Log) {
+        self.batch.extend(self.waiting.drain().map(|tid| Job::Resume { ts_ns: end_ns, tid }));
+        self.hand_over();
+        drop(self.jobs);
+        self.outcomes.iter().for_each(|outcome| outcome.report(&mut self.frames, log));
+        if self.dropped > 0 {
+            log.add_now(&Record::Warning(&format!("{} stacks were dropped: unwinding could not keep up", self.dropped)));
+        }
+    }
+}
+
+impl Outcome {
+    fn report(self, frames: &mut Vec<Frame>, log: &mut Log) {
+        match self {
+            Self::Frame(frame) => {
+                log.add_now(&Record::Frame { id: frames.len() as u32, function: &frame.function, module: &frame.module });
+                frames.push(frame);
+            }
+            Self::Sample(ts_ns, sample) => log.add(ts_ns, &sample),
+            Self::MissingFile(path) => log.add_now(&Record::Warning(&format!("no symbols for {path}: it could not be read"))),
+        }
+    }
+}
+
+struct Worker {
+    symbols: Symbols,
+    unwinder: Unwinder,
+    frame_ids: FxHashMap<Frame, u32>,
+    /// The start, CPU and frames of each wait that has not ended.
+    waits: FxHashMap<u32, (i64, u32, Vec<u32>)>,
+    outbox: Sender<Outcome>,
+}
+
+impl Worker {
+    fn new(outbox: Sender<Outcome>) -> Self {
+        let (symbols, unwinder, frame_ids, waits) = Default::default();
+        Self { symbols, unwinder, frame_ids, waits, outbox }
+    }
+
+    fn serve(mut self, inbox: Receiver<Vec<Job>>, queued_bytes: &AtomicUsize) {
+        for job in inbox.iter().flatten() {
+            match job {
+                Job::Map(pid, mapping) => self.symbols.map(pid, &mapping),
+                Job::Fork { parent_pid, pid } => self.symbols.fork(parent_pid, pid),
+                Job::Exec(pid) => self.symbols.exec(pid),
+                Job::Unwind(stack) => {
+                    queued_bytes.fetch_sub(stack.bytes.len(), Ordering::Relaxed);
+                    let (frames, RawStack { ts_ns, cpu, tid, .. }) = (self.frames_of(&stack), &stack);
+                    if stack.is_wait {
+                        self.waits.insert(*tid, (*ts_ns, *cpu, frames));
+                    } else {
+                        self.send(Outcome::Sample(*ts_ns, Record::Sample { cpu: *cpu, tid: *tid, frames, waited_ns: None }));
+                    }
+                }
+                Job::Resume { ts_ns, tid } => {
+                    if let Some((start_ns, cpu, frames)) = self.waits.remove(&tid) {
+                        let waited_ns = u64::try_from(ts_ns - start_ns).ok();
+                        self.send(Outcome::Sample(start_ns, Record::Sample { cpu, tid, frames, waited_ns }));
+                    }
+                }
+            }
+        }
+        self.symbols.missing_files().for_each(|path| self.send(Outcome::MissingFile(path.to_owned())));
+    }
+
+    fn send(&self, outcome: Outcome) {
+        let _ = self.outbox.send(outcome);
+    }
+
+    fn frames_of(&mut self, stack: &RawStack) -> Vec<u32> {
+        let (mut ids, mut in_kernel, mut is_first) = (Vec::new(), false, true);
+        for &entry in &stack.chain {
+            if entry >= sys::PERF_CONTEXT_MAX {
+                (in_kernel, is_first) = (entry == sys::PERF_CONTEXT_KERNEL, true);
+                continue;
+            }
+            let address = entry.saturating_sub((!std::mem::take(&mut is_first)).into());
+            let frames = if in_kernel { self.symbols.kernel(address) } else { self.symbols.user(stack.pid, address) };
+            // The tracepoint's own machinery is no part of the wait.
+            let frames = frames.iter().filter(|frame| !(stack.is_wait && frame.function.starts_with("perf_trace_")));
+            ids.extend(frames.map(|frame| self.id_of(frame)));
+        }
+        if !stack.registers.is_empty() {
+            let mut addresses = Vec::new();
+            let is_whole = self.unwinder.unwind(&self.symbols, stack.pid, &stack.registers, &stack.bytes, &mut addresses);
+            for address in addresses {
+                ids.extend(self.symbols.user(stack.pid, address).iter().map(|frame| self.id_of(frame)));
+            }
+            if !is_whole {
+                ids.push(self.id_of(&Frame { function: CUT.to_owned(), module: String::new() }));
+            }
+        }
+        ids
+    }
+
+    fn id_of(&mut self, frame: &Frame) -> u32 {
+        self.frame_ids.get(frame).copied().unwrap_or_else(|| {
+            let id = self.frame_ids.len() as u32;
+            self.frame_ids.insert(frame.clone(), id);
+            self.send(Outcome::Frame(frame.clone()));
+            id
+        })
+    }
+}

@@ -1,0 +1,66 @@
+//! What the recorder says at the end. It goes to standard error, since standard output is the command's.
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use tracewell::analysis::{self, Info, Query};
+use tracewell::model::Trace;
+use tracewell::table::{Cell, Table, format_bytes, format_count, printable};
+use tracewell::time::format_duration;
+
+use super::backend::Backend;
+use super::output::Output;
+use super::shell_word;
+use crate::terminal::{self, Style};
+
+const TOP_TASKS: usize = 5;
+const COLUMNS: [&str; 8] =
+    ["tid", "name", "running_ns", "runnable_ns", "sleeping_ns", "blocked_ns", "unsplit_ns", "cmdline"];
+
+/// After a hang-up there is no terminal to write to, and the recording must still be finished.
+pub fn say(line: &str) {
+    let _ = writeln!(io::stderr(), "{}", printable(line));
+}
+
+pub fn print(trace: &Trace, output: &Output, backend: Backend, remarks: &[String]) {
+    let (catalog, info) = (trace.catalog(), Info::of(trace.catalog()));
+    let counts = [
+        (info.processes, "process", "processes"),
+        (info.threads, "thread", "threads"),
+        (info.switches, "switch", "switches"),
+        (info.syscalls, "system call", "system calls"),
+        (info.samples, "sample", "samples"),
+    ];
+    let counts = counts.into_iter().filter(|&(count, ..)| count > 0);
+    let counts = counts.map(|(count, one, many)| format!("{} {}, ", format_count(count as i64), if count == 1 { one } else { many }));
+    let lost = info.lost.map_or("some".to_owned(), |lost| format_count(lost as i64));
+    let time = format_duration(catalog.span.map_or(0, |span| span.duration_ns()));
+    say(&format!("Recorded {time} with {}: {}{lost} events lost", backend.name(), counts.collect::<String>()));
+    let _ = print_top_tasks(trace);
+
+    if info.lost != Some(0) {
+        terminal::warn("the ring buffers overflowed, so counts are too low: raise --ring, or record less with --syscalls=none");
+    }
+    catalog.warnings.iter().for_each(|warning| terminal::warn(&warning.message));
+    remarks.iter().for_each(|remark| terminal::note(remark));
+    if let Some(path) = output.path() {
+        let size = format_bytes(path.metadata().map_or(0, |file| file.len() as i64));
+        let [agent, path] = [std::env::args_os().next().unwrap_or_default(), path.into()].map(|word| shell_word(&word.to_string_lossy()));
+        say(&format!("Saved {path} ({size}). To see it: {agent} open {path}"));
+    }
+}
+
+fn print_top_tasks(trace: &Trace) -> Result<()> {
+    let Some(tasks) = analysis::find("tasks") else { return Ok(()) };
+    let all = tasks.run(Query::new(trace))?;
+    let rows = 0..all.rows.len().min(TOP_TASKS);
+    let is_telling = |name: &str| rows.clone().any(|row| all.cell(row, name).as_i64() != Some(0));
+    let shown = all.columns.iter().filter(|column| COLUMNS.contains(&column.name.as_str()) && is_telling(&column.name));
+    let shown: Vec<_> = shown.map(|column| (column.name.as_str(), column.unit)).collect();
+    let mut top = Table::new(&shown);
+    for row in rows.clone() {
+        top.push(shown.iter().map(|(name, _)| all.cell(row, name)).map(Cell::clone).collect());
+    }
+    let style = Style { has_header: true, is_wide: false, width: terminal::width().or(Some(120)) };
+    Ok(terminal::write_table(&top, style, &mut io::stderr().lock())?)
+}

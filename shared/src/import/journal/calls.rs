@@ -1,0 +1,190 @@
+//! Joins the entry, the path and the return of each system call.
+
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use super::files::Files;
+use super::replay::Thread;
+use super::{CallShape, Effect, Record, Setup};
+use crate::build::{Builder, Outcome};
+use crate::import::linux::{Architecture, errno_name};
+use crate::model::{ArgsWriter, StringId};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Special {
+    None,
+    Futex,
+    Exec,
+    ExitGroup,
+}
+
+#[derive(Clone, Copy)]
+struct Kind {
+    name: StringId,
+    shape: CallShape,
+    special: Special,
+    is_shown: bool,
+}
+
+pub(super) struct Call {
+    kind: Kind,
+    number: i32,
+    start_ns: i64,
+    arguments: [u64; 3],
+    /// What its descriptor was at the entry.
+    file: Option<Rc<str>>,
+    path: Option<String>,
+    pair: Option<[i32; 2]>,
+    /// When, and with what. It stays open for a path that is reported just after its return.
+    returned: Option<(i64, i64)>,
+    losses_before: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Calls {
+    pub files: Files,
+    architecture: Option<Architecture>,
+    chosen: Option<Vec<String>>,
+    has_paths: bool,
+    kinds: FxHashMap<(bool, i32), Kind>,
+    args: ArgsWriter,
+    losses: u64,
+}
+
+impl Calls {
+    pub fn new(setup: &Setup) -> Self {
+        let (architecture, chosen) = (Architecture::from_machine(&setup.machine), setup.chosen_calls.clone());
+        Self { architecture, chosen, has_paths: setup.has_paths, ..Self::default() }
+    }
+
+    #[inline]
+    pub fn apply(&mut self, ts_ns: i64, record: &Record, thread: &mut Thread, trace: &mut Builder) {
+        let earlier_ns = std::mem::replace(&mut thread.last_call_ns, ts_ns);
+        match (record, &mut thread.call) {
+            (&Record::Enter { number, arguments, .. }, _) => {
+                self.abandon(earlier_ns, thread, trace);
+                return self.enter(ts_ns, number, arguments, thread, trace);
+            }
+            // `rt_sigreturn` returns with the number -1, and `execve` with that of the new program's architecture.
+            (&Record::Return { number, result, .. }, Some(call))
+                if call.returned.is_none()
+                    && (number == call.number || number == -1 || call.kind.special == Special::Exec)
+                    // After a loss, this may be the return of a later call.
+                    && call.losses_before == self.losses =>
+            {
+                call.returned = Some((ts_ns, result));
+            }
+            (&Record::Path { path, .. }, Some(call)) if call.path.is_none() && call.kind.shape.path.is_some() => {
+                call.path = Some(path.to_owned());
+            }
+            (&Record::Pair { descriptors, .. }, Some(call)) => call.pair = Some(descriptors),
+            _ => return,
+        }
+        let is_awaited = |call: &Call| match call.kind.shape {
+            CallShape { effect: Effect::Pair(..), .. } => call.pair.is_none(),
+            CallShape { path, .. } => path.is_some() && call.path.is_none(),
+        };
+        if thread.call.as_ref().is_some_and(|call| call.returned.is_some() && !(self.has_paths && is_awaited(call))) {
+            self.abandon(ts_ns, thread, trace);
+        }
+    }
+
+    #[inline]
+    fn enter(&mut self, start_ns: i64, number: i32, arguments: [u64; 3], thread: &mut Thread, trace: &mut Builder) {
+        let kind = match self.kinds.get(&(thread.is_32_bit, number)) {
+            Some(&kind) => kind,
+            None => self.add_kind(thread.is_32_bit, number, trace),
+        };
+        thread.is_held &= kind.special != Special::Exec;
+        if !thread.is_held {
+            let file = kind.shape.fd.and_then(|index| self.files.get(thread.pid, arguments[index] as i32)).cloned();
+            let (path, pair, returned, losses_before) = (None, None, None, self.losses);
+            thread.call = Some(Call { kind, number, start_ns, arguments, file, path, pair, returned, losses_before });
+        }
+    }
+
+    fn add_kind(&mut self, is_32_bit: bool, number: i32, trace: &mut Builder) -> Kind {
+        let architecture = match self.architecture {
+            Some(Architecture::X86_64) if is_32_bit => Some(Architecture::I386),
+            Some(Architecture::Arm64) if is_32_bit => Some(Architecture::Arm),
+            native => native,
+        };
+        let name = architecture.and_then(|architecture| architecture.syscall_name(number.into()));
+        let name = name.map_or_else(|| format!("syscall_{number}"), str::to_owned);
+        let special = match name.as_str() {
+            "futex" | "futex_time64" => Special::Futex,
+            "execve" | "execveat" => Special::Exec,
+            "exit_group" => Special::ExitGroup,
+            _ => Special::None,
+        };
+        let is_shown = self.chosen.as_ref().is_none_or(|chosen| chosen.contains(&name));
+        let kind = Kind { name: trace.string(&name), shape: CallShape::of(&name), special, is_shown };
+        self.kinds.insert((is_32_bit, number), kind);
+        kind
+    }
+
+    pub fn lose_returns(&mut self) {
+        self.losses += 1;
+    }
+
+    /// Reports the thread's open call; if it has not returned, it ends at `ts_ns`. Gives the code of an `exit_group`.
+    #[inline]
+    pub fn abandon(&mut self, ts_ns: i64, thread: &mut Thread, trace: &mut Builder) -> Option<i64> {
+        let call = thread.call.take()?;
+        let path = self.describe(&call, thread.pid);
+        let (end_ns, outcome) = match call.returned {
+            Some((end_ns, result @ -4095..0)) => {
+                (end_ns, Outcome::Failed { result: -1, error: trace.string(errno_name(-result).unwrap_or("unknown")) })
+            }
+            Some((end_ns, result)) => {
+                let file = if call.kind.shape.path.is_some() { path.filter(|_| call.kind.shape.effect != Effect::None).map(Rc::from) } else { call.file };
+                self.files.apply(thread.pid, call.kind.shape.effect, call.arguments, result, file, call.pair);
+                (end_ns, Outcome::Returned(result))
+            }
+            None => (ts_ns, Outcome::NeverReturned),
+        };
+        if call.kind.is_shown {
+            let dur_ns = Some((end_ns - call.start_ns).max(0));
+            trace.syscall(thread.task, call.start_ns, dur_ns, call.kind.name, outcome, self.args.args());
+        }
+        (call.kind.special == Special::ExitGroup).then_some(call.arguments[0] as i64 & 0xff)
+    }
+
+    /// A call that is still open lasts to the end of the trace.
+    pub fn conclude(&mut self, thread: &mut Thread, trace: &mut Builder) {
+        match &thread.call {
+            Some(call) if call.returned.is_none() && call.kind.is_shown => {
+                self.describe(call, thread.pid);
+                trace.syscall_enter(thread.task, call.start_ns, call.kind.name, self.args.args());
+            }
+            _ => _ = self.abandon(0, thread, trace),
+        }
+    }
+
+    /// Fills `args`, and gives the call's path: from the root, where its folder is known.
+    #[inline]
+    fn describe(&mut self, call: &Call, pid: u32) -> Option<String> {
+        let (args, shape) = (self.args.clear(), call.kind.shape);
+        if let Some(path) = call.path.as_deref().filter(|path| !path.is_empty()) {
+            let folder = if shape.fd.is_some() { call.file.as_ref() } else { self.files.working_directory(pid) };
+            let path = match folder.filter(|folder| folder.starts_with('/') && !path.starts_with('/')) {
+                Some(folder) if path == "." => folder.to_string(),
+                Some(folder) => format!("{}/{}", folder.trim_end_matches('/'), path.trim_start_matches("./")),
+                None => path.to_owned(),
+            };
+            args.text("path", &path);
+            return Some(path);
+        }
+        // With an empty path, a call is about its descriptor.
+        if let Some(index) = shape.fd.filter(|_| shape.path.is_none() || call.path.is_some()) {
+            args.int("fd", (call.arguments[index] as i32).into());
+            if let Some(file) = &call.file {
+                args.text("file", file);
+            }
+        } else if call.kind.special == Special::Futex {
+            args.int("address", call.arguments[0] as i64).int("op", (call.arguments[1] as i32).into());
+        }
+        None
+    }
+}

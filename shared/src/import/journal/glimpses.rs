@@ -1,0 +1,126 @@
+//! A thread's time, from looks at its state and its `schedstat`.
+//!
+//! The kernel's totals of running and waiting for a CPU are exact. The rest of the time was spent in waits, which are
+//! shared between `sleeping` and `blocked` as the looks found them. Only the places in time are estimates.
+
+use super::SchedTimes;
+use crate::build::Builder;
+use crate::model::{State, TaskId};
+use crate::table::Unit;
+
+#[derive(Default)]
+pub(super) struct Glimpses {
+    /// When the count starts, and the kernel's totals then.
+    first: Option<(i64, SchedTimes)>,
+    times: Option<SchedTimes>,
+    last_ns: i64,
+    /// The wait that the last look found.
+    last_wait: Option<State>,
+    first_wait: Option<State>,
+    /// What has been placed in time so far.
+    running_ns: i64,
+    runnable_ns: i64,
+    sleeping_ns: i64,
+    blocked_ns: i64,
+    unsplit_ns: i64,
+    /// The start and state of the stretch that ends at `last_ns`.
+    open: Option<(i64, State)>,
+}
+
+impl Glimpses {
+    pub fn new(born_ns: Option<i64>) -> Self {
+        Self { first: born_ns.map(|ns| (ns, SchedTimes::default())), last_ns: born_ns.unwrap_or(0), ..Self::default() }
+    }
+
+    /// The wait that the thread was in at the start.
+    pub fn wait(&self) -> State {
+        self.first_wait.unwrap_or(State::Unsplit)
+    }
+
+    pub fn running_ns(&self) -> u64 {
+        self.since_first().map_or(0, |[running_ns, _]| running_ns as u64)
+    }
+
+    fn since_first(&self) -> Option<[i64; 2]> {
+        let ((_, first), last) = self.first.zip(self.times)?;
+        let since = |first: u64, last: u64| last.saturating_sub(first).min(1 << 60) as i64;
+        Some([since(first.running_ns, last.running_ns), since(first.runnable_ns, last.runnable_ns)])
+    }
+
+    /// Draws on the track of `drawn`, if any. Gives the number of runs since the last look.
+    pub fn add(&mut self, ts_ns: i64, letter: u8, times: Option<SchedTimes>, drawn: Option<TaskId>, trace: &mut Builder) -> u64 {
+        let wait = match letter {
+            b'S' | b'I' | b'T' | b'P' => Some(State::Sleeping),
+            b'D' => Some(State::Blocked),
+            _ => None,
+        };
+        let Some((_, first)) = self.first else {
+            (self.first, self.times) = (Some((ts_ns, times.unwrap_or_default())), times);
+            (self.last_ns, self.last_wait, self.first_wait) = (ts_ns, wait, wait);
+            return 0;
+        };
+        let runs = times.map_or(0, |times| times.runs.saturating_sub(self.times.unwrap_or(first).runs));
+        self.times = times.or(self.times);
+
+        // The kernel adds to its totals late, so what does not fit this interval is carried into the next.
+        let interval_ns = (ts_ns - self.last_ns).max(0);
+        let [all_running_ns, all_runnable_ns] = self.since_first().unwrap_or_default();
+        let running_ns = (all_running_ns - self.running_ns).clamp(0, interval_ns);
+        let runnable_ns = (all_runnable_ns - self.runnable_ns).clamp(0, interval_ns - running_ns);
+        let is_lagging = letter == b'R' && self.times.is_some();
+        let rest = wait.or(self.last_wait).unwrap_or(if is_lagging { State::Runnable } else { State::Unsplit });
+        let mut parts =
+            [(State::Runnable, runnable_ns), (State::Running, running_ns), (rest, interval_ns - running_ns - runnable_ns)];
+        if wait.is_none() {
+            parts.rotate_right(1);
+        }
+        parts.into_iter().filter(|&(_, ns)| ns > 0).for_each(|(state, ns)| self.place(state, ns, drawn, trace));
+        self.last_wait = wait;
+        runs
+    }
+
+    fn place(&mut self, state: State, dur_ns: i64, drawn: Option<TaskId>, trace: &mut Builder) {
+        if self.open.is_none_or(|(_, open)| open != state) {
+            self.close(drawn, trace);
+            self.open = Some((self.last_ns, state));
+        }
+        self.last_ns += dur_ns;
+        match state {
+            State::Running => self.running_ns += dur_ns,
+            State::Runnable => self.runnable_ns += dur_ns,
+            State::Sleeping => self.sleeping_ns += dur_ns,
+            State::Blocked => self.blocked_ns += dur_ns,
+            _ => self.unsplit_ns += dur_ns,
+        }
+    }
+
+    fn close(&mut self, drawn: Option<TaskId>, trace: &mut Builder) {
+        if let Some(((start_ns, state), task)) = self.open.take().zip(drawn) {
+            trace.sampled_state(task, start_ns, self.last_ns - start_ns, state);
+        }
+    }
+
+    /// With `gives_states`, the totals replace those that the task's rows would give.
+    pub fn report(&mut self, task: TaskId, gives_states: bool, has_switches: bool, trace: &mut Builder) {
+        self.close(Some(task).filter(|_| !has_switches), trace);
+        let (Some([running_ns, runnable_ns]), Some((first_ns, _))) = (self.since_first(), self.first) else { return };
+        if !gives_states {
+            return;
+        }
+        let described = trace.task_mut(task);
+        let life_ns = described.end_ns.unwrap_or(self.last_ns) - described.start_ns.unwrap_or(first_ns);
+        let off_ns = (life_ns - running_ns - runnable_ns).max(0);
+        let waits_ns = (self.last_ns - first_ns - running_ns - runnable_ns - self.unsplit_ns).clamp(0, off_ns);
+        let seen_ns = i128::from(self.sleeping_ns + self.blocked_ns);
+        let share = |ns: i64| (i128::from(waits_ns) * i128::from(ns)).checked_div(seen_ns).unwrap_or(0) as i64;
+        let (sleeping_ns, blocked_ns) = (share(self.sleeping_ns), share(self.blocked_ns));
+        let totals = [
+            ("running_ns", running_ns),
+            ("runnable_ns", runnable_ns),
+            ("sleeping_ns", sleeping_ns),
+            ("blocked_ns", blocked_ns),
+            ("unsplit_ns", off_ns - sleeping_ns - blocked_ns),
+        ];
+        totals.into_iter().for_each(|(name, ns)| trace.stat(task, name, Unit::Duration, ns));
+    }
+}

@@ -1,0 +1,55 @@
+//! The journal that `agent record` writes while it runs: `NAME.partial`.
+
+mod blocks;
+mod calls;
+mod files;
+mod glimpses;
+mod record;
+mod replay;
+mod shape;
+#[cfg(test)]
+mod tests;
+mod totals;
+mod usage;
+
+use std::io::{BufReader, Read};
+
+pub use blocks::{Entries, MAGIC};
+pub use record::{Left, Moment, Record, SchedTimes, Setup, Usage, Who};
+pub use shape::{CallShape, Effect};
+
+use super::{Files, Format};
+use crate::build::Builder;
+use crate::{Position, Result};
+use blocks::{Block, read_block};
+use replay::Replay;
+
+pub(super) const FORMAT: Format =
+    Format::new("journal", "an unfinished recording (NAME.partial)", |head| head.bytes.starts_with(&MAGIC[..7]), import);
+
+fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
+    let input = files.first();
+    let (mut file, mut magic) = (BufReader::new(input.reader()), [0; MAGIC.len()]);
+    file.read_exact(&mut magic).map_err(|cause| input.read_error(cause))?;
+    if magic != *MAGIC {
+        return Err(input.invalid(Position::Whole, "not a journal of this release; convert it with the agent that wrote it"));
+    }
+    let (mut replay, mut offset) = (Replay::default(), magic.len() as u64);
+    loop {
+        let position = Position::Byte(offset);
+        let is_read = match read_block(&mut file, &mut offset).map_err(|cause| input.read_error(cause))? {
+            Block::Entries(bytes) => Entries::read(&bytes, |ts_ns, record| replay.apply(ts_ns, record, trace)),
+            Block::Damaged => false,
+            Block::End => break,
+        };
+        if !is_read {
+            trace.warn(position, "skipped a damaged block");
+            replay.skip_block(trace);
+        }
+    }
+    if !replay.has_ended {
+        trace.warn(Position::Whole, "the recorder did not finish, so the last moments and some totals are missing");
+    }
+    replay.finish(trace);
+    Ok(())
+}

@@ -1,0 +1,131 @@
+//! What a journal holds. Every back end writes the same records, with the ids of the recorder's pid namespace.
+//!
+//! A variant's position is its tag on disk: add new ones at the end.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Record<'a> {
+    /// The first record of every journal.
+    Setup(Box<Setup>),
+    /// A fact about the recording, to be shown with it.
+    About { key: &'a str, value: &'a str },
+    /// Why the recording lacks something, by no fault of its own.
+    Note(&'a str),
+    Warning(&'a str),
+    Lost { cpu: Option<u32>, count: u64 },
+    /// The last record of a journal that was finished.
+    End,
+
+    /// A thread that was there before this point of the journal.
+    Present { pid: u32, tid: u32, parent_pid: u32, name: &'a str },
+    /// The process that the recorder has started. Its calls before `execve` are the recorder's own.
+    Held { pid: u32 },
+    Fork { pid: u32, tid: u32, parent_pid: u32, parent_tid: u32 },
+    Name { tid: u32, name: &'a str },
+    /// The process now has one thread, whose id is `pid`.
+    Exec { pid: u32, name: &'a str },
+    /// Each argument ends with a NUL.
+    Program { pid: u32, arguments: &'a [u8], is_32_bit: bool },
+    Exit { tid: u32 },
+    /// As `waitpid` gives it.
+    Status { pid: u32, wait_status: i32 },
+
+    Switch { cpu: u32, from: Who, left: Left, to: Who },
+    Wake { cpu: u32, tid: u32, by: Who },
+
+    Enter { tid: u32, number: i32, arguments: [u64; 3] },
+    Return { tid: u32, number: i32, result: i64 },
+    /// The path that the thread's current call names.
+    Path { tid: u32, path: &'a str },
+    /// The two descriptors that the thread's current call makes.
+    Pair { tid: u32, descriptors: [i32; 2] },
+    /// What a descriptor is. `AT_FDCWD` stands for the working directory.
+    Descriptor { pid: u32, fd: i32, file: &'a str },
+
+    Usage { pid: u32, usage: Usage },
+    /// A look at a thread: the letter of its state, and its `schedstat`.
+    Glimpse { tid: u32, state: u8, times: Option<SchedTimes> },
+    /// Totals over a thread's life so far.
+    Totals { tid: u32, moment: Moment, values: Vec<(&'a str, i64)> },
+    /// The text of `/proc/PID/task/TID/sched`.
+    TaskSched { tid: u32, moment: Moment, text: &'a str },
+    /// The text of `/proc/schedstat`.
+    Schedstat { moment: Moment, text: &'a str },
+    /// The CPU time of the command and of all the children that it waited for.
+    CommandCpu { ns: u64 },
+
+    /// What the event at this place of [`Setup::counters`] has counted so far, in all.
+    Count { counter: u32, total: u64 },
+    /// A part of what it counted in one thread.
+    TaskCount { tid: u32, counter: u32, amount: u64 },
+    /// A raw record of the event at this place of [`Setup::tracepoints`].
+    Tracepoint { cpu: u32, tid: u32, tracepoint: u32, bytes: &'a [u8] },
+
+    Frame { id: u32, function: &'a str, module: &'a str },
+    /// Innermost frame first. With `waited_ns`, it is the stack at which the thread began to wait for so long.
+    Sample { cpu: u32, tid: u32, frames: Vec<u32>, waited_ns: Option<u64> },
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Setup {
+    /// As `uname -m` prints it.
+    pub machine: String,
+    /// The wall clock at the time of this record, since 1970.
+    pub realtime_ns: i64,
+    pub has_switches: bool,
+    pub has_wakeups: bool,
+    pub is_whole_system: bool,
+    /// Whether [`Record::Path`] and [`Record::Pair`] come with the calls that have them.
+    pub has_paths: bool,
+    /// The only calls to show, if not all. Others may be there to follow descriptors.
+    pub chosen_calls: Option<Vec<String>>,
+    pub counters: Vec<String>,
+    /// Each one's name and `format` file.
+    pub tracepoints: Vec<(String, String)>,
+    pub is_big_endian: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Who {
+    Unknown,
+    Idle,
+    /// Any task that is not being recorded.
+    Other,
+    Interrupt,
+    Task(u32),
+}
+
+/// How a task left its CPU.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Left {
+    Runnable,
+    Sleeping,
+    Blocked,
+    /// To wait, in a way that is not known.
+    Waiting,
+    Dead,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Moment {
+    Before,
+    After,
+}
+
+/// Of a whole process. All but `resident_bytes` are totals.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    pub cpu_ns: Option<u64>,
+    pub faults: u64,
+    pub resident_bytes: u64,
+    pub read_bytes: Option<u64>,
+    pub written_bytes: Option<u64>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SchedTimes {
+    pub running_ns: u64,
+    pub runnable_ns: u64,
+    pub runs: u64,
+}

@@ -1,0 +1,85 @@
+//! The kernel's totals for one thread, as columns of the `tasks` table.
+
+use super::{Moment, Setup};
+use crate::build::Builder;
+use crate::model::TaskId;
+use crate::table::Unit;
+
+const PEAK: &str = "peak_rss_bytes";
+
+/// The first reading before, and the first after.
+#[derive(Default)]
+struct Readings<T> {
+    before: Option<T>,
+    after: Option<T>,
+}
+
+impl<T> Readings<T> {
+    fn add(&mut self, moment: Moment, reading: impl FnOnce() -> T) {
+        if moment == Moment::Before { &mut self.before } else { &mut self.after }.get_or_insert_with(reading);
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Totals {
+    /// It began within the trace, so everything counts from 0.
+    is_new: bool,
+    values: Readings<Vec<(String, i64)>>,
+    sched: Readings<String>,
+    counts: Vec<(String, Unit, u64)>,
+}
+
+impl Totals {
+    pub fn new(is_new: bool) -> Self {
+        Self { is_new, ..Self::default() }
+    }
+
+    pub fn is_final(&self) -> bool {
+        self.values.after.is_some()
+    }
+
+    pub fn add(&mut self, moment: Moment, values: &[(&str, i64)]) {
+        if moment == Moment::After || !self.is_new {
+            self.values.add(moment, || values.iter().map(|&(name, value)| (name.to_owned(), value)).collect());
+        }
+    }
+
+    pub fn add_sched(&mut self, moment: Moment, text: &str) {
+        if moment == Moment::After || !self.is_new {
+            self.sched.add(moment, || text.to_owned());
+        }
+    }
+
+    pub fn count(&mut self, name: &str, unit: Unit, amount: u64) {
+        match self.counts.iter_mut().find(|(known, ..)| known == name) {
+            Some((.., total)) => *total = total.saturating_add(amount),
+            None => self.counts.push((name.to_owned(), unit, amount)),
+        }
+    }
+
+    fn change_of(&self, name: &str) -> Option<i64> {
+        let find = |reading: &Option<Vec<(String, i64)>>| {
+            reading.as_ref()?.iter().find(|(known, _)| known == name).map(|&(_, value)| value)
+        };
+        find(&self.values.after)?.checked_sub(if self.is_new || name == PEAK { 0 } else { find(&self.values.before)? })
+    }
+
+    pub fn report(mut self, task: TaskId, setup: &Setup, trace: &mut Builder) {
+        // Every firing was seen, so none is a true 0.
+        setup.tracepoints.iter().for_each(|(name, _)| self.count(name, Unit::Count, 0));
+        for (name, unit, total) in &self.counts {
+            trace.stat(task, name, *unit, *total as i64);
+        }
+        for (name, _) in self.values.after.iter().flatten().filter(|(name, _)| !name.starts_with("nr_")) {
+            if let Some(change) = self.change_of(name) {
+                trace.stat(task, name, if name.ends_with("_bytes") { Unit::Bytes } else { Unit::Count }, change);
+            }
+        }
+        let switches = self.change_of("nr_voluntary_switches").zip(self.change_of("nr_involuntary_switches"));
+        if let Some((voluntary, involuntary)) = switches.filter(|_| !setup.has_switches) {
+            trace.stat(task, "voluntary_switches", Unit::Count, voluntary);
+            trace.stat(task, "involuntary_switches", Unit::Count, involuntary);
+            trace.stat(task, "switches", Unit::Count, voluntary.saturating_add(involuntary));
+        }
+    }
+}

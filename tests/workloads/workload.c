@@ -1,0 +1,221 @@
+/* Programs whose answer is known. Where the machine's load decides a figure, they measure and print it as NAME=VALUE. */
+
+#define _GNU_SOURCE
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define MS 1000000LL
+#define NOT_INLINED __attribute__((noinline))
+
+static volatile unsigned long sink;
+
+static long long clock_ns(clockid_t clock) {
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec * 1000 * MS + now.tv_nsec;
+}
+
+static long long runnable_ns(void) {
+    long long running = 0, runnable = 0;
+    FILE *file = fopen("/proc/thread-self/schedstat", "r");
+    if (file) {
+        if (fscanf(file, "%lld %lld", &running, &runnable) != 2) abort();
+        fclose(file);
+    }
+    return runnable;
+}
+
+static inline __attribute__((always_inline)) void burn(long long ns) {
+    long long end = clock_ns(CLOCK_THREAD_CPUTIME_ID) + ns;
+    while (clock_ns(CLOCK_THREAD_CPUTIME_ID) < end)
+        for (int i = 0; i < 100000; i++) sink += i;
+}
+
+NOT_INLINED static void doze(long long ns) {
+    struct timespec left = {ns / (1000 * MS), ns % (1000 * MS)};
+    while (nanosleep(&left, &left)) {}
+}
+
+static void announce(void) {
+    printf("pid=%d\n", getpid());
+    fflush(stdout);
+}
+
+/* Burns 200 ms, sleeps 300 ms and makes 10,000 getppid calls. */
+static int known(void) {
+    burn(100 * MS);
+    long long waited = runnable_ns(), start = clock_ns(CLOCK_MONOTONIC);
+    doze(300 * MS);
+    long long slept = clock_ns(CLOCK_MONOTONIC) - start - (runnable_ns() - waited);
+    burn(100 * MS);
+    for (int i = 0; i < 10000; i++) syscall(SYS_getppid);
+    printf("slept_ns=%lld running_ns=%lld\n", slept, clock_ns(CLOCK_THREAD_CPUTIME_ID));
+    return 0;
+}
+
+/* Child N is `workload exit N`. */
+static int children(char *self, int count) {
+    for (int i = 0; i < count; i++) {
+        char number[16];
+        snprintf(number, sizeof number, "%d", i);
+        if (fork() == 0) {
+            execl(self, "workload", "exit", number, NULL);
+            abort();
+        }
+        wait(NULL);
+    }
+    return 0;
+}
+
+static int storm(int count) {
+    for (int i = 0; i < count; i++) {
+        if (fork() == 0) _exit(0);
+        if (i >= 16) wait(NULL);
+    }
+    while (wait(NULL) > 0) {}
+    return 0;
+}
+
+static pthread_barrier_t everyone;
+
+static void *meet(void *stays) {
+    prctl(PR_SET_NAME, "member");
+    pthread_barrier_wait(&everyone);
+    while (stays) pause();
+    return NULL;
+}
+
+static void start_threads(pthread_t *threads, int count, void *stays) {
+    pthread_attr_t small;
+    pthread_attr_init(&small);
+    pthread_attr_setstacksize(&small, 256 << 10);
+    pthread_barrier_init(&everyone, NULL, count + 1);
+    for (int i = 0; i < count; i++)
+        if (pthread_create(&threads[i], &small, meet, stays)) abort();
+    pthread_barrier_wait(&everyone);
+}
+
+static int threads(int count) {
+    pthread_t all[count];
+    start_threads(all, count, NULL);
+    for (int i = 0; i < count; i++) pthread_join(all[i], NULL);
+    return 0;
+}
+
+NOT_INLINED static void serve_request(int log) {
+    burn(5 * MS);
+    if (write(log, "x", 1) != 1) abort();
+}
+
+/* Has 200 threads in all, and writes to a file that it opened at its start, until it is killed. */
+static int server(void) {
+    pthread_t all[199];
+    int log = open("server.log", O_WRONLY | O_CREAT, 0644);
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+    start_threads(all, 199, all);
+    announce();
+    for (long long end = clock_ns(CLOCK_MONOTONIC) + 120000 * MS; clock_ns(CLOCK_MONOTONIC) < end; doze(5 * MS))
+        serve_request(log);
+    return 0;
+}
+
+NOT_INLINED static void three_quarters(void) { burn(600 * MS); }
+NOT_INLINED static void one_quarter(void) { burn(200 * MS); }
+
+NOT_INLINED static int split(void) {
+    three_quarters();
+    one_quarter();
+    long long start = clock_ns(CLOCK_MONOTONIC);
+    doze(100 * MS);
+    printf("waited_ns=%lld\n", clock_ns(CLOCK_MONOTONIC) - start);
+    return 0;
+}
+
+/* Writes 3 times 1,000 bytes to data.bin, through a copy of its descriptor too, and 7 bytes through a pipe. */
+static int files(void) {
+    static char bytes[1000];
+    int ends[2], file = open("data.bin", O_WRONLY | O_CREAT, 0644), copy = dup(file);
+    long written = write(file, bytes, 1000) + write(file, bytes, 1000);
+    close(file);
+    written += write(copy, bytes, 1000);
+    fsync(copy);
+    open("/no/such/file", O_RDONLY);
+    return written != 3000 || pipe(ends) || write(ends[1], bytes, 7) != 7 || read(ends[0], bytes, 7) != 7;
+}
+
+static void touch_pages(long count) {
+    long page = sysconf(_SC_PAGESIZE);
+    char *memory = mmap(NULL, count * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    madvise(memory, count * page, MADV_NOHUGEPAGE);
+    for (long i = 0; i < count; i++) memory[i * page] = 1;
+}
+
+/* The child touches 10,000 fresh pages, and then the parent 5,000. */
+static int faults(void) {
+    int is_child = fork() == 0;
+    wait(NULL);
+    prctl(PR_SET_NAME, is_child ? "child" : "parent");
+    touch_pages(is_child ? 10000 : 5000);
+    doze(150 * MS);
+    return 0;
+}
+
+/* A getppid call every 10 ms, until the file `stop` exists. It then makes the file `done`. */
+static int ticks(void) {
+    long count = 0;
+    announce();
+    for (; count < 12000 && access("stop", F_OK); count++) {
+        if (syscall(SYS_getppid) < 0) abort();
+        doze(10 * MS);
+    }
+    return creat("done", 0644) < 0;
+}
+
+/* Makes calls while its parent, the recorder, is stopped and cannot empty the rings. */
+static int flood(int count) {
+    pid_t recorder = getppid();
+    kill(recorder, SIGSTOP);
+    for (int i = 0; i < count; i++) syscall(SYS_getuid);
+    return kill(recorder, SIGCONT);
+}
+
+static void *replace(void *self) {
+    execl(self, "workload", "exit", "9", NULL);
+    abort();
+}
+
+static int exec_from_thread(char *self) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, replace, self);
+    return pause();
+}
+
+int main(int count, char **words) {
+    const char *name = count > 1 ? words[1] : "";
+    int number = count > 2 ? atoi(words[2]) : 0;
+    if (!strcmp(name, "exit")) return number;
+    if (!strcmp(name, "known")) return known();
+    if (!strcmp(name, "children")) return children(words[0], number);
+    if (!strcmp(name, "storm")) return storm(number);
+    if (!strcmp(name, "threads")) return threads(number);
+    if (!strcmp(name, "server")) return server();
+    if (!strcmp(name, "split")) return split();
+    if (!strcmp(name, "files")) return files();
+    if (!strcmp(name, "faults")) return faults();
+    if (!strcmp(name, "ticks")) return ticks();
+    if (!strcmp(name, "flood")) return flood(number);
+    if (!strcmp(name, "exec-from-thread")) return exec_from_thread(words[0]);
+    if (!strcmp(name, "crash")) raise(SIGSEGV);
+    fprintf(stderr, "no workload is named \"%s\"\n", name);
+    return 2;
+}
