@@ -16,8 +16,7 @@ use super::{machine, now_ns, procfs};
 const LATENESS_NS: i64 = 4_000_000;
 
 pub const STEPPING_COST: &str = "ptrace adds tens of microseconds to each system call that it stops at";
-const ESTIMATE: &str =
-    "running and runnable totals are the kernel's; the rest of a task's time is split by looking at its state at intervals";
+const ESTIMATE: &str = "running and runnable totals are the kernel's; the rest of a task's time is split by looking at its state at intervals";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Backend {
@@ -92,13 +91,15 @@ impl Sources {
         for backend in Backend::ALL {
             match Self::open_one(backend, options, threads, is_held) {
                 Ok(mut sources) => {
-                    sources.advice = sources.advice.zip(refusals.first()).map(|(line, first)| format!("{line}; {}", remedy(first)));
+                    sources.advice =
+                        sources.advice.zip(refusals.first()).map(|(line, first)| format!("{line}; {}", remedy(first)));
                     return Ok(sources);
                 }
                 Err(refusal) => refusals.push(refusal),
             }
         }
-        let causes = Backend::ALL.iter().zip(refusals).map(|(backend, cause)| format!("\n  {}: {cause:#}", backend.name()));
+        let causes =
+            Backend::ALL.iter().zip(refusals).map(|(backend, cause)| format!("\n  {}: {cause:#}", backend.name()));
         bail!("no back end can record this:{}", causes.collect::<String>())
     }
 
@@ -111,7 +112,9 @@ impl Sources {
             _ if !procfs::is_ours() => bail!("/proc is not mounted for this pid namespace"),
             _ => None,
         };
-        let perf = perf.map(|()| Perf::open(options, backend == Backend::Perf, threads, &mut setup, &mut warnings)).transpose()?;
+        let perf = perf
+            .map(|()| Perf::open(options, backend == Backend::Perf, threads, &mut setup, &mut warnings))
+            .transpose()?;
 
         let stepping = match &options.calls {
             _ if backend == Backend::Perf || !options.needs_calls => Stepping::Never,
@@ -123,10 +126,12 @@ impl Sources {
         let attach = || Tracer::attach(threads, stepping.clone(), backend == Backend::Ptrace);
         // A process that is running already is traced only on request: it may be under a debugger's eye later.
         let may_trace = options.may_ptrace && is_held;
+        let has_probes = perf.as_ref().is_some_and(Perf::has_probes);
         let tracer = match backend {
             Backend::Procfs if steps => bail!("--syscalls needs tracepoints or ptrace"),
-            Backend::Perf | Backend::Procfs => None,
-            Backend::PerfUser if !steps => may_trace.then(attach).and_then(Result::ok),
+            Backend::Procfs => None,
+            _ if has_probes => None,
+            Backend::Perf | Backend::PerfUser if !steps => may_trace.then(attach).and_then(Result::ok),
             Backend::Ptrace if !steps && !may_trace && options.backend.is_none() => bail!("ptrace would be in the way"),
             _ => Some(attach().map_err(|cause| anyhow::anyhow!("ptrace: {cause}"))?),
         };
@@ -138,20 +143,39 @@ impl Sources {
             warnings.push("no stacks of waits: --off-cpu needs the perf back end".to_owned());
         }
         if !procfs::is_ours() {
-            warnings.push("no memory, I/O or kernel statistics: /proc is not mounted for this pid namespace".to_owned());
+            warnings
+                .push("no memory, I/O or kernel statistics: /proc is not mounted for this pid namespace".to_owned());
+        }
+        if perf.is_some() && !has_probes && tracer.is_none() {
+            warnings.push(
+                "without ptrace, short-lived tasks have no command line of their own and no kernel statistics"
+                    .to_owned(),
+            );
         }
         setup.has_paths |= steps;
         let calls = if steps { "" } else { "system calls, " };
         let advice = backend.lacks().map(|lacks| format!("the {} back end sees no {calls}{lacks}", backend.name()));
         let duty = match backend {
+            Backend::Perf | Backend::PerfUser if !has_probes && tracer.is_none() => Duty::Programs,
             Backend::Perf => Duty::Usage,
-            Backend::PerfUser if tracer.is_none() => Duty::Programs,
             Backend::PerfUser | Backend::Ptrace => Duty::States,
             Backend::Procfs => Duty::Lives,
         };
         let filtered_calls = if stepping == Stepping::Filtered { options.calls.numbers() } else { Vec::new() };
         let (poller, is_whole_system) = (Poller::new(duty), options.is_whole_system);
-        Ok(Self { backend, advice, filtered_calls, steps, setup, warnings, perf, tracer, poller, is_whole_system, drained_ns: 0 })
+        Ok(Self {
+            backend,
+            advice,
+            filtered_calls,
+            steps,
+            setup,
+            warnings,
+            perf,
+            tracer,
+            poller,
+            is_whole_system,
+            drained_ns: 0,
+        })
     }
 
     /// The journal's preamble.
@@ -178,7 +202,9 @@ impl Sources {
         }
         let lacks = self.advice.as_deref().and_then(|line| line.split(';').next());
         let estimate = (self.backend != Backend::Perf).then_some(ESTIMATE);
-        for note in [lacks, estimate, self.steps.then_some(STEPPING_COST), machine::schedstats_advice()].into_iter().flatten() {
+        for note in
+            [lacks, estimate, self.steps.then_some(STEPPING_COST), machine::schedstats_advice()].into_iter().flatten()
+        {
             log.add_now(&Record::Note(note));
         }
         self.warnings.iter().for_each(|warning| log.add_now(&Record::Warning(warning)));

@@ -35,7 +35,9 @@ impl Program {
         };
         match candidates.iter().find(|path| path.is_file() && access(*path, AccessFlags::X_OK).is_ok()) {
             Some(path) => Ok(Self { path: path.clone(), arguments: arguments.to_vec() }),
-            None if candidates.iter().any(|path| path.exists()) => Err((CANNOT_RUN, format!("{name:?} is not executable"))),
+            None if candidates.iter().any(|path| path.exists()) => {
+                Err((CANNOT_RUN, format!("{name:?} is not executable")))
+            }
             None => Err((NOT_FOUND, format!("{name:?}: command not found"))),
         }
     }

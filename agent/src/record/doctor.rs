@@ -35,7 +35,8 @@ pub fn examine() -> Table {
             if schedstats.is_some() { "sudo sysctl kernel.sched_schedstats=1" } else { "" },
         ),
     ];
-    let best = Backend::ALL.into_iter().zip(&checks).find(|(_, (_, _, outcome, _))| outcome.is_ok()).map(|(best, _)| best);
+    let best =
+        Backend::ALL.into_iter().zip(&checks).find(|(_, (_, _, outcome, _))| outcome.is_ok()).map(|(best, _)| best);
 
     let mut table = Table::new(&["name", "available", "gives", "reason", "unlock"].map(|name| (name, Unit::Text)));
     for (name, gives, outcome, unlock) in checks {

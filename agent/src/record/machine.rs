@@ -7,15 +7,6 @@ use nix::time::{ClockId, clock_getres};
 
 use super::{nanoseconds, procfs};
 
-/// The stack pointer's bit in `sample_regs_user`.
-pub const STACK_POINTER: u64 = if cfg!(target_arch = "aarch64") {
-    1 << 31
-} else if cfg!(target_arch = "riscv64") {
-    1 << 2
-} else {
-    1 << 7
-};
-
 pub fn online_cpus() -> Vec<u32> {
     let list = procfs::text("/sys/devices/system/cpu/online").unwrap_or_default();
     let range = |part: &str| {
@@ -23,12 +14,17 @@ pub fn online_cpus() -> Vec<u32> {
         Some(first.parse().ok()?..=last.parse().ok()?)
     };
     let cpus: Vec<u32> = list.trim().split(',').filter_map(range).flatten().collect();
-    if cpus.is_empty() { (0..std::thread::available_parallelism().map_or(1, |count| count.get() as u32)).collect() } else { cpus }
+    if cpus.is_empty() {
+        (0..std::thread::available_parallelism().map_or(1, |count| count.get() as u32)).collect()
+    } else {
+        cpus
+    }
 }
 
 /// Whether the recorder is in the first pid namespace, whose inode number is fixed.
 pub fn has_host_ids() -> bool {
-    std::fs::metadata("/proc/self/ns/pid").map_or_else(|_| procfs::is_ours(), |namespace| namespace.ino() == 0xEFFF_FFFC)
+    std::fs::metadata("/proc/self/ns/pid")
+        .map_or_else(|_| procfs::is_ours(), |namespace| namespace.ino() == 0xEFFF_FFFC)
 }
 
 pub fn setting(name: &str) -> Option<i64> {
@@ -44,7 +40,9 @@ pub fn has_schedstats() -> Option<bool> {
 pub fn schedstats_advice() -> Option<&'static str> {
     match has_schedstats() {
         Some(true) => None,
-        Some(false) => Some("scheduler statistics such as wait_sum are off: `sudo sysctl kernel.sched_schedstats=1` turns them on"),
+        Some(false) => {
+            Some("scheduler statistics such as wait_sum are off: `sudo sysctl kernel.sched_schedstats=1` turns them on")
+        }
         None => Some("this kernel lacks scheduler statistics such as wait_sum: it was built without CONFIG_SCHEDSTATS"),
     }
 }
@@ -62,7 +60,8 @@ pub fn ticks_per_second() -> Option<i64> {
 /// A line for each CPU: its package, its core, and the CPUs that share its core and its last cache.
 pub fn topology() -> String {
     let describe = |cpu: u32| {
-        let read = |file: &str| Some(procfs::text(&format!("/sys/devices/system/cpu/cpu{cpu}/{file}"))?.trim().to_owned());
+        let read =
+            |file: &str| Some(procfs::text(&format!("/sys/devices/system/cpu/cpu{cpu}/{file}"))?.trim().to_owned());
         let last_cache = (0..5).rev().find_map(|index| read(&format!("cache/index{index}/shared_cpu_list")));
         let facts = [
             ("package", read("topology/physical_package_id")),

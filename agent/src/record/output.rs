@@ -110,7 +110,8 @@ fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
 }
 
 pub(super) fn private_file_beside(path: &Path) -> io::Result<NamedTempFile> {
-    let file = NamedTempFile::new_in(path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new(".")))?;
+    let file =
+        NamedTempFile::new_in(path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new(".")))?;
     give_to_calling_user(file.as_file());
     Ok(file)
 }

@@ -201,6 +201,9 @@ mod tests {
         let fields: Vec<String> = (4..=52).map(|field| field.to_string()).collect();
         let stat = Stat::parse(&format!("7 (a) R (b) D {}\n", fields.join(" "))).unwrap();
         assert_eq!((stat.name.as_str(), stat.state, stat.parent_pid), ("a) R (b", b'D', 4));
-        assert_eq!((stat.minor_faults, stat.start_ticks, stat.resident_pages, stat.wait_status), (10, 22, 24, Some(52)));
+        assert_eq!(
+            (stat.minor_faults, stat.start_ticks, stat.resident_pages, stat.wait_status),
+            (10, 22, 24, Some(52))
+        );
     }
 }

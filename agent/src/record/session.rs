@@ -49,7 +49,8 @@ struct Session<'a> {
 /// Gives the exit status.
 pub fn record(options: &Options, program: Option<&Program>, output: &Output) -> Result<u8> {
     let signals = Signals::catch()?;
-    let child = program.map(|program| Child::hold(program, &signals.original_mask, output.takes_stdout())).transpose()?;
+    let child =
+        program.map(|program| Child::hold(program, &signals.original_mask, output.takes_stdout())).transpose()?;
     // After the fork, so that the command keeps its own limits.
     if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
         let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
@@ -61,7 +62,8 @@ pub fn record(options: &Options, program: Option<&Program>, output: &Output) -> 
     let journal = Journal::new(&partial, file).inspect_err(|_| _ = std::fs::remove_file(&partial));
     let log = Log::new(journal.with_context(|| format!("could not write {}", partial.display()))?);
 
-    let mut session = Session { options, output, partial, signals, child, sources, log, snapshots: Vec::new(), snapshot_number: 0 };
+    let mut session =
+        Session { options, output, partial, signals, child, sources, log, snapshots: Vec::new(), snapshot_number: 0 };
     session.start(program, held, &threads)?;
     let ending = session.run();
     session.finish(ending)
@@ -92,15 +94,16 @@ fn threads_to_record(options: &Options, held: Option<u32>) -> Result<Vec<(u32, u
 impl Session<'_> {
     fn start(&mut self, program: Option<&Program>, held: Option<u32>, threads: &[(u32, u32)]) -> Result<()> {
         let Self { options, sources, log, .. } = self;
-        let words = program.iter().flat_map(|program| &program.arguments).map(|word| shell_word(&word.to_string_lossy()));
+        let words =
+            program.iter().flat_map(|program| &program.arguments).map(|word| shell_word(&word.to_string_lossy()));
         sources.describe(options, &words.collect::<Vec<_>>().join(" "), log);
         sources.start(threads);
         sources.begin_segment(threads, log);
         if let Some((pid, program)) = held.zip(program) {
             // Until its `exec` it is a copy of the recorder, and that may be too soon to see.
             if !log.has(pid) {
- log.add(log.start_ns(), &Record::Present { pid, tid: pid, parent_pid: 0, name: "" });
-}
+                log.add(log.start_ns(), &Record::Present { pid, tid: pid, parent_pid: 0, name: "" });
+            }
             log.add_now(&Record::Held { pid });
             log.add_now(&Record::Name { tid: pid, name: &program.name() });
             log.add_now(&Record::Program { pid, arguments: &program.packed_arguments(), is_32_bit: false });
@@ -121,8 +124,9 @@ impl Session<'_> {
             }
             None if options.duration_ns.is_some() => Ok(()),
             None => {
- summary::say("Recording; Ctrl-C ends it.");
- Ok(()) }
+                summary::say("Recording; Ctrl-C ends it.");
+                Ok(())
+            }
         }
     }
 
@@ -168,7 +172,8 @@ impl Session<'_> {
     /// Copies the window, and converts the copy while recording goes on.
     fn save_snapshot(&mut self) {
         let output = self.output.snapshot(&mut self.snapshot_number);
-        let copy = private_file_beside(&self.partial).and_then(|mut copy| self.log.journal.copy_to(copy.as_file_mut()).map(|()| copy));
+        let copy = private_file_beside(&self.partial)
+            .and_then(|mut copy| self.log.journal.copy_to(copy.as_file_mut()).map(|()| copy));
         let save = move || match copy.map_err(anyhow::Error::from).and_then(|copy| output.save(copy.path())) {
             Ok(_) => output.path().iter().for_each(|path| summary::say(&format!("Saved {}", path.display()))),
             Err(error) => terminal::warn(&format!("could not save a snapshot: {error:#}")),
@@ -195,7 +200,10 @@ impl Session<'_> {
                 log.add(end_ns, &Record::CommandCpu { ns: ended.cpu_ns });
             }
             if !log.is_empty() && !options.is_whole_system && options.pids.is_empty() {
-                remarks.push(format!("the command left tasks running ({}); they are no longer recorded", log.threads().len()));
+                remarks.push(format!(
+                    "the command left tasks running ({}); they are no longer recorded",
+                    log.threads().len()
+                ));
             }
             status = Some(ended.exit_status());
         }
@@ -207,8 +215,11 @@ impl Session<'_> {
         log.journal.compact();
         snapshots.into_iter().for_each(|saving| drop(saving.join()));
 
-        let write_failure = log.journal.failure().map(|cause| format!("recording stopped early: {}: {cause}", partial.display()));
-        let saved = output.save(&partial).with_context(|| format!("could not finish; {} holds the recording", partial.display()));
+        let write_failure =
+            log.journal.failure().map(|cause| format!("recording stopped early: {}: {cause}", partial.display()));
+        let saved = output
+            .save(&partial)
+            .with_context(|| format!("could not finish; {} holds the recording", partial.display()));
         if let Ok(trace) = &saved {
             let _ = std::fs::remove_file(&partial);
             summary::print(trace, output, backend, &remarks);

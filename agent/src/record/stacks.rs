@@ -113,7 +113,10 @@ impl Stacks {
         drop(self.jobs);
         self.outcomes.iter().for_each(|outcome| outcome.report(&mut self.frames, log));
         if self.dropped > 0 {
-            log.add_now(&Record::Warning(&format!("{} stacks were dropped: unwinding could not keep up", self.dropped)));
+            log.add_now(&Record::Warning(&format!(
+                "{} stacks were dropped: unwinding could not keep up",
+                self.dropped
+            )));
         }
     }
 }
@@ -122,11 +125,17 @@ impl Outcome {
     fn report(self, frames: &mut Vec<Frame>, log: &mut Log) {
         match self {
             Self::Frame(frame) => {
-                log.add_now(&Record::Frame { id: frames.len() as u32, function: &frame.function, module: &frame.module });
+                log.add_now(&Record::Frame {
+                    id: frames.len() as u32,
+                    function: &frame.function,
+                    module: &frame.module,
+                });
                 frames.push(frame);
             }
             Self::Sample(ts_ns, sample) => log.add(ts_ns, &sample),
-            Self::MissingFile(path) => log.add_now(&Record::Warning(&format!("no symbols for {path}: it could not be read"))),
+            Self::MissingFile(path) => {
+                log.add_now(&Record::Warning(&format!("no symbols for {path}: it could not be read")))
+            }
         }
     }
 }
@@ -158,7 +167,10 @@ impl Worker {
                     if stack.is_wait {
                         self.waits.insert(*tid, (*ts_ns, *cpu, frames));
                     } else {
-                        self.send(Outcome::Sample(*ts_ns, Record::Sample { cpu: *cpu, tid: *tid, frames, waited_ns: None }));
+                        self.send(Outcome::Sample(
+                            *ts_ns,
+                            Record::Sample { cpu: *cpu, tid: *tid, frames, waited_ns: None },
+                        ));
                     }
                 }
                 Job::Resume { ts_ns, tid } => {
@@ -191,7 +203,8 @@ impl Worker {
         }
         if !stack.registers.is_empty() {
             let mut addresses = Vec::new();
-            let is_whole = self.unwinder.unwind(&self.symbols, stack.pid, &stack.registers, &stack.bytes, &mut addresses);
+            let is_whole =
+                self.unwinder.unwind(&self.symbols, stack.pid, &stack.registers, &stack.bytes, &mut addresses);
             for address in addresses {
                 ids.extend(self.symbols.user(stack.pid, address).iter().map(|frame| self.id_of(frame)));
             }

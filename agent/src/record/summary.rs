@@ -32,20 +32,24 @@ pub fn print(trace: &Trace, output: &Output, backend: Backend, remarks: &[String
         (info.samples, "sample", "samples"),
     ];
     let counts = counts.into_iter().filter(|&(count, ..)| count > 0);
-    let counts = counts.map(|(count, one, many)| format!("{} {}, ", format_count(count as i64), if count == 1 { one } else { many }));
+    let counts = counts
+        .map(|(count, one, many)| format!("{} {}, ", format_count(count as i64), if count == 1 { one } else { many }));
     let lost = info.lost.map_or("some".to_owned(), |lost| format_count(lost as i64));
     let time = format_duration(catalog.span.map_or(0, |span| span.duration_ns()));
     say(&format!("Recorded {time} with {}: {}{lost} events lost", backend.name(), counts.collect::<String>()));
     let _ = print_top_tasks(trace);
 
     if info.lost != Some(0) {
-        terminal::warn("the ring buffers overflowed, so counts are too low: raise --ring, or record less with --syscalls=none");
+        terminal::warn(
+            "the ring buffers overflowed, so counts are too low: raise --ring, or record less with --syscalls=none",
+        );
     }
     catalog.warnings.iter().for_each(|warning| terminal::warn(&warning.message));
     remarks.iter().for_each(|remark| terminal::note(remark));
     if let Some(path) = output.path() {
         let size = format_bytes(path.metadata().map_or(0, |file| file.len() as i64));
-        let [agent, path] = [std::env::args_os().next().unwrap_or_default(), path.into()].map(|word| shell_word(&word.to_string_lossy()));
+        let [agent, path] = [std::env::args_os().next().unwrap_or_default(), path.into()]
+            .map(|word| shell_word(&word.to_string_lossy()));
         say(&format!("Saved {path} ({size}). To see it: {agent} open {path}"));
     }
 }

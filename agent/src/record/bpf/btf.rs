@@ -42,14 +42,15 @@ impl Btf {
         while at < end {
             btf.types.push(at);
             let (kind, count) = btf.kind_at(at)?;
-            at += 12 + match kind {
-                INT | VARIABLE | DECLARATION_TAG => 4,
-                ARRAY => 12,
-                STRUCT | UNION | SECTION | ENUM64 => 12 * count,
-                ENUM | PROTOTYPE => 8 * count,
-                ..ENUM64 => 0,
-                _ => return None,
-            };
+            at += 12
+                + match kind {
+                    INT | VARIABLE | DECLARATION_TAG => 4,
+                    ARRAY => 12,
+                    STRUCT | UNION | SECTION | ENUM64 => 12 * count,
+                    ENUM | PROTOTYPE => 8 * count,
+                    ..ENUM64 => 0,
+                    _ => return None,
+                };
         }
         Some(btf)
     }
@@ -91,8 +92,13 @@ impl Btf {
     fn direct_member(&self, outer: Member, name: &str) -> Option<Member> {
         let (at, STRUCT | UNION, count) = self.resolve(outer.type_id)? else { return None };
         (0..count).map(|index| at + 12 + 12 * index).find_map(|at| {
-            let member = Member { offset: outer.offset + (self.word(at + 8)? & 0xff_ffff) / 8, type_id: self.word(at + 4)? };
-            if self.word(at)? == 0 { self.direct_member(member, name) } else { self.is_named(at, name).then_some(member) }
+            let member =
+                Member { offset: outer.offset + (self.word(at + 8)? & 0xff_ffff) / 8, type_id: self.word(at + 4)? };
+            if self.word(at)? == 0 {
+                self.direct_member(member, name)
+            } else {
+                self.is_named(at, name).then_some(member)
+            }
         })
     }
 

@@ -1,4 +1,4 @@
-//! Just enough of the BPF instruction set and system call for three small programs, with no compiler at build time.
+//! Just enough of the BPF instruction set and system call for a few small programs, with no compiler at build time.
 
 use std::ffi::CStr;
 use std::io;
@@ -23,6 +23,7 @@ pub enum Helper {
     ReadUser = 112,
     ReadKernel = 113,
     ReadUserString = 114,
+    ReadKernelString = 115,
 }
 
 #[derive(Clone, Copy)]
@@ -39,6 +40,7 @@ pub enum Argument<'a> {
 pub enum Test {
     Equal = 0x10,
     Above = 0x20,
+    Below = 0xa0,
     SignedBelow = 0xc0,
 }
 
@@ -86,6 +88,10 @@ impl Program {
         self.push(0x0f, to, from, 0, 0);
     }
 
+    pub fn subtract(&mut self, to: Register, from: Register) {
+        self.push(0x1f, to, from, 0, 0);
+    }
+
     pub fn load_32(&mut self, to: Register, base: Register, offset: i32) {
         self.push(0x61, to, base, offset as i16, 0);
     }
@@ -94,8 +100,12 @@ impl Program {
         self.push(0x79, to, base, offset as i16, 0);
     }
 
-    pub fn store_32(&mut self, frame_offset: i32, from: Register) {
-        self.push(0x63, FRAME, from, frame_offset as i16, 0);
+    pub fn store_32(&mut self, base: Register, offset: i32, from: Register) {
+        self.push(0x63, base, from, offset as i16, 0);
+    }
+
+    pub fn store_64(&mut self, base: Register, offset: i32, from: Register) {
+        self.push(0x7b, base, from, offset as i16, 0);
     }
 
     pub fn call(&mut self, helper: Helper, arguments: &[Argument]) {
@@ -139,16 +149,18 @@ pub enum MapKind {
     Hash = 1,
     Array = 2,
     PerfEvents = 4,
+    PerCpuArray = 6,
 }
 
-/// From `u32` to `u32`.
+/// Its keys are `u32`.
 pub struct Map(OwnedFd);
 
 impl Map {
-    pub fn new(kind: MapKind, capacity: u32) -> io::Result<Self> {
-        create(0, &[pair(kind as u32, 4), pair(4, capacity)]).map(Self)
+    pub fn new(kind: MapKind, capacity: u32, value_bytes: u32) -> io::Result<Self> {
+        create(0, &[pair(kind as u32, 4), pair(value_bytes, capacity)]).map(Self)
     }
 
+    /// For a map whose values are `u32` too.
     pub fn insert(&self, key: u32, value: u32) -> io::Result<()> {
         bpf(2, &[pair(self.0.as_raw_fd() as u32, 0), &raw const key as u64, &raw const value as u64, 0]).map(drop)
     }
@@ -162,7 +174,8 @@ fn pair(first: u32, second: u32) -> u64 {
 
 fn bpf(command: i32, attributes: &[u64]) -> io::Result<i32> {
     // SAFETY: these commands only read, from `attributes` and from the pointers in it, which callers keep alive.
-    Ok(Errno::result(unsafe { libc::syscall(libc::SYS_bpf, command, attributes.as_ptr(), size_of_val(attributes)) })? as i32)
+    Ok(Errno::result(unsafe { libc::syscall(libc::SYS_bpf, command, attributes.as_ptr(), size_of_val(attributes)) })?
+        as i32)
 }
 
 fn create(command: i32, attributes: &[u64]) -> io::Result<OwnedFd> {

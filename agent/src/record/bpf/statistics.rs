@@ -54,8 +54,13 @@ impl Statistics {
         let schedstats = btf.member(task, "stats").or_else(|| btf.member(task, "se.statistics"));
         let schedstats = schedstats.filter(|_| machine::has_schedstats() == Some(true));
         let totals = TOTALS.map(|(_, member)| member);
-        let of_task = [SCHED_TIMES, SCHED_COUNTS, OTHERS].into_iter().chain(totals).map(|names| (Some(task), false, names));
-        let others = [(schedstats, false, SCHEDSTATS_TIMES), (schedstats, false, SCHEDSTATS_COUNTS), (Some(process), true, OF_PROCESS)];
+        let of_task =
+            [SCHED_TIMES, SCHED_COUNTS, OTHERS].into_iter().chain(totals).map(|names| (Some(task), false, names));
+        let others = [
+            (schedstats, false, SCHEDSTATS_TIMES),
+            (schedstats, false, SCHEDSTATS_COUNTS),
+            (Some(process), true, OF_PROCESS),
+        ];
         let mut members = Vec::new();
         for (outer, is_of_process, names) in of_task.chain(others) {
             members.extend(names.split_whitespace().filter_map(|name| {
@@ -113,7 +118,11 @@ fn sched_text(name: &str, tid: u32, value: &dyn Fn(&str) -> Option<i64>) -> Stri
         let _ = writeln!(text, "{name} : {sign}{}.{:06}", ns.unsigned_abs() / 1_000_000, ns.unsigned_abs() % 1_000_000);
     }
     let switches = value("nvcsw").zip(value("nivcsw")).into_iter().flat_map(|(voluntary, involuntary)| {
-        [("nr_switches", voluntary + involuntary), ("nr_voluntary_switches", voluntary), ("nr_involuntary_switches", involuntary)]
+        [
+            ("nr_switches", voluntary + involuntary),
+            ("nr_voluntary_switches", voluntary),
+            ("nr_involuntary_switches", involuntary),
+        ]
     });
     for (name, count) in present(SCHED_COUNTS).chain(present(SCHEDSTATS_COUNTS)).chain(switches) {
         let _ = writeln!(text, "{name} : {count}");

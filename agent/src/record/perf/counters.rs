@@ -98,7 +98,9 @@ impl Counters {
             let (total, is_partial) = share.read();
             if is_partial && tid.is_some() {
                 let name = &self.names[counter as usize];
-                log.add_now(&Record::Warning(&format!("{name} had to share a counter, so it is too low: ask for fewer events")));
+                log.add_now(&Record::Warning(&format!(
+                    "{name} had to share a counter, so it is too low: ask for fewer events"
+                )));
             }
             let is_shared = |tid| self.origins.iter().any(|(&heir, &origin)| origin == tid && log.has(heir));
             if let Some(tid) = tid.filter(|&tid| !has_lost_records && !is_shared(tid)) {

@@ -8,7 +8,7 @@ use super::counters::Counters;
 use super::events::Source;
 use super::identities::Identities;
 use super::tracepoints::Tracepoints;
-use super::wire::{Wire, arguments_on_stack};
+use super::wire::Wire;
 use crate::record::bpf::Probes;
 use crate::record::log::Log;
 use crate::record::stacks::{Job, RawStack, Stacks};
@@ -37,7 +37,18 @@ impl Decoder {
         let cpus = machine::online_cpus().into_iter().max().map_or(0, |last| last as usize + 1);
         let (probes, stacks, counters, lost, identities, unannounced) = Default::default();
         let (has_host_ids, on_cpu) = (machine::has_host_ids(), vec![Who::Unknown; cpus]);
-        Self { tracepoints, probes, stacks, counters, lost, is_whole_system, has_host_ids, identities, unannounced, on_cpu }
+        Self {
+            tracepoints,
+            probes,
+            stacks,
+            counters,
+            lost,
+            is_whole_system,
+            has_host_ids,
+            identities,
+            unannounced,
+            on_cpu,
+        }
     }
 
     pub fn introduce(&mut self, pid: u32, tid: u32) {
@@ -107,7 +118,8 @@ impl Decoder {
                 }
             }
             sys::PERF_RECORD_MMAP2 => {
-                let (pid, _, start, length, file_offset) = (body.u32()?, body.u32()?, body.u64()?, body.u64()?, body.u64()?);
+                let (pid, _, start, length, file_offset) =
+                    (body.u32()?, body.u32()?, body.u64()?, body.u64()?, body.u64()?);
                 let (_, inode, _) = (body.u64()?, body.u64()?, body.bytes(16)?);
                 let (end, path) = (start.saturating_add(length), body.text().into_owned());
                 self.tell_stacks(Job::Map(pid, Mapping { start, end, file_offset, path, inode, build_id: Vec::new() }));
@@ -137,7 +149,9 @@ impl Decoder {
         match source {
             Source::Waking => return self.waking(ts_ns, cpu, wire.body.raw()?, log),
             Source::Switch => return self.switch_out(cpu, wire, log),
-            Source::Probe if log.has(tid) => return self.probes.as_mut()?.report(ts_ns, pid, tid, wire.body.raw()?, log),
+            Source::Probe if log.has(tid) => {
+                return self.probes.as_mut()?.report(ts_ns, pid, tid, wire.body.raw()?, log);
+            }
             Source::Tracepoint(tracepoint) if self.is_whole_system || log.has(tid) => {
                 log.add(ts_ns, &Record::Tracepoint { cpu, tid, tracepoint, bytes: wire.body.raw()? });
                 return Some(());
@@ -162,10 +176,7 @@ impl Decoder {
                 let (number, result) = (fields.returned.int(raw)? as i32, fields.result.int(raw)?);
                 log.add(ts_ns, &Record::Return { tid, number, result });
             }
-            _ => {
-                log.add(ts_ns, &Record::Path { tid, path: &fields.program.text(raw)? });
-                program(wire, log);
-            }
+            _ => {}
         }
         if !self.has_host_ids {
             self.learn(host_id, tid);
@@ -180,7 +191,11 @@ impl Decoder {
             return true;
         }
         // Its fork was lost, or came between the listing of the tasks and the start.
-        if !log.has(tid) && (self.lost > 0 || self.is_whole_system) && tid as i32 > 0 && !self.identities.has_just_ended(tid) {
+        if !log.has(tid)
+            && (self.lost > 0 || self.is_whole_system)
+            && tid as i32 > 0
+            && !self.identities.has_just_ended(tid)
+        {
             log.introduce(ts_ns, &[(pid, tid)]);
             if !log.has(tid) {
                 log.add(ts_ns, &Record::Present { pid, tid, parent_pid: 0, name: "" });
@@ -234,27 +249,13 @@ impl Decoder {
     fn stack(&mut self, cpu: u32, is_wait: bool, Wire { ts_ns, pid, tid, mut body, .. }: Wire) -> Option<()> {
         let depth = body.u64()?;
         let chain = body.words(depth)?;
-        let (registers, bytes) =
-            if unwind::REGISTERS == 0 { Default::default() } else { (body.registers(unwind::REGISTERS)?.1, body.stack()?) };
+        let (registers, bytes) = if unwind::REGISTERS == 0 {
+            Default::default()
+        } else {
+            (body.registers(unwind::REGISTERS)?, body.stack()?)
+        };
         let stack = RawStack { ts_ns, cpu, pid, tid, is_wait, chain, registers, bytes: bytes.to_vec() };
         self.tell_stacks(Job::Unwind(stack));
         Some(())
     }
-}
-
-fn program(Wire { ts_ns, pid, mut body, .. }: Wire, log: &mut Log) {
-    let (is_32_bit, registers) = body.registers(machine::STACK_POINTER).unwrap_or_default();
-    let found = registers.first().and_then(|&pointer| arguments_on_stack(body.stack()?, pointer, is_32_bit));
-    let arguments = match found {
-        Some((arguments, false)) => return log.add(ts_ns, &Record::Program { pid, arguments, is_32_bit }),
-        // It is longer than the copy. Such a command usually lives long enough to be asked.
-        cut => {
-            let start = cut.map_or(&[][..], |(start, _)| start);
-            procfs::arguments(pid).filter(|whole| whole.starts_with(start)).unwrap_or_else(|| {
-                log.add(ts_ns, &Record::Warning("a very long command line is cut"));
-                [start, "…\0".as_bytes()].concat()
-            })
-        }
-    };
-    log.add(ts_ns, &Record::Program { pid, arguments: &arguments, is_32_bit });
 }

@@ -24,7 +24,7 @@ pub enum Source {
     Waking,
     Enter,
     Return,
-    Exec,
+
     Probe,
     CpuStack,
     WaitStack,
@@ -45,7 +45,7 @@ pub struct Events {
 /// A disabled event whose records start with its id, the task and the time.
 pub fn attributes(type_: u32, config: u64) -> perf_event_attr {
     let mut attributes = perf_event_attr::default();
-(attributes.type_, attributes.config) = (type_, config);
+    (attributes.type_, attributes.config) = (type_, config);
     attributes.size = size_of::<perf_event_attr>() as u32;
     attributes.sample_type = (sys::PERF_SAMPLE_IDENTIFIER | sys::PERF_SAMPLE_TID | sys::PERF_SAMPLE_TIME).into();
     attributes.clockid = libc::CLOCK_MONOTONIC;
@@ -94,7 +94,9 @@ impl Events {
             };
             match cpus.iter().map(ring).collect() {
                 Ok(rings) => break rings,
-                Err(error) if ring_bytes > 128 << 10 && matches!(error.raw_os_error(), Some(libc::EPERM | libc::ENOMEM)) => {
+                Err(error)
+                    if ring_bytes > 128 << 10 && matches!(error.raw_os_error(), Some(libc::EPERM | libc::ENOMEM)) =>
+                {
                     ring_bytes /= 2;
                 }
                 Err(error) => return Err(error),
@@ -130,11 +132,11 @@ impl Events {
     }
 
     /// Each of `observed` with the index of each ring.
-pub fn places(&self, observed: &[Observed]) -> Vec<(Observed, usize)> {
-observed.iter().flat_map(|&tid| (0..self.rings.len()).map(move |ring| (tid, ring))).collect()
-}
+    pub fn places(&self, observed: &[Observed]) -> Vec<(Observed, usize)> {
+        observed.iter().flat_map(|&tid| (0..self.rings.len()).map(move |ring| (tid, ring))).collect()
+    }
 
-/// `None` if the thread has ended meanwhile.
+    /// `None` if the thread has ended meanwhile.
     pub fn add_one(
         &mut self,
         source: Source,

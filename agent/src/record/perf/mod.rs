@@ -27,8 +27,6 @@ use events::{Events, Observed, Source};
 use tracepoints::Tracepoints;
 use wire::Wire;
 
-/// The most that a record can hold.
-const EXEC_STACK_BYTES: u32 = 65528;
 const CPU_STACK_BYTES: u32 = 32 << 10;
 const WAIT_STACK_BYTES: u32 = 8 << 10;
 
@@ -74,9 +72,9 @@ impl Perf {
         if with_tracepoints {
             match perf.add_probes(options) {
                 Ok(()) => setup.has_paths = options.calls != Calls::None,
-                Err(cause) => warnings.push(format!(
-                    "no file names in system calls, and no kernel statistics of tasks that ended early: {cause:#}"
-                )),
+                Err(cause) => {
+                    warnings.push(format!("no file names in system calls, since BPF cannot be used: {cause:#}"))
+                }
             }
         }
         perf.add_stacks(options, &observed)?;
@@ -102,9 +100,6 @@ impl Perf {
 
     fn add_tracepoints(&mut self, options: &Options, observed: &[Observed]) -> Result<()> {
         let Some(known) = &self.decoder.tracepoints else { return Ok(()) };
-        let mut exec = tracepoints::attributes(known.exec.id);
-        copy_user_stack(&mut exec, machine::STACK_POINTER, EXEC_STACK_BYTES);
-        self.events.add(Source::Exec, exec, observed, None)?;
         self.events.add(Source::Switch, tracepoints::attributes(known.switch.id), observed, None)?;
         // A wakeup fires in the waker, which is most often a timer or a disk, and none of the command's tasks.
         self.events.add(Source::Waking, tracepoints::attributes(known.waking.id), &[None], None)?;
@@ -133,8 +128,11 @@ impl Perf {
             attributes.sample_type &= !u64::from(sys::PERF_SAMPLE_RAW);
             attributes.sample_type |= u64::from(sys::PERF_SAMPLE_CALLCHAIN);
             // Where we cannot unwind, the kernel follows frame pointers.
-            attributes.set_exclude_callchain_user((unwind::REGISTERS != 0).into());
-            copy_user_stack(&mut attributes, unwind::REGISTERS, bytes);
+            if unwind::REGISTERS != 0 {
+                attributes.set_exclude_callchain_user(1);
+                attributes.sample_type |= u64::from(sys::PERF_SAMPLE_REGS_USER | sys::PERF_SAMPLE_STACK_USER);
+                (attributes.sample_regs_user, attributes.sample_stack_user) = (unwind::REGISTERS, bytes);
+            }
             attributes
         };
         if let Some(period_ns) = options.sample_period_ns {
@@ -174,7 +172,16 @@ impl Perf {
                 }
             }
         }
-        if counting.is_empty() { Ok(()) } else { self.decoder.counters.add_group(&counting, observed, &mut self.events) }
+        if counting.is_empty() {
+            Ok(())
+        } else {
+            self.decoder.counters.add_group(&counting, observed, &mut self.events)
+        }
+    }
+
+    /// Whether it sees command lines and exit statistics by itself.
+    pub fn has_probes(&self) -> bool {
+        self.decoder.probes.is_some()
     }
 
     pub fn start(&mut self, threads: &[(u32, u32)]) {
@@ -244,12 +251,5 @@ impl Perf {
         if let Some(stacks) = self.decoder.stacks {
             stacks.finish(end_ns, log);
         }
-    }
-}
-
-fn copy_user_stack(attributes: &mut perf_event_attr, registers: u64, bytes: u32) {
-    if registers != 0 {
-        attributes.sample_type |= u64::from(sys::PERF_SAMPLE_REGS_USER | sys::PERF_SAMPLE_STACK_USER);
-        (attributes.sample_regs_user, attributes.sample_stack_user) = (registers, bytes);
     }
 }

@@ -53,7 +53,9 @@ impl Ring {
     fn bytes(&self, start: usize, length: usize) -> &'_ [u8] {
         assert!(start + length <= self.data_bytes);
         // SAFETY: the range is mapped, and callers keep between tail and head, where the kernel does not write.
-        unsafe { std::slice::from_raw_parts(self.control.as_ptr().cast::<u8>().add(self.control_bytes + start), length) }
+        unsafe {
+            std::slice::from_raw_parts(self.control.as_ptr().cast::<u8>().add(self.control_bytes + start), length)
+        }
     }
 
     /// The oldest record, with its header.

@@ -12,7 +12,7 @@ use super::events;
 pub struct Tracepoints {
     pub switch: Tracepoint,
     pub waking: Tracepoint,
-    pub exec: Tracepoint,
+
     pub enter: Tracepoint,
     pub exit: Tracepoint,
     pub fields: Fields,
@@ -24,7 +24,7 @@ pub struct Fields {
     pub previous_state: Field,
     pub next_pid: Field,
     pub woken_pid: Field,
-    pub program: Field,
+
     pub entered: Field,
     pub arguments: Field,
     pub returned: Field,
@@ -48,25 +48,27 @@ impl Tracepoints {
     pub fn load(tracefs: &Path) -> Result<Self> {
         let order = if cfg!(target_endian = "big") { ByteOrder::Big } else { ByteOrder::Little };
         let load = |subsystem, event| {
-            Tracepoint::parse(&format_of(tracefs, subsystem, event)?, order).context("a tracepoint's format is unreadable")
+            Tracepoint::parse(&format_of(tracefs, subsystem, event)?, order)
+                .context("a tracepoint's format is unreadable")
         };
         let (switch, waking) = (load("sched", "sched_switch")?, load("sched", "sched_waking")?);
-        let exec = load("sched", "sched_process_exec")?;
+
         let (enter, exit) = (load("raw_syscalls", "sys_enter")?, load("raw_syscalls", "sys_exit")?);
-        let field = |event: &Tracepoint, name| event.field(name).with_context(|| format!("{} lacks {name}", event.name));
+        let field =
+            |event: &Tracepoint, name| event.field(name).with_context(|| format!("{} lacks {name}", event.name));
         let fields = Fields {
             flags: field(&waking, "common_flags")?,
             running_pid: field(&switch, "common_pid")?,
             previous_state: field(&switch, "prev_state")?,
             next_pid: field(&switch, "next_pid")?,
             woken_pid: field(&waking, "pid")?,
-            program: field(&exec, "filename")?,
+
             entered: field(&enter, "id")?,
             arguments: field(&enter, "args")?,
             returned: field(&exit, "id")?,
             result: field(&exit, "ret")?,
         };
-        Ok(Self { switch, waking, exec, enter, exit, fields })
+        Ok(Self { switch, waking, enter, exit, fields })
     }
 
     pub fn how_left(&self, switch: &[u8]) -> Left {

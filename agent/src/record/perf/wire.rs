@@ -33,11 +33,11 @@ impl<'a> Cursor<'a> {
         self.bytes(length as usize)
     }
 
-    /// `PERF_SAMPLE_REGS_USER`: whether the task is a 32-bit one, and the registers, which a kernel thread lacks.
-    pub fn registers(&mut self, mask: u64) -> Option<(bool, Vec<u64>)> {
+    /// `PERF_SAMPLE_REGS_USER`. A kernel thread has none.
+    pub fn registers(&mut self, mask: u64) -> Option<Vec<u64>> {
         let abi = self.u64()? as u32;
         let count = if abi == sys::PERF_SAMPLE_REGS_ABI_NONE { 0 } else { mask.count_ones() };
-        Some((abi == sys::PERF_SAMPLE_REGS_ABI_32, self.words(count.into())?))
+        self.words(count.into())
     }
 
     /// `PERF_SAMPLE_STACK_USER`: the part that the kernel could copy.
@@ -78,37 +78,5 @@ impl<'a> Wire<'a> {
         let mut trailer = Cursor(body.0.split_off(body.0.len().checked_sub(24)?..)?);
         let (pid, tid, ts_ns, event_id) = (trailer.u32()?, trailer.u32()?, trailer.u64()? as i64, trailer.u64()?);
         Some(Self { kind, flags, event_id, pid, tid, ts_ns, body })
-    }
-}
-
-/// The arguments of a program that is about to run its first instruction, from the top of its stack.
-///
-/// There lie `argc`, the pointers of `argv`, and further up the strings. This sees the command line of the shortest
-/// process with no stop and no race. The environment follows the strings, and is left out. The flag says that the copy
-/// ended before the last argument did.
-pub fn arguments_on_stack(stack: &[u8], stack_pointer: u64, is_32_bit: bool) -> Option<(&[u8], bool)> {
-    let mut words = Cursor(stack);
-    let mut word = || if is_32_bit { words.u32().map(u64::from) } else { words.u64() };
-    let (count, first) = (word()?, word()?);
-    let strings = stack.get(usize::try_from(first.checked_sub(stack_pointer)?).ok()?..)?;
-    let mut ends = strings.iter().enumerate().filter(|&(_, &byte)| byte == 0);
-    Some(match ends.nth(usize::try_from(count).ok()?.checked_sub(1)?) {
-        Some((end, _)) => (&strings[..=end], false),
-        None => (strings, true),
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn arguments_are_taken_from_a_new_stack_and_the_environment_is_not() {
-        let words = [2u64, 1000 + 48, 1000 + 51, 0, 1000 + 55, 0];
-        let stack = [words.map(u64::to_ne_bytes).as_flattened(), b"cc\0a.c\0KEY=secret\0"].concat();
-
-        assert_eq!(arguments_on_stack(&stack, 1000, false), Some((&b"cc\0a.c\0"[..], false)));
-        assert_eq!(arguments_on_stack(&stack[..53], 1000, false), Some((&b"cc\0a."[..], true)));
-        assert_eq!(arguments_on_stack(&stack[..40], 1000, false), None);
     }
 }

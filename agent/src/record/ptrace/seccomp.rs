@@ -7,7 +7,8 @@ use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, sock_filter
 /// For this process and all that it starts, for good. With no tracer attached, these calls fail.
 pub fn stop_at(calls: &[u32]) -> io::Result<()> {
     let instruction = |code: u32, skip_if_false, k| sock_filter { code: code as u16, jt: 0, jf: skip_if_false, k };
-    let mut filter = vec![instruction(BPF_LD | BPF_W | BPF_ABS, 0, std::mem::offset_of!(libc::seccomp_data, nr) as u32)];
+    let mut filter =
+        vec![instruction(BPF_LD | BPF_W | BPF_ABS, 0, std::mem::offset_of!(libc::seccomp_data, nr) as u32)];
     for &call in calls {
         filter.push(instruction(BPF_JMP | BPF_JEQ | BPF_K, 1, call));
         filter.push(instruction(BPF_RET | BPF_K, 0, libc::SECCOMP_RET_TRACE));

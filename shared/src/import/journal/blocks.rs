@@ -48,7 +48,9 @@ impl Entries {
     pub fn read<'a>(mut bytes: &'a [u8], mut visit: impl FnMut(i64, Record<'a>)) -> bool {
         let mut ts_ns = 0i64;
         while !bytes.is_empty() {
-            let Ok(((delta_ns, record), rest)) = postcard::take_from_bytes::<(i64, Record)>(bytes) else { return false };
+            let Ok(((delta_ns, record), rest)) = postcard::take_from_bytes::<(i64, Record)>(bytes) else {
+                return false;
+            };
             (ts_ns, bytes) = (ts_ns.wrapping_add(delta_ns), rest);
             visit(ts_ns, record);
         }
@@ -76,7 +78,8 @@ pub(super) fn read_block(file: &mut dyn Read, offset: &mut u64) -> io::Result<Bl
     let [stored_bytes @ 1..=MAX_BLOCK_BYTES, expanded_bytes, checksum] = words[..] else { return Ok(Block::End) };
     let Some(stored) = read(stored_bytes)? else { return Ok(Block::End) };
     // LZ4 cannot expand more than 255 times.
-    let is_sound = expanded_bytes <= MAX_BLOCK_BYTES.min(stored_bytes.saturating_mul(255)) && crc32fast::hash(&stored) == checksum;
+    let is_sound =
+        expanded_bytes <= MAX_BLOCK_BYTES.min(stored_bytes.saturating_mul(255)) && crc32fast::hash(&stored) == checksum;
     let entries = is_sound.then(|| lz4_flex::decompress(&stored, expanded_bytes as usize).ok()).flatten();
     Ok(entries.map_or(Block::Damaged, Block::Entries))
 }

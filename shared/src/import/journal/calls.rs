@@ -138,7 +138,11 @@ impl Calls {
                 (end_ns, Outcome::Failed { result: -1, error: trace.string(errno_name(-result).unwrap_or("unknown")) })
             }
             Some((end_ns, result)) => {
-                let file = if call.kind.shape.path.is_some() { path.filter(|_| call.kind.shape.effect != Effect::None).map(Rc::from) } else { call.file };
+                let file = if call.kind.shape.path.is_some() {
+                    path.filter(|_| call.kind.shape.effect != Effect::None).map(Rc::from)
+                } else {
+                    call.file
+                };
                 self.files.apply(thread.pid, call.kind.shape.effect, call.arguments, result, file, call.pair);
                 (end_ns, Outcome::Returned(result))
             }

@@ -70,7 +70,8 @@ impl Files {
 
     fn create(&mut self, pid: u32, kind: &str, descriptors: &[i32]) {
         self.created += 1;
-        let name: Rc<str> = if kind.starts_with("anon") { kind.into() } else { format!("{kind} #{}", self.created).into() };
+        let name: Rc<str> =
+            if kind.starts_with("anon") { kind.into() } else { format!("{kind} #{}", self.created).into() };
         descriptors.iter().for_each(|&fd| self.set(pid, fd, Some(name.clone())));
     }
 }

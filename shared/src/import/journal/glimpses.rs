@@ -17,6 +17,8 @@ pub(super) struct Glimpses {
     /// The wait that the last look found.
     last_wait: Option<State>,
     first_wait: Option<State>,
+    /// Whether a tracer may have stopped it since the last look, which is no wait of its own.
+    pub was_stopped: bool,
     /// What has been placed in time so far.
     running_ns: i64,
     runnable_ns: i64,
@@ -48,7 +50,14 @@ impl Glimpses {
     }
 
     /// Draws on the track of `drawn`, if any. Gives the number of runs since the last look.
-    pub fn add(&mut self, ts_ns: i64, letter: u8, times: Option<SchedTimes>, drawn: Option<TaskId>, trace: &mut Builder) -> u64 {
+    pub fn add(
+        &mut self,
+        ts_ns: i64,
+        letter: u8,
+        times: Option<SchedTimes>,
+        drawn: Option<TaskId>,
+        trace: &mut Builder,
+    ) -> u64 {
         let wait = match letter {
             b'S' | b'I' | b'T' | b'P' => Some(State::Sleeping),
             b'D' => Some(State::Blocked),
@@ -67,10 +76,13 @@ impl Glimpses {
         let [all_running_ns, all_runnable_ns] = self.since_first().unwrap_or_default();
         let running_ns = (all_running_ns - self.running_ns).clamp(0, interval_ns);
         let runnable_ns = (all_runnable_ns - self.runnable_ns).clamp(0, interval_ns - running_ns);
-        let is_lagging = letter == b'R' && self.times.is_some();
+        let is_lagging = !std::mem::take(&mut self.was_stopped) && letter == b'R' && self.times.is_some();
         let rest = wait.or(self.last_wait).unwrap_or(if is_lagging { State::Runnable } else { State::Unsplit });
-        let mut parts =
-            [(State::Runnable, runnable_ns), (State::Running, running_ns), (rest, interval_ns - running_ns - runnable_ns)];
+        let mut parts = [
+            (State::Runnable, runnable_ns),
+            (State::Running, running_ns),
+            (rest, interval_ns - running_ns - runnable_ns),
+        ];
         if wait.is_none() {
             parts.rotate_right(1);
         }
@@ -110,9 +122,9 @@ impl Glimpses {
         let described = trace.task_mut(task);
         let life_ns = described.end_ns.unwrap_or(self.last_ns) - described.start_ns.unwrap_or(first_ns);
         let off_ns = (life_ns - running_ns - runnable_ns).max(0);
-        let waits_ns = (self.last_ns - first_ns - running_ns - runnable_ns - self.unsplit_ns).clamp(0, off_ns);
-        let seen_ns = i128::from(self.sleeping_ns + self.blocked_ns);
-        let share = |ns: i64| (i128::from(waits_ns) * i128::from(ns)).checked_div(seen_ns).unwrap_or(0) as i64;
+        let seen_ns = self.sleeping_ns + self.blocked_ns;
+        let waits_ns = (self.last_ns - first_ns - running_ns - runnable_ns - self.unsplit_ns).max(seen_ns).min(off_ns);
+        let share = |ns: i64| (i128::from(waits_ns) * i128::from(ns)).checked_div(seen_ns.into()).unwrap_or(0) as i64;
         let (sleeping_ns, blocked_ns) = (share(self.sleeping_ns), share(self.blocked_ns));
         let totals = [
             ("running_ns", running_ns),

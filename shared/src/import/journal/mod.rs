@@ -24,15 +24,21 @@ use crate::{Position, Result};
 use blocks::{Block, read_block};
 use replay::Replay;
 
-pub(super) const FORMAT: Format =
-    Format::new("journal", "an unfinished recording (NAME.partial)", |head| head.bytes.starts_with(&MAGIC[..7]), import);
+pub(super) const FORMAT: Format = Format::new(
+    "journal",
+    "an unfinished recording (NAME.partial)",
+    |head| head.bytes.starts_with(&MAGIC[..7]),
+    import,
+);
 
 fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     let input = files.first();
     let (mut file, mut magic) = (BufReader::new(input.reader()), [0; MAGIC.len()]);
     file.read_exact(&mut magic).map_err(|cause| input.read_error(cause))?;
     if magic != *MAGIC {
-        return Err(input.invalid(Position::Whole, "not a journal of this release; convert it with the agent that wrote it"));
+        return Err(
+            input.invalid(Position::Whole, "not a journal of this release; convert it with the agent that wrote it")
+        );
     }
     let (mut replay, mut offset) = (Replay::default(), magic.len() as u64);
     loop {

@@ -9,62 +9,163 @@ pub enum Record<'a> {
     /// The first record of every journal.
     Setup(Box<Setup>),
     /// A fact about the recording, to be shown with it.
-    About { key: &'a str, value: &'a str },
+    About {
+        key: &'a str,
+        value: &'a str,
+    },
     /// Why the recording lacks something, by no fault of its own.
     Note(&'a str),
     Warning(&'a str),
-    Lost { cpu: Option<u32>, count: u64 },
+    Lost {
+        cpu: Option<u32>,
+        count: u64,
+    },
     /// The last record of a journal that was finished.
     End,
 
     /// A thread that was there before this point of the journal.
-    Present { pid: u32, tid: u32, parent_pid: u32, name: &'a str },
+    Present {
+        pid: u32,
+        tid: u32,
+        parent_pid: u32,
+        name: &'a str,
+    },
     /// The process that the recorder has started. Its calls before `execve` are the recorder's own.
-    Held { pid: u32 },
-    Fork { pid: u32, tid: u32, parent_pid: u32, parent_tid: u32 },
-    Name { tid: u32, name: &'a str },
+    Held {
+        pid: u32,
+    },
+    Fork {
+        pid: u32,
+        tid: u32,
+        parent_pid: u32,
+        parent_tid: u32,
+    },
+    Name {
+        tid: u32,
+        name: &'a str,
+    },
     /// The process now has one thread, whose id is `pid`.
-    Exec { pid: u32, name: &'a str },
+    Exec {
+        pid: u32,
+        name: &'a str,
+    },
     /// Each argument ends with a NUL.
-    Program { pid: u32, arguments: &'a [u8], is_32_bit: bool },
-    Exit { tid: u32 },
+    Program {
+        pid: u32,
+        arguments: &'a [u8],
+        is_32_bit: bool,
+    },
+    Exit {
+        tid: u32,
+    },
     /// As `waitpid` gives it.
-    Status { pid: u32, wait_status: i32 },
+    Status {
+        pid: u32,
+        wait_status: i32,
+    },
 
-    Switch { cpu: u32, from: Who, left: Left, to: Who },
-    Wake { cpu: u32, tid: u32, by: Who },
+    Switch {
+        cpu: u32,
+        from: Who,
+        left: Left,
+        to: Who,
+    },
+    Wake {
+        cpu: u32,
+        tid: u32,
+        by: Who,
+    },
 
-    Enter { tid: u32, number: i32, arguments: [u64; 3] },
-    Return { tid: u32, number: i32, result: i64 },
+    Enter {
+        tid: u32,
+        number: i32,
+        arguments: [u64; 3],
+    },
+    Return {
+        tid: u32,
+        number: i32,
+        result: i64,
+    },
     /// The path that the thread's current call names.
-    Path { tid: u32, path: &'a str },
+    Path {
+        tid: u32,
+        path: &'a str,
+    },
     /// The two descriptors that the thread's current call makes.
-    Pair { tid: u32, descriptors: [i32; 2] },
+    Pair {
+        tid: u32,
+        descriptors: [i32; 2],
+    },
     /// What a descriptor is. `AT_FDCWD` stands for the working directory.
-    Descriptor { pid: u32, fd: i32, file: &'a str },
+    Descriptor {
+        pid: u32,
+        fd: i32,
+        file: &'a str,
+    },
 
-    Usage { pid: u32, usage: Usage },
+    Usage {
+        pid: u32,
+        usage: Usage,
+    },
     /// A look at a thread: the letter of its state, and its `schedstat`.
-    Glimpse { tid: u32, state: u8, times: Option<SchedTimes> },
+    Glimpse {
+        tid: u32,
+        state: u8,
+        times: Option<SchedTimes>,
+    },
     /// Totals over a thread's life so far.
-    Totals { tid: u32, moment: Moment, values: Vec<(&'a str, i64)> },
+    Totals {
+        tid: u32,
+        moment: Moment,
+        values: Vec<(&'a str, i64)>,
+    },
     /// The text of `/proc/PID/task/TID/sched`.
-    TaskSched { tid: u32, moment: Moment, text: &'a str },
+    TaskSched {
+        tid: u32,
+        moment: Moment,
+        text: &'a str,
+    },
     /// The text of `/proc/schedstat`.
-    Schedstat { moment: Moment, text: &'a str },
+    Schedstat {
+        moment: Moment,
+        text: &'a str,
+    },
     /// The CPU time of the command and of all the children that it waited for.
-    CommandCpu { ns: u64 },
+    CommandCpu {
+        ns: u64,
+    },
 
     /// What the event at this place of [`Setup::counters`] has counted so far, in all.
-    Count { counter: u32, total: u64 },
+    Count {
+        counter: u32,
+        total: u64,
+    },
     /// A part of what it counted in one thread.
-    TaskCount { tid: u32, counter: u32, amount: u64 },
+    TaskCount {
+        tid: u32,
+        counter: u32,
+        amount: u64,
+    },
     /// A raw record of the event at this place of [`Setup::tracepoints`].
-    Tracepoint { cpu: u32, tid: u32, tracepoint: u32, bytes: &'a [u8] },
+    Tracepoint {
+        cpu: u32,
+        tid: u32,
+        tracepoint: u32,
+        bytes: &'a [u8],
+    },
 
-    Frame { id: u32, function: &'a str, module: &'a str },
+    Frame {
+        id: u32,
+        function: &'a str,
+        module: &'a str,
+    },
     /// Innermost frame first. With `waited_ns`, it is the stack at which the thread began to wait for so long.
-    Sample { cpu: u32, tid: u32, frames: Vec<u32>, waited_ns: Option<u64> },
+    Sample {
+        cpu: u32,
+        tid: u32,
+        frames: Vec<u32>,
+        waited_ns: Option<u64>,
+    },
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -58,7 +58,10 @@ impl Replay {
         }
         trace.count_events(1);
         match record {
-            Record::Enter { tid, .. } | Record::Return { tid, .. } | Record::Path { tid, .. } | Record::Pair { tid, .. } => {
+            Record::Enter { tid, .. }
+            | Record::Return { tid, .. }
+            | Record::Path { tid, .. }
+            | Record::Pair { tid, .. } => {
                 if let Some(thread) = self.threads.get_mut(&tid) {
                     self.calls.apply(ts_ns, &record, thread, trace);
                 }
@@ -73,7 +76,9 @@ impl Replay {
             Record::Frame { id, function, module } => {
                 self.frames.insert(id, (trace.string(function), trace.string(module)));
             }
-            Record::Tracepoint { cpu, tid, tracepoint, bytes } => self.tracepoint(ts_ns, cpu, tid, tracepoint, bytes, trace),
+            Record::Tracepoint { cpu, tid, tracepoint, bytes } => {
+                self.tracepoint(ts_ns, cpu, tid, tracepoint, bytes, trace)
+            }
             Record::Descriptor { pid, fd, file } => self.calls.files.set(pid, fd, Some(file.into())),
             Record::Usage { pid, usage } => {
                 if let Some(process) = self.threads.get(&pid).and_then(|leader| trace.task_mut(leader.task).process) {
@@ -94,7 +99,9 @@ impl Replay {
     fn apply_to_tasks(&mut self, ts_ns: i64, record: Record, trace: &mut Builder) {
         match record {
             Record::Present { pid, tid, parent_pid, name } => self.present(ts_ns, pid, tid, parent_pid, name, trace),
-            Record::Fork { pid, tid, parent_pid, parent_tid } => self.fork(ts_ns, pid, tid, parent_pid, parent_tid, trace),
+            Record::Fork { pid, tid, parent_pid, parent_tid } => {
+                self.fork(ts_ns, pid, tid, parent_pid, parent_tid, trace)
+            }
             Record::Exec { pid, name } => self.exec(ts_ns, pid, name, trace),
             Record::Exit { tid } => self.exit(ts_ns, tid, trace),
             Record::Held { pid: tid }
@@ -121,7 +128,7 @@ impl Replay {
             Record::Program { arguments, is_32_bit, .. } => {
                 let words = String::from_utf8_lossy(arguments);
                 trace.task_mut(thread.task).cmdline = Some(words.trim_end_matches('\0').replace('\0', " "));
-                thread.is_32_bit = is_32_bit;
+                (thread.is_32_bit, thread.glimpses.was_stopped) = (is_32_bit, true);
             }
             Record::Status { wait_status, .. } => {
                 let (signal, code) = (wait_status & 0x7f, wait_status >> 8 & 0xff);
@@ -177,7 +184,17 @@ impl Replay {
     fn insert(&mut self, pid: u32, tid: u32, task: TaskId, born_ns: Option<i64>, trace: &mut Builder) -> &mut Thread {
         trace.set_pid(task, pid.into());
         let (glimpses, totals) = (Glimpses::new(born_ns), Totals::new(born_ns.is_some()));
-        let thread = Thread { task, pid, call: None, last_call_ns: 0, is_held: false, is_32_bit: false, unseen_since_ns: None, glimpses, totals };
+        let thread = Thread {
+            task,
+            pid,
+            call: None,
+            last_call_ns: 0,
+            is_held: false,
+            is_32_bit: false,
+            unseen_since_ns: None,
+            glimpses,
+            totals,
+        };
         if let Some(former) = self.threads.remove(&tid) {
             self.conclude(former, trace);
         }
@@ -191,7 +208,8 @@ impl Replay {
         trace.include_time(ts_ns);
         let task = trace.next_lifetime(tid.into());
         let creator = self.living(if pid == tid { parent_pid } else { pid }, trace);
-        let (parent, is_32_bit) = (creator.map(|creator| creator.task), creator.is_some_and(|creator| creator.is_32_bit));
+        let (parent, is_32_bit) =
+            (creator.map(|creator| creator.task), creator.is_some_and(|creator| creator.is_32_bit));
         let cmdline = parent.filter(|_| pid != tid).and_then(|leader| trace.task_mut(leader).cmdline.clone());
         let described = trace.task_mut(task);
         (described.parent, described.cmdline) = (parent, cmdline);
@@ -216,7 +234,8 @@ impl Replay {
     fn exec(&mut self, ts_ns: i64, pid: u32, name: &str, trace: &mut Builder) {
         // A thread other than the first has called it, and has taken the first one's id.
         if self.living(pid, trace).is_none() {
-            let mut others: Vec<u32> = self.threads.iter().filter(|(_, each)| each.pid == pid).map(|(&tid, _)| tid).collect();
+            let mut others: Vec<u32> =
+                self.threads.iter().filter(|(_, each)| each.pid == pid).map(|(&tid, _)| tid).collect();
             others.sort_unstable();
             others.into_iter().for_each(|tid| self.exit(ts_ns, tid, trace));
             let former = self.threads.get(&pid).map(|former| trace.task_mut(former.task).clone()).unwrap_or_default();
@@ -264,7 +283,11 @@ impl Replay {
             if thread.is_held {
                 trace.task_mut(thread.task).start_ns.get_or_insert(ts_ns);
             } else if let Some(since_ns) = thread.unseen_since_ns.take() {
-                trace.found_waiting(since_ns, thread.task, if is_woken { thread.glimpses.wait() } else { State::Unsplit });
+                trace.found_waiting(
+                    since_ns,
+                    thread.task,
+                    if is_woken { thread.glimpses.wait() } else { State::Unsplit },
+                );
             }
         }
         self.actor(who)
@@ -341,9 +364,12 @@ impl Replay {
 
     fn lose(&mut self, ts_ns: i64, cpu: Option<u32>, events: Option<u64>, trace: &mut Builder) {
         let mut since_ns = ts_ns;
-        for (&number, &switched_ns) in self.switched_ns.iter().filter(|&(&number, _)| cpu.is_none_or(|cpu| cpu == number)) {
+        for (&number, &switched_ns) in
+            self.switched_ns.iter().filter(|&(&number, _)| cpu.is_none_or(|cpu| cpu == number))
+        {
             let occupant = trace.occupant(number).task().and_then(|task| trace.task_mut(task).tid);
-            let last_call_ns = occupant.and_then(|tid| self.threads.get(&(tid as u32))).map_or(0, |thread| thread.last_call_ns);
+            let last_call_ns =
+                occupant.and_then(|tid| self.threads.get(&(tid as u32))).map_or(0, |thread| thread.last_call_ns);
             let last_ns = switched_ns.max(last_call_ns).min(ts_ns);
             trace.lose_sight(last_ns, number);
             since_ns = since_ns.min(last_ns);

@@ -30,9 +30,9 @@ impl CallShape {
     pub fn of(name: &str) -> Self {
         let (fd, path) = match name {
             "open" | "creat" | "stat" | "lstat" | "stat64" | "lstat64" | "access" | "execve" | "truncate" | "chdir"
-            | "rename" | "mkdir" | "rmdir" | "link" | "unlink" | "readlink" | "chmod" | "chown" | "lchown" | "utime"
-            | "utimes" | "mknod" | "statfs" | "chroot" | "getxattr" | "lgetxattr" | "setxattr" | "lsetxattr"
-            | "listxattr" | "llistxattr" | "removexattr" | "umount2" => (None, Some(0)),
+            | "rename" | "mkdir" | "rmdir" | "link" | "unlink" | "readlink" | "chmod" | "chown" | "lchown"
+            | "utime" | "utimes" | "mknod" | "statfs" | "chroot" | "getxattr" | "lgetxattr" | "setxattr"
+            | "lsetxattr" | "listxattr" | "llistxattr" | "removexattr" | "umount2" => (None, Some(0)),
             "symlink" | "mount" | "inotify_add_watch" => (None, Some(1)),
             "openat" | "openat2" | "newfstatat" | "fstatat64" | "statx" | "faccessat" | "faccessat2" | "mkdirat"
             | "mknodat" | "fchownat" | "unlinkat" | "renameat" | "renameat2" | "linkat" | "readlinkat" | "fchmodat"

@@ -67,7 +67,11 @@ impl UsageTracks {
     /// Its tracks drop to 0, so that the last value is not drawn on to the end of the trace.
     pub fn end(&mut self, ts_ns: i64, pid: u32, trace: &mut Builder) {
         let tracks = self.0.remove(&pid).map(|history| history.tracks).unwrap_or_default();
-        tracks.into_iter().flatten().filter(|&(_, last)| last != 0).for_each(|(track, _)| trace.counter(track, ts_ns, 0));
+        tracks
+            .into_iter()
+            .flatten()
+            .filter(|&(_, last)| last != 0)
+            .for_each(|(track, _)| trace.counter(track, ts_ns, 0));
     }
 }
 
@@ -76,7 +80,8 @@ impl History {
     fn set(&mut self, ts_ns: i64, process: ProcessId, index: usize, value: i64, trace: &mut Builder) {
         if self.tracks[index].map_or(0, |(_, last)| last) != value {
             let (name, unit) = TRACKS[index];
-            let track = self.tracks[index].map_or_else(|| trace.counter_track(Owner::Process(process), name, unit), |(track, _)| track);
+            let track = self.tracks[index]
+                .map_or_else(|| trace.counter_track(Owner::Process(process), name, unit), |(track, _)| track);
             trace.counter(track, ts_ns, value);
             self.tracks[index] = Some((track, value));
         }
