@@ -5,6 +5,7 @@ mod info;
 mod query;
 mod slices;
 mod spread;
+pub mod stacks;
 mod syscalls;
 mod tasks;
 
@@ -21,6 +22,7 @@ pub const ALL: &[Analysis] = &[
     syscalls::ANALYSIS,
     slices::ANALYSIS,
     counters::ANALYSIS,
+    stacks::ANALYSIS,
     // One line for each analysis, in the order of the viewer's tabs.
 ];
 

@@ -1,7 +1,9 @@
 //! One module for each format that we read. Importers know nothing of each other, of analyses or of the screen.
 
+mod bpftrace;
 pub mod ctf;
 mod detect;
+mod folded;
 mod format;
 mod ftrace;
 pub mod journal;
@@ -27,6 +29,9 @@ const FORMATS: &[Format] = &[
     // Text.
     ftrace::FORMAT,
     perf_script::FORMAT,
+    bpftrace::FORMAT,
+    // Last, since almost any line that ends in a number could be a stack.
+    folded::FORMAT,
 ];
 
 /// The name and a short description of each format.

@@ -1,0 +1,106 @@
+//! The call tree, laid out for a flame graph.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Measure, Paths};
+use crate::analysis::{Job, Query};
+use crate::table::Unit;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Direction {
+    /// From the outermost callers to what they call.
+    #[default]
+    TopDown,
+    /// From the functions that were running to their callers.
+    BottomUp,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TreeRequest {
+    pub measure: Measure,
+    pub direction: Direction,
+    /// Makes each thread's name the outermost frame of its stacks.
+    pub by_thread: bool,
+    /// Only the heaviest nodes are kept. What is left out still counts in its parent's total.
+    pub max_nodes: usize,
+}
+
+impl TreeRequest {
+    pub fn new(measure: Measure) -> Self {
+        Self { measure, direction: Direction::TopDown, by_thread: false, max_nodes: 100_000 }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Function {
+    pub name: String,
+    /// Empty where it is unknown.
+    pub module: String,
+}
+
+/// A box of the flame graph: it spans `offset..offset + total` of [`CallTree::total`], in row `depth`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CallNode {
+    /// An index into [`CallTree::functions`].
+    pub function: u32,
+    /// An index into [`CallTree::nodes`]; `None` at depth 0.
+    pub parent: Option<u32>,
+    pub depth: u32,
+    pub offset: i64,
+    pub total: i64,
+    /// The weight of the stacks that end here.
+    pub self_weight: i64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct CallTree {
+    /// Of every weight: samples or nanoseconds.
+    pub unit: Unit,
+    pub total: i64,
+    pub functions: Vec<Function>,
+    /// Each node comes before its children, and heavier siblings first.
+    pub nodes: Vec<CallNode>,
+    pub notes: Vec<String>,
+}
+
+/// The tree of the query's time range and tasks.
+pub fn call_tree(query: Query, request: TreeRequest) -> Job<CallTree> {
+    Job::new(query, |query| async move {
+        let paths = Paths::gather(&query, &request.measure, request.by_thread).await?;
+        let paths = if request.direction == Direction::BottomUp { paths.inverted(&query).await } else { paths };
+        Ok(lay_out(paths, &request))
+    })
+}
+
+fn lay_out(paths: Paths, request: &TreeRequest) -> CallTree {
+    let totals = paths.totals();
+    let mut order = paths.preorder(&totals);
+    let mut tree = CallTree { unit: request.measure.unit(), total: totals[Paths::ROOT], ..CallTree::default() };
+    if order.len() > request.max_nodes {
+        // No node outweighs its parent, and among equals the shallower stays, so none is orphaned.
+        let rank = |&(node, depth): &(usize, u32)| (std::cmp::Reverse(totals[node]), depth, node);
+        let mut ranks: Vec<_> = order.iter().map(rank).collect();
+        let first_dropped = *ranks.select_nth_unstable(request.max_nodes).1;
+        order.retain(|entry| rank(entry) < first_dropped);
+        let dropped = ranks.len() - order.len();
+        tree.notes.push(format!("the {dropped} lightest frames are not drawn; select less time to see them"));
+    }
+    // By depth: the latest node's index, and where its next sibling begins.
+    let mut ancestors: Vec<(u32, i64)> = Vec::new();
+    let mut renumbered = vec![None; paths.functions.len()];
+    for (node, depth) in order {
+        let after_sibling = ancestors.get(depth as usize).map(|&(_, end)| end);
+        ancestors.truncate(depth as usize);
+        let parent = ancestors.last().map(|&(parent, _)| parent);
+        let offset = after_sibling.or(parent.map(|parent| tree.nodes[parent as usize].offset)).unwrap_or(0);
+        let (path, total) = (paths.nodes[node], totals[node]);
+        let function = *renumbered[path.function].get_or_insert_with(|| {
+            tree.functions.push(paths.functions[path.function].clone());
+            tree.functions.len() as u32 - 1
+        });
+        ancestors.push((tree.nodes.len() as u32, offset.saturating_add(total)));
+        tree.nodes.push(CallNode { function, parent, depth, offset, total, self_weight: path.self_weight });
+    }
+    tree.notes.extend(paths.notes);
+    tree
+}
