@@ -9,6 +9,8 @@ mod logs;
 mod pairing;
 mod sched;
 mod tasks;
+#[cfg(test)]
+mod tests;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -21,7 +23,7 @@ use self::logs::{LogId, Logs, Order};
 use crate::model::{
     Args, Catalog, ClockLink, Frame, Loss, Owner, Row, Source, StackId, StringId, TaskId, Track, TrackId, TrackKind,
 };
-use crate::source::ScratchSpace;
+use crate::source::{Input, ScratchSpace};
 use crate::store::Interner;
 use crate::table::{Table, Unit};
 use crate::time::Span;
@@ -47,6 +49,7 @@ pub struct Builder {
     /// Gives each a family of its own.
     lone_slices: u32,
     tables: Vec<(String, Table)>,
+    pub(crate) attachments: Vec<Input>,
     tasks: tasks::Tasks,
     scheduler: sched::Scheduler,
 }
@@ -68,6 +71,7 @@ impl Builder {
             track_logs: Vec::new(),
             track_ids: FxHashMap::default(),
             tables: Vec::new(),
+            attachments: Vec::new(),
             tasks: tasks::Tasks::default(),
             scheduler: sched::Scheduler::default(),
         }
@@ -130,6 +134,11 @@ impl Builder {
                 last.packets = last.packets.saturating_add(loss.packets);
             }
         }
+    }
+
+    /// Hands on a trace in another format that the source carries. It is read as a source of its own.
+    pub fn attach(&mut self, name: &str, bytes: Vec<u8>) {
+        self.attachments.push(Input::from_bytes(format!("{}/{name}", self.source.name), bytes));
     }
 
     /// Keeps a table that the source gives ready-made.

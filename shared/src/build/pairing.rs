@@ -121,8 +121,11 @@ impl Builder {
         let (mut tails, mut loose_ends) = (FxHashMap::<i64, Row>::default(), 0);
         let never_left = |tail: &Row| !tail.has(Flags::END | Flags::ESTIMATED);
         while let Some((point, _)) = points.next_row()? {
-            let tail =
-                if point.has(Flags::BEGIN) { tails.insert(point.value, point) } else { tails.remove(&point.value) };
+            let tail = match point.has(Flags::BEGIN) {
+                true => tails.insert(point.value, point),
+                // The tail stays, marked as used, since one start may lead to several ends.
+                false => tails.get_mut(&point.value).map(|tail| std::mem::replace(tail, Row { flags: Flags::END, ..*tail })),
+            };
             match tail {
                 Some(tail) if point.has(Flags::END) => self.add_arrow(tail, point),
                 Some(tail) => loose_ends += u64::from(never_left(&tail)),

@@ -3,6 +3,8 @@
 mod align;
 mod copy;
 mod identity;
+#[cfg(test)]
+mod tests;
 
 pub use copy::Edit;
 

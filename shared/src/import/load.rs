@@ -7,7 +7,7 @@ use crate::build::Builder;
 use crate::event::{self, EventStream};
 use crate::model::Trace;
 use crate::source::{Input, ScratchSpace};
-use crate::{Error, Result, compose};
+use crate::{Error, Position, Result, compose};
 
 #[derive(Clone, Default)]
 #[non_exhaustive]
@@ -83,23 +83,42 @@ fn merge(found: Found<'_>, options: &Options) -> Result<Trace> {
 }
 
 fn read_parts(found: Found<'_>, options: &Options) -> Result<Vec<compose::Part>> {
-    let part = |(format, files): &(&Format, Files<'_>)| {
-        Ok(compose::Part { trace: read(format, files)?, offset_ns: options.offset_of(files) })
-    };
-    let mut parts: Vec<_> = found.sources.iter().map(part).collect::<Result<_>>()?;
-    if !found.warnings.is_empty() {
-        parts[0].trace.catalog_mut().warnings.extend(found.warnings);
+    let (mut parts, mut warnings) = (Vec::new(), found.warnings);
+    for (format, files) in &found.sources {
+        let (trace, attachments) = read(format, files)?;
+        let offset_ns = options.offset_of(files);
+        parts.push(compose::Part { trace, offset_ns });
+        for attachment in attachments {
+            match read_attachment(attachment, options) {
+                Ok(traces) => parts.extend(traces.into_iter().map(|trace| compose::Part { trace, offset_ns })),
+                Err(error) => warnings.add("", Position::Whole, &format!("skipped {error}")),
+            }
+        }
+    }
+    if !warnings.is_empty() {
+        parts[0].trace.catalog_mut().warnings.extend(warnings);
     }
     Ok(parts)
 }
 
-fn read(format: &Format, files: &Files<'_>) -> Result<Trace> {
+fn read_attachment(attachment: Input, options: &Options) -> Result<Vec<Trace>> {
+    let options = Options { format: None, metadata: None, ..options.clone() };
+    let read_one = |(format, files): &(&Format, Files<'_>)| match read(format, files)? {
+        (trace, nested) if nested.is_empty() => Ok(trace),
+        _ => Err(files.first().invalid(Position::Whole, "a trace within a trace holds yet another")),
+    };
+    find_sources(vec![attachment], &options)?.sources.iter().map(read_one).collect()
+}
+
+/// Also gives the traces in other formats that the source carries.
+fn read(format: &Format, files: &Files<'_>) -> Result<(Trace, Vec<Input>)> {
     match format.reader {
-        Reader::Open(open) => open(files),
+        Reader::Open(open) => Ok((open(files)?, Vec::new())),
         Reader::Import(import) => {
             let mut builder = Builder::new(files.name(), format.name, &files.options.scratch);
             import(files, &mut builder)?;
-            builder.finish(files.options.for_drawing)
+            let attachments = std::mem::take(&mut builder.attachments);
+            Ok((builder.finish(files.options.for_drawing)?, attachments))
         }
     }
 }

@@ -14,6 +14,8 @@ mod perf_script;
 mod trace_dat;
 pub mod tracepoint;
 mod twl;
+mod v8;
+mod chrome;
 
 pub(crate) use format::{Files, Format};
 pub use load::{Options, events, load, load_parts};
@@ -26,6 +28,7 @@ const FORMATS: &[Format] = &[
     perf_data::FORMAT,
     trace_dat::FORMAT,
     // JSON.
+    chrome::FORMAT,
     // Text.
     ftrace::FORMAT,
     perf_script::FORMAT,

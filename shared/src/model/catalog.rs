@@ -158,6 +158,8 @@ impl Source {
 pub struct Process {
     pub pid: Option<i64>,
     pub name: Option<String>,
+    /// What tells it from others of its name, such as a tab's title or `GPU 0`.
+    pub labels: Option<String>,
     /// Set when the trace spans several machines.
     pub machine: Option<String>,
     /// The source's wish for the order on screen.

@@ -66,6 +66,21 @@ impl ReadAt for Section {
     }
 }
 
+/// Appends up to `length` bytes, fewer only at the end. `read_to_end` would start with small reads, which a `Blob` makes slow.
+pub(crate) fn read_more(reader: &mut dyn Read, buffer: &mut Vec<u8>, length: usize) -> io::Result<usize> {
+    let (start, mut read) = (buffer.len(), 0);
+    buffer.resize(start + length, 0);
+    let outcome = loop {
+        match reader.read(&mut buffer[start + read..]) {
+            Ok(more) if more == 0 || read + more == length => break Ok(read + more),
+            Ok(more) => read += more,
+            Err(cause) => break Err(cause),
+        }
+    };
+    buffer.truncate(start + *outcome.as_ref().unwrap_or(&read));
+    outcome
+}
+
 /// `Read` and `Seek` over a [`ReadAt`]. Each read reaches the source, so buffer it.
 pub(crate) struct Reader {
     bytes: Arc<dyn ReadAt>,

@@ -62,7 +62,7 @@ impl Lines {
         bytes.append(&mut self.partial);
         while self.damage.is_none() {
             let searched = bytes.len();
-            match (&mut self.reader).take(READ_BYTES as u64).read_to_end(&mut bytes) {
+            match super::read_more(&mut self.reader, &mut bytes, READ_BYTES) {
                 Ok(0) => break,
                 Ok(_) => {}
                 Err(cause) if self.number == 0 && bytes.is_empty() => return Err(Error::read(&self.file, cause)),

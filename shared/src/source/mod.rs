@@ -8,7 +8,7 @@ mod lines;
 mod scratch;
 
 pub(crate) use archive::members;
-pub(crate) use bytes::Reader;
+pub(crate) use bytes::{Reader, read_more};
 pub use bytes::{ReadAt, Section};
 pub(crate) use input::Head;
 pub use input::Input;

@@ -3,7 +3,7 @@
 use super::columns::{ColumnReader, ColumnWriter};
 use crate::model::{Args, Flags, Row};
 
-const CHUNK_ROWS: usize = 2048;
+const CHUNK_ROWS: usize = if cfg!(test) { 16 } else { 2048 };
 /// Keeps a look at one row's arguments cheap when they are large.
 const CHUNK_ARGS_BYTES: usize = 1 << 20;
 

@@ -7,7 +7,7 @@ use crate::model::{Actor, Args, Lane, Mark, Row, State, Summary, TrackKind};
 
 const FANOUT: usize = 8;
 /// Enough for a screen's width, so that a view rarely needs more than a few nodes of a lane.
-const SUMMARY_MARKS: usize = 2048;
+const SUMMARY_MARKS: usize = if cfg!(test) { 16 } else { 2048 };
 
 /// What lanes add to their track's `count` and `busy_ns`.
 #[derive(Default, Clone, Copy)]

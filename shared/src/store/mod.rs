@@ -8,6 +8,8 @@ mod file;
 mod index;
 mod lane_writer;
 mod pages;
+#[cfg(test)]
+mod tests;
 pub(crate) mod varint;
 
 pub(crate) use blocks::{BlockReader, BlockRef, BlockWriter, Codec, ScratchBlocks};

@@ -1,0 +1,249 @@
+//! What each phase means.
+
+use std::fmt::Write;
+
+use rustc_hash::FxHashMap;
+
+use super::document::Visitor;
+use super::record::Record;
+use super::samples::Samples;
+use super::scan::{self, Piece};
+use super::threads::Threads;
+use crate::build::{Builder, FlowPhase, Label};
+use crate::event::Value;
+use crate::import::Options;
+use crate::model::{ArgsWriter, Number, Owner, StringId, TaskId, TrackKind};
+use crate::{Position, Result};
+
+pub struct Meaning<'a> {
+    trace: &'a mut Builder,
+    threads: Threads,
+    samples: Samples,
+    /// By their text in the file, which saves decoding it.
+    strings: FxHashMap<Box<[u8]>, StringId>,
+    args: ArgsWriter,
+    counter_name: String,
+}
+
+/// The members that few events have.
+#[derive(Default)]
+struct More<'a> {
+    id: &'a [u8],
+    is_id_local: bool,
+    scope: &'a [u8],
+    instant_scope: &'a [u8],
+    binds_to_enclosing: bool,
+    bind_id: &'a [u8],
+    flows_in: bool,
+    flows_out: bool,
+    colour: &'a [u8],
+}
+
+impl<'a> More<'a> {
+    fn of(event: &'a [u8]) -> Self {
+        let mut more = Self::default();
+        for (key, value) in scan::members(event) {
+            let word = scan::unquoted(value);
+            match key {
+                b"id" => more.id = word,
+                b"id2" => {
+                    let (scope, id) = scan::members(value).next().unwrap_or_default();
+                    (more.id, more.is_id_local) = (scan::unquoted(id), scope == b"local");
+                }
+                b"scope" => more.scope = word,
+                b"s" => more.instant_scope = word,
+                b"bp" => more.binds_to_enclosing = word == b"e",
+                b"bind_id" => more.bind_id = word,
+                b"flow_in" => more.flows_in = word == b"true",
+                b"flow_out" => more.flows_out = word == b"true",
+                b"cname" => more.colour = value,
+                _ => {}
+            }
+        }
+        more
+    }
+}
+
+impl Visitor for Meaning<'_> {
+    fn event(&mut self, record: &Record, bytes: &[u8], offset: u64) {
+        let position = Position::Byte(offset + record.whole.start() as u64);
+        // Some writers end the array with `{}`, to follow the last comma.
+        if record.phase == 0 && scan::members(record.whole.of(bytes)).next().is_none() {
+            return;
+        }
+        self.trace.count_events(1);
+        if record.has_control_character {
+            self.trace.warn(position, "a string holds a raw control character, which JSON forbids; it was kept");
+        }
+        match (record.phase, record.ts_ns) {
+            (0, _) => self.trace.warn(position, "skipped an event with no phase (\"ph\")"),
+            (b'M', _) => self.metadata(record, bytes),
+            (_, None) => self.trace.warn(position, "skipped an event whose time (\"ts\") is missing, no number, or too large for microseconds"),
+            (_, Some(ts_ns)) => self.timed(record, bytes, ts_ns, position),
+        }
+    }
+
+    fn member(&mut self, key: &[u8], value: &[u8]) {
+        match key {
+            b"stackFrames" => self.samples.set_frames(value),
+            b"samples" => scan::items(value).for_each(|sample| self.samples.add_listed(sample)),
+            _ => super::members::report(key, value, self.trace),
+        }
+    }
+}
+
+impl<'a> Meaning<'a> {
+    pub fn new(trace: &'a mut Builder, options: &Options) -> Self {
+        let (threads, strings, args, counter_name) = Default::default();
+        Self { trace, threads, samples: Samples::new(&options.scratch), strings, args, counter_name }
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        self.samples.report(&mut self.threads, self.trace)
+    }
+
+    #[inline]
+    fn string(&mut self, value: Piece, bytes: &[u8]) -> StringId {
+        let value = value.of(bytes);
+        if value.is_empty() {
+            return StringId::EMPTY;
+        }
+        self.strings.get(value).copied().unwrap_or_else(|| {
+            let id = self.trace.string(&scan::text(value));
+            self.strings.insert(value.into(), id);
+            id
+        })
+    }
+
+    #[inline]
+    fn pack_args(&mut self, record: &Record, bytes: &[u8], more: &More<'_>) {
+        self.args.clear();
+        if !matches!(record.args.of(bytes), b"" | b"{}" | b"null") {
+            self.args.json_members(record.args.of(bytes));
+        }
+        if let Some(thread_dur_ns) = record.thread_dur_ns {
+            self.args.int("thread_dur_ns", thread_dur_ns);
+        }
+        if !more.colour.is_empty() {
+            self.args.value("cname", &Value::Text(scan::text(more.colour)));
+        }
+    }
+
+    #[inline]
+    fn timed(&mut self, record: &Record, bytes: &[u8], ts_ns: i64, position: Position) {
+        let more = if record.has_more { More::of(record.whole.of(bytes)) } else { More::default() };
+        let label = Label { name: self.string(record.name, bytes), category: self.string(record.category, bytes) };
+        self.pack_args(record, bytes, &more);
+        match record.phase {
+            b'X' | b'B' | b'E' => {
+                let task = self.threads.task(record, bytes, self.trace);
+                let (track, args) = (self.trace.task_track(task, TrackKind::Slices), self.args.args());
+                match (record.phase, record.dur_ns) {
+                    (b'B', _) => self.trace.begin(track, ts_ns, label, args),
+                    (b'E', _) => self.trace.end(track, ts_ns, label.name, args),
+                    (_, None | Some(-1000)) => self.trace.unfinished_slice(track, ts_ns, label, args),
+                    (_, Some(dur_ns)) => self.trace.slice(track, ts_ns, dur_ns, label, args),
+                }
+                self.bound_flow(&more, task, ts_ns, label.name);
+            }
+            b'C' => self.counter(record, bytes, ts_ns, label.name, more.id, position),
+            b'b' | b'e' | b'S' | b'F' => {
+                let process = self.threads.process(record, bytes, self.trace);
+                // The old phases do not nest, so their name is part of what identifies them.
+                let name = record.phase.is_ascii_uppercase().then_some(label.name);
+                let key = Builder::key((more.id, more.scope, label.category, name, more.is_id_local.then_some(process)));
+                match record.phase {
+                    b'b' | b'S' => self.trace.async_begin(Owner::Process(process), key, ts_ns, label, self.args.args()),
+                    _ => self.trace.async_end(key, ts_ns, label.name, self.args.args()),
+                }
+            }
+            b's' | b't' | b'f' => {
+                let task = self.threads.task(record, bytes, self.trace);
+                let process = self.trace.task_mut(task).process.filter(|_| more.is_id_local);
+                let phase = match record.phase {
+                    b's' => FlowPhase::Start,
+                    b't' => FlowPhase::Step,
+                    _ if more.binds_to_enclosing => FlowPhase::End,
+                    _ => FlowPhase::EndAtNext,
+                };
+                self.trace.flow(Builder::key((more.id, label.category, label.name, process)), phase, task, ts_ns, label.name);
+            }
+            b'P' => self.samples.add(ts_ns, record.whole.of(bytes)),
+            b'c' => super::members::clock_sync(record.args.of(bytes), ts_ns, self.trace),
+            b'i' | b'I' | b'R' | b'n' | b'T' | b'p' | b'N' | b'O' | b'D' | b'v' | b'V' | b'(' | b')' | b'=' => {
+                self.instant(record, bytes, ts_ns, label, &more);
+            }
+            _ => self.trace.warn(position, "skipped an event of an unknown phase"),
+        }
+    }
+
+    /// Marks, steps of async work, object records and memory dumps are all shown as instants.
+    fn instant(&mut self, record: &Record, bytes: &[u8], ts_ns: i64, label: Label, more: &More<'_>) {
+        let track = match (record.phase, more.instant_scope) {
+            (b'V', _) | (b'i' | b'I', b"g") => self.trace.track(Owner::Global, TrackKind::Instants, ""),
+            (b'n' | b'T' | b'p' | b'v', _) | (b'i' | b'I', b"p") => {
+                let process = self.threads.process(record, bytes, self.trace);
+                self.trace.track(Owner::Process(process), TrackKind::Instants, "")
+            }
+            _ => {
+                let task = self.threads.task(record, bytes, self.trace);
+                self.bound_flow(more, task, ts_ns, label.name);
+                self.trace.task_track(task, TrackKind::Instants)
+            }
+        };
+        self.trace.instant(track, ts_ns, label, self.args.args());
+    }
+
+    #[inline]
+    fn bound_flow(&mut self, more: &More<'_>, task: TaskId, ts_ns: i64, name: StringId) {
+        let phase = match (more.flows_in, more.flows_out) {
+            (false, false) => return,
+            (false, true) => FlowPhase::Start,
+            (true, true) => FlowPhase::Link,
+            (true, false) => FlowPhase::End,
+        };
+        self.trace.flow(Builder::key(more.bind_id), phase, task, ts_ns, name);
+    }
+
+    /// A counter belongs to its process, and each of its arguments is a series.
+    fn counter(&mut self, record: &Record, bytes: &[u8], ts_ns: i64, name: StringId, id: &[u8], position: Position) {
+        let owner = Owner::Process(self.threads.process(record, bytes, self.trace));
+        for (series, value) in scan::members(record.args.of(bytes)) {
+            let float = || std::str::from_utf8(scan::unquoted(value)).ok()?.parse().ok().map(Number::Float);
+            let Some(number) = scan::integer(value).map(Number::Int).or_else(float) else {
+                self.trace.warn(position, "skipped a counter value that is not a number");
+                continue;
+            };
+            let (full_name, series) = (&mut self.counter_name, scan::text(series));
+            full_name.replace_range(.., self.trace.text(name));
+            let is_only_series = series == "value" || series == *full_name;
+            if !id.is_empty() {
+                let _ = write!(full_name, "[{}]", scan::text(id));
+            }
+            if !is_only_series {
+                full_name.extend([" ", &series]);
+            }
+            let track = self.trace.track(owner, TrackKind::Counter, full_name.trim_start());
+            self.trace.counter(track, ts_ns, number);
+        }
+    }
+
+    fn metadata(&mut self, record: &Record, bytes: &[u8]) {
+        let arg = |key| scan::member(record.args.of(bytes), key);
+        let (name, sort_index) = (arg("name").map(|name| scan::text(name).into_owned()), arg("sort_index").and_then(scan::integer));
+        match scan::unquoted(record.name.of(bytes)) {
+            b"thread_name" | b"thread_sort_index" => {
+                let task = self.threads.task(record, bytes, self.trace);
+                let task = self.trace.task_mut(task);
+                (task.name, task.sort_index) = (name.or(task.name.take()), sort_index.or(task.sort_index));
+            }
+            b"process_name" | b"process_sort_index" | b"process_labels" => {
+                let process = self.threads.process(record, bytes, self.trace);
+                let process = self.trace.process_mut(process);
+                (process.name, process.sort_index) = (name.or(process.name.take()), sort_index.or(process.sort_index));
+                process.labels = arg("labels").map(|labels| scan::text(labels).into_owned()).or(process.labels.take());
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! One event's members, found in place. Parsing keeps no state, so blocks of events can be parsed side by side.
+
+use super::scan::{self, Piece, Scanner};
+use crate::time::{MICROS, parse_decimal};
+
+/// A process or thread id, which some writers give as a name.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Id {
+    #[default]
+    Missing,
+    Number(i64),
+    Name(Piece),
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Record {
+    pub whole: Piece,
+    /// 0 if there is none.
+    pub phase: u8,
+    /// Whether it has members besides those here and `tts`; they are found by reading `whole` again.
+    pub has_more: bool,
+    pub has_control_character: bool,
+    pub ts_ns: Option<i64>,
+    pub dur_ns: Option<i64>,
+    pub thread_dur_ns: Option<i64>,
+    pub pid: Id,
+    pub tid: Id,
+    pub name: Piece,
+    pub category: Piece,
+    pub args: Piece,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stop {
+    /// The bytes end within an event, or between two.
+    RanOut,
+    ArrayEnd,
+    Malformed,
+}
+
+/// Parses events from `start` on. Returns why it stopped, and where the text that it did not use begins.
+pub fn parse_events(bytes: &[u8], start: usize, records: &mut Vec<Record>) -> (Stop, usize) {
+    let mut scanner = Scanner::new(bytes, start);
+    loop {
+        let (first, start) = (scanner.peek_item(), scanner.at);
+        match first {
+            None => return (Stop::RanOut, start),
+            Some(b']') => return (Stop::ArrayEnd, start + 1),
+            Some(_) => match parse_record(&mut scanner, bytes) {
+                Some(record) => records.push(record),
+                None => return (if scanner.is_at_end() { Stop::RanOut } else { Stop::Malformed }, start),
+            },
+        }
+    }
+}
+
+#[inline(always)]
+pub fn parse_record(scanner: &mut Scanner<'_>, bytes: &[u8]) -> Option<Record> {
+    let (start, mut record) = (scanner.at, Record::default());
+    scanner.saw_control_character = false;
+    scanner.expect(b'{')?;
+    while scanner.peek()? != b'}' {
+        match key(scanner)? {
+            Key::Phase => record.phase = if let [phase] = scan::unquoted(scanner.value()?.of(bytes)) { *phase } else { b'?' },
+            Key::Ts => record.ts_ns = micros(scanner, bytes)?,
+            Key::Dur => record.dur_ns = micros(scanner, bytes)?,
+            Key::ThreadDur => record.thread_dur_ns = micros(scanner, bytes)?,
+            Key::Pid => record.pid = id(scanner, bytes)?,
+            Key::Tid => record.tid = id(scanner, bytes)?,
+            Key::Name => record.name = scanner.value()?,
+            Key::Category => record.category = scanner.value()?,
+            Key::Args => record.args = scanner.value()?,
+            Key::ThreadTs => _ = scanner.value()?,
+            Key::Other => record.has_more = scanner.value().map(|_| true)?,
+        }
+        if scanner.expect(b',').is_none() && scanner.peek()? != b'}' {
+            return None;
+        }
+    }
+    scanner.at += 1;
+    Some(Record { whole: Piece::new(start, scanner.at), has_control_character: scanner.saw_control_character, ..record })
+}
+
+enum Key {
+    Phase,
+    Ts,
+    Dur,
+    ThreadTs,
+    ThreadDur,
+    Pid,
+    Tid,
+    Name,
+    Category,
+    Args,
+    Other,
+}
+
+#[inline(always)]
+fn key(scanner: &mut Scanner<'_>) -> Option<Key> {
+    let (key, length) = match scanner.rest() {
+        [b'"', b'p', b'h', b'"', ..] => (Key::Phase, 4),
+        [b'"', b't', b's', b'"', ..] => (Key::Ts, 4),
+        [b'"', b'p', b'i', b'd', b'"', ..] => (Key::Pid, 5),
+        [b'"', b't', b'i', b'd', b'"', ..] => (Key::Tid, 5),
+        [b'"', b'd', b'u', b'r', b'"', ..] => (Key::Dur, 5),
+        [b'"', b'c', b'a', b't', b'"', ..] => (Key::Category, 5),
+        [b'"', b't', b't', b's', b'"', ..] => (Key::ThreadTs, 5),
+        [b'"', b'n', b'a', b'm', b'e', b'"', ..] => (Key::Name, 6),
+        [b'"', b'a', b'r', b'g', b's', b'"', ..] => (Key::Args, 6),
+        [b'"', b't', b'd', b'u', b'r', b'"', ..] => (Key::ThreadDur, 6),
+        _ => return scanner.key().map(|_| Key::Other),
+    };
+    scanner.at += length;
+    scanner.expect(b':').map(|()| key)
+}
+
+/// The inner `None` is a value that is no time.
+#[inline(always)]
+fn micros(scanner: &mut Scanner<'_>, bytes: &[u8]) -> Option<Option<i64>> {
+    scanner.peek()?;
+    let (start, mut number) = (scanner.at, 0);
+    let whole_digits = scanner.digits(&mut number);
+    let decimals = if scanner.rest().first() == Some(&b'.') {
+        scanner.at += 1;
+        scanner.digits(&mut number)
+    } else {
+        0
+    };
+    match [1000, 100, 10, 1].get(decimals) {
+        Some(scale) if (1..=16).contains(&whole_digits) && matches!(scanner.rest(), [b',' | b'}', ..]) => {
+            Some((number * scale).try_into().ok())
+        }
+        _ => {
+            scanner.at = start;
+            Some(parse_decimal(scan::unquoted(scanner.value()?.of(bytes)), MICROS))
+        }
+    }
+}
+
+#[inline(always)]
+fn id(scanner: &mut Scanner<'_>, bytes: &[u8]) -> Option<Id> {
+    scanner.peek()?;
+    let (start, mut number) = (scanner.at, 0);
+    if (1..=18).contains(&scanner.digits(&mut number)) && matches!(scanner.rest(), [b',' | b'}', ..]) {
+        return Some(Id::Number(number as i64));
+    }
+    scanner.at = start;
+    let value = scanner.value()?;
+    Some(if value.of(bytes) == b"null" { Id::Missing } else { scan::integer(value.of(bytes)).map_or(Id::Name(value), Id::Number) })
+}

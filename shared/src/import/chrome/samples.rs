@@ -1,0 +1,144 @@
+//! Stack samples: the `samples` list, `P` events, and V8's profile chunks.
+//!
+//! They are held back to the end, since the frames and profiles that they refer to may come later in the file.
+
+use rustc_hash::FxHashMap;
+use serde::Deserialize;
+
+use super::record::{Record, parse_record};
+use super::scan::{self, Scanner};
+use super::threads::Threads;
+use crate::build::{Builder, Sorter};
+use crate::import::v8;
+use crate::model::{Owner, ProcessId, StackId, StringId, TrackId, TrackKind};
+use crate::source::ScratchSpace;
+use crate::time::{MICROS, parse_decimal};
+use crate::{Position, Result};
+
+/// Deeper than any real stack; it ends a loop of parents.
+const MAX_DEPTH: usize = 100_000;
+
+pub struct Samples {
+    held: Sorter,
+    frames: Vec<u8>,
+}
+
+struct Profile {
+    track: TrackId,
+    now_ns: i64,
+    nodes: v8::Nodes,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, rename_all = "camelCase")]
+struct Chunk {
+    cpu_profile: ChunkProfile,
+    time_deltas: Vec<f64>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default)]
+struct ChunkProfile {
+    nodes: Vec<v8::Node>,
+    samples: Vec<u64>,
+}
+
+struct Reporter<'a> {
+    trace: &'a mut Builder,
+    threads: &'a mut Threads,
+    frames: FxHashMap<&'a [u8], &'a [u8]>,
+    stacks: FxHashMap<&'a [u8], StackId>,
+    profiles: FxHashMap<(ProcessId, Vec<u8>), Profile>,
+}
+
+impl Samples {
+    pub fn new(space: &ScratchSpace) -> Self {
+        Self { held: Sorter::new(space), frames: Vec::new() }
+    }
+
+    pub fn set_frames(&mut self, frames: &[u8]) {
+        self.frames = frames.to_vec();
+    }
+
+    pub fn add(&mut self, ts_ns: i64, event: &[u8]) {
+        self.held.push(ts_ns, event);
+    }
+
+    pub fn add_listed(&mut self, sample: &[u8]) {
+        self.held.push(i64::MAX, sample);
+    }
+
+    pub fn report(self, threads: &mut Threads, trace: &mut Builder) -> Result<()> {
+        let (stacks, profiles) = Default::default();
+        let mut reporter = Reporter { trace, threads, frames: scan::members(&self.frames).collect(), stacks, profiles };
+        let mut held = self.held.finish()?;
+        while let Some((_, event)) = held.next_record()? {
+            let record = parse_record(&mut Scanner::new(event, 0), event);
+            reporter.trace.count_events(record.is_none_or(|record| record.phase == 0).into());
+            if record.and_then(|record| reporter.report(&record, event)).is_none() {
+                reporter.trace.warn(Position::Whole, "skipped samples whose time, stack or profile is missing");
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Reporter<'_> {
+    fn report(&mut self, record: &Record, event: &[u8]) -> Option<()> {
+        let name = scan::text(record.name.of(event));
+        if let Some(data) = scan::member(record.args.of(event), "data").filter(|_| name.starts_with("Profile")) {
+            return self.profile(record, event, data, name == "Profile");
+        }
+        let stack = match (scan::member(event, "sf"), scan::member(event, "stack")) {
+            (Some(frame), _) => self.stack(scan::unquoted(frame))?,
+            (None, Some(addresses)) => scan::items(addresses).fold(StackId::EMPTY, |caller, address| {
+                let function = self.trace.string(&scan::text(address));
+                self.trace.frame(caller, function, StringId::EMPTY)
+            }),
+            (None, None) => {
+                let function = self.trace.string(&name);
+                self.trace.frame(StackId::EMPTY, function, StringId::EMPTY)
+            }
+        };
+        let task = self.threads.task_of_sample(record, event, self.trace);
+        let track = self.trace.track(Owner::Task(task), TrackKind::Samples, &name);
+        self.trace.sample(track, record.ts_ns?, stack, 1);
+        Some(())
+    }
+
+    fn stack(&mut self, id: &[u8]) -> Option<StackId> {
+        let (mut next, mut caller, mut unseen) = (Some(id), StackId::EMPTY, Vec::new());
+        while let Some(id) = next.filter(|_| unseen.len() < MAX_DEPTH) {
+            if let Some(&known) = self.stacks.get(id) {
+                caller = known;
+                break;
+            }
+            let (&id, &frame) = self.frames.get_key_value(id)?;
+            unseen.push((id, frame));
+            next = scan::member(frame, "parent").map(scan::unquoted).filter(|parent| self.frames.contains_key(parent));
+        }
+        for (id, frame) in unseen.into_iter().rev() {
+            let [function, module] = ["name", "category"].map(|key| self.trace.string(&scan::text(scan::member(frame, key).unwrap_or_default())));
+            caller = self.trace.frame(caller, function, module);
+            self.stacks.insert(id, caller);
+        }
+        Some(caller)
+    }
+
+    /// A profile is of the thread that began it, though another writes its chunks.
+    fn profile(&mut self, record: &Record, event: &[u8], data: &[u8], is_start: bool) -> Option<()> {
+        let id = scan::member(event, "id").or(scan::member(event, "id2"))?;
+        let key = (self.threads.process(record, event, self.trace), id.to_vec());
+        if is_start {
+            let task = self.threads.task(record, event, self.trace);
+            let now_ns = scan::member(data, "startTime").and_then(|micros| parse_decimal(micros, MICROS)).or(record.ts_ns)?;
+            let track = self.trace.task_track(task, TrackKind::Samples);
+            self.profiles.insert(key, Profile { track, now_ns, nodes: v8::Nodes::default() });
+            return Some(());
+        }
+        let (profile, chunk) = (self.profiles.get_mut(&key)?, serde_json::from_slice::<Chunk>(data).ok()?);
+        profile.nodes.add(chunk.cpu_profile.nodes);
+        profile.nodes.report(&chunk.cpu_profile.samples, &chunk.time_deltas, &mut profile.now_ns, profile.track, self.trace);
+        Some(())
+    }
+}

@@ -1,0 +1,79 @@
+//! Processes and threads. A thread id means something only within its process, and either may be a name.
+
+use rustc_hash::FxHashMap;
+
+use super::record::{Id, Record};
+use super::scan;
+use crate::build::Builder;
+use crate::model::{ProcessId, StringId, TaskId};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Key {
+    Missing,
+    Number(i64),
+    Name(StringId),
+}
+
+impl Key {
+    #[inline]
+    fn of(id: Id, bytes: &[u8], trace: &mut Builder) -> Self {
+        match id {
+            Id::Missing => Self::Missing,
+            Id::Number(number) => Self::Number(number),
+            Id::Name(name) => Self::Name(trace.string(&scan::text(name.of(bytes)))),
+        }
+    }
+
+    fn number_and_name(self, trace: &Builder) -> (Option<i64>, Option<String>) {
+        match self {
+            Self::Missing => (None, None),
+            Self::Number(number) => (Some(number), None),
+            Self::Name(name) => (None, Some(trace.text(name).to_owned())),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Threads {
+    processes: FxHashMap<Key, ProcessId>,
+    tasks: FxHashMap<(Key, Key), TaskId>,
+    first_with_tid: FxHashMap<i64, TaskId>,
+}
+
+impl Threads {
+    pub fn process(&mut self, record: &Record, bytes: &[u8], trace: &mut Builder) -> ProcessId {
+        let key = Key::of(record.pid, bytes, trace);
+        *self.processes.entry(key).or_insert_with(|| {
+            let (pid, name) = key.number_and_name(trace);
+            let process = trace.add_process(pid);
+            trace.process_mut(process).name = name;
+            process
+        })
+    }
+
+    /// An event with no thread id is the main thread's.
+    #[inline]
+    pub fn task(&mut self, record: &Record, bytes: &[u8], trace: &mut Builder) -> TaskId {
+        let tid = if record.tid == Id::Missing { record.pid } else { record.tid };
+        let key = (Key::of(record.pid, bytes, trace), Key::of(tid, bytes, trace));
+        self.tasks.get(&key).copied().unwrap_or_else(|| {
+            let (process, (tid, name)) = (self.process(record, bytes, trace), key.1.number_and_name(trace));
+            let task = trace.add_task(tid, Some(process));
+            trace.task_mut(task).name = name;
+            self.tasks.insert(key, task);
+            if let Some(tid) = tid {
+                self.first_with_tid.entry(tid).or_insert(task);
+            }
+            task
+        })
+    }
+
+    /// The list of samples need not name processes.
+    pub fn task_of_sample(&mut self, record: &Record, bytes: &[u8], trace: &mut Builder) -> TaskId {
+        let known = match (record.pid, record.tid) {
+            (Id::Missing, Id::Number(tid)) => self.first_with_tid.get(&tid).copied(),
+            _ => None,
+        };
+        known.unwrap_or_else(|| self.task(record, bytes, trace))
+    }
+}
