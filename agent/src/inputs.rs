@@ -4,6 +4,7 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
+use tracewell::event::Event;
 use tracewell::import::linux::Architecture;
 use tracewell::import::{self, Options};
 use tracewell::model::{Trace, clocks};
@@ -96,6 +97,11 @@ fn parse_date(text: &str) -> Option<i64> {
     text.parse::<jiff::Timestamp>().ok().or_else(local)?.as_nanosecond().try_into().ok()
 }
 
+/// A trace that names no wall clock, but starts after the year 2000, counts from 1970.
+fn wall_offset_ns(known_ns: Option<i64>, start_ns: i64) -> Option<i64> {
+    known_ns.or((start_ns > 946_684_800_000_000_000).then_some(0))
+}
+
 fn parse_offset(text: &str) -> Result<(Option<String>, i64), Error> {
     let (file, duration) = text.rsplit_once('=').map_or((None, text), |(file, duration)| (Some(file), duration));
     Ok((file.map(|file| files::name_of(file.as_ref())), time::parse_duration(duration)?))
@@ -156,6 +162,40 @@ impl ReadingArgs {
         Ok(())
     }
 
+    /// Visits the events that were asked for, each with what to add to its time to get the wall clock.
+    pub fn each_event(
+        &self,
+        inputs: &[Input],
+        all_messages: bool,
+        mut visit: impl FnMut(&Event, Option<i64>) -> Result<()>,
+    ) -> Result<Warnings> {
+        let (mut options, is_trimmed) = (self.options()?, self.begin.is_some() || self.end.is_some());
+        // The bounds of packets must be cut to the range by their reader, and `+1.5s` needs the first event for that.
+        if all_messages && is_trimmed {
+            let mut events = import::events(inputs.to_vec(), &options)?;
+            let start_ns = events.next_event()?.and_then(|event| event.ts_ns);
+            options.window = Some(self.span(start_ns, events.wall_clock_offset_ns())?);
+        }
+        options.all_messages = all_messages;
+        let mut events = import::events(inputs.to_vec(), &options)?;
+        let (mut span, mut wall_ns) = (options.window, events.wall_clock_offset_ns());
+        let mut has_time = false;
+        while let Some(event) = events.next_event()? {
+            if let Some(start_ns) = event.ts_ns.filter(|_| !has_time) {
+                (has_time, wall_ns) = (true, wall_offset_ns(wall_ns, start_ns));
+                span = Some(span.map_or_else(|| self.span(event.ts_ns, wall_ns), Ok)?);
+            }
+            let is_inside = event.ts_ns.zip(span).map(|(ts_ns, span)| span.contains(ts_ns));
+            if is_inside.unwrap_or(!is_trimmed || all_messages) {
+                visit(&event, wall_ns)?;
+            }
+        }
+        if span.is_none() {
+            self.span(None, None)?;
+        }
+        Ok(events.take_warnings())
+    }
+
     pub fn span_in(&self, trace: &Trace) -> Result<Span> {
         let whole = trace.catalog().span;
         let span = self.span(whole.map(|whole| whole.start_ns), trace.catalog().offset_to(clocks::REALTIME))?;
@@ -172,22 +212,18 @@ impl ReadingArgs {
     }
 
     /// `to_wall_ns` is what to add to a time of the trace to get the wall clock, where that is known.
-    pub fn span(&self, start_ns: Option<i64>, to_wall_ns: Option<i64>) -> Result<Span> {
-        /// The year 2000: a trace that starts after it counts from 1970.
-        const EARLIEST_WALL_NS: i64 = 946_684_800_000_000_000;
+    fn span(&self, start_ns: Option<i64>, to_wall_ns: Option<i64>) -> Result<Span> {
         let resolve = |moment: Option<Moment>, open_ns: i64| match (moment, start_ns) {
             (None, _) => Ok(open_ns),
             (Some(_), None) => bail!("--begin and --end need times, and this trace has none"),
             (Some(Moment::OnClock(ts_ns)), _) => Ok(ts_ns),
             (Some(Moment::FromStart(ns)), Some(start_ns)) => Ok(start_ns.saturating_add(ns)),
-            (Some(Moment::Wall(wall_ns)), Some(start_ns)) => {
-                match to_wall_ns.or((start_ns > EARLIEST_WALL_NS).then_some(0)) {
-                    Some(to_wall_ns) => Ok(wall_ns.saturating_sub(to_wall_ns)),
-                    None => bail!(
-                        "this trace does not say its date; give --begin and --end in seconds, or from its start as +1.5s"
-                    ),
-                }
-            }
+            (Some(Moment::Wall(wall_ns)), Some(start_ns)) => match wall_offset_ns(to_wall_ns, start_ns) {
+                Some(to_wall_ns) => Ok(wall_ns.saturating_sub(to_wall_ns)),
+                None => bail!(
+                    "this trace does not say its date; give --begin and --end in seconds, or from its start as +1.5s"
+                ),
+            },
         };
         let span = Span::new(resolve(self.begin, i64::MIN)?, resolve(self.end, i64::MAX)?);
         if span.start_ns > span.end_ns {

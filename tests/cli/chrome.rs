@@ -8,12 +8,14 @@ use crate::agent;
 use crate::support::{Run, Sandbox, assert_has, check_reports, corpus, entries, read_json, row};
 
 /// Rows that Perfetto gets wrong, by dropping overlapping slices or mispairing ends.
-const PERFETTO_IS_WRONG: [&str; 4] = ["ActionContinuation.execute", "cudaLaunchKernel", "RasterTask", "Picture::Raster"];
+const PERFETTO_IS_WRONG: [&str; 4] =
+    ["ActionContinuation.execute", "cudaLaunchKernel", "RasterTask", "Picture::Raster"];
 
 fn traces_with_expected_values() -> Vec<(PathBuf, Value)> {
     let files = corpus("chrome").map(|folder| entries(&folder)).unwrap_or_default();
     let expected_of = |path: &Path| {
-        let name = path.to_str()?.trim_end_matches(".gz").strip_suffix(".json").filter(|name| !name.ends_with(".expected"))?;
+        let name =
+            path.to_str()?.trim_end_matches(".gz").strip_suffix(".json").filter(|name| !name.ends_with(".expected"))?;
         Some(read_json(format!("{name}.expected.json")))
     };
     files.into_iter().filter_map(|path| expected_of(&path).map(|expected| (path, expected))).collect()
@@ -24,19 +26,32 @@ fn real_traces_give_perfettos_values_and_keep_what_it_drops() {
     for (path, expected) in traces_with_expected_values() {
         let (info, slices) = (agent!["info", path].json(), agent!["slices", path].json());
         let ours = |key: &str| info[key].as_i64().unwrap();
-        let records = |phases: &str| phases.chars().filter_map(|phase| expected["records_by_phase"][phase.to_string()].as_i64()).sum::<i64>();
+        let records = |phases: &str| {
+            phases.chars().filter_map(|phase| expected["records_by_phase"][phase.to_string()].as_i64()).sum::<i64>()
+        };
 
         // Each record that begins a slice gives one, also where Perfetto has none.
         assert_eq!(ours("slices") + ours("unfinished_slices"), records("XBbS"), "{path:?}");
         assert_eq!(ours("instants"), records("iIRnTNOD"), "{path:?}");
-        assert_has(&info, &json!({"counter_samples": expected["counter_samples"], "samples": expected["samples"]}), &path);
+        assert_has(
+            &info,
+            &json!({"counter_samples": expected["counter_samples"], "samples": expected["samples"]}),
+            &path,
+        );
         let dropped_nothing = expected["import_errors"] == json!({}) && records("SFNOD") == 0;
         if dropped_nothing {
-            assert_has(&info, &json!({"unfinished_slices": expected["unfinished"], "start_ns": expected["start_ns"]}), &path);
+            assert_has(
+                &info,
+                &json!({"unfinished_slices": expected["unfinished"], "start_ns": expected["start_ns"]}),
+                &path,
+            );
             assert!((0..=1).contains(&(ours("end_ns") - expected["end_ns"].as_i64().unwrap())), "{path:?}");
         }
         let their_flows = expected["flows"].as_i64().unwrap();
-        assert!(if dropped_nothing { ours("flows") == their_flows } else { ours("flows") >= their_flows }, "{path:?}: {info}");
+        assert!(
+            if dropped_nothing { ours("flows") == their_flows } else { ours("flows") >= their_flows },
+            "{path:?}: {info}"
+        );
         for top in expected["top_slices"].as_array().unwrap() {
             if !PERFETTO_IS_WRONG.contains(&top["name"].as_str().unwrap()) {
                 assert_eq!(row(&slices, json!({"name": top["name"]}))["total_ns"], top["total_ns"], "{path:?} {top}");

@@ -30,7 +30,11 @@ fn csv_has_integer_nanoseconds_and_the_table_has_units() {
     assert!(csv.contains("\nframe,1,4000000000,3000000000,"));
     assert!(agent!["slices", trace, "--format", "csv", "--no-header"].text().starts_with("frame,"));
     assert!(agent!["slices", trace].text().contains("frame      1  4.00 s  3.00 s"));
-    assert_has(&agent!["tasks", trace].json()[0], &json!({"pid": 1, "tid": 2, "running_ns": null, "syscalls": null}), "tasks");
+    assert_has(
+        &agent!["tasks", trace].json()[0],
+        &json!({"pid": 1, "tid": 2, "running_ns": null, "syscalls": null}),
+        "tasks",
+    );
 }
 
 #[test]
@@ -74,7 +78,11 @@ fn the_same_trace_named_twice_counts_twice_and_an_offset_moves_one_file() {
 
     assert_has(&agent!["info", trace, trace].json(), &json!({"slices": 4, "threads": 1, "events": 4}), "twice");
     let shifted = agent!["info", trace, later, "--clock-offset", "later.json=1.5s"].json();
-    assert_has(&shifted, &json!({"start_ns": 1_767_225_601_000_000_000i64, "end_ns": 1_767_225_606_500_000_000i64}), "shifted");
+    assert_has(
+        &shifted,
+        &json!({"start_ns": 1_767_225_601_000_000_000i64, "end_ns": 1_767_225_606_500_000_000i64}),
+        "shifted",
+    );
 }
 
 #[test]
@@ -84,7 +92,8 @@ fn events_of_a_file_and_of_its_conversion_carry_their_arguments() {
 
     for path in [trace, sandbox.path("copy.twl")] {
         let events = agent!["events", path].json();
-        let expected = json!({"ts_ns": 1_767_225_602_000_000_000i64, "name": "draw", "pid": 1, "tid": 2, "fields": {"tile": 7}});
+        let expected =
+            json!({"ts_ns": 1_767_225_602_000_000_000i64, "name": "draw", "pid": 1, "tid": 2, "fields": {"tile": 7}});
         assert_has(&events[1], &expected, &path);
         assert_eq!(events[1]["context"]["dur_ns"], 1_000_000_000);
     }

@@ -27,15 +27,22 @@ fn flag(setting: &Setting) -> Arg {
 
 pub fn run(name: &str, matches: &ArgMatches) -> Result<ExitCode> {
     let analysis = analysis::find(name).context("no such analysis")?;
-    let (trace, span) = InputArgs::from_arg_matches(matches)?.load()?;
-    let mut query = Query::new(&trace).within(span);
-    for setting in analysis.options {
-        for value in matches.get_many::<String>(&format!("setting {}", setting.name)).into_iter().flatten() {
-            query = query.with(setting.name, value);
-        }
+    let (input, output) = (InputArgs::from_arg_matches(matches)?, OutputArgs::from_arg_matches(matches)?);
+    let values =
+        |setting: &Setting| matches.get_many::<String>(&format!("setting {}", setting.name)).into_iter().flatten();
+    let settings = analysis
+        .options
+        .iter()
+        .flat_map(|setting| values(setting).map(|value| (setting.name.to_owned(), value.clone())));
+    let settings: Vec<_> = settings.collect();
+    if name == "latency" {
+        return output.write_table(&super::latency::run(&input, &settings)?).map(|()| ExitCode::SUCCESS);
     }
+    let (trace, span) = input.load()?;
+    let mut query = Query::new(&trace).within(span);
+    query.settings = settings;
     let table = analysis.run(query)?;
-    OutputArgs::from_arg_matches(matches)?.write_table(&table)?;
+    output.write_table(&table)?;
     if table.rows.is_empty() && table.notes.is_empty() && !(analysis.applies)(trace.catalog()) {
         terminal::note(&format!("this trace holds nothing for `{name}`; `agent info` says what it holds"));
     }

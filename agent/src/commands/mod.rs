@@ -6,6 +6,7 @@ mod convert;
 mod doctor;
 mod events;
 mod info;
+mod latency;
 #[cfg(target_os = "linux")]
 mod record;
 

@@ -2,6 +2,8 @@
 
 mod counters;
 mod info;
+mod latency;
+mod memory;
 mod query;
 mod slices;
 mod spread;
@@ -10,6 +12,7 @@ mod syscalls;
 mod tasks;
 
 pub use info::Info;
+pub use latency::Latency;
 pub use query::{Job, Query};
 
 use self::query::Answer;
@@ -23,6 +26,8 @@ pub const ALL: &[Analysis] = &[
     slices::ANALYSIS,
     counters::ANALYSIS,
     stacks::ANALYSIS,
+    latency::ANALYSIS,
+    memory::ANALYSIS,
     // One line for each analysis, in the order of the viewer's tabs.
 ];
 

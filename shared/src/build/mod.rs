@@ -4,6 +4,7 @@
 
 mod events;
 mod finish;
+pub(crate) mod heap;
 mod layout;
 mod logs;
 mod pairing;
@@ -52,6 +53,7 @@ pub struct Builder {
     pub(crate) attachments: Vec<Input>,
     tasks: tasks::Tasks,
     scheduler: sched::Scheduler,
+    heaps: heap::Heaps,
 }
 
 impl Builder {
@@ -74,6 +76,7 @@ impl Builder {
             attachments: Vec::new(),
             tasks: tasks::Tasks::default(),
             scheduler: sched::Scheduler::default(),
+            heaps: heap::Heaps::default(),
         }
     }
 

@@ -124,7 +124,9 @@ impl Builder {
             let tail = match point.has(Flags::BEGIN) {
                 true => tails.insert(point.value, point),
                 // The tail stays, marked as used, since one start may lead to several ends.
-                false => tails.get_mut(&point.value).map(|tail| std::mem::replace(tail, Row { flags: Flags::END, ..*tail })),
+                false => {
+                    tails.get_mut(&point.value).map(|tail| std::mem::replace(tail, Row { flags: Flags::END, ..*tail }))
+                }
             };
             match tail {
                 Some(tail) if point.has(Flags::END) => self.add_arrow(tail, point),

@@ -196,6 +196,14 @@ impl Builder {
         self.push(track, row, Args::NONE);
     }
 
+    /// A task is created, but need not be ready to run, as an RTOS's thread that starts after a delay.
+    pub fn create_waiting(&mut self, ts_ns: i64, task: TaskId) {
+        if matches!(self.schedule(task).stretch, Stretch::Unseen) {
+            self.task_mut(task).start_ns = Some(ts_ns);
+            self.enter(ts_ns, task, Stretch::Waiting(State::Unsplit), Flags::NONE);
+        }
+    }
+
     pub(super) fn schedule_birth(&mut self, task: TaskId, ts_ns: i64, parent: Option<TaskId>) {
         let schedule = self.schedule(task);
         if matches!(schedule.stretch, Stretch::Unseen) {

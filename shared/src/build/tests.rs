@@ -81,7 +81,10 @@ fn a_reused_id_is_a_new_task_in_a_new_process() {
     });
 
     assert_eq!(trace.catalog().processes.len(), 3);
-    assert_eq!(ints(&table(&trace, "tasks"), ("name", "second"), ["ppid", "start_ns", "end_ns"]), [1, 30, 35].map(Some));
+    assert_eq!(
+        ints(&table(&trace, "tasks"), ("name", "second"), ["ppid", "start_ns", "end_ns"]),
+        [1, 30, 35].map(Some)
+    );
 }
 
 #[test]

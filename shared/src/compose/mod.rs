@@ -9,7 +9,7 @@ mod tests;
 pub use copy::Edit;
 
 use self::copy::Copier;
-use crate::import::Options;
+use crate::import::{Options, intersects_itself};
 use crate::model::Trace;
 use crate::time::Span;
 use crate::{Error, Result};
@@ -31,7 +31,9 @@ pub fn merge(parts: &[Part], options: &Options) -> Result<Trace> {
     let spans =
         parts.iter().zip(&shifts).filter_map(|(part, &shift)| Some(part.trace.catalog().span?.shifted(shift.total_ns)));
     let mut kept = Span::ALL;
-    for span in spans.filter(|_| options.intersect && parts.len() > 1) {
+    let mut sources = parts.iter().flat_map(|part| &part.trace.catalog().sources);
+    let intersects = options.intersect && parts.len() > 1 && !sources.all(|source| intersects_itself(&source.format));
+    for span in spans.filter(|_| intersects) {
         let disjoint =
             || Error::Unanswerable("the files have no time in common, so --intersect leaves nothing".to_owned());
         kept = kept.intersection(span).ok_or_else(disjoint)?;

@@ -57,7 +57,9 @@ fn a_file_that_names_no_clock_goes_where_it_fits_and_says_so() {
 
 #[test]
 fn files_that_miss_each_other_are_reported_and_an_offset_joins_them() {
-    let parts = |offset_ns| [Part { trace: recording(true), offset_ns: 0 }, Part { trace: application(9000, |_| {}), offset_ns }];
+    let parts = |offset_ns| {
+        [Part { trace: recording(true), offset_ns: 0 }, Part { trace: application(9000, |_| {}), offset_ns }]
+    };
 
     let [apart, joined] = [0, -7500].map(|offset_ns| merge(&parts(offset_ns), &Options::default()).unwrap());
     assert!(warnings(&apart)[0].contains("does not overlap input in time, but begins 7.00 µs after it"));

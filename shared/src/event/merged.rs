@@ -1,47 +1,61 @@
-//! Several streams as one, each shifted by its own offset.
+//! Several streams as one, each shifted by its own offset, and cut to a time range.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::ops::Range;
 
-use super::{Event, EventStream};
-use crate::{Result, Warnings};
+use super::{Event, EventStream, Tournament};
+use crate::time::Span;
+use crate::{Position, Result, Warnings};
 
-pub(crate) fn merge(mut streams: Vec<(Box<dyn EventStream>, i64)>, warnings: Warnings) -> Box<dyn EventStream> {
-    if warnings.is_empty() && matches!(streams[..], [(_, 0)]) {
+type Shifted = (Box<dyn EventStream>, i64);
+
+pub(crate) fn merge(mut streams: Vec<Shifted>, window: Option<Span>, mut warnings: Warnings) -> Box<dyn EventStream> {
+    if warnings.is_empty() && window.is_none() && matches!(streams[..], [(_, 0)]) {
         return streams.remove(0).0;
     }
-    Box::new(Merged { to_advance: 0..streams.len(), streams, waiting: BinaryHeap::new(), warnings })
+    let has_date = |(stream, _): &Shifted| stream.wall_clock_offset_ns().is_some();
+    if streams.windows(2).any(|pair| has_date(&pair[0]) != has_date(&pair[1]) && pair[0].1 == pair[1].1) {
+        let message = "some of these traces count from 1970 and others do not, so their order means nothing; \
+                       shift one with --clock-offset FILE=DURATION";
+        warnings.add("", Position::Whole, message);
+    }
+    let (order, window) = (Tournament::new(streams.len()), window.unwrap_or(Span::ALL));
+    Box::new(Merged { to_advance: 0..streams.len(), streams, order, window, warnings })
 }
 
 struct Merged {
-    streams: Vec<(Box<dyn EventStream>, i64)>,
-    waiting: BinaryHeap<Reverse<(Option<i64>, usize)>>,
+    streams: Vec<Shifted>,
+    order: Tournament,
     /// All the streams at first, and then the current one.
-    to_advance: std::ops::Range<usize>,
+    to_advance: Range<usize>,
+    window: Span,
     warnings: Warnings,
 }
 
-impl Merged {
-    fn event_of(&self, index: usize) -> Event<'_> {
-        let (stream, offset_ns) = &self.streams[index];
-        let event = stream.event();
-        Event { ts_ns: event.ts_ns.map(|ts_ns| ts_ns.saturating_add(*offset_ns)), ..event }
-    }
+fn shifted((stream, offset_ns): &Shifted) -> Event<'_> {
+    let event = stream.event();
+    Event { ts_ns: event.ts_ns.map(|ts_ns| ts_ns.saturating_add(*offset_ns)), ..event }
 }
 
 impl EventStream for Merged {
     fn advance(&mut self) -> Result<bool> {
         for index in self.to_advance.clone() {
-            if self.streams[index].0.advance()? {
-                self.waiting.push(Reverse((self.event_of(index).ts_ns, index)));
+            let (stream, mut next_ns) = (&mut self.streams[index], None);
+            while next_ns.is_none() && stream.0.advance()? {
+                next_ns =
+                    shifted(stream).ts_ns.map_or(Some(i64::MIN), |ts_ns| self.window.contains(ts_ns).then_some(ts_ns));
             }
+            self.order.set(index, next_ns);
         }
-        self.to_advance = self.waiting.pop().map_or(0..0, |Reverse((_, index))| index..index + 1);
+        self.to_advance = self.order.earliest().map_or(0..0, |index| index..index + 1);
         Ok(!self.to_advance.is_empty())
     }
 
     fn event(&self) -> Event<'_> {
-        self.event_of(self.to_advance.start)
+        shifted(&self.streams[self.to_advance.start])
+    }
+
+    fn wall_clock_offset_ns(&self) -> Option<i64> {
+        self.streams.iter().find_map(|(stream, _)| stream.wall_clock_offset_ns())
     }
 
     fn take_warnings(&mut self) -> Warnings {

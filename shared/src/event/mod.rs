@@ -1,11 +1,13 @@
 //! Named events with fields: what stream formats decode to, and what `agent events` prints.
 
 mod merged;
+mod select;
 mod tournament;
 mod tracks;
 mod value;
 
 pub(crate) use merged::merge;
+pub use select::{Condition, NamePattern};
 pub(crate) use tournament::Tournament;
 pub use tracks::from_tracks;
 pub use value::{Fields, NoFields, Value};
@@ -21,7 +23,7 @@ pub enum Kind {
     StreamEnd,
     PacketBeginning,
     PacketEnd,
-    /// Its fields are `count`, which may be unknown, and `end_ns`.
+    /// Its fields are `count`, which may be unknown, and `duration_ns`.
     DiscardedEvents,
     /// With the same fields.
     DiscardedPackets,
@@ -82,6 +84,17 @@ pub trait EventStream {
 
     /// The current event. Call it only after [`advance`](Self::advance) returned `true`.
     fn event(&self) -> Event<'_>;
+
+    /// Moves to the next event and lends it; `None` at the end.
+    #[inline]
+    fn next_event(&mut self) -> Result<Option<Event<'_>>> {
+        Ok(self.advance()?.then(|| self.event()))
+    }
+
+    /// What to add to a time to get nanoseconds since 1970, where that is known.
+    fn wall_clock_offset_ns(&self) -> Option<i64> {
+        None
+    }
 
     /// Hands over the warnings gathered so far.
     fn take_warnings(&mut self) -> Warnings;

@@ -133,6 +133,10 @@ impl EventStream for TrackEvents {
         }
     }
 
+    fn wall_clock_offset_ns(&self) -> Option<i64> {
+        self.trace.catalog().offset_to(crate::model::clocks::REALTIME)
+    }
+
     fn take_warnings(&mut self) -> Warnings {
         std::mem::take(&mut self.warnings)
     }

@@ -33,6 +33,15 @@ impl Value<'_> {
         }
     }
 
+    /// Any integer, exactly.
+    pub fn as_i128(&self) -> Option<i128> {
+        match *self {
+            Self::UInt(value) => Some(value.into()),
+            Self::Enum { value, .. } => Some(value),
+            _ => self.as_i64().map(i128::from),
+        }
+    }
+
     pub fn as_f64(&self) -> Option<f64> {
         match *self {
             Self::Float(value) => Some(value),

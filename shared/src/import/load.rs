@@ -7,6 +7,7 @@ use crate::build::Builder;
 use crate::event::{self, EventStream};
 use crate::model::Trace;
 use crate::source::{Input, ScratchSpace};
+use crate::time::Span;
 use crate::{Error, Position, Result, compose};
 
 #[derive(Clone, Default)]
@@ -20,6 +21,10 @@ pub struct Options {
     pub offsets: Vec<(Option<String>, i64)>,
     /// Keeps only the time that all the inputs cover.
     pub intersect: bool,
+    /// Makes [`events`] give the bounds of CTF streams and packets, and losses, too.
+    pub all_messages: bool,
+    /// Makes [`events`] give only this time.
+    pub window: Option<Span>,
     /// Whether the trace will be drawn, and so needs summaries.
     pub for_drawing: bool,
     /// How many threads an importer may start besides the caller's.
@@ -32,7 +37,7 @@ pub struct Options {
 }
 
 impl Options {
-    fn offset_of(&self, files: &Files<'_>) -> i64 {
+    pub(super) fn offset_of(&self, files: &Files<'_>) -> i64 {
         let applying = self.offsets.iter().filter(|(name, _)| name.as_ref().is_none_or(|name| is_named(files, name)));
         applying.fold(0, |sum, &(_, offset_ns)| sum.saturating_add(offset_ns))
     }
@@ -65,17 +70,48 @@ pub fn load_parts(inputs: Vec<Input>, options: &Options) -> Result<Vec<compose::
     read_parts(find(inputs, options)?, options)
 }
 
-/// The inputs' events in time order. A single source that is a stream of events is read in constant memory.
+/// The inputs' events in time order. Sources of one format that is a stream of events are read in constant memory.
+///
+/// ```
+/// use tracewell::import::{self, Options};
+/// use tracewell::source::Input;
+///
+/// let metadata = "/* CTF 1.8 */
+///     typealias integer { size = 8; } := u8;
+///     trace { byte_order = le; };
+///     stream { event.header := struct { u8 timestamp; }; };
+///     event { name = reading; fields := struct { u8 celsius; string room; }; };";
+/// let stream = b"\x0a\x15hall\0\x14\x17attic\0";
+/// let inputs = vec![Input::from_bytes("trace/metadata", metadata), Input::from_bytes("trace/stream", stream)];
+///
+/// let mut events = import::events(inputs, &Options::default())?;
+/// let mut warm = Vec::new();
+/// while let Some(event) = events.next_event()? {
+///     if event.name == "reading" && event.fields.int("celsius") > Some(22) {
+///         warm.push((event.ts_ns, event.fields.text("room").unwrap().into_owned()));
+///     }
+/// }
+/// assert_eq!(warm, [(Some(20), "attic".to_owned())]);
+/// assert!(events.take_warnings().is_empty());
+/// # Ok::<(), tracewell::Error>(())
+/// ```
 pub fn events(inputs: Vec<Input>, options: &Options) -> Result<Box<dyn EventStream>> {
     let found = find(inputs, options)?;
     // Sources of different formats may be on different clocks, which only their traces can tell.
     let is_one_format = found.sources.windows(2).all(|pair| pair[0].0.name == pair[1].0.name);
-    let needs_traces = !is_one_format || (options.intersect && found.sources.len() > 1);
+    let needs_traces =
+        !is_one_format || (options.intersect && found.sources.len() > 1 && !intersects_itself(found.sources[0].0.name));
     let Some(open) = found.sources[0].0.stream.filter(|_| !needs_traces) else {
-        return event::from_tracks(merge(found, options)?);
+        let tracks = event::from_tracks(merge(found, options)?)?;
+        return Ok(event::merge(vec![(tracks, 0)], options.window, Default::default()));
     };
     let streams = found.sources.iter().map(|(_, files)| Ok((open(files)?, options.offset_of(files))));
-    Ok(event::merge(streams.collect::<Result<_>>()?, found.warnings))
+    Ok(event::merge(streams.collect::<Result<_>>()?, options.window, found.warnings))
+}
+
+/// For CTF, `--intersect` is about the streams within each trace, as in Babeltrace, and not about the files.
+pub(crate) fn intersects_itself(format: &str) -> bool {
+    format == super::ctf::FORMAT.name
 }
 
 fn merge(found: Found<'_>, options: &Options) -> Result<Trace> {

@@ -1,11 +1,13 @@
 //! One module for each format that we read. Importers know nothing of each other, of analyses or of the screen.
 
 mod bpftrace;
-pub mod ctf;
+mod chrome;
+mod ctf;
 mod detect;
 mod folded;
 mod format;
 mod ftrace;
+mod futuresdr;
 pub mod journal;
 pub mod linux;
 mod load;
@@ -15,9 +17,9 @@ mod trace_dat;
 pub mod tracepoint;
 mod twl;
 mod v8;
-mod chrome;
 
 pub(crate) use format::{Files, Format};
+pub(crate) use load::intersects_itself;
 pub use load::{Options, events, load, load_parts};
 
 /// The first that recognises an input reads it, so formats with a magic number come before those that are guessed.
@@ -27,12 +29,14 @@ const FORMATS: &[Format] = &[
     journal::FORMAT,
     perf_data::FORMAT,
     trace_dat::FORMAT,
+    ctf::FORMAT,
     // JSON.
     chrome::FORMAT,
     // Text.
     ftrace::FORMAT,
     perf_script::FORMAT,
     bpftrace::FORMAT,
+    futuresdr::FORMAT,
     // Last, since almost any line that ends in a number could be a stack.
     folded::FORMAT,
 ];

@@ -8,8 +8,8 @@ mod lines;
 mod scratch;
 
 pub(crate) use archive::members;
-pub(crate) use bytes::{Reader, read_more};
 pub use bytes::{ReadAt, Section};
+pub(crate) use bytes::{Reader, read_more};
 pub(crate) use input::Head;
 pub use input::Input;
 pub(crate) use lines::{Line, Lines};

@@ -31,19 +31,23 @@ pub fn find_start(bytes: &[u8]) -> Option<usize> {
         let mut scanner = Scanner::new(bytes, line_start);
         let (first, start) = (scanner.peek()?, scanner.at);
         scanner.at += 1;
-        matches!((first, scanner.peek()), (b'{', Some(b'"' | b'}') | None) | (b'[', Some(b'{' | b']') | None)).then_some(start)
+        matches!((first, scanner.peek()), (b'{', Some(b'"' | b'}') | None) | (b'[', Some(b'{' | b']') | None))
+            .then_some(start)
     })
 }
 
 pub fn walk(input: &Input, extra_threads: usize, visitor: &mut dyn Visitor, warnings: &mut Warnings) -> Result<()> {
     let text = Text { reader: Box::new(input.text()), unused: Vec::new(), is_exhausted: false, damage: None };
-    let mut walker = Walker { input, text, offset: 0, extra_threads, visitor, warnings, events: 0, unclosed: 0, first_fault: None };
+    let mut walker =
+        Walker { input, text, offset: 0, extra_threads, visitor, warnings, events: 0, unclosed: 0, first_fault: None };
     walker.documents()?;
     if let Some(cause) = walker.text.damage.take() {
         walker.fault(walker.offset, &format!("could not read past this point ({cause}); what came before is loaded"));
     }
     match walker.first_fault {
-        Some(offset) if walker.events == 0 => Err(input.invalid(Position::Byte(offset), "the JSON is cut or malformed before its first event")),
+        Some(offset) if walker.events == 0 => {
+            Err(input.invalid(Position::Byte(offset), "the JSON is cut or malformed before its first event"))
+        }
         _ => Ok(()),
     }
 }
@@ -68,8 +72,14 @@ impl Text {
     /// Fills `block` up to the last place that looks like the start of an event.
     fn next_block(&mut self, block: &mut Block) -> bool {
         self.read_more(BLOCK_BYTES);
-        let follows_an_object = |&at: &usize| self.unused[..at].trim_ascii_end().strip_suffix(b",").is_some_and(|before| before.trim_ascii_end().ends_with(b"}"));
-        let cut = memchr::memrchr_iter(b'{', &self.unused).take(1000).find(follows_an_object).filter(|_| !self.is_exhausted);
+        let follows_an_object = |&at: &usize| {
+            self.unused[..at]
+                .trim_ascii_end()
+                .strip_suffix(b",")
+                .is_some_and(|before| before.trim_ascii_end().ends_with(b"}"))
+        };
+        let cut =
+            memchr::memrchr_iter(b'{', &self.unused).take(1000).find(follows_an_object).filter(|_| !self.is_exhausted);
         std::mem::swap(&mut block.bytes, &mut self.unused);
         self.unused.clear();
         self.unused.extend(block.bytes.drain(cut.unwrap_or(block.bytes.len())..));
@@ -94,7 +104,8 @@ impl Block {
     fn next_event_after(&self, damage: usize) -> Option<usize> {
         let begins_event = |&start: &usize| {
             let nearby = &self.bytes[..self.bytes.len().min(start + (1 << 16))];
-            let may_begin = matches!(self.bytes[..start].trim_ascii_end().last(), Some(b',')) || self.bytes[start - 1] == b'\n';
+            let may_begin =
+                matches!(self.bytes[..start].trim_ascii_end().last(), Some(b',')) || self.bytes[start - 1] == b'\n';
             may_begin && parse_record(&mut Scanner::new(nearby, start), nearby).is_some_and(|record| record.phase != 0)
         };
         memchr::memchr_iter(b'{', &self.bytes[damage + 1..]).map(|at| damage + 1 + at).find(begins_event)
@@ -153,7 +164,11 @@ impl Walker<'_> {
     }
 
     fn check_size(&self, length: usize) -> Result<()> {
-        if length < MAX_VALUE_BYTES { Ok(()) } else { Err(self.input.invalid(Position::Byte(self.offset), "one JSON value is longer than the limit of 1 GiB")) }
+        if length < MAX_VALUE_BYTES {
+            Ok(())
+        } else {
+            Err(self.input.invalid(Position::Byte(self.offset), "one JSON value is longer than the limit of 1 GiB"))
+        }
     }
 
     fn peek(&mut self) -> Result<Option<u8>> {
@@ -196,7 +211,9 @@ impl Walker<'_> {
     fn object(&mut self) -> Result<bool> {
         self.consume(1);
         while self.peek()? != Some(b'}') {
-            let Some((key, length)) = self.scan(|scanner, _| scanner.key().map(<[u8]>::to_vec))? else { return Ok(false) };
+            let Some((key, length)) = self.scan(|scanner, _| scanner.key().map(<[u8]>::to_vec))? else {
+                return Ok(false);
+            };
             self.consume(length);
             if key == b"traceEvents" && self.peek()? == Some(b'[') {
                 self.consume(1);
@@ -275,7 +292,9 @@ impl Walker<'_> {
             let Some(next) = resumed else { return Ok((stop, used)) };
             self.unclosed += u32::from(is_unclosed);
             if self.unclosed > MAX_UNCLOSED_EVENTS {
-                return Err(self.input.invalid(Position::Byte(self.offset + used as u64), "too many events are never closed"));
+                return Err(self
+                    .input
+                    .invalid(Position::Byte(self.offset + used as u64), "too many events are never closed"));
             }
             self.fault(self.offset + used as u64, "skipped an event that is not valid JSON");
             (stop, used) = block.parse_from(next);

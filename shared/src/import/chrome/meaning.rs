@@ -78,7 +78,10 @@ impl Visitor for Meaning<'_> {
         match (record.phase, record.ts_ns) {
             (0, _) => self.trace.warn(position, "skipped an event with no phase (\"ph\")"),
             (b'M', _) => self.metadata(record, bytes),
-            (_, None) => self.trace.warn(position, "skipped an event whose time (\"ts\") is missing, no number, or too large for microseconds"),
+            (_, None) => self.trace.warn(
+                position,
+                "skipped an event whose time (\"ts\") is missing, no number, or too large for microseconds",
+            ),
             (_, Some(ts_ns)) => self.timed(record, bytes, ts_ns, position),
         }
     }
@@ -151,7 +154,8 @@ impl<'a> Meaning<'a> {
                 let process = self.threads.process(record, bytes, self.trace);
                 // The old phases do not nest, so their name is part of what identifies them.
                 let name = record.phase.is_ascii_uppercase().then_some(label.name);
-                let key = Builder::key((more.id, more.scope, label.category, name, more.is_id_local.then_some(process)));
+                let key =
+                    Builder::key((more.id, more.scope, label.category, name, more.is_id_local.then_some(process)));
                 match record.phase {
                     b'b' | b'S' => self.trace.async_begin(Owner::Process(process), key, ts_ns, label, self.args.args()),
                     _ => self.trace.async_end(key, ts_ns, label.name, self.args.args()),
@@ -166,7 +170,13 @@ impl<'a> Meaning<'a> {
                     _ if more.binds_to_enclosing => FlowPhase::End,
                     _ => FlowPhase::EndAtNext,
                 };
-                self.trace.flow(Builder::key((more.id, label.category, label.name, process)), phase, task, ts_ns, label.name);
+                self.trace.flow(
+                    Builder::key((more.id, label.category, label.name, process)),
+                    phase,
+                    task,
+                    ts_ns,
+                    label.name,
+                );
             }
             b'P' => self.samples.add(ts_ns, record.whole.of(bytes)),
             b'c' => super::members::clock_sync(record.args.of(bytes), ts_ns, self.trace),
@@ -230,7 +240,8 @@ impl<'a> Meaning<'a> {
 
     fn metadata(&mut self, record: &Record, bytes: &[u8]) {
         let arg = |key| scan::member(record.args.of(bytes), key);
-        let (name, sort_index) = (arg("name").map(|name| scan::text(name).into_owned()), arg("sort_index").and_then(scan::integer));
+        let (name, sort_index) =
+            (arg("name").map(|name| scan::text(name).into_owned()), arg("sort_index").and_then(scan::integer));
         match scan::unquoted(record.name.of(bytes)) {
             b"thread_name" | b"thread_sort_index" => {
                 let task = self.threads.task(record, bytes, self.trace);

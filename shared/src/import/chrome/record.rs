@@ -61,7 +61,9 @@ pub fn parse_record(scanner: &mut Scanner<'_>, bytes: &[u8]) -> Option<Record> {
     scanner.expect(b'{')?;
     while scanner.peek()? != b'}' {
         match key(scanner)? {
-            Key::Phase => record.phase = if let [phase] = scan::unquoted(scanner.value()?.of(bytes)) { *phase } else { b'?' },
+            Key::Phase => {
+                record.phase = if let [phase] = scan::unquoted(scanner.value()?.of(bytes)) { *phase } else { b'?' }
+            }
             Key::Ts => record.ts_ns = micros(scanner, bytes)?,
             Key::Dur => record.dur_ns = micros(scanner, bytes)?,
             Key::ThreadDur => record.thread_dur_ns = micros(scanner, bytes)?,
@@ -78,7 +80,11 @@ pub fn parse_record(scanner: &mut Scanner<'_>, bytes: &[u8]) -> Option<Record> {
         }
     }
     scanner.at += 1;
-    Some(Record { whole: Piece::new(start, scanner.at), has_control_character: scanner.saw_control_character, ..record })
+    Some(Record {
+        whole: Piece::new(start, scanner.at),
+        has_control_character: scanner.saw_control_character,
+        ..record
+    })
 }
 
 enum Key {
@@ -146,5 +152,9 @@ fn id(scanner: &mut Scanner<'_>, bytes: &[u8]) -> Option<Id> {
     }
     scanner.at = start;
     let value = scanner.value()?;
-    Some(if value.of(bytes) == b"null" { Id::Missing } else { scan::integer(value.of(bytes)).map_or(Id::Name(value), Id::Number) })
+    Some(if value.of(bytes) == b"null" {
+        Id::Missing
+    } else {
+        scan::integer(value.of(bytes)).map_or(Id::Name(value), Id::Number)
+    })
 }

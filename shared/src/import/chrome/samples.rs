@@ -118,7 +118,8 @@ impl Reporter<'_> {
             next = scan::member(frame, "parent").map(scan::unquoted).filter(|parent| self.frames.contains_key(parent));
         }
         for (id, frame) in unseen.into_iter().rev() {
-            let [function, module] = ["name", "category"].map(|key| self.trace.string(&scan::text(scan::member(frame, key).unwrap_or_default())));
+            let [function, module] = ["name", "category"]
+                .map(|key| self.trace.string(&scan::text(scan::member(frame, key).unwrap_or_default())));
             caller = self.trace.frame(caller, function, module);
             self.stacks.insert(id, caller);
         }
@@ -131,14 +132,21 @@ impl Reporter<'_> {
         let key = (self.threads.process(record, event, self.trace), id.to_vec());
         if is_start {
             let task = self.threads.task(record, event, self.trace);
-            let now_ns = scan::member(data, "startTime").and_then(|micros| parse_decimal(micros, MICROS)).or(record.ts_ns)?;
+            let now_ns =
+                scan::member(data, "startTime").and_then(|micros| parse_decimal(micros, MICROS)).or(record.ts_ns)?;
             let track = self.trace.task_track(task, TrackKind::Samples);
             self.profiles.insert(key, Profile { track, now_ns, nodes: v8::Nodes::default() });
             return Some(());
         }
         let (profile, chunk) = (self.profiles.get_mut(&key)?, serde_json::from_slice::<Chunk>(data).ok()?);
         profile.nodes.add(chunk.cpu_profile.nodes);
-        profile.nodes.report(&chunk.cpu_profile.samples, &chunk.time_deltas, &mut profile.now_ns, profile.track, self.trace);
+        profile.nodes.report(
+            &chunk.cpu_profile.samples,
+            &chunk.time_deltas,
+            &mut profile.now_ns,
+            profile.track,
+            self.trace,
+        );
         Some(())
     }
 }

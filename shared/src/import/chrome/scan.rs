@@ -106,7 +106,8 @@ impl<'a> Scanner<'a> {
     #[inline(always)]
     pub fn digits(&mut self, number: &mut u64) -> usize {
         let start = self.at;
-        while let Some(digit) = self.bytes.get(self.at).map(|byte| byte.wrapping_sub(b'0')).filter(|&digit| digit < 10) {
+        while let Some(digit) = self.bytes.get(self.at).map(|byte| byte.wrapping_sub(b'0')).filter(|&digit| digit < 10)
+        {
             *number = number.wrapping_mul(10).wrapping_add(digit.into());
             self.at += 1;
         }

@@ -64,7 +64,10 @@ impl EventStream for Records {
             b"tid" => matches!(self.record.tid, Id::Number(_)),
             _ => matches!(key, b"name" | b"ts" | b"dur" | b"args"),
         };
-        let value = |json| serde_json::from_slice::<serde_json::Value>(json).map_or_else(|_| scan::text(json).into_owned().into(), Value::from);
+        let value = |json| {
+            serde_json::from_slice::<serde_json::Value>(json)
+                .map_or_else(|_| scan::text(json).into_owned().into(), Value::from)
+        };
         let others = scan::members(bytes).filter(|(key, _)| !is_shown_elsewhere(key));
         self.context.clear();
         self.context.extend(others.map(|(key, json)| (scan::text(key).into_owned(), value(json))));
@@ -73,7 +76,8 @@ impl EventStream for Records {
     }
 
     fn event(&self) -> Event<'_> {
-        let [pid, tid] = [self.record.pid, self.record.tid].map(|id| if let Id::Number(number) = id { Some(number) } else { None });
+        let [pid, tid] =
+            [self.record.pid, self.record.tid].map(|id| if let Id::Number(number) = id { Some(number) } else { None });
         Event { pid, tid, fields: self, context: &self.context, ..Event::new(time_of(&self.record), &self.name) }
     }
 

@@ -4,7 +4,9 @@ use crate::source::Input;
 use crate::testing::{import_bytes, ints, table, warnings};
 
 fn complete(name: &str, ts: u32, dur: u32) -> String {
-    format!(r#"{{"name":"{name}","ph":"X","pid":1,"tid":1,"ts":{ts},"dur":{dur},"args":{{"list":[{{"a":"}},{{"}},{{"b":1}}]}}}}"#)
+    format!(
+        r#"{{"name":"{name}","ph":"X","pid":1,"tid":1,"ts":{ts},"dur":{dur},"args":{{"list":[{{"a":"}},{{"}},{{"b":1}}]}}}}"#
+    )
 }
 
 /// Events of 1 µs, 2 µs apart, whose arguments look like the gap between two events.
@@ -24,9 +26,17 @@ fn every_form_of_the_file_gives_the_same_slices_on_any_number_of_threads() {
         format!("[{}]\n[{}]", ticks(40)[..9].join(","), ticks(40)[9..].join(",")),
     ];
     for (form, extra_threads) in forms.iter().flat_map(|form| [(form, 0), (form, 3)]) {
-        let trace = import::load(vec![Input::from_bytes("input", form.as_str())], &Options { extra_threads, ..Options::default() }).unwrap();
+        let trace = import::load(
+            vec![Input::from_bytes("input", form.as_str())],
+            &Options { extra_threads, ..Options::default() },
+        )
+        .unwrap();
 
-        assert_eq!(ints(&table(&trace, "slices"), ("name", "tick"), ["count", "total_ns"]), [Some(40), Some(40_000)], "{form}");
+        assert_eq!(
+            ints(&table(&trace, "slices"), ("name", "tick"), ["count", "total_ns"]),
+            [Some(40), Some(40_000)],
+            "{form}"
+        );
         assert_eq!(warnings(&trace), [""; 0], "{form}");
     }
 }
@@ -51,7 +61,10 @@ fn a_damaged_event_is_skipped_with_its_place_and_the_rest_loads() {
         let trace = import_bytes(format!("{before}{damage}\n{}]", ticks(20).join(",\n")));
 
         assert_eq!(Info::of(trace.catalog()).slices, 21, "{damage}");
-        assert_eq!(warnings(&trace), [format!("input: skipped an event that is not valid JSON (byte {})", before.len())]);
+        assert_eq!(
+            warnings(&trace),
+            [format!("input: skipped an event that is not valid JSON (byte {})", before.len())]
+        );
     }
 }
 
@@ -80,7 +93,10 @@ fn async_slices_nest_only_under_their_own_id() {
     );
 
     let slices = table(&trace, "slices");
-    assert_eq!(ints(&slices, ("name", "fetch"), ["count", "total_ns", "self_ns"]), [Some(2), Some(14_000), Some(13_000)]);
+    assert_eq!(
+        ints(&slices, ("name", "fetch"), ["count", "total_ns", "self_ns"]),
+        [Some(2), Some(14_000), Some(13_000)]
+    );
     assert_eq!(ints(&slices, ("name", "old"), ["count", "total_ns"]), [Some(1), Some(7_000)]);
 }
 
@@ -92,7 +108,10 @@ fn each_series_of_a_counter_is_a_track_and_integers_stay_exact() {
     );
 
     let counters = table(&trace, "counters");
-    assert_eq!(ints(&counters, ("name", "heap used"), ["samples", "min", "last"]), [Some(2), Some(1 << 53), Some((1 << 53) + 1)]);
+    assert_eq!(
+        ints(&counters, ("name", "heap used"), ["samples", "min", "last"]),
+        [Some(2), Some(1 << 53), Some((1 << 53) + 1)]
+    );
     assert_eq!(counters.cell(0, "last").as_f64(), Some(0.5));
 }
 

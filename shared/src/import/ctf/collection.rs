@@ -1,6 +1,11 @@
 //! All the streams of some traces, merged in time order.
 
+use std::rc::Rc;
+
+use rustc_hash::FxHashSet;
+
 use super::cursor::Cursor;
+use super::decode::Layout;
 use super::discover::TraceFiles;
 use super::stream::Stream;
 use crate::event::{Event, EventStream, Kind, Tournament};
@@ -19,22 +24,16 @@ pub struct Collection {
     pub warnings: Warnings,
 }
 
-/// A trace, the time to add to it, and the part of the result to keep.
-pub struct Part {
-    pub trace: TraceFiles,
-    pub offset_ns: i64,
-    pub window: Span,
-}
-
 impl Collection {
-    pub fn new(parts: Vec<Part>, all_messages: bool, warnings: Warnings) -> Self {
-        let count = parts.iter().map(|part| part.trace.streams.len()).sum::<usize>();
+    /// Each trace comes with the time of it to keep.
+    pub fn new(parts: Vec<(TraceFiles, Span)>, all_messages: bool, warnings: Warnings) -> Self {
+        let count = parts.iter().map(|(trace, _)| trace.streams.len()).sum::<usize>();
         let read_bytes = (BUFFER_BYTES / count.max(1)).clamp(1 << 12, 1 << 17);
         let mut streams = Vec::new();
-        for Part { trace, offset_ns, window } in parts {
+        for (trace, window) in parts {
             for mut files in trace.streams.into_iter().filter(|files| !files.is_empty()) {
                 let mut stream = Stream::new(files.remove(0), files, read_bytes);
-                (stream.offset_ns, stream.window, stream.with_bounds) = (offset_ns, window, all_messages);
+                (stream.window, stream.with_bounds) = (window, all_messages);
                 streams.push(stream);
             }
         }
@@ -68,6 +67,22 @@ impl Collection {
         self.streams[stream].cursor()
     }
 
+    #[inline]
+    pub fn message(&self, stream: usize) -> Event<'_> {
+        self.streams[stream].message()
+    }
+
+    /// Each once, in the order of the streams.
+    pub fn layouts(&self) -> Vec<Rc<Layout>> {
+        let mut seen = FxHashSet::default();
+        self.streams
+            .iter()
+            .flat_map(Stream::layouts)
+            .filter(|layout| seen.insert(Rc::as_ptr(layout)))
+            .cloned()
+            .collect()
+    }
+
     #[cold]
     fn warn_of_loss(&mut self, stream: usize) {
         let (loss, file) = (self.streams[stream].message(), &self.streams[stream].cursor().file.name);
@@ -97,6 +112,11 @@ impl EventStream for Collection {
     #[inline]
     fn event(&self) -> Event<'_> {
         self.current.map_or(Event::new(None, ""), |stream| self.streams[stream].message())
+    }
+
+    fn wall_clock_offset_ns(&self) -> Option<i64> {
+        let mut classes = self.streams.iter().flat_map(Stream::layouts).flat_map(|layout| &layout.streams);
+        classes.any(|class| class.clock.as_ref().is_some_and(|clock| clock.is_unix_time)).then_some(0)
     }
 
     fn take_warnings(&mut self) -> Warnings {

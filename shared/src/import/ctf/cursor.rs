@@ -7,7 +7,7 @@ use super::decode::{EventLayout, Fault, Layout, PADDING_BYTES, Scan, StreamLayou
 use super::metadata::class::Role;
 use crate::source::ReadAt;
 
-const PACKET_MAGIC: u64 = 0xc1fc_1fc1;
+pub const PACKET_MAGIC: u32 = 0xc1fc_1fc1;
 const MAX_EVENT_BYTES: usize = 256 << 20;
 /// Enough for any usual packet header, so that listing packets does not read their events.
 pub const HEADER_READ_BYTES: usize = 512;
@@ -217,7 +217,7 @@ impl Cursor {
             fault => return Ok(fault),
         };
         let field = |role: Role| (layout.header_roles[role as usize] > 0).then(|| scan.registers[role as usize]);
-        if field(Role::Magic).is_some_and(|magic| magic & 0xffff_ffff != PACKET_MAGIC) {
+        if field(Role::Magic).is_some_and(|magic| magic as u32 != PACKET_MAGIC) {
             return Err(Stop::Damage("no CTF packet starts here".into()));
         }
         if let Some(id) = field(Role::StreamClass) {

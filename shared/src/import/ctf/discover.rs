@@ -16,15 +16,12 @@ use crate::{Position, Result, Warnings};
 pub struct Folder {
     pub metadata: Input,
     pub streams: Vec<Input>,
-    /// How often the same folder was named before. Such copies count again, so they never join.
-    pub copy: usize,
 }
 
 /// One trace, which rotation may have spread over several folders.
 pub struct TraceFiles {
     /// Its first folder.
     pub name: String,
-    pub layout: Rc<Layout>,
     /// For each data stream, its files in time order.
     pub streams: Vec<Vec<StreamFile>>,
 }
@@ -32,15 +29,14 @@ pub struct TraceFiles {
 pub fn traces(folders: Vec<Folder>, scratch: &ScratchSpace, warnings: &mut Warnings) -> Result<Vec<TraceFiles>> {
     let (mut traces, mut by_uuid) = (Vec::<TraceFiles>::new(), FxHashMap::default());
     let mut instances = BTreeMap::<_, Vec<_>>::new();
-    for Folder { metadata, streams, copy } in folders {
+    for Folder { metadata, streams } in folders {
         let invalid = |message| metadata.invalid(Position::Whole, format!("CTF metadata: {message}"));
         let layout = Rc::new(Layout::compile(metadata::read(&metadata)?).map_err(invalid)?);
-        let index =
-            layout.uuid.clone().map_or(traces.len(), |uuid| *by_uuid.entry((uuid, copy)).or_insert(traces.len()));
+        let index = layout.uuid.clone().map_or(traces.len(), |uuid| *by_uuid.entry(uuid).or_insert(traces.len()));
         if index == traces.len() {
             let name =
                 Some(metadata.folder()).filter(|folder| !folder.is_empty()).unwrap_or(metadata.name()).to_owned();
-            traces.push(TraceFiles { name, layout: layout.clone(), streams: Vec::new() });
+            traces.push(TraceFiles { name, streams: Vec::new() });
         }
         for input in streams {
             let (name, bytes) = (input.name().to_owned(), input.seekable(scratch)?);

@@ -1,8 +1,10 @@
 //! One data stream as messages in time order: its events, its losses, and the bounds of it and its packets.
 
 use std::collections::VecDeque;
+use std::rc::Rc;
 
 use super::cursor::{Cursor, Packet, Stop, StreamFile};
+use super::decode::Layout;
 use super::fields::Record;
 use super::metadata::class::Role;
 use crate::event::{Event, Kind, Value};
@@ -27,8 +29,7 @@ enum State {
 pub struct Stream {
     record: Record,
     later_files: std::vec::IntoIter<StreamFile>,
-    pub offset_ns: i64,
-    /// Messages outside it are left out. It is on the shifted clock.
+    /// Messages outside it are left out.
     pub window: Span,
     pub with_bounds: bool,
     state: State,
@@ -48,7 +49,6 @@ impl Stream {
         Self {
             record: Record::new(Cursor::new(first, read_bytes)),
             later_files: later_files.into_iter(),
-            offset_ns: 0,
             window: Span::ALL,
             with_bounds: false,
             state: State::BetweenPackets,
@@ -64,6 +64,11 @@ impl Stream {
     #[inline]
     pub fn cursor(&self) -> &Cursor {
         self.record.cursor()
+    }
+
+    /// Of the files that it has yet to finish.
+    pub fn layouts(&self) -> impl Iterator<Item = &Rc<Layout>> {
+        std::iter::once(&self.cursor().file).chain(self.later_files.as_slice()).map(|file| &file.layout)
     }
 
     #[inline]
@@ -118,7 +123,7 @@ impl Stream {
                 Err(stop) => return self.report(stop, "the rest of the packet is skipped", warnings).map(|()| false),
             }
             let cycles = cursor.get(Role::Clock);
-            let ts_ns = cursor.class.time_ns(cycles).and_then(|ts_ns| ts_ns.checked_add(self.offset_ns));
+            let ts_ns = cursor.class.time_ns(cycles);
             match ts_ns {
                 None if self.cursor().class.clock.is_some() => {
                     let stop = Stop::Damage("an event's time is more than 292 years from the origin".into());
@@ -159,10 +164,6 @@ impl Stream {
         Ok(())
     }
 
-    fn shifted(&self, ts_ns: Option<i64>) -> Option<i64> {
-        ts_ns.map(|ts_ns| ts_ns.saturating_add(self.offset_ns))
-    }
-
     fn open_packet(&mut self, warnings: &mut Warnings) -> Result<()> {
         if !std::mem::replace(&mut self.is_started, true) {
             self.notify_bound(Kind::StreamBeginning, None);
@@ -181,7 +182,7 @@ impl Stream {
         let (packet, class) = (self.cursor().packet, &self.cursor().class);
         let is_wrapping = packet.begin_ns.is_none() && (32..64).contains(&class.timestamp_bits);
         self.suspect_cycles = if is_wrapping { 4095 << (class.timestamp_bits - 12) } else { u64::MAX };
-        let (begin_ns, end_ns) = (self.shifted(packet.begin_ns), self.shifted(packet.end_ns));
+        let (begin_ns, end_ns) = (packet.begin_ns, packet.end_ns);
         self.notify_losses(warnings);
         self.state = State::InPacket;
         // Some tracers write events outside their packet's bounds, so the bounds stretch to the events.
@@ -202,7 +203,7 @@ impl Stream {
 
     fn close_packet(&mut self) {
         let Packet { begin_ns, end_ns, .. } = self.cursor().packet;
-        let end_ns = self.shifted(end_ns.max(begin_ns)).map(|end_ns| end_ns.max(self.ts_ns.unwrap_or(end_ns)));
+        let end_ns = end_ns.max(begin_ns).map(|end_ns| end_ns.max(self.ts_ns.unwrap_or(end_ns)));
         self.notify_bound(Kind::PacketEnd, end_ns);
         self.state = State::BetweenPackets;
     }
@@ -256,13 +257,15 @@ impl Stream {
     }
 
     fn notify_loss(&mut self, kind: Kind, count: Option<u64>, begin_ns: Option<i64>, end_ns: Option<i64>) {
-        let (begin_ns, end_ns) = (self.shifted(begin_ns), self.shifted(end_ns.max(begin_ns)));
-        if begin_ns.zip(end_ns).is_none_or(|(begin, end)| Span::new(begin, end).intersection(self.window).is_some()) {
-            let (count, end) = (count.map_or(Value::Null, Value::UInt), end_ns.map_or(Value::Null, Value::Int));
+        let begin_ns = begin_ns.map(|begin_ns| begin_ns.max(self.ts_ns.unwrap_or(begin_ns)));
+        let span = begin_ns.map(|begin_ns| Span::new(begin_ns, end_ns.unwrap_or(begin_ns).max(begin_ns)));
+        let inside = span.and_then(|span| span.intersection(self.window));
+        if inside.is_some() || span.is_none() {
+            let duration = inside.map_or(Value::Null, |span| span.duration_ns().into());
             self.notify(
                 kind,
-                begin_ns.map(|ns| ns.max(self.ts_ns.unwrap_or(ns))),
-                vec![("count", count), ("end_ns", end)],
+                begin_ns,
+                vec![("count", count.map_or(Value::Null, Value::UInt)), ("duration_ns", duration)],
             );
         }
     }

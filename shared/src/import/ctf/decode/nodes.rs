@@ -180,6 +180,9 @@ impl<'a> Resolver<'a> {
             (CommonContext | SpecificContext, "tid" | "vtid") if is_top && (name == "tid" || lacks(Role::Tid)) => {
                 Role::Tid
             }
+            (Payload, "perf_cpu") if is_top => Role::Cpu,
+            (Payload, "perf_pid") if is_top => Role::Pid,
+            (Payload, "perf_tid") if is_top => Role::Tid,
             _ if self.trace.has_roles => return None,
             (EventHeader, "id") => Role::EventClass,
             (EventHeader, _) if name == "timestamp" || number.clock.is_some() => Role::Clock,

@@ -68,7 +68,6 @@ pub struct EventClass {
 #[derive(Clone)]
 pub struct Clock {
     pub name: String,
-    pub uuid: Option<String>,
     pub is_unix_time: bool,
     /// Never 0.
     pub hertz: u64,
@@ -79,7 +78,7 @@ pub struct Clock {
 impl Default for Clock {
     fn default() -> Self {
         let name = String::new();
-        Self { name, uuid: None, is_unix_time: false, hertz: 1_000_000_000, offset_s: 0, offset_cycles: 0 }
+        Self { name, is_unix_time: false, hertz: 1_000_000_000, offset_s: 0, offset_cycles: 0 }
     }
 }
 

@@ -58,7 +58,6 @@ impl Parser {
             }
             "clock-class" => self.trace.clocks.push(Clock {
                 name: text(json, "id")?.to_owned(),
-                uuid: json["uid"].as_str().or(json["origin"]["uid"].as_str()).map(str::to_owned),
                 is_unix_time: json["origin"] == "unix-epoch",
                 hertz: json["frequency"].as_u64().filter(|&hertz| hertz > 0).ok_or("this clock has no frequency")?,
                 offset_s: integer(&json["offset-from-origin"]["seconds"]).unwrap_or(0),

@@ -10,7 +10,7 @@ use std::io::Read;
 
 use class::TraceClass;
 
-use crate::source::Input;
+use crate::source::{Head, Input};
 use crate::{Position, Result};
 
 const MAX_BYTES: u64 = 256 << 20;
@@ -20,11 +20,13 @@ const RECORD_SEPARATOR: char = '\x1e';
 /// A line number and what is wrong there.
 type Parsed<T> = Result<T, (u64, String)>;
 
-/// Goes by the start of a file, so that metadata is found under any name.
-pub fn is_metadata(bytes: &[u8], text: &str) -> bool {
-    let text = text.trim_start();
+/// TSDL should begin with a comment that says what it is, but a file called `metadata` need not.
+pub fn is_metadata(head: &Head, has_usual_name: bool) -> bool {
+    let text = head.text.trim_start();
     let is_json = text.starts_with(RECORD_SEPARATOR) && text.contains("\"preamble\"");
-    packet_word(bytes).is_some() || text.starts_with("/* CTF 1.8") || is_json
+    let is_tsdl = text.starts_with("/* CTF 1.")
+        || (has_usual_name && ["typealias", "byte_order"].iter().any(|word| text.contains(word)));
+    packet_word(&head.bytes).is_some() || is_json || is_tsdl
 }
 
 pub fn read(input: &Input) -> Result<TraceClass> {

@@ -112,7 +112,6 @@ fn add_block(trace: &mut TraceClass, kind: &str, mut block: Attributes) -> Resul
         "env" => trace.env.extend(block.values),
         "clock" => trace.clocks.push(Clock {
             name: block.values.remove("name").unwrap_or_default(),
-            uuid: block.values.remove("uuid"),
             is_unix_time: block.is_true("absolute"),
             hertz: block.number::<std::num::NonZeroU64>("freq")?.map_or(Clock::default().hertz, u64::from),
             offset_s: block.number::<i64>("offset_s")?.unwrap_or(0).into(),

@@ -1,0 +1,220 @@
+//! What the events of each tracer mean. The meaning of an event class is worked out once, from its name.
+
+mod convention;
+mod reactor;
+mod report;
+mod ros2;
+mod ust;
+mod zephyr;
+
+use std::rc::Rc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use self::convention::Convention;
+use self::reactor::{ReactorEvent, Reactors};
+use self::report::Report;
+use self::ros2::{Ros, RosEvent};
+use self::ust::{Ust, UstEvent};
+use self::zephyr::{Zephyr, ZephyrEvent};
+use super::collection::Collection;
+use super::cursor::Cursor;
+use super::decode::{EventLayout, Layout, StreamLayout};
+use crate::build::{Builder, Label};
+use crate::event::{Event, Kind};
+use crate::import::linux::Kernel;
+use crate::model::{ArgsWriter, Loss, Owner, TaskId, clocks};
+use crate::time::Span;
+use crate::{Position, Result};
+
+enum Meaning {
+    Zephyr(ZephyrEvent),
+    Ust(UstEvent),
+    Reactor(ReactorEvent),
+    Ros(RosEvent),
+    None,
+}
+
+struct EventMeaning {
+    meaning: Meaning,
+    /// Serves where there is no other meaning, or the event lacks a field that it needs.
+    convention: Convention,
+    label: Label,
+}
+
+enum StreamMeaning {
+    Kernel,
+    Events { events: Vec<EventMeaning>, is_lttng: bool },
+}
+
+#[derive(Default)]
+struct Interpreter {
+    kernel: Option<Kernel>,
+    zephyr: Zephyr,
+    ust: Ust,
+    reactors: Reactors,
+    ros: Ros,
+    args: ArgsWriter,
+    is_timed: bool,
+    ordinal: i64,
+    /// The streams whose open packet reports discarded events.
+    lossy_streams: FxHashSet<usize>,
+    has_warned_of_threads: bool,
+}
+
+/// `messages` must include the bounds of packets.
+pub fn import(mut messages: Collection, trace: &mut Builder) -> Result<()> {
+    let mut interpreter = Interpreter::default();
+    let mut by_class = FxHashMap::<*const StreamLayout, Rc<StreamMeaning>>::default();
+    for layout in messages.layouts() {
+        describe(&layout, trace);
+        for class in &layout.streams {
+            by_class.insert(Rc::as_ptr(class), Rc::new(interpreter.prepare(&layout, class, trace)));
+        }
+    }
+    if !interpreter.is_timed {
+        trace.set_untimed();
+    }
+    while let Some(stream) = messages.next_message()? {
+        let (cursor, event) = (messages.cursor(stream), messages.message(stream));
+        match &*by_class[&Rc::as_ptr(&cursor.class)] {
+            meaning if event.kind != Kind::Event => interpreter.notice(stream, &event, meaning, trace),
+            StreamMeaning::Kernel => interpreter.kernel.get_or_insert_default().event(&event, trace),
+            StreamMeaning::Events { events, is_lttng } => {
+                interpreter.event(&event, &events[cursor.event], *is_lttng, cursor, trace);
+            }
+        }
+    }
+    if let Some(kernel) = interpreter.kernel {
+        kernel.finish(trace);
+    }
+    interpreter.zephyr.finish(trace);
+    trace.warnings().extend(messages.warnings);
+    Ok(())
+}
+
+fn describe(layout: &Layout, trace: &mut Builder) {
+    let source = trace.source();
+    source.host = source.host.take().or(layout.env("hostname").map(str::to_owned));
+    for (fact, key) in [("tracer", "tracer_name"), ("session", "trace_name")] {
+        if let Some(value) = layout.env(key).filter(|_| source.fact(fact).is_none()) {
+            source.facts.push((fact.to_owned(), value.to_owned()));
+        }
+    }
+    for (class, clock) in layout.streams.iter().filter_map(|class| Some((class, class.clock.as_ref()?))) {
+        if clock.is_unix_time {
+            trace.link_clock(clocks::REALTIME, 0);
+        }
+        if let Some(origin_ns) = class.time_ns(0).filter(|_| clock.name == "monotonic") {
+            trace.link_clock(clocks::MONOTONIC, origin_ns.saturating_neg());
+        }
+    }
+}
+
+impl Interpreter {
+    fn prepare(&mut self, layout: &Layout, stream: &StreamLayout, trace: &mut Builder) -> StreamMeaning {
+        let classes: FxHashMap<_, _> = stream.events.iter().map(|class| (class.name.as_str(), class)).collect();
+        self.is_timed |= stream.clock.is_some() || classes.contains_key(zephyr::TIMED_BY_PAYLOAD);
+        let tracer = layout.env("tracer_name").unwrap_or_default();
+        if stream.clock.is_some() && (layout.env("domain") == Some("kernel") || tracer == "lttng-modules") {
+            self.kernel.get_or_insert_with(|| {
+                let (mut kernel, env) = (Kernel::default(), |key| layout.env(key).unwrap_or_default());
+                kernel.describe(
+                    env("host"),
+                    layout.env("kernel_release").unwrap_or(env("release")),
+                    env("machine"),
+                    trace,
+                );
+                kernel
+            });
+            return StreamMeaning::Kernel;
+        }
+        let is_zephyr = classes.keys().any(|name| ZephyrEvent::is_typical(name));
+        let prepare = |class: &EventLayout| {
+            let name = class.name.as_str();
+            let meaning = (is_zephyr.then(|| Meaning::Zephyr(ZephyrEvent::named(name))))
+                .or(UstEvent::named(name).map(Meaning::Ust))
+                .or(ReactorEvent::named(name).map(Meaning::Reactor))
+                .or(RosEvent::named(name).map(Meaning::Ros));
+            let provider = name.split_once(':').map_or("", |(provider, _)| provider);
+            let label = Label { name: trace.string(name), category: trace.string(provider) };
+            EventMeaning {
+                meaning: meaning.unwrap_or(Meaning::None),
+                convention: Convention::of(class, &classes, trace),
+                label,
+            }
+        };
+        StreamMeaning::Events {
+            events: stream.events.iter().map(prepare).collect(),
+            is_lttng: tracer.starts_with("lttng"),
+        }
+    }
+
+    fn event(&mut self, event: &Event, class: &EventMeaning, is_lttng: bool, cursor: &Cursor, trace: &mut Builder) {
+        trace.count_events(1);
+        self.ordinal += 1;
+        let own_time = || event.fields.int("timestamp").filter(|_| matches!(class.meaning, Meaning::Zephyr(_)));
+        let Some(ts_ns) = event.ts_ns.or_else(own_time).or((!self.is_timed).then_some(self.ordinal)) else {
+            let message = "an event with no time has no place among timed ones; `agent events` lists it";
+            return trace.warnings().add(&cursor.file.name, Position::Whole, message);
+        };
+        trace.include_time(ts_ns);
+        let task = thread(event, trace);
+        let opens_slice =
+            matches!(class.convention, Convention::Begin(_)) && !event.name.starts_with("lttng_ust_statedump");
+        if task.is_none() && is_lttng && opens_slice && !std::mem::replace(&mut self.has_warned_of_threads, true) {
+            let message = "events name no thread, so slices are paired by CPU, and are wrong where a thread moves or is \
+                           preempted; record with `lttng add-context --userspace --type vpid --type vtid`";
+            trace.warn(Position::Whole, message);
+        }
+        let owner = task.map(Owner::Task).or(event.cpu.map(Owner::Cpu)).unwrap_or(Owner::Global);
+        let report = &mut Report { trace, event, ts_ns, label: class.label, owner, args: &mut self.args };
+        let understood = match class.meaning {
+            Meaning::Zephyr(kind) => return self.zephyr.report(kind, &class.convention, report),
+            Meaning::Ust(kind) => return self.ust.report(kind, report),
+            Meaning::Reactor(kind) => self.reactors.report(kind, report),
+            Meaning::Ros(kind) => self.ros.report(kind, report),
+            Meaning::None => None,
+        };
+        if understood.is_none() {
+            class.convention.report(report);
+        }
+    }
+
+    #[cold]
+    fn notice(&mut self, stream: usize, notice: &Event, meaning: &StreamMeaning, trace: &mut Builder) {
+        let count = notice.fields.int("count").map(|count| count as u64);
+        let (events, packets) = match notice.kind {
+            Kind::DiscardedEvents => {
+                self.lossy_streams.insert(stream);
+                (count, 0)
+            }
+            Kind::DiscardedPackets => (None, count.unwrap_or(0)),
+            // A full buffer drops events after a packet's last one, but after a flush they come before its first.
+            Kind::PacketEnd if self.lossy_streams.remove(&stream) => return self.lose_sight(notice, meaning, trace),
+            _ => return,
+        };
+        let span = notice.ts_ns.zip(notice.fields.int("duration_ns"));
+        let span = span.map(|(start_ns, duration_ns)| Span::new(start_ns, start_ns.saturating_add(duration_ns)));
+        trace.lost(Loss { span, cpu: notice.cpu, events, packets });
+        self.lose_sight(notice, meaning, trace);
+    }
+
+    fn lose_sight(&mut self, notice: &Event, meaning: &StreamMeaning, trace: &mut Builder) {
+        if let (StreamMeaning::Kernel, Some(kernel), Some(cpu)) = (meaning, &mut self.kernel, notice.cpu) {
+            kernel.lose_sight(cpu, trace);
+        }
+    }
+}
+
+/// Without a context that names it, the thread is the one that a kernel trace of the same session has on that CPU.
+fn thread(event: &Event, trace: &mut Builder) -> Option<TaskId> {
+    let task = event.tid.map(|tid| trace.task(tid)).or_else(|| trace.occupant(event.cpu?).task())?;
+    if let Some(pid) = event.pid {
+        trace.set_pid(task, pid);
+    }
+    if let Some(name) = event.task_name {
+        trace.name_task(task, name);
+    }
+    Some(task)
+}

@@ -1,0 +1,59 @@
+//! What every meaning needs to turn an event into a slice or an instant.
+
+use crate::build::{Builder, Label};
+use crate::event::Event;
+use crate::model::{ArgsWriter, Owner, StringId, TrackId, TrackKind};
+
+/// One event on its way into the trace.
+pub struct Report<'a> {
+    pub trace: &'a mut Builder,
+    pub event: &'a Event<'a>,
+    pub ts_ns: i64,
+    /// The event's name, with its provider as the category.
+    pub label: Label,
+    /// Its thread, or else the nearest thing to one that the trace gives.
+    pub owner: Owner,
+    pub args: &'a mut ArgsWriter,
+}
+
+impl Report<'_> {
+    pub fn int(&self, field: &str) -> Option<i64> {
+        self.event.fields.int(field)
+    }
+
+    fn track(&mut self, kind: TrackKind) -> TrackId {
+        match self.owner {
+            Owner::Task(task) => self.trace.task_track(task, kind),
+            owner => self.trace.track(owner, kind, ""),
+        }
+    }
+
+    /// Keeps the event as it is.
+    pub fn instant(&mut self) {
+        let track = self.track(TrackKind::Instants);
+        self.trace.instant(track, self.ts_ns, self.label, self.args.clear().fields(self.event.fields).args());
+    }
+
+    pub fn begin(&mut self, name: StringId) {
+        let (track, label) = (self.track(TrackKind::Slices), Label { name, ..self.label });
+        self.trace.begin(track, self.ts_ns, label, self.args.clear().fields(self.event.fields).args());
+    }
+
+    /// Adds the fields whose names are not in `repeated`, which the beginning has too.
+    pub fn end(&mut self, name: StringId, repeated: &[String]) {
+        let track = self.track(TrackKind::Slices);
+        self.args.clear();
+        self.event.fields.each(&mut |key, value| {
+            if !repeated.iter().any(|repeated| repeated == key) {
+                self.args.value(key, &value);
+            }
+        });
+        self.trace.end(track, self.ts_ns, name, self.args.args());
+    }
+
+    /// For an end that says nothing new. An empty name ends the innermost slice.
+    pub fn end_bare(&mut self, name: StringId) {
+        let track = self.track(TrackKind::Slices);
+        self.trace.end(track, self.ts_ns, name, self.args.clear().args());
+    }
+}

@@ -1,0 +1,109 @@
+//! ROS 2 callbacks. A callback is only an address; what it serves is found through the events of start-up.
+
+use rustc_hash::FxHashMap;
+
+use super::report::Report;
+use crate::model::StringId;
+use crate::time::format_duration;
+
+/// C++ symbols run to thousands of characters. The whole of one is in its `rclcpp_callback_register` event.
+const SYMBOL_CHARS: usize = 80;
+
+#[derive(Clone, Copy)]
+pub enum RosEvent {
+    CallbackStart,
+    CallbackEnd,
+    /// Tells of the object in the field `object`, and of the object in `parent` to which it belongs.
+    Describes {
+        object: &'static str,
+        parent: Option<&'static str>,
+    },
+}
+
+impl RosEvent {
+    pub fn named(name: &str) -> Option<Self> {
+        let (object, parent) = match name.strip_prefix("ros2:")? {
+            "callback_start" => return Some(Self::CallbackStart),
+            "callback_end" => return Some(Self::CallbackEnd),
+            "rcl_node_init" => ("node_handle", None),
+            "rcl_subscription_init" => ("subscription_handle", Some("node_handle")),
+            "rclcpp_subscription_init" => ("subscription", Some("subscription_handle")),
+            "rclcpp_subscription_callback_added" => ("callback", Some("subscription")),
+            "rcl_service_init" => ("service_handle", Some("node_handle")),
+            "rclcpp_service_callback_added" => ("callback", Some("service_handle")),
+            "rcl_timer_init" => ("timer_handle", None),
+            "rclcpp_timer_link_node" => ("timer_handle", Some("node_handle")),
+            "rclcpp_timer_callback_added" => ("callback", Some("timer_handle")),
+            "rclcpp_callback_register" => ("callback", None),
+            _ => return None,
+        };
+        Some(Self::Describes { object, parent })
+    }
+}
+
+/// Addresses mean something only within a process.
+type Handle = (Option<i64>, i64);
+
+#[derive(Default)]
+struct Object {
+    parent: Option<i64>,
+    description: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Ros {
+    objects: FxHashMap<Handle, Object>,
+    names: FxHashMap<Handle, StringId>,
+}
+
+impl Ros {
+    /// `None` if the event lacks one of its usual fields.
+    pub fn report(&mut self, kind: RosEvent, report: &mut Report) -> Option<()> {
+        let pid = report.event.pid;
+        match kind {
+            RosEvent::CallbackStart => {
+                let callback = (pid, report.int("callback")?);
+                let name =
+                    self.names.get(&callback).copied().unwrap_or_else(|| report.trace.string(&self.name(callback)));
+                self.names.insert(callback, name);
+                report.begin(name);
+            }
+            RosEvent::CallbackEnd => {
+                let name = self.names.get(&(pid, report.int("callback")?));
+                report.end_bare(name.copied().unwrap_or(report.label.name));
+            }
+            RosEvent::Describes { object, parent } => {
+                let handle = (pid, report.int(object)?);
+                let object = self.objects.entry(handle).or_default();
+                object.parent = parent.and_then(|parent| report.int(parent)).or(object.parent);
+                object.description = description(report).or(object.description.take());
+                // The address may now be another callback's.
+                self.names.remove(&handle);
+                report.instant();
+            }
+        }
+        Some(())
+    }
+
+    /// From the node down to the symbol, as far as they are known.
+    fn name(&self, (pid, address): Handle) -> String {
+        let object = |address| self.objects.get(&(pid, address));
+        let chain = std::iter::successors(object(address), |child| object(child.parent?)).take(4);
+        let mut parts: Vec<_> = chain.filter_map(|object| object.description.as_deref()).collect();
+        parts.reverse();
+        if parts.is_empty() { format!("callback {address:#x}") } else { parts.join(" | ") }
+    }
+}
+
+fn description(report: &Report) -> Option<String> {
+    let text = |field| report.event.fields.text(field);
+    if let Some((namespace, node)) = text("namespace").zip(text("node_name")) {
+        return Some(format!("{}/{node}", namespace.trim_end_matches('/')));
+    }
+    if let Some(symbol) = text("symbol") {
+        let cut = symbol.char_indices().nth(SYMBOL_CHARS);
+        return Some(cut.map_or_else(|| symbol.to_string(), |(at, _)| format!("{}…", &symbol[..at])));
+    }
+    let timer = report.int("period").map(|period_ns| format!("timer {}", format_duration(period_ns)));
+    timer.or_else(|| Some(text("topic_name").or(text("service_name"))?.into_owned()))
+}

@@ -1,0 +1,283 @@
+//! Zephyr's kernel tracing and its function instrumentation.
+//!
+//! A switch does not say why the thread left; only what happens to it next does. So scheduling is kept as a list of
+//! steps, which later events correct, and is reported at the end.
+
+use rustc_hash::FxHashMap;
+
+use super::convention::Convention;
+use super::report::Report;
+use crate::build::{Builder, Label, Leaving, WakePhase};
+use crate::model::{Actor, Args, Owner, StringId, TaskId, TrackKind};
+use crate::table::Unit;
+
+/// A stream that has this event has its times in a field of each payload.
+pub const TIMED_BY_PAYLOAD: &str = "func_entry_with_context";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum ZephyrEvent {
+    SwitchedIn,
+    SwitchedOut,
+    Create,
+    Abort,
+    Ready,
+    /// The thread that the event names, or else the running one, is about to wait.
+    Waits,
+    IsrEnter,
+    IsrExit,
+    MutexLocked,
+    MutexUnlocked,
+    /// The one pair of events for all calls, before version 2.6.
+    StartCall,
+    EndCall,
+    Named,
+    FunctionEntry,
+    FunctionExit,
+    /// Its name pairs with another, but a timer is no call.
+    Timer,
+    Other,
+}
+
+impl ZephyrEvent {
+    pub fn is_typical(name: &str) -> bool {
+        matches!(name, "thread_switched_in" | "named_event" | TIMED_BY_PAYLOAD)
+    }
+
+    pub fn named(name: &str) -> Self {
+        match name {
+            "thread_switched_in" | "sched_switched_in" => Self::SwitchedIn,
+            "thread_switched_out" | "sched_switched_out" => Self::SwitchedOut,
+            "thread_create" => Self::Create,
+            "thread_abort" | "thread_sched_abort" => Self::Abort,
+            "thread_ready" | "thread_sched_ready" => Self::Ready,
+            "thread_pending" | "thread_sched_pend" | "thread_suspend" | "thread_sched_suspend" => Self::Waits,
+            "isr_enter" => Self::IsrEnter,
+            "isr_exit" | "isr_exit_to_scheduler" => Self::IsrExit,
+            "mutex_lock_exit" => Self::MutexLocked,
+            "mutex_unlock_exit" => Self::MutexUnlocked,
+            "start_call" => Self::StartCall,
+            "end_call" => Self::EndCall,
+            "named_event" => Self::Named,
+            TIMED_BY_PAYLOAD => Self::FunctionEntry,
+            "func_exit_with_context" => Self::FunctionExit,
+            "timer_start" | "timer_stop" => Self::Timer,
+            _ if name.ends_with("_blocking") => Self::Waits,
+            _ => Self::Other,
+        }
+    }
+}
+
+enum Step {
+    Created,
+    In {
+        cpu: u32,
+    },
+    /// `None` if it came back with no sign of having waited.
+    Out {
+        cpu: u32,
+        leaving: Option<Leaving>,
+    },
+    Ready {
+        waker: Actor,
+    },
+    Aborted,
+}
+
+#[derive(Default)]
+struct Thread {
+    /// How it will leave the CPU, where an event has said so.
+    leaving: Option<Leaving>,
+    /// An index into the steps, while it is switched out and not yet known to be ready.
+    last_out: Option<usize>,
+    is_aborted: bool,
+}
+
+#[derive(Default, Clone, Copy)]
+struct Cpu {
+    thread: Option<TaskId>,
+    isr_depth: u32,
+}
+
+#[derive(Default)]
+pub struct Zephyr {
+    steps: Vec<(i64, TaskId, Step)>,
+    threads: FxHashMap<TaskId, Thread>,
+    cpus: FxHashMap<u32, Cpu>,
+    /// How many times each mutex is locked.
+    locks: FxHashMap<i64, u32>,
+    functions: FxHashMap<i64, StringId>,
+    has_ready_events: bool,
+}
+
+impl Zephyr {
+    pub fn report(&mut self, kind: ZephyrEvent, convention: &Convention, report: &mut Report) {
+        use ZephyrEvent::*;
+        let number =
+            report.int("cpu").or(report.int("core_id")).map(|cpu| cpu as u32).or(report.event.cpu).unwrap_or(0);
+        let cpu = *self.cpus.entry(number).or_default();
+        let running = cpu.thread.filter(|_| cpu.isr_depth == 0);
+        let subject = self.subject(kind, report);
+        report.owner = subject.or(running).map_or(Owner::Cpu(number), Owner::Task);
+        match (kind, subject) {
+            (SwitchedIn, Some(task)) => return self.switch_in(report.ts_ns, number, task),
+            (SwitchedOut, Some(task)) => return self.switch_out(report, number, task),
+            (Create, Some(task)) => {
+                report.trace.task_mut(task).parent = running.filter(|&parent| parent != task);
+                self.steps.push((report.ts_ns, task, Step::Created));
+            }
+            (Abort, Some(task)) => self.abort(report.ts_ns, task),
+            (Ready, Some(task)) => {
+                let nobody = if cpu.isr_depth > 0 { Actor::Interrupt } else { Actor::Unknown };
+                self.ready(report.ts_ns, task, running.map_or(nobody, Actor::Task));
+            }
+            (Waits, _) => {
+                if let Some(task) = subject.or(running) {
+                    self.threads.entry(task).or_default().leaving.get_or_insert(Leaving::Sleeping);
+                }
+            }
+            (IsrEnter | IsrExit, _) => return self.interrupt(kind == IsrEnter, number, report),
+            (MutexLocked | MutexUnlocked, _) if report.int("ret").unwrap_or(0) == 0 => self.lock(kind, report),
+            (StartCall | EndCall, _) => return old_call(kind == StartCall, report),
+            (FunctionEntry | FunctionExit, _) => return self.function(kind == FunctionEntry, report),
+            (Named, _) => {
+                let name = report.event.fields.text("name");
+                report.label.name = name.map_or(report.label.name, |name| report.trace.string(&name));
+            }
+            (Timer, _) => return report.instant(),
+            _ => {}
+        }
+        // A call is on the stack of its caller, whichever thread it is about.
+        if !matches!(convention, Convention::Instant) {
+            report.owner = running.map_or(Owner::Cpu(number), Owner::Task);
+        }
+        convention.report(report);
+    }
+
+    /// The thread that the event names, with what the event tells of it. Its id is its address, which can be reused.
+    fn subject(&mut self, kind: ZephyrEvent, report: &mut Report) -> Option<TaskId> {
+        let (id, fields) = (report.int("thread_id")?, report.event.fields);
+        let mut task = report.trace.task(id);
+        if kind == ZephyrEvent::Create && self.threads.contains_key(&task) {
+            self.abort(report.ts_ns, task);
+            task = report.trace.next_lifetime(id);
+        }
+        let name = fields.text("name").or(fields.text("thread_name")).filter(|name| !name.is_empty());
+        if let Some(name) = name.filter(|name| name != "unknown" || report.trace.task_mut(task).name.is_none()) {
+            report.trace.name_task(task, &name);
+        }
+        for (field, column, unit) in
+            [("stack_size", "stack_size_bytes", Unit::Bytes), ("prio", "priority", Unit::Number)]
+        {
+            if let Some(value) = report.int(field) {
+                report.trace.stat(task, column, unit, value);
+            }
+        }
+        Some(task)
+    }
+
+    fn switch_in(&mut self, ts_ns: i64, cpu: u32, task: TaskId) {
+        let thread = self.threads.entry(task).or_default();
+        let last_out = thread.last_out.take().map(|index| &mut self.steps[index].2);
+        if let Some(Step::Out { leaving: leaving @ Some(Leaving::Waiting), .. }) = last_out {
+            *leaving = None;
+        }
+        thread.leaving = None;
+        self.cpus.entry(cpu).or_default().thread = Some(task);
+        self.steps.push((ts_ns, task, Step::In { cpu }));
+    }
+
+    fn switch_out(&mut self, report: &mut Report, cpu: u32, task: TaskId) {
+        let name = report.trace.task_mut(task).name.as_deref();
+        let is_idle =
+            name.is_some_and(|name| name.trim_end_matches(|c: char| c.is_ascii_digit() || c == ' ') == "idle");
+        let thread = self.threads.entry(task).or_default();
+        let leaving = thread.leaving.take().unwrap_or(if is_idle { Leaving::Preempted } else { Leaving::Waiting });
+        thread.last_out = Some(self.steps.len());
+        self.cpus.entry(cpu).or_default().thread = None;
+        self.steps.push((report.ts_ns, task, Step::Out { cpu, leaving: Some(leaving) }));
+    }
+
+    fn ready(&mut self, ts_ns: i64, task: TaskId, waker: Actor) {
+        self.has_ready_events = true;
+        let thread = self.threads.entry(task).or_default();
+        let last_out = thread.last_out.take().map(|index| &mut self.steps[index].2);
+        if let Some(Step::Out { leaving: Some(leaving @ Leaving::Waiting), .. }) = last_out {
+            *leaving = Leaving::Sleeping;
+        }
+        thread.leaving.take_if(|leaving| *leaving == Leaving::Sleeping);
+        self.steps.push((ts_ns, task, Step::Ready { waker }));
+    }
+
+    /// A thread that aborts itself runs on until it is switched out.
+    fn abort(&mut self, ts_ns: i64, task: TaskId) {
+        let thread = self.threads.entry(task).or_default();
+        if self.cpus.values().any(|cpu| cpu.thread == Some(task)) {
+            thread.leaving = Some(Leaving::Dead);
+        } else if !std::mem::replace(&mut thread.is_aborted, true) {
+            self.steps.push((ts_ns, task, Step::Aborted));
+        }
+    }
+
+    fn interrupt(&mut self, is_entry: bool, cpu: u32, report: &mut Report) {
+        let depth = &mut self.cpus.entry(cpu).or_default().isr_depth;
+        *depth = depth.saturating_add_signed(if is_entry { 1 } else { -1 });
+        let name = report.trace.string("isr");
+        report.owner = Owner::Cpu(cpu);
+        if is_entry { report.begin(name) } else { report.end_bare(name) }
+    }
+
+    /// The time for which a mutex is held, from its outermost lock.
+    fn lock(&mut self, kind: ZephyrEvent, report: &mut Report) {
+        let Some(id) = report.int("id") else { return };
+        let (depth, key) = (self.locks.entry(id).or_default(), Builder::key(("mutex", id)));
+        if kind == ZephyrEvent::MutexLocked && *depth == 0 {
+            let label = Label::from(report.trace.string(&format!("mutex {id:#x} held")));
+            report.trace.async_begin(report.owner, key, report.ts_ns, label, Args::NONE);
+        } else if kind == ZephyrEvent::MutexUnlocked && *depth == 1 {
+            report.trace.async_end(key, report.ts_ns, StringId::EMPTY, Args::NONE);
+        }
+        *depth = depth.saturating_add_signed(if kind == ZephyrEvent::MutexLocked { 1 } else { -1 });
+    }
+
+    fn function(&mut self, is_entry: bool, report: &mut Report) {
+        let Some(address) = report.int("callee") else { return report.instant() };
+        let name = *self.functions.entry(address).or_insert_with(|| report.trace.string(&format!("{address:#x}")));
+        let Owner::Task(task) = report.owner else { return report.instant() };
+        if !is_entry {
+            return report.end_bare(name);
+        }
+        let (track, caller) = (report.trace.task_track(task, TrackKind::Slices), report.int("caller"));
+        report.args.clear();
+        caller.map(|caller| report.args.int("caller", caller));
+        report.trace.begin(track, report.ts_ns, name.into(), report.args.args());
+    }
+
+    pub fn finish(self, trace: &mut Builder) {
+        // Where wakeups are traced, a thread that came back without one was ready all along.
+        let unexplained = if self.has_ready_events { Leaving::Preempted } else { Leaving::Waiting };
+        if !self.has_ready_events && !self.steps.is_empty() {
+            let note = "this Zephyr trace has no thread_ready events, so waiting cannot be told from being preempted";
+            trace.source().notes.push(note.to_owned());
+        }
+        for (ts_ns, task, step) in self.steps {
+            match step {
+                Step::Created => trace.create_waiting(ts_ns, task),
+                Step::In { cpu } => trace.switch_in(ts_ns, Some(cpu), Actor::Task(task)),
+                Step::Out { cpu, leaving } => trace.switch_out(ts_ns, Some(cpu), task, leaving.unwrap_or(unexplained)),
+                Step::Ready { waker } => trace.wakeup(ts_ns, task, waker, WakePhase::Done),
+                Step::Aborted => trace.exit(ts_ns, task),
+            }
+        }
+    }
+}
+
+fn old_call(is_start: bool, report: &mut Report) {
+    const CALLS: [&str; 7] =
+        ["mutex_init", "mutex_unlock", "mutex_lock", "semaphore_init", "semaphore_give", "semaphore_take", "sleep"];
+    let id = report.int("id").unwrap_or(0);
+    let name = match usize::try_from(id.saturating_sub(33)).ok().and_then(|index| CALLS.get(index)) {
+        Some(name) => report.trace.string(name),
+        None => report.trace.string(&format!("call {id}")),
+    };
+    if is_start { report.begin(name) } else { report.end_bare(name) }
+}

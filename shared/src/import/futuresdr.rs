@@ -1,0 +1,39 @@
+//! The CSV that FutureSDR's latency benchmarks keep: `time,event,cpu,block,samples`, usually with no header.
+
+use super::{Files, Format};
+use crate::Result;
+use crate::build::Builder;
+use crate::model::{ArgsWriter, Owner, TrackKind};
+use crate::source::Head;
+
+pub(crate) const FORMAT: Format = Format::new("futuresdr", "FutureSDR's tx and rx events as CSV", sniff, import);
+
+const HEADER: &str = "time,event,cpu,block,samples";
+
+fn sniff(head: &Head) -> bool {
+    head.lines().take(3).any(|line| parse_line(line).is_some())
+}
+
+fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
+    let (mut lines, mut args) = (files.first().lines(), ArgsWriter::default());
+    while let Some(line) = lines.next_line()? {
+        let Some((ts_ns, name, cpu, block, samples)) = parse_line(line.text) else {
+            if !matches!(line.text.trim(), "" | HEADER) {
+                trace.warn(line.position, "skipped a line that is not time,event,cpu,block,samples");
+            }
+            continue;
+        };
+        let (track, name) = (trace.track(Owner::Cpu(cpu), TrackKind::Instants, ""), trace.string(name));
+        trace.count_events(1);
+        trace.instant(track, ts_ns, name.into(), args.clear().int("block", block).int("samples", samples).args());
+    }
+    lines.report_damage(trace.warnings());
+    Ok(())
+}
+
+fn parse_line(line: &str) -> Option<(i64, &str, u32, i64, i64)> {
+    let mut cells = line.split(',').map(str::trim);
+    let (ts_ns, name) = (cells.next()?.parse().ok()?, cells.next().filter(|&name| matches!(name, "tx" | "rx"))?);
+    let parsed = (ts_ns, name, cells.next()?.parse().ok()?, cells.next()?.parse().ok()?, cells.next()?.parse().ok()?);
+    cells.next().is_none().then_some(parsed)
+}

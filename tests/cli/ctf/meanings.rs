@@ -1,0 +1,159 @@
+//! What the events of each tracer become.
+
+use serde_json::{Value, json};
+
+use super::{bare_trace, rows};
+use crate::agent;
+use crate::support::{Run, Sandbox, assert_has, corpus, fixture, row};
+
+#[track_caller]
+fn assert_row(table: &Value, name: &str, expected: Value) {
+    assert_has(row(table, json!({ "name": name })), &expected, name);
+}
+
+#[test]
+fn zephyr_threads_go_by_address_and_what_follows_a_switch_says_why_it_was() {
+    let sandbox = Sandbox::new();
+    let trace = bare_trace(
+        &sandbox,
+        "0 thread_switched_in thread_id=1 name=main
+        5 thread_create thread_id=2 name=unknown
+        5 thread_info thread_id=2 name=unknown stack_size=2048
+        6 thread_name_set thread_id=2 name=worker
+        8 thread_ready thread_id=2 name=worker
+        10 thread_switched_out thread_id=1 name=main
+        10 thread_switched_in thread_id=2 name=worker
+        12 semaphore_take_enter id=7
+        13 semaphore_take_blocking id=7
+        20 thread_switched_out thread_id=2 name=worker
+        20 thread_switched_in thread_id=1 name=main
+        21 mutex_lock_enter id=16
+        22 mutex_lock_exit id=16 ret=0
+        25 mutex_unlock_enter id=16
+        26 mutex_unlock_exit id=16 ret=0
+        50 isr_enter
+        51 thread_ready thread_id=2 name=worker
+        53 isr_exit
+        60 thread_switched_out thread_id=1 name=main
+        60 thread_switched_in thread_id=2 name=worker
+        62 semaphore_take_exit id=7 ret=0
+        63 timer_start id=9
+        64 timer_stop id=9
+        65 thread_abort thread_id=2 name=worker
+        70 thread_switched_out thread_id=2 name=worker
+        70 thread_switched_in thread_id=1 name=main
+        100 named_event name=done",
+    );
+
+    let tasks = agent!["tasks", trace, "--strict"].json();
+    assert_row(&tasks, "main", json!({"running_ns": 80, "runnable_ns": 20, "involuntary_switches": 2}));
+    let worker = json!({"tid": 2, "running_ns": 20, "runnable_ns": 2 + 9, "sleeping_ns": 31, "unsplit_ns": 3, "start_ns": 5,
+        "end_ns": 70, "stack_size_bytes": 2048});
+    assert_row(&tasks, "worker", worker);
+    let slices = agent!["slices", trace].json();
+    assert_eq!(slices.as_array().unwrap().len(), 5);
+    for (name, total_ns) in [("semaphore_take", 50), ("isr", 3), ("mutex_lock", 1), ("mutex 0x10 held", 4)] {
+        assert_row(&slices, name, json!({"count": 1, "total_ns": total_ns}));
+    }
+}
+
+#[test]
+fn zephyr_run_times_are_exact_under_both_headers() {
+    let Some(folder) = corpus("upstream/zephyr") else { return };
+    for name in ["sched-32bit", "sched-64bit"] {
+        let tasks = agent!["tasks", folder.join(name)].json();
+        for line in std::fs::read_to_string(folder.join(format!("{name}.tasks-exact.csv"))).unwrap().lines().skip(1) {
+            let cells: Vec<&str> = line.split(',').collect();
+            let [tid, running_ns] = [0, 3].map(|index| cells[index].parse::<i64>().unwrap());
+            assert_row(&tasks, cells[1], json!({"tid": tid, "running_ns": running_ns}));
+        }
+    }
+    assert_has(
+        &agent!["info", folder.join("named-events")].json(),
+        &json!({"events": 17, "end_ns": 16_001_807_125u64}),
+        "",
+    );
+    let functions = agent!["info", folder.join("instrumentation")].json();
+    assert_has(&functions, &json!({"slices": 205, "unfinished_slices": 212 - 205, "start_ns": 6_997_446}), "");
+}
+
+#[test]
+fn names_pair_by_convention_only_where_both_halves_exist() {
+    let sandbox = Sandbox::new();
+    let script =
+        "0 db:query_begin\n1 db:io_entry\n4 db:io_exit\n10 db:query_end\n11 job.start\n13 job.stop\n14 db:lone_start";
+    let slices = agent!["slices", bare_trace(&sandbox, script), "--strict"].json();
+
+    assert_eq!(slices.as_array().unwrap().len(), 3);
+    assert_row(&slices, "db:query", json!({"total_ns": 10, "self_ns": 7}));
+    assert_row(&slices, "job", json!({"total_ns": 2}));
+}
+
+#[test]
+fn ros_callbacks_are_named_by_node_topic_and_symbol() {
+    let Some(trace) = corpus("ctf/real/lttng-ust-ros2") else { return };
+    let slices = rows(&mut agent!["slices", trace]);
+
+    assert_eq!(slices.iter().map(|slice| slice["count"].as_u64().unwrap()).sum::<u64>(), 6065);
+    for start in ["/source | timer 5.00 ms | std::_Bind<void (SourceNode::*", "/sink | /topic_b | SinkNode::SinkNode("]
+    {
+        assert!(slices.iter().any(|slice| slice["name"].as_str().unwrap().starts_with(start)), "{start} in {slices:?}");
+    }
+}
+
+#[test]
+fn reactions_keep_their_nanoseconds_and_triggers_their_logical_time() {
+    let sandbox = Sandbox::new();
+    let Some(folder) = corpus("upstream/reactor-cpp") else { return };
+    let slices = agent!["slices", folder.join("trace"), "--strict"].json();
+    assert_row(&slices, "Main.src.tick", json!({"count": 3, "min_ns": 4010, "p50_ns": 4110, "max_ns": 4210}));
+    assert_row(&slices, "Main.sink.print", json!({"count": 3, "min_ns": 100, "p50_ns": 170, "max_ns": 240}));
+
+    agent!["convert", folder.join("trace"), "-o", sandbox.path("t.twl")].text();
+    let events = agent!["events", sandbox.path("t.twl")].json();
+    let script = crate::support::read_json(folder.join("trace.ctf_to_json.json"));
+    for instant in script["traceEvents"].as_array().unwrap().iter().filter(|event| event["ph"] == "i") {
+        let (pid, tid, args) = (&instant["pid"], &instant["tid"], &instant["args"]);
+        row(
+            &events,
+            json!({"name": instant["name"], "pid": pid, "tid": tid, "fields": args, "ts_ns": args["timestamp_ns"]}),
+        );
+    }
+}
+
+/// The figures follow from `fixtures/ctf/allocator.c`.
+#[test]
+fn lttng_ust_gives_functions_and_allocations() {
+    let trace = fixture("ctf/lttng-ust");
+    let of_program = |command: &str, columns: &[&str]| {
+        let mut rows = rows(&mut agent![command, trace, "--strict"]);
+        rows.retain(|row| row["name"].as_str().unwrap().starts_with("allocator+0x"));
+        let mut numbers: Vec<Vec<_>> =
+            rows.iter().map(|row| columns.iter().map(|&name| row[name].as_i64().unwrap()).collect()).collect();
+        numbers.sort();
+        numbers
+    };
+
+    assert_eq!(of_program("slices", &["count"]), [[1], [1], [3]]);
+    let sites = of_program("memory", &["allocations", "bytes", "peak_bytes", "live_bytes"]);
+    assert_eq!(sites, [[1, 4321, 4321, 4321], [3, 3000, 3000, 1000], [5, 3500, 700, 0]]);
+    assert_row(&agent!["memory", trace, "--by=size"].json(), "700", json!({"allocations": 5, "live_bytes": 0}));
+    // The tracer's own library allocates 312 bytes first.
+    assert_row(&agent!["counters", trace].json(), "live bytes", json!({"max": 312 + 2000 + 4321}));
+}
+
+#[test]
+fn both_function_tracers_pair_every_exit() {
+    let Some(folder) = corpus("ctf/real") else { return };
+    for (name, exits) in [("lttng-ust-cyg-profile", 2487), ("lttng-ust-cyg-profile-fast", 2579)] {
+        assert_has(&agent!["info", folder.join(name)].json(), &json!({"slices": exits, "unfinished_slices": 3}), name);
+    }
+}
+
+#[test]
+fn kernel_traces_go_through_the_scheduler() {
+    let Some(folder) = corpus("ctf/real") else { return };
+    for (name, switches) in [("lttng-kernel-build", 1691), ("perf-to-ctf", 562)] {
+        assert_eq!(agent!["info", folder.join(name)].json()["switches"], switches, "{name}");
+    }
+}
