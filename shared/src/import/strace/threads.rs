@@ -1,0 +1,179 @@
+//! Whose line it is, and who made whom.
+//!
+//! On standard error strace prints an id only while it follows several threads, so the first thread's id comes late or
+//! never. A child's lines may come before the clone that names it, or in another file, so the tree is made at the end.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashMap;
+
+use super::arguments::Kind;
+use super::line::Body;
+use crate::build::Builder;
+use crate::model::{StringId, TaskId};
+
+#[derive(Clone, Copy)]
+pub(super) struct Call {
+    pub name: StringId,
+    pub kind: Kind,
+    pub start_ns: i64,
+}
+
+#[derive(Default)]
+pub(super) struct Thread {
+    /// An unfinished call, and its arguments so far.
+    pub open: Option<Call>,
+    pub open_text: String,
+    /// Where its last call ended.
+    pub free_from_ns: i64,
+    /// What `gettid` and `getpid` returned, for logs that say no more.
+    pub own_tid: Option<i64>,
+    pub own_pid: Option<i64>,
+    pub has_execed: bool,
+    /// As `-Y` last printed it.
+    pub comm: Option<String>,
+    is_listed: bool,
+}
+
+struct Birth {
+    ts_ns: i64,
+    parent: TaskId,
+    is_thread: bool,
+    /// The parent's own at that moment; `None` where it had only what it inherited.
+    name: Option<String>,
+    cmdline: Option<String>,
+}
+
+/// Threads are indexed as the builder's tasks are.
+#[derive(Default)]
+pub(super) struct Threads {
+    all: Vec<Thread>,
+    by_tid: FxHashMap<i64, TaskId>,
+    /// Those that strace follows; the ones that have called `exit` come last.
+    followed: BTreeSet<(bool, TaskId)>,
+    without_tid: Option<TaskId>,
+    /// By the child's id, in the order read.
+    births: FxHashMap<i64, Vec<Birth>>,
+    /// Processes that `-p` attached to with all their threads.
+    attached_pids: Vec<i64>,
+}
+
+impl Threads {
+    #[inline]
+    pub fn get(&mut self, task: TaskId) -> &mut Thread {
+        &mut self.all[task.0 as usize]
+    }
+
+    pub fn find(&self, tid: i64) -> Option<TaskId> {
+        self.by_tid.get(&tid).copied()
+    }
+
+    pub fn tasks(&self) -> impl Iterator<Item = TaskId> + use<> {
+        (0..self.all.len() as u32).map(TaskId)
+    }
+
+    #[inline]
+    pub fn owner(&mut self, tid: Option<i64>, body: Body<'_>, trace: &mut Builder) -> TaskId {
+        let Some(tid) = tid else {
+            return self.followed.first().map(|&(_, task)| task).unwrap_or_else(|| self.add(None, trace));
+        };
+        if let Some(task) = self.find(tid) {
+            return task;
+        }
+        let is_forking = |thread: &Thread| thread.open.is_some_and(|call| call.kind == Kind::Fork);
+        match self.without_tid.filter(|_| !self.births.contains_key(&tid)) {
+            Some(first) if matches!(body, Body::Resumed { .. }) || !is_forking(&self.all[first.0 as usize]) => {
+                self.without_tid = None;
+                self.by_tid.insert(tid, first);
+                trace.task_mut(first).tid = Some(tid);
+                first
+            }
+            _ => self.add(Some(tid), trace),
+        }
+    }
+
+    pub fn attach(&mut self, tid: i64, has_threads: bool, trace: &mut Builder) {
+        self.attached_pids.extend(has_threads.then_some(tid));
+        if self.find(tid).is_none() {
+            self.add(Some(tid), trace);
+        }
+    }
+
+    fn add(&mut self, tid: Option<i64>, trace: &mut Builder) -> TaskId {
+        let task = trace.add_task(tid, None);
+        self.all.push(Thread { is_listed: true, free_from_ns: i64::MIN, ..Thread::default() });
+        self.followed.insert((false, task));
+        match tid {
+            Some(tid) => _ = self.by_tid.insert(tid, task),
+            None => self.without_tid = Some(task),
+        }
+        task
+    }
+
+    /// With `-qq` no line will say that it is gone.
+    pub fn mark_exiting(&mut self, task: TaskId) {
+        if self.followed.remove(&(false, task)) {
+            self.followed.insert((true, task));
+        }
+    }
+
+    /// Its id may be used again.
+    pub fn forget(&mut self, task: TaskId, trace: &mut Builder) {
+        if std::mem::take(&mut self.get(task).is_listed) {
+            self.followed.remove(&(false, task));
+            self.followed.remove(&(true, task));
+            self.without_tid.take_if(|first| *first == task);
+            trace.task_mut(task).tid.map(|tid| self.by_tid.remove(&tid));
+        }
+    }
+
+    pub fn forked(&mut self, ts_ns: i64, parent: TaskId, child_tid: i64, is_thread: bool, trace: &mut Builder) {
+        let from = trace.task_mut(parent);
+        let birth = Birth { ts_ns, parent, is_thread, name: from.name.clone(), cmdline: from.cmdline.clone() };
+        self.births.entry(child_tid).or_default().push(birth);
+    }
+
+    /// Gives each thread its parent, its process, and the name that it inherited.
+    pub fn finish(mut self, trace: &mut Builder) {
+        self.births.values_mut().for_each(|births| births.sort_by_key(|birth| std::cmp::Reverse(birth.ts_ns)));
+        let (mut children, mut roots) = (FxHashMap::<TaskId, Vec<(TaskId, Birth)>>::default(), Vec::new());
+        for (task, thread) in self.tasks().zip(&self.all) {
+            let known = trace.task_mut(task);
+            let births = known.tid.and_then(|tid| self.births.get_mut(&tid));
+            let is_its_own = |birth: &mut Birth| birth.parent != task && known.end_ns.is_none_or(|end| birth.ts_ns <= end);
+            match births.and_then(|births| births.pop_if(is_its_own)) {
+                Some(birth) => children.entry(birth.parent).or_default().push((task, birth)),
+                None => roots.push(task),
+            }
+            known.tid = known.tid.or(thread.own_tid).or(thread.own_pid);
+        }
+        for &root in &roots {
+            let (thread, tid) = (&self.all[root.0 as usize], trace.task_mut(root).tid);
+            let attached = self.attached_pids.first().copied().filter(|_| self.attached_pids.len() == 1);
+            let is_leader = thread.has_execed || self.all.len() == 1;
+            match tid.filter(|_| thread.has_execed).or(attached).or(thread.own_pid).or(tid.filter(|_| is_leader)) {
+                Some(pid) => trace.set_pid(root, pid),
+                None if is_leader => trace.task_mut(root).process = Some(trace.add_process(None)),
+                None => {}
+            }
+        }
+        let mut unvisited: Vec<_> = roots.into_iter().map(|root| (root, None, None)).collect();
+        while let Some((parent, inherited_name, inherited_cmdline)) = unvisited.pop() {
+            for (child, birth) in children.remove(&parent).unwrap_or_default() {
+                let name = birth.name.or_else(|| inherited_name.clone());
+                let cmdline = birth.cmdline.or_else(|| inherited_cmdline.clone());
+                let process = if birth.is_thread {
+                    trace.task_mut(parent).process
+                } else {
+                    let tid = trace.task_mut(child).tid;
+                    Some(trace.add_process(tid))
+                };
+                let task = trace.task_mut(child);
+                (task.parent, task.start_ns, task.process) = (Some(parent), Some(birth.ts_ns), process);
+                task.name = task.name.take().or_else(|| name.clone());
+                task.cmdline = task.cmdline.take().or_else(|| cmdline.clone());
+                unvisited.push((child, name, cmdline));
+            }
+        }
+    }
+}
