@@ -26,7 +26,7 @@ pub enum Format {
 pub struct OutputArgs {
     /// How to write the result [default: table, or by the extension of -o]
     #[arg(long)]
-    format: Option<Format>,
+    pub format: Option<Format>,
 
     /// Leave out the column names
     #[arg(long)]

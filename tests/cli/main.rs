@@ -4,4 +4,5 @@ mod chrome;
 mod contract;
 mod ctf;
 mod kernel_corpus;
+mod strace;
 mod support;

@@ -9,6 +9,7 @@ mod info;
 mod latency;
 #[cfg(target_os = "linux")]
 mod record;
+mod systime;
 
 use std::process::ExitCode;
 
@@ -36,6 +37,8 @@ enum Fixed {
     Info(info::Args),
     /// List events in time order
     Events(events::Args),
+    /// The share of each time bin that each thread spent in system calls, as CSV
+    Systime(systime::Args),
 }
 
 fn command() -> Command {
@@ -63,5 +66,6 @@ pub fn run() -> Result<ExitCode> {
         Fixed::Convert(args) => convert::run(&args),
         Fixed::Info(args) => info::run(&args),
         Fixed::Events(args) => events::run(&args),
+        Fixed::Systime(args) => systime::run(&args),
     }
 }

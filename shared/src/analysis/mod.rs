@@ -9,11 +9,13 @@ mod slices;
 mod spread;
 pub mod stacks;
 mod syscalls;
+mod systime;
 mod tasks;
 
 pub use info::Info;
 pub use latency::Latency;
 pub use query::{Job, Query};
+pub(crate) use syscalls::SYSCALL_SUMMARY;
 
 use self::query::Answer;
 use crate::model::Catalog;
@@ -23,6 +25,7 @@ use crate::{Error, Result};
 pub const ALL: &[Analysis] = &[
     tasks::ANALYSIS,
     syscalls::ANALYSIS,
+    systime::ANALYSIS,
     slices::ANALYSIS,
     counters::ANALYSIS,
     stacks::ANALYSIS,

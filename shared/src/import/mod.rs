@@ -13,6 +13,7 @@ pub mod linux;
 mod load;
 pub mod perf_data;
 mod perf_script;
+mod strace;
 mod trace_dat;
 pub mod tracepoint;
 mod twl;
@@ -35,6 +36,7 @@ const FORMATS: &[Format] = &[
     // Text.
     ftrace::FORMAT,
     perf_script::FORMAT,
+    strace::FORMAT,
     bpftrace::FORMAT,
     futuresdr::FORMAT,
     // Last, since almost any line that ends in a number could be a stack.

@@ -15,8 +15,10 @@ mod syscalls;
 #[cfg(test)]
 pub(crate) mod tests;
 
+pub(crate) use numbers::signal_number;
 pub use numbers::{Architecture, errno_name};
 pub(crate) use perf::{PerfStream, import_perf};
+pub(crate) use syscalls::takes_descriptor;
 
 use super::tracepoint::without_system;
 use crate::build::{Builder, Leaving, WakePhase};

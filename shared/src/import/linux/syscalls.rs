@@ -18,12 +18,17 @@ const CALLS_ON_DESCRIPTORS: &str = "read write pread64 pwrite64 readv writev pre
     fstat fstat64 fstatfs lseek _llseek ioctl fcntl fcntl64 flock fsync fdatasync syncfs sync_file_range ftruncate \
     fallocate fadvise64 readahead getdents getdents64 fchmod fchown fchdir dup dup2 dup3 sendfile connect accept accept4 \
     bind listen shutdown sendto recvfrom sendmsg recvmsg sendmmsg recvmmsg getsockopt setsockopt getsockname getpeername \
-    epoll_wait epoll_pwait epoll_pwait2 epoll_ctl io_uring_enter";
+    epoll_wait epoll_pwait epoll_pwait2 epoll_ctl io_uring_enter send recv sendfile64 splice copy_file_range";
 /// Most of the calls of most programs are among these.
 const FREQUENT_CALLS: &str = "read write writev close openat ioctl futex mmap mmap2 munmap mprotect madvise brk poll \
     ppoll pselect6 epoll_wait epoll_pwait recvfrom recvmsg sendto sendmsg clock_gettime clock_nanosleep nanosleep getpid \
     gettid getuid getuid32 rt_sigaction rt_sigprocmask prctl fcntl fcntl64 fstat fstat64 newfstatat lseek pread64 execve";
 const ENTRIES_SURVEYED: usize = 5000;
+
+/// Whether a call's first argument is a descriptor.
+pub(crate) fn takes_descriptor(name: &str) -> bool {
+    CALLS_ON_DESCRIPTORS.split(' ').any(|call| call == name)
+}
 
 /// How a task entered its open call.
 #[derive(Default, Clone, Copy, PartialEq, Eq)]
@@ -61,7 +66,7 @@ impl Names {
             let name = architecture.and_then(|architecture| architecture.syscall_name(number));
             let first_key = match name {
                 Some("futex" | "futex_time64") => "address",
-                Some(name) if CALLS_ON_DESCRIPTORS.split(' ').any(|call| call == name) => "fd",
+                Some(name) if takes_descriptor(name) => "fd",
                 _ => ARGUMENT_KEYS[0],
             };
             let is_exit = matches!(name, Some("exit" | "exit_group"));

@@ -137,6 +137,13 @@ pub(super) fn first_string(text: &str) -> Option<(Cow<'_, str>, &str)> {
     })
 }
 
+pub(super) fn ends_in_string(mut text: &str) -> bool {
+    while let Some((_, rest)) = first_string(text) {
+        text = rest;
+    }
+    text.contains('"')
+}
+
 #[inline]
 pub(super) fn unescape(text: &str) -> Cow<'_, str> {
     if !text.contains('\\') {

@@ -92,9 +92,10 @@ impl<'a> Calls<'a> {
 
     #[inline]
     fn look_up(&mut self, name: &str) -> (StringId, Kind) {
-        self.names.get(name).copied().unwrap_or_else(|| {
-            *self.names.entry(name.into()).or_insert((self.trace.string(name), Kind::of(name)))
-        })
+        self.names
+            .get(name)
+            .copied()
+            .unwrap_or_else(|| *self.names.entry(name.into()).or_insert((self.trace.string(name), Kind::of(name))))
     }
 
     /// Adds `text`, which ends as `ending` says, to the thread's open call.
@@ -167,6 +168,7 @@ impl<'a> Calls<'a> {
         self.trace.syscall(task, call.start_ns, dur_ns, call.name, outcome, self.args.args());
         let thread = self.threads.get(task);
         (thread.open, thread.free_from_ns) = (None, call.start_ns.saturating_add(dur_ns.unwrap_or(0)));
+        self.time.latest_ns = self.time.latest_ns.max(thread.free_from_ns);
         if self.time.clock.is_none() {
             self.time.now_ns = self.time.now_ns.max(thread.free_from_ns);
         }

@@ -37,20 +37,41 @@ pub(super) struct Line<'a> {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Body<'a> {
     /// `rest` follows the opening parenthesis.
-    Call { name: &'a str, rest: &'a str },
-    Resumed { name: &'a str, rest: &'a str },
-    Signal { name: &'a str, details: &'a str },
-    Exited { status: i64 },
-    Killed { signal: &'a str },
+    Call {
+        name: &'a str,
+        rest: &'a str,
+    },
+    Resumed {
+        name: &'a str,
+        rest: &'a str,
+    },
+    Signal {
+        name: &'a str,
+        details: &'a str,
+    },
+    Exited {
+        status: i64,
+    },
+    Killed {
+        signal: &'a str,
+    },
     /// Another thread called `execve`, and goes on under this id.
-    Superseded { by_tid: i64 },
+    Superseded {
+        by_tid: i64,
+    },
 }
 
 /// How the text of a call ends.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Ending<'a> {
-    Returned { args: &'a str, result: Returned<'a>, dur_ns: Option<i64> },
-    Unfinished { args: &'a str },
+    Returned {
+        args: &'a str,
+        result: Returned<'a>,
+        dur_ns: Option<i64>,
+    },
+    Unfinished {
+        args: &'a str,
+    },
     /// Other output broke in, or the file ends.
     Broken,
 }

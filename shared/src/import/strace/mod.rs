@@ -68,7 +68,8 @@ fn claim(inputs: &[Input], _: &Options) -> Result<Vec<Vec<usize>>> {
 
 fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     let is_set = files.inputs.len() > 1;
-    let mut inputs: Vec<_> = files.inputs.iter().map(|input| (stem_and_tid(input).map(|(_, tid)| tid), input)).collect();
+    let mut inputs: Vec<_> =
+        files.inputs.iter().map(|input| (stem_and_tid(input).map(|(_, tid)| tid), input)).collect();
     inputs.sort_by_key(|&(tid, _)| tid);
     let mut first_stamp = None;
     for (_, input) in &inputs {
@@ -133,7 +134,7 @@ impl Log<'_> {
         }
     }
 
-    /// In a log with durations, a last line that has neither one nor a line end may have lost part of its result.
+    /// A line with no line end was cut if it lacks the duration that others have, or ends inside a string.
     #[inline]
     fn ending<'a>(&self, text: &'a str, is_terminated: bool) -> Ending<'a> {
         match line::ending(text) {
@@ -142,6 +143,7 @@ impl Log<'_> {
             {
                 Ending::Broken
             }
+            Ending::Returned { args, .. } if !is_terminated && arguments::ends_in_string(args) => Ending::Broken,
             ending => ending,
         }
     }

@@ -16,7 +16,8 @@ pub(super) struct Summary {
 }
 
 pub(super) fn is_heading(line: &str) -> bool {
-    const WORDS: [&str; 9] = ["%", "time", "seconds", "usecs/call", "calls", "errors", "syscall", "shortest", "longest"];
+    const WORDS: [&str; 9] =
+        ["%", "time", "seconds", "usecs/call", "calls", "errors", "syscall", "shortest", "longest"];
     let words = line.split_ascii_whitespace();
     line.contains("syscall") && words.clone().count() > 1 && words.clone().all(|word| WORDS.contains(&word))
 }

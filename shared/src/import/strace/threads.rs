@@ -140,7 +140,8 @@ impl Threads {
         for (task, thread) in self.tasks().zip(&self.all) {
             let known = trace.task_mut(task);
             let births = known.tid.and_then(|tid| self.births.get_mut(&tid));
-            let is_its_own = |birth: &mut Birth| birth.parent != task && known.end_ns.is_none_or(|end| birth.ts_ns <= end);
+            let is_its_own =
+                |birth: &mut Birth| birth.parent != task && known.end_ns.is_none_or(|end| birth.ts_ns <= end);
             match births.and_then(|births| births.pop_if(is_its_own)) {
                 Some(birth) => children.entry(birth.parent).or_default().push((task, birth)),
                 None => roots.push(task),

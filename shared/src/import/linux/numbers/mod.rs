@@ -73,6 +73,15 @@ pub fn errno_name(errno: i64) -> Option<&'static str> {
     name_at(&NAMES, errno)
 }
 
+/// 9 for `SIGKILL`, as x86, Arm and RISC-V number them.
+pub(crate) fn signal_number(name: &str) -> Option<i64> {
+    const NAMES: &str = "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT STOP \
+        TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS RTMIN";
+    let name = name.strip_prefix("SIG")?;
+    let real_time = || Some(32 + i64::from(name.strip_prefix("RT_")?.parse::<u8>().ok()?));
+    (1..).zip(NAMES.split(' ')).find_map(|(number, known)| (known == name).then_some(number)).or_else(real_time)
+}
+
 fn name_at(names: &[&'static str], number: i64) -> Option<&'static str> {
     names.get(usize::try_from(number).ok()?).copied().filter(|name| !name.is_empty())
 }

@@ -1,0 +1,58 @@
+//! `agent systime`: the heat map's numbers, in the CSV layout of pystrace's analyser.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use tracewell::analysis::{self, Query};
+use tracewell::table::{Table, printable};
+use tracewell::time::{self, format_seconds};
+
+use crate::inputs::InputArgs;
+use crate::output::{Format, OutputArgs};
+use crate::terminal;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The width of a bin: seconds, or a duration such as 10ms
+    #[arg(long, default_value = "0.1", value_name = "DURATION", value_parser = time::parse_duration)]
+    bin: i64,
+
+    #[command(flatten)]
+    input: InputArgs,
+
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    let (trace, span) = args.input.load()?;
+    let query = Query::new(&trace).within(span).with("bin", &format_seconds(args.bin));
+    let table = analysis::find("systime").context("no such analysis")?.run(query)?;
+    if args.output.format == Some(Format::Table) || args.output.format() == Format::Json {
+        args.output.write_table(&table)?;
+    } else {
+        args.output.write(|out| Ok(write_csv(&table, args, out)?))?;
+        table.notes.iter().for_each(|note| terminal::note(note));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn write_csv(table: &Table, args: &Args, out: &mut dyn Write) -> io::Result<()> {
+    if !args.output.no_header {
+        let quoted = table.columns.iter().map(|column| format!("\"{}\"", printable(&column.name).replace('"', "\"\"")));
+        writeln!(out, "{}", quoted.collect::<Vec<_>>().join(","))?;
+    }
+    for (time, shares) in table.rows.iter().filter_map(|row| row.cells.split_first()) {
+        let seconds = format_seconds(time.as_i64().unwrap_or_default());
+        out.write_all(&seconds.as_bytes()[..seconds.len() - if args.bin % 1000 == 0 { 3 } else { 0 }])?;
+        for share in shares {
+            match share.as_f64() {
+                Some(share) => write!(out, ",{share:.6}")?,
+                None => write!(out, ",")?,
+            }
+        }
+        writeln!(out)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,294 @@
+//! Which file each system call was on. It replays all calls in time order against each process's descriptors.
+//!
+//! Importers give what they know under these keys: `fd` and `file` (the first argument, and what it is), `path` and `cwd`,
+//! `result_file`, `fd0` and `fd1` (a pipe's ends), and `endpoint` (of a connect or bind).
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use crate::Result;
+use crate::analysis::Query;
+use crate::event::Value;
+use crate::model::{Args, Catalog, Flags, Owner, Row, RowId, StringId, TaskId, TrackKind};
+use crate::time::Span;
+
+const CALLS_THAT_MAKE_DESCRIPTORS: &str = "socket eventfd eventfd2 epoll_create epoll_create1 timerfd_create signalfd \
+    signalfd4 inotify_init inotify_init1 fanotify_init pidfd_open pidfd_getfd perf_event_open io_uring_setup userfaultfd \
+    open_by_handle_at mq_open";
+const F_DUPFD_COMMANDS: [i64; 2] = [0, 1030];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Transfer {
+    Read,
+    Write,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Effect {
+    None,
+    Moves(Transfer),
+    Opens,
+    /// Makes a descriptor that has no path.
+    Makes,
+    Pipe,
+    SocketPair,
+    Accepts,
+    Duplicates,
+    Fcntl,
+    Closes,
+    Forks,
+}
+
+impl Effect {
+    fn of(call: &str) -> Self {
+        match call {
+            "read" | "pread64" | "readv" | "preadv" | "preadv2" | "recv" | "recvfrom" | "recvmsg" | "splice"
+            | "copy_file_range" => Self::Moves(Transfer::Read),
+            "write" | "pwrite64" | "writev" | "pwritev" | "pwritev2" | "send" | "sendto" | "sendmsg" | "sendfile"
+            | "sendfile64" => Self::Moves(Transfer::Write),
+            "open" | "openat" | "openat2" | "creat" | "memfd_create" => Self::Opens,
+            "pipe" | "pipe2" => Self::Pipe,
+            "socketpair" => Self::SocketPair,
+            "accept" | "accept4" => Self::Accepts,
+            "dup" | "dup2" | "dup3" => Self::Duplicates,
+            "fcntl" | "fcntl64" => Self::Fcntl,
+            "close" => Self::Closes,
+            "fork" | "vfork" | "clone" | "clone3" => Self::Forks,
+            _ if CALLS_THAT_MAKE_DESCRIPTORS.split(' ').any(|known| known == call) => Self::Makes,
+            _ => Self::None,
+        }
+    }
+}
+
+/// A call on a file, clipped to the query's time.
+pub(super) struct Use {
+    pub file: u32,
+    pub task: TaskId,
+    pub row: Row,
+    pub id: RowId,
+    pub transfer: Option<Transfer>,
+}
+
+#[derive(Default)]
+pub(super) struct Files {
+    names: Vec<Arc<str>>,
+    ids: FxHashMap<Arc<str>, u32>,
+    pub has_unnamed: bool,
+}
+
+impl Files {
+    pub fn name(&self, file: u32) -> Arc<str> {
+        self.names[file as usize].clone()
+    }
+
+    fn id(&mut self, name: &str) -> u32 {
+        self.ids.get(name).copied().unwrap_or_else(|| {
+            self.names.push(name.into());
+            *self.ids.entry(name.into()).or_insert(self.names.len() as u32 - 1)
+        })
+    }
+}
+
+#[derive(Clone)]
+struct Descriptors {
+    /// `None` once closed.
+    known: FxHashMap<i64, Option<u32>>,
+    /// The first ancestor in the trace, from which it has all the others.
+    origin: Owner,
+}
+
+#[derive(Default)]
+struct Arguments<'a> {
+    fd: Option<i64>,
+    pair: [Option<i64>; 2],
+    file: Option<Value<'a>>,
+    path: Option<Value<'a>>,
+    cwd: Option<Value<'a>>,
+    result_file: Option<Value<'a>>,
+    endpoint: Option<Value<'a>>,
+    is_dupfd: bool,
+}
+
+impl<'a> Arguments<'a> {
+    fn of(args: Args<'a>, effect: Effect) -> Self {
+        let mut found = Self::default();
+        args.visit(&mut |key, value| match key {
+            "fd" | "fildes" | "oldfd" | "dfd" | "out_fd" | "fd_in" => {
+                found.fd = value.as_i64().map(|fd| (fd as i32).into())
+            }
+            "fd0" => found.pair[0] = value.as_i64(),
+            "fd1" => found.pair[1] = value.as_i64(),
+            "file" => found.file = Some(value),
+            "path" => found.path = Some(value),
+            "cwd" => found.cwd = Some(value),
+            "result_file" => found.result_file = Some(value),
+            "endpoint" => found.endpoint = Some(value),
+            "cmd" | "arg1" | "args" if effect == Effect::Fcntl => {
+                found.is_dupfd = value.as_str().is_some_and(|text| text.contains("F_DUPFD"))
+                    || value.as_i64().is_some_and(|command| F_DUPFD_COMMANDS.contains(&command));
+            }
+            _ => {}
+        });
+        found
+    }
+}
+
+fn text<'a>(value: &'a Option<Value<'_>>) -> Option<&'a str> {
+    value.as_ref()?.as_str().filter(|text| !text.is_empty())
+}
+
+struct Replay<'a> {
+    catalog: &'a Catalog,
+    files: Files,
+    tables: FxHashMap<Owner, Descriptors>,
+    children: FxHashMap<(TaskId, i64), TaskId>,
+    /// A call picks its descriptor as it returns, and another thread may close that number while it waits.
+    returning: BinaryHeap<Reverse<(i64, Owner, i64, Option<u32>)>>,
+    pairs: u64,
+}
+
+impl Replay<'_> {
+    fn holder(&self, task: TaskId) -> Owner {
+        self.catalog.process_of(Owner::Task(task)).map_or(Owner::Task(task), Owner::Process)
+    }
+
+    /// Where the trace lacks the fork, a process starts with what its parent has now.
+    fn table(&mut self, task: TaskId) -> &mut Descriptors {
+        let holder = self.holder(task);
+        if !self.tables.contains_key(&holder) {
+            let parent = self.catalog.task(task).and_then(|task| self.tables.get(&self.holder(task.parent?))).cloned();
+            self.tables.extend(parent.map(|table| (holder, table)));
+        }
+        self.tables.entry(holder).or_insert_with(|| Descriptors { known: FxHashMap::default(), origin: holder })
+    }
+
+    fn owned_name(&mut self, what: &str, holder: Owner) -> u32 {
+        let id = self.catalog.pid_of(holder).or(self.catalog.tid_of(holder));
+        self.files.id(&id.map_or_else(|| what.to_owned(), |id| format!("{what} of process {id}")))
+    }
+
+    fn descriptor(&mut self, task: TaskId, fd: i64) -> u32 {
+        let table = self.table(task);
+        let holder = match table.known.get(&fd) {
+            Some(&Some(file)) => return file,
+            Some(None) => self.holder(task),
+            None => table.origin,
+        };
+        self.files.has_unnamed = true;
+        let file = self.owned_name(&format!("fd {fd}"), holder);
+        self.table(task).known.insert(fd, Some(file));
+        file
+    }
+
+    /// The file that a call names by its path, or else by its descriptor.
+    fn named(&mut self, task: TaskId, args: &Arguments<'_>) -> Option<u32> {
+        let fd = args.fd.filter(|&fd| fd >= 0);
+        let given = text(&args.file).map(|file| self.files.id(file));
+        let Some(path) = text(&args.path) else { return given.or_else(|| Some(self.descriptor(task, fd?))) };
+        if path.starts_with('/') {
+            return Some(self.files.id(path));
+        }
+        let folder = given.or_else(|| *self.table(task).known.get(&fd?)?).map(|folder| self.files.name(folder));
+        let path = path.strip_prefix("./").filter(|path| !path.is_empty()).unwrap_or(path);
+        Some(match folder.as_deref().or(text(&args.cwd)) {
+            Some(folder) if path == "." => self.files.id(folder),
+            Some(folder) => self.files.id(&format!("{}/{path}", folder.trim_end_matches('/'))),
+            None => self.files.id(path),
+        })
+    }
+
+    /// Gives the file that the call counts under.
+    fn call(&mut self, task: TaskId, row: Row, (name, effect): (&str, Effect), args: Args<'_>) -> Option<u32> {
+        while let Some(&Reverse((_, holder, fd, file))) = self.returning.peek().filter(|due| due.0.0 <= row.start_ns) {
+            self.returning.pop();
+            self.tables.get_mut(&holder).map(|table| table.known.insert(fd, file));
+        }
+        let args = Arguments::of(args, effect);
+        let has_succeeded = !row.has(Flags::ERROR | Flags::NO_RESULT);
+        let mut file = self.named(task, &args);
+        if let Some((endpoint, fd)) = text(&args.endpoint).zip(args.fd) {
+            file = Some(self.files.id(&format!("socket {endpoint}")));
+            self.table(task).known.insert(fd, file);
+        }
+        let mut made = [Some(row.value), None];
+        match effect {
+            Effect::Closes => _ = args.fd.map(|fd| self.table(task).known.insert(fd, None)),
+            _ if !has_succeeded => {}
+            Effect::Forks => {
+                let child = self.children.get(&(task, row.value)).map(|&child| self.holder(child));
+                if let Some(child) = child.filter(|&child| child != self.holder(task)) {
+                    let table = self.table(task).clone();
+                    self.tables.insert(child, table);
+                }
+            }
+            Effect::Pipe | Effect::SocketPair => {
+                self.pairs += 1;
+                let what = format!("{} {}", if effect == Effect::Pipe { "pipe" } else { "socket pair" }, self.pairs);
+                file = file.or_else(|| args.pair[0].map(|_| self.owned_name(&what, self.holder(task))));
+                made = args.pair;
+            }
+            Effect::Makes => file = Some(self.files.id(&format!("[{name}]"))),
+            Effect::Opens if text(&args.path).is_none() => file = None,
+            _ => {}
+        }
+        let makes = !matches!(effect, Effect::None | Effect::Moves(_) | Effect::Closes | Effect::Forks | Effect::Fcntl);
+        let result_file = text(&args.result_file).map(|file| self.files.id(file));
+        if has_succeeded && (makes || args.is_dupfd || result_file.is_some()) {
+            self.table(task);
+            for fd in made.into_iter().flatten() {
+                self.returning.push(Reverse((row.end_ns(), self.holder(task), fd, result_file.or(file))));
+            }
+        }
+        if matches!(effect, Effect::Opens | Effect::Makes) { result_file.or(file) } else { file }
+    }
+}
+
+/// Visits the selected calls that were on a file. The others are read too, since they open what those use.
+pub(super) async fn follow(query: &Query, mut visit: impl FnMut(Use)) -> Result<Files> {
+    let catalog = query.catalog();
+    let children = (0..).map(TaskId).zip(&catalog.tasks).filter_map(|(id, task)| Some(((task.parent?, task.tid?), id)));
+    let (files, tables, returning, pairs) = Default::default();
+    let mut replay = Replay { catalog, files, tables, children: children.collect(), returning, pairs };
+
+    // A lane holds no chunk until its first row is due, nor after its last.
+    let (mut lanes, mut due) = (Vec::new(), BinaryHeap::new());
+    for (id, track) in catalog.tracks_of_kind(TrackKind::Syscalls) {
+        let Some(task) = track.owner.task() else { continue };
+        let is_selected = query.includes(task) && (catalog.is_timed(track) || query.covers_all_time());
+        let span = is_selected.then_some(if catalog.is_timed(track) { query.span } else { Span::ALL });
+        for (lane_id, lane) in track.lane_ids(id).zip(&track.lanes) {
+            due.push(Reverse((lane.span().start_ns, lanes.len())));
+            lanes.push(Some((task, span, query.trace.rows(lane_id, Span::ALL).with_args(), None::<Row>)));
+        }
+    }
+    let mut calls = FxHashMap::<StringId, (Arc<str>, Effect)>::default();
+    while let Some(Reverse((_, index))) = due.pop() {
+        let Some((task, span, rows, next)) = &mut lanes[index] else { continue };
+        if let Some(row) = *next {
+            let (name, effect) = match calls.entry(row.name_id()) {
+                std::collections::hash_map::Entry::Occupied(known) => known.into_mut(),
+                std::collections::hash_map::Entry::Vacant(new) => {
+                    let name = query.trace.text(row.name_id())?;
+                    new.insert((name.clone(), Effect::of(&name)))
+                }
+            };
+            let file = replay.call(*task, row, (name, *effect), rows.args());
+            let inside = span.filter(|span| row.start_ns >= span.start_ns || row.end_ns() > span.start_ns);
+            if let Some((file, inside)) = file.zip(inside.and_then(|span| span.intersection(row.span()))) {
+                let row = Row { start_ns: inside.start_ns, dur_ns: inside.duration_ns(), ..row };
+                let transfer = if let Effect::Moves(transfer) = *effect { Some(transfer) } else { None };
+                visit(Use { file, task: *task, row, id: rows.id(), transfer });
+            }
+        }
+        *next = rows.next_row()?;
+        match *next {
+            Some(row) => due.push(Reverse((row.start_ns, index))),
+            None => lanes[index] = None,
+        }
+        query.pause(1).await;
+    }
+    Ok(replay.files)
+}
