@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result, bail};
 use tempfile::SpooledTempFile;
+use tracewell::model::Trace;
 use tracewell::source::{Input, MemoryScratch, ReadAt, Scratch, ScratchSpace};
 
 const SCRATCH_MEMORY_BYTES: u64 = 256 << 20;
@@ -49,6 +50,24 @@ pub fn input_at(path: &Path) -> Result<Input> {
         return Ok(Input::from_bytes(name, bytes));
     }
     Ok(Input::new(name, Arc::new(DiskFile { file: Mutex::new(file), size: metadata.len() })))
+}
+
+/// The file stays open, so its bytes stay the same when another takes its name.
+pub fn bytes_of(file: File) -> io::Result<Arc<dyn ReadAt>> {
+    Ok(Arc::new(DiskFile { size: file.metadata()?.len(), file: Mutex::new(file) }))
+}
+
+/// Writes a trace to an empty file, and goes back to its start.
+pub fn write_twl(trace: &Trace, mut file: &File) -> Result<()> {
+    let mut out = io::BufWriter::new(file);
+    tracewell::export::write_twl(trace, &mut out, &scratch_space())?;
+    out.flush()?;
+    Ok(file.rewind()?)
+}
+
+pub fn temporary_twl(trace: &Trace) -> Result<File> {
+    let file = tempfile::tempfile().context("could not make a file in TMPDIR")?;
+    write_twl(trace, &file).map(|()| file)
 }
 
 pub fn name_of(path: &Path) -> String {

@@ -142,6 +142,18 @@ impl InputArgs {
 }
 
 impl ReadingArgs {
+    /// Whether the files are read just as they are.
+    pub fn is_plain(&self) -> bool {
+        let Self { from, begin, end, intersect, clock_offset, metadata, strict, symfs, arch } = self;
+        let chooses = from.is_some()
+            || begin.is_some()
+            || end.is_some()
+            || metadata.is_some()
+            || symfs.is_some()
+            || arch.is_some();
+        !chooses && !intersect && !strict && clock_offset.is_empty()
+    }
+
     pub fn options(&self) -> Result<Options> {
         let mut options = default_options();
         options.format = self.from.clone();

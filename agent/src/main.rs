@@ -1,6 +1,9 @@
 //! The Tracewell command line.
 
+mod bundle;
 mod commands;
+#[cfg(target_os = "linux")]
+mod count;
 #[cfg(target_os = "linux")]
 mod events;
 mod files;
@@ -9,6 +12,8 @@ mod output;
 mod perf_symbols;
 #[cfg(target_os = "linux")]
 mod record;
+mod serve;
+mod site;
 mod terminal;
 
 use std::io;

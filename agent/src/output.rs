@@ -54,6 +54,13 @@ impl OutputArgs {
         self.output.as_deref().unwrap_or("-".as_ref())
     }
 
+    /// Fails now if the file could not be written later.
+    pub fn check(&self) -> Result<()> {
+        let is_new_file = self.path() != Path::new("-") && !self.path().exists();
+        let draft = is_new_file.then(|| draft_beside(self.path())).transpose();
+        draft.map(drop).with_context(|| format!("{}: could not write", self.path().display()))
+    }
+
     pub fn write(&self, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
         write_whole(self.path(), fill)
     }

@@ -2,7 +2,10 @@
 
 mod chrome;
 mod contract;
+#[cfg(target_os = "linux")]
+mod counting;
 mod ctf;
 mod kernel_corpus;
+mod sharing;
 mod strace;
 mod support;

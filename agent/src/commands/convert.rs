@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use tracewell::{Error, export};
 
+use super::report::RedactArgs;
 use crate::inputs::InputArgs;
 use crate::{files, output, terminal};
 
@@ -20,6 +21,9 @@ pub struct Args {
     to: Option<String>,
 
     #[command(flatten)]
+    redaction: RedactArgs,
+
+    #[command(flatten)]
     input: InputArgs,
 }
 
@@ -28,7 +32,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let exporter = args.to.as_deref().map_or_else(|| export::for_file_name(&name), export::find);
     let exporter =
         exporter.ok_or_else(|| Error::Usage(format!("{name}: its name does not tell the format; add --to FORMAT")))?;
-    let trace = args.input.load_clipped()?;
+    let trace = args.redaction.load(&args.input, false)?;
     let omissions =
         output::write_whole(&args.output, |out| Ok((exporter.write)(&trace, out, &files::scratch_space())?))?;
     omissions.iter().for_each(|omission| terminal::note(omission));

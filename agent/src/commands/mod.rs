@@ -8,7 +8,13 @@ mod events;
 mod info;
 mod latency;
 #[cfg(target_os = "linux")]
+mod list;
+mod open;
+#[cfg(target_os = "linux")]
 mod record;
+mod report;
+#[cfg(target_os = "linux")]
+mod stat;
 mod systime;
 
 use std::process::ExitCode;
@@ -28,9 +34,22 @@ enum Fixed {
     /// Record a command, running processes or the whole system
     #[cfg(target_os = "linux")]
     Record(Box<record::Args>),
+    /// Count events for a command, a process, or regions of its code
+    #[cfg(target_os = "linux")]
+    Stat(Box<stat::Args>),
+    /// List the events that can be counted
+    #[cfg(target_os = "linux")]
+    List(list::Args),
+    #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+    #[command(name = crate::count::regions::TRACER_COMMAND, hide = true)]
+    TraceRegions,
     /// Say what this machine and user can record, and how to unlock the rest
     #[cfg(target_os = "linux")]
     Doctor(doctor::Args),
+    /// Show traces in the browser
+    Open(open::Args),
+    /// Write the viewer and traces as one HTML file, or as a folder for a static host
+    Report(report::Args),
     /// Write traces in another format
     Convert(convert::Args),
     /// Say what traces hold
@@ -63,6 +82,14 @@ pub fn run() -> Result<ExitCode> {
         Fixed::Record(args) => record::run(*args),
         #[cfg(target_os = "linux")]
         Fixed::Doctor(args) => doctor::run(&args),
+        #[cfg(target_os = "linux")]
+        Fixed::Stat(args) => stat::run(&args),
+        #[cfg(target_os = "linux")]
+        Fixed::List(args) => list::run(&args),
+        #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+        Fixed::TraceRegions => crate::count::regions::serve().map(|()| ExitCode::SUCCESS),
+        Fixed::Open(args) => open::run(&args),
+        Fixed::Report(args) => report::run(&args),
         Fixed::Convert(args) => convert::run(&args),
         Fixed::Info(args) => info::run(&args),
         Fixed::Events(args) => events::run(&args),

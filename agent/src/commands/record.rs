@@ -7,6 +7,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use tracewell::time::parse_duration;
 
+use crate::count::Plan;
+use crate::count::regions::Region;
 use crate::events::EventArgs;
 use crate::record::{self, Backend, Calls, Options, Output, Program};
 
@@ -46,6 +48,10 @@ pub struct Args {
     #[command(flatten)]
     events: EventArgs,
 
+    /// Make each call of FUNCTION, FILE:LINE-FILE:LINE or 0xSTART-0xEND a slice with its counts; may be repeated
+    #[arg(short, long = "region", value_name = "REGION", conflicts_with_all = ["all", "last", "no_ptrace"])]
+    regions: Vec<Region>,
+
     /// Record system calls even if that takes ptrace: all, none, or names with commas
     #[arg(long, value_name = "NAMES", num_args = 0..=1, require_equals = true, default_missing_value = "all")]
     #[arg(value_parser = Calls::parse)]
@@ -76,17 +82,22 @@ pub struct Args {
     command: Vec<OsString>,
 }
 
-fn positive_duration(text: &str) -> Result<i64> {
+pub(super) fn positive_duration(text: &str) -> Result<i64> {
     Some(parse_duration(text)?).filter(|&ns| ns > 0).ok_or_else(|| anyhow::anyhow!("it must be longer than 0"))
 }
 
+/// A failure has been reported, and is the status that a shell would give.
+pub(super) fn find_program(command: &[OsString]) -> Result<Option<Program>, ExitCode> {
+    (!command.is_empty()).then(|| Program::find(command)).transpose().map_err(|(status, message)| {
+        crate::terminal::error(&message);
+        status.into()
+    })
+}
+
 pub fn run(args: Args) -> Result<ExitCode> {
-    let program = match (!args.command.is_empty()).then(|| Program::find(&args.command)).transpose() {
+    let program = match find_program(&args.command) {
         Ok(program) => program,
-        Err((status, message)) => {
-            crate::terminal::error(&message);
-            return Ok(status.into());
-        }
+        Err(status) => return Ok(status),
     };
     let output = Output::new(&args.output)?;
     if args.open && output.path().is_none() {
@@ -99,7 +110,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
         needs_calls: args.syscalls.as_ref().is_some_and(|calls| *calls != Calls::None),
         // Those of a whole system are many, and include the recorder's own.
         calls: args.syscalls.unwrap_or(if args.all { Calls::None } else { Calls::All }),
-        may_ptrace: !args.no_ptrace && !program.as_ref().is_some_and(Program::resists_tracing),
+        // A task has one tracer at most.
+        may_ptrace: !args.no_ptrace
+            && args.regions.is_empty()
+            && !program.as_ref().is_some_and(Program::resists_tracing),
+        regions: (!args.regions.is_empty()).then(|| Plan::new(&args.events, &args.regions)).transpose()?,
         events: args.events.resolve()?,
         sample_period_ns: 1_000_000_000u64.checked_div(args.frequency),
         off_cpu: args.off_cpu,
@@ -108,5 +123,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         ring_bytes: args.ring.map(|kibibytes| (kibibytes as usize) << 10),
     };
     let status = record::record(&options, program.as_ref(), &output)?;
+    if let Some(path) = output.path().filter(|_| args.open) {
+        record::become_calling_user()?;
+        crate::serve::open(path)?;
+    }
     Ok(status.into())
 }

@@ -13,6 +13,7 @@ use std::{fs, io};
 
 use perf_event::Builder;
 use perf_event::events::Software;
+use serde::{Deserialize, Serialize};
 
 pub use catalog::Catalog;
 pub use unavailable::Unavailable;
@@ -48,7 +49,7 @@ impl EventArgs {
 }
 
 /// The values are the kernel's `PERF_TYPE_*`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 pub enum Kind {
     Hardware = 0,
     Software = 1,
@@ -59,7 +60,7 @@ pub enum Kind {
     Raw = 4,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Mode {
     User,
     Kernel,
@@ -67,13 +68,13 @@ pub enum Mode {
 }
 
 /// `type`, `config`, `config1` and `config2` of a `perf_event_attr`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 struct Encoding {
     type_: u32,
     configs: [u64; 3],
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Event {
     /// As it was typed, with its modifier; a glob gives each match's own name.
     pub name: String,
@@ -122,6 +123,11 @@ impl Event {
         Ok(encodings.iter().map(builder).collect())
     }
 
+    /// The same event, whose `builders` fail for this reason.
+    pub fn refused(self, reason: Unavailable) -> Self {
+        Self { encodings: Err(reason), ..self }
+    }
+
     /// What it means that opening this event failed so.
     pub fn explain(&self, error: &io::Error) -> Unavailable {
         Unavailable::of(error, self.lacks_pmu)
@@ -130,6 +136,16 @@ impl Event {
     /// Whether it counts nanoseconds: `cpu-clock` and `task-clock`.
     pub fn is_clock(&self) -> bool {
         self.kind == Kind::Software && self.config <= 1
+    }
+
+    pub fn counts_switches(&self) -> bool {
+        self.kind == Kind::Software && self.config == 3 || self.tracepoint() == Some(("sched", "sched_switch"))
+    }
+
+    /// User mode alone for an event of the CPU, unless a mode was chosen.
+    pub fn in_user_mode_by_default(self) -> Self {
+        let is_of_cpu = matches!(self.kind, Kind::Hardware | Kind::Cache | Kind::Raw);
+        if is_of_cpu && self.mode.is_none() { self.with_mode(Some(Mode::User)) } else { self }
     }
 
     /// Subsystem and event.
@@ -159,7 +175,13 @@ impl Event {
     }
 
     fn open_on_self(&self) -> Result<(), Unavailable> {
-        self.builders()?.iter().try_for_each(|builder| builder.build().map(drop).map_err(|error| self.explain(&error)))
+        self.builders()?.iter_mut().try_for_each(|builder| {
+            // Closing a tracepoint waits for every CPU, some 40 ms. Any with an id opens for whoever may use its mode.
+            if self.tracepoint().is_some_and(|(subsystem, event)| subsystem != "ftrace" || event == "function") {
+                builder.event(Software::DUMMY);
+            }
+            builder.build().map(drop).map_err(|error| self.explain(&error))
+        })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{fmt, fs, io};
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Unavailable {
     NoPmu,
     Unsupported,
@@ -12,6 +12,7 @@ pub enum Unavailable {
     /// Counting it in user mode alone would give a false 0.
     KernelOnly,
     TooManyFiles,
+    TaskEnded,
     Other(String),
 }
 
@@ -23,6 +24,7 @@ impl Unavailable {
             Some(libc::EACCES | libc::EPERM) => Self::Permission,
             Some(libc::ENOENT | libc::ENODEV | libc::EOPNOTSUPP | libc::EINVAL) => Self::Unsupported,
             Some(libc::EMFILE | libc::ENFILE) => Self::TooManyFiles,
+            Some(libc::ESRCH) => Self::TaskEnded,
             Some(libc::ENOSYS) => Self::Other("this kernel or sandbox has no perf_event_open".to_owned()),
             _ => Self::Other(error.to_string()),
         }
@@ -38,6 +40,7 @@ impl fmt::Display for Unavailable {
             Self::Tracefs(cause) => out.write_str(cause),
             Self::KernelOnly => out.write_str("happens in the kernel only, so user mode would read a false 0"),
             Self::TooManyFiles => out.write_str("too many open files: raise `ulimit -n`, or ask for fewer events"),
+            Self::TaskEnded => out.write_str("the task has ended"),
             Self::Other(cause) => out.write_str(cause),
         }
     }

@@ -2,7 +2,7 @@
 
 mod backend;
 mod bpf;
-mod child;
+pub mod child;
 mod doctor;
 mod journal;
 mod log;
@@ -11,10 +11,11 @@ mod options;
 mod output;
 mod perf;
 mod poller;
-mod procfs;
+pub mod procfs;
 mod ptrace;
+mod regions;
 mod session;
-mod signals;
+pub mod signals;
 mod stacks;
 mod summary;
 pub mod symbols;
@@ -32,7 +33,7 @@ pub use output::{Output, become_calling_user};
 pub use session::record;
 
 /// The clock of every record.
-fn now_ns() -> i64 {
+pub fn now_ns() -> i64 {
     clock_gettime(ClockId::CLOCK_MONOTONIC).map_or(0, nanoseconds)
 }
 

@@ -16,6 +16,7 @@ pub struct Options {
     pub needs_calls: bool,
     pub may_ptrace: bool,
     pub events: Vec<Vec<Event>>,
+    pub regions: Option<crate::count::Plan>,
     pub sample_period_ns: Option<u64>,
     pub off_cpu: bool,
     pub duration_ns: Option<i64>,

@@ -17,7 +17,8 @@ use super::log::Log;
 use super::options::Options;
 use super::output::{Output, private_file_beside};
 use super::signals::{Received, Signals};
-use super::{machine, now_ns, procfs, shell_word, summary};
+use super::{machine, now_ns, procfs, regions, shell_word, summary};
+use crate::count::regions::Tracer;
 use crate::terminal;
 
 /// How long a command has to end by itself after a signal, before the file is finished without its end.
@@ -41,6 +42,7 @@ struct Session<'a> {
     signals: Signals,
     child: Option<Child>,
     sources: Sources,
+    tracer: Option<Tracer>,
     log: Log,
     snapshots: Vec<JoinHandle<()>>,
     snapshot_number: u32,
@@ -58,12 +60,23 @@ pub fn record(options: &Options, program: Option<&Program>, output: &Output) -> 
     let held = child.as_ref().map(Child::pid).filter(|_| options.pids.is_empty());
     let threads = threads_to_record(options, held)?;
     let sources = Sources::open(options, &threads, held.is_some())?;
+    let tracer = regions::attach(options, held)?;
     let (partial, file) = output.create_journal()?;
     let journal = Journal::new(&partial, file).inspect_err(|_| _ = std::fs::remove_file(&partial));
     let log = Log::new(journal.with_context(|| format!("could not write {}", partial.display()))?);
 
-    let mut session =
-        Session { options, output, partial, signals, child, sources, log, snapshots: Vec::new(), snapshot_number: 0 };
+    let mut session = Session {
+        options,
+        output,
+        partial,
+        signals,
+        child,
+        sources,
+        tracer,
+        log,
+        snapshots: Vec::new(),
+        snapshot_number: 0,
+    };
     session.start(program, held, &threads)?;
     let ending = session.run();
     session.finish(ending)
@@ -183,11 +196,14 @@ impl Session<'_> {
     }
 
     fn finish(self, ending: Ending) -> Result<u8> {
-        let Self { options, output, partial, signals, mut child, sources, mut log, snapshots, .. } = self;
+        let Self { options, output, partial, signals, mut child, sources, tracer, mut log, snapshots, .. } = self;
         let (backend, mut remarks) = (sources.backend, Vec::from_iter(sources.advice.clone()));
         remarks.extend(sources.steps.then_some(STEPPING_COST.to_owned()));
         remarks.extend(machine::schedstats_advice().filter(|_| options.is_whole_system).map(str::to_owned));
         let end_ns = sources.finish(&mut log);
+        if let Some((tracer, plan)) = tracer.zip(options.regions.as_ref()) {
+            regions::log_calls(tracer, plan, end_ns, &mut log);
+        }
 
         let mut status = None;
         if let Some(child) = child.take_if(|_| ending == Ending::Natural) {

@@ -3,6 +3,7 @@
 mod align;
 mod copy;
 mod identity;
+pub mod redact;
 #[cfg(test)]
 mod tests;
 

@@ -1,5 +1,6 @@
 //! One module for each format that we write. Each entry of [`ALL`] is a `--to` value and an Export menu item.
 
+pub mod report;
 mod twl;
 
 use std::io::Write;
@@ -34,4 +35,4 @@ pub struct Exporter {
     pub write: fn(&Trace, &mut dyn Write, &ScratchSpace) -> Result<Omissions>,
 }
 
-pub use twl::write_twl;
+pub use twl::{is_twl, write_twl};

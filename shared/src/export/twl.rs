@@ -1,6 +1,6 @@
 //! Our own format, which carries everything.
 
-use std::io::Write;
+use std::io::{Read, Write};
 
 use super::Exporter;
 use crate::analysis::{self, Query};
@@ -17,6 +17,12 @@ pub const EXPORTER: Exporter = Exporter {
     extensions: &[".twl"],
     write: |trace, out, space| write_twl(trace, out, space).map(|()| Vec::new()),
 };
+
+/// Whether these bytes begin a `.twl` file.
+pub fn is_twl(mut file: impl Read) -> bool {
+    let mut start = [0; store::MAGIC.len()];
+    file.read_exact(&mut start).is_ok() && start == store::MAGIC
+}
 
 pub fn write_twl(trace: &Trace, out: &mut dyn Write, space: &ScratchSpace) -> Result<()> {
     let is_large = trace.catalog().tracks.iter().map(Track::rows).fold(0, u64::saturating_add) >= ROWS_WORTH_ANSWERS;

@@ -13,6 +13,7 @@ pub mod linux;
 mod load;
 pub mod perf_data;
 mod perf_script;
+mod report;
 mod strace;
 mod trace_dat;
 pub mod tracepoint;
@@ -34,6 +35,7 @@ const FORMATS: &[Format] = &[
     // JSON.
     chrome::FORMAT,
     // Text.
+    report::FORMAT,
     ftrace::FORMAT,
     perf_script::FORMAT,
     strace::FORMAT,

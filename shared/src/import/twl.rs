@@ -1,13 +1,91 @@
 //! Our own format. It is opened, not imported: its rows stay in the file until they are needed.
+//!
+//! For hosts that cap the size of a file, it may be cut anywhere into `NAME.twl.001`, `NAME.twl.002` and so on.
 
-use super::format::{Format, Reader};
-use crate::store;
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+
+use super::Options;
+use super::format::{Files, Format, Reader};
+use crate::model::Trace;
+use crate::source::{Input, ReadAt};
+use crate::{Position, Result, store};
 
 pub const FORMAT: Format = Format {
     name: "twl",
     about: "Tracewell recordings",
     sniff: |head| head.bytes.starts_with(&store::MAGIC),
-    reader: Reader::Open(|files| store::open(files.first().name(), files.first().seekable(&files.options.scratch)?)),
-    claim: None,
+    reader: Reader::Open(open),
+    claim: Some(claim_parts),
     stream: None,
 };
+
+fn open(files: &Files<'_>) -> Result<Trace> {
+    let (mut parts, mut size) = (Vec::new(), 0);
+    for input in &files.inputs {
+        let bytes = input.seekable(&files.options.scratch)?;
+        size += bytes.size();
+        parts.push((size - bytes.size(), bytes));
+    }
+    store::open(files.first().name(), Arc::new(Joined { parts, size }))
+}
+
+fn claim_parts(inputs: &[Input], _: &Options) -> Result<Vec<Vec<usize>>> {
+    let mut sets = BTreeMap::<&str, BTreeMap<usize, usize>>::new();
+    for (index, input) in inputs.iter().enumerate() {
+        // Log rotation makes `.twl.1`, which is a whole file.
+        let part = input.name().rsplit_once(".twl.").filter(|(_, digits)| digits.len() >= 3);
+        if let Some((stem, Ok(number))) = part.map(|(stem, digits)| (stem, digits.parse())) {
+            sets.entry(stem).or_default().insert(number, index);
+        }
+    }
+    sets.retain(|_, parts| parts.len() > 1);
+    let in_order =
+        |parts: BTreeMap<usize, usize>| match (1..).zip(&parts).find(|(expected, (number, _))| expected != *number) {
+            Some((missing, (_, &index))) => {
+                Err(inputs[index].invalid(Position::Whole, format!("part {missing:03} of this trace is missing")))
+            }
+            None => Ok(parts.into_values().collect()),
+        };
+    sets.into_values().map(in_order).collect()
+}
+
+struct Joined {
+    /// Each with the offset of its first byte.
+    parts: Vec<(u64, Arc<dyn ReadAt>)>,
+    size: u64,
+}
+
+impl Joined {
+    /// The parts that a range touches, each with the offset and length in it.
+    fn pieces(&self, offset: u64, length: u64) -> impl Iterator<Item = (usize, u64, u64)> {
+        self.parts.iter().enumerate().filter_map(move |(index, (start, part))| {
+            let (from, to) = (offset.max(*start), offset.saturating_add(length).min(start + part.size()));
+            (from < to).then(|| (index, from - start, to - from))
+        })
+    }
+}
+
+impl ReadAt for Joined {
+    fn size(&self) -> u64 {
+        self.size
+    }
+
+    fn read_at(&self, offset: u64, mut buffer: &mut [u8]) -> io::Result<()> {
+        for (index, offset, length) in self.pieces(offset, buffer.len() as u64) {
+            let (piece, rest) = buffer.split_at_mut(length as usize);
+            self.parts[index].1.read_at(offset, piece)?;
+            buffer = rest;
+        }
+        if buffer.is_empty() { Ok(()) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+    }
+
+    fn prefetch(&self, ranges: &[(u64, u64)]) {
+        let mut by_part = BTreeMap::<usize, Vec<_>>::new();
+        for (index, offset, length) in ranges.iter().flat_map(|&(offset, length)| self.pieces(offset, length)) {
+            by_part.entry(index).or_default().push((offset, length));
+        }
+        by_part.into_iter().for_each(|(index, ranges)| self.parts[index].1.prefetch(&ranges));
+    }
+}

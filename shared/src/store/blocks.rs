@@ -133,7 +133,7 @@ impl ScratchBlocks {
     }
 }
 
-pub(super) struct Appender(pub Arc<dyn Scratch>);
+pub struct Appender(pub Arc<dyn Scratch>);
 
 impl Write for Appender {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {

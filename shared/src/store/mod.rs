@@ -12,7 +12,7 @@ mod pages;
 mod tests;
 pub(crate) mod varint;
 
-pub(crate) use blocks::{BlockReader, BlockRef, BlockWriter, Codec, ScratchBlocks};
+pub(crate) use blocks::{Appender, BlockReader, BlockRef, BlockWriter, Codec, ScratchBlocks};
 pub(crate) use chunk::{Chunk, PackedArgs, decode_rows};
 pub(crate) use file::{MAGIC, open, save};
 pub(crate) use index::Node;

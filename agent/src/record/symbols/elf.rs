@@ -2,15 +2,19 @@
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use addr2line::gimli::{self, EndianSlice, RunTimeEndian};
-use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, SymbolKind};
+use object::elf::STT_GNU_IFUNC;
+use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, SymbolFlags, SymbolKind};
 
+use super::dwarf::{self, Dwarf, InlinedCopy};
 use super::table::{Symbol, SymbolTable, demangle};
 
 pub type DwarfReader = EndianSlice<'static, RunTimeEndian>;
@@ -24,7 +28,7 @@ pub struct Elf {
     path: PathBuf,
     debug_file: OnceCell<Option<ObjectFile>>,
     symbols: OnceCell<SymbolTable>,
-    dwarf: OnceCell<Option<std::sync::Arc<gimli::Dwarf<DwarfReader>>>>,
+    dwarf: OnceCell<Option<Arc<Dwarf>>>,
     lines: OnceCell<Option<addr2line::Context<DwarfReader>>>,
 }
 
@@ -58,6 +62,13 @@ impl Elf {
         })
     }
 
+    pub fn offset_of_address(&self, address: u64) -> Option<u64> {
+        self.file.segments().find_map(|segment| {
+            let (start, size) = segment.file_range();
+            start.checked_add(address.checked_sub(segment.address()).filter(|&into| into < size)?)
+        })
+    }
+
     pub fn lowest_address(&self) -> u64 {
         self.file.segments().map(|segment| segment.address()).min().unwrap_or(0)
     }
@@ -85,6 +96,51 @@ impl Elf {
         names
     }
 
+    pub fn function_symbols(&self) -> &[Symbol] {
+        self.symbol_table().all()
+    }
+
+    pub fn symbol_at(&self, address: u64) -> Option<&Symbol> {
+        self.symbol_table().at(address)
+    }
+
+    pub fn inlined_copies(&self, is_wanted: &dyn Fn(&str) -> bool) -> Vec<InlinedCopy> {
+        self.dwarf().and_then(|dwarf| dwarf::inlined_copies(dwarf, is_wanted).ok()).unwrap_or_default()
+    }
+
+    /// By source file, where the line begins in each function or inlined copy that has it.
+    pub fn line_addresses(&self, file: &str, line: u64) -> HashMap<String, Vec<u64>> {
+        let mut found = self.dwarf().and_then(|dwarf| dwarf::statements(dwarf, file, line).ok()).unwrap_or_default();
+        let copy_at = |address| {
+            let frame = self.lines()?.find_frames(address).skip_all_loads().ok()?.next().ok()??;
+            Some((self.symbol_at(address)?.start, frame.dw_die_offset))
+        };
+        for addresses in found.values_mut() {
+            let mut seen = HashSet::new();
+            addresses.sort_unstable();
+            addresses.retain(|&address| copy_at(address).is_some_and(|copy| seen.insert(copy)));
+        }
+        found
+    }
+
+    pub fn code(&self, addresses: &Range<u64>) -> Option<&'static [u8]> {
+        let length = addresses.end.checked_sub(addresses.start)?;
+        self.file.segments().find_map(|segment| segment.data_range(addresses.start, length).ok()?)
+    }
+
+    pub fn entry_point(&self) -> u64 {
+        self.file.entry()
+    }
+
+    pub fn is_64_bit(&self) -> bool {
+        self.file.is_64()
+    }
+
+    /// In the file itself, rather than in its debug file.
+    pub fn has_section(&self, name: &str) -> bool {
+        self.file.section_by_name(name).is_some()
+    }
+
     fn symbol_table(&self) -> &SymbolTable {
         self.symbols.get_or_init(|| {
             let files = [Some(&self.file), self.debug_file()].into_iter().flatten();
@@ -98,7 +154,8 @@ impl Elf {
                     let size =
                         if symbol.size() == 0 && rest_of_section < 256 { rest_of_section } else { symbol.size() };
                     let name = Cow::Borrowed(symbol.name().ok()?);
-                    Some(Symbol { start: symbol.address(), size, name, is_global: symbol.is_global() })
+                    let is_indirect = matches!(symbol.flags(), SymbolFlags::Elf { st_info, .. } if st_info.st_type() == STT_GNU_IFUNC);
+Some(Symbol { start: symbol.address(), size, name, is_global: symbol.is_global(), is_indirect })
                 });
             SymbolTable::new(functions.collect())
         })
@@ -108,7 +165,7 @@ impl Elf {
         self.lines.get_or_init(|| addr2line::Context::from_arc_dwarf(self.dwarf()?.clone()).ok()).as_ref()
     }
 
-    fn dwarf(&self) -> Option<&std::sync::Arc<gimli::Dwarf<DwarfReader>>> {
+    fn dwarf(&self) -> Option<&Arc<Dwarf>> {
         let load = || {
             let file = self.debug_file().unwrap_or(&self.file);
             let endian = if file.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
@@ -129,7 +186,7 @@ impl Elf {
 
     fn debug_file(&self) -> Option<&ObjectFile> {
         let find = || {
-            if self.file.section_by_name(".debug_info").is_some() {
+            if self.has_section(".debug_info") {
                 return None;
             }
             self.build_id().and_then(|id| self.by_build_id(id)).or_else(|| self.by_debug_link())

@@ -2,6 +2,7 @@
 //!
 //! Report maps, forks and execs in time order among the samples: an address means what was mapped at that moment.
 
+mod dwarf;
 mod elf;
 mod mapping;
 mod table;
@@ -15,10 +16,12 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+pub use dwarf::InlinedCopy;
 pub use elf::Elf;
 use mapping::AddressSpace;
 pub use mapping::Mapping;
 use table::SymbolTable;
+pub use table::demangle;
 
 pub const UNKNOWN: &str = "[unknown]";
 
@@ -130,7 +133,7 @@ impl Symbols {
                 let read = || SymbolTable::from_kallsyms(&fs::read_to_string("/proc/kallsyms").unwrap_or_default());
                 let name = self.kernel.get_or_init(read).at(address).map_or(UNKNOWN, |symbol| &symbol.name);
                 let (name, module) = name.split_once('\t').unwrap_or((name, "[kernel]"));
-                (vec![table::demangle(name).into_owned()], module)
+                (vec![demangle(name).into_owned()], module)
             }
         };
         if functions.is_empty() {

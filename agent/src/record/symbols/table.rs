@@ -11,6 +11,8 @@ pub struct Symbol {
     /// As the linker has it.
     pub name: Cow<'static, str>,
     pub is_global: bool,
+    /// Its code only chooses, when the program is loaded, which function the name will mean.
+    pub is_indirect: bool,
 }
 
 #[derive(Default)]
@@ -32,7 +34,7 @@ impl SymbolTable {
             let (start, rest) = line.split_once(' ')?;
             let (kind, name) = rest.split_once(' ').filter(|(kind, _)| matches!(*kind, "t" | "T" | "w" | "W"))?;
             let start = parse_hex(start).filter(|&start| start != 0)?;
-            Some(Symbol { start, size: 0, name: name.to_owned().into(), is_global: kind == "T" })
+            Some(Symbol { start, size: 0, name: name.to_owned().into(), is_global: kind == "T", is_indirect: false })
         };
         Self::new(text.lines().filter_map(parse).collect())
     }
@@ -42,7 +44,7 @@ impl SymbolTable {
         let parse = |line: &str| {
             let mut words = line.splitn(3, ' ');
             let (start, size) = (parse_hex(words.next()?)?, parse_hex(words.next()?).filter(|&size| size > 0)?);
-            Some(Symbol { start, size, name: words.next()?.to_owned().into(), is_global: true })
+            Some(Symbol { start, size, name: words.next()?.to_owned().into(), is_global: true, is_indirect: false })
         };
         let mut symbols: Vec<_> = text.lines().filter_map(parse).collect();
         symbols.sort_by_key(|symbol| symbol.start);

@@ -166,6 +166,14 @@ pub enum Record<'a> {
         frames: Vec<u32>,
         waited_ns: Option<u64>,
     },
+
+    /// One call of a function or range of code, with what each event counted in it.
+    Region {
+        tid: u32,
+        name: &'a str,
+        dur_ns: u64,
+        counts: Vec<(&'a str, u64)>,
+    },
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -111,6 +111,7 @@ impl Replay {
             | Record::Glimpse { tid, .. }
             | Record::Totals { tid, .. }
             | Record::TaskSched { tid, .. }
+            | Record::Region { tid, .. }
             | Record::TaskCount { tid, .. } => self.describe_thread(ts_ns, tid, record, trace),
             other => self.describe_recording(ts_ns, other, trace),
         }
@@ -144,6 +145,11 @@ impl Replay {
             }
             Record::Totals { moment, values, .. } => thread.totals.add(moment, &values),
             Record::TaskSched { moment, text, .. } => thread.totals.add_sched(moment, text),
+            Record::Region { name, dur_ns, counts, .. } => {
+                let args = counts.iter().fold(self.args.clear(), |args, &(event, count)| args.int(event, count as i64));
+                let (track, name) = (trace.task_track(thread.task, TrackKind::Slices), trace.string(name));
+                trace.slice(track, ts_ns, dur_ns.min(MAX_NS as u64) as i64, name.into(), args.args());
+            }
             Record::TaskCount { counter, amount, .. } => {
                 if let Some(name) = self.setup.counters.get(counter as usize) {
                     thread.totals.count(name, counter_unit(name), amount);

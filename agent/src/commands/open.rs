@@ -1,0 +1,51 @@
+//! `agent open`.
+
+use std::fs::File;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use tracewell::export;
+
+use crate::inputs::InputArgs;
+use crate::serve::cache::Entry;
+use crate::serve::{self, ServeArgs};
+use crate::{files, terminal};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    serving: ServeArgs,
+    #[command(flatten)]
+    input: InputArgs,
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    let twl = (!args.input.files.is_empty()).then(|| as_twl(&args.input)).transpose()?;
+    let names = args.input.files.iter().map(|path| path.file_name().unwrap_or(path.as_os_str()).to_string_lossy());
+    let title = names.take(3).collect::<Vec<_>>().join(" + ");
+    serve::show(twl.map(|twl| (title.as_str(), twl)), &args.serving)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The browser always gets one `.twl`: it is quickest there, and a bad input is reported here.
+fn as_twl(input: &InputArgs) -> Result<File> {
+    if let [path] = input.files.as_slice()
+        && input.reading.is_plain()
+        && path.is_file()
+        && export::is_twl(File::open(path).with_context(|| format!("{}: could not open", path.display()))?)
+    {
+        input.load()?;
+        return Ok(File::open(path)?);
+    }
+    let entry = Entry::for_inputs(&input.files).filter(|_| input.reading.is_plain());
+    if let Some(kept) = entry.as_ref().and_then(Entry::open) {
+        return Ok(kept);
+    }
+    let trace = input.load_clipped()?;
+    if let Some((entry, Ok(draft))) = entry.as_ref().map(|entry| (entry, entry.draft())) {
+        files::write_twl(&trace, draft.as_file())?;
+        terminal::note(&format!("converted, and kept as {}", entry.path().display()));
+        return Ok(draft.persist(entry.path())?);
+    }
+    files::temporary_twl(&trace)
+}

@@ -1,0 +1,129 @@
+//! `agent report`.
+
+use std::io::Write;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use flate2::{Compression, write::GzEncoder};
+use tracewell::Error;
+use tracewell::compose::redact::{self, Kind};
+use tracewell::export::report::{Assets, Page, Summary};
+use tracewell::model::Trace;
+use tracewell::table::format_bytes;
+
+use crate::inputs::{InputArgs, default_options};
+use crate::site::Site;
+use crate::{bundle, files, output, terminal};
+
+/// Above this a file is slow to open and too large for most mail.
+const LARGE_FILE_BYTES: u64 = 50 << 20;
+/// Browsers hold no text longer than about 512 MiB, and base64 adds a third.
+const MAX_TRACE_BYTES: u64 = 360 << 20;
+const FOLDER_ADVICE: &str = "`-o DIR/` writes a folder that loads only what is looked at";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// An HTML file, or a folder (end it with /) to add this run to; with no FILE, a folder gets the bare viewer
+    #[arg(short, long, value_name = "report.html|DIR/")]
+    output: PathBuf,
+
+    /// The heading [default: the recorded command, or the file's name]
+    #[arg(long)]
+    title: Option<String>,
+
+    /// Keep only the newest N runs of the folder
+    #[arg(long, value_name = "N")]
+    keep: Option<NonZeroUsize>,
+
+    /// In a folder, cut a larger trace into parts of this size; 0 never does
+    #[arg(long, value_name = "MIB", default_value_t = 95)]
+    split: u32,
+
+    /// Leave what looks like passwords and tokens as it is
+    #[arg(long)]
+    no_mask: bool,
+
+    #[command(flatten)]
+    redaction: RedactArgs,
+
+    #[command(flatten)]
+    input: InputArgs,
+}
+
+#[derive(clap::Args)]
+pub struct RedactArgs {
+    /// Remove any of: args, paths, commands, hosts, credentials
+    #[arg(long, value_name = "KINDS", value_delimiter = ',')]
+    redact: Vec<Kind>,
+}
+
+impl RedactArgs {
+    pub fn load(&self, input: &InputArgs, masks_anyway: bool) -> Result<Trace> {
+        let kinds: Vec<_> = self.redact.iter().copied().chain(masks_anyway.then_some(Kind::Credentials)).collect();
+        if kinds.is_empty() {
+            return input.load_clipped();
+        }
+        let (trace, span) = input.load()?;
+        let (trace, masked) = redact::redact(&trace, span, &kinds, &default_options())?;
+        if masked > 0 {
+            terminal::note(&format!("values masked because they look like credentials: {masked}"));
+        }
+        Ok(trace)
+    }
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    let is_folder = args.output.is_dir() || args.output.to_string_lossy().ends_with(std::path::is_separator);
+    if !is_folder && args.keep.is_some() {
+        bail!(Error::Usage("--keep is for a folder: end -o with /".to_owned()));
+    }
+    let template = bundle::text(bundle::PAGE)?;
+    if is_folder && args.input.files.is_empty() {
+        Site::open(&args.output)?.publish(args.keep)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let trace = args.redaction.load(&args.input, !args.no_mask)?;
+    let (title, summary) = (args.title.clone().unwrap_or_else(|| default_title(&trace)), Summary::of(&trace)?);
+    let page = Page { template: &template, title: &title, summary_html: &summary.html(&title) };
+    if is_folder {
+        let site = Site::open(&args.output)?;
+        site.add(&trace, &page, summary.figures, u64::from(args.split) << 20)?;
+        site.publish(args.keep)?;
+    } else {
+        write_file(&trace, &page, &args.output)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// From the trace rather than from the arguments, so that it is redacted too.
+fn default_title(trace: &Trace) -> String {
+    let source = trace.catalog().sources.first();
+    let title = source.map(|source| source.fact("command").or(source.name.rsplit('/').next()).unwrap_or_default());
+    title.filter(|title| !title.is_empty()).unwrap_or("Trace").chars().take(120).collect()
+}
+
+fn write_file(trace: &Trace, page: &Page, path: &Path) -> Result<()> {
+    let mut twl = files::temporary_twl(trace)?;
+    let twl_bytes = twl.metadata()?.len();
+    if twl_bytes > MAX_TRACE_BYTES {
+        bail!(
+            "this trace takes {}, which no browser opens from one file; {FOLDER_ADVICE}",
+            format_bytes(twl_bytes as i64)
+        );
+    }
+    let mut module = GzEncoder::new(Vec::new(), Compression::default());
+    module.write_all(&bundle::bytes("viewer.wasm")?)?;
+    let (script, style) = (bundle::text("viewer.js")?, bundle::text("viewer.css")?);
+    let assets = Assets { script: &script, style: &style, gzipped_module: &module.finish()? };
+    let copy = |out: &mut dyn Write| std::io::copy(&mut twl, out).map(drop).map_err(Error::Write);
+    output::write_whole(path, |out| Ok(page.write_whole(&assets, copy, out)?))?;
+    if twl_bytes / 3 * 4 > LARGE_FILE_BYTES {
+        terminal::warn(&format!(
+            "at {}, this file is slow to open and to send; {FOLDER_ADVICE}",
+            format_bytes(twl_bytes as i64 / 3 * 4)
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,118 @@
+//! `agent stat`.
+
+use std::ffi::OsString;
+use std::num::NonZeroU32;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use tracewell::Error;
+use tracewell::table::{Cell, Table, Unit};
+
+use super::record::{find_program, positive_duration};
+use crate::count::regions::Region;
+use crate::count::{self, Plan, Target};
+use crate::events::EventArgs;
+use crate::output::{Format, OutputArgs};
+use crate::record::signals::Signals;
+use crate::terminal;
+
+const EXAMPLES: &str = "Examples:
+  agent stat -- make -j2
+  agent stat -e page-faults,cycles:u --repeat 10 -- ./app
+  agent stat -r parse -r main.c:40-main.c:55 -- ./app
+  agent stat -p 1234 --duration 5s";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES, group = clap::ArgGroup::new("what").required(true).multiple(true))]
+pub struct Args {
+    #[command(flatten)]
+    events: EventArgs,
+
+    /// Count only inside FUNCTION, FILE:LINE-FILE:LINE or 0xSTART-0xEND; may be repeated
+    #[arg(short, long = "region", value_name = "REGION")]
+    regions: Vec<Region>,
+
+    /// One row for each call of a region
+    #[arg(long, requires = "regions")]
+    each: bool,
+
+    /// Order the rows by this column, largest first
+    #[arg(long, value_name = "COLUMN")]
+    sort: Option<String>,
+
+    /// Smallest first
+    #[arg(long, requires = "sort")]
+    reverse: bool,
+
+    /// Run this many times, and give means with their spread
+    #[arg(long, value_name = "N", default_value = "1")]
+    repeat: NonZeroU32,
+
+    /// Count a running process; a command then only says for how long
+    #[arg(short, long, group = "what")]
+    pid: Option<u32>,
+
+    /// Stop after this long, such as 10s; the command then gets SIGTERM
+    #[arg(long, value_name = "TIME", value_parser = positive_duration)]
+    duration: Option<i64>,
+
+    /// The command to run
+    #[arg(value_name = "CMD", trailing_var_arg = true, group = "what")]
+    command: Vec<OsString>,
+
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    let plan = Plan::new(&args.events, &args.regions)?;
+    let tabulate = |runs: &[_], calls: &[_]| {
+        if args.each { count::calls_table(&plan, calls) } else { count::summary_table(&plan, runs) }
+    };
+    // Mistakes are found before the command has taken its time.
+    let sort_column = args.sort.as_deref().map(|name| column_named(&tabulate(&[], &[]), name)).transpose()?;
+    args.output.check()?;
+    let target = match find_program(&args.command) {
+        Ok(program) => Target { program, pid: args.pid, duration_ns: args.duration },
+        Err(status) => return Ok(status),
+    };
+
+    let (signals, mut runs, mut calls) = (Signals::catch()?, Vec::<count::Run>::new(), Vec::new());
+    while runs.len() < args.repeat.get() as usize
+        && runs.last().is_none_or(|run| run.status == 0 && !run.was_interrupted)
+    {
+        runs.push(count::run(&plan, &target, &signals, |call| calls.extend(args.each.then_some(call)))?);
+    }
+    signals.restore();
+    if runs.len() < args.repeat.get() as usize {
+        terminal::warn(&format!("run {} failed or was interrupted, so it is the last", runs.len()));
+    }
+    let warnings: std::collections::BTreeSet<_> = runs.iter().flat_map(|run| &run.warnings).collect();
+    warnings.into_iter().for_each(|warning| terminal::warn(warning));
+
+    let mut table = tabulate(&runs, &calls);
+    sort_column.inspect(|column| table.sort_by(column, !args.reverse));
+    if args.output.format() == Format::Table && !args.each {
+        show_clocks_as_times(&mut table, &plan);
+    }
+    args.output.write_table(&table)?;
+    Ok(runs.last().map_or(0, |run| run.status).into())
+}
+
+/// As the table for people shows it, or as CSV does.
+fn column_named(table: &Table, name: &str) -> Result<String> {
+    let names: Vec<_> = table.columns.iter().map(|column| column.name.as_str()).collect();
+    match names.iter().find(|known| **known == name || known.strip_suffix("_ns") == Some(name)) {
+        Some(&known) => Ok(known.to_owned()),
+        None => bail!(Error::Usage(format!("--sort: there is no column {name:?}; there are {}", names.join(", ")))),
+    }
+}
+
+fn show_clocks_as_times(table: &mut Table, plan: &Plan) {
+    let is_clock = |name: &Cell| plan.events().any(|event| event.is_clock() && name.as_str() == Some(&event.name));
+    for index in ["value", "stddev"].map(|column| table.column_index(column)).into_iter().flatten() {
+        for row in table.rows.iter_mut().filter(|row| is_clock(&row.cells[0]) && !row.cells[index].is_empty()) {
+            row.cells[index] = row.cells[index].for_people(Unit::Duration).into();
+        }
+    }
+}

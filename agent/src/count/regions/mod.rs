@@ -1,0 +1,150 @@
+//! Counting inside a function or a range of code, with breakpoints at its ends.
+//!
+//! A second process does the tracing, so that however the agent dies, someone is left to undo the patches.
+
+mod spec;
+#[cfg(target_arch = "x86_64")]
+mod tracer;
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Seek, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::Plan;
+use super::counters::Outcome;
+use crate::events::Event;
+pub use spec::Region;
+
+/// The hidden subcommand that runs `serve`.
+pub const TRACER_COMMAND: &str = "trace-regions";
+
+#[derive(Serialize, Deserialize)]
+struct Job {
+    pid: i32,
+    is_running: bool,
+    regions: Vec<Region>,
+    groups: Vec<Vec<Event>>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Call {
+    /// An index into the plan's regions.
+    pub region: usize,
+    pub pid: i32,
+    pub tid: i32,
+    /// On `CLOCK_MONOTONIC`.
+    pub start_ns: i64,
+    pub end_ns: i64,
+    /// Otherwise its thread ended in it.
+    pub is_finished: bool,
+    /// For each event of the plan.
+    pub readings: Vec<Outcome>,
+}
+
+impl Call {
+    pub fn values(&self) -> impl Iterator<Item = Option<u64>> {
+        self.readings.iter().map(|reading| reading.as_ref().ok()?.value())
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+enum Report {
+    Call(Call),
+    /// A call whose end was not seen.
+    Skipped {
+        region: usize,
+    },
+    Failed(String),
+    End {
+        found: Vec<bool>,
+        notes: Vec<String>,
+    },
+}
+
+pub struct Findings {
+    /// For each region, whether any program or library had it.
+    pub found: Vec<bool>,
+    pub warnings: Vec<String>,
+}
+
+pub struct Tracer {
+    process: Child,
+    lifeline: UnixStream,
+    reports: File,
+    regions: Vec<Region>,
+}
+
+impl Tracer {
+    /// Returns once the process is traced. One that is not running yet is a held child, about to exec the command.
+    pub fn attach(plan: &Plan, pid: u32, is_running: bool) -> Result<Self> {
+        let job =
+            Job { pid: pid.cast_signed(), is_running, regions: plan.regions.clone(), groups: plan.groups.clone() };
+        ensure!(cfg!(target_arch = "x86_64"), "regions work on x86-64 only");
+        let ((mut lifeline, far_end), reports) = (UnixStream::pair()?, tempfile::tempfile()?);
+        let process = Command::new("/proc/self/exe")
+            // Under another name and group, so that what is meant for the agent does not hit it too.
+            .arg0("tracewell")
+            .process_group(0)
+            .arg(TRACER_COMMAND)
+            .stdin(OwnedFd::from(far_end))
+            .stdout(reports.try_clone()?)
+            .spawn()
+            .context("cannot start the tracer")?;
+        writeln!(lifeline, "{}", serde_json::to_string(&job)?)?;
+        let mut answer = String::new();
+        BufReader::new(&lifeline).read_line(&mut answer)?;
+        ensure!(answer == "\n", "{}", if answer.is_empty() { "the tracer ended early" } else { answer.trim_end() });
+        Ok(Self { process, lifeline, reports, regions: job.regions })
+    }
+
+    /// Lets go of the tasks that still run, then gives each call, in the order of their ends.
+    pub fn finish(mut self, mut visit: impl FnMut(Call)) -> Result<Findings> {
+        drop(self.lifeline);
+        let status = self.process.wait()?;
+        ensure!(status.success(), "the tracer failed ({status})");
+        self.reports.rewind()?;
+        let (mut skipped, mut unfinished) = (vec![0u64; self.regions.len()], vec![0u64; self.regions.len()]);
+        for report in serde_json::Deserializer::from_reader(BufReader::new(self.reports)).into_iter() {
+            match report? {
+                Report::Call(call) => {
+                    unfinished[call.region] += u64::from(!call.is_finished);
+                    visit(call);
+                }
+                Report::Skipped { region } => skipped[region] += 1,
+                Report::Failed(cause) => bail!("counting in regions stopped early: {cause}"),
+                Report::End { found, notes: mut warnings } => {
+                    for (index, Region { name, .. }) in self.regions.iter().enumerate() {
+                        let mut warn = |applies: bool, text: String| warnings.extend(applies.then_some(text));
+                        let (skipped, unfinished) = (skipped[index], unfinished[index]);
+                        warn(
+                            !found[index],
+                            format!("{name} was not found; it needs symbols, and for lines or inlined code -g"),
+                        );
+                        warn(skipped > 0, format!("{name}: calls left out because their end was not seen: {skipped}"));
+                        warn(
+                            unfinished > 0,
+                            format!("{name}: calls counted up to an exit or exec inside them: {unfinished}"),
+                        );
+                    }
+                    return Ok(Findings { found, warnings });
+                }
+            }
+        }
+        bail!("the tracer's report is cut short")
+    }
+}
+
+/// The tracer's side: the job comes on stdin, which then stays open for as long as the agent lives.
+#[cfg(target_arch = "x86_64")]
+pub fn serve() -> Result<()> {
+    let lifeline = File::from(std::io::stdin().as_fd().try_clone_to_owned()?);
+    let mut job = String::new();
+    BufReader::new(&lifeline).read_line(&mut job)?;
+    tracer::run(&serde_json::from_str(&job)?, lifeline, std::io::stdout().lock())
+}

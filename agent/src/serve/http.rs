@@ -1,0 +1,80 @@
+//! Answers requests from a fixed set of open files. No part of a request ever becomes a path on disk.
+
+use std::collections::HashMap;
+use std::net::TcpListener;
+use std::ops::Range;
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::http::{HeaderValue, Method, StatusCode, header, uri::Authority};
+use axum::response::{IntoResponse, Response};
+use tracewell::source::ReadAt;
+
+const PIECE_BYTES: u64 = 1 << 20;
+
+pub struct Resource {
+    pub media_type: &'static str,
+    pub bytes: Arc<dyn ReadAt>,
+}
+
+/// By the whole path of their URL.
+pub type Resources = HashMap<String, Resource>;
+
+pub fn serve(listener: TcpListener, resources: Resources) -> std::io::Result<()> {
+    listener.set_nonblocking(true)?;
+    let router = axum::Router::new().fallback(answer).with_state(Arc::new(resources));
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(async {
+        // Otherwise each small range waits 40 ms for an acknowledgement.
+        let listener = axum::serve::ListenerExt::tap_io(tokio::net::TcpListener::from_std(listener)?, |stream| {
+            let _ = stream.set_nodelay(true);
+        });
+        axum::serve(listener, router).await
+    })
+}
+
+async fn answer(State(resources): State<Arc<Resources>>, request: Request) -> Response {
+    if !request.headers().get(header::HOST).is_some_and(is_loopback) {
+        return (StatusCode::FORBIDDEN, "This server answers only as localhost.\n").into_response();
+    }
+    if ![Method::GET, Method::HEAD].contains(request.method()) {
+        return (StatusCode::METHOD_NOT_ALLOWED, [(header::ALLOW, "GET, HEAD")]).into_response();
+    }
+    let Some(Resource { media_type, bytes }) = resources.get(request.uri().path()) else {
+        return (StatusCode::NOT_FOUND, "Use the whole URL that `agent open` printed.\n").into_response();
+    };
+    let common = [
+        (header::CONTENT_TYPE, *media_type),
+        (header::ACCEPT_RANGES, "bytes"),
+        (header::CACHE_CONTROL, "no-store"),
+        (header::REFERRER_POLICY, "no-referrer"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ];
+    let size = bytes.size();
+    let asked = request.headers().get(header::RANGE).and_then(|range| range.to_str().ok());
+    let ranges = asked.and_then(|range| http_range_header::parse_range_header(range).ok());
+    match ranges.map(|ranges| ranges.validate(size)).as_ref().map(|ranges| ranges.as_deref()) {
+        Some(Ok([range])) if *range.end() < size => {
+            let part = [(header::CONTENT_RANGE, format!("bytes {}-{}/{size}", range.start(), range.end()))];
+            (StatusCode::PARTIAL_CONTENT, common, part, body(bytes, *range.start()..range.end() + 1)).into_response()
+        }
+        Some(Err(_) | Ok([_])) => {
+            (StatusCode::RANGE_NOT_SATISFIABLE, [(header::CONTENT_RANGE, format!("bytes */{size}"))]).into_response()
+        }
+        // HTTP lets a server answer several ranges with the whole.
+        _ => (common, body(bytes, 0..size)).into_response(),
+    }
+}
+
+/// A site that points its own name at this address still sends that name. Any port will do: `ssh -L` changes it.
+fn is_loopback(host: &HeaderValue) -> bool {
+    let is_local = |host: &str| ["localhost", "127.0.0.1", "[::1]"].iter().any(|name| name.eq_ignore_ascii_case(host));
+    Authority::try_from(host.as_bytes()).is_ok_and(|authority| is_local(authority.host()))
+}
+
+fn body(bytes: &Arc<dyn ReadAt>, range: Range<u64>) -> Response {
+    let (bytes, end, length) = (bytes.clone(), range.end, range.end - range.start);
+    let pieces = range.step_by(PIECE_BYTES as usize).map(move |at| bytes.read_vec(at, PIECE_BYTES.min(end - at)));
+    ([(header::CONTENT_LENGTH, length)], Body::from_stream(futures_util::stream::iter(pieces))).into_response()
+}
