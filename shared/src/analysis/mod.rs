@@ -11,6 +11,7 @@ pub mod stacks;
 mod syscalls;
 mod systime;
 mod tasks;
+mod why;
 
 pub use info::Info;
 pub use latency::Latency;
@@ -24,6 +25,7 @@ use crate::{Error, Result};
 
 pub const ALL: &[Analysis] = &[
     tasks::ANALYSIS,
+    why::ANALYSIS,
     syscalls::ANALYSIS,
     systime::ANALYSIS,
     slices::ANALYSIS,
@@ -31,6 +33,7 @@ pub const ALL: &[Analysis] = &[
     stacks::ANALYSIS,
     latency::ANALYSIS,
     memory::ANALYSIS,
+    why::WAITS,
     // One line for each analysis, in the order of the viewer's tabs.
 ];
 

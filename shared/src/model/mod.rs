@@ -6,6 +6,7 @@ mod cursor;
 mod marks;
 mod ordered;
 mod row;
+mod seeker;
 mod trace;
 
 pub use args::{Args, ArgsWriter};
@@ -17,4 +18,5 @@ pub use marks::Mark;
 pub(crate) use marks::Summary;
 pub use ordered::OrderedRows;
 pub use row::{Actor, Flags, Frame, LaneId, Number, Row, RowId, StackId, State, StringId};
+pub(crate) use seeker::Seeker;
 pub use trace::Trace;

@@ -74,10 +74,7 @@ impl Trace {
 
     /// The last row of a lane that starts at or before `ts_ns`. Its neighbours have the ordinals next to its own.
     pub fn row_at_or_before(&self, lane: LaneId, ts_ns: i64) -> Result<Option<(RowId, Row)>> {
-        let Some((_, found)) = self.lane(lane).filter(|(_, found)| found.span().start_ns <= ts_ns) else {
-            return Ok(None);
-        };
-        let leaf = self.descend(found.root, |child| child.span.start_ns <= ts_ns)?;
+        let Some(leaf) = self.leaf_at_or_before(lane, ts_ns)? else { return Ok(None) };
         let rows = self.blocks.rows(&leaf)?;
         let index = rows.partition_point(|row| row.start_ns <= ts_ns).checked_sub(1);
         Ok(index.map(|index| (RowId { lane, ordinal: leaf.first_ordinal + index as u64 }, rows[index])))
@@ -86,6 +83,11 @@ impl Trace {
     pub(crate) fn lane(&self, id: LaneId) -> Option<(&Track, &Lane)> {
         let track = self.catalog.track(id.track)?;
         Some((track, track.lanes.get(id.index as usize)?))
+    }
+
+    pub(super) fn leaf_at_or_before(&self, lane: LaneId, ts_ns: i64) -> Result<Option<Node>> {
+        let found = self.lane(lane).filter(|(_, found)| found.span().start_ns <= ts_ns);
+        found.map(|(_, found)| self.descend(found.root, |child| child.span.start_ns <= ts_ns)).transpose()
     }
 
     fn leaf_with(&self, id: RowId) -> Result<Option<(Node, usize)>> {

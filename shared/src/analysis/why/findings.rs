@@ -1,0 +1,162 @@
+//! Sums the critical path by cause and by the name of the task where the cause lies.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use super::history::{CallClass, Cause, History};
+use super::parallelism::SerialTime;
+use super::path::{self, Segment, Start};
+use super::{Finding, Kind, LEAST_SHARE, sentences};
+use crate::Result;
+use crate::analysis::Query;
+use crate::model::{Catalog, Flags, Owner, RowId, StringId, TaskId, TrackKind};
+use crate::time::{Span, format_duration};
+
+/// A process that runs for less than this costs mostly its own start and end.
+const SHORT_LIVED_NS: i64 = 4_000_000;
+const STORM_PROCESSES: usize = 30;
+
+/// The time that one task spent on the path for one kind of reason.
+pub struct Share {
+    pub task: TaskId,
+    pub cost_ns: i64,
+    pub longest: Segment,
+    pub hull: Span,
+    pub calls: FxHashMap<StringId, CallTotals>,
+    last_call: Option<RowId>,
+}
+
+#[derive(Default, Clone, Copy)]
+pub struct CallTotals {
+    pub cost_ns: i64,
+    pub calls: i64,
+    pub errors: i64,
+    /// The sum of the results: bytes, for a call that moves them.
+    pub results: i64,
+}
+
+impl Share {
+    #[inline]
+    fn add(&mut self, segment: Segment, cost_ns: i64) {
+        self.cost_ns += cost_ns;
+        self.hull = self.hull.union(segment.span);
+        if segment.span.duration_ns() > self.longest.span.duration_ns() {
+            self.longest = segment;
+        }
+        let Some(call) = segment.call else { return };
+        let totals = self.calls.entry(call.row.name_id()).or_default();
+        totals.cost_ns += cost_ns;
+        if self.last_call.replace(call.id) != Some(call.id) {
+            totals.calls += 1;
+            totals.errors += i64::from(call.row.has(Flags::ERROR));
+            totals.results = totals.results.saturating_add(call.row.value.max(0));
+        }
+    }
+
+    /// All of it where it is dense, and otherwise its worst instance.
+    fn evidence(&self) -> Span {
+        if self.cost_ns >= self.hull.duration_ns() / 2 { self.hull } else { self.longest.span }
+    }
+}
+
+pub async fn on_path(history: &mut History<'_>, start: Start, notes: &mut Vec<String>) -> Result<Vec<Finding>> {
+    let catalog = history.query.catalog();
+    let (serial, is_in_storm) = (SerialTime::find(history.query, start.span).await?, fork_storm(catalog));
+    let has_storm = is_in_storm.contains(&true);
+    let (mut shares, mut unknown_ns) = (FxHashMap::<(Kind, TaskId), Share>::default(), 0);
+    let walk = path::walk(history, start, |segment| {
+        let Segment { task, span, .. } = segment;
+        let is_forking = has_storm && segment.call.is_some_and(|call| matches!(call.class, CallClass::Fork | CallClass::Wait));
+        let kind = match segment.cause {
+            Cause::Unknown => return unknown_ns += span.duration_ns(),
+            Cause::Running if is_forking || is_in_storm[task.0 as usize] => Kind::Child,
+            Cause::Running if segment.call.is_some() => Kind::Syscalls,
+            Cause::Running => Kind::Cpu,
+            cause => kind_of(cause),
+        };
+        let serial_ns = if kind == Kind::Cpu { serial.within(span) } else { 0 };
+        for (kind, cost_ns) in [(kind, span.duration_ns() - serial_ns), (Kind::Serial, serial_ns)] {
+            if cost_ns > 0 {
+                let first = || Share { task, cost_ns: 0, longest: segment, hull: span, calls: FxHashMap::default(), last_call: None };
+                shares.entry((kind, task)).or_insert_with(first).add(segment, cost_ns);
+            }
+        }
+    });
+    walk.await?;
+    let least_ns = (LEAST_SHARE * start.span.duration_ns() as f64) as i64;
+    if unknown_ns > least_ns {
+        notes.push(format!("{} of the path is waiting whose cause the trace does not show.", format_duration(unknown_ns)));
+    }
+
+    let mut groups = BTreeMap::<(Kind, Option<&str>), Vec<Share>>::new();
+    for ((kind, task), share) in shares {
+        let name = catalog.task(task).and_then(|task| task.name.as_deref());
+        groups.entry((kind, name.filter(|_| !matches!(kind, Kind::Runqueue | Kind::Child | Kind::Lock)))).or_default().push(share);
+    }
+    let mut findings = Vec::new();
+    for ((kind, _), mut shares) in groups {
+        shares.sort_by_key(|share| (std::cmp::Reverse(share.cost_ns), share.task));
+        let cost_ns = shares.iter().map(|share| share.cost_ns).sum();
+        if cost_ns >= least_ns {
+            let stormy = shares.iter().filter(|share| kind == Kind::Child && is_in_storm[share.task.0 as usize]);
+            let starter = stormy.clone().find_map(|share| catalog.task(share.task)?.parent);
+            let (summary, evidence) = match starter {
+                Some(starter) => {
+                    let hull = shares.iter().fold(shares[0].hull, |hull, share| hull.union(share.hull));
+                    (sentences::fork_storm(catalog, starter, stormy.count(), cost_ns), hull)
+                }
+                None => (sentences::summary(history, kind, &shares, cost_ns)?, shares[0].evidence()),
+            };
+            findings.push(Finding { kind, summary, cost_ns, task: starter.or(Some(shares[0].task)), evidence });
+        }
+    }
+    blame_throttling(history, start.span, &mut findings).await?;
+    Ok(findings)
+}
+
+pub fn kind_of(cause: Cause) -> Kind {
+    match cause {
+        Cause::Running | Cause::Unknown => Kind::Cpu,
+        Cause::Runnable => Kind::Runqueue,
+        Cause::Disk => Kind::Io,
+        Cause::PageFault => Kind::Memory,
+        Cause::Lock => Kind::Lock,
+        Cause::Ipc => Kind::Ipc,
+        Cause::Child => Kind::Child,
+        Cause::Timer => Kind::Sleep,
+    }
+}
+
+/// By task: whether it is one of many processes that barely ran.
+fn fork_storm(catalog: &Catalog) -> Vec<bool> {
+    let mut is_short_lived = vec![false; catalog.tasks.len()];
+    for (_, track) in catalog.tracks_of_kind(TrackKind::States).filter(|(_, track)| track.busy_ns < SHORT_LIVED_NS) {
+        if let Some((id, task)) = track.owner.task().and_then(|id| Some((id, catalog.task(id)?))) {
+            is_short_lived[id.0 as usize] = task.parent.is_some() && task.end_ns.is_some() && catalog.pid_of(Owner::Task(id)) == task.tid;
+        }
+    }
+    if is_short_lived.iter().filter(|&&is| is).count() < STORM_PROCESSES {
+        is_short_lived.fill(false);
+    }
+    is_short_lived
+}
+
+/// A task that its cgroup's quota holds back looks as if it waited for a CPU. The cgroup's own count tells them apart.
+async fn blame_throttling(history: &History<'_>, span: Span, findings: &mut Vec<Finding>) -> Result<()> {
+    let query = Query::new(&history.query.trace).within(span);
+    let mut totals_ns = None::<(i64, i64)>;
+    for (id, _) in query.tracks(TrackKind::Counter).filter(|(_, track)| track.name == super::THROTTLED_COUNTER) {
+        query.scan(id, |row, _| totals_ns = Some((totals_ns.map_or(row.value, |(first_ns, _)| first_ns), row.value))).await?;
+    }
+    let Some(waiting) = findings.iter_mut().find(|finding| finding.kind == Kind::Runqueue) else { return Ok(()) };
+    let cost_ns = totals_ns.map_or(0, |(first_ns, last_ns)| last_ns.saturating_sub(first_ns)).min(waiting.cost_ns);
+    if cost_ns > 0 {
+        let summary = format!("The cgroup's CPU quota held the command back for {}.", format_duration(cost_ns));
+        let throttled = Finding { kind: Kind::Throttled, summary, cost_ns, ..*waiting };
+        waiting.summary = waiting.summary.replacen(&format_duration(waiting.cost_ns), &format_duration(waiting.cost_ns - cost_ns), 1);
+        waiting.cost_ns -= cost_ns;
+        findings.push(throttled);
+    }
+    Ok(())
+}

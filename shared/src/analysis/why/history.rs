@@ -1,0 +1,243 @@
+//! What a task was doing at a moment, and if it waited, on what.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::Result;
+use crate::analysis::Query;
+use crate::event::Fields;
+use crate::model::{Actor, Flags, LaneId, ProcessId, Row, RowId, Seeker, State, StringId, TaskId, TrackId, TrackKind};
+use crate::time::Span;
+
+/// In a trace of calls alone, one that can wait and takes longer than this did wait.
+const WAITING_CALL_NS: i64 = 500_000;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Cause {
+    Running,
+    Runnable,
+    Disk,
+    PageFault,
+    Lock,
+    /// A pipe, a socket, a signal or a condition.
+    Ipc,
+    Child,
+    Timer,
+    Unknown,
+}
+
+impl Cause {
+    pub fn name(self) -> &'static str {
+        ["running", "runnable", "disk", "page fault", "lock", "ipc", "child", "timer", "unknown"][self as usize]
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum CallClass {
+    Sleep,
+    Poll,
+    Futex,
+    Lock,
+    Wait,
+    Fork,
+    Sync,
+    /// Of a file, a pipe or a socket.
+    Transfer,
+    Message,
+    Memory,
+    Other,
+}
+
+const CALL_CLASSES: [(CallClass, &str); 10] = [
+    (CallClass::Sleep, "nanosleep clock_nanosleep"),
+    (CallClass::Poll, "poll ppoll select _newselect pselect6 epoll_wait epoll_pwait epoll_pwait2"),
+    (CallClass::Futex, "futex futex_wait futex_waitv"),
+    (CallClass::Lock, "flock fcntl fcntl64 semop semtimedop"),
+    (CallClass::Wait, "wait4 waitid waitpid"),
+    (CallClass::Fork, "fork vfork clone clone3"),
+    (CallClass::Sync, "fsync fdatasync sync syncfs msync sync_file_range io_getevents"),
+    (CallClass::Transfer, "read write readv writev splice sendfile open openat"),
+    (
+        CallClass::Message,
+        "accept accept4 connect recv recvfrom recvmsg recvmmsg send sendto sendmsg sendmmsg msgrcv msgsnd \
+         mq_timedreceive mq_timedsend pause rt_sigsuspend rt_sigtimedwait",
+    ),
+    (CallClass::Memory, "mmap mmap2 munmap mremap mprotect madvise brk membarrier exit exit_group"),
+];
+
+#[derive(Clone, Copy)]
+pub struct Call {
+    pub id: RowId,
+    pub row: Row,
+    pub class: CallClass,
+}
+
+#[derive(Clone, Copy)]
+pub struct Stretch {
+    pub span: Span,
+    pub state: State,
+    /// Who ended a wait.
+    pub waker: Actor,
+    pub is_sampled: bool,
+}
+
+#[derive(Default)]
+struct Lanes {
+    states: Option<Seeker>,
+    calls: Option<Seeker>,
+    samples: Option<TrackId>,
+}
+
+pub struct History<'q> {
+    pub query: &'q Query,
+    lanes: Vec<Lanes>,
+    classes: FxHashMap<StringId, CallClass>,
+    /// Futexes that one task both waited on and woke, as it does a mutex and not a condition. Found on first need.
+    mutexes: Option<FxHashSet<(Option<ProcessId>, i64)>>,
+}
+
+impl<'q> History<'q> {
+    pub fn new(query: &'q Query) -> Self {
+        let catalog = query.catalog();
+        let mut lanes: Vec<Lanes> = catalog.tasks.iter().map(|_| Lanes::default()).collect();
+        for (id, track) in (0..).map(TrackId).zip(&catalog.tracks).filter(|(_, track)| catalog.is_timed(track)) {
+            let seeker = match (track.kind, track.owner.task()) {
+                (TrackKind::States, Some(task)) => &mut lanes[task.0 as usize].states,
+                (TrackKind::Syscalls, Some(task)) => &mut lanes[task.0 as usize].calls,
+                (TrackKind::Samples, Some(task)) => {
+                    lanes[task.0 as usize].samples.get_or_insert(id);
+                    continue;
+                }
+                _ => continue,
+            };
+            seeker.get_or_insert_with(|| Seeker::new(LaneId { track: id, index: 0 }));
+        }
+        Self { query, lanes, classes: FxHashMap::default(), mutexes: None }
+    }
+
+    pub fn samples_of(&self, task: TaskId) -> Option<TrackId> {
+        self.lanes.get(task.0 as usize)?.samples
+    }
+
+    /// The last call that a task entered before `ts_ns`.
+    #[inline]
+    pub fn call_before(&mut self, task: TaskId, ts_ns: i64) -> Result<Option<Call>> {
+        let Some(calls) = self.lanes.get_mut(task.0 as usize).and_then(|lanes| lanes.calls.as_mut()) else { return Ok(None) };
+        let Some((id, row)) = calls.before(&self.query.trace, ts_ns)? else { return Ok(None) };
+        Ok(Some(Call { id, row, class: self.class_of(row.name_id())? }))
+    }
+
+    /// The last stretch of a task that began before `ts_ns`.
+    #[inline]
+    pub fn stretch_before(&mut self, task: TaskId, ts_ns: i64) -> Result<Option<Stretch>> {
+        let Some(states) = self.lanes.get_mut(task.0 as usize).and_then(|lanes| lanes.states.as_mut()) else {
+            return self.stretch_from_calls(task, ts_ns);
+        };
+        let Some((_, row)) = states.before(&self.query.trace, ts_ns)? else { return Ok(None) };
+        let is_wait = !matches!(row.state(), State::Running | State::Runnable);
+        let next = if is_wait { states.following(&self.query.trace)? } else { None };
+        let waker = next.filter(|next| next.state() == State::Runnable).map_or(Actor::Unknown, |next| next.waker());
+        Ok(Some(Stretch { span: row.span(), state: row.state(), waker, is_sampled: row.has(Flags::ESTIMATED) }))
+    }
+
+    /// Where a task next ran after `ts_ns`, at which a wait for a CPU ended.
+    pub fn cpu_at(&mut self, task: TaskId, ts_ns: i64) -> Result<Option<u32>> {
+        let Some(states) = self.lanes.get_mut(task.0 as usize).and_then(|lanes| lanes.states.as_mut()) else { return Ok(None) };
+        states.before(&self.query.trace, ts_ns)?;
+        Ok(states.following(&self.query.trace)?.and_then(|next| next.cpu()))
+    }
+
+    fn stretch_from_calls(&mut self, task: TaskId, ts_ns: i64) -> Result<Option<Stretch>> {
+        let stretch = |span, state| Stretch { span, state, waker: Actor::Unknown, is_sampled: false };
+        let Some(Call { row, class, .. }) = self.call_before(task, ts_ns)? else {
+            let start_ns = self.query.catalog().task(task).and_then(|task| task.start_ns).filter(|&start_ns| start_ns < ts_ns);
+            return Ok(start_ns.map(|start_ns| stretch(Span::new(start_ns, ts_ns), State::Running)));
+        };
+        let has_waited = row.dur_ns >= WAITING_CALL_NS && !matches!(class, CallClass::Other | CallClass::Memory);
+        Ok(Some(match has_waited {
+            true if row.end_ns() >= ts_ns => stretch(row.span(), State::Unsplit),
+            true => stretch(Span::new(row.end_ns(), ts_ns), State::Running),
+            false => stretch(Span::new(row.start_ns, ts_ns), State::Running),
+        }))
+    }
+
+    /// What a wait was for, and the call that it was in.
+    pub async fn explain(&mut self, task: TaskId, wait: Stretch) -> Result<(Cause, Option<Call>)> {
+        let call = self.call_before(task, wait.span.start_ns.saturating_add(1))?.filter(|call| call.row.end_ns() > wait.span.start_ns);
+        let is_blocked = wait.state == State::Blocked;
+        let Some(Call { id, row, class }) = call else {
+            let has_calls = self.lanes[task.0 as usize].calls.is_some();
+            let cause = if has_calls { Cause::PageFault } else { Cause::Disk };
+            return Ok((if is_blocked { cause } else { Cause::Unknown }, None));
+        };
+        let trace = &self.query.trace;
+        let has_timed_out = match class {
+            CallClass::Poll => row.value == 0 && !row.has(Flags::NO_RESULT),
+            _ => row.has(Flags::ERROR) && matches!(&*trace.text(row.extra_id())?, "ETIMEDOUT" | "EAGAIN") && wait.waker.task().is_none(),
+        };
+        let cause = match class {
+            CallClass::Wait | CallClass::Fork => Cause::Child,
+            CallClass::Sync => Cause::Disk,
+            CallClass::Memory => Cause::Unknown,
+            _ if is_blocked => Cause::Disk,
+            CallClass::Sleep => Cause::Timer,
+            _ if has_timed_out => Cause::Timer,
+            CallClass::Futex => self.futex_cause(task, id, wait).await?,
+            CallClass::Lock => Cause::Lock,
+            CallClass::Poll | CallClass::Message => Cause::Ipc,
+            CallClass::Transfer => match trace.args(id)?.args().text("file") {
+                Some(file) if file.contains("timerfd") => Cause::Timer,
+                Some(file) if !file.starts_with('/') => Cause::Ipc,
+                // Waits for a disk are not interruptible.
+                _ if wait.state == State::Sleeping => Cause::Ipc,
+                _ => Cause::Unknown,
+            },
+            CallClass::Other => Cause::Unknown,
+        };
+        Ok((cause, call))
+    }
+
+    async fn futex_cause(&mut self, task: TaskId, call: RowId, wait: Stretch) -> Result<Cause> {
+        let catalog = self.query.catalog();
+        if self.mutexes.is_none() {
+            self.mutexes = Some(self.find_mutexes().await?);
+        }
+        let (args, process) = (self.query.trace.args(call)?, catalog.task(task).and_then(|task| task.process));
+        let futex = args.args().int("address").map(|address| (process, address));
+        if futex.zip(self.mutexes.as_ref()).is_some_and(|(futex, mutexes)| mutexes.contains(&futex)) {
+            return Ok(Cause::Lock);
+        }
+        // A join is woken by the kernel as the thread exits, from no call on a futex.
+        let waking_call = wait.waker.task().map(|waker| self.call_before(waker, wait.span.end_ns)).transpose()?.flatten();
+        Ok(if waking_call.is_some_and(|call| call.class != CallClass::Futex) { Cause::Child } else { Cause::Ipc })
+    }
+
+    async fn find_mutexes(&mut self) -> Result<FxHashSet<(Option<ProcessId>, i64)>> {
+        let (whole, mut mutexes) = (Query::new(&self.query.trace), FxHashSet::default());
+        for (id, track) in whole.tracks(TrackKind::Syscalls) {
+            let mut roles = FxHashMap::<i64, [bool; 2]>::default();
+            let scan = whole.scan_with_args(id, |row, rows| {
+                if self.class_of(row.name_id()).is_ok_and(|class| class == CallClass::Futex)
+                    && let Some(address) = rows.args().int("address")
+                {
+                    // FUTEX_WAKE, FUTEX_UNLOCK_PI and FUTEX_WAKE_BITSET. Without the operation, a wake is what woke someone.
+                    let is_wake = rows.args().int("op").map_or(row.value > 0, |op| matches!(op & 0x7f, 1 | 7 | 10));
+                    roles.entry(address).or_default()[usize::from(is_wake)] = true;
+                }
+            });
+            scan.await?;
+            let process = whole.catalog().process_of(track.owner);
+            mutexes.extend(roles.into_iter().filter(|(_, roles)| *roles == [true; 2]).map(|(address, _)| (process, address)));
+        }
+        Ok(mutexes)
+    }
+
+    #[inline]
+    fn class_of(&mut self, name: StringId) -> Result<CallClass> {
+        if let Some(&class) = self.classes.get(&name) {
+            return Ok(class);
+        }
+        let text = self.query.trace.text(name)?;
+        let listed = CALL_CLASSES.iter().find(|(_, names)| names.split_whitespace().any(|known| known == text.trim_end_matches("_time64")));
+        Ok(*self.classes.entry(name).or_insert(listed.map_or(CallClass::Other, |&(class, _)| class)))
+    }
+}
