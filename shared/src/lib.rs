@@ -24,6 +24,7 @@ pub mod event;
 pub mod export;
 pub mod import;
 pub mod model;
+mod protobuf;
 pub mod source;
 mod store;
 pub mod table;

@@ -6,6 +6,7 @@ mod contract;
 mod counting;
 mod ctf;
 mod kernel_corpus;
+mod profiles;
 mod sharing;
 mod strace;
 mod support;

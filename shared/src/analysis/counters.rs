@@ -42,6 +42,14 @@ async fn answer(query: Query) -> Result<Table> {
             cells![track.name.as_str(), pid, tid, track.owner.cpu(), samples, min, max, sum / samples as f64, last];
         table.push(cells).track = Some(id);
     }
+    // Counters that a source names but has no value for.
+    for uncounted in query.trace.tables("uncounted")?.into_iter().filter(|_| query.tasks.is_none()) {
+        for row in 0..uncounted.rows.len() {
+            let ([name, cpu], none) = (["name", "cpu"].map(|column| uncounted.cell(row, column).clone()), None::<i64>);
+            table.push(cells![name, none, none, cpu, 0, none, none, none, none]);
+        }
+        table.notes.extend(uncounted.notes);
+    }
     for column in ["cpu", "tid", "pid", "name"] {
         table.sort_by(column, false);
     }

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use crate::model::{Catalog, TrackKind};
+use crate::table::Unit;
 
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
@@ -37,6 +38,9 @@ impl Info {
             }
         }
         let slice_tracks = catalog.tracks.iter().filter(|track| track.kind.holds_slices());
+        let sample_tracks = catalog.tracks.iter().filter(|track| track.kind == TrackKind::Samples);
+        // A profile may also weigh its samples in time or in bytes.
+        let is_counted = |unit| !matches!(unit, Unit::Duration | Unit::Bytes);
         let lost = sum(catalog.losses.iter().filter_map(|loss| loss.events));
         let has_uncounted_loss = catalog.losses.iter().any(|loss| loss.events.is_none() && loss.packets == 0);
         Self {
@@ -54,7 +58,7 @@ impl Info {
             counter_samples: catalog.count(TrackKind::Counter),
             instants: catalog.count(TrackKind::Instants),
             flows: catalog.count(TrackKind::FlowsOut),
-            samples: catalog.count(TrackKind::Samples),
+            samples: sum(sample_tracks.filter(|track| is_counted(track.unit)).map(|track| track.count)),
             lost: (lost > 0 || !has_uncounted_loss).then_some(lost),
             lost_packets: sum(catalog.losses.iter().map(|loss| loss.packets)),
             warnings: catalog.warnings.iter().map(ToString::to_string).collect(),

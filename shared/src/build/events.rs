@@ -46,7 +46,12 @@ pub enum FlowPhase {
     End,
     /// Ends at the next slice to begin.
     EndAtNext,
+    /// An end after which the key is free for another flow.
+    Close,
 }
+
+/// Only on points that have yet to be joined.
+pub(super) const CLOSES_FLOW: Flags = Flags::CLIPPED;
 
 #[derive(Default)]
 pub(super) struct OpenSyscall {
@@ -88,10 +93,15 @@ impl Builder {
     /// Slices with one [`key`](Self::key) nest. They go on a track of `owner` that is named after the outermost.
     pub fn async_begin(&mut self, owner: Owner, key: u64, ts_ns: i64, label: Label, args: Args<'_>) {
         let owners_track = self.track(owner, TrackKind::AsyncSlices, "");
+        self.async_begin_on(owners_track, key, ts_ns, label, args);
+    }
+
+    /// As [`async_begin`](Self::async_begin), but if the track has a name, the slices stay on it.
+    pub fn async_begin_on(&mut self, track: TrackId, key: u64, ts_ns: i64, label: Label, args: Args<'_>) {
         let row = Row { value: key as i64, ..label.row(ts_ns, Flags::BEGIN) };
         let mut tagged = std::mem::take(&mut self.logs.spare_bytes);
         tagged.clear();
-        tagged.extend(owners_track.0.to_le_bytes());
+        tagged.extend(track.0.to_le_bytes());
         tagged.extend_from_slice(args.0);
         self.push_to_log(self.async_log, row, Args(&tagged));
         self.logs.spare_bytes = tagged;
@@ -135,6 +145,7 @@ impl Builder {
             FlowPhase::Link => Flags::BEGIN | Flags::END | Flags::ESTIMATED,
             FlowPhase::End => Flags::END,
             FlowPhase::EndAtNext => Flags::END | Flags::BINDS_TO_NEXT,
+            FlowPhase::Close => Flags::END | CLOSES_FLOW,
         };
         let row = Row { start_ns: ts_ns, dur_ns: 0, value: key as i64, name: name.0, extra: task.0, flags };
         self.push_to_log(self.flow_log, row, Args::NONE);

@@ -98,6 +98,9 @@ impl Builder {
     }
 
     fn async_log_for(&mut self, owners_track: TrackId, name: StringId) -> LogId {
+        if !self.track_mut(owners_track).name.is_empty() {
+            return self.track_logs[owners_track.0 as usize];
+        }
         let key = (self.track_mut(owners_track).owner, TrackKind::AsyncSlices, name);
         let track = self.track_ids.get(&key).copied().unwrap_or_else(|| {
             let name = self.text(name).to_owned();
@@ -123,6 +126,7 @@ impl Builder {
         while let Some((point, _)) = points.next_row()? {
             let tail = match point.has(Flags::BEGIN) {
                 true => tails.insert(point.value, point),
+                false if point.has(super::events::CLOSES_FLOW) => tails.remove(&point.value),
                 // The tail stays, marked as used, since one start may lead to several ends.
                 false => {
                     tails.get_mut(&point.value).map(|tail| std::mem::replace(tail, Row { flags: Flags::END, ..*tail }))

@@ -1,9 +1,12 @@
 //! One module for each format that we read. Importers know nothing of each other, of analyses or of the screen.
 
 mod bpftrace;
+mod btf;
 mod chrome;
+mod cpuprofile;
 mod ctf;
 mod detect;
+mod dmesg;
 mod folded;
 mod format;
 mod ftrace;
@@ -11,8 +14,12 @@ mod futuresdr;
 pub mod journal;
 pub mod linux;
 mod load;
+mod ninja;
 pub mod perf_data;
 mod perf_script;
+mod perf_stat;
+pub(crate) mod perfetto;
+mod pprof;
 mod report;
 mod strace;
 mod trace_dat;
@@ -32,13 +39,20 @@ const FORMATS: &[Format] = &[
     perf_data::FORMAT,
     trace_dat::FORMAT,
     ctf::FORMAT,
+    perfetto::FORMAT,
+    pprof::FORMAT,
     // JSON.
+    cpuprofile::FORMAT,
     chrome::FORMAT,
     // Text.
     report::FORMAT,
     ftrace::FORMAT,
     perf_script::FORMAT,
     strace::FORMAT,
+    btf::FORMAT,
+    ninja::FORMAT,
+    perf_stat::FORMAT,
+    dmesg::FORMAT,
     bpftrace::FORMAT,
     futuresdr::FORMAT,
     // Last, since almost any line that ends in a number could be a stack.

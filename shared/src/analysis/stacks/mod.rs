@@ -50,7 +50,12 @@ impl Measure {
         }
     }
 
-    pub fn unit(&self) -> Unit {
-        if matches!(self, Self::Samples(_)) { Unit::Count } else { Unit::Duration }
+    pub(crate) fn unit_in(&self, catalog: &Catalog) -> Unit {
+        let Self::Samples(event) = self else { return Unit::Duration };
+        let units = catalog.tracks_of_kind(TrackKind::Samples).filter(|(_, track)| track.name == *event);
+        units
+            .map(|(_, track)| track.unit)
+            .find(|unit| matches!(unit, Unit::Duration | Unit::Bytes))
+            .unwrap_or(Unit::Count)
     }
 }

@@ -28,8 +28,12 @@ async fn answer(query: Query) -> Result<Table> {
             Error::Unanswerable(format!("this trace has no stacks of {name:?}; it has {known}"))
         })?),
     };
-    let unit = measure.map_or(Unit::Count, Measure::unit);
-    let (own, total) = if unit == Unit::Count { ("self_samples", "total_samples") } else { ("self_ns", "total_ns") };
+    let unit = measure.map_or(Unit::Count, |measure| measure.unit_in(query.catalog()));
+    let (own, total) = match unit {
+        Unit::Duration => ("self_ns", "total_ns"),
+        Unit::Bytes => ("self_bytes", "total_bytes"),
+        _ => ("self_samples", "total_samples"),
+    };
     let mut table = Table::new(&[
         ("name", Unit::Text),
         ("module", Unit::Text),

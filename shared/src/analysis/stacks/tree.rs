@@ -54,7 +54,7 @@ pub struct CallNode {
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct CallTree {
-    /// Of every weight: samples or nanoseconds.
+    /// Of every weight: samples, nanoseconds or bytes.
     pub unit: Unit,
     pub total: i64,
     pub functions: Vec<Function>,
@@ -68,14 +68,14 @@ pub fn call_tree(query: Query, request: TreeRequest) -> Job<CallTree> {
     Job::new(query, |query| async move {
         let paths = Paths::gather(&query, &request.measure, request.by_thread).await?;
         let paths = if request.direction == Direction::BottomUp { paths.inverted(&query).await } else { paths };
-        Ok(lay_out(paths, &request))
+        Ok(CallTree { unit: request.measure.unit_in(query.catalog()), ..lay_out(paths, &request) })
     })
 }
 
 fn lay_out(paths: Paths, request: &TreeRequest) -> CallTree {
     let totals = paths.totals();
     let mut order = paths.preorder(&totals);
-    let mut tree = CallTree { unit: request.measure.unit(), total: totals[Paths::ROOT], ..CallTree::default() };
+    let mut tree = CallTree { total: totals[Paths::ROOT], ..CallTree::default() };
     if order.len() > request.max_nodes {
         // No node outweighs its parent, and among equals the shallower stays, so none is orphaned.
         let rank = |&(node, depth): &(usize, u32)| (std::cmp::Reverse(totals[node]), depth, node);

@@ -1,0 +1,206 @@
+//! Kernel events. They come in bundles, one CPU at a time, so they are sorted before they get their meaning.
+
+use rustc_hash::FxHashMap;
+
+use super::clocks::Clocks;
+use super::ftrace_schema::{Generic, Layout, Payload, WithFlags, layouts};
+use super::schema::{bundle, interned, sched_switch, sched_waking, snapshot};
+use super::sequence::Sequence;
+use crate::build::{Builder, Sorter};
+use crate::event::{Event, Fields};
+use crate::import::Options;
+use crate::import::linux::{Kernel, Loss};
+use crate::model::Actor;
+use crate::protobuf::{Message, Wire, Writer};
+use crate::store::varint::{self, Decoder};
+use crate::{Position, Result};
+
+/// The fields of `CompactSched`: one column of numbers each, with times as deltas.
+mod compact {
+    pub const SWITCH_TIME: u32 = 1;
+    pub const SWITCH_PREV_STATE: u32 = 2;
+    pub const SWITCH_NEXT_TID: u32 = 3;
+    pub const NAMES: u32 = 5;
+    pub const SWITCH_NEXT_NAME: u32 = 6;
+    pub const WAKING_TIME: u32 = 7;
+    pub const WAKING_TID: u32 = 8;
+    pub const WAKING_NAME: u32 = 11;
+    pub const WAKING_FLAGS: u32 = 12;
+}
+
+pub struct Ftrace {
+    kernel: Kernel,
+    layouts: FxHashMap<u32, Layout>,
+    /// Each record is a CPU, a sized symbol, and an `FtraceEvent`, which is empty where events were lost.
+    sorter: Sorter,
+    record: Writer,
+}
+
+impl Ftrace {
+    pub fn new(options: &Options) -> Self {
+        let mut kernel = Kernel::default();
+        kernel.architecture = options.architecture;
+        Self { kernel, layouts: layouts(), sorter: Sorter::new(&options.scratch), record: Writer::default() }
+    }
+
+    pub fn describe_system(&mut self, info: &Message<'_>, trace: &mut Builder) {
+        if let Some(uname) = info.message(1).filter(|_| trace.source().fact("kernel").is_none()) {
+            let [release, machine] = [3, 4].map(|number| uname.text(number).unwrap_or_default());
+            self.kernel.describe("", &release, &machine, trace);
+        }
+    }
+
+    pub fn add_bundle(
+        &mut self,
+        bundle: &Message<'_>,
+        sequence: &Sequence,
+        clocks: &Clocks,
+        trace: &Builder,
+    ) -> Option<()> {
+        let cpu = bundle.uint(bundle::CPU).unwrap_or(0);
+        let sync = bundle.int(bundle::BOOT_TIMESTAMP).zip(bundle.int(bundle::FTRACE_TIMESTAMP));
+        let to_boot_ns = sync.map_or(0, |(boot_ns, ftrace_ns)| boot_ns.saturating_sub(ftrace_ns));
+        let time = |ts: u64| {
+            let boot_ns = (ts as i64).saturating_add(to_boot_ns);
+            clocks.convert(snapshot::BOOTTIME, boot_ns).unwrap_or(boot_ns)
+        };
+        let compact = bundle.message(bundle::COMPACT).unwrap_or_default();
+        if bundle.is_set(bundle::LOST_EVENTS) {
+            let first = bundle.message(bundle::EVENTS).and_then(|event| event.uint(bundle::EVENT_TIMESTAMP));
+            let firsts =
+                [first, compact.varints(compact::SWITCH_TIME).next(), compact.varints(compact::WAKING_TIME).next()];
+            if let Some(first) = firsts.into_iter().flatten().min() {
+                self.push(time(first), cpu, "", |_| {});
+            }
+        }
+        for event in bundle.messages(bundle::EVENTS).filter(|event| !event.is_empty()) {
+            let symbol = event.clone().find(|field| field.wire == Wire::Sized).and_then(|payload| {
+                let id = payload.message().uint(self.layouts.get(&payload.number)?.symbol_field?)?;
+                sequence.string(interned::KERNEL_SYMBOLS, id)
+            });
+            let ts_ns = time(event.uint(bundle::EVENT_TIMESTAMP).unwrap_or(0));
+            self.push(ts_ns, cpu, symbol.map_or("", |symbol| trace.text(symbol)), |record| record.0.extend(event.0));
+        }
+        self.add_compact(&compact, cpu, time)?;
+        bundle.is_well_formed().then_some(())
+    }
+
+    /// Writes compact events out as ordinary ones.
+    fn add_compact(&mut self, compact: &Message<'_>, cpu: u64, time: impl Fn(u64) -> i64) -> Option<()> {
+        let names: Vec<&[u8]> = compact.each(compact::NAMES).map(|name| name.bytes).collect();
+        let times = |column| {
+            compact.varints(column).scan(0u64, |sum, delta| {
+                *sum = sum.wrapping_add(delta);
+                Some(time(*sum))
+            })
+        };
+        let [mut states, mut tids, mut named] =
+            [compact::SWITCH_PREV_STATE, compact::SWITCH_NEXT_TID, compact::SWITCH_NEXT_NAME]
+                .map(|n| compact.varints(n));
+        for ts_ns in times(compact::SWITCH_TIME) {
+            let (state, tid, name) = (states.next()?, tids.next()?, names.get(named.next()? as usize)?);
+            self.push(ts_ns, cpu, "", |record| {
+                record.message(bundle::SCHED_SWITCH, |switch| {
+                    switch.uint(sched_switch::PREV_STATE, state).uint(sched_switch::NEXT_TID, tid);
+                    switch.bytes(sched_switch::NEXT_NAME, name);
+                });
+            });
+        }
+        let [mut flags, mut tids, mut named] =
+            [compact::WAKING_FLAGS, compact::WAKING_TID, compact::WAKING_NAME].map(|n| compact.varints(n));
+        for ts_ns in times(compact::WAKING_TIME) {
+            let (flags, tid, name) = (flags.next().unwrap_or(0), tids.next()?, names.get(named.next()? as usize)?);
+            self.push(ts_ns, cpu, "", |record| {
+                record.uint(bundle::EVENT_FLAGS, flags).message(bundle::SCHED_WAKING, |waking| {
+                    waking.uint(sched_waking::TID, tid).bytes(sched_waking::NAME, name);
+                });
+            });
+        }
+        Some(())
+    }
+
+    #[inline]
+    fn push(&mut self, ts_ns: i64, cpu: u64, symbol: &str, write_event: impl FnOnce(&mut Writer)) {
+        varint::put(&mut self.record.clear().0, cpu);
+        varint::put_sized(&mut self.record.0, symbol.as_bytes());
+        write_event(&mut self.record);
+        self.sorter.push(ts_ns, &self.record.0);
+    }
+
+    pub fn finish(self, trace: &mut Builder) -> Result<()> {
+        let (Self { kernel, layouts, sorter, record }, running) = (self, FxHashMap::default());
+        let (mut records, mut replay) = (sorter.finish()?, Replay { kernel, layouts, completed: record, running });
+        while let Some((ts_ns, record)) = records.next_record()? {
+            if replay.report(ts_ns, record, trace).is_none() {
+                trace.warn(Position::Whole, "skipped a damaged ftrace event");
+            }
+        }
+        replay.kernel.finish(trace);
+        Ok(())
+    }
+}
+
+struct Replay {
+    kernel: Kernel,
+    layouts: FxHashMap<u32, Layout>,
+    completed: Writer,
+    /// By CPU: who was last switched in, which compact switches leave out.
+    running: FxHashMap<u32, i64>,
+}
+
+impl Replay {
+    fn report(&mut self, ts_ns: i64, record: &[u8], trace: &mut Builder) -> Option<()> {
+        let mut record = Decoder::new(record);
+        let (cpu, symbol) = (u32::try_from(record.unsigned()?).ok()?, record.sized()?);
+        if record.rest().is_empty() {
+            self.running.remove(&cpu);
+            self.kernel.lost(Loss { cpu: Some(cpu), events: None }, Some(ts_ns), trace);
+            return Some(());
+        }
+        let (mut tid, mut flags, mut payload) = (None, None, None);
+        for field in Message(record.rest()) {
+            match field.number {
+                bundle::EVENT_TID => tid = Some(field.value as i64),
+                bundle::EVENT_FLAGS => flags = Some(field.value as i64),
+                _ if field.wire == Wire::Sized => payload = Some((field.number, field.message())),
+                _ => {}
+            }
+        }
+        let (number, mut message) = payload?;
+        if number == bundle::SCHED_SWITCH {
+            let next = message.int(sched_switch::NEXT_TID)?;
+            match (message.field(sched_switch::PREV_TID), self.running.insert(cpu, next)) {
+                (Some(_), _) => {}
+                (None, Some(prev)) => {
+                    self.completed.clear().int(sched_switch::PREV_TID, prev).0.extend(message.0);
+                    message = Message(&self.completed.0);
+                }
+                (None, None) => {
+                    first_arrival(ts_ns, cpu, next, &message, trace);
+                    return Some(());
+                }
+            }
+        }
+        let (unknown, generic) = (Layout::default(), Generic(message.clone()));
+        let layout = self.layouts.get(&number);
+        let name = match layout {
+            Some(layout) => layout.name.into(),
+            None if number == bundle::GENERIC => message.text(1)?,
+            None => format!("ftrace event {number}").into(),
+        };
+        let numbered = Payload { layout: layout.unwrap_or(&unknown), message, symbol };
+        let fields = WithFlags(if number == bundle::GENERIC { &generic as &dyn Fields } else { &numbered }, flags);
+        self.kernel.event(&Event { cpu: Some(cpu), tid, fields: &fields, ..Event::new(Some(ts_ns), &name) }, trace);
+        Some(())
+    }
+}
+
+/// Of a CPU's first compact switch, only the task that arrives is known.
+fn first_arrival(ts_ns: i64, cpu: u32, tid: i64, switch: &Message<'_>, trace: &mut Builder) {
+    let task = (tid > 0).then(|| trace.task(tid));
+    if let Some((task, name)) = task.zip(switch.text(sched_switch::NEXT_NAME)) {
+        trace.name_task(task, &name);
+    }
+    trace.count_events(1);
+    trace.switch_in(ts_ns, Some(cpu), task.map_or(Actor::Idle, Actor::Task));
+}

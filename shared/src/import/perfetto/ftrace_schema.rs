@@ -1,0 +1,115 @@
+//! Gives the numbered fields of an ftrace event the names that the kernel has for them.
+
+use std::borrow::Cow;
+
+use rustc_hash::FxHashMap;
+
+use crate::event::{Fields, Value};
+use crate::protobuf::{Field, Message, Wire};
+
+/// The fields that hold the id of an interned kernel symbol in place of an address.
+const SYMBOL_FIELDS: [&str; 3] = ["function", "func", "caller"];
+
+#[derive(Default)]
+pub struct Layout {
+    pub name: &'static str,
+    /// By number, from 1. The name of a list ends in `[]`.
+    fields: Vec<&'static str>,
+    pub symbol_field: Option<u32>,
+}
+
+pub fn layouts() -> FxHashMap<u32, Layout> {
+    let layout = |line: &'static str| {
+        let mut words = line.split(' ');
+        let (number, name, fields) = (words.next()?.parse().ok()?, words.next()?, words.collect::<Vec<_>>());
+        let symbol_field = (1..).zip(&fields).find(|(_, name)| SYMBOL_FIELDS.contains(name)).map(|(number, _)| number);
+        Some((number, Layout { name, fields, symbol_field }))
+    };
+    include_str!("ftrace_events.txt").lines().filter_map(layout).collect()
+}
+
+pub struct Payload<'a> {
+    pub layout: &'a Layout,
+    pub message: Message<'a>,
+    /// The name for the layout's symbol field, or empty.
+    pub symbol: &'a [u8],
+}
+
+impl<'a> Payload<'a> {
+    #[inline]
+    fn value(&self, field: Field<'a>) -> Value<'a> {
+        match field.wire {
+            Wire::Sized => Value::Text(field.text()),
+            _ if self.layout.symbol_field == Some(field.number) && !self.symbol.is_empty() => {
+                Value::Text(String::from_utf8_lossy(self.symbol))
+            }
+            _ => Value::Int(field.value as i64),
+        }
+    }
+
+    fn list(&self, number: u32) -> Value<'a> {
+        Value::List(self.message.varints(number).map(Value::UInt).collect())
+    }
+
+    #[inline]
+    fn number_of(&self, name: &str) -> Option<u32> {
+        (1..).zip(&self.layout.fields).find(|(_, known)| known.trim_end_matches("[]") == name).map(|(number, _)| number)
+    }
+}
+
+impl Fields for Payload<'_> {
+    fn each<'a>(&'a self, visit: &mut dyn FnMut(&str, Value<'a>)) {
+        let mut previous = 0;
+        for field in self.message.clone() {
+            let name = self.layout.fields.get(field.number as usize - 1).filter(|&&name| name != "-");
+            let name = name.map_or_else(|| Cow::from(format!("field{}", field.number)), |&name| name.into());
+            match name.strip_suffix("[]") {
+                Some(_) if previous == field.number => {}
+                Some(name) => visit(name, self.list(field.number)),
+                None => visit(&name, self.value(field)),
+            }
+            previous = field.number;
+        }
+    }
+
+    #[inline]
+    fn get(&self, name: &str) -> Option<Value<'_>> {
+        Some(self.value(self.message.field(self.number_of(name)?)?))
+    }
+
+    fn each_element(&self, name: &str, visit: &mut dyn FnMut(usize, i64)) {
+        let items = self.number_of(name).into_iter().flat_map(|number| self.message.varints(number));
+        items.enumerate().for_each(|(index, value)| visit(index, value as i64));
+    }
+}
+
+/// `GenericFtraceEvent`, which names its own fields.
+pub struct Generic<'a>(pub Message<'a>);
+
+impl Fields for Generic<'_> {
+    fn each<'a>(&'a self, visit: &mut dyn FnMut(&str, Value<'a>)) {
+        for field in self.0.messages(2) {
+            let value =
+                field.text(3).map(Value::Text).or(field.int(4).map(Value::Int)).or(field.uint(5).map(Value::UInt));
+            visit(&field.text(1).unwrap_or_default(), value.unwrap_or(Value::Null));
+        }
+    }
+}
+
+/// What the kernel's `common_flags` add to a payload.
+pub struct WithFlags<'a>(pub &'a dyn Fields, pub Option<i64>);
+
+impl Fields for WithFlags<'_> {
+    fn each<'a>(&'a self, visit: &mut dyn FnMut(&str, Value<'a>)) {
+        self.0.each(visit);
+    }
+
+    #[inline]
+    fn get(&self, name: &str) -> Option<Value<'_>> {
+        if name == "common_flags" { self.1.map(Value::Int) } else { self.0.get(name) }
+    }
+
+    fn each_element(&self, name: &str, visit: &mut dyn FnMut(usize, i64)) {
+        self.0.each_element(name, visit);
+    }
+}

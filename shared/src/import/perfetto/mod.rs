@@ -1,0 +1,229 @@
+//! Perfetto's protobuf traces. Field numbers are those of the `.proto` files under `protos/perfetto/trace`.
+//!
+//! The file is read twice: first for what describes tracks and clocks, which may come after the events that need it.
+
+mod annotations;
+mod clocks;
+mod ftrace;
+mod ftrace_schema;
+mod packets;
+mod samples;
+pub(crate) mod schema;
+mod sequence;
+mod system;
+#[cfg(test)]
+mod tests;
+mod track_event;
+mod tracks;
+
+use rustc_hash::FxHashMap;
+
+use self::clocks::Clocks;
+use self::schema::packet;
+use self::sequence::Sequence;
+use self::tracks::Tracks;
+use super::{Files, Format};
+use crate::build::Builder;
+use crate::model::{ArgsWriter, Loss};
+use crate::protobuf::{Field, Message, Wire};
+use crate::source::Head;
+use crate::{Position, Result};
+
+pub const FORMAT: Format = Format::new("perfetto", "Perfetto protobuf", sniff, import);
+
+/// Packets with data that is not read. All others that are not read only describe the recording.
+const UNREAD: &[(u32, &str)] = &[
+    (7, "system statistics"),
+    (37, "heap profiles"),
+    (38, "battery counters"),
+    (39, "Android logs"),
+    (40, "power rails"),
+    (52, "GPU counters"),
+    (53, "GPU render stages"),
+    (56, "Java heap graphs"),
+    (57, "graphics frames"),
+    (73, "memory dumps"),
+    (76, "frame timelines"),
+    (84, "statsd atoms"),
+    (95, "ETW events"),
+    (117, "generic kernel task states"),
+    (132, "journald entries"),
+    (135, "generic stack samples"),
+];
+
+fn sniff(head: &Head) -> bool {
+    let is_telling = |field: Field<'_>| match field.number {
+        packet::TIMESTAMP | packet::SEQUENCE_ID => field.wire == Wire::Varint,
+        packet::FTRACE_EVENTS
+        | packet::PROCESS_TREE
+        | packet::CLOCK_SNAPSHOT
+        | packet::COMPRESSED
+        | packet::ZSTD_COMPRESSED
+        | packet::TRACK_DESCRIPTOR => field.wire == Wire::Sized,
+        _ => false,
+    };
+    let first: Vec<_> = Message(&head.bytes).take(4).collect();
+    if first.is_empty() {
+        // One packet of compressed packets or of ftrace events may be longer than the head.
+        let after_length = head.bytes.iter().skip(1).position(|&byte| byte < 0x80).map(|last| &head.bytes[last + 2..]);
+        let mut fields = Message(after_length.unwrap_or_default());
+        let is_long = head.bytes.first() == Some(&0x0a) && head.bytes.get(1).is_some_and(|&length| length >= 0x80);
+        return is_long
+            && (fields.any(is_telling)
+                || matches!(fields.0, [0x92, 0x03, ..] | [0xaa, 0x08, ..] | [0x0a, 0x80..=0xff, ..]));
+    }
+    // Text that begins with an empty line can look like one packet, but not like several, or like a whole file.
+    (first.len() > 1 || Message(&head.bytes).is_well_formed() || head.bytes.iter().any(|&byte| byte < b'\t'))
+        && first.iter().all(|packet| packet.number == 1 && packet.wire == Wire::Sized)
+        && first.iter().all(|packet| packet.message().is_well_formed())
+        && first.iter().any(|packet| packet.message().any(is_telling))
+}
+
+fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
+    let (mut clocks, mut tracks, mut system) = (Clocks::default(), Tracks::default(), system::System::default());
+    let mut ftrace = ftrace::Ftrace::new(files.options);
+    packets::each(files.first(), |packet, _| {
+        let is_local = || !packet.is_set(packet::MACHINE_ID);
+        for field in packet.clone() {
+            match field.number {
+                packet::CLOCK_SNAPSHOT if is_local() => clocks.add_snapshot(&field.message()),
+                packet::TRACK_DESCRIPTOR if is_local() => tracks.describe(&field.message(), trace),
+                packet::PROCESS_DESCRIPTOR if is_local() => _ = tracks.describe_process(&field.message(), trace),
+                packet::THREAD_DESCRIPTOR if is_local() => _ = tracks.describe_thread(&field.message(), trace),
+                packet::PROCESS_TREE if is_local() => system.add_process_tree(&field.message()),
+                packet::SYSTEM_INFO if is_local() => ftrace.describe_system(&field.message(), trace),
+                _ => {}
+            }
+        }
+    })?;
+    clocks.settle(trace);
+
+    let mut reader = Reader { trace, clocks, tracks, ftrace, args: ArgsWriter::default(), has_typed_args: false };
+    let mut sequences = FxHashMap::<u64, Sequence>::default();
+    let warnings = packets::each(files.first(), |packet, position| reader.packet(packet, position, &mut sequences))?;
+    let Reader { trace, ftrace, has_typed_args, .. } = reader;
+    ftrace.finish(trace)?;
+    system.name_tasks(trace);
+    trace.warnings().extend(warnings);
+    if has_typed_args {
+        let note = "Arguments in Chrome's and Android's own message types are not shown; debug annotations are.";
+        trace.source().notes.push(note.to_owned());
+    }
+    Ok(())
+}
+
+struct Reader<'a> {
+    trace: &'a mut Builder,
+    clocks: Clocks,
+    tracks: Tracks,
+    ftrace: ftrace::Ftrace,
+    args: ArgsWriter,
+    has_typed_args: bool,
+}
+
+/// What a packet says besides its data.
+#[derive(Default)]
+struct Envelope<'a> {
+    timestamp: Option<u64>,
+    clock: Option<u64>,
+    sequence: u64,
+    flags: u64,
+    follows_loss: bool,
+    is_first: bool,
+    is_remote: bool,
+    defaults: Option<Message<'a>>,
+    interned: Option<Message<'a>>,
+    data: Option<Field<'a>>,
+}
+
+impl<'a> Envelope<'a> {
+    #[inline]
+    fn of(mut packet: Message<'a>) -> Option<Self> {
+        let mut envelope = Self::default();
+        for field in packet.by_ref() {
+            match field.number {
+                packet::TIMESTAMP => envelope.timestamp = Some(field.value),
+                packet::CLOCK_ID => envelope.clock = Some(field.value),
+                packet::SEQUENCE_ID => envelope.sequence = field.value,
+                packet::SEQUENCE_FLAGS => envelope.flags |= field.value,
+                packet::STATE_CLEARED => envelope.flags |= field.value & packet::FLAG_STATE_CLEARED,
+                packet::PREVIOUS_DROPPED => envelope.follows_loss = field.value != 0,
+                packet::FIRST_ON_SEQUENCE => envelope.is_first = field.value != 0,
+                packet::MACHINE_ID => envelope.is_remote = field.value != 0,
+                packet::DEFAULTS => envelope.defaults = Some(field.message()),
+                packet::INTERNED_DATA => envelope.interned = Some(field.message()),
+                _ if field.wire == Wire::Sized => envelope.data = Some(field),
+                _ => {}
+            }
+        }
+        packet.is_empty().then_some(envelope)
+    }
+}
+
+impl Reader<'_> {
+    fn packet(&mut self, packet: Message<'_>, position: Position, sequences: &mut FxHashMap<u64, Sequence>) {
+        let Some(envelope) = Envelope::of(packet) else { return self.trace.warn(position, "skipped a damaged packet") };
+        if envelope.is_remote {
+            return self.trace.warn(position, "skipped a packet from another machine");
+        }
+        let is_new = !sequences.contains_key(&envelope.sequence);
+        let sequence = sequences.entry(envelope.sequence).or_default();
+        if envelope.follows_loss && !is_new && !envelope.is_first {
+            sequence.is_broken = true;
+            self.trace.lost(Loss { packets: 1, ..Loss::default() });
+        }
+        if envelope.flags & packet::FLAG_STATE_CLEARED != 0 {
+            sequence.clear();
+        } else if envelope.flags & packet::FLAG_NEEDS_STATE != 0 && (is_new || sequence.is_broken) {
+            sequence.is_broken = true;
+            return self.trace.warn(
+                position,
+                "skipped a packet that depends on lost ones; record with a larger buffer, or with \
+                 incremental_state_config",
+            );
+        }
+        envelope.defaults.inspect(|defaults| sequence.set_defaults(defaults));
+        envelope.interned.inspect(|interned| sequence.intern(interned, self.trace));
+        if let Some(snapshot) = envelope.data.filter(|data| data.number == packet::CLOCK_SNAPSHOT) {
+            return sequence.clocks.add_snapshot(&snapshot.message(), &self.clocks);
+        }
+        let clock = envelope.clock.or(sequence.defaults.clock);
+        let ts_ns = envelope.timestamp.and_then(|timestamp| sequence.clocks.convert(clock, timestamp, &self.clocks));
+        let Some(data) = envelope.data else { return };
+        if self.data(data, ts_ns, sequence, position).is_none() {
+            self.trace.warn(position, "skipped an event that is damaged, or whose time, clock or track is unknown");
+        }
+    }
+
+    fn data(&mut self, data: Field<'_>, ts_ns: Option<i64>, sequence: &mut Sequence, at: Position) -> Option<()> {
+        let message = data.message();
+        match data.number {
+            packet::TRACK_EVENT => self.track_event(message, ts_ns, sequence)?,
+            packet::FTRACE_EVENTS => self.ftrace.add_bundle(&message, sequence, &self.clocks, self.trace)?,
+            packet::PERF_SAMPLE => self.perf_sample(&message, ts_ns, sequence)?,
+            packet::STREAMING_PROFILE => self.streamed_samples(&message, ts_ns, sequence)?,
+            packet::PROCESS_STATS => system::process_counters(&message, ts_ns?, self.trace),
+            packet::TRACE_STATS => system::report_buffers(&message, self.trace),
+            packet::THREAD_DESCRIPTOR => self.adopt_thread(&message, sequence),
+            packet::TRACK_DESCRIPTOR => {
+                message.message(schema::track::THREAD).inspect(|thread| self.adopt_thread(thread, sequence));
+            }
+            // The same field also carries Chrome's metadata, which is no loss.
+            packet::CHROME_EVENTS if message.field(1).is_some() => {
+                self.trace.warn(at, "skipped events in Chrome's format of before 2019");
+            }
+            number => {
+                if let Some((_, kind)) = UNREAD.iter().find(|(unread, _)| *unread == number) {
+                    self.trace.warn(at, &format!("skipped a packet of {kind}, which Tracewell does not read"));
+                }
+            }
+        }
+        Some(())
+    }
+
+    /// Events that name no track are those of the thread that their sequence described.
+    fn adopt_thread(&mut self, thread: &Message<'_>, sequence: &mut Sequence) {
+        sequence.thread = self.tracks.thread_of(thread, self.trace);
+        sequence.legacy_us = thread.int(schema::thread::REFERENCE_US).or(sequence.legacy_us);
+    }
+}

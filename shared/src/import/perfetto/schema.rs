@@ -1,0 +1,218 @@
+//! The field numbers that both the reader and the writer need, by message.
+
+pub mod packet {
+    pub const FTRACE_EVENTS: u32 = 1;
+    pub const PROCESS_TREE: u32 = 2;
+    pub const CHROME_EVENTS: u32 = 5;
+    pub const CLOCK_SNAPSHOT: u32 = 6;
+    pub const TIMESTAMP: u32 = 8;
+    pub const PROCESS_STATS: u32 = 9;
+    pub const SEQUENCE_ID: u32 = 10;
+    pub const TRACK_EVENT: u32 = 11;
+    pub const INTERNED_DATA: u32 = 12;
+    pub const SEQUENCE_FLAGS: u32 = 13;
+    pub const TRACE_STATS: u32 = 35;
+    pub const STATE_CLEARED: u32 = 41;
+    pub const PREVIOUS_DROPPED: u32 = 42;
+    pub const PROCESS_DESCRIPTOR: u32 = 43;
+    pub const THREAD_DESCRIPTOR: u32 = 44;
+    pub const SYSTEM_INFO: u32 = 45;
+    pub const COMPRESSED: u32 = 50;
+    pub const STREAMING_PROFILE: u32 = 54;
+    pub const CLOCK_ID: u32 = 58;
+    pub const DEFAULTS: u32 = 59;
+    pub const TRACK_DESCRIPTOR: u32 = 60;
+    pub const PERF_SAMPLE: u32 = 66;
+    pub const FIRST_ON_SEQUENCE: u32 = 87;
+    pub const MACHINE_ID: u32 = 98;
+    pub const ZSTD_COMPRESSED: u32 = 133;
+
+    pub const FLAG_STATE_CLEARED: u64 = 1;
+    pub const FLAG_NEEDS_STATE: u64 = 2;
+}
+
+pub mod snapshot {
+    pub const CLOCKS: u32 = 1;
+    pub const PRIMARY: u32 = 2;
+    pub const CLOCK_ID: u32 = 1;
+    pub const CLOCK_TIMESTAMP: u32 = 2;
+    pub const CLOCK_IS_INCREMENTAL: u32 = 3;
+    pub const CLOCK_UNIT_NS: u32 = 4;
+
+    pub const BOOTTIME: u64 = 6;
+    /// Perfetto's ids, and our names.
+    pub const NAMED: [(u64, &str); 4] = [
+        (1, crate::model::clocks::REALTIME),
+        (3, crate::model::clocks::MONOTONIC),
+        (5, crate::model::clocks::MONOTONIC_RAW),
+        (BOOTTIME, crate::model::clocks::BOOTTIME),
+    ];
+}
+
+/// Each entry has its id in field 1, and a string has its text in field 2.
+pub mod interned {
+    pub const CATEGORIES: u32 = 1;
+    pub const EVENT_NAMES: u32 = 2;
+    pub const ANNOTATION_NAMES: u32 = 3;
+    pub const SOURCE_LOCATIONS: u32 = 4;
+    pub const FUNCTION_NAMES: u32 = 5;
+    pub const FRAMES: u32 = 6;
+    pub const CALLSTACKS: u32 = 7;
+    pub const BUILD_IDS: u32 = 16;
+    pub const MAPPING_PATHS: u32 = 17;
+    pub const MAPPINGS: u32 = 19;
+    pub const LOG_BODIES: u32 = 20;
+    pub const KERNEL_SYMBOLS: u32 = 26;
+    pub const ANNOTATION_STRINGS: u32 = 29;
+
+    pub const FRAME_FUNCTION: u32 = 2;
+    pub const FRAME_MAPPING: u32 = 3;
+    pub const FRAME_ADDRESS: u32 = 4;
+    pub const MAPPING_BUILD_ID: u32 = 2;
+    pub const MAPPING_PATH: u32 = 7;
+    pub const CALLSTACK_FRAMES: u32 = 2;
+}
+
+pub mod track {
+    pub const UUID: u32 = 1;
+    pub const NAME: u32 = 2;
+    pub const PROCESS: u32 = 3;
+    pub const THREAD: u32 = 4;
+    pub const PARENT: u32 = 5;
+    pub const COUNTER: u32 = 8;
+    pub const STATIC_NAME: u32 = 10;
+    pub const ATRACE_NAME: u32 = 13;
+}
+
+pub mod process {
+    pub const PID: u32 = 1;
+    pub const CMDLINE: u32 = 2;
+    pub const SORT_INDEX: u32 = 3;
+    pub const NAME: u32 = 6;
+}
+
+pub mod thread {
+    pub const PID: u32 = 1;
+    pub const TID: u32 = 2;
+    pub const SORT_INDEX: u32 = 3;
+    pub const NAME: u32 = 5;
+    pub const REFERENCE_US: u32 = 6;
+}
+
+pub mod counter {
+    pub const BUILTIN: u32 = 1;
+    pub const UNIT: u32 = 3;
+    pub const MULTIPLIER: u32 = 4;
+    pub const IS_INCREMENTAL: u32 = 5;
+
+    pub const UNITS: [(u64, crate::table::Unit); 3] =
+        [(1, crate::table::Unit::Duration), (2, crate::table::Unit::Count), (3, crate::table::Unit::Bytes)];
+}
+
+pub mod event {
+    pub const DELTA_US: u32 = 1;
+    pub const CATEGORY_IIDS: u32 = 3;
+    pub const ANNOTATIONS: u32 = 4;
+    pub const TASK_EXECUTION: u32 = 5;
+    pub const LEGACY: u32 = 6;
+    pub const TYPE: u32 = 9;
+    pub const NAME_IID: u32 = 10;
+    pub const TRACK: u32 = 11;
+    pub const EXTRA_VALUES: u32 = 12;
+    pub const ABSOLUTE_US: u32 = 16;
+    pub const LOG_MESSAGE: u32 = 21;
+    pub const CATEGORIES: u32 = 22;
+    pub const NAME: u32 = 23;
+    pub const VALUE: u32 = 30;
+    pub const EXTRA_TRACKS: u32 = 31;
+    pub const SOURCE_LOCATION: u32 = 33;
+    pub const SOURCE_LOCATION_IID: u32 = 34;
+    pub const OLD_FLOWS: u32 = 36;
+    pub const OLD_ENDING_FLOWS: u32 = 42;
+    pub const DOUBLE_VALUE: u32 = 44;
+    pub const EXTRA_DOUBLE_TRACKS: u32 = 45;
+    pub const EXTRA_DOUBLE_VALUES: u32 = 46;
+    pub const FLOWS: u32 = 47;
+    pub const ENDING_FLOWS: u32 = 48;
+
+    pub const TYPE_BEGIN: u64 = 1;
+    pub const TYPE_END: u64 = 2;
+    pub const TYPE_INSTANT: u64 = 3;
+    pub const TYPE_COUNTER: u64 = 4;
+    pub const TYPE_STATE: u64 = 5;
+}
+
+/// An event with a phase of Chrome's JSON format.
+pub mod legacy {
+    pub const NAME_IID: u32 = 1;
+    pub const PHASE: u32 = 2;
+    pub const DURATION_US: u32 = 3;
+    pub const ID: u32 = 6;
+    pub const ID_SCOPE: u32 = 7;
+    pub const BIND_ID: u32 = 8;
+    pub const LOCAL_ID: u32 = 10;
+    pub const GLOBAL_ID: u32 = 11;
+    pub const BINDS_TO_ENCLOSING: u32 = 12;
+    pub const FLOW_DIRECTION: u32 = 13;
+    pub const INSTANT_SCOPE: u32 = 14;
+    pub const PID: u32 = 18;
+    pub const TID: u32 = 19;
+}
+
+pub mod annotation {
+    pub const NAME_IID: u32 = 1;
+    pub const BOOL: u32 = 2;
+    pub const UINT: u32 = 3;
+    pub const INT: u32 = 4;
+    pub const DOUBLE: u32 = 5;
+    pub const STRING: u32 = 6;
+    pub const POINTER: u32 = 7;
+    pub const NESTED: u32 = 8;
+    pub const JSON: u32 = 9;
+    pub const NAME: u32 = 10;
+    pub const ENTRIES: u32 = 11;
+    pub const ITEMS: u32 = 12;
+    pub const STRING_IID: u32 = 17;
+}
+
+pub mod sample {
+    pub const PID: u32 = 2;
+    pub const TID: u32 = 3;
+    pub const CALLSTACK: u32 = 4;
+    pub const RECORDS_LOST: u32 = 17;
+    pub const SKIP_REASON: u32 = 18;
+
+    /// The way to the sampled event's name in a packet's defaults.
+    pub const DEFAULTS: u32 = 12;
+    pub const DEFAULTS_TIMEBASE: u32 = 1;
+    pub const TIMEBASE_NAME: u32 = 10;
+}
+
+pub mod bundle {
+    pub const CPU: u32 = 1;
+    pub const EVENTS: u32 = 2;
+    pub const LOST_EVENTS: u32 = 3;
+    pub const COMPACT: u32 = 4;
+    pub const FTRACE_TIMESTAMP: u32 = 6;
+    pub const BOOT_TIMESTAMP: u32 = 7;
+
+    pub const EVENT_TIMESTAMP: u32 = 1;
+    pub const EVENT_TID: u32 = 2;
+    pub const EVENT_FLAGS: u32 = 5;
+    pub const SCHED_SWITCH: u32 = 4;
+    pub const SCHED_WAKING: u32 = 20;
+    pub const GENERIC: u32 = 327;
+}
+
+pub mod sched_switch {
+    pub const PREV_NAME: u32 = 1;
+    pub const PREV_TID: u32 = 2;
+    pub const PREV_STATE: u32 = 4;
+    pub const NEXT_NAME: u32 = 5;
+    pub const NEXT_TID: u32 = 6;
+}
+
+pub mod sched_waking {
+    pub const NAME: u32 = 1;
+    pub const TID: u32 = 2;
+}

@@ -1,0 +1,86 @@
+//! What earlier packets of one writer leave for later ones: interned values, defaults and running totals.
+
+use rustc_hash::FxHashMap;
+
+use super::clocks::SequenceClocks;
+use super::schema::{event, interned, packet, sample};
+use crate::build::Builder;
+use crate::model::{Number, StackId, StringId, TaskId};
+use crate::protobuf::Message;
+
+#[derive(Default)]
+pub struct Defaults {
+    pub clock: Option<u64>,
+    pub track: Option<u64>,
+    pub extra_tracks: Vec<u64>,
+    pub extra_double_tracks: Vec<u64>,
+    pub sampled_event: String,
+}
+
+#[derive(Default)]
+pub struct Sequence {
+    /// Packets were lost since the state was last cleared.
+    pub is_broken: bool,
+    pub defaults: Defaults,
+    pub clocks: SequenceClocks,
+    pub thread: Option<TaskId>,
+    /// The time from which old writers count their deltas.
+    pub legacy_us: Option<i64>,
+    /// Of incremental counters, by track.
+    pub totals: FxHashMap<u64, Number>,
+    pub stacks: FxHashMap<u64, StackId>,
+    /// These two are by field of `InternedData`, and id.
+    strings: FxHashMap<(u32, u64), StringId>,
+    messages: FxHashMap<(u32, u64), Box<[u8]>>,
+}
+
+impl Sequence {
+    pub fn clear(&mut self) {
+        *self = Self { clocks: std::mem::take(&mut self.clocks), thread: self.thread, ..Self::default() };
+    }
+
+    pub fn set_defaults(&mut self, defaults: &Message<'_>) {
+        let events = defaults.message(packet::TRACK_EVENT).unwrap_or_default();
+        let timebase = defaults.message(sample::DEFAULTS).and_then(|own| own.message(sample::DEFAULTS_TIMEBASE));
+        self.defaults = Defaults {
+            clock: defaults.uint(packet::CLOCK_ID),
+            track: events.uint(event::TRACK),
+            extra_tracks: events.varints(event::EXTRA_TRACKS).collect(),
+            extra_double_tracks: events.varints(event::EXTRA_DOUBLE_TRACKS).collect(),
+            sampled_event: timebase.map(|timebase| super::samples::event_name(&timebase)).unwrap_or_default(),
+        };
+    }
+
+    pub fn intern(&mut self, data: &Message<'_>, trace: &mut Builder) {
+        for field in data.clone() {
+            let key = (field.number, field.message().uint(1).unwrap_or(0));
+            match field.number {
+                interned::CATEGORIES
+                | interned::EVENT_NAMES
+                | interned::FUNCTION_NAMES
+                | interned::MAPPING_PATHS
+                | interned::KERNEL_SYMBOLS => {
+                    self.strings.insert(key, trace.string(&field.message().text(2).unwrap_or_default()));
+                }
+                interned::ANNOTATION_NAMES
+                | interned::ANNOTATION_STRINGS
+                | interned::LOG_BODIES
+                | interned::SOURCE_LOCATIONS
+                | interned::FRAMES
+                | interned::CALLSTACKS
+                | interned::MAPPINGS => _ = self.messages.insert(key, field.bytes.into()),
+                _ => {}
+            }
+        }
+    }
+
+    #[inline]
+    pub fn string(&self, kind: u32, id: u64) -> Option<StringId> {
+        self.strings.get(&(kind, id)).copied()
+    }
+
+    #[inline]
+    pub fn message(&self, kind: u32, id: u64) -> Option<Message<'_>> {
+        self.messages.get(&(kind, id)).map(|bytes| Message(bytes))
+    }
+}

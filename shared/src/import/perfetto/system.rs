@@ -1,0 +1,89 @@
+//! What the tracing service reads from procfs, and says of its own buffers.
+
+use rustc_hash::FxHashMap;
+
+use crate::Position;
+use crate::build::Builder;
+use crate::model::{Owner, TaskId};
+use crate::protobuf::{Field, Message};
+use crate::table::Unit;
+
+/// The fields of `ProcessStats.Process` that are in KiB.
+const MEMORY_COUNTERS: [(u32, &str); 8] = [
+    (2, "mem.virt"),
+    (3, "mem.rss"),
+    (4, "mem.rss.anon"),
+    (5, "mem.rss.file"),
+    (6, "mem.rss.shmem"),
+    (7, "mem.swap"),
+    (8, "mem.locked"),
+    (9, "mem.rss.watermark"),
+];
+
+#[derive(Default)]
+struct Listed {
+    pid: Option<i64>,
+    parent: Option<i64>,
+    name: Option<String>,
+    cmdline: Vec<String>,
+}
+
+/// Process trees list the whole system; only tasks that the trace shows take anything from them.
+#[derive(Default)]
+pub struct System(FxHashMap<i64, Listed>);
+
+impl System {
+    pub fn add_process_tree(&mut self, tree: &Message<'_>) {
+        for process in tree.messages(1) {
+            let Some(pid) = process.int(1) else { continue };
+            let listed = self.0.entry(pid).or_default();
+            (listed.pid, listed.parent) = (Some(pid), process.int(2));
+            listed.cmdline = process.each(3).map(Field::text).map(String::from).collect();
+        }
+        for thread in tree.messages(2) {
+            let Some(tid) = thread.int(1) else { continue };
+            let listed = self.0.entry(tid).or_default();
+            (listed.pid, listed.name) = (thread.int(3), thread.text(2).map(String::from));
+        }
+    }
+
+    pub fn name_tasks(&self, trace: &mut Builder) {
+        for id in (0..trace.task_count()).map(TaskId) {
+            let Some(listed) = trace.task_mut(id).tid.and_then(|tid| self.0.get(&tid)) else { continue };
+            listed.pid.inspect(|&pid| trace.set_pid(id, pid));
+            let cmdline = listed.pid.and_then(|pid| self.0.get(&pid)).map_or(&[][..], |process| &process.cmdline);
+            let parent = listed.parent.and_then(|pid| trace.find_task(pid)).filter(|&parent| parent != id);
+            let task = trace.task_mut(id);
+            task.parent = task.parent.or(parent);
+            task.name = task.name.take().or(listed.name.clone()).or(listed.cmdline.first().cloned());
+            task.cmdline = Some(cmdline.join(" ")).filter(|line| !line.is_empty()).or(task.cmdline.take());
+            if let Some((process, program)) = task.process.zip(cmdline.first()) {
+                trace.process_mut(process).name.get_or_insert_with(|| program.clone());
+            }
+        }
+    }
+}
+
+pub fn process_counters(stats: &Message<'_>, ts_ns: i64, trace: &mut Builder) {
+    trace.count_events(1);
+    for process in stats.messages(1) {
+        let Some(pid) = process.int(1) else { continue };
+        for (kib, name) in MEMORY_COUNTERS.into_iter().filter_map(|(number, name)| Some((process.int(number)?, name))) {
+            let owner = Owner::Process(trace.process(pid));
+            let track = trace.counter_track(owner, name, Unit::Bytes);
+            trace.counter(track, ts_ns, kib.saturating_mul(1024));
+        }
+    }
+}
+
+/// `TraceStats`.
+pub fn report_buffers(stats: &Message<'_>, trace: &mut Builder) {
+    const OVERWRITTEN: u32 = 3;
+    const DISCARDED: u32 = 18;
+    for (number, end) in [(OVERWRITTEN, "start"), (DISCARDED, "end")] {
+        if stats.messages(1).any(|buffer| buffer.is_set(number)) {
+            let message = format!("a buffer was full, so the {end} of the trace is incomplete; raise its size_kb");
+            trace.warn(Position::Whole, &message);
+        }
+    }
+}

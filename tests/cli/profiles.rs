@@ -1,0 +1,95 @@
+//! Perfetto protobuf, profiles and small text formats, against the corpus's expected values.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use crate::agent;
+use crate::support::{Run, assert_has, check_reports, corpus, entries, read_json, row};
+
+/// Each input of a corpus folder, with its expected values.
+fn cases(folder: &str) -> Vec<(PathBuf, Value)> {
+    let is_input = |path: &PathBuf| !path.to_str().unwrap().ends_with(".expected.json");
+    let inputs = corpus(folder).map(|folder| entries(&folder)).unwrap_or_default().into_iter().filter(is_input);
+    inputs.map(|input| (input.clone(), expected(&input))).collect()
+}
+
+fn expected(input: &Path) -> Value {
+    read_json(format!("{}.expected.json", input.to_str().unwrap().trim_end_matches(".gz")))
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().unwrap().iter()
+}
+
+fn sum(table: &Value, column: &str) -> i64 {
+    items(table).filter_map(|row| row[column].as_i64()).sum()
+}
+
+#[test]
+fn perfetto_and_ninja_files_agree_with_perfetto() {
+    for input in ["chrome/chromium-page.pftrace.gz", "chrome/build.ninja_log"].into_iter().filter_map(corpus) {
+        let (info, slices, expected) = (agent!["info", input].json(), agent!["slices", input].json(), expected(&input));
+
+        let all_slices: i64 =
+            ["slices", "unfinished_slices", "instants"].map(|key| info[key].as_i64().unwrap()).iter().sum();
+        assert_eq!(all_slices, expected["slices"]);
+        assert_eq!(info["unfinished_slices"], expected["unfinished"]);
+        for key in ["start_ns", "end_ns", "counter_samples", "flows"] {
+            assert_eq!(info[key], expected[key], "{key} of {input:?}");
+        }
+        for top in items(&expected["top_slices"]) {
+            assert_eq!(row(&slices, json!({"name": top["name"]}))["total_ns"], top["total_ns"], "{top}");
+        }
+    }
+}
+
+#[test]
+fn a_cpuprofile_has_the_samples_of_its_array() {
+    let Some(input) = corpus("chrome/node.cpuprofile") else { return };
+    let (info, stacks, expected) = (agent!["info", input].json(), agent!["stacks", input].json(), expected(&input));
+
+    ["start_ns", "end_ns", "samples"].iter().for_each(|key| assert_eq!(info[key], expected[key], "{key}"));
+    for top in items(&expected["top_functions"]) {
+        let name = if top["name"] == "" { &json!("(anonymous)") } else { &top["name"] };
+        let in_all_modules = items(&stacks).filter(|row| row["name"] == *name).cloned().collect();
+        assert_eq!(sum(&in_all_modules, "self_samples"), top["self_samples"], "{top}");
+    }
+}
+
+#[test]
+fn folded_and_bpftrace_stacks_give_their_sums() {
+    check_reports("bpftrace");
+    for (input, expected) in cases("linux/folded") {
+        let stacks = agent!["stacks", input].json();
+        assert_has(&agent!["info", input].json(), &expected["info"], &input);
+        items(&expected["stacks"]).for_each(|top| assert_has(row(&stacks, json!({"name": top["name"]})), top, &input));
+    }
+}
+
+#[test]
+fn every_layout_of_dmesg_gives_the_same_calls() {
+    for (input, expected) in cases("linux/dmesg") {
+        let slices = agent!["slices", input, "--strict"].json();
+
+        assert_has(&agent!["info", input].json(), &expected["info"], &input);
+        assert_eq!(sum(&slices, "count"), expected["returned_lines"], "{input:?}");
+        assert_eq!(sum(&slices, "total_ns"), expected["returned_total_ns"], "{input:?}");
+    }
+}
+
+#[test]
+fn every_layout_of_perf_stat_gives_its_counts() {
+    for (input, expected) in cases("linux/perf-stat") {
+        let counters = agent!["counters", input, "--strict"].json();
+
+        assert_eq!(items(&counters).count(), items(&expected["counters"]).count(), "{input:?}");
+        for counter in items(&expected["counters"]) {
+            let actual = row(&counters, json!({"name": counter["name"]}));
+            for column in ["samples", "min", "max", "last"] {
+                assert_eq!(actual[column].as_f64(), counter[column].as_f64(), "{column} of {counter} in {input:?}");
+            }
+        }
+        assert_eq!(agent!["info", input].json()["end_ns"], expected["last_interval_ns"]);
+    }
+}
