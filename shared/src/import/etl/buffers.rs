@@ -1,0 +1,113 @@
+//! A log is a chain of buffers, each from one CPU and in no useful order. This gives their records by time.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::record::{Record, number};
+use super::xpress;
+use crate::source::ReadAt;
+use crate::{Position, Warnings};
+
+pub(super) const HEADER_BYTES: usize = 72;
+const MAX_BYTES: u64 = 64 << 20;
+const FLAG_WIDE_CPU: u64 = 0x20;
+const FLAG_COMPRESSED: u64 = 0x40;
+
+struct Buffer {
+    cpu: u32,
+    stored_bytes: u64,
+    bytes: Vec<u8>,
+    /// The time and the offset of each record, the earliest last.
+    records: Vec<(u64, usize)>,
+    unknown_records: u64,
+    is_whole: bool,
+}
+
+pub(super) struct Buffers {
+    file: Arc<dyn ReadAt>,
+    /// The time of the earliest record and the offset of each buffer, the earliest last.
+    unopened: Vec<(u64, u64)>,
+    open: FxHashMap<u64, Buffer>,
+    waiting: BinaryHeap<Reverse<(u64, u64)>>,
+    current: Option<u64>,
+}
+
+impl Buffers {
+    pub fn index(file: Arc<dyn ReadAt>, name: &str, warnings: &mut Warnings) -> Self {
+        let (mut unopened, mut offset) = (Vec::new(), 0);
+        while offset < file.size() {
+            let (buffer, position) = (Buffer::read(&*file, offset), Position::Byte(offset));
+            if !buffer.as_ref().is_some_and(|buffer| buffer.is_whole) {
+                warnings.add(name, position, "a buffer is cut or damaged; its whole records are loaded");
+            }
+            let Some(buffer) = buffer else { break };
+            warnings.add_many(name, position, "a record of WPP or with an instance header was skipped", buffer.unknown_records);
+            unopened.extend(buffer.records.last().map(|&(ticks, _)| (ticks, offset)));
+            offset += buffer.stored_bytes;
+        }
+        unopened.sort_unstable_by_key(|&start| Reverse(start));
+        Self { file, unopened, open: FxHashMap::default(), waiting: BinaryHeap::new(), current: None }
+    }
+
+    pub fn advance(&mut self) -> bool {
+        if let Some((offset, buffer)) = self.current.take().and_then(|offset| Some((offset, self.open.get_mut(&offset)?))) {
+            buffer.records.pop();
+            match buffer.records.last() {
+                Some(&(ticks, _)) => self.waiting.push(Reverse((ticks, offset))),
+                None => _ = self.open.remove(&offset),
+            }
+        }
+        while let Some(start) = self.unopened.pop_if(|start| self.waiting.peek().is_none_or(|first| *start < first.0)) {
+            self.open.extend(Buffer::read(&*self.file, start.1).map(|buffer| (start.1, buffer)));
+            self.waiting.push(Reverse(start));
+        }
+        self.current = self.waiting.pop().map(|Reverse((_, offset))| offset);
+        self.current.is_some()
+    }
+
+    /// With its CPU.
+    pub fn record(&self) -> Option<(Record<'_>, u32)> {
+        let buffer = self.open.get(&self.current?)?;
+        Some((Record::parse(&buffer.bytes[buffer.records.last()?.1..]).ok()?, buffer.cpu))
+    }
+}
+
+impl Buffer {
+    fn read(file: &dyn ReadAt, offset: u64) -> Option<Self> {
+        let header = file.read_vec(offset, HEADER_BYTES as u64).ok()?;
+        let size = |offset| number(&header, offset, 4).filter(|size| (HEADER_BYTES as u64..=MAX_BYTES).contains(size));
+        let (stored_bytes, used_bytes, flags) = (size(0)?, size(0x30).unwrap_or(0) as usize, number(&header, 0x34, 2)?);
+        let cpu = number(&header, 0x28, if flags & FLAG_WIDE_CPU == 0 { 1 } else { 2 })? as u32;
+        let mut bytes = file.read_vec(offset, stored_bytes.min(file.size() - offset)).ok()?;
+        if flags & FLAG_COMPRESSED != 0 {
+            let compressed = bytes.split_off(HEADER_BYTES);
+            xpress::expand(&compressed, &mut bytes, used_bytes);
+        }
+        let is_whole = used_bytes > 0 && bytes.len() >= used_bytes;
+        bytes.truncate(used_bytes);
+        let mut buffer = Self { cpu, stored_bytes, bytes, records: Vec::new(), unknown_records: 0, is_whole };
+        let mut start = HEADER_BYTES;
+        while let Some(rest) = buffer.bytes.get(start..).filter(|rest| !rest.is_empty() && !rest.starts_with(&[0xff; 4])) {
+            start += match Record::parse(rest) {
+                Ok(record) => {
+                    buffer.records.push((record.ticks, start));
+                    record.size
+                }
+                Err(Some(size)) => {
+                    buffer.unknown_records += 1;
+                    size
+                }
+                Err(None) => {
+                    buffer.is_whole = false;
+                    break;
+                }
+            }
+            .next_multiple_of(8);
+        }
+        buffer.records.sort_unstable_by_key(|&record| Reverse(record));
+        Some(buffer)
+    }
+}

@@ -1,0 +1,96 @@
+//! The five kinds of record header.
+
+use crate::import::tracepoint::ByteOrder;
+
+pub(super) type Guid = [u8; 16];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Provider {
+    /// A group of the kernel's events.
+    Kernel(u8),
+    Other(Guid),
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Record<'a> {
+    pub provider: Provider,
+    pub opcode: u8,
+    pub version: u8,
+    /// Only records with an event header have these two.
+    pub id: Option<u16>,
+    pub activity: Guid,
+    pub ticks: u64,
+    pub pid: Option<u32>,
+    pub tid: Option<u32>,
+    pub pointer_bytes: usize,
+    /// Whether the payload starts with a list of extra items.
+    pub has_items: bool,
+    pub payload: &'a [u8],
+    pub size: usize,
+}
+
+pub(super) fn number(bytes: &[u8], offset: usize, width: usize) -> Option<u64> {
+    ByteOrder::Little.at(bytes, offset, width)
+}
+
+impl<'a> Record<'a> {
+    /// Reads the record that `bytes` start with. `Err` holds the size of one whose kind is unknown, if that can be told.
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, Option<usize>> {
+        Self::parse_known(bytes).ok_or_else(|| {
+            // Instance headers and the messages of WPP start with their size too.
+            let has_size = matches!(bytes.get(2..4), Some([0x0b | 0x15 | 0x0f, 0xc0] | [_, 0x90]));
+            number(bytes, 0, 2).map(|size| size as usize).filter(|&size| has_size && size >= 8)
+        })
+    }
+
+    fn parse_known(bytes: &'a [u8]) -> Option<Self> {
+        let kind = *bytes.get(2)?;
+        let (header_bytes, is_kernel) = match kind {
+            0x01 | 0x02 => (32, true),
+            0x03 | 0x04 => (24, true),
+            0x10 | 0x11 => (16, true),
+            0x0a | 0x14 => (48, false),
+            0x12 | 0x13 => (80, false),
+            _ => return None,
+        };
+        let (header, is_event, has_ids) = (bytes.get(..header_bytes)?, header_bytes == 80, header_bytes > 16);
+        let size = number(header, if is_kernel { 4 } else { 0 }, 2)? as usize;
+        let guid = |offset: usize| header.get(offset..)?.first_chunk::<16>().copied();
+        let id = |offset| number(header, offset, 4).map(|id| id as u32).filter(|&id| has_ids && id != u32::MAX);
+        let (provider, opcode, version) = match header_bytes {
+            48 => (classic_provider(guid(24)?), header[4], header[6]),
+            80 => (Provider::Other(guid(24)?), header[45], header[42]),
+            _ => (Provider::Kernel(header[7]), header[6], header[0]),
+        };
+        Some(Self {
+            provider,
+            opcode,
+            version,
+            id: number(header, 40, 2).filter(|_| is_event).map(|id| id as u16),
+            activity: guid(64).unwrap_or_default(),
+            ticks: number(header, if has_ids { 16 } else { 8 }, 8)?,
+            pid: id(12),
+            tid: id(8),
+            pointer_bytes: if matches!(kind, 0x01 | 0x03 | 0x10 | 0x0a | 0x12) { 4 } else { 8 },
+            has_items: is_event && header[4] & 1 == 1,
+            payload: bytes.get(header_bytes..size)?,
+            size,
+        })
+    }
+}
+
+fn classic_provider(guid: Guid) -> Provider {
+    match format_guid(&guid).as_str() {
+        "3d6fa8d0-fe05-11d0-9dda-00c04fd7ba7c" => Provider::Kernel(3),
+        "3d6fa8d1-fe05-11d0-9dda-00c04fd7ba7c" => Provider::Kernel(5),
+        "3d6fa8d4-fe05-11d0-9dda-00c04fd7ba7c" => Provider::Kernel(1),
+        "2cb15d1d-5fc1-11d2-abe1-00a0c911f518" => Provider::Kernel(20),
+        _ => Provider::Other(guid),
+    }
+}
+
+pub(super) fn format_guid(guid: &Guid) -> String {
+    let little = |offset, width| number(guid, offset, width).unwrap_or(0);
+    let tail = little(8, 8).swap_bytes();
+    format!("{:08x}-{:04x}-{:04x}-{:04x}-{:012x}", little(0, 4), little(4, 2), little(6, 2), tail >> 48, tail << 16 >> 16)
+}

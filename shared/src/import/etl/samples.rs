@@ -1,0 +1,99 @@
+//! Profile samples. Their stacks come later, in parts or by key, and the images that name them may come last of all.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use crate::build::Builder;
+use crate::event::{Event, Value};
+use crate::model::{Owner, StackId, TrackKind};
+
+const KERNEL_PID: i64 = 0;
+
+struct Sample {
+    ts_ns: i64,
+    owner: Owner,
+    address: u64,
+    /// Indexes of `parts`, the kernel's first.
+    parts: Vec<usize>,
+}
+
+#[derive(Default)]
+pub(super) struct Samples {
+    samples: Vec<Sample>,
+    /// By raw time and thread.
+    by_event: FxHashMap<(i64, i64), usize>,
+    /// Addresses, leaf first.
+    parts: Vec<Vec<u64>>,
+    /// A key is used, then defined, and may then be used for another stack.
+    undefined: FxHashMap<i64, usize>,
+    /// Size and file name, by process and base.
+    images: BTreeMap<(i64, u64), (u64, String)>,
+}
+
+impl Samples {
+    pub fn sample(&mut self, event: &Event, ticks: u64, owner: Owner) -> Option<()> {
+        let (ts_ns, address) = (event.ts_ns?, event.fields.int("InstructionPointer")? as u64);
+        self.by_event.insert((ticks as i64, event.fields.int("ThreadId")?), self.samples.len());
+        self.samples.push(Sample { ts_ns, owner, address, parts: Vec::new() });
+        Some(())
+    }
+
+    /// `None` for the stack of some other event.
+    pub fn stack(&mut self, event: &Event) -> Option<()> {
+        let &sample = self.by_event.get(&(event.fields.int("EventTimeStamp")?, event.fields.int("StackThread")?))?;
+        let new_part = self.parts.len();
+        let part = event.fields.int("StackKey").map_or(new_part, |key| *self.undefined.entry(key).or_insert(new_part));
+        if part == new_part {
+            self.parts.push(frames(event));
+        }
+        self.samples[sample].parts.push(part);
+        Some(())
+    }
+
+    pub fn define_key(&mut self, event: &Event) -> Option<()> {
+        self.parts[self.undefined.remove(&event.fields.int("StackKey")?)?] = frames(event);
+        Some(())
+    }
+
+    pub fn image(&mut self, event: &Event) -> Option<()> {
+        let (fields, path) = (event.fields, event.fields.text("FileName")?);
+        let image = (fields.int("ImageSize")? as u64, path.rsplit('\\').next()?.to_owned());
+        self.images.insert((fields.int("ProcessId")?, fields.int("ImageBase")? as u64), image);
+        Some(())
+    }
+
+    pub fn finish(&self, trace: &mut Builder) {
+        let mut names = FxHashMap::default();
+        for sample in &self.samples {
+            let process = sample.owner.task().and_then(|task| trace.task_mut(task).process);
+            let pid = process.and_then(|process| trace.process_mut(process).pid).unwrap_or(KERNEL_PID);
+            let mut parts: Vec<&[u64]> = sample.parts.iter().map(|&part| &self.parts[part][..]).filter(|part| !part.is_empty()).collect();
+            // Kernel addresses are the higher ones, and the kernel is called by the program.
+            parts.sort_by_key(|part| part[0]);
+            let only_address = parts.is_empty().then_some(&sample.address);
+            let stack = parts.iter().flat_map(|part| part.iter().rev()).chain(only_address).fold(StackId::EMPTY, |caller, &address| {
+                let (function, module) = *names.entry((pid, address)).or_insert_with(|| {
+                    let (function, module) = self.name(pid, address);
+                    (trace.string(&function), trace.string(module))
+                });
+                trace.frame(caller, function, module)
+            });
+            let track = trace.track(sample.owner, TrackKind::Samples, "cpu");
+            trace.sample(track, sample.ts_ns, stack, 1);
+        }
+    }
+
+    fn name(&self, pid: i64, address: u64) -> (String, &str) {
+        let within = |pid| {
+            let ((_, base), (size, name)) = self.images.range((pid, 0)..=(pid, address)).next_back()?;
+            (address - base < *size).then(|| (format!("{name}+{:#x}", address - base), name.as_str()))
+        };
+        within(pid).or_else(|| within(KERNEL_PID)).unwrap_or_else(|| (format!("{address:#x}"), "[unknown]"))
+    }
+}
+
+fn frames(event: &Event) -> Vec<u64> {
+    let Some(Value::List(frames)) = event.fields.get("Stack") else { return Vec::new() };
+    frames.iter().filter_map(Value::as_i64).map(|address| address as u64).collect()
+}

@@ -1,0 +1,111 @@
+//! Records as events, on the wall clock.
+
+use std::fmt::Write;
+
+use super::buffers::{Buffers, HEADER_BYTES};
+use super::payload::{FieldList, unix_ns};
+use super::record::{Provider, Record, format_guid, number};
+use super::trace_logging::{self, Items};
+use super::kernel;
+use crate::event::{Event, EventStream, Value};
+use crate::import::Files;
+use crate::{Position, Result, Warnings};
+
+/// What the first record says of the whole log.
+pub(super) struct Log {
+    pub lost_events: u64,
+    pub lost_buffers: u64,
+    /// Of the performance counter, which times disk requests whichever clock stamps the records.
+    pub counter_hertz: u64,
+    hertz: u64,
+    start_ticks: u64,
+    start_ns: i128,
+}
+
+impl Log {
+    fn parse(first: &Record) -> Option<Self> {
+        let field = |offset, width| number(first.payload, offset, width);
+        // Two pointers lie before the later fields.
+        let late = |offset: usize, width| field(offset - 2 * (8 - first.pointer_bytes), width);
+        let hertz = match late(272, 4)? {
+            2 => 10_000_000,
+            3 => field(52, 4)? * 1_000_000,
+            _ => late(256, 8)?,
+        };
+        Some(Self {
+            lost_events: field(48, 4)?,
+            lost_buffers: late(276, 4)?,
+            counter_hertz: late(256, 8)?,
+            hertz: Some(hertz).filter(|&hertz| hertz > 0)?,
+            start_ticks: first.ticks,
+            start_ns: unix_ns(late(264, 8)?),
+        })
+    }
+
+    fn ts_ns(&self, ticks: u64) -> i64 {
+        let elapsed_ns = (i128::from(ticks) - i128::from(self.start_ticks)) * 1_000_000_000 / i128::from(self.hertz);
+        (self.start_ns + elapsed_ns).try_into().unwrap_or(i64::MAX)
+    }
+}
+
+pub(super) struct Stream {
+    pub log: Log,
+    pub buffers: Buffers,
+    /// Whether the current event is a TraceLogging one.
+    pub describes_itself: bool,
+    file: String,
+    name: String,
+    fields: FieldList,
+    warnings: Warnings,
+}
+
+impl Stream {
+    pub fn open(files: &Files<'_>) -> Result<Self> {
+        let (input, mut warnings) = (files.first(), Warnings::default());
+        let log = input.head()?.bytes.get(HEADER_BYTES..).and_then(|first| Log::parse(&Record::parse(first).ok()?));
+        let log = log.ok_or_else(|| input.invalid(Position::Whole, "this .etl is cut or damaged in its first record"))?;
+        let buffers = Buffers::index(input.seekable(&files.options.scratch)?, input.name(), &mut warnings);
+        let (describes_itself, name, fields) = Default::default();
+        Ok(Self { log, buffers, describes_itself, file: input.name().to_owned(), name, fields, warnings })
+    }
+
+    fn decode(&mut self) -> Option<()> {
+        let (record, _) = self.buffers.record()?;
+        let items = Items::of(&record).unwrap_or(Items { payload: record.payload, ..Items::default() });
+        self.name.clear();
+        self.fields.clear();
+        self.describes_itself = false;
+        let provider = match record.provider {
+            Provider::Kernel(group) => match kernel::decode(group, &record, &mut self.fields) {
+                Some(name) => return self.name.write_str(name).ok(),
+                None => format!("Kernel{group}"),
+            },
+            Provider::Other(guid) => items.provider.unwrap_or_else(|| format_guid(&guid)),
+        };
+        if let Some((event, is_whole)) = items.schema.and_then(|schema| trace_logging::decode(schema, items.payload, &mut self.fields)) {
+            self.warnings.add_many(&self.file, Position::Whole, "an event's last fields could not be decoded", (!is_whole).into());
+            self.describes_itself = true;
+            return write!(self.name, "{provider}/{event}").ok();
+        }
+        // The layout is in the provider's manifest, which only the recording machine has.
+        self.fields.push(("opcode".into(), Value::UInt(record.opcode.into())));
+        self.fields.push(("data".into(), Value::Bytes(items.payload.to_owned().into())));
+        write!(self.name, "{provider}/{}", record.id.unwrap_or(record.opcode.into())).ok()
+    }
+}
+
+impl EventStream for Stream {
+    fn advance(&mut self) -> Result<bool> {
+        Ok(self.buffers.advance() && self.decode().is_some())
+    }
+
+    fn event(&self) -> Event<'_> {
+        let Some((record, cpu)) = self.buffers.record() else { return Event::new(None, "") };
+        let (pid, tid) = (record.pid.map(i64::from), record.tid.map(i64::from));
+        Event { cpu: Some(cpu), pid, tid, fields: &self.fields, ..Event::new(Some(self.log.ts_ns(record.ticks)), &self.name) }
+    }
+
+    fn take_warnings(&mut self) -> Warnings {
+        std::mem::take(&mut self.warnings)
+    }
+}

@@ -1,0 +1,69 @@
+//! The collector reports the heap as counters of live blocks, one for each size, and as totals in `stat.mem`.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use rustc_hash::FxHashMap;
+
+use super::record::Reader;
+use crate::build::Builder;
+use crate::cells;
+use crate::model::{Owner, StringId};
+use crate::table::{Cell, Table, Unit};
+
+/// For each counter, the tasks that hold its blocks, in the order in which they allocated.
+#[derive(Default)]
+pub(super) struct Heap(FxHashMap<StringId, (i64, Vec<(StringId, i64)>)>);
+
+impl Heap {
+    /// `counter` is named like `malloc:size<64>(count)`. Blocks have no addresses, so a free takes the newest.
+    pub fn count(&mut self, owner: Owner, ts_ns: i64, counter: StringId, live: i64, site: StringId, trace: &mut Builder) -> Option<()> {
+        let block_bytes = trace.text(counter).split_once(":size<")?.1.strip_suffix(">(count)")?.parse().ok()?;
+        let (known, holders) = self.0.entry(counter).or_default();
+        let mut change = live.max(0) - std::mem::replace(known, live.max(0));
+        if change > 0 {
+            holders.push((site, change));
+            trace.change_heap(owner, ts_ns, site, block_bytes, change);
+        }
+        while change < 0 {
+            let (holder, held) = holders.pop()?;
+            let freed = held.min(-change);
+            holders.extend((held > freed).then_some((holder, held - freed)));
+            trace.change_heap(owner, ts_ns, holder, block_bytes, -freed);
+            change += freed;
+        }
+        Some(())
+    }
+}
+
+/// The file is a tree of tasks, each with its sizes, but the collector hangs all from the root.
+pub(super) fn totals(from: &mut Reader, pointer_bytes: usize, mut name_of: impl FnMut(u64) -> String) -> io::Result<Table> {
+    let (mut by_name, mut name, mut nodes_left) = (BTreeMap::<String, [i64; 3]>::new(), super::process::NO_TASK.to_owned(), 0u64);
+    loop {
+        for _ in 0..from.number(4)? {
+            let (bytes, live, peak) = (from.number(4)? as i64, i64::from(from.number(4)? as i32), from.number(4)? as i64);
+            let sums = by_name.entry(name.clone()).or_default();
+            for (sum, more) in sums.iter_mut().zip([bytes.saturating_mul(peak), bytes.saturating_mul(live), live]) {
+                *sum = sum.saturating_add(more);
+            }
+        }
+        nodes_left = nodes_left.saturating_add(from.number(4)?);
+        let Some(left) = nodes_left.checked_sub(1) else { break };
+        let _domain = from.number(pointer_bytes)?;
+        (name, nodes_left) = (name_of(from.number(pointer_bytes)?), left);
+    }
+    let mut table = Table::new(&[
+        ("name", Unit::Text),
+        ("allocations", Unit::Count),
+        ("bytes", Unit::Bytes),
+        ("peak_bytes", Unit::Bytes),
+        ("live_bytes", Unit::Bytes),
+        ("live_blocks", Unit::Count),
+    ]);
+    for (name, [peak_bytes, live_bytes, live_blocks]) in by_name {
+        table.push(cells![name, Cell::Empty, Cell::Empty, peak_bytes, live_bytes, live_blocks]);
+    }
+    table.notes.push("A peak is the sum of the peaks of each size, which need not have come together.".to_owned());
+    table.rank_by(&["peak_bytes"]);
+    Ok(table)
+}

@@ -1,0 +1,73 @@
+//! Real recordings of tests/fixtures/kernel/rounds.c, whose events are known from its source.
+
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use crate::agent;
+use crate::support::{Run, assert_has, fixture, row};
+
+fn recording(name: &str) -> PathBuf {
+    fixture(&format!("kernel/{name}.zst"))
+}
+
+fn table(command: &str, name: &str) -> Value {
+    agent![command, recording(name)].json()
+}
+
+fn rounds(tasks: &Value) -> &Value {
+    let mut named = tasks.as_array().unwrap().iter().filter(|task| task["name"] == "rounds");
+    named.find(|task| task["switches"].as_i64() >= Some(10)).unwrap()
+}
+
+#[test]
+fn a_trace_dat_shows_what_the_program_did() {
+    let slices = table("slices", "system.dat");
+    assert_eq!(row(&slices, json!({"name": "disk write"}))["count"], 5);
+    assert_eq!(row(&slices, json!({"name": "round"}))["count"], 5);
+    assert!(row(&slices, json!({"name": "round"}))["min_ns"].as_i64() > Some(10_000_000));
+    assert_has(row(&table("counters", "system.dat"), json!({"name": "rounds"})), &json!({"samples": 5, "last": 5}), "counter");
+    assert_eq!(row(&table("syscalls", "system.dat"), json!({"name": "pwrite64"}))["calls"], 5);
+
+    let tasks = table("tasks", "system.dat");
+    assert!(rounds(&tasks)["sleeping_ns"].as_i64() > Some(45_000_000));
+    assert_eq!(row(&tasks, json!({"exit_status": 3}))["name"], "rounds");
+}
+
+#[test]
+fn a_perf_data_of_one_command_has_its_tasks_and_no_others() {
+    let tasks = table("tasks", "task.data");
+    assert_eq!(tasks.as_array().unwrap().len(), 2);
+    assert_eq!(row(&tasks, json!({"exit_status": 3}))["ppid"], rounds(&tasks)["pid"]);
+    // The loader tries one more access.
+    assert_has(row(&table("syscalls", "task.data"), json!({"name": "access"})), &json!({"calls": 6, "errors": 6}), "access");
+}
+
+#[test]
+fn a_binary_file_and_its_text_give_identical_tables() {
+    for (binary, text, commands) in [
+        ("system.dat", "system.txt", &["tasks", "syscalls", "slices", "counters"][..]),
+        ("system-v6.dat", "system.txt", &["tasks", "syscalls", "slices", "counters"]),
+        ("task.data", "task.txt", &["tasks", "syscalls"]),
+        ("all.data", "all.txt", &["tasks"]),
+        ("pipe.data", "pipe.txt", &["tasks"]),
+    ] {
+        for command in commands {
+            assert_eq!(table(command, binary), table(command, text), "{command} of {binary}");
+        }
+    }
+}
+
+#[test]
+fn the_five_states_of_a_task_fill_its_life() {
+    for name in ["system.dat", "task.data", "all.data", "pipe.data"] {
+        let tasks = table("tasks", name);
+        let whole: Vec<_> = tasks.as_array().unwrap().iter().filter(|task| task["start_ns"].is_i64() && task["end_ns"].is_i64()).collect();
+        assert!(!whole.is_empty(), "{name}");
+        for task in whole {
+            let ns = |column: &str| task[format!("{column}_ns")].as_i64().unwrap();
+            let states: i64 = ["running", "runnable", "sleeping", "blocked", "unsplit"].map(ns).iter().sum();
+            assert_eq!(states, ns("end") - ns("start"), "{name}: {task}");
+        }
+    }
+}
