@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use tracewell::event::Event;
 use tracewell::import::linux::Architecture;
 use tracewell::import::{self, Options};
-use tracewell::model::{Trace, clocks};
+use tracewell::model::{Trace, TrackKind, clocks};
 use tracewell::source::Input;
 use tracewell::time::{self, Span};
 use tracewell::{Error, Warnings, compose};
@@ -58,6 +58,10 @@ pub struct ReadingArgs {
     /// The machine whose system call numbers the trace holds, if it does not say: x86_64, i386, arm64, arm or riscv64
     #[arg(long, value_name = "NAME", value_parser = |name: &str| Architecture::from_machine(name).ok_or("not known"))]
     arch: Option<Architecture>,
+
+    /// Read only this named part of a SEAPI recording
+    #[arg(long, value_name = "NAME")]
+    cut: Option<String>,
 
     /// Treat any warning as an error
     #[arg(long)]
@@ -128,7 +132,14 @@ impl InputArgs {
 
     /// The whole trace, and the part of it that was asked for. Warnings are printed.
     pub fn load(&self) -> Result<(Trace, Span)> {
-        let trace = import::load(self.inputs()?, &self.reading.options()?)?;
+        self.load_tracks(None)
+    }
+
+    /// Like [`load`](Self::load), for a caller that reads only some kinds of track.
+    pub fn load_tracks(&self, kinds: Option<&'static [TrackKind]>) -> Result<(Trace, Span)> {
+        let mut options = self.reading.options()?;
+        options.tracks_read = kinds;
+        let trace = import::load(self.inputs()?, &options)?;
         self.reading.report(&trace.catalog().warnings)?;
         let span = self.reading.span_in(&trace)?;
         Ok((trace, span))
@@ -161,6 +172,7 @@ impl ReadingArgs {
         options.offsets = self.clock_offset.clone();
         options.symbols = Some(perf_symbols::source(self.symfs.clone()));
         options.architecture = self.arch;
+        options.cut = self.cut.clone();
         options.intersect = self.intersect;
         Ok(options)
     }

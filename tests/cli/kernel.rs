@@ -26,7 +26,11 @@ fn a_trace_dat_shows_what_the_program_did() {
     assert_eq!(row(&slices, json!({"name": "disk write"}))["count"], 5);
     assert_eq!(row(&slices, json!({"name": "round"}))["count"], 5);
     assert!(row(&slices, json!({"name": "round"}))["min_ns"].as_i64() > Some(10_000_000));
-    assert_has(row(&table("counters", "system.dat"), json!({"name": "rounds"})), &json!({"samples": 5, "last": 5}), "counter");
+    assert_has(
+        row(&table("counters", "system.dat"), json!({"name": "rounds"})),
+        &json!({"samples": 5, "last": 5}),
+        "counter",
+    );
     assert_eq!(row(&table("syscalls", "system.dat"), json!({"name": "pwrite64"}))["calls"], 5);
 
     let tasks = table("tasks", "system.dat");
@@ -40,7 +44,11 @@ fn a_perf_data_of_one_command_has_its_tasks_and_no_others() {
     assert_eq!(tasks.as_array().unwrap().len(), 2);
     assert_eq!(row(&tasks, json!({"exit_status": 3}))["ppid"], rounds(&tasks)["pid"]);
     // The loader tries one more access.
-    assert_has(row(&table("syscalls", "task.data"), json!({"name": "access"})), &json!({"calls": 6, "errors": 6}), "access");
+    assert_has(
+        row(&table("syscalls", "task.data"), json!({"name": "access"})),
+        &json!({"calls": 6, "errors": 6}),
+        "access",
+    );
 }
 
 #[test]
@@ -62,7 +70,12 @@ fn a_binary_file_and_its_text_give_identical_tables() {
 fn the_five_states_of_a_task_fill_its_life() {
     for name in ["system.dat", "task.data", "all.data", "pipe.data"] {
         let tasks = table("tasks", name);
-        let whole: Vec<_> = tasks.as_array().unwrap().iter().filter(|task| task["start_ns"].is_i64() && task["end_ns"].is_i64()).collect();
+        let whole: Vec<_> = tasks
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|task| task["start_ns"].is_i64() && task["end_ns"].is_i64())
+            .collect();
         assert!(!whole.is_empty(), "{name}");
         for task in whole {
             let ns = |column: &str| task[format!("{column}_ns")].as_i64().unwrap();

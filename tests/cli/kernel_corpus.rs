@@ -28,14 +28,16 @@ impl Check<'_> {
     fn compare(&mut self, what: &str, actual: &Value, expected: &Value) {
         for (column, value) in expected.as_object().into_iter().flatten() {
             if let Some(found) = actual.get(column).filter(|&found| found != value) {
-                self.differences.push(format!("{:?}: {column} of {what} is {found}, not {value}", self.input.file_name()));
+                self.differences
+                    .push(format!("{:?}: {column} of {what} is {found}, not {value}", self.input.file_name()));
             }
         }
     }
 
     fn all(&mut self) {
         self.compare("info", &self.table("info"), &self.expected["info"].clone());
-        let events = self.table("events");
+        let has_events = self.expected["event_counts"].is_object();
+        let events = if has_events { self.table("events") } else { json!([]) };
         self.event_counts(events.as_array().unwrap());
         self.tasks(events.as_array().unwrap());
         for (table, keys) in [("syscalls", &["name"][..]), ("slices", &["name"]), ("counters", &["name", "pid"])] {
@@ -43,7 +45,9 @@ impl Check<'_> {
         }
         // Other modules have names only on the machine that recorded them.
         let is_text = self.input.parent().unwrap().ends_with("perf-script");
-        self.keyed_rows("stacks", &["name", "module"], |row| is_text || row["module"] == "locks" && row["self_samples"] != 0);
+        self.keyed_rows("stacks", &["name", "module"], |row| {
+            is_text || row["module"] == "locks" && row["self_samples"] != 0
+        });
     }
 
     fn keyed_rows(&mut self, table: &str, keys: &[&str], applies: impl Fn(&Value) -> bool) {
@@ -73,7 +77,8 @@ impl Check<'_> {
         let (actual, mut cut_by_edge) = (self.table("tasks"), self.rows("cut_by_trace_edge"));
         // The corpus leaves out the runs that the start cuts too, but does not always name their tasks.
         let mut cpus = HashSet::new();
-        let first_switches = events.iter().filter(|event| event["name"] == "sched_switch" && cpus.insert(&event["cpu"]));
+        let first_switches =
+            events.iter().filter(|event| event["name"] == "sched_switch" && cpus.insert(&event["cpu"]));
         cut_by_edge.extend(first_switches.map(|event| event["tid"].clone()));
         for mut expected in self.rows("tasks") {
             let found = row(&actual, json!({"tid": expected["tid"]}));
@@ -81,9 +86,11 @@ impl Check<'_> {
             // Without a birth and an exit in the file, a task also has a wait at an edge, which the corpus leaves out.
             let is_whole = !found["start_ns"].is_null() && !found["end_ns"].is_null();
             if is_whole && expected["waits_without_wakeup"] == 0 {
-                (expected["sleeping_ns"], expected["blocked_ns"]) = (json!(part("off_s_ns") + part("off_i_ns")), json!(part("off_d_ns")));
+                (expected["sleeping_ns"], expected["blocked_ns"]) =
+                    (json!(part("off_s_ns") + part("off_i_ns")), json!(part("off_d_ns")));
             }
-            if cut_by_edge.contains(&expected["tid"]) && found["running_ns"].as_i64() >= expected["running_ns"].as_i64() {
+            if cut_by_edge.contains(&expected["tid"]) && found["running_ns"].as_i64() >= expected["running_ns"].as_i64()
+            {
                 expected["running_ns"] = found["running_ns"].clone();
             }
             // The corpus gives 0 for the time in calls of a task that made none.

@@ -5,8 +5,10 @@ mod contract;
 #[cfg(target_os = "linux")]
 mod counting;
 mod ctf;
+mod kernel;
 mod kernel_corpus;
 mod profiles;
+mod seapi;
 mod sharing;
 mod strace;
 mod support;

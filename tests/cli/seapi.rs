@@ -18,7 +18,10 @@ fn a_recording_agrees_with_the_statistics_of_its_own_converter() {
     }
     assert_has(&table("info"), &json!({"threads": 2, "slices": 13 + 3, "flows": 1}), "info");
     assert_has(row(&table("counters"), json!({"name": "live bytes"})), &json!({"max": 1984, "last": 960}), "heap");
-    assert_eq!(["decode", "frame"].map(|name| row(&table("memory"), json!({"name": name}))["live_bytes"].clone()), [768, 192]);
+    assert_eq!(
+        ["decode", "frame"].map(|name| row(&table("memory"), json!({"name": name}))["live_bytes"].clone()),
+        [768, 192]
+    );
 }
 
 #[test]
@@ -26,14 +29,21 @@ fn a_recording_moves_onto_the_clock_of_its_ftrace() {
     let Some(folder) = corpus("upstream/sea") else { return };
     let table = |command: &str| agent![command, folder.join("recording"), folder.join("nop-0.ftrace")].json();
     assert_eq!(row(&table("events"), json!({"name": "start"}))["ts_ns"], 89_391_997_861_i64);
-    assert_has(row(&table("tasks"), json!({"tid": 19233})), &json!({"running_ns": 4_030_000 + 6_910_000, "slices": 9}), "main");
+    assert_has(
+        row(&table("tasks"), json!({"tid": 19233})),
+        &json!({"running_ns": 4_030_000 + 6_910_000, "slices": 9}),
+        "main",
+    );
 }
 
 #[test]
 fn perf_and_dtrace_text_give_their_stacks() {
     let Some(folder) = corpus("upstream/sea") else { return };
     let stacks = agent!["stacks", folder.join("perf-0.data.perf")].json();
-    assert_eq!(["leaf", "heavy", "light"].map(|name| &row(&stacks, json!({"name": name}))["total_samples"]), [27, 20, 7]);
+    assert_eq!(
+        ["leaf", "heavy", "light"].map(|name| &row(&stacks, json!({"name": name}))["total_samples"]),
+        [27, 20, 7]
+    );
 
     let table = |command: &str| agent![command, folder.join("synthetic.dtrace")].json();
     assert_has(&table("info"), &json!({"switches": 3, "slices": 2, "samples": 1}), "info");
@@ -44,12 +54,16 @@ fn perf_and_dtrace_text_give_their_stacks() {
 #[test]
 fn every_record_of_a_log_is_found_at_its_time() {
     let Some(folder) = corpus("upstream/etl") else { return };
-    let logs: Vec<_> = entries(&folder).into_iter().filter(|path| path.extension().is_some_and(|kind| kind == "etl" || kind == "zip")).collect();
+    let logs: Vec<_> = entries(&folder)
+        .into_iter()
+        .filter(|path| path.extension().is_some_and(|kind| kind == "etl" || kind == "zip"))
+        .collect();
     assert_eq!(logs.len(), 7);
     for log in logs {
         let stem = log.file_name().unwrap().to_str().unwrap().split('.').next().unwrap();
         let records = std::fs::read_to_string(folder.join(format!("{stem}.records.csv"))).unwrap();
-        let mut expected: Vec<i64> = records.lines().skip(1).map(|line| line.rsplit(',').next().unwrap().parse().unwrap()).collect();
+        let mut expected: Vec<i64> =
+            records.lines().skip(1).map(|line| line.rsplit(',').next().unwrap().parse().unwrap()).collect();
         expected.sort_unstable();
         let events = agent!["events", log, "--strict"].json();
         let ts_ns = |event: &Value| event["ts_ns"].as_i64().unwrap();
@@ -69,7 +83,10 @@ fn logs_give_their_fields_and_their_schedule() {
     assert_has(&events[2]["fields"], &expected, "Mercury");
 
     let nested = table("events", "SelfDescribingSingleEvent.etl");
-    assert_eq!(row(&nested, json!({"name": "MySource/TestEvent"}))["fields"], json!({"a": {"b": "Hello", "c": "World!"}}));
+    assert_eq!(
+        row(&nested, json!({"name": "MySource/TestEvent"}))["fields"],
+        json!({"a": {"b": "Hello", "c": "World!"}})
+    );
     for log in ["process_data_32_v2.etl", "process_data_32_v3.etl"] {
         let expected = json!({"ProcessId": 1776, "ParentId": 988, "ImageFileName": "notepad.exe"});
         assert_has(&row(&table("events", log), json!({"name": "Process/Start"}))["fields"], &expected, log);

@@ -38,7 +38,7 @@ pub fn run(name: &str, matches: &ArgMatches) -> Result<ExitCode> {
     if name == "latency" {
         return output.write_table(&super::latency::run(&input, &settings)?).map(|()| ExitCode::SUCCESS);
     }
-    let (trace, span) = input.load()?;
+    let (trace, span) = input.load_tracks(analysis.tracks_read())?;
     let mut query = Query::new(&trace).within(span);
     query.settings = settings;
     let table = analysis.run(query)?;

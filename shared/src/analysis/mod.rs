@@ -19,7 +19,7 @@ pub use query::{Job, Query};
 pub(crate) use syscalls::SYSCALL_SUMMARY;
 
 use self::query::Answer;
-use crate::model::Catalog;
+use crate::model::{Catalog, TrackKind};
 use crate::table::Table;
 use crate::{Error, Result};
 
@@ -80,6 +80,11 @@ pub enum SettingKind {
 }
 
 impl Analysis {
+    /// For [`Options::tracks_read`](crate::import::Options::tracks_read).
+    pub fn tracks_read(&self) -> Option<&'static [TrackKind]> {
+        (self.name == tasks::ANALYSIS.name).then_some(tasks::TRACKS_READ)
+    }
+
     /// Starts a job that the caller drives, and may drop at any step.
     pub fn start(&self, query: Query) -> Job<Table> {
         let key = self.answer_key();

@@ -14,6 +14,9 @@ pub const ANALYSIS: Analysis = Analysis {
     answer: |query| Box::pin(answer(query)),
 };
 
+pub(super) const TRACKS_READ: &[TrackKind] =
+    &[TrackKind::States, TrackKind::Wakeups, TrackKind::Syscalls, TrackKind::Slices];
+
 const COLUMNS: [(&str, Unit); 26] = [
     ("pid", Unit::Id),
     ("tid", Unit::Id),
@@ -103,7 +106,7 @@ fn add_to(total_ns: &mut Option<i64>, ns: Option<i64>) {
 async fn sum_rows(query: &Query) -> Result<Vec<Totals>> {
     let catalog = query.catalog();
     let mut all = vec![Totals::default(); catalog.tasks.len()];
-    for kind in [TrackKind::States, TrackKind::Wakeups, TrackKind::Syscalls, TrackKind::Slices] {
+    for &kind in TRACKS_READ {
         for (id, track) in query.tracks(kind) {
             let Some(totals) = track.owner.task().map(|task| &mut all[task.0 as usize]) else { continue };
             let is_timed = catalog.has_durations(track);

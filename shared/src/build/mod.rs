@@ -37,6 +37,8 @@ pub struct Builder {
     catalog: Catalog,
     source: Source,
     is_timed: bool,
+    /// A bit for each `TrackKind`.
+    kept_kinds: u32,
     /// Reversed while there is no event.
     seen: Span,
     interner: Interner,
@@ -63,6 +65,7 @@ impl Builder {
             catalog: Catalog::default(),
             source: Source { name: source_name.to_owned(), format: format.to_owned(), ..Source::default() },
             is_timed: true,
+            kept_kinds: u32::MAX,
             seen: Span::new(i64::MAX, i64::MIN),
             interner: Interner::default(),
             space: space.clone(),
@@ -83,6 +86,17 @@ impl Builder {
     /// For its host, rank, facts and notes.
     pub fn source(&mut self) -> &mut Source {
         &mut self.source
+    }
+
+    /// Drops the rows of all other tracks, for a caller that will not read them.
+    pub fn keep_only(&mut self, kinds: &[TrackKind]) {
+        self.kept_kinds = kinds.iter().fold(0, |bits, &kind| bits | 1 << kind as u32);
+    }
+
+    /// An importer may spare itself the arguments of rows that are not kept.
+    #[inline]
+    pub fn keeps(&self, kind: TrackKind) -> bool {
+        self.kept_kinds >> kind as u32 & 1 == 1
     }
 
     /// Says that the source has order but no clock: the times reported are ordinals, and are never shown.
@@ -214,7 +228,11 @@ impl Builder {
 
     #[inline]
     fn push(&mut self, track: TrackId, row: Row, args: Args<'_>) {
-        self.push_to_log(self.track_logs[track.0 as usize], row, args);
+        if self.keeps(self.catalog.tracks[track.0 as usize].kind) || !Span::VALID.covers(row.span()) || row.dur_ns < 0 {
+            self.push_to_log(self.track_logs[track.0 as usize], row, args);
+        } else {
+            self.seen = self.seen.union(row.span());
+        }
     }
 
     #[inline]

@@ -120,7 +120,7 @@ impl Builder {
         let migrated = schedule.cpu.zip(cpu).is_some_and(|(from, to)| from != to);
         self.enter(ts_ns, task, Stretch::Running(Flags::MIGRATED.when(migrated)), Flags::NONE);
         let schedule = self.schedule(task);
-        (schedule.cpu, schedule.begun_wake) = (cpu, None);
+        (schedule.cpu, schedule.begun_wake, schedule.last_wake_ns) = (cpu, None, None);
     }
 
     #[inline]
@@ -202,6 +202,11 @@ impl Builder {
             self.task_mut(task).start_ns = Some(ts_ns);
             self.enter(ts_ns, task, Stretch::Waiting(State::Unsplit), Flags::NONE);
         }
+    }
+
+    /// Withdraws the warning about runs that lack a switch, for a source that by its nature has only those.
+    pub fn excuse_unknown_runs(&mut self) {
+        self.scheduler.unknown_runs = 0;
     }
 
     pub(super) fn schedule_birth(&mut self, task: TaskId, ts_ns: i64, parent: Option<TaskId>) {

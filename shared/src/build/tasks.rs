@@ -153,7 +153,8 @@ impl Builder {
         stats.push((column, value.into()));
     }
 
-    fn next_process(&mut self, pid: i64) -> ProcessId {
+    /// Makes a process that takes over an id.
+    pub fn next_process(&mut self, pid: i64) -> ProcessId {
         let process = self.add_process(Some(pid));
         self.tasks.by_pid.insert(pid, process);
         process

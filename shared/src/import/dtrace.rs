@@ -54,15 +54,26 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
             None => trace.warn(position, "an event that lacks a field was skipped"),
         }
     }
-    if trace.source().events == 0 { Err(files.first().invalid(Position::Whole, "holds no DTrace events")) } else { Ok(()) }
+    if trace.source().events == 0 {
+        Err(files.first().invalid(Position::Whole, "holds no DTrace events"))
+    } else {
+        Ok(())
+    }
 }
 
 /// `open` has the arguments of each task's open calls.
-fn report(ts_ns: i64, fields: &[&str], frames: &str, open: &mut FxHashMap<TaskId, Vec<ArgsWriter>>, trace: &mut Builder) -> Option<()> {
+fn report(
+    ts_ns: i64,
+    fields: &[&str],
+    frames: &str,
+    open: &mut FxHashMap<TaskId, Vec<ArgsWriter>>,
+    trace: &mut Builder,
+) -> Option<()> {
     let cpu_of = |cpu| u32::try_from(hex(cpu)?).ok();
     match *fields {
         ["off", cpu, old_tid, old_priority, old_name, new_tid, new_priority, new_name, ..] => {
-            let (old, new) = (actor(old_tid, old_priority, old_name, trace)?, actor(new_tid, new_priority, new_name, trace)?);
+            let (old, new) =
+                (actor(old_tid, old_priority, old_name, trace)?, actor(new_tid, new_priority, new_name, trace)?);
             // The script does not say why a thread left, so its time off the CPU is unsplit.
             trace.switch(ts_ns, cpu_of(cpu)?, old, Leaving::Waiting, new);
         }
@@ -71,7 +82,8 @@ fn report(ts_ns: i64, fields: &[&str], frames: &str, open: &mut FxHashMap<TaskId
             trace.wakeup(ts_ns, woken, Actor::Task(waker), WakePhase::Done);
         }
         ["e", pid, tid, domain, name, ..] => {
-            let (task, label) = (task(pid, tid, trace)?, Label { name: trace.string(name), category: trace.string(domain) });
+            let (task, label) =
+                (task(pid, tid, trace)?, Label { name: trace.string(name), category: trace.string(domain) });
             let track = trace.task_track(task, TrackKind::Slices);
             open.entry(task).or_default().push(ArgsWriter::default());
             trace.begin(track, ts_ns, label, Args::NONE);
@@ -85,13 +97,20 @@ fn report(ts_ns: i64, fields: &[&str], frames: &str, open: &mut FxHashMap<TaskId
         [edge @ ("ie" | "ir"), _, _, _, cpu, module, function, ..] => {
             let track = trace.track(Owner::Cpu(cpu_of(cpu)?), TrackKind::Slices, "interrupts");
             let label = Label { name: trace.string(function), category: trace.string(module) };
-            if edge == "ie" { trace.begin(track, ts_ns, label, Args::NONE) } else { trace.end(track, ts_ns, label.name, Args::NONE) }
+            if edge == "ie" {
+                trace.begin(track, ts_ns, label, Args::NONE)
+            } else {
+                trace.end(track, ts_ns, label.name, Args::NONE)
+            }
         }
         [kind @ ("ustack" | "kstack" | "jstack"), pid, tid, ..] => {
             let task = task(pid, tid.trim_end_matches(':'), trace)?;
             let stack = frames.lines().rev().fold(StackId::EMPTY, |caller, frame| {
                 let (module, function) = frame.trim().split_once('`').unwrap_or(("", frame.trim()));
-                let (function, module) = (trace.string(function.rsplit_once("+0x").map_or(function, |(name, _)| name)), trace.string(module));
+                let (function, module) = (
+                    trace.string(function.rsplit_once("+0x").map_or(function, |(name, _)| name)),
+                    trace.string(module),
+                );
                 trace.frame(caller, function, module)
             });
             let track = trace.track(Owner::Task(task), TrackKind::Samples, kind);

@@ -5,7 +5,7 @@ use super::format::Reader;
 use super::{Files, Format};
 use crate::build::Builder;
 use crate::event::{self, EventStream};
-use crate::model::Trace;
+use crate::model::{Trace, TrackKind};
 use crate::source::{Input, ScratchSpace};
 use crate::time::Span;
 use crate::{Error, Position, Result, compose};
@@ -27,6 +27,10 @@ pub struct Options {
     pub window: Option<Span>,
     /// Whether the trace will be drawn, and so needs summaries.
     pub for_drawing: bool,
+    /// The only kinds of track that will be read. Others may then be left out, which saves time and memory.
+    pub tracks_read: Option<&'static [TrackKind]>,
+    /// The one part of a SEAPI recording to read.
+    pub cut: Option<String>,
     /// How many threads an importer may start besides the caller's.
     pub extra_threads: usize,
     pub scratch: ScratchSpace,
@@ -152,6 +156,7 @@ fn read(format: &Format, files: &Files<'_>) -> Result<(Trace, Vec<Input>)> {
         Reader::Open(open) => Ok((open(files)?, Vec::new())),
         Reader::Import(import) => {
             let mut builder = Builder::new(files.name(), format.name, &files.options.scratch);
+            files.options.tracks_read.inspect(|kinds| builder.keep_only(kinds));
             import(files, &mut builder)?;
             let attachments = std::mem::take(&mut builder.attachments);
             Ok((builder.finish(files.options.for_drawing)?, attachments))

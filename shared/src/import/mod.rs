@@ -7,6 +7,8 @@ mod cpuprofile;
 mod ctf;
 mod detect;
 mod dmesg;
+mod dtrace;
+mod etl;
 mod folded;
 mod format;
 mod ftrace;
@@ -21,6 +23,7 @@ mod perf_stat;
 pub(crate) mod perfetto;
 mod pprof;
 mod report;
+mod sea;
 mod strace;
 mod trace_dat;
 pub mod tracepoint;
@@ -41,6 +44,8 @@ const FORMATS: &[Format] = &[
     ctf::FORMAT,
     perfetto::FORMAT,
     pprof::FORMAT,
+    sea::FORMAT,
+    etl::FORMAT,
     // JSON.
     cpuprofile::FORMAT,
     chrome::FORMAT,
@@ -53,6 +58,7 @@ const FORMATS: &[Format] = &[
     ninja::FORMAT,
     perf_stat::FORMAT,
     dmesg::FORMAT,
+    dtrace::FORMAT,
     bpftrace::FORMAT,
     futuresdr::FORMAT,
     // Last, since almost any line that ends in a number could be a stack.

@@ -67,7 +67,8 @@ pub async fn on_path(history: &mut History<'_>, start: Start, notes: &mut Vec<St
     let (mut shares, mut unknown_ns) = (FxHashMap::<(Kind, TaskId), Share>::default(), 0);
     let walk = path::walk(history, start, |segment| {
         let Segment { task, span, .. } = segment;
-        let is_forking = has_storm && segment.call.is_some_and(|call| matches!(call.class, CallClass::Fork | CallClass::Wait));
+        let is_forking =
+            has_storm && segment.call.is_some_and(|call| matches!(call.class, CallClass::Fork | CallClass::Wait));
         let kind = match segment.cause {
             Cause::Unknown => return unknown_ns += span.duration_ns(),
             Cause::Running if is_forking || is_in_storm[task.0 as usize] => Kind::Child,
@@ -78,7 +79,14 @@ pub async fn on_path(history: &mut History<'_>, start: Start, notes: &mut Vec<St
         let serial_ns = if kind == Kind::Cpu { serial.within(span) } else { 0 };
         for (kind, cost_ns) in [(kind, span.duration_ns() - serial_ns), (Kind::Serial, serial_ns)] {
             if cost_ns > 0 {
-                let first = || Share { task, cost_ns: 0, longest: segment, hull: span, calls: FxHashMap::default(), last_call: None };
+                let first = || Share {
+                    task,
+                    cost_ns: 0,
+                    longest: segment,
+                    hull: span,
+                    calls: FxHashMap::default(),
+                    last_call: None,
+                };
                 shares.entry((kind, task)).or_insert_with(first).add(segment, cost_ns);
             }
         }
@@ -86,13 +94,19 @@ pub async fn on_path(history: &mut History<'_>, start: Start, notes: &mut Vec<St
     walk.await?;
     let least_ns = (LEAST_SHARE * start.span.duration_ns() as f64) as i64;
     if unknown_ns > least_ns {
-        notes.push(format!("{} of the path is waiting whose cause the trace does not show.", format_duration(unknown_ns)));
+        notes.push(format!(
+            "{} of the path is waiting whose cause the trace does not show.",
+            format_duration(unknown_ns)
+        ));
     }
 
     let mut groups = BTreeMap::<(Kind, Option<&str>), Vec<Share>>::new();
     for ((kind, task), share) in shares {
         let name = catalog.task(task).and_then(|task| task.name.as_deref());
-        groups.entry((kind, name.filter(|_| !matches!(kind, Kind::Runqueue | Kind::Child | Kind::Lock)))).or_default().push(share);
+        groups
+            .entry((kind, name.filter(|_| !matches!(kind, Kind::Runqueue | Kind::Child | Kind::Lock))))
+            .or_default()
+            .push(share);
     }
     let mut findings = Vec::new();
     for ((kind, _), mut shares) in groups {
@@ -133,7 +147,8 @@ fn fork_storm(catalog: &Catalog) -> Vec<bool> {
     let mut is_short_lived = vec![false; catalog.tasks.len()];
     for (_, track) in catalog.tracks_of_kind(TrackKind::States).filter(|(_, track)| track.busy_ns < SHORT_LIVED_NS) {
         if let Some((id, task)) = track.owner.task().and_then(|id| Some((id, catalog.task(id)?))) {
-            is_short_lived[id.0 as usize] = task.parent.is_some() && task.end_ns.is_some() && catalog.pid_of(Owner::Task(id)) == task.tid;
+            is_short_lived[id.0 as usize] =
+                task.parent.is_some() && task.end_ns.is_some() && catalog.pid_of(Owner::Task(id)) == task.tid;
         }
     }
     if is_short_lived.iter().filter(|&&is| is).count() < STORM_PROCESSES {
@@ -147,14 +162,17 @@ async fn blame_throttling(history: &History<'_>, span: Span, findings: &mut Vec<
     let query = Query::new(&history.query.trace).within(span);
     let mut totals_ns = None::<(i64, i64)>;
     for (id, _) in query.tracks(TrackKind::Counter).filter(|(_, track)| track.name == super::THROTTLED_COUNTER) {
-        query.scan(id, |row, _| totals_ns = Some((totals_ns.map_or(row.value, |(first_ns, _)| first_ns), row.value))).await?;
+        query
+            .scan(id, |row, _| totals_ns = Some((totals_ns.map_or(row.value, |(first_ns, _)| first_ns), row.value)))
+            .await?;
     }
     let Some(waiting) = findings.iter_mut().find(|finding| finding.kind == Kind::Runqueue) else { return Ok(()) };
     let cost_ns = totals_ns.map_or(0, |(first_ns, last_ns)| last_ns.saturating_sub(first_ns)).min(waiting.cost_ns);
     if cost_ns > 0 {
         let summary = format!("The cgroup's CPU quota held the command back for {}.", format_duration(cost_ns));
         let throttled = Finding { kind: Kind::Throttled, summary, cost_ns, ..*waiting };
-        waiting.summary = waiting.summary.replacen(&format_duration(waiting.cost_ns), &format_duration(waiting.cost_ns - cost_ns), 1);
+        waiting.summary =
+            waiting.summary.replacen(&format_duration(waiting.cost_ns), &format_duration(waiting.cost_ns - cost_ns), 1);
         waiting.cost_ns -= cost_ns;
         findings.push(throttled);
     }

@@ -121,7 +121,9 @@ impl<'q> History<'q> {
     /// The last call that a task entered before `ts_ns`.
     #[inline]
     pub fn call_before(&mut self, task: TaskId, ts_ns: i64) -> Result<Option<Call>> {
-        let Some(calls) = self.lanes.get_mut(task.0 as usize).and_then(|lanes| lanes.calls.as_mut()) else { return Ok(None) };
+        let Some(calls) = self.lanes.get_mut(task.0 as usize).and_then(|lanes| lanes.calls.as_mut()) else {
+            return Ok(None);
+        };
         let Some((id, row)) = calls.before(&self.query.trace, ts_ns)? else { return Ok(None) };
         Ok(Some(Call { id, row, class: self.class_of(row.name_id())? }))
     }
@@ -141,7 +143,9 @@ impl<'q> History<'q> {
 
     /// Where a task next ran after `ts_ns`, at which a wait for a CPU ended.
     pub fn cpu_at(&mut self, task: TaskId, ts_ns: i64) -> Result<Option<u32>> {
-        let Some(states) = self.lanes.get_mut(task.0 as usize).and_then(|lanes| lanes.states.as_mut()) else { return Ok(None) };
+        let Some(states) = self.lanes.get_mut(task.0 as usize).and_then(|lanes| lanes.states.as_mut()) else {
+            return Ok(None);
+        };
         states.before(&self.query.trace, ts_ns)?;
         Ok(states.following(&self.query.trace)?.and_then(|next| next.cpu()))
     }
@@ -149,7 +153,8 @@ impl<'q> History<'q> {
     fn stretch_from_calls(&mut self, task: TaskId, ts_ns: i64) -> Result<Option<Stretch>> {
         let stretch = |span, state| Stretch { span, state, waker: Actor::Unknown, is_sampled: false };
         let Some(Call { row, class, .. }) = self.call_before(task, ts_ns)? else {
-            let start_ns = self.query.catalog().task(task).and_then(|task| task.start_ns).filter(|&start_ns| start_ns < ts_ns);
+            let start_ns =
+                self.query.catalog().task(task).and_then(|task| task.start_ns).filter(|&start_ns| start_ns < ts_ns);
             return Ok(start_ns.map(|start_ns| stretch(Span::new(start_ns, ts_ns), State::Running)));
         };
         let has_waited = row.dur_ns >= WAITING_CALL_NS && !matches!(class, CallClass::Other | CallClass::Memory);
@@ -162,7 +167,9 @@ impl<'q> History<'q> {
 
     /// What a wait was for, and the call that it was in.
     pub async fn explain(&mut self, task: TaskId, wait: Stretch) -> Result<(Cause, Option<Call>)> {
-        let call = self.call_before(task, wait.span.start_ns.saturating_add(1))?.filter(|call| call.row.end_ns() > wait.span.start_ns);
+        let call = self
+            .call_before(task, wait.span.start_ns.saturating_add(1))?
+            .filter(|call| call.row.end_ns() > wait.span.start_ns);
         let is_blocked = wait.state == State::Blocked;
         let Some(Call { id, row, class }) = call else {
             let has_calls = self.lanes[task.0 as usize].calls.is_some();
@@ -172,7 +179,11 @@ impl<'q> History<'q> {
         let trace = &self.query.trace;
         let has_timed_out = match class {
             CallClass::Poll => row.value == 0 && !row.has(Flags::NO_RESULT),
-            _ => row.has(Flags::ERROR) && matches!(&*trace.text(row.extra_id())?, "ETIMEDOUT" | "EAGAIN") && wait.waker.task().is_none(),
+            _ => {
+                row.has(Flags::ERROR)
+                    && matches!(&*trace.text(row.extra_id())?, "ETIMEDOUT" | "EAGAIN")
+                    && wait.waker.task().is_none()
+            }
         };
         let cause = match class {
             CallClass::Wait | CallClass::Fork => Cause::Child,
@@ -207,7 +218,8 @@ impl<'q> History<'q> {
             return Ok(Cause::Lock);
         }
         // A join is woken by the kernel as the thread exits, from no call on a futex.
-        let waking_call = wait.waker.task().map(|waker| self.call_before(waker, wait.span.end_ns)).transpose()?.flatten();
+        let waking_call =
+            wait.waker.task().map(|waker| self.call_before(waker, wait.span.end_ns)).transpose()?.flatten();
         Ok(if waking_call.is_some_and(|call| call.class != CallClass::Futex) { Cause::Child } else { Cause::Ipc })
     }
 
@@ -226,7 +238,9 @@ impl<'q> History<'q> {
             });
             scan.await?;
             let process = whole.catalog().process_of(track.owner);
-            mutexes.extend(roles.into_iter().filter(|(_, roles)| *roles == [true; 2]).map(|(address, _)| (process, address)));
+            mutexes.extend(
+                roles.into_iter().filter(|(_, roles)| *roles == [true; 2]).map(|(address, _)| (process, address)),
+            );
         }
         Ok(mutexes)
     }
@@ -237,7 +251,9 @@ impl<'q> History<'q> {
             return Ok(class);
         }
         let text = self.query.trace.text(name)?;
-        let listed = CALL_CLASSES.iter().find(|(_, names)| names.split_whitespace().any(|known| known == text.trim_end_matches("_time64")));
+        let listed = CALL_CLASSES
+            .iter()
+            .find(|(_, names)| names.split_whitespace().any(|known| known == text.trim_end_matches("_time64")));
         Ok(*self.classes.entry(name).or_insert(listed.map_or(CallClass::Other, |&(class, _)| class)))
     }
 }

@@ -88,7 +88,8 @@ async fn answer(query: Query) -> Result<Table> {
             Some(start) => findings::on_path(&mut history, start, &mut notes).await?,
             None => waits::worst_stalls(&mut history).await?,
         };
-        let span = start.map(|start| start.span).or(query.catalog().span.and_then(|span| span.intersection(query.span)));
+        let span =
+            start.map(|start| start.span).or(query.catalog().span.and_then(|span| span.intersection(query.span)));
         if let Some(span) = span.filter(|_| query.settings.is_empty()) {
             findings.extend(outliers::find(&query, span).await?);
         }
@@ -138,7 +139,16 @@ fn findings_table(catalog: &Catalog, mut findings: Vec<Finding>, wall_ns: i64, i
         let described = task.and_then(|task| catalog.task(task));
         let (tid, name) = (described.and_then(|task| task.tid), described.and_then(|task| task.name.as_deref()));
         let kind = format!("{kind:?}").to_lowercase();
-        let link = table.push(cells![kind, *cost_ns, share(finding), summary.as_str(), tid, name, evidence.start_ns, evidence.end_ns]);
+        let link = table.push(cells![
+            kind,
+            *cost_ns,
+            share(finding),
+            summary.as_str(),
+            tid,
+            name,
+            evidence.start_ns,
+            evidence.end_ns
+        ]);
         (link.task, link.span) = (*task, Some(*evidence));
     }
     table
@@ -148,7 +158,9 @@ async fn path_table(history: &mut History<'_>, start: Option<Start>) -> Result<T
     let mut segments = Vec::<Segment>::new();
     if let Some(start) = start {
         let join = |segment: Segment| match segments.last_mut() {
-            Some(later) if (later.task, later.cause) == (segment.task, segment.cause) => later.span.start_ns = segment.span.start_ns,
+            Some(later) if (later.task, later.cause) == (segment.task, segment.cause) => {
+                later.span.start_ns = segment.span.start_ns
+            }
             _ => segments.push(segment),
         };
         path::walk(history, start, join).await?;
@@ -174,7 +186,8 @@ async fn path_table(history: &mut History<'_>, start: Option<Start>) -> Result<T
         };
         let (owner, name) = (Owner::Task(task), catalog.task(task).and_then(|task| task.name.as_deref()));
         let (pid, tid) = (catalog.pid_of(owner), catalog.tid_of(owner));
-        let link = table.push(cells![span.start_ns, span.end_ns, span.duration_ns(), cause.name(), pid, tid, name, detail]);
+        let link =
+            table.push(cells![span.start_ns, span.end_ns, span.duration_ns(), cause.name(), pid, tid, name, detail]);
         (link.task, link.span) = (Some(task), Some(span));
         history.query.pause(64).await;
     }

@@ -35,7 +35,9 @@ impl SerialTime {
             scan.await?;
         }
         let tasks = wanted_ns.iter().map(|&ns| ns as f64 / serial.bin_ns as f64);
-        if tasks.clone().filter(|&tasks| tasks >= PARALLEL_FROM_TASKS).count() as f64 >= LEAST_PARALLEL_SHARE * BINS as f64 {
+        if tasks.clone().filter(|&tasks| tasks >= PARALLEL_FROM_TASKS).count() as f64
+            >= LEAST_PARALLEL_SHARE * BINS as f64
+        {
             serial.is_serial = tasks.map(|tasks| tasks < SERIAL_BELOW_TASKS).collect();
         }
         Ok(serial)
@@ -43,7 +45,11 @@ impl SerialTime {
 
     #[inline]
     pub fn within(&self, span: Span) -> i64 {
-        if self.is_serial.is_empty() { 0 } else { self.split(span).filter(|&(bin, _)| self.is_serial[bin]).map(|(_, ns)| ns).sum() }
+        if self.is_serial.is_empty() {
+            0
+        } else {
+            self.split(span).filter(|&(bin, _)| self.is_serial[bin]).map(|(_, ns)| ns).sum()
+        }
     }
 
     fn split(&self, span: Span) -> impl Iterator<Item = (usize, i64)> + use<> {

@@ -32,15 +32,25 @@ impl Start {
             Span::new(task.start_ns.unwrap_or(whole.start_ns), task.end_ns.unwrap_or(whole.end_ns))
         };
         let tasks = (0..catalog.tasks.len() as u32).map(TaskId).filter(|&task| query.includes(task));
-        let longest = |tasks: &mut dyn Iterator<Item = TaskId>| tasks.max_by_key(|&task| (lifetime(task).duration_ns(), std::cmp::Reverse(task)));
+        let longest = |tasks: &mut dyn Iterator<Item = TaskId>| {
+            tasks.max_by_key(|&task| (lifetime(task).duration_ns(), std::cmp::Reverse(task)))
+        };
         let (task, span) = if let Some(name) = query.setting("slice") {
             longest_slice(query, name).await?
         } else if let Some(tid) = query.setting("task") {
-            let named = longest(&mut tasks.filter(|task| catalog.tasks[task.0 as usize].tid.is_some_and(|known| known.to_string() == tid)));
-            named.map(|task| (task, lifetime(task))).ok_or_else(|| Error::Unanswerable(format!("this trace has no thread {tid}")))?
+            let named = longest(
+                &mut tasks
+                    .filter(|task| catalog.tasks[task.0 as usize].tid.is_some_and(|known| known.to_string() == tid)),
+            );
+            named
+                .map(|task| (task, lifetime(task)))
+                .ok_or_else(|| Error::Unanswerable(format!("this trace has no thread {tid}")))?
         } else {
             let is_chosen = query.tasks.as_ref().is_some_and(|chosen| chosen.len() == 1);
-            let is_command = |&task: &TaskId| catalog.tasks[task.0 as usize].end_ns.is_some() && lifetime(task).duration_ns() >= whole.duration_ns() / 2;
+            let is_command = |&task: &TaskId| {
+                catalog.tasks[task.0 as usize].end_ns.is_some()
+                    && lifetime(task).duration_ns() >= whole.duration_ns() / 2
+            };
             let Some(task) = longest(&mut tasks.filter(|task| is_chosen || is_command(task))) else { return Ok(None) };
             (task, lifetime(task))
         };
@@ -53,7 +63,9 @@ async fn longest_slice(query: &Query, name: &str) -> Result<(TaskId, Span)> {
     let id = slices.rows.iter().find(|row| row.cells[0].as_str() == Some(name)).and_then(|row| row.link.row);
     let task = id.and_then(|id| query.catalog().track(id.lane.track)?.owner.task());
     let found = task.zip(id.map(|id| query.trace.row(id)).transpose()?.flatten());
-    found.map(|(task, row)| (task, row.span())).ok_or_else(|| Error::Unanswerable(format!("no thread has a finished slice named {name:?}")))
+    found
+        .map(|(task, row)| (task, row.span()))
+        .ok_or_else(|| Error::Unanswerable(format!("no thread has a finished slice named {name:?}")))
 }
 
 #[derive(Clone, Copy)]
@@ -71,13 +83,16 @@ pub async fn walk(history: &mut History<'_>, start: Start, visit: impl FnMut(Seg
     let (query, Start { task, span }) = (history.query, start);
     let (waiters, lock, tried) = Default::default();
     let exits = exits_by_parent(query.catalog());
-    let mut walk = Walk { history, exits, task, now_ns: span.end_ns, begin_ns: span.start_ns, waiters, lock, tried, visit };
+    let mut walk =
+        Walk { history, exits, task, now_ns: span.end_ns, begin_ns: span.start_ns, waiters, lock, tried, visit };
     while walk.now_ns > span.start_ns {
         match walk.history.stretch_before(walk.task, walk.now_ns)? {
             None => walk.leave_newborn(),
             Some(stretch) if stretch.span.end_ns < walk.now_ns => walk.cross_gap(stretch),
             Some(stretch) if stretch.state == State::Running => walk.run(stretch.span.start_ns).await?,
-            Some(stretch) if stretch.state == State::Runnable => walk.emit(stretch.span.start_ns, Cause::Runnable, None),
+            Some(stretch) if stretch.state == State::Runnable => {
+                walk.emit(stretch.span.start_ns, Cause::Runnable, None)
+            }
             Some(stretch) => walk.wait(stretch).await?,
         }
         query.pause(1).await;
@@ -152,13 +167,15 @@ impl<Visit: FnMut(Segment)> Walk<'_, '_, Visit> {
 
     /// A task's events end a little before it wakes its parent, while it is still tearing itself down.
     fn cross_gap(&mut self, last: Stretch) {
-        let has_ended = self.history.query.catalog().task(self.task).and_then(|task| task.end_ns) == Some(last.span.end_ns);
+        let has_ended =
+            self.history.query.catalog().task(self.task).and_then(|task| task.end_ns) == Some(last.span.end_ns);
         self.emit(last.span.end_ns, if has_ended { Cause::Running } else { Cause::Unknown }, None);
     }
 
     async fn run(&mut self, start_ns: i64) -> Result<()> {
         while self.now_ns > start_ns.max(self.begin_ns) {
-            let call = self.history.call_before(self.task, self.now_ns)?.filter(|call| !call.row.has(Flags::NO_DURATION));
+            let call =
+                self.history.call_before(self.task, self.now_ns)?.filter(|call| !call.row.has(Flags::NO_DURATION));
             let end_ns = call.map_or(i64::MIN, |call| call.row.end_ns());
             let call = call.filter(|_| end_ns.saturating_add(CALL_OVERHEAD_NS) >= self.now_ns);
             let from_ns = call.map_or(end_ns, |call| call.row.start_ns).max(start_ns);
@@ -203,10 +220,13 @@ impl<Visit: FnMut(Segment)> Walk<'_, '_, Visit> {
         let (catalog, children) = (self.history.query.catalog(), self.exits.get(&self.task)?);
         let ended = &children[..children.partition_point(|&(end_ns, _)| end_ns <= wait.span.end_ns)];
         let mut during = ended.iter().rev().copied().take_while(|&(end_ns, _)| end_ns > wait.span.start_ns);
-        let reaped = wait.call.filter(|call| call.class == CallClass::Wait && call.row.value > 0).map(|call| call.row.value);
-        let (end_ns, child) = during.find(|&(_, child)| reaped.is_none_or(|pid| catalog.tasks[child.0 as usize].tid == Some(pid)))?;
+        let reaped =
+            wait.call.filter(|call| call.class == CallClass::Wait && call.row.value > 0).map(|call| call.row.value);
+        let (end_ns, child) =
+            during.find(|&(_, child)| reaped.is_none_or(|pid| catalog.tasks[child.0 as usize].tid == Some(pid)))?;
         let is_likely = wait.cause == Cause::Child || stretch.is_sampled || wait.span.end_ns - end_ns < EXIT_TO_RUN_NS;
-        let is_blind = wait.cause == Cause::Child || stretch.state == State::Unsplit || !catalog.has(TrackKind::Wakeups);
+        let is_blind =
+            wait.cause == Cause::Child || stretch.state == State::Unsplit || !catalog.has(TrackKind::Wakeups);
         (is_likely && is_blind).then_some((end_ns, child))
     }
 }

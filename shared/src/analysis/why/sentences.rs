@@ -42,22 +42,35 @@ pub fn summary(history: &mut History<'_>, kind: Kind, shares: &[Share], cost_ns:
     };
     Ok(match kind {
         Kind::Cpu | Kind::Serial => {
-            let how = if kind == Kind::Serial { "ran alone, while the other CPUs had nothing to do," } else { "ran on a CPU" };
-            let hottest = hottest_functions(history, top.task, top.hull)?.map(|functions| format!(", mostly in {functions}"));
+            let how = if kind == Kind::Serial {
+                "ran alone, while the other CPUs had nothing to do,"
+            } else {
+                "ran on a CPU"
+            };
+            let hottest =
+                hottest_functions(history, top.task, top.hull)?.map(|functions| format!(", mostly in {functions}"));
             format!("{name} {how} for {cost}{}{}.", hottest.unwrap_or_default(), which_one(catalog, shares))
         }
         Kind::Runqueue => {
-            let rival = who_had_the_cpu(history, top.task, top.longest.span)?.map(|rival| format!(" At worst, {rival}."));
+            let rival =
+                who_had_the_cpu(history, top.task, top.longest.span)?.map(|rival| format!(" At worst, {rival}."));
             format!("{name} was ready but waited {cost} for a CPU.{}", rival.unwrap_or_default())
         }
         Kind::Syscalls => format!("{name} spent {cost} making system calls: {}.", busiest_calls(history, shares)?),
         Kind::Sleep if calls >= POLLING_SLEEPS => {
-            format!("{name} slept for {cost}, in {} of about {}: it may be polling.", counted(calls, "sleep"), format_duration(cost_ns / calls))
+            format!(
+                "{name} slept for {cost}, in {} of about {}: it may be polling.",
+                counted(calls, "sleep"),
+                format_duration(cost_ns / calls)
+            )
         }
         Kind::Sleep => format!("{name} slept for {cost}{place}."),
         Kind::Io => format!("{name} waited {cost} for the disk{place}."),
         Kind::Memory => format!("{name} waited {cost} for pages to be read in (major faults)."),
-        Kind::Lock => format!("Tasks waited {cost} for a lock, mostly while {name} held it{}.", worst_call.map(|call| format!(": {call}")).unwrap_or_default()),
+        Kind::Lock => format!(
+            "Tasks waited {cost} for a lock, mostly while {name} held it{}.",
+            worst_call.map(|call| format!(": {call}")).unwrap_or_default()
+        ),
         Kind::Child => format!("{name} waited {cost} for a child that the trace does not show at work."),
         _ => format!("{name} waited {cost} for something outside the trace{place}."),
     })
@@ -67,22 +80,32 @@ pub fn summary(history: &mut History<'_>, kind: Kind, shares: &[Share], cost_ns:
 fn which_one(catalog: &Catalog, shares: &[Share]) -> String {
     let task = catalog.task(shares[0].task);
     let is_ambiguous = |cmdline: &&str| {
-        catalog.tasks.iter().any(|other| Some(&other.name) == task.map(|task| &task.name) && other.cmdline.as_deref().is_some_and(|other| other != *cmdline))
+        catalog.tasks.iter().any(|other| {
+            Some(&other.name) == task.map(|task| &task.name)
+                && other.cmdline.as_deref().is_some_and(|other| other != *cmdline)
+        })
     };
-    let Some(cmdline) = task.and_then(|task| task.cmdline.as_deref()).filter(is_ambiguous) else { return String::new() };
+    let Some(cmdline) = task.and_then(|task| task.cmdline.as_deref()).filter(is_ambiguous) else {
+        return String::new();
+    };
     let operands: Vec<&str> = cmdline.split(' ').skip(1).filter(|word| !word.starts_with('-')).collect();
     let mut shown = if cmdline.chars().count() <= COMMAND_CHARS { cmdline.to_owned() } else { operands.join(" ") };
     if let Some((cut, _)) = shown.char_indices().nth(COMMAND_CHARS) {
         shown.replace_range(cut.., "…");
     }
-    if shares.len() == 1 { format!(" ({shown})") } else { format!(" ({} of it: {shown})", format_duration(shares[0].cost_ns)) }
+    if shares.len() == 1 {
+        format!(" ({shown})")
+    } else {
+        format!(" ({} of it: {shown})", format_duration(shares[0].cost_ns))
+    }
 }
 
 fn busiest_calls(history: &History<'_>, shares: &[Share]) -> Result<String> {
     let mut by_name = BTreeMap::<_, CallTotals>::new();
     for (&name, more) in shares.iter().flat_map(|share| &share.calls) {
         let totals = by_name.entry(name).or_default();
-        (totals.cost_ns, totals.calls, totals.errors) = (totals.cost_ns + more.cost_ns, totals.calls + more.calls, totals.errors + more.errors);
+        (totals.cost_ns, totals.calls, totals.errors) =
+            (totals.cost_ns + more.cost_ns, totals.calls + more.calls, totals.errors + more.errors);
         totals.results = totals.results.saturating_add(more.results);
     }
     let mut ranked: Vec<_> = by_name.into_iter().collect();
@@ -90,7 +113,8 @@ fn busiest_calls(history: &History<'_>, shares: &[Share]) -> Result<String> {
     let most_ns = ranked.first().map_or(0, |(_, totals)| totals.cost_ns);
     let describe = |&(name, CallTotals { calls, errors, results, .. }): &(_, CallTotals)| {
         let name = history.query.trace.text(name)?;
-        let moves_bytes = matches!(&*name, "read" | "write" | "pread64" | "pwrite64" | "readv" | "writev" | "sendto" | "recvfrom");
+        let moves_bytes =
+            matches!(&*name, "read" | "write" | "pread64" | "pwrite64" | "readv" | "writev" | "sendto" | "recvfrom");
         let remark = match results.checked_div(calls) {
             _ if errors * 2 > calls => format!(", of which {} fail", format_count(errors)),
             Some(each) if moves_bytes => format!(" of {} each", format_bytes(each)),
@@ -98,7 +122,13 @@ fn busiest_calls(history: &History<'_>, shares: &[Share]) -> Result<String> {
         };
         Ok(format!("{} {name}{remark}", format_count(calls)))
     };
-    Ok(ranked.iter().take(3).filter(|(_, totals)| totals.cost_ns >= most_ns / 4).map(describe).collect::<Result<Vec<_>>>()?.join("; "))
+    Ok(ranked
+        .iter()
+        .take(3)
+        .filter(|(_, totals)| totals.cost_ns >= most_ns / 4)
+        .map(describe)
+        .collect::<Result<Vec<_>>>()?
+        .join("; "))
 }
 
 /// The file, pipe, socket or futex of a call.
@@ -106,7 +136,9 @@ pub fn object_of(history: &History<'_>, call: Call) -> Result<Option<String>> {
     let packed = history.query.trace.args(call.id)?;
     let args = packed.args();
     let named = args.text("file").or(args.text("path")).map(String::from);
-    Ok(named.or(args.int("address").map(|address| format!("{address:#x}"))).or(args.int("fd").map(|fd| format!("descriptor {fd}"))))
+    Ok(named
+        .or(args.int("address").map(|address| format!("{address:#x}")))
+        .or(args.int("fd").map(|fd| format!("descriptor {fd}"))))
 }
 
 pub fn call_and_object(history: &History<'_>, call: Call) -> Result<String> {
@@ -127,15 +159,24 @@ pub fn hottest_functions(history: &History<'_>, task: TaskId, span: Span) -> Res
     let all: i64 = samples.values().sum();
     let mut ranked: Vec<_> = samples.into_iter().filter(|&(_, count)| count > 1 && count * 5 >= all).collect();
     ranked.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
-    let named = ranked.iter().take(2).map(|&(function, count)| Ok(format!("{} ({}%)", trace.text(function)?, count * 100 / all.max(1))));
+    let named = ranked
+        .iter()
+        .take(2)
+        .map(|&(function, count)| Ok(format!("{} ({}%)", trace.text(function)?, count * 100 / all.max(1))));
     Ok(Some(named.collect::<Result<Vec<_>>>()?.join(" and ")).filter(|text| !text.is_empty()))
 }
 
 /// Who was on the CPU that the task then got, as its wait ended.
 pub fn who_had_the_cpu(history: &mut History<'_>, task: TaskId, wait: Span) -> Result<Option<String>> {
     let (trace, Some(cpu)) = (&history.query.trace, history.cpu_at(task, wait.end_ns)?) else { return Ok(None) };
-    let Some((track, _)) = trace.catalog().tracks_of_kind(TrackKind::Cpu).find(|(_, track)| track.owner == Owner::Cpu(cpu)) else { return Ok(None) };
-    let last = trace.row_at_or_before(LaneId { track, index: 0 }, wait.end_ns - 1)?.filter(|(_, row)| row.end_ns() > wait.start_ns);
+    let Some((track, _)) =
+        trace.catalog().tracks_of_kind(TrackKind::Cpu).find(|(_, track)| track.owner == Owner::Cpu(cpu))
+    else {
+        return Ok(None);
+    };
+    let last = trace
+        .row_at_or_before(LaneId { track, index: 0 }, wait.end_ns - 1)?
+        .filter(|(_, row)| row.end_ns() > wait.start_ns);
     Ok(match last.map(|(_, row)| row.actor()) {
         Some(Actor::Task(rival)) if rival != task => Some(format!("{} had CPU {cpu}", name_of(trace.catalog(), rival))),
         Some(Actor::Other) => Some(format!("a task outside the recording had CPU {cpu}")),

@@ -23,7 +23,12 @@ impl Script<'_> {
 
     fn call(&mut self, at: i64, task: TaskId, name: &str, futex_op: i64) {
         let name = self.0.string(name);
-        self.0.syscall_enter(task, at * MS, name, ArgsWriter::default().int("address", 0x10).int("op", futex_op).args());
+        self.0.syscall_enter(
+            task,
+            at * MS,
+            name,
+            ArgsWriter::default().int("address", 0x10).int("op", futex_op).args(),
+        );
     }
 
     fn wait(&mut self, at: i64, task: TaskId, call: &str) {
@@ -41,8 +46,11 @@ impl Script<'_> {
 }
 
 fn texts(table: &Table, columns: [&str; 3]) -> Vec<String> {
-    let rows = (0..table.rows.len()).map(|row| (table.cell(row, columns[0]), table.cell(row, columns[1]), table.cell(row, columns[2])));
-    let rounded = rows.map(|(what, who, ns)| (what.as_str().unwrap(), who.as_str().unwrap_or_default(), (ns.as_i64().unwrap() + MS / 2) / MS));
+    let rows = (0..table.rows.len())
+        .map(|row| (table.cell(row, columns[0]), table.cell(row, columns[1]), table.cell(row, columns[2])));
+    let rounded = rows.map(|(what, who, ns)| {
+        (what.as_str().unwrap(), who.as_str().unwrap_or_default(), (ns.as_i64().unwrap() + MS / 2) / MS)
+    });
     rounded.filter(|&(.., ms)| ms > 0).map(|(what, who, ms)| format!("{what} {who} {ms}")).collect()
 }
 
@@ -73,7 +81,10 @@ fn the_path_follows_the_job_that_ended_last_and_adds_up_exactly() {
     for has_wakeups in [true, false] {
         let path = answer(Query::new(&two_jobs(has_wakeups)).with("path", "on"), "why");
 
-        assert_eq!(texts(&path, ["cause", "name", "dur_ns"]), ["running make 10", "timer long 60", "running long 30", "running make 2"]);
+        assert_eq!(
+            texts(&path, ["cause", "name", "dur_ns"]),
+            ["running make 10", "timer long 60", "running long 30", "running make 2"]
+        );
         assert_eq!((0..path.rows.len()).filter_map(|row| path.cell(row, "dur_ns").as_i64()).sum::<i64>(), 102 * MS);
         assert_eq!(path.notes.is_empty(), has_wakeups);
     }
@@ -121,7 +132,15 @@ fn one_slow_instance_of_a_steady_slice_is_an_outlier() {
             let (task, name) = (trace.task(1), trace.string("frame"));
             trace.name_task(task, "ui");
             let track = trace.task_track(task, TrackKind::Slices);
-            (0..20).for_each(|index| trace.slice(track, index * 20 * MS, if index == 19 { slowest } else { 10 } * MS, name.into(), Args::NONE));
+            (0..20).for_each(|index| {
+                trace.slice(
+                    track,
+                    index * 20 * MS,
+                    if index == 19 { slowest } else { 10 } * MS,
+                    name.into(),
+                    Args::NONE,
+                )
+            });
         })
     };
 

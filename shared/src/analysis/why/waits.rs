@@ -54,7 +54,9 @@ async fn by_object(history: &mut History<'_>) -> Result<BTreeMap<Object, Waits>>
     let Some(range) = query.catalog().span.and_then(|span| span.intersection(query.span)) else { return Ok(objects) };
     for (id, task) in (0..).map(TaskId).zip(&query.catalog().tasks).filter(|&(id, _)| query.includes(id)) {
         let mut now_ns = range.end_ns;
-        while let Some(stretch) = history.stretch_before(id, now_ns)?.filter(|stretch| stretch.span.end_ns > range.start_ns) {
+        while let Some(stretch) =
+            history.stretch_before(id, now_ns)?.filter(|stretch| stretch.span.end_ns > range.start_ns)
+        {
             now_ns = stretch.span.start_ns;
             query.pause(1).await;
             let (cause, call) = match stretch.state {
@@ -63,7 +65,9 @@ async fn by_object(history: &mut History<'_>) -> Result<BTreeMap<Object, Waits>>
                 _ => history.explain(id, stretch).await?,
             };
             let name = match call {
-                Some(call) => Some(object_of(history, call)?.unwrap_or(query.trace.text(call.row.name_id())?.to_string())),
+                Some(call) => {
+                    Some(object_of(history, call)?.unwrap_or(query.trace.text(call.row.name_id())?.to_string()))
+                }
                 None => None,
             };
             let is_local = name.as_ref().is_some_and(|name| name.starts_with("0x") || name.starts_with("descriptor "));
@@ -84,7 +88,10 @@ fn names(catalog: &Catalog, time_by_task: &BTreeMap<TaskId, i64>) -> Option<Stri
     let mut ranked: Vec<_> = by_name.into_iter().collect();
     ranked.sort_by_key(|&(_, (ns, _))| std::cmp::Reverse(ns));
     let more = (ranked.len() > NAMES_LISTED).then(|| format!("{} more", ranked.len() - NAMES_LISTED));
-    let listed = ranked.into_iter().take(NAMES_LISTED).map(|(name, (_, tasks))| if tasks > 1 { format!("{name} ×{tasks}") } else { name });
+    let listed = ranked
+        .into_iter()
+        .take(NAMES_LISTED)
+        .map(|(name, (_, tasks))| if tasks > 1 { format!("{name} ×{tasks}") } else { name });
     Some(listed.chain(more).collect::<Vec<_>>().join(", ")).filter(|names| !names.is_empty())
 }
 
@@ -103,7 +110,16 @@ async fn answer(query: Query) -> Result<Table> {
     for ((cause, object, process), waits) in by_object(&mut History::new(&query)).await? {
         let (pid, (span, task)) = (process.and_then(|process| catalog.process(process)?.pid), waits.longest.unzip());
         let [waiters, wakers] = [&waits.waiters, &waits.wakers].map(|tasks| names(catalog, tasks));
-        let link = table.push(cells![cause.name(), object, pid, waits.count, waits.total_ns, span.map(Span::duration_ns), waiters, wakers]);
+        let link = table.push(cells![
+            cause.name(),
+            object,
+            pid,
+            waits.count,
+            waits.total_ns,
+            span.map(Span::duration_ns),
+            waiters,
+            wakers
+        ]);
         (link.task, link.span) = (task, span);
     }
     table.rank_by(&["total_ns"]);
@@ -122,7 +138,8 @@ pub(super) async fn worst_stalls(history: &mut History<'_>) -> Result<Vec<Findin
             Cause::Lock => "a lock",
             _ => return None,
         };
-        let holder = waits.wakers.iter().filter(|_| cause == Cause::Lock).max_by_key(|&(_, ns)| ns).map(|(&holder, _)| holder);
+        let holder =
+            waits.wakers.iter().filter(|_| cause == Cause::Lock).max_by_key(|&(_, ns)| ns).map(|(&holder, _)| holder);
         let summary = format!(
             "{} waited {} for {awaited}{}{}: the longest of {} such waits, which add up to {}.",
             name_of(catalog, waiter),
@@ -132,7 +149,13 @@ pub(super) async fn worst_stalls(history: &mut History<'_>) -> Result<Vec<Findin
             format_count(waits.count),
             format_duration(waits.total_ns),
         );
-        Some(Finding { kind: kind_of(cause), summary, cost_ns: span.duration_ns(), task: holder.or(Some(waiter)), evidence: span })
+        Some(Finding {
+            kind: kind_of(cause),
+            summary,
+            cost_ns: span.duration_ns(),
+            task: holder.or(Some(waiter)),
+            evidence: span,
+        })
     };
     Ok(by_object(history).await?.into_iter().filter_map(stall).collect())
 }

@@ -44,7 +44,12 @@ impl Buffers {
                 warnings.add(name, position, "a buffer is cut or damaged; its whole records are loaded");
             }
             let Some(buffer) = buffer else { break };
-            warnings.add_many(name, position, "a record of WPP or with an instance header was skipped", buffer.unknown_records);
+            warnings.add_many(
+                name,
+                position,
+                "a record of WPP or with an instance header was skipped",
+                buffer.unknown_records,
+            );
             unopened.extend(buffer.records.last().map(|&(ticks, _)| (ticks, offset)));
             offset += buffer.stored_bytes;
         }
@@ -53,7 +58,9 @@ impl Buffers {
     }
 
     pub fn advance(&mut self) -> bool {
-        if let Some((offset, buffer)) = self.current.take().and_then(|offset| Some((offset, self.open.get_mut(&offset)?))) {
+        if let Some((offset, buffer)) =
+            self.current.take().and_then(|offset| Some((offset, self.open.get_mut(&offset)?)))
+        {
             buffer.records.pop();
             match buffer.records.last() {
                 Some(&(ticks, _)) => self.waiting.push(Reverse((ticks, offset))),
@@ -90,7 +97,9 @@ impl Buffer {
         bytes.truncate(used_bytes);
         let mut buffer = Self { cpu, stored_bytes, bytes, records: Vec::new(), unknown_records: 0, is_whole };
         let mut start = HEADER_BYTES;
-        while let Some(rest) = buffer.bytes.get(start..).filter(|rest| !rest.is_empty() && !rest.starts_with(&[0xff; 4])) {
+        while let Some(rest) =
+            buffer.bytes.get(start..).filter(|rest| !rest.is_empty() && !rest.starts_with(&[0xff; 4]))
+        {
             start += match Record::parse(rest) {
                 Ok(record) => {
                     buffer.records.push((record.ticks, start));

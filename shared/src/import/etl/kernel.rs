@@ -44,8 +44,10 @@ const SWITCH: &[Part] = &[
 ];
 const SAMPLE: &[Part] = &[Pointer("InstructionPointer"), Number("ThreadId", 4), Number("Count", 2), Number("Flags", 1)];
 const STACK: &[Part] = &[Number("EventTimeStamp", 8), Number("StackProcess", 4), Number("StackThread", 4), Frames];
-const STACK_BY_KEY: &[Part] = &[Number("EventTimeStamp", 8), Number("StackProcess", 4), Number("StackThread", 4), Pointer("StackKey")];
-const IMAGE: &[Part] = &[Pointer("ImageBase"), Pointer("ImageSize"), Number("ProcessId", 4), Skip(28, 1), WideText("FileName")];
+const STACK_BY_KEY: &[Part] =
+    &[Number("EventTimeStamp", 8), Number("StackProcess", 4), Number("StackThread", 4), Pointer("StackKey")];
+const IMAGE: &[Part] =
+    &[Pointer("ImageBase"), Pointer("ImageSize"), Number("ProcessId", 4), Skip(28, 1), WideText("FileName")];
 const TRANSFER: &[Part] = &[
     Number("DiskNumber", 4),
     Number("IrpFlags", 4),
@@ -56,8 +58,13 @@ const TRANSFER: &[Part] = &[
     Number("HighResResponseTime", 8),
     Number("IssuingThreadId", 4),
 ];
-const FLUSH: &[Part] =
-    &[Number("DiskNumber", 4), Number("IrpFlags", 4), Number("HighResResponseTime", 8), Skip(0, 1), Number("IssuingThreadId", 4)];
+const FLUSH: &[Part] = &[
+    Number("DiskNumber", 4),
+    Number("IrpFlags", 4),
+    Number("HighResResponseTime", 8),
+    Skip(0, 1),
+    Number("IssuingThreadId", 4),
+];
 
 /// Gives the event's name. Older versions of an event end sooner, and then lack their last fields.
 pub(super) fn decode(group: u8, record: &Record, fields: &mut FieldList) -> Option<&'static str> {
@@ -101,10 +108,17 @@ fn read(part: Part, record: &Record, payload: &mut Payload, fields: &mut FieldLi
         Text(name) => (name, payload.narrow_text()?.into()),
         WideText(name) => (name, payload.wide_text()?.into()),
         Skip(bytes, pointers) => return payload.take(bytes + pointers * pointer_bytes).map(drop),
-        Since(version, &part) => return if record.version >= version { read(part, record, payload, fields) } else { Some(()) },
-        User if payload.0.starts_with(&[0; 4]) => return payload.take(4).map(drop),
+        Since(version, &part) => {
+            return if record.version >= version { read(part, record, payload, fields) } else { Some(()) };
+        }
+        // A user is two pointers, which may be null too, and an id of revision 1. No user is four zero bytes.
+        User if payload.0.starts_with(&[0; 4]) && payload.0.get(2 * pointer_bytes) != Some(&1) => {
+            return payload.take(4).map(drop);
+        }
         User => ("UserSID", payload.take(2 * pointer_bytes).and_then(|_| payload.security_id())?.into()),
-        Frames => ("Stack", Value::List(std::iter::from_fn(|| payload.unsigned(pointer_bytes)).map(Value::UInt).collect())),
+        Frames => {
+            ("Stack", Value::List(std::iter::from_fn(|| payload.unsigned(pointer_bytes)).map(Value::UInt).collect()))
+        }
     };
     fields.push((name.into(), value));
     Some(())

@@ -54,7 +54,9 @@ impl Windows {
             ("Image", _) => self.samples.image(&event),
             ("PerfInfo", _) => match thread(&event, "ThreadId", trace) {
                 Some(task) => self.samples.sample(&event, record.ticks, Owner::Task(task)),
-                None if event.fields.int("Flags")? & IN_DPC_OR_ISR != 0 => self.samples.sample(&event, record.ticks, Owner::Cpu(cpu)),
+                None if event.fields.int("Flags")? & IN_DPC_OR_ISR != 0 => {
+                    self.samples.sample(&event, record.ticks, Owner::Cpu(cpu))
+                }
                 None => Some(()),
             },
             ("StackWalk", "KeyDefinition") => return self.samples.define_key(&event),
@@ -85,7 +87,11 @@ impl Windows {
     pub fn finish(&self, trace: &mut Builder) {
         self.samples.finish(trace);
         for id in (0..trace.task_count()).map(TaskId) {
-            let Some((&process, program)) = trace.task_mut(id).process.and_then(|process| self.programs.get_key_value(&process)) else { continue };
+            let Some((&process, program)) =
+                trace.task_mut(id).process.and_then(|process| self.programs.get_key_value(&process))
+            else {
+                continue;
+            };
             let (name, task) = (trace.process_mut(process).name.clone(), trace.task_mut(id));
             task.name = task.name.take().or(name);
             task.parent = task.parent.or(program.parent.and_then(|parent| self.first_threads.get(&parent).copied()));
@@ -140,7 +146,8 @@ impl Windows {
             5 => Leaving::Sleeping,
             _ => Leaving::Waiting,
         };
-        let [old, new] = ["OldThreadId", "NewThreadId"].map(|key| thread(event, key, trace).map_or(Actor::Idle, Actor::Task));
+        let [old, new] =
+            ["OldThreadId", "NewThreadId"].map(|key| thread(event, key, trace).map_or(Actor::Idle, Actor::Task));
         self.has_switches = true;
         trace.switch(event.ts_ns?, event.cpu?, old, leaving, new);
         Some(())
@@ -150,19 +157,26 @@ impl Windows {
     fn disk_request(&mut self, operation: &str, event: &Event, hertz: u64, trace: &mut Builder) -> Option<()> {
         let ticks = u128::from(event.fields.int("HighResResponseTime")? as u64);
         let dur_ns = i64::try_from((ticks * 1_000_000_000).checked_div(hertz.into())?).ok()?;
-        let track = trace.track(Owner::Global, TrackKind::AsyncSlices, &format!("disk {}", event.fields.int("DiskNumber")?));
+        let track =
+            trace.track(Owner::Global, TrackKind::AsyncSlices, &format!("disk {}", event.fields.int("DiskNumber")?));
         let name = match operation {
             "Read" => "disk read",
             "Write" => "disk write",
             _ => "disk flush",
         };
         let label = Label { name: trace.string(name), category: trace.string("block") };
-        trace.lone_slice(track, event.ts_ns?.checked_sub(dur_ns)?, dur_ns, label, self.args.clear().fields(event.fields).args());
+        trace.lone_slice(
+            track,
+            event.ts_ns?.checked_sub(dur_ns)?,
+            dur_ns,
+            label,
+            self.args.clear().fields(event.fields).args(),
+        );
         Some(())
     }
 }
 
 /// `None` for the idle thread.
 fn thread(event: &Event, key: &str, trace: &mut Builder) -> Option<TaskId> {
-    event.fields.int(key).filter(|&tid| tid > 0 && tid != u32::MAX.into()).map(|tid| trace.task(tid))
+    event.fields.int(key).filter(|&tid| tid > 0 && tid != i64::from(u32::MAX)).map(|tid| trace.task(tid))
 }

@@ -20,8 +20,8 @@ use crate::event::EventStream;
 use crate::model::{Loss, clocks};
 use crate::source::Head;
 
-pub(super) const FORMAT: Format =
-    Format::new("etl", "a Windows event trace log", sniff, import).with_events(|files| Ok(Box::new(Stream::open(files)?)));
+pub(super) const FORMAT: Format = Format::new("etl", "a Windows event trace log", sniff, import)
+    .with_events(|files| Ok(Box::new(Stream::open(files)?)));
 
 /// There is no magic number, but the first record always has a system header, group 0 and opcode 0.
 fn sniff(head: &Head) -> bool {

@@ -48,7 +48,8 @@ impl<'a> Payload<'a> {
     pub fn security_id(&mut self) -> Option<String> {
         let (revision, parts) = (self.unsigned(1)?, self.unsigned(1)?);
         let authority = self.take(6)?.iter().fold(0, |number, &byte| number << 8 | u64::from(byte));
-        (0..parts).try_fold(format!("S-{revision}-{authority}"), |text, _| Some(format!("{text}-{}", self.unsigned(4)?)))
+        (0..parts)
+            .try_fold(format!("S-{revision}-{authority}"), |text, _| Some(format!("{text}-{}", self.unsigned(4)?)))
     }
 }
 

@@ -92,5 +92,12 @@ fn classic_provider(guid: Guid) -> Provider {
 pub(super) fn format_guid(guid: &Guid) -> String {
     let little = |offset, width| number(guid, offset, width).unwrap_or(0);
     let tail = little(8, 8).swap_bytes();
-    format!("{:08x}-{:04x}-{:04x}-{:04x}-{:012x}", little(0, 4), little(4, 2), little(6, 2), tail >> 48, tail << 16 >> 16)
+    format!(
+        "{:08x}-{:04x}-{:04x}-{:04x}-{:012x}",
+        little(0, 4),
+        little(4, 2),
+        little(6, 2),
+        tail >> 48,
+        tail << 16 >> 16
+    )
 }

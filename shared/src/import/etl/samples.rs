@@ -68,17 +68,21 @@ impl Samples {
         for sample in &self.samples {
             let process = sample.owner.task().and_then(|task| trace.task_mut(task).process);
             let pid = process.and_then(|process| trace.process_mut(process).pid).unwrap_or(KERNEL_PID);
-            let mut parts: Vec<&[u64]> = sample.parts.iter().map(|&part| &self.parts[part][..]).filter(|part| !part.is_empty()).collect();
+            let mut parts: Vec<&[u64]> =
+                sample.parts.iter().map(|&part| &self.parts[part][..]).filter(|part| !part.is_empty()).collect();
             // Kernel addresses are the higher ones, and the kernel is called by the program.
             parts.sort_by_key(|part| part[0]);
             let only_address = parts.is_empty().then_some(&sample.address);
-            let stack = parts.iter().flat_map(|part| part.iter().rev()).chain(only_address).fold(StackId::EMPTY, |caller, &address| {
-                let (function, module) = *names.entry((pid, address)).or_insert_with(|| {
-                    let (function, module) = self.name(pid, address);
-                    (trace.string(&function), trace.string(module))
-                });
-                trace.frame(caller, function, module)
-            });
+            let stack = parts.iter().flat_map(|part| part.iter().rev()).chain(only_address).fold(
+                StackId::EMPTY,
+                |caller, &address| {
+                    let (function, module) = *names.entry((pid, address)).or_insert_with(|| {
+                        let (function, module) = self.name(pid, address);
+                        (trace.string(&function), trace.string(module))
+                    });
+                    trace.frame(caller, function, module)
+                },
+            );
             let track = trace.track(sample.owner, TrackKind::Samples, "cpu");
             trace.sample(track, sample.ts_ns, stack, 1);
         }

@@ -3,10 +3,10 @@
 use std::fmt::Write;
 
 use super::buffers::{Buffers, HEADER_BYTES};
+use super::kernel;
 use super::payload::{FieldList, unix_ns};
 use super::record::{Provider, Record, format_guid, number};
 use super::trace_logging::{self, Items};
-use super::kernel;
 use crate::event::{Event, EventStream, Value};
 use crate::import::Files;
 use crate::{Position, Result, Warnings};
@@ -63,7 +63,8 @@ impl Stream {
     pub fn open(files: &Files<'_>) -> Result<Self> {
         let (input, mut warnings) = (files.first(), Warnings::default());
         let log = input.head()?.bytes.get(HEADER_BYTES..).and_then(|first| Log::parse(&Record::parse(first).ok()?));
-        let log = log.ok_or_else(|| input.invalid(Position::Whole, "this .etl is cut or damaged in its first record"))?;
+        let log =
+            log.ok_or_else(|| input.invalid(Position::Whole, "this .etl is cut or damaged in its first record"))?;
         let buffers = Buffers::index(input.seekable(&files.options.scratch)?, input.name(), &mut warnings);
         let (describes_itself, name, fields) = Default::default();
         Ok(Self { log, buffers, describes_itself, file: input.name().to_owned(), name, fields, warnings })
@@ -82,8 +83,15 @@ impl Stream {
             },
             Provider::Other(guid) => items.provider.unwrap_or_else(|| format_guid(&guid)),
         };
-        if let Some((event, is_whole)) = items.schema.and_then(|schema| trace_logging::decode(schema, items.payload, &mut self.fields)) {
-            self.warnings.add_many(&self.file, Position::Whole, "an event's last fields could not be decoded", (!is_whole).into());
+        if let Some((event, is_whole)) =
+            items.schema.and_then(|schema| trace_logging::decode(schema, items.payload, &mut self.fields))
+        {
+            self.warnings.add_many(
+                &self.file,
+                Position::Whole,
+                "an event's last fields could not be decoded",
+                (!is_whole).into(),
+            );
             self.describes_itself = true;
             return write!(self.name, "{provider}/{event}").ok();
         }
@@ -102,7 +110,13 @@ impl EventStream for Stream {
     fn event(&self) -> Event<'_> {
         let Some((record, cpu)) = self.buffers.record() else { return Event::new(None, "") };
         let (pid, tid) = (record.pid.map(i64::from), record.tid.map(i64::from));
-        Event { cpu: Some(cpu), pid, tid, fields: &self.fields, ..Event::new(Some(self.log.ts_ns(record.ticks)), &self.name) }
+        Event {
+            cpu: Some(cpu),
+            pid,
+            tid,
+            fields: &self.fields,
+            ..Event::new(Some(self.log.ts_ns(record.ticks)), &self.name)
+        }
     }
 
     fn take_warnings(&mut self) -> Warnings {

@@ -44,8 +44,14 @@ fn log() -> Vec<u8> {
     [
         buffer(0, &[kernel(0, 0, 0, &header), kernel(1, 5, 3, &words(&[4, 8]))]),
         // The later buffer comes first.
-        buffer(1, &[kernel(50, 5, 50, &words(&[8])), switch(55, 0, 0, 8), logged(56, 1), logged(59, 2), switch(60, 8, 4, 0)]),
-        buffer(0, &[&[switch(10, 0, 0, 8)], &sample[..], &[switch(20, 8, 5, 0), kernel(45, 1, 10, &disk_read)]].concat()),
+        buffer(
+            1,
+            &[kernel(50, 5, 50, &words(&[8])), switch(55, 0, 0, 8), logged(56, 1), logged(59, 2), switch(60, 8, 4, 0)],
+        ),
+        buffer(
+            0,
+            &[&[switch(10, 0, 0, 8)], &sample[..], &[switch(20, 8, 5, 0), kernel(45, 1, 10, &disk_read)]].concat(),
+        ),
         buffer(0, &[kernel(70, 24, 36, &words(&[77, 0, 0x1010, 0, 0x1020, 0])), kernel(71, 20, 4, &image)]),
     ]
     .concat()

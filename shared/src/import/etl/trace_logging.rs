@@ -56,7 +56,8 @@ pub(super) fn decode(schema: &[u8], payload: &[u8], fields: &mut FieldList) -> O
     skip_tags(&mut schema)?;
     let name = schema.narrow_text()?;
     while !schema.0.is_empty() {
-        let named = Field::parse(&mut schema, 0).and_then(|field| Some((field.read(&mut payload, &mut budget)?, field.name)));
+        let named =
+            Field::parse(&mut schema, 0).and_then(|field| Some((field.read(&mut payload, &mut budget)?, field.name)));
         let Some((value, field)) = named else { return Some((name, false)) };
         fields.push((field.into(), value));
     }
@@ -75,7 +76,11 @@ impl Field {
         if out_type & MORE != 0 {
             skip_tags(schema)?;
         }
-        let count = if in_type & FIXED_COUNT == 0 { None } else { Some(schema.unsigned(2).filter(|_| in_type & VARIABLE_COUNT == 0)?) };
+        let count = if in_type & FIXED_COUNT == 0 {
+            None
+        } else {
+            Some(schema.unsigned(2).filter(|_| in_type & VARIABLE_COUNT == 0)?)
+        };
         let members = if in_type & 31 == STRUCTURE { out_type & !MORE } else { 0 };
         let members = (0..members).map(|_| Self::parse(schema, depth + 1)).collect::<Option<_>>()?;
         Some(Self { name, in_type, out_type: out_type & !MORE, count, members })
@@ -101,10 +106,12 @@ impl Field {
             13 => Value::Bool(payload.unsigned(4)? != 0),
             14 | 25 => Value::Bytes(payload.counted()?.to_owned().into()),
             15 => format_guid(payload.take(16)?.try_into().ok()?).into(),
-            17 => jiff::Timestamp::from_nanosecond(unix_ns(payload.unsigned(8)?)).map_or(Value::Null, |time| time.to_string().into()),
+            17 => jiff::Timestamp::from_nanosecond(unix_ns(payload.unsigned(8)?))
+                .map_or(Value::Null, |time| time.to_string().into()),
             18 => {
                 let mut parts = Payload(payload.take(16)?);
-                let [year, month, _, day, hour, minute, second, milli] = [(); 8].map(|()| parts.unsigned(2).unwrap_or(0));
+                let [year, month, _, day, hour, minute, second, milli] =
+                    [(); 8].map(|()| parts.unsigned(2).unwrap_or(0));
                 format!("{year:04}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}.{milli:03}").into()
             }
             19 => payload.security_id()?.into(),
@@ -113,7 +120,8 @@ impl Field {
             22 => utf16(payload.counted()?).into(),
             23 => String::from_utf8_lossy(payload.counted()?).into_owned().into(),
             STRUCTURE => {
-                let members = self.members.iter().map(|member| Some((member.name.clone().into(), member.read(payload, budget)?)));
+                let members =
+                    self.members.iter().map(|member| Some((member.name.clone().into(), member.read(payload, budget)?)));
                 Value::Map(members.collect::<Option<_>>()?)
             }
             _ => return None,

@@ -4,8 +4,6 @@ mod container;
 mod graph;
 mod line;
 mod stream;
-#[cfg(test)]
-mod tests;
 
 use self::stream::Stream;
 use super::linux::Kernel;
@@ -30,7 +28,11 @@ fn sniff(head: &Head) -> bool {
         || container::compressed_at(head).is_some()
 }
 
-fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
+pub(super) fn time_of(line: &str) -> Option<i64> {
+    line::parse(line)?.ts_ns
+}
+
+pub(super) fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     let (input, mut kernel) = (files.first(), Kernel::default());
     let mut stream = Stream::open(input)?;
     (kernel.architecture, kernel.doubts_task_names) = (files.options.architecture, true);

@@ -3,8 +3,8 @@
 //! `I|PID|NAME` and `N|PID|TRACK|NAME`.
 
 use super::Moment;
-use crate::build::{Builder, Label};
-use crate::model::{Args, ArgsWriter, Number, Owner, StringId, TrackKind, clocks};
+use crate::build::Builder;
+use crate::model::{Args, Number, Owner, StringId, TrackKind, clocks};
 use crate::table::Unit;
 use crate::time::{MILLIS, SECONDS, parse_decimal};
 
@@ -59,23 +59,13 @@ fn structured(at: Moment, text: &str, trace: &mut Builder) -> Option<()> {
     Some(())
 }
 
-/// Chrome adds `|KEY=VALUE;KEY=VALUE|CATEGORY` to the name.
-fn begin(at: Moment, pid: i64, text: &str, trace: &mut Builder) -> Option<()> {
+fn begin(at: Moment, pid: i64, name: &str, trace: &mut Builder) -> Option<()> {
     let task = at.actor.task()?;
     if pid > 0 {
         trace.set_pid(task, pid);
     }
-    let (mut parts, mut args) = (text.split('|'), ArgsWriter::default());
-    let (name, category) = match [parts.next(), parts.next(), parts.next(), parts.next()] {
-        [Some(name), Some(pairs), Some(category), None] if pairs.is_empty() || pairs.contains('=') => {
-            pairs.split(';').filter_map(|pair| pair.split_once('=')).for_each(|(key, value)| _ = args.text(key, value));
-            (name, category)
-        }
-        _ => (text, ""),
-    };
-    let label = Label { name: trace.string(name), category: trace.string(category) };
-    let track = trace.task_track(task, TrackKind::Slices);
-    trace.begin(track, at.ts_ns, label, args.args());
+    let (track, name) = (trace.task_track(task, TrackKind::Slices), trace.string(name));
+    trace.begin(track, at.ts_ns, name.into(), Args::NONE);
     Some(())
 }
 

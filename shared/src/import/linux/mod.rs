@@ -4,6 +4,8 @@
 
 mod block;
 mod calls;
+#[cfg(test)]
+mod damage_tests;
 mod interrupts;
 mod life;
 mod markers;
@@ -13,7 +15,7 @@ mod power;
 mod sched;
 mod syscalls;
 #[cfg(test)]
-pub(crate) mod tests;
+mod tests;
 
 pub(crate) use numbers::signal_number;
 pub use numbers::{Architecture, errno_name};
@@ -66,6 +68,9 @@ pub(crate) struct Kernel {
     requests: block::Requests,
     calls: calls::Calls,
     has_switches: bool,
+    /// Whether the recording has wakeups of tasks outside it, and of its own.
+    has_outside_wakeups: bool,
+    has_wakeups: bool,
     has_exit_records: bool,
     args: ArgsWriter,
 }
@@ -81,6 +86,7 @@ struct Cpu {
 struct Task {
     /// From `sched_switch`, for the switch record that follows it.
     leaving: Option<Leaving>,
+    is_introduced: bool,
     is_exiting: bool,
     newest_child: Option<i64>,
     entry: syscalls::Entry,
@@ -151,7 +157,7 @@ impl Kernel {
             "funcgraph_exit" => self.calls.exit(at, trace),
             _ => self.syscall(at, name, trace).or_else(|| self.vector(at, name, trace)),
         };
-        if understood.is_none() {
+        if understood.is_none() && trace.keeps(TrackKind::Instants) {
             self.instant(at, name, trace);
         }
     }

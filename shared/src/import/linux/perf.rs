@@ -2,6 +2,8 @@
 //!
 //! perf.data and its script text both come through here, so they give the same trace.
 
+use rustc_hash::FxHashMap;
+
 use super::life::born;
 use super::{Coverage, Kernel, Loss, Moment};
 use crate::Result;
@@ -9,6 +11,7 @@ use crate::build::{Builder, Leaving};
 use crate::event::{Event, EventStream};
 use crate::model::{self, Actor, StackId, TrackKind};
 
+const RECORD: &str = "PERF_RECORD_";
 const EVENTS_SURVEYED: usize = 20_000;
 
 /// perf's own records are events named `PERF_RECORD_…`; those about what existed beforehand have no time.
@@ -31,9 +34,12 @@ pub(crate) fn import_perf<Stream: PerfStream>(
     let mut perf = Perf::surveyed(&mut open()?, &mut kernel)?;
     while stream.advance()? {
         let event = stream.event();
-        if let Some(record) = event.name.strip_prefix("PERF_RECORD_") {
+        if let Some(record) = event.name.strip_prefix(RECORD) {
             perf.record(record, &event, &mut kernel, trace);
         } else if stream.is_sample() {
+            if let Some((tid, (ts_ns, parent))) = event.tid.and_then(|tid| perf.unsampled.remove_entry(&tid)) {
+                born(ts_ns, trace.find_task(parent), tid, trace);
+            }
             let at = kernel.moment(&event, trace);
             let (ts_ns, track) = (at.ts_ns, trace.track(at.owner(), TrackKind::Samples, event.name));
             let stack = stream.stack(trace);
@@ -57,6 +63,10 @@ pub(crate) fn import_perf<Stream: PerfStream>(
 #[derive(Default)]
 struct Perf {
     has_switch_tracepoints: bool,
+    /// It has only samples. Like the text of `perf script`, it then shows only the threads that were sampled.
+    is_profile: bool,
+    /// When each of the other threads began, and its parent.
+    unsampled: FxHashMap<i64, (i64, i64)>,
     lost: u64,
     lost_in_totals: u64,
 }
@@ -64,14 +74,17 @@ struct Perf {
 impl Perf {
     /// Script text does not say whether all tasks were recorded. If they were, the task that leaves a CPU is the last
     /// one that came to it, and the idle task leaves too.
-    fn surveyed(stream: &mut impl EventStream, kernel: &mut Kernel) -> Result<Self> {
-        let mut arrivals = rustc_hash::FxHashMap::default();
+    fn surveyed(stream: &mut impl PerfStream, kernel: &mut Kernel) -> Result<Self> {
+        let mut arrivals = FxHashMap::default();
+        let mut is_profile = true;
         let (mut switches, mut breaks, mut is_system_wide, mut has_switch_records) = (0, 0, false, false);
         for _ in 0..EVENTS_SURVEYED {
             if !stream.advance()? {
                 break;
             }
             let event = stream.event();
+            is_profile &=
+                if event.name.starts_with(RECORD) { !event.name.contains("SWITCH") } else { stream.is_sample() };
             match event.name {
                 "sched:sched_switch" => {
                     let prev = event.fields.int("prev_pid");
@@ -92,7 +105,7 @@ impl Perf {
             () if is_system_wide || breaks == 0 && switches > 2 * arrivals.len() => Coverage::System,
             () => Coverage::Departures,
         };
-        Ok(Self { has_switch_tracepoints: switches > 0, ..Self::default() })
+        Ok(Self { has_switch_tracepoints: switches > 0, is_profile, ..Self::default() })
     }
 
     fn record(&mut self, record: &str, event: &Event, kernel: &mut Kernel, trace: &mut Builder) -> Option<()> {
@@ -104,6 +117,10 @@ impl Perf {
             }
             "LOST_SAMPLES" => self.lost_in_totals = self.lost_in_totals.saturating_add(lost()?),
             _ if event.ts_ns.is_none() => {}
+            "FORK" if self.is_profile => {
+                _ = self.unsampled.insert(event.fields.int("tid")?, (event.ts_ns?, event.fields.int("ptid")?));
+            }
+            "COMM" | "EXIT" if self.is_profile && trace.find_task(event.fields.int("tid")?).is_none() => {}
             "SWITCH" => own_switch(kernel.moment(event, trace), kernel, trace)?,
             "SWITCH_CPU_WIDE" if !self.has_switch_tracepoints => {
                 cpu_switch(kernel.moment(event, trace), kernel, trace)?

@@ -66,18 +66,15 @@ impl Kernel {
             .unwrap_or(Leaving::Waiting);
         self.namespace.learn(prev_id, at);
         let prev = self.actor(prev_id, trace);
-        let name = |actor: Actor, key, trace: &mut Builder| {
-            if let Some((task, name)) = actor.task().and_then(|task| Some((task, fields.text(key)?))) {
-                trace.name_task(task, &name);
-            }
-        };
-        name(prev, "prev_comm", trace);
+        if let Some((task, name)) = prev.task().and_then(|task| Some((task, fields.text("prev_comm")?))) {
+            trace.name_task(task, &name);
+        }
         if self.coverage == Coverage::SwitchRecords {
             self.task(prev.task()?).leaving = Some(leaving);
             return Some(());
         }
         let next = if self.coverage == Coverage::System { self.living_actor(next_id, trace) } else { Actor::Unknown };
-        name(next, "next_comm", trace);
+        next.task().inspect(|&task| self.introduce(task, at, "next_comm", trace));
         self.report_switch(at, prev, leaving, next, trace)
     }
 
@@ -99,13 +96,21 @@ impl Kernel {
     pub(super) fn wakeup(&mut self, at: Moment, phase: WakePhase, trace: &mut Builder) -> Option<()> {
         let id = at.int("pid").or_else(|| at.int("tid"))?;
         let target = if phase == WakePhase::NewTask { self.living_actor(id, trace) } else { self.actor(id, trace) };
+        self.has_outside_wakeups |= target == Actor::Other;
         let Actor::Task(task) = target else { return Some(()) };
-        if let Some(name) = at.event.fields.text("comm") {
-            trace.name_task(task, &name);
-        }
+        self.has_wakeups |= phase != WakePhase::NewTask;
+        self.introduce(task, at, "comm", trace);
         let waker = if self.is_in_interrupt(at) { Actor::Interrupt } else { at.actor };
         trace.wakeup(at.ts_ns, task, waker, phase);
         Some(())
+    }
+
+    /// Names a task from the first field that mentions it. A later name is picked up as it leaves a CPU.
+    #[inline]
+    fn introduce(&mut self, task: TaskId, at: Moment, key: &str, trace: &mut Builder) {
+        if !std::mem::replace(&mut self.task(task).is_introduced, true) {
+            at.event.fields.text(key).inspect(|name| trace.name_task(task, name));
+        }
     }
 
     /// An interrupt borrows whichever task it finds, and that task is not the waker.
@@ -136,9 +141,18 @@ impl Kernel {
     }
 
     pub(super) fn finish_switches(&self, trace: &mut Builder) {
+        if self.has_outside_wakeups && !self.has_wakeups {
+            (0..trace.task_count()).for_each(|task| trace.stat(TaskId(task), "wakeups", Unit::Count, 0));
+        }
+        if self.has_outside_wakeups {
+            let note = "A recording of some tasks lacks the wakeups that come from timers, disks and other tasks, so \
+                        those waits are unsplit. To see them, record with `-a`.";
+            trace.source().notes.push(note.to_owned());
+        }
         if self.coverage != Coverage::Departures || !self.has_switches {
             return;
         }
+        trace.excuse_unknown_runs();
         for task in (0..trace.task_count()).map(TaskId) {
             for column in ["running_ns", "runnable_ns", "wait_max_ns", "avg_atom_ns", "avg_per_cpu_ns", "migrations"] {
                 trace.stat(

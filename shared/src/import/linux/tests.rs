@@ -6,8 +6,14 @@ use crate::testing::{build, import_bytes, ints, table, warnings};
 /// Each line is `TID CPU MICROSECONDS EVENT`.
 fn ftrace(lines: &str) -> Trace {
     let line = |line: &str| {
-        let [tid, cpu, us, event] = line.trim().splitn(4, ' ').collect::<Vec<_>>()[..] else { return format!("{line}\n") };
-        if tid.starts_with("CPU:") { format!("{line}\n") } else { format!("<...>-{tid} [{cpu}] .... 1.{us:0>6}: {event}\n") }
+        let [tid, cpu, us, event] = line.trim().splitn(4, ' ').collect::<Vec<_>>()[..] else {
+            return format!("{line}\n");
+        };
+        if tid.starts_with("CPU:") {
+            format!("{line}\n")
+        } else {
+            format!("<...>-{tid} [{cpu}] .... 1.{us:0>6}: {event}\n")
+        }
     };
     import_bytes(lines.lines().map(line).collect::<String>())
 }
@@ -29,11 +35,14 @@ fn lttng(release: &str, events: &[(&str, &[(&str, i64)])]) -> Trace {
 fn a_numeric_state_is_read_as_its_kernel_meant_it() {
     let states = ["runnable_ns", "sleeping_ns", "blocked_ns"];
     let spent = |release, state| {
-        let trace = lttng(release, &[
-            ("sched_switch", &[("prev_tid", 7), ("prev_state", state), ("next_tid", 0)]),
-            ("sched_waking", &[("tid", 7)]),
-            ("sched_switch", &[("prev_tid", 0), ("prev_state", 0), ("next_tid", 7)]),
-        ]);
+        let trace = lttng(
+            release,
+            &[
+                ("sched_switch", &[("prev_tid", 7), ("prev_state", state), ("next_tid", 0)]),
+                ("sched_waking", &[("tid", 7)]),
+                ("sched_switch", &[("prev_tid", 0), ("prev_state", 0), ("next_tid", 7)]),
+            ],
+        );
         ints(&table(&trace, "tasks"), ("tid", 7), states).map(|ns| ns.unwrap() / 1000)
     };
     let (preempted, sleeping, blocked) = ([2, 0, 0], [1, 1, 0], [1, 0, 1]);
@@ -44,18 +53,24 @@ fn a_numeric_state_is_read_as_its_kernel_meant_it() {
 
 #[test]
 fn every_lttng_form_of_a_call_belongs_to_the_task_on_the_cpu() {
-    let trace = lttng("3.10", &[
-        ("sched_switch", &[("prev_tid", 0), ("prev_state", 0), ("next_tid", 7)]),
-        ("exit_syscall", &[("ret", 0)]),
-        ("sys_read", &[("fd", 3)]),
-        ("exit_syscall", &[("ret", -11)]),
-        ("syscall_entry_read", &[("fd", 3)]),
-        ("syscall_exit_read", &[("ret", 1)]),
-        ("syscall_entry_unknown", &[("id", 3)]),
-        ("syscall_exit_unknown", &[("id", 3), ("ret", 0xb6f0_0000)]),
-        ("sys_exit_group", &[("error_code", 2)]),
-    ]);
-    assert_eq!(ints(&table(&trace, "syscalls"), ("name", "read"), ["calls", "errors", "total_ns"]), [3, 1, 3000].map(Some));
+    let trace = lttng(
+        "3.10",
+        &[
+            ("sched_switch", &[("prev_tid", 0), ("prev_state", 0), ("next_tid", 7)]),
+            ("exit_syscall", &[("ret", 0)]),
+            ("sys_read", &[("fd", 3)]),
+            ("exit_syscall", &[("ret", -11)]),
+            ("syscall_entry_read", &[("fd", 3)]),
+            ("syscall_exit_read", &[("ret", 1)]),
+            ("syscall_entry_unknown", &[("id", 3)]),
+            ("syscall_exit_unknown", &[("id", 3), ("ret", 0xb6f0_0000)]),
+            ("sys_exit_group", &[("error_code", 2)]),
+        ],
+    );
+    assert_eq!(
+        ints(&table(&trace, "syscalls"), ("name", "read"), ["calls", "errors", "total_ns"]),
+        [3, 1, 3000].map(Some)
+    );
     assert_eq!(ints(&table(&trace, "tasks"), ("tid", 7), ["syscalls", "exit_status"]), [3, 2].map(Some));
 }
 
@@ -84,7 +99,10 @@ fn nothing_is_paired_across_lost_events() {
          7 0 90 sys_read -> 0x1
          7 0 100 sched_switch: a:7 [120] S ==> idle:0 [120]",
     );
-    assert_eq!(ints(&table(&trace, "tasks"), ("tid", 7), ["running_ns", "unsplit_ns", "syscalls"]), [0, 100_000, 0].map(Some));
+    assert_eq!(
+        ints(&table(&trace, "tasks"), ("tid", 7), ["running_ns", "unsplit_ns", "syscalls"]),
+        [0, 100_000, 0].map(Some)
+    );
     assert_eq!(trace.catalog().losses[0].span, Some(Span::new(1_000_010_000, 1_000_090_000)));
 }
 
@@ -114,7 +132,8 @@ fn interrupts_nest_and_disk_requests_do_not() {
          9 0 30 workqueue_execute_start: work struct 00000000c0ffee00: function flush_to_ldisc
          9 0 34 workqueue_execute_end: work struct 00000000c0ffee00: function flush_to_ldisc",
     );
-    let times = |name| ints(&table(&trace, "slices"), ("name", name), ["total_ns", "self_ns"]).map(|ns| ns.unwrap() / 1000);
+    let times =
+        |name| ints(&table(&trace, "slices"), ("name", name), ["total_ns", "self_ns"]).map(|ns| ns.unwrap() / 1000);
     let names = ["softirq: BLOCK", "irq 27: disk", "disk write", "disk read", "flush_to_ldisc"];
     assert_eq!(names.map(times), [[10, 7], [3, 3], [18, 18], [11, 11], [4, 4]]);
     assert_eq!(warnings(&trace), [""; 0]);

@@ -21,16 +21,25 @@ const HARDWARE_TRACE: u64 = 71;
 const FEATURE: u64 = 80;
 const COMPRESSED: u64 = 81;
 const COMPRESSED_WITH_SIZE: u64 = 83;
-const READ_BYTES: u64 = 1 << 19;
-const MAX_HELD_BYTES: usize = 1 << 30;
+const BLOCK_BYTES: usize = 1 << 18;
+/// A gigabyte. A file with no rounds is sorted in parts of this size.
+const MAX_HELD_BLOCKS: usize = 1 << 12;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Entry {
     /// 0 if the record has no time.
     pub time: u64,
-    start: u32,
+    /// The index of its block times the size of a block, plus its place there.
+    address: u32,
     size: u16,
-    attribute: u16,
+    pub attribute: u16,
+}
+
+impl Entry {
+    #[inline]
+    fn block(self) -> usize {
+        self.address as usize / BLOCK_BYTES
+    }
 }
 
 pub(super) struct Records {
@@ -40,10 +49,10 @@ pub(super) struct Records {
     file: Arc<dyn ReadAt>,
     /// Where the next read starts, until the records end.
     offset: Option<u64>,
-    block: Vec<u8>,
     expander: Expander,
-    held: Vec<u8>,
-    spare: Vec<u8>,
+    /// Records stay where they were read, and a block is used again once all its records have been given out.
+    blocks: Vec<Vec<u8>>,
+    free_blocks: Vec<usize>,
     entries: Vec<Entry>,
     /// The entries that are sorted, safe to give out and not given out yet.
     ready: std::ops::Range<usize>,
@@ -68,10 +77,9 @@ impl Records {
             warnings: Warnings::default(),
             file_name: input.name().to_owned(),
             file,
-            block: Vec::new(),
             expander: Expander::default(),
-            held: Vec::new(),
-            spare: Vec::new(),
+            blocks: Vec::new(),
+            free_blocks: Vec::new(),
             entries: Vec::new(),
             ready: 0..0,
             taken_bytes: 0,
@@ -96,10 +104,9 @@ impl Records {
         self.ready.next().map(|index| self.entries[index])
     }
 
-    /// The whole record, and the index of its attribute.
     #[inline]
-    pub fn get(&self, entry: Entry) -> (&[u8], usize) {
-        (&self.held[entry.start as usize..][..entry.size.into()], entry.attribute.into())
+    pub fn get(&self, entry: Entry) -> &[u8] {
+        &self.blocks[entry.block()][entry.address as usize % BLOCK_BYTES..][..entry.size.into()]
     }
 
     pub fn warn(&mut self, message: &str) {
@@ -108,17 +115,16 @@ impl Records {
 
     fn refill(&mut self) {
         self.entries.drain(..self.ready.end);
-        self.spare.clear();
-        for entry in &mut self.entries {
-            let record = &self.held[entry.start as usize..][..entry.size.into()];
-            entry.start = self.spare.len() as u32;
-            self.spare.extend_from_slice(record);
-        }
-        std::mem::swap(&mut self.held, &mut self.spare);
         self.ready = 0..0;
         while self.ready.is_empty() {
+            let mut is_held = vec![false; self.blocks.len()];
+            self.entries.iter().for_each(|entry| is_held[entry.block()] = true);
+            self.free_blocks = (0..is_held.len()).filter(|&block| !is_held[block]).collect();
             let mut horizon = None;
-            while self.offset.is_some() && horizon.is_none() && self.held.len() < MAX_HELD_BYTES {
+            while self.offset.is_some()
+                && horizon.is_none()
+                && self.blocks.len() - self.free_blocks.len() < MAX_HELD_BLOCKS
+            {
                 self.read_more();
                 while let Some((time, _)) = self.horizons.pop_front_if(|(_, bytes)| *bytes <= self.taken_bytes) {
                     horizon = Some(time);
@@ -135,12 +141,10 @@ impl Records {
 
     fn read_more(&mut self) {
         let Some(mut offset) = self.offset else { return };
-        let mut block = std::mem::take(&mut self.block);
-        let outcome = self.read_block(&mut offset, &mut block);
-        self.block = block;
+        let outcome = self.with_block(|records, block, address| records.read_block(&mut offset, block, address));
         self.offset = (outcome.is_ok() && offset < self.header.records.end).then_some(offset);
         if self.offset.is_none() {
-            let is_whole = self.expander.finish() & self.take_expanded().is_ok() && self.expander.expanded.is_empty();
+            let is_whole = self.expander.finish() & self.take_expanded(0).is_ok() && self.expander.expanded.is_empty();
             if outcome.is_err() || !is_whole {
                 let message = "the records are cut or damaged here; the earlier ones are loaded";
                 self.warnings.add(&self.file_name, Position::Byte(offset), message);
@@ -148,18 +152,34 @@ impl Records {
         }
     }
 
-    fn read_block(&mut self, offset: &mut u64, block: &mut Vec<u8>) -> io::Result<()> {
+    /// Lends a free block, with its address.
+    fn with_block(&mut self, fill: impl FnOnce(&mut Self, &mut Vec<u8>, u32) -> io::Result<()>) -> io::Result<()> {
+        let index = self.free_blocks.pop().unwrap_or(self.blocks.len());
+        let address = u32::try_from(index as u64 * BLOCK_BYTES as u64).map_err(io::Error::other)?;
+        self.blocks.resize_with(self.blocks.len().max(index + 1), Vec::new);
+        let mut block = std::mem::take(&mut self.blocks[index]);
+        let outcome = fill(self, &mut block, address);
+        self.blocks[index] = block;
+        outcome
+    }
+
+    fn read_block(&mut self, offset: &mut u64, block: &mut Vec<u8>, address: u32) -> io::Result<()> {
         let start = *offset;
-        block.resize(self.header.records.end.min(self.file.size()).saturating_sub(start).min(READ_BYTES) as usize, 0);
+        block.resize(
+            self.header.records.end.min(self.file.size()).saturating_sub(start).min(BLOCK_BYTES as u64) as usize,
+            0,
+        );
         self.file.read_at(start, block)?;
         let mut rest = block.as_slice();
         while let Some(record) = self.split_record(&mut rest)? {
             let end = *offset + record.len() as u64;
-            let trailing_bytes = self.take(record, end)?;
-            *offset = end.saturating_add(trailing_bytes);
-            if trailing_bytes > 0 {
+            if self.header.order.at(record, 0, 4) < Some(ATTRIBUTE) {
+                self.hold(record, address + (*offset - start) as u32);
+            } else if let trailing_bytes @ 1.. = self.take_tool_record(record, end)? {
+                *offset = end.saturating_add(trailing_bytes);
                 break;
             }
+            *offset = end;
         }
         let is_stuck = *offset == start && start != self.header.records.end;
         if is_stuck { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(()) }
@@ -174,12 +194,10 @@ impl Records {
     }
 
     /// Gives the number of bytes that follow the record, at `end`, without being counted in its size.
-    #[inline]
-    fn take(&mut self, record: &[u8], end: u64) -> io::Result<u64> {
+    fn take_tool_record(&mut self, record: &[u8], end: u64) -> io::Result<u64> {
         let (order, body) = (self.header.order, &record[RECORD_HEADER_BYTES..]);
         let number = |offset, width| order.at(body, offset, width).ok_or(io::ErrorKind::InvalidData);
         match order.at(record, 0, 4).unwrap_or(0) {
-            ..ATTRIBUTE => self.hold(record),
             ATTRIBUTE => {
                 let (attribute, ids) =
                     body.split_at_checked(number(4, 4)? as usize).ok_or(io::ErrorKind::InvalidData)?;
@@ -204,19 +222,29 @@ impl Records {
                 let size = if kind == COMPRESSED { None } else { Some(number(0, 8)? as usize) };
                 self.expander
                     .feed(size.map_or(Some(body), |size| body[8..].get(..size)).ok_or(io::ErrorKind::InvalidData)?)?;
-                self.take_expanded()?;
+                self.take_expanded(BLOCK_BYTES)?;
             }
             _ => {}
         }
         Ok(0)
     }
 
-    fn take_expanded(&mut self) -> io::Result<()> {
+    /// Moves whole records into blocks, as long as more than `left_bytes` are waiting.
+    fn take_expanded(&mut self, left_bytes: usize) -> io::Result<()> {
         let mut expanded = std::mem::take(&mut self.expander.expanded);
-        let mut rest = expanded.as_slice();
-        while let Some(record) = self.split_record(&mut rest)? {
-            self.taken_bytes += record.len() as u64;
-            self.hold(record);
+        let (mut rest, mut before) = (expanded.as_slice(), usize::MAX);
+        while rest.len() > left_bytes && rest.len() < std::mem::replace(&mut before, rest.len()) {
+            self.with_block(|records, block, address| {
+                block.clear();
+                let mut fitting = &rest[..rest.len().min(BLOCK_BYTES)];
+                while let Some(record) = records.split_record(&mut fitting)? {
+                    records.hold(record, address + block.len() as u32);
+                    block.extend_from_slice(record);
+                }
+                records.taken_bytes += block.len() as u64;
+                rest = &rest[block.len()..];
+                Ok(())
+            })?;
         }
         expanded.drain(..expanded.len() - rest.len());
         self.expander.expanded = expanded;
@@ -224,18 +252,16 @@ impl Records {
     }
 
     #[inline]
-    fn hold(&mut self, record: &[u8]) {
+    fn hold(&mut self, record: &[u8], address: u32) {
         let (order, body) = (self.header.order, &record[RECORD_HEADER_BYTES..]);
         let is_sample = order.at(record, 0, 4) == Some(SAMPLE);
         let located = self.header.locate(body, is_sample).and_then(|(attribute, shared)| {
             let time = self.header.attributes[attribute].offsets(is_sample).time;
             let time = time.map_or(Some(0), |time| order.at(body, shared + time, 8))?;
-            let start = u32::try_from(self.held.len()).ok().filter(|&start| start < 2 * MAX_HELD_BYTES as u32)?;
-            Some(Entry { time, start, size: record.len() as u16, attribute: attribute.try_into().ok()? })
+            Some(Entry { time, address, size: record.len() as u16, attribute: attribute.try_into().ok()? })
         });
         let Some(entry) = located else { return self.warn("a record of no known event was skipped") };
         self.latest_time = self.latest_time.max(entry.time);
         self.entries.push(entry);
-        self.held.extend_from_slice(record);
     }
 }

@@ -75,7 +75,7 @@ impl Stream {
     /// Whether the record is an event; `None` if it is too short.
     #[inline]
     fn read(&mut self, entry: Entry) -> Option<bool> {
-        let ((record, attribute), header) = (self.records.get(entry), &self.records.header);
+        let (record, attribute, header) = (self.records.get(entry), usize::from(entry.attribute), &self.records.header);
         let (order, attribute, body) = (header.order, &header.attributes[attribute], &record[RECORD_HEADER_BYTES..]);
         let kind = order.at(record, 0, 4)?;
         let offsets = attribute.offsets(kind == SAMPLE);
@@ -100,7 +100,7 @@ impl Stream {
     }
 
     fn read_record(&mut self, kind: u64) -> Option<Option<&'static str>> {
-        let (record, order) = (self.records.get(self.current.entry).0, self.records.header.order);
+        let (record, order) = (self.records.get(self.current.entry), self.records.header.order);
         let (misc, body, fields) = (order.at(record, 4, 2)?, &record[RECORD_HEADER_BYTES..], &mut self.fields);
         let id = |index: usize| order.at(body, index * 4, 4).map(|id| i64::from(id as i32));
         let mut push_ids = |keys: &[(&'static str, usize)]| {
@@ -156,7 +156,7 @@ impl Stream {
 
     #[inline]
     fn tracepoint(&self) -> Option<Record<'_>> {
-        let (record, attribute) = self.records.get(self.current.entry);
+        let (record, attribute) = (self.records.get(self.current.entry), usize::from(self.current.entry.attribute));
         Some(self.tracepoints.get(attribute)?.as_ref()?.record(record.get(self.current.raw.clone())?))
     }
 }
@@ -190,7 +190,7 @@ impl EventStream for Stream {
     #[inline]
     fn event(&self) -> Event<'_> {
         let Current { entry, record_name, cpu, pid, tid, .. } = self.current;
-        let name = record_name.unwrap_or_else(|| &self.header().attributes[self.records.get(entry).1].name);
+        let name = record_name.unwrap_or_else(|| &self.header().attributes[usize::from(entry.attribute)].name);
         Event {
             cpu,
             pid,
@@ -209,11 +209,12 @@ impl EventStream for Stream {
 impl PerfStream for Stream {
     #[inline]
     fn is_sample(&self) -> bool {
-        self.header().attributes[self.records.get(self.current.entry).1].tracepoint.is_none()
+        self.header().attributes[usize::from(self.current.entry.attribute)].tracepoint.is_none()
     }
 
     fn stack(&mut self, trace: &mut Builder) -> StackId {
-        let ((record, attribute), header) = (self.records.get(self.current.entry), &self.records.header);
+        let (entry, header) = (self.current.entry, &self.records.header);
+        let (record, attribute) = (self.records.get(entry), usize::from(entry.attribute));
         let (order, attribute, body) = (header.order, &header.attributes[attribute], &record[RECORD_HEADER_BYTES..]);
         let sample = Sampled {
             pid: self.current.pid.unwrap_or(-1) as u32,

@@ -34,7 +34,8 @@ fn without_a_symbolizer_a_function_is_a_module_and_an_offset() {
 fn records_come_in_time_order_though_rounds_overlap() {
     // In each round one CPU is emptied late, and brings records as new as the first of the next round.
     let round = |round: u64| {
-        let cpu = move |first: u64| (0..500).map(move |step| record(9, &[0, TASK, round * 1000 + first + 2 * step], b""));
+        let cpu =
+            move |first: u64| (0..500).map(move |step| record(9, &[0, TASK, round * 1000 + first + 2 * step], b""));
         cpu(2).chain(cpu(901)).chain([record(68, &[], b"")])
     };
     let input = Input::from_bytes("input", pipe_of((0..40).flat_map(round)));

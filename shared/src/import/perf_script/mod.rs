@@ -1,8 +1,6 @@
 //! The text of `perf script`: a line for each event, followed by its stack if it has one.
 
 mod line;
-#[cfg(test)]
-mod tests;
 
 use self::line::{Heading, UNKNOWN};
 use super::linux::{Kernel, PerfStream, import_perf};

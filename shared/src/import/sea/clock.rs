@@ -42,14 +42,17 @@ impl Clock {
         // The closest pair was disturbed least.
         let closest = markers.windows(2).min_by_key(|pair| pair[1].1.abs_diff(pair[0].1));
         let between = |from: i64, to: i64, quarters: i64| from + (to - from) / 4 * quarters;
-        let (own_ns, ftrace_ns) = closest.map_or(first, |pair| (between(pair[0].0, pair[1].0, 3), between(pair[0].1, pair[1].1, 1)));
-        let spans = Some((last.0 - first.0, last.1 - first.1)).filter(|spans| spans.0.min(spans.1) >= Self::MIN_SPAN_NS);
+        let (own_ns, ftrace_ns) =
+            closest.map_or(first, |pair| (between(pair[0].0, pair[1].0, 3), between(pair[0].1, pair[1].1, 1)));
+        let spans =
+            Some((last.0 - first.0, last.1 - first.1)).filter(|spans| spans.0.min(spans.1) >= Self::MIN_SPAN_NS);
         let (own_span_ns, ftrace_span_ns) = spans.unwrap_or((1, 1));
         Ok(Some(Self { own_ns, ftrace_ns, own_span_ns, ftrace_span_ns }))
     }
 
     pub fn convert(self, own_ns: i64) -> i64 {
-        let elapsed_ns = (i128::from(own_ns) - i128::from(self.own_ns)) * i128::from(self.ftrace_span_ns) / i128::from(self.own_span_ns);
+        let elapsed_ns = (i128::from(own_ns) - i128::from(self.own_ns)) * i128::from(self.ftrace_span_ns)
+            / i128::from(self.own_span_ns);
         (i128::from(self.ftrace_ns) + elapsed_ns).try_into().unwrap_or(i64::MAX)
     }
 }

@@ -17,7 +17,15 @@ pub(super) struct Heap(FxHashMap<StringId, (i64, Vec<(StringId, i64)>)>);
 
 impl Heap {
     /// `counter` is named like `malloc:size<64>(count)`. Blocks have no addresses, so a free takes the newest.
-    pub fn count(&mut self, owner: Owner, ts_ns: i64, counter: StringId, live: i64, site: StringId, trace: &mut Builder) -> Option<()> {
+    pub fn count(
+        &mut self,
+        owner: Owner,
+        ts_ns: i64,
+        counter: StringId,
+        live: i64,
+        site: StringId,
+        trace: &mut Builder,
+    ) -> Option<()> {
         let block_bytes = trace.text(counter).split_once(":size<")?.1.strip_suffix(">(count)")?.parse().ok()?;
         let (known, holders) = self.0.entry(counter).or_default();
         let mut change = live.max(0) - std::mem::replace(known, live.max(0));
@@ -37,11 +45,17 @@ impl Heap {
 }
 
 /// The file is a tree of tasks, each with its sizes, but the collector hangs all from the root.
-pub(super) fn totals(from: &mut Reader, pointer_bytes: usize, mut name_of: impl FnMut(u64) -> String) -> io::Result<Table> {
-    let (mut by_name, mut name, mut nodes_left) = (BTreeMap::<String, [i64; 3]>::new(), super::process::NO_TASK.to_owned(), 0u64);
+pub(super) fn totals(
+    from: &mut Reader,
+    pointer_bytes: usize,
+    mut name_of: impl FnMut(u64) -> String,
+) -> io::Result<Table> {
+    let (mut by_name, mut name, mut nodes_left) =
+        (BTreeMap::<String, [i64; 3]>::new(), super::process::NO_TASK.to_owned(), 0u64);
     loop {
         for _ in 0..from.number(4)? {
-            let (bytes, live, peak) = (from.number(4)? as i64, i64::from(from.number(4)? as i32), from.number(4)? as i64);
+            let (bytes, live, peak) =
+                (from.number(4)? as i64, i64::from(from.number(4)? as i32), from.number(4)? as i64);
             let sums = by_name.entry(name.clone()).or_default();
             for (sum, more) in sums.iter_mut().zip([bytes.saturating_mul(peak), bytes.saturating_mul(live), live]) {
                 *sum = sum.saturating_add(more);

@@ -17,7 +17,8 @@ use crate::model::clocks;
 use crate::source::Input;
 use crate::{Error, Position, Result};
 
-pub(super) const FORMAT: Format = Format::new("sea", "an Intel SEAPI recording folder", |_| false, import).with_sets(claim);
+pub(super) const FORMAT: Format =
+    Format::new("sea", "an Intel SEAPI recording folder", |_| false, import).with_sets(claim);
 
 /// Inputs by the folder of their process; the others under `None`.
 fn by_process(inputs: &[Input]) -> BTreeMap<Option<&str>, Vec<usize>> {
@@ -73,7 +74,12 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     for (folder, indexes) in processes {
         let mut inputs: Vec<_> = indexes.into_iter().map(|index| &files.inputs[index]).collect();
         cuts.extend(inputs.iter().filter_map(|input| process::thread_and_cut(input)?.1));
-        inputs.retain(|input| process::thread_and_cut(input).and_then(|(_, cut)| cut).zip(wanted).is_none_or(|(cut, wanted)| cut == wanted));
+        inputs.retain(|input| {
+            process::thread_and_cut(input)
+                .and_then(|(_, cut)| cut)
+                .zip(wanted)
+                .is_none_or(|(cut, wanted)| cut == wanted)
+        });
         process::import(folder.unwrap_or_default(), &inputs, clock.unwrap_or_default(), trace)?;
     }
     cuts.sort_unstable();

@@ -67,14 +67,20 @@ struct Process {
 pub(super) fn import(folder: &str, inputs: &[&Input], clock: Clock, trace: &mut Builder) -> Result<()> {
     let pid = folder.rsplit_once('-').and_then(|(_, pid)| pid.parse().ok());
     let mut process = Process { pid, clock, pointer_bytes: 8, ..Process::default() };
-    for input in inputs.iter().filter(|input| ![".sea", ".mem", ".jit"].iter().any(|kind| input.name().ends_with(kind))) {
+    for input in inputs.iter().filter(|input| ![".sea", ".mem", ".jit"].iter().any(|kind| input.name().ends_with(kind)))
+    {
         if process.describe(input.file_name(), &c_string(&input.read_all(MAX_TEXT_BYTES)?), trace).is_none() {
-            trace.warnings().add(input.name(), Position::Whole, "skipped, since its name or content is not the collector's");
+            trace.warnings().add(
+                input.name(),
+                Position::Whole,
+                "skipped, since its name or content is not the collector's",
+            );
         }
     }
     let mut files = Vec::new();
     for &input in inputs.iter().filter(|input| input.name().ends_with(".sea")) {
-        let (tid, _) = thread_and_cut(input).ok_or_else(|| input.invalid(Position::Whole, "its name is not a thread's id"))?;
+        let (tid, _) =
+            thread_and_cut(input).ok_or_else(|| input.invalid(Position::Whole, "its name is not a thread's id"))?;
         let domain = trace.string(input.folder().rsplit('/').next().unwrap_or_default());
         files.push((input, tid, domain, record::reader(input), None::<Record>));
     }
@@ -93,7 +99,9 @@ pub(super) fn import(folder: &str, inputs: &[&Input], clock: Clock, trace: &mut 
     }
     process.report_relations(trace);
     for input in inputs.iter().filter(|input| input.file_name() == "stat.mem") {
-        let name_of = |handle| process.strings.get(&handle).map_or_else(|| process.place(handle), |&name| trace.text(name).to_owned());
+        let name_of = |handle| {
+            process.strings.get(&handle).map_or_else(|| process.place(handle), |&name| trace.text(name).to_owned())
+        };
         match heap::totals(&mut record::reader(input), process.pointer_bytes, name_of) {
             Ok(table) if table.rows.is_empty() => {}
             Ok(table) => trace.table("memory", table),
@@ -119,9 +127,12 @@ impl Process {
             }
             (base, "mdl") => {
                 let (path, size) = text.trim_end().rsplit_once(' ')?;
-                self.modules.insert(base.parse().ok()?, (path.rsplit(['/', '\\']).next()?.to_owned(), size.parse().ok()?));
+                self.modules
+                    .insert(base.parse().ok()?, (path.rsplit(['/', '\\']).next()?.to_owned(), size.parse().ok()?));
             }
-            _ if text.split_once("bits")?.1.trim_start_matches(['\'', '"', ':', ' ']).starts_with("32") => self.pointer_bytes = 4,
+            _ if text.split_once("bits")?.1.trim_start_matches(['\'', '"', ':', ' ']).starts_with("32") => {
+                self.pointer_bytes = 4
+            }
             _ => {}
         }
         Some(())
@@ -145,7 +156,9 @@ impl Process {
     /// The collector gives the size of the main program as 0.
     fn place(&self, address: u64) -> String {
         match self.modules.range(..=address).next_back() {
-            Some((base, (name, size))) if *size == 0 || address - base < *size => format!("{name}+{:#x}", address - base),
+            Some((base, (name, size))) if *size == 0 || address - base < *size => {
+                format!("{name}+{:#x}", address - base)
+            }
             _ => format!("{address:#x}"),
         }
     }
@@ -180,7 +193,8 @@ impl Process {
             }
             Kind::FrameBegin => trace.async_begin(Owner::Process(at.process), key, ts_ns, label, Args::NONE),
             Kind::OverlappedEnd | Kind::FrameEnd => {
-                let args = (record.kind == Kind::OverlappedEnd).then(|| self.overlapped.remove(&(domain, id))).flatten();
+                let args =
+                    (record.kind == Kind::OverlappedEnd).then(|| self.overlapped.remove(&(domain, id))).flatten();
                 trace.async_end(key, ts_ns, StringId::EMPTY, args.unwrap_or_default().args());
             }
             Kind::Metadata => self.metadata(record, at, name, trace),
@@ -192,9 +206,11 @@ impl Process {
     }
 
     fn begin(&mut self, record: &Record, at: Place, label: Label, trace: &mut Builder) {
-        let (track, ts_ns, mut args) = (domain_track(at, trace), self.clock.convert(record.ts_ns), ArgsWriter::default());
+        let (track, ts_ns, mut args) =
+            (domain_track(at, trace), self.clock.convert(record.ts_ns), ArgsWriter::default());
         if let Some(stack) = &record.data {
-            let addresses = stack.chunks_exact(self.pointer_bytes).filter_map(|address| ByteOrder::Little.unsigned(address));
+            let addresses =
+                stack.chunks_exact(self.pointer_bytes).filter_map(|address| ByteOrder::Little.unsigned(address));
             args.value("stack", &Value::List(addresses.map(|address| self.place(address).into()).collect()));
         }
         if let Some(dur_ns) = record.value.filter(|&dur_ns| dur_ns != 0.0) {
@@ -218,7 +234,8 @@ impl Process {
             return;
         };
         let mut open = self.open.entry(at.task).or_default().iter_mut().rev();
-        let nested = open.find(|open| open.domain == at.domain && open.id.unwrap_or(0) == id).map(|open| &mut open.args);
+        let nested =
+            open.find(|open| open.domain == at.domain && open.id.unwrap_or(0) == id).map(|open| &mut open.args);
         match nested.or(self.overlapped.get_mut(&(at.domain, id))) {
             Some(args) => _ = args.value(&key, &value),
             None => trace.warn(Position::Whole, "skipped an argument of a task that is not open"),
@@ -232,7 +249,11 @@ impl Process {
             b"track_group" => Owner::Process(at.process),
             b"task" => {
                 let track = trace.track(Owner::Task(at.task), TrackKind::Slices, "markers");
-                if self.phases.contains(&track) { trace.end(track, ts_ns, StringId::EMPTY, Args::NONE) } else { self.phases.push(track) }
+                if self.phases.contains(&track) {
+                    trace.end(track, ts_ns, StringId::EMPTY, Args::NONE)
+                } else {
+                    self.phases.push(track)
+                }
                 return trace.begin(track, ts_ns, label, Args::NONE);
             }
             _ => Owner::Task(at.task),
@@ -242,9 +263,14 @@ impl Process {
     }
 
     fn counter(&mut self, record: &Record, at: Place, name: StringId, trace: &mut Builder) {
-        let (owner, ts_ns, value) = (Owner::Process(at.process), self.clock.convert(record.ts_ns), record.value.unwrap_or(f64::NAN));
+        let (owner, ts_ns, value) =
+            (Owner::Process(at.process), self.clock.convert(record.ts_ns), record.value.unwrap_or(f64::NAN));
         let track = trace.counter_track(owner, &trace.text(name).to_owned(), Unit::Number);
-        trace.counter(track, ts_ns, if (value as i64) as f64 == value { Number::Int(value as i64) } else { Number::Float(value) });
+        trace.counter(
+            track,
+            ts_ns,
+            if (value as i64) as f64 == value { Number::Int(value as i64) } else { Number::Float(value) },
+        );
         if trace.text(at.domain) == "Memory" {
             let innermost = self.open.get(&at.task).and_then(|open| open.last());
             let site = innermost.map_or_else(|| trace.string(NO_TASK), |open| open.name);
@@ -259,7 +285,8 @@ impl Process {
                 trace.warn(Position::Whole, "skipped a relation to a task that is not in the recording");
                 continue;
             };
-            let (key, (from, to)) = (Builder::key((tail.0, index)), if tail.1 <= head.1 { (tail, head) } else { (head, tail) });
+            let (key, (from, to)) =
+                (Builder::key((tail.0, index)), if tail.1 <= head.1 { (tail, head) } else { (head, tail) });
             trace.flow(key, FlowPhase::Start, from.0, from.1, name);
             trace.flow(key, FlowPhase::End, to.0, to.1, name);
         }

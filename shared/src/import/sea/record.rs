@@ -47,8 +47,19 @@ impl Record {
     pub fn read(from: &mut Reader) -> io::Result<Option<Self>> {
         use Kind::*;
         const KINDS: [Kind; 13] = [
-            Begin, End, OverlappedBegin, OverlappedEnd, Metadata, Marker, Counter, FrameBegin, FrameEnd, ObjectNew,
-            ObjectSnapshot, ObjectDelete, Relation,
+            Begin,
+            End,
+            OverlappedBegin,
+            OverlappedEnd,
+            Metadata,
+            Marker,
+            Counter,
+            FrameBegin,
+            FrameEnd,
+            ObjectNew,
+            ObjectSnapshot,
+            ObjectDelete,
+            Relation,
         ];
         if from.bytes.fill_buf()?.is_empty() {
             return Ok(None);

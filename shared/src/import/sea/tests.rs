@@ -4,7 +4,12 @@ use crate::source::Input;
 use crate::testing::{ints, table, warnings};
 
 fn record(ts_ns: u64, kind: u8, flags: u8, words: &[u64]) -> Vec<u8> {
-    ts_ns.to_le_bytes().into_iter().chain([kind, flags]).chain(words.iter().flat_map(|word| word.to_le_bytes())).collect()
+    ts_ns
+        .to_le_bytes()
+        .into_iter()
+        .chain([kind, flags])
+        .chain(words.iter().flat_map(|word| word.to_le_bytes()))
+        .collect()
 }
 
 /// A task named by string 1.
@@ -14,15 +19,19 @@ fn task(start_ns: u64, end_ns: u64) -> Vec<u8> {
 
 fn load(files: &[(&str, Vec<u8>)], cut: Option<&str>) -> crate::Result<Trace> {
     let strings = [("pid-7/1.str", b"draw".to_vec()), ("pid-7/2.str", b"malloc:size<64>(count)".to_vec())];
-    let inputs = files.iter().chain(&strings).map(|(name, bytes)| Input::from_bytes(format!("run/{name}"), bytes.clone()));
+    let inputs =
+        files.iter().chain(&strings).map(|(name, bytes)| Input::from_bytes(format!("run/{name}"), bytes.clone()));
     import::load(inputs.collect(), &Options { cut: cut.map(str::to_owned), ..Options::default() })
 }
 
 #[test]
 fn sync_markers_give_an_offset_and_a_rate() {
     // The collector's clock runs at half the speed: 10 s of it are 1 s of ftrace, and 11 s are 3 s.
-    let marker = |ftrace: &str, own_ns: u64| format!("a-7 [000] .... {ftrace}: tracing_mark_write: IntelSEAPI_Time_Sync: {own_ns}\n");
-    let ftrace = [marker("1.000000", 10_000_000_000), marker("1.000000", 10_000_000_000), marker("3.000000", 11_000_000_000)];
+    let marker = |ftrace: &str, own_ns: u64| {
+        format!("a-7 [000] .... {ftrace}: tracing_mark_write: IntelSEAPI_Time_Sync: {own_ns}\n")
+    };
+    let ftrace =
+        [marker("1.000000", 10_000_000_000), marker("1.000000", 10_000_000_000), marker("3.000000", 11_000_000_000)];
     let files = [("pid-7/app/7.sea", task(10_100_000_000, 10_200_000_000)), ("nop-0.ftrace", ftrace.concat().into())];
     let trace = load(&files, None).unwrap();
 
@@ -33,7 +42,8 @@ fn sync_markers_give_an_offset_and_a_rate() {
 
 #[test]
 fn a_cut_can_be_picked_and_a_killed_process_ends_in_zeros() {
-    let files = [("pid-7/app/7!warm.sea", task(10, 20)), ("pid-7/app/7!run-1.sea", [task(30, 70), vec![0; 999]].concat())];
+    let files =
+        [("pid-7/app/7!warm.sea", task(10, 20)), ("pid-7/app/7!run-1.sea", [task(30, 70), vec![0; 999]].concat())];
     let total = |cut| ints(&table(&load(&files, cut).unwrap(), "slices"), ("name", "draw"), ["total_ns"]);
 
     assert_eq!([None, Some("warm"), Some("run")].map(total), [[Some(50)], [Some(10)], [Some(40)]]);

@@ -42,7 +42,9 @@ fn a_big_endian_page_has_every_kind_of_entry() {
     ]
     .concat();
     let commit = entries.len() as u32 | 0b11 << 30;
-    let trace = import_bytes(file_of(&[&1000u64.to_be_bytes()[..], &commit.to_be_bytes(), &entries, &42u32.to_be_bytes()].concat()));
+    let trace = import_bytes(file_of(
+        &[&1000u64.to_be_bytes()[..], &commit.to_be_bytes(), &entries, &42u32.to_be_bytes()].concat(),
+    ));
 
     assert_eq!(ints(&table(&trace, "slices"), ("name", "job"), ["total_ns"]), [Some(1 + (2 << 27) + 3 + 4)]);
     assert_eq!(ints(&table(&trace, "tasks"), ("name", "app"), ["tid"]), [Some(7)]);

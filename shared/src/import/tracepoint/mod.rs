@@ -22,8 +22,11 @@ use crate::event::{Fields, Value};
 pub struct Tracepoint {
     pub name: String,
     pub id: u32,
-    common: Vec<(String, Field)>,
-    payload: Vec<(String, Field)>,
+    /// The payload, then the `common_*` fields.
+    fields: Vec<(String, Field)>,
+    payload_fields: usize,
+    /// The [`name_key`] of each field.
+    keys: Vec<NameKey>,
     /// For `sched_switch` only.
     states: Option<StateNames>,
 }
@@ -33,15 +36,22 @@ impl Tracepoint {
     pub fn parse(format: &str, order: ByteOrder) -> Option<Self> {
         let value_of = |key| format.lines().find_map(|line| line.strip_prefix(key)).map(str::trim);
         let (name, id) = (value_of("name:")?, value_of("ID:")?.parse().ok()?);
-        let (common, payload) = fields_of(format, order).partition(|(name, _)| name.starts_with("common_"));
+        let mut fields: Vec<_> = fields_of(format, order).collect();
+        fields.sort_by_key(|(name, _)| name.starts_with("common_"));
+        let payload_fields = fields.partition_point(|(name, _)| !name.starts_with("common_"));
+        let keys = fields.iter().map(|(name, _)| name_key(name)).collect();
         let states = value_of("print fmt:").filter(|_| name == "sched_switch").and_then(StateNames::parse);
-        Some(Self { name: name.to_owned(), id, common, payload, states })
+        Some(Self { name: name.to_owned(), id, fields, payload_fields, keys, states })
     }
 
     /// A handle that reads this field from any record of this kind. The `common_*` fields are found too.
     #[inline]
     pub fn field(&self, name: &str) -> Option<Field> {
-        self.payload.iter().chain(&self.common).find(|(known, _)| known == name).map(|&(_, field)| field)
+        let key = name_key(name);
+        let mut fields = self.keys.iter().zip(&self.fields);
+        fields
+            .find(|(known, (whole, _))| **known == key && (name.len() <= 16 || whole == name))
+            .map(|(_, field)| field.1)
     }
 
     /// The letters that this kernel prints for a `prev_state` of `sched_switch`, such as `S`, `R+` or `D|K`.
@@ -53,6 +63,21 @@ impl Tracepoint {
     pub fn record<'a>(&'a self, bytes: &'a [u8]) -> Record<'a> {
         Record { tracepoint: self, bytes }
     }
+}
+
+type NameKey = (u64, u64, usize);
+
+/// The first and the last bytes of a name, which are all of one of up to 16. Comparing keys needs no call.
+#[inline]
+fn name_key(name: &str) -> NameKey {
+    let bytes = name.as_bytes();
+    let (first, last) = match (bytes.first_chunk().zip(bytes.last_chunk()), bytes.first_chunk().zip(bytes.last_chunk()))
+    {
+        (Some((first, last)), _) => (u64::from_le_bytes(*first), u64::from_le_bytes(*last)),
+        (_, Some((first, last))) => (u32::from_le_bytes(*first).into(), u32::from_le_bytes(*last).into()),
+        _ => (bytes.iter().fold(0, |key, &byte| key << 8 | u64::from(byte)), 0),
+    };
+    (first, last, bytes.len())
 }
 
 /// The `field:` lines of a `format` or `header_page` file.
@@ -69,7 +94,7 @@ pub struct Record<'a> {
 
 impl<'a> Record<'a> {
     pub(crate) fn values(self) -> impl Iterator<Item = (&'a str, Value<'a>)> {
-        let fields = self.tracepoint.payload.iter();
+        let fields = self.tracepoint.fields[..self.tracepoint.payload_fields].iter();
         fields.map(move |(name, field)| (name.as_str(), self.value(name, *field).unwrap_or(Value::Null)))
     }
 
