@@ -155,12 +155,13 @@ impl InputArgs {
 impl ReadingArgs {
     /// Whether the files are read just as they are.
     pub fn is_plain(&self) -> bool {
-        let Self { from, begin, end, intersect, clock_offset, metadata, strict, symfs, arch } = self;
+        let Self { from, begin, end, intersect, clock_offset, metadata, strict, symfs, arch, cut } = self;
         let chooses = from.is_some()
             || begin.is_some()
             || end.is_some()
             || metadata.is_some()
             || symfs.is_some()
+            || cut.is_some()
             || arch.is_some();
         !chooses && !intersect && !strict && clock_offset.is_empty()
     }
