@@ -60,6 +60,7 @@ impl Site {
     /// Writes the viewer and the front page, and removes the runs beyond the newest `keep`.
     pub fn publish(&self, keep: Option<NonZeroUsize>) -> Result<()> {
         bundle::ASSETS.iter().try_for_each(|(name, _)| self.write(name, &bundle::bytes(name)?))?;
+        self.write("viewer.html", &bundle::bytes(bundle::PAGE)?)?;
         let (mut runs, mut stale) = (Vec::new(), Vec::new());
         for (number, paths) in self.files_by_run()?.into_iter().rev() {
             let page = format!("{}.html", run_name(number));

@@ -111,10 +111,27 @@ mod regions {
     }
 
     #[test]
+    fn a_rust_function_is_found_by_its_path_and_ends_where_its_panic_is_caught() {
+        let folder = Sandbox::new();
+        let text =
+            "#[inline(never)] fn fill(pages: usize) { std::mem::forget(std::hint::black_box(vec![1u8; pages << 12])) }
+            #[inline(never)] fn fail() { fill(400); std::panic::resume_unwind(Box::new(())) }
+            fn main() { for _ in 0..std::hint::black_box(3) { let _ = std::panic::catch_unwind(fail); fill(400) } }";
+        let (source, program) = (folder.write("app.rs", text), folder.path("app"));
+        Command::new("rustc").args(["-O", "-Cstrip=debuginfo", "-o"]).args([&program, &source]).text();
+
+        let table = stat(&["-e", "page-faults", "-r", "app::fail"], &program, &[]);
+        assert_eq!(table[0]["calls"], 3);
+        // The first panic also faults in the unwinder.
+        assert_near(&table[0]["value"], 3 * 400, 10);
+    }
+
+    #[test]
     fn no_call_is_missed_in_threads_children_or_reloaded_libraries() {
         let table = stat(&["-e", "page-faults", "-r", "touch"], &optimised(), &["threads"]);
         assert_eq!(table[0]["calls"], 8 * 200);
         assert_region(&optimised(), &["fork"], "touch", 3, 3000);
+        assert_eq!(stat(&["-e", "page-faults", "-r", "touch"], &optimised(), &["dynasty"])[0]["calls"], 40);
         assert_region(Path::new("env"), &[optimised().to_str().unwrap(), "plain"], "touch", 3, 3000);
         let library = workload("-O2 -DLIBRARY -shared -fPIC");
         assert_region(&optimised(), &["library", library.to_str().unwrap()], "touch", 3, 3000);
@@ -144,8 +161,11 @@ mod regions {
 
     #[test]
     fn a_missing_region_is_empty_and_one_never_called_is_zero() {
-        let table = stat(&["-e", "page-faults", "-r", "nowhere", "-r", "descend"], &optimised(), &["plain"]);
+        let table =
+            stat(&["-e", "page-faults", "-r", "nowhere", "-r", "descend", "-r", "strlen"], &optimised(), &["plain"]);
         row(&table, json!({"region": "nowhere", "value": null, "calls": null}));
+        // Its symbol is only the code that chooses a version for this CPU.
+        row(&table, json!({"region": "strlen", "value": null}));
         row(&table, json!({"region": "descend", "value": 0, "calls": 0}));
     }
 

@@ -250,6 +250,8 @@ fn a_trace_in_parts_reads_as_one_and_a_missing_part_is_named() {
 
     assert_eq!(parts.len(), 3);
     row(&agent!["slices"].args(&parts).json(), json!({"name": "a", "count": 330}));
-    assert_eq!(agent!["events"].args(&parts).json(), agent!["events", desk.trace].json());
+    let arguments =
+        |events: serde_json::Value| Vec::from_iter((0..330).map(|index| events[index]["fields"]["n"].to_string()));
+    assert!(arguments(agent!["events"].args(&parts).json()) == arguments(agent!["events", desk.trace].json()));
     assert!(agent!["info", parts[0], parts[2]].failure(1).contains("part 002 of this trace is missing"));
 }

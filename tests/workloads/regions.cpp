@@ -49,6 +49,12 @@ CALLED void phases() {
     sink = 1;
 }
 
+static void dynasty(int generations) {
+    touch(25);
+    if (generations > 1 && fork() == 0) dynasty(generations - 1), _exit(0);
+    wait(nullptr);
+}
+
 int main(int count, char **arguments) {
     std::string what = arguments[1];
     if (what == "threads") {
@@ -77,6 +83,8 @@ int main(int count, char **arguments) {
         if (what == "jump" && setjmp(landing) == 0) escape();
         if (what == "fork" && fork() == 0) touch(1000), _exit(0);
         if (what == "fork") wait(nullptr);
+        // Each generation leaves its children less free memory near the code.
+        if (what == "dynasty" && round == 0) dynasty(40);
         if (what == "library" && count > 2) {
             void *library = dlopen(arguments[2], RTLD_NOW);
             reinterpret_cast<void (*)(long)>(dlsym(library, "touch"))(1000);

@@ -58,11 +58,6 @@ enum Place {
 }
 
 impl Symbols {
-    /// For a recording of another boot or machine, whose kernel is not the running one. `kallsyms` may be empty.
-    pub fn with_kallsyms(kallsyms: &str) -> Self {
-        Self { kernel: SymbolTable::from_kallsyms(kallsyms).into(), ..Self::default() }
-    }
-
     pub fn map(&mut self, pid: u32, mapping: &Mapping) {
         let key = (mapping.path.clone(), mapping.inode, mapping.build_id.clone());
         let module = *self.module_ids.entry(key).or_insert_with(|| {

@@ -131,11 +131,12 @@ fn generated_code_is_named_by_the_last_line_of_its_map_that_covers_it() {
 
 #[test]
 fn kernel_symbols_carry_their_module_and_hidden_addresses_name_nothing() {
-    let mut symbols = Symbols::with_kallsyms("ff00 T __sched_text_start\nff00 T schedule\nff80 t xfs_read\t[xfs]\n");
+    let with_kallsyms = |text| Symbols { kernel: SymbolTable::from_kallsyms(text).into(), ..Symbols::default() };
+    let mut symbols = with_kallsyms("ff00 T __sched_text_start\nff00 T schedule\nff80 t xfs_read\t[xfs]\n");
     let frame = |function: &str, module: &str| [Frame { function: function.into(), module: module.into() }];
     assert_eq!(*symbols.kernel(0xff7f), frame("schedule", "[kernel]"));
     assert_eq!(*symbols.kernel(0xff80), frame("xfs_read", "[xfs]"));
-    assert_eq!(*Symbols::with_kallsyms("0000 T schedule\n").kernel(0xff00), frame(UNKNOWN, "[kernel]"));
+    assert_eq!(*with_kallsyms("0000 T schedule\n").kernel(0xff00), frame(UNKNOWN, "[kernel]"));
 }
 
 #[test]

@@ -49,7 +49,7 @@ pub(super) static PATH: LazyLock<Regex> = LazyLock::new(|| {
         &format!(r#"(?:^|[\s"'=:,;(@\[]|\B-[A-Za-z])((?:{rooted})[^\s/"']{PATH_END}*)"#),
         // With no root: a folder and an extension, two folders, or the extension of a source or build file.
         &format!(
-            r#"(?:^|[\s"'=,(])([\w.+-]+/[\w.+-]*[./]{PATH_END}+|[\w.+-]+\.(?:[cho]|cc|cpp|hpp|rs|go|py|sh|txt|log)\b)"#
+            r#"(?:^|[\s"'=,(])(\w[\w.+-]*/[\w.+-]*[./]{PATH_END}+|\w[\w.+-]*\.(?:[cho]|cc|cpp|hpp|rs|go|py|sh|txt|log)\b)"#
         ),
     ])
 });

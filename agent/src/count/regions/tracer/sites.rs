@@ -13,7 +13,7 @@ pub enum Role {
     Return,
     /// `setjmp` returns here, and so may `longjmp`.
     Landing,
-    /// An exception has been caught by the caller of this function.
+    /// An exception or a panic has been caught by the caller of this function.
     Catch,
     /// A stretch is a range or an inlined copy; the number pairs its beginning with its ends.
     EndStretch {
@@ -39,9 +39,11 @@ pub enum Role {
     ProgramStart,
 }
 
-const HOOKS: [(&str, Role); 4] = [
+const HOOKS: [(&str, Role); 6] = [
     ("_dl_debug_state", Role::Libraries),
     ("__cxa_begin_catch", Role::Catch),
+    ("std::panicking::catch_unwind::cleanup", Role::Catch),
+    ("std::panicking::try::cleanup", Role::Catch),
     ("__sigsetjmp", Role::SetJump),
     ("_setjmp", Role::SetJump),
 ];
@@ -79,7 +81,8 @@ impl Finder {
         if !self.files.contains_key(&key) {
             let elf = mapping.open(pid).filter(Elf::is_64_bit);
             let is_first = self.program.as_ref() == Some(&key);
-            let file = elf.map(|elf| (self.search(&elf, is_program, is_first), elf)).map(|(sites, elf)| (elf, sites));
+            let file =
+                elf.map(|elf| (self.search(&elf, mapping, is_program, is_first), elf)).map(|(sites, elf)| (elf, sites));
             self.files.insert(key.clone(), file);
         }
         let Some((elf, sites)) = &self.files[&key] else { return Vec::new() };
@@ -124,10 +127,17 @@ impl Finder {
         self.files.insert(key, Some((elf, sites)));
     }
 
-    fn search(&mut self, elf: &Elf, is_program: bool, is_first: bool) -> Sites {
-        let hook = |name: &str| HOOKS.iter().find(|hook| hook.0 == name).map(|hook| hook.1);
+    fn search(&mut self, elf: &Elf, mapping: &Mapping, is_program: bool, is_first: bool) -> Sites {
+        let hook = |raw: &str| {
+            let name = if raw.contains("7cleanup") { demangle(raw) } else { raw.into() };
+            HOOKS.iter().find(|hook| hook.0 == name).map(|hook| hook.1)
+        };
         let hooks = elf.function_symbols().iter().filter_map(|symbol| Some((symbol.start, hook(&symbol.name)?)));
         let mut sites: Sites = hooks.chain(is_first.then(|| (elf.entry_point(), Role::ProgramStart))).collect();
+        // glibc's loader has private copies of `strlen` and the like, which the program never calls.
+        if mapping.file_name().starts_with("ld-linux") && !is_program {
+            return sites;
+        }
         // Reading the system's debug packages would add seconds to every run.
         let use_dwarf = is_program || elf.has_section(".debug_info");
         for (region, Region { name, range }) in self.regions.clone().into_iter().enumerate() {
@@ -153,8 +163,7 @@ impl Finder {
     }
 
     fn function(&mut self, elf: &Elf, region: usize, name: &str, use_dwarf: bool) -> Sites {
-        let is_named =
-            |raw: &str| raw == name || may_mean(raw, name) && source_name(raw).is_some_and(|full| full == name);
+        let is_named = |raw: &str| is_named(raw, name);
         let symbols: Vec<_> = elf.function_symbols().iter().filter(|symbol| is_named(&symbol.name)).collect();
         if symbols.iter().any(|symbol| symbol.is_indirect) {
             self.notes.insert(format!("{name} stands for one of several versions, chosen at load time: name that one"));
@@ -195,11 +204,15 @@ impl Finder {
     }
 }
 
+fn is_named(raw: &str, name: &str) -> bool {
+    raw == name || may_mean(raw, name) && source_name(raw).is_some_and(|full| full == name)
+}
+
 /// A quick test that spares most symbols from being demangled: mangling keeps identifiers as they are.
 fn may_mean(raw: &str, name: &str) -> bool {
     let path = name.split('<').next().unwrap_or(name);
     let last = path.rsplit(|c: char| !c.is_ascii_alphanumeric() && c != '_').next().unwrap_or_default();
-    name.contains("operator") || name.starts_with("std::") || raw.contains(last)
+    name.contains("operator") || raw.contains(last)
 }
 
 /// The function that a symbol is a copy of, without template arguments. None for a part that is jumped to, not called.

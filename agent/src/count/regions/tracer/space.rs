@@ -14,7 +14,7 @@ use crate::record::symbols::Mapping;
 
 const INT3: u8 = 0xcc;
 const SYSCALL: [u8; 2] = [0x0f, 0x05];
-const ARENA_BYTES: u64 = 1 << 18;
+const ARENA_BYTES: u64 = 1 << 16;
 /// A detour lies this near its instruction, so that a 32-bit displacement still reaches the same data.
 const NEAR_BYTES: u64 = 1 << 30;
 
@@ -122,16 +122,17 @@ impl Space {
 
     fn allocate(&mut self, tracee: Tracee, near: u64) -> io::Result<u64> {
         let fits = |free: &Range<u64>| !free.is_empty() && free.start.abs_diff(near) <= NEAR_BYTES;
-        let index = self.arenas.iter().position(fits).unwrap_or(self.arenas.len());
-        if index == self.arenas.len() {
-            // Below the code, where the heap does not grow; a forked child may have older arenas there.
-            let below = ARENA_BYTES * (1 + u64::from(tracee.0.cast_unsigned()) % 8 + self.arenas.len() as u64);
-            let hint = (near.saturating_sub(NEAR_BYTES / 2).max(3 << 20).saturating_sub(below)) & !0xfff;
+        // Another thread may take the gap first, and the kernel then picks a place of its own.
+        for _ in 0..4 {
+            if let Some(free) = self.arenas.iter_mut().find(|free| fits(free)) {
+                free.start += detour::MAX_BYTES;
+                return Ok(free.start - detour::MAX_BYTES);
+            }
+            let hint = free_place(&fs::read(format!("/proc/{}/maps", tracee.0))?, near);
             let start = tracee.map_code(self.find_syscall_instruction()?, hint, ARENA_BYTES)?;
             self.arenas.push(start..start + ARENA_BYTES);
         }
-        self.arenas[index].start += detour::MAX_BYTES;
-        Ok(self.arenas[index].start - detour::MAX_BYTES)
+        Err(io::Error::other(format!("there is no free memory near {near:#x}")))
     }
 
     fn find_syscall_instruction(&self) -> io::Result<u64> {
@@ -140,4 +141,19 @@ impl Space {
             |page| Some(page + self.read::<4096>(page).ok()?.windows(2).position(|pair| pair == SYSCALL)? as u64);
         pages.find_map(in_page).ok_or_else(|| io::Error::other("the program has no system call instruction"))
     }
+}
+
+/// The nearest room for an arena below an address, where the heap does not grow; or else the farthest above it.
+fn free_place(maps: &[u8], near: u64) -> u64 {
+    const LOWEST: u64 = 1 << 16;
+    let maps = String::from_utf8_lossy(maps);
+    let bounds = maps
+        .lines()
+        .flat_map(|line| line.split([' ', '-']).take(2))
+        .filter_map(|hex| u64::from_str_radix(hex, 16).ok());
+    let bounds: Vec<_> = [LOWEST].into_iter().chain(bounds).collect();
+    let top = (near + NEAR_BYTES) & !0xfff;
+    let place = |&[start, end]: &[u64; 2]| end.min(top).checked_sub(ARENA_BYTES).filter(|&place| place >= start);
+    let places = bounds.as_chunks().0.iter().filter_map(place).filter(|place| place.abs_diff(near) <= NEAR_BYTES);
+    places.max_by_key(|&place| (place < near, place)).unwrap_or(0)
 }
