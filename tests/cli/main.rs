@@ -8,6 +8,8 @@ mod ctf;
 mod kernel;
 mod kernel_corpus;
 mod profiles;
+#[cfg(target_os = "linux")]
+mod record;
 mod seapi;
 mod sharing;
 mod strace;

@@ -49,9 +49,13 @@ impl Backend {
 }
 
 /// The command that would give this user the `perf` back end, and why they lack it.
-pub fn remedy(refusal: &anyhow::Error) -> String {
+fn remedy(refusal: &anyhow::Error) -> String {
     if nix::unistd::geteuid().is_root() {
-        return format!("root is refused them here ({refusal:#}); a container needs `--privileged`");
+        let remedy = match refusal.downcast_ref::<std::io::Error>().and_then(std::io::Error::raw_os_error) {
+            Some(libc::EMFILE) => "raise `ulimit -n`",
+            _ => "a container needs `--privileged`",
+        };
+        return format!("perf failed ({refusal:#}): {remedy}");
     }
     let words: Vec<String> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
     let program = std::env::current_exe().map_or_else(|_| words[0].clone(), |path| path.to_string_lossy().into_owned());
@@ -74,7 +78,7 @@ pub struct Sources {
     poller: Poller,
     is_whole_system: bool,
     /// Every event up to this time is in the journal.
-    drained_ns: i64,
+    pub drained_ns: i64,
 }
 
 impl Sources {
@@ -251,22 +255,19 @@ impl Sources {
 
     pub fn drain(&mut self, horizon_ns: i64, log: &mut Log) {
         self.drained_ns = horizon_ns;
+        if let Some(tracer) = &mut self.tracer {
+            tracer.drain(horizon_ns, log, |ts_ns, log| self.perf.iter_mut().for_each(|perf| perf.merge(ts_ns, log)));
+        }
         if let Some(perf) = &mut self.perf {
             perf.drain(horizon_ns, log);
-        }
-        if let Some(tracer) = &mut self.tracer {
-            tracer.drain(horizon_ns, log);
         }
     }
 
     /// Takes the last readings, and lets go of every task. It gives the time of the end.
     pub fn finish(mut self, log: &mut Log) -> i64 {
-        if let Some(perf) = &mut self.perf {
-            perf.stop(log);
-        }
-        if let Some(tracer) = &mut self.tracer {
-            tracer.drain(i64::MAX, log);
-        }
+        self.perf.iter().for_each(Perf::disable);
+        self.drain(i64::MAX, log);
+        self.perf.iter().for_each(|perf| perf.log_totals(log));
         let end_ns = now_ns();
         self.poller.poll(log);
         for (pid, tid) in log.threads() {

@@ -113,8 +113,15 @@ impl Journal {
         self.segments.iter_mut().for_each(|segment| segment.offset -= forgotten_bytes);
     }
 
-    /// Writes a journal that has only the segments that are kept.
-    pub fn copy_to(&mut self, copy: &mut File) -> io::Result<()> {
+    /// Writes a finished journal of the segments that are kept.
+    pub fn snapshot_to(&mut self, end_ns: i64, copy: &mut File) -> io::Result<()> {
+        self.copy_to(copy)?;
+        let mut ending = Entries::default();
+        ending.push(end_ns, &Record::End);
+        copy.write_all(&ending.seal())
+    }
+
+    fn copy_to(&mut self, copy: &mut File) -> io::Result<()> {
         self.flush();
         for (start, end) in [(0, self.preamble_bytes), (self.preamble_bytes + self.forgotten_bytes(), self.length)] {
             self.file.seek(SeekFrom::Start(start))?;

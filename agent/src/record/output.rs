@@ -80,7 +80,8 @@ impl Output {
         let trace = {
             let mut options = inputs::default_options();
             options.for_drawing = true;
-            import::load(vec![files::input_at(journal)?], &options)?
+            let name = self.path().and_then(Path::file_name).map_or("recording".into(), |name| name.to_string_lossy());
+            import::load(vec![files::input_at(journal)?.renamed(&name)], &options)?
         };
         let write = |out: &mut dyn Write| -> Result<()> {
             let mut out = BufWriter::with_capacity(1 << 18, out);
@@ -129,14 +130,12 @@ fn give_to_calling_user(file: &File) {
     }
 }
 
-/// Under `sudo`, gives up root for good, and tells the calling user's home folder.
-pub fn become_calling_user() -> Result<Option<PathBuf>> {
-    let Some((user, group)) = calling_user() else { return Ok(None) };
-    let account = User::from_uid(user).ok().flatten();
-    match &account {
+/// Under `sudo`, gives up root for good.
+pub fn become_calling_user() -> Result<()> {
+    let Some((user, group)) = calling_user() else { return Ok(()) };
+    match User::from_uid(user).ok().flatten() {
         Some(account) => initgroups(&std::ffi::CString::new(account.name.as_str())?, group)?,
         None => nix::unistd::setgroups(&[group])?,
     }
-    setgid(group).and_then(|()| setuid(user)).context("could not give up root")?;
-    Ok(account.map(|account| account.dir))
+    setgid(group).and_then(|()| setuid(user)).context("could not give up root")
 }

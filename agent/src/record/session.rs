@@ -23,6 +23,7 @@ use crate::terminal;
 
 /// How long a command has to end by itself after a signal, before the file is finished without its end.
 const GRACE_NS: i64 = 2_000_000_000;
+const SPARE_DESCRIPTORS: usize = 5;
 const SEGMENTS_IN_WINDOW: i64 = 10;
 const MIN_SEGMENT_NS: i64 = 100_000_000;
 
@@ -59,7 +60,10 @@ pub fn record(options: &Options, program: Option<&Program>, output: &Output) -> 
     }
     let held = child.as_ref().map(Child::pid).filter(|_| options.pids.is_empty());
     let threads = threads_to_record(options, held)?;
+    // A back end that left no descriptors for the journal and for /proc would be of no use.
+    let spare: Vec<_> = (0..SPARE_DESCRIPTORS).map(|_| signals.as_fd().try_clone_to_owned()).collect();
     let sources = Sources::open(options, &threads, held.is_some())?;
+    drop(spare);
     let tracer = regions::attach(options, held)?;
     let (partial, file) = output.create_journal()?;
     let journal = Journal::new(&partial, file).inspect_err(|_| _ = std::fs::remove_file(&partial));
@@ -185,8 +189,9 @@ impl Session<'_> {
     /// Copies the window, and converts the copy while recording goes on.
     fn save_snapshot(&mut self) {
         let output = self.output.snapshot(&mut self.snapshot_number);
-        let copy = private_file_beside(&self.partial)
-            .and_then(|mut copy| self.log.journal.copy_to(copy.as_file_mut()).map(|()| copy));
+        let copy = private_file_beside(&self.partial).and_then(|mut copy| {
+            self.log.journal.snapshot_to(self.sources.drained_ns, copy.as_file_mut()).map(|()| copy)
+        });
         let save = move || match copy.map_err(anyhow::Error::from).and_then(|copy| output.save(copy.path())) {
             Ok(_) => output.path().iter().for_each(|path| summary::say(&format!("Saved {}", path.display()))),
             Err(error) => terminal::warn(&format!("could not save a snapshot: {error:#}")),

@@ -41,6 +41,12 @@ impl Input {
         self.container.as_deref()
     }
 
+    /// For a file that people know by another name.
+    pub fn renamed(mut self, name: &str) -> Self {
+        self.name = name.to_owned();
+        self
+    }
+
     pub fn name(&self) -> &str {
         &self.name
     }

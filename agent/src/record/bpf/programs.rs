@@ -99,8 +99,7 @@ impl Programs<'_> {
         let child = 7;
         program.load_64(child, CONTEXT, 8);
         program.call(Helper::ReadKernel, &[Sum(FRAME, SCRATCH), Number(4), Sum(child, id_offset)]);
-        program
-            .call(Helper::MapUpdate, &[Argument::Map(followed), Sum(FRAME, SCRATCH), Sum(FRAME, SCRATCH), Number(0)]);
+        follow_id_in_scratch(&mut program, followed);
         program
     }
 
@@ -151,7 +150,17 @@ impl Programs<'_> {
     /// The kernel has just written the arguments, so their pages are in memory. The environment is left out.
     fn on_exec(&self, buffers: &Map) -> Result<Program> {
         let mut program = begin();
-        self.exit_unless_followed(&mut program);
+        if let Some(followed) = self.followed {
+            // A thread other than the first has now taken the first one's id.
+            let former_id = 1;
+            program.load_64(former_id, CONTEXT, 8);
+            program.store_32(FRAME, SCRATCH, former_id);
+            program.call(Helper::MapDelete, &[Argument::Map(followed), Sum(FRAME, SCRATCH)]);
+            program.exit_if(RESULT, Test::Above, 0);
+            program.call(Helper::CurrentIds, &[]);
+            program.store_32(FRAME, SCRATCH, RESULT);
+            follow_id_in_scratch(&mut program, followed);
+        }
         let (start, length, buffer) = (7, 8, 9);
         program.load_64(start, CONTEXT, 0);
         read_pointer(&mut program, start, Sum(start, self.offset("task_struct", "mm")?));
@@ -191,6 +200,10 @@ impl Programs<'_> {
         program.exit_if(length, Test::Above, MAX_PAYLOAD_BYTES);
         self.send(program, PATH, Sum(length, 4));
     }
+}
+
+fn follow_id_in_scratch(program: &mut Program, followed: &Map) {
+    program.call(Helper::MapUpdate, &[Argument::Map(followed), Sum(FRAME, SCRATCH), Sum(FRAME, SCRATCH), Number(0)]);
 }
 
 fn read_pointer(program: &mut Program, to: Register, address: Argument) {

@@ -125,6 +125,7 @@ impl Perf {
 
     fn add_stacks(&mut self, options: &Options, observed: &[Observed]) -> Result<()> {
         let with_stack = |mut attributes: perf_event_attr, bytes| {
+            attributes.set_exclude_callchain_kernel(attributes.exclude_kernel());
             attributes.sample_type &= !u64::from(sys::PERF_SAMPLE_RAW);
             attributes.sample_type |= u64::from(sys::PERF_SAMPLE_CALLCHAIN);
             // Where we cannot unwind, the kernel follows frame pointers.
@@ -140,7 +141,9 @@ impl Perf {
             clock.sample_period = period_ns;
             clock.set_exclude_idle(1);
             clock.set_exclude_kernel(self.decoder.tracepoints.is_none().into());
-            self.events.add(Source::CpuStack, with_stack(clock, CPU_STACK_BYTES), observed, None)?;
+            self.events
+                .add(Source::CpuStack, with_stack(clock, CPU_STACK_BYTES), observed, None)
+                .context("could not sample stacks")?;
         }
         if let Some(known) = self.decoder.tracepoints.as_ref().filter(|_| options.off_cpu) {
             let switch = with_stack(tracepoints::attributes(known.switch.id), WAIT_STACK_BYTES);
@@ -194,8 +197,16 @@ impl Perf {
         self.events.rings.iter().map(|ring| ring.owner.as_fd())
     }
 
-    /// Merges the rings up to `horizon_ns`. Later records stay, since another CPU may yet write an earlier one.
     pub fn drain(&mut self, horizon_ns: i64, log: &mut Log) {
+        self.merge(horizon_ns, log);
+        self.decoder.counters.read_if_due(now_ns(), log);
+        if let Some(stacks) = &mut self.decoder.stacks {
+            stacks.collect(log);
+        }
+    }
+
+    /// Merges the rings up to `horizon_ns`. Later records stay, since another CPU may yet write an earlier one.
+    pub fn merge(&mut self, horizon_ns: i64, log: &mut Log) {
         let Events { rings, sources, .. } = &mut self.events;
         rings.iter_mut().for_each(ring::Ring::synchronise);
         self.oldest.extend((0..rings.len()).map(|index| Reverse((i64::MIN, index))));
@@ -221,10 +232,6 @@ impl Perf {
             }
         }
         rings.iter_mut().for_each(ring::Ring::synchronise);
-        self.decoder.counters.read_if_due(now_ns(), log);
-        if let Some(stacks) = &mut self.decoder.stacks {
-            stacks.collect(log);
-        }
     }
 
     /// Repeats what the records of a new segment will refer to.
@@ -234,9 +241,12 @@ impl Perf {
         }
     }
 
-    pub fn stop(&mut self, log: &mut Log) {
+    pub fn disable(&self) {
         self.events.set_enabled(false);
-        self.drain(i64::MAX, log);
+    }
+
+    /// Call it after the last drain.
+    pub fn log_totals(&self, log: &mut Log) {
         let unreported = self.events.lost().saturating_sub(self.decoder.lost);
         if unreported > 0 {
             log.add(self.last_ns, &Record::Lost { cpu: None, count: unreported });

@@ -59,8 +59,8 @@ impl Tracer {
         }
     }
 
-    /// Logs the reports from before `horizon_ns`, and keeps the later ones, so that they fall in among other events.
-    pub fn drain(&mut self, horizon_ns: i64, log: &mut Log) {
+    /// Logs the reports from before `horizon_ns`, and keeps the later ones. `catch_up` logs other events up to a time.
+    pub fn drain(&mut self, horizon_ns: i64, log: &mut Log, mut catch_up: impl FnMut(i64, &mut Log)) {
         // It fails once the pipe is empty.
         let _ = (&self.reports).take(4 << 20).read_to_end(&mut self.unread);
         let mut rest = self.unread.as_slice();
@@ -69,6 +69,7 @@ impl Tracer {
             && let Some((ts_ns, entries)) = frame.split_first_chunk()
             && i64::from_ne_bytes(*ts_ns) <= horizon_ns
         {
+            catch_up(i64::from_ne_bytes(*ts_ns), log);
             Entries::read(entries, |ts_ns, record| log.add(ts_ns, &record));
             rest = after;
         }

@@ -250,7 +250,8 @@ impl Replay {
             (described.process, described.parent, described.start_ns) = (former.process, former.parent, Some(ts_ns));
             self.insert(pid, pid, task, None, trace);
         }
-        if let Some(thread) = self.threads.get(&pid) {
+        if let Some(thread) = self.threads.get_mut(&pid) {
+            thread.is_held = false;
             trace.name_task(thread.task, name);
         }
     }

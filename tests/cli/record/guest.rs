@@ -1,0 +1,58 @@
+//! The whole system, kernel settings, and a second kernel. None of this may be tried on the machine that runs the tests.
+
+use std::process::Command;
+
+use serde_json::json;
+
+use super::lab::{WORKLOAD, int};
+use crate::agent;
+use crate::support::{AGENT, Run, Sandbox, assert_has, reference, row};
+
+const SCRIPT: &str = "set -e; chmod 777 .
+    agent record -o root.twl -- workload children 20
+    agent record -o files.twl -- workload files
+    su user -c '/usr/local/bin/agent record -o user.twl -- /usr/local/bin/workload children 20'
+    su user -c '/usr/local/bin/agent doctor -o doctor.json'
+    agent record -a -F 0 -o off.twl -- workload exit 0
+    echo 1 > /proc/sys/kernel/sched_schedstats
+    workload ticks > /dev/null &
+    agent record -a -o all.twl -- sh -c 'workload children 20; workload known'";
+
+#[test]
+#[ignore = "boots a kernel under emulation"]
+fn the_whole_system_and_a_refused_user_on_a_second_kernel() {
+    let Some(guest) = reference("guest/run") else { return };
+    let sandbox = Sandbox::new();
+    let mut boot = Command::new(guest);
+    boot.args(["--with", AGENT, "--with"])
+        .arg(&*WORKLOAD)
+        .arg(sandbox.path(""))
+        .args(["--", "sh", "-c", SCRIPT])
+        .text();
+    let table = |name: &str, file: &str| agent![name, sandbox.path(file)].json();
+
+    for file in ["root.twl", "user.twl", "all.twl"] {
+        let tasks = table("tasks", file);
+        (0..20).for_each(|number| {
+            _ = row(&tasks, json!({"cmdline": format!("workload exit {number}"), "exit_status": number}))
+        });
+        assert_has(&table("info", file), &json!({"lost": 0}), file);
+    }
+    assert!(table("events", "files.twl").to_string().contains(r#""path":"/no/such/file""#));
+    assert!(table("info", "user.twl")["notes"].to_string().contains("the ptrace back end"));
+    let doctor = crate::support::read_json(sandbox.path("doctor.json"));
+    row(&doctor, json!({"name": "perf-user", "unlock": "sudo sysctl kernel.perf_event_paranoid=2"}));
+
+    assert!(table("info", "off.twl")["notes"].to_string().contains("sysctl kernel.sched_schedstats=1"));
+    assert!(table("tasks", "off.twl")[0]["wait_count"].is_null());
+    let tasks = table("tasks", "all.twl");
+    row(&tasks, json!({"tid": 2, "name": "kthreadd"}));
+    // One task was there before and after, and one ended early. The kernel's counts and the events are independent.
+    for name in ["workload ticks", "workload known"] {
+        let task = row(&tasks, json!({"cmdline": name}));
+        let (counted, seen) = (int(&task["nr_wakeups"]), int(&task["wakeups"]));
+        assert!(counted > 0 && (counted - seen).abs() <= 2 + seen / 4, "{task}");
+    }
+    let described = agent!["info", sandbox.path("all.twl")].text();
+    assert!(["kernel", "hz", "topology"].iter().all(|fact| described.contains(fact)), "{described}");
+}

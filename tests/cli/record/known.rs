@@ -1,0 +1,132 @@
+//! Counts are exact, and times are within 3% of what the workload itself measured.
+
+use serde_json::{Value, json};
+
+use super::lab::{Lab, MS, int, reported, skip, stolen_ns};
+use crate::support::{Run, assert_has, row};
+
+const STATES: [&str; 5] = ["running_ns", "runnable_ns", "sleeping_ns", "blocked_ns", "unsplit_ns"];
+
+fn check_known(lab: &Lab, script: &str) {
+    let stolen_before_ns = stolen_ns();
+    let truth = lab.shell(script).text();
+    let stolen_ns = stolen_ns() - stolen_before_ns;
+
+    let tasks = lab.table("tasks");
+    let task = row(&tasks, json!({"name": "workload", "cmdline": "./workload known", "exit_status": 0}));
+    for (column, truth_ns) in
+        [("running_ns", reported(&truth, "running_ns")), ("sleeping_ns", reported(&truth, "slept_ns"))]
+    {
+        let error_ns = (int(&task[column]) - truth_ns).abs();
+        // Without wakeups, the end of a sleep is found by looking, and on a busy machine the looks come late too.
+        let is_sampled = column == "sleeping_ns" && lab.backend != "perf";
+        let lateness_ns = if is_sampled { int(&task["runnable_ns"]) / 10 } else { 0 };
+        assert!(
+            error_ns <= truth_ns * 3 / 100 + stolen_ns + lateness_ns,
+            "{}: {column} is not {truth_ns} in {task}",
+            lab.backend
+        );
+    }
+    let unaccounted_ns =
+        int(&task["end_ns"]) - int(&task["start_ns"]) - STATES.iter().map(|state| int(&task[state])).sum::<i64>();
+    assert!(unaccounted_ns.abs() < MS, "{}: {unaccounted_ns} ns are in no state of {task}", lab.backend);
+    if lab.backend == "perf" {
+        assert_eq!((lab.calls("getppid"), lab.calls("execve"), int(&task["unsplit_ns"])), (10_000, 1, 0));
+    } else {
+        assert_eq!(task["syscalls"], Value::Null);
+    }
+    assert_has(&lab.table("info"), &json!({"threads": 1, "lost": 0}), lab.backend);
+}
+
+fn check_children(lab: &Lab, script: &str) {
+    lab.shell(script).text();
+
+    let tasks = lab.table("tasks");
+    let parent = row(&tasks, json!({"cmdline": "./workload children 50"}));
+    assert_eq!(tasks.as_array().unwrap().len(), 51, "{}", lab.backend);
+    for number in 0..50 {
+        let child = row(&tasks, json!({"cmdline": format!("workload exit {number}")}));
+        assert_has(child, &json!({"name": "workload", "ppid": parent["pid"], "exit_status": number}), lab.backend);
+        assert!(int(&child["running_ns"]) > 0 && int(&child["minor_faults"]) > 0, "{}: {child}", lab.backend);
+    }
+}
+
+#[test]
+fn running_and_sleeping_are_right_on_every_back_end() {
+    Lab::all().for_each(|lab| check_known(&lab, "$RECORD -- ./workload known"));
+}
+
+#[test]
+fn every_short_lived_child_has_its_command_line_and_status() {
+    let labs = Lab::all().filter(|lab| lab.backend != "procfs");
+    labs.for_each(|lab| check_children(&lab, "$RECORD -- ./workload children 50"));
+}
+
+#[test]
+fn a_pid_namespace_gives_the_same_answers_with_its_own_ids() {
+    const CONTAINED: &str = "unshare --pid --fork --mount-proc";
+    for lab in ["perf", "perf-user", "ptrace", "procfs"].into_iter().filter_map(Lab::new) {
+        if !lab.shell(&format!("{CONTAINED} true")).output().unwrap().status.success() {
+            return skip("no pid namespace can be made here").unwrap_or(());
+        }
+        check_known(&lab, &format!("{CONTAINED} $RECORD -- ./workload known"));
+        assert_eq!(lab.rows("tasks")[0]["pid"], 2);
+        if lab.backend != "procfs" {
+            check_children(&lab, &format!("{CONTAINED} $RECORD -- ./workload children 50"));
+        }
+    }
+}
+
+#[test]
+fn polling_says_how_much_it_missed() {
+    let Some(lab) = Lab::unprivileged("procfs") else { return };
+    lab.record("-- ./workload children 200").text();
+
+    assert!(lab.table("info")["warnings"][0].as_str().unwrap().contains("polling missed"));
+}
+
+#[test]
+fn a_parent_is_woken_by_its_child() {
+    let Some(lab) = Lab::new("perf") else { return };
+    lab.record("-- ./workload faults").text();
+
+    let (tasks, events) = (lab.table("tasks"), lab.rows("events"));
+    let [parent, child] = ["parent", "child"].map(|name| &row(&tasks, json!({"name": name}))["tid"]);
+    assert!(events.iter().any(|event| event["tid"] == *parent && event["fields"]["waker_tid"] == *child));
+}
+
+#[test]
+fn memory_and_faults_are_counted_for_each_process() {
+    for lab in Lab::one_of_each() {
+        lab.record("-- ./workload faults").text();
+
+        let (tasks, counters) = (lab.table("tasks"), lab.table("counters"));
+        let parent = row(&tasks, json!({"name": "parent"}));
+        let resident = row(&counters, json!({"name": "resident memory", "pid": parent["pid"]}));
+        let touched_bytes = 5000 * 4096;
+        assert!((5000..5300).contains(&int(&parent["minor_faults"])), "{}: {parent}", lab.backend);
+        assert!(resident["max"].as_f64().unwrap() >= touched_bytes as f64 * 0.98, "{}: {resident}", lab.backend);
+        assert!(lab.backend == "procfs" || int(&parent["peak_rss_bytes"]) >= touched_bytes * 98 / 100, "{parent}");
+    }
+}
+
+#[test]
+fn an_exec_from_a_second_thread_carries_on_as_the_same_process() {
+    for lab in Lab::one_of_each().filter(|lab| lab.backend != "procfs") {
+        lab.record("-- ./workload exec-from-thread").failure(9);
+
+        row(&lab.table("tasks"), json!({"cmdline": "workload exit 9", "exit_status": 9}));
+        assert_has(&lab.table("info"), &json!({"processes": 1, "warnings": []}), lab.backend);
+    }
+}
+
+#[test]
+fn a_long_command_line_is_whole_and_the_environment_is_absent() {
+    for lab in Lab::one_of_each().filter(|lab| lab.backend != "procfs") {
+        let word = "w".repeat(20_000);
+        lab.record(&format!("-- sh -c './workload exit 0 {word} end; true'")).env("TOKEN", "hunter2").text();
+
+        row(&lab.table("tasks"), json!({"cmdline": format!("./workload exit 0 {word} end")}));
+        assert!(!["tasks", "events", "info"].iter().any(|name| lab.table(name).to_string().contains("hunter2")));
+    }
+}

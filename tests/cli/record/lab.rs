@@ -1,0 +1,179 @@
+//! A folder in which one user records the workloads.
+
+use std::fs::{self, Permissions};
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::{Pid, geteuid};
+use serde_json::{Value, json};
+
+use crate::agent;
+use crate::support::{AGENT, Run, Sandbox, repository, row};
+
+pub const NOBODY: u32 = 65534;
+pub const MS: i64 = 1_000_000;
+
+pub static WORKLOAD: LazyLock<PathBuf> = LazyLock::new(|| {
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join("workload");
+    // Another run of the tests may be using the old one.
+    let draft = path.with_extension(std::process::id().to_string());
+    let flags = "-O2 -Wall -Wextra -Werror -fomit-frame-pointer -fno-optimize-sibling-calls -fno-ipa-cp -pthread -o";
+    Command::new("cc").args(flags.split(' ')).arg(&draft).arg(repository().join("tests/workloads/workload.c")).text();
+    fs::rename(draft, &path).unwrap();
+    path
+});
+
+pub struct Lab {
+    sandbox: Sandbox,
+    user: Option<u32>,
+    pub backend: &'static str,
+}
+
+impl Lab {
+    /// For whoever runs the tests. `None`, and it says so, if they cannot use the back end.
+    pub fn new(backend: &'static str) -> Option<Self> {
+        Self::of(None, backend)
+    }
+
+    pub fn unprivileged(backend: &'static str) -> Option<Self> {
+        Self::of(geteuid().is_root().then_some(NOBODY), backend)
+    }
+
+    /// Each back end as whoever runs the tests, and those that need no root as an ordinary user too.
+    pub fn all() -> impl Iterator<Item = Self> {
+        let backends = ["perf", "perf-user", "ptrace", "procfs"];
+        let ordinary = backends.into_iter().skip(1).filter(|_| geteuid().is_root()).filter_map(Self::unprivileged);
+        backends.into_iter().filter_map(Self::new).chain(ordinary)
+    }
+
+    /// The best back end of an ordinary user, and then each of the others.
+    pub fn one_of_each() -> impl Iterator<Item = Self> {
+        Self::new("perf")
+            .into_iter()
+            .chain(["perf-user", "ptrace", "procfs"].into_iter().filter_map(Self::unprivileged))
+    }
+
+    fn of(user: Option<u32>, backend: &'static str) -> Option<Self> {
+        let lab = Self { sandbox: Sandbox::new(), user, backend };
+        fs::set_permissions(lab.path(""), Permissions::from_mode(0o777)).unwrap();
+        // Other users may not reach the build folder. `cp` copies, since a file that this process has open for writing
+        // cannot be run while any of its threads forks.
+        for (from, to) in [(Path::new(AGENT), "agent"), (&WORKLOAD, "workload")] {
+            if fs::hard_link(from, lab.path(to)).is_err() {
+                Command::new("cp").arg(from).arg(lab.path(to)).text();
+            }
+        }
+        let abilities = lab.shell("./agent doctor --format json").text();
+        let abilities = serde_json::from_str(&abilities).unwrap();
+        let needed = [
+            backend,
+            match backend {
+                "perf" => "bpf",
+                "perf-user" => "ptrace",
+                other => other,
+            },
+        ];
+        match needed.into_iter().find(|name| !row(&abilities, json!({"name": name}))["reason"].is_null()) {
+            Some(name) => skip(&format!("{name} cannot be used here")),
+            None => Some(lab),
+        }
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.sandbox.path(name)
+    }
+
+    /// In the script, `$RECORD` is `agent record` with the lab's back end.
+    pub fn shell(&self, script: &str) -> Command {
+        let mut command = Command::new("sh");
+        command.args(["-c", script]).current_dir(self.path("")).stdin(Stdio::null()).env_remove("SUDO_UID");
+        command.env("RECORD", format!("./agent record --backend {}", self.backend));
+        if let Some(user) = self.user {
+            command.uid(user).gid(user);
+        }
+        command
+    }
+
+    pub fn record(&self, arguments: &str) -> Command {
+        self.shell(&format!("exec $RECORD {arguments}"))
+    }
+
+    /// Starts a script, and reads the `pid=` line that its workload prints when it is ready.
+    pub fn start(&self, script: &str) -> (Running, i32) {
+        let mut child = self.shell(script).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let mut line = String::new();
+        BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+        (Running(child), reported(&line, "pid") as i32)
+    }
+
+    /// A table of `trace.twl`.
+    pub fn table(&self, name: &str) -> Value {
+        agent![name, self.path("trace.twl")].json()
+    }
+
+    pub fn rows(&self, name: &str) -> Vec<Value> {
+        self.table(name).as_array().unwrap().clone()
+    }
+
+    pub fn calls(&self, name: &str) -> i64 {
+        int(&row(&self.table("syscalls"), json!({"name": name}))["calls"])
+    }
+}
+
+/// It is killed when it is dropped.
+pub struct Running(Child);
+
+impl Running {
+    pub fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.0.id() as i32), signal).unwrap();
+    }
+
+    pub fn status(&mut self) -> Option<i32> {
+        self.0.wait().unwrap().code()
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+pub fn skip<T>(reason: &str) -> Option<T> {
+    // Written directly, since the test runner hides what a passing test prints.
+    writeln!(std::io::stderr(), "skipped: {reason}").unwrap();
+    None
+}
+
+/// The value of `NAME=VALUE` in a workload's output.
+#[track_caller]
+pub fn reported(output: &str, name: &str) -> i64 {
+    let value = output.split_whitespace().find_map(|word| word.strip_prefix(name)?.strip_prefix('='));
+    value.unwrap_or_else(|| panic!("no {name} in {output:?}")).parse().unwrap()
+}
+
+#[track_caller]
+pub fn int(value: &Value) -> i64 {
+    value.as_i64().unwrap_or_else(|| panic!("{value} is no integer"))
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !is_so() {
+        assert!(start.elapsed() < Duration::from_secs(60), "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
+/// The time that a hypervisor has taken from all CPUs. A task's own clock leaves it out, but a run includes it.
+pub fn stolen_ns() -> i64 {
+    fs::read_to_string("/proc/stat").unwrap().split_whitespace().nth(8).unwrap().parse::<i64>().unwrap() * 10 * MS
+}

@@ -1,0 +1,8 @@
+//! `agent record`, on workloads whose answer is known.
+
+mod bad_days;
+mod command;
+mod guest;
+mod known;
+mod lab;
+mod options;

@@ -1,0 +1,172 @@
+//! Paths, stacks, events, attaching, and the flight recorder.
+
+use std::fs;
+
+use nix::sys::signal::Signal;
+use serde_json::{Value, json};
+
+use super::lab::{Lab, MS, int, reported, wait_until};
+use crate::agent;
+use crate::support::{Run, assert_has, row};
+
+fn fields_of(lab: &Lab, call: &str) -> Vec<Value> {
+    lab.rows("events").into_iter().filter(|event| event["name"] == call).map(|event| event["fields"].clone()).collect()
+}
+
+fn labs_with_calls() -> impl Iterator<Item = Lab> {
+    Lab::one_of_each().filter(|lab| lab.backend != "procfs")
+}
+
+#[test]
+fn calls_name_their_files() {
+    for lab in labs_with_calls() {
+        lab.record("--syscalls -- ./workload files").text();
+
+        let data = lab.path("data.bin").canonicalize().unwrap();
+        let (opens, writes) = (Value::from(fields_of(&lab, "openat")), fields_of(&lab, "write"));
+        row(&opens, json!({"path": data}));
+        row(&opens, json!({"path": "/no/such/file", "error": "ENOENT"}));
+        assert!(writes[..3].iter().all(|write| write["file"] == json!(data) && write["result"] == 1000), "{writes:?}");
+        assert!(writes[3]["file"].as_str().unwrap().starts_with("pipe"));
+        assert_eq!(fields_of(&lab, "read").last().unwrap()["file"], writes[3]["file"]);
+        assert!(fields_of(&lab, "execve")[0]["path"].as_str().unwrap().ends_with("/workload"));
+    }
+}
+
+#[test]
+fn ptrace_counts_every_call() {
+    let Some(lab) = Lab::unprivileged("ptrace") else { return };
+    lab.record("--syscalls -- ./workload children 20").text();
+
+    assert_eq!([lab.calls("execve"), lab.calls("clone"), lab.calls("wait4")], [21, 20, 20]);
+}
+
+#[test]
+fn only_the_chosen_calls_are_kept_and_they_still_name_their_files() {
+    for lab in labs_with_calls() {
+        lab.record("--syscalls=fsync,write -- ./workload files").text();
+
+        assert_eq!((lab.rows("syscalls").len(), lab.calls("write"), lab.calls("fsync")), (2, 4, 1), "{}", lab.backend);
+        assert!(fields_of(&lab, "fsync")[0]["file"].as_str().unwrap().ends_with("/data.bin"));
+    }
+    assert!(agent!["record", "--syscalls=fsynk", "--", "true"].failure(2).contains("no system call \"fsynk\""));
+}
+
+#[test]
+fn samples_split_75_to_25_with_full_stacks_and_no_frame_pointers() {
+    for lab in Lab::one_of_each().filter(|lab| lab.backend.starts_with("perf")) {
+        lab.record("-- ./workload split").text();
+
+        let stacks = lab.table("stacks");
+        let samples = |name: &str| int(&row(&stacks, json!({"name": name}))["total_samples"]);
+        let both = samples("three_quarters") + samples("one_quarter");
+        assert!((70..=80).contains(&(samples("three_quarters") * 100 / both)), "{}: {stacks}", lab.backend);
+        assert!(both >= 150 && samples("split") >= both && samples("__libc_start_main") >= both, "{stacks}");
+    }
+}
+
+#[test]
+fn a_wait_is_weighed_by_its_length_at_the_stack_where_it_began() {
+    let Some(lab) = Lab::new("perf") else { return };
+    let waited_ns = reported(&lab.record("--off-cpu -F 0 -- ./workload split").text(), "waited_ns");
+
+    let stacks = agent!["stacks", lab.path("trace.twl"), "--of", "off-cpu"].json();
+    let found_ns = int(&row(&stacks, json!({"name": "doze"}))["total_ns"]);
+    assert!((99 * MS..=waited_ns).contains(&found_ns), "{found_ns} of {waited_ns}");
+}
+
+#[test]
+fn events_become_columns_and_tracks() {
+    for lab in Lab::one_of_each().filter(|lab| lab.backend.starts_with("perf")) {
+        lab.record("-e page-faults:u -- ./workload faults").text();
+
+        let tasks = lab.table("tasks");
+        let [parent, child] = ["parent", "child"].map(|name| int(&row(&tasks, json!({"name": name}))["page-faults:u"]));
+        assert!((5000..5200).contains(&parent) && (10_000..10_100).contains(&child), "{parent} {child}");
+        assert_eq!(
+            row(&lab.table("counters"), json!({"name": "page-faults:u"}))["last"].as_f64(),
+            Some((parent + child) as f64)
+        );
+    }
+}
+
+#[test]
+fn a_tracepoint_becomes_events_with_its_fields() {
+    let Some(lab) = Lab::new("perf") else { return };
+    lab.record("-e task:task_rename -- ./workload threads 3").text();
+
+    let renames = fields_of(&lab, "task:task_rename");
+    assert_eq!(renames.iter().filter(|rename| rename["newcomm"] == "member").count(), 3);
+}
+
+#[test]
+fn attaching_sees_what_was_there_and_leaves_it_running() {
+    for lab in Lab::one_of_each() {
+        let (_server, pid) = lab.start("exec ./workload server");
+        let calls = if lab.backend == "procfs" { "" } else { "--syscalls" };
+        lab.record(&format!("-p {pid} {calls} --duration 1s")).text();
+
+        let tasks = lab.rows("tasks");
+        assert_eq!(tasks.len(), 200, "{}", lab.backend);
+        assert_eq!(
+            tasks.iter().filter(|task| task["name"] == "member" && task["cmdline"] == "./workload server").count(),
+            199
+        );
+        if lab.backend != "procfs" {
+            assert!(fields_of(&lab, "write")[0]["file"].as_str().unwrap().ends_with("/server.log"));
+        }
+        if lab.backend.starts_with("perf") {
+            row(&lab.table("stacks"), json!({"name": "serve_request"}));
+        }
+        if lab.backend == "perf" {
+            let idle = tasks.iter().filter(|task| task["running_ns"] == 0 && int(&task["sleeping_ns"]) >= 1000 * MS);
+            assert!(idle.count() >= 100, "{tasks:?}");
+        }
+        assert!(fs::read_to_string(format!("/proc/{pid}/status")).unwrap().contains("TracerPid:\t0\n"));
+        let served = || lab.path("server.log").metadata().unwrap().len();
+        let before = served();
+        wait_until("the server goes on", || served() > before);
+    }
+}
+
+#[test]
+fn attaching_finds_symbols_through_the_servers_own_root() {
+    let Some(lab) = Lab::new("perf") else { return };
+    let (_server, pid) = lab
+        .start("mkdir own; exec unshare -m sh -c 'mount -t tmpfs none own; cp workload own; exec own/workload server'");
+    lab.record(&format!("-p {pid} --duration 0.5s")).text();
+
+    assert!(!lab.path("own/workload").exists());
+    row(&lab.table("stacks"), json!({"name": "serve_request"}));
+}
+
+#[test]
+fn a_duration_ends_the_recording_and_the_command() {
+    let Some(lab) = Lab::unprivileged("procfs") else { return };
+    let pid = reported(&lab.record("--duration 200ms -- ./workload ticks").text(), "pid");
+
+    let info = lab.table("info");
+    assert!(int(&info["end_ns"]) - int(&info["start_ns"]) >= 200 * MS);
+    assert!(!fs::exists(format!("/proc/{pid}")).unwrap() && !lab.path("done").exists());
+}
+
+#[test]
+fn the_flight_recorder_keeps_the_last_window_and_saves_snapshots() {
+    let Some(lab) = Lab::new("perf") else { return };
+    let (mut recorder, _) =
+        lab.start("exec $RECORD --last 300ms -- sh -c './workload exit 5; sleep 2; exec ./workload ticks'");
+    recorder.signal(Signal::SIGUSR2);
+    wait_until("a snapshot", || lab.path("trace.1.twl").exists());
+    std::thread::sleep(std::time::Duration::from_millis(100));
+    fs::write(lab.path("stop"), "").unwrap();
+    assert_eq!(recorder.status(), Some(0));
+
+    for file in ["trace.1.twl", "trace.twl"] {
+        let (tasks, info) = (agent!["tasks", lab.path(file)].json(), agent!["info", lab.path(file)].json());
+        assert!(!tasks.to_string().contains(r#""./workload exit 5""#), "{tasks}");
+        assert!(int(&info["end_ns"]) - int(&info["start_ns"]) >= 280 * MS, "{info}");
+        assert_has(&info, &json!({"lost": 0, "warnings": []}), file);
+    }
+    row(&lab.table("tasks"), json!({"cmdline": "./workload ticks", "exit_status": 0}));
+    assert!(lab.calls("getppid") > 0);
+}
