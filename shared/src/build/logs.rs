@@ -10,7 +10,10 @@ use crate::source::ScratchSpace;
 use crate::store::{self, BlockReader, BlockRef, BlockWriter, Chunk, PackedArgs, ScratchBlocks};
 use crate::{Error, Result};
 
-const MEMORY_BUDGET_BYTES: usize = if cfg!(test) { 1 << 18 } else { 96 << 20 };
+/// Fresh memory costs more than spilling does, so the budget is only as large as keeps spilled runs long.
+const BUDGET_BYTES_PER_LOG: usize = if cfg!(test) { 1 << 10 } else { 96 << 10 };
+const LEAST_BUDGET_BYTES: usize = 128 * BUDGET_BYTES_PER_LOG;
+const MOST_BUDGET_BYTES: usize = 1024 * BUDGET_BYTES_PER_LOG;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct LogId(u32);
@@ -84,6 +87,8 @@ impl Log {
                 chunk.clear();
             }
         }
+        self.pending = sorted.chunk;
+        self.pending.clear();
         match self.runs.last_mut().filter(|_| continues) {
             Some(last) => last.append(&mut run),
             None => self.runs.push(run),
@@ -96,6 +101,7 @@ impl Log {
 pub(super) struct Logs {
     logs: Vec<Log>,
     pending_bytes: usize,
+    budget_bytes: usize,
     writer: BlockWriter<'static>,
     reader: Arc<BlockReader>,
     failure: Option<Error>,
@@ -108,6 +114,7 @@ impl Logs {
         Self {
             logs: Vec::new(),
             pending_bytes: 0,
+            budget_bytes: LEAST_BUDGET_BYTES,
             writer,
             reader: Arc::new(reader),
             failure: None,
@@ -117,6 +124,8 @@ impl Logs {
 
     pub fn create(&mut self, order: Order) -> LogId {
         self.logs.push(Log::new(order));
+        self.budget_bytes =
+            (self.logs.len().min(1 << 12) * BUDGET_BYTES_PER_LOG).clamp(LEAST_BUDGET_BYTES, MOST_BUDGET_BYTES);
         LogId(self.logs.len() as u32 - 1)
     }
 
@@ -139,7 +148,7 @@ impl Logs {
         log.pending.push(row, args);
         log.pending_bytes += bytes;
         self.pending_bytes += bytes;
-        if self.pending_bytes > MEMORY_BUDGET_BYTES {
+        if self.pending_bytes > self.budget_bytes {
             self.spill();
         }
     }
@@ -147,8 +156,15 @@ impl Logs {
     /// Small logs stay, as together they hold at most half the budget.
     #[cold]
     fn spill(&mut self) {
-        let small_bytes = MEMORY_BUDGET_BYTES / 2 / self.logs.len();
-        for log in self.logs.iter_mut().filter(|log| log.pending_bytes > small_bytes) {
+        let small_bytes = self.budget_bytes / 2 / self.logs.len();
+        for log in &mut self.logs {
+            // Room is kept for the next run, but not by a log that has gone quiet.
+            if log.pending.rows.capacity() > 4 * log.pending.rows.len() {
+                log.pending.shrink();
+            }
+            if log.pending_bytes <= small_bytes {
+                continue;
+            }
             self.pending_bytes -= log.pending_bytes;
             if let Err(error) = log.spill(&mut self.writer) {
                 self.failure.get_or_insert(error);
@@ -273,11 +289,6 @@ impl SortedRecords {
     #[inline]
     pub fn next_record(&mut self) -> Result<Option<(i64, &[u8])>> {
         Ok(self.0.next_row()?.map(|(row, args)| (row.start_ns, args.0)))
-    }
-
-    /// What [`next_record`](Self::next_record) gave last.
-    pub fn current(&self) -> Option<(i64, &[u8])> {
-        self.0.row().map(|(row, args)| (row.start_ns, args.0))
     }
 }
 

@@ -35,6 +35,12 @@ impl Chunk {
         self.args.bytes.clear();
     }
 
+    pub fn shrink(&mut self) {
+        self.rows.shrink_to_fit();
+        self.args.ends.shrink_to_fit();
+        self.args.bytes.shrink_to_fit();
+    }
+
     pub fn encode_rows(&self, out: &mut Vec<u8>) {
         let rows = self.rows.iter();
         let mut columns = ColumnWriter::new(out, rows.len());

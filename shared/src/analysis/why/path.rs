@@ -47,9 +47,10 @@ impl Start {
                 .ok_or_else(|| Error::Unanswerable(format!("this trace has no thread {tid}")))?
         } else {
             let is_chosen = query.tasks.as_ref().is_some_and(|chosen| chosen.len() == 1);
+            let all_end = catalog.tasks.iter().all(|task| task.end_ns.is_some());
             let is_command = |&task: &TaskId| {
-                catalog.tasks[task.0 as usize].end_ns.is_some()
-                    && lifetime(task).duration_ns() >= whole.duration_ns() / 2
+                let is_long = lifetime(task).duration_ns() >= whole.duration_ns() / 2;
+                all_end || (is_long && catalog.tasks[task.0 as usize].end_ns.is_some())
             };
             let Some(task) = longest(&mut tasks.filter(|task| is_chosen || is_command(task))) else { return Ok(None) };
             (task, lifetime(task))

@@ -2,12 +2,11 @@
 
 use std::fmt::Write;
 
-use rustc_hash::FxHashMap;
-
 use super::document::Visitor;
+use super::names::Names;
 use super::record::Record;
 use super::samples::Samples;
-use super::scan::{self, Piece};
+use super::scan;
 use super::threads::Threads;
 use crate::build::{Builder, FlowPhase, Label};
 use crate::event::Value;
@@ -19,8 +18,7 @@ pub struct Meaning<'a> {
     trace: &'a mut Builder,
     threads: Threads,
     samples: Samples,
-    /// By their text in the file, which saves decoding it.
-    strings: FxHashMap<Box<[u8]>, StringId>,
+    names: Names,
     args: ArgsWriter,
     counter_name: String,
 }
@@ -97,25 +95,12 @@ impl Visitor for Meaning<'_> {
 
 impl<'a> Meaning<'a> {
     pub fn new(trace: &'a mut Builder, options: &Options) -> Self {
-        let (threads, strings, args, counter_name) = Default::default();
-        Self { trace, threads, samples: Samples::new(&options.scratch), strings, args, counter_name }
+        let (threads, names, args, counter_name) = Default::default();
+        Self { trace, threads, samples: Samples::new(&options.scratch), names, args, counter_name }
     }
 
     pub fn finish(mut self) -> Result<()> {
         self.samples.report(&mut self.threads, self.trace)
-    }
-
-    #[inline]
-    fn string(&mut self, value: Piece, bytes: &[u8]) -> StringId {
-        let value = value.of(bytes);
-        if value.is_empty() {
-            return StringId::EMPTY;
-        }
-        self.strings.get(value).copied().unwrap_or_else(|| {
-            let id = self.trace.string(&scan::text(value));
-            self.strings.insert(value.into(), id);
-            id
-        })
     }
 
     #[inline]
@@ -135,7 +120,8 @@ impl<'a> Meaning<'a> {
     #[inline]
     fn timed(&mut self, record: &Record, bytes: &[u8], ts_ns: i64, position: Position) {
         let more = if record.has_more { More::of(record.whole.of(bytes)) } else { More::default() };
-        let label = Label { name: self.string(record.name, bytes), category: self.string(record.category, bytes) };
+        let [name, category] = [record.name, record.category].map(|text| self.names.id(text.of(bytes), self.trace));
+        let label = Label { name, category };
         self.pack_args(record, bytes, &more);
         match record.phase {
             b'X' | b'B' | b'E' => {

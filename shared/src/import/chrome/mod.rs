@@ -3,6 +3,7 @@
 mod document;
 mod meaning;
 mod members;
+mod names;
 mod record;
 mod samples;
 mod scan;

@@ -24,11 +24,6 @@ impl Piece {
     }
 
     #[inline]
-    pub fn is_empty(self) -> bool {
-        self.start == self.end
-    }
-
-    #[inline]
     pub fn of(self, bytes: &[u8]) -> &[u8] {
         bytes.get(self.start as usize..self.end as usize).unwrap_or_default()
     }

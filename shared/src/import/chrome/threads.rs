@@ -38,6 +38,8 @@ pub struct Threads {
     processes: FxHashMap<Key, ProcessId>,
     tasks: FxHashMap<(Key, Key), TaskId>,
     first_with_tid: FxHashMap<i64, TaskId>,
+    /// Writers flush a thread's events together.
+    last: Option<(i64, i64, TaskId)>,
 }
 
 impl Threads {
@@ -54,6 +56,16 @@ impl Threads {
     /// An event with no thread id is the main thread's.
     #[inline]
     pub fn task(&mut self, record: &Record, bytes: &[u8], trace: &mut Builder) -> TaskId {
+        let (Id::Number(pid), Id::Number(tid)) = (record.pid, record.tid) else {
+            return self.find(record, bytes, trace);
+        };
+        let same = self.last.filter(|last| (last.0, last.1) == (pid, tid));
+        let task = same.map_or_else(|| self.find(record, bytes, trace), |(.., task)| task);
+        self.last = Some((pid, tid, task));
+        task
+    }
+
+    fn find(&mut self, record: &Record, bytes: &[u8], trace: &mut Builder) -> TaskId {
         let tid = if record.tid == Id::Missing { record.pid } else { record.tid };
         let key = (Key::of(record.pid, bytes, trace), Key::of(tid, bytes, trace));
         self.tasks.get(&key).copied().unwrap_or_else(|| {
