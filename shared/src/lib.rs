@@ -22,6 +22,7 @@ pub mod compose;
 mod error;
 pub mod event;
 pub mod export;
+pub mod grid;
 pub mod import;
 pub mod model;
 mod protobuf;
@@ -31,5 +32,6 @@ pub mod table;
 #[cfg(test)]
 mod testing;
 pub mod time;
+pub mod timeline;
 
 pub use error::{Error, Place, Position, Result, Warning, Warnings};

@@ -1,0 +1,111 @@
+//! Which columns show, under what titles, and how each is totalled.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Shape, View};
+use crate::table::{Cell, Column, Table, Unit};
+
+/// Columns that matter only when they are not zero.
+const EXCEPTIONS: [&str; 3] = ["unsplit_ns", "unfinished", "never_returned"];
+const ROWS_MEASURED: usize = 500;
+const MAX_TEXT_CHARS: usize = 44;
+const MAX_WHOLE_COMMAND_CHARS: usize = 36;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Heading {
+    pub name: String,
+    pub title: String,
+    pub is_numeric: bool,
+    pub is_shown: bool,
+    pub can_group: bool,
+    pub width_chars: u32,
+}
+
+/// With the index of each in the table. What tells rows apart comes first.
+pub(super) fn headings(table: &Table, view: &View) -> Vec<(usize, Heading)> {
+    let is_grouped_by = |column: &Column| matches!(&view.shape, Shape::GroupedBy(name) if *name == column.name);
+    let heading = |(index, column): (usize, &Column)| {
+        let cells = || table.rows.iter().map(|row| &row.cells[index]);
+        let is_exception = EXCEPTIONS.contains(&column.name.as_str());
+        let says_something = cells().any(|cell| !cell.is_empty() && !(is_exception && *cell == Cell::Int(0)));
+        let by_default = !column.is_detail && (says_something || table.rows.is_empty());
+        let title = title_of(column);
+        let longest =
+            cells().take(ROWS_MEASURED).map(|cell| cell.for_people(column.unit).chars().count()).max().unwrap_or(0);
+        let heading = Heading {
+            name: column.name.clone(),
+            is_numeric: column.unit != Unit::Text,
+            is_shown: is_grouped_by(column) || view.shown.get(&column.name).copied().unwrap_or(by_default),
+            can_group: says_something,
+            width_chars: longest.min(MAX_TEXT_CHARS).max(title.chars().count() + 1) as u32 + 1,
+            title,
+        };
+        (index, heading)
+    };
+    let mut headings: Vec<_> = table.columns.iter().enumerate().map(heading).collect();
+    headings.sort_by_key(|(index, heading)| match heading.name.as_str() {
+        _ if is_grouped_by(&table.columns[*index]) => 0,
+        "ts_ns" => 1,
+        "name" => 2,
+        "cmdline" => 3,
+        _ => 4,
+    });
+    headings
+}
+
+fn title_of(column: &Column) -> String {
+    let name = match column.name.as_str() {
+        "ts_ns" => "time",
+        "dur_ns" => "duration",
+        "cmdline" => "command",
+        "syscall_ns" => "in syscalls",
+        "slice_ns" => "in slices",
+        name if name.starts_with("args.") => return name.to_owned(),
+        name if column.unit == Unit::Bytes => name.strip_suffix("_bytes").unwrap_or(name),
+        name => name.strip_suffix("_ns").unwrap_or(name),
+    };
+    name.replace('_', " ")
+}
+
+/// Empty where no total of the column would be true, as for a median.
+pub(super) fn total(table: &Table, index: usize, rows: &[usize]) -> Cell {
+    let column = &table.columns[index];
+    let has_word = |words: &[&str]| column.name.split('_').any(|word| words.contains(&word));
+    let is_percentile =
+        column.name.split('_').any(|word| word.strip_prefix('p').is_some_and(|rest| rest.parse::<u32>().is_ok()));
+    // A total that has a self part beside it takes in other rows.
+    let overlaps =
+        column.name.strip_prefix("total").is_some_and(|rest| table.column_index(&format!("self{rest}")).is_some());
+    let values = || rows.iter().filter_map(|&row| table.rows[row].cells[index].as_i64());
+    if !matches!(column.unit, Unit::Count | Unit::Duration | Unit::Bytes)
+        || is_percentile
+        || overlaps
+        || has_word(&["avg", "mean", "median", "last", "per", "peak", "stddev"])
+    {
+        Cell::Empty
+    } else if has_word(&["min"]) {
+        values().min().into()
+    } else if has_word(&["max", "longest", "worst"]) {
+        values().max().into()
+    } else {
+        values().reduce(i64::saturating_add).into()
+    }
+}
+
+/// The arguments of a command line; of a long one, the first that looks like a file to work on.
+pub fn command_gist(cmdline: &str) -> String {
+    let arguments = cmdline.split_once(' ').map_or("", |(_, arguments)| arguments);
+    if arguments.len() <= MAX_WHOLE_COMMAND_CHARS {
+        return arguments.to_owned();
+    }
+    let words: Vec<&str> = cmdline.split(' ').collect();
+    let is_input = |pair: &&[&str]| {
+        let extension = pair[1].rsplit_once('.').map_or("", |(_, extension)| extension);
+        let is_file = extension.starts_with(char::is_alphabetic) && extension.chars().all(char::is_alphanumeric);
+        is_file
+            && !pair[1].starts_with('-')
+            && !["-o", "-include", "-plugin", "-MF", "-MT", "-MD", "-MMD"].contains(&pair[0])
+    };
+    let input = words.windows(2).find(is_input).and_then(|pair| pair[1].rsplit('/').next());
+    input.map_or_else(|| arguments.to_owned(), |file| format!("… {file} …"))
+}

@@ -1,0 +1,216 @@
+//! All that is known of one event, with links onward.
+
+use serde::{Deserialize, Serialize};
+
+use super::outline::task_label;
+use super::{Colouring, Ink, Step, Target, Timeline, kind_name};
+use crate::Result;
+use crate::analysis::Query;
+use crate::event::{Fields, Value};
+use crate::model::{Flags, Number, Owner, Row, RowId, StackId, State, TaskId, TrackKind};
+use crate::table::{Cell, Unit, format_count};
+use crate::time::{Span, format_duration};
+
+const MAX_SECTION_ENTRIES: usize = 500;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Details {
+    pub kind: String,
+    pub title: String,
+    pub ink: Ink,
+    pub span: Span,
+    /// The first has no heading.
+    pub sections: Vec<(String, Vec<Entry>)>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub label: String,
+    pub value: String,
+    /// Of nesting in a tree of arguments.
+    pub depth: u8,
+    pub target: Option<Target>,
+    pub ink: Option<Ink>,
+}
+
+fn entry(label: &str, value: impl ToString) -> Entry {
+    Entry { label: label.to_owned(), value: value.to_string(), ..Entry::default() }
+}
+
+fn link(label: &str, value: impl ToString, target: Option<Target>) -> Entry {
+    Entry { target, ..entry(label, value) }
+}
+
+pub(super) fn format_number(number: Number, unit: Unit) -> String {
+    Cell::from(number).for_people(unit)
+}
+
+fn exact_duration(ns: i64) -> String {
+    if ns < 1_000 { format_duration(ns) } else { format!("{} ({} ns)", format_duration(ns), format_count(ns)) }
+}
+
+fn add_argument(entries: &mut Vec<Entry>, key: &str, value: &Value<'_>, depth: u8) {
+    let mut add = |value| entries.push(Entry { depth, ..entry(key, value) });
+    match value {
+        Value::Map(members) if !members.is_empty() => {
+            add(String::new());
+            members.iter().for_each(|(key, value)| add_argument(entries, key, value, depth.saturating_add(1)));
+        }
+        Value::List(items) if items.iter().any(|item| matches!(item, Value::Map(_))) => {
+            add(String::new());
+            (0u32..)
+                .zip(items)
+                .for_each(|(at, item)| add_argument(entries, &format!("[{at}]"), item, depth.saturating_add(1)));
+        }
+        _ => add(value.to_string()),
+    }
+}
+
+impl Timeline {
+    pub async fn details(&self, query: &Query, id: RowId, colouring: Colouring) -> Result<Details> {
+        let (row, track) = (self.row(id)?, self.track_of(id.lane)?);
+        let task = if track.kind == TrackKind::Cpu { row.actor().task() } else { track.owner.task() };
+        let mut facts = self.measures(id, &row)?;
+        facts.extend(self.whereabouts(id, &row, task)?);
+        let mut arguments = Vec::new();
+        self.trace.args(id)?.args().each(&mut |key, value| add_argument(&mut arguments, key, &value, 0));
+        let states = match task.filter(|_| matches!(track.kind, TrackKind::Slices | TrackKind::Syscalls)) {
+            Some(task) => self.states_within(query, task, row.span()).await?,
+            None => Vec::new(),
+        };
+        let arrows = self.links_of(id)?.into_iter().map(|arrow| {
+            let (word, end) = if arrow.is_inward { ("from", arrow.from) } else { ("to", arrow.to) };
+            link(&format!("{} {word}", arrow.name), task_label(self.catalog(), end.task), end.row.map(Target::Event))
+        });
+        let sections = [
+            ("", facts),
+            ("Arguments", arguments),
+            ("The thread meanwhile", states),
+            ("Arrows", arrows.collect()),
+            ("Stack", self.stack_of(id, &row, task)?),
+        ];
+        let sections = sections.into_iter().filter(|(_, entries)| !entries.is_empty()).map(|(heading, mut entries)| {
+            let left_out = entries.len().saturating_sub(MAX_SECTION_ENTRIES);
+            entries.truncate(MAX_SECTION_ENTRIES);
+            entries.extend((left_out > 0).then(|| entry("…", format!("{left_out} more"))));
+            (heading.to_owned(), entries)
+        });
+        Ok(Details {
+            kind: kind_name(track.kind).to_owned(),
+            title: self.title_of(id.lane, &row)?,
+            ink: self.ink_of(track.kind, &row, colouring)?,
+            span: row.span(),
+            sections: sections.collect(),
+        })
+    }
+
+    fn measures(&self, id: RowId, row: &Row) -> Result<Vec<Entry>> {
+        let (track, mut entries) = (self.track_of(id.lane)?, Vec::new());
+        match track.kind {
+            TrackKind::Counter => entries.push(entry("Value", format_number(row.number(), track.unit))),
+            TrackKind::Samples => entries.push(entry("Samples", row.value)),
+            TrackKind::Instants | TrackKind::Wakeups => {}
+            _ if row.has(Flags::NO_DURATION) => entries.push(entry("Duration", "not in the trace")),
+            _ if row.has(Flags::UNFINISHED) => {
+                entries.push(entry(
+                    "Duration",
+                    format!("at least {}; its end is not in the trace", format_duration(row.dur_ns)),
+                ));
+            }
+            _ => entries.push(entry("Duration", exact_duration(row.dur_ns))),
+        }
+        if track.kind.holds_slices() && !row.has(Flags::UNFINISHED) {
+            entries.push(entry("Self time", exact_duration(row.self_ns())));
+        }
+        if track.kind == TrackKind::Syscalls && !row.has(Flags::NO_RESULT) {
+            entries.push(entry("Result", format!("{} {}", row.value, self.trace.text(row.extra_id())?).trim_end()));
+        }
+        if (track.kind.holds_slices() || track.kind == TrackKind::Instants) && row.extra != 0 {
+            entries.push(entry("Category", self.trace.text(row.extra_id())?));
+        }
+        if row.has(Flags::SWITCHED_OUT) {
+            entries
+                .push(entry("Ended", if row.has(Flags::PREEMPTED) { "preempted" } else { "left the CPU by itself" }));
+        }
+        entries.extend(row.has(Flags::ESTIMATED).then(|| entry("Accuracy", "sampled or inferred, not observed")));
+        Ok(entries)
+    }
+
+    fn whereabouts(&self, id: RowId, row: &Row, task: Option<TaskId>) -> Result<Vec<Entry>> {
+        let (catalog, track, mut entries) = (self.catalog(), self.track_of(id.lane)?, Vec::new());
+        let is_state = |state| track.kind == TrackKind::States && row.state() == state;
+        entries
+            .extend(track.owner.cpu().or(row.cpu().filter(|_| is_state(State::Running))).map(|cpu| entry("CPU", cpu)));
+        if is_state(State::Runnable) && row.waker().task().is_none() && row.value != 0 {
+            entries.push(entry("Woken by", self.actor_label(row.waker())));
+        }
+        if let Some(task) = task {
+            let target =
+                if track.kind == TrackKind::Cpu { Target::Moment(Some(task), row.span()) } else { Target::Task(task) };
+            entries.push(link("Thread", task_label(catalog, task), Some(target)));
+        }
+        let owner = task.map_or(track.owner, Owner::Task);
+        if let Some(process) = catalog.process_of(owner).and_then(|id| catalog.process(id))
+            && process.pid != catalog.tid_of(owner)
+        {
+            let words = [process.name.clone(), process.pid.map(|pid| pid.to_string())];
+            entries.push(entry("Process", words.into_iter().flatten().collect::<Vec<_>>().join(" ")));
+        }
+        entries.extend(task.and_then(|task| catalog.task(task)?.cmdline.as_ref()).map(|line| entry("Command", line)));
+        if let Some(task) = task.filter(|_| track.kind == TrackKind::States && !is_state(State::Running))
+            && let Some((call, found)) = self.enclosing(task, TrackKind::Syscalls, row.span())?
+        {
+            entries.push(link("In call", self.title_of(call.lane, &found)?, Some(Target::Event(call))));
+        }
+        for (label, step) in [("Before", Step::Previous), ("After", Step::Next)] {
+            if let Some(other) = self.step(id, step)?.filter(|_| track.kind == TrackKind::States) {
+                let state = self.row(other)?;
+                let text = format!("{} for {}", state.state().name(), format_duration(state.dur_ns));
+                entries.push(link(label, text, Some(Target::Event(other))));
+            }
+        }
+        Ok(entries)
+    }
+
+    async fn states_within(&self, query: &Query, task: TaskId, span: Span) -> Result<Vec<Entry>> {
+        let mut totals_ns = [0i64; State::ALL.len()];
+        for lane in self.lanes_of(task, TrackKind::States) {
+            let mut rows = self.trace.rows(lane, span).clipped();
+            while let Some(row) = rows.next_row()? {
+                totals_ns[row.state() as usize] = totals_ns[row.state() as usize].saturating_add(row.dur_ns);
+                query.pause(1).await;
+            }
+        }
+        let describe = |(state, ns): (State, i64)| {
+            let text = format!("{} ({:.1}%)", format_duration(ns), 100.0 * ns as f64 / span.duration_ns() as f64);
+            Entry { ink: Some(Ink::of_state(state)), ..entry(state.name(), text) }
+        };
+        Ok(State::ALL.into_iter().zip(totals_ns).filter(|&(_, ns)| ns > 0).map(describe).collect())
+    }
+
+    /// Innermost first: the enclosing slices, a sample's frames, or those at which a waiting thread left the CPU.
+    fn stack_of(&self, id: RowId, row: &Row, task: Option<TaskId>) -> Result<Vec<Entry>> {
+        let stack = match (self.track_of(id.lane)?.kind, task) {
+            (TrackKind::Samples | TrackKind::OffCpuSamples, _) => row.stack(),
+            (TrackKind::States, Some(task)) if row.state() != State::Running => self
+                .enclosing(task, TrackKind::OffCpuSamples, row.span())?
+                .map_or(StackId::EMPTY, |(_, row)| row.stack()),
+            _ => StackId::EMPTY,
+        };
+        let mut entries = Vec::new();
+        for frame in self.trace.frames(stack)? {
+            entries.push(entry(&self.trace.text(frame.module)?, self.trace.text(frame.function)?));
+        }
+        let mut inner = id;
+        while let Some(outer) = self.step(inner, Step::Parent)? {
+            let parent = self.row(outer)?;
+            entries.push(link(
+                &format_duration(parent.dur_ns),
+                self.title_of(outer.lane, &parent)?,
+                Some(Target::Event(outer)),
+            ));
+            inner = outer;
+        }
+        Ok(entries)
+    }
+}

@@ -1,0 +1,187 @@
+//! Single events as a table, and how one compares with the others of its name.
+
+use std::collections::BinaryHeap;
+
+use serde::{Deserialize, Serialize};
+
+use super::outline::task_name;
+use super::search::{Matcher, NAMED_KINDS};
+use super::{Histogram, Search, Timeline, kind_name};
+use crate::analysis::Query;
+use crate::event::{Fields, Value};
+use crate::model::{Flags, Row, RowId, TrackKind};
+use crate::table::{Cell, Column, Table, Unit, format_count};
+use crate::time::Span;
+use crate::{Result, cells};
+
+const MAX_ROWS: usize = 10_000;
+const MAX_ARGUMENT_COLUMNS: usize = 24;
+const NAMELESS_KINDS: [TrackKind; 4] = [TrackKind::Cpu, TrackKind::Wakeups, TrackKind::Counter, TrackKind::Samples];
+const COLUMNS: [(&str, Unit); 9] = [
+    ("ts_ns", Unit::Time),
+    ("name", Unit::Text),
+    ("dur_ns", Unit::Duration),
+    ("kind", Unit::Text),
+    ("thread", Unit::Text),
+    ("tid", Unit::Id),
+    ("cpu", Unit::Id),
+    ("result", Unit::Text),
+    ("arguments", Unit::Text),
+];
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct EventFilter {
+    pub search: Search,
+    /// Only events of the same kind and name as this one, the longest first.
+    pub like: Option<RowId>,
+    /// The least and the greatest duration.
+    pub durations: Option<Span>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Comparison {
+    pub count: u64,
+    /// How many are longer than the event, if it has a duration.
+    pub longer: Option<u64>,
+    pub mean_ns: i64,
+    pub histogram: Histogram,
+}
+
+fn duration_of(kind: TrackKind, row: &Row) -> Option<i64> {
+    let lasts = kind.holds_slices() || matches!(kind, TrackKind::Syscalls | TrackKind::Cpu);
+    (lasts && !row.has(Flags::UNFINISHED | Flags::NO_DURATION)).then_some(row.dur_ns)
+}
+
+/// Slices count together, async or not, as they do in their table.
+fn kinds_like(kind: TrackKind) -> Vec<TrackKind> {
+    NAMED_KINDS.into_iter().filter(|other| *other == kind || (other.holds_slices() && kind.holds_slices())).collect()
+}
+
+impl Timeline {
+    /// Among the whole events that reach into the query's range. `None` if none of them has a duration.
+    pub async fn compare(&self, query: &Query, id: RowId) -> Result<Option<Comparison>> {
+        let (own, kind) = (self.row(id)?, self.track_of(id.lane)?.kind);
+        let (mut comparison, mut total_ns, mut longer) = (Comparison::default(), 0i128, 0);
+        for (track_id, track) in kinds_like(kind).into_iter().flat_map(|kind| query.tracks(kind)) {
+            for lane in track.lane_ids(track_id) {
+                let mut rows = self.trace.rows(lane, query.span);
+                while let Some(row) = rows.next_row()? {
+                    if let Some(ns) = duration_of(kind, &row).filter(|_| row.name == own.name) {
+                        comparison.count += 1;
+                        comparison.histogram.add(ns);
+                        total_ns += i128::from(ns);
+                        longer += u64::from(ns > own.dur_ns);
+                    }
+                    query.pause(1).await;
+                }
+            }
+        }
+        let longer = duration_of(kind, &own).map(|_| longer);
+        Ok(total_ns.checked_div(comparison.count.into()).map(|mean_ns| Comparison {
+            longer,
+            mean_ns: mean_ns as i64,
+            ..comparison
+        }))
+    }
+
+    /// The events that reach into the query's range, unclipped, in time order.
+    pub async fn events(&self, query: &Query, filter: &EventFilter) -> Result<Table> {
+        let mut chosen = self.choose_events(query, filter).await?.into_sorted_vec();
+        let mut table = Table::new(&COLUMNS);
+        if chosen.len() > MAX_ROWS {
+            chosen.pop();
+            let which = if filter.like.is_some() { "longest" } else { "first" };
+            let count = format_count(MAX_ROWS as i64);
+            table.notes.push(format!("These are the {which} {count}. Filter, or select a range, to reach the others."));
+        }
+        // Reading lane by lane decodes each chunk once.
+        let mut reads: Vec<(RowId, usize)> = chosen.iter().map(|&(_, id)| id).zip(0..).collect();
+        reads.sort();
+        table.rows.resize(reads.len(), Default::default());
+        for (id, index) in reads {
+            table.rows[index].cells = self.cells_of(id, &mut table.columns)?;
+            table.rows[index].link.row = Some(id);
+            query.pause(16).await;
+        }
+        table.rows.iter_mut().for_each(|row| row.cells.resize(table.columns.len(), Cell::Empty));
+        Ok(table)
+    }
+
+    /// One more than is shown, if there are that many.
+    async fn choose_events(&self, query: &Query, filter: &EventFilter) -> Result<BinaryHeap<(i64, RowId)>> {
+        let mut matcher = Matcher::new(&filter.search)?;
+        let (kinds, name) = match filter.like {
+            Some(id) => (kinds_like(self.track_of(id.lane)?.kind), Some(self.row(id)?.name)),
+            None => ([NAMED_KINDS, NAMELESS_KINDS].concat(), None),
+        };
+        let mut chosen = BinaryHeap::new();
+        for (id, track) in kinds.into_iter().flat_map(|kind| query.tracks(kind)) {
+            for lane in track.lane_ids(id) {
+                let rows = self.trace.rows(lane, query.span);
+                let mut rows = if matcher.is_empty() { rows } else { rows.with_args() };
+                while let Some(row) = rows.next_row()? {
+                    query.pause(1).await;
+                    let rank = if name.is_some() { row.dur_ns.saturating_neg() } else { row.start_ns };
+                    if chosen.len() > MAX_ROWS && chosen.peek().is_some_and(|&(worst, _)| rank >= worst) {
+                        if name.is_some() { continue } else { break }
+                    }
+                    let lasts =
+                        |durations: Span| duration_of(track.kind, &row).is_some_and(|ns| durations.contains(ns));
+                    let is_selected = track.kind != TrackKind::Cpu
+                        || row.actor().task().map_or(query.tasks.is_none(), |task| query.includes(task));
+                    if is_selected
+                        && name.is_none_or(|name| name == row.name)
+                        && filter.durations.is_none_or(lasts)
+                        && (matcher.is_empty() || matcher.matches(self, (lane, track.kind), &row, rows.args())?)
+                    {
+                        chosen.push((rank, rows.id()));
+                        if chosen.len() > MAX_ROWS + 1 {
+                            chosen.pop();
+                        }
+                    }
+                }
+            }
+        }
+        Ok(chosen)
+    }
+
+    /// Each argument also gets a column of its own, to sort or group by.
+    fn cells_of(&self, id: RowId, columns: &mut Vec<Column>) -> Result<Vec<Cell>> {
+        let (catalog, row, track) = (self.catalog(), self.row(id)?, self.track_of(id.lane)?);
+        let task = if track.kind == TrackKind::Cpu { row.actor().task() } else { track.owner.task() };
+        let result = match track.kind {
+            TrackKind::Syscalls if row.has(Flags::ERROR) => self.trace.text(row.extra_id())?.into(),
+            TrackKind::Syscalls if !row.has(Flags::NO_RESULT) => row.value.into(),
+            TrackKind::Counter => row.number().into(),
+            TrackKind::Wakeups => format!("by {}", self.actor_label(row.waker())).into(),
+            _ => Cell::Empty,
+        };
+        let is_timed = catalog.is_timed(track);
+        let mut cells = cells![
+            is_timed.then_some(row.start_ns),
+            self.title_of(id.lane, &row)?,
+            duration_of(track.kind, &row).filter(|_| is_timed),
+            kind_name(track.kind),
+            task.map(|task| task_name(catalog, task)),
+            task.and_then(|task| catalog.task(task)?.tid),
+            track.owner.cpu(),
+            result,
+            Cell::Empty,
+        ];
+        let mut arguments = Vec::new();
+        self.trace.args(id)?.args().each(&mut |key, value| {
+            arguments.push(format!("{key}={value}"));
+            let name = format!("args.{key}");
+            let index = columns.iter().position(|column| column.name == name).unwrap_or(columns.len());
+            if index < COLUMNS.len() + MAX_ARGUMENT_COLUMNS {
+                columns.extend(
+                    (index == columns.len()).then(|| Column { is_detail: true, ..Column::new(&name, Unit::Text) }),
+                );
+                cells.resize(columns.len(), Cell::Empty);
+                cells[index] = if let Value::Int(number) = value { number.into() } else { value.to_string().into() };
+            }
+        });
+        cells[COLUMNS.len() - 1] = (!arguments.is_empty()).then(|| arguments.join("  ")).into();
+        Ok(cells)
+    }
+}

@@ -1,0 +1,247 @@
+//! From the marks of a lane to its strip, for each kind of track.
+
+use rustc_hash::FxHashMap;
+
+use super::outline::{activity_of, ink_of, task_label};
+use super::scene::{Camera, Colouring};
+use super::search::Hits;
+use super::strip::{Cell, Coverage, FULL, height_of};
+use super::{BandId, Ink, Strip, Timeline, Viewport};
+use crate::Result;
+use crate::model::{Actor, Flags, LaneId, Mark, Owner, Row, State, TrackId, TrackKind};
+use crate::time::Span;
+
+pub(super) const MIN_LABEL_WIDTH_PX: f64 = 22.0;
+const MIN_LABEL_HEIGHT_PX: u32 = 12;
+const MAX_LABEL_CHARS: usize = 200;
+/// A picture of activity reads this many lanes at most, the busiest first.
+const MAX_ACTIVITY_LANES: usize = 128;
+
+/// The shift whose columns are nearest to a pixel in width.
+pub(super) fn shift_for(viewport: Viewport, width_px: f64) -> u8 {
+    (viewport.duration_ns() / width_px.max(1.0)).log2().round().clamp(0.0, 62.0) as u8
+}
+
+pub(super) fn span_of(mark: &Mark) -> Span {
+    Span::new(mark.start_ns, mark.end_ns)
+}
+
+/// The longest row of a mark, as far as the mark knows it.
+fn longest(mark: &Mark) -> Row {
+    Row { name: mark.name, extra: mark.extra, flags: mark.flags, ..Row::default() }
+}
+
+impl Timeline {
+    pub(super) fn actor_label(&self, actor: Actor) -> String {
+        match actor {
+            Actor::Task(task) => task_label(self.catalog(), task),
+            Actor::Idle => "idle".to_owned(),
+            Actor::Other => "other".to_owned(),
+            Actor::Interrupt => "an interrupt".to_owned(),
+            Actor::Unknown => "unknown".to_owned(),
+        }
+    }
+
+    pub(super) fn title_of(&self, lane: LaneId, row: &Row) -> Result<String> {
+        let track = self.track_of(lane)?;
+        Ok(match track.kind {
+            TrackKind::Cpu => self.actor_label(row.actor()),
+            TrackKind::States => row.state().name().to_owned(),
+            TrackKind::Wakeups => "wakeup".to_owned(),
+            TrackKind::Counter => track.name.clone(),
+            TrackKind::Samples | TrackKind::OffCpuSamples => {
+                let function = self.trace.text(self.trace.frame(row.stack())?.function)?;
+                if function.is_empty() { "sample".to_owned() } else { function.to_string() }
+            }
+            _ => self.trace.text(row.name_id())?.to_string(),
+        })
+    }
+
+    pub(super) fn ink_of(&self, kind: TrackKind, row: &Row, colouring: Colouring) -> Result<Ink> {
+        Ok(match kind {
+            TrackKind::Cpu => {
+                row.actor().task().map_or(Ink::GREY.at(0.6), |task| ink_of(self.catalog(), Owner::Task(task)))
+            }
+            TrackKind::States => Ink::of_state(row.state()),
+            TrackKind::Counter | TrackKind::Samples | TrackKind::Wakeups => Ink::ACCENT,
+            TrackKind::OffCpuSamples => Ink::UNSPLIT,
+            TrackKind::Syscalls if row.has(Flags::ERROR) => Ink::FAILED,
+            TrackKind::Syscalls => Ink::of_name(&self.trace.text(row.name_id())?),
+            _ if colouring == Colouring::Category => Ink::of_name(&self.trace.text(row.extra_id())?),
+            _ => Ink::of_name(&self.trace.text(row.name_id())?),
+        })
+    }
+
+    /// The least and the greatest value of a counter, widened to take in zero.
+    pub(super) fn scale_of(&self, lane: LaneId) -> Result<(f64, f64)> {
+        let span = self.track_of(lane)?.span().unwrap_or(Span::new(0, 0));
+        let marks = self.trace.marks(lane, span, shift_for(Viewport::of(span), 1.0))?;
+        let extremes = marks.iter().map(Mark::min_max_last);
+        Ok(extremes.fold((0.0, 0.0), |(low, high), [min, max, _]| (min.min(low), max.max(high))))
+    }
+
+    /// The tracks that tell when the bands in and below these were at work.
+    pub(super) fn activity_tracks(&self, bands: &[BandId]) -> Vec<TrackId> {
+        let nodes = bands.iter().flat_map(|&id| self.outline.family(id));
+        let mut tracks: Vec<_> = nodes.filter_map(|node| activity_of(self.catalog(), &node.tracks)).collect();
+        // Counting a thread's slices on top of its runs would count its time twice.
+        let kind = activity_of(self.catalog(), &tracks).and_then(|id| self.catalog().track(id)).map(|track| track.kind);
+        tracks.retain(|&id| self.catalog().track(id).map(|track| track.kind) == kind);
+        tracks.sort_by_key(|&id| std::cmp::Reverse(self.catalog().track(id).map(|track| track.busy_ns)));
+        tracks.truncate(MAX_ACTIVITY_LANES);
+        tracks
+    }
+}
+
+pub(super) struct Painter<'a> {
+    pub timeline: &'a Timeline,
+    pub camera: &'a Camera,
+    pub hits: Option<&'a Hits>,
+    pub inks: FxHashMap<(TrackKind, u32, u32, bool), Ink>,
+}
+
+impl Painter<'_> {
+    pub fn shift(&self) -> u8 {
+        shift_for(self.camera.viewport, self.camera.width_px)
+    }
+
+    fn coverage(&self) -> Coverage {
+        Coverage::new(self.camera.viewport, self.camera.columns)
+    }
+
+    pub fn lane(&mut self, lane: LaneId, top_px: u32, height_px: u32) -> Result<Strip> {
+        let kind = self.timeline.track_of(lane)?.kind;
+        let marks = self.timeline.trace.marks(lane, self.camera.viewport.span(), self.shift())?;
+        let cells = match kind {
+            TrackKind::Counter => self.counter(lane, &marks, height_px)?,
+            TrackKind::States => self.states(&marks),
+            _ => self.bars(lane, kind, &marks)?,
+        };
+        let gap_px = u32::from(height_px >= MIN_LABEL_HEIGHT_PX);
+        let mut strip = Strip::new(top_px, height_px - gap_px, &cells);
+        let min_ns = self.camera.viewport.duration_ns() * MIN_LABEL_WIDTH_PX / self.camera.width_px;
+        for mark in marks.iter().filter(|mark| gap_px > 0 && mark.rows == 1 && mark.longest_ns as f64 >= min_ns) {
+            let mut label: String =
+                self.timeline.title_of(lane, &longest(mark))?.chars().take(MAX_LABEL_CHARS).collect();
+            if longest(mark).has(Flags::UNFINISHED) && !matches!(kind, TrackKind::Cpu | TrackKind::States) {
+                label += " (unfinished)";
+            }
+            strip.labels.push((span_of(mark), label));
+        }
+        Ok(strip)
+    }
+
+    /// The share of `tracks` that is busy; with `fits`, scaled so that the peak fills the height.
+    pub fn activity(&self, tracks: &[TrackId], ink: Ink, fits: bool) -> Result<Vec<Cell>> {
+        let (trace, mut coverage) = (&self.timeline.trace, self.coverage());
+        let lanes: Vec<_> = tracks.iter().map(|&track| LaneId { track, index: 0 }).collect();
+        let (span, shift) = (self.camera.viewport.span(), self.shift() + u8::from(lanes.len() > 8));
+        trace.prefetch_marks(&lanes, span, shift)?;
+        for &lane in &lanes {
+            let is_states = self.timeline.track_of(lane)?.kind == TrackKind::States;
+            for mark in trace.marks(lane, span, shift)? {
+                let busy_ns = if is_states { mark.active_ns()[0] } else { mark.covered_ns };
+                if busy_ns > 0 || !is_states {
+                    coverage.add(span_of(&mark), busy_ns, ink);
+                }
+            }
+        }
+        let peak = coverage.columns.iter().fold(f32::MIN_POSITIVE, |peak, column| peak.max(column.covered));
+        let full = if fits { peak } else { lanes.len().max(1) as f32 };
+        Ok(coverage.columns.iter().map(|column| Cell::bar(ink, height_of(column.covered / full))).collect())
+    }
+
+    fn bars(&mut self, lane: LaneId, kind: TrackKind, marks: &[Mark]) -> Result<Vec<Cell>> {
+        let mut coverage = self.coverage();
+        let is_points = matches!(kind, TrackKind::Instants | TrackKind::Samples);
+        let point_ns = (self.camera.viewport.duration_ns() * 1.5 / self.camera.width_px) as i64;
+        for mark in marks {
+            let row = longest(mark);
+            let key = (
+                kind,
+                row.name,
+                if self.camera.colouring == Colouring::Name { 0 } else { row.extra },
+                row.has(Flags::ERROR),
+            );
+            let ink = match self.inks.get(&key) {
+                _ if self.is_dimmed(lane, kind, mark) => Ink::DIMMED,
+                Some(&ink) => ink,
+                None => *self.inks.entry(key).or_insert(self.timeline.ink_of(kind, &row, self.camera.colouring)?),
+            };
+            if is_points {
+                let span = Span::new(mark.start_ns, mark.end_ns.saturating_add(point_ns));
+                coverage.add(span, span.duration_ns(), ink);
+            } else {
+                coverage.add(span_of(mark), mark.covered_ns, ink);
+            }
+        }
+        let columns = coverage.columns.iter();
+        Ok(match kind {
+            TrackKind::Cpu => columns.map(|column| column.filled()).collect(),
+            _ if is_points => columns.map(|column| Cell::bar(column.ink, FULL)).collect(),
+            _ => columns.map(|column| column.shaded()).collect(),
+        })
+    }
+
+    fn is_dimmed(&self, lane: LaneId, kind: TrackKind, mark: &Mark) -> bool {
+        if kind != TrackKind::Cpu {
+            return self.hits.is_some_and(|hits| !hits.touch(lane, mark));
+        }
+        let group_of = |task| self.timeline.catalog().process_of(Owner::Task(task)).ok_or(task);
+        self.camera.spotlight.is_some_and(|lit| longest(mark).actor().task().map(group_of) != Some(group_of(lit)))
+    }
+
+    /// Running stands on the floor, waiting for a CPU or a disk on top of it, and the rest shows behind.
+    fn states(&self, marks: &[Mark]) -> Vec<Cell> {
+        let [mut running, mut waiting, mut resting] = [(); 3].map(|()| self.coverage());
+        for mark in marks {
+            let [running_ns, runnable_ns, blocked_ns] = mark.active_ns();
+            let resting_ns =
+                mark.covered_ns.saturating_sub(running_ns).saturating_sub(runnable_ns).saturating_sub(blocked_ns);
+            let rest = if longest(mark).state() == State::Unsplit { Ink::UNSPLIT } else { Ink::SLEEPING };
+            let add = |coverage: &mut Coverage, ns, ink| (ns > 0).then(|| coverage.add(span_of(mark), ns, ink));
+            add(&mut running, running_ns, Ink::RUNNING);
+            add(&mut waiting, runnable_ns, Ink::RUNNABLE);
+            add(&mut waiting, blocked_ns, Ink::BLOCKED);
+            add(&mut resting, resting_ns, rest);
+        }
+        let columns = running.columns.iter().zip(&waiting.columns).zip(&resting.columns);
+        let cells = columns.map(|((running, waiting), resting)| Cell {
+            back: waiting.ink,
+            back_height: if waiting.covered > 0.0 { height_of(running.covered + waiting.covered) } else { 0 },
+            ground: resting.ink,
+            ..Cell::bar(Ink::RUNNING, height_of(running.covered))
+        });
+        cells.collect()
+    }
+
+    /// A pale area up to each column's least value, and a line that reaches its greatest, so that no spike is lost.
+    fn counter(&self, lane: LaneId, marks: &[Mark], height_px: u32) -> Result<Vec<Cell>> {
+        let (catalog, owner) = (self.timeline.catalog(), self.timeline.track_of(lane)?.owner);
+        let width = usize::from(self.camera.columns);
+        let column_of = |ts_ns| (self.camera.viewport.share_of(ts_ns) * width as f64).floor().clamp(-1.0, width as f64);
+        let owners_end_ns =
+            owner.task().and_then(|task| catalog.task(task)?.end_ns).or(catalog.span.map(|span| span.end_ns));
+        let mut extremes = vec![(f64::INFINITY, f64::NEG_INFINITY); width];
+        let mut widen = |from_ns, to_ns, min: f64, max: f64| {
+            let columns = extremes.iter_mut().take((column_of(to_ns) + 1.0) as usize).skip(column_of(from_ns) as usize);
+            columns.for_each(|(low, high)| (*low, *high) = (low.min(min), high.max(max)));
+        };
+        for (index, mark) in marks.iter().enumerate() {
+            let [min, max, last] = mark.min_max_last();
+            let next_ns = marks.get(index + 1).map(|next| next.start_ns).or(owners_end_ns).unwrap_or(mark.end_ns);
+            let is_followed = self.timeline.trace.lane(lane).is_some_and(|(_, lane)| lane.span().end_ns > mark.end_ns);
+            widen(mark.start_ns, mark.end_ns, min, max);
+            widen(mark.end_ns, if index + 1 == marks.len() && is_followed { i64::MAX } else { next_ns }, last, last);
+        }
+        let (floor, ceiling) = self.timeline.scale_of(lane)?;
+        let line = f64::from(FULL) * 1.1 / f64::from(height_px);
+        let level = |value: f64| (value - floor) / (ceiling - floor).max(f64::MIN_POSITIVE) * (f64::from(FULL) - line);
+        let cell = |&(min, max): &(f64, f64)| Cell {
+            back: Ink::ACCENT,
+            back_height: (level(max) + line) as u8,
+            ..Cell::bar(Ink::ACCENT.at(0.2), level(min) as u8)
+        };
+        Ok(extremes.iter().map(|range| if range.0 <= range.1 { cell(range) } else { Cell::default() }).collect())
+    }
+}

@@ -1,0 +1,202 @@
+//! Where each band and lane lies from top to bottom, given what the user has folded, pinned and hidden.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::outline::{BandId, Node, Outline};
+use crate::model::{Catalog, LaneId, Owner, TrackKind};
+
+const MIN_BAND_PX: u32 = 22;
+const PADDING_PX: u32 = 3;
+const LANE_PX: u32 = 16;
+/// A folded track keeps this many lanes readable, and then shows its shape in this many thin ones.
+const READABLE_LANES: usize = 3;
+const THIN_LANES: usize = 10;
+const THIN_LANE_PX: u32 = 2;
+/// A trace that needs no more than this opens with everything unfolded.
+const SMALL_TRACE_PX: u32 = 1_000;
+const MAX_OPENED_THREAD_PX: u32 = 320;
+const MAX_OPENED_BANDS: usize = 200;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Order {
+    #[default]
+    Busiest,
+    Start,
+    Name,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Arrangement {
+    /// What bands that are not in `folded` do; `None` leaves it to the size of the trace.
+    pub all_folded: Option<bool>,
+    pub folded: BTreeMap<BandId, bool>,
+    /// Keys of bands, in their order on screen.
+    pub pinned: Vec<String>,
+    pub hidden: BTreeSet<BandId>,
+    pub enlarged: BTreeSet<BandId>,
+    pub filter: String,
+    pub order: Order,
+}
+
+/// A stretch of the list from top to bottom.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Place {
+    pub top_px: u32,
+    pub height_px: u32,
+    /// It does not scroll.
+    pub is_pinned: bool,
+}
+
+impl Place {
+    pub fn top_on_screen(self, scroll_px: f64) -> f64 {
+        f64::from(self.top_px) - if self.is_pinned { 0.0 } else { scroll_px }
+    }
+
+    /// Whether it lies, at least in part, between two heights on screen.
+    pub fn touches(self, scroll_px: f64, from_px: f64, to_px: f64) -> bool {
+        let top_px = self.top_on_screen(scroll_px);
+        top_px <= to_px && from_px < top_px + f64::from(self.height_px)
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Placed {
+    pub id: BandId,
+    pub place: Place,
+    pub is_folded: bool,
+    scale: u32,
+}
+
+impl Placed {
+    pub fn lanes(self, catalog: &Catalog, outline: &Outline) -> Vec<(LaneId, Place)> {
+        let mut top_px = self.place.top_px + PADDING_PX;
+        let place = |(lane, height_px): (LaneId, u32)| {
+            top_px += height_px * self.scale;
+            let height_px = height_px * self.scale;
+            (lane, Place { top_px: top_px - height_px, height_px, ..self.place })
+        };
+        lane_heights(catalog, outline.node(self.id), self.is_folded).map(place).collect()
+    }
+}
+
+fn lane_heights(catalog: &Catalog, node: &Node, is_folded: bool) -> impl Iterator<Item = (LaneId, u32)> {
+    node.tracks.iter().flat_map(move |&id| {
+        let track = &catalog.tracks[id.0 as usize];
+        let height_px = match track.kind {
+            TrackKind::Counter => 30,
+            TrackKind::Instants | TrackKind::Samples => 8,
+            TrackKind::Cpu => 20,
+            _ => LANE_PX,
+        };
+        let shown = track.lane_ids(id).take(if is_folded { READABLE_LANES + THIN_LANES } else { usize::MAX });
+        let is_thin = move |lane: LaneId| is_folded && lane.index as usize >= READABLE_LANES;
+        shown.map(move |lane| (lane, if is_thin(lane) { THIN_LANE_PX } else { height_px }))
+    })
+}
+
+fn band_height(catalog: &Catalog, node: &Node, is_folded: bool, scale: u32) -> u32 {
+    let lanes_px: u32 = lane_heights(catalog, node, is_folded).map(|(_, height_px)| height_px).sum();
+    lanes_px.max(MIN_BAND_PX - 2 * PADDING_PX) * scale + 2 * PADDING_PX
+}
+
+pub(super) fn can_fold(catalog: &Catalog, node: &Node) -> bool {
+    !node.children.is_empty() || node.tracks.iter().any(|id| catalog.tracks[id.0 as usize].lanes.len() > READABLE_LANES)
+}
+
+/// For each band, whether it starts folded: groups open so that threads show, and threads stay short.
+pub(super) fn first_folds(catalog: &Catalog, outline: &Outline) -> Vec<bool> {
+    let unfolded_px = |nodes: &[Node]| nodes.iter().map(|node| band_height(catalog, node, false, 1)).sum::<u32>();
+    if unfolded_px(&outline.nodes) <= SMALL_TRACE_PX {
+        return vec![false; outline.nodes.len()];
+    }
+    let is_large = |index: usize, node: &Node| index > MAX_OPENED_BANDS || node.children.len() > MAX_OPENED_BANDS;
+    let folds = outline.nodes.iter().enumerate().map(|(index, node)| match node.owner {
+        Owner::Global if node.tracks.is_empty() => node.children.len() > 16,
+        _ => !node.tracks.is_empty() || is_large(index, node),
+    });
+    let mut folds: Vec<bool> = folds.collect();
+    if let Some(busiest) = outline.nodes.iter().position(|node| node.owner.task().is_some()) {
+        outline.lineage(BandId(busiest as u32)).for_each(|id| folds[id.0 as usize] = false);
+        folds[busiest] = unfolded_px(outline.family(BandId(busiest as u32))) > MAX_OPENED_THREAD_PX;
+    }
+    folds
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Layout {
+    pub arrangement: Arrangement,
+    /// The pinned ones first.
+    pub bands: Vec<Placed>,
+    pub pinned_px: u32,
+    pub height_px: u32,
+}
+
+impl Layout {
+    pub fn new(catalog: &Catalog, outline: &Outline, first_folds: &[bool], arrangement: &Arrangement) -> Self {
+        let matches = matches_of(outline, &arrangement.filter);
+        let mut layout = Self { arrangement: arrangement.clone(), ..Self::default() };
+        let add = |layout: &mut Self, id: BandId, is_pinned: bool| {
+            let node = outline.node(id);
+            let hides_match = matches.as_ref().is_some_and(|matches| matches[id.0 as usize] == Match::Below);
+            let by_default = !hides_match && arrangement.all_folded.unwrap_or(first_folds[id.0 as usize]);
+            let is_folded = arrangement.folded.get(&id).copied().unwrap_or(by_default) && can_fold(catalog, node);
+            let scale = if arrangement.enlarged.contains(&id) { 3 } else { 1 };
+            let height_px = band_height(catalog, node, is_folded, scale);
+            let place = Place { top_px: layout.height_px, height_px, is_pinned };
+            layout.bands.push(Placed { id, place, is_folded, scale });
+            layout.height_px = layout.height_px.saturating_add(height_px);
+            is_folded
+        };
+
+        for index in arrangement.pinned.iter().filter_map(|key| outline.nodes.iter().position(|node| node.key == *key))
+        {
+            add(&mut layout, BandId(index as u32), true);
+        }
+        layout.pinned_px = layout.height_px;
+
+        let mut waiting = outline.roots.clone();
+        let processes = waiting.partition_point(|&id| outline.node(id).owner == Owner::Global);
+        match arrangement.order {
+            Order::Busiest => {}
+            Order::Start => waiting[processes..].sort_by_key(|&id| outline.node(id).start_ns),
+            Order::Name => waiting[processes..].sort_by_cached_key(|&id| outline.node(id).title.to_lowercase()),
+        }
+        waiting.reverse();
+        while let Some(id) = waiting.pop() {
+            let is_filtered = matches.as_ref().is_some_and(|matches| matches[id.0 as usize] == Match::No);
+            if !is_filtered && !arrangement.hidden.contains(&id) && !add(&mut layout, id, false) {
+                waiting.extend(outline.node(id).children.iter().rev());
+            }
+        }
+        layout
+    }
+
+    /// The band, or the folded one that stands for it.
+    pub fn nearest(&self, outline: &Outline, id: BandId) -> Option<Placed> {
+        outline.lineage(id).find_map(|id| self.bands.iter().find(|band| band.id == id)).copied()
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Match {
+    No,
+    /// The band or one above it.
+    Yes,
+    Below,
+}
+
+fn matches_of(outline: &Outline, filter: &str) -> Option<Vec<Match>> {
+    let filter = Some(filter.trim().to_lowercase()).filter(|filter| !filter.is_empty())?;
+    let mut matches = vec![Match::No; outline.nodes.len()];
+    for (index, node) in outline.nodes.iter().enumerate() {
+        if node.parent.is_some_and(|parent| matches[parent.0 as usize] == Match::Yes) {
+            matches[index] = Match::Yes;
+        } else if format!("{} {} {}", node.title, node.note, node.cmdline).to_lowercase().contains(&filter) {
+            outline.lineage(BandId(index as u32)).for_each(|id| matches[id.0 as usize] = Match::Below);
+            matches[index] = Match::Yes;
+        }
+    }
+    Some(matches)
+}

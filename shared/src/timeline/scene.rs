@@ -1,0 +1,218 @@
+//! Everything that is in sight, ready to draw.
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::details::format_number;
+use super::lanes::Painter;
+use super::layout::{Layout, Placed, can_fold};
+use super::links::Link;
+use super::{Arrangement, BandId, Ink, Place, Strip, Target, Timeline, Viewport};
+use crate::Result;
+use crate::model::{LaneId, Number, Owner, RowId, TaskId, TrackKind};
+use crate::time::Span;
+
+/// Bands this near the screen are drawn too, so that scrolling does not wait for them.
+const MARGIN_PX: f64 = 120.0;
+const ACTIVITY_PX: u32 = 16;
+/// More arrows than this hide what they point at, so then only those of the selected event are drawn.
+const MAX_ARROWS: usize = 40;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Colouring {
+    #[default]
+    Name,
+    Category,
+}
+
+/// What the page is looking at.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Camera {
+    pub viewport: Viewport,
+    pub width_px: f64,
+    /// Device pixels across.
+    pub columns: u16,
+    pub scroll_px: f64,
+    pub height_px: f64,
+    pub arrangement: Arrangement,
+    pub colouring: Colouring,
+    pub selected: Option<RowId>,
+    /// What a table led to last, marked where it is no single event.
+    pub target: Option<Target>,
+    /// CPU bands grey out all but the process of this task.
+    pub spotlight: Option<TaskId>,
+}
+
+impl Camera {
+    /// An eighth wider on each side, on the same pixel grid, so that panning does not wait for the next scene.
+    pub fn widened(&self) -> Self {
+        let columns = self.columns.saturating_add(self.columns / 8 * 2);
+        let factor = f64::from(columns) / f64::from(self.columns.max(1));
+        Self { viewport: self.viewport.zoomed(factor, 0.5), width_px: self.width_px * factor, columns, ..self.clone() }
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Scene {
+    pub viewport: Viewport,
+    pub columns: u16,
+    /// The pinned ones first.
+    pub bands: Vec<(Band, Vec<Strip>)>,
+    pub pinned_px: u32,
+    /// Of all bands, in sight or not.
+    pub height_px: u32,
+    pub selected: Option<(Span, Place)>,
+    pub arrows: Vec<Arrow>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Band {
+    pub id: BandId,
+    pub place: Place,
+    pub title: String,
+    pub note: String,
+    pub cmdline: String,
+    /// What [`Arrangement::pinned`] knows it by.
+    pub key: String,
+    pub level: u8,
+    /// `None` if there is nothing to fold.
+    pub is_folded: Option<bool>,
+    /// A process's colour on the CPUs.
+    pub ink: Option<Ink>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Arrow {
+    pub from: (i64, Place),
+    pub to: (i64, Place),
+    pub is_selected: bool,
+}
+
+impl Timeline {
+    pub fn scene(&self, camera: &Camera) -> Result<Scene> {
+        let layout = self.layout(&camera.arrangement);
+        let is_near = |place: Place| place.touches(camera.scroll_px, -MARGIN_PX, camera.height_px + MARGIN_PX);
+        let near = layout.bands.iter().filter(|band| is_near(band.place)).map(|&band| {
+            let mut lanes = band.lanes(self.catalog(), &self.outline);
+            lanes.retain(|&(_, place)| is_near(place));
+            (band, lanes)
+        });
+        let near: Vec<_> = near.collect();
+
+        let hits = self.hits.borrow();
+        let mut painter = Painter { timeline: self, camera, hits: hits.as_ref(), inks: FxHashMap::default() };
+        let lanes: Vec<LaneId> = near.iter().flat_map(|(_, lanes)| lanes.iter().map(|&(lane, _)| lane)).collect();
+        self.trace.prefetch_marks(&lanes, camera.viewport.span(), painter.shift())?;
+        let mut bands = Vec::new();
+        for (band, lanes) in &near {
+            let draw =
+                |&(lane, place): &(_, Place)| painter.lane(lane, place.top_px - band.place.top_px, place.height_px);
+            let mut strips = lanes.iter().map(draw).collect::<Result<Vec<_>>>()?;
+            let node = self.outline.node(band.id);
+            if band.is_folded && node.tracks.is_empty() {
+                let cells =
+                    painter.activity(&self.activity_tracks(&[band.id]), node.ink, node.owner != Owner::Global)?;
+                strips.push(Strip::new(band.place.height_px - ACTIVITY_PX - 3, ACTIVITY_PX, &cells));
+            }
+            bands.push((self.band(*band)?, strips));
+        }
+
+        let selected = camera.selected.and_then(|id| Some((id, self.trace.row(id).ok()??)));
+        let tasks = near.iter().filter(|(_, lanes)| !lanes.is_empty());
+        let tasks: Vec<_> = tasks.filter_map(|(band, _)| self.outline.node(band.id).owner.task()).collect();
+        Ok(Scene {
+            viewport: camera.viewport,
+            columns: camera.columns,
+            bands,
+            pinned_px: layout.pinned_px,
+            height_px: layout.height_px,
+            selected: selected
+                .and_then(|(id, row)| Some((row.span(), self.place_of(&layout, id.lane)?)))
+                .or_else(|| self.extent_of(&layout, camera.target?)),
+            arrows: self.arrows(&layout, camera, &tasks, selected.map(|(id, _)| id))?,
+        })
+    }
+
+    /// The load over the camera's viewport, and above it the hits of the search.
+    pub fn overview(&self, camera: &Camera) -> Result<Vec<Strip>> {
+        let painter = Painter { timeline: self, camera, hits: None, inks: FxHashMap::default() };
+        let tracks = self.activity_tracks(&self.outline.roots);
+        let load = painter.activity(&tracks, Ink::ACCENT.at(0.45), !self.catalog().has(TrackKind::Cpu))?;
+        let mut strips = vec![Strip::new(6, (camera.height_px as u32).saturating_sub(6), &load)];
+        strips.extend(self.hits.borrow().iter().map(|hits| Strip::new(0, 5, &hits.cells(camera))));
+        Ok(strips)
+    }
+
+    fn band(&self, Placed { id, place, is_folded, .. }: Placed) -> Result<Band> {
+        let node = self.outline.node(id);
+        let mut note = node.note.clone();
+        if let [only] = node.tracks[..]
+            && let Some(track) = self.catalog().track(only).filter(|track| track.kind == TrackKind::Counter)
+        {
+            let (low, high) = self.scale_of(LaneId { track: only, index: 0 })?;
+            let [from, to] = [low, high].map(|value| format_number(Number::Float(value), track.unit));
+            note = if low < 0.0 { format!("{from} to {to}") } else { format!("≤ {to}") };
+        }
+        let is_process = node.parent.is_none() && node.owner != Owner::Global;
+        Ok(Band {
+            id,
+            place,
+            title: if place.is_pinned { node.key.clone() } else { node.title.clone() },
+            note,
+            cmdline: if is_process { node.cmdline.clone() } else { String::new() },
+            key: node.key.clone(),
+            level: if place.is_pinned { 0 } else { self.outline.lineage(id).count() as u8 - 1 },
+            is_folded: can_fold(self.catalog(), node).then_some(is_folded),
+            ink: is_process.then_some(node.ink),
+        })
+    }
+
+    fn extent_of(&self, layout: &Layout, target: Target) -> Option<(Span, Place)> {
+        let place_of = |task| Some(layout.nearest(&self.outline, *self.outline.band_of_task.get(&task)?)?.place);
+        match target {
+            Target::Task(task) => Some((self.span_of_task(task)?, place_of(task)?)),
+            Target::Moment(task, span) => Some((
+                span,
+                task.and_then(place_of).unwrap_or(Place { height_px: layout.height_px, ..Place::default() }),
+            )),
+            _ => None,
+        }
+    }
+
+    /// Where a lane is drawn, or the band that hides it.
+    pub(super) fn place_of(&self, layout: &Layout, lane: LaneId) -> Option<Place> {
+        let owner = || self.outline.band_of_task.get(&self.catalog().track(lane.track)?.owner.task()?);
+        let band = layout.nearest(&self.outline, *self.outline.band_of_track.get(&lane.track).or_else(owner)?)?;
+        let lanes = band.lanes(self.catalog(), &self.outline);
+        Some(lanes.into_iter().find(|&(shown, _)| shown == lane).map_or(band.place, |(_, place)| place))
+    }
+
+    fn arrows(
+        &self,
+        layout: &Layout,
+        camera: &Camera,
+        tasks: &[TaskId],
+        selected: Option<RowId>,
+    ) -> Result<Vec<Arrow>> {
+        let mut links = Vec::new();
+        for &task in tasks {
+            if links.len() <= MAX_ARROWS {
+                links.extend(self.flows(task, TrackKind::FlowsOut, camera.viewport.span(), MAX_ARROWS + 1)?);
+            }
+        }
+        if links.len() > MAX_ARROWS {
+            links.clear();
+        }
+        let unselected = links.len();
+        links.extend(selected.map(|id| self.links_of(id)).transpose()?.unwrap_or_default());
+        if let Some(Target::Pair([from, to], span)) = camera.target {
+            let (from, to) = (self.end_at(from, span.start_ns)?, self.end_at(to, span.end_ns)?);
+            links.push(Link { name: String::new(), from, to, is_inward: false });
+        }
+        let arrows = links.iter().enumerate().filter_map(|(index, link)| {
+            let [from, to] = [link.from, link.to].map(|end| Some((end.ts_ns, self.place_of(layout, end.row?.lane)?)));
+            Some(Arrow { from: from?, to: to?, is_selected: index >= unselected })
+        });
+        Ok(arrows.collect())
+    }
+}

@@ -1,0 +1,134 @@
+//! The command palette and the list of keys.
+
+use std::sync::Arc;
+
+use leptos::prelude::*;
+use wasm_bindgen::JsCast;
+use web_sys::{HtmlDialogElement, KeyboardEvent};
+
+use super::dom::{self, icons};
+use super::state::App;
+use super::widgets::icon_button;
+use super::{actions, panel};
+
+pub const PALETTE_ID: &str = "palette";
+pub const HELP_ID: &str = "help";
+
+const GESTURES: [(&str, &str); 8] = [
+    ("Zoom", "Ctrl+wheel, pinch, W, S"),
+    ("Pan", "Drag, sideways wheel, A, D"),
+    ("Scroll the tracks", "Wheel"),
+    ("Select a range on some tracks", "Shift+drag"),
+    ("Select or measure a range on all", "Drag on the ruler"),
+    ("Show details", "Click"),
+    ("Zoom to an event", "Double-click"),
+    ("Back to the view before", "The browser's Back"),
+];
+
+fn dialog(id: &str) -> Option<HtmlDialogElement> {
+    dom::by_id(id).map(JsCast::unchecked_into)
+}
+
+pub fn show(id: &str) {
+    dialog(id).map(|dialog| dialog.show_modal());
+}
+
+fn close(id: &str) {
+    dialog(id).inspect(|dialog| dialog.close());
+}
+
+fn key_name(key: &'static str) -> &'static str {
+    let arrows = [("ArrowUp", "↑"), ("ArrowDown", "↓"), ("ArrowLeft", "←"), ("ArrowRight", "→")];
+    arrows.into_iter().find(|&(name, _)| name == key).map_or(key, |(_, arrow)| arrow)
+}
+
+#[derive(Clone)]
+struct Command {
+    name: String,
+    key: &'static str,
+    run: Arc<dyn Fn() + Send + Sync>,
+}
+
+fn commands(app: App, wanted: &str) -> Vec<Command> {
+    let mut all: Vec<Command> = Vec::new();
+    let mut add = |name: String, key, run| all.push(Command { name, key, run });
+    actions::ALL
+        .iter()
+        .for_each(|action| add(action.name.to_owned(), key_name(action.key), Arc::new(move || (action.run)(app))));
+    if let Some(summary) = app.summary.get() {
+        for (name, title) in panel::tabs(&summary) {
+            add(format!("Show the tab {title}"), "", Arc::new(move || app.tab.set(name.to_owned())));
+        }
+        for exporter in tracewell::export::ALL {
+            add(format!("Export as {}", exporter.about), "", Arc::new(move || _ = actions::export(app, exporter)));
+        }
+    }
+    all.retain(|command| {
+        wanted.to_lowercase().split_whitespace().all(|word| command.name.to_lowercase().contains(word))
+    });
+    all
+}
+
+pub fn palette(app: App) -> impl IntoView {
+    let (wanted, current) = (RwSignal::new(String::new()), RwSignal::new(0));
+    let run = move |index: usize| {
+        let command = untrack(|| commands(app, &wanted.get())).into_iter().nth(index);
+        close(PALETTE_ID);
+        command.inspect(|command| (command.run)());
+    };
+    let on_key = move |event: KeyboardEvent| {
+        let count = untrack(|| commands(app, &wanted.get())).len().max(1);
+        match event.key().as_str() {
+            "ArrowDown" => current.update(|index| *index = (*index + 1) % count),
+            "ArrowUp" => current.update(|index| *index = (*index + count - 1) % count),
+            "Enter" => run(current.get_untracked()),
+            _ => return,
+        }
+        event.prevent_default();
+        dom::by_id(&format!("command-{}", current.get_untracked()))
+            .inspect(|item| item.scroll_into_view_with_bool(false));
+    };
+    let item = move |(index, command): (usize, Command)| {
+        let is_current = move || (current.get() == index).to_string();
+        view! {
+            <li id=format!("command-{index}") role="option" aria-selected=is_current on:click=move |_| run(index)>
+                {command.name}
+                <kbd>{command.key}</kbd>
+            </li>
+        }
+    };
+    let want = move |text| {
+        wanted.set(text);
+        current.set(0);
+    };
+    view! {
+        <dialog id=PALETTE_ID aria-label="Command palette" on:close=move |_: web_sys::Event| want(String::new())>
+            <input
+                role="combobox"
+                placeholder="Type a command"
+                aria-label="Command"
+                aria-expanded="true"
+                aria-controls="commands"
+                aria-activedescendant=move || format!("command-{}", current.get())
+                prop:value=wanted
+                on:input=move |event| want(event_target_value(&event))
+                on:keydown=on_key
+            />
+            <ul id="commands" role="listbox" aria-label="Commands" tabindex="0">
+                {move || commands(app, &wanted.get()).into_iter().enumerate().map(item).collect_view()}
+            </ul>
+        </dialog>
+    }
+}
+
+pub fn help() -> impl IntoView {
+    let keys =
+        actions::ALL.iter().filter(|action| !action.key.is_empty()).map(|action| (action.name, key_name(action.key)));
+    let lines = GESTURES.into_iter().chain(keys).map(|(what, how)| view! { <li>{what}<kbd>{how}</kbd></li> });
+    view! {
+        <dialog id=HELP_ID aria-label="Keys and gestures">
+            <div class="row spread"><h2>"Keys and gestures"</h2>{icon_button("Close", icons::CLOSE, || close(HELP_ID))}</div>
+            <ul>{lines.collect_view()}</ul>
+        </dialog>
+    }
+}

@@ -1,0 +1,144 @@
+//! Small conveniences over the browser's interfaces.
+
+use gloo_events::{EventListener, EventListenerOptions};
+use leptos::prelude::*;
+use send_wrapper::SendWrapper;
+use tracewell::timeline::Pixels;
+use wasm_bindgen::{Clamped, prelude::*};
+use web_sys::{Blob, CanvasRenderingContext2d, Element, EventTarget, HtmlCanvasElement, HtmlElement, MouseEvent};
+
+pub const CANVAS_FONT: &str = "11px Inter, system-ui, sans-serif";
+
+/// For as long as the page lives. The handler may prevent the default.
+pub fn listen<E: JsCast>(target: &EventTarget, name: &'static str, mut handle: impl FnMut(&E) + 'static) {
+    let options = EventListenerOptions::enable_prevent_default();
+    EventListener::new_with_options(target, name, options, move |event| handle(event.unchecked_ref())).forget();
+}
+
+/// An effect that may give up early, with `?`.
+pub fn effect(mut run: impl FnMut() -> Option<()> + 'static) {
+    Effect::new(move || _ = run());
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Size {
+    pub width_px: f64,
+    pub height_px: f64,
+    /// Device pixels to a CSS pixel.
+    pub scale: f64,
+}
+
+impl Size {
+    pub fn in_device_pixels(self) -> (u32, u32) {
+        let [width, height] = [self.width_px, self.height_px].map(|px| (px * self.scale).round().max(1.0) as u32);
+        (width, height)
+    }
+}
+
+/// The size of an element, kept up to date.
+pub fn size_of(node: NodeRef<leptos::html::Div>) -> Memo<Size> {
+    let size = RwSignal::new(Size::default());
+    effect(move || {
+        let element = node.get()?;
+        let measured = element.clone();
+        let measure = Closure::<dyn Fn()>::new(move || {
+            let (width_px, height_px) = (measured.client_width().into(), measured.client_height().into());
+            size.try_set(Size { width_px, height_px, scale: window().device_pixel_ratio() });
+        });
+        let observer = web_sys::ResizeObserver::new(measure.as_ref().unchecked_ref()).ok()?;
+        observer.observe(&element);
+        let kept = SendWrapper::new((observer, measure));
+        on_cleanup(move || kept.0.disconnect());
+        Some(())
+    });
+    Memo::new(move |_| size.get())
+}
+
+/// Fits the canvas to the device's pixels, and returns a context that counts in CSS pixels.
+pub fn context_of(canvas: &HtmlCanvasElement, size: Size) -> Option<CanvasRenderingContext2d> {
+    let (width, height) = size.in_device_pixels();
+    if (canvas.width(), canvas.height()) != (width, height) {
+        canvas.set_width(width);
+        canvas.set_height(height);
+    }
+    let context: CanvasRenderingContext2d = canvas.get_context("2d").ok()??.unchecked_into();
+    context.set_transform(size.scale, 0.0, 0.0, size.scale, 0.0, 0.0).ok()?;
+    context.set_font(CANVAS_FONT);
+    context.set_text_baseline("middle");
+    Some(context)
+}
+
+pub fn put_pixels(context: &CanvasRenderingContext2d, pixels: &Pixels, size: Size) -> Option<()> {
+    let image = web_sys::ImageData::new_with_u8_clamped_array(Clamped(pixels.bytes()), size.in_device_pixels().0);
+    context.put_image_data(&image.ok()?, 0.0, 0.0).ok()
+}
+
+/// Where the pointer is on `element`: as a share of its width, and in pixels from its top.
+pub fn place_on(element: &Element, event: &MouseEvent) -> (f64, f64) {
+    let bounds = element.get_bounding_client_rect();
+    (
+        (f64::from(event.client_x()) - bounds.left()) / bounds.width().max(1.0),
+        f64::from(event.client_y()) - bounds.top(),
+    )
+}
+
+/// Keeps the events of a drag coming to the element where it began.
+pub fn capture(event: &web_sys::PointerEvent) {
+    if let Some(element) = event.current_target() {
+        // It fails only for a pointer that is already gone.
+        let _ = element.unchecked_ref::<Element>().set_pointer_capture(event.pointer_id());
+    }
+}
+
+pub fn by_id(id: &str) -> Option<HtmlElement> {
+    document().get_element_by_id(id).map(JsCast::unchecked_into)
+}
+
+pub fn focus(id: &str) {
+    by_id(id).map(|element| element.focus());
+}
+
+pub fn save(name: &str, content: &Blob) -> Option<()> {
+    let link: web_sys::HtmlAnchorElement = document().create_element("a").ok()?.unchecked_into();
+    let url = web_sys::Url::create_object_url_with_blob(content).ok()?;
+    link.set_href(&url);
+    link.set_download(name);
+    link.click();
+    gloo_timers::callback::Timeout::new(60_000, move || drop(web_sys::Url::revoke_object_url(&url))).forget();
+    Some(())
+}
+
+/// A setting that outlives the page. Storage may be forbidden; then there is none.
+pub fn stored(key: &str) -> Option<String> {
+    window().local_storage().ok()??.get_item(&format!("tracewell.{key}")).ok()?
+}
+
+pub fn store(key: &str, value: &str) -> Option<()> {
+    window().local_storage().ok()??.set_item(&format!("tracewell.{key}"), value).ok()
+}
+
+pub fn px(value: impl Into<f64>) -> String {
+    format!("{}px", value.into())
+}
+
+pub fn percent(share: f64) -> String {
+    format!("{:.3}%", share * 100.0)
+}
+
+/// An icon drawn from a path on a grid of 16 by 16.
+pub fn icon(path: &'static str) -> impl IntoView {
+    view! { <svg class="icon" viewBox="0 0 16 16" aria-hidden="true"><path d=path /></svg> }
+}
+
+pub mod icons {
+    pub const CHEVRON: &str = "M6 4l4 4-4 4";
+    pub const CLOSE: &str = "M4 4l8 8M12 4l-8 8";
+    pub const COLLAPSE: &str = "M4.5 2.5L8 6l3.5-3.5M4.5 13.5L8 10l3.5 3.5";
+    pub const DOWN: &str = "M4 6l4 4 4-4";
+    pub const EXPAND: &str = "M4.5 6L8 2.5 11.5 6M4.5 10L8 13.5l3.5-3.5";
+    pub const HIDE: &str = "M2 8s2-4 6-4 6 4 6 4-2 4-6 4-6-4-6-4zM3 13L13 3";
+    pub const LOGO: &str = "M2 3.5h12M4 8h7M6 12.5h2";
+    pub const PIN: &str = "M6 2h4v5l2 3H4l2-3zM8 10v4";
+    pub const THEME: &str = "M8 2a6 6 0 100 12A6 6 0 008 2v12M8 5h5M8 8h6M8 11h5";
+    pub const UP: &str = "M4 10l4-4 4 4";
+}

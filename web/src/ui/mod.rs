@@ -1,0 +1,59 @@
+//! The page: components and canvas painting. It holds what is on screen, and never the trace.
+
+mod actions;
+mod client;
+mod dialogs;
+mod dom;
+mod fragment;
+mod intake;
+mod labels;
+mod opening;
+mod panel;
+mod search;
+mod state;
+mod timeline;
+mod toolbar;
+mod welcome;
+mod widgets;
+
+use leptos::prelude::*;
+use tracewell::timeline::Theme;
+
+use crate::Host;
+use opening::Purpose;
+use state::{App, State};
+
+pub fn start(host: Host) {
+    leptos::mount::mount_to_body(move || page(State::new(host)));
+}
+
+fn page(app: App) -> impl IntoView {
+    dom::effect(move || document().body()?.set_attribute("data-state", app.phase()).ok());
+    dom::effect(move || {
+        let theme = if app.theme.get() == Theme::Dark { "dark" } else { "light" };
+        document().document_element()?.set_attribute("data-theme", theme).ok()
+    });
+    actions::bind_keys(app);
+    timeline::steer_by_keys(app);
+    fragment::keep_in_step(app);
+    app.open(intake::named_by_page(app), Purpose::Replace);
+
+    // Each trace gets components of its own, so that nothing of the one before lingers.
+    let content = move || match app.summary.get() {
+        None => welcome::welcome(app).into_any(),
+        Some(summary) => untrack(|| {
+            let timeline = summary.span.map(|_| timeline::timeline(app));
+            view! { {timeline} {panel::panel(app, summary)} }.into_any()
+        }),
+    };
+    view! {
+        {toolbar::toolbar(app)}
+        {opening::banners(app)}
+        {intake::offers(app)}
+        <main>{content}</main>
+        {intake::inputs(app)}
+        {intake::drop_zones(app)}
+        {dialogs::palette(app)}
+        {dialogs::help()}
+    }
+}

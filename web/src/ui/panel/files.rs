@@ -1,0 +1,59 @@
+//! How far the trace can be trusted: each file's format and clock, and whatever was lost, skipped or estimated.
+
+use leptos::prelude::*;
+use tracewell::time::{format_seconds, parse_duration};
+
+use crate::protocol::{Part, Summary};
+use crate::ui::intake::pick;
+use crate::ui::opening::Purpose;
+use crate::ui::state::App;
+
+pub fn files(app: App, summary: &Summary) -> AnyView {
+    app.finish_without_timeline();
+    let offsets_ns = StoredValue::new(summary.parts.iter().map(|part| part.offset_ns).collect::<Vec<_>>());
+    let aligned_ns: Vec<i64> = summary.parts.iter().map(|part| part.aligning_offset_ns.unwrap_or(0)).collect();
+    let can_shift = summary.parts.iter().filter(|part| part.aligning_offset_ns.is_some()).count() > 1;
+
+    let part = |(index, part): (usize, &Part)| {
+        let shift = move |event| match parse_duration(event_target_value(&event).trim()) {
+            Ok(offset_ns) => {
+                let mut offsets_ns = offsets_ns.get_value();
+                offsets_ns[index] = offset_ns;
+                app.error.set(None);
+                app.shift(offsets_ns);
+            }
+            Err(error) => app.fail(error.to_string()),
+        };
+        let offset = (can_shift && part.aligning_offset_ns.is_some()).then(|| {
+            let (label, text) = (format!("Offset of {}", part.name), format!("{}s", format_seconds(part.offset_ns)));
+            view! { <dt>"offset"</dt><dd><input aria-label=label value=text on:change=shift /></dd> }
+        });
+        let facts = part.facts.iter().cloned().map(|(key, value)| view! { <dt>{key}</dt><dd>{value}</dd> });
+        view! {
+            <article>
+                <h2>{part.name.clone()}</h2>
+                <dl>{facts.collect_view()}{offset}</dl>
+                {part.notes.iter().cloned().map(|note| view! { <p class="muted">{note}</p> }).collect_view()}
+            </article>
+        }
+    };
+    let hatched = if summary.lost.is_empty() { "" } else { " Those stretches are hatched on the timeline." };
+    let losses = summary
+        .losses
+        .as_ref()
+        .map(|losses| format!("The tracer reports {losses}, so totals may be too low.{hatched}"));
+    let troubles: Vec<String> = losses.into_iter().chain(summary.warnings.iter().cloned()).collect();
+    view! {
+        <div class="controls">
+            <button on:click=move |_| pick(app, "pick-files", Purpose::Add)>"Add files"</button>
+            <button hidden=!can_shift on:click=move |_| app.shift(aligned_ns.clone())>"Align starts"</button>
+            <button hidden=!can_shift on:click=move |_| app.shift(vec![0; offsets_ns.with_value(Vec::len)])>"Clear offsets"</button>
+            {troubles.is_empty().then(|| view! { <span class="muted">"No warnings, and no loss was reported."</span> })}
+        </div>
+        <div class="files" tabindex="0" role="group" aria-label="Files and warnings">
+            {troubles.into_iter().map(|text| view! { <p class="note">{text}</p> }).collect_view()}
+            <div class="cards">{summary.parts.iter().enumerate().map(part).collect_view()}</div>
+        </div>
+    }
+    .into_any()
+}

@@ -1,0 +1,238 @@
+//! What the page's parts share, and the changes to it that several of them make.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use leptos::prelude::*;
+use send_wrapper::SendWrapper;
+use serde::de::DeserializeOwned;
+use tracewell::model::RowId;
+use tracewell::time::Span;
+use tracewell::timeline::{
+    Arrangement, Clock, Colouring, EventFilter, Found, Ink, Location, Place, Scene, Search, Target, Theme, Viewport,
+};
+
+use super::dom::{self, listen};
+use super::labels::Labels;
+use super::opening::{Loading, Purpose, Workers};
+use super::timeline::SCROLLER_ID;
+use crate::Host;
+use crate::protocol::{Range, Request, Summary};
+
+pub type App = &'static State;
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum TimeBase {
+    #[default]
+    Start,
+    Trace,
+    Wall,
+}
+
+pub struct State {
+    pub host: SendWrapper<Host>,
+    pub workers: SendWrapper<RefCell<Workers>>,
+    pub labels: Labels,
+    pub picking_for: RwSignal<Purpose>,
+    pub loading: RwSignal<Option<Loading>>,
+    pub error: RwSignal<Option<String>>,
+    /// Something worth telling that is no failure.
+    pub notice: RwSignal<Option<String>>,
+    pub summary: RwSignal<Option<Arc<Summary>>>,
+    /// Whether the open trace has had its first frame.
+    pub is_drawn: RwSignal<bool>,
+    pub scene: RwSignal<Arc<Scene>>,
+
+    pub viewport: RwSignal<Viewport>,
+    /// Where the pointer was last, as a share of the tracks' width. Keys zoom about it.
+    pub anchor: RwSignal<f64>,
+    pub scroll_px: RwSignal<f64>,
+    /// What to scroll to, once the list has grown to hold it.
+    pub scroll_goal: RwSignal<Option<Place>>,
+    pub arrangement: RwSignal<Arrangement>,
+    pub selected: RwSignal<Option<RowId>>,
+    /// What a table or a link led to last.
+    pub target: RwSignal<Option<Target>>,
+    pub range: RwSignal<Option<Range>>,
+    /// A range whose drag has not ended; tables do not follow it yet.
+    pub dragged: RwSignal<Option<Range>>,
+    pub markers: RwSignal<Vec<(i64, String)>>,
+    pub search: RwSignal<Search>,
+    pub found: RwSignal<Option<Found>>,
+    /// The hit that was visited last, with its number.
+    pub hit: RwSignal<Option<(u64, RowId)>>,
+    pub tab: RwSignal<String>,
+    pub event_filter: RwSignal<EventFilter>,
+
+    pub time_base: RwSignal<TimeBase>,
+    pub clock: Memo<Clock>,
+    pub colouring: RwSignal<Colouring>,
+    pub drag_selects: RwSignal<bool>,
+    pub theme: RwSignal<Theme>,
+}
+
+impl State {
+    /// It lives as long as the page, so that any callback may hold it.
+    pub fn new(host: Host) -> App {
+        let (summary, time_base) = (RwSignal::new(None::<Arc<Summary>>), RwSignal::default());
+        let clock = Memo::new(move |_| {
+            let summary = summary.get().unwrap_or_default();
+            match (time_base.get(), summary.wall_offset_ns) {
+                (TimeBase::Wall, Some(ahead_ns)) => Clock::Wall(ahead_ns),
+                (TimeBase::Trace, _) => Clock::Since(0),
+                _ => Clock::Since(summary.span.map_or(0, |span| span.start_ns)),
+            }
+        });
+        Box::leak(Box::new(Self {
+            workers: SendWrapper::new(RefCell::new(Workers::new(&host))),
+            host: SendWrapper::new(host),
+            labels: Labels::measure(),
+            picking_for: RwSignal::new(Purpose::Replace),
+            loading: RwSignal::default(),
+            error: RwSignal::default(),
+            notice: RwSignal::default(),
+            summary,
+            is_drawn: RwSignal::default(),
+            scene: RwSignal::default(),
+            viewport: RwSignal::default(),
+            anchor: RwSignal::new(0.5),
+            scroll_px: RwSignal::default(),
+            scroll_goal: RwSignal::default(),
+            arrangement: RwSignal::default(),
+            target: RwSignal::default(),
+            selected: RwSignal::default(),
+            range: RwSignal::default(),
+            dragged: RwSignal::default(),
+            markers: RwSignal::default(),
+            search: RwSignal::default(),
+            found: RwSignal::default(),
+            hit: RwSignal::default(),
+            tab: RwSignal::default(),
+            event_filter: RwSignal::default(),
+            time_base,
+            clock,
+            colouring: RwSignal::default(),
+            drag_selects: RwSignal::new(dom::stored("drag").is_some_and(|drag| drag == "select")),
+            theme: theme(),
+        }))
+    }
+
+    /// For `<body data-state>`.
+    pub fn phase(&self) -> &'static str {
+        match (self.loading.with(Option::is_some), self.error.with(Option::is_some), self.summary.with(Option::is_some))
+        {
+            (true, _, _) => "loading",
+            (_, true, _) => "error",
+            (_, _, false) => "empty",
+            _ if self.is_drawn.get() => "ready",
+            _ => "loading",
+        }
+    }
+
+    /// A trace with no times is ready once its first table is.
+    pub fn finish_without_timeline(&self) {
+        if self.summary.with_untracked(|summary| summary.as_ref().is_some_and(|summary| summary.span.is_none())) {
+            self.is_drawn.maybe_update(|is_drawn| !std::mem::replace(is_drawn, true));
+        }
+    }
+
+    pub fn fail(&self, message: String) {
+        self.error.set(Some(message));
+    }
+
+    /// Asks the worker of the open trace. A failure is shown to the user.
+    pub fn ask<R: DeserializeOwned>(&'static self, request: Request, then: impl FnOnce(R) + 'static) {
+        self.try_ask(request, move |reply| reply.map_or_else(|message| self.fail(message), then));
+    }
+
+    pub fn try_ask<R: DeserializeOwned>(&self, request: Request, then: impl FnOnce(Result<R, String>) + 'static) {
+        self.client().inspect(|client| client.ask(request, then));
+    }
+
+    pub fn bounds(&self) -> Span {
+        self.summary.with_untracked(|summary| summary.as_ref()?.span).unwrap_or(Span::new(0, 0))
+    }
+
+    pub fn time_at(&self, share: f64) -> i64 {
+        self.viewport.get_untracked().time_at(share.clamp(0.0, 1.0))
+    }
+
+    pub fn steer(&self, change: impl FnOnce(Viewport) -> Viewport) {
+        let now = self.viewport.get_untracked();
+        let next = change(now).within(self.bounds());
+        if next != now {
+            self.viewport.set(next);
+        }
+    }
+
+    /// As [`steer`](Self::steer), and the browser's Back button returns from there.
+    pub fn jump(&'static self, change: impl FnOnce(Viewport) -> Viewport) {
+        let now = self.viewport.get_untracked();
+        let next = change(now).within(self.bounds());
+        if next != now {
+            super::fragment::remember(self);
+            self.viewport.set(next);
+        }
+    }
+
+    pub fn scroll_to(&self, y_px: f64) {
+        dom::by_id(SCROLLER_ID).inspect(|scroller| scroller.set_scroll_top(y_px.round() as i32));
+    }
+
+    pub fn zoom_to_selection(&'static self) {
+        let of_event = self.scene.with_untracked(|scene| scene.selected).map(|(span, _)| span);
+        match of_event.or(self.range.get_untracked().map(|range| range.span)) {
+            Some(span) if span.duration_ns() == 0 => {
+                self.jump(|viewport| viewport.centred_on(span.start_ns).zoomed(0.1, 0.5))
+            }
+            Some(span) => self.jump(|_| Viewport::around(span)),
+            None => {}
+        }
+    }
+
+    pub fn finish_range(&self) {
+        if let Some(range) = self.dragged.get_untracked() {
+            self.dragged.set(None);
+            self.selected.set(None);
+            self.target.set(None);
+            self.range.set(Some(range).filter(|range| range.span.duration_ns() > 0));
+        }
+    }
+
+    pub fn fold_all(&self, is_folded: bool) {
+        self.arrangement.update(|arrangement| {
+            arrangement.folded.clear();
+            arrangement.all_folded = Some(is_folded);
+        });
+    }
+
+    /// Selects what `target` names, and brings it into sight.
+    pub fn go_to(&'static self, target: Target) {
+        self.ask(Request::Locate(target, self.arrangement.get_untracked()), move |location: Option<Location>| {
+            let Some(Location { row, span, place, arrangement }) = location else { return };
+            self.arrangement.set(arrangement);
+            self.selected.set(row);
+            self.target.set(Some(target).filter(|_| row.is_none()));
+            span.inspect(|&span| self.jump(|viewport| viewport.revealing(span)));
+            self.scroll_goal.set(place);
+        });
+    }
+
+    pub fn swatch(&'static self, ink: Ink) -> impl IntoView {
+        view! { <span class="swatch" style:background=move || self.theme.get().css(ink) /> }
+    }
+}
+
+/// The user's last choice, or else whatever the system prefers at the moment.
+fn theme() -> RwSignal<Theme> {
+    let system = window().match_media("(prefers-color-scheme: dark)").ok().flatten();
+    let target = system.clone();
+    let current = move || {
+        let is_dark =
+            dom::stored("theme").map_or(system.as_ref().is_some_and(|query| query.matches()), |name| name == "dark");
+        if is_dark { Theme::Dark } else { Theme::Light }
+    };
+    let theme = RwSignal::new(current());
+    target.inspect(|target| listen(target, "change", move |_: &web_sys::Event| theme.set(current())));
+    theme
+}

@@ -1,0 +1,89 @@
+//! The bar at the top of the page.
+
+use leptos::prelude::*;
+use tracewell::export;
+use tracewell::time::format_duration;
+
+use super::dom::{icon, icons};
+use super::opening::{Purpose, title_of};
+use super::state::App;
+use super::widgets::{icon_button, menu};
+use super::{actions, dialogs, intake, panel, search};
+
+pub fn toolbar(app: App) -> impl IntoView {
+    let is_open = Memo::new(move |_| app.summary.with(Option::is_some));
+    let has_timeline =
+        Memo::new(move |_| app.summary.with(|summary| summary.as_ref().is_some_and(|summary| summary.span.is_some())));
+    let about = move || {
+        let summary = app.summary.get()?;
+        let warnings = match summary.warnings.len() {
+            0 => None,
+            1 => Some("1 warning".to_owned()),
+            count => Some(format!("{count} warnings")),
+        };
+        let caution = |text| view! { <button class="caution" on:click=move |_| app.tab.set(panel::FILES_TAB.to_owned())>{text}</button> };
+        Some(view! {
+            <span class="file-name">{title_of(summary.parts.iter().map(|part| part.name.as_str()))}</span>
+            <span class="muted">{summary.span.map(|span| format_duration(span.duration_ns()))}</span>
+            {summary.losses.clone().map(caution)}
+            {warnings.map(caution)}
+        })
+    };
+    let drag_mode = move |selects: bool, text: &'static str, hint: &'static str| {
+        let is_on = move || (app.drag_selects.get() == selects).to_string();
+        view! { <button title=hint aria-pressed=is_on on:click=move |_| actions::set_drag_selects(app, selects)>{text}</button> }
+    };
+    let tools = move || {
+        view! {
+            {search::search_box(app)}
+            <span class="segments" role="group" aria-label="What dragging does">
+                {drag_mode(false, "Pan", "Dragging pans; with Shift it selects")}
+                {drag_mode(true, "Select", "Dragging selects a range; with Shift it pans")}
+            </span>
+        }
+    };
+    view! {
+        <header class="toolbar">
+            <h1>{icon(icons::LOGO)}"Tracewell"</h1>
+            <span class="about">{about}</span>
+            {move || has_timeline.get().then(tools)}
+            {move || is_open.get().then(|| view! { {open_menu(app)} {export_menu(app, has_timeline)} })}
+            {icon_button("Switch between light and dark", icons::THEME, move || actions::switch_theme(app))}
+            <button class="quiet" title="Keys and gestures" aria-label="Keys and gestures" on:click=|_| dialogs::show(dialogs::HELP_ID)>
+                "?"
+            </button>
+        </header>
+    }
+}
+
+/// A click on it closes its menu.
+fn item(menu_id: &'static str, text: &'static str, hint: &'static str, act: impl Fn() + 'static) -> AnyView {
+    view! { <button popovertarget=menu_id on:click=move |_| act()>{text}<span class="muted">{hint}</span></button> }
+        .into_any()
+}
+
+fn open_menu(app: App) -> AnyView {
+    let items = [
+        ("Open files…", "pick-files", Purpose::Replace),
+        ("Open a folder…", "pick-folder", Purpose::Replace),
+        ("Add files to this trace…", "pick-files", Purpose::Add),
+        ("Add a folder to this trace…", "pick-folder", Purpose::Add),
+    ];
+    let items =
+        items.map(|(text, input, purpose)| item("open-menu", text, "", move || intake::pick(app, input, purpose)));
+    menu("open-menu", "Open", items.into_any())
+}
+
+fn export_menu(app: App, has_timeline: Memo<bool>) -> AnyView {
+    let formats = export::ALL.iter().map(|exporter| {
+        item("export-menu", exporter.about, exporter.extensions.first().unwrap_or(&""), move || {
+            _ = actions::export(app, exporter)
+        })
+    });
+    let content = view! {
+        <p class="muted">{move || if app.range.with(Option::is_some) { "The selected time, all tracks" } else { "The whole trace" }}</p>
+        {formats.collect_view()}
+        {move || has_timeline.get().then(|| item("export-menu", "Picture of the tracks", ".png", move || _ = actions::save_picture(app)))}
+    };
+    menu("export-menu", "Export", content.into_any())
+}

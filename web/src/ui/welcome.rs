@@ -1,0 +1,31 @@
+//! The page with no trace open.
+
+use leptos::prelude::*;
+
+use super::intake::pick;
+use super::opening::{Picked, Purpose};
+use super::state::App;
+
+pub fn welcome(app: App) -> impl IntoView {
+    let open_example = move |_| app.open(vec![Picked::hosted("example.twl", None)], Purpose::Replace);
+    let formats = tracewell::import::formats().map(|(_, about)| view! { <li>{about}</li> });
+    view! {
+        <section class="welcome">
+            <h2>"Where did the time go?"</h2>
+            <div class="target">
+                <p>"Drop traces or a folder anywhere on this page, or paste one."</p>
+                <p class="row">
+                    <button class="primary" on:click=move |_| pick(app, "pick-files", Purpose::Replace)>"Open files"</button>
+                    <button on:click=move |_| pick(app, "pick-folder", Purpose::Replace)>"Open a folder"</button>
+                    <button hidden=app.host.is_single_file() on:click=open_example>"Open the example"</button>
+                </p>
+                <p class="muted">"Files are read in this tab, and never leave your machine."</p>
+            </div>
+            <h3>"Record one"</h3>
+            <p><code>"agent record --open -- make -j2"</code></p>
+            <h3>"It reads"</h3>
+            <ul>{formats.collect_view()}</ul>
+            <p class="muted">"Also gzip, zstd, xz, zip and tar. Files that are opened together become one trace."</p>
+        </section>
+    }
+}

@@ -1,0 +1,100 @@
+//! Controls that several parts of the page use.
+
+use leptos::prelude::*;
+use tracewell::table::format_count;
+use tracewell::time::{Span, format_duration};
+use tracewell::timeline::Histogram;
+use wasm_bindgen::JsCast;
+use web_sys::{Element, HtmlSelectElement};
+
+use super::dom::{icon, icons, percent, px};
+
+pub fn icon_button(label: impl Into<String>, path: &'static str, act: impl Fn() + 'static) -> AnyView {
+    let label = label.into();
+    view! { <button class="quiet" title=label.clone() aria-label=label on:click=move |_| act()>{icon(path)}</button> }
+        .into_any()
+}
+
+pub fn picker<T>(
+    label: &str,
+    choices: Vec<(T, impl Into<String>)>,
+    chosen: Signal<T>,
+    choose: impl Fn(T) + 'static,
+) -> AnyView
+where
+    T: Clone + PartialEq + Send + Sync + 'static,
+{
+    let values: Vec<T> = choices.iter().map(|(value, _)| value.clone()).collect();
+    let options = choices.into_iter().map(|(value, text)| {
+        let text: String = text.into();
+        view! { <option prop:selected=move || chosen.get() == value>{text}</option> }
+    });
+    let change = move |event| {
+        let index = event_target::<HtmlSelectElement>(&event).selected_index();
+        values.get(index as usize).cloned().map(&choose);
+    };
+    view! { <select aria-label=label.to_owned() title=label.to_owned() on:change=change>{options.collect_view()}</select> }.into_any()
+}
+
+/// A button that opens a box of controls. The browser closes it on Escape or a click elsewhere.
+pub fn menu(id: &'static str, label: &'static str, content: AnyView) -> AnyView {
+    // It opens on the side of its button that has more room.
+    let place = move |event: web_sys::MouseEvent| {
+        let button = event.current_target()?.unchecked_into::<Element>().get_bounding_client_rect();
+        let (page, style) =
+            (document().body()?.get_bounding_client_rect(), web_sys::HtmlElement::style(&super::dom::by_id(id)?));
+        let right = page.width() - button.right();
+        let inset = if button.top() < page.height() / 2.0 {
+            format!("{}px {right}px auto auto", button.bottom() + 4.0)
+        } else {
+            format!("auto {right}px {}px auto", page.height() - button.top() + 4.0)
+        };
+        style.set_property("inset", &inset).ok()
+    };
+    view! {
+        <button class="quiet" popovertarget=id on:click=move |event| _ = place(event)>{label}{icon(icons::DOWN)}</button>
+        <div class="menu" id=id popover="auto" role="group" aria-label=label>{content}</div>
+    }
+    .into_any()
+}
+
+/// It opens away from the nearer edges of the page.
+pub fn tooltip((x_px, y_px): (i32, i32), heading: AnyView, lines: Vec<String>) -> AnyView {
+    let [width_px, height_px] = [window().inner_width(), window().inner_height()]
+        .map(|size| size.ok()?.as_f64())
+        .map(Option::unwrap_or_default);
+    let (is_leftward, is_upward) = (f64::from(x_px) > width_px * 0.7, f64::from(y_px) > height_px - 130.0);
+    view! {
+        <div class="tooltip" role="tooltip" class:leftward=is_leftward class:upward=is_upward style:left=px(x_px) style:top=px(y_px)>
+            <p>{heading}</p>
+            {lines.into_iter().map(|line| view! { <p class="muted">{line}</p> }).collect_view()}
+        </div>
+    }
+    .into_any()
+}
+
+/// `lit` is the durations whose bars stand out, and `choose` hears of a click on a bar.
+pub fn histogram(histogram: &Histogram, lit: Option<Span>, choose: impl Fn(Span) + Copy + 'static) -> AnyView {
+    let bars: Vec<(Span, u64)> = histogram.bars().collect();
+    let tallest = bars.iter().map(|&(_, count)| count).max().unwrap_or(1) as f64;
+    let ends = [bars.first().map(|(span, _)| span.start_ns), bars.last().map(|(span, _)| span.end_ns)];
+    let bar = |(durations, count): (Span, u64)| {
+        let [from, to] = [durations.start_ns, durations.end_ns].map(format_duration);
+        let label = format!("{} from {from} to {to}", format_count(count as i64));
+        let is_lit = lit.is_some_and(|lit| lit.intersection(durations).is_some());
+        // The square root keeps a tail of single events in sight beside a peak of thousands.
+        let height = percent((count as f64 / tallest).sqrt());
+        view! {
+            <button title=label.clone() aria-label=label disabled=count == 0 class:lit=is_lit on:click=move |_| choose(durations)>
+                <span style:height=height />
+            </button>
+        }
+    };
+    view! {
+        <div class="histogram" role="group" aria-label="Histogram of durations">
+            <div class="bars">{bars.into_iter().map(bar).collect_view()}</div>
+            <div class="ends muted">{ends.map(|ns| view! { <span>{ns.map(format_duration)}</span> })}</div>
+        </div>
+    }
+    .into_any()
+}
