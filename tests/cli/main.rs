@@ -10,6 +10,7 @@ mod kernel_corpus;
 mod profiles;
 #[cfg(target_os = "linux")]
 mod record;
+mod scoreboard;
 mod seapi;
 mod sharing;
 mod strace;

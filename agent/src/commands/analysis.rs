@@ -6,12 +6,14 @@ use anyhow::{Context, Result};
 use clap::{Arg, ArgAction, ArgMatches, Args as _, Command, FromArgMatches};
 use tracewell::analysis::{self, Analysis, Query, Setting, SettingKind};
 
+use super::logdir;
 use crate::inputs::InputArgs;
 use crate::output::OutputArgs;
 use crate::terminal;
 
 pub fn command(analysis: &Analysis) -> Command {
     let command = Command::new(analysis.name).args(analysis.options.iter().map(flag));
+    let command = command.args((analysis.name == "tasks").then(logdir::flag));
     OutputArgs::augment_args(InputArgs::augment_args(command)).about(analysis.about)
 }
 
@@ -27,7 +29,11 @@ fn flag(setting: &Setting) -> Arg {
 
 pub fn run(name: &str, matches: &ArgMatches) -> Result<ExitCode> {
     let analysis = analysis::find(name).context("no such analysis")?;
-    let (input, output) = (InputArgs::from_arg_matches(matches)?, OutputArgs::from_arg_matches(matches)?);
+    let (mut input, output) = (InputArgs::from_arg_matches(matches)?, OutputArgs::from_arg_matches(matches)?);
+    if let Ok(Some(folder)) = matches.try_get_one::<std::path::PathBuf>(logdir::ID) {
+        logdir::write_workload(folder)?;
+        input.files.push(folder.clone());
+    }
     let values =
         |setting: &Setting| matches.get_many::<String>(&format!("setting {}", setting.name)).into_iter().flatten();
     let settings = analysis

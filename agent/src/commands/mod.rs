@@ -9,6 +9,7 @@ mod info;
 mod latency;
 #[cfg(target_os = "linux")]
 mod list;
+mod logdir;
 mod open;
 #[cfg(target_os = "linux")]
 mod record;

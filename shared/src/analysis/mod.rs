@@ -1,10 +1,13 @@
 //! One module for each question. Each entry of [`ALL`] is a command of the agent and a tab of the viewer.
 
 mod counters;
+mod grouping;
 mod info;
 mod latency;
+mod maps;
 mod memory;
 mod query;
+pub(crate) mod sched;
 mod slices;
 mod spread;
 pub mod stacks;
@@ -15,6 +18,7 @@ mod why;
 
 pub use info::Info;
 pub use latency::Latency;
+pub(crate) use maps::{MAP_COLUMNS, MAP_TABLE};
 pub use query::{Job, Query};
 pub(crate) use syscalls::SYSCALL_SUMMARY;
 
@@ -28,11 +32,13 @@ pub const ALL: &[Analysis] = &[
     why::ANALYSIS,
     syscalls::ANALYSIS,
     systime::ANALYSIS,
+    sched::ANALYSIS,
     slices::ANALYSIS,
     counters::ANALYSIS,
     stacks::ANALYSIS,
     latency::ANALYSIS,
     memory::ANALYSIS,
+    maps::ANALYSIS,
     why::WAITS,
     // One line for each analysis, in the order of the viewer's tabs.
 ];

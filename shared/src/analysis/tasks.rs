@@ -1,6 +1,6 @@
 //! Where each thread's time went.
 
-use super::{Analysis, Query};
+use super::{Analysis, Query, grouping};
 use crate::model::{Catalog, Flags, Owner, Row, State, Task, TaskId, TrackKind};
 use crate::table::{Cell, Column, Table, Unit};
 use crate::{Result, cells};
@@ -9,7 +9,7 @@ pub const ANALYSIS: Analysis = Analysis {
     name: "tasks",
     title: "Tasks",
     about: "Where each thread's time went",
-    options: &[],
+    options: grouping::OPTIONS,
     applies: |catalog| !catalog.tasks.is_empty(),
     answer: |query| Box::pin(answer(query)),
 };
@@ -176,7 +176,7 @@ async fn answer(query: Query) -> Result<Table> {
     if all.iter().any(|totals| totals.schedule.is_some_and(|schedule| schedule.is_sampled)) {
         table.notes.push("States were sampled: times that are not the kernel's own totals are estimates.".to_owned());
     }
-    table.rank_by(&["running_ns", "syscall_ns", "slice_ns", "syscalls"]);
+    grouping::apply(&query, &mut table)?;
     Ok(table)
 }
 

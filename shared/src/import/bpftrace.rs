@@ -1,19 +1,21 @@
-//! The maps that bpftrace prints for `@[kstack, ustack, comm] = count()`: a frame a line, the leaf first.
+//! What bpftrace prints. A key of `@[kstack, ustack, comm] = count()` has a frame a line, the leaf first.
 
+use super::scoreboard::{Maps, map_entry};
 use super::{Files, Format};
 use crate::build::Builder;
 use crate::model::{Owner, StackId, StringId, TrackKind};
 use crate::source::Head;
 use crate::{Position, Result};
 
-pub const FORMAT: Format = Format::new("bpftrace", "stacks counted by bpftrace", sniff, import);
+pub const FORMAT: Format = Format::new("bpftrace", "bpftrace maps, histograms and stacks", sniff, import);
 
 const CUT_ENTRY: &str = "skipped a stack that has no count";
 
 fn sniff(head: &Head) -> bool {
     let opens_stack = |line: &str| opening(line).is_some_and(|(_, keys)| !keys.contains("]:"));
     let mut entry = head.lines().skip_while(|line| !opens_stack(line)).skip(1);
-    entry.next().is_some_and(is_frame) && entry.any(|line| closing(line).is_some())
+    let has_stack = entry.next().is_some_and(is_frame) && entry.any(|line| closing(line).is_some());
+    has_stack || head.lines().any(|line| map_entry(line).is_some())
 }
 
 #[derive(Default)]
@@ -27,17 +29,22 @@ struct Entry {
 
 fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     trace.set_untimed();
-    let (mut lines, mut open) = (files.first().lines(), None::<Entry>);
+    let (mut lines, mut open, mut maps) = (files.first().lines(), None::<Entry>, Maps::default());
     while let Some(line) = lines.next_line()? {
         let mut text = line.text;
+        if (open.is_none() || map_entry(text).is_some()) && maps.read(text) {
+            continue;
+        }
         if let Some((map, keys)) = opening(text) {
             if open.replace(Entry { map: map.to_owned(), ..Entry::default() }).is_some() {
                 trace.warn(line.position, CUT_ENTRY);
             }
             text = keys.trim_start();
         }
-        // Whatever else the script printed lies between the entries.
-        let Some(entry) = &mut open else { continue };
+        let Some(entry) = &mut open else {
+            trace.warn(line.position, "skipped a line that is no part of a map, perhaps the script's own output");
+            continue;
+        };
         let end = closing(text);
         if end.is_none() && is_frame(text) {
             let (function, module) = parse_frame(text.trim());
@@ -58,6 +65,7 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     }
     trace.warn_many(Position::Whole, CUT_ENTRY, open.is_some().into());
     lines.report_damage(trace.warnings());
+    maps.report(trace);
     Ok(())
 }
 

@@ -23,6 +23,7 @@ mod perf_stat;
 pub(crate) mod perfetto;
 mod pprof;
 mod report;
+pub mod scoreboard;
 mod sea;
 mod strace;
 mod trace_dat;
@@ -59,6 +60,7 @@ const FORMATS: &[Format] = &[
     perf_stat::FORMAT,
     dmesg::FORMAT,
     dtrace::FORMAT,
+    scoreboard::FORMAT,
     bpftrace::FORMAT,
     futuresdr::FORMAT,
     // Last, since almost any line that ends in a number could be a stack.

@@ -90,6 +90,30 @@ impl Table {
         &mut self.rows.push_mut(TableRow { cells, link: Link::default() }).link
     }
 
+    /// Adds another table's rows, and those of its columns that this one lacks.
+    pub(crate) fn append(&mut self, other: Table) {
+        let mut indexes = Vec::new();
+        for column in other.columns {
+            indexes.push(self.column_index(&column.name).unwrap_or_else(|| {
+                self.add_column(column, |_, _| Cell::Empty);
+                self.columns.len() - 1
+            }));
+        }
+        self.notes.extend(other.notes);
+        for row in other.rows {
+            let mut cells = vec![Cell::Empty; self.columns.len()];
+            indexes.iter().zip(row.cells).for_each(|(&index, cell)| cells[index] = cell);
+            *self.push(cells) = row.link;
+        }
+    }
+
+    /// `cell` is given the table as it was, and the index of each row.
+    pub(crate) fn add_column(&mut self, column: Column, cell: impl Fn(&Self, usize) -> Cell) {
+        let cells: Vec<Cell> = (0..self.rows.len()).map(|row| cell(self, row)).collect();
+        self.rows.iter_mut().zip(cells).for_each(|(row, cell)| row.cells.push(cell));
+        self.columns.push(column);
+    }
+
     pub fn column_index(&self, name: &str) -> Option<usize> {
         self.columns.iter().position(|column| column.name == name)
     }

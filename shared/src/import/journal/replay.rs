@@ -9,6 +9,7 @@ use super::usage::UsageTracks;
 use super::{Left, Record, Setup, Who};
 use crate::Position;
 use crate::build::{Builder, Leaving, WakePhase};
+use crate::import::scoreboard::Schedstat;
 use crate::import::tracepoint::{ByteOrder, Tracepoint};
 use crate::model::{Actor, ArgsWriter, Loss, Owner, StackId, State, StringId, TaskId, TrackKind, clocks};
 use crate::table::Unit;
@@ -38,6 +39,7 @@ pub(super) struct Replay {
     threads: FxHashMap<u32, Thread>,
     calls: Calls,
     usage: UsageTracks,
+    schedstat: Schedstat,
     tracepoints: Vec<(String, Option<Tracepoint>)>,
     frames: FxHashMap<u32, (StringId, StringId)>,
     /// The time of each CPU's last switch.
@@ -174,6 +176,7 @@ impl Replay {
             Record::About { key, value } => trace.source().facts.push((key.to_owned(), value.to_owned())),
             Record::Note(note) => trace.source().notes.push(note.to_owned()),
             Record::Warning(message) => trace.warn(Position::Whole, message),
+            Record::Schedstat { text, .. } => self.schedstat.add(text),
             Record::CommandCpu { ns } => self.command_cpu_ns = Some(ns),
             Record::End => {
                 self.has_ended = true;
@@ -401,6 +404,7 @@ impl Replay {
         let mut threads: Vec<Thread> = std::mem::take(&mut self.threads).into_values().collect();
         threads.sort_unstable_by_key(|thread| thread.task);
         threads.into_iter().for_each(|thread| self.conclude(thread, trace));
+        std::mem::take(&mut self.schedstat).report(trace);
         let missed_ns = self.command_cpu_ns.unwrap_or(0).saturating_sub(self.seen_cpu_ns);
         if let Some(all_ns) = self.command_cpu_ns.filter(|&all_ns| missed_ns > (all_ns / 50).max(2_000_000)) {
             let [missed, all] = [missed_ns, all_ns].map(|ns| format_duration(ns as i64));

@@ -2,6 +2,7 @@
 
 use super::{Moment, Setup};
 use crate::build::Builder;
+use crate::import::scoreboard::Statistics;
 use crate::model::TaskId;
 use crate::table::Unit;
 
@@ -74,6 +75,11 @@ impl Totals {
             if let Some(change) = self.change_of(name) {
                 trace.stat(task, name, if name.ends_with("_bytes") { Unit::Bytes } else { Unit::Count }, change);
             }
+        }
+        let [before, after] =
+            [&self.sched.before, &self.sched.after].map(|text| text.as_deref().map(Statistics::parse));
+        if let Some(after) = after.filter(|_| self.is_new || before.is_some()) {
+            before.iter().fold(after, Statistics::since).report(task, setup.has_switches, trace);
         }
         let switches = self.change_of("nr_voluntary_switches").zip(self.change_of("nr_involuntary_switches"));
         if let Some((voluntary, involuntary)) = switches.filter(|_| !setup.has_switches) {

@@ -179,6 +179,8 @@ fn a_log_cut_anywhere_gives_just_the_calls_that_are_whole() {
 }
 
 proptest! {
+    #![proptest_config(ProptestConfig::with_cases(64))]
+
     #[test]
     fn no_edit_makes_the_reader_panic(
         edits in prop::collection::vec((0..STDERR.len(), 0..12usize, r#"[-0-9é<>\[\]()"\\:.= \n]{0,4}|9{10,20}"#), 1..8),

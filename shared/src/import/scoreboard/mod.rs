@@ -1,0 +1,239 @@
+//! The kernel's scheduler statistics: `/proc/PID/sched`, `/proc/schedstat`, and the log folders of sched-scoreboard.
+
+mod maps;
+mod schedstat;
+mod statistics;
+#[cfg(test)]
+mod tests;
+mod workload;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub(crate) use self::maps::{Maps, entry as map_entry};
+pub(crate) use self::schedstat::Schedstat;
+pub(crate) use self::statistics::Statistics;
+pub use self::workload::workload_files;
+use super::{Files, Format, Options};
+use crate::build::Builder;
+use crate::model::Owner;
+use crate::source::{Head, Input};
+use crate::table::Unit;
+use crate::{Position, Result};
+
+pub(super) const FORMAT: Format =
+    Format::new("scoreboard", "/proc/PID/sched, /proc/schedstat and sched-scoreboard folders", sniff, import)
+        .with_sets(claim);
+
+/// What the scoreboard works out from its other files.
+const DERIVED: &str = "taskstat_fields.py report.csv report.json schedstat-summary topology-info migrations.csv \
+    tasks-summary.log";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    ThreadsBefore,
+    ThreadsAfter,
+    Schedstat,
+    Maps,
+    QueueLengths,
+    DomainNames,
+    KernelConfig,
+    Derived,
+}
+
+/// The log folder that a file is in, and its part there, by its name.
+fn place(input: &Input) -> Option<(&str, Role)> {
+    let (above, folder) = input.folder().rsplit_once('/').unwrap_or(("", input.folder()));
+    let role = match (folder, input.file_name()) {
+        ("taskstat-before", _) => return Some((above, Role::ThreadsBefore)),
+        ("taskstat-after", _) => return Some((above, Role::ThreadsAfter)),
+        ("taskstat-workload" | "__pycache__", _) => return Some((above, Role::Derived)),
+        (_, "schedstat-before" | "schedstat-after") => Role::Schedstat,
+        (_, "pertask.bpftrace.output" | "sched-category.bpftrace.output") => Role::Maps,
+        (_, "runqlen.csv") => Role::QueueLengths,
+        (_, "domain_map.cfg") => Role::DomainNames,
+        (_, name) if name.starts_with("config-") => Role::KernelConfig,
+        (_, name) if DERIVED.split(' ').any(|derived| derived == name) => Role::Derived,
+        _ => return None,
+    };
+    Some((input.folder(), role))
+}
+
+fn role_by_content(head: &Head) -> Option<Role> {
+    let first = head.lines().next()?;
+    if schedstat::begins(head.lines()) {
+        Some(Role::Schedstat)
+    } else if statistics::heading(first).is_some() {
+        Some(Role::ThreadsAfter)
+    } else {
+        head.lines().take(3).any(|line| queue_cpus(line).is_some()).then_some(Role::QueueLengths)
+    }
+}
+
+fn sniff(head: &Head) -> bool {
+    role_by_content(head).is_some()
+}
+
+/// A log folder is a set, and so are the snapshots of `/proc/schedstat` in one folder, whatever their names.
+fn claim(inputs: &[Input], _: &Options) -> Result<Vec<Vec<usize>>> {
+    let mut folders = BTreeMap::<&str, (Vec<usize>, bool)>::new();
+    for (index, input) in inputs.iter().enumerate() {
+        let (folder, role) = match place(input) {
+            Some(place) => place,
+            None if input.first_bytes(8)? == b"version " && sniff(&input.head()?) => (input.folder(), Role::Schedstat),
+            None => continue,
+        };
+        let (set, has_data) = folders.entry(folder).or_default();
+        set.push(index);
+        *has_data |= !matches!(role, Role::DomainNames | Role::KernelConfig | Role::Derived);
+    }
+    Ok(folders.into_values().filter_map(|(set, has_data)| has_data.then_some(set)).collect())
+}
+
+/// `[   Timestamp],CPU  0,CPU  1,`
+fn queue_cpus(line: &str) -> Option<Vec<u32>> {
+    let cpus = line.strip_prefix('[')?.trim_start().strip_prefix("Timestamp],")?.trim_end().split_terminator(',');
+    cpus.map(|cpu| cpu.strip_prefix("CPU")?.trim().parse().ok()).collect()
+}
+
+#[derive(Default)]
+struct Folder {
+    before: BTreeMap<i64, Statistics>,
+    after: BTreeMap<i64, Statistics>,
+    /// The thread whose lines are being read.
+    tid: Option<i64>,
+    schedstat: Schedstat,
+    maps: Maps,
+    queue_cpus: Vec<u32>,
+}
+
+fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
+    let mut folder = Folder::default();
+    for input in &files.inputs {
+        let role = match place(input) {
+            Some((_, Role::Derived)) => continue,
+            Some((_, role)) => role,
+            None => role_by_content(&input.head()?)
+                .ok_or_else(|| input.invalid(Position::Whole, "is neither /proc/PID/sched nor /proc/schedstat"))?,
+        };
+        if let Some(release) = input.file_name().strip_prefix("config-") {
+            trace.source().facts.push(("kernel".to_owned(), release.to_owned()));
+        }
+        let mut lines = input.lines();
+        folder.tid = None;
+        while let Some(line) = lines.next_line()? {
+            if folder.read(role, line.text, trace).is_none() {
+                trace.warnings().add(input.name(), line.position, "skipped a line that could not be read");
+            }
+        }
+        lines.report_damage(trace.warnings());
+    }
+    folder.report(trace);
+    Ok(())
+}
+
+impl Folder {
+    fn read(&mut self, role: Role, line: &str, trace: &mut Builder) -> Option<()> {
+        match role {
+            _ if line.trim().is_empty() => {}
+            Role::ThreadsBefore | Role::ThreadsAfter => {
+                let threads = if role == Role::ThreadsBefore { &mut self.before } else { &mut self.after };
+                let Some((tid, thread)) = statistics::heading(line) else {
+                    return threads.get_mut(&self.tid?)?.read(line).then_some(());
+                };
+                self.tid = Some(tid);
+                // A thread that is dumped twice has a before and an after.
+                threads.insert(tid, thread).map(|earlier| self.before.entry(tid).or_insert(earlier));
+            }
+            Role::Schedstat => self.schedstat.read(line)?,
+            Role::Maps => self.maps.read(line).then_some(())?,
+            Role::QueueLengths => self.read_queues(line, trace)?,
+            Role::DomainNames => {
+                let (level, name) = line.strip_prefix("domain")?.split_once(':')?;
+                self.schedstat.domain_names.insert(level.parse().ok()?, name.trim().to_owned());
+            }
+            Role::KernelConfig => {
+                trace.source().facts.extend(line.strip_prefix("CONFIG_HZ=").map(|hz| ("hz".to_owned(), hz.to_owned())));
+            }
+            Role::Derived => {}
+        }
+        Some(())
+    }
+
+    /// `[   100234567],  1,  0,`
+    fn read_queues(&mut self, line: &str, trace: &mut Builder) -> Option<()> {
+        if let Some(cpus) = queue_cpus(line) {
+            self.queue_cpus = cpus;
+        } else if !line.starts_with("Attach") {
+            let (ts_ns, lengths) = line.strip_prefix('[')?.split_once("],")?;
+            let ts_ns = ts_ns.trim().parse().ok()?;
+            let lengths = lengths.trim_end().strip_suffix(',')?.split(',').map(|length| length.trim().parse().ok());
+            let lengths = lengths.collect::<Option<Vec<i64>>>().filter(|all| all.len() == self.queue_cpus.len())?;
+            for (&cpu, length) in self.queue_cpus.iter().zip(lengths) {
+                let track = trace.counter_track(Owner::Cpu(cpu), "run queue length", Unit::Count);
+                trace.counter(track, ts_ns, length);
+            }
+            trace.count_events(1);
+        }
+        Some(())
+    }
+
+    fn report(mut self, trace: &mut Builder) {
+        let mut exits = self.maps.take_threads();
+        if self.after.is_empty() && exits.is_empty() {
+            self.after = std::mem::take(&mut self.before);
+        }
+        let mut notes = Vec::new();
+        if self.before.is_empty() && !self.after.is_empty() {
+            notes.push("There is no earlier snapshot, so these totals cover each thread's whole life.");
+        }
+        if !self.after.is_empty() && self.after.values().all(|thread| thread.get("wait_sum").is_none()) {
+            notes.push(
+                "Waits and wakeups are missing: they need CONFIG_SCHEDSTATS, and `sysctl kernel.sched_schedstats=1`.",
+            );
+        }
+        trace.source().notes.extend(notes.into_iter().map(str::to_owned));
+
+        let tids: BTreeSet<i64> = self.before.keys().chain(self.after.keys()).chain(exits.keys()).copied().collect();
+        for tid in tids {
+            let (before, after) = (self.before.remove(&tid), self.after.remove(&tid));
+            // A thread may exit after the second snapshot, or be in it as a zombie; or else its id was used again.
+            let has_successor = |exit: &Statistics| {
+                after.as_ref().is_none_or(|after| {
+                    after.get("exec_start") > exit.get("exec_start")
+                        && !(after.can_follow(exit) && after.name == exit.name)
+                })
+            };
+            match exits.remove(&tid).filter(has_successor) {
+                Some(exit) => {
+                    report_thread(tid, before, Some(exit), trace);
+                    report_thread(tid, None, after, trace);
+                }
+                None => report_thread(tid, before, after, trace),
+            }
+        }
+        self.schedstat.report(trace);
+        self.maps.report(trace);
+    }
+}
+
+fn report_thread(tid: i64, before: Option<Statistics>, after: Option<Statistics>, trace: &mut Builder) {
+    if before.as_ref().zip(after.as_ref()).is_some_and(|(before, after)| !after.can_follow(before)) {
+        report_thread(tid, before, None, trace);
+        return report_thread(tid, None, after, trace);
+    }
+    let readings = || after.iter().chain(&before);
+    if readings().next().is_none() {
+        return;
+    }
+    let task = trace.next_lifetime(tid);
+    trace.task_mut(task).name = readings().find_map(|thread| thread.name.clone());
+    if readings().any(|thread| thread.is_only_thread) {
+        trace.set_pid(task, tid);
+    }
+    trace.count_events(readings().count() as u64);
+    if let Some(after) = after {
+        let change = before.iter().fold(after, Statistics::since);
+        change.report_states(task, trace);
+        change.report(task, false, trace);
+    }
+}
