@@ -1,9 +1,24 @@
 //! One module for each format that we write. Each entry of [`ALL`] is a `--to` value and an Export menu item.
 
+mod btf;
+mod chrome;
+mod edges;
+mod labels;
+mod omissions;
+mod perfetto;
+mod qtd;
+pub mod relational;
 pub mod report;
+mod schedule;
+mod shorten;
+mod summaries;
+#[cfg(test)]
+mod tests;
 mod twl;
 
 use std::io::Write;
+
+pub use shorten::without_short_slices;
 
 use crate::Result;
 use crate::model::Trace;
@@ -11,7 +26,14 @@ use crate::source::ScratchSpace;
 
 pub const ALL: &[Exporter] = &[
     twl::EXPORTER,
-    // One line for each format.
+    chrome::EXPORTER,
+    perfetto::EXPORTER,
+    btf::EXPORTER,
+    qtd::EXPORTER,
+    // Before the format that takes any other CSV file.
+    summaries::MEM,
+    summaries::STAT,
+    summaries::FOLDED,
 ];
 
 pub fn find(name: &str) -> Option<&'static Exporter> {

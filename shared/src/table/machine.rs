@@ -14,14 +14,9 @@ pub fn spreadsheet_safe(text: &str) -> Cow<'_, str> {
 
 pub fn write_csv(table: &Table, has_header: bool, out: &mut dyn Write) -> io::Result<()> {
     let mut csv = csv::WriterBuilder::new().flexible(true).from_writer(out);
-    // Keeps the kind of the error, by which a closed pipe is known.
-    let as_io = |error: csv::Error| match error.into_kind() {
-        csv::ErrorKind::Io(cause) => cause,
-        other => io::Error::other(format!("{other:?}")),
-    };
     if has_header {
         csv.write_record(table.columns.iter().map(|column| spreadsheet_safe(&column.name).into_owned()))
-            .map_err(as_io)?;
+            .map_err(csv_error)?;
     }
     for row in &table.rows {
         let fields = row.cells.iter().map(|cell| match cell {
@@ -31,9 +26,17 @@ pub fn write_csv(table: &Table, has_header: bool, out: &mut dyn Write) -> io::Re
             Cell::Float(value) => value.to_string(),
             Cell::Text(text) => spreadsheet_safe(text).into_owned(),
         });
-        csv.write_record(fields).map_err(as_io)?;
+        csv.write_record(fields).map_err(csv_error)?;
     }
     csv.flush()
+}
+
+/// Keeps the kind of the error, by which a closed pipe is known.
+pub(crate) fn csv_error(error: csv::Error) -> io::Error {
+    match error.into_kind() {
+        csv::ErrorKind::Io(cause) => cause,
+        other => io::Error::other(format!("{other:?}")),
+    }
 }
 
 /// An array with one object a line.

@@ -4,6 +4,7 @@ mod cell;
 mod machine;
 
 pub use cell::{Cell, format_bytes, format_count, printable};
+pub(crate) use machine::csv_error;
 pub use machine::{spreadsheet_safe, write_csv, write_json};
 use serde::{Deserialize, Serialize};
 

@@ -207,9 +207,11 @@ pub mod bundle {
 pub mod sched_switch {
     pub const PREV_NAME: u32 = 1;
     pub const PREV_TID: u32 = 2;
+    pub const PREV_PRIORITY: u32 = 3;
     pub const PREV_STATE: u32 = 4;
     pub const NEXT_NAME: u32 = 5;
     pub const NEXT_TID: u32 = 6;
+    pub const NEXT_PRIORITY: u32 = 7;
 }
 
 pub mod sched_waking {

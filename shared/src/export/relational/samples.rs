@@ -1,0 +1,72 @@
+//! Samples, and the frames of their stacks.
+
+use rustc_hash::FxHashSet;
+
+use super::Type::{Integer, Key, Text};
+use super::{Relation, Sink, data, ids_of, time_of, unless_empty};
+use crate::Result;
+use crate::export::edges::{Edge, each_row};
+use crate::export::labels::Texts;
+use crate::model::{StackId, Trace, TrackKind};
+
+pub const SAMPLES: Relation = Relation {
+    name: "samples",
+    columns: &[
+        ("event", Text),
+        ("ts_ns", Integer),
+        ("weight", Integer),
+        ("thread_id", Integer),
+        ("pid", Integer),
+        ("tid", Integer),
+        ("function", Text),
+        ("module", Text),
+        ("frame_id", Integer),
+    ],
+    rows: samples,
+};
+
+pub const FRAMES: Relation = Relation {
+    name: "frames",
+    columns: &[("id", Key), ("caller_id", Integer), ("function", Text), ("module", Text)],
+    rows: frames,
+};
+
+fn each_sample(trace: &Trace, mut visit: impl FnMut(&Edge<'_>) -> Result<()>) -> Result<()> {
+    let kinds = [TrackKind::Samples, TrackKind::OffCpuSamples].into_iter();
+    kinds
+        .flat_map(|kind| trace.catalog().tracks_of_kind(kind))
+        .try_for_each(|track| each_row(trace, [track], &mut visit))
+}
+
+fn id_of(stack: StackId) -> Option<u32> {
+    (stack != StackId::EMPTY).then_some(stack.0)
+}
+
+fn samples(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
+    let (catalog, mut texts) = (trace.catalog(), Texts::new(trace));
+    each_sample(trace, |&Edge { row, track, .. }| {
+        let (event, weight) = match track.kind {
+            TrackKind::OffCpuSamples => ("off-cpu", row.dur_ns),
+            _ => (unless_empty(&track.name).unwrap_or("samples"), row.value),
+        };
+        let (leaf, [thread_id, pid, tid]) = (trace.frame(row.stack())?, ids_of(catalog, track.owner));
+        let (function, module, ts_ns) =
+            (texts.get(leaf.function)?, texts.get(leaf.module)?, time_of(catalog, track, &row));
+        let (function, module) = (unless_empty(&function), unless_empty(&module));
+        sink(data![event, ts_ns, weight, thread_id, pid, tid, function, module, id_of(row.stack())])
+    })
+}
+
+fn frames(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
+    let (mut texts, mut written) = (Texts::new(trace), FxHashSet::from_iter([StackId::EMPTY]));
+    each_sample(trace, |edge| {
+        let mut stack = edge.row.stack();
+        while written.insert(stack) {
+            let frame = trace.frame(stack)?;
+            let (function, module) = (texts.get(frame.function)?, texts.get(frame.module)?);
+            sink(data![stack.0, id_of(frame.caller), &function, unless_empty(&module)])?;
+            stack = frame.caller;
+        }
+        Ok(())
+    })
+}
