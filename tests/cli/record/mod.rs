@@ -6,3 +6,4 @@ mod guest;
 mod known;
 mod lab;
 mod options;
+mod why;
