@@ -5,6 +5,7 @@ use std::os::fd::BorrowedFd;
 use anyhow::{Result, bail, ensure};
 use tracewell::import::journal::{Moment, Record, Setup};
 
+use super::contention::Contention;
 use super::log::Log;
 use super::options::{Calls, Options};
 use super::perf::{self, Perf};
@@ -76,6 +77,7 @@ pub struct Sources {
     perf: Option<Perf>,
     tracer: Option<Tracer>,
     poller: Poller,
+    contention: Contention,
     is_whole_system: bool,
     /// Every event up to this time is in the journal.
     pub drained_ns: i64,
@@ -177,6 +179,7 @@ impl Sources {
             perf,
             tracer,
             poller,
+            contention: Contention::new(options.pids.first().copied()),
             is_whole_system,
             drained_ns: 0,
         })
@@ -251,6 +254,7 @@ impl Sources {
     pub fn step(&mut self, log: &mut Log) {
         self.drain(if self.perf.is_some() { now_ns() - LATENESS_NS } else { now_ns() }, log);
         self.poller.poll_if_due(log);
+        self.contention.poll_if_due(log);
     }
 
     pub fn drain(&mut self, horizon_ns: i64, log: &mut Log) {
@@ -268,7 +272,9 @@ impl Sources {
         self.perf.iter().for_each(Perf::disable);
         self.drain(i64::MAX, log);
         self.perf.iter().for_each(|perf| perf.log_totals(log));
+        self.contention.poll(log);
         let end_ns = now_ns();
+        self.contention.finish(end_ns, log);
         self.poller.poll(log);
         for (pid, tid) in log.threads() {
             procfs::statistics(pid, tid, Moment::After, &mut |record| log.add(end_ns, record));

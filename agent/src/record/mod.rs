@@ -3,6 +3,7 @@
 mod backend;
 mod bpf;
 pub mod child;
+mod contention;
 mod doctor;
 mod journal;
 mod log;

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use anyhow::Result;
 use tracewell::analysis::{self, Info, Query};
 use tracewell::model::Trace;
-use tracewell::table::{Cell, Table, format_bytes, format_count, printable};
+use tracewell::table::{Cell, Table, Unit, format_bytes, format_count, printable};
 use tracewell::time::format_duration;
 
 use super::backend::Backend;
@@ -14,6 +14,7 @@ use super::shell_word;
 use crate::terminal::{self, Style};
 
 const TOP_TASKS: usize = 5;
+const TOP_FINDINGS: usize = 3;
 const COLUMNS: [&str; 8] =
     ["tid", "name", "running_ns", "runnable_ns", "sleeping_ns", "blocked_ns", "unsplit_ns", "cmdline"];
 
@@ -37,7 +38,7 @@ pub fn print(trace: &Trace, output: &Output, backend: Backend, remarks: &[String
     let lost = info.lost.map_or("some".to_owned(), |lost| format_count(lost as i64));
     let time = format_duration(catalog.span.map_or(0, |span| span.duration_ns()));
     say(&format!("Recorded {time} with {}: {}{lost} events lost", backend.name(), counts.collect::<String>()));
-    let _ = print_top_tasks(trace);
+    let _ = print_top_tasks(trace).and_then(|()| print_top_findings(trace));
 
     if info.lost != Some(0) {
         terminal::warn(
@@ -67,4 +68,14 @@ fn print_top_tasks(trace: &Trace) -> Result<()> {
     }
     let style = Style { has_header: true, is_wide: false, width: terminal::width().or(Some(120)) };
     Ok(terminal::write_table(&top, style, &mut io::stderr().lock())?)
+}
+
+fn print_top_findings(trace: &Trace) -> Result<()> {
+    let Some(why) = analysis::find("why") else { return Ok(()) };
+    let findings = why.run(Query::new(trace))?;
+    for row in 0..findings.rows.len().min(TOP_FINDINGS) {
+        let [share, summary] = ["share", "summary"].map(|column| findings.cell(row, column).for_people(Unit::Share));
+        say(&format!("{share:>6}  {summary}"));
+    }
+    Ok(())
 }

@@ -101,6 +101,9 @@ impl Catalog {
     }
 }
 
+/// The counter of how long the command's cgroup has been throttled since the trace began.
+pub const THROTTLED_COUNTER: &str = "throttled by the CPU quota";
+
 /// Names for [`ClockLink::clock`]. Any other name is a sync marker that two files may share.
 pub mod clocks {
     /// Nanoseconds since 1970, UTC.

@@ -14,6 +14,9 @@ const SCRIPT: &str = "set -e; chmod 777 .
     su user -c '/usr/local/bin/agent record -o user.twl -- /usr/local/bin/workload children 20'
     su user -c '/usr/local/bin/agent doctor -o doctor.json'
     agent record -a -F 0 -o off.twl -- workload exit 0
+    mount -t cgroup2 none /sys/fs/cgroup; echo +cpu > /sys/fs/cgroup/cgroup.subtree_control
+    mkdir /sys/fs/cgroup/small; echo 10000 100000 > /sys/fs/cgroup/small/cpu.max
+    sh -c 'echo $$ > /sys/fs/cgroup/small/cgroup.procs; exec agent record -F 0 -o quota.twl -- workload known'
     echo 1 > /proc/sys/kernel/sched_schedstats
     workload ticks > /dev/null &
     agent record -a -o all.twl -- sh -c 'workload children 20; workload known'";
@@ -43,6 +46,7 @@ fn the_whole_system_and_a_refused_user_on_a_second_kernel() {
     let doctor = crate::support::read_json(sandbox.path("doctor.json"));
     row(&doctor, json!({"name": "perf-user", "unlock": "sudo sysctl kernel.perf_event_paranoid=2"}));
 
+    assert_eq!(table("why", "quota.twl")[0]["kind"], "throttled");
     assert!(table("info", "off.twl")["notes"].to_string().contains("sysctl kernel.sched_schedstats=1"));
     assert!(table("tasks", "off.twl")[0]["wait_count"].is_null());
     let tasks = table("tasks", "all.twl");

@@ -9,8 +9,7 @@ use super::parallelism::SerialTime;
 use super::path::{self, Segment, Start};
 use super::{Finding, Kind, LEAST_SHARE, sentences};
 use crate::Result;
-use crate::analysis::Query;
-use crate::model::{Catalog, Flags, Owner, RowId, StringId, TaskId, TrackKind};
+use crate::model::{Catalog, Flags, LaneId, Owner, RowId, StringId, THROTTLED_COUNTER, TaskId, Trace, TrackKind};
 use crate::time::{Span, format_duration};
 
 /// A process that runs for less than this costs mostly its own start and end.
@@ -111,7 +110,14 @@ pub async fn on_path(history: &mut History<'_>, start: Start, notes: &mut Vec<St
     let mut findings = Vec::new();
     for ((kind, _), mut shares) in groups {
         shares.sort_by_key(|share| (std::cmp::Reverse(share.cost_ns), share.task));
-        let cost_ns = shares.iter().map(|share| share.cost_ns).sum();
+        let mut cost_ns: i64 = shares.iter().map(|share| share.cost_ns).sum();
+        let held_ns = if kind == Kind::Runqueue { throttled_ns(&history.query.trace, start.span)?.min(cost_ns) } else { 0 };
+        if held_ns > 0 {
+            let summary = format!("The cgroup's CPU quota held the command back for {}.", format_duration(held_ns));
+            let (task, evidence) = (Some(shares[0].task), shares[0].evidence());
+            findings.push(Finding { kind: Kind::Throttled, summary, cost_ns: held_ns, task, evidence });
+            cost_ns -= held_ns;
+        }
         if cost_ns >= least_ns {
             let stormy = shares.iter().filter(|share| kind == Kind::Child && is_in_storm[share.task.0 as usize]);
             let starter = stormy.clone().find_map(|share| catalog.task(share.task)?.parent);
@@ -125,7 +131,6 @@ pub async fn on_path(history: &mut History<'_>, start: Start, notes: &mut Vec<St
             findings.push(Finding { kind, summary, cost_ns, task: starter.or(Some(shares[0].task)), evidence });
         }
     }
-    blame_throttling(history, start.span, &mut findings).await?;
     Ok(findings)
 }
 
@@ -158,23 +163,9 @@ fn fork_storm(catalog: &Catalog) -> Vec<bool> {
 }
 
 /// A task that its cgroup's quota holds back looks as if it waited for a CPU. The cgroup's own count tells them apart.
-async fn blame_throttling(history: &History<'_>, span: Span, findings: &mut Vec<Finding>) -> Result<()> {
-    let query = Query::new(&history.query.trace).within(span);
-    let mut totals_ns = None::<(i64, i64)>;
-    for (id, _) in query.tracks(TrackKind::Counter).filter(|(_, track)| track.name == super::THROTTLED_COUNTER) {
-        query
-            .scan(id, |row, _| totals_ns = Some((totals_ns.map_or(row.value, |(first_ns, _)| first_ns), row.value)))
-            .await?;
-    }
-    let Some(waiting) = findings.iter_mut().find(|finding| finding.kind == Kind::Runqueue) else { return Ok(()) };
-    let cost_ns = totals_ns.map_or(0, |(first_ns, last_ns)| last_ns.saturating_sub(first_ns)).min(waiting.cost_ns);
-    if cost_ns > 0 {
-        let summary = format!("The cgroup's CPU quota held the command back for {}.", format_duration(cost_ns));
-        let throttled = Finding { kind: Kind::Throttled, summary, cost_ns, ..*waiting };
-        waiting.summary =
-            waiting.summary.replacen(&format_duration(waiting.cost_ns), &format_duration(waiting.cost_ns - cost_ns), 1);
-        waiting.cost_ns -= cost_ns;
-        findings.push(throttled);
-    }
-    Ok(())
+fn throttled_ns(trace: &Trace, span: Span) -> Result<i64> {
+    let mut counters = trace.catalog().tracks_of_kind(TrackKind::Counter);
+    let Some((track, _)) = counters.find(|(_, track)| track.name == THROTTLED_COUNTER) else { return Ok(0) };
+    let total_at = |ts_ns| trace.row_at_or_before(LaneId { track, index: 0 }, ts_ns).map(|found| found.map_or(0, |(_, row)| row.value));
+    Ok(total_at(span.end_ns)?.saturating_sub(total_at(span.start_ns)?))
 }

@@ -45,8 +45,6 @@ pub const ANALYSIS: Analysis = Analysis {
 const LEAST_SHARE: f64 = 0.05;
 const LEAST_COST_NS: i64 = 5_000_000;
 const MAX_FINDINGS: usize = 10;
-/// A counter of the nanoseconds for which the cgroup has been throttled.
-const THROTTLED_COUNTER: &str = "cgroup throttled";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 enum Kind {

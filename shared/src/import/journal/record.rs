@@ -140,6 +140,11 @@ pub enum Record<'a> {
         counter: u32,
         total: u64,
     },
+    /// CPU time that was kept from the command so far.
+    Withheld {
+        name: &'a str,
+        ns: u64,
+    },
     /// A part of what it counted in one thread.
     TaskCount {
         tid: u32,

@@ -93,6 +93,10 @@ impl Replay {
                     trace.counter(track, ts_ns, total as i64);
                 }
             }
+            Record::Withheld { name, ns } => {
+                let track = trace.counter_track(Owner::Global, name, Unit::Duration);
+                trace.counter(track, ts_ns, ns as i64);
+            }
             Record::Lost { cpu, count } => self.lose(ts_ns, cpu, Some(count), trace),
             other => self.apply_to_tasks(ts_ns, other, trace),
         }
@@ -180,7 +184,10 @@ impl Replay {
             Record::CommandCpu { ns } => self.command_cpu_ns = Some(ns),
             Record::End => {
                 self.has_ended = true;
-                trace.include_time(ts_ns);
+                // Once all tasks have ended, the rest is the recorder's own time.
+                if self.threads.values().any(|thread| trace.task_mut(thread.task).end_ns.is_none()) {
+                    trace.include_time(ts_ns);
+                }
             }
             _ => {}
         }
