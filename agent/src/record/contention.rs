@@ -54,7 +54,8 @@ impl Contention {
     pub fn poll(&mut self, log: &mut Log) {
         self.due_ns = now_ns() + INTERVAL_NS;
         for (index, total_ns) in totals_ns(self.quota.as_ref()).into_iter().enumerate() {
-            let ns = total_ns.zip(self.first_ns[index]).map_or(0, |(total_ns, first_ns)| total_ns.saturating_sub(first_ns));
+            let ns =
+                total_ns.zip(self.first_ns[index]).map_or(0, |(total_ns, first_ns)| total_ns.saturating_sub(first_ns));
             if std::mem::replace(&mut self.recorded_ns[index], ns) != ns {
                 log.add_now(&Record::Withheld { name: [THROTTLED_COUNTER, "stolen by the hypervisor"][index], ns });
             }

@@ -16,7 +16,10 @@ enum Cost {
 
 fn lab_with_planted() -> Option<Lab> {
     let (lab, source) = (Lab::new("perf")?, repository().join("tests/workloads/planted.c"));
-    Command::new("cc").args(["-O2", "-Wall", "-Wextra", "-Werror", "-pthread", "-o"]).args([lab.path("planted"), source]).text();
+    Command::new("cc")
+        .args(["-O2", "-Wall", "-Wextra", "-Werror", "-pthread", "-o"])
+        .args([lab.path("planted"), source])
+        .text();
     Some(lab)
 }
 
@@ -45,7 +48,10 @@ fn the_top_finding_is_the_planted_cause_at_its_planted_cost() {
         let (top, planted_ns) = (top_finding(&lab), if let Cost::Ms(ms) = cost { ms * MS } else { printed_ns });
         assert_eq!((&top["kind"], &top["name"]), (&json!(kind), &json!(name)), "{plant}: {top}");
         assert!(top["summary"].as_str().unwrap().contains(words), "{plant}: {top}");
-        assert!((int(&top["cost_ns"]) - planted_ns).abs() <= planted_ns * 15 / 100, "{plant}: {planted_ns} against {top}");
+        assert!(
+            (int(&top["cost_ns"]) - planted_ns).abs() <= planted_ns * 15 / 100,
+            "{plant}: {planted_ns} against {top}"
+        );
     }
 }
 
@@ -62,8 +68,8 @@ fn a_fork_storm_and_a_crowded_cpu_are_named() {
 
 #[test]
 fn the_path_of_a_build_is_its_dependency_chain_with_or_without_wakeups() {
-    let makefile = "link: compile docs\n\t./linker 0.2\ncompile: generate\n\t./compiler 0.6\n\
-                    generate:\n\t./generator 0.3\ndocs:\n\t./manual 0.3\n";
+    let makefile = "link: compile docs\n\t./linker 0.2\ncompile: generate\n\t./compiler 0.3\n\
+                    generate:\n\t./generator 0.6\ndocs:\n\t./manual 0.01\n";
     for lab in [Lab::new("perf"), Lab::unprivileged("perf-user"), Lab::unprivileged("ptrace")].into_iter().flatten() {
         std::fs::write(lab.path("Makefile"), makefile).unwrap();
         lab.shell("for step in linker compiler generator manual; do cp /bin/sleep $step; done").text();
@@ -71,7 +77,8 @@ fn the_path_of_a_build_is_its_dependency_chain_with_or_without_wakeups() {
 
         let path = agent!["why", "--path", lab.path("trace.twl")].json();
         let segments = path.as_array().unwrap();
-        let mut steps: Vec<&str> = segments.iter().map(|segment| segment["name"].as_str().unwrap()).filter(|name| *name != "make").collect();
+        let mut steps: Vec<&str> =
+            segments.iter().map(|segment| segment["name"].as_str().unwrap()).filter(|name| *name != "make").collect();
         steps.dedup();
         assert_eq!(steps, ["generator", "compiler", "linker"], "{}", lab.backend);
         let make = row(&lab.table("tasks"), json!({"name": "make"})).clone();

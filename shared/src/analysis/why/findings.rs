@@ -91,7 +91,10 @@ pub async fn on_path(history: &mut History<'_>, start: Start, notes: &mut Vec<St
         }
     });
     walk.await?;
-    let least_ns = (LEAST_SHARE * start.span.duration_ns() as f64) as i64;
+    // A crowded machine must not hide what the program itself spent its time on.
+    let crowded_ns: i64 =
+        shares.iter().filter(|((kind, _), _)| *kind == Kind::Runqueue).map(|(_, share)| share.cost_ns).sum();
+    let least_ns = (LEAST_SHARE * (start.span.duration_ns() - crowded_ns) as f64) as i64;
     if unknown_ns > least_ns {
         notes.push(format!(
             "{} of the path is waiting whose cause the trace does not show.",
@@ -111,8 +114,9 @@ pub async fn on_path(history: &mut History<'_>, start: Start, notes: &mut Vec<St
     for ((kind, _), mut shares) in groups {
         shares.sort_by_key(|share| (std::cmp::Reverse(share.cost_ns), share.task));
         let mut cost_ns: i64 = shares.iter().map(|share| share.cost_ns).sum();
-        let held_ns = if kind == Kind::Runqueue { throttled_ns(&history.query.trace, start.span)?.min(cost_ns) } else { 0 };
-        if held_ns > 0 {
+        let held_ns =
+            if kind == Kind::Runqueue { throttled_ns(&history.query.trace, start.span)?.min(cost_ns) } else { 0 };
+        if held_ns > least_ns {
             let summary = format!("The cgroup's CPU quota held the command back for {}.", format_duration(held_ns));
             let (task, evidence) = (Some(shares[0].task), shares[0].evidence());
             findings.push(Finding { kind: Kind::Throttled, summary, cost_ns: held_ns, task, evidence });
@@ -166,6 +170,8 @@ fn fork_storm(catalog: &Catalog) -> Vec<bool> {
 fn throttled_ns(trace: &Trace, span: Span) -> Result<i64> {
     let mut counters = trace.catalog().tracks_of_kind(TrackKind::Counter);
     let Some((track, _)) = counters.find(|(_, track)| track.name == THROTTLED_COUNTER) else { return Ok(0) };
-    let total_at = |ts_ns| trace.row_at_or_before(LaneId { track, index: 0 }, ts_ns).map(|found| found.map_or(0, |(_, row)| row.value));
+    let total_at = |ts_ns| {
+        trace.row_at_or_before(LaneId { track, index: 0 }, ts_ns).map(|found| found.map_or(0, |(_, row)| row.value))
+    };
     Ok(total_at(span.end_ns)?.saturating_sub(total_at(span.start_ns)?))
 }

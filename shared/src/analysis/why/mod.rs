@@ -91,7 +91,7 @@ async fn answer(query: Query) -> Result<Table> {
         if let Some(span) = span.filter(|_| query.settings.is_empty()) {
             findings.extend(outliers::find(&query, span).await?);
         }
-        findings_table(query.catalog(), findings, span.map_or(0, Span::duration_ns), start.is_some())
+        findings_table(query.catalog(), findings, span.map_or(0, Span::duration_ns))
     };
     if table.rows.is_empty() && notes.is_empty() {
         notes.push("Nothing stands out.".to_owned());
@@ -116,7 +116,7 @@ fn what_is_lacking(catalog: &Catalog, has_path: bool) -> Option<&'static str> {
     })
 }
 
-fn findings_table(catalog: &Catalog, mut findings: Vec<Finding>, wall_ns: i64, is_path: bool) -> Table {
+fn findings_table(catalog: &Catalog, mut findings: Vec<Finding>, wall_ns: i64) -> Table {
     let mut table = Table::new(&[
         ("kind", Unit::Text),
         ("cost_ns", Unit::Duration),
@@ -129,8 +129,7 @@ fn findings_table(catalog: &Catalog, mut findings: Vec<Finding>, wall_ns: i64, i
     ])
     .with_details(&["tid", "name", "start_ns", "end_ns"]);
     let share = |finding: &Finding| finding.cost_ns as f64 / wall_ns.max(1) as f64;
-    // A stall matters to whoever it hit, however long the server ran.
-    findings.retain(|finding| finding.cost_ns >= LEAST_COST_NS && (!is_path || share(finding) >= LEAST_SHARE));
+    findings.retain(|finding| finding.cost_ns >= LEAST_COST_NS);
     findings.sort_by_key(|finding| (std::cmp::Reverse(finding.cost_ns), finding.kind, finding.task));
     for finding in findings.iter().take(MAX_FINDINGS) {
         let Finding { kind, summary, cost_ns, task, evidence } = finding;
