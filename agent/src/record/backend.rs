@@ -16,7 +16,7 @@ use super::{machine, now_ns, procfs};
 /// A record may reach its ring this long after it was stamped.
 const LATENESS_NS: i64 = 4_000_000;
 
-pub const STEPPING_COST: &str = "ptrace adds tens of microseconds to each system call that it stops at";
+const STEPPING_COST: &str = "ptrace adds tens of microseconds to each system call that it stops at";
 const ESTIMATE: &str = "running and runnable totals are the kernel's; the rest of a task's time is split by looking at its state at intervals";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -67,11 +67,10 @@ fn remedy(refusal: &anyhow::Error) -> String {
 pub struct Sources {
     pub backend: Backend,
     /// One line on what is missing, and how to get it.
-    pub advice: Option<String>,
+    advice: Option<String>,
     /// The calls at which the command's seccomp filter must stop.
     pub filtered_calls: Vec<u32>,
-    /// Whether ptrace stops at system calls.
-    pub steps: bool,
+    notes: Vec<String>,
     setup: Setup,
     warnings: Vec<String>,
     perf: Option<Perf>,
@@ -152,8 +151,9 @@ impl Sources {
             warnings
                 .push("no memory, I/O or kernel statistics: /proc is not mounted for this pid namespace".to_owned());
         }
+        let mut notes = Vec::from_iter(steps.then(|| STEPPING_COST.to_owned()));
         if perf.is_some() && !has_probes && tracer.is_none() {
-            warnings.push(
+            notes.push(
                 "without ptrace, short-lived tasks have no command line of their own and no kernel statistics"
                     .to_owned(),
             );
@@ -173,7 +173,7 @@ impl Sources {
             backend,
             advice,
             filtered_calls,
-            steps,
+            notes,
             setup,
             warnings,
             perf,
@@ -183,6 +183,12 @@ impl Sources {
             is_whole_system,
             drained_ns: 0,
         })
+    }
+
+    /// What the summary should say of the back end.
+    pub fn remarks(&self) -> Vec<String> {
+        let schedstats = machine::schedstats_advice().filter(|_| self.is_whole_system).map(str::to_owned);
+        self.advice.iter().chain(&self.notes).cloned().chain(schedstats).collect()
     }
 
     /// The journal's preamble.
@@ -209,9 +215,8 @@ impl Sources {
         }
         let lacks = self.advice.as_deref().and_then(|line| line.split(';').next());
         let estimate = (self.backend != Backend::Perf).then_some(ESTIMATE);
-        for note in
-            [lacks, estimate, self.steps.then_some(STEPPING_COST), machine::schedstats_advice()].into_iter().flatten()
-        {
+        let notes = [lacks, estimate, machine::schedstats_advice()].into_iter().flatten();
+        for note in notes.chain(self.notes.iter().map(String::as_str)) {
             log.add_now(&Record::Note(note));
         }
         self.warnings.iter().for_each(|warning| log.add_now(&Record::Warning(warning)));

@@ -12,6 +12,7 @@ mod options;
 mod output;
 mod perf;
 mod poller;
+mod priority;
 pub mod procfs;
 mod ptrace;
 mod regions;

@@ -10,12 +10,13 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::Signal;
 use tracewell::import::journal::{Moment, Record};
 
-use super::backend::{Backend, STEPPING_COST, Sources};
+use super::backend::{Backend, Sources};
 use super::child::{Child, Program};
 use super::journal::Journal;
 use super::log::Log;
 use super::options::Options;
 use super::output::{Output, private_file_beside};
+use super::priority::Urgency;
 use super::signals::{Received, Signals};
 use super::{machine, now_ns, procfs, regions, shell_word, summary};
 use crate::count::regions::Tracer;
@@ -82,7 +83,9 @@ pub fn record(options: &Options, program: Option<&Program>, output: &Output) -> 
         snapshot_number: 0,
     };
     session.start(program, held, &threads)?;
+    let urgency = Urgency::take();
     let ending = session.run();
+    drop(urgency);
     session.finish(ending)
 }
 
@@ -126,11 +129,7 @@ impl Session<'_> {
             log.add_now(&Record::Program { pid, arguments: &program.packed_arguments(), is_32_bit: false });
         }
         log.journal.flush();
-        if sources.backend == Backend::Perf {
-            // The rings must be emptied even when the command fills every CPU. The command keeps its own priority.
-            // SAFETY: it takes no pointers.
-            unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, -10) };
-        }
+
         match &mut self.child {
             Some(child) => {
                 child.nudge()?;
@@ -202,9 +201,7 @@ impl Session<'_> {
 
     fn finish(self, ending: Ending) -> Result<u8> {
         let Self { options, output, partial, signals, mut child, sources, tracer, mut log, snapshots, .. } = self;
-        let (backend, mut remarks) = (sources.backend, Vec::from_iter(sources.advice.clone()));
-        remarks.extend(sources.steps.then_some(STEPPING_COST.to_owned()));
-        remarks.extend(machine::schedstats_advice().filter(|_| options.is_whole_system).map(str::to_owned));
+        let (backend, mut remarks) = (sources.backend, sources.remarks());
         let end_ns = sources.finish(&mut log);
         if let Some((tracer, plan)) = tracer.zip(options.regions.as_ref()) {
             regions::log_calls(tracer, plan, end_ns, &mut log);

@@ -57,6 +57,9 @@ fn the_whole_system_and_a_refused_user_on_a_second_kernel() {
         let (counted, seen) = (int(&task["nr_wakeups"]), int(&task["wakeups"]));
         assert!(counted > 0 && (counted - seen).abs() <= 2 + seen / 4, "{task}");
     }
+    let cpus = agent!["sched", sandbox.path("all.twl"), "--by", "cpu"].json();
+    assert_eq!(cpus.as_array().unwrap().iter().filter(|cpu| cpu["cpu"].is_i64()).count(), 2, "{cpus}");
+    assert!(!agent!["sched", sandbox.path("all.twl"), "--by", "domain"].json().as_array().unwrap().is_empty());
     let described = agent!["info", sandbox.path("all.twl")].text();
     assert!(["kernel", "hz", "topology"].iter().all(|fact| described.contains(fact)), "{described}");
 }

@@ -47,6 +47,7 @@ fn check_children(lab: &Lab, script: &str) {
     for number in 0..50 {
         let child = row(&tasks, json!({"cmdline": format!("workload exit {number}")}));
         assert_has(child, &json!({"name": "workload", "ppid": parent["pid"], "exit_status": number}), lab.backend);
+        assert!(int(&child["prio"]) > 0 && child["sum_exec_runtime_ns"].is_i64(), "{}: {child}", lab.backend);
         assert!(int(&child["running_ns"]) > 0 && int(&child["minor_faults"]) > 0, "{}: {child}", lab.backend);
     }
 }

@@ -186,16 +186,12 @@ impl Decoder {
 
     /// Notes that the record's task is on this CPU. False if it is not one of ours.
     #[inline]
-    fn see_running(&mut self, cpu: u32, &Wire { ts_ns, pid, tid, .. }: &Wire, log: &mut Log) -> bool {
+    fn see_running(&mut self, cpu: u32, &Wire { ts_ns, pid, tid, kind, flags, .. }: &Wire, log: &mut Log) -> bool {
         if self.on_cpu[cpu as usize] == Who::Task(tid) {
             return true;
         }
         // Its fork was lost, or came between the listing of the tasks and the start.
-        if !log.has(tid)
-            && (self.lost > 0 || self.is_whole_system)
-            && tid as i32 > 0
-            && !self.identities.has_just_ended(tid)
-        {
+        if !log.has(tid) && tid as i32 > 0 && !self.identities.has_just_ended(tid) {
             log.introduce(ts_ns, &[(pid, tid)]);
             if !log.has(tid) {
                 log.add(ts_ns, &Record::Present { pid, tid, parent_pid: 0, name: "" });
@@ -203,7 +199,14 @@ impl Decoder {
             self.introduce(pid, tid);
         }
         log.has(tid) && {
-            self.switch(ts_ns, cpu, Who::Unknown, Left::Waiting, Who::Task(tid), log);
+            if matches!(kind, sys::PERF_RECORD_SWITCH | sys::PERF_RECORD_SWITCH_CPU_WIDE)
+                && flags & sys::PERF_RECORD_MISC_SWITCH_OUT == 0
+            {
+                self.switch(ts_ns, cpu, Who::Unknown, Left::Waiting, Who::Task(tid), log);
+            } else {
+                self.on_cpu[cpu as usize] = Who::Task(tid);
+                log.add(ts_ns, &Record::Running { cpu, tid });
+            }
             true
         }
     }

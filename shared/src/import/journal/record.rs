@@ -179,6 +179,12 @@ pub enum Record<'a> {
         dur_ns: u64,
         counts: Vec<(&'a str, u64)>,
     },
+
+    /// The thread shows up on a CPU with no switch to put it there: it was running at the start, or the switch was lost.
+    Running {
+        cpu: u32,
+        tid: u32,
+    },
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
