@@ -101,7 +101,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 fn default_title(trace: &Trace) -> String {
     let source = trace.catalog().sources.first();
     let title = source.map(|source| source.fact("command").or(source.name.rsplit('/').next()).unwrap_or_default());
-    title.filter(|title| !title.is_empty()).unwrap_or("Trace").chars().take(120).collect()
+    let title = title.filter(|title| !title.is_empty()).unwrap_or("Trace");
+    title.char_indices().nth(80).map_or(title.to_owned(), |(end, _)| format!("{}…", &title[..end]))
 }
 
 fn write_file(trace: &Trace, page: &Page, path: &Path) -> Result<()> {

@@ -35,7 +35,8 @@ impl Plan {
                 let event = if regions.is_empty() { event } else { event.in_user_mode_by_default() };
                 match event.probe() {
                     Ok(event) => kept.push(event),
-                    Err(reason) if is_default => plan.left_out.push((event.name, reason)),
+                    // The clock keeps its row, so that calls and the reason have somewhere to stand.
+                    Err(reason) if is_default && !event.is_clock() => plan.left_out.push((event.name, reason)),
                     Err(reason) => kept.push(event.refused(reason)),
                 }
             }

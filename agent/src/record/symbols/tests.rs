@@ -97,6 +97,18 @@ fn a_debug_file_is_found_by_build_id_under_the_root_of_the_process() {
 }
 
 #[test]
+fn a_program_that_only_its_own_mounts_show_is_found_through_its_root() {
+    if !Command::new("unshare").args(["-rm", "true"]).status().is_ok_and(|status| status.success()) {
+        return eprintln!("skipped: this user may not make a mount namespace");
+    }
+    let build = r##"cc -O1 -o real program.c; mkdir private
+        echo "#!/bin/sh
+            cd $PWD; exec unshare -rm sh -c 'mount -t tmpfs none private; cp real private; exec private/real'" > program
+        chmod +x program"##;
+    assert_eq!(Waiting::start(PROGRAM, build).callers_of_report(), ["outer"]);
+}
+
+#[test]
 fn libraries_are_inherited_by_a_fork_and_gone_after_an_exec() {
     let mut program = Waiting::start(PROGRAM, "cc -O1 -fPIE -pie -o program program.c");
     let (qsort, child) = (program.numbers[1], u32::MAX);

@@ -6,7 +6,7 @@ use regex::bytes::{Regex, RegexBuilder};
 
 const SECRET_NAME: &str = r"(?i:passw(?:or)?d|passphrase|secret|token|credentials?|cookie|authorization|(?:api|access|private|secret)[_-]?key|[_-](?:pass|pwd|auth))";
 /// Quoted, perhaps with the escapes of a string inside a string, or else bare.
-const VALUE: &str = r#"(?:\\?"([^"\\]+)|'([^']+)|([^\s"'\\&;:=,\[{-][^\s"'\\&;]*))"#;
+const VALUE: &str = r#"(?:\\?"([^"\\]+)|'(?:\\'')?([^']+)|([^\s"'\\&;:=,\[{-][^\s"'\\&;]*))"#;
 /// Between two arguments: in a command line, or in an array of them as strace prints it.
 const NEXT_ARGUMENT: &str = r#"(?:\\?", *| +)"#;
 
@@ -16,6 +16,7 @@ fn compile(alternatives: &[&str]) -> Regex {
 
 pub(super) static CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| {
     compile(&[
+        &format!(r#"{SECRET_NAME}=([-:,][^\s"'\\&;]+)"#),
         r#"(?i:cookie): ([^"'\\\r\n]+)"#,
         &format!(r#"{SECRET_NAME}(?:=|\\?" ?: ?|: )(?:\\?["']?(?i:bearer|basic|token) )?{VALUE}"#),
         &format!(r#"(?:^|[\s"'])(?:--?[\w-]*{SECRET_NAME}|--pass|sshpass{NEXT_ARGUMENT}"?-p){NEXT_ARGUMENT}{VALUE}"#),

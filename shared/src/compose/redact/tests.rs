@@ -17,6 +17,8 @@ fn only_the_secret_part_of_a_text_is_masked() {
         (r#"execve("/bin/app", ["app", "--password", "hunter2"], 0x7ff)"#, "hunter2"),
         (r#"write(3, "{\"token\": \"hunter2\"}", 20)"#, "hunter2"),
         ("curl -H 'Authorization: Bearer hunter2' x", "hunter2"),
+        (r"sh -c 'app --password '\''hunter two'\'' x'", "hunter two"),
+        ("PASSWORD=-hunter2 app", "-hunter2"),
         ("curl -u ann:hunter2 x", "hunter2"),
         ("mysql -u ann -phunter2 shop", "hunter2"),
         ("git clone https://ann:hunter2@example.org/a", "hunter2"),

@@ -10,10 +10,11 @@ body:has(> .report) { display: block; height: auto; overflow: auto; user-select:
 .report h2 { font-size: 1rem; margin: 1.75rem 0 .5rem }
 .report dl { display: grid; grid-template-columns: max-content 1fr; gap: .15rem 1.5rem }
 .report dd { margin: 0; overflow-wrap: anywhere }
-.report dt, .report th, .report figcaption { opacity: .7; font-weight: normal }
+.report dt, .report th, .report figcaption { color: inherit; opacity: .7; font-weight: normal }
 .report table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 .report th, .report td { padding: .2rem 1.5rem .2rem 0; text-align: right; white-space: nowrap; border-bottom: 1px solid #8884 }
-.report .text { text-align: left; white-space: normal; overflow-wrap: anywhere }
+.report .text { text-align: left }
+.report .long { text-align: left; white-space: normal; overflow-wrap: anywhere; min-width: 12rem }
 .report a { color: #1f8a68 }
 .report .trends { display: flex; flex-wrap: wrap; gap: 1rem 2.5rem; margin: 1.5rem 0 }
 .report figure { margin: 0; width: 20rem }
@@ -40,10 +41,11 @@ pub(super) fn table(table: &Table, link: impl Fn(usize) -> Option<String>) -> St
         html += "</tr>\n<tr>";
         for (index, column) in columns.iter().enumerate() {
             let mut text = cell(table.cell(row, &column.name), column.unit);
+            let class = if text.len() > 30 { " class=\"long\"" } else { class(column.unit) };
             if let Some(url) = link(row).filter(|_| index == 0) {
                 text = format!("<a href=\"{}\">{text}</a>", escape(&url));
             }
-            html += &format!("<td{}>{text}</td>", class(column.unit));
+            html += &format!("<td{class}>{text}</td>");
         }
     }
     html + "</tr></table>\n"

@@ -101,7 +101,8 @@ fn facts(catalog: &Catalog, figures: &Figures, info: Info) -> Vec<(String, Strin
     for source in &catalog.sources {
         add("command", source.fact("command").unwrap_or_default().to_owned());
         let cpus = source.fact("cpus").map(|cpus| format!("{cpus} CPUs"));
-        let machine = [source.host.as_deref(), source.fact("kernel"), cpus.as_deref()];
+        let kernel = source.fact("kernel").map(|release| format!("kernel {release}"));
+        let machine = [source.host.as_deref(), source.fact("machine"), kernel.as_deref(), cpus.as_deref()];
         add("machine", machine.into_iter().flatten().collect::<Vec<_>>().join(", "));
     }
     add("read as", info.formats.join(", "));
