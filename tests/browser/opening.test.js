@@ -22,7 +22,7 @@ pageTest("a recording opens through the agent, and a second file drops over it",
   assert.ok(tasks[0].running_ns > 190e6);
 
   await viewer.drop([schedule]);
-  await viewer.shows(["name", "running", "runnable", "blocked"], [["holder", "50.0 ms", "0 ns", "0 ns"], ["writer", "50.0 ms", "10.0 ms", "40.0 ms"]]);
+  await viewer.shows(["name", "running", "runnable", "blocked"], [["writer", "50.0 ms", "10.0 ms", "40.0 ms"], ["holder", "50.0 ms", "0 ns", "0 ns"]]);
   await viewer.paints("writer", 0.15, COLOURS.running);
   await viewer.paints("writer", 0.45, COLOURS.blocked);
   await viewer.paints("writer", 0.67, COLOURS.runnable);
@@ -46,11 +46,10 @@ pageTest("a report opens from disk", async (viewer, page) => {
   assert.equal(await page.locator("#static-summary").count(), 0);
 });
 
-pageTest("a report folder opens from a sub-path of a plain host", async (viewer, page) => {
+pageTest("a report folder opens from a sub-path of a plain host", async (viewer) => {
   mkdirSync(join(scratch, "team"));
   agent("report", frames, "-o", "team/site/");
-  await page.goto(`${host}team/site/`);
-  await page.getByRole("link", { name: /frames/ }).click();
+  await viewer.visit(`${host}team/site/`);
 
   await viewer.tab("Slices");
   await viewer.shows(["name", "total"], FRAME_TOTALS);

@@ -67,7 +67,7 @@ pageTest("search counts, dims and visits its hits", async (viewer, page) => {
   await viewer.says(page.locator(".search output"), /^2 found/);
 });
 
-pageTest("the address brings the view back", async (viewer, page) => {
+pageTest("a reload brings a dropped file and its view back, and later it is offered with its pins", async (viewer, page) => {
   await viewer.open(frames);
   await page.locator(".title", { hasText: "loader" }).hover();
   await page.getByRole("button", { name: "Pin loader" }).click();
@@ -78,13 +78,17 @@ pageTest("the address brings the view back", async (viewer, page) => {
   await page.keyboard.press("m");
   await eventually(() => assert.match(page.url(), /view=41250000_48750000.*mark=/));
 
+  await page.waitForFunction(() => sessionStorage.getItem("tracewell.open"));
   await page.reload();
-  await page.locator("input[type=file]").first().setInputFiles(frames);
   await viewer.says(viewer.details, /^decode/);
   await viewer.says(page.locator(".pinned"), /game\/loader/);
   await viewer.says(page.getByRole("tab", { selected: true }), /Slices/);
   await viewer.says(page.locator(".tick").first(), /^4[12](\.5)? ms/);
   assert.equal(await page.locator(".marker").inputValue(), "Marker 1");
+
+  await viewer.visitEmpty();
+  await page.getByRole("button", { name: "frames.json" }).click();
+  await viewer.says(page.locator(".pinned"), /game\/loader/);
 });
 
 pageTest("the filter and the palette reach tracks among thousands", async (viewer, page) => {
@@ -97,7 +101,7 @@ pageTest("the filter and the palette reach tracks among thousands", async (viewe
   assert.ok((await page.locator(".title").count()) < 100);
 
   await page.getByRole("grid").press("End");
-  await viewer.clickRow("1");
+  await page.locator("[aria-rowindex='3001']").click();
   await page.locator(".title", { hasText: /^job-0/ }).waitFor();
   await page.keyboard.press("Control+k");
   await page.keyboard.type("filter tr\n");

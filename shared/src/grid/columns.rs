@@ -3,12 +3,14 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Shape, View};
-use crate::table::{Cell, Column, Table, Unit};
+use crate::table::{Cell, Column, Table, Unit, format_count, printable};
+use crate::timeline::Clock;
 
 /// Columns that matter only when they are not zero.
 const EXCEPTIONS: [&str; 3] = ["unsplit_ns", "unfinished", "never_returned"];
 const ROWS_MEASURED: usize = 500;
-const MAX_TEXT_CHARS: usize = 44;
+const MAX_TEXT_CHARS: u32 = 48;
+const MAX_LAST_TEXT_CHARS: usize = 240;
 const MAX_WHOLE_COMMAND_CHARS: usize = 36;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -24,20 +26,28 @@ pub struct Heading {
 /// With the index of each in the table. What tells rows apart comes first.
 pub(super) fn headings(table: &Table, view: &View) -> Vec<(usize, Heading)> {
     let is_grouped_by = |column: &Column| matches!(&view.shape, Shape::GroupedBy(name) if *name == column.name);
+    let all_rows: Vec<usize> = (0..table.rows.len()).collect();
     let heading = |(index, column): (usize, &Column)| {
         let cells = || table.rows.iter().map(|row| &row.cells[index]);
         let is_exception = EXCEPTIONS.contains(&column.name.as_str());
         let says_something = cells().any(|cell| !cell.is_empty() && !(is_exception && *cell == Cell::Int(0)));
         let by_default = !column.is_detail && (says_something || table.rows.is_empty());
         let title = title_of(column);
-        let longest =
-            cells().take(ROWS_MEASURED).map(|cell| cell.for_people(column.unit).chars().count()).max().unwrap_or(0);
+        let longest = cells()
+            .take(ROWS_MEASURED)
+            .map(|cell| text_of(cell, column, Clock::Since(0)).0.chars().count())
+            .max()
+            .unwrap_or(0);
+        // There must be room for the total too, and for a time of day.
+        let least =
+            if column.unit == Unit::Time { 19 } else { total(table, index, &all_rows).for_people(column.unit).len() };
+        let longest = longest.max(least);
         let heading = Heading {
             name: column.name.clone(),
             is_numeric: column.unit != Unit::Text,
             is_shown: is_grouped_by(column) || view.shown.get(&column.name).copied().unwrap_or(by_default),
             can_group: says_something,
-            width_chars: longest.min(MAX_TEXT_CHARS).max(title.chars().count() + 1) as u32 + 1,
+            width_chars: longest.min(MAX_LAST_TEXT_CHARS).max(title.chars().count() + 1) as u32 + 1,
             title,
         };
         (index, heading)
@@ -45,12 +55,28 @@ pub(super) fn headings(table: &Table, view: &View) -> Vec<(usize, Heading)> {
     let mut headings: Vec<_> = table.columns.iter().enumerate().map(heading).collect();
     headings.sort_by_key(|(index, heading)| match heading.name.as_str() {
         _ if is_grouped_by(&table.columns[*index]) => 0,
-        "ts_ns" => 1,
-        "name" => 2,
-        "cmdline" => 3,
-        _ => 4,
+        "name" if table.column_index("cmdline").is_some() => 1,
+        "cmdline" => 2,
+        _ => 3,
     });
+    // Only the last column can be wide without pushing others out of sight.
+    for (_, heading) in headings.iter_mut().rev().filter(|(_, heading)| heading.is_shown).skip(1) {
+        heading.width_chars = heading.width_chars.min(MAX_TEXT_CHARS);
+    }
     headings
+}
+
+/// The text of a cell, and the whole of it where that is shortened.
+pub(super) fn text_of(cell: &Cell, column: &Column, clock: Clock) -> (String, Option<String>) {
+    match (cell, column.unit) {
+        (Cell::Int(ts_ns), Unit::Time) => (clock.format_in_full(*ts_ns), None),
+        (Cell::Int(ns), Unit::Duration) => (cell.for_people(column.unit), Some(format!("{} ns", format_count(*ns)))),
+        (Cell::Text(line), _) if column.name == "cmdline" => {
+            let program = line.split(' ').next().and_then(|path| path.rsplit('/').next()).unwrap_or_default();
+            (printable(format!("{program} {}", command_gist(line)).trim_end()).into_owned(), Some(line.clone()))
+        }
+        _ => (cell.for_people(column.unit), None),
+    }
 }
 
 fn title_of(column: &Column) -> String {
@@ -92,7 +118,7 @@ pub(super) fn total(table: &Table, index: usize, rows: &[usize]) -> Cell {
     }
 }
 
-/// The arguments of a command line; of a long one, the first that looks like a file to work on.
+/// The arguments of a command line; of a long one, the file that it seems to work on.
 pub fn command_gist(cmdline: &str) -> String {
     let arguments = cmdline.split_once(' ').map_or("", |(_, arguments)| arguments);
     if arguments.len() <= MAX_WHOLE_COMMAND_CHARS {
@@ -106,6 +132,8 @@ pub fn command_gist(cmdline: &str) -> String {
             && !pair[1].starts_with('-')
             && !["-o", "-include", "-plugin", "-MF", "-MT", "-MD", "-MMD"].contains(&pair[0])
     };
-    let input = words.windows(2).find(is_input).and_then(|pair| pair[1].rsplit('/').next());
+    // A linker's first input is the C library's start-up code, which says nothing.
+    let input = words.windows(2).find(is_input).filter(|pair| !pair[1].ends_with(".o"));
+    let input = input.or(words.windows(2).find(|pair| pair[0] == "-o")).and_then(|pair| pair[1].rsplit('/').next());
     input.map_or_else(|| arguments.to_owned(), |file| format!("… {file} …"))
 }

@@ -12,7 +12,7 @@ use lines::{Arranged, Content};
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Catalog, LaneId, RowId, State};
-use crate::table::{Cell, Link, Table, TableRow, Unit, format_count, printable};
+use crate::table::{Cell, Link, Table, TableRow, format_count};
 use crate::timeline::{Clock, Histogram, Target, TasksByTid};
 
 /// What the user has chosen. Columns go by their names, so that it outlasts a change of range or of options.
@@ -93,9 +93,8 @@ impl Grid {
         let state_columns = State::ALL.map(|state| table.column_index(&format!("{}_ns", state.name())));
         let line = |cells: &[Cell], size: Option<usize>| {
             let shown = arranged.columns.iter().filter(|(_, heading)| heading.is_shown);
-            let mut texts: Vec<_> = shown
-                .map(|(index, heading)| text_of(&cells[*index], heading, table.columns[*index].unit, clock))
-                .collect();
+            let mut texts: Vec<_> =
+                shown.map(|&(index, _)| columns::text_of(&cells[index], &table.columns[index], clock)).collect();
             if let (Some(size), Some((first, _))) = (size, texts.first_mut()) {
                 *first = format!(
                     "{} ({})",
@@ -146,18 +145,6 @@ impl Grid {
             rows = arranged.rows.iter().map(|&index| self.table.rows[index].clone()).collect();
         }
         Table { columns: self.table.columns.clone(), rows, notes: Vec::new() }
-    }
-}
-
-fn text_of(cell: &Cell, heading: &Heading, unit: Unit, clock: Clock) -> (String, Option<String>) {
-    match (cell, unit) {
-        (Cell::Int(ts_ns), Unit::Time) => (clock.format_in_full(*ts_ns), None),
-        (Cell::Int(ns), Unit::Duration) => (cell.for_people(unit), Some(format!("{} ns", format_count(*ns)))),
-        (Cell::Text(line), _) if heading.name == "cmdline" => {
-            let program = line.split(' ').next().and_then(|path| path.rsplit('/').next()).unwrap_or_default();
-            (printable(format!("{program} {}", command_gist(line)).trim_end()).into_owned(), Some(line.clone()))
-        }
-        _ => (cell.for_people(unit), None),
     }
 }
 

@@ -66,5 +66,6 @@ fn a_long_command_is_known_by_its_input() {
     let compile = "/usr/lib/gcc/cc1 -quiet -MD out/a.d -imultiarch x86_64-linux-gnu src/parser.c -o /tmp/ccX1.s";
 
     assert_eq!(command_gist(compile), "… parser.c …");
+    assert_eq!(command_gist("ld -plugin /usr/lib/lto.so --build-id -pie -o bin/app /usr/lib/Scrt1.o a.o"), "… app …");
     assert_eq!(command_gist("make -j2 all"), "-j2 all");
 }

@@ -8,7 +8,7 @@ use super::search::Hits;
 use super::strip::{Cell, Coverage, FULL, height_of};
 use super::{BandId, Ink, Strip, Timeline, Viewport};
 use crate::Result;
-use crate::model::{Actor, Flags, LaneId, Mark, Owner, Row, State, TrackId, TrackKind};
+use crate::model::{Actor, Catalog, Flags, LaneId, Mark, Owner, Row, State, TrackId, TrackKind};
 use crate::time::Span;
 
 pub(super) const MIN_LABEL_WIDTH_PX: f64 = 22.0;
@@ -29,6 +29,18 @@ pub(super) fn span_of(mark: &Mark) -> Span {
 /// The longest row of a mark, as far as the mark knows it.
 fn longest(mark: &Mark) -> Row {
     Row { name: mark.name, extra: mark.extra, flags: mark.flags, ..Row::default() }
+}
+
+/// When the last of an owner's threads ended, if the trace saw them all end.
+fn end_of(catalog: &Catalog, owner: Owner) -> Option<i64> {
+    match owner {
+        Owner::Task(task) => catalog.task(task)?.end_ns,
+        Owner::Process(process) => {
+            let ends = catalog.tasks.iter().filter(|task| task.process == Some(process)).map(|task| task.end_ns);
+            ends.reduce(|one, other| Some(one?.max(other?)))?
+        }
+        Owner::Global | Owner::Cpu(_) => None,
+    }
 }
 
 impl Timeline {
@@ -63,7 +75,8 @@ impl Timeline {
                 row.actor().task().map_or(Ink::GREY.at(0.6), |task| ink_of(self.catalog(), Owner::Task(task)))
             }
             TrackKind::States => Ink::of_state(row.state()),
-            TrackKind::Counter | TrackKind::Samples | TrackKind::Wakeups => Ink::ACCENT,
+            TrackKind::Counter | TrackKind::Wakeups => Ink::ACCENT,
+            TrackKind::Samples => Ink::ACCENT.at(0.55),
             TrackKind::OffCpuSamples => Ink::UNSPLIT,
             TrackKind::Syscalls if row.has(Flags::ERROR) => Ink::FAILED,
             TrackKind::Syscalls => Ink::of_name(&self.trace.text(row.name_id())?),
@@ -220,8 +233,7 @@ impl Painter<'_> {
         let (catalog, owner) = (self.timeline.catalog(), self.timeline.track_of(lane)?.owner);
         let width = usize::from(self.camera.columns);
         let column_of = |ts_ns| (self.camera.viewport.share_of(ts_ns) * width as f64).floor().clamp(-1.0, width as f64);
-        let owners_end_ns =
-            owner.task().and_then(|task| catalog.task(task)?.end_ns).or(catalog.span.map(|span| span.end_ns));
+        let owners_end_ns = end_of(catalog, owner).or(catalog.span.map(|span| span.end_ns));
         let mut extremes = vec![(f64::INFINITY, f64::NEG_INFINITY); width];
         let mut widen = |from_ns, to_ns, min: f64, max: f64| {
             let columns = extremes.iter_mut().take((column_of(to_ns) + 1.0) as usize).skip(column_of(from_ns) as usize);

@@ -85,8 +85,8 @@ fn lane_heights(catalog: &Catalog, node: &Node, is_folded: bool) -> impl Iterato
     node.tracks.iter().flat_map(move |&id| {
         let track = &catalog.tracks[id.0 as usize];
         let height_px = match track.kind {
-            TrackKind::Counter => 30,
-            TrackKind::Instants | TrackKind::Samples => 8,
+            TrackKind::Counter => 24,
+            TrackKind::Instants | TrackKind::Samples => 7,
             TrackKind::Cpu => 20,
             _ => LANE_PX,
         };

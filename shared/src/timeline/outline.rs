@@ -58,7 +58,12 @@ pub(super) fn task_name(catalog: &Catalog, id: TaskId) -> String {
 
 pub(super) fn task_label(catalog: &Catalog, id: TaskId) -> String {
     let name = task_name(catalog, id);
-    catalog.tid_of(Owner::Task(id)).map_or(name.clone(), |tid| format!("{name} {tid}"))
+    format!("{name} {}", number_after(&name, catalog.tid_of(Owner::Task(id)))).trim_end().to_owned()
+}
+
+/// Empty if the name already ends in it.
+fn number_after(name: &str, number: Option<i64>) -> String {
+    number.map(|number| number.to_string()).filter(|number| !name.ends_with(&format!(" {number}"))).unwrap_or_default()
 }
 
 /// For tables that name threads by number.
@@ -178,7 +183,7 @@ impl<'a> Maker<'a> {
         let first_name = tasks.first().and_then(|&id| catalog.task(id)?.name.clone());
         let name = process.and_then(|process| process.name.clone()).or(first_name.clone());
         let title = name.clone().unwrap_or_else(|| "Process".to_owned());
-        let number = catalog.pid_of(owner).or(catalog.tid_of(owner)).map(|number| number.to_string());
+        let number = Some(number_after(&title, catalog.pid_of(owner).or(catalog.tid_of(owner))));
         let note = [number, process.and_then(|process| process.machine.clone())];
         let note = note.into_iter().flatten().collect::<Vec<_>>().join(" on ");
 
@@ -192,8 +197,9 @@ impl<'a> Maker<'a> {
         } else {
             let group = self.add(None, owner, title, note);
             for task in tasks {
-                let tid = catalog.tid_of(Owner::Task(task)).map(|tid| tid.to_string()).unwrap_or_default();
-                let band = self.add(Some(group), Owner::Task(task), task_name(catalog, task), tid);
+                let name = task_name(catalog, task);
+                let tid = number_after(&name, catalog.tid_of(Owner::Task(task)));
+                let band = self.add(Some(group), Owner::Task(task), name, tid);
                 self.add_tracks(band, Owner::Task(task), true);
             }
             group

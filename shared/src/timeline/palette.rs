@@ -67,6 +67,10 @@ impl Ink {
         Self::hue((number % NAMED_HUES) as u8)
     }
 
+    pub(super) fn faded(self, factor: f32) -> Self {
+        self.at(f32::from(self.0 & STRONGEST) / f32::from(STRONGEST) * factor.min(1.0))
+    }
+
     /// The same hue at `strength`, from 0 to 1.
     pub(super) const fn at(self, strength: f32) -> Self {
         Self(self.0 & !STRONGEST | (strength.clamp(0.0, 1.0) * STRONGEST as f32 + 0.5) as u8)

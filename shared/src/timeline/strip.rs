@@ -8,7 +8,8 @@ use crate::time::Span;
 pub(super) const FULL: u8 = u8::MAX;
 /// Something that is there never vanishes, however small its share of a column.
 const MIN_HEIGHT: f32 = 0.14;
-const MIN_STRENGTH: f32 = 0.4;
+const MIN_STRENGTH: f32 = 0.55;
+const EDGE_STRENGTH: f32 = 0.3;
 const MIN_COLUMNS_FOR_EDGE: usize = 4;
 
 /// Two bars that stand on the strip's floor, the front one hiding the back one. Heights are out of [`FULL`].
@@ -66,17 +67,17 @@ pub(super) struct Column {
 impl Column {
     /// Half busy looks pale.
     pub fn shaded(self) -> Cell {
-        let strength = if self.is_edge { MIN_STRENGTH } else { MIN_STRENGTH + (1.0 - MIN_STRENGTH) * self.covered };
+        let strength = if self.is_edge { EDGE_STRENGTH } else { MIN_STRENGTH + (1.0 - MIN_STRENGTH) * self.covered };
         if self.covered > 0.0 { Cell::bar(self.inked(strength), FULL) } else { Cell::default() }
     }
 
     /// Half busy is half as tall.
     pub fn filled(self) -> Cell {
-        Cell::bar(self.inked(if self.is_edge { MIN_STRENGTH } else { 1.0 }), height_of(self.covered))
+        Cell::bar(self.inked(if self.is_edge { EDGE_STRENGTH } else { 1.0 }), height_of(self.covered))
     }
 
     fn inked(self, strength: f32) -> Ink {
-        if self.ink == Ink::DIMMED { self.ink } else { self.ink.at(strength) }
+        if self.ink == Ink::DIMMED { self.ink } else { self.ink.faded(strength) }
     }
 }
 

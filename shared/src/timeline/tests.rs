@@ -111,7 +111,7 @@ fn a_counter_keeps_its_spike_and_holds_its_value() {
     }));
     let cells = cells(&timeline, &camera(), 1, 0);
 
-    assert_eq!([5, 30, 50, 60, 99].map(|x| cells[x].back_height), [0, 33, FULL, 33, 132]);
+    assert_eq!([5, 30, 50, 60, 99].map(|x| cells[x].back_height), [0, 36, FULL, 36, 133]);
     assert_eq!(probe(&timeline, 1, 0, 0.9).unwrap().amount, "50");
 }
 

@@ -126,8 +126,8 @@ pub fn switch_theme(app: App) {
 
 /// The name of the first open file, with another ending.
 pub fn file_name(app: App, ending: &str) -> String {
-    let summary = app.summary.get_untracked().unwrap_or_default();
-    let name = summary.parts.first().and_then(|part| part.name.rsplit('/').next()?.split('.').next());
+    let title = app.title.get_untracked();
+    let name = title.split(['.', ' ']).next();
     format!("{}{ending}", name.filter(|name| !name.is_empty()).unwrap_or("trace"))
 }
 

@@ -9,6 +9,7 @@ mod intake;
 mod labels;
 mod opening;
 mod panel;
+mod recent;
 mod search;
 mod state;
 mod timeline;
@@ -36,7 +37,10 @@ fn page(app: App) -> impl IntoView {
     actions::bind_keys(app);
     timeline::steer_by_keys(app);
     fragment::keep_in_step(app);
-    app.open(intake::named_by_page(app), Purpose::Replace);
+    match intake::named_by_page(app) {
+        named if named.is_empty() => recent::reopen_after_reload(app),
+        named => app.open(named, Purpose::Replace),
+    }
 
     // Each trace gets components of its own, so that nothing of the one before lingers.
     let content = move || match app.summary.get() {

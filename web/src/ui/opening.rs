@@ -27,7 +27,7 @@ pub enum Purpose {
 pub struct Picked {
     pub name: String,
     url: Option<String>,
-    blob: Option<SendWrapper<Blob>>,
+    pub blob: Option<SendWrapper<Blob>>,
 }
 
 impl Picked {
@@ -69,7 +69,7 @@ impl Workers {
 }
 
 /// The first name, or the folder that it is in, and how many more there are.
-pub fn title_of<'a>(names: impl Iterator<Item = &'a str>) -> String {
+fn title_of<'a>(names: impl Iterator<Item = &'a str>) -> String {
     let mut tops: Vec<&str> = names
         .map(|name| name.split_once('/').filter(|(top, _)| !["", ".", ".."].contains(top)).map_or(name, |(top, _)| top))
         .collect();
@@ -125,6 +125,8 @@ impl State {
             match reply {
                 Ok(summary) => {
                     is_open.set(true);
+                    self.title.set(title_of(files.iter().map(|file| file.name.as_str())));
+                    super::recent::keep(self.title.get_untracked(), &files);
                     let mut workers = self.workers.borrow_mut();
                     (workers.open, workers.files) = (workers.loading.take(), files);
                     drop(workers);
@@ -148,7 +150,7 @@ impl State {
     /// The first trace gets the view of the page's address. Later ones keep only what goes by name.
     fn show(&'static self, summary: Summary) {
         let is_first = self.summary.with_untracked(Option::is_none);
-        document().set_title(&format!("{} – Tracewell", title_of(summary.parts.iter().map(|part| part.name.as_str()))));
+        document().set_title(&format!("{} – Tracewell", self.title.get_untracked()));
         self.summary.set(Some(Arc::new(summary)));
         self.is_drawn.set(false);
         self.scene.set(Arc::default());

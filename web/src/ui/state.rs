@@ -39,6 +39,8 @@ pub struct State {
     /// Something worth telling that is no failure.
     pub notice: RwSignal<Option<String>>,
     pub summary: RwSignal<Option<Arc<Summary>>>,
+    /// Names the files that are open.
+    pub title: RwSignal<String>,
     /// Whether the open trace has had its first frame.
     pub is_drawn: RwSignal<bool>,
     pub scene: RwSignal<Arc<Scene>>,
@@ -92,6 +94,7 @@ impl State {
             error: RwSignal::default(),
             notice: RwSignal::default(),
             summary,
+            title: RwSignal::default(),
             is_drawn: RwSignal::default(),
             scene: RwSignal::default(),
             viewport: RwSignal::default(),

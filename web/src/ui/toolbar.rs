@@ -5,7 +5,7 @@ use tracewell::export;
 use tracewell::time::format_duration;
 
 use super::dom::{icon, icons};
-use super::opening::{Purpose, title_of};
+use super::opening::Purpose;
 use super::state::App;
 use super::widgets::{icon_button, menu};
 use super::{actions, dialogs, intake, panel, search};
@@ -23,7 +23,7 @@ pub fn toolbar(app: App) -> impl IntoView {
         };
         let caution = |text| view! { <button class="caution" on:click=move |_| app.tab.set(panel::FILES_TAB.to_owned())>{text}</button> };
         Some(view! {
-            <span class="file-name">{title_of(summary.parts.iter().map(|part| part.name.as_str()))}</span>
+            <span class="file-name">{app.title}</span>
             <span class="muted">{summary.span.map(|span| format_duration(span.duration_ns()))}</span>
             {summary.losses.clone().map(caution)}
             {warnings.map(caution)}

@@ -3,7 +3,7 @@
 use leptos::prelude::*;
 use tracewell::table::format_count;
 use tracewell::time::{Span, format_duration};
-use tracewell::timeline::Histogram;
+use tracewell::timeline::{Clock, Histogram, Ruler, Viewport};
 use wasm_bindgen::JsCast;
 use web_sys::{Element, HtmlSelectElement};
 
@@ -56,6 +56,15 @@ pub fn menu(id: &'static str, label: &'static str, content: AnyView) -> AnyView 
         <div class="menu" id=id popover="auto" role="group" aria-label=label>{content}</div>
     }
     .into_any()
+}
+
+/// A label that the right edge would cut is left out, as its first digits would read as another number.
+pub fn ticks(viewport: Viewport, width_px: f64, clock: Clock) -> AnyView {
+    let tick = |(share, label): (f64, String)| {
+        let fits = (1.0 - share) * width_px > 6.5 * label.len() as f64 + 4.0;
+        view! { <span class="tick" style:left=percent(share)>{if fits { label } else { "\u{a0}".to_owned() }}</span> }
+    };
+    Ruler::new(viewport, width_px, clock).ticks.into_iter().map(tick).collect_view().into_any()
 }
 
 /// It opens away from the nearer edges of the page.

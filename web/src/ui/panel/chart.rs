@@ -11,9 +11,9 @@ use web_sys::MouseEvent;
 use super::settings;
 use super::table::{self, Choices, filter_box, notes};
 use crate::protocol::{Picture, Request};
-use crate::ui::dom::{self, percent, px};
+use crate::ui::dom::{self, px};
 use crate::ui::state::App;
-use crate::ui::widgets::{picker, tooltip};
+use crate::ui::widgets::{picker, ticks, tooltip};
 
 pub fn flame_graph(app: App, measures: &[Measure]) -> AnyView {
     let Some(first) = measures.first() else { return ().into_any() };
@@ -139,10 +139,7 @@ fn chart(
         };
         chart.get().strips.iter().map(title).collect_view()
     };
-    let ticks = move || {
-        let ticks = Ruler::new(chart.get().viewport, size.get().width_px, app.clock.get()).ticks.into_iter();
-        ticks.map(|(share, label)| view! { <span class="tick" style:left=percent(share)>{label}</span> }).collect_view()
-    };
+    let ticks = move || ticks(chart.get().viewport, size.get().width_px, app.clock.get());
     let base = move || Ruler::new(chart.get().viewport, 0.0, app.clock.get()).base.map(|base| base + " +");
     view! {
         <div class="controls">

@@ -9,9 +9,9 @@ use web_sys::PointerEvent;
 
 use super::{extent, gestures};
 use crate::protocol::{Range, Request};
-use crate::ui::dom::{self, percent};
+use crate::ui::dom;
 use crate::ui::state::{App, TimeBase};
-use crate::ui::widgets::picker;
+use crate::ui::widgets::{picker, ticks};
 
 fn share_at(node: NodeRef<html::Div>, event: &PointerEvent) -> f64 {
     node.get_untracked().map_or(0.0, |element| dom::place_on(&element, event).0.clamp(0.0, 1.0))
@@ -105,10 +105,7 @@ pub fn clock_picker(app: App) -> impl IntoView {
 pub fn ruler(app: App) -> impl IntoView {
     let node = NodeRef::<html::Div>::new();
     let size = dom::size_of(node);
-    let ticks = move || {
-        let ticks = Ruler::new(app.viewport.get(), size.get().width_px, app.clock.get()).ticks.into_iter();
-        ticks.map(|(share, label)| view! { <span class="tick" style:left=percent(share)>{label}</span> }).collect_view()
-    };
+    let ticks = move || ticks(app.viewport.get(), size.get().width_px, app.clock.get());
     let measure = move || {
         let span = app.dragged.get().or(app.range.get())?.span;
         let (left, width) = extent(app.viewport.get(), span);
