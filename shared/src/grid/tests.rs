@@ -1,6 +1,7 @@
 use super::*;
 use crate::cells;
 use crate::model::TaskId;
+use crate::table::Unit;
 use crate::testing::build;
 
 /// `make` starts `cc`, which starts two compilers.
@@ -11,14 +12,14 @@ fn tasks() -> Grid {
         [3, 4].into_iter().for_each(|tid| _ = trace.fork(0, Some(cc), tid));
     });
     let mut table = Table::new(&[
-        ("tid", Unit::Id),
         ("name", Unit::Text),
+        ("tid", Unit::Id),
         ("running_ns", Unit::Duration),
         ("p50_ns", Unit::Duration),
         ("max_ns", Unit::Duration),
     ]);
     for (tid, name, ns) in [(3, "cc1", Some(700)), (4, "cc1", Some(200)), (1, "make", Some(50)), (2, "cc", None)] {
-        table.push(cells![tid, name, ns, ns, ns]).task = Some(TaskId(tid - 1));
+        table.push(cells![name, tid, ns, ns, ns]).task = Some(TaskId(tid - 1));
     }
     Grid::new(table, trace.catalog())
 }

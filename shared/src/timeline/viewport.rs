@@ -137,7 +137,7 @@ mod tests {
         let view = Viewport::of(Span::new(0, 100_000));
 
         assert_eq!(view.revealing(Span::new(10_000, 20_000)), view);
-        assert_eq!(view.revealing(Span::new(500_000, 520_000)).span(), Span::new(460_000, 560_000));
+        assert_eq!(view.revealing(Span::new(500_000, 525_000)).span(), Span::new(462_500, 562_500));
         assert_eq!(view.revealing(Span::new(1_000, 1_100)).span(), Span::new(450, 1_650));
     }
 }
