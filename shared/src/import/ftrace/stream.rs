@@ -97,7 +97,7 @@ impl Parser {
         if columns.lacks_unit && !std::mem::replace(&mut self.has_warned_of_clock, true) {
             self.warn(Position::Whole, CLOCK_WITHOUT_UNIT);
         }
-        self.read_payload(columns.rest.trim_ascii_start())
+        self.read_payload(columns.rest.trim_ascii())
     }
 
     #[inline]
@@ -110,8 +110,8 @@ impl Parser {
             }
         } else if let Some(call) = name.strip_prefix("sys_").filter(|_| !rest.contains(" <-")) {
             match rest.strip_prefix(" -> ") {
-                Some(result) => self.event.parse(&["sys_exit_", call], result.trim_end()),
-                None => self.event.parse(&["sys_enter_", call], rest.strip_prefix('(')?.trim_end().strip_suffix(')')?),
+                Some(result) => self.event.parse(&["sys_exit_", call], result),
+                None => self.event.parse(&["sys_enter_", call], rest.strip_prefix('(')?.strip_suffix(')')?),
             }
         } else if let Some((_, caller)) = rest.split_once(" <-") {
             self.event.parse(&["function"], "");
@@ -119,7 +119,7 @@ impl Parser {
             self.event.fields.push_text("parent_ip", caller.trim());
         } else {
             let stacks = [("<stack trace>", "kernel_stack"), ("<user stack trace>", "user_stack")];
-            self.event.parse(&[stacks.iter().find(|(title, _)| *title == text.trim_end())?.1], "");
+            self.event.parse(&[stacks.iter().find(|(title, _)| *title == text)?.1], "");
         }
         Some(true)
     }

@@ -10,7 +10,7 @@ use crate::time::{MILLIS, SECONDS, parse_decimal};
 
 pub(super) fn marker(at: Moment, trace: &mut Builder) -> Option<()> {
     let text = at.event.fields.text("buf").or_else(|| at.event.fields.text("msg"))?;
-    let text = text.trim_end_matches('\n');
+    let text = text.trim_ascii_end();
     if structured(at, text, trace).is_none() {
         link_clock(at, text, trace);
         instant(at, at.owner(), "", text, trace);
@@ -19,7 +19,7 @@ pub(super) fn marker(at: Moment, trace: &mut Builder) -> Option<()> {
 }
 
 fn structured(at: Moment, text: &str, trace: &mut Builder) -> Option<()> {
-    let (kind, rest) = text.split_once('|').unwrap_or((text.trim_end(), ""));
+    let (kind, rest) = text.split_once('|').unwrap_or((text, ""));
     if kind == "E" {
         let track = trace.task_track(at.actor.task()?, TrackKind::Slices);
         trace.end(track, at.ts_ns, StringId::EMPTY, Args::NONE);
@@ -76,7 +76,7 @@ fn instant(at: Moment, owner: Owner, track: &str, name: &str, trace: &mut Builde
 
 fn link_clock(at: Moment, text: &str, trace: &mut Builder) -> Option<()> {
     let time = |text: &str, scale| parse_decimal(text.as_bytes(), scale).filter(|&ts_ns| ts_ns != 0);
-    let (clock, ts_ns) = match text.trim_end().split_once(": ")? {
+    let (clock, ts_ns) = match text.split_once(": ")? {
         ("IntelSEAPI_Time_Sync", value) => (clocks::MONOTONIC_RAW, time(value, 0)?),
         ("trace_event_clock_sync", pair) => match pair.split_once('=')? {
             ("parent_ts", value) => (clocks::MONOTONIC, time(value, SECONDS)?),

@@ -23,6 +23,7 @@ pub(crate) use perf::{PerfStream, import_perf};
 pub(crate) use syscalls::takes_descriptor;
 
 use super::tracepoint::without_system;
+use crate::Position;
 use crate::build::{Builder, Leaving, WakePhase};
 use crate::event::Event;
 use crate::model::{self, Actor, ArgsWriter, Owner, TaskId, TrackKind};
@@ -157,7 +158,13 @@ impl Kernel {
             "funcgraph_exit" => self.calls.exit(at, trace),
             _ => self.syscall(at, name, trace).or_else(|| self.vector(at, name, trace)),
         };
-        if understood.is_none() && trace.keeps(TrackKind::Instants) {
+        if understood.is_some() {
+            return;
+        }
+        if matches!(name, "sched_switch" | "sched_waking" | "sched_wakeup" | "sys_enter") && at.actor.task().is_some() {
+            trace.warn(Position::Whole, "a switch, wakeup or system call lacks a field, and is shown as an instant");
+        }
+        if trace.keeps(TrackKind::Instants) {
             self.instant(at, name, trace);
         }
     }

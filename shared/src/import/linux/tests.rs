@@ -174,3 +174,12 @@ fn function_graph_without_a_clock_or_a_task_column_keeps_its_durations() {
     assert_eq!(ints(&table(&trace, "tasks"), ("name", "cat"), ["slice_ns"]), [Some(9000)]);
     assert_eq!(trace.catalog().span, None);
 }
+
+#[test]
+fn trailing_spaces_change_nothing_and_a_missing_field_is_reported() {
+    let trace = import_bytes(
+        "a-7 [0] 1.0: sys_enter: NR 0 (3, 7ffc00000000)  \na-7 [0] 1.5: sys_exit: NR 0 = 1 \na-7 [0] 2.0: sched_switch: ?\n",
+    );
+    assert_eq!(ints(&table(&trace, "syscalls"), ("name", "read"), ["total_ns"]), [Some(500_000_000)]);
+    assert_eq!(warnings(&trace), ["input: a switch, wakeup or system call lacks a field, and is shown as an instant"]);
+}
