@@ -127,8 +127,9 @@ impl Builder {
     pub fn wakeup(&mut self, ts_ns: i64, task: TaskId, waker: Actor, phase: WakePhase) {
         self.include_time(ts_ns);
         self.scheduler.has_wakeups = true;
+        let may_start = phase == WakePhase::Begun || self.scheduler.has_lost_sight;
         let schedule = self.schedule(task);
-        let starts_another = phase == WakePhase::Begun && schedule.begun_wake.is_none();
+        let starts_another = may_start && schedule.begun_wake.is_none();
         let begun = schedule.begun_wake.take().filter(|_| phase == WakePhase::Done);
         // The second event may fire on the target's CPU, so only the first knows the waker.
         let waker = begun.map_or(waker, |(_, waker)| waker);
