@@ -222,15 +222,13 @@ impl Sources {
         self.warnings.iter().for_each(|warning| log.add_now(&Record::Warning(warning)));
     }
 
-    pub fn start(&mut self, threads: &[(u32, u32)]) {
-        if let Some(perf) = &mut self.perf {
-            perf.start(threads);
-        }
+    pub fn start(&mut self, threads: &[(u32, u32)], log: &mut Log) {
+        log.start_ns = self.perf.as_mut().map_or_else(now_ns, |perf| perf.start(threads));
     }
 
     /// Lets the journal be read from here on.
     pub fn begin_segment(&mut self, threads: &[(u32, u32)], log: &mut Log) {
-        let start_ns = self.drained_ns.max(log.start_ns());
+        let start_ns = self.drained_ns.max(log.start_ns);
         log.journal.begin_segment(start_ns);
         log.introduce(start_ns, threads);
         self.note_schedstat(Moment::Before, log);
@@ -274,11 +272,12 @@ impl Sources {
 
     /// Takes the last readings, and lets go of every task. It gives the time of the end.
     pub fn finish(mut self, log: &mut Log) -> i64 {
+        // Events are switched off one by one, so what comes after this is not whole.
+        let end_ns = now_ns();
         self.perf.iter().for_each(Perf::disable);
-        self.drain(i64::MAX, log);
+        self.drain(end_ns, log);
         self.perf.iter().for_each(|perf| perf.log_totals(log));
         self.contention.poll(log);
-        let end_ns = now_ns();
         self.contention.finish(end_ns, log);
         self.poller.poll(log);
         for (pid, tid) in log.threads() {

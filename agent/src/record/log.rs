@@ -15,16 +15,12 @@ struct Thread {
 pub struct Log {
     pub journal: Journal,
     threads: FxHashMap<u32, Thread>,
-    start_ns: i64,
+    pub start_ns: i64,
 }
 
 impl Log {
     pub fn new(journal: Journal) -> Self {
         Self { journal, threads: FxHashMap::default(), start_ns: now_ns() }
-    }
-
-    pub fn start_ns(&self) -> i64 {
-        self.start_ns
     }
 
     pub fn add_now(&mut self, record: &Record) {

@@ -69,7 +69,7 @@ impl Poller {
                 if self.start_ticks.insert(new_tid, stat.start_ticks) != Some(stat.start_ticks) {
                     // It has lived for at least as long as it has run or waited to run.
                     let times = procfs::sched_times(new_pid, new_tid).unwrap_or_default();
-                    let born_ns = (now_ns() - (times.running_ns + times.runnable_ns) as i64).max(log.start_ns());
+                    let born_ns = (now_ns() - (times.running_ns + times.runnable_ns) as i64).max(log.start_ns);
                     log.add(born_ns, &Record::Fork { pid: new_pid, tid: new_tid, parent_pid: pid, parent_tid: tid });
                     pending.push((new_pid, new_tid));
                 }

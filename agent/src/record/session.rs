@@ -117,12 +117,12 @@ impl Session<'_> {
         let words =
             program.iter().flat_map(|program| &program.arguments).map(|word| shell_word(&word.to_string_lossy()));
         sources.describe(options, &words.collect::<Vec<_>>().join(" "), log);
-        sources.start(threads);
+        sources.start(threads, log);
         sources.begin_segment(threads, log);
         if let Some((pid, program)) = held.zip(program) {
             // Until its `exec` it is a copy of the recorder, and that may be too soon to see.
             if !log.has(pid) {
-                log.add(log.start_ns(), &Record::Present { pid, tid: pid, parent_pid: 0, name: "" });
+                log.add(log.start_ns, &Record::Present { pid, tid: pid, parent_pid: 0, name: "" });
             }
             log.add_now(&Record::Held { pid });
             log.add_now(&Record::Name { tid: pid, name: &program.name() });

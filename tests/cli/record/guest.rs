@@ -9,8 +9,8 @@ use crate::agent;
 use crate::support::{AGENT, Run, Sandbox, assert_has, reference, row};
 
 const SCRIPT: &str = "set -e; chmod 777 .
-    agent record -o root.twl -- workload children 20
-    agent record -o files.twl -- workload files
+    agent record -F 0 -o root.twl -- /usr/local/bin/workload children 20
+    agent record -F 0 -o files.twl -- workload files
     su user -c '/usr/local/bin/agent record -o user.twl -- /usr/local/bin/workload children 20'
     su user -c '/usr/local/bin/agent doctor -o doctor.json'
     agent record -a -F 0 -o off.twl -- workload exit 0
@@ -19,7 +19,7 @@ const SCRIPT: &str = "set -e; chmod 777 .
     sh -c 'echo $$ > /sys/fs/cgroup/small/cgroup.procs; exec agent record -F 0 -o quota.twl -- workload known'
     echo 1 > /proc/sys/kernel/sched_schedstats
     workload ticks > /dev/null &
-    agent record -a -o all.twl -- sh -c 'workload children 20; workload known'";
+    agent record -a -F 0 -o all.twl -- sh -c '/usr/local/bin/workload children 20; workload known'";
 
 #[test]
 #[ignore = "boots a kernel under emulation"]
@@ -27,6 +27,7 @@ fn the_whole_system_and_a_refused_user_on_a_second_kernel() {
     let Some(guest) = reference("guest/run") else { return };
     let sandbox = Sandbox::new();
     let mut boot = Command::new(guest);
+    boot.env("GUEST_TIMEOUT", "900");
     boot.args(["--with", AGENT, "--with"])
         .arg(&*WORKLOAD)
         .arg(sandbox.path(""))
@@ -39,7 +40,7 @@ fn the_whole_system_and_a_refused_user_on_a_second_kernel() {
         (0..20).for_each(|number| {
             _ = row(&tasks, json!({"cmdline": format!("workload exit {number}"), "exit_status": number}))
         });
-        assert_has(&table("info", file), &json!({"lost": 0}), file);
+        assert_has(&table("info", file), &json!({"lost": 0, "warnings": []}), file);
     }
     assert!(table("events", "files.twl").to_string().contains(r#""path":"/no/such/file""#));
     assert!(table("info", "user.twl")["notes"].to_string().contains("the ptrace back end"));

@@ -48,6 +48,8 @@ pub struct Perf {
     decoder: Decoder,
     /// The time of each ring's oldest record.
     oldest: BinaryHeap<Reverse<(i64, usize)>>,
+    /// Events are switched on one by one, so what comes before this is not whole.
+    start_ns: i64,
     last_ns: i64,
 }
 
@@ -65,7 +67,7 @@ impl Perf {
         let tracepoints = with_tracepoints.then(|| Tracepoints::load(&tracefs::root()?)).transpose()?;
         let events = Events::new(options.ring_bytes).context("could not make ring buffers (see `ulimit -l`)")?;
         let decoder = Decoder::new(tracepoints, options.is_whole_system);
-        let mut perf = Self { events, decoder, oldest: BinaryHeap::new(), last_ns: 0 };
+        let mut perf = Self { events, decoder, oldest: BinaryHeap::new(), start_ns: 0, last_ns: 0 };
 
         perf.add_tasks(options, &observed)?;
         perf.add_tracepoints(options, &observed)?;
@@ -187,9 +189,12 @@ impl Perf {
         self.decoder.probes.is_some()
     }
 
-    pub fn start(&mut self, threads: &[(u32, u32)]) {
+    /// Gives the time from which all events are on.
+    pub fn start(&mut self, threads: &[(u32, u32)]) -> i64 {
         threads.iter().for_each(|&(pid, tid)| self.decoder.introduce(pid, tid));
         self.events.set_enabled(true);
+        self.start_ns = now_ns();
+        self.start_ns
     }
 
     /// Each is readable once its ring is a quarter full.
@@ -224,7 +229,7 @@ impl Perf {
                     // An interrupt may write its record ahead of one that was stamped before it.
                     self.last_ns = self.last_ns.max(wire.ts_ns);
                     wire.ts_ns = self.last_ns;
-                    if self.decoder.decode(cpu, wire, sources, log).is_none() {
+                    if wire.ts_ns >= self.start_ns && self.decoder.decode(cpu, wire, sources, log).is_none() {
                         log.add_now(&Record::Warning("a record from the kernel could not be read"));
                     }
                 }
