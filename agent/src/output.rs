@@ -19,6 +19,8 @@ pub enum Format {
     Csv,
     /// An array of row objects; unknown is null
     Json,
+    /// A table for a pull request
+    Markdown,
 }
 
 #[derive(clap::Args, Clone)]
@@ -46,6 +48,7 @@ impl OutputArgs {
         self.format.unwrap_or(match self.path().extension().and_then(|extension| extension.to_str()) {
             Some("csv") => Format::Csv,
             Some("json") => Format::Json,
+            Some("md") => Format::Markdown,
             _ => Format::Table,
         })
     }
@@ -67,20 +70,20 @@ impl OutputArgs {
 
     /// Its notes go to standard error.
     pub fn write_table(&self, table: &Table) -> Result<()> {
-        self.write(|out| {
-            let width = terminal::width().filter(|_| self.path() == Path::new("-"));
-            Ok(match self.format() {
-                Format::Table => terminal::write_table(
-                    table,
-                    terminal::Style { has_header: !self.no_header, is_wide: self.wide, width },
-                    out,
-                ),
-                Format::Csv => table::write_csv(table, !self.no_header, out),
-                Format::Json => table::write_json(table, out),
-            }?)
-        })?;
+        self.write(|out| self.render(table, out))?;
         table.notes.iter().for_each(|note| terminal::note(note));
         Ok(())
+    }
+
+    pub fn render(&self, table: &Table, out: &mut dyn Write) -> Result<()> {
+        let width = terminal::width().filter(|_| self.path() == Path::new("-"));
+        let style = terminal::Style { has_header: !self.no_header, is_wide: self.wide, width };
+        Ok(match self.format() {
+            Format::Table => terminal::write_table(table, style, out),
+            Format::Markdown => terminal::write_markdown(table, style, out),
+            Format::Csv => table::write_csv(table, !self.no_header, out),
+            Format::Json => table::write_json(table, out),
+        }?)
     }
 }
 

@@ -68,7 +68,7 @@ impl Shown {
 }
 
 /// Unless the style is wide, columns of details and those with no value at all are left out.
-pub fn write_table(table: &Table, style: Style, out: &mut dyn Write) -> io::Result<()> {
+fn shown_columns(table: &Table, style: Style) -> Vec<Shown> {
     let has_value = |index: usize| {
         table.rows.is_empty() || table.rows.iter().any(|row| row.cells.get(index).is_some_and(|cell| !cell.is_empty()))
     };
@@ -77,7 +77,30 @@ pub fn write_table(table: &Table, style: Style, out: &mut dyn Write) -> io::Resu
         .iter()
         .enumerate()
         .filter(|(index, column)| style.is_wide || (!column.is_detail && has_value(*index)));
-    let mut columns: Vec<Shown> = listed.map(|(index, column)| Shown::new(table, index, column, style)).collect();
+    listed.map(|(index, column)| Shown::new(table, index, column, style)).collect()
+}
+
+/// Escapes what Markdown would take for markup.
+pub fn markdown(text: &str) -> String {
+    let escaped = |character| "\\`*_[]<>|~&#@$".contains(character).then_some('\\').into_iter().chain([character]);
+    printable(text).chars().flat_map(escaped).collect()
+}
+
+pub fn write_markdown(table: &Table, style: Style, out: &mut dyn Write) -> io::Result<()> {
+    let columns = shown_columns(table, style);
+    for row in 0..table.rows.len() + usize::from(style.has_header) {
+        let cells: Vec<_> = columns.iter().map(|column| markdown(&cut(&column.texts[row], column.width))).collect();
+        writeln!(out, "| {} |", cells.join(" | "))?;
+        if row == 0 && style.has_header {
+            let rules: String = columns.iter().map(|column| if column.is_text { "---|" } else { "--:|" }).collect();
+            writeln!(out, "|{rules}")?;
+        }
+    }
+    Ok(())
+}
+
+pub fn write_table(table: &Table, style: Style, out: &mut dyn Write) -> io::Result<()> {
+    let mut columns = shown_columns(table, style);
     if let Some(width) = style.width.filter(|_| !style.is_wide) {
         narrow(&mut columns, width);
     }

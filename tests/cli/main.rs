@@ -5,6 +5,7 @@ mod contract;
 #[cfg(target_os = "linux")]
 mod counting;
 mod ctf;
+mod diff;
 mod export;
 mod kernel;
 mod kernel_corpus;

@@ -25,7 +25,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let info = Info::of(trace.catalog());
     match args.output.format() {
         Format::Json => args.output.write(|out| Ok(writeln!(out, "{}", serde_json::to_string_pretty(&info)?)?)),
-        Format::Csv => args.output.write_table(&as_row(&info)?),
+        Format::Csv | Format::Markdown => args.output.write_table(&as_row(&info)?),
         Format::Table => args.output.write(|out| write_for_people(trace.catalog(), &info, out)),
     }?;
     Ok(ExitCode::SUCCESS)

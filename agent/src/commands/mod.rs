@@ -2,6 +2,7 @@
 
 mod analysis;
 mod convert;
+mod diff;
 #[cfg(target_os = "linux")]
 mod doctor;
 mod events;
@@ -53,6 +54,8 @@ enum Fixed {
     Report(report::Args),
     /// Write traces in another format
     Convert(convert::Args),
+    /// Say what changed between two runs, or two sets of runs
+    Diff(diff::Args),
     /// Say what traces hold
     Info(info::Args),
     /// List events in time order
@@ -92,6 +95,7 @@ pub fn run() -> Result<ExitCode> {
         Fixed::Open(args) => open::run(&args),
         Fixed::Report(args) => report::run(&args),
         Fixed::Convert(args) => convert::run(&args),
+        Fixed::Diff(args) => diff::run(&args),
         Fixed::Info(args) => info::run(&args),
         Fixed::Events(args) => events::run(&args),
         Fixed::Systime(args) => systime::run(&args),

@@ -29,7 +29,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let (trace, span) = args.input.load()?;
     let query = Query::new(&trace).within(span).with("bin", &format_seconds(args.bin));
     let table = analysis::find("systime").context("no such analysis")?.run(query)?;
-    if args.output.format == Some(Format::Table) || args.output.format() == Format::Json {
+    if args.output.format == Some(Format::Table) || matches!(args.output.format(), Format::Json | Format::Markdown) {
         args.output.write_table(&table)?;
     } else {
         args.output.write(|out| Ok(write_csv(&table, args, out)?))?;

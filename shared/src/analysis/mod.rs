@@ -1,6 +1,7 @@
 //! One module for each question. Each entry of [`ALL`] is a command of the agent and a tab of the viewer.
 
 mod counters;
+pub mod diff;
 mod grouping;
 mod info;
 mod latency;

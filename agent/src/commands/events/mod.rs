@@ -106,7 +106,7 @@ fn printer(args: &Args) -> Box<dyn Printer> {
     match args.output.format() {
         Format::Json => Box::new(Json::new(columns)),
         Format::Csv => Box::new(Csv::new(columns, !args.output.no_header)),
-        Format::Table => {
+        Format::Table | Format::Markdown => {
             let is_on_screen = args.output.output.is_none() && terminal::takes_colour(&std::io::stdout());
             let has_colour = args.color == ColorChoice::Always || (args.color == ColorChoice::Auto && is_on_screen);
             Box::new(Readable::new(columns.picked, has_colour, !args.seconds))

@@ -140,13 +140,16 @@ fn text<'a>(value: &'a Option<Value<'_>>) -> Option<&'a str> {
     value.as_ref()?.as_str().filter(|text| !text.is_empty())
 }
 
+/// When it comes to be, whose it is, its number, and its file.
+type NewDescriptor = (i64, Owner, i64, Option<u32>);
+
 struct Replay<'a> {
     catalog: &'a Catalog,
     files: Files,
     tables: FxHashMap<Owner, Descriptors>,
     children: FxHashMap<(TaskId, i64), TaskId>,
     /// A call picks its descriptor as it returns, and another thread may close that number while it waits.
-    returning: BinaryHeap<Reverse<(i64, Owner, i64, Option<u32>)>>,
+    returning: BinaryHeap<Reverse<NewDescriptor>>,
     pairs: u64,
 }
 
