@@ -90,6 +90,14 @@ fn names_pair_by_convention_only_where_both_halves_exist() {
 }
 
 #[test]
+fn pairs_that_carry_an_id_may_overlap() {
+    let sandbox = Sandbox::new();
+    let script = "0 job_start job_id=1\n1 job_start job_id=2\n2 job_start job_id=3\n10 job_stop job_id=1\n100 job_stop job_id=2";
+    let slices = agent!["slices", bare_trace(&sandbox, script), "--strict"].json();
+    assert_row(&slices, "job", json!({"count": 2, "min_ns": 10, "max_ns": 99, "unfinished": 1}));
+}
+
+#[test]
 fn ros_callbacks_are_named_by_node_topic_and_symbol() {
     let Some(trace) = corpus("ctf/real/lttng-ust-ros2") else { return };
     let slices = rows(&mut agent!["slices", trace]);

@@ -26,7 +26,7 @@ pub(crate) const FORMAT: Format =
         .with_events(events);
 
 fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
-    meaning::import(open(files, Span::ALL, true)?, trace)
+    meaning::import(open(files, Span::ALL, true)?, files.options.architecture, trace)
 }
 
 fn events(files: &Files<'_>) -> Result<Box<dyn EventStream>> {

@@ -4,42 +4,98 @@ use rustc_hash::FxHashMap;
 
 use super::super::decode::EventLayout;
 use super::report::Report;
-use crate::build::Builder;
-use crate::model::StringId;
+use crate::build::{Builder, Label};
+use crate::model::{ArgsWriter, StringId, TrackId, TrackKind};
 
 const SUFFIXES: [(&str, &str); 5] =
     [("entry", "exit"), ("enter", "exit"), ("begin", "end"), ("start", "stop"), ("start", "end")];
+/// How many of the latest beginnings with an end's ids are searched for one on its own thread.
+const BEGINNINGS_SEARCHED: usize = 256;
 
-#[derive(Clone)]
-pub enum Convention {
-    Instant,
-    Begin(StringId),
-    End { name: StringId, repeated_fields: Vec<String> },
+/// One half of a pair of event classes.
+pub struct Convention {
+    pub is_begin: bool,
+    name: StringId,
+    /// The fields of the beginning, which the end need not repeat.
+    begin_fields: Vec<String>,
+    /// Fields of both that say which of several things under way is meant.
+    id_fields: Vec<String>,
 }
 
 impl Convention {
     /// A name is half of a pair only if the metadata has the other half.
-    pub fn of(class: &EventLayout, classes: &FxHashMap<&str, &EventLayout>, trace: &mut Builder) -> Self {
-        let Some(at) = class.name.rfind(['_', '.', ':']).filter(|&at| at > 0) else { return Self::Instant };
+    pub fn of(class: &EventLayout, classes: &FxHashMap<&str, &EventLayout>, trace: &mut Builder) -> Option<Self> {
+        let at = class.name.rfind(['_', '.', ':']).filter(|&at| at > 0)?;
         let (stem, suffix) = class.name.split_at(at + 1);
         let sibling = |suffix: &str| classes.get(format!("{stem}{suffix}").as_str());
-        for (begin, end) in SUFFIXES {
-            if suffix == begin && sibling(end).is_some() {
-                return Self::Begin(trace.string(&stem[..at]));
-            }
-            if let Some(beginning) = sibling(begin).filter(|_| suffix == end) {
-                let repeated_fields = beginning.payload.iter().map(|member| member.name.clone()).collect();
-                return Self::End { name: trace.string(&stem[..at]), repeated_fields };
-            }
-        }
-        Self::Instant
+        let pairs = SUFFIXES.iter().filter(|(begin, end)| suffix == *begin || suffix == *end);
+        let (begin, end) = pairs.into_iter().find_map(|(begin, end)| sibling(begin).zip(sibling(end)))?;
+        let begin_fields: Vec<String> = begin.payload.iter().map(|member| member.name.clone()).collect();
+        let id_fields = end.payload.iter().map(|member| &member.name);
+        let id_fields = id_fields.filter(|name| (*name == "id" || name.ends_with("_id")) && begin_fields.contains(name));
+        let (id_fields, name) = (id_fields.cloned().collect(), trace.string(&stem[..at]));
+        Some(Self { is_begin: begin.name == class.name, name, begin_fields, id_fields })
     }
 
-    pub fn report(&self, report: &mut Report) {
-        match self {
-            Self::Instant => report.instant(),
-            Self::Begin(name) => report.begin(*name),
-            Self::End { name, repeated_fields } => report.end(*name, repeated_fields),
+    /// An end closes the innermost slice of its name on its thread.
+    pub fn nest(&self, report: &mut Report) {
+        if self.is_begin { report.begin(self.name) } else { report.end(self.name, &self.begin_fields) }
+    }
+}
+
+struct Begun {
+    track: TrackId,
+    ts_ns: i64,
+    label: Label,
+    args: ArgsWriter,
+}
+
+/// Pairs that carry ids, and so may overlap and end on another thread.
+#[derive(Default)]
+pub struct Pairs {
+    open: FxHashMap<u64, Vec<Begun>>,
+    spare_args: Vec<ArgsWriter>,
+    stray_ends: u64,
+}
+
+impl Pairs {
+    pub fn report(&mut self, half: &Convention, report: &mut Report) {
+        if half.id_fields.is_empty() {
+            return half.nest(report);
         }
+        report.args.clear();
+        for value in half.id_fields.iter().filter_map(|field| report.event.fields.get(field)) {
+            report.args.value("", &value.as_i64().map_or(value, Into::into));
+        }
+        let key = Builder::key((half.name, report.event.pid, report.args.args().packed()));
+        let (track, ts_ns) = (report.track(TrackKind::Slices), report.ts_ns);
+        let open = self.open.entry(key).or_default();
+        if half.is_begin {
+            let mut args = self.spare_args.pop().unwrap_or_default();
+            args.clear().fields(report.event.fields);
+            return open.push(Begun { track, ts_ns, label: Label { name: half.name, ..report.label }, args });
+        }
+        let own = open.iter().enumerate().rev().take(BEGINNINGS_SEARCHED).find(|(_, begun)| begun.track == track);
+        match own.map(|(index, _)| index).or(open.len().checked_sub(1)).map(|index| open.remove(index)) {
+            Some(mut begun) => {
+                begun.args.extend(report.new_fields(&half.begin_fields));
+                report.trace.slice(begun.track, begun.ts_ns, ts_ns.saturating_sub(begun.ts_ns), begun.label, begun.args.args());
+                self.spare_args.push(begun.args);
+            }
+            None => self.stray_ends += 1,
+        }
+        if open.is_empty() {
+            self.open.remove(&key);
+        }
+    }
+
+    pub fn finish(self, trace: &mut Builder) {
+        let mut unfinished: Vec<Begun> = self.open.into_values().flatten().collect();
+        unfinished.sort_by_key(|begun| (begun.ts_ns, begun.label.name));
+        for Begun { track, ts_ns, label, args } in unfinished {
+            trace.unfinished_slice(track, ts_ns, label, args.args());
+        }
+        let message = "skipped the end of a slice whose beginning, with the same ids, is not in the trace";
+        trace.warn_many(crate::Position::Whole, message, self.stray_ends);
     }
 }

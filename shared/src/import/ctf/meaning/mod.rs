@@ -11,7 +11,7 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::convention::Convention;
+use self::convention::{Convention, Pairs};
 use self::reactor::{ReactorEvent, Reactors};
 use self::report::Report;
 use self::ros2::{Ros, RosEvent};
@@ -22,7 +22,7 @@ use super::cursor::Cursor;
 use super::decode::{EventLayout, Layout, StreamLayout};
 use crate::build::{Builder, Label};
 use crate::event::{Event, Kind};
-use crate::import::linux::Kernel;
+use crate::import::linux::{Architecture, Kernel};
 use crate::model::{ArgsWriter, Loss, Owner, TaskId, clocks};
 use crate::time::Span;
 use crate::{Position, Result};
@@ -38,7 +38,7 @@ enum Meaning {
 struct EventMeaning {
     meaning: Meaning,
     /// Serves where there is no other meaning, or the event lacks a field that it needs.
-    convention: Convention,
+    convention: Option<Convention>,
     label: Label,
 }
 
@@ -54,6 +54,8 @@ struct Interpreter {
     ust: Ust,
     reactors: Reactors,
     ros: Ros,
+    pairs: Pairs,
+    architecture: Option<Architecture>,
     args: ArgsWriter,
     is_timed: bool,
     ordinal: i64,
@@ -63,8 +65,8 @@ struct Interpreter {
 }
 
 /// `messages` must include the bounds of packets.
-pub fn import(mut messages: Collection, trace: &mut Builder) -> Result<()> {
-    let mut interpreter = Interpreter::default();
+pub fn import(mut messages: Collection, architecture: Option<Architecture>, trace: &mut Builder) -> Result<()> {
+    let mut interpreter = Interpreter { architecture, ..Interpreter::default() };
     let mut by_class = FxHashMap::<*const StreamLayout, Rc<StreamMeaning>>::default();
     for layout in messages.layouts() {
         describe(&layout, trace);
@@ -89,6 +91,7 @@ pub fn import(mut messages: Collection, trace: &mut Builder) -> Result<()> {
         kernel.finish(trace);
     }
     interpreter.zephyr.finish(trace);
+    interpreter.pairs.finish(trace);
     trace.warnings().extend(messages.warnings);
     Ok(())
 }
@@ -97,7 +100,7 @@ fn describe(layout: &Layout, trace: &mut Builder) {
     let source = trace.source();
     source.host = source.host.take().or(layout.env("hostname").map(str::to_owned));
     for (fact, key) in [("tracer", "tracer_name"), ("session", "trace_name")] {
-        if let Some(value) = layout.env(key).filter(|_| source.fact(fact).is_none()) {
+        if let Some(value) = layout.env(key).filter(|value| !value.is_empty() && source.fact(fact).is_none()) {
             source.facts.push((fact.to_owned(), value.to_owned()));
         }
     }
@@ -119,6 +122,7 @@ impl Interpreter {
         if stream.clock.is_some() && (layout.env("domain") == Some("kernel") || tracer == "lttng-modules") {
             self.kernel.get_or_insert_with(|| {
                 let (mut kernel, env) = (Kernel::default(), |key| layout.env(key).unwrap_or_default());
+                kernel.architecture = self.architecture.or_else(|| architecture_of(stream));
                 kernel.describe(
                     env("host"),
                     layout.env("kernel_release").unwrap_or(env("release")),
@@ -161,7 +165,7 @@ impl Interpreter {
         trace.include_time(ts_ns);
         let task = thread(event, trace);
         let opens_slice =
-            matches!(class.convention, Convention::Begin(_)) && !event.name.starts_with("lttng_ust_statedump");
+            class.convention.as_ref().is_some_and(|half| half.is_begin) && !event.name.starts_with("lttng_ust_statedump");
         if task.is_none() && is_lttng && opens_slice && !std::mem::replace(&mut self.has_warned_of_threads, true) {
             let message = "events name no thread, so slices are paired by CPU, and are wrong where a thread moves or is \
                            preempted; record with `lttng add-context --userspace --type vpid --type vtid`";
@@ -170,14 +174,16 @@ impl Interpreter {
         let owner = task.map(Owner::Task).or(event.cpu.map(Owner::Cpu)).unwrap_or(Owner::Global);
         let report = &mut Report { trace, event, ts_ns, label: class.label, owner, args: &mut self.args };
         let understood = match class.meaning {
-            Meaning::Zephyr(kind) => return self.zephyr.report(kind, &class.convention, report),
+            Meaning::Zephyr(kind) => return self.zephyr.report(kind, class.convention.as_ref(), report),
             Meaning::Ust(kind) => return self.ust.report(kind, report),
             Meaning::Reactor(kind) => self.reactors.report(kind, report),
             Meaning::Ros(kind) => self.ros.report(kind, report),
             Meaning::None => None,
         };
-        if understood.is_none() {
-            class.convention.report(report);
+        match (understood, &class.convention) {
+            (Some(()), _) => {}
+            (None, Some(half)) => self.pairs.report(half, report),
+            (None, None) => report.instant(),
         }
     }
 
@@ -205,6 +211,13 @@ impl Interpreter {
             kernel.lose_sight(cpu, trace);
         }
     }
+}
+
+/// LTTng does not name the architecture, but its metadata may list a system call that only one of them has.
+fn architecture_of(stream: &StreamLayout) -> Option<Architecture> {
+    let has = |call| stream.events.iter().any(|class| !class.name.starts_with("compat_") && class.name.ends_with(call));
+    let x86_64 = (has("_arch_prctl") && !has("_mmap2")).then_some(Architecture::X86_64);
+    x86_64.or(has("_arm_fadvise64_64").then_some(Architecture::Arm))
 }
 
 /// Without a context that names it, the thread is the one that a kernel trace of the same session has on that CPU.

@@ -2,7 +2,7 @@
 
 use crate::build::{Builder, Label};
 use crate::event::Event;
-use crate::model::{ArgsWriter, Owner, StringId, TrackId, TrackKind};
+use crate::model::{Args, ArgsWriter, Owner, StringId, TrackId, TrackKind};
 
 /// One event on its way into the trace.
 pub struct Report<'a> {
@@ -21,7 +21,7 @@ impl Report<'_> {
         self.event.fields.int(field)
     }
 
-    fn track(&mut self, kind: TrackKind) -> TrackId {
+    pub fn track(&mut self, kind: TrackKind) -> TrackId {
         match self.owner {
             Owner::Task(task) => self.trace.task_track(task, kind),
             owner => self.trace.track(owner, kind, ""),
@@ -39,16 +39,21 @@ impl Report<'_> {
         self.trace.begin(track, self.ts_ns, label, self.args.clear().fields(self.event.fields).args());
     }
 
-    /// Adds the fields whose names are not in `repeated`, which the beginning has too.
-    pub fn end(&mut self, name: StringId, repeated: &[String]) {
+    pub fn end(&mut self, name: StringId, begin_fields: &[String]) {
         let track = self.track(TrackKind::Slices);
+        self.new_fields(begin_fields);
+        self.trace.end(track, self.ts_ns, name, self.args.args());
+    }
+
+    /// The fields of an end that its beginning does not have.
+    pub fn new_fields(&mut self, begin_fields: &[String]) -> Args<'_> {
         self.args.clear();
         self.event.fields.each(&mut |key, value| {
-            if !repeated.iter().any(|repeated| repeated == key) {
+            if !begin_fields.iter().any(|known| known == key) {
                 self.args.value(key, &value);
             }
         });
-        self.trace.end(track, self.ts_ns, name, self.args.args());
+        self.args.args()
     }
 
     /// For an end that says nothing new. An empty name ends the innermost slice.

@@ -110,7 +110,7 @@ pub struct Zephyr {
 }
 
 impl Zephyr {
-    pub fn report(&mut self, kind: ZephyrEvent, convention: &Convention, report: &mut Report) {
+    pub fn report(&mut self, kind: ZephyrEvent, convention: Option<&Convention>, report: &mut Report) {
         use ZephyrEvent::*;
         let number =
             report.int("cpu").or(report.int("core_id")).map(|cpu| cpu as u32).or(report.event.cpu).unwrap_or(0);
@@ -146,11 +146,10 @@ impl Zephyr {
             (Timer, _) => return report.instant(),
             _ => {}
         }
+        let Some(call) = convention else { return report.instant() };
         // A call is on the stack of its caller, whichever thread it is about.
-        if !matches!(convention, Convention::Instant) {
-            report.owner = running.map_or(Owner::Cpu(number), Owner::Task);
-        }
-        convention.report(report);
+        report.owner = running.map_or(Owner::Cpu(number), Owner::Task);
+        call.nest(report);
     }
 
     /// The thread that the event names, with what the event tells of it. Its id is its address, which can be reused.
