@@ -139,7 +139,21 @@ impl InputArgs {
     pub fn load_tracks(&self, kinds: Option<&'static [TrackKind]>) -> Result<(Trace, Span)> {
         let mut options = self.reading.options()?;
         options.tracks_read = kinds;
-        let trace = import::load(self.inputs()?, &options)?;
+        self.load_with(&options)
+    }
+
+    /// A trace of which only the catalog may be read.
+    pub fn load_counts(&self) -> Result<Trace> {
+        if self.reading.is_trimmed() {
+            return self.load_clipped();
+        }
+        let mut options = self.reading.options()?;
+        options.counts_only = true;
+        Ok(self.load_with(&options)?.0)
+    }
+
+    fn load_with(&self, options: &Options) -> Result<(Trace, Span)> {
+        let trace = import::load(self.inputs()?, options)?;
         self.reading.report(&trace.catalog().warnings)?;
         let span = self.reading.span_in(&trace)?;
         Ok((trace, span))
@@ -178,6 +192,10 @@ impl ReadingArgs {
         Ok(options)
     }
 
+    fn is_trimmed(&self) -> bool {
+        self.begin.is_some() || self.end.is_some()
+    }
+
     /// Prints warnings, and fails on any under `--strict`.
     pub fn report(&self, warnings: &Warnings) -> Result<()> {
         warnings.iter().for_each(|warning| terminal::warn(&warning.to_string()));
@@ -194,7 +212,7 @@ impl ReadingArgs {
         all_messages: bool,
         mut visit: impl FnMut(&Event, Option<i64>) -> Result<()>,
     ) -> Result<Warnings> {
-        let (mut options, is_trimmed) = (self.options()?, self.begin.is_some() || self.end.is_some());
+        let (mut options, is_trimmed) = (self.options()?, self.is_trimmed());
         // The bounds of packets must be cut to the range by their reader, and `+1.5s` needs the first event for that.
         if all_messages && is_trimmed {
             let mut events = import::events(inputs.to_vec(), &options)?;

@@ -1,5 +1,6 @@
 //! End-to-end tests of the command line. They are one program, since each test program costs a link.
 
+mod bad_files;
 mod chrome;
 mod contract;
 #[cfg(target_os = "linux")]

@@ -21,7 +21,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let trace = args.input.load_clipped()?;
+    let trace = args.input.load_counts()?;
     let info = Info::of(trace.catalog());
     match args.output.format() {
         Format::Json => args.output.write(|out| Ok(writeln!(out, "{}", serde_json::to_string_pretty(&info)?)?)),

@@ -152,7 +152,7 @@ impl Builder {
     }
 
     /// A whole system call. `dur_ns` is `None` where the source does not give it.
-    #[inline]
+    #[inline(always)]
     pub fn syscall(
         &mut self,
         task: TaskId,
@@ -178,9 +178,11 @@ impl Builder {
     }
 
     /// A call that is still open at the next entry, the task's exit or the end of the trace never returned.
-    #[inline]
+    #[inline(always)]
     pub fn syscall_enter(&mut self, task: TaskId, ts_ns: i64, name: StringId, args: Args<'_>) {
-        self.abandon_syscall(task, ts_ns);
+        if self.open_syscall(task).is_some() {
+            self.abandon_syscall(task, ts_ns);
+        }
         let open = &mut self.tasks.get(task).syscall;
         open.entered = Some((ts_ns, name));
         open.args.clear().extend(args);
@@ -193,7 +195,7 @@ impl Builder {
     }
 
     /// A return with no entry is not a call, and is ignored.
-    #[inline]
+    #[inline(always)]
     pub fn syscall_exit(&mut self, task: TaskId, ts_ns: i64, outcome: Outcome, more_args: Args<'_>) {
         let open = &mut self.tasks.get(task).syscall;
         let Some((start_ns, name)) = open.entered.take() else { return };
@@ -204,7 +206,6 @@ impl Builder {
     }
 
     /// Ends a task's open call, if it has one, as a call that never returned.
-    #[inline]
     pub fn abandon_syscall(&mut self, task: TaskId, ts_ns: i64) {
         self.syscall_exit(task, ts_ns, Outcome::NeverReturned, Args::NONE);
     }

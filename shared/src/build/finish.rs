@@ -32,11 +32,11 @@ impl Builder {
                 layout.place(row, args, &mut writer)?;
             }
             track.lanes = layout.finish(&mut writer, &mut tally)?;
-            (track.count, track.busy_ns) = (tally.count, tally.busy_ns);
+            (track.count, track.busy_ns) = (track.count + tally.count, tally.busy_ns);
         }
 
         let Self { mut catalog, mut source, interner, tables, is_timed, .. } = self;
-        catalog.tracks.retain(|track| !track.lanes.is_empty());
+        catalog.tracks.retain(|track| !track.lanes.is_empty() || track.count > 0);
         interner.write(&mut writer, &mut catalog)?;
         for (name, table) in tables {
             catalog.tables.push((name, writer.put_json(&table)?));

@@ -39,6 +39,7 @@ pub struct Builder {
     is_timed: bool,
     /// A bit for each `TrackKind`.
     kept_kinds: u32,
+    counts_dropped_rows: bool,
     /// Reversed while there is no event.
     seen: Span,
     interner: Interner,
@@ -66,6 +67,7 @@ impl Builder {
             source: Source { name: source_name.to_owned(), format: format.to_owned(), ..Source::default() },
             is_timed: true,
             kept_kinds: u32::MAX,
+            counts_dropped_rows: false,
             seen: Span::new(i64::MAX, i64::MIN),
             interner: Interner::default(),
             space: space.clone(),
@@ -102,6 +104,12 @@ impl Builder {
     /// Says that the source has order but no clock: the times reported are ordinals, and are never shown.
     pub fn set_untimed(&mut self) {
         self.is_timed = false;
+    }
+
+    /// Makes a trace of which only the catalog is of use: all rows but those that must be paired are counted and dropped.
+    pub fn keep_only_counts(&mut self) {
+        self.keep_only(&[TrackKind::Slices, TrackKind::AsyncSlices]);
+        self.counts_dropped_rows = true;
     }
 
     /// Says that a time of this source plus `offset_ns` is the time on `clock`. The first link to a clock stands.
@@ -226,21 +234,29 @@ impl Builder {
         hasher.finish()
     }
 
-    #[inline]
-    fn push(&mut self, track: TrackId, row: Row, args: Args<'_>) {
-        if self.keeps(self.catalog.tracks[track.0 as usize].kind) || !Span::VALID.covers(row.span()) || row.dur_ns < 0 {
-            self.push_to_log(self.track_logs[track.0 as usize], row, args);
-        } else {
-            self.seen = self.seen.union(row.span());
+    #[inline(always)]
+    fn push(&mut self, id: TrackId, row: Row, args: Args<'_>) {
+        let kind = self.catalog.tracks[id.0 as usize].kind;
+        if self.keeps(kind) || !is_possible(&row) {
+            return self.push_to_log(self.track_logs[id.0 as usize], row, args);
         }
+        if self.counts_dropped_rows {
+            let count = &mut self.catalog.tracks[id.0 as usize].count;
+            *count = count.saturating_add(kind.count_of(&row));
+        }
+        self.seen = self.seen.union(row.span());
     }
 
-    #[inline]
     fn push_to_log(&mut self, log: LogId, row: Row, args: Args<'_>) {
-        if row.dur_ns < 0 || !Span::VALID.covers(row.span()) {
+        if !is_possible(&row) {
             return self.warn(Position::Whole, "skipped an event with a negative duration or an impossible time");
         }
         self.seen = self.seen.union(row.span());
         self.logs.push(log, row, args);
     }
+}
+
+#[inline]
+fn is_possible(row: &Row) -> bool {
+    row.dur_ns >= 0 && Span::VALID.covers(row.span())
 }

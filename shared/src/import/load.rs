@@ -25,6 +25,8 @@ pub struct Options {
     pub all_messages: bool,
     /// Makes [`events`] give only this time.
     pub window: Option<Span>,
+    /// Lets a format leave out the rows, for a caller that reads only the catalog's counts. CTF does.
+    pub counts_only: bool,
     /// Whether the trace will be drawn, and so needs summaries.
     pub for_drawing: bool,
     /// The only kinds of track that will be read. Others may then be left out, which saves time and memory.
@@ -66,7 +68,12 @@ fn find(inputs: Vec<Input>, options: &Options) -> Result<Found<'_>> {
 
 /// Reads the inputs and merges them onto one clock.
 pub fn load(inputs: Vec<Input>, options: &Options) -> Result<Trace> {
-    merge(find(inputs, options)?, options)
+    let (mut found, whole) = (find(inputs, options)?, Options { counts_only: false, ..options.clone() });
+    // Merging and shifting copy rows.
+    if found.sources.len() > 1 || !options.offsets.is_empty() {
+        found.sources.iter_mut().for_each(|(_, files)| files.options = &whole);
+    }
+    merge(found, options)
 }
 
 /// Reads each source by itself, for a caller that will [`merge`](compose::merge) them more than once.

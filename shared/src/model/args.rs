@@ -125,7 +125,9 @@ impl ArgsWriter {
 
     #[inline]
     pub fn extend(&mut self, args: Args<'_>) -> &mut Self {
-        self.0.extend_from_slice(args.0);
+        if !args.is_empty() {
+            self.0.extend_from_slice(args.0);
+        }
         self
     }
 

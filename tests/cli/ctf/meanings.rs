@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{bare_trace, rows};
 use crate::agent;
-use crate::support::{Run, Sandbox, assert_has, corpus, fixture, row};
+use crate::support::{Run, Sandbox, assert_has, corpus, entries, fixture, row};
 
 #[track_caller]
 fn assert_row(table: &Value, name: &str, expected: Value) {
@@ -156,6 +156,30 @@ fn both_function_tracers_pair_every_exit() {
     for (name, exits) in [("lttng-ust-cyg-profile", 2487), ("lttng-ust-cyg-profile-fast", 2579)] {
         assert_has(&agent!["info", folder.join(name)].json(), &json!({"slices": exits, "unfinished_slices": 3}), name);
     }
+}
+
+/// Another tracer's name turns the shortcuts for LTTng's events off, and a `.twl` file has the rows that `info` only counts.
+#[test]
+fn the_quick_ways_through_a_kernel_trace_give_what_the_general_way_does() {
+    let Some(original) = corpus("ctf/real/lttng-kernel-build/kernel") else { return };
+    let sandbox = Sandbox::new();
+    for file in entries(&original).iter().filter(|file| file.is_file()) {
+        let mut bytes = std::fs::read(file).unwrap();
+        if file.ends_with("metadata") {
+            let at = bytes.windows(13).position(|name| name == b"lttng-modules").unwrap();
+            bytes[at] = b'x';
+        }
+        sandbox.write(&format!("renamed/{}", file.file_name().unwrap().display()), bytes);
+    }
+    let [quick, general] = [(&original, "quick.twl"), (&sandbox.path("renamed"), "general.twl")].map(|(trace, name)| {
+        agent!["convert", trace, "-o", sandbox.path(name)].text();
+        sandbox.path(name)
+    });
+
+    for table in ["tasks", "syscalls"] {
+        assert_eq!(agent![table, quick].json(), agent![table, general].json(), "{table}");
+    }
+    assert_eq!(agent!["info", original].json(), agent!["info", quick].json());
 }
 
 #[test]

@@ -19,7 +19,6 @@ pub struct Collection {
     streams: Vec<Stream>,
     order: Tournament,
     current: Option<usize>,
-    is_started: bool,
     all_messages: bool,
     pub warnings: Warnings,
 }
@@ -41,25 +40,29 @@ impl Collection {
             order: Tournament::new(streams.len()),
             streams,
             current: None,
-            is_started: false,
             all_messages,
             warnings,
         }
     }
 
     /// Moves to the next event or loss, or bound if those were asked for, and returns its stream's index.
-    #[inline]
+    #[inline(always)]
     pub fn next_message(&mut self) -> Result<Option<usize>> {
-        let moving = match self.current {
-            Some(current) => current..current + 1,
-            None if std::mem::replace(&mut self.is_started, true) => return Ok(None),
-            None => 0..self.streams.len(),
-        };
-        for index in moving {
-            self.order.set(index, self.streams[index].advance(&mut self.warnings)?);
+        match self.current {
+            Some(index) => self.order.set(index, self.streams[index].advance(&mut self.warnings)?),
+            None => self.start()?,
         }
         self.current = self.order.earliest();
         Ok(self.current)
+    }
+
+    /// After the end it is harmless, as a stream that has ended stays so.
+    #[cold]
+    fn start(&mut self) -> Result<()> {
+        for (index, stream) in self.streams.iter_mut().enumerate() {
+            self.order.set(index, stream.advance(&mut self.warnings)?);
+        }
+        Ok(())
     }
 
     #[inline]
@@ -67,7 +70,7 @@ impl Collection {
         self.streams[stream].cursor()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn message(&self, stream: usize) -> Event<'_> {
         self.streams[stream].message()
     }

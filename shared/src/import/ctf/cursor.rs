@@ -103,7 +103,7 @@ impl Cursor {
         &self.class.events[self.event]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn event_view(&self) -> View<'_> {
         let window = Window { bytes: &self.buffer, packet_start: self.packet_start(), end_bit: self.end_bit };
         View { layout: &self.file.layout, window, registers: &self.registers, step_starts: &self.step_starts }
@@ -166,7 +166,7 @@ impl Cursor {
 
     /// Gives up the rest of the packet's events.
     pub fn skip_packet(&mut self) {
-        self.packet.content_bits = self.bit;
+        (self.packet.content_bits, self.end_bit) = (self.bit, self.end_bit.min(self.bit));
     }
 
     fn open_packet(&mut self) -> Result<(), Stop> {
@@ -231,8 +231,25 @@ impl Cursor {
     }
 
     /// `false` at the end of the packet.
-    #[inline]
+    #[inline(always)]
     pub fn next_event(&mut self) -> Result<bool, Stop> {
+        if self.next_usual_event().is_some() { Ok(true) } else { self.next_any_event() }
+    }
+
+    /// Leaves the cursor where it was if anything is out of the ordinary.
+    #[inline(always)]
+    fn next_usual_event(&mut self) -> Option<()> {
+        let window = Window { bytes: &self.buffer, packet_start: self.packet_start(), end_bit: self.end_bit };
+        let (bit, id, clock) = self.class.quick_header.as_ref()?.read(window, self.bit, self.get(Role::Clock))?;
+        self.event = self.class.find_event(id)?;
+        let mut scan = Scan { window, registers: &mut self.registers };
+        self.bit = scan.run(&self.class.events[self.event].plan, bit, &mut self.step_starts).ok()?;
+        self.registers[Role::Clock as usize] = clock;
+        Some(())
+    }
+
+    #[inline(never)]
+    fn next_any_event(&mut self) -> Result<bool, Stop> {
         let clock = self.get(Role::Clock);
         while self.bit < self.packet.content_bits {
             match self.scan_event() {

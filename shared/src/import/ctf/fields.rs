@@ -4,6 +4,7 @@ use super::cursor::Cursor;
 use super::decode::{Member, View};
 use super::metadata::class::Role;
 use crate::event::{Event, Fields, Value};
+use crate::import::linux::Indexed;
 
 /// One cursor serves as two sets of [`Fields`] by being wrapped twice.
 pub struct Record(Payload);
@@ -24,7 +25,7 @@ impl Record {
         &mut self.0.0
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn event(&self, ts_ns: Option<i64>) -> Event<'_> {
         let (cursor, class) = (self.cursor(), self.cursor().event_layout());
         let field = |role: Role| (class.roles[role as usize] > 0).then(|| cursor.get(role) as i64);
@@ -47,6 +48,18 @@ fn find<'a>(members: &'a [Member], name: &str) -> Option<&'a Member> {
 
 fn visit_all<'a>(view: View<'a>, members: &[Member], visit: &mut dyn FnMut(&str, Value<'a>)) {
     members.iter().for_each(|member| visit(&member.name, view.value(member)));
+}
+
+impl Indexed for Cursor {
+    #[inline(always)]
+    fn int(&self, index: usize) -> i64 {
+        self.event_view().int(&self.event_layout().payload[index]).unwrap_or_default()
+    }
+
+    #[inline]
+    fn text(&self, index: usize) -> &[u8] {
+        self.event_view().text_room(&self.event_layout().payload[index])
+    }
 }
 
 impl Fields for Payload {

@@ -71,7 +71,7 @@ impl Stream {
         std::iter::once(&self.cursor().file).chain(self.later_files.as_slice()).map(|file| &file.layout)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn message(&self) -> Event<'_> {
         let Some(notice) = self.notices.front() else { return self.record.event(self.ts_ns) };
         let mut event = Event::new(notice.ts_ns, notice.kind.name());
@@ -79,13 +79,13 @@ impl Stream {
         event
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn kind(&self) -> Kind {
         self.notices.front().map_or(Kind::Event, |notice| notice.kind)
     }
 
     /// Moves to the next message, and returns the time by which it sorts. `None` at the end.
-    #[inline]
+    #[inline(always)]
     pub fn advance(&mut self, warnings: &mut Warnings) -> Result<Option<i64>> {
         if self.notices.is_empty() && self.state == State::InPacket && self.next_event(warnings)? {
             return Ok(Some(self.ts_ns.unwrap_or(i64::MIN)));

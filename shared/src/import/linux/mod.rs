@@ -13,6 +13,7 @@ mod numbers;
 mod perf;
 mod power;
 mod sched;
+mod shortcut;
 mod syscalls;
 #[cfg(test)]
 mod tests;
@@ -21,11 +22,12 @@ pub(crate) use numbers::signal_number;
 pub use numbers::{Architecture, errno_name};
 pub(crate) use perf::{PerfStream, import_perf};
 pub(crate) use syscalls::takes_descriptor;
+pub(crate) use shortcut::{Indexed, Shortcut};
 
 use super::tracepoint::without_system;
 use crate::Position;
 use crate::build::{Builder, Leaving, WakePhase};
-use crate::event::Event;
+use crate::event::{Event, NoFields};
 use crate::model::{self, Actor, ArgsWriter, Owner, TaskId, TrackKind};
 use crate::time::Span;
 
@@ -164,9 +166,7 @@ impl Kernel {
         if matches!(name, "sched_switch" | "sched_waking" | "sched_wakeup" | "sys_enter") && at.actor.task().is_some() {
             trace.warn(Position::Whole, "a switch, wakeup or system call lacks a field, and is shown as an instant");
         }
-        if trace.keeps(TrackKind::Instants) {
-            self.instant(at, name, trace);
-        }
+        self.instant(at, name, trace);
     }
 
     /// `until_ns` is the time of the next event. What the CPU was doing is unknown from its last event on.
@@ -199,7 +199,7 @@ impl Kernel {
         self.syscalls.finish(trace);
     }
 
-    #[inline]
+    #[inline(always)]
     fn moment<'a>(&mut self, event: &'a Event<'a>, trace: &mut Builder) -> Moment<'a> {
         trace.count_events(1);
         match event.ts_ns {
@@ -237,7 +237,8 @@ impl Kernel {
             owner => trace.track(owner, TrackKind::Instants, ""),
         };
         let name = trace.string(name);
-        trace.instant(track, at.ts_ns, name.into(), self.args.clear().fields(at.event.fields).args());
+        let fields = if trace.keeps(TrackKind::Instants) { at.event.fields } else { &NoFields };
+        trace.instant(track, at.ts_ns, name.into(), self.args.clear().fields(fields).args());
     }
 
     #[inline]

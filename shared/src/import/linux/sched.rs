@@ -24,7 +24,7 @@ impl StateBits {
     }
 
     #[inline]
-    fn leaving(&mut self, state: i64) -> Leaving {
+    pub fn leaving(&mut self, state: i64) -> Leaving {
         if matches!(state, 128 | 256) {
             self.version.get_or_insert(Self::ONE_BIT);
         }
@@ -107,7 +107,7 @@ impl Kernel {
 
     /// Names a task from the first field that mentions it. A later name is picked up as it leaves a CPU.
     #[inline]
-    fn introduce(&mut self, task: TaskId, at: Moment, key: &str, trace: &mut Builder) {
+    pub(super) fn introduce(&mut self, task: TaskId, at: Moment, key: &str, trace: &mut Builder) {
         if !std::mem::replace(&mut self.task(task).is_introduced, true) {
             at.event.fields.text(key).inspect(|name| trace.name_task(task, name));
         }
@@ -117,9 +117,13 @@ impl Kernel {
     #[inline]
     fn is_in_interrupt(&mut self, at: Moment) -> bool {
         let printed = || Some(matches!(at.event.context.text("flags")?.as_bytes().get(2)?, b'h' | b'H' | b's'));
-        at.actor == Actor::Idle
-            || self.cpu(at.event.cpu).is_some_and(|cpu| !cpu.interrupts.is_empty())
+        self.is_idle_or_in_handler(at)
             || printed().or_else(|| Some(at.int("common_flags")? & IN_INTERRUPT != 0)).unwrap_or(false)
+    }
+
+    #[inline]
+    pub(super) fn is_idle_or_in_handler(&mut self, at: Moment) -> bool {
+        at.actor == Actor::Idle || self.cpu(at.event.cpu).is_some_and(|cpu| !cpu.interrupts.is_empty())
     }
 
     /// The task that an id in an event's fields stands for.
@@ -134,7 +138,7 @@ impl Kernel {
 
     /// A task that starts to run is not the one that died with its id, even if the trace lacks the fork.
     #[inline]
-    fn living_actor(&self, id: i64, trace: &mut Builder) -> Actor {
+    pub(super) fn living_actor(&self, id: i64, trace: &mut Builder) -> Actor {
         let actor = self.actor(id, trace);
         let dead = actor.task().map(|task| trace.task_mut(task)).filter(|task| task.end_ns.is_some());
         dead.and_then(|task| task.tid).map_or(actor, |tid| Actor::Task(trace.next_lifetime(tid)))

@@ -9,7 +9,7 @@ use super::{Architecture, Kernel, Moment, errno_name};
 use crate::build::{Builder, Outcome};
 use crate::event::{Event, EventStream, Fields, Value};
 use crate::import::tracepoint::without_system;
-use crate::model::{Args, StringId};
+use crate::model::{Args, StringId, TaskId, TrackKind};
 use crate::{Position, Result};
 
 const MAX_ERRNO: i64 = 4095;
@@ -100,7 +100,7 @@ impl Kernel {
         }
         match call.strip_prefix("enter_").or(call.strip_prefix("entry_")).unwrap_or(call) {
             "enter" | "unknown" => self.numbered_entry(at, is_compat, trace),
-            call => self.named_entry(at, usual_name(call), trace),
+            call => self.enter_call(at, trace.string(usual_name(call)), usual_name(call), trace),
         }
     }
 
@@ -128,11 +128,27 @@ impl Kernel {
         Some(())
     }
 
-    fn named_entry(&mut self, at: Moment, call: &str, trace: &mut Builder) -> Option<()> {
-        let (task, name) = (at.actor.task()?, trace.string(call));
-        if self.task(task).entry != Entry::Named && trace.open_syscall(task) == Some(name) {
+    /// `name` is `call`, interned.
+    #[inline(always)]
+    pub(super) fn enter_call(&mut self, at: Moment, name: StringId, call: &str, trace: &mut Builder) -> Option<()> {
+        let task = at.actor.task()?;
+        if !self.was_entered_by_name(task) && trace.open_syscall(task) == Some(name) {
             return Some(());
         }
+        // The argument of `exit` is the task's status too.
+        let needs_args = trace.keeps(TrackKind::Syscalls) || call.starts_with("exit");
+        let args = if needs_args { self.named_arguments(at, call, task, trace) } else { Args::NONE };
+        trace.syscall_enter(task, at.ts_ns, name, args);
+        self.task(task).entry = Entry::Named;
+        Some(())
+    }
+
+    #[inline]
+    pub(super) fn was_entered_by_name(&mut self, task: TaskId) -> bool {
+        self.task(task).entry == Entry::Named
+    }
+
+    fn named_arguments(&mut self, at: Moment, call: &str, task: TaskId, trace: &mut Builder) -> Args<'_> {
         let (args, mut has_path) = (self.args.clear(), false);
         at.event.fields.each(&mut |key, value| {
             let key = key.strip_prefix("__").and_then(|key| key.strip_suffix("_val")).unwrap_or(key);
@@ -153,9 +169,7 @@ impl Kernel {
         if matches!(call, "exit" | "exit_group") {
             trace.task_mut(task).exit_status = at.int("error_code").map(|code| code & 0xff);
         }
-        trace.syscall_enter(task, at.ts_ns, name, args.args());
-        self.task(task).entry = Entry::Named;
-        Some(())
+        args.args()
     }
 
     fn syscall_exit(&mut self, at: Moment, call: Option<&str>, result: i64, trace: &mut Builder) -> Option<()> {
@@ -169,14 +183,7 @@ impl Kernel {
             }
             _ => false,
         };
-        let outcome = if is_another_call {
-            Outcome::NeverReturned
-        } else if (-MAX_ERRNO..0).contains(&result) {
-            let name = errno_name(-result).map_or_else(|| Cow::Owned(format!("errno {}", -result)), Cow::Borrowed);
-            Outcome::Failed { result, error: trace.string(&name) }
-        } else {
-            Outcome::Returned(result)
-        };
+        let outcome = if is_another_call { Outcome::NeverReturned } else { outcome_of(result, trace) };
         trace.syscall_exit(task, at.ts_ns, outcome, Args::NONE);
         Some(())
     }
@@ -219,8 +226,17 @@ impl Kernel {
     }
 }
 
+#[inline]
+pub(super) fn outcome_of(result: i64, trace: &mut Builder) -> Outcome {
+    if !(-MAX_ERRNO..0).contains(&result) {
+        return Outcome::Returned(result);
+    }
+    let name = errno_name(-result).map_or_else(|| Cow::Owned(format!("errno {}", -result)), Cow::Borrowed);
+    Outcome::Failed { result, error: trace.string(&name) }
+}
+
 /// A few tracepoints bear the name of the kernel's function, not that of the call.
-fn usual_name(call: &str) -> &str {
+pub(super) fn usual_name(call: &str) -> &str {
     match call {
         "newstat" | "newlstat" | "newfstat" | "newuname" => &call[3..],
         "sendfile64" => "sendfile",

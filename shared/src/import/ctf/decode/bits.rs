@@ -23,7 +23,7 @@ pub struct Window<'a> {
 
 impl<'a> Window<'a> {
     #[inline(always)]
-    fn index(&self, bit: u64) -> usize {
+    pub(super) fn index(&self, bit: u64) -> usize {
         self.packet_start.wrapping_add((bit / 8) as usize)
     }
 

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::super::metadata::class::{Clock, EventClass, MAX_FIELDS, Role, Scope, StreamClass, TraceClass};
+use super::header::QuickHeader;
 use super::nodes::{Kind, Node, NodeId, Resolver, RoleBits};
 use super::plan::{Member, Plan};
 
@@ -34,6 +35,7 @@ pub struct StreamLayout {
     /// Without the fields that only frame the packet.
     pub packet_members: Vec<Member>,
     pub event_header: Plan,
+    pub quick_header: Option<QuickHeader>,
     pub events: Vec<EventLayout>,
     /// The most steps that one of its plans has.
     pub step_count: usize,
@@ -183,6 +185,7 @@ impl StreamLayout {
                 .fold(packet_context.step_count(), usize::max),
             packet_context,
             packet_members,
+            quick_header: QuickHeader::of(&event_header),
             event_header,
             events,
             dense_ids,
@@ -191,7 +194,7 @@ impl StreamLayout {
     }
 
     /// An index into `events`.
-    #[inline]
+    #[inline(always)]
     pub fn find_event(&self, id: u64) -> Option<usize> {
         match usize::try_from(id).ok().and_then(|id| self.dense_ids.get(id)) {
             Some(&u32::MAX) => None,
@@ -201,7 +204,7 @@ impl StreamLayout {
     }
 
     /// `None` where there is no clock, or the time is beyond `i64`.
-    #[inline]
+    #[inline(always)]
     pub fn time_ns(&self, cycles: u64) -> Option<i64> {
         let since_origin = match self.clock.as_ref()?.hertz {
             1_000_000_000 => cycles,

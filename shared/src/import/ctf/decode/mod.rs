@@ -5,6 +5,7 @@
 //! decoded until `values` is asked for a field.
 
 mod bits;
+mod header;
 mod layout;
 mod nodes;
 mod plan;

@@ -55,7 +55,7 @@ pub enum Count {
 pub struct Selector {
     pub register: Register,
     /// First value, how many follow it, and the option. Wrapping arithmetic serves signed and unsigned alike.
-    ranges: Rc<[(u64, u64, usize)]>,
+    pub ranges: Rc<[(u64, u64, usize)]>,
 }
 
 impl Selector {

@@ -1,28 +1,28 @@
 //! Flat decode plans. A step is a run of fields at fixed offsets, and then at most one field whose size varies.
 
-use super::super::metadata::class::{Content, Role};
+use super::super::metadata::class::{Content, Reading, Role};
 use super::bits::{Integer, Window, aligned, text_length};
-use super::nodes::{Count, Kind, Node, NodeId, Register, Selector};
+use super::nodes::{Count, Kind, Node, NodeId, NumberNode, Register, Selector};
 
 /// No packet is this long, and sums of such sizes cannot overflow.
 const TOO_MANY_BITS: u64 = 1 << 60;
 
-pub struct Plan(Vec<Step>);
+pub struct Plan(pub(super) Vec<Step>);
 
-struct Step {
-    align_bits: u64,
-    fixed_bits: u64,
-    loads: Vec<Load>,
-    tail: Option<Box<Tail>>,
+pub(super) struct Step {
+    pub align_bits: u64,
+    pub fixed_bits: u64,
+    pub loads: Vec<Load>,
+    pub tail: Option<Box<Tail>>,
 }
 
-struct Load {
-    offset_bits: u64,
-    integer: Integer,
-    register: Register,
+pub(super) struct Load {
+    pub offset_bits: u64,
+    pub integer: Integer,
+    pub register: Register,
 }
 
-enum Tail {
+pub(super) enum Tail {
     Text {
         unit_bytes: usize,
     },
@@ -54,6 +54,41 @@ pub struct Member {
     pub(super) node: NodeId,
     pub(super) step: usize,
     pub(super) offset_bits: u64,
+    pub(super) form: Form,
+}
+
+/// The two commonest kinds of field, which are read without a look at their node.
+#[derive(Clone, Copy)]
+pub(super) enum Form {
+    Integer { integer: Integer, is_enum: bool },
+    /// UTF-8 up to a zero, in at most so many bytes.
+    Text(usize),
+    Other,
+}
+
+impl Member {
+    pub fn is_integer(&self) -> bool {
+        matches!(self.form, Form::Integer { .. })
+    }
+
+    pub fn is_text(&self) -> bool {
+        matches!(self.form, Form::Text(_))
+    }
+}
+
+impl Form {
+    fn of(kind: &Kind) -> Self {
+        match kind {
+            Kind::Number(NumberNode { integer, is_leb128: false, reading: reading @ (Reading::Integer | Reading::Enum(_)), .. }) => {
+                Self::Integer { integer: *integer, is_enum: matches!(reading, Reading::Enum(_)) }
+            }
+            Kind::Bytes { count: None, content: Content::Utf8 } => Self::Text(usize::MAX),
+            Kind::Bytes { count: Some(Count::Fixed(count)), content: Content::Utf8 } => {
+                Self::Text(usize::try_from(*count).unwrap_or(usize::MAX))
+            }
+            _ => Self::Other,
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -94,7 +129,7 @@ impl Plan {
         self.align(*align_bits);
         let place = |(name, node): &(String, NodeId)| {
             let offset_bits = self.align(nodes[*node].align_bits).fixed_bits;
-            let member = Member { name: name.clone(), node: *node, step: self.0.len() - 1, offset_bits };
+            let member = Member { name: name.clone(), node: *node, step: self.0.len() - 1, offset_bits, form: Form::of(&nodes[*node].kind) };
             self.add(nodes, *node);
             member
         };

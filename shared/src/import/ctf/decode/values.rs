@@ -6,7 +6,7 @@ use super::super::metadata::class::{Content, Reading};
 use super::Layout;
 use super::bits::{Window, aligned, text_length};
 use super::nodes::{Count, Kind, NodeId, NumberNode, Register};
-use super::plan::{Member, unit_bytes};
+use super::plan::{Form, Member, unit_bytes};
 use crate::event::Value;
 
 /// Elements that take no room are the only ones that the size of the input does not bound.
@@ -21,35 +21,51 @@ pub struct View<'a> {
 }
 
 impl<'a> View<'a> {
-    #[inline]
-    fn locate(&self, member: &Member) -> (&'a Kind, u64) {
-        (&self.layout.nodes[member.node].kind, self.step_starts[member.step] + member.offset_bits)
+    #[inline(always)]
+    fn start(&self, member: &Member) -> u64 {
+        self.step_starts[member.step] + member.offset_bits
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn value(&self, member: &Member) -> Value<'a> {
-        match self.locate(member) {
-            (Kind::Number(number), bit) if !number.is_leb128 => read(number, self.window.integer(bit, number.integer)),
-            (_, bit) => Walk { view: self, bit, reloaded: Vec::new(), empty_elements: 0 }.value(member.node),
+        match member.form {
+            Form::Integer { integer, is_enum: false } => {
+                let raw = self.window.integer(self.start(member), integer);
+                if integer.is_signed { Value::Int(raw as i64) } else { Value::UInt(raw) }
+            }
+            Form::Text(_) => {
+                let room = self.text_room(member);
+                utf8(&room[..text_length(room, 1).unwrap_or(room.len())])
+            }
+            _ => self.walk(member),
         }
+    }
+
+    #[inline(never)]
+    fn walk(&self, member: &Member) -> Value<'a> {
+        Walk { view: self, bit: self.start(member), reloaded: Vec::new(), empty_elements: 0 }.value(member.node)
     }
 
     /// As [`Value::as_i64`], without looking up an enumeration's labels.
-    #[inline]
+    #[inline(always)]
     pub fn int(&self, member: &Member) -> Option<i64> {
-        match self.locate(member) {
-            (
-                Kind::Number(NumberNode {
-                    integer,
-                    is_leb128: false,
-                    reading: Reading::Integer | Reading::Enum(_),
-                    ..
-                }),
-                bit,
-            ) => Some(self.window.integer(bit, *integer) as i64),
-            _ => self.value(member).as_i64(),
+        match member.form {
+            Form::Integer { integer, .. } => Some(self.window.integer(self.start(member), integer) as i64),
+            _ => self.walk(member).as_i64(),
         }
     }
+
+    /// The bytes of a text, with its zero and whatever follows that.
+    #[inline]
+    pub fn text_room(&self, member: &Member) -> &'a [u8] {
+        let (Form::Text(most_bytes), rest) = (member.form, self.window.rest(self.start(member))) else { return &[] };
+        &rest[..most_bytes.min(rest.len())]
+    }
+}
+
+#[inline]
+fn utf8(bytes: &[u8]) -> Value<'_> {
+    Value::Text(str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::from))
 }
 
 struct Walk<'a, 'view> {
@@ -96,9 +112,7 @@ impl<'a> Walk<'a, '_> {
                 self.bit += if count.is_some() { room.len() } else { bytes.len() + unit_bytes } as u64 * 8;
                 match *content {
                     Content::Blob => Value::Bytes(bytes.into()),
-                    Content::Utf8 => {
-                        Value::Text(str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::from))
-                    }
+                    Content::Utf8 => utf8(bytes),
                     Content::Wide { is_big_endian, .. } => wide_text(bytes, unit_bytes, is_big_endian).into(),
                 }
             }

@@ -19,10 +19,10 @@ use self::ust::{Ust, UstEvent};
 use self::zephyr::{Zephyr, ZephyrEvent};
 use super::collection::Collection;
 use super::cursor::Cursor;
-use super::decode::{EventLayout, Layout, StreamLayout};
+use super::decode::{EventLayout, Layout, Member, StreamLayout};
 use crate::build::{Builder, Label};
 use crate::event::{Event, Kind};
-use crate::import::linux::{Architecture, Kernel};
+use crate::import::linux::{Architecture, Kernel, Shortcut};
 use crate::model::{ArgsWriter, Loss, Owner, TaskId, clocks};
 use crate::time::Span;
 use crate::{Position, Result};
@@ -43,7 +43,8 @@ struct EventMeaning {
 }
 
 enum StreamMeaning {
-    Kernel,
+    /// For each event class, its shortcut if it has one.
+    Kernel(Vec<Option<Shortcut>>),
     Events { events: Vec<EventMeaning>, is_lttng: bool },
 }
 
@@ -67,21 +68,28 @@ struct Interpreter {
 /// `messages` must include the bounds of packets.
 pub fn import(mut messages: Collection, architecture: Option<Architecture>, trace: &mut Builder) -> Result<()> {
     let mut interpreter = Interpreter { architecture, ..Interpreter::default() };
-    let mut by_class = FxHashMap::<*const StreamLayout, Rc<StreamMeaning>>::default();
+    let mut by_class = FxHashMap::<*const StreamLayout, StreamMeaning>::default();
     for layout in messages.layouts() {
         describe(&layout, trace);
         for class in &layout.streams {
-            by_class.insert(Rc::as_ptr(class), Rc::new(interpreter.prepare(&layout, class, trace)));
+            by_class.insert(Rc::as_ptr(class), interpreter.prepare(&layout, class, trace));
         }
     }
     if !interpreter.is_timed {
         trace.set_untimed();
     }
+    // Streams mostly share one class, so the last one found is tried first.
+    let mut known: Option<(*const StreamLayout, &StreamMeaning)> = None;
     while let Some(stream) = messages.next_message()? {
         let (cursor, event) = (messages.cursor(stream), messages.message(stream));
-        match &*by_class[&Rc::as_ptr(&cursor.class)] {
+        let class = Rc::as_ptr(&cursor.class);
+        known.take_if(|(last, _)| *last != class);
+        match known.get_or_insert_with(|| (class, &by_class[&class])).1 {
             meaning if event.kind != Kind::Event => interpreter.notice(stream, &event, meaning, trace),
-            StreamMeaning::Kernel => interpreter.kernel.get_or_insert_default().event(&event, trace),
+            StreamMeaning::Kernel(shortcuts) => match (&mut interpreter.kernel, &shortcuts[cursor.event]) {
+                (Some(kernel), Some(shortcut)) => kernel.shortcut(shortcut, &event, cursor, trace),
+                (kernel, _) => kernel.get_or_insert_default().event(&event, trace),
+            },
             StreamMeaning::Events { events, is_lttng } => {
                 interpreter.event(&event, &events[cursor.event], *is_lttng, cursor, trace);
             }
@@ -131,7 +139,14 @@ impl Interpreter {
                 );
                 kernel
             });
-            return StreamMeaning::Kernel;
+            let shortcut = |class: &EventLayout| {
+                let find = |name: &str, fits: fn(&Member) -> bool| {
+                    class.payload.iter().position(|member| member.name == name && fits(member))
+                };
+                let (int, text) = (|name: &str| find(name, Member::is_integer), |name: &str| find(name, Member::is_text));
+                Shortcut::of(&class.name, int, text, trace).filter(|_| tracer == "lttng-modules")
+            };
+            return StreamMeaning::Kernel(stream.events.iter().map(shortcut).collect());
         }
         let is_zephyr = classes.keys().any(|name| ZephyrEvent::is_typical(name));
         let prepare = |class: &EventLayout| {
@@ -154,6 +169,7 @@ impl Interpreter {
         }
     }
 
+    #[inline(never)]
     fn event(&mut self, event: &Event, class: &EventMeaning, is_lttng: bool, cursor: &Cursor, trace: &mut Builder) {
         trace.count_events(1);
         self.ordinal += 1;
@@ -207,7 +223,7 @@ impl Interpreter {
     }
 
     fn lose_sight(&mut self, notice: &Event, meaning: &StreamMeaning, trace: &mut Builder) {
-        if let (StreamMeaning::Kernel, Some(kernel), Some(cpu)) = (meaning, &mut self.kernel, notice.cpu) {
+        if let (StreamMeaning::Kernel(_), Some(kernel), Some(cpu)) = (meaning, &mut self.kernel, notice.cpu) {
             kernel.lose_sight(cpu, trace);
         }
     }
