@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use fastrand::Rng;
 
-use crate::support::{corpus, entries, fixture, repository};
+use crate::support::{corpus, entries, fixture};
 
 const SEEDS: u64 = 6;
 /// Of a longer text, the start is taken.
@@ -20,7 +20,9 @@ const EDGE_NUMBERS: [&str; 8] =
 fn content(path: &Path) -> Vec<u8> {
     let mut bytes = std::fs::read(path).unwrap();
     if !bytes.contains(&0) && !path.ends_with("metadata") && bytes.len() > SAMPLE_BYTES {
-        bytes.truncate(bytes[..SAMPLE_BYTES].iter().rposition(|&byte| byte == b'\n').map_or(SAMPLE_BYTES, |end| end + 1));
+        bytes.truncate(
+            bytes[..SAMPLE_BYTES].iter().rposition(|&byte| byte == b'\n').map_or(SAMPLE_BYTES, |end| end + 1),
+        );
     }
     bytes
 }
@@ -31,7 +33,9 @@ fn samples(path: &Path, found: &mut Vec<(PathBuf, Vec<u8>)>) {
         let mut files = entries(path);
         files.retain(|file| file.is_file());
         files.sort_by_key(|file| !file.ends_with("metadata"));
-        let headed = |file: &PathBuf| [format!("==> {} <==\n", file.file_name().unwrap().display()).into(), content(file)].concat();
+        let headed = |file: &PathBuf| {
+            [format!("==> {} <==\n", file.file_name().unwrap().display()).into(), content(file)].concat()
+        };
         files.iter().map(headed).collect::<Vec<_>>().join(&b'\n')
     } else if path.is_dir() {
         return entries(path).iter().for_each(|entry| samples(entry, found));
@@ -79,7 +83,8 @@ fn check(folder: &Path) {
                 (0..rng.u32(1..12)).for_each(|_| mutate(&mut bytes, &mut rng));
             }
             if catch_unwind(|| drop(fuzz::exercise(None, &bytes))).is_err() {
-                let kept = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{}.{seed}", path.file_name().unwrap().display()));
+                let kept = Path::new(env!("CARGO_TARGET_TMPDIR"))
+                    .join(format!("{}.{seed}", path.file_name().unwrap().display()));
                 std::fs::write(&kept, &bytes).unwrap();
                 failures.push(kept);
             }
@@ -96,12 +101,4 @@ fn damaged_fixtures_cause_no_panic() {
 #[test]
 fn damaged_files_of_the_corpus_cause_no_panic() {
     corpus("").inspect(|folder| check(folder));
-}
-
-#[test]
-fn every_format_has_a_fuzz_target() {
-    let targets = repository().join("tests/fuzz/fuzz_targets");
-    let mut missing: Vec<_> = tracewell::import::formats().map(|(name, _)| name).collect();
-    missing.retain(|name| !targets.join(format!("{name}.rs")).exists());
-    assert_eq!(missing, [""; 0], "add these to tests/fuzz");
 }

@@ -10,6 +10,8 @@ use super::{Lines, ReadAt, Reader, ScratchSpace};
 use crate::{Error, Position, Result};
 
 const HEAD_BYTES: u64 = 1 << 16;
+/// Past the first GiB. Traces shrink by 100 at best, and gzip cannot pass about 1,030.
+const MAX_EXPANSION: u64 = 2000;
 const MAX_COMPRESSION_LAYERS: usize = 4;
 
 #[derive(Clone)]
@@ -110,6 +112,11 @@ impl Input {
         loop {
             match reader.read(&mut buffer).map_err(|cause| self.read_error(cause))? {
                 0 => return Ok(scratch),
+                _ if scratch.size() > self.bytes.size().saturating_mul(MAX_EXPANSION).max(1 << 30) => {
+                    let message =
+                        format!("expands to over {MAX_EXPANSION} times its size; if that is right, expand it first");
+                    return Err(self.invalid(Position::Whole, message));
+                }
                 length => scratch.append(&buffer[..length]).map_err(Error::Write)?,
             };
         }

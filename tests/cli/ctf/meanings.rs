@@ -92,7 +92,8 @@ fn names_pair_by_convention_only_where_both_halves_exist() {
 #[test]
 fn pairs_that_carry_an_id_may_overlap() {
     let sandbox = Sandbox::new();
-    let script = "0 job_start job_id=1\n1 job_start job_id=2\n2 job_start job_id=3\n10 job_stop job_id=1\n100 job_stop job_id=2";
+    let script =
+        "0 job_start job_id=1\n1 job_start job_id=2\n2 job_start job_id=3\n10 job_stop job_id=1\n100 job_stop job_id=2";
     let slices = agent!["slices", bare_trace(&sandbox, script), "--strict"].json();
     assert_row(&slices, "job", json!({"count": 2, "min_ns": 10, "max_ns": 99, "unfinished": 1}));
 }
@@ -171,10 +172,11 @@ fn the_quick_ways_through_a_kernel_trace_give_what_the_general_way_does() {
         }
         sandbox.write(&format!("renamed/{}", file.file_name().unwrap().display()), bytes);
     }
-    let [quick, general] = [(&original, "quick.twl"), (&sandbox.path("renamed"), "general.twl")].map(|(trace, name)| {
-        agent!["convert", trace, "-o", sandbox.path(name)].text();
-        sandbox.path(name)
-    });
+    let [quick, general] =
+        [(&original, "quick.twl"), (&sandbox.path("renamed"), "general.twl")].map(|(trace, name)| {
+            agent!["convert", trace, "-o", sandbox.path(name)].text();
+            sandbox.path(name)
+        });
 
     for table in ["tasks", "syscalls"] {
         assert_eq!(agent![table, quick].json(), agent![table, general].json(), "{table}");

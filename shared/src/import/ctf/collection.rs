@@ -36,13 +36,7 @@ impl Collection {
                 streams.push(stream);
             }
         }
-        Self {
-            order: Tournament::new(streams.len()),
-            streams,
-            current: None,
-            all_messages,
-            warnings,
-        }
+        Self { order: Tournament::new(streams.len()), streams, current: None, all_messages, warnings }
     }
 
     /// Moves to the next event or loss, or bound if those were asked for, and returns its stream's index.

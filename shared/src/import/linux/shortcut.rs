@@ -58,11 +58,13 @@ impl Kernel {
             Shortcut::Entry { call, ref text } => self.enter_call(at, call, text, trace),
             Shortcut::Exit { call, result } => at.actor.task().map(|task| {
                 let is_another_call = trace.open_syscall(task) != Some(call) && self.was_entered_by_name(task);
-                let outcome = if is_another_call { Outcome::NeverReturned } else { outcome_of(fields.int(result), trace) };
+                let outcome =
+                    if is_another_call { Outcome::NeverReturned } else { outcome_of(fields.int(result), trace) };
                 trace.syscall_exit(task, at.ts_ns, outcome, Args::NONE);
             }),
             Shortcut::Switch { ids, prev_name, state } => {
-                let (prev, next) = (self.actor(fields.int(ids[0]), trace), self.living_actor(fields.int(ids[1]), trace));
+                let (prev, next) =
+                    (self.actor(fields.int(ids[0]), trace), self.living_actor(fields.int(ids[1]), trace));
                 rename(prev, fields, prev_name, trace);
                 next.task().inspect(|&task| self.introduce(task, at, "next_comm", trace));
                 let leaving = self.states.leaving(fields.int(state));

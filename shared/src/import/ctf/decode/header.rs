@@ -51,7 +51,8 @@ impl QuickHeader {
     pub(super) fn of(plan: &Plan) -> Option<Self> {
         let [step] = &plan.0[..] else { return None };
         let is_big_endian = step.loads.first()?.integer.is_big_endian;
-        let mut header = Self { align_bits: step.align_bits, is_big_endian, selector: Field::default(), shapes: Default::default() };
+        let mut header =
+            Self { align_bits: step.align_bits, is_big_endian, selector: Field::default(), shapes: Default::default() };
         match step.tail.as_deref() {
             None => header.shapes[0] = Shape { count: 1, ..header.shape(&[step], None)? },
             Some(Tail::Choice { selector, options, .. }) if selector.ranges.len() <= 2 => {
@@ -62,7 +63,11 @@ impl QuickHeader {
                         [rest @ Step { tail: None, .. }] => header.shape(&[step, rest], Some(selector.register)),
                         _ => None,
                     };
-                    header.shapes[index] = shape.map_or_else(Shape::default, |shape| Shape { first, count: span.saturating_add(1), ..shape });
+                    header.shapes[index] = shape.map_or_else(Shape::default, |shape| Shape {
+                        first,
+                        count: span.saturating_add(1),
+                        ..shape
+                    });
                 }
                 // Where the ranges overlap the first wins, which only holds if it is there to be tried.
                 if header.shapes[0].count == 0 {

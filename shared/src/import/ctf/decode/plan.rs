@@ -60,7 +60,10 @@ pub struct Member {
 /// The two commonest kinds of field, which are read without a look at their node.
 #[derive(Clone, Copy)]
 pub(super) enum Form {
-    Integer { integer: Integer, is_enum: bool },
+    Integer {
+        integer: Integer,
+        is_enum: bool,
+    },
     /// UTF-8 up to a zero, in at most so many bytes.
     Text(usize),
     Other,
@@ -79,9 +82,12 @@ impl Member {
 impl Form {
     fn of(kind: &Kind) -> Self {
         match kind {
-            Kind::Number(NumberNode { integer, is_leb128: false, reading: reading @ (Reading::Integer | Reading::Enum(_)), .. }) => {
-                Self::Integer { integer: *integer, is_enum: matches!(reading, Reading::Enum(_)) }
-            }
+            Kind::Number(NumberNode {
+                integer,
+                is_leb128: false,
+                reading: reading @ (Reading::Integer | Reading::Enum(_)),
+                ..
+            }) => Self::Integer { integer: *integer, is_enum: matches!(reading, Reading::Enum(_)) },
             Kind::Bytes { count: None, content: Content::Utf8 } => Self::Text(usize::MAX),
             Kind::Bytes { count: Some(Count::Fixed(count)), content: Content::Utf8 } => {
                 Self::Text(usize::try_from(*count).unwrap_or(usize::MAX))
@@ -129,7 +135,13 @@ impl Plan {
         self.align(*align_bits);
         let place = |(name, node): &(String, NodeId)| {
             let offset_bits = self.align(nodes[*node].align_bits).fixed_bits;
-            let member = Member { name: name.clone(), node: *node, step: self.0.len() - 1, offset_bits, form: Form::of(&nodes[*node].kind) };
+            let member = Member {
+                name: name.clone(),
+                node: *node,
+                step: self.0.len() - 1,
+                offset_bits,
+                form: Form::of(&nodes[*node].kind),
+            };
             self.add(nodes, *node);
             member
         };

@@ -32,7 +32,8 @@ impl Convention {
         let (begin, end) = pairs.into_iter().find_map(|(begin, end)| sibling(begin).zip(sibling(end)))?;
         let begin_fields: Vec<String> = begin.payload.iter().map(|member| member.name.clone()).collect();
         let id_fields = end.payload.iter().map(|member| &member.name);
-        let id_fields = id_fields.filter(|name| (*name == "id" || name.ends_with("_id")) && begin_fields.contains(name));
+        let id_fields =
+            id_fields.filter(|name| (*name == "id" || name.ends_with("_id")) && begin_fields.contains(name));
         let (id_fields, name) = (id_fields.cloned().collect(), trace.string(&stem[..at]));
         Some(Self { is_begin: begin.name == class.name, name, begin_fields, id_fields })
     }
@@ -79,7 +80,13 @@ impl Pairs {
         match own.map(|(index, _)| index).or(open.len().checked_sub(1)).map(|index| open.remove(index)) {
             Some(mut begun) => {
                 begun.args.extend(report.new_fields(&half.begin_fields));
-                report.trace.slice(begun.track, begun.ts_ns, ts_ns.saturating_sub(begun.ts_ns), begun.label, begun.args.args());
+                report.trace.slice(
+                    begun.track,
+                    begun.ts_ns,
+                    ts_ns.saturating_sub(begun.ts_ns),
+                    begun.label,
+                    begun.args.args(),
+                );
                 self.spare_args.push(begun.args);
             }
             None => self.stray_ends += 1,

@@ -45,7 +45,10 @@ struct EventMeaning {
 enum StreamMeaning {
     /// For each event class, its shortcut if it has one.
     Kernel(Vec<Option<Shortcut>>),
-    Events { events: Vec<EventMeaning>, is_lttng: bool },
+    Events {
+        events: Vec<EventMeaning>,
+        is_lttng: bool,
+    },
 }
 
 #[derive(Default)]
@@ -143,7 +146,8 @@ impl Interpreter {
                 let find = |name: &str, fits: fn(&Member) -> bool| {
                     class.payload.iter().position(|member| member.name == name && fits(member))
                 };
-                let (int, text) = (|name: &str| find(name, Member::is_integer), |name: &str| find(name, Member::is_text));
+                let (int, text) =
+                    (|name: &str| find(name, Member::is_integer), |name: &str| find(name, Member::is_text));
                 Shortcut::of(&class.name, int, text, trace).filter(|_| tracer == "lttng-modules")
             };
             return StreamMeaning::Kernel(stream.events.iter().map(shortcut).collect());
@@ -180,8 +184,8 @@ impl Interpreter {
         };
         trace.include_time(ts_ns);
         let task = thread(event, trace);
-        let opens_slice =
-            class.convention.as_ref().is_some_and(|half| half.is_begin) && !event.name.starts_with("lttng_ust_statedump");
+        let opens_slice = class.convention.as_ref().is_some_and(|half| half.is_begin)
+            && !event.name.starts_with("lttng_ust_statedump");
         if task.is_none() && is_lttng && opens_slice && !std::mem::replace(&mut self.has_warned_of_threads, true) {
             let message = "events name no thread, so slices are paired by CPU, and are wrong where a thread moves or is \
                            preempted; record with `lttng add-context --userspace --type vpid --type vtid`";
