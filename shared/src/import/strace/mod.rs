@@ -119,12 +119,15 @@ impl Log<'_> {
     #[inline]
     fn line(&mut self, raw: &source::Line<'_>, file_tid: Option<i64>) -> Option<&'static str> {
         const CUT: &str = "the log is cut in the middle of its last line";
+        let was_broken = self.broken.is_some();
         // Output with no line end may stand before an id.
         let parsed = line::parse(raw.text).or_else(|| line::parse(&raw.text[raw.text.find("[pid ")?..]));
         if let Some(line) = parsed.filter(|line| line.stamp.is_some() == self.has_stamps)
             && self.own_line(line, file_tid, raw.is_terminated)
         {
-            return (!raw.is_terminated && self.broken.is_some()).then_some(CUT);
+            let no_result =
+                was_broken.then_some("the call before this line has no readable result, and is not counted");
+            return (!raw.is_terminated && self.broken.is_some()).then_some(CUT).or(no_result);
         }
         match (self.other_line(raw), raw.is_terminated) {
             (true, true) => None,

@@ -169,6 +169,14 @@ fn unreadable_lines_and_a_cut_are_counted_and_the_rest_loads() {
 }
 
 #[test]
+fn a_call_whose_result_is_damaged_gets_a_warning() {
+    let trace = import_bytes("1.000000 sync() = 0 <0.100000> junk\n2.000000 sync() = 0 <0.100000>\n");
+
+    assert_eq!(calls(&trace, "sync")[0], Some(1));
+    assert!(warnings(&trace)[0].ends_with("no readable result, and is not counted (line 2)"));
+}
+
+#[test]
 fn a_log_cut_anywhere_gives_just_the_calls_that_are_whole() {
     let ends: Vec<usize> = STDERR.match_indices("0>\n").map(|(at, _)| at + 2).collect();
     for length in ends[0]..STDERR.len() {
