@@ -27,7 +27,8 @@ fn the_whole_system_and_a_refused_user_on_a_second_kernel() {
     let Some(guest) = reference("guest/run") else { return };
     let sandbox = Sandbox::new();
     let mut boot = Command::new(guest);
-    boot.env("GUEST_TIMEOUT", "900");
+    // On a busy host, the kernel takes a late timer for a broken one and panics.
+    boot.env("GUEST_TIMEOUT", "900").env("GUEST_APPEND", "no_timer_check");
     boot.args(["--with", AGENT, "--with"])
         .arg(&*WORKLOAD)
         .arg(sandbox.path(""))

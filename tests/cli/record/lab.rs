@@ -148,7 +148,7 @@ impl Drop for Running {
 
 pub fn skip<T>(reason: &str) -> Option<T> {
     // Written directly, since the test runner hides what a passing test prints.
-    writeln!(std::io::stderr(), "skipped: {reason}").unwrap();
+    let _ = writeln!(std::io::stderr(), "skipped: {reason}");
     None
 }
 
