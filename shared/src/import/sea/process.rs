@@ -265,7 +265,8 @@ impl Process {
     fn counter(&mut self, record: &Record, at: Place, name: StringId, trace: &mut Builder) {
         let (owner, ts_ns, value) =
             (Owner::Process(at.process), self.clock.convert(record.ts_ns), record.value.unwrap_or(f64::NAN));
-        let track = trace.counter_track(owner, &trace.text(name).to_owned(), Unit::Number);
+        let title = trace.text(name).to_owned();
+        let track = trace.counter_track(owner, &title, Unit::Number);
         trace.counter(
             track,
             ts_ns,
@@ -295,7 +296,8 @@ impl Process {
 
 /// Tasks nest within a domain, not across domains.
 fn domain_track(at: Place, trace: &mut Builder) -> TrackId {
-    trace.track(Owner::Task(at.task), TrackKind::Slices, &trace.text(at.domain).to_owned())
+    let domain = trace.text(at.domain).to_owned();
+    trace.track(Owner::Task(at.task), TrackKind::Slices, &domain)
 }
 
 fn object(record: &Record, at: Place, ts_ns: i64, label: Label, trace: &mut Builder) {
