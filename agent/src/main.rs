@@ -4,6 +4,7 @@ mod bundle;
 mod commands;
 #[cfg(target_os = "linux")]
 mod count;
+mod dataset;
 #[cfg(target_os = "linux")]
 mod events;
 mod files;
@@ -14,6 +15,7 @@ mod perf_symbols;
 mod record;
 mod serve;
 mod site;
+mod sql;
 mod terminal;
 
 use std::io;

@@ -1,19 +1,19 @@
 //! `agent convert`.
 
-use std::io::{BufWriter, IntoInnerError};
+use std::io::{self, BufWriter, IntoInnerError};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result, bail};
 use flate2::write::GzEncoder;
 use tracewell::Error;
-use tracewell::export::{self, Exporter, Omissions};
+use tracewell::export::{self, Exporter, Omissions, relational};
 use tracewell::model::Trace;
 use tracewell::time;
 
 use super::report::RedactArgs;
 use crate::inputs::{InputArgs, default_options};
-use crate::{files, output, terminal};
+use crate::{dataset, files, output, sql, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,12 +22,16 @@ pub struct Args {
     output: PathBuf,
 
     /// The format to write [default: by the extension of OUT]
-    #[arg(long, value_name = "FORMAT", value_parser = export::ALL.iter().map(|exporter| exporter.name).collect::<Vec<_>>())]
+    #[arg(long, value_name = "FORMAT", value_parser = Target::all().map(Target::name).collect::<Vec<_>>())]
     to: Option<String>,
 
     /// Leave out slices and system calls that are shorter than this, such as 50us
     #[arg(long, value_name = "DURATION", value_parser = time::parse_duration)]
     min_duration: Option<i64>,
+
+    /// What Parquet's column `trace_id` holds [default: the first file's name and a checksum]
+    #[arg(long, value_name = "ID")]
+    trace_id: Option<String>,
 
     #[command(flatten)]
     redaction: RedactArgs,
@@ -36,12 +40,56 @@ pub struct Args {
     input: InputArgs,
 }
 
+/// The last two need files, and libraries that the viewer does without.
+#[derive(Clone, Copy)]
+enum Target {
+    Stream(&'static Exporter),
+    Sqlite,
+    Parquet,
+}
+
+impl Target {
+    fn all() -> impl Iterator<Item = Self> {
+        export::ALL.iter().map(Self::Stream).chain([Self::Sqlite, Self::Parquet])
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Stream(exporter) => exporter.name,
+            Self::Sqlite => "sqlite",
+            Self::Parquet => "parquet",
+        }
+    }
+
+    fn for_file_name(name: &str) -> Option<Self> {
+        match name.trim_end_matches('/').rsplit('.').next()? {
+            "db" | "sqlite" | "sqlite3" => Some(Self::Sqlite),
+            "parquet" => Some(Self::Parquet),
+            _ => export::for_file_name(name.trim_end_matches(".gz")).map(Self::Stream),
+        }
+    }
+}
+
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let name = args.output.to_string_lossy();
-    let exporter = args.to.as_deref().map_or_else(|| export::for_file_name(name.trim_end_matches(".gz")), export::find);
-    let exporter =
-        exporter.ok_or_else(|| Error::Usage(format!("{name}: its name does not tell the format; add --to FORMAT")))?;
-    write_stream(exporter, &args.load()?, &args.output)?.iter().for_each(|omission| terminal::note(omission));
+    let (path, name) = (&args.output, args.output.to_string_lossy());
+    let named = |wanted: &str| Target::all().find(|target| target.name() == wanted);
+    let target = args.to.as_deref().map_or_else(|| Target::for_file_name(&name), named);
+    let target =
+        target.ok_or_else(|| Error::Usage(format!("{name}: its name does not tell the format; add --to FORMAT")))?;
+    if matches!(target, Target::Parquet) && (name == "-" || path.is_file()) {
+        bail!(Error::Usage(format!("{name}: Parquet is a file for each table, so -o must name a folder")));
+    }
+    let trace = args.load()?;
+    let omissions = match target {
+        Target::Stream(exporter) => write_stream(exporter, &trace, path)?,
+        Target::Sqlite => write_sqlite(&trace, path).map(|()| relational::omissions(trace.catalog()))?,
+        Target::Parquet => {
+            let trace_id = args.trace_id.clone().unwrap_or_else(|| relational::trace_id(trace.catalog()));
+            dataset::write_folder(&trace, &trace_id, path).with_context(|| format!("{name}: could not write"))?;
+            relational::omissions(trace.catalog())
+        }
+    };
+    omissions.iter().for_each(|omission| terminal::note(omission));
     Ok(ExitCode::SUCCESS)
 }
 
@@ -65,4 +113,19 @@ fn write_stream(exporter: &Exporter, trace: &Trace, path: &Path) -> Result<Omiss
         compressed.into_inner().map_err(IntoInnerError::into_error)?.finish()?;
         Ok(omissions)
     })
+}
+
+/// SQLite seeks as it writes, so for a pipe the database is made in a temporary file first.
+fn write_sqlite(trace: &Trace, path: &Path) -> Result<()> {
+    let is_stream = path == Path::new("-") || path.metadata().is_ok_and(|metadata| !metadata.is_file());
+    let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let context = || format!("{}: could not write", path.display());
+    let draft = if is_stream { tempfile::NamedTempFile::new() } else { output::draft_beside(&target) };
+    let mut draft = draft.with_context(context)?;
+    sql::write_database(trace, draft.path()).with_context(context)?;
+    if is_stream {
+        output::write_whole(path, |out| Ok(io::copy(&mut draft, out).map(drop)?))
+    } else {
+        draft.persist(target).map(drop).with_context(context)
+    }
 }

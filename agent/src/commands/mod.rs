@@ -12,6 +12,7 @@ mod latency;
 mod list;
 mod logdir;
 mod open;
+mod query;
 #[cfg(target_os = "linux")]
 mod record;
 mod report;
@@ -56,6 +57,8 @@ enum Fixed {
     Convert(convert::Args),
     /// Say what changed between two runs, or two sets of runs
     Diff(diff::Args),
+    /// Ask traces a question in SQL
+    Query(query::Args),
     /// Say what traces hold
     Info(info::Args),
     /// List events in time order
@@ -96,6 +99,7 @@ pub fn run() -> Result<ExitCode> {
         Fixed::Report(args) => report::run(&args),
         Fixed::Convert(args) => convert::run(&args),
         Fixed::Diff(args) => diff::run(&args),
+        Fixed::Query(args) => query::run(&args),
         Fixed::Info(args) => info::run(&args),
         Fixed::Events(args) => events::run(&args),
         Fixed::Systime(args) => systime::run(&args),

@@ -112,6 +112,6 @@ pub fn linux_state(leaving: Leaving) -> (&'static str, i64) {
 
 pub fn omission(catalog: &Catalog) -> Option<String> {
     let message = "thread states are written as switches and wakeups, so other tools show an unsplit wait as sleep, \
-        and what else ran on a CPU as a thread named \"other\"";
+        and what else ran on a CPU as a thread named \"other\"; a new thread's first wait is left out";
     catalog.has(TrackKind::Cpu).then(|| message.to_owned())
 }

@@ -144,7 +144,8 @@ impl Entities {
                 return Some(());
             }
             "preempt" => Leaving::Preempted,
-            // A task that terminates waits for its next activation.
+            // A thread with an id is gone, while an RTOS's task waits for its next activation.
+            "terminate" if trace.task_mut(task).tid.is_some() => Leaving::Dead,
             "wait" | "park" | "terminate" => Leaving::Sleeping,
             _ => return None,
         };

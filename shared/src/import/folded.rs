@@ -50,7 +50,7 @@ fn is_comment(line: &str) -> bool {
 /// The stack, its count, and whether the count was exact.
 fn parse_line(line: &str) -> Option<(&str, i64, bool)> {
     // Function names may hold spaces, so the count is found from the right.
-    let (stack, count) = line.trim().rsplit_once([' ', '\t'])?;
+    let (stack, count) = line.trim().rsplit_once([' ', '\t']).filter(|(stack, _)| !stack.contains('\r'))?;
     let is_whole = count.split_once('.').is_none_or(|(_, fraction)| fraction.bytes().all(|digit| digit == b'0'));
     Some((stack.trim_end(), parse_decimal(count.as_bytes(), 0).filter(|&count| count >= 0)?, is_whole))
 }

@@ -34,7 +34,8 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     let (mut lines, mut steps, mut earlier) = (files.first().lines(), Vec::<Step>::new(), 0);
     while let Some(line) = lines.next_line()? {
         let Some(Entry { start_ns, end_ns, output, command_hash }) = parse_line(line.text) else {
-            if !line.text.starts_with('#') && !line.text.trim().is_empty() {
+            let is_comment = line.text.starts_with('#') && !line.text.contains('\t');
+            if !is_comment && !line.text.trim().is_empty() {
                 trace.warn(line.position, "skipped a line that is not a build step");
             }
             continue;

@@ -2,6 +2,7 @@
 
 mod peers;
 mod seapi;
+mod sql;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -94,6 +94,15 @@ pub fn trace_id(catalog: &Catalog) -> String {
     format!("{file}-{:08x}", crc32fast::hash(summary.as_bytes()))
 }
 
+/// What the tables do not hold.
+pub fn omissions(catalog: &Catalog) -> super::Omissions {
+    let columns = catalog.stat_columns.iter().map(|column| column.name.as_str());
+    let mut parts: Vec<_> =
+        columns.filter(|name| owners::THREADS.columns.iter().all(|(known, _)| known != name)).collect();
+    parts.extend((!catalog.losses.is_empty()).then_some("the record of where the tracer lost events"));
+    Vec::from_iter((!parts.is_empty()).then(|| format!("the tables leave out: {}", parts.join(", "))))
+}
+
 /// Converts each value to a [`Datum`].
 macro_rules! data {
     ($($value:expr),* $(,)?) => { &[$($crate::export::relational::Datum::from($value)),*] };

@@ -34,11 +34,16 @@ pub fn is_interval_header(line: &str) -> bool {
 
 /// Comments, lines that only continue the metrics of the line before, and perf's advice.
 pub fn is_remark(line: &str) -> bool {
-    let after_time = line.trim_start_matches(|each: char| each.is_ascii_digit() || each == '.').trim_start();
+    let (first, rest) = line.split_at(line.find([' ', ',', ';', '|', '\t']).unwrap_or(0));
+    let after_time = if is_time(first) { rest.trim_start() } else { line };
     line.is_empty()
-        || after_time.starts_with(['#', ',', ';', '|'])
+        || ["#", ",,", ";;", "||"].iter().any(|start| after_time.starts_with(start))
         || (line.contains("\"metric-value\"") && !line.contains("\"counter-value\""))
         || ["Some events weren't counted", "echo ", "perf stat ..."].iter().any(|advice| line.starts_with(advice))
+}
+
+fn is_time(column: &str) -> bool {
+    column.split_once('.').is_some_and(|(_, fraction)| fraction.len() == 9 && !fraction.contains(['.', ',']))
 }
 
 impl Layout {
@@ -67,7 +72,7 @@ fn parse_plain(line: &str) -> Option<Reading> {
 }
 
 fn parse_separated(line: &str, separator: char) -> Option<Reading> {
-    let columns: Vec<&str> = line.split(separator).map(str::trim).collect();
+    let columns: Vec<&str> = line.split(separator).map(|column| column.trim().trim_matches('"')).collect();
     let (mut reading, [unit, rest @ ..]) = parse_start(&columns)? else { return None };
     // An event's terms may hold the separator, so its end is found by the running time and its share, which follow.
     let is_share = |text: &str| text.len() >= 4 && matches!(text.as_bytes()[text.len() - 3], b'.' | b',');
@@ -76,14 +81,13 @@ fn parse_separated(line: &str, separator: char) -> Option<Reading> {
         rest[..running].iter().copied().filter(|part| !part.is_empty() && !part.ends_with('%')).collect();
     reading.is_scaled = parse_number(rest[running + 1])?.as_f64() < 100.0;
     (reading.unit, reading.event) = ((*unit).to_owned(), event.join(","));
-    (reading.event.contains(char::is_alphabetic) && (unit.is_empty() || UNITS.contains(unit))).then_some(reading)
+    (reading.event.contains(char::is_alphabetic) && parse_number(unit).is_none()).then_some(reading)
 }
 
 /// The columns up to the value, and those that are left.
 fn parse_start<'a, 'b>(columns: &'a [&'b str]) -> Option<(Reading, &'a [&'b str])> {
     let (mut reading, mut rest) = (Reading::default(), columns);
-    if rest.first()?.split_once('.').is_some_and(|(_, fraction)| fraction.len() == 9 && !fraction.contains(['.', ',']))
-    {
+    if is_time(rest.first()?) {
         reading.ts_ns = Some(parse_decimal(rest.split_off_first()?.as_bytes(), SECONDS)?);
     }
     if parse_value(rest.first()?).is_none() {

@@ -34,3 +34,11 @@ fn intervals_keep_their_cpu_and_an_event_keeps_its_commas() {
     assert_eq!(ints(&counters, ("name", "faults S0-D0-C1"), ["last"]), [Some(9)]);
     assert_eq!(trace.catalog().span.map(|span| span.end_ns), Some(2_000_200_000));
 }
+
+#[test]
+fn a_line_of_metrics_is_no_fault_but_a_broken_count_is() {
+    let trace = import_bytes("9,Widgets,made,1000,100.00,,\n,,,,,0.5,stalls per insn\n321,,context-swi\n");
+
+    assert_eq!(ints(&table(&trace, "counters"), ("name", "made"), ["last"]), [Some(9)]);
+    assert_eq!(warnings(&trace), ["input: skipped a line that is not a count (line 3)"]);
+}

@@ -1,0 +1,36 @@
+//! `agent query`.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use tracewell::export::relational::TABLES;
+
+use crate::inputs::InputArgs;
+use crate::output::OutputArgs;
+use crate::sql;
+
+#[derive(clap::Args)]
+#[command(after_help = schema())]
+pub struct Args {
+    /// One or more statements in SQLite's dialect; the rows of the last are written
+    #[arg(allow_hyphen_values = true)]
+    sql: String,
+
+    #[command(flatten)]
+    input: InputArgs,
+
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+fn schema() -> String {
+    TABLES.iter().fold("Tables:".to_owned(), |text, table| {
+        let columns: Vec<_> = table.columns.iter().map(|&(name, _)| name).collect();
+        format!("{text}\n  {:9} {}", table.name, columns.join(" "))
+    })
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    args.output.write_table(&sql::query(&args.sql, || args.input.load_clipped())?)?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,115 @@
+//! A trace as a folder of Parquet files, one for each table, with the trace's id in every row.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+use parquet::basic::{Compression, Encoding};
+use parquet::data_type::{ByteArray, ByteArrayType, DoubleType, Int64Type};
+use parquet::file::properties::WriterProperties;
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::parser::parse_message_type;
+use tracewell::Error;
+use tracewell::export::relational::{Datum, Relation, TABLES, Type};
+use tracewell::model::Trace;
+
+use crate::output::draft_beside;
+
+const ROWS_PER_GROUP: usize = 1 << 17;
+
+/// No file takes its place before all are written.
+pub fn write_folder(trace: &Trace, trace_id: &str, folder: &Path) -> Result<()> {
+    let is_new = !folder.exists();
+    fs::create_dir_all(folder)?;
+    let draft = |relation: &Relation| {
+        let path = folder.join(relation.name).with_extension("parquet");
+        let draft = draft_beside(&path)?;
+        write_table(relation, trace, trace_id, draft.as_file())?;
+        Ok((draft, path))
+    };
+    let drafts = TABLES.iter().map(draft).collect::<Result<Vec<_>>>();
+    if drafts.is_err() && is_new {
+        _ = fs::remove_dir(folder);
+    }
+    drafts?.into_iter().try_for_each(|(draft, path)| Ok(draft.persist(path).map(drop)?))
+}
+
+fn write_table(relation: &Relation, trace: &Trace, trace_id: &str, file: &File) -> Result<()> {
+    let columns = || [("trace_id", Type::Text)].into_iter().chain(relation.columns.iter().copied());
+    let field = |(name, kind)| match kind {
+        Type::Key | Type::Integer => format!("OPTIONAL INT64 {name};"),
+        Type::Real => format!("OPTIONAL DOUBLE {name};"),
+        Type::Text | Type::Json => format!("OPTIONAL BYTE_ARRAY {name} (STRING);"),
+    };
+    let schema =
+        parse_message_type(&format!("message {} {{{}}}", relation.name, columns().map(field).collect::<String>()))?;
+    let mut properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
+    // These rise, and never repeat.
+    for name in ["id", "ts_ns"] {
+        properties = properties
+            .set_column_dictionary_enabled(name.into(), false)
+            .set_column_encoding(name.into(), Encoding::DELTA_BINARY_PACKED);
+    }
+    let mut writer = SerializedFileWriter::new(file, Arc::new(schema), Arc::new(properties.build()))?;
+    let mut group: Vec<Column> = columns().map(|(_, kind)| Column::new(kind)).collect();
+    (relation.rows)(trace, &mut |row| {
+        group.iter_mut().zip([Datum::Text(trace_id)].iter().chain(row)).for_each(|(column, &datum)| column.push(datum));
+        if group[0].is_present.len() == ROWS_PER_GROUP {
+            flush(&mut group, &mut writer).map_err(|cause| Error::Write(cause.into()))?;
+        }
+        Ok(())
+    })?;
+    if !group[0].is_present.is_empty() {
+        flush(&mut group, &mut writer)?;
+    }
+    Ok(writer.close().map(drop)?)
+}
+
+fn flush(group: &mut [Column], writer: &mut SerializedFileWriter<&File>) -> parquet::errors::Result<()> {
+    let (mut rows, mut columns) = (writer.next_row_group()?, group.iter_mut());
+    while let Some((mut out, column)) = rows.next_column()?.zip(columns.next()) {
+        let levels = Some(column.is_present.as_slice());
+        match column.kind {
+            Type::Key | Type::Integer => out.typed::<Int64Type>().write_batch(&column.integers, levels, None),
+            Type::Real => out.typed::<DoubleType>().write_batch(&column.reals, levels, None),
+            Type::Text | Type::Json => out.typed::<ByteArrayType>().write_batch(&column.texts, levels, None),
+        }?;
+        out.close()?;
+        *column = Column::new(column.kind);
+    }
+    rows.close().map(drop)
+}
+
+/// One column of a row group. Only the list of its type is used.
+struct Column {
+    kind: Type,
+    is_present: Vec<i16>,
+    integers: Vec<i64>,
+    reals: Vec<f64>,
+    texts: Vec<ByteArray>,
+    /// Lets equal texts share one allocation.
+    known_texts: HashMap<Box<str>, ByteArray>,
+}
+
+impl Column {
+    fn new(kind: Type) -> Self {
+        let (is_present, integers, reals, texts, known_texts) = Default::default();
+        Self { kind, is_present, integers, reals, texts, known_texts }
+    }
+
+    fn push(&mut self, datum: Datum<'_>) {
+        self.is_present.push((datum != Datum::Null).into());
+        match datum {
+            Datum::Null => {}
+            Datum::Integer(value) => self.integers.push(value),
+            Datum::Real(value) => self.reals.push(value),
+            Datum::Text(text) => {
+                let known = self.known_texts.get(text).cloned();
+                self.texts
+                    .push(known.unwrap_or_else(|| self.known_texts.entry(text.into()).or_insert(text.into()).clone()));
+            }
+        }
+    }
+}
