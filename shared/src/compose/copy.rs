@@ -12,7 +12,7 @@ use crate::model::{
 use crate::store::{Interner, LaneWriter, ScratchBlocks, Tally};
 use crate::table::Table;
 use crate::time::Span;
-use crate::{Error, Result};
+use crate::{Error, Position, Result};
 
 /// Changes to make while a trace is copied. By default there are none.
 pub trait Edit {
@@ -122,6 +122,7 @@ impl Copier {
 
     pub fn finish(mut self) -> Result<Trace> {
         self.drop_poorer_schedules();
+        self.warn_of_doubled_calls();
         self.catalog.tracks.retain(|track| !track.lanes.is_empty());
         self.interner.write(&mut self.blocks.writer, &mut self.catalog)?;
         Ok(Trace::new(self.catalog, self.blocks.reader))
@@ -175,6 +176,16 @@ impl Copier {
             Track { owner, lanes, count: tally.count, busy_ns: tally.busy_ns, name: track.name.clone(), ..*track },
             richness,
         ))
+    }
+
+    fn warn_of_doubled_calls(&mut self) {
+        let (mut spans, mut doubled) = (FxHashMap::<Owner, Span>::default(), 0);
+        for (_, track) in self.catalog.tracks_of_kind(TrackKind::Syscalls) {
+            let earlier = track.span().and_then(|span| spans.insert(track.owner, span)?.intersection(span));
+            doubled += u64::from(earlier.is_some() && self.catalog.is_timed(track));
+        }
+        let message = "two files give a thread's system calls for the same time, and both are counted";
+        self.catalog.warnings.add_many("", Position::Whole, message, doubled);
     }
 
     fn drop_poorer_schedules(&mut self) {

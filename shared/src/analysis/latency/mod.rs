@@ -34,7 +34,7 @@ pub const ANALYSIS: Analysis = Analysis {
         },
         Setting {
             name: "key",
-            help: "A field that is equal in both; A=B joins the start's A with the stop's B",
+            help: "Fields that are equal in both, with commas between them; A=B joins the start's A with the stop's B",
             kind: SettingKind::List { placeholder: "FIELD" },
         },
         Setting {

@@ -3,7 +3,7 @@
 use super::{Measure, Paths};
 use crate::analysis::{Analysis, Query, Setting, SettingKind};
 use crate::model::TrackKind;
-use crate::table::{Table, Unit};
+use crate::table::{Cell, Table, Unit};
 use crate::{Error, Result, cells};
 
 pub const ANALYSIS: Analysis = Analysis {
@@ -22,7 +22,7 @@ pub const ANALYSIS: Analysis = Analysis {
 async fn answer(query: Query) -> Result<Table> {
     let measures = Measure::all_in(query.catalog());
     let measure = match query.setting("of").filter(|name| !name.is_empty()) {
-        None => measures.first().filter(|&first| *first != Measure::Slices),
+        None => measures.first(),
         Some(name) => Some(measures.iter().find(|measure| measure.name() == name).ok_or_else(|| {
             let known = if measures.is_empty() { "none".to_owned() } else { names(measures.iter()) };
             Error::Unanswerable(format!("this trace has no stacks of {name:?}; it has {known}"))
@@ -34,14 +34,11 @@ async fn answer(query: Query) -> Result<Table> {
         Unit::Bytes => ("self_bytes", "total_bytes"),
         _ => ("self_samples", "total_samples"),
     };
-    let mut table = Table::new(&[
-        ("name", Unit::Text),
-        ("module", Unit::Text),
-        (own, unit),
-        (total, unit),
-        ("self_share", Unit::Share),
-        ("total_share", Unit::Share),
-    ]);
+    let mut columns = vec![("name", Unit::Text), ("module", Unit::Text), (own, unit), (total, unit)];
+    columns.extend([("self_share", Unit::Share), ("total_share", Unit::Share)]);
+    // Scripts find these columns whatever is weighed.
+    columns.extend([("self_samples", Unit::Count), ("total_samples", Unit::Count)].into_iter().filter(|_| own != "self_samples"));
+    let mut table = Table::new(&columns);
     let Some(measure) = measure else { return Ok(table) };
 
     let paths = Paths::gather(&query, measure, false).await?;
@@ -51,7 +48,9 @@ async fn answer(query: Query) -> Result<Table> {
     rows.sort_unstable();
     for (function, (own, total)) in rows.into_iter().filter(|&(_, (_, total))| total > 0) {
         let module = Some(function.module.as_str()).filter(|module| !module.is_empty());
-        table.push(cells![function.name.as_str(), module, own, total, share(own), share(total)]);
+        let mut cells = cells![function.name.as_str(), module, own, total, share(own), share(total)];
+        cells.resize(columns.len(), Cell::Empty);
+        table.push(cells);
     }
     table.rank_by(&[own, total]);
     table.notes = paths.notes;

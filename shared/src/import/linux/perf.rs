@@ -34,6 +34,7 @@ pub(crate) fn import_perf<Stream: PerfStream>(
     let mut perf = Perf::surveyed(&mut open()?, &mut kernel)?;
     while stream.advance()? {
         let event = stream.event();
+        perf.has_begun |= !event.name.starts_with(RECORD) || event.name.contains("SWITCH");
         if let Some(record) = event.name.strip_prefix(RECORD) {
             perf.record(record, &event, &mut kernel, trace);
         } else if stream.is_sample() {
@@ -63,6 +64,7 @@ pub(crate) fn import_perf<Stream: PerfStream>(
 #[derive(Default)]
 struct Perf {
     has_switch_tracepoints: bool,
+    has_begun: bool,
     /// It has only samples. Like the text of `perf script`, it then shows only the threads that were sampled.
     is_profile: bool,
     /// When each of the other threads began, and its parent.
@@ -117,6 +119,8 @@ impl Perf {
             }
             "LOST_SAMPLES" => self.lost_in_totals = self.lost_in_totals.saturating_add(lost()?),
             _ if event.ts_ns.is_none() => {}
+            // perf logs its own threads before it turns the events on, and the trace must not reach back to them.
+            "FORK" if !self.has_begun && kernel.coverage == Coverage::System => {}
             "FORK" if self.is_profile => {
                 _ = self.unsampled.insert(event.fields.int("tid")?, (event.ts_ns?, event.fields.int("ptid")?));
             }

@@ -117,8 +117,12 @@ impl Kernel {
     #[inline]
     fn is_in_interrupt(&mut self, at: Moment) -> bool {
         let printed = || Some(matches!(at.event.context.text("flags")?.as_bytes().get(2)?, b'h' | b'H' | b's'));
-        self.is_idle_or_in_handler(at)
-            || printed().or_else(|| Some(at.int("common_flags")? & IN_INTERRUPT != 0)).unwrap_or(false)
+        if self.is_idle_or_in_handler(at) {
+            return true;
+        }
+        let flagged = printed().or_else(|| Some(at.int("common_flags")? & IN_INTERRUPT != 0));
+        self.lacks_interrupt_flags |= flagged.is_none();
+        flagged.unwrap_or(false)
     }
 
     #[inline]
