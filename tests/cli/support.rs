@@ -84,7 +84,7 @@ pub fn reference(path: &str) -> Option<PathBuf> {
     let full = repository().join("../shared").join(path);
     if !full.exists() {
         // Written directly, since the test runner hides what a passing test prints.
-        writeln!(std::io::stderr(), "skipped: ../shared/{path} is not beside the checkout").unwrap();
+        let _ = writeln!(std::io::stderr(), "skipped: ../shared/{path} is not beside the checkout");
     }
     full.exists().then_some(full)
 }

@@ -163,7 +163,8 @@ impl Builder {
     /// A process that has no name of its own goes by that of its main thread, which only its other threads may have placed.
     pub(super) fn name_processes(&mut self) {
         for task in &mut self.catalog.tasks {
-            let leaderless = || self.tasks.by_pid.get(&task.tid?).filter(|process| !self.tasks.leaders.contains_key(process));
+            let leaderless =
+                || self.tasks.by_pid.get(&task.tid?).filter(|process| !self.tasks.leaders.contains_key(process));
             task.process = task.process.or_else(|| leaderless().copied());
             let process = task.process.map(|process| &mut self.catalog.processes[process.0 as usize]);
             if let Some(process) = process.filter(|process| process.name.is_none() && process.pid == task.tid) {

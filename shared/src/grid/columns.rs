@@ -30,7 +30,7 @@ pub(super) fn headings(table: &Table, view: &View) -> Vec<(usize, Heading)> {
     let heading = |(index, column): (usize, &Column)| {
         let cells = || table.rows.iter().map(|row| &row.cells[index]);
         let is_exception = EXCEPTIONS.contains(&column.name.as_str());
-        let says_something = cells().any(|cell| !cell.is_empty() && !(is_exception && *cell == Cell::Int(0)));
+        let says_something = cells().any(|cell| !(cell.is_empty() || (is_exception && *cell == Cell::Int(0))));
         let by_default = !column.is_detail && (says_something || table.rows.is_empty());
         let title = title_of(column);
         let longest = cells()

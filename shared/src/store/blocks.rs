@@ -56,7 +56,10 @@ impl<'a> BlockWriter<'a> {
     }
 
     pub(super) fn area(&mut self, is_root: bool) -> &mut Self {
-        if is_root && self.roots.is_some() { self.roots.as_mut().expect("just checked") } else { self }
+        match self.roots {
+            Some(ref mut roots) if is_root => roots,
+            _ => self,
+        }
     }
 
     pub fn put(&mut self, fill: impl FnOnce(&mut Vec<u8>)) -> Result<BlockRef> {

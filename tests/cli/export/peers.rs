@@ -13,7 +13,7 @@ use crate::support::{Run, Sandbox, reference};
 fn ask_perfetto(file: &Path, questions: &[&str]) -> Option<Vec<Value>> {
     let driver = reference("peers/query.mjs")?;
     if std::env::var_os("PEERS_HOME").is_none() {
-        writeln!(std::io::stderr(), "skipped: PEERS_HOME does not name Perfetto's engine").unwrap();
+        let _ = writeln!(std::io::stderr(), "skipped: PEERS_HOME does not name Perfetto's engine");
         return None;
     }
     let statements = questions.iter().map(|question| format!("select ({question}) as answer"));

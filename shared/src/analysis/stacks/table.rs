@@ -37,7 +37,9 @@ async fn answer(query: Query) -> Result<Table> {
     let mut columns = vec![("name", Unit::Text), ("module", Unit::Text), (own, unit), (total, unit)];
     columns.extend([("self_share", Unit::Share), ("total_share", Unit::Share)]);
     // Scripts find these columns whatever is weighed.
-    columns.extend([("self_samples", Unit::Count), ("total_samples", Unit::Count)].into_iter().filter(|_| own != "self_samples"));
+    columns.extend(
+        [("self_samples", Unit::Count), ("total_samples", Unit::Count)].into_iter().filter(|_| own != "self_samples"),
+    );
     let mut table = Table::new(&columns);
     let Some(measure) = measure else { return Ok(table) };
 

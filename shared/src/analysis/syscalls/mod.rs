@@ -129,7 +129,10 @@ async fn answer(query: Query) -> Result<Table> {
     if !query.catalog().has(TrackKind::Syscalls) && query.settings.iter().all(|(_, value)| value == "call") {
         add_summaries(&query, &mut table)?;
     } else if !query.catalog().has(TrackKind::Syscalls) {
-        table.notes.push("this trace has no single calls; a summary such as that of `strace -c` gives totals by call only".to_owned());
+        table.notes.push(
+            "this trace has no single calls; a summary such as that of `strace -c` gives totals by call only"
+                .to_owned(),
+        );
     }
     let is_histogram = table.column_index("from_ns").is_some();
     table.rank_by(if is_histogram { &[] } else { &["total_ns", "summary_ns", "calls"] });

@@ -99,7 +99,9 @@ fn group<'a>(inputs: &'a [Input], options: &Options) -> Result<BTreeMap<&'a str,
             || head.bytes.is_empty()
             || metadata::is_metadata(&head, input.file_name() == "metadata")
         {
-            members.filter(|members| members.metadata != Some(index)).map(|members| members.extras.push(index));
+            if let Some(members) = members.filter(|members| members.metadata != Some(index)) {
+                members.extras.push(index);
+            }
         } else if may_be_stream(&head) {
             folders.entry(folder).or_default().streams.push(index);
         }

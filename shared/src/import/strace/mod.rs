@@ -235,7 +235,9 @@ impl Log<'_> {
         }
         let lacking = "a call that began before the log does is left out";
         trace.warn_many(Position::Whole, lacking, calls.returns_without_entry);
-        summary.map(|table| trace.table(SYSCALL_SUMMARY, table));
+        if let Some(table) = summary {
+            trace.table(SYSCALL_SUMMARY, table);
+        }
         let mut notes = Vec::new();
         match calls.time.clock {
             Some(Clock::Epoch) if first_ns > Some(EARLIEST_DATE_NS) => trace.link_clock(clocks::REALTIME, 0),
