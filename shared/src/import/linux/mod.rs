@@ -74,6 +74,7 @@ pub(crate) struct Kernel {
     /// Whether the recording has wakeups of tasks outside it, and of its own.
     has_outside_wakeups: bool,
     has_wakeups: bool,
+    lacks_interrupt_flags: bool,
     has_exit_records: bool,
     args: ArgsWriter,
 }
@@ -196,6 +197,11 @@ impl Kernel {
         self.requests.finish(trace);
         self.calls.finish(trace);
         self.finish_switches(trace);
+        if self.lacks_interrupt_flags {
+            let note = "events have no flags, so a wakeup from an interrupt may be credited to the task that it landed on; \
+                        the binary file and `trace-cmd report -l` have them";
+            trace.source().notes.push(note.to_owned());
+        }
         self.syscalls.finish(trace);
     }
 
