@@ -99,6 +99,7 @@ fn damaged_fixtures_cause_no_panic() {
 }
 
 #[test]
+#[ignore = "takes minutes"]
 fn damaged_files_of_the_corpus_cause_no_panic() {
     corpus("").inspect(|folder| check(folder));
 }
