@@ -93,7 +93,7 @@ fn title_of(column: &Column) -> String {
     name.replace('_', " ")
 }
 
-/// Empty where no total of the column would be true, as for a median.
+/// Empty where no total of the column would be true, as for a median, or for costs that overlap.
 pub(super) fn total(table: &Table, index: usize, rows: &[usize]) -> Cell {
     let column = &table.columns[index];
     let has_word = |words: &[&str]| column.name.split('_').any(|word| words.contains(&word));
@@ -106,7 +106,7 @@ pub(super) fn total(table: &Table, index: usize, rows: &[usize]) -> Cell {
     if !matches!(column.unit, Unit::Count | Unit::Duration | Unit::Bytes)
         || is_percentile
         || overlaps
-        || has_word(&["avg", "mean", "median", "last", "per", "peak", "stddev"])
+        || has_word(&["avg", "mean", "median", "last", "per", "peak", "stddev", "cost"])
     {
         Cell::Empty
     } else if has_word(&["min"]) {

@@ -220,8 +220,13 @@ impl Timeline {
             return Ok(None);
         };
         let (State::Runnable, Actor::Task(waker)) = (wait.state(), wait.waker()) else { return Ok(None) };
-        let moment = Span::new(wait.start_ns, wait.start_ns);
-        let row = self.enclosing(waker, TrackKind::States, moment)?.map(|(id, _)| id);
+        // A task wakes its parent just after its own last state has ended.
+        let states = self.lanes_of(waker, TrackKind::States).next();
+        let row = states
+            .map(|lane| self.trace.row_at_or_before(lane, wait.start_ns))
+            .transpose()?
+            .flatten()
+            .map(|(id, _)| id);
         let (from, to) =
             (End { task: waker, ts_ns: wait.start_ns, row }, End { task, ts_ns: wait.end_ns(), row: Some(id) });
         Ok(Some(Link { name: "wakeup".to_owned(), from, to, is_inward: true }))

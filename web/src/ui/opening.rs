@@ -179,7 +179,8 @@ pub fn banners(app: App) -> impl IntoView {
     let name = Memo::new(move |_| app.loading.with(|loading| Some(loading.as_ref()?.name.clone())));
     let bytes =
         move || app.loading.with(|loading| loading.as_ref().map_or((0, 0), |loading| (loading.read, loading.size)));
-    let share = move || Some(bytes()).filter(|(read, size)| read < size).map(|(read, size)| read as f64 / size as f64);
+    // A bar with no value would be animated, and take time from the load.
+    let share = move || bytes().0 as f64 / bytes().1.max(1) as f64;
     let amount = move || match bytes() {
         (0, _) => String::new(),
         (read, size) if read < size => format!("{} of {}", format_bytes(read as i64), format_bytes(size as i64)),

@@ -17,6 +17,9 @@ use crate::ui::dom::{self, icons};
 use crate::ui::state::App;
 use crate::ui::widgets::{histogram, icon_button, menu, picker};
 
+/// Options whose work the filter, the column picker and the line of totals do for every table.
+const DONE_BY_THE_GRID: [&str; 3] = ["name", "columns", "total"];
+
 #[derive(Clone, Copy, Default)]
 pub struct Choices {
     pub settings: Settings,
@@ -34,7 +37,8 @@ pub fn of_analysis(
         filter_box("Filter rows", Signal::derive(move || view.with(|view| view.filter.clone())), move |text| {
             view.update(|view| view.filter = text)
         });
-    let controls = view! { {filter} {more_controls} {analysis.options.iter().map(|setting| settings::control(setting, settings, None)).collect_view()} };
+    let options = analysis.options.iter().filter(|setting| !DONE_BY_THE_GRID.contains(&setting.name));
+    let controls = view! { {filter} {more_controls} {options.map(|setting| settings::control(setting, settings, None)).collect_view()} };
     table(app, analysis.title, Signal::derive(subject), view, controls.into_any())
 }
 

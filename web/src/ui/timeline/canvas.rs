@@ -61,7 +61,7 @@ impl Frame<'_> {
         dom::put_pixels(&self.context, pixels, self.size);
 
         self.labels(&app.labels);
-        app.summary.with(|summary| summary.iter().flat_map(|summary| &summary.lost).for_each(|&span| self.hatch(span)));
+        app.summary.with(|summary| summary.iter().for_each(|summary| self.hatch(&summary.lost)));
         if let Some(range) = app.dragged.get().or(app.range.get()) {
             self.range(range.span, |band| range.bands.iter().any(|&(id, _)| id == band.id), range.bands.is_empty());
         }
@@ -111,20 +111,25 @@ impl Frame<'_> {
         }
     }
 
-    fn hatch(&self, span: Span) {
-        let (left, right) = (self.x_of(span.start_ns).max(-2.0), self.x_of(span.end_ns).min(self.size.width_px));
-        if right < 0.0 || left > self.size.width_px {
+    fn hatch(&self, spans: &[Span]) {
+        if spans.is_empty() {
             return;
         }
-        let width = (right - left).max(2.0);
         self.context.save();
         self.context.begin_path();
-        self.context.rect(left, 0.0, width, self.size.height_px);
+        let mut last_px = None;
+        for span in spans {
+            let [left, right] =
+                [span.start_ns, span.end_ns].map(|ts_ns| self.x_of(ts_ns).clamp(-3.0, self.size.width_px).round());
+            if last_px.replace((left, right)) != Some((left, right)) {
+                self.context.rect(left, 0.0, (right - left).max(2.0), self.size.height_px);
+            }
+        }
         self.context.clip();
         self.context.begin_path();
-        for step in 0..((width + self.size.height_px) / 9.0) as u32 + 1 {
-            self.context.move_to(left, f64::from(step) * 9.0);
-            self.context.line_to(left + width, f64::from(step) * 9.0 - width);
+        for x_px in (0..(self.size.width_px + self.size.height_px) as u32).step_by(9).map(f64::from) {
+            self.context.move_to(x_px, 0.0);
+            self.context.line_to(x_px - self.size.height_px, self.size.height_px);
         }
         self.context.set_global_alpha(0.55);
         self.context.set_line_width(1.5);
