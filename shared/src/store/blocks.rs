@@ -56,9 +56,9 @@ impl<'a> BlockWriter<'a> {
     }
 
     pub(super) fn area(&mut self, is_root: bool) -> &mut Self {
-        match self.roots {
-            Some(ref mut roots) if is_root => roots,
-            _ => self,
+        match (is_root, self) {
+            (true, Self { roots: Some(roots), .. }) => roots,
+            (_, own) => own,
         }
     }
 
