@@ -144,6 +144,9 @@ fn why_unreadable(head: &Head) -> String {
         Some(_) if head.text.contains('\0') => "binary data in no format that Tracewell reads; if it is a CTF stream, \
             as Zephyr and barectf write, add its `metadata` file, or name that with --metadata"
             .to_owned(),
+        Some(line) if line.trim_end().contains('\r') => {
+            "its lines end in CR alone; convert them with `tr '\\r' '\\n'`".to_owned()
+        }
         Some(line) => {
             let start: String = line.chars().take(60).collect();
             format!("not in a format that Tracewell reads; it begins {start:?}")
