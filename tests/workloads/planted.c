@@ -17,6 +17,8 @@
 #define MS 1000000LL
 
 static volatile unsigned long sink;
+/* Set where only a part of the program is the planted cause. */
+static long long planted_ns;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
 static long long clock_ns(clockid_t clock) {
@@ -79,10 +81,14 @@ static void polling(void) {
 }
 
 static void syncing(void) {
-    static char block[4096];
+    static char block[1 << 19];
     int file = open("journal.dat", O_WRONLY | O_CREAT, 0600);
-    for (long long start = own_ns(); own_ns() - start < 300 * MS;)
-        if (write(file, block, sizeof block) < 0 || fsync(file)) abort();
+    while (planted_ns < 300 * MS) {
+        if (pwrite(file, block, sizeof block, 0) < 0) abort();
+        long long start = own_ns();
+        if (fsync(file)) abort();
+        planted_ns += own_ns() - start;
+    }
 }
 
 static void *take_turn(void *unused) {
@@ -178,7 +184,7 @@ int main(int count, char **arguments) {
         if (strcmp(arguments[1], plants[i].name)) continue;
         long long start = own_ns();
         plants[i].run();
-        printf("%lld\n", own_ns() - start);
+        printf("%lld\n", planted_ns ? planted_ns : own_ns() - start);
         return 0;
     }
     return 2;

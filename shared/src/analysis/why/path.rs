@@ -219,8 +219,12 @@ impl<Visit: FnMut(Segment)> Walk<'_, '_, Visit> {
     /// The child whose exit ended a wait, where no wakeup names it.
     fn awaited_child(&self, wait: Segment, stretch: Stretch) -> Option<(i64, TaskId)> {
         let (catalog, children) = (self.history.query.catalog(), self.exits.get(&self.task)?);
-        let ended = &children[..children.partition_point(|&(end_ns, _)| end_ns <= wait.span.end_ns)];
-        let mut during = ended.iter().rev().copied().take_while(|&(end_ns, _)| end_ns > wait.span.start_ns);
+        // A sampled wait may seem to end a little before the exit that ended it.
+        let until_ns = wait.span.end_ns.saturating_add(if stretch.is_sampled { EXIT_TO_RUN_NS } else { 0 });
+        let ended = &children[..children.partition_point(|&(end_ns, _)| end_ns <= until_ns)];
+        let was_born = |&(_, child): &(i64, TaskId)| catalog.tasks[child.0 as usize].start_ns < Some(self.now_ns);
+        let mut during =
+            ended.iter().rev().copied().take_while(|&(end_ns, _)| end_ns > wait.span.start_ns).filter(was_born);
         let reaped =
             wait.call.filter(|call| call.class == CallClass::Wait && call.row.value > 0).map(|call| call.row.value);
         let (end_ns, child) =
