@@ -7,6 +7,7 @@ use super::findings::{CallTotals, Share};
 use super::history::{Call, History};
 use crate::Result;
 use crate::event::Fields;
+use crate::grid::command_gist;
 use crate::model::{Actor, Catalog, LaneId, Owner, StackId, TaskId, TrackKind};
 use crate::table::{format_bytes, format_count};
 use crate::time::{Span, format_duration};
@@ -88,11 +89,7 @@ fn which_one(catalog: &Catalog, shares: &[Share]) -> String {
     let Some(cmdline) = task.and_then(|task| task.cmdline.as_deref()).filter(is_ambiguous) else {
         return String::new();
     };
-    let operands: Vec<&str> = cmdline.split(' ').skip(1).filter(|word| !word.starts_with('-')).collect();
-    let mut shown = if cmdline.chars().count() <= COMMAND_CHARS { cmdline.to_owned() } else { operands.join(" ") };
-    if let Some((cut, _)) = shown.char_indices().nth(COMMAND_CHARS) {
-        shown.replace_range(cut.., "…");
-    }
+    let shown = if cmdline.chars().count() <= COMMAND_CHARS { cmdline.to_owned() } else { command_gist(cmdline) };
     if shares.len() == 1 {
         format!(" ({shown})")
     } else {
@@ -157,6 +154,7 @@ pub fn hottest_functions(history: &History<'_>, task: TaskId, span: Span) -> Res
         }
     }
     let all: i64 = samples.values().sum();
+    samples.retain(|&function, _| trace.text(function).is_ok_and(|name| !matches!(&*name, "" | "[unknown]")));
     let mut ranked: Vec<_> = samples.into_iter().filter(|&(_, count)| count > 1 && count * 5 >= all).collect();
     ranked.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
     let named = ranked
