@@ -67,7 +67,7 @@ impl Stream {
             let heading = (!text.text.starts_with('\t')).then(|| line::heading(text.text)).flatten();
             let is_understood = match heading {
                 // Nothing marks the end of a record's name, so a cut one looks whole.
-                Some(heading) if !text.is_terminated && heading.event.starts_with("PERF_RECORD_") => Some(false),
+                Some(heading) if !text.is_terminated && text.text.ends_with(heading.event) => Some(false),
                 Some(heading) => self.next.read(&heading).map(|()| true),
                 None if text.text.starts_with('#') || text.text.trim().is_empty() => Some(false),
                 None => self.current.add_frame(text.text).map(|()| false),
