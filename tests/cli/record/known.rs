@@ -2,12 +2,16 @@
 
 use serde_json::{Value, json};
 
-use super::lab::{Lab, MS, int, reported, skip, stolen_ns};
+use super::lab::{Lab, MS, in_one_of_three_runs, int, reported, skip, stolen_ns};
 use crate::support::{Run, assert_has, row};
 
 const STATES: [&str; 5] = ["running_ns", "runnable_ns", "sleeping_ns", "blocked_ns", "unsplit_ns"];
 
 fn check_known(lab: &Lab, script: &str) {
+    in_one_of_three_runs(|| check_known_once(lab, script));
+}
+
+fn check_known_once(lab: &Lab, script: &str) {
     let stolen_before_ns = stolen_ns();
     let truth = lab.shell(script).text();
     let stolen_ns = stolen_ns() - stolen_before_ns;

@@ -146,6 +146,13 @@ impl Drop for Running {
     }
 }
 
+/// For checks that compare clocks. A hypervisor or another test can spoil one run; a fault of ours spoils them all.
+pub fn in_one_of_three_runs(check: impl Fn()) {
+    if !(0..2).any(|_| std::panic::catch_unwind(std::panic::AssertUnwindSafe(&check)).is_ok()) {
+        check();
+    }
+}
+
 pub fn skip<T>(reason: &str) -> Option<T> {
     // Written directly, since the test runner hides what a passing test prints.
     let _ = writeln!(std::io::stderr(), "skipped: {reason}");

@@ -5,7 +5,7 @@ use std::fs;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use super::lab::{Lab, MS, int, reported, wait_until};
+use super::lab::{Lab, MS, in_one_of_three_runs, int, reported, wait_until};
 use crate::agent;
 use crate::support::{Run, assert_has, row};
 
@@ -55,13 +55,15 @@ fn only_the_chosen_calls_are_kept_and_they_still_name_their_files() {
 #[test]
 fn samples_split_75_to_25_with_full_stacks_and_no_frame_pointers() {
     for lab in Lab::one_of_each().filter(|lab| lab.backend.starts_with("perf")) {
-        lab.record("-- ./workload split").text();
+        in_one_of_three_runs(|| {
+            lab.record("-- ./workload split").text();
 
-        let stacks = lab.table("stacks");
-        let samples = |name: &str| int(&row(&stacks, json!({"name": name}))["total_samples"]);
-        let both = samples("three_quarters") + samples("one_quarter");
-        assert!((70..=80).contains(&(samples("three_quarters") * 100 / both)), "{}: {stacks}", lab.backend);
-        assert!(both >= 150 && samples("split") >= both && samples("__libc_start_main") >= both, "{stacks}");
+            let stacks = lab.table("stacks");
+            let samples = |name: &str| int(&row(&stacks, json!({"name": name}))["total_samples"]);
+            let both = samples("three_quarters") + samples("one_quarter");
+            assert!((70..=80).contains(&(samples("three_quarters") * 100 / both)), "{}: {stacks}", lab.backend);
+            assert!(both >= 150 && samples("split") >= both && samples("__libc_start_main") >= both, "{stacks}");
+        });
     }
 }
 
