@@ -1,16 +1,17 @@
-//! Files as the library reads them, and scratch space that moves to disk when it grows.
+//! From the paths that the user names to the library's inputs, and from a trace to a file.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, Read, Seek, Write};
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, bail};
 use tempfile::SpooledTempFile;
 use tracewell::model::Trace;
-use tracewell::source::{Input, MemoryScratch, ReadAt, Scratch, ScratchSpace};
+use tracewell::source::{Input, ReadAt};
 
-const SCRATCH_MEMORY_BYTES: u64 = 256 << 20;
+pub use crate::disk::scratch_space;
+use crate::disk::{DiskFile, SCRATCH_MEMORY_BYTES};
 
 /// A file, every file under a folder, or standard input for `-`.
 pub fn inputs_at(path: &Path) -> Result<Vec<Input>> {
@@ -49,7 +50,18 @@ pub fn input_at(path: &Path) -> Result<Input> {
         file.read_to_end(&mut bytes).with_context(context)?;
         return Ok(Input::from_bytes(name, bytes));
     }
+    #[cfg(target_os = "linux")]
+    allow_many_open_files();
     Ok(Input::new(name, Arc::new(DiskFile { file: Mutex::new(file), size: metadata.len() })))
+}
+
+/// The usual limit of 1,024 is fewer than the streams of a large machine's trace, or the tasks of a recording need.
+#[cfg(target_os = "linux")]
+pub fn allow_many_open_files() {
+    use nix::sys::resource::{Resource, getrlimit, setrlimit};
+    if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
+    }
 }
 
 /// The file stays open, so its bytes stay the same when another takes its name.
@@ -75,76 +87,8 @@ pub fn name_of(path: &Path) -> String {
     plain.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
 }
 
-pub fn scratch_space() -> ScratchSpace {
-    ScratchSpace::new(|| Arc::new(SpillingScratch::default()))
-}
-
 fn spooled(name: &str, mut stream: impl Read) -> Result<Input> {
     let mut copy = SpooledTempFile::new(SCRATCH_MEMORY_BYTES as usize);
     let size = io::copy(&mut stream, &mut copy).with_context(|| format!("{name}: could not read"))?;
     Ok(Input::new(name, Arc::new(DiskFile { file: Mutex::new(copy), size })))
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-struct DiskFile<F = File> {
-    file: Mutex<F>,
-    size: u64,
-}
-
-impl<F: Read + Seek + Send> ReadAt for DiskFile<F> {
-    fn size(&self) -> u64 {
-        self.size
-    }
-
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
-        let mut file = locked(&self.file);
-        file.seek(SeekFrom::Start(offset))?;
-        file.read_exact(buffer)
-    }
-}
-
-/// Memory for the first bytes, and a temporary file for the rest.
-#[derive(Default)]
-struct SpillingScratch {
-    memory: MemoryScratch,
-    disk: Mutex<Option<DiskFile>>,
-}
-
-impl ReadAt for SpillingScratch {
-    fn size(&self) -> u64 {
-        self.memory.size() + locked(&self.disk).as_ref().map_or(0, |disk| disk.size)
-    }
-
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
-        let in_memory = self.memory.size();
-        let (front, back) = buffer.split_at_mut(in_memory.saturating_sub(offset).min(buffer.len() as u64) as usize);
-        self.memory.read_at(offset.min(in_memory), front)?;
-        match &*locked(&self.disk) {
-            _ if back.is_empty() => Ok(()),
-            Some(disk) => disk.read_at(offset.saturating_sub(in_memory), back),
-            None => Err(io::ErrorKind::UnexpectedEof.into()),
-        }
-    }
-}
-
-impl Scratch for SpillingScratch {
-    fn append(&self, bytes: &[u8]) -> io::Result<u64> {
-        let mut disk = locked(&self.disk);
-        if self.memory.size() < SCRATCH_MEMORY_BYTES {
-            return self.memory.append(bytes);
-        }
-        let explained = |cause: io::Error| io::Error::new(cause.kind(), format!("scratch space in TMPDIR: {cause}"));
-        let disk = match &mut *disk {
-            Some(disk) => disk,
-            none => none.insert(DiskFile { file: Mutex::new(tempfile::tempfile().map_err(explained)?), size: 0 }),
-        };
-        let mut file = locked(&disk.file);
-        file.seek(SeekFrom::Start(disk.size)).and_then(|_| file.write_all(bytes)).map_err(explained)?;
-        let offset = self.memory.size() + disk.size;
-        disk.size += bytes.len() as u64;
-        Ok(offset)
-    }
 }

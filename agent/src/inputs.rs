@@ -12,7 +12,7 @@ use tracewell::source::Input;
 use tracewell::time::{self, Span};
 use tracewell::{Error, Warnings, compose};
 
-use crate::{files, perf_symbols, terminal};
+use crate::{files, terminal};
 
 #[derive(clap::Args, Clone, Default)]
 pub struct InputArgs {
@@ -115,7 +115,7 @@ fn parse_offset(text: &str) -> Result<(Option<String>, i64), Error> {
 pub fn default_options() -> Options {
     let mut options = Options::default();
     options.scratch = files::scratch_space();
-    options.symbols = Some(perf_symbols::source(None));
+    options.symbols = symbols_under(None);
     options.extra_threads = std::thread::available_parallelism().map_or(0, |threads| threads.get() - 1);
     options
 }
@@ -135,10 +135,10 @@ impl InputArgs {
         self.load_tracks(None)
     }
 
-    /// Like [`load`](Self::load), for a caller that reads only some kinds of track.
+    /// Like [`load`](Self::load), for a caller that reads only some kinds of track, and no arguments.
     pub fn load_tracks(&self, kinds: Option<&'static [TrackKind]>) -> Result<(Trace, Span)> {
         let mut options = self.reading.options()?;
-        options.tracks_read = kinds;
+        (options.tracks_read, options.without_args) = (kinds, kinds.is_some());
         self.load_with(&options)
     }
 
@@ -185,7 +185,7 @@ impl ReadingArgs {
         options.format = self.from.clone();
         options.metadata = self.metadata.as_deref().map(files::input_at).transpose()?;
         options.offsets = self.clock_offset.clone();
-        options.symbols = Some(perf_symbols::source(self.symfs.clone()));
+        options.symbols = symbols_under(self.symfs.clone());
         options.architecture = self.arch;
         options.cut = self.cut.clone();
         options.intersect = self.intersect;
@@ -273,5 +273,13 @@ impl ReadingArgs {
             bail!(Error::Usage("--begin is after --end".to_owned()));
         }
         Ok(span)
+    }
+}
+
+/// The reader of programs is the recorder's, so other systems show modules and offsets.
+fn symbols_under(root: Option<PathBuf>) -> Option<import::perf_data::SymbolizerSource> {
+    cfg_select! {
+        target_os = "linux" => Some(crate::perf_symbols::source(root)),
+        _ => root.and(None),
     }
 }

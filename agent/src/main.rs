@@ -5,11 +5,13 @@ mod commands;
 #[cfg(target_os = "linux")]
 mod count;
 mod dataset;
+mod disk;
 #[cfg(target_os = "linux")]
 mod events;
 mod files;
 mod inputs;
 mod output;
+#[cfg(target_os = "linux")]
 mod perf_symbols;
 #[cfg(target_os = "linux")]
 mod record;

@@ -58,6 +58,7 @@ impl OutputArgs {
     }
 
     /// Fails now if the file could not be written later.
+    #[cfg(target_os = "linux")]
     pub fn check(&self) -> Result<()> {
         let is_new_file = self.path() != Path::new("-") && !self.path().exists();
         let draft = is_new_file.then(|| draft_beside(self.path())).transpose();
@@ -65,7 +66,10 @@ impl OutputArgs {
     }
 
     pub fn write(&self, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-        write_whole(self.path(), fill)
+        match self.format() {
+            Format::Csv | Format::Json => write_exact(self.path(), fill),
+            Format::Table | Format::Markdown => write_whole(self.path(), fill),
+        }
     }
 
     /// Its notes go to standard error.
@@ -85,6 +89,14 @@ impl OutputArgs {
             Format::Json => table::write_json(table, out),
         }?)
     }
+}
+
+/// As [`write_whole`], for a format that keeps a trace's text as it is. A terminal still gets no control characters.
+pub fn write_exact<T>(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<T> {
+    if path == Path::new("-") && io::IsTerminal::is_terminal(&io::stdout()) {
+        return write_buffered(terminal::Escaping::default(), fill);
+    }
+    write_whole(path, fill)
 }
 
 /// `-` is standard output. A failure leaves any old file as it was.
@@ -118,6 +130,17 @@ pub fn draft_beside(target: &Path) -> io::Result<tempfile::NamedTempFile> {
     }
     let folder = target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(".".as_ref());
     builder.prefix(".tracewell").tempfile_in(folder)
+}
+
+/// A recording holds command lines, so a copy of a file that only its owner may read is made so too.
+#[cfg(unix)]
+pub fn keep_as_private_as(inputs: &[PathBuf]) {
+    use std::os::unix::fs::MetadataExt;
+
+    use nix::sys::stat::{Mode, umask};
+    if inputs.iter().any(|path| path.metadata().is_ok_and(|file| file.is_file() && file.mode() & 0o077 == 0)) {
+        umask(Mode::S_IRWXG | Mode::S_IRWXO);
+    }
 }
 
 fn usual_permissions() -> Option<Permissions> {

@@ -7,7 +7,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use tracewell::export::report::{Figures, Page, Run, index_html};
+use tracewell::export::report::{Figures, Page, Run, before_linked, index_html};
 use tracewell::model::Trace;
 
 use crate::output::write_whole;
@@ -37,9 +37,29 @@ impl Site {
         Ok(Self { folder: folder.to_owned(), _lock: lock })
     }
 
-    /// A trace above `part_bytes`, unless that is 0, is cut into parts.
-    pub fn add(&self, trace: &Trace, page: &Page, figures: Figures, part_bytes: u64) -> Result<()> {
+    /// A trace above `part_bytes`, unless that is 0, is cut into parts. `before` is the run that it is compared with.
+    pub fn add(
+        &self,
+        trace: &Trace,
+        before: Option<&Trace>,
+        page: &Page,
+        figures: Figures,
+        part_bytes: u64,
+    ) -> Result<()> {
         let name = run_name(self.files_by_run()?.keys().last().map_or(1, |last| last + 1));
+        let urls = self.add_trace(trace, &name, part_bytes)?;
+        let before = before.map(|before| self.add_trace(before, &format!("{name}.before"), part_bytes)).transpose()?;
+        let summary_html = format!("{}{}", page.summary_html, before_linked(&before.unwrap_or_default()));
+        let page = Page { summary_html: &summary_html, ..*page };
+        self.write(&format!("{name}.html"), page.linking(&urls)?.as_bytes())?;
+        // This comes last: a run is listed only once it is whole.
+        let added = jiff::Timestamp::now().to_string()[..16].replace('T', " ") + " UTC";
+        let run = Run { title: page.title.to_owned(), added, figures, page: String::new() };
+        self.write(&format!("{TRACES}/{name}.json"), &serde_json::to_vec_pretty(&run)?)
+    }
+
+    /// Gives the addresses of its parts.
+    fn add_trace(&self, trace: &Trace, name: &str, part_bytes: u64) -> Result<Vec<String>> {
         let mut twl = files::temporary_twl(trace)?;
         let size = twl.metadata()?.len();
         let part_bytes = if part_bytes == 0 { size } else { part_bytes };
@@ -50,16 +70,12 @@ impl Site {
         for url in &urls {
             write_whole(&self.folder.join(url), |out| Ok(io::copy(&mut (&mut twl).take(part_bytes), out)?))?;
         }
-        self.write(&format!("{name}.html"), page.linking(&urls)?.as_bytes())?;
-        // This comes last: a run is listed only once it is whole.
-        let added = jiff::Timestamp::now().to_string()[..16].replace('T', " ") + " UTC";
-        let run = Run { title: page.title.to_owned(), added, figures, page: String::new() };
-        self.write(&format!("{TRACES}/{name}.json"), &serde_json::to_vec_pretty(&run)?)
+        Ok(urls)
     }
 
     /// Writes the viewer and the front page, and removes the runs beyond the newest `keep`.
     pub fn publish(&self, keep: Option<NonZeroUsize>) -> Result<()> {
-        bundle::ASSETS.iter().try_for_each(|(name, _)| self.write(name, &bundle::bytes(name)?))?;
+        bundle::assets().try_for_each(|(name, _)| self.write(name, &bundle::bytes(name)?))?;
         self.write("viewer.html", &bundle::bytes(bundle::PAGE)?)?;
         let (mut runs, mut stale) = (Vec::new(), Vec::new());
         for (number, paths) in self.files_by_run()?.into_iter().rev() {
@@ -89,6 +105,7 @@ impl Site {
     fn files_by_run(&self) -> Result<BTreeMap<u64, Vec<PathBuf>>> {
         let number = |name: &str| {
             let (run, end) = name.split_once('.')?;
+            let end = end.strip_prefix("before.").unwrap_or(end);
             let is_ours = end == "json"
                 || end.strip_prefix("twl").is_some_and(|part| part.chars().all(|c| c == '.' || c.is_ascii_digit()));
             run.strip_prefix("run-")?

@@ -1,6 +1,5 @@
 //! SQLite over a trace's tables: as a file, and for queries.
 
-use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -9,22 +8,16 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Batch, Connection, Statement};
 use tracewell::Error;
 use tracewell::event::Value;
-use tracewell::export::relational::{Datum, Relation, SEAPI_TABLES, SEAPI_VIEW, TABLES};
+use tracewell::export::relational::{Datum, Relation, query};
 use tracewell::model::Trace;
-use tracewell::table::{Cell, Table, Unit};
-
-fn relations() -> impl Iterator<Item = &'static Relation> {
-    TABLES.iter().chain(SEAPI_TABLES)
-}
+use tracewell::table::{Cell, Table};
 
 /// With every table, and no rows. An empty path is a database that spills to a temporary file.
 fn create(path: &Path) -> Result<Connection> {
     let database = Connection::open(path)?;
     // The file is a draft until it is whole, so it needs no journal.
     database.execute_batch("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -262144")?;
-    for statement in relations().map(Relation::create_statement).chain([SEAPI_VIEW.to_owned()]) {
-        database.execute_batch(&statement)?;
-    }
+    database.execute_batch(&query::schema())?;
     Ok(database)
 }
 
@@ -47,7 +40,7 @@ fn fill(database: &Connection, relation: &Relation, trace: &Trace) -> Result<()>
 /// `path` must be an empty file.
 pub fn write_database(trace: &Trace, path: &Path) -> Result<()> {
     let database = create(path)?;
-    relations().try_for_each(|relation| fill(&database, relation, trace))
+    query::all().try_for_each(|relation| fill(&database, relation, trace))
 }
 
 /// Runs statements, and gives the rows of the last that has columns.
@@ -55,22 +48,17 @@ pub fn write_database(trace: &Trace, path: &Path) -> Result<()> {
 /// The trace is loaded once the first statement is understood, so a mistake in that shows at once.
 pub fn query(sql: &str, load: impl FnOnce() -> Result<Trace>) -> Result<Table> {
     let database = create("".as_ref())?;
-    let (mut statements, mut load, mut result) = (Batch::new(&database, sql), Some(load), None);
+    let (mut statements, mut load, mut result) = (Batch::new(&database, sql), Some(load), Table::default());
     while let Some(mut statement) = statements.next().map_err(explain)? {
         if let Some(trace) = load.take().map(|load| load()).transpose()? {
-            named_in(sql).try_for_each(|relation| fill(&database, relation, &trace))?;
+            query::named_in(sql).try_for_each(|relation| fill(&database, relation, &trace))?;
         }
         let table = rows_of(&mut statement).context("the query failed")?;
-        result = Some(table).filter(|table| !table.columns.is_empty()).or(result);
+        if !table.columns.is_empty() {
+            result = table;
+        }
     }
-    Ok(result.ok_or_else(|| Error::Usage("the SQL has no statement that gives rows".to_owned()))?)
-}
-
-/// Going by the words may fill a table in vain, but never leaves one empty that is read.
-fn named_in(sql: &str) -> impl Iterator<Item = &'static Relation> {
-    let words = sql.split(|each: char| !each.is_ascii_alphanumeric() && each != '_');
-    let words: HashSet<String> = words.map(|word| word.to_lowercase().replace("by_begin_time", "tasks")).collect();
-    relations().filter(move |relation| words.contains(relation.name))
+    Ok(query::with_columns(result)?)
 }
 
 fn explain(error: rusqlite::Error) -> Error {
@@ -82,13 +70,7 @@ fn explain(error: rusqlite::Error) -> Error {
 }
 
 fn rows_of(statement: &mut Statement<'_>) -> Result<Table> {
-    let mut names: Vec<String> = Vec::new();
-    for name in statement.column_names() {
-        // A JSON object cannot hold two members of one name.
-        let mut candidates = [name.to_owned()].into_iter().chain((2..).map(|number| format!("{name}_{number}")));
-        names.extend(candidates.find(|candidate| !names.contains(candidate)));
-    }
-    let mut table = Table::new(&names.iter().map(|name| (name.as_str(), unit_of(name))).collect::<Vec<_>>());
+    let mut table = query::result_table(statement.column_names());
     let mut rows = statement.query([])?;
     while let Some(row) = rows.next()? {
         let cell = |index| {
@@ -100,19 +82,7 @@ fn rows_of(statement: &mut Statement<'_>) -> Result<Table> {
                 ValueRef::Blob(bytes) => Value::Bytes(bytes.into()).to_string().into(),
             })
         };
-        table.push((0..names.len()).map(cell).collect::<Result<_>>()?);
+        table.push((0..table.columns.len()).map(cell).collect::<Result<_>>()?);
     }
     Ok(table)
-}
-
-/// For people, a column's name tells its unit.
-fn unit_of(column: &str) -> Unit {
-    match column {
-        "ts_ns" | "start_ns" | "end_ns" => Unit::Time,
-        "id" | "pid" | "tid" | "cpu" => Unit::Id,
-        _ if column.ends_with("_id") || column.ends_with("_tid") || column.ends_with("_pid") => Unit::Id,
-        _ if column.ends_with("_ns") => Unit::Duration,
-        _ if column.ends_with("_bytes") => Unit::Bytes,
-        _ => Unit::Number,
-    }
 }

@@ -37,6 +37,29 @@ fn say(level: &str, colour: &str, message: &str) {
     let _ = writeln!(stderr, "{level}: {}", printable(message));
 }
 
+/// Standard output, a line at a time, with its control characters escaped.
+#[derive(Default)]
+pub struct Escaping(Vec<u8>);
+
+impl Escaping {
+    fn print(&mut self, length: usize) -> io::Result<()> {
+        let text = String::from_utf8_lossy(self.0.drain(..length).as_slice()).into_owned();
+        io::stdout().write_all(text.split('\n').map(printable).collect::<Vec<_>>().join("\n").as_bytes())
+    }
+}
+
+impl Write for Escaping {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.extend(bytes);
+        self.print(self.0.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1))?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.print(self.0.len()).and_then(|()| io::stdout().flush())
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Style {
     pub has_header: bool,

@@ -110,7 +110,7 @@ impl Warnings {
         self.add_many(file, position, message, 1);
     }
 
-    pub fn add_many(&mut self, file: &str, position: Position, message: &str, count: u64) {
+    pub(crate) fn add_many(&mut self, file: &str, position: Position, message: &str, count: u64) {
         if count == 0 {
             return;
         }

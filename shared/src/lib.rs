@@ -13,25 +13,34 @@
 //! assert_eq!(table.cell(0, "total_ns").as_i64(), Some(1500));
 //! # Ok::<(), tracewell::Error>(())
 //! ```
+//!
+//! What these pages show is kept from release to release. Hidden modules serve the agent and the viewer, and may change.
 
 #![forbid(unsafe_code)]
 
 pub mod analysis;
+#[doc(hidden)]
 pub mod build;
+#[doc(hidden)]
 pub mod compose;
 mod error;
 pub mod event;
 pub mod export;
+#[doc(hidden)]
 pub mod grid;
 pub mod import;
 pub mod model;
+mod parallel;
 mod protobuf;
+#[doc(hidden)]
+pub mod sorting;
 pub mod source;
 mod store;
 pub mod table;
 #[cfg(test)]
 mod testing;
 pub mod time;
+#[doc(hidden)]
 pub mod timeline;
 
 pub use error::{Error, Place, Position, Result, Warning, Warnings};

@@ -53,7 +53,7 @@ impl Span {
 
 /// Reads `-12.5` or `1.25e3` times `10^scale`, rounded to the nearest integer. `None` if it is no number or too large.
 #[inline]
-pub fn parse_decimal(text: &[u8], scale: u32) -> Option<i64> {
+pub(crate) fn parse_decimal(text: &[u8], scale: u32) -> Option<i64> {
     parse_short_decimal(text, scale).or_else(|| parse_any_decimal(text, scale))
 }
 

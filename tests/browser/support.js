@@ -19,7 +19,7 @@ const AGENT = process.env.TRACEWELL_AGENT ?? join(process.env.CARGO_TARGET_DIR ?
 export const scratch = mkdtempSync(join(tmpdir(), "tracewell-"));
 const agentOptions = { cwd: scratch, env: { ...process.env, XDG_CACHE_HOME: scratch } };
 const browser = await chromium.launch({
-  executablePath: process.env.CHROMIUM ?? execFileSync("which", ["chromium"], { encoding: "utf8" }).trim(),
+  executablePath: process.env.CHROMIUM ?? programPath("chromium"),
   args: ["--disable-gpu", "--disable-background-networking"],
 });
 const cleanups = [() => browser.close(), () => rmSync(scratch, { recursive: true })];
@@ -27,8 +27,17 @@ after(async () => {
   for (const clean of cleanups) await clean();
 });
 
+export function programPath(name) {
+  return execFileSync("which", [name], { encoding: "utf8" }).trim();
+}
+
 export function agent(...words) {
   return execFileSync(AGENT, words, { ...agentOptions, encoding: "utf8", stdio: ["ignore", "pipe", "pipe"] });
+}
+
+export function agentOnOneCpu(...words) {
+  const [cpu] = /(?<=Cpus_allowed_list:\s+)\d+/.exec(readFileSync("/proc/self/status", "utf8"));
+  execFileSync("taskset", ["--cpu-list", cpu, AGENT, ...words], { ...agentOptions, stdio: "ignore" });
 }
 
 /** Starts `agent open`, and gives its address. */
@@ -76,14 +85,14 @@ export async function eventually(check) {
   }
 }
 
-/** A test with a page of its own, which fails on any uncaught error or any request to another host. */
-export function pageTest(name, body, options = {}) {
+/** A test with a page of its own, which fails on any request to another host, and on any uncaught error but `expectedFaults`. */
+export function pageTest(name, body, { expectedFaults, ...options } = {}) {
   test(name, async () => {
     const context = await browser.newContext({ viewport: { width: 1400, height: 900 }, ...options });
     const page = await context.newPage();
     page.setDefaultTimeout(PATIENCE_MS);
     const faults = [];
-    page.on("pageerror", (error) => faults.push(error.stack));
+    page.on("pageerror", (error) => expectedFaults?.test(error.message) || faults.push(error.stack));
     context.on("request", (request) => {
       if (!/^(http:\/\/(127\.0\.0\.1|localhost):|file:|blob:|data:)/.test(request.url())) faults.push(request.url());
     });
@@ -94,6 +103,21 @@ export function pageTest(name, body, options = {}) {
       assert.deepEqual(faults, []);
     }
   });
+}
+
+/** Runs in the page: the rows in sight, without the totals, as lists of the named columns. */
+export function readRows(grid, columns) {
+  const texts = (row) => [...row.children].map((cell) => cell.textContent);
+  const headers = texts(grid.querySelector("[role=row]"));
+  const rows = [...grid.querySelectorAll("[role=rowgroup] [role=row]")].map(texts);
+  return rows.map((row) => columns.map((column) => row[headers.indexOf(column)]));
+}
+
+/** Runs in the page: the colour of a canvas at a point of the page. */
+export function readColour(canvas, [x, y]) {
+  const { left, top } = canvas.getBoundingClientRect();
+  const { data } = canvas.getContext("2d").getImageData((x - left) * devicePixelRatio, (y - top) * devicePixelRatio, 1, 1);
+  return `#${[...data.slice(0, 3)].map((value) => value.toString(16).padStart(2, "0")).join("")}`;
 }
 
 /** What a user does with the page. Places on the tracks are shares of their width. */
@@ -135,14 +159,8 @@ class Viewer {
     return this.page.getByRole("tab", { name, exact: true }).click();
   }
 
-  /** The rows in sight, without the totals, as lists of the named columns. */
   rows(...columns) {
-    return this.page.getByRole("grid").evaluate((grid, columns) => {
-      const texts = (row) => [...row.children].map((cell) => cell.textContent);
-      const headers = texts(grid.querySelector("[role=row]"));
-      const rows = [...grid.querySelectorAll("[role=rowgroup] [role=row]")].map(texts);
-      return rows.map((row) => columns.map((column) => row[headers.indexOf(column)]));
-    }, columns);
+    return this.page.getByRole("grid").evaluate(readRows, columns);
   }
 
   shows(columns, expected) {
@@ -164,14 +182,8 @@ class Viewer {
     return [tracks.x + tracks.width * share, band.y + 5 + 16 * lane];
   }
 
-  /** The colour of the canvas at a point of the page. */
-  colourAt([x, y], canvas = this.tracks) {
-    const read = (canvas, [x, y]) => {
-      const { left, top } = canvas.getBoundingClientRect();
-      const { data } = canvas.getContext("2d").getImageData((x - left) * devicePixelRatio, (y - top) * devicePixelRatio, 1, 1);
-      return `#${[...data.slice(0, 3)].map((value) => value.toString(16).padStart(2, "0")).join("")}`;
-    };
-    return canvas.evaluate(read, [x, y]);
+  colourAt(point, canvas = this.tracks) {
+    return canvas.evaluate(readColour, point);
   }
 
   paints(title, share, colour, lane = 0) {
@@ -188,6 +200,26 @@ class Viewer {
   /** The start and end, in nanoseconds, that the address gives for `view` or `range`. */
   span(key) {
     return new URLSearchParams(new URL(this.page.url()).hash.slice(1)).get(key).split("_").map(Number);
+  }
+
+  async command(words) {
+    await this.page.keyboard.press("Control+k");
+    await this.page.keyboard.type(`${words}\n`);
+  }
+
+  async query(sql) {
+    await this.tab("SQL");
+    await this.page.getByRole("textbox", { name: "SQL" }).fill(sql);
+    await this.page.keyboard.press("Control+Enter");
+  }
+
+  async csv() {
+    return readFileSync(await this.download(() => this.page.getByRole("button", { name: "Save CSV" }).click()), "utf8");
+  }
+
+  async export(item) {
+    await this.page.getByRole("button", { name: "Export", exact: true }).click();
+    return this.download(() => this.page.getByRole("button", { name: item }).click());
   }
 
   async download(act) {

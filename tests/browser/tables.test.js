@@ -1,17 +1,21 @@
 // Tables and charts, and investigations from a dropped file to its answer.
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
-import { agent, eventually, file, pageTest } from "./support.js";
+import { join } from "node:path";
+import { agent, eventually, file, pageTest, root } from "./support.js";
 import { COLOURS, calls, frames, schedule, slices } from "./traces.js";
 
 const seconds = (ns) => `${Math.floor(ns / 1e9)}.${String(ns % 1e9).padStart(9, "0")}`;
 
 pageTest("the slowest step of a build is one click away", async (viewer, page) => {
-  await viewer.visitEmpty();
-  await page.getByRole("button", { name: "Open the example" }).click();
+  await viewer.open(join(root, "web/assets/example.twl"));
 
   // parser.c has the most functions by far.
   await eventually(async () => assert.deepEqual((await viewer.rows("command"))[0], ["cc1 … parser.c …"]));
+  await viewer.clickRow("cc1 … parser.c …");
+  const step = page.locator(".title", { hasText: "parser.c" }).filter({ hasText: "cc1" });
+  const [{ y }, { x, width }] = [await step.boundingBox(), await viewer.tracks.boundingBox()];
+  await eventually(async () => assert.equal(await viewer.colourAt([x + width / 2, y - 1]), COLOURS.text));
+
   await page.getByLabel("Arrange rows").selectOption("Process tree");
   await eventually(async () => assert.deepEqual((await viewer.rows("name")).slice(0, 1), [["make"]]));
   await page.getByLabel("Arrange rows").selectOption("Group by name");
@@ -36,22 +40,39 @@ pageTest("the slowest fsync shows its file, and its histogram leads to the other
   await viewer.shows(["time", "name", "duration"], [["0.100000000 s", "fsync", "20.0 ms"]]);
 });
 
-pageTest("a range's tables equal the agent's, and it is exported alone", async (viewer, page) => {
-  await viewer.open(frames);
+async function selectRange(viewer, page, from, to) {
   const ruler = await page.locator(".ruler").boundingBox();
-  await viewer.drag([ruler.x + ruler.width * 0.25, ruler.y + 9], [ruler.x + ruler.width * 0.7, ruler.y + 9]);
+  await viewer.drag([ruler.x + ruler.width * from, ruler.y + 9], [ruler.x + ruler.width * to, ruler.y + 9]);
   const [begin, end] = await eventually(() => viewer.span("range").map(seconds));
-  const expected = (command) => agent(command, frames, "--begin", begin, "--end", end, "--format", "csv");
+  return ["--begin", begin, "--end", end, "--format", "csv"];
+}
 
-  for (const [tab, command] of [["Slices", "slices"], ["Tasks", "tasks"]]) {
-    await viewer.tab(tab);
-    const saved = await viewer.download(() => page.getByRole("button", { name: "Save CSV" }).click());
-    assert.equal(readFileSync(saved, "utf8"), expected(command));
+pageTest("a range's tables equal the agent's", async (viewer, page) => {
+  const example = join(root, "web/assets/example.twl");
+  const sql = "select state, count(*), sum(dur_ns) from states group by 1";
+  await viewer.open(example);
+  const range = await selectRange(viewer, page, 0.25, 0.7);
+  const equalsAgent = async (...command) => {
+    assert.equal(await viewer.csv(), agent(...command, example, ...range), command[0]);
+    assert.notEqual(agent(...command, example, ...range), agent(...command, example, "--format", "csv"), command[0]);
+  };
+
+  for (const command of ["tasks", "syscalls", "counters", "stacks"]) {
+    await page.locator(`#tab-${command}`).click();
+    await equalsAgent(command);
   }
-  assert.doesNotMatch(expected("slices"), /layout/);
-  await page.getByRole("button", { name: "Export", exact: true }).click();
-  const exported = await viewer.download(() => page.getByRole("button", { name: /\.twl$/ }).click());
-  assert.equal(agent("slices", exported, "--format", "csv"), expected("slices"));
+  await viewer.query(sql);
+  await equalsAgent("query", sql);
+});
+
+pageTest("a range cuts slices as the agent does, and is exported alone", async (viewer, page) => {
+  await viewer.open(frames);
+  const expected = agent("slices", frames, ...(await selectRange(viewer, page, 0.25, 0.7)));
+  assert.doesNotMatch(expected, /layout/);
+
+  await viewer.tab("Slices");
+  assert.equal(await viewer.csv(), expected);
+  assert.equal(agent("slices", await viewer.export(/\.twl$/), "--format", "csv"), expected);
 });
 
 pageTest("a box takes only its own tracks", async (viewer, page) => {

@@ -100,6 +100,7 @@ pageTest("the filter and the palette reach tracks among thousands", async (viewe
   await viewer.says(page.locator(".title").first(), /^job-2999/);
   assert.ok((await page.locator(".title").count()) < 100);
 
+  await viewer.says(page.locator(".tally"), /^3,000 rows/);
   await page.getByRole("grid").press("End");
   await page.locator("[aria-rowindex='3001']").click();
   await page.locator(".title", { hasText: /^job-0/ }).waitFor();
@@ -144,6 +145,10 @@ pageTest("names that are markup stay text", async (viewer, page) => {
   await viewer.says(viewer.details, /^<img src=x/);
   await page.mouse.move(...(await viewer.point(name, 0.5)));
   await viewer.says(page.getByRole("tooltip"), /^<img src=x/);
+  await viewer.query("select name, ts_ns, dur_ns, name as '<img src=x>' from slices");
+  await viewer.shows(["<img src=x>"], [[name]]);
+  await page.getByRole("button", { name: "Show as track" }).click();
+  await viewer.says(page.locator(".pinned"), /<img src=x>/);
 
   assert.equal(await page.locator("body img, main script").count(), 0);
   assert.match(await page.title(), /^<b>\.json/);
@@ -165,6 +170,9 @@ for (const colorScheme of ["light", "dark"]) {
       await viewer.tab("System calls");
       await viewer.clickRow("fsync");
       await viewer.says(viewer.details, /longest of 2/);
+      await audit();
+      await viewer.tab("SQL");
+      await page.getByRole("button", { name: "Export", exact: true }).click();
       await audit();
     },
     { colorScheme, viewport: { width: 1024, height: 700 } },

@@ -1,7 +1,7 @@
 // Small traces whose answers are arithmetic.
 import { file } from "./support.js";
 
-export const COLOURS = { paper: "#ffffff", running: "#3cb48c", runnable: "#f5b942", sleeping: "#dfe4ec", blocked: "#db6b9a" };
+export const COLOURS = { paper: "#ffffff", running: "#3cb48c", runnable: "#f5b942", sleeping: "#dfe4ec", blocked: "#c77cf0", failed: "#e8705f", text: "#1c2430" };
 
 const slice = (tid, name, startMs, lengthMs, args) => ({ ph: "X", pid: 1, tid, name, ts: startMs * 1e3, dur: lengthMs * 1e3, args });
 const threadName = (tid, name) => ({ ph: "M", pid: 1, tid, name: "thread_name", args: { name } });

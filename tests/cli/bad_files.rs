@@ -1,24 +1,31 @@
 //! Seeded cuts and mutations of samples of every format. `TRACEWELL_SEEDS=2000` makes a longer run.
 
-#[path = "../fuzz/src/lib.rs"]
-mod fuzz;
-
 use std::panic::catch_unwind;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use fastrand::Rng;
+use tracewell::analysis::Info;
+use tracewell::import::{self, Options};
+use tracewell::source::Input;
 
+use crate::samples::{Reading, fuzz, text_samples};
 use crate::support::{corpus, entries, fixture};
 
 const SEEDS: u64 = 6;
 /// Of a longer text, the start is taken.
 const SAMPLE_BYTES: usize = 12_000;
-const LARGEST_BINARY_BYTES: usize = 150_000;
+const LARGEST_BINARY_BYTES: usize = 80_000;
+const MOST_EVENTS: u64 = 3000;
 const EDGE_NUMBERS: [&str; 8] =
     ["0", "-1", "65536", "4294967295", "9223372036854775807", "-9223372036854775808", "18446744073709551615", "1e308"];
 
 fn content(path: &Path) -> Vec<u8> {
     let mut bytes = std::fs::read(path).unwrap();
+    // Most changes to compressed bytes would only try the decompressor.
+    if path.extension().is_some_and(|extension| extension == "zst" || extension == "gz") {
+        bytes = Command::new("zstd").arg("-dc").arg(path).output().unwrap().stdout;
+    }
     if !bytes.contains(&0) && !path.ends_with("metadata") && bytes.len() > SAMPLE_BYTES {
         bytes.truncate(
             bytes[..SAMPLE_BYTES].iter().rposition(|&byte| byte == b'\n').map_or(SAMPLE_BYTES, |end| end + 1),
@@ -44,7 +51,10 @@ fn samples(path: &Path, found: &mut Vec<(PathBuf, Vec<u8>)>) {
     } else {
         content(path)
     };
-    if bytes.len() <= LARGEST_BINARY_BYTES && fuzz::exercise(None, &bytes).is_ok() {
+    // A small file may expand to a trace that takes seconds.
+    let events =
+        || import::load(fuzz::inputs(&bytes), &Options::default()).map(|trace| Info::of(trace.catalog()).events);
+    if bytes.len() <= LARGEST_BINARY_BYTES && events().is_ok_and(|events| events <= MOST_EVENTS) {
         found.push((path.to_owned(), bytes));
     }
 }
@@ -99,7 +109,56 @@ fn damaged_fixtures_cause_no_panic() {
 }
 
 #[test]
-#[ignore = "takes minutes"]
+fn a_cut_text_gives_its_whole_lines_and_a_warning() {
+    let mut silent = Vec::new();
+    for sample in text_samples() {
+        let (text, mut rng) = (sample.text.as_bytes(), Rng::with_seed(1));
+        let read = |length: usize| sample.read(&text[..length]);
+        for _ in 0..4 * SEEDS {
+            let length = rng.usize(text.len() / 2..text.len());
+            let line_start = text[..length].iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
+            let line_end = length + text[length..].iter().position(|&byte| byte == b'\n').unwrap() + 1;
+            let (before, cut) = (read(line_start), read(length));
+            let Ok(cut) = cut else {
+                // These describe samples and events that come later, or in another file.
+                assert!(
+                    ["metadata", "sample.cpuprofile"].contains(&sample.name.as_str()),
+                    "{} cut at {length}: {cut:?}",
+                    sample.name
+                );
+                continue;
+            };
+            assert!(
+                before.as_ref().map_or(0, |before| before.events.len()) <= cut.events.len(),
+                "{} at {length}",
+                sample.name
+            );
+            // Nothing shows a cut between two lines, or in a part of one that is not read.
+            let is_same = |whole: Result<Reading, _>| whole.is_ok_and(|whole| whole.has_content_of(&cut));
+            let is_between = text[line_start..length].trim_ascii().is_empty() || text[line_start] == b'#';
+            if cut.warnings.is_empty() && !is_between && !is_same(read(line_end)) {
+                silent.push(format!("{} at {length}", sample.name));
+            }
+        }
+    }
+    assert_eq!(silent, [""; 0]);
+}
+
+#[test]
+fn a_cut_ctf_stream_gives_its_whole_events_and_a_warning() {
+    let [metadata, stream] = ["metadata", "stream"].map(|name| content(&fixture("text/ctf").join(name)));
+    // Each is a time, a level and a text.
+    let ends = [2 + 5, 7 + 2 + 6, 15 + 2 + 7];
+    for length in ends[0]..=stream.len() {
+        let inputs = [("t/metadata", &metadata[..]), ("t/stream", &stream[..length])];
+        let cut = Reading::of(inputs.map(|(name, bytes)| Input::from_bytes(name, bytes)).into()).unwrap();
+        assert_eq!(cut.events.len(), ends.iter().filter(|&&end| end <= length).count());
+        assert_eq!(cut.warnings.is_empty(), ends.contains(&length), "{length}");
+    }
+}
+
+#[test]
+#[ignore = "takes a minute"]
 fn damaged_files_of_the_corpus_cause_no_panic() {
     corpus("").inspect(|folder| check(folder));
 }

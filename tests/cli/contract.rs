@@ -136,6 +136,32 @@ fn text_from_a_trace_cannot_steer_a_terminal_or_a_spreadsheet() {
     }
 }
 
+#[cfg(unix)]
+#[test]
+fn no_format_gives_a_terminal_the_control_characters_of_a_trace() {
+    let sandbox = Sandbox::new();
+    let trace = sandbox.write("trace.json", TRACE.replace("draw", r"odd\u001b[2J\u009b"));
+
+    for line in ["slices --format csv", "slices --format json", "events --format csv", "convert --to folded -o -"] {
+        let words: Vec<_> = line.split(' ').map(AsRef::as_ref).chain([trace.as_os_str()]).collect();
+        let shown = crate::support::agent_on_terminal(&words).env("NO_COLOR", "1").text();
+        assert!(shown.contains("odd") && !shown.contains(['\x1b', '\u{9b}']), "{line}: {shown:?}");
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_folder_may_hold_more_large_files_than_the_soft_limit_lets_a_process_open() {
+    let sandbox = Sandbox::new();
+    (0..30).for_each(|number| {
+        _ = sandbox.write(&format!("in/{number}"), "main;f 1\n".to_owned() + &" ".repeat(1 << 16) + "\n")
+    });
+    let mut shell = std::process::Command::new("sh");
+    shell.args(["-c", r#"ulimit -Sn 20; exec "$0" "$@""#, crate::support::AGENT, "info"]).arg(sandbox.path("in"));
+
+    assert_eq!(shell.json()["samples"], 30);
+}
+
 #[test]
 fn a_closed_pipe_ends_a_command_quietly() {
     let mut command = agent!["slices", "-", "--format", "json"];

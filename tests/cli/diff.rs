@@ -58,3 +58,24 @@ fn scoreboard_folders_compare_by_task_and_by_the_mean_of_their_cpus() {
     let calls = row(&changes, json!({"kind": "cpu", "metric": "schedule_calls"}));
     assert_eq!(calls["before"].as_f64().unwrap().floor(), 5881.0, "as in run-a/schedstat-summary");
 }
+
+#[test]
+fn the_differential_flame_graph_holds_both_sides_of_every_stack() {
+    let sandbox = Sandbox::new();
+    let before = sandbox.write("before.txt", "main;parse 40\nmain;old<T> 10\nmain 5\n");
+    let after = sandbox.write("after.txt", "main;parse 60\nmain;parse;check 20\nmain 5\n");
+    let written = |name: &str| {
+        agent!["diff", before, after, "--flame", sandbox.path(name)].text();
+        std::fs::read_to_string(sandbox.path(name)).unwrap()
+    };
+
+    assert_eq!(written("both.folded"), "main 5 5\nmain;parse 40 60\nmain;parse;check 0 20\nmain;old<T> 10 0\n");
+    let picture = written("both.svg");
+    for title in
+        ["all: 55 to 85 samples (+54.5%)", "parse: 40 to 80 samples (+100.0%)", "old&lt;T&gt;: 10 to 0", "(new)"]
+    {
+        assert!(picture.contains(title), "{title} in {picture}");
+    }
+    let said = agent!["diff", before, trace(&sandbox, 1), "--flame", sandbox.path("none.svg")].failure(1);
+    assert!(said.contains("1.json: has no samples"), "{said}");
+}

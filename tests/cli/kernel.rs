@@ -1,11 +1,12 @@
 //! Real recordings of tests/fixtures/kernel/rounds.c, whose events are known from its source.
 
 use std::path::PathBuf;
+use std::process::Command;
 
 use serde_json::{Value, json};
 
 use crate::agent;
-use crate::support::{Run, assert_has, fixture, row};
+use crate::support::{Run, Sandbox, assert_has, fixture, row};
 
 fn recording(name: &str) -> PathBuf {
     fixture(&format!("kernel/{name}.zst"))
@@ -36,6 +37,33 @@ fn a_trace_dat_shows_what_the_program_did() {
     let tasks = table("tasks", "system.dat");
     assert!(rounds(&tasks)["sleeping_ns"].as_i64() > Some(45_000_000));
     assert_eq!(row(&tasks, json!({"exit_status": 3}))["name"], "rounds");
+}
+
+#[test]
+fn a_cut_version_7_trace_dat_gives_the_events_that_are_whole() {
+    let sandbox = Sandbox::new();
+    let compressed = sandbox
+        .write("zstd.dat", Command::new("zstd").arg("-dc").arg(recording("system.dat")).output().unwrap().stdout);
+    let plain = sandbox.path("none.dat");
+    let mut convert = Command::new("trace-cmd");
+    convert
+        .args(["convert", "--file-version", "7", "--compression", "none", "-i"])
+        .args([&compressed, &"-o".into(), &plain])
+        .text();
+    let all = table("events", "system.dat");
+    let all = all.as_array().unwrap();
+
+    for file in [compressed, plain] {
+        let bytes = std::fs::read(&file).unwrap();
+        // The table of buffers and the strings that follow it take about 200 bytes.
+        let [most, fewer] = [200, 5000].map(|lost_bytes| {
+            let cut = sandbox.write("cut.dat", &bytes[..bytes.len() - lost_bytes]);
+            assert!(agent!["info", "--strict", cut].failure(1).contains("the file is cut"));
+            agent!["events", cut].json().as_array().unwrap().clone()
+        });
+        assert!(most == *all, "{} of {} events in {file:?}", most.len(), all.len());
+        assert!((1..all.len()).contains(&fewer.len()) && fewer.iter().all(|event| all.contains(event)), "{file:?}");
+    }
 }
 
 #[test]

@@ -2,17 +2,22 @@
 
 mod bad_files;
 mod chrome;
+mod compatibility;
 mod contract;
 #[cfg(target_os = "linux")]
 mod counting;
 mod ctf;
 mod diff;
 mod export;
+mod help;
 mod kernel;
 mod kernel_corpus;
+mod limits;
+mod ordinary_files;
 mod profiles;
 #[cfg(target_os = "linux")]
 mod record;
+mod samples;
 mod scoreboard;
 mod seapi;
 mod sharing;

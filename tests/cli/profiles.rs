@@ -1,11 +1,11 @@
-//! Perfetto protobuf, profiles and small text formats, against the corpus's expected values.
+//! Perfetto protobuf, profiles and small text formats, against what other tools read from them.
 
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
 use crate::agent;
-use crate::support::{Run, assert_has, check_reports, corpus, entries, read_json, row};
+use crate::support::{Run, assert_has, check_reports, corpus, entries, fixture, read_json, row};
 
 /// Each input of a corpus folder, with its expected values.
 fn cases(folder: &str) -> Vec<(PathBuf, Value)> {
@@ -54,6 +54,28 @@ fn a_cpuprofile_has_the_samples_of_its_array() {
         let name = if top["name"] == "" { &json!("(anonymous)") } else { &top["name"] };
         let in_all_modules = items(&stacks).filter(|row| row["name"] == *name).cloned().collect();
         assert_eq!(sum(&in_all_modules, "self_samples"), top["self_samples"], "{top}");
+    }
+}
+
+#[test]
+fn profiles_of_a_go_program_agree_with_go_tool_pprof() {
+    let top = std::fs::read_to_string(fixture("pprof/top.tsv")).unwrap();
+    let lines: Vec<Vec<&str>> = top.lines().map(|line| line.split('\t').collect()).collect();
+    for (file, of, unit) in [
+        ("cpu.pb.gz", "samples", "samples"),
+        ("cpu.pb.gz", "cpu", "ns"),
+        ("heap.pb.gz", "alloc_objects", "samples"),
+        ("heap.pb.gz", "alloc_space", "bytes"),
+    ] {
+        let stacks = agent!["stacks", fixture("pprof").join(file), "--of", of, "--strict"].json();
+        let functions: Vec<_> = lines.iter().filter(|line| line[..2] == [file, of]).collect();
+
+        assert_eq!(items(&stacks).count(), functions.len(), "{of}");
+        for function in functions {
+            let actual = row(&stacks, json!({"name": function[4]}));
+            let sums = ["self", "total"].map(|sum| actual[format!("{sum}_{unit}")].to_string());
+            assert_eq!(sums, function[2..4], "{function:?}");
+        }
     }
 }
 

@@ -64,8 +64,12 @@ impl Server {
 
     /// The status, the headers and the body.
     fn ask(&self, path: &str, headers: &str) -> (u16, String, Vec<u8>) {
+        self.send("GET", path, headers)
+    }
+
+    fn send(&self, method: &str, path: &str, headers: &str) -> (u16, String, Vec<u8>) {
         let (mut stream, mut answer) = (TcpStream::connect(&self.address).unwrap(), Vec::new());
-        write!(stream, "GET {path} HTTP/1.1\r\n{headers}\r\nConnection: close\r\n\r\n").unwrap();
+        write!(stream, "{method} {path} HTTP/1.1\r\n{headers}\r\nConnection: close\r\n\r\n").unwrap();
         stream.read_to_end(&mut answer).unwrap();
         let body = answer.split_off(answer.windows(4).position(|bytes| bytes == b"\r\n\r\n").unwrap() + 4);
         let head = String::from_utf8(answer).unwrap();
@@ -108,6 +112,24 @@ fn open_serves_the_named_file_by_ranges() {
     assert_eq!(range("0-99999999".to_owned()).2, bytes);
     assert_eq!(range("-99999999".to_owned()).2, bytes);
     assert_eq!(range(format!("{}-", bytes.len())).0, 416);
+    assert_eq!(range("-0".to_owned()).0, 416);
+    for ignored in ["0-3,99999999-", "0-3,2-5", "4-11\r\nIf-Range: \"old\"", "first"] {
+        assert!(matches!(range(ignored.to_owned()), (200, _, body) if body == bytes), "{ignored}");
+    }
+    let (status, head, _) = server.send("HEAD", &server.trace_path(), "Host: localhost\r\nRange: bytes=4-11");
+    assert!(status == 200 && head.contains(&format!("content-length: {}\r", bytes.len())), "{head}");
+}
+
+#[test]
+fn open_grants_another_origin_nothing() {
+    let desk = Desk::new();
+    let server = desk.open(&desk.trace);
+
+    for (method, status) in [("GET", 200), ("OPTIONS", 405), ("PUT", 405)] {
+        let (actual, head, _) = server.send(method, &server.trace_path(), "Host: localhost\r\nOrigin: null");
+        assert!(actual == status && !head.contains("access-control"), "{head}");
+        assert!(status != 200 || head.contains("cross-origin-resource-policy: same-origin"), "{head}");
+    }
 }
 
 #[test]
@@ -254,4 +276,16 @@ fn a_trace_in_parts_reads_as_one_and_a_missing_part_is_named() {
         |events: serde_json::Value| Vec::from_iter((0..330).map(|index| events[index]["fields"]["n"].to_string()));
     assert!(arguments(agent!["events"].args(&parts).json()) == arguments(agent!["events", desk.trace].json()));
     assert!(agent!["info", parts[0], parts[2]].failure(1).contains("part 002 of this trace is missing"));
+}
+
+#[cfg(unix)]
+#[test]
+fn a_copy_of_a_private_trace_is_private() {
+    use std::os::unix::fs::PermissionsExt;
+    let sandbox = Sandbox::new();
+    let (trace, copy) = (sandbox.write("trace.json", TRACE), sandbox.path("copy.twl"));
+    std::fs::set_permissions(&trace, PermissionsExt::from_mode(0o600)).unwrap();
+
+    agent!["convert", trace, "-o", copy].text();
+    assert_eq!(copy.metadata().unwrap().permissions().mode() & 0o777, 0o600);
 }

@@ -21,6 +21,13 @@ pub fn agent(args: &[&OsStr]) -> Command {
     command
 }
 
+/// The same on a terminal, which gets both of its streams.
+pub fn agent_on_terminal(args: &[&OsStr]) -> Command {
+    let mut command = Command::new("python3");
+    command.args(["-c", "import pty, sys; pty.spawn(sys.argv[1:])", AGENT]).args(args).env("TERM", "xterm");
+    command
+}
+
 pub trait Run {
     /// Standard output of a command that must succeed.
     fn text(&mut self) -> String;

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -29,10 +30,12 @@ static long long clock_ns(clockid_t clock) {
 
 /* The thread's time so far, less what it waited for a CPU: other work on the machine does not change it. */
 static long long own_ns(void) {
+    // Opening it each time would add a fifth to a fast `fsync`.
+    static int file;
+    if (!file) file = open("/proc/thread-self/schedstat", O_RDONLY);
+    char text[80] = "";
     long long running, runnable;
-    FILE *file = fopen("/proc/thread-self/schedstat", "r");
-    if (!file || fscanf(file, "%lld %lld", &running, &runnable) != 2) abort();
-    fclose(file);
+    if (pread(file, text, sizeof text - 1, 0) < 0 || sscanf(text, "%lld %lld", &running, &runnable) != 2) abort();
     return clock_ns(CLOCK_MONOTONIC) - runnable;
 }
 
@@ -151,24 +154,50 @@ static void failing_lookups(void) {
     for (int i = 0; i < 30000; i++) sink += access("/usr/lib/missing/library.so", F_OK);
 }
 
+/* The processes run one after another, so the storm costs their CPU time and the parent's. */
 static void fork_storm(void) {
-    for (int i = 0; i < 300; i++) waitpid(spawn("brief", crunch, 0), NULL, 0);
+    long long start = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    for (int i = 0; i < 100; i++) waitpid(spawn("brief", crunch, 0), NULL, 0);
+    struct rusage used;
+    getrusage(RUSAGE_CHILDREN, &used);
+    planted_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - start + (used.ru_utime.tv_sec + used.ru_stime.tv_sec) * 1000 * MS +
+                 (used.ru_utime.tv_usec + used.ru_stime.tv_usec) * 1000;
 }
 
-/* Four equal jobs share one CPU, so the last to end waits for the other three. */
+/* Four equal jobs share one CPU, so the last to end waits for all the time that it does not run. */
 static void crowded(void) {
     cpu_set_t one;
     CPU_ZERO(&one);
     CPU_SET(sched_getcpu(), &one);
     sched_setaffinity(0, sizeof one, &one);
-    for (int i = 0; i < 4; i++) spawn("job", crunch, 100);
+    long long start = clock_ns(CLOCK_MONOTONIC);
+    for (int i = 0; i < 4; i++) spawn("job", crunch, 50);
     reap_all();
+    planted_ns = clock_ns(CLOCK_MONOTONIC) - start - 50 * MS;
 }
 
 static void serial(void) {
     for (int i = 0; i < 3; i++) spawn("compile", crunch, 80);
     reap_all();
     waitpid(spawn("link", crunch, 300), NULL, 0);
+}
+
+static void await(long long ms) {
+    poll(NULL, 0, ms);
+}
+
+static void two_steps(long long second_ms) {
+    waitpid(spawn("fetch", doze, 300), NULL, 0);
+    waitpid(spawn("upload", await, second_ms), NULL, 0);
+}
+
+static void steady(void) {
+    two_steps(400);
+}
+
+/* 30% slower in all, through one step. */
+static void regressed(void) {
+    two_steps(610);
 }
 
 int main(int count, char **arguments) {
@@ -178,7 +207,7 @@ int main(int count, char **arguments) {
     } plants[] = {
         {"cpu", cpu},     {"sleep", sleeping}, {"poll", polling},       {"fsync", syncing},           {"lock", locking},
         {"decoy", decoy}, {"chain", chain},    {"writes", tiny_writes}, {"lookups", failing_lookups}, {"forks", fork_storm},
-        {"crowded", crowded}, {"serial", serial},
+        {"crowded", crowded}, {"serial", serial}, {"steady", steady}, {"regressed", regressed},
     };
     for (size_t i = 0; count == 2 && i < sizeof plants / sizeof *plants; i++) {
         if (strcmp(arguments[1], plants[i].name)) continue;

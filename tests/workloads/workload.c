@@ -170,6 +170,25 @@ static int faults(void) {
     return 0;
 }
 
+/* Becomes a small program after it was a large one. */
+static int shrink(char *self) {
+    touch_pages(20000);
+    return execl(self, "workload", "touch", "2000", NULL);
+}
+
+/* Leaves a child unreaped, and waits in one `read` until something is written to the FIFO `go`. */
+static int stuck(void) {
+    char byte;
+    siginfo_t ended;
+    int go = open("go", O_RDWR);
+    if (fork() == 0) _exit(0);
+    waitid(P_ALL, 0, &ended, WEXITED | WNOWAIT);
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+    announce();
+    alarm(120);
+    return read(go, &byte, 1) != 1;
+}
+
 /* A getppid call every 10 ms, until the file `stop` exists. It then makes the file `done`. */
 static int ticks(void) {
     long count = 0;
@@ -212,6 +231,9 @@ int main(int count, char **words) {
     if (!strcmp(name, "split")) return split();
     if (!strcmp(name, "files")) return files();
     if (!strcmp(name, "faults")) return faults();
+    if (!strcmp(name, "shrink")) return shrink(words[0]);
+    if (!strcmp(name, "touch")) return touch_pages(number), 0;
+    if (!strcmp(name, "stuck")) return stuck();
     if (!strcmp(name, "ticks")) return ticks();
     if (!strcmp(name, "flood")) return flood(number);
     if (!strcmp(name, "exec-from-thread")) return exec_from_thread(words[0]);

@@ -6,6 +6,8 @@
   const bindings = wasm_bindgen;
 
   if (typeof document === "undefined") {
+    // Only an error event reaches the page.
+    self.onunhandledrejection = ({ reason }) => reportError(reason);
     self.onmessage = ({ data: module }) => {
       self.onmessage = null;
       bindings.initSync({ module });
@@ -34,29 +36,61 @@
     return new Blob(parts);
   }
 
-  /** @returns {Promise<ReadableStream | null>} */
-  async function moduleBytes() {
-    if (script.src) {
-      const response = await fetch(new URL("viewer.wasm", script.src));
-      if (!response.ok) throw new Error(`viewer.wasm: HTTP ${response.status}`);
-      return response.body;
-    }
+  /** @param {string} name */
+  async function fetchOwn(name) {
+    const response = await fetch(new URL(name, script.src)).catch(() => Promise.reject(new Error(`${name}: its server did not answer`)));
+    if (!response.ok) throw new Error(`${name}: HTTP ${response.status}`);
+    return response;
+  }
+
+  /** Remembers what `make` gives for each name, unless it fails.
+   * @template T
+   * @param {(name: string) => Promise<T>} make
+   * @returns {(name: string) => Promise<T>} */
+  function once(make) {
+    const made = new Map();
+    return (name) => {
+      if (!made.has(name)) made.set(name, make(name).catch((error) => (made.delete(name), Promise.reject(error))));
+      return made.get(name);
+    };
+  }
+
+  const gzipped = once(async (name) => {
+    if (script.src) return new Response((await fetchOwn(name)).body?.pipeThrough(new CompressionStream("gzip"))).blob();
     await parsed;
-    const packed = takeBlob(/** @type {Element} */ (document.getElementById("viewer-wasm")));
-    return packed.stream().pipeThrough(new DecompressionStream("gzip"));
+    return takeBlob(/** @type {Element} */ (document.getElementById(name.replace(".", "-"))));
+  });
+
+  const compiled = once(async (name) => {
+    const bytes = script.src ? (await fetchOwn(name)).body : (await gzipped(name)).stream().pipeThrough(new DecompressionStream("gzip"));
+    // Not every static host knows the type that streaming compilation insists on.
+    return WebAssembly.compileStreaming(new Response(bytes, { headers: { "content-type": "application/wasm" } }));
+  });
+
+  /** @param {string[]} modules */
+  function reportParts(modules) {
+    const texts = script.src
+      ? ["viewer.js", "viewer.css"].map(async (name) => (await fetchOwn(name)).text())
+      : [script.text, document.querySelector("head > style")?.textContent];
+    /** @type {unknown[]} */
+    const parts = [...texts, ...modules.map(async (name) => (await gzipped(name)).arrayBuffer())];
+    return Promise.all(parts);
   }
 
   async function start() {
-    // Not every static host knows the type that streaming compilation insists on.
-    const response = new Response(await moduleBytes(), { headers: { "content-type": "application/wasm" } });
-    const module = await WebAssembly.compileStreaming(response);
+    const module = await compiled("viewer.wasm");
     await Promise.all([bindings({ module_or_path: module }), parsed]);
     const workerUrl = script.src || URL.createObjectURL(new Blob([script.text], { type: "text/javascript" }));
-    const traces = [...document.querySelectorAll("script.trace")];
+    /** @param {string} selector */
+    const files = (selector) =>
+      [...document.querySelectorAll(selector)].map((trace) => new File([takeBlob(trace)], trace.getAttribute("data-name") ?? "trace"));
     document.getElementById("static-summary")?.remove();
     bindings.start_page({
-      embedded: traces.map((trace) => new File([takeBlob(trace)], trace.getAttribute("data-name") ?? "trace")),
+      embedded: files("script.trace"),
+      embeddedBefore: files("script.before"),
       isSingleFile: !script.src,
+      sqlModule: async () => [await compiled("sql.wasm")],
+      reportParts,
       spawnWorker() {
         const worker = new Worker(workerUrl);
         worker.postMessage(module);

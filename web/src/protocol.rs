@@ -1,13 +1,20 @@
 //! What the page and the worker say to each other. A message is an array: its bytes, then any blobs.
 
+use std::mem::{Discriminant, discriminant};
+
 use js_sys::{Array, Uint8Array};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tracewell::analysis::stacks::{Measure, TreeRequest};
 use tracewell::grid::View;
 use tracewell::model::RowId;
+use tracewell::table::Unit;
 use tracewell::time::Span;
-use tracewell::timeline::{Arrangement, BandId, Camera, Clock, Colouring, EventFilter, Lens, Search, Target};
+use tracewell::timeline::{
+    Arrangement, BandId, Camera, Clock, Colouring, Destination, EventFilter, Lens, Search, Target,
+};
 use wasm_bindgen::{JsCast, JsValue};
+
+use crate::inquiry::Inquiry;
 
 /// Each says what it is answered with.
 #[derive(Serialize, Deserialize)]
@@ -16,6 +23,7 @@ pub enum Request {
     Open(Vec<(String, Option<String>)>, Vec<Part>),
     /// What to add to the times of each part. [`Summary`].
     Shift(Vec<i64>),
+    Inquire(Inquiry),
     /// `Scene`.
     Scene(Camera),
     /// `Vec<Strip>`.
@@ -26,6 +34,8 @@ pub enum Request {
     Pick(Camera, f64, f64),
     /// `Option<Location>`.
     Locate(Target, Arrangement),
+    /// For a band and whether it is pinned. `Option<(Arrangement, Place)>`.
+    Move(Arrangement, (BandId, bool), Destination),
     /// `Details`.
     Details(RowId, Colouring),
     /// `Option<Comparison>`.
@@ -33,9 +43,19 @@ pub enum Request {
     /// `Option<Found>`.
     Search(Search),
     /// `Option<(u64, RowId)>`.
-    NextHit { from: Option<RowId>, ts_ns: i64, is_forward: bool },
+    NextHit {
+        from: Option<RowId>,
+        ts_ns: i64,
+        is_forward: bool,
+    },
     /// `Page`.
-    Page { question: Question, view: View, clock: Clock, first: u32, count: u32 },
+    Page {
+        question: Question,
+        view: View,
+        clock: Clock,
+        first: u32,
+        count: u32,
+    },
     /// `String`.
     Csv(Question, View),
     /// `Chart`.
@@ -44,20 +64,33 @@ pub enum Request {
     Spot(Lens, f64, f64),
     /// The same for a click.
     Choose(Lens, f64, f64),
-    /// With the name of an exporter. What the format left out, as `Vec<String>`, and the file as a blob.
+    /// For this SQL, over the whole trace. `()`, and a `.twl` as bytes.
+    ResultTrack(String),
+    /// With that SQL and those bytes. `()`.
+    AddTrack(String),
+    /// With what `Host::report_parts` gives. Remarks as `Vec<String>`, and the file as a blob.
+    Report(Report),
+    /// With the name of a [`Format`]. What the format left out, as `Vec<String>`, and the file as a blob.
     Export(String, Option<Span>),
+    /// Makes all long requests fail with [`STOPPED`]. `()`.
+    Stop,
 }
 
-pub type Kind = std::mem::Discriminant<Request>;
+pub const STOPPED: &str = "Stopped before it was done.";
+pub const OUT_OF_MEMORY: &str = "it does not fit in the memory that a browser gives a page. \
+    Convert it with `agent convert FILE -o trace.twl`, which opens at any size";
+
+pub type Kind = (Discriminant<Request>, Option<Discriminant<Inquiry>>);
 
 impl Request {
     pub fn kind(&self) -> Kind {
-        std::mem::discriminant(self)
+        (discriminant(self), if let Self::Inquire(inquiry) = self { Some(discriminant(inquiry)) } else { None })
     }
 
     /// Quick requests come with every frame, so they queue behind the last one. The others cancel it.
     pub fn waits_its_turn(&self) -> bool {
         matches!(self, Self::Scene(_) | Self::Overview(_) | Self::Probe(..) | Self::Spot(..))
+            || matches!(self, Self::Inquire(Inquiry::PathScene(_) | Inquiry::PathSpot(_)))
     }
 }
 
@@ -69,6 +102,8 @@ pub enum Notice {
         read: u64,
         size: u64,
     },
+    /// How many events the long requests have read; `None` once there are none.
+    Working(Option<u64>),
 }
 
 /// The time and the tracks that the user has selected.
@@ -93,8 +128,42 @@ pub struct Question {
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub enum Subject {
-    Analysis { name: String, settings: Vec<(String, String)> },
+    /// Since the run before. The number tells apart what that run was at different times.
+    Changes(Unit, u32),
+    Analysis {
+        name: String,
+        settings: Vec<(String, String)>,
+    },
     Events(EventFilter),
+    /// Its request comes with SQLite's module. Each run is asked anew.
+    Sql {
+        text: String,
+        run: u32,
+    },
+}
+
+#[derive(Clone, Copy)]
+pub struct Format {
+    pub name: &'static str,
+    pub about: &'static str,
+    pub extension: &'static str,
+}
+
+/// Its request comes with SQLite's module.
+pub const SQLITE_FORMAT: Format = Format { name: "sqlite", about: "SQLite database", extension: ".db" };
+pub const MODULES: [&str; 2] = ["viewer.wasm", "sql.wasm"];
+
+#[derive(Serialize, Deserialize)]
+pub struct Report {
+    pub view: Vec<(String, String)>,
+    pub masks_credentials: bool,
+    /// The names of those that come with it.
+    pub modules: Vec<String>,
+}
+
+/// As the fragment of an address.
+pub fn encode_view(view: &[(String, String)]) -> String {
+    format!("#{}", form_urlencoded::Serializer::new(String::new()).extend_pairs(view).finish())
 }
 
 /// The analysis whose table is drawn as a heat map.
@@ -103,6 +172,8 @@ pub const HEAT_ANALYSIS: &str = "systime";
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub enum Picture {
     Flame(TreeRequest),
+    /// With a number as in [`Subject::Changes`].
+    FlameChanges(u32),
     /// With the settings of [`HEAT_ANALYSIS`].
     Heat(Vec<(String, String)>),
 }
@@ -114,6 +185,8 @@ pub struct Summary {
     pub span: Option<Span>,
     pub wall_offset_ns: Option<i64>,
     pub has_states: bool,
+    /// Whether it can have a critical path.
+    pub has_activity: bool,
     pub has_events: bool,
     /// The names of those that apply.
     pub analyses: Vec<String>,
@@ -127,7 +200,7 @@ pub struct Summary {
 }
 
 /// A file, or a set of them, that can be shifted by itself.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Part {
     pub name: String,
     pub facts: Vec<(String, String)>,

@@ -10,8 +10,8 @@ use walkdir::WalkDir;
 
 const FOLDER: &str = "agent/viewer";
 const STAMP: &str = "sources.txt";
-const FILES: [&str; 5] = ["index.html", "viewer.js", "viewer.wasm", "viewer.css", "example.twl"];
-const SOURCES: [&str; 9] = [
+const FILES: [&str; 6] = ["index.html", "viewer.js", "viewer.wasm", "sql.wasm", "viewer.css", "example.twl"];
+const SOURCES: [&str; 10] = [
     "Cargo.lock",
     "Cargo.toml",
     "index.html",
@@ -19,6 +19,7 @@ const SOURCES: [&str; 9] = [
     "shared/src",
     "web/Cargo.toml",
     "web/assets",
+    "web/sql",
     "web/src",
     "xtask/src",
 ];

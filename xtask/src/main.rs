@@ -10,19 +10,19 @@ use anyhow::{Context, Result, bail};
 use toolchain::{TARGET, Toolchain, run};
 
 const USAGE: &str = "usage: cargo xtask TASK
-  viewer           build the viewer into target/viewer
+  viewer           build the viewer into target/viewer; KEEP_NAMES=1 keeps function names, for a profiler
   viewer --quick   the same, incrementally and barely optimised
   viewer --assets  only copy the page, the styles and the example there
   bundle           build the viewer and refresh agent/viewer, which the agent embeds
   bundle --check   fail if agent/viewer was built from other sources
-  clippy-wasm      lint the viewer's crate";
+  clippy-wasm      lint the viewer's crates";
 
-/// Overrides for workspace crates only, so that both modes share the built dependencies.
-const QUICK: [&str; 4] = [
-    "tracewell.opt-level=1",
-    "tracewell.incremental=true",
-    "tracewell-web.opt-level=0",
-    "tracewell-web.incremental=true",
+const QUICK: [&str; 5] = [
+    "lto=false",
+    "package.tracewell.opt-level=1",
+    "package.tracewell.incremental=true",
+    "package.tracewell-web.opt-level=0",
+    "package.tracewell-web.incremental=true",
 ];
 
 fn main() -> Result<()> {
@@ -58,20 +58,31 @@ impl Build<'_> {
     fn viewer(&self, toolchain: &Toolchain, overrides: &[&str]) -> Result<()> {
         let mut cargo = toolchain.cargo("build", self.root, &self.cargo_folder)?;
         cargo.arg("--profile=viewer");
-        run(cargo.args(overrides.iter().map(|setting| format!("--config=profile.viewer.package.{setting}"))))?;
+        run(cargo.args(overrides.iter().map(|setting| format!("--config=profile.viewer.{setting}"))))?;
 
-        let mut bindings = wasm_bindgen_cli_support::Bindgen::new();
-        bindings.input_path(self.cargo_folder.join(TARGET).join("viewer/tracewell_web.wasm")).out_name("viewer");
-        bindings.no_modules(true)?.omit_default_module_path(true).typescript(false);
-        bindings.remove_name_section(overrides.is_empty()).remove_producers_section(true).generate(&self.output)?;
-        fs::rename(self.output.join("viewer_bg.wasm"), self.output.join("viewer.wasm"))?;
-
-        let script = self.output.join("viewer.js");
-        let boot = fs::read_to_string(self.root.join("web/assets/boot.js"))?;
-        fs::write(&script, fs::read_to_string(&script)? + &boot)?;
+        let keeps_names = !overrides.is_empty() || env::var_os("KEEP_NAMES").is_some();
+        let script = [
+            self.bind("tracewell_web", "viewer", "wasm_bindgen", keeps_names)?,
+            self.bind("tracewell_sql", "sql", "sql_bindgen", false)?,
+            fs::read_to_string(self.root.join("web/assets/boot.js"))?,
+        ];
+        fs::write(self.output.join("viewer.js"), script.concat())?;
         self.copy_assets()?;
         println!("{}", self.output.display());
         Ok(())
+    }
+
+    /// Writes `NAME.wasm`, and gives the script that declares its bindings as `global`.
+    fn bind(&self, library: &str, name: &str, global: &str, keeps_names: bool) -> Result<String> {
+        let mut bindings = wasm_bindgen_cli_support::Bindgen::new();
+        bindings.input_path(self.cargo_folder.join(TARGET).join(format!("viewer/{library}.wasm"))).out_name(name);
+        bindings.no_modules(true)?.no_modules_global(global)?.omit_default_module_path(true).typescript(false);
+        bindings.remove_name_section(!keeps_names).remove_producers_section(true).generate(&self.output)?;
+        fs::rename(self.output.join(format!("{name}_bg.wasm")), self.output.join(format!("{name}.wasm")))?;
+        let path = self.output.join(format!("{name}.js"));
+        let script = fs::read_to_string(&path)?;
+        fs::remove_file(path)?;
+        Ok(script)
     }
 
     fn copy_assets(&self) -> Result<()> {

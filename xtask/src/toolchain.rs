@@ -40,8 +40,10 @@ impl Toolchain {
         self.rustc_prints(&["--version"])
     }
 
-    /// `cargo SUBCOMMAND` for the viewer's crate, with flags that keep this machine's paths out of the module.
+    /// `cargo SUBCOMMAND` for the viewer's crates, with flags that keep this machine's paths out of the module.
     pub fn cargo(&self, subcommand: &str, root: &Path, target_folder: &Path) -> Result<Command> {
+        let has_clang = Command::new("clang").arg("--version").output().is_ok();
+        ensure!(has_clang, "SQLite is compiled for the viewer with clang; on Debian, `apt-get install clang llvm`");
         // `erase_components` makes leptos box its views, which halves both the build time and the module.
         let mut flags = vec!["-Ctarget-feature=+simd128,+bulk-memory".to_owned(), "--cfg=erase_components".to_owned()];
         // The registries' folders exist only once their crates are unpacked, which `metadata` does.
@@ -55,8 +57,8 @@ impl Toolchain {
 
         let mut cargo = self.command("cargo")?;
         cargo.current_dir(root).env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
-        cargo.args([subcommand, "--locked", "--package=tracewell-web", "--target", TARGET, "--target-dir"]);
-        cargo.arg(target_folder);
+        cargo.args([subcommand, "--locked", "--package=tracewell-web", "--package=tracewell-sql", "--target", TARGET]);
+        cargo.arg("--target-dir").arg(target_folder);
         Ok(cargo)
     }
 

@@ -80,6 +80,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         bail!(Error::Usage(format!("{name}: Parquet is a file for each table, so -o must name a folder")));
     }
     let trace = args.load()?;
+    #[cfg(unix)]
+    output::keep_as_private_as(&args.input.files);
     let omissions = match target {
         Target::Stream(exporter) => write_stream(exporter, &trace, path)?,
         Target::Sqlite => write_sqlite(&trace, path).map(|()| relational::omissions(trace.catalog()))?,
@@ -104,7 +106,7 @@ impl Args {
 }
 
 fn write_stream(exporter: &Exporter, trace: &Trace, path: &Path) -> Result<Omissions> {
-    output::write_whole(path, |out| {
+    output::write_exact(path, |out| {
         if path.extension().is_none_or(|extension| extension != "gz") {
             return Ok((exporter.write)(trace, out, &files::scratch_space())?);
         }
@@ -124,7 +126,7 @@ fn write_sqlite(trace: &Trace, path: &Path) -> Result<()> {
     let mut draft = draft.with_context(context)?;
     sql::write_database(trace, draft.path()).with_context(context)?;
     if is_stream {
-        output::write_whole(path, |out| Ok(io::copy(&mut draft, out).map(drop)?))
+        output::write_exact(path, |out| Ok(io::copy(&mut draft, out).map(drop)?))
     } else {
         draft.persist(target).map(drop).with_context(context)
     }

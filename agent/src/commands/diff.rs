@@ -1,21 +1,26 @@
 //! `agent diff`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use tracewell::analysis::diff::{Diff, Gate, Run};
+use tracewell::analysis::stacks::{CallTree, Measure, TreeChanges, TreeRequest, call_tree};
 use tracewell::analysis::{Job, Query};
+use tracewell::export::report::flame_svg;
 use tracewell::table::printable;
 
 use crate::inputs::{InputArgs, ReadingArgs};
-use crate::output::{Format, OutputArgs};
+use crate::output::{Format, OutputArgs, write_whole};
 use crate::terminal;
 
 const OVER_THE_LIMIT: u8 = 3;
 const ROWS_FOR_PEOPLE: usize = 20;
 
 #[derive(clap::Args)]
+#[command(
+    override_usage = "agent diff [OPTIONS] BEFORE AFTER\n       agent diff [OPTIONS] --before FILE... --after FILE..."
+)]
 pub struct Args {
     /// The two traces
     #[arg(num_args = 2, value_names = ["BEFORE", "AFTER"], required_unless_present = "before", conflicts_with_all = ["before", "after"])]
@@ -37,6 +42,14 @@ pub struct Args {
     #[arg(long, value_name = "N")]
     top: Option<usize>,
 
+    /// Also write the differential flame graph: a picture, or stacks with both counts if FILE ends in .folded
+    #[arg(long, value_name = "FILE.svg")]
+    flame: Option<PathBuf>,
+
+    /// What the flame graph weighs: an event of the samples, off-cpu or slices [default: the first that BEFORE has]
+    #[arg(long, value_name = "WHAT", requires = "flame")]
+    of: Option<String>,
+
     #[command(flatten)]
     reading: ReadingArgs,
 
@@ -45,13 +58,24 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let measure = |path: &PathBuf| {
+    let mut weighed = args.of.clone();
+    let mut measure = |path: &PathBuf| {
         let (trace, span) = InputArgs { files: vec![path.clone()], reading: args.reading.clone() }.load()?;
-        Ok(Job::new(Query::new(&trace).within(span), Run::measure).finish()?)
+        let query = Query::new(&trace).within(span);
+        let tree = args.flame.as_ref().map(|_| stacks_of(path, query.clone(), &mut weighed)).transpose()?;
+        Ok((Job::new(query, Run::measure).finish()?, tree))
     };
     let sides = args.pair.split_at_checked(1).unwrap_or((&args.before, &args.after));
-    let [before, after] = [sides.0, sides.1].map(|paths| paths.iter().map(measure).collect::<Result<Vec<_>>>());
-    let diff = Diff::new(&before?, &after?);
+    let mut measure_all = |paths: &[PathBuf]| paths.iter().map(&mut measure).collect::<Result<(Vec<_>, Vec<_>)>>();
+    let ((before, trees_before), (after, trees_after)) = (measure_all(sides.0)?, measure_all(sides.1)?);
+    let diff = Diff::new(&before, &after);
+    if let Some(path) = &args.flame {
+        let [before, after] = [trees_before, trees_after].map(|trees| Vec::from_iter(trees.into_iter().flatten()));
+        let changes = TreeChanges::new(&before, &after);
+        let is_folded = path.extension().is_some_and(|extension| extension == "folded");
+        let text = if is_folded { changes.folded() } else { flame_svg(&changes) };
+        write_whole(path, |out| Ok(out.write_all(text.as_bytes())?))?;
+    }
     let breaches = args.fail_over.iter().map(|gate| diff.breaches(gate)).collect::<Result<Vec<_>, _>>()?.concat();
 
     let written = write(&diff, &breaches, args);
@@ -60,10 +84,26 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     if breaches.is_empty() { written.map(|()| ExitCode::SUCCESS) } else { Ok(OVER_THE_LIMIT.into()) }
 }
 
+/// The first run decides what is `weighed`, unless the user has.
+fn stacks_of(path: &Path, query: Query, weighed: &mut Option<String>) -> Result<CallTree> {
+    let mut measures = Measure::all_in(query.catalog()).into_iter();
+    let measure =
+        measures.find(|measure| weighed.as_ref().is_none_or(|name| measure.name() == name)).with_context(|| {
+            format!(
+                "{}: has no {} to draw a flame graph of",
+                path.display(),
+                weighed.as_deref().unwrap_or("samples or slices")
+            )
+        })?;
+    *weighed = Some(measure.name().to_owned());
+    Ok(call_tree(query, TreeRequest::new(measure)).finish()?)
+}
+
 fn write(diff: &Diff, breaches: &[String], args: &Args) -> Result<()> {
     let format = args.output.format();
     let is_for_people = matches!(format, Format::Table | Format::Markdown);
     let mut table = if is_for_people { diff.table_for_people() } else { diff.table() };
+    let has_changes = !table.rows.is_empty();
     let top = args.top.unwrap_or(if is_for_people && !args.output.wide { ROWS_FOR_PEOPLE } else { usize::MAX });
     if table.rows.len() > top {
         table.notes.push(format!("{} more rows are left out; --top shows more.", table.rows.len() - top));
@@ -73,14 +113,20 @@ fn write(diff: &Diff, breaches: &[String], args: &Args) -> Result<()> {
         return args.output.write_table(&table);
     }
     args.output.write(|out| {
-        for line in diff.headline().iter().chain(breaches.iter().filter(|_| format == Format::Markdown)) {
+        let breaches = if format == Format::Markdown { breaches } else { &[] };
+        let headline = diff.headline().filter(|headline| !breaches.iter().any(|breach| breach.starts_with(headline)));
+        for line in headline.iter().chain(breaches) {
             writeln!(
                 out,
                 "{}\n",
                 if format == Format::Markdown { terminal::markdown(line).into() } else { printable(line) }
             )?;
         }
-        args.output.render(&table, out)
+        if has_changes {
+            args.output.render(&table, out)
+        } else {
+            Ok(writeln!(out, "Nothing that both runs measure has changed.")?)
+        }
     })?;
     table.notes.iter().for_each(|note| terminal::note(note));
     Ok(())

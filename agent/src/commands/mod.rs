@@ -6,11 +6,13 @@ mod diff;
 #[cfg(target_os = "linux")]
 mod doctor;
 mod events;
+mod examples;
 mod info;
 mod latency;
 #[cfg(target_os = "linux")]
 mod list;
 mod logdir;
+mod manual;
 mod open;
 mod query;
 #[cfg(target_os = "linux")]
@@ -65,6 +67,10 @@ enum Fixed {
     Events(events::Args),
     /// The share of each time bin that each thread spent in system calls, as CSV
     Systime(systime::Args),
+    /// Print a script that completes commands and flags in a shell
+    Completions(manual::CompletionsArgs),
+    /// Write a man page for each command
+    Man(manual::ManArgs),
 }
 
 fn command() -> Command {
@@ -73,6 +79,7 @@ fn command() -> Command {
         .subcommands(
             tracewell::analysis::ALL.iter().filter(|known| !Fixed::has_subcommand(known.name)).map(analysis::command),
         )
+        .mut_subcommands(examples::add)
         .about("Tracewell: where did the time go?")
         .long_about(None)
         .subcommand_required(true)
@@ -103,5 +110,7 @@ pub fn run() -> Result<ExitCode> {
         Fixed::Info(args) => info::run(&args),
         Fixed::Events(args) => events::run(&args),
         Fixed::Systime(args) => systime::run(&args),
+        Fixed::Completions(args) => manual::print_completions(&args, command()),
+        Fixed::Man(args) => manual::write_pages(&args, command()),
     }
 }

@@ -24,7 +24,8 @@ pub struct Args {
 }
 
 fn schema() -> String {
-    TABLES.iter().fold("Tables:".to_owned(), |text, table| {
+    let example = "Examples:\n  agent query 'select name, count(*) from slices group by name' app.json";
+    TABLES.iter().fold(format!("{example}\n\nTables:"), |text, table| {
         let columns: Vec<_> = table.columns.iter().map(|&(name, _)| name).collect();
         format!("{text}\n  {:9} {}", table.name, columns.join(" "))
     })

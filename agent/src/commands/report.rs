@@ -1,15 +1,14 @@
 //! `agent report`.
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use flate2::{Compression, write::GzEncoder};
 use tracewell::Error;
 use tracewell::compose::redact::{self, Kind};
-use tracewell::export::report::{Assets, Page, Summary};
+use tracewell::export::report::{Assets, Page, Summary, before_embedded, default_title};
 use tracewell::model::Trace;
 use tracewell::table::format_bytes;
 
@@ -28,6 +27,10 @@ pub struct Args {
     /// An HTML file, or a folder (end it with /) to add this run to; with no FILE, a folder gets the bare viewer
     #[arg(short, long, value_name = "report.html|DIR/")]
     output: PathBuf,
+
+    /// Compare two runs: the FILEs are BEFORE and AFTER
+    #[arg(long)]
+    diff: bool,
 
     /// The heading [default: the recorded command, or the file's name]
     #[arg(long)]
@@ -79,45 +82,52 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     if !is_folder && args.keep.is_some() {
         bail!(Error::Usage("--keep is for a folder: end -o with /".to_owned()));
     }
+    if args.diff && args.input.files.len() != 2 {
+        bail!(Error::Usage("--diff compares two runs: name BEFORE and AFTER".to_owned()));
+    }
     let template = bundle::text(bundle::PAGE)?;
     if is_folder && args.input.files.is_empty() {
         Site::open(&args.output)?.publish(args.keep)?;
         return Ok(ExitCode::SUCCESS);
     }
-    let trace = args.redaction.load(&args.input, !args.no_mask)?;
-    let (title, summary) = (args.title.clone().unwrap_or_else(|| default_title(&trace)), Summary::of(&trace)?);
+    let load = |files: &[PathBuf]| {
+        args.redaction.load(&InputArgs { files: files.to_vec(), ..args.input.clone() }, !args.no_mask)
+    };
+    let (before, after) = args.input.files.split_at(args.diff.into());
+    let (before, trace) = (args.diff.then(|| load(before)).transpose()?, load(after)?);
+    let summary = before.as_ref().map_or_else(|| Summary::of(&trace), |before| Summary::of_change(before, &trace))?;
+    let title = args.title.clone().unwrap_or_else(|| default_title(&trace));
     let page = Page { template: &template, title: &title, summary_html: &summary.html(&title) };
     if is_folder {
         let site = Site::open(&args.output)?;
-        site.add(&trace, &page, summary.figures, u64::from(args.split) << 20)?;
+        site.add(&trace, before.as_ref(), &page, summary.figures, u64::from(args.split) << 20)?;
         site.publish(args.keep)?;
     } else {
-        write_file(&trace, &page, &args.output)?;
+        write_file(&trace, before.as_ref(), &page, &args.output)?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
-/// From the trace rather than from the arguments, so that it is redacted too.
-fn default_title(trace: &Trace) -> String {
-    let source = trace.catalog().sources.first();
-    let title = source.map(|source| source.fact("command").or(source.name.rsplit('/').next()).unwrap_or_default());
-    let title = title.filter(|title| !title.is_empty()).unwrap_or("Trace");
-    title.char_indices().nth(80).map_or(title.to_owned(), |(end, _)| format!("{}…", &title[..end]))
-}
-
-fn write_file(trace: &Trace, page: &Page, path: &Path) -> Result<()> {
+fn write_file(trace: &Trace, before: Option<&Trace>, page: &Page, path: &Path) -> Result<()> {
     let mut twl = files::temporary_twl(trace)?;
-    let twl_bytes = twl.metadata()?.len();
+    let twl_before = before.map(files::temporary_twl).transpose()?;
+    let twl_bytes =
+        twl.metadata()?.len() + twl_before.as_ref().map_or(Ok(0), |twl| twl.metadata().map(|of| of.len()))?;
     if twl_bytes > MAX_TRACE_BYTES {
         bail!(
             "this trace takes {}, which no browser opens from one file; {FOLDER_ADVICE}",
             format_bytes(twl_bytes as i64)
         );
     }
-    let mut module = GzEncoder::new(Vec::new(), Compression::default());
-    module.write_all(&bundle::bytes("viewer.wasm")?)?;
+    let mut summary_html = page.summary_html.to_owned();
+    if let Some((before, mut twl)) = before.zip(twl_before) {
+        let mut bytes = Vec::new();
+        twl.read_to_end(&mut bytes)?;
+        summary_html += &before_embedded(&default_title(before), &bytes);
+    }
+    let page = Page { summary_html: &summary_html, ..*page };
     let (script, style) = (bundle::text("viewer.js")?, bundle::text("viewer.css")?);
-    let assets = Assets { script: &script, style: &style, gzipped_module: &module.finish()? };
+    let assets = Assets { script: &script, style: &style, gzipped_modules: &bundle::gzipped_modules()? };
     let copy = |out: &mut dyn Write| std::io::copy(&mut twl, out).map(drop).map_err(Error::Write);
     output::write_whole(path, |out| Ok(page.write_whole(&assets, copy, out)?))?;
     if twl_bytes / 3 * 4 > LARGE_FILE_BYTES {

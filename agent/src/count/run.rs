@@ -15,6 +15,8 @@ use crate::record::signals::Signals;
 use crate::record::{now_ns, procfs};
 
 const POLL_MS: u8 = 20;
+const HIDDEN: &str =
+    "the kernel stops counting a setuid program as it starts, so these counts lack its work; run this as its owner";
 
 pub struct Target {
     /// If there is a process too, the command only says for how long to count.
@@ -50,9 +52,9 @@ pub fn run(plan: &Plan, target: &Target, signals: &Signals, mut visit: impl FnMu
     let tracer = (!plan.regions.is_empty()).then(|| Tracer::attach(plan, pid, is_running)).transpose()?;
     let (_limit, mut counters) = (ManyDescriptors::allow(), Vec::new());
     if tracer.is_none() {
-        let scope = if is_running { Scope::Running } else { Scope::Command };
-        counters
-            .extend(procfs::threads(pid).into_iter().map(|tid| Counters::open(&plan.groups, tid.cast_signed(), scope)));
+        let (scope, tids) =
+            if is_running { (Scope::Running, procfs::threads(pid)) } else { (Scope::Command, vec![pid]) };
+        counters.extend(tids.into_iter().map(|tid| Counters::open(&plan.groups, tid.cast_signed(), scope)));
     }
 
     let start_ns = now_ns();
@@ -63,7 +65,13 @@ pub fn run(plan: &Plan, target: &Target, signals: &Signals, mut visit: impl FnMu
     let Some(tracer) = tracer else {
         counters.iter_mut().for_each(|thread| none.add(&thread.read()));
         let totals = vec![Some(Totals { elapsed_ns, calls: None, ..none })];
-        return Ok(Run { totals, warnings: Vec::new(), status, was_interrupted });
+        let is_hidden = !is_running && target.program.as_ref().is_some_and(Program::changes_user);
+        return Ok(Run {
+            totals,
+            warnings: Vec::from_iter(is_hidden.then(|| HIDDEN.to_owned())),
+            status,
+            was_interrupted,
+        });
     };
     let mut totals = vec![none; plan.regions.len()];
     let findings = tracer.finish(|call| {

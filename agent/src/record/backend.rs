@@ -78,6 +78,7 @@ pub struct Sources {
     poller: Poller,
     contention: Contention,
     is_whole_system: bool,
+    has_calls: bool,
     /// Every event up to this time is in the journal.
     pub drained_ns: i64,
 }
@@ -181,6 +182,7 @@ impl Sources {
             poller,
             contention: Contention::new(options.pids.first().copied()),
             is_whole_system,
+            has_calls: steps || (backend == Backend::Perf && options.calls != Calls::None),
             drained_ns: 0,
         })
     }
@@ -203,6 +205,9 @@ impl Sources {
             ..self.setup.clone()
         };
         log.add_now(&Record::Setup(Box::new(setup)));
+        if !self.has_calls {
+            log.add_now(&Record::WithoutCalls);
+        }
         let facts = [
             ("command", command.to_owned()),
             ("backend", self.backend.name().to_owned()),

@@ -54,8 +54,15 @@ impl Program {
     /// A traced program gains no privilege at `exec`, and cannot be traced by another.
     pub fn resists_tracing(&self) -> bool {
         const TRACERS: [&str; 7] = ["gdb", "lldb", "strace", "ltrace", "rr", "dlv", "proot"];
-        let is_setuid = self.path.metadata().is_ok_and(|file| file.mode() & (libc::S_ISUID | libc::S_ISGID) != 0);
-        is_setuid || TRACERS.contains(&self.name().as_str())
+        self.changes_user() || TRACERS.contains(&self.name().as_str())
+    }
+
+    /// Whether it is setuid or setgid, to an id that the caller does not have.
+    pub fn changes_user(&self) -> bool {
+        self.path.metadata().is_ok_and(|file| {
+            (file.mode() & libc::S_ISUID != 0 && file.uid() != nix::unistd::geteuid().as_raw())
+                || (file.mode() & libc::S_ISGID != 0 && file.gid() != nix::unistd::getegid().as_raw())
+        })
     }
 }
 

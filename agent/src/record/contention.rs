@@ -4,7 +4,7 @@ use std::path::Path;
 
 use nix::unistd::{SysconfVar, sysconf};
 use tracewell::import::journal::Record;
-use tracewell::model::THROTTLED_COUNTER;
+use tracewell::model::{STOLEN_COUNTER, THROTTLED_COUNTER};
 use tracewell::time::format_duration;
 
 use super::log::Log;
@@ -57,7 +57,7 @@ impl Contention {
             let ns =
                 total_ns.zip(self.first_ns[index]).map_or(0, |(total_ns, first_ns)| total_ns.saturating_sub(first_ns));
             if std::mem::replace(&mut self.recorded_ns[index], ns) != ns {
-                log.add_now(&Record::Withheld { name: [THROTTLED_COUNTER, "stolen by the hypervisor"][index], ns });
+                log.add_now(&Record::Withheld { name: [THROTTLED_COUNTER, STOLEN_COUNTER][index], ns });
             }
         }
     }

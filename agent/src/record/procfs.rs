@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::Read;
+use std::sync::LazyLock;
 
 use nix::time::{clock_getcpuclockid, clock_gettime};
 use nix::unistd::{Pid, SysconfVar, sysconf};
@@ -14,7 +15,7 @@ pub type Emit<'a> = &'a mut dyn FnMut(&Record);
 
 /// False in a pid namespace that kept the outer `/proc`, whose numbers then mean other tasks.
 pub fn is_ours() -> bool {
-    static IS_OURS: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
+    static IS_OURS: LazyLock<bool> = LazyLock::new(|| {
         let status = read_file("/proc/self/status").unwrap_or_default();
         let status = String::from_utf8_lossy(&status);
         let ids = status.lines().find_map(|line| line.strip_prefix("NSpid:"));
@@ -61,8 +62,17 @@ pub fn threads(pid: u32) -> Vec<u32> {
 }
 
 pub fn children(pid: u32, tid: u32) -> Vec<u32> {
+    static ARE_LISTED: LazyLock<bool> = LazyLock::new(|| fs::exists("/proc/thread-self/children").unwrap_or(false));
+    if !*ARE_LISTED {
+        return if pid == tid { children_by_search(pid) } else { Vec::new() };
+    }
     let list = task_text(pid, tid, "children").unwrap_or_default();
     list.split_whitespace().filter_map(|child| child.parse().ok()).collect()
+}
+
+/// For a kernel without `CONFIG_PROC_CHILDREN`, as many embedded ones are.
+fn children_by_search(pid: u32) -> Vec<u32> {
+    processes().into_iter().filter(|&other| Stat::of(other, other).is_some_and(|stat| stat.parent_pid == pid)).collect()
 }
 
 /// The process of a thread, and the parent of that process.
@@ -195,6 +205,14 @@ pub fn statistics(pid: u32, tid: u32, moment: Moment, emit: Emit) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_search_finds_a_child_and_not_its_parent() {
+        let mut child = std::process::Command::new("true").spawn().unwrap();
+        let found = children_by_search(std::process::id());
+        child.wait().unwrap();
+        assert!(found.contains(&child.id()) && !found.contains(&std::process::id()), "{found:?}");
+    }
 
     #[test]
     fn a_name_with_brackets_and_spaces_does_not_shift_the_fields() {

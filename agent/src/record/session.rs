@@ -6,7 +6,6 @@ use std::thread::JoinHandle;
 
 use anyhow::{Context, Result, ensure};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::Signal;
 use tracewell::import::journal::{Moment, Record};
 
@@ -20,7 +19,7 @@ use super::priority::Urgency;
 use super::signals::{Received, Signals};
 use super::{machine, now_ns, procfs, regions, shell_word, summary};
 use crate::count::regions::Tracer;
-use crate::terminal;
+use crate::{files, terminal};
 
 /// How long a command has to end by itself after a signal, before the file is finished without its end.
 const GRACE_NS: i64 = 2_000_000_000;
@@ -56,9 +55,7 @@ pub fn record(options: &Options, program: Option<&Program>, output: &Output) -> 
     let child =
         program.map(|program| Child::hold(program, &signals.original_mask, output.takes_stdout())).transpose()?;
     // After the fork, so that the command keeps its own limits.
-    if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
-        let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
-    }
+    files::allow_many_open_files();
     let held = child.as_ref().map(Child::pid).filter(|_| options.pids.is_empty());
     let threads = threads_to_record(options, held)?;
     // A back end that left no descriptors for the journal and for /proc would be of no use.

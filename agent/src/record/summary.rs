@@ -28,8 +28,8 @@ pub fn print(trace: &Trace, output: &Output, backend: Backend, remarks: &[String
     let counts = [
         (info.processes, "process", "processes"),
         (info.threads, "thread", "threads"),
-        (info.switches, "switch", "switches"),
-        (info.syscalls, "system call", "system calls"),
+        (info.switches.unwrap_or(0), "switch", "switches"),
+        (info.syscalls.unwrap_or(0), "system call", "system calls"),
         (info.samples, "sample", "samples"),
     ];
     let counts = counts.into_iter().filter(|&(count, ..)| count > 0);

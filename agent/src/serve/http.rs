@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use axum::body::Body;
 use axum::extract::{Request, State};
-use axum::http::{HeaderValue, Method, StatusCode, header, uri::Authority};
+use axum::http::{HeaderName, HeaderValue, Method, StatusCode, header, uri::Authority};
 use axum::response::{IntoResponse, Response};
 use tracewell::source::ReadAt;
 
@@ -50,21 +50,28 @@ async fn answer(State(resources): State<Arc<Resources>>, request: Request) -> Re
         (header::CACHE_CONTROL, "no-store"),
         (header::REFERRER_POLICY, "no-referrer"),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (HeaderName::from_static("cross-origin-resource-policy"), "same-origin"),
     ];
     let size = bytes.size();
-    let asked = request.headers().get(header::RANGE).and_then(|range| range.to_str().ok());
-    let ranges = asked.and_then(|range| http_range_header::parse_range_header(range).ok());
+    let ranges = single_range(&request).and_then(|range| http_range_header::parse_range_header(range).ok());
     match ranges.map(|ranges| ranges.validate(size)).as_ref().map(|ranges| ranges.as_deref()) {
         Some(Ok([range])) if *range.end() < size => {
             let part = [(header::CONTENT_RANGE, format!("bytes {}-{}/{size}", range.start(), range.end()))];
             (StatusCode::PARTIAL_CONTENT, common, part, body(bytes, *range.start()..range.end() + 1)).into_response()
         }
-        Some(Err(_) | Ok([_])) => {
+        Some(_) => {
             (StatusCode::RANGE_NOT_SATISFIABLE, [(header::CONTENT_RANGE, format!("bytes */{size}"))]).into_response()
         }
-        // HTTP lets a server answer several ranges with the whole.
-        _ => (common, body(bytes, 0..size)).into_response(),
+        None => (common, body(bytes, 0..size)).into_response(),
     }
+}
+
+/// HTTP defines ranges for GET alone, and lets a server answer several with the whole. We give no validator that an
+/// `If-Range` could match.
+fn single_range(request: &Request) -> Option<&str> {
+    let range = request.headers().get(header::RANGE)?.to_str().ok()?;
+    let is_plain = request.method() == Method::GET && !request.headers().contains_key(header::IF_RANGE);
+    (is_plain && !range.contains(',')).then_some(range)
 }
 
 /// A site that points its own name at this address still sends that name. Any port will do: `ssh -L` changes it.

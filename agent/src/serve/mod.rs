@@ -7,7 +7,6 @@ mod http;
 use std::fs::File;
 use std::io::Write;
 use std::net::{Ipv4Addr, TcpListener};
-use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -28,7 +27,8 @@ pub struct ServeArgs {
 }
 
 /// Serves a `.twl` file until the agent is interrupted.
-pub fn open(path: &Path) -> Result<()> {
+#[cfg(target_os = "linux")]
+pub fn open(path: &std::path::Path) -> Result<()> {
     let file = File::open(path).with_context(|| format!("{}: could not open", path.display()))?;
     show(Some((&path.file_name().unwrap_or_default().to_string_lossy(), file)), &ServeArgs::default())
 }
@@ -48,7 +48,7 @@ pub fn show(trace: Option<(&str, File)>, args: &ServeArgs) -> Result<()> {
         add(&name, "application/octet-stream", files::bytes_of(file)?);
     }
     add("", "text/html; charset=utf-8", Arc::new(page.into_bytes()));
-    for (name, media_type) in bundle::ASSETS {
+    for (name, media_type) in bundle::assets() {
         add(name, media_type, Arc::new(bundle::bytes(name)?));
     }
 

@@ -16,8 +16,9 @@ pub struct Info {
     pub threads: u64,
     pub slices: u64,
     pub unfinished_slices: u64,
-    pub syscalls: u64,
-    pub switches: u64,
+    /// These two are `None` for a recording whose back end could not see them.
+    pub syscalls: Option<u64>,
+    pub switches: Option<u64>,
     pub counter_samples: u64,
     pub instants: u64,
     pub flows: u64,
@@ -43,6 +44,9 @@ impl Info {
         let is_counted = |unit| !matches!(unit, Unit::Duration | Unit::Bytes);
         let lost = sum(catalog.losses.iter().filter_map(|loss| loss.events));
         let has_uncounted_loss = catalog.losses.iter().any(|loss| loss.events.is_none() && loss.packets == 0);
+        let if_seen = |kind, count: u64| {
+            (count > 0 || catalog.sources.iter().all(|source| !source.unseen.contains(&kind))).then_some(count)
+        };
         Self {
             formats,
             start_ns: catalog.span.map(|span| span.start_ns),
@@ -52,9 +56,9 @@ impl Info {
             threads: catalog.tasks.len() as u64,
             slices: sum(slice_tracks.clone().map(|track| track.count)),
             unfinished_slices: sum(slice_tracks.map(|track| track.rows().saturating_sub(track.count))),
-            syscalls: catalog.count(TrackKind::Syscalls),
+            syscalls: if_seen(TrackKind::Syscalls, catalog.count(TrackKind::Syscalls)),
             // CPU tracks also have the switches of the idle task, but some sources name no CPU.
-            switches: catalog.count(TrackKind::Cpu).max(catalog.count(TrackKind::States)),
+            switches: if_seen(TrackKind::Cpu, catalog.count(TrackKind::Cpu).max(catalog.count(TrackKind::States))),
             counter_samples: catalog.count(TrackKind::Counter),
             instants: catalog.count(TrackKind::Instants),
             flows: catalog.count(TrackKind::FlowsOut),

@@ -3,10 +3,10 @@
 use rustc_hash::FxHashMap;
 
 use super::{Analysis, Query, Setting, SettingKind};
-use crate::build::heap::{BLOCK_BYTES, BLOCKS, HEAP_TRACK};
+use crate::build::heap::{BLOCK_BYTES, BLOCKS, HEAP_COLUMNS, HEAP_TRACK};
 use crate::event::Fields;
 use crate::model::{OrderedRows, RowId, StringId, Track, TrackKind};
-use crate::table::{Table, Unit, format_bytes};
+use crate::table::{Table, format_bytes};
 use crate::time::Span;
 use crate::{Result, cells};
 
@@ -74,14 +74,7 @@ async fn answer(query: Query) -> Result<Table> {
         query.pause(1).await;
     }
 
-    let mut table = Table::new(&[
-        ("name", Unit::Text),
-        ("allocations", Unit::Count),
-        ("bytes", Unit::Bytes),
-        ("peak_bytes", Unit::Bytes),
-        ("live_bytes", Unit::Bytes),
-        ("live_blocks", Unit::Count),
-    ]);
+    let mut table = Table::new(&HEAP_COLUMNS);
     for (key, usage) in groups.into_iter().filter(|(_, usage)| usage.allocations > 0 || usage.peak_bytes > 0) {
         let name = if is_by_size { key.to_string() } else { query.trace.text(StringId(key as u32))?.to_string() };
         let Usage { allocations, bytes, peak_bytes, live_bytes, live_blocks, peak_row } = usage;

@@ -1,6 +1,7 @@
 //! One module for each question. Each entry of [`ALL`] is a command of the agent and a tab of the viewer.
 
 mod counters;
+#[doc(hidden)]
 pub mod diff;
 mod grouping;
 mod info;
@@ -11,11 +12,13 @@ mod query;
 pub(crate) mod sched;
 mod slices;
 mod spread;
+#[doc(hidden)]
 pub mod stacks;
 mod syscalls;
 mod systime;
 mod tasks;
-mod why;
+#[doc(hidden)]
+pub mod why;
 
 pub use info::Info;
 pub use latency::Latency;
@@ -45,8 +48,8 @@ pub const ALL: &[Analysis] = &[
 ];
 
 /// Raise it when a result of an analysis in [`KEPT_IN_FILES`] changes, so that stored answers are worked out again.
-const ANSWERS_REVISION: u32 = 1;
-const KEPT_IN_FILES: [&str; 4] = ["tasks", "syscalls", "slices", "counters"];
+const ANSWERS_REVISION: u32 = 3;
+const KEPT_IN_FILES: [&str; 5] = ["tasks", "syscalls", "slices", "counters", "why"];
 
 pub fn find(name: &str) -> Option<&'static Analysis> {
     ALL.iter().find(|analysis| analysis.name == name)
@@ -87,18 +90,31 @@ pub enum SettingKind {
 }
 
 impl Analysis {
-    /// For [`Options::tracks_read`](crate::import::Options::tracks_read).
+    /// For [`Options::tracks_read`](crate::import::Options::tracks_read). Those that name their tracks read no arguments.
     pub fn tracks_read(&self) -> Option<&'static [TrackKind]> {
-        (self.name == tasks::ANALYSIS.name).then_some(tasks::TRACKS_READ)
+        match self.name {
+            "tasks" => Some(tasks::TRACKS_READ),
+            "slices" => Some(&[TrackKind::Slices, TrackKind::AsyncSlices]),
+            _ => None,
+        }
     }
 
     /// Starts a job that the caller drives, and may drop at any step.
     pub fn start(&self, query: Query) -> Job<Table> {
+        Job::new(query, |query| self.recall_or_answer(query))
+    }
+
+    /// The index of the file's own answer to this query.
+    fn stored_for(&self, query: &Query) -> Option<usize> {
         let key = self.answer_key();
-        let stored = query.catalog().answers.iter().find(|(name, _)| *name == key).map(|&(_, block)| block);
-        match stored.filter(|_| query.is_whole() && query.settings.is_empty()) {
-            Some(block) => Job::new(query, |query| async move { query.trace.blocks.json(block) }),
-            None => Job::new(query, self.answer),
+        let stored = query.catalog().answers.iter().position(|(name, _)| *name == key);
+        stored.filter(|_| query.is_whole() && query.settings.is_empty())
+    }
+
+    fn recall_or_answer(&self, query: Query) -> Answer {
+        match self.stored_for(&query) {
+            Some(index) => Box::pin(async move { query.trace.blocks.json(query.catalog().answers[index].1) }),
+            None => (self.answer)(query),
         }
     }
 
@@ -119,5 +135,7 @@ impl Analysis {
 /// The whole-trace tables that a large file carries.
 pub(crate) fn answers_to_keep(query: &Query) -> Result<Vec<(String, Table)>> {
     let kept = ALL.iter().filter(|analysis| KEPT_IN_FILES.contains(&analysis.name));
+    // With no path to walk, `why` needs only the stored table of slices.
+    let kept = kept.filter(|analysis| analysis.name != why::ANALYSIS.name || why::has_activity(query.catalog()));
     kept.map(|analysis| Ok((analysis.answer_key(), analysis.run(query.clone())?))).collect()
 }

@@ -92,7 +92,7 @@ impl Query {
     }
 
     /// As [`scan`](Self::scan), and the cursor gives the arguments too.
-    pub async fn scan_with_args(&self, track: TrackId, visit: impl FnMut(Row, &Cursor)) -> Result<()> {
+    pub(crate) async fn scan_with_args(&self, track: TrackId, visit: impl FnMut(Row, &Cursor)) -> Result<()> {
         self.scan_lanes(track, true, visit).await
     }
 
@@ -133,16 +133,14 @@ fn visit_some(rows: &mut Cursor, visit: &mut impl FnMut(Row, &Cursor)) -> Result
 /// Work under way. Dropping it cancels it.
 pub struct Job<T> {
     work: Answer<T>,
-    rows_read: Arc<AtomicU64>,
 }
 
 impl<T> Job<T> {
-    pub fn new<Work>(mut query: Query, work: impl FnOnce(Query) -> Work) -> Self
+    pub fn new<Work>(query: Query, work: impl FnOnce(Query) -> Work) -> Self
     where
         Work: Future<Output = Result<T>> + 'static,
     {
-        query.rows_read = Arc::default();
-        Self { rows_read: query.rows_read.clone(), work: Box::pin(work(query)) }
+        Self { work: Box::pin(work(query)) }
     }
 
     /// Does a small part of the work. Do not call it again once it has given the result.
@@ -151,10 +149,6 @@ impl<T> Job<T> {
             Poll::Ready(result) => Some(result),
             Poll::Pending => None,
         }
-    }
-
-    pub fn rows_read(&self) -> u64 {
-        self.rows_read.load(Ordering::Relaxed)
     }
 
     pub fn finish(mut self) -> Result<T> {

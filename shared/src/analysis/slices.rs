@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 use super::spread::{Passes, Spread};
 use super::{Analysis, Query};
 use crate::model::{Flags, StringId, TrackKind};
+use crate::sorting::Sorting;
 use crate::table::{Table, Unit};
 use crate::{Result, cells};
 
@@ -61,7 +62,7 @@ async fn answer(query: Query) -> Result<Table> {
         ("unfinished", Unit::Count),
     ]);
     let mut groups: Vec<_> = groups.into_iter().collect();
-    groups.sort_unstable_by_key(|&(name, _)| name);
+    groups.order_by_key(|&(name, _)| name);
     for (name, Group { finished, unfinished, self_ns, mut durations }) in groups {
         let [p50_ns, _, p99_ns] = durations.p50_p95_p99_ns();
         let (name, total_ns, min_ns, max_ns) =

@@ -2,6 +2,7 @@
 
 use super::{Analysis, Query, Setting, SettingKind};
 use crate::model::{Flags, TrackKind};
+use crate::sorting::Sorting;
 use crate::table::{Cell, Column, Table, Unit};
 use crate::time::{Span, format_duration, parse_duration};
 use crate::{Error, Result};
@@ -35,7 +36,7 @@ async fn answer(query: Query) -> Result<Table> {
         let remedy = "`strace -f -ttt -T` and `agent record --syscalls` give what systime needs";
         return Err(Error::Unanswerable(format!("this trace has {lacking}; {remedy}")));
     }
-    tracks.sort_by_key(|(_, track)| (catalog.tid_of(track.owner), track.owner));
+    tracks.order_by_key(|(_, track)| (catalog.tid_of(track.owner), track.owner));
     let mut table = Table::new(&[("TIME", Unit::Duration)]);
     let Some(span) = catalog.span.and_then(|whole| whole.intersection(query.span)) else { return Ok(table) };
     let bins = span.duration_ns().unsigned_abs().div_ceil(bin_ns.unsigned_abs()).max(1);

@@ -1,7 +1,7 @@
 //! Where each thread's time went.
 
 use super::{Analysis, Query, grouping};
-use crate::model::{Catalog, Flags, Owner, Row, State, Task, TaskId, TrackKind};
+use crate::model::{Catalog, Flags, Owner, Row, State, Task, TaskId, Track, TrackKind};
 use crate::table::{Cell, Column, Table, Unit};
 use crate::{Result, cells};
 
@@ -137,21 +137,44 @@ async fn sum_rows(query: &Query) -> Result<Vec<Totals>> {
     Ok(all)
 }
 
-/// Which counts the trace can give at all; for the others, a task's 0 would be a guess.
+/// Which counts the sources of a task can give at all; for the others, its 0 would be a guess.
+#[derive(Default, Clone, Copy)]
 struct Known {
     wakeups: bool,
     syscalls: bool,
     slices: bool,
 }
 
+impl Known {
+    fn or(self, other: Self) -> Self {
+        Self {
+            wakeups: self.wakeups | other.wakeups,
+            syscalls: self.syscalls | other.syscalls,
+            slices: self.slices | other.slices,
+        }
+    }
+
+    fn of_each_task(catalog: &Catalog) -> Vec<Self> {
+        let mut of_source = vec![Self::default(); catalog.sources.len()];
+        for &Track { kind, source, .. } in &catalog.tracks {
+            let [wakeups, syscalls, slices] =
+                [TrackKind::Wakeups, TrackKind::Syscalls, TrackKind::Slices].map(|one| one == kind);
+            of_source[source as usize] = of_source[source as usize].or(Self { wakeups, syscalls, slices });
+        }
+        // A task with no track has no source to go by, unless there is only one.
+        let at_least = if let [only] = of_source[..] { only } else { Self::default() };
+        let mut of_task = vec![at_least; catalog.tasks.len()];
+        for (task, track) in catalog.tracks.iter().filter_map(|track| Some((track.owner.task()?.0 as usize, track))) {
+            of_task[task] = of_task[task].or(of_source[track.source as usize]);
+        }
+        of_task
+    }
+}
+
 async fn answer(query: Query) -> Result<Table> {
     let catalog = query.catalog();
     let all = sum_rows(&query).await?;
-    let known = Known {
-        wakeups: catalog.has(TrackKind::Wakeups),
-        syscalls: catalog.has(TrackKind::Syscalls),
-        slices: catalog.has(TrackKind::Slices),
-    };
+    let known = Known::of_each_task(catalog);
     let mut table = Table::new(&COLUMNS).with_details(&DETAILS);
     let stat_indexes: Vec<usize> = catalog.stat_columns.iter().map(|column| index_or_add(&mut table, column)).collect();
     let has_whole_totals = query.covers_all_time();
@@ -159,7 +182,7 @@ async fn answer(query: Query) -> Result<Table> {
         if !query.includes(id) || !(has_whole_totals || totals.is_in_range) {
             continue;
         }
-        let mut cells = cells_of(catalog, id, task, totals, &known);
+        let mut cells = cells_of(catalog, id, task, totals, &known[id.0 as usize]);
         cells.resize(table.columns.len(), Cell::Empty);
         let stats =
             task.stats.iter().filter(|_| has_whole_totals).map(|(stat, value)| (stat_indexes[*stat as usize], value));

@@ -66,13 +66,13 @@ impl Builder {
     }
 
     /// A slice that is neither parent nor child of those it overlaps, on a track that has no begins or ends.
-    pub fn lone_slice(&mut self, track: TrackId, start_ns: i64, dur_ns: i64, label: Label, args: Args<'_>) {
+    pub(crate) fn lone_slice(&mut self, track: TrackId, start_ns: i64, dur_ns: i64, label: Label, args: Args<'_>) {
         self.lone_slices = self.lone_slices.wrapping_add(1);
         self.push(track, Row { dur_ns, value: self.lone_slices.into(), ..label.row(start_ns, Flags::NONE) }, args);
     }
 
     /// A slice that is known to have no end in the trace.
-    pub fn unfinished_slice(&mut self, track: TrackId, start_ns: i64, label: Label, args: Args<'_>) {
+    pub(crate) fn unfinished_slice(&mut self, track: TrackId, start_ns: i64, label: Label, args: Args<'_>) {
         self.logs.keep_halves(self.track_logs[track.0 as usize]);
         self.push(track, label.row(start_ns, Flags::UNFINISHED), args);
     }
@@ -91,13 +91,13 @@ impl Builder {
     }
 
     /// Slices with one [`key`](Self::key) nest. They go on a track of `owner` that is named after the outermost.
-    pub fn async_begin(&mut self, owner: Owner, key: u64, ts_ns: i64, label: Label, args: Args<'_>) {
+    pub(crate) fn async_begin(&mut self, owner: Owner, key: u64, ts_ns: i64, label: Label, args: Args<'_>) {
         let owners_track = self.track(owner, TrackKind::AsyncSlices, "");
         self.async_begin_on(owners_track, key, ts_ns, label, args);
     }
 
     /// As [`async_begin`](Self::async_begin), but if the track has a name, the slices stay on it.
-    pub fn async_begin_on(&mut self, track: TrackId, key: u64, ts_ns: i64, label: Label, args: Args<'_>) {
+    pub(crate) fn async_begin_on(&mut self, track: TrackId, key: u64, ts_ns: i64, label: Label, args: Args<'_>) {
         let row = Row { value: key as i64, ..label.row(ts_ns, Flags::BEGIN) };
         let mut tagged = std::mem::take(&mut self.logs.spare_bytes);
         tagged.clear();
@@ -107,7 +107,7 @@ impl Builder {
         self.logs.spare_bytes = tagged;
     }
 
-    pub fn async_end(&mut self, key: u64, ts_ns: i64, name: StringId, args: Args<'_>) {
+    pub(crate) fn async_end(&mut self, key: u64, ts_ns: i64, name: StringId, args: Args<'_>) {
         self.push_to_log(self.async_log, Row { value: key as i64, ..Label::from(name).row(ts_ns, Flags::END) }, args);
     }
 
@@ -132,7 +132,7 @@ impl Builder {
         self.push(track, Row { start_ns: ts_ns, name: stack.0, value: samples, ..Row::default() }, Args::NONE);
     }
 
-    pub fn off_cpu_sample(&mut self, task: TaskId, start_ns: i64, dur_ns: i64, stack: StackId) {
+    pub(crate) fn off_cpu_sample(&mut self, task: TaskId, start_ns: i64, dur_ns: i64, stack: StackId) {
         let track = self.task_track(task, TrackKind::OffCpuSamples);
         self.push(track, Row { start_ns, dur_ns, name: stack.0, value: 1, ..Row::default() }, Args::NONE);
     }
@@ -179,7 +179,7 @@ impl Builder {
 
     /// A call that is still open at the next entry, the task's exit or the end of the trace never returned.
     #[inline(always)]
-    pub fn syscall_enter(&mut self, task: TaskId, ts_ns: i64, name: StringId, args: Args<'_>) {
+    pub(crate) fn syscall_enter(&mut self, task: TaskId, ts_ns: i64, name: StringId, args: Args<'_>) {
         if self.open_syscall(task).is_some() {
             self.abandon_syscall(task, ts_ns);
         }
@@ -190,13 +190,13 @@ impl Builder {
 
     /// The name of the call that a task is in.
     #[inline]
-    pub fn open_syscall(&mut self, task: TaskId) -> Option<StringId> {
+    pub(crate) fn open_syscall(&mut self, task: TaskId) -> Option<StringId> {
         self.tasks.get(task).syscall.entered.map(|(_, name)| name)
     }
 
     /// A return with no entry is not a call, and is ignored.
     #[inline(always)]
-    pub fn syscall_exit(&mut self, task: TaskId, ts_ns: i64, outcome: Outcome, more_args: Args<'_>) {
+    pub(crate) fn syscall_exit(&mut self, task: TaskId, ts_ns: i64, outcome: Outcome, more_args: Args<'_>) {
         let open = &mut self.tasks.get(task).syscall;
         let Some((start_ns, name)) = open.entered.take() else { return };
         let mut args = std::mem::take(&mut open.args);
@@ -206,7 +206,7 @@ impl Builder {
     }
 
     /// Ends a task's open call, if it has one, as a call that never returned.
-    pub fn abandon_syscall(&mut self, task: TaskId, ts_ns: i64) {
+    pub(crate) fn abandon_syscall(&mut self, task: TaskId, ts_ns: i64) {
         self.syscall_exit(task, ts_ns, Outcome::NeverReturned, Args::NONE);
     }
 }

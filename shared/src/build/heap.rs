@@ -12,6 +12,15 @@ pub(crate) const HEAP_TRACK: &str = "heap";
 pub(crate) const BLOCK_BYTES: &str = "block_bytes";
 /// How many blocks were allocated; negative for blocks that were freed.
 pub(crate) const BLOCKS: &str = "blocks";
+/// Of the `memory` table, which a source that has only totals fills by itself.
+pub(crate) const HEAP_COLUMNS: [(&str, Unit); 6] = [
+    ("name", Unit::Text),
+    ("allocations", Unit::Count),
+    ("bytes", Unit::Bytes),
+    ("peak_bytes", Unit::Bytes),
+    ("live_bytes", Unit::Bytes),
+    ("live_blocks", Unit::Count),
+];
 
 #[derive(Default)]
 pub(super) struct Heaps {

@@ -177,8 +177,24 @@ impl Logs {
         if let Some(error) = self.failure.take() {
             return Err(error);
         }
-        let mut log = std::mem::replace(&mut self.logs[id.0 as usize], Log::new(Order::Nesting));
+        let log = std::mem::replace(&mut self.logs[id.0 as usize], Log::new(Order::Nesting));
         self.pending_bytes -= log.pending_bytes;
+        Unsorted(log, self.reader.clone()).sort()
+    }
+
+    /// The ids come in the order in which they were created.
+    pub fn into_unsorted(self, ids: &[LogId]) -> Result<impl Iterator<Item = Unsorted> + Send> {
+        let (mut ids, reader) = (ids.iter().peekable(), self.reader);
+        let wanted = (0..).zip(self.logs).filter(move |(index, _)| ids.next_if(|id| id.0 == *index).is_some());
+        self.failure.map_or(Ok(wanted.map(move |(_, log)| Unsorted(log, reader.clone()))), Err)
+    }
+}
+
+pub(super) struct Unsorted(Log, Arc<BlockReader>);
+
+impl Unsorted {
+    pub fn sort(self) -> Result<Sorted> {
+        let Self(mut log, reader) = self;
         let newest = log.sort_pending();
         let spilled = log.runs.into_iter().map(|run| Run { unread: run.into_iter(), ..Run::default() });
         let mut sorted = Sorted {
@@ -186,7 +202,7 @@ impl Logs {
             runs: spilled.chain([newest]).collect(),
             waiting: BinaryHeap::new(),
             current: None,
-            reader: self.reader.clone(),
+            reader,
         };
         for (index, run) in sorted.runs.iter_mut().enumerate() {
             sorted.waiting.extend(run.head(&sorted.reader)?.map(|row| Reverse((log.order.key(&row), index))));

@@ -31,6 +31,7 @@ use crate::time::Span;
 use crate::{Position, Warnings};
 
 const MAX_LOSSES: usize = 10_000;
+const MAX_TRACKS: usize = 4_000_000;
 
 /// Builds the trace of one source. Reporting never fails: [`finish`](Self::finish) gives any error of scratch space.
 pub struct Builder {
@@ -40,6 +41,8 @@ pub struct Builder {
     /// A bit for each `TrackKind`.
     kept_kinds: u32,
     counts_dropped_rows: bool,
+    keeps_args: bool,
+    pub(crate) extra_threads: usize,
     /// Reversed while there is no event.
     seen: Span,
     interner: Interner,
@@ -68,6 +71,8 @@ impl Builder {
             is_timed: true,
             kept_kinds: u32::MAX,
             counts_dropped_rows: false,
+            keeps_args: true,
+            extra_threads: 0,
             seen: Span::new(i64::MAX, i64::MIN),
             interner: Interner::default(),
             space: space.clone(),
@@ -91,8 +96,18 @@ impl Builder {
     }
 
     /// Drops the rows of all other tracks, for a caller that will not read them.
-    pub fn keep_only(&mut self, kinds: &[TrackKind]) {
+    pub(crate) fn keep_only(&mut self, kinds: &[TrackKind]) {
         self.kept_kinds = kinds.iter().fold(0, |bits, &kind| bits | 1 << kind as u32);
+    }
+
+    /// For a caller that will not read them.
+    pub(crate) fn drop_args(&mut self) {
+        self.keeps_args = false;
+    }
+
+    #[inline]
+    pub(crate) fn keeps_args(&self) -> bool {
+        self.keeps_args
     }
 
     /// An importer may spare itself the arguments of rows that are not kept.
@@ -102,18 +117,18 @@ impl Builder {
     }
 
     /// Says that the source has order but no clock: the times reported are ordinals, and are never shown.
-    pub fn set_untimed(&mut self) {
+    pub(crate) fn set_untimed(&mut self) {
         self.is_timed = false;
     }
 
     /// Makes a trace of which only the catalog is of use: all rows but those that must be paired are counted and dropped.
-    pub fn keep_only_counts(&mut self) {
+    pub(crate) fn keep_only_counts(&mut self) {
         self.keep_only(&[TrackKind::Slices, TrackKind::AsyncSlices]);
         self.counts_dropped_rows = true;
     }
 
     /// Says that a time of this source plus `offset_ns` is the time on `clock`. The first link to a clock stands.
-    pub fn link_clock(&mut self, clock: &str, offset_ns: i64) {
+    pub(crate) fn link_clock(&mut self, clock: &str, offset_ns: i64) {
         if self.source.offset_to(clock).is_none() && self.source.clocks.len() < 64 {
             self.source.clocks.push(ClockLink { clock: clock.to_owned(), offset_ns });
         }
@@ -127,7 +142,7 @@ impl Builder {
 
     /// Widens the trace to a time that no row may reach.
     #[inline]
-    pub fn include_time(&mut self, ts_ns: i64) {
+    pub(crate) fn include_time(&mut self, ts_ns: i64) {
         if Span::VALID.contains(ts_ns) {
             self.seen = self.seen.union(Span::new(ts_ns, ts_ns));
         }
@@ -137,7 +152,7 @@ impl Builder {
         self.warn_many(position, message, 1);
     }
 
-    pub fn warn_many(&mut self, position: Position, message: &str, count: u64) {
+    pub(crate) fn warn_many(&mut self, position: Position, message: &str, count: u64) {
         self.catalog.warnings.add_many(&self.source.name, position, message, count);
     }
 
@@ -198,7 +213,11 @@ impl Builder {
     }
 
     /// Makes a track, even if the owner has one of that name.
-    pub fn add_track(&mut self, owner: Owner, kind: TrackKind, name: &str) -> TrackId {
+    pub(crate) fn add_track(&mut self, owner: Owner, kind: TrackKind, name: &str) -> TrackId {
+        if self.track_logs.len() > MAX_TRACKS {
+            // `finish` will refuse the trace.
+            return TrackId(MAX_TRACKS as u32);
+        }
         let (name, unit, lanes) = (name.to_owned(), Unit::Number, Vec::new());
         self.catalog.tracks.push(Track { kind, owner, name, unit, source: 0, count: 0, busy_ns: 0, lanes });
         self.track_logs.push(self.logs.create(if kind.holds_slices() { Order::Nesting } else { Order::Start }));
@@ -206,7 +225,7 @@ impl Builder {
     }
 
     /// For a track's name, owner or unit, where the source gives them late.
-    pub fn track_mut(&mut self, track: TrackId) -> &mut Track {
+    pub(crate) fn track_mut(&mut self, track: TrackId) -> &mut Track {
         &mut self.catalog.tracks[track.0 as usize]
     }
 
@@ -221,7 +240,7 @@ impl Builder {
         track
     }
 
-    pub fn counter_track(&mut self, owner: Owner, name: &str, unit: Unit) -> TrackId {
+    pub(crate) fn counter_track(&mut self, owner: Owner, name: &str, unit: Unit) -> TrackId {
         let track = self.track(owner, TrackKind::Counter, name);
         self.track_mut(track).unit = unit;
         track
@@ -238,6 +257,7 @@ impl Builder {
     fn push(&mut self, id: TrackId, row: Row, args: Args<'_>) {
         let kind = self.catalog.tracks[id.0 as usize].kind;
         if self.keeps(kind) || !is_possible(&row) {
+            let args = if self.keeps_args { args } else { Args::NONE };
             return self.push_to_log(self.track_logs[id.0 as usize], row, args);
         }
         if self.counts_dropped_rows {

@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 use super::Builder;
 use super::logs::LogId;
 use crate::model::{Args, ArgsWriter, Flags, Row, StringId, TaskId, TrackId, TrackKind};
+use crate::sorting::Sorting;
 use crate::{Position, Result};
 
 /// How far below the innermost open slice a named end looks for its begin.
@@ -38,6 +39,7 @@ fn nesting_hint(depth: usize, family: u32) -> i64 {
 
 impl Builder {
     /// Turns a track's begins and ends into whole slices.
+    #[inline(never)]
     pub(super) fn pair_slices(&mut self, log: LogId) -> Result<()> {
         let mut halves = self.logs.take_sorted(log)?;
         let (mut open, mut spare, mut stray_ends) = (OpenSlices::default(), Vec::<ArgsWriter>::new(), 0);
@@ -87,7 +89,7 @@ impl Builder {
         }
         // The keys are hashes, and the result must not depend on them.
         let mut unfinished: Vec<_> = by_key.values().flat_map(|open| open.0.iter().enumerate()).collect();
-        unfinished.sort_by_key(|(depth, begun)| (begun.family, *depth));
+        unfinished.order_by_key(|(depth, begun)| (begun.family, *depth));
         unfinished.into_iter().for_each(|(depth, begun)| self.close(begun, depth, None));
         self.warn_many(
             Position::Whole,

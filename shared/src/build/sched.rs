@@ -93,7 +93,7 @@ impl Builder {
 
     /// It is ignored if `next` is already known to run there.
     #[inline]
-    pub fn switch_in(&mut self, ts_ns: i64, cpu: Option<u32>, next: Actor) {
+    pub(crate) fn switch_in(&mut self, ts_ns: i64, cpu: Option<u32>, next: Actor) {
         self.include_time(ts_ns);
         if let Some(cpu) = cpu.filter(|&cpu| self.occupant(cpu) != next) {
             self.evict(ts_ns, cpu);
@@ -166,7 +166,7 @@ impl Builder {
     }
 
     /// A task that has had no scheduling event yet was in this wait at `ts_ns`.
-    pub fn found_waiting(&mut self, ts_ns: i64, task: TaskId, state: State) {
+    pub(crate) fn found_waiting(&mut self, ts_ns: i64, task: TaskId, state: State) {
         if matches!(self.schedule(task).stretch, Stretch::Unseen) {
             self.enter(ts_ns, task, Stretch::Waiting(state), Flags::NONE);
         }
@@ -174,12 +174,12 @@ impl Builder {
 
     /// Who is known to be on a CPU, for events that name no task.
     #[inline]
-    pub fn occupant(&self, cpu: u32) -> Actor {
+    pub(crate) fn occupant(&self, cpu: u32) -> Actor {
         self.scheduler.cpus.get(cpu as usize).map_or(Actor::Unknown, |cpu| cpu.occupant)
     }
 
     /// Events of a CPU were dropped after `ts_ns`: the run and the system call there end, and what follows is unknown.
-    pub fn lose_sight(&mut self, ts_ns: i64, cpu: u32) {
+    pub(crate) fn lose_sight(&mut self, ts_ns: i64, cpu: u32) {
         self.scheduler.has_lost_sight = true;
         if let Actor::Task(task) = self.occupant(cpu) {
             self.abandon_syscall(task, ts_ns);
@@ -191,14 +191,14 @@ impl Builder {
     }
 
     /// A state that was sampled, not observed. Do not mix these with switches for one task.
-    pub fn sampled_state(&mut self, task: TaskId, start_ns: i64, dur_ns: i64, state: State) {
+    pub(crate) fn sampled_state(&mut self, task: TaskId, start_ns: i64, dur_ns: i64, state: State) {
         let track = self.task_track(task, TrackKind::States);
         let row = Row { start_ns, dur_ns, name: state as u32, flags: Flags::ESTIMATED, ..Row::default() };
         self.push(track, row, Args::NONE);
     }
 
     /// A task is created, but need not be ready to run, as an RTOS's thread that starts after a delay.
-    pub fn create_waiting(&mut self, ts_ns: i64, task: TaskId) {
+    pub(crate) fn create_waiting(&mut self, ts_ns: i64, task: TaskId) {
         if matches!(self.schedule(task).stretch, Stretch::Unseen) {
             self.task_mut(task).start_ns = Some(ts_ns);
             self.enter(ts_ns, task, Stretch::Waiting(State::Unsplit), Flags::NONE);
@@ -206,7 +206,7 @@ impl Builder {
     }
 
     /// Withdraws the warning about runs that lack a switch, for a source that by its nature has only those.
-    pub fn excuse_unknown_runs(&mut self) {
+    pub(crate) fn excuse_unknown_runs(&mut self) {
         self.scheduler.unknown_runs = 0;
     }
 

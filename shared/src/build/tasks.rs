@@ -40,30 +40,30 @@ impl Builder {
     }
 
     #[inline]
-    pub fn find_task(&self, tid: i64) -> Option<TaskId> {
+    pub(crate) fn find_task(&self, tid: i64) -> Option<TaskId> {
         self.tasks.by_tid.get(&tid).copied()
     }
 
     /// Makes a task that takes over a thread id.
-    pub fn next_lifetime(&mut self, tid: i64) -> TaskId {
+    pub(crate) fn next_lifetime(&mut self, tid: i64) -> TaskId {
         let task = self.add_task(Some(tid), None);
         self.tasks.by_tid.insert(tid, task);
         task
     }
 
     /// Makes a task that [`task`](Self::task) does not find, for sources whose thread ids are not unique.
-    pub fn add_task(&mut self, tid: Option<i64>, process: Option<ProcessId>) -> TaskId {
+    pub(crate) fn add_task(&mut self, tid: Option<i64>, process: Option<ProcessId>) -> TaskId {
         self.catalog.tasks.push(Task { tid, process, ..Task::default() });
         self.tasks.progress.push(TaskProgress::default());
         TaskId(self.catalog.tasks.len() as u32 - 1)
     }
 
-    pub fn task_count(&self) -> u32 {
+    pub(crate) fn task_count(&self) -> u32 {
         self.catalog.tasks.len() as u32
     }
 
     #[inline]
-    pub fn task_mut(&mut self, task: TaskId) -> &mut Task {
+    pub(crate) fn task_mut(&mut self, task: TaskId) -> &mut Task {
         &mut self.catalog.tasks[task.0 as usize]
     }
 
@@ -82,12 +82,12 @@ impl Builder {
     }
 
     /// Makes a process that [`process`](Self::process) does not find.
-    pub fn add_process(&mut self, pid: Option<i64>) -> ProcessId {
+    pub(crate) fn add_process(&mut self, pid: Option<i64>) -> ProcessId {
         self.catalog.processes.push(Process { pid, ..Process::default() });
         ProcessId(self.catalog.processes.len() as u32 - 1)
     }
 
-    pub fn process_mut(&mut self, process: ProcessId) -> &mut Process {
+    pub(crate) fn process_mut(&mut self, process: ProcessId) -> &mut Process {
         &mut self.catalog.processes[process.0 as usize]
     }
 
@@ -154,7 +154,7 @@ impl Builder {
     }
 
     /// Makes a process that takes over an id.
-    pub fn next_process(&mut self, pid: i64) -> ProcessId {
+    pub(crate) fn next_process(&mut self, pid: i64) -> ProcessId {
         let process = self.add_process(Some(pid));
         self.tasks.by_pid.insert(pid, process);
         process

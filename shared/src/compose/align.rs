@@ -3,6 +3,7 @@
 use super::Part;
 use super::identity::are_apart;
 use crate::model::{Catalog, clocks};
+use crate::sorting::Sorting;
 use crate::time::{Span, format_duration};
 use crate::{Position, Warnings};
 
@@ -95,7 +96,7 @@ fn warn_of_gaps(catalogs: &[&Catalog], shifts: &[Shift], warnings: &mut Warnings
         .zip(shifts)
         .filter_map(|(catalog, shift)| Some((catalog.span?.shifted(shift.total_ns), name_of(catalog))));
     let mut spans: Vec<(Span, &str)> = placed.collect();
-    spans.sort_by_key(|(span, _)| span.start_ns);
+    spans.order_by_key(|(span, _)| span.start_ns);
     let mut latest: Option<(i64, &str)> = None;
     for (span, name) in spans {
         if let Some((end_ns, before)) = latest.filter(|&(end_ns, _)| end_ns < span.start_ns) {

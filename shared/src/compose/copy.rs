@@ -9,6 +9,7 @@ use crate::model::{
     Actor, Args, ArgsWriter, Catalog, Flags, Frame, Loss, Owner, Row, Source, StackId, State, StringId, Task, Trace,
     Track, TrackId, TrackKind,
 };
+use crate::sorting::Sorting;
 use crate::store::{Interner, LaneWriter, ScratchBlocks, Tally};
 use crate::table::Table;
 use crate::time::Span;
@@ -192,7 +193,7 @@ impl Copier {
         let tracks = &mut self.catalog.tracks;
         let mut by_richness: Vec<usize> =
             (0..tracks.len()).filter(|&index| tracks[index].kind == TrackKind::States).collect();
-        by_richness.sort_by_key(|&index| std::cmp::Reverse(self.richness[index]));
+        by_richness.order_by_key(|&index| std::cmp::Reverse(self.richness[index]));
         let (mut described, mut dropped) = (FxHashMap::<Owner, Vec<Span>>::default(), FxHashSet::default());
         for track in by_richness.into_iter().map(|index| &tracks[index]) {
             let (spans, Some(span)) = (described.entry(track.owner).or_default(), track.span()) else { continue };

@@ -9,7 +9,7 @@ mod value;
 pub(crate) use merged::merge;
 pub use select::{Condition, NamePattern};
 pub(crate) use tournament::Tournament;
-pub use tracks::from_tracks;
+pub(crate) use tracks::from_tracks;
 pub use value::{Fields, NoFields, Value};
 
 use crate::{Result, Warnings};

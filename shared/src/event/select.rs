@@ -10,7 +10,7 @@ use crate::Error;
 
 impl<'a> Event<'a> {
     /// The name without its provider or system: `tx` for `futuresdr:tx`.
-    pub fn short_name(&self) -> &'a str {
+    pub(crate) fn short_name(&self) -> &'a str {
         short_name(self.name)
     }
 
@@ -112,7 +112,7 @@ impl Condition {
         &self.field
     }
 
-    pub fn holds_for(&self, value: &Value) -> bool {
+    pub(crate) fn holds_for(&self, value: &Value) -> bool {
         match self.compare(value) {
             Some(order) => self.holds[(order as i8 + 1) as usize],
             None => self.holds == [true, false, true],

@@ -9,7 +9,7 @@ use crate::{Result, Warnings};
 
 type Entries = Vec<(&'static str, Value<'static>)>;
 
-pub fn from_tracks(trace: Trace) -> Result<Box<dyn EventStream>> {
+pub(crate) fn from_tracks(trace: Trace) -> Result<Box<dyn EventStream>> {
     let tracks = (0..).map(TrackId).zip(&trace.catalog().tracks);
     let listed =
         tracks.filter(|(_, track)| !matches!(track.kind, TrackKind::Cpu | TrackKind::FlowsIn | TrackKind::FlowsOut));

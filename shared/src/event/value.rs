@@ -34,7 +34,7 @@ impl Value<'_> {
     }
 
     /// Any integer, exactly.
-    pub fn as_i128(&self) -> Option<i128> {
+    pub(crate) fn as_i128(&self) -> Option<i128> {
         match *self {
             Self::UInt(value) => Some(value.into()),
             Self::Enum { value, .. } => Some(value),

@@ -33,7 +33,7 @@ fn write(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
     let (mut texts, departures, entities) = (Texts::new(trace), Departures::new(trace), entities(catalog));
     let entity = |owner| entities.get(&owner).map_or("Trace", String::as_str);
     let (mut instances, mut open) = (FxHashMap::<StringId, u64>::default(), FxHashMap::<RowId, u64>::default());
-    let (mut started, has_switches) = (FxHashSet::default(), catalog.has(Cpu));
+    let (mut last_cores, has_switches) = (FxHashMap::default(), catalog.has(Cpu));
     each_edge(trace, timed(catalog, &carried), |edge| {
         let (row, source) = (&edge.row, entity(edge.track.owner));
         let mut line = |source: &str, kind: &str, target: &str, instance: u64, event: &str, note: Option<&str>| {
@@ -45,7 +45,7 @@ fn write(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
             Cpu => {
                 let Some(task) = row.actor().task() else { return Ok(()) };
                 let event = match edge.is_end {
-                    false if started.insert(task) => "start",
+                    false if last_cores.insert(task, source).is_none() => "start",
                     false => "resume",
                     true if row.has(Flags::UNFINISHED | Flags::CLIPPED) && !row.has(Flags::SWITCHED_OUT) => {
                         return Ok(());
@@ -60,7 +60,8 @@ fn write(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
             }
             Wakeups if !has_switches => Ok(()),
             Wakeups => {
-                line(entity(row.waker().task().map_or(Owner::Global, Owner::Task)), "T", source, 0, "release", None)
+                let core = edge.track.owner.task().and_then(|task| last_cores.get(&task).copied());
+                line(core.unwrap_or("Core_0"), "T", source, 0, "release", None)
             }
             Counter => {
                 let value = match row.number() {
@@ -83,7 +84,7 @@ fn write(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
     })?;
     csv.flush().map_err(Error::Write)?;
     let mut omissions = omissions::unless_timed(catalog, &carried);
-    omissions.push("BTF has no arguments, categories or processes, and one kind of wait".to_owned());
+    omissions.push("BTF has no arguments, categories, processes or wakers, and one kind of wait".to_owned());
     Ok(omissions)
 }
 

@@ -9,6 +9,7 @@ use super::labels::{Ids, Texts};
 use super::schedule::{self, Change};
 use super::{Exporter, Omissions, omissions};
 use crate::model::{Actor, Flags, Number, Owner, StackId, TaskId, Trace, TrackKind};
+use crate::sorting::Sorting;
 use crate::table::printable;
 use crate::time::format_seconds;
 use crate::{Error, Result};
@@ -80,7 +81,7 @@ impl Json<'_> {
     fn thread_slices(&mut self) -> Result<()> {
         let mut tracks: Vec<_> = timed(self.trace.catalog(), &ON_THREADS).collect();
         tracks.retain(|(_, track)| track.owner.task().is_some());
-        tracks.sort_by_key(|(_, track)| (track.owner, track.kind == TrackKind::Syscalls));
+        tracks.order_by_key(|(_, track)| (track.owner, track.kind == TrackKind::Syscalls));
         for of_thread in tracks.chunk_by(|(_, left), (_, right)| left.owner == right.owner) {
             let mut open_until = Vec::new();
             each_row(self.trace, of_thread.iter().copied(), |edge| {
@@ -196,7 +197,7 @@ impl Json<'_> {
         }
         self.raw("\n],\"stackFrames\":{")?;
         let mut frames: Vec<_> = frames.into_iter().collect();
-        frames.sort_unstable_by_key(|&(stack, _)| stack);
+        frames.order_by_key(|&(stack, _)| stack);
         for (stack, frame) in frames {
             let (function, module) = (self.texts.get(frame.function)?, self.texts.get(frame.module)?);
             self.open().line.pop();
@@ -311,13 +312,20 @@ impl Json<'_> {
 
     fn end_with_args(&mut self, edge: &Edge<'_>) -> Result<()> {
         let (line, mut separator) = (&mut self.line, &b",\"args\":{"[..]);
+        let mut cname = None;
         self.texts.each_arg(edge.track, &edge.row, edge.args, &mut |key, value| {
+            if let ("cname", crate::event::Value::Text(text)) = (key, &value) {
+                return cname = Some(text.to_string());
+            }
             line.extend(std::mem::replace(&mut separator, b","));
             _ = serde_json::to_writer(&mut *line, key);
             line.push(b':');
             _ = serde_json::to_writer(&mut *line, &value);
         })?;
         line.extend((separator == b",").then_some(b'}'));
+        if let Some(cname) = cname {
+            self.member("cname", &cname);
+        }
         self.end()
     }
 

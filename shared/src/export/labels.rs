@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Result;
 use crate::event::Value;
+use crate::import::linux::OTHER_TID;
 use crate::model::{Args, Catalog, Flags, Owner, ProcessId, Row, StringId, TaskId, Trace, Track, TrackKind};
 
 pub const SYSCALL_CATEGORY: &str = "syscall";
@@ -72,8 +73,6 @@ pub struct Ids {
     pub processes: Vec<(Owner, i64, Option<String>)>,
     pids: FxHashMap<Owner, i64>,
     tids: Vec<i64>,
-    /// For the time in which a CPU ran something that the trace does not show.
-    pub other_tid: i64,
     replaced: u64,
 }
 
@@ -89,12 +88,11 @@ impl Ids {
         let (mut taken, mut replaced) = (FxHashSet::default(), 0);
         // Ids must differ within a scope: `None` for processes.
         let mut claim = |scope: Option<i64>, id: Option<i64>, is_own: bool| {
-            id.filter(|&id| (lowest..=i32::MAX.into()).contains(&id) && taken.insert((scope, id))).unwrap_or_else(
-                || {
+            id.filter(|&id| (lowest..=i32::MAX.into()).contains(&id) && id != OTHER_TID && taken.insert((scope, id)))
+                .unwrap_or_else(|| {
                     replaced += u64::from(is_own);
                     unused.next().unwrap_or_default()
-                },
-            )
+                })
         };
         let mut processes = Vec::new();
         for (id, process) in (0..).map(ProcessId).zip(&catalog.processes) {
@@ -118,11 +116,11 @@ impl Ids {
                 processes.push_mut((track.owner, claim(None, None, false), Some(name))).1
             });
         }
-        Self { processes, pids, tids, other_tid: claim(None, None, false), replaced }
+        Self { processes, pids, tids, replaced }
     }
 
     pub fn pid(&self, owner: Owner) -> i64 {
-        self.pids.get(&owner).copied().unwrap_or(self.other_tid)
+        self.pids.get(&owner).copied().unwrap_or(OTHER_TID)
     }
 
     /// What belongs to no thread goes to the main thread of its process.

@@ -7,7 +7,9 @@ mod labels;
 mod omissions;
 mod perfetto;
 mod qtd;
+#[doc(hidden)]
 pub mod relational;
+#[doc(hidden)]
 pub mod report;
 mod schedule;
 mod shorten;

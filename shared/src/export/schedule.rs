@@ -6,6 +6,7 @@ use super::edges::{each_edge, timed};
 use super::labels::Ids;
 use crate::Result;
 use crate::build::Leaving;
+use crate::import::linux::OTHER_TID;
 use crate::model::{Actor, Catalog, Flags, LaneId, Owner, Row, State, TaskId, Trace, TrackKind};
 
 pub enum Change {
@@ -65,7 +66,7 @@ pub fn each_change(trace: &Trace, mut visit: impl FnMut(i64, u32, Change) -> Res
             Owner::Cpu(cpu) if edge.is_end => ended.push((cpu, edge.row)),
             Owner::Cpu(cpu) => {
                 let next = if edge.row.actor() == Actor::Unknown { Actor::Other } else { edge.row.actor() };
-                let prev = occupants.insert(cpu, next).unwrap_or(Actor::Idle);
+                let prev = occupants.insert(cpu, next).unwrap_or(if next == Actor::Idle { next } else { Actor::Other });
                 cpus_of_tasks.extend(next.task().map(|task| (task, cpu)));
                 match ended.iter().position(|&(known, _)| known == cpu).map(|index| ended.swap_remove(index).1) {
                     run if prev == next && !run.is_some_and(|run| run.has(Flags::SWITCHED_OUT)) => {}
@@ -96,7 +97,7 @@ pub fn identify<'a>(actor: Actor, ids: &Ids, catalog: &'a Catalog) -> (i64, &'a 
             (ids.tid(Owner::Task(task)), catalog.task(task).and_then(|task| task.name.as_deref()).unwrap_or("<...>"))
         }
         Actor::Idle | Actor::Interrupt => (0, "swapper"),
-        Actor::Other | Actor::Unknown => (ids.other_tid, "other"),
+        Actor::Other | Actor::Unknown => (OTHER_TID, "other"),
     }
 }
 

@@ -13,6 +13,7 @@ use crate::analysis::{self, Job, Query};
 use crate::build::heap::{BLOCK_BYTES, BLOCKS, HEAP_TRACK};
 use crate::event::Fields;
 use crate::model::{Flags, Row, RowId, StringId, Trace, Track, TrackKind};
+use crate::sorting::Sorting;
 use crate::table::{Table, Unit, write_csv};
 use crate::{Error, Result, cells};
 
@@ -113,7 +114,7 @@ fn bytes_of_nested_slices(trace: &Trace) -> Result<FxHashMap<StringId, i64>> {
                     let around = open[..index].iter().filter(|(.., track)| track.owner == open[index].2.owner);
                     let mut names: Vec<_> =
                         around.map(|(_, row, _)| row.name_id()).filter(|&name| name != site).collect();
-                    names.sort_unstable();
+                    names.order();
                     names.dedup();
                     callers.insert(site, names);
                     bytes.entry(site).or_default();

@@ -4,6 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::relational::{self, Datum};
+use crate::analysis::Info;
 use crate::build::{FlowPhase, Label, Leaving, WakePhase};
 use crate::model::{Actor, Args, ArgsWriter, Number, Owner, Trace, TrackKind};
 use crate::source::ScratchSpace;
@@ -138,6 +139,25 @@ fn thread_states_come_back_through_switches_and_wakeups() {
             [30 + 30, 10, sleeping_ns, blocked_ns, 2, 1].map(Some),
             "{format}"
         );
+    }
+}
+
+#[test]
+fn a_recording_of_some_tasks_comes_back_with_its_own_switches_and_threads() {
+    let trace = build(|trace| {
+        let task = trace.task(7);
+        for start_ns in [1000, 2000, 3000] {
+            trace.wakeup(start_ns - 100, task, Actor::Other, WakePhase::Begun);
+            trace.switch_in(start_ns, Some(0), Actor::Task(task));
+            trace.switch(start_ns + 10, 0, Actor::Task(task), Leaving::Preempted, Actor::Other);
+            trace.switch_in(start_ns + 20, Some(0), Actor::Task(task));
+            trace.switch(start_ns + 30, 0, Actor::Task(task), Leaving::Sleeping, Actor::Unknown);
+        }
+    });
+
+    for format in ["twl", "perfetto", "chrome", "btf"] {
+        let info = Info::of(import_bytes(written(&trace, format)).catalog());
+        assert_eq!((info.switches, info.threads), (Some(3 * 2), 1), "{format}");
     }
 }
 

@@ -6,10 +6,10 @@ use super::Exporter;
 use crate::analysis::{self, Query};
 use crate::model::{Trace, Track};
 use crate::source::ScratchSpace;
-use crate::{Result, store};
+use crate::{Result, parallel, store, timeline};
 
 /// Below this, working a table out is as quick as fetching it.
-const ROWS_WORTH_ANSWERS: u64 = if cfg!(test) { 1000 } else { 500_000 };
+const ROWS_WORTH_ANSWERS: u64 = if cfg!(test) { 1000 } else { 200_000 };
 
 pub const EXPORTER: Exporter = Exporter {
     name: "twl",
@@ -26,6 +26,13 @@ pub fn is_twl(mut file: impl Read) -> bool {
 
 pub fn write_twl(trace: &Trace, out: &mut dyn Write, space: &ScratchSpace) -> Result<()> {
     let is_large = trace.catalog().tracks.iter().map(Track::rows).fold(0, u64::saturating_add) >= ROWS_WORTH_ANSWERS;
-    let answers = if is_large { analysis::answers_to_keep(&Query::new(trace))? } else { Vec::new() };
-    store::save(trace, &answers, out, space)
+    if !is_large {
+        return store::save(trace, || Ok(Vec::new()), out, space);
+    }
+    let answers = || {
+        let mut answers = analysis::answers_to_keep(&Query::new(trace))?;
+        answers.extend(timeline::overview_to_keep(trace)?);
+        Ok(answers)
+    };
+    parallel::meanwhile(answers, |answers| store::save(trace, answers, out, space))
 }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Shape, View};
+use crate::sorting::Sorting;
 use crate::table::{Cell, Column, Table, Unit, format_count, printable};
 use crate::timeline::Clock;
 
@@ -53,7 +54,7 @@ pub(super) fn headings(table: &Table, view: &View) -> Vec<(usize, Heading)> {
         (index, heading)
     };
     let mut headings: Vec<_> = table.columns.iter().enumerate().map(heading).collect();
-    headings.sort_by_key(|(index, heading)| match heading.name.as_str() {
+    headings.order_by_key(|(index, heading)| match heading.name.as_str() {
         _ if is_grouped_by(&table.columns[*index]) => 0,
         "name" if table.column_index("cmdline").is_some() => 1,
         "cmdline" => 2,
@@ -106,6 +107,7 @@ pub(super) fn total(table: &Table, index: usize, rows: &[usize]) -> Cell {
     if !matches!(column.unit, Unit::Count | Unit::Duration | Unit::Bytes)
         || is_percentile
         || overlaps
+        || table.column_index("metric").is_some()
         || has_word(&["avg", "mean", "median", "last", "per", "peak", "stddev", "cost"])
     {
         Cell::Empty

@@ -4,7 +4,8 @@ use rustc_hash::FxHashMap;
 
 use super::columns::{Heading, headings, total};
 use super::{Shape, View};
-use crate::model::{Catalog, Owner, TaskId};
+use crate::model::{Catalog, TaskId};
+use crate::sorting::Sorting;
 use crate::table::{Cell, Table, Unit};
 use crate::timeline::Histogram;
 
@@ -55,7 +56,7 @@ impl Arranged {
             });
             histogram
         });
-        rows.sort_by(|&one, &other| order(table, view, &table.rows[one].cells, &table.rows[other].cells));
+        rows.order_by(|&one, &other| order(table, view, &table.rows[one].cells, &table.rows[other].cells));
 
         let lines = match &view.shape {
             Shape::ProcessTree => tree(&rows, parents, view),
@@ -88,7 +89,7 @@ fn totals_of(table: &Table, rows: &[usize]) -> Vec<Cell> {
 fn groups(table: &Table, rows: &[usize], column: usize, view: &View) -> Vec<Placed> {
     let value = |row: usize| &table.rows[row].cells[column];
     let mut by_value = rows.to_vec();
-    by_value.sort_by(|&one, &other| value(one).compare(value(other)));
+    by_value.order_by(|&one, &other| value(one).compare(value(other)));
     let groups = by_value.chunk_by(|&one, &other| value(one) == value(other)).map(|members| {
         let mut totals = totals_of(table, members);
         totals[column] = value(members[0]).clone();
@@ -99,10 +100,10 @@ fn groups(table: &Table, rows: &[usize], column: usize, view: &View) -> Vec<Plac
         table.columns[*index].unit == Unit::Duration && groups.iter().any(|(totals, _)| !totals[*index].is_empty())
     };
     let first_time = (0..table.columns.len()).find(has_time);
-    groups.sort_by_key(|(totals, members)| {
+    groups.order_by_key(|(totals, members)| {
         std::cmp::Reverse((first_time.and_then(|index| totals[index].as_i64()), members.len()))
     });
-    groups.sort_by(|one, other| order(table, view, &one.0, &other.0));
+    groups.order_by(|one, other| order(table, view, &one.0, &other.0));
 
     let mut lines = Vec::new();
     for (totals, members) in groups {
@@ -141,9 +142,7 @@ pub(super) fn parents(table: &Table, catalog: &Catalog) -> Vec<Option<usize>> {
     if row_of.len() != table.rows.len() {
         return parents;
     }
-    let is_main = |task: &TaskId| catalog.tid_of(Owner::Task(*task)) == catalog.pid_of(Owner::Task(*task));
-    let main_of: FxHashMap<_, _> =
-        row_of.keys().copied().filter(is_main).filter_map(|id| Some((catalog.task(id)?.process?, id))).collect();
+    let main_of: FxHashMap<_, _> = row_of.keys().filter_map(|&id| Some((catalog.process_led_by(id)?, id))).collect();
     for (row, id) in table.rows.iter().enumerate().filter_map(|(at, row)| Some((at, row.link.task?))) {
         let above = catalog.task(id).and_then(|task| {
             task.process.and_then(|process| main_of.get(&process).copied()).filter(|main| *main != id).or(task.parent)

@@ -64,7 +64,7 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
         }
     }
     trace.warn_many(Position::Whole, CUT_ENTRY, open.is_some().into());
-    lines.report_damage(trace.warnings());
+    lines.report_damage_or_cut(trace.warnings());
     maps.report(trace);
     Ok(())
 }

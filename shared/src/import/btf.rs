@@ -2,11 +2,14 @@
 //!
 //! Tasks and interrupts are threads, runnables are slices, and signals are counters. Any other event is an instant.
 
+use std::collections::VecDeque;
+
 use rustc_hash::FxHashMap;
 
 use super::{Files, Format};
 use crate::build::{Builder, Leaving, WakePhase};
 use crate::model::{Actor, Args, ArgsWriter, Number, Owner, StringId, TaskId, TrackKind};
+use crate::sorting::Sorting;
 use crate::source::Head;
 use crate::time::{MICROS, MILLIS, SECONDS, parse_decimal};
 use crate::{Position, Result};
@@ -32,11 +35,50 @@ struct Line<'a> {
     note: &'a str,
 }
 
+/// Events may give numbers in place of the names of entities and types.
+#[derive(Default)]
+struct Mappings {
+    names: [FxHashMap<String, String>; 2],
+    /// Before version 2.2, a line names a table and its entries follow.
+    open_table: Option<usize>,
+}
+
+impl Mappings {
+    const ENTITIES: usize = 0;
+    const TYPES: usize = 1;
+
+    fn read(&mut self, parameter: &str) -> Option<()> {
+        let (table, entry) = match parameter.strip_prefix("#-") {
+            Some(entry) => (self.open_table?, entry),
+            None => {
+                let (key, entry) = parameter.split_once(char::is_whitespace).unwrap_or((parameter, ""));
+                self.open_table = match key.to_ascii_lowercase().as_str() {
+                    "#entitymapping" | "#entitytable" => Some(Self::ENTITIES),
+                    "#typemapping" | "#typetable" => Some(Self::TYPES),
+                    _ => None,
+                };
+                (self.open_table?, entry)
+            }
+        };
+        let (number, name) = entry.trim().split_once(char::is_whitespace)?;
+        self.names[table].insert(number.to_owned(), name.trim().to_owned());
+        Some(())
+    }
+
+    fn name<'a>(&'a self, table: usize, column: &'a str) -> &'a str {
+        self.names[table].get(column.trim()).map_or(column, String::as_str)
+    }
+}
+
 #[derive(Default)]
 struct Entities {
     tasks: FxHashMap<StringId, TaskId>,
     cores: FxHashMap<StringId, u32>,
     last_cores: FxHashMap<TaskId, u32>,
+    /// Who triggered each stimulus last.
+    stimuli: FxHashMap<StringId, Actor>,
+    /// An activation that comes while its task has not terminated waits here, behind the one in progress.
+    activations: FxHashMap<TaskId, VecDeque<Actor>>,
     /// The starts of the runnables that have not terminated, by owner, name and instance.
     open: FxHashMap<(Owner, StringId, i64), Vec<i64>>,
     args: ArgsWriter,
@@ -52,23 +94,24 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
         Some("s") => (SECONDS, 1),
         _ => return Err(input.invalid(Position::Whole, "the header has no #timeScale of ps, ns, us, ms or s")),
     };
-    let mut csv =
-        csv::ReaderBuilder::new().has_headers(false).flexible(true).comment(Some(b'#')).from_reader(input.text());
-    let (mut record, mut entities) = (csv::ByteRecord::new(), Entities::default());
+    let mut csv = csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(input.lines());
+    let (mut record, mut entities, mut mappings) = (csv::ByteRecord::new(), Entities::default(), Mappings::default());
     loop {
-        let position = Position::Line(csv.position().line());
         match csv.read_byte_record(&mut record) {
             Ok(true) if record.iter().all(|column| column.trim_ascii().is_empty()) => continue,
             Ok(true) => {}
             Ok(false) => break,
-            Err(cause) => {
-                trace.warn(position, &format!("could not read past this point ({cause}); what came before is loaded"));
-                break;
-            }
+            Err(cause) => return Err(input.read_error(cause.into())),
         }
         let columns: [_; 8] =
             std::array::from_fn(|index| String::from_utf8_lossy(record.get(index).unwrap_or_default()));
         let [time, source, _, kind, target, instance, event, note] = columns.each_ref().map(|column| &**column);
+        if time.starts_with('#') {
+            mappings.read(time);
+            continue;
+        }
+        let [source, target] = [source, target].map(|entity| mappings.name(Mappings::ENTITIES, entity));
+        let kind = mappings.name(Mappings::TYPES, kind);
         let numbers = parse_decimal(time.trim().as_bytes(), scale).zip(instance.trim().parse().ok());
         let Some((time, instance)) = numbers.filter(|_| !event.is_empty()) else {
             trace.warn(
@@ -85,8 +128,9 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
             entities.instant(&line, trace);
         }
     }
+    csv.into_inner().report_damage_or_cut(trace.warnings());
     let mut open: Vec<_> = entities.open.into_iter().collect();
-    open.sort_unstable();
+    open.order();
     for ((owner, name, _), starts) in open {
         let track = trace.track(owner, TrackKind::Slices, "");
         starts.into_iter().for_each(|start_ns| trace.unfinished_slice(track, start_ns, name.into(), Args::NONE));
@@ -114,12 +158,21 @@ impl Entities {
                 let track = trace.track(owner, TrackKind::Slices, "");
                 trace.slice(track, start_ns, line.ts_ns.saturating_sub(start_ns), name.into(), Args::NONE);
             }
+            ("STI", "trigger") => {
+                let by = self.actor(line.source, trace);
+                self.stimuli.insert(trace.string(line.target), by);
+                return None;
+            }
             // The states of its task already show these.
             ("R", "suspend" | "resume") => {}
             ("SIG", "write") => {
                 let note = line.note.trim();
                 let value = note.parse().map(Number::Int).or_else(|_| note.parse().map(Number::Float)).ok()?;
-                let owner = self.owner(line, trace);
+                // A signal is one value, whichever task writes it. Only our own export has one for each thread.
+                let owner = match self.owner(line, trace) {
+                    Owner::Task(task) if trace.task_mut(task).tid.is_none() => Owner::Global,
+                    owner => owner,
+                };
                 let track = trace.track(owner, TrackKind::Counter, line.target);
                 trace.counter(track, line.ts_ns, value);
             }
@@ -132,14 +185,22 @@ impl Entities {
         let task = self.task(line.target, trace);
         let leaving = match line.event {
             "activate" | "release" | "release_parking" => {
-                let waker =
-                    self.tasks.get(&trace.string(line.source)).map_or(Actor::Unknown, |&task| Actor::Task(task));
+                let waker = self.actor(line.source, trace);
+                if line.event == "activate" {
+                    let activations = self.activations.entry(task).or_default();
+                    activations.push_back(waker);
+                    if activations.len() > 1 {
+                        return Some(());
+                    }
+                }
                 trace.wakeup(line.ts_ns, task, waker, WakePhase::Done);
                 return Some(());
             }
             "start" | "resume" | "poll_parking" => {
                 let core = self.core(line.source, trace);
                 self.last_cores.insert(task, core);
+                // Its activation came before the trace began.
+                self.activations.entry(task).or_insert_with(|| [Actor::Unknown].into());
                 trace.switch_in(line.ts_ns, Some(core), Actor::Task(task));
                 return Some(());
             }
@@ -150,7 +211,18 @@ impl Entities {
             _ => return None,
         };
         trace.switch_out(line.ts_ns, self.last_cores.get(&task).copied(), task, leaving);
+        if let Some(activations) = self.activations.get_mut(&task).filter(|_| line.event == "terminate") {
+            activations.pop_front();
+            activations.front().inspect(|&&waker| trace.wakeup(line.ts_ns, task, waker, WakePhase::Done));
+        }
         Some(())
+    }
+
+    /// The task of that name, or the one that triggered the stimulus of that name.
+    fn actor(&self, entity: &str, trace: &mut Builder) -> Actor {
+        let name = trace.string(entity);
+        let task = self.tasks.get(&name).map(|&task| Actor::Task(task));
+        task.or(self.stimuli.get(&name).copied()).unwrap_or(Actor::Unknown)
     }
 
     fn instant(&mut self, line: &Line<'_>, trace: &mut Builder) {
@@ -170,7 +242,9 @@ impl Entities {
             (Some(core), _) => Owner::Cpu(core),
             (_, Some(pid)) => Owner::Process(trace.process(pid.into())),
             _ if line.source == line.target || line.source == "Trace" => Owner::Global,
-            _ => Owner::Task(self.task(line.source, trace)),
+            // The source of any other event may be a stimulus, a scheduler or the simulator.
+            _ if line.kind == "R" || line.source.ends_with(']') => Owner::Task(self.task(line.source, trace)),
+            _ => self.tasks.get(&trace.string(line.source)).map_or(Owner::Global, |&task| Owner::Task(task)),
         }
     }
 
@@ -219,5 +293,30 @@ mod tests {
         assert_eq!(ints(&table(&trace, "slices"), ("name", "filter, low"), ["total_ns"]), [Some(8000)]);
         assert_eq!(ints(&table(&trace, "counters"), ("name", "speed"), ["last"]), [Some(88)]);
         assert_eq!(warnings(&trace), ["input: skipped a line that is not an event (line 11)"]);
+    }
+
+    #[test]
+    fn numbers_stand_for_the_names_that_either_kind_of_header_gives() {
+        let events = "1,1,0,0,0,0,start\n5,1,0,0,0,0,terminate\n";
+        for header in [
+            "#entityMapping 0 Brake\n#entityMapping 1 Core_2\n#typeMapping 0 T\n#entityTypeMapping 0 0\n",
+            "#typeTable\n#-0 T\n#entityTable\n#-0 Brake\n#-1 Core_2\n#entityTypeTable\n#-0 0\n",
+        ] {
+            let tasks = table(&import_bytes(format!("#timescale ns\n{header}{events}")), "tasks");
+            assert_eq!(ints(&tasks, ("name", "Brake"), ["running_ns"]), [Some(4)], "{header}");
+        }
+    }
+
+    #[test]
+    fn a_stimulus_is_no_thread_and_an_early_activation_waits_its_turn() {
+        let trace = import_bytes(
+            "#timescale ns\n0,SIM,0,STI,Tick,0,trigger\n0,Tick,0,T,Brake,0,activate\n1,Core_0,0,T,Brake,0,start\n\
+             2,Brake,0,SIG,speed,0,write,5\n3,Tick,1,SIG,speed,0,write,6\n3,Tick,1,T,Brake,1,activate\n\
+             4,Core_0,0,T,Brake,0,terminate\n6,Core_0,0,T,Brake,1,start\n9,Core_0,0,T,Brake,1,terminate\n",
+        );
+
+        let (tasks, columns) = (table(&trace, "tasks"), ["running_ns", "runnable_ns", "unsplit_ns", "wakeups"]);
+        assert_eq!((tasks.rows.len(), ints(&tasks, ("name", "Brake"), columns)), (1, [3 + 3, 1 + 2, 0, 2].map(Some)));
+        assert_eq!(ints(&table(&trace, "counters"), ("name", "speed"), ["samples"]), [Some(2)]);
     }
 }

@@ -1,7 +1,5 @@
 //! `.cpuprofile`, as Node.js, Deno and Chrome's DevTools save it.
 
-use std::io::BufReader;
-
 use serde::Deserialize;
 
 use super::{Files, Format, v8};
@@ -32,8 +30,15 @@ fn sniff(head: &Head) -> bool {
 
 fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     let input = files.first();
-    let profile: Profile = serde_json::from_reader(BufReader::new(input.text())).map_err(|cause| {
-        input.invalid(Position::Line(cause.line().max(1) as u64), format!("not a whole CPU profile: {cause}"))
+    let text = input.whole_text()?;
+    let read = |ending: &str| serde_json::from_str::<Profile>(&(text.clone() + ending));
+    let profile: Profile = serde_json::from_str(&text).or_else(|cause| {
+        let position = Position::Line(cause.line().max(1) as u64);
+        trace.warn(position, "the file is cut; the samples whose times are whole are loaded");
+        // The times come last. The one that the cut may have shortened is dropped.
+        let within_times = || read("0]}").ok().and_then(|mut profile| profile.time_deltas.pop().map(|_| profile));
+        let mended = cause.is_eof().then(|| read("}").ok().or_else(within_times)).flatten();
+        mended.ok_or_else(|| input.invalid(position, format!("not a whole CPU profile: {cause}")))
     })?;
     let task = trace.add_task(None, None);
     trace.name_task(task, "JavaScript");
@@ -52,7 +57,7 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use crate::testing::{import_bytes, ints, table};
+    use crate::testing::{import_bytes, ints, table, warnings};
     use crate::time::Span;
 
     #[test]
@@ -65,5 +70,16 @@ mod tests {
 
         let main = ints(&table(&trace, "stacks"), ("name", "main"), ["self_samples", "total_samples"]);
         assert_eq!((main, trace.catalog().span), ([Some(1), Some(3)], Some(Span::new(100_000, 140_000))));
+    }
+
+    #[test]
+    fn a_cut_among_the_times_gives_the_samples_before_it() {
+        let start =
+            r#"{"nodes":[{"id":1,"callFrame":{"functionName":"main"}}],"startTime":0,"samples":[1,1,1],"timeDeltas":"#;
+        for (times, samples) in [("[10,1", 1), ("[10,12,", 2), ("[10,12,14]", 3)] {
+            let trace = import_bytes(format!("{start}{times}"));
+            assert_eq!(ints(&table(&trace, "stacks"), ("name", "main"), ["self_samples"]), [Some(samples)]);
+            assert!(warnings(&trace)[0].contains("the file is cut"));
+        }
     }
 }

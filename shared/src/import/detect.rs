@@ -3,10 +3,12 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{FORMATS, Files, Format, Options};
+use crate::sorting::Sorting;
 use crate::source::{self, Head, Input};
 use crate::{Error, Position, Result, Warnings};
 
 const MAX_ARCHIVE_DEPTH: usize = 3;
+const MAX_BANNER_LINES: usize = 30;
 
 /// Formats that we know by sight but do not read: a magic number, a name, and the way out.
 const FOREIGN: &[(&[u8], &str, &str)] = &[
@@ -50,6 +52,13 @@ pub(super) fn find_sources(inputs: Vec<Input>, options: &Options) -> Result<Foun
             return Err(Error::invalid(container, Position::Whole, "holds no trace in a format that Tracewell reads"));
         }
         found.warnings.add(container, Position::Whole, &format!("skipped {}, which is not a trace", input.file_name()));
+    }
+    // A set of files would take a thread for each.
+    if let [(_, Files { inputs, .. })] = &mut found.sources[..]
+        && let [input] = &mut inputs[..]
+        && options.extra_threads > 0
+    {
+        input.expand_ahead();
     }
     if found.sources.is_empty() { Err(Error::Usage("no file to read".to_owned())) } else { Ok(found) }
 }
@@ -129,7 +138,7 @@ fn find_in_pool<'a>(
         }
     }
     // The first source named sets the clock.
-    sources.sort_by_key(|(_, set)| set.iter().min().copied());
+    sources.order_by_key(|(_, set)| set.iter().min().copied());
     let files = |set: Vec<usize>| Files { inputs: set.into_iter().map(|index| pool[index].clone()).collect(), options };
     found.sources.extend(sources.into_iter().map(|(format, set)| (format, files(set))));
     Ok(())
@@ -144,12 +153,39 @@ fn why_unreadable(head: &Head) -> String {
         Some(_) if head.text.contains('\0') => "binary data in no format that Tracewell reads; if it is a CTF stream, \
             as Zephyr and barectf write, add its `metadata` file, or name that with --metadata"
             .to_owned(),
-        Some(line) if line.trim_end().contains('\r') => {
-            "its lines end in CR alone; convert them with `tr '\\r' '\\n'`".to_owned()
-        }
+        Some(line) if line.trim_end().contains('\r') => source::CR_ALONE.to_owned(),
+        Some(_) if head.is_coloured_json() => "this JSON has colour codes; print it again without them".to_owned(),
         Some(line) => {
             let start: String = line.chars().take(60).collect();
-            format!("not in a format that Tracewell reads; it begins {start:?}")
+            if let Some((line, name)) = format_below_banner(&head.text) {
+                format!("{name} data begins at line {line}; remove the text above it, which begins {start:?}")
+            } else if let Some(name) = format_of(&with_decimal_points(&head.text)) {
+                format!("this {name} data has decimal commas; print it again with LC_ALL=C")
+            } else {
+                format!("not in a format that Tracewell reads; it begins {start:?}")
+            }
         }
     }
+}
+
+fn format_of(text: &str) -> Option<&'static str> {
+    let head = Head { bytes: text.into(), text: text.to_owned() };
+    FORMATS.iter().find(|format| (format.sniff)(&head)).map(|format| format.name)
+}
+
+/// A shell's prompt or a program's greeting is often saved with the output.
+fn format_below_banner(text: &str) -> Option<(usize, &'static str)> {
+    let rests = text.match_indices('\n').take(MAX_BANNER_LINES).map(|(end, _)| &text[end + 1..]);
+    let mut filled = (2..).zip(rests).filter(|(_, rest)| !rest.starts_with(['\r', '\n']));
+    filled.find_map(|(line, rest)| Some((line, format_of(rest)?)))
+}
+
+/// Tools print hundredths, microseconds or nanoseconds.
+fn with_decimal_points(text: &str) -> String {
+    let point = |(at, character): (usize, char)| {
+        let decimals = || text[at + 1..].bytes().take_while(u8::is_ascii_digit).count();
+        let is_point = character == ',' && text[..at].ends_with(char::is_numeric) && matches!(decimals(), 2 | 6 | 9);
+        if is_point { '.' } else { character }
+    };
+    text.char_indices().map(point).collect()
 }

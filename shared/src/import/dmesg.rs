@@ -61,7 +61,7 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
             trace.lone_slice(calls, ts_ns.saturating_sub(dur_ns), dur_ns, name.into(), Args::NONE);
         }
     }
-    lines.report_damage(trace.warnings());
+    lines.report_damage_or_cut(trace.warnings());
     match last {
         Some((_, Clock::Utc)) => trace.link_clock(clocks::REALTIME, 0),
         Some((_, Clock::Local)) => trace.source().notes.push(
@@ -82,7 +82,7 @@ fn parse_line(line: &str) -> Option<Entry<'_>> {
             let (stamp, message) = stamped.split_once(']')?;
             // `dmesg -d` adds the time since the line before.
             let (ts_ns, clock) = parse_stamp(stamp.split('<').next()?.trim())?;
-            (ts_ns, clock, message)
+            (ts_ns, clock, without_caller(message))
         }
         None => {
             let (stamp, message) = rest.split_once(' ').unwrap_or((rest, ""));
@@ -92,6 +92,13 @@ fn parse_line(line: &str) -> Option<Entry<'_>> {
         }
     };
     Some(Entry { ts_ns, clock, level, message: message.trim() })
+}
+
+/// `CONFIG_PRINTK_CALLER` adds `[    T1]` or `[    C0]`.
+fn without_caller(message: &str) -> &str {
+    let is_caller = |id: &str| id.trim().strip_prefix(['T', 'C']).is_some_and(|id| id.parse::<u32>().is_ok());
+    let bracketed = message.trim_start().strip_prefix('[').and_then(|rest| rest.split_once(']'));
+    bracketed.filter(|(id, _)| is_caller(id)).map_or(message, |(_, rest)| rest)
 }
 
 /// `<6>` of `dmesg -r`, or `kern  :info  : ` of `dmesg -x`.
@@ -144,6 +151,7 @@ mod tests {
             ("[    2.500000] ", 2_500_000_000),
             ("<7>[    2.500000 <    0.100000>] ", 2_500_000_000),
             ("kern  :debug : [    2.500000] ", 2_500_000_000),
+            ("[    2.500000][    T1] ", 2_500_000_000),
             ("7,41,2500000,-;", 2_500_000_000),
             ("Jan  1 10:00:00 box kernel: [    2.500000] ", 2_500_000_000),
             ("1970-01-01T01:00:02,500000+01:00 ", 2_500_000_000),

@@ -7,6 +7,7 @@ use super::tracepoint::hex;
 use super::{Files, Format};
 use crate::build::{Builder, Label, Leaving, WakePhase};
 use crate::model::{Actor, Args, ArgsWriter, Owner, StackId, StringId, TaskId, TrackKind};
+use crate::sorting::Sorting;
 use crate::source::Head;
 use crate::{Position, Result};
 
@@ -21,7 +22,7 @@ fn time_and_kind(line: &str) -> Option<(i64, &str)> {
 }
 
 fn sniff(head: &Head) -> bool {
-    head.lines().take(3).any(|line| time_and_kind(line).is_some())
+    head.lines().take(10).any(|line| time_and_kind(line).is_some())
 }
 
 fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
@@ -38,14 +39,11 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
                 continue;
             }
         }
-        if !line.is_terminated {
-            trace.warn(line.position, super::tracepoint::PrintedEvent::MAY_BE_CUT);
-        }
-        text.extend([line.text, "\n"]);
+        text.extend([line.text.trim_end_matches(' '), "\n"]);
         events.last_mut().into_iter().for_each(|(_, _, range)| range.end = text.len());
     }
-    lines.report_damage(trace.warnings());
-    events.sort_by_key(|&(ts_ns, ..)| ts_ns);
+    lines.report_damage_or_cut(trace.warnings());
+    events.order_by_key(|&(ts_ns, ..)| ts_ns);
     let mut open = FxHashMap::default();
     for (ts_ns, position, range) in events {
         let (line, frames) = text[range].split_once('\n').unwrap_or_default();

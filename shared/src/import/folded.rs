@@ -39,7 +39,7 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
             None => trace.warn(line.position, "skipped a line that is not a stack and a count"),
         }
     }
-    lines.report_damage(trace.warnings());
+    lines.report_damage_or_cut(trace.warnings());
     Ok(())
 }
 

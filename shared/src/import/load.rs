@@ -31,6 +31,8 @@ pub struct Options {
     pub for_drawing: bool,
     /// The only kinds of track that will be read. Others may then be left out, which saves time and memory.
     pub tracks_read: Option<&'static [TrackKind]>,
+    /// Says that no arguments will be read, with the same effect.
+    pub without_args: bool,
     /// The one part of a SEAPI recording to read.
     pub cut: Option<String>,
     /// How many threads an importer may start besides the caller's.
@@ -163,7 +165,11 @@ fn read(format: &Format, files: &Files<'_>) -> Result<(Trace, Vec<Input>)> {
         Reader::Open(open) => Ok((open(files)?, Vec::new())),
         Reader::Import(import) => {
             let mut builder = Builder::new(files.name(), format.name, &files.options.scratch);
+            builder.extra_threads = files.options.extra_threads;
             files.options.tracks_read.inspect(|kinds| builder.keep_only(kinds));
+            if files.options.without_args {
+                builder.drop_args();
+            }
             import(files, &mut builder)?;
             let attachments = std::mem::take(&mut builder.attachments);
             Ok((builder.finish(files.options.for_drawing)?, attachments))

@@ -13,20 +13,25 @@ mod folded;
 mod format;
 mod ftrace;
 mod futuresdr;
+#[doc(hidden)]
 pub mod journal;
+#[doc(hidden)]
 pub mod linux;
 mod load;
 mod ninja;
+#[doc(hidden)]
 pub mod perf_data;
 mod perf_script;
 mod perf_stat;
 pub(crate) mod perfetto;
 mod pprof;
 mod report;
+#[doc(hidden)]
 pub mod scoreboard;
 mod sea;
 mod strace;
 mod trace_dat;
+#[doc(hidden)]
 pub mod tracepoint;
 mod twl;
 mod v8;

@@ -3,9 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use rustc_hash::FxHashSet;
+
 use super::{Files, Format};
 use crate::build::Builder;
 use crate::model::{ArgsWriter, StringId, TrackKind};
+use crate::sorting::Sorting;
 use crate::source::Head;
 use crate::time::{MILLIS, parse_decimal};
 use crate::{Position, Result};
@@ -54,6 +57,11 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
         }
     }
     lines.report_damage(trace.warnings());
+    // A build makes an output once. This finds an earlier build that ended before the first step of the last did.
+    let mut made = FxHashSet::default();
+    if let Some(last_earlier) = steps.iter().rposition(|step| !made.insert(step.outputs[0])) {
+        earlier += steps.drain(..=last_earlier).count();
+    }
     let message = "skipped a step of an earlier build; delete .ninja_log before a build to see all of it";
     trace.warn_many(Position::Whole, message, earlier as u64);
     report(steps, trace);
@@ -70,7 +78,7 @@ fn parse_line(line: &str) -> Option<Entry<'_>> {
 
 /// The log does not say which job ran a step, so each goes to the first job that is free.
 fn report(mut steps: Vec<Step>, trace: &mut Builder) {
-    steps.sort_by_key(|step| (step.start_ns, step.end_ns));
+    steps.order_by_key(|step| (step.start_ns, step.end_ns));
     let process = trace.add_process(None);
     trace.process_mut(process).name = Some("ninja".to_owned());
     let (mut free, mut busy, mut args) = (BinaryHeap::new(), BinaryHeap::new(), ArgsWriter::default());
@@ -112,5 +120,15 @@ mod tests {
         let info = Info::of(trace.catalog());
         assert_eq!((info.slices, info.threads, info.warnings.len()), (3, 2, 1));
         assert_eq!(ints(&table(&trace, "slices"), ("name", "b b.o"), ["total_ns"]), [Some(18_000_000)]);
+    }
+
+    #[test]
+    fn an_output_that_is_made_again_ends_the_earlier_build() {
+        let trace = import_bytes(
+            "# ninja log v5\n0\t100\t1\ta.o\taa\n100\t150\t1\tapp\tbb\n0\t900\t2\tb.o\tcc\n900\t950\t2\tapp\tbb\n",
+        );
+
+        let info = Info::of(trace.catalog());
+        assert_eq!((info.slices, info.threads, info.warnings.len()), (2, 1, 1));
     }
 }

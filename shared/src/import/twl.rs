@@ -88,4 +88,8 @@ impl ReadAt for Joined {
         }
         by_part.into_iter().for_each(|(index, ranges)| self.parts[index].1.prefetch(&ranges));
     }
+
+    fn is_at_hand(&self, offset: u64, length: u64) -> bool {
+        self.pieces(offset, length).all(|(index, offset, length)| self.parts[index].1.is_at_hand(offset, length))
+    }
 }

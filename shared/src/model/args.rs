@@ -118,7 +118,7 @@ impl ArgsWriter {
 
     /// Keeps the text of a JSON object unparsed.
     #[inline]
-    pub fn json_members(&mut self, object: &[u8]) -> &mut Self {
+    pub(crate) fn json_members(&mut self, object: &[u8]) -> &mut Self {
         varint::put_sized(self.entry(JSON_MEMBERS, ""), object);
         self
     }

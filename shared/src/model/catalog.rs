@@ -81,6 +81,12 @@ impl Catalog {
         self.task(owner.task()?)?.tid
     }
 
+    /// The process whose main thread this is.
+    pub(crate) fn process_led_by(&self, id: TaskId) -> Option<ProcessId> {
+        let task = self.task(id)?;
+        task.process.filter(|&process| self.process(process).is_some_and(|process| process.pid == task.tid))
+    }
+
     /// False for a track that has order but no clock.
     pub fn is_timed(&self, track: &Track) -> bool {
         self.sources.get(track.source as usize).is_some_and(|source| source.span.is_some())
@@ -103,6 +109,7 @@ impl Catalog {
 
 /// The counter of how long the command's cgroup has been throttled since the trace began.
 pub const THROTTLED_COUNTER: &str = "throttled by the CPU quota";
+pub const STOLEN_COUNTER: &str = "stolen by the hypervisor";
 
 /// Names for [`ClockLink::clock`]. Any other name is a sync marker that two files may share.
 pub mod clocks {
@@ -143,6 +150,9 @@ pub struct Source {
     pub facts: Vec<(String, String)>,
     /// Why the source lacks something that users may look for. Unlike warnings, these are no fault of the file.
     pub notes: Vec<String>,
+    /// What its recorder could not see, so that a count of none says nothing.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) unseen: Vec<TrackKind>,
 }
 
 impl Source {

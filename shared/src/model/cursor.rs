@@ -1,5 +1,7 @@
 //! The range read: the rows of one lane in a stretch of time, with one chunk in memory.
 
+use std::sync::atomic::Ordering;
+
 use super::{Args, Flags, LaneId, Row, RowId, Trace};
 use crate::Result;
 use crate::store::{self, Node, PackedArgs};
@@ -28,7 +30,7 @@ impl Cursor {
     }
 
     /// Without this, [`args`](Self::args) is always empty.
-    pub fn with_args(mut self) -> Self {
+    pub(crate) fn with_args(mut self) -> Self {
         self.reads_args = true;
         self
     }
@@ -86,6 +88,7 @@ impl Cursor {
         self.end = self.rows.partition_point(|row| row.start_ns <= span.end_ns);
         let is_before = |row: &Row| row.start_ns < span.start_ns && row.end_ns() <= span.start_ns;
         self.next = self.rows[..self.end].partition_point(is_before);
+        blocks.rows_scanned.fetch_add((self.end - self.next) as u64, Ordering::Relaxed);
         if self.clips && self.next < self.end {
             self.clip(self.next)?;
             self.clip(self.end - 1)?;

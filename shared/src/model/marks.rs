@@ -55,12 +55,12 @@ impl Mark {
     }
 
     /// On a state track: the time spent running, runnable and blocked.
-    pub fn active_ns(&self) -> [i64; 3] {
+    pub(crate) fn active_ns(&self) -> [i64; 3] {
         self.measures
     }
 
     /// On a counter track: the least, the greatest and the last value.
-    pub fn min_max_last(&self) -> [f64; 3] {
+    pub(crate) fn min_max_last(&self) -> [f64; 3] {
         self.measures.map(|bits| f64::from_bits(bits as u64))
     }
 
@@ -106,7 +106,7 @@ impl Summary {
     }
 
     /// Goes to the finest shift, from `min_shift` up, that leaves at most `max_marks`.
-    pub fn coarsen(&mut self, min_shift: u8, max_marks: usize) {
+    pub(crate) fn coarsen(&mut self, min_shift: u8, max_marks: usize) {
         let mut merging_at = [0; 65];
         for pair in self.marks.windows(2) {
             merging_at[usize::from(Self::merging_shift(&pair[0], &pair[1]))] += 1;
@@ -139,7 +139,7 @@ impl Summary {
 
 impl Trace {
     /// The marks of a lane that touch `window`. A counter also gives the mark before, whose last value still holds.
-    pub fn marks(&self, lane: LaneId, window: Span, shift: u8) -> Result<Vec<Mark>> {
+    pub(crate) fn marks(&self, lane: LaneId, window: Span, shift: u8) -> Result<Vec<Mark>> {
         let Some((track, found)) = self.lane(lane) else { return Ok(Vec::new()) };
         let view = View::new(track.kind, window, shift);
         let mut summary = Summary::new(track.kind, shift);
@@ -162,14 +162,14 @@ impl Trace {
     }
 
     /// Tells the source what [`marks`](Self::marks) will read for these lanes, a level of the index at a time.
-    pub fn prefetch_marks(&self, lanes: &[LaneId], window: Span, shift: u8) -> Result<()> {
+    pub(crate) fn prefetch_marks(&self, lanes: &[LaneId], window: Span, shift: u8) -> Result<()> {
         let mut level: Vec<(View, Node)> = Vec::new();
         for (track, lane) in lanes.iter().filter_map(|&lane| self.lane(lane)) {
             let view = View::new(track.kind, window, shift);
             level.extend(view.select(&[lane.root], |node| node.span).iter().map(|&node| (view, node)));
         }
         while !level.is_empty() {
-            self.blocks.prefetch(level.iter().map(|(_, node)| if node.serves(shift) { node.side } else { node.block }));
+            self.blocks.prefetch(level.iter().map(|(_, node)| node.block_for(shift)));
             for (view, node) in std::mem::take(&mut level) {
                 if !node.is_leaf() && !node.serves(shift) {
                     let children = self.blocks.children(&node)?;
@@ -178,6 +178,23 @@ impl Trace {
             }
         }
         Ok(())
+    }
+
+    /// Whether [`marks`](Self::marks) would have nothing to wait for.
+    pub(crate) fn has_marks_at_hand(&self, lane: LaneId, window: Span, shift: u8) -> bool {
+        let Some((track, found)) = self.lane(lane) else { return true };
+        let view = View::new(track.kind, window, shift);
+        let mut unvisited = view.select(&[found.root], |node| node.span).to_vec();
+        while let Some(node) = unvisited.pop() {
+            if !self.blocks.is_at_hand(node.block_for(shift)) {
+                return false;
+            }
+            if !node.is_leaf() && !node.serves(shift) {
+                let Ok(children) = self.blocks.children(&node) else { return false };
+                unvisited.extend(view.select(&children, |child| child.span));
+            }
+        }
+        true
     }
 }
 

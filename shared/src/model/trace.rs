@@ -1,6 +1,7 @@
 //! Reads a trace from its blocks, wherever they are: in memory after an import, or in a `.twl` file.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::{ArgsWriter, Catalog, Cursor, Frame, Lane, LaneId, Row, RowId, StackId, StringId, Track};
 use crate::Result;
@@ -57,6 +58,11 @@ impl Trace {
     /// The rows of a lane that lie in `span` or reach into it, in time order.
     pub fn rows(&self, lane: LaneId, span: Span) -> Cursor {
         Cursor::new(self, lane, span)
+    }
+
+    /// How many rows all [`Cursor`]s have read so far, as a sign of progress.
+    pub fn rows_scanned(&self) -> u64 {
+        self.blocks.rows_scanned.load(Ordering::Relaxed)
     }
 
     pub fn row(&self, id: RowId) -> Result<Option<Row>> {

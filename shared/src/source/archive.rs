@@ -37,10 +37,15 @@ fn zip_members(input: &Input, bytes: Arc<dyn ReadAt>) -> Result<Vec<Input>> {
     if archive.len() > MAX_MEMBERS {
         return Err(too_many_members(input));
     }
-    let mut members = Vec::new();
+    let (mut members, mut stored_bytes) = (Vec::new(), 0u64);
     for index in 0..archive.len() {
         let file = archive.by_index_raw(index).map_err(damaged)?;
         let Some(start) = file.data_start().filter(|_| file.is_file()) else { continue };
+        // Members that share their bytes would each expand them again.
+        stored_bytes = stored_bytes.saturating_add(file.compressed_size());
+        if stored_bytes > bytes.size() {
+            return Err(input.invalid(Position::Whole, "the zip archive is damaged: its members overlap"));
+        }
         let stored = member(input, &bytes, file.name_raw(), start, file.compressed_size());
         members.push(match file.compression() {
             _ if file.encrypted() => return Err(stored.invalid(Position::Whole, "encrypted; unzip it first")),

@@ -12,6 +12,11 @@ pub trait ReadAt: Send + Sync {
     /// Says that these `(offset, length)` ranges will be read next, so that a remote source can fetch them together.
     fn prefetch(&self, _ranges: &[(u64, u64)]) {}
 
+    /// Whether a range can be read with no wait for another machine or process.
+    fn is_at_hand(&self, _offset: u64, _length: u64) -> bool {
+        true
+    }
+
     /// Checks the range before it allocates, so a length taken from a damaged file is safe to pass.
     fn read_vec(&self, offset: u64, length: u64) -> io::Result<Vec<u8>> {
         check_range(self.size(), offset, length)?;

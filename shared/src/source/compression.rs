@@ -6,6 +6,8 @@ use ruzstd::decoding::errors::{FrameDecoderError, ReadFrameHeaderError};
 use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 
 const BUFFER_BYTES: usize = 1 << 18;
+/// Past the first GiB. Traces shrink by 100 at best, and gzip cannot pass about 1,030.
+const MAX_EXPANSION: u64 = 2000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Compression {
@@ -34,6 +36,26 @@ impl Compression {
             Self::Zstd => Box::new(ZstdFrames { compressed, decoder: FrameDecoder::new(), in_frame: false }),
             Self::Xz => Box::new(lzma_rust2::XzReader::new(compressed, true)),
         }
+    }
+}
+
+/// Fails once a small file has expanded further than any trace does.
+pub(super) struct Bounded(io::Take<Box<dyn Read>>);
+
+impl Bounded {
+    pub fn new(expanded: Box<dyn Read>, stored_bytes: u64) -> Self {
+        Self(expanded.take(stored_bytes.saturating_mul(MAX_EXPANSION).max(1 << 30)))
+    }
+}
+
+impl Read for Bounded {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.0.limit() == 0 {
+            let message =
+                format!("it expands to over {MAX_EXPANSION} times its size; if that is right, expand it first");
+            return Err(io::Error::other(message));
+        }
+        self.0.read(buffer)
     }
 }
 

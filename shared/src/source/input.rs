@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::compression::Compression;
+use super::ahead::Ahead;
+use super::compression::{Bounded, Compression};
+use super::lines::without_colours;
 use super::{Lines, ReadAt, Reader, ScratchSpace};
 use crate::{Error, Position, Result};
 
 const HEAD_BYTES: u64 = 1 << 16;
-/// Past the first GiB. Traces shrink by 100 at best, and gzip cannot pass about 1,030.
-const MAX_EXPANSION: u64 = 2000;
 const MAX_COMPRESSION_LAYERS: usize = 4;
 
 #[derive(Clone)]
@@ -21,12 +21,13 @@ pub struct Input {
     /// Outermost first.
     layers: Vec<Compression>,
     container: Option<String>,
+    expands_ahead: bool,
 }
 
 impl Input {
     /// `name` is a path with `/` between its parts; formats that span several files go by it.
     pub fn new(name: impl Into<String>, bytes: Arc<dyn ReadAt>) -> Self {
-        Self { name: name.into(), bytes, layers: Vec::new(), container: None }
+        Self { name: name.into(), bytes, layers: Vec::new(), container: None, expands_ahead: false }
     }
 
     pub fn from_bytes(name: impl Into<String>, bytes: impl Into<Vec<u8>>) -> Self {
@@ -78,15 +79,37 @@ impl Input {
         Ok(self)
     }
 
+    /// Lets a large compressed input be expanded on another thread.
+    pub(crate) fn expand_ahead(&mut self) {
+        self.expands_ahead = !self.layers.is_empty() && self.bytes.size() > HEAD_BYTES;
+    }
+
     /// The content from its start, unbuffered.
     pub(crate) fn reader(&self) -> Box<dyn Read> {
+        if self.expands_ahead {
+            let input = self.clone();
+            if let Ok(ahead) = Ahead::start(move || input.direct_reader()) {
+                return Box::new(ahead);
+            }
+        }
+        self.direct_reader()
+    }
+
+    fn direct_reader(&self) -> Box<dyn Read> {
         let stored: Box<dyn Read> = Box::new(Reader::new(self.bytes.clone()));
-        self.layers.iter().fold(stored, |reader, layer| layer.expand(reader))
+        self.layers.iter().fold(stored, |reader, layer| Box::new(Bounded::new(layer.expand(reader), self.bytes.size())))
     }
 
     /// The content as UTF-8, though not checked to be valid.
     pub(crate) fn text(&self) -> impl Read + use<> {
         decoded(self.reader())
+    }
+
+    /// The whole text, for files that are small by nature.
+    pub(crate) fn whole_text(&self) -> Result<String> {
+        let mut bytes = Vec::new();
+        self.text().read_to_end(&mut bytes).map_err(|cause| self.read_error(cause))?;
+        Ok(without_colours(&String::from_utf8_lossy(&bytes)).into_owned())
     }
 
     pub(crate) fn lines(&self) -> Lines {
@@ -112,11 +135,6 @@ impl Input {
         loop {
             match reader.read(&mut buffer).map_err(|cause| self.read_error(cause))? {
                 0 => return Ok(scratch),
-                _ if scratch.size() > self.bytes.size().saturating_mul(MAX_EXPANSION).max(1 << 30) => {
-                    let message =
-                        format!("expands to over {MAX_EXPANSION} times its size; if that is right, expand it first");
-                    return Err(self.invalid(Position::Whole, message));
-                }
                 length => scratch.append(&buffer[..length]).map_err(Error::Write)?,
             };
         }
@@ -125,7 +143,7 @@ impl Input {
     /// Up to `limit` bytes. Damage after the first byte is left for the importer to meet and report.
     pub(crate) fn first_bytes(&self, limit: u64) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        match self.reader().take(limit).read_to_end(&mut bytes) {
+        match self.direct_reader().take(limit).read_to_end(&mut bytes) {
             Err(cause) if bytes.is_empty() => Err(self.read_error(cause)),
             _ => Ok(bytes),
         }
@@ -133,9 +151,7 @@ impl Input {
 
     pub(crate) fn head(&self) -> Result<Head> {
         let bytes = self.first_bytes(HEAD_BYTES)?;
-        let mut text = Vec::new();
-        decoded(bytes.as_slice()).read_to_end(&mut text).map_err(|cause| self.read_error(cause))?;
-        Ok(Head { text: String::from_utf8_lossy(&text).into_owned(), bytes })
+        Ok(Head { text: Self::from_bytes(&self.name, bytes.as_slice()).whole_text()?, bytes })
     }
 
     pub(crate) fn invalid(&self, position: Position, message: impl Into<String>) -> Error {
@@ -158,6 +174,13 @@ pub(crate) struct Head {
 }
 
 impl Head {
+    /// As `jq -C` and `grep --color` print it. JSON keeps its control characters, so they cannot be dropped as they are from lines.
+    pub(crate) fn is_coloured_json(&self) -> bool {
+        (self.bytes.starts_with(b"\x1b[") || memchr::memmem::find(&self.bytes, b"\x1b[m\x1b[K").is_some())
+            && self.text.starts_with(['{', '['])
+            && self.text.contains("\":")
+    }
+
     /// The lines that are not blank. The last may be cut.
     pub fn lines(&self) -> impl Iterator<Item = &str> {
         self.text.lines().filter(|line| !line.trim().is_empty())

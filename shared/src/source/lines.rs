@@ -1,11 +1,16 @@
 //! Text, a line at a time, with no allocation for a line.
 
-use std::io::Read;
+use std::borrow::Cow;
+use std::io::{self, Read};
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use crate::{Error, Position, Result, Warnings};
 
 const READ_BYTES: usize = 1 << 18;
 const MAX_LINE_BYTES: usize = 64 << 20;
+pub(crate) const CR_ALONE: &str = "its lines end in CR alone; convert them with `tr '\\r' '\\n'`";
 
 pub(crate) struct Line<'a> {
     /// Without its line ending.
@@ -13,6 +18,10 @@ pub(crate) struct Line<'a> {
     pub position: Position,
     /// False for a last line that has no line ending, and so may have been cut.
     pub is_terminated: bool,
+}
+
+impl Line<'_> {
+    pub const MAY_BE_CUT: &'static str = "the last line has no ending, so it may be cut";
 }
 
 pub(crate) struct Lines {
@@ -24,13 +33,23 @@ pub(crate) struct Lines {
     /// What follows the block's last line ending.
     partial: Vec<u8>,
     number: u64,
-    damage: Option<std::io::Error>,
+    lacks_ending: bool,
+    damage: Option<io::Error>,
 }
 
 impl Lines {
     pub fn new(file: &str, reader: Box<dyn Read>) -> Self {
         let (block, partial) = Default::default();
-        Self { file: file.to_owned(), reader, block, consumed: 0, partial, number: 0, damage: None }
+        Self {
+            file: file.to_owned(),
+            reader,
+            block,
+            consumed: 0,
+            partial,
+            number: 0,
+            lacks_ending: false,
+            damage: None,
+        }
     }
 
     /// A read that fails after the first line ends the text; see [`report_damage`](Self::report_damage).
@@ -54,6 +73,13 @@ impl Lines {
             let message = format!("could not read past this point ({cause}); what came before is loaded");
             warnings.add(&self.file, Position::Line(self.number), &message);
         }
+    }
+
+    /// As [`report_damage`](Self::report_damage), for a format in which a line that is cut can look whole.
+    pub fn report_damage_or_cut(&mut self, warnings: &mut Warnings) {
+        self.report_damage(warnings);
+        let is_doubtful = self.lacks_ending && self.damage.is_none();
+        warnings.add_many(&self.file, Position::Line(self.number), Line::MAY_BE_CUT, is_doubtful.into());
     }
 
     fn refill(&mut self) -> Result<bool> {
@@ -84,9 +110,37 @@ impl Lines {
             }
         }
         self.block = String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
+        if let Cow::Owned(plain) = without_colours(&self.block) {
+            self.block = plain;
+        }
+        if !self.block.ends_with('\n') && !self.block.trim().is_empty() {
+            if self.number == 0 && self.block.trim().contains('\r') && !self.block.contains('\n') {
+                return Err(Error::invalid(&self.file, Position::Whole, CR_ALONE));
+            }
+            self.lacks_ending = true;
+        }
         self.consumed = 0;
         Ok(!self.block.is_empty())
     }
+}
+
+/// For a parser that finds the lines by itself.
+impl Read for Lines {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.consumed == self.block.len() {
+            self.refill().map_err(io::Error::other)?;
+            self.number += self.block.lines().count() as u64;
+        }
+        let length = (&self.block.as_bytes()[self.consumed..]).read(buffer)?;
+        self.consumed += length;
+        Ok(length)
+    }
+}
+
+/// A tool that was told to colour its output, or that wrote to a terminal, leaves these codes in it.
+pub(super) fn without_colours(text: &str) -> Cow<'_, str> {
+    static CODE: LazyLock<Regex> = LazyLock::new(|| Regex::new("\x1b\\[[0-9;]*[mK]").expect("the pattern is fixed"));
+    if memchr::memchr(0x1b, text.as_bytes()).is_some() { CODE.replace_all(text, "") } else { text.into() }
 }
 
 #[cfg(test)]

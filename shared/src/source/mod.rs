@@ -1,5 +1,6 @@
 //! Bytes in. Every read is synchronous, so that parsers are plain pull parsers, natively and in a Web Worker.
 
+mod ahead;
 mod archive;
 mod bytes;
 mod compression;
@@ -12,5 +13,5 @@ pub use bytes::{ReadAt, Section};
 pub(crate) use bytes::{Reader, read_more};
 pub(crate) use input::Head;
 pub use input::Input;
-pub(crate) use lines::{Line, Lines};
+pub(crate) use lines::{CR_ALONE, Line, Lines};
 pub use scratch::{MemoryScratch, Scratch, ScratchSpace};

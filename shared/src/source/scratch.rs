@@ -1,6 +1,7 @@
 //! Space for what does not fit in working memory. The host decides where it lives.
 
 use std::io;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, PoisonError, RwLock};
 
 use super::bytes::{ReadAt, check_range};
@@ -20,6 +21,12 @@ impl ScratchSpace {
         Self(Arc::new(create))
     }
 
+    /// All its areas together fail with [`io::ErrorKind::OutOfMemory`] rather than hold more than `limit_bytes`.
+    pub fn in_memory(limit_bytes: u64) -> Self {
+        let pages_left = Arc::new(AtomicU64::new(limit_bytes / PAGE_BYTES as u64));
+        Self::new(move || Arc::new(MemoryScratch(RwLock::default(), Some(pages_left.clone()))))
+    }
+
     pub fn create(&self) -> Arc<dyn Scratch> {
         (self.0)()
     }
@@ -33,7 +40,16 @@ impl Default for ScratchSpace {
 
 /// Grows by pages, since doubling one buffer would need three times its size in a 4 GB address space.
 #[derive(Default)]
-pub struct MemoryScratch(RwLock<Vec<Vec<u8>>>);
+pub struct MemoryScratch(RwLock<Vec<Vec<u8>>>, Option<PagesLeft>);
+
+type PagesLeft = Arc<AtomicU64>;
+
+impl Drop for MemoryScratch {
+    fn drop(&mut self) {
+        let pages = self.0.get_mut().unwrap_or_else(PoisonError::into_inner).len();
+        self.1.as_ref().map(|left| left.fetch_add(pages as u64, Relaxed));
+    }
+}
 
 const PAGE_BYTES: usize = 1 << 20;
 
@@ -72,6 +88,8 @@ impl Scratch for MemoryScratch {
                     bytes = rest;
                 }
                 None => {
+                    let take_one = |left: &PagesLeft| left.try_update(Relaxed, Relaxed, |left| left.checked_sub(1));
+                    self.1.as_ref().map(take_one).transpose().map_err(|_| io::ErrorKind::OutOfMemory)?;
                     let mut page = Vec::new();
                     page.try_reserve_exact(PAGE_BYTES).map_err(|_| io::ErrorKind::OutOfMemory)?;
                     pages.push(page);
@@ -95,5 +113,17 @@ mod tests {
 
         assert_eq!(scratch.read_vec(5, 2 * PAGE_BYTES as u64).unwrap(), bytes[5..][..2 * PAGE_BYTES]);
         assert!(scratch.read_vec(3 * PAGE_BYTES as u64, 1).is_err());
+    }
+
+    #[test]
+    fn areas_share_a_limit_and_give_their_part_back() {
+        let (space, page) = (ScratchSpace::in_memory(2 * PAGE_BYTES as u64), vec![0; PAGE_BYTES]);
+        let [first, second] = [space.create(), space.create()];
+        first.append(&page).unwrap();
+        second.append(&page).unwrap();
+
+        assert_eq!(second.append(&[1]).unwrap_err().kind(), io::ErrorKind::OutOfMemory);
+        drop(first);
+        assert_eq!(second.append(&[1]).unwrap(), PAGE_BYTES as u64);
     }
 }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::io::{self, Read, Write};
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::de::DeserializeOwned;
@@ -37,22 +38,61 @@ pub enum Codec {
     Deflate = 2,
 }
 
+enum Out<'a> {
+    Stream(&'a mut dyn Write),
+    /// Other writers may append to it too.
+    Scratch(Arc<dyn Scratch>),
+}
+
 pub struct BlockWriter<'a> {
-    out: Box<dyn Write + 'a>,
+    out: Out<'a>,
     offset: u64,
     compresses_from: u64,
+    /// Scratch blocks never leave the program, and in wasm a checksum costs as much as decoding does.
+    has_checksums: bool,
     /// Summaries serve only drawing, so a trace that is built to be tabled goes without.
     pub summarises: bool,
+    /// Deflate in a file, where summaries are what crosses the network first.
+    pub(super) summary_codec: Codec,
     /// Where the roots of lanes go, if they are to be stored together.
     pub(super) roots: Option<Box<BlockWriter<'a>>>,
     content: Vec<u8>,
     framed: Vec<u8>,
+    /// Making one costs as much as a small block does.
+    deflater: Option<flate2::Compress>,
 }
 
 impl<'a> BlockWriter<'a> {
-    pub(super) fn new(out: impl Write + 'a, offset: u64) -> Self {
-        let (content, framed) = Default::default();
-        Self { out: Box::new(out), offset, compresses_from: 0, summarises: true, roots: None, content, framed }
+    pub(super) fn to_stream(out: &'a mut dyn Write) -> Self {
+        Self::new(Out::Stream(out))
+    }
+
+    /// For blocks that will be copied into a file as they are.
+    pub(super) fn staging_in(scratch: Arc<dyn Scratch>) -> Self {
+        Self::new(Out::Scratch(scratch))
+    }
+
+    /// For blocks that never leave the program.
+    pub fn to_scratch(scratch: Arc<dyn Scratch>, summarises: bool) -> Self {
+        let (compresses_from, summary_codec) = (UNCOMPRESSED_SCRATCH_BYTES, Codec::Lz4);
+        Self { compresses_from, has_checksums: false, summarises, summary_codec, ..Self::staging_in(scratch) }
+    }
+
+    fn new(out: Out<'a>) -> Self {
+        let (offset, compresses_from, roots, content, framed, deflater) = Default::default();
+        let summary_codec = Codec::Deflate;
+        Self {
+            out,
+            offset,
+            compresses_from,
+            has_checksums: true,
+            summarises: true,
+            summary_codec,
+            roots,
+            content,
+            framed,
+            deflater,
+        }
     }
 
     pub(super) fn area(&mut self, is_root: bool) -> &mut Self {
@@ -74,22 +114,35 @@ impl<'a> BlockWriter<'a> {
     pub fn put_with(&mut self, codec: Codec, fill: impl FnOnce(&mut Vec<u8>)) -> Result<BlockRef> {
         self.content.clear();
         fill(&mut self.content);
-        self.frame(if self.offset < self.compresses_from { Codec::Stored } else { codec }).map_err(Error::Write)?;
-        self.out.write_all(&self.framed).map_err(Error::Write)?;
-        let block = BlockRef(self.offset, self.framed.len() as u32);
-        self.offset += u64::from(block.1);
-        Ok(block)
+        // A fuzzer gets nowhere by mutating compressed bytes, or against a checksum.
+        let is_stored = self.offset < self.compresses_from || cfg!(fuzzing);
+        self.frame(if is_stored { Codec::Stored } else { codec }).map_err(Error::Write)?;
+        self.write_framed().map_err(Error::Write)
+    }
+
+    fn write_framed(&mut self) -> io::Result<BlockRef> {
+        let start = match &mut self.out {
+            Out::Stream(out) => out.write_all(&self.framed).map(|()| self.offset)?,
+            Out::Scratch(scratch) => scratch.append(&self.framed)?,
+        };
+        self.offset = start + self.framed.len() as u64;
+        Ok(BlockRef(start, self.framed.len() as u32))
     }
 
     /// Returns the offset of the first byte.
     pub(super) fn append(&mut self, mut bytes: impl Read) -> Result<u64> {
         let start = self.offset;
-        self.offset += io::copy(&mut bytes, &mut self.out).map_err(Error::Write)?;
-        Ok(start)
+        loop {
+            self.framed.clear();
+            if bytes.by_ref().take(1 << 20).read_to_end(&mut self.framed).map_err(Error::Write)? == 0 {
+                return Ok(start);
+            }
+            self.write_framed().map_err(Error::Write)?;
+        }
     }
 
     fn frame(&mut self, codec: Codec) -> io::Result<()> {
-        let Self { content, framed, .. } = self;
+        let Self { content, framed, deflater, .. } = self;
         if content.len() as u64 > MAX_BLOCK_BYTES {
             return Err(io::Error::other("one block of the trace is larger than the limit of 1 GiB"));
         }
@@ -106,9 +159,12 @@ impl<'a> BlockWriter<'a> {
                 framed.truncate(header + length);
             }
             Codec::Deflate => {
-                let mut encoder = flate2::write::DeflateEncoder::new(&mut *framed, flate2::Compression::new(3));
-                encoder.write_all(content)?;
-                encoder.finish()?;
+                let deflater =
+                    deflater.get_or_insert_with(|| flate2::Compress::new(flate2::Compression::new(2), false));
+                deflater.reset();
+                // What does not fit in this is stored instead.
+                framed.reserve(content.len());
+                deflater.compress_vec(content, framed, flate2::FlushCompress::Finish)?;
             }
         }
         if codec == Codec::Stored || framed.len() - header >= content.len() {
@@ -116,7 +172,9 @@ impl<'a> BlockWriter<'a> {
             framed.truncate(header);
             framed.extend_from_slice(content);
         }
-        framed.extend(crc32fast::hash(framed).to_le_bytes());
+        if self.has_checksums {
+            framed.extend(crc32fast::hash(framed).to_le_bytes());
+        }
         Ok(())
     }
 }
@@ -130,9 +188,7 @@ pub struct ScratchBlocks {
 impl ScratchBlocks {
     pub fn new(space: &ScratchSpace, summarises: bool) -> Self {
         let scratch = space.create();
-        let writer = BlockWriter::new(Appender(scratch.clone()), 0);
-        let writer = BlockWriter { compresses_from: UNCOMPRESSED_SCRATCH_BYTES, summarises, ..writer };
-        Self { writer, reader: BlockReader::new("scratch space", scratch) }
+        Self { writer: BlockWriter::to_scratch(scratch.clone(), summarises), reader: BlockReader::of_scratch(scratch) }
     }
 }
 
@@ -151,19 +207,34 @@ impl Write for Appender {
 pub struct BlockReader {
     file: String,
     bytes: Arc<dyn ReadAt>,
+    has_checksums: bool,
     cache: Mutex<Cache>,
+    pub rows_scanned: AtomicU64,
 }
 
 impl BlockReader {
     pub(super) fn new(file: &str, bytes: Arc<dyn ReadAt>) -> Self {
-        Self { file: file.to_owned(), bytes, cache: Mutex::default() }
+        Self {
+            file: file.to_owned(),
+            bytes,
+            has_checksums: true,
+            cache: Mutex::default(),
+            rows_scanned: AtomicU64::new(0),
+        }
+    }
+
+    pub fn of_scratch(scratch: Arc<dyn Scratch>) -> Self {
+        Self { has_checksums: false, ..Self::new("scratch space", scratch) }
     }
 
     pub fn decode<T>(&self, block: BlockRef, decode: impl FnOnce(&[u8]) -> Option<T>) -> Result<T> {
         let framed = self.bytes.read_vec(block.0, block.1.into()).map_err(|cause| Error::read(&self.file, cause))?;
         let damaged = |why| Error::invalid(&self.file, Position::Byte(block.0), format!("the file is damaged: {why}"));
-        let (body, _) = (framed.split_last_chunk().filter(|(body, sum)| crc32fast::hash(body).to_le_bytes() == **sum))
-            .ok_or_else(|| damaged("a block does not match its checksum"))?;
+        let body = match framed.split_last_chunk() {
+            _ if !self.has_checksums => &framed,
+            Some((body, sum)) if cfg!(fuzzing) || crc32fast::hash(body).to_le_bytes() == *sum => body,
+            _ => return Err(damaged("a block does not match its checksum")),
+        };
         expand(body).and_then(|content| decode(&content)).ok_or_else(|| damaged("a block cannot be decoded"))
     }
 
@@ -194,6 +265,10 @@ impl BlockReader {
         if !ranges.is_empty() {
             self.bytes.prefetch(&ranges);
         }
+    }
+
+    pub fn is_at_hand(&self, block: BlockRef) -> bool {
+        self.cache().contains(block.0) || self.bytes.is_at_hand(block.0, block.1.into())
     }
 
     pub fn damaged(&self, why: &str) -> Error {

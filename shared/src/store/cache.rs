@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-const GENERATION_BYTES: usize = 48 << 20;
+const GENERATION_BYTES: usize = 64 << 20;
 
 type Entry = (Arc<dyn Any + Send + Sync>, usize);
 

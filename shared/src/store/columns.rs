@@ -8,6 +8,8 @@ use super::varint::{self, Decoder};
 /// Far above what is written; it bounds what a damaged count can allocate.
 const MAX_ENTRIES: u64 = 1 << 20;
 const IS_DELTA: u8 = 0x10;
+/// Of a column, to choose between values and differences.
+const VALUES_JUDGED: usize = 256;
 
 pub(super) struct ColumnWriter<'a> {
     out: &'a mut Vec<u8>,
@@ -30,7 +32,8 @@ impl<'a> ColumnWriter<'a> {
     pub fn put_smooth(&mut self, values: impl Iterator<Item = i64> + Clone) {
         let deltas = values.clone().scan(0i64, |last, value| Some(value.wrapping_sub(std::mem::replace(last, value))));
         let bits = |value: i64| 64 - varint::zigzag(value).leading_zeros();
-        let is_smooth = deltas.clone().map(bits).sum::<u32>() * 3 < values.clone().map(bits).sum::<u32>() * 2;
+        let is_smooth = deltas.clone().take(VALUES_JUDGED).map(bits).sum::<u32>() * 3
+            < values.clone().take(VALUES_JUDGED).map(bits).sum::<u32>() * 2;
         if !is_smooth {
             return self.put(values);
         }

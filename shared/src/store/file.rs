@@ -3,7 +3,6 @@
 use std::io::Write;
 use std::sync::Arc;
 
-use super::blocks::Appender;
 use super::{BlockReader, BlockRef, BlockWriter, Codec, LaneWriter, Tally};
 use crate::model::{Catalog, Owner, Trace, TrackId};
 use crate::source::{ReadAt, Reader, ScratchSpace};
@@ -17,8 +16,14 @@ const VERSION: u32 = 1;
 const HEADER_BYTES: u64 = 12;
 const TRAILER_BYTES: u64 = 20;
 
-pub fn save(trace: &Trace, answers: &[(String, Table)], out: &mut dyn Write, space: &ScratchSpace) -> Result<()> {
-    let mut blocks = BlockWriter::new(out, 0);
+/// `answers` is asked last, so that they can be worked out meanwhile.
+pub fn save(
+    trace: &Trace,
+    answers: impl FnOnce() -> Result<Vec<(String, Table)>>,
+    out: &mut dyn Write,
+    space: &ScratchSpace,
+) -> Result<()> {
+    let mut blocks = BlockWriter::to_stream(out);
     blocks.append([MAGIC.as_slice(), &VERSION.to_le_bytes()].concat().as_slice())?;
     let mut catalog = trace.catalog().clone();
     copy_lanes(trace, &mut catalog, &mut blocks, space)?;
@@ -29,8 +34,8 @@ pub fn save(trace: &Trace, answers: &[(String, Table)], out: &mut dyn Write, spa
         *block = blocks.put_with(Codec::Deflate, |out| *out = content)?;
     }
     catalog.answers.clear();
-    for (name, table) in answers {
-        catalog.answers.push((name.clone(), blocks.put_json(table)?));
+    for (name, table) in answers()? {
+        catalog.answers.push((name, blocks.put_json(&table)?));
     }
     let BlockRef(offset, length) = blocks.put_json(&catalog)?;
     blocks.append([offset.to_le_bytes().as_slice(), &length.to_le_bytes(), &MAGIC].concat().as_slice())?;
@@ -40,7 +45,7 @@ pub fn save(trace: &Trace, answers: &[(String, Table)], out: &mut dyn Write, spa
 /// The roots, which a first frame needs, end up side by side after all else.
 fn copy_lanes(trace: &Trace, catalog: &mut Catalog, blocks: &mut BlockWriter<'_>, space: &ScratchSpace) -> Result<()> {
     let roots = space.create();
-    blocks.roots = Some(Box::new(BlockWriter::new(Appender(roots.clone()), 0)));
+    blocks.roots = Some(Box::new(BlockWriter::staging_in(roots.clone())));
     for (id, track) in (0..).map(TrackId).zip(&mut catalog.tracks) {
         for (lane_id, lane) in track.lane_ids(id).zip(&mut track.lanes) {
             let mut writer = LaneWriter::new(track.kind, lane.depth);
@@ -66,8 +71,8 @@ fn copy_lanes(trace: &Trace, catalog: &mut Catalog, blocks: &mut BlockWriter<'_>
 /// Reads the two ends and the catalog; all else is read when it is asked for.
 pub fn open(file: &str, bytes: Arc<dyn ReadAt>) -> Result<Trace> {
     let invalid = |message: &str| Error::invalid(file, Position::Whole, message);
-    let cut =
-        || invalid("this .twl file is cut short: its index, which comes last, is missing; copy or convert it again");
+    let remedy = if file.ends_with(".twl.001") { "name all of its parts" } else { "copy or convert it again" };
+    let cut = || invalid(&format!("this .twl file is cut short: its index, which comes last, is missing; {remedy}"));
     let read = |offset, length| bytes.read_vec(offset, length).map_err(|cause| Error::read(file, cause));
     if bytes.size() < HEADER_BYTES + TRAILER_BYTES {
         return Err(cut());

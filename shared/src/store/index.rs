@@ -73,6 +73,11 @@ impl Node {
     pub fn serves(&self, shift: u8) -> bool {
         !self.is_leaf() && !self.side.is_absent() && self.shift <= shift
     }
+
+    /// What a drawing at that shift reads of it.
+    pub fn block_for(&self, shift: u8) -> BlockRef {
+        if self.serves(shift) { self.side } else { self.block }
+    }
 }
 
 pub(super) fn encode_children(children: &[Node], out: &mut Vec<u8>) {

@@ -132,7 +132,10 @@ impl LaneWriter {
             height: height as u8 + 1,
             shift: summary.shift,
             block: area.put(|out| encode_children(&nodes, out))?,
-            side: if summarises { area.put(|out| encode_summary(&summary.marks, out))? } else { BlockRef::ABSENT },
+            side: match summarises {
+                true => area.put_with(area.summary_codec, |out| encode_summary(&summary.marks, out))?,
+                false => BlockRef::ABSENT,
+            },
         };
         Ok((node, summary))
     }

@@ -9,6 +9,7 @@ pub use machine::{spreadsheet_safe, write_csv, write_json};
 use serde::{Deserialize, Serialize};
 
 use crate::model::{RowId, TaskId, TrackId};
+use crate::sorting::Sorting;
 use crate::time::Span;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -128,7 +129,7 @@ impl Table {
     /// A stable sort, with empty cells last in both directions.
     pub fn sort_by(&mut self, column: &str, is_descending: bool) {
         let Some(index) = self.column_index(column) else { return };
-        self.rows.sort_by(|left, right| {
+        self.rows.order_by(|left, right| {
             let [left, right] = [left, right].map(|row| row.cells.get(index).unwrap_or(&Cell::Empty));
             let order = if is_descending { right.compare(left) } else { left.compare(right) };
             left.is_empty().cmp(&right.is_empty()).then(order)
@@ -136,8 +137,8 @@ impl Table {
     }
 
     /// Largest first, by the first column and then by the next. Rows that tie go by their own first cell.
-    pub fn rank_by(&mut self, columns: &[&str]) {
-        self.rows.sort_by(|left, right| left.cells[0].compare(&right.cells[0]));
+    pub(crate) fn rank_by(&mut self, columns: &[&str]) {
+        self.rows.order_by(|left, right| left.cells[0].compare(&right.cells[0]));
         columns.iter().rev().for_each(|column| self.sort_by(column, true));
     }
 }

@@ -98,7 +98,7 @@ impl Timeline {
         Ok(Details {
             kind: kind_name(track.kind).to_owned(),
             title: self.title_of(id.lane, &row)?,
-            ink: self.ink_of(track.kind, &row, colouring)?,
+            ink: self.ink_of(id, track.kind, &row, colouring)?,
             span: row.span(),
             sections: sections.collect(),
         })

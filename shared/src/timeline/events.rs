@@ -10,6 +10,7 @@ use super::{Histogram, Search, Timeline, kind_name};
 use crate::analysis::Query;
 use crate::event::{Fields, Value};
 use crate::model::{Flags, Row, RowId, TrackKind};
+use crate::sorting::Sorting;
 use crate::table::{Cell, Column, Table, Unit, format_count};
 use crate::time::Span;
 use crate::{Result, cells};
@@ -96,7 +97,7 @@ impl Timeline {
         }
         // Reading lane by lane decodes each chunk once.
         let mut reads: Vec<(RowId, usize)> = chosen.iter().map(|&(_, id)| id).zip(0..).collect();
-        reads.sort();
+        reads.order();
         table.rows.resize(reads.len(), Default::default());
         for (id, index) in reads {
             table.rows[index].cells = self.cells_of(id, &mut table.columns)?;

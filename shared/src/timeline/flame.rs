@@ -4,7 +4,7 @@ use super::chart::{Chart, Lens, Plot, ROW_PX, Spot};
 use super::lanes::MIN_LABEL_WIDTH_PX;
 use super::strip::Coverage;
 use super::{Ink, Strip, Viewport};
-use crate::analysis::stacks::{CallNode, CallTree};
+use crate::analysis::stacks::{CallNode, CallTree, TreeChanges};
 use crate::table::{Cell, Unit};
 use crate::time::Span;
 
@@ -26,16 +26,25 @@ fn describe(tree: &CallTree, weight: i64) -> String {
     format!("{}{noun} ({share:.1}%)", Cell::Int(weight).for_people(tree.unit))
 }
 
-impl Plot for CallTree {
-    fn chart(&self, lens: &Lens) -> Chart {
+/// Red for a frame that grew and blue for one that shrank, the stronger the more. `growth` is from -1 to 1.
+pub(crate) fn ink_of_growth(growth: f64) -> Ink {
+    const LEAST_GROWTH: f64 = 0.05;
+    let hue = if growth > 0.0 { Ink::FAILED } else { Ink::ACCENT };
+    if growth.abs() < LEAST_GROWTH { Ink::GREY.at(0.45) } else { hue.at(0.2 + 0.6 * growth.abs().sqrt() as f32) }
+}
+
+impl CallTree {
+    /// `ink_of` hears the index of a node and its function's name.
+    fn draw(&self, lens: &Lens, ink_of: impl Fn(usize, &str) -> Ink) -> Chart {
         let (viewport, search) = (viewport_of(self, lens), lens.search.to_lowercase());
         let matches: Vec<bool> =
             self.functions.iter().map(|function| function.name.to_lowercase().contains(&search)).collect();
         let width_px = |span: Span| {
             (viewport.share_of(span.end_ns).min(1.0) - viewport.share_of(span.start_ns).max(0.0)) * lens.width_px
         };
-        let in_sight = || self.nodes.iter().filter(|node| width_px(span_of(node.offset, node.total)) > 0.0);
-        let row_count = in_sight().map(|node| node.depth + 2).max().unwrap_or(0);
+        let in_sight =
+            || self.nodes.iter().enumerate().filter(|(_, node)| width_px(span_of(node.offset, node.total)) > 0.0);
+        let row_count = in_sight().map(|(_, node)| node.depth + 2).max().unwrap_or(0);
 
         let rows = lens.rows(row_count);
         let mut drawn: Vec<_> = rows.clone().map(|_| (Coverage::new(viewport, lens.columns), Vec::new())).collect();
@@ -46,9 +55,9 @@ impl Plot for CallTree {
             }
         };
         add(0, span_of(0, self.total), Ink::GREY.at(0.6), "all");
-        for node in in_sight() {
+        for (index, node) in in_sight() {
             let name = &self.functions[node.function as usize].name;
-            let ink = if matches[node.function as usize] { Ink::of_name(name) } else { Ink::DIMMED };
+            let ink = if matches[node.function as usize] { ink_of(index, name) } else { Ink::DIMMED };
             add(node.depth + 1, span_of(node.offset, node.total), ink, name);
         }
         let strips = rows.zip(drawn).map(|(row, (coverage, labels))| {
@@ -75,6 +84,12 @@ impl Plot for CallTree {
             notes: self.notes.clone(),
         }
     }
+}
+
+impl Plot for CallTree {
+    fn chart(&self, lens: &Lens) -> Chart {
+        self.draw(lens, |_, name| Ink::of_name(name))
+    }
 
     fn spot(&self, lens: &Lens, share: f64, y_px: f64) -> Option<Spot> {
         let Some(depth) = lens.row_at(y_px).checked_sub(1) else {
@@ -88,5 +103,18 @@ impl Plot for CallTree {
             vec![format!("total {}", describe(self, node.total)), format!("self {}", describe(self, node.self_weight))];
         lines.extend(Some(function.module.clone()).filter(|module| !module.is_empty()));
         Some(Spot { title: function.name.clone(), lines, node: Some(index), target: None })
+    }
+}
+
+impl Plot for TreeChanges {
+    fn chart(&self, lens: &Lens) -> Chart {
+        let chart = self.tree.draw(lens, |node, _| ink_of_growth(Self::growth(self.totals[node])));
+        Chart { caption: format!("From {}. Red grew and blue shrank", self.describe(self.all)), ..chart }
+    }
+
+    fn spot(&self, lens: &Lens, share: f64, y_px: f64) -> Option<Spot> {
+        let spot = self.tree.spot(lens, share, y_px)?;
+        let sides = spot.node.map_or(self.all, |node| self.totals[node as usize]);
+        Some(Spot { lines: vec![self.describe(sides)], ..spot })
     }
 }

@@ -1,5 +1,7 @@
 //! From the marks of a lane to its strip, for each kind of track.
 
+use std::cell::RefCell;
+
 use rustc_hash::FxHashMap;
 
 use super::outline::{activity_of, ink_of, task_label};
@@ -7,15 +9,14 @@ use super::scene::{Camera, Colouring};
 use super::search::Hits;
 use super::strip::{Cell, Coverage, FULL, height_of};
 use super::{BandId, Ink, Strip, Timeline, Viewport};
-use crate::Result;
-use crate::model::{Actor, Catalog, Flags, LaneId, Mark, Owner, Row, State, TrackId, TrackKind};
+use crate::model::{Actor, Catalog, Flags, LaneId, Mark, Owner, Row, RowId, State, TrackId, TrackKind};
+use crate::sorting::Sorting;
 use crate::time::Span;
+use crate::{Error, Result};
 
 pub(super) const MIN_LABEL_WIDTH_PX: f64 = 22.0;
 const MIN_LABEL_HEIGHT_PX: u32 = 12;
 const MAX_LABEL_CHARS: usize = 200;
-/// A picture of activity reads this many lanes at most, the busiest first.
-const MAX_ACTIVITY_LANES: usize = 128;
 
 /// The shift whose columns are nearest to a pixel in width.
 pub(super) fn shift_for(viewport: Viewport, width_px: f64) -> u8 {
@@ -69,7 +70,7 @@ impl Timeline {
         })
     }
 
-    pub(super) fn ink_of(&self, kind: TrackKind, row: &Row, colouring: Colouring) -> Result<Ink> {
+    pub(super) fn ink_of(&self, id: RowId, kind: TrackKind, row: &Row, colouring: Colouring) -> Result<Ink> {
         Ok(match kind {
             TrackKind::Cpu => {
                 row.actor().task().map_or(Ink::GREY.at(0.6), |task| ink_of(self.catalog(), Owner::Task(task)))
@@ -80,6 +81,7 @@ impl Timeline {
             TrackKind::OffCpuSamples => Ink::UNSPLIT,
             TrackKind::Syscalls if row.has(Flags::ERROR) => Ink::FAILED,
             TrackKind::Syscalls => Ink::of_name(&self.trace.text(row.name_id())?),
+            _ if colouring == Colouring::Cname => self.ink_of_cname(id, 1)?,
             _ if colouring == Colouring::Category => Ink::of_name(&self.trace.text(row.extra_id())?),
             _ => Ink::of_name(&self.trace.text(row.name_id())?),
         })
@@ -93,27 +95,81 @@ impl Timeline {
         Ok(extremes.fold((0.0, 0.0), |(low, high), [min, max, _]| (min.min(low), max.max(high))))
     }
 
-    /// The tracks that tell when the bands in and below these were at work.
+    /// The tracks that tell when the bands in and below these were at work, the busiest first.
     pub(super) fn activity_tracks(&self, bands: &[BandId]) -> Vec<TrackId> {
         let nodes = bands.iter().flat_map(|&id| self.outline.family(id));
         let mut tracks: Vec<_> = nodes.filter_map(|node| activity_of(self.catalog(), &node.tracks)).collect();
         // Counting a thread's slices on top of its runs would count its time twice.
         let kind = activity_of(self.catalog(), &tracks).and_then(|id| self.catalog().track(id)).map(|track| track.kind);
         tracks.retain(|&id| self.catalog().track(id).map(|track| track.kind) == kind);
-        tracks.sort_by_key(|&id| std::cmp::Reverse(self.catalog().track(id).map(|track| track.busy_ns)));
-        tracks.truncate(MAX_ACTIVITY_LANES);
+        tracks.order_by_key(|&id| std::cmp::Reverse(self.catalog().track(id).map(|track| track.busy_ns)));
         tracks
     }
 }
 
-pub(super) struct Painter<'a> {
-    pub timeline: &'a Timeline,
-    pub camera: &'a Camera,
-    pub hits: Option<&'a Hits>,
-    pub inks: FxHashMap<(TrackKind, u32, u32, bool), Ink>,
+/// Bars for a number of busy tracks, of which `full`, or else the peak, fills the height.
+pub(super) fn bars_of(busy: &[f32], full: Option<usize>, ink: Ink) -> Vec<Cell> {
+    let peak = || busy.iter().copied().fold(f32::MIN_POSITIVE, f32::max);
+    let full = full.map_or_else(peak, |tracks| tracks.max(1) as f32);
+    busy.iter().map(|busy| Cell::bar(ink, height_of(busy / full))).collect()
 }
 
-impl Painter<'_> {
+pub(super) struct Painter<'a> {
+    timeline: &'a Timeline,
+    camera: &'a Camera,
+    hits: Option<&'a Hits>,
+    inks: FxHashMap<(TrackKind, u32, u32, bool), Ink>,
+    pub is_rough: std::cell::Cell<bool>,
+    /// Why something could not be read.
+    pub gap: RefCell<Option<String>>,
+}
+
+impl<'a> Painter<'a> {
+    pub fn new(timeline: &'a Timeline, camera: &'a Camera, hits: Option<&'a Hits>) -> Self {
+        let (inks, is_rough, gap) = Default::default();
+        Self { timeline, camera, hits, inks, is_rough, gap }
+    }
+
+    /// What cannot be read leaves a gap in the picture, and spares the rest.
+    pub(crate) fn unless_unread<T>(&self, drawn: Result<T>) -> Result<Option<T>> {
+        match drawn {
+            Err(error @ Error::Read { .. }) => {
+                self.gap.replace(Some(error.to_string()));
+                Ok(None)
+            }
+            drawn => drawn.map(Some),
+        }
+    }
+
+    pub(crate) fn gap_strip(&self, top_px: u32, height_px: u32) -> Strip {
+        let cells = vec![Cell::bar(Ink::FAILED.at(0.3), FULL); self.camera.columns.into()];
+        let mut strip = Strip::new(top_px, height_px, &cells);
+        strip
+            .labels
+            .extend((height_px >= MIN_LABEL_HEIGHT_PX).then(|| (self.camera.viewport.span(), "not loaded".into())));
+        strip
+    }
+
+    /// Announces the least that these lanes can be drawn from, where they have nothing at hand.
+    pub fn prefetch(&self, lanes: &[LaneId], shift: u8) -> Result<()> {
+        let coarsest = shift.saturating_add(self.camera.blur);
+        let lacking: Vec<_> =
+            lanes.iter().copied().filter(|&lane| self.shift_at_hand(lane, shift) == coarsest).collect();
+        self.unless_unread(self.timeline.trace.prefetch_marks(&lacking, self.camera.viewport.span(), coarsest))
+            .map(drop)
+    }
+
+    fn shift_at_hand(&self, lane: LaneId, shift: u8) -> u8 {
+        let (coarsest, span) = (shift.saturating_add(self.camera.blur), self.camera.viewport.span());
+        (shift..coarsest).find(|&shift| self.timeline.trace.has_marks_at_hand(lane, span, shift)).unwrap_or(coarsest)
+    }
+
+    fn marks(&self, lane: LaneId, shift: u8) -> Result<Vec<Mark>> {
+        let at_hand = self.shift_at_hand(lane, shift);
+        self.is_rough.update(|is_rough| is_rough || at_hand > shift);
+        self.timeline.trace.marks(lane, self.camera.viewport.span(), at_hand)
+    }
+
     pub fn shift(&self) -> u8 {
         shift_for(self.camera.viewport, self.camera.width_px)
     }
@@ -124,7 +180,8 @@ impl Painter<'_> {
 
     pub fn lane(&mut self, lane: LaneId, top_px: u32, height_px: u32) -> Result<Strip> {
         let kind = self.timeline.track_of(lane)?.kind;
-        let marks = self.timeline.trace.marks(lane, self.camera.viewport.span(), self.shift())?;
+        let mut marks = self.marks(lane, self.shift())?;
+        self.timeline.keep_shown(&self.camera.arrangement, lane, &mut marks);
         let cells = match kind {
             TrackKind::Counter => self.counter(lane, &marks, height_px)?,
             TrackKind::States => self.states(&marks),
@@ -144,32 +201,31 @@ impl Painter<'_> {
         Ok(strip)
     }
 
-    /// The share of `tracks` that is busy; with `fits`, scaled so that the peak fills the height.
-    pub fn activity(&self, tracks: &[TrackId], ink: Ink, fits: bool) -> Result<Vec<Cell>> {
-        let (trace, mut coverage) = (&self.timeline.trace, self.coverage());
+    /// For each column, how many of `tracks` are busy on average.
+    pub fn busy(&self, tracks: &[TrackId]) -> Result<Vec<f32>> {
         let lanes: Vec<_> = tracks.iter().map(|&track| LaneId { track, index: 0 }).collect();
-        let (span, shift) = (self.camera.viewport.span(), self.shift() + u8::from(lanes.len() > 8));
-        trace.prefetch_marks(&lanes, span, shift)?;
+        let (mut coverage, shift) = (self.coverage(), self.shift() + u8::from(lanes.len() > 8));
+        self.prefetch(&lanes, shift)?;
         for &lane in &lanes {
             let is_states = self.timeline.track_of(lane)?.kind == TrackKind::States;
-            for mark in trace.marks(lane, span, shift)? {
+            for mark in self.marks(lane, shift)? {
                 let busy_ns = if is_states { mark.active_ns()[0] } else { mark.covered_ns };
                 if busy_ns > 0 || !is_states {
-                    coverage.add(span_of(&mark), busy_ns, ink);
+                    coverage.add(span_of(&mark), busy_ns, Ink::ACCENT);
                 }
             }
         }
-        let peak = coverage.columns.iter().fold(f32::MIN_POSITIVE, |peak, column| peak.max(column.covered));
-        let full = if fits { peak } else { lanes.len().max(1) as f32 };
-        Ok(coverage.columns.iter().map(|column| Cell::bar(ink, height_of(column.covered / full))).collect())
+        Ok(coverage.columns.iter().map(|column| column.covered).collect())
     }
 
     fn bars(&mut self, lane: LaneId, kind: TrackKind, marks: &[Mark]) -> Result<Vec<Cell>> {
         let mut coverage = self.coverage();
         let is_points = matches!(kind, TrackKind::Instants | TrackKind::Samples);
         let point_ns = (self.camera.viewport.duration_ns() * 1.5 / self.camera.width_px) as i64;
+        let takes_cname =
+            self.camera.colouring == Colouring::Cname && (kind.holds_slices() || kind == TrackKind::Instants);
         for mark in marks {
-            let row = longest(mark);
+            let (id, row) = (RowId { lane, ordinal: mark.ordinal }, longest(mark));
             let key = (
                 kind,
                 row.name,
@@ -178,8 +234,9 @@ impl Painter<'_> {
             );
             let ink = match self.inks.get(&key) {
                 _ if self.is_dimmed(lane, kind, mark) => Ink::DIMMED,
+                _ if takes_cname => self.timeline.ink_of_cname(id, mark.rows)?,
                 Some(&ink) => ink,
-                None => *self.inks.entry(key).or_insert(self.timeline.ink_of(kind, &row, self.camera.colouring)?),
+                None => *self.inks.entry(key).or_insert(self.timeline.ink_of(id, kind, &row, self.camera.colouring)?),
             };
             if is_points {
                 let span = Span::new(mark.start_ns, mark.end_ns.saturating_add(point_ns));

@@ -1,15 +1,23 @@
 //! Where each band and lane lies from top to bottom, given what the user has folded, pinned and hidden.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
+use super::Timeline;
+use super::moves::{Move, reorder};
 use super::outline::{BandId, Node, Outline};
-use crate::model::{Catalog, LaneId, Owner, TrackKind};
+use crate::model::{Catalog, LaneId, Owner, TrackId, TrackKind};
+use crate::sorting::Sorting;
 
+/// How low and how tall a band can be made.
+pub const HEIGHT_PERCENTS: RangeInclusive<u32> = 50..=1_000;
 const MIN_BAND_PX: u32 = 22;
-const PADDING_PX: u32 = 3;
+pub(super) const PADDING_PX: u32 = 3;
 const LANE_PX: u32 = 16;
+const MIN_LANE_PX: u32 = 5;
 /// A folded track keeps this many lanes readable, and then shows its shape in this many thin ones.
 const READABLE_LANES: usize = 3;
 const THIN_LANES: usize = 10;
@@ -17,6 +25,8 @@ const THIN_LANE_PX: u32 = 2;
 /// A trace that needs no more than this opens with everything unfolded.
 const SMALL_TRACE_PX: u32 = 1_000;
 const MAX_OPENED_THREAD_PX: u32 = 320;
+/// A recorded process has six counters, which would push the other processes off the screen.
+const MAX_OPENED_CHILDREN: usize = 3;
 const MAX_OPENED_BANDS: usize = 200;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,9 +45,16 @@ pub struct Arrangement {
     /// Keys of bands, in their order on screen.
     pub pinned: Vec<String>,
     pub hidden: BTreeSet<BandId>,
-    pub enlarged: BTreeSet<BandId>,
+    /// As percentages of the usual height.
+    pub heights: BTreeMap<BandId, u32>,
     pub filter: String,
+    /// While there is a search, only its hits are shown, and only the lanes that have any.
+    pub only_hits: bool,
     pub order: Order,
+    /// They apply in turn, on top of `order`.
+    pub moves: Vec<Move>,
+    /// The SQL of the results that are shown as tracks.
+    pub queries: Vec<String>,
 }
 
 /// A stretch of the list from top to bottom.
@@ -66,39 +83,58 @@ pub(super) struct Placed {
     pub id: BandId,
     pub place: Place,
     pub is_folded: bool,
-    scale: u32,
+    size: Size,
+}
+
+/// What decides the heights of a band's lanes, apart from its fold.
+#[derive(Debug, Clone, Copy)]
+struct Size {
+    percent: u32,
+    only_hits: bool,
+}
+
+impl Size {
+    const USUAL: Self = Self { percent: 100, only_hits: false };
 }
 
 impl Placed {
-    pub fn lanes(self, catalog: &Catalog, outline: &Outline) -> Vec<(LaneId, Place)> {
+    pub(crate) fn lanes(self, catalog: &Catalog, outline: &Outline) -> Vec<(LaneId, Place)> {
         let mut top_px = self.place.top_px + PADDING_PX;
         let place = |(lane, height_px): (LaneId, u32)| {
-            top_px += height_px * self.scale;
-            let height_px = height_px * self.scale;
+            top_px += height_px;
             (lane, Place { top_px: top_px - height_px, height_px, ..self.place })
         };
-        lane_heights(catalog, outline.node(self.id), self.is_folded).map(place).collect()
+        lane_heights(catalog, outline, outline.node(self.id), self.is_folded, self.size)
+            .into_iter()
+            .map(place)
+            .collect()
     }
 }
 
-fn lane_heights(catalog: &Catalog, node: &Node, is_folded: bool) -> impl Iterator<Item = (LaneId, u32)> {
-    node.tracks.iter().flat_map(move |&id| {
+fn lane_heights(catalog: &Catalog, outline: &Outline, node: &Node, is_folded: bool, size: Size) -> Vec<(LaneId, u32)> {
+    let with_hits = outline.lanes_with_hits.borrow();
+    let kept = with_hits.as_ref().filter(|_| size.only_hits);
+    let of_track = |&id: &TrackId| {
         let track = &catalog.tracks[id.0 as usize];
-        let height_px = match track.kind {
+        let usual_px = match track.kind {
             TrackKind::Counter => 24,
             TrackKind::Instants | TrackKind::Samples => 7,
             TrackKind::Cpu => 20,
             _ => LANE_PX,
         };
-        let shown = track.lane_ids(id).take(if is_folded { READABLE_LANES + THIN_LANES } else { usize::MAX });
-        let is_thin = move |lane: LaneId| is_folded && lane.index as usize >= READABLE_LANES;
-        shown.map(move |lane| (lane, if is_thin(lane) { THIN_LANE_PX } else { height_px }))
-    })
+        let [full_px, thin_px] = [usual_px, THIN_LANE_PX].map(|px| px * size.percent / 100);
+        let lanes = track.lane_ids(id).filter(move |lane| kept.is_none_or(|kept| kept.contains(lane)));
+        let shown = lanes.take(if is_folded { READABLE_LANES + THIN_LANES } else { usize::MAX }).enumerate();
+        shown.map(move |(at, lane)| {
+            (lane, if is_folded && at >= READABLE_LANES { thin_px } else { full_px.max(MIN_LANE_PX) })
+        })
+    };
+    node.tracks.iter().flat_map(of_track).collect()
 }
 
-fn band_height(catalog: &Catalog, node: &Node, is_folded: bool, scale: u32) -> u32 {
-    let lanes_px: u32 = lane_heights(catalog, node, is_folded).map(|(_, height_px)| height_px).sum();
-    lanes_px.max(MIN_BAND_PX - 2 * PADDING_PX) * scale + 2 * PADDING_PX
+fn band_height(catalog: &Catalog, outline: &Outline, node: &Node, is_folded: bool, size: Size) -> u32 {
+    let lanes_px: u32 = lane_heights(catalog, outline, node, is_folded, size).iter().map(|&(_, px)| px).sum();
+    lanes_px.max((MIN_BAND_PX - 2 * PADDING_PX) * size.percent.max(100) / 100) + 2 * PADDING_PX
 }
 
 pub(super) fn can_fold(catalog: &Catalog, node: &Node) -> bool {
@@ -107,7 +143,8 @@ pub(super) fn can_fold(catalog: &Catalog, node: &Node) -> bool {
 
 /// For each band, whether it starts folded: groups open so that threads show, and threads stay short.
 pub(super) fn first_folds(catalog: &Catalog, outline: &Outline) -> Vec<bool> {
-    let unfolded_px = |nodes: &[Node]| nodes.iter().map(|node| band_height(catalog, node, false, 1)).sum::<u32>();
+    let unfolded_px =
+        |nodes: &[Node]| nodes.iter().map(|node| band_height(catalog, outline, node, false, Size::USUAL)).sum::<u32>();
     if unfolded_px(&outline.nodes) <= SMALL_TRACE_PX {
         return vec![false; outline.nodes.len()];
     }
@@ -119,7 +156,8 @@ pub(super) fn first_folds(catalog: &Catalog, outline: &Outline) -> Vec<bool> {
     let mut folds: Vec<bool> = folds.collect();
     if let Some(busiest) = outline.nodes.iter().position(|node| node.owner.task().is_some()) {
         outline.lineage(BandId(busiest as u32)).for_each(|id| folds[id.0 as usize] = false);
-        folds[busiest] = unfolded_px(outline.family(BandId(busiest as u32))) > MAX_OPENED_THREAD_PX;
+        folds[busiest] = unfolded_px(outline.family(BandId(busiest as u32))) > MAX_OPENED_THREAD_PX
+            || outline.nodes[busiest].children.len() > MAX_OPENED_CHILDREN;
     }
     folds
 }
@@ -129,23 +167,32 @@ pub(super) struct Layout {
     pub arrangement: Arrangement,
     /// The pinned ones first.
     pub bands: Vec<Placed>,
+    /// The results of queries lie above them.
+    pub results_px: u32,
     pub pinned_px: u32,
     pub height_px: u32,
 }
 
 impl Layout {
-    pub fn new(catalog: &Catalog, outline: &Outline, first_folds: &[bool], arrangement: &Arrangement) -> Self {
+    pub fn new(timeline: &Timeline, arrangement: &Arrangement) -> Self {
+        let (catalog, outline, first_folds) = (timeline.catalog(), &timeline.outline, &timeline.first_folds);
         let matches = matches_of(outline, &arrangement.filter);
-        let mut layout = Self { arrangement: arrangement.clone(), ..Self::default() };
+        let with_hits = bands_with_hits(outline).filter(|_| arrangement.only_hits);
+        let results_px = timeline.results_px(arrangement);
+        let mut layout =
+            Self { arrangement: arrangement.clone(), results_px, height_px: results_px, ..Self::default() };
         let add = |layout: &mut Self, id: BandId, is_pinned: bool| {
             let node = outline.node(id);
-            let hides_match = matches.as_ref().is_some_and(|matches| matches[id.0 as usize] == Match::Below);
+            let hides_match =
+                with_hits.is_some() || matches.as_ref().is_some_and(|matches| matches[id.0 as usize] == Match::Below);
             let by_default = !hides_match && arrangement.all_folded.unwrap_or(first_folds[id.0 as usize]);
             let is_folded = arrangement.folded.get(&id).copied().unwrap_or(by_default) && can_fold(catalog, node);
-            let scale = if arrangement.enlarged.contains(&id) { 3 } else { 1 };
-            let height_px = band_height(catalog, node, is_folded, scale);
+            let percent = arrangement.heights.get(&id).copied().unwrap_or(100);
+            let percent = percent.clamp(*HEIGHT_PERCENTS.start(), *HEIGHT_PERCENTS.end());
+            let size = Size { percent, only_hits: arrangement.only_hits };
+            let height_px = band_height(catalog, outline, node, is_folded, size);
             let place = Place { top_px: layout.height_px, height_px, is_pinned };
-            layout.bands.push(Placed { id, place, is_folded, scale });
+            layout.bands.push(Placed { id, place, is_folded, size });
             layout.height_px = layout.height_px.saturating_add(height_px);
             is_folded
         };
@@ -160,14 +207,18 @@ impl Layout {
         let processes = waiting.partition_point(|&id| outline.node(id).owner == Owner::Global);
         match arrangement.order {
             Order::Busiest => {}
-            Order::Start => waiting[processes..].sort_by_key(|&id| outline.node(id).start_ns),
-            Order::Name => waiting[processes..].sort_by_cached_key(|&id| outline.node(id).title.to_lowercase()),
+            Order::Start => waiting[processes..].order_by_key(|&id| outline.node(id).start_ns),
+            Order::Name => waiting[processes..].order_by_key(|&id| outline.node(id).title.to_lowercase()),
         }
+        reorder(&mut waiting, &arrangement.moves);
         waiting.reverse();
         while let Some(id) = waiting.pop() {
-            let is_filtered = matches.as_ref().is_some_and(|matches| matches[id.0 as usize] == Match::No);
+            let is_filtered = matches.as_ref().is_some_and(|matches| matches[id.0 as usize] == Match::No)
+                || with_hits.as_ref().is_some_and(|bands| !bands.contains(&id));
             if !is_filtered && !arrangement.hidden.contains(&id) && !add(&mut layout, id, false) {
-                waiting.extend(outline.node(id).children.iter().rev());
+                let mut children = outline.node(id).children.clone();
+                reorder(&mut children, &arrangement.moves);
+                waiting.extend(children.iter().rev());
             }
         }
         layout
@@ -177,6 +228,13 @@ impl Layout {
     pub fn nearest(&self, outline: &Outline, id: BandId) -> Option<Placed> {
         outline.lineage(id).find_map(|id| self.bands.iter().find(|band| band.id == id)).copied()
     }
+}
+
+/// With the groups that they are in.
+fn bands_with_hits(outline: &Outline) -> Option<FxHashSet<BandId>> {
+    let lanes = outline.lanes_with_hits.borrow();
+    let bands = lanes.as_ref()?.iter().filter_map(|lane| outline.band_of_track.get(&lane.track));
+    Some(bands.flat_map(|&id| outline.lineage(id)).collect())
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -89,6 +89,7 @@ impl Timeline {
                 &|changed| changed.folded.extend(row.map(|_| (band, false))),
                 &|changed| {
                     changed.filter.clear();
+                    changed.only_hits = false;
                     changed.hidden.retain(|&hidden| self.outline.lineage(band).all(|id| id != hidden));
                 },
             ];
@@ -172,6 +173,18 @@ impl Timeline {
             }
         }
         Ok(links)
+    }
+
+    /// Whether more than `limit` flows start in `span`. It looks up none of their ends.
+    pub(super) fn has_more_flows(&self, tasks: &[TaskId], span: Span, limit: usize) -> Result<bool> {
+        let mut count = 0;
+        for lane in tasks.iter().flat_map(|&task| self.lanes_of(task, TrackKind::FlowsOut)) {
+            let mut flows = self.trace.rows(lane, span);
+            while count <= limit && flows.next_row()?.is_some() {
+                count += 1;
+            }
+        }
+        Ok(count > limit)
     }
 
     fn link_of_flow(&self, task: TaskId, kind: TrackKind, flow: &Row) -> Result<Link> {

@@ -4,6 +4,8 @@
 //! it turns into [`Pixels`], as often as it likes and for whichever [`Viewport`] the user has moved to since.
 
 mod chart;
+mod cname;
+mod critical;
 mod details;
 mod events;
 mod flame;
@@ -12,10 +14,13 @@ mod histogram;
 mod lanes;
 mod layout;
 mod links;
+mod moves;
 mod outline;
+mod overview;
 mod palette;
 mod pixels;
 mod probe;
+mod results;
 mod ruler;
 mod scene;
 mod search;
@@ -30,17 +35,22 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 pub use chart::{Chart, Lens, Plot, Spot};
+pub use critical::{Parallelism, PathScene, Ribbon};
 pub use details::{Details, Entry};
 pub use events::{Comparison, EventFilter};
+pub(crate) use flame::ink_of_growth;
 pub use heat::HeatMap;
 pub use histogram::Histogram;
-pub use layout::{Arrangement, Order, Place};
+pub use layout::{Arrangement, HEIGHT_PERCENTS, Order, Place};
 pub use links::{Location, Step, Target};
+pub use moves::{Destination, Move};
 pub use outline::BandId;
 pub(crate) use outline::TasksByTid;
+pub(crate) use overview::overview_to_keep;
 pub use palette::{Ink, Theme};
 pub use pixels::Pixels;
 pub use probe::Probe;
+pub use results::{link_result, trace_of_result};
 pub use ruler::{Clock, Ruler};
 pub use scene::{Arrow, Band, Camera, Colouring, Scene};
 pub use search::{Found, Search};
@@ -48,6 +58,7 @@ pub use strip::Strip;
 pub use viewport::Viewport;
 
 use crate::model::{Catalog, LaneId, Row, RowId, TaskId, Trace, Track, TrackId, TrackKind};
+use crate::sorting::Sorting;
 use crate::{Error, Result};
 use layout::Layout;
 use outline::Outline;
@@ -60,6 +71,8 @@ pub struct Timeline {
     layout: RefCell<Option<Rc<Layout>>>,
     hits: RefCell<Option<search::Hits>>,
     tracks_of_task: FxHashMap<TaskId, Vec<TrackId>>,
+    /// By their SQL.
+    results: RefCell<FxHashMap<String, Rc<Timeline>>>,
 }
 
 impl Timeline {
@@ -70,7 +83,8 @@ impl Timeline {
         for (id, track) in (0..).map(TrackId).zip(&trace.catalog().tracks) {
             track.owner.task().inspect(|&task| tracks_of_task.entry(task).or_default().push(id));
         }
-        Self { trace, outline, first_folds, tracks_of_task, layout: RefCell::default(), hits: RefCell::default() }
+        let (layout, hits, results) = Default::default();
+        Self { trace, outline, first_folds, tracks_of_task, layout, hits, results }
     }
 
     pub fn trace(&self) -> &Trace {
@@ -93,7 +107,7 @@ impl Timeline {
             let shown = if is_folded || bands.len() == 1 { family } else { &family[..1] };
             tasks.extend(shown.iter().filter_map(|node| node.owner.task()));
         }
-        tasks.sort();
+        tasks.order();
         tasks.dedup();
         Some(tasks).filter(|tasks| !tasks.is_empty())
     }
@@ -120,7 +134,7 @@ impl Timeline {
     fn layout(&self, arrangement: &Arrangement) -> Rc<Layout> {
         let mut last = self.layout.borrow_mut();
         last.take_if(|layout| layout.arrangement != *arrangement);
-        let make = || Rc::new(Layout::new(self.catalog(), &self.outline, &self.first_folds, arrangement));
+        let make = || Rc::new(Layout::new(self, arrangement));
         last.get_or_insert_with(make).clone()
     }
 }

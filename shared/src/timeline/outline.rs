@@ -1,13 +1,15 @@
 //! The tree of bands: CPUs, then processes with their threads. A band shows one or more tracks under one title.
 
+use std::cell::RefCell;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use super::Ink;
-use crate::model::{Catalog, Owner, ProcessId, TaskId, Track, TrackId, TrackKind};
+use crate::model::{Catalog, LaneId, Owner, ProcessId, TaskId, Track, TrackId, TrackKind};
+use crate::sorting::Sorting;
 use crate::time::Span;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -35,6 +37,8 @@ pub(super) struct Outline {
     pub roots: Vec<BandId>,
     pub band_of_track: FxHashMap<TrackId, BandId>,
     pub band_of_task: FxHashMap<TaskId, BandId>,
+    /// `None` while there is no search.
+    pub lanes_with_hits: RefCell<Option<FxHashSet<LaneId>>>,
 }
 
 /// From the top of a band down. The other kinds are arrows.
@@ -52,7 +56,7 @@ const DRAWN: [TrackKind; 9] = [
 
 pub(super) fn task_name(catalog: &Catalog, id: TaskId) -> String {
     let Some(task) = catalog.task(id) else { return "Unknown thread".to_owned() };
-    let main_of = task.process.and_then(|id| catalog.process(id)).filter(|process| process.pid == task.tid);
+    let main_of = catalog.process_led_by(id).and_then(|id| catalog.process(id));
     task.name.clone().or_else(|| main_of?.name.clone()).unwrap_or_else(|| "Thread".to_owned())
 }
 
@@ -122,7 +126,7 @@ impl Outline {
             maker.add_tracks(group, Owner::Global, false);
         }
         let mut groups: Vec<_> = tasks_of.into_iter().collect();
-        groups.sort_by_cached_key(|(group, tasks)| {
+        groups.order_by_key(|(group, tasks)| {
             let wish = catalog.process_of(*group).and_then(|id| catalog.process(id)?.sort_index).unwrap_or(0);
             (wish, Reverse(tasks.iter().map(|&task| i128::from(maker.busy_ns(task))).sum::<i128>()))
         });
@@ -135,7 +139,7 @@ impl Outline {
     }
 
     /// The band itself, then its parent, and so on.
-    pub fn lineage(&self, id: BandId) -> impl Iterator<Item = BandId> {
+    pub(crate) fn lineage(&self, id: BandId) -> impl Iterator<Item = BandId> {
         std::iter::successors(Some(id), |&id| self.node(id).parent)
     }
 
@@ -178,7 +182,7 @@ impl<'a> Maker<'a> {
     fn add_process(&mut self, owner: Owner, mut tasks: Vec<TaskId>) {
         let catalog = self.catalog;
         let wish = |id| catalog.task(id).and_then(|task| task.sort_index).unwrap_or(0);
-        tasks.sort_by_cached_key(|&id| (wish(id), Reverse(self.busy_ns(id))));
+        tasks.order_by_key(|&id| (wish(id), Reverse(self.busy_ns(id))));
         let process = catalog.process_of(owner).and_then(|id| catalog.process(id));
         let first_name = tasks.first().and_then(|&id| catalog.task(id)?.name.clone());
         let name = process.and_then(|process| process.name.clone()).or(first_name.clone());

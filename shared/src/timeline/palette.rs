@@ -23,7 +23,7 @@ const HUES: [[u32; 2]; 21] = [
     [0x3cb48c, 0x27946e],
     [0xf5b942, 0xc48a1c],
     [0xdfe4ec, 0x303845],
-    [0xdb6b9a, 0xc2477d],
+    [0xc77cf0, 0xa84fd6],
     [0xbcb6cc, 0x57526b],
     [0xb4bac4, 0x4d5561],
     [0x3f7fd6, 0x6aa5f5],
@@ -48,6 +48,12 @@ impl Ink {
     pub const ACCENT: Self = Self::hue(18);
     pub const FAILED: Self = Self::hue(19);
     pub const TEXT: Self = Self::hue(20);
+    pub(super) const BLUE: Self = Self::hue(0);
+    pub(super) const TEAL: Self = Self::hue(2);
+    pub(super) const YELLOW: Self = Self::hue(4);
+    pub(super) const OLIVE: Self = Self::hue(8);
+    pub(super) const BROWN: Self = Self::hue(9);
+    pub(super) const PINK: Self = Self::hue(10);
     pub(super) const DIMMED: Self = Self::GREY.at(0.3);
 
     const fn hue(index: u8) -> Self {
@@ -58,7 +64,7 @@ impl Ink {
         [Self::RUNNING, Self::RUNNABLE, Self::SLEEPING, Self::BLOCKED, Self::UNSPLIT][state as usize]
     }
 
-    pub fn of_name(name: &str) -> Self {
+    pub(crate) fn of_name(name: &str) -> Self {
         Self::of_number(crc32fast::hash(name.as_bytes()))
     }
 
@@ -84,7 +90,7 @@ pub enum Theme {
 }
 
 impl Theme {
-    pub fn rgba(self, ink: Ink) -> Rgba {
+    pub(crate) fn rgba(self, ink: Ink) -> Rgba {
         let paper: u32 = [0xffffff, 0x15181e][self as usize];
         let hue = HUES.get(usize::from(ink.0 >> 3)).map_or(paper, |pair| pair[self as usize]);
         let strength = u32::from(ink.0 & STRONGEST);
@@ -102,10 +108,46 @@ impl Theme {
 mod tests {
     use super::*;
 
-    /// As WCAG 2 defines it.
+    fn linear(colour: Rgba) -> [f64; 3] {
+        [0, 1, 2].map(|index| ((f64::from(colour[index]) / 255.0 + 0.055) / 1.055).powf(2.4))
+    }
+
+    fn times(matrix: [[f64; 3]; 3], colour: [f64; 3]) -> [f64; 3] {
+        matrix.map(|row| row.iter().zip(colour).map(|(weight, part)| weight * part).sum::<f64>().max(0.0))
+    }
+
+    /// CIE XYZ, as shares of white. Y is the luminance of WCAG 2.
+    fn xyz(linear: [f64; 3]) -> [f64; 3] {
+        times([[0.4339, 0.3762, 0.1899], [0.2126, 0.7152, 0.0722], [0.0178, 0.1095, 0.8728]], linear)
+    }
+
     fn luminance(colour: Rgba) -> f64 {
-        let linear = |value: u8| ((f64::from(value) / 255.0 + 0.055) / 1.055).powf(2.4);
-        0.2126 * linear(colour[0]) + 0.7152 * linear(colour[1]) + 0.0722 * linear(colour[2])
+        xyz(linear(colour))[1]
+    }
+
+    /// Protanopia, deuteranopia and tritanopia, in the model of Machado, Oliveira and Fernandes (2009).
+    const BLINDNESSES: [[[f64; 3]; 3]; 3] = [
+        [[0.152, 1.053, -0.205], [0.115, 0.786, 0.099], [-0.004, -0.048, 1.052]],
+        [[0.367, 0.861, -0.228], [0.280, 0.673, 0.047], [-0.012, 0.043, 0.969]],
+        [[1.256, -0.077, -0.179], [-0.078, 0.931, 0.148], [0.005, 0.691, 0.304]],
+    ];
+
+    #[test]
+    fn colour_blind_users_can_tell_all_states_apart() {
+        for (theme, eyes) in
+            [Theme::Light, Theme::Dark].into_iter().flat_map(|theme| BLINDNESSES.map(|eyes| (theme, eyes)))
+        {
+            let lab = |state| {
+                let [x, y, z] = xyz(times(eyes, linear(theme.rgba(Ink::of_state(state))))).map(f64::cbrt);
+                [116.0 * y, 500.0 * (x - y), 200.0 * (y - z)]
+            };
+            for (index, &one) in State::ALL.iter().enumerate() {
+                for &other in &State::ALL[..index] {
+                    let squares: f64 = lab(one).iter().zip(lab(other)).map(|(one, other)| (one - other).powi(2)).sum();
+                    assert!(squares.sqrt() > 12.0, "{one:?} and {other:?} in {theme:?}");
+                }
+            }
+        }
     }
 
     #[test]

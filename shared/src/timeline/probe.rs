@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::details::format_number;
 use super::lanes::{shift_for, span_of};
 use super::outline::task_label;
-use super::{Camera, Ink, Place, Timeline};
+use super::{Camera, Ink, Place, Target, Timeline};
 use crate::Result;
 use crate::event::Fields;
 use crate::model::{Flags, RowId, TaskId, TrackKind};
@@ -28,12 +28,17 @@ pub struct Probe {
     pub lines: Vec<String>,
     /// The task, if this is a run on a CPU.
     pub on_cpu: Option<TaskId>,
+    /// Set on the track of a query, where `row` is no event of the trace.
+    pub stands_for: Option<Target>,
 }
 
 impl Timeline {
     /// `share` is of the camera's width, and `y_px` counts from its top.
     pub fn probe(&self, camera: &Camera, share: f64, y_px: f64) -> Result<Option<Probe>> {
         let layout = self.layout(&camera.arrangement);
+        if y_px < layout.results_px.into() {
+            return self.probe_results(camera, share, y_px);
+        }
         let is_under = |place: Place| place.touches(camera.scroll_px, y_px, y_px);
         let band = layout.bands.iter().find(|band| is_under(band.place));
         let lanes = band.map(|band| band.lanes(self.catalog(), &self.outline)).unwrap_or_default();
@@ -44,7 +49,8 @@ impl Timeline {
             self.trace.row_at_or_before(lane, ts_ns)?.map(|(id, _)| (id, 1))
         } else {
             let window = camera.viewport.span_between(share - reach, share + reach);
-            let marks = self.trace.marks(lane, window, shift_for(camera.viewport, camera.width_px))?;
+            let mut marks = self.trace.marks(lane, window, shift_for(camera.viewport, camera.width_px))?;
+            self.keep_shown(&camera.arrangement, lane, &mut marks);
             // The pointer lies between nanoseconds when they are wider than a pixel.
             let distance = |span: Span| {
                 let [start, end] = [span.start_ns, span.end_ns].map(|ts_ns| camera.viewport.share_of(ts_ns));
@@ -82,9 +88,10 @@ impl Timeline {
                 _ if row.has(Flags::UNFINISHED) => format!("≥ {}", format_duration(row.dur_ns)),
                 _ => format_duration(row.dur_ns),
             },
-            ink: self.ink_of(track.kind, &row, camera.colouring)?,
+            ink: self.ink_of(id, track.kind, &row, camera.colouring)?,
             lines: lines.iter().map(|line| line.chars().take(MAX_LINE_CHARS).collect()).collect(),
             on_cpu,
+            stands_for: None,
         }))
     }
 }

@@ -1,11 +1,10 @@
 //! Everything that is in sight, ready to draw.
 
-use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::details::format_number;
-use super::lanes::Painter;
-use super::layout::{Layout, Placed, can_fold};
+use super::lanes::{Painter, bars_of};
+use super::layout::{Layout, PADDING_PX, Placed, can_fold};
 use super::links::Link;
 use super::{Arrangement, BandId, Ink, Place, Strip, Target, Timeline, Viewport};
 use crate::Result;
@@ -14,7 +13,8 @@ use crate::time::Span;
 
 /// Bands this near the screen are drawn too, so that scrolling does not wait for them.
 const MARGIN_PX: f64 = 120.0;
-const ACTIVITY_PX: u32 = 16;
+/// A folded group's activity is that of this many tracks at most, so that a frame's cost stays in pixels.
+const MAX_ACTIVITY_TRACKS: usize = 128;
 /// More arrows than this hide what they point at, so then only those of the selected event are drawn.
 const MAX_ARROWS: usize = 40;
 
@@ -23,6 +23,12 @@ pub enum Colouring {
     #[default]
     Name,
     Category,
+    /// As the trace asks, with Chrome's `cname`.
+    Cname,
+}
+
+impl Colouring {
+    pub const ALL: [(Self, &str); 3] = [(Self::Name, "name"), (Self::Category, "category"), (Self::Cname, "cname")];
 }
 
 /// What the page is looking at.
@@ -41,6 +47,8 @@ pub struct Camera {
     pub target: Option<Target>,
     /// CPU bands grey out all but the process of this task.
     pub spotlight: Option<TaskId>,
+    /// A lane whose detail is not at hand may be drawn in columns of up to `2^blur` pixels.
+    pub blur: u8,
 }
 
 impl Camera {
@@ -63,6 +71,10 @@ pub struct Scene {
     pub height_px: u32,
     pub selected: Option<(Span, Place)>,
     pub arrows: Vec<Arrow>,
+    /// Whether it made use of [`Camera::blur`].
+    pub is_rough: bool,
+    /// Why a part of it could not be read.
+    pub gap: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -100,21 +112,29 @@ impl Timeline {
         let near: Vec<_> = near.collect();
 
         let hits = self.hits.borrow();
-        let mut painter = Painter { timeline: self, camera, hits: hits.as_ref(), inks: FxHashMap::default() };
+        let mut painter = Painter::new(self, camera, hits.as_ref());
         let lanes: Vec<LaneId> = near.iter().flat_map(|(_, lanes)| lanes.iter().map(|&(lane, _)| lane)).collect();
-        self.trace.prefetch_marks(&lanes, camera.viewport.span(), painter.shift())?;
-        let mut bands = Vec::new();
+        painter.prefetch(&lanes, painter.shift())?;
+        let mut bands = self.result_bands(camera)?;
         for (band, lanes) in &near {
-            let draw =
-                |&(lane, place): &(_, Place)| painter.lane(lane, place.top_px - band.place.top_px, place.height_px);
+            let draw = |&(lane, Place { top_px, height_px, .. }): &(_, Place)| {
+                let top_px = top_px - band.place.top_px;
+                let strip = painter.lane(lane, top_px, height_px);
+                Ok(painter.unless_unread(strip)?.unwrap_or_else(|| painter.gap_strip(top_px, height_px)))
+            };
             let mut strips = lanes.iter().map(draw).collect::<Result<Vec<_>>>()?;
             let node = self.outline.node(band.id);
             if band.is_folded && node.tracks.is_empty() {
-                let cells =
-                    painter.activity(&self.activity_tracks(&[band.id]), node.ink, node.owner != Owner::Global)?;
-                strips.push(Strip::new(band.place.height_px - ACTIVITY_PX - 3, ACTIVITY_PX, &cells));
+                let (mut tracks, top_px) = (self.activity_tracks(&[band.id]), PADDING_PX);
+                let height_px = band.place.height_px - 2 * PADDING_PX;
+                tracks.truncate(MAX_ACTIVITY_TRACKS);
+                let full = (node.owner == Owner::Global).then_some(tracks.len());
+                strips.push(match painter.unless_unread(painter.busy(&tracks))? {
+                    Some(busy) => Strip::new(top_px, height_px, &bars_of(&busy, full, node.ink)),
+                    None => painter.gap_strip(top_px, height_px),
+                });
             }
-            bands.push((self.band(*band)?, strips));
+            bands.push((self.band(*band, &painter)?, strips));
         }
 
         let selected = camera.selected.and_then(|id| Some((id, self.trace.row(id).ok()??)));
@@ -129,27 +149,21 @@ impl Timeline {
             selected: selected
                 .and_then(|(id, row)| Some((row.span(), self.place_of(&layout, id.lane)?)))
                 .or_else(|| self.extent_of(&layout, camera.target?)),
-            arrows: self.arrows(&layout, camera, &tasks, selected.map(|(id, _)| id))?,
+            arrows: painter
+                .unless_unread(self.arrows(&layout, camera, &tasks, selected.map(|(id, _)| id)))?
+                .unwrap_or_default(),
+            is_rough: painter.is_rough.get(),
+            gap: painter.gap.take(),
         })
     }
 
-    /// The load over the camera's viewport, and above it the hits of the search.
-    pub fn overview(&self, camera: &Camera) -> Result<Vec<Strip>> {
-        let painter = Painter { timeline: self, camera, hits: None, inks: FxHashMap::default() };
-        let tracks = self.activity_tracks(&self.outline.roots);
-        let load = painter.activity(&tracks, Ink::ACCENT.at(0.45), !self.catalog().has(TrackKind::Cpu))?;
-        let mut strips = vec![Strip::new(6, (camera.height_px as u32).saturating_sub(6), &load)];
-        strips.extend(self.hits.borrow().iter().map(|hits| Strip::new(0, 5, &hits.cells(camera))));
-        Ok(strips)
-    }
-
-    fn band(&self, Placed { id, place, is_folded, .. }: Placed) -> Result<Band> {
+    fn band(&self, Placed { id, place, is_folded, .. }: Placed, painter: &Painter<'_>) -> Result<Band> {
         let node = self.outline.node(id);
         let mut note = node.note.clone();
         if let [only] = node.tracks[..]
             && let Some(track) = self.catalog().track(only).filter(|track| track.kind == TrackKind::Counter)
+            && let Some((low, high)) = painter.unless_unread(self.scale_of(LaneId { track: only, index: 0 }))?
         {
-            let (low, high) = self.scale_of(LaneId { track: only, index: 0 })?;
             let [from, to] = [low, high].map(|value| format_number(Number::Float(value), track.unit));
             note = if low < 0.0 { format!("{from} to {to}") } else { format!("≤ {to}") };
         }
@@ -195,13 +209,10 @@ impl Timeline {
         selected: Option<RowId>,
     ) -> Result<Vec<Arrow>> {
         let mut links = Vec::new();
-        for &task in tasks {
-            if links.len() <= MAX_ARROWS {
-                links.extend(self.flows(task, TrackKind::FlowsOut, camera.viewport.span(), MAX_ARROWS + 1)?);
+        if !self.has_more_flows(tasks, camera.viewport.span(), MAX_ARROWS)? {
+            for &task in tasks {
+                links.extend(self.flows(task, TrackKind::FlowsOut, camera.viewport.span(), MAX_ARROWS)?);
             }
-        }
-        if links.len() > MAX_ARROWS {
-            links.clear();
         }
         let unselected = links.len();
         links.extend(selected.map(|id| self.links_of(id)).transpose()?.unwrap_or_default());

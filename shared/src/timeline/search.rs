@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::strip::{Cell, Coverage, FULL};
-use super::{Camera, Ink, Timeline};
+use super::{Arrangement, Camera, Ink, Timeline};
 use crate::analysis::Query;
 use crate::event::Fields;
 use crate::model::{Args, LaneId, Mark, Row, RowId, TrackKind};
@@ -123,7 +123,7 @@ impl Hits {
 impl Timeline {
     /// From then on, scenes dim all but the hits. An empty search ends that, and gives `None`.
     pub async fn search(&self, query: &Query, search: &Search) -> Result<Option<Found>> {
-        self.hits.take();
+        self.set_hits(None);
         let mut matcher = Matcher::new(search)?;
         if matcher.is_empty() {
             return Ok(None);
@@ -145,8 +145,21 @@ impl Timeline {
         }
         hits.in_time_order.sort();
         let count = hits.in_time_order.len();
-        self.hits.replace(Some(hits));
+        self.set_hits(Some(hits));
         Ok(Some(Found { count: count as u64, is_complete: count < MAX_HITS }))
+    }
+
+    fn set_hits(&self, hits: Option<Hits>) {
+        self.outline.lanes_with_hits.replace(hits.as_ref().map(|hits| hits.of_lane.keys().copied().collect()));
+        self.hits.replace(hits);
+        self.layout.take();
+    }
+
+    /// Leaves out what [`Arrangement::only_hits`] hides.
+    pub(super) fn keep_shown(&self, arrangement: &Arrangement, lane: LaneId, marks: &mut Vec<Mark>) {
+        if let Some(hits) = self.hits.borrow().as_ref().filter(|_| arrangement.only_hits) {
+            marks.retain(|mark| hits.touch(lane, mark));
+        }
     }
 
     /// The hit after or before `from`, or else the first from `ts_ns` on, with its number from 1. It goes round.

@@ -66,7 +66,7 @@ pub(super) struct Column {
 
 impl Column {
     /// Half busy looks pale.
-    pub fn shaded(self) -> Cell {
+    pub(crate) fn shaded(self) -> Cell {
         let strength = if self.is_edge { EDGE_STRENGTH } else { MIN_STRENGTH + (1.0 - MIN_STRENGTH) * self.covered };
         if self.covered > 0.0 { Cell::bar(self.inked(strength), FULL) } else { Cell::default() }
     }

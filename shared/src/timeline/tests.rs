@@ -3,7 +3,7 @@ use super::*;
 use crate::analysis::Query;
 use crate::build::{Builder, Leaving, WakePhase};
 use crate::model::{Actor, ArgsWriter, Owner};
-use crate::table::Unit;
+use crate::table::{Table, Unit};
 use crate::testing::build;
 use crate::time::Span;
 
@@ -75,6 +75,37 @@ fn the_busiest_process_comes_first_and_one_thread_needs_no_group() {
     );
     let pinned = Arrangement { pinned: vec!["game/loader".into()], all_folded: Some(true), ..Arrangement::default() };
     assert_eq!(titles(&timeline, pinned), ["game/loader 8", "game 7", "tool 5"]);
+}
+
+#[test]
+fn a_band_moves_within_its_group_and_a_pinned_one_among_the_pinned() {
+    let timeline = two_processes();
+    let [game, main, loader] = [0, 1, 2].map(BandId);
+    let moved = |from: &Arrangement, band, to| timeline.moved(from, band, to).map(|(arrangement, _)| arrangement);
+
+    let first = moved(&Arrangement::default(), (loader, false), Destination::At(0.0)).unwrap();
+    assert_eq!(moved(&first, (loader, false), Destination::Up), None);
+    assert_eq!(moved(&first, (main, false), Destination::Down), None);
+    let second = moved(&first, (game, false), Destination::Down).unwrap();
+    assert_eq!(titles(&timeline, second), ["tool 5", "game 7", "-loader 8", "-game 7"]);
+    let pinned = Arrangement { pinned: vec!["tool".into(), "game/loader".into()], ..Arrangement::default() };
+    assert_eq!(moved(&pinned, (loader, true), Destination::Up).unwrap().pinned, ["game/loader", "tool"]);
+}
+
+#[test]
+fn a_result_is_a_counter_by_its_value_and_counts_the_rows_that_it_cannot_draw() {
+    let timeline = two_processes();
+    let mut result = Table::new(&[("ts_ns", Unit::Time), ("value", Unit::Number)]);
+    for (ts_ns, value) in [(Some(500i64), Some(8i64)), (None, Some(99)), (Some(100), Some(3)), (Some(700), None)] {
+        result.push(crate::cells![ts_ns, value]);
+    }
+    link_result(&mut result, timeline.catalog());
+    timeline.add_result("q".into(), trace_of_result(&result, Span::new(0, 1_000), &Default::default()).unwrap());
+    let camera =
+        Camera { arrangement: Arrangement { queries: vec!["q".into()], ..Arrangement::default() }, ..camera() };
+
+    assert_eq!(titles(&timeline, camera.arrangement.clone())[..2], ["q 2 of 4 rows ≤ 8", "game 7"]);
+    assert_eq!([0.3, 0.9].map(|share| timeline.probe(&camera, share, 10.0).unwrap().unwrap().amount), ["3", "8"]);
 }
 
 #[test]

@@ -68,6 +68,10 @@ impl Viewport {
         Self { start_ns: self.start_ns.saturating_add(whole_ns as i64), fraction_ns: offset_ns - whole_ns, ..self }
     }
 
+    pub fn shifted(self, by_ns: i64) -> Self {
+        Self { start_ns: self.start_ns.saturating_add(by_ns), ..self }
+    }
+
     /// Multiplies the duration by `factor`; the time at `anchor` stays where it is.
     pub fn zoomed(self, factor: f64, anchor: f64) -> Self {
         let duration_ns = (self.duration_ns * factor).clamp(MIN_DURATION_NS, i64::MAX as f64);

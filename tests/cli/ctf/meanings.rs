@@ -122,7 +122,8 @@ fn reactions_keep_their_nanoseconds_and_triggers_their_logical_time() {
     let events = agent!["events", sandbox.path("t.twl")].json();
     let script = crate::support::read_json(folder.join("trace.ctf_to_json.json"));
     for instant in script["traceEvents"].as_array().unwrap().iter().filter(|event| event["ph"] == "i") {
-        let (pid, tid, args) = (&instant["pid"], &instant["tid"], &instant["args"]);
+        let (pid, tid, mut args) = (&instant["pid"], &instant["tid"], instant["args"].clone());
+        args["cname"] = instant["cname"].clone();
         row(
             &events,
             json!({"name": instant["name"], "pid": pid, "tid": tid, "fields": args, "ts_ns": args["timestamp_ns"]}),

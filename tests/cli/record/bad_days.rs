@@ -9,6 +9,11 @@ use super::lab::{Lab, int, reported, wait_until};
 use crate::agent;
 use crate::support::{Run, assert_has, row};
 
+fn status_of(pid: i32, key: &str) -> String {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    status.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(":\t")).unwrap().to_owned()
+}
+
 #[test]
 fn after_kill_9_the_journal_opens_and_the_command_goes_on() {
     let calls = |lab: &Lab| if lab.backend == "procfs" { &[""][..] } else { &["--syscalls", "--syscalls=getppid"] };
@@ -31,6 +36,27 @@ fn after_kill_9_the_journal_opens_and_the_command_goes_on() {
             fs::write(lab.path("stop"), "").unwrap();
             wait_until("the command ends by itself", || lab.path("done").exists());
         }
+    }
+}
+
+#[test]
+fn kill_9_leaves_no_mount_no_probe_and_no_tracer() {
+    let tracing_mounts =
+        |of: &str| fs::read_to_string(format!("/proc/{of}/mounts")).unwrap().matches("tracefs").count();
+    let mounts_before = tracing_mounts("self");
+    for lab in Lab::one_of_each() {
+        let (mut recorder, pid) = lab.start("exec $RECORD -- ./workload ticks");
+        let held = lab.shell(&format!("ls -l /proc/{pid}/fd")).text();
+        recorder.signal(Signal::SIGKILL);
+        recorder.status();
+
+        // Events and BPF programs live only as long as a descriptor of them does.
+        assert!(!held.contains("anon_inode") && !held.contains(".partial"), "{held}");
+        wait_until("the tracer ends", || status_of(pid, "TracerPid") == "0");
+        assert!(!status_of(pid, "State").starts_with(['t', 'T']));
+        assert_eq!([tracing_mounts(&pid.to_string()), tracing_mounts("self")], [mounts_before; 2]);
+        fs::write(lab.path("stop"), "").unwrap();
+        wait_until("the command ends by itself", || lab.path("done").exists());
     }
 }
 
@@ -91,7 +117,7 @@ fn a_daemon_is_left_running_and_untraced() {
         let pid = reported(&fs::read_to_string(lab.path("pid")).unwrap(), "pid");
         assert!(said.contains("left tasks running (1)"), "{said}");
         row(&lab.table("tasks"), json!({"pid": pid, "end_ns": null, "exit_status": null}));
-        assert!(fs::read_to_string(format!("/proc/{pid}/status")).unwrap().contains("TracerPid:\t0\n"));
+        assert_eq!(status_of(pid as i32, "TracerPid"), "0");
         fs::write(lab.path("stop"), "").unwrap();
         wait_until("the daemon ends by itself", || lab.path("done").exists());
     }
@@ -131,4 +157,35 @@ fn low_limits_fall_back_to_what_fits() {
             row(&lab.table("tasks"), json!({"cmdline": "./workload exit 4", "exit_status": 4}));
         }
     }
+}
+
+#[test]
+fn a_setuid_program_that_the_kernel_hides_is_named_as_such() {
+    let Some(lab) = Lab::new("perf") else { return };
+    lab.shell("cp /bin/true other && chown 65534 other && chmod 4755 other").text();
+
+    for (command, is_hidden) in [("./other", true), ("/bin/true", false)] {
+        assert_eq!(lab.record(&format!("-- sh -c '{command}; :'")).failure(0).contains("setuid"), is_hidden);
+        assert_eq!(
+            lab.shell(&format!("./agent stat -e task-clock -- {command}")).failure(0).contains("setuid"),
+            is_hidden
+        );
+    }
+}
+
+#[test]
+fn counting_needs_no_proc_of_its_own() {
+    let Some(lab) = Lab::new("perf") else { return };
+    let counts = lab.shell("unshare -pf ./agent stat -e page-faults --format json -- ./workload exit 0").text();
+    assert!(int(&serde_json::from_str::<serde_json::Value>(&counts).unwrap()[0]["value"]) > 10, "{counts}");
+}
+
+#[test]
+fn a_tracepoint_that_carries_an_amount_is_one_event_for_each_firing() {
+    let Some(lab) = Lab::new("perf") else { return };
+    lab.record("-e sched:sched_stat_runtime -- sleep 0.01").text();
+
+    let mut events = lab.rows("events");
+    events.retain(|event| event["name"].as_str().unwrap().ends_with("sched_stat_runtime"));
+    assert!(!events.is_empty() && events.is_sorted_by(|one, next| int(&one["ts_ns"]) < int(&next["ts_ns"])));
 }

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::lab::{Lab, MS, in_one_of_three_runs, int, reported, skip, stolen_ns};
+use crate::agent;
 use crate::support::{Run, assert_has, row};
 
 const STATES: [&str; 5] = ["running_ns", "runnable_ns", "sleeping_ns", "blocked_ns", "unsplit_ns"];
@@ -133,5 +134,45 @@ fn a_long_command_line_is_whole_and_the_environment_is_absent() {
 
         row(&lab.table("tasks"), json!({"cmdline": format!("./workload exit 0 {word} end")}));
         assert!(!["tasks", "events", "info"].iter().any(|name| lab.table(name).to_string().contains("hunter2")));
+    }
+}
+
+#[test]
+fn a_programs_peak_is_its_own_and_not_that_of_the_one_before_exec() {
+    let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
+    let version: Vec<u32> = release.split(['.', '-']).map_while(|number| number.parse().ok()).collect();
+    for lab in Lab::one_of_each().filter(|lab| lab.backend != "procfs") {
+        lab.record("-- ./workload shrink").text();
+
+        let peak = lab.table("tasks")[0]["peak_rss_bytes"].as_i64();
+        let may_be_unknown = lab.backend == "perf" && version < vec![6, 16];
+        assert!(
+            peak.map_or(may_be_unknown, |bytes| (1800..4000).contains(&(bytes / 4096))),
+            "{}: {peak:?}",
+            lab.backend
+        );
+    }
+}
+
+#[test]
+fn what_a_back_end_cannot_see_is_not_counted_as_none() {
+    for lab in Lab::one_of_each() {
+        lab.record("-- ./workload exit 0").text();
+
+        let info = lab.table("info");
+        assert_eq!(info["syscalls"].is_null(), lab.backend != "perf", "{info}");
+        assert_eq!(info["switches"].is_null(), !lab.backend.starts_with("perf"), "{info}");
+    }
+}
+
+#[test]
+fn exports_of_a_recording_read_back_with_its_switches_and_threads() {
+    let Some(lab) = Lab::new("perf") else { return };
+    lab.record("-F 0 -- ./workload children 20").text();
+
+    let info = lab.table("info");
+    for export in ["back.json", "back.pftrace"].map(|name| lab.path(name)) {
+        agent!["convert", lab.path("trace.twl"), "-o", export].text();
+        assert_has(&agent!["info", export].json(), &json!({"switches": info["switches"], "threads": 21}), &export);
     }
 }

@@ -172,3 +172,38 @@ fn the_flight_recorder_keeps_the_last_window_and_saves_snapshots() {
     row(&lab.table("tasks"), json!({"cmdline": "./workload ticks", "exit_status": 0}));
     assert!(lab.calls("getppid") > 0);
 }
+
+#[test]
+fn the_flight_recorder_keeps_a_call_that_began_before_its_window() {
+    let Some(lab) = Lab::new("perf") else { return };
+    let (mut recorder, _) = lab.start("mkfifo go; exec $RECORD --last 200ms -- ./workload stuck");
+    std::thread::sleep(std::time::Duration::from_millis(1000));
+    fs::write(lab.path("go"), "x").unwrap();
+    assert_eq!(recorder.status(), Some(0));
+
+    assert_eq!(fields_of(&lab, "read").last().unwrap()["result"], 1);
+}
+
+#[test]
+fn a_zombie_child_does_not_keep_ptrace_from_attaching() {
+    let Some(lab) = Lab::unprivileged("ptrace") else { return };
+    let (_parent, pid) = lab.start("mkfifo go; exec ./workload stuck");
+    lab.record(&format!("-p {pid} --syscalls --duration 100ms")).text();
+
+    row(&lab.table("tasks"), json!({"pid": pid, "cmdline": "./workload stuck"}));
+}
+
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn ptrace_finds_a_chosen_call_of_a_32_bit_program_and_its_path() {
+    let Some(lab) = Lab::unprivileged("ptrace") else { return };
+    let mut cc = std::process::Command::new("cc");
+    cc.args(["-m32", "-nostdlib", "-static", "-fno-pic", "-o"]).arg(lab.path("open32"));
+    cc.arg(crate::support::repository().join("tests/workloads/open32.c")).text();
+    if !lab.shell("./open32").status().unwrap().success() {
+        return super::lab::skip("this kernel runs no 32-bit programs").unwrap_or_default();
+    }
+    lab.record("--syscalls=open -- ./open32").text();
+
+    assert_has(&fields_of(&lab, "open")[0], &json!({"path": "/no/such/file", "error": "ENOENT"}), "open");
+}

@@ -1,2 +1,2 @@
 #![no_main]
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = tracewell_fuzz::exercise(Some("strace"), bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| tracewell_fuzz::read(Some("strace"), bytes));

@@ -1,40 +1,71 @@
-//! What the fuzz targets and the seeded tests do with an input: everything that a user can, expecting only no panic.
+//! What the fuzz targets share. `tests/fuzz/run` sets the two variables that are read here.
 
-use tracewell::analysis::{self, Query};
+mod exercise;
+mod findings;
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::path::Path;
+
+use tracewell::import::journal::{Block, Entries, MAGIC, read_block};
 use tracewell::import::{self, Options};
-use tracewell::source::Input;
-use tracewell::{Result, export};
+use tracewell::{analysis, event, export, time};
 
-/// One string of bytes holds several files if each follows a line `==> NAME <==`, as `tail -v -n +1 FILE…` prints them.
-fn inputs(bytes: &[u8]) -> Vec<Input> {
-    fn split<'a>(bytes: &'a [u8], mark: &[u8]) -> Option<(&'a [u8], &'a [u8])> {
-        let at = bytes.windows(mark.len()).position(|window| window == mark)?;
-        Some((&bytes[..at], &bytes[at + mark.len()..]))
-    }
-    let (mut inputs, mut rest) = (Vec::new(), bytes.strip_prefix(b"==> "));
-    while let Some((name, after)) = rest.and_then(|rest| split(rest, b" <==\n")) {
-        let (content, next) = split(after, b"\n==> ").map_or((after, None), |(content, next)| (content, Some(next)));
-        inputs.push(Input::from_bytes(format!("folder/{}", String::from_utf8_lossy(name)), content).found_in("folder"));
-        rest = next;
-    }
-    if inputs.is_empty() { vec![Input::from_bytes("input", bytes)] } else { inputs }
+/// With no `format`, it is found from the content.
+pub fn read(format: Option<&str>, bytes: &[u8]) {
+    findings::keeping(bytes, || match std::env::var_os("TRACEWELL_FUZZ_SORT_INTO") {
+        Some(corpus) => sort_seed(Path::new(&corpus), bytes),
+        None => drop(exercise::exercise(format, bytes)),
+    });
 }
 
-/// Returns how many events were read. With no `format`, it is found from the content.
-pub fn exercise(format: Option<&str>, bytes: &[u8]) -> Result<u64> {
+/// Bytes without the magic are entries, and are framed here, so that mutations pass the checksum.
+pub fn read_journal(bytes: &[u8]) {
+    if bytes.starts_with(MAGIC) {
+        return read(Some("journal"), bytes);
+    }
+    let mut entries = Entries::default();
+    Entries::read(bytes, |ts_ns, record| entries.push(ts_ns, &record));
+    read(Some("journal"), &[MAGIC.as_slice(), &entries.seal()].concat());
+}
+
+/// The small languages of the command line and the viewer's controls.
+pub fn parse_arguments(text: &str) {
+    findings::keeping(text.as_bytes(), || {
+        let _ = (text.parse::<event::Condition>(), text.parse::<analysis::diff::Gate>(), time::parse_duration(text));
+    });
+}
+
+/// Puts a sample in the corpus of its format, and its exports in theirs. Under `cfg(fuzzing)` a `.twl` is not compressed.
+fn sort_seed(corpus: &Path, bytes: &[u8]) {
+    let keep = |format: &str, content: &[u8]| {
+        let folder = corpus.join(format);
+        std::fs::create_dir_all(&folder).unwrap();
+        std::fs::write(
+            folder.join(format!("seed-{:x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(content))),
+            content,
+        )
+        .unwrap();
+    };
     let mut options = Options::default();
-    (options.format, options.for_drawing, options.all_messages) = (format.map(str::to_owned), true, true);
-    let trace = import::load(inputs(bytes), &options)?;
-    for analysis in analysis::ALL {
-        // An analysis or an export may refuse, with a message.
-        let _ = analysis.run(Query::new(&trace));
+    options.for_drawing = true;
+    let Ok(trace) = import::load(exercise::inputs(bytes), &options) else { return };
+    keep(
+        &trace.catalog().sources[0].format,
+        &bytes.strip_prefix(MAGIC).map_or_else(|| bytes.to_vec(), journal_entries),
+    );
+    for exporter in ["twl", "perfetto", "btf"].map(|name| export::find(name).unwrap()) {
+        let mut exported = Vec::new();
+        if (exporter.write)(&trace, &mut exported, &options.scratch).is_ok() && exported.len() < 8192 {
+            keep(exporter.name, &exported);
+        }
     }
-    for exporter in export::ALL {
-        let _ = (exporter.write)(&trace, &mut std::io::sink(), &options.scratch);
+}
+
+/// What [`read_journal`] frames again.
+fn journal_entries(mut blocks: &[u8]) -> Vec<u8> {
+    let mut entries = Vec::new();
+    while let Ok(Block::Entries(block)) = read_block(&mut blocks, &mut 0) {
+        entries.extend(block);
     }
-    let mut events = import::events(inputs(bytes), &options)?;
-    while let Some(event) = events.next_event()? {
-        std::hint::black_box((event.fields.to_value(), event.context.to_value()));
-    }
-    Ok(trace.catalog().sources.iter().fold(0, |sum, source| source.events.saturating_add(sum)))
+    entries
 }

@@ -1,50 +1,69 @@
 //! Answers questions about the open trace.
 
 use std::cell::RefCell;
-use std::io::{BufWriter, Write};
 use std::task::Poll;
 
-use js_sys::Array;
+use js_sys::{Array, Uint8Array, WebAssembly};
 use tracewell::analysis::{self, Job, Query, stacks};
 use tracewell::grid::Grid;
 use tracewell::model::Trace;
+use tracewell::source::Input;
 use tracewell::table::{Table, write_csv};
 use tracewell::time::Span;
-use tracewell::timeline::{HeatMap, Plot, Timeline};
-use tracewell::{Error, Result, compose, export};
+use tracewell::timeline::{HeatMap, Plot, Scene, Timeline, trace_of_result};
+use tracewell::{Error, Result, export, import};
+use wasm_bindgen::JsCast;
 
-use super::{BlobWriter, options};
-use crate::protocol::{HEAT_ANALYSIS, Picture, Question, Range, Request, Subject, describe, to_bytes};
+use super::sources::fetching;
+use super::sql::{self, Sql};
+use super::{files, options};
+use crate::protocol::{HEAT_ANALYSIS, Picture, Question, Range, Request, Subject, to_bytes};
 
 /// So that going back to a tab shows it at once.
 const GRIDS_KEPT: usize = 6;
 
 pub struct Session {
     pub timeline: Timeline,
+    pub kept: super::inquiries::Kept,
     grids: RefCell<Vec<(Question, Grid)>>,
     plotted: RefCell<Option<(Picture, Option<Range>)>>,
     plot: RefCell<Option<Box<dyn Plot>>>,
+    sql: Sql,
 }
 
 impl Session {
     pub fn new(trace: Trace) -> Self {
         Self {
             timeline: Timeline::new(trace),
+            kept: Default::default(),
             grids: RefCell::default(),
             plotted: RefCell::default(),
             plot: RefCell::default(),
+            sql: Sql::default(),
         }
     }
 
-    pub async fn answer(&self, request: Request) -> Result<Array> {
+    pub async fn answer(&self, request: Request, blobs: Array) -> Result<Array> {
+        if blobs.get(0).is_instance_of::<WebAssembly::Module>() {
+            sql::load(&blobs.shift())?;
+        }
         let timeline = &self.timeline;
         let answer = match request {
-            Request::Scene(camera) => to_bytes(&timeline.scene(&camera)?),
-            Request::Overview(camera) => to_bytes(&timeline.overview(&camera)?),
+            Request::Scene(camera) => {
+                let (scene, failure) = fetching(|| timeline.scene(&camera)).await;
+                let gap = failure.map(|failure| failure.to_string());
+                to_bytes(&scene.map(|scene| Scene { gap: gap.or(scene.gap), ..scene })?)
+            }
+            Request::Overview(camera) => {
+                let (strips, failure) = fetching(|| timeline.overview(&camera)).await;
+                to_bytes(&failure.map_or(strips, Err)?)
+            }
+            Request::Inquire(inquiry) => self.inquire(inquiry).await?,
             Request::Probe(camera, share, y_px) | Request::Pick(camera, share, y_px) => {
                 to_bytes(&timeline.probe(&camera, share, y_px)?)
             }
             Request::Locate(target, arrangement) => to_bytes(&timeline.locate(target, &arrangement)?),
+            Request::Move(arrangement, band, to) => to_bytes(&timeline.moved(&arrangement, band, to)),
             Request::Details(id, colouring) => to_bytes(&timeline.details(&self.query(None), id, colouring).await?),
             Request::Compare(id, range) => to_bytes(&timeline.compare(&self.query(range.as_ref()), id).await?),
             Request::Search(search) => to_bytes(&timeline.search(&self.query(None), &search).await?),
@@ -65,13 +84,20 @@ impl Session {
             Request::Spot(lens, share, y_px) | Request::Choose(lens, share, y_px) => {
                 to_bytes(&self.plot.borrow().as_ref().and_then(|plot| plot.spot(&lens, share, y_px)))
             }
-            Request::Export(name, span) => return self.export(&name, span.unwrap_or(Span::ALL)),
-            Request::Open(..) | Request::Shift(_) => unreachable!("the engine makes sessions"),
+            Request::ResultTrack(sql) => return self.result_track(&sql),
+            Request::AddTrack(sql) => {
+                let twl = Input::from_bytes("result.twl", Uint8Array::new(&blobs.get(0)).to_vec());
+                timeline.add_result(sql, import::load(vec![twl], &options())?);
+                to_bytes(&())
+            }
+            Request::Report(report) => return files::report(timeline.trace(), report, &blobs),
+            Request::Export(name, span) => return files::export(timeline.trace(), &name, span.unwrap_or(Span::ALL)),
+            Request::Open(..) | Request::Shift(_) | Request::Stop => unreachable!("the engine makes sessions"),
         };
         Ok(Array::of1(&answer))
     }
 
-    fn query(&self, range: Option<&Range>) -> Query {
+    pub fn query(&self, range: Option<&Range>) -> Query {
         let mut query = Query::new(self.timeline.trace());
         if let Some(range) = range {
             query.span = range.span;
@@ -96,7 +122,13 @@ impl Session {
     async fn work_out(&self, question: &Question) -> Result<Grid> {
         let query = self.query(question.range.as_ref());
         let table = match &question.subject {
+            Subject::Changes(unit, _) => self.changes(query, *unit).await?,
             Subject::Events(filter) => self.timeline.events(&query, filter).await?,
+            Subject::Sql { text, .. } => {
+                // Results may be large, and no tab goes back to an earlier one.
+                self.grids.borrow_mut().retain(|(known, _)| !matches!(known.subject, Subject::Sql { .. }));
+                self.sql.run(text, self.timeline.trace(), query.span)?
+            }
             Subject::Analysis { name, settings } => analyse(name, query, settings).await?,
         };
         Ok(Grid::new(table, self.timeline.trace().catalog()))
@@ -110,6 +142,7 @@ impl Session {
         let (query, catalog) = (self.query(wanted.1.as_ref()), self.timeline.trace().catalog());
         let plot: Box<dyn Plot> = match &wanted.0 {
             Picture::Flame(request) => Box::new(finish(stacks::call_tree(query, request.clone())).await?),
+            Picture::FlameChanges(_) => Box::new(self.stack_changes(query).await?),
             Picture::Heat(settings) => {
                 let span = catalog.span.and_then(|whole| whole.intersection(query.span)).unwrap_or(Span::new(0, 0));
                 // Of two values for a setting, the last counts.
@@ -121,15 +154,11 @@ impl Session {
         Ok(())
     }
 
-    fn export(&self, name: &str, span: Span) -> Result<Array> {
-        let (exporter, options, parts) = (export::find(name).ok_or_else(|| unknown(name))?, options(), Array::new());
-        let trace = compose::clip(self.timeline.trace(), span, &options)?;
-        let mut out = BufWriter::with_capacity(1 << 20, BlobWriter(parts.clone()));
-        let omissions = (exporter.write)(&trace, &mut out, &options.scratch)?;
-        out.flush().map_err(Error::Write)?;
-        let blob = web_sys::Blob::new_with_u8_array_sequence(&parts);
-        let blob = blob.map_err(|error| Error::Write(std::io::Error::other(describe(&error))))?;
-        Ok(Array::of2(&to_bytes(&omissions), &blob))
+    fn result_track(&self, sql: &str) -> Result<Array> {
+        let (trace, space, mut twl) = (self.timeline.trace(), options().scratch, Vec::new());
+        let (result, within) = (self.sql.run(sql, trace, Span::ALL)?, trace.catalog().span.unwrap_or(Span::new(0, 0)));
+        export::write_twl(&trace_of_result(&result, within, &space)?, &mut twl, &space)?;
+        Ok(Array::of2(&to_bytes(&()), &Uint8Array::from(twl.as_slice())))
     }
 }
 
@@ -138,10 +167,10 @@ async fn analyse(name: &str, mut query: Query, settings: &[(String, String)]) ->
     finish(analysis::find(name).ok_or_else(|| unknown(name))?.start(query)).await
 }
 
-async fn finish<T>(mut job: Job<T>) -> Result<T> {
+pub async fn finish<T>(mut job: Job<T>) -> Result<T> {
     std::future::poll_fn(|_| job.step().map_or(Poll::Pending, Poll::Ready)).await
 }
 
-fn unknown(name: &str) -> Error {
+pub fn unknown(name: &str) -> Error {
     Error::Usage(format!("this viewer does not know {name:?}"))
 }

@@ -1,15 +1,14 @@
 //! Everything that a key or the command palette can do.
 
-use js_sys::Array;
 use leptos::prelude::*;
-use tracewell::timeline::{Colouring, Step, Target, Theme, Viewport};
+use tracewell::timeline::{Arrangement, Band, Colouring, Step, Target, Theme, Viewport};
 use wasm_bindgen::prelude::*;
-use web_sys::{Blob, Element, Event, HtmlCanvasElement, KeyboardEvent};
+use web_sys::{Element, Event, KeyboardEvent};
 
 use super::opening::Purpose;
-use super::state::App;
-use super::{dialogs, dom, intake, search, timeline};
-use crate::protocol::{Range, Request};
+use super::state::{App, TimeBase};
+use super::{dialogs, dom, intake, panel, saving, search, timeline};
+use crate::protocol::Range;
 
 pub struct Action {
     pub name: &'static str,
@@ -27,11 +26,14 @@ pub const ALL: &[Action] = &[
     action("Open a folder", "", |app| intake::pick(app, "pick-folder", Purpose::Replace)),
     action("Add files to this trace", "", |app| intake::pick(app, "pick-files", Purpose::Add)),
     action("Add a folder to this trace", "", |app| intake::pick(app, "pick-folder", Purpose::Add)),
+    action("Compare with another run", "", |app| intake::pick(app, "pick-files", Purpose::Compare)),
+    action("Explain the selection, and draw its critical path", "E", super::why::explain_selection),
     action("Command palette", "Ctrl+K", |_| dialogs::show(dialogs::PALETTE_ID)),
     action("Keys and gestures", "?", |_| dialogs::show(dialogs::HELP_ID)),
     action("Search names and arguments", "/", |_| dom::focus(search::INPUT_ID)),
     action("Next hit", "N", |app| search::go_to_hit(app, true)),
     action("Previous hit", "P", |app| search::go_to_hit(app, false)),
+    action("Show only the hits, or all events", "O", |app| app.arrangement.update(|now| now.only_hits ^= true)),
     action("Filter tracks", "T", |_| dom::focus(timeline::FILTER_ID)),
     action("Zoom to the selection", "F", |app| app.zoom_to_selection()),
     action("Show the whole trace", "0", |app| app.jump(|_| Viewport::of(app.bounds()))),
@@ -48,14 +50,30 @@ pub const ALL: &[Action] = &[
     action("Clear the selection", "Escape", clear_selection),
     action("Collapse all tracks", "", |app| app.fold_all(true)),
     action("Expand all tracks", "", |app| app.fold_all(false)),
+    action("Pin or unpin the selected event's track", "", |app| {
+        _ = arrange_selected(app, |now, band| timeline::toggle_pin(now, &band.key))
+    }),
+    action("Hide the selected event's track", "", |app| {
+        _ = arrange_selected(app, |now, band| _ = now.hidden.insert(band.id))
+    }),
+    action("Show the hidden tracks", "", |app| app.arrangement.update(|now| now.hidden.clear())),
+    action("Reset the order and heights of tracks", "", reset_tracks),
     action("Unpin all tracks", "", |app| app.arrangement.update(|arrangement| arrangement.pinned.clear())),
     action("Switch dragging between pan and select", "V", |app| {
         set_drag_selects(app, !app.drag_selects.get_untracked())
     }),
     action("Colour by name", "", |app| app.colouring.set(Colouring::Name)),
     action("Colour by category", "", |app| app.colouring.set(Colouring::Category)),
+    action("Colour by cname", "", |app| app.colouring.set(Colouring::Cname)),
+    action("Show time from the start", "", |app| app.time_base.set(TimeBase::Start)),
+    action("Show time on the trace's clock", "", |app| app.time_base.set(TimeBase::Trace)),
+    action("Show time as UTC", "", |app| app.time_base.set(TimeBase::Wall)),
+    action("Write SQL", ":", panel::sql::edit),
+    action("Hide or show the tables", "Q", |app| app.hides_tables.update(|hides| *hides ^= true)),
+    action("Show the SQL's result as a track", "", panel::sql::show_as_track),
+    action("Save a report of this view", "", saving::report),
     action("Switch between light and dark", "", switch_theme),
-    action("Save the tracks as PNG", "", |app| _ = save_picture(app)),
+    action("Save the tracks as PNG", "", |app| _ = saving::picture(app)),
 ];
 
 pub fn is_typing(event: &Event) -> bool {
@@ -99,6 +117,19 @@ pub fn select_range(app: App) {
     app.range.set(Some(Range { span: selected.unwrap_or(app.viewport.get_untracked().span()), bands: Vec::new() }));
 }
 
+fn arrange_selected(app: App, change: impl FnOnce(&mut Arrangement, &Band)) -> Option<()> {
+    let scene = app.scene.get_untracked();
+    let (_, place) = scene.selected?;
+    let mut bands = scene.bands.iter().map(|(band, _)| band).filter(|band| band.place.is_pinned == place.is_pinned);
+    let band = bands.rfind(|band| band.place.top_px <= place.top_px)?;
+    app.arrangement.update(|now| change(now, band));
+    Some(())
+}
+
+pub fn reset_tracks(app: App) {
+    app.arrangement.update(|now| (now.moves, now.heights) = Default::default());
+}
+
 fn add_marker(app: App) {
     let selected = app.scene.get_untracked().selected.map(|(span, _)| span.start_ns);
     let ts_ns = selected.unwrap_or_else(|| app.time_at(app.anchor.get_untracked()));
@@ -122,38 +153,4 @@ pub fn switch_theme(app: App) {
     let is_dark = app.theme.get_untracked() == Theme::Light;
     dom::store("theme", if is_dark { "dark" } else { "light" });
     app.theme.set(if is_dark { Theme::Dark } else { Theme::Light });
-}
-
-/// The name of the first open file, with another ending.
-pub fn file_name(app: App, ending: &str) -> String {
-    let title = app.title.get_untracked();
-    let name = title.split(['.', ' ']).next();
-    format!("{}{ending}", name.filter(|name| !name.is_empty()).unwrap_or("trace"))
-}
-
-pub fn save_picture(app: App) -> Option<()> {
-    let picture: HtmlCanvasElement = timeline::picture(app)?;
-    let save = Closure::once_into_js(move |blob: Blob| _ = dom::save(&file_name(app, ".png"), &blob));
-    picture.to_blob(save.unchecked_ref()).ok()
-}
-
-/// Of the selected range, if there is one.
-pub fn export(app: App, exporter: &'static tracewell::export::Exporter) -> Option<()> {
-    let request = Request::Export(exporter.name.to_owned(), app.range.get_untracked().map(|range| range.span));
-    let name = file_name(app, exporter.extensions.first().unwrap_or(&""));
-    app.notice.set(Some(format!("Writing {name}…")));
-    app.client()?.exchange(request, &Array::new(), move |reply: Result<Vec<String>, String>, blobs| {
-        app.notice.set(
-            reply
-                .as_ref()
-                .ok()
-                .filter(|left_out| !left_out.is_empty())
-                .map(|left_out| format!("{name}: {}", left_out.join(" "))),
-        );
-        match reply {
-            Ok(_) => _ = dom::save(&name, blobs.get(0).unchecked_ref()),
-            Err(message) => app.fail(format!("{name}: {message}")),
-        }
-    });
-    Some(())
 }

@@ -34,6 +34,7 @@ impl Client {
     pub fn new(
         worker: Worker,
         on_progress: impl Fn(u64, u64) + 'static,
+        on_working: impl Fn(Option<u64>) + 'static,
         on_crash: impl Fn(String) + 'static,
     ) -> Rc<Self> {
         Rc::new_cyclic(|client: &std::rc::Weak<Self>| {
@@ -42,6 +43,7 @@ impl Client {
                 match (client.upgrade(), unpack(&event.unchecked_ref::<MessageEvent>().data())) {
                     (Some(client), Some((Notice::Reply(id, reply), blobs))) => client.receive(id, reply, blobs),
                     (_, Some((Notice::Progress { read, size }, _))) => on_progress(read, size),
+                    (_, Some((Notice::Working(rows), _))) => on_working(rows),
                     _ => {}
                 }
             });
@@ -71,6 +73,11 @@ impl Client {
             return;
         }
         self.send(request, blobs, callback);
+    }
+
+    /// For a worker that will answer no more.
+    pub fn fail_all(&self, reason: &str) {
+        self.calls.take().into_values().for_each(|call| (call.callback)(Err(reason.to_owned()), Array::new()));
     }
 
     fn send(&self, request: Request, blobs: &Array, callback: Callback) {

@@ -9,12 +9,12 @@ use web_sys::{HtmlDialogElement, KeyboardEvent};
 use super::dom::{self, icons};
 use super::state::App;
 use super::widgets::icon_button;
-use super::{actions, panel};
+use super::{actions, panel, saving};
 
 pub const PALETTE_ID: &str = "palette";
 pub const HELP_ID: &str = "help";
 
-const GESTURES: [(&str, &str); 8] = [
+const GESTURES: [(&str, &str); 11] = [
     ("Zoom", "Ctrl+wheel, pinch, W, S"),
     ("Pan", "Drag, sideways wheel, A, D"),
     ("Scroll the tracks", "Wheel"),
@@ -22,6 +22,9 @@ const GESTURES: [(&str, &str); 8] = [
     ("Select or measure a range on all", "Drag on the ruler"),
     ("Show details", "Click"),
     ("Zoom to an event", "Double-click"),
+    ("Move a track", "Drag its title, or Alt+↑ ↓ on it"),
+    ("Resize a track", "Drag its lower edge, or Shift+↑ ↓ on it"),
+    ("Run the SQL", "Ctrl+Enter"),
     ("Back to the view before", "The browser's Back"),
 ];
 
@@ -59,8 +62,8 @@ fn commands(app: App, wanted: &str) -> Vec<Command> {
         for (name, title) in panel::tabs(&summary) {
             add(format!("Show the tab {title}"), "", Arc::new(move || app.tab.set(name.to_owned())));
         }
-        for exporter in tracewell::export::ALL {
-            add(format!("Export as {}", exporter.about), "", Arc::new(move || _ = actions::export(app, exporter)));
+        for format in saving::formats() {
+            add(format!("Export as {}", format.about), "", Arc::new(move || saving::export(app, format)));
         }
     }
     all.retain(|command| {

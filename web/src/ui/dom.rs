@@ -61,10 +61,17 @@ pub fn context_of(canvas: &HtmlCanvasElement, size: Size) -> Option<CanvasRender
         canvas.set_width(width);
         canvas.set_height(height);
     }
-    let context: CanvasRenderingContext2d = canvas.get_context("2d").ok()??.unchecked_into();
+    // Each canvas is painted whole, and one that says so is cheaper to put on the screen.
+    let opaque = js_sys::Object::new();
+    js_sys::Reflect::set(&opaque, &"alpha".into(), &false.into()).ok()?;
+    let context: CanvasRenderingContext2d =
+        canvas.get_context_with_context_options("2d", &opaque).ok()??.unchecked_into();
     context.set_transform(size.scale, 0.0, 0.0, size.scale, 0.0, 0.0).ok()?;
-    context.set_font(CANVAS_FONT);
-    context.set_text_baseline("middle");
+    // Resizing resets these. Setting a font works out the page's styles, so it is not done for every frame.
+    if context.text_baseline() != "middle" {
+        context.set_font(CANVAS_FONT);
+        context.set_text_baseline("middle");
+    }
     Some(context)
 }
 

@@ -6,16 +6,18 @@ use gloo_timers::callback::Timeout;
 use leptos::prelude::*;
 use tracewell::model::{LaneId, RowId, TrackId};
 use tracewell::time::Span;
-use tracewell::timeline::{BandId, Order, Search, Target, Viewport};
+use tracewell::timeline::{BandId, Colouring, Move, Order, Search, Target, Viewport};
 use wasm_bindgen::JsValue;
 
 use super::dom::{self, listen};
-use super::state::App;
-use crate::protocol::Range;
+use super::panel;
+use super::state::{App, TimeBase};
+use crate::protocol::{Range, encode_view};
 
 /// Browsers limit how often a page may change its address.
 const QUIET_MS: u32 = 250;
 const ORDERS: [(Order, &str); 2] = [(Order::Start, "start"), (Order::Name, "name")];
+const TIME_BASES: [(TimeBase, &str); 2] = [(TimeBase::Trace, "trace"), (TimeBase::Wall, "utc")];
 
 pub fn keep_in_step(app: App) {
     Effect::new(move |_: Option<Option<Timeout>>| {
@@ -30,7 +32,13 @@ pub fn keep_in_step(app: App) {
     dom::effect(move || {
         dom::store("pins", &app.arrangement.with(|now| app.is_drawn.get().then(|| now.pinned.join("\n")))?)
     });
-    listen(&window(), "popstate", move |_: &web_sys::Event| apply(app));
+    dom::effect(move || {
+        let scroll_px = app.linked_scroll_px.get().filter(|_| app.scene.with(|scene| scene.columns > 0))?;
+        app.linked_scroll_px.set(None);
+        request_animation_frame(move || app.scroll_to(scroll_px));
+        Some(())
+    });
+    listen(&window(), "popstate", move |_: &web_sys::Event| apply(app, &of_page()));
 }
 
 /// Makes the present view an entry of the browser's history.
@@ -45,14 +53,37 @@ fn signature(app: App) -> String {
     format!("{}_{}", app.bounds().start_ns, app.bounds().duration_ns())
 }
 
-fn encode(app: App) -> String {
-    let mut pairs = form_urlencoded::Serializer::new(String::new());
-    let mut add = |key: &str, value: String| _ = (!value.is_empty()).then(|| pairs.append_pair(key, &value));
+/// That of the address, or else the one that a report was saved with.
+pub fn of_page() -> String {
+    let saved = || document().query_selector("meta[name=tracewell-view]").ok()??.get_attribute("content");
+    window().location().hash().ok().filter(|fragment| !fragment.is_empty()).or_else(saved).unwrap_or_default()
+}
+
+pub fn encode(app: App) -> String {
+    encode_view(&view(app))
+}
+
+fn name_of<T: PartialEq>(value: T, names: &[(T, &str)]) -> String {
+    names.iter().find(|(known, _)| *known == value).map_or("", |&(_, name)| name).to_owned()
+}
+
+fn named<T: Copy + Default>(name: Option<&str>, names: &[(T, &str)]) -> T {
+    names.iter().find(|&&(_, known)| name == Some(known)).map(|&(value, _)| value).unwrap_or_default()
+}
+
+pub fn view(app: App) -> Vec<(String, String)> {
+    let mut pairs = Vec::new();
+    let mut add = |key: &str, value: String| pairs.extend((!value.is_empty()).then(|| (key.to_owned(), value)));
     let times = |span: Span| format!("{}_{}", span.start_ns, span.end_ns);
     let list = |ids: &mut dyn Iterator<Item = BandId>| ids.map(|id| id.0.to_string()).collect::<Vec<_>>().join("_");
     add("of", signature(app));
     add("view", times(app.viewport.get().span()));
+    add("top", Some(app.scroll_px.get()).filter(|&px| px > 0.0).map(|px| px.to_string()).unwrap_or_default());
     add("tab", app.tab.get());
+    for (key, value) in app.choices.of(panel::open_tab(app)).map(|choices| choices.pairs()).unwrap_or_default() {
+        add(key, value);
+    }
+    add("events", app.event_filter.with(|filter| filter.search.text.clone()));
     if let Some(RowId { lane, ordinal }) = app.selected.get() {
         add("event", format!("{}_{}_{ordinal}", lane.track.0, lane.index));
     }
@@ -65,7 +96,16 @@ fn encode(app: App) -> String {
     let (arrangement, search) = (app.arrangement.get(), app.search.get());
     arrangement.pinned.into_iter().for_each(|key| add("pin", key));
     add("filter", arrangement.filter);
-    ORDERS.iter().filter(|(order, _)| *order == arrangement.order).for_each(|&(_, name)| add("order", name.to_owned()));
+    add("order", name_of(arrangement.order, &ORDERS));
+    add("colour", name_of(app.colouring.get(), &Colouring::ALL[1..]));
+    add("time", name_of(app.time_base.get(), &TIME_BASES));
+    add("only", if arrangement.only_hits { "hits" } else { "" }.to_owned());
+    add("sql", app.sql.get());
+    arrangement.queries.into_iter().for_each(|sql| add("query", sql));
+    arrangement.heights.iter().for_each(|(id, percent)| add("height", format!("{}_{percent}", id.0)));
+    for Move { band, beside, is_below } in arrangement.moves {
+        add("move", format!("{}_{}_{}", band.0, beside.0, u8::from(is_below)));
+    }
     for (key, wanted) in [("open", false), ("closed", true)] {
         add(
             key,
@@ -76,7 +116,7 @@ fn encode(app: App) -> String {
     add("hidden", list(&mut arrangement.hidden.iter().copied()));
     add(if search.is_regex { "regex" } else { "find" }, search.text);
     app.markers.get().into_iter().for_each(|(ts_ns, note)| add("mark", format!("{ts_ns}_{note}")));
-    format!("#{}", pairs.finish())
+    pairs
 }
 
 fn numbers<T: FromStr>(text: Option<&str>) -> Vec<T> {
@@ -84,11 +124,10 @@ fn numbers<T: FromStr>(text: Option<&str>) -> Vec<T> {
 }
 
 /// Whatever is missing or malformed stays at its default.
-pub fn apply(app: App) {
-    let fragment = window().location().hash().unwrap_or_default();
+pub fn apply(app: App, fragment: &str) {
     let mut pairs: Vec<_> = form_urlencoded::parse(fragment.trim_start_matches('#').as_bytes()).into_owned().collect();
     if pairs.iter().any(|(key, value)| key == "of" && *value != signature(app)) {
-        pairs.retain(|(key, _)| ["tab", "pin", "order"].contains(&key.as_str()));
+        pairs.retain(|(key, _)| ["tab", "pin", "order", "colour", "time", "sql"].contains(&key.as_str()));
     }
     let all =
         |wanted: &'static str| pairs.iter().filter(move |(key, _)| key == wanted).map(|(_, value)| value.as_str());
@@ -101,6 +140,10 @@ pub fn apply(app: App) {
 
     app.steer(|_| Viewport::of(span("view").unwrap_or(app.bounds())));
     app.tab.set(one("tab").unwrap_or_default().to_owned());
+    app.choices.of(untrack(|| panel::open_tab(app))).inspect(|choices| choices.apply(&pairs));
+    app.event_filter.update(|filter| filter.search.text = one("events").unwrap_or_default().to_owned());
+    let scroll_px = one("top").and_then(|px| px.parse().ok());
+    app.linked_scroll_px.set(scroll_px.or(Some(0.0)).filter(|_| scroll_px.is_some() || one("event").is_none()));
     app.range.set(
         span("range").map(|span| Range { span, bands: bands("tracks", false).chain(bands("groups", true)).collect() }),
     );
@@ -111,12 +154,27 @@ pub fn apply(app: App) {
     let marker =
         |text: &str| text.split_once('_').and_then(|(ts_ns, note)| Some((ts_ns.parse().ok()?, note.to_owned())));
     app.markers.set(all("mark").filter_map(marker).collect());
+    app.colouring.set(named(one("colour"), &Colouring::ALL));
+    app.time_base.set(named(one("time"), &TIME_BASES));
+    let sql = one("sql").unwrap_or_default().to_owned();
+    if app.sql.with_untracked(|now| *now != sql) {
+        app.sql_draft.set(sql.clone());
+        app.sql.set(sql);
+    }
+    let height = |text| numbers(Some(text)).try_into().ok().map(|[id, percent]: [u32; 2]| (BandId(id), percent));
+    let step = |text| {
+        let [band, beside, is_below]: [u32; 3] = numbers(Some(text)).try_into().ok()?;
+        Some(Move { band: BandId(band), beside: BandId(beside), is_below: is_below != 0 })
+    };
     let stored = dom::stored("pins").filter(|_| pairs.is_empty()).unwrap_or_default();
     app.arrangement.update(|arrangement| {
         arrangement.pinned = all("pin").map(str::to_owned).chain(stored.lines().map(str::to_owned)).collect();
         arrangement.filter = one("filter").unwrap_or_default().to_owned();
-        arrangement.order =
-            ORDERS.iter().find(|&&(_, name)| one("order") == Some(name)).map_or(Order::Busiest, |&(order, _)| order);
+        arrangement.order = named(one("order"), &ORDERS);
+        arrangement.only_hits = one("only").is_some();
+        arrangement.queries = all("query").map(str::to_owned).collect();
+        arrangement.heights = all("height").filter_map(height).collect();
+        arrangement.moves = all("move").filter_map(step).collect();
         arrangement.all_folded = one("all").map(|all| all == "closed");
         arrangement.folded = bands("open", false).chain(bands("closed", true)).collect();
         arrangement.hidden = bands("hidden", true).map(|(id, _)| id).collect();
@@ -128,7 +186,7 @@ pub fn apply(app: App) {
         app.try_ask(request, move |location: Result<Option<tracewell::timeline::Location>, _>| {
             let location = location.ok().flatten();
             app.selected.set(location.as_ref().and_then(|location| location.row));
-            app.scroll_goal.set(location.and_then(|location| location.place));
+            app.scroll_goal.set(location.and_then(|location| location.place).filter(|_| scroll_px.is_none()));
         });
     }
 }

@@ -13,23 +13,30 @@ use super::dom::{by_id, listen};
 use super::opening::{Picked, Purpose};
 use super::state::App;
 use crate::protocol::describe;
+use tracewell::sorting::Sorting;
 
-/// The traces that the page's address or its own markup names.
-pub fn named_by_page(app: App) -> Vec<Picked> {
+/// The traces that the page's address or its own markup names: any that they are compared with, and then themselves.
+pub fn named_by_page(app: App) -> [Vec<Picked>; 2] {
     let query = window().location().search().unwrap_or_default();
     let values = |key: &str| -> Vec<String> {
         let pairs = form_urlencoded::parse(query.trim_start_matches('?').as_bytes());
         pairs.filter(|(name, _)| name == key).map(|(_, value)| value.into_owned()).collect()
     };
-    let (mut urls, names) = (values("url"), values("name"));
-    if urls.is_empty()
-        && let Ok(tags) = document().query_selector_all("meta[name=tracewell-trace]")
-    {
-        let content = |index| tags.item(index)?.unchecked_into::<web_sys::Element>().get_attribute("content");
-        urls = (0..tags.length()).filter_map(content).collect();
-    }
-    let hosted = urls.iter().enumerate().map(|(index, url)| Picked::hosted(url, names.get(index).cloned()));
-    hosted.chain(app.host.embedded().into_iter().map(picked)).collect()
+    let named = |key: &str, tag: &str, names: Vec<String>, embedded: Vec<File>| {
+        let mut urls = values(key);
+        if values("url").is_empty()
+            && let Ok(tags) = document().query_selector_all(&format!("meta[name=tracewell-{tag}]"))
+        {
+            let content = |index| tags.item(index)?.unchecked_into::<web_sys::Element>().get_attribute("content");
+            urls.extend((0..tags.length()).filter_map(content));
+        }
+        let hosted = urls.iter().enumerate().map(|(index, url)| Picked::hosted(url, names.get(index).cloned()));
+        hosted.chain(embedded.into_iter().map(picked)).collect()
+    };
+    [
+        named("before", "before", Vec::new(), app.host.embedded_before()),
+        named("url", "trace", values("name"), app.host.embedded()),
+    ]
 }
 
 fn picked(file: File) -> Picked {
@@ -66,6 +73,9 @@ pub fn inputs(app: App) -> impl IntoView {
 pub fn drop_zones(app: App) -> impl IntoView {
     let hovered = RwSignal::new(None);
     let purpose_at = move |event: &DragEvent| {
+        if document().body().is_some_and(|body| event.client_y() > body.client_height() * 3 / 4) {
+            return Purpose::Compare;
+        }
         let width_px = document().body().map_or(0, |body| body.client_width());
         let adds = app.summary.with_untracked(Option::is_some) && event.client_x() > width_px * 2 / 3;
         if adds { Purpose::Add } else { Purpose::Replace }
@@ -98,11 +108,12 @@ pub fn drop_zones(app: App) -> impl IntoView {
             app.open(vec![Picked::local("pasted text".to_owned(), blob)], Purpose::Replace);
         }
     });
-    let zone = move |purpose, text| view! { <div class:active=move || hovered.get() == Some(purpose)>{text}</div> };
+    let zone = move |purpose, text| view! { <div class:compare=purpose == Purpose::Compare class:active=move || hovered.get() == Some(purpose)>{text}</div> };
     view! {
         <div class="drop-zones" hidden=move || hovered.get().is_none()>
             {zone(Purpose::Replace, "Drop to open")}
             {move || app.summary.with(Option::is_some).then(|| zone(Purpose::Add, "Drop to add to this trace"))}
+            {move || zone(Purpose::Compare, if app.summary.with(Option::is_some) { "Drop to compare with this run" } else { "Drop two runs to compare them" })}
         </div>
     }
 }
@@ -149,7 +160,7 @@ async fn walk(folder: FileSystemEntry, files: &mut Vec<Picked>) -> Result<(), Js
             waiting.extend(batch.iter().map(JsCast::unchecked_into));
         }
     }
-    files[known..].sort_by(|one, other| one.name.cmp(&other.name));
+    files[known..].order_by(|one, other| one.name.cmp(&other.name));
     if files.len() == known { Err("it holds no files".into()) } else { Ok(()) }
 }
 

@@ -11,7 +11,7 @@ use super::dom::{self, Size};
 
 const PADDING_PX: f64 = 4.0;
 const WIDE_CHAR_PX: f64 = 11.0;
-const MIN_CHARS: usize = 4;
+const MIN_CHARS: usize = 2;
 
 /// The widths of the ASCII characters. Asking the canvas for each label would cost more than drawing it.
 pub struct Labels(Vec<f64>);

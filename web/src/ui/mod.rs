@@ -1,7 +1,9 @@
 //! The page: components and canvas painting. It holds what is on screen, and never the trace.
 
 mod actions;
+mod aside;
 mod client;
+mod compare;
 mod dialogs;
 mod dom;
 mod fragment;
@@ -10,12 +12,16 @@ mod labels;
 mod opening;
 mod panel;
 mod recent;
+mod recovery;
+mod saving;
 mod search;
 mod state;
 mod timeline;
 mod toolbar;
 mod welcome;
+mod why;
 mod widgets;
+mod working;
 
 use leptos::prelude::*;
 use tracewell::timeline::Theme;
@@ -38,16 +44,21 @@ fn page(app: App) -> impl IntoView {
     timeline::steer_by_keys(app);
     fragment::keep_in_step(app);
     match intake::named_by_page(app) {
-        named if named.is_empty() => recent::reopen_after_reload(app),
-        named => app.open(named, Purpose::Replace),
+        [_, named] if named.is_empty() => recent::reopen_after_reload(app),
+        [before, named] if before.is_empty() => app.open(named, Purpose::Replace),
+        [before, after] => app.compare(before, after),
     }
 
     // Each trace gets components of its own, so that nothing of the one before lingers.
     let content = move || match app.summary.get() {
         None => welcome::welcome(app).into_any(),
+        Some(_) if app.is_comparing.get() => {
+            app.sides()[0].summary.track();
+            untrack(|| compare::comparison(app))
+        }
         Some(summary) => untrack(|| {
             let timeline = summary.span.map(|_| timeline::timeline(app));
-            view! { {timeline} {panel::panel(app, summary)} }.into_any()
+            view! { {why::findings(app, &summary)} {timeline} {panel::panel(app, summary)} }.into_any()
         }),
     };
     view! {

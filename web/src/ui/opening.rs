@@ -12,15 +12,19 @@ use web_sys::{Blob, Worker};
 
 use super::client::Client;
 use super::dom::icons;
+use super::recovery::Recovery;
 use super::state::{App, State};
 use super::widgets::icon_button;
 use crate::Host;
-use crate::protocol::{Request, Summary};
+use crate::protocol::{OUT_OF_MEMORY, Part, Request, Summary};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
     Replace,
     Add,
+    Compare,
+    /// The same files, as they were shifted.
+    Reopen,
 }
 
 #[derive(Clone)]
@@ -54,22 +58,30 @@ pub struct Loading {
     size: u64,
 }
 
+#[derive(Default)]
 pub struct Workers {
     /// Started ahead, so that a load begins at once.
     spare: Option<Worker>,
     loading: Option<Rc<Client>>,
-    open: Option<Rc<Client>>,
-    files: Vec<Picked>,
+    pub open: Option<Rc<Client>>,
+    pub files: Vec<Picked>,
+    pub recovery: Recovery,
 }
 
 impl Workers {
     pub fn new(host: &Host) -> Self {
-        Self { spare: Some(host.spawn_worker()), loading: None, open: None, files: Vec::new() }
+        Self {
+            spare: Some(host.spawn_worker()),
+            loading: None,
+            open: None,
+            files: Vec::new(),
+            recovery: Recovery::default(),
+        }
     }
 }
 
 /// The first name, or the folder that it is in, and how many more there are.
-fn title_of<'a>(names: impl Iterator<Item = &'a str>) -> String {
+pub fn title_of<'a>(names: impl Iterator<Item = &'a str>) -> String {
     let mut tops: Vec<&str> = names
         .map(|name| name.split_once('/').filter(|(top, _)| !["", ".", ".."].contains(top)).map_or(name, |(top, _)| top))
         .collect();
@@ -81,12 +93,42 @@ fn title_of<'a>(names: impl Iterator<Item = &'a str>) -> String {
     }
 }
 
+fn request_to_open(files: &[Picked], earlier: Vec<Part>) -> (Request, Array) {
+    let blobs = files.iter().filter_map(|file| file.blob.as_deref().cloned()).collect();
+    (Request::Open(files.iter().map(|file| (file.name.clone(), file.url.clone())).collect(), earlier), blobs)
+}
+
 impl State {
+    /// What makes another worker open the same trace.
+    pub fn request_for_copy(&self) -> (Request, Array) {
+        request_to_open(&self.workers.borrow().files, self.summary.get_untracked().unwrap_or_default().parts.clone())
+    }
+
     pub fn client(&self) -> Option<Rc<Client>> {
         self.workers.borrow().open.clone()
     }
 
-    pub fn open(&'static self, mut files: Vec<Picked>, purpose: Purpose) {
+    pub fn files(&self) -> Vec<Picked> {
+        self.workers.borrow().files.clone()
+    }
+
+    /// Ends the worker, which frees the trace.
+    pub fn close(&self) {
+        self.querier.stop();
+        self.writer.stop();
+        self.workers.replace(Workers::default());
+    }
+
+    pub fn open(&'static self, files: Vec<Picked>, purpose: Purpose) {
+        match purpose {
+            Purpose::Replace => self.load(files, purpose, || self.stop_comparing()),
+            Purpose::Add | Purpose::Reopen => self.load(files, purpose, || {}),
+            Purpose::Compare => self.compare_picked(files),
+        }
+    }
+
+    /// `on_open` runs just before the trace is shown.
+    pub fn load(&'static self, mut files: Vec<Picked>, purpose: Purpose, on_open: impl FnOnce() + 'static) {
         if files.is_empty() {
             return;
         }
@@ -94,9 +136,12 @@ impl State {
         let mut earlier = Vec::new();
         if purpose == Purpose::Add {
             files.splice(0..0, self.workers.borrow().files.clone());
+        }
+        if purpose != Purpose::Replace {
             earlier = self.summary.get_untracked().unwrap_or_default().parts.clone();
         }
         self.error.set(None);
+        self.cancel_loading();
         self.loading.set(Some(Loading { name: name.clone(), read: 0, size: 0 }));
 
         let worker = self.workers.borrow_mut().spare.take().unwrap_or_else(|| self.host.spawn_worker());
@@ -112,35 +157,48 @@ impl State {
         let on_crash = move |cause: String| {
             // That is how a failed allocation ends.
             let cause = if cause.contains("unreachable") { OUT_OF_MEMORY } else { &cause };
-            self.fail(format!("{name}: the viewer stopped: {cause}"));
-            if !was_opened.get() {
+            let message = format!("{name}: the viewer stopped: {cause}");
+            if was_opened.get() {
+                return super::recovery::recover(self, message);
+            }
+            self.fail(message);
+            self.cancel_loading();
+        };
+        let client = Client::new(worker, on_progress, move |rows| self.rows_scanned.set(rows), on_crash);
+        let (request, blobs) = request_to_open(&files, earlier);
+        self.workers.borrow_mut().loading = Some(client.clone());
+        client.exchange(request, &blobs, move |reply: Result<Summary, String>, _| match reply {
+            Ok(summary) => {
+                is_open.set(true);
+                self.title.set(title_of(files.iter().map(|file| file.name.as_str())));
+                if !self.is_before {
+                    super::recent::keep(self.title.get_untracked(), &files);
+                }
+                let mut workers = self.workers.borrow_mut();
+                (workers.open, workers.files) = (workers.loading.take(), files);
+                drop(workers);
+                on_open();
+                self.show(summary);
+                if purpose == Purpose::Reopen {
+                    super::recovery::restore(self);
+                }
                 self.cancel_loading();
             }
-        };
-        let client = Client::new(worker, on_progress, on_crash);
-        let blobs: Array = files.iter().filter_map(|file| file.blob.as_deref().cloned()).collect();
-        let request = Request::Open(files.iter().map(|file| (file.name.clone(), file.url.clone())).collect(), earlier);
-        self.workers.borrow_mut().loading = Some(client.clone());
-        client.exchange(request, &blobs, move |reply: Result<Summary, String>, _| {
-            match reply {
-                Ok(summary) => {
-                    is_open.set(true);
-                    self.title.set(title_of(files.iter().map(|file| file.name.as_str())));
-                    super::recent::keep(self.title.get_untracked(), &files);
-                    let mut workers = self.workers.borrow_mut();
-                    (workers.open, workers.files) = (workers.loading.take(), files);
-                    drop(workers);
-                    self.show(summary);
-                }
-                Err(message) => self.fail(message),
+            Err(message) => {
+                self.fail(message);
+                self.cancel_loading();
             }
-            self.cancel_loading();
         });
     }
 
     pub fn cancel_loading(&self) {
-        self.workers.borrow_mut().loading = None;
+        let was_loading = self.workers.borrow_mut().loading.take().is_some();
+        self.twin.get().inspect(|twin| twin.workers.borrow_mut().loading = None);
         self.loading.set(None);
+        // What is on screen has no worker while it is being reopened.
+        if was_loading && self.client().is_none() && self.summary.with_untracked(Option::is_some) {
+            self.summary.set(None);
+        }
     }
 
     pub fn shift(&'static self, offsets_ns: Vec<i64>) {
@@ -149,8 +207,10 @@ impl State {
 
     /// The first trace gets the view of the page's address. Later ones keep only what goes by name.
     fn show(&'static self, summary: Summary) {
-        let is_first = self.summary.with_untracked(Option::is_none);
+        let is_first = self.summary.with_untracked(Option::is_none) && !self.is_before;
         document().set_title(&format!("{} – Tracewell", self.title.get_untracked()));
+        self.querier.stop();
+        self.writer.stop();
         self.summary.set(Some(Arc::new(summary)));
         self.is_drawn.set(false);
         self.scene.set(Arc::default());
@@ -165,15 +225,15 @@ impl State {
         self.markers.set(Vec::new());
         self.found.set(None);
         self.event_filter.set(Default::default());
+        self.choices.reset();
         self.notice.set(None);
+        self.rows_scanned.set(None);
+        self.why.reset();
         if is_first {
-            super::fragment::apply(self);
+            super::fragment::apply(self, &super::fragment::of_page());
         }
     }
 }
-
-const OUT_OF_MEMORY: &str = "it may have run out of the 4 GB that a browser gives it. \
-    Convert the trace with `agent convert FILE -o trace.twl`, which opens at any size";
 
 pub fn banners(app: App) -> impl IntoView {
     let name = Memo::new(move |_| app.loading.with(|loading| Some(loading.as_ref()?.name.clone())));
@@ -208,6 +268,8 @@ pub fn banners(app: App) -> impl IntoView {
     view! {
         <div class="banners">
             {move || name.get().map(progress)}
+            {super::working::banner(app)}
+            {move || super::saving::banner(app)}
             {move || message(app.error, "alert")}
             {move || message(app.notice, "status")}
         </div>

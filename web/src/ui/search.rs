@@ -10,7 +10,7 @@ use web_sys::KeyboardEvent;
 use super::dom::{self, icons};
 use super::state::App;
 use super::widgets::icon_button;
-use crate::protocol::Request;
+use crate::protocol::{Request, STOPPED};
 
 pub const INPUT_ID: &str = "search";
 const TYPING_PAUSE_MS: u32 = 120;
@@ -45,7 +45,9 @@ pub fn search_box(app: App) -> impl IntoView {
     });
     let tally = move || match (trouble.get(), app.found.get()) {
         _ if is_busy.get() => "…".to_owned(),
-        (Some(_), _) => "Invalid".to_owned(),
+        (Some(cause), _) if cause == STOPPED => "Stopped".to_owned(),
+        (Some(cause), _) if cause.starts_with("not a regular expression") => "Invalid".to_owned(),
+        (Some(_), _) => "Failed".to_owned(),
         (_, None) => String::new(),
         (_, Some(Found { count, is_complete })) => {
             let count = format!("{}{}", format_count(count as i64), if is_complete { "" } else { "+" });
@@ -83,6 +85,14 @@ pub fn search_box(app: App) -> impl IntoView {
             <span class="row" hidden=move || app.found.get().is_none_or(|found| found.count == 0)>
                 {icon_button("Previous hit", icons::UP, move || go_to_hit(app, false))}
                 {icon_button("Next hit", icons::DOWN, move || go_to_hit(app, true))}
+                <button
+                    class="quiet"
+                    title="Show only the hits"
+                    aria-pressed=move || app.arrangement.with(|now| now.only_hits.to_string())
+                    on:click=move |_| app.arrangement.update(|now| now.only_hits ^= true)
+                >
+                    "Only"
+                </button>
                 <button class="quiet" title="List the hits in the Events tab" on:click=list>"List"</button>
             </span>
             <button

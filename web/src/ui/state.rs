@@ -1,7 +1,7 @@
 //! What the page's parts share, and the changes to it that several of them make.
 
 use std::cell::RefCell;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use leptos::prelude::*;
 use send_wrapper::SendWrapper;
@@ -12,10 +12,13 @@ use tracewell::timeline::{
     Arrangement, Clock, Colouring, EventFilter, Found, Ink, Location, Place, Scene, Search, Target, Theme, Viewport,
 };
 
+use super::aside::Aside;
 use super::dom::{self, listen};
 use super::labels::Labels;
 use super::opening::{Loading, Purpose, Workers};
+use super::panel::TabChoices;
 use super::timeline::SCROLLER_ID;
+use super::why::Explaining;
 use crate::Host;
 use crate::protocol::{Range, Request, Summary};
 
@@ -32,9 +35,22 @@ pub enum TimeBase {
 pub struct State {
     pub host: SendWrapper<Host>,
     pub workers: SendWrapper<RefCell<Workers>>,
+    /// The workers for SQL and for exports.
+    pub querier: Aside,
+    pub writer: Aside,
+    /// The name of the file that is being written.
+    pub writing: RwSignal<Option<String>>,
+    pub masks_credentials: RwSignal<bool>,
     pub labels: Labels,
+    /// The state of the other run of a comparison.
+    pub twin: OnceLock<App>,
+    pub is_before: bool,
+    pub is_comparing: RwSignal<bool>,
+    pub why: Explaining,
     pub picking_for: RwSignal<Purpose>,
     pub loading: RwSignal<Option<Loading>>,
+    /// The progress of a table, a chart or a search that takes long.
+    pub rows_scanned: RwSignal<Option<u64>>,
     pub error: RwSignal<Option<String>>,
     /// Something worth telling that is no failure.
     pub notice: RwSignal<Option<String>>,
@@ -51,6 +67,8 @@ pub struct State {
     pub scroll_px: RwSignal<f64>,
     /// What to scroll to, once the list has grown to hold it.
     pub scroll_goal: RwSignal<Option<Place>>,
+    /// The same, as a link gives it.
+    pub linked_scroll_px: RwSignal<Option<f64>>,
     pub arrangement: RwSignal<Arrangement>,
     pub selected: RwSignal<Option<RowId>>,
     /// What a table or a link led to last.
@@ -60,11 +78,18 @@ pub struct State {
     pub dragged: RwSignal<Option<Range>>,
     pub markers: RwSignal<Vec<(i64, String)>>,
     pub search: RwSignal<Search>,
+    /// Also notified when a query's track is ready, since that too changes what the worker would draw.
     pub found: RwSignal<Option<Found>>,
     /// The hit that was visited last, with its number.
     pub hit: RwSignal<Option<(u64, RowId)>>,
     pub tab: RwSignal<String>,
+    pub choices: TabChoices,
+    pub hides_tables: RwSignal<bool>,
     pub event_filter: RwSignal<EventFilter>,
+    /// The SQL whose result is shown, what its editor holds, and how often Run was pressed.
+    pub sql: RwSignal<String>,
+    pub sql_draft: RwSignal<String>,
+    pub sql_runs: RwSignal<u32>,
 
     pub time_base: RwSignal<TimeBase>,
     pub clock: Memo<Clock>,
@@ -76,6 +101,26 @@ pub struct State {
 impl State {
     /// It lives as long as the page, so that any callback may hold it.
     pub fn new(host: Host) -> App {
+        let app: App = Box::leak(Box::new(Self::blank(host.clone())));
+        app.workers.replace(Workers::new(&host));
+        let &Self { is_comparing, loading, error, notice, anchor, tab, colouring, drag_selects, theme, .. } = app;
+        let shared = Self {
+            is_comparing,
+            loading,
+            error,
+            notice,
+            anchor,
+            tab,
+            colouring,
+            drag_selects,
+            theme,
+            ..Self::blank(host)
+        };
+        app.twin.get_or_init(|| Box::leak(Box::new(Self { is_before: true, twin: app.into(), ..shared })));
+        app
+    }
+
+    fn blank(host: Host) -> Self {
         let (summary, time_base) = (RwSignal::new(None::<Arc<Summary>>), RwSignal::default());
         let clock = Memo::new(move |_| {
             let summary = summary.get().unwrap_or_default();
@@ -85,12 +130,21 @@ impl State {
                 _ => Clock::Since(summary.span.map_or(0, |span| span.start_ns)),
             }
         });
-        Box::leak(Box::new(Self {
-            workers: SendWrapper::new(RefCell::new(Workers::new(&host))),
+        Self {
+            workers: SendWrapper::new(RefCell::default()),
             host: SendWrapper::new(host),
+            querier: Aside::new(),
+            writer: Aside::new(),
+            writing: RwSignal::default(),
+            masks_credentials: RwSignal::new(true),
             labels: Labels::measure(),
+            twin: OnceLock::new(),
+            is_before: false,
+            is_comparing: RwSignal::default(),
+            why: Explaining::default(),
             picking_for: RwSignal::new(Purpose::Replace),
             loading: RwSignal::default(),
+            rows_scanned: RwSignal::default(),
             error: RwSignal::default(),
             notice: RwSignal::default(),
             summary,
@@ -101,6 +155,7 @@ impl State {
             anchor: RwSignal::new(0.5),
             scroll_px: RwSignal::default(),
             scroll_goal: RwSignal::default(),
+            linked_scroll_px: RwSignal::default(),
             arrangement: RwSignal::default(),
             target: RwSignal::default(),
             selected: RwSignal::default(),
@@ -111,13 +166,18 @@ impl State {
             found: RwSignal::default(),
             hit: RwSignal::default(),
             tab: RwSignal::default(),
+            choices: TabChoices::new(),
+            hides_tables: RwSignal::default(),
             event_filter: RwSignal::default(),
+            sql: RwSignal::default(),
+            sql_draft: RwSignal::default(),
+            sql_runs: RwSignal::default(),
             time_base,
             clock,
             colouring: RwSignal::default(),
             drag_selects: RwSignal::new(dom::stored("drag").is_some_and(|drag| drag == "select")),
             theme: theme(),
-        }))
+        }
     }
 
     /// For `<body data-state>`.
@@ -152,8 +212,11 @@ impl State {
         self.client().inspect(|client| client.ask(request, then));
     }
 
+    /// Two runs that are compared have one scale, so the shorter is padded.
     pub fn bounds(&self) -> Span {
-        self.summary.with_untracked(|summary| summary.as_ref()?.span).unwrap_or(Span::new(0, 0))
+        let Span { start_ns, end_ns } = self.own_span().unwrap_or(Span::new(0, 0));
+        let least_ns = self.peer().and_then(State::own_span).map_or(0, Span::duration_ns);
+        Span::new(start_ns, end_ns.max(start_ns.saturating_add(least_ns)))
     }
 
     pub fn time_at(&self, share: f64) -> i64 {
@@ -173,13 +236,13 @@ impl State {
         let now = self.viewport.get_untracked();
         let next = change(now).within(self.bounds());
         if next != now {
-            super::fragment::remember(self);
+            super::fragment::remember(self.sides()[1]);
             self.viewport.set(next);
         }
     }
 
     pub fn scroll_to(&self, y_px: f64) {
-        dom::by_id(SCROLLER_ID).inspect(|scroller| scroller.set_scroll_top(y_px.round() as i32));
+        dom::by_id(&self.id(SCROLLER_ID)).inspect(|scroller| scroller.set_scroll_top(y_px.round() as i32));
     }
 
     pub fn zoom_to_selection(&'static self) {

@@ -1,14 +1,14 @@
 //! The bar at the top of the page.
 
 use leptos::prelude::*;
-use tracewell::export;
 use tracewell::time::format_duration;
+use tracewell::timeline::Colouring;
 
 use super::dom::{icon, icons};
 use super::opening::Purpose;
 use super::state::App;
 use super::widgets::{icon_button, menu};
-use super::{actions, dialogs, intake, panel, search};
+use super::{actions, dialogs, intake, panel, saving, search};
 
 pub fn toolbar(app: App) -> impl IntoView {
     let is_open = Memo::new(move |_| app.summary.with(Option::is_some));
@@ -27,6 +27,7 @@ pub fn toolbar(app: App) -> impl IntoView {
             <span class="muted">{summary.span.map(|span| format_duration(span.duration_ns()))}</span>
             {summary.losses.clone().map(caution)}
             {warnings.map(caution)}
+            {super::compare::offer(app)}
         })
     };
     let drag_mode = move |selects: bool, text: &'static str, hint: &'static str| {
@@ -40,6 +41,7 @@ pub fn toolbar(app: App) -> impl IntoView {
                 {drag_mode(false, "Pan", "Dragging pans; with Shift it selects")}
                 {drag_mode(true, "Select", "Dragging selects a range; with Shift it pans")}
             </span>
+            {view_menu(app)}
         }
     };
     view! {
@@ -68,22 +70,39 @@ fn open_menu(app: App) -> AnyView {
         ("Open a folder…", "pick-folder", Purpose::Replace),
         ("Add files to this trace…", "pick-files", Purpose::Add),
         ("Add a folder to this trace…", "pick-folder", Purpose::Add),
+        ("Compare with…", "pick-files", Purpose::Compare),
     ];
     let items =
         items.map(|(text, input, purpose)| item("open-menu", text, "", move || intake::pick(app, input, purpose)));
     menu("open-menu", "Open", items.into_any())
 }
 
-fn export_menu(app: App, has_timeline: Memo<bool>) -> AnyView {
-    let formats = export::ALL.iter().map(|exporter| {
-        item("export-menu", exporter.about, exporter.extensions.first().unwrap_or(&""), move || {
-            _ = actions::export(app, exporter)
-        })
-    });
+fn view_menu(app: App) -> AnyView {
+    let colouring = move |(colouring, name): (Colouring, &'static str)| {
+        let (is_chosen, choose) = (move || app.colouring.get() == colouring, move |_| app.colouring.set(colouring));
+        view! { <label><input type="radio" name="colouring" prop:checked=is_chosen on:change=choose />"Colour by "{name}</label> }
+    };
     let content = view! {
+        {Colouring::ALL.map(colouring)}
+        <hr />
+        {item("view-menu", "Reset the order and heights of tracks", "", move || actions::reset_tracks(app))}
+        {item("view-menu", "All commands…", "Ctrl+K", || request_animation_frame(|| dialogs::show(dialogs::PALETTE_ID)))}
+    };
+    menu("view-menu", "View", content.into_any())
+}
+
+fn export_menu(app: App, has_timeline: Memo<bool>) -> AnyView {
+    let formats = saving::formats()
+        .map(|format| item("export-menu", format.about, format.extension, move || saving::export(app, format)));
+    let mask = move |event| app.masks_credentials.set(event_target_checked(&event));
+    let content = view! {
+        <p class="muted">"This view"</p>
+        {item("export-menu", "Report, with the whole trace", ".html", move || saving::report(app))}
+        <label class="option"><input type="checkbox" prop:checked=app.masks_credentials on:change=mask />"Mask credentials in it"</label>
+        {move || has_timeline.get().then(|| item("export-menu", "Picture of the tracks", ".png", move || _ = saving::picture(app)))}
+        <hr />
         <p class="muted">{move || if app.range.with(Option::is_some) { "The selected time, all tracks" } else { "The whole trace" }}</p>
         {formats.collect_view()}
-        {move || has_timeline.get().then(|| item("export-menu", "Picture of the tracks", ".png", move || _ = actions::save_picture(app)))}
     };
     menu("export-menu", "Export", content.into_any())
 }

@@ -17,6 +17,7 @@ pub fn welcome(app: App) -> impl IntoView {
                 <p class="row">
                     <button class="primary" on:click=move |_| pick(app, "pick-files", Purpose::Replace)>"Open files"</button>
                     <button on:click=move |_| pick(app, "pick-folder", Purpose::Replace)>"Open a folder"</button>
+                    <button on:click=move |_| pick(app, "pick-files", Purpose::Compare)>"Compare two runs"</button>
                     <button hidden=app.host.is_single_file() on:click=open_example>"Open the example"</button>
                 </p>
                 <p class="muted">"Files are read in this tab, and never leave your machine."</p>

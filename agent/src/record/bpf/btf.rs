@@ -84,12 +84,17 @@ impl Btf {
         self.types.iter().position(is_it).map(|index| Member { offset: 0, type_id: index as u32 + 1 })
     }
 
-    /// `path` is names with dots between them.
+    /// `path` is names, or indexes into arrays of structures, with dots between them.
     pub fn member(&self, outer: Member, path: &str) -> Option<Member> {
         path.split('.').try_fold(outer, |outer, name| self.direct_member(outer, name))
     }
 
     fn direct_member(&self, outer: Member, name: &str) -> Option<Member> {
+        if let (at, ARRAY, _) = self.resolve(outer.type_id)? {
+            let type_id = self.word(at + 12)?;
+            let element_bytes = self.word(self.resolve(type_id)?.0 + 8)?;
+            return Some(Member { offset: outer.offset + name.parse::<u32>().ok()? * element_bytes, type_id });
+        }
         let (at, STRUCT | UNION, count) = self.resolve(outer.type_id)? else { return None };
         (0..count).map(|index| at + 12 + 12 * index).find_map(|at| {
             let member =

@@ -8,7 +8,7 @@ use tracewell::import::journal::{CallShape, Effect};
 use super::btf::Btf;
 use super::machine_code::Argument::{self, Number, Sum, ThisCpu};
 use super::machine_code::{FRAME, Helper, Map, MapKind, Program, RESULT, Register, Test};
-use super::statistics::Statistics;
+use super::statistics::{Holder, Statistics};
 use crate::record::architecture;
 use crate::record::options::Calls;
 
@@ -59,8 +59,7 @@ impl Programs<'_> {
         let buffers = Map::new(MapKind::PerCpuArray, 1, BUFFER_BYTES as u32)?;
         attached.push(self.on_exec(&buffers)?.attach(c"sched_process_exec")?);
         for (kind, tracepoint) in [(EXEC, c"sched_process_exec"), (EXIT, c"sched_process_exit")] {
-            let program = self.copying_statistics(statistics, kind, self.offset("task_struct", "signal")?);
-            attached.push(program.attach(tracepoint)?);
+            attached.push(self.copying_statistics(statistics, kind)?.attach(tracepoint)?);
         }
         if *calls != Calls::None {
             let [number, first, second, fourth] =
@@ -103,23 +102,29 @@ impl Programs<'_> {
         program
     }
 
-    fn copying_statistics(&self, statistics: &Statistics, kind: i32, process_offset: i32) -> Program {
+    fn copying_statistics(&self, statistics: &Statistics, kind: i32) -> Result<Program> {
         let mut program = begin();
         self.exit_unless_followed(&mut program);
         if let Some(followed) = self.followed.filter(|_| kind == EXIT) {
             program.call(Helper::MapDelete, &[Argument::Map(followed), Sum(FRAME, SCRATCH)]);
         }
-        let (task, process, mut end) = (7, 8, PAYLOAD);
+        let (task, process, memory, mut end) = (7, 8, 9, PAYLOAD);
         program.call(Helper::CurrentTask, &[]);
         program.set(task, Sum(RESULT, 0));
-        read_pointer(&mut program, process, Sum(task, process_offset));
+        read_pointer(&mut program, process, Sum(task, self.offset("task_struct", "signal")?));
+        read_pointer(&mut program, memory, Sum(task, self.offset("task_struct", "mm")?));
         for member in &statistics.members {
-            let source = Sum(if member.is_of_process { process } else { task }, member.offset as i32);
+            let holder = match member.holder {
+                Holder::Task => task,
+                Holder::Process => process,
+                Holder::Memory => memory,
+            };
+            let source = Sum(holder, member.offset as i32);
             program.call(Helper::ReadKernel, &[Sum(FRAME, end), Number(member.bytes as i32), source]);
             end += member.bytes as i32;
         }
         self.send(&mut program, kind, Number(end - MESSAGE));
-        program
+        Ok(program)
     }
 
     /// At the return, the kernel has read the path itself, so its page is in memory. At the entry it may not be.

@@ -32,11 +32,22 @@ const TOTALS: [(&str, &str); 8] = [
 ];
 const OTHERS: &str = "exit_code sched_info.run_delay sched_info.pcount";
 const OF_PROCESS: &str = "maxrss live.counter";
+/// Pages of files, anonymous pages and shared ones.
+const RESIDENT: &str = "rss_stat.0.count rss_stat.1.count rss_stat.3.count";
+
+/// The structure that a member is in.
+#[derive(Clone, Copy)]
+pub enum Holder {
+    Task,
+    /// `signal_struct`.
+    Process,
+    /// `mm_struct`. Before Linux 6.16 a task has none left at its exit, and these read as 0.
+    Memory,
+}
 
 pub struct Copied {
     name: &'static str,
-    /// From the process's `signal_struct`, and not from the task.
-    pub is_of_process: bool,
+    pub holder: Holder,
     pub offset: u32,
     pub bytes: u32,
 }
@@ -54,19 +65,24 @@ impl Statistics {
         let schedstats = btf.member(task, "stats").or_else(|| btf.member(task, "se.statistics"));
         let schedstats = schedstats.filter(|_| machine::has_schedstats() == Some(true));
         let totals = TOTALS.map(|(_, member)| member);
-        let of_task =
-            [SCHED_TIMES, SCHED_COUNTS, OTHERS].into_iter().chain(totals).map(|names| (Some(task), false, names));
+        let of_task = [SCHED_TIMES, SCHED_COUNTS, OTHERS]
+            .into_iter()
+            .chain(totals)
+            .map(|names| (Some(task), Holder::Task, names));
+        let memory = btf.structure("mm_struct");
         let others = [
-            (schedstats, false, SCHEDSTATS_TIMES),
-            (schedstats, false, SCHEDSTATS_COUNTS),
-            (Some(process), true, OF_PROCESS),
+            (schedstats, Holder::Task, SCHEDSTATS_TIMES),
+            (schedstats, Holder::Task, SCHEDSTATS_COUNTS),
+            (Some(process), Holder::Process, OF_PROCESS),
+            (memory, Holder::Memory, "hiwater_rss"),
+            (memory, Holder::Memory, RESIDENT),
         ];
         let mut members = Vec::new();
-        for (outer, is_of_process, names) in of_task.chain(others) {
+        for (outer, holder, names) in of_task.chain(others) {
             members.extend(names.split_whitespace().filter_map(|name| {
                 let member = btf.member(outer?, name)?;
                 let bytes = btf.scalar_bytes(member).filter(|bytes| matches!(bytes, 4 | 8))?;
-                Some(Copied { name, is_of_process, offset: member.offset, bytes })
+                Some(Copied { name, holder, offset: member.offset, bytes })
             }));
         }
         Some(Self { members, peak_before_exec: FxHashMap::default() })
@@ -91,7 +107,9 @@ impl Statistics {
         let mut totals: Vec<_> = totals.collect();
         if value("live.counter") == Some(0) {
             let before = self.peak_before_exec.remove(&pid).unwrap_or(0);
-            let peak = value("maxrss").filter(|&pages| pages > before);
+            let resident: Option<i64> = RESIDENT.split(' ').map(|name| Some(value(name)?.max(0))).sum();
+            let own_peak = resident.zip(value("hiwater_rss")).map(|(now, earlier)| now.max(earlier));
+            let peak = value("maxrss").filter(|&pages| pages > before).or(own_peak.filter(|&pages| pages > 0));
             totals.extend(peak.map(|pages| ("peak_rss_bytes", pages * crate::record::procfs::page_bytes() as i64)));
             if let Some(wait_status) = value("exit_code") {
                 log.add(ts_ns, &Record::Status { pid, wait_status: wait_status as i32 });

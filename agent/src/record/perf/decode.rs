@@ -17,6 +17,7 @@ use crate::record::{machine, procfs, unwind};
 
 /// `TRACE_FLAG_HARDIRQ`, `SOFTIRQ` and `NMI`: the task on the CPU was only interrupted.
 const IN_INTERRUPT: i64 = 0x08 | 0x10 | 0x40;
+const HIDDEN: &str = "the kernel hides a setuid program from perf events, so it seems to end as it starts; record it as its owner, or with -a";
 
 pub struct Decoder {
     pub tracepoints: Option<Tracepoints>,
@@ -29,13 +30,15 @@ pub struct Decoder {
     identities: Identities,
     /// Threads that were there first, and whose host ids the probes have yet to be told.
     unannounced: FxHashSet<u32>,
+    /// Processes that have mapped no code since their exec. Kept only when mappings are reported.
+    unmapped: FxHashSet<u32>,
     on_cpu: Vec<Who>,
 }
 
 impl Decoder {
     pub fn new(tracepoints: Option<Tracepoints>, is_whole_system: bool) -> Self {
         let cpus = machine::online_cpus().into_iter().max().map_or(0, |last| last as usize + 1);
-        let (probes, stacks, counters, lost, identities, unannounced) = Default::default();
+        let (probes, stacks, counters, lost, identities, unannounced, unmapped) = Default::default();
         let (has_host_ids, on_cpu) = (machine::has_host_ids(), vec![Who::Unknown; cpus]);
         Self {
             tracepoints,
@@ -47,6 +50,7 @@ impl Decoder {
             has_host_ids,
             identities,
             unannounced,
+            unmapped,
             on_cpu,
         }
     }
@@ -106,6 +110,9 @@ impl Decoder {
             }
             // With every task in sight, a task ends at its last switch, which comes later.
             sys::PERF_RECORD_EXIT if !self.is_whole_system && self.see_running(cpu, &wire, log) => {
+                if self.unmapped.remove(&wire.tid) {
+                    log.add(ts_ns, &Record::Warning(HIDDEN));
+                }
                 self.switch(ts_ns, cpu, Who::Task(wire.tid), Left::Dead, Who::Unknown, log);
             }
             sys::PERF_RECORD_COMM => {
@@ -113,6 +120,7 @@ impl Decoder {
                 if has_flag(sys::PERF_RECORD_MISC_COMM_EXEC) && pid != 0 {
                     log.add(ts_ns, &Record::Exec { pid, name });
                     self.tell_stacks(Job::Exec(pid));
+                    self.unmapped.extend(self.stacks.is_some().then_some(pid));
                 } else if log.has(tid) {
                     log.add(ts_ns, &Record::Name { tid, name });
                 }
@@ -122,6 +130,7 @@ impl Decoder {
                     (body.u32()?, body.u32()?, body.u64()?, body.u64()?, body.u64()?);
                 let (_, inode, _) = (body.u64()?, body.u64()?, body.bytes(16)?);
                 let (end, path) = (start.saturating_add(length), body.text().into_owned());
+                self.unmapped.remove(&pid);
                 self.tell_stacks(Job::Map(pid, Mapping { start, end, file_offset, path, inode, build_id: Vec::new() }));
             }
             sys::PERF_RECORD_READ => {
@@ -132,6 +141,7 @@ impl Decoder {
             sys::PERF_RECORD_LOST => {
                 let (_, count) = (body.u64()?, body.u64()?);
                 self.lost += count;
+                self.unmapped.clear();
                 self.on_cpu[cpu as usize] = Who::Unknown;
                 log.add(ts_ns, &Record::Lost { cpu: Some(cpu), count });
             }
@@ -153,6 +163,7 @@ impl Decoder {
                 return self.probes.as_mut()?.report(ts_ns, pid, tid, wire.body.raw()?, log);
             }
             Source::Tracepoint(tracepoint) if self.is_whole_system || log.has(tid) => {
+                let _period = wire.body.u64()?;
                 log.add(ts_ns, &Record::Tracepoint { cpu, tid, tracepoint, bytes: wire.body.raw()? });
                 return Some(());
             }

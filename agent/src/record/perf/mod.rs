@@ -170,7 +170,9 @@ impl Perf {
                 (Ok(event), None) => counting.push(event),
                 (Ok(_), Some((subsystem, name))) => {
                     let source = Source::Tracepoint(setup.tracepoints.len() as u32);
-                    let attributes = tracepoints::attributes(event.config as u32);
+                    let mut attributes = tracepoints::attributes(event.config as u32);
+                    // Without it, an event that carries an amount gives a sample for each unit.
+                    attributes.sample_type |= u64::from(perf_event_open_sys::bindings::PERF_SAMPLE_PERIOD);
                     self.events.add(source, attributes, observed, None).context(event.name.clone())?;
                     let format = tracepoints::format_of(&tracefs::root()?, subsystem, name)?;
                     setup.tracepoints.push((format!("{subsystem}:{name}"), format));

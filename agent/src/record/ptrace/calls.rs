@@ -2,6 +2,7 @@
 
 use std::io::IoSliceMut;
 
+use nix::errno::Errno;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 use tracewell::import::journal::{CallShape, Record};
@@ -9,6 +10,8 @@ use tracewell::import::journal::{CallShape, Record};
 use crate::record::procfs::{self, Emit};
 
 const GET_SYSCALL_INFO: u32 = 0x420e;
+/// The bit of an `AUDIT_ARCH_*` value.
+pub const IS_64_BIT: u32 = 1 << 31;
 const ENTRY: u8 = 1;
 const EXIT: u8 = 2;
 const SECCOMP: u8 = 3;
@@ -32,12 +35,18 @@ pub struct Call {
 pub fn observe(pid: u32, tid: u32, call: &mut Option<Call>, emit: Emit) {
     let mut info = Info::default();
     // SAFETY: the kernel writes no more than the size that it is given.
-    unsafe { libc::ptrace(GET_SYSCALL_INFO as _, tid as libc::pid_t, size_of::<Info>(), &raw mut info) };
+    let size = unsafe { libc::ptrace(GET_SYSCALL_INFO as _, tid as libc::pid_t, size_of::<Info>(), &raw mut info) };
+    if Errno::result(size) == Err(Errno::EIO) {
+        emit(&Record::WithoutCalls);
+        emit(&Record::Warning("no system calls: reading them with ptrace needs Linux 5.3"));
+    }
     match info.op {
         ENTRY | SECCOMP => {
             let (number, [first, second, third, ..]) = (info.number_or_result as i32, info.arguments);
             *call = Some(Call { number });
-            let name = crate::record::architecture().and_then(|native| native.syscall_name(number.into()));
+            let is_32_bit = info.architecture & IS_64_BIT == 0;
+            let name = crate::record::architecture()
+                .and_then(|native| if is_32_bit { native.of_32_bits() } else { native }.syscall_name(number.into()));
             let shape = name.map(CallShape::of).unwrap_or_default();
             // Asking each time is right whatever calls were skipped, and costs little beside a stop.
             if let Some(fd) = shape.fd.map(|index| info.arguments[index] as i32).or(shape.path.map(|_| libc::AT_FDCWD))

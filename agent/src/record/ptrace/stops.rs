@@ -44,12 +44,7 @@ impl Stops {
         let errno = threads.iter().try_for_each(|&(pid, tid)| self.seize(pid, tid)).err();
         self.send(&errno.map_or(0, |errno| errno as i32).to_ne_bytes());
         while errno.is_none() && (self.pipe.is_some() || self.stepping == Stepping::Filtered) {
-            let mut status = 0;
-            // SAFETY: `status` outlives the call. nix's own `waitpid` fails on real-time signals.
-            let tid = unsafe { libc::waitpid(-1, &mut status, libc::__WALL) };
-            if tid < 0 {
-                return;
-            }
+            let Some((tid, status)) = next_change() else { return };
             self.stop_ns = now_ns();
             if libc::WIFSTOPPED(status) {
                 self.stopped(tid as u32, libc::WSTOPSIG(status), status >> 16);
@@ -69,6 +64,8 @@ impl Stops {
         options.set(Options::PTRACE_O_TRACESECCOMP, self.stepping == Stepping::Filtered);
         match ptrace::seize(Pid::from_raw(tid as i32), options) {
             Err(Errno::ESRCH) => return Ok(()),
+            // A zombie refuses as if it were forbidden.
+            Err(Errno::EPERM) if Stat::of(pid, tid).is_some_and(|stat| stat.is_dead()) => return Ok(()),
             other => other?,
         }
         self.threads.insert(tid, Thread { pid, call: None, has_exited: false });
@@ -171,6 +168,24 @@ impl Stops {
 
     fn send(&mut self, bytes: &[u8]) {
         self.pipe.take_if(|pipe| pipe.write_all(bytes).is_err());
+    }
+}
+
+/// The task and its wait status. A stop for a signal is left uncollected, so that the kernel still delivers the signal
+/// if the tracer is killed first. nix's own functions fail on real-time signals.
+fn next_change() -> Option<(libc::pid_t, c_int)> {
+    let changes = libc::WSTOPPED | libc::WEXITED | libc::WNOWAIT | libc::__WALL;
+    loop {
+        // SAFETY: both results outlive their calls, zeros are a valid `siginfo_t`, and `waitid` fills in these fields.
+        unsafe {
+            let (mut seen, mut status) = (std::mem::zeroed::<libc::siginfo_t>(), 0);
+            Errno::result(libc::waitid(libc::P_ALL, 0, &mut seen, changes)).ok()?;
+            if seen.si_code == libc::CLD_TRAPPED && seen.si_status() < 0x80 {
+                return Some((seen.si_pid(), libc::W_STOPCODE(seen.si_status())));
+            } else if libc::waitpid(seen.si_pid(), &mut status, libc::__WALL | libc::WNOHANG) > 0 {
+                return Some((seen.si_pid(), status));
+            }
+        }
     }
 }
 

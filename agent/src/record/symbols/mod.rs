@@ -189,9 +189,11 @@ fn own_vdso() -> Option<Elf> {
 
 /// A JIT in a container names its map by its id there, and writes it to its own `/tmp`.
 fn jit_map(pid: u32) -> SymbolTable {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+    let process = PathBuf::from(format!("/proc/{pid}"));
+    let status = fs::read_to_string(process.join("status")).unwrap_or_default();
     let own_id = status.lines().find_map(|line| line.strip_prefix("NSpid:")?.split_whitespace().last());
-    let paths = [own_id.map(|id| format!("/proc/{pid}/root/tmp/perf-{id}.map")), Some(format!("/tmp/perf-{pid}.map"))];
-    let bytes = paths.iter().flatten().filter(|path| Path::new(path).is_file()).find_map(|path| fs::read(path).ok());
+    let map_of = |id: &str| PathBuf::from(format!("/tmp/perf-{id}.map"));
+    let paths = [own_id.map(|id| elf::under(&process.join("root"), &map_of(id))), Some(map_of(&pid.to_string()))];
+    let bytes = paths.iter().flatten().filter(|path| path.is_file()).find_map(|path| fs::read(path).ok());
     SymbolTable::from_perf_map(&String::from_utf8_lossy(&bytes.unwrap_or_default()))
 }

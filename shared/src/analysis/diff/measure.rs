@@ -2,16 +2,18 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use serde::{Deserialize, Serialize};
+
 use crate::Result;
 use crate::analysis::{Query, find};
 use crate::model::{Catalog, Task, TrackKind};
-use crate::table::{Table, Unit};
+use crate::table::{Link, Table, Unit};
 
 /// A longer line of ancestors is cut.
 const MAX_DEPTH: usize = 64;
 const WAITS: [&str; 5] = ["sleeping_ns", "unsplit_ns", "syscall_ns", "sum_sleep_runtime_ns", "sum_idle_runtime_ns"];
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(super) enum Kind {
     Slice,
     Syscall,
@@ -34,21 +36,23 @@ impl Kind {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Measure {
     pub kind: Kind,
     /// For a task, the names of its ancestors and its own, outermost first.
     pub path: Vec<String>,
-    pub cmdline: Option<String>,
+    /// A task's own, and its parent's.
+    pub cmdlines: [Option<String>; 2],
     pub metric: String,
     pub unit: Unit,
     pub value: f64,
     /// A wait for children, which only repeats their change.
     pub is_echo: bool,
+    pub link: Link,
 }
 
 /// All that a comparison needs of a trace, so that only one trace is open at a time.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Run {
     pub(super) measures: Vec<Measure>,
 }
@@ -84,11 +88,12 @@ impl Run {
         self.measures.push_mut(Measure {
             kind,
             path,
-            cmdline: None,
+            cmdlines: [None, None],
             metric: metric.to_owned(),
             unit,
             value,
             is_echo: false,
+            link: Link::default(),
         })
     }
 
@@ -98,6 +103,7 @@ impl Run {
                 let name = table.cell(position, name_column).as_str().unwrap_or("mean");
                 if let Some(value) = row.cells[index].as_f64() {
                     let measure = self.push(kind, vec![name.to_owned()], (&column.name, column.unit), value);
+                    measure.link = row.link;
                     measure.is_echo = kind == Kind::Syscall && matches!(name, "wait4" | "waitid" | "waitpid");
                 }
             }
@@ -121,7 +127,9 @@ impl Run {
                     continue;
                 };
                 let measure = self.push(Kind::Task, path.clone(), (&column.name, column.unit), value);
-                measure.cmdline.clone_from(&task.cmdline);
+                measure.link = row.link;
+                let parent = task.parent.and_then(|parent| catalog.task(parent));
+                measure.cmdlines = [Some(task), parent].map(|task| task?.cmdline.clone());
                 measure.is_echo = parents.contains(&row.link.task) && WAITS.contains(&&*column.name);
                 let (_, total) = totals.entry(&column.name).or_insert((column.unit, 0.0));
                 *total = combine(&column.name, *total, value);
@@ -141,7 +149,7 @@ pub(super) fn combine(metric: &str, left: f64, right: f64) -> f64 {
 
 async fn answer(analysis: &str, query: Query) -> Result<Table> {
     match find(analysis).filter(|analysis| (analysis.applies)(query.catalog())) {
-        Some(analysis) => (analysis.answer)(query).await,
+        Some(analysis) => analysis.recall_or_answer(query).await,
         None => Ok(Table::default()),
     }
 }

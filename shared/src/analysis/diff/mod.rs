@@ -11,7 +11,8 @@ use std::str::FromStr;
 pub use self::measure::Run;
 use self::measure::{Kind, Measure, combine};
 use self::noise::Side;
-use crate::table::{Cell, Table, Unit};
+use crate::sorting::Sorting;
+use crate::table::{Cell, Link, Table, Unit};
 use crate::{Error, Result, cells};
 
 type ByRun = Vec<Option<f64>>;
@@ -22,6 +23,8 @@ struct Change {
     metric: String,
     unit: Unit,
     is_echo: bool,
+    /// Into the last run.
+    link: Link,
     /// `None` where a side's traces cannot tell.
     before: Option<Side>,
     after: Option<Side>,
@@ -60,6 +63,10 @@ impl Change {
             }
             value => value.into(),
         }
+    }
+
+    fn metric_for_people(&self) -> &str {
+        self.metric.strip_suffix("_ns").unwrap_or(&self.metric)
     }
 
     /// Both sides with their spread, the change, and its percentage.
@@ -131,21 +138,34 @@ impl Diff {
             for measure in &run.measures {
                 known.insert((index, measure.kind, &measure.metric));
                 let key = (measure.kind, names.of(measure), &measure.metric);
-                let (_, values) = all.entry(key).or_insert_with(|| (measure, vec![None; runs.len()]));
+                let (latest, values) = all.entry(key).or_insert_with(|| (measure, vec![None; runs.len()]));
+                if values[index].is_none() {
+                    *latest = measure;
+                }
                 values[index] =
                     Some(values[index].map_or(measure.value, |sum| combine(&measure.metric, sum, measure.value)));
             }
         }
-        let change = |((kind, name, metric), (first, values)): ((Kind, String, &String), (&Measure, ByRun))| {
+        let change = |((kind, name, metric), (latest, values)): ((Kind, String, &String), (&Measure, ByRun))| {
             // A call that a trace of calls lacks was not made; a counter that it lacks was not measured.
             let is_zero = |index| kind <= Kind::Function && known.contains(&(index, kind, metric));
             let [before, after] = [0..before.len(), before.len()..runs.len()].map(|side| {
                 Side::of(&side.filter_map(|index| values[index].or(is_zero(index).then_some(0.0))).collect::<Vec<_>>())
             });
-            Change { kind, name, metric: metric.clone(), unit: first.unit, is_echo: first.is_echo, before, after }
+            let link = values[runs.len() - 1].map(|_| latest.link).unwrap_or_default();
+            Change {
+                kind,
+                name,
+                metric: metric.clone(),
+                unit: latest.unit,
+                is_echo: latest.is_echo,
+                link,
+                before,
+                after,
+            }
         };
         let mut changes: Vec<Change> = all.into_iter().map(change).collect();
-        changes.sort_by(|left, right| {
+        changes.order_by(|left, right| {
             let [left, right] = [left, right].map(Change::rank);
             left.0.cmp(&right.0).then(left.1.total_cmp(&right.1))
         });
@@ -175,14 +195,28 @@ impl Diff {
         let numbers = ["before", "after", "change", "relative", "noise"].map(|name| (name, Unit::Number));
         let mut table = Table::new(&[&texts[..], &numbers].concat());
         for change in self.0.iter().filter(|change| change.absolute().is_some_and(|size| size != 0.0)) {
-            let metric = change.metric.strip_suffix("_ns").unwrap_or(&change.metric);
-            let mut cells = cells![change.kind.name(), change.name.as_str(), metric];
+            let mut cells = cells![change.kind.name(), change.name.as_str(), change.metric_for_people()];
             cells.extend(change.for_people().map(Cell::from));
             cells.push(change.is_within_noise().filter(|&is_noise| is_noise).map(|_| "within").into());
             table.push(cells);
         }
         if self.0.iter().any(|change| change.absolute().is_none()) {
             table.notes.push("What only one side measured is left out here; CSV and JSON have it.".to_owned());
+        }
+        table
+    }
+
+    /// The rows of one unit, so that they can be sorted by any column. They lead to their evidence in the last run.
+    pub fn table_in(&self, unit: Unit) -> Table {
+        let texts = ["kind", "name", "metric"].map(|name| (name, Unit::Text));
+        let numbers = ["before", "after", "change"].map(|name| (name, unit));
+        let mut table = Table::new(&[&texts[..], &numbers, &[("relative", Unit::Share)]].concat());
+        let is_telling = |change: &&Change| [change.before, change.after].iter().flatten().any(|side| side.mean != 0.0);
+        for change in self.0.iter().filter(|change| change.unit == unit).filter(is_telling) {
+            let mut cells = cells![change.kind.name(), change.name.as_str(), change.metric_for_people()];
+            cells.extend([change.before, change.after].map(|side| change.cell(side.map(|side| side.mean))));
+            cells.extend(cells![change.cell(change.absolute()), change.relative().filter(|share| share.is_finite())]);
+            *table.push(cells) = change.link;
         }
         table
     }
@@ -230,7 +264,7 @@ impl<'a> TaskNames<'a> {
         let hides_root = roots.iter().all(|roots| roots.len() == 1) && roots[0] != roots[1];
         let [before, after] = [before, after].map(|runs| {
             let placed =
-                |task: &'a Measure| Some((task.path.get(usize::from(hides_root)..)?, task.cmdline.as_deref()?));
+                |task: &'a Measure| Some((task.path.get(usize::from(hides_root)..)?, task.cmdlines[0].as_deref()?));
             tasks(runs).filter_map(placed).collect::<HashSet<_>>()
         });
         let mut variants = HashMap::<&[String], u32>::new();
@@ -246,10 +280,12 @@ impl<'a> TaskNames<'a> {
         let path = measure.path.get(hidden..).unwrap_or_default();
         let mut parts: Vec<&str> =
             std::iter::repeat_n("[command]", hidden).chain(path.iter().map(String::as_str)).collect();
-        if let Some(cmdline) = measure.cmdline.as_deref().filter(|&cmdline| self.shared.contains(&(path, cmdline))) {
-            parts.pop();
-            parts.push(cmdline);
-        }
+        // A compiler's own command line names a temporary file, but that of its driver names the source.
+        let telling = measure.cmdlines.iter().enumerate().find_map(|(steps_up, cmdline)| {
+            let place = (&path[..path.len().checked_sub(steps_up)?], cmdline.as_deref()?);
+            Some((parts.len().checked_sub(steps_up + 1)?, place.1)).filter(|_| self.shared.contains(&place))
+        });
+        telling.inspect(|&(index, cmdline)| parts[index] = cmdline);
         parts.join(" > ")
     }
 }

@@ -24,6 +24,11 @@ fn build(pid: u32, slow_ms: u32) -> Run {
              {child} 1.000000 fsync(1) = 0 <0.{ms:03}000>\n"
         );
     }
+    let (driver, compiler) = (pid + 1, pid + 4);
+    log += &format!(
+        "{driver} 1.100000 fork() = {compiler} <0.000000>\n\
+         {compiler} 1.100000 execve(\"/bin/cc1\", [\"cc1\", \"tmp{pid}\"], 0x1) = 0 <0.000000>\n"
+    );
     run(log + &format!("{pid} 1.000000 wait4(-1, NULL, 0, NULL) = 1 <0.{slow_ms:03}{pid:03}>\n"))
 }
 
@@ -39,7 +44,7 @@ fn tasks_match_by_place_and_command_line_and_the_cause_comes_before_those_who_wa
     let slow = find(&table, "make > cc b.c", "syscall_ns");
     assert_eq!([find(&table, "fsync", "total_ns"), slow], [0, 1]);
     assert_eq!([table.cell(slow, "change"), table.cell(slow, "relative")], [&60_000_000.into(), &0.3.into()]);
-    for same in ["make > cc a.c", "make > as"] {
+    for same in ["make > cc a.c", "make > cc a.c > cc1", "make > as"] {
         assert_eq!(table.cell(find(&table, same, "syscall_ns"), "change"), &0.into());
     }
 }

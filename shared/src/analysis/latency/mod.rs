@@ -11,6 +11,7 @@ use self::keys::{Key, Side};
 use super::{Analysis, Query, Setting, SettingKind};
 use crate::event::{self, Event, Kind, NamePattern};
 use crate::model::TrackKind;
+use crate::sorting::Sorting;
 use crate::table::{Table, Unit};
 use crate::time::Span;
 use crate::{Error, Result, cells};
@@ -248,7 +249,7 @@ impl Latency {
 
     fn pairs_table(&mut self, name: &str) -> Option<Table> {
         let mut pairs = self.pairs.take()?;
-        pairs.sort_by_key(|(_, start, _)| start.ts_ns);
+        pairs.order_by_key(|(_, start, _)| start.ts_ns);
         let mut columns = vec![("name", Unit::Text), ("start_ns", Unit::Time), ("stop_ns", Unit::Time)];
         columns.extend([("latency_ns", Unit::Duration), ("key", Unit::Text)]);
         columns.extend(["start_tid", "stop_tid", "start_cpu", "stop_cpu"].map(|column| (column, Unit::Id)));

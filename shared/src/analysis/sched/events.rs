@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use super::{Cpus, MIGRATION_COLUMNS, WAKER_COLUMNS, WAKER_TABLE};
 use crate::analysis::Query;
 use crate::model::{Actor, Catalog, Flags, RowId, State, TaskId, TrackKind};
+use crate::sorting::Sorting;
 use crate::table::{Cell, Table, Unit};
 use crate::time::format_duration;
 use crate::{Error, Result, cells};
@@ -53,7 +54,7 @@ pub(super) async fn cpus(query: &Query) -> Result<Table> {
         let unseen_ns = whole_ns.saturating_sub(busy_ns).saturating_sub(idle_ns.unwrap_or(0)).max(0);
         has_gaps |= unseen_ns > whole_ns / 100;
         let mut ranked: Vec<_> = by_actor.into_iter().collect();
-        ranked.sort_unstable_by_key(|&(code, ns)| (Reverse(ns), code));
+        ranked.order_by_key(|&(code, ns)| (Reverse(ns), code));
         let describe = |&(code, ns): &(u32, i64)| {
             let [name, tid] = name_and_tid(catalog, Actor::from_code(code));
             let tid = tid.as_i64().map(|tid| format!(" [{tid}]")).unwrap_or_default();

@@ -1,11 +1,13 @@
 //! Where stacks spend their weight: a table by function, and the call tree behind a flame graph.
 
+mod changes;
 mod paths;
 mod table;
 #[cfg(test)]
 mod tests;
 mod tree;
 
+pub use changes::TreeChanges;
 pub(crate) use paths::Paths;
 use serde::{Deserialize, Serialize};
 pub(super) use table::ANALYSIS;

@@ -30,7 +30,7 @@ pub(crate) struct Paths {
 impl Paths {
     pub const ROOT: usize = 0;
 
-    fn new(functions: Vec<Function>) -> Self {
+    pub(super) fn new(functions: Vec<Function>) -> Self {
         let (notes, children, by_name, by_id) = Default::default();
         Self { nodes: vec![PathNode::default()], functions, notes, children, by_name, by_id }
     }
@@ -177,7 +177,7 @@ impl Paths {
         })
     }
 
-    fn named_child(&mut self, parent: usize, name: &str) -> usize {
+    pub(super) fn named_child(&mut self, parent: usize, name: &str) -> usize {
         let function = self.function(name, "");
         self.child(parent, function)
     }

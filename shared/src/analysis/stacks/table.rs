@@ -3,6 +3,7 @@
 use super::{Measure, Paths};
 use crate::analysis::{Analysis, Query, Setting, SettingKind};
 use crate::model::TrackKind;
+use crate::sorting::Sorting;
 use crate::table::{Cell, Table, Unit};
 use crate::{Error, Result, cells};
 
@@ -47,7 +48,7 @@ async fn answer(query: Query) -> Result<Table> {
     let totals = paths.totals();
     let share = |weight: i64| weight as f64 / totals[Paths::ROOT] as f64;
     let mut rows: Vec<_> = paths.functions.iter().zip(weights_by_function(&paths, &totals)).collect();
-    rows.sort_unstable();
+    rows.order();
     for (function, (own, total)) in rows.into_iter().filter(|&(_, (_, total))| total > 0) {
         let module = Some(function.module.as_str()).filter(|module| !module.is_empty());
         let mut cells = cells![function.name.as_str(), module, own, total, share(own), share(total)];

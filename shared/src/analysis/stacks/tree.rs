@@ -68,19 +68,20 @@ pub fn call_tree(query: Query, request: TreeRequest) -> Job<CallTree> {
     Job::new(query, |query| async move {
         let paths = Paths::gather(&query, &request.measure, request.by_thread).await?;
         let paths = if request.direction == Direction::BottomUp { paths.inverted(&query).await } else { paths };
-        Ok(CallTree { unit: request.measure.unit_in(query.catalog()), ..lay_out(paths, &request) })
+        Ok(CallTree { unit: request.measure.unit_in(query.catalog()), ..lay_out(paths, request.max_nodes).0 })
     })
 }
 
-fn lay_out(paths: Paths, request: &TreeRequest) -> CallTree {
+/// With the node of `paths` that each of the tree's stands for.
+pub(super) fn lay_out(paths: Paths, max_nodes: usize) -> (CallTree, Vec<usize>) {
     let totals = paths.totals();
     let mut order = paths.preorder(&totals);
     let mut tree = CallTree { total: totals[Paths::ROOT], ..CallTree::default() };
-    if order.len() > request.max_nodes {
+    if order.len() > max_nodes {
         // No node outweighs its parent, and among equals the shallower stays, so none is orphaned.
         let rank = |&(node, depth): &(usize, u32)| (std::cmp::Reverse(totals[node]), depth, node);
         let mut ranks: Vec<_> = order.iter().map(rank).collect();
-        let first_dropped = *ranks.select_nth_unstable(request.max_nodes).1;
+        let first_dropped = *ranks.select_nth_unstable(max_nodes).1;
         order.retain(|entry| rank(entry) < first_dropped);
         let dropped = ranks.len() - order.len();
         tree.notes.push(format!("the {dropped} lightest frames are not drawn; select less time to see them"));
@@ -88,7 +89,7 @@ fn lay_out(paths: Paths, request: &TreeRequest) -> CallTree {
     // By depth: the latest node's index, and where its next sibling begins.
     let mut ancestors: Vec<(u32, i64)> = Vec::new();
     let mut renumbered = vec![None; paths.functions.len()];
-    for (node, depth) in order {
+    for &(node, depth) in &order {
         let after_sibling = ancestors.get(depth as usize).map(|&(_, end)| end);
         ancestors.truncate(depth as usize);
         let parent = ancestors.last().map(|&(parent, _)| parent);
@@ -102,5 +103,5 @@ fn lay_out(paths: Paths, request: &TreeRequest) -> CallTree {
         tree.nodes.push(CallNode { function, parent, depth, offset, total, self_weight: path.self_weight });
     }
     tree.notes.extend(paths.notes);
-    tree
+    (tree, order.into_iter().map(|(node, _)| node).collect())
 }

@@ -7,14 +7,19 @@ use rustc_hash::FxHashMap;
 use super::history::{CallClass, Cause, History};
 use super::parallelism::SerialTime;
 use super::path::{self, Segment, Start};
-use super::{Finding, Kind, LEAST_SHARE, sentences};
+use super::{Finding, Kind, LEAST_COST_NS, LEAST_SHARE, sentences};
 use crate::Result;
-use crate::model::{Catalog, Flags, LaneId, Owner, RowId, StringId, THROTTLED_COUNTER, TaskId, Trace, TrackKind};
+use crate::model::{
+    Catalog, Flags, LaneId, Owner, RowId, STOLEN_COUNTER, StringId, THROTTLED_COUNTER, TaskId, Trace, TrackKind,
+};
+use crate::sorting::Sorting;
 use crate::time::{Span, format_duration};
 
 /// A process that runs for less than this costs mostly its own start and end.
 const SHORT_LIVED_NS: i64 = 4_000_000;
 const STORM_PROCESSES: usize = 30;
+/// The kernel counts stolen time in hundredths of a second.
+const LEAST_STOLEN_NS: i64 = 50_000_000;
 
 /// The time that one task spent on the path for one kind of reason.
 pub struct Share {
@@ -53,9 +58,11 @@ impl Share {
         }
     }
 
-    /// All of it where it is dense, and otherwise its worst instance.
+    /// All of it, unless it is sparse and one instance is much of it.
     fn evidence(&self) -> Span {
-        if self.cost_ns >= self.hull.duration_ns() / 2 { self.hull } else { self.longest.span }
+        let is_one_stall =
+            self.cost_ns < self.hull.duration_ns() / 2 && self.longest.span.duration_ns() >= self.cost_ns / 4;
+        if is_one_stall { self.longest.span } else { self.hull }
     }
 }
 
@@ -63,13 +70,13 @@ pub async fn on_path(history: &mut History<'_>, start: Start, notes: &mut Vec<St
     let catalog = history.query.catalog();
     let (serial, is_in_storm) = (SerialTime::find(history.query, start.span).await?, fork_storm(catalog));
     let has_storm = is_in_storm.contains(&true);
-    let (mut shares, mut unknown_ns) = (FxHashMap::<(Kind, TaskId), Share>::default(), 0);
+    let (mut shares, mut unknown_ns) = (FxHashMap::<(Kind, TaskId), Share>::default(), vec![0; catalog.tasks.len()]);
     let walk = path::walk(history, start, |segment| {
         let Segment { task, span, .. } = segment;
         let is_forking =
             has_storm && segment.call.is_some_and(|call| matches!(call.class, CallClass::Fork | CallClass::Wait));
         let kind = match segment.cause {
-            Cause::Unknown => return unknown_ns += span.duration_ns(),
+            Cause::Unknown => return unknown_ns[task.0 as usize] += span.duration_ns(),
             Cause::Running if is_forking || is_in_storm[task.0 as usize] => Kind::Child,
             Cause::Running if segment.call.is_some() => Kind::Syscalls,
             Cause::Running => Kind::Cpu,
@@ -95,16 +102,23 @@ pub async fn on_path(history: &mut History<'_>, start: Start, notes: &mut Vec<St
     let crowded_ns: i64 =
         shares.iter().filter(|((kind, _), _)| *kind == Kind::Runqueue).map(|(_, share)| share.cost_ns).sum();
     let least_ns = (LEAST_SHARE * (start.span.duration_ns() - crowded_ns) as f64) as i64;
-    if unknown_ns > least_ns {
-        notes.push(format!(
-            "{} of the path is waiting whose cause the trace does not show.",
-            format_duration(unknown_ns)
-        ));
+    if unknown_ns.iter().sum::<i64>() > least_ns.max(LEAST_COST_NS) {
+        let longest = catalog.tasks.iter().zip(&unknown_ns).max_by_key(|(_, ns)| **ns);
+        let named =
+            longest.and_then(|(task, &ns)| Some(format!(" ({} in {})", format_duration(ns), task.name.as_ref()?)));
+        let (total, named) = (format_duration(unknown_ns.iter().sum()), named.unwrap_or_default());
+        notes.push(format!("{total} of the path is waiting whose cause the trace does not show{named}."));
+    }
+
+    let stolen_ns = withheld_ns(&history.query.trace, STOLEN_COUNTER, start.span)?;
+    if stolen_ns > least_ns.max(LEAST_STOLEN_NS) {
+        let stolen = format_duration(stolen_ns);
+        notes.push(format!("A hypervisor took {stolen} from this machine's CPUs meanwhile, which counts as running."));
     }
 
     let mut groups = BTreeMap::<(Kind, Option<&str>), Vec<Share>>::new();
     for ((kind, task), share) in shares {
-        let name = catalog.task(task).and_then(|task| task.name.as_deref());
+        let name = catalog.task(task).and_then(|task| task.name.as_deref()).map(without_number);
         groups
             .entry((kind, name.filter(|_| !matches!(kind, Kind::Runqueue | Kind::Child | Kind::Lock))))
             .or_default()
@@ -112,10 +126,14 @@ pub async fn on_path(history: &mut History<'_>, start: Start, notes: &mut Vec<St
     }
     let mut findings = Vec::new();
     for ((kind, _), mut shares) in groups {
-        shares.sort_by_key(|share| (std::cmp::Reverse(share.cost_ns), share.task));
+        shares.order_by_key(|share| (std::cmp::Reverse(share.cost_ns), share.task));
         let mut cost_ns: i64 = shares.iter().map(|share| share.cost_ns).sum();
-        let held_ns =
-            if kind == Kind::Runqueue { throttled_ns(&history.query.trace, start.span)?.min(cost_ns) } else { 0 };
+        // A task that its quota holds back looks as if it waited for a CPU. The cgroup's own count tells them apart.
+        let held_ns = if kind == Kind::Runqueue {
+            withheld_ns(&history.query.trace, THROTTLED_COUNTER, start.span)?.min(cost_ns)
+        } else {
+            0
+        };
         if held_ns > least_ns {
             let summary = format!("The cgroup's CPU quota held the command back for {}.", format_duration(held_ns));
             let (task, evidence) = (Some(shares[0].task), shares[0].evidence());
@@ -166,10 +184,16 @@ fn fork_storm(catalog: &Catalog) -> Vec<bool> {
     is_short_lived
 }
 
-/// A task that its cgroup's quota holds back looks as if it waited for a CPU. The cgroup's own count tells them apart.
-fn throttled_ns(trace: &Trace, span: Span) -> Result<i64> {
+/// The threads of a pool, such as `worker 1` and `worker-2`, go by one name; `cc1` is not `cc`.
+fn without_number(name: &str) -> &str {
+    let stem = name.trim_end_matches(|letter: char| letter.is_ascii_digit());
+    if stem.ends_with([' ', '-', '_', '#']) { stem } else { name }
+}
+
+/// How much a running total of the recorder's grew.
+fn withheld_ns(trace: &Trace, counter: &str, span: Span) -> Result<i64> {
     let mut counters = trace.catalog().tracks_of_kind(TrackKind::Counter);
-    let Some((track, _)) = counters.find(|(_, track)| track.name == THROTTLED_COUNTER) else { return Ok(0) };
+    let Some((track, _)) = counters.find(|(_, track)| track.name == counter) else { return Ok(0) };
     let total_at = |ts_ns| {
         trace.row_at_or_before(LaneId { track, index: 0 }, ts_ns).map(|found| found.map_or(0, |(_, row)| row.value))
     };

@@ -5,11 +5,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::Result;
 use crate::analysis::Query;
 use crate::event::Fields;
-use crate::model::{Actor, Flags, LaneId, ProcessId, Row, RowId, Seeker, State, StringId, TaskId, TrackId, TrackKind};
+use crate::model::{
+    Actor, Cursor, Flags, LaneId, ProcessId, Row, RowId, Seeker, State, StringId, TaskId, TrackId, TrackKind,
+};
 use crate::time::Span;
 
 /// In a trace of calls alone, one that can wait and takes longer than this did wait.
 const WAITING_CALL_NS: i64 = 500_000;
+pub const ROWS_PER_BATCH: u64 = 4096;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Cause {
@@ -26,6 +29,9 @@ pub enum Cause {
 }
 
 impl Cause {
+    /// Those that say what the path waited for.
+    pub const WAITS: [Self; 6] = [Self::Disk, Self::PageFault, Self::Lock, Self::Ipc, Self::Child, Self::Timer];
+
     pub fn name(self) -> &'static str {
         ["running", "runnable", "disk", "page fault", "lock", "ipc", "child", "timer", "unknown"][self as usize]
     }
@@ -80,8 +86,36 @@ pub struct Stretch {
     pub is_sampled: bool,
 }
 
+impl Stretch {
+    #[inline]
+    fn of_state(row: Row, next: Option<Row>) -> Self {
+        let waker = next.filter(|next| next.state() == State::Runnable).map_or(Actor::Unknown, |next| next.waker());
+        Self { span: row.span(), state: row.state(), waker, is_sampled: row.has(Flags::ESTIMATED) }
+    }
+
+    /// Of a task that has calls and no states.
+    fn inferred(span: Span, state: State) -> Self {
+        Self { span, state, waker: Actor::Unknown, is_sampled: false }
+    }
+}
+
+fn has_waited(call: Row, class: CallClass) -> bool {
+    call.dur_ns >= WAITING_CALL_NS && !matches!(class, CallClass::Other | CallClass::Memory)
+}
+
+/// Goes through one task's waits in time order.
+pub struct WaitCursor {
+    rows: Cursor,
+    are_states: bool,
+    least_ns: i64,
+    /// The next row says who ended it.
+    open_wait: Option<Row>,
+}
+
 #[derive(Default)]
 struct Lanes {
+    /// Of its states, or else of its calls.
+    activity: Option<LaneId>,
     states: Option<Seeker>,
     calls: Option<Seeker>,
     samples: Option<TrackId>,
@@ -100,6 +134,12 @@ impl<'q> History<'q> {
         let catalog = query.catalog();
         let mut lanes: Vec<Lanes> = catalog.tasks.iter().map(|_| Lanes::default()).collect();
         for (id, track) in (0..).map(TrackId).zip(&catalog.tracks).filter(|(_, track)| catalog.is_timed(track)) {
+            if let (TrackKind::States | TrackKind::Syscalls, Some(task)) = (track.kind, track.owner.task()) {
+                let Lanes { activity, states, calls, .. } = &mut lanes[task.0 as usize];
+                if states.is_none() && (calls.is_none() || track.kind == TrackKind::States) {
+                    *activity = Some(LaneId { track: id, index: 0 });
+                }
+            }
             let seeker = match (track.kind, track.owner.task()) {
                 (TrackKind::States, Some(task)) => &mut lanes[task.0 as usize].states,
                 (TrackKind::Syscalls, Some(task)) => &mut lanes[task.0 as usize].calls,
@@ -137,8 +177,39 @@ impl<'q> History<'q> {
         let Some((_, row)) = states.before(&self.query.trace, ts_ns)? else { return Ok(None) };
         let is_wait = !matches!(row.state(), State::Running | State::Runnable);
         let next = if is_wait { states.following(&self.query.trace)? } else { None };
-        let waker = next.filter(|next| next.state() == State::Runnable).map_or(Actor::Unknown, |next| next.waker());
-        Ok(Some(Stretch { span: row.span(), state: row.state(), waker, is_sampled: row.has(Flags::ESTIMATED) }))
+        Ok(Some(Stretch::of_state(row, next)))
+    }
+
+    /// Those that touch `range` and last `least_ns`, waits for a CPU included.
+    pub fn waits_of(&self, task: TaskId, range: Span, least_ns: i64) -> Option<WaitCursor> {
+        let lanes = self.lanes.get(task.0 as usize)?;
+        let rows = self.query.trace.rows(lanes.activity?, range);
+        Some(WaitCursor { rows, are_states: lanes.states.is_some(), least_ns, open_wait: None })
+    }
+
+    /// Adds the waits among the next [`ROWS_PER_BATCH`] rows, and says whether more may follow.
+    pub fn read_waits(&mut self, cursor: &mut WaitCursor, waits: &mut Vec<Stretch>) -> Result<bool> {
+        for _ in 0..ROWS_PER_BATCH {
+            let next = cursor.rows.next_row()?;
+            waits.extend(cursor.open_wait.take().map(|wait| Stretch::of_state(wait, next)));
+            match next {
+                None => return Ok(false),
+                Some(row) if row.dur_ns < cursor.least_ns => {}
+                Some(row) if cursor.are_states => cursor.open_wait = next.filter(|_| row.state() != State::Running),
+                Some(row) if has_waited(row, self.class_of(row.name_id())?) => {
+                    waits.push(Stretch::inferred(row.span(), State::Unsplit));
+                }
+                Some(_) => {}
+            }
+        }
+        Ok(true)
+    }
+
+    /// False where a wait is plainly for work, a timer or a child. It reads no arguments, as [`explain`](Self::explain) does.
+    pub fn may_be_stall(&mut self, task: TaskId, wait: Stretch) -> Result<bool> {
+        let can_stall = |call: Call| matches!(call.class, CallClass::Futex | CallClass::Lock | CallClass::Sync);
+        Ok(matches!(wait.state, State::Runnable | State::Blocked)
+            || self.call_before(task, wait.span.start_ns.saturating_add(1))?.is_some_and(can_stall))
     }
 
     /// Where a task next ran after `ts_ns`, at which a wait for a CPU ended.
@@ -151,14 +222,13 @@ impl<'q> History<'q> {
     }
 
     fn stretch_from_calls(&mut self, task: TaskId, ts_ns: i64) -> Result<Option<Stretch>> {
-        let stretch = |span, state| Stretch { span, state, waker: Actor::Unknown, is_sampled: false };
+        let stretch = Stretch::inferred;
         let Some(Call { row, class, .. }) = self.call_before(task, ts_ns)? else {
             let start_ns =
                 self.query.catalog().task(task).and_then(|task| task.start_ns).filter(|&start_ns| start_ns < ts_ns);
             return Ok(start_ns.map(|start_ns| stretch(Span::new(start_ns, ts_ns), State::Running)));
         };
-        let has_waited = row.dur_ns >= WAITING_CALL_NS && !matches!(class, CallClass::Other | CallClass::Memory);
-        Ok(Some(match has_waited {
+        Ok(Some(match has_waited(row, class) {
             true if row.end_ns() >= ts_ns => stretch(row.span(), State::Unsplit),
             true => stretch(Span::new(row.end_ns(), ts_ns), State::Running),
             false => stretch(Span::new(row.start_ns, ts_ns), State::Running),
@@ -195,6 +265,8 @@ impl<'q> History<'q> {
             CallClass::Futex => self.futex_cause(task, id, wait).await?,
             CallClass::Lock => Cause::Lock,
             CallClass::Poll | CallClass::Message => Cause::Ipc,
+            // Neither a timer nor a disk wakes through a task, so the file need not be looked up.
+            CallClass::Transfer if wait.waker.task().is_some() => Cause::Ipc,
             CallClass::Transfer => match trace.args(id)?.args().text("file") {
                 Some(file) if file.contains("timerfd") => Cause::Timer,
                 Some(file) if !file.starts_with('/') => Cause::Ipc,

@@ -3,6 +3,7 @@
 use super::{Finding, Kind, LEAST_SHARE};
 use crate::Result;
 use crate::analysis::{Query, slices};
+use crate::sorting::Sorting;
 use crate::table::format_count;
 use crate::time::{Span, format_duration};
 
@@ -11,7 +12,7 @@ const TIMES_THE_MEDIAN: i64 = 5;
 const MAX_OUTLIERS: usize = 3;
 
 pub async fn find(query: &Query, span: Span) -> Result<Vec<Finding>> {
-    let table = (slices::ANALYSIS.answer)(query.clone()).await?;
+    let table = slices::ANALYSIS.recall_or_answer(query.clone()).await?;
     let mut findings = Vec::new();
     for (index, row) in table.rows.iter().enumerate() {
         let [count, total_ns, median_ns, max_ns] =
@@ -34,7 +35,7 @@ pub async fn find(query: &Query, span: Span) -> Result<Vec<Finding>> {
         });
     }
     // A slow slice makes its parents slow too; the innermost is nearest to the cause.
-    findings.sort_by_key(|finding| finding.evidence.duration_ns());
+    findings.order_by_key(|finding| finding.evidence.duration_ns());
     let mut kept = Vec::<Finding>::new();
     for finding in findings {
         let explains = |inner: &Finding| {

@@ -2,12 +2,12 @@
 
 use crate::Result;
 use crate::analysis::Query;
-use crate::model::{State, TrackKind};
+use crate::model::{LaneId, TrackKind};
 use crate::time::Span;
 
 const BINS: i64 = 512;
-/// Fewer processes than this are a pipeline, not a parallel job.
-const LEAST_PROCESSES: usize = 4;
+/// Fewer processes than this are a shell and its pipeline, not a parallel job.
+const LEAST_PROCESSES: usize = 5;
 const SERIAL_BELOW_TASKS: f64 = 1.3;
 const PARALLEL_FROM_TASKS: f64 = 1.7;
 const LEAST_PARALLEL_SHARE: f64 = 0.1;
@@ -25,14 +25,18 @@ impl SerialTime {
         if query.catalog().processes.len() < LEAST_PROCESSES {
             return Ok(serial);
         }
-        let (query, mut wanted_ns) = (Query::new(&query.trace).within(span), vec![0; BINS as usize]);
-        for (id, _) in query.tracks(TrackKind::States) {
-            let scan = query.scan(id, |row, _| {
-                if matches!(row.state(), State::Running | State::Runnable) {
-                    serial.split(row.span()).for_each(|(bin, ns)| wanted_ns[bin] += ns);
+        // The summaries that draw a lane say enough, at a quarter of a bin, and spare reading its rows.
+        let (mut wanted_ns, shift) = (vec![0; BINS as usize], serial.bin_ns.ilog2().saturating_sub(2) as u8);
+        for (track, _) in Query::new(&query.trace).within(span).tracks(TrackKind::States) {
+            let marks = query.trace.marks(LaneId { track, index: 0 }, span, shift)?;
+            for mark in &marks {
+                let (covered, [running_ns, runnable_ns, _]) = (Span::new(mark.start_ns, mark.end_ns), mark.active_ns());
+                let density = running_ns.saturating_add(runnable_ns) as f64 / covered.duration_ns().max(1) as f64;
+                for (bin, ns) in covered.intersection(span).into_iter().flat_map(|inside| serial.split(inside)) {
+                    wanted_ns[bin] += (ns as f64 * density) as i64;
                 }
-            });
-            scan.await?;
+            }
+            query.pause(marks.len() as u64).await;
         }
         let tasks = wanted_ns.iter().map(|&ns| ns as f64 / serial.bin_ns as f64);
         if tasks.clone().filter(|&tasks| tasks >= PARALLEL_FROM_TASKS).count() as f64

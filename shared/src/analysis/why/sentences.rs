@@ -4,16 +4,20 @@ use std::collections::BTreeMap;
 
 use super::Kind;
 use super::findings::{CallTotals, Share};
-use super::history::{Call, History};
+use super::history::{Call, Cause, History};
+use super::path::Segment;
 use crate::Result;
 use crate::event::Fields;
 use crate::grid::command_gist;
-use crate::model::{Actor, Catalog, LaneId, Owner, StackId, TaskId, TrackKind};
+use crate::model::{Actor, Catalog, LaneId, Owner, RowId, StackId, TaskId, TrackKind};
+use crate::sorting::Sorting;
 use crate::table::{format_bytes, format_count};
 use crate::time::{Span, format_duration};
 
 const COMMAND_CHARS: usize = 70;
 const POLLING_SLEEPS: i64 = 10;
+/// Of a longer wait for a CPU, only the end is looked at.
+const MAX_RUNS_READ: usize = 256;
 
 pub fn name_of(catalog: &Catalog, task: TaskId) -> String {
     let task = catalog.task(task);
@@ -30,10 +34,18 @@ pub fn fork_storm(catalog: &Catalog, starter: TaskId, processes: usize, cost_ns:
     format!("{starter} spent {cost} starting and ending {processes} short-lived processes, one after another.")
 }
 
-/// `shares` are those of tasks of one name, the largest first.
+/// The task with the largest share, and how many of other names have the rest.
+fn subject(catalog: &Catalog, shares: &[Share], cost_ns: i64) -> String {
+    let name = name_of(catalog, shares[0].task);
+    let others = shares.iter().filter(|share| name_of(catalog, share.task) != name);
+    let (count, others_ns) = others.fold((0, 0), |(count, ns), share| (count + 1, ns + share.cost_ns));
+    if others_ns > cost_ns / 10 { format!("{name} and {}", counted(count, "other task")) } else { name }
+}
+
+/// `shares` are those of one finding, the largest first.
 pub fn summary(history: &mut History<'_>, kind: Kind, shares: &[Share], cost_ns: i64) -> Result<String> {
     let (catalog, top) = (history.query.catalog(), &shares[0]);
-    let (name, cost) = (name_of(catalog, top.task), format_duration(cost_ns));
+    let (name, cost) = (subject(catalog, shares, cost_ns), format_duration(cost_ns));
     let calls = shares.iter().flat_map(|share| share.calls.values()).map(|totals| totals.calls).sum();
     let worst_call = top.longest.call.map(|call| call_and_object(history, call)).transpose()?;
     let place = match &worst_call {
@@ -43,19 +55,15 @@ pub fn summary(history: &mut History<'_>, kind: Kind, shares: &[Share], cost_ns:
     };
     Ok(match kind {
         Kind::Cpu | Kind::Serial => {
-            let how = if kind == Kind::Serial {
-                "ran alone, while the other CPUs had nothing to do,"
-            } else {
-                "ran on a CPU"
-            };
+            let how = if kind == Kind::Serial { "ran alone, with nothing else ready to run," } else { "ran on a CPU" };
             let hottest =
                 hottest_functions(history, top.task, top.hull)?.map(|functions| format!(", mostly in {functions}"));
             format!("{name} {how} for {cost}{}{}.", hottest.unwrap_or_default(), which_one(catalog, shares))
         }
         Kind::Runqueue => {
-            let rival =
-                who_had_the_cpu(history, top.task, top.longest.span)?.map(|rival| format!(" At worst, {rival}."));
-            format!("{name} was ready but waited {cost} for a CPU.{}", rival.unwrap_or_default())
+            let rival = who_had_the_cpu(history, top.task, top.longest.span)?
+                .map(|rival| format!(" In the longest wait, {rival}."));
+            format!("{name} waited {cost} for a CPU.{}", rival.unwrap_or_default())
         }
         Kind::Syscalls => format!("{name} spent {cost} making system calls: {}.", busiest_calls(history, shares)?),
         Kind::Sleep if calls >= POLLING_SLEEPS => {
@@ -69,10 +77,12 @@ pub fn summary(history: &mut History<'_>, kind: Kind, shares: &[Share], cost_ns:
         Kind::Io => format!("{name} waited {cost} for the disk{place}."),
         Kind::Memory => format!("{name} waited {cost} for pages to be read in (major faults)."),
         Kind::Lock => format!(
-            "Tasks waited {cost} for a lock, mostly while {name} held it{}.",
+            "Tasks waited {cost} for a lock, mostly while {} held it{}.",
+            name_of(catalog, top.task),
             worst_call.map(|call| format!(": {call}")).unwrap_or_default()
         ),
         Kind::Child => format!("{name} waited {cost} for a child that the trace does not show at work."),
+        _ if !catalog.has(TrackKind::Wakeups) => format!("{name} waited {cost} for another task or machine{place}."),
         _ => format!("{name} waited {cost} for something outside the trace{place}."),
     })
 }
@@ -90,6 +100,7 @@ fn which_one(catalog: &Catalog, shares: &[Share]) -> String {
         return String::new();
     };
     let shown = if cmdline.chars().count() <= COMMAND_CHARS { cmdline.to_owned() } else { command_gist(cmdline) };
+    let shown = shown.trim_matches(['…', ' ']);
     if shares.len() == 1 {
         format!(" ({shown})")
     } else {
@@ -106,7 +117,7 @@ fn busiest_calls(history: &History<'_>, shares: &[Share]) -> Result<String> {
         totals.results = totals.results.saturating_add(more.results);
     }
     let mut ranked: Vec<_> = by_name.into_iter().collect();
-    ranked.sort_by_key(|(_, totals)| std::cmp::Reverse(totals.cost_ns));
+    ranked.order_by_key(|(_, totals)| std::cmp::Reverse(totals.cost_ns));
     let most_ns = ranked.first().map_or(0, |(_, totals)| totals.cost_ns);
     let describe = |&(name, CallTotals { calls, errors, results, .. }): &(_, CallTotals)| {
         let name = history.query.trace.text(name)?;
@@ -126,6 +137,15 @@ fn busiest_calls(history: &History<'_>, shares: &[Share]) -> Result<String> {
         .map(describe)
         .collect::<Result<Vec<_>>>()?
         .join("; "))
+}
+
+/// What there is to say of a segment beyond its cause.
+pub fn detail(history: &mut History<'_>, Segment { span, task, cause, call }: Segment) -> Result<Option<String>> {
+    match cause {
+        Cause::Running => hottest_functions(history, task, span),
+        Cause::Runnable => who_had_the_cpu(history, task, span),
+        _ => call.map(|call| call_and_object(history, call)).transpose(),
+    }
 }
 
 /// The file, pipe, socket or futex of a call.
@@ -156,7 +176,7 @@ pub fn hottest_functions(history: &History<'_>, task: TaskId, span: Span) -> Res
     let all: i64 = samples.values().sum();
     samples.retain(|&function, _| trace.text(function).is_ok_and(|name| !matches!(&*name, "" | "[unknown]")));
     let mut ranked: Vec<_> = samples.into_iter().filter(|&(_, count)| count > 1 && count * 5 >= all).collect();
-    ranked.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
+    ranked.order_by_key(|&(_, count)| std::cmp::Reverse(count));
     let named = ranked
         .iter()
         .take(2)
@@ -164,7 +184,7 @@ pub fn hottest_functions(history: &History<'_>, task: TaskId, span: Span) -> Res
     Ok(Some(named.collect::<Result<Vec<_>>>()?.join(" and ")).filter(|text| !text.is_empty()))
 }
 
-/// Who was on the CPU that the task then got, as its wait ended.
+/// Who ran longest, during a wait, on the CPU that the task then got.
 pub fn who_had_the_cpu(history: &mut History<'_>, task: TaskId, wait: Span) -> Result<Option<String>> {
     let (trace, Some(cpu)) = (&history.query.trace, history.cpu_at(task, wait.end_ns)?) else { return Ok(None) };
     let Some((track, _)) =
@@ -172,10 +192,18 @@ pub fn who_had_the_cpu(history: &mut History<'_>, task: TaskId, wait: Span) -> R
     else {
         return Ok(None);
     };
-    let last = trace
-        .row_at_or_before(LaneId { track, index: 0 }, wait.end_ns - 1)?
-        .filter(|(_, row)| row.end_ns() > wait.start_ns);
-    Ok(match last.map(|(_, row)| row.actor()) {
+    let (mut latest, mut rivals) = (trace.row_at_or_before(LaneId { track, index: 0 }, wait.end_ns - 1)?, Vec::new());
+    for _ in 0..MAX_RUNS_READ {
+        let Some((id, run)) = latest.filter(|(_, run)| run.end_ns() > wait.start_ns) else { break };
+        let ns = run.span().intersection(wait).map_or(0, Span::duration_ns);
+        match rivals.iter_mut().find(|(rival, _)| *rival == run.actor()) {
+            Some((_, total_ns)) => *total_ns += ns,
+            None => rivals.push((run.actor(), ns)),
+        }
+        let earlier = id.ordinal.checked_sub(1).map(|ordinal| RowId { ordinal, ..id });
+        latest = earlier.zip(earlier.map(|id| trace.row(id)).transpose()?.flatten());
+    }
+    Ok(match rivals.into_iter().max_by_key(|&(_, ns)| ns).map(|(rival, _)| rival) {
         Some(Actor::Task(rival)) if rival != task => Some(format!("{} had CPU {cpu}", name_of(trace.catalog(), rival))),
         Some(Actor::Other) => Some(format!("a task outside the recording had CPU {cpu}")),
         _ => None,

@@ -4,7 +4,7 @@ use crate::analysis::Query;
 use crate::build::{Builder, Leaving, Outcome, WakePhase};
 use crate::model::{Actor, Args, ArgsWriter, TaskId, Trace, TrackKind};
 use crate::table::Table;
-use crate::testing::{answer, build, table};
+use crate::testing::{answer, build, import_bytes, table};
 
 const MS: i64 = 1_000_000;
 
@@ -13,10 +13,14 @@ struct Script<'a>(&'a mut Builder);
 
 impl Script<'_> {
     fn start(&mut self, at: i64, name: &str, parent: Option<TaskId>) -> TaskId {
+        self.start_in(1, at, name, parent)
+    }
+
+    fn start_in(&mut self, pid: i64, at: i64, name: &str, parent: Option<TaskId>) -> TaskId {
         let tid = i64::from(self.0.task_count()) + 1;
         let task = self.0.fork(at * MS, parent, tid);
         self.0.name_task(task, name);
-        self.0.set_pid(task, 1);
+        self.0.set_pid(task, pid);
         self.0.switch_in(at * MS, Some(task.0), Actor::Task(task));
         task
     }
@@ -95,6 +99,63 @@ fn findings_leave_out_the_busiest_task_when_it_is_off_the_path() {
     assert_eq!(findings(&two_jobs(true)), ["sleep long 60", "cpu long 30", "cpu make 12"]);
 }
 
+/// `main` sleeps until 90 and ends its process, whose `hog` takes until 100 to go. `sh`, if there, waits for that.
+fn busy_thread(last_call: Option<&str>, under_shell: bool) -> Trace {
+    build(|trace| {
+        let mut script = Script(trace);
+        let main = script.start(0, "main", None);
+        let hog = script.start(1, "hog", Some(main));
+        let shell = under_shell.then(|| script.start_in(3, 0, "sh", None));
+        if let Some(shell) = shell {
+            script.wait(0, shell, "wait4");
+        }
+        script.wait(2, main, "nanosleep");
+        script.wake(90, main, Actor::Interrupt);
+        last_call.inspect(|name| script.call(91, main, name, 0));
+        script.0.exit(91 * MS, main);
+        script.0.exit(100 * MS, hog);
+        if let Some(shell) = shell {
+            script.wake(100, shell, Actor::Task(hog));
+            script.0.exit(100 * MS + 2, shell);
+        }
+    })
+}
+
+#[test]
+fn a_busy_thread_is_on_the_path_only_from_when_its_process_was_ended() {
+    for under_shell in [false, true] {
+        for last_call in [Some("exit_group"), None] {
+            assert_eq!(findings(&busy_thread(last_call, under_shell)), ["sleep main 88", "cpu hog 9"]);
+        }
+        // After `pthread_exit` the process does wait for it.
+        assert_eq!(findings(&busy_thread(Some("exit"), under_shell)), ["cpu hog 99"]);
+    }
+    let asked = answer(Query::new(&busy_thread(Some("exit_group"), false)).with("task", "2"), "why");
+    assert_eq!(texts(&asked, ["kind", "name", "cost_ns"]), ["cpu hog 99"]);
+}
+
+#[test]
+fn a_job_that_is_killed_and_reaped_is_off_the_path_unless_its_parent_was_waiting_for_it() {
+    let job = |first_wait: &str, status: i64| {
+        build(|trace| {
+            let mut script = Script(trace);
+            let parent = script.start(0, "parent", None);
+            let job = script.start_in(2, 0, "job", Some(parent));
+            script.wait(0, parent, first_wait);
+            script.wake(90, parent, Actor::Interrupt);
+            script.wait(91, parent, "wait4");
+            script.0.exit(100 * MS, job);
+            script.0.task_mut(job).exit_status = Some(status);
+            script.wake(100, parent, Actor::Task(job));
+            script.0.exit(101 * MS, parent);
+        })
+    };
+
+    assert_eq!(findings(&job("nanosleep", 128 + 15)), ["sleep parent 90", "cpu job 9"]);
+    assert_eq!(findings(&job("nanosleep", 0)), ["cpu job 100"]);
+    assert_eq!(findings(&job("rt_sigsuspend", 128 + 15)), ["cpu job 100"]);
+}
+
 /// `main` waits on a futex from 10 to 90 while `worker` runs.
 fn futex_wait(unlocks_too: bool, ends: bool) -> Trace {
     build(|trace| {
@@ -146,4 +207,75 @@ fn one_slow_instance_of_a_steady_slice_is_an_outlier() {
 
     assert_eq!(findings(&frames(200)), ["outlier ui 190"]);
     assert_eq!(findings(&frames(15)), [""; 0]);
+}
+
+#[test]
+fn a_wait_for_a_child_is_followed_even_if_strace_logs_the_exit_after_it() {
+    let trace = import_bytes(
+        "1 1.000000 execve(\"/bin/gcc\", [\"gcc\"], 0x1) = 0 <0.000010>
+1 1.000010 vfork() = 2 <0.020000>
+2 1.020000 execve(\"/bin/cc1\", [\"cc1\"], 0x1) = 0 <0.000010>
+1 1.020020 wait4(2, NULL, 0, NULL) = 2 <0.079980>
+2 1.100006 +++ exited with 0 +++
+1 1.100100 +++ exited with 0 +++
+",
+    );
+
+    assert_eq!(findings(&trace), ["cpu cc1 100"]);
+}
+
+#[test]
+fn calls_without_durations_are_not_passed_off_as_running() {
+    let why = table(&import_bytes("1.000000 nanosleep({tv_sec=1}, NULL) = 0\n2.000000 +++ exited with 0 +++\n"), "why");
+
+    assert!(why.rows.is_empty() && why.notes[0].contains("strace -T"), "{:?}", why.notes);
+}
+
+#[test]
+fn a_flood_keeps_the_time_between_its_calls_when_the_machine_slows_both() {
+    let flood = |call_ns: i64, gap_ns: i64| {
+        build(|trace| {
+            let (name, task) = (trace.string("write"), Script(trace).start(0, "dd", None));
+            for start_ns in (0..100 * MS).step_by((call_ns + gap_ns) as usize) {
+                trace.syscall_enter(task, start_ns, name, Args::NONE);
+                trace.syscall_exit(task, start_ns + call_ns, Outcome::Returned(1), Args::NONE);
+            }
+            trace.exit(100 * MS, task);
+        })
+    };
+
+    assert_eq!(findings(&flood(3_000, 7_000)), ["syscalls dd 100"]);
+    assert_eq!(findings(&flood(10_000, 40_000)), ["cpu dd 80", "syscalls dd 20"]);
+}
+
+#[test]
+fn an_uninterruptible_wait_outside_any_call_is_a_major_fault() {
+    let trace = build(|trace| {
+        let mut script = Script(trace);
+        let task = script.start(0, "reader", None);
+        script.wait(0, task, "getpid");
+        script.wake(0, task, Actor::Interrupt);
+        script.0.switch_out(2 * MS, None, task, Leaving::Blocked);
+        script.0.wakeup(90 * MS, task, Actor::Interrupt, WakePhase::Done);
+        script.0.switch_in(90 * MS, Some(task.0), Actor::Task(task));
+        script.0.exit(91 * MS, task);
+    });
+
+    assert_eq!(findings(&trace), ["memory reader 88"]);
+}
+
+#[test]
+fn a_long_wait_of_unknown_cause_is_named_and_a_range_outside_the_trace_says_nothing() {
+    let unknown = build(|trace| {
+        let mut script = Script(trace);
+        let task = script.start(0, "app", None);
+        script.0.switch_out(MS, None, task, Leaving::Waiting);
+        script.0.switch_in(201 * MS, Some(task.0), Actor::Task(task));
+        script.0.switch_out(202 * MS, None, task, Leaving::Dead);
+    });
+    let first = "200 ms of the path is waiting whose cause the trace does not show (200 ms in app).";
+    assert_eq!(table(&unknown, "why").notes[0], first);
+
+    let later = crate::time::Span::new(5000 * MS, 6000 * MS);
+    assert_eq!(answer(Query::new(&unknown).within(later), "why").notes, [""; 0]);
 }

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::findings::kind_of;
-use super::history::{Cause, History, Stretch};
+use super::history::{Cause, History, ROWS_PER_BATCH, Stretch};
 use super::sentences::{name_of, object_of};
-use super::{Finding, has_activity};
+use super::{Finding, LEAST_COST_NS, has_activity};
 use crate::analysis::{Analysis, Query};
 use crate::model::{Catalog, ProcessId, State, TaskId};
+use crate::sorting::Sorting;
 use crate::table::{Table, Unit, format_count};
 use crate::time::{Span, format_duration};
 use crate::{Result, cells};
@@ -49,33 +50,37 @@ impl Waits {
     }
 }
 
-async fn by_object(history: &mut History<'_>) -> Result<BTreeMap<Object, Waits>> {
-    let (query, mut objects) = (history.query, BTreeMap::<Object, Waits>::new());
+async fn by_object(history: &mut History<'_>, only_stalls: bool) -> Result<BTreeMap<Object, Waits>> {
+    let (query, mut objects, mut batch) = (history.query, BTreeMap::<Object, Waits>::new(), Vec::new());
     let Some(range) = query.catalog().span.and_then(|span| span.intersection(query.span)) else { return Ok(objects) };
-    for (id, task) in (0..).map(TaskId).zip(&query.catalog().tasks).filter(|&(id, _)| query.includes(id)) {
-        let mut now_ns = range.end_ns;
-        while let Some(stretch) =
-            history.stretch_before(id, now_ns)?.filter(|stretch| stretch.span.end_ns > range.start_ns)
-        {
-            now_ns = stretch.span.start_ns;
-            query.pause(1).await;
-            let (cause, call) = match stretch.state {
-                State::Running => continue,
-                State::Runnable => (Cause::Runnable, None),
-                _ => history.explain(id, stretch).await?,
-            };
-            let name = match call {
-                Some(call) => {
-                    Some(object_of(history, call)?.unwrap_or(query.trace.text(call.row.name_id())?.to_string()))
+    for task in (0..query.catalog().tasks.len() as u32).map(TaskId).filter(|&task| query.includes(task)) {
+        let mut cursor = history.waits_of(task, range, if only_stalls { LEAST_COST_NS } else { 1 });
+        while let Some(unread) = &mut cursor {
+            if !history.read_waits(unread, &mut batch)? {
+                cursor = None;
+            }
+            for wait in batch.drain(..) {
+                if !only_stalls || history.may_be_stall(task, wait)? {
+                    let inside = wait.span.intersection(range).unwrap_or(wait.span);
+                    objects.entry(awaited(history, task, wait).await?).or_default().add(task, inside, wait);
                 }
-                None => None,
-            };
-            let is_local = name.as_ref().is_some_and(|name| name.starts_with("0x") || name.starts_with("descriptor "));
-            let inside = stretch.span.intersection(range).unwrap_or(stretch.span);
-            objects.entry((cause, name, task.process.filter(|_| is_local))).or_default().add(id, inside, stretch);
+            }
+            query.pause(ROWS_PER_BATCH).await;
         }
     }
     Ok(objects)
+}
+
+async fn awaited(history: &mut History<'_>, task: TaskId, wait: Stretch) -> Result<Object> {
+    let (cause, call) =
+        if wait.state == State::Runnable { (Cause::Runnable, None) } else { history.explain(task, wait).await? };
+    let Some(call) = call else { return Ok((cause, None, None)) };
+    let name = match object_of(history, call)? {
+        Some(object) => object,
+        None => history.query.trace.text(call.row.name_id())?.to_string(),
+    };
+    let is_local = name.starts_with("0x") || name.starts_with("descriptor ");
+    Ok((cause, Some(name), history.query.catalog().task(task).and_then(|task| task.process).filter(|_| is_local)))
 }
 
 /// The names of the tasks with the most time.
@@ -86,7 +91,7 @@ fn names(catalog: &Catalog, time_by_task: &BTreeMap<TaskId, i64>) -> Option<Stri
         (*total_ns, *tasks) = (total_ns.saturating_add(ns), *tasks + 1);
     }
     let mut ranked: Vec<_> = by_name.into_iter().collect();
-    ranked.sort_by_key(|&(_, (ns, _))| std::cmp::Reverse(ns));
+    ranked.order_by_key(|&(_, (ns, _))| std::cmp::Reverse(ns));
     let more = (ranked.len() > NAMES_LISTED).then(|| format!("{} more", ranked.len() - NAMES_LISTED));
     let listed = ranked
         .into_iter()
@@ -107,7 +112,7 @@ async fn answer(query: Query) -> Result<Table> {
         ("wakers", Unit::Text),
     ]);
     let catalog = query.catalog();
-    for ((cause, object, process), waits) in by_object(&mut History::new(&query)).await? {
+    for ((cause, object, process), waits) in by_object(&mut History::new(&query), false).await? {
         let (pid, (span, task)) = (process.and_then(|process| catalog.process(process)?.pid), waits.longest.unzip());
         let [waiters, wakers] = [&waits.waiters, &waits.wakers].map(|tasks| names(catalog, tasks));
         let link = table.push(cells![
@@ -140,14 +145,16 @@ pub(super) async fn worst_stalls(history: &mut History<'_>) -> Result<Vec<Findin
         };
         let holder =
             waits.wakers.iter().filter(|_| cause == Cause::Lock).max_by_key(|&(_, ns)| ns).map(|(&holder, _)| holder);
+        let (count, total) = (format_count(waits.count), format_duration(waits.total_ns));
+        let others =
+            (waits.count > 1).then(|| format!(": the longest of {count} such stalls, which add up to {total}"));
         let summary = format!(
-            "{} waited {} for {awaited}{}{}: the longest of {} such waits, which add up to {}.",
+            "{} waited {} for {awaited}{}{}{}.",
             name_of(catalog, waiter),
             format_duration(span.duration_ns()),
             object.map(|object| format!(" ({object})")).unwrap_or_default(),
             holder.map(|holder| format!(", mostly held by {}", name_of(catalog, holder))).unwrap_or_default(),
-            format_count(waits.count),
-            format_duration(waits.total_ns),
+            others.unwrap_or_default(),
         );
         Some(Finding {
             kind: kind_of(cause),
@@ -157,5 +164,5 @@ pub(super) async fn worst_stalls(history: &mut History<'_>) -> Result<Vec<Findin
             evidence: span,
         })
     };
-    Ok(by_object(history).await?.into_iter().filter_map(stall).collect())
+    Ok(by_object(history, true).await?.into_iter().filter_map(stall).collect())
 }

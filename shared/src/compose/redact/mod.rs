@@ -53,6 +53,11 @@ pub fn redact(trace: &Trace, span: Span, kinds: &[Kind], options: &Options) -> R
     Ok((super::edit(trace, span, &redactor, options)?, redactor.masked.get()))
 }
 
+/// For text that goes along with a trace.
+pub fn mask_credentials(text: &mut String) {
+    replace(text, &patterns::CREDENTIAL, |_| MASK.to_owned());
+}
+
 struct Redactor<'a> {
     kinds: &'a [Kind],
     hosts: Option<Regex>,

@@ -47,7 +47,7 @@ pub(super) static PATH: LazyLock<Regex> = LazyLock::new(|| {
     let rooted = r"(?:~|\.\.?)?/|[A-Za-z]:\\";
     compile(&[
         &format!(r#""((?:{rooted})[^"]+)"|'((?:{rooted})[^']+)'|<(/[^>]+)>|file://({PATH_END}+)"#),
-        &format!(r#"(?:^|[\s"'=:,;(@\[]|\B-[A-Za-z])((?:{rooted})[^\s/"']{PATH_END}*)"#),
+        &format!(r#"(?:^|[\s"'=:,;(@\[]|\B-[A-Za-z])((?:{rooted})[^\s/"'*]{PATH_END}*)"#),
         // With no root: a folder and an extension, two folders, or the extension of a source or build file.
         &format!(
             r#"(?:^|[\s"'=,(])(\w[\w.+-]*/[\w.+-]*[./]{PATH_END}+|\w[\w.+-]*\.(?:[cho]|cc|cpp|hpp|rs|go|py|sh|txt|log)\b)"#
@@ -60,12 +60,13 @@ pub(super) static PATH_KEY: LazyLock<Regex> = LazyLock::new(|| compile(&[r"(?i:p
 
 pub(super) static QUOTED: LazyLock<Regex> = LazyLock::new(|| compile(&[r#""((?:[^"\\]|\\.)+)""#]));
 
-/// Addresses, the hosts of URLs and of `user@host`, and the `known` names.
+/// Addresses, the hosts of URLs, of HTTP requests and of `user@host`, and the `known` names.
 pub(super) fn hosts<'a>(known: impl Iterator<Item = &'a str>) -> Regex {
     let known: Vec<_> =
         known.filter(|name| !name.is_empty()).map(|name| format!(r"\b({})\b", regex::escape(name))).collect();
     let mut alternatives = vec![
         r#"://(?:[^\s/@"']*@)?([\w.-]+)"#,
+        r"(?:\b|\\n)Host: ([\w.-]+)",
         r"\w@([A-Za-z][\w-]*(?:\.[A-Za-z][\w-]*)+)",
         r"\b((?:\d{1,3}\.){3}\d{1,3})\b",
         r"\b((?:[[:xdigit:]]{1,4}:){7}[[:xdigit:]]{1,4}|[23f][[:xdigit:]]{3}(?::[[:xdigit:]]{1,4})*::[[:xdigit:]:]*)\b",

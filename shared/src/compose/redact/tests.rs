@@ -56,4 +56,6 @@ fn a_path_or_host_keeps_one_number_wherever_it_stands() {
     let hosts =
         cleaned(Kind::Hosts, "build7: ssh ann@db.example.org 10.0.0.7 https://db.example.org/a fe80::1 add::face");
     assert_eq!(hosts, "[host-1]: ssh ann@[host-2] [host-3] https://[host-2]/a [host-4] add::face");
+    assert_eq!(cleaned(Kind::Hosts, r"GET / HTTP/1.1\r\nHost: db.test\r\n"), r"GET / HTTP/1.1\r\nHost: [host-1]\r\n");
+    assert_eq!(cleaned(Kind::Paths, "0x7ffe /* 1 var */"), "0x7ffe /* 1 var */");
 }

@@ -9,6 +9,7 @@ use crate::export::schedule::{self, Change};
 use crate::import::perfetto::schema::{bundle, interned, packet, sample, sched_switch, sched_waking};
 use crate::model::{Actor, Frame, StackId, StringId, TrackKind};
 use crate::protobuf::Writer;
+use crate::sorting::Sorting;
 
 const BUNDLE_BYTES: usize = 1 << 15;
 /// `SCHED_OTHER` at nice 0; the model has no priorities.
@@ -17,7 +18,7 @@ const USUAL_PRIORITY: u64 = 120;
 /// The sampled event is a property of a sequence, so each has its own.
 pub fn write_samples(events: &mut Events<'_>) -> Result<()> {
     let mut tracks: Vec<_> = timed(events.trace.catalog(), &[TrackKind::Samples]).collect();
-    tracks.sort_by_key(|(_, track)| &track.name);
+    tracks.order_by_key(|(_, track)| &track.name);
     for of_event in tracks.chunk_by(|(_, left), (_, right)| left.name == right.name) {
         events.packets.start_sequence();
         events.packets.write(None, packet::DEFAULTS, |defaults| {

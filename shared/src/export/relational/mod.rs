@@ -2,6 +2,7 @@
 
 mod events;
 mod owners;
+pub mod query;
 mod samples;
 mod schedule;
 mod seapi;

@@ -11,6 +11,7 @@ use crate::export::edges::{Edge, each_row, never_ends, timed};
 use crate::export::labels::{Texts, is_seapi_frame};
 use crate::export::schedule::{self, Change};
 use crate::model::{Actor, Catalog, Owner, Row, TaskId, Trace, Track, TrackKind};
+use crate::sorting::Sorting;
 
 pub const TASKS: Relation =
     Relation { name: "tasks", columns: &[("type", Text), ("begin", Json), ("end", Json)], rows: tasks };
@@ -126,7 +127,7 @@ fn meta(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
 fn relations(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
     let (catalog, mut texts) = (trace.catalog(), Texts::new(trace));
     let mut slices: Vec<_> = timed(catalog, &[TrackKind::Slices, TrackKind::AsyncSlices]).collect();
-    slices.sort_by_key(|(_, track)| track.owner);
+    slices.order_by_key(|(_, track)| track.owner);
     // The record that began the innermost slice around one end of an arrow.
     let around = |owner: Owner, ts_ns: i64, texts: &mut Texts<'_>| -> Result<Option<String>> {
         let (first, mut found) = (slices.partition_point(|(_, track)| track.owner < owner), None::<(Row, &Track)>);

@@ -9,6 +9,7 @@ body:has(> .report) { display: block; height: auto; overflow: auto; user-select:
 .report h1 { font-size: 1.4rem; margin: 0 0 1rem; overflow-wrap: anywhere }
 .report h2 { font-size: 1rem; margin: 1.75rem 0 .5rem }
 .report dl { display: grid; grid-template-columns: max-content 1fr; gap: .15rem 1.5rem }
+.report ol { margin: 0; padding-left: 1.5rem }
 .report dd { margin: 0; overflow-wrap: anywhere }
 .report dt, .report th, .report figcaption { color: inherit; opacity: .7; font-weight: normal }
 .report table { border-collapse: collapse; font-variant-numeric: tabular-nums }

@@ -6,6 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use sha2::{Digest, Sha256};
 
 use super::html::escape;
+use crate::model::Trace;
 use crate::{Error, Result};
 
 /// These stand in the file as they are; the reader of reports looks for them.
@@ -27,7 +28,21 @@ pub struct Page<'a> {
 pub struct Assets<'a> {
     pub script: &'a str,
     pub style: &'a str,
-    pub gzipped_module: &'a [u8],
+    /// With their file names.
+    pub gzipped_modules: &'a [(&'a str, Vec<u8>)],
+}
+
+/// From the trace rather than from a file's name as the user gave it, so that it is redacted too.
+pub fn default_title(trace: &Trace) -> String {
+    let source = trace.catalog().sources.first();
+    let title = source.map(|source| source.fact("command").or(source.name.rsplit('/').next()).unwrap_or_default());
+    let title = title.filter(|title| !title.is_empty()).unwrap_or("Trace");
+    title.char_indices().nth(80).map_or(title.to_owned(), |(end, _)| format!("{}…", &title[..end]))
+}
+
+/// To follow the summary: the fragment that the viewer opens on when its address has none.
+pub fn opening_view(fragment: &str) -> String {
+    format!(r#"<meta name="tracewell-view" content="{}">"#, escape(fragment))
 }
 
 impl Page<'_> {
@@ -54,15 +69,18 @@ impl Page<'_> {
         let script =
             script.replace("</script", r"<\/script").replace("<script", r"\x3Cscript").replace("<!--", r"\x3C!--");
         let hash = BASE64_STANDARD.encode(Sha256::digest(&script));
-        let (style, module) = (assets.style, BASE64_STANDARD.encode(assets.gzipped_module));
+        let module = |(name, gzipped): &(&str, Vec<u8>)| {
+            let (id, base64) = (name.replace('.', "-"), BASE64_STANDARD.encode(gzipped));
+            format!("<script id=\"{id}\" type=\"application/octet-stream\">{base64}</script>\n")
+        };
+        let (style, modules) = (assets.style, assets.gzipped_modules.iter().map(module).collect::<String>());
         write!(
             out,
             r#"{start}{GENERATOR}
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src 'sha256-{hash}' 'wasm-unsafe-eval'; worker-src blob:; style-src 'unsafe-inline'; img-src data: blob:; base-uri 'none'; form-action 'none'">
 <title>{title}</title>{head}<style>{style}</style>{body}{summary}
 <script id="viewer-js">{script}</script>
-<script id="viewer-wasm" type="application/octet-stream">{module}</script>
-{TRACE_TAG}data-name="{title}" type="application/octet-stream">"#
+{modules}{TRACE_TAG}data-name="{title}" type="application/octet-stream">"#
         )
         .map_err(Error::Write)?;
         let mut encoder = base64::write::EncoderWriter::new(out, &BASE64_STANDARD);
@@ -81,4 +99,15 @@ impl Page<'_> {
         let expected = || format!("the viewer's page must hold {TITLE}, {STYLE_LINK} and {SCRIPT_LINK}");
         split().ok_or_else(|| Error::Write(io::Error::other(expected())))
     }
+}
+
+/// To follow the summary of a whole page: the `.twl` of the run that the page's own is compared with.
+pub fn before_embedded(title: &str, twl: &[u8]) -> String {
+    let (title, twl) = (escape(title), BASE64_STANDARD.encode(twl));
+    format!(r#"<script class="before" data-name="{title}" type="application/octet-stream">{twl}</script>"#)
+}
+
+/// The same for a page that links to its traces.
+pub fn before_linked(urls: &[String]) -> String {
+    urls.iter().map(|url| format!(r#"<meta name="tracewell-before" content="{}">"#, escape(url))).collect()
 }

@@ -4,11 +4,12 @@ use serde::{Deserialize, Serialize};
 
 use super::html::{self, STYLE, escape};
 use crate::Result;
-use crate::analysis::{self, Info, Query};
+use crate::analysis::{self, Info, Query, why};
 use crate::model::{Catalog, Trace};
 use crate::table::{Cell, Table, Unit, printable};
 
 const TOP_ROWS: usize = 10;
+const TOP_FINDINGS: usize = 5;
 
 /// An analysis, and the columns of it that are shown.
 const TABLES: [(&str, &[&str]); 4] = [
@@ -45,6 +46,8 @@ pub struct Figures {
 
 pub struct Summary {
     pub figures: Figures,
+    /// HTML that answers before the facts begin.
+    opening: String,
     facts: Vec<(String, String)>,
     tables: Vec<(&'static str, Table)>,
 }
@@ -69,15 +72,27 @@ impl Summary {
         let info = Info::of(catalog);
         let any = |count: u64| i64::try_from(count).ok().filter(|&count| count > 0);
         let wall_ns = catalog.span.map(|span| span.duration_ns());
-        let figures =
-            Figures { wall_ns, cpu_ns, threads: any(info.threads), syscalls: any(info.syscalls), lost: info.lost };
-        Ok(Self { facts: facts(catalog, &figures, info), figures, tables })
+        let figures = Figures {
+            wall_ns,
+            cpu_ns,
+            threads: any(info.threads),
+            syscalls: info.syscalls.and_then(any),
+            lost: info.lost,
+        };
+        Ok(Self { facts: facts(catalog, &figures, info), figures, tables, opening: findings(trace)? })
+    }
+
+    /// Of `after`, opened by what changed since `before`.
+    pub fn of_change(before: &Trace, after: &Trace) -> Result<Self> {
+        let summary = Self::of(after)?;
+        Ok(Self { opening: super::comparison::html(before, after)? + &summary.opening, ..summary })
     }
 
     /// The viewer removes this element when it starts.
     pub fn html(&self, title: &str) -> String {
-        let mut html =
-            format!("<main id=\"static-summary\" class=\"report\">{STYLE}\n<h1>{}</h1>\n<dl>", escape(title));
+        let (title, opening) = (escape(title), &self.opening);
+        let mut html = format!("<main id=\"static-summary\" class=\"report\">{STYLE}\n<h1>{title}</h1>\n{opening}");
+        html += if opening.is_empty() { "<dl>" } else { "<h2>The run</h2>\n<dl>" };
         for (key, value) in &self.facts {
             html += &format!("<dt>{}</dt><dd>{}</dd>\n", escape(key), escape(&printable(value)));
         }
@@ -88,6 +103,21 @@ impl Summary {
         }
         html + "</main>\n"
     }
+}
+
+fn findings(trace: &Trace) -> Result<String> {
+    if !(why::ANALYSIS.applies)(trace.catalog()) {
+        return Ok(String::new());
+    }
+    let table = why::ANALYSIS.run(Query::new(trace))?;
+    let item = |row| {
+        let [share, summary] =
+            ["share", "summary"].map(|column| escape(&table.cell(row, column).for_people(Unit::Share)));
+        format!("<li><b>{share}</b> {summary}</li>\n")
+    };
+    let items: String = (0..table.rows.len().min(TOP_FINDINGS)).map(item).collect();
+    let notes: String = table.notes.iter().map(|note| format!("<p>{}</p>\n", escape(note))).collect();
+    Ok(format!("<h2>Where the time went</h2>\n<ol>{items}</ol>\n{notes}"))
 }
 
 fn facts(catalog: &Catalog, figures: &Figures, info: Info) -> Vec<(String, String)> {

@@ -3,16 +3,19 @@
 //! Blocks are cut where one event seems to end and the next to begin, and parsed side by side. The guess is right
 //! exactly when the block before parses to its last byte; otherwise the two are joined and parsed again.
 
-use std::collections::VecDeque;
 use std::io::Read;
-use std::thread::{self, Scope, ScopedJoinHandle};
+use std::thread::{self, Scope};
 
 use super::record::{Record, Stop, parse_events, parse_record};
 use super::scan::Scanner;
+use crate::parallel::Pipeline;
 use crate::source::{self, Input};
 use crate::{Position, Result, Warnings};
 
-const BLOCK_BYTES: usize = if cfg!(test) { 256 } else { 1 << 20 };
+/// With its records, a block stays in a core's own cache.
+const BLOCK_BYTES: usize = if cfg!(test) { 256 } else { 128 << 10 };
+/// The kind of file is decided from this much.
+const START_BYTES: usize = 8 * BLOCK_BYTES;
 const MAX_VALUE_BYTES: usize = 1 << 30;
 /// Each brace that is never closed costs a scan of all that follows.
 const MAX_UNCLOSED_EVENTS: u32 = 16;
@@ -112,20 +115,6 @@ impl Block {
     }
 }
 
-enum Ahead<'scope> {
-    Parsing(ScopedJoinHandle<'scope, Block>),
-    Waiting(Block),
-}
-
-impl Ahead<'_> {
-    fn into_block(self) -> Block {
-        match self {
-            Self::Parsing(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-            Self::Waiting(block) => block,
-        }
-    }
-}
-
 struct Walker<'a> {
     input: &'a Input,
     text: Text,
@@ -179,7 +168,7 @@ impl Walker<'_> {
 
     /// Files that were joined end to end are read as one.
     fn documents(&mut self) -> Result<()> {
-        self.text.read_more(BLOCK_BYTES);
+        self.text.read_more(START_BYTES);
         let start = find_start(&self.text.unused).unwrap_or(0);
         if !self.text.unused[..start].trim_ascii().is_empty() {
             self.warnings.add(self.input.name(), Position::Line(1), "skipped text before the JSON");
@@ -236,24 +225,19 @@ impl Walker<'_> {
     }
 
     fn events_in<'scope>(&mut self, scope: &'scope Scope<'scope, '_>) -> Result<Ending> {
-        let (mut ahead, mut spare, mut carried) = (VecDeque::new(), Vec::<Block>::new(), Vec::<u8>::new());
+        let mut ahead = Pipeline::new(scope, self.extra_threads, |block: &mut Block| _ = block.parse_from(0));
+        let (mut spare, mut carried) = (Vec::<Block>::new(), Vec::<u8>::new());
         // Bytes are carried over without a new parse until they double, so that a huge event costs linear time.
         let mut parse_again_at = 0;
         loop {
-            while ahead.len() <= 2 * self.extra_threads {
+            while ahead.has_room() {
                 let mut block = Block { parsed: None, ..spare.pop().unwrap_or_default() };
                 if !self.text.next_block(&mut block) {
                     break;
                 }
-                ahead.push_back(match self.extra_threads {
-                    0 => Ahead::Waiting(block),
-                    _ => Ahead::Parsing(scope.spawn(move || {
-                        block.parse_from(0);
-                        block
-                    })),
-                });
+                ahead.push(block);
             }
-            let next = ahead.pop_front().map(Ahead::into_block);
+            let next = ahead.next();
             let (is_last, mut block) = (next.is_none(), next.unwrap_or_default());
             if !carried.is_empty() {
                 carried.append(&mut block.bytes);
@@ -269,7 +253,7 @@ impl Walker<'_> {
             self.offset += used as u64;
             spare.push(block);
             if stop == Stop::ArrayEnd {
-                ahead.into_iter().for_each(|unused| carried.append(&mut unused.into_block().bytes));
+                ahead.for_each(|mut unused| carried.append(&mut unused.bytes));
                 self.text.unused.splice(..0, carried);
                 return Ok(Ending::Closed);
             } else if is_last && carried.is_empty() {

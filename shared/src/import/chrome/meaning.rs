@@ -38,9 +38,10 @@ struct More<'a> {
 }
 
 impl<'a> More<'a> {
-    fn of(event: &'a [u8]) -> Self {
+    #[inline]
+    fn of(record: &Record, bytes: &'a [u8]) -> Self {
         let mut more = Self::default();
-        for (key, value) in scan::members(event) {
+        record.each_other_member(bytes, |key, value| {
             let word = scan::unquoted(value);
             match key {
                 b"id" => more.id = word,
@@ -57,7 +58,7 @@ impl<'a> More<'a> {
                 b"cname" => more.colour = value,
                 _ => {}
             }
-        }
+        });
         more
     }
 }
@@ -119,10 +120,12 @@ impl<'a> Meaning<'a> {
 
     #[inline]
     fn timed(&mut self, record: &Record, bytes: &[u8], ts_ns: i64, position: Position) {
-        let more = if record.has_more { More::of(record.whole.of(bytes)) } else { More::default() };
-        let [name, category] = [record.name, record.category].map(|text| self.names.id(text.of(bytes), self.trace));
-        let label = Label { name, category };
-        self.pack_args(record, bytes, &more);
+        let more = More::of(record, bytes);
+        let name = self.names.id(record.name.of(bytes), self.trace);
+        let label = Label { name, category: self.names.id(record.category.of(bytes), self.trace) };
+        if self.trace.keeps_args() {
+            self.pack_args(record, bytes, &more);
+        }
         match record.phase {
             b'X' | b'B' | b'E' => {
                 let task = self.threads.task(record, bytes, self.trace);

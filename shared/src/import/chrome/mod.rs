@@ -11,6 +11,7 @@ mod stream;
 #[cfg(test)]
 mod tests;
 mod threads;
+mod vector;
 
 use super::{Files, Format};
 use crate::build::Builder;
@@ -20,7 +21,9 @@ use crate::{Result, Warnings};
 pub const FORMAT: Format = Format::new("chrome", "Chrome trace JSON", sniff, import).with_events(stream::open);
 
 fn sniff(head: &Head) -> bool {
-    let Some(start) = document::find_start(head.text.as_bytes()) else { return false };
+    let Some(start) = document::find_start(head.text.as_bytes()).filter(|_| !head.is_coloured_json()) else {
+        return false;
+    };
     let json = &head.text[start..];
     let has_key = |key: &str| json.split(key).skip(1).any(|after| after.trim_start().starts_with(':'));
     has_key("\"traceEvents\"") || has_key("\"ph\"") || json.split_whitespace().flat_map(str::chars).eq("[]".chars())

@@ -17,8 +17,9 @@ pub struct Record {
     pub whole: Piece,
     /// 0 if there is none.
     pub phase: u8,
-    /// Whether it has members besides those here and `tts`; they are found by reading `whole` again.
-    pub has_more: bool,
+    /// How many members it has besides those here and `tts`, and where the first of them begin.
+    other_count: u32,
+    other_starts: [u32; 3],
     pub has_control_character: bool,
     pub ts_ns: Option<i64>,
     pub dur_ns: Option<i64>,
@@ -28,6 +29,18 @@ pub struct Record {
     pub name: Piece,
     pub category: Piece,
     pub args: Piece,
+}
+
+impl Record {
+    /// Gives each one's key and value. Known members may be among them.
+    #[inline]
+    pub fn each_other_member<'a>(&self, bytes: &'a [u8], mut visit: impl FnMut(&'a [u8], &'a [u8])) {
+        let has_unlisted = self.other_count as usize > self.other_starts.len();
+        for (number, &start) in (1..=self.other_count as usize).zip(&self.other_starts) {
+            let count = if has_unlisted && number == self.other_starts.len() { usize::MAX } else { 1 };
+            scan::members_from(bytes, start as usize).take(count).for_each(|(key, value)| visit(key, value));
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -60,6 +73,7 @@ pub fn parse_record(scanner: &mut Scanner<'_>, bytes: &[u8]) -> Option<Record> {
     scanner.saw_control_character = false;
     scanner.expect(b'{')?;
     while scanner.peek()? != b'}' {
+        let member_start = scanner.at as u32;
         match key(scanner)? {
             Key::Phase => {
                 record.phase = if let [phase] = scan::unquoted(scanner.value()?.of(bytes)) { *phase } else { b'?' }
@@ -73,7 +87,13 @@ pub fn parse_record(scanner: &mut Scanner<'_>, bytes: &[u8]) -> Option<Record> {
             Key::Category => record.category = scanner.value()?,
             Key::Args => record.args = scanner.value()?,
             Key::ThreadTs => _ = scanner.value()?,
-            Key::Other => record.has_more = scanner.value().map(|_| true)?,
+            Key::Other => {
+                scanner.value()?;
+                if let Some(start) = record.other_starts.get_mut(record.other_count as usize) {
+                    *start = member_start;
+                }
+                record.other_count += 1;
+            }
         }
         if scanner.expect(b',').is_none() && scanner.peek()? != b'}' {
             return None;
@@ -155,6 +175,8 @@ fn id(scanner: &mut Scanner<'_>, bytes: &[u8]) -> Option<Id> {
     Some(if value.of(bytes) == b"null" {
         Id::Missing
     } else {
-        scan::integer(value.of(bytes)).map_or(Id::Name(value), Id::Number)
+        // A table that went through pandas has ids such as `10.0`.
+        scan::integer(value.of(bytes).strip_suffix(b".0").unwrap_or(value.of(bytes)))
+            .map_or(Id::Name(value), Id::Number)
     })
 }

@@ -117,6 +117,10 @@ impl Reporter<'_> {
             unseen.push((id, frame));
             next = scan::member(frame, "parent").map(scan::unquoted).filter(|parent| self.frames.contains_key(parent));
         }
+        if unseen.len() == MAX_DEPTH {
+            self.trace
+                .warn(crate::Position::Whole, "cut a stack that is circular, or reaches the limit of 100,000 frames");
+        }
         for (id, frame) in unseen.into_iter().rev() {
             let [function, module] = ["name", "category"]
                 .map(|key| self.trace.string(&scan::text(scan::member(frame, key).unwrap_or_default())));

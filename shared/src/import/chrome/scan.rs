@@ -4,7 +4,9 @@
 
 use std::borrow::Cow;
 
-const ONES: u64 = u64::MAX / 0xff;
+use super::vector::{WIDTH, Window, leading_digits};
+
+const POWERS_OF_TEN: [u64; 9] = [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000];
 
 /// A stretch of the bytes being scanned.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -91,7 +93,7 @@ impl<'a> Scanner<'a> {
                 self.at += 1;
                 self.finish_string()?;
             }
-            b'{' | b'[' => self.skip_nested()?,
+            b'{' | b'[' => self.skip_plain_nested().or_else(|| self.skip_nested())?,
             _ => self.skip_word()?,
         }
         Some(Piece::new(start, self.at))
@@ -101,6 +103,14 @@ impl<'a> Scanner<'a> {
     #[inline(always)]
     pub fn digits(&mut self, number: &mut u64) -> usize {
         let start = self.at;
+        while let Some(&bytes) = self.rest().first_chunk() {
+            let (value, count) = leading_digits(bytes);
+            *number = number.wrapping_mul(POWERS_OF_TEN[count]).wrapping_add(value);
+            self.at += count;
+            if count < bytes.len() {
+                return self.at - start;
+            }
+        }
         while let Some(digit) = self.bytes.get(self.at).map(|byte| byte.wrapping_sub(b'0')).filter(|&digit| digit < 10)
         {
             *number = number.wrapping_mul(10).wrapping_add(digit.into());
@@ -112,16 +122,12 @@ impl<'a> Scanner<'a> {
     #[inline(always)]
     fn finish_string(&mut self) -> Option<()> {
         loop {
-            while let Some(word) = self.rest().first_chunk().map(|word| u64::from_le_bytes(*word)) {
-                let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word;
-                let equal = |byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
-                // The lowest bit set is exact; those above it may be false.
-                let stops = (equal(b'"') | equal(b'\\') | below(word, b' ')) & (ONES << 7);
-                if stops != 0 {
-                    self.at += stops.trailing_zeros() as usize / 8;
+            while let Some(window) = Window::at_start_of(self.rest()) {
+                let plain_bytes = (window.equal_to(b'"') | window.unusual()).trailing_zeros() as usize;
+                self.at += plain_bytes;
+                if plain_bytes < WIDTH {
                     break;
                 }
-                self.at += 8;
             }
             let byte = *self.bytes.get(self.at)?;
             self.at += 1 + usize::from(byte == b'\\');
@@ -132,7 +138,31 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    #[inline]
+    /// Gives up, and moves nowhere, at an unusual string or near the end.
+    #[inline(always)]
+    fn skip_plain_nested(&mut self) -> Option<()> {
+        let (mut at, mut depth, mut begins_quoted) = (self.at, 0usize, 0);
+        loop {
+            let window = Window::at_start_of(&self.bytes[at..])?;
+            let (quoted, (opening, closing)) = (window.quoted() ^ begins_quoted, window.brackets());
+            let unusual = window.unusual() & quoted;
+            let mut brackets = (opening | closing) & !quoted & !unusual & unusual.wrapping_sub(1);
+            while brackets != 0 {
+                let index = brackets.trailing_zeros();
+                depth = depth + 2 * (opening >> index & 1) as usize - 1;
+                if depth == 0 {
+                    self.at = at + index as usize + 1;
+                    return Some(());
+                }
+                brackets &= brackets - 1;
+            }
+            if unusual != 0 {
+                return None;
+            }
+            (at, begins_quoted) = (at + WIDTH, (quoted.cast_signed() >> 31).cast_unsigned());
+        }
+    }
+
     fn skip_nested(&mut self) -> Option<()> {
         let mut depth = 0usize;
         loop {
@@ -162,10 +192,14 @@ impl<'a> Scanner<'a> {
 /// The keys and the values' texts of a JSON object, as far as it can be read.
 pub fn members(object: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     let mut scanner = Scanner::new(object, 0);
-    let is_object = scanner.expect(b'{').is_some();
+    members_from(object, scanner.expect(b'{').map_or(object.len(), |()| scanner.at))
+}
+
+pub fn members_from(bytes: &[u8], start: usize) -> impl Iterator<Item = (&[u8], &[u8])> {
+    let mut scanner = Scanner::new(bytes, start);
     std::iter::from_fn(move || {
-        scanner.peek_item().filter(|_| is_object)?;
-        Some((scanner.key()?, scanner.value()?.of(object)))
+        scanner.peek_item()?;
+        Some((scanner.key()?, scanner.value()?.of(bytes)))
     })
 }
 
@@ -203,4 +237,28 @@ pub fn text(value: &[u8]) -> Cow<'_, str> {
 
 pub fn integer(value: &[u8]) -> Option<i64> {
     std::str::from_utf8(unquoted(value)).ok()?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn a_nested_value_ends_where_a_walk_over_its_bytes_ends_it(inside in r#"([{\["\]}]|[a-z:é ]{1,20}|\\|\n){0,30}"#) {
+            let text = format!("{{{inside}{}", "}".repeat(70));
+            let [mut quick, mut plain] = [(); 2].map(|()| Scanner::new(text.as_bytes(), 0));
+            prop_assert_eq!(quick.value().is_some(), plain.skip_nested().is_some());
+            prop_assert_eq!((quick.at, quick.saw_control_character), (plain.at, plain.saw_control_character));
+        }
+
+        #[test]
+        fn digits_read_as_the_standard_library_reads_them(digits in "[0-9]{1,19}", after in "([^0-9].{0,9})?") {
+            let (text, mut number) = (format!("{digits}{after}"), 0);
+            prop_assert_eq!(Scanner::new(text.as_bytes(), 0).digits(&mut number), digits.len());
+            prop_assert_eq!(number, digits.parse::<u64>().unwrap());
+        }
+    }
 }

@@ -138,3 +138,9 @@ fn names_are_decoded_and_raw_control_characters_are_kept_with_a_warning() {
     assert_eq!([0, 1].map(|row| slices.cell(row, "name").as_str()), [Some("a\tb"), Some("café")]);
     assert_eq!(warnings(&trace).len(), 1);
 }
+
+#[test]
+fn an_id_with_a_decimal_point_is_a_number() {
+    let trace = import_bytes(r#"[{"ph":"X","name":"a","ts":1,"dur":2,"pid":10.0,"tid":11.0}]"#);
+    assert_eq!(ints(&table(&trace, "tasks"), ("tid", 11), ["pid", "slices"]), [Some(10), Some(1)]);
+}

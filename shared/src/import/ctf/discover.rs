@@ -8,6 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::cursor::{Cursor, HEADER_READ_BYTES, Packet, StreamFile};
 use super::decode::Layout;
 use super::metadata::{self, class::Role};
+use crate::sorting::Sorting;
 use crate::source::{Input, ScratchSpace};
 use crate::time::Span;
 use crate::{Position, Result, Warnings};
@@ -53,7 +54,7 @@ pub fn traces(folders: Vec<Folder>, scratch: &ScratchSpace, warnings: &mut Warni
         }
     }
     for ((index, ..), mut files) in instances {
-        files.sort_by_key(|(begin_ns, _)| *begin_ns);
+        files.order_by_key(|(begin_ns, _)| *begin_ns);
         traces[index].streams.extend(join(files.into_iter().map(|(_, file)| file).collect()));
     }
     Ok(traces)

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::record::{Record, number};
 use super::xpress;
+use crate::sorting::Sorting;
 use crate::source::ReadAt;
 use crate::{Position, Warnings};
 
@@ -53,7 +54,7 @@ impl Buffers {
             unopened.extend(buffer.records.last().map(|&(ticks, _)| (ticks, offset)));
             offset += buffer.stored_bytes;
         }
-        unopened.sort_unstable_by_key(|&start| Reverse(start));
+        unopened.order_by_key(|&start| Reverse(start));
         Self { file, unopened, open: FxHashMap::default(), waiting: BinaryHeap::new(), current: None }
     }
 

@@ -55,6 +55,8 @@ impl<'a> Record<'a> {
         };
         let (header, is_event, has_ids) = (bytes.get(..header_bytes)?, header_bytes == 80, header_bytes > 16);
         let size = number(header, if is_kernel { 4 } else { 0 }, 2)? as usize;
+        // A kernel header may be followed by up to seven counter readings and a PEBS index.
+        let reading_bytes = if is_kernel { 8 * usize::from((header[1] & 7) + (header[1] >> 7)) } else { 0 };
         let guid = |offset: usize| header.get(offset..)?.first_chunk::<16>().copied();
         let id = |offset| number(header, offset, 4).map(|id| id as u32).filter(|&id| has_ids && id != u32::MAX);
         let (provider, opcode, version) = match header_bytes {
@@ -73,7 +75,7 @@ impl<'a> Record<'a> {
             tid: id(8),
             pointer_bytes: if matches!(kind, 0x01 | 0x03 | 0x10 | 0x0a | 0x12) { 4 } else { 8 },
             has_items: is_event && header[4] & 1 == 1,
-            payload: bytes.get(header_bytes..size)?,
+            payload: bytes.get(header_bytes + reading_bytes..size)?,
             size,
         })
     }

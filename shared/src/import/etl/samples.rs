@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use crate::build::Builder;
 use crate::event::{Event, Value};
 use crate::model::{Owner, StackId, TrackKind};
+use crate::sorting::Sorting;
 
 const KERNEL_PID: i64 = 0;
 
@@ -71,7 +72,7 @@ impl Samples {
             let mut parts: Vec<&[u64]> =
                 sample.parts.iter().map(|&part| &self.parts[part][..]).filter(|part| !part.is_empty()).collect();
             // Kernel addresses are the higher ones, and the kernel is called by the program.
-            parts.sort_by_key(|part| part[0]);
+            parts.order_by_key(|part| part[0]);
             let only_address = parts.is_empty().then_some(&sample.address);
             let stack = parts.iter().flat_map(|part| part.iter().rev()).chain(only_address).fold(
                 StackId::EMPTY,

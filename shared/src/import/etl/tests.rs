@@ -80,3 +80,14 @@ fn damage_anywhere_is_an_error_or_a_trace() {
     // Only the first record is indispensable.
     assert!((384..400).contains(&errors), "{errors}");
 }
+
+#[test]
+fn counter_readings_before_a_switch_are_not_its_fields() {
+    let counted = |ticks, old, new| {
+        let mut record = kernel(ticks, 5, 36, &words(&[111, 0, 222, 0, new, old, 0, 5 << 16]));
+        record[1] = 2;
+        record
+    };
+    let trace = import_bytes([log(), buffer(2, &[counted(80, 0, 30), counted(87, 30, 0)])].concat());
+    assert_eq!(ints(&table(&trace, "tasks"), ("tid", 30), ["running_ns"]), [Some(7000)]);
+}

@@ -54,11 +54,7 @@ pub(super) fn call<'a>(text: &'a str, fields: &mut Printed) -> Option<Call<'a>> 
     }
     fields.clear();
     let is_exit = call == "}";
-    let function = if is_exit {
-        comment.split(' ').next().filter(|word| !word.contains('='))
-    } else {
-        Some(call.split_once('(')?.0)
-    };
+    let function = if is_exit { returning_function(comment) } else { Some(call.split_once('(')?.0) };
     if let Some(function) = function.filter(|function| !function.is_empty()) {
         fields.push_text("func", function);
     }
@@ -67,4 +63,11 @@ pub(super) fn call<'a>(text: &'a str, fields: &mut Printed) -> Option<Call<'a>> 
         fields.push_int("duration_ns", parse_decimal(duration.strip_suffix("us")?.trim_end().as_bytes(), MICROS)?);
     }
     Some(Call::Event(if is_exit { "funcgraph_exit" } else { "funcgraph_entry" }))
+}
+
+/// The comment of a return is `NAME [MODULE] = VALUE`, where each part may be absent.
+fn returning_function(comment: &str) -> Option<&str> {
+    let name = comment.split(' ').next().filter(|word| !word.contains('='))?;
+    let module_end = comment.find(']').filter(|_| comment[name.len()..].starts_with(" ["));
+    Some(module_end.map_or(name, |end| &comment[..=end]))
 }

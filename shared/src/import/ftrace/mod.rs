@@ -47,7 +47,14 @@ pub(super) fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     }
     stream.parser.losses.iter().for_each(|&loss| kernel.lost(loss, None, trace));
     if trace.source().events == 0 {
-        let message = "holds no ftrace events; check that tracing was on, and that some events were enabled";
+        let skipped = stream
+            .take_warnings()
+            .iter()
+            .next()
+            .map(|skipped| crate::Warning { file: String::new(), ..skipped.clone() });
+        let advice = "check that tracing was on, and that some events were enabled";
+        let message =
+            format!("holds no ftrace events; {}", skipped.map_or(advice.to_owned(), |skipped| skipped.to_string()));
         return Err(input.invalid(Position::Whole, message));
     }
     trace.warnings().extend(stream.take_warnings());

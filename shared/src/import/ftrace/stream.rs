@@ -81,7 +81,7 @@ impl Parser {
         if is_event.is_none() {
             self.warn(line.position, "a line that is not an ftrace event was skipped");
         } else if is_event == Some(false) && !line.is_terminated {
-            self.warn(line.position, PrintedEvent::MAY_BE_CUT);
+            self.warn(line.position, crate::source::Line::MAY_BE_CUT);
         }
         Ok(is_event == Some(true) && self.event.accept(&line, self.input.name(), &mut self.warnings))
     }

@@ -58,7 +58,7 @@ impl Entries {
     }
 }
 
-pub(super) enum Block {
+pub enum Block {
     Entries(Vec<u8>),
     Damaged,
     /// The end of the file, or a block that it cuts.
@@ -66,7 +66,7 @@ pub(super) enum Block {
 }
 
 /// Reads the block at `offset`, and moves that past it.
-pub(super) fn read_block(file: &mut dyn Read, offset: &mut u64) -> io::Result<Block> {
+pub fn read_block(file: &mut dyn Read, offset: &mut u64) -> io::Result<Block> {
     let mut read = |length: u32| {
         let mut bytes = Vec::new();
         *offset += file.take(length.into()).read_to_end(&mut bytes)? as u64;

@@ -16,6 +16,7 @@ enum Special {
     None,
     Futex,
     Exec,
+    Fork,
     ExitGroup,
 }
 
@@ -61,6 +62,10 @@ impl Calls {
     #[inline]
     pub fn apply(&mut self, ts_ns: i64, record: &Record, thread: &mut Thread, trace: &mut Builder) {
         let earlier_ns = std::mem::replace(&mut thread.last_call_ns, ts_ns);
+        if let (Some(found_ns), &Record::Return { number: number @ 0.., result, .. }) = (thread.found_ns.take(), record)
+        {
+            self.resume(found_ns, number, result, thread, trace);
+        }
         match (record, &mut thread.call) {
             (&Record::Enter { number, arguments, .. }, _) => {
                 self.abandon(earlier_ns, thread, trace);
@@ -104,17 +109,24 @@ impl Calls {
         }
     }
 
+    /// A call that began before the recording or its window counts from that edge. Its arguments are not known.
+    fn resume(&mut self, found_ns: i64, number: i32, result: i64, thread: &mut Thread, trace: &mut Builder) {
+        self.enter(found_ns, number, [0; 3], thread, trace);
+        // A new task returns from a call that its parent made.
+        thread.call.take_if(|call| self.losses > 0 || (call.kind.special == Special::Fork && result == 0));
+        if let Some(call) = &mut thread.call {
+            (call.kind.shape, call.kind.special, call.file) = (CallShape::default(), Special::None, None);
+        }
+    }
+
     fn add_kind(&mut self, is_32_bit: bool, number: i32, trace: &mut Builder) -> Kind {
-        let architecture = match self.architecture {
-            Some(Architecture::X86_64) if is_32_bit => Some(Architecture::I386),
-            Some(Architecture::Arm64) if is_32_bit => Some(Architecture::Arm),
-            native => native,
-        };
+        let architecture = self.architecture.map(|native| if is_32_bit { native.of_32_bits() } else { native });
         let name = architecture.and_then(|architecture| architecture.syscall_name(number.into()));
         let name = name.map_or_else(|| format!("syscall_{number}"), str::to_owned);
         let special = match name.as_str() {
             "futex" | "futex_time64" => Special::Futex,
             "execve" | "execveat" => Special::Exec,
+            "clone" | "clone3" | "fork" | "vfork" => Special::Fork,
             "exit_group" => Special::ExitGroup,
             _ => Special::None,
         };

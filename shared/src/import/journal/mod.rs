@@ -14,14 +14,13 @@ mod usage;
 
 use std::io::{BufReader, Read};
 
-pub use blocks::{Entries, MAGIC};
+pub use blocks::{Block, Entries, MAGIC, read_block};
 pub use record::{Left, Moment, Record, SchedTimes, Setup, Usage, Who};
 pub use shape::{CallShape, Effect};
 
 use super::{Files, Format};
 use crate::build::Builder;
 use crate::{Position, Result};
-use blocks::{Block, read_block};
 use replay::Replay;
 
 pub(super) const FORMAT: Format = Format::new(

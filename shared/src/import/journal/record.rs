@@ -185,6 +185,8 @@ pub enum Record<'a> {
         cpu: u32,
         tid: u32,
     },
+    /// No system calls are being recorded.
+    WithoutCalls,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

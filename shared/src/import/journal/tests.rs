@@ -84,6 +84,20 @@ fn a_call_is_not_joined_with_a_return_from_after_a_loss() {
 }
 
 #[test]
+fn a_call_that_began_before_the_window_counts_from_its_edge() {
+    const CLONE: i32 = 56;
+    let [setup, _] = start(true);
+    let present = |tid| (10, Record::Present { pid: 7, tid, parent_pid: 1, name: "server" });
+    let [_, late_return] = call(39);
+    let birth = (11, Record::Return { tid: 8, number: CLONE, result: 0 });
+    let trace = import_bytes(journal(&[&[setup, present(7), present(8), birth, late_return], &call(50)]));
+
+    let calls = table(&trace, "syscalls");
+    assert_eq!(ints(&calls, ("name", "getppid"), ["calls", "total_ns"]), [Some(2), Some((30 + 1) * MS)]);
+    assert_eq!(calls.rows.len(), 1);
+}
+
+#[test]
 fn a_cut_journal_gives_its_whole_blocks_and_a_warning() {
     let whole_blocks = journal(&[&start(true), &call(1)]).len();
     let bytes = journal(&[&start(true), &call(1), &[call(3).as_slice(), &[(5, Record::End)]].concat()]);

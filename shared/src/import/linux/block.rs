@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 use super::Moment;
 use crate::build::{Builder, Label};
 use crate::model::{ArgsWriter, Owner, TrackKind};
+use crate::sorting::Sorting;
 
 const MINOR_BITS: u32 = 20;
 const SECTOR_BYTES: i64 = 512;
@@ -55,7 +56,7 @@ impl Requests {
 
     pub fn finish(&mut self, trace: &mut Builder) {
         let mut open: Vec<_> = self.open.drain().collect();
-        open.sort_by_key(|(key, request)| (request.start_ns, *key));
+        open.order_by_key(|(key, request)| (request.start_ns, *key));
         open.iter().for_each(|(key, request)| self.report(*key, request, None, trace));
     }
 

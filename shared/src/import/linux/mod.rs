@@ -33,6 +33,8 @@ use crate::time::Span;
 
 pub(crate) const CLOCK_WITHOUT_UNIT: &str = "the trace clock counts ticks, which are read as nanoseconds; record with a trace_clock such as mono for true times";
 const MAX_CPUS: u32 = 1 << 16;
+/// In our exports, whatever else ran on a CPU. Linux gives no id this high.
+pub(crate) const OTHER_TID: i64 = (1 << 30) - 1;
 
 /// Events that the kernel dropped, just before the next event of that CPU.
 #[derive(Debug, Clone, Copy)]
@@ -214,6 +216,7 @@ impl Kernel {
         }
         let actor = match event.tid {
             Some(0) => Actor::Idle,
+            Some(OTHER_TID) => Actor::Other,
             Some(tid @ 1..) => {
                 let task = trace.task(tid);
                 if let Some(pid @ 1..) = event.pid {

@@ -1,6 +1,6 @@
 //! Switches and wakeups. ftrace and perf call a thread's id `pid`, and LTTng calls it `tid`.
 
-use super::{Coverage, Kernel, Moment};
+use super::{Coverage, Kernel, Moment, OTHER_TID};
 use crate::build::{Builder, Leaving, WakePhase};
 use crate::model::{Actor, TaskId};
 use crate::table::{Cell, Unit};
@@ -40,18 +40,20 @@ impl StateBits {
             _ => Leaving::Sleeping,
         }
     }
-}
 
-/// trace-cmd and perf print the idle state as `W`; old kernels as `D|N`.
-#[inline]
-fn leaving_of_letters(letters: &str) -> Option<Leaving> {
-    Some(match letters.as_bytes() {
-        [b'R', ..] | [.., b'+'] => Leaving::Preempted,
-        [b'D', rest @ ..] if !rest.contains(&b'N') => Leaving::Blocked,
-        [b'X' | b'Z' | b'x', ..] => Leaving::Dead,
-        [b'S' | b'D' | b'I' | b'W' | b'T' | b't' | b'P' | b'K', ..] => Leaving::Sleeping,
-        _ => return None,
-    })
+    /// trace-cmd and perf print the bits 64 and 128 as `x` and `W` on any kernel. Old kernels print the idle state as `D|N`.
+    #[inline]
+    fn leaving_of_letters(&mut self, letters: &str) -> Option<Leaving> {
+        Some(match letters.as_bytes() {
+            [b'R', ..] | [.., b'+'] => Leaving::Preempted,
+            [b'D', rest @ ..] if !rest.contains(&b'N') => Leaving::Blocked,
+            [b'X' | b'Z', ..] => Leaving::Dead,
+            [b'x', ..] => self.leaving(64),
+            [b'W'] => self.leaving(128),
+            [b'S' | b'D' | b'I' | b'W' | b'T' | b't' | b'P' | b'K', ..] => Leaving::Sleeping,
+            _ => return None,
+        })
+    }
 }
 
 impl Kernel {
@@ -61,7 +63,7 @@ impl Kernel {
             Some(prev_id) => (prev_id, at.int("next_pid")?),
             None => (at.int("prev_tid")?, at.int("next_tid")?),
         };
-        let leaving = (fields.text("prev_state").and_then(|letters| leaving_of_letters(&letters)))
+        let leaving = (fields.text("prev_state").and_then(|letters| self.states.leaving_of_letters(&letters)))
             .or_else(|| Some(self.states.leaving(at.int("prev_state")?)))
             .unwrap_or(Leaving::Waiting);
         self.namespace.learn(prev_id, at);
@@ -89,7 +91,12 @@ impl Kernel {
     ) -> Option<()> {
         self.cpu(at.event.cpu)?.last_switch_ns = Some(at.ts_ns);
         self.has_switches = true;
-        trace.switch(at.ts_ns, at.event.cpu?, prev, leaving, next);
+        if prev == Actor::Other && self.coverage == Coverage::System && !self.namespace.is_possible {
+            // An export of ours has no other way to say that a task arrived.
+            trace.switch_in(at.ts_ns, at.event.cpu, next);
+        } else {
+            trace.switch(at.ts_ns, at.event.cpu?, prev, leaving, next);
+        }
         Some(())
     }
 
@@ -116,7 +123,8 @@ impl Kernel {
     /// An interrupt borrows whichever task it finds, and that task is not the waker.
     #[inline]
     fn is_in_interrupt(&mut self, at: Moment) -> bool {
-        let printed = || Some(matches!(at.event.context.text("flags")?.as_bytes().get(2)?, b'h' | b'H' | b's'));
+        // PREEMPT_RT moves the letter by one column, and no other column uses these.
+        let printed = || Some(at.event.context.text("flags")?.contains(['h', 'H', 's', 'z', 'Z']));
         if self.is_idle_or_in_handler(at) {
             return true;
         }
@@ -135,6 +143,7 @@ impl Kernel {
     pub(super) fn actor(&self, id: i64, trace: &mut Builder) -> Actor {
         match self.namespace.local(id) {
             Some(0) => Actor::Idle,
+            Some(OTHER_TID) => Actor::Other,
             Some(tid @ 1..) if self.coverage == Coverage::System => Actor::Task(trace.task(tid)),
             tid => tid.and_then(|tid| trace.find_task(tid)).map_or(Actor::Other, Actor::Task),
         }

@@ -183,3 +183,39 @@ fn trailing_spaces_change_nothing_and_a_missing_field_is_reported() {
     assert_eq!(ints(&table(&trace, "syscalls"), ("name", "read"), ["total_ns"]), [Some(500_000_000)]);
     assert_eq!(warnings(&trace), ["input: a switch, wakeup or system call lacks a field, and is shown as an instant"]);
 }
+
+#[test]
+fn the_return_of_a_function_in_a_module_matches_its_call() {
+    let trace = import_bytes(
+        "# tracer: function_graph
+         0)               |  sync [xfs]() {
+         0)   1.000 us    |    lock [xfs](); /* = 0x0 */
+         0)   9.000 us    |  } /* sync [xfs] = 0x0 */\n",
+    );
+    let slice = ints(&table(&trace, "slices"), ("name", "sync [xfs]"), ["count", "total_ns", "unfinished"]);
+    assert_eq!((slice, warnings(&trace)), ([1, 9000, 0].map(Some), vec![]));
+}
+
+#[test]
+fn an_interrupt_is_the_waker_in_either_layout_of_flags() {
+    for flags in ["d.h2.", "d..h2..", "d.Z2."] {
+        let trace = import_bytes(format!(
+            "a-10 [000] d... 1.0: sched_switch: a:10 [120] S ==> b:11 [120]
+             b-11 [000] {flags} 1.1: sched_waking: comm=a pid=10 prio=120 target_cpu=000
+             b-11 [000] d... 1.2: sched_switch: b:11 [120] S ==> a:10 [120]\n"
+        ));
+        let wakers = crate::testing::answer(crate::analysis::Query::new(&trace).with("by", "waker"), "sched");
+        assert!(format!("{:?}", wakers.rows).contains("[interrupt]"), "{flags}: {wakers:?}");
+    }
+}
+
+#[test]
+fn on_a_kernel_with_an_idle_state_x_is_parked() {
+    let trace = ftrace(
+        "9 0 0 sched_switch: kworker:9 [120] W ==> cpuhp:7 [120]
+         7 0 10 sched_switch: cpuhp:7 [120] x ==> idle:0 [120]
+         0 0 30 sched_switch: idle:0 [120] R ==> cpuhp:7 [120]
+         7 0 35 sched_switch: cpuhp:7 [120] S ==> idle:0 [120]",
+    );
+    assert_eq!(ints(&table(&trace, "tasks"), ("tid", 7), ["running_ns"]), [Some(15_000)]);
+}

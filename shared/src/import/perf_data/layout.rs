@@ -95,6 +95,11 @@ impl Attribute {
         })
     }
 
+    /// Whether its samples carry the values of other events, as with `-e '{a,b}:S'`.
+    pub fn leads_group(&self) -> bool {
+        self.sampled & READ != 0 && self.read_format & READ_GROUP != 0
+    }
+
     #[inline]
     pub fn offsets(&self, is_sample: bool) -> &Offsets {
         if is_sample { &self.sample } else { &self.trailer }

@@ -93,6 +93,9 @@ impl Records {
         }
         // A pipe describes its events in its first records.
         records.refill();
+        if records.header.attributes.iter().any(|attribute| attribute.leads_group()) {
+            records.warn("of a sampled group only the leader is read; open the output of `perf script` for the others");
+        }
         Ok(records)
     }
 

@@ -15,6 +15,8 @@ use crate::model::{StackId, StringId};
 /// Addresses from here on are not frames: they say whose the next ones are.
 const FIRST_CONTEXT: u64 = -4095i64 as u64;
 const CONTEXT_USER: u64 = -512i64 as u64;
+/// What follows it is a cookie, not an address.
+const CONTEXT_DEFERRED: u64 = -640i64 as u64;
 const KERNEL: &str = "[kernel.kallsyms]";
 const UNKNOWN: &str = "[unknown]";
 
@@ -147,7 +149,7 @@ impl Stacks {
 
     fn collect_frames(&mut self, sample: &Sampled) {
         let (mut pid, mut is_return) = (Some(sample.pid).filter(|_| !sample.is_in_kernel), false);
-        for address in sample.order.words(sample.parts.call_chain) {
+        for address in sample.order.words(sample.parts.call_chain).take_while(|&word| word != CONTEXT_DEFERRED) {
             if address >= FIRST_CONTEXT {
                 (pid, is_return) = (Some(sample.pid).filter(|_| address == CONTEXT_USER), false);
             } else if address != 0 {

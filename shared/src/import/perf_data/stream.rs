@@ -27,12 +27,17 @@ const MMAP2: u64 = 10;
 const LOST_SAMPLES: u64 = 13;
 const SWITCH: u64 = 14;
 const SWITCH_CPU_WIDE: u64 = 15;
+const DEFERRED_CALL_CHAIN: u64 = 22;
 const MISC_MODE: u64 = 7;
 const MODE_KERNEL: u64 = 1;
 /// One bit says that a name comes from an exec, a switch is outwards, or a mapping is of data.
 const MISC_KIND: u64 = 1 << 13;
 /// One bit says that a switch is a preemption, or that a mapping has a build id.
 const MISC_DETAIL: u64 = 1 << 14;
+/// The samples were not lost, but left out by `--filter`.
+const MISC_FILTERED: u64 = 1 << 15;
+/// `--off-cpu` writes its totals as samples with times from this on.
+const OFF_CPU_TIME: u64 = u64::MAX << 32;
 
 pub(super) struct Stream {
     pub stacks: Stacks,
@@ -89,6 +94,10 @@ impl Stream {
             self.current.record_name = self.read_record(kind)?;
             return Some(self.current.record_name.is_some());
         }
+        if entry.time >= OFF_CPU_TIME {
+            self.records.warn("a total of `perf record --off-cpu` was skipped; `perf report` shows it");
+            return Some(false);
+        }
         if attribute.tracepoint.is_some() {
             let raw = attribute.parts(body, order)?.raw;
             let start = if raw.is_empty() { 0 } else { raw.as_ptr().addr() - record.as_ptr().addr() };
@@ -136,6 +145,7 @@ impl Stream {
                 fields.push_int("preempt", (misc & MISC_DETAIL != 0).into());
                 if kind == SWITCH { "PERF_RECORD_SWITCH" } else { "PERF_RECORD_SWITCH_CPU_WIDE" }
             }
+            LOST_SAMPLES if misc & MISC_FILTERED != 0 => return Some(None),
             LOST | LOST_SAMPLES => {
                 fields.push_int("lost", order.at(body, if kind == LOST { 8 } else { 0 }, 8)? as i64);
                 if kind == LOST { "PERF_RECORD_LOST" } else { "PERF_RECORD_LOST_SAMPLES" }
@@ -143,6 +153,10 @@ impl Stream {
             MMAP | MMAP2 if misc & MISC_KIND == 0 => {
                 let mapping = read_mapping(kind, misc, body, &self.records.header)?;
                 self.stacks.map(id(0).filter(|_| misc & MISC_MODE != MODE_KERNEL).map(|pid| pid as u32), mapping);
+                return Some(None);
+            }
+            DEFERRED_CALL_CHAIN => {
+                self.records.warn("a deferred user stack was skipped; open the output of `perf script`");
                 return Some(None);
             }
             THROTTLE => {

@@ -1,3 +1,4 @@
+use crate::analysis::Info;
 use crate::import::{self, Options};
 use crate::source::Input;
 use crate::testing::{import_bytes, ints, table};
@@ -42,4 +43,20 @@ fn records_come_in_time_order_though_rounds_overlap() {
     let mut events = import::events(vec![input], &Options::default()).unwrap();
     let times: Vec<_> = std::iter::from_fn(|| events.advance().unwrap().then(|| events.event().ts_ns)).collect();
     assert!(times.is_sorted() && times.len() == 40_000);
+}
+
+#[test]
+fn what_is_not_read_is_named_and_spoils_no_figure() {
+    let mut filtered = record(13, &[999], b"");
+    filtered[4] = 0x80;
+    let (off_cpu, deferred) = (record(9, &[0, TASK, u64::MAX << 32], b""), record(22, &[1, 0], b""));
+    let samples = [100, 300].map(|ts_ns| record(9, &[0, TASK, ts_ns], b""));
+    let info = Info::of(import_bytes(pipe_of(samples.into_iter().chain([filtered, deferred, off_cpu]))).catalog());
+
+    assert_eq!((info.start_ns, info.end_ns, info.lost), (Some(100), Some(300), Some(0)));
+    assert!(
+        ["deferred", "--off-cpu"].iter().all(|cause| info.warnings.concat().contains(cause)),
+        "{:?}",
+        info.warnings
+    );
 }

@@ -74,7 +74,9 @@ impl Stream {
             };
             match is_understood {
                 Some(true) if self.next.event.accept(&text, &self.file, &mut self.warnings) => return Ok(true),
-                Some(false) if !text.is_terminated => self.warnings.add(&self.file, position, PrintedEvent::MAY_BE_CUT),
+                Some(false) if !text.is_terminated => {
+                    self.warnings.add(&self.file, position, crate::source::Line::MAY_BE_CUT)
+                }
                 None => {
                     self.warnings.add(&self.file, position, "a line that is neither an event nor a frame was skipped")
                 }

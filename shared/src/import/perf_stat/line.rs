@@ -110,7 +110,7 @@ fn parse_json(line: &str) -> Option<Reading> {
         scope: cpu.or_else(|| SCOPE_KEYS.into_iter().find_map(text)).unwrap_or_default(),
         value: parse_value(&text("counter-value")?)?,
         unit: text("unit").unwrap_or_default(),
-        event: text("event")?,
+        event: format!("{} {}", text("event")?, text("cgroup").unwrap_or_default()).trim_end().to_owned(),
         is_scaled: object["pcnt-running"].as_f64().is_some_and(|percent| percent < 100.0),
     })
 }

@@ -54,7 +54,7 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
             trace.warn(line.position, "skipped a line that is not a count");
         }
     }
-    lines.report_damage(trace.warnings());
+    lines.report_damage_or_cut(trace.warnings());
     seen.finish(trace);
     Ok(())
 }

@@ -42,3 +42,14 @@ fn a_line_of_metrics_is_no_fault_but_a_broken_count_is() {
     assert_eq!(ints(&table(&trace, "counters"), ("name", "made"), ["last"]), [Some(9)]);
     assert_eq!(warnings(&trace), ["input: skipped a line that is not a count (line 3)"]);
 }
+
+#[test]
+fn in_json_each_cgroup_has_its_own_row() {
+    let line = |count, cgroup| format!(r#"{{"counter-value" : "{count}", "event" : "cycles", "cgroup" : "{cgroup}"}}"#);
+    let counters = table(&import_bytes(line(100, "a") + "\n" + &line(900, "b") + "\n"), "counters");
+
+    assert_eq!(
+        ["cycles a", "cycles b"].map(|name| ints(&counters, ("name", name), ["last"])),
+        [[Some(100)], [Some(900)]]
+    );
+}

@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 use super::schema::snapshot;
 use crate::build::Builder;
 use crate::protobuf::Message;
+use crate::sorting::Sorting;
 
 /// These ids mean something only within one sequence of packets.
 const SEQUENCE_CLOCKS: std::ops::Range<u64> = 64..128;
@@ -59,7 +60,7 @@ impl Clocks {
                     found.entry(reading.clock).or_default().push((reading.ns, now_ns.saturating_sub(reading.ns)));
                 }
             }
-            found.values_mut().for_each(|offsets| offsets.sort_unstable());
+            found.values_mut().for_each(|offsets| offsets.order());
             self.offsets.extend(found);
         }
         for (clock, name) in snapshot::NAMED {

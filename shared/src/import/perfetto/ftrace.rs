@@ -29,6 +29,10 @@ mod compact {
 }
 
 pub struct Ftrace {
+    /// The one that carries the bundles.
+    pub sequence: Option<u64>,
+    /// By CPU: whether packets were lost since its last event.
+    has_gap: FxHashMap<u64, bool>,
     kernel: Kernel,
     layouts: FxHashMap<u32, Layout>,
     /// Each record is a CPU, a sized symbol, and an `FtraceEvent`, which is empty where events were lost.
@@ -40,7 +44,15 @@ impl Ftrace {
     pub fn new(options: &Options) -> Self {
         let mut kernel = Kernel::default();
         kernel.architecture = options.architecture;
-        Self { kernel, layouts: layouts(), sorter: Sorter::new(&options.scratch), record: Writer::default() }
+        let (sequence, has_gap, record) = Default::default();
+        Self { sequence, has_gap, kernel, layouts: layouts(), sorter: Sorter::new(&options.scratch), record }
+    }
+
+    /// Any CPU's bundle may have been among them.
+    pub fn lose_packets(&mut self, sequence: u64) {
+        if self.sequence == Some(sequence) {
+            self.has_gap.values_mut().for_each(|has_gap| *has_gap = true);
+        }
     }
 
     pub fn describe_system(&mut self, info: &Message<'_>, trace: &mut Builder) {
@@ -65,12 +77,20 @@ impl Ftrace {
             clocks.convert(snapshot::BOOTTIME, boot_ns).unwrap_or(boot_ns)
         };
         let compact = bundle.message(bundle::COMPACT).unwrap_or_default();
-        if bundle.is_set(bundle::LOST_EVENTS) {
+        for field in bundle.clone() {
+            // A ring buffer may have dropped more of one CPU's start than of another's.
+            self.kernel.has_uneven_start |= bundle::VALID_SINCE.contains(&field.number);
+            if field.number == bundle::DESCRIPTORS {
+                self.layouts.extend(Layout::described(&field.message()));
+            }
+        }
+        if *self.has_gap.entry(cpu).or_default() || bundle.is_set(bundle::LOST_EVENTS) {
             let first = bundle.message(bundle::EVENTS).and_then(|event| event.uint(bundle::EVENT_TIMESTAMP));
             let firsts =
                 [first, compact.varints(compact::SWITCH_TIME).next(), compact.varints(compact::WAKING_TIME).next()];
             if let Some(first) = firsts.into_iter().flatten().min() {
                 self.push(time(first), cpu, "", |_| {});
+                self.has_gap.insert(cpu, false);
             }
         }
         for event in bundle.messages(bundle::EVENTS).filter(|event| !event.is_empty()) {
@@ -128,7 +148,7 @@ impl Ftrace {
     }
 
     pub fn finish(self, trace: &mut Builder) -> Result<()> {
-        let (Self { kernel, layouts, sorter, record }, running) = (self, FxHashMap::default());
+        let (Self { kernel, layouts, sorter, record, .. }, running) = (self, FxHashMap::default());
         let (mut records, mut replay) = (sorter.finish()?, Replay { kernel, layouts, completed: record, running });
         while let Some((ts_ns, record)) = records.next_record()? {
             if replay.report(ts_ns, record, trace).is_none() {
@@ -184,7 +204,7 @@ impl Replay {
         let (unknown, generic) = (Layout::default(), Generic(message.clone()));
         let layout = self.layouts.get(&number);
         let name = match layout {
-            Some(layout) => layout.name.into(),
+            Some(layout) => layout.name.as_str().into(),
             None if number == bundle::GENERIC => message.text(1)?,
             None => format!("ftrace event {number}").into(),
         };

@@ -12,10 +12,26 @@ const SYMBOL_FIELDS: [&str; 3] = ["function", "func", "caller"];
 
 #[derive(Default)]
 pub struct Layout {
-    pub name: &'static str,
+    pub name: String,
     /// By number, from 1. The name of a list ends in `[]`.
-    fields: Vec<&'static str>,
+    fields: Vec<String>,
     pub symbol_field: Option<u32>,
+}
+
+impl Layout {
+    /// From version 53 on, Perfetto describes the events for which it has no message, each by a `DescriptorProto`.
+    pub fn described(entry: &Message<'_>) -> Option<(u32, Self)> {
+        let (descriptor, mut fields) = (entry.message(2)?, Vec::new());
+        for field in descriptor.messages(2) {
+            let index = usize::from(u8::try_from(field.uint(3)?).ok()?.checked_sub(1)?);
+            fields.resize(fields.len().max(index + 1), "-".to_owned());
+            fields[index] = field.text(1)?.into_owned();
+        }
+        Some((
+            entry.uint(1)?.try_into().ok()?,
+            Self { name: descriptor.text(1)?.into_owned(), fields, symbol_field: None },
+        ))
+    }
 }
 
 pub fn layouts() -> FxHashMap<u32, Layout> {
@@ -23,7 +39,10 @@ pub fn layouts() -> FxHashMap<u32, Layout> {
         let mut words = line.split(' ');
         let (number, name, fields) = (words.next()?.parse().ok()?, words.next()?, words.collect::<Vec<_>>());
         let symbol_field = (1..).zip(&fields).find(|(_, name)| SYMBOL_FIELDS.contains(name)).map(|(number, _)| number);
-        Some((number, Layout { name, fields, symbol_field }))
+        Some((
+            number,
+            Layout { name: name.to_owned(), fields: fields.into_iter().map(str::to_owned).collect(), symbol_field },
+        ))
     };
     include_str!("ftrace_events.txt").lines().filter_map(layout).collect()
 }
@@ -61,8 +80,8 @@ impl Fields for Payload<'_> {
     fn each<'a>(&'a self, visit: &mut dyn FnMut(&str, Value<'a>)) {
         let mut previous = 0;
         for field in self.message.clone() {
-            let name = self.layout.fields.get(field.number as usize - 1).filter(|&&name| name != "-");
-            let name = name.map_or_else(|| Cow::from(format!("field{}", field.number)), |&name| name.into());
+            let name = self.layout.fields.get(field.number as usize - 1).filter(|&name| name != "-");
+            let name = name.map_or_else(|| Cow::from(format!("field{}", field.number)), Cow::from);
             match name.strip_suffix("[]") {
                 Some(_) if previous == field.number => {}
                 Some(name) => visit(name, self.list(field.number)),

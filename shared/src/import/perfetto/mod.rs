@@ -31,7 +31,7 @@ use crate::{Position, Result};
 
 pub const FORMAT: Format = Format::new("perfetto", "Perfetto protobuf", sniff, import);
 
-/// Packets with data that is not read. All others that are not read only describe the recording.
+/// Packets with data that is not read, apart from those of Android's user interface and services.
 const UNREAD: &[(u32, &str)] = &[
     (7, "system statistics"),
     (37, "heap profiles"),
@@ -42,11 +42,25 @@ const UNREAD: &[(u32, &str)] = &[
     (53, "GPU render stages"),
     (56, "Java heap graphs"),
     (57, "graphics frames"),
+    (61, "symbols that were added after recording"),
+    (64, "deobfuscation maps"),
+    (68, "memory maps"),
+    (71, "GPU memory totals"),
     (73, "memory dumps"),
+    (74, "streamed allocations"),
+    (75, "streamed frees"),
     (76, "frame timelines"),
+    (77, "energy estimates"),
     (84, "statsd atoms"),
+    (91, "power states"),
     (95, "ETW events"),
+    (115, "wakelocks"),
     (117, "generic kernel task states"),
+    (118, "generic CPU frequencies"),
+    (119, "CPU time by user"),
+    (120, "generic task renames"),
+    (122, "generic process trees"),
+    (129, "generic GPU frequencies"),
     (132, "journald entries"),
     (135, "generic stack samples"),
 ];
@@ -171,6 +185,7 @@ impl Reader<'_> {
         if envelope.follows_loss && !is_new && !envelope.is_first {
             sequence.is_broken = true;
             self.trace.lost(Loss { packets: 1, ..Loss::default() });
+            self.ftrace.lose_packets(envelope.sequence);
         }
         if envelope.flags & packet::FLAG_STATE_CLEARED != 0 {
             sequence.clear();
@@ -190,6 +205,9 @@ impl Reader<'_> {
         let clock = envelope.clock.or(sequence.defaults.clock);
         let ts_ns = envelope.timestamp.and_then(|timestamp| sequence.clocks.convert(clock, timestamp, &self.clocks));
         let Some(data) = envelope.data else { return };
+        if data.number == packet::FTRACE_EVENTS {
+            self.ftrace.sequence = Some(envelope.sequence);
+        }
         if self.data(data, ts_ns, sequence, position).is_none() {
             self.trace.warn(position, "skipped an event that is damaged, or whose time, clock or track is unknown");
         }

@@ -195,6 +195,8 @@ pub mod bundle {
     pub const COMPACT: u32 = 4;
     pub const FTRACE_TIMESTAMP: u32 = 6;
     pub const BOOT_TIMESTAMP: u32 = 7;
+    pub const VALID_SINCE: [u32; 2] = [9, 10];
+    pub const DESCRIPTORS: u32 = 11;
 
     pub const EVENT_TIMESTAMP: u32 = 1;
     pub const EVENT_TID: u32 = 2;

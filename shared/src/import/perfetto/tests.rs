@@ -134,3 +134,33 @@ fn no_change_of_one_byte_panics() {
         }
     }
 }
+
+#[test]
+fn a_run_that_spans_lost_packets_is_not_counted_as_running() {
+    let mut trace = Writer::default();
+    for (follows_loss, times, tids) in [(0, [5, 5], [0, 5]), (1, [90, 5], [7, 0])] {
+        packet(&mut trace, |p| {
+            nested(p.uint(42, follows_loss), 1, |bundle| {
+                nested(bundle, 4, |c| c.bytes(5, "a").bytes(1, times).bytes(2, [1, 1]).bytes(3, tids).bytes(6, [0, 0]))
+            })
+        });
+    }
+    let tasks = table(&import_bytes(trace.0), "tasks");
+    assert_eq!([5, 7].map(|tid| ints(&tasks, ("tid", tid), ["running_ns"])), [[Some(0)], [Some(5)]]);
+}
+
+#[test]
+fn an_event_that_its_bundle_describes_has_its_meaning() {
+    let mut trace = Writer::default();
+    packet(&mut trace, |p| {
+        nested(p, 1, |bundle| {
+            nested(bundle, 11, |entry| {
+                nested(entry.uint(1, 65_536), 2, |event| {
+                    nested(event.bytes(1, "tracing_mark_write"), 2, |field| field.bytes(1, "buf").uint(3, 2))
+                })
+            });
+            nested(bundle, 2, |e| nested(e.uint(1, 12).uint(2, 7), 65_536, |mark| mark.bytes(2, "C|7|queue|42")))
+        })
+    });
+    assert_eq!(ints(&table(&import_bytes(trace.0), "counters"), ("name", "queue"), ["last"]), [Some(42)]);
+}

@@ -125,7 +125,7 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
                 trace.warnings().add(input.name(), line.position, "skipped a line that could not be read");
             }
         }
-        lines.report_damage(trace.warnings());
+        lines.report_damage_or_cut(trace.warnings());
     }
     folder.report(trace);
     Ok(())

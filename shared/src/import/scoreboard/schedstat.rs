@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::analysis::sched::{CPU_TABLE, DOMAIN_TABLE, cpu_list};
 use crate::build::Builder;
+use crate::sorting::Sorting;
 use crate::table::{Cell, Column, Table, Unit};
 use crate::{Position, cells};
 
@@ -96,7 +97,7 @@ impl Schedstat {
 
     /// Gives the change between the snapshots, or the totals of the only one. The source's `hz` fact makes jiffies time.
     pub fn report(mut self, trace: &mut Builder) {
-        self.snapshots.sort_by_key(|snapshot| snapshot.jiffies);
+        self.snapshots.order_by_key(|snapshot| snapshot.jiffies);
         let Some((after, earlier)) = self.snapshots.split_last() else { return };
         let before = earlier.first();
         if before.is_some_and(|before| before.version != after.version) {

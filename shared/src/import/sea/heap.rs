@@ -7,9 +7,10 @@ use rustc_hash::FxHashMap;
 
 use super::record::Reader;
 use crate::build::Builder;
+use crate::build::heap::HEAP_COLUMNS;
 use crate::cells;
 use crate::model::{Owner, StringId};
-use crate::table::{Cell, Table, Unit};
+use crate::table::{Cell, Table};
 
 /// For each counter, the tasks that hold its blocks, in the order in which they allocated.
 #[derive(Default)]
@@ -66,14 +67,7 @@ pub(super) fn totals(
         let _domain = from.number(pointer_bytes)?;
         (name, nodes_left) = (name_of(from.number(pointer_bytes)?), left);
     }
-    let mut table = Table::new(&[
-        ("name", Unit::Text),
-        ("allocations", Unit::Count),
-        ("bytes", Unit::Bytes),
-        ("peak_bytes", Unit::Bytes),
-        ("live_bytes", Unit::Bytes),
-        ("live_blocks", Unit::Count),
-    ]);
+    let mut table = Table::new(&HEAP_COLUMNS);
     for (name, [peak_bytes, live_bytes, live_blocks]) in by_name {
         table.push(cells![name, Cell::Empty, Cell::Empty, peak_bytes, live_bytes, live_blocks]);
     }

@@ -14,6 +14,7 @@ use self::clock::Clock;
 use super::{Files, Format, Options, ftrace};
 use crate::build::Builder;
 use crate::model::clocks;
+use crate::sorting::Sorting;
 use crate::source::Input;
 use crate::{Error, Position, Result};
 
@@ -82,7 +83,7 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
         });
         process::import(folder.unwrap_or_default(), &inputs, clock.unwrap_or_default(), trace)?;
     }
-    cuts.sort_unstable();
+    cuts.order();
     cuts.dedup();
     match wanted.filter(|wanted| !cuts.contains(wanted)) {
         Some(wanted) => Err(Error::Usage(format!("--cut names {wanted:?}, but the recording's cuts are {cuts:?}"))),

@@ -11,7 +11,8 @@ pub(super) fn reader(input: &Input) -> Reader {
     HeaderReader { bytes: BufReader::new(input.reader()), order: ByteOrder::Little }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// In the order of their numbers in the file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize)]
 pub(super) enum Kind {
     Begin,
     End,
@@ -45,22 +46,6 @@ pub(super) struct Record {
 impl Record {
     /// `None` at the end, which a killed process pads with zeros.
     pub fn read(from: &mut Reader) -> io::Result<Option<Self>> {
-        use Kind::*;
-        const KINDS: [Kind; 13] = [
-            Begin,
-            End,
-            OverlappedBegin,
-            OverlappedEnd,
-            Metadata,
-            Marker,
-            Counter,
-            FrameBegin,
-            FrameEnd,
-            ObjectNew,
-            ObjectSnapshot,
-            ObjectDelete,
-            Relation,
-        ];
         if from.bytes.fill_buf()?.is_empty() {
             return Ok(None);
         }
@@ -73,7 +58,7 @@ impl Record {
         let id = |from: &mut Reader, flag| io::Result::Ok(word(from, flag)?.zip(word(from, flag)?).map(|(id, _)| id));
         Ok(Some(Self {
             ts_ns,
-            kind: *KINDS.get(kind as usize).ok_or(io::ErrorKind::InvalidData)?,
+            kind: postcard::from_bytes(&[kind as u8]).map_err(|_| io::ErrorKind::InvalidData)?,
             id: id(from, 0x01)?,
             parent: id(from, 0x02)?,
             name: word(from, 0x04)?,

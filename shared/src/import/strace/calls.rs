@@ -191,6 +191,8 @@ impl<'a> Calls<'a> {
         if self.frames.len() < MAX_FRAMES {
             let function = self.trace.string(if function.is_empty() { "[unknown]" } else { function });
             self.frames.push((function, self.trace.string(module.rsplit('/').next().unwrap_or_default())));
+        } else {
+            self.trace.warn(crate::Position::Whole, "left out a frame beyond the limit of 1,024 in one stack");
         }
     }
 

@@ -19,6 +19,7 @@ use super::{Files, Format, Options};
 use crate::analysis::SYSCALL_SUMMARY;
 use crate::build::Builder;
 use crate::model::{TaskId, clocks};
+use crate::sorting::Sorting;
 use crate::source::{self, Head, Input};
 use crate::{Position, Result};
 
@@ -70,7 +71,7 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     let is_set = files.inputs.len() > 1;
     let mut inputs: Vec<_> =
         files.inputs.iter().map(|input| (stem_and_tid(input).map(|(_, tid)| tid), input)).collect();
-    inputs.sort_by_key(|&(tid, _)| tid);
+    inputs.order_by_key(|&(tid, _)| tid);
     let mut first_stamp = None;
     for (_, input) in &inputs {
         if let Some(line) = first_line(&input.head()?) {
@@ -81,7 +82,8 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     // The gaps of `-r` count from the last line in any file, so those of a set place nothing.
     let time = Timekeeper::new(first_stamp.filter(|stamp| !is_set || stamp.clock != Clock::Gaps));
     let (has_stamps, summary) = (first_stamp.is_some(), Summary::default());
-    let mut log = Log { calls: Calls::new(trace, time), has_stamps, summary, broken: None, output_lines: 0 };
+    let mut log =
+        Log { calls: Calls::new(trace, time), has_stamps, summary, broken: None, unfinished: None, output_lines: 0 };
     for &(tid, _) in inputs.iter().filter(|_| is_set) {
         tid.inspect(|&tid| log.calls.threads.attach(tid, false, log.calls.trace));
     }
@@ -99,13 +101,15 @@ struct Log<'a> {
     summary: Summary,
     /// Whose line other output broke into.
     broken: Option<TaskId>,
+    /// Whose call the line before left unfinished. With `-z`, the rest follows with no id and no time.
+    unfinished: Option<TaskId>,
     output_lines: u64,
 }
 
 impl Log<'_> {
     fn read(&mut self, input: &Input, tid: Option<i64>) -> Result<()> {
         let mut lines = input.lines();
-        self.broken = None;
+        (self.broken, self.unfinished) = (None, None);
         while let Some(line) = lines.next_line()? {
             if let Some(trouble) = self.line(&line, tid) {
                 self.calls.trace.warnings().add(input.name(), line.position, trouble);
@@ -119,7 +123,7 @@ impl Log<'_> {
     #[inline]
     fn line(&mut self, raw: &source::Line<'_>, file_tid: Option<i64>) -> Option<&'static str> {
         const CUT: &str = "the log is cut in the middle of its last line";
-        let was_broken = self.broken.is_some();
+        let (was_broken, unfinished) = (self.broken.is_some(), self.unfinished.take());
         // Output with no line end may stand before an id.
         let parsed = line::parse(raw.text).or_else(|| line::parse(&raw.text[raw.text.find("[pid ")?..]));
         if let Some(line) = parsed.filter(|line| line.stamp.is_some() == self.has_stamps)
@@ -129,7 +133,7 @@ impl Log<'_> {
                 was_broken.then_some("the call before this line has no readable result, and is not counted");
             return (!raw.is_terminated && self.broken.is_some()).then_some(CUT).or(no_result);
         }
-        match (self.other_line(raw), raw.is_terminated) {
+        match (self.other_line(raw, unfinished), raw.is_terminated) {
             (true, true) => None,
             (true, false) => self.broken.map(|_| CUT),
             (false, true) => Some("skipped a line that is not strace's, perhaps the program's own output"),
@@ -182,7 +186,10 @@ impl Log<'_> {
                 let text = self.before_notice(text).unwrap_or(text);
                 self.calls.go_on(task, text, Ending::Broken);
             }
-            Some((text, ending)) => calls.go_on(task, text, ending),
+            Some((text, ending)) => {
+                self.unfinished = matches!(ending, Ending::Unfinished { .. }).then_some(task);
+                calls.go_on(task, text, ending);
+            }
             None => {}
         }
         true
@@ -201,7 +208,7 @@ impl Log<'_> {
 
     /// False if the line means nothing.
     #[cold]
-    fn other_line(&mut self, raw: &source::Line<'_>) -> bool {
+    fn other_line(&mut self, raw: &source::Line<'_>, unfinished: Option<TaskId>) -> bool {
         let text = raw.text;
         if self.summary.read(text) {
             self.broken = None;
@@ -216,6 +223,10 @@ impl Log<'_> {
                 Ending::Broken => self.output_lines += 1,
                 ending => self.calls.go_on(self.broken.take().unwrap_or(task), text, ending),
             }
+            return true;
+        }
+        if let (Some(task), ending @ Ending::Returned { .. }) = (unfinished, self.ending(text, raw.is_terminated)) {
+            self.calls.go_on(task, text, ending);
             return true;
         }
         if let Some(frame) = text.strip_prefix(" > ") {

@@ -202,3 +202,10 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn with_only_successful_calls_shown_the_rest_of_a_call_follows_bare() {
+    let trace = import_bytes("7  1.000000 write(1, \"3\", 1 <unfinished ...>\n)         = 1 <0.000015>\n");
+
+    assert_eq!((calls(&trace, "write"), warnings(&trace)), ([1, 0, 15_000].map(Some), vec![]));
+}

@@ -11,6 +11,7 @@ use super::arguments::Kind;
 use super::line::Body;
 use crate::build::Builder;
 use crate::model::{StringId, TaskId};
+use crate::sorting::Sorting;
 
 #[derive(Clone, Copy)]
 pub(super) struct Call {
@@ -135,7 +136,7 @@ impl Threads {
 
     /// Gives each thread its parent, its process, and the name that it inherited.
     pub fn finish(mut self, trace: &mut Builder) {
-        self.births.values_mut().for_each(|births| births.sort_by_key(|birth| std::cmp::Reverse(birth.ts_ns)));
+        self.births.values_mut().for_each(|births| births.order_by_key(|birth| std::cmp::Reverse(birth.ts_ns)));
         let (mut children, mut roots) = (FxHashMap::<TaskId, Vec<(TaskId, Birth)>>::default(), Vec::new());
         for (task, thread) in self.tasks().zip(&self.all) {
             let known = trace.task_mut(task);

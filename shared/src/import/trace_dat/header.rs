@@ -1,10 +1,12 @@
 //! Everything in a trace.dat but its events. Version 6 has it in sequence; version 7 in sections that options point to.
 
+use std::collections::BTreeSet;
 use std::io::{self, BufRead, BufReader, Read};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::cut;
 use super::symbols::Symbols;
 use crate::import::tracepoint::{ByteOrder, Catalog, HeaderReader, c_string, fields_of, hex};
 use crate::source::{ReadAt, Reader, Section};
@@ -24,7 +26,8 @@ const OPTION_PRINTK: u64 = 20;
 const OPTION_TASK_NAMES: u64 = 21;
 const OPTION_LATENCY_TEXT: u64 = 22;
 const MAX_EXPANDED_BYTES: u64 = 256 << 20;
-const MAX_BUFFERS: usize = 1 << 14;
+pub(super) const MAX_BUFFERS: usize = 1 << 14;
+pub(super) const PAGE_BYTES: std::ops::RangeInclusive<u64> = 64..=1 << 24;
 const LATENCY_TEXT: &str = "it holds a latency tracer's text; open the output of `trace-cmd report` instead";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -68,12 +71,18 @@ pub(super) struct Header {
     pub has_date: bool,
     /// Multiplier and shift.
     pub ticks_to_ns: Option<(u64, u64)>,
+    /// Whether the table of buffers, which ends a version 7 file, is missing.
+    pub is_cut: bool,
 }
 
 impl File {
     pub fn at(&self, offset: u64) -> HeaderReader<BufReader<Reader>> {
         let rest = Arc::new(Section::new(self.bytes.clone(), offset, u64::MAX));
         HeaderReader { bytes: BufReader::with_capacity(1 << 16, Reader::new(rest)), order: self.order }
+    }
+
+    pub fn number_at(&self, offset: u64, width: usize) -> io::Result<u64> {
+        HeaderReader { bytes: &*self.bytes.read_vec(offset, width as u64)?, order: self.order }.number(width)
     }
 
     /// Reads two sizes and the compressed bytes.
@@ -89,7 +98,8 @@ impl File {
         Ok(expanded)
     }
 
-    fn section_header(&self, offset: u64) -> io::Result<(HeaderReader<BufReader<Reader>>, Codec, u64)> {
+    /// Gives the reader of its content, its codec and its size.
+    pub fn section_header(&self, offset: u64) -> io::Result<(HeaderReader<BufReader<Reader>>, Codec, u64)> {
         let mut from = self.at(offset);
         let (_id, flags, _description, size) = (from.number(2)?, from.number(2)?, from.number(4)?, from.number(8)?);
         Ok((from, if flags & 1 == 0 { Codec::None } else { self.codec }, size))
@@ -120,10 +130,11 @@ impl Header {
             offset_ns: 0,
             has_date: false,
             ticks_to_ns: None,
+            is_cut: false,
         };
         match version.as_str() {
             "6" => header.read_version_6(&mut from, page_bytes)?,
-            "7" => header.read_version_7(&mut from)?,
+            "7" => header.read_version_7(&mut from, page_bytes)?,
             _ => return Err(io::Error::other(format!("version {version:?} is not 6 or 7; use `trace-cmd report`"))),
         }
         Ok(header)
@@ -158,7 +169,7 @@ impl Header {
         (0..cpus).try_for_each(|cpu| self.read_buffer(from, cpu, page_bytes, Codec::None))
     }
 
-    fn read_version_7(&mut self, from: &mut HeaderReader<impl BufRead>) -> io::Result<()> {
+    fn read_version_7(&mut self, from: &mut HeaderReader<impl BufRead>, page_bytes: u64) -> io::Result<()> {
         self.file.codec = match from.c_string()?.as_str() {
             "none" => Codec::None,
             "zstd" => Codec::Zstd,
@@ -170,10 +181,20 @@ impl Header {
             }
         };
         from.c_string()?;
-        let (mut next, mut visited) = (from.number(8)?, Vec::new());
-        while next != 0 && !visited.contains(&next) {
-            visited.push(next);
-            next = self.read_options(&mut self.file.section(next)?)?;
+        let (mut next, mut visited) = (from.number(8)?, BTreeSet::new());
+        while next != 0 && visited.insert(next) {
+            next = match self.file.section(next) {
+                Ok(mut options) => self.read_options(&mut options)?,
+                Err(cause) => {
+                    // The events follow the last section of options that is whole.
+                    let last_whole = visited.range(..next).next_back().ok_or(cause)?;
+                    self.is_cut = true;
+                    if self.buffers.is_empty() {
+                        self.buffers = cut::find_buffers(&self.file, *last_whole, page_bytes);
+                    }
+                    break;
+                }
+            };
         }
         Ok(())
     }
@@ -240,7 +261,7 @@ impl Header {
         codec: Codec,
     ) -> io::Result<()> {
         let (offset, size) = (from.number(8)?, from.number(8)?);
-        if !(64..=1 << 24).contains(&page_bytes) || self.buffers.len() == MAX_BUFFERS {
+        if !PAGE_BYTES.contains(&page_bytes) || self.buffers.len() == MAX_BUFFERS {
             return Err(io::Error::other("its table of buffers is damaged"));
         }
         if size > 0 {

@@ -1,5 +1,6 @@
 //! trace-cmd's trace.dat, versions 6 and 7: the pages of the kernel's ring buffers, with the formats that decode them.
 
+mod cut;
 mod header;
 mod printk;
 mod ring;

@@ -135,7 +135,7 @@ impl Ring {
             self.offset += self.pages.len() as u64;
             return Ok(wanted > 0);
         }
-        let word_at = |offset| HeaderReader { bytes: &*file.bytes.read_vec(offset, 4)?, order: file.order }.number(4);
+        let word_at = |offset| file.number_at(offset, 4);
         let chunks_left = match self.chunks_left {
             Some(count) => count,
             None => word_at(self.offset).inspect(|_| self.offset += 4)?,

@@ -33,7 +33,7 @@ impl Stream {
         let mut header = Header::read(input.seekable(scratch)?).map_err(|cause| {
             let message = match cause.kind() {
                 io::ErrorKind::UnexpectedEof => "this trace.dat is cut, or damaged, in the part that describes its \
-                                                 events; version 7 keeps that part at the end, so copy the file again"
+                                                 events; copy the file again"
                     .to_owned(),
                 _ => format!("cannot read this trace.dat: {cause}"),
             };
@@ -48,6 +48,10 @@ impl Stream {
             && stream.header.ticks_to_ns.is_none()
         {
             stream.warnings.add(input.name(), Position::Whole, crate::import::linux::CLOCK_WITHOUT_UNIT);
+        }
+        if stream.header.is_cut {
+            let message = "the file is cut: whole CPUs may be missing, and the others are numbered in their order";
+            stream.warnings.add(input.name(), Position::Byte(stream.header.file.bytes.size()), message);
         }
         (0..stream.rings.len()).for_each(|index| stream.queue_next(index));
         Ok(stream)

@@ -3,6 +3,7 @@
 use std::cell::LazyCell;
 
 use crate::import::tracepoint::hex;
+use crate::sorting::Sorting;
 
 type Table = Vec<(u64, Box<str>)>;
 
@@ -18,7 +19,7 @@ impl Symbols {
                 (address != 0 && kind != "A" && !name.starts_with('$')).then(|| (address, name.into()))
             };
             let mut table: Table = kallsyms().lines().filter_map(symbol).collect();
-            table.sort_by_key(|&(address, _)| address);
+            table.order_by_key(|&(address, _)| address);
             table
         })))
     }

@@ -16,6 +16,7 @@ pub(crate) use printed_event::{PrintedEvent, without_system};
 use states::StateNames;
 
 use crate::event::{Fields, Value};
+use crate::sorting::Sorting;
 
 /// One kind of event, as `events/SYSTEM/NAME/format` describes it.
 #[derive(Debug, Clone)]
@@ -37,7 +38,7 @@ impl Tracepoint {
         let value_of = |key| format.lines().find_map(|line| line.strip_prefix(key)).map(str::trim);
         let (name, id) = (value_of("name:")?, value_of("ID:")?.parse().ok()?);
         let mut fields: Vec<_> = fields_of(format, order).collect();
-        fields.sort_by_key(|(name, _)| name.starts_with("common_"));
+        fields.order_by_key(|(name, _)| name.starts_with("common_"));
         let payload_fields = fields.partition_point(|(name, _)| !name.starts_with("common_"));
         let keys = fields.iter().map(|(name, _)| name_key(name)).collect();
         let states = value_of("print fmt:").filter(|_| name == "sched_switch").and_then(StateNames::parse);

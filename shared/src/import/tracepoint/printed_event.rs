@@ -18,8 +18,6 @@ pub(crate) struct PrintedEvent {
 }
 
 impl PrintedEvent {
-    pub const MAY_BE_CUT: &str = "the last line has no ending, so it may be cut";
-
     /// `task_name` is empty if it is not known.
     #[inline]
     pub fn start(&mut self, ts_ns: Option<i64>, cpu: Option<u32>, pid: Option<i64>, tid: Option<i64>, task_name: &str) {
@@ -48,7 +46,7 @@ impl PrintedEvent {
             "sched_waking" | "sched_wakeup" | "sched_wakeup_new" => self.fields.int("prio").is_some(),
             _ => true,
         };
-        let message = if is_whole { Self::MAY_BE_CUT } else { "the last line is cut" };
+        let message = if is_whole { Line::MAY_BE_CUT } else { "the last line is cut" };
         warnings.add(file, line.position, message);
         is_whole
     }

@@ -8,16 +8,21 @@ use tracewell::analysis::stacks::{Direction, Measure, TreeRequest};
 use tracewell::timeline::{Chart, Ink, Lens, Pixels, Ruler, Spot};
 use web_sys::MouseEvent;
 
+use super::choices::Choices;
 use super::settings;
-use super::table::{self, Choices, filter_box, notes};
+use super::table::{self, filter_box, notes};
 use crate::protocol::{Picture, Request};
 use crate::ui::dom::{self, px};
 use crate::ui::state::App;
 use crate::ui::widgets::{picker, ticks, tooltip};
 
 pub fn flame_graph(app: App, measures: &[Measure]) -> AnyView {
-    let Some(first) = measures.first() else { return ().into_any() };
-    let request = RwSignal::new(TreeRequest::new(first.clone()));
+    let Some((request, controls)) = flame_controls(measures) else { return ().into_any() };
+    chart(app, "Flame graph", "Find functions", Signal::derive(move || Picture::Flame(request.get())), controls)
+}
+
+pub fn flame_controls(measures: &[Measure]) -> Option<(RwSignal<TreeRequest>, AnyView)> {
+    let request = RwSignal::new(TreeRequest::new(measures.first()?.clone()));
     let measures = measures.iter().map(|measure| (measure.clone(), measure.name().to_owned())).collect();
     let directions = vec![(Direction::TopDown, "Top-down"), (Direction::BottomUp, "Bottom-up")];
     let (measure, direction) =
@@ -28,13 +33,7 @@ pub fn flame_graph(app: App, measures: &[Measure]) -> AnyView {
         {picker("Direction", directions, direction, move |direction| request.update(|request| request.direction = direction))}
         <label><input type="checkbox" on:change=split />"by thread"</label>
     };
-    chart(
-        app,
-        "Flame graph",
-        "Find functions",
-        Signal::derive(move || Picture::Flame(request.get())),
-        controls.into_any(),
-    )
+    Some((request, controls.into_any()))
 }
 
 /// The same answer as a heat map or as a table.
@@ -65,7 +64,7 @@ pub fn heat_map(app: App, analysis: &'static Analysis, choices: Choices) -> AnyV
     content.into_any()
 }
 
-fn chart(
+pub fn chart(
     app: App,
     title: &'static str,
     search_label: &'static str,

@@ -45,7 +45,7 @@ pub fn files(app: App, summary: &Summary) -> AnyView {
     let troubles: Vec<String> = losses.into_iter().chain(summary.warnings.iter().cloned()).collect();
     view! {
         <div class="controls">
-            <button on:click=move |_| pick(app, "pick-files", Purpose::Add)>"Add files"</button>
+            <button hidden=app.is_before on:click=move |_| pick(app, "pick-files", Purpose::Add)>"Add files"</button>
             <button hidden=!can_shift on:click=move |_| app.shift(aligned_ns.clone())>"Align starts"</button>
             <button hidden=!can_shift on:click=move |_| app.shift(vec![0; offsets_ns.with_value(Vec::len)])>"Clear offsets"</button>
             {troubles.is_empty().then(|| view! { <span class="muted">"No warnings, and no loss was reported."</span> })}

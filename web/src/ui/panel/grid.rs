@@ -171,6 +171,7 @@ impl Rows {
 
     fn activate(self, line: &Line) {
         match line.target {
+            Some(target) if self.app.tab.get_untracked() == crate::ui::why::TAB => self.app.show_evidence(target),
             Some(target) => self.app.go_to(target),
             None if line.is_open.is_some() => self.toggle(line.key),
             None => {}

@@ -1,10 +1,13 @@
 //! Below the timeline: a tab for each question, and the details of the selected event.
 
+mod changes;
 mod chart;
+mod choices;
 mod details;
 mod files;
 mod grid;
 mod settings;
+pub mod sql;
 mod table;
 
 use std::sync::Arc;
@@ -20,9 +23,12 @@ use super::dom::{self, icons, percent};
 use super::state::App;
 use super::widgets::icon_button;
 use crate::protocol::{HEAT_ANALYSIS, Summary};
+pub use changes::CHANGES_TAB;
+pub use choices::TabChoices;
 
 pub const EVENTS_TAB: &str = "events";
 const FLAME_TAB: &str = "flame";
+const SQL_TAB: &str = "sql";
 pub const FILES_TAB: &str = "files";
 
 /// Their names and titles.
@@ -33,12 +39,21 @@ pub fn tabs(summary: &Summary) -> Vec<(&'static str, &'static str)> {
         (FLAME_TAB, "Flame graph", !summary.measures.is_empty()),
         (EVENTS_TAB, "Events", summary.has_events),
         (FILES_TAB, "Files", true),
+        (SQL_TAB, "SQL", true),
     ];
     analyses.chain(own.into_iter().filter_map(|(name, title, applies)| applies.then_some((name, title)))).collect()
 }
 
+/// The first stands in for one that the trace does not have.
+pub fn open_tab(app: App) -> &'static str {
+    let tabs =
+        [changes::tabs(app), app.summary.with(|summary| summary.as_deref().map(tabs)).unwrap_or_default()].concat();
+    tabs.iter().find(|(name, _)| app.tab.with(|tab| tab == name)).or(tabs.first()).map_or("", |&(name, _)| name)
+}
+
 pub fn panel(app: App, summary: Arc<Summary>) -> impl IntoView {
-    let tabs = StoredValue::new(tabs(&summary));
+    sql::load_tracks(app);
+    let tabs = StoredValue::new([changes::tabs(app), tabs(&summary)].concat());
     let current = Memo::new(move |_| {
         tabs.with_value(|tabs| tabs.iter().position(|(name, _)| app.tab.with(|tab| tab == name)).unwrap_or(0))
     });
@@ -70,32 +85,46 @@ pub fn panel(app: App, summary: Arc<Summary>) -> impl IntoView {
             </button>
         }
     };
-    // What the user chose on a tab waits there for their return.
-    let choices: Vec<_> = tabs.with_value(|tabs| tabs.iter().map(|_| table::Choices::default()).collect());
     let (has_timeline, has_states) = (summary.span.is_some(), summary.has_states);
     let content = move || {
         let (name, title) = tabs.with_value(|tabs| tabs[current.get()]);
-        let choices = choices[current.get()];
+        let choices = app.choices.of(name).unwrap_or_default();
         untrack(|| match analysis::find(name) {
             Some(found) if name == HEAT_ANALYSIS => chart::heat_map(app, found, choices),
             Some(found) => table::of_analysis(app, found, choices, ().into_any()),
+            None if name == CHANGES_TAB => changes::changes(app, choices),
+            None if name == changes::FLAME_CHANGES_TAB => changes::flame_changes(app),
             None if name == FLAME_TAB => chart::flame_graph(app, &summary.measures),
             None if name == EVENTS_TAB => table::of_events(app, title, choices),
+            None if name == SQL_TAB => sql::tab(app, title, choices),
             None => files::files(app, &summary),
         })
     };
 
     let share = RwSignal::new(dom::stored("panel").and_then(|share| share.parse().ok()).unwrap_or(0.36));
+    let hides_tables = app.sides()[1].hides_tables;
+    // Whatever asks for a tab wants to see it.
+    Effect::watch(move || (app.tab.track(), share.track()), move |_, _, _| hides_tables.set(false), false);
+    let is_hidden = move || has_timeline && hides_tables.get();
+    let height = move || {
+        percent(if is_hidden() {
+            0.0
+        } else if has_timeline {
+            share.get()
+        } else {
+            1.0
+        })
+    };
     let legend = State::ALL.map(|state| view! { <span>{app.swatch(Ink::of_state(state))}{state.name()}</span> });
     view! {
-        <section class="panel" aria-label="Tables" style:height=move || percent(if has_timeline { share.get() } else { 1.0 })>
+        <section class="panel" aria-label="Tables" style:height=height>
             {has_timeline.then(|| splitter(share))}
             <div class="tabs">
                 <div role="tablist" aria-label="Questions">{tabs.get_value().into_iter().enumerate().map(tab).collect_view()}</div>
                 {move || range_chip(app)}
                 <span class="legend muted">{has_states.then_some(legend)}</span>
             </div>
-            <div class="panes">
+            <div class="panes" hidden=is_hidden>
                 <div class="tab-content" role="tabpanel" aria-label=move || tabs.with_value(|tabs| tabs[current.get()].1)>{content}</div>
                 {details::details(app)}
             </div>

@@ -4,14 +4,17 @@ use std::sync::Arc;
 
 use js_sys::Array;
 use leptos::prelude::*;
+use serde::de::DeserializeOwned;
 use tracewell::analysis::Analysis;
 use tracewell::grid::{Heading, Page, Shape, View};
+use tracewell::sorting::Sorting;
 use tracewell::table::format_count;
 use tracewell::time::format_duration;
 use tracewell::timeline::EventFilter;
 
+use super::choices::Choices;
 use super::grid::{self, Window};
-use super::settings::{self, Settings};
+use super::settings;
 use crate::protocol::{Question, Request, Subject};
 use crate::ui::dom::{self, icons};
 use crate::ui::state::App;
@@ -20,26 +23,38 @@ use crate::ui::widgets::{histogram, icon_button, menu, picker};
 /// Options whose work the filter, the column picker and the line of totals do for every table.
 const DONE_BY_THE_GRID: [&str; 3] = ["name", "columns", "total"];
 
-#[derive(Clone, Copy, Default)]
-pub struct Choices {
-    pub settings: Settings,
-    view: RwSignal<View>,
+impl Choices {
+    pub fn row_filter(self) -> AnyView {
+        let text = Signal::derive(move || self.view.with(|view| view.filter.clone()));
+        filter_box("Filter rows", text, move |text| self.view.update(|view| view.filter = text))
+    }
 }
 
 pub fn of_analysis(
     app: App,
     analysis: &'static Analysis,
-    Choices { settings, view }: Choices,
+    choices @ Choices { settings, view }: Choices,
     more_controls: AnyView,
 ) -> AnyView {
     let subject = move || Subject::Analysis { name: analysis.name.to_owned(), settings: settings.get() };
-    let filter =
-        filter_box("Filter rows", Signal::derive(move || view.with(|view| view.filter.clone())), move |text| {
-            view.update(|view| view.filter = text)
-        });
+    let filter = choices.row_filter();
     let options = analysis.options.iter().filter(|setting| !DONE_BY_THE_GRID.contains(&setting.name));
     let controls = view! { {filter} {more_controls} {options.map(|setting| settings::control(setting, settings, None)).collect_view()} };
     table(app, analysis.title, Signal::derive(subject), view, controls.into_any())
+}
+
+fn ask<R: DeserializeOwned>(
+    app: App,
+    question: &Question,
+    request: Request,
+    then: impl FnOnce(Result<R, String>) + 'static,
+) {
+    match &question.subject {
+        // Its table is about to go.
+        Subject::Sql { text, .. } if text.is_empty() => {}
+        Subject::Sql { .. } => app.querier.exchange(app, request, app.host.sql_module(), |reply, _| then(reply)),
+        _ => app.try_ask(request, then),
+    }
 }
 
 /// Its filter applies while the trace is read, as the list holds only so many rows.
@@ -66,7 +81,13 @@ pub fn filter_box(label: &'static str, text: Signal<String>, change: impl Fn(Str
     view! { <input type="search" placeholder=label aria-label=label prop:value=text on:input=input /> }.into_any()
 }
 
-fn table(app: App, title: &'static str, subject: Signal<Subject>, view: RwSignal<View>, controls: AnyView) -> AnyView {
+pub fn table(
+    app: App,
+    title: &'static str,
+    subject: Signal<Subject>,
+    view: RwSignal<View>,
+    controls: AnyView,
+) -> AnyView {
     let question = Memo::new(move |_| Question { subject: subject.get(), range: app.range.get() });
     let (page, trouble, is_busy) = (RwSignal::new(Arc::<Page>::default()), RwSignal::new(None), RwSignal::new(true));
     let window = RwSignal::new(Window::default());
@@ -80,7 +101,7 @@ fn table(app: App, title: &'static str, subject: Signal<Subject>, view: RwSignal
             Request::Page { question: question.get(), view: view.get(), clock: app.clock.get(), first, count };
         if count > 0 && may_ask.get() {
             is_busy.set(true);
-            app.try_ask(request, move |reply: Result<Page, String>| {
+            ask(app, &question.get(), request, move |reply: Result<Page, String>| {
                 trouble.try_set(reply.as_ref().err().cloned());
                 page.try_set(Arc::new(reply.unwrap_or_default()));
                 is_busy.try_set(false);
@@ -99,7 +120,11 @@ fn table(app: App, title: &'static str, subject: Signal<Subject>, view: RwSignal
         }))
     };
     let with_csv = move |then: fn(App, &str, String)| {
-        app.ask(Request::Csv(question.get_untracked(), view.get_untracked()), move |csv: String| then(app, title, csv));
+        let request = Request::Csv(question.get_untracked(), view.get_untracked());
+        ask(app, &question.get_untracked(), request, move |csv| match csv {
+            Ok(csv) => then(app, title, csv),
+            Err(message) => app.fail(message),
+        });
     };
     let remarks = Memo::new(move |_| page.with(|page| page.notes.clone()));
     let tally = move || match page.with(|page| page.row_count) {
@@ -132,7 +157,7 @@ fn shape_picker(page: RwSignal<Arc<Page>>, headings: Memo<Vec<Heading>>, view: R
         let mut groups: Vec<_> =
             columns.map(|heading| (Shape::GroupedBy(heading.name), format!("Group by {}", heading.title))).collect();
         // The grouped column moves to the front of the table, but should not move here.
-        groups.sort_by(|one, other| one.1.cmp(&other.1));
+        groups.order_by(|one, other| one.1.cmp(&other.1));
         shapes.extend(groups);
         shapes
     });
@@ -157,7 +182,11 @@ fn column_picker(headings: Memo<Vec<Heading>>, view: RwSignal<View>) -> AnyView 
 
 fn copy(app: App, _: &str, csv: String) {
     if window().is_secure_context() {
-        drop(window().navigator().clipboard().write_text(&csv));
+        let copied = wasm_bindgen_futures::JsFuture::from(window().navigator().clipboard().write_text(&csv));
+        leptos::task::spawn_local(async move {
+            let refusal = copied.await.err().map(|error| crate::protocol::describe(&error));
+            app.notice.set(refusal.map(|why| format!("The browser refused to copy ({why}). Save the table instead.")));
+        });
     } else {
         app.notice
             .set(Some("The browser lets only pages from https or localhost copy. Save the table instead.".to_owned()));
@@ -165,6 +194,6 @@ fn copy(app: App, _: &str, csv: String) {
 }
 
 fn save(app: App, title: &str, csv: String) {
-    let name = crate::ui::actions::file_name(app, &format!("-{}.csv", title.to_lowercase().replace(' ', "-")));
+    let name = crate::ui::saving::file_name(app, &format!("-{}.csv", title.to_lowercase().replace(' ', "-")));
     web_sys::Blob::new_with_str_sequence(&Array::of1(&csv.into())).ok().and_then(|blob| dom::save(&name, &blob));
 }

@@ -26,13 +26,13 @@ pub fn tracks(app: App, size: Memo<Size>) -> impl IntoView {
     };
     Effect::new(move || {
         let _ = (size.get(), canvas.get(), app.viewport.get(), app.scroll_px.get(), app.theme.get(), app.clock.get());
-        let _ = (app.scene.track(), app.range.track(), app.dragged.track(), app.markers.track());
+        let _ = (app.scene.track(), app.range.track(), app.dragged.track(), app.markers.track(), app.why.path.track());
         if !is_due.get_value() {
             is_due.set_value(true);
             request_animation_frame(move || _ = draw());
         }
     });
-    view! { <canvas id=super::CANVAS_ID role="img" aria-label="Tracks over time" node_ref=canvas /> }
+    view! { <canvas id=app.id(super::CANVAS_ID) role="img" aria-label="Tracks over time" node_ref=canvas /> }
 }
 
 struct Frame<'a> {
@@ -65,6 +65,7 @@ impl Frame<'_> {
         if let Some(range) = app.dragged.get().or(app.range.get()) {
             self.range(range.span, |band| range.bands.iter().any(|&(id, _)| id == band.id), range.bands.is_empty());
         }
+        crate::ui::why::paint_path(app, &self.context, self.size);
         self.context.set_fill_style_str(&self.theme.css(Ink::BLOCKED));
         for (ts_ns, _) in app.markers.get() {
             self.context.fill_rect(self.x_of(ts_ns).round(), 0.0, 1.0, self.size.height_px);

@@ -140,7 +140,10 @@ impl Stage {
             Some(drag) if !drag.has_moved => {
                 let request = Request::Pick(self.camera.get(), share, y_px);
                 app.target.set(None);
-                app.ask(request, move |probe: Option<Probe>| app.selected.set(probe.map(|probe| probe.row)));
+                app.ask(request, move |probe: Option<Probe>| match probe.as_ref().and_then(|probe| probe.stands_for) {
+                    Some(target) => app.go_to(target),
+                    None => app.selected.set(probe.map(|probe| probe.row)),
+                });
             }
             _ => app.finish_range(),
         }

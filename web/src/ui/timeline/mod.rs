@@ -1,25 +1,25 @@
 //! The timeline: an overview strip, a ruler, and the bands with their titles.
 
+mod arranging;
 mod axis;
 mod canvas;
 mod gestures;
 mod picture;
+mod scenes;
 mod titles;
-
-use std::sync::Arc;
 
 use leptos::{html, prelude::*};
 use tracewell::time::Span;
-use tracewell::timeline::{Camera, Place, Probe, Scene, Viewport};
+use tracewell::timeline::{Camera, Place, Probe, Viewport};
 
 use super::dom::{self, percent, px};
 use super::state::App;
 use super::widgets::tooltip;
 use crate::protocol::Request;
 use gestures::Pointer;
-pub use gestures::steer_by_keys;
+pub use gestures::{on_wheel, steer_by_keys};
 pub use picture::picture;
-pub use titles::FILTER_ID;
+pub use titles::{FILTER_ID, toggle_pin};
 
 const CANVAS_ID: &str = "tracks";
 pub const SCROLLER_ID: &str = "scroller";
@@ -42,25 +42,10 @@ pub fn timeline(app: App) -> impl IntoView {
         selected: app.selected.get(),
         target: app.target.get(),
         spotlight: spotlight.get(),
+        blur: 0,
     });
 
-    Effect::new(move || {
-        app.found.track();
-        app.scroll_goal.track();
-        let camera = camera.get();
-        if camera.width_px > 0.0 && camera.height_px > 0.0 {
-            app.ask(Request::Scene(camera.widened()), move |scene: Scene| {
-                let pinned_px = f64::from(scene.pinned_px);
-                app.scene.set(Arc::new(scene));
-                if let Some(goal) = app.scroll_goal.get_untracked()
-                    && app.arrangement.with_untracked(|now| *now == camera.arrangement)
-                {
-                    app.scroll_goal.update_untracked(|goal| *goal = None);
-                    request_animation_frame(move || scroll_into_sight(app, goal, pinned_px, camera.height_px));
-                }
-            });
-        }
-    });
+    scenes::follow(app, camera);
     Effect::new(move || match pointer.get() {
         Some(((share, y_px), _)) => {
             app.viewport.track();
@@ -88,9 +73,10 @@ pub fn timeline(app: App) -> impl IntoView {
                 {axis::overview(app)}
                 {axis::clock_picker(app)}
                 {axis::ruler(app)}
+                {super::why::ribbons(app, camera)}
             </div>
             <div
-                id=SCROLLER_ID
+                id=app.id(SCROLLER_ID)
                 class="scroller"
                 tabindex="0"
                 role="group"
@@ -112,13 +98,6 @@ pub fn timeline(app: App) -> impl IntoView {
             {gestures::attach(app, stage, camera, pointer)}
             {describe}
         </section>
-    }
-}
-
-fn scroll_into_sight(app: App, goal: Place, pinned_px: f64, height_px: f64) {
-    let top_px = goal.top_on_screen(app.scroll_px.get_untracked());
-    if !goal.is_pinned && (top_px < pinned_px || top_px + f64::from(goal.height_px) > height_px) {
-        app.scroll_to(f64::from(goal.top_px) - pinned_px - (height_px - pinned_px) / 3.0);
     }
 }
 

@@ -3,7 +3,8 @@
 use leptos::prelude::*;
 use tracewell::timeline::{Arrangement, Band, Order};
 
-use crate::ui::dom::{icon, icons, px};
+use super::arranging::{Handle, element_id};
+use crate::ui::dom::{self, icon, icons, px};
 use crate::ui::state::App;
 use crate::ui::widgets::{icon_button, picker};
 
@@ -15,7 +16,7 @@ pub fn controls(app: App) -> impl IntoView {
     view! {
         <div class="track-controls">
             <input
-                id=FILTER_ID
+                id=app.id(FILTER_ID)
                 type="search"
                 placeholder="Filter tracks"
                 aria-label="Filter tracks"
@@ -26,6 +27,23 @@ pub fn controls(app: App) -> impl IntoView {
             {icon_button("Collapse all tracks", icons::COLLAPSE, move || app.fold_all(true))}
             {icon_button("Expand all tracks", icons::EXPAND, move || app.fold_all(false))}
         </div>
+    }
+}
+
+pub fn toggle_pin(arrangement: &mut Arrangement, key: &str) {
+    if arrangement.pinned.extract_if(.., |pinned| pinned == key).count() == 0 {
+        arrangement.pinned.push(key.to_owned());
+    }
+}
+
+/// A title that moves among the others leaves the document for a moment, and would lose the keyboard's focus.
+fn keep_focus() {
+    if let Some(focused) = document().active_element().filter(|element| element.class_name() == "name") {
+        request_animation_frame(move || {
+            if document().active_element().is_none_or(|now| now.tag_name() == "BODY") {
+                dom::focus(&focused.id());
+            }
+        });
     }
 }
 
@@ -40,8 +58,11 @@ pub fn titles(app: App) -> impl IntoView {
                 .filter(|band| band.place.is_pinned == pinned)
                 .collect::<Vec<_>>()
         };
-        let bands = Memo::new(move |_| of_layer());
-        view! { <For each=move || bands.get() key=|band| band.id children=move |band| title(app, band, bands) /> }
+        let bands = Memo::new(move |_| {
+            keep_focus();
+            of_layer()
+        });
+        view! { <For each=move || bands.get() key=|band| (band.id, band.key.clone()) children=move |band| title(app, band, bands) /> }
     };
     let hidden = Memo::new(move |_| app.arrangement.with(|arrangement| arrangement.hidden.len()));
     view! {
@@ -73,21 +94,17 @@ fn title(app: App, first: Band, bands: Memo<Vec<Band>>) -> impl IntoView {
         arrange(&|arrangement| arrangement.folded.extend(is_folded.map(|is_folded| (id, !is_folded))));
     };
     let key = StoredValue::new(key);
-    let position =
-        move |arrangement: &Arrangement| arrangement.pinned.iter().position(|pinned| *pinned == key.get_value());
-    let pin = move || {
-        arrange(&|arrangement| match position(arrangement) {
-            Some(index) => drop(arrangement.pinned.remove(index)),
-            None => arrangement.pinned.push(key.get_value()),
-        });
-    };
-    let raise = move || {
+    let pin = move || arrange(&|arrangement| toggle_pin(arrangement, &key.get_value()));
+    let remove = move || {
         arrange(&|arrangement| {
-            _ = position(arrangement).map(|index| arrangement.pinned.swap(index, index.saturating_sub(1)))
+            arrangement.queries.retain(|sql| *sql != key.get_value());
+            // The ids of the other queries' bands go by their places.
+            arrangement.heights.retain(|id, _| !id.is_of_query());
+            arrangement.folded.retain(|id, _| !id.is_of_query());
         });
     };
-    let resize =
-        move || arrange(&|arrangement| _ = arrangement.enlarged.remove(&id) || arrangement.enlarged.insert(id));
+    let handle = Handle::new(app, id, Signal::derive(move || now.get().0));
+    let resize = move || handle.resize(if handle.percent() == 100 { 300.0 } else { 100.0 });
     let hide = move || arrange(&|arrangement| _ = arrangement.hidden.insert(id));
     let is_pinned = first.place.is_pinned;
     let hint = format!("{title} {note}\n{cmdline}");
@@ -97,8 +114,16 @@ fn title(app: App, first: Band, bands: Memo<Vec<Band>>) -> impl IntoView {
             class:root=level == 0
             style:top=move || px(now.get().0.top_px)
             style:height=move || px(now.get().0.height_px)
+            class:dragged=move || handle.dragged_px.get().is_some()
+            style:translate=move || format!("0 {}px", handle.dragged_px.get().unwrap_or(0))
+            on:pointerdown=move |event| handle.press_title(&event)
+            on:pointermove=move |event| handle.follow(&event)
+            on:pointerup=move |event| handle.release(&event)
+            on:pointercancel=move |_| handle.let_go()
+            on:keydown=move |event| handle.on_key(&event)
         >
             <button
+                id=app.id(&element_id(id, is_pinned))
                 class="name"
                 title=hint.trim().to_owned()
                 style:padding-left=px(4 + 12 * u32::from(level))
@@ -112,14 +137,16 @@ fn title(app: App, first: Band, bands: Memo<Vec<Band>>) -> impl IntoView {
                 <span class="command">{tracewell::grid::command_gist(&cmdline)}</span>
             </button>
             <span class="tools">
-                {icon_button(format!("{} {title}", if is_pinned { "Unpin" } else { "Pin" }), icons::PIN, pin)}
+                {(!id.is_of_query()).then(|| icon_button(format!("{} {title}", if is_pinned { "Unpin" } else { "Pin" }), icons::PIN, pin))}
                 {icon_button(format!("Resize {title}"), icons::EXPAND, resize)}
-                {if is_pinned {
-                    icon_button(format!("Move {title} up"), icons::UP, raise)
-                } else {
-                    icon_button(format!("Hide {title}"), icons::HIDE, hide)
-                }}
+                {(!is_pinned).then(|| icon_button(format!("Hide {title}"), icons::HIDE, hide))}
+                {id.is_of_query().then(|| icon_button("Remove this query's track", icons::CLOSE, remove))}
             </span>
+            <span
+                class="edge"
+                on:pointerdown=move |event| handle.press_edge(&event)
+                on:dblclick=move |_| handle.resize(100.0)
+            />
         </div>
     }
 }

@@ -6,6 +6,7 @@ use super::super::decode::EventLayout;
 use super::report::Report;
 use crate::build::{Builder, Label};
 use crate::model::{ArgsWriter, StringId, TrackId, TrackKind};
+use crate::sorting::Sorting;
 
 const SUFFIXES: [(&str, &str); 5] =
     [("entry", "exit"), ("enter", "exit"), ("begin", "end"), ("start", "stop"), ("start", "end")];
@@ -98,7 +99,7 @@ impl Pairs {
 
     pub fn finish(self, trace: &mut Builder) {
         let mut unfinished: Vec<Begun> = self.open.into_values().flatten().collect();
-        unfinished.sort_by_key(|begun| (begun.ts_ns, begun.label.name));
+        unfinished.order_by_key(|begun| (begun.ts_ns, begun.label.name));
         for Begun { track, ts_ns, label, args } in unfinished {
             trace.unfinished_slice(track, ts_ns, label, args.args());
         }

@@ -45,7 +45,10 @@ impl Reactors {
         let element = fields.text(if kind == ReactorEvent::Schedule { "action_name" } else { "reaction_name" })?;
         if matches!(kind, ReactorEvent::Schedule | ReactorEvent::Trigger) {
             let task = self.element(&fields.text("reactor_name")?, &element, report);
-            let name = report.trace.string(if kind == ReactorEvent::Schedule { "schedule" } else { "trigger" });
+            let is_schedule = kind == ReactorEvent::Schedule;
+            let (name, cname) = if is_schedule { ("schedule", "terrible") } else { ("trigger", "light_memory_dump") };
+            let name = report.trace.string(name);
+            report.args.text("cname", cname);
             let label = Label { name, category: report.trace.string("Reactors") };
             let track = report.trace.task_track(task, TrackKind::Instants);
             report.trace.instant(track, logical_ns.unwrap_or(report.ts_ns), label, report.args.args());

@@ -10,6 +10,7 @@ use super::class::{
     TraceClass,
 };
 use super::{Parsed, RECORD_SEPARATOR, alignment, sized};
+use crate::sorting::Sorting;
 
 type Result<T> = std::result::Result<T, String>;
 
@@ -143,7 +144,7 @@ fn number(json: &Json, kind: &str) -> Result<Class> {
         "signed-integer" | "unsigned-integer" if entries(&json["mappings"]).next().is_some() => {
             let labels = entries(&json["mappings"]).map(|(label, set)| Ok((label.clone(), ranges(set)?)));
             let mut labels = labels.collect::<Result<Vec<_>>>()?;
-            labels.sort_by(|a, b| a.0.cmp(&b.0));
+            labels.order_by(|a, b| a.0.cmp(&b.0));
             Reading::Enum(labels.into())
         }
         "signed-integer" | "unsigned-integer" | "bit-array" | "bit-map" => Reading::Integer,

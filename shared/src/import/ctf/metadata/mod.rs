@@ -6,8 +6,6 @@ mod tokens;
 mod tsdl;
 mod tsdl_types;
 
-use std::io::Read;
-
 use class::TraceClass;
 
 use crate::source::{Head, Input};
@@ -34,9 +32,7 @@ pub fn read(input: &Input) -> Result<TraceClass> {
     if let Some(word) = packet_word(&bytes) {
         bytes = join_packets(input, &bytes, word)?;
     }
-    let mut text = Vec::new();
-    Input::from_bytes("", bytes).text().read_to_end(&mut text).map_err(|cause| input.read_error(cause))?;
-    let text = String::from_utf8_lossy(&text);
+    let text = Input::from_bytes(input.name(), bytes).whole_text()?;
     let parse = if text.trim_start().starts_with(RECORD_SEPARATOR) { json::parse } else { tsdl::parse };
     parse(&text).map_err(|(line, message)| input.invalid(Position::Line(line), format!("CTF metadata: {message}")))
 }

@@ -102,7 +102,7 @@ impl<'a> Tokens<'a> {
             if let Some(comment) = self.rest.strip_prefix("/*") {
                 self.rest = comment.split_once("*/").ok_or_else(|| self.error("this comment has no end"))?.1;
             } else if self.rest.starts_with("//") {
-                self.rest = self.rest.split_once('\n').map_or("", |(_, rest)| rest);
+                self.rest = self.rest.split_once(['\n', '\r']).map_or("", |(_, rest)| rest);
             } else {
                 break;
             }

@@ -3,6 +3,7 @@
 use super::{Glimpses, Replay, Thread, Totals};
 use crate::build::Builder;
 use crate::model::TaskId;
+use crate::sorting::Sorting;
 
 impl Replay {
     fn living(&self, tid: u32, trace: &mut Builder) -> Option<&Thread> {
@@ -17,6 +18,7 @@ impl Replay {
             pid,
             call: None,
             last_call_ns: 0,
+            found_ns: None,
             is_held: false,
             is_32_bit: false,
             unseen_since_ns: None,
@@ -44,7 +46,7 @@ impl Replay {
         (described.parent, described.cmdline) = (parent, cmdline);
         described.name = Some(name.to_owned()).filter(|name| !name.is_empty());
         let thread = self.insert(pid, tid, task, None, trace);
-        (thread.unseen_since_ns, thread.is_32_bit) = (Some(ts_ns), is_32_bit);
+        (thread.unseen_since_ns, thread.found_ns, thread.is_32_bit) = (Some(ts_ns), Some(ts_ns), is_32_bit);
     }
 
     pub(super) fn fork(
@@ -73,7 +75,7 @@ impl Replay {
         if self.living(pid, trace).is_none() {
             let mut others: Vec<u32> =
                 self.threads.iter().filter(|(_, each)| each.pid == pid).map(|(&tid, _)| tid).collect();
-            others.sort_unstable();
+            others.order();
             others.into_iter().for_each(|tid| self.exit(ts_ns, tid, trace));
             let former = self.threads.get(&pid).map(|former| trace.task_mut(former.task).clone()).unwrap_or_default();
             let task = trace.next_lifetime(pid.into());

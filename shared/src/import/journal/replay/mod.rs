@@ -15,6 +15,7 @@ use crate::build::{Builder, WakePhase};
 use crate::import::scoreboard::Schedstat;
 use crate::import::tracepoint::{ByteOrder, Tracepoint};
 use crate::model::{Actor, ArgsWriter, Owner, StackId, StringId, TaskId, TrackKind, clocks};
+use crate::sorting::Sorting;
 use crate::table::Unit;
 use crate::time::format_duration;
 
@@ -26,6 +27,8 @@ pub(super) struct Thread {
     pub pid: u32,
     pub call: Option<Call>,
     pub last_call_ns: i64,
+    /// For a thread that was there first: since when, until its first record of a call.
+    pub found_ns: Option<i64>,
     pub is_held: bool,
     pub is_32_bit: bool,
     /// For a thread that was there first: since when, until its first scheduling event.
@@ -133,7 +136,7 @@ impl Replay {
         let Some(thread) = self.threads.get_mut(&tid) else { return };
         match record {
             Record::Held { .. } => {
-                thread.is_held = true;
+                (thread.is_held, thread.found_ns) = (true, None);
                 let since_ns = thread.unseen_since_ns.take();
                 trace.task_mut(thread.task).start_ns = since_ns.filter(|_| !self.setup.has_switches);
             }
@@ -180,10 +183,14 @@ impl Replay {
                 let order = if setup.is_big_endian { ByteOrder::Big } else { ByteOrder::Little };
                 let parse = |(name, format): &(String, String)| (name.clone(), Tracepoint::parse(format, order));
                 self.tracepoints = setup.tracepoints.iter().map(parse).collect();
+                trace.source().unseen.extend((!setup.has_switches).then_some(TrackKind::Cpu));
                 self.calls = Calls::new(&setup);
                 self.setup = *setup;
             }
             Record::About { key, value } => trace.source().facts.push((key.to_owned(), value.to_owned())),
+            Record::WithoutCalls if !trace.source().unseen.contains(&TrackKind::Syscalls) => {
+                trace.source().unseen.push(TrackKind::Syscalls)
+            }
             Record::Note(note) => trace.source().notes.push(note.to_owned()),
             Record::Warning(message) => trace.warn(Position::Whole, message),
             Record::Schedstat { text, .. } => {
@@ -252,7 +259,7 @@ impl Replay {
 
     pub fn finish(mut self, trace: &mut Builder) {
         let mut threads: Vec<Thread> = std::mem::take(&mut self.threads).into_values().collect();
-        threads.sort_unstable_by_key(|thread| thread.task);
+        threads.order_by_key(|thread| thread.task);
         threads.into_iter().for_each(|thread| self.conclude(thread, trace));
         // One reading alone would give the totals since the boot.
         if self.schedstat_readings > 1 {

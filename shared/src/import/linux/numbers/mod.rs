@@ -31,6 +31,15 @@ impl Architecture {
         })
     }
 
+    /// What a 32-bit program is on such a machine.
+    pub fn of_32_bits(self) -> Self {
+        match self {
+            Self::X86_64 => Self::I386,
+            Self::Arm64 => Self::Arm,
+            other => other,
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::X86_64 => "x86_64",

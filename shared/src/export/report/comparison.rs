@@ -1,0 +1,28 @@
+//! What changed between two runs, for the top of a report.
+
+use super::flame::flame_svg;
+use super::html::{self, escape};
+use crate::Result;
+use crate::analysis::diff::{Diff, Run};
+use crate::analysis::stacks::{Measure, TreeChanges, TreeRequest, call_tree};
+use crate::analysis::{Job, Query};
+use crate::model::Trace;
+
+const TOP_CHANGES: usize = 20;
+
+pub(super) fn html(before: &Trace, after: &Trace) -> Result<String> {
+    let [old, new] = [before, after].map(|trace| Job::new(Query::new(trace), Run::measure).finish());
+    let diff = Diff::new(&[old?], &[new?]);
+    let mut table = diff.table_for_people();
+    table.rows.truncate(TOP_CHANGES);
+    let headline = escape(&diff.headline().unwrap_or_default());
+    let mut html = format!("<h2>What changed</h2>\n<p>{headline}</p>\n{}", html::table(&table, |_| None));
+
+    let measured_before = Measure::all_in(before.catalog());
+    if let Some(measure) = Measure::all_in(after.catalog()).into_iter().find(|known| measured_before.contains(known)) {
+        let tree = |trace| call_tree(Query::new(trace), TreeRequest::new(measure.clone())).finish();
+        let picture = flame_svg(&TreeChanges::new(&[tree(before)?], &[tree(after)?]));
+        html += &format!("<h2>Stacks, by {}</h2>\n{picture}", escape(measure.name()));
+    }
+    Ok(html)
+}

@@ -1,0 +1,82 @@
+//! Writes the files that the user saves. Each answer is some remarks on the file, and the file as a blob.
+
+use std::io::{self, BufWriter, Write};
+
+use js_sys::{Array, Uint8Array};
+use tracewell::compose::{self, redact};
+use tracewell::export::report::{self, Assets, Page, Summary};
+use tracewell::export::{self, relational};
+use tracewell::model::Trace;
+use tracewell::time::Span;
+use tracewell::{Error, Result};
+use web_sys::Blob;
+
+use super::options;
+use super::session::unknown;
+use super::sql::Sql;
+use crate::protocol::{Report, SQLITE_FORMAT, describe, to_bytes};
+
+/// Browsers hold no text longer than about 512 MiB.
+const MAX_REPORT_BYTES: f64 = (490 << 20) as f64;
+
+/// Collects a file outside the module's memory, as the parts of a blob.
+struct BlobWriter(Array);
+
+impl Write for BlobWriter {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.push(&Uint8Array::from(bytes));
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+fn blob_of(parts: &Array) -> Result<Blob> {
+    Blob::new_with_u8_array_sequence(parts).map_err(|error| Error::Write(io::Error::other(describe(&error))))
+}
+
+fn written<T>(write: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<(T, Blob)> {
+    let parts = Array::new();
+    let mut out = BufWriter::with_capacity(1 << 20, BlobWriter(parts.clone()));
+    let outcome = write(&mut out)?;
+    out.flush().map_err(Error::Write)?;
+    Ok((outcome, blob_of(&parts)?))
+}
+
+pub fn export(trace: &Trace, format: &str, span: Span) -> Result<Array> {
+    let (omissions, blob) = if format == SQLITE_FORMAT.name {
+        (relational::omissions(trace.catalog()), blob_of(&Array::of1(&Sql::write(trace, span)?.into()))?)
+    } else {
+        let (exporter, options) = (export::find(format).ok_or_else(|| unknown(format))?, options());
+        written(|out| (exporter.write)(&compose::clip(trace, span, &options)?, out, &options.scratch))?
+    };
+    Ok(Array::of2(&to_bytes(&omissions), &blob))
+}
+
+/// `parts` are the viewer's script and style sheet as texts, and then its gzipped modules.
+pub fn report(trace: &Trace, Report { mut view, masks_credentials, modules }: Report, parts: &Array) -> Result<Array> {
+    let (options, mut remarks, mut trace) = (options(), Vec::new(), trace.clone());
+    if masks_credentials {
+        let masked;
+        (trace, masked) = redact::redact(&trace, Span::ALL, &[redact::Kind::Credentials], &options)?;
+        remarks.extend((masked > 0).then(|| format!("values masked because they look like credentials: {masked}")));
+        view.iter_mut().for_each(|(_, value)| redact::mask_credentials(value));
+    }
+    let [script, style] = [(); 2].map(|()| parts.shift().as_string().unwrap_or_default());
+    let gzipped = |name| (name, Uint8Array::new(&parts.shift()).to_vec());
+    let modules: Vec<_> = modules.iter().map(String::as_str).map(gzipped).collect();
+    let assets = Assets { script: &script, style: &style, gzipped_modules: &modules };
+
+    let (title, view) = (report::default_title(&trace), crate::protocol::encode_view(&view));
+    let summary_html = Summary::of(&trace)?.html(&title) + &report::opening_view(&view);
+    let page = Page { template: include_str!("../../../index.html"), title: &title, summary_html: &summary_html };
+    let twl = |out: &mut dyn Write| export::write_twl(&trace, out, &options.scratch);
+    let ((), blob) = written(|out| page.write_whole(&assets, twl, out))?;
+    if blob.size() > MAX_REPORT_BYTES {
+        let advice = "`agent report FILE -o DIR/` writes a folder that loads only what is looked at";
+        return Err(Error::Unanswerable(format!("no browser opens a trace this large from one file; {advice}")));
+    }
+    Ok(Array::of2(&to_bytes(&remarks), &blob))
+}

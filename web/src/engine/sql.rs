@@ -1,0 +1,162 @@
+//! SQL over the trace's tables. SQLite is a module of its own, which the page sends along with each request for it.
+
+#[path = "../../sql/src/wire.rs"]
+mod wire;
+
+use std::cell::RefCell;
+use std::collections::HashSet;
+
+use js_sys::{Object, Reflect, Uint8Array};
+use tracewell::export::relational::{Datum, Relation, query};
+use tracewell::model::Trace;
+use tracewell::table::{Cell, Table, Unit, format_count};
+use tracewell::time::Span;
+use tracewell::{Error, Result, compose, event, timeline};
+use wasm_bindgen::prelude::*;
+use wire::{Rows, Value};
+
+use super::options;
+use crate::protocol::describe;
+
+/// A result is held whole, several times as large as in SQLite.
+const MAX_ROWS: usize = 1_000_000;
+const BATCH_BYTES: usize = 1 << 20;
+
+#[wasm_bindgen(js_namespace = sql_bindgen)]
+extern "C" {
+    /// It does nothing the second time.
+    #[wasm_bindgen(catch, js_name = initSync)]
+    fn start(options: &Object) -> Result<JsValue, JsValue>;
+
+    /// As in `web/sql`.
+    type Database;
+    #[wasm_bindgen(constructor, catch)]
+    fn new(schema: &str) -> Result<Database, JsValue>;
+    #[wasm_bindgen(method, catch)]
+    fn insert(this: &Database, statement: &str, values: &[u8]) -> Result<(), JsValue>;
+    #[wasm_bindgen(method, catch)]
+    fn check(this: &Database, sql: &str) -> Result<(), JsValue>;
+    #[wasm_bindgen(method, catch)]
+    fn query(this: &Database, sql: &str, max_rows: usize) -> Result<Vec<u8>, JsValue>;
+    #[wasm_bindgen(method)]
+    fn is_changed(this: &Database) -> bool;
+    #[wasm_bindgen(method, catch)]
+    fn to_file(this: &Database) -> Result<Uint8Array, JsValue>;
+    #[wasm_bindgen(method)]
+    fn free(this: &Database);
+}
+
+fn failed(error: JsValue) -> Error {
+    Error::Unanswerable(format!("SQLite: {}", describe(&error)))
+}
+
+fn garbled(error: postcard::Error) -> Error {
+    Error::Unanswerable(format!("sql.wasm is from another version of the viewer ({error}); reload the page"))
+}
+
+pub fn load(module: &JsValue) -> Result<()> {
+    let options = Object::new();
+    Reflect::set(&options, &"module".into(), module).and_then(|_| start(&options)).map(drop).map_err(failed)
+}
+
+/// The tables of a stretch of the trace, each filled when it is first named.
+struct Tables {
+    database: Database,
+    span: Span,
+    trace: Trace,
+    filled: HashSet<&'static str>,
+}
+
+impl Tables {
+    fn new(trace: &Trace, span: Span) -> Result<Self> {
+        let trace = compose::clip(trace, span, &options())?;
+        Ok(Self { database: Database::new(&query::schema()).map_err(failed)?, span, trace, filled: HashSet::new() })
+    }
+
+    fn fill(&mut self, relation: &'static Relation) -> Result<()> {
+        if !self.filled.insert(relation.name) {
+            return Ok(());
+        }
+        let (statement, mut batch) = (relation.insert_statement(), Vec::new());
+        (relation.rows)(&self.trace, &mut |row| {
+            for &datum in row {
+                let value = match datum {
+                    Datum::Null => Value::Null,
+                    Datum::Integer(value) => Value::Integer(value),
+                    Datum::Real(value) => Value::Real(value),
+                    Datum::Text(text) => Value::Text(text.into()),
+                };
+                postcard::to_io(&value, &mut batch).map_err(garbled)?;
+            }
+            if batch.len() >= BATCH_BYTES {
+                self.database.insert(&statement, &batch).map_err(failed)?;
+                batch.clear();
+            }
+            Ok(())
+        })?;
+        self.database.insert(&statement, &batch).map_err(failed)
+    }
+}
+
+impl Drop for Tables {
+    fn drop(&mut self) {
+        self.database.free();
+    }
+}
+
+#[derive(Default)]
+pub struct Sql(RefCell<Option<Tables>>);
+
+impl Sql {
+    /// Each query sees the tables as `agent query` would: they are kept for the next only if it left them alone.
+    pub fn run(&self, sql: &str, trace: &Trace, span: Span) -> Result<Table> {
+        let kept = self.0.take().filter(|tables| tables.span == span);
+        let mut tables = kept.map_or_else(|| Tables::new(trace, span), Ok)?;
+        let mut rows = tables.database.check(sql).map(|()| Vec::new());
+        if rows.is_ok() {
+            query::named_in(sql).try_for_each(|relation| tables.fill(relation))?;
+            rows = tables.database.query(sql, MAX_ROWS);
+        }
+        self.0.replace(Some(tables).filter(|tables| !tables.database.is_changed()));
+        let mut table = table_of(&rows.map_err(failed)?).map_err(garbled)?;
+        timeline::link_result(&mut table, trace.catalog());
+        query::with_columns(table)
+    }
+
+    /// A database file with every table.
+    pub fn write(trace: &Trace, span: Span) -> Result<Uint8Array> {
+        let mut tables = Tables::new(trace, span)?;
+        query::all().try_for_each(|relation| tables.fill(relation))?;
+        tables.database.to_file().map_err(failed)
+    }
+}
+
+fn table_of(rows: &[u8]) -> postcard::Result<Table> {
+    let Rows { columns, values, is_complete } = postcard::from_bytes(rows)?;
+    let mut table = query::result_table(columns.iter().map(String::as_str));
+    let mut values = values.as_slice();
+    while !values.is_empty() {
+        let mut cells = Vec::with_capacity(columns.len());
+        for _ in &columns {
+            let value;
+            (value, values) = postcard::take_from_bytes(values)?;
+            cells.push(match value {
+                Value::Null => Cell::Empty,
+                Value::Integer(value) => value.into(),
+                Value::Real(value) => value.into(),
+                Value::Text(text) => text.into_owned().into(),
+                Value::Blob(bytes) => event::Value::Bytes(bytes.into()).to_string().into(),
+            });
+        }
+        table.push(cells);
+    }
+    // The grid aligns and filters a column by its unit, which a name alone does not tell for text.
+    for (index, column) in table.columns.iter_mut().enumerate().filter(|(_, column)| column.unit == Unit::Number) {
+        if table.rows.iter().any(|row| row.cells[index].as_str().is_some()) {
+            column.unit = Unit::Text;
+        }
+    }
+    let most = format_count(MAX_ROWS as i64);
+    table.notes.extend((!is_complete).then(|| format!("These are the first {most} rows; `agent query` gives all.")));
+    Ok(table)
+}
