@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from measure import AGENT, PEERS, RELEASE, ROOT, Bench, Command, generated, made, print_row
+from measure import AGENT, PEERS, Bench, Command, generated, made, print_row
 from native import MILLION, real_chrome
 
 FIGURES = {
@@ -19,8 +19,8 @@ FIGURES = {
 
 
 @contextmanager
-def our_viewer(*files: Path) -> Iterator[str]:
-    with subprocess.Popen([AGENT, "open", "--no-browser", *files], stdout=subprocess.PIPE, text=True) as server:
+def our_viewer() -> Iterator[str]:
+    with subprocess.Popen([AGENT, "open", "--no-browser"], stdout=subprocess.PIPE, text=True) as server:
         try:
             assert server.stdout
             yield server.stdout.readline().strip()
@@ -60,21 +60,3 @@ def other_formats(bench: Bench) -> None:
     compare(bench, "a real Chromium trace", real_chrome(), ["load_s"])
     compare(bench, "Perfetto protobuf, 1M events", protobuf, ["load_s"])
     compare(bench, "ftrace text, 1M events", generated("ftrace", MILLION), ["load_s"])
-
-
-def paging(bench: Bench) -> None:
-    """A hosted `.twl` should cost the same whatever its size."""
-
-    def opened(events: int) -> list[dict[str, float]]:
-        path = made(f"slices-{events}.twl", lambda path: [RELEASE / "examples/generate", str(events), path])
-        with our_viewer(path) as url:
-            return [figures_of(["node", ROOT / "tests/browser/paging.js", url]) for _ in range(bench.runs)]
-
-    large, small = opened(100 * MILLION), opened(10 * MILLION)
-    for key, work, unit in [
-        ("first_frame_s", "first frame", "s"),
-        ("first_frame_mb", "data for it", "MB"),
-        ("zoom_mb", "data to zoom to 1 µs", "MB"),
-    ]:
-        ours, theirs = ([figures[key] for figures in rounds] for rounds in (large, small))
-        print_row(f"a hosted `.twl` of 100M events: {work}", "ourselves, on 10M", unit, ours, theirs)

@@ -6,7 +6,9 @@ use std::io::{BufWriter, Write};
 use anyhow::{Context, Result};
 use tracewell::build::Builder;
 use tracewell::model::{Args, StringId, TrackId, TrackKind};
-use tracewell::source::ScratchSpace;
+
+#[path = "../../agent/src/disk.rs"]
+mod disk;
 
 const THREADS: i64 = 1000;
 const DEPTH: u32 = 4;
@@ -47,7 +49,7 @@ impl Generator {
 fn main() -> Result<()> {
     let mut arguments = std::env::args().skip(1);
     let (events, path) = arguments.next().zip(arguments.next()).context("usage: generate EVENTS OUT.twl")?;
-    let (events, space) = (events.parse::<i64>()?, ScratchSpace::default());
+    let (events, space) = (events.parse::<i64>()?, disk::scratch_space());
     let mut trace = Builder::new("generated", "twl", &space);
     let names = (0..200).map(|number| trace.string(&format!("step {number}"))).collect();
     trace.count_events(events as u64);

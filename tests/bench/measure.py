@@ -1,6 +1,7 @@
 """Inputs, timing and the rows of the result."""
 
 import os
+import resource
 import subprocess
 import sys
 import time
@@ -35,6 +36,14 @@ def seconds(command: Command) -> float:
     start = time.perf_counter()
     run(command)
     return time.perf_counter() - start
+
+
+def usage(command: Command) -> tuple[float, float]:
+    """CPU seconds, and the peak of memory in MB. A child of this process would start with its parent's peak."""
+    start = resource.getrusage(resource.RUSAGE_CHILDREN)
+    peak_kb = run(["time", "--format=%M", *command]).splitlines()[-1]
+    end = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return end.ru_utime + end.ru_stime - start.ru_utime - start.ru_stime, int(peak_kb) / 1e3
 
 
 def made(name: str, make: Callable[[Path], Command]) -> Path:

@@ -41,9 +41,3 @@ def ctf(bench: Bench) -> None:
     for command, flags in [("info", ["-o", "dummy"]), ("events", [])]:
         ours, theirs = [*ONE_CORE, AGENT, command, path], [*ONE_CORE, "babeltrace2", *flags, path]
         bench.race(f"`{command}` on CTF, 5M events, one core", f"`{' '.join(['babeltrace2', *flags])}`", ours, theirs)
-
-
-def growth(bench: Bench) -> None:
-    for command, kind in [("slices", "chrome"), ("syscalls", "strace"), ("tasks", "ftrace")]:
-        small, large = ([*ONE_CORE, AGENT, command, generated(kind, events)] for events in (MILLION // 10, MILLION))
-        bench.race(f"`{command}` on 100k events of {kind}", "ourselves, on 1M", small, large)

@@ -6,8 +6,11 @@ import os
 import subprocess
 
 import browser
+import growth
+import hosting
 import native
 import recorder
+import why
 from measure import ROOT, Bench
 
 GROUPS = {
@@ -15,19 +18,24 @@ GROUPS = {
     "text": native.text,
     "perf-data": native.perf_data,
     "ctf": native.ctf,
-    "growth": native.growth,
+    "why": why.against_tasks,
     "recorder": recorder.overhead,
     "build": recorder.build,
     "browser": browser.one_million,
     "browser-formats": browser.other_formats,
     "browser-5m": browser.five_million,
-    "paging": browser.paging,
+    "paging": hosting.paging,
+    "converting": hosting.converting,
+    "billion": hosting.billion,
+    "growth": growth.growth,
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"any of {', '.join(GROUPS)}; all by default")
+    parser.add_argument(
+        "groups", nargs="*", metavar="GROUP", help=f"any of {', '.join(GROUPS)}; all but billion by default"
+    )
     parser.add_argument("--runs", type=int, default=3, help="rounds of each comparison (default: 3)")
     options = parser.parse_args()
     if unknown := set(options.groups) - set(GROUPS):
@@ -35,7 +43,7 @@ def main() -> None:
     subprocess.run(["cargo", "build", "--quiet", "--release", "--bins", "--examples"], cwd=ROOT, check=True)
     print(f"{os.cpu_count()} CPUs, load {os.getloadavg()[0]:.1f}, median of {options.runs} rounds\n")
     print("| Work | Peer | Ours | Theirs | Theirs ÷ ours (range) |\n|---|---|--:|--:|--:|", flush=True)
-    for name in options.groups or GROUPS:
+    for name in options.groups or [name for name in GROUPS if name != "billion"]:
         GROUPS[name](Bench(options.runs))
 
 
