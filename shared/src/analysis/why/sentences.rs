@@ -204,7 +204,10 @@ pub fn who_had_the_cpu(history: &mut History<'_>, task: TaskId, wait: Span) -> R
         latest = earlier.zip(earlier.map(|id| trace.row(id)).transpose()?.flatten());
     }
     Ok(match rivals.into_iter().max_by_key(|&(_, ns)| ns).map(|(rival, _)| rival) {
-        Some(Actor::Task(rival)) if rival != task => Some(format!("{} had CPU {cpu}", name_of(trace.catalog(), rival))),
+        Some(Actor::Task(rival)) if rival != task => {
+            let [name, own] = [rival, task].map(|task| name_of(trace.catalog(), task));
+            Some(format!("{}{name} had CPU {cpu}", if name == own { "another " } else { "" }))
+        }
         Some(Actor::Other) => Some(format!("a task outside the recording had CPU {cpu}")),
         _ => None,
     })

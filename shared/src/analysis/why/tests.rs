@@ -279,3 +279,20 @@ fn a_long_wait_of_unknown_cause_is_named_and_a_range_outside_the_trace_says_noth
     let later = crate::time::Span::new(5000 * MS, 6000 * MS);
     assert_eq!(answer(Query::new(&unknown).within(later), "why").notes, [""; 0]);
 }
+
+#[test]
+fn a_rival_for_the_cpu_that_has_the_waiters_name_is_called_another() {
+    for (name, said) in [("cc", "wait, another cc had CPU 0."), ("ld", "wait, ld had CPU 0.")] {
+        let trace = build(|trace| {
+            let waiter = Script(trace).start(0, "cc", None);
+            let rival = trace.fork(MS, Some(waiter), 2);
+            trace.name_task(rival, name);
+            trace.switch(MS, 0, Actor::Task(waiter), Leaving::Preempted, Actor::Task(rival));
+            trace.switch(90 * MS, 0, Actor::Task(rival), Leaving::Dead, Actor::Task(waiter));
+            trace.exit(91 * MS, waiter);
+        });
+
+        let why = table(&trace, "why");
+        assert!(why.cell(0, "summary").as_str().unwrap().ends_with(said), "{why:?}");
+    }
+}
