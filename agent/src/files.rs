@@ -56,12 +56,11 @@ pub fn input_at(path: &Path) -> Result<Input> {
 }
 
 /// The usual limit of 1,024 is fewer than the streams of a large machine's trace, or the tasks of a recording need.
+/// Gives the soft and the hard limit from before, if it raised the soft one.
 #[cfg(target_os = "linux")]
-pub fn allow_many_open_files() {
+pub fn allow_many_open_files() -> Option<(libc::rlim_t, libc::rlim_t)> {
     use nix::sys::resource::{Resource, getrlimit, setrlimit};
-    if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
-        let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
-    }
+    getrlimit(Resource::RLIMIT_NOFILE).ok().filter(|&(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard).is_ok())
 }
 
 /// The file stays open, so its bytes stay the same when another takes its name.

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::resource::{Resource, setrlimit};
 use perf_event::{Builder, Counter};
 use serde::{Deserialize, Serialize};
 
@@ -91,11 +91,7 @@ pub struct ManyDescriptors(Option<(libc::rlim_t, libc::rlim_t)>);
 impl ManyDescriptors {
     pub fn allow() -> Self {
         // Should this fail, the counters that do not fit say so.
-        Self(
-            getrlimit(Resource::RLIMIT_NOFILE)
-                .ok()
-                .filter(|&(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard).is_ok()),
-        )
+        Self(crate::files::allow_many_open_files())
     }
 }
 
