@@ -157,8 +157,6 @@ pub const MODULES: [&str; 2] = ["viewer.wasm", "sql.wasm"];
 pub struct Report {
     pub view: Vec<(String, String)>,
     pub masks_credentials: bool,
-    /// The names of those that come with it.
-    pub modules: Vec<String>,
 }
 
 /// As the fragment of an address.

@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::Timeline;
 use super::moves::{Move, reorder};
 use super::outline::{BandId, Node, Outline};
-use crate::model::{Catalog, LaneId, Owner, TrackId, TrackKind};
+use super::search::Hits;
+use crate::model::{Catalog, LaneId, Owner, TrackKind};
 use crate::sorting::Sorting;
 
 /// How low and how tall a band can be made.
@@ -83,38 +84,32 @@ pub(super) struct Placed {
     pub id: BandId,
     pub place: Place,
     pub is_folded: bool,
-    size: Size,
-}
-
-/// What decides the heights of a band's lanes, apart from its fold.
-#[derive(Debug, Clone, Copy)]
-struct Size {
     percent: u32,
     only_hits: bool,
 }
 
-impl Size {
-    const USUAL: Self = Self { percent: 100, only_hits: false };
-}
-
 impl Placed {
-    pub(crate) fn lanes(self, catalog: &Catalog, outline: &Outline) -> Vec<(LaneId, Place)> {
+    pub(crate) fn lanes(self, timeline: &Timeline) -> Vec<(LaneId, Place)> {
         let mut top_px = self.place.top_px + PADDING_PX;
         let place = |(lane, height_px): (LaneId, u32)| {
             top_px += height_px;
             (lane, Place { top_px: top_px - height_px, height_px, ..self.place })
         };
-        lane_heights(catalog, outline, outline.node(self.id), self.is_folded, self.size)
-            .into_iter()
-            .map(place)
-            .collect()
+        let (hits, node) = (timeline.hits.borrow(), timeline.outline.node(self.id));
+        let only = hits.as_ref().filter(|_| self.only_hits);
+        lane_heights(timeline.catalog(), node, self.is_folded, self.percent, only).map(place).collect()
     }
 }
 
-fn lane_heights(catalog: &Catalog, outline: &Outline, node: &Node, is_folded: bool, size: Size) -> Vec<(LaneId, u32)> {
-    let with_hits = outline.lanes_with_hits.borrow();
-    let kept = with_hits.as_ref().filter(|_| size.only_hits);
-    let of_track = |&id: &TrackId| {
+/// With `only`, of the lanes that have any of those hits.
+fn lane_heights(
+    catalog: &Catalog,
+    node: &Node,
+    is_folded: bool,
+    percent: u32,
+    only: Option<&Hits>,
+) -> impl Iterator<Item = (LaneId, u32)> {
+    node.tracks.iter().flat_map(move |&id| {
         let track = &catalog.tracks[id.0 as usize];
         let usual_px = match track.kind {
             TrackKind::Counter => 24,
@@ -122,19 +117,18 @@ fn lane_heights(catalog: &Catalog, outline: &Outline, node: &Node, is_folded: bo
             TrackKind::Cpu => 20,
             _ => LANE_PX,
         };
-        let [full_px, thin_px] = [usual_px, THIN_LANE_PX].map(|px| px * size.percent / 100);
-        let lanes = track.lane_ids(id).filter(move |lane| kept.is_none_or(|kept| kept.contains(lane)));
+        let [full_px, thin_px] = [usual_px, THIN_LANE_PX].map(|px| px * percent / 100);
+        let lanes = track.lane_ids(id).filter(move |lane| only.is_none_or(|hits| hits.of_lane.contains_key(lane)));
         let shown = lanes.take(if is_folded { READABLE_LANES + THIN_LANES } else { usize::MAX }).enumerate();
         shown.map(move |(at, lane)| {
             (lane, if is_folded && at >= READABLE_LANES { thin_px } else { full_px.max(MIN_LANE_PX) })
         })
-    };
-    node.tracks.iter().flat_map(of_track).collect()
+    })
 }
 
-fn band_height(catalog: &Catalog, outline: &Outline, node: &Node, is_folded: bool, size: Size) -> u32 {
-    let lanes_px: u32 = lane_heights(catalog, outline, node, is_folded, size).iter().map(|&(_, px)| px).sum();
-    lanes_px.max((MIN_BAND_PX - 2 * PADDING_PX) * size.percent.max(100) / 100) + 2 * PADDING_PX
+fn band_height(catalog: &Catalog, node: &Node, is_folded: bool, percent: u32, only: Option<&Hits>) -> u32 {
+    let lanes_px: u32 = lane_heights(catalog, node, is_folded, percent, only).map(|(_, px)| px).sum();
+    lanes_px.max((MIN_BAND_PX - 2 * PADDING_PX) * percent.max(100) / 100) + 2 * PADDING_PX
 }
 
 pub(super) fn can_fold(catalog: &Catalog, node: &Node) -> bool {
@@ -144,7 +138,7 @@ pub(super) fn can_fold(catalog: &Catalog, node: &Node) -> bool {
 /// For each band, whether it starts folded: groups open so that threads show, and threads stay short.
 pub(super) fn first_folds(catalog: &Catalog, outline: &Outline) -> Vec<bool> {
     let unfolded_px =
-        |nodes: &[Node]| nodes.iter().map(|node| band_height(catalog, outline, node, false, Size::USUAL)).sum::<u32>();
+        |nodes: &[Node]| nodes.iter().map(|node| band_height(catalog, node, false, 100, None)).sum::<u32>();
     if unfolded_px(&outline.nodes) <= SMALL_TRACE_PX {
         return vec![false; outline.nodes.len()];
     }
@@ -177,7 +171,9 @@ impl Layout {
     pub fn new(timeline: &Timeline, arrangement: &Arrangement) -> Self {
         let (catalog, outline, first_folds) = (timeline.catalog(), &timeline.outline, &timeline.first_folds);
         let matches = matches_of(outline, &arrangement.filter);
-        let with_hits = bands_with_hits(outline).filter(|_| arrangement.only_hits);
+        let hits = timeline.hits.borrow();
+        let only = hits.as_ref().filter(|_| arrangement.only_hits);
+        let with_hits = only.map(|hits| bands_with_hits(outline, hits));
         let results_px = timeline.results_px(arrangement);
         let mut layout =
             Self { arrangement: arrangement.clone(), results_px, height_px: results_px, ..Self::default() };
@@ -189,10 +185,9 @@ impl Layout {
             let is_folded = arrangement.folded.get(&id).copied().unwrap_or(by_default) && can_fold(catalog, node);
             let percent = arrangement.heights.get(&id).copied().unwrap_or(100);
             let percent = percent.clamp(*HEIGHT_PERCENTS.start(), *HEIGHT_PERCENTS.end());
-            let size = Size { percent, only_hits: arrangement.only_hits };
-            let height_px = band_height(catalog, outline, node, is_folded, size);
+            let height_px = band_height(catalog, node, is_folded, percent, only);
             let place = Place { top_px: layout.height_px, height_px, is_pinned };
-            layout.bands.push(Placed { id, place, is_folded, size });
+            layout.bands.push(Placed { id, place, is_folded, percent, only_hits: arrangement.only_hits });
             layout.height_px = layout.height_px.saturating_add(height_px);
             is_folded
         };
@@ -231,10 +226,9 @@ impl Layout {
 }
 
 /// With the groups that they are in.
-fn bands_with_hits(outline: &Outline) -> Option<FxHashSet<BandId>> {
-    let lanes = outline.lanes_with_hits.borrow();
-    let bands = lanes.as_ref()?.iter().filter_map(|lane| outline.band_of_track.get(&lane.track));
-    Some(bands.flat_map(|&id| outline.lineage(id)).collect())
+fn bands_with_hits(outline: &Outline, hits: &Hits) -> FxHashSet<BandId> {
+    let bands = hits.of_lane.keys().filter_map(|lane| outline.band_of_track.get(&lane.track));
+    bands.flat_map(|&id| outline.lineage(id)).collect()
 }
 
 #[derive(Clone, Copy, PartialEq)]

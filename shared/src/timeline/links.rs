@@ -79,7 +79,7 @@ impl Timeline {
                 let placed =
                     self.layout(arrangement).nearest(&self.outline, band).filter(|placed| placed.id == band)?;
                 let Some(id) = row.filter(|_| of_row.is_some()) else { return Some(placed.place) };
-                let lanes = placed.lanes(self.catalog(), &self.outline);
+                let lanes = placed.lanes(self);
                 lanes.into_iter().find(|&(lane, place)| lane == id.lane && place.height_px > 4).map(|(_, place)| place)
             };
             // From the mildest change to the greatest, until it shows.

@@ -1,14 +1,13 @@
 //! The tree of bands: CPUs, then processes with their threads. A band shows one or more tracks under one title.
 
-use std::cell::RefCell;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::Ink;
-use crate::model::{Catalog, LaneId, Owner, ProcessId, TaskId, Track, TrackId, TrackKind};
+use crate::model::{Catalog, Owner, ProcessId, TaskId, Track, TrackId, TrackKind};
 use crate::sorting::Sorting;
 use crate::time::Span;
 
@@ -37,8 +36,6 @@ pub(super) struct Outline {
     pub roots: Vec<BandId>,
     pub band_of_track: FxHashMap<TrackId, BandId>,
     pub band_of_task: FxHashMap<TaskId, BandId>,
-    /// `None` while there is no search.
-    pub lanes_with_hits: RefCell<Option<FxHashSet<LaneId>>>,
 }
 
 /// From the top of a band down. The other kinds are arrows.

@@ -41,7 +41,7 @@ impl Timeline {
         }
         let is_under = |place: Place| place.touches(camera.scroll_px, y_px, y_px);
         let band = layout.bands.iter().find(|band| is_under(band.place));
-        let lanes = band.map(|band| band.lanes(self.catalog(), &self.outline)).unwrap_or_default();
+        let lanes = band.map(|band| band.lanes(self)).unwrap_or_default();
         let Some((lane, place)) = lanes.into_iter().find(|&(_, place)| is_under(place)) else { return Ok(None) };
 
         let (track, ts_ns, reach) = (self.track_of(lane)?, camera.viewport.time_at(share), REACH_PX / camera.width_px);

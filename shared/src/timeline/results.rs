@@ -3,7 +3,7 @@
 use super::outline::TasksByTid;
 use super::{Arrangement, Band, BandId, Camera, Probe, Strip, Target, Timeline};
 use crate::build::Builder;
-use crate::event::{Fields, Value};
+use crate::event::Fields;
 use crate::model::{ArgsWriter, Catalog, Number, Owner, TaskId, Trace, TrackKind};
 use crate::source::ScratchSpace;
 use crate::table::{Cell, Table, Unit, format_count};
@@ -162,12 +162,7 @@ impl Timeline {
         let Some(shown) = shown.iter().rfind(|shown| f64::from(shown.top_px) <= y_px) else { return Ok(None) };
         let probe = shown.timeline.probe(&shown.camera(camera), share, y_px - f64::from(shown.top_px))?;
         let Some(mut probe) = probe else { return Ok(None) };
-        let mut task = None;
-        shown.timeline.trace.args(probe.row)?.args().each(&mut |key, value| {
-            if let ("thread_id", Value::Int(id)) = (key, value) {
-                task = Some(TaskId(id as u32));
-            }
-        });
+        let task = shown.timeline.trace.args(probe.row)?.args().int("thread_id").map(|id| TaskId(id as u32));
         probe.place.top_px += shown.top_px;
         Ok(Some(Probe { stands_for: Some(Target::Moment(task, probe.span)), ..probe }))
     }

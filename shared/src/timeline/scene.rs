@@ -105,7 +105,7 @@ impl Timeline {
         let layout = self.layout(&camera.arrangement);
         let is_near = |place: Place| place.touches(camera.scroll_px, -MARGIN_PX, camera.height_px + MARGIN_PX);
         let near = layout.bands.iter().filter(|band| is_near(band.place)).map(|&band| {
-            let mut lanes = band.lanes(self.catalog(), &self.outline);
+            let mut lanes = band.lanes(self);
             lanes.retain(|&(_, place)| is_near(place));
             (band, lanes)
         });
@@ -197,7 +197,7 @@ impl Timeline {
     pub(super) fn place_of(&self, layout: &Layout, lane: LaneId) -> Option<Place> {
         let owner = || self.outline.band_of_task.get(&self.catalog().track(lane.track)?.owner.task()?);
         let band = layout.nearest(&self.outline, *self.outline.band_of_track.get(&lane.track).or_else(owner)?)?;
-        let lanes = band.lanes(self.catalog(), &self.outline);
+        let lanes = band.lanes(self);
         Some(lanes.into_iter().find(|&(shown, _)| shown == lane).map_or(band.place, |(_, place)| place))
     }
 

@@ -97,7 +97,7 @@ impl Matcher {
 pub(super) struct Hits {
     in_time_order: Vec<(i64, RowId)>,
     /// Starts and ordinals.
-    of_lane: FxHashMap<LaneId, Vec<(i64, u64)>>,
+    pub of_lane: FxHashMap<LaneId, Vec<(i64, u64)>>,
 }
 
 impl Hits {
@@ -150,7 +150,6 @@ impl Timeline {
     }
 
     fn set_hits(&self, hits: Option<Hits>) {
-        self.outline.lanes_with_hits.replace(hits.as_ref().map(|hits| hits.of_lane.keys().copied().collect()));
         self.hits.replace(hits);
         self.layout.take();
     }

@@ -14,7 +14,7 @@ use web_sys::Blob;
 use super::options;
 use super::session::unknown;
 use super::sql::Sql;
-use crate::protocol::{Report, SQLITE_FORMAT, describe, to_bytes};
+use crate::protocol::{MODULES, Report, SQLITE_FORMAT, describe, to_bytes};
 
 /// Browsers hold no text longer than about 512 MiB.
 const MAX_REPORT_BYTES: f64 = (490 << 20) as f64;
@@ -55,8 +55,8 @@ pub fn export(trace: &Trace, format: &str, span: Span) -> Result<Array> {
     Ok(Array::of2(&to_bytes(&omissions), &blob))
 }
 
-/// `parts` are the viewer's script and style sheet as texts, and then its gzipped modules.
-pub fn report(trace: &Trace, Report { mut view, masks_credentials, modules }: Report, parts: &Array) -> Result<Array> {
+/// `parts` are the viewer's script and style sheet as texts, and then its [`MODULES`] in gzip.
+pub fn report(trace: &Trace, Report { mut view, masks_credentials }: Report, parts: &Array) -> Result<Array> {
     let (options, mut remarks, mut trace) = (options(), Vec::new(), trace.clone());
     if masks_credentials {
         let masked;
@@ -66,7 +66,7 @@ pub fn report(trace: &Trace, Report { mut view, masks_credentials, modules }: Re
     }
     let [script, style] = [(); 2].map(|()| parts.shift().as_string().unwrap_or_default());
     let gzipped = |name| (name, Uint8Array::new(&parts.shift()).to_vec());
-    let modules: Vec<_> = modules.iter().map(String::as_str).map(gzipped).collect();
+    let modules = MODULES.map(gzipped);
     let assets = Assets { script: &script, style: &style, gzipped_modules: &modules };
 
     let (title, view) = (report::default_title(&trace), crate::protocol::encode_view(&view));

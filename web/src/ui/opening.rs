@@ -70,13 +70,7 @@ pub struct Workers {
 
 impl Workers {
     pub fn new(host: &Host) -> Self {
-        Self {
-            spare: Some(host.spawn_worker()),
-            loading: None,
-            open: None,
-            files: Vec::new(),
-            recovery: Recovery::default(),
-        }
+        Self { spare: Some(host.spawn_worker()), ..Self::default() }
     }
 }
 
@@ -167,27 +161,26 @@ impl State {
         let client = Client::new(worker, on_progress, move |rows| self.rows_scanned.set(rows), on_crash);
         let (request, blobs) = request_to_open(&files, earlier);
         self.workers.borrow_mut().loading = Some(client.clone());
-        client.exchange(request, &blobs, move |reply: Result<Summary, String>, _| match reply {
-            Ok(summary) => {
-                is_open.set(true);
-                self.title.set(title_of(files.iter().map(|file| file.name.as_str())));
-                if !self.is_before {
-                    super::recent::keep(self.title.get_untracked(), &files);
+        client.exchange(request, &blobs, move |reply: Result<Summary, String>, _| {
+            match reply {
+                Ok(summary) => {
+                    is_open.set(true);
+                    self.title.set(title_of(files.iter().map(|file| file.name.as_str())));
+                    if !self.is_before {
+                        super::recent::keep(self.title.get_untracked(), &files);
+                    }
+                    let mut workers = self.workers.borrow_mut();
+                    (workers.open, workers.files) = (workers.loading.take(), files);
+                    drop(workers);
+                    on_open();
+                    self.show(summary);
+                    if purpose == Purpose::Reopen {
+                        super::recovery::restore(self);
+                    }
                 }
-                let mut workers = self.workers.borrow_mut();
-                (workers.open, workers.files) = (workers.loading.take(), files);
-                drop(workers);
-                on_open();
-                self.show(summary);
-                if purpose == Purpose::Reopen {
-                    super::recovery::restore(self);
-                }
-                self.cancel_loading();
+                Err(message) => self.fail(message),
             }
-            Err(message) => {
-                self.fail(message);
-                self.cancel_loading();
-            }
+            self.cancel_loading();
         });
     }
 

@@ -44,9 +44,9 @@ pub fn export(app: App, format: Format) {
 
 /// Of the whole trace. It opens on the present view.
 pub fn report(app: App) {
-    let (view, modules) = (untrack(|| fragment::view(app)), MODULES.map(str::to_owned).to_vec());
-    let parts = app.host.report_parts(modules.clone());
-    let request = Request::Report(Report { view, masks_credentials: app.masks_credentials.get_untracked(), modules });
+    let view = untrack(|| fragment::view(app));
+    let parts = app.host.report_parts(MODULES.map(str::to_owned).to_vec());
+    let request = Request::Report(Report { view, masks_credentials: app.masks_credentials.get_untracked() });
     write(app, ".html", request, parts);
     if app.peer().is_some() {
         app.notice.set(Some("This report holds the run after. `agent report --diff` writes one with both.".to_owned()));

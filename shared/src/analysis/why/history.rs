@@ -114,8 +114,6 @@ pub struct WaitCursor {
 
 #[derive(Default)]
 struct Lanes {
-    /// Of its states, or else of its calls.
-    activity: Option<LaneId>,
     states: Option<Seeker>,
     calls: Option<Seeker>,
     samples: Option<TrackId>,
@@ -134,12 +132,6 @@ impl<'q> History<'q> {
         let catalog = query.catalog();
         let mut lanes: Vec<Lanes> = catalog.tasks.iter().map(|_| Lanes::default()).collect();
         for (id, track) in (0..).map(TrackId).zip(&catalog.tracks).filter(|(_, track)| catalog.is_timed(track)) {
-            if let (TrackKind::States | TrackKind::Syscalls, Some(task)) = (track.kind, track.owner.task()) {
-                let Lanes { activity, states, calls, .. } = &mut lanes[task.0 as usize];
-                if states.is_none() && (calls.is_none() || track.kind == TrackKind::States) {
-                    *activity = Some(LaneId { track: id, index: 0 });
-                }
-            }
             let seeker = match (track.kind, track.owner.task()) {
                 (TrackKind::States, Some(task)) => &mut lanes[task.0 as usize].states,
                 (TrackKind::Syscalls, Some(task)) => &mut lanes[task.0 as usize].calls,
@@ -183,7 +175,7 @@ impl<'q> History<'q> {
     /// Those that touch `range` and last `least_ns`, waits for a CPU included.
     pub fn waits_of(&self, task: TaskId, range: Span, least_ns: i64) -> Option<WaitCursor> {
         let lanes = self.lanes.get(task.0 as usize)?;
-        let rows = self.query.trace.rows(lanes.activity?, range);
+        let rows = self.query.trace.rows(lanes.states.as_ref().or(lanes.calls.as_ref())?.lane, range);
         Some(WaitCursor { rows, are_states: lanes.states.is_some(), least_ns, open_wait: None })
     }
 

@@ -52,7 +52,7 @@ pub fn tab(app: App, title: &'static str, choices: Choices) -> AnyView {
         let subject = Signal::derive(move || Subject::Sql { text: app.sql.get(), run: runs.get() });
         untrack(|| table::table(app, title, subject, choices.view, choices.row_filter()))
     };
-    let has_timeline = app.summary.with_untracked(|summary| summary.as_ref().is_some_and(|open| open.span.is_some()));
+    let has_timeline = app.own_span().is_some();
     view! {
         <div class="sql">
             <div class="editor">
