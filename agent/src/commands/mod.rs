@@ -48,6 +48,9 @@ enum Fixed {
     #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
     #[command(name = crate::count::regions::TRACER_COMMAND, hide = true)]
     TraceRegions,
+    #[cfg(target_os = "linux")]
+    #[command(name = crate::record::partial::KEEPER_COMMAND, hide = true)]
+    KeepJournal { path: std::path::PathBuf },
     /// Say what this machine and user can record, and how to unlock the rest
     #[cfg(target_os = "linux")]
     Doctor(doctor::Args),
@@ -102,6 +105,8 @@ pub fn run() -> Result<ExitCode> {
         Fixed::List(args) => list::run(&args),
         #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
         Fixed::TraceRegions => crate::count::regions::serve().map(|()| ExitCode::SUCCESS),
+        #[cfg(target_os = "linux")]
+        Fixed::KeepJournal { path } => crate::record::partial::keep(&path).map(|()| ExitCode::SUCCESS),
         Fixed::Open(args) => open::run(&args),
         Fixed::Report(args) => report::run(&args),
         Fixed::Convert(args) => convert::run(&args),

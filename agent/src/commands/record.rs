@@ -10,7 +10,7 @@ use tracewell::time::parse_duration;
 use crate::count::Plan;
 use crate::count::regions::Region;
 use crate::events::EventArgs;
-use crate::record::{self, Backend, Calls, Options, Output, Program};
+use crate::record::{self, Backend, Calls, Options, Output, Program, Ptrace};
 
 const EXAMPLES: &str = "Examples:
   agent record --open -- make -j8
@@ -49,7 +49,7 @@ pub struct Args {
     events: EventArgs,
 
     /// Make each call of FUNCTION, FILE:LINE-FILE:LINE or 0xSTART-0xEND a slice with its counts; may be repeated
-    #[arg(short, long = "region", value_name = "REGION", conflicts_with_all = ["all", "last", "no_ptrace"])]
+    #[arg(short, long = "region", value_name = "REGION", conflicts_with_all = ["all", "last", "ptrace", "no_ptrace"])]
     regions: Vec<Region>,
 
     /// Record system calls even if that takes ptrace: all, none, or names with commas
@@ -69,8 +69,13 @@ pub struct Args {
     #[arg(long)]
     backend: Option<Backend>,
 
-    /// Never use ptrace, which is in the way of debuggers, LeakSanitizer and sudo
-    #[arg(long)]
+    /// Stop each task at exec and exit, to get every command line and total without root; this gets in the way of
+    /// setuid programs, debuggers and sanitizers
+    #[arg(long, conflicts_with = "all")]
+    ptrace: bool,
+
+    /// Fail rather than use ptrace for --syscalls
+    #[arg(long, conflicts_with = "ptrace")]
     no_ptrace: bool,
 
     /// The size of each CPU's ring buffer [default: up to 16384]
@@ -110,10 +115,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
         needs_calls: args.syscalls.as_ref().is_some_and(|calls| *calls != Calls::None),
         // Those of a whole system are many, and include the recorder's own.
         calls: args.syscalls.unwrap_or(if args.all { Calls::None } else { Calls::All }),
-        // A task has one tracer at most.
-        may_ptrace: !args.no_ptrace
-            && args.regions.is_empty()
-            && !program.as_ref().is_some_and(Program::resists_tracing),
+        ptrace: match (args.ptrace, args.no_ptrace) {
+            (true, _) => Ptrace::ForEveryTask,
+            (_, true) => Ptrace::Never,
+            _ => Ptrace::WhereNeeded,
+        },
         regions: (!args.regions.is_empty()).then(|| Plan::new(&args.events, &args.regions)).transpose()?,
         events: args.events.resolve()?,
         sample_period_ns: 1_000_000_000u64.checked_div(args.frequency),
@@ -122,10 +128,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
         window_ns: args.last,
         ring_bytes: args.ring.map(|kibibytes| (kibibytes as usize) << 10),
     };
-    let status = record::record(&options, program.as_ref(), &output)?;
+    let exit = record::record(&options, program.as_ref(), &output)?;
     if let Some(path) = output.path().filter(|_| args.open) {
         record::become_calling_user()?;
         crate::serve::open(path)?;
     }
-    Ok(status.into())
+    Ok(exit.finish())
 }

@@ -2,9 +2,10 @@
 
 use std::ffi::OsString;
 use std::num::NonZeroU32;
+use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use tracewell::Error;
 use tracewell::table::{Cell, Table, Unit};
 
@@ -13,7 +14,8 @@ use crate::count::regions::Region;
 use crate::count::{self, Plan, Target};
 use crate::events::EventArgs;
 use crate::output::{Format, OutputArgs};
-use crate::record::signals::Signals;
+use crate::record::Destination;
+use crate::record::signals::{Exit, Signals};
 use crate::terminal;
 
 const EXAMPLES: &str = "Examples:
@@ -72,18 +74,21 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     // Mistakes are found before the command has taken its time.
     let sort_column = args.sort.as_deref().map(|name| column_named(&tabulate(&[], &[]), name)).transpose()?;
     args.output.check()?;
+    let destination = args.output.output.as_deref().filter(|path| *path != Path::new("-")).map(Destination::new);
     let target = match find_program(&args.command) {
         Ok(program) => Target { program, pid: args.pid, duration_ns: args.duration },
         Err(status) => return Ok(status),
     };
 
-    let (signals, mut runs, mut calls) = (Signals::catch()?, Vec::<count::Run>::new(), Vec::new());
+    let mut signals = Signals::catch()?;
+    let mut runs = Vec::<count::Run>::new();
+    let mut calls = Vec::new();
     while runs.len() < args.repeat.get() as usize
-        && runs.last().is_none_or(|run| run.status == 0 && !run.was_interrupted)
+        && runs.last().is_none_or(|run| run.exit == Exit::Status(0) && !run.was_interrupted)
     {
-        runs.push(count::run(&plan, &target, &signals, |call| calls.extend(args.each.then_some(call)))?);
+        runs.push(count::run(&plan, &target, &mut signals, |call| calls.extend(args.each.then_some(call)))?);
     }
-    signals.restore();
+    let exit = signals.restore(runs.last().map_or(Exit::Status(0), |run| run.exit));
     if runs.len() < args.repeat.get() as usize {
         terminal::warn(&format!("run {} failed or was interrupted, so it is the last", runs.len()));
     }
@@ -95,8 +100,14 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     if args.output.format() == Format::Table && !args.each {
         show_clocks_as_times(&mut table, &plan);
     }
-    args.output.write_table(&table)?;
-    Ok(runs.last().map_or(0, |run| run.status).into())
+    let mut output = args.output.clone();
+    if let Some(destination) = destination {
+        let path =
+            destination.prepare().with_context(|| format!("{}: could not write", destination.path().display()))?;
+        output.output = Some(path.to_owned());
+    }
+    output.write_table(&table)?;
+    Ok(exit.finish())
 }
 
 /// As the table for people shows it, or as CSV does.

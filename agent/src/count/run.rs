@@ -11,10 +11,12 @@ use super::counters::{Counters, ManyDescriptors, Outcome, Reading, Scope};
 use super::regions::{Call, Tracer};
 use crate::events::Unavailable;
 use crate::record::child::{Child, Program};
-use crate::record::signals::Signals;
+use crate::record::signals::{Exit, Signals};
 use crate::record::{now_ns, procfs};
 
 const POLL_MS: u8 = 20;
+/// Starting the command takes a little CPU time before the counters begin.
+const LEAST_SHORTFALL_NS: u64 = 10_000_000;
 const HIDDEN: &str =
     "the kernel stops counting a setuid program as it starts, so these counts lack its work; run this as its owner";
 
@@ -37,13 +39,12 @@ pub struct Run {
     /// One for each region, and None for one that was not found. With no regions, one for everything.
     pub totals: Vec<Option<Totals>>,
     pub warnings: Vec<String>,
-    pub status: u8,
+    pub exit: Exit,
     pub was_interrupted: bool,
 }
 
-pub fn run(plan: &Plan, target: &Target, signals: &Signals, mut visit: impl FnMut(Call)) -> Result<Run> {
-    let child =
-        target.program.as_ref().map(|program| Child::hold(program, &signals.original_mask, false)).transpose()?;
+pub fn run(plan: &Plan, target: &Target, signals: &mut Signals, mut visit: impl FnMut(Call)) -> Result<Run> {
+    let child = target.program.as_ref().map(|program| Child::hold(program, &signals.inherited, false)).transpose()?;
     let pid = match target.pid {
         Some(pid) => procfs::family(pid).with_context(|| format!("there is no process {pid}"))?.0,
         None => child.as_ref().context("name a command, or a process with -p")?.pid(),
@@ -58,20 +59,17 @@ pub fn run(plan: &Plan, target: &Target, signals: &Signals, mut visit: impl FnMu
     }
 
     let start_ns = now_ns();
-    let (status, was_interrupted) = wait(child, target, signals)?;
+    let Ending { exit, was_interrupted, cpu_ns } = wait(child, target, signals)?;
     let (readings, elapsed_ns) =
         (plan.events().map(|event| event.builders().map(|_| Reading::default())).collect(), now_ns() - start_ns);
     let mut none = Totals { readings, elapsed_ns: 0, calls: Some(0) };
     let Some(tracer) = tracer else {
         counters.iter_mut().for_each(|thread| none.add(&thread.read()));
-        let totals = vec![Some(Totals { elapsed_ns, calls: None, ..none })];
         let is_hidden = !is_running && target.program.as_ref().is_some_and(Program::changes_user);
-        return Ok(Run {
-            totals,
-            warnings: Vec::from_iter(is_hidden.then(|| HIDDEN.to_owned())),
-            status,
-            was_interrupted,
-        });
+        let shortfall = cpu_ns.filter(|_| !is_running).and_then(|cpu_ns| none.shortfall(cpu_ns));
+        let warning = if is_hidden { Some(HIDDEN.to_owned()) } else { shortfall };
+        let totals = vec![Some(Totals { elapsed_ns, calls: None, ..none })];
+        return Ok(Run { totals, warnings: Vec::from_iter(warning), exit, was_interrupted });
     };
     let mut totals = vec![none; plan.regions.len()];
     let findings = tracer.finish(|call| {
@@ -82,10 +80,24 @@ pub fn run(plan: &Plan, target: &Target, signals: &Signals, mut visit: impl FnMu
         visit(call);
     })?;
     let totals = totals.into_iter().zip(findings.found).map(|(totals, found)| found.then_some(totals)).collect();
-    Ok(Run { totals, warnings: findings.warnings, status, was_interrupted })
+    Ok(Run { totals, warnings: findings.warnings, exit, was_interrupted })
 }
 
 impl Totals {
+    /// Says so if the counters missed much of `cpu_ns`, the CPU time that the kernel charged to the command.
+    fn shortfall(&self, cpu_ns: u64) -> Option<String> {
+        // A counter is enabled for as long as its tasks are on a CPU.
+        let counted_ns = self.readings.iter().flatten().map(|reading| reading.enabled_ns).max()?;
+        let missed_ns = cpu_ns.saturating_sub(counted_ns);
+        (missed_ns > (cpu_ns / 10).max(LEAST_SHORTFALL_NS)).then(|| {
+            let percent = missed_ns * 10 / cpu_ns * 10;
+            format!(
+                "these counts lack over {percent}% of the command's CPU time: the kernel stops counting a setuid \
+                 program as it starts, and any process as it begins to exit"
+            )
+        })
+    }
+
     /// A sum that lacks a part would be wrong, so one failure fails it.
     fn add(&mut self, part: &[Outcome]) {
         for (sum, part) in self.readings.iter_mut().zip(part).filter(|(_, part)| **part != Err(Unavailable::TaskEnded))
@@ -95,13 +107,21 @@ impl Totals {
     }
 }
 
-/// The exit status, and whether a signal asked to stop.
-fn wait(mut child: Option<Child>, target: &Target, signals: &Signals) -> Result<(u8, bool)> {
+struct Ending {
+    exit: Exit,
+    /// True if a signal asked to stop.
+    was_interrupted: bool,
+    /// Of the command, and the children that it waited for.
+    cpu_ns: Option<u64>,
+}
+
+fn wait(mut child: Option<Child>, target: &Target, signals: &mut Signals) -> Result<Ending> {
     if let Some(child) = &mut child {
-        child.nudge().and_then(|()| child.release(&[])).context("could not start the command")?;
+        child.nudge().and_then(|()| child.release(&[], signals)).context("could not start the command")?;
     }
     let mut deadline_ns = target.duration_ns.map(|ns| now_ns().saturating_add(ns));
     let (mut was_interrupted, mut is_time_up) = (false, false);
+    let mut exit_without_command = Exit::Status(0);
     let has_ended =
         |pid| procfs::threads(pid).iter().all(|&tid| procfs::Stat::of(pid, tid).is_none_or(|stat| stat.is_dead()));
     loop {
@@ -110,16 +130,20 @@ fn wait(mut child: Option<Child>, target: &Target, signals: &Signals) -> Result<
         while let Some(received) = signals.next() {
             child.iter().for_each(|child| child.pass_on(received));
             was_interrupted |= received.asks_to_stop();
+            if received.is_interrupt() {
+                exit_without_command = Exit::Interrupted;
+            }
         }
         if deadline_ns.take_if(|deadline_ns| now_ns() >= *deadline_ns).is_some() {
             child.iter().for_each(|child| child.signal(Signal::SIGTERM));
             is_time_up = true;
         }
         if let Some(child) = child.take_if(|child| child.has_ended()) {
-            let status = child.reap().exit_status();
-            return Ok((if is_time_up && status == 128 + Signal::SIGTERM as u8 { 0 } else { status }, was_interrupted));
+            let ended = child.reap();
+            let exit = if is_time_up { ended.exit_after_duration() } else { ended.exit() };
+            return Ok(Ending { exit, was_interrupted, cpu_ns: Some(ended.cpu_ns) });
         } else if child.is_none() && (was_interrupted || is_time_up || target.pid.is_some_and(has_ended)) {
-            return Ok((0, was_interrupted));
+            return Ok(Ending { exit: exit_without_command, was_interrupted, cpu_ns: None });
         }
     }
 }

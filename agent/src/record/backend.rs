@@ -2,13 +2,14 @@
 
 use std::os::fd::BorrowedFd;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use tracewell::import::journal::{Moment, Record, Setup};
 
 use super::contention::Contention;
 use super::log::Log;
-use super::options::{Calls, Options};
-use super::perf::{self, Perf};
+use super::missed::CommandCpu;
+use super::options::{Calls, Options, Ptrace};
+use super::perf::{self, Lookout, Perf};
 use super::poller::{Duty, Poller};
 use super::ptrace::{Stepping, Tracer};
 use super::{machine, now_ns, procfs};
@@ -25,7 +26,7 @@ pub enum Backend {
     Perf,
     /// perf_event in user mode: each run on a CPU, samples and totals
     PerfUser,
-    /// Stops at fork and exit: every task's totals, with sampled states
+    /// Stops at fork and exit: every task's totals, with sampled states; used only on request
     Ptrace,
     /// Polls /proc: the same, for the tasks that it catches
     Procfs,
@@ -36,6 +37,10 @@ impl Backend {
 
     pub fn name(self) -> &'static str {
         ["perf", "perf-user", "ptrace", "procfs"][self as usize]
+    }
+
+    pub fn has_switches(self) -> bool {
+        matches!(self, Self::Perf | Self::PerfUser)
     }
 
     /// What it cannot see.
@@ -75,6 +80,7 @@ pub struct Sources {
     warnings: Vec<String>,
     perf: Option<Perf>,
     tracer: Option<Tracer>,
+    lookout: Option<Lookout>,
     poller: Poller,
     contention: Contention,
     is_whole_system: bool,
@@ -118,10 +124,6 @@ impl Sources {
             _ if !procfs::is_ours() => bail!("/proc is not mounted for this pid namespace"),
             _ => None,
         };
-        let perf = perf
-            .map(|()| Perf::open(options, backend == Backend::Perf, threads, &mut setup, &mut warnings))
-            .transpose()?;
-
         let stepping = match &options.calls {
             _ if backend == Backend::Perf || !options.needs_calls => Stepping::Never,
             Calls::None => Stepping::Never,
@@ -129,18 +131,29 @@ impl Sources {
             _ => Stepping::EveryCall,
         };
         let steps = stepping != Stepping::Never;
-        let attach = || Tracer::attach(threads, stepping.clone(), backend == Backend::Ptrace);
-        // A process that is running already is traced only on request: it may be under a debugger's eye later.
-        let may_trace = options.may_ptrace && is_held;
-        let has_probes = perf.as_ref().is_some_and(Perf::has_probes);
-        let tracer = match backend {
+        let wants_ptrace = steps || options.ptrace == Ptrace::ForEveryTask || options.backend == Some(Backend::Ptrace);
+        match backend {
+            _ if wants_ptrace && options.ptrace == Ptrace::Never => {
+                bail!("it needs ptrace, and --no-ptrace forbids that")
+            }
+            Backend::Ptrace if !wants_ptrace => bail!("it is used only on request"),
             Backend::Procfs if steps => bail!("--syscalls needs tracepoints or ptrace"),
-            Backend::Procfs => None,
-            _ if has_probes => None,
-            Backend::Perf | Backend::PerfUser if !steps => may_trace.then(attach).and_then(Result::ok),
-            Backend::Ptrace if !steps && !may_trace && options.backend.is_none() => bail!("ptrace would be in the way"),
-            _ => Some(attach().map_err(|cause| anyhow::anyhow!("ptrace: {cause}"))?),
-        };
+            Backend::Procfs if wants_ptrace => bail!("--ptrace cannot be used with it"),
+            _ => {}
+        }
+
+        let open_lookout = || (!wants_ptrace && procfs::is_ours()).then(|| Lookout::open(threads).ok()).flatten();
+        // Its small rings come first, since the large ones take all the locked memory that an ordinary user may have.
+        let mut lookout = if backend == Backend::PerfUser { open_lookout() } else { None };
+        let perf = perf
+            .map(|()| Perf::open(options, backend == Backend::Perf, threads, &mut setup, &mut warnings))
+            .transpose()?;
+        let has_probes = perf.as_ref().is_some_and(Perf::has_probes);
+        if backend == Backend::Perf && !has_probes {
+            lookout = open_lookout();
+        }
+        let attach = || Tracer::attach(threads, stepping.clone(), backend == Backend::Ptrace);
+        let tracer = (wants_ptrace && !has_probes).then(attach).transpose().context("ptrace")?;
 
         if perf.is_none() && !options.events.is_empty() {
             warnings.push(format!("the events of -e are not recorded: the {} back end has none", backend.name()));
@@ -152,24 +165,16 @@ impl Sources {
             warnings
                 .push("no memory, I/O or kernel statistics: /proc is not mounted for this pid namespace".to_owned());
         }
-        let mut notes = Vec::from_iter(steps.then(|| STEPPING_COST.to_owned()));
-        if perf.is_some() && !has_probes && tracer.is_none() {
-            notes.push(
-                "without ptrace, short-lived tasks have no command line of their own and no kernel statistics"
-                    .to_owned(),
-            );
-        }
+        let notes = Vec::from_iter(steps.then(|| STEPPING_COST.to_owned()));
         setup.has_paths |= steps;
         let calls = if steps { "" } else { "system calls, " };
         let advice = backend.lacks().map(|lacks| format!("the {} back end sees no {calls}{lacks}", backend.name()));
         let duty = match backend {
-            Backend::Perf | Backend::PerfUser if !has_probes && tracer.is_none() => Duty::Programs,
             Backend::Perf => Duty::Usage,
             Backend::PerfUser | Backend::Ptrace => Duty::States,
             Backend::Procfs => Duty::Lives,
         };
         let filtered_calls = if stepping == Stepping::Filtered { options.calls.numbers() } else { Vec::new() };
-        let (poller, is_whole_system) = (Poller::new(duty), options.is_whole_system);
         Ok(Self {
             backend,
             advice,
@@ -179,12 +184,19 @@ impl Sources {
             warnings,
             perf,
             tracer,
-            poller,
+            lookout,
+            poller: Poller::new(duty, threads, is_held),
             contention: Contention::new(options.pids.first().copied()),
-            is_whole_system,
+            is_whole_system: options.is_whole_system,
             has_calls: steps || (backend == Backend::Perf && options.calls != Calls::None),
             drained_ns: 0,
         })
+    }
+
+    /// Before the start: watches threads that were not there at [`open`](Self::open).
+    pub fn add_threads(&mut self, threads: &[(u32, u32)]) -> std::io::Result<()> {
+        self.perf.iter_mut().try_for_each(|perf| perf.add_threads(threads))?;
+        self.lookout.iter_mut().try_for_each(|lookout| lookout.add_threads(threads))
     }
 
     /// What the summary should say of the back end.
@@ -228,6 +240,7 @@ impl Sources {
     }
 
     pub fn start(&mut self, threads: &[(u32, u32)], log: &mut Log) {
+        self.lookout.iter_mut().for_each(Lookout::start);
         log.start_ns = self.perf.as_mut().map_or_else(now_ns, |perf| perf.start(threads));
     }
 
@@ -237,6 +250,9 @@ impl Sources {
         log.journal.begin_segment(start_ns);
         log.introduce(start_ns, threads);
         self.note_schedstat(Moment::Before, log);
+        if let Some(total_ns) = self.poller.read_command_cpu(log) {
+            log.add_now(&Record::CommandCpu { ns: total_ns });
+        }
         if let Some(perf) = &self.perf {
             perf.begin_segment(log);
         }
@@ -255,8 +271,8 @@ impl Sources {
     }
 
     /// How long the recorder may sleep, unless a ring fills.
-    pub fn patience_ms(&self) -> u16 {
-        if self.backend == Backend::Perf { 20 } else { 5 }
+    pub fn patience_ms(&self, log: &Log) -> u16 {
+        if self.poller.needs_frequent_polls(log) { 5 } else { 20 }
     }
 
     pub fn step(&mut self, log: &mut Log) {
@@ -270,17 +286,25 @@ impl Sources {
         if let Some(tracer) = &mut self.tracer {
             tracer.drain(horizon_ns, log, |ts_ns, log| self.perf.iter_mut().for_each(|perf| perf.merge(ts_ns, log)));
         }
+        if let Some(lookout) = &mut self.lookout {
+            lookout.drain(horizon_ns, log, |ts_ns, log| self.perf.iter_mut().for_each(|perf| perf.merge(ts_ns, log)));
+        }
         if let Some(perf) = &mut self.perf {
             perf.drain(horizon_ns, log);
         }
     }
 
-    /// Takes the last readings, and lets go of every task. It gives the time of the end.
-    pub fn finish(mut self, log: &mut Log) -> i64 {
+    /// Takes the last readings, and lets go of every task. It gives the time of the end, and for polling the
+    /// command's CPU time.
+    pub fn finish(mut self, log: &mut Log) -> (i64, Option<CommandCpu>) {
         // Events are switched off one by one, so what comes after this is not whole.
         let end_ns = now_ns();
         self.perf.iter().for_each(Perf::disable);
         self.drain(end_ns, log);
+        if let Some(lookout) = &mut self.lookout {
+            lookout.stop();
+            lookout.drain(i64::MAX, log, |_, _| {});
+        }
         self.perf.iter().for_each(|perf| perf.log_totals(log));
         self.contention.poll(log);
         self.contention.finish(end_ns, log);
@@ -293,6 +317,6 @@ impl Sources {
         if let Some(perf) = self.perf {
             perf.close(end_ns, log);
         }
-        end_ns
+        (end_ns, self.poller.command_cpu().cloned())
     }
 }

@@ -8,12 +8,12 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use nix::sys::signal::{SigHandler, SigSet, Signal, kill, signal};
+use nix::sys::signal::{Signal, kill, killpg};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
-use nix::unistd::{AccessFlags, ForkResult, Pid, access, execvp, fork};
+use nix::unistd::{AccessFlags, ForkResult, Pid, access, execvp, fork, getpgid, getpgrp};
 
 use super::ptrace::seccomp;
-use super::signals::Received;
+use super::signals::{Exit, Inherited, Received, Signals};
 
 const CANNOT_RUN: u8 = 126;
 const NOT_FOUND: u8 = 127;
@@ -51,12 +51,6 @@ impl Program {
         self.arguments.iter().flat_map(|word| word.as_bytes().iter().copied().chain([0])).collect()
     }
 
-    /// A traced program gains no privilege at `exec`, and cannot be traced by another.
-    pub fn resists_tracing(&self) -> bool {
-        const TRACERS: [&str; 7] = ["gdb", "lldb", "strace", "ltrace", "rr", "dlv", "proot"];
-        self.changes_user() || TRACERS.contains(&self.name().as_str())
-    }
-
     /// Whether it is setuid or setgid, to an id that the caller does not have.
     pub fn changes_user(&self) -> bool {
         self.path.metadata().is_ok_and(|file| {
@@ -71,14 +65,16 @@ pub struct Child {
     gate: Option<UnixStream>,
 }
 
+#[derive(Default)]
 pub struct Ended {
     pub wait_status: i32,
+    /// Its own CPU time, and that of the children that it waited for.
     pub cpu_ns: u64,
 }
 
 impl Child {
     /// Call this while the process has one thread.
-    pub fn hold(program: &Program, signal_mask: &SigSet, stdout_is_taken: bool) -> Result<Self> {
+    pub fn hold(program: &Program, signals: &Inherited, stdout_is_taken: bool) -> Result<Self> {
         let (mut waiting, mut gate) = UnixStream::pair()?;
         let recorder = std::process::id();
         // SAFETY: there is one thread, so the child may go on as any program does.
@@ -88,11 +84,10 @@ impl Child {
             return Ok(Self { pid: child, gate: Some(gate) });
         }
         drop(gate);
-        // SAFETY: these calls take no pointers, and restore what the command would have had without the recorder.
+        // SAFETY: these calls take no pointers.
         unsafe {
             // Under Yama, the tracer needs leave: it is this process's sibling.
             libc::prctl(libc::PR_SET_PTRACER, libc::c_ulong::from(recorder));
-            let _ = signal(Signal::SIGPIPE, SigHandler::SigDfl);
             if stdout_is_taken {
                 libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO);
             }
@@ -102,7 +97,7 @@ impl Child {
             let arguments = program.arguments.iter().map(|each| c_string(each)).collect::<Result<Vec<_>, _>>()?;
             let path = c_string(program.path.as_os_str())?;
             let calls = await_release(&mut waiting).inspect_err(|_| exit_now(CANNOT_RUN))?;
-            signal_mask.thread_set_mask()?;
+            signals.apply()?;
             if !calls.is_empty() {
                 seccomp::stop_at(&calls)?;
             }
@@ -122,7 +117,11 @@ impl Child {
     }
 
     /// Lets the command start, with a seccomp filter that stops it at these calls, if there are any.
-    pub fn release(&mut self, calls: &[u32]) -> io::Result<()> {
+    pub fn release(&mut self, calls: &[u32], signals: &mut Signals) -> io::Result<()> {
+        // What came before the fork has not reached it. A second copy does no harm yet: it has them blocked.
+        while let Some(received) = signals.next() {
+            self.signal(received.signal);
+        }
         let words = [calls.len() as u32].into_iter().chain(calls.iter().copied());
         let message: Vec<u8> = words.flat_map(u32::to_ne_bytes).collect();
         self.gate.take().map_or(Ok(()), |mut gate| gate.write_all(&message))
@@ -132,9 +131,13 @@ impl Child {
         let _ = kill(self.pid, signal);
     }
 
+    /// Gives the command a signal that the agent got, unless it has a copy already.
     pub fn pass_on(&self, received: Received) {
-        if !received.is_from_keyboard && !matches!(received.signal, Signal::SIGCHLD | Signal::SIGXFSZ) {
+        if !received.is_for_group {
             self.signal(received.signal);
+        } else if getpgid(Some(self.pid)) == Ok(self.pid) && getpgrp() == Pid::this() {
+            // It has made a group of its own, as `timeout` does. Without the agent, it would be leading this one.
+            let _ = killpg(self.pid, received.signal);
         }
     }
 
@@ -145,22 +148,38 @@ impl Child {
     }
 
     pub fn reap(self) -> Ended {
-        // SAFETY: all zeros are a valid `rusage`, and both pointers outlive the call.
-        let (wait_status, usage) = unsafe {
-            let (mut wait_status, mut usage) = (0, std::mem::zeroed::<libc::rusage>());
-            libc::wait4(self.pid.as_raw(), &mut wait_status, 0, &mut usage);
-            (wait_status, usage)
-        };
-        let ns = |time: libc::timeval| time.tv_sec as u64 * 1_000_000_000 + time.tv_usec as u64 * 1000;
-        Ended { wait_status, cpu_ns: ns(usage.ru_utime) + ns(usage.ru_stime) }
+        Ended::wait_for(self.pid(), 0).unwrap_or_default()
     }
 }
 
 impl Ended {
-    /// As a shell reports it.
-    pub fn exit_status(&self) -> u8 {
-        let status = self.wait_status;
-        (if libc::WIFSIGNALED(status) { 128 + libc::WTERMSIG(status) } else { libc::WEXITSTATUS(status) }) as u8
+    /// Reaps a child of the agent. With `WNOHANG`, it is `None` if the child is still running.
+    pub fn wait_for(pid: u32, flags: i32) -> Option<Self> {
+        let mut wait_status = 0;
+        // SAFETY: all zeros are a valid `rusage`, and both pointers outlive the call.
+        let (reaped, usage) = unsafe {
+            let mut usage = std::mem::zeroed::<libc::rusage>();
+            (libc::wait4(pid as i32, &mut wait_status, flags, &mut usage), usage)
+        };
+        let ns = |time: libc::timeval| time.tv_sec as u64 * 1_000_000_000 + time.tv_usec as u64 * 1000;
+        (reaped > 0).then(|| Self { wait_status, cpu_ns: ns(usage.ru_utime) + ns(usage.ru_stime) })
+    }
+
+    /// How the agent ends, so that its caller sees what it would have seen of the command.
+    pub fn exit(&self) -> Exit {
+        if !libc::WIFSIGNALED(self.wait_status) {
+            return Exit::Status(libc::WEXITSTATUS(self.wait_status) as u8);
+        }
+        match libc::WTERMSIG(self.wait_status) {
+            libc::SIGINT => Exit::Interrupted,
+            signal => Exit::Status(128 + signal as u8),
+        }
+    }
+
+    /// The same, for a command that got SIGTERM because `--duration` was over. Dying of that is a success.
+    pub fn exit_after_duration(&self) -> Exit {
+        let exit = self.exit();
+        if exit == Exit::Status(128 + Signal::SIGTERM as u8) { Exit::Status(0) } else { exit }
     }
 }
 

@@ -9,6 +9,7 @@ use super::bpf::Probes;
 use super::child::{Child, Program};
 use super::options::Calls;
 use super::ptrace::{Stepping, Tracer};
+use super::signals::Inherited;
 use super::{machine, perf, procfs};
 use crate::events::Catalog;
 
@@ -24,7 +25,7 @@ pub fn examine() -> Table {
     let checks = [
         ("perf", "wakers, system calls, -a, --off-cpu", perf::check_tracepoints(), privilege),
         ("perf-user", "exact runs, stacks, -e", perf::check_user_mode(), user_mode),
-        ("ptrace", "short-lived tasks and --syscalls, without root", check_ptrace(), ptrace),
+        ("ptrace", "--syscalls and --ptrace, without root", check_ptrace(), ptrace),
         ("procfs", "totals, memory, I/O", check_procfs(), "unshare --mount-proc"),
         ("bpf", "file names and exit statistics, with perf", Probes::load(false, &Calls::All).map(drop), privilege),
         ("hardware counters", "-e instructions and the like", check_hardware(), ""),
@@ -35,8 +36,8 @@ pub fn examine() -> Table {
             if schedstats.is_some() { "sudo sysctl kernel.sched_schedstats=1" } else { "" },
         ),
     ];
-    let best =
-        Backend::ALL.into_iter().zip(&checks).find(|(_, (_, _, outcome, _))| outcome.is_ok()).map(|(best, _)| best);
+    let usable = Backend::ALL.into_iter().zip(&checks).filter(|(_, (_, _, outcome, _))| outcome.is_ok());
+    let best = usable.map(|(backend, _)| backend).find(|&backend| backend != Backend::Ptrace);
 
     let mut table = Table::new(&["name", "available", "gives", "reason", "unlock"].map(|name| (name, Unit::Text)));
     for (name, gives, outcome, unlock) in checks {
@@ -51,7 +52,7 @@ pub fn examine() -> Table {
 fn check_ptrace() -> Result<()> {
     let own = Program::find(&[std::env::current_exe()?.into()]).map_err(|(_, message)| anyhow!(message))?;
     // It is never released, and so ends without running.
-    let child = Child::hold(&own, &nix::sys::signal::SigSet::empty(), false)?;
+    let child = Child::hold(&own, &Inherited::nothing(), false)?;
     Ok(Tracer::attach(&[(child.pid(), child.pid())], Stepping::Never, false).map(drop)?)
 }
 

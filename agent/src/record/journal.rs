@@ -6,14 +6,17 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::path::{Path, PathBuf};
+use std::ops::Range;
 
 use tracewell::import::journal::{Entries, MAGIC, Record};
 
-use super::{now_ns, output};
+use super::now_ns;
+use super::partial::Partial;
 
 const BLOCK_BYTES: usize = 1 << 20;
 const FLUSH_INTERVAL_NS: i64 = 250_000_000;
+/// How often the recorder checks that the command has not removed the file.
+const GUARD_INTERVAL_NS: i64 = 50_000_000;
 
 struct Segment {
     start_ns: i64,
@@ -21,11 +24,11 @@ struct Segment {
 }
 
 pub struct Journal {
-    path: PathBuf,
-    file: File,
+    pub partial: Partial,
     length: u64,
     entries: Entries,
     flushed_ns: i64,
+    guarded_ns: i64,
     preamble_bytes: u64,
     segments: VecDeque<Segment>,
     /// After a failed write nothing more is written, so the file stays readable.
@@ -33,10 +36,22 @@ pub struct Journal {
 }
 
 impl Journal {
-    pub fn new(path: &Path, mut file: File) -> io::Result<Self> {
-        file.write_all(MAGIC)?;
-        let (path, length, entries) = (path.to_owned(), MAGIC.len() as u64, Entries::default());
-        Ok(Self { path, file, length, entries, flushed_ns: 0, preamble_bytes: 0, segments: [].into(), failure: None })
+    pub fn new(partial: Partial) -> anyhow::Result<Self> {
+        if let Err(cause) = (&partial.file).write_all(MAGIC) {
+            let failure = anyhow::Error::new(cause).context(format!("could not write {}", partial.path().display()));
+            partial.discard();
+            return Err(failure);
+        }
+        Ok(Self {
+            partial,
+            length: MAGIC.len() as u64,
+            entries: Entries::default(),
+            flushed_ns: 0,
+            guarded_ns: 0,
+            preamble_bytes: 0,
+            segments: VecDeque::new(),
+            failure: None,
+        })
     }
 
     #[inline]
@@ -51,6 +66,10 @@ impl Journal {
         if now_ns() - self.flushed_ns >= FLUSH_INTERVAL_NS {
             self.flush();
         }
+        if now_ns() - self.guarded_ns >= GUARD_INTERVAL_NS {
+            self.guarded_ns = now_ns();
+            self.partial.guard();
+        }
     }
 
     pub fn flush(&mut self) {
@@ -63,7 +82,7 @@ impl Journal {
 
     fn append(&mut self, block: &[u8]) {
         if self.failure.is_none() {
-            self.failure = self.file.write_all(block).err();
+            self.failure = self.partial.file.write_all(block).err();
             self.length += block.len() as u64;
         }
     }
@@ -100,35 +119,40 @@ impl Journal {
         if forgotten_bytes == 0 || self.failure.is_some() {
             return;
         }
-        let replaced = output::private_file_beside(&self.path).and_then(|mut copy| {
-            self.copy_to(copy.as_file_mut())?;
-            copy.as_file().try_lock()?;
-            Ok(copy.persist(&self.path)?)
-        });
-        match replaced {
-            Ok(file) => self.file = file,
-            Err(error) => return self.failure = Some(error),
+        self.flush();
+        let kept = self.kept_ranges();
+        if let Err(error) = self.partial.replace(|file, copy| copy_ranges(file, kept, copy)) {
+            self.failure = Some(error);
+            return;
         }
         self.length -= forgotten_bytes;
         self.segments.iter_mut().for_each(|segment| segment.offset -= forgotten_bytes);
     }
 
-    /// Writes a finished journal of the segments that are kept.
-    pub fn snapshot_to(&mut self, end_ns: i64, copy: &mut File) -> io::Result<()> {
-        self.copy_to(copy)?;
+    /// A finished journal of the segments that are kept, in a file with no name.
+    pub fn snapshot(&mut self, end_ns: i64) -> io::Result<File> {
+        self.flush();
+        let mut copy = self.partial.unnamed_file()?;
+        copy_ranges(&self.partial.file, self.kept_ranges(), &mut copy)?;
         let mut ending = Entries::default();
         ending.push(end_ns, &Record::End);
-        copy.write_all(&ending.seal())
+        copy.write_all(&ending.seal())?;
+        Ok(copy)
     }
 
-    fn copy_to(&mut self, copy: &mut File) -> io::Result<()> {
-        self.flush();
-        for (start, end) in [(0, self.preamble_bytes), (self.preamble_bytes + self.forgotten_bytes(), self.length)] {
-            self.file.seek(SeekFrom::Start(start))?;
-            let copied = io::copy(&mut (&self.file).take(end - start), copy);
-            self.file.seek(SeekFrom::End(0))?;
-            copied?;
-        }
-        Ok(())
+    /// The preamble, and the segments that are not forgotten.
+    fn kept_ranges(&self) -> [Range<u64>; 2] {
+        [0..self.preamble_bytes, self.preamble_bytes + self.forgotten_bytes()..self.length]
     }
+}
+
+/// Leaves `file` at its end, ready for the next block.
+fn copy_ranges(mut file: &File, ranges: [Range<u64>; 2], copy: &mut File) -> io::Result<()> {
+    for range in ranges {
+        file.seek(SeekFrom::Start(range.start))?;
+        let copied = io::copy(&mut file.take(range.end - range.start), copy);
+        file.seek(SeekFrom::End(0))?;
+        copied?;
+    }
+    Ok(())
 }

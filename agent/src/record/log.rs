@@ -1,6 +1,6 @@
 //! Where every back end reports: it writes the journal, and knows from it which threads are alive.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tracewell::import::journal::{Moment, Record};
 
 use super::journal::Journal;
@@ -10,17 +10,30 @@ use super::procfs::{self, Stat};
 struct Thread {
     pid: u32,
     name: String,
+    last_exec_ns: Option<i64>,
+    /// Of the process, when its peak memory was last logged.
+    faults: u64,
 }
 
 pub struct Log {
     pub journal: Journal,
     threads: FxHashMap<u32, Thread>,
+    /// The threads that perf events do not report: those of a setuid program, and all that it starts.
+    hidden: FxHashSet<u32>,
+    /// The processes and threads whose perf events have closed, and that may still be freeing their memory.
+    pub exiting: Vec<(u32, u32)>,
     pub start_ns: i64,
 }
 
 impl Log {
     pub fn new(journal: Journal) -> Self {
-        Self { journal, threads: FxHashMap::default(), start_ns: now_ns() }
+        Self {
+            journal,
+            threads: FxHashMap::default(),
+            hidden: FxHashSet::default(),
+            exiting: Vec::new(),
+            start_ns: now_ns(),
+        }
     }
 
     pub fn add_now(&mut self, record: &Record) {
@@ -34,6 +47,9 @@ impl Log {
             Record::Fork { pid, tid, parent_tid, .. } => {
                 let name = self.name_of(parent_tid).unwrap_or_default().to_owned();
                 self.insert(pid, tid, &name);
+                if self.is_hidden(parent_tid) {
+                    self.hidden.insert(tid);
+                }
             }
             Record::Name { tid, name } => {
                 self.threads.entry(tid).and_modify(|thread| thread.name = name.to_owned());
@@ -43,21 +59,44 @@ impl Log {
                 if !self.has(pid) {
                     self.threads.retain(|_, thread| thread.pid != pid);
                 }
-                self.insert(pid, pid, name);
+                self.threads.insert(pid, Thread { pid, name: name.to_owned(), last_exec_ns: Some(ts_ns), faults: 0 });
             }
-            Record::Exit { tid } => drop(self.threads.remove(&tid)),
+            Record::Hidden { tid } => {
+                self.hidden.insert(tid);
+            }
+            Record::Exit { tid } => {
+                self.threads.remove(&tid);
+                self.hidden.remove(&tid);
+            }
             _ => {}
         }
         self.journal.add(ts_ns, record);
     }
 
     fn insert(&mut self, pid: u32, tid: u32, name: &str) {
-        self.threads.insert(tid, Thread { pid, name: name.to_owned() });
+        self.threads.insert(tid, Thread { pid, name: name.to_owned(), last_exec_ns: None, faults: 0 });
     }
 
     #[inline]
     pub fn has(&self, tid: u32) -> bool {
         self.threads.contains_key(&tid)
+    }
+
+    pub fn is_hidden(&self, tid: u32) -> bool {
+        self.hidden.contains(&tid)
+    }
+
+    pub fn has_hidden_tasks(&self) -> bool {
+        !self.hidden.is_empty()
+    }
+
+    /// True if a process has had page faults since the last call, so that its peak memory may have grown.
+    pub fn note_faults(&mut self, pid: u32, faults: u64) -> bool {
+        self.threads.get_mut(&pid).is_some_and(|leader| std::mem::replace(&mut leader.faults, faults) != faults)
+    }
+
+    pub fn last_exec_ns(&self, pid: u32) -> Option<i64> {
+        self.threads.get(&pid)?.last_exec_ns
     }
 
     pub fn is_empty(&self) -> bool {
@@ -80,6 +119,9 @@ impl Log {
         for &(pid, tid) in threads {
             let Some(stat) = Stat::of(pid, tid).filter(|stat| !stat.is_dead()) else { continue };
             self.add(ts_ns, &Record::Present { pid, tid, parent_pid: stat.parent_pid, name: &stat.name });
+            if self.is_hidden(tid) {
+                self.add(ts_ns, &Record::Hidden { tid });
+            }
             if pid == tid {
                 if let Some(arguments) = procfs::arguments(pid) {
                     self.add(ts_ns, &Record::Program { pid, arguments: &arguments, is_32_bit: procfs::is_32_bit(pid) });

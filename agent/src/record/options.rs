@@ -14,7 +14,7 @@ pub struct Options {
     pub calls: Calls,
     /// Calls were asked for, so they are worth the cost of ptrace.
     pub needs_calls: bool,
-    pub may_ptrace: bool,
+    pub ptrace: Ptrace,
     pub events: Vec<Vec<Event>>,
     pub regions: Option<crate::count::Plan>,
     pub sample_period_ns: Option<u64>,
@@ -28,6 +28,16 @@ impl Options {
     pub fn wants_stacks(&self) -> bool {
         self.sample_period_ns.is_some() || self.off_cpu
     }
+}
+
+/// When to use ptrace. It changes what a program can do, so it is never used unasked.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Ptrace {
+    Never,
+    /// For `--backend ptrace`, and for `--syscalls` where there are no tracepoints.
+    WhereNeeded,
+    /// Also to stop each task at exec and exit, so that no command line and no total is missed.
+    ForEveryTask,
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -30,3 +30,18 @@ impl Drop for Urgency {
         unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, self.usual_niceness) };
     }
 }
+
+/// From Linux 6.12, a thread that asks for short turns on the CPU gets them sooner. That takes no privilege.
+pub fn ask_for_short_turns() {
+    const SHORTEST_TURN_NS: u64 = 100_000;
+    let size = size_of::<libc::sched_attr>();
+    // SAFETY: zeros are a valid `sched_attr`, and the kernel reads and writes no more than its size.
+    unsafe {
+        let mut attributes = std::mem::zeroed::<libc::sched_attr>();
+        let is_read = libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, size, 0) == 0;
+        if is_read && attributes.sched_policy == libc::SCHED_OTHER as u32 {
+            attributes.sched_runtime = SHORTEST_TURN_NS;
+            libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
+        }
+    }
+}

@@ -5,10 +5,14 @@ use std::io::Read;
 use std::sync::LazyLock;
 
 use nix::time::{clock_getcpuclockid, clock_gettime};
-use nix::unistd::{Pid, SysconfVar, sysconf};
+use nix::unistd::{Pid, SysconfVar, getegid, geteuid, sysconf};
 use tracewell::import::journal::{Moment, Record, SchedTimes, Usage};
 
 use super::nanoseconds;
+
+/// Bits of a task's flags.
+const PF_EXITING: u64 = 0x04;
+const PF_FORKNOEXEC: u64 = 0x40;
 
 /// Takes the records that a reading gives.
 pub type Emit<'a> = &'a mut dyn FnMut(&Record);
@@ -113,6 +117,13 @@ pub struct Stat {
     minor_faults: u64,
     major_faults: u64,
     has_reaped: bool,
+    /// The CPU time of the children that the process has waited for.
+    children_cpu_ticks: u64,
+    /// True from the start of the thread's exit.
+    pub is_exiting: bool,
+    /// True if the process has called `exec` since its fork.
+    pub has_run_a_program: bool,
+    pub threads: u64,
     /// Tells apart two tasks that had the same id.
     pub start_ticks: u64,
     resident_pages: u64,
@@ -122,6 +133,11 @@ pub struct Stat {
 impl Stat {
     pub fn of(pid: u32, tid: u32) -> Option<Self> {
         Self::parse(&task_text(pid, tid, "stat")?)
+    }
+
+    /// Of all the threads together.
+    pub fn of_process(pid: u32) -> Option<Self> {
+        Self::parse(&process_text(pid, "stat")?)
     }
 
     fn parse(text: &str) -> Option<Self> {
@@ -137,10 +153,23 @@ impl Stat {
             minor_faults: number(10)?,
             has_reaped: number(11)? > 0,
             major_faults: number(12)?,
+            children_cpu_ticks: number(16)? + number(17)?,
+            is_exiting: number(9)? & PF_EXITING != 0,
+            has_run_a_program: number(9)? & PF_FORKNOEXEC == 0,
+            threads: number(20)?,
             start_ticks: number(22)?,
             resident_pages: number(24)?,
             wait_status: number(52).map(|status| status as i32),
         })
+    }
+
+    /// The state, for a [`Record::Glimpse`]: a thread that is exiting has the letter of a dead one.
+    pub fn letter(&self) -> u8 {
+        if self.is_exiting { b'X' } else { self.state }
+    }
+
+    pub fn faults(&self) -> u64 {
+        self.minor_faults + self.major_faults
     }
 
     pub fn is_dead(&self) -> bool {
@@ -156,8 +185,7 @@ pub fn sched_times(pid: u32, tid: u32) -> Option<SchedTimes> {
     (times != SchedTimes::default()).then_some(times)
 }
 
-pub fn usage(pid: u32) -> Option<Usage> {
-    let stat = Stat::parse(&process_text(pid, "stat")?)?;
+pub fn usage(pid: u32, stat: &Stat) -> Usage {
     // The process's own file adds the I/O of the children that it has waited for.
     let io: Vec<String> = if stat.has_reaped {
         threads(pid).into_iter().filter_map(|tid| task_text(pid, tid, "io")).collect()
@@ -165,14 +193,47 @@ pub fn usage(pid: u32) -> Option<Usage> {
         process_text(pid, "io").into_iter().collect()
     };
     let total = |key| io.iter().filter_map(|text| value_of(text, key)).reduce(u64::saturating_add);
-    let cpu_time = clock_getcpuclockid(Pid::from_raw(pid as i32)).and_then(clock_gettime);
-    Some(Usage {
-        cpu_ns: cpu_time.ok().map(|time| nanoseconds(time) as u64),
-        faults: stat.minor_faults + stat.major_faults,
+    Usage {
+        cpu_ns: cpu_ns(pid),
+        faults: stat.faults(),
         resident_bytes: stat.resident_pages * page_bytes() as u64,
         read_bytes: total("rchar"),
         written_bytes: total("wchar"),
-    })
+    }
+}
+
+fn cpu_ns(pid: u32) -> Option<u64> {
+    let cpu_time = clock_getcpuclockid(Pid::from_raw(pid as i32)).and_then(clock_gettime);
+    cpu_time.ok().map(|time| nanoseconds(time) as u64)
+}
+
+/// With no peak if the process is exiting. `stat` is of the whole process.
+pub fn peak(pid: u32, stat: &Stat) -> Option<Record<'static>> {
+    let peak_bytes = if stat.is_exiting { None } else { Some(value_of(&process_text(pid, "status")?, "VmHWM")? << 10) };
+    Some(Record::Peak { pid, peak_bytes, faulted_bytes: stat.faults() * page_bytes() as u64 })
+}
+
+/// A process's CPU time, with that of the children that it has waited for. Theirs is rounded down to clock ticks.
+pub fn cpu_with_children_ns(pid: u32, stat: &Stat) -> Option<u64> {
+    let ticks_per_second = sysconf(SysconfVar::CLK_TCK).ok()?? as u64;
+    Some(cpu_ns(pid)? + stat.children_cpu_ticks * (1_000_000_000 / ticks_per_second))
+}
+
+/// The signals that wait to be delivered to a process: bit 0 is signal 1.
+pub fn pending_signals(pid: u32) -> Option<u64> {
+    let status = process_text(pid, "status")?;
+    let mask = status.lines().find_map(|line| line.strip_prefix("ShdPnd:"))?;
+    u64::from_str_radix(mask.trim(), 16).ok()
+}
+
+/// True if the process has the recorder's own user and group ids, so that the kernel hides nothing of it.
+pub fn may_inspect(pid: u32) -> bool {
+    let status = process_text(pid, "status").unwrap_or_default();
+    let are_all = |key: &str, own: u32| {
+        let ids = status.lines().find_map(|line| line.strip_prefix(key));
+        ids.is_some_and(|ids| ids.split_whitespace().all(|id| id.parse() == Ok(own)))
+    };
+    are_all("Uid:", geteuid().as_raw()) && are_all("Gid:", getegid().as_raw())
 }
 
 pub fn page_bytes() -> usize {
@@ -181,8 +242,14 @@ pub fn page_bytes() -> usize {
 
 /// All that the kernel has counted for a thread so far.
 pub fn statistics(pid: u32, tid: u32, moment: Moment, emit: Emit) {
-    let Some(stat) = Stat::of(pid, tid) else { return };
-    emit(&Record::Glimpse { tid, state: stat.state, times: sched_times(pid, tid) });
+    if let Some(stat) = Stat::of(pid, tid) {
+        statistics_with(&stat, pid, tid, moment, emit);
+    }
+}
+
+/// The same, for a thread whose `stat` has just been read.
+pub fn statistics_with(stat: &Stat, pid: u32, tid: u32, moment: Moment, emit: Emit) {
+    emit(&Record::Glimpse { tid, state: stat.letter(), times: sched_times(pid, tid) });
     let [status, io] = ["status", "io"].map(|file| task_text(pid, tid, file).unwrap_or_default());
     let values = [
         ("minor_faults", Some(stat.minor_faults)),
@@ -197,6 +264,12 @@ pub fn statistics(pid: u32, tid: u32, moment: Moment, emit: Emit) {
     ];
     let values = values.into_iter().filter_map(|(name, value)| Some((name, value? as i64))).collect();
     emit(&Record::Totals { tid, moment, values });
+    if stat.is_exiting
+        && pid == tid
+        && let Some(last_faults) = Stat::of_process(pid).and_then(|whole| peak(pid, &whole))
+    {
+        emit(&last_faults);
+    }
     if let Some(text) = task_text(pid, tid, "sched") {
         emit(&Record::TaskSched { tid, moment, text: &text });
     }

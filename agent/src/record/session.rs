@@ -1,28 +1,32 @@
 //! One recording, from the fork of the command to the finished file.
 
 use std::os::fd::AsFd;
-use std::path::PathBuf;
 use std::thread::JoinHandle;
 
 use anyhow::{Context, Result, ensure};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::Signal;
+use rustc_hash::FxHashSet;
 use tracewell::import::journal::{Moment, Record};
+use tracewell::model::Trace;
 
-use super::backend::{Backend, Sources};
+use super::backend::Sources;
 use super::child::{Child, Program};
 use super::journal::Journal;
 use super::log::Log;
 use super::options::Options;
-use super::output::{Output, private_file_beside};
+use super::output::Output;
+use super::partial::Partial;
 use super::priority::Urgency;
-use super::signals::{Received, Signals};
-use super::{machine, now_ns, procfs, regions, shell_word, summary};
+use super::signals::{Exit, Received, Signals};
+use super::{machine, now_ns, poller, procfs, regions, shell_word, summary};
 use crate::count::regions::Tracer;
 use crate::{files, terminal};
 
-/// How long a command has to end by itself after a signal, before the file is finished without its end.
+/// How long a command has to end by itself after SIGTERM, before the file is finished without its end.
 const GRACE_NS: i64 = 2_000_000_000;
+/// A task inherits its events from one that has them, so each round leaves out only the latecomers' own latecomers.
+const ROUNDS_OF_ATTACHING: usize = 4;
 const SPARE_DESCRIPTORS: usize = 5;
 const SEGMENTS_IN_WINDOW: i64 = 10;
 const MIN_SEGMENT_NS: i64 = 100_000_000;
@@ -39,7 +43,6 @@ enum Ending {
 struct Session<'a> {
     options: &'a Options,
     output: &'a Output,
-    partial: PathBuf,
     signals: Signals,
     child: Option<Child>,
     sources: Sources,
@@ -49,36 +52,25 @@ struct Session<'a> {
     snapshot_number: u32,
 }
 
-/// Gives the exit status.
-pub fn record(options: &Options, program: Option<&Program>, output: &Output) -> Result<u8> {
+pub fn record(options: &Options, program: Option<&Program>, output: &Output) -> Result<Exit> {
     let signals = Signals::catch()?;
-    let child =
-        program.map(|program| Child::hold(program, &signals.original_mask, output.takes_stdout())).transpose()?;
+    let child = program.map(|program| Child::hold(program, &signals.inherited, output.takes_stdout())).transpose()?;
     // After the fork, so that the command keeps its own limits.
     files::allow_many_open_files();
     let held = child.as_ref().map(Child::pid).filter(|_| options.pids.is_empty());
-    let threads = threads_to_record(options, held)?;
+    let mut threads = threads_to_record(options, held)?;
     // A back end that left no descriptors for the journal and for /proc would be of no use.
     let spare: Vec<_> = (0..SPARE_DESCRIPTORS).map(|_| signals.as_fd().try_clone_to_owned()).collect();
-    let sources = Sources::open(options, &threads, held.is_some())?;
+    let mut sources = Sources::open(options, &threads, held.is_some())?;
+    if !options.pids.is_empty() {
+        add_latecomers(options, &mut sources, &mut threads)?;
+    }
     drop(spare);
     let tracer = regions::attach(options, held)?;
-    let (partial, file) = output.create_journal()?;
-    let journal = Journal::new(&partial, file).inspect_err(|_| _ = std::fs::remove_file(&partial));
-    let log = Log::new(journal.with_context(|| format!("could not write {}", partial.display()))?);
+    let log = Log::new(Journal::new(output.create_partial()?)?);
 
-    let mut session = Session {
-        options,
-        output,
-        partial,
-        signals,
-        child,
-        sources,
-        tracer,
-        log,
-        snapshots: Vec::new(),
-        snapshot_number: 0,
-    };
+    let mut session =
+        Session { options, output, signals, child, sources, tracer, log, snapshots: Vec::new(), snapshot_number: 0 };
     session.start(program, held, &threads)?;
     let urgency = Urgency::take();
     let ending = session.run();
@@ -108,9 +100,25 @@ fn threads_to_record(options: &Options, held: Option<u32>) -> Result<Vec<(u32, u
     Ok(threads)
 }
 
+/// Attaching takes a while, and the processes go on starting threads and children meanwhile.
+fn add_latecomers(options: &Options, sources: &mut Sources, threads: &mut Vec<(u32, u32)>) -> Result<()> {
+    for _ in 0..ROUNDS_OF_ATTACHING {
+        let known: FxHashSet<_> = threads.iter().copied().collect();
+        // It fails if a process has ended meanwhile.
+        let mut latecomers = threads_to_record(options, None).unwrap_or_default();
+        latecomers.retain(|thread| !known.contains(thread));
+        if latecomers.is_empty() {
+            break;
+        }
+        sources.add_threads(&latecomers).context("could not watch the tasks")?;
+        threads.extend(latecomers);
+    }
+    Ok(())
+}
+
 impl Session<'_> {
     fn start(&mut self, program: Option<&Program>, held: Option<u32>, threads: &[(u32, u32)]) -> Result<()> {
-        let Self { options, sources, log, .. } = self;
+        let Self { options, sources, log, signals, .. } = self;
         let words =
             program.iter().flat_map(|program| &program.arguments).map(|word| shell_word(&word.to_string_lossy()));
         sources.describe(options, &words.collect::<Vec<_>>().join(" "), log);
@@ -133,7 +141,7 @@ impl Session<'_> {
                 if !machine::has_host_ids() {
                     sources.drain(now_ns(), log);
                 }
-                child.release(&sources.filtered_calls).context("could not start the command")
+                child.release(&sources.filtered_calls, signals).context("could not start the command")
             }
             None if options.duration_ns.is_some() => Ok(()),
             None => {
@@ -149,7 +157,7 @@ impl Session<'_> {
         loop {
             let descriptors = self.sources.descriptors().chain([self.signals.as_fd()]);
             let mut descriptors: Vec<_> = descriptors.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
-            let _ = poll(&mut descriptors, self.sources.patience_ms());
+            let _ = poll(&mut descriptors, self.sources.patience_ms(&self.log));
             self.sources.step(&mut self.log);
             self.log.journal.flush_if_due();
 
@@ -158,11 +166,16 @@ impl Session<'_> {
                     self.save_snapshot();
                     continue;
                 }
-                self.child.iter().for_each(|child| child.pass_on(received));
-                if received.asks_to_stop() {
-                    let is_first = !matches!(deadline, Some((_, Ending::Signal(_))));
-                    let grace_ns = if is_first && self.child.is_some() { GRACE_NS } else { 0 };
-                    deadline = Some((now_ns() + grace_ns, Ending::Signal(received)));
+                let Some(child) = &self.child else {
+                    if received.asks_to_stop() {
+                        return Ending::Signal(received);
+                    }
+                    continue;
+                };
+                // A signal is the command's to answer. It may reload and go on, and then the recording does too.
+                child.pass_on(received);
+                if received.signal == Signal::SIGTERM && !matches!(deadline, Some((_, Ending::Signal(_)))) {
+                    deadline = Some((now_ns() + GRACE_NS, Ending::Signal(received)));
                 }
             }
             if self.child.as_ref().map_or(self.log.is_empty(), Child::has_ended) {
@@ -185,10 +198,8 @@ impl Session<'_> {
     /// Copies the window, and converts the copy while recording goes on.
     fn save_snapshot(&mut self) {
         let output = self.output.snapshot(&mut self.snapshot_number);
-        let copy = private_file_beside(&self.partial).and_then(|mut copy| {
-            self.log.journal.snapshot_to(self.sources.drained_ns, copy.as_file_mut()).map(|()| copy)
-        });
-        let save = move || match copy.map_err(anyhow::Error::from).and_then(|copy| output.save(copy.path())) {
+        let copy = self.log.journal.snapshot(self.sources.drained_ns);
+        let save = move || match copy.map_err(anyhow::Error::from).and_then(|copy| output.save(&copy)) {
             Ok(_) => output.path().iter().for_each(|path| summary::say(&format!("Saved {}", path.display()))),
             Err(error) => terminal::warn(&format!("could not save a snapshot: {error:#}")),
         };
@@ -196,31 +207,39 @@ impl Session<'_> {
         self.snapshots.extend(std::thread::Builder::new().spawn(save));
     }
 
-    fn finish(self, ending: Ending) -> Result<u8> {
-        let Self { options, output, partial, signals, mut child, sources, tracer, mut log, snapshots, .. } = self;
-        let (backend, mut remarks) = (sources.backend, sources.remarks());
-        let end_ns = sources.finish(&mut log);
+    fn finish(self, ending: Ending) -> Result<Exit> {
+        let Self { options, output, mut signals, mut child, sources, tracer, mut log, snapshots, .. } = self;
+        let backend = sources.backend;
+        let mut remarks = sources.remarks();
+        let (end_ns, mut command_cpu) = sources.finish(&mut log);
         if let Some((tracer, plan)) = tracer.zip(options.regions.as_ref()) {
             regions::log_calls(tracer, plan, end_ns, &mut log);
         }
 
-        let mut status = None;
+        let mut exit = match ending {
+            Ending::Signal(received) if received.is_interrupt() => Exit::Interrupted,
+            _ => Exit::Status(0),
+        };
         if let Some(child) = child.take_if(|_| ending == Ending::Natural) {
             let pid = child.pid();
             procfs::statistics(pid, pid, Moment::After, &mut |record| log.add(end_ns, record));
+            if backend.has_switches() && !options.is_whole_system {
+                poller::log_teardown(pid, pid, &mut log);
+            }
             let ended = child.reap();
             log.add(end_ns, &Record::Status { pid, wait_status: ended.wait_status });
             log.add(end_ns, &Record::Exit { tid: pid });
-            if backend == Backend::Procfs && options.pids.is_empty() && options.window_ns.is_none() {
-                log.add(end_ns, &Record::CommandCpu { ns: ended.cpu_ns });
+            if let Some(command_cpu) = command_cpu.as_mut().filter(|_| options.pids.is_empty()) {
+                command_cpu.add_reaped(pid, &ended);
             }
             if !log.is_empty() && !options.is_whole_system && options.pids.is_empty() {
-                remarks.push(format!(
-                    "the command left tasks running ({}); they are no longer recorded",
-                    log.threads().len()
-                ));
+                let left = log.threads().len();
+                remarks.push(format!("the command left tasks running ({left}); they are no longer recorded"));
             }
-            status = Some(ended.exit_status());
+            exit = ended.exit();
+        }
+        if let Some(command_cpu) = command_cpu {
+            log.add(end_ns, &Record::CommandCpu { ns: command_cpu.total_ns() });
         }
         if let Some(child) = child.as_ref().filter(|_| ending == Ending::TimeUp) {
             child.signal(Signal::SIGTERM);
@@ -230,44 +249,59 @@ impl Session<'_> {
         log.journal.compact();
         snapshots.into_iter().for_each(|saving| drop(saving.join()));
 
-        let write_failure =
-            log.journal.failure().map(|cause| format!("recording stopped early: {}: {cause}", partial.display()));
-        let saved = output
-            .save(&partial)
-            .with_context(|| format!("could not finish; {} holds the recording", partial.display()));
+        let write_failure = log.journal.failure().map(|cause| {
+            let path = log.journal.partial.path().display();
+            format!("recording stopped early: {path}: {cause}")
+        });
+        let saved = save(log.journal.partial, output);
         if let Ok(trace) = &saved {
-            let _ = std::fs::remove_file(&partial);
             summary::print(trace, output, backend, &remarks);
         }
         if let Some(failure) = &write_failure {
             terminal::error(failure);
         }
-        let status = status.or(child.map(|child| outlast(child, ending, &signals))).unwrap_or(0);
-        signals.restore();
-        saved.map(|_| if write_failure.is_some() { 1 } else { status })
+        if let Some(child) = child {
+            exit = outlast(child, ending, &mut signals);
+        }
+        let exit = signals.restore(exit);
+        let has_failed = saved.is_err() || write_failure.is_some();
+        match saved {
+            Err(error) if exit == Exit::Interrupted => terminal::error(&format!("{error:#}")),
+            other => drop(other?),
+        }
+        Ok(if has_failed && exit != Exit::Interrupted { Exit::Status(1) } else { exit })
     }
 }
 
-/// The exit status, where the recording has ended before the command.
-fn outlast(child: Child, ending: Ending, signals: &Signals) -> u8 {
-    let killed_by = |received: Received| 128 + received.signal as u8;
-    if let Ending::Signal(received) = ending
-        && !received.is_from_keyboard
-        && !child.has_ended()
-    {
-        terminal::note(&format!("the command (pid {}) is still running", child.pid()));
-        return killed_by(received);
+/// The journal is removed only once the recording is whole.
+fn save(partial: Partial, output: &Output) -> Result<Trace> {
+    match output.save(&partial.file) {
+        Ok(trace) => {
+            partial.discard();
+            Ok(trace)
+        }
+        Err(error) => Err(error.context(match partial.preserve() {
+            Ok(path) => format!("could not finish; {} holds the recording", path.display()),
+            Err(cause) => format!("could not finish, nor keep a copy in TMPDIR ({cause})"),
+        })),
     }
+}
+
+/// How the agent ends, where the recording has ended before the command.
+fn outlast(child: Child, ending: Ending, signals: &mut Signals) -> Exit {
+    let mut is_terminated = matches!(ending, Ending::Signal(_));
     // It may be using the terminal, which the shell would take back.
     while !child.has_ended() {
+        if is_terminated {
+            terminal::note(&format!("the command (pid {}) is still running", child.pid()));
+            return Exit::Status(128 + Signal::SIGTERM as u8);
+        }
         let _ = poll(&mut [PollFd::new(signals.as_fd(), PollFlags::POLLIN)], PollTimeout::from(100u8));
-        if let Some(received) = signals.next() {
+        while let Some(received) = signals.next() {
             child.pass_on(received);
-            if received.asks_to_stop() && !received.is_from_keyboard {
-                return killed_by(received);
-            }
+            is_terminated |= received.signal == Signal::SIGTERM;
         }
     }
-    let status = child.reap().exit_status();
-    if ending == Ending::TimeUp && status == 128 + Signal::SIGTERM as u8 { 0 } else { status }
+    let ended = child.reap();
+    if ending == Ending::TimeUp { ended.exit_after_duration() } else { ended.exit() }
 }

@@ -46,6 +46,13 @@ pub fn print(trace: &Trace, output: &Output, backend: Backend, remarks: &[String
         );
     }
     catalog.warnings.iter().for_each(|warning| terminal::warn(&warning.message));
+    let unread = catalog.tasks.iter().filter(|task| task.cmdline.is_none() && task.end_ns.is_some()).count();
+    if unread > 0 && backend != Backend::Perf {
+        let [unread, all] = [unread, catalog.tasks.len()].map(|count| format_count(count as i64));
+        terminal::note(&format!(
+            "{unread} of {all} tasks ended before their command line could be read; sudo or --ptrace gets them all"
+        ));
+    }
     remarks.iter().for_each(|remark| terminal::note(remark));
     if let Some(path) = output.path() {
         let size = format_bytes(path.metadata().map_or(0, |file| file.len() as i64));

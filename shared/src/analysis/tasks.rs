@@ -81,6 +81,7 @@ struct Schedule {
     wait_max_ns: Option<i64>,
     lacks_cpus: bool,
     is_sampled: bool,
+    is_observed: bool,
 }
 
 impl Schedule {
@@ -91,9 +92,10 @@ impl Schedule {
         self.switches += u64::from(row.has(Flags::SWITCHED_OUT));
         self.preemptions += u64::from(row.has(Flags::PREEMPTED));
         self.migrations += u64::from(row.has(Flags::MIGRATED));
-        self.lacks_cpus |= state == State::Running && row.cpu().is_none();
+        self.lacks_cpus |= state == State::Running && row.cpu().is_none() && !row.has(Flags::ESTIMATED);
+        self.is_observed |= !row.has(Flags::ESTIMATED);
         self.is_sampled |= row.has(Flags::ESTIMATED);
-        if state == State::Runnable {
+        if state == State::Runnable && !row.has(Flags::ESTIMATED) {
             self.wait_max_ns = self.wait_max_ns.max(Some(row.dur_ns));
         }
     }
@@ -197,7 +199,9 @@ async fn answer(query: Query) -> Result<Table> {
             .push("Totals that the source gives only for its whole time are left out of a time range.".to_owned());
     }
     if all.iter().any(|totals| totals.schedule.is_some_and(|schedule| schedule.is_sampled)) {
-        table.notes.push("States were sampled: times that are not the kernel's own totals are estimates.".to_owned());
+        table
+            .notes
+            .push("Some states were sampled: times that are not the kernel's own totals are estimates.".to_owned());
     }
     grouping::apply(&query, &mut table)?;
     Ok(table)
@@ -211,7 +215,7 @@ fn index_or_add(table: &mut Table, column: &Column) -> usize {
 }
 
 fn cells_of(catalog: &Catalog, id: TaskId, task: &Task, totals: &Totals, known: &Known) -> Vec<Cell> {
-    let observed = totals.schedule.filter(|schedule| !schedule.is_sampled);
+    let observed = totals.schedule.filter(|schedule| schedule.is_observed);
     let mut cells = cells![catalog.pid_of(Owner::Task(id)), task.tid, task.name.as_deref()];
     cells.extend(State::ALL.map(|state| totals.schedule.map(|schedule| schedule.state_ns[state as usize]).into()));
     cells.extend(cells![

@@ -190,11 +190,16 @@ impl Builder {
         self.hand_over(ts_ns, cpu, Actor::Unknown, Flags::UNFINISHED);
     }
 
-    /// A state that was sampled, not observed. Do not mix these with switches for one task.
+    /// A state that was sampled, not observed. It must not overlap the time that the task's switches cover.
     pub(crate) fn sampled_state(&mut self, task: TaskId, start_ns: i64, dur_ns: i64, state: State) {
         let track = self.task_track(task, TrackKind::States);
         let row = Row { start_ns, dur_ns, name: state as u32, flags: Flags::ESTIMATED, ..Row::default() };
         self.push(track, row, Args::NONE);
+    }
+
+    /// A task lives on, but the source has no more switches of it. Sampled states may follow.
+    pub(crate) fn end_switches(&mut self, ts_ns: i64, task: TaskId) {
+        self.schedule_death(task, ts_ns);
     }
 
     /// A task is created, but need not be ready to run, as an RTOS's thread that starts after a delay.

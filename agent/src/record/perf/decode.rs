@@ -17,7 +17,6 @@ use crate::record::{machine, procfs, unwind};
 
 /// `TRACE_FLAG_HARDIRQ`, `SOFTIRQ` and `NMI`: the task on the CPU was only interrupted.
 const IN_INTERRUPT: i64 = 0x08 | 0x10 | 0x40;
-const HIDDEN: &str = "the kernel hides a setuid program from perf events, so it seems to end as it starts; record it as its owner, or with -a";
 
 pub struct Decoder {
     pub tracepoints: Option<Tracepoints>,
@@ -30,7 +29,7 @@ pub struct Decoder {
     identities: Identities,
     /// Threads that were there first, and whose host ids the probes have yet to be told.
     unannounced: FxHashSet<u32>,
-    /// Processes that have mapped no code since their exec. Kept only when mappings are reported.
+    /// Processes that have mapped no code since their exec.
     unmapped: FxHashSet<u32>,
     on_cpu: Vec<Who>,
 }
@@ -110,17 +109,20 @@ impl Decoder {
             }
             // With every task in sight, a task ends at its last switch, which comes later.
             sys::PERF_RECORD_EXIT if !self.is_whole_system && self.see_running(cpu, &wire, log) => {
+                // The kernel takes the events from a setuid program before it maps its code, and reports that as an exit.
                 if self.unmapped.remove(&wire.tid) {
-                    log.add(ts_ns, &Record::Warning(HIDDEN));
+                    self.hide(ts_ns, cpu, wire.tid, log);
+                } else {
+                    self.switch(ts_ns, cpu, Who::Task(wire.tid), Left::Dead, Who::Unknown, log);
+                    log.exiting.push((wire.pid, wire.tid));
                 }
-                self.switch(ts_ns, cpu, Who::Task(wire.tid), Left::Dead, Who::Unknown, log);
             }
             sys::PERF_RECORD_COMM => {
                 let (pid, tid, name) = (body.u32()?, body.u32()?, &body.text());
                 if has_flag(sys::PERF_RECORD_MISC_COMM_EXEC) && pid != 0 {
                     log.add(ts_ns, &Record::Exec { pid, name });
                     self.tell_stacks(Job::Exec(pid));
-                    self.unmapped.extend(self.stacks.is_some().then_some(pid));
+                    self.unmapped.insert(pid);
                 } else if log.has(tid) {
                     log.add(ts_ns, &Record::Name { tid, name });
                 }
@@ -201,6 +203,9 @@ impl Decoder {
         if self.on_cpu[cpu as usize] == Who::Task(tid) {
             return true;
         }
+        if log.is_hidden(tid) {
+            return false;
+        }
         // Its fork was lost, or came between the listing of the tasks and the start.
         if !log.has(tid) && tid as i32 > 0 && !self.identities.has_just_ended(tid) {
             log.introduce(ts_ns, &[(pid, tid)]);
@@ -246,6 +251,13 @@ impl Decoder {
         if let (Who::Task(tid), Some(stacks)) = (to, &mut self.stacks) {
             stacks.resume(ts_ns, tid);
         }
+    }
+
+    /// Hands a task over to the poller.
+    fn hide(&mut self, ts_ns: i64, cpu: u32, tid: u32, log: &mut Log) {
+        self.on_cpu[cpu as usize] = Who::Unknown;
+        self.identities.end(tid, ts_ns);
+        log.add(ts_ns, &Record::Hidden { tid });
     }
 
     fn waking(&mut self, ts_ns: i64, cpu: u32, raw: &[u8], log: &mut Log) -> Option<()> {

@@ -9,6 +9,7 @@ use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
 use perf_event_open_sys::{ioctls, perf_event_open};
 use rustc_hash::FxHashMap;
 
+use super::duplicates::Duplicates;
 use super::ring::Ring;
 use crate::record::{machine, procfs};
 
@@ -38,6 +39,9 @@ pub type Observed = Option<u32>;
 pub struct Events {
     pub rings: Vec<Ring>,
     pub sources: FxHashMap<u64, Source>,
+    pub duplicates: Duplicates,
+    /// The events that follow tasks, each with its filter.
+    of_tasks: Vec<(Source, perf_event_attr, Option<String>)>,
     opened: Vec<OwnedFd>,
     counts_losses: bool,
 }
@@ -82,14 +86,24 @@ pub fn read<const N: usize>(fd: i32) -> Option<[u64; N]> {
 impl Events {
     /// Takes the largest rings that the limit on locked memory allows, up to `limit_bytes` each.
     pub fn new(limit_bytes: Option<usize>) -> io::Result<Self> {
+        let cpus = machine::online_cpus().len();
+        let wanted_bytes = limit_bytes.unwrap_or((MAX_ALL_RINGS_BYTES / cpus).min(MAX_RING_BYTES));
+        Self::with_rings(wanted_bytes, |ring_bytes| ring_bytes / 4)
+    }
+
+    /// Rings whose descriptors become readable at once, and not when they are a quarter full.
+    pub fn waking_for_each_record(ring_bytes: usize) -> io::Result<Self> {
+        Self::with_rings(ring_bytes, |_| 1)
+    }
+
+    fn with_rings(wanted_bytes: usize, watermark_bytes: fn(usize) -> usize) -> io::Result<Self> {
         let cpus = machine::online_cpus();
-        let wanted_bytes = limit_bytes.unwrap_or((MAX_ALL_RINGS_BYTES / cpus.len()).min(MAX_RING_BYTES));
         let mut ring_bytes = 1 << wanted_bytes.max(procfs::page_bytes()).ilog2();
         let rings = loop {
             let ring = |&cpu: &u32| {
                 let mut owner = dummy();
                 owner.set_watermark(1);
-                owner.wakeup_watermark = ring_bytes as u32 / 4;
+                owner.wakeup_watermark = watermark_bytes(ring_bytes) as u32;
                 io::Result::Ok(Ring::map(cpu, open(owner, Some(0), Some(cpu), -1)?, ring_bytes)?)
             };
             match cpus.iter().map(ring).collect() {
@@ -105,11 +119,41 @@ impl Events {
         let mut counting = dummy();
         counting.read_format = sys::PERF_FORMAT_LOST.into();
         let counts_losses = open(counting, Some(0), None, -1).is_ok();
-        Ok(Self { rings, sources: FxHashMap::default(), opened: Vec::new(), counts_losses })
+        Ok(Self {
+            rings,
+            sources: FxHashMap::default(),
+            duplicates: Duplicates::default(),
+            of_tasks: Vec::new(),
+            opened: Vec::new(),
+            counts_losses,
+        })
     }
 
     /// Opens an event on every CPU for each of `observed`, and gives their descriptors.
     pub fn add(
+        &mut self,
+        source: Source,
+        attributes: perf_event_attr,
+        observed: &[Observed],
+        filter: Option<&str>,
+    ) -> io::Result<Vec<i32>> {
+        if observed.iter().all(Option::is_some) {
+            self.of_tasks.push((source, attributes, filter.map(str::to_owned)));
+        }
+        self.open_on_each_cpu(source, attributes, observed, filter)
+    }
+
+    /// Opens the events of [`add`](Self::add) on more threads, which may have inherited some of them already.
+    pub fn add_threads(&mut self, threads: &[(u32, u32)]) -> io::Result<()> {
+        self.duplicates.are_possible = true;
+        let observed: Vec<Observed> = threads.iter().map(|&(_, tid)| Some(tid)).collect();
+        for (source, attributes, filter) in self.of_tasks.clone() {
+            self.open_on_each_cpu(source, attributes, &observed, filter.as_deref())?;
+        }
+        Ok(())
+    }
+
+    fn open_on_each_cpu(
         &mut self,
         source: Source,
         mut attributes: perf_event_attr,
@@ -158,6 +202,9 @@ impl Events {
             Errno::result(ioctls::ID(fd, &mut id))?;
         }
         self.sources.insert(id, source);
+        if let Some(tid) = tid {
+            self.duplicates.add_event(id, source, tid);
+        }
         self.opened.push(event);
         Ok(Some(fd))
     }

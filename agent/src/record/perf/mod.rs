@@ -2,8 +2,10 @@
 
 mod counters;
 mod decode;
+mod duplicates;
 mod events;
 mod identities;
+mod lookout;
 mod ring;
 mod tracepoints;
 mod wire;
@@ -24,6 +26,7 @@ use super::{machine, now_ns, unwind};
 use crate::events::{Event, tracefs};
 use decode::Decoder;
 use events::{Events, Observed, Source};
+pub use lookout::Lookout;
 use tracepoints::Tracepoints;
 use wire::Wire;
 
@@ -69,7 +72,7 @@ impl Perf {
         let decoder = Decoder::new(tracepoints, options.is_whole_system);
         let mut perf = Self { events, decoder, oldest: BinaryHeap::new(), start_ns: 0, last_ns: 0 };
 
-        perf.add_tasks(options, &observed)?;
+        perf.add_tasks(&observed)?;
         perf.add_tracepoints(options, &observed)?;
         if with_tracepoints {
             match perf.add_probes(options) {
@@ -88,14 +91,15 @@ impl Perf {
         Ok(perf)
     }
 
-    fn add_tasks(&mut self, options: &Options, observed: &[Observed]) -> Result<()> {
+    fn add_tasks(&mut self, observed: &[Observed]) -> Result<()> {
         let mut tasks = events::dummy();
         tasks.set_task(1);
         tasks.set_comm(1);
         tasks.set_comm_exec(1);
         tasks.set_context_switch(1);
-        tasks.set_mmap(options.wants_stacks().into());
-        tasks.set_mmap2(options.wants_stacks().into());
+        // Stacks need the mappings. Their absence after an `exec` also shows that the kernel hides the program.
+        tasks.set_mmap(1);
+        tasks.set_mmap2(1);
         self.events.add(Source::Tasks, tasks, observed, None).context("could not watch the tasks")?;
         Ok(())
     }
@@ -186,6 +190,10 @@ impl Perf {
         }
     }
 
+    pub fn add_threads(&mut self, threads: &[(u32, u32)]) -> std::io::Result<()> {
+        self.events.add_threads(threads)
+    }
+
     /// Whether it sees command lines and exit statistics by itself.
     pub fn has_probes(&self) -> bool {
         self.decoder.probes.is_some()
@@ -214,7 +222,7 @@ impl Perf {
 
     /// Merges the rings up to `horizon_ns`. Later records stay, since another CPU may yet write an earlier one.
     pub fn merge(&mut self, horizon_ns: i64, log: &mut Log) {
-        let Events { rings, sources, .. } = &mut self.events;
+        let Events { rings, sources, duplicates, .. } = &mut self.events;
         rings.iter_mut().for_each(ring::Ring::synchronise);
         self.oldest.extend((0..rings.len()).map(|index| Reverse((i64::MIN, index))));
         while let Some(Reverse((_, index))) = self.oldest.pop() {
@@ -231,7 +239,8 @@ impl Perf {
                     // An interrupt may write its record ahead of one that was stamped before it.
                     self.last_ns = self.last_ns.max(wire.ts_ns);
                     wire.ts_ns = self.last_ns;
-                    if wire.ts_ns >= self.start_ns && self.decoder.decode(cpu, wire, sources, log).is_none() {
+                    let is_wanted = wire.ts_ns >= self.start_ns && !duplicates.is_duplicate(&wire);
+                    if is_wanted && self.decoder.decode(cpu, wire, sources, log).is_none() {
                         log.add_now(&Record::Warning("a record from the kernel could not be read"));
                     }
                 }

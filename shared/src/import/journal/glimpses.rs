@@ -4,6 +4,8 @@
 //! shared between `sleeping` and `blocked` as the looks found them. Only the places in time are estimates.
 
 use super::SchedTimes;
+use super::runs::{CpuTimes, Runs};
+use super::teardown::{self, Teardown};
 use crate::build::Builder;
 use crate::model::{State, TaskId};
 use crate::table::Unit;
@@ -27,11 +29,26 @@ pub(super) struct Glimpses {
     unsplit_ns: i64,
     /// The start and state of the stretch that ends at `last_ns`.
     open: Option<(i64, State)>,
+    /// What the thread's switches show.
+    pub runs: Runs,
+    /// True if polling has just taken over from perf events, so that the time until now is drawn already.
+    is_taking_over: bool,
+    pub teardown: Option<Teardown>,
 }
 
 impl Glimpses {
     pub fn new(born_ns: Option<i64>) -> Self {
         Self { first: born_ns.map(|ns| (ns, SchedTimes::default())), last_ns: born_ns.unwrap_or(0), ..Self::default() }
+    }
+
+    /// Perf events no longer report the thread.
+    pub fn take_over(&mut self, ts_ns: i64) {
+        self.runs.enter(ts_ns, State::Unsplit);
+        self.is_taking_over = true;
+        self.open = None;
+        // Polls that reached the journal first may be from a little later.
+        self.unsplit_ns += (ts_ns - self.last_ns).max(0);
+        self.last_ns = self.last_ns.max(ts_ns);
     }
 
     /// The wait that the thread was in at the start.
@@ -44,9 +61,25 @@ impl Glimpses {
     }
 
     fn since_first(&self) -> Option<[i64; 2]> {
-        let ((_, first), last) = self.first.zip(self.times)?;
+        self.growth_until(self.times?)
+    }
+
+    /// The running and the runnable time from the start of the count until these totals.
+    fn growth_until(&self, last: SchedTimes) -> Option<[i64; 2]> {
+        let (_, first) = self.first?;
         let since = |first: u64, last: u64| last.saturating_sub(first).min(1 << 60) as i64;
         Some([since(first.running_ns, last.running_ns), since(first.runnable_ns, last.runnable_ns)])
+    }
+
+    /// Adds the part of a slow exit that the thread's switches lack.
+    fn add_teardown(&self, task: TaskId, trace: &mut Builder) -> CpuTimes {
+        let Some(Teardown { ts_ns, times }) = self.teardown else { return CpuTimes::default() };
+        let [running_ns, runnable_ns] = self.since_first().unwrap_or_default();
+        let at_exit = self.runs.complete(CpuTimes { running_ns, runnable_ns });
+        let [running_ns, runnable_ns] = self.growth_until(times).unwrap_or_default();
+        let growth =
+            CpuTimes { running_ns: running_ns - at_exit.running_ns, runnable_ns: runnable_ns - at_exit.runnable_ns };
+        teardown::lengthen(task, ts_ns, growth, trace)
     }
 
     /// Draws on the track of `drawn`, if any. Gives the number of runs since the last look.
@@ -63,6 +96,9 @@ impl Glimpses {
             b'D' => Some(State::Blocked),
             _ => None,
         };
+        if times.is_some() {
+            self.runs.note_poll(ts_ns);
+        }
         let Some((_, first)) = self.first else {
             (self.first, self.times) = (Some((ts_ns, times.unwrap_or_default())), times);
             (self.last_ns, self.last_wait, self.first_wait) = (ts_ns, wait, wait);
@@ -74,6 +110,10 @@ impl Glimpses {
         // The kernel adds to its totals late, so what does not fit this interval is carried into the next.
         let interval_ns = (ts_ns - self.last_ns).max(0);
         let [all_running_ns, all_runnable_ns] = self.since_first().unwrap_or_default();
+        if std::mem::take(&mut self.is_taking_over) {
+            self.running_ns = all_running_ns;
+            self.runnable_ns = all_runnable_ns;
+        }
         let running_ns = (all_running_ns - self.running_ns).clamp(0, interval_ns);
         let runnable_ns = (all_runnable_ns - self.runnable_ns).clamp(0, interval_ns - running_ns);
         let is_lagging = !std::mem::take(&mut self.was_stopped) && letter == b'R' && self.times.is_some();
@@ -113,17 +153,28 @@ impl Glimpses {
     }
 
     /// With `gives_states`, the totals replace those that the task's rows would give.
-    pub fn report(&mut self, task: TaskId, gives_states: bool, has_switches: bool, trace: &mut Builder) {
-        self.close(Some(task).filter(|_| !has_switches), trace);
+    pub fn report(&mut self, task: TaskId, gives_states: bool, is_drawn: bool, trace: &mut Builder) {
+        if self.is_taking_over
+            && let Some(end_ns) = trace.task_mut(task).end_ns.filter(|&end_ns| end_ns > self.last_ns)
+        {
+            // It ended before any poll.
+            self.place(State::Unsplit, end_ns - self.last_ns, Some(task), trace);
+        }
+        self.close(is_drawn.then_some(task), trace);
+        let teardown = self.add_teardown(task, trace);
         let (Some([running_ns, runnable_ns]), Some((first_ns, _))) = (self.since_first(), self.first) else { return };
         if !gives_states {
             return;
         }
         let described = trace.task_mut(task);
         let life_ns = described.end_ns.unwrap_or(self.last_ns) - described.start_ns.unwrap_or(first_ns);
-        let off_ns = (life_ns - running_ns - runnable_ns).max(0);
         let seen_ns = self.sleeping_ns + self.blocked_ns;
-        let waits_ns = (self.last_ns - first_ns - running_ns - runnable_ns - self.unsplit_ns).max(seen_ns).min(off_ns);
+        let polled_waits_ns = (self.last_ns - first_ns - running_ns - runnable_ns - self.unsplit_ns).max(seen_ns);
+        let CpuTimes { running_ns, runnable_ns } = self.runs.complete(CpuTimes { running_ns, runnable_ns });
+        let running_ns = running_ns + teardown.running_ns;
+        let runnable_ns = runnable_ns + teardown.runnable_ns;
+        let off_ns = (life_ns - running_ns - runnable_ns).max(0);
+        let waits_ns = polled_waits_ns.min(off_ns);
         let share = |ns: i64| (i128::from(waits_ns) * i128::from(ns)).checked_div(seen_ns.into()).unwrap_or(0) as i64;
         let (sleeping_ns, blocked_ns) = (share(self.sleeping_ns), share(self.blocked_ns));
         let totals = [

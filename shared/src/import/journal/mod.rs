@@ -6,7 +6,9 @@ mod files;
 mod glimpses;
 mod record;
 mod replay;
+mod runs;
 mod shape;
+mod teardown;
 #[cfg(test)]
 mod tests;
 mod totals;

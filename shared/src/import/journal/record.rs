@@ -44,7 +44,7 @@ pub enum Record<'a> {
         tid: u32,
         name: &'a str,
     },
-    /// The process now has one thread, whose id is `pid`.
+    /// The process now has one thread, whose id is `pid`. Its command line is unknown until a [`Record::Program`].
     Exec {
         pid: u32,
         name: &'a str,
@@ -130,7 +130,7 @@ pub enum Record<'a> {
         moment: Moment,
         text: &'a str,
     },
-    /// The CPU time of the command and of all the children that it waited for.
+    /// The CPU time of the command and all its descendants so far, whether or not they were seen.
     CommandCpu {
         ns: u64,
     },
@@ -187,6 +187,22 @@ pub enum Record<'a> {
     },
     /// No system calls are being recorded.
     WithoutCalls,
+    /// The kernel has taken its perf events from this thread, as it does from a setuid program. From here on, the thread
+    /// and all that it starts are polled.
+    Hidden {
+        tid: u32,
+    },
+    /// The `schedstat` of a thread that is still freeing its memory, some time after its [`Record::Exit`].
+    Teardown {
+        tid: u32,
+        times: SchedTimes,
+    },
+    /// A process's peak resident memory, unless it is exiting and has none, and its page faults so far times the page size.
+    Peak {
+        pid: u32,
+        peak_bytes: Option<u64>,
+        faulted_bytes: u64,
+    },
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

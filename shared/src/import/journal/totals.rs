@@ -28,6 +28,9 @@ pub(super) struct Totals {
     values: Readings<Vec<(String, i64)>>,
     sched: Readings<String>,
     counts: Vec<(String, Unit, u64)>,
+    /// The peak memory at the last poll, and the bytes that had been faulted in by then.
+    polled_peak: Option<(u64, u64)>,
+    faulted_at_exit_bytes: Option<u64>,
 }
 
 impl Totals {
@@ -51,6 +54,26 @@ impl Totals {
         }
     }
 
+    pub fn add_peak(&mut self, peak_bytes: Option<u64>, faulted_bytes: u64) {
+        match peak_bytes {
+            Some(peak_bytes) => self.polled_peak = Some((peak_bytes, faulted_bytes)),
+            None => self.faulted_at_exit_bytes = Some(faulted_bytes),
+        }
+    }
+
+    /// The peak so far was that of another program.
+    pub fn forget_peak(&mut self) {
+        self.polled_peak = None;
+    }
+
+    /// The kernel drops a process's peak as the exit begins. Memory grows by page faults, so the peak at the last poll
+    /// stands if the faults since then add up to no more than 2% of it.
+    fn peak_from_polls(&self) -> Option<i64> {
+        let (peak_bytes, faulted_bytes) = self.polled_peak?;
+        let growth_bytes = self.faulted_at_exit_bytes?.saturating_sub(faulted_bytes);
+        (growth_bytes <= peak_bytes / 50).then_some(peak_bytes as i64)
+    }
+
     pub fn count(&mut self, name: &str, unit: Unit, amount: u64) {
         match self.counts.iter_mut().find(|(known, ..)| known == name) {
             Some((.., total)) => *total = total.saturating_add(amount),
@@ -65,11 +88,20 @@ impl Totals {
         find(&self.values.after)?.checked_sub(if self.is_new || name == PEAK { 0 } else { find(&self.values.before)? })
     }
 
-    pub fn report(mut self, task: TaskId, setup: &Setup, trace: &mut Builder) {
-        // Every firing was seen, so none is a true 0.
-        setup.tracepoints.iter().for_each(|(name, _)| self.count(name, Unit::Count, 0));
+    pub fn report(mut self, task: TaskId, setup: &Setup, is_hidden: bool, trace: &mut Builder) {
+        let has_switches = setup.has_switches && !is_hidden;
+        if is_hidden {
+            // Its events were counted for only a part of its life.
+            self.counts.clear();
+        } else {
+            // Every firing was seen, so none is a true 0.
+            setup.tracepoints.iter().for_each(|(name, _)| self.count(name, Unit::Count, 0));
+        }
         for (name, unit, total) in &self.counts {
             trace.stat(task, name, *unit, *total as i64);
+        }
+        if let Some(peak_bytes) = self.peak_from_polls() {
+            trace.stat(task, PEAK, Unit::Bytes, peak_bytes);
         }
         for (name, _) in self.values.after.iter().flatten().filter(|(name, _)| !name.starts_with("nr_")) {
             if let Some(change) = self.change_of(name) {
@@ -79,10 +111,10 @@ impl Totals {
         let [before, after] =
             [&self.sched.before, &self.sched.after].map(|text| text.as_deref().map(Statistics::parse));
         if let Some(after) = after.filter(|_| self.is_new || before.is_some()) {
-            before.iter().fold(after, Statistics::since).report(task, setup.has_switches, trace);
+            before.iter().fold(after, Statistics::since).report(task, has_switches, trace);
         }
         let switches = self.change_of("nr_voluntary_switches").zip(self.change_of("nr_involuntary_switches"));
-        if let Some((voluntary, involuntary)) = switches.filter(|_| !setup.has_switches) {
+        if let Some((voluntary, involuntary)) = switches.filter(|_| !has_switches) {
             trace.stat(task, "voluntary_switches", Unit::Count, voluntary);
             trace.stat(task, "involuntary_switches", Unit::Count, involuntary);
             trace.stat(task, "switches", Unit::Count, voluntary.saturating_add(involuntary));

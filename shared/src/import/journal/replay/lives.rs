@@ -1,8 +1,9 @@
 //! Threads come and go.
 
 use super::{Glimpses, Replay, Thread, Totals};
+use crate::Position;
 use crate::build::Builder;
-use crate::model::TaskId;
+use crate::model::{State, TaskId};
 use crate::sorting::Sorting;
 
 impl Replay {
@@ -20,7 +21,11 @@ impl Replay {
             last_call_ns: 0,
             found_ns: None,
             is_held: false,
+            awaits_command: false,
             is_32_bit: false,
+            is_hidden: false,
+            has_run_a_program: false,
+            heirs: Vec::new(),
             unseen_since_ns: None,
             glimpses,
             totals,
@@ -62,8 +67,20 @@ impl Replay {
         self.exit(ts_ns, tid, trace);
         let parent = self.threads.get(&parent_tid);
         let is_32_bit = parent.is_some_and(|parent| parent.is_32_bit);
+        let is_hidden = parent.is_some_and(|parent| parent.is_hidden);
+        let has_switches = self.setup.has_switches && !is_hidden;
         let task = trace.fork(ts_ns, parent.map(|parent| parent.task), tid.into());
-        self.insert(pid, tid, task, Some(ts_ns), trace).is_32_bit = is_32_bit;
+        let thread = self.insert(pid, tid, task, Some(ts_ns), trace);
+        thread.is_32_bit = is_32_bit;
+        thread.is_hidden = is_hidden;
+        if has_switches {
+            thread.glimpses.runs.enter(ts_ns, State::Runnable);
+        }
+        if trace.task_mut(task).cmdline.is_none()
+            && let Some(leader) = self.threads.get_mut(&parent_pid)
+        {
+            leader.heirs.push((tid, task));
+        }
         if pid == tid {
             self.calls.files.fork(parent_pid, pid);
             self.usage.begin(ts_ns, pid);
@@ -84,9 +101,44 @@ impl Replay {
             self.insert(pid, pid, task, None, trace);
         }
         if let Some(thread) = self.threads.get_mut(&pid) {
+            // The recorder has given the command line of the program that it starts.
+            if !std::mem::take(&mut thread.awaits_command) {
+                trace.task_mut(thread.task).cmdline = None;
+            }
             thread.is_held = false;
+            thread.has_run_a_program = true;
+            thread.heirs.clear();
+            thread.totals.forget_peak();
             trace.name_task(thread.task, name);
         }
+    }
+
+    /// Gives a command line that was read late to the tasks that its process has made meanwhile.
+    pub(super) fn bequeath_command_line(&mut self, pid: u32, trace: &mut Builder) {
+        let Some(leader) = self.threads.get_mut(&pid) else { return };
+        let cmdline = trace.task_mut(leader.task).cmdline.clone();
+        for (tid, task) in std::mem::take(&mut leader.heirs) {
+            if self.threads.get(&tid).is_some_and(|heir| heir.task == task && !heir.has_run_a_program) {
+                trace.task_mut(task).cmdline.clone_from(&cmdline);
+            }
+        }
+    }
+
+    pub(super) fn hide(&mut self, ts_ns: i64, tid: u32, trace: &mut Builder) {
+        let Some(thread) = self.threads.get_mut(&tid).filter(|thread| !thread.is_hidden) else { return };
+        thread.is_hidden = true;
+        thread.unseen_since_ns = None;
+        thread.glimpses.take_over(ts_ns);
+        if self.setup.has_wakeups {
+            self.calls.abandon(ts_ns, thread, trace);
+        }
+        trace.end_switches(ts_ns, thread.task);
+        let name = trace.task_mut(thread.task).name.clone().unwrap_or_default();
+        let message = format!(
+            "the kernel hides {name:?} from perf events, as it does any setuid program, so it and its children were \
+             polled: they have no stacks or system calls, and short-lived ones may be missing"
+        );
+        trace.warn(Position::Whole, &message);
     }
 
     pub(super) fn exit(&mut self, ts_ns: i64, tid: u32, trace: &mut Builder) {

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::calls::{Call, Calls};
 use super::glimpses::Glimpses;
+use super::teardown::Teardown;
 use super::totals::Totals;
 use super::usage::UsageTracks;
 use super::{Left, Record, Setup, Who};
@@ -16,11 +17,22 @@ use crate::import::scoreboard::Schedstat;
 use crate::import::tracepoint::{ByteOrder, Tracepoint};
 use crate::model::{Actor, ArgsWriter, Owner, StackId, StringId, TaskId, TrackKind, clocks};
 use crate::sorting::Sorting;
-use crate::table::Unit;
+use crate::table::{Cell, Unit};
 use crate::time::format_duration;
 
 /// Times beyond this are damage. Below it, no sum or difference of two overflows.
 const MAX_NS: i64 = 1 << 61;
+
+/// The columns of `tasks` that count perf events. For a hidden thread they would count only a part.
+const COLUMNS_OF_SWITCHES: &[(&str, Unit)] = &[
+    ("switches", Unit::Count),
+    ("voluntary_switches", Unit::Count),
+    ("involuntary_switches", Unit::Count),
+    ("migrations", Unit::Count),
+    ("wakeups", Unit::Count),
+    ("wait_max_ns", Unit::Duration),
+];
+const COLUMNS_OF_CALLS: &[(&str, Unit)] = &[("syscalls", Unit::Count), ("syscall_ns", Unit::Duration)];
 
 pub(super) struct Thread {
     pub task: TaskId,
@@ -30,7 +42,14 @@ pub(super) struct Thread {
     /// For a thread that was there first: since when, until its first record of a call.
     pub found_ns: Option<i64>,
     pub is_held: bool,
+    /// True for the process that the recorder has started, until its first `exec`.
+    awaits_command: bool,
     pub is_32_bit: bool,
+    /// True once perf events no longer report it, and polls do.
+    is_hidden: bool,
+    has_run_a_program: bool,
+    /// The tasks that this process has made while its command line was not yet known.
+    heirs: Vec<(u32, TaskId)>,
     /// For a thread that was there first: since when, until its first scheduling event.
     unseen_since_ns: Option<i64>,
     pub glimpses: Glimpses,
@@ -56,7 +75,8 @@ pub(super) struct Replay {
     last_ns: i64,
     schedstat: Schedstat,
     schedstat_readings: u64,
-    command_cpu_ns: Option<u64>,
+    /// The first and the last reading of the command's CPU time.
+    command_cpu_ns: Option<(u64, u64)>,
     seen_cpu_ns: u64,
 }
 
@@ -119,13 +139,19 @@ impl Replay {
             }
             Record::Exec { pid, name } => self.exec(ts_ns, pid, name, trace),
             Record::Exit { tid } => self.exit(ts_ns, tid, trace),
+            Record::Hidden { tid } => self.hide(ts_ns, tid, trace),
+            Record::Program { pid, .. } => {
+                self.describe_thread(ts_ns, pid, record, trace);
+                self.bequeath_command_line(pid, trace);
+            }
             Record::Held { pid: tid }
             | Record::Name { tid, .. }
-            | Record::Program { pid: tid, .. }
             | Record::Status { pid: tid, .. }
             | Record::Glimpse { tid, .. }
             | Record::Totals { tid, .. }
             | Record::TaskSched { tid, .. }
+            | Record::Teardown { tid, .. }
+            | Record::Peak { pid: tid, .. }
             | Record::Region { tid, .. }
             | Record::TaskCount { tid, .. } => self.describe_thread(ts_ns, tid, record, trace),
             other => self.describe_recording(ts_ns, other, trace),
@@ -137,6 +163,7 @@ impl Replay {
         match record {
             Record::Held { .. } => {
                 (thread.is_held, thread.found_ns) = (true, None);
+                thread.awaits_command = true;
                 let since_ns = thread.unseen_since_ns.take();
                 trace.task_mut(thread.task).start_ns = since_ns.filter(|_| !self.setup.has_switches);
             }
@@ -151,13 +178,22 @@ impl Replay {
                 trace.task_mut(thread.task).exit_status = Some(if signal == 0 { code } else { 128 + signal }.into());
             }
             Record::Glimpse { state, times, .. } if !thread.totals.is_final() => {
+                let has_switches = self.setup.has_switches && !thread.is_hidden;
+                // A thread's switches end where its exit begins, and the kernel's totals go on.
+                if has_switches && state == b'X' {
+                    return;
+                }
                 let ts_ns = trace.task_mut(thread.task).end_ns.map_or(ts_ns, |end_ns| end_ns.min(ts_ns));
-                let drawn = Some(thread.task).filter(|_| !self.setup.has_switches);
+                let drawn = Some(thread.task).filter(|_| !has_switches);
                 let runs = thread.glimpses.add(ts_ns, state, times, drawn, trace);
-                if !self.setup.has_switches {
+                if !has_switches {
                     self.usage.count_switches(thread.pid, runs);
                 }
             }
+            Record::Teardown { times, .. } if !thread.is_hidden => {
+                thread.glimpses.teardown = Some(Teardown { ts_ns, times });
+            }
+            Record::Peak { peak_bytes, faulted_bytes, .. } => thread.totals.add_peak(peak_bytes, faulted_bytes),
             Record::Totals { moment, values, .. } => thread.totals.add(moment, &values),
             Record::TaskSched { moment, text, .. } => thread.totals.add_sched(moment, text),
             Record::Region { name, dur_ns, counts, .. } => {
@@ -197,7 +233,7 @@ impl Replay {
                 self.schedstat_readings += 1;
                 self.schedstat.add(text);
             }
-            Record::CommandCpu { ns } => self.command_cpu_ns = Some(ns),
+            Record::CommandCpu { ns } => self.command_cpu_ns.get_or_insert((ns, ns)).1 = ns,
             Record::End => {
                 self.has_ended = true;
                 // Once all tasks have ended, the rest is the recorder's own time.
@@ -251,24 +287,40 @@ impl Replay {
         }
         self.calls.conclude(&mut thread, trace);
         self.seen_cpu_ns = self.seen_cpu_ns.saturating_add(thread.glimpses.running_ns());
-        // Switches alone are better than totals that stop short of the end.
-        let knows_better = self.setup.has_wakeups || self.setup.has_switches && !thread.totals.is_final();
-        thread.glimpses.report(thread.task, !knows_better, self.setup.has_switches, trace);
-        thread.totals.report(thread.task, &self.setup, trace);
+        let has_switches = self.setup.has_switches && !thread.is_hidden;
+        let has_wakeups = self.setup.has_wakeups && !thread.is_hidden;
+        thread.glimpses.report(thread.task, !has_wakeups, !has_switches, trace);
+        if thread.is_hidden {
+            let of_calls = if self.setup.has_wakeups { COLUMNS_OF_CALLS } else { &[] };
+            for &(name, unit) in COLUMNS_OF_SWITCHES.iter().chain(of_calls) {
+                trace.stat(thread.task, name, unit, Cell::Empty);
+            }
+        }
+        thread.totals.report(thread.task, &self.setup, thread.is_hidden, trace);
     }
 
     pub fn finish(mut self, trace: &mut Builder) {
         let mut threads: Vec<Thread> = std::mem::take(&mut self.threads).into_values().collect();
         threads.order_by_key(|thread| thread.task);
         threads.into_iter().for_each(|thread| self.conclude(thread, trace));
+        self.report_missed_time(trace);
         // One reading alone would give the totals since the boot.
         if self.schedstat_readings > 1 {
             self.schedstat.report(trace);
         }
-        let missed_ns = self.command_cpu_ns.unwrap_or(0).saturating_sub(self.seen_cpu_ns);
-        if let Some(all_ns) = self.command_cpu_ns.filter(|&all_ns| missed_ns > (all_ns / 50).max(2_000_000)) {
-            let [missed, all] = [missed_ns, all_ns].map(|ns| format_duration(ns as i64));
-            trace.warn(Position::Whole, &format!("polling missed {missed} of the command's {all} of CPU time"));
+    }
+
+    /// Polling finds only the tasks that live long enough. The others' time is known as a sum.
+    fn report_missed_time(&self, trace: &mut Builder) {
+        let Some((first_ns, last_ns)) = self.command_cpu_ns.filter(|_| self.has_ended) else { return };
+        let all_ns = last_ns.saturating_sub(first_ns).max(self.seen_cpu_ns);
+        let missed_ns = all_ns - self.seen_cpu_ns;
+        let [missed, all] = [missed_ns, all_ns].map(|ns| format_duration(ns as i64));
+        let message = format!("polling missed {missed} of the command's {all} of CPU time");
+        if missed_ns > (all_ns / 50).max(2_000_000) {
+            trace.warn(Position::Whole, &message);
+        } else if missed_ns > 0 {
+            trace.source().notes.push(message);
         }
     }
 }

@@ -39,6 +39,8 @@ impl Replay {
     pub(super) fn switch(&mut self, ts_ns: i64, cpu: u32, from: Who, left: Left, to: Who, trace: &mut Builder) {
         self.switched_ns.insert(cpu, ts_ns);
         self.last_ns = ts_ns;
+        self.count_run(ts_ns, from, if left == Left::Runnable { State::Runnable } else { State::Unsplit });
+        self.count_run(ts_ns, to, State::Running);
         if let Who::Task(tid) = to
             && let Some(waited_on) = self.displaced.remove(&tid)
             && trace.occupant(waited_on) == Actor::Other
@@ -71,6 +73,14 @@ impl Replay {
         trace.switch(ts_ns, cpu, self.actor(from), leaving, next);
     }
 
+    fn count_run(&mut self, ts_ns: i64, who: Who, state: State) {
+        if let Who::Task(tid) = who
+            && let Some(thread) = self.threads.get_mut(&tid)
+        {
+            thread.glimpses.runs.enter(ts_ns, state);
+        }
+    }
+
     pub(super) fn found_running(&mut self, ts_ns: i64, cpu: u32, tid: u32, trace: &mut Builder) {
         let is_first_on_cpu = !self.switched_ns.contains_key(&cpu);
         let thread = self.threads.get_mut(&tid).filter(|_| is_first_on_cpu);
@@ -95,6 +105,7 @@ impl Replay {
             since_ns = since_ns.min(last_ns);
         }
         self.calls.lose_returns();
+        self.threads.values_mut().for_each(|thread| thread.glimpses.runs.lose_track());
         trace.lost(Loss { span: Some(Span::new(since_ns, ts_ns)), cpu, events, packets: events.is_none().into() });
     }
 }
