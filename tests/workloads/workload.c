@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -170,6 +171,21 @@ static int faults(void) {
     return 0;
 }
 
+/* The child exits with 2 GB in small pages, which the kernel takes a while to free. */
+static int large_child(void) {
+    struct rusage usage;
+    if (fork() == 0) {
+        prctl(PR_SET_NAME, "large");
+        touch_pages((2LL << 30) / sysconf(_SC_PAGESIZE));
+        printf("before_exit_ns=%lld\n", clock_ns(CLOCK_THREAD_CPUTIME_ID));
+        exit(0);
+    }
+    wait3(NULL, 0, &usage);
+    long long seconds = usage.ru_utime.tv_sec + usage.ru_stime.tv_sec;
+    printf("in_all_ns=%lld\n", seconds * 1000 * MS + (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * 1000LL);
+    return 0;
+}
+
 /* Becomes a small program after it was a large one. */
 static int shrink(char *self) {
     touch_pages(20000);
@@ -231,6 +247,7 @@ int main(int count, char **words) {
     if (!strcmp(name, "split")) return split();
     if (!strcmp(name, "files")) return files();
     if (!strcmp(name, "faults")) return faults();
+    if (!strcmp(name, "large-child")) return large_child();
     if (!strcmp(name, "shrink")) return shrink(words[0]);
     if (!strcmp(name, "touch")) return touch_pages(number), 0;
     if (!strcmp(name, "stuck")) return stuck();

@@ -94,7 +94,7 @@ fn a_command_that_cannot_run_touches_no_file() {
     assert!(lab.record("-- no-such-command").failure(127).contains("\"no-such-command\": command not found"));
     assert!(lab.record("-- ./trace.twl").failure(126).contains("not executable"));
     assert!(lab.record("-o absent/t.twl -- touch ran").failure(1).contains("absent/t.twl.partial"));
-    assert_eq!(lab.shell("ls; cat trace.twl").text(), "agent\ntrace.twl\nworkload\nprevious\n");
+    assert_eq!(lab.shell("ls; cat trace.twl").text(), "agent\nbystander\ntrace.twl\nworkload\nprevious\n");
 }
 
 #[test]

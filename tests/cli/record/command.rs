@@ -3,7 +3,6 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
-use nix::sys::signal::Signal;
 use serde_json::json;
 
 use super::lab::{Lab, NOBODY, int};
@@ -21,19 +20,6 @@ fn the_command_keeps_its_streams_signals_and_status() {
         assert_eq!(String::from_utf8_lossy(&output.stdout), format!("in\n{alone}"), "{}", lab.backend);
         assert!(output.stderr.starts_with(b"err\nRecorded "));
         assert_eq!(output.status.code(), Some(7));
-    }
-}
-
-#[test]
-fn a_signal_reaches_the_command_and_finishes_the_file() {
-    let signals = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP].into_iter().cycle();
-    for (lab, signal) in Lab::one_of_each().zip(signals) {
-        let (mut recorder, _) = lab.start("exec env --default-signal $RECORD -- ./workload ticks");
-        recorder.signal(signal);
-
-        assert_eq!(recorder.status(), Some(128 + signal as i32));
-        row(&lab.table("tasks"), json!({"name": "workload", "exit_status": 128 + signal as i32}));
-        assert!(!lab.path("trace.twl.partial").exists());
     }
 }
 

@@ -11,7 +11,8 @@ use crate::support::{AGENT, Run, Sandbox, assert_has, reference, row};
 const SCRIPT: &str = "set -e; chmod 777 .
     agent record -F 0 -o root.twl -- /usr/local/bin/workload children 20
     agent record -F 0 -o files.twl -- workload files
-    su user -c '/usr/local/bin/agent record -o user.twl -- /usr/local/bin/workload children 20'
+    su user -c '/usr/local/bin/agent record --ptrace -o user.twl -- /usr/local/bin/workload children 20'
+    su user -c '/usr/local/bin/agent record -o polled.twl -- /usr/local/bin/workload known'
     su user -c '/usr/local/bin/agent doctor -o doctor.json'
     agent record -a -F 0 -o off.twl -- workload exit 0
     mount -t cgroup2 none /sys/fs/cgroup; echo +cpu > /sys/fs/cgroup/cgroup.subtree_control
@@ -45,6 +46,7 @@ fn the_whole_system_and_a_refused_user_on_a_second_kernel() {
     }
     assert!(table("events", "files.twl").to_string().contains(r#""path":"/no/such/file""#));
     assert!(table("info", "user.twl")["notes"].to_string().contains("the ptrace back end"));
+    assert!(table("info", "polled.twl")["notes"].to_string().contains("the procfs back end"));
     let doctor = crate::support::read_json(sandbox.path("doctor.json"));
     row(&doctor, json!({"name": "perf-user", "unlock": "sudo sysctl kernel.perf_event_paranoid=2"}));
 

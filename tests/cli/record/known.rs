@@ -64,7 +64,7 @@ fn running_and_sleeping_are_right_on_every_back_end() {
 
 #[test]
 fn every_short_lived_child_has_its_command_line_and_status() {
-    let labs = Lab::all().filter(|lab| lab.backend != "procfs");
+    let labs = Lab::all().filter_map(Lab::thorough);
     labs.for_each(|lab| check_children(&lab, "$RECORD -- ./workload children 50"));
 }
 
@@ -76,8 +76,9 @@ fn a_pid_namespace_gives_the_same_answers_with_its_own_ids() {
             return skip("no pid namespace can be made here").unwrap_or(());
         }
         check_known(&lab, &format!("{CONTAINED} $RECORD -- ./workload known"));
-        assert_eq!(lab.rows("tasks")[0]["pid"], 2);
-        if lab.backend != "procfs" {
+        // The recorder is the namespace's first process, and starts one helper before the command.
+        assert_eq!(lab.rows("tasks")[0]["pid"], 3);
+        if let Some(lab) = lab.thorough() {
             check_children(&lab, &format!("{CONTAINED} $RECORD -- ./workload children 50"));
         }
     }
@@ -118,7 +119,7 @@ fn memory_and_faults_are_counted_for_each_process() {
 
 #[test]
 fn an_exec_from_a_second_thread_carries_on_as_the_same_process() {
-    for lab in Lab::one_of_each().filter(|lab| lab.backend != "procfs") {
+    for lab in Lab::one_of_each().filter_map(Lab::thorough) {
         lab.record("-- ./workload exec-from-thread").failure(9);
 
         row(&lab.table("tasks"), json!({"cmdline": "workload exit 9", "exit_status": 9}));
@@ -128,7 +129,7 @@ fn an_exec_from_a_second_thread_carries_on_as_the_same_process() {
 
 #[test]
 fn a_long_command_line_is_whole_and_the_environment_is_absent() {
-    for lab in Lab::one_of_each().filter(|lab| lab.backend != "procfs") {
+    for lab in Lab::one_of_each().filter_map(Lab::thorough) {
         let word = "w".repeat(20_000);
         lab.record(&format!("-- sh -c './workload exit 0 {word} end; true'")).env("TOKEN", "hunter2").text();
 
@@ -141,7 +142,7 @@ fn a_long_command_line_is_whole_and_the_environment_is_absent() {
 fn a_programs_peak_is_its_own_and_not_that_of_the_one_before_exec() {
     let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
     let version: Vec<u32> = release.split(['.', '-']).map_while(|number| number.parse().ok()).collect();
-    for lab in Lab::one_of_each().filter(|lab| lab.backend != "procfs") {
+    for lab in Lab::one_of_each().filter_map(Lab::thorough) {
         lab.record("-- ./workload shrink").text();
 
         let peak = lab.table("tasks")[0]["peak_rss_bytes"].as_i64();

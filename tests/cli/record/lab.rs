@@ -3,13 +3,13 @@
 use std::fs::{self, Permissions};
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::{Pid, geteuid};
 use serde_json::{Value, json};
 
@@ -19,20 +19,28 @@ use crate::support::{AGENT, Run, Sandbox, repository, row};
 pub const NOBODY: u32 = 65534;
 pub const MS: i64 = 1_000_000;
 
-pub static WORKLOAD: LazyLock<PathBuf> = LazyLock::new(|| {
-    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join("workload");
+pub static WORKLOAD: LazyLock<PathBuf> = LazyLock::new(|| compile("workload"));
+static BYSTANDER: LazyLock<PathBuf> = LazyLock::new(|| compile("bystander"));
+
+fn compile(name: &str) -> PathBuf {
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
     // Another run of the tests may be using the old one.
     let draft = path.with_extension(std::process::id().to_string());
     let flags = "-O2 -Wall -Wextra -Werror -fomit-frame-pointer -fno-optimize-sibling-calls -fno-ipa-cp -pthread -o";
-    Command::new("cc").args(flags.split(' ')).arg(&draft).arg(repository().join("tests/workloads/workload.c")).text();
+    Command::new("cc")
+        .args(flags.split(' '))
+        .arg(&draft)
+        .arg(repository().join(format!("tests/workloads/{name}.c")))
+        .text();
     fs::rename(draft, &path).unwrap();
     path
-});
+}
 
 pub struct Lab {
     sandbox: Sandbox,
     user: Option<u32>,
     pub backend: &'static str,
+    flags: &'static str,
 }
 
 impl Lab {
@@ -59,12 +67,25 @@ impl Lab {
             .chain(["perf-user", "ptrace", "procfs"].into_iter().filter_map(Self::unprivileged))
     }
 
+    /// The back ends that `record` takes by itself, as whoever runs the tests and as an ordinary user.
+    pub fn defaults() -> impl Iterator<Item = Self> {
+        Self::all().filter(|lab| lab.backend != "ptrace")
+    }
+
+    /// The ways to record that miss nothing of a task, however short its life.
+    pub fn thorough(mut self) -> Option<Self> {
+        if self.backend == "perf-user" {
+            self.flags = "--ptrace";
+        }
+        (self.backend != "procfs").then_some(self)
+    }
+
     fn of(user: Option<u32>, backend: &'static str) -> Option<Self> {
-        let lab = Self { sandbox: Sandbox::new(), user, backend };
+        let lab = Self { sandbox: Sandbox::new(), user, backend, flags: "" };
         fs::set_permissions(lab.path(""), Permissions::from_mode(0o777)).unwrap();
         // Other users may not reach the build folder. `cp` copies, since a file that this process has open for writing
         // cannot be run while any of its threads forks.
-        for (from, to) in [(Path::new(AGENT), "agent"), (&WORKLOAD, "workload")] {
+        for (from, to) in [(Path::new(AGENT), "agent"), (&WORKLOAD, "workload"), (&BYSTANDER, "bystander")] {
             if fs::hard_link(from, lab.path(to)).is_err() {
                 Command::new("cp").arg(from).arg(lab.path(to)).text();
             }
@@ -93,7 +114,7 @@ impl Lab {
     pub fn shell(&self, script: &str) -> Command {
         let mut command = Command::new("sh");
         command.args(["-c", script]).current_dir(self.path("")).stdin(Stdio::null()).env_remove("SUDO_UID");
-        command.env("RECORD", format!("./agent record --backend {}", self.backend));
+        command.env("RECORD", format!("./agent record --backend {} {}", self.backend, self.flags));
         if let Some(user) = self.user {
             command.uid(user).gid(user);
         }
@@ -104,12 +125,14 @@ impl Lab {
         self.shell(&format!("exec $RECORD {arguments}"))
     }
 
-    /// Starts a script, and reads the `pid=` line that its workload prints when it is ready.
+    /// Starts a script in a process group of its own, and reads the `pid=` line that its workload prints when it is ready.
     pub fn start(&self, script: &str) -> (Running, i32) {
-        let mut child = self.shell(script).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-        let mut line = String::new();
-        BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
-        (Running(child), reported(&line, "pid") as i32)
+        let mut process =
+            self.shell(script).process_group(0).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let output = BufReader::new(process.stdout.take().unwrap());
+        let mut running = Running { process, output };
+        let pid = reported(&running.next_line(), "pid") as i32;
+        (running, pid)
     }
 
     /// A table of `trace.twl`.
@@ -127,22 +150,53 @@ impl Lab {
 }
 
 /// It is killed when it is dropped.
-pub struct Running(Child);
+pub struct Running {
+    process: Child,
+    output: BufReader<ChildStdout>,
+}
 
 impl Running {
-    pub fn signal(&self, signal: Signal) {
-        kill(Pid::from_raw(self.0.id() as i32), signal).unwrap();
+    fn pid(&self) -> Pid {
+        Pid::from_raw(self.process.id() as i32)
     }
 
+    pub fn signal(&self, signal: Signal) {
+        kill(self.pid(), signal).unwrap();
+    }
+
+    /// As a terminal or a CI runner sends it.
+    pub fn signal_group(&self, signal: Signal) {
+        killpg(self.pid(), signal).unwrap();
+    }
+
+    /// Empty at the end of its standard output.
+    pub fn next_line(&mut self) -> String {
+        let mut line = String::new();
+        self.output.read_line(&mut line).unwrap();
+        line
+    }
+
+    pub fn has_child_named(&self, word: &str) -> bool {
+        let children = fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.pid())).unwrap();
+        let command_line = |child| fs::read_to_string(format!("/proc/{child}/cmdline")).unwrap_or_default();
+        children.split_whitespace().any(|child| command_line(child).contains(word))
+    }
+
+    /// `None` if a signal has killed it.
     pub fn status(&mut self) -> Option<i32> {
-        self.0.wait().unwrap().code()
+        self.process.wait().unwrap().code()
+    }
+
+    pub fn status_in_a_shell(&mut self) -> i32 {
+        let status = self.process.wait().unwrap();
+        status.code().unwrap_or_else(|| 128 + status.signal().unwrap())
     }
 }
 
 impl Drop for Running {
     fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
+        let _ = self.process.kill();
+        let _ = self.process.wait();
     }
 }
 

@@ -6,4 +6,7 @@ mod guest;
 mod known;
 mod lab;
 mod options;
+mod signals;
+mod survival;
+mod undisturbed;
 mod why;

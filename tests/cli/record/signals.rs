@@ -1,0 +1,137 @@
+//! Signals reach the command once, the recording lasts as long as the command does, and Ctrl-C ends a shell's loop.
+
+use std::fs;
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+use serde_json::json;
+
+use super::lab::{Lab, wait_until};
+use crate::support::{Run, row};
+
+/// Longer than the recorder waits after SIGTERM.
+const LONGER_THAN_THE_GRACE: Duration = Duration::from_millis(2300);
+
+#[test]
+fn a_signal_that_kills_the_command_finishes_the_file() {
+    let signals = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP].into_iter().cycle();
+    for (lab, signal) in Lab::all().zip(signals) {
+        let (mut recorder, _) = lab.start("exec env --default-signal $RECORD -- ./workload ticks");
+        recorder.signal(signal);
+
+        assert_eq!(recorder.status_in_a_shell(), 128 + signal as i32);
+        row(&lab.table("tasks"), json!({"name": "workload", "exit_status": 128 + signal as i32}));
+        assert!(!lab.path("trace.twl.partial").exists());
+    }
+}
+
+#[test]
+fn a_command_that_handles_a_signal_gets_it_once_and_stays_recorded() {
+    let mut recordings = Vec::new();
+    for lab in Lab::all() {
+        let (mut recorder, _) = lab.start("exec env --default-signal $RECORD -- ./bystander serve");
+        for (signal, answer) in [(Signal::SIGHUP, "reloaded\n"), (Signal::SIGINT, "interrupted\n")] {
+            recorder.signal(signal);
+            assert_eq!(recorder.next_line(), answer, "{}", lab.backend);
+        }
+        // While the recorder is stopped, the command answers its own copy. A second one could not merge with that.
+        recorder.signal(Signal::SIGSTOP);
+        recorder.signal_group(Signal::SIGHUP);
+        assert_eq!(recorder.next_line(), "reloaded\n", "{}", lab.backend);
+        recorder.signal(Signal::SIGCONT);
+        recordings.push((lab, recorder));
+    }
+    std::thread::sleep(LONGER_THAN_THE_GRACE);
+
+    for (lab, mut recorder) in recordings {
+        fs::write(lab.path("stop"), "").unwrap();
+        assert_eq!(recorder.next_line(), "", "{}", lab.backend);
+        assert_eq!(recorder.status(), Some(7), "{}", lab.backend);
+        row(&lab.table("tasks"), json!({"name": "bystander", "exit_status": 7}));
+    }
+}
+
+#[test]
+fn sigterm_finishes_the_file_even_if_the_command_ignores_it() {
+    let Some(lab) = Lab::unprivileged("procfs") else { return };
+    let (mut recorder, _) = lab.start("exec $RECORD -- env --ignore-signal=TERM ./workload ticks");
+    recorder.signal(Signal::SIGTERM);
+
+    assert_eq!(recorder.status(), Some(143));
+    row(&lab.table("tasks"), json!({"name": "workload", "end_ns": null}));
+    fs::write(lab.path("stop"), "").unwrap();
+    wait_until("the command ends by itself", || lab.path("done").exists());
+}
+
+/// Runs its arguments on a terminal, and presses Ctrl-C once they have printed `pid=`.
+const PRESS_CTRL_C: &str = r#"
+import os, pty, sys
+child, terminal = pty.fork()
+if child == 0:
+    os.execvp(sys.argv[1], sys.argv[1:])
+seen = b""
+while b"pid=" not in seen:
+    seen += os.read(terminal, 4096)
+os.write(terminal, b"\x03")
+try:
+    while os.read(terminal, 4096):
+        pass
+except OSError:
+    pass
+print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+"#;
+
+/// A second round of the loop would end by itself, and leave the file `went-on`.
+fn assert_ctrl_c_ends_loop_around(lab: &Lab, agent: &str) {
+    let the_loop = format!("for round in 1 2; do {agent}; touch stop went-on; done");
+    let mut terminal = lab.shell("exec python3 -c \"$PRESS\" env --default-signal bash -c \"$LOOP\"");
+    let status = terminal.env("PRESS", PRESS_CTRL_C).env("LOOP", the_loop).text();
+
+    assert_eq!(status, "-2\n", "{}: {agent}", lab.backend);
+    assert!(!lab.path("went-on").exists());
+}
+
+#[test]
+fn ctrl_c_ends_a_loop_around_the_recorder() {
+    for lab in Lab::all() {
+        assert_ctrl_c_ends_loop_around(&lab, "$RECORD -- ./workload ticks");
+
+        row(&lab.table("tasks"), json!({"name": "workload", "exit_status": 130}));
+    }
+}
+
+#[test]
+fn ctrl_c_ends_a_loop_around_stat() {
+    for lab in [Lab::new("perf-user"), Lab::unprivileged("perf-user")].into_iter().flatten() {
+        assert_ctrl_c_ends_loop_around(&lab, "./agent stat --repeat 3 -o counts.csv -- ./workload ticks");
+
+        assert!(fs::read_to_string(lab.path("counts.csv")).unwrap().contains("task-clock"));
+    }
+}
+
+#[test]
+fn attached_with_no_command_only_ctrl_c_is_an_interruption() {
+    let Some(lab) = Lab::unprivileged("procfs") else { return };
+    let (_server, pid) = lab.start("exec ./workload ticks");
+    for (is_ctrl_c, status) in [(true, None), (false, Some(0))] {
+        let (mut recorder, _) = lab.start(&format!("echo pid=0; exec env --default-signal $RECORD -p {pid}"));
+        wait_until("it records", || lab.path("trace.twl.partial").exists());
+        if is_ctrl_c {
+            recorder.signal_group(Signal::SIGINT);
+        } else {
+            recorder.signal(Signal::SIGINT);
+        }
+
+        assert_eq!(recorder.status(), status);
+        row(&lab.table("tasks"), json!({"pid": pid}));
+    }
+}
+
+#[test]
+fn ctrl_c_reaches_a_command_that_makes_a_group_of_its_own() {
+    let Some(lab) = Lab::unprivileged("procfs") else { return };
+    let (mut recorder, _) = lab.start("exec env --default-signal $RECORD -- timeout 100 ./workload ticks");
+    recorder.signal_group(Signal::SIGINT);
+
+    assert_eq!(recorder.status_in_a_shell(), 130);
+}
