@@ -1,8 +1,8 @@
 //! A trace as a folder of Parquet files, one for each table, with the trace's id in every row.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
-use std::path::Path;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -15,25 +15,27 @@ use tracewell::Error;
 use tracewell::export::relational::{Datum, Relation, TABLES, Type};
 use tracewell::model::Trace;
 
-use crate::output::draft_beside;
+use crate::output::{Audience, Draft, HeldSignals};
 
 const ROWS_PER_GROUP: usize = 1 << 17;
 
-/// No file takes its place before all are written.
-pub fn write_folder(trace: &Trace, trace_id: &str, folder: &Path) -> Result<()> {
-    let is_new = !folder.exists();
-    fs::create_dir_all(folder)?;
-    let draft = |relation: &Relation| {
-        let path = folder.join(relation.name).with_extension("parquet");
-        let draft = draft_beside(&path)?;
-        write_table(relation, trace, trace_id, draft.as_file())?;
-        Ok((draft, path))
-    };
-    let drafts = TABLES.iter().map(draft).collect::<Result<Vec<_>>>();
-    if drafts.is_err() && is_new {
-        _ = fs::remove_dir(folder);
+/// The files that [`write_folder`] writes, in the order of the tables.
+pub fn files_in(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    TABLES.iter().map(|relation| folder.join(relation.name).with_extension("parquet"))
+}
+
+/// Neither the folder nor any file appears before all are written.
+pub fn write_folder(trace: &Trace, trace_id: &str, folder: &Path, audience: Audience) -> Result<()> {
+    let mut drafts = Vec::new();
+    for (relation, path) in TABLES.iter().zip(files_in(folder)) {
+        let draft = Draft::ahead_of_folder(&path, audience)?;
+        write_table(relation, trace, trace_id, draft.file())?;
+        drafts.push(draft);
     }
-    drafts?.into_iter().try_for_each(|(draft, path)| Ok(draft.persist(path).map(drop)?))
+    // A signal waits, so that the folder never holds tables of two traces.
+    let _held = HeldSignals::hold();
+    audience.create_folder(folder)?;
+    Ok(drafts.iter().try_for_each(Draft::publish)?)
 }
 
 fn write_table(relation: &Relation, trace: &Trace, trace_id: &str, file: &File) -> Result<()> {

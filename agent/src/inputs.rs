@@ -12,6 +12,7 @@ use tracewell::source::Input;
 use tracewell::time::{self, Span};
 use tracewell::{Error, Warnings, compose};
 
+use crate::output::Sources;
 use crate::{files, terminal};
 
 #[derive(clap::Args, Clone, Default)]
@@ -121,6 +122,18 @@ pub fn default_options() -> Options {
 }
 
 impl InputArgs {
+    /// The files that will be read, to check outputs against.
+    pub fn sources(&self) -> Sources {
+        let mut sources = self.reading.sources();
+        if self.files.is_empty() {
+            sources.add("-".as_ref());
+        }
+        for path in &self.files {
+            sources.add(path);
+        }
+        sources
+    }
+
     /// With no file named, a pipe on standard input is read.
     pub fn inputs(&self) -> Result<Vec<Input>> {
         if self.files.is_empty() && std::io::stdin().is_terminal() {
@@ -167,6 +180,18 @@ impl InputArgs {
 }
 
 impl ReadingArgs {
+    /// The files that these flags name.
+    pub fn sources(&self) -> Sources {
+        let mut sources = Sources::default();
+        if let Some(metadata) = &self.metadata {
+            sources.add(metadata);
+        }
+        if let Some(folder) = &self.symfs {
+            sources.add_programs(folder);
+        }
+        sources
+    }
+
     /// Whether the files are read just as they are.
     pub fn is_plain(&self) -> bool {
         let Self { from, begin, end, intersect, clock_offset, metadata, strict, symfs, arch, cut } = self;

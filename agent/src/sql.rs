@@ -1,5 +1,6 @@
 //! SQLite over a trace's tables: as a file, and for queries.
 
+use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -11,6 +12,8 @@ use tracewell::event::Value;
 use tracewell::export::relational::{Datum, Relation, query};
 use tracewell::model::Trace;
 use tracewell::table::{Cell, Table};
+
+use crate::output::{HIDDEN_PREFIX, HeldSignals};
 
 /// With every table, and no rows. An empty path is a database that spills to a temporary file.
 fn create(path: &Path) -> Result<Connection> {
@@ -32,15 +35,34 @@ fn fill(database: &Connection, relation: &Relation, trace: &Trace) -> Result<()>
             Datum::Text(text) => ValueRef::Text(text.as_bytes()),
         });
         let inserted = insert.execute(rusqlite::params_from_iter(values));
-        inserted.map(drop).map_err(|cause| Error::Write(std::io::Error::other(cause)))
+        inserted.map(drop).map_err(|cause| Error::Write(io::Error::other(cause)))
     })?;
     Ok(database.execute_batch("RELEASE fill")?)
 }
 
-/// `path` must be an empty file.
-pub fn write_database(trace: &Trace, path: &Path) -> Result<()> {
-    let database = create(path)?;
-    query::all().try_for_each(|relation| fill(&database, relation, trace))
+/// SQLite seeks as it writes, so the database is made in a scratch file in `scratch_folder`, and then copied to `out`.
+pub fn write_database(trace: &Trace, scratch_folder: &Path, out: &mut dyn Write) -> Result<()> {
+    // SQLite opens a file only by its name. Once it has, the name is removed, so that no signal can leave it behind.
+    let held = HeldSignals::hold();
+    let (mut scratch, name) = tempfile::Builder::new().prefix(HIDDEN_PREFIX).tempfile_in(scratch_folder)?.into_parts();
+    let database = create(&name).map_err(as_write_error)?;
+    // Windows does not remove a file that is open.
+    #[cfg(unix)]
+    name.close()?;
+    drop(held);
+
+    query::all().try_for_each(|relation| fill(&database, relation, trace)).map_err(as_write_error)?;
+    database.close().map_err(|(_, cause)| as_write_error(cause.into()))?;
+    io::copy(&mut scratch, out)?;
+    Ok(())
+}
+
+/// While it fills a file, an error of SQLite's, such as a full disk, is a failure to write that file.
+fn as_write_error(error: anyhow::Error) -> anyhow::Error {
+    match error.downcast::<rusqlite::Error>() {
+        Ok(cause) => Error::Write(io::Error::other(cause)).into(),
+        Err(other) => other,
+    }
 }
 
 /// Runs statements, and gives the rows of the last that has columns.

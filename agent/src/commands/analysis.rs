@@ -29,9 +29,12 @@ fn flag(setting: &Setting) -> Arg {
 
 pub fn run(name: &str, matches: &ArgMatches) -> Result<ExitCode> {
     let analysis = analysis::find(name).context("no such analysis")?;
-    let (mut input, output) = (InputArgs::from_arg_matches(matches)?, OutputArgs::from_arg_matches(matches)?);
-    if let Ok(Some(folder)) = matches.try_get_one::<std::path::PathBuf>(logdir::ID) {
-        logdir::write_workload(folder)?;
+    let mut input = InputArgs::from_arg_matches(matches)?;
+    let logdir = matches.try_get_one::<std::path::PathBuf>(logdir::ID).ok().flatten();
+    let sources = logdir.map_or_else(|| input.sources(), |folder| logdir::sources(folder, &input));
+    let output = OutputArgs::from_arg_matches(matches)?.made_from(&sources)?;
+    if let Some(folder) = logdir {
+        logdir::write_workload(folder, &sources)?;
         input.files.push(folder.clone());
     }
     let values =

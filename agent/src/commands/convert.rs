@@ -1,6 +1,6 @@
 //! `agent convert`.
 
-use std::io::{self, BufWriter, IntoInnerError};
+use std::io::{BufWriter, IntoInnerError};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -13,6 +13,7 @@ use tracewell::time;
 
 use super::report::RedactArgs;
 use crate::inputs::{InputArgs, default_options};
+use crate::output::Audience;
 use crate::{dataset, files, output, sql, terminal};
 
 #[derive(clap::Args)]
@@ -79,15 +80,21 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     if matches!(target, Target::Parquet) && (name == "-" || path.is_file()) {
         bail!(Error::Usage(format!("{name}: Parquet is a file for each table, so -o must name a folder")));
     }
+    let sources = args.input.sources();
+    match target {
+        Target::Parquet => dataset::files_in(path).try_for_each(|file| sources.refuse_as_output(&file))?,
+        Target::Stream(_) | Target::Sqlite => sources.refuse_as_output(path)?,
+    }
+    let audience = sources.audience();
+
     let trace = args.load()?;
-    #[cfg(unix)]
-    output::keep_as_private_as(&args.input.files);
     let omissions = match target {
-        Target::Stream(exporter) => write_stream(exporter, &trace, path)?,
-        Target::Sqlite => write_sqlite(&trace, path).map(|()| relational::omissions(trace.catalog()))?,
+        Target::Stream(exporter) => write_stream(exporter, &trace, path, audience)?,
+        Target::Sqlite => write_sqlite(&trace, path, audience).map(|()| relational::omissions(trace.catalog()))?,
         Target::Parquet => {
             let trace_id = args.trace_id.clone().unwrap_or_else(|| relational::trace_id(trace.catalog()));
-            dataset::write_folder(&trace, &trace_id, path).with_context(|| format!("{name}: could not write"))?;
+            dataset::write_folder(&trace, &trace_id, path, audience)
+                .with_context(|| format!("{name}: could not write"))?;
             relational::omissions(trace.catalog())
         }
     };
@@ -105,8 +112,8 @@ impl Args {
     }
 }
 
-fn write_stream(exporter: &Exporter, trace: &Trace, path: &Path) -> Result<Omissions> {
-    output::write_exact(path, |out| {
+fn write_stream(exporter: &Exporter, trace: &Trace, path: &Path, audience: Audience) -> Result<Omissions> {
+    output::write_exact(path, audience, |out| {
         if path.extension().is_none_or(|extension| extension != "gz") {
             return Ok((exporter.write)(trace, out, &files::scratch_space())?);
         }
@@ -117,17 +124,8 @@ fn write_stream(exporter: &Exporter, trace: &Trace, path: &Path) -> Result<Omiss
     })
 }
 
-/// SQLite seeks as it writes, so for a pipe the database is made in a temporary file first.
-fn write_sqlite(trace: &Trace, path: &Path) -> Result<()> {
-    let is_stream = path == Path::new("-") || path.metadata().is_ok_and(|metadata| !metadata.is_file());
-    let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    let context = || format!("{}: could not write", path.display());
-    let draft = if is_stream { tempfile::NamedTempFile::new() } else { output::draft_beside(&target) };
-    let mut draft = draft.with_context(context)?;
-    sql::write_database(trace, draft.path()).with_context(context)?;
-    if is_stream {
-        output::write_exact(path, |out| Ok(io::copy(&mut draft, out).map(drop)?))
-    } else {
-        draft.persist(target).map(drop).with_context(context)
-    }
+fn write_sqlite(trace: &Trace, path: &Path, audience: Audience) -> Result<()> {
+    // The output's own file system has room for a database; `TMPDIR` is often a small one in memory.
+    let scratch_folder = if output::is_stream(path) { std::env::temp_dir() } else { output::folder_of(path).into() };
+    output::write_exact(path, audience, |out| sql::write_database(trace, &scratch_folder, out))
 }

@@ -11,7 +11,7 @@ use tracewell::export::report::flame_svg;
 use tracewell::table::printable;
 
 use crate::inputs::{InputArgs, ReadingArgs};
-use crate::output::{Format, OutputArgs, write_whole};
+use crate::output::{Format, OutputArgs, refuse_same_output, write_whole};
 use crate::terminal;
 
 const OVER_THE_LIMIT: u8 = 3;
@@ -58,6 +58,16 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
+    let mut sources = args.reading.sources();
+    for path in args.pair.iter().chain(&args.before).chain(&args.after) {
+        sources.add(path);
+    }
+    let output = args.output.made_from(&sources)?;
+    if let Some(flame) = &args.flame {
+        sources.refuse_as_output(flame)?;
+        refuse_same_output(flame, output.path())?;
+    }
+
     let mut weighed = args.of.clone();
     let mut measure = |path: &PathBuf| {
         let (trace, span) = InputArgs { files: vec![path.clone()], reading: args.reading.clone() }.load()?;
@@ -74,11 +84,11 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         let changes = TreeChanges::new(&before, &after);
         let is_folded = path.extension().is_some_and(|extension| extension == "folded");
         let text = if is_folded { changes.folded() } else { flame_svg(&changes) };
-        write_whole(path, |out| Ok(out.write_all(text.as_bytes())?))?;
+        write_whole(path, sources.audience(), |out| Ok(out.write_all(text.as_bytes())?))?;
     }
     let breaches = args.fail_over.iter().map(|gate| diff.breaches(gate)).collect::<Result<Vec<_>, _>>()?.concat();
 
-    let written = write(&diff, &breaches, args);
+    let written = write(&diff, &breaches, args.top, &output);
     breaches.iter().for_each(|breach| terminal::error(breach));
     // The verdict stands even if the reader, such as `head`, has gone.
     if breaches.is_empty() { written.map(|()| ExitCode::SUCCESS) } else { Ok(OVER_THE_LIMIT.into()) }
@@ -99,20 +109,20 @@ fn stacks_of(path: &Path, query: Query, weighed: &mut Option<String>) -> Result<
     Ok(call_tree(query, TreeRequest::new(measure)).finish()?)
 }
 
-fn write(diff: &Diff, breaches: &[String], args: &Args) -> Result<()> {
-    let format = args.output.format();
+fn write(diff: &Diff, breaches: &[String], top: Option<usize>, output: &OutputArgs) -> Result<()> {
+    let format = output.format();
     let is_for_people = matches!(format, Format::Table | Format::Markdown);
     let mut table = if is_for_people { diff.table_for_people() } else { diff.table() };
     let has_changes = !table.rows.is_empty();
-    let top = args.top.unwrap_or(if is_for_people && !args.output.wide { ROWS_FOR_PEOPLE } else { usize::MAX });
+    let top = top.unwrap_or(if is_for_people && !output.wide { ROWS_FOR_PEOPLE } else { usize::MAX });
     if table.rows.len() > top {
         table.notes.push(format!("{} more rows are left out; --top shows more.", table.rows.len() - top));
         table.rows.truncate(top);
     }
     if !is_for_people {
-        return args.output.write_table(&table);
+        return output.write_table(&table);
     }
-    args.output.write(|out| {
+    output.write(|out| {
         let breaches = if format == Format::Markdown { breaches } else { &[] };
         let headline = diff.headline().filter(|headline| !breaches.iter().any(|breach| breach.starts_with(headline)));
         for line in headline.iter().chain(breaches) {
@@ -123,7 +133,7 @@ fn write(diff: &Diff, breaches: &[String], args: &Args) -> Result<()> {
             )?;
         }
         if has_changes {
-            args.output.render(&table, out)
+            output.render(&table, out)
         } else {
             Ok(writeln!(out, "Nothing that both runs measure has changed.")?)
         }

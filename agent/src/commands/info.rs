@@ -21,12 +21,13 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
+    let output = args.output.made_from(&args.input.sources())?;
     let trace = args.input.load_counts()?;
     let info = Info::of(trace.catalog());
-    match args.output.format() {
-        Format::Json => args.output.write(|out| Ok(writeln!(out, "{}", serde_json::to_string_pretty(&info)?)?)),
-        Format::Csv | Format::Markdown => args.output.write_table(&as_row(&info)?),
-        Format::Table => args.output.write(|out| write_for_people(trace.catalog(), &info, out)),
+    match output.format() {
+        Format::Json => output.write(|out| Ok(writeln!(out, "{}", serde_json::to_string_pretty(&info)?)?)),
+        Format::Csv | Format::Markdown => output.write_table(&as_row(&info)?),
+        Format::Table => output.write(|out| write_for_people(trace.catalog(), &info, out)),
     }?;
     Ok(ExitCode::SUCCESS)
 }

@@ -7,6 +7,8 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::Command;
 
+use crate::output::{Audience, write_whole};
+
 #[derive(clap::Args)]
 pub struct CompletionsArgs {
     /// The shell that will read it
@@ -30,14 +32,10 @@ pub fn print_completions(args: &CompletionsArgs, mut agent: Command) -> Result<E
 pub fn write_pages(ManArgs { folder }: &ManArgs, agent: Command) -> Result<ExitCode> {
     let mut agent = agent.disable_help_subcommand(true);
     agent.build();
-    let write = |command: &Command| {
+    std::fs::create_dir_all(folder).with_context(|| format!("could not write to {}", folder.display()))?;
+    for command in agent.get_subcommands().filter(|command| !command.is_hide_set()).chain([&agent]) {
         let page = clap_mangen::Man::new(command.clone()).source(concat!("Tracewell ", env!("CARGO_PKG_VERSION")));
-        page.generate_to(folder).map(drop)
-    };
-    std::fs::create_dir_all(folder)
-        .and_then(|()| {
-            agent.get_subcommands().filter(|command| !command.is_hide_set()).chain([&agent]).try_for_each(write)
-        })
-        .with_context(|| format!("could not write to {}", folder.display()))?;
+        write_whole(&folder.join(page.get_filename()), Audience::Everyone, |out| Ok(page.render(out)?))?;
+    }
     Ok(ExitCode::SUCCESS)
 }

@@ -43,9 +43,10 @@ fn as_twl(input: &InputArgs) -> Result<File> {
     }
     let trace = input.load_clipped()?;
     if let Some((entry, Ok(draft))) = entry.as_ref().map(|entry| (entry, entry.draft())) {
-        files::write_twl(&trace, draft.as_file())?;
+        files::write_twl(&trace, draft.file())?;
         terminal::note(&format!("converted, and kept as {}", entry.path().display()));
-        return Ok(draft.persist(entry.path())?);
+        draft.publish()?;
+        return Ok(draft.file().try_clone()?);
     }
     files::temporary_twl(&trace)
 }

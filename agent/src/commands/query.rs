@@ -32,6 +32,10 @@ fn schema() -> String {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    args.output.write_table(&sql::query(&args.sql, || args.input.load_clipped())?)?;
+    let sources = args.input.sources();
+    let output = args.output.made_from(&sources)?;
+    // The SQL may write files of its own, with `ATTACH` or `VACUUM INTO`.
+    let table = sources.audience().limiting_new_files(|| sql::query(&args.sql, || args.input.load_clipped()))?;
+    output.write_table(&table)?;
     Ok(ExitCode::SUCCESS)
 }

@@ -13,7 +13,8 @@ use tracewell::model::Trace;
 use tracewell::table::format_bytes;
 
 use crate::inputs::{InputArgs, default_options};
-use crate::site::Site;
+use crate::output::{Audience, Sources};
+use crate::site::{self, NewRun};
 use crate::{bundle, files, output, terminal};
 
 /// Above this a file is slow to open and too large for most mail.
@@ -87,8 +88,15 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     }
     let template = bundle::text(bundle::PAGE)?;
     if is_folder && args.input.files.is_empty() {
-        Site::open(&args.output)?.publish(args.keep)?;
+        site::check(&args.output, &Sources::default(), false, args.keep)?;
+        site::update(&args.output, None, args.keep, Audience::Everyone)?;
         return Ok(ExitCode::SUCCESS);
+    }
+    let sources = args.input.sources();
+    if is_folder {
+        site::check(&args.output, &sources, true, args.keep)?;
+    } else {
+        sources.refuse_as_output(&args.output)?;
     }
     let load = |files: &[PathBuf]| {
         args.redaction.load(&InputArgs { files: files.to_vec(), ..args.input.clone() }, !args.no_mask)
@@ -99,16 +107,15 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let title = args.title.clone().unwrap_or_else(|| default_title(&trace));
     let page = Page { template: &template, title: &title, summary_html: &summary.html(&title) };
     if is_folder {
-        let site = Site::open(&args.output)?;
-        site.add(&trace, before.as_ref(), &page, summary.figures, u64::from(args.split) << 20)?;
-        site.publish(args.keep)?;
+        let run = NewRun::new(&trace, before.as_ref(), &page, summary.figures, u64::from(args.split) << 20)?;
+        site::update(&args.output, Some(run), args.keep, sources.audience())?;
     } else {
-        write_file(&trace, before.as_ref(), &page, &args.output)?;
+        write_file(&trace, before.as_ref(), &page, &args.output, sources.audience())?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn write_file(trace: &Trace, before: Option<&Trace>, page: &Page, path: &Path) -> Result<()> {
+fn write_file(trace: &Trace, before: Option<&Trace>, page: &Page, path: &Path, audience: Audience) -> Result<()> {
     let mut twl = files::temporary_twl(trace)?;
     let twl_before = before.map(files::temporary_twl).transpose()?;
     let twl_bytes =
@@ -129,7 +136,7 @@ fn write_file(trace: &Trace, before: Option<&Trace>, page: &Page, path: &Path) -
     let (script, style) = (bundle::text("viewer.js")?, bundle::text("viewer.css")?);
     let assets = Assets { script: &script, style: &style, gzipped_modules: &bundle::gzipped_modules()? };
     let copy = |out: &mut dyn Write| std::io::copy(&mut twl, out).map(drop).map_err(Error::Write);
-    output::write_whole(path, |out| Ok(page.write_whole(&assets, copy, out)?))?;
+    output::write_whole(path, audience, |out| Ok(page.write_whole(&assets, copy, out)?))?;
     if twl_bytes / 3 * 4 > LARGE_FILE_BYTES {
         terminal::warn(&format!(
             "at {}, this file is slow to open and to send; {FOLDER_ADVICE}",

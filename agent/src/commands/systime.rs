@@ -26,13 +26,14 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
+    let output = args.output.made_from(&args.input.sources())?;
     let (trace, span) = args.input.load()?;
     let query = Query::new(&trace).within(span).with("bin", &format_seconds(args.bin));
     let table = analysis::find("systime").context("no such analysis")?.run(query)?;
-    if args.output.format == Some(Format::Table) || matches!(args.output.format(), Format::Json | Format::Markdown) {
-        args.output.write_table(&table)?;
+    if output.format == Some(Format::Table) || matches!(output.format(), Format::Json | Format::Markdown) {
+        output.write_table(&table)?;
     } else {
-        args.output.write(|out| Ok(write_csv(&table, args, out)?))?;
+        output.write(|out| Ok(write_csv(&table, args, out)?))?;
         table.notes.iter().for_each(|note| terminal::note(note));
     }
     Ok(ExitCode::SUCCESS)

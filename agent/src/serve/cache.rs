@@ -6,7 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use tempfile::NamedTempFile;
+use crate::output::{Audience, Draft};
 
 /// Less than this converts in a moment.
 const WORTH_KEEPING_BYTES: u64 = 16 << 20;
@@ -46,12 +46,12 @@ impl Entry {
     }
 
     /// A file that only its owner can read, to be given the entry's path. Those unused for longest make room.
-    pub fn draft(&self) -> io::Result<NamedTempFile> {
+    pub fn draft(&self) -> io::Result<Draft> {
         let folder = self.0.parent().ok_or(io::ErrorKind::NotFound)?;
-        fs::create_dir_all(folder)?;
+        Audience::Nobody.create_folder(folder)?;
         let mut entries: Vec<_> = fs::read_dir(folder)?.flatten().collect();
         entries.sort_by_cached_key(|entry| std::cmp::Reverse(entry.metadata().and_then(|file| file.modified()).ok()));
         entries.iter().skip(ENTRIES_KEPT - 1).try_for_each(|entry| fs::remove_file(entry.path()))?;
-        NamedTempFile::new_in(folder)
+        Draft::new(&self.0, Audience::Nobody)
     }
 }

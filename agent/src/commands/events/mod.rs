@@ -61,13 +61,14 @@ trait Printer {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
+    let output = args.output.made_from(&args.input.sources())?;
     let inputs = args.input.inputs()?;
     let patterns: Vec<NamePattern> = args.name.iter().map(|name| name.as_str().into()).collect();
     let mut printer = printer(args);
     let mut unseen: Vec<&str> =
         args.conditions.iter().map(Condition::field).chain(args.fields.iter().map(String::as_str)).collect();
     let mut has_named = false;
-    args.output.write(|out| {
+    output.write(|out| {
         let mut text = Vec::new();
         printer.start(&mut text);
         let warnings = args.input.reading.each_event(&inputs, args.all_messages, |event, wall_offset_ns| {

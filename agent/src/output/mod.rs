@@ -1,12 +1,22 @@
-//! Where results go. An output file appears whole or not at all.
+//! Where results go. An output file appears whole or not at all, replaces no input, and has no more readers than the
+//! inputs have.
 
-use std::fs::{File, Permissions};
+mod audience;
+mod draft;
+mod signals;
+mod sources;
+
+use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use tracewell::table::{self, Table};
 
+pub use self::audience::Audience;
+pub use self::draft::{Draft, HIDDEN_PREFIX, folder_of};
+pub use self::signals::HeldSignals;
+pub use self::sources::{Sources, refuse_same_output};
 use crate::terminal;
 
 const BUFFER_BYTES: usize = 1 << 16;
@@ -41,9 +51,18 @@ pub struct OutputArgs {
     /// Write to this file, not to standard output
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
+
+    #[arg(skip)]
+    audience: Audience,
 }
 
 impl OutputArgs {
+    /// The output for a result that is made from `sources`. A command that reads files calls this before any work.
+    pub fn made_from(&self, sources: &Sources) -> Result<Self> {
+        sources.refuse_as_output(self.path())?;
+        Ok(Self { audience: sources.audience(), ..self.clone() })
+    }
+
     pub fn format(&self) -> Format {
         self.format.unwrap_or(match self.path().extension().and_then(|extension| extension.to_str()) {
             Some("csv") => Format::Csv,
@@ -61,14 +80,14 @@ impl OutputArgs {
     #[cfg(target_os = "linux")]
     pub fn check(&self) -> Result<()> {
         let is_new_file = self.path() != Path::new("-") && !self.path().exists();
-        let draft = is_new_file.then(|| draft_beside(self.path())).transpose();
+        let draft = is_new_file.then(|| Draft::new(self.path(), self.audience)).transpose();
         draft.map(drop).with_context(|| format!("{}: could not write", self.path().display()))
     }
 
     pub fn write(&self, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
         match self.format() {
-            Format::Csv | Format::Json => write_exact(self.path(), fill),
-            Format::Table | Format::Markdown => write_whole(self.path(), fill),
+            Format::Csv | Format::Json => write_exact(self.path(), self.audience, fill),
+            Format::Table | Format::Markdown => write_whole(self.path(), self.audience, fill),
         }
     }
 
@@ -92,62 +111,44 @@ impl OutputArgs {
 }
 
 /// As [`write_whole`], for a format that keeps a trace's text as it is. A terminal still gets no control characters.
-pub fn write_exact<T>(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<T> {
+pub fn write_exact<T>(path: &Path, audience: Audience, fill: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<T> {
     if path == Path::new("-") && io::IsTerminal::is_terminal(&io::stdout()) {
         return write_buffered(terminal::Escaping::default(), fill);
     }
-    write_whole(path, fill)
+    write_whole(path, audience, fill)
 }
 
 /// `-` is standard output. A failure leaves any old file as it was.
-pub fn write_whole<T>(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<T> {
+pub fn write_whole<T>(path: &Path, audience: Audience, fill: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<T> {
     if path == Path::new("-") {
         return write_buffered(io::stdout().lock(), fill);
     }
     let context = || format!("{}: could not write", path.display());
-    // A rename would replace a device or a pipe, and a link in place of what it points to.
-    if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
-        return write_buffered(File::create(path).with_context(context)?, fill);
+    if is_stream(path) {
+        // A device is written from its start. A file behind a descriptor keeps what the shell left in it.
+        return write_buffered(
+            File::options().write(true).append(path.is_file()).open(path).with_context(context)?,
+            fill,
+        );
     }
-    let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    let draft = draft_beside(&target).with_context(context)?;
-    let value = write_buffered(draft.as_file(), fill).map_err(|error| match error.downcast() {
+    let draft = Draft::new(path, audience).with_context(context)?;
+    let value = write_buffered(draft.file(), fill).map_err(|error| match error.downcast() {
         Ok(tracewell::Error::Write(cause)) => anyhow::Error::new(cause).context(context()),
         Ok(other) => other.into(),
         Err(error) if error.is::<io::Error>() => error.context(context()),
         Err(error) => error,
     })?;
-    draft.persist(&target).map_err(|failure| failure.error).with_context(context)?;
+    draft.publish().with_context(context)?;
     Ok(value)
 }
 
-/// A temporary file that can take the place of `target`, with the permissions that it has or would get.
-pub fn draft_beside(target: &Path) -> io::Result<tempfile::NamedTempFile> {
-    let mut builder = tempfile::Builder::new();
-    if let Some(permissions) = target.metadata().map(|metadata| metadata.permissions()).ok().or_else(usual_permissions)
-    {
-        builder.permissions(permissions);
-    }
-    let folder = target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(".".as_ref());
-    builder.prefix(".tracewell").tempfile_in(folder)
-}
-
-/// A recording holds command lines, so a copy of a file that only its owner may read is made so too.
-#[cfg(unix)]
-pub fn keep_as_private_as(inputs: &[PathBuf]) {
-    use std::os::unix::fs::MetadataExt;
-
-    use nix::sys::stat::{Mode, umask};
-    if inputs.iter().any(|path| path.metadata().is_ok_and(|file| file.is_file() && file.mode() & 0o077 == 0)) {
-        umask(Mode::S_IRWXG | Mode::S_IRWXO);
-    }
-}
-
-fn usual_permissions() -> Option<Permissions> {
-    #[cfg(unix)]
-    return Some(std::os::unix::fs::PermissionsExt::from_mode(0o666));
-    #[cfg(not(unix))]
-    None
+/// True for what is written to and never replaced: standard output, a device, a pipe, or a descriptor that the shell
+/// has opened, perhaps to append to a file.
+pub fn is_stream(path: &Path) -> bool {
+    let descriptors = ["-", "/dev/stdout", "/dev/stderr"];
+    descriptors.iter().any(|name| path == Path::new(name))
+        || ["/dev/fd", "/proc/self/fd"].iter().any(|folder| path.starts_with(folder))
+        || path.metadata().is_ok_and(|metadata| !metadata.is_file())
 }
 
 fn write_buffered<T>(out: impl Write, fill: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<T> {
