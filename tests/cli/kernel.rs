@@ -1,6 +1,6 @@
 //! Real recordings of tests/fixtures/kernel/rounds.c, whose events are known from its source.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -64,6 +64,65 @@ fn a_cut_version_7_trace_dat_gives_the_events_that_are_whole() {
         assert!(most == *all, "{} of {} events in {file:?}", most.len(), all.len());
         assert!((1..all.len()).contains(&fewer.len()) && fewer.iter().all(|event| all.contains(event)), "{file:?}");
     }
+}
+
+/// The calls are those of tests/fixtures/kernel/compat.s, which a 64-bit shell starts.
+#[test]
+fn the_calls_of_a_32_bit_program_have_their_own_names() {
+    let sql = "select syscalls.name, count(*) as calls from syscalls join threads on threads.id = thread_id
+               where threads.name = 'compat' and syscalls.name in ('getpid', 'fork', 'exit', 'writev', 'open', 'write')
+               group by 1 order by 1";
+    let calls = agent!["query", sql, recording("compat.txt")].json();
+
+    let expected = [("exit", 2), ("fork", 1), ("getpid", 3)].map(|(name, calls)| json!({"name": name, "calls": calls}));
+    assert_eq!(calls, json!(expected));
+}
+
+/// A version 6 trace.dat with one more option, after those that it has.
+fn with_option(sandbox: &Sandbox, id: u16, option: &[u8]) -> PathBuf {
+    let mut bytes = Command::new("zstd").arg("-dc").arg(recording("system-v6.dat")).output().unwrap().stdout;
+    let end_of_options = bytes.windows(12).position(|bytes| bytes == b"\0\0flyrecord\0").unwrap();
+    let first_page = u64::from_le_bytes(bytes[end_of_options + 12..][..8].try_into().unwrap()) as usize;
+    let added = [&id.to_le_bytes()[..], &(option.len() as u32).to_le_bytes(), option].concat();
+    // The option takes the place of padding, so the pages stay where they are.
+    assert!(bytes.drain(first_page - added.len()..first_page).all(|byte| byte == 0));
+    bytes.splice(end_of_options..end_of_options, added);
+    sandbox.write("edited.dat", bytes)
+}
+
+fn event_times(file: &Path) -> Vec<i64> {
+    agent!["events", file].json().as_array().unwrap().iter().map(|event| event["ts_ns"].as_i64().unwrap()).collect()
+}
+
+#[test]
+fn the_times_of_a_guest_are_corrected_as_trace_cmd_corrects_them() {
+    const TIME_SHIFT: u16 = 12;
+    let uncorrected = event_times(&recording("system-v6.dat"));
+    let stamps = [1, 2, 3].map(|quarter| uncorrected[uncorrected.len() * quarter / 4]);
+    for interpolates in [0u32, 1] {
+        // The host's trace id, the flags and two CPUs, each with three stamps, offsets and scalings; then the fractions.
+        let mut option = [&[0; 8][..], &interpolates.to_le_bytes(), &2u32.to_le_bytes()].concat();
+        for offsets in [[5_000_000, 5_000_300, 5_000_400], [-70_000, -69_900, -69_100]] {
+            option.extend(3u32.to_le_bytes());
+            option.extend([stamps, offsets, [4; 3]].concat().into_iter().flat_map(i64::to_le_bytes));
+        }
+        option.extend([2u64; 6].into_iter().flat_map(u64::to_le_bytes));
+        let sandbox = Sandbox::new();
+        let guest = with_option(&sandbox, TIME_SHIFT, &option);
+        let report = sandbox.write("report.txt", Command::new("trace-cmd").args(["report", "-t"]).arg(&guest).text());
+
+        assert!(event_times(&guest) != uncorrected);
+        assert!(event_times(&guest) == event_times(&report), "interpolates: {interpolates}");
+    }
+}
+
+#[test]
+fn the_clock_uptime_counts_hundredths_of_a_second() {
+    let ticks = event_times(&recording("system-v6.dat"));
+    let sandbox = Sandbox::new();
+    let edited = with_option(&sandbox, 4, b"local [uptime] mono\0");
+
+    assert_eq!(event_times(&edited)[0], ticks[0] * 10_000_000);
 }
 
 #[test]

@@ -42,6 +42,9 @@ pub(super) fn apply(query: &Query, table: &mut Table) -> Result<()> {
         table.columns.push(Column { is_detail: by.is_none(), ..Column::new("threads", Unit::Count) });
         table.rows.iter_mut().for_each(|row| row.cells.push(1.into()));
     }
+    if by.is_some() || has_total {
+        table.notes.extend(note_on_partial_sums(table));
+    }
     let total = has_total.then(|| sum(table, &table.rows.iter().collect::<Vec<_>>(), Some("total")));
     if let Some(by) = by {
         group(query, by == "process", table);
@@ -52,6 +55,16 @@ pub(super) fn apply(query: &Query, table: &mut Table) -> Result<()> {
         Some(list) => pick_columns(list, table),
         None => Ok(()),
     }
+}
+
+/// Names the columns of the scheduler that some threads have and others lack.
+fn note_on_partial_sums(table: &Table) -> Option<String> {
+    let is_partial = |column: &&str| {
+        let known = (0..table.rows.len()).filter(|&row| !table.cell(row, column).is_empty()).count();
+        known > 0 && known < table.rows.len()
+    };
+    let partial: Vec<&str> = ["running_ns", "switches", "voluntary_switches"].into_iter().filter(is_partial).collect();
+    (!partial.is_empty()).then(|| format!("Sums leave out the threads that have no value for {}.", partial.join(", ")))
 }
 
 fn group(query: &Query, is_by_process: bool, table: &mut Table) {
@@ -161,6 +174,19 @@ mod tests {
         assert_eq!(ints(&processes, ("name", "total"), columns), [None, Some(3), Some(100), Some(70), Some(10)]);
         let names = answer(Query::new(&threads()).with("by", "name"), "tasks");
         assert_eq!(ints(&names, ("name", "pool"), columns), [None, Some(2), Some(90), Some(70), Some(10)]);
+    }
+
+    #[test]
+    fn a_sum_that_lacks_some_threads_says_so() {
+        let trace = build(|trace| {
+            let measured = trace.task(1);
+            trace.stat(measured, "running_ns", Unit::Duration, 10);
+            trace.task(2);
+        });
+
+        let notes = |trace| answer(Query::new(trace).with("total", "on"), "tasks").notes;
+        assert_eq!(notes(&trace), ["Sums leave out the threads that have no value for running_ns."]);
+        assert!(notes(&threads()).is_empty());
     }
 
     #[test]

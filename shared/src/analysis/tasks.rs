@@ -80,6 +80,8 @@ struct Schedule {
     migrations: u64,
     wait_max_ns: Option<i64>,
     lacks_cpus: bool,
+    /// True if one of the switches may or may not have been a preemption.
+    lacks_reasons: bool,
     is_sampled: bool,
 }
 
@@ -92,6 +94,7 @@ impl Schedule {
         self.preemptions += u64::from(row.has(Flags::PREEMPTED));
         self.migrations += u64::from(row.has(Flags::MIGRATED));
         self.lacks_cpus |= state == State::Running && row.cpu().is_none();
+        self.lacks_reasons |= row.has(Flags::NO_REASON);
         self.is_sampled |= row.has(Flags::ESTIMATED);
         if state == State::Runnable {
             self.wait_max_ns = self.wait_max_ns.max(Some(row.dur_ns));
@@ -212,12 +215,13 @@ fn index_or_add(table: &mut Table, column: &Column) -> usize {
 
 fn cells_of(catalog: &Catalog, id: TaskId, task: &Task, totals: &Totals, known: &Known) -> Vec<Cell> {
     let observed = totals.schedule.filter(|schedule| !schedule.is_sampled);
+    let explained = observed.filter(|schedule| !schedule.lacks_reasons);
     let mut cells = cells![catalog.pid_of(Owner::Task(id)), task.tid, task.name.as_deref()];
     cells.extend(State::ALL.map(|state| totals.schedule.map(|schedule| schedule.state_ns[state as usize]).into()));
     cells.extend(cells![
         observed.map(|schedule| schedule.switches),
-        observed.map(|schedule| schedule.switches.saturating_sub(schedule.preemptions)),
-        observed.map(|schedule| schedule.preemptions),
+        explained.map(|schedule| schedule.switches.saturating_sub(schedule.preemptions)),
+        explained.map(|schedule| schedule.preemptions),
         observed.filter(|schedule| !schedule.lacks_cpus).map(|schedule| schedule.migrations),
         (known.wakeups && (observed.is_some() || totals.wakeups > 0)).then_some(totals.wakeups),
         observed.and_then(|schedule| schedule.wait_max_ns),

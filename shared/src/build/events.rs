@@ -90,6 +90,11 @@ impl Builder {
         self.push(track, Label::from(name).row(ts_ns, Flags::END), args);
     }
 
+    /// The slices that are open on the track are drawn to here, and count as unfinished. No later end closes them.
+    pub(crate) fn cut_open_slices(&mut self, track: TrackId, ts_ns: i64) {
+        self.push(track, Label::default().row(ts_ns, Flags::END | Flags::UNFINISHED), Args::NONE);
+    }
+
     /// Slices with one [`key`](Self::key) nest. They go on a track of `owner` that is named after the outermost.
     pub(crate) fn async_begin(&mut self, owner: Owner, key: u64, ts_ns: i64, label: Label, args: Args<'_>) {
         let owners_track = self.track(owner, TrackKind::AsyncSlices, "");

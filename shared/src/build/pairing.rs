@@ -43,6 +43,7 @@ impl Builder {
     pub(super) fn pair_slices(&mut self, log: LogId) -> Result<()> {
         let mut halves = self.logs.take_sorted(log)?;
         let (mut open, mut spare, mut stray_ends) = (OpenSlices::default(), Vec::<ArgsWriter>::new(), 0);
+        let mut cut_slices = 0;
         while let Some((row, args)) = halves.next_row()? {
             if row.has(Flags::BEGIN) {
                 let mut kept = spare.pop().unwrap_or_default();
@@ -51,6 +52,11 @@ impl Builder {
             } else if !row.has(Flags::END) {
                 let dur_ns = if row.has(Flags::UNFINISHED) { self.seen.end_ns - row.start_ns } else { row.dur_ns };
                 self.logs.push(log, Row { dur_ns, value: nesting_hint(open.0.len(), 0), ..row }, args);
+            } else if row.has(Flags::UNFINISHED) {
+                for (depth, begun) in open.0.drain(..).enumerate() {
+                    self.close_at(&begun, depth, row.start_ns, Flags::UNFINISHED);
+                    cut_slices += 1;
+                }
             } else if let Some((depth, mut begun)) = open.take(row.name_id()) {
                 begun.args.extend(args);
                 self.close(&begun, depth, Some(row.start_ns));
@@ -60,7 +66,14 @@ impl Builder {
             }
         }
         open.0.iter().enumerate().for_each(|(depth, begun)| self.close(begun, depth, None));
+        // The ends of the slices that were cut are among the strays.
+        let stray_ends = u64::saturating_sub(stray_ends, cut_slices);
         self.warn_many(Position::Whole, "skipped the end of a slice whose beginning is not in the trace", stray_ends);
+        self.warn_many(
+            Position::Whole,
+            "a slice whose end cannot be told from others counts as unfinished",
+            cut_slices,
+        );
         Ok(())
     }
 
@@ -112,12 +125,12 @@ impl Builder {
     }
 
     fn close(&mut self, begun: &Open, depth: usize, end_ns: Option<i64>) {
-        let row = Row {
-            dur_ns: end_ns.unwrap_or(self.seen.end_ns) - begun.row.start_ns,
-            value: nesting_hint(depth, begun.family),
-            flags: Flags::UNFINISHED.when(end_ns.is_none()),
-            ..begun.row
-        };
+        self.close_at(begun, depth, end_ns.unwrap_or(self.seen.end_ns), Flags::UNFINISHED.when(end_ns.is_none()));
+    }
+
+    fn close_at(&mut self, begun: &Open, depth: usize, end_ns: i64, flags: Flags) {
+        let row =
+            Row { dur_ns: end_ns - begun.row.start_ns, value: nesting_hint(depth, begun.family), flags, ..begun.row };
         self.logs.push(begun.log, row, begun.args.args());
     }
 

@@ -19,6 +19,8 @@ pub enum Leaving {
     Blocked,
     /// It waits, but the source does not say how.
     Waiting,
+    /// The source does not say whether it waits or was preempted.
+    Unknown,
     Dead,
 }
 
@@ -252,7 +254,9 @@ impl Builder {
 
     #[inline]
     fn leave(&mut self, ts_ns: i64, cpu: Option<u32>, prev: Actor, leaving: Leaving) {
-        let flags = Flags::SWITCHED_OUT | Flags::PREEMPTED.when(leaving == Leaving::Preempted);
+        let flags = Flags::SWITCHED_OUT
+            | Flags::PREEMPTED.when(leaving == Leaving::Preempted)
+            | Flags::NO_REASON.when(leaving == Leaving::Unknown);
         let is_first_on_cpu =
             cpu.is_none_or(|cpu| self.scheduler.cpus.get(cpu as usize).is_none_or(|cpu| !cpu.was_seen));
         let mut run_start_ns = if is_first_on_cpu && prev.task().is_none() { self.seen.start_ns } else { ts_ns };
@@ -273,7 +277,7 @@ impl Builder {
             Leaving::Preempted => Stretch::Runnable(Actor::Unknown, Flags::NONE),
             Leaving::Sleeping => Stretch::Waiting(State::Sleeping),
             Leaving::Blocked => Stretch::Waiting(State::Blocked),
-            Leaving::Waiting => Stretch::Waiting(State::Unsplit),
+            Leaving::Waiting | Leaving::Unknown => Stretch::Waiting(State::Unsplit),
             Leaving::Dead => Stretch::Dead,
         };
         self.enter(ts_ns, task, next, flags);

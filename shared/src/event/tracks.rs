@@ -61,7 +61,7 @@ impl TrackEvents {
             // A wait follows a run that may or may not have ended in a switch, so a switch is told from its run.
             TrackKind::States if row.has(Flags::SWITCHED_OUT) => {
                 *name = "run".into();
-                fields.push(("preempted", Value::Bool(row.has(Flags::PREEMPTED))));
+                fields.push(("preempted", row.was_preempted().map_or(Value::Null, Value::Bool)));
                 "switch"
             }
             TrackKind::Wakeups => {

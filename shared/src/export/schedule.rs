@@ -105,7 +105,7 @@ pub fn identify<'a>(actor: Actor, ids: &Ids, catalog: &'a Catalog) -> (i64, &'a 
 pub fn linux_state(leaving: Leaving) -> (&'static str, i64) {
     match leaving {
         Leaving::Preempted => ("R", 0),
-        Leaving::Sleeping | Leaving::Waiting => ("S", 1),
+        Leaving::Sleeping | Leaving::Waiting | Leaving::Unknown => ("S", 1),
         Leaving::Blocked => ("D", 2),
         Leaving::Dead => ("X", 16),
     }

@@ -44,6 +44,8 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     }
     lines.report_damage_or_cut(trace.warnings());
     events.order_by_key(|&(ts_ns, ..)| ts_ns);
+    let note = "The script prints the ticks of the Mac's clock. They are taken to be nanoseconds, as on Intel Macs.";
+    trace.source().notes.push(note.to_owned());
     let mut open = FxHashMap::default();
     for (ts_ns, position, range) in events {
         let (line, frames) = text[range].split_once('\n').unwrap_or_default();
@@ -73,7 +75,7 @@ fn report(
             let (old, new) =
                 (actor(old_tid, old_priority, old_name, trace)?, actor(new_tid, new_priority, new_name, trace)?);
             // The script does not say why a thread left, so its time off the CPU is unsplit.
-            trace.switch(ts_ns, cpu_of(cpu)?, old, Leaving::Waiting, new);
+            trace.switch(ts_ns, cpu_of(cpu)?, old, Leaving::Unknown, new);
         }
         ["wkp", waker_pid, waker_tid, _, _, _, pid, tid, ..] => {
             let (waker, woken) = (task(waker_pid, waker_tid, trace)?, task(pid, tid, trace)?);
@@ -159,6 +161,8 @@ mod tests {
         let tasks = table(&trace, "tasks");
         assert_eq!(ints(&tasks, ("name", "Demo App"), ["pid", "tid", "running_ns"]), [0x10, 0x1a, 0x200].map(Some));
         assert_eq!(tasks.rows.len(), 1);
+        let switches = ["switches", "voluntary_switches", "involuntary_switches"];
+        assert_eq!(ints(&tasks, ("name", "Demo App"), switches), [Some(1), None, None]);
         assert_eq!(ints(&table(&trace, "slices"), ("name", "encode"), ["total_ns"]), [Some(0x20)]);
     }
 }

@@ -1,10 +1,10 @@
-//! Folded stacks: `root;caller;leaf 12`, one stack a line.
+//! Folded stacks: `root;caller;leaf 12`, one stack a line. A differential file has two counts, before and after.
 
 use super::{Files, Format};
 use crate::Result;
 use crate::build::Builder;
 use crate::model::{Owner, StackId, StringId, TrackKind};
-use crate::source::Head;
+use crate::source::{Head, Input};
 use crate::time::parse_decimal;
 
 pub const FORMAT: Format = Format::new("folded", "folded stacks, as flame graph tools take them", sniff, import);
@@ -20,17 +20,29 @@ fn sniff(head: &Head) -> bool {
 
 fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     trace.set_untimed();
-    let track = trace.track(Owner::Global, TrackKind::Samples, "");
+    let is_differential = is_differential(files.first())?;
+    let track = trace.track(Owner::Global, TrackKind::Samples, if is_differential { "after" } else { "" });
+    let before_track = is_differential.then(|| trace.track(Owner::Global, TrackKind::Samples, "before"));
     let mut lines = files.first().lines();
     while let Some(line) = lines.next_line()? {
         match parse_line(line.text) {
             _ if is_comment(line.text) => {}
+            Some((names, ..)) if is_differential && parse_line(names).is_none() => {
+                trace.warn(line.position, "skipped a line that has only one of its two counts");
+            }
             Some((names, count, is_whole)) => {
+                let before = before_track.and_then(|track| Some((track, parse_line(names)?)));
+                let names = before.map_or(names, |(_, (names, ..))| names);
                 let stack = names.split(';').fold(StackId::EMPTY, |caller, name| {
                     let function = trace.string(name);
                     trace.frame(caller, function, StringId::EMPTY)
                 });
-                trace.sample(track, 0, stack, count);
+                if count > 0 || !is_differential {
+                    trace.sample(track, 0, stack, count);
+                }
+                if let Some((track, (_, count @ 1.., _))) = before {
+                    trace.sample(track, 0, stack, count);
+                }
                 trace.count_events(1);
                 if !is_whole {
                     trace.warn(line.position, "rounded a count that is not a whole number");
@@ -41,6 +53,23 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     }
     lines.report_damage_or_cut(trace.warnings());
     Ok(())
+}
+
+/// A name may end in a number, as `worker 1` does. So a file is differential only if it has several stacks, and every
+/// one is followed by two numbers. For any other file this reads a line or two.
+fn is_differential(input: &Input) -> Result<bool> {
+    let mut lines = input.lines();
+    let mut stacks = 0;
+    while let Some(line) = lines.next_line()? {
+        match parse_line(line.text).filter(|_| !is_comment(line.text)) {
+            // The file may be cut between the two counts.
+            _ if !line.is_terminated && stacks > 1 => {}
+            Some((rest, ..)) if parse_line(rest).is_none() => return Ok(false),
+            Some(_) => stacks += 1,
+            None => {}
+        }
+    }
+    Ok(stacks > 1)
 }
 
 fn is_comment(line: &str) -> bool {
@@ -57,7 +86,19 @@ fn parse_line(line: &str) -> Option<(&str, i64, bool)> {
 
 #[cfg(test)]
 mod tests {
-    use crate::testing::{import_bytes, ints, table, warnings};
+    use crate::analysis::Query;
+    use crate::testing::{answer, import_bytes, ints, table, warnings};
+
+    #[test]
+    fn the_two_counts_of_a_differential_file_are_two_events() {
+        let trace = import_bytes("main;parse 30 45\nmain;worker 1 0 5\nmain;gone 7 0\n");
+
+        let after = table(&trace, "stacks");
+        assert_eq!(ints(&after, ("name", "parse"), ["self_samples"]), [Some(45)]);
+        assert_eq!(ints(&after, ("name", "worker 1"), ["self_samples"]), [Some(5)]);
+        let before = answer(Query::new(&trace).with("of", "before"), "stacks");
+        assert_eq!(ints(&before, ("name", "main"), ["total_samples"]), [Some(30 + 7)]);
+    }
 
     #[test]
     fn names_keep_their_spaces_and_bad_lines_are_counted() {

@@ -79,7 +79,10 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
         let stack = frames.fold(StackId::EMPTY, |caller, &&(function, module)| trace.frame(caller, function, module));
         for (value, &track) in sample.varints(2).zip(&tracks) {
             match value as i64 {
-                ..0 => trace.warn(Position::Whole, "skipped a negative value, as a difference of profiles has"),
+                value @ ..0 => {
+                    let negative = negative_track(track, trace);
+                    trace.sample(negative, 0, stack, value.saturating_neg());
+                }
                 0 => {}
                 value => trace.sample(track, 0, stack, value),
             }
@@ -107,6 +110,16 @@ fn tracks(profile: &Message<'_>, strings: &Strings<'_>, trace: &mut Builder) -> 
     };
     first.map(&mut track);
     types.iter().map(track).collect()
+}
+
+/// A difference of two profiles holds the base's values with a minus sign. They are an event of their own, as in
+/// `cpu (negative)`, since a weight cannot be negative.
+fn negative_track(track: TrackId, trace: &mut Builder) -> TrackId {
+    let name = format!("{} (negative)", trace.track_mut(track).name);
+    let unit = trace.track_mut(track).unit;
+    let negative = trace.track(Owner::Global, TrackKind::Samples, &name);
+    trace.track_mut(negative).unit = unit;
+    negative
 }
 
 /// By id: function and module. There are several, the innermost first, where calls were inlined.
@@ -138,6 +151,23 @@ mod tests {
     use crate::analysis::{Info, Query};
     use crate::protobuf::Writer;
     use crate::testing::{answer, import_bytes, ints, table};
+
+    #[test]
+    fn the_negative_values_of_a_difference_are_an_event_of_their_own() {
+        let mut profile = Writer::default();
+        profile.message(1, |of| _ = of.uint(1, 1).uint(2, 2));
+        profile.message(2, |sample| _ = sample.uint(1, 1).uint(2, 7));
+        profile.message(2, |sample| _ = sample.uint(1, 1).uint(2, -5i64 as u64));
+        profile.message(4, |location| _ = location.uint(1, 1).uint(3, 0x10));
+        for text in ["", "samples", "count"] {
+            profile.bytes(6, text);
+        }
+        let trace = import_bytes(profile.0);
+
+        assert_eq!(ints(&table(&trace, "stacks"), ("name", "0x10"), ["self_samples"]), [Some(7)]);
+        let negative = answer(Query::new(&trace).with("of", "samples (negative)"), "stacks");
+        assert_eq!(ints(&negative, ("name", "0x10"), ["self_samples"]), [Some(5)]);
+    }
 
     #[test]
     fn sample_types_stay_apart_and_inlined_calls_are_frames() {

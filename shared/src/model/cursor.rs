@@ -102,7 +102,7 @@ impl Cursor {
             return Ok(());
         };
         let before = (Flags::MIGRATED | Flags::NEW_TASK).when(row.start_ns < inside.start_ns);
-        let after = (Flags::SWITCHED_OUT | Flags::PREEMPTED).when(row.end_ns() > inside.end_ns);
+        let after = (Flags::SWITCHED_OUT | Flags::PREEMPTED | Flags::NO_REASON).when(row.end_ns() > inside.end_ns);
         row.flags = row.flags.without(before | after) | Flags::CLIPPED;
         (row.start_ns, row.dur_ns) = (inside.start_ns, inside.duration_ns());
         if row.value != 0 && self.trace.lane(self.lane).is_some_and(|(track, _)| track.kind.holds_slices()) {

@@ -87,6 +87,11 @@ impl Row {
         State::ALL.get(self.name as usize).copied().unwrap_or(State::Unsplit)
     }
 
+    /// For a run. `None` if it does not end in a switch, or the source does not say why it does.
+    pub fn was_preempted(&self) -> Option<bool> {
+        (self.has(Flags::SWITCHED_OUT) && !self.has(Flags::NO_REASON)).then_some(self.has(Flags::PREEMPTED))
+    }
+
     /// Who is on a CPU.
     pub fn actor(&self) -> Actor {
         Actor::from_code(self.name)
@@ -142,6 +147,8 @@ impl Flags {
     pub const BINDS_TO_NEXT: Self = Self(1 << 10);
     /// A system call that returned, with a result that the source does not give.
     pub const NO_RESULT: Self = Self(1 << 11);
+    /// A run that ends in a switch, of which the source does not say whether it was a preemption.
+    pub const NO_REASON: Self = Self(1 << 12);
     /// Halves that the builder has yet to pair; never stored in a trace.
     pub(crate) const BEGIN: Self = Self(1 << 14);
     pub(crate) const END: Self = Self(1 << 15);

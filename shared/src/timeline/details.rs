@@ -128,9 +128,8 @@ impl Timeline {
         if (track.kind.holds_slices() || track.kind == TrackKind::Instants) && row.extra != 0 {
             entries.push(entry("Category", self.trace.text(row.extra_id())?));
         }
-        if row.has(Flags::SWITCHED_OUT) {
-            entries
-                .push(entry("Ended", if row.has(Flags::PREEMPTED) { "preempted" } else { "left the CPU by itself" }));
+        if let Some(was_preempted) = row.was_preempted() {
+            entries.push(entry("Ended", if was_preempted { "preempted" } else { "left the CPU by itself" }));
         }
         entries.extend(row.has(Flags::ESTIMATED).then(|| entry("Accuracy", "sampled or inferred, not observed")));
         Ok(entries)

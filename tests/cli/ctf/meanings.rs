@@ -58,6 +58,75 @@ fn zephyr_threads_go_by_address_and_what_follows_a_switch_says_why_it_was() {
 }
 
 #[test]
+fn without_ready_events_a_zephyr_switch_is_neither_voluntary_nor_involuntary() {
+    let sandbox = Sandbox::new();
+    let script = "0 thread_switched_in thread_id=1 name=main\n10 thread_switched_out thread_id=1 name=main
+        20 thread_switched_in thread_id=1 name=main\n30 thread_switched_out thread_id=1 name=main";
+
+    let tasks = agent!["tasks", bare_trace(&sandbox, script)].json();
+    assert_row(&tasks, "main", json!({"switches": 2, "voluntary_switches": null, "involuntary_switches": null}));
+}
+
+/// A user trace of LTTng's. A packet is its CPU, the events discarded there so far, and its events' times and names.
+fn user_trace(sandbox: &Sandbox, thread: Option<u8>, packets: &[(u8, u8, &[(u8, &str)])]) -> std::path::PathBuf {
+    let names = ["app:job_begin", "app:job_end", "app:call_begin", "app:call_end"];
+    let context = if thread.is_some() { "event.context := struct { u8 _vtid; };" } else { "" };
+    let mut metadata = format!(
+        r#"/* CTF 1.8 */ typealias integer {{ size = 8; }} := u8;
+        trace {{ major = 1; minor = 8; byte_order = le; }}; env {{ tracer_name = "lttng-ust"; }};
+        stream {{ event.header := struct {{ u8 timestamp, id; }}; {context}
+            packet.context := struct {{ u8 timestamp_begin, timestamp_end, packet_size, events_discarded, cpu_id; }}; }};"#
+    );
+    for (id, name) in names.iter().enumerate() {
+        let fields = if name.contains("call") { "u8 _worker_id;" } else { "u8 _unused;" };
+        metadata += &format!("event {{ name = {name:?}; id = {id}; fields := struct {{ {fields} }}; }};");
+    }
+    let mut streams = std::collections::BTreeMap::<u8, Vec<u8>>::new();
+    for &(cpu, discarded, events) in packets {
+        let mut packet = vec![events[0].0, events[events.len() - 1].0, 0, discarded, cpu];
+        for &(time, name) in events {
+            packet.extend([time, names.iter().position(|known| known.ends_with(name)).unwrap() as u8]);
+            packet.extend(thread);
+            packet.push(1);
+        }
+        packet[2] = packet.len() as u8 * 8;
+        streams.entry(cpu).or_default().extend(packet);
+    }
+    for (cpu, stream) in streams {
+        sandbox.write(&format!("trace/channel0_{cpu}"), stream);
+    }
+    sandbox.write("trace/metadata", metadata);
+    sandbox.path("trace")
+}
+
+#[test]
+fn a_slice_that_is_open_while_events_are_lost_is_unfinished() {
+    for name in ["job", "call"] {
+        let [begin, end] = ["begin", "end"].map(|half| format!("{name}_{half}"));
+        // Every slice takes 2 ns. The end at 12 and the beginning at 98 are lost.
+        let packets: [(u8, u8, &[(u8, &str)]); 2] =
+            [(0, 0, &[(0, &begin), (2, &end), (10, &begin)]), (0, 2, &[(100, &end), (110, &begin), (112, &end)])];
+        let sandbox = Sandbox::new();
+
+        let slices = agent!["slices", user_trace(&sandbox, Some(7), &packets)].json();
+        assert_row(&slices, &format!("app:{name}"), json!({"count": 2, "max_ns": 2, "unfinished": 1}));
+    }
+}
+
+#[test]
+fn without_thread_ids_a_slice_whose_thread_moved_is_unfinished() {
+    // Every job takes 2 ns. The second moves from CPU 0 to CPU 1, and the third moves back.
+    let packets: [(u8, u8, &[(u8, &str)]); 2] = [
+        (0, 0, &[(0, "job_begin"), (2, "job_end"), (10, "job_begin"), (100, "job_end")]),
+        (1, 0, &[(12, "job_end"), (98, "job_begin")]),
+    ];
+    let sandbox = Sandbox::new();
+
+    let slices = agent!["slices", user_trace(&sandbox, None, &packets)].json();
+    assert_row(&slices, "app:job", json!({"count": 1, "max_ns": 2, "unfinished": 2}));
+}
+
+#[test]
 fn zephyr_run_times_are_exact_under_both_headers() {
     let Some(folder) = corpus("upstream/zephyr") else { return };
     for name in ["sched-32bit", "sched-64bit"] {

@@ -118,13 +118,14 @@ pub(super) async fn migrations(query: &Query) -> Result<Table> {
                 if row.has(Flags::MIGRATED) {
                     counts.entry((last, row.cpu())).or_insert((0, rows.id())).0 += 1;
                 }
-                last = row.cpu().map(|cpu| (cpu, !row.has(Flags::PREEMPTED)));
+                let slept = (!row.has(Flags::NO_REASON)).then_some(!row.has(Flags::PREEMPTED));
+                last = row.cpu().map(|cpu| (cpu, slept));
             }
         });
         scan.await?;
         for ((last, to), (migrations, first)) in counts {
             let ([name, tid], (from, on_wakeup)) = (name_and_tid(query.catalog(), Actor::Task(task)), last.unzip());
-            let link = table.push(cells![name, tid, from, to, on_wakeup, migrations]);
+            let link = table.push(cells![name, tid, from, to, on_wakeup.flatten(), migrations]);
             (link.task, link.row) = (Some(task), Some(first));
         }
     }

@@ -72,7 +72,7 @@ fn runs(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
             _ => return Ok(()),
         };
         let (ts_ns, [thread_id, pid, tid]) = (time_of(catalog, track, &row), ids_of(catalog, owner));
-        let preempted = row.has(Flags::SWITCHED_OUT).then_some(row.has(Flags::PREEMPTED));
+        let preempted = row.was_preempted();
         sink(data![track.owner.cpu(), ts_ns, ts_ns.and(Some(row.dur_ns)), thread_id, pid, tid, name, preempted])
     })
 }

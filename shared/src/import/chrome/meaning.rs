@@ -21,6 +21,8 @@ pub struct Meaning<'a> {
     names: Names,
     args: ArgsWriter,
     counter_name: String,
+    /// How many events that are not samples have a stack.
+    unread_stacks: u64,
 }
 
 /// The members that few events have.
@@ -35,6 +37,7 @@ struct More<'a> {
     flows_in: bool,
     flows_out: bool,
     colour: &'a [u8],
+    has_stack: bool,
 }
 
 impl<'a> More<'a> {
@@ -55,6 +58,7 @@ impl<'a> More<'a> {
                 b"bind_id" => more.bind_id = word,
                 b"flow_in" => more.flows_in = word == b"true",
                 b"flow_out" => more.flows_out = word == b"true",
+                b"sf" | b"stack" => more.has_stack = true,
                 b"cname" => more.colour = value,
                 _ => {}
             }
@@ -97,10 +101,14 @@ impl Visitor for Meaning<'_> {
 impl<'a> Meaning<'a> {
     pub fn new(trace: &'a mut Builder, options: &Options) -> Self {
         let (threads, names, args, counter_name) = Default::default();
-        Self { trace, threads, samples: Samples::new(&options.scratch), names, args, counter_name }
+        Self { trace, threads, samples: Samples::new(&options.scratch), names, args, counter_name, unread_stacks: 0 }
     }
 
     pub fn finish(mut self) -> Result<()> {
+        if self.unread_stacks > 0 {
+            let note = format!("Stacks of events that are not samples are not read: {}.", self.unread_stacks);
+            self.trace.source().notes.push(note);
+        }
         self.samples.report(&mut self.threads, self.trace)
     }
 
@@ -121,6 +129,7 @@ impl<'a> Meaning<'a> {
     #[inline]
     fn timed(&mut self, record: &Record, bytes: &[u8], ts_ns: i64, position: Position) {
         let more = More::of(record, bytes);
+        self.unread_stacks += u64::from(more.has_stack && record.phase != b'P');
         let name = self.names.id(record.name.of(bytes), self.trace);
         let label = Label { name, category: self.names.id(record.category.of(bytes), self.trace) };
         if self.trace.keeps_args() {

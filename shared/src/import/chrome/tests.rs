@@ -116,6 +116,12 @@ fn each_series_of_a_counter_is_a_track_and_integers_stay_exact() {
 }
 
 #[test]
+fn the_stack_of_a_slice_is_said_to_be_left_out() {
+    let trace = import_bytes(r#"[{"ph":"X","pid":1,"tid":2,"ts":1,"dur":1,"name":"load","sf":7}]"#);
+    assert_eq!(trace.catalog().sources[0].notes, ["Stacks of events that are not samples are not read: 1."]);
+}
+
+#[test]
 fn samples_find_frames_that_come_later() {
     let trace = import_bytes(
         r#"{"traceEvents":[{"ph":"P","pid":1,"tid":2,"ts":1,"name":"cpu","sf":7}],

@@ -94,6 +94,7 @@ impl Kernel {
             trace.switch_in(at.ts_ns, at.event.cpu, Actor::Task(task));
         }
         trace.set_pid(task, pid);
+        self.task(task).program.is_starting = true;
         if let Some(path) =
             at.event.fields.text("filename").filter(|_| self.doubts_task_names || at.event.task_name.is_none())
         {

@@ -4,6 +4,7 @@
 
 mod block;
 mod calls;
+mod compat;
 #[cfg(test)]
 mod damage_tests;
 mod interrupts;
@@ -78,6 +79,7 @@ pub(crate) struct Kernel {
     has_wakeups: bool,
     lacks_interrupt_flags: bool,
     has_exit_records: bool,
+    has_32_bit_programs: bool,
     args: ArgsWriter,
 }
 
@@ -96,6 +98,7 @@ struct Task {
     is_exiting: bool,
     newest_child: Option<i64>,
     entry: syscalls::Entry,
+    program: compat::Program,
 }
 
 /// An event, with its time and the task in which it happened.

@@ -151,6 +151,9 @@ fn task_record(record: &str, at: Moment, kernel: &mut Kernel, trace: &mut Builde
         "COMM" => trace.name_task(task, &at.event.fields.text("comm")?),
         _ => {}
     }
+    if at.int("exec") == Some(1) {
+        kernel.task(task).program.is_starting = true;
+    }
     // perf starts to record a command as it calls exec, so its first run has no switch.
     if kernel.coverage == Coverage::SwitchRecords && at.int("exec") == Some(1) {
         trace.switch_in(at.ts_ns, at.event.cpu, Actor::Task(task));

@@ -113,6 +113,7 @@ impl Kernel {
         {
             return Some(());
         }
+        let is_compat = self.runs_32_bit_program(task, trace) || is_compat;
         let Numbered { name, first_key, is_exit } = self.syscalls.of(number, is_compat, self.architecture, trace);
         let args = self.args.clear();
         at.event.fields.each_element("args", &mut |index, value| match index {
@@ -174,12 +175,16 @@ impl Kernel {
 
     fn syscall_exit(&mut self, at: Moment, call: Option<&str>, result: i64, trace: &mut Builder) -> Option<()> {
         let task = at.actor.task()?;
+        let number = if call.is_none() { at.int("id") } else { None };
+        if let Some(number) = number.filter(|_| result == 0) {
+            self.learn_word_size(task, number, trace);
+        }
         let Some(open) = trace.open_syscall(task) else { return Some(()) };
         let is_another_call = match (self.task(task).entry, call) {
             (Entry::Named, Some(call)) => trace.text(open) != usual_name(call),
             // The return from a signal handler has the number -1, and an exec may change the numbering.
             (Entry::Numbered(entered), None) => {
-                at.int("id").is_some_and(|id| id != entered && id >= 0) && !trace.text(open).starts_with("execve")
+                number.is_some_and(|id| id != entered && id >= 0) && !trace.text(open).starts_with("execve")
             }
             _ => false,
         };

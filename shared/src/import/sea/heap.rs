@@ -12,9 +12,15 @@ use crate::cells;
 use crate::model::{Owner, StringId};
 use crate::table::{Cell, Table};
 
-/// For each counter, the tasks that hold its blocks, in the order in which they allocated.
 #[derive(Default)]
-pub(super) struct Heap(FxHashMap<StringId, (i64, Vec<(StringId, i64)>)>);
+pub(super) struct Heap {
+    /// For each counter, its last value, and the tasks that hold its blocks, in the order in which they allocated.
+    counters: FxHashMap<StringId, (i64, Vec<(StringId, i64)>)>,
+    has_noted_frees: bool,
+}
+
+const FREES_ARE_INFERRED: &str = "The collector records no addresses, so each free is charged to the newest block of its \
+    size. Live and peak bytes by task are estimates; those by size are exact.";
 
 impl Heap {
     /// `counter` is named like `malloc:size<64>(count)`. Blocks have no addresses, so a free takes the newest.
@@ -28,11 +34,18 @@ impl Heap {
         trace: &mut Builder,
     ) -> Option<()> {
         let block_bytes = trace.text(counter).split_once(":size<")?.1.strip_suffix(">(count)")?.parse().ok()?;
-        let (known, holders) = self.0.entry(counter).or_default();
+        let (known, holders) = self.counters.entry(counter).or_default();
         let mut change = live.max(0) - std::mem::replace(known, live.max(0));
         if change > 0 {
             holders.push((site, change));
             trace.change_heap(owner, ts_ns, site, block_bytes, change);
+        }
+        if change < 0 && !self.has_noted_frees {
+            self.has_noted_frees = true;
+            let notes = &mut trace.source().notes;
+            if !notes.iter().any(|note| note == FREES_ARE_INFERRED) {
+                notes.push(FREES_ARE_INFERRED.to_owned());
+            }
         }
         while change < 0 {
             let (holder, held) = holders.pop()?;

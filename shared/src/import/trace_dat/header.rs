@@ -7,6 +7,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::cut;
+use super::guest::HostClock;
 use super::symbols::Symbols;
 use crate::import::tracepoint::{ByteOrder, Catalog, HeaderReader, c_string, fields_of, hex};
 use crate::source::{ReadAt, Reader, Section};
@@ -17,6 +18,7 @@ const OPTION_BUFFER: u64 = 3;
 const OPTION_CLOCK: u64 = 4;
 const OPTION_UNAME: u64 = 5;
 const OPTION_OFFSET: u64 = 7;
+const OPTION_TIME_SHIFT: u64 = 12;
 const OPTION_TSC_TO_NS: u64 = 14;
 const OPTION_PAGE_HEADER: u64 = 16;
 const OPTION_FTRACE_EVENTS: u64 = 17;
@@ -71,6 +73,8 @@ pub(super) struct Header {
     pub has_date: bool,
     /// Multiplier and shift.
     pub ticks_to_ns: Option<(u64, u64)>,
+    /// `None` if the file's corrections are damaged. Only a guest's trace has any.
+    pub host_clock: Option<HostClock>,
     /// Whether the table of buffers, which ends a version 7 file, is missing.
     pub is_cut: bool,
 }
@@ -130,6 +134,7 @@ impl Header {
             offset_ns: 0,
             has_date: false,
             ticks_to_ns: None,
+            host_clock: Some(HostClock::default()),
             is_cut: false,
         };
         match version.as_str() {
@@ -279,6 +284,7 @@ impl Header {
             OPTION_OFFSET => self.offset_ns = self.offset_ns.saturating_add(integer().unwrap_or(0)),
             OPTION_UNAME => self.uname = text.into(),
             OPTION_CLOCK => self.clock = text.split(['[', ']']).nth(1).unwrap_or(&self.clock).to_owned(),
+            OPTION_TIME_SHIFT => self.host_clock = HostClock::parse(option, self.file.order),
             OPTION_TSC_TO_NS => {
                 self.ticks_to_ns = self.file.order.at(option, 0, 4).zip(self.file.order.at(option, 4, 4))
             }

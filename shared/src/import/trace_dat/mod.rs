@@ -1,6 +1,7 @@
 //! trace-cmd's trace.dat, versions 6 and 7: the pages of the kernel's ring buffers, with the formats that decode them.
 
 mod cut;
+mod guest;
 mod header;
 mod printk;
 mod ring;

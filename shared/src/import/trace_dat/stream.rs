@@ -15,6 +15,8 @@ use crate::source::{Input, ScratchSpace};
 use crate::{Position, Result, Warnings};
 
 const COMMON_PID_OFFSET: usize = 4;
+/// The clock `uptime` counts hundredths of a second.
+const UPTIME_TICK_NS: u64 = 10_000_000;
 
 pub(super) struct Stream {
     pub header: Header,
@@ -39,15 +41,22 @@ impl Stream {
             };
             input.invalid(Position::Whole, message)
         })?;
+        if header.clock == "uptime" {
+            header.ticks_to_ns = Some((UPTIME_TICK_NS, 0));
+        }
         let buffers = std::mem::take(&mut header.buffers);
         let rings = buffers.into_iter().map(|buffer| Ring::new(buffer, header.long_bytes, header.file.order)).collect();
         let (losses, waiting, warnings) = Default::default();
         let mut stream =
             Self { header, losses, file: input.name().to_owned(), rings, waiting, current: None, warnings };
-        if matches!(stream.header.clock.as_str(), "counter" | "uptime" | "x86-tsc" | "ppc-tb")
+        if matches!(stream.header.clock.as_str(), "counter" | "x86-tsc" | "ppc-tb")
             && stream.header.ticks_to_ns.is_none()
         {
             stream.warnings.add(input.name(), Position::Whole, crate::import::linux::CLOCK_WITHOUT_UNIT);
+        }
+        if stream.header.host_clock.is_none() {
+            let message = "the corrections to the host's clock are damaged, so times are on the guest's own clock";
+            stream.warnings.add(input.name(), Position::Whole, message);
         }
         if stream.header.is_cut {
             let message = "the file is cut: whole CPUs may be missing, and the others are numbered in their order";
@@ -64,7 +73,7 @@ impl Stream {
         let damaged_pages = std::mem::take(&mut ring.damaged_pages);
         self.warnings.add_many(&self.file, position, "the rest of a cut or damaged page was skipped", damaged_pages);
         match outcome {
-            Ok(true) => self.waiting.push(Reverse((ring.stamp, index))),
+            Ok(true) => self.waiting.push(Reverse((corrected_stamp(&self.header, ring), index))),
             Ok(false) => {}
             Err(_) => self.warnings.add(
                 &self.file,
@@ -99,6 +108,12 @@ impl Stream {
     }
 }
 
+/// The stamp of a ring's current record; in a guest's trace, on the host's clock.
+#[inline]
+fn corrected_stamp(header: &Header, ring: &Ring) -> u64 {
+    header.host_clock.as_ref().map_or(ring.stamp, |clock| clock.host_stamp(ring.buffer.cpu, ring.stamp))
+}
+
 impl EventStream for Stream {
     fn advance(&mut self) -> Result<bool> {
         self.losses.clear();
@@ -124,9 +139,9 @@ impl EventStream for Stream {
     fn event(&self) -> Event<'_> {
         let (Some(index), Some(record)) = (self.current, self.record()) else { return Event::new(None, "") };
         let ring = &self.rings[index];
-        let scale =
-            |(multiplier, shift): (u64, u64)| (u128::from(ring.stamp) * u128::from(multiplier)) >> shift.min(64);
-        let stamp_ns = self.header.ticks_to_ns.map_or(ring.stamp as i64, |ratio| scale(ratio) as i64);
+        let stamp = corrected_stamp(&self.header, ring);
+        let scale = |(multiplier, shift): (u64, u64)| (u128::from(stamp) * u128::from(multiplier)) >> shift.min(64);
+        let stamp_ns = self.header.ticks_to_ns.map_or(stamp as i64, |ratio| scale(ratio) as i64);
         let tid = self.header.file.order.at(record.bytes, COMMON_PID_OFFSET, 4).map(|tid| i64::from(tid as i32));
         Event {
             cpu: Some(ring.buffer.cpu),

@@ -97,12 +97,17 @@ impl Pairs {
         }
     }
 
-    pub fn finish(self, trace: &mut Builder) {
-        let mut unfinished: Vec<Begun> = self.open.into_values().flatten().collect();
+    /// For a loss of events. Ids are reused, so a later end may belong to a beginning that was lost.
+    pub fn cut_all(&mut self, trace: &mut Builder) {
+        let mut unfinished: Vec<Begun> = std::mem::take(&mut self.open).into_values().flatten().collect();
         unfinished.order_by_key(|begun| (begun.ts_ns, begun.label.name));
         for Begun { track, ts_ns, label, args } in unfinished {
             trace.unfinished_slice(track, ts_ns, label, args.args());
         }
+    }
+
+    pub fn finish(mut self, trace: &mut Builder) {
+        self.cut_all(trace);
         let message = "skipped the end of a slice whose beginning, with the same ids, is not in the trace";
         trace.warn_many(crate::Position::Whole, message, self.stray_ends);
     }

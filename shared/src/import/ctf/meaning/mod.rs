@@ -1,6 +1,7 @@
 //! What the events of each tracer mean. The meaning of an event class is worked out once, from its name.
 
 mod convention;
+mod open_slices;
 mod reactor;
 mod report;
 mod ros2;
@@ -12,6 +13,7 @@ use std::rc::Rc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::convention::{Convention, Pairs};
+use self::open_slices::OpenSlices;
 use self::reactor::{ReactorEvent, Reactors};
 use self::report::Report;
 use self::ros2::{Ros, RosEvent};
@@ -59,6 +61,9 @@ struct Interpreter {
     reactors: Reactors,
     ros: Ros,
     pairs: Pairs,
+    open_slices: OpenSlices,
+    /// The time of the latest event that is not the kernel's.
+    last_event_ns: i64,
     architecture: Option<Architecture>,
     args: ArgsWriter,
     is_timed: bool,
@@ -183,16 +188,26 @@ impl Interpreter {
             return trace.warnings().add(&cursor.file.name, Position::Whole, message);
         };
         trace.include_time(ts_ns);
+        self.last_event_ns = ts_ns;
         let task = thread(event, trace);
         let opens_slice = class.convention.as_ref().is_some_and(|half| half.is_begin)
             && !event.name.starts_with("lttng_ust_statedump");
         if task.is_none() && is_lttng && opens_slice && !std::mem::replace(&mut self.has_warned_of_threads, true) {
-            let message = "events name no thread, so slices are paired by CPU, and are wrong where a thread moves or is \
-                           preempted; record with `lttng add-context --userspace --type vpid --type vtid`";
+            let message = "events name no thread, so slices are inferred from their nesting on each CPU; record with \
+                           `lttng add-context --userspace --type vpid --type vtid`";
             trace.warn(Position::Whole, message);
         }
         let owner = task.map(Owner::Task).or(event.cpu.map(Owner::Cpu)).unwrap_or(Owner::Global);
-        let report = &mut Report { trace, event, ts_ns, label: class.label, owner, args: &mut self.args };
+        let report = &mut Report {
+            trace,
+            event,
+            ts_ns,
+            label: class.label,
+            owner,
+            lacks_thread: is_lttng && task.is_none(),
+            open_slices: &mut self.open_slices,
+            args: &mut self.args,
+        };
         let understood = match class.meaning {
             Meaning::Zephyr(kind) => return self.zephyr.report(kind, class.convention.as_ref(), report),
             Meaning::Ust(kind) => return self.ust.report(kind, report),
@@ -227,7 +242,10 @@ impl Interpreter {
     }
 
     fn lose_sight(&mut self, notice: &Event, meaning: &StreamMeaning, trace: &mut Builder) {
-        if let (StreamMeaning::Kernel(_), Some(kernel), Some(cpu)) = (meaning, &mut self.kernel, notice.cpu) {
+        if matches!(meaning, StreamMeaning::Events { .. }) {
+            self.open_slices.cut_all(self.last_event_ns, trace);
+            self.pairs.cut_all(trace);
+        } else if let (Some(kernel), Some(cpu)) = (&mut self.kernel, notice.cpu) {
             kernel.lose_sight(cpu, trace);
         }
     }

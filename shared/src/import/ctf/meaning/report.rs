@@ -1,5 +1,6 @@
 //! What every meaning needs to turn an event into a slice or an instant.
 
+use super::open_slices::OpenSlices;
 use crate::build::{Builder, Label};
 use crate::event::Event;
 use crate::model::{Args, ArgsWriter, Owner, StringId, TrackId, TrackKind};
@@ -13,6 +14,9 @@ pub struct Report<'a> {
     pub label: Label,
     /// Its thread, or else the nearest thing to one that the trace gives.
     pub owner: Owner,
+    /// True if the owner is a CPU that several threads share, since the event does not say which one it is of.
+    pub lacks_thread: bool,
+    pub open_slices: &'a mut OpenSlices,
     pub args: &'a mut ArgsWriter,
 }
 
@@ -36,11 +40,12 @@ impl Report<'_> {
 
     pub fn begin(&mut self, name: StringId) {
         let (track, label) = (self.track(TrackKind::Slices), Label { name, ..self.label });
+        self.open_slices.begin(track, name, self.lacks_thread);
         self.trace.begin(track, self.ts_ns, label, self.args.clear().fields(self.event.fields).args());
     }
 
     pub fn end(&mut self, name: StringId, begin_fields: &[String]) {
-        let track = self.track(TrackKind::Slices);
+        let track = self.track_to_end_on(name);
         self.new_fields(begin_fields);
         self.trace.end(track, self.ts_ns, name, self.args.args());
     }
@@ -58,7 +63,15 @@ impl Report<'_> {
 
     /// For an end that says nothing new. An empty name ends the innermost slice.
     pub fn end_bare(&mut self, name: StringId) {
-        let track = self.track(TrackKind::Slices);
+        let track = self.track_to_end_on(name);
         self.trace.end(track, self.ts_ns, name, self.args.clear().args());
+    }
+
+    fn track_to_end_on(&mut self, name: StringId) -> TrackId {
+        let track = self.track(TrackKind::Slices);
+        if self.lacks_thread {
+            self.open_slices.check_end_on_cpu(track, name, self.ts_ns, self.trace);
+        }
+        track
     }
 }

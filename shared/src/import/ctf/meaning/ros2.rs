@@ -54,6 +54,27 @@ struct Object {
 pub struct Ros {
     objects: FxHashMap<Handle, Object>,
     names: FxHashMap<Handle, StringId>,
+    short_symbols: ShortSymbols,
+}
+
+/// Cuts symbols short. Those that then look alike are numbered, so that different callbacks never share a row.
+#[derive(Default)]
+struct ShortSymbols {
+    by_symbol: FxHashMap<String, String>,
+    counts: FxHashMap<String, u32>,
+}
+
+impl ShortSymbols {
+    fn of(&mut self, symbol: &str) -> String {
+        let Some((cut, _)) = symbol.char_indices().nth(SYMBOL_CHARS) else { return symbol.to_owned() };
+        let short = self.by_symbol.entry(symbol.to_owned()).or_insert_with(|| {
+            let start = &symbol[..cut];
+            let count = self.counts.entry(start.to_owned()).or_default();
+            *count += 1;
+            if *count == 1 { format!("{start}…") } else { format!("{start}… #{count}") }
+        });
+        short.clone()
+    }
 }
 
 impl Ros {
@@ -76,7 +97,7 @@ impl Ros {
                 let handle = (pid, report.int(object)?);
                 let object = self.objects.entry(handle).or_default();
                 object.parent = parent.and_then(|parent| report.int(parent)).or(object.parent);
-                object.description = description(report).or(object.description.take());
+                object.description = description(report, &mut self.short_symbols).or(object.description.take());
                 // The address may now be another callback's.
                 self.names.remove(&handle);
                 report.instant();
@@ -95,15 +116,28 @@ impl Ros {
     }
 }
 
-fn description(report: &Report) -> Option<String> {
+fn description(report: &Report, short_symbols: &mut ShortSymbols) -> Option<String> {
     let text = |field| report.event.fields.text(field);
     if let Some((namespace, node)) = text("namespace").zip(text("node_name")) {
         return Some(format!("{}/{node}", namespace.trim_end_matches('/')));
     }
     if let Some(symbol) = text("symbol") {
-        let cut = symbol.char_indices().nth(SYMBOL_CHARS);
-        return Some(cut.map_or_else(|| symbol.to_string(), |(at, _)| format!("{}…", &symbol[..at])));
+        return Some(short_symbols.of(&symbol));
     }
     let timer = report.int("period").map(|period_ns| format!("timer {}", format_duration(period_ns)));
     timer.or_else(|| Some(text("topic_name").or(text("service_name"))?.into_owned()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn symbols_that_differ_only_after_the_cut_stay_apart() {
+        let start = "x".repeat(SYMBOL_CHARS);
+        let mut symbols = ShortSymbols::default();
+
+        let short = ["a", "b", "a"].map(|end| symbols.of(&format!("{start}{end}")));
+        assert_eq!(short, [format!("{start}…"), format!("{start}… #2"), format!("{start}…")]);
+    }
 }

@@ -248,12 +248,13 @@ impl Zephyr {
         let (track, caller) = (report.trace.task_track(task, TrackKind::Slices), report.int("caller"));
         report.args.clear();
         caller.map(|caller| report.args.int("caller", caller));
+        report.open_slices.begin(track, name, false);
         report.trace.begin(track, report.ts_ns, name.into(), report.args.args());
     }
 
     pub fn finish(self, trace: &mut Builder) {
         // Where wakeups are traced, a thread that came back without one was ready all along.
-        let unexplained = if self.has_ready_events { Leaving::Preempted } else { Leaving::Waiting };
+        let unexplained = if self.has_ready_events { Leaving::Preempted } else { Leaving::Unknown };
         if !self.has_ready_events && !self.steps.is_empty() {
             let note = "this Zephyr trace has no thread_ready events, so waiting cannot be told from being preempted";
             trace.source().notes.push(note.to_owned());
@@ -262,6 +263,10 @@ impl Zephyr {
             match step {
                 Step::Created => trace.create_waiting(ts_ns, task),
                 Step::In { cpu } => trace.switch_in(ts_ns, Some(cpu), Actor::Task(task)),
+                // The thread never came back, so nothing says why it left.
+                Step::Out { cpu, leaving: Some(Leaving::Waiting) } if !self.has_ready_events => {
+                    trace.switch_out(ts_ns, Some(cpu), task, Leaving::Unknown);
+                }
                 Step::Out { cpu, leaving } => trace.switch_out(ts_ns, Some(cpu), task, leaving.unwrap_or(unexplained)),
                 Step::Ready { waker } => trace.wakeup(ts_ns, task, waker, WakePhase::Done),
                 Step::Aborted => trace.exit(ts_ns, task),
