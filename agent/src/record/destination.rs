@@ -5,6 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::owner::give_folder_to_calling_user;
+use crate::output::folder_of;
 
 #[derive(Clone)]
 pub struct Destination {
@@ -48,10 +49,6 @@ impl Destination {
     pub fn map(&self, rename: impl Fn(&Path) -> PathBuf) -> Self {
         Self { as_given: rename(&self.as_given), from_root: rename(&self.from_root) }
     }
-}
-
-pub fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."))
 }
 
 pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use nix::unistd::{Gid, Uid, User, geteuid, initgroups, setgid, setuid};
 use tempfile::NamedTempFile;
 
-use super::destination::folder_of;
+use crate::output::folder_of;
 
 /// A temporary file that only its owner can read, and that can be renamed to `path`.
 pub fn private_file_beside(path: &Path) -> io::Result<NamedTempFile> {

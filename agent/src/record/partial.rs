@@ -14,9 +14,10 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail};
 
-use super::destination::{Destination, folder_of, with_suffix};
+use super::destination::{Destination, with_suffix};
 use super::helper::Helper;
 use super::owner::{give_to_calling_user, private_file_beside};
+use crate::output::folder_of;
 
 /// The hidden subcommand that runs [`keep`].
 pub const KEEPER_COMMAND: &str = "keep-journal";
