@@ -14,6 +14,8 @@ mod kernel;
 mod kernel_corpus;
 mod limits;
 mod ordinary_files;
+#[cfg(target_os = "linux")]
+mod private_serving;
 mod profiles;
 #[cfg(target_os = "linux")]
 mod record;

@@ -166,25 +166,6 @@ fn open_converts_a_folder_and_keeps_only_a_large_result_until_the_input_changes(
     assert_eq!(slices_served(), 2);
 }
 
-#[cfg(unix)]
-#[test]
-fn under_sudo_the_browser_runs_as_the_user_who_asked() {
-    use std::os::unix::fs::PermissionsExt;
-
-    let desk = Desk::new();
-    let seen = desk.folder.path("seen");
-    let script =
-        desk.folder.write("script", format!("#!/bin/sh\necho $(id -u) $1 > {0}.new; mv {0}.new {0}\n", seen.display()));
-    let browser = desk.folder.path("browser");
-    Command::new("install").args([&script, &browser]).text();
-    std::fs::set_permissions(desk.folder.path(""), PermissionsExt::from_mode(0o777)).unwrap();
-    let server = Server::start(desk.with_viewer(agent!["open"]).env("BROWSER", browser).env("SUDO_UID", "65534"));
-
-    (0..3000).take_while(|_| !seen.exists()).for_each(|_| std::thread::sleep(std::time::Duration::from_millis(10)));
-    let user = Some(nix::unistd::geteuid().as_raw()).filter(|&uid| uid != 0).unwrap_or(65534);
-    assert_eq!(text(seen), format!("{user} http://{}{}\n", server.address, server.root));
-}
-
 #[test]
 fn a_report_shows_its_summary_as_text_and_reads_back_as_a_trace() {
     let desk = Desk::new();

@@ -38,14 +38,23 @@ fn as_twl(input: &InputArgs) -> Result<File> {
         return Ok(File::open(path)?);
     }
     let entry = Entry::for_inputs(&input.files).filter(|_| input.reading.is_plain());
-    if let Some(kept) = entry.as_ref().and_then(Entry::open) {
+    if let Some(entry) = &entry
+        && let Some(kept) = entry.open()
+    {
+        terminal::note(&format!("using the converted copy {}", entry.path().display()));
         return Ok(kept);
     }
     let trace = input.load_clipped()?;
     if let Some((entry, Ok(draft))) = entry.as_ref().map(|entry| (entry, entry.draft())) {
         files::write_twl(&trace, draft.as_file())?;
-        terminal::note(&format!("converted, and kept as {}", entry.path().display()));
-        return Ok(draft.persist(entry.path())?);
+        return Ok(match draft.persist(entry.path()) {
+            Ok(kept) => {
+                terminal::note(&format!("converted, and kept as {}", entry.path().display()));
+                kept
+            }
+            // Another agent that converts the same inputs has removed the draft's name. The open file is still whole.
+            Err(failure) => failure.file.into_file(),
+        });
     }
     files::temporary_twl(&trace)
 }

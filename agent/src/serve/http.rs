@@ -6,10 +6,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use axum::body::Body;
+use axum::extract::connect_info::{ConnectInfo, Connected};
 use axum::extract::{Request, State};
 use axum::http::{HeaderName, HeaderValue, Method, StatusCode, header, uri::Authority};
 use axum::response::{IntoResponse, Response};
+use axum::serve::IncomingStream;
 use tracewell::source::ReadAt;
+
+use super::access::Roots;
+use super::peer;
 
 const PIECE_BYTES: u64 = 1 << 20;
 
@@ -18,32 +23,51 @@ pub struct Resource {
     pub bytes: Arc<dyn ReadAt>,
 }
 
-/// By the whole path of their URL.
+/// By the path of their URL, after its root.
 pub type Resources = HashMap<String, Resource>;
 
-pub fn serve(listener: TcpListener, resources: Resources) -> std::io::Result<()> {
+struct Site {
+    roots: Roots,
+    resources: Resources,
+}
+
+#[derive(Clone)]
+struct Client {
+    uid: Option<u32>,
+}
+
+impl Connected<IncomingStream<'_, tokio::net::TcpListener>> for Client {
+    fn connect_info(connection: IncomingStream<'_, tokio::net::TcpListener>) -> Self {
+        // Otherwise each small range waits 40 ms for an acknowledgement.
+        let _ = connection.io().set_nodelay(true);
+        let server = connection.io().local_addr().ok();
+        Self { uid: server.and_then(|server| peer::uid_of_client(*connection.remote_addr(), server)) }
+    }
+}
+
+pub fn serve(listener: TcpListener, roots: Roots, resources: Resources) -> std::io::Result<()> {
     listener.set_nonblocking(true)?;
-    let router = axum::Router::new().fallback(answer).with_state(Arc::new(resources));
+    let router = axum::Router::new().fallback(answer).with_state(Arc::new(Site { roots, resources }));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
-        // Otherwise each small range waits 40 ms for an acknowledgement.
-        let listener = axum::serve::ListenerExt::tap_io(tokio::net::TcpListener::from_std(listener)?, |stream| {
-            let _ = stream.set_nodelay(true);
-        });
-        axum::serve(listener, router).await
+        let listener = tokio::net::TcpListener::from_std(listener)?;
+        axum::serve(listener, router.into_make_service_with_connect_info::<Client>()).await
     })
 }
 
-async fn answer(State(resources): State<Arc<Resources>>, request: Request) -> Response {
+async fn answer(State(site): State<Arc<Site>>, ConnectInfo(client): ConnectInfo<Client>, request: Request) -> Response {
     if !request.headers().get(header::HOST).is_some_and(is_loopback) {
         return (StatusCode::FORBIDDEN, "This server answers only as localhost.\n").into_response();
     }
     if ![Method::GET, Method::HEAD].contains(request.method()) {
         return (StatusCode::METHOD_NOT_ALLOWED, [(header::ALLOW, "GET, HEAD")]).into_response();
     }
-    let Some(Resource { media_type, bytes }) = resources.get(request.uri().path()) else {
-        return (StatusCode::NOT_FOUND, "Use the whole URL that `agent open` printed.\n").into_response();
-    };
+    let not_found = || (StatusCode::NOT_FOUND, "Use the whole URL that `agent open` printed.\n").into_response();
+    let Some((audience, name)) = site.roots.resolve(request.uri().path()) else { return not_found() };
+    if !audience.admits(client.uid) {
+        return (StatusCode::FORBIDDEN, audience.refusal()).into_response();
+    }
+    let Some(Resource { media_type, bytes }) = site.resources.get(name) else { return not_found() };
     let common = [
         (header::CONTENT_TYPE, *media_type),
         (header::ACCEPT_RANGES, "bytes"),
