@@ -102,7 +102,8 @@ fn own_folder() -> Option<PathBuf> {
     {
         use std::os::unix::fs::MetadataExt;
         let nearest = folder.ancestors().find_map(|folder| folder.metadata().ok())?;
-        if Some(nearest.uid()) != super::peer::own_uid() {
+        let is_roots = nearest.uid() == 0;
+        if !is_roots && Some(nearest.uid()) != super::peer::own_uid() {
             return None;
         }
     }
