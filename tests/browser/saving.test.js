@@ -112,6 +112,7 @@ pageTest("a crash is shown and the trace comes back: with its view, then without
   await crash(viewer, page);
   await dismiss();
   await viewer.says(page.getByRole("tab", { selected: true }), /Files/);
+  assert.equal(await page.locator(".marker").inputValue(), "Marker 1");
 
   await crash(viewer, page);
   await page.getByRole("button", { name: "Open files", exact: true }).waitFor();

@@ -112,6 +112,20 @@ pageTest("the event list is virtual, filters by argument and leads to the timeli
   await eventually(() => assert.ok(viewer.span("view")[0] > 11.9e9));
 });
 
+pageTest("a long event list is sorted, grouped and saved whole", async (viewer, page) => {
+  const steps = Array.from({ length: 12_000 }, (_, index) => ["step", index, 0.5]);
+  await viewer.open(slices("longer.json", [...steps, ["last", 12_000, 7]]));
+  await viewer.tab("Events");
+  await viewer.says(page.getByRole("tabpanel"), /the first 10,000/);
+  const header = 1;
+  assert.equal((await viewer.csv()).trimEnd().split("\n").length, header + 12_001);
+
+  await page.getByRole("columnheader").getByTitle("dur_ns").click();
+  await eventually(async () => assert.deepEqual((await viewer.rows("name"))[0], ["last"]));
+  await page.getByLabel("Arrange rows").selectOption("Group by name");
+  await viewer.shows(["name"], [["step (12,000)"], ["last (1)"]]);
+});
+
 pageTest("the heat map shows the share of each bin", async (viewer, page) => {
   await viewer.open(calls);
   await viewer.tab("System time");

@@ -13,9 +13,12 @@ use crate::model::{Flags, Row, RowId, TrackKind};
 use crate::sorting::Sorting;
 use crate::table::{Cell, Column, Table, Unit, format_count};
 use crate::time::Span;
-use crate::{Result, cells};
+use crate::{Error, Result, cells};
 
-const MAX_ROWS: usize = 10_000;
+/// How many events a list holds that says that it has only the first or the longest.
+const MAX_LISTED_ROWS: usize = 10_000;
+/// How many events fit in the viewer's memory as a table.
+const MAX_WHOLE_ROWS: usize = 250_000;
 const MAX_ARGUMENT_COLUMNS: usize = 24;
 const NAMELESS_KINDS: [TrackKind; 4] = [TrackKind::Cpu, TrackKind::Wakeups, TrackKind::Counter, TrackKind::Samples];
 const COLUMNS: [(&str, Unit); 9] = [
@@ -37,6 +40,33 @@ pub struct EventFilter {
     pub like: Option<RowId>,
     /// The least and the greatest duration.
     pub durations: Option<Span>,
+    pub extent: EventExtent,
+}
+
+/// Which of the events that pass the filter are wanted, should there be many.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub enum EventExtent {
+    #[default]
+    First,
+    Longest,
+    /// All of them, to be sorted or grouped. If there are too many, the table is empty and a note says why.
+    AllToArrange,
+    /// All of them. If there are too many, that is an error.
+    AllToSave,
+}
+
+impl EventFilter {
+    pub fn wants_all(&self) -> bool {
+        matches!(self.extent, EventExtent::AllToArrange | EventExtent::AllToSave)
+    }
+
+    fn max_rows(&self) -> usize {
+        if self.wants_all() { MAX_WHOLE_ROWS } else { MAX_LISTED_ROWS }
+    }
+
+    fn is_longest_first(&self) -> bool {
+        self.like.is_some() || self.extent == EventExtent::Longest
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -89,11 +119,24 @@ impl Timeline {
     pub async fn events(&self, query: &Query, filter: &EventFilter) -> Result<Table> {
         let mut chosen = self.choose_events(query, filter).await?.into_sorted_vec();
         let mut table = Table::new(&COLUMNS);
-        if chosen.len() > MAX_ROWS {
-            chosen.pop();
-            let which = if filter.like.is_some() { "longest" } else { "first" };
-            let count = format_count(MAX_ROWS as i64);
-            table.notes.push(format!("These are the {which} {count}. Filter, or select a range, to reach the others."));
+        if chosen.len() > filter.max_rows() {
+            let count = format_count(filter.max_rows() as i64);
+            let too_many = |purpose: &str| {
+                format!("More than {count} events are too many to {purpose}. Filter, select a range, or use SQL.")
+            };
+            match filter.extent {
+                EventExtent::AllToSave => return Err(Error::Usage(too_many("save as one table"))),
+                EventExtent::AllToArrange => {
+                    chosen.clear();
+                    table.notes.push(too_many("sort or group this way"));
+                }
+                EventExtent::First | EventExtent::Longest => {
+                    chosen.pop();
+                    let which = if filter.is_longest_first() { "longest" } else { "first" };
+                    let advice = "Filter, or select a range, to reach the others.";
+                    table.notes.push(format!("These are the {which} {count}. {advice}"));
+                }
+            }
         }
         // Reading lane by lane decodes each chunk once.
         let mut reads: Vec<(RowId, usize)> = chosen.iter().map(|&(_, id)| id).zip(0..).collect();
@@ -115,6 +158,7 @@ impl Timeline {
             Some(id) => (kinds_like(self.track_of(id.lane)?.kind), Some(self.row(id)?.name)),
             None => ([NAMED_KINDS, NAMELESS_KINDS].concat(), None),
         };
+        let max_rows = filter.max_rows();
         let mut chosen = BinaryHeap::new();
         for (id, track) in kinds.into_iter().flat_map(|kind| query.tracks(kind)) {
             for lane in track.lane_ids(id) {
@@ -122,9 +166,15 @@ impl Timeline {
                 let mut rows = if matcher.is_empty() { rows } else { rows.with_args() };
                 while let Some(row) = rows.next_row()? {
                     query.pause(1).await;
-                    let rank = if name.is_some() { row.dur_ns.saturating_neg() } else { row.start_ns };
-                    if chosen.len() > MAX_ROWS && chosen.peek().is_some_and(|&(worst, _)| rank >= worst) {
-                        if name.is_some() { continue } else { break }
+                    let rank = if filter.is_longest_first() {
+                        // Among those of one name, an unfinished event ranks by how long it is known to have lasted.
+                        let known_ns = duration_of(track.kind, &row).or(name.map(|_| row.dur_ns));
+                        known_ns.map_or(i64::MAX, i64::saturating_neg)
+                    } else {
+                        row.start_ns
+                    };
+                    if chosen.len() > max_rows && chosen.peek().is_some_and(|&(worst, _)| rank >= worst) {
+                        if filter.is_longest_first() { continue } else { break }
                     }
                     let lasts =
                         |durations: Span| duration_of(track.kind, &row).is_some_and(|ns| durations.contains(ns));
@@ -136,7 +186,7 @@ impl Timeline {
                         && (matcher.is_empty() || matcher.matches(self, (lane, track.kind), &row, rows.args())?)
                     {
                         chosen.push((rank, rows.id()));
-                        if chosen.len() > MAX_ROWS + 1 {
+                        if chosen.len() > max_rows + 1 {
                             chosen.pop();
                         }
                     }

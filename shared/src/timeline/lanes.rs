@@ -17,6 +17,8 @@ use crate::{Error, Result};
 pub(super) const MIN_LABEL_WIDTH_PX: f64 = 22.0;
 const MIN_LABEL_HEIGHT_PX: u32 = 12;
 const MAX_LABEL_CHARS: usize = 200;
+/// How many tracks of a folded group are drawn at full resolution.
+const DETAILED_TRACKS: usize = 128;
 
 /// The shift whose columns are nearest to a pixel in width.
 pub(super) fn shift_for(viewport: Viewport, width_px: f64) -> u8 {
@@ -203,8 +205,48 @@ impl<'a> Painter<'a> {
 
     /// For each column, how many of `tracks` are busy on average.
     pub fn busy(&self, tracks: &[TrackId]) -> Result<Vec<f32>> {
+        let mut coverage = self.coverage();
+        self.add_busy(tracks, self.shift() + u8::from(tracks.len() > 8), &mut coverage)?;
+        Ok(coverage.columns.iter().map(|column| column.covered).collect())
+    }
+
+    /// Like [`busy`](Self::busy), but cheap enough for every frame. `tracks` has the busiest first.
+    ///
+    /// Every track counts. Those after the first [`DETAILED_TRACKS`] in sight share the cost of as many again, so they
+    /// are read in wider columns where many of them overlap in time.
+    pub fn busy_in_group(&self, tracks: &[TrackId]) -> Result<Vec<f32>> {
+        if tracks.len() <= DETAILED_TRACKS {
+            return self.busy(tracks);
+        }
+        let view = self.camera.viewport.span();
+        let shift = self.shift() + 1;
+        let mut coverage = self.coverage();
+        let mut to_read = Vec::new();
+        let mut coarse_ns = 0.0;
+        for &id in tracks {
+            let Some(track) = self.timeline.catalog().track(id) else { continue };
+            let Some(span) = track.span() else { continue };
+            let Some(in_sight) = span.intersection(view) else { continue };
+            if span.duration_ns() >> shift == 0 && track.busy_ns > 0 {
+                // The whole track fits in a column, so the catalog says all that a summary would.
+                coverage.add(span, track.busy_ns, Ink::ACCENT);
+                continue;
+            }
+            if to_read.len() >= DETAILED_TRACKS {
+                coarse_ns += in_sight.duration_ns() as f64;
+            }
+            to_read.push(id);
+        }
+        let (detailed, coarse) = to_read.split_at(to_read.len().min(DETAILED_TRACKS));
+        let times_over_budget = coarse_ns / (self.camera.viewport.duration_ns() * DETAILED_TRACKS as f64);
+        let coarse_shift = shift.saturating_add(times_over_budget.log2().ceil().max(0.0) as u8).min(62);
+        self.add_busy(detailed, shift, &mut coverage)?;
+        self.add_busy(coarse, coarse_shift, &mut coverage)?;
+        Ok(coverage.columns.iter().map(|column| column.covered).collect())
+    }
+
+    fn add_busy(&self, tracks: &[TrackId], shift: u8, coverage: &mut Coverage) -> Result<()> {
         let lanes: Vec<_> = tracks.iter().map(|&track| LaneId { track, index: 0 }).collect();
-        let (mut coverage, shift) = (self.coverage(), self.shift() + u8::from(lanes.len() > 8));
         self.prefetch(&lanes, shift)?;
         for &lane in &lanes {
             let is_states = self.timeline.track_of(lane)?.kind == TrackKind::States;
@@ -215,7 +257,7 @@ impl<'a> Painter<'a> {
                 }
             }
         }
-        Ok(coverage.columns.iter().map(|column| column.covered).collect())
+        Ok(())
     }
 
     fn bars(&mut self, lane: LaneId, kind: TrackKind, marks: &[Mark]) -> Result<Vec<Cell>> {

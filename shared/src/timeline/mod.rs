@@ -37,7 +37,7 @@ use rustc_hash::FxHashMap;
 pub use chart::{Chart, Lens, Plot, Spot};
 pub use critical::{Parallelism, PathScene, Ribbon};
 pub use details::{Details, Entry};
-pub use events::{Comparison, EventFilter};
+pub use events::{Comparison, EventExtent, EventFilter};
 pub(crate) use flame::ink_of_growth;
 pub use heat::HeatMap;
 pub use histogram::Histogram;

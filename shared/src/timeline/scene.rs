@@ -13,8 +13,6 @@ use crate::time::Span;
 
 /// Bands this near the screen are drawn too, so that scrolling does not wait for them.
 const MARGIN_PX: f64 = 120.0;
-/// A folded group's activity is that of this many tracks at most, so that a frame's cost stays in pixels.
-const MAX_ACTIVITY_TRACKS: usize = 128;
 /// More arrows than this hide what they point at, so then only those of the selected event are drawn.
 const MAX_ARROWS: usize = 40;
 
@@ -125,11 +123,10 @@ impl Timeline {
             let mut strips = lanes.iter().map(draw).collect::<Result<Vec<_>>>()?;
             let node = self.outline.node(band.id);
             if band.is_folded && node.tracks.is_empty() {
-                let (mut tracks, top_px) = (self.activity_tracks(&[band.id]), PADDING_PX);
+                let (tracks, top_px) = (self.activity_tracks(&[band.id]), PADDING_PX);
                 let height_px = band.place.height_px - 2 * PADDING_PX;
-                tracks.truncate(MAX_ACTIVITY_TRACKS);
                 let full = (node.owner == Owner::Global).then_some(tracks.len());
-                strips.push(match painter.unless_unread(painter.busy(&tracks))? {
+                strips.push(match painter.unless_unread(painter.busy_in_group(&tracks))? {
                     Some(busy) => Strip::new(top_px, height_px, &bars_of(&busy, full, node.ink)),
                     None => painter.gap_strip(top_px, height_px),
                 });

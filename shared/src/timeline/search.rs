@@ -41,10 +41,7 @@ pub(super) struct Matcher {
 
 impl Matcher {
     pub fn new(search: &Search) -> Result<Self> {
-        let regex = search
-            .is_regex
-            .then(|| RegexBuilder::new(&search.text).unicode(false).case_insensitive(true).build())
-            .transpose();
+        let regex = search.is_regex.then(|| RegexBuilder::new(&search.text).case_insensitive(true).build()).transpose();
         let regex = regex.map_err(|error| Error::Usage(format!("not a regular expression: {error}")))?;
         let lowercase = search.text.to_lowercase();
         let is_verbatim = regex.is_none()

@@ -117,6 +117,53 @@ fn a_folded_group_shows_how_many_of_its_threads_were_busy() {
 }
 
 #[test]
+fn a_folded_group_counts_every_one_of_hundreds_of_threads() {
+    // 200 threads work early on. Later, 100 less busy ones do, and then 100 that live for less than a pixel.
+    let timeline = Timeline::new(build(|trace| {
+        for (tids, start_ns, dur_ns) in [(1..201, 0, 400), (201..301, 600, 200), (301..401, 900, 10)] {
+            for tid in tids {
+                let task = thread(trace, 1, tid, "worker");
+                slice(trace, task, "work", start_ns, dur_ns);
+            }
+        }
+    }));
+    let folded = Camera { arrangement: Arrangement { all_folded: Some(true), ..Arrangement::default() }, ..camera() };
+    let cells = cells(&timeline, &folded, 0, 0);
+
+    for (x, height) in [(20, FULL), (50, 0), (70, FULL / 2), (90, FULL / 2)] {
+        assert!(cells[x].front_height.abs_diff(height) <= 1, "{x}: {:?}", cells[x]);
+    }
+}
+
+#[test]
+fn a_regular_expression_reads_letters_of_any_alphabet() {
+    let timeline = Timeline::new(build(|trace| {
+        let task = thread(trace, 1, 1, "main");
+        slice(trace, task, "Übertragung", 0, 10);
+    }));
+    let query = Query::new(timeline.trace());
+
+    for pattern in ["^über", "^.ber", r"^\w+$", "[äöü]"] {
+        let found = finish(timeline.search(&query, &Search { text: pattern.into(), is_regex: true }));
+        assert_eq!(found.unwrap().count, 1, "{pattern}");
+    }
+}
+
+#[test]
+fn too_many_events_are_refused_rather_than_arranged_in_part() {
+    let timeline = Timeline::new(build(|trace| {
+        let task = thread(trace, 1, 1, "main");
+        (0..250_001).for_each(|index| slice(trace, task, "step", index * 10, 5));
+    }));
+    let query = Query::new(timeline.trace());
+    let filter = |extent| EventFilter { extent, ..EventFilter::default() };
+
+    let table = finish(timeline.events(&query, &filter(EventExtent::AllToArrange)));
+    assert!(table.rows.is_empty() && table.notes[0].contains("More than 250,000"), "{:?}", table.notes);
+    assert!(finish(async { Ok(timeline.events(&query, &filter(EventExtent::AllToSave)).await.is_err()) }));
+}
+
+#[test]
 fn a_scene_costs_pixels_however_many_events_there_are() {
     let timeline = Timeline::new(build(|trace| {
         let task = thread(trace, 1, 1, "main");

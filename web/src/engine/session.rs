@@ -123,7 +123,12 @@ impl Session {
         let query = self.query(question.range.as_ref());
         let table = match &question.subject {
             Subject::Changes(unit, _) => self.changes(query, *unit).await?,
-            Subject::Events(filter) => self.timeline.events(&query, filter).await?,
+            Subject::Events(filter) => {
+                // A table of all events is large, so only one is kept.
+                let is_whole = |known: &Question| matches!(&known.subject, Subject::Events(known) if known.wants_all());
+                self.grids.borrow_mut().retain(|(known, _)| !is_whole(known));
+                self.timeline.events(&query, filter).await?
+            }
             Subject::Sql { text, .. } => {
                 // Results may be large, and no tab goes back to an earlier one.
                 self.grids.borrow_mut().retain(|(known, _)| !matches!(known.subject, Subject::Sql { .. }));

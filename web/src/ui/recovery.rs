@@ -5,6 +5,7 @@ use leptos::prelude::*;
 use super::opening::Purpose;
 use super::state::App;
 use super::{fragment, panel};
+use crate::protocol::encode_view;
 
 /// A crash this soon after the last is taken to have the same cause.
 const RELAPSE_MS: f64 = 30_000.0;
@@ -16,14 +17,18 @@ pub struct Recovery {
     reopened_ms: f64,
 }
 
-/// The view may be what caused it, so the second attempt does without it, and there is no third.
+/// The view may be what caused it, so the second attempt restores only the markers, and there is no third.
 pub fn recover(app: App, message: String) {
-    let view = untrack(|| fragment::encode(app));
+    let mut view = untrack(|| fragment::view(app));
     let mut workers = app.workers.borrow_mut();
     let (files, recovery) = (workers.files.clone(), &mut workers.recovery);
     recovery.crashes = if js_sys::Date::now() - recovery.reopened_ms < RELAPSE_MS { recovery.crashes + 1 } else { 1 };
     let crashes = recovery.crashes;
-    recovery.view = if crashes == 1 { view } else { format!("#tab={}", panel::FILES_TAB) };
+    if crashes > 1 {
+        view.retain(|(key, _)| ["of", "mark"].contains(&key.as_str()));
+        view.push(("tab".to_owned(), panel::FILES_TAB.to_owned()));
+    }
+    recovery.view = encode_view(&view);
     workers.open = None;
     drop(workers);
     if crashes > 2 {

@@ -10,7 +10,7 @@ use tracewell::grid::{Heading, Page, Shape, View};
 use tracewell::sorting::Sorting;
 use tracewell::table::format_count;
 use tracewell::time::format_duration;
-use tracewell::timeline::EventFilter;
+use tracewell::timeline::{EventExtent, EventFilter};
 
 use super::choices::Choices;
 use super::grid::{self, Window};
@@ -69,7 +69,18 @@ pub fn of_events(app: App, title: &'static str, Choices { view, .. }: Choices) -
         like.map(|_| view! { <span class="chip">"One name" {lasting} {clear}</span> })
     };
     let controls = view! { {filter_box("Filter rows", text, move |text| filter.update(|filter| filter.search.text = text))} {chip} };
-    table(app, title, Signal::derive(move || Subject::Events(filter.get())), view, controls.into_any())
+    let subject = move || Subject::Events(EventFilter { extent: view.with(extent_for), ..filter.get() });
+    table(app, title, Signal::derive(subject), view, controls.into_any())
+}
+
+/// Sorting or grouping only the first events would give a wrong answer.
+fn extent_for(view: &View) -> EventExtent {
+    let sort = view.sort.as_ref().map(|(column, descends)| (column.as_str(), *descends));
+    match (&view.shape, sort) {
+        (Shape::Flat, None) => EventExtent::First,
+        (Shape::Flat, Some(("dur_ns", true))) => EventExtent::Longest,
+        _ => EventExtent::AllToArrange,
+    }
 }
 
 pub fn notes(trouble: Option<String>, notes: Vec<String>) -> impl IntoView {
@@ -120,8 +131,12 @@ pub fn table(
         }))
     };
     let with_csv = move |then: fn(App, &str, String)| {
-        let request = Request::Csv(question.get_untracked(), view.get_untracked());
-        ask(app, &question.get_untracked(), request, move |csv| match csv {
+        let mut question = question.get_untracked();
+        if let Subject::Events(filter) = &mut question.subject {
+            filter.extent = EventExtent::AllToSave;
+        }
+        let request = Request::Csv(question.clone(), view.get_untracked());
+        ask(app, &question, request, move |csv| match csv {
             Ok(csv) => then(app, title, csv),
             Err(message) => app.fail(message),
         });
