@@ -87,7 +87,7 @@ pageTest("a reload brings a dropped file and its view back, and later it is offe
   assert.equal(await page.locator(".marker").inputValue(), "Marker 1");
 
   await viewer.visitEmpty();
-  await page.getByRole("button", { name: "frames.json" }).click();
+  await page.getByRole("button", { name: "frames.json", exact: true }).click();
   await viewer.says(page.locator(".pinned"), /game\/loader/);
 });
 

@@ -27,6 +27,7 @@ pub const ALL: &[Action] = &[
     action("Add files to this trace", "", |app| intake::pick(app, "pick-files", Purpose::Add)),
     action("Add a folder to this trace", "", |app| intake::pick(app, "pick-folder", Purpose::Add)),
     action("Compare with another run", "", |app| intake::pick(app, "pick-files", Purpose::Compare)),
+    action("Show or delete the copies kept in this browser", "", super::kept::show_dialog),
     action("Explain the selection, and draw its critical path", "E", super::why::explain_selection),
     action("Command palette", "Ctrl+K", |_| dialogs::show(dialogs::PALETTE_ID)),
     action("Keys and gestures", "?", |_| dialogs::show(dialogs::HELP_ID)),

@@ -36,7 +36,7 @@ pub fn show(id: &str) {
     dialog(id).map(|dialog| dialog.show_modal());
 }
 
-fn close(id: &str) {
+pub fn close(id: &str) {
     dialog(id).inspect(|dialog| dialog.close());
 }
 

@@ -124,6 +124,10 @@ pub fn store(key: &str, value: &str) -> Option<()> {
     window().local_storage().ok()??.set_item(&format!("tracewell.{key}"), value).ok()
 }
 
+pub fn unstore(key: &str) -> Option<()> {
+    window().local_storage().ok()??.remove_item(&format!("tracewell.{key}")).ok()
+}
+
 pub fn px(value: impl Into<f64>) -> String {
     format!("{}px", value.into())
 }

@@ -10,8 +10,8 @@ use tracewell::timeline::{BandId, Colouring, Move, Order, Search, Target, Viewpo
 use wasm_bindgen::JsValue;
 
 use super::dom::{self, listen};
-use super::panel;
 use super::state::{App, TimeBase};
+use super::{kept, panel};
 use crate::protocol::{Range, encode_view};
 
 /// Browsers limit how often a page may change its address.
@@ -30,9 +30,6 @@ pub fn keep_in_step(app: App) {
         }))
     });
     dom::effect(move || {
-        dom::store("pins", &app.arrangement.with(|now| app.is_drawn.get().then(|| now.pinned.join("\n")))?)
-    });
-    dom::effect(move || {
         let scroll_px = app.linked_scroll_px.get().filter(|_| app.scene.with(|scene| scene.columns > 0))?;
         app.linked_scroll_px.set(None);
         request_animation_frame(move || app.scroll_to(scroll_px));
@@ -46,6 +43,13 @@ pub fn remember(app: App) -> Option<()> {
     let (history, fragment) = (window().history().ok()?, untrack(|| encode(app)));
     history.replace_state_with_url(&JsValue::NULL, "", Some(&fragment)).ok()?;
     history.push_state_with_url(&JsValue::NULL, "", Some(&fragment)).ok()
+}
+
+/// Takes the view out of the page's address.
+pub fn clear() -> Option<()> {
+    let address = window().location().href().ok()?;
+    let (page, _) = address.split_once('#')?;
+    window().history().ok()?.replace_state_with_url(&JsValue::NULL, "", Some(page)).ok()
 }
 
 /// Says which trace the view is of; ids and times would mislead in any other.
@@ -166,9 +170,9 @@ pub fn apply(app: App, fragment: &str) {
         let [band, beside, is_below]: [u32; 3] = numbers(Some(text)).try_into().ok()?;
         Some(Move { band: BandId(band), beside: BandId(beside), is_below: is_below != 0 })
     };
-    let stored = dom::stored("pins").filter(|_| pairs.is_empty()).unwrap_or_default();
+    let stored = if pairs.is_empty() { kept::stored_pins(app) } else { Vec::new() };
     app.arrangement.update(|arrangement| {
-        arrangement.pinned = all("pin").map(str::to_owned).chain(stored.lines().map(str::to_owned)).collect();
+        arrangement.pinned = all("pin").map(str::to_owned).chain(stored).collect();
         arrangement.filter = one("filter").unwrap_or_default().to_owned();
         arrangement.order = named(one("order"), &ORDERS);
         arrangement.only_hits = one("only").is_some();

@@ -8,10 +8,10 @@ mod dialogs;
 mod dom;
 mod fragment;
 mod intake;
+mod kept;
 mod labels;
 mod opening;
 mod panel;
-mod recent;
 mod recovery;
 mod saving;
 mod search;
@@ -43,8 +43,9 @@ fn page(app: App) -> impl IntoView {
     actions::bind_keys(app);
     timeline::steer_by_keys(app);
     fragment::keep_in_step(app);
+    kept::start(app);
     match intake::named_by_page(app) {
-        [_, named] if named.is_empty() => recent::reopen_after_reload(app),
+        [_, named] if named.is_empty() => kept::reopen_after_reload(app),
         [before, named] if before.is_empty() => app.open(named, Purpose::Replace),
         [before, after] => app.compare(before, after),
     }
@@ -70,5 +71,6 @@ fn page(app: App) -> impl IntoView {
         {intake::drop_zones(app)}
         {dialogs::palette(app)}
         {dialogs::help()}
+        {kept::dialog(app)}
     }
 }

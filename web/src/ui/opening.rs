@@ -167,7 +167,7 @@ impl State {
                     is_open.set(true);
                     self.title.set(title_of(files.iter().map(|file| file.name.as_str())));
                     if !self.is_before {
-                        super::recent::keep(self.title.get_untracked(), &files);
+                        super::kept::keep_copy(self, self.title.get_untracked(), &files);
                     }
                     let mut workers = self.workers.borrow_mut();
                     (workers.open, workers.files) = (workers.loading.take(), files);

@@ -14,6 +14,7 @@ use tracewell::timeline::{
 
 use super::aside::Aside;
 use super::dom::{self, listen};
+use super::kept::Kept;
 use super::labels::Labels;
 use super::opening::{Loading, Purpose, Workers};
 use super::panel::TabChoices;
@@ -42,6 +43,7 @@ pub struct State {
     pub writing: RwSignal<Option<String>>,
     pub masks_credentials: RwSignal<bool>,
     pub labels: Labels,
+    pub kept: Kept,
     /// The state of the other run of a comparison.
     pub twin: OnceLock<App>,
     pub is_before: bool,
@@ -132,6 +134,7 @@ impl State {
         });
         Self {
             workers: SendWrapper::new(RefCell::default()),
+            kept: Kept::new(&host),
             host: SendWrapper::new(host),
             querier: Aside::new(),
             writer: Aside::new(),

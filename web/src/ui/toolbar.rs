@@ -8,7 +8,7 @@ use super::dom::{icon, icons};
 use super::opening::Purpose;
 use super::state::App;
 use super::widgets::{icon_button, menu};
-use super::{actions, dialogs, intake, panel, saving, search};
+use super::{actions, dialogs, intake, kept, panel, saving, search};
 
 pub fn toolbar(app: App) -> impl IntoView {
     let is_open = Memo::new(move |_| app.summary.with(Option::is_some));
@@ -74,7 +74,11 @@ fn open_menu(app: App) -> AnyView {
     ];
     let items =
         items.map(|(text, input, purpose)| item("open-menu", text, "", move || intake::pick(app, input, purpose)));
-    menu("open-menu", "Open", items.into_any())
+    let kept = app.kept.has_list().then(|| {
+        let show = move || request_animation_frame(move || kept::show_dialog(app));
+        view! { <hr /> {item("open-menu", "Kept in this browser…", "", show)} }
+    });
+    menu("open-menu", "Open", view! { {items} {kept} }.into_any())
 }
 
 fn view_menu(app: App) -> AnyView {

@@ -22,7 +22,7 @@ pub fn welcome(app: App) -> impl IntoView {
                 </p>
                 <p class="muted">"Files are read in this tab, and never leave your machine."</p>
             </div>
-            {super::recent::list(app)}
+            {super::kept::list(app)}
             <h3>"Record one"</h3>
             <p><code>"agent record --open -- make -j2"</code></p>
             <h3>"It reads"</h3>

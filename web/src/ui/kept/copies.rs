@@ -2,18 +2,22 @@
 //!
 //! Each trace is a cache with an entry for each file. Where there is no such storage, as on plain HTTP, nothing is kept.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use gloo_timers::future::TimeoutFuture;
 use js_sys::{Array, Reflect};
 use leptos::{prelude::*, task::spawn_local};
 use wasm_bindgen::prelude::*;
 use web_sys::Blob;
 
-use super::opening::{Picked, Purpose};
-use super::state::App;
+use super::{Deletion, Place};
+use crate::ui::opening::{Picked, Purpose};
+use crate::ui::state::App;
 
 const PREFIX: &str = "tracewell: ";
 /// Entries need an address. It is never fetched.
 const ADDRESS: &str = "https://tracewell.invalid/";
+/// The key, in the tab's own storage, of the copy that a reload opens.
 const OPEN_IN_THIS_TAB: &str = "tracewell.open";
 const MAX_TRACES: usize = 5;
 const MAX_FILES: usize = 200;
@@ -46,7 +50,7 @@ extern "C" {
 }
 
 /// The newest first.
-async fn titles() -> Vec<String> {
+pub async fn titles() -> Vec<String> {
     let names = cache_names().await.map_or_else(|_| Array::new(), JsCast::unchecked_into);
     names.iter().rev().filter_map(|name| Some(name.as_string()?.strip_prefix(PREFIX)?.to_owned())).collect()
 }
@@ -60,24 +64,65 @@ fn tab_storage() -> Option<web_sys::Storage> {
     window().session_storage().ok()?
 }
 
-/// Only traces that are local and small are kept.
-pub fn keep(title: String, files: &[Picked]) {
+/// A tab stores this in place of the title, because a deletion in another tab cannot reach the tab's own storage.
+fn digest(title: &str) -> String {
+    let mut hasher = DefaultHasher::new();
+    title.hash(&mut hasher);
+    format!("{:016x}", hasher.finish())
+}
+
+fn digest_of_open_copy() -> Option<String> {
+    tab_storage()?.get_item(OPEN_IN_THIS_TAB).ok()?
+}
+
+fn forget_open_copy() {
     tab_storage().map(|storage| storage.remove_item(OPEN_IN_THIS_TAB));
+}
+
+/// Call this for each trace that has opened. Only those that are local and small are kept.
+pub fn keep_copy(app: App, title: String, files: &[Picked]) {
+    let kept = &app.kept;
+    if kept.place != Place::Site {
+        return;
+    }
+    forget_open_copy();
+    kept.planned_copy.set_value(None);
     let local = |file: &Picked| Some((file.name.clone(), file.blob.as_deref()?.clone()));
     let Some(files) = files.iter().map(local).collect::<Option<Vec<_>>>() else { return };
     if files.len() > MAX_FILES || files.iter().map(|(_, blob)| blob.size()).sum::<f64>() > MAX_BYTES {
         return;
     }
+    kept.copies_planned.update_value(|count| *count += 1);
+    let plan = Some((title.clone(), kept.copies_planned.get_value()));
+    kept.planned_copy.set_value(plan.clone());
+    // A deletion, or the opening of another trace, calls the copy off.
+    let is_wanted = move || kept.planned_copy.with_value(|planned| *planned == plan);
     spawn_local(async move {
         TimeoutFuture::new(COPY_AFTER_MS).await;
-        match copy(&title, files).await {
-            Ok(()) => _ = tab_storage().map(|storage| storage.set_item(OPEN_IN_THIS_TAB, &title)),
-            Err(_) => forget(&title).await,
+        if !is_wanted() {
+            return;
+        }
+        if copy(&title, files).await.is_err() {
+            forget(&title).await;
+        } else if is_wanted() {
+            tab_storage().map(|storage| storage.set_item(OPEN_IN_THIS_TAB, &digest(&title)));
         }
         for old in titles().await.iter().skip(MAX_TRACES) {
             forget(old).await;
         }
+        kept.changes.notify();
     });
+}
+
+pub async fn delete(app: App, deletion: Deletion) {
+    app.kept.planned_copy.update_value(|planned| _ = planned.take_if(|(title, _)| deletion.covers(title)));
+    let (deleted, remaining): (Vec<_>, Vec<_>) = titles().await.into_iter().partition(|title| deletion.covers(title));
+    if !remaining.iter().any(|title| Some(digest(title)) == digest_of_open_copy()) {
+        forget_open_copy();
+    }
+    for title in deleted {
+        forget(&title).await;
+    }
 }
 
 async fn copy(title: &str, files: Vec<(String, Blob)>) -> Result<(), JsValue> {
@@ -103,49 +148,30 @@ async fn files_of(title: &str) -> Option<Vec<Picked>> {
     Some(files).filter(|files| !files.is_empty())
 }
 
-fn reopen(app: App, title: String) {
+pub fn reopen(app: App, title: String) {
     spawn_local(async move {
         match files_of(&title).await {
             Some(files) => app.open(files, Purpose::Replace),
             None => {
                 forget(&title).await;
+                app.kept.changes.notify();
                 app.notice.set(Some(format!("The browser no longer has its copy of {title}. Open it again.")));
             }
         }
     });
 }
 
-/// A reload keeps the fragment, which going to the viewer afresh does not.
+/// Call this on a page that names no trace. A reload keeps the fragment, which going to the viewer afresh does not.
 pub fn reopen_after_reload(app: App) {
     let has_view = window().location().hash().is_ok_and(|fragment| !fragment.is_empty());
-    if let Some(title) = tab_storage().and_then(|storage| storage.get_item(OPEN_IN_THIS_TAB).ok()?).filter(|_| has_view)
-    {
-        reopen(app, title);
-    }
-}
-
-pub fn list(app: App) -> impl IntoView {
-    let known = RwSignal::new(Vec::new());
-    spawn_local(async move { _ = known.try_set(titles().await) });
-    let forget_all = move |_| {
-        let titles: Vec<String> = known.try_update(std::mem::take).unwrap_or_default();
-        spawn_local(async move {
-            for title in titles {
-                forget(&title).await;
-            }
-        });
-    };
-    let item = move |title: String| {
-        let text = title.clone();
-        view! { <button on:click=move |_| reopen(app, title.clone())>{text}</button> }
-    };
-    view! {
-        <div hidden=move || known.with(Vec::is_empty)>
-            <h3>"Recent"</h3>
-            <p class="row recent">
-                {move || known.get().into_iter().map(item).collect_view()}
-                <button class="link" on:click=forget_all>"Delete this browser's copies"</button>
-            </p>
-        </div>
-    }
+    let wanted = digest_of_open_copy().filter(|_| has_view && app.kept.place == Place::Site);
+    spawn_local(async move {
+        if let Some(title) = titles().await.into_iter().find(|title| Some(digest(title)) == wanted) {
+            return reopen(app, title);
+        }
+        forget_open_copy();
+        if has_view {
+            app.notice.set(Some("No copy of the trace is kept here. Open it again, and its view returns.".to_owned()));
+        }
+    });
 }
