@@ -52,6 +52,7 @@ pub fn list(app: App) -> impl IntoView {
 
 pub fn show_dialog(app: App) {
     app.kept.changes.notify();
+    app.kept.shows_dialog.set(true);
     dialogs::show(DIALOG_ID);
 }
 
@@ -69,12 +70,12 @@ pub fn dialog(app: App) -> impl IntoView {
         }
     };
     view! {
-        <dialog id=DIALOG_ID aria-label=HEADING>
+        <dialog id=DIALOG_ID aria-label=HEADING on:close=move |_: web_sys::Event| app.kept.shows_dialog.set(false)>
             <div class="row spread">
                 <h2>{HEADING}</h2>
                 {icon_button("Close", icons::CLOSE, || dialogs::close(DIALOG_ID))}
             </div>
-            {content}
+            {move || app.kept.shows_dialog.get().then(content)}
         </dialog>
     }
 }

@@ -47,6 +47,7 @@ pub struct Kept {
     place: Place,
     /// Notified when storage has changed, so that lists read it again.
     changes: Trigger,
+    shows_dialog: RwSignal<bool>,
     /// The title of the trace that is about to be copied, and a number that tells this copy from later ones.
     planned_copy: StoredValue<Option<(String, u32)>>,
     copies_planned: StoredValue<u32>,
@@ -57,6 +58,7 @@ impl Kept {
         Self {
             place: Place::of(host),
             changes: Trigger::new(),
+            shows_dialog: RwSignal::new(false),
             planned_copy: StoredValue::new(None),
             copies_planned: StoredValue::new(0),
         }
