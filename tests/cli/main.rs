@@ -16,6 +16,8 @@ mod limits;
 mod ordinary_files;
 #[cfg(target_os = "linux")]
 mod outputs;
+#[cfg(target_os = "linux")]
+mod private_serving;
 mod profiles;
 #[cfg(target_os = "linux")]
 mod record;

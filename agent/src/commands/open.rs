@@ -38,7 +38,10 @@ fn as_twl(input: &InputArgs) -> Result<File> {
         return Ok(File::open(path)?);
     }
     let entry = Entry::for_inputs(&input.files).filter(|_| input.reading.is_plain());
-    if let Some(kept) = entry.as_ref().and_then(Entry::open) {
+    if let Some(entry) = &entry
+        && let Some(kept) = entry.open()
+    {
+        terminal::note(&format!("using the converted copy {}", entry.path().display()));
         return Ok(kept);
     }
     let trace = input.load_clipped()?;
