@@ -1,6 +1,6 @@
 // Reports that the viewer saves, and what it does when a worker crashes.
 import assert from "node:assert/strict";
-import { copyFileSync, readFileSync } from "node:fs";
+import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { agent, agentOpen, eventually, host, pageTest, scratch } from "./support.js";
@@ -38,6 +38,32 @@ for (const [way, address] of Object.entries(WAYS_IN)) {
     await viewer.shows(["n"], [["2"]]);
   });
 }
+
+pageTest("a saved report shows the same of each command line as the agent's, or all of it on request", async (viewer, page) => {
+  const log = join(scratch, "commands.strace");
+  writeFileSync(log, [
+    '7 1.000000 execve("/bin/sh", ["sh", "-c", "sshpass -p marmot ssh && cc -c parser.c"], 0x1 /* 1 var */) = 0 <0.001000>',
+    '8 1.002000 execve("/bin/app", ["app", "--password", "k9&Qv heron.c", "login", "swordfish"], 0x1 /* 1 var */) = 0 <0.001000>',
+    "",
+  ].join("\n"));
+  const commands = (report) => JSON.parse(agent("tasks", report, "--format", "json")).map((task) => task.cmdline).sort();
+  await viewer.open(log);
+  await page.keyboard.press("m");
+  await page.locator(".marker").fill("Slow here: redis-cli -a gannet");
+  await page.keyboard.press("Enter");
+  const saved = await viewer.export(REPORT);
+  agent("report", log, "-o", "commands.html");
+
+  assert.deepEqual(commands(saved), ["app --password [masked] login [masked]", "sh -c sshpass -p [masked] ssh && cc -c parser.c"]);
+  assert.equal(agent("events", saved), agent("events", join(scratch, "commands.html")));
+  assert.match(readFileSync(saved, "utf8"), /Slow\+here/);
+  assert.doesNotMatch(readFileSync(saved, "utf8") + agent("events", saved), /marmot|heron\.c|swordfish|gannet/);
+
+  await page.getByRole("button", { name: "Export", exact: true }).click();
+  await page.getByLabel("Mask credentials").uncheck();
+  await page.keyboard.press("Escape");
+  assert.deepEqual(commands(await viewer.export(REPORT)), commands(log));
+});
 
 pageTest("masking can be turned off, and a file that has changed since is saved as it was read", async (viewer, page) => {
   const changing = join(scratch, "changing.json");

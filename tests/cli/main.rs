@@ -13,6 +13,7 @@ mod help;
 mod kernel;
 mod kernel_corpus;
 mod limits;
+mod masking;
 mod ordinary_files;
 mod profiles;
 #[cfg(target_os = "linux")]

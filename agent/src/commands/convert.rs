@@ -97,7 +97,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 
 impl Args {
     fn load(&self) -> Result<Trace> {
-        let trace = self.redaction.load(&self.input, false)?;
+        let trace = self.redaction.load(&self.input)?;
         let Some(min_ns) = self.min_duration else { return Ok(trace) };
         let (trace, dropped) = export::without_short_slices(&trace, min_ns, &default_options())?;
         terminal::note(&format!("slices and system calls left out by --min-duration: {dropped}"));

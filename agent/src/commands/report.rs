@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use tracewell::Error;
-use tracewell::compose::redact::{self, Kind};
+use tracewell::compose::redact::{Kind, Redactor};
 use tracewell::export::report::{Assets, Page, Summary, before_embedded, default_title};
 use tracewell::model::Trace;
 use tracewell::table::format_bytes;
@@ -44,7 +44,7 @@ pub struct Args {
     #[arg(long, value_name = "MIB", default_value_t = 95)]
     split: u32,
 
-    /// Leave what looks like passwords and tokens as it is
+    /// Show command lines whole, and leave what looks like passwords and tokens as it is
     #[arg(long)]
     no_mask: bool,
 
@@ -63,17 +63,30 @@ pub struct RedactArgs {
 }
 
 impl RedactArgs {
-    pub fn load(&self, input: &InputArgs, masks_anyway: bool) -> Result<Trace> {
+    pub fn load(&self, input: &InputArgs) -> Result<Trace> {
+        Ok(self.load_together(std::slice::from_ref(input), false, &mut None)?.remove(0))
+    }
+
+    /// Gives a trace for each of `inputs`. They and the `title` are redacted alike, so that they can be compared.
+    fn load_together(
+        &self,
+        inputs: &[InputArgs],
+        masks_anyway: bool,
+        title: &mut Option<String>,
+    ) -> Result<Vec<Trace>> {
         let kinds: Vec<_> = self.redact.iter().copied().chain(masks_anyway.then_some(Kind::Credentials)).collect();
         if kinds.is_empty() {
-            return input.load_clipped();
+            return inputs.iter().map(InputArgs::load_clipped).collect();
         }
-        let (trace, span) = input.load()?;
-        let (trace, masked) = redact::redact(&trace, span, &kinds, &default_options())?;
-        if masked > 0 {
-            terminal::note(&format!("values masked because they look like credentials: {masked}"));
+        let loaded: Vec<_> = inputs.iter().map(InputArgs::load).collect::<Result<_>>()?;
+        let redactor = Redactor::new(&loaded.iter().map(|(trace, _)| trace).collect::<Vec<_>>(), &kinds)?;
+        let redacted = loaded.into_iter().map(|(trace, span)| redactor.trace(&trace, span, &default_options()));
+        let traces = redacted.collect::<Result<_, _>>()?;
+        *title = title.as_deref().map(|title| redactor.title(title));
+        if let Some(remark) = redactor.remark() {
+            terminal::note(&remark);
         }
-        Ok(trace)
+        Ok(traces)
     }
 }
 
@@ -90,13 +103,14 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         Site::open(&args.output)?.publish(args.keep)?;
         return Ok(ExitCode::SUCCESS);
     }
-    let load = |files: &[PathBuf]| {
-        args.redaction.load(&InputArgs { files: files.to_vec(), ..args.input.clone() }, !args.no_mask)
-    };
-    let (before, after) = args.input.files.split_at(args.diff.into());
-    let (before, trace) = (args.diff.then(|| load(before)).transpose()?, load(after)?);
+    let only = |file: &PathBuf| InputArgs { files: vec![file.clone()], ..args.input.clone() };
+    let runs = if args.diff { args.input.files.iter().map(only).collect() } else { vec![args.input.clone()] };
+    let mut title = args.title.clone();
+    let mut traces = args.redaction.load_together(&runs, !args.no_mask, &mut title)?;
+    let before = args.diff.then(|| traces.remove(0));
+    let trace = traces.remove(0);
     let summary = before.as_ref().map_or_else(|| Summary::of(&trace), |before| Summary::of_change(before, &trace))?;
-    let title = args.title.clone().unwrap_or_else(|| default_title(&trace));
+    let title = title.unwrap_or_else(|| default_title(&trace));
     let page = Page { template: &template, title: &title, summary_html: &summary.html(&title) };
     if is_folder {
         let site = Site::open(&args.output)?;

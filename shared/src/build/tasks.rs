@@ -116,13 +116,12 @@ impl Builder {
         let known = self.find_task(child_tid).filter(|&known| Some(known) != parent);
         let known = known.filter(|&known| is_this_lifetime(self.task_mut(known)));
         let child = known.unwrap_or_else(|| self.next_lifetime(child_tid));
-        let inherited =
-            parent.map(|parent| self.task_mut(parent)).map(|from| (from.name.clone(), from.cmdline.clone()));
+        let inherited = parent.map(|parent| self.task_mut(parent)).map(|from| (from.name.clone(), from.command_line()));
         let (name, cmdline) = inherited.unwrap_or_default();
         let task = self.task_mut(child);
         (task.parent, task.start_ns) = (parent, Some(ts_ns));
         task.name = task.name.take().or(name);
-        task.cmdline = task.cmdline.take().or(cmdline);
+        task.inherit_command_line(cmdline);
         self.include_time(ts_ns);
         self.schedule_birth(child, ts_ns, parent);
         child

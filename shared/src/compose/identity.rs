@@ -102,8 +102,8 @@ impl Identities {
 
 fn fill_in(known: &mut Task, other: Task) {
     known.process = known.process.or(other.process);
+    known.inherit_command_line(other.command_line());
     known.name = known.name.take().or(other.name);
-    known.cmdline = known.cmdline.take().or(other.cmdline);
     known.start_ns = known.start_ns.or(other.start_ns);
     known.end_ns = known.end_ns.or(other.end_ns);
     known.exit_status = known.exit_status.or(other.exit_status);

@@ -29,7 +29,7 @@ mod report;
 #[doc(hidden)]
 pub mod scoreboard;
 mod sea;
-mod strace;
+pub(crate) mod strace;
 mod trace_dat;
 #[doc(hidden)]
 pub mod tracepoint;

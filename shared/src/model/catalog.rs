@@ -190,7 +190,11 @@ pub struct Task {
     pub name: Option<String>,
     /// The task that created it.
     pub parent: Option<TaskId>,
+    /// The arguments, joined by spaces.
     pub cmdline: Option<String>,
+    /// The byte offsets in `cmdline` of the spaces that are part of an argument. `None` if the source does not say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) inner_spaces: Option<Vec<u32>>,
     /// Set only where the trace saw it begin or end.
     pub start_ns: Option<i64>,
     pub end_ns: Option<i64>,

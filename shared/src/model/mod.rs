@@ -2,6 +2,7 @@
 
 mod args;
 mod catalog;
+mod command_line;
 mod cursor;
 mod marks;
 mod ordered;
@@ -14,6 +15,7 @@ pub use catalog::{
     Catalog, ClockLink, Lane, Loss, Owner, Process, ProcessId, STOLEN_COUNTER, Source, THROTTLED_COUNTER, Task, TaskId,
     Track, TrackId, TrackKind, clocks,
 };
+pub(crate) use command_line::CommandLine;
 pub use cursor::Cursor;
 pub use marks::Mark;
 pub(crate) use marks::Summary;

@@ -4,6 +4,6 @@ mod bad_days;
 mod command;
 mod guest;
 mod known;
-mod lab;
+pub mod lab;
 mod options;
 mod why;

@@ -1,8 +1,10 @@
 //! What the fuzz targets and the seeded tests do with an input: everything that a user can, expecting only no panic.
 
 use tracewell::analysis::{self, Query};
+use tracewell::compose::redact::{Kind, Redactor};
 use tracewell::import::{self, Options};
 use tracewell::source::Input;
+use tracewell::time::Span;
 use tracewell::{Result, export};
 
 /// One string of bytes holds several files if each follows a line `==> NAME <==`, as `tail -v -n +1 FILE…` prints them.
@@ -33,6 +35,10 @@ pub fn exercise(format: Option<&str>, bytes: &[u8]) -> Result<u64> {
     }
     for (_, exporter) in export::ALL.iter().enumerate().filter(|&(index, _)| is_chosen(index)) {
         let _ = (exporter.write)(&trace, &mut std::io::sink(), &options.scratch);
+    }
+    if is_chosen(2) {
+        let redactor = Redactor::new(&[&trace], &[Kind::Credentials])?;
+        redactor.trace(&trace, Span::ALL, &options)?;
     }
     if is_chosen(0) || is_chosen(4) {
         let mut events = import::events(inputs(bytes), &options)?;

@@ -6,6 +6,7 @@ mod findings;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::Path;
 
+use tracewell::compose::redact::{Kind, Redactor};
 use tracewell::import::journal::{Block, Entries, MAGIC, read_block};
 use tracewell::import::{self, Options};
 use tracewell::{analysis, event, export, time};
@@ -32,6 +33,9 @@ pub fn read_journal(bytes: &[u8]) {
 pub fn parse_arguments(text: &str) {
     findings::keeping(text.as_bytes(), || {
         let _ = (text.parse::<event::Condition>(), text.parse::<analysis::diff::Gate>(), time::parse_duration(text));
+        // As a title, the text goes through the readers of command lines and of shell text.
+        let redactor = Redactor::new(&[], &[Kind::Credentials]).unwrap();
+        let _ = (redactor.title(text), redactor.title(&format!("sh -c {text}")));
     });
 }
 

@@ -3,7 +3,8 @@
 use std::io::{self, BufWriter, Write};
 
 use js_sys::{Array, Uint8Array};
-use tracewell::compose::{self, redact};
+use tracewell::compose;
+use tracewell::compose::redact::{Kind, Redactor};
 use tracewell::export::report::{self, Assets, Page, Summary};
 use tracewell::export::{self, relational};
 use tracewell::model::Trace;
@@ -55,14 +56,23 @@ pub fn export(trace: &Trace, format: &str, span: Span) -> Result<Array> {
     Ok(Array::of2(&to_bytes(&omissions), &blob))
 }
 
+/// The notes and searches of a view are typed by the user, who may have pasted a command line into one.
+fn masked_setting(redactor: &Redactor, key: &str, value: &str) -> String {
+    match (key, value.split_once('_')) {
+        ("mark", Some((time, note))) => format!("{time}_{}", redactor.title(note)),
+        ("sql" | "query", _) => redactor.query(value),
+        _ => redactor.title(value),
+    }
+}
+
 /// `parts` are the viewer's script and style sheet as texts, and then its [`MODULES`] in gzip.
 pub fn report(trace: &Trace, Report { mut view, masks_credentials }: Report, parts: &Array) -> Result<Array> {
     let (options, mut remarks, mut trace) = (options(), Vec::new(), trace.clone());
     if masks_credentials {
-        let masked;
-        (trace, masked) = redact::redact(&trace, Span::ALL, &[redact::Kind::Credentials], &options)?;
-        remarks.extend((masked > 0).then(|| format!("values masked because they look like credentials: {masked}")));
-        view.iter_mut().for_each(|(_, value)| redact::mask_credentials(value));
+        let redactor = Redactor::new(&[&trace], &[Kind::Credentials])?;
+        trace = redactor.trace(&trace, Span::ALL, &options)?;
+        remarks.extend(redactor.remark());
+        view.iter_mut().for_each(|(key, value)| *value = masked_setting(&redactor, key, value));
     }
     let [script, style] = [(); 2].map(|()| parts.shift().as_string().unwrap_or_default());
     let gzipped = |name| (name, Uint8Array::new(&parts.shift()).to_vec());

@@ -1,20 +1,28 @@
 //! Takes out of a trace what should not be shared.
 
+mod calls;
+mod command;
+mod credentials;
+mod evidence;
+mod numbering;
 mod patterns;
 #[cfg(test)]
 mod tests;
 
 use std::borrow::Cow;
-use std::cell::{self, RefCell};
+use std::cell::RefCell;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::str::FromStr;
+use std::sync::Arc;
 
 use regex::bytes::Regex;
 use rustc_hash::FxHashMap;
 
+use self::credentials::{Masker, Role};
 use super::Edit;
-use crate::event::{Fields, Value};
+use crate::event::Value;
 use crate::import::Options;
-use crate::model::{Args, ArgsWriter, Catalog, Trace, Track, TrackKind};
+use crate::model::{Args, ArgsWriter, Catalog, CommandLine, Source, Task, Trace, Track, TrackKind};
 use crate::table::{Cell, Table};
 use crate::time::Span;
 use crate::{Error, Result, Warnings};
@@ -45,28 +53,95 @@ impl FromStr for Kind {
     }
 }
 
-/// A copy of `span` of the trace without those kinds, and the number of values that were masked as credentials.
-pub fn redact(trace: &Trace, span: Span, kinds: &[Kind], options: &Options) -> Result<(Trace, u64)> {
-    let known_hosts = trace.catalog().sources.iter().filter_map(|source| source.host.as_deref());
-    let hosts = kinds.contains(&Kind::Hosts).then(|| patterns::hosts(known_hosts));
-    let redactor = Redactor { kinds, hosts, masked: cell::Cell::new(0), aliases: RefCell::default() };
-    Ok((super::edit(trace, span, &redactor, options)?, redactor.masked.get()))
-}
-
-/// For text that goes along with a trace.
-pub fn mask_credentials(text: &mut String) {
-    replace(text, &patterns::CREDENTIAL, |_| MASK.to_owned());
-}
-
-struct Redactor<'a> {
-    kinds: &'a [Kind],
+/// Removes some kinds of content from the traces that are shared together, and from the text that goes with them.
+pub struct Redactor {
+    kinds: Vec<Kind>,
+    masker: Option<Masker>,
     hosts: Option<Regex>,
-    masked: cell::Cell<u64>,
     /// The same path or host always gets the same number, so that tables by file still add up.
     aliases: RefCell<FxHashMap<String, usize>>,
+    /// What each command line of the traces becomes, by its text.
+    command_lines: FxHashMap<Arc<str>, CommandLine>,
+    /// What each source's `command` becomes.
+    recorded_commands: FxHashMap<String, String>,
 }
 
-impl Redactor<'_> {
+impl Redactor {
+    /// A value gets the same replacement in all the `traces`, so that their copies can still be compared.
+    pub fn new(traces: &[&Trace], kinds: &[Kind]) -> Result<Self> {
+        let sources = || traces.iter().flat_map(|trace| &trace.catalog().sources);
+        let known_hosts = sources().filter_map(|source| source.host.as_deref());
+        let mut redactor = Self {
+            kinds: kinds.to_vec(),
+            masker: kinds.contains(&Kind::Credentials).then(|| Masker::new(traces)).transpose()?,
+            hosts: kinds.contains(&Kind::Hosts).then(|| patterns::hosts(known_hosts)),
+            aliases: RefCell::default(),
+            command_lines: FxHashMap::default(),
+            recorded_commands: FxHashMap::default(),
+        };
+        for source in sources() {
+            redactor.add_recorded_command(source);
+        }
+        if !redactor.removes(Kind::Commands) {
+            let tasks = || traces.iter().flat_map(|trace| &trace.catalog().tasks);
+            // If only one of two traces has the bounds of a line's arguments, they serve for both.
+            let with_bounds = tasks().filter(|task| task.inner_spaces.is_some());
+            with_bounds.chain(tasks()).for_each(|task| redactor.add_command_line(task));
+        }
+        Ok(redactor)
+    }
+
+    /// A copy of `span` of one of the traces that this was made for.
+    pub fn trace(&self, trace: &Trace, span: Span, options: &Options) -> Result<Trace> {
+        super::edit(trace, span, self, options)
+    }
+
+    /// For what a person wrote, which may be prose or a command line.
+    pub fn title(&self, title: &str) -> String {
+        let known_line = self.command_lines.get(title).filter(|_| title.contains(' ')).map(|line| &*line.text);
+        if let Some(known) = self.recorded_commands.get(title).map(String::as_str).or(known_line) {
+            return known.to_owned();
+        }
+        let mut title = self.masker.as_ref().map_or_else(|| title.to_owned(), |masker| masker.title(title));
+        self.alias_within(&mut title);
+        title
+    }
+
+    /// For text in a notation of its own, such as SQL, in which only what looks like a credential is masked.
+    pub fn query(&self, query: &str) -> String {
+        self.masker.as_ref().map_or_else(|| query.to_owned(), |masker| masker.by_patterns(query))
+    }
+
+    /// What to tell the user, if anything has been masked.
+    pub fn remark(&self) -> Option<String> {
+        let count = self.masker.as_ref()?.count();
+        (count > 0).then(|| format!("values masked because they may be credentials: {count}"))
+    }
+
+    fn add_recorded_command(&mut self, source: &Source) {
+        let Some(command) = source.fact("command") else { return };
+        let mut shown = match &self.masker {
+            _ if self.removes(Kind::Commands) => "[command]".to_owned(),
+            Some(masker) => masker.command_of(source, command),
+            None => command.to_owned(),
+        };
+        self.alias_within(&mut shown);
+        self.recorded_commands.insert(command.to_owned(), shown);
+    }
+
+    fn add_command_line(&mut self, task: &Task) {
+        let is_new = task.cmdline.as_deref().is_some_and(|text| !self.command_lines.contains_key(text));
+        let Some(line) = is_new.then(|| task.command_line()).flatten() else { return };
+        let mut arguments = match &self.masker {
+            Some(masker) => masker.command_line(&line),
+            None => line.arguments().unwrap_or(vec![&line.text]).into_iter().map(str::to_owned).collect(),
+        };
+        arguments.iter_mut().for_each(|argument| self.alias_within(argument));
+        let mut shown = CommandLine::from_arguments(arguments);
+        shown.inner_spaces.take_if(|_| line.inner_spaces.is_none());
+        self.command_lines.insert(line.text, shown);
+    }
+
     fn removes(&self, kind: Kind) -> bool {
         self.kinds.contains(&kind)
     }
@@ -77,15 +152,8 @@ impl Redactor<'_> {
         format!("[{noun}-{}]", aliases.entry(text.to_owned()).or_insert(next))
     }
 
-    fn mask(&self, secret: &str) -> String {
-        self.masked.set(self.masked.get() + u64::from(secret != MASK));
-        MASK.to_owned()
-    }
-
-    fn clean(&self, text: &mut String) {
-        if self.removes(Kind::Credentials) {
-            replace(text, &patterns::CREDENTIAL, |secret| self.mask(secret));
-        }
+    /// Replaces the paths and hosts in a text, if they are to go.
+    fn alias_within(&self, text: &mut String) {
         if self.removes(Kind::Paths) {
             replace(text, &patterns::PATH, |path| self.alias("path", path));
         }
@@ -94,26 +162,24 @@ impl Redactor<'_> {
         }
     }
 
-    /// A text whose `key` may tell what it is.
-    fn clean_named(&self, key: &str, text: &mut String) {
+    /// The same for a text whose `key` may tell what it is.
+    fn alias_named(&self, key: &str, text: &mut String) {
         let is_one_of = |names: &[&str]| names.iter().any(|name| key.eq_ignore_ascii_case(name));
         if text.is_empty() {
-        } else if self.removes(Kind::Credentials) && patterns::SECRET_KEY.is_match(key.as_bytes()) {
-            *text = self.mask(text);
-        } else if self.removes(Kind::Commands)
-            && is_one_of(&["command", "cmdline", "commandline", "cmd", "argv", "envp"])
-        {
+            return;
+        }
+        if self.removes(Kind::Commands) && (Role::of(key) == Role::Command || is_one_of(&["envp"])) {
             *text = "[command]".to_owned();
         } else if self.removes(Kind::Paths) && patterns::PATH_KEY.is_match(key.as_bytes()) {
             *text = self.alias("path", text);
         } else if self.removes(Kind::Hosts) && is_one_of(&["host", "hostname", "host_name", "nodename"]) {
             *text = self.alias("host", text);
         } else {
-            self.clean(text);
+            self.alias_within(text);
         }
     }
 
-    fn clean_value(&self, kind: TrackKind, key: &str, value: &mut Value<'_>) {
+    fn alias_value(&self, kind: TrackKind, key: &str, value: &mut Value<'_>) {
         match value {
             Value::Text(text) => {
                 // A system call as strace prints it: its strings are paths or data, and an array of them is a command.
@@ -121,30 +187,35 @@ impl Redactor<'_> {
                 if kind == TrackKind::Syscalls && (is_command || self.removes(Kind::Paths)) {
                     replace(text.to_mut(), &patterns::QUOTED, |quoted| self.alias("path", quoted));
                 }
-                self.clean_named(key, text.to_mut());
+                self.alias_named(key, text.to_mut());
             }
-            Value::List(items) => {
-                // In an array of arguments, an option names the value after it.
-                let mut option = String::new();
-                for item in items {
-                    let name = if patterns::SECRET_KEY.is_match(option.as_bytes()) { &option } else { key };
-                    self.clean_value(kind, name, item);
-                    option = if let Value::Text(text) = item
-                        && text.starts_with('-')
-                    {
-                        text.to_string()
-                    } else {
-                        String::new()
-                    };
-                }
-            }
+            Value::List(items) => items.iter_mut().for_each(|item| self.alias_value(kind, key, item)),
             Value::Map(members) => {
                 for (key, member) in members {
-                    self.clean_value(kind, key, member);
-                    self.clean(key.to_mut());
+                    self.alias_value(kind, key, member);
+                    self.alias_within(key.to_mut());
                 }
             }
             _ => {}
+        }
+    }
+
+    fn clean(&self, text: &mut String) {
+        self.clean_named("", text);
+    }
+
+    fn clean_named(&self, key: &str, text: &mut String) {
+        if let Some(masker) = &self.masker {
+            *text = masker.named(key, text);
+        }
+        self.alias_named(key, text);
+    }
+
+    /// A program that sets its own title may be named by its whole command line.
+    fn clean_program_name(&self, name: &mut String) {
+        match self.command_lines.get(name.as_str()).filter(|_| name.contains(' ')) {
+            Some(line) => *name = line.text.to_string(),
+            None => self.clean(name),
         }
     }
 
@@ -153,26 +224,55 @@ impl Redactor<'_> {
             self.clean_named(column, text);
         }
     }
+
+    fn clean_source(&self, source: &mut Source) {
+        self.clean_named("path", &mut source.name);
+        source.host.iter_mut().for_each(|host| self.clean_named("host", host));
+        for (key, value) in &mut source.facts {
+            match self.recorded_commands.get(value.as_str()).filter(|_| key == "command") {
+                Some(command) => value.clone_from(command),
+                None => self.clean_named(key, value),
+            }
+            self.clean(key);
+        }
+        source.notes.iter_mut().for_each(|note| self.clean_message(note));
+    }
+
+    /// For Tracewell's own sentences. They may quote the input, and the commands that they advise must stay whole.
+    fn clean_message(&self, message: &mut String) {
+        *message = self.query(message);
+        self.alias_within(message);
+    }
 }
 
-impl Edit for Redactor<'_> {
+impl Edit for Redactor {
     fn args<'a>(&self, track: &Track, args: Args<'a>, spare: &'a mut ArgsWriter) -> Args<'a> {
         if self.removes(Kind::Args) {
             return Args::NONE;
-        } else if args.is_empty() || self.kinds == [Kind::Credentials] && !patterns::HINT.is_match(args.packed()) {
+        }
+        let masker = self.masker.as_ref().filter(|masker| masker.may_concern(args.packed()));
+        let only_masks = self.kinds.iter().all(|&kind| kind == Kind::Credentials);
+        if args.is_empty() || (only_masks && masker.is_none()) {
             return args;
         }
+        let mut members = Vec::new();
+        args.visit(&mut |key, value| members.push((key.to_owned(), value)));
+        if let Some(masker) = masker {
+            masker.members(track.kind, &mut members);
+        }
         spare.clear();
-        args.each(&mut |key, mut value| {
-            self.clean_value(track.kind, key, &mut value);
-            spare.value(&self.text(key).map_or(Cow::Borrowed(key), Cow::Owned), &value);
-        });
+        for (key, mut value) in members {
+            if !only_masks {
+                self.alias_value(track.kind, &key, &mut value);
+            }
+            spare.value(&self.text(&key).map_or(Cow::Borrowed(&key), Cow::Owned), &value);
+        }
         spare.args()
     }
 
     fn text(&self, text: &str) -> Option<String> {
-        let mut cleaned = text.to_owned();
-        self.clean(&mut cleaned);
+        let mut cleaned = self.masker.as_ref().map_or_else(|| text.to_owned(), |masker| masker.name(text));
+        self.alias_within(&mut cleaned);
         (cleaned != text).then_some(cleaned)
     }
 
@@ -180,34 +280,36 @@ impl Edit for Redactor<'_> {
         for row in &mut table.rows {
             table.columns.iter().zip(&mut row.cells).for_each(|(column, cell)| self.clean_cell(&column.name, cell));
         }
-        table.notes.iter_mut().for_each(|note| self.clean(note));
+        table.notes.iter_mut().for_each(|note| self.clean_message(note));
     }
 
     fn catalog(&self, catalog: &mut Catalog) {
-        for source in &mut catalog.sources {
-            self.clean_named("path", &mut source.name);
-            source.host.iter_mut().for_each(|host| self.clean_named("host", host));
-            source.facts.iter_mut().for_each(|(key, value)| self.clean_named(key, value));
-            source.notes.iter_mut().for_each(|note| self.clean(note));
-        }
+        catalog.sources.iter_mut().for_each(|source| self.clean_source(source));
         for process in &mut catalog.processes {
-            process.name.iter_mut().for_each(|name| self.clean(name));
+            process.name.iter_mut().for_each(|name| self.clean_program_name(name));
+            process.labels.iter_mut().for_each(|labels| self.clean(labels));
             process.machine.iter_mut().for_each(|machine| self.clean_named("host", machine));
         }
         for task in &mut catalog.tasks {
-            task.cmdline.take_if(|_| self.removes(Kind::Commands));
-            task.name.iter_mut().chain(&mut task.cmdline).for_each(|text| self.clean(text));
+            let line = task.cmdline.as_deref().and_then(|text| self.command_lines.get(text));
+            task.set_command_line(line.cloned());
+            task.name.iter_mut().for_each(|name| self.clean_program_name(name));
             task.stats.iter_mut().for_each(|(_, cell)| self.clean_cell("", cell));
         }
         catalog.tracks.iter_mut().for_each(|track| self.clean(&mut track.name));
         let mut warnings = Warnings::default();
         for mut warning in catalog.warnings.iter().cloned() {
             self.clean_named("path", &mut warning.file);
-            self.clean(&mut warning.message);
+            self.clean_message(&mut warning.message);
             warnings.add_many(&warning.file, crate::Position::Whole, &warning.message, warning.count);
         }
         catalog.warnings = warnings;
     }
+}
+
+/// Stands for a text where keeping it would take too much memory. It is the same in every run.
+fn fingerprint(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }
 
 /// Replaces the first group that took part in each match.

@@ -4,11 +4,19 @@ use std::sync::LazyLock;
 
 use regex::bytes::{Regex, RegexBuilder};
 
-const SECRET_NAME: &str = r"(?i:passw(?:or)?d|passphrase|secret|token|credentials?|cookie|authorization|(?:api|access|private|secret)[_-]?key|[_-](?:pass|pwd|auth))";
+const SECRET_NAME: &str = r"(?i:passw(?:or)?d|passphrase|passcode|secret|token|credentials?|cookies?|authorization|session[_-]?id|(?:api|access|private|secret|license|signing|encryption)[_-]?key|[_-](?:pass|pwd|auth)|\b(?:auth|t?otp|jwt|psk)\b)";
+/// An environment variable may have the telling part anywhere in its name.
+const SECRET_VARIABLE: &str = r"\b(?:(?:[A-Z0-9]+_)*(?:PASS|PASSWORD|SECRET|TOKEN)(?:_[A-Z0-9]+)*|(?:[A-Z0-9]+_)+KEY)";
 /// Quoted, perhaps with the escapes of a string inside a string, or else bare.
-const VALUE: &str = r#"(?:\\?"([^"\\]+)|'(?:\\'')?([^']+)|([^\s"'\\&;:=,\[{-][^\s"'\\&;]*))"#;
-/// Between two arguments: in a command line, or in an array of them as strace prints it.
+const VALUE: &str = r#"(?:"((?:[^"\\]|\\.)+)|\\"((?:[^"\\]|\\[^"])+)|'(?:\\'')?([^']+)|([^\s"'\\:=,\[{-][^\s"]*))"#;
+/// Between two arguments: in a command line, or in an array of them.
 const NEXT_ARGUMENT: &str = r#"(?:\\?", *| +)"#;
+/// The tokens of common services, which say by their start what they are.
+const SERVICE_TOKENS: [&str; 2] = [
+    r"\b((?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|sk-|[sr]k_(?:live|test)_|AIza)[\w-]{20,}|(?:hf|npm)_[[:alnum:]]{30,})",
+    r"\b(A[KS]IA[A-Z0-9]{16}\b|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
+];
+const COMMAND_NAME: &str = r"(?i:command|cmd|argv)(?i:[ _.-]?(?:line|args|arguments|string))?s?";
 
 fn compile(alternatives: &[&str]) -> Regex {
     RegexBuilder::new(&alternatives.join("|")).unicode(false).build().expect("the patterns are fixed, and tested")
@@ -16,28 +24,56 @@ fn compile(alternatives: &[&str]) -> Regex {
 
 pub(super) static CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| {
     compile(&[
-        &format!(r#"{SECRET_NAME}=([-:,][^\s"'\\&;]+)"#),
-        r#"(?i:cookie): ([^"'\\\r\n]+)"#,
-        &format!(r#"{SECRET_NAME}(?:=|\\?" ?: ?|: )(?:\\?["']?(?i:bearer|basic|token) )?{VALUE}"#),
+        // In a URL's query, and only there, `&` ends a value.
+        &format!(r#"[?&](?:[\w.-]*(?:{SECRET_NAME}|(?i:signature))|(?i:sig|key|code|sid|pass|pwd|pin))=([^\s"'\\&]+)"#),
+        &format!(r#"(?:{SECRET_NAME}|{SECRET_VARIABLE})=([-:,=\[{{][^\s"]+)"#),
+        r#"(?i:cookie): ?([^\s:"'\\][^"'\\\r\n]*)"#,
+        r#"(?i:authorization): ?(?:(?i:bearer|basic|token) )?([^\s:"'\\][^'\\\r\n]*)"#,
+        // A header as a pair, in JSON that is itself text.
+        &format!(r#"{SECRET_NAME}\\?", ?\\?"(?i:value)\\?" ?: ?{VALUE}"#),
+        &format!(r#"{SECRET_NAME}\\?["'] ?: ?(-?\d[\d.]*)"#),
+        &format!(r#"{SECRET_NAME}(?: ?= ?|\\?["'] ?: ?|: )(?:\\?["']?(?i:bearer|basic|token) )?{VALUE}"#),
+        &format!(r#"(?:\bX-[\w-]*{SECRET_NAME}:|{SECRET_VARIABLE}=){VALUE}"#),
+        r#"\b(?i:pin)\\?["']? ?[=:] ?\\?["']?(\d{4,})"#,
         &format!(r#"(?:^|[\s"'])(?:--?[\w-]*{SECRET_NAME}|--pass|sshpass{NEXT_ARGUMENT}"?-p){NEXT_ARGUMENT}{VALUE}"#),
         &format!(r#"(?:^|[\s"'])(?:-u|--user){NEXT_ARGUMENT}["']?[A-Za-z][\w.@-]*:([^\s"'\\]+)"#),
         r#"\b(?:mysql|mariadb)\w*\b[^\n]*?[ "]-p([^\s"'\\]+)"#,
-        r#"://[^\s/:@"']*:([^\s/"']+)@"#,
+        // A password in a URL may hold `@` and `/`. Digits and then a slash are a port.
+        r#"://[^\s/:@"']*:(\d*[^\d\s/"'][^\s"']*|\d+)@"#,
+        r#"\bhttps?://([^\s/:@"']{16,})@"#,
         r"\bBearer ([\w.~+/=-]{8,})",
-        r"\b((?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|sk-|[sr]k_(?:live|test)_|AIza)[\w-]{20,}|(?:hf|npm)_[[:alnum:]]{30,})",
-        r"\b(A[KS]IA[A-Z0-9]{16}\b|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
+        SERVICE_TOKENS[0],
+        SERVICE_TOKENS[1],
         r"PRIVATE KEY-----([[:alnum:]+/=\s\\]{16,})",
     ])
 });
 
+pub(super) static SERVICE_TOKEN: LazyLock<Regex> = LazyLock::new(|| compile(&SERVICE_TOKENS));
+
 /// The name of an argument whose whole value is a credential.
-pub(super) static SECRET_KEY: LazyLock<Regex> = LazyLock::new(|| compile(&[&format!("{SECRET_NAME}$")]));
+pub(super) static SECRET_KEY: LazyLock<Regex> =
+    LazyLock::new(|| compile(&[&format!("{SECRET_NAME}$"), &format!("^{SECRET_VARIABLE}$")]));
+
+/// The name of an argument that holds a command line.
+pub(super) static COMMAND_KEY: LazyLock<Regex> = LazyLock::new(|| compile(&[&format!("{COMMAND_NAME}$")]));
+
+/// The name of an argument that holds environment variables.
+pub(super) static ENVIRONMENT_KEY: LazyLock<Regex> =
+    LazyLock::new(|| compile(&[r"(?:^|[ _.-])(?i:envp?|environ(?:ment)?)(?i:[ _.-]?var(?:iable)?s)?$"]));
+
+pub(super) static OPTION: LazyLock<Regex> = LazyLock::new(|| compile(&["^--?[A-Za-z]"]));
+
+pub(super) static NUMBERED_MASK: LazyLock<Regex> = LazyLock::new(|| compile(&[r"(\[masked-\d+\])"]));
 
 /// Matches the packed form of any arguments that may hold a credential. It spares decoding nearly all others.
 pub(super) static HINT: LazyLock<Regex> = LazyLock::new(|| {
     compile(&[
-        SECRET_NAME,
-        r"-u|-p|@|Bearer|gh[pousr]_|github_pat_|glpat-|xox|sk-|k_live|k_test|AIza|hf_|npm_|A[KS]IA|eyJ|KEY-",
+        // A packed key has a byte on each side that may be a letter, so word boundaries mean nothing here.
+        &SECRET_NAME.replace(r"\b", ""),
+        r"PASS|KEY|(?i:pin|command|cmd|argv|env|signature)|[?&](?i:sig|key|code|sid|pass|pwd)=",
+        r"-u|-p|@|Bearer|gh[pousr]_|github_pat_|glpat-|xox|sk-|k_live|k_test|AIza|hf_|npm_|A[KS]IA|eyJ",
+        // Options, arrays of strings, escapes that may spell any of the above, and earlier masks.
+        r#"[ "]--?[A-Za-z]|\["|\\x|\\u00|\[masked"#,
     ])
 });
 

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use crate::Position;
 use crate::build::Builder;
-use crate::model::{Owner, TaskId};
+use crate::model::{CommandLine, Owner, TaskId};
 use crate::protobuf::{Field, Message};
 use crate::table::Unit;
 
@@ -56,7 +56,9 @@ impl System {
             let task = trace.task_mut(id);
             task.parent = task.parent.or(parent);
             task.name = task.name.take().or(listed.name.clone()).or(listed.cmdline.first().cloned());
-            task.cmdline = Some(cmdline.join(" ")).filter(|line| !line.is_empty()).or(task.cmdline.take());
+            if cmdline.iter().any(|argument| !argument.is_empty()) {
+                task.set_command_line(Some(CommandLine::from_arguments(cmdline)));
+            }
             if let Some((process, program)) = task.process.zip(cmdline.first()) {
                 trace.process_mut(process).name.get_or_insert_with(|| program.clone());
             }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::line::{Returned, number, take};
 use crate::import::linux::takes_descriptor;
-use crate::model::ArgsWriter;
+use crate::model::{ArgsWriter, CommandLine};
 
 const CALLS_ON_PATHS: &str = "open creat access stat stat64 lstat lstat64 statfs statfs64 readlink unlink rmdir mkdir \
     mknod chdir chroot chmod chown lchown rename link truncate utime utimes getxattr lgetxattr setxattr lsetxattr \
@@ -149,6 +149,11 @@ pub(super) fn unescape(text: &str) -> Cow<'_, str> {
     if !text.contains('\\') {
         return text.into();
     }
+    String::from_utf8_lossy(&unescape_bytes(text)).into_owned().into()
+}
+
+/// The bytes that the inside of one of strace's quoted strings stands for.
+pub(crate) fn unescape_bytes(text: &str) -> Vec<u8> {
     let (mut bytes, mut rest) = (Vec::with_capacity(text.len()), text);
     while let Some((plain, escaped)) = rest.split_once('\\') {
         bytes.extend(plain.bytes());
@@ -165,11 +170,11 @@ pub(super) fn unescape(text: &str) -> Cow<'_, str> {
         };
     }
     bytes.extend(rest.bytes());
-    String::from_utf8_lossy(&bytes).into_owned().into()
+    bytes
 }
 
 /// The file name of the program that an exec starts, and its command line.
-pub(super) fn program(text: &str) -> Option<(String, Option<String>)> {
+pub(super) fn program(text: &str) -> Option<(String, Option<CommandLine>)> {
     let (path, rest) = first_string(text)?;
     let (mut words, mut rest) = (Vec::new(), rest.strip_prefix(", [").unwrap_or_default());
     while let Some((word, after)) = first_string(rest).filter(|_| rest.starts_with('"')) {
@@ -178,7 +183,7 @@ pub(super) fn program(text: &str) -> Option<(String, Option<String>)> {
     }
     words.extend(rest.starts_with("...").then_some("...".into()));
     let path = if path.is_empty() { words.first()? } else { &path };
-    Some((path.rsplit('/').next()?.to_owned(), (!words.is_empty()).then(|| words.join(" "))))
+    Some((path.rsplit('/').next()?.to_owned(), (!words.is_empty()).then(|| CommandLine::from_arguments(&words))))
 }
 
 /// Whether a clone's flags, by name or as `-X raw` prints them, hold `CLONE_THREAD`.

@@ -141,7 +141,8 @@ impl<'a> Calls<'a> {
                 self.threads.get(task).has_execed = true;
                 if let Some((name, cmdline)) = arguments::program(text) {
                     let known = self.trace.task_mut(task);
-                    (known.name, known.cmdline) = (Some(name), cmdline);
+                    known.name = Some(name);
+                    known.set_command_line(cmdline);
                 }
             }
             (Kind::Fork, Outcome::Returned(child)) if child > 0 => {

@@ -23,6 +23,8 @@ use crate::sorting::Sorting;
 use crate::source::{self, Head, Input};
 use crate::{Position, Result};
 
+pub(crate) use arguments::unescape_bytes;
+
 pub const FORMAT: Format = Format::new("strace", "strace output, and -ff sets", sniff, import).with_sets(claim);
 
 /// A program may print this much before strace's first line.

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::arguments::Kind;
 use super::line::Body;
 use crate::build::Builder;
-use crate::model::{StringId, TaskId};
+use crate::model::{CommandLine, StringId, TaskId};
 use crate::sorting::Sorting;
 
 #[derive(Clone, Copy)]
@@ -42,7 +42,7 @@ struct Birth {
     is_thread: bool,
     /// The parent's own at that moment; `None` where it had only what it inherited.
     name: Option<String>,
-    cmdline: Option<String>,
+    cmdline: Option<CommandLine>,
 }
 
 /// Threads are indexed as the builder's tasks are.
@@ -130,7 +130,7 @@ impl Threads {
 
     pub fn forked(&mut self, ts_ns: i64, parent: TaskId, child_tid: i64, is_thread: bool, trace: &mut Builder) {
         let from = trace.task_mut(parent);
-        let birth = Birth { ts_ns, parent, is_thread, name: from.name.clone(), cmdline: from.cmdline.clone() };
+        let birth = Birth { ts_ns, parent, is_thread, name: from.name.clone(), cmdline: from.command_line() };
         self.births.entry(child_tid).or_default().push(birth);
     }
 
@@ -173,7 +173,7 @@ impl Threads {
                 let task = trace.task_mut(child);
                 (task.parent, task.start_ns, task.process) = (Some(parent), Some(birth.ts_ns), process);
                 task.name = task.name.take().or_else(|| name.clone());
-                task.cmdline = task.cmdline.take().or_else(|| cmdline.clone());
+                task.inherit_command_line(cmdline.clone());
                 unvisited.push((child, name, cmdline));
             }
         }

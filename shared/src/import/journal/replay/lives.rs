@@ -41,9 +41,10 @@ impl Replay {
         let creator = self.living(if pid == tid { parent_pid } else { pid }, trace);
         let (parent, is_32_bit) =
             (creator.map(|creator| creator.task), creator.is_some_and(|creator| creator.is_32_bit));
-        let cmdline = parent.filter(|_| pid != tid).and_then(|leader| trace.task_mut(leader).cmdline.clone());
+        let cmdline = parent.filter(|_| pid != tid).and_then(|leader| trace.task_mut(leader).command_line());
         let described = trace.task_mut(task);
-        (described.parent, described.cmdline) = (parent, cmdline);
+        described.parent = parent;
+        described.set_command_line(cmdline);
         described.name = Some(name.to_owned()).filter(|name| !name.is_empty());
         let thread = self.insert(pid, tid, task, None, trace);
         (thread.unseen_since_ns, thread.found_ns, thread.is_32_bit) = (Some(ts_ns), Some(ts_ns), is_32_bit);

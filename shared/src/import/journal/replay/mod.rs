@@ -143,7 +143,8 @@ impl Replay {
             Record::Name { name, .. } => trace.name_task(thread.task, name),
             Record::Program { arguments, is_32_bit, .. } => {
                 let words = String::from_utf8_lossy(arguments);
-                trace.task_mut(thread.task).cmdline = Some(words.trim_end_matches('\0').replace('\0', " "));
+                let line = crate::model::CommandLine::from_arguments(words.trim_end_matches('\0').split('\0'));
+                trace.task_mut(thread.task).set_command_line(Some(line));
                 (thread.is_32_bit, thread.glimpses.was_stopped) = (is_32_bit, true);
             }
             Record::Status { wait_status, .. } => {
