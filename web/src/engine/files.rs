@@ -61,7 +61,8 @@ fn masked_setting(redactor: &Redactor, key: &str, value: &str) -> String {
     match (key, value.split_once('_')) {
         ("mark", Some((time, note))) => format!("{time}_{}", redactor.title(note)),
         ("sql" | "query", _) => redactor.query(value),
-        _ => redactor.title(value),
+        _ if value.contains(' ') => redactor.title(value),
+        _ => redactor.query(value),
     }
 }
 

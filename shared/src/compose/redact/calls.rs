@@ -27,11 +27,12 @@ pub(super) fn mask(text: &str, masker: &Masker) -> String {
     let strings = quoted_strings(text);
     let mut shown = String::new();
     let mut copied = 0;
+    let program = strings.first().map(|path| path.value.as_str());
     for group in strings.chunk_by(|one, next| one.array.is_some() && one.array == next.array) {
         // A word that is cut short must not pass for a whole one: `https://TOKEN` may go on with `@host`.
         let with_cut = |string: &Quoted| format!("{}{}", string.value, if string.is_cut { CUT } else { "" });
         let masked: Vec<String> = match group[0].array {
-            Some(0) => masker.arguments(&group.iter().map(with_cut).collect::<Vec<_>>()),
+            Some(0) => masker.arguments(&group.iter().map(with_cut).collect::<Vec<_>>(), program),
             Some(_) => group.iter().map(|string| masker.variable(&with_cut(string))).collect(),
             None => vec![masker.text(&group[0].value)],
         };

@@ -56,7 +56,7 @@ impl Masker {
         let tasks = traces.iter().flat_map(|trace| &trace.catalog().tasks);
         let lines: HashSet<CommandLine> = tasks.filter_map(|task| task.command_line()).collect();
         for line in &lines {
-            masker.masked_arguments_of(line);
+            masker.masked_arguments_of(line, None);
         }
         for source in traces.iter().flat_map(|trace| &trace.catalog().sources) {
             source.fact("command").map(|command| masker.recorded_command(source, command));
@@ -126,15 +126,12 @@ impl Masker {
 
     /// Free-form text, neither counted nor numbered.
     pub fn text(&self, text: &str) -> String {
-        match self.commands.mask_if_command(text) {
-            Some(command) => self.without_known_secrets(command),
-            None => self.by_patterns(text),
-        }
+        self.commands.mask_within(&self.by_patterns(text))
     }
 
     /// The arguments of a process, neither counted nor numbered.
-    pub fn arguments<T: AsRef<str>>(&self, arguments: &[T]) -> Vec<String> {
-        let masked = self.commands.mask_arguments(arguments);
+    pub fn arguments<T: AsRef<str>>(&self, arguments: &[T], program: Option<&str>) -> Vec<String> {
+        let masked = self.commands.mask_arguments(arguments, program);
         masked.into_iter().map(|argument| self.without_known_secrets(argument)).collect()
     }
 
@@ -150,23 +147,22 @@ impl Masker {
 
     /// What a person wrote about the trace. It is in no table, so it is not numbered.
     pub fn title(&self, title: &str) -> String {
-        let (prose, command) = self.commands.split_title(title);
-        let masked = self.by_patterns(prose) + &self.without_known_secrets(command);
+        let masked = self.commands.mask_title(&self.by_patterns(title));
         let new_masks = masked.matches(MASK_START).count().saturating_sub(title.matches(MASK_START).count());
         self.count.set(self.count.get() + new_masks as u64);
         masked
     }
 
     /// The arguments of a task. If their bounds are unknown, it gives the whole line as one.
-    pub fn command_line(&self, line: &CommandLine) -> Vec<String> {
-        let mut masked = self.masked_arguments_of(line);
+    pub fn command_line(&self, line: &CommandLine, program: Option<&str>) -> Vec<String> {
+        let mut masked = self.masked_arguments_of(line, program);
         self.finish_all("", &line.text, &mut masked);
         masked
     }
 
-    fn masked_arguments_of(&self, line: &CommandLine) -> Vec<String> {
+    fn masked_arguments_of(&self, line: &CommandLine, program: Option<&str>) -> Vec<String> {
         match line.arguments() {
-            Some(arguments) => self.arguments(&arguments),
+            Some(arguments) => self.arguments(&arguments, program),
             None => vec![self.joined(&line.text)],
         }
     }
@@ -269,7 +265,7 @@ impl Masker {
         let has_text = items.iter().any(|item| item.as_str().is_some());
         if is_flat && has_text && (role == Role::Command || role == Role::Other && items.iter().any(is_option)) {
             let arguments: Vec<String> = items.iter().map(Value::to_string).collect();
-            let mut masked = self.arguments(&arguments);
+            let mut masked = self.arguments(&arguments, None);
             self.finish_all("", &arguments.join("\0"), &mut masked);
             for ((item, argument), masked) in items.iter_mut().zip(arguments).zip(masked) {
                 if masked != argument {

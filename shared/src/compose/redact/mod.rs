@@ -133,7 +133,7 @@ impl Redactor {
         let is_new = task.cmdline.as_deref().is_some_and(|text| !self.command_lines.contains_key(text));
         let Some(line) = is_new.then(|| task.command_line()).flatten() else { return };
         let mut arguments = match &self.masker {
-            Some(masker) => masker.command_line(&line),
+            Some(masker) => masker.command_line(&line, task.name.as_deref()),
             None => line.arguments().unwrap_or(vec![&line.text]).into_iter().map(str::to_owned).collect(),
         };
         arguments.iter_mut().for_each(|argument| self.alias_within(argument));

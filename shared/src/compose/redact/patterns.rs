@@ -72,8 +72,8 @@ pub(super) static HINT: LazyLock<Regex> = LazyLock::new(|| {
         &SECRET_NAME.replace(r"\b", ""),
         r"PASS|KEY|(?i:pin|command|cmd|argv|env|signature)|[?&](?i:sig|key|code|sid|pass|pwd)=",
         r"-u|-p|@|Bearer|gh[pousr]_|github_pat_|glpat-|xox|sk-|k_live|k_test|AIza|hf_|npm_|A[KS]IA|eyJ",
-        // Options, arrays of strings, escapes that may spell any of the above, and earlier masks.
-        r#"[ "]--?[A-Za-z]|\["|\\x|\\u00|\[masked"#,
+        // The signs of a command line, arrays of strings, escapes that may spell any of the above, and earlier masks.
+        r#"[ "]--?[A-Za-z]|://|(?i:key|log[io]n|pass)|\["|\\x|\\u00|\[masked"#,
     ])
 });
 

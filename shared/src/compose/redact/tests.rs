@@ -54,6 +54,11 @@ fn an_argument_is_masked_by_its_name_or_by_the_name_beside_it() {
         (r#"{"CommandLine":"app login otter"}"#, r#"{"CommandLine":"app login [masked]"}"#),
         (r#"{"argv":["app","build","otter",4711]}"#, r#"{"argv":["app","build","[masked]","[masked]"]}"#),
         (r#"{"args":["-a","otter","x.c"]}"#, r#"{"args":["-a","[masked]","x.c"]}"#),
+        (
+            r#"{"log":"Ran `docker login -p otter\nread token 5 - ok"}"#,
+            r#"{"log":"Ran `docker login -p [masked]\nread token 5 - ok"}"#,
+        ),
+        (r#"{"step":"aws configure set key otter"}"#, r#"{"step":"aws configure set key [masked]"}"#),
         (r#"{"env":{"HOME":"/root","DEPLOY":"otter"}}"#, r#"{"env":{"HOME":"/root","DEPLOY":"[masked]"}}"#),
         (r#"{"detail":"redis-cli -a otter --raw"}"#, r#"{"detail":"redis-cli -a [masked] --raw"}"#),
     ] {
@@ -80,6 +85,10 @@ fn strings_of_a_system_call_are_read_without_their_escapes() {
         (
             r#"write(3, "GET /\r\nAuthorization: Digest a=\"b\"\r\nAccept: */*", 9) = 9"#,
             r#"3, "GET /\r\nAuthorization: [masked]\r\nAccept: */*", 9"#,
+        ),
+        (
+            r#"execve("/usr/lib/gcc/12/cc1", ["/usr/lib/gcc"..., "-imultiarch", "x86_64"], NULL) = 0"#,
+            r#""/usr/lib/gcc/12/cc1", ["/usr/lib/gcc"..., "-imultiarch", "x86_64"], NULL"#,
         ),
         (r#"write(1, "password: ", 10) = 10"#, r#"1, "password: ", 10"#),
     ] {

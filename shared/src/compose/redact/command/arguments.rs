@@ -49,6 +49,11 @@ impl<'a> Reader<'a> {
         Self { has_bounds: false, ..self }
     }
 
+    /// Reads the arguments as those of the program at `path`, whatever the first of them says.
+    pub fn assume_program(&mut self, path: &str) {
+        self.program = Some(self.enter(path));
+    }
+
     pub fn expects_script(&self) -> bool {
         self.expects_script
     }
@@ -140,6 +145,10 @@ impl<'a> Reader<'a> {
                 return self.commands.value(word, Trust::Secret, self.depth);
             }
         }
+        if word == "--" && !program.is_file_tool && !program.is_shell {
+            // What follows is for another program, as in `cargo run -- -p x`.
+            *program = program.handing_over();
+        }
         if is_option {
             self.expects_script |= program.is_shell && !word.starts_with("--") && word.contains('c');
             let shown = self.read_option(word, program, self.depth);
@@ -171,6 +180,8 @@ impl<'a> Reader<'a> {
             let has_value = word.contains('=') && self.has_bounds;
             self.is_in_doubt |= word.eq_ignore_ascii_case("/p") || (!has_value && words::announces_secret(word));
         }
+        // An operand may be a program to run, and the options after it that program's.
+        program.has_no_secret_letters &= is_subcommand || expected.is_some();
         if program.is_interpreter() {
             // A script that is given a program may well run it, as version managers and `libtool` do.
             *program = if program.is_shell { Program::at(word) } else { Program::default() };

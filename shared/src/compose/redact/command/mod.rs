@@ -54,10 +54,17 @@ impl Commands {
         self.secrets.take()
     }
 
-    /// Gives one argument for each of `arguments`.
-    pub fn mask_arguments<T: AsRef<str>>(&self, arguments: &[T]) -> Vec<String> {
+    /// Gives one argument for each of `arguments`. `program` is used if strace has cut the first of them short.
+    pub fn mask_arguments<T: AsRef<str>>(&self, arguments: &[T], program: Option<&str>) -> Vec<String> {
         let mut reader = Reader::new(self, Start::Executed, 0);
-        arguments.iter().map(|argument| reader.mask(argument.as_ref())).collect()
+        let mut shown = Vec::new();
+        for argument in arguments.iter().map(T::as_ref) {
+            shown.push(reader.mask(argument));
+            if let Some(program) = program.filter(|_| shown.len() == 1 && argument.ends_with("...")) {
+                reader.assume_program(program);
+            }
+        }
+        shown
     }
 
     /// For arguments that were joined by spaces, so that their bounds are lost.

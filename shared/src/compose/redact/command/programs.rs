@@ -1,10 +1,14 @@
 //! What is known about the arguments of common programs.
 
-use super::words::is_among;
+use std::sync::LazyLock;
+
+use rustc_hash::FxHashSet;
+
+use super::words::{is_among, is_common};
 
 /// Their arguments are files and settings, and they take no credentials.
 const FILE_TOOLS: &str = "ar as basename bison bzip cat cc cc1 cc1obj cc1plus c++ cd chmod clang clang++ clang-cl \
-    clippy-driver cmp collect2 cp cpp dd df diff dirname du dwp f951 flex g++ gcc gfortran gmake gunzip gzip head install \
+    clippy-driver cmp collect2 cp cpp dd df diff dirname du dwp f951 flex g++ gcc gfortran gmake gunzip gzip head \
     javac kill ld ld.bfd ld.gold ld.lld lld ln ls lto-wrapper lto1 lz make md5sum mkdir mktemp mold mv nasm ninja nm nvcc \
     objcopy objdump pigz ptxas ranlib readelf readlink realpath rm rmdir rustc rustdoc rustfmt seq sha1sum sha256sum sleep \
     sort stat strip tail tar tee touch truncate tsc uname uniq wc xz yacc zstd";
@@ -30,9 +34,18 @@ const WITHOUT_SECRET_LETTERS: &str = "cargo cmake ctest find git go grep node pe
 const PRINTERS: &str = "echo expect printf yes";
 
 /// Nothing is known about these but that they are programs.
-const OTHERS: &str = ". : [ [[ awk break case continue curl cut date done esac exit export false fi for gpg java jq \
+const OTHERS: &str = ". : [ [[ awk break case continue curl cut date done esac exit export false fi for gpg install java jq \
     keytool ldapsearch local mariadb mongo mongosh mysql mysqldump php psql pwd read redis-cli return rsync scp sed shift \
     source sqlcmd sqlite test tr trap true ulimit umask unset unzip wait wget which zip }";
+
+/// Names of programs that are everyday words too, which the vocabulary lacks or which have subcommands.
+const EVERYDAY_WORDS: &str = ". : [ [[ agent as break bundle case continue cut date done expect fi go perf return \
+    shift tail touch trap truncate }";
+
+static LISTED: LazyLock<FxHashSet<&str>> = LazyLock::new(|| {
+    let lists = [FILE_TOOLS, SHELLS, WRAPPERS, WITH_SUBCOMMANDS, WITHOUT_SECRET_LETTERS, PRINTERS, OTHERS];
+    lists.iter().flat_map(|list| list.split(' ')).collect()
+});
 
 /// The options after which any word is the name of a module, a package or the like.
 const NAMING_OPTIONS: [(&str, &str); 4] = [
@@ -61,18 +74,16 @@ pub(super) struct Program {
 impl Program {
     /// `None` if the program at `path` is in none of the lists.
     pub fn find(path: &str) -> Option<Self> {
-        let file = file_name(path);
-        let file = file.strip_suffix(".exe").unwrap_or(file);
+        let file = file_name(path).to_ascii_lowercase();
+        let file = file.strip_suffix(".exe").unwrap_or(&file);
         // `python3.12` is `python`, and `x86_64-linux-gnu-gcc-12` is `gcc`.
         let unversioned = file.trim_end_matches(|letter: char| letter.is_ascii_digit() || ".-".contains(letter));
         let toolchain_part = ["-gnu-", "-gnueabihf-", "-musl-", "-eabi-", "-elf-", "-mingw32-", "llvm-", "rust-"]
             .iter()
             .find_map(|prefix| Some(unversioned.split_once(prefix)?.1));
-        let lists = [FILE_TOOLS, SHELLS, WRAPPERS, WITH_SUBCOMMANDS, WITHOUT_SECRET_LETTERS, PRINTERS, OTHERS];
-        let is_listed = |name: &&str| lists.iter().any(|list| is_among(list, name));
-        let name = [file, unversioned].into_iter().chain(toolchain_part).find(is_listed)?;
+        let name = [file, unversioned].into_iter().chain(toolchain_part).find(|name| LISTED.contains(name))?;
         Some(Self {
-            name: name.to_ascii_lowercase(),
+            name: name.to_owned(),
             is_file_tool: is_among(FILE_TOOLS, name),
             is_shell: is_among(SHELLS, name),
             is_wrapper: is_among(WRAPPERS, name),
@@ -84,6 +95,16 @@ impl Program {
 
     pub fn at(path: &str) -> Self {
         Self::find(path).unwrap_or_else(|| Self { name: file_name(path).to_owned(), ..Self::default() })
+    }
+
+    /// What is still known once the arguments are no longer the program's own.
+    pub fn handing_over(&self) -> Self {
+        Self { is_wrapper: self.is_wrapper, ..Self::default() }
+    }
+
+    /// Whether the name, met in a sentence, surely means the program.
+    pub fn has_distinctive_name(&self) -> bool {
+        (self.has_subcommands || !is_common(&self.name)) && !is_among(EVERYDAY_WORDS, &self.name)
     }
 
     /// Whether the options after its first operand belong to a script, of which nothing is known.

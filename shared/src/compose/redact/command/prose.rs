@@ -1,7 +1,10 @@
 //! Finds command lines in text that may just as well be a name or a sentence.
 
 use super::programs::Program;
-use super::{Commands, Start, words};
+use super::{Commands, words};
+
+/// What may stand right before a command that is quoted in other text.
+const OPENERS: [char; 5] = ['`', '(', '"', '\'', '\t'];
 
 fn is_option(word: &str) -> bool {
     let name = word.strip_prefix("--").or(word.strip_prefix('-'));
@@ -14,31 +17,51 @@ fn may_be_program(word: &str) -> bool {
     is_lower_case || words::is_path(word)
 }
 
-impl Commands {
-    /// Masks the name of a slice, or a value, that is a command line with options. Build tools write those.
-    pub fn mask_if_command(&self, text: &str) -> Option<String> {
-        if !text.contains(" -") {
-            return None;
+/// Where a command line starts in a line of free-form text, if it holds one.
+///
+/// One starts at a well-known program that has an option, a URL or a word such as `login` after it. At the start of
+/// the line, it is enough to look like a program and to have options.
+fn start_of_command(line: &str) -> Option<usize> {
+    let (first, rest) = line.split_once(' ')?;
+    let has_options = may_be_program(first) && rest.split(' ').any(is_option);
+    if has_options
+        && (is_option(rest) || rest.contains(" --") || words::is_path(first) || Program::find(first).is_some())
+    {
+        return Some(0);
+    }
+    let mut offset = 0;
+    for word in line.split(' ') {
+        let bare = word.trim_start_matches(OPENERS);
+        offset += word.len();
+        if Program::find(bare).is_some_and(|program| program.has_distinctive_name()) && may_be_program(bare) {
+            let is_argument = |word: &str| is_option(word) || word.contains("://") || words::announces_secret(word);
+            return line[offset..].split(' ').any(is_argument).then_some(offset - bare.len());
         }
-        let (first, rest) = text.split_once(' ')?;
-        let is_command = if Program::find(first).is_some() || words::is_path(first) {
-            may_be_program(first) && rest.split(' ').any(is_option)
-        } else {
-            may_be_program(first) && (is_option(rest) || rest.contains(" --")) && rest.split(' ').any(is_option)
+        offset += 1;
+    }
+    None
+}
+
+impl Commands {
+    /// Masks the command lines in a name or a value. Build tools name steps by them, and scripts and logs hold them.
+    pub fn mask_within(&self, text: &str) -> String {
+        let mask_line = |line: &str| match start_of_command(line) {
+            Some(start) => format!("{}{}", &line[..start], self.mask_joined(&line[start..])),
+            None => line.to_owned(),
         };
-        is_command.then(|| self.mask_joined(text))
+        text.split('\n').map(mask_line).collect::<Vec<_>>().join("\n")
     }
 
-    /// Splits what a person wrote into the prose that it starts with, and the masked command line after that, if any.
+    /// Masks what a person wrote from where a command line starts, if one does. The prose before that stays.
     ///
     /// A command line is recognised by an argument that prose does not have: an option, or after a program, an
     /// assignment, a URL or a word such as `login`.
-    pub fn split_title<'a>(&self, title: &'a str) -> (&'a str, String) {
+    pub fn mask_title(&self, title: &str) -> String {
         let mut offset = 0;
         let mut program_offset = None;
         let mut previous_offset = 0;
         for word in title.split(' ') {
-            let bare = word.trim_start_matches(['`', '(', '"', '\'']);
+            let bare = word.trim_start_matches(OPENERS);
             let is_last = offset + word.len() == title.len();
             let is_argument = word.contains(['=', '@'])
                 || word.contains("://")
@@ -52,7 +75,7 @@ impl Commands {
             };
             if let Some(start) = start {
                 let (prose, command) = title.split_at(start);
-                return (prose, self.joined(command, Start::Executed, 0));
+                return format!("{prose}{}", self.mask_joined(command));
             }
             previous_offset = offset + word.len() - bare.len();
             let is_program = may_be_program(bare) && (offset == 0 || self.is_program(bare));
@@ -61,6 +84,6 @@ impl Commands {
             }
             offset += word.len() + 1;
         }
-        (title, String::new())
+        title.to_owned()
     }
 }

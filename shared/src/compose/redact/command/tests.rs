@@ -29,6 +29,8 @@ fn a_secret_is_masked_even_if_it_looks_like_a_word_a_number_or_a_path() {
         ("app -otterpaw -sSuann:otter", "app -o# -s#"),
         ("app c2VjcmV0= T1RURVI= otter=1", "app # # #"),
         ("htpasswd -b users.txt user test", "htpasswd -b users.txt # #"),
+        ("cargo run -- -p otter", "cargo run -- -p #"),
+        ("go run main.go -p 100", "go run main.go -p #"),
         ("cargo login otter", "cargo login #"),
         ("make deploy TARGET=otter --token otter", "make deploy TARGET=# --token #"),
         ("gcc -DSALT=1 -D X=otter -Wp,-DY=otter a.c", "gcc -DSALT=# -D X=# -Wp,-DY=# a.c"),
@@ -78,6 +80,7 @@ fn the_commands_of_a_build_stay_whole() {
     let lines = [
         "/usr/lib/gcc/x86_64-linux-gnu/12/cc1 -quiet -I inc -D NDEBUG -D LEVEL=3 token.c -march=x86-64 -O2 -o /tmp/ccX1.s",
         "x86_64-linux-gnu-g++-12 -std=c++20 -Isrc/auth key.cc -fno-plt -Wl,-z,relro -Wl,--hash-style=gnu -lssl -o shop",
+        "clang -ffile-prefix-map=/build/shop=. -Wl,-rpath,/opt/a:/opt/b -DNAME -c a.c",
         "ld -plugin-opt=-pass-through=-lgcc -m elf_x86_64 -pie -o shop parser.o",
         "rustc --crate-name shop_core --edition=2021 src/lib.rs --cfg 'feature=\"std\"' -C metadata=b7ab5e03449e2084",
         "cargo build --release -p shop-core -j 12",
@@ -105,8 +108,8 @@ fn without_bounds_a_secret_may_go_on_over_several_words() {
 
 #[test]
 fn a_command_line_within_the_first_argument_is_masked_too() {
-    assert_eq!(commands().mask_arguments(&["/usr/bin/app --key otter"]), ["/usr/bin/app --key [masked]"]);
-    assert_eq!(commands().mask_arguments(&["/opt/My App/app", "run"]), ["/opt/My App/app", "run"]);
+    assert_eq!(commands().mask_arguments(&["/usr/bin/app --key otter"], None), ["/usr/bin/app --key [masked]"]);
+    assert_eq!(commands().mask_arguments(&["/opt/My App/app", "run"], None), ["/opt/My App/app", "run"]);
 }
 
 #[test]
@@ -123,8 +126,8 @@ proptest! {
     fn the_value_of_a_password_option_never_shows(secret in "[ -~é\n]{0,6}otter[ -~é\n]{0,6}") {
         let command = format!("app --password {} --fast", format_args!("'{}'", secret.replace('\'', r"'\''")));
 
-        prop_assert_eq!(commands().mask_arguments(&["app", &format!("--token={secret}")]), ["app", "--token=[masked]"]);
-        prop_assert_eq!(&commands().mask_arguments(&["sh", "-c", &command])[2], "app --password [masked] --fast");
+        prop_assert_eq!(commands().mask_arguments(&["app", &format!("--token={secret}")], None), ["app", "--token=[masked]"]);
+        prop_assert_eq!(&commands().mask_arguments(&["sh", "-c", &command], None)[2], "app --password [masked] --fast");
     }
 
     #[test]
@@ -136,6 +139,6 @@ proptest! {
         prop_assert_eq!(&spelled.collect::<String>(), &text);
         commands().mask_quoted(&text);
         commands().mask_joined(&text);
-        commands().split_title(&text);
+        commands().mask_title(&text);
     }
 }

@@ -59,7 +59,7 @@ impl Commands {
         let may_be_padding = value.is_empty() || value.starts_with('=');
         let is_known_name = words::is_common(name)
             || (words::is_upper_case_name(name) && !may_be_padding && trust >= Trust::Plain)
-            || (words::is_name(name) && trust >= Trust::Open);
+            || ((words::is_name(name) || words::is_path(name)) && trust >= Trust::Open);
         if !is_known_name || depth >= MAX_DEPTH {
             return None;
         }
@@ -79,6 +79,8 @@ impl Commands {
         let is_known = match trust {
             Trust::Name if has_only("/._-+,=()\" ") => true,
             Trust::Open | Trust::Name if has_only("/\\._-+~*,@%$") => true,
+            // A list of folders, as in `-Wl,-rpath,/a:/b`.
+            Trust::Open if has_only("/._-+,$:") && word.contains(":/") && !word.contains("://") => true,
             Trust::Open | Trust::Name if has_only("/\\._-+ ()") && words::has_file_extension(word) => true,
             _ if trust >= Trust::Quantity && words::is_number(word) => true,
             // Lists, such as `PATH` and `localhost:80`, are harmless if each of their items is.
