@@ -7,6 +7,8 @@ use crate::compose::redact::{MASK, patterns};
 
 /// In a shell's text, a command follows each of these.
 const KEYWORDS: [&str; 9] = ["if", "then", "elif", "else", "while", "until", "do", "!", "{"];
+/// What may stand between a shell's `-o` or `-O` and its `-c`.
+const SHELL_SETTINGS: &str = "errexit errtrace extglob globstar noglob nounset nullglob pipefail posix xtrace";
 /// Some program takes a key, a token or `USER:PASSWORD` after each of these one-letter options.
 const DOUBTFUL_LETTERS: &str = "aAkKuUwW";
 /// More letters than this after one dash are taken for an option with its value.
@@ -160,6 +162,9 @@ impl<'a> Reader<'a> {
 
     fn read_operand(&mut self, word: &str, expected: Option<Trust>, program: &mut Program) -> String {
         let commands = self.commands;
+        if program.is_shell && words::is_among(SHELL_SETTINGS, word) {
+            return word.to_owned();
+        }
         let is_script = program.is_wrapper
             && word.split_once(' ').is_some_and(|(first, _)| commands.is_program(first.trim_end_matches(';')));
         if std::mem::take(&mut self.expects_script) || is_script {
@@ -215,7 +220,8 @@ impl<'a> Reader<'a> {
         let is_named = if program.is_file_tool {
             commands.is_harmless(option, Trust::Open)
         } else {
-            (is_long && words::is_name(name)) || (name.len() > 1 && words::is_common(name))
+            (is_long && !option.starts_with("---") && words::is_name(name))
+                || (name.len() > 1 && words::is_common(name))
         };
         if !is_named {
             return if is_long { format!("--{MASK}") } else { self.read_letters(&word[1..], program) };

@@ -77,7 +77,9 @@ impl Commands {
             words::is_common(word) || words::is_simple_number(word) || words::is_variable(word) || self.is_program(word)
         };
         let is_known = match trust {
-            Trust::Name if has_only("/._-+,=()\" ") => true,
+            Trust::Name if has_only("/._-+,=()\" ") => {
+                !word.split_once("=\"").is_some_and(|(name, _)| words::names_secret(name))
+            }
             Trust::Open | Trust::Name if has_only("/\\._-+~*,@%$") => true,
             // A list of folders, as in `-Wl,-rpath,/a:/b`.
             Trust::Open if has_only("/._-+,$:") && word.contains(":/") && !word.contains("://") => true,
@@ -88,12 +90,18 @@ impl Commands {
                 let is_harmless_item = |item: &str| is_plain_word(item) || self.is_file(item);
                 ["-", "{}", ";", "+", "=", "!", "]", "]]", "..."].contains(&word)
                     || self.is_file(word.strip_prefix('@').unwrap_or(word))
+                    || self.is_test_in_file(word)
                     || word.split([':', ',']).all(is_harmless_item)
             }
             // A bare word may be a password, even if a file has that name.
             _ => word.contains(['/', '\\', '.']) && self.is_file(word),
         };
         is_known && !patterns::SERVICE_TOKEN.is_match(word.as_bytes())
+    }
+
+    /// `tests/test_cart.py::test_total`, as pytest names one.
+    fn is_test_in_file(&self, word: &str) -> bool {
+        word.split_once("::").is_some_and(|(file, test)| self.is_file(file) && test.split("::").all(words::is_name))
     }
 
     fn note_secret(&self, word: &str) {
