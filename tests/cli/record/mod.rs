@@ -4,7 +4,7 @@ mod bad_days;
 mod command;
 mod guest;
 mod known;
-mod lab;
+pub mod lab;
 mod options;
 mod signals;
 mod survival;
