@@ -50,9 +50,8 @@ pub fn input_at(path: &Path) -> Result<Input> {
         file.read_to_end(&mut bytes).with_context(context)?;
         return Ok(Input::from_bytes(name, bytes));
     }
-    #[cfg(target_os = "linux")]
-    allow_many_open_files();
-    Ok(Input::new(name, Arc::new(DiskFile { file: Mutex::new(file), size: metadata.len() })))
+    let bytes = crate::open_files::bytes_at(path, file).with_context(context)?;
+    Ok(Input::new(name, bytes))
 }
 
 /// The usual limit of 1,024 is fewer than the streams of a large machine's trace, or the tasks of a recording need.

@@ -10,6 +10,7 @@ mod disk;
 mod events;
 mod files;
 mod inputs;
+mod open_files;
 mod output;
 #[cfg(target_os = "linux")]
 mod perf_symbols;
