@@ -18,6 +18,8 @@
 
 #![forbid(unsafe_code)]
 
+#[doc(hidden)]
+pub mod address_space;
 pub mod analysis;
 #[doc(hidden)]
 pub mod build;

@@ -15,15 +15,25 @@ use super::symbols::{Frame, Mapping, Symbols};
 use super::unwind::Unwinder;
 
 const MAX_QUEUED_BYTES: usize = 512 << 20;
+/// The mappings of processes that have ended are dropped once in this many forks, or more if more threads are alive.
+const FORKS_PER_SWEEP: usize = 1024;
 /// The outermost frame of a stack that could not be followed to its start.
 const CUT: &str = "[cut]";
 
 pub enum Job {
     Map(u32, Mapping),
-    Fork { parent_pid: u32, pid: u32 },
+    Fork {
+        parent_pid: u32,
+        pid: u32,
+    },
     Exec(u32),
     Unwind(RawStack),
-    Resume { ts_ns: i64, tid: u32 },
+    Resume {
+        ts_ns: i64,
+        tid: u32,
+    },
+    /// The processes that are alive.
+    Sweep(FxHashSet<u32>),
 }
 
 pub struct RawStack {
@@ -55,13 +65,23 @@ pub struct Stacks {
     dropped: u64,
     waiting: FxHashSet<u32>,
     frames: Vec<Frame>,
+    forks_until_sweep: usize,
 }
 
 impl Stacks {
     pub fn new() -> Self {
         let ((jobs, inbox), (outbox, outcomes)) = (channel(), channel());
-        let (batch, queued_bytes, dropped, waiting, frames) = Default::default();
-        Self { batch, jobs, outcomes, worker: Some((inbox, outbox)), queued_bytes, dropped, waiting, frames }
+        Self {
+            batch: Vec::new(),
+            jobs,
+            outcomes,
+            worker: Some((inbox, outbox)),
+            queued_bytes: Arc::default(),
+            dropped: 0,
+            waiting: FxHashSet::default(),
+            frames: Vec::new(),
+            forks_until_sweep: FORKS_PER_SWEEP,
+        }
     }
 
     pub fn send(&mut self, job: Job) {
@@ -74,6 +94,9 @@ impl Stacks {
                 self.waiting.insert(stack.tid);
             }
         }
+        if matches!(job, Job::Fork { parent_pid, pid } if pid != parent_pid) {
+            self.forks_until_sweep = self.forks_until_sweep.saturating_sub(1);
+        }
         self.batch.push(job);
     }
 
@@ -85,6 +108,11 @@ impl Stacks {
     }
 
     pub fn collect(&mut self, log: &mut Log) {
+        if self.forks_until_sweep == 0 {
+            let threads = log.threads();
+            self.forks_until_sweep = threads.len().max(FORKS_PER_SWEEP);
+            self.batch.push(Job::Sweep(threads.into_iter().map(|(pid, _)| pid).collect()));
+        }
         self.hand_over();
         self.outcomes.try_iter().for_each(|outcome| outcome.report(&mut self.frames, log));
     }
@@ -146,20 +174,26 @@ struct Worker {
     frame_ids: FxHashMap<Frame, u32>,
     /// The start, CPU and frames of each wait that has not ended.
     waits: FxHashMap<u32, (i64, u32, Vec<u32>)>,
+    /// The processes that the last sweep found to have ended.
+    ended: FxHashSet<u32>,
     outbox: Sender<Outcome>,
 }
 
 impl Worker {
     fn new(outbox: Sender<Outcome>) -> Self {
         let (symbols, unwinder, frame_ids, waits) = Default::default();
-        Self { symbols, unwinder, frame_ids, waits, outbox }
+        Self { symbols, unwinder, frame_ids, waits, ended: FxHashSet::default(), outbox }
     }
 
     fn serve(mut self, inbox: Receiver<Vec<Job>>, queued_bytes: &AtomicUsize) {
         for job in inbox.iter().flatten() {
             match job {
                 Job::Map(pid, mapping) => self.symbols.map(pid, &mapping),
-                Job::Fork { parent_pid, pid } => self.symbols.fork(parent_pid, pid),
+                Job::Fork { parent_pid, pid } => {
+                    self.ended.remove(&pid);
+                    self.symbols.fork(parent_pid, pid);
+                }
+                Job::Sweep(living) => self.sweep(&living),
                 Job::Exec(pid) => self.symbols.exec(pid),
                 Job::Unwind(stack) => {
                     queued_bytes.fetch_sub(stack.bytes.len(), Ordering::Relaxed);
@@ -182,6 +216,21 @@ impl Worker {
             }
         }
         self.symbols.missing_files().for_each(|path| self.send(Outcome::MissingFile(path.to_owned())));
+    }
+
+    /// A process's last samples may be read after its exit is known, so it is forgotten only by the second sweep.
+    fn sweep(&mut self, living: &FxHashSet<u32>) {
+        let ended_earlier = std::mem::take(&mut self.ended);
+        self.symbols.retain_processes(|pid| {
+            if living.contains(&pid) {
+                return true;
+            }
+            let has_just_ended = !ended_earlier.contains(&pid);
+            if has_just_ended {
+                self.ended.insert(pid);
+            }
+            has_just_ended
+        });
     }
 
     fn send(&self, outcome: Outcome) {
@@ -222,5 +271,25 @@ impl Worker {
             self.send(Outcome::Frame(frame.clone()));
             id
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_process_keeps_its_mappings_while_it_lives_and_for_one_sweep_more() {
+        let mut worker = Worker::new(channel().0);
+        let mapping = Mapping { start: 0x1000, end: 0x2000, path: "/gone/app".to_owned(), ..Mapping::default() };
+        worker.symbols.map(1, &mapping);
+        worker.symbols.fork(1, 2);
+        let mut modules_after_sweep = || {
+            worker.sweep(&FxHashSet::from_iter([2]));
+            [1, 2].map(|pid| worker.symbols.user(pid, 0x1500)[0].module.clone())
+        };
+
+        assert_eq!(modules_after_sweep(), ["app", "app"]);
+        assert_eq!(modules_after_sweep(), ["[unknown]", "app"]);
     }
 }

@@ -1,6 +1,5 @@
-//! What a process has mapped where.
+//! One executable mapping of a process.
 
-use std::collections::BTreeMap;
 use std::{fs, io};
 
 use super::table::parse_hex;
@@ -41,41 +40,5 @@ impl Mapping {
 
     pub fn is_file(&self) -> bool {
         self.path.starts_with('/') && !self.path.starts_with("//")
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Extent {
-    end: u64,
-    file_offset: u64,
-    module: usize,
-}
-
-/// Extents by their start. A new one replaces what it overlaps, as `mmap` does.
-#[derive(Clone, Default)]
-pub(super) struct AddressSpace(BTreeMap<u64, Extent>);
-
-impl AddressSpace {
-    pub fn map(&mut self, &Mapping { start, end, file_offset, .. }: &Mapping, module: usize) {
-        if start >= end {
-            return;
-        }
-        let overlaps = self.0.range(..end).rev().take_while(|(_, old)| old.end > start);
-        for (old_start, old) in overlaps.map(|(&start, &old)| (start, old)).collect::<Vec<_>>() {
-            self.0.remove(&old_start);
-            if old_start < start {
-                self.0.insert(old_start, Extent { end: start, ..old });
-            }
-            if old.end > end {
-                self.0.insert(end, Extent { file_offset: old.file_offset.wrapping_add(end - old_start), ..old });
-            }
-        }
-        self.0.insert(start, Extent { end, file_offset, module });
-    }
-
-    /// The module, and the offset in its file.
-    pub fn find(&self, address: u64) -> Option<(usize, u64)> {
-        let (start, extent) = self.0.range(..=address).next_back().filter(|(_, extent)| address < extent.end)?;
-        Some((extent.module, extent.file_offset.wrapping_add(address - start)))
     }
 }

@@ -18,10 +18,11 @@ use std::rc::Rc;
 
 pub use dwarf::InlinedCopy;
 pub use elf::Elf;
-use mapping::AddressSpace;
 pub use mapping::Mapping;
+use rustc_hash::FxHashMap;
 use table::SymbolTable;
 pub use table::demangle;
+use tracewell::address_space::{AddressSpace, Location};
 
 pub const UNKNOWN: &str = "[unknown]";
 
@@ -44,10 +45,19 @@ struct Module {
 pub struct Symbols {
     modules: Vec<Module>,
     module_ids: HashMap<(String, u64, Vec<u8>), usize>,
-    processes: HashMap<u32, AddressSpace>,
+    processes: FxHashMap<u32, Process>,
     kernel: OnceCell<SymbolTable>,
-    jit: HashMap<u32, SymbolTable>,
-    resolved: HashMap<Place, Rc<[Frame]>>,
+    /// The frames of places in files and in the kernel, which are the same for all processes.
+    resolved: FxHashMap<Place, Rc<[Frame]>>,
+}
+
+#[derive(Default)]
+struct Process {
+    /// Its files are indexes of `modules`.
+    space: AddressSpace<usize>,
+    jit: OnceCell<SymbolTable>,
+    /// The frames of addresses that lie in no file.
+    resolved: FxHashMap<Place, Rc<[Frame]>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -64,18 +74,24 @@ impl Symbols {
             self.modules.push(Module { mapping: mapping.clone(), pid, elf: OnceCell::new() });
             self.modules.len() - 1
         });
-        self.processes.entry(pid).or_default().map(mapping, module);
+        self.processes.entry(pid).or_default().space.map(mapping.start..mapping.end, mapping.file_offset, module);
     }
 
     /// A new thread (`child == parent`) changes nothing.
     pub fn fork(&mut self, parent: u32, child: u32) {
         if child != parent {
-            self.processes.insert(child, self.processes.get(&parent).cloned().unwrap_or_default());
+            let space = self.processes.get(&parent).map(|parent| parent.space.clone()).unwrap_or_default();
+            self.processes.insert(child, Process { space, ..Process::default() });
         }
     }
 
     pub fn exec(&mut self, pid: u32) {
         self.processes.remove(&pid);
+    }
+
+    /// Forgets the processes for which `is_needed` is false.
+    pub fn retain_processes(&mut self, mut is_needed: impl FnMut(u32) -> bool) {
+        self.processes.retain(|&pid, _| is_needed(pid));
     }
 
     /// At least one frame: the functions inlined at `address` from the innermost, then the one that holds them.
@@ -102,14 +118,23 @@ impl Symbols {
     }
 
     fn place(&self, pid: u32, address: u64) -> Place {
-        match self.processes.get(&pid).and_then(|space| space.find(address)) {
-            Some((module, offset)) if self.modules[module].is_elf() => Place::File { module, offset },
+        match self.processes.get(&pid).and_then(|process| process.space.find(address)) {
+            Some(Location { file: &module, file_offset: offset, .. }) if self.modules[module].is_elf() => {
+                Place::File { module, offset }
+            }
             _ => Place::Anonymous { pid, address },
         }
     }
 
+    fn cache_for(&mut self, place: Place) -> &mut FxHashMap<Place, Rc<[Frame]>> {
+        match place {
+            Place::Anonymous { pid, .. } => &mut self.processes.entry(pid).or_default().resolved,
+            Place::File { .. } | Place::Kernel { .. } => &mut self.resolved,
+        }
+    }
+
     fn frames(&mut self, place: Place) -> Rc<[Frame]> {
-        if let Some(frames) = self.resolved.get(&place) {
+        if let Some(frames) = self.cache_for(place).get(&place) {
             return frames.clone();
         }
         let (mut functions, module) = match place {
@@ -119,7 +144,7 @@ impl Symbols {
                 (functions.unwrap_or_default(), module.mapping.file_name())
             }
             Place::Anonymous { pid, address } => {
-                match self.jit.entry(pid).or_insert_with(|| jit_map(pid)).at(address) {
+                match self.processes.entry(pid).or_default().jit.get_or_init(|| jit_map(pid)).at(address) {
                     Some(symbol) => (vec![symbol.name.to_string()], "[jit]"),
                     None => (Vec::new(), UNKNOWN),
                 }
@@ -135,7 +160,7 @@ impl Symbols {
             functions.push(UNKNOWN.to_owned());
         }
         let frames: Rc<[_]> = functions.into_iter().map(|function| Frame { function, module: module.into() }).collect();
-        self.resolved.insert(place, frames.clone());
+        self.cache_for(place).insert(place, frames.clone());
         frames
     }
 }

@@ -152,15 +152,6 @@ fn kernel_symbols_carry_their_module_and_hidden_addresses_name_nothing() {
 }
 
 #[test]
-fn a_mapping_in_the_middle_of_another_leaves_both_its_ends() {
-    let mut space = AddressSpace::default();
-    space.map(&Mapping { start: 100, end: 200, file_offset: 1000, ..Mapping::default() }, 0);
-    space.map(&Mapping { start: 120, end: 130, ..Mapping::default() }, 1);
-    let found = [119, 120, 130, 200].map(|address| space.find(address));
-    assert_eq!(found, [Some((0, 1019)), Some((1, 0)), Some((0, 1030)), None]);
-}
-
-#[test]
 fn names_are_demangled_as_cxxfilt_does_without_parameters() {
     for (raw, name) in [
         ("_ZN6shapes6Circle4areaEi", "shapes::Circle::area"),

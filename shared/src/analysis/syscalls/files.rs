@@ -9,10 +9,11 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::descriptors::Tables;
 use crate::Result;
 use crate::analysis::Query;
 use crate::event::Value;
-use crate::model::{Args, Catalog, Flags, Owner, Row, RowId, StringId, TaskId, TrackKind};
+use crate::model::{Args, Catalog, Cursor, Flags, LaneId, Owner, Row, RowId, StringId, TaskId, TrackKind};
 use crate::time::Span;
 
 const CALLS_THAT_MAKE_DESCRIPTORS: &str = "socket eventfd eventfd2 epoll_create epoll_create1 timerfd_create signalfd \
@@ -92,14 +93,6 @@ impl Files {
     }
 }
 
-#[derive(Clone)]
-struct Descriptors {
-    /// `None` once closed.
-    known: FxHashMap<i64, Option<u32>>,
-    /// The first ancestor in the trace, from which it has all the others.
-    origin: Owner,
-}
-
 #[derive(Default)]
 struct Arguments<'a> {
     fd: Option<i64>,
@@ -146,7 +139,7 @@ type NewDescriptor = (i64, Owner, i64, Option<u32>);
 struct Replay<'a> {
     catalog: &'a Catalog,
     files: Files,
-    tables: FxHashMap<Owner, Descriptors>,
+    tables: Tables<'a>,
     children: FxHashMap<(TaskId, i64), TaskId>,
     /// A call picks its descriptor as it returns, and another thread may close that number while it waits.
     returning: BinaryHeap<Reverse<NewDescriptor>>,
@@ -154,35 +147,21 @@ struct Replay<'a> {
 }
 
 impl Replay<'_> {
-    fn holder(&self, task: TaskId) -> Owner {
-        self.catalog.process_of(Owner::Task(task)).map_or(Owner::Task(task), Owner::Process)
-    }
-
-    /// Where the trace lacks the fork, a process starts with what its parent has now.
-    fn table(&mut self, task: TaskId) -> &mut Descriptors {
-        let holder = self.holder(task);
-        if !self.tables.contains_key(&holder) {
-            let parent = self.catalog.task(task).and_then(|task| self.tables.get(&self.holder(task.parent?))).cloned();
-            self.tables.extend(parent.map(|table| (holder, table)));
-        }
-        self.tables.entry(holder).or_insert_with(|| Descriptors { known: FxHashMap::default(), origin: holder })
-    }
-
     fn owned_name(&mut self, what: &str, holder: Owner) -> u32 {
         let id = self.catalog.pid_of(holder).or(self.catalog.tid_of(holder));
         self.files.id(&id.map_or_else(|| what.to_owned(), |id| format!("{what} of process {id}")))
     }
 
     fn descriptor(&mut self, task: TaskId, fd: i64) -> u32 {
-        let table = self.table(task);
+        let table = self.tables.of_task(task);
         let holder = match table.known.get(&fd) {
             Some(&Some(file)) => return file,
-            Some(None) => self.holder(task),
+            Some(None) => self.tables.holder(task),
             None => table.origin,
         };
         self.files.has_unnamed = true;
         let file = self.owned_name(&format!("fd {fd}"), holder);
-        self.table(task).known.insert(fd, Some(file));
+        self.tables.of_task(task).known.insert_mut(fd, Some(file));
         file
     }
 
@@ -194,7 +173,8 @@ impl Replay<'_> {
         if path.starts_with('/') {
             return Some(self.files.id(path));
         }
-        let folder = given.or_else(|| *self.table(task).known.get(&fd?)?).map(|folder| self.files.name(folder));
+        let folder =
+            given.or_else(|| *self.tables.of_task(task).known.get(&fd?)?).map(|folder| self.files.name(folder));
         let path = path.strip_prefix("./").filter(|path| !path.is_empty()).unwrap_or(path);
         Some(match folder.as_deref().or(text(&args.cwd)) {
             Some(folder) if path == "." => self.files.id(folder),
@@ -207,30 +187,34 @@ impl Replay<'_> {
     fn call(&mut self, task: TaskId, row: Row, (name, effect): (&str, Effect), args: Args<'_>) -> Option<u32> {
         while let Some(&Reverse((_, holder, fd, file))) = self.returning.peek().filter(|due| due.0.0 <= row.start_ns) {
             self.returning.pop();
-            self.tables.get_mut(&holder).map(|table| table.known.insert(fd, file));
+            if let Some(table) = self.tables.of_holder(holder) {
+                table.known.insert_mut(fd, file);
+            }
         }
         let args = Arguments::of(args, effect);
         let has_succeeded = !row.has(Flags::ERROR | Flags::NO_RESULT);
         let mut file = self.named(task, &args);
         if let Some((endpoint, fd)) = text(&args.endpoint).zip(args.fd) {
             file = Some(self.files.id(&format!("socket {endpoint}")));
-            self.table(task).known.insert(fd, file);
+            self.tables.of_task(task).known.insert_mut(fd, file);
         }
         let mut made = [Some(row.value), None];
         match effect {
-            Effect::Closes => _ = args.fd.map(|fd| self.table(task).known.insert(fd, None)),
+            Effect::Closes => {
+                if let Some(fd) = args.fd {
+                    self.tables.of_task(task).known.insert_mut(fd, None);
+                }
+            }
             _ if !has_succeeded => {}
             Effect::Forks => {
-                let child = self.children.get(&(task, row.value)).map(|&child| self.holder(child));
-                if let Some(child) = child.filter(|&child| child != self.holder(task)) {
-                    let table = self.table(task).clone();
-                    self.tables.insert(child, table);
+                if let Some(&child) = self.children.get(&(task, row.value)) {
+                    self.tables.fork(task, child);
                 }
             }
             Effect::Pipe | Effect::SocketPair => {
                 self.pairs += 1;
                 let what = format!("{} {}", if effect == Effect::Pipe { "pipe" } else { "socket pair" }, self.pairs);
-                file = file.or_else(|| args.pair[0].map(|_| self.owned_name(&what, self.holder(task))));
+                file = file.or_else(|| args.pair[0].map(|_| self.owned_name(&what, self.tables.holder(task))));
                 made = args.pair;
             }
             Effect::Makes => file = Some(self.files.id(&format!("[{name}]"))),
@@ -240,23 +224,38 @@ impl Replay<'_> {
         let makes = !matches!(effect, Effect::None | Effect::Moves(_) | Effect::Closes | Effect::Forks | Effect::Fcntl);
         let result_file = text(&args.result_file).map(|file| self.files.id(file));
         if has_succeeded && (makes || args.is_dupfd || result_file.is_some()) {
-            self.table(task);
+            self.tables.of_task(task);
             for fd in made.into_iter().flatten() {
-                self.returning.push(Reverse((row.end_ns(), self.holder(task), fd, result_file.or(file))));
+                self.returning.push(Reverse((row.end_ns(), self.tables.holder(task), fd, result_file.or(file))));
             }
         }
         if matches!(effect, Effect::Opens | Effect::Makes) { result_file.or(file) } else { file }
     }
 }
 
+/// One lane of a task's calls.
+struct CallLane {
+    id: LaneId,
+    task: TaskId,
+    /// The time in which its calls count; `None` if the query leaves the lane out.
+    span: Option<Span>,
+    /// Its rows, and the one that is due next. It holds none until its first row is due, nor after its last.
+    open: Option<Box<(Cursor, Option<Row>)>>,
+}
+
 /// Visits the selected calls that were on a file. The others are read too, since they open what those use.
 pub(super) async fn follow(query: &Query, mut visit: impl FnMut(Use)) -> Result<Files> {
     let catalog = query.catalog();
     let children = (0..).map(TaskId).zip(&catalog.tasks).filter_map(|(id, task)| Some(((task.parent?, task.tid?), id)));
-    let (files, tables, returning, pairs) = Default::default();
-    let mut replay = Replay { catalog, files, tables, children: children.collect(), returning, pairs };
+    let mut replay = Replay {
+        catalog,
+        files: Files::default(),
+        tables: Tables::new(catalog),
+        children: children.collect(),
+        returning: BinaryHeap::new(),
+        pairs: 0,
+    };
 
-    // A lane holds no chunk until its first row is due, nor after its last.
     let (mut lanes, mut due) = (Vec::new(), BinaryHeap::new());
     for (id, track) in catalog.tracks_of_kind(TrackKind::Syscalls) {
         let Some(task) = track.owner.task() else { continue };
@@ -264,12 +263,15 @@ pub(super) async fn follow(query: &Query, mut visit: impl FnMut(Use)) -> Result<
         let span = is_selected.then_some(if catalog.is_timed(track) { query.span } else { Span::ALL });
         for (lane_id, lane) in track.lane_ids(id).zip(&track.lanes) {
             due.push(Reverse((lane.span().start_ns, lanes.len())));
-            lanes.push(Some((task, span, query.trace.rows(lane_id, Span::ALL).with_args(), None::<Row>)));
+            lanes.push(CallLane { id: lane_id, task, span, open: None });
+            replay.tables.expect_lane(task);
         }
     }
     let mut calls = FxHashMap::<StringId, (Arc<str>, Effect)>::default();
     while let Some(Reverse((_, index))) = due.pop() {
-        let Some((task, span, rows, next)) = &mut lanes[index] else { continue };
+        let CallLane { id, task, span, open } = &mut lanes[index];
+        let (rows, next) =
+            &mut **open.get_or_insert_with(|| Box::new((query.trace.rows(*id, Span::ALL).with_args(), None)));
         if let Some(row) = *next {
             let (name, effect) = match calls.entry(row.name_id()) {
                 std::collections::hash_map::Entry::Occupied(known) => known.into_mut(),
@@ -289,7 +291,10 @@ pub(super) async fn follow(query: &Query, mut visit: impl FnMut(Use)) -> Result<
         *next = rows.next_row()?;
         match *next {
             Some(row) => due.push(Reverse((row.start_ns, index))),
-            None => lanes[index] = None,
+            None => {
+                *open = None;
+                replay.tables.end_lane(*task);
+            }
         }
         query.pause(1).await;
     }

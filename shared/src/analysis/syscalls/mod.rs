@@ -1,5 +1,6 @@
 //! Time in system calls: by name, thread, error, or file.
 
+mod descriptors;
 mod files;
 #[cfg(test)]
 mod tests;

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use rpds::RedBlackTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::Effect;
@@ -11,10 +12,20 @@ const F_DUPFD: u64 = 0;
 const F_DUPFD_CLOEXEC: u64 = 1030;
 const CLOSE_RANGE_CLOEXEC: u64 = 4;
 
+/// A clone shares its tree with the original, and a change copies only the path to the changed entry. So a forked
+/// child costs what it changes, however many descriptors it inherits.
+type Table = RedBlackTreeMap<i32, Rc<str>>;
+
+#[derive(Default)]
+struct Process {
+    table: Table,
+    /// How many threads may still use the table.
+    threads: u32,
+}
+
 #[derive(Default)]
 pub(super) struct Files {
-    /// A child shares its parent's table until one of them changes it.
-    tables: FxHashMap<u32, Rc<FxHashMap<i32, Rc<str>>>>,
+    processes: FxHashMap<u32, Process>,
     /// Numbers the pipes and sockets, so that both ends of one have the same name.
     created: u64,
 }
@@ -22,7 +33,7 @@ pub(super) struct Files {
 impl Files {
     #[inline]
     pub fn get(&self, pid: u32, fd: i32) -> Option<&Rc<str>> {
-        self.tables.get(&pid)?.get(&fd)
+        self.processes.get(&pid)?.table.get(&fd)
     }
 
     pub fn working_directory(&self, pid: u32) -> Option<&Rc<str>> {
@@ -30,15 +41,30 @@ impl Files {
     }
 
     pub fn set(&mut self, pid: u32, fd: i32, file: Option<Rc<str>>) {
-        let table = Rc::make_mut(self.tables.entry(pid).or_default());
+        let table = &mut self.processes.entry(pid).or_default().table;
         match file {
-            Some(file) => table.insert(fd, file),
-            None => table.remove(&fd),
-        };
+            Some(file) => table.insert_mut(fd, file),
+            // Removing what is not there would copy the path to it.
+            None if table.contains_key(&fd) => _ = table.remove_mut(&fd),
+            None => {}
+        }
     }
 
     pub fn fork(&mut self, parent_pid: u32, pid: u32) {
-        self.tables.insert(pid, self.tables.get(&parent_pid).cloned().unwrap_or_default());
+        let inherited = self.processes.get(&parent_pid).map(|parent| parent.table.clone());
+        self.processes.entry(pid).or_default().table = inherited.unwrap_or_default();
+    }
+
+    pub fn add_thread(&mut self, pid: u32) {
+        self.processes.entry(pid).or_default().threads += 1;
+    }
+
+    /// The table is dropped with the last thread of its process.
+    pub fn remove_thread(&mut self, pid: u32) {
+        match self.processes.get_mut(&pid) {
+            Some(process) if process.threads > 1 => process.threads -= 1,
+            _ => _ = self.processes.remove(&pid),
+        }
     }
 
     /// Follows a call that succeeded. `file` is what its path or its descriptor names.
@@ -60,11 +86,27 @@ impl Files {
             // Another thread may have been given the number again before this return was stamped.
             Effect::Close if self.get(pid, first as i32) == file.as_ref() => self.set(pid, first as i32, None),
             Effect::CloseRange if third & CLOSE_RANGE_CLOEXEC == 0 => {
-                let table = Rc::make_mut(self.tables.entry(pid).or_default());
-                table.retain(|&fd, _| fd < 0 || !(first as u32..=second as u32).contains(&(fd as u32)));
+                self.close_range(pid, first as u32, second as u32);
             }
             Effect::ChangeDirectory => self.set(pid, WORKING_DIRECTORY, file),
             _ => {}
+        }
+    }
+
+    fn close_range(&mut self, pid: u32, first: u32, last: u32) {
+        let (Some(Process { table, .. }), Ok(first)) = (self.processes.get_mut(&pid), i32::try_from(first)) else {
+            return;
+        };
+        let last = i32::try_from(last).unwrap_or(i32::MAX);
+        if table.last().is_some_and(|(&highest, _)| highest <= last) {
+            // Most often a child closes all but its first few, so those are copied and the rest are never visited.
+            let kept = table.iter().take_while(|&(&fd, _)| fd < first);
+            *table = kept.map(|(&fd, file)| (fd, file.clone())).collect();
+        } else {
+            let closed: Vec<i32> = table.range(first..).map(|(&fd, _)| fd).take_while(|&fd| fd <= last).collect();
+            for fd in closed {
+                table.remove_mut(&fd);
+            }
         }
     }
 
@@ -73,5 +115,49 @@ impl Files {
         let name: Rc<str> =
             if kind.starts_with("anon") { kind.into() } else { format!("{kind} #{}", self.created).into() };
         descriptors.iter().for_each(|&fd| self.set(pid, fd, Some(name.clone())));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn open_descriptors(files: &Files, pid: u32) -> Vec<i32> {
+        (WORKING_DIRECTORY..10).filter(|&fd| files.get(pid, fd).is_some()).collect()
+    }
+
+    #[test]
+    fn a_child_closes_a_range_of_its_own_descriptors_and_none_of_its_parents() {
+        let all = [WORKING_DIRECTORY, 0, 1, 2, 3, 4, 5];
+        let mut files = Files::default();
+        for fd in all {
+            files.set(1, fd, Some("/file".into()));
+        }
+        let ranges: [(u32, u32, &[i32]); 4] = [
+            (3, u32::MAX, &[WORKING_DIRECTORY, 0, 1, 2]),
+            (0, 3, &[WORKING_DIRECTORY, 4, 5]),
+            (5, 5, &[WORKING_DIRECTORY, 0, 1, 2, 3, 4]),
+            (u32::MAX, u32::MAX, &all),
+        ];
+        for (first, last, left) in ranges {
+            files.fork(1, 2);
+            files.apply(2, Effect::CloseRange, [first.into(), last.into(), 0], 0, None, None);
+
+            assert_eq!(open_descriptors(&files, 2), left);
+            assert_eq!(open_descriptors(&files, 1), all);
+        }
+    }
+
+    #[test]
+    fn a_table_lasts_as_long_as_any_thread_of_its_process() {
+        let mut files = Files::default();
+        files.add_thread(1);
+        files.add_thread(1);
+        files.set(1, 3, Some("/file".into()));
+
+        files.remove_thread(1);
+        assert_eq!(open_descriptors(&files, 1), [3]);
+        files.remove_thread(1);
+        assert!(files.processes.is_empty());
     }
 }

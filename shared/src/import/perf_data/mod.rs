@@ -1,5 +1,6 @@
 //! perf.data, as a file or as piped output, compressed or not.
 
+mod exits;
 mod expand;
 mod header;
 mod layout;

@@ -1,13 +1,15 @@
 //! From a sample's addresses to frames. Names need the programs' files, which only the host can open.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
+use std::rc::Rc;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::exits::Exits;
 use super::layout::Parts;
 use crate::Position;
+use crate::address_space::AddressSpace;
 use crate::build::Builder;
 use crate::import::tracepoint::ByteOrder;
 use crate::model::{StackId, StringId};
@@ -44,6 +46,7 @@ pub trait Symbolizer {
 
     fn fork(&mut self, parent: u32, child: u32);
 
+    /// The process's mappings are gone: it has called `exec`, or it ended some time ago.
     fn exec(&mut self, pid: u32);
 
     fn function(&mut self, pid: Option<u32>, address: u64) -> Option<String>;
@@ -66,9 +69,9 @@ pub trait Symbolizer {
 pub type SymbolizerSource = Arc<dyn Fn(Recording<'_>) -> Box<dyn Symbolizer> + Send + Sync>;
 
 #[derive(Default)]
-struct AddressSpace {
-    /// By first address.
-    mappings: BTreeMap<u64, Mapping>,
+struct Process {
+    /// Its files are paths.
+    mappings: AddressSpace<Rc<str>>,
     /// The function and the module of the addresses seen so far.
     named: FxHashMap<u64, (StringId, StringId)>,
 }
@@ -76,7 +79,10 @@ struct AddressSpace {
 #[derive(Default)]
 pub(super) struct Stacks {
     pub symbolizer: Option<Box<dyn Symbolizer>>,
-    spaces: FxHashMap<Option<u32>, AddressSpace>,
+    pub exits: Exits,
+    /// `None` is the kernel.
+    processes: FxHashMap<Option<u32>, Process>,
+    paths: FxHashSet<Rc<str>>,
     frames: Vec<(Option<u32>, u64)>,
     registers: Vec<u64>,
     unwound: Vec<u64>,
@@ -97,29 +103,37 @@ pub(super) struct Sampled<'a> {
 impl Stacks {
     pub fn map(&mut self, pid: Option<u32>, mapping: Mapping) {
         self.symbolizer.iter_mut().for_each(|symbolizer| symbolizer.map(pid, &mapping));
-        let space = self.spaces.entry(pid).or_default();
-        space.named.clear();
-        let Range { start, end } = mapping.addresses;
-        let overlapped = space.mappings.range(..end).next_back().filter(|(_, old)| old.addresses.end > end);
-        if let Some((_, old)) = overlapped {
-            let file_offset = old.file_offset.wrapping_add(end - old.addresses.start);
-            space.mappings.insert(end, Mapping { addresses: end..old.addresses.end, file_offset, ..old.clone() });
-        }
-        space.mappings.extract_if(start..end, |_, _| true).for_each(drop);
-        space.mappings.insert(start, mapping);
+        let path = self.paths.get(mapping.path.as_str()).cloned().unwrap_or_else(|| {
+            let path: Rc<str> = mapping.path.as_str().into();
+            self.paths.insert(path.clone());
+            path
+        });
+        let process = self.processes.entry(pid).or_default();
+        process.named.clear();
+        process.mappings.map(mapping.addresses, mapping.file_offset, path);
     }
 
+    /// A new thread has its parent's pid.
     pub fn fork(&mut self, parent: u32, child: u32) {
-        if parent != child {
-            self.symbolizer.iter_mut().for_each(|symbolizer| symbolizer.fork(parent, child));
-            let mappings = self.spaces.get(&Some(parent)).map(|space| space.mappings.clone()).unwrap_or_default();
-            self.spaces.insert(Some(child), AddressSpace { mappings, ..AddressSpace::default() });
+        if parent == child {
+            return self.exits.thread_started(child);
         }
+        self.exits.process_started(child);
+        self.symbolizer.iter_mut().for_each(|symbolizer| symbolizer.fork(parent, child));
+        let mappings = self.processes.get(&Some(parent)).map(|parent| parent.mappings.clone()).unwrap_or_default();
+        self.processes.insert(Some(child), Process { mappings, ..Process::default() });
     }
 
     pub fn exec(&mut self, pid: u32) {
         self.symbolizer.iter_mut().for_each(|symbolizer| symbolizer.exec(pid));
-        self.spaces.remove(&Some(pid));
+        self.processes.remove(&Some(pid));
+    }
+
+    /// One thread of the process has ended.
+    pub fn exit(&mut self, pid: u32) {
+        if let Some(long_gone) = self.exits.thread_ended(pid) {
+            self.exec(long_gone);
+        }
     }
 
     pub fn stack(&mut self, sample: &Sampled, trace: &mut Builder) -> StackId {
@@ -179,20 +193,19 @@ impl Stacks {
     }
 
     fn name(&mut self, pid: Option<u32>, address: u64, trace: &mut Builder) -> (StringId, StringId) {
-        let AddressSpace { mappings, named } = self.spaces.entry(pid).or_default();
+        let Process { mappings, named } = self.processes.entry(pid).or_default();
         *named.entry(address).or_insert_with(|| {
-            let mapping = mappings.range(..=address).next_back().map(|(_, mapping)| mapping);
-            let mapping = mapping.filter(|mapping| mapping.addresses.contains(&address));
-            let module = match mapping.map(|mapping| mapping.path.trim_end_matches(" (deleted)")) {
+            let location = mappings.find(address);
+            let module = match location.as_ref().map(|location| location.file.trim_end_matches(" (deleted)")) {
                 Some(path) if !path.starts_with(KERNEL) => path.rsplit('/').next().unwrap_or(path),
                 _ if pid.is_none() => KERNEL,
                 _ => UNKNOWN,
             };
-            let function = match (&mut self.symbolizer, mapping) {
+            let function = match (&mut self.symbolizer, &location) {
                 (Some(symbolizer), _) => symbolizer.function(pid, address).unwrap_or_else(|| UNKNOWN.to_owned()),
-                (None, Some(mapping)) => {
-                    let file_offset = if module == KERNEL { 0 } else { mapping.file_offset };
-                    format!("{module}+{:#x}", (address - mapping.addresses.start).wrapping_add(file_offset))
+                (None, Some(location)) => {
+                    let offset = if module == KERNEL { address - location.extent_start } else { location.file_offset };
+                    format!("{module}+{offset:#x}")
                 }
                 (None, None) => format!("{address:#x}"),
             };

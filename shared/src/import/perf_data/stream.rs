@@ -130,6 +130,7 @@ impl Stream {
             FORK | EXIT => {
                 push_ids(&[("pid", 0), ("tid", 2), ("ppid", 1), ("ptid", 3)])?;
                 if kind == EXIT {
+                    self.stacks.exit(id(0)? as u32);
                     return Some(Some("PERF_RECORD_EXIT"));
                 }
                 self.stacks.fork(id(1)? as u32, id(0)? as u32);
@@ -147,6 +148,7 @@ impl Stream {
             }
             LOST_SAMPLES if misc & MISC_FILTERED != 0 => return Some(None),
             LOST | LOST_SAMPLES => {
+                self.stacks.exits.records_were_lost();
                 fields.push_int("lost", order.at(body, if kind == LOST { 8 } else { 0 }, 8)? as i64);
                 if kind == LOST { "PERF_RECORD_LOST" } else { "PERF_RECORD_LOST_SAMPLES" }
             }
