@@ -56,8 +56,7 @@ pub fn print(trace: &Trace, output: &Output, backend: Backend, remarks: &[String
 }
 
 fn print_top_tasks(trace: &Trace) -> Result<()> {
-    let Some(tasks) = analysis::find("tasks") else { return Ok(()) };
-    let all = tasks.run(Query::new(trace))?;
+    let all = analysis::busiest_tasks(Query::new(trace), TOP_TASKS)?;
     let rows = 0..all.rows.len().min(TOP_TASKS);
     let is_telling = |name: &str| rows.clone().any(|row| all.cell(row, name).as_i64() != Some(0));
     let shown = all.columns.iter().filter(|column| COLUMNS.contains(&column.name.as_str()) && is_telling(&column.name));

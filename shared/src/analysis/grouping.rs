@@ -26,6 +26,7 @@ const AVERAGES: [[&str; 3]; 4] = [
     ["avg_idle_runtime_ns", "sum_idle_runtime_ns", "nr_voluntary_switches"],
 ];
 const NAME: usize = 2;
+pub(super) const RANKED_BY: [&str; 4] = ["running_ns", "syscall_ns", "slice_ns", "syscalls"];
 
 #[derive(PartialEq, Eq, Hash)]
 enum Key {
@@ -46,7 +47,7 @@ pub(super) fn apply(query: &Query, table: &mut Table) -> Result<()> {
     if let Some(by) = by {
         group(query, by == "process", table);
     }
-    table.rank_by(&["running_ns", "syscall_ns", "slice_ns", "syscalls"]);
+    table.rank_by(&RANKED_BY);
     table.rows.extend(total);
     match query.setting("columns").filter(|list| !list.is_empty()) {
         Some(list) => pick_columns(list, table),

@@ -25,9 +25,12 @@ pub use latency::Latency;
 pub(crate) use maps::{MAP_COLUMNS, MAP_TABLE};
 pub use query::{Job, Query};
 pub(crate) use syscalls::SYSCALL_SUMMARY;
+#[doc(hidden)]
+pub use tasks::busiest_tasks;
 
 use self::query::Answer;
 use crate::model::{Catalog, TrackKind};
+use crate::store::JsonBlock;
 use crate::table::Table;
 use crate::{Error, Result};
 
@@ -133,9 +136,17 @@ impl Analysis {
 }
 
 /// The whole-trace tables that a large file carries.
-pub(crate) fn answers_to_keep(query: &Query) -> Result<Vec<(String, Table)>> {
+pub(crate) fn answers_to_keep(query: &Query) -> Result<Vec<(String, JsonBlock)>> {
     let kept = ALL.iter().filter(|analysis| KEPT_IN_FILES.contains(&analysis.name));
     // With no path to walk, `why` needs only the stored table of slices.
     let kept = kept.filter(|analysis| analysis.name != why::ANALYSIS.name || why::has_activity(query.catalog()));
-    kept.map(|analysis| Ok((analysis.answer_key(), analysis.run(query.clone())?))).collect()
+    kept.map(|analysis| {
+        let block = if analysis.name == tasks::ANALYSIS.name {
+            tasks::as_block(query)?
+        } else {
+            JsonBlock::of(&analysis.run(query.clone())?)?
+        };
+        Ok((analysis.answer_key(), block))
+    })
+    .collect()
 }

@@ -1,8 +1,12 @@
 //! Where each thread's time went.
 
-use super::{Analysis, Query, grouping};
+use serde::{Serialize, Serializer};
+
+use super::{Analysis, Job, Query, grouping};
 use crate::model::{Catalog, Flags, Owner, Row, State, Task, TaskId, Track, TrackKind};
-use crate::table::{Cell, Column, Table, Unit};
+use crate::sorting::Sorting;
+use crate::store::JsonBlock;
+use crate::table::{Cell, Column, Link, Table, TableRow, Unit};
 use crate::{Result, cells};
 
 pub const ANALYSIS: Analysis = Analysis {
@@ -171,36 +175,117 @@ impl Known {
     }
 }
 
-async fn answer(query: Query) -> Result<Table> {
-    let catalog = query.catalog();
-    let all = sum_rows(&query).await?;
-    let known = Known::of_each_task(catalog);
-    let mut table = Table::new(&COLUMNS).with_details(&DETAILS);
-    let stat_indexes: Vec<usize> = catalog.stat_columns.iter().map(|column| index_or_add(&mut table, column)).collect();
-    let has_whole_totals = query.covers_all_time();
-    for ((id, task), totals) in (0..).map(TaskId).zip(&catalog.tasks).zip(&all) {
-        if !query.includes(id) || !(has_whole_totals || totals.is_in_range) {
-            continue;
+/// Makes the table's rows one at a time. A row takes over a kilobyte, so those who can do without the whole table should.
+struct RowMaker {
+    query: Query,
+    /// The columns and the notes.
+    empty_table: Table,
+    /// By task.
+    totals: Vec<Totals>,
+    known: Vec<Known>,
+    /// The column that each of the catalog's `stat_columns` fills.
+    stat_indexes: Vec<usize>,
+}
+
+impl RowMaker {
+    async fn new(query: Query) -> Result<Self> {
+        let catalog = query.catalog();
+        let totals = sum_rows(&query).await?;
+        let known = Known::of_each_task(catalog);
+        let mut table = Table::new(&COLUMNS).with_details(&DETAILS);
+        let stat_indexes: Vec<usize> =
+            catalog.stat_columns.iter().map(|column| index_or_add(&mut table, column)).collect();
+        if !query.covers_all_time() && !stat_indexes.is_empty() {
+            let note = "Totals that the source gives only for its whole time are left out of a time range.";
+            table.notes.push(note.to_owned());
         }
-        let mut cells = cells_of(catalog, id, task, totals, &known[id.0 as usize]);
-        cells.resize(table.columns.len(), Cell::Empty);
-        let stats =
-            task.stats.iter().filter(|_| has_whole_totals).map(|(stat, value)| (stat_indexes[*stat as usize], value));
-        stats.clone().for_each(|(index, value)| cells[index] = value.clone());
-        derive_averages(&mut cells, |index| stats.clone().any(|(given, _)| given == index));
-        table.push(cells).task = Some(id);
+        if totals.iter().any(|totals| totals.schedule.is_some_and(|schedule| schedule.is_sampled)) {
+            let note = "States were sampled: times that are not the kernel's own totals are estimates.";
+            table.notes.push(note.to_owned());
+        }
+        Ok(Self { query, empty_table: table, totals, known, stat_indexes })
     }
 
-    if !has_whole_totals && !stat_indexes.is_empty() {
-        table
-            .notes
-            .push("Totals that the source gives only for its whole time are left out of a time range.".to_owned());
+    /// Those that have a row.
+    fn tasks(&self) -> impl Iterator<Item = TaskId> {
+        let all = (0..).map(TaskId).zip(&self.totals);
+        all.filter(|&(id, totals)| self.query.includes(id) && (self.query.covers_all_time() || totals.is_in_range))
+            .map(|(id, _)| id)
     }
-    if all.iter().any(|totals| totals.schedule.is_some_and(|schedule| schedule.is_sampled)) {
-        table.notes.push("States were sampled: times that are not the kernel's own totals are estimates.".to_owned());
+
+    fn row(&self, id: TaskId) -> TableRow {
+        let catalog = self.query.catalog();
+        let index = id.0 as usize;
+        let task = &catalog.tasks[index];
+        let mut cells = Vec::with_capacity(self.empty_table.columns.len());
+        cells.extend(cells_of(catalog, id, task, &self.totals[index], &self.known[index]));
+        cells.resize(self.empty_table.columns.len(), Cell::Empty);
+
+        let mut is_given = [false; COLUMNS.len()];
+        if self.query.covers_all_time() {
+            for (stat, value) in task.stats.iter() {
+                let column = self.stat_indexes[stat as usize];
+                cells[column] = value;
+                if let Some(is_given) = is_given.get_mut(column) {
+                    *is_given = true;
+                }
+            }
+        }
+        derive_averages(&mut cells, |column| is_given[column]);
+        TableRow { cells, link: Link { task: Some(id), ..Link::default() } }
     }
+
+    /// In the order that [`Table::rank_by`] gives the plain table. Only the cells that decide it are kept.
+    fn ranked_tasks(&self) -> Vec<TaskId> {
+        let deciding = grouping::RANKED_BY.map(|name| self.empty_table.column_index(name).unwrap_or_default());
+        let mut keyed = Vec::new();
+        for id in self.tasks() {
+            let cells = self.row(id).cells;
+            keyed.push((deciding.map(|column| cells[column].clone()), cells[0].as_i64(), id));
+        }
+        keyed.order_by(|(left, left_pid, _), (right, right_pid, _)| {
+            let mut orders = left.iter().zip(right).map(|(left, right)| left.compare_in_column(right, true));
+            orders.find(|order| order.is_ne()).unwrap_or(left_pid.cmp(right_pid))
+        });
+        keyed.iter().map(|&(_, _, id)| id).collect()
+    }
+}
+
+async fn answer(query: Query) -> Result<Table> {
+    let maker = RowMaker::new(query.clone()).await?;
+    let mut table = maker.empty_table.clone();
+    table.rows.extend(maker.tasks().map(|id| maker.row(id)));
+    drop(maker);
     grouping::apply(&query, &mut table)?;
     Ok(table)
+}
+
+/// The first `count` rows of the plain table.
+pub fn busiest_tasks(query: Query, count: usize) -> Result<Table> {
+    let maker = Job::new(query, RowMaker::new).finish()?;
+    let mut table = maker.empty_table.clone();
+    table.rows.extend(maker.ranked_tasks().into_iter().take(count).map(|id| maker.row(id)));
+    Ok(table)
+}
+
+/// The plain table, as a file carries it.
+pub(super) fn as_block(query: &Query) -> Result<JsonBlock> {
+    /// It is written as a [`Table`] is.
+    #[derive(Serialize)]
+    struct LazyTable<'a> {
+        columns: &'a [Column],
+        #[serde(serialize_with = "ranked_rows")]
+        rows: &'a RowMaker,
+        notes: &'a [String],
+    }
+
+    fn ranked_rows<S: Serializer>(maker: &RowMaker, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        serializer.collect_seq(maker.ranked_tasks().into_iter().map(|id| maker.row(id)))
+    }
+
+    let maker = Job::new(query.clone(), RowMaker::new).finish()?;
+    let Table { columns, notes, .. } = &maker.empty_table;
+    JsonBlock::of(&LazyTable { columns, rows: &maker, notes })
 }
 
 fn index_or_add(table: &mut Table, column: &Column) -> usize {

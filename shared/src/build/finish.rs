@@ -27,6 +27,9 @@ impl Builder {
             }
         }
         self.pair_async_slices()?;
+        // Laying out needs memory of its own, and no longer needs these.
+        self.tasks = Default::default();
+        self.track_ids = Default::default();
 
         let Self {
             mut catalog, mut source, interner, tables, is_timed, logs, track_logs, space, extra_threads, ..

@@ -80,8 +80,12 @@ impl Layout {
     }
 
     pub fn finish(self, blocks: &mut BlockWriter<'_>, tally: &mut Tally) -> Result<Vec<Lane>> {
-        let lanes = self.piles.into_iter().flat_map(|pile| pile.lanes);
-        lanes.filter_map(|lane| lane.finish(blocks, tally).transpose()).collect()
+        // The list stays in the catalog, so it gets no spare room.
+        let mut lanes = Vec::with_capacity(self.piles.iter().map(|pile| pile.lanes.len()).sum());
+        for writer in self.piles.into_iter().flat_map(|pile| pile.lanes) {
+            lanes.extend(writer.finish(blocks, tally)?);
+        }
+        Ok(lanes)
     }
 
     /// Of the rows that enclose `row`, the one that began last is its parent.

@@ -5,6 +5,7 @@ use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 use std::sync::Arc;
 
+use super::short_logs::{ShortLog, ShortLogs};
 use crate::model::{Args, Row};
 use crate::source::ScratchSpace;
 use crate::store::{self, BlockReader, BlockRef, BlockWriter, Chunk, PackedArgs, ScratchBlocks};
@@ -38,9 +39,9 @@ impl Order {
     }
 }
 
+/// A log that has a buffer of its own.
 struct Log {
     order: Order,
-    has_halves: bool,
     pending: Chunk,
     pending_bytes: usize,
     /// Each run is sorted; each entry is a block of rows and one of arguments.
@@ -49,15 +50,8 @@ struct Log {
 }
 
 impl Log {
-    fn new(order: Order) -> Self {
-        Self {
-            order,
-            has_halves: false,
-            pending: Chunk::default(),
-            pending_bytes: 0,
-            runs: Vec::new(),
-            last_spilled: None,
-        }
+    fn new(order: Order, pending: Chunk) -> Self {
+        Self { order, pending, pending_bytes: 0, runs: Vec::new(), last_spilled: None }
     }
 
     fn sort_pending(&mut self) -> Run {
@@ -76,7 +70,7 @@ impl Log {
 
     fn spill(&mut self, blocks: &mut BlockWriter<'_>) -> Result<()> {
         let mut sorted = self.sort_pending();
-        let (mut chunk, mut run) = (Chunk::default(), Vec::new());
+        let (mut chunk, mut run) = (Chunk::default(), Vec::with_capacity(1));
         let continues = sorted.peek().zip(self.last_spilled).is_some_and(|(first, last)| last <= self.order.key(first));
         while let Some(&row) = sorted.peek() {
             chunk.push(row, sorted.chunk.args.get(sorted.index()));
@@ -91,15 +85,52 @@ impl Log {
         self.pending.clear();
         match self.runs.last_mut().filter(|_| continues) {
             Some(last) => last.append(&mut run),
-            None => self.runs.push(run),
+            None => {
+                // Most logs of a trace with many tasks never have a second run.
+                self.runs.reserve_exact(usize::from(self.runs.is_empty()));
+                self.runs.push(run);
+            }
         }
         Ok(())
     }
 }
 
+/// Where a log's rows are. Each log begins short, and becomes long when it outgrows that.
+#[derive(Clone, Copy)]
+enum Place {
+    Short(ShortLog),
+    /// An index of [`Logs::long`].
+    Long(u32),
+}
+
+#[derive(Clone, Copy)]
+struct Entry {
+    order: Order,
+    has_halves: bool,
+    place: Place,
+}
+
+impl Entry {
+    /// Leaves the log empty, and in [`Order::Nesting`].
+    fn take(&mut self, short_logs: &ShortLogs, long_logs: &mut [Log]) -> Log {
+        let order = std::mem::replace(&mut self.order, Order::Nesting);
+        self.has_halves = false;
+        match &mut self.place {
+            Place::Short(short) => Log::new(order, short_logs.unpack(std::mem::take(short))),
+            Place::Long(index) => {
+                std::mem::replace(&mut long_logs[*index as usize], Log::new(Order::Nesting, Chunk::default()))
+            }
+        }
+    }
+}
+
 /// Many logs of rows that share one memory budget.
 pub(super) struct Logs {
-    logs: Vec<Log>,
+    /// By `LogId`.
+    entries: Vec<Entry>,
+    short: ShortLogs,
+    long: Vec<Log>,
+    /// Of the long logs.
     pending_bytes: usize,
     budget_bytes: usize,
     writer: BlockWriter<'static>,
@@ -112,7 +143,9 @@ impl Logs {
     pub fn new(space: &ScratchSpace) -> Self {
         let ScratchBlocks { writer, reader } = ScratchBlocks::new(space, false);
         Self {
-            logs: Vec::new(),
+            entries: Vec::new(),
+            short: ShortLogs::default(),
+            long: Vec::new(),
             pending_bytes: 0,
             budget_bytes: LEAST_BUDGET_BYTES,
             writer,
@@ -123,28 +156,42 @@ impl Logs {
     }
 
     pub fn create(&mut self, order: Order) -> LogId {
-        self.logs.push(Log::new(order));
-        self.budget_bytes =
-            (self.logs.len().min(1 << 12) * BUDGET_BYTES_PER_LOG).clamp(LEAST_BUDGET_BYTES, MOST_BUDGET_BYTES);
-        LogId(self.logs.len() as u32 - 1)
+        self.entries.push(Entry { order, has_halves: false, place: Place::Short(ShortLog::default()) });
+        LogId(self.entries.len() as u32 - 1)
     }
 
     /// Says that a log holds begins and ends, which pair in the order reported where their times tie.
     #[inline]
     pub fn keep_halves(&mut self, id: LogId) {
-        let log = &mut self.logs[id.0 as usize];
-        if !log.has_halves {
-            (log.has_halves, log.order, log.last_spilled) = (true, Order::Start, None);
+        let entry = &mut self.entries[id.0 as usize];
+        if entry.has_halves {
+            return;
+        }
+        entry.has_halves = true;
+        entry.order = Order::Start;
+        if let Place::Long(index) = entry.place {
+            let log = &mut self.long[index as usize];
+            log.order = Order::Start;
+            log.last_spilled = None;
         }
     }
 
     pub fn has_halves(&self, id: LogId) -> bool {
-        self.logs[id.0 as usize].has_halves
+        self.entries[id.0 as usize].has_halves
     }
 
     #[inline]
     pub fn push(&mut self, id: LogId, row: Row, args: Args<'_>) {
-        let (log, bytes) = (&mut self.logs[id.0 as usize], size_of::<Row>() + args.0.len());
+        match self.entries[id.0 as usize].place {
+            Place::Long(index) => self.push_to_long(index, row, args),
+            Place::Short(log) => self.push_to_short(id, log, row, args),
+        }
+    }
+
+    #[inline]
+    fn push_to_long(&mut self, index: u32, row: Row, args: Args<'_>) {
+        let log = &mut self.long[index as usize];
+        let bytes = size_of::<Row>() + args.0.len();
         log.pending.push(row, args);
         log.pending_bytes += bytes;
         self.pending_bytes += bytes;
@@ -153,11 +200,32 @@ impl Logs {
         }
     }
 
+    #[inline(never)]
+    fn push_to_short(&mut self, id: LogId, mut short: ShortLog, row: Row, args: Args<'_>) {
+        let entry = &mut self.entries[id.0 as usize];
+        if self.short.has_room(short, args) {
+            self.short.push(&mut short, row, args);
+            entry.place = Place::Short(short);
+            return;
+        }
+
+        let index = self.long.len() as u32;
+        entry.place = Place::Long(index);
+        let mut log = Log::new(entry.order, self.short.unpack(short));
+        let args_bytes: usize = (0..log.pending.rows.len()).map(|row| log.pending.args.get(row).0.len()).sum();
+        log.pending_bytes = log.pending.rows.len() * size_of::<Row>() + args_bytes;
+        self.pending_bytes += log.pending_bytes;
+        self.long.push(log);
+        self.budget_bytes =
+            (self.long.len().min(1 << 12) * BUDGET_BYTES_PER_LOG).clamp(LEAST_BUDGET_BYTES, MOST_BUDGET_BYTES);
+        self.push_to_long(index, row, args);
+    }
+
     /// Small logs stay, as together they hold at most half the budget.
     #[cold]
     fn spill(&mut self) {
-        let small_bytes = self.budget_bytes / 2 / self.logs.len();
-        for log in &mut self.logs {
+        let small_bytes = self.budget_bytes / 2 / self.long.len();
+        for log in &mut self.long {
             // Room is kept for the next run, but not by a log that has gone quiet.
             if log.pending.rows.capacity() > 4 * log.pending.rows.len() {
                 log.pending.shrink();
@@ -177,16 +245,15 @@ impl Logs {
         if let Some(error) = self.failure.take() {
             return Err(error);
         }
-        let log = std::mem::replace(&mut self.logs[id.0 as usize], Log::new(Order::Nesting));
+        let log = self.entries[id.0 as usize].take(&self.short, &mut self.long);
         self.pending_bytes -= log.pending_bytes;
         Unsorted(log, self.reader.clone()).sort()
     }
 
-    /// The ids come in the order in which they were created.
     pub fn into_unsorted(self, ids: &[LogId]) -> Result<impl Iterator<Item = Unsorted> + Send> {
-        let (mut ids, reader) = (ids.iter().peekable(), self.reader);
-        let wanted = (0..).zip(self.logs).filter(move |(index, _)| ids.next_if(|id| id.0 == *index).is_some());
-        self.failure.map_or(Ok(wanted.map(move |(_, log)| Unsorted(log, reader.clone()))), Err)
+        let Self { mut entries, short, mut long, reader, failure, .. } = self;
+        let take = move |id: &LogId| Unsorted(entries[id.0 as usize].take(&short, &mut long), reader.clone());
+        failure.map_or(Ok(ids.iter().map(take)), Err)
     }
 }
 
@@ -318,7 +385,7 @@ mod tests {
             (0..50_000u32).map(|n| (i64::from(n * 7919 % 1000), n.to_le_bytes())).collect();
         let mut sorter = Sorter::new(&ScratchSpace::default());
         records.iter().for_each(|(ts_ns, record)| sorter.push(*ts_ns, record));
-        assert!(sorter.logs.logs[0].runs.len() > 2);
+        assert!(sorter.logs.long[0].runs.len() > 2);
 
         let mut sorted = sorter.finish().unwrap();
         records.sort_by_key(|&(ts_ns, _)| ts_ns);

@@ -9,6 +9,7 @@ mod layout;
 mod logs;
 mod pairing;
 mod sched;
+mod short_logs;
 mod tasks;
 #[cfg(test)]
 mod tests;

@@ -134,6 +134,8 @@ impl Builder {
             self.task_mut(task).end_ns = Some(ts_ns);
             self.include_time(ts_ns);
             self.abandon_syscall(task, ts_ns);
+            // This frees the buffer that it kept for the arguments of its next call.
+            self.tasks.get(task).syscall = OpenSyscall::default();
             self.schedule_death(task, ts_ns);
         }
     }
@@ -148,9 +150,7 @@ impl Builder {
             self.tasks.stat_columns.insert(name.to_owned(), column);
             column
         });
-        let stats = &mut self.task_mut(task).stats;
-        stats.retain(|&(known, _)| known != column);
-        stats.push((column, value.into()));
+        self.task_mut(task).stats.set(column, &value.into());
     }
 
     /// Makes a process that takes over an id.

@@ -133,10 +133,10 @@ impl Copier {
     fn moved_task(&mut self, from: &Catalog, task: &Task, shift_ns: i64, is_whole: bool) -> Task {
         let columns = &mut self.catalog.stat_columns;
         let stats = task.stats.iter().filter(|_| is_whole).map(|(index, value)| {
-            let column = &from.stat_columns[*index as usize];
+            let column = &from.stat_columns[index as usize];
             let index = columns.iter().position(|known| known.name == column.name).unwrap_or(columns.len());
             columns.extend((index == columns.len()).then(|| column.clone()));
-            (index as u32, value.clone())
+            (index as u32, value)
         });
         let [start_ns, end_ns] = [task.start_ns, task.end_ns].map(|ts_ns| Some(ts_ns?.saturating_add(shift_ns)));
         Task { stats: stats.collect(), start_ns, end_ns, ..task.clone() }

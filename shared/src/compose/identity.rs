@@ -108,9 +108,9 @@ fn fill_in(known: &mut Task, other: Task) {
     known.end_ns = known.end_ns.or(other.end_ns);
     known.exit_status = known.exit_status.or(other.exit_status);
     known.sort_index = known.sort_index.or(other.sort_index);
-    for (column, value) in other.stats {
-        if known.stats.iter().all(|&(given, _)| given != column) {
-            known.stats.push((column, value));
+    for (column, value) in other.stats.iter() {
+        if known.stats.get(column).is_none() {
+            known.stats.set(column, &value);
         }
     }
 }

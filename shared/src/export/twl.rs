@@ -10,6 +10,8 @@ use crate::{Result, parallel, store, timeline};
 
 /// Below this, working a table out is as quick as fetching it.
 const ROWS_WORTH_ANSWERS: u64 = if cfg!(test) { 1000 } else { 200_000 };
+/// Copying the lanes and working out the answers each take memory for every track. From this many on, they take turns.
+const TRACKS_TOO_MANY_TO_OVERLAP: usize = 100_000;
 
 pub const EXPORTER: Exporter = Exporter {
     name: "twl",
@@ -31,8 +33,14 @@ pub fn write_twl(trace: &Trace, out: &mut dyn Write, space: &ScratchSpace) -> Re
     }
     let answers = || {
         let mut answers = analysis::answers_to_keep(&Query::new(trace))?;
-        answers.extend(timeline::overview_to_keep(trace)?);
+        if let Some((name, overview)) = timeline::overview_to_keep(trace)? {
+            answers.push((name, store::JsonBlock::of(&overview)?));
+        }
         Ok(answers)
     };
+    if trace.catalog().tracks.len() >= TRACKS_TOO_MANY_TO_OVERLAP {
+        let answers = answers()?;
+        return store::save(trace, || Ok(answers), out, space);
+    }
     parallel::meanwhile(answers, |answers| store::save(trace, answers, out, space))
 }

@@ -1,11 +1,13 @@
 //! What a trace holds, apart from its rows, strings and stacks.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
-use super::{Flags, LaneId, Row};
+use super::{Flags, LaneId, Row, Stats};
 use crate::Warnings;
 use crate::store::{BlockRef, Node};
-use crate::table::{Cell, Column, Unit};
+use crate::table::{Column, Unit};
 use crate::time::Span;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -25,6 +27,7 @@ pub struct Catalog {
     pub span: Option<Span>,
     pub sources: Vec<Source>,
     pub processes: Vec<Process>,
+    #[serde(deserialize_with = "super::compact::tasks")]
     pub tasks: Vec<Task>,
     /// Only tracks that have rows.
     pub tracks: Vec<Track>,
@@ -190,15 +193,17 @@ pub struct Task {
     pub name: Option<String>,
     /// The task that created it.
     pub parent: Option<TaskId>,
-    pub cmdline: Option<String>,
+    /// Threads and children share the text with the task that they inherit it from.
+    #[serde(with = "super::compact::shared_text")]
+    pub cmdline: Option<Arc<str>>,
     /// Set only where the trace saw it begin or end.
     pub start_ns: Option<i64>,
     pub end_ns: Option<i64>,
     /// As a shell gives it: the exit code, or 128 plus the signal.
     pub exit_status: Option<i64>,
     pub sort_index: Option<i64>,
-    /// Totals for the whole trace, by index into [`Catalog::stat_columns`].
-    pub stats: Vec<(u32, Cell)>,
+    /// Totals for the whole trace.
+    pub stats: Stats,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -292,6 +297,7 @@ pub struct Track {
     /// The time that its outermost rows cover; on a CPU or state track, the time spent running a task.
     pub busy_ns: i64,
     /// A lane of depth `d + 1` directly follows the lane that holds its parents.
+    #[serde(deserialize_with = "super::compact::list")]
     pub lanes: Vec<Lane>,
 }
 

@@ -2,11 +2,13 @@
 
 mod args;
 mod catalog;
+pub(crate) mod compact;
 mod cursor;
 mod marks;
 mod ordered;
 mod row;
 mod seeker;
+mod stats;
 mod trace;
 
 pub use args::{Args, ArgsWriter};
@@ -20,4 +22,5 @@ pub(crate) use marks::Summary;
 pub use ordered::OrderedRows;
 pub use row::{Actor, Flags, Frame, LaneId, Number, Row, RowId, StackId, State, StringId};
 pub(crate) use seeker::Seeker;
+pub use stats::Stats;
 pub use trace::Trace;

@@ -6,7 +6,7 @@ use super::{LaneId, Row, RowId, Trace};
 use crate::Result;
 
 pub(crate) struct Seeker {
-    pub lane: LaneId,
+    lane: LaneId,
     rows: Arc<Vec<Row>>,
     first_ordinal: u64,
     /// No later chunk starts before this.

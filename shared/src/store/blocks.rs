@@ -9,15 +9,21 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::cache::Cache;
+use super::json;
 use super::varint::{self, Decoder};
 use crate::source::{ReadAt, Scratch, ScratchSpace};
 use crate::{Error, Position, Result};
 
 /// No codec here expands further, so a larger claim is damage.
 const MAX_EXPANSION: u64 = 1100;
-const MAX_BLOCK_BYTES: u64 = 1 << 30;
+/// Of what is held in memory at once. JSON that is parsed as it is expanded counts as its compressed bytes.
+const MAX_BLOCK_BYTES: u64 = if cfg!(test) { 8 << 20 } else { 1 << 30 };
 /// Scratch blocks are stored as they are until there are this many bytes of them.
 const UNCOMPRESSED_SCRATCH_BYTES: u64 = 128 << 20;
+
+/// Shorter JSON is expanded first and then parsed, which is quicker than both at once.
+const STREAMED_JSON_BYTES: u64 = if cfg!(test) { 1 << 10 } else { 16 << 20 };
+pub(super) const DEFLATE_LEVEL: flate2::Compression = flate2::Compression::new(2);
 
 /// Offset and length.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -107,16 +113,24 @@ impl<'a> BlockWriter<'a> {
     }
 
     pub fn put_json(&mut self, value: &impl Serialize) -> Result<BlockRef> {
-        let json = serde_json::to_vec(value).map_err(|error| Error::Write(error.into()))?;
-        self.put_with(Codec::Deflate, |out| *out = json)
+        self.frame_json(value).map_err(Error::Write)?;
+        self.write_framed().map_err(Error::Write)
+    }
+
+    pub(super) fn put_ready(&mut self, block: JsonBlock) -> Result<BlockRef> {
+        self.framed = block.0;
+        self.write_framed().map_err(Error::Write)
+    }
+
+    fn stores_plainly(&self) -> bool {
+        // A fuzzer gets nowhere by mutating compressed bytes, or against a checksum.
+        self.offset < self.compresses_from || cfg!(fuzzing)
     }
 
     pub fn put_with(&mut self, codec: Codec, fill: impl FnOnce(&mut Vec<u8>)) -> Result<BlockRef> {
         self.content.clear();
         fill(&mut self.content);
-        // A fuzzer gets nowhere by mutating compressed bytes, or against a checksum.
-        let is_stored = self.offset < self.compresses_from || cfg!(fuzzing);
-        self.frame(if is_stored { Codec::Stored } else { codec }).map_err(Error::Write)?;
+        self.frame(if self.stores_plainly() { Codec::Stored } else { codec }).map_err(Error::Write)?;
         self.write_framed().map_err(Error::Write)
     }
 
@@ -141,14 +155,39 @@ impl<'a> BlockWriter<'a> {
         }
     }
 
-    fn frame(&mut self, codec: Codec) -> io::Result<()> {
-        let Self { content, framed, deflater, .. } = self;
-        if content.len() as u64 > MAX_BLOCK_BYTES {
-            return Err(io::Error::other("one block of the trace is larger than the limit of 1 GiB"));
+    fn begin_frame(&mut self, codec: Codec, content_bytes: u64) {
+        self.framed.clear();
+        self.framed.push(codec as u8);
+        varint::put(&mut self.framed, content_bytes);
+    }
+
+    fn end_frame(&mut self) {
+        if self.has_checksums {
+            let checksum = crc32fast::hash(&self.framed);
+            self.framed.extend(checksum.to_le_bytes());
         }
-        framed.clear();
-        framed.push(codec as u8);
-        varint::put(framed, content.len() as u64);
+    }
+
+    fn frame_json(&mut self, value: &impl Serialize) -> io::Result<()> {
+        if self.stores_plainly() {
+            self.content.clear();
+            json::write(value, &mut self.content)?;
+            return self.frame(Codec::Stored);
+        }
+        let (mut compressed, content_bytes) = json::deflate(value)?;
+        check_size(&compressed)?;
+        self.begin_frame(Codec::Deflate, content_bytes);
+        // The header goes in front of the compressed bytes, which spares a copy of them.
+        compressed.splice(..0, self.framed.drain(..));
+        self.framed = compressed;
+        self.end_frame();
+        Ok(())
+    }
+
+    fn frame(&mut self, codec: Codec) -> io::Result<()> {
+        check_size(&self.content)?;
+        self.begin_frame(codec, self.content.len() as u64);
+        let Self { content, framed, deflater, .. } = self;
         let header = framed.len();
         match codec {
             Codec::Stored => {}
@@ -159,8 +198,7 @@ impl<'a> BlockWriter<'a> {
                 framed.truncate(header + length);
             }
             Codec::Deflate => {
-                let deflater =
-                    deflater.get_or_insert_with(|| flate2::Compress::new(flate2::Compression::new(2), false));
+                let deflater = deflater.get_or_insert_with(|| flate2::Compress::new(DEFLATE_LEVEL, false));
                 deflater.reset();
                 // What does not fit in this is stored instead.
                 framed.reserve(content.len());
@@ -172,10 +210,27 @@ impl<'a> BlockWriter<'a> {
             framed.truncate(header);
             framed.extend_from_slice(content);
         }
-        if self.has_checksums {
-            framed.extend(crc32fast::hash(framed).to_le_bytes());
-        }
+        self.end_frame();
         Ok(())
+    }
+}
+
+fn check_size(bytes: &[u8]) -> io::Result<()> {
+    if bytes.len() as u64 > MAX_BLOCK_BYTES {
+        return Err(io::Error::other("one block of the trace is larger than the limit of 1 GiB"));
+    }
+    Ok(())
+}
+
+/// A block of a file that is made ahead of its turn, so that the value in it need not be kept until then.
+pub struct JsonBlock(Vec<u8>);
+
+impl JsonBlock {
+    pub fn of(value: &impl Serialize) -> Result<Self> {
+        let mut unused = io::sink();
+        let mut writer = BlockWriter::to_stream(&mut unused);
+        writer.frame_json(value).map_err(Error::Write)?;
+        Ok(Self(writer.framed))
     }
 }
 
@@ -228,6 +283,10 @@ impl BlockReader {
     }
 
     pub fn decode<T>(&self, block: BlockRef, decode: impl FnOnce(&[u8]) -> Option<T>) -> Result<T> {
+        self.read(block, |body| decode(&body.expand()?))
+    }
+
+    fn read<T>(&self, block: BlockRef, decode: impl FnOnce(Body<'_>) -> Option<T>) -> Result<T> {
         let framed = self.bytes.read_vec(block.0, block.1.into()).map_err(|cause| Error::read(&self.file, cause))?;
         let damaged = |why| Error::invalid(&self.file, Position::Byte(block.0), format!("the file is damaged: {why}"));
         let body = match framed.split_last_chunk() {
@@ -235,7 +294,7 @@ impl BlockReader {
             Some((body, sum)) if cfg!(fuzzing) || crc32fast::hash(body).to_le_bytes() == *sum => body,
             _ => return Err(damaged("a block does not match its checksum")),
         };
-        expand(body).and_then(|content| decode(&content)).ok_or_else(|| damaged("a block cannot be decoded"))
+        Body::parse(body).and_then(decode).ok_or_else(|| damaged("a block cannot be decoded"))
     }
 
     pub fn cached<T: Send + Sync + 'static>(
@@ -254,7 +313,13 @@ impl BlockReader {
     }
 
     pub fn json<T: DeserializeOwned>(&self, block: BlockRef) -> Result<T> {
-        self.decode(block, |json| serde_json::from_slice(json).ok())
+        self.read(block, |body| {
+            if body.codec == Codec::Deflate && body.length >= STREAMED_JSON_BYTES {
+                json::inflate(body.bytes, body.length)
+            } else {
+                serde_json::from_slice(&body.expand()?).ok()
+            }
+        })
     }
 
     pub fn prefetch(&self, blocks: impl Iterator<Item = BlockRef>) {
@@ -265,6 +330,10 @@ impl BlockReader {
         if !ranges.is_empty() {
             self.bytes.prefetch(&ranges);
         }
+    }
+
+    pub fn prepare_for_drawing(&self) {
+        self.cache().serves_drawing = true;
     }
 
     pub fn is_at_hand(&self, block: BlockRef) -> bool {
@@ -280,20 +349,37 @@ impl BlockReader {
     }
 }
 
-fn expand(body: &[u8]) -> Option<Cow<'_, [u8]>> {
-    let mut header = Decoder::new(body);
-    let (codec, length) = (header.byte()?, header.unsigned()?);
-    if length > MAX_BLOCK_BYTES.min(body.len() as u64 * MAX_EXPANSION) {
-        return None;
+/// A block's content, as it is stored.
+struct Body<'a> {
+    codec: Codec,
+    /// Once expanded.
+    length: u64,
+    bytes: &'a [u8],
+}
+
+impl<'a> Body<'a> {
+    fn parse(block: &'a [u8]) -> Option<Self> {
+        let mut header = Decoder::new(block);
+        let codec = *[Codec::Stored, Codec::Lz4, Codec::Deflate].get(usize::from(header.byte()?))?;
+        let length = header.unsigned()?;
+        let is_possible = length <= block.len() as u64 * MAX_EXPANSION;
+        is_possible.then_some(Self { codec, length, bytes: header.rest() })
     }
-    let content: Cow<[u8]> = match [Codec::Stored, Codec::Lz4, Codec::Deflate].get(usize::from(codec))? {
-        Codec::Stored => header.rest().into(),
-        Codec::Lz4 => lz4_flex::block::decompress(header.rest(), length as usize).ok()?.into(),
-        Codec::Deflate => {
-            let mut content = Vec::with_capacity(length as usize);
-            flate2::bufread::DeflateDecoder::new(header.rest()).take(length).read_to_end(&mut content).ok()?;
-            content.into()
+
+    fn expand(self) -> Option<Cow<'a, [u8]>> {
+        let Self { codec, length, bytes } = self;
+        if length > MAX_BLOCK_BYTES {
+            return None;
         }
-    };
-    (content.len() as u64 == length).then_some(content)
+        let content: Cow<[u8]> = match codec {
+            Codec::Stored => bytes.into(),
+            Codec::Lz4 => lz4_flex::block::decompress(bytes, length as usize).ok()?.into(),
+            Codec::Deflate => {
+                let mut content = Vec::with_capacity(length as usize);
+                flate2::bufread::DeflateDecoder::new(bytes).take(length).read_to_end(&mut content).ok()?;
+                content.into()
+            }
+        };
+        (content.len() as u64 == length).then_some(content)
+    }
 }

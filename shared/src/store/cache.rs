@@ -6,6 +6,9 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 const GENERATION_BYTES: usize = 64 << 20;
+/// An analysis goes through the tracks in turn. With a small block for each of very many tasks, it would fill the cache
+/// with blocks that it never comes back to.
+const GENERATION_BLOCKS: usize = 1 << 14;
 
 type Entry = (Arc<dyn Any + Send + Sync>, usize);
 
@@ -14,6 +17,8 @@ pub(super) struct Cache {
     young: FxHashMap<u64, Entry>,
     old: FxHashMap<u64, Entry>,
     young_bytes: usize,
+    /// Lifts the limit on the number of blocks, since each frame reads the same ones again.
+    pub serves_drawing: bool,
 }
 
 impl Cache {
@@ -30,7 +35,8 @@ impl Cache {
     }
 
     pub fn insert(&mut self, offset: u64, value: Arc<dyn Any + Send + Sync>, bytes: usize) {
-        if self.young_bytes + bytes > GENERATION_BYTES {
+        let has_many_blocks = !self.serves_drawing && self.young.len() >= GENERATION_BLOCKS;
+        if has_many_blocks || self.young_bytes + bytes > GENERATION_BYTES {
             self.old = std::mem::take(&mut self.young);
             self.young_bytes = 0;
         }

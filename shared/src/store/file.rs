@@ -3,12 +3,14 @@
 use std::io::Write;
 use std::sync::Arc;
 
-use super::{BlockReader, BlockRef, BlockWriter, Codec, LaneWriter, Tally};
-use crate::model::{Catalog, Owner, Trace, TrackId};
+use serde::{Serialize, Serializer};
+
+use super::{BlockReader, BlockRef, BlockWriter, Codec, JsonBlock, LaneWriter, Node, Tally};
+use crate::model::{Catalog, Loss, Owner, Process, Source, Task, Trace, Track, TrackId};
 use crate::source::{ReadAt, Reader, ScratchSpace};
-use crate::table::Table;
+use crate::table::Column;
 use crate::time::Span;
-use crate::{Error, Position, Result};
+use crate::{Error, Position, Result, Warnings};
 
 /// As in PNG, the odd bytes show a transfer that treated the file as text.
 pub const MAGIC: [u8; 8] = *b"\x89TWL\r\n\x1a\n";
@@ -16,56 +18,117 @@ const VERSION: u32 = 1;
 const HEADER_BYTES: u64 = 12;
 const TRAILER_BYTES: u64 = 20;
 
+/// A [`Catalog`] as it is written. It borrows all that is the same in the file, since a copy would double the memory.
+#[derive(Serialize)]
+struct SavedCatalog<'a> {
+    span: &'a Option<Span>,
+    sources: &'a [Source],
+    processes: &'a [Process],
+    tasks: &'a [Task],
+    tracks: SavedTracks<'a>,
+    stat_columns: &'a [Column],
+    losses: &'a [Loss],
+    warnings: &'a Warnings,
+    tables: Vec<(String, BlockRef)>,
+    answers: Vec<(String, BlockRef)>,
+    string_pages: Vec<BlockRef>,
+    frame_pages: Vec<BlockRef>,
+}
+
+struct SavedTracks<'a> {
+    tracks: &'a [Track],
+    /// Of all their lanes, in the file.
+    roots: Vec<Node>,
+}
+
+impl Serialize for SavedTracks<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        let mut roots = self.roots.iter();
+        serializer.collect_seq(self.tracks.iter().cloned().map(|mut track| {
+            for (lane, &root) in track.lanes.iter_mut().zip(&mut roots) {
+                lane.root = root;
+            }
+            track
+        }))
+    }
+}
+
 /// `answers` is asked last, so that they can be worked out meanwhile.
 pub fn save(
     trace: &Trace,
-    answers: impl FnOnce() -> Result<Vec<(String, Table)>>,
+    answers: impl FnOnce() -> Result<Vec<(String, JsonBlock)>>,
     out: &mut dyn Write,
     space: &ScratchSpace,
 ) -> Result<()> {
     let mut blocks = BlockWriter::to_stream(out);
     blocks.append([MAGIC.as_slice(), &VERSION.to_le_bytes()].concat().as_slice())?;
-    let mut catalog = trace.catalog().clone();
-    copy_lanes(trace, &mut catalog, &mut blocks, space)?;
+    let Catalog {
+        span,
+        sources,
+        processes,
+        tasks,
+        tracks,
+        stat_columns,
+        losses,
+        warnings,
+        tables,
+        answers: _,
+        string_pages,
+        frame_pages,
+    } = trace.catalog();
+    let mut catalog = SavedCatalog {
+        span,
+        sources,
+        processes,
+        tasks,
+        tracks: SavedTracks { tracks, roots: copy_lanes(trace, &mut blocks, space)? },
+        stat_columns,
+        losses,
+        warnings,
+        tables: tables.clone(),
+        answers: Vec::new(),
+        string_pages: string_pages.clone(),
+        frame_pages: frame_pages.clone(),
+    };
 
     let tables = catalog.tables.iter_mut().map(|(_, block)| block);
     for block in catalog.frame_pages.iter_mut().chain(&mut catalog.string_pages).chain(tables) {
         let content = trace.blocks.decode(*block, |content| Some(content.to_vec()))?;
         *block = blocks.put_with(Codec::Deflate, |out| *out = content)?;
     }
-    catalog.answers.clear();
-    for (name, table) in answers()? {
-        catalog.answers.push((name, blocks.put_json(&table)?));
+    for (name, answer) in answers()? {
+        catalog.answers.push((name, blocks.put_ready(answer)?));
     }
     let BlockRef(offset, length) = blocks.put_json(&catalog)?;
     blocks.append([offset.to_le_bytes().as_slice(), &length.to_le_bytes(), &MAGIC].concat().as_slice())?;
     Ok(())
 }
 
-/// The roots, which a first frame needs, end up side by side after all else.
-fn copy_lanes(trace: &Trace, catalog: &mut Catalog, blocks: &mut BlockWriter<'_>, space: &ScratchSpace) -> Result<()> {
-    let roots = space.create();
-    blocks.roots = Some(Box::new(BlockWriter::staging_in(roots.clone())));
-    for (id, track) in (0..).map(TrackId).zip(&mut catalog.tracks) {
-        for (lane_id, lane) in track.lane_ids(id).zip(&mut track.lanes) {
+/// Gives the new root of each lane. The roots' blocks, which a first frame needs, end up side by side after all else.
+fn copy_lanes(trace: &Trace, blocks: &mut BlockWriter<'_>, space: &ScratchSpace) -> Result<Vec<Node>> {
+    let root_blocks = space.create();
+    blocks.roots = Some(Box::new(BlockWriter::staging_in(root_blocks.clone())));
+    let mut roots = Vec::new();
+    for (id, track) in (0..).map(TrackId).zip(&trace.catalog().tracks) {
+        for (lane_id, lane) in track.lane_ids(id).zip(&track.lanes) {
             let mut writer = LaneWriter::new(track.kind, lane.depth);
             let mut rows = trace.rows(lane_id, Span::ALL).with_args();
             while let Some(row) = rows.next_row()? {
                 writer.push(row, rows.args(), blocks)?;
             }
             let copy = writer.finish(blocks, &mut Tally::default())?;
-            *lane = copy.ok_or_else(|| trace.blocks.damaged("a lane has no rows"))?;
+            roots.push(copy.ok_or_else(|| trace.blocks.damaged("a lane has no rows"))?.root);
         }
     }
     blocks.roots = None;
-    let roots_offset = blocks.append(Reader::new(roots))?;
-    for root in catalog.tracks.iter_mut().flat_map(|track| &mut track.lanes).map(|lane| &mut lane.root) {
+    let roots_offset = blocks.append(Reader::new(root_blocks))?;
+    for root in &mut roots {
         root.block.0 += roots_offset;
         if !root.is_leaf() {
             root.side.0 += roots_offset;
         }
     }
-    Ok(())
+    Ok(roots)
 }
 
 /// Reads the two ends and the catalog; all else is read when it is asked for.
@@ -108,6 +171,6 @@ fn refers_only_to_itself(catalog: &Catalog) -> bool {
     catalog.tracks.iter().all(|track| exists(track.owner) && (track.source as usize) < catalog.sources.len())
         && catalog.tasks.iter().all(|task| {
             task.process.map(Owner::Process).into_iter().chain(task.parent.map(Owner::Task)).all(exists)
-                && task.stats.iter().all(|&(column, _)| (column as usize) < catalog.stat_columns.len())
+                && task.stats.iter().all(|(column, _)| (column as usize) < catalog.stat_columns.len())
         })
 }

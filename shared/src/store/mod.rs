@@ -6,13 +6,14 @@ mod chunk;
 mod columns;
 mod file;
 mod index;
+mod json;
 mod lane_writer;
 mod pages;
 #[cfg(test)]
 mod tests;
 pub(crate) mod varint;
 
-pub(crate) use blocks::{Appender, BlockReader, BlockRef, BlockWriter, Codec, ScratchBlocks};
+pub(crate) use blocks::{Appender, BlockReader, BlockRef, BlockWriter, Codec, JsonBlock, ScratchBlocks};
 pub(crate) use chunk::{Chunk, PackedArgs, decode_rows};
 pub(crate) use file::{MAGIC, open, save};
 pub(crate) use index::Node;

@@ -5,10 +5,13 @@ use std::collections::BTreeMap;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use crate::analysis;
+use crate::build::Outcome;
 use crate::event::Fields;
 use crate::import::{self, Options};
-use crate::model::{ArgsWriter, LaneId, Owner, Row, RowId, Trace, TrackId, TrackKind};
+use crate::model::{Args, ArgsWriter, LaneId, Owner, Row, RowId, Trace, TrackId, TrackKind};
 use crate::source::{Input, ScratchSpace};
+use crate::table::Unit;
 use crate::testing::{build, import_bytes, table};
 use crate::time::Span;
 
@@ -137,5 +140,48 @@ fn any_cut_or_changed_byte_of_a_file_is_an_error_that_names_it() {
         for damaged in [&bytes[..index], &changed] {
             assert!(read_all(damaged).unwrap_err().to_string().starts_with("run.twl"), "byte {index}");
         }
+    }
+}
+
+/// Enough threads for a file to carry answers, with ties in every column that ranks them.
+fn many_threads(cmdline: &str) -> Trace {
+    build(|trace| {
+        let main = trace.task(1);
+        trace.task_mut(main).cmdline = Some(cmdline.into());
+        let name = trace.string("read");
+        for number in 0..600 {
+            let task = trace.fork(number, Some(main), 2 + number);
+            trace.set_pid(task, 1000 - number % 7);
+            if number % 5 > 0 {
+                trace.stat(task, "running_ns", Unit::Duration, number % 5);
+            }
+            for call in 0..2 + number % 2 {
+                trace.syscall(task, number + 10 * call, Some(number % 3), name, Outcome::Returned(0), Args::NONE);
+            }
+        }
+    })
+}
+
+#[test]
+fn the_table_of_tasks_is_the_same_whether_it_is_made_whole_or_row_by_row() {
+    let trace = many_threads("server");
+    let whole = table(&trace, "tasks");
+    let reopened = import_bytes(saved(&trace));
+
+    assert!(reopened.catalog().answers.iter().any(|(name, _)| name.starts_with("tasks/")));
+    assert_eq!(table(&reopened, "tasks"), whole);
+    assert_eq!(analysis::busiest_tasks(analysis::Query::new(&trace), 40).unwrap().rows, whole.rows[..40]);
+}
+
+#[test]
+fn threads_share_one_copy_of_their_command_line_before_and_after_saving() {
+    // A file repeats it for each thread, which makes the catalog's text longer than any other block may be.
+    let cmdline = format!("java -cp {}", "lib.jar:".repeat(2000));
+    let trace = many_threads(&cmdline);
+    for trace in [import_bytes(saved(&trace)), trace] {
+        let lines: Vec<_> = trace.catalog().tasks.iter().map(|task| task.cmdline.as_ref().unwrap()).collect();
+
+        assert_eq!(&**lines[600], cmdline);
+        assert!(lines.iter().all(|line| std::sync::Arc::ptr_eq(line, lines[0])));
     }
 }

@@ -3,13 +3,14 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
-use serde::{Deserialize, Serialize};
+use serde::de::Visitor;
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::Unit;
 use crate::model::Number;
 use crate::time::{format_duration, format_seconds};
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
 #[serde(untagged)]
 pub enum Cell {
     /// Unknown; never shown as 0.
@@ -62,6 +63,12 @@ impl Cell {
             .then_with(|| self.as_str().cmp(&other.as_str()))
     }
 
+    /// The order of a sorted column, which has its empty cells last in both directions.
+    pub(crate) fn compare_in_column(&self, other: &Self, is_descending: bool) -> Ordering {
+        let order = if is_descending { other.compare(self) } else { self.compare(other) };
+        self.is_empty().cmp(&other.is_empty()).then(order)
+    }
+
     /// With units and separators, and with control characters made visible.
     pub fn for_people(&self, unit: Unit) -> String {
         match (self, unit) {
@@ -85,6 +92,51 @@ impl Cell {
             }
             (Self::Float(value), _) => format!("{value:.3}").trim_end_matches('0').trim_end_matches('.').to_owned(),
         }
+    }
+}
+
+/// The derived code would try each variant in turn, and make an error message for each that does not fit.
+impl<'de> Deserialize<'de> for Cell {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(CellVisitor)
+    }
+}
+
+struct CellVisitor;
+
+impl Visitor<'_> for CellVisitor {
+    type Value = Cell;
+
+    fn expecting(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("null, a truth value, a number or a text")
+    }
+
+    fn visit_unit<E>(self) -> Result<Cell, E> {
+        Ok(Cell::Empty)
+    }
+
+    fn visit_none<E>(self) -> Result<Cell, E> {
+        Ok(Cell::Empty)
+    }
+
+    fn visit_bool<E>(self, value: bool) -> Result<Cell, E> {
+        Ok(Cell::Bool(value))
+    }
+
+    fn visit_i64<E>(self, value: i64) -> Result<Cell, E> {
+        Ok(Cell::Int(value))
+    }
+
+    fn visit_u64<E>(self, value: u64) -> Result<Cell, E> {
+        Ok(value.into())
+    }
+
+    fn visit_f64<E>(self, value: f64) -> Result<Cell, E> {
+        Ok(Cell::Float(value))
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Cell, E> {
+        Ok(text.into())
     }
 }
 

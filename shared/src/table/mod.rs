@@ -61,6 +61,7 @@ pub struct Link {
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct TableRow {
+    #[serde(deserialize_with = "crate::model::compact::list")]
     pub cells: Vec<Cell>,
     #[serde(default)]
     pub link: Link,
@@ -131,8 +132,7 @@ impl Table {
         let Some(index) = self.column_index(column) else { return };
         self.rows.order_by(|left, right| {
             let [left, right] = [left, right].map(|row| row.cells.get(index).unwrap_or(&Cell::Empty));
-            let order = if is_descending { right.compare(left) } else { left.compare(right) };
-            left.is_empty().cmp(&right.is_empty()).then(order)
+            left.compare_in_column(right, is_descending)
         });
     }
 

@@ -77,6 +77,7 @@ pub struct Timeline {
 
 impl Timeline {
     pub fn new(trace: Trace) -> Self {
+        trace.blocks.prepare_for_drawing();
         let outline = Outline::new(trace.catalog());
         let first_folds = layout::first_folds(trace.catalog(), &outline);
         let mut tracks_of_task: FxHashMap<_, Vec<_>> = FxHashMap::default();
@@ -85,6 +86,19 @@ impl Timeline {
         }
         let (layout, hits, results) = Default::default();
         Self { trace, outline, first_folds, tracks_of_task, layout, hits, results }
+    }
+
+    /// Enough to paint lanes by their ids. The bands take most of a kilobyte for each thread.
+    fn without_bands(trace: Trace) -> Self {
+        Self {
+            trace,
+            outline: Outline::default(),
+            first_folds: Default::default(),
+            tracks_of_task: Default::default(),
+            layout: Default::default(),
+            hits: Default::default(),
+            results: Default::default(),
+        }
     }
 
     pub fn trace(&self) -> &Trace {

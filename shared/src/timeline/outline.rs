@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -18,7 +19,7 @@ pub struct BandId(pub u32);
 pub(super) struct Node {
     pub title: String,
     pub note: String,
-    pub cmdline: String,
+    pub cmdline: Arc<str>,
     /// Made of names alone, so that it means the same band in the next recording.
     pub key: String,
     pub owner: Owner,
@@ -95,11 +96,25 @@ pub(super) fn ink_of(catalog: &Catalog, owner: Owner) -> Ink {
     }
 }
 
+/// The kinds of track that tell when a thread was at work, the best first.
+pub(super) const ACTIVITY_KINDS: [TrackKind; 7] = {
+    use TrackKind::{AsyncSlices, Cpu, Instants, Samples, Slices, States, Syscalls};
+    [Cpu, States, Slices, Syscalls, AsyncSlices, Samples, Instants]
+};
+
+/// The main tracks of a thread or a CPU share its band.
+pub(super) fn is_main(track: &Track) -> bool {
+    match track.kind {
+        TrackKind::Counter | TrackKind::AsyncSlices | TrackKind::OffCpuSamples => false,
+        TrackKind::Samples => true,
+        _ => track.name.is_empty(),
+    }
+}
+
 /// The track that best tells when a thread was at work.
 pub(super) fn activity_of(catalog: &Catalog, tracks: &[TrackId]) -> Option<TrackId> {
-    use TrackKind::{AsyncSlices, Cpu, Instants, Samples, Slices, States, Syscalls};
     let of_kind = |kind| tracks.iter().copied().find(|&id| catalog.tracks[id.0 as usize].kind == kind);
-    [Cpu, States, Slices, Syscalls, AsyncSlices, Samples, Instants].into_iter().find_map(of_kind)
+    ACTIVITY_KINDS.into_iter().find_map(of_kind)
 }
 
 impl Outline {
@@ -212,12 +227,7 @@ impl<'a> Maker<'a> {
     fn add_tracks(&mut self, band: BandId, owner: Owner, shares_band: bool) {
         for id in self.tracks_of.remove(&owner).unwrap_or_default() {
             let track = self.track(id);
-            let is_main = match track.kind {
-                TrackKind::Counter | TrackKind::AsyncSlices | TrackKind::OffCpuSamples => false,
-                TrackKind::Samples => true,
-                _ => track.name.is_empty(),
-            };
-            let holder = if shares_band && is_main {
+            let holder = if shares_band && is_main(track) {
                 band
             } else {
                 let title = if track.name.is_empty() { super::kind_name(track.kind) } else { &track.name };

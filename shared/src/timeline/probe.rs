@@ -67,7 +67,11 @@ impl Timeline {
         let on_cpu = row.actor().task().filter(|_| track.kind == TrackKind::Cpu);
         let mut lines = Vec::from_iter(track.owner.task().map(|task| task_label(self.catalog(), task)));
         if matches!(track.kind, TrackKind::Cpu | TrackKind::States) {
-            lines.extend(on_cpu.or(track.owner.task()).and_then(|task| self.catalog().task(task)?.cmdline.clone()));
+            lines.extend(
+                on_cpu
+                    .or(track.owner.task())
+                    .and_then(|task| self.catalog().task(task)?.cmdline.as_deref().map(str::to_owned)),
+            );
         }
         if track.kind == TrackKind::Syscalls && row.has(Flags::ERROR) {
             lines.push(format!("failed: {}", self.trace.text(row.extra_id())?));

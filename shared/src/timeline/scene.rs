@@ -173,7 +173,7 @@ impl Timeline {
             place,
             title: if place.is_pinned { node.key.clone() } else { node.title.clone() },
             note,
-            cmdline: if is_process { node.cmdline.clone() } else { String::new() },
+            cmdline: if is_process { node.cmdline.to_string() } else { String::new() },
             key: node.key.clone(),
             level: if place.is_pinned { 0 } else { self.outline.lineage(id).count() as u8 - 1 },
             is_folded: can_fold(self.catalog(), node).then_some(is_folded),

@@ -1,6 +1,6 @@
 //! One run, as numbers under names that another run would give them too.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -116,21 +116,32 @@ impl Run {
         };
         let parents: HashSet<_> = catalog.tasks.iter().filter(is_in_another_process).map(|task| task.parent).collect();
         let mut totals = BTreeMap::new();
+        // Tasks that a comparison cannot tell apart are summed at once, into one measure for each column.
+        let mut measures_of_alike = HashMap::<_, Vec<Option<usize>>>::new();
         for row in &tasks.rows {
             let Some(task) = row.link.task.and_then(|task| catalog.task(task)) else { continue };
             let line = std::iter::successors(Some(task), |task| catalog.task(task.parent?)).take(MAX_DEPTH);
             let mut path: Vec<String> = line.map(|task| task.name.clone().unwrap_or_else(|| "?".to_owned())).collect();
             path.reverse();
-            for (column, cell) in tasks.columns.iter().zip(&row.cells) {
+            let parent = task.parent.and_then(|parent| catalog.task(parent));
+            let cmdlines = [Some(task), parent].map(|task| task?.cmdline.as_deref());
+            let measures =
+                measures_of_alike.entry((path.clone(), cmdlines)).or_insert_with(|| vec![None; tasks.columns.len()]);
+            for ((column, cell), measure_index) in tasks.columns.iter().zip(&row.cells).zip(measures) {
                 let is_amount = matches!(column.unit, Unit::Count | Unit::Duration | Unit::Bytes);
                 let Some(value) = cell.as_f64().filter(|_| is_amount && !column.name.starts_with("avg_")) else {
                     continue;
                 };
-                let measure = self.push(Kind::Task, path.clone(), (&column.name, column.unit), value);
-                measure.link = row.link;
-                let parent = task.parent.and_then(|parent| catalog.task(parent));
-                measure.cmdlines = [Some(task), parent].map(|task| task?.cmdline.clone());
-                measure.is_echo = parents.contains(&row.link.task) && WAITS.contains(&&*column.name);
+                if let Some(index) = *measure_index {
+                    let sum = &mut self.measures[index].value;
+                    *sum = combine(&column.name, *sum, value);
+                } else {
+                    *measure_index = Some(self.measures.len());
+                    let measure = self.push(Kind::Task, path.clone(), (&column.name, column.unit), value);
+                    measure.link = row.link;
+                    measure.cmdlines = cmdlines.map(|line| line.map(str::to_owned));
+                    measure.is_echo = parents.contains(&row.link.task) && WAITS.contains(&&*column.name);
+                }
                 let (_, total) = totals.entry(&column.name).or_insert((column.unit, 0.0));
                 *total = combine(&column.name, *total, value);
             }

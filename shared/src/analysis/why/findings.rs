@@ -21,13 +21,23 @@ const STORM_PROCESSES: usize = 30;
 /// The kernel counts stolen time in hundredths of a second.
 const LEAST_STOLEN_NS: i64 = 50_000_000;
 
-/// The time that one task spent on the path for one kind of reason.
+/// What may become one finding: the shares of one kind, of the tasks of one name.
+#[derive(Default)]
+pub struct Group {
+    pub shares: Vec<Share>,
+    pub calls: FxHashMap<StringId, CallTotals>,
+}
+
+/// The time that one task spent on the path for one kind of reason. A path may lead through every task of a trace, so
+/// this is kept small.
 pub struct Share {
     pub task: TaskId,
     pub cost_ns: i64,
-    pub longest: Segment,
+    /// Of its longest segment.
+    pub longest: Span,
+    /// The call that the longest segment was in, and its name.
+    pub longest_call: Option<(RowId, StringId)>,
     pub hull: Span,
-    pub calls: FxHashMap<StringId, CallTotals>,
     last_call: Option<RowId>,
 }
 
@@ -41,15 +51,22 @@ pub struct CallTotals {
 }
 
 impl Share {
+    fn beginning_with(segment: Segment) -> Self {
+        let Segment { task, span, call, .. } = segment;
+        let longest_call = call.map(|call| (call.id, call.row.name_id()));
+        Self { task, cost_ns: 0, longest: span, longest_call, hull: span, last_call: None }
+    }
+
     #[inline]
-    fn add(&mut self, segment: Segment, cost_ns: i64) {
+    fn add(&mut self, segment: Segment, cost_ns: i64, calls: &mut FxHashMap<StringId, CallTotals>) {
         self.cost_ns += cost_ns;
         self.hull = self.hull.union(segment.span);
-        if segment.span.duration_ns() > self.longest.span.duration_ns() {
-            self.longest = segment;
+        if segment.span.duration_ns() > self.longest.duration_ns() {
+            self.longest = segment.span;
+            self.longest_call = segment.call.map(|call| (call.id, call.row.name_id()));
         }
         let Some(call) = segment.call else { return };
-        let totals = self.calls.entry(call.row.name_id()).or_default();
+        let totals = calls.entry(call.row.name_id()).or_default();
         totals.cost_ns += cost_ns;
         if self.last_call.replace(call.id) != Some(call.id) {
             totals.calls += 1;
@@ -60,9 +77,44 @@ impl Share {
 
     /// All of it, unless it is sparse and one instance is much of it.
     fn evidence(&self) -> Span {
-        let is_one_stall =
-            self.cost_ns < self.hull.duration_ns() / 2 && self.longest.span.duration_ns() >= self.cost_ns / 4;
-        if is_one_stall { self.longest.span } else { self.hull }
+        let is_one_stall = self.cost_ns < self.hull.duration_ns() / 2 && self.longest.duration_ns() >= self.cost_ns / 4;
+        if is_one_stall { self.longest } else { self.hull }
+    }
+}
+
+/// Sorts the segments of a path into groups.
+struct Groups<'a> {
+    catalog: &'a Catalog,
+    all: Vec<Group>,
+    /// Indexes of `all`, by kind and by the tasks' name where that matters.
+    by_name: BTreeMap<(Kind, Option<&'a str>), u32>,
+    /// The index of each share's group, and its index there.
+    places: FxHashMap<(Kind, TaskId), (u32, u32)>,
+}
+
+impl Groups<'_> {
+    #[inline]
+    fn add(&mut self, kind: Kind, segment: Segment, cost_ns: i64) {
+        let (group, share) = match self.places.get(&(kind, segment.task)) {
+            Some(&place) => place,
+            None => self.add_share(kind, segment),
+        };
+        let Group { shares, calls } = &mut self.all[group as usize];
+        shares[share as usize].add(segment, cost_ns, calls);
+    }
+
+    fn add_share(&mut self, kind: Kind, segment: Segment) -> (u32, u32) {
+        let name = self.catalog.task(segment.task).and_then(|task| task.name.as_deref()).map(without_number);
+        let name = name.filter(|_| !matches!(kind, Kind::Runqueue | Kind::Child | Kind::Lock));
+        let group = *self.by_name.entry((kind, name)).or_insert_with(|| {
+            self.all.push(Group { shares: Vec::with_capacity(1), ..Group::default() });
+            self.all.len() as u32 - 1
+        });
+        let shares = &mut self.all[group as usize].shares;
+        let place = (group, shares.len() as u32);
+        shares.push(Share::beginning_with(segment));
+        self.places.insert((kind, segment.task), place);
+        place
     }
 }
 
@@ -70,7 +122,9 @@ pub async fn on_path(history: &mut History<'_>, start: Start, notes: &mut Vec<St
     let catalog = history.query.catalog();
     let (serial, is_in_storm) = (SerialTime::find(history.query, start.span).await?, fork_storm(catalog));
     let has_storm = is_in_storm.contains(&true);
-    let (mut shares, mut unknown_ns) = (FxHashMap::<(Kind, TaskId), Share>::default(), vec![0; catalog.tasks.len()]);
+    let mut groups = Groups { catalog, all: Vec::new(), by_name: BTreeMap::new(), places: FxHashMap::default() };
+    let mut unknown_ns = vec![0; catalog.tasks.len()];
+    let mut crowded_ns = 0;
     let walk = path::walk(history, start, |segment| {
         let Segment { task, span, .. } = segment;
         let is_forking =
@@ -85,22 +139,13 @@ pub async fn on_path(history: &mut History<'_>, start: Start, notes: &mut Vec<St
         let serial_ns = if kind == Kind::Cpu { serial.within(span) } else { 0 };
         for (kind, cost_ns) in [(kind, span.duration_ns() - serial_ns), (Kind::Serial, serial_ns)] {
             if cost_ns > 0 {
-                let first = || Share {
-                    task,
-                    cost_ns: 0,
-                    longest: segment,
-                    hull: span,
-                    calls: FxHashMap::default(),
-                    last_call: None,
-                };
-                shares.entry((kind, task)).or_insert_with(first).add(segment, cost_ns);
+                groups.add(kind, segment, cost_ns);
+                crowded_ns += if kind == Kind::Runqueue { cost_ns } else { 0 };
             }
         }
     });
     walk.await?;
     // A crowded machine must not hide what the program itself spent its time on.
-    let crowded_ns: i64 =
-        shares.iter().filter(|((kind, _), _)| *kind == Kind::Runqueue).map(|(_, share)| share.cost_ns).sum();
     let least_ns = (LEAST_SHARE * (start.span.duration_ns() - crowded_ns) as f64) as i64;
     if unknown_ns.iter().sum::<i64>() > least_ns.max(LEAST_COST_NS) {
         let longest = catalog.tasks.iter().zip(&unknown_ns).max_by_key(|(_, ns)| **ns);
@@ -116,17 +161,12 @@ pub async fn on_path(history: &mut History<'_>, start: Start, notes: &mut Vec<St
         notes.push(format!("A hypervisor took {stolen} from this machine's CPUs meanwhile, which counts as running."));
     }
 
-    let mut groups = BTreeMap::<(Kind, Option<&str>), Vec<Share>>::new();
-    for ((kind, task), share) in shares {
-        let name = catalog.task(task).and_then(|task| task.name.as_deref()).map(without_number);
-        groups
-            .entry((kind, name.filter(|_| !matches!(kind, Kind::Runqueue | Kind::Child | Kind::Lock))))
-            .or_default()
-            .push(share);
-    }
     let mut findings = Vec::new();
-    for ((kind, _), mut shares) in groups {
-        shares.order_by_key(|share| (std::cmp::Reverse(share.cost_ns), share.task));
+    drop(groups.places);
+    for ((kind, _), index) in groups.by_name {
+        let mut group = std::mem::take(&mut groups.all[index as usize]);
+        group.shares.order_by_key(|share| (std::cmp::Reverse(share.cost_ns), share.task));
+        let shares = &group.shares;
         let mut cost_ns: i64 = shares.iter().map(|share| share.cost_ns).sum();
         // A task that its quota holds back looks as if it waited for a CPU. The cgroup's own count tells them apart.
         let held_ns = if kind == Kind::Runqueue {
@@ -148,7 +188,7 @@ pub async fn on_path(history: &mut History<'_>, start: Start, notes: &mut Vec<St
                     let hull = shares.iter().fold(shares[0].hull, |hull, share| hull.union(share.hull));
                     (sentences::fork_storm(catalog, starter, stormy.count(), cost_ns), hull)
                 }
-                None => (sentences::summary(history, kind, &shares, cost_ns)?, shares[0].evidence()),
+                None => (sentences::summary(history, kind, &group, cost_ns)?, shares[0].evidence()),
             };
             findings.push(Finding { kind, summary, cost_ns, task: starter.or(Some(shares[0].task)), evidence });
         }

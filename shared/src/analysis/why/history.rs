@@ -13,6 +13,8 @@ use crate::time::Span;
 /// In a trace of calls alone, one that can wait and takes longer than this did wait.
 const WAITING_CALL_NS: i64 = 500_000;
 pub const ROWS_PER_BATCH: u64 = 4096;
+/// A walk that has visited this many tasks drops their rows, and reads again those that it comes back to.
+const MAX_OPEN_TASKS: usize = if cfg!(test) { 2 } else { 1 << 14 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Cause {
@@ -112,16 +114,31 @@ pub struct WaitCursor {
     open_wait: Option<Row>,
 }
 
-#[derive(Default)]
-struct Lanes {
+#[derive(Default, Clone, Copy)]
+struct Tracks {
+    states: Option<TrackId>,
+    calls: Option<TrackId>,
+    samples: Option<TrackId>,
+    /// Where its [`Seekers`] were put last. They may have been dropped since.
+    seekers_index: u32,
+}
+
+/// Each holds on to the rows that it read last.
+struct Seekers {
+    task: TaskId,
     states: Option<Seeker>,
     calls: Option<Seeker>,
-    samples: Option<TrackId>,
+}
+
+fn first_lane(track: TrackId) -> LaneId {
+    LaneId { track, index: 0 }
 }
 
 pub struct History<'q> {
     pub query: &'q Query,
-    lanes: Vec<Lanes>,
+    /// By task.
+    tracks: Vec<Tracks>,
+    seekers: Vec<Seekers>,
     classes: FxHashMap<StringId, CallClass>,
     /// Futexes that one task both waited on and woke, as it does a mutex and not a condition. Found on first need.
     mutexes: Option<FxHashSet<(Option<ProcessId>, i64)>>,
@@ -130,53 +147,66 @@ pub struct History<'q> {
 impl<'q> History<'q> {
     pub fn new(query: &'q Query) -> Self {
         let catalog = query.catalog();
-        let mut lanes: Vec<Lanes> = catalog.tasks.iter().map(|_| Lanes::default()).collect();
+        let mut tracks = vec![Tracks::default(); catalog.tasks.len()];
         for (id, track) in (0..).map(TrackId).zip(&catalog.tracks).filter(|(_, track)| catalog.is_timed(track)) {
-            let seeker = match (track.kind, track.owner.task()) {
-                (TrackKind::States, Some(task)) => &mut lanes[task.0 as usize].states,
-                (TrackKind::Syscalls, Some(task)) => &mut lanes[task.0 as usize].calls,
-                (TrackKind::Samples, Some(task)) => {
-                    lanes[task.0 as usize].samples.get_or_insert(id);
-                    continue;
-                }
+            let first_of_kind = match (track.kind, track.owner.task()) {
+                (TrackKind::States, Some(task)) => &mut tracks[task.0 as usize].states,
+                (TrackKind::Syscalls, Some(task)) => &mut tracks[task.0 as usize].calls,
+                (TrackKind::Samples, Some(task)) => &mut tracks[task.0 as usize].samples,
                 _ => continue,
             };
-            seeker.get_or_insert_with(|| Seeker::new(LaneId { track: id, index: 0 }));
+            first_of_kind.get_or_insert(id);
         }
-        Self { query, lanes, classes: FxHashMap::default(), mutexes: None }
+        Self { query, tracks, seekers: Vec::new(), classes: FxHashMap::default(), mutexes: None }
+    }
+
+    #[inline]
+    fn seekers_of(&mut self, task: TaskId) -> Option<&mut Seekers> {
+        let tracks = self.tracks.get_mut(task.0 as usize)?;
+        if self.seekers.get(tracks.seekers_index as usize).is_none_or(|seekers| seekers.task != task) {
+            if self.seekers.len() == MAX_OPEN_TASKS {
+                self.seekers.clear();
+            }
+            tracks.seekers_index = self.seekers.len() as u32;
+            let [states, calls] = [tracks.states, tracks.calls].map(|track| track.map(first_lane).map(Seeker::new));
+            self.seekers.push(Seekers { task, states, calls });
+        }
+        self.seekers.get_mut(tracks.seekers_index as usize)
     }
 
     pub fn samples_of(&self, task: TaskId) -> Option<TrackId> {
-        self.lanes.get(task.0 as usize)?.samples
+        self.tracks.get(task.0 as usize)?.samples
     }
 
     /// The last call that a task entered before `ts_ns`.
     #[inline]
     pub fn call_before(&mut self, task: TaskId, ts_ns: i64) -> Result<Option<Call>> {
-        let Some(calls) = self.lanes.get_mut(task.0 as usize).and_then(|lanes| lanes.calls.as_mut()) else {
+        let trace = &self.query.trace;
+        let Some(calls) = self.seekers_of(task).and_then(|seekers| seekers.calls.as_mut()) else {
             return Ok(None);
         };
-        let Some((id, row)) = calls.before(&self.query.trace, ts_ns)? else { return Ok(None) };
+        let Some((id, row)) = calls.before(trace, ts_ns)? else { return Ok(None) };
         Ok(Some(Call { id, row, class: self.class_of(row.name_id())? }))
     }
 
     /// The last stretch of a task that began before `ts_ns`.
     #[inline]
     pub fn stretch_before(&mut self, task: TaskId, ts_ns: i64) -> Result<Option<Stretch>> {
-        let Some(states) = self.lanes.get_mut(task.0 as usize).and_then(|lanes| lanes.states.as_mut()) else {
+        let trace = &self.query.trace;
+        let Some(states) = self.seekers_of(task).and_then(|seekers| seekers.states.as_mut()) else {
             return self.stretch_from_calls(task, ts_ns);
         };
-        let Some((_, row)) = states.before(&self.query.trace, ts_ns)? else { return Ok(None) };
+        let Some((_, row)) = states.before(trace, ts_ns)? else { return Ok(None) };
         let is_wait = !matches!(row.state(), State::Running | State::Runnable);
-        let next = if is_wait { states.following(&self.query.trace)? } else { None };
+        let next = if is_wait { states.following(trace)? } else { None };
         Ok(Some(Stretch::of_state(row, next)))
     }
 
     /// Those that touch `range` and last `least_ns`, waits for a CPU included.
     pub fn waits_of(&self, task: TaskId, range: Span, least_ns: i64) -> Option<WaitCursor> {
-        let lanes = self.lanes.get(task.0 as usize)?;
-        let rows = self.query.trace.rows(lanes.states.as_ref().or(lanes.calls.as_ref())?.lane, range);
-        Some(WaitCursor { rows, are_states: lanes.states.is_some(), least_ns, open_wait: None })
+        let tracks = self.tracks.get(task.0 as usize)?;
+        let rows = self.query.trace.rows(first_lane(tracks.states.or(tracks.calls)?), range);
+        Some(WaitCursor { rows, are_states: tracks.states.is_some(), least_ns, open_wait: None })
     }
 
     /// Adds the waits among the next [`ROWS_PER_BATCH`] rows, and says whether more may follow.
@@ -206,11 +236,12 @@ impl<'q> History<'q> {
 
     /// Where a task next ran after `ts_ns`, at which a wait for a CPU ended.
     pub fn cpu_at(&mut self, task: TaskId, ts_ns: i64) -> Result<Option<u32>> {
-        let Some(states) = self.lanes.get_mut(task.0 as usize).and_then(|lanes| lanes.states.as_mut()) else {
+        let trace = &self.query.trace;
+        let Some(states) = self.seekers_of(task).and_then(|seekers| seekers.states.as_mut()) else {
             return Ok(None);
         };
-        states.before(&self.query.trace, ts_ns)?;
-        Ok(states.following(&self.query.trace)?.and_then(|next| next.cpu()))
+        states.before(trace, ts_ns)?;
+        Ok(states.following(trace)?.and_then(|next| next.cpu()))
     }
 
     fn stretch_from_calls(&mut self, task: TaskId, ts_ns: i64) -> Result<Option<Stretch>> {
@@ -234,7 +265,7 @@ impl<'q> History<'q> {
             .filter(|call| call.row.end_ns() > wait.span.start_ns);
         let is_blocked = wait.state == State::Blocked;
         let Some(Call { id, row, class }) = call else {
-            let has_calls = self.lanes[task.0 as usize].calls.is_some();
+            let has_calls = self.tracks[task.0 as usize].calls.is_some();
             let cause = if has_calls { Cause::PageFault } else { Cause::Disk };
             return Ok((if is_blocked { cause } else { Cause::Unknown }, None));
         };

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::Kind;
-use super::findings::{CallTotals, Share};
-use super::history::{Call, Cause, History};
+use super::findings::{CallTotals, Group, Share};
+use super::history::{Cause, History};
 use super::path::Segment;
 use crate::Result;
 use crate::event::Fields;
 use crate::grid::command_gist;
-use crate::model::{Actor, Catalog, LaneId, Owner, RowId, StackId, TaskId, TrackKind};
+use crate::model::{Actor, Catalog, LaneId, Owner, RowId, StackId, StringId, TaskId, TrackKind};
 use crate::sorting::Sorting;
 use crate::table::{format_bytes, format_count};
 use crate::time::{Span, format_duration};
@@ -42,12 +42,13 @@ fn subject(catalog: &Catalog, shares: &[Share], cost_ns: i64) -> String {
     if others_ns > cost_ns / 10 { format!("{name} and {}", counted(count, "other task")) } else { name }
 }
 
-/// `shares` are those of one finding, the largest first.
-pub fn summary(history: &mut History<'_>, kind: Kind, shares: &[Share], cost_ns: i64) -> Result<String> {
+/// The group has its largest share first.
+pub fn summary(history: &mut History<'_>, kind: Kind, group: &Group, cost_ns: i64) -> Result<String> {
+    let shares = &group.shares;
     let (catalog, top) = (history.query.catalog(), &shares[0]);
     let (name, cost) = (subject(catalog, shares, cost_ns), format_duration(cost_ns));
-    let calls = shares.iter().flat_map(|share| share.calls.values()).map(|totals| totals.calls).sum();
-    let worst_call = top.longest.call.map(|call| call_and_object(history, call)).transpose()?;
+    let calls = group.calls.values().map(|totals| totals.calls).sum();
+    let worst_call = top.longest_call.map(|(id, name)| call_and_object(history, id, name)).transpose()?;
     let place = match &worst_call {
         Some(call) if calls > 1 => format!(" in {}; the longest is {call}", counted(calls, "call")),
         Some(call) => format!(" in {call}"),
@@ -61,11 +62,11 @@ pub fn summary(history: &mut History<'_>, kind: Kind, shares: &[Share], cost_ns:
             format!("{name} {how} for {cost}{}{}.", hottest.unwrap_or_default(), which_one(catalog, shares))
         }
         Kind::Runqueue => {
-            let rival = who_had_the_cpu(history, top.task, top.longest.span)?
-                .map(|rival| format!(" In the longest wait, {rival}."));
+            let rival =
+                who_had_the_cpu(history, top.task, top.longest)?.map(|rival| format!(" In the longest wait, {rival}."));
             format!("{name} waited {cost} for a CPU.{}", rival.unwrap_or_default())
         }
-        Kind::Syscalls => format!("{name} spent {cost} making system calls: {}.", busiest_calls(history, shares)?),
+        Kind::Syscalls => format!("{name} spent {cost} making system calls: {}.", busiest_calls(history, group)?),
         Kind::Sleep if calls >= POLLING_SLEEPS => {
             format!(
                 "{name} slept for {cost}, in {} of about {}: it may be polling.",
@@ -108,16 +109,9 @@ fn which_one(catalog: &Catalog, shares: &[Share]) -> String {
     }
 }
 
-fn busiest_calls(history: &History<'_>, shares: &[Share]) -> Result<String> {
-    let mut by_name = BTreeMap::<_, CallTotals>::new();
-    for (&name, more) in shares.iter().flat_map(|share| &share.calls) {
-        let totals = by_name.entry(name).or_default();
-        (totals.cost_ns, totals.calls, totals.errors) =
-            (totals.cost_ns + more.cost_ns, totals.calls + more.calls, totals.errors + more.errors);
-        totals.results = totals.results.saturating_add(more.results);
-    }
-    let mut ranked: Vec<_> = by_name.into_iter().collect();
-    ranked.order_by_key(|(_, totals)| std::cmp::Reverse(totals.cost_ns));
+fn busiest_calls(history: &History<'_>, group: &Group) -> Result<String> {
+    let mut ranked: Vec<_> = group.calls.iter().map(|(&name, &totals)| (name, totals)).collect();
+    ranked.order_by_key(|&(name, totals)| (std::cmp::Reverse(totals.cost_ns), name));
     let most_ns = ranked.first().map_or(0, |(_, totals)| totals.cost_ns);
     let describe = |&(name, CallTotals { calls, errors, results, .. }): &(_, CallTotals)| {
         let name = history.query.trace.text(name)?;
@@ -144,13 +138,13 @@ pub fn detail(history: &mut History<'_>, Segment { span, task, cause, call }: Se
     match cause {
         Cause::Running => hottest_functions(history, task, span),
         Cause::Runnable => who_had_the_cpu(history, task, span),
-        _ => call.map(|call| call_and_object(history, call)).transpose(),
+        _ => call.map(|call| call_and_object(history, call.id, call.row.name_id())).transpose(),
     }
 }
 
 /// The file, pipe, socket or futex of a call.
-pub fn object_of(history: &History<'_>, call: Call) -> Result<Option<String>> {
-    let packed = history.query.trace.args(call.id)?;
+pub fn object_of(history: &History<'_>, call: RowId) -> Result<Option<String>> {
+    let packed = history.query.trace.args(call)?;
     let args = packed.args();
     let named = args.text("file").or(args.text("path")).map(String::from);
     Ok(named
@@ -158,8 +152,8 @@ pub fn object_of(history: &History<'_>, call: Call) -> Result<Option<String>> {
         .or(args.int("fd").map(|fd| format!("descriptor {fd}"))))
 }
 
-pub fn call_and_object(history: &History<'_>, call: Call) -> Result<String> {
-    let name = history.query.trace.text(call.row.name_id())?;
+fn call_and_object(history: &History<'_>, call: RowId, name: StringId) -> Result<String> {
+    let name = history.query.trace.text(name)?;
     Ok(object_of(history, call)?.map_or(name.to_string(), |object| format!("{name} on {object}")))
 }
 

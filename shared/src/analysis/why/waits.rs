@@ -75,7 +75,7 @@ async fn awaited(history: &mut History<'_>, task: TaskId, wait: Stretch) -> Resu
     let (cause, call) =
         if wait.state == State::Runnable { (Cause::Runnable, None) } else { history.explain(task, wait).await? };
     let Some(call) = call else { return Ok((cause, None, None)) };
-    let name = match object_of(history, call)? {
+    let name = match object_of(history, call.id)? {
         Some(object) => object,
         None => history.query.trace.text(call.row.name_id())?.to_string(),
     };

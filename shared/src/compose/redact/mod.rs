@@ -194,10 +194,22 @@ impl Edit for Redactor<'_> {
             process.name.iter_mut().for_each(|name| self.clean(name));
             process.machine.iter_mut().for_each(|machine| self.clean_named("host", machine));
         }
+        // Tasks that share a command line share its cleaned form too.
+        let mut cleaned_lines = rustc_hash::FxHashMap::<std::sync::Arc<str>, std::sync::Arc<str>>::default();
         for task in &mut catalog.tasks {
             task.cmdline.take_if(|_| self.removes(Kind::Commands));
-            task.name.iter_mut().chain(&mut task.cmdline).for_each(|text| self.clean(text));
-            task.stats.iter_mut().for_each(|(_, cell)| self.clean_cell("", cell));
+            task.name.iter_mut().for_each(|name| self.clean(name));
+            if let Some(line) = &mut task.cmdline {
+                let cleaned = cleaned_lines.entry(line.clone()).or_insert_with(|| {
+                    let mut text = line.to_string();
+                    self.clean(&mut text);
+                    text.into()
+                });
+                *line = cleaned.clone();
+            }
+            let mut stats: Vec<_> = task.stats.iter().collect();
+            stats.iter_mut().for_each(|(_, cell)| self.clean_cell("", cell));
+            task.stats = stats.into_iter().collect();
         }
         catalog.tracks.iter_mut().for_each(|track| self.clean(&mut track.name));
         let mut warnings = Warnings::default();

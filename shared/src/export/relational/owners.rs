@@ -74,7 +74,7 @@ fn threads(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
             task.name.as_ref(),
             process.and_then(|process| process.name.as_ref()),
             process.and_then(|process| process.machine.as_ref()),
-            task.cmdline.as_ref(),
+            task.cmdline.as_deref(),
             task.parent.map(|parent| parent.0),
             task.start_ns,
             task.end_ns,

@@ -1,5 +1,7 @@
 //! What Windows' events mean: processes, threads, switches, wakeups, disk requests and activities.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 
 use super::samples::Samples;
@@ -16,7 +18,7 @@ const IN_DPC_OR_ISR: i64 = 3;
 
 #[derive(Default)]
 struct Program {
-    command_line: Option<String>,
+    command_line: Option<Arc<str>>,
     parent: Option<i64>,
     exit_status: Option<i64>,
 }
@@ -106,7 +108,7 @@ impl Windows {
         let process = if step == "Start" && has_ended { trace.next_process(pid) } else { trace.process(pid) };
         trace.process_mut(process).name = Some(fields.text("ImageFileName")?.into());
         let program = self.programs.entry(process).or_default();
-        program.command_line = fields.text("CommandLine").filter(|line| !line.is_empty()).map(String::from);
+        program.command_line = fields.text("CommandLine").filter(|line| !line.is_empty()).map(Arc::from);
         program.parent = fields.int("ParentId");
         if step == "End" {
             program.exit_status = fields.int("ExitStatus");

@@ -1,5 +1,7 @@
 //! What the tracing service reads from procfs, and says of its own buffers.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 
 use crate::Position;
@@ -48,6 +50,8 @@ impl System {
     }
 
     pub fn name_tasks(&self, trace: &mut Builder) {
+        // The threads of a process share one copy of its command line.
+        let mut lines = FxHashMap::<Option<i64>, Arc<str>>::default();
         for id in (0..trace.task_count()).map(TaskId) {
             let Some(listed) = trace.task_mut(id).tid.and_then(|tid| self.0.get(&tid)) else { continue };
             listed.pid.inspect(|&pid| trace.set_pid(id, pid));
@@ -56,7 +60,8 @@ impl System {
             let task = trace.task_mut(id);
             task.parent = task.parent.or(parent);
             task.name = task.name.take().or(listed.name.clone()).or(listed.cmdline.first().cloned());
-            task.cmdline = Some(cmdline.join(" ")).filter(|line| !line.is_empty()).or(task.cmdline.take());
+            let line = lines.entry(listed.pid).or_insert_with(|| cmdline.join(" ").into());
+            task.cmdline = Some(line.clone()).filter(|line| !line.is_empty()).or(task.cmdline.take());
             if let Some((process, program)) = task.process.zip(cmdline.first()) {
                 trace.process_mut(process).name.get_or_insert_with(|| program.clone());
             }

@@ -141,7 +141,7 @@ impl<'a> Calls<'a> {
                 self.threads.get(task).has_execed = true;
                 if let Some((name, cmdline)) = arguments::program(text) {
                     let known = self.trace.task_mut(task);
-                    (known.name, known.cmdline) = (Some(name), cmdline);
+                    (known.name, known.cmdline) = (Some(name), cmdline.map(Into::into));
                 }
             }
             (Kind::Fork, Outcome::Returned(child)) if child > 0 => {

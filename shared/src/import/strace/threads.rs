@@ -5,6 +5,8 @@
 
 use std::collections::BTreeSet;
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 
 use super::arguments::Kind;
@@ -42,7 +44,7 @@ struct Birth {
     is_thread: bool,
     /// The parent's own at that moment; `None` where it had only what it inherited.
     name: Option<String>,
-    cmdline: Option<String>,
+    cmdline: Option<Arc<str>>,
 }
 
 /// Threads are indexed as the builder's tasks are.

@@ -20,11 +20,13 @@ impl Replay {
             last_call_ns: 0,
             found_ns: None,
             is_held: false,
+            was_forked: born_ns.is_some(),
             is_32_bit: false,
             unseen_since_ns: None,
             glimpses,
             totals,
         };
+        self.calls.files.add_thread(pid);
         if let Some(former) = self.threads.remove(&tid) {
             self.conclude(former, trace);
         }
@@ -77,7 +79,7 @@ impl Replay {
                 self.threads.iter().filter(|(_, each)| each.pid == pid).map(|(&tid, _)| tid).collect();
             others.order();
             others.into_iter().for_each(|tid| self.exit(ts_ns, tid, trace));
-            let former = self.threads.get(&pid).map(|former| trace.task_mut(former.task).clone()).unwrap_or_default();
+            let former = self.task_of(pid).map(|former| trace.task_mut(former).clone()).unwrap_or_default();
             let task = trace.next_lifetime(pid.into());
             let described = trace.task_mut(task);
             (described.process, described.parent, described.start_ns) = (former.process, former.parent, Some(ts_ns));
@@ -93,13 +95,16 @@ impl Replay {
         let Some(thread) = self.threads.get_mut(&tid) else { return };
         let exit_code = self.calls.abandon(ts_ns, thread, trace);
         trace.exit(ts_ns, thread.task);
-        let pid = thread.pid;
-        if let Some(leader) = self.threads.get(&pid) {
-            let status = &mut trace.task_mut(leader.task).exit_status;
+        let Thread { pid, task, was_forked, .. } = *thread;
+        if let Some(leader) = self.task_of(pid) {
+            let status = &mut trace.task_mut(leader).exit_status;
             *status = status.or(exit_code);
         }
         if pid == tid {
             self.usage.end(ts_ns, pid, trace);
+        }
+        if was_forked {
+            self.retire_later(ts_ns, tid, task, trace);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Reports a journal's records to the builder.
 
 mod lives;
+mod retirement;
 mod schedule;
 
 use rustc_hash::FxHashMap;
@@ -30,6 +31,8 @@ pub(super) struct Thread {
     /// For a thread that was there first: since when, until its first record of a call.
     pub found_ns: Option<i64>,
     pub is_held: bool,
+    /// False for the threads that were there first. Totals for those may come at the very end, so they never retire.
+    was_forked: bool,
     pub is_32_bit: bool,
     /// For a thread that was there first: since when, until its first scheduling event.
     unseen_since_ns: Option<i64>,
@@ -41,8 +44,9 @@ pub(super) struct Thread {
 pub(super) struct Replay {
     pub has_ended: bool,
     setup: Setup,
-    /// The latest lifetime of each id. It stays after its exit, since totals and samples may come later.
+    /// The latest lifetime of each id. It stays for a while after its exit, since its totals may come later.
     threads: FxHashMap<u32, Thread>,
+    retirement: retirement::Retirement,
     calls: Calls,
     usage: UsageTracks,
     tracepoints: Vec<(String, Option<Tracepoint>)>,
@@ -92,7 +96,7 @@ impl Replay {
             }
             Record::Descriptor { pid, fd, file } => self.calls.files.set(pid, fd, Some(file.into())),
             Record::Usage { pid, usage } => {
-                if let Some(process) = self.threads.get(&pid).and_then(|leader| trace.task_mut(leader.task).process) {
+                if let Some(process) = self.task_of(pid).and_then(|leader| trace.task_mut(leader).process) {
                     self.usage.add(ts_ns, pid, process, usage, trace);
                 }
             }
@@ -133,22 +137,36 @@ impl Replay {
     }
 
     fn describe_thread(&mut self, ts_ns: i64, tid: u32, record: Record, trace: &mut Builder) {
-        let Some(thread) = self.threads.get_mut(&tid) else { return };
+        let Some(task) = self.task_of(tid) else { return };
+        match record {
+            Record::Name { name, .. } => trace.name_task(task, name),
+            Record::Status { wait_status, .. } => {
+                let (signal, code) = (wait_status & 0x7f, wait_status >> 8 & 0xff);
+                trace.task_mut(task).exit_status = Some(if signal == 0 { code } else { 128 + signal }.into());
+            }
+            Record::Region { name, dur_ns, counts, .. } => {
+                let args = counts.iter().fold(self.args.clear(), |args, &(event, count)| args.int(event, count as i64));
+                let (track, name) = (trace.task_track(task, TrackKind::Slices), trace.string(name));
+                trace.slice(track, ts_ns, dur_ns.min(MAX_NS as u64) as i64, name.into(), args.args());
+            }
+            other => self.update_thread(ts_ns, tid, other, trace),
+        }
+    }
+
+    fn update_thread(&mut self, ts_ns: i64, tid: u32, record: Record, trace: &mut Builder) {
+        let Some(thread) = self.threads.get_mut(&tid) else {
+            return trace.warn(Position::Whole, "skipped totals that came long after their thread had ended");
+        };
         match record {
             Record::Held { .. } => {
                 (thread.is_held, thread.found_ns) = (true, None);
                 let since_ns = thread.unseen_since_ns.take();
                 trace.task_mut(thread.task).start_ns = since_ns.filter(|_| !self.setup.has_switches);
             }
-            Record::Name { name, .. } => trace.name_task(thread.task, name),
             Record::Program { arguments, is_32_bit, .. } => {
                 let words = String::from_utf8_lossy(arguments);
-                trace.task_mut(thread.task).cmdline = Some(words.trim_end_matches('\0').replace('\0', " "));
+                trace.task_mut(thread.task).cmdline = Some(words.trim_end_matches('\0').replace('\0', " ").into());
                 (thread.is_32_bit, thread.glimpses.was_stopped) = (is_32_bit, true);
-            }
-            Record::Status { wait_status, .. } => {
-                let (signal, code) = (wait_status & 0x7f, wait_status >> 8 & 0xff);
-                trace.task_mut(thread.task).exit_status = Some(if signal == 0 { code } else { 128 + signal }.into());
             }
             Record::Glimpse { state, times, .. } if !thread.totals.is_final() => {
                 let ts_ns = trace.task_mut(thread.task).end_ns.map_or(ts_ns, |end_ns| end_ns.min(ts_ns));
@@ -160,11 +178,6 @@ impl Replay {
             }
             Record::Totals { moment, values, .. } => thread.totals.add(moment, &values),
             Record::TaskSched { moment, text, .. } => thread.totals.add_sched(moment, text),
-            Record::Region { name, dur_ns, counts, .. } => {
-                let args = counts.iter().fold(self.args.clear(), |args, &(event, count)| args.int(event, count as i64));
-                let (track, name) = (trace.task_track(thread.task, TrackKind::Slices), trace.string(name));
-                trace.slice(track, ts_ns, dur_ns.min(MAX_NS as u64) as i64, name.into(), args.args());
-            }
             Record::TaskCount { counter, amount, .. } => {
                 if let Some(name) = self.setup.counters.get(counter as usize) {
                     thread.totals.count(name, counter_unit(name), amount);
@@ -210,7 +223,7 @@ impl Replay {
     }
 
     fn sample(&mut self, ts_ns: i64, tid: u32, frames: &[u32], waited_ns: Option<u64>, trace: &mut Builder) {
-        let Some(&Thread { task, .. }) = self.threads.get(&tid) else { return };
+        let Some(task) = self.task_of(tid) else { return };
         let known = frames.iter().rev().filter_map(|id| self.frames.get(id));
         let stack = known.fold(StackId::EMPTY, |caller, &(function, module)| trace.frame(caller, function, module));
         // Samples are written late, so a flight recorder's window may hold some from before it.
@@ -250,6 +263,7 @@ impl Replay {
             trace.found_waiting(since_ns, thread.task, thread.glimpses.wait());
         }
         self.calls.conclude(&mut thread, trace);
+        self.calls.files.remove_thread(thread.pid);
         self.seen_cpu_ns = self.seen_cpu_ns.saturating_add(thread.glimpses.running_ns());
         // Switches alone are better than totals that stop short of the end.
         let knows_better = self.setup.has_wakeups || self.setup.has_switches && !thread.totals.is_final();

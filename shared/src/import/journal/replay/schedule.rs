@@ -9,7 +9,7 @@ impl Replay {
     #[inline]
     pub(super) fn actor(&self, who: Who) -> Actor {
         match who {
-            Who::Task(tid) => self.threads.get(&tid).map_or(Actor::Other, |thread| Actor::Task(thread.task)),
+            Who::Task(tid) => self.task_of(tid).map_or(Actor::Other, Actor::Task),
             Who::Other => Actor::Other,
             Who::Interrupt => Actor::Interrupt,
             Who::Idle => Actor::Idle,
