@@ -4,6 +4,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+import crowds
 from measure import AGENT, ONE_CORE, Bench, Command, run, usage
 from shapes import WRITERS, Shape
 
@@ -57,3 +58,4 @@ def growth(bench: Bench) -> None:
             )
             print(f"| {work} | {' | '.join(cells)} |", flush=True)
     print()
+    crowds.peaks()

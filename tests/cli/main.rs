@@ -13,6 +13,10 @@ mod help;
 mod kernel;
 mod kernel_corpus;
 mod limits;
+#[cfg(unix)]
+mod many_inputs;
+#[cfg(target_os = "linux")]
+mod memory;
 mod ordinary_files;
 mod profiles;
 #[cfg(target_os = "linux")]

@@ -2,6 +2,7 @@
 
 mod bad_days;
 mod command;
+mod crowds;
 mod guest;
 mod known;
 mod lab;
