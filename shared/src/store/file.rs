@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 
-use super::{BlockReader, BlockRef, BlockWriter, Codec, JsonBlock, LaneWriter, Node, Tally};
-use crate::model::{Catalog, Loss, Owner, Process, Source, Task, Trace, Track, TrackId};
+use super::{BlockReader, BlockRef, BlockWriter, Codec, JsonBlock, LaneWriter, Tally};
+use crate::model::{Catalog, Lane, Loss, Owner, Process, Source, Task, Trace, Track, TrackId};
 use crate::source::{ReadAt, Reader, ScratchSpace};
 use crate::table::Column;
 use crate::time::Span;
@@ -37,16 +37,22 @@ struct SavedCatalog<'a> {
 
 struct SavedTracks<'a> {
     tracks: &'a [Track],
-    /// Of all their lanes, in the file.
-    roots: Vec<Node>,
+    /// The root in the file of each of their lanes, packed to less than half its size.
+    roots: Vec<u8>,
+    /// Where the blocks of the roots begin. The offsets in `roots` count from there.
+    roots_offset: u64,
 }
 
 impl Serialize for SavedTracks<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
-        let mut roots = self.roots.iter();
+        let mut unread = self.roots.as_slice();
         serializer.collect_seq(self.tracks.iter().cloned().map(|mut track| {
-            for (lane, &root) in track.lanes.iter_mut().zip(&mut roots) {
-                lane.root = root;
+            for Lane { root, .. } in &mut track.lanes {
+                (*root, unread) = postcard::take_from_bytes(unread).expect("each lane's root was packed");
+                root.block.0 += self.roots_offset;
+                if !root.is_leaf() {
+                    root.side.0 += self.roots_offset;
+                }
             }
             track
         }))
@@ -67,7 +73,7 @@ pub fn save(
         sources,
         processes,
         tasks,
-        tracks,
+        tracks: _,
         stat_columns,
         losses,
         warnings,
@@ -81,7 +87,7 @@ pub fn save(
         sources,
         processes,
         tasks,
-        tracks: SavedTracks { tracks, roots: copy_lanes(trace, &mut blocks, space)? },
+        tracks: copy_lanes(trace, &mut blocks, space)?,
         stat_columns,
         losses,
         warnings,
@@ -104,12 +110,13 @@ pub fn save(
     Ok(())
 }
 
-/// Gives the new root of each lane. The roots' blocks, which a first frame needs, end up side by side after all else.
-fn copy_lanes(trace: &Trace, blocks: &mut BlockWriter<'_>, space: &ScratchSpace) -> Result<Vec<Node>> {
+/// The roots, which a first frame needs, end up side by side after all else.
+fn copy_lanes<'a>(trace: &'a Trace, blocks: &mut BlockWriter<'_>, space: &ScratchSpace) -> Result<SavedTracks<'a>> {
+    let tracks = &trace.catalog().tracks;
     let root_blocks = space.create();
     blocks.roots = Some(Box::new(BlockWriter::staging_in(root_blocks.clone())));
     let mut roots = Vec::new();
-    for (id, track) in (0..).map(TrackId).zip(&trace.catalog().tracks) {
+    for (id, track) in (0..).map(TrackId).zip(tracks) {
         for (lane_id, lane) in track.lane_ids(id).zip(&track.lanes) {
             let mut writer = LaneWriter::new(track.kind, lane.depth);
             let mut rows = trace.rows(lane_id, Span::ALL).with_args();
@@ -117,18 +124,13 @@ fn copy_lanes(trace: &Trace, blocks: &mut BlockWriter<'_>, space: &ScratchSpace)
                 writer.push(row, rows.args(), blocks)?;
             }
             let copy = writer.finish(blocks, &mut Tally::default())?;
-            roots.push(copy.ok_or_else(|| trace.blocks.damaged("a lane has no rows"))?.root);
+            let root = copy.ok_or_else(|| trace.blocks.damaged("a lane has no rows"))?.root;
+            roots = postcard::to_extend(&root, roots).expect("a vector takes any node");
         }
     }
     blocks.roots = None;
     let roots_offset = blocks.append(Reader::new(root_blocks))?;
-    for root in &mut roots {
-        root.block.0 += roots_offset;
-        if !root.is_leaf() {
-            root.side.0 += roots_offset;
-        }
-    }
-    Ok(roots)
+    Ok(SavedTracks { tracks, roots, roots_offset })
 }
 
 /// Reads the two ends and the catalog; all else is read when it is asked for.

@@ -16,6 +16,16 @@ pub(super) struct Descriptors {
     pub origin: Owner,
 }
 
+impl Descriptors {
+    pub fn set(&mut self, fd: i64, file: Option<u32>) {
+        // Programs use the same few numbers over and over, and changing an entry allocates nothing.
+        match self.known.get_mut(&fd) {
+            Some(known) => *known = file,
+            None => self.known.insert_mut(fd, file),
+        }
+    }
+}
+
 pub(super) struct Tables<'a> {
     catalog: &'a Catalog,
     by_holder: FxHashMap<Owner, Descriptors>,

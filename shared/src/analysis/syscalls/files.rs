@@ -161,7 +161,7 @@ impl Replay<'_> {
         };
         self.files.has_unnamed = true;
         let file = self.owned_name(&format!("fd {fd}"), holder);
-        self.tables.of_task(task).known.insert_mut(fd, Some(file));
+        self.tables.of_task(task).set(fd, Some(file));
         file
     }
 
@@ -188,7 +188,7 @@ impl Replay<'_> {
         while let Some(&Reverse((_, holder, fd, file))) = self.returning.peek().filter(|due| due.0.0 <= row.start_ns) {
             self.returning.pop();
             if let Some(table) = self.tables.of_holder(holder) {
-                table.known.insert_mut(fd, file);
+                table.set(fd, file);
             }
         }
         let args = Arguments::of(args, effect);
@@ -196,13 +196,13 @@ impl Replay<'_> {
         let mut file = self.named(task, &args);
         if let Some((endpoint, fd)) = text(&args.endpoint).zip(args.fd) {
             file = Some(self.files.id(&format!("socket {endpoint}")));
-            self.tables.of_task(task).known.insert_mut(fd, file);
+            self.tables.of_task(task).set(fd, file);
         }
         let mut made = [Some(row.value), None];
         match effect {
             Effect::Closes => {
                 if let Some(fd) = args.fd {
-                    self.tables.of_task(task).known.insert_mut(fd, None);
+                    self.tables.of_task(task).set(fd, None);
                 }
             }
             _ if !has_succeeded => {}

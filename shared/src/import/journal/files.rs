@@ -14,7 +14,9 @@ const CLOSE_RANGE_CLOEXEC: u64 = 4;
 
 /// A clone shares its tree with the original, and a change copies only the path to the changed entry. So a forked
 /// child costs what it changes, however many descriptors it inherits.
-type Table = RedBlackTreeMap<i32, Rc<str>>;
+///
+/// A closed descriptor keeps its entry, since its number will soon be used again.
+type Table = RedBlackTreeMap<i32, Option<Rc<str>>>;
 
 #[derive(Default)]
 struct Process {
@@ -33,7 +35,7 @@ pub(super) struct Files {
 impl Files {
     #[inline]
     pub fn get(&self, pid: u32, fd: i32) -> Option<&Rc<str>> {
-        self.processes.get(&pid)?.table.get(&fd)
+        self.processes.get(&pid)?.table.get(&fd)?.as_ref()
     }
 
     pub fn working_directory(&self, pid: u32) -> Option<&Rc<str>> {
@@ -42,10 +44,9 @@ impl Files {
 
     pub fn set(&mut self, pid: u32, fd: i32, file: Option<Rc<str>>) {
         let table = &mut self.processes.entry(pid).or_default().table;
-        match file {
-            Some(file) => table.insert_mut(fd, file),
-            // Removing what is not there would copy the path to it.
-            None if table.contains_key(&fd) => _ = table.remove_mut(&fd),
+        match table.get_mut(&fd) {
+            Some(known) => *known = file,
+            None if file.is_some() => table.insert_mut(fd, file),
             None => {}
         }
     }
