@@ -13,7 +13,11 @@ mod help;
 mod kernel;
 mod kernel_corpus;
 mod limits;
+#[cfg(unix)]
+mod many_inputs;
 mod masking;
+#[cfg(target_os = "linux")]
+mod memory;
 mod ordinary_files;
 #[cfg(target_os = "linux")]
 mod outputs;

@@ -1,11 +1,13 @@
 //! What a trace holds, apart from its rows, strings and stacks.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
-use super::{Flags, LaneId, Row};
+use super::{Flags, LaneId, Row, Stats};
 use crate::Warnings;
 use crate::store::{BlockRef, Node};
-use crate::table::{Cell, Column, Unit};
+use crate::table::{Column, Unit};
 use crate::time::Span;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -25,6 +27,7 @@ pub struct Catalog {
     pub span: Option<Span>,
     pub sources: Vec<Source>,
     pub processes: Vec<Process>,
+    #[serde(deserialize_with = "super::compact::tasks")]
     pub tasks: Vec<Task>,
     /// Only tracks that have rows.
     pub tracks: Vec<Track>,
@@ -190,8 +193,9 @@ pub struct Task {
     pub name: Option<String>,
     /// The task that created it.
     pub parent: Option<TaskId>,
-    /// The arguments, joined by spaces.
-    pub cmdline: Option<String>,
+    /// The arguments, joined by spaces. Threads and children share the text with the task that they inherit it from.
+    #[serde(with = "super::compact::shared_text")]
+    pub cmdline: Option<Arc<str>>,
     /// The byte offsets in `cmdline` of the spaces that are part of an argument. `None` if the source does not say.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) inner_spaces: Option<Vec<u32>>,
@@ -201,8 +205,8 @@ pub struct Task {
     /// As a shell gives it: the exit code, or 128 plus the signal.
     pub exit_status: Option<i64>,
     pub sort_index: Option<i64>,
-    /// Totals for the whole trace, by index into [`Catalog::stat_columns`].
-    pub stats: Vec<(u32, Cell)>,
+    /// Totals for the whole trace.
+    pub stats: Stats,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -296,6 +300,7 @@ pub struct Track {
     /// The time that its outermost rows cover; on a CPU or state track, the time spent running a task.
     pub busy_ns: i64,
     /// A lane of depth `d + 1` directly follows the lane that holds its parents.
+    #[serde(deserialize_with = "super::compact::list")]
     pub lanes: Vec<Lane>,
 }
 

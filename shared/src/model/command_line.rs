@@ -46,12 +46,12 @@ impl CommandLine {
 
 impl Task {
     pub(crate) fn command_line(&self) -> Option<CommandLine> {
-        Some(CommandLine { text: self.cmdline.as_deref()?.into(), inner_spaces: self.inner_spaces.clone() })
+        Some(CommandLine { text: self.cmdline.clone()?, inner_spaces: self.inner_spaces.clone() })
     }
 
     pub(crate) fn set_command_line(&mut self, line: Option<CommandLine>) {
         (self.cmdline, self.inner_spaces) = match line {
-            Some(line) => (Some(line.text.to_string()), line.inner_spaces),
+            Some(line) => (Some(line.text), line.inner_spaces),
             None => (None, None),
         };
     }

@@ -294,7 +294,9 @@ impl Edit for Redactor {
             let line = task.cmdline.as_deref().and_then(|text| self.command_lines.get(text));
             task.set_command_line(line.cloned());
             task.name.iter_mut().for_each(|name| self.clean_program_name(name));
-            task.stats.iter_mut().for_each(|(_, cell)| self.clean_cell("", cell));
+            let mut stats: Vec<_> = task.stats.iter().collect();
+            stats.iter_mut().for_each(|(_, cell)| self.clean_cell("", cell));
+            task.stats = stats.into_iter().collect();
         }
         catalog.tracks.iter_mut().for_each(|track| self.clean(&mut track.name));
         let mut warnings = Warnings::default();
