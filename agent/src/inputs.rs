@@ -13,6 +13,7 @@ use tracewell::time::{self, Span};
 use tracewell::{Error, Warnings, compose};
 
 use crate::output::Sources;
+use crate::reading::{default_options, symbols_under};
 use crate::{files, terminal};
 
 #[derive(clap::Args, Clone, Default)]
@@ -110,15 +111,6 @@ fn wall_offset_ns(known_ns: Option<i64>, start_ns: i64) -> Option<i64> {
 fn parse_offset(text: &str) -> Result<(Option<String>, i64), Error> {
     let (file, duration) = text.rsplit_once('=').map_or((None, text), |(file, duration)| (Some(file), duration));
     Ok((file.map(|file| files::name_of(file.as_ref())), time::parse_duration(duration)?))
-}
-
-/// How the agent reads traces when no flag says otherwise.
-pub fn default_options() -> Options {
-    let mut options = Options::default();
-    options.scratch = files::scratch_space();
-    options.symbols = symbols_under(None);
-    options.extra_threads = std::thread::available_parallelism().map_or(0, |threads| threads.get() - 1);
-    options
 }
 
 impl InputArgs {
@@ -298,13 +290,5 @@ impl ReadingArgs {
             bail!(Error::Usage("--begin is after --end".to_owned()));
         }
         Ok(span)
-    }
-}
-
-/// The reader of programs is the recorder's, so other systems show modules and offsets.
-fn symbols_under(root: Option<PathBuf>) -> Option<import::perf_data::SymbolizerSource> {
-    cfg_select! {
-        target_os = "linux" => Some(crate::perf_symbols::source(root)),
-        _ => root.and(None),
     }
 }

@@ -2,27 +2,16 @@
 
 mod bundle;
 mod commands;
-#[cfg(target_os = "linux")]
-mod count;
-mod dataset;
-mod disk;
-#[cfg(target_os = "linux")]
-mod events;
-mod files;
 mod inputs;
-mod open_files;
-mod output;
-#[cfg(target_os = "linux")]
-mod perf_symbols;
-#[cfg(target_os = "linux")]
-mod record;
 mod serve;
 mod site;
-mod sql;
-mod terminal;
 
 use std::io;
 use std::process::ExitCode;
+
+use tracewell_host::{dataset, files, output, reading, sql, terminal};
+#[cfg(target_os = "linux")]
+use tracewell_record::{count, events, record};
 
 fn main() -> ExitCode {
     match commands::run() {

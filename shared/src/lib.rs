@@ -15,34 +15,29 @@
 //! ```
 //!
 //! What these pages show is kept from release to release. Hidden modules serve the agent and the viewer, and may change.
+//! Structs may gain fields and enums may gain variants, so use constructors, and end a `match` with `_`.
 
 #![forbid(unsafe_code)]
 
+#[doc(inline)]
+pub use tracewell_analysis::analysis;
+#[doc(inline)]
+pub use tracewell_formats::import;
 #[doc(hidden)]
-pub mod address_space;
-pub mod analysis;
+pub use tracewell_formats::{address_space, compose};
+#[doc(inline)]
+pub use tracewell_model::{
+    Error, Place, Position, Result, Warning, Warnings, cells, event, model, source, table, time,
+};
 #[doc(hidden)]
-pub mod build;
-#[doc(hidden)]
-pub mod compose;
-mod error;
-pub mod event;
-pub mod export;
-#[doc(hidden)]
-pub mod grid;
-pub mod import;
-pub mod model;
-mod parallel;
-mod protobuf;
-#[doc(hidden)]
-pub mod sorting;
-pub mod source;
-mod store;
-pub mod table;
-#[cfg(test)]
-mod testing;
-pub mod time;
-#[doc(hidden)]
-pub mod timeline;
+pub use tracewell_model::{build, sorting};
 
-pub use error::{Error, Place, Position, Result, Warning, Warnings};
+/// The formats that we write. Each entry of [`ALL`](export::ALL) is a `--to` value and an item of the Export menu.
+pub mod export {
+    #[doc(inline)]
+    pub use tracewell_formats::export::{Exporter, Omissions, without_short_slices};
+    #[doc(inline)]
+    pub use tracewell_report::export::{ALL, find, for_file_name, is_twl, write_twl};
+    #[doc(hidden)]
+    pub use tracewell_report::export::{relational, report};
+}

@@ -7,9 +7,6 @@ use anyhow::{Context, Result};
 use tracewell::build::Builder;
 use tracewell::model::{Args, StringId, TrackId, TrackKind};
 
-#[path = "../../agent/src/disk.rs"]
-mod disk;
-
 const THREADS: i64 = 1000;
 const DEPTH: u32 = 4;
 
@@ -49,7 +46,7 @@ impl Generator {
 fn main() -> Result<()> {
     let mut arguments = std::env::args().skip(1);
     let (events, path) = arguments.next().zip(arguments.next()).context("usage: generate EVENTS OUT.twl")?;
-    let (events, space) = (events.parse::<i64>()?, disk::scratch_space());
+    let (events, space) = (events.parse::<i64>()?, tracewell_host::files::scratch_space());
     let mut trace = Builder::new("generated", "twl", &space);
     let names = (0..200).map(|number| trace.string(&format!("step {number}"))).collect();
     trace.count_events(events as u64);

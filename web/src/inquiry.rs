@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use tracewell::analysis::diff::Run;
 use tracewell::analysis::stacks::{CallTree, TreeRequest};
-use tracewell::timeline::{Camera, Target};
+use tracewell_view::timeline::{Camera, Target};
 
 use crate::protocol::Range;
 

@@ -5,11 +5,11 @@ use std::mem::{Discriminant, discriminant};
 use js_sys::{Array, Uint8Array};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tracewell::analysis::stacks::{Measure, TreeRequest};
-use tracewell::grid::View;
 use tracewell::model::RowId;
 use tracewell::table::Unit;
 use tracewell::time::Span;
-use tracewell::timeline::{
+use tracewell_view::grid::View;
+use tracewell_view::timeline::{
     Arrangement, BandId, Camera, Clock, Colouring, Destination, EventFilter, Lens, Search, Target,
 };
 use wasm_bindgen::{JsCast, JsValue};

@@ -11,18 +11,7 @@ use walkdir::WalkDir;
 const FOLDER: &str = "agent/viewer";
 const STAMP: &str = "sources.txt";
 const FILES: [&str; 6] = ["index.html", "viewer.js", "viewer.wasm", "sql.wasm", "viewer.css", "example.twl"];
-const SOURCES: [&str; 10] = [
-    "Cargo.lock",
-    "Cargo.toml",
-    "index.html",
-    "shared/Cargo.toml",
-    "shared/src",
-    "web/Cargo.toml",
-    "web/assets",
-    "web/sql",
-    "web/src",
-    "xtask/src",
-];
+const SOURCES: [&str; 6] = ["Cargo.lock", "Cargo.toml", "index.html", "shared", "web", "xtask/src"];
 
 pub fn write(root: &Path, built: &Path, compiler: &str) -> Result<()> {
     let folder = root.join(FOLDER);

@@ -12,8 +12,9 @@ use tracewell::model::Trace;
 use tracewell::time;
 
 use super::report::RedactArgs;
-use crate::inputs::{InputArgs, default_options};
+use crate::inputs::InputArgs;
 use crate::output::Audience;
+use crate::reading::default_options;
 use crate::{dataset, files, output, sql, terminal};
 
 #[derive(clap::Args)]

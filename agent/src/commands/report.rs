@@ -12,8 +12,9 @@ use tracewell::export::report::{Assets, Page, Summary, before_embedded, default_
 use tracewell::model::Trace;
 use tracewell::table::format_bytes;
 
-use crate::inputs::{InputArgs, default_options};
+use crate::inputs::InputArgs;
 use crate::output::{Audience, Sources};
+use crate::reading::default_options;
 use crate::site::{self, NewRun};
 use crate::{bundle, files, output, terminal};
 

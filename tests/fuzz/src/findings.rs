@@ -26,7 +26,7 @@ pub fn keeping(input: &[u8], work: impl FnOnce() + UnwindSafe) {
 /// Our file and line or, for a panic in a library, the function of ours that called it.
 fn place(info: &PanicHookInfo<'_>) -> String {
     let location = info.location().map(ToString::to_string).unwrap_or_default();
-    let place = location.split_once("shared/src/").map(|(_, ours)| ours.to_owned()).unwrap_or_else(|| {
+    let place = location.split_once("shared/").map(|(_, ours)| ours.to_owned()).unwrap_or_else(|| {
         let frames = Backtrace::force_capture().to_string();
         let caller = frames.lines().find_map(|frame| Some(frame.split_once("tracewell::")?.1)).unwrap_or_default();
         format!("{caller} {}", location.rsplit('/').next().unwrap_or_default())

@@ -8,8 +8,8 @@ use tracewell::analysis::diff::{Diff, Run};
 use tracewell::analysis::stacks::{CallTree, TreeChanges, TreeRequest, call_tree};
 use tracewell::analysis::why::{self, Route};
 use tracewell::table::{Table, Unit};
-use tracewell::timeline::Target;
 use tracewell::{Error, Result};
+use tracewell_view::timeline::Target;
 
 use super::session::{Session, finish};
 use crate::inquiry::{Finding, Findings, Focus, Inquiry, Walk};

@@ -5,13 +5,13 @@ use std::task::Poll;
 
 use js_sys::{Array, Uint8Array, WebAssembly};
 use tracewell::analysis::{self, Job, Query, stacks};
-use tracewell::grid::Grid;
 use tracewell::model::Trace;
 use tracewell::source::Input;
 use tracewell::table::{Table, write_csv};
 use tracewell::time::Span;
-use tracewell::timeline::{HeatMap, Plot, Scene, Timeline, trace_of_result};
 use tracewell::{Error, Result, export, import};
+use tracewell_view::grid::Grid;
+use tracewell_view::timeline::{HeatMap, Plot, Scene, Timeline, trace_of_result};
 use wasm_bindgen::JsCast;
 
 use super::sources::fetching;

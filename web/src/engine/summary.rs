@@ -5,7 +5,7 @@ use tracewell::compose;
 use tracewell::model::{Source, TrackKind, clocks};
 use tracewell::table::format_count;
 use tracewell::time::format_duration;
-use tracewell::timeline::Timeline;
+use tracewell_view::timeline::Timeline;
 
 use crate::protocol::{Part, Summary};
 

@@ -1,7 +1,7 @@
 //! Everything that a key or the command palette can do.
 
 use leptos::prelude::*;
-use tracewell::timeline::{Arrangement, Band, Colouring, Step, Target, Theme, Viewport};
+use tracewell_view::timeline::{Arrangement, Band, Colouring, Step, Target, Theme, Viewport};
 use wasm_bindgen::prelude::*;
 use web_sys::{Element, Event, KeyboardEvent};
 

@@ -3,7 +3,7 @@
 use gloo_events::{EventListener, EventListenerOptions};
 use leptos::prelude::*;
 use send_wrapper::SendWrapper;
-use tracewell::timeline::Pixels;
+use tracewell_view::timeline::Pixels;
 use wasm_bindgen::{Clamped, prelude::*};
 use web_sys::{Blob, CanvasRenderingContext2d, Element, EventTarget, HtmlCanvasElement, HtmlElement, MouseEvent};
 

@@ -6,7 +6,7 @@ use gloo_timers::callback::Timeout;
 use leptos::prelude::*;
 use tracewell::model::{LaneId, RowId, TrackId};
 use tracewell::time::Span;
-use tracewell::timeline::{BandId, Colouring, Move, Order, Search, Target, Viewport};
+use tracewell_view::timeline::{BandId, Colouring, Move, Order, Search, Target, Viewport};
 use wasm_bindgen::JsValue;
 
 use super::dom::{self, listen};
@@ -187,7 +187,7 @@ pub fn apply(app: App, fragment: &str) {
     if let [track, index, ordinal] = numbers::<u64>(one("event"))[..] {
         let id = RowId { lane: LaneId { track: TrackId(track as u32), index: index as u32 }, ordinal };
         let request = crate::protocol::Request::Locate(Target::Event(id), app.arrangement.get_untracked());
-        app.try_ask(request, move |location: Result<Option<tracewell::timeline::Location>, _>| {
+        app.try_ask(request, move |location: Result<Option<tracewell_view::timeline::Location>, _>| {
             let location = location.ok().flatten();
             app.selected.set(location.as_ref().and_then(|location| location.row));
             app.scroll_goal.set(location.and_then(|location| location.place).filter(|_| scroll_px.is_none()));

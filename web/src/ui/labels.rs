@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use leptos::prelude::document;
-use tracewell::timeline::{Strip, Viewport};
+use tracewell_view::timeline::{Strip, Viewport};
 use wasm_bindgen::JsCast;
 use web_sys::CanvasRenderingContext2d;
 

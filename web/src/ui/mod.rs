@@ -24,7 +24,7 @@ mod widgets;
 mod working;
 
 use leptos::prelude::*;
-use tracewell::timeline::Theme;
+use tracewell_view::timeline::Theme;
 
 use crate::Host;
 use opening::Purpose;

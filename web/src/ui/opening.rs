@@ -7,7 +7,7 @@ use js_sys::Array;
 use leptos::prelude::*;
 use send_wrapper::SendWrapper;
 use tracewell::table::format_bytes;
-use tracewell::timeline::{Arrangement, Viewport};
+use tracewell_view::timeline::{Arrangement, Viewport};
 use web_sys::{Blob, Worker};
 
 use super::client::Client;

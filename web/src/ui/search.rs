@@ -4,7 +4,7 @@ use gloo_timers::callback::Timeout;
 use leptos::prelude::*;
 use tracewell::model::RowId;
 use tracewell::table::format_count;
-use tracewell::timeline::{EventFilter, Found, Target};
+use tracewell_view::timeline::{EventFilter, Found, Target};
 use web_sys::KeyboardEvent;
 
 use super::dom::{self, icons};

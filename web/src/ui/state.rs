@@ -8,7 +8,7 @@ use send_wrapper::SendWrapper;
 use serde::de::DeserializeOwned;
 use tracewell::model::RowId;
 use tracewell::time::Span;
-use tracewell::timeline::{
+use tracewell_view::timeline::{
     Arrangement, Clock, Colouring, EventFilter, Found, Ink, Location, Place, Scene, Search, Target, Theme, Viewport,
 };
 

@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 use tracewell::time::format_duration;
-use tracewell::timeline::Colouring;
+use tracewell_view::timeline::Colouring;
 
 use super::dom::{icon, icons};
 use super::opening::Purpose;

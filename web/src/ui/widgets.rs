@@ -3,7 +3,7 @@
 use leptos::prelude::*;
 use tracewell::table::format_count;
 use tracewell::time::{Span, format_duration};
-use tracewell::timeline::{Clock, Histogram, Ruler, Viewport};
+use tracewell_view::timeline::{Clock, Histogram, Ruler, Viewport};
 use wasm_bindgen::JsCast;
 use web_sys::{Element, HtmlSelectElement};
 

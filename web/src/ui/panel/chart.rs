@@ -5,7 +5,7 @@ use std::sync::Arc;
 use leptos::{html, prelude::*};
 use tracewell::analysis::Analysis;
 use tracewell::analysis::stacks::{Direction, Measure, TreeRequest};
-use tracewell::timeline::{Chart, Ink, Lens, Pixels, Ruler, Spot};
+use tracewell_view::timeline::{Chart, Ink, Lens, Pixels, Ruler, Spot};
 use web_sys::MouseEvent;
 
 use super::choices::Choices;
@@ -133,7 +133,7 @@ pub fn chart(
         });
     };
     let titles = move || {
-        let title = |(text, strip): &(String, tracewell::timeline::Strip)| {
+        let title = |(text, strip): &(String, tracewell_view::timeline::Strip)| {
             view! { <span style:top=px(f64::from(strip.top_px) - scroll_px.get())>{text.clone()}</span> }
         };
         chart.get().strips.iter().map(title).collect_view()

@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 use tracewell::analysis;
-use tracewell::grid::{Shape, View};
+use tracewell_view::grid::{Shape, View};
 
 use super::settings::Settings;
 use super::{CHANGES_TAB, EVENTS_TAB, SQL_TAB};

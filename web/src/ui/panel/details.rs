@@ -4,7 +4,7 @@ use leptos::prelude::*;
 use tracewell::model::RowId;
 use tracewell::table::format_count;
 use tracewell::time::{Span, format_duration};
-use tracewell::timeline::{Comparison, Details, Entry, EventFilter};
+use tracewell_view::timeline::{Comparison, Details, Entry, EventFilter};
 
 use crate::protocol::Request;
 use crate::ui::actions;

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use leptos::{html, prelude::*};
-use tracewell::grid::{Heading, Line, Page, View};
 use tracewell::model::State;
-use tracewell::timeline::Ink;
+use tracewell_view::grid::{Heading, Line, Page, View};
+use tracewell_view::timeline::Ink;
 use web_sys::KeyboardEvent;
 
 use crate::ui::dom::{self, icon, icons, percent, px};
@@ -64,7 +64,7 @@ pub fn grid(
         page.with(|page| page.has_states)
             .then(|| shown.with(|shown| shown.iter().skip(1).take_while(|heading| !heading.is_numeric).count() + 1))
     });
-    let is_nested = Memo::new(move |_| view.with(|view| view.shape != tracewell::grid::Shape::Flat));
+    let is_nested = Memo::new(move |_| view.with(|view| view.shape != tracewell_view::grid::Shape::Flat));
     let widths = move || {
         let width = |(index, heading): (usize, &Heading)| {
             let chars = heading.width_chars + if index == 0 && is_nested.get() { 14 } else { 0 };

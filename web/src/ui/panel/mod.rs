@@ -16,7 +16,7 @@ use leptos::prelude::*;
 use tracewell::analysis;
 use tracewell::model::State;
 use tracewell::time::format_duration;
-use tracewell::timeline::Ink;
+use tracewell_view::timeline::Ink;
 use web_sys::{KeyboardEvent, PointerEvent};
 
 use super::dom::{self, icons, percent};

@@ -6,11 +6,11 @@ use js_sys::Array;
 use leptos::prelude::*;
 use serde::de::DeserializeOwned;
 use tracewell::analysis::Analysis;
-use tracewell::grid::{Heading, Page, Shape, View};
 use tracewell::sorting::Sorting;
 use tracewell::table::format_count;
 use tracewell::time::format_duration;
-use tracewell::timeline::{EventExtent, EventFilter};
+use tracewell_view::grid::{Heading, Page, Shape, View};
+use tracewell_view::timeline::{EventExtent, EventFilter};
 
 use super::choices::Choices;
 use super::grid::{self, Window};

@@ -1,7 +1,7 @@
 //! Moving and resizing a band by its title, with the pointer or the keyboard.
 
 use leptos::prelude::*;
-use tracewell::timeline::{Arrangement, BandId, Destination, HEIGHT_PERCENTS, Place};
+use tracewell_view::timeline::{Arrangement, BandId, Destination, HEIGHT_PERCENTS, Place};
 use web_sys::{KeyboardEvent, PointerEvent};
 
 use crate::protocol::Request;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use leptos::{html, prelude::*};
 use tracewell::time::{Span, format_duration};
-use tracewell::timeline::{Camera, Pixels, Ruler, Strip, Viewport};
+use tracewell_view::timeline::{Camera, Pixels, Ruler, Strip, Viewport};
 use web_sys::PointerEvent;
 
 use super::{extent, gestures};

@@ -2,7 +2,7 @@
 
 use leptos::{html, prelude::*};
 use tracewell::time::Span;
-use tracewell::timeline::{Arrow, Band, Ink, Pixels, Place, Ruler, Scene, Strip, Theme, Viewport};
+use tracewell_view::timeline::{Arrow, Band, Ink, Pixels, Place, Ruler, Scene, Strip, Theme, Viewport};
 use web_sys::CanvasRenderingContext2d;
 
 use crate::ui::dom::{self, Size};

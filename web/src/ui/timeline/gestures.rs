@@ -7,7 +7,7 @@ use std::rc::Rc;
 use gloo_events::{EventListener, EventListenerOptions};
 use leptos::{html, prelude::*};
 use send_wrapper::SendWrapper;
-use tracewell::timeline::{Camera, Probe};
+use tracewell_view::timeline::{Camera, Probe};
 use wasm_bindgen::JsCast;
 use web_sys::{Element, Event, KeyboardEvent, PointerEvent, WheelEvent};
 

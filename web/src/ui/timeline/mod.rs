@@ -10,7 +10,7 @@ mod titles;
 
 use leptos::{html, prelude::*};
 use tracewell::time::Span;
-use tracewell::timeline::{Camera, Place, Probe, Viewport};
+use tracewell_view::timeline::{Camera, Place, Probe, Viewport};
 
 use super::dom::{self, percent, px};
 use super::state::App;

@@ -1,7 +1,7 @@
 //! The tracks with their titles and the ruler, as one picture to save.
 
 use leptos::prelude::*;
-use tracewell::timeline::{Ink, Ruler};
+use tracewell_view::timeline::{Ink, Ruler};
 use wasm_bindgen::JsCast;
 use web_sys::HtmlCanvasElement;
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use leptos::prelude::*;
-use tracewell::timeline::{Camera, Place, Scene};
+use tracewell_view::timeline::{Camera, Place, Scene};
 
 use crate::protocol::Request;
 use crate::ui::state::App;

@@ -1,7 +1,7 @@
 //! The column of titles beside the bands, and the controls above it.
 
 use leptos::prelude::*;
-use tracewell::timeline::{Arrangement, Band, Order};
+use tracewell_view::timeline::{Arrangement, Band, Order};
 
 use super::arranging::{Handle, element_id};
 use crate::ui::dom::{self, icon, icons, px};
@@ -134,7 +134,7 @@ fn title(app: App, first: Band, bands: Memo<Vec<Band>>) -> impl IntoView {
                 {ink.map(|ink| app.swatch(ink))}
                 <span class="text">{title.clone()}</span>
                 <span class="note">{note}</span>
-                <span class="command">{tracewell::grid::command_gist(&cmdline)}</span>
+                <span class="command">{tracewell::analysis::command_gist(&cmdline)}</span>
             </button>
             <span class="tools">
                 {(!id.is_of_query()).then(|| icon_button(format!("{} {title}", if is_pinned { "Unpin" } else { "Pin" }), icons::PIN, pin))}

@@ -6,7 +6,7 @@ mod path;
 use std::sync::Arc;
 
 use leptos::prelude::*;
-use tracewell::timeline::{PathScene, Target, Viewport};
+use tracewell_view::timeline::{PathScene, Target, Viewport};
 
 use super::state::{App, State};
 use crate::inquiry::Focus;

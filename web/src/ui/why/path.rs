@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use gloo_timers::callback::Timeout;
 use leptos::{html, prelude::*};
-use tracewell::timeline::{Camera, Ink, Parallelism, PathScene, Pixels, Ribbon, Spot};
+use tracewell_view::timeline::{Camera, Ink, Parallelism, PathScene, Pixels, Ribbon, Spot};
 use web_sys::{CanvasRenderingContext2d, MouseEvent, WheelEvent};
 
 use crate::inquiry::{Inquiry, Walk};

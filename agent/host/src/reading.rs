@@ -1,0 +1,24 @@
+//! The options with which a program on this machine reads traces.
+
+use std::path::PathBuf;
+
+use tracewell::import::{self, Options};
+
+use crate::files;
+
+/// How the agent reads traces when no flag says otherwise.
+pub fn default_options() -> Options {
+    let mut options = Options::default();
+    options.scratch = files::scratch_space();
+    options.symbols = symbols_under(None);
+    options.extra_threads = std::thread::available_parallelism().map_or(0, |threads| threads.get() - 1);
+    options
+}
+
+/// The reader of programs is the recorder's, so other systems show modules and offsets.
+pub fn symbols_under(root: Option<PathBuf>) -> Option<import::perf_data::SymbolizerSource> {
+    cfg_select! {
+        target_os = "linux" => Some(crate::perf_symbols::source(root)),
+        _ => root.and(None),
+    }
+}

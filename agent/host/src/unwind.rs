@@ -1,0 +1,149 @@
+//! From a sample's registers and copy of the stack to its callers, by `.eh_frame` or `.debug_frame`.
+//! Code with neither, such as a JIT's, is followed by frame pointers.
+
+use std::collections::HashMap;
+
+use framehop::{ExplicitModuleSectionInfo, FrameAddress, Module, Unwinder as _};
+
+use super::symbols::{Elf, Symbols};
+
+const MAX_DEPTH: usize = 1024;
+
+#[cfg(target_arch = "aarch64")]
+mod arch {
+    use framehop::aarch64::{CacheAarch64, PtrAuthMask, UnwindRegsAarch64, UnwinderAarch64};
+
+    pub type Rules = UnwinderAarch64<&'static [u8]>;
+    pub type Cache = CacheAarch64;
+    pub const REGISTERS: u64 = 0b1111 << 29;
+
+    pub fn start([fp, lr, sp, pc]: [u64; 4]) -> (u64, u64, UnwindRegsAarch64) {
+        // Return addresses may be signed in the bits above the 48 of an address.
+        (pc, sp, UnwindRegsAarch64::new_with_ptr_auth_mask(PtrAuthMask(u64::MAX >> 16), lr, sp, fp))
+    }
+}
+
+#[cfg(not(target_arch = "aarch64"))]
+mod arch {
+    use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
+
+    pub type Rules = UnwinderX86_64<&'static [u8]>;
+    pub type Cache = CacheX86_64;
+    pub const REGISTERS: u64 = if cfg!(target_arch = "x86_64") { 0b111 << 6 } else { 0 };
+
+    pub fn start([bp, sp, ip]: [u64; 3]) -> (u64, u64, UnwindRegsX86_64) {
+        (ip, sp, UnwindRegsX86_64::new(ip, sp, bp))
+    }
+}
+
+/// The `sample_regs_user` to ask for; 0 on an architecture that cannot be unwound.
+pub const REGISTERS: u64 = arch::REGISTERS;
+
+#[derive(Default)]
+pub struct Unwinder {
+    /// Each works in the addresses that its file states, so that all processes share it.
+    by_file: HashMap<usize, arch::Rules>,
+    frame_pointers: arch::Rules,
+    cache: arch::Cache,
+}
+
+impl Unwinder {
+    /// Fills `addresses` from the leaf, each ready for `Symbols::user`. `registers` holds those of `REGISTERS` in the
+    /// kernel's order, and `stack` starts at the stack pointer. False if the outermost frame was not reached, most
+    /// often because the copy was too short.
+    pub fn unwind(
+        &mut self,
+        symbols: &Symbols,
+        pid: u32,
+        registers: &[u64],
+        stack: &[u8],
+        addresses: &mut Vec<u64>,
+    ) -> bool {
+        addresses.clear();
+        let Ok(registers) = registers.try_into() else { return false };
+        let (mut address, stack_start, mut registers) = arch::start(registers);
+        let mut read_stack = |at: u64| {
+            let bytes = at.checked_sub(stack_start).and_then(|offset| stack.get(usize::try_from(offset).ok()?..));
+            bytes.and_then(<[u8]>::first_chunk).map(|word| u64::from_ne_bytes(*word)).ok_or(())
+        };
+        while addresses.len() < MAX_DEPTH {
+            let is_leaf = addresses.is_empty();
+            addresses.push(address);
+            let (rules, stated) = match symbols.locate(pid, address) {
+                Some((file, elf, stated)) => (&*self.by_file.entry(file).or_insert_with(|| rules_of(elf)), stated),
+                None => (&self.frame_pointers, address),
+            };
+            let caller = FrameAddress::from_return_address(stated.wrapping_add(1)).filter(|_| !is_leaf);
+            let frame = caller.unwrap_or(FrameAddress::from_instruction_pointer(stated));
+            match rules.unwind_frame(frame, &mut registers, &mut self.cache, &mut read_stack) {
+                // One less is inside the call, which may be the last instruction of its function.
+                Ok(Some(return_address @ 1..)) => address = return_address - 1,
+                outcome => return outcome.is_ok(),
+            }
+        }
+        false
+    }
+}
+
+fn rules_of(elf: &Elf) -> arch::Rules {
+    let base = elf.lowest_address();
+    let (eh_frame_svma, eh_frame) = elf.section(".eh_frame").unzip();
+    let (eh_frame_hdr_svma, eh_frame_hdr) = elf.section(".eh_frame_hdr").unzip();
+    // Without unwind tables, the C runtime's start code still brings an `.eh_frame` that covers nothing else.
+    let debug_frame = elf.section(".debug_frame").map(|(_, bytes)| bytes);
+    let debug_frame = debug_frame.filter(|bytes| bytes.len() > eh_frame.map_or(0, <[u8]>::len));
+    let sections = ExplicitModuleSectionInfo {
+        base_svma: base,
+        text_svma: elf.section(".text").map(|(addresses, _)| addresses),
+        got_svma: elf.section(".got").map(|(addresses, _)| addresses),
+        eh_frame_svma,
+        eh_frame: eh_frame.filter(|_| debug_frame.is_none()),
+        eh_frame_hdr_svma,
+        eh_frame_hdr,
+        debug_frame,
+        ..ExplicitModuleSectionInfo::default()
+    };
+    let mut rules = arch::Rules::new();
+    rules.add_module(Module::new(String::new(), base..u64::MAX, base, sections));
+    rules
+}
+
+#[cfg(all(test, target_arch = "x86_64"))]
+mod tests {
+    use super::*;
+    use crate::symbols::tests::Waiting;
+
+    /// Prints its registers and stack from inside a function that libc's `qsort` calls.
+    const PROGRAM: &str = r#"
+        #include <stdio.h>
+        #include <stdlib.h>
+        static char **top;
+        __attribute__((noinline)) int compare(const void *a, const void *b) {
+            unsigned long bp, *sp, ip;
+            __asm__ volatile("mov %%rbp, %0; mov %%rsp, %1; lea 0(%%rip), %2" : "=a"(bp), "=c"(sp), "=d"(ip));
+            printf("%lx %p %lx", bp, sp, ip);
+            while (sp < (unsigned long *)top) printf(" %lx", *sp++);
+            puts("");
+            fflush(stdout);
+            return getchar();
+        }
+        __attribute__((noinline)) int sort(void) { int two[] = {2, 1}; qsort(two, 2, sizeof(int), compare); return two[0]; }
+        int main(int count, char **arguments) { top = arguments; return sort() - 1; }
+    "#;
+
+    #[test]
+    fn a_stack_without_frame_pointers_is_followed_through_libc_to_the_start() {
+        let mut program = Waiting::start(PROGRAM, "cc -O2 -fomit-frame-pointer -o program program.c");
+        let stack: Vec<_> = program.numbers[3..].iter().flat_map(|word| word.to_ne_bytes()).collect();
+        let (mut unwinder, mut addresses) = (Unwinder::default(), Vec::new());
+        let mut unwind = |stack, addresses: &mut _| {
+            unwinder.unwind(&program.symbols, program.pid, &program.numbers[..3], stack, addresses)
+        };
+
+        assert!(!unwind(&stack[..8], &mut addresses), "a copy that is too short is reported");
+        assert!(unwind(&stack, &mut addresses));
+        let frames = addresses.iter().flat_map(|&address| program.symbols.user(program.pid, address).to_vec());
+        let own: Vec<_> = frames.filter(|frame| frame.module != "libc.so.6").map(|frame| frame.function).collect();
+        assert_eq!(own, ["compare", "sort", "main", "_start"]);
+    }
+}

@@ -1,0 +1,62 @@
+//! The recorder. Its sources report to a [`log::Log`], which writes the journal; finishing is converting that.
+
+mod backend;
+mod bpf;
+pub mod child;
+mod contention;
+mod destination;
+mod doctor;
+mod helper;
+mod journal;
+mod log;
+mod machine;
+mod missed;
+mod options;
+mod orphans;
+mod output;
+mod owner;
+pub mod partial;
+mod perf;
+mod poller;
+mod priority;
+pub mod procfs;
+mod ptrace;
+mod regions;
+mod session;
+pub mod signals;
+mod stacks;
+mod statuses;
+mod summary;
+
+use nix::sys::time::TimeSpec;
+use nix::time::{ClockId, clock_gettime};
+use tracewell::import::linux::Architecture;
+use tracewell_host::{symbols, unwind};
+
+pub use backend::Backend;
+pub use child::Program;
+pub use destination::Destination;
+pub use doctor::examine;
+pub use options::{Calls, Options, Ptrace};
+pub use output::Output;
+pub use owner::become_calling_user;
+pub use session::record;
+
+/// The clock of every record.
+pub fn now_ns() -> i64 {
+    clock_gettime(ClockId::CLOCK_MONOTONIC).map_or(0, nanoseconds)
+}
+
+fn nanoseconds(time: TimeSpec) -> i64 {
+    std::time::Duration::from(time).as_nanos() as i64
+}
+
+fn architecture() -> Option<Architecture> {
+    Architecture::from_machine(std::env::consts::ARCH)
+}
+
+/// Quoted, if a shell would need that.
+fn shell_word(word: &str) -> String {
+    let is_plain = !word.is_empty() && word.chars().all(|each| each.is_alphanumeric() || "-_./=:,+@%".contains(each));
+    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}

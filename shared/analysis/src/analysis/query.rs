@@ -1,0 +1,162 @@
+//! What an analysis is asked, and how it pauses.
+//!
+//! Analyses are `async` only so that the compiler writes their state machines: they wait for nothing, and give way
+//! every few thousand rows, so that the viewer's worker can draw in between or drop them.
+
+use std::collections::HashSet;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::task::{Context, Poll, Waker};
+
+use crate::Result;
+use crate::model::{Catalog, Cursor, Owner, Row, TaskId, Trace, Track, TrackId, TrackKind};
+use crate::table::Table;
+use crate::time::Span;
+
+const ROWS_PER_STEP: u64 = 4096;
+
+pub(crate) type Answer<T = Table> = Pin<Box<dyn Future<Output = Result<T>>>>;
+
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Query {
+    pub trace: Trace,
+    /// Rows that cross its edges are clipped.
+    pub span: Span,
+    /// `None` for all. A process's tracks count when any of its tasks does.
+    pub tasks: Option<HashSet<TaskId>>,
+    /// The values of the analysis's [`Setting`](super::Setting)s; a switch that is on has any value.
+    pub settings: Vec<(String, String)>,
+    rows_read: Arc<AtomicU64>,
+}
+
+impl Query {
+    pub fn new(trace: &Trace) -> Self {
+        Self { trace: trace.clone(), span: Span::ALL, tasks: None, settings: Vec::new(), rows_read: Arc::default() }
+    }
+
+    pub fn within(mut self, span: Span) -> Self {
+        self.span = span;
+        self
+    }
+
+    pub fn with(mut self, setting: &str, value: &str) -> Self {
+        self.settings.push((setting.to_owned(), value.to_owned()));
+        self
+    }
+
+    pub fn catalog(&self) -> &Catalog {
+        self.trace.catalog()
+    }
+
+    pub(crate) fn setting<'a>(&'a self, name: &'a str) -> Option<&'a str> {
+        self.setting_values(name).last()
+    }
+
+    pub(crate) fn setting_values<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
+        self.settings.iter().filter(move |(known, _)| known == name).map(|(_, value)| value.as_str())
+    }
+
+    /// Whether totals that a source gives for its whole time still hold.
+    pub(crate) fn covers_all_time(&self) -> bool {
+        self.catalog().span.is_none_or(|span| self.span.covers(span))
+    }
+
+    pub(crate) fn is_whole(&self) -> bool {
+        self.covers_all_time() && self.tasks.is_none()
+    }
+
+    #[doc(hidden)]
+    pub fn includes(&self, task: TaskId) -> bool {
+        self.tasks.as_ref().is_none_or(|tasks| tasks.contains(&task))
+    }
+
+    /// The selected tracks of one kind. Those with no clock are left out of a time range.
+    pub fn tracks(&self, kind: TrackKind) -> impl Iterator<Item = (TrackId, &Track)> {
+        let (catalog, covers_all_time) = (self.catalog(), self.covers_all_time());
+        let processes: Option<HashSet<_>> =
+            self.tasks.as_ref().map(|tasks| tasks.iter().filter_map(|&task| catalog.task(task)?.process).collect());
+        catalog.tracks_of_kind(kind).filter(move |(_, track)| {
+            let is_selected = match track.owner {
+                Owner::Task(task) => self.includes(task),
+                Owner::Process(process) => processes.as_ref().is_none_or(|selected| selected.contains(&process)),
+                Owner::Global | Owner::Cpu(_) => self.tasks.is_none() || kind == TrackKind::Cpu,
+            };
+            is_selected && (covers_all_time || catalog.is_timed(track))
+        })
+    }
+
+    /// Visits a track's rows, clipped, lane by lane. The cursor gives each row's id.
+    pub async fn scan(&self, track: TrackId, visit: impl FnMut(Row, &Cursor)) -> Result<()> {
+        self.scan_lanes(track, false, visit).await
+    }
+
+    /// As [`scan`](Self::scan), and the cursor gives the arguments too.
+    pub(crate) async fn scan_with_args(&self, track: TrackId, visit: impl FnMut(Row, &Cursor)) -> Result<()> {
+        self.scan_lanes(track, true, visit).await
+    }
+
+    /// For loops of one's own: counts rows as read, and gives way when enough have been.
+    pub async fn pause(&self, rows: u64) {
+        let before = self.rows_read.fetch_add(rows, Ordering::Relaxed);
+        let mut must_yield = before / ROWS_PER_STEP != (before + rows) / ROWS_PER_STEP;
+        std::future::poll_fn(|_| if std::mem::take(&mut must_yield) { Poll::Pending } else { Poll::Ready(()) }).await;
+    }
+
+    async fn scan_lanes(&self, id: TrackId, with_args: bool, mut visit: impl FnMut(Row, &Cursor)) -> Result<()> {
+        let Some(track) = self.catalog().track(id) else { return Ok(()) };
+        let span = if self.catalog().is_timed(track) { self.span } else { Span::ALL };
+        for lane in track.lane_ids(id) {
+            let rows = self.trace.rows(lane, span).clipped();
+            let mut rows = if with_args { rows.with_args() } else { rows };
+            loop {
+                let read = visit_some(&mut rows, &mut visit)?;
+                self.pause(read).await;
+                if read < ROWS_PER_STEP {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Apart from the async function, so that the loop's state stays in registers.
+fn visit_some(rows: &mut Cursor, visit: &mut impl FnMut(Row, &Cursor)) -> Result<u64> {
+    for read in 0..ROWS_PER_STEP {
+        let Some(row) = rows.next_row()? else { return Ok(read) };
+        visit(row, rows);
+    }
+    Ok(ROWS_PER_STEP)
+}
+
+/// Work under way. Dropping it cancels it.
+pub struct Job<T> {
+    work: Answer<T>,
+}
+
+impl<T> Job<T> {
+    pub fn new<Work>(query: Query, work: impl FnOnce(Query) -> Work) -> Self
+    where
+        Work: Future<Output = Result<T>> + 'static,
+    {
+        Self { work: Box::pin(work(query)) }
+    }
+
+    /// Does a small part of the work. Do not call it again once it has given the result.
+    pub fn step(&mut self) -> Option<Result<T>> {
+        match self.work.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(result) => Some(result),
+            Poll::Pending => None,
+        }
+    }
+
+    pub fn finish(mut self) -> Result<T> {
+        loop {
+            if let Some(result) = self.step() {
+                return result;
+            }
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! One module for each format that we read. Importers know nothing of each other, of analyses or of the screen.
+
+mod bpftrace;
+mod btf;
+mod chrome;
+mod cpuprofile;
+mod ctf;
+mod detect;
+mod dmesg;
+mod dtrace;
+mod etl;
+mod folded;
+mod format;
+mod ftrace;
+mod futuresdr;
+#[doc(hidden)]
+pub mod journal;
+#[doc(hidden)]
+pub mod linux;
+mod load;
+mod ninja;
+#[doc(hidden)]
+pub mod perf_data;
+mod perf_script;
+mod perf_stat;
+pub(crate) mod perfetto;
+mod pprof;
+#[doc(hidden)]
+pub mod report;
+#[doc(hidden)]
+pub mod scoreboard;
+mod sea;
+pub(crate) mod strace;
+mod trace_dat;
+#[doc(hidden)]
+pub mod tracepoint;
+mod twl;
+mod v8;
+
+pub(crate) use format::{Files, Format};
+pub(crate) use load::intersects_itself;
+pub use load::{Options, events, load, load_parts};
+
+/// The first that recognises an input reads it, so formats with a magic number come before those that are guessed.
+const FORMATS: &[Format] = &[
+    // Binary.
+    twl::FORMAT,
+    journal::FORMAT,
+    perf_data::FORMAT,
+    trace_dat::FORMAT,
+    ctf::FORMAT,
+    perfetto::FORMAT,
+    pprof::FORMAT,
+    sea::FORMAT,
+    etl::FORMAT,
+    // JSON.
+    cpuprofile::FORMAT,
+    chrome::FORMAT,
+    // Text.
+    report::FORMAT,
+    ftrace::FORMAT,
+    perf_script::FORMAT,
+    strace::FORMAT,
+    btf::FORMAT,
+    ninja::FORMAT,
+    perf_stat::FORMAT,
+    dmesg::FORMAT,
+    dtrace::FORMAT,
+    scoreboard::FORMAT,
+    bpftrace::FORMAT,
+    futuresdr::FORMAT,
+    // Last, since almost any line that ends in a number could be a stack.
+    folded::FORMAT,
+];
+
+/// The name and a short description of each format.
+pub fn formats() -> impl Iterator<Item = (&'static str, &'static str)> {
+    FORMATS.iter().map(|format| (format.name, format.about))
+}

@@ -1,0 +1,195 @@
+//! pprof's `profile.proto`. Each sample has a value for each of the profile's sample types, and no time.
+
+use std::borrow::Cow;
+
+use rustc_hash::FxHashMap;
+
+use super::{Files, Format};
+use crate::build::Builder;
+use crate::model::{Owner, StackId, StringId, TrackId, TrackKind};
+use crate::protobuf::{Field, Message, Wire};
+use crate::source::Head;
+use crate::table::Unit;
+use crate::time::format_duration;
+use crate::{Position, Result};
+
+pub const FORMAT: Format = Format::new("pprof", "pprof profile", sniff, import);
+
+const MAX_BYTES: u64 = 1 << 30;
+
+const SAMPLE_TYPES: u32 = 1;
+const SAMPLES: u32 = 2;
+const MAPPINGS: u32 = 3;
+const LOCATIONS: u32 = 4;
+const FUNCTIONS: u32 = 5;
+const STRINGS: u32 = 6;
+const DURATION_NS: u32 = 10;
+const PERIOD_TYPE: u32 = 11;
+const DEFAULT_SAMPLE_TYPE: u32 = 14;
+
+fn sniff(head: &Head) -> bool {
+    let is_value_type = |field: Field<'_>| {
+        field.message().is_well_formed() && field.message().all(|part| part.number <= 3 && part.wire == Wire::Varint)
+    };
+    let fits = |field: Field<'_>| match (field.number, field.wire) {
+        (SAMPLE_TYPES | PERIOD_TYPE, Wire::Sized) => is_value_type(field),
+        (SAMPLES..=FUNCTIONS, Wire::Sized) => field.message().is_well_formed(),
+        (STRINGS | 13, Wire::Sized) | (7..=10 | 12..=15, Wire::Varint) => true,
+        _ => false,
+    };
+    let profile = Message(&head.bytes);
+    profile.clone().all(fits) && profile.messages(SAMPLE_TYPES).any(|sample_type| sample_type.is_set(1))
+}
+
+struct Strings<'a>(Vec<Cow<'a, str>>);
+
+impl Strings<'_> {
+    fn of(&self, message: &Message<'_>, number: u32) -> &str {
+        usize::try_from(message.uint(number).unwrap_or(0))
+            .ok()
+            .and_then(|index| self.0.get(index))
+            .map_or("", |text| text)
+    }
+}
+
+fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
+    let bytes = files.first().read_all(MAX_BYTES)?;
+    let profile = Message(&bytes);
+    let strings = Strings(profile.each(STRINGS).map(Field::text).collect());
+    if strings.0.is_empty() {
+        let message = "the profile has no string table, so it is cut or damaged";
+        return Err(files.first().invalid(Position::Byte(bytes.len() as u64), message));
+    }
+    trace.warn_many(
+        Position::Whole,
+        "the profile is cut or damaged; names may be missing",
+        (!profile.is_well_formed()).into(),
+    );
+    trace.set_untimed();
+    if let Some(duration_ns) = profile.int(DURATION_NS) {
+        trace.source().facts.push(("duration".to_owned(), format_duration(duration_ns)));
+    }
+
+    let (tracks, locations) = (tracks(&profile, &strings, trace), locations(&profile, &strings, trace));
+    let (unknown, mut leaf_first) = ([(trace.string("[unknown]"), StringId::EMPTY)], Vec::new());
+    for sample in profile.messages(SAMPLES) {
+        leaf_first.clear();
+        leaf_first.extend(sample.varints(1).flat_map(|id| locations.get(&id).map_or(&unknown[..], Vec::as_slice)));
+        let frames = leaf_first.iter().rev();
+        let stack = frames.fold(StackId::EMPTY, |caller, &&(function, module)| trace.frame(caller, function, module));
+        for (value, &track) in sample.varints(2).zip(&tracks) {
+            match value as i64 {
+                value @ ..0 => {
+                    let negative = negative_track(track, trace);
+                    trace.sample(negative, 0, stack, value.saturating_neg());
+                }
+                0 => {}
+                value => trace.sample(track, 0, stack, value),
+            }
+        }
+        trace.count_events(1);
+    }
+    Ok(())
+}
+
+/// One for each sample type. That which tables show first is made first.
+fn tracks(profile: &Message<'_>, strings: &Strings<'_>, trace: &mut Builder) -> Vec<TrackId> {
+    let types: Vec<_> = profile.messages(SAMPLE_TYPES).map(|of| (strings.of(&of, 1), strings.of(&of, 2))).collect();
+    let named = |wanted: &str| types.iter().find(|(name, _)| *name == wanted);
+    let first = named(strings.of(profile, DEFAULT_SAMPLE_TYPE)).or(named("samples")).or(types.last());
+    let mut track = |&(name, unit): &(&str, &str)| {
+        let (name, unit) = match unit {
+            "nanoseconds" => (name.to_owned(), Unit::Duration),
+            "bytes" => (name.to_owned(), Unit::Bytes),
+            "count" | "" => (name.to_owned(), Unit::Count),
+            other => (format!("{name} ({other})"), Unit::Count),
+        };
+        let track = trace.track(Owner::Global, TrackKind::Samples, &name);
+        trace.track_mut(track).unit = unit;
+        track
+    };
+    first.map(&mut track);
+    types.iter().map(track).collect()
+}
+
+/// A difference of two profiles holds the base's values with a minus sign. They are an event of their own, as in
+/// `cpu (negative)`, since a weight cannot be negative.
+fn negative_track(track: TrackId, trace: &mut Builder) -> TrackId {
+    let name = format!("{} (negative)", trace.track_mut(track).name);
+    let unit = trace.track_mut(track).unit;
+    let negative = trace.track(Owner::Global, TrackKind::Samples, &name);
+    trace.track_mut(negative).unit = unit;
+    negative
+}
+
+/// By id: function and module. There are several, the innermost first, where calls were inlined.
+fn locations(
+    profile: &Message<'_>,
+    strings: &Strings<'_>,
+    trace: &mut Builder,
+) -> FxHashMap<u64, Vec<(StringId, StringId)>> {
+    let mut names = |table: u32, name_of: &dyn Fn(&Message<'_>) -> String| -> FxHashMap<Option<u64>, StringId> {
+        profile.messages(table).map(|entry| (entry.uint(1), trace.string(&name_of(&entry)))).collect()
+    };
+    let modules = names(MAPPINGS, &|mapping| strings.of(mapping, 5).rsplit('/').next().unwrap_or_default().to_owned());
+    let functions =
+        names(FUNCTIONS, &|function| strings.of(function, if function.is_set(2) { 2 } else { 3 }).to_owned());
+    let frames = |location: Message<'_>| {
+        let module = modules.get(&location.uint(2)).copied().unwrap_or_default();
+        let lines = location.messages(4).filter_map(|line| functions.get(&line.uint(1)));
+        let mut frames: Vec<_> = lines.map(|&function| (function, module)).collect();
+        if frames.is_empty() {
+            frames.push((trace.string(&format!("{:#x}", location.uint(3).unwrap_or(0))), module));
+        }
+        (location.uint(1).unwrap_or(0), frames)
+    };
+    profile.messages(LOCATIONS).map(frames).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::protobuf::Writer;
+    use tracewell_analysis::analysis::{Info, Query};
+    use tracewell_testing::{answer, import_bytes, ints, table};
+
+    #[test]
+    fn the_negative_values_of_a_difference_are_an_event_of_their_own() {
+        let mut profile = Writer::default();
+        profile.message(1, |of| _ = of.uint(1, 1).uint(2, 2));
+        profile.message(2, |sample| _ = sample.uint(1, 1).uint(2, 7));
+        profile.message(2, |sample| _ = sample.uint(1, 1).uint(2, -5i64 as u64));
+        profile.message(4, |location| _ = location.uint(1, 1).uint(3, 0x10));
+        for text in ["", "samples", "count"] {
+            profile.bytes(6, text);
+        }
+        let trace = import_bytes(profile.0);
+
+        assert_eq!(ints(&table(&trace, "stacks"), ("name", "0x10"), ["self_samples"]), [Some(7)]);
+        let negative = answer(Query::new(&trace).with("of", "samples (negative)"), "stacks");
+        assert_eq!(ints(&negative, ("name", "0x10"), ["self_samples"]), [Some(5)]);
+    }
+
+    #[test]
+    fn sample_types_stay_apart_and_inlined_calls_are_frames() {
+        let mut profile = Writer::default();
+        profile.message(1, |of| _ = of.uint(1, 1).uint(2, 2)).message(1, |of| _ = of.uint(1, 3).uint(2, 4));
+        profile.message(2, |sample| _ = sample.bytes(1, [2, 1]).bytes(2, [3, 30]));
+        profile.message(2, |sample| _ = sample.uint(1, 1).uint(2, 1).uint(2, 10));
+        profile.message(4, |location| _ = location.uint(1, 1).message(4, |line| _ = line.uint(1, 5)));
+        profile.message(4, |location| {
+            location.uint(1, 2).message(4, |line| _ = line.uint(1, 7)).message(4, |line| _ = line.uint(1, 6));
+        });
+        (5..8).for_each(|id| _ = profile.message(5, |function| _ = function.uint(1, id).uint(2, id)));
+        for text in ["", "samples", "count", "cpu", "nanoseconds", "main", "outer", "inlined"] {
+            profile.bytes(6, text);
+        }
+        let trace = import_bytes(profile.0);
+
+        let (samples, columns) = (table(&trace, "stacks"), ["self_samples", "total_samples"]);
+        assert_eq!(ints(&samples, ("name", "main"), columns), [Some(1), Some(4)]);
+        assert_eq!(ints(&samples, ("name", "outer"), columns), [Some(0), Some(3)]);
+        let time = answer(Query::new(&trace).with("of", "cpu"), "stacks");
+        assert_eq!(ints(&time, ("name", "inlined"), ["self_ns"]), [Some(30)]);
+        assert_eq!(Info::of(trace.catalog()).samples, 4);
+    }
+}

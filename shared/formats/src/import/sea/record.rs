@@ -1,0 +1,73 @@
+//! The records of one `.sea` file: a time, a type, and a field for each bit of a set of flags.
+
+use std::io::{self, BufRead, BufReader, Read};
+
+use crate::import::tracepoint::{ByteOrder, HeaderReader};
+use crate::source::Input;
+
+#[doc(hidden)]
+pub type Reader = HeaderReader<BufReader<Box<dyn Read>>>;
+
+pub(super) fn reader(input: &Input) -> Reader {
+    HeaderReader { bytes: BufReader::new(input.reader()), order: ByteOrder::Little }
+}
+
+/// In the order of their numbers in the file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize)]
+pub(super) enum Kind {
+    Begin,
+    End,
+    OverlappedBegin,
+    OverlappedEnd,
+    Metadata,
+    Marker,
+    Counter,
+    FrameBegin,
+    FrameEnd,
+    ObjectNew,
+    ObjectSnapshot,
+    ObjectDelete,
+    Relation,
+}
+
+pub(super) struct Record {
+    pub ts_ns: i64,
+    pub kind: Kind,
+    pub id: Option<u64>,
+    pub parent: Option<u64>,
+    /// The handle of a string.
+    pub name: Option<u64>,
+    pub virtual_tid: Option<i64>,
+    pub data: Option<Vec<u8>>,
+    pub value: Option<f64>,
+    pub function: Option<u64>,
+    pub virtual_pid: Option<i64>,
+}
+
+impl Record {
+    /// `None` at the end, which a killed process pads with zeros.
+    pub fn read(from: &mut Reader) -> io::Result<Option<Self>> {
+        if from.bytes.fill_buf()?.is_empty() {
+            return Ok(None);
+        }
+        let (ts_ns, kind, flags) = (from.number(8)? as i64, from.number(1)?, from.number(1)?);
+        if (ts_ns, kind, flags) == (0, 0, 0) {
+            return Ok(None);
+        }
+        let word = |from: &mut Reader, flag: u64| (flags & flag != 0).then(|| from.number(8)).transpose();
+        // An id has two words, of which only the first is in use.
+        let id = |from: &mut Reader, flag| io::Result::Ok(word(from, flag)?.zip(word(from, flag)?).map(|(id, _)| id));
+        Ok(Some(Self {
+            ts_ns,
+            kind: postcard::from_bytes(&[kind as u8]).map_err(|_| io::ErrorKind::InvalidData)?,
+            id: id(from, 0x01)?,
+            parent: id(from, 0x02)?,
+            name: word(from, 0x04)?,
+            virtual_tid: word(from, 0x08)?.map(|tid| tid as i64),
+            data: word(from, 0x10)?.map(|length| from.block(length)).transpose()?,
+            value: word(from, 0x20)?.map(f64::from_bits),
+            function: word(from, 0x40)?,
+            virtual_pid: word(from, 0x80)?.map(|pid| pid as i64),
+        }))
+    }
+}

@@ -1,0 +1,16 @@
+//! Tracewell's importers and exporters, and the merging and redaction of traces. It knows nothing of analyses.
+//!
+//! Use it through the crate `tracewell`, whose documented names are the ones that stay from release to release.
+
+#![forbid(unsafe_code)]
+
+pub mod address_space;
+pub mod compose;
+pub mod export;
+pub mod import;
+mod protobuf;
+
+use tracewell_model::{
+    Error, Position, Result, Warning, Warnings, build, cells, event, model, parallel, sorting, source, store, table,
+    time,
+};

@@ -1,0 +1,228 @@
+//! Slices, system calls, instants, counter values, samples and flows, as they are reported.
+
+use super::Builder;
+use crate::Position;
+use crate::model::{Args, ArgsWriter, Flags, Number, Owner, Row, StackId, StringId, TaskId, TrackId, TrackKind};
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Label {
+    pub name: StringId,
+    pub category: StringId,
+}
+
+impl From<StringId> for Label {
+    fn from(name: StringId) -> Self {
+        Self { name, category: StringId::EMPTY }
+    }
+}
+
+impl Label {
+    fn row(self, start_ns: i64, flags: Flags) -> Row {
+        Row { start_ns, name: self.name.0, extra: self.category.0, flags, ..Row::default() }
+    }
+}
+
+/// How a system call ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Returned(i64),
+    /// With the error's name, such as `ENOENT`.
+    Failed {
+        result: i64,
+        error: StringId,
+    },
+    /// It returned, but the source does not say what.
+    Unknown,
+    NeverReturned,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FlowPhase {
+    Start,
+    /// Ends one arrow and starts the next.
+    Step,
+    /// Like a step, but it is no fault if nothing comes before or after.
+    Link,
+    End,
+    /// Ends at the next slice to begin.
+    EndAtNext,
+    /// An end after which the key is free for another flow.
+    Close,
+}
+
+/// Only on points that have yet to be joined.
+pub(super) const CLOSES_FLOW: Flags = Flags::CLIPPED;
+
+#[derive(Default)]
+pub(super) struct OpenSyscall {
+    entered: Option<(i64, StringId)>,
+    args: ArgsWriter,
+}
+
+impl Builder {
+    #[inline]
+    pub fn slice(&mut self, track: TrackId, start_ns: i64, dur_ns: i64, label: Label, args: Args<'_>) {
+        self.push(track, Row { dur_ns, ..label.row(start_ns, Flags::NONE) }, args);
+    }
+
+    /// A slice that is neither parent nor child of those it overlaps, on a track that has no begins or ends.
+    #[doc(hidden)]
+    pub fn lone_slice(&mut self, track: TrackId, start_ns: i64, dur_ns: i64, label: Label, args: Args<'_>) {
+        self.lone_slices = self.lone_slices.wrapping_add(1);
+        self.push(track, Row { dur_ns, value: self.lone_slices.into(), ..label.row(start_ns, Flags::NONE) }, args);
+    }
+
+    /// A slice that is known to have no end in the trace.
+    #[doc(hidden)]
+    pub fn unfinished_slice(&mut self, track: TrackId, start_ns: i64, label: Label, args: Args<'_>) {
+        self.logs.keep_halves(self.track_logs[track.0 as usize]);
+        self.push(track, label.row(start_ns, Flags::UNFINISHED), args);
+    }
+
+    #[inline]
+    pub fn begin(&mut self, track: TrackId, ts_ns: i64, label: Label, args: Args<'_>) {
+        self.logs.keep_halves(self.track_logs[track.0 as usize]);
+        self.push(track, label.row(ts_ns, Flags::BEGIN), args);
+    }
+
+    /// Ends the innermost open slice of that name, or of any name if `name` is empty.
+    #[inline]
+    pub fn end(&mut self, track: TrackId, ts_ns: i64, name: StringId, args: Args<'_>) {
+        self.logs.keep_halves(self.track_logs[track.0 as usize]);
+        self.push(track, Label::from(name).row(ts_ns, Flags::END), args);
+    }
+
+    /// The slices that are open on the track are drawn to here, and count as unfinished. No later end closes them.
+    #[doc(hidden)]
+    pub fn cut_open_slices(&mut self, track: TrackId, ts_ns: i64) {
+        self.push(track, Label::default().row(ts_ns, Flags::END | Flags::UNFINISHED), Args::NONE);
+    }
+
+    /// Slices with one [`key`](Self::key) nest. They go on a track of `owner` that is named after the outermost.
+    #[doc(hidden)]
+    pub fn async_begin(&mut self, owner: Owner, key: u64, ts_ns: i64, label: Label, args: Args<'_>) {
+        let owners_track = self.track(owner, TrackKind::AsyncSlices, "");
+        self.async_begin_on(owners_track, key, ts_ns, label, args);
+    }
+
+    /// As [`async_begin`](Self::async_begin), but if the track has a name, the slices stay on it.
+    #[doc(hidden)]
+    pub fn async_begin_on(&mut self, track: TrackId, key: u64, ts_ns: i64, label: Label, args: Args<'_>) {
+        let row = Row { value: key as i64, ..label.row(ts_ns, Flags::BEGIN) };
+        let mut tagged = std::mem::take(&mut self.logs.spare_bytes);
+        tagged.clear();
+        tagged.extend(track.0.to_le_bytes());
+        tagged.extend_from_slice(args.0);
+        self.push_to_log(self.async_log, row, Args(&tagged));
+        self.logs.spare_bytes = tagged;
+    }
+
+    #[doc(hidden)]
+    pub fn async_end(&mut self, key: u64, ts_ns: i64, name: StringId, args: Args<'_>) {
+        self.push_to_log(self.async_log, Row { value: key as i64, ..Label::from(name).row(ts_ns, Flags::END) }, args);
+    }
+
+    #[inline]
+    pub fn instant(&mut self, track: TrackId, ts_ns: i64, label: Label, args: Args<'_>) {
+        self.push(track, label.row(ts_ns, Flags::NONE), args);
+    }
+
+    #[inline]
+    pub fn counter(&mut self, track: TrackId, ts_ns: i64, number: impl Into<Number>) {
+        let (value, flags) = match number.into() {
+            Number::Int(value) => (value, Flags::NONE),
+            Number::Float(value) if value.is_finite() => (value.to_bits() as i64, Flags::FLOAT),
+            Number::Float(_) => return self.warn(Position::Whole, "skipped a counter value that is not finite"),
+        };
+        self.push(track, Row { start_ns: ts_ns, value, flags, ..Row::default() }, Args::NONE);
+    }
+
+    /// `samples` equal samples, on a [`TrackKind::Samples`] track.
+    #[inline]
+    pub fn sample(&mut self, track: TrackId, ts_ns: i64, stack: StackId, samples: i64) {
+        self.push(track, Row { start_ns: ts_ns, name: stack.0, value: samples, ..Row::default() }, Args::NONE);
+    }
+
+    #[doc(hidden)]
+    pub fn off_cpu_sample(&mut self, task: TaskId, start_ns: i64, dur_ns: i64, stack: StackId) {
+        let track = self.task_track(task, TrackKind::OffCpuSamples);
+        self.push(track, Row { start_ns, dur_ns, name: stack.0, value: 1, ..Row::default() }, Args::NONE);
+    }
+
+    /// One point of a flow. Points with one [`key`](Self::key) are joined by arrows, in time order.
+    pub fn flow(&mut self, key: u64, phase: FlowPhase, task: TaskId, ts_ns: i64, name: StringId) {
+        let flags = match phase {
+            FlowPhase::Start => Flags::BEGIN,
+            FlowPhase::Step => Flags::BEGIN | Flags::END,
+            FlowPhase::Link => Flags::BEGIN | Flags::END | Flags::ESTIMATED,
+            FlowPhase::End => Flags::END,
+            FlowPhase::EndAtNext => Flags::END | Flags::BINDS_TO_NEXT,
+            FlowPhase::Close => Flags::END | CLOSES_FLOW,
+        };
+        let row = Row { start_ns: ts_ns, dur_ns: 0, value: key as i64, name: name.0, extra: task.0, flags };
+        self.push_to_log(self.flow_log, row, Args::NONE);
+    }
+
+    /// A whole system call. `dur_ns` is `None` where the source does not give it.
+    #[inline(always)]
+    pub fn syscall(
+        &mut self,
+        task: TaskId,
+        start_ns: i64,
+        dur_ns: Option<i64>,
+        name: StringId,
+        outcome: Outcome,
+        args: Args<'_>,
+    ) {
+        let (value, error, flags) = match outcome {
+            Outcome::Returned(result) => (result, StringId::EMPTY, Flags::NONE),
+            Outcome::Failed { result, error } => (result, error, Flags::ERROR),
+            Outcome::Unknown => (0, StringId::EMPTY, Flags::NO_RESULT),
+            Outcome::NeverReturned => (0, StringId::EMPTY, Flags::NO_RESULT | Flags::UNFINISHED),
+        };
+        let flags = flags | Flags::NO_DURATION.when(dur_ns.is_none());
+        let track = self.task_track(task, TrackKind::Syscalls);
+        self.push(
+            track,
+            Row { start_ns, dur_ns: dur_ns.unwrap_or(0), value, name: name.0, extra: error.0, flags },
+            args,
+        );
+    }
+
+    /// A call that is still open at the next entry, the task's exit or the end of the trace never returned.
+    #[inline(always)]
+    #[doc(hidden)]
+    pub fn syscall_enter(&mut self, task: TaskId, ts_ns: i64, name: StringId, args: Args<'_>) {
+        if self.open_syscall(task).is_some() {
+            self.abandon_syscall(task, ts_ns);
+        }
+        let open = &mut self.tasks.get(task).syscall;
+        open.entered = Some((ts_ns, name));
+        open.args.clear().extend(args);
+    }
+
+    /// The name of the call that a task is in.
+    #[inline]
+    #[doc(hidden)]
+    pub fn open_syscall(&mut self, task: TaskId) -> Option<StringId> {
+        self.tasks.get(task).syscall.entered.map(|(_, name)| name)
+    }
+
+    /// A return with no entry is not a call, and is ignored.
+    #[inline(always)]
+    #[doc(hidden)]
+    pub fn syscall_exit(&mut self, task: TaskId, ts_ns: i64, outcome: Outcome, more_args: Args<'_>) {
+        let open = &mut self.tasks.get(task).syscall;
+        let Some((start_ns, name)) = open.entered.take() else { return };
+        let mut args = std::mem::take(&mut open.args);
+        args.extend(more_args);
+        self.syscall(task, start_ns, Some(ts_ns.saturating_sub(start_ns).max(0)), name, outcome, args.args());
+        self.tasks.get(task).syscall.args = args;
+    }
+
+    /// Ends a task's open call, if it has one, as a call that never returned.
+    #[doc(hidden)]
+    pub fn abandon_syscall(&mut self, task: TaskId, ts_ns: i64) {
+        self.syscall_exit(task, ts_ns, Outcome::NeverReturned, Args::NONE);
+    }
+}

@@ -1,0 +1,296 @@
+//! Importers report facts; the builder alone derives states, nesting and lanes.
+//!
+//! Scheduling facts and the two halves of a system call must come in time order. All else may come in any order.
+
+mod events;
+mod finish;
+#[doc(hidden)]
+pub mod heap;
+mod layout;
+mod logs;
+mod pairing;
+mod sched;
+mod short_logs;
+mod tasks;
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+pub use events::{FlowPhase, Label, Outcome};
+#[doc(hidden)]
+pub use logs::{SortedRecords, Sorter};
+use rustc_hash::FxHashMap;
+pub use sched::{Leaving, WakePhase};
+
+use self::logs::{LogId, Logs, Order};
+use crate::model::{
+    Args, Catalog, ClockLink, Frame, Loss, Owner, Row, Source, StackId, StringId, TaskId, Track, TrackId, TrackKind,
+};
+use crate::source::{Input, ScratchSpace};
+use crate::store::Interner;
+use crate::table::{Table, Unit};
+use crate::time::Span;
+use crate::{Position, Warnings};
+
+const MAX_LOSSES: usize = 10_000;
+const MAX_TRACKS: usize = 4_000_000;
+
+/// Builds the trace of one source. Reporting never fails: [`finish`](Self::finish) gives any error of scratch space.
+pub struct Builder {
+    catalog: Catalog,
+    source: Source,
+    is_timed: bool,
+    /// A bit for each `TrackKind`.
+    kept_kinds: u32,
+    counts_dropped_rows: bool,
+    keeps_args: bool,
+    #[doc(hidden)]
+    pub extra_threads: usize,
+    /// Reversed while there is no event.
+    seen: Span,
+    interner: Interner,
+    space: ScratchSpace,
+    logs: Logs,
+    /// By `TrackId`.
+    track_logs: Vec<LogId>,
+    track_ids: FxHashMap<(Owner, TrackKind, StringId), TrackId>,
+    async_log: LogId,
+    flow_log: LogId,
+    /// Gives each a family of its own.
+    lone_slices: u32,
+    tables: Vec<(String, Table)>,
+    #[doc(hidden)]
+    pub attachments: Vec<Input>,
+    tasks: tasks::Tasks,
+    scheduler: sched::Scheduler,
+    heaps: heap::Heaps,
+}
+
+impl Builder {
+    pub fn new(source_name: &str, format: &str, space: &ScratchSpace) -> Self {
+        let mut logs = Logs::new(space);
+        Self {
+            catalog: Catalog::default(),
+            source: Source { name: source_name.to_owned(), format: format.to_owned(), ..Source::default() },
+            is_timed: true,
+            kept_kinds: u32::MAX,
+            counts_dropped_rows: false,
+            keeps_args: true,
+            extra_threads: 0,
+            seen: Span::new(i64::MAX, i64::MIN),
+            interner: Interner::default(),
+            space: space.clone(),
+            async_log: logs.create(Order::Start),
+            flow_log: logs.create(Order::Start),
+            lone_slices: 0,
+            logs,
+            track_logs: Vec::new(),
+            track_ids: FxHashMap::default(),
+            tables: Vec::new(),
+            attachments: Vec::new(),
+            tasks: tasks::Tasks::default(),
+            scheduler: sched::Scheduler::default(),
+            heaps: heap::Heaps::default(),
+        }
+    }
+
+    /// For its host, rank, facts and notes.
+    pub fn source(&mut self) -> &mut Source {
+        &mut self.source
+    }
+
+    /// Drops the rows of all other tracks, for a caller that will not read them.
+    #[doc(hidden)]
+    pub fn keep_only(&mut self, kinds: &[TrackKind]) {
+        self.kept_kinds = kinds.iter().fold(0, |bits, &kind| bits | 1 << kind as u32);
+    }
+
+    /// For a caller that will not read them.
+    #[doc(hidden)]
+    pub fn drop_args(&mut self) {
+        self.keeps_args = false;
+    }
+
+    #[inline]
+    #[doc(hidden)]
+    pub fn keeps_args(&self) -> bool {
+        self.keeps_args
+    }
+
+    /// An importer may spare itself the arguments of rows that are not kept.
+    #[inline]
+    pub fn keeps(&self, kind: TrackKind) -> bool {
+        self.kept_kinds >> kind as u32 & 1 == 1
+    }
+
+    /// Says that the source has order but no clock: the times reported are ordinals, and are never shown.
+    #[doc(hidden)]
+    pub fn set_untimed(&mut self) {
+        self.is_timed = false;
+    }
+
+    /// Makes a trace of which only the catalog is of use: all rows but those that must be paired are counted and dropped.
+    #[doc(hidden)]
+    pub fn keep_only_counts(&mut self) {
+        self.keep_only(&[TrackKind::Slices, TrackKind::AsyncSlices]);
+        self.counts_dropped_rows = true;
+    }
+
+    /// Says that a time of this source plus `offset_ns` is the time on `clock`. The first link to a clock stands.
+    #[doc(hidden)]
+    pub fn link_clock(&mut self, clock: &str, offset_ns: i64) {
+        if self.source.offset_to(clock).is_none() && self.source.clocks.len() < 64 {
+            self.source.clocks.push(ClockLink { clock: clock.to_owned(), offset_ns });
+        }
+    }
+
+    /// Counts records of the source, whatever they gave.
+    #[inline]
+    pub fn count_events(&mut self, events: u64) {
+        self.source.events = self.source.events.saturating_add(events);
+    }
+
+    /// Widens the trace to a time that no row may reach.
+    #[inline]
+    #[doc(hidden)]
+    pub fn include_time(&mut self, ts_ns: i64) {
+        if Span::VALID.contains(ts_ns) {
+            self.seen = self.seen.union(Span::new(ts_ns, ts_ns));
+        }
+    }
+
+    pub fn warn(&mut self, position: Position, message: &str) {
+        self.warn_many(position, message, 1);
+    }
+
+    #[doc(hidden)]
+    pub fn warn_many(&mut self, position: Position, message: &str, count: u64) {
+        self.catalog.warnings.add_many(&self.source.name, position, message, count);
+    }
+
+    /// For warnings about one file of a set.
+    pub fn warnings(&mut self) -> &mut Warnings {
+        &mut self.catalog.warnings
+    }
+
+    /// Counts dropped data and has it drawn. Where switches may be among it, also call [`lose_sight`](Self::lose_sight).
+    pub fn lost(&mut self, loss: Loss) {
+        let losses = &mut self.catalog.losses;
+        let is_full = losses.len() >= MAX_LOSSES;
+        match losses.last_mut().filter(|last| is_full && last.events.is_some() == loss.events.is_some()) {
+            None => losses.push(loss),
+            Some(last) => {
+                last.span = last.span.into_iter().chain(loss.span).reduce(Span::union);
+                last.cpu = last.cpu.filter(|_| last.cpu == loss.cpu);
+                last.events = last.events.zip(loss.events).map(|(before, more)| before.saturating_add(more));
+                last.packets = last.packets.saturating_add(loss.packets);
+            }
+        }
+    }
+
+    /// Hands on a trace in another format that the source carries. It is read as a source of its own.
+    pub fn attach(&mut self, name: &str, bytes: Vec<u8>) {
+        self.attachments.push(Input::from_bytes(format!("{}/{name}", self.source.name), bytes));
+    }
+
+    /// Keeps a table that the source gives ready-made.
+    pub fn table(&mut self, name: &str, table: Table) {
+        self.tables.push((name.to_owned(), table));
+    }
+
+    #[inline]
+    pub fn string(&mut self, text: &str) -> StringId {
+        self.interner.string(text)
+    }
+
+    pub fn text(&self, id: StringId) -> &str {
+        self.interner.text(id)
+    }
+
+    /// Adds a callee to a stack. Start from [`StackId::EMPTY`] and the outermost frame.
+    #[inline]
+    pub fn frame(&mut self, caller: StackId, function: StringId, module: StringId) -> StackId {
+        self.interner.frame(Frame { caller, function, module })
+    }
+
+    /// Finds or makes a track. An empty name is the owner's main track of that kind.
+    pub fn track(&mut self, owner: Owner, kind: TrackKind, name: &str) -> TrackId {
+        let key = (owner, kind, self.string(name));
+        if let Some(&id) = self.track_ids.get(&key) {
+            return id;
+        }
+        let id = self.add_track(owner, kind, name);
+        self.track_ids.insert(key, id);
+        id
+    }
+
+    /// Makes a track, even if the owner has one of that name.
+    #[doc(hidden)]
+    pub fn add_track(&mut self, owner: Owner, kind: TrackKind, name: &str) -> TrackId {
+        if self.track_logs.len() > MAX_TRACKS {
+            // `finish` will refuse the trace.
+            return TrackId(MAX_TRACKS as u32);
+        }
+        let (name, unit, lanes) = (name.to_owned(), Unit::Number, Vec::new());
+        self.catalog.tracks.push(Track { kind, owner, name, unit, source: 0, count: 0, busy_ns: 0, lanes });
+        self.track_logs.push(self.logs.create(if kind.holds_slices() { Order::Nesting } else { Order::Start }));
+        TrackId(self.track_logs.len() as u32 - 1)
+    }
+
+    /// For a track's name, owner or unit, where the source gives them late.
+    #[doc(hidden)]
+    pub fn track_mut(&mut self, track: TrackId) -> &mut Track {
+        &mut self.catalog.tracks[track.0 as usize]
+    }
+
+    /// A task's main track of one kind, without a look-up by name.
+    #[inline]
+    pub fn task_track(&mut self, task: TaskId, kind: TrackKind) -> TrackId {
+        if let Some(track) = self.tasks.get(task).tracks[kind as usize] {
+            return track;
+        }
+        let track = self.track(Owner::Task(task), kind, "");
+        self.tasks.get(task).tracks[kind as usize] = Some(track);
+        track
+    }
+
+    #[doc(hidden)]
+    pub fn counter_track(&mut self, owner: Owner, name: &str, unit: Unit) -> TrackId {
+        let track = self.track(owner, TrackKind::Counter, name);
+        self.track_mut(track).unit = unit;
+        track
+    }
+
+    /// Makes the key of an async slice or a flow from whatever identifies it in the source.
+    pub fn key(identity: impl Hash) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        identity.hash(&mut hasher);
+        hasher.finish()
+    }
+
+    #[inline(always)]
+    fn push(&mut self, id: TrackId, row: Row, args: Args<'_>) {
+        let kind = self.catalog.tracks[id.0 as usize].kind;
+        if self.keeps(kind) || !is_possible(&row) {
+            let args = if self.keeps_args { args } else { Args::NONE };
+            return self.push_to_log(self.track_logs[id.0 as usize], row, args);
+        }
+        if self.counts_dropped_rows {
+            let count = &mut self.catalog.tracks[id.0 as usize].count;
+            *count = count.saturating_add(kind.count_of(&row));
+        }
+        self.seen = self.seen.union(row.span());
+    }
+
+    fn push_to_log(&mut self, log: LogId, row: Row, args: Args<'_>) {
+        if !is_possible(&row) {
+            return self.warn(Position::Whole, "skipped an event with a negative duration or an impossible time");
+        }
+        self.seen = self.seen.union(row.span());
+        self.logs.push(log, row, args);
+    }
+}
+
+#[inline]
+fn is_possible(row: &Row) -> bool {
+    row.dur_ns >= 0 && Span::VALID.covers(row.span())
+}

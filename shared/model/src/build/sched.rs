@@ -1,0 +1,402 @@
+//! The one scheduler logic: from switches and wakeups to thread states and CPU occupancy.
+//!
+//! A task is always in one open stretch. A wait is `sleeping` or `blocked` only once its wakeup is seen; without one,
+//! nothing says where it ended and the wait for a CPU began, so all of it is `unsplit`.
+
+use super::Builder;
+use crate::Position;
+use crate::model::{Actor, Args, Flags, Owner, Row, State, TaskId, TrackId, TrackKind};
+
+const MAX_CPUS: u32 = 1 << 16;
+/// A waker on another CPU can begin while its target is still on the way out, so the wakeup precedes the switch.
+const WAKE_RACE_NS: i64 = 100_000;
+
+/// The state in which a task leaves the CPU.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Leaving {
+    Preempted,
+    Sleeping,
+    Blocked,
+    /// It waits, but the source does not say how.
+    Waiting,
+    /// The source does not say whether it waits or was preempted.
+    Unknown,
+    Dead,
+}
+
+/// Linux reports a wakeup in two events, either of which may be missing or doubled. It is counted once.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum WakePhase {
+    /// `sched_waking`.
+    Begun,
+    /// `sched_wakeup`, and the only event of other systems.
+    Done,
+    /// `sched_wakeup_new`: not counted.
+    NewTask,
+}
+
+#[derive(Default, Clone, Copy)]
+enum Stretch {
+    #[default]
+    Unseen,
+    /// Forked, with no sign yet that the source has scheduling events.
+    Born(Actor),
+    Running(Flags),
+    Runnable(Actor, Flags),
+    Waiting(State),
+    Dead,
+}
+
+#[derive(Default, Clone, Copy)]
+pub(super) struct TaskSchedule {
+    stretch: Stretch,
+    since_ns: i64,
+    /// Of the current or the last run.
+    cpu: Option<u32>,
+    /// A wakeup whose second event has not come yet.
+    begun_wake: Option<(i64, Actor)>,
+    last_wake_ns: Option<i64>,
+    lacks_wakeups: bool,
+}
+
+#[derive(Default, Clone, Copy)]
+struct Cpu {
+    track: Option<TrackId>,
+    occupant: Actor,
+    since_ns: i64,
+    was_seen: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Scheduler {
+    cpus: Vec<Cpu>,
+    has_wakeups: bool,
+    has_lost_sight: bool,
+    unknown_runs: u64,
+}
+
+impl Builder {
+    /// One event that names both sides. `next` may be [`Actor::Unknown`] where a later record gives the arrival.
+    #[inline]
+    pub fn switch(&mut self, ts_ns: i64, cpu: u32, prev: Actor, leaving: Leaving, next: Actor) {
+        self.include_time(ts_ns);
+        self.leave(ts_ns, Some(cpu), prev, leaving);
+        self.switch_in(ts_ns, Some(cpu), next);
+    }
+
+    /// A record of one side. It is ignored if the task is already known to be off the CPU.
+    pub fn switch_out(&mut self, ts_ns: i64, cpu: Option<u32>, task: TaskId, leaving: Leaving) {
+        self.include_time(ts_ns);
+        let TaskSchedule { stretch, cpu: last_cpu, .. } = *self.schedule(task);
+        if matches!(stretch, Stretch::Running(_) | Stretch::Unseen | Stretch::Born(_)) {
+            self.leave(ts_ns, cpu.or(last_cpu), Actor::Task(task), leaving);
+        }
+    }
+
+    /// It is ignored if `next` is already known to run there.
+    #[inline]
+    #[doc(hidden)]
+    pub fn switch_in(&mut self, ts_ns: i64, cpu: Option<u32>, next: Actor) {
+        self.include_time(ts_ns);
+        if let Some(cpu) = cpu.filter(|&cpu| self.occupant(cpu) != next) {
+            self.evict(ts_ns, cpu);
+            self.hand_over(ts_ns, cpu, next, Flags::NONE);
+        }
+        let Actor::Task(task) = next else { return };
+        let schedule = *self.schedule(task);
+        match schedule.stretch {
+            Stretch::Dead => return,
+            Stretch::Running(_) if cpu.is_none() || schedule.cpu.is_none_or(|last| Some(last) == cpu) => {
+                return self.schedule(task).cpu = cpu.or(schedule.cpu);
+            }
+            Stretch::Running(_) => self.forget_run(ts_ns, task),
+            Stretch::Waiting(_) => {
+                let raced =
+                    schedule.begun_wake.filter(|&(at_ns, _)| schedule.since_ns.saturating_sub(at_ns) < WAKE_RACE_NS);
+                self.schedule(task).lacks_wakeups |= raced.is_none();
+                self.schedule(task).stretch =
+                    raced.map_or(Stretch::Waiting(State::Unsplit), |(_, waker)| Stretch::Runnable(waker, Flags::NONE));
+            }
+            Stretch::Born(parent) => self.schedule(task).stretch = Stretch::Runnable(parent, Flags::NEW_TASK),
+            Stretch::Unseen | Stretch::Runnable(..) => {}
+        }
+        let migrated = schedule.cpu.zip(cpu).is_some_and(|(from, to)| from != to);
+        self.enter(ts_ns, task, Stretch::Running(Flags::MIGRATED.when(migrated)), Flags::NONE);
+        let schedule = self.schedule(task);
+        (schedule.cpu, schedule.begun_wake, schedule.last_wake_ns) = (cpu, None, None);
+    }
+
+    #[inline]
+    pub fn wakeup(&mut self, ts_ns: i64, task: TaskId, waker: Actor, phase: WakePhase) {
+        self.include_time(ts_ns);
+        self.scheduler.has_wakeups = true;
+        let may_start = phase == WakePhase::Begun || self.scheduler.has_lost_sight;
+        let schedule = self.schedule(task);
+        let starts_another = may_start && schedule.begun_wake.is_none();
+        let begun = schedule.begun_wake.take().filter(|_| phase == WakePhase::Done);
+        // The second event may fire on the target's CPU, so only the first knows the waker.
+        let waker = begun.map_or(waker, |(_, waker)| waker);
+        if phase == WakePhase::Begun {
+            schedule.begun_wake = Some((ts_ns, waker));
+        }
+        let is_woken = matches!(schedule.stretch, Stretch::Runnable(by, _) if by != Actor::Unknown)
+            && schedule.last_wake_ns == Some(schedule.since_ns);
+        if is_woken && starts_another {
+            // It has run and waited again since its last wakeup, and those switches were lost.
+            schedule.stretch = Stretch::Waiting(State::Unsplit);
+        }
+        let is_repeat = begun.is_some() || (is_woken && !starts_another) || schedule.last_wake_ns == Some(ts_ns);
+        let flags = Flags::NEW_TASK.when(phase == WakePhase::NewTask);
+        match schedule.stretch {
+            Stretch::Born(parent) => {
+                schedule.stretch =
+                    Stretch::Runnable(if parent == Actor::Unknown { waker } else { parent }, Flags::NEW_TASK);
+                // Until now its parent was still making it, and it could not have run.
+                schedule.since_ns = ts_ns;
+                self.task_mut(task).start_ns = Some(ts_ns);
+                return;
+            }
+            Stretch::Unseen | Stretch::Waiting(_) => {
+                self.enter(ts_ns, task, Stretch::Runnable(waker, flags), Flags::NONE)
+            }
+            Stretch::Running(_) | Stretch::Runnable(..) | Stretch::Dead => {}
+        }
+        if !is_repeat && phase != WakePhase::NewTask {
+            self.schedule(task).last_wake_ns = Some(ts_ns);
+            let track = self.task_track(task, TrackKind::Wakeups);
+            self.push(track, Row { start_ns: ts_ns, value: waker.code().into(), ..Row::default() }, Args::NONE);
+        }
+    }
+
+    /// A task that has had no scheduling event yet was in this wait at `ts_ns`.
+    #[doc(hidden)]
+    pub fn found_waiting(&mut self, ts_ns: i64, task: TaskId, state: State) {
+        if matches!(self.schedule(task).stretch, Stretch::Unseen) {
+            self.enter(ts_ns, task, Stretch::Waiting(state), Flags::NONE);
+        }
+    }
+
+    /// Who is known to be on a CPU, for events that name no task.
+    #[inline]
+    #[doc(hidden)]
+    pub fn occupant(&self, cpu: u32) -> Actor {
+        self.scheduler.cpus.get(cpu as usize).map_or(Actor::Unknown, |cpu| cpu.occupant)
+    }
+
+    /// Events of a CPU were dropped after `ts_ns`: the run and the system call there end, and what follows is unknown.
+    #[doc(hidden)]
+    pub fn lose_sight(&mut self, ts_ns: i64, cpu: u32) {
+        self.scheduler.has_lost_sight = true;
+        if let Actor::Task(task) = self.occupant(cpu) {
+            self.abandon_syscall(task, ts_ns);
+            if matches!(self.schedule(task).stretch, Stretch::Running(_)) {
+                self.enter(ts_ns, task, Stretch::Waiting(State::Unsplit), Flags::UNFINISHED);
+            }
+        }
+        self.hand_over(ts_ns, cpu, Actor::Unknown, Flags::UNFINISHED);
+    }
+
+    /// A state that was sampled, not observed. It must not overlap the time that the task's switches cover.
+    #[doc(hidden)]
+    pub fn sampled_state(&mut self, task: TaskId, start_ns: i64, dur_ns: i64, state: State) {
+        let track = self.task_track(task, TrackKind::States);
+        let row = Row { start_ns, dur_ns, name: state as u32, flags: Flags::ESTIMATED, ..Row::default() };
+        self.push(track, row, Args::NONE);
+    }
+
+    /// A task lives on, but the source has no more switches of it. Sampled states may follow.
+    #[doc(hidden)]
+    pub fn end_switches(&mut self, ts_ns: i64, task: TaskId) {
+        self.schedule_death(task, ts_ns);
+    }
+
+    /// A task is created, but need not be ready to run, as an RTOS's thread that starts after a delay.
+    #[doc(hidden)]
+    pub fn create_waiting(&mut self, ts_ns: i64, task: TaskId) {
+        if matches!(self.schedule(task).stretch, Stretch::Unseen) {
+            self.task_mut(task).start_ns = Some(ts_ns);
+            self.enter(ts_ns, task, Stretch::Waiting(State::Unsplit), Flags::NONE);
+        }
+    }
+
+    /// Withdraws the warning about runs that lack a switch, for a source that by its nature has only those.
+    #[doc(hidden)]
+    pub fn excuse_unknown_runs(&mut self) {
+        self.scheduler.unknown_runs = 0;
+    }
+
+    pub(super) fn schedule_birth(&mut self, task: TaskId, ts_ns: i64, parent: Option<TaskId>) {
+        let schedule = self.schedule(task);
+        if matches!(schedule.stretch, Stretch::Unseen) {
+            (schedule.stretch, schedule.since_ns) = (Stretch::Born(parent.map_or(Actor::Unknown, Actor::Task)), ts_ns);
+        }
+    }
+
+    pub(super) fn schedule_death(&mut self, task: TaskId, ts_ns: i64) {
+        match self.schedule(task).stretch {
+            Stretch::Running(_) => self.vacate(ts_ns, task),
+            // It must have run to exit.
+            Stretch::Runnable(..) | Stretch::Waiting(_) => {
+                self.schedule(task).stretch = Stretch::Waiting(State::Unsplit)
+            }
+            Stretch::Unseen | Stretch::Born(_) | Stretch::Dead => {}
+        }
+        self.enter(ts_ns, task, Stretch::Dead, Flags::NONE);
+    }
+
+    pub(super) fn end_schedules(&mut self, end_ns: i64) {
+        for task in (0..self.catalog.tasks.len() as u32).map(TaskId) {
+            // Where every other wakeup was seen, a wait with none did last to the edge.
+            let is_complete = self.scheduler.has_wakeups && !self.scheduler.has_lost_sight;
+            let schedule = self.schedule(task);
+            if matches!(schedule.stretch, Stretch::Waiting(_)) && (schedule.lacks_wakeups || !is_complete) {
+                schedule.stretch = Stretch::Waiting(State::Unsplit);
+            }
+            self.enter(end_ns, task, Stretch::Dead, Flags::UNFINISHED);
+        }
+        (0..self.scheduler.cpus.len() as u32)
+            .for_each(|cpu| self.hand_over(end_ns, cpu, Actor::Unknown, Flags::UNFINISHED));
+        let message = "a run lacks one of its two switches, so its time is counted as unsplit, not as running";
+        self.warn_many(Position::Whole, message, self.scheduler.unknown_runs);
+    }
+
+    #[inline]
+    fn schedule(&mut self, task: TaskId) -> &mut TaskSchedule {
+        &mut self.tasks.get(task).schedule
+    }
+
+    #[inline]
+    fn leave(&mut self, ts_ns: i64, cpu: Option<u32>, prev: Actor, leaving: Leaving) {
+        let flags = Flags::SWITCHED_OUT
+            | Flags::PREEMPTED.when(leaving == Leaving::Preempted)
+            | Flags::NO_REASON.when(leaving == Leaving::Unknown);
+        let is_first_on_cpu =
+            cpu.is_none_or(|cpu| self.scheduler.cpus.get(cpu as usize).is_none_or(|cpu| !cpu.was_seen));
+        let mut run_start_ns = if is_first_on_cpu && prev.task().is_none() { self.seen.start_ns } else { ts_ns };
+        if let Actor::Task(task) = prev {
+            run_start_ns = self.ensure_running(ts_ns, cpu, task, is_first_on_cpu);
+        }
+        if let Some(cpu) = cpu {
+            if self.occupant(cpu) != prev {
+                self.evict(ts_ns, cpu);
+                self.hand_over(run_start_ns, cpu, prev, Flags::NONE);
+            }
+            self.hand_over(ts_ns, cpu, Actor::Unknown, flags);
+        }
+        let Some(task) = prev.task().filter(|&task| !matches!(self.schedule(task).stretch, Stretch::Dead)) else {
+            return;
+        };
+        let next = match leaving {
+            Leaving::Preempted => Stretch::Runnable(Actor::Unknown, Flags::NONE),
+            Leaving::Sleeping => Stretch::Waiting(State::Sleeping),
+            Leaving::Blocked => Stretch::Waiting(State::Blocked),
+            Leaving::Waiting | Leaving::Unknown => Stretch::Waiting(State::Unsplit),
+            Leaving::Dead => Stretch::Dead,
+        };
+        self.enter(ts_ns, task, next, flags);
+        if leaving == Leaving::Dead {
+            self.exit(ts_ns, task);
+        }
+    }
+
+    /// A task that leaves a CPU was on it. Returns since when that is known.
+    #[inline]
+    fn ensure_running(&mut self, ts_ns: i64, cpu: Option<u32>, task: TaskId, is_first_on_cpu: bool) -> i64 {
+        let schedule = *self.schedule(task);
+        let start_ns = match schedule.stretch {
+            Stretch::Running(_) if cpu.is_none() || schedule.cpu.is_none_or(|last| Some(last) == cpu) => {
+                self.schedule(task).cpu = cpu;
+                return schedule.since_ns;
+            }
+            Stretch::Dead => return ts_ns,
+            Stretch::Unseen if is_first_on_cpu => {
+                self.task_mut(task).start_ns.unwrap_or(i64::MIN).max(self.seen.start_ns)
+            }
+            _ => {
+                self.forget_run(ts_ns, task);
+                ts_ns
+            }
+        };
+        self.enter(start_ns.min(ts_ns), task, Stretch::Running(Flags::NONE), Flags::NONE);
+        self.schedule(task).cpu = cpu;
+        start_ns.min(ts_ns)
+    }
+
+    /// Someone else shows up on a CPU, so its task left at a time that the trace does not give.
+    #[inline]
+    fn evict(&mut self, ts_ns: i64, cpu: u32) {
+        if let Actor::Task(task) = self.occupant(cpu) {
+            let schedule = *self.schedule(task);
+            if matches!(schedule.stretch, Stretch::Running(_)) && schedule.cpu == Some(cpu) {
+                self.forget_run(ts_ns, task);
+            }
+        }
+    }
+
+    /// The open stretch holds a run of unknown length.
+    fn forget_run(&mut self, ts_ns: i64, task: TaskId) {
+        self.scheduler.unknown_runs += 1;
+        let TaskSchedule { stretch, cpu, .. } = *self.schedule(task);
+        if let Some(cpu) = cpu.filter(|&cpu| self.occupant(cpu) == Actor::Task(task)) {
+            self.scheduler.cpus[cpu as usize].occupant = Actor::Unknown;
+        }
+        let schedule = self.schedule(task);
+        if matches!(stretch, Stretch::Unseen) {
+            schedule.since_ns = ts_ns;
+        }
+        (schedule.stretch, schedule.lacks_wakeups) = (Stretch::Waiting(State::Unsplit), true);
+    }
+
+    fn vacate(&mut self, ts_ns: i64, task: TaskId) {
+        if let Some(cpu) = self.schedule(task).cpu.filter(|&cpu| self.occupant(cpu) == Actor::Task(task)) {
+            self.hand_over(ts_ns, cpu, Actor::Unknown, Flags::NONE);
+        }
+    }
+
+    /// Closes a task's open stretch, with `closing` flags, and opens the next.
+    #[inline]
+    fn enter(&mut self, ts_ns: i64, task: TaskId, next: Stretch, closing: Flags) {
+        let schedule = self.schedule(task);
+        let TaskSchedule { stretch, since_ns, cpu, .. } = *schedule;
+        // Clocks of different CPUs can be a little apart; time never runs backwards for a task.
+        let ts_ns = if matches!(stretch, Stretch::Unseen) { ts_ns } else { ts_ns.max(since_ns) };
+        (schedule.stretch, schedule.since_ns) = (next, ts_ns);
+        let (state, waker, cpu, flags) = match stretch {
+            Stretch::Unseen | Stretch::Born(_) | Stretch::Dead => return,
+            Stretch::Running(flags) => (State::Running, Actor::Unknown, cpu, flags),
+            Stretch::Runnable(waker, flags) => (State::Runnable, waker, None, flags),
+            Stretch::Waiting(state) => (state, Actor::Unknown, None, Flags::NONE),
+        };
+        let row = Row {
+            start_ns: since_ns,
+            dur_ns: ts_ns.saturating_sub(since_ns),
+            value: waker.code().into(),
+            name: state as u32,
+            extra: cpu.map_or(0, |cpu| cpu.wrapping_add(1)),
+            flags: flags | closing,
+        };
+        let track = self.task_track(task, TrackKind::States);
+        self.push(track, row, Args::NONE);
+    }
+
+    /// Closes a CPU's open stretch, with `closing` flags, and opens the next.
+    #[inline]
+    fn hand_over(&mut self, ts_ns: i64, cpu: u32, next: Actor, closing: Flags) {
+        if cpu >= MAX_CPUS {
+            return self.warn(Position::Whole, "a CPU number above the limit of 65535 has no track");
+        }
+        let cpus = &mut self.scheduler.cpus;
+        if cpus.len() <= cpu as usize {
+            cpus.resize(cpu as usize + 1, Cpu::default());
+        }
+        let Cpu { mut track, occupant, since_ns, was_seen } = cpus[cpu as usize];
+        let ts_ns = if was_seen { ts_ns.max(since_ns) } else { ts_ns };
+        if occupant != Actor::Unknown {
+            let track = *track.get_or_insert_with(|| self.track(Owner::Cpu(cpu), TrackKind::Cpu, ""));
+            let dur_ns = ts_ns.saturating_sub(since_ns);
+            let row = Row { start_ns: since_ns, dur_ns, name: occupant.code(), flags: closing, ..Row::default() };
+            self.push(track, row, Args::NONE);
+        }
+        self.scheduler.cpus[cpu as usize] = Cpu { track, occupant: next, since_ns: ts_ns, was_seen: true };
+    }
+}

@@ -1,0 +1,144 @@
+//! The events of a built trace: one for each slice, call, switch, wakeup, sample, counter value and instant.
+
+use std::sync::Arc;
+
+use super::{Event, EventStream, Fields, Value};
+use crate::model::{Actor, Flags, Number, OrderedRows, Owner, Row, StringId, Trace, Track, TrackId, TrackKind};
+use crate::time::Span;
+use crate::{Result, Warnings};
+
+type Entries = Vec<(&'static str, Value<'static>)>;
+
+#[doc(hidden)]
+pub fn from_tracks(trace: Trace) -> Result<Box<dyn EventStream>> {
+    let tracks = (0..).map(TrackId).zip(&trace.catalog().tracks);
+    let listed =
+        tracks.filter(|(_, track)| !matches!(track.kind, TrackKind::Cpu | TrackKind::FlowsIn | TrackKind::FlowsOut));
+    let lanes = listed.flat_map(|(id, track)| track.lane_ids(id));
+    let rows = OrderedRows::new(lanes.map(|lane| trace.rows(lane, Span::ALL).with_args()))?;
+    let warnings = trace.catalog().warnings.clone();
+    Ok(Box::new(TrackEvents { trace, rows, name: "".into(), fields: Vec::new(), context: Vec::new(), warnings }))
+}
+
+struct TrackEvents {
+    trace: Trace,
+    rows: OrderedRows,
+    name: Arc<str>,
+    /// Those that are not among the row's arguments.
+    fields: Entries,
+    context: Entries,
+    warnings: Warnings,
+}
+
+impl TrackEvents {
+    fn current(&self) -> Option<(Row, &Track)> {
+        let (row, cursor) = self.rows.current()?;
+        Some((row, self.trace.catalog().track(cursor.id().lane.track)?))
+    }
+
+    /// `false` for a row that is no event of its own.
+    fn describe(&mut self, row: Row, id: TrackId) -> Result<bool> {
+        let Self { trace, name, fields, context, .. } = self;
+        let Some(track) = trace.catalog().track(id) else { return Ok(false) };
+        let text = |id: StringId| trace.text(id).map(|text| Value::from(text.to_string()));
+        fields.clear();
+        context.clear();
+        let kind = match track.kind {
+            TrackKind::Slices | TrackKind::AsyncSlices | TrackKind::Instants => {
+                *name = trace.text(row.name_id())?;
+                if row.extra_id() != StringId::EMPTY {
+                    context.push(("category", text(row.extra_id())?));
+                }
+                if track.kind.holds_slices() { "slice" } else { "instant" }
+            }
+            TrackKind::Syscalls => {
+                *name = trace.text(row.name_id())?;
+                fields.extend((!row.has(Flags::NO_RESULT)).then_some(("result", row.value.into())));
+                if row.has(Flags::ERROR) {
+                    fields.push(("error", text(row.extra_id())?));
+                }
+                "syscall"
+            }
+            // A wait follows a run that may or may not have ended in a switch, so a switch is told from its run.
+            TrackKind::States if row.has(Flags::SWITCHED_OUT) => {
+                *name = "run".into();
+                fields.push(("preempted", row.was_preempted().map_or(Value::Null, Value::Bool)));
+                "switch"
+            }
+            TrackKind::Wakeups => {
+                *name = "wakeup".into();
+                let waker_tid = row.waker().task().and_then(|waker| trace.catalog().tid_of(Owner::Task(waker)));
+                fields.extend(waker_tid.map(|tid| ("waker_tid", tid.into())));
+                fields.extend((row.waker() == Actor::Interrupt).then_some(("from_interrupt", Value::Bool(true))));
+                "wakeup"
+            }
+            TrackKind::Counter => {
+                *name = track.name.as_str().into();
+                fields.push(match row.number() {
+                    Number::Int(value) => ("value", Value::Int(value)),
+                    Number::Float(value) => ("value", Value::Float(value)),
+                });
+                "counter"
+            }
+            TrackKind::Samples | TrackKind::OffCpuSamples => {
+                *name = if track.name.is_empty() { "sample" } else { &track.name }.into();
+                let functions = trace.frames(row.stack())?.into_iter().map(|frame| text(frame.function));
+                fields
+                    .extend([("stack", Value::List(functions.collect::<Result<_>>()?)), ("samples", row.value.into())]);
+                if track.kind == TrackKind::Samples { "sample" } else { "off_cpu_sample" }
+            }
+            _ => return Ok(false),
+        };
+        context.insert(0, ("kind", kind.into()));
+        let has_duration = matches!(kind, "syscall")
+            || (trace.catalog().is_timed(track) && matches!(kind, "slice" | "switch" | "off_cpu_sample"));
+        if row.has(Flags::UNFINISHED) {
+            context.push(("unfinished", Value::Bool(true)));
+        } else if has_duration && !row.has(Flags::NO_DURATION) {
+            context.push(("dur_ns", row.dur_ns.into()));
+        }
+        Ok(true)
+    }
+}
+
+impl Fields for TrackEvents {
+    fn each<'a>(&'a self, visit: &mut dyn FnMut(&str, Value<'a>)) {
+        if let Some((_, cursor)) = self.rows.current() {
+            cursor.args().visit(visit);
+        }
+        self.fields.each(visit);
+    }
+}
+
+impl EventStream for TrackEvents {
+    fn advance(&mut self) -> Result<bool> {
+        while let Some((row, track)) = self.rows.next_row()?.map(|(row, cursor)| (row, cursor.id().lane.track)) {
+            if self.describe(row, track)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn event(&self) -> Event<'_> {
+        let Some((row, track)) = self.current() else { return Event::new(None, "") };
+        let catalog = self.trace.catalog();
+        Event {
+            cpu: if track.kind == TrackKind::States { row.cpu() } else { track.owner.cpu() },
+            pid: catalog.pid_of(track.owner),
+            tid: catalog.tid_of(track.owner),
+            task_name: track.owner.task().and_then(|task| catalog.task(task)?.name.as_deref()),
+            fields: self,
+            context: &self.context,
+            ..Event::new(catalog.is_timed(track).then_some(row.start_ns), &self.name)
+        }
+    }
+
+    fn wall_clock_offset_ns(&self) -> Option<i64> {
+        self.trace.catalog().offset_to(crate::model::clocks::REALTIME)
+    }
+
+    fn take_warnings(&mut self) -> Warnings {
+        std::mem::take(&mut self.warnings)
+    }
+}

@@ -1,0 +1,346 @@
+//! What a trace holds, apart from its rows, strings and stacks.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Flags, LaneId, Row, Stats};
+use crate::Warnings;
+use crate::store::{BlockRef, Node};
+use crate::table::{Column, Unit};
+use crate::time::Span;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ProcessId(pub u32);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct TaskId(pub u32);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct TrackId(pub u32);
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Catalog {
+    /// `None` when no source has a clock.
+    pub span: Option<Span>,
+    pub sources: Vec<Source>,
+    pub processes: Vec<Process>,
+    #[serde(deserialize_with = "super::compact::tasks")]
+    pub tasks: Vec<Task>,
+    /// Only tracks that have rows.
+    pub tracks: Vec<Track>,
+    /// The columns that [`Task::stats`] refer to.
+    pub stat_columns: Vec<Column>,
+    pub losses: Vec<Loss>,
+    pub warnings: Warnings,
+    /// Tables that a source gave ready-made, by name.
+    #[doc(hidden)]
+    pub tables: Vec<(String, BlockRef)>,
+    /// Whole-trace results of analyses, kept so that a large file answers without being read.
+    #[doc(hidden)]
+    pub answers: Vec<(String, BlockRef)>,
+    pub(crate) string_pages: Vec<BlockRef>,
+    pub(crate) frame_pages: Vec<BlockRef>,
+}
+
+impl Catalog {
+    pub fn task(&self, id: TaskId) -> Option<&Task> {
+        self.tasks.get(id.0 as usize)
+    }
+
+    pub fn process(&self, id: ProcessId) -> Option<&Process> {
+        self.processes.get(id.0 as usize)
+    }
+
+    pub fn track(&self, id: TrackId) -> Option<&Track> {
+        self.tracks.get(id.0 as usize)
+    }
+
+    pub fn tracks_of_kind(&self, kind: TrackKind) -> impl Iterator<Item = (TrackId, &Track)> {
+        (0..).map(TrackId).zip(&self.tracks).filter(move |(_, track)| track.kind == kind)
+    }
+
+    pub fn has(&self, kind: TrackKind) -> bool {
+        self.tracks_of_kind(kind).next().is_some()
+    }
+
+    /// The sum of [`Track::count`] over one kind of track.
+    pub fn count(&self, kind: TrackKind) -> u64 {
+        self.tracks_of_kind(kind).fold(0, |sum, (_, track)| sum.saturating_add(track.count))
+    }
+
+    pub fn process_of(&self, owner: Owner) -> Option<ProcessId> {
+        match owner {
+            Owner::Process(process) => Some(process),
+            _ => self.task(owner.task()?)?.process,
+        }
+    }
+
+    pub fn pid_of(&self, owner: Owner) -> Option<i64> {
+        self.process(self.process_of(owner)?)?.pid
+    }
+
+    pub fn tid_of(&self, owner: Owner) -> Option<i64> {
+        self.task(owner.task()?)?.tid
+    }
+
+    /// The process whose main thread this is.
+    #[doc(hidden)]
+    pub fn process_led_by(&self, id: TaskId) -> Option<ProcessId> {
+        let task = self.task(id)?;
+        task.process.filter(|&process| self.process(process).is_some_and(|process| process.pid == task.tid))
+    }
+
+    /// False for a track that has order but no clock.
+    pub fn is_timed(&self, track: &Track) -> bool {
+        self.sources.get(track.source as usize).is_some_and(|source| source.span.is_some())
+    }
+
+    /// Whether the lengths of a track's rows are true, even if their times are not.
+    pub fn has_durations(&self, track: &Track) -> bool {
+        self.is_timed(track) || self.sources.get(track.source as usize).is_some_and(|source| source.has_only_durations)
+    }
+
+    /// What to add to a time of the trace to get the time on one of the [`clocks`].
+    pub fn offset_to(&self, clock: &str) -> Option<i64> {
+        self.sources.iter().find_map(|source| source.offset_to(clock))
+    }
+
+    pub fn table_names(&self) -> impl Iterator<Item = &str> {
+        self.tables.iter().map(|(name, _)| name.as_str())
+    }
+}
+
+/// The counter of how long the command's cgroup has been throttled since the trace began.
+pub const THROTTLED_COUNTER: &str = "throttled by the CPU quota";
+pub const STOLEN_COUNTER: &str = "stolen by the hypervisor";
+
+/// Names for [`ClockLink::clock`]. Any other name is a sync marker that two files may share.
+pub mod clocks {
+    /// Nanoseconds since 1970, UTC.
+    pub const REALTIME: &str = "realtime";
+    pub const MONOTONIC: &str = "monotonic";
+    pub const MONOTONIC_RAW: &str = "monotonic_raw";
+    pub const BOOTTIME: &str = "boottime";
+}
+
+/// A time of the trace plus `offset_ns` is the time on `clock`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ClockLink {
+    pub clock: String,
+    pub offset_ns: i64,
+}
+
+/// A file, or a set of files, that went into the trace.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Source {
+    pub name: String,
+    pub format: String,
+    /// How many records the source had.
+    pub events: u64,
+    /// `None` for a source with no clock.
+    pub span: Option<Span>,
+    /// It has no clock, but says how long its slices took.
+    pub has_only_durations: bool,
+    pub clocks: Vec<ClockLink>,
+    /// What was added to the source's own times.
+    pub shifted_ns: i64,
+    pub host: Option<String>,
+    /// Its place in a distributed job. Sources with different hosts or ranks share no task.
+    pub rank: Option<i64>,
+    /// For people: `command`, `kernel`, `cpus` and the like.
+    pub facts: Vec<(String, String)>,
+    /// Why the source lacks something that users may look for. Unlike warnings, these are no fault of the file.
+    pub notes: Vec<String>,
+    /// What its recorder could not see, so that a count of none says nothing.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[doc(hidden)]
+    pub unseen: Vec<TrackKind>,
+}
+
+impl Source {
+    pub fn offset_to(&self, clock: &str) -> Option<i64> {
+        self.clocks.iter().find(|link| link.clock == clock).map(|link| link.offset_ns)
+    }
+
+    pub fn fact(&self, key: &str) -> Option<&str> {
+        self.facts.iter().find(|(known, _)| known == key).map(|(_, value)| value.as_str())
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Process {
+    pub pid: Option<i64>,
+    pub name: Option<String>,
+    /// What tells it from others of its name, such as a tab's title or `GPU 0`.
+    pub labels: Option<String>,
+    /// Set when the trace spans several machines.
+    pub machine: Option<String>,
+    /// The source's wish for the order on screen.
+    pub sort_index: Option<i64>,
+}
+
+/// A thread, for one lifetime, on one machine.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Task {
+    pub tid: Option<i64>,
+    pub process: Option<ProcessId>,
+    /// The last name that it had.
+    pub name: Option<String>,
+    /// The task that created it.
+    pub parent: Option<TaskId>,
+    /// The arguments, joined by spaces. Threads and children share the text with the task that they inherit it from.
+    #[serde(with = "super::compact::shared_text")]
+    pub cmdline: Option<Arc<str>>,
+    /// The byte offsets in `cmdline` of the spaces that are part of an argument. `None` if the source does not say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[doc(hidden)]
+    pub inner_spaces: Option<Vec<u32>>,
+    /// Set only where the trace saw it begin or end.
+    pub start_ns: Option<i64>,
+    pub end_ns: Option<i64>,
+    /// As a shell gives it: the exit code, or 128 plus the signal.
+    pub exit_status: Option<i64>,
+    pub sort_index: Option<i64>,
+    /// Totals for the whole trace.
+    pub stats: Stats,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Owner {
+    Global,
+    Cpu(u32),
+    Process(ProcessId),
+    Task(TaskId),
+}
+
+impl Owner {
+    pub fn task(self) -> Option<TaskId> {
+        match self {
+            Self::Task(task) => Some(task),
+            _ => None,
+        }
+    }
+
+    pub fn cpu(self) -> Option<u32> {
+        match self {
+            Self::Cpu(cpu) => Some(cpu),
+            _ => None,
+        }
+    }
+}
+
+/// Each kind gives its own meaning to a [`Row`]'s `name`, `value` and `extra`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TrackKind {
+    /// [`Row::actor`].
+    Cpu,
+    /// [`Row::state`]; [`Row::cpu`] of a run; [`Row::waker`] of a runnable stretch.
+    States,
+    /// Of the owner: [`Row::waker`].
+    Wakeups,
+    /// [`Row::name_id`]; `value` is the result, and [`Row::extra_id`] the error's name.
+    Syscalls,
+    /// [`Row::name_id`], [`Row::self_ns`]; [`Row::extra_id`] is the category.
+    Slices,
+    /// As [`Slices`](Self::Slices), for work that is not bound to one thread's stack.
+    AsyncSlices,
+    /// [`Row::name_id`]; [`Row::extra_id`] is the category.
+    Instants,
+    /// [`Row::number`].
+    Counter,
+    /// [`Row::stack`]; `value` is how many samples the row stands for. The track's name is the sampled event.
+    Samples,
+    /// [`Row::stack`] at which the task left the CPU, for as long as it stayed off; `value` is 1.
+    OffCpuSamples,
+    /// [`Row::name_id`]; the arrow arrives `value` nanoseconds later, at the task whose id is `extra`.
+    FlowsOut,
+    /// The same arrows seen from their heads: they left `-value` nanoseconds earlier.
+    FlowsIn,
+    /// A kind from a later release.
+    #[serde(other)]
+    Unknown,
+}
+
+impl TrackKind {
+    pub fn holds_slices(self) -> bool {
+        matches!(self, Self::Slices | Self::AsyncSlices)
+    }
+
+    /// What a row adds to [`Track::count`].
+    #[inline]
+    pub(crate) fn count_of(self, row: &Row) -> u64 {
+        match self {
+            Self::Cpu | Self::States => row.has(Flags::SWITCHED_OUT).into(),
+            Self::Samples => row.value.max(0) as u64,
+            _ => (!row.has(Flags::UNFINISHED)).into(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Track {
+    pub kind: TrackKind,
+    pub owner: Owner,
+    /// Empty for the owner's main track of this kind.
+    pub name: String,
+    /// Of a counter's values.
+    pub unit: Unit,
+    /// An index into [`Catalog::sources`].
+    pub source: u32,
+    /// Finished rows; switches on a CPU or state track; samples on a sample track.
+    pub count: u64,
+    /// The time that its outermost rows cover; on a CPU or state track, the time spent running a task.
+    pub busy_ns: i64,
+    /// A lane of depth `d + 1` directly follows the lane that holds its parents.
+    #[serde(deserialize_with = "super::compact::list")]
+    pub lanes: Vec<Lane>,
+}
+
+impl Track {
+    pub fn lane_ids(&self, track: TrackId) -> impl Iterator<Item = LaneId> + use<> {
+        (0..self.lanes.len() as u32).map(move |index| LaneId { track, index })
+    }
+
+    pub fn rows(&self) -> u64 {
+        self.lanes.iter().fold(0, |sum, lane| sum.saturating_add(lane.rows()))
+    }
+
+    pub fn span(&self) -> Option<Span> {
+        self.lanes.iter().map(Lane::span).reduce(Span::union)
+    }
+}
+
+/// Rows in time order, none of which overlap.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Lane {
+    pub depth: u32,
+    pub(crate) root: Node,
+}
+
+impl Lane {
+    pub fn rows(&self) -> u64 {
+        self.root.rows
+    }
+
+    pub fn span(&self) -> Span {
+        self.root.span
+    }
+}
+
+/// Data that the tracer dropped.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Loss {
+    pub span: Option<Span>,
+    pub cpu: Option<u32>,
+    /// `None` where the tracer does not say how many.
+    pub events: Option<u64>,
+    pub packets: u64,
+}

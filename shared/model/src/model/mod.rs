@@ -1,0 +1,32 @@
+//! The trace: a catalog of tasks and tracks held in memory, and rows that are read a chunk at a time.
+
+mod args;
+mod catalog;
+mod command_line;
+pub(crate) mod compact;
+mod cursor;
+#[doc(hidden)]
+pub mod given;
+mod marks;
+mod ordered;
+mod row;
+mod seeker;
+mod stats;
+mod trace;
+
+pub use args::{Args, ArgsWriter};
+pub use catalog::{
+    Catalog, ClockLink, Lane, Loss, Owner, Process, ProcessId, STOLEN_COUNTER, Source, THROTTLED_COUNTER, Task, TaskId,
+    Track, TrackId, TrackKind, clocks,
+};
+#[doc(hidden)]
+pub use command_line::CommandLine;
+pub use cursor::Cursor;
+pub use marks::Mark;
+pub(crate) use marks::Summary;
+pub use ordered::OrderedRows;
+pub use row::{Actor, Flags, Frame, LaneId, Number, Row, RowId, StackId, State, StringId};
+#[doc(hidden)]
+pub use seeker::Seeker;
+pub use stats::Stats;
+pub use trace::Trace;

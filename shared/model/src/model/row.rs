@@ -1,0 +1,262 @@
+//! The one row type of every track. [`TrackKind`](super::TrackKind) says what its fields mean there.
+
+use serde::{Deserialize, Serialize};
+
+use super::{TaskId, TrackId};
+use crate::time::Span;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct StringId(pub u32);
+
+impl StringId {
+    pub const EMPTY: Self = Self(0);
+}
+
+/// A frame together with all its callers.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct StackId(pub u32);
+
+impl StackId {
+    pub const EMPTY: Self = Self(0);
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Frame {
+    /// Always a smaller id than the frame's own.
+    pub caller: StackId,
+    pub function: StringId,
+    pub module: StringId,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct LaneId {
+    pub track: TrackId,
+    pub index: u32,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct RowId {
+    pub lane: LaneId,
+    pub ordinal: u64,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Row {
+    pub start_ns: i64,
+    pub dur_ns: i64,
+    pub value: i64,
+    pub name: u32,
+    pub extra: u32,
+    pub flags: Flags,
+}
+
+impl Row {
+    #[inline]
+    pub fn end_ns(&self) -> i64 {
+        self.start_ns.saturating_add(self.dur_ns)
+    }
+
+    pub fn span(&self) -> Span {
+        Span::new(self.start_ns, self.end_ns())
+    }
+
+    #[inline]
+    pub fn has(&self, flags: Flags) -> bool {
+        self.flags.0 & flags.0 != 0
+    }
+
+    /// The name of a slice, system call, instant or flow.
+    #[inline]
+    pub fn name_id(&self) -> StringId {
+        StringId(self.name)
+    }
+
+    /// The category of a slice or instant, or the error name of a failed system call.
+    pub fn extra_id(&self) -> StringId {
+        StringId(self.extra)
+    }
+
+    /// The part of a slice that its children do not cover.
+    #[inline]
+    pub fn self_ns(&self) -> i64 {
+        self.dur_ns.saturating_sub(self.value)
+    }
+
+    #[inline]
+    pub fn state(&self) -> State {
+        State::ALL.get(self.name as usize).copied().unwrap_or(State::Unsplit)
+    }
+
+    /// For a run. `None` if it does not end in a switch, or the source does not say why it does.
+    pub fn was_preempted(&self) -> Option<bool> {
+        (self.has(Flags::SWITCHED_OUT) && !self.has(Flags::NO_REASON)).then_some(self.has(Flags::PREEMPTED))
+    }
+
+    /// Who is on a CPU.
+    pub fn actor(&self) -> Actor {
+        Actor::from_code(self.name)
+    }
+
+    /// Who caused a wakeup or a runnable stretch.
+    pub fn waker(&self) -> Actor {
+        Actor::from_code(self.value as u32)
+    }
+
+    /// Where a run took place.
+    pub fn cpu(&self) -> Option<u32> {
+        self.extra.checked_sub(1)
+    }
+
+    pub fn stack(&self) -> StackId {
+        StackId(self.name)
+    }
+
+    /// A counter's value.
+    #[inline]
+    pub fn number(&self) -> Number {
+        if self.has(Flags::FLOAT) { Number::Float(f64::from_bits(self.value as u64)) } else { Number::Int(self.value) }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Flags(pub u16);
+
+impl Flags {
+    pub const NONE: Self = Self(0);
+    /// The trace lacks the end: a slice that was never closed, a call that never returned, a state at the edge.
+    pub const UNFINISHED: Self = Self(1);
+    /// A run that ends in a switch.
+    pub const SWITCHED_OUT: Self = Self(1 << 1);
+    /// A run whose task was still runnable when it was switched out.
+    pub const PREEMPTED: Self = Self(1 << 2);
+    /// A run on another CPU than the task's run before.
+    pub const MIGRATED: Self = Self(1 << 3);
+    /// A failed system call.
+    pub const ERROR: Self = Self(1 << 4);
+    /// A system call whose duration the source does not give.
+    pub const NO_DURATION: Self = Self(1 << 5);
+    /// A counter value that holds the bits of an `f64`.
+    pub const FLOAT: Self = Self(1 << 6);
+    /// Sampled or inferred, not observed.
+    pub const ESTIMATED: Self = Self(1 << 7);
+    /// Shortened to a time range.
+    pub const CLIPPED: Self = Self(1 << 8);
+    /// A new task's wait for its first run.
+    pub const NEW_TASK: Self = Self(1 << 9);
+    /// A flow that arrives at the next slice to begin, not at the enclosing one.
+    pub const BINDS_TO_NEXT: Self = Self(1 << 10);
+    /// A system call that returned, with a result that the source does not give.
+    pub const NO_RESULT: Self = Self(1 << 11);
+    /// A run that ends in a switch, of which the source does not say whether it was a preemption.
+    pub const NO_REASON: Self = Self(1 << 12);
+    /// Halves that the builder has yet to pair; never stored in a trace.
+    pub(crate) const BEGIN: Self = Self(1 << 14);
+    pub(crate) const END: Self = Self(1 << 15);
+
+    pub const fn when(self, condition: bool) -> Self {
+        if condition { self } else { Self::NONE }
+    }
+
+    pub const fn without(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
+    }
+}
+
+impl std::ops::BitOr for Flags {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum State {
+    Running,
+    Runnable,
+    Sleeping,
+    Blocked,
+    /// Off the CPU or out of sight, in a way that the trace cannot split.
+    Unsplit,
+}
+
+impl State {
+    pub const ALL: [Self; 5] = [Self::Running, Self::Runnable, Self::Sleeping, Self::Blocked, Self::Unsplit];
+
+    pub fn name(self) -> &'static str {
+        ["running", "runnable", "sleeping", "blocked", "unsplit"][self as usize]
+    }
+}
+
+/// Whoever holds a CPU or wakes a task.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Actor {
+    #[default]
+    Unknown,
+    Idle,
+    /// A task outside the recording.
+    Other,
+    Interrupt,
+    Task(TaskId),
+}
+
+impl Actor {
+    const NAMELESS: [Self; 4] = [Self::Unknown, Self::Idle, Self::Other, Self::Interrupt];
+
+    #[doc(hidden)]
+    pub const fn code(self) -> u32 {
+        match self {
+            Self::Unknown => 0,
+            Self::Idle => 1,
+            Self::Other => 2,
+            Self::Interrupt => 3,
+            Self::Task(task) => task.0 + 4,
+        }
+    }
+
+    pub fn from_code(code: u32) -> Self {
+        Self::NAMELESS.get(code as usize).copied().unwrap_or_else(|| Self::Task(TaskId(code - 4)))
+    }
+
+    pub fn task(self) -> Option<TaskId> {
+        match self {
+            Self::Task(task) => Some(task),
+            _ => None,
+        }
+    }
+}
+
+/// Integers stay exact beyond the 53 bits of a double.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Number {
+    Int(i64),
+    Float(f64),
+}
+
+impl Number {
+    pub fn as_f64(self) -> f64 {
+        match self {
+            Self::Int(value) => value as f64,
+            Self::Float(value) => value,
+        }
+    }
+
+    pub fn is_less_than(self, other: Self) -> bool {
+        match (self, other) {
+            (Self::Int(left), Self::Int(right)) => left < right,
+            _ => self.as_f64() < other.as_f64(),
+        }
+    }
+}
+
+impl From<i64> for Number {
+    fn from(value: i64) -> Self {
+        Self::Int(value)
+    }
+}
+
+impl From<f64> for Number {
+    fn from(value: f64) -> Self {
+        Self::Float(value)
+    }
+}

@@ -1,0 +1,42 @@
+//! The differential flame graph as a picture that stands alone. It has no scripts.
+
+use super::html::escape;
+use crate::analysis::stacks::TreeChanges;
+use crate::palette::{Ink, Theme, ink_of_growth};
+use crate::table::printable;
+
+const WIDTH: f64 = 1200.0;
+const ROW: u32 = 18;
+const MIN_FRAME_WIDTH: f64 = 0.5;
+const MIN_LABEL_WIDTH: f64 = 20.0;
+
+pub fn flame_svg(changes: &TreeChanges) -> String {
+    let tree = &changes.tree;
+    let scale = WIDTH / tree.total.max(1) as f64;
+    let frame = |row: u32, offset: i64, weight: i64, name: &str, sides: [f64; 2]| {
+        let (x, y, width, name) = (offset as f64 * scale, row * ROW, weight as f64 * scale, escape(&printable(name)));
+        let (amounts, fill) = (changes.describe(sides), Theme::Light.css(ink_of_growth(TreeChanges::growth(sides))));
+        let label =
+            if width >= MIN_LABEL_WIDTH { format!(r#"<text x="4" y="13">{name}</text>"#) } else { String::new() };
+        // An inner picture cuts the label to its frame.
+        format!(
+            r#"<svg x="{x:.1}" y="{y}" width="{width:.1}" height="{ROW}" style="overflow:hidden"><title>{name}: {amounts}</title><rect width="{width:.1}" height="{ROW}" fill="{fill}" stroke="white"/>{label}</svg>
+"#
+        )
+    };
+    let (mut frames, mut rows) = (frame(1, 0, tree.total, "all", changes.all), 2);
+    for (node, &sides) in tree.nodes.iter().zip(&changes.totals) {
+        if node.total as f64 * scale >= MIN_FRAME_WIDTH {
+            frames +=
+                &frame(node.depth + 2, node.offset, node.total, &tree.functions[node.function as usize].name, sides);
+            rows = rows.max(node.depth + 3);
+        }
+    }
+    let (height, all, ink) = (rows * ROW, changes.describe(changes.all), Theme::Light.css(Ink::TEXT));
+    format!(
+        r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}" style="font:12px system-ui,sans-serif;color:{ink};fill:{ink};background:white">
+<text x="4" y="13">From {all}. Red grew and blue shrank; a frame is as wide as its stacks on their heavier side.</text>
+{frames}</svg>
+"#
+    )
+}

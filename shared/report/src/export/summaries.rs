@@ -1,0 +1,152 @@
+//! Exports that sum a trace up: Intel SEAPI's two CSV files, and folded stacks.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+
+use rustc_hash::FxHashMap;
+
+use super::edges::{each_edge, each_row, timed};
+use super::labels::{Texts, is_from_seapi, is_seapi_frame};
+use super::{Exporter, Omissions, omissions};
+use crate::analysis::stacks::{Measure, Paths};
+use crate::analysis::{self, Job, Query};
+use crate::build::heap::{BLOCK_BYTES, BLOCKS, HEAP_TRACK};
+use crate::event::Fields;
+use crate::model::{Flags, Row, RowId, StringId, Trace, Track, TrackKind};
+use crate::sorting::Sorting;
+use crate::table::{Table, Unit, write_csv};
+use crate::{Error, Result, cells};
+
+pub const STAT: Exporter =
+    Exporter::new("stat", "Statistics of slices, as CSV", &[".stat.csv", ".csv"], |trace, out, _| {
+        write_stat(trace, out)
+    });
+
+pub const MEM: Exporter =
+    Exporter::new("mem", "Live bytes by call site, as CSV", &[".mem.csv", "memory.csv"], |trace, out, _| {
+        write_mem(trace, out)
+    });
+
+pub const FOLDED: Exporter =
+    Exporter::new("folded", "Folded stacks", &[".folded", ".collapsed"], |trace, out, _| write_folded(trace, out));
+
+fn write_stat(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
+    let (catalog, kinds) = (trace.catalog(), [TrackKind::Slices, TrackKind::AsyncSlices, TrackKind::Syscalls]);
+    let is_carried =
+        |track: &Track| kinds.contains(&track.kind) && catalog.is_timed(track) && !is_seapi_frame(catalog, track);
+    let (mut texts, mut groups, mut endless) = (Texts::new(trace), FxHashMap::default(), 0u64);
+    for (id, track) in timed(catalog, &kinds).filter(|(_, track)| is_carried(track)) {
+        let is_numbered = is_from_seapi(catalog, track);
+        each_row(trace, [(id, track)], |edge| {
+            if edge.row.has(Flags::UNFINISHED | Flags::NO_DURATION) {
+                endless += 1;
+                return Ok(());
+            }
+            let ((name, domain), dur_ns) = (texts.label(track, &edge.row)?, edge.row.dur_ns);
+            // SEAPI counts `name:123` as `name`.
+            let stem = name.rsplit_once(':').filter(|(_, number)| is_numbered && number.parse::<u64>().is_ok());
+            let name = stem.map_or_else(|| name.clone(), |(stem, _)| stem.into());
+            let (min, max, total, count) = groups.entry((domain, name)).or_insert((dur_ns, dur_ns, 0i64, 0i64));
+            (*min, *max, *total, *count) =
+                (dur_ns.min(*min), dur_ns.max(*max), total.saturating_add(dur_ns), *count + 1);
+            Ok(())
+        })?;
+    }
+    let columns = ["domain", "name", "min", "max", "avg", "total", "count"];
+    let mut table = Table::new(&columns.map(|name| (name, Unit::Number)));
+    for ((domain, name), (min, max, total, count)) in BTreeMap::from_iter(groups) {
+        table.push(cells![domain, name, min, max, total as f64 / count as f64, total, count]);
+    }
+    write_csv(&table, true, out).map_err(Error::Write)?;
+    let mut omissions = omissions::unless(catalog, is_carried);
+    omissions.extend((endless > 0).then(|| format!("slices and calls with no known end are not counted ({endless})")));
+    Ok(omissions)
+}
+
+fn write_mem(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
+    let memory = analysis::find("memory").filter(|memory| (memory.applies)(trace.catalog()));
+    let memory = memory.ok_or_else(|| Error::Unanswerable("this trace has no allocations to write".to_owned()))?;
+    let mut sites = trace.tables(memory.name)?;
+    if sites.is_empty() {
+        sites.push(memory.run(Query::new(trace))?);
+    }
+    let (nested, mut by_name) = (bytes_of_nested_slices(trace)?, BTreeMap::<String, (i64, i64)>::new());
+    for (table, row) in sites.iter().flat_map(|table| (0..table.rows.len()).map(move |row| (table, row))) {
+        let (own, _) = by_name.entry(table.cell(row, "name").as_str().unwrap_or_default().to_owned()).or_default();
+        *own = own.saturating_add(table.cell(row, "live_bytes").as_i64().unwrap_or(0));
+    }
+    for (&name, &bytes) in &nested {
+        by_name.entry(trace.text(name)?.to_string()).or_default().1 = bytes;
+    }
+    let mut table = Table::new(&[("name", Unit::Text), ("self", Unit::Bytes), ("children", Unit::Bytes)]);
+    for (name, (own, children)) in by_name {
+        table.push(cells![name, own, (!nested.is_empty()).then_some(children)]);
+    }
+    write_csv(&table, true, out).map_err(Error::Write)?;
+    Ok(vec![
+        "this format holds only the bytes that are live at the end; `agent memory` has counts and peaks".to_owned(),
+    ])
+}
+
+/// By slice name: the net bytes of the call sites that were slices inside it. Empty where no call site is a slice.
+fn bytes_of_nested_slices(trace: &Trace) -> Result<FxHashMap<StringId, i64>> {
+    let kinds = [TrackKind::Slices, TrackKind::Instants];
+    let tracks = timed(trace.catalog(), &kinds).filter(|(_, track)| track.kind == kinds[0] || track.name == HEAP_TRACK);
+    let (mut open, mut bytes) = (Vec::<(RowId, Row, &Track)>::new(), FxHashMap::<StringId, i64>::default());
+    // By call site: the slices around it when it last ran, which also pay for what is freed later.
+    let mut callers = FxHashMap::<StringId, Vec<StringId>>::default();
+    each_edge(trace, tracks, |edge| {
+        let site = edge.row.name_id();
+        match edge.args.int(BLOCK_BYTES).zip(edge.args.int(BLOCKS)).filter(|_| edge.track.kind == TrackKind::Instants) {
+            None if edge.is_end => open.retain(|(id, ..)| *id != edge.id),
+            None if edge.track.kind == TrackKind::Instants => {}
+            None => open.push((edge.id, edge.row, &trace.catalog().tracks[edge.id.lane.track.0 as usize])),
+            Some((block_bytes, blocks)) => {
+                if let Some(index) = open.iter().rposition(|(_, row, _)| row.name_id() == site) {
+                    let around = open[..index].iter().filter(|(.., track)| track.owner == open[index].2.owner);
+                    let mut names: Vec<_> =
+                        around.map(|(_, row, _)| row.name_id()).filter(|&name| name != site).collect();
+                    names.order();
+                    names.dedup();
+                    callers.insert(site, names);
+                    bytes.entry(site).or_default();
+                }
+                for &caller in callers.get(&site).into_iter().flatten() {
+                    let sum = bytes.entry(caller).or_default();
+                    *sum = sum.saturating_add(block_bytes.saturating_mul(blocks));
+                }
+            }
+        }
+        Ok(())
+    })?;
+    Ok(bytes)
+}
+
+fn write_folded(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
+    let nothing = || Error::Unanswerable("this trace has no samples and no slices, so it has no stacks".to_owned());
+    let measure = Measure::all_in(trace.catalog()).into_iter().next().ok_or_else(nothing)?;
+    let mut omissions = omissions::unless(trace.catalog(), |track| match &measure {
+        Measure::Samples(event) => track.kind == TrackKind::Samples && track.name == *event,
+        Measure::OffCpu => track.kind == TrackKind::OffCpuSamples,
+        Measure::Slices => track.kind.holds_slices(),
+    });
+    if measure.unit_in(trace.catalog()) == Unit::Duration {
+        omissions.push(format!("the counts are nanoseconds of {}", measure.name()));
+    }
+    let paths =
+        Job::new(Query::new(trace), |query| async move { Paths::gather(&query, &measure, true).await }).finish()?;
+    let names: Vec<_> =
+        paths.functions.iter().map(|function| function.name.replace(';', ":").replace(char::is_control, " ")).collect();
+    let mut stack = Vec::new();
+    for (index, depth) in paths.preorder(&paths.totals()) {
+        stack.truncate(depth as usize);
+        stack.push(names[paths.nodes[index].function].as_str());
+        if let weight @ 1.. = paths.nodes[index].self_weight {
+            writeln!(out, "{} {weight}", stack.join(";")).map_err(Error::Write)?;
+        }
+    }
+    if paths.functions.iter().zip(&names).any(|(function, name)| function.name != *name) {
+        omissions.push("in names, a semicolon became a colon and a control character a space".to_owned());
+    }
+    Ok(omissions.into_iter().chain(paths.notes).collect())
+}

@@ -1,0 +1,166 @@
+//! A table as the viewer shows it: filtered, sorted, grouped or as a tree, and read a screenful at a time.
+
+mod columns;
+mod lines;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use columns::Heading;
+use lines::{Arranged, Content};
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Catalog, LaneId, RowId, State};
+use crate::table::{Cell, Link, Table, TableRow, format_count};
+use crate::timeline::{Clock, Histogram, Target, TasksByTid};
+
+/// What the user has chosen. Columns go by their names, so that it outlasts a change of range or of options.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct View {
+    /// Words that must all be in a row.
+    pub filter: String,
+    /// With whether it descends.
+    pub sort: Option<(String, bool)>,
+    pub shape: Shape,
+    /// The keys of the lines that are not as they start: open groups, and closed branches of a tree.
+    pub toggled: BTreeSet<u32>,
+    pub shown: BTreeMap<String, bool>,
+    /// Keeps the rows of one bar of [`Page::histogram`].
+    pub durations: Option<crate::time::Span>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub enum Shape {
+    #[default]
+    Flat,
+    ProcessTree,
+    GroupedBy(String),
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Page {
+    /// All of them, in their order on screen.
+    pub headings: Vec<Heading>,
+    pub has_states: bool,
+    pub can_be_tree: bool,
+    pub line_count: u32,
+    pub row_count: u32,
+    pub first: u32,
+    pub lines: Vec<Line>,
+    /// Of the rows that pass the filter, if any column can be summed.
+    pub totals: Option<Line>,
+    /// Where each row is one event with a duration.
+    pub histogram: Option<Histogram>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Line {
+    pub key: u32,
+    /// For the shown columns: the text, and the whole of it where that is shortened.
+    pub cells: Vec<(String, Option<String>)>,
+    pub depth: u32,
+    /// `None` if nothing is below it.
+    pub is_open: Option<bool>,
+    pub is_total: bool,
+    /// The share of its time in each [`State`].
+    pub states: Option<[f32; 5]>,
+    pub target: Option<Target>,
+}
+
+pub struct Grid {
+    table: Table,
+    /// For each row, that of the task which it lies under in a process tree.
+    parents: Vec<Option<usize>>,
+    tasks: TasksByTid,
+    arranged: Option<(View, Arranged)>,
+}
+
+impl Grid {
+    pub fn new(table: Table, catalog: &Catalog) -> Self {
+        Self { parents: lines::parents(&table, catalog), tasks: TasksByTid::new(catalog), table, arranged: None }
+    }
+
+    pub fn table(&self) -> &Table {
+        &self.table
+    }
+
+    pub fn page(&mut self, view: &View, clock: Clock, first: u32, count: u32) -> Page {
+        self.arranged.take_if(|(known, _)| known != view);
+        let (table, parents) = (&self.table, &self.parents);
+        let (_, arranged) = self.arranged.get_or_insert_with(|| (view.clone(), Arranged::new(table, parents, view)));
+        let state_columns = State::ALL.map(|state| table.column_index(&format!("{}_ns", state.name())));
+        let line = |cells: &[Cell], size: Option<usize>| {
+            let shown = arranged.columns.iter().filter(|(_, heading)| heading.is_shown);
+            let mut texts: Vec<_> =
+                shown.map(|&(index, _)| columns::text_of(&cells[index], &table.columns[index], clock)).collect();
+            if let (Some(size), Some((first, _))) = (size, texts.first_mut()) {
+                *first = format!(
+                    "{} ({})",
+                    if first.is_empty() { "none" } else { first.as_str() },
+                    format_count(size as i64)
+                );
+            }
+            Line { cells: texts, is_total: size.is_some(), states: shares(cells, state_columns), ..Line::default() }
+        };
+        let first = first.min((arranged.lines.len() as u32).saturating_sub(count));
+        let lines = arranged.lines.iter().skip(first as usize).take(count as usize).map(|placed| {
+            let (line, target) = match &placed.content {
+                Content::Row(index) => (line(&table.rows[*index].cells, None), target_of(table, *index, &self.tasks)),
+                Content::Group(cells, size) => (line(cells, Some(*size)), None),
+            };
+            Line { key: placed.key, depth: placed.depth, is_open: placed.is_open, target, ..line }
+        });
+        let mut totals = arranged.totals.as_ref().map(|cells| Line { is_total: true, ..line(cells, None) });
+        if let Some((first, _)) =
+            totals.as_mut().and_then(|totals| totals.cells.first_mut()).filter(|(text, _)| text.is_empty())
+        {
+            *first = "Total".to_owned();
+        }
+        Page {
+            headings: arranged.columns.iter().map(|(_, heading)| heading.clone()).collect(),
+            has_states: state_columns[0].is_some()
+                && table.rows.iter().any(|row| shares(&row.cells, state_columns).is_some()),
+            can_be_tree: parents.iter().any(Option::is_some),
+            line_count: arranged.lines.len() as u32,
+            row_count: arranged.rows.len() as u32,
+            first,
+            lines: lines.collect(),
+            totals,
+            histogram: arranged.histogram.clone(),
+            notes: table.notes.clone(),
+        }
+    }
+
+    /// Every column of the rows that pass the filter, in their order; of a grouped table, the groups' totals.
+    pub fn to_table(&self, view: &View) -> Table {
+        let arranged = Arranged::new(&self.table, &self.parents, view);
+        let groups = arranged.lines.into_iter().filter_map(|placed| match placed.content {
+            Content::Group(cells, _) => Some(TableRow { cells, link: Link::default() }),
+            Content::Row(_) => None,
+        });
+        let mut rows: Vec<TableRow> = groups.collect();
+        if rows.is_empty() {
+            rows = arranged.rows.iter().map(|&index| self.table.rows[index].clone()).collect();
+        }
+        Table { columns: self.table.columns.clone(), rows, notes: Vec::new() }
+    }
+}
+
+fn shares(cells: &[Cell], state_columns: [Option<usize>; 5]) -> Option<[f32; 5]> {
+    let times_ns = state_columns.map(|index| index.and_then(|index| cells[index].as_f64()).unwrap_or(0.0));
+    let total_ns: f64 = times_ns.iter().sum();
+    (total_ns > 0.0).then(|| times_ns.map(|ns| (ns / total_ns) as f32))
+}
+
+fn target_of(table: &Table, row: usize, tasks: &TasksByTid) -> Option<Target> {
+    let link = table.rows[row].link;
+    let [from, to] = ["start_tid", "stop_tid"].map(|column| tasks.find(table.cell(row, column).as_i64()?, link.span?));
+    if let (Some(from), Some(to), Some(span)) = (from, to, link.span) {
+        return Some(Target::Pair([from, to], span));
+    }
+    let first_of_track = link.track.map(|track| RowId { lane: LaneId { track, index: 0 }, ordinal: 0 });
+    let moment = link.span.map(|span| Target::Moment(link.task, span));
+    link.row.map(Target::Event).or(moment).or(first_of_track.map(Target::Event)).or(link.task.map(Target::Task))
+}

@@ -1,0 +1,10 @@
+//! The viewer's arithmetic: what to draw on the timeline and in a grid. It needs no browser, so it is tested natively.
+
+#![forbid(unsafe_code)]
+
+pub mod grid;
+pub mod timeline;
+
+use tracewell_analysis::analysis;
+use tracewell_model::{Error, Result, build, cells, event, model, sorting, source, table, time};
+use tracewell_report::palette;

@@ -1,0 +1,149 @@
+//! The critical path, as a strip and as a line across the bands, and how many tasks ran at once.
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::lanes::{MIN_LABEL_WIDTH_PX, shift_for, span_of};
+use super::outline::{task_label, task_name};
+use super::strip::{Cell, Coverage, FULL, height_of};
+use super::{Camera, Ink, Place, Spot, Strip, Target, Timeline, Viewport};
+use crate::Result;
+use crate::analysis::Query;
+use crate::analysis::command_gist;
+use crate::analysis::why::{Cause, Leg, Route};
+use crate::model::{LaneId, TaskId, TrackKind};
+use crate::time::{Span, format_duration};
+
+const STRIP_PX: u32 = 16;
+/// A long queue for the CPUs must not flatten the bars of those that ran.
+const MAX_WAITING_PER_RUNNING: f32 = 3.0;
+
+/// A strip that stands above the bands, and what it was made for.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Ribbon {
+    pub viewport: Viewport,
+    pub columns: u16,
+    pub strip: Strip,
+    /// Goes beside its title.
+    pub note: String,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct PathScene {
+    pub ribbon: Ribbon,
+    /// The path's stays with one task, in time order, and that task's band unless it is hidden.
+    pub stays: Vec<(Span, Option<Place>)>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Parallelism {
+    pub ribbon: Ribbon,
+    /// By column: the mean number of tasks that ran, and that waited for a CPU.
+    pub tasks: Vec<[f32; 2]>,
+}
+
+fn ink_of(cause: Cause) -> Ink {
+    match cause {
+        Cause::Running => Ink::RUNNING,
+        Cause::Runnable => Ink::RUNNABLE,
+        Cause::Disk | Cause::PageFault => Ink::BLOCKED,
+        Cause::Lock => Ink::FAILED,
+        Cause::Ipc | Cause::Child => Ink::ACCENT.at(0.6),
+        Cause::Timer => Ink::GREY,
+        Cause::Unknown => Ink::UNSPLIT.at(0.5),
+    }
+}
+
+impl Timeline {
+    /// The task and the time that a target stands for, to be explained.
+    pub fn subject_of(&self, target: Target) -> Result<Option<(TaskId, Span)>> {
+        Ok(match target {
+            Target::Event(id) => {
+                let (row, track) = (self.row(id)?, self.track_of(id.lane)?);
+                let task = if track.kind == TrackKind::Cpu { row.actor().task() } else { track.owner.task() };
+                task.map(|task| (task, row.span()))
+            }
+            Target::Task(task) => Some((task, Span::ALL)),
+            Target::Moment(task, span) => task.map(|task| (task, span)),
+            Target::Pair([_, task], span) => Some((task, span)),
+            Target::From(..) => None,
+        })
+    }
+
+    /// Each column shows the leg at its middle, so the cost does not grow with the path.
+    pub fn path_scene(&self, route: &Route, camera: &Camera) -> PathScene {
+        let (layout, viewport) = (self.layout(&camera.arrangement), camera.viewport);
+        let middle_ns = |column: u16| viewport.time_at((f64::from(column) + 0.5) / f64::from(camera.columns));
+        let shown: Vec<_> = (0..camera.columns).map(|column| route.index_at(middle_ns(column))).collect();
+        let task_at = |index: &Option<usize>| index.map(|index| route.legs[index].task);
+
+        let (mut cells, mut labels, mut stays, mut places) = (Vec::new(), Vec::new(), Vec::new(), FxHashMap::default());
+        for stay in shown.chunk_by(|one, next| task_at(one) == task_at(next)) {
+            let causes = || stay.iter().flatten().map(|&index| route.legs[index].cause);
+            let (Some(first), Some(last)) = (stay[0], stay[stay.len() - 1]) else {
+                cells.resize(cells.len() + stay.len(), Cell::default());
+                continue;
+            };
+            let (task, span) = (route.legs[first].task, route.span_of(first..last + 1));
+            cells.extend(causes().map(|cause| Cell::bar(ink_of(cause), FULL)));
+            if stay.len() as f64 * camera.width_px / f64::from(camera.columns) >= MIN_LABEL_WIDTH_PX {
+                // A gap parts it from the next task's stay, which may have the same colour.
+                cells.last_mut().into_iter().for_each(|edge| *edge = Cell::default());
+                let waits =
+                    Cause::WAITS.iter().find(|&&wait| causes().filter(|&is| is == wait).count() > stay.len() / 2);
+                let cmdline = self.catalog().task(task).and_then(|task| task.cmdline.as_deref());
+                let more = waits.map(|wait| format!("· {}", wait.name())).or(cmdline.map(command_gist));
+                labels.push((span, format!("{} {}", task_name(self.catalog(), task), more.unwrap_or_default())));
+            }
+            let place = || Some(layout.nearest(&self.outline, *self.outline.band_of_task.get(&task)?)?.place);
+            stays.push((span, *places.entry(task).or_insert_with(place)));
+        }
+        let wall_ns = route.legs.last().map_or(0, |last| last.span.end_ns - route.legs[0].span.start_ns);
+        let note = format!("{}, {}", task_name(self.catalog(), route.task), format_duration(wall_ns));
+        let strip = Strip { labels, ..Strip::new(2, STRIP_PX, &cells) };
+        PathScene { ribbon: Ribbon { viewport, columns: camera.columns, strip, note }, stays }
+    }
+
+    pub fn path_spot(&self, route: &Route, ts_ns: i64) -> Result<Option<Spot>> {
+        let Some(leg) = route.index_at(ts_ns).map(|index| route.legs[index]) else { return Ok(None) };
+        let Leg { span, task, cause } = leg;
+        let doing = if cause == Cause::Lock { "holds a lock that the path waits for" } else { cause.name() };
+        let mut lines = vec![format!("{doing}, {}", format_duration(span.duration_ns()))];
+        lines.extend(leg.detail(&Query::new(&self.trace))?);
+        let (title, target) = (task_label(self.catalog(), task), Some(Target::Moment(Some(task), span)));
+        Ok(Some(Spot { title, lines, node: None, target }))
+    }
+
+    pub async fn parallelism(&self, camera: &Camera) -> Result<Parallelism> {
+        let (query, viewport, columns) = (Query::new(&self.trace), camera.viewport, camera.columns);
+        let (window, shift) = (viewport.span(), shift_for(viewport, camera.width_px));
+        let in_sight = query.tracks(TrackKind::States).filter(|(_, track)| {
+            self.catalog().is_timed(track) && track.span().is_some_and(|span| span.intersection(window).is_some())
+        });
+        let lanes: Vec<_> = in_sight.map(|(track, _)| LaneId { track, index: 0 }).collect();
+        self.trace.prefetch_marks(&lanes, window, shift)?;
+        let mut coverages = [(); 2].map(|()| Coverage::new(viewport, columns));
+        for lane in lanes {
+            let marks = self.trace.marks(lane, window, shift)?;
+            for mark in &marks {
+                for (coverage, ns) in coverages.iter_mut().zip(mark.active_ns()).filter(|&(_, ns)| ns > 0) {
+                    coverage.add(span_of(mark), ns, Ink::RUNNING);
+                }
+            }
+            query.pause(marks.len() as u64 + 64).await;
+        }
+        let [running, waiting] = coverages.map(|coverage| coverage.columns.into_iter().map(|column| column.covered));
+        let tasks: Vec<[f32; 2]> = running.zip(waiting).map(<[f32; 2]>::from).collect();
+
+        let peak = |of: fn(&[f32; 2]) -> f32| tasks.iter().map(of).fold(1.0, f32::max).round();
+        let full = peak(|[running, waiting]| running + waiting)
+            .min(peak(|&[running, _]| running) * (1.0 + MAX_WAITING_PER_RUNNING));
+        let cell = |&[running, waiting]: &[f32; 2]| Cell {
+            back: Ink::RUNNABLE,
+            back_height: height_of((running + waiting) / full),
+            ..Cell::bar(Ink::RUNNING, height_of(running / full))
+        };
+        let strip = Strip::new(2, STRIP_PX, &tasks.iter().map(cell).collect::<Vec<_>>());
+        Ok(Parallelism { ribbon: Ribbon { viewport, columns, strip, note: format!("scale 0–{full}") }, tasks })
+    }
+}

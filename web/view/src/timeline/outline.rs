@@ -1,0 +1,262 @@
+//! The tree of bands: CPUs, then processes with their threads. A band shows one or more tracks under one title.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::Ink;
+use crate::analysis::activity::{ACTIVITY_KINDS, is_main};
+use crate::model::{Catalog, Owner, ProcessId, TaskId, Track, TrackId, TrackKind};
+use crate::sorting::Sorting;
+use crate::time::Span;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct BandId(pub u32);
+
+#[derive(Debug)]
+pub(super) struct Node {
+    pub title: String,
+    pub note: String,
+    pub cmdline: Arc<str>,
+    /// Made of names alone, so that it means the same band in the next recording.
+    pub key: String,
+    pub owner: Owner,
+    pub ink: Ink,
+    pub tracks: Vec<TrackId>,
+    pub parent: Option<BandId>,
+    pub children: Vec<BandId>,
+    pub start_ns: i64,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Outline {
+    pub nodes: Vec<Node>,
+    /// CPUs and global tracks, then processes with the busiest first.
+    pub roots: Vec<BandId>,
+    pub band_of_track: FxHashMap<TrackId, BandId>,
+    pub band_of_task: FxHashMap<TaskId, BandId>,
+}
+
+/// From the top of a band down. The other kinds are arrows.
+const DRAWN: [TrackKind; 9] = [
+    TrackKind::Cpu,
+    TrackKind::States,
+    TrackKind::Samples,
+    TrackKind::OffCpuSamples,
+    TrackKind::Instants,
+    TrackKind::Slices,
+    TrackKind::Syscalls,
+    TrackKind::AsyncSlices,
+    TrackKind::Counter,
+];
+
+pub(super) fn task_name(catalog: &Catalog, id: TaskId) -> String {
+    let Some(task) = catalog.task(id) else { return "Unknown thread".to_owned() };
+    let main_of = catalog.process_led_by(id).and_then(|id| catalog.process(id));
+    task.name.clone().or_else(|| main_of?.name.clone()).unwrap_or_else(|| "Thread".to_owned())
+}
+
+pub(super) fn task_label(catalog: &Catalog, id: TaskId) -> String {
+    let name = task_name(catalog, id);
+    format!("{name} {}", number_after(&name, catalog.tid_of(Owner::Task(id)))).trim_end().to_owned()
+}
+
+/// Empty if the name already ends in it.
+fn number_after(name: &str, number: Option<i64>) -> String {
+    number.map(|number| number.to_string()).filter(|number| !name.ends_with(&format!(" {number}"))).unwrap_or_default()
+}
+
+/// For tables that name threads by number.
+pub(crate) struct TasksByTid(FxHashMap<i64, Vec<(TaskId, Span)>>);
+
+impl TasksByTid {
+    pub fn new(catalog: &Catalog) -> Self {
+        let mut lives: FxHashMap<i64, Vec<_>> = FxHashMap::default();
+        for (id, task) in (0..).map(TaskId).zip(&catalog.tasks) {
+            let life = Span::new(task.start_ns.unwrap_or(i64::MIN), task.end_ns.unwrap_or(i64::MAX));
+            task.tid.inspect(|&tid| lives.entry(tid).or_default().push((id, life)));
+        }
+        Self(lives)
+    }
+
+    /// `None` unless exactly one thread had that number during `span`.
+    pub fn find(&self, tid: i64, span: Span) -> Option<TaskId> {
+        let mut alive = self.0.get(&tid)?.iter().filter(|(_, life)| life.intersection(span).is_some());
+        alive.next().filter(|_| alive.next().is_none()).map(|&(id, _)| id)
+    }
+}
+
+/// A process has one colour everywhere.
+pub(super) fn ink_of(catalog: &Catalog, owner: Owner) -> Ink {
+    match (catalog.process_of(owner), owner) {
+        (Some(ProcessId(number)), _) | (_, Owner::Task(TaskId(number))) => Ink::of_number(number),
+        _ => Ink::RUNNING,
+    }
+}
+
+/// The track that best tells when a thread was at work.
+pub(super) fn activity_of(catalog: &Catalog, tracks: &[TrackId]) -> Option<TrackId> {
+    let of_kind = |kind| tracks.iter().copied().find(|&id| catalog.tracks[id.0 as usize].kind == kind);
+    ACTIVITY_KINDS.into_iter().find_map(of_kind)
+}
+
+impl Outline {
+    pub fn new(catalog: &Catalog) -> Self {
+        let mut tracks_of: BTreeMap<Owner, Vec<TrackId>> = BTreeMap::new();
+        for (id, track) in DRAWN.iter().flat_map(|&kind| catalog.tracks_of_kind(kind)) {
+            if catalog.is_timed(track) {
+                tracks_of.entry(track.owner).or_default().push(id);
+            }
+        }
+        // A thread of no known process is a group by itself.
+        let mut tasks_of: BTreeMap<Owner, Vec<TaskId>> = BTreeMap::new();
+        for &owner in tracks_of.keys().filter(|owner| matches!(owner, Owner::Process(_) | Owner::Task(_))) {
+            tasks_of.entry(catalog.process_of(owner).map_or(owner, Owner::Process)).or_default().extend(owner.task());
+        }
+
+        let mut maker = Maker { catalog, tracks_of, outline: Self::default(), uses_of_key: FxHashMap::default() };
+        maker.add_cpus();
+        if maker.tracks_of.contains_key(&Owner::Global) {
+            let group = maker.add(None, Owner::Global, "Global".to_owned(), String::new());
+            maker.add_tracks(group, Owner::Global, false);
+        }
+        let mut groups: Vec<_> = tasks_of.into_iter().collect();
+        groups.order_by_key(|(group, tasks)| {
+            let wish = catalog.process_of(*group).and_then(|id| catalog.process(id)?.sort_index).unwrap_or(0);
+            (wish, Reverse(tasks.iter().map(|&task| i128::from(maker.busy_ns(task))).sum::<i128>()))
+        });
+        groups.into_iter().for_each(|(group, tasks)| maker.add_process(group, tasks));
+        maker.outline
+    }
+
+    pub fn node(&self, id: BandId) -> &Node {
+        &self.nodes[id.0 as usize]
+    }
+
+    /// The band itself, then its parent, and so on.
+    pub(crate) fn lineage(&self, id: BandId) -> impl Iterator<Item = BandId> {
+        std::iter::successors(Some(id), |&id| self.node(id).parent)
+    }
+
+    /// The band and all below it. Bands are numbered in that order.
+    pub fn family(&self, id: BandId) -> &[Node] {
+        let last = std::iter::successors(Some(id), |&id| self.node(id).children.last().copied()).last().unwrap_or(id);
+        &self.nodes[id.0 as usize..=last.0 as usize]
+    }
+}
+
+struct Maker<'a> {
+    catalog: &'a Catalog,
+    tracks_of: BTreeMap<Owner, Vec<TrackId>>,
+    outline: Outline,
+    uses_of_key: FxHashMap<String, u32>,
+}
+
+impl<'a> Maker<'a> {
+    fn track(&self, id: TrackId) -> &'a Track {
+        &self.catalog.tracks[id.0 as usize]
+    }
+
+    fn busy_ns(&self, task: TaskId) -> i64 {
+        let tracks = self.tracks_of.get(&Owner::Task(task));
+        tracks.and_then(|tracks| activity_of(self.catalog, tracks)).map_or(0, |id| self.track(id).busy_ns)
+    }
+
+    fn add_cpus(&mut self) {
+        let cpus: Vec<u32> = self.tracks_of.keys().filter_map(|owner| owner.cpu()).collect();
+        if cpus.is_empty() {
+            return;
+        }
+        let group = self.add(None, Owner::Global, "CPUs".to_owned(), cpus.len().to_string());
+        for cpu in cpus {
+            let band = self.add(Some(group), Owner::Cpu(cpu), format!("CPU {cpu}"), String::new());
+            self.add_tracks(band, Owner::Cpu(cpu), true);
+        }
+    }
+
+    fn add_process(&mut self, owner: Owner, mut tasks: Vec<TaskId>) {
+        let catalog = self.catalog;
+        let wish = |id| catalog.task(id).and_then(|task| task.sort_index).unwrap_or(0);
+        tasks.order_by_key(|&id| (wish(id), Reverse(self.busy_ns(id))));
+        let process = catalog.process_of(owner).and_then(|id| catalog.process(id));
+        let first_name = tasks.first().and_then(|&id| catalog.task(id)?.name.clone());
+        let name = process.and_then(|process| process.name.clone()).or(first_name.clone());
+        let title = name.clone().unwrap_or_else(|| "Process".to_owned());
+        let number = Some(number_after(&title, catalog.pid_of(owner).or(catalog.tid_of(owner))));
+        let note = [number, process.and_then(|process| process.machine.clone())];
+        let note = note.into_iter().flatten().collect::<Vec<_>>().join(" on ");
+
+        // A process of one thread, as most are in a build, needs no line of its own.
+        let group = if let [only] = tasks[..]
+            && (first_name.is_none() || first_name == name)
+        {
+            let band = self.add(None, Owner::Task(only), title, note);
+            self.add_tracks(band, Owner::Task(only), true);
+            band
+        } else {
+            let group = self.add(None, owner, title, note);
+            for task in tasks {
+                let name = task_name(catalog, task);
+                let tid = number_after(&name, catalog.tid_of(Owner::Task(task)));
+                let band = self.add(Some(group), Owner::Task(task), name, tid);
+                self.add_tracks(band, Owner::Task(task), true);
+            }
+            group
+        };
+        self.add_tracks(group, owner, false);
+    }
+
+    /// With `shares_band`, the owner's main tracks go on `band` itself; all others get bands below it.
+    fn add_tracks(&mut self, band: BandId, owner: Owner, shares_band: bool) {
+        for id in self.tracks_of.remove(&owner).unwrap_or_default() {
+            let track = self.track(id);
+            let holder = if shares_band && is_main(track) {
+                band
+            } else {
+                let title = if track.name.is_empty() { super::kind_name(track.kind) } else { &track.name };
+                self.add(Some(band), owner, title.to_owned(), String::new())
+            };
+            self.outline.nodes[holder.0 as usize].tracks.push(id);
+            self.outline.band_of_track.insert(id, holder);
+            let root = self.outline.lineage(holder).last().unwrap_or(holder);
+            let start_ns = &mut self.outline.nodes[root.0 as usize].start_ns;
+            *start_ns = track.span().map_or(*start_ns, |span| span.start_ns.min(*start_ns));
+        }
+    }
+
+    fn add(&mut self, parent: Option<BandId>, owner: Owner, title: String, note: String) -> BandId {
+        let outline = &mut self.outline;
+        let id = BandId(outline.nodes.len() as u32);
+        let mut key = parent.map_or(title.clone(), |parent| format!("{}/{title}", outline.node(parent).key));
+        let uses = self.uses_of_key.entry(key.clone()).or_default();
+        *uses += 1;
+        if *uses > 1 {
+            key = format!("{key}#{uses}");
+        }
+        match parent {
+            Some(parent) => outline.nodes[parent.0 as usize].children.push(id),
+            None => outline.roots.push(id),
+        }
+        if let Some(task) = owner.task() {
+            outline.band_of_task.entry(task).or_insert(id);
+        }
+        let cmdline = owner.task().and_then(|task| self.catalog.task(task)?.cmdline.clone()).unwrap_or_default();
+        let (ink, tracks, children) = (ink_of(self.catalog, owner), Vec::new(), Vec::new());
+        outline.nodes.push(Node {
+            title,
+            note,
+            cmdline,
+            key,
+            owner,
+            ink,
+            tracks,
+            parent,
+            children,
+            start_ns: i64::MAX,
+        });
+        id
+    }
+}

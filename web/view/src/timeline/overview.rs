@@ -1,0 +1,35 @@
+//! The whole trace in small: how many tracks are busy, and where the hits of the search lie.
+
+use super::lanes::{Painter, bars_of};
+use super::{Camera, Ink, Strip, Timeline, Viewport};
+use crate::Result;
+use crate::analysis::activity::{ANSWER, telling_tracks};
+use crate::model::TrackKind;
+use crate::table::Table;
+
+impl Timeline {
+    /// The load over the camera's viewport, and above it the hits of the search.
+    pub fn overview(&self, camera: &Camera) -> Result<Vec<Strip>> {
+        let tracks = telling_tracks(self.catalog());
+        let is_whole = self.catalog().span.map(Viewport::of) == Some(camera.viewport);
+        let busy = match self.catalog().answers.iter().find(|(name, _)| is_whole && name == ANSWER) {
+            Some(&(_, block)) => resampled(&self.trace.blocks.json(block)?, camera.columns.into()),
+            None => Painter::new(self, camera, None).busy(&tracks)?,
+        };
+        let full = self.catalog().has(TrackKind::Cpu).then_some(tracks.len());
+        let load = bars_of(&busy, full, Ink::ACCENT.at(0.45));
+        let mut strips = vec![Strip::new(6, (camera.height_px as u32).saturating_sub(6), &load)];
+        strips.extend(self.hits.borrow().iter().map(|hits| Strip::new(0, 5, &hits.cells(camera))));
+        Ok(strips)
+    }
+}
+
+fn resampled(kept: &Table, columns: usize) -> Vec<f32> {
+    let busy: Vec<f32> =
+        (0..kept.rows.len()).map(|row| kept.cell(row, "busy").as_f64().unwrap_or(0.0) as f32).collect();
+    let mean = |column: usize| {
+        let covered = &busy[column * busy.len() / columns..((column + 1) * busy.len()).div_ceil(columns)];
+        covered.iter().sum::<f32>() / covered.len().max(1) as f32
+    };
+    (0..columns).map(mean).collect()
+}
