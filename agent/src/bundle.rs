@@ -19,19 +19,27 @@ const ASSETS: [(&str, &str); 5] = [
 const EMBEDDED: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/viewer.rs"));
 
 fn folder() -> Option<PathBuf> {
-    std::env::var_os("TRACEWELL_VIEWER_DIR").filter(|folder| !folder.is_empty()).map(PathBuf::from)
+    std::env::var_os("TRACEWELL_VIEWER_DIR")
+        .filter(|folder| !folder.is_empty())
+        .map(PathBuf::from)
 }
 
 fn embedded(name: &str) -> Result<&'static [u8]> {
-    EMBEDDED.iter().find(|file| file.0 == name).map(|file| file.1).context(
-        "this agent was built without the viewer: run `cargo xtask bundle` and build it again, \
+    EMBEDDED
+        .iter()
+        .find(|file| file.0 == name)
+        .map(|file| file.1)
+        .context(
+            "this agent was built without the viewer: run `cargo xtask bundle` and build it again, \
          or run `cargo xtask viewer` and set TRACEWELL_VIEWER_DIR=target/viewer",
-    )
+        )
 }
 
 /// Those that this viewer has, with their media types.
 pub fn assets() -> impl Iterator<Item = (&'static str, &'static str)> {
-    ASSETS.into_iter().filter(|(name, _)| folder().map_or(embedded(name).is_ok(), |folder| folder.join(name).exists()))
+    ASSETS.into_iter().filter(|(name, _)| {
+        folder().map_or(embedded(name).is_ok(), |folder| folder.join(name).exists())
+    })
 }
 
 /// Names, and gzipped contents.
@@ -44,13 +52,18 @@ pub fn gzipped_modules() -> Result<Vec<(&'static str, Vec<u8>)>> {
         module.write_all(&bytes(name)?)?;
         Ok((name, module.finish()?))
     };
-    assets().map(|(name, _)| name).filter(|name| name.ends_with(".wasm")).map(gzipped).collect()
+    assets()
+        .map(|(name, _)| name)
+        .filter(|name| name.ends_with(".wasm"))
+        .map(gzipped)
+        .collect()
 }
 
 pub fn bytes(name: &str) -> Result<Vec<u8>> {
     if let Some(path) = folder().map(|folder| folder.join(name)) {
         let advice = "TRACEWELL_VIEWER_DIR must name the folder that `cargo xtask viewer` builds";
-        return std::fs::read(&path).with_context(|| format!("{advice}; could not read {}", path.display()));
+        return std::fs::read(&path)
+            .with_context(|| format!("{advice}; could not read {}", path.display()));
     }
     let mut bytes = Vec::new();
     GzDecoder::new(embedded(name)?).read_to_end(&mut bytes)?;

@@ -81,7 +81,10 @@ impl Moment {
     fn parse(text: &str) -> Result<Self, String> {
         let moment = match text.strip_prefix('+') {
             Some(duration) => time::parse_duration(duration).ok().map(Self::FromStart),
-            None => time::parse_duration(text).ok().map(Self::OnClock).or_else(|| parse_date(text).map(Self::Wall)),
+            None => time::parse_duration(text)
+                .ok()
+                .map(Self::OnClock)
+                .or_else(|| parse_date(text).map(Self::Wall)),
         };
         moment.ok_or_else(|| {
             "write seconds (12.5), a time from the start (+1.5s) or a date (2026-03-01T12:00:00Z)".to_owned()
@@ -100,7 +103,12 @@ fn parse_date(text: &str) -> Option<i64> {
                 .timestamp(),
         )
     };
-    text.parse::<jiff::Timestamp>().ok().or_else(local)?.as_nanosecond().try_into().ok()
+    text.parse::<jiff::Timestamp>()
+        .ok()
+        .or_else(local)?
+        .as_nanosecond()
+        .try_into()
+        .ok()
 }
 
 /// A trace that names no wall clock, but starts after the year 2000, counts from 1970.
@@ -109,8 +117,13 @@ fn wall_offset_ns(known_ns: Option<i64>, start_ns: i64) -> Option<i64> {
 }
 
 fn parse_offset(text: &str) -> Result<(Option<String>, i64), Error> {
-    let (file, duration) = text.rsplit_once('=').map_or((None, text), |(file, duration)| (Some(file), duration));
-    Ok((file.map(|file| files::name_of(file.as_ref())), time::parse_duration(duration)?))
+    let (file, duration) = text
+        .rsplit_once('=')
+        .map_or((None, text), |(file, duration)| (Some(file), duration));
+    Ok((
+        file.map(|file| files::name_of(file.as_ref())),
+        time::parse_duration(duration)?,
+    ))
 }
 
 impl InputArgs {
@@ -131,8 +144,16 @@ impl InputArgs {
         if self.files.is_empty() && std::io::stdin().is_terminal() {
             bail!(Error::Usage("name a trace file, or pipe one in".to_owned()));
         }
-        let paths = if self.files.is_empty() { &["-".into()][..] } else { &self.files };
-        Ok(paths.iter().map(|path| files::inputs_at(path)).collect::<Result<Vec<_>>>()?.concat())
+        let paths = if self.files.is_empty() {
+            &["-".into()][..]
+        } else {
+            &self.files
+        };
+        Ok(paths
+            .iter()
+            .map(|path| files::inputs_at(path))
+            .collect::<Result<Vec<_>>>()?
+            .concat())
     }
 
     /// The whole trace, and the part of it that was asked for. Warnings are printed.
@@ -143,7 +164,8 @@ impl InputArgs {
     /// Like [`load`](Self::load), for a caller that reads only some kinds of track, and no arguments.
     pub fn load_tracks(&self, kinds: Option<&'static [TrackKind]>) -> Result<(Trace, Span)> {
         let mut options = self.reading.options()?;
-        (options.tracks_read, options.without_args) = (kinds, kinds.is_some());
+        options.tracks_read = kinds;
+        options.without_args = kinds.is_some();
         self.load_with(&options)
     }
 
@@ -186,7 +208,18 @@ impl ReadingArgs {
 
     /// Whether the files are read just as they are.
     pub fn is_plain(&self) -> bool {
-        let Self { from, begin, end, intersect, clock_offset, metadata, strict, symfs, arch, cut } = self;
+        let Self {
+            from,
+            begin,
+            end,
+            intersect,
+            clock_offset,
+            metadata,
+            strict,
+            symfs,
+            arch,
+            cut,
+        } = self;
         let chooses = from.is_some()
             || begin.is_some()
             || end.is_some()
@@ -215,7 +248,9 @@ impl ReadingArgs {
 
     /// Prints warnings, and fails on any under `--strict`.
     pub fn report(&self, warnings: &Warnings) -> Result<()> {
-        warnings.iter().for_each(|warning| terminal::warn(&warning.to_string()));
+        for warning in warnings.iter() {
+            terminal::warn(&warning.to_string());
+        }
         if self.strict && !warnings.is_empty() {
             bail!("stopped, since --strict makes a warning an error");
         }
@@ -229,7 +264,8 @@ impl ReadingArgs {
         all_messages: bool,
         mut visit: impl FnMut(&Event, Option<i64>) -> Result<()>,
     ) -> Result<Warnings> {
-        let (mut options, is_trimmed) = (self.options()?, self.is_trimmed());
+        let mut options = self.options()?;
+        let is_trimmed = self.is_trimmed();
         // The bounds of packets must be cut to the range by their reader, and `+1.5s` needs the first event for that.
         if all_messages && is_trimmed {
             let mut events = import::events(inputs.to_vec(), &options)?;
@@ -238,14 +274,19 @@ impl ReadingArgs {
         }
         options.all_messages = all_messages;
         let mut events = import::events(inputs.to_vec(), &options)?;
-        let (mut span, mut wall_ns) = (options.window, events.wall_clock_offset_ns());
+        let mut span = options.window;
+        let mut wall_ns = events.wall_clock_offset_ns();
         let mut has_time = false;
         while let Some(event) = events.next_event()? {
             if let Some(start_ns) = event.ts_ns.filter(|_| !has_time) {
-                (has_time, wall_ns) = (true, wall_offset_ns(wall_ns, start_ns));
+                has_time = true;
+                wall_ns = wall_offset_ns(wall_ns, start_ns);
                 span = Some(span.map_or_else(|| self.span(event.ts_ns, wall_ns), Ok)?);
             }
-            let is_inside = event.ts_ns.zip(span).map(|(ts_ns, span)| span.contains(ts_ns));
+            let is_inside = event
+                .ts_ns
+                .zip(span)
+                .map(|(ts_ns, span)| span.contains(ts_ns));
             if is_inside.unwrap_or(!is_trimmed || all_messages) {
                 visit(&event, wall_ns)?;
             }
@@ -258,7 +299,10 @@ impl ReadingArgs {
 
     pub fn span_in(&self, trace: &Trace) -> Result<Span> {
         let whole = trace.catalog().span;
-        let span = self.span(whole.map(|whole| whole.start_ns), trace.catalog().offset_to(clocks::REALTIME))?;
+        let span = self.span(
+            whole.map(|whole| whole.start_ns),
+            trace.catalog().offset_to(clocks::REALTIME),
+        )?;
         if let Some(whole) = whole.filter(|whole| whole.intersection(span).is_none()) {
             let [start, end] = [whole.start_ns, whole.end_ns].map(time::format_seconds);
             let mut warnings = Warnings::default();
@@ -278,12 +322,14 @@ impl ReadingArgs {
             (Some(_), None) => bail!("--begin and --end need times, and this trace has none"),
             (Some(Moment::OnClock(ts_ns)), _) => Ok(ts_ns),
             (Some(Moment::FromStart(ns)), Some(start_ns)) => Ok(start_ns.saturating_add(ns)),
-            (Some(Moment::Wall(wall_ns)), Some(start_ns)) => match wall_offset_ns(to_wall_ns, start_ns) {
-                Some(to_wall_ns) => Ok(wall_ns.saturating_sub(to_wall_ns)),
-                None => bail!(
-                    "this trace does not say its date; give --begin and --end in seconds, or from its start as +1.5s"
-                ),
-            },
+            (Some(Moment::Wall(wall_ns)), Some(start_ns)) => {
+                match wall_offset_ns(to_wall_ns, start_ns) {
+                    Some(to_wall_ns) => Ok(wall_ns.saturating_sub(to_wall_ns)),
+                    None => bail!(
+                        "this trace does not say its date; give --begin and --end in seconds, or from its start as +1.5s"
+                    ),
+                }
+            }
         };
         let span = Span::new(resolve(self.begin, i64::MIN)?, resolve(self.end, i64::MAX)?);
         if span.start_ns > span.end_ns {

@@ -52,5 +52,7 @@ pub fn start_engine() {
 
 /// Otherwise all that reaches the console, or the page from its worker, is "unreachable".
 fn throw_on_panic() {
-    std::panic::set_hook(Box::new(|panic| wasm_bindgen::throw_str(&panic.to_string())));
+    std::panic::set_hook(Box::new(|panic| {
+        wasm_bindgen::throw_str(&panic.to_string())
+    }));
 }

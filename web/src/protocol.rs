@@ -84,13 +84,25 @@ pub type Kind = (Discriminant<Request>, Option<Discriminant<Inquiry>>);
 
 impl Request {
     pub fn kind(&self) -> Kind {
-        (discriminant(self), if let Self::Inquire(inquiry) = self { Some(discriminant(inquiry)) } else { None })
+        (
+            discriminant(self),
+            if let Self::Inquire(inquiry) = self {
+                Some(discriminant(inquiry))
+            } else {
+                None
+            },
+        )
     }
 
     /// Quick requests come with every frame, so they queue behind the last one. The others cancel it.
     pub fn waits_its_turn(&self) -> bool {
-        matches!(self, Self::Scene(_) | Self::Overview(_) | Self::Probe(..) | Self::Spot(..))
-            || matches!(self, Self::Inquire(Inquiry::PathScene(_) | Inquiry::PathSpot(_)))
+        matches!(
+            self,
+            Self::Scene(_) | Self::Overview(_) | Self::Probe(..) | Self::Spot(..)
+        ) || matches!(
+            self,
+            Self::Inquire(Inquiry::PathScene(_) | Inquiry::PathSpot(_))
+        )
     }
 }
 
@@ -116,7 +128,10 @@ pub struct Range {
 
 impl Range {
     pub fn between(one_ns: i64, other_ns: i64, bands: Vec<(BandId, bool)>) -> Self {
-        Self { span: Span::new(one_ns.min(other_ns), one_ns.max(other_ns)), bands }
+        Self {
+            span: Span::new(one_ns.min(other_ns), one_ns.max(other_ns)),
+            bands,
+        }
     }
 }
 
@@ -150,7 +165,11 @@ pub struct Format {
 }
 
 /// Its request comes with SQLite's module.
-pub const SQLITE_FORMAT: Format = Format { name: "sqlite", about: "SQLite database", extension: ".db" };
+pub const SQLITE_FORMAT: Format = Format {
+    name: "sqlite",
+    about: "SQLite database",
+    extension: ".db",
+};
 pub const MODULES: [&str; 2] = ["viewer.wasm", "sql.wasm"];
 
 #[derive(Serialize, Deserialize)]
@@ -161,7 +180,12 @@ pub struct Report {
 
 /// As the fragment of an address.
 pub fn encode_view(view: &[(String, String)]) -> String {
-    format!("#{}", form_urlencoded::Serializer::new(String::new()).extend_pairs(view).finish())
+    format!(
+        "#{}",
+        form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(view)
+            .finish()
+    )
 }
 
 /// The analysis whose table is drawn as a heat map.
@@ -210,7 +234,10 @@ pub struct Part {
 
 pub fn to_bytes(value: &impl Serialize) -> Uint8Array {
     // Only a sequence of unknown length can fail, and no message has one.
-    postcard::to_stdvec(value).unwrap_or_default().as_slice().into()
+    postcard::to_stdvec(value)
+        .unwrap_or_default()
+        .as_slice()
+        .into()
 }
 
 pub fn pack(message: &impl Serialize, attachments: &Array) -> Array {
@@ -219,11 +246,18 @@ pub fn pack(message: &impl Serialize, attachments: &Array) -> Array {
 
 pub fn unpack<T: DeserializeOwned>(data: &JsValue) -> Option<(T, Array)> {
     let parts: Array = data.clone().dyn_into().ok()?;
-    Some((postcard::from_bytes(&Uint8Array::new(&parts.shift()).to_vec()).ok()?, parts))
+    Some((
+        postcard::from_bytes(&Uint8Array::new(&parts.shift()).to_vec()).ok()?,
+        parts,
+    ))
 }
 
 /// The message of something that JavaScript threw.
 pub fn describe(error: &JsValue) -> String {
-    let message = js_sys::Reflect::get(error, &"message".into()).ok().and_then(|message| message.as_string());
-    message.or_else(|| error.as_string()).unwrap_or_else(|| "unknown error".to_owned())
+    let message = js_sys::Reflect::get(error, &"message".into())
+        .ok()
+        .and_then(|message| message.as_string());
+    message
+        .or_else(|| error.as_string())
+        .unwrap_or_else(|| "unknown error".to_owned())
 }

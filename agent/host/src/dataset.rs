@@ -21,11 +21,18 @@ const ROWS_PER_GROUP: usize = 1 << 17;
 
 /// The files that [`write_folder`] writes, in the order of the tables.
 pub fn files_in(folder: &Path) -> impl Iterator<Item = PathBuf> {
-    TABLES.iter().map(|relation| folder.join(relation.name).with_extension("parquet"))
+    TABLES
+        .iter()
+        .map(|relation| folder.join(relation.name).with_extension("parquet"))
 }
 
 /// Neither the folder nor any file appears before all are written.
-pub fn write_folder(trace: &Trace, trace_id: &str, folder: &Path, audience: Audience) -> Result<()> {
+pub fn write_folder(
+    trace: &Trace,
+    trace_id: &str,
+    folder: &Path,
+    audience: Audience,
+) -> Result<()> {
     let mut drafts = Vec::new();
     for (relation, path) in TABLES.iter().zip(files_in(folder)) {
         let draft = Draft::ahead_of_folder(&path, audience)?;
@@ -39,14 +46,21 @@ pub fn write_folder(trace: &Trace, trace_id: &str, folder: &Path, audience: Audi
 }
 
 fn write_table(relation: &Relation, trace: &Trace, trace_id: &str, file: &File) -> Result<()> {
-    let columns = || [("trace_id", Type::Text)].into_iter().chain(relation.columns.iter().copied());
+    let columns = || {
+        [("trace_id", Type::Text)]
+            .into_iter()
+            .chain(relation.columns.iter().copied())
+    };
     let field = |(name, kind)| match kind {
         Type::Key | Type::Integer => format!("OPTIONAL INT64 {name};"),
         Type::Real => format!("OPTIONAL DOUBLE {name};"),
         Type::Text | Type::Json => format!("OPTIONAL BYTE_ARRAY {name} (STRING);"),
     };
-    let schema =
-        parse_message_type(&format!("message {} {{{}}}", relation.name, columns().map(field).collect::<String>()))?;
+    let schema = parse_message_type(&format!(
+        "message {} {{{}}}",
+        relation.name,
+        columns().map(field).collect::<String>()
+    ))?;
     let mut properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
     // These rise, and never repeat.
     for name in ["id", "ts_ns"] {
@@ -54,10 +68,16 @@ fn write_table(relation: &Relation, trace: &Trace, trace_id: &str, file: &File) 
             .set_column_dictionary_enabled(name.into(), false)
             .set_column_encoding(name.into(), Encoding::DELTA_BINARY_PACKED);
     }
-    let mut writer = SerializedFileWriter::new(file, Arc::new(schema), Arc::new(properties.build()))?;
+    let mut writer =
+        SerializedFileWriter::new(file, Arc::new(schema), Arc::new(properties.build()))?;
     let mut group: Vec<Column> = columns().map(|(_, kind)| Column::new(kind)).collect();
     (relation.rows)(trace, &mut |row| {
-        group.iter_mut().zip([Datum::Text(trace_id)].iter().chain(row)).for_each(|(column, &datum)| column.push(datum));
+        for (column, &datum) in group
+            .iter_mut()
+            .zip([Datum::Text(trace_id)].iter().chain(row))
+        {
+            column.push(datum);
+        }
         if group[0].is_present.len() == ROWS_PER_GROUP {
             flush(&mut group, &mut writer).map_err(|cause| Error::Write(cause.into()))?;
         }
@@ -69,14 +89,26 @@ fn write_table(relation: &Relation, trace: &Trace, trace_id: &str, file: &File) 
     Ok(writer.close().map(drop)?)
 }
 
-fn flush(group: &mut [Column], writer: &mut SerializedFileWriter<&File>) -> parquet::errors::Result<()> {
-    let (mut rows, mut columns) = (writer.next_row_group()?, group.iter_mut());
+fn flush(
+    group: &mut [Column],
+    writer: &mut SerializedFileWriter<&File>,
+) -> parquet::errors::Result<()> {
+    let mut rows = writer.next_row_group()?;
+    let mut columns = group.iter_mut();
     while let Some((mut out, column)) = rows.next_column()?.zip(columns.next()) {
         let levels = Some(column.is_present.as_slice());
         match column.kind {
-            Type::Key | Type::Integer => out.typed::<Int64Type>().write_batch(&column.integers, levels, None),
-            Type::Real => out.typed::<DoubleType>().write_batch(&column.reals, levels, None),
-            Type::Text | Type::Json => out.typed::<ByteArrayType>().write_batch(&column.texts, levels, None),
+            Type::Key | Type::Integer => {
+                out.typed::<Int64Type>()
+                    .write_batch(&column.integers, levels, None)
+            }
+            Type::Real => out
+                .typed::<DoubleType>()
+                .write_batch(&column.reals, levels, None),
+            Type::Text | Type::Json => {
+                out.typed::<ByteArrayType>()
+                    .write_batch(&column.texts, levels, None)
+            }
         }?;
         out.close()?;
         *column = Column::new(column.kind);
@@ -98,7 +130,14 @@ struct Column {
 impl Column {
     fn new(kind: Type) -> Self {
         let (is_present, integers, reals, texts, known_texts) = Default::default();
-        Self { kind, is_present, integers, reals, texts, known_texts }
+        Self {
+            kind,
+            is_present,
+            integers,
+            reals,
+            texts,
+            known_texts,
+        }
     }
 
     fn push(&mut self, datum: Datum<'_>) {
@@ -109,8 +148,12 @@ impl Column {
             Datum::Real(value) => self.reals.push(value),
             Datum::Text(text) => {
                 let known = self.known_texts.get(text).cloned();
-                self.texts
-                    .push(known.unwrap_or_else(|| self.known_texts.entry(text.into()).or_insert(text.into()).clone()));
+                self.texts.push(known.unwrap_or_else(|| {
+                    self.known_texts
+                        .entry(text.into())
+                        .or_insert(text.into())
+                        .clone()
+                }));
             }
         }
     }

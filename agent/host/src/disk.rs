@@ -47,7 +47,8 @@ impl ReadAt for SpillingScratch {
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
         let in_memory = self.memory.size();
-        let (front, back) = buffer.split_at_mut(in_memory.saturating_sub(offset).min(buffer.len() as u64) as usize);
+        let (front, back) =
+            buffer.split_at_mut(in_memory.saturating_sub(offset).min(buffer.len() as u64) as usize);
         self.memory.read_at(offset.min(in_memory), front)?;
         match &*locked(&self.disk) {
             _ if back.is_empty() => Ok(()),
@@ -63,13 +64,20 @@ impl Scratch for SpillingScratch {
         if self.memory.size() < SCRATCH_MEMORY_BYTES {
             return self.memory.append(bytes);
         }
-        let explained = |cause: io::Error| io::Error::new(cause.kind(), format!("scratch space in TMPDIR: {cause}"));
+        let explained = |cause: io::Error| {
+            io::Error::new(cause.kind(), format!("scratch space in TMPDIR: {cause}"))
+        };
         let disk = match &mut *disk {
             Some(disk) => disk,
-            none => none.insert(DiskFile { file: Mutex::new(tempfile::tempfile().map_err(explained)?), size: 0 }),
+            none => none.insert(DiskFile {
+                file: Mutex::new(tempfile::tempfile().map_err(explained)?),
+                size: 0,
+            }),
         };
         let mut file = locked(&disk.file);
-        file.seek(SeekFrom::Start(disk.size)).and_then(|_| file.write_all(bytes)).map_err(explained)?;
+        file.seek(SeekFrom::Start(disk.size))
+            .and_then(|_| file.write_all(bytes))
+            .map_err(explained)?;
         let offset = self.memory.size() + disk.size;
         disk.size += bytes.len() as u64;
         Ok(offset)

@@ -19,11 +19,18 @@ pub fn inputs_at(path: &Path) -> Result<Vec<Input>> {
         return Ok(vec![spooled("stdin", io::stdin().lock())?]);
     }
     let name = name_of(path);
-    if !path.metadata().with_context(|| format!("{name}: could not open"))?.is_dir() {
+    if !path
+        .metadata()
+        .with_context(|| format!("{name}: could not open"))?
+        .is_dir()
+    {
         return Ok(vec![input_at(path)?]);
     }
     let mut inputs = Vec::new();
-    for entry in walkdir::WalkDir::new(path).follow_links(true).sort_by_file_name() {
+    for entry in walkdir::WalkDir::new(path)
+        .follow_links(true)
+        .sort_by_file_name()
+    {
         let entry = entry.with_context(|| format!("{name}: could not read"))?;
         if entry.file_type().is_file() {
             inputs.push(input_at(entry.path())?.found_in(&name));
@@ -59,12 +66,17 @@ pub fn input_at(path: &Path) -> Result<Input> {
 #[cfg(target_os = "linux")]
 pub fn allow_many_open_files() -> Option<(libc::rlim_t, libc::rlim_t)> {
     use nix::sys::resource::{Resource, getrlimit, setrlimit};
-    getrlimit(Resource::RLIMIT_NOFILE).ok().filter(|&(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard).is_ok())
+    getrlimit(Resource::RLIMIT_NOFILE)
+        .ok()
+        .filter(|&(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard).is_ok())
 }
 
 /// The file stays open, so its bytes stay the same when another takes its name.
 pub fn bytes_of(file: File) -> io::Result<Arc<dyn ReadAt>> {
-    Ok(Arc::new(DiskFile { size: file.metadata()?.len(), file: Mutex::new(file) }))
+    Ok(Arc::new(DiskFile {
+        size: file.metadata()?.len(),
+        file: Mutex::new(file),
+    }))
 }
 
 /// Writes a trace to an empty file, and goes back to its start.
@@ -82,11 +94,20 @@ pub fn temporary_twl(trace: &Trace) -> Result<File> {
 
 pub fn name_of(path: &Path) -> String {
     let plain: std::path::PathBuf = path.components().collect();
-    plain.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
+    plain
+        .to_string_lossy()
+        .replace(std::path::MAIN_SEPARATOR, "/")
 }
 
 fn spooled(name: &str, mut stream: impl Read) -> Result<Input> {
     let mut copy = SpooledTempFile::new(SCRATCH_MEMORY_BYTES as usize);
-    let size = io::copy(&mut stream, &mut copy).with_context(|| format!("{name}: could not read"))?;
-    Ok(Input::new(name, Arc::new(DiskFile { file: Mutex::new(copy), size })))
+    let size =
+        io::copy(&mut stream, &mut copy).with_context(|| format!("{name}: could not read"))?;
+    Ok(Input::new(
+        name,
+        Arc::new(DiskFile {
+            file: Mutex::new(copy),
+            size,
+        }),
+    ))
 }

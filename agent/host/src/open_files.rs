@@ -15,16 +15,25 @@ use tracewell::source::ReadAt;
 use crate::disk::DiskFile;
 
 /// How many more inputs may stay open.
-static FREE_PLACES: LazyLock<AtomicU64> = LazyLock::new(|| AtomicU64::new(limit_on_open_files() / 2));
+static FREE_PLACES: LazyLock<AtomicU64> =
+    LazyLock::new(|| AtomicU64::new(limit_on_open_files() / 2));
 
 /// The bytes of `file`, which is a regular file that was opened at `path`.
 pub fn bytes_at(path: &Path, file: File) -> io::Result<Arc<dyn ReadAt>> {
     let metadata = file.metadata()?;
     let take_one = |free: u64| free.checked_sub(1);
-    Ok(match FREE_PLACES.try_update(Ordering::Relaxed, Ordering::Relaxed, take_one) {
-        Ok(_) => Arc::new(HeldFile(DiskFile { file: Mutex::new(file), size: metadata.len() })),
-        Err(_) => Arc::new(ClosedFile { path: std::path::absolute(path)?, version: Version::of(&metadata) }),
-    })
+    Ok(
+        match FREE_PLACES.try_update(Ordering::Relaxed, Ordering::Relaxed, take_one) {
+            Ok(_) => Arc::new(HeldFile(DiskFile {
+                file: Mutex::new(file),
+                size: metadata.len(),
+            })),
+            Err(_) => Arc::new(ClosedFile {
+                path: std::path::absolute(path)?,
+                version: Version::of(&metadata),
+            }),
+        },
+    )
 }
 
 fn limit_on_open_files() -> u64 {
@@ -75,7 +84,12 @@ impl Version {
             size: metadata.len(),
             modified: metadata.modified().ok(),
             #[cfg(unix)]
-            inode: (metadata.dev(), metadata.ino(), metadata.ctime(), metadata.ctime_nsec()),
+            inode: (
+                metadata.dev(),
+                metadata.ino(),
+                metadata.ctime(),
+                metadata.ctime_nsec(),
+            ),
         }
     }
 }

@@ -15,7 +15,8 @@ const FILES_NAMED: usize = 5;
 /// `root` is a folder that holds the recorded programs at their paths.
 pub fn source(root: Option<PathBuf>) -> SymbolizerSource {
     Arc::new(move |recording: Recording<'_>| {
-        let running = |name| fs::read_to_string(Path::new("/proc/sys/kernel").join(name)).unwrap_or_default();
+        let running =
+            |name| fs::read_to_string(Path::new("/proc/sys/kernel").join(name)).unwrap_or_default();
         Box::new(LocalFiles {
             root: root.clone(),
             is_this_kernel: recording.release == running("osrelease").trim()
@@ -41,20 +42,35 @@ struct LocalFiles {
 impl LocalFiles {
     /// `perf record` keeps a copy of each file by its build id, which outlives a rebuild.
     fn path_of(&self, mapping: &perf_data::Mapping) -> Option<PathBuf> {
-        let under_root = self.root.as_ref().zip(mapping.path.strip_prefix('/')).map(|(root, path)| root.join(path));
-        let cached = std::env::home_dir().zip(mapping.build_id.split_first()).map(|(home, (first, rest))| {
-            let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
-            home.join(format!(".debug/.build-id/{first:02x}/{rest}/elf"))
-        });
-        under_root.into_iter().chain(cached).find(|path| path.is_file())
+        let under_root = self
+            .root
+            .as_ref()
+            .zip(mapping.path.strip_prefix('/'))
+            .map(|(root, path)| root.join(path));
+        let cached = std::env::home_dir()
+            .zip(mapping.build_id.split_first())
+            .map(|(home, (first, rest))| {
+                let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
+                home.join(format!(".debug/.build-id/{first:02x}/{rest}/elf"))
+            });
+        under_root
+            .into_iter()
+            .chain(cached)
+            .find(|path| path.is_file())
     }
 
     fn is_this_boot(&mut self) -> bool {
         *self.is_this_boot.get_or_insert_with(|| {
-            let Some((name, address)) = self.landmark.as_ref().filter(|_| self.is_this_kernel) else { return false };
-            let (start, end) = (format!("{address:016x} "), format!(" {name}"));
+            let Some((name, address)) = self.landmark.as_ref().filter(|_| self.is_this_kernel)
+            else {
+                return false;
+            };
+            let start = format!("{address:016x} ");
+            let end = format!(" {name}");
             let kallsyms = fs::read_to_string("/proc/kallsyms").unwrap_or_default();
-            kallsyms.lines().any(|line| line.starts_with(&start) && line.ends_with(&end))
+            kallsyms
+                .lines()
+                .any(|line| line.starts_with(&start) && line.ends_with(&end))
         })
     }
 }
@@ -62,11 +78,28 @@ impl LocalFiles {
 impl Symbolizer for LocalFiles {
     fn map(&mut self, pid: Option<u32>, mapping: &perf_data::Mapping) {
         if let Some(pid) = pid {
-            let path = self.path_of(mapping).map_or_else(|| mapping.path.clone(), |path| path.display().to_string());
-            let (start, end, file_offset) = (mapping.addresses.start, mapping.addresses.end, mapping.file_offset);
-            self.symbols
-                .map(pid, &Mapping { start, end, file_offset, path, inode: 0, build_id: mapping.build_id.clone() });
-        } else if let Some(name) = mapping.path.strip_prefix(KERNEL).filter(|_| mapping.file_offset != 0) {
+            let path = self
+                .path_of(mapping)
+                .map_or_else(|| mapping.path.clone(), |path| path.display().to_string());
+            let start = mapping.addresses.start;
+            let end = mapping.addresses.end;
+            let file_offset = mapping.file_offset;
+            self.symbols.map(
+                pid,
+                &Mapping {
+                    start,
+                    end,
+                    file_offset,
+                    path,
+                    inode: 0,
+                    build_id: mapping.build_id.clone(),
+                },
+            );
+        } else if let Some(name) = mapping
+            .path
+            .strip_prefix(KERNEL)
+            .filter(|_| mapping.file_offset != 0)
+        {
             self.landmark = Some((name.to_owned(), mapping.file_offset));
         }
     }
@@ -85,7 +118,10 @@ impl Symbolizer for LocalFiles {
             None => self.is_this_boot().then(|| self.symbols.kernel(address))?,
         };
         // Like `perf report`, count a sample for the function that holds it, not for what was inlined there.
-        frames.last().map(|frame| frame.function.clone()).filter(|function| function != UNKNOWN)
+        frames
+            .last()
+            .map(|frame| frame.function.clone())
+            .filter(|function| function != UNKNOWN)
     }
 
     fn unwind(
@@ -97,16 +133,26 @@ impl Symbolizer for LocalFiles {
         addresses: &mut Vec<u64>,
     ) -> bool {
         let bits = (0..64).filter(|bit| register_mask >> bit & 1 == 1);
-        let needed: Vec<u64> =
-            bits.zip(registers).filter(|(bit, _)| REGISTERS >> bit & 1 == 1).map(|(_, &value)| value).collect();
-        self.is_this_architecture && self.unwinder.unwind(&self.symbols, pid, &needed, stack, addresses)
+        let needed: Vec<u64> = bits
+            .zip(registers)
+            .filter(|(bit, _)| REGISTERS >> bit & 1 == 1)
+            .map(|(_, &value)| value)
+            .collect();
+        self.is_this_architecture
+            && self
+                .unwinder
+                .unwind(&self.symbols, pid, &needed, stack, addresses)
     }
 
     fn notes(&self) -> Vec<String> {
         let mut notes = Vec::new();
         let missing: Vec<_> = self.symbols.missing_files().collect();
         if !missing.is_empty() {
-            let more = if missing.len() > FILES_NAMED { ", …" } else { "" };
+            let more = if missing.len() > FILES_NAMED {
+                ", …"
+            } else {
+                ""
+            };
             notes.push(format!(
                 "Some functions are [unknown], since their files are missing or were rebuilt: {}{more}. Name a folder \
                  that holds them at these paths with --symfs.",

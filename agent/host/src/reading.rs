@@ -11,7 +11,8 @@ pub fn default_options() -> Options {
     let mut options = Options::default();
     options.scratch = files::scratch_space();
     options.symbols = symbols_under(None);
-    options.extra_threads = std::thread::available_parallelism().map_or(0, |threads| threads.get() - 1);
+    options.extra_threads =
+        std::thread::available_parallelism().map_or(0, |threads| threads.get() - 1);
     options
 }
 

@@ -19,7 +19,9 @@ use crate::output::{HIDDEN_PREFIX, HeldSignals};
 fn create(path: &Path) -> Result<Connection> {
     let database = Connection::open(path)?;
     // The file is a draft until it is whole, so it needs no journal.
-    database.execute_batch("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -262144")?;
+    database.execute_batch(
+        "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -262144",
+    )?;
     database.execute_batch(&query::schema())?;
     Ok(database)
 }
@@ -35,7 +37,9 @@ fn fill(database: &Connection, relation: &Relation, trace: &Trace) -> Result<()>
             Datum::Text(text) => ValueRef::Text(text.as_bytes()),
         });
         let inserted = insert.execute(rusqlite::params_from_iter(values));
-        inserted.map(drop).map_err(|cause| Error::Write(io::Error::other(cause)))
+        inserted
+            .map(drop)
+            .map_err(|cause| Error::Write(io::Error::other(cause)))
     })?;
     Ok(database.execute_batch("RELEASE fill")?)
 }
@@ -44,15 +48,22 @@ fn fill(database: &Connection, relation: &Relation, trace: &Trace) -> Result<()>
 pub fn write_database(trace: &Trace, scratch_folder: &Path, out: &mut dyn Write) -> Result<()> {
     // SQLite opens a file only by its name. Once it has, the name is removed, so that no signal can leave it behind.
     let held = HeldSignals::hold();
-    let (mut scratch, name) = tempfile::Builder::new().prefix(HIDDEN_PREFIX).tempfile_in(scratch_folder)?.into_parts();
+    let (mut scratch, name) = tempfile::Builder::new()
+        .prefix(HIDDEN_PREFIX)
+        .tempfile_in(scratch_folder)?
+        .into_parts();
     let database = create(&name).map_err(as_write_error)?;
     // Windows does not remove a file that is open.
     #[cfg(unix)]
     name.close()?;
     drop(held);
 
-    query::all().try_for_each(|relation| fill(&database, relation, trace)).map_err(as_write_error)?;
-    database.close().map_err(|(_, cause)| as_write_error(cause.into()))?;
+    query::all()
+        .try_for_each(|relation| fill(&database, relation, trace))
+        .map_err(as_write_error)?;
+    database
+        .close()
+        .map_err(|(_, cause)| as_write_error(cause.into()))?;
     io::copy(&mut scratch, out)?;
     Ok(())
 }
@@ -70,7 +81,9 @@ fn as_write_error(error: anyhow::Error) -> anyhow::Error {
 /// The trace is loaded once the first statement is understood, so a mistake in that shows at once.
 pub fn query(sql: &str, load: impl FnOnce() -> Result<Trace>) -> Result<Table> {
     let database = create("".as_ref())?;
-    let (mut statements, mut load, mut result) = (Batch::new(&database, sql), Some(load), Table::default());
+    let mut statements = Batch::new(&database, sql);
+    let mut load = Some(load);
+    let mut result = Table::default();
     while let Some(mut statement) = statements.next().map_err(explain)? {
         if let Some(trace) = load.take().map(|load| load()).transpose()? {
             query::named_in(sql).try_for_each(|relation| fill(&database, relation, &trace))?;
@@ -88,7 +101,9 @@ fn explain(error: rusqlite::Error) -> Error {
         rusqlite::Error::SqlInputError { msg, .. } => msg,
         other => other.to_string(),
     };
-    Error::Usage(format!("in the SQL: {message}; `agent query --help` lists the tables and their columns"))
+    Error::Usage(format!(
+        "in the SQL: {message}; `agent query --help` lists the tables and their columns"
+    ))
 }
 
 fn rows_of(statement: &mut Statement<'_>) -> Result<Table> {

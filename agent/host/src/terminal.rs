@@ -32,7 +32,11 @@ pub fn width() -> Option<usize> {
 
 fn say(level: &str, colour: &str, message: &str) {
     let mut stderr = io::stderr().lock();
-    let level = if takes_colour(&stderr) { format!("\x1b[{colour}m{level}\x1b[0m") } else { level.to_owned() };
+    let level = if takes_colour(&stderr) {
+        format!("\x1b[{colour}m{level}\x1b[0m")
+    } else {
+        level.to_owned()
+    };
     // There is nowhere left to report a failure of standard error.
     let _ = writeln!(stderr, "{level}: {}", printable(message));
 }
@@ -44,14 +48,25 @@ pub struct Escaping(Vec<u8>);
 impl Escaping {
     fn print(&mut self, length: usize) -> io::Result<()> {
         let text = String::from_utf8_lossy(self.0.drain(..length).as_slice()).into_owned();
-        io::stdout().write_all(text.split('\n').map(printable).collect::<Vec<_>>().join("\n").as_bytes())
+        io::stdout().write_all(
+            text.split('\n')
+                .map(printable)
+                .collect::<Vec<_>>()
+                .join("\n")
+                .as_bytes(),
+        )
     }
 }
 
 impl Write for Escaping {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.0.extend(bytes);
-        self.print(self.0.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1))?;
+        self.print(
+            self.0
+                .iter()
+                .rposition(|&byte| byte == b'\n')
+                .map_or(0, |end| end + 1),
+        )?;
         Ok(bytes.len())
     }
 
@@ -77,14 +92,33 @@ struct Shown {
 
 impl Shown {
     fn new(table: &Table, index: usize, column: &Column, style: Style) -> Self {
-        let suffix = if column.unit == Unit::Bytes { "_bytes" } else { "_ns" };
-        let header = printable(column.name.strip_suffix(suffix).unwrap_or(&column.name)).into_owned();
-        let cells = table.rows.iter().map(|row| row.cells.get(index).unwrap_or(&Cell::Empty).for_people(column.unit));
-        let texts: Vec<String> = style.has_header.then_some(header).into_iter().chain(cells).collect();
+        let suffix = if column.unit == Unit::Bytes {
+            "_bytes"
+        } else {
+            "_ns"
+        };
+        let header =
+            printable(column.name.strip_suffix(suffix).unwrap_or(&column.name)).into_owned();
+        let cells = table.rows.iter().map(|row| {
+            row.cells
+                .get(index)
+                .unwrap_or(&Cell::Empty)
+                .for_people(column.unit)
+        });
+        let texts: Vec<String> = style
+            .has_header
+            .then_some(header)
+            .into_iter()
+            .chain(cells)
+            .collect();
         let width = texts.iter().map(|text| text.width()).max().unwrap_or(0);
         Self {
             texts,
-            width: if style.is_wide { width } else { width.min(WIDEST_TEXT) },
+            width: if style.is_wide {
+                width
+            } else {
+                width.min(WIDEST_TEXT)
+            },
             is_text: column.unit == Unit::Text,
         }
     }
@@ -93,29 +127,47 @@ impl Shown {
 /// Unless the style is wide, columns of details and those with no value at all are left out.
 fn shown_columns(table: &Table, style: Style) -> Vec<Shown> {
     let has_value = |index: usize| {
-        table.rows.is_empty() || table.rows.iter().any(|row| row.cells.get(index).is_some_and(|cell| !cell.is_empty()))
+        table.rows.is_empty()
+            || table
+                .rows
+                .iter()
+                .any(|row| row.cells.get(index).is_some_and(|cell| !cell.is_empty()))
     };
     let listed = table
         .columns
         .iter()
         .enumerate()
         .filter(|(index, column)| style.is_wide || (!column.is_detail && has_value(*index)));
-    listed.map(|(index, column)| Shown::new(table, index, column, style)).collect()
+    listed
+        .map(|(index, column)| Shown::new(table, index, column, style))
+        .collect()
 }
 
 /// Escapes what Markdown would take for markup.
 pub fn markdown(text: &str) -> String {
-    let escaped = |character| "\\`*_[]<>|~&#@$".contains(character).then_some('\\').into_iter().chain([character]);
+    let escaped = |character| {
+        "\\`*_[]<>|~&#@$"
+            .contains(character)
+            .then_some('\\')
+            .into_iter()
+            .chain([character])
+    };
     printable(text).chars().flat_map(escaped).collect()
 }
 
 pub fn write_markdown(table: &Table, style: Style, out: &mut dyn Write) -> io::Result<()> {
     let columns = shown_columns(table, style);
     for row in 0..table.rows.len() + usize::from(style.has_header) {
-        let cells: Vec<_> = columns.iter().map(|column| markdown(&cut(&column.texts[row], column.width))).collect();
+        let cells: Vec<_> = columns
+            .iter()
+            .map(|column| markdown(&cut(&column.texts[row], column.width)))
+            .collect();
         writeln!(out, "| {} |", cells.join(" | "))?;
         if row == 0 && style.has_header {
-            let rules: String = columns.iter().map(|column| if column.is_text { "---|" } else { "--:|" }).collect();
+            let rules: String = columns
+                .iter()
+                .map(|column| if column.is_text { "---|" } else { "--:|" })
+                .collect();
             writeln!(out, "|{rules}")?;
         }
     }
@@ -129,10 +181,19 @@ pub fn write_table(table: &Table, style: Style, out: &mut dyn Write) -> io::Resu
     }
     for row in 0..table.rows.len() + usize::from(style.has_header) {
         let mut line = String::new();
-        for Shown { texts, width, is_text } in &columns {
+        for Shown {
+            texts,
+            width,
+            is_text,
+        } in &columns
+        {
             let text = cut(&texts[row], *width);
             let padding = " ".repeat(width.saturating_sub(text.width()));
-            line.extend(if *is_text { [&text, &padding, GAP] } else { [&padding, &text, GAP] });
+            line.extend(if *is_text {
+                [&text, &padding, GAP]
+            } else {
+                [&padding, &text, GAP]
+            });
         }
         writeln!(out, "{}", line.trim_end())?;
     }
@@ -143,8 +204,12 @@ pub fn write_table(table: &Table, style: Style, out: &mut dyn Write) -> io::Resu
 fn narrow(columns: &mut [Shown], width: usize) {
     let needed: usize = columns.iter().map(|column| column.width + GAP.len()).sum();
     for _ in width + GAP.len()..needed {
-        let texts = columns.iter_mut().filter(|column| column.is_text && column.width > NARROWEST_TEXT);
-        let Some(widest) = texts.max_by_key(|column| column.width) else { return };
+        let texts = columns
+            .iter_mut()
+            .filter(|column| column.is_text && column.width > NARROWEST_TEXT);
+        let Some(widest) = texts.max_by_key(|column| column.width) else {
+            return;
+        };
         widest.width -= 1;
     }
 }

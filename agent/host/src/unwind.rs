@@ -19,7 +19,11 @@ mod arch {
 
     pub fn start([fp, lr, sp, pc]: [u64; 4]) -> (u64, u64, UnwindRegsAarch64) {
         // Return addresses may be signed in the bits above the 48 of an address.
-        (pc, sp, UnwindRegsAarch64::new_with_ptr_auth_mask(PtrAuthMask(u64::MAX >> 16), lr, sp, fp))
+        (
+            pc,
+            sp,
+            UnwindRegsAarch64::new_with_ptr_auth_mask(PtrAuthMask(u64::MAX >> 16), lr, sp, fp),
+        )
     }
 }
 
@@ -29,7 +33,11 @@ mod arch {
 
     pub type Rules = UnwinderX86_64<&'static [u8]>;
     pub type Cache = CacheX86_64;
-    pub const REGISTERS: u64 = if cfg!(target_arch = "x86_64") { 0b111 << 6 } else { 0 };
+    pub const REGISTERS: u64 = if cfg!(target_arch = "x86_64") {
+        0b111 << 6
+    } else {
+        0
+    };
 
     pub fn start([bp, sp, ip]: [u64; 3]) -> (u64, u64, UnwindRegsX86_64) {
         (ip, sp, UnwindRegsX86_64::new(ip, sp, bp))
@@ -60,20 +68,31 @@ impl Unwinder {
         addresses: &mut Vec<u64>,
     ) -> bool {
         addresses.clear();
-        let Ok(registers) = registers.try_into() else { return false };
+        let Ok(registers) = registers.try_into() else {
+            return false;
+        };
         let (mut address, stack_start, mut registers) = arch::start(registers);
         let mut read_stack = |at: u64| {
-            let bytes = at.checked_sub(stack_start).and_then(|offset| stack.get(usize::try_from(offset).ok()?..));
-            bytes.and_then(<[u8]>::first_chunk).map(|word| u64::from_ne_bytes(*word)).ok_or(())
+            let bytes = at
+                .checked_sub(stack_start)
+                .and_then(|offset| stack.get(usize::try_from(offset).ok()?..));
+            bytes
+                .and_then(<[u8]>::first_chunk)
+                .map(|word| u64::from_ne_bytes(*word))
+                .ok_or(())
         };
         while addresses.len() < MAX_DEPTH {
             let is_leaf = addresses.is_empty();
             addresses.push(address);
             let (rules, stated) = match symbols.locate(pid, address) {
-                Some((file, elf, stated)) => (&*self.by_file.entry(file).or_insert_with(|| rules_of(elf)), stated),
+                Some((file, elf, stated)) => (
+                    &*self.by_file.entry(file).or_insert_with(|| rules_of(elf)),
+                    stated,
+                ),
                 None => (&self.frame_pointers, address),
             };
-            let caller = FrameAddress::from_return_address(stated.wrapping_add(1)).filter(|_| !is_leaf);
+            let caller =
+                FrameAddress::from_return_address(stated.wrapping_add(1)).filter(|_| !is_leaf);
             let frame = caller.unwrap_or(FrameAddress::from_instruction_pointer(stated));
             match rules.unwind_frame(frame, &mut registers, &mut self.cache, &mut read_stack) {
                 // One less is inside the call, which may be the last instruction of its function.
@@ -133,17 +152,36 @@ mod tests {
 
     #[test]
     fn a_stack_without_frame_pointers_is_followed_through_libc_to_the_start() {
-        let mut program = Waiting::start(PROGRAM, "cc -O2 -fomit-frame-pointer -o program program.c");
-        let stack: Vec<_> = program.numbers[3..].iter().flat_map(|word| word.to_ne_bytes()).collect();
-        let (mut unwinder, mut addresses) = (Unwinder::default(), Vec::new());
+        let mut program =
+            Waiting::start(PROGRAM, "cc -O2 -fomit-frame-pointer -o program program.c");
+        let stack: Vec<_> = program.numbers[3..]
+            .iter()
+            .flat_map(|word| word.to_ne_bytes())
+            .collect();
+        let mut unwinder = Unwinder::default();
+        let mut addresses = Vec::new();
         let mut unwind = |stack, addresses: &mut _| {
-            unwinder.unwind(&program.symbols, program.pid, &program.numbers[..3], stack, addresses)
+            unwinder.unwind(
+                &program.symbols,
+                program.pid,
+                &program.numbers[..3],
+                stack,
+                addresses,
+            )
         };
 
-        assert!(!unwind(&stack[..8], &mut addresses), "a copy that is too short is reported");
+        assert!(
+            !unwind(&stack[..8], &mut addresses),
+            "a copy that is too short is reported"
+        );
         assert!(unwind(&stack, &mut addresses));
-        let frames = addresses.iter().flat_map(|&address| program.symbols.user(program.pid, address).to_vec());
-        let own: Vec<_> = frames.filter(|frame| frame.module != "libc.so.6").map(|frame| frame.function).collect();
+        let frames = addresses
+            .iter()
+            .flat_map(|&address| program.symbols.user(program.pid, address).to_vec());
+        let own: Vec<_> = frames
+            .filter(|frame| frame.module != "libc.so.6")
+            .map(|frame| frame.function)
+            .collect();
         assert_eq!(own, ["compare", "sort", "main", "_start"]);
     }
 }

@@ -52,7 +52,10 @@ enum Target {
 
 impl Target {
     fn all() -> impl Iterator<Item = Self> {
-        export::ALL.iter().map(Self::Stream).chain([Self::Sqlite, Self::Parquet])
+        export::ALL
+            .iter()
+            .map(Self::Stream)
+            .chain([Self::Sqlite, Self::Parquet])
     }
 
     fn name(self) -> &'static str {
@@ -73,17 +76,28 @@ impl Target {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let (path, name) = (&args.output, args.output.to_string_lossy());
+    let path = &args.output;
+    let name = args.output.to_string_lossy();
     let named = |wanted: &str| Target::all().find(|target| target.name() == wanted);
-    let target = args.to.as_deref().map_or_else(|| Target::for_file_name(&name), named);
-    let target =
-        target.ok_or_else(|| Error::Usage(format!("{name}: its name does not tell the format; add --to FORMAT")))?;
+    let target = args
+        .to
+        .as_deref()
+        .map_or_else(|| Target::for_file_name(&name), named);
+    let target = target.ok_or_else(|| {
+        Error::Usage(format!(
+            "{name}: its name does not tell the format; add --to FORMAT"
+        ))
+    })?;
     if matches!(target, Target::Parquet) && (name == "-" || path.is_file()) {
-        bail!(Error::Usage(format!("{name}: Parquet is a file for each table, so -o must name a folder")));
+        bail!(Error::Usage(format!(
+            "{name}: Parquet is a file for each table, so -o must name a folder"
+        )));
     }
     let sources = args.input.sources();
     match target {
-        Target::Parquet => dataset::files_in(path).try_for_each(|file| sources.refuse_as_output(&file))?,
+        Target::Parquet => {
+            dataset::files_in(path).try_for_each(|file| sources.refuse_as_output(&file))?
+        }
         Target::Stream(_) | Target::Sqlite => sources.refuse_as_output(path)?,
     }
     let audience = sources.audience();
@@ -91,42 +105,67 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let trace = args.load()?;
     let omissions = match target {
         Target::Stream(exporter) => write_stream(exporter, &trace, path, audience)?,
-        Target::Sqlite => write_sqlite(&trace, path, audience).map(|()| relational::omissions(trace.catalog()))?,
+        Target::Sqlite => {
+            write_sqlite(&trace, path, audience).map(|()| relational::omissions(trace.catalog()))?
+        }
         Target::Parquet => {
-            let trace_id = args.trace_id.clone().unwrap_or_else(|| relational::trace_id(trace.catalog()));
+            let trace_id = args
+                .trace_id
+                .clone()
+                .unwrap_or_else(|| relational::trace_id(trace.catalog()));
             dataset::write_folder(&trace, &trace_id, path, audience)
                 .with_context(|| format!("{name}: could not write"))?;
             relational::omissions(trace.catalog())
         }
     };
-    omissions.iter().for_each(|omission| terminal::note(omission));
+    for omission in omissions.iter() {
+        terminal::note(omission);
+    }
     Ok(ExitCode::SUCCESS)
 }
 
 impl Args {
     fn load(&self) -> Result<Trace> {
         let trace = self.redaction.load(&self.input)?;
-        let Some(min_ns) = self.min_duration else { return Ok(trace) };
+        let Some(min_ns) = self.min_duration else {
+            return Ok(trace);
+        };
         let (trace, dropped) = export::without_short_slices(&trace, min_ns, &default_options())?;
-        terminal::note(&format!("slices and system calls left out by --min-duration: {dropped}"));
+        terminal::note(&format!(
+            "slices and system calls left out by --min-duration: {dropped}"
+        ));
         Ok(trace)
     }
 }
 
-fn write_stream(exporter: &Exporter, trace: &Trace, path: &Path, audience: Audience) -> Result<Omissions> {
+fn write_stream(
+    exporter: &Exporter,
+    trace: &Trace,
+    path: &Path,
+    audience: Audience,
+) -> Result<Omissions> {
     output::write_exact(path, audience, |out| {
         if path.extension().is_none_or(|extension| extension != "gz") {
             return Ok((exporter.write)(trace, out, &files::scratch_space())?);
         }
         let mut compressed = BufWriter::new(GzEncoder::new(out, flate2::Compression::fast()));
         let omissions = (exporter.write)(trace, &mut compressed, &files::scratch_space())?;
-        compressed.into_inner().map_err(IntoInnerError::into_error)?.finish()?;
+        compressed
+            .into_inner()
+            .map_err(IntoInnerError::into_error)?
+            .finish()?;
         Ok(omissions)
     })
 }
 
 fn write_sqlite(trace: &Trace, path: &Path, audience: Audience) -> Result<()> {
     // The output's own file system has room for a database; `TMPDIR` is often a small one in memory.
-    let scratch_folder = if output::is_stream(path) { std::env::temp_dir() } else { output::folder_of(path).into() };
-    output::write_exact(path, audience, |out| sql::write_database(trace, &scratch_folder, out))
+    let scratch_folder = if output::is_stream(path) {
+        std::env::temp_dir()
+    } else {
+        output::folder_of(path).into()
+    };
+    output::write_exact(path, audience, |out| {
+        sql::write_database(trace, &scratch_folder, out)
+    })
 }

@@ -70,35 +70,73 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 
     let mut weighed = args.of.clone();
     let mut measure = |path: &PathBuf| {
-        let (trace, span) = InputArgs { files: vec![path.clone()], reading: args.reading.clone() }.load()?;
+        let (trace, span) = InputArgs {
+            files: vec![path.clone()],
+            reading: args.reading.clone(),
+        }
+        .load()?;
         let query = Query::new(&trace).within(span);
-        let tree = args.flame.as_ref().map(|_| stacks_of(path, query.clone(), &mut weighed)).transpose()?;
+        let tree = args
+            .flame
+            .as_ref()
+            .map(|_| stacks_of(path, query.clone(), &mut weighed))
+            .transpose()?;
         Ok((Job::new(query, Run::measure).finish()?, tree))
     };
-    let sides = args.pair.split_at_checked(1).unwrap_or((&args.before, &args.after));
-    let mut measure_all = |paths: &[PathBuf]| paths.iter().map(&mut measure).collect::<Result<(Vec<_>, Vec<_>)>>();
-    let ((before, trees_before), (after, trees_after)) = (measure_all(sides.0)?, measure_all(sides.1)?);
+    let sides = args
+        .pair
+        .split_at_checked(1)
+        .unwrap_or((&args.before, &args.after));
+    let mut measure_all = |paths: &[PathBuf]| {
+        paths
+            .iter()
+            .map(&mut measure)
+            .collect::<Result<(Vec<_>, Vec<_>)>>()
+    };
+    let (before, trees_before) = measure_all(sides.0)?;
+    let (after, trees_after) = measure_all(sides.1)?;
     let diff = Diff::new(&before, &after);
     if let Some(path) = &args.flame {
-        let [before, after] = [trees_before, trees_after].map(|trees| Vec::from_iter(trees.into_iter().flatten()));
+        let [before, after] =
+            [trees_before, trees_after].map(|trees| Vec::from_iter(trees.into_iter().flatten()));
         let changes = TreeChanges::new(&before, &after);
-        let is_folded = path.extension().is_some_and(|extension| extension == "folded");
-        let text = if is_folded { changes.folded() } else { flame_svg(&changes) };
-        write_whole(path, sources.audience(), |out| Ok(out.write_all(text.as_bytes())?))?;
+        let is_folded = path
+            .extension()
+            .is_some_and(|extension| extension == "folded");
+        let text = if is_folded {
+            changes.folded()
+        } else {
+            flame_svg(&changes)
+        };
+        write_whole(path, sources.audience(), |out| {
+            Ok(out.write_all(text.as_bytes())?)
+        })?;
     }
-    let breaches = args.fail_over.iter().map(|gate| diff.breaches(gate)).collect::<Result<Vec<_>, _>>()?.concat();
+    let breaches = args
+        .fail_over
+        .iter()
+        .map(|gate| diff.breaches(gate))
+        .collect::<Result<Vec<_>, _>>()?
+        .concat();
 
     let written = write(&diff, &breaches, args.top, &output);
-    breaches.iter().for_each(|breach| terminal::error(breach));
+    for breach in breaches.iter() {
+        terminal::error(breach);
+    }
     // The verdict stands even if the reader, such as `head`, has gone.
-    if breaches.is_empty() { written.map(|()| ExitCode::SUCCESS) } else { Ok(OVER_THE_LIMIT.into()) }
+    if breaches.is_empty() {
+        written.map(|()| ExitCode::SUCCESS)
+    } else {
+        Ok(OVER_THE_LIMIT.into())
+    }
 }
 
 /// The first run decides what is `weighed`, unless the user has.
 fn stacks_of(path: &Path, query: Query, weighed: &mut Option<String>) -> Result<CallTree> {
     let mut measures = Measure::all_in(query.catalog()).into_iter();
-    let measure =
-        measures.find(|measure| weighed.as_ref().is_none_or(|name| measure.name() == name)).with_context(|| {
+    let measure = measures
+        .find(|measure| weighed.as_ref().is_none_or(|name| measure.name() == name))
+        .with_context(|| {
             format!(
                 "{}: has no {} to draw a flame graph of",
                 path.display(),
@@ -112,32 +150,58 @@ fn stacks_of(path: &Path, query: Query, weighed: &mut Option<String>) -> Result<
 fn write(diff: &Diff, breaches: &[String], top: Option<usize>, output: &OutputArgs) -> Result<()> {
     let format = output.format();
     let is_for_people = matches!(format, Format::Table | Format::Markdown);
-    let mut table = if is_for_people { diff.table_for_people() } else { diff.table() };
+    let mut table = if is_for_people {
+        diff.table_for_people()
+    } else {
+        diff.table()
+    };
     let has_changes = !table.rows.is_empty();
-    let top = top.unwrap_or(if is_for_people && !output.wide { ROWS_FOR_PEOPLE } else { usize::MAX });
+    let top = top.unwrap_or(if is_for_people && !output.wide {
+        ROWS_FOR_PEOPLE
+    } else {
+        usize::MAX
+    });
     if table.rows.len() > top {
-        table.notes.push(format!("{} more rows are left out; --top shows more.", table.rows.len() - top));
+        table.notes.push(format!(
+            "{} more rows are left out; --top shows more.",
+            table.rows.len() - top
+        ));
         table.rows.truncate(top);
     }
     if !is_for_people {
         return output.write_table(&table);
     }
     output.write(|out| {
-        let breaches = if format == Format::Markdown { breaches } else { &[] };
-        let headline = diff.headline().filter(|headline| !breaches.iter().any(|breach| breach.starts_with(headline)));
+        let breaches = if format == Format::Markdown {
+            breaches
+        } else {
+            &[]
+        };
+        let headline = diff
+            .headline()
+            .filter(|headline| !breaches.iter().any(|breach| breach.starts_with(headline)));
         for line in headline.iter().chain(breaches) {
             writeln!(
                 out,
                 "{}\n",
-                if format == Format::Markdown { terminal::markdown(line).into() } else { printable(line) }
+                if format == Format::Markdown {
+                    terminal::markdown(line).into()
+                } else {
+                    printable(line)
+                }
             )?;
         }
         if has_changes {
             output.render(&table, out)
         } else {
-            Ok(writeln!(out, "Nothing that both runs measure has changed.")?)
+            Ok(writeln!(
+                out,
+                "Nothing that both runs measure has changed."
+            )?)
         }
     })?;
-    table.notes.iter().for_each(|note| terminal::note(note));
+    for note in table.notes.iter() {
+        terminal::note(note);
+    }
     Ok(())
 }

@@ -32,9 +32,15 @@ const EXAMPLES: &[&str] = &[
 ];
 
 pub fn add(command: Command) -> Command {
-    let own = EXAMPLES.iter().filter(|example| example.split(' ').next() == Some(command.get_name()));
+    let own = EXAMPLES
+        .iter()
+        .filter(|example| example.split(' ').next() == Some(command.get_name()));
     let lines: String = own.map(|example| format!("\n  agent {example}")).collect();
-    if lines.is_empty() { command } else { command.after_help(format!("Examples:{lines}")) }
+    if lines.is_empty() {
+        command
+    } else {
+        command.after_help(format!("Examples:{lines}"))
+    }
 }
 
 #[cfg(test)]
@@ -42,8 +48,12 @@ mod tests {
     #[test]
     fn every_example_is_a_command_line_that_parses() {
         for example in super::EXAMPLES {
-            let words = ["agent"].into_iter().chain(example.split(' ').take_while(|&word| word != ">"));
-            super::super::command().try_get_matches_from(words).expect(example);
+            let words = ["agent"]
+                .into_iter()
+                .chain(example.split(' ').take_while(|&word| word != ">"));
+            super::super::command()
+                .try_get_matches_from(words)
+                .expect(example);
         }
     }
 }

@@ -25,7 +25,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let trace = args.input.load_counts()?;
     let info = Info::of(trace.catalog());
     match output.format() {
-        Format::Json => output.write(|out| Ok(writeln!(out, "{}", serde_json::to_string_pretty(&info)?)?)),
+        Format::Json => {
+            output.write(|out| Ok(writeln!(out, "{}", serde_json::to_string_pretty(&info)?)?))
+        }
         Format::Csv | Format::Markdown => output.write_table(&as_row(&info)?),
         Format::Table => output.write(|out| write_for_people(trace.catalog(), &info, out)),
     }?;
@@ -34,9 +36,20 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 
 fn as_row(info: &Info) -> Result<Table> {
     let members: serde_json::Map<_, _> = serde_json::from_value(serde_json::to_value(info)?)?;
-    let mut table = Table::new(&members.keys().map(|name| (name.as_str(), Unit::Number)).collect::<Vec<_>>());
+    let mut table = Table::new(
+        &members
+            .keys()
+            .map(|name| (name.as_str(), Unit::Number))
+            .collect::<Vec<_>>(),
+    );
     let cell = |value: &serde_json::Value| match value.as_array() {
-        Some(texts) => Cell::from(texts.iter().filter_map(|text| text.as_str()).collect::<Vec<_>>().join("; ")),
+        Some(texts) => Cell::from(
+            texts
+                .iter()
+                .filter_map(|text| text.as_str())
+                .collect::<Vec<_>>()
+                .join("; "),
+        ),
         None => value.as_i64().into(),
     };
     table.push(members.values().map(cell).collect());
@@ -44,16 +57,28 @@ fn as_row(info: &Info) -> Result<Table> {
 }
 
 fn write_for_people(catalog: &Catalog, info: &Info, out: &mut dyn Write) -> Result<()> {
-    let mut line = |label: &str, text: &str| writeln!(out, "{:<18}{}", printable(label), printable(text));
+    let mut line =
+        |label: &str, text: &str| writeln!(out, "{:<18}{}", printable(label), printable(text));
     for source in &catalog.sources {
         line("source", &format!("{} ({})", source.name, source.format))?;
-        source.host.iter().try_for_each(|host| line("  host", host))?;
-        source.facts.iter().try_for_each(|(key, value)| line(&format!("  {key} "), value))?;
+        source
+            .host
+            .iter()
+            .try_for_each(|host| line("  host", host))?;
+        source
+            .facts
+            .iter()
+            .try_for_each(|(key, value)| line(&format!("  {key} "), value))?;
     }
-    let time = catalog.span.map_or("none: this trace has no times".to_owned(), |span| {
-        let [start, end] = [span.start_ns, span.end_ns].map(format_seconds);
-        format!("{}, from {start} to {end} s", format_duration(span.duration_ns()))
-    });
+    let time = catalog
+        .span
+        .map_or("none: this trace has no times".to_owned(), |span| {
+            let [start, end] = [span.start_ns, span.end_ns].map(format_seconds);
+            format!(
+                "{}, from {start} to {end} s",
+                format_duration(span.duration_ns())
+            )
+        });
     line("time", &time)?;
     line("events", &format_count(info.events as i64))?;
     let counts = [
@@ -74,7 +99,10 @@ fn write_for_people(catalog: &Catalog, info: &Info, out: &mut dyn Write) -> Resu
     }
     line(
         "lost events",
-        &info.lost.map_or("some; the tracer does not say how many".to_owned(), |lost| format_count(lost as i64)),
+        &info.lost.map_or(
+            "some; the tracer does not say how many".to_owned(),
+            |lost| format_count(lost as i64),
+        ),
     )?;
     Ok(info.notes.iter().try_for_each(|note| line("note", note))?)
 }

@@ -8,7 +8,9 @@ use tracewell::table::Table;
 use crate::inputs::InputArgs;
 
 pub fn run(input: &InputArgs, settings: &[(String, String)]) -> Result<Table> {
-    let (mut latency, inputs, mut warnings) = (Latency::new(settings)?, input.inputs()?, Default::default());
+    let mut latency = Latency::new(settings)?;
+    let inputs = input.inputs()?;
+    let mut warnings = Default::default();
     while latency.next_pass()? {
         warnings = input.reading.each_event(&inputs, false, |event, _| {
             latency.add(event);

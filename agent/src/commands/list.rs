@@ -22,16 +22,30 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let catalog = Catalog::of_this_machine();
-    let mut table =
-        Table::new(&[("name", Unit::Text), ("kind", Unit::Text), ("available", Unit::Text), ("reason", Unit::Text)]);
-    for &kind in Kind::value_variants().iter().filter(|kind| args.kinds.is_empty() || args.kinds.contains(kind)) {
-        let label = kind.to_possible_value().map(|value| value.get_name().to_owned());
-        let events =
-            catalog.list(kind).inspect_err(|reason| table.notes.push(format!("no tracepoints are listed: {reason}")));
+    let mut table = Table::new(&[
+        ("name", Unit::Text),
+        ("kind", Unit::Text),
+        ("available", Unit::Text),
+        ("reason", Unit::Text),
+    ]);
+    for &kind in Kind::value_variants()
+        .iter()
+        .filter(|kind| args.kinds.is_empty() || args.kinds.contains(kind))
+    {
+        let label = kind
+            .to_possible_value()
+            .map(|value| value.get_name().to_owned());
+        let events = catalog.list(kind).inspect_err(|reason| {
+            table
+                .notes
+                .push(format!("no tracepoints are listed: {reason}"))
+        });
         for event in events.unwrap_or_default() {
             let probed = event.probe();
             let reason = match &probed {
-                Ok(narrowed) => (narrowed.name != event.name).then(|| "in user mode only".to_owned()),
+                Ok(narrowed) => {
+                    (narrowed.name != event.name).then(|| "in user mode only".to_owned())
+                }
                 Err(reason) => Some(reason.to_string()),
             };
             table.push(cells![event.name, label.clone(), probed.is_ok(), reason]);

@@ -32,10 +32,20 @@ pub fn print_completions(args: &CompletionsArgs, mut agent: Command) -> Result<E
 pub fn write_pages(ManArgs { folder }: &ManArgs, agent: Command) -> Result<ExitCode> {
     let mut agent = agent.disable_help_subcommand(true);
     agent.build();
-    std::fs::create_dir_all(folder).with_context(|| format!("could not write to {}", folder.display()))?;
-    for command in agent.get_subcommands().filter(|command| !command.is_hide_set()).chain([&agent]) {
-        let page = clap_mangen::Man::new(command.clone()).source(concat!("Tracewell ", env!("CARGO_PKG_VERSION")));
-        write_whole(&folder.join(page.get_filename()), Audience::Everyone, |out| Ok(page.render(out)?))?;
+    std::fs::create_dir_all(folder)
+        .with_context(|| format!("could not write to {}", folder.display()))?;
+    for command in agent
+        .get_subcommands()
+        .filter(|command| !command.is_hide_set())
+        .chain([&agent])
+    {
+        let page = clap_mangen::Man::new(command.clone())
+            .source(concat!("Tracewell ", env!("CARGO_PKG_VERSION")));
+        write_whole(
+            &folder.join(page.get_filename()),
+            Audience::Everyone,
+            |out| Ok(page.render(out)?),
+        )?;
     }
     Ok(ExitCode::SUCCESS)
 }

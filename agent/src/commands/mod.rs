@@ -77,10 +77,15 @@ enum Fixed {
 }
 
 fn command() -> Command {
-    let agent = Command::new("agent").version(env!("CARGO_PKG_VERSION")).after_help(EXAMPLES);
+    let agent = Command::new("agent")
+        .version(env!("CARGO_PKG_VERSION"))
+        .after_help(EXAMPLES);
     Fixed::augment_subcommands(agent)
         .subcommands(
-            tracewell::analysis::ALL.iter().filter(|known| !Fixed::has_subcommand(known.name)).map(analysis::command),
+            tracewell::analysis::ALL
+                .iter()
+                .filter(|known| !Fixed::has_subcommand(known.name))
+                .map(analysis::command),
         )
         .mut_subcommands(examples::add)
         .about("Tracewell: where did the time go?")
@@ -91,7 +96,10 @@ fn command() -> Command {
 
 pub fn run() -> Result<ExitCode> {
     let matches = command().get_matches();
-    if let Some((name, matches)) = matches.subcommand().filter(|(name, _)| !Fixed::has_subcommand(name)) {
+    if let Some((name, matches)) = matches
+        .subcommand()
+        .filter(|(name, _)| !Fixed::has_subcommand(name))
+    {
         return analysis::run(name, matches);
     }
     match Fixed::from_arg_matches(&matches)? {
@@ -106,7 +114,9 @@ pub fn run() -> Result<ExitCode> {
         #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
         Fixed::TraceRegions => crate::count::regions::serve().map(|()| ExitCode::SUCCESS),
         #[cfg(target_os = "linux")]
-        Fixed::KeepJournal { path } => crate::record::partial::keep(&path).map(|()| ExitCode::SUCCESS),
+        Fixed::KeepJournal { path } => {
+            crate::record::partial::keep(&path).map(|()| ExitCode::SUCCESS)
+        }
         Fixed::Open(args) => open::run(&args),
         Fixed::Report(args) => report::run(&args),
         Fixed::Convert(args) => convert::run(&args),

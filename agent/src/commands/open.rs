@@ -20,8 +20,14 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let twl = (!args.input.files.is_empty()).then(|| as_twl(&args.input)).transpose()?;
-    let names = args.input.files.iter().map(|path| path.file_name().unwrap_or(path.as_os_str()).to_string_lossy());
+    let twl = (!args.input.files.is_empty())
+        .then(|| as_twl(&args.input))
+        .transpose()?;
+    let names = args.input.files.iter().map(|path| {
+        path.file_name()
+            .unwrap_or(path.as_os_str())
+            .to_string_lossy()
+    });
     let title = names.take(3).collect::<Vec<_>>().join(" + ");
     serve::show(twl.map(|twl| (title.as_str(), twl)), &args.serving)?;
     Ok(ExitCode::SUCCESS)
@@ -32,7 +38,9 @@ fn as_twl(input: &InputArgs) -> Result<File> {
     if let [path] = input.files.as_slice()
         && input.reading.is_plain()
         && path.is_file()
-        && export::is_twl(File::open(path).with_context(|| format!("{}: could not open", path.display()))?)
+        && export::is_twl(
+            File::open(path).with_context(|| format!("{}: could not open", path.display()))?,
+        )
     {
         input.load()?;
         return Ok(File::open(path)?);
@@ -41,13 +49,19 @@ fn as_twl(input: &InputArgs) -> Result<File> {
     if let Some(entry) = &entry
         && let Some(kept) = entry.open()
     {
-        terminal::note(&format!("using the converted copy {}", entry.path().display()));
+        terminal::note(&format!(
+            "using the converted copy {}",
+            entry.path().display()
+        ));
         return Ok(kept);
     }
     let trace = input.load_clipped()?;
     if let Some((entry, Ok(draft))) = entry.as_ref().map(|entry| (entry, entry.draft())) {
         files::write_twl(&trace, draft.file())?;
-        terminal::note(&format!("converted, and kept as {}", entry.path().display()));
+        terminal::note(&format!(
+            "converted, and kept as {}",
+            entry.path().display()
+        ));
         draft.publish()?;
         return Ok(draft.file().try_clone()?);
     }

@@ -24,18 +24,23 @@ pub struct Args {
 }
 
 fn schema() -> String {
-    let example = "Examples:\n  agent query 'select name, count(*) from slices group by name' app.json";
-    TABLES.iter().fold(format!("{example}\n\nTables:"), |text, table| {
-        let columns: Vec<_> = table.columns.iter().map(|&(name, _)| name).collect();
-        format!("{text}\n  {:9} {}", table.name, columns.join(" "))
-    })
+    let example =
+        "Examples:\n  agent query 'select name, count(*) from slices group by name' app.json";
+    TABLES
+        .iter()
+        .fold(format!("{example}\n\nTables:"), |text, table| {
+            let columns: Vec<_> = table.columns.iter().map(|&(name, _)| name).collect();
+            format!("{text}\n  {:9} {}", table.name, columns.join(" "))
+        })
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let sources = args.input.sources();
     let output = args.output.made_from(&sources)?;
     // The SQL may write files of its own, with `ATTACH` or `VACUUM INTO`.
-    let table = sources.audience().limiting_new_files(|| sql::query(&args.sql, || args.input.load_clipped()))?;
+    let table = sources
+        .audience()
+        .limiting_new_files(|| sql::query(&args.sql, || args.input.load_clipped()))?;
     output.write_table(&table)?;
     Ok(ExitCode::SUCCESS)
 }

@@ -30,7 +30,13 @@ pub struct Args {
     open: bool,
 
     /// Record running processes and their descendants; a command then only says for how long
-    #[arg(short, long = "pid", value_name = "PID", value_delimiter = ',', group = "what")]
+    #[arg(
+        short,
+        long = "pid",
+        value_name = "PID",
+        value_delimiter = ',',
+        group = "what"
+    )]
     pids: Vec<u32>,
 
     /// Record the whole system
@@ -88,15 +94,20 @@ pub struct Args {
 }
 
 pub(super) fn positive_duration(text: &str) -> Result<i64> {
-    Some(parse_duration(text)?).filter(|&ns| ns > 0).ok_or_else(|| anyhow::anyhow!("it must be longer than 0"))
+    Some(parse_duration(text)?)
+        .filter(|&ns| ns > 0)
+        .ok_or_else(|| anyhow::anyhow!("it must be longer than 0"))
 }
 
 /// A failure has been reported, and is the status that a shell would give.
 pub(super) fn find_program(command: &[OsString]) -> Result<Option<Program>, ExitCode> {
-    (!command.is_empty()).then(|| Program::find(command)).transpose().map_err(|(status, message)| {
-        crate::terminal::error(&message);
-        status.into()
-    })
+    (!command.is_empty())
+        .then(|| Program::find(command))
+        .transpose()
+        .map_err(|(status, message)| {
+            crate::terminal::error(&message);
+            status.into()
+        })
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -112,15 +123,22 @@ pub fn run(args: Args) -> Result<ExitCode> {
         backend: args.backend,
         is_whole_system: args.all,
         pids: args.pids,
-        needs_calls: args.syscalls.as_ref().is_some_and(|calls| *calls != Calls::None),
+        needs_calls: args
+            .syscalls
+            .as_ref()
+            .is_some_and(|calls| *calls != Calls::None),
         // Those of a whole system are many, and include the recorder's own.
-        calls: args.syscalls.unwrap_or(if args.all { Calls::None } else { Calls::All }),
+        calls: args
+            .syscalls
+            .unwrap_or(if args.all { Calls::None } else { Calls::All }),
         ptrace: match (args.ptrace, args.no_ptrace) {
             (true, _) => Ptrace::ForEveryTask,
             (_, true) => Ptrace::Never,
             _ => Ptrace::WhereNeeded,
         },
-        regions: (!args.regions.is_empty()).then(|| Plan::new(&args.events, &args.regions)).transpose()?,
+        regions: (!args.regions.is_empty())
+            .then(|| Plan::new(&args.events, &args.regions))
+            .transpose()?,
         events: args.events.resolve()?,
         sample_period_ns: 1_000_000_000u64.checked_div(args.frequency),
         off_cpu: args.off_cpu,

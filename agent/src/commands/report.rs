@@ -66,7 +66,9 @@ pub struct RedactArgs {
 
 impl RedactArgs {
     pub fn load(&self, input: &InputArgs) -> Result<Trace> {
-        Ok(self.load_together(std::slice::from_ref(input), false, &mut None)?.remove(0))
+        Ok(self
+            .load_together(std::slice::from_ref(input), false, &mut None)?
+            .remove(0))
     }
 
     /// Gives a trace for each of `inputs`. They and the `title` are redacted alike, so that they can be compared.
@@ -76,13 +78,23 @@ impl RedactArgs {
         masks_anyway: bool,
         title: &mut Option<String>,
     ) -> Result<Vec<Trace>> {
-        let kinds: Vec<_> = self.redact.iter().copied().chain(masks_anyway.then_some(Kind::Credentials)).collect();
+        let kinds: Vec<_> = self
+            .redact
+            .iter()
+            .copied()
+            .chain(masks_anyway.then_some(Kind::Credentials))
+            .collect();
         if kinds.is_empty() {
             return inputs.iter().map(InputArgs::load_clipped).collect();
         }
         let loaded: Vec<_> = inputs.iter().map(InputArgs::load).collect::<Result<_>>()?;
-        let redactor = Redactor::new(&loaded.iter().map(|(trace, _)| trace).collect::<Vec<_>>(), &kinds)?;
-        let redacted = loaded.into_iter().map(|(trace, span)| redactor.trace(&trace, span, &default_options()));
+        let redactor = Redactor::new(
+            &loaded.iter().map(|(trace, _)| trace).collect::<Vec<_>>(),
+            &kinds,
+        )?;
+        let redacted = loaded
+            .into_iter()
+            .map(|(trace, span)| redactor.trace(&trace, span, &default_options()));
         let traces = redacted.collect::<Result<_, _>>()?;
         *title = title.as_deref().map(|title| redactor.title(title));
         if let Some(remark) = redactor.remark() {
@@ -93,12 +105,20 @@ impl RedactArgs {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let is_folder = args.output.is_dir() || args.output.to_string_lossy().ends_with(std::path::is_separator);
+    let is_folder = args.output.is_dir()
+        || args
+            .output
+            .to_string_lossy()
+            .ends_with(std::path::is_separator);
     if !is_folder && args.keep.is_some() {
-        bail!(Error::Usage("--keep is for a folder: end -o with /".to_owned()));
+        bail!(Error::Usage(
+            "--keep is for a folder: end -o with /".to_owned()
+        ));
     }
     if args.diff && args.input.files.len() != 2 {
-        bail!(Error::Usage("--diff compares two runs: name BEFORE and AFTER".to_owned()));
+        bail!(Error::Usage(
+            "--diff compares two runs: name BEFORE and AFTER".to_owned()
+        ));
     }
     let template = bundle::text(bundle::PAGE)?;
     if is_folder && args.input.files.is_empty() {
@@ -112,29 +132,65 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     } else {
         sources.refuse_as_output(&args.output)?;
     }
-    let only = |file: &PathBuf| InputArgs { files: vec![file.clone()], ..args.input.clone() };
-    let runs = if args.diff { args.input.files.iter().map(only).collect() } else { vec![args.input.clone()] };
+    let only = |file: &PathBuf| InputArgs {
+        files: vec![file.clone()],
+        ..args.input.clone()
+    };
+    let runs = if args.diff {
+        args.input.files.iter().map(only).collect()
+    } else {
+        vec![args.input.clone()]
+    };
     let mut title = args.title.clone();
-    let mut traces = args.redaction.load_together(&runs, !args.no_mask, &mut title)?;
+    let mut traces = args
+        .redaction
+        .load_together(&runs, !args.no_mask, &mut title)?;
     let before = args.diff.then(|| traces.remove(0));
     let trace = traces.remove(0);
-    let summary = before.as_ref().map_or_else(|| Summary::of(&trace), |before| Summary::of_change(before, &trace))?;
+    let summary = before.as_ref().map_or_else(
+        || Summary::of(&trace),
+        |before| Summary::of_change(before, &trace),
+    )?;
     let title = title.unwrap_or_else(|| default_title(&trace));
-    let page = Page { template: &template, title: &title, summary_html: &summary.html(&title) };
+    let page = Page {
+        template: &template,
+        title: &title,
+        summary_html: &summary.html(&title),
+    };
     if is_folder {
-        let run = NewRun::new(&trace, before.as_ref(), &page, summary.figures, u64::from(args.split) << 20)?;
+        let run = NewRun::new(
+            &trace,
+            before.as_ref(),
+            &page,
+            summary.figures,
+            u64::from(args.split) << 20,
+        )?;
         site::update(&args.output, Some(run), args.keep, sources.audience())?;
     } else {
-        write_file(&trace, before.as_ref(), &page, &args.output, sources.audience())?;
+        write_file(
+            &trace,
+            before.as_ref(),
+            &page,
+            &args.output,
+            sources.audience(),
+        )?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn write_file(trace: &Trace, before: Option<&Trace>, page: &Page, path: &Path, audience: Audience) -> Result<()> {
+fn write_file(
+    trace: &Trace,
+    before: Option<&Trace>,
+    page: &Page,
+    path: &Path,
+    audience: Audience,
+) -> Result<()> {
     let mut twl = files::temporary_twl(trace)?;
     let twl_before = before.map(files::temporary_twl).transpose()?;
-    let twl_bytes =
-        twl.metadata()?.len() + twl_before.as_ref().map_or(Ok(0), |twl| twl.metadata().map(|of| of.len()))?;
+    let twl_bytes = twl.metadata()?.len()
+        + twl_before
+            .as_ref()
+            .map_or(Ok(0), |twl| twl.metadata().map(|of| of.len()))?;
     if twl_bytes > MAX_TRACE_BYTES {
         bail!(
             "this trace takes {}, which no browser opens from one file; {FOLDER_ADVICE}",
@@ -147,11 +203,21 @@ fn write_file(trace: &Trace, before: Option<&Trace>, page: &Page, path: &Path, a
         twl.read_to_end(&mut bytes)?;
         summary_html += &before_embedded(&default_title(before), &bytes);
     }
-    let page = Page { summary_html: &summary_html, ..*page };
-    let (script, style) = (bundle::text("viewer.js")?, bundle::text("viewer.css")?);
-    let assets = Assets { script: &script, style: &style, gzipped_modules: &bundle::gzipped_modules()? };
+    let page = Page {
+        summary_html: &summary_html,
+        ..*page
+    };
+    let script = bundle::text("viewer.js")?;
+    let style = bundle::text("viewer.css")?;
+    let assets = Assets {
+        script: &script,
+        style: &style,
+        gzipped_modules: &bundle::gzipped_modules()?,
+    };
     let copy = |out: &mut dyn Write| std::io::copy(&mut twl, out).map(drop).map_err(Error::Write);
-    output::write_whole(path, audience, |out| Ok(page.write_whole(&assets, copy, out)?))?;
+    output::write_whole(path, audience, |out| {
+        Ok(page.write_whole(&assets, copy, out)?)
+    })?;
     if twl_bytes / 3 * 4 > LARGE_FILE_BYTES {
         terminal::warn(&format!(
             "at {}, this file is slow to open and to send; {FOLDER_ADVICE}",

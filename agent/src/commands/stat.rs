@@ -69,14 +69,31 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<ExitCode> {
     let plan = Plan::new(&args.events, &args.regions)?;
     let tabulate = |runs: &[_], calls: &[_]| {
-        if args.each { count::calls_table(&plan, calls) } else { count::summary_table(&plan, runs) }
+        if args.each {
+            count::calls_table(&plan, calls)
+        } else {
+            count::summary_table(&plan, runs)
+        }
     };
     // Mistakes are found before the command has taken its time.
-    let sort_column = args.sort.as_deref().map(|name| column_named(&tabulate(&[], &[]), name)).transpose()?;
+    let sort_column = args
+        .sort
+        .as_deref()
+        .map(|name| column_named(&tabulate(&[], &[]), name))
+        .transpose()?;
     args.output.check()?;
-    let destination = args.output.output.as_deref().filter(|path| *path != Path::new("-")).map(Destination::new);
+    let destination = args
+        .output
+        .output
+        .as_deref()
+        .filter(|path| *path != Path::new("-"))
+        .map(Destination::new);
     let target = match find_program(&args.command) {
-        Ok(program) => Target { program, pid: args.pid, duration_ns: args.duration },
+        Ok(program) => Target {
+            program,
+            pid: args.pid,
+            duration_ns: args.duration,
+        },
         Err(status) => return Ok(status),
     };
 
@@ -84,26 +101,39 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let mut runs = Vec::<count::Run>::new();
     let mut calls = Vec::new();
     while runs.len() < args.repeat.get() as usize
-        && runs.last().is_none_or(|run| run.exit == Exit::Status(0) && !run.was_interrupted)
+        && runs
+            .last()
+            .is_none_or(|run| run.exit == Exit::Status(0) && !run.was_interrupted)
     {
-        runs.push(count::run(&plan, &target, &mut signals, |call| calls.extend(args.each.then_some(call)))?);
+        runs.push(count::run(&plan, &target, &mut signals, |call| {
+            calls.extend(args.each.then_some(call))
+        })?);
     }
     let exit = signals.restore(runs.last().map_or(Exit::Status(0), |run| run.exit));
     if runs.len() < args.repeat.get() as usize {
-        terminal::warn(&format!("run {} failed or was interrupted, so it is the last", runs.len()));
+        terminal::warn(&format!(
+            "run {} failed or was interrupted, so it is the last",
+            runs.len()
+        ));
     }
-    let warnings: std::collections::BTreeSet<_> = runs.iter().flat_map(|run| &run.warnings).collect();
-    warnings.into_iter().for_each(|warning| terminal::warn(warning));
+    let warnings: std::collections::BTreeSet<_> =
+        runs.iter().flat_map(|run| &run.warnings).collect();
+    for warning in warnings {
+        terminal::warn(warning);
+    }
 
     let mut table = tabulate(&runs, &calls);
-    sort_column.inspect(|column| table.sort_by(column, !args.reverse));
+    if let Some(column) = &sort_column {
+        table.sort_by(column, !args.reverse);
+    }
     if args.output.format() == Format::Table && !args.each {
         show_clocks_as_times(&mut table, &plan);
     }
     let mut output = args.output.clone();
     if let Some(destination) = destination {
-        let path =
-            destination.prepare().with_context(|| format!("{}: could not write", destination.path().display()))?;
+        let path = destination
+            .prepare()
+            .with_context(|| format!("{}: could not write", destination.path().display()))?;
         output.output = Some(path.to_owned());
     }
     output.write_table(&table)?;
@@ -112,17 +142,38 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 
 /// As the table for people shows it, or as CSV does.
 fn column_named(table: &Table, name: &str) -> Result<String> {
-    let names: Vec<_> = table.columns.iter().map(|column| column.name.as_str()).collect();
-    match names.iter().find(|known| **known == name || known.strip_suffix("_ns") == Some(name)) {
+    let names: Vec<_> = table
+        .columns
+        .iter()
+        .map(|column| column.name.as_str())
+        .collect();
+    match names
+        .iter()
+        .find(|known| **known == name || known.strip_suffix("_ns") == Some(name))
+    {
         Some(&known) => Ok(known.to_owned()),
-        None => bail!(Error::Usage(format!("--sort: there is no column {name:?}; there are {}", names.join(", ")))),
+        None => bail!(Error::Usage(format!(
+            "--sort: there is no column {name:?}; there are {}",
+            names.join(", ")
+        ))),
     }
 }
 
 fn show_clocks_as_times(table: &mut Table, plan: &Plan) {
-    let is_clock = |name: &Cell| plan.events().any(|event| event.is_clock() && name.as_str() == Some(&event.name));
-    for index in ["value", "stddev"].map(|column| table.column_index(column)).into_iter().flatten() {
-        for row in table.rows.iter_mut().filter(|row| is_clock(&row.cells[0]) && !row.cells[index].is_empty()) {
+    let is_clock = |name: &Cell| {
+        plan.events()
+            .any(|event| event.is_clock() && name.as_str() == Some(&event.name))
+    };
+    for index in ["value", "stddev"]
+        .map(|column| table.column_index(column))
+        .into_iter()
+        .flatten()
+    {
+        for row in table
+            .rows
+            .iter_mut()
+            .filter(|row| is_clock(&row.cells[0]) && !row.cells[index].is_empty())
+        {
             row.cells[index] = row.cells[index].for_people(Unit::Duration).into();
         }
     }

@@ -28,25 +28,38 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<ExitCode> {
     let output = args.output.made_from(&args.input.sources())?;
     let (trace, span) = args.input.load()?;
-    let query = Query::new(&trace).within(span).with("bin", &format_seconds(args.bin));
-    let table = analysis::find("systime").context("no such analysis")?.run(query)?;
-    if output.format == Some(Format::Table) || matches!(output.format(), Format::Json | Format::Markdown) {
+    let query = Query::new(&trace)
+        .within(span)
+        .with("bin", &format_seconds(args.bin));
+    let table = analysis::find("systime")
+        .context("no such analysis")?
+        .run(query)?;
+    if output.format == Some(Format::Table)
+        || matches!(output.format(), Format::Json | Format::Markdown)
+    {
         output.write_table(&table)?;
     } else {
         output.write(|out| Ok(write_csv(&table, args, out)?))?;
-        table.notes.iter().for_each(|note| terminal::note(note));
+        for note in table.notes.iter() {
+            terminal::note(note);
+        }
     }
     Ok(ExitCode::SUCCESS)
 }
 
 fn write_csv(table: &Table, args: &Args, out: &mut dyn Write) -> io::Result<()> {
     if !args.output.no_header {
-        let quoted = table.columns.iter().map(|column| format!("\"{}\"", printable(&column.name).replace('"', "\"\"")));
+        let quoted = table
+            .columns
+            .iter()
+            .map(|column| format!("\"{}\"", printable(&column.name).replace('"', "\"\"")));
         writeln!(out, "{}", quoted.collect::<Vec<_>>().join(","))?;
     }
     for (time, shares) in table.rows.iter().filter_map(|row| row.cells.split_first()) {
         let seconds = format_seconds(time.as_i64().unwrap_or_default());
-        out.write_all(&seconds.as_bytes()[..seconds.len() - if args.bin % 1000 == 0 { 3 } else { 0 }])?;
+        out.write_all(
+            &seconds.as_bytes()[..seconds.len() - if args.bin % 1000 == 0 { 3 } else { 0 }],
+        )?;
         for share in shares {
             match share.as_f64() {
                 Some(share) => write!(out, ",{share:.6}")?,

@@ -28,7 +28,9 @@ impl Audience {
     pub fn invoking_person() -> Self {
         let before_sudo = std::env::var("SUDO_UID").ok();
         let at_login = std::fs::read_to_string("/proc/self/loginuid").ok();
-        let earlier = [before_sudo, at_login].into_iter().filter_map(|uid| uid?.trim().parse().ok());
+        let earlier = [before_sudo, at_login]
+            .into_iter()
+            .filter_map(|uid| uid?.trim().parse().ok());
         Self::NoStrangers(earlier.chain(peer::own_uid()).chain([ROOT_UID]).collect())
     }
 
@@ -46,7 +48,9 @@ impl Audience {
             Self::Only(_) => {
                 "This URL is only for the browser that `agent open` started. Use the one that it printed.\n"
             }
-            _ => "This server answers only the user who started it, unless they run `agent open --any-user`.\n",
+            _ => {
+                "This server answers only the user who started it, unless they run `agent open --any-user`.\n"
+            }
         }
     }
 }

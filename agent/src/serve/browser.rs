@@ -25,8 +25,16 @@ impl Browser {
         let chosen = variable("BROWSER");
         let takes_script = chosen.is_none() && cfg!(target_os = "macos");
         let mut command = Command::new(chosen.or_else(|| system_launcher().map(OsString::from))?);
-        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-        Self { command, takes_script, uid: peer::own_uid() }.for_invoking_user()
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
+        Self {
+            command,
+            takes_script,
+            uid: peer::own_uid(),
+        }
+        .for_invoking_user()
     }
 
     /// Puts the URL on the browser's command line.
@@ -43,8 +51,14 @@ impl Browser {
             return writeln!(script, "open location \"{url}\"");
         }
         // Only its owner can read it. `TMPDIR` is not used, because under sudo it may be closed to the browser's user.
-        let mut page = tempfile::Builder::new().prefix("tracewell-").suffix(".html").tempfile_in("/tmp")?;
-        writeln!(page, r#"<!doctype html><meta http-equiv="refresh" content="0;url={url}"><a href="{url}">Open</a>"#)?;
+        let mut page = tempfile::Builder::new()
+            .prefix("tracewell-")
+            .suffix(".html")
+            .tempfile_in("/tmp")?;
+        writeln!(
+            page,
+            r#"<!doctype html><meta http-equiv="refresh" content="0;url={url}"><a href="{url}">Open</a>"#
+        )?;
         #[cfg(unix)]
         std::os::unix::fs::fchown(page.as_file(), self.uid, None)?;
         self.open(page.path())?;
@@ -64,13 +78,25 @@ impl Browser {
 
         // In a group of its own, so that Ctrl-C ends the server and not the browser.
         self.command.process_group(0);
-        let Some(invoker) = env::var_os("SUDO_UID") else { return Some(self) };
+        let Some(invoker) = env::var_os("SUDO_UID") else {
+            return Some(self);
+        };
         // The recorder has given up root by now, but still has root's environment.
-        let uid = if geteuid().is_root() { Uid::from_raw(invoker.to_str()?.parse().ok()?) } else { geteuid() };
-        let user = User::from_uid(uid).ok()?.filter(|user| !user.uid.is_root())?;
+        let uid = if geteuid().is_root() {
+            Uid::from_raw(invoker.to_str()?.parse().ok()?)
+        } else {
+            geteuid()
+        };
+        let user = User::from_uid(uid)
+            .ok()?
+            .filter(|user| !user.uid.is_root())?;
         self.command.uid(user.uid.as_raw()).gid(user.gid.as_raw());
-        self.command.env("HOME", &user.dir).env("USER", &user.name).env("LOGNAME", &user.name);
-        self.command.env("XDG_RUNTIME_DIR", format!("/run/user/{}", user.uid));
+        self.command
+            .env("HOME", &user.dir)
+            .env("USER", &user.name)
+            .env("LOGNAME", &user.name);
+        self.command
+            .env("XDG_RUNTIME_DIR", format!("/run/user/{}", user.uid));
         self.uid = Some(user.uid.as_raw());
         Some(self)
     }
@@ -92,7 +118,9 @@ fn system_launcher() -> Option<&'static str> {
         Some("explorer")
     } else {
         // Without a screen, it would pick a text browser.
-        variable("DISPLAY").or(variable("WAYLAND_DISPLAY")).map(|_| "xdg-open")
+        variable("DISPLAY")
+            .or(variable("WAYLAND_DISPLAY"))
+            .map(|_| "xdg-open")
     }
 }
 

@@ -30,13 +30,25 @@ impl Entry {
         let mut state_hasher = DefaultHasher::new();
         let mut bytes = 0;
         // Another build of the agent may read the same files better.
-        hash_state(&std::env::current_exe().and_then(fs::metadata).ok()?, &mut state_hasher)?;
+        hash_state(
+            &std::env::current_exe().and_then(fs::metadata).ok()?,
+            &mut state_hasher,
+        )?;
         for path in paths {
-            let path = path.canonicalize().ok().filter(|_| path != Path::new("-"))?;
+            let path = path
+                .canonicalize()
+                .ok()
+                .filter(|_| path != Path::new("-"))?;
             path.hash(&mut paths_hasher);
-            for entry in walkdir::WalkDir::new(path).follow_links(true).sort_by_file_name() {
+            for entry in walkdir::WalkDir::new(path)
+                .follow_links(true)
+                .sort_by_file_name()
+            {
                 let entry = entry.ok()?;
-                let file = entry.metadata().ok().filter(|file| file.is_file() || file.is_dir())?;
+                let file = entry
+                    .metadata()
+                    .ok()
+                    .filter(|file| file.is_file() || file.is_dir())?;
                 entry.path().hash(&mut state_hasher);
                 hash_state(&file, &mut state_hasher)?;
                 bytes += file.len();
@@ -46,11 +58,26 @@ impl Entry {
             return None;
         }
         let folder = own_folder()?;
-        let input = super::plain_name(&paths.first()?.canonicalize().ok()?.file_name()?.to_string_lossy());
-        let input: String = input.trim_start_matches(['.', '-']).chars().take(MAX_NAME_CHARS).collect();
+        let input = super::plain_name(
+            &paths
+                .first()?
+                .canonicalize()
+                .ok()?
+                .file_name()?
+                .to_string_lossy(),
+        );
+        let input: String = input
+            .trim_start_matches(['.', '-'])
+            .chars()
+            .take(MAX_NAME_CHARS)
+            .collect();
         let prefix = format!("{input}-{:08x}-", paths_hasher.finish() as u32);
         let path = folder.join(format!("{prefix}{:016x}.twl", state_hasher.finish()));
-        Some(Self { folder, prefix, path })
+        Some(Self {
+            folder,
+            prefix,
+            path,
+        })
     }
 
     pub fn path(&self) -> &Path {
@@ -74,10 +101,19 @@ impl Entry {
     /// Removes the earlier conversions of the same inputs, and then the entries that were unused for longest.
     fn make_room(&self) -> io::Result<()> {
         let entries = fs::read_dir(&self.folder)?.flatten();
-        let (outdated, mut others): (Vec<_>, Vec<_>) =
-            entries.partition(|entry| entry.file_name().to_string_lossy().starts_with(&self.prefix));
-        others.sort_by_cached_key(|entry| std::cmp::Reverse(entry.metadata().and_then(|file| file.modified()).ok()));
-        outdated.iter().chain(others.iter().skip(ENTRIES_KEPT - 1)).try_for_each(|entry| fs::remove_file(entry.path()))
+        let (outdated, mut others): (Vec<_>, Vec<_>) = entries.partition(|entry| {
+            entry
+                .file_name()
+                .to_string_lossy()
+                .starts_with(&self.prefix)
+        });
+        others.sort_by_cached_key(|entry| {
+            std::cmp::Reverse(entry.metadata().and_then(|file| file.modified()).ok())
+        });
+        outdated
+            .iter()
+            .chain(others.iter().skip(ENTRIES_KEPT - 1))
+            .try_for_each(|entry| fs::remove_file(entry.path()))
     }
 }
 
@@ -95,12 +131,18 @@ fn hash_state(file: &Metadata, hasher: &mut DefaultHasher) -> Option<()> {
 /// The cache's folder, which may not exist yet. None if it would lie in another user's folder, as it does when sudo
 /// keeps `HOME`: that user could replace the entries, and could not delete the folder.
 fn own_folder() -> Option<PathBuf> {
-    let chosen = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
-    let folder = chosen.or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("tracewell/opened");
+    let chosen = std::env::var_os("XDG_CACHE_HOME")
+        .map(PathBuf::from)
+        .filter(|folder| folder.is_absolute());
+    let folder = chosen
+        .or_else(|| Some(std::env::home_dir()?.join(".cache")))?
+        .join("tracewell/opened");
     #[cfg(unix)]
     {
         use std::os::unix::fs::MetadataExt;
-        let nearest = folder.ancestors().find_map(|folder| folder.metadata().ok())?;
+        let nearest = folder
+            .ancestors()
+            .find_map(|folder| folder.metadata().ok())?;
         let is_roots = nearest.uid() == 0;
         if !is_roots && Some(nearest.uid()) != super::peer::own_uid() {
             return None;

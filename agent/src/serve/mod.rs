@@ -42,23 +42,38 @@ pub struct ServeArgs {
 #[cfg(target_os = "linux")]
 pub fn open(path: &std::path::Path) -> Result<()> {
     let file = File::open(path).with_context(|| format!("{}: could not open", path.display()))?;
-    show(Some((&path.file_name().unwrap_or_default().to_string_lossy(), file)), &ServeArgs::default())
+    show(
+        Some((
+            &path.file_name().unwrap_or_default().to_string_lossy(),
+            file,
+        )),
+        &ServeArgs::default(),
+    )
 }
 
 /// `trace` is a name and a `.twl` file; with none, the viewer starts empty.
 pub fn show(trace: Option<(&str, File)>, args: &ServeArgs) -> Result<()> {
     let resources = resources(trace)?;
     let port = args.port.unwrap_or(0);
-    let listener =
-        TcpListener::bind((Ipv4Addr::LOCALHOST, port)).with_context(|| format!("could not listen on port {port}"))?;
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+        .with_context(|| format!("could not listen on port {port}"))?;
     let address = listener.local_addr()?;
 
     let mut roots = Roots::default();
-    let audience = if args.any_user { Audience::Anyone } else { Audience::invoking_person() };
+    let audience = if args.any_user {
+        Audience::Anyone
+    } else {
+        Audience::invoking_person()
+    };
     let printed_url = url_of(address, &roots.add(audience)?);
     writeln!(std::io::stdout(), "{printed_url}")?;
-    let browser = if args.no_browser { None } else { Browser::find() };
-    let has_browser = browser.is_some_and(|browser| start_browser(browser, address, &printed_url, &mut roots).is_ok());
+    let browser = if args.no_browser {
+        None
+    } else {
+        Browser::find()
+    };
+    let has_browser = browser
+        .is_some_and(|browser| start_browser(browser, address, &printed_url, &mut roots).is_ok());
     if !has_browser {
         let port = address.port();
         terminal::note(&format!(
@@ -70,7 +85,12 @@ pub fn show(trace: Option<(&str, File)>, args: &ServeArgs) -> Result<()> {
 }
 
 /// Sends the browser to the viewer in a way that gives other local users nothing that they can use.
-fn start_browser(browser: Browser, address: SocketAddr, printed_url: &str, roots: &mut Roots) -> Result<()> {
+fn start_browser(
+    browser: Browser,
+    address: SocketAddr,
+    printed_url: &str,
+    roots: &mut Roots,
+) -> Result<()> {
     let Some(uid) = browser.uid else {
         // On Windows, only administrators can read the command lines of other users.
         return Ok(browser.open(printed_url)?);
@@ -80,7 +100,11 @@ fn start_browser(browser: Browser, address: SocketAddr, printed_url: &str, roots
     }
     // Under WSL the browser is a Windows program, and so has no uid. Other Linux users are still refused.
     let is_wsl = std::env::var_os("WSL_DISTRO_NAME").is_some();
-    let audience = if is_wsl { Audience::invoking_person() } else { Audience::Only(uid) };
+    let audience = if is_wsl {
+        Audience::invoking_person()
+    } else {
+        Audience::Only(uid)
+    };
     // A plain URL also suits a browser in a sandbox, which could not read a private file.
     Ok(browser.open(url_of(address, &roots.add(audience)?))?)
 }
@@ -91,7 +115,9 @@ fn url_of(address: SocketAddr, root: &str) -> String {
 
 fn resources(trace: Option<(&str, File)>) -> Result<Resources> {
     let mut resources = Resources::new();
-    let mut add = |name: &str, media_type, bytes| resources.insert(name.to_owned(), Resource { media_type, bytes });
+    let mut add = |name: &str, media_type, bytes| {
+        resources.insert(name.to_owned(), Resource { media_type, bytes })
+    };
     let mut title = "Tracewell";
     let mut trace_urls = Vec::new();
     if let Some((name, file)) = trace {
@@ -102,7 +128,12 @@ fn resources(trace: Option<(&str, File)>) -> Result<Resources> {
         title = name;
     }
     let template = bundle::text(bundle::PAGE)?;
-    let page = Page { template: &template, title, summary_html: TEMPORARY_ORIGIN_TAG }.linking(&trace_urls)?;
+    let page = Page {
+        template: &template,
+        title,
+        summary_html: TEMPORARY_ORIGIN_TAG,
+    }
+    .linking(&trace_urls)?;
     add("", "text/html; charset=utf-8", Arc::new(page.into_bytes()));
     for (name, media_type) in bundle::assets() {
         add(name, media_type, Arc::new(bundle::bytes(name)?));
@@ -112,5 +143,8 @@ fn resources(trace: Option<(&str, File)>) -> Result<Resources> {
 
 /// A name that needs no escaping in a URL or a shell.
 fn plain_name(name: &str) -> String {
-    name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c), "_")
+    name.replace(
+        |c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c),
+        "_",
+    )
 }

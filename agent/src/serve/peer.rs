@@ -20,7 +20,9 @@ const INODE_COLUMN: usize = 9;
 /// The user who owns the client's socket. None if this system does not say, or if the socket is not this kernel's, as
 /// that of a Windows browser is not under WSL.
 pub fn uid_of_client(client: SocketAddr, server: SocketAddr) -> Option<u32> {
-    let (SocketAddr::V4(client), SocketAddr::V4(server)) = (client, server) else { return None };
+    let (SocketAddr::V4(client), SocketAddr::V4(server)) = (client, server) else {
+        return None;
+    };
     if !cfg!(target_os = "linux") {
         return None;
     }
@@ -52,17 +54,27 @@ pub fn own_uid() -> Option<u32> {
 /// The kernel prints an address as 32-bit words in the machine's byte order.
 fn as_listed(address: &[u8], port: u16) -> String {
     let (words, _) = address.as_chunks();
-    let words: Vec<String> = words.iter().map(|&word| format!("{:08X}", u32::from_ne_bytes(word))).collect();
+    let words: Vec<String> = words
+        .iter()
+        .map(|&word| format!("{:08X}", u32::from_ne_bytes(word)))
+        .collect();
     format!("{}:{port:04X}", words.concat())
 }
 
 fn owner_in(table: &str, [local, remote]: &[String; 2]) -> Option<u32> {
-    let mut lines = BufReader::new(File::open(table).ok()?).lines().map_while(Result::ok);
+    let mut lines = BufReader::new(File::open(table).ok()?)
+        .lines()
+        .map_while(Result::ok);
     lines.find_map(|line| {
         let columns: Vec<&str> = line.split_whitespace().collect();
-        let is_wanted = columns.get(LOCAL_ADDRESS_COLUMN)? == local && columns.get(REMOTE_ADDRESS_COLUMN)? == remote;
+        let is_wanted = columns.get(LOCAL_ADDRESS_COLUMN)? == local
+            && columns.get(REMOTE_ADDRESS_COLUMN)? == remote;
         // A closed socket has no inode, and is listed as root's whoever opened it.
         let is_open = *columns.get(INODE_COLUMN)? != "0";
-        if is_wanted && is_open { columns.get(UID_COLUMN)?.parse().ok() } else { None }
+        if is_wanted && is_open {
+            columns.get(UID_COLUMN)?.parse().ok()
+        } else {
+            None
+        }
     })
 }

@@ -17,12 +17,48 @@ pub const BARE_VIEWER: &str = "viewer.html";
 
 /// The viewer of version 0.1.0, whose sites have no ledger.
 const FIRST_VIEWER: [(&str, Fingerprint); 6] = [
-    (bundle::PAGE, Fingerprint { bytes: 594, crc32: 0xa2c8_155f }),
-    ("viewer.js", Fingerprint { bytes: 108_642, crc32: 0x2ac1_8def }),
-    ("viewer.wasm", Fingerprint { bytes: 5_965_805, crc32: 0xdf90_5439 }),
-    ("sql.wasm", Fingerprint { bytes: 1_030_987, crc32: 0xf518_4a0e }),
-    ("viewer.css", Fingerprint { bytes: 20_419, crc32: 0x2e20_ac05 }),
-    ("example.twl", Fingerprint { bytes: 101_063, crc32: 0x5ea6_147b }),
+    (
+        bundle::PAGE,
+        Fingerprint {
+            bytes: 594,
+            crc32: 0xa2c8_155f,
+        },
+    ),
+    (
+        "viewer.js",
+        Fingerprint {
+            bytes: 108_642,
+            crc32: 0x2ac1_8def,
+        },
+    ),
+    (
+        "viewer.wasm",
+        Fingerprint {
+            bytes: 5_965_805,
+            crc32: 0xdf90_5439,
+        },
+    ),
+    (
+        "sql.wasm",
+        Fingerprint {
+            bytes: 1_030_987,
+            crc32: 0xf518_4a0e,
+        },
+    ),
+    (
+        "viewer.css",
+        Fingerprint {
+            bytes: 20_419,
+            crc32: 0x2e20_ac05,
+        },
+    ),
+    (
+        "example.twl",
+        Fingerprint {
+            bytes: 101_063,
+            crc32: 0x5ea6_147b,
+        },
+    ),
 ];
 /// Stands in every list of runs.
 const LIST_TITLE: &str = "<title>Tracewell runs</title>";
@@ -36,12 +72,18 @@ pub struct Contents {
 
 /// The files that every run replaces.
 pub fn shared_files() -> impl Iterator<Item = &'static str> {
-    bundle::assets().map(|(name, _)| name).chain([BARE_VIEWER, bundle::PAGE])
+    bundle::assets()
+        .map(|(name, _)| name)
+        .chain([BARE_VIEWER, bundle::PAGE])
 }
 
 impl Contents {
     pub fn read(folder: &Path) -> Result<Self> {
-        Ok(Self { folder: folder.to_owned(), ledger: Ledger::read(folder)?, runs: runs::stored_runs(folder)? })
+        Ok(Self {
+            folder: folder.to_owned(),
+            ledger: Ledger::read(folder)?,
+            runs: runs::stored_runs(folder)?,
+        })
     }
 
     /// Enters the runs that an agent without a ledger wrote. Their pages say which files belong to them.
@@ -72,14 +114,22 @@ impl Contents {
                 false => "is not Tracewell's",
             };
             let folder = self.folder.display();
-            bail!("{folder}: its {name} {problem}, and a site needs that name; move it away, or name another folder");
+            bail!(
+                "{folder}: its {name} {problem}, and a site needs that name; move it away, or name another folder"
+            );
         }
         Ok(())
     }
 
     fn is_ours(&self, name: &str) -> Result<bool> {
-        let Some(found) = Fingerprint::of_file(&self.folder, name) else { return Ok(false) };
-        let asset = if name == BARE_VIEWER { bundle::PAGE } else { name };
+        let Some(found) = Fingerprint::of_file(&self.folder, name) else {
+            return Ok(false);
+        };
+        let asset = if name == BARE_VIEWER {
+            bundle::PAGE
+        } else {
+            name
+        };
         if self.ledger.files.get(name) == Some(&found)
             || FIRST_VIEWER.contains(&(asset, found))
             || Fingerprint::of_content(name, &bundle::bytes(asset)?) == found
@@ -94,8 +144,10 @@ impl Contents {
         }
         // Without a ledger, the front page may also be one from before runs were removed by hand.
         let html = String::from_utf8_lossy(&runs::read(&self.folder, name)?).into_owned();
-        let shows_runs =
-            html.contains(LIST_TITLE) || runs::linked_traces(&html).iter().any(|trace| run_number(trace).is_some());
+        let shows_runs = html.contains(LIST_TITLE)
+            || runs::linked_traces(&html)
+                .iter()
+                .any(|trace| run_number(trace).is_some());
         Ok(shows_runs && !self.ledger.files.contains_key(name))
     }
 
@@ -103,7 +155,10 @@ impl Contents {
         match listed {
             [] => bundle::bytes(bundle::PAGE),
             [only] => runs::read(&self.folder, &only.run.page),
-            _ => Ok(index_html(&Vec::from_iter(listed.iter().map(|stored| stored.run.clone()))).into_bytes()),
+            _ => Ok(index_html(&Vec::from_iter(
+                listed.iter().map(|stored| stored.run.clone()),
+            ))
+            .into_bytes()),
         }
     }
 

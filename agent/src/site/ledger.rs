@@ -28,13 +28,19 @@ impl Fingerprint {
             crc.update(piece);
             bytes += piece.len() as u64;
         }
-        Self { bytes, crc32: crc.sum() }
+        Self {
+            bytes,
+            crc32: crc.sum(),
+        }
     }
 
     pub fn of_binary(content: impl Read) -> io::Result<Self> {
         let mut content = flate2::CrcReader::new(content);
         let bytes = io::copy(&mut content, &mut io::sink())?;
-        Ok(Self { bytes, crc32: content.crc().sum() })
+        Ok(Self {
+            bytes,
+            crc32: content.crc().sum(),
+        })
     }
 
     /// `None` unless a regular file that can be read is there. The agent writes no links, so a link is someone else's.
@@ -51,7 +57,9 @@ impl Fingerprint {
 }
 
 fn is_text(name: &str) -> bool {
-    [".html", ".js", ".css", ".json"].iter().any(|extension| name.ends_with(extension))
+    [".html", ".js", ".css", ".json"]
+        .iter()
+        .any(|extension| name.ends_with(extension))
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -67,15 +75,24 @@ impl Ledger {
         if path.symlink_metadata().is_err() {
             return Ok(Self::default());
         }
-        let json = fs::read(&path).with_context(|| format!("{}: could not read", path.display()))?;
-        let mut ledger: Self = serde_json::from_slice(&json)
-            .with_context(|| format!("{}: is damaged, or is not Tracewell's; move it away", path.display()))?;
-        ledger.files.retain(|name, _| folder.join(name).symlink_metadata().is_ok());
+        let json =
+            fs::read(&path).with_context(|| format!("{}: could not read", path.display()))?;
+        let mut ledger: Self = serde_json::from_slice(&json).with_context(|| {
+            format!(
+                "{}: is damaged, or is not Tracewell's; move it away",
+                path.display()
+            )
+        })?;
+        ledger
+            .files
+            .retain(|name, _| folder.join(name).symlink_metadata().is_ok());
         Ok(ledger)
     }
 
     /// True if the file is still as the agent wrote it.
     pub fn vouches_for(&self, folder: &Path, name: &str) -> bool {
-        self.files.get(name).is_some_and(|&written| Fingerprint::of_file(folder, name) == Some(written))
+        self.files
+            .get(name)
+            .is_some_and(|&written| Fingerprint::of_file(folder, name) == Some(written))
     }
 }

@@ -27,8 +27,12 @@ pub fn run_number(path: &str) -> Option<u64> {
         None => path.strip_suffix(".html")?,
         Some(name) => {
             let (run, ending) = name.split_once('.')?;
-            let part = ending.strip_prefix("before.").unwrap_or(ending).strip_prefix("twl");
-            let is_trace = part.is_some_and(|part| part.chars().all(|c| c == '.' || c.is_ascii_digit()));
+            let part = ending
+                .strip_prefix("before.")
+                .unwrap_or(ending)
+                .strip_prefix("twl");
+            let is_trace =
+                part.is_some_and(|part| part.chars().all(|c| c == '.' || c.is_ascii_digit()));
             (is_trace || ending == "json").then_some(run)?
         }
     };
@@ -43,8 +47,13 @@ pub fn numbers_in_use(folder: &Path) -> Result<BTreeSet<u64>> {
         if !place.is_dir() {
             continue;
         }
-        for entry in fs::read_dir(&place).with_context(|| format!("{}: could not read", place.display()))? {
-            numbers.extend(run_number(&format!("{prefix}{}", entry?.file_name().to_string_lossy())));
+        for entry in
+            fs::read_dir(&place).with_context(|| format!("{}: could not read", place.display()))?
+        {
+            numbers.extend(run_number(&format!(
+                "{prefix}{}",
+                entry?.file_name().to_string_lossy()
+            )));
         }
     }
     Ok(numbers)
@@ -67,7 +76,11 @@ pub fn stored_runs(folder: &Path) -> Result<Vec<StoredRun>> {
         let run: Run = serde_json::from_slice(&read(folder, &figures)?)
             .with_context(|| format!("{}: damaged; remove it", folder.join(&figures).display()))?;
         files.extend([page.clone(), figures]);
-        runs.push(StoredRun { number, run: Run { page, ..run }, files });
+        runs.push(StoredRun {
+            number,
+            run: Run { page, ..run },
+            files,
+        });
     }
     Ok(runs)
 }
@@ -75,8 +88,14 @@ pub fn stored_runs(folder: &Path) -> Result<Vec<StoredRun>> {
 /// The addresses that a page has the viewer load.
 pub fn linked_traces(html: &str) -> Vec<String> {
     let mut addresses = Vec::new();
-    for tag in [r#"<meta name="tracewell-trace" content=""#, r#"<meta name="tracewell-before" content=""#] {
-        let values = html.split(tag).skip(1).filter_map(|rest| rest.split_once('"'));
+    for tag in [
+        r#"<meta name="tracewell-trace" content=""#,
+        r#"<meta name="tracewell-before" content=""#,
+    ] {
+        let values = html
+            .split(tag)
+            .skip(1)
+            .filter_map(|rest| rest.split_once('"'));
         addresses.extend(values.map(|(address, _)| address.to_owned()));
     }
     addresses

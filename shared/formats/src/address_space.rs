@@ -51,7 +51,13 @@ impl<File: Clone> AddressSpace<File> {
         for (old_start, old) in overlapped {
             if old.end > end {
                 let file_offset = old.file_offset.wrapping_add(end - old_start);
-                self.0.insert_mut(end, Extent { file_offset, ..old.clone() });
+                self.0.insert_mut(
+                    end,
+                    Extent {
+                        file_offset,
+                        ..old.clone()
+                    },
+                );
             }
             if old_start < start {
                 self.0.insert_mut(old_start, Extent { end: start, ..old });
@@ -59,13 +65,24 @@ impl<File: Clone> AddressSpace<File> {
                 self.0.remove_mut(&old_start);
             }
         }
-        self.0.insert_mut(start, Extent { end, file_offset, file });
+        self.0.insert_mut(
+            start,
+            Extent {
+                end,
+                file_offset,
+                file,
+            },
+        );
     }
 
     pub fn find(&self, address: u64) -> Option<Location<'_, File>> {
         let (&extent_start, extent) = self.0.range(..=address).next_back()?;
         let file_offset = extent.file_offset.wrapping_add(address - extent_start);
-        (address < extent.end).then_some(Location { file: &extent.file, file_offset, extent_start })
+        (address < extent.end).then_some(Location {
+            file: &extent.file,
+            file_offset,
+            extent_start,
+        })
     }
 }
 

@@ -34,8 +34,17 @@ impl<'a> Field<'a> {
     /// One occurrence of a repeated number, which may be packed; `item` is the wire type of each.
     pub fn numbers(self, item: Wire) -> impl Iterator<Item = u64> + use<'a> {
         let mut packed = Decoder::new(self.bytes);
-        let unpack = move || if item == Wire::Varint { packed.unsigned() } else { fixed::<8>(&mut packed) };
-        (self.wire != Wire::Sized).then_some(self.value).into_iter().chain(std::iter::from_fn(unpack))
+        let unpack = move || {
+            if item == Wire::Varint {
+                packed.unsigned()
+            } else {
+                fixed::<8>(&mut packed)
+            }
+        };
+        (self.wire != Wire::Sized)
+            .then_some(self.value)
+            .into_iter()
+            .chain(std::iter::from_fn(unpack))
     }
 }
 
@@ -59,7 +68,12 @@ impl<'a> Iterator for Message<'a> {
         };
         let number = u32::try_from(key >> 3).ok().filter(|&number| number != 0)?;
         self.0 = input.rest();
-        Some(Field { number, wire, value, bytes })
+        Some(Field {
+            number,
+            wire,
+            value,
+            bytes,
+        })
     }
 }
 
@@ -108,7 +122,8 @@ impl<'a> Message<'a> {
     }
 
     pub fn varints(&self, number: u32) -> impl Iterator<Item = u64> + use<'a> {
-        self.each(number).flat_map(|field| field.numbers(Wire::Varint))
+        self.each(number)
+            .flat_map(|field| field.numbers(Wire::Varint))
     }
 }
 
@@ -186,8 +201,13 @@ mod tests {
         writer.message(3, |inner| _ = inner.uint(1, 150));
         assert_eq!(writer.0, [0x1a, 0x03, 0x08, 0x96, 0x01]);
 
-        writer.clear().message(1, |inner| _ = inner.bytes(2, [7; 200]));
-        assert_eq!((&writer.0[..7], writer.0.len()), (&[0x0a, 0xcb, 0x01, 0x12, 0xc8, 0x01, 7][..], 206));
+        writer
+            .clear()
+            .message(1, |inner| _ = inner.bytes(2, [7; 200]));
+        assert_eq!(
+            (&writer.0[..7], writer.0.len()),
+            (&[0x0a, 0xcb, 0x01, 0x12, 0xc8, 0x01, 7][..], 206)
+        );
     }
 
     #[test]

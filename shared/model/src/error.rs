@@ -31,12 +31,21 @@ pub enum Error {
 impl Error {
     #[doc(hidden)]
     pub fn read(file: &str, cause: std::io::Error) -> Self {
-        Self::Read { file: file.to_owned(), cause }
+        Self::Read {
+            file: file.to_owned(),
+            cause,
+        }
     }
 
     #[doc(hidden)]
     pub fn invalid(file: &str, position: Position, message: impl Into<String>) -> Self {
-        Self::Invalid { place: Place { file: file.to_owned(), position }, message: message.into() }
+        Self::Invalid {
+            place: Place {
+                file: file.to_owned(),
+                position,
+            },
+            message: message.into(),
+        }
     }
 }
 
@@ -93,7 +102,11 @@ impl fmt::Display for Warning {
         if !self.positions.is_empty() && self.count > self.positions.len() as u64 {
             details.push("…".to_owned());
         }
-        if details.is_empty() { Ok(()) } else { write!(out, " ({})", details.join(", ")) }
+        if details.is_empty() {
+            Ok(())
+        } else {
+            write!(out, " ({})", details.join(", "))
+        }
     }
 }
 
@@ -116,15 +129,25 @@ impl Warnings {
         if count == 0 {
             return;
         }
-        let find = |file, message| self.0.iter().position(|known| known.message == message && known.file == file);
-        let (file, position, message) = if self.0.len() < Self::KINDS_KEPT || find(file, message).is_some() {
-            (file, position, message)
-        } else {
-            ("", Position::Whole, "further warnings of other kinds")
+        let find = |file, message| {
+            self.0
+                .iter()
+                .position(|known| known.message == message && known.file == file)
         };
+        let (file, position, message) =
+            if self.0.len() < Self::KINDS_KEPT || find(file, message).is_some() {
+                (file, position, message)
+            } else {
+                ("", Position::Whole, "further warnings of other kinds")
+            };
         let index = find(file, message).unwrap_or(self.0.len());
         if index == self.0.len() {
-            self.0.push(Warning { file: file.into(), message: message.into(), count: 0, positions: Vec::new() });
+            self.0.push(Warning {
+                file: file.into(),
+                message: message.into(),
+                count: 0,
+                positions: Vec::new(),
+            });
         }
         let warning = &mut self.0[index];
         warning.count = warning.count.saturating_add(count);
@@ -134,11 +157,22 @@ impl Warnings {
     }
 
     pub fn extend(&mut self, other: Warnings) {
-        for Warning { file, message, count, positions } in other.0 {
+        for Warning {
+            file,
+            message,
+            count,
+            positions,
+        } in other.0
+        {
             for &position in &positions {
                 self.add(&file, position, &message);
             }
-            self.add_many(&file, Position::Whole, &message, count.saturating_sub(positions.len() as u64));
+            self.add_many(
+                &file,
+                Position::Whole,
+                &message,
+                count.saturating_sub(positions.len() as u64),
+            );
         }
     }
 
@@ -163,6 +197,9 @@ mod tests {
         }
 
         let texts: Vec<_> = warnings.iter().map(Warning::to_string).collect();
-        assert_eq!(texts, ["a.txt: unreadable line (7 times, line 1, line 2, line 3, line 4, line 5, …)"]);
+        assert_eq!(
+            texts,
+            ["a.txt: unreadable line (7 times, line 1, line 2, line 3, line 4, line 5, …)"]
+        );
     }
 }

@@ -21,7 +21,9 @@ pub fn for_each<Item, State>(
         std::iter::from_fn(next).try_for_each(|item| work(&mut state, item))
     };
     thread::scope(|scope| {
-        let others: Vec<_> = (0..extra_threads).map_while(|_| start(scope, drain)).collect();
+        let others: Vec<_> = (0..extra_threads)
+            .map_while(|_| start(scope, drain))
+            .collect();
         let own = drain();
         others.into_iter().map(result_of).fold(own, Result::and)
     })
@@ -51,10 +53,21 @@ pub struct Pipeline<'scope, 'env, Item> {
 }
 
 impl<'scope, 'env, Item: Send + 'scope> Pipeline<'scope, 'env, Item> {
-    pub fn new(scope: &'scope Scope<'scope, 'env>, extra_threads: usize, prepare: fn(&mut Item)) -> Self {
+    pub fn new(
+        scope: &'scope Scope<'scope, 'env>,
+        extra_threads: usize,
+        prepare: fn(&mut Item),
+    ) -> Self {
         // The caller takes the items alone, and cannot keep up with more.
         let most_threads = extra_threads.min(3);
-        Self { scope, prepare, most_threads, threads: Vec::new(), pending: VecDeque::new(), pushed: 0 }
+        Self {
+            scope,
+            prepare,
+            most_threads,
+            threads: Vec::new(),
+            pending: VecDeque::new(),
+            pushed: 0,
+        }
     }
 
     pub fn has_room(&self) -> bool {
@@ -63,19 +76,26 @@ impl<'scope, 'env, Item: Send + 'scope> Pipeline<'scope, 'env, Item> {
 
     pub fn push(&mut self, item: Item) {
         if self.threads.len() < self.most_threads {
-            let ((sender, items), (done, receiver), prepare) = (channel(), channel(), self.prepare);
+            let (sender, items) = channel();
+            let (done, receiver) = channel();
+            let prepare = self.prepare;
             let work = move || {
                 items.into_iter().try_for_each(|mut item| {
                     prepare(&mut item);
                     done.send(item).ok()
                 })
             };
-            self.threads.extend(start(self.scope, work).map(|_| (sender, receiver)));
+            self.threads
+                .extend(start(self.scope, work).map(|_| (sender, receiver)));
         }
-        self.pending.push_back(match self.pushed.checked_rem(self.threads.len()) {
-            Some(thread) => self.threads[thread].0.send(item).map_or_else(|unsent| Ok(unsent.0), |()| Err(thread)),
-            None => Ok(item),
-        });
+        self.pending
+            .push_back(match self.pushed.checked_rem(self.threads.len()) {
+                Some(thread) => self.threads[thread]
+                    .0
+                    .send(item)
+                    .map_or_else(|unsent| Ok(unsent.0), |()| Err(thread)),
+                None => Ok(item),
+            });
         self.pushed += 1;
     }
 }
@@ -85,7 +105,9 @@ impl<Item> Iterator for Pipeline<'_, '_, Item> {
 
     /// If a thread panics, the items end early, and its scope passes the panic on.
     fn next(&mut self) -> Option<Item> {
-        self.pending.pop_front()?.map_or_else(|thread| self.threads[thread].1.recv().ok(), Some)
+        self.pending
+            .pop_front()?
+            .map_or_else(|thread| self.threads[thread].1.recv().ok(), Some)
     }
 }
 
@@ -93,9 +115,15 @@ fn start<'scope, T: Send + 'scope>(
     scope: &'scope Scope<'scope, '_>,
     work: impl FnOnce() -> T + Send + 'scope,
 ) -> Option<ScopedJoinHandle<'scope, T>> {
-    if cfg!(target_family = "wasm") { None } else { thread::Builder::new().spawn_scoped(scope, work).ok() }
+    if cfg!(target_family = "wasm") {
+        None
+    } else {
+        thread::Builder::new().spawn_scoped(scope, work).ok()
+    }
 }
 
 fn result_of<T>(thread: ScopedJoinHandle<'_, T>) -> T {
-    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    thread
+        .join()
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

@@ -11,7 +11,11 @@ pub fn shrink_for_tests() {
 
 #[inline]
 fn choose(usual: usize, in_tests: usize) -> usize {
-    if ARE_SMALL.load(Ordering::Relaxed) { in_tests } else { usual }
+    if ARE_SMALL.load(Ordering::Relaxed) {
+        in_tests
+    } else {
+        usual
+    }
 }
 
 #[inline]

@@ -19,20 +19,30 @@ pub trait Sorting<T> {
 
 impl<T> Sorting<T> for [T] {
     fn order_by(&mut self, mut compare: impl FnMut(&T, &T) -> Ordering) {
-        let swaps = swaps_that_sort(self.len(), &mut |left, right| compare(&self[left], &self[right]));
-        swaps.into_iter().for_each(|(left, right)| self.swap(left, right));
+        let swaps = swaps_that_sort(self.len(), &mut |left, right| {
+            compare(&self[left], &self[right])
+        });
+        for (left, right) in swaps {
+            self.swap(left, right);
+        }
     }
 
     fn order_by_key<Key: Ord>(&mut self, key: impl FnMut(&T) -> Key) {
         let keys: Vec<Key> = self.iter().map(key).collect();
         let swaps = swaps_that_sort(self.len(), &mut |left, right| keys[left].cmp(&keys[right]));
-        swaps.into_iter().for_each(|(left, right)| self.swap(left, right));
+        for (left, right) in swaps {
+            self.swap(left, right);
+        }
     }
 }
 
 #[inline(never)]
-fn swaps_that_sort(length: usize, compare: &mut dyn FnMut(usize, usize) -> Ordering) -> Vec<(usize, usize)> {
-    let (mut sources, mut swaps) = (Vec::from_iter(0..length), Vec::new());
+fn swaps_that_sort(
+    length: usize,
+    compare: &mut dyn FnMut(usize, usize) -> Ordering,
+) -> Vec<(usize, usize)> {
+    let mut sources = Vec::from_iter(0..length);
+    let mut swaps = Vec::new();
     sources.sort_by(|&left, &right| compare(left, right));
     for start in 0..length {
         let mut at = start;

@@ -39,15 +39,24 @@ impl Span {
     }
 
     pub fn shifted(self, by_ns: i64) -> Self {
-        Self::new(self.start_ns.saturating_add(by_ns), self.end_ns.saturating_add(by_ns))
+        Self::new(
+            self.start_ns.saturating_add(by_ns),
+            self.end_ns.saturating_add(by_ns),
+        )
     }
 
     pub fn union(self, other: Self) -> Self {
-        Self::new(self.start_ns.min(other.start_ns), self.end_ns.max(other.end_ns))
+        Self::new(
+            self.start_ns.min(other.start_ns),
+            self.end_ns.max(other.end_ns),
+        )
     }
 
     pub fn intersection(self, other: Self) -> Option<Self> {
-        let common = Self::new(self.start_ns.max(other.start_ns), self.end_ns.min(other.end_ns));
+        let common = Self::new(
+            self.start_ns.max(other.start_ns),
+            self.end_ns.min(other.end_ns),
+        );
         (common.start_ns <= common.end_ns).then_some(common)
     }
 }
@@ -64,7 +73,8 @@ fn parse_short_decimal(text: &[u8], scale: u32) -> Option<i64> {
     if text.len() > 19 || !text.first()?.is_ascii_digit() {
         return None;
     }
-    let (mut digits, mut point) = (0u64, None);
+    let mut digits = 0u64;
+    let mut point = None;
     for (index, &byte) in text.iter().enumerate() {
         match byte {
             b'0'..=b'9' => digits = digits * 10 + u64::from(byte - b'0'),
@@ -73,13 +83,19 @@ fn parse_short_decimal(text: &[u8], scale: u32) -> Option<i64> {
         }
     }
     let decimals = point.map_or(0, |point| text.len() - point - 1) as u32;
-    i64::try_from(digits).ok()?.checked_mul(10i64.checked_pow(scale.checked_sub(decimals)?)?)
+    i64::try_from(digits)
+        .ok()?
+        .checked_mul(10i64.checked_pow(scale.checked_sub(decimals)?)?)
 }
 
 #[cold]
 fn parse_any_decimal(text: &[u8], scale: u32) -> Option<i64> {
     let text = std::str::from_utf8(text).ok()?;
-    let (sign, text) = text.strip_prefix('-').map_or((1, text.strip_prefix('+').unwrap_or(text)), |rest| (-1, rest));
+    let (sign, text) = text
+        .strip_prefix('-')
+        .map_or((1, text.strip_prefix('+').unwrap_or(text)), |rest| {
+            (-1, rest)
+        });
     let (number, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     let mut digits = whole.bytes().chain(fraction.bytes());
@@ -89,7 +105,9 @@ fn parse_any_decimal(text: &[u8], scale: u32) -> Option<i64> {
     let kept = whole.len() as i64 + i64::from(scale) + i64::from(exponent.parse::<i16>().ok()?);
     let mut value = 0i64;
     for _ in 0..kept {
-        value = value.checked_mul(10)?.checked_add(i64::from(digits.next().unwrap_or(b'0') - b'0'))?;
+        value = value
+            .checked_mul(10)?
+            .checked_add(i64::from(digits.next().unwrap_or(b'0') - b'0'))?;
     }
     let rounds_up = kept >= 0 && digits.next().is_some_and(|digit| digit >= b'5');
     Some(sign * value.checked_add(i64::from(rounds_up))?)
@@ -107,8 +125,14 @@ pub fn parse_duration(text: &str) -> Result<i64> {
         "h" => Some((SECONDS, 3600)),
         _ => None,
     };
-    unit.and_then(|(scale, factor)| parse_decimal(number.trim().as_bytes(), scale)?.checked_mul(factor))
-        .ok_or_else(|| Error::Usage(format!("{text:?} is not a duration; write it like 10s, 1.5ms or 250us")))
+    unit.and_then(|(scale, factor)| {
+        parse_decimal(number.trim().as_bytes(), scale)?.checked_mul(factor)
+    })
+    .ok_or_else(|| {
+        Error::Usage(format!(
+            "{text:?} is not a duration; write it like 10s, 1.5ms or 250us"
+        ))
+    })
 }
 
 /// Three significant digits and a unit, for people.
@@ -126,7 +150,8 @@ pub fn format_duration(ns: i64) -> String {
 
 /// Seconds with all nine decimals.
 pub fn format_seconds(ns: i64) -> String {
-    let (sign, size) = (if ns < 0 { "-" } else { "" }, ns.unsigned_abs());
+    let sign = if ns < 0 { "-" } else { "" };
+    let size = ns.unsigned_abs();
     format!("{sign}{}.{:09}", size / 1_000_000_000, size % 1_000_000_000)
 }
 
@@ -137,21 +162,37 @@ mod tests {
     #[test]
     fn decimals_are_exact_beyond_a_double() {
         let micros = |text: &str| parse_decimal(text.as_bytes(), MICROS);
-        assert_eq!(micros("1735689600200000.001"), Some(1_735_689_600_200_000_001));
+        assert_eq!(
+            micros("1735689600200000.001"),
+            Some(1_735_689_600_200_000_001)
+        );
         assert_eq!(micros("12"), Some(12_000));
         assert_eq!(micros("-0.0015"), Some(-2));
         assert_eq!(micros("0.00049"), Some(0));
         assert_eq!(micros("1.5e3"), Some(1_500_000));
         assert_eq!(micros("25E-4"), Some(3));
-        for wrong in ["", ".", "-", "1.2.3", "1e", "abc", "9999999999999999999", "1e30"] {
+        for wrong in [
+            "",
+            ".",
+            "-",
+            "1.2.3",
+            "1e",
+            "abc",
+            "9999999999999999999",
+            "1e30",
+        ] {
             assert_eq!(micros(wrong), None, "{wrong:?}");
         }
     }
 
     #[test]
     fn durations_take_units() {
-        let parsed = ["10s", "-1.5ms", "2m", "0.1", "7ns"].map(|text| parse_duration(text).unwrap());
-        assert_eq!(parsed, [10_000_000_000, -1_500_000, 120_000_000_000, 100_000_000, 7]);
+        let parsed =
+            ["10s", "-1.5ms", "2m", "0.1", "7ns"].map(|text| parse_duration(text).unwrap());
+        assert_eq!(
+            parsed,
+            [10_000_000_000, -1_500_000, 120_000_000_000, 100_000_000, 7]
+        );
         assert!(parse_duration("3 weeks").is_err());
     }
 

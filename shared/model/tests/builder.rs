@@ -5,7 +5,13 @@ use tracewell_model::model::{Args, Owner, TrackKind};
 use tracewell_model::time::Span;
 use tracewell_testing::{answer, build, ints, table, warnings};
 
-const STATES: [&str; 5] = ["running_ns", "runnable_ns", "sleeping_ns", "blocked_ns", "unsplit_ns"];
+const STATES: [&str; 5] = [
+    "running_ns",
+    "runnable_ns",
+    "sleeping_ns",
+    "blocked_ns",
+    "unsplit_ns",
+];
 
 /// Task 7 runs 0–10, sleeps to 30, waits to 35, runs to 40, is preempted to 42, runs on another CPU to 50,
 /// is blocked to 70, waits to 71, and runs to the end at 100.
@@ -28,9 +34,22 @@ fn worker(trace: &mut Builder) {
 fn the_five_states_add_up_to_a_tasks_time() {
     let tasks = table(&build(worker), "tasks");
 
-    assert_eq!(ints(&tasks, ("tid", 7), STATES), [10 + 5 + 8 + 29, 5 + 2 + 1, 20, 20, 0].map(Some));
-    let counts = ["switches", "involuntary_switches", "migrations", "wakeups", "wait_max_ns", "avg_atom_ns"];
-    assert_eq!(ints(&tasks, ("tid", 7), counts), [3, 1, 1, 2, 5, 52 / 3].map(Some));
+    assert_eq!(
+        ints(&tasks, ("tid", 7), STATES),
+        [10 + 5 + 8 + 29, 5 + 2 + 1, 20, 20, 0].map(Some)
+    );
+    let counts = [
+        "switches",
+        "involuntary_switches",
+        "migrations",
+        "wakeups",
+        "wait_max_ns",
+        "avg_atom_ns",
+    ];
+    assert_eq!(
+        ints(&tasks, ("tid", 7), counts),
+        [3, 1, 1, 2, 5, 52 / 3].map(Some)
+    );
     assert_eq!(ints(&tasks, ("tid", 7), ["syscalls", "pid"]), [None, None]);
 }
 
@@ -38,8 +57,14 @@ fn the_five_states_add_up_to_a_tasks_time() {
 fn a_range_clips_states_and_counts_only_its_own_switches() {
     let tasks = answer(Query::new(&build(worker)).within(Span::new(5, 38)), "tasks");
 
-    assert_eq!(ints(&tasks, ("tid", 7), STATES), [5 + 3, 5, 20, 0, 0].map(Some));
-    assert_eq!(ints(&tasks, ("tid", 7), ["switches", "wakeups"]), [Some(1), Some(1)]);
+    assert_eq!(
+        ints(&tasks, ("tid", 7), STATES),
+        [5 + 3, 5, 20, 0, 0].map(Some)
+    );
+    assert_eq!(
+        ints(&tasks, ("tid", 7), ["switches", "wakeups"]),
+        [Some(1), Some(1)]
+    );
 }
 
 #[test]
@@ -53,19 +78,29 @@ fn a_wait_whose_wakeup_is_missing_is_unsplit_not_sleep() {
         trace.include_time(90);
     });
 
-    assert_eq!(ints(&table(&trace, "tasks"), ("tid", 7), STATES), [20, 0, 0, 0, 40].map(Some));
-    assert_eq!(ints(&table(&trace, "tasks"), ("tid", 7), ["wakeups", "end_ns"]), [None, Some(60)]);
+    assert_eq!(
+        ints(&table(&trace, "tasks"), ("tid", 7), STATES),
+        [20, 0, 0, 0, 40].map(Some)
+    );
+    assert_eq!(
+        ints(&table(&trace, "tasks"), ("tid", 7), ["wakeups", "end_ns"]),
+        [None, Some(60)]
+    );
 }
 
 #[test]
 fn a_run_with_a_missing_switch_is_not_counted_as_running() {
     let trace = build(|trace| {
-        let (first, second) = (trace.task(1), trace.task(2));
+        let first = trace.task(1);
+        let second = trace.task(2);
         trace.switch(0, 0, Idle, Leaving::Preempted, Task(first));
         trace.switch(80, 0, Task(second), Leaving::Dead, Idle);
     });
 
-    assert_eq!(ints(&table(&trace, "tasks"), ("tid", 1), STATES), [0, 0, 0, 0, 80].map(Some));
+    assert_eq!(
+        ints(&table(&trace, "tasks"), ("tid", 1), STATES),
+        [0, 0, 0, 0, 80].map(Some)
+    );
     assert_eq!(warnings(&trace).len(), 1);
 }
 
@@ -84,7 +119,11 @@ fn a_reused_id_is_a_new_task_in_a_new_process() {
 
     assert_eq!(trace.catalog().processes.len(), 3);
     assert_eq!(
-        ints(&table(&trace, "tasks"), ("name", "second"), ["ppid", "start_ns", "end_ns"]),
+        ints(
+            &table(&trace, "tasks"),
+            ("name", "second"),
+            ["ppid", "start_ns", "end_ns"]
+        ),
         [1, 30, 35].map(Some)
     );
 }
@@ -100,14 +139,22 @@ fn a_range_clips_self_time_with_the_children() {
     });
 
     let slices = answer(Query::new(&trace).within(Span::new(20, 65)), "slices");
-    assert_eq!(ints(&slices, ("name", "parent"), ["total_ns", "self_ns"]), [Some(45), Some(30)]);
-    assert_eq!(ints(&slices, ("name", "child"), ["count", "total_ns"]), [Some(2), Some(15)]);
+    assert_eq!(
+        ints(&slices, ("name", "parent"), ["total_ns", "self_ns"]),
+        [Some(45), Some(30)]
+    );
+    assert_eq!(
+        ints(&slices, ("name", "child"), ["count", "total_ns"]),
+        [Some(2), Some(15)]
+    );
 }
 
 #[test]
 fn a_call_that_never_returns_is_drawn_but_not_counted() {
     let trace = build(|trace| {
-        let (task, name, error) = (trace.task(1), trace.string("read"), trace.string("EINTR"));
+        let task = trace.task(1);
+        let name = trace.string("read");
+        let error = trace.string("EINTR");
         trace.syscall_exit(task, 1, Outcome::Returned(0), Args::NONE);
         trace.syscall_enter(task, 10, name, Args::NONE);
         trace.syscall_exit(task, 14, Outcome::Failed { result: -4, error }, Args::NONE);
@@ -116,5 +163,8 @@ fn a_call_that_never_returns_is_drawn_but_not_counted() {
     });
 
     let columns = ["calls", "errors", "total_ns", "never_returned"];
-    assert_eq!(ints(&table(&trace, "syscalls"), ("name", "read"), columns), [1, 1, 4, 1].map(Some));
+    assert_eq!(
+        ints(&table(&trace, "syscalls"), ("name", "read"), columns),
+        [1, 1, 4, 1].map(Some)
+    );
 }

@@ -9,4 +9,6 @@ pub mod palette;
 
 use tracewell_analysis::analysis;
 use tracewell_formats::import;
-use tracewell_model::{Error, Result, build, cells, event, model, parallel, sorting, source, store, table};
+use tracewell_model::{
+    Error, Result, build, cells, event, model, parallel, sorting, source, store, table,
+};

@@ -61,7 +61,13 @@ impl Ink {
     }
 
     pub fn of_state(state: State) -> Self {
-        [Self::RUNNING, Self::RUNNABLE, Self::SLEEPING, Self::BLOCKED, Self::UNSPLIT][state as usize]
+        [
+            Self::RUNNING,
+            Self::RUNNABLE,
+            Self::SLEEPING,
+            Self::BLOCKED,
+            Self::UNSPLIT,
+        ][state as usize]
     }
 
     pub fn of_name(name: &str) -> Self {
@@ -92,9 +98,13 @@ pub enum Theme {
 impl Theme {
     pub fn rgba(self, ink: Ink) -> Rgba {
         let paper: u32 = [0xffffff, 0x15181e][self as usize];
-        let hue = HUES.get(usize::from(ink.0 >> 3)).map_or(paper, |pair| pair[self as usize]);
+        let hue = HUES
+            .get(usize::from(ink.0 >> 3))
+            .map_or(paper, |pair| pair[self as usize]);
         let strength = u32::from(ink.0 & STRONGEST);
-        let mix = |shift: u32| ((hue >> shift & 255) * strength + (paper >> shift & 255) * (7 - strength)) / 7;
+        let mix = |shift: u32| {
+            ((hue >> shift & 255) * strength + (paper >> shift & 255) * (7 - strength)) / 7
+        };
         [mix(16) as u8, mix(8) as u8, mix(0) as u8, 255]
     }
 
@@ -107,8 +117,16 @@ impl Theme {
 /// Red for a frame that grew and blue for one that shrank, the stronger the more. `growth` is from -1 to 1.
 pub fn ink_of_growth(growth: f64) -> Ink {
     const LEAST_GROWTH: f64 = 0.05;
-    let hue = if growth > 0.0 { Ink::FAILED } else { Ink::ACCENT };
-    if growth.abs() < LEAST_GROWTH { Ink::GREY.at(0.45) } else { hue.at(0.2 + 0.6 * growth.abs().sqrt() as f32) }
+    let hue = if growth > 0.0 {
+        Ink::FAILED
+    } else {
+        Ink::ACCENT
+    };
+    if growth.abs() < LEAST_GROWTH {
+        Ink::GREY.at(0.45)
+    } else {
+        hue.at(0.2 + 0.6 * growth.abs().sqrt() as f32)
+    }
 }
 
 #[cfg(test)]
@@ -120,12 +138,25 @@ mod tests {
     }
 
     fn times(matrix: [[f64; 3]; 3], colour: [f64; 3]) -> [f64; 3] {
-        matrix.map(|row| row.iter().zip(colour).map(|(weight, part)| weight * part).sum::<f64>().max(0.0))
+        matrix.map(|row| {
+            row.iter()
+                .zip(colour)
+                .map(|(weight, part)| weight * part)
+                .sum::<f64>()
+                .max(0.0)
+        })
     }
 
     /// CIE XYZ, as shares of white. Y is the luminance of WCAG 2.
     fn xyz(linear: [f64; 3]) -> [f64; 3] {
-        times([[0.4339, 0.3762, 0.1899], [0.2126, 0.7152, 0.0722], [0.0178, 0.1095, 0.8728]], linear)
+        times(
+            [
+                [0.4339, 0.3762, 0.1899],
+                [0.2126, 0.7152, 0.0722],
+                [0.0178, 0.1095, 0.8728],
+            ],
+            linear,
+        )
     }
 
     fn luminance(colour: Rgba) -> f64 {
@@ -134,23 +165,41 @@ mod tests {
 
     /// Protanopia, deuteranopia and tritanopia, in the model of Machado, Oliveira and Fernandes (2009).
     const BLINDNESSES: [[[f64; 3]; 3]; 3] = [
-        [[0.152, 1.053, -0.205], [0.115, 0.786, 0.099], [-0.004, -0.048, 1.052]],
-        [[0.367, 0.861, -0.228], [0.280, 0.673, 0.047], [-0.012, 0.043, 0.969]],
-        [[1.256, -0.077, -0.179], [-0.078, 0.931, 0.148], [0.005, 0.691, 0.304]],
+        [
+            [0.152, 1.053, -0.205],
+            [0.115, 0.786, 0.099],
+            [-0.004, -0.048, 1.052],
+        ],
+        [
+            [0.367, 0.861, -0.228],
+            [0.280, 0.673, 0.047],
+            [-0.012, 0.043, 0.969],
+        ],
+        [
+            [1.256, -0.077, -0.179],
+            [-0.078, 0.931, 0.148],
+            [0.005, 0.691, 0.304],
+        ],
     ];
 
     #[test]
     fn colour_blind_users_can_tell_all_states_apart() {
-        for (theme, eyes) in
-            [Theme::Light, Theme::Dark].into_iter().flat_map(|theme| BLINDNESSES.map(|eyes| (theme, eyes)))
+        for (theme, eyes) in [Theme::Light, Theme::Dark]
+            .into_iter()
+            .flat_map(|theme| BLINDNESSES.map(|eyes| (theme, eyes)))
         {
             let lab = |state| {
-                let [x, y, z] = xyz(times(eyes, linear(theme.rgba(Ink::of_state(state))))).map(f64::cbrt);
+                let [x, y, z] =
+                    xyz(times(eyes, linear(theme.rgba(Ink::of_state(state))))).map(f64::cbrt);
                 [116.0 * y, 500.0 * (x - y), 200.0 * (y - z)]
             };
             for (index, &one) in State::ALL.iter().enumerate() {
                 for &other in &State::ALL[..index] {
-                    let squares: f64 = lab(one).iter().zip(lab(other)).map(|(one, other)| (one - other).powi(2)).sum();
+                    let squares: f64 = lab(one)
+                        .iter()
+                        .zip(lab(other))
+                        .map(|(one, other)| (one - other).powi(2))
+                        .sum();
                     assert!(squares.sqrt() > 12.0, "{one:?} and {other:?} in {theme:?}");
                 }
             }
@@ -161,8 +210,12 @@ mod tests {
     fn labels_are_readable_on_every_named_hue() {
         for theme in [Theme::Light, Theme::Dark] {
             for number in 0..NAMED_HUES {
-                let [text, bar] = [Ink::TEXT, Ink::of_number(number)].map(|ink| luminance(theme.rgba(ink)) + 0.05);
-                assert!(text.max(bar) / text.min(bar) > 4.0, "hue {number} in {theme:?}");
+                let [text, bar] = [Ink::TEXT, Ink::of_number(number)]
+                    .map(|ink| luminance(theme.rgba(ink)) + 0.05);
+                assert!(
+                    text.max(bar) / text.min(bar) > 4.0,
+                    "hue {number} in {theme:?}"
+                );
             }
         }
     }

@@ -35,11 +35,19 @@ pub fn ints<const N: usize>(
     columns: [&str; N],
 ) -> [Option<i64>; N] {
     let value = value.into();
-    let rows: Vec<usize> = (0..table.rows.len()).filter(|&row| *table.cell(row, key) == value).collect();
+    let rows: Vec<usize> = (0..table.rows.len())
+        .filter(|&row| *table.cell(row, key) == value)
+        .collect();
     assert_eq!(rows.len(), 1, "rows with {key} = {value:?} in {table:?}");
-    columns.map(|column| table.rows[rows[0]].cells[table.column_index(column).expect(column)].as_i64())
+    columns
+        .map(|column| table.rows[rows[0]].cells[table.column_index(column).expect(column)].as_i64())
 }
 
 pub fn warnings(trace: &Trace) -> Vec<String> {
-    trace.catalog().warnings.iter().map(ToString::to_string).collect()
+    trace
+        .catalog()
+        .warnings
+        .iter()
+        .map(ToString::to_string)
+        .collect()
 }

@@ -24,7 +24,10 @@ impl Database {
     pub fn new(schema: &str) -> Result<Self> {
         let connection = Connection::open_in_memory()?;
         connection.execute_batch(schema)?;
-        Ok(Self { connection, is_changed: false })
+        Ok(Self {
+            connection,
+            is_changed: false,
+        })
     }
 
     /// Runs `statement` for each row of the encoded `values`.
@@ -51,12 +54,16 @@ impl Database {
 
     /// Fails if the first statement is not understood.
     pub fn check(&self, sql: &str) -> Result<()> {
-        Batch::new(&self.connection, sql).next().map(drop).map_err(explain)
+        Batch::new(&self.connection, sql)
+            .next()
+            .map(drop)
+            .map_err(explain)
     }
 
     /// Runs statements, and gives the encoded [`Rows`] of the last that has columns.
     pub fn query(&mut self, sql: &str, max_rows: usize) -> Result<Vec<u8>> {
-        let (mut statements, mut last) = (Batch::new(&self.connection, sql), Rows::default());
+        let mut statements = Batch::new(&self.connection, sql);
+        let mut last = Rows::default();
         while let Some(mut statement) = statements.next().map_err(explain)? {
             self.is_changed |= !statement.readonly() || statement.column_count() == 0;
             let rows = rows_of(&mut statement, max_rows)?;
@@ -79,12 +86,17 @@ impl Database {
 
 /// The usual message repeats the whole of the SQL.
 fn explain(error: rusqlite::Error) -> JsError {
-    if let rusqlite::Error::SqlInputError { msg, .. } = &error { JsError::new(msg) } else { error.into() }
+    if let rusqlite::Error::SqlInputError { msg, .. } = &error {
+        JsError::new(msg)
+    } else {
+        error.into()
+    }
 }
 
 fn rows_of(statement: &mut Statement<'_>, max_rows: usize) -> Result<Rows> {
     let columns: Vec<_> = statement.column_names().map(str::to_owned).collect();
-    let (mut rows, mut values) = (statement.query([])?, Vec::new());
+    let mut rows = statement.query([])?;
+    let mut values = Vec::new();
     for _ in 0..max_rows {
         let Some(row) = rows.next()? else { break };
         for index in 0..columns.len() {
@@ -98,5 +110,9 @@ fn rows_of(statement: &mut Statement<'_>, max_rows: usize) -> Result<Rows> {
             postcard::to_io(&value, &mut values)?;
         }
     }
-    Ok(Rows { columns, values, is_complete: rows.next()?.is_none() })
+    Ok(Rows {
+        columns,
+        values,
+        is_complete: rows.next()?.is_none(),
+    })
 }

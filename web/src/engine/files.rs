@@ -35,7 +35,8 @@ impl Write for BlobWriter {
 }
 
 fn blob_of(parts: &Array) -> Result<Blob> {
-    Blob::new_with_u8_array_sequence(parts).map_err(|error| Error::Write(io::Error::other(describe(&error))))
+    Blob::new_with_u8_array_sequence(parts)
+        .map_err(|error| Error::Write(io::Error::other(describe(&error))))
 }
 
 fn written<T>(write: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<(T, Blob)> {
@@ -48,10 +49,20 @@ fn written<T>(write: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<(T, Blo
 
 pub fn export(trace: &Trace, format: &str, span: Span) -> Result<Array> {
     let (omissions, blob) = if format == SQLITE_FORMAT.name {
-        (relational::omissions(trace.catalog()), blob_of(&Array::of1(&Sql::write(trace, span)?.into()))?)
+        (
+            relational::omissions(trace.catalog()),
+            blob_of(&Array::of1(&Sql::write(trace, span)?.into()))?,
+        )
     } else {
-        let (exporter, options) = (export::find(format).ok_or_else(|| unknown(format))?, options());
-        written(|out| (exporter.write)(&compose::clip(trace, span, &options)?, out, &options.scratch))?
+        let exporter = export::find(format).ok_or_else(|| unknown(format))?;
+        let options = options();
+        written(|out| {
+            (exporter.write)(
+                &compose::clip(trace, span, &options)?,
+                out,
+                &options.scratch,
+            )
+        })?
     };
     Ok(Array::of2(&to_bytes(&omissions), &blob))
 }
@@ -67,27 +78,50 @@ fn masked_setting(redactor: &Redactor, key: &str, value: &str) -> String {
 }
 
 /// `parts` are the viewer's script and style sheet as texts, and then its [`MODULES`] in gzip.
-pub fn report(trace: &Trace, Report { mut view, masks_credentials }: Report, parts: &Array) -> Result<Array> {
-    let (options, mut remarks, mut trace) = (options(), Vec::new(), trace.clone());
+pub fn report(
+    trace: &Trace,
+    Report {
+        mut view,
+        masks_credentials,
+    }: Report,
+    parts: &Array,
+) -> Result<Array> {
+    let options = options();
+    let mut remarks = Vec::new();
+    let mut trace = trace.clone();
     if masks_credentials {
         let redactor = Redactor::new(&[&trace], &[Kind::Credentials])?;
         trace = redactor.trace(&trace, Span::ALL, &options)?;
         remarks.extend(redactor.remark());
-        view.iter_mut().for_each(|(key, value)| *value = masked_setting(&redactor, key, value));
+        for (key, value) in view.iter_mut() {
+            *value = masked_setting(&redactor, key, value);
+        }
     }
     let [script, style] = [(); 2].map(|()| parts.shift().as_string().unwrap_or_default());
     let gzipped = |name| (name, Uint8Array::new(&parts.shift()).to_vec());
     let modules = MODULES.map(gzipped);
-    let assets = Assets { script: &script, style: &style, gzipped_modules: &modules };
+    let assets = Assets {
+        script: &script,
+        style: &style,
+        gzipped_modules: &modules,
+    };
 
-    let (title, view) = (report::default_title(&trace), crate::protocol::encode_view(&view));
+    let title = report::default_title(&trace);
+    let view = crate::protocol::encode_view(&view);
     let summary_html = Summary::of(&trace)?.html(&title) + &report::opening_view(&view);
-    let page = Page { template: include_str!("../../../index.html"), title: &title, summary_html: &summary_html };
+    let page = Page {
+        template: include_str!("../../../index.html"),
+        title: &title,
+        summary_html: &summary_html,
+    };
     let twl = |out: &mut dyn Write| export::write_twl(&trace, out, &options.scratch);
     let ((), blob) = written(|out| page.write_whole(&assets, twl, out))?;
     if blob.size() > MAX_REPORT_BYTES {
-        let advice = "`agent report FILE -o DIR/` writes a folder that loads only what is looked at";
-        return Err(Error::Unanswerable(format!("no browser opens a trace this large from one file; {advice}")));
+        let advice =
+            "`agent report FILE -o DIR/` writes a folder that loads only what is looked at";
+        return Err(Error::Unanswerable(format!(
+            "no browser opens a trace this large from one file; {advice}"
+        )));
     }
     Ok(Array::of2(&to_bytes(&remarks), &blob))
 }

@@ -47,32 +47,51 @@ impl Failure {
 }
 
 pub fn open(url: &str) -> Result<Opened, String> {
-    let get = |range: Option<Range<u64>>| with_retries(|| answered(send(url, range.clone(), Body::Blob, false)?));
+    let get = |range: Option<Range<u64>>| {
+        with_retries(|| answered(send(url, range.clone(), Body::Blob, false)?))
+    };
     let response = match get(Some(0..1)) {
         Ok(response) if response.status() == Ok(200) => response,
         // Where the host compresses in transit, ranges count the compressed bytes.
         Ok(response)
-            if header(&response, "Content-Encoding").is_none_or(|encoding| encoding == "identity")
+            if header(&response, "Content-Encoding")
+                .is_none_or(|encoding| encoding == "identity")
                 && let Some(size) = size_in(&response) =>
         {
-            return Ok(Opened::Ranges(Hosted { url: url.to_owned(), size, version: version_in(&response) }));
+            return Ok(Opened::Ranges(Hosted {
+                url: url.to_owned(),
+                size,
+                version: version_in(&response),
+            }));
         }
         // Another origin may answer ranges and yet hide their headers.
         _ => get(None)?,
     };
-    response.response().map(|body| Opened::Whole(body.into())).map_err(|error| describe(&error))
+    response
+        .response()
+        .map(|body| Opened::Whole(body.into()))
+        .map_err(|error| describe(&error))
 }
 
 impl Hosted {
     pub fn get(&self, range: Range<u64>) -> Result<Uint8Array, String> {
-        with_retries(|| self.bytes_of(send(&self.url, Some(range.clone()), Body::Arraybuffer, false)?, &range))
+        with_retries(|| {
+            self.bytes_of(
+                send(&self.url, Some(range.clone()), Body::Arraybuffer, false)?,
+                &range,
+            )
+        })
     }
 
     pub async fn fetch(&self, range: Range<u64>) -> Result<Uint8Array, String> {
         let mut last_cause = String::new();
         for pause_ms in PAUSES_MS {
-            let request = send(&self.url, Some(range.clone()), Body::Arraybuffer, true).map_err(Failure::into_cause)?;
-            let _ = JsFuture::from(Promise::new(&mut |end, _| request.set_onloadend(Some(&end)))).await;
+            let request = send(&self.url, Some(range.clone()), Body::Arraybuffer, true)
+                .map_err(Failure::into_cause)?;
+            let _ = JsFuture::from(Promise::new(&mut |end, _| {
+                request.set_onloadend(Some(&end))
+            }))
+            .await;
             match self.bytes_of(request, &range) {
                 Err(Failure::Passing(cause)) => last_cause = cause,
                 outcome => return outcome.map_err(Failure::into_cause),
@@ -85,16 +104,21 @@ impl Hosted {
     fn bytes_of(&self, request: XmlHttpRequest, range: &Range<u64>) -> Result<Uint8Array, Failure> {
         let response = answered(request)?;
         if response.status()? == 200 && version_in(&response) == self.version {
-            return Err(Failure::Passing("its server has stopped answering ranges".to_owned()));
+            return Err(Failure::Passing(
+                "its server has stopped answering ranges".to_owned(),
+            ));
         }
         if size_in(&response) != Some(self.size) || version_in(&response) != self.version {
             return Err(Failure::Lasting(CHANGED.to_owned()));
         }
         let asked = format!(" {}-{}/", range.start, range.end - 1);
-        let is_as_asked = header(&response, "Content-Range").is_some_and(|sent| sent.contains(&asked));
+        let is_as_asked =
+            header(&response, "Content-Range").is_some_and(|sent| sent.contains(&asked));
         let bytes = Some(Uint8Array::new(&response.response()?)).filter(|_| is_as_asked);
         let whole = bytes.filter(|bytes| u64::from(bytes.length()) == range.end - range.start);
-        whole.ok_or_else(|| Failure::Passing("its server sent another range than was asked for".to_owned()))
+        whole.ok_or_else(|| {
+            Failure::Passing("its server sent another range than was asked for".to_owned())
+        })
     }
 }
 
@@ -108,20 +132,34 @@ fn with_retries<T>(attempt: impl Fn() -> Result<T, Failure>) -> Result<T, String
     outcome.map_err(Failure::into_cause)
 }
 
-fn send(url: &str, range: Option<Range<u64>>, body: Body, is_async: bool) -> Result<XmlHttpRequest, Failure> {
+fn send(
+    url: &str,
+    range: Option<Range<u64>>,
+    body: Body,
+    is_async: bool,
+) -> Result<XmlHttpRequest, Failure> {
     let request = XmlHttpRequest::new()?;
     request.open_with_async("GET", url, is_async)?;
     request.set_response_type(body);
     if let Some(range) = range {
         request.set_request_header("Range", &format!("bytes={}-{}", range.start, range.end - 1))?;
         // The first request may be answered with the whole file, which takes as long as it takes.
-        request.set_timeout(if body == Body::Blob { 0 } else { RANGE_TIMEOUT_MS });
+        request.set_timeout(if body == Body::Blob {
+            0
+        } else {
+            RANGE_TIMEOUT_MS
+        });
     }
     // The browser's cache could mix two versions of a file. Another origin would have to allow this header.
-    if url.strip_prefix(&super::scope().origin()).is_some_and(|path| path.starts_with('/')) {
+    if url
+        .strip_prefix(&super::scope().origin())
+        .is_some_and(|path| path.starts_with('/'))
+    {
         request.set_request_header("Cache-Control", "no-cache")?;
     }
-    request.send().map_err(|_| Failure::Passing(UNREACHABLE.to_owned()))?;
+    request
+        .send()
+        .map_err(|_| Failure::Passing(UNREACHABLE.to_owned()))?;
     Ok(request)
 }
 
@@ -140,11 +178,17 @@ fn header(response: &XmlHttpRequest, name: &str) -> Option<String> {
     // Asking by name for a header that another origin hides would be logged as an error.
     let headers = response.get_all_response_headers().ok()?;
     let mut pairs = headers.lines().filter_map(|line| line.split_once(':'));
-    pairs.find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, value)| value.trim().to_owned())
+    pairs
+        .find(|(known, _)| known.eq_ignore_ascii_case(name))
+        .map(|(_, value)| value.trim().to_owned())
 }
 
 fn size_in(response: &XmlHttpRequest) -> Option<u64> {
-    header(response, "Content-Range")?.rsplit_once('/')?.1.parse().ok()
+    header(response, "Content-Range")?
+        .rsplit_once('/')?
+        .1
+        .parse()
+        .ok()
 }
 
 fn version_in(response: &XmlHttpRequest) -> Option<String> {

@@ -26,19 +26,29 @@ pub struct Kept {
 
 impl Session {
     pub async fn inquire(&self, inquiry: Inquiry) -> Result<Uint8Array> {
-        let (timeline, route) = (&self.timeline, &self.kept.route);
+        let timeline = &self.timeline;
+        let route = &self.kept.route;
         Ok(match inquiry {
             Inquiry::Findings(focus) => to_bytes(&self.findings(&focus).await?),
             Inquiry::Walk(focus) => to_bytes(&self.walk(&focus).await?),
-            Inquiry::PathScene(camera) => {
-                to_bytes(&route.borrow().as_ref().map(|route| timeline.path_scene(route, &camera)).unwrap_or_default())
-            }
-            Inquiry::PathSpot(ts_ns) | Inquiry::PathPick(ts_ns) => {
-                to_bytes(&route.borrow().as_ref().map_or(Ok(None), |route| timeline.path_spot(route, ts_ns))?)
-            }
+            Inquiry::PathScene(camera) => to_bytes(
+                &route
+                    .borrow()
+                    .as_ref()
+                    .map(|route| timeline.path_scene(route, &camera))
+                    .unwrap_or_default(),
+            ),
+            Inquiry::PathSpot(ts_ns) | Inquiry::PathPick(ts_ns) => to_bytes(
+                &route
+                    .borrow()
+                    .as_ref()
+                    .map_or(Ok(None), |route| timeline.path_spot(route, ts_ns))?,
+            ),
             Inquiry::Parallelism(camera) => to_bytes(&timeline.parallelism(&camera).await?),
             Inquiry::Measure(range) => to_bytes(&Run::measure(self.query(range.as_ref())).await?),
-            Inquiry::Stacks(request, range) => to_bytes(&finish(call_tree(self.query(range.as_ref()), request)).await?),
+            Inquiry::Stacks(request, range) => {
+                to_bytes(&finish(call_tree(self.query(range.as_ref()), request)).await?)
+            }
             Inquiry::RunBefore(run) => {
                 self.kept.run_before.replace(run);
                 to_bytes(&())
@@ -52,18 +62,30 @@ impl Session {
 
     pub async fn changes(&self, query: Query, unit: Unit) -> Result<Table> {
         let after = Run::measure(query).await?;
-        Ok(Diff::new(std::slice::from_ref(&self.kept.run_before.borrow()), &[after]).table_in(unit))
+        Ok(Diff::new(
+            std::slice::from_ref(&self.kept.run_before.borrow()),
+            &[after],
+        )
+        .table_in(unit))
     }
 
     pub async fn stack_changes(&self, query: Query) -> Result<TreeChanges> {
         let before = self.kept.stacks_before.borrow().clone();
-        let (request, before) = before.ok_or_else(|| Error::Usage("no other run is open".to_owned()))?;
-        Ok(TreeChanges::new(&[before], &[finish(call_tree(query, request)).await?]))
+        let (request, before) =
+            before.ok_or_else(|| Error::Usage("no other run is open".to_owned()))?;
+        Ok(TreeChanges::new(
+            &[before],
+            &[finish(call_tree(query, request)).await?],
+        ))
     }
 
     fn query_of(&self, focus: &Focus) -> Result<Query> {
-        let Some(target) = focus.target else { return Ok(self.query(focus.range.as_ref())) };
-        let no_thread = || Error::Unanswerable("The selection belongs to no thread, so it has no path.".to_owned());
+        let Some(target) = focus.target else {
+            return Ok(self.query(focus.range.as_ref()));
+        };
+        let no_thread = || {
+            Error::Unanswerable("The selection belongs to no thread, so it has no path.".to_owned())
+        };
         let (task, span) = self.timeline.subject_of(target)?.ok_or_else(no_thread)?;
         let mut query = self.query(None).within(span);
         query.tasks = Some([task].into());
@@ -77,11 +99,21 @@ impl Session {
         }
         let table = finish(why::ANALYSIS.start(query)).await?;
         let finding = |row: usize| {
-            let [share, summary] = ["share", "summary"].map(|column| table.cell(row, column).for_people(Unit::Share));
+            let [share, summary] =
+                ["share", "summary"].map(|column| table.cell(row, column).for_people(Unit::Share));
             let link = table.rows[row].link;
-            Finding { share, summary, evidence: link.span.map(|span| Target::Moment(link.task, span)) }
+            Finding {
+                share,
+                summary,
+                evidence: link.span.map(|span| Target::Moment(link.task, span)),
+            }
         };
-        Ok(Some(Findings { top: (0..table.rows.len().min(TOP_FINDINGS)).map(finding).collect(), notes: table.notes }))
+        Ok(Some(Findings {
+            top: (0..table.rows.len().min(TOP_FINDINGS))
+                .map(finding)
+                .collect(),
+            notes: table.notes,
+        }))
     }
 
     async fn walk(&self, focus: &Focus) -> Result<Walk> {
@@ -91,7 +123,11 @@ impl Session {
             return Ok(Walk::TooLong);
         }
         let route = Route::find(&query).await?;
-        let outcome = if route.is_some() { Walk::Done } else { Walk::NoEnd };
+        let outcome = if route.is_some() {
+            Walk::Done
+        } else {
+            Walk::NoEnd
+        };
         self.kept.route.replace(route);
         Ok(outcome)
     }

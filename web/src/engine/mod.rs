@@ -54,13 +54,19 @@ fn scope() -> DedicatedWorkerGlobalScope {
 
 fn tell(notice: &Notice, attachments: &Array) {
     // An answer's bytes are handed over, not copied. That, and cloning a blob, cannot fail.
-    let answer: Array = attachments.get(0).dyn_ref::<Uint8Array>().map(Uint8Array::buffer).into_iter().collect();
+    let answer: Array = attachments
+        .get(0)
+        .dyn_ref::<Uint8Array>()
+        .map(Uint8Array::buffer)
+        .into_iter()
+        .collect();
     let _ = scope().post_message_with_transfer(&pack(notice, attachments), &answer);
 }
 
 fn options() -> Options {
     let mut options = Options::default();
-    (options.for_drawing, options.scratch) = (true, SCRATCH.with(Clone::clone));
+    options.for_drawing = true;
+    options.scratch = SCRATCH.with(Clone::clone);
     options
 }
 
@@ -84,7 +90,9 @@ fn explained(error: Error, name: &str) -> Error {
 pub fn start() {
     let engine: &'static Engine = Box::leak(Box::default());
     let receive = move |event: &web_sys::Event| {
-        if let Some(((id, request), blobs)) = unpack::<(u32, Request)>(&event.unchecked_ref::<MessageEvent>().data()) {
+        if let Some(((id, request), blobs)) =
+            unpack::<(u32, Request)>(&event.unchecked_ref::<MessageEvent>().data())
+        {
             engine.newest.borrow_mut().insert(request.kind(), id);
             wasm_bindgen_futures::spawn_local(engine.serve(id, request, blobs));
         }
@@ -94,9 +102,14 @@ pub fn start() {
 
 impl Engine {
     async fn serve(&self, id: u32, request: Request, blobs: Array) {
-        let (kind, waits_for_data) = (request.kind(), matches!(request, Request::Scene(_) | Request::Overview(_)));
+        let kind = request.kind();
+        let waits_for_data = matches!(request, Request::Scene(_) | Request::Overview(_));
         let work = self.answer(request, blobs);
-        match if waits_for_data { Some(work.await) } else { self.in_slices(id, kind, work).await } {
+        match if waits_for_data {
+            Some(work.await)
+        } else {
+            self.in_slices(id, kind, work).await
+        } {
             Some(Ok(attachments)) => tell(&Notice::Reply(id, Ok(())), &attachments),
             Some(Err(error)) => tell(&Notice::Reply(id, Err(error.to_string())), &Array::new()),
             None => {}
@@ -104,12 +117,27 @@ impl Engine {
     }
 
     /// `None` if a newer request took its place.
-    async fn in_slices(&self, id: u32, kind: Kind, work: impl Future<Output = Result<Array>>) -> Option<Result<Array>> {
-        let rows_scanned = || self.session.borrow().as_ref().map_or(0, |open| open.timeline.trace().rows_scanned());
-        let (mut work, rows_before, stops_before) = (Box::pin(work), rows_scanned(), self.stops.get());
-        let (mut until_ms, mut tell_ms) = (Date::now() + SLICE_MS, Date::now() + PATIENCE_MS);
+    async fn in_slices(
+        &self,
+        id: u32,
+        kind: Kind,
+        work: impl Future<Output = Result<Array>>,
+    ) -> Option<Result<Array>> {
+        let rows_scanned = || {
+            self.session
+                .borrow()
+                .as_ref()
+                .map_or(0, |open| open.timeline.trace().rows_scanned())
+        };
+        let mut work = Box::pin(work);
+        let rows_before = rows_scanned();
+        let stops_before = self.stops.get();
+        let mut until_ms = Date::now() + SLICE_MS;
+        let mut tell_ms = Date::now() + PATIENCE_MS;
         let outcome = loop {
-            if let Poll::Ready(outcome) = work.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+            if let Poll::Ready(outcome) =
+                work.as_mut().poll(&mut Context::from_waker(Waker::noop()))
+            {
                 break Some(outcome);
             }
             if Date::now() < until_ms {
@@ -117,7 +145,10 @@ impl Engine {
             }
             if Date::now() >= tell_ms && self.reporting.get().is_none_or(|other| other == id) {
                 self.reporting.set(Some(id));
-                tell(&Notice::Working(Some(rows_scanned().saturating_sub(rows_before))), &Array::new());
+                tell(
+                    &Notice::Working(Some(rows_scanned().saturating_sub(rows_before))),
+                    &Array::new(),
+                );
                 tell_ms = Date::now() + PROGRESS_EVERY_MS;
             }
             TimeoutFuture::new(0).await;
@@ -139,28 +170,39 @@ impl Engine {
         let mut parts = self.parts.borrow().clone();
         match request {
             Request::Open(files, earlier) => {
-                let name = files.first().map(|(name, _)| name.clone()).unwrap_or_default();
-                parts =
-                    import::load_parts(inputs(files, &blobs)?, &options()).map_err(|error| explained(error, &name))?;
+                let name = files
+                    .first()
+                    .map(|(name, _)| name.clone())
+                    .unwrap_or_default();
+                parts = import::load_parts(inputs(files, &blobs)?, &options())
+                    .map_err(|error| explained(error, &name))?;
                 for part in &mut parts {
                     let name = summary::name_of(part);
-                    part.offset_ns = earlier.iter().find(|known| known.name == name).map_or(0, |known| known.offset_ns);
+                    part.offset_ns = earlier
+                        .iter()
+                        .find(|known| known.name == name)
+                        .map_or(0, |known| known.offset_ns);
                 }
             }
-            Request::Shift(offsets) => {
-                parts.iter_mut().zip(offsets).for_each(|(part, offset_ns)| part.offset_ns = offset_ns)
-            }
+            Request::Shift(offsets) => parts
+                .iter_mut()
+                .zip(offsets)
+                .for_each(|(part, offset_ns)| part.offset_ns = offset_ns),
             Request::Stop => {
                 self.stops.set(self.stops.get().wrapping_add(1));
                 return Ok(Array::of1(&to_bytes(&())));
             }
             request => {
-                let session =
-                    self.session.borrow().clone().ok_or_else(|| Error::Usage("no trace is open".to_owned()))?;
+                let session = self
+                    .session
+                    .borrow()
+                    .clone()
+                    .ok_or_else(|| Error::Usage("no trace is open".to_owned()))?;
                 return session.answer(request, blobs).await;
             }
         }
-        let merged = compose::merge(&parts, &options()).map_err(|error| explained(error, "The merged trace"))?;
+        let merged = compose::merge(&parts, &options())
+            .map_err(|error| explained(error, "The merged trace"))?;
         let session = Session::new(merged);
         let summary = summary::of(&session.timeline, &parts);
         self.parts.replace(parts);
@@ -170,13 +212,21 @@ impl Engine {
 }
 
 fn inputs(files: Vec<(String, Option<String>)>, blobs: &Array) -> Result<Vec<Input>> {
-    let (size, read, told_ms) = (Rc::new(Cell::new(0)), Cell::new(0), Cell::new(Date::now()));
+    let size = Rc::new(Cell::new(0));
+    let read = Cell::new(0);
+    let told_ms = Cell::new(Date::now());
     let known_size = size.clone();
     let on_fetch: Rc<dyn Fn(u64)> = Rc::new(move |bytes| {
         read.set(read.get() + bytes);
         if Date::now() - told_ms.get() >= PROGRESS_EVERY_MS || read.get() >= known_size.get() {
             told_ms.set(Date::now());
-            tell(&Notice::Progress { read: read.get(), size: known_size.get() }, &Array::new());
+            tell(
+                &Notice::Progress {
+                    read: read.get(),
+                    size: known_size.get(),
+                },
+                &Array::new(),
+            );
         }
     });
     let input = |(name, url): (String, Option<String>)| {

@@ -52,7 +52,10 @@ impl Session {
             Request::Scene(camera) => {
                 let (scene, failure) = fetching(|| timeline.scene(&camera)).await;
                 let gap = failure.map(|failure| failure.to_string());
-                to_bytes(&scene.map(|scene| Scene { gap: gap.or(scene.gap), ..scene })?)
+                to_bytes(&scene.map(|scene| Scene {
+                    gap: gap.or(scene.gap),
+                    ..scene
+                })?)
             }
             Request::Overview(camera) => {
                 let (strips, failure) = fetching(|| timeline.overview(&camera)).await;
@@ -62,28 +65,67 @@ impl Session {
             Request::Probe(camera, share, y_px) | Request::Pick(camera, share, y_px) => {
                 to_bytes(&timeline.probe(&camera, share, y_px)?)
             }
-            Request::Locate(target, arrangement) => to_bytes(&timeline.locate(target, &arrangement)?),
-            Request::Move(arrangement, band, to) => to_bytes(&timeline.moved(&arrangement, band, to)),
-            Request::Details(id, colouring) => to_bytes(&timeline.details(&self.query(None), id, colouring).await?),
-            Request::Compare(id, range) => to_bytes(&timeline.compare(&self.query(range.as_ref()), id).await?),
-            Request::Search(search) => to_bytes(&timeline.search(&self.query(None), &search).await?),
-            Request::NextHit { from, ts_ns, is_forward } => to_bytes(&timeline.next_hit(from, ts_ns, is_forward)),
-            Request::Page { question, view, clock, first, count } => {
-                to_bytes(&self.with_grid(question, |grid| grid.page(&view, clock, first, count)).await?)
+            Request::Locate(target, arrangement) => {
+                to_bytes(&timeline.locate(target, &arrangement)?)
             }
+            Request::Move(arrangement, band, to) => {
+                to_bytes(&timeline.moved(&arrangement, band, to))
+            }
+            Request::Details(id, colouring) => {
+                to_bytes(&timeline.details(&self.query(None), id, colouring).await?)
+            }
+            Request::Compare(id, range) => {
+                to_bytes(&timeline.compare(&self.query(range.as_ref()), id).await?)
+            }
+            Request::Search(search) => {
+                to_bytes(&timeline.search(&self.query(None), &search).await?)
+            }
+            Request::NextHit {
+                from,
+                ts_ns,
+                is_forward,
+            } => to_bytes(&timeline.next_hit(from, ts_ns, is_forward)),
+            Request::Page {
+                question,
+                view,
+                clock,
+                first,
+                count,
+            } => to_bytes(
+                &self
+                    .with_grid(question, |grid| grid.page(&view, clock, first, count))
+                    .await?,
+            ),
             Request::Csv(question, view) => {
                 let mut csv = Vec::new();
-                write_csv(&self.with_grid(question, |grid| grid.to_table(&view)).await?, true, &mut csv)
-                    .map_err(Error::Write)?;
+                write_csv(
+                    &self
+                        .with_grid(question, |grid| grid.to_table(&view))
+                        .await?,
+                    true,
+                    &mut csv,
+                )
+                .map_err(Error::Write)?;
                 to_bytes(&String::from_utf8_lossy(&csv))
             }
             Request::Chart(picture, range, lens) => {
                 self.plot((picture, range)).await?;
-                to_bytes(&self.plot.borrow().as_ref().map(|plot| plot.chart(&lens)).unwrap_or_default())
+                to_bytes(
+                    &self
+                        .plot
+                        .borrow()
+                        .as_ref()
+                        .map(|plot| plot.chart(&lens))
+                        .unwrap_or_default(),
+                )
             }
-            Request::Spot(lens, share, y_px) | Request::Choose(lens, share, y_px) => {
-                to_bytes(&self.plot.borrow().as_ref().and_then(|plot| plot.spot(&lens, share, y_px)))
-            }
+            Request::Spot(lens, share, y_px) | Request::Choose(lens, share, y_px) => to_bytes(
+                &self
+                    .plot
+                    .borrow()
+                    .as_ref()
+                    .and_then(|plot| plot.spot(&lens, share, y_px)),
+            ),
             Request::ResultTrack(sql) => return self.result_track(&sql),
             Request::AddTrack(sql) => {
                 let twl = Input::from_bytes("result.twl", Uint8Array::new(&blobs.get(0)).to_vec());
@@ -91,8 +133,12 @@ impl Session {
                 to_bytes(&())
             }
             Request::Report(report) => return files::report(timeline.trace(), report, &blobs),
-            Request::Export(name, span) => return files::export(timeline.trace(), &name, span.unwrap_or(Span::ALL)),
-            Request::Open(..) | Request::Shift(_) | Request::Stop => unreachable!("the engine makes sessions"),
+            Request::Export(name, span) => {
+                return files::export(timeline.trace(), &name, span.unwrap_or(Span::ALL));
+            }
+            Request::Open(..) | Request::Shift(_) | Request::Stop => {
+                unreachable!("the engine makes sessions")
+            }
         };
         Ok(Array::of1(&answer))
     }
@@ -101,13 +147,24 @@ impl Session {
         let mut query = Query::new(self.timeline.trace());
         if let Some(range) = range {
             query.span = range.span;
-            query.tasks = self.timeline.tasks_of(&range.bands).map(|tasks| tasks.into_iter().collect());
+            query.tasks = self
+                .timeline
+                .tasks_of(&range.bands)
+                .map(|tasks| tasks.into_iter().collect());
         }
         query
     }
 
-    async fn with_grid<T>(&self, question: Question, read: impl FnOnce(&mut Grid) -> T) -> Result<T> {
-        let known = self.grids.borrow_mut().extract_if(.., |(known, _)| *known == question).next();
+    async fn with_grid<T>(
+        &self,
+        question: Question,
+        read: impl FnOnce(&mut Grid) -> T,
+    ) -> Result<T> {
+        let known = self
+            .grids
+            .borrow_mut()
+            .extract_if(.., |(known, _)| *known == question)
+            .next();
         let mut grid = match known {
             Some((_, grid)) => grid,
             None => self.work_out(&question).await?,
@@ -126,12 +183,16 @@ impl Session {
             Subject::Events(filter) => {
                 // A table of all events is large, so only one is kept.
                 let is_whole = |known: &Question| matches!(&known.subject, Subject::Events(known) if known.wants_all());
-                self.grids.borrow_mut().retain(|(known, _)| !is_whole(known));
+                self.grids
+                    .borrow_mut()
+                    .retain(|(known, _)| !is_whole(known));
                 self.timeline.events(&query, filter).await?
             }
             Subject::Sql { text, .. } => {
                 // Results may be large, and no tab goes back to an earlier one.
-                self.grids.borrow_mut().retain(|(known, _)| !matches!(known.subject, Subject::Sql { .. }));
+                self.grids
+                    .borrow_mut()
+                    .retain(|(known, _)| !matches!(known.subject, Subject::Sql { .. }));
                 self.sql.run(text, self.timeline.trace(), query.span)?
             }
             Subject::Analysis { name, settings } => analyse(name, query, settings).await?,
@@ -144,32 +205,55 @@ impl Session {
             return Ok(());
         }
         let _ = (self.plotted.take(), self.plot.take());
-        let (query, catalog) = (self.query(wanted.1.as_ref()), self.timeline.trace().catalog());
+        let query = self.query(wanted.1.as_ref());
+        let catalog = self.timeline.trace().catalog();
         let plot: Box<dyn Plot> = match &wanted.0 {
-            Picture::Flame(request) => Box::new(finish(stacks::call_tree(query, request.clone())).await?),
+            Picture::Flame(request) => {
+                Box::new(finish(stacks::call_tree(query, request.clone())).await?)
+            }
             Picture::FlameChanges(_) => Box::new(self.stack_changes(query).await?),
             Picture::Heat(settings) => {
-                let span = catalog.span.and_then(|whole| whole.intersection(query.span)).unwrap_or(Span::new(0, 0));
+                let span = catalog
+                    .span
+                    .and_then(|whole| whole.intersection(query.span))
+                    .unwrap_or(Span::new(0, 0));
                 // Of two values for a setting, the last counts.
                 let query = query.with("bin", &format!("{}ns", HeatMap::bin_for(span)));
-                Box::new(HeatMap::new(analyse(HEAT_ANALYSIS, query, settings).await?, catalog))
+                Box::new(HeatMap::new(
+                    analyse(HEAT_ANALYSIS, query, settings).await?,
+                    catalog,
+                ))
             }
         };
-        let _ = (self.plotted.replace(Some(wanted)), self.plot.replace(Some(plot)));
+        let _ = (
+            self.plotted.replace(Some(wanted)),
+            self.plot.replace(Some(plot)),
+        );
         Ok(())
     }
 
     fn result_track(&self, sql: &str) -> Result<Array> {
-        let (trace, space, mut twl) = (self.timeline.trace(), options().scratch, Vec::new());
-        let (result, within) = (self.sql.run(sql, trace, Span::ALL)?, trace.catalog().span.unwrap_or(Span::new(0, 0)));
+        let trace = self.timeline.trace();
+        let space = options().scratch;
+        let mut twl = Vec::new();
+        let result = self.sql.run(sql, trace, Span::ALL)?;
+        let within = trace.catalog().span.unwrap_or(Span::new(0, 0));
         export::write_twl(&trace_of_result(&result, within, &space)?, &mut twl, &space)?;
-        Ok(Array::of2(&to_bytes(&()), &Uint8Array::from(twl.as_slice())))
+        Ok(Array::of2(
+            &to_bytes(&()),
+            &Uint8Array::from(twl.as_slice()),
+        ))
     }
 }
 
 async fn analyse(name: &str, mut query: Query, settings: &[(String, String)]) -> Result<Table> {
     query.settings.extend_from_slice(settings);
-    finish(analysis::find(name).ok_or_else(|| unknown(name))?.start(query)).await
+    finish(
+        analysis::find(name)
+            .ok_or_else(|| unknown(name))?
+            .start(query),
+    )
+    .await
 }
 
 pub async fn finish<T>(mut job: Job<T>) -> Result<T> {

@@ -41,7 +41,8 @@ pub async fn fetching<T>(draw: impl Fn() -> T) -> (T, Option<Error>) {
     let mut failure = None;
     for _ in 0..MAX_ROUNDS {
         MISSES.set(Some(Vec::new()));
-        let (drawn, misses) = (draw(), MISSES.take().unwrap_or_default());
+        let drawn = draw();
+        let misses = MISSES.take().unwrap_or_default();
         if misses.is_empty() || failure.is_some() {
             return (drawn, failure.filter(|_| !misses.is_empty()));
         }
@@ -53,9 +54,14 @@ pub async fn fetching<T>(draw: impl Fn() -> T) -> (T, Option<Error>) {
 async fn fetch_all(mut misses: Vec<Miss>) -> Result<()> {
     misses.order_by_key(|(file, range)| (Rc::as_ptr(file), range.start));
     misses.dedup_by(|(file, next), (last_file, last)| {
-        let is_near = next.start <= last.end + BRIDGED_BYTES && next.end <= last.start + MAX_WINDOW_BYTES;
+        let is_near =
+            next.start <= last.end + BRIDGED_BYTES && next.end <= last.start + MAX_WINDOW_BYTES;
         let joins = Rc::ptr_eq(file, last_file) && is_near;
-        last.end = if joins { last.end.max(next.end) } else { last.end };
+        last.end = if joins {
+            last.end.max(next.end)
+        } else {
+            last.end
+        };
         joins
     });
     let failure = Rc::new(RefCell::new(None));
@@ -63,12 +69,18 @@ async fn fetch_all(mut misses: Vec<Miss>) -> Result<()> {
         let failure = failure.clone();
         future_to_promise(async move {
             if let Err(cause) = file.fetch(range).await {
-                failure.replace(Some(Error::Read { file: file.name.clone(), cause: io::Error::other(cause) }));
+                failure.replace(Some(Error::Read {
+                    file: file.name.clone(),
+                    cause: io::Error::other(cause),
+                }));
             }
             Ok(JsValue::UNDEFINED)
         })
     };
-    let _ = JsFuture::from(Promise::all(&misses.into_iter().map(start).collect::<Array>())).await;
+    let _ = JsFuture::from(Promise::all(
+        &misses.into_iter().map(start).collect::<Array>(),
+    ))
+    .await;
     failure.take().map_or(Ok(()), Err)
 }
 
@@ -89,7 +101,8 @@ impl File {
         let bytes = match &self.origin {
             Opened::Ranges(hosted) => hosted.get(range.clone())?,
             Opened::Whole(blob) => {
-                let buffer = part_of(blob, &range).and_then(|part| FileReaderSync::new()?.read_as_array_buffer(&part));
+                let buffer = part_of(blob, &range)
+                    .and_then(|part| FileReaderSync::new()?.read_as_array_buffer(&part));
                 Uint8Array::new(&buffer.map_err(|error| describe(&error))?.into())
             }
         };
@@ -101,7 +114,11 @@ impl File {
             Opened::Ranges(hosted) => hosted.fetch(range.clone()).await?,
             Opened::Whole(blob) => {
                 let part = part_of(blob, &range).map_err(|error| describe(&error))?;
-                Uint8Array::new(&JsFuture::from(part.array_buffer()).await.map_err(|error| describe(&error))?)
+                Uint8Array::new(
+                    &JsFuture::from(part.array_buffer())
+                        .await
+                        .map_err(|error| describe(&error))?,
+                )
             }
         };
         self.keep(range, bytes)
@@ -119,21 +136,44 @@ impl File {
     /// Each fetch is a round trip to another process or machine, so reads in sequence fetch ever further ahead.
     fn window_for(&self, offset: u64, length: u64) -> Range<u64> {
         let mut windows = self.windows.borrow_mut();
-        let continued = windows.before(offset).filter(|last| offset < last.end + END_WINDOW_BYTES);
-        let ahead = continued.as_ref().map_or(0, |last| 2 * (last.end - last.start));
-        let most = if matches!(self.origin, Opened::Whole(_)) { MAX_WINDOW_BYTES } else { MAX_REQUEST_BYTES };
+        let continued = windows
+            .before(offset)
+            .filter(|last| offset < last.end + END_WINDOW_BYTES);
+        let ahead = continued
+            .as_ref()
+            .map_or(0, |last| 2 * (last.end - last.start));
+        let most = if matches!(self.origin, Opened::Whole(_)) {
+            MAX_WINDOW_BYTES
+        } else {
+            MAX_REQUEST_BYTES
+        };
         // A stream does not come back, and would push out what the screen needs.
-        continued.filter(|_| ahead >= MAX_REQUEST_BYTES).inspect(|last| windows.remove(last.start));
-        let least = if offset == 0 { END_WINDOW_BYTES } else { MIN_WINDOW_BYTES };
+        if let Some(last) = &continued.filter(|_| ahead >= MAX_REQUEST_BYTES) {
+            windows.remove(last.start);
+        }
+        let least = if offset == 0 {
+            END_WINDOW_BYTES
+        } else {
+            MIN_WINDOW_BYTES
+        };
         let start = offset.min(self.size.saturating_sub(END_WINDOW_BYTES));
-        start..self.size.min((offset + ahead.max(length).max(least)).min(start + most))
+        start
+            ..self
+                .size
+                .min((offset + ahead.max(length).max(least)).min(start + most))
     }
 
     /// Whether reads are being put off.
     fn note_miss(self: &Rc<Self>, range: Range<u64>) -> bool {
         let pieces = range.clone().step_by(MAX_WINDOW_BYTES as usize);
-        let pieces = pieces.map(|start| (self.clone(), start..range.end.min(start + MAX_WINDOW_BYTES)));
-        MISSES.with_borrow_mut(|misses| misses.as_mut().map(|misses| misses.extend(pieces)).is_some())
+        let pieces =
+            pieces.map(|start| (self.clone(), start..range.end.min(start + MAX_WINDOW_BYTES)));
+        MISSES.with_borrow_mut(|misses| {
+            misses
+                .as_mut()
+                .map(|misses| misses.extend(pieces))
+                .is_some()
+        })
     }
 }
 
@@ -146,8 +186,10 @@ impl Source {
     }
 
     pub fn of_url(name: &str, url: &str, on_fetch: Rc<dyn Fn(u64)>) -> Result<Self> {
-        let origin =
-            hosted::open(url).map_err(|cause| Error::Read { file: name.to_owned(), cause: io::Error::other(cause) })?;
+        let origin = hosted::open(url).map_err(|cause| Error::Read {
+            file: name.to_owned(),
+            cause: io::Error::other(cause),
+        })?;
         Ok(Self::new(name, origin, on_fetch))
     }
 
@@ -156,13 +198,23 @@ impl Source {
             Opened::Ranges(hosted) => hosted.size,
             Opened::Whole(blob) => blob.size() as u64,
         };
-        let file = File { name: name.to_owned(), size, origin, windows: RefCell::default(), on_fetch };
+        let file = File {
+            name: name.to_owned(),
+            size,
+            origin,
+            windows: RefCell::default(),
+            on_fetch,
+        };
         Self(SendWrapper::new(Rc::new(file)))
     }
 
     fn missing(&self, offset: u64, length: u64) -> Option<Range<u64>> {
         let end = offset.saturating_add(length).min(self.0.size);
-        self.0.windows.borrow().first_missing(offset..end).map(|start| start..end)
+        self.0
+            .windows
+            .borrow()
+            .first_missing(offset..end)
+            .map(|start| start..end)
     }
 }
 
@@ -172,22 +224,39 @@ impl ReadAt for Source {
     }
 
     fn read_at(&self, mut offset: u64, mut buffer: &mut [u8]) -> io::Result<()> {
-        let Some(end) = offset.checked_add(buffer.len() as u64).filter(|&end| end <= self.0.size) else {
-            return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the file is cut or damaged"));
+        let Some(end) = offset
+            .checked_add(buffer.len() as u64)
+            .filter(|&end| end <= self.0.size)
+        else {
+            return Err(io::Error::new(
+                io::ErrorKind::UnexpectedEof,
+                "the file is cut or damaged",
+            ));
         };
         while !buffer.is_empty() {
             let copied = self.0.windows.borrow().copy(offset, buffer);
             match copied {
-                Some(length) => (offset, buffer) = (offset + length as u64, &mut buffer[length..]),
-                None if self.0.note_miss(offset..end) => return Err(io::ErrorKind::WouldBlock.into()),
-                None => self.0.get(self.0.window_for(offset, end - offset)).map_err(io::Error::other)?,
+                Some(length) => {
+                    offset = offset + length as u64;
+                    buffer = &mut buffer[length..];
+                }
+                None if self.0.note_miss(offset..end) => {
+                    return Err(io::ErrorKind::WouldBlock.into());
+                }
+                None => self
+                    .0
+                    .get(self.0.window_for(offset, end - offset))
+                    .map_err(io::Error::other)?,
             }
         }
         Ok(())
     }
 
     fn prefetch(&self, ranges: &[(u64, u64)]) {
-        for range in ranges.iter().filter_map(|&(offset, length)| self.missing(offset, length)) {
+        for range in ranges
+            .iter()
+            .filter_map(|&(offset, length)| self.missing(offset, length))
+        {
             self.0.note_miss(range);
         }
     }

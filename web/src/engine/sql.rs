@@ -51,12 +51,17 @@ fn failed(error: JsValue) -> Error {
 }
 
 fn garbled(error: postcard::Error) -> Error {
-    Error::Unanswerable(format!("sql.wasm is from another version of the viewer ({error}); reload the page"))
+    Error::Unanswerable(format!(
+        "sql.wasm is from another version of the viewer ({error}); reload the page"
+    ))
 }
 
 pub fn load(module: &JsValue) -> Result<()> {
     let options = Object::new();
-    Reflect::set(&options, &"module".into(), module).and_then(|_| start(&options)).map(drop).map_err(failed)
+    Reflect::set(&options, &"module".into(), module)
+        .and_then(|_| start(&options))
+        .map(drop)
+        .map_err(failed)
 }
 
 /// The tables of a stretch of the trace, each filled when it is first named.
@@ -70,14 +75,20 @@ struct Tables {
 impl Tables {
     fn new(trace: &Trace, span: Span) -> Result<Self> {
         let trace = compose::clip(trace, span, &options())?;
-        Ok(Self { database: Database::new(&query::schema()).map_err(failed)?, span, trace, filled: HashSet::new() })
+        Ok(Self {
+            database: Database::new(&query::schema()).map_err(failed)?,
+            span,
+            trace,
+            filled: HashSet::new(),
+        })
     }
 
     fn fill(&mut self, relation: &'static Relation) -> Result<()> {
         if !self.filled.insert(relation.name) {
             return Ok(());
         }
-        let (statement, mut batch) = (relation.insert_statement(), Vec::new());
+        let statement = relation.insert_statement();
+        let mut batch = Vec::new();
         (relation.rows)(&self.trace, &mut |row| {
             for &datum in row {
                 let value = match datum {
@@ -117,7 +128,8 @@ impl Sql {
             query::named_in(sql).try_for_each(|relation| tables.fill(relation))?;
             rows = tables.database.query(sql, MAX_ROWS);
         }
-        self.0.replace(Some(tables).filter(|tables| !tables.database.is_changed()));
+        self.0
+            .replace(Some(tables).filter(|tables| !tables.database.is_changed()));
         let mut table = table_of(&rows.map_err(failed)?).map_err(garbled)?;
         timeline::link_result(&mut table, trace.catalog());
         query::with_columns(table)
@@ -132,7 +144,11 @@ impl Sql {
 }
 
 fn table_of(rows: &[u8]) -> postcard::Result<Table> {
-    let Rows { columns, values, is_complete } = postcard::from_bytes(rows)?;
+    let Rows {
+        columns,
+        values,
+        is_complete,
+    } = postcard::from_bytes(rows)?;
     let mut table = query::result_table(columns.iter().map(String::as_str));
     let mut values = values.as_slice();
     while !values.is_empty() {
@@ -151,12 +167,24 @@ fn table_of(rows: &[u8]) -> postcard::Result<Table> {
         table.push(cells);
     }
     // The grid aligns and filters a column by its unit, which a name alone does not tell for text.
-    for (index, column) in table.columns.iter_mut().enumerate().filter(|(_, column)| column.unit == Unit::Number) {
-        if table.rows.iter().any(|row| row.cells[index].as_str().is_some()) {
+    for (index, column) in table
+        .columns
+        .iter_mut()
+        .enumerate()
+        .filter(|(_, column)| column.unit == Unit::Number)
+    {
+        if table
+            .rows
+            .iter()
+            .any(|row| row.cells[index].as_str().is_some())
+        {
             column.unit = Unit::Text;
         }
     }
     let most = format_count(MAX_ROWS as i64);
-    table.notes.extend((!is_complete).then(|| format!("These are the first {most} rows; `agent query` gives all.")));
+    table.notes.extend(
+        (!is_complete)
+            .then(|| format!("These are the first {most} rows; `agent query` gives all.")),
+    );
     Ok(table)
 }

@@ -16,31 +16,53 @@ pub fn of(timeline: &Timeline, parts: &[compose::Part]) -> Summary {
         info.lost.map_or(Some("events".to_owned()), |events| {
             (events > 0).then(|| format!("{} events", format_count(events as i64)))
         }),
-        (info.lost_packets > 0).then(|| format!("{} packets", format_count(info.lost_packets as i64))),
+        (info.lost_packets > 0)
+            .then(|| format!("{} packets", format_count(info.lost_packets as i64))),
     ];
     let amounts: Vec<String> = amounts.into_iter().flatten().collect();
 
     // The merged trace has the sources of each part in turn.
     let mut sources = catalog.sources.iter();
-    let sources: Vec<Vec<&Source>> =
-        parts.iter().map(|part| sources.by_ref().take(part.trace.catalog().sources.len()).collect()).collect();
-    let start_of = |sources: &Vec<&Source>| sources.iter().filter_map(|source| Some(source.span?.start_ns)).min();
+    let sources: Vec<Vec<&Source>> = parts
+        .iter()
+        .map(|part| {
+            sources
+                .by_ref()
+                .take(part.trace.catalog().sources.len())
+                .collect()
+        })
+        .collect();
+    let start_of = |sources: &Vec<&Source>| {
+        sources
+            .iter()
+            .filter_map(|source| Some(source.span?.start_ns))
+            .min()
+    };
     let first_start_ns = sources.iter().find_map(start_of);
     let part = |(part, sources): (&compose::Part, &Vec<&Source>)| Part {
         name: name_of(part),
         facts: sources.iter().flat_map(|source| facts_of(source)).collect(),
-        notes: sources.iter().flat_map(|source| source.notes.clone()).collect(),
+        notes: sources
+            .iter()
+            .flat_map(|source| source.notes.clone())
+            .collect(),
         offset_ns: part.offset_ns,
         aligning_offset_ns: start_of(sources)
             .zip(first_start_ns)
-            .map(|(own_ns, first_ns)| part.offset_ns.saturating_add(first_ns.saturating_sub(own_ns))),
+            .map(|(own_ns, first_ns)| {
+                part.offset_ns
+                    .saturating_add(first_ns.saturating_sub(own_ns))
+            }),
     };
     Summary {
         span: catalog.span.filter(|_| timeline.has_bands()),
         wall_offset_ns: catalog.offset_to(clocks::REALTIME),
         has_states: catalog.has(TrackKind::States),
         has_activity: analysis::why::has_activity(catalog),
-        has_events: catalog.tracks.iter().any(|track| catalog.is_timed(track) || track.kind == TrackKind::Syscalls),
+        has_events: catalog
+            .tracks
+            .iter()
+            .any(|track| catalog.is_timed(track) || track.kind == TrackKind::Syscalls),
         analyses: analysis::ALL
             .iter()
             .filter(|known| (known.applies)(catalog))
@@ -55,11 +77,22 @@ pub fn of(timeline: &Timeline, parts: &[compose::Part]) -> Summary {
 }
 
 pub fn name_of(part: &compose::Part) -> String {
-    part.trace.catalog().sources.iter().map(|source| source.name.as_str()).collect::<Vec<_>>().join(", ")
+    part.trace
+        .catalog()
+        .sources
+        .iter()
+        .map(|source| source.name.as_str())
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 fn facts_of(source: &Source) -> Vec<(String, String)> {
-    let linked: Vec<&str> = source.clocks.iter().map(|link| link.clock.as_str()).take(6).collect();
+    let linked: Vec<&str> = source
+        .clocks
+        .iter()
+        .map(|link| link.clock.as_str())
+        .take(6)
+        .collect();
     let clock = match source.span {
         None => "none: it gives totals or order only".to_owned(),
         Some(_) if linked.is_empty() => "its own".to_owned(),
@@ -68,9 +101,15 @@ fn facts_of(source: &Source) -> Vec<(String, String)> {
     let known = [
         ("format", Some(source.format.clone())),
         ("events", Some(format_count(source.events as i64))),
-        ("length", source.span.map(|span| format_duration(span.duration_ns()))),
+        (
+            "length",
+            source.span.map(|span| format_duration(span.duration_ns())),
+        ),
         ("clock", Some(clock)),
-        ("shifted by", (source.shifted_ns != 0).then(|| format_duration(source.shifted_ns))),
+        (
+            "shifted by",
+            (source.shifted_ns != 0).then(|| format_duration(source.shifted_ns)),
+        ),
         ("host", source.host.clone()),
     ];
     known

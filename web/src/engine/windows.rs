@@ -39,13 +39,18 @@ impl Windows {
 
     /// The last window that starts at or before `offset`.
     pub fn before(&self, offset: u64) -> Option<Range<u64>> {
-        self.by_start.range(..=offset).next_back().map(|(&start, &(end, _))| start..end)
+        self.by_start
+            .range(..=offset)
+            .next_back()
+            .map(|(&start, &(end, _))| start..end)
     }
 
     /// The first offset of `range` that no window holds.
     pub fn first_missing(&self, mut range: Range<u64>) -> Option<u64> {
         while !range.is_empty() {
-            let Some((held, _)) = self.holding(range.start) else { return Some(range.start) };
+            let Some((held, _)) = self.holding(range.start) else {
+                return Some(range.start);
+            };
             range.start = held.end;
         }
         None
@@ -54,13 +59,20 @@ impl Windows {
     /// Copies what a window has from `offset` on, and says how much that was.
     pub fn copy(&self, offset: u64, buffer: &mut [u8]) -> Option<usize> {
         let (held, bytes) = self.holding(offset)?;
-        let (from, length) = ((offset - held.start) as u32, (held.end - offset).min(buffer.len() as u64) as u32);
-        bytes.subarray(from, from + length).copy_to(&mut buffer[..length as usize]);
+        let from = (offset - held.start) as u32;
+        let length = (held.end - offset).min(buffer.len() as u64) as u32;
+        bytes
+            .subarray(from, from + length)
+            .copy_to(&mut buffer[..length as usize]);
         Some(length as usize)
     }
 
     fn holding(&self, offset: u64) -> Option<(Range<u64>, &Uint8Array)> {
-        let near = self.by_start.range(offset.saturating_sub(MAX_WINDOW_BYTES)..=offset).rev();
-        near.map(|(&start, (end, bytes))| (start..*end, bytes)).find(|(held, _)| held.contains(&offset))
+        let near = self
+            .by_start
+            .range(offset.saturating_sub(MAX_WINDOW_BYTES)..=offset)
+            .rev();
+        near.map(|(&start, (end, bytes))| (start..*end, bytes))
+            .find(|(held, _)| held.contains(&offset))
     }
 }

@@ -43,7 +43,11 @@ impl Drop for Ticket {
 
 impl Aside {
     pub fn new() -> Self {
-        Self { stage: SendWrapper::new(RefCell::default()), unanswered: RwSignal::new(0), stops: StoredValue::new(0) }
+        Self {
+            stage: SendWrapper::new(RefCell::default()),
+            unanswered: RwSignal::new(0),
+            stops: StoredValue::new(0),
+        }
     }
 
     pub fn is_busy(&self) -> bool {
@@ -59,7 +63,8 @@ impl Aside {
         then: impl FnOnce(Result<R, String>, Array) + 'static,
     ) {
         self.unanswered.update(|count| *count += 1);
-        let (ticket, stops) = (Ticket(self.unanswered), self.stops.get_value());
+        let ticket = Ticket(self.unanswered);
+        let stops = self.stops.get_value();
         let then = move |reply, blobs| {
             drop(ticket);
             then(reply, blobs);
@@ -86,7 +91,9 @@ impl Aside {
 
     fn close(&self, reason: String) {
         match self.stage.replace(Stage::Closed) {
-            Stage::Opening(_client, waiting) => waiting.into_iter().for_each(|go_on| go_on(Err(reason.clone()))),
+            Stage::Opening(_client, waiting) => waiting
+                .into_iter()
+                .for_each(|go_on| go_on(Err(reason.clone()))),
             Stage::Open(client) => client.fail_all(&reason),
             Stage::Closed | Stage::Shared => {}
         }
@@ -104,15 +111,20 @@ impl Aside {
         }
         let on_crash = move |cause: String| self.close(format!("its worker stopped: {cause}"));
         let client = Client::new(app.host.spawn_worker(), |_, _| {}, |_| {}, on_crash);
-        self.stage.replace(Stage::Opening(client.clone(), vec![go_on]));
+        self.stage
+            .replace(Stage::Opening(client.clone(), vec![go_on]));
         let (request, blobs) = app.request_for_copy();
         client.exchange(request, &blobs, move |copy: Result<Summary, String>, _| {
-            let Stage::Opening(client, waiting) = self.stage.replace(Stage::Shared) else { return };
+            let Stage::Opening(client, waiting) = self.stage.replace(Stage::Shared) else {
+                return;
+            };
             let open = app.summary.get_untracked().unwrap_or_default();
             if copy.is_ok_and(|copy| copy.span == open.span && copy.parts == open.parts) {
                 self.stage.replace(Stage::Open(client));
             }
-            waiting.into_iter().for_each(|go_on| self.when_open(app, go_on));
+            for go_on in waiting {
+                self.when_open(app, go_on);
+            }
         });
     }
 }

@@ -40,22 +40,40 @@ impl Client {
         Rc::new_cyclic(|client: &std::rc::Weak<Self>| {
             let client = client.clone();
             let messages = EventListener::new(&worker, "message", move |event| {
-                match (client.upgrade(), unpack(&event.unchecked_ref::<MessageEvent>().data())) {
-                    (Some(client), Some((Notice::Reply(id, reply), blobs))) => client.receive(id, reply, blobs),
+                match (
+                    client.upgrade(),
+                    unpack(&event.unchecked_ref::<MessageEvent>().data()),
+                ) {
+                    (Some(client), Some((Notice::Reply(id, reply), blobs))) => {
+                        client.receive(id, reply, blobs)
+                    }
                     (_, Some((Notice::Progress { read, size }, _))) => on_progress(read, size),
                     (_, Some((Notice::Working(rows), _))) => on_working(rows),
                     _ => {}
                 }
             });
             let errors = EventListener::new(&worker, "error", move |event| {
-                on_crash(event.dyn_ref().map_or_else(|| "it could not start".to_owned(), ErrorEvent::message));
+                on_crash(
+                    event
+                        .dyn_ref()
+                        .map_or_else(|| "it could not start".to_owned(), ErrorEvent::message),
+                );
             });
-            Self { worker, last_id: Cell::new(0), calls: RefCell::default(), _listeners: [messages, errors] }
+            Self {
+                worker,
+                last_id: Cell::new(0),
+                calls: RefCell::default(),
+                _listeners: [messages, errors],
+            }
         })
     }
 
     /// Only the newest request of a kind is sure to be answered.
-    pub fn ask<R: DeserializeOwned>(&self, request: Request, then: impl FnOnce(Result<R, String>) + 'static) {
+    pub fn ask<R: DeserializeOwned>(
+        &self,
+        request: Request,
+        then: impl FnOnce(Result<R, String>) + 'static,
+    ) {
         self.exchange(request, &Array::new(), |reply, _| then(reply));
     }
 
@@ -66,9 +84,15 @@ impl Client {
         blobs: &Array,
         then: impl FnOnce(Result<R, String>, Array) + 'static,
     ) {
-        let decode = |bytes: Vec<u8>| postcard::from_bytes(&bytes).map_err(|error| error.to_string());
+        let decode =
+            |bytes: Vec<u8>| postcard::from_bytes(&bytes).map_err(|error| error.to_string());
         let callback: Callback = Box::new(move |reply, blobs| then(reply.and_then(decode), blobs));
-        if let Some(call) = self.calls.borrow_mut().get_mut(&request.kind()).filter(|_| request.waits_its_turn()) {
+        if let Some(call) = self
+            .calls
+            .borrow_mut()
+            .get_mut(&request.kind())
+            .filter(|_| request.waits_its_turn())
+        {
             call.next = Some((request, callback));
             return;
         }
@@ -77,24 +101,43 @@ impl Client {
 
     /// For a worker that will answer no more.
     pub fn fail_all(&self, reason: &str) {
-        self.calls.take().into_values().for_each(|call| (call.callback)(Err(reason.to_owned()), Array::new()));
+        for call in self.calls.take().into_values() {
+            (call.callback)(Err(reason.to_owned()), Array::new());
+        }
     }
 
     fn send(&self, request: Request, blobs: &Array, callback: Callback) {
         let id = self.last_id.get().wrapping_add(1);
         self.last_id.set(id);
         match self.worker.post_message(&pack(&(id, &request), blobs)) {
-            Ok(()) => drop(self.calls.borrow_mut().insert(request.kind(), Call { id, callback, next: None })),
+            Ok(()) => drop(self.calls.borrow_mut().insert(
+                request.kind(),
+                Call {
+                    id,
+                    callback,
+                    next: None,
+                },
+            )),
             Err(error) => callback(Err(crate::protocol::describe(&error)), Array::new()),
         }
     }
 
     fn receive(&self, id: u32, reply: Result<(), String>, blobs: Array) {
-        let Some((_, call)) = self.calls.borrow_mut().extract_if(|_, call| call.id == id).next() else { return };
+        let Some((_, call)) = self
+            .calls
+            .borrow_mut()
+            .extract_if(|_, call| call.id == id)
+            .next()
+        else {
+            return;
+        };
         if let Some((request, callback)) = call.next {
             self.send(request, &Array::new(), callback);
         }
-        (call.callback)(reply.map(|()| js_sys::Uint8Array::new(&blobs.shift()).to_vec()), blobs);
+        (call.callback)(
+            reply.map(|()| js_sys::Uint8Array::new(&blobs.shift()).to_vec()),
+            blobs,
+        );
     }
 }
 

@@ -14,13 +14,20 @@ use super::{panel, timeline, why};
 impl State {
     /// The other run, while two are compared.
     pub fn peer(&self) -> Option<App> {
-        self.twin.get().copied().filter(|_| self.is_comparing.get_untracked())
+        self.twin
+            .get()
+            .copied()
+            .filter(|_| self.is_comparing.get_untracked())
     }
 
     /// The run before and the run after, whichever this is.
     pub fn sides(&'static self) -> [App; 2] {
         let twin = self.twin.get().copied().unwrap_or(self);
-        if self.is_before { [self, twin] } else { [twin, self] }
+        if self.is_before {
+            [self, twin]
+        } else {
+            [twin, self]
+        }
     }
 
     /// Both timelines have the same elements, and ids must differ.
@@ -29,7 +36,8 @@ impl State {
     }
 
     pub fn own_span(&self) -> Option<Span> {
-        self.summary.with_untracked(|summary| summary.as_ref()?.span)
+        self.summary
+            .with_untracked(|summary| summary.as_ref()?.span)
     }
 
     /// One after the other, since the view of the second depends on the length of the first.
@@ -52,12 +60,16 @@ impl State {
         match &runs_in(files)[..] {
             [] => {}
             [only] if open.is_empty() => self.load(only.clone(), Purpose::Replace, move || {
-                let advice = "Now drop the other run at the foot of the page, or choose Open, Compare with.";
+                let advice =
+                    "Now drop the other run at the foot of the page, or choose Open, Compare with.";
                 spawn_local(async move { self.notice.set(Some(advice.to_owned())) });
             }),
             [after] => self.compare(open, after.clone()),
             [before, after] => self.compare(before.clone(), after.clone()),
-            runs => self.fail(format!("{} files or folders were given, and a comparison takes two", runs.len())),
+            runs => self.fail(format!(
+                "{} files or folders were given, and a comparison takes two",
+                runs.len()
+            )),
         }
     }
 
@@ -72,19 +84,30 @@ impl State {
 
 /// Each file or folder is one run. The older comes first.
 fn runs_in(files: Vec<Picked>) -> Vec<Vec<Picked>> {
-    let folder_of = |file: &Picked| Some(title_of([file.name.as_str()].into_iter())).filter(|top| *top != file.name);
+    let folder_of = |file: &Picked| {
+        Some(title_of([file.name.as_str()].into_iter())).filter(|top| *top != file.name)
+    };
     let mut runs: Vec<_> = files
         .chunk_by(|one, next| folder_of(one).is_some() && folder_of(one) == folder_of(next))
         .map(<[_]>::to_vec)
         .collect();
-    let written_ms = |file: &Picked| Some(file.blob.as_deref()?.dyn_ref::<web_sys::File>()?.last_modified() as i64);
+    let written_ms = |file: &Picked| {
+        Some(
+            file.blob
+                .as_deref()?
+                .dyn_ref::<web_sys::File>()?
+                .last_modified() as i64,
+        )
+    };
     runs.order_by_key(|run| written_ms(&run[0]));
     runs
 }
 
 /// For two files that were opened as one trace, but may be two runs.
 pub fn offer(app: App) -> Option<impl IntoView> {
-    let are_two = app.summary.get()?.parts.len() == 2 && runs_in(app.files()).len() == 2 && !app.is_comparing.get();
+    let are_two = app.summary.get()?.parts.len() == 2
+        && runs_in(app.files()).len() == 2
+        && !app.is_comparing.get();
     let hint = "The two are merged into one trace. Show them as two runs, before and after";
     are_two.then(
         || view! { <button title=hint on:click=move |_| app.compare_picked(app.files())>"Compare the two"</button> },
@@ -102,8 +125,11 @@ pub fn comparison(app: App) -> AnyView {
         untrack(|| Some(panel::panel(shown, shown.summary.get()?)))
     };
     let length_ns = |side: App| side.own_span().map(|span| span.duration_ns() as f64);
-    let growth = length_ns(before).filter(|&ns| ns > 0.0).zip(length_ns(after));
-    let growth = growth.map(|(before_ns, after_ns)| format!("{:+.1}%", (after_ns / before_ns - 1.0) * 100.0));
+    let growth = length_ns(before)
+        .filter(|&ns| ns > 0.0)
+        .zip(length_ns(after));
+    let growth = growth
+        .map(|(before_ns, after_ns)| format!("{:+.1}%", (after_ns / before_ns - 1.0) * 100.0));
     let tools = view! {
         <b>{growth}</b>
         <button class="quiet" on:click=move |_| app.compare(after.files(), before.files())>"Swap"</button>
@@ -120,15 +146,26 @@ pub fn comparison(app: App) -> AnyView {
 /// The two show the same time since their starts.
 fn link_zoom(leader: App, follower: App) {
     Effect::new(move || {
-        let followed =
-            leader.viewport.get().shifted(follower.bounds().start_ns.saturating_sub(leader.bounds().start_ns));
-        if leader.own_span().and(follower.own_span()).is_some() && follower.viewport.get_untracked() != followed {
+        let followed = leader.viewport.get().shifted(
+            follower
+                .bounds()
+                .start_ns
+                .saturating_sub(leader.bounds().start_ns),
+        );
+        if leader.own_span().and(follower.own_span()).is_some()
+            && follower.viewport.get_untracked() != followed
+        {
             follower.viewport.set(followed);
         }
     });
 }
 
-fn side(app: App, name: &'static str, tables_are_before: RwSignal<bool>, tools: AnyView) -> AnyView {
+fn side(
+    app: App,
+    name: &'static str,
+    tables_are_before: RwSignal<bool>,
+    tools: AnyView,
+) -> AnyView {
     let summary = app.summary.get_untracked().unwrap_or_default();
     let choose = move || tables_are_before.set(app.is_before);
     // The details of a selected event are in the panel of its own run.

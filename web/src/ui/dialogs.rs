@@ -37,12 +37,22 @@ pub fn show(id: &str) {
 }
 
 pub fn close(id: &str) {
-    dialog(id).inspect(|dialog| dialog.close());
+    if let Some(dialog) = &dialog(id) {
+        dialog.close();
+    }
 }
 
 fn key_name(key: &'static str) -> &'static str {
-    let arrows = [("ArrowUp", "↑"), ("ArrowDown", "↓"), ("ArrowLeft", "←"), ("ArrowRight", "→")];
-    arrows.into_iter().find(|&(name, _)| name == key).map_or(key, |(_, arrow)| arrow)
+    let arrows = [
+        ("ArrowUp", "↑"),
+        ("ArrowDown", "↓"),
+        ("ArrowLeft", "←"),
+        ("ArrowRight", "→"),
+    ];
+    arrows
+        .into_iter()
+        .find(|&(name, _)| name == key)
+        .map_or(key, |(_, arrow)| arrow)
 }
 
 #[derive(Clone)]
@@ -55,29 +65,49 @@ struct Command {
 fn commands(app: App, wanted: &str) -> Vec<Command> {
     let mut all: Vec<Command> = Vec::new();
     let mut add = |name: String, key, run| all.push(Command { name, key, run });
-    actions::ALL
-        .iter()
-        .for_each(|action| add(action.name.to_owned(), key_name(action.key), Arc::new(move || (action.run)(app))));
+    for action in actions::ALL.iter() {
+        add(
+            action.name.to_owned(),
+            key_name(action.key),
+            Arc::new(move || (action.run)(app)),
+        );
+    }
     if let Some(summary) = app.summary.get() {
         for (name, title) in panel::tabs(&summary) {
-            add(format!("Show the tab {title}"), "", Arc::new(move || app.tab.set(name.to_owned())));
+            add(
+                format!("Show the tab {title}"),
+                "",
+                Arc::new(move || app.tab.set(name.to_owned())),
+            );
         }
         for format in saving::formats() {
-            add(format!("Export as {}", format.about), "", Arc::new(move || saving::export(app, format)));
+            add(
+                format!("Export as {}", format.about),
+                "",
+                Arc::new(move || saving::export(app, format)),
+            );
         }
     }
     all.retain(|command| {
-        wanted.to_lowercase().split_whitespace().all(|word| command.name.to_lowercase().contains(word))
+        wanted
+            .to_lowercase()
+            .split_whitespace()
+            .all(|word| command.name.to_lowercase().contains(word))
     });
     all
 }
 
 pub fn palette(app: App) -> impl IntoView {
-    let (wanted, current) = (RwSignal::new(String::new()), RwSignal::new(0));
+    let wanted = RwSignal::new(String::new());
+    let current = RwSignal::new(0);
     let run = move |index: usize| {
-        let command = untrack(|| commands(app, &wanted.get())).into_iter().nth(index);
+        let command = untrack(|| commands(app, &wanted.get()))
+            .into_iter()
+            .nth(index);
         close(PALETTE_ID);
-        command.inspect(|command| (command.run)());
+        if let Some(command) = &command {
+            (command.run)();
+        }
     };
     let on_key = move |event: KeyboardEvent| {
         let count = untrack(|| commands(app, &wanted.get())).len().max(1);
@@ -88,8 +118,9 @@ pub fn palette(app: App) -> impl IntoView {
             _ => return,
         }
         event.prevent_default();
-        dom::by_id(&format!("command-{}", current.get_untracked()))
-            .inspect(|item| item.scroll_into_view_with_bool(false));
+        if let Some(item) = &dom::by_id(&format!("command-{}", current.get_untracked())) {
+            item.scroll_into_view_with_bool(false);
+        }
     };
     let item = move |(index, command): (usize, Command)| {
         let is_current = move || (current.get() == index).to_string();
@@ -125,9 +156,14 @@ pub fn palette(app: App) -> impl IntoView {
 }
 
 pub fn help() -> impl IntoView {
-    let keys =
-        actions::ALL.iter().filter(|action| !action.key.is_empty()).map(|action| (action.name, key_name(action.key)));
-    let lines = GESTURES.into_iter().chain(keys).map(|(what, how)| view! { <li>{what}<kbd>{how}</kbd></li> });
+    let keys = actions::ALL
+        .iter()
+        .filter(|action| !action.key.is_empty())
+        .map(|action| (action.name, key_name(action.key)));
+    let lines = GESTURES
+        .into_iter()
+        .chain(keys)
+        .map(|(what, how)| view! { <li>{what}<kbd>{how}</kbd></li> });
     view! {
         <dialog id=HELP_ID aria-label="Keys and gestures">
             <div class="row spread"><h2>"Keys and gestures"</h2>{icon_button("Close", icons::CLOSE, || close(HELP_ID))}</div>

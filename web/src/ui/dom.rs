@@ -5,14 +5,24 @@ use leptos::prelude::*;
 use send_wrapper::SendWrapper;
 use tracewell_view::timeline::Pixels;
 use wasm_bindgen::{Clamped, prelude::*};
-use web_sys::{Blob, CanvasRenderingContext2d, Element, EventTarget, HtmlCanvasElement, HtmlElement, MouseEvent};
+use web_sys::{
+    Blob, CanvasRenderingContext2d, Element, EventTarget, HtmlCanvasElement, HtmlElement,
+    MouseEvent,
+};
 
 pub const CANVAS_FONT: &str = "11px Inter, system-ui, sans-serif";
 
 /// For as long as the page lives. The handler may prevent the default.
-pub fn listen<E: JsCast>(target: &EventTarget, name: &'static str, mut handle: impl FnMut(&E) + 'static) {
+pub fn listen<E: JsCast>(
+    target: &EventTarget,
+    name: &'static str,
+    mut handle: impl FnMut(&E) + 'static,
+) {
     let options = EventListenerOptions::enable_prevent_default();
-    EventListener::new_with_options(target, name, options, move |event| handle(event.unchecked_ref())).forget();
+    EventListener::new_with_options(target, name, options, move |event| {
+        handle(event.unchecked_ref())
+    })
+    .forget();
 }
 
 /// An effect that may give up early, with `?`.
@@ -30,7 +40,8 @@ pub struct Size {
 
 impl Size {
     pub fn in_device_pixels(self) -> (u32, u32) {
-        let [width, height] = [self.width_px, self.height_px].map(|px| (px * self.scale).round().max(1.0) as u32);
+        let [width, height] =
+            [self.width_px, self.height_px].map(|px| (px * self.scale).round().max(1.0) as u32);
         (width, height)
     }
 }
@@ -42,8 +53,13 @@ pub fn size_of(node: NodeRef<leptos::html::Div>) -> Memo<Size> {
         let element = node.get()?;
         let measured = element.clone();
         let measure = Closure::<dyn Fn()>::new(move || {
-            let (width_px, height_px) = (measured.client_width().into(), measured.client_height().into());
-            size.try_set(Size { width_px, height_px, scale: window().device_pixel_ratio() });
+            let width_px = measured.client_width().into();
+            let height_px = measured.client_height().into();
+            size.try_set(Size {
+                width_px,
+                height_px,
+                scale: window().device_pixel_ratio(),
+            });
         });
         let observer = web_sys::ResizeObserver::new(measure.as_ref().unchecked_ref()).ok()?;
         observer.observe(&element);
@@ -64,9 +80,13 @@ pub fn context_of(canvas: &HtmlCanvasElement, size: Size) -> Option<CanvasRender
     // Each canvas is painted whole, and one that says so is cheaper to put on the screen.
     let opaque = js_sys::Object::new();
     js_sys::Reflect::set(&opaque, &"alpha".into(), &false.into()).ok()?;
-    let context: CanvasRenderingContext2d =
-        canvas.get_context_with_context_options("2d", &opaque).ok()??.unchecked_into();
-    context.set_transform(size.scale, 0.0, 0.0, size.scale, 0.0, 0.0).ok()?;
+    let context: CanvasRenderingContext2d = canvas
+        .get_context_with_context_options("2d", &opaque)
+        .ok()??
+        .unchecked_into();
+    context
+        .set_transform(size.scale, 0.0, 0.0, size.scale, 0.0, 0.0)
+        .ok()?;
     // Resizing resets these. Setting a font works out the page's styles, so it is not done for every frame.
     if context.text_baseline() != "middle" {
         context.set_font(CANVAS_FONT);
@@ -76,7 +96,10 @@ pub fn context_of(canvas: &HtmlCanvasElement, size: Size) -> Option<CanvasRender
 }
 
 pub fn put_pixels(context: &CanvasRenderingContext2d, pixels: &Pixels, size: Size) -> Option<()> {
-    let image = web_sys::ImageData::new_with_u8_clamped_array(Clamped(pixels.bytes()), size.in_device_pixels().0);
+    let image = web_sys::ImageData::new_with_u8_clamped_array(
+        Clamped(pixels.bytes()),
+        size.in_device_pixels().0,
+    );
     context.put_image_data(&image.ok()?, 0.0, 0.0).ok()
 }
 
@@ -93,7 +116,9 @@ pub fn place_on(element: &Element, event: &MouseEvent) -> (f64, f64) {
 pub fn capture(event: &web_sys::PointerEvent) {
     if let Some(element) = event.current_target() {
         // It fails only for a pointer that is already gone.
-        let _ = element.unchecked_ref::<Element>().set_pointer_capture(event.pointer_id());
+        let _ = element
+            .unchecked_ref::<Element>()
+            .set_pointer_capture(event.pointer_id());
     }
 }
 
@@ -111,21 +136,36 @@ pub fn save(name: &str, content: &Blob) -> Option<()> {
     link.set_href(&url);
     link.set_download(name);
     link.click();
-    gloo_timers::callback::Timeout::new(60_000, move || drop(web_sys::Url::revoke_object_url(&url))).forget();
+    gloo_timers::callback::Timeout::new(60_000, move || {
+        drop(web_sys::Url::revoke_object_url(&url))
+    })
+    .forget();
     Some(())
 }
 
 /// A setting that outlives the page. Storage may be forbidden; then there is none.
 pub fn stored(key: &str) -> Option<String> {
-    window().local_storage().ok()??.get_item(&format!("tracewell.{key}")).ok()?
+    window()
+        .local_storage()
+        .ok()??
+        .get_item(&format!("tracewell.{key}"))
+        .ok()?
 }
 
 pub fn store(key: &str, value: &str) -> Option<()> {
-    window().local_storage().ok()??.set_item(&format!("tracewell.{key}"), value).ok()
+    window()
+        .local_storage()
+        .ok()??
+        .set_item(&format!("tracewell.{key}"), value)
+        .ok()
 }
 
 pub fn unstore(key: &str) -> Option<()> {
-    window().local_storage().ok()??.remove_item(&format!("tracewell.{key}")).ok()
+    window()
+        .local_storage()
+        .ok()??
+        .remove_item(&format!("tracewell.{key}"))
+        .ok()
 }
 
 pub fn px(value: impl Into<f64>) -> String {

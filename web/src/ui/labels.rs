@@ -19,9 +19,22 @@ pub struct Labels(Vec<f64>);
 impl Labels {
     pub fn measure() -> Self {
         let canvas = document().create_element("canvas").ok();
-        let context = canvas.and_then(|canvas| dom::context_of(canvas.unchecked_ref(), Size::default()));
-        let width_of = |code: u8| Some(context.as_ref()?.measure_text(&char::from(code).to_string()).ok()?.width());
-        Self((0..128).map(|code| width_of(code).unwrap_or(WIDE_CHAR_PX)).collect())
+        let context =
+            canvas.and_then(|canvas| dom::context_of(canvas.unchecked_ref(), Size::default()));
+        let width_of = |code: u8| {
+            Some(
+                context
+                    .as_ref()?
+                    .measure_text(&char::from(code).to_string())
+                    .ok()?
+                    .width(),
+            )
+        };
+        Self(
+            (0..128)
+                .map(|code| width_of(code).unwrap_or(WIDE_CHAR_PX))
+                .collect(),
+        )
     }
 
     /// `top_px` is where the strip's own `top_px` counts from.
@@ -35,13 +48,19 @@ impl Labels {
     ) {
         let middle_px = top_px + f64::from(strip.top_px) + f64::from(strip.height_px) / 2.0;
         for (span, text) in &strip.labels {
-            let [left, right] =
-                [span.start_ns, span.end_ns].map(|ts_ns| viewport.share_of(ts_ns).clamp(0.0, 1.0) * width_px);
+            let [left, right] = [span.start_ns, span.end_ns]
+                .map(|ts_ns| viewport.share_of(ts_ns).clamp(0.0, 1.0) * width_px);
             self.write(context, text, left..right, middle_px);
         }
     }
 
-    pub fn write(&self, context: &CanvasRenderingContext2d, text: &str, x_px: Range<f64>, middle_px: f64) {
+    pub fn write(
+        &self,
+        context: &CanvasRenderingContext2d,
+        text: &str,
+        x_px: Range<f64>,
+        middle_px: f64,
+    ) {
         let room_px = x_px.end - x_px.start - 1.5 * PADDING_PX;
         let fitting = |room_px: f64| {
             let mut used_px = 0.0;
@@ -50,10 +69,13 @@ impl Labels {
                 used_px > room_px
             })
         };
-        let (x_px, y_px) = ((x_px.start + PADDING_PX).round(), middle_px + 0.5);
+        let x_px = (x_px.start + PADDING_PX).round();
+        let y_px = middle_px + 0.5;
         let _ = match fitting(room_px).and_then(|_| fitting(room_px - 0.8 * WIDE_CHAR_PX)) {
             None => context.fill_text(text, x_px, y_px),
-            Some((end, _)) if end >= MIN_CHARS => context.fill_text(&format!("{}…", &text[..end]), x_px, y_px),
+            Some((end, _)) if end >= MIN_CHARS => {
+                context.fill_text(&format!("{}…", &text[..end]), x_px, y_px)
+            }
             Some(_) => Ok(()),
         };
     }

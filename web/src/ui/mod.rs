@@ -35,10 +35,22 @@ pub fn start(host: Host) {
 }
 
 fn page(app: App) -> impl IntoView {
-    dom::effect(move || document().body()?.set_attribute("data-state", app.phase()).ok());
     dom::effect(move || {
-        let theme = if app.theme.get() == Theme::Dark { "dark" } else { "light" };
-        document().document_element()?.set_attribute("data-theme", theme).ok()
+        document()
+            .body()?
+            .set_attribute("data-state", app.phase())
+            .ok()
+    });
+    dom::effect(move || {
+        let theme = if app.theme.get() == Theme::Dark {
+            "dark"
+        } else {
+            "light"
+        };
+        document()
+            .document_element()?
+            .set_attribute("data-theme", theme)
+            .ok()
     });
     actions::bind_keys(app);
     timeline::steer_by_keys(app);
@@ -59,7 +71,8 @@ fn page(app: App) -> impl IntoView {
         }
         Some(summary) => untrack(|| {
             let timeline = summary.span.map(|_| timeline::timeline(app));
-            view! { {why::findings(app, &summary)} {timeline} {panel::panel(app, summary)} }.into_any()
+            view! { {why::findings(app, &summary)} {timeline} {panel::panel(app, summary)} }
+                .into_any()
         }),
     };
     view! {

@@ -36,18 +36,29 @@ pub struct Picked {
 
 impl Picked {
     pub fn local(name: String, blob: Blob) -> Self {
-        Self { name, url: None, blob: Some(SendWrapper::new(blob)) }
+        Self {
+            name,
+            url: None,
+            blob: Some(SendWrapper::new(blob)),
+        }
     }
 
     /// The address is made absolute, as a worker has a base of its own.
     pub fn hosted(url: &str, name: Option<String>) -> Self {
-        let absolute = web_sys::Url::new_with_base(url, &window().location().href().unwrap_or_default()).ok();
+        let absolute =
+            web_sys::Url::new_with_base(url, &window().location().href().unwrap_or_default()).ok();
         let file_name = || {
-            let path = js_sys::decode_uri_component(&absolute.as_ref()?.pathname()).ok()?.as_string()?;
+            let path = js_sys::decode_uri_component(&absolute.as_ref()?.pathname())
+                .ok()?
+                .as_string()?;
             Some(path.rsplit('/').next()?.to_owned()).filter(|name| !name.is_empty())
         };
         let name = name.or_else(file_name).unwrap_or_else(|| url.to_owned());
-        Self { name, url: Some(absolute.map_or_else(|| url.to_owned(), |url| url.href())), blob: None }
+        Self {
+            name,
+            url: Some(absolute.map_or_else(|| url.to_owned(), |url| url.href())),
+            blob: None,
+        }
     }
 }
 
@@ -70,14 +81,21 @@ pub struct Workers {
 
 impl Workers {
     pub fn new(host: &Host) -> Self {
-        Self { spare: Some(host.spawn_worker()), ..Self::default() }
+        Self {
+            spare: Some(host.spawn_worker()),
+            ..Self::default()
+        }
     }
 }
 
 /// The first name, or the folder that it is in, and how many more there are.
 pub fn title_of<'a>(names: impl Iterator<Item = &'a str>) -> String {
     let mut tops: Vec<&str> = names
-        .map(|name| name.split_once('/').filter(|(top, _)| !["", ".", ".."].contains(top)).map_or(name, |(top, _)| top))
+        .map(|name| {
+            name.split_once('/')
+                .filter(|(top, _)| !["", ".", ".."].contains(top))
+                .map_or(name, |(top, _)| top)
+        })
         .collect();
     tops.dedup();
     match tops[..] {
@@ -88,14 +106,33 @@ pub fn title_of<'a>(names: impl Iterator<Item = &'a str>) -> String {
 }
 
 fn request_to_open(files: &[Picked], earlier: Vec<Part>) -> (Request, Array) {
-    let blobs = files.iter().filter_map(|file| file.blob.as_deref().cloned()).collect();
-    (Request::Open(files.iter().map(|file| (file.name.clone(), file.url.clone())).collect(), earlier), blobs)
+    let blobs = files
+        .iter()
+        .filter_map(|file| file.blob.as_deref().cloned())
+        .collect();
+    (
+        Request::Open(
+            files
+                .iter()
+                .map(|file| (file.name.clone(), file.url.clone()))
+                .collect(),
+            earlier,
+        ),
+        blobs,
+    )
 }
 
 impl State {
     /// What makes another worker open the same trace.
     pub fn request_for_copy(&self) -> (Request, Array) {
-        request_to_open(&self.workers.borrow().files, self.summary.get_untracked().unwrap_or_default().parts.clone())
+        request_to_open(
+            &self.workers.borrow().files,
+            self.summary
+                .get_untracked()
+                .unwrap_or_default()
+                .parts
+                .clone(),
+        )
     }
 
     pub fn client(&self) -> Option<Rc<Client>> {
@@ -122,7 +159,12 @@ impl State {
     }
 
     /// `on_open` runs just before the trace is shown.
-    pub fn load(&'static self, mut files: Vec<Picked>, purpose: Purpose, on_open: impl FnOnce() + 'static) {
+    pub fn load(
+        &'static self,
+        mut files: Vec<Picked>,
+        purpose: Purpose,
+        on_open: impl FnOnce() + 'static,
+    ) {
         if files.is_empty() {
             return;
         }
@@ -132,25 +174,46 @@ impl State {
             files.splice(0..0, self.workers.borrow().files.clone());
         }
         if purpose != Purpose::Replace {
-            earlier = self.summary.get_untracked().unwrap_or_default().parts.clone();
+            earlier = self
+                .summary
+                .get_untracked()
+                .unwrap_or_default()
+                .parts
+                .clone();
         }
         self.error.set(None);
         self.cancel_loading();
-        self.loading.set(Some(Loading { name: name.clone(), read: 0, size: 0 }));
+        self.loading.set(Some(Loading {
+            name: name.clone(),
+            read: 0,
+            size: 0,
+        }));
 
-        let worker = self.workers.borrow_mut().spare.take().unwrap_or_else(|| self.host.spawn_worker());
+        let worker = self
+            .workers
+            .borrow_mut()
+            .spare
+            .take()
+            .unwrap_or_else(|| self.host.spawn_worker());
         let is_open = Rc::new(std::cell::Cell::new(false));
-        let (was_opened, is_reading) = (is_open.clone(), is_open.clone());
+        let was_opened = is_open.clone();
+        let is_reading = is_open.clone();
         let on_progress = move |read, size| {
             if !is_reading.get() {
                 self.loading.update(|loading| {
-                    loading.iter_mut().for_each(|loading| (loading.read, loading.size) = (read, size))
+                    loading
+                        .iter_mut()
+                        .for_each(|loading| (loading.read, loading.size) = (read, size))
                 });
             }
         };
         let on_crash = move |cause: String| {
             // That is how a failed allocation ends.
-            let cause = if cause.contains("unreachable") { OUT_OF_MEMORY } else { &cause };
+            let cause = if cause.contains("unreachable") {
+                OUT_OF_MEMORY
+            } else {
+                &cause
+            };
             let message = format!("{name}: the viewer stopped: {cause}");
             if was_opened.get() {
                 return super::recovery::recover(self, message);
@@ -158,19 +221,26 @@ impl State {
             self.fail(message);
             self.cancel_loading();
         };
-        let client = Client::new(worker, on_progress, move |rows| self.rows_scanned.set(rows), on_crash);
+        let client = Client::new(
+            worker,
+            on_progress,
+            move |rows| self.rows_scanned.set(rows),
+            on_crash,
+        );
         let (request, blobs) = request_to_open(&files, earlier);
         self.workers.borrow_mut().loading = Some(client.clone());
         client.exchange(request, &blobs, move |reply: Result<Summary, String>, _| {
             match reply {
                 Ok(summary) => {
                     is_open.set(true);
-                    self.title.set(title_of(files.iter().map(|file| file.name.as_str())));
+                    self.title
+                        .set(title_of(files.iter().map(|file| file.name.as_str())));
                     if !self.is_before {
                         super::kept::keep_copy(self, self.title.get_untracked(), &files);
                     }
                     let mut workers = self.workers.borrow_mut();
-                    (workers.open, workers.files) = (workers.loading.take(), files);
+                    workers.open = workers.loading.take();
+                    workers.files = files;
                     drop(workers);
                     on_open();
                     self.show(summary);
@@ -186,7 +256,9 @@ impl State {
 
     pub fn cancel_loading(&self) {
         let was_loading = self.workers.borrow_mut().loading.take().is_some();
-        self.twin.get().inspect(|twin| twin.workers.borrow_mut().loading = None);
+        if let Some(twin) = &self.twin.get() {
+            twin.workers.borrow_mut().loading = None;
+        }
         self.loading.set(None);
         // What is on screen has no worker while it is being reopened.
         if was_loading && self.client().is_none() && self.summary.with_untracked(Option::is_some) {
@@ -195,7 +267,9 @@ impl State {
     }
 
     pub fn shift(&'static self, offsets_ns: Vec<i64>) {
-        self.ask(Request::Shift(offsets_ns), move |summary| self.show(summary));
+        self.ask(Request::Shift(offsets_ns), move |summary| {
+            self.show(summary)
+        });
     }
 
     /// The first trace gets the view of the page's address. Later ones keep only what goes by name.
@@ -210,7 +284,11 @@ impl State {
         self.viewport.set(Viewport::of(self.bounds()));
         self.scroll_px.set(0.0);
         self.arrangement.update(|now| {
-            *now = Arrangement { pinned: now.pinned.clone(), order: now.order, ..Arrangement::default() }
+            *now = Arrangement {
+                pinned: now.pinned.clone(),
+                order: now.order,
+                ..Arrangement::default()
+            }
         });
         self.selected.set(None);
         self.target.set(None);
@@ -229,14 +307,26 @@ impl State {
 }
 
 pub fn banners(app: App) -> impl IntoView {
-    let name = Memo::new(move |_| app.loading.with(|loading| Some(loading.as_ref()?.name.clone())));
-    let bytes =
-        move || app.loading.with(|loading| loading.as_ref().map_or((0, 0), |loading| (loading.read, loading.size)));
+    let name = Memo::new(move |_| {
+        app.loading
+            .with(|loading| Some(loading.as_ref()?.name.clone()))
+    });
+    let bytes = move || {
+        app.loading.with(|loading| {
+            loading
+                .as_ref()
+                .map_or((0, 0), |loading| (loading.read, loading.size))
+        })
+    };
     // A bar with no value would be animated, and take time from the load.
     let share = move || bytes().0 as f64 / bytes().1.max(1) as f64;
     let amount = move || match bytes() {
         (0, _) => String::new(),
-        (read, size) if read < size => format!("{} of {}", format_bytes(read as i64), format_bytes(size as i64)),
+        (read, size) if read < size => format!(
+            "{} of {}",
+            format_bytes(read as i64),
+            format_bytes(size as i64)
+        ),
         _ => "Indexing".to_owned(),
     };
     let progress = move |name: String| {

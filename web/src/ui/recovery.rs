@@ -21,8 +21,13 @@ pub struct Recovery {
 pub fn recover(app: App, message: String) {
     let mut view = untrack(|| fragment::view(app));
     let mut workers = app.workers.borrow_mut();
-    let (files, recovery) = (workers.files.clone(), &mut workers.recovery);
-    recovery.crashes = if js_sys::Date::now() - recovery.reopened_ms < RELAPSE_MS { recovery.crashes + 1 } else { 1 };
+    let files = workers.files.clone();
+    let recovery = &mut workers.recovery;
+    recovery.crashes = if js_sys::Date::now() - recovery.reopened_ms < RELAPSE_MS {
+        recovery.crashes + 1
+    } else {
+        1
+    };
     let crashes = recovery.crashes;
     if crashes > 1 {
         view.retain(|(key, _)| ["of", "mark"].contains(&key.as_str()));
@@ -39,7 +44,10 @@ pub fn recover(app: App, message: String) {
     if app.loading.with_untracked(Option::is_none) {
         app.open(files, Purpose::Reopen);
     }
-    app.fail(format!("{}. It was started again.", message.trim_end_matches('.')));
+    app.fail(format!(
+        "{}. It was started again.",
+        message.trim_end_matches('.')
+    ));
 }
 
 pub fn restore(app: App) {

@@ -16,31 +16,44 @@ pub const INPUT_ID: &str = "search";
 const TYPING_PAUSE_MS: u32 = 120;
 
 pub fn go_to_hit(app: App, is_forward: bool) {
-    let request = Request::NextHit { from: app.selected.get_untracked(), ts_ns: app.time_at(0.0), is_forward };
+    let request = Request::NextHit {
+        from: app.selected.get_untracked(),
+        ts_ns: app.time_at(0.0),
+        is_forward,
+    };
     app.ask(request, move |hit: Option<(u64, RowId)>| {
         app.hit.set(hit);
-        hit.inspect(|&(_, id)| app.go_to(Target::Event(id)));
+        if let Some((_, id)) = hit {
+            app.go_to(Target::Event(id));
+        }
     });
 }
 
 pub fn search_box(app: App) -> impl IntoView {
-    let (trouble, is_busy, steps_when_done) =
-        (RwSignal::new(None::<String>), RwSignal::new(false), RwSignal::new(false));
+    let trouble = RwSignal::new(None::<String>);
+    let is_busy = RwSignal::new(false);
+    let steps_when_done = RwSignal::new(false);
     Effect::new(move |_: Option<Timeout>| {
         let search = app.search.get();
         app.summary.track();
         is_busy.set(!search.text.is_empty());
         Timeout::new(TYPING_PAUSE_MS, move || {
-            app.try_ask(Request::Search(search), move |reply: Result<Option<Found>, String>| {
-                app.hit.set(None);
-                app.found
-                    .maybe_update(|found| std::mem::replace(found, reply.clone().ok().flatten()).or(*found).is_some());
-                trouble.try_set(reply.err());
-                is_busy.try_set(false);
-                if steps_when_done.try_update(std::mem::take) == Some(true) {
-                    go_to_hit(app, true);
-                }
-            });
+            app.try_ask(
+                Request::Search(search),
+                move |reply: Result<Option<Found>, String>| {
+                    app.hit.set(None);
+                    app.found.maybe_update(|found| {
+                        std::mem::replace(found, reply.clone().ok().flatten())
+                            .or(*found)
+                            .is_some()
+                    });
+                    trouble.try_set(reply.err());
+                    is_busy.try_set(false);
+                    if steps_when_done.try_update(std::mem::take) == Some(true) {
+                        go_to_hit(app, true);
+                    }
+                },
+            );
         })
     });
     let tally = move || match (trouble.get(), app.found.get()) {
@@ -50,9 +63,18 @@ pub fn search_box(app: App) -> impl IntoView {
         (Some(_), _) => "Failed".to_owned(),
         (_, None) => String::new(),
         (_, Some(Found { count, is_complete })) => {
-            let count = format!("{}{}", format_count(count as i64), if is_complete { "" } else { "+" });
-            let at = app.hit.get().filter(|&(_, id)| app.selected.get() == Some(id));
-            at.map_or(format!("{count} found"), |(number, _)| format!("{} of {count}", format_count(number as i64)))
+            let count = format!(
+                "{}{}",
+                format_count(count as i64),
+                if is_complete { "" } else { "+" }
+            );
+            let at = app
+                .hit
+                .get()
+                .filter(|&(_, id)| app.selected.get() == Some(id));
+            at.map_or(format!("{count} found"), |(number, _)| {
+                format!("{} of {count}", format_count(number as i64))
+            })
         }
     };
     let on_key = move |event: KeyboardEvent| match event.key().as_str() {
@@ -65,7 +87,10 @@ pub fn search_box(app: App) -> impl IntoView {
         _ => {}
     };
     let list = move |_| {
-        app.event_filter.set(EventFilter { search: app.search.get_untracked(), ..EventFilter::default() });
+        app.event_filter.set(EventFilter {
+            search: app.search.get_untracked(),
+            ..EventFilter::default()
+        });
         app.tab.set(super::panel::EVENTS_TAB.to_owned());
     };
     view! {

@@ -9,7 +9,8 @@ use serde::de::DeserializeOwned;
 use tracewell::model::RowId;
 use tracewell::time::Span;
 use tracewell_view::timeline::{
-    Arrangement, Clock, Colouring, EventFilter, Found, Ink, Location, Place, Scene, Search, Target, Theme, Viewport,
+    Arrangement, Clock, Colouring, EventFilter, Found, Ink, Location, Place, Scene, Search, Target,
+    Theme, Viewport,
 };
 
 use super::aside::Aside;
@@ -105,7 +106,18 @@ impl State {
     pub fn new(host: Host) -> App {
         let app: App = Box::leak(Box::new(Self::blank(host.clone())));
         app.workers.replace(Workers::new(&host));
-        let &Self { is_comparing, loading, error, notice, anchor, tab, colouring, drag_selects, theme, .. } = app;
+        let &Self {
+            is_comparing,
+            loading,
+            error,
+            notice,
+            anchor,
+            tab,
+            colouring,
+            drag_selects,
+            theme,
+            ..
+        } = app;
         let shared = Self {
             is_comparing,
             loading,
@@ -118,12 +130,19 @@ impl State {
             theme,
             ..Self::blank(host)
         };
-        app.twin.get_or_init(|| Box::leak(Box::new(Self { is_before: true, twin: app.into(), ..shared })));
+        app.twin.get_or_init(|| {
+            Box::leak(Box::new(Self {
+                is_before: true,
+                twin: app.into(),
+                ..shared
+            }))
+        });
         app
     }
 
     fn blank(host: Host) -> Self {
-        let (summary, time_base) = (RwSignal::new(None::<Arc<Summary>>), RwSignal::default());
+        let summary = RwSignal::new(None::<Arc<Summary>>);
+        let time_base = RwSignal::default();
         let clock = Memo::new(move |_| {
             let summary = summary.get().unwrap_or_default();
             match (time_base.get(), summary.wall_offset_ns) {
@@ -185,8 +204,11 @@ impl State {
 
     /// For `<body data-state>`.
     pub fn phase(&self) -> &'static str {
-        match (self.loading.with(Option::is_some), self.error.with(Option::is_some), self.summary.with(Option::is_some))
-        {
+        match (
+            self.loading.with(Option::is_some),
+            self.error.with(Option::is_some),
+            self.summary.with(Option::is_some),
+        ) {
             (true, _, _) => "loading",
             (_, true, _) => "error",
             (_, _, false) => "empty",
@@ -197,8 +219,13 @@ impl State {
 
     /// A trace with no times is ready once its first table is.
     pub fn finish_without_timeline(&self) {
-        if self.summary.with_untracked(|summary| summary.as_ref().is_some_and(|summary| summary.span.is_none())) {
-            self.is_drawn.maybe_update(|is_drawn| !std::mem::replace(is_drawn, true));
+        if self.summary.with_untracked(|summary| {
+            summary
+                .as_ref()
+                .is_some_and(|summary| summary.span.is_none())
+        }) {
+            self.is_drawn
+                .maybe_update(|is_drawn| !std::mem::replace(is_drawn, true));
         }
     }
 
@@ -207,18 +234,33 @@ impl State {
     }
 
     /// Asks the worker of the open trace. A failure is shown to the user.
-    pub fn ask<R: DeserializeOwned>(&'static self, request: Request, then: impl FnOnce(R) + 'static) {
-        self.try_ask(request, move |reply| reply.map_or_else(|message| self.fail(message), then));
+    pub fn ask<R: DeserializeOwned>(
+        &'static self,
+        request: Request,
+        then: impl FnOnce(R) + 'static,
+    ) {
+        self.try_ask(request, move |reply| {
+            reply.map_or_else(|message| self.fail(message), then)
+        });
     }
 
-    pub fn try_ask<R: DeserializeOwned>(&self, request: Request, then: impl FnOnce(Result<R, String>) + 'static) {
-        self.client().inspect(|client| client.ask(request, then));
+    pub fn try_ask<R: DeserializeOwned>(
+        &self,
+        request: Request,
+        then: impl FnOnce(Result<R, String>) + 'static,
+    ) {
+        if let Some(client) = &self.client() {
+            client.ask(request, then);
+        }
     }
 
     /// Two runs that are compared have one scale, so the shorter is padded.
     pub fn bounds(&self) -> Span {
         let Span { start_ns, end_ns } = self.own_span().unwrap_or(Span::new(0, 0));
-        let least_ns = self.peer().and_then(State::own_span).map_or(0, Span::duration_ns);
+        let least_ns = self
+            .peer()
+            .and_then(State::own_span)
+            .map_or(0, Span::duration_ns);
         Span::new(start_ns, end_ns.max(start_ns.saturating_add(least_ns)))
     }
 
@@ -245,11 +287,16 @@ impl State {
     }
 
     pub fn scroll_to(&self, y_px: f64) {
-        dom::by_id(&self.id(SCROLLER_ID)).inspect(|scroller| scroller.set_scroll_top(y_px.round() as i32));
+        if let Some(scroller) = &dom::by_id(&self.id(SCROLLER_ID)) {
+            scroller.set_scroll_top(y_px.round() as i32);
+        }
     }
 
     pub fn zoom_to_selection(&'static self) {
-        let of_event = self.scene.with_untracked(|scene| scene.selected).map(|(span, _)| span);
+        let of_event = self
+            .scene
+            .with_untracked(|scene| scene.selected)
+            .map(|(span, _)| span);
         match of_event.or(self.range.get_untracked().map(|range| range.span)) {
             Some(span) if span.duration_ns() == 0 => {
                 self.jump(|viewport| viewport.centred_on(span.start_ns).zoomed(0.1, 0.5))
@@ -264,7 +311,8 @@ impl State {
             self.dragged.set(None);
             self.selected.set(None);
             self.target.set(None);
-            self.range.set(Some(range).filter(|range| range.span.duration_ns() > 0));
+            self.range
+                .set(Some(range).filter(|range| range.span.duration_ns() > 0));
         }
     }
 
@@ -277,14 +325,27 @@ impl State {
 
     /// Selects what `target` names, and brings it into sight.
     pub fn go_to(&'static self, target: Target) {
-        self.ask(Request::Locate(target, self.arrangement.get_untracked()), move |location: Option<Location>| {
-            let Some(Location { row, span, place, arrangement }) = location else { return };
-            self.arrangement.set(arrangement);
-            self.selected.set(row);
-            self.target.set(Some(target).filter(|_| row.is_none()));
-            span.inspect(|&span| self.jump(|viewport| viewport.revealing(span)));
-            self.scroll_goal.set(place);
-        });
+        self.ask(
+            Request::Locate(target, self.arrangement.get_untracked()),
+            move |location: Option<Location>| {
+                let Some(Location {
+                    row,
+                    span,
+                    place,
+                    arrangement,
+                }) = location
+                else {
+                    return;
+                };
+                self.arrangement.set(arrangement);
+                self.selected.set(row);
+                self.target.set(Some(target).filter(|_| row.is_none()));
+                if let Some(span) = span {
+                    self.jump(|viewport| viewport.revealing(span));
+                }
+                self.scroll_goal.set(place);
+            },
+        );
     }
 
     pub fn swatch(&'static self, ink: Ink) -> impl IntoView {
@@ -294,14 +355,23 @@ impl State {
 
 /// The user's last choice, or else whatever the system prefers at the moment.
 fn theme() -> RwSignal<Theme> {
-    let system = window().match_media("(prefers-color-scheme: dark)").ok().flatten();
+    let system = window()
+        .match_media("(prefers-color-scheme: dark)")
+        .ok()
+        .flatten();
     let target = system.clone();
     let current = move || {
-        let is_dark =
-            dom::stored("theme").map_or(system.as_ref().is_some_and(|query| query.matches()), |name| name == "dark");
+        let is_dark = dom::stored("theme").map_or(
+            system.as_ref().is_some_and(|query| query.matches()),
+            |name| name == "dark",
+        );
         if is_dark { Theme::Dark } else { Theme::Light }
     };
     let theme = RwSignal::new(current());
-    target.inspect(|target| listen(target, "change", move |_: &web_sys::Event| theme.set(current())));
+    if let Some(target) = &target {
+        listen(target, "change", move |_: &web_sys::Event| {
+            theme.set(current())
+        });
+    }
     theme
 }

@@ -12,8 +12,13 @@ use super::{actions, dialogs, intake, kept, panel, saving, search};
 
 pub fn toolbar(app: App) -> impl IntoView {
     let is_open = Memo::new(move |_| app.summary.with(Option::is_some));
-    let has_timeline =
-        Memo::new(move |_| app.summary.with(|summary| summary.as_ref().is_some_and(|summary| summary.span.is_some())));
+    let has_timeline = Memo::new(move |_| {
+        app.summary.with(|summary| {
+            summary
+                .as_ref()
+                .is_some_and(|summary| summary.span.is_some())
+        })
+    });
     let about = move || {
         let summary = app.summary.get()?;
         let warnings = match summary.warnings.len() {
@@ -59,7 +64,12 @@ pub fn toolbar(app: App) -> impl IntoView {
 }
 
 /// A click on it closes its menu.
-fn item(menu_id: &'static str, text: &'static str, hint: &'static str, act: impl Fn() + 'static) -> AnyView {
+fn item(
+    menu_id: &'static str,
+    text: &'static str,
+    hint: &'static str,
+    act: impl Fn() + 'static,
+) -> AnyView {
     view! { <button popovertarget=menu_id on:click=move |_| act()>{text}<span class="muted">{hint}</span></button> }
         .into_any()
 }
@@ -72,8 +82,11 @@ fn open_menu(app: App) -> AnyView {
         ("Add a folder to this trace…", "pick-folder", Purpose::Add),
         ("Compare with…", "pick-files", Purpose::Compare),
     ];
-    let items =
-        items.map(|(text, input, purpose)| item("open-menu", text, "", move || intake::pick(app, input, purpose)));
+    let items = items.map(|(text, input, purpose)| {
+        item("open-menu", text, "", move || {
+            intake::pick(app, input, purpose)
+        })
+    });
     let kept = app.kept.has_list().then(|| {
         let show = move || request_animation_frame(move || kept::show_dialog(app));
         view! { <hr /> {item("open-menu", "Kept in this browser…", "", show)} }
@@ -83,7 +96,8 @@ fn open_menu(app: App) -> AnyView {
 
 fn view_menu(app: App) -> AnyView {
     let colouring = move |(colouring, name): (Colouring, &'static str)| {
-        let (is_chosen, choose) = (move || app.colouring.get() == colouring, move |_| app.colouring.set(colouring));
+        let is_chosen = move || app.colouring.get() == colouring;
+        let choose = move |_| app.colouring.set(colouring);
         view! { <label><input type="radio" name="colouring" prop:checked=is_chosen on:change=choose />"Colour by "{name}</label> }
     };
     let content = view! {
@@ -96,8 +110,11 @@ fn view_menu(app: App) -> AnyView {
 }
 
 fn export_menu(app: App, has_timeline: Memo<bool>) -> AnyView {
-    let formats = saving::formats()
-        .map(|format| item("export-menu", format.about, format.extension, move || saving::export(app, format)));
+    let formats = saving::formats().map(|format| {
+        item("export-menu", format.about, format.extension, move || {
+            saving::export(app, format)
+        })
+    });
     let mask = move |event| app.masks_credentials.set(event_target_checked(&event));
     let content = view! {
         <p class="muted">"This view"</p>

@@ -7,7 +7,8 @@ use super::opening::{Picked, Purpose};
 use super::state::App;
 
 pub fn welcome(app: App) -> impl IntoView {
-    let open_example = move |_| app.open(vec![Picked::hosted("example.twl", None)], Purpose::Replace);
+    let open_example =
+        move |_| app.open(vec![Picked::hosted("example.twl", None)], Purpose::Replace);
     let formats = tracewell::import::formats().map(|(_, about)| view! { <li>{about}</li> });
     view! {
         <section class="welcome">

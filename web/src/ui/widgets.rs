@@ -9,7 +9,11 @@ use web_sys::{Element, HtmlSelectElement};
 
 use super::dom::{icon, icons, percent, px};
 
-pub fn icon_button(label: impl Into<String>, path: &'static str, act: impl Fn() + 'static) -> AnyView {
+pub fn icon_button(
+    label: impl Into<String>,
+    path: &'static str,
+    act: impl Fn() + 'static,
+) -> AnyView {
     let label = label.into();
     view! { <button class="quiet" title=label.clone() aria-label=label on:click=move |_| act()>{icon(path)}</button> }
         .into_any()
@@ -40,14 +44,20 @@ where
 pub fn menu(id: &'static str, label: &'static str, content: AnyView) -> AnyView {
     // It opens on the side of its button that has more room.
     let place = move |event: web_sys::MouseEvent| {
-        let button = event.current_target()?.unchecked_into::<Element>().get_bounding_client_rect();
-        let (page, style) =
-            (document().body()?.get_bounding_client_rect(), web_sys::HtmlElement::style(&super::dom::by_id(id)?));
+        let button = event
+            .current_target()?
+            .unchecked_into::<Element>()
+            .get_bounding_client_rect();
+        let page = document().body()?.get_bounding_client_rect();
+        let style = web_sys::HtmlElement::style(&super::dom::by_id(id)?);
         let right = page.width() - button.right();
         let inset = if button.top() < page.height() / 2.0 {
             format!("{}px {right}px auto auto", button.bottom() + 4.0)
         } else {
-            format!("auto {right}px {}px auto", page.height() - button.top() + 4.0)
+            format!(
+                "auto {right}px {}px auto",
+                page.height() - button.top() + 4.0
+            )
         };
         style.set_property("inset", &inset).ok()
     };
@@ -64,7 +74,12 @@ pub fn ticks(viewport: Viewport, width_px: f64, clock: Clock) -> AnyView {
         let fits = (1.0 - share) * width_px > 6.5 * label.len() as f64 + 4.0;
         view! { <span class="tick" style:left=percent(share)>{if fits { label } else { "\u{a0}".to_owned() }}</span> }
     };
-    Ruler::new(viewport, width_px, clock).ticks.into_iter().map(tick).collect_view().into_any()
+    Ruler::new(viewport, width_px, clock)
+        .ticks
+        .into_iter()
+        .map(tick)
+        .collect_view()
+        .into_any()
 }
 
 /// It opens away from the nearer edges of the page.
@@ -72,7 +87,8 @@ pub fn tooltip((x_px, y_px): (i32, i32), heading: AnyView, lines: Vec<String>) -
     let [width_px, height_px] = [window().inner_width(), window().inner_height()]
         .map(|size| size.ok()?.as_f64())
         .map(Option::unwrap_or_default);
-    let (is_leftward, is_upward) = (f64::from(x_px) > width_px * 0.7, f64::from(y_px) > height_px - 130.0);
+    let is_leftward = f64::from(x_px) > width_px * 0.7;
+    let is_upward = f64::from(y_px) > height_px - 130.0;
     view! {
         <div class="tooltip" role="tooltip" class:leftward=is_leftward class:upward=is_upward style:left=px(x_px) style:top=px(y_px)>
             <p>{heading}</p>
@@ -83,10 +99,17 @@ pub fn tooltip((x_px, y_px): (i32, i32), heading: AnyView, lines: Vec<String>) -
 }
 
 /// `lit` is the durations whose bars stand out, and `choose` hears of a click on a bar.
-pub fn histogram(histogram: &Histogram, lit: Option<Span>, choose: impl Fn(Span) + Copy + 'static) -> AnyView {
+pub fn histogram(
+    histogram: &Histogram,
+    lit: Option<Span>,
+    choose: impl Fn(Span) + Copy + 'static,
+) -> AnyView {
     let bars: Vec<(Span, u64)> = histogram.bars().collect();
     let tallest = bars.iter().map(|&(_, count)| count).max().unwrap_or(1) as f64;
-    let ends = [bars.first().map(|(span, _)| span.start_ns), bars.last().map(|(span, _)| span.end_ns)];
+    let ends = [
+        bars.first().map(|(span, _)| span.start_ns),
+        bars.last().map(|(span, _)| span.end_ns),
+    ];
     let bar = |(durations, count): (Span, u64)| {
         let [from, to] = [durations.start_ns, durations.end_ns].map(format_duration);
         let label = format!("{} from {from} to {to}", format_count(count as i64));

@@ -8,7 +8,11 @@ use crate::protocol::Request;
 
 pub fn banner(app: App) -> impl IntoView {
     let is_working = Memo::new(move |_| app.rows_scanned.with(Option::is_some));
-    let amount = move || app.rows_scanned.get().map(|rows| format!("{} events read", format_count(rows as i64)));
+    let amount = move || {
+        app.rows_scanned
+            .get()
+            .map(|rows| format!("{} events read", format_count(rows as i64)))
+    };
     move || {
         is_working.get().then(|| {
             view! {

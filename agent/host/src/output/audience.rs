@@ -86,7 +86,12 @@ mod unix {
             };
             // Some file systems, such as FAT, have no permissions to set. There the mount decides who may read.
             match file.set_permissions(Permissions::from_mode(mode & !forbidden)) {
-                Err(cause) if matches!(cause.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::Unsupported) => {
+                Err(cause)
+                    if matches!(
+                        cause.kind(),
+                        io::ErrorKind::PermissionDenied | io::ErrorKind::Unsupported
+                    ) =>
+                {
                     Ok(())
                 }
                 result => result,

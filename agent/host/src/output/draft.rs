@@ -36,7 +36,11 @@ impl Draft {
     fn stored_in(folder: &Path, target: &Path, audience: Audience) -> io::Result<Self> {
         // Without `O_TMPFILE`, the file is created under a name and then unlinked.
         let _held = HeldSignals::hold();
-        Ok(Self { file: tempfile::tempfile_in(folder)?, target: target.to_owned(), audience })
+        Ok(Self {
+            file: tempfile::tempfile_in(folder)?,
+            target: target.to_owned(),
+            audience,
+        })
     }
 
     pub fn file(&self) -> &File {
@@ -54,15 +58,23 @@ impl Draft {
         #[cfg(target_os = "linux")]
         {
             self.set_permissions(&self.file, replaced.as_ref())?;
-            if let Ok(linked) = names.make_in(folder_of(&self.target), |name| link(&self.file, name)) {
+            if let Ok(linked) =
+                names.make_in(folder_of(&self.target), |name| link(&self.file, name))
+            {
                 return Ok(linked.into_temp_path().persist(&self.target)?);
             }
         }
         // Other systems, and file systems such as NFS, cannot give a name to a file that has none.
-        Ok(self.named_copy(&mut names, replaced.as_ref())?.persist(&self.target)?)
+        Ok(self
+            .named_copy(&mut names, replaced.as_ref())?
+            .persist(&self.target)?)
     }
 
-    fn named_copy(&self, names: &mut tempfile::Builder, replaced: Option<&Metadata>) -> io::Result<TempPath> {
+    fn named_copy(
+        &self,
+        names: &mut tempfile::Builder,
+        replaced: Option<&Metadata>,
+    ) -> io::Result<TempPath> {
         #[cfg(unix)]
         if self.takes_default_permissions(replaced) {
             names.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
@@ -86,7 +98,9 @@ impl Draft {
         if let Some(replaced) = replaced {
             use std::os::unix::fs::{MetadataExt, fchown};
 
-            let audience = self.audience.shared_with(Audience::of(&self.target, replaced));
+            let audience = self
+                .audience
+                .shared_with(Audience::of(&self.target, replaced));
             if audience == Audience::Everyone {
                 // Where this is not allowed the file has the writer's group, which could read the old one too.
                 let _ = fchown(file, None, Some(replaced.gid()));
@@ -98,7 +112,11 @@ impl Draft {
             }
             return Ok(());
         }
-        if self.takes_default_permissions(replaced) { Ok(()) } else { self.audience.limit_new(file) }
+        if self.takes_default_permissions(replaced) {
+            Ok(())
+        } else {
+            self.audience.limit_new(file)
+        }
     }
 }
 
@@ -108,11 +126,19 @@ fn link(file: &File, name: &Path) -> io::Result<()> {
     use std::os::fd::AsRawFd;
 
     use rustix::fs::{AtFlags, CWD, linkat};
-    Ok(linkat(CWD, format!("/proc/self/fd/{}", file.as_raw_fd()), CWD, name, AtFlags::SYMLINK_FOLLOW)?)
+    Ok(linkat(
+        CWD,
+        format!("/proc/self/fd/{}", file.as_raw_fd()),
+        CWD,
+        name,
+        AtFlags::SYMLINK_FOLLOW,
+    )?)
 }
 
 pub fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    path.parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
 }
 
 /// The path that writing to `path` would write to. Unlike `canonicalize`, this works if there is no file there yet.
@@ -140,10 +166,18 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let target = folder.path().join("out");
         std::fs::write(&target, "old").unwrap();
-        let mut file = tempfile::NamedTempFile::new_in(&folder).unwrap().into_file();
+        let mut file = tempfile::NamedTempFile::new_in(&folder)
+            .unwrap()
+            .into_file();
         file.write_all(b"new").unwrap();
 
-        Draft { file, target: target.clone(), audience: Audience::Nobody }.publish().unwrap();
+        Draft {
+            file,
+            target: target.clone(),
+            audience: Audience::Nobody,
+        }
+        .publish()
+        .unwrap();
 
         assert_eq!(std::fs::read(&target).unwrap(), b"new");
         assert_eq!(target.metadata().unwrap().mode() & 0o777, 0o600);

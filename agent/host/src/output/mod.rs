@@ -60,16 +60,25 @@ impl OutputArgs {
     /// The output for a result that is made from `sources`. A command that reads files calls this before any work.
     pub fn made_from(&self, sources: &Sources) -> Result<Self> {
         sources.refuse_as_output(self.path())?;
-        Ok(Self { audience: sources.audience(), ..self.clone() })
+        Ok(Self {
+            audience: sources.audience(),
+            ..self.clone()
+        })
     }
 
     pub fn format(&self) -> Format {
-        self.format.unwrap_or(match self.path().extension().and_then(|extension| extension.to_str()) {
-            Some("csv") => Format::Csv,
-            Some("json") => Format::Json,
-            Some("md") => Format::Markdown,
-            _ => Format::Table,
-        })
+        self.format.unwrap_or(
+            match self
+                .path()
+                .extension()
+                .and_then(|extension| extension.to_str())
+            {
+                Some("csv") => Format::Csv,
+                Some("json") => Format::Json,
+                Some("md") => Format::Markdown,
+                _ => Format::Table,
+            },
+        )
     }
 
     pub fn path(&self) -> &Path {
@@ -80,8 +89,12 @@ impl OutputArgs {
     #[cfg(target_os = "linux")]
     pub fn check(&self) -> Result<()> {
         let is_new_file = self.path() != Path::new("-") && !self.path().exists();
-        let draft = is_new_file.then(|| Draft::new(self.path(), self.audience)).transpose();
-        draft.map(drop).with_context(|| format!("{}: could not write", self.path().display()))
+        let draft = is_new_file
+            .then(|| Draft::new(self.path(), self.audience))
+            .transpose();
+        draft
+            .map(drop)
+            .with_context(|| format!("{}: could not write", self.path().display()))
     }
 
     pub fn write(&self, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
@@ -94,13 +107,19 @@ impl OutputArgs {
     /// Its notes go to standard error.
     pub fn write_table(&self, table: &Table) -> Result<()> {
         self.write(|out| self.render(table, out))?;
-        table.notes.iter().for_each(|note| terminal::note(note));
+        for note in table.notes.iter() {
+            terminal::note(note);
+        }
         Ok(())
     }
 
     pub fn render(&self, table: &Table, out: &mut dyn Write) -> Result<()> {
         let width = terminal::width().filter(|_| self.path() == Path::new("-"));
-        let style = terminal::Style { has_header: !self.no_header, is_wide: self.wide, width };
+        let style = terminal::Style {
+            has_header: !self.no_header,
+            is_wide: self.wide,
+            width,
+        };
         Ok(match self.format() {
             Format::Table => terminal::write_table(table, style, out),
             Format::Markdown => terminal::write_markdown(table, style, out),
@@ -111,7 +130,11 @@ impl OutputArgs {
 }
 
 /// As [`write_whole`], for a format that keeps a trace's text as it is. A terminal still gets no control characters.
-pub fn write_exact<T>(path: &Path, audience: Audience, fill: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<T> {
+pub fn write_exact<T>(
+    path: &Path,
+    audience: Audience,
+    fill: impl FnOnce(&mut dyn Write) -> Result<T>,
+) -> Result<T> {
     if path == Path::new("-") && io::IsTerminal::is_terminal(&io::stdout()) {
         return write_buffered(terminal::Escaping::default(), fill);
     }
@@ -119,7 +142,11 @@ pub fn write_exact<T>(path: &Path, audience: Audience, fill: impl FnOnce(&mut dy
 }
 
 /// `-` is standard output. A failure leaves any old file as it was.
-pub fn write_whole<T>(path: &Path, audience: Audience, fill: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<T> {
+pub fn write_whole<T>(
+    path: &Path,
+    audience: Audience,
+    fill: impl FnOnce(&mut dyn Write) -> Result<T>,
+) -> Result<T> {
     if path == Path::new("-") {
         return write_buffered(io::stdout().lock(), fill);
     }
@@ -127,7 +154,11 @@ pub fn write_whole<T>(path: &Path, audience: Audience, fill: impl FnOnce(&mut dy
     if is_stream(path) {
         // A device is written from its start. A file behind a descriptor keeps what the shell left in it.
         return write_buffered(
-            File::options().write(true).append(path.is_file()).open(path).with_context(context)?,
+            File::options()
+                .write(true)
+                .append(path.is_file())
+                .open(path)
+                .with_context(context)?,
             fill,
         );
     }
@@ -147,7 +178,9 @@ pub fn write_whole<T>(path: &Path, audience: Audience, fill: impl FnOnce(&mut dy
 pub fn is_stream(path: &Path) -> bool {
     let descriptors = ["-", "/dev/stdout", "/dev/stderr"];
     descriptors.iter().any(|name| path == Path::new(name))
-        || ["/dev/fd", "/proc/self/fd"].iter().any(|folder| path.starts_with(folder))
+        || ["/dev/fd", "/proc/self/fd"]
+            .iter()
+            .any(|folder| path.starts_with(folder))
         || path.metadata().is_ok_and(|metadata| !metadata.is_file())
 }
 

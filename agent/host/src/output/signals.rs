@@ -26,9 +26,18 @@ impl HeldSignals {
             PENDING.store(signal, Ordering::SeqCst);
         }
 
-        let action = SigAction::new(SigHandler::Handler(remember), SaFlags::SA_RESTART, SigSet::empty());
+        let action = SigAction::new(
+            SigHandler::Handler(remember),
+            SaFlags::SA_RESTART,
+            SigSet::empty(),
+        );
         let mut earlier_actions = Vec::new();
-        for signal in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT] {
+        for signal in [
+            Signal::SIGINT,
+            Signal::SIGTERM,
+            Signal::SIGHUP,
+            Signal::SIGQUIT,
+        ] {
             // SAFETY: the handler only stores to an atomic.
             if let Ok(earlier) = unsafe { sigaction(signal, &action) } {
                 earlier_actions.push((signal, earlier));

@@ -45,17 +45,33 @@ impl Sources {
             return self.add_standard_input();
         }
         let walk = walkdir::WalkDir::new(path).follow_links(true).into_iter();
-        for entry in walk.filter_entry(|entry| Some(entry.path()) != left_out).flatten() {
-            let Ok(metadata) = entry.path().metadata() else { continue };
+        for entry in walk
+            .filter_entry(|entry| Some(entry.path()) != left_out)
+            .flatten()
+        {
+            let Ok(metadata) = entry.path().metadata() else {
+                continue;
+            };
             let is_in_folder = entry.depth() > 0;
             if is_in_folder && !metadata.is_file() && !metadata.is_dir() {
                 continue;
             }
             let description = match is_in_folder {
-                true => format!("{}, in the input folder {}", entry.path().display(), path.display()),
+                true => format!(
+                    "{}, in the input folder {}",
+                    entry.path().display(),
+                    path.display()
+                ),
                 false => format!("the input {}", path.display()),
             };
-            self.insert(entry.path(), &metadata, Source { description, is_in_folder });
+            self.insert(
+                entry.path(),
+                &metadata,
+                Source {
+                    description,
+                    is_in_folder,
+                },
+            );
         }
     }
 
@@ -67,7 +83,10 @@ impl Sources {
     fn add_standard_input(&mut self) {
         match stream_metadata(std::io::stdin()) {
             Some(metadata) => {
-                let source = Source { description: "the file on standard input".to_owned(), is_in_folder: false };
+                let source = Source {
+                    description: "the file on standard input".to_owned(),
+                    is_in_folder: false,
+                };
                 self.insert(Path::new("/dev/stdin"), &metadata, source);
             }
             None => self.audience = Audience::Nobody,
@@ -77,7 +96,11 @@ impl Sources {
     fn insert(&mut self, path: &Path, metadata: &Metadata, source: Source) {
         // A pipe or a socket does not say where its bytes come from, so they are taken to be private.
         let is_stored = metadata.is_file() || metadata.is_dir();
-        let audience = if is_stored { Audience::of(path, metadata) } else { Audience::Nobody };
+        let audience = if is_stored {
+            Audience::of(path, metadata)
+        } else {
+            Audience::Nobody
+        };
         self.audience = self.audience.shared_with(audience);
 
         if let Some(id) = file_id(path, metadata) {
@@ -99,7 +122,10 @@ impl Sources {
             return self.refuse_standard_output();
         }
         if let Some(input) = self.describe(output) {
-            bail!(Error::Usage(format!("{}: this would overwrite {input}; name another output", output.display())));
+            bail!(Error::Usage(format!(
+                "{}: this would overwrite {input}; name another output",
+                output.display()
+            )));
         }
         Ok(())
     }
@@ -109,33 +135,52 @@ impl Sources {
         let id = file_id(path, &path.metadata().ok()?)?;
         match self.files.get(&id) {
             Some(source) => Some(&source.description),
-            None => self.is_program(path).then_some("a program in the folder of --symfs"),
+            None => self
+                .is_program(path)
+                .then_some("a program in the folder of --symfs"),
         }
     }
 
     fn is_program(&self, path: &Path) -> bool {
-        let Some(folder) = &self.programs else { return false };
+        let Some(folder) = &self.programs else {
+            return false;
+        };
         let mut magic = [0; 4];
-        path.canonicalize().is_ok_and(|path| path.starts_with(folder))
-            && std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
+        path.canonicalize()
+            .is_ok_and(|path| path.starts_with(folder))
+            && std::fs::File::open(path)
+                .and_then(|mut file| file.read_exact(&mut magic))
+                .is_ok()
             && magic == *b"\x7fELF"
     }
 
     fn refuse_standard_output(&self) -> Result<()> {
-        let Some(metadata) = stream_metadata(std::io::stdout()) else { return Ok(()) };
-        let Some(source) = file_id(Path::new("-"), &metadata).and_then(|id| self.files.get(&id)) else { return Ok(()) };
+        let Some(metadata) = stream_metadata(std::io::stdout()) else {
+            return Ok(());
+        };
+        let Some(source) = file_id(Path::new("-"), &metadata).and_then(|id| self.files.get(&id))
+        else {
+            return Ok(());
+        };
         // For `agent tasks logs/ > logs/tasks.txt` the shell has made an empty file, in which nothing can be lost.
         if source.is_in_folder && metadata.len() == 0 {
             return Ok(());
         }
-        bail!(Error::Usage(format!("standard output is {}; redirect it to another file", source.description)))
+        bail!(Error::Usage(format!(
+            "standard output is {}; redirect it to another file",
+            source.description
+        )))
     }
 }
 
 /// Fails if two outputs of one command are the same file, so that the second would replace the first.
 pub fn refuse_same_output(first: &Path, second: &Path) -> Result<()> {
     let id = |path: &Path| {
-        let metadata = if path == Path::new("-") { stream_metadata(std::io::stdout()) } else { path.metadata().ok() };
+        let metadata = if path == Path::new("-") {
+            stream_metadata(std::io::stdout())
+        } else {
+            path.metadata().ok()
+        };
         file_id(path, &metadata?)
     };
     let future_place = |path: &Path| {
@@ -143,13 +188,22 @@ pub fn refuse_same_output(first: &Path, second: &Path) -> Result<()> {
             return None;
         }
         let path = follow_links(path).ok()?;
-        Some(folder_of(&path).canonicalize().ok()?.join(path.file_name()?))
+        Some(
+            folder_of(&path)
+                .canonicalize()
+                .ok()?
+                .join(path.file_name()?),
+        )
     };
     let is_one_file = id(first).is_some() && id(first) == id(second);
-    let will_be_one_file = future_place(first).is_some() && future_place(first) == future_place(second);
+    let will_be_one_file =
+        future_place(first).is_some() && future_place(first) == future_place(second);
     let both_stream = first == Path::new("-") && second == Path::new("-");
     if (is_one_file || will_be_one_file) && !both_stream {
-        bail!(Error::Usage(format!("{}: both outputs go to this file; name another for one", first.display())));
+        bail!(Error::Usage(format!(
+            "{}: both outputs go to this file; name another for one",
+            first.display()
+        )));
     }
     Ok(())
 }
@@ -168,7 +222,9 @@ fn file_id(path: &Path, metadata: &Metadata) -> Option<FileId> {
 
 #[cfg(unix)]
 fn stream_metadata(stream: impl std::os::fd::AsFd) -> Option<Metadata> {
-    std::fs::File::from(stream.as_fd().try_clone_to_owned().ok()?).metadata().ok()
+    std::fs::File::from(stream.as_fd().try_clone_to_owned().ok()?)
+        .metadata()
+        .ok()
 }
 
 #[cfg(not(unix))]

@@ -19,12 +19,17 @@ pub struct InlinedCopy {
     pub host: Vec<Range<u64>>,
 }
 
-pub(super) fn inlined_copies(dwarf: &Dwarf, is_wanted: &dyn Fn(&str) -> bool) -> gimli::Result<Vec<InlinedCopy>> {
-    let (mut copies, mut headers) = (Vec::new(), dwarf.units());
+pub(super) fn inlined_copies(
+    dwarf: &Dwarf,
+    is_wanted: &dyn Fn(&str) -> bool,
+) -> gimli::Result<Vec<InlinedCopy>> {
+    let mut copies = Vec::new();
+    let mut headers = dwarf.units();
     while let Some(header) = headers.next()? {
         let unit = dwarf.unit(header)?;
         let unit = unit.unit_ref(dwarf);
-        let (mut entries, mut hosts) = (unit.entries(), Vec::<(isize, Vec<Range<u64>>)>::new());
+        let mut entries = unit.entries();
+        let mut hosts = Vec::<(isize, Vec<Range<u64>>)>::new();
         while let Some(entry) = entries.next_dfs()? {
             hosts.retain(|(depth, _)| *depth < entry.depth());
             if entry.tag() == gimli::DW_TAG_subprogram {
@@ -34,8 +39,15 @@ pub(super) fn inlined_copies(dwarf: &Dwarf, is_wanted: &dyn Fn(&str) -> bool) ->
                 && let ranges = ranges(unit, entry)?
                 && let Some((first, (_, host))) = ranges.first().zip(hosts.last())
             {
-                let stated = entry.attr_value(gimli::DW_AT_entry_pc).and_then(|value| unit.attr_address(value).ok()?);
-                copies.push(InlinedCopy { name, entry: stated.unwrap_or(first.start), ranges, host: host.clone() });
+                let stated = entry
+                    .attr_value(gimli::DW_AT_entry_pc)
+                    .and_then(|value| unit.attr_address(value).ok()?);
+                copies.push(InlinedCopy {
+                    name,
+                    entry: stated.unwrap_or(first.start),
+                    ranges,
+                    host: host.clone(),
+                });
             }
         }
     }
@@ -43,7 +55,8 @@ pub(super) fn inlined_copies(dwarf: &Dwarf, is_wanted: &dyn Fn(&str) -> bool) ->
 }
 
 fn ranges(unit: UnitRef<DwarfReader>, entry: &Entry) -> gimli::Result<Vec<Range<u64>>> {
-    let (mut ranges, mut stated) = (Vec::new(), unit.die_ranges(entry)?);
+    let mut ranges = Vec::new();
+    let mut stated = unit.die_ranges(entry)?;
     while let Some(range) = stated.next()? {
         ranges.extend((range.begin < range.end).then_some(range.begin..range.end));
     }
@@ -52,50 +65,87 @@ fn ranges(unit: UnitRef<DwarfReader>, entry: &Entry) -> gimli::Result<Vec<Range<
 
 /// A copy has no name of its own; it refers to the function's definition, and that to its declaration.
 fn name(unit: UnitRef<DwarfReader>, entry: &Entry, hops: u32) -> Option<&'static str> {
-    let text = |attribute| unit.attr_string(entry.attr_value(attribute)?).ok()?.to_string().ok();
-    let origin = entry.attr_value(gimli::DW_AT_abstract_origin).or(entry.attr_value(gimli::DW_AT_specification));
+    let text = |attribute| {
+        unit.attr_string(entry.attr_value(attribute)?)
+            .ok()?
+            .to_string()
+            .ok()
+    };
+    let origin = entry
+        .attr_value(gimli::DW_AT_abstract_origin)
+        .or(entry.attr_value(gimli::DW_AT_specification));
     let inherited = || match origin.filter(|_| hops < 8)? {
         AttributeValue::UnitRef(offset) => name(unit, &unit.entry(offset).ok()?, hops + 1),
         AttributeValue::DebugInfoRef(offset) => {
             let mut headers = unit.dwarf.units();
             let mut headers = std::iter::from_fn(|| headers.next().ok()?);
-            let (offset, header) = headers.find_map(|header| Some((offset.to_unit_offset(&header)?, header)))?;
+            let (offset, header) =
+                headers.find_map(|header| Some((offset.to_unit_offset(&header)?, header)))?;
             let other = unit.dwarf.unit(header).ok()?;
-            name(other.unit_ref(unit.dwarf), &other.entry(offset).ok()?, hops + 1)
+            name(
+                other.unit_ref(unit.dwarf),
+                &other.entry(offset).ok()?,
+                hops + 1,
+            )
         }
         _ => None,
     };
-    text(gimli::DW_AT_linkage_name).or_else(inherited).or_else(|| text(gimli::DW_AT_name))
+    text(gimli::DW_AT_linkage_name)
+        .or_else(inherited)
+        .or_else(|| text(gimli::DW_AT_name))
 }
 
 /// For each source file whose path ends in `file`: the statements of its first line with code from `line` on.
-pub(super) fn statements(dwarf: &Dwarf, file: &str, line: u64) -> gimli::Result<HashMap<String, Vec<u64>>> {
-    let (mut found, mut headers) = (HashMap::<String, (u64, Vec<u64>)>::new(), dwarf.units());
+pub(super) fn statements(
+    dwarf: &Dwarf,
+    file: &str,
+    line: u64,
+) -> gimli::Result<HashMap<String, Vec<u64>>> {
+    let mut found = HashMap::<String, (u64, Vec<u64>)>::new();
+    let mut headers = dwarf.units();
     while let Some(header) = headers.next()? {
         let unit = dwarf.unit(header)?;
-        let Some(program) = unit.line_program.clone() else { continue };
-        let (mut rows, mut paths) = (program.rows(), HashMap::new());
+        let Some(program) = unit.line_program.clone() else {
+            continue;
+        };
+        let mut rows = program.rows();
+        let mut paths = HashMap::new();
         while let Some((header, row)) = rows.next_row()? {
-            let Some(at) = row.line().map(u64::from).filter(|&at| at >= line && row.is_stmt() && !row.end_sequence())
+            let Some(at) = row
+                .line()
+                .map(u64::from)
+                .filter(|&at| at >= line && row.is_stmt() && !row.end_sequence())
             else {
                 continue;
             };
             let path = paths.entry(row.file_index()).or_insert_with(|| {
                 let entry = row.file(header)?;
                 let text = |value| dwarf.attr_string(&unit, value).ok();
-                let parts = [unit.comp_dir, entry.directory(header).and_then(text), text(entry.path_name())];
-                let path: std::path::PathBuf =
-                    parts.iter().flatten().filter_map(|part| part.to_string().ok()).collect();
+                let parts = [
+                    unit.comp_dir,
+                    entry.directory(header).and_then(text),
+                    text(entry.path_name()),
+                ];
+                let path: std::path::PathBuf = parts
+                    .iter()
+                    .flatten()
+                    .filter_map(|part| part.to_string().ok())
+                    .collect();
                 let path: std::path::PathBuf = path.components().collect();
-                path.ends_with(file.trim_start_matches("./")).then(|| path.display().to_string())
+                path.ends_with(file.trim_start_matches("./"))
+                    .then(|| path.display().to_string())
             });
             let Some(path) = path else { continue };
             let (nearest, addresses) = found.entry(path.clone()).or_insert((at, Vec::new()));
             if at < *nearest {
-                (*nearest, *addresses) = (at, Vec::new());
+                *nearest = at;
+                *addresses = Vec::new();
             }
             addresses.extend((at == *nearest).then_some(row.address()));
         }
     }
-    Ok(found.into_iter().map(|(path, (_, addresses))| (path, addresses)).collect())
+    Ok(found
+        .into_iter()
+        .map(|(path, (_, addresses))| (path, addresses))
+        .collect())
 }

@@ -58,33 +58,53 @@ impl Elf {
     pub fn address_of_offset(&self, offset: u64) -> Option<u64> {
         self.file.segments().find_map(|segment| {
             let (start, size) = segment.file_range();
-            segment.address().checked_add(offset.checked_sub(start).filter(|&into| into < size)?)
+            segment
+                .address()
+                .checked_add(offset.checked_sub(start).filter(|&into| into < size)?)
         })
     }
 
     pub fn offset_of_address(&self, address: u64) -> Option<u64> {
         self.file.segments().find_map(|segment| {
             let (start, size) = segment.file_range();
-            start.checked_add(address.checked_sub(segment.address()).filter(|&into| into < size)?)
+            start.checked_add(
+                address
+                    .checked_sub(segment.address())
+                    .filter(|&into| into < size)?,
+            )
         })
     }
 
     pub fn lowest_address(&self) -> u64 {
-        self.file.segments().map(|segment| segment.address()).min().unwrap_or(0)
+        self.file
+            .segments()
+            .map(|segment| segment.address())
+            .min()
+            .unwrap_or(0)
     }
 
     pub fn section(&self, name: &str) -> Option<(Range<u64>, &'static [u8])> {
-        let in_debug_file = || section(self.debug_file().filter(|_| name.starts_with(".debug"))?, name);
+        let in_debug_file = || {
+            section(
+                self.debug_file().filter(|_| name.starts_with(".debug"))?,
+                name,
+            )
+        };
         section(&self.file, name).or_else(in_debug_file)
     }
 
     /// The functions at an address, demangled: those inlined there from the innermost, then the one that holds them.
     pub fn functions_at(&self, address: u64) -> Vec<String> {
         let mut names = Vec::new();
-        if let Some(Ok(mut frames)) = self.lines().map(|lines| lines.find_frames(address).skip_all_loads()) {
+        if let Some(Ok(mut frames)) = self
+            .lines()
+            .map(|lines| lines.find_frames(address).skip_all_loads())
+        {
             while let Ok(Some(frame)) = frames.next() {
                 names.extend(
-                    frame.function.and_then(|function| Some(demangle(&function.raw_name().ok()?).into_owned())),
+                    frame.function.and_then(|function| {
+                        Some(demangle(&function.raw_name().ok()?).into_owned())
+                    }),
                 );
             }
         }
@@ -105,14 +125,25 @@ impl Elf {
     }
 
     pub fn inlined_copies(&self, is_wanted: &dyn Fn(&str) -> bool) -> Vec<InlinedCopy> {
-        self.dwarf().and_then(|dwarf| dwarf::inlined_copies(dwarf, is_wanted).ok()).unwrap_or_default()
+        self.dwarf()
+            .and_then(|dwarf| dwarf::inlined_copies(dwarf, is_wanted).ok())
+            .unwrap_or_default()
     }
 
     /// By source file, where the line begins in each function or inlined copy that has it.
     pub fn line_addresses(&self, file: &str, line: u64) -> HashMap<String, Vec<u64>> {
-        let mut found = self.dwarf().and_then(|dwarf| dwarf::statements(dwarf, file, line).ok()).unwrap_or_default();
+        let mut found = self
+            .dwarf()
+            .and_then(|dwarf| dwarf::statements(dwarf, file, line).ok())
+            .unwrap_or_default();
         let copy_at = |address| {
-            let frame = self.lines()?.find_frames(address).skip_all_loads().ok()?.next().ok()??;
+            let frame = self
+                .lines()?
+                .find_frames(address)
+                .skip_all_loads()
+                .ok()?
+                .next()
+                .ok()??;
             Some((self.symbol_at(address)?.start, frame.dw_die_offset))
         };
         for addresses in found.values_mut() {
@@ -125,7 +156,9 @@ impl Elf {
 
     pub fn code(&self, addresses: &Range<u64>) -> Option<&'static [u8]> {
         let length = addresses.end.checked_sub(addresses.start)?;
-        self.file.segments().find_map(|segment| segment.data_range(addresses.start, length).ok()?)
+        self.file
+            .segments()
+            .find_map(|segment| segment.data_range(addresses.start, length).ok()?)
     }
 
     pub fn entry_point(&self) -> u64 {
@@ -162,17 +195,33 @@ Some(Symbol { start: symbol.address(), size, name, is_global: symbol.is_global()
     }
 
     fn lines(&self) -> Option<&addr2line::Context<DwarfReader>> {
-        self.lines.get_or_init(|| addr2line::Context::from_arc_dwarf(self.dwarf()?.clone()).ok()).as_ref()
+        self.lines
+            .get_or_init(|| addr2line::Context::from_arc_dwarf(self.dwarf()?.clone()).ok())
+            .as_ref()
     }
 
     fn dwarf(&self) -> Option<&Arc<Dwarf>> {
         let load = || {
             let file = self.debug_file().unwrap_or(&self.file);
-            let endian = if file.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
+            let endian = if file.is_little_endian() {
+                RunTimeEndian::Little
+            } else {
+                RunTimeEndian::Big
+            };
             let read = |file, id: gimli::SectionId| {
                 // Lists of variables' locations are large, and say nothing of functions or lines.
-                let wanted = section(file, if id.name().starts_with(".debug_loc") { "?" } else { id.name() });
-                Ok::<_, gimli::Error>(EndianSlice::new(wanted.map_or(&[], |(_, bytes)| bytes), endian))
+                let wanted = section(
+                    file,
+                    if id.name().starts_with(".debug_loc") {
+                        "?"
+                    } else {
+                        id.name()
+                    },
+                );
+                Ok::<_, gimli::Error>(EndianSlice::new(
+                    wanted.map_or(&[], |(_, bytes)| bytes),
+                    endian,
+                ))
             };
             let mut dwarf = gimli::Dwarf::load(|id| read(file, id)).ok()?;
             let shared = self.shared_debug_file(file);
@@ -189,7 +238,9 @@ Some(Symbol { start: symbol.address(), size, name, is_global: symbol.is_global()
             if self.has_section(".debug_info") {
                 return None;
             }
-            self.build_id().and_then(|id| self.by_build_id(id)).or_else(|| self.by_debug_link())
+            self.build_id()
+                .and_then(|id| self.by_build_id(id))
+                .or_else(|| self.by_debug_link())
         };
         self.debug_file.get_or_init(find).as_ref()
     }
@@ -198,19 +249,27 @@ Some(Symbol { start: symbol.address(), size, name, is_global: symbol.is_global()
         let digits: String = id.iter().map(|byte| format!("{byte:02x}")).collect();
         let (folder, rest) = digits.split_at_checked(2)?;
         let path = format!("/usr/lib/debug/.build-id/{folder}/{rest}.debug");
-        self.candidates(Path::new(&path)).find_map(|bytes| with_build_id(bytes, id))
+        self.candidates(Path::new(&path))
+            .find_map(|bytes| with_build_id(bytes, id))
     }
 
     fn by_debug_link(&self) -> Option<ObjectFile> {
         let (name, checksum) = self.file.gnu_debuglink().ok()??;
         let folder = self.path.parent()?;
-        let folders = [folder.to_owned(), folder.join(".debug"), under(Path::new("/usr/lib/debug"), folder)];
+        let folders = [
+            folder.to_owned(),
+            folder.join(".debug"),
+            under(Path::new("/usr/lib/debug"), folder),
+        ];
         let paths = folders.map(|folder| folder.join(OsStr::from_bytes(name)));
-        let bytes = paths.iter().flat_map(|path| self.candidates(path)).find(|bytes| {
-            let mut crc = flate2::Crc::new();
-            crc.update(bytes);
-            crc.sum() == checksum
-        });
+        let bytes = paths
+            .iter()
+            .flat_map(|path| self.candidates(path))
+            .find(|bytes| {
+                let mut crc = flate2::Crc::new();
+                crc.update(bytes);
+                crc.sum() == checksum
+            });
         ObjectFile::parse(bytes?).ok()
     }
 
@@ -218,11 +277,15 @@ Some(Symbol { start: symbol.address(), size, name, is_global: symbol.is_global()
     fn shared_debug_file(&self, file: &ObjectFile) -> Option<ObjectFile> {
         let (path, id) = file.gnu_debugaltlink().ok()??;
         let path = self.path.parent()?.join(OsStr::from_bytes(path));
-        self.candidates(&path).find_map(|bytes| with_build_id(bytes, id)).or_else(|| self.by_build_id(id))
+        self.candidates(&path)
+            .find_map(|bytes| with_build_id(bytes, id))
+            .or_else(|| self.by_build_id(id))
     }
 
     fn candidates(&self, path: &Path) -> impl Iterator<Item = &'static [u8]> + use<> {
-        [under(&self.root, path), path.to_owned()].into_iter().filter_map(|path| map_file(&path))
+        [under(&self.root, path), path.to_owned()]
+            .into_iter()
+            .filter_map(|path| map_file(&path))
     }
 }
 
@@ -231,7 +294,9 @@ pub(super) fn under(root: &Path, path: &Path) -> PathBuf {
 }
 
 fn with_build_id(bytes: &'static [u8], id: &[u8]) -> Option<ObjectFile> {
-    ObjectFile::parse(bytes).ok().filter(|file| file.build_id() == Ok(Some(id)))
+    ObjectFile::parse(bytes)
+        .ok()
+        .filter(|file| file.build_id() == Ok(Some(id)))
 }
 
 fn section(file: &ObjectFile, name: &str) -> Option<(Range<u64>, &'static [u8])> {
@@ -240,7 +305,10 @@ fn section(file: &ObjectFile, name: &str) -> Option<(Range<u64>, &'static [u8])>
         Cow::Borrowed(bytes) => bytes,
         Cow::Owned(bytes) => bytes.leak(),
     };
-    Some((section.address()..section.address().checked_add(section.size())?, bytes))
+    Some((
+        section.address()..section.address().checked_add(section.size())?,
+        bytes,
+    ))
 }
 
 fn map_file(path: &Path) -> Option<&'static [u8]> {

@@ -21,13 +21,18 @@ pub struct Mapping {
 impl Mapping {
     pub fn of_process(pid: u32) -> io::Result<Vec<Self>> {
         let maps = fs::read(format!("/proc/{pid}/maps"))?;
-        Ok(String::from_utf8_lossy(&maps).lines().filter_map(Self::parse).collect())
+        Ok(String::from_utf8_lossy(&maps)
+            .lines()
+            .filter_map(Self::parse)
+            .collect())
     }
 
     fn parse(line: &str) -> Option<Self> {
         let mut fields = line.splitn(6, ' ');
         let (start, end) = fields.next()?.split_once('-')?;
-        fields.next().filter(|permissions| permissions.contains('x'))?;
+        fields
+            .next()
+            .filter(|permissions| permissions.contains('x'))?;
         Some(Self {
             start: parse_hex(start)?,
             end: parse_hex(end)?,

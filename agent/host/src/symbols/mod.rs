@@ -69,19 +69,41 @@ enum Place {
 
 impl Symbols {
     pub fn map(&mut self, pid: u32, mapping: &Mapping) {
-        let key = (mapping.path.clone(), mapping.inode, mapping.build_id.clone());
+        let key = (
+            mapping.path.clone(),
+            mapping.inode,
+            mapping.build_id.clone(),
+        );
         let module = *self.module_ids.entry(key).or_insert_with(|| {
-            self.modules.push(Module { mapping: mapping.clone(), pid, elf: OnceCell::new() });
+            self.modules.push(Module {
+                mapping: mapping.clone(),
+                pid,
+                elf: OnceCell::new(),
+            });
             self.modules.len() - 1
         });
-        self.processes.entry(pid).or_default().space.map(mapping.start..mapping.end, mapping.file_offset, module);
+        self.processes.entry(pid).or_default().space.map(
+            mapping.start..mapping.end,
+            mapping.file_offset,
+            module,
+        );
     }
 
     /// A new thread (`child == parent`) changes nothing.
     pub fn fork(&mut self, parent: u32, child: u32) {
         if child != parent {
-            let space = self.processes.get(&parent).map(|parent| parent.space.clone()).unwrap_or_default();
-            self.processes.insert(child, Process { space, ..Process::default() });
+            let space = self
+                .processes
+                .get(&parent)
+                .map(|parent| parent.space.clone())
+                .unwrap_or_default();
+            self.processes.insert(
+                child,
+                Process {
+                    space,
+                    ..Process::default()
+                },
+            );
         }
     }
 
@@ -106,22 +128,35 @@ impl Symbols {
 
     /// The files that held an address that was asked for, but were gone, unreadable or rebuilt.
     pub fn missing_files(&self) -> impl Iterator<Item = &str> {
-        let missing = self.modules.iter().filter(|module| matches!(module.elf.get(), Some(None)));
-        missing.filter(|module| module.mapping.is_file()).map(|module| module.mapping.path.as_str())
+        let missing = self
+            .modules
+            .iter()
+            .filter(|module| matches!(module.elf.get(), Some(None)));
+        missing
+            .filter(|module| module.mapping.is_file())
+            .map(|module| module.mapping.path.as_str())
     }
 
     /// A number that stands for the file at `address`, the file, and the address as the file states it.
     pub(super) fn locate(&self, pid: u32, address: u64) -> Option<(usize, &Elf, u64)> {
-        let Place::File { module, offset } = self.place(pid, address) else { return None };
+        let Place::File { module, offset } = self.place(pid, address) else {
+            return None;
+        };
         let elf = self.modules[module].elf()?;
         Some((module, elf, elf.address_of_offset(offset)?))
     }
 
     fn place(&self, pid: u32, address: u64) -> Place {
-        match self.processes.get(&pid).and_then(|process| process.space.find(address)) {
-            Some(Location { file: &module, file_offset: offset, .. }) if self.modules[module].is_elf() => {
-                Place::File { module, offset }
-            }
+        match self
+            .processes
+            .get(&pid)
+            .and_then(|process| process.space.find(address))
+        {
+            Some(Location {
+                file: &module,
+                file_offset: offset,
+                ..
+            }) if self.modules[module].is_elf() => Place::File { module, offset },
             _ => Place::Anonymous { pid, address },
         }
     }
@@ -140,18 +175,35 @@ impl Symbols {
         let (mut functions, module) = match place {
             Place::File { module, offset } => {
                 let module = &self.modules[module];
-                let functions = module.elf().and_then(|elf| Some(elf.functions_at(elf.address_of_offset(offset)?)));
+                let functions = module
+                    .elf()
+                    .and_then(|elf| Some(elf.functions_at(elf.address_of_offset(offset)?)));
                 (functions.unwrap_or_default(), module.mapping.file_name())
             }
             Place::Anonymous { pid, address } => {
-                match self.processes.entry(pid).or_default().jit.get_or_init(|| jit_map(pid)).at(address) {
+                match self
+                    .processes
+                    .entry(pid)
+                    .or_default()
+                    .jit
+                    .get_or_init(|| jit_map(pid))
+                    .at(address)
+                {
                     Some(symbol) => (vec![symbol.name.to_string()], "[jit]"),
                     None => (Vec::new(), UNKNOWN),
                 }
             }
             Place::Kernel { address } => {
-                let read = || SymbolTable::from_kallsyms(&fs::read_to_string("/proc/kallsyms").unwrap_or_default());
-                let name = self.kernel.get_or_init(read).at(address).map_or(UNKNOWN, |symbol| &symbol.name);
+                let read = || {
+                    SymbolTable::from_kallsyms(
+                        &fs::read_to_string("/proc/kallsyms").unwrap_or_default(),
+                    )
+                };
+                let name = self
+                    .kernel
+                    .get_or_init(read)
+                    .at(address)
+                    .map_or(UNKNOWN, |symbol| &symbol.name);
                 let (name, module) = name.split_once('\t').unwrap_or((name, "[kernel]"));
                 (vec![demangle(name).into_owned()], module)
             }
@@ -159,7 +211,13 @@ impl Symbols {
         if functions.is_empty() {
             functions.push(UNKNOWN.to_owned());
         }
-        let frames: Rc<[_]> = functions.into_iter().map(|function| Frame { function, module: module.into() }).collect();
+        let frames: Rc<[_]> = functions
+            .into_iter()
+            .map(|function| Frame {
+                function,
+                module: module.into(),
+            })
+            .collect();
         self.cache_for(place).insert(place, frames.clone());
         frames
     }
@@ -167,48 +225,72 @@ impl Symbols {
 
 impl Module {
     fn is_elf(&self) -> bool {
-        self.mapping.path == "[vdso]" || self.mapping.is_file() && !self.mapping.path.starts_with("/memfd:")
+        self.mapping.path == "[vdso]"
+            || self.mapping.is_file() && !self.mapping.path.starts_with("/memfd:")
     }
 
     fn elf(&self) -> Option<&Elf> {
-        self.elf.get_or_init(|| self.mapping.open(self.pid)).as_ref()
+        self.elf
+            .get_or_init(|| self.mapping.open(self.pid))
+            .as_ref()
     }
 }
 
 impl Mapping {
     pub fn file_name(&self) -> &str {
-        self.path.trim_end_matches(" (deleted)").rsplit('/').next().unwrap_or_default()
+        self.path
+            .trim_end_matches(" (deleted)")
+            .rsplit('/')
+            .next()
+            .unwrap_or_default()
     }
 
     /// The file that process `pid` mapped: through its own root while it lives, which finds a container's files.
     pub fn open(&self, pid: u32) -> Option<Elf> {
         let is_the_build = |elf: &Elf| {
             // perf pads shorter ids to 20 bytes.
-            self.build_id.is_empty() || elf.build_id().is_some_and(|id| self.build_id.starts_with(id))
+            self.build_id.is_empty()
+                || elf
+                    .build_id()
+                    .is_some_and(|id| self.build_id.starts_with(id))
         };
         if self.path == "[vdso]" {
             return own_vdso().filter(is_the_build);
         }
-        let (process, path) = (PathBuf::from(format!("/proc/{pid}")), Path::new(&self.path));
+        let process = PathBuf::from(format!("/proc/{pid}"));
+        let path = Path::new(&self.path);
         let root = process.join("root");
         let deleted = self.path.strip_suffix(" (deleted)");
         let files = match deleted {
             None => [elf::under(&root, path), path.to_owned()],
             // Root may open any mapped file; its owner, only the program.
             Some(_) => {
-                let program = Some(process.join("exe")).filter(|link| link.read_link().is_ok_and(|file| file == path));
-                [process.join(format!("map_files/{:x}-{:x}", self.start, self.end)), program.unwrap_or_default()]
+                let program = Some(process.join("exe"))
+                    .filter(|link| link.read_link().is_ok_and(|file| file == path));
+                [
+                    process.join(format!("map_files/{:x}-{:x}", self.start, self.end)),
+                    program.unwrap_or_default(),
+                ]
             }
         };
-        files.iter().filter_map(|file| Elf::open(file, &root, deleted.map_or(path, Path::new))).find(is_the_build)
+        files
+            .iter()
+            .filter_map(|file| Elf::open(file, &root, deleted.map_or(path, Path::new)))
+            .find(is_the_build)
     }
 }
 
 /// The kernel gives every process of one architecture the same.
 fn own_vdso() -> Option<Elf> {
-    let vdso = Mapping::of_process(std::process::id()).ok()?.into_iter().find(|mapping| mapping.path == "[vdso]")?;
+    let vdso = Mapping::of_process(std::process::id())
+        .ok()?
+        .into_iter()
+        .find(|mapping| mapping.path == "[vdso]")?;
     let mut bytes = vec![0; usize::try_from(vdso.end - vdso.start).ok()?];
-    File::open("/proc/self/mem").ok()?.read_exact_at(&mut bytes, vdso.start).ok()?;
+    File::open("/proc/self/mem")
+        .ok()?
+        .read_exact_at(&mut bytes, vdso.start)
+        .ok()?;
     Elf::from_bytes(bytes.leak(), Path::new("/"), Path::new("[vdso]"))
 }
 
@@ -216,9 +298,18 @@ fn own_vdso() -> Option<Elf> {
 fn jit_map(pid: u32) -> SymbolTable {
     let process = PathBuf::from(format!("/proc/{pid}"));
     let status = fs::read_to_string(process.join("status")).unwrap_or_default();
-    let own_id = status.lines().find_map(|line| line.strip_prefix("NSpid:")?.split_whitespace().last());
+    let own_id = status
+        .lines()
+        .find_map(|line| line.strip_prefix("NSpid:")?.split_whitespace().last());
     let map_of = |id: &str| PathBuf::from(format!("/tmp/perf-{id}.map"));
-    let paths = [own_id.map(|id| elf::under(&process.join("root"), &map_of(id))), Some(map_of(&pid.to_string()))];
-    let bytes = paths.iter().flatten().filter(|path| path.is_file()).find_map(|path| fs::read(path).ok());
+    let paths = [
+        own_id.map(|id| elf::under(&process.join("root"), &map_of(id))),
+        Some(map_of(&pid.to_string())),
+    ];
+    let bytes = paths
+        .iter()
+        .flatten()
+        .filter(|path| path.is_file())
+        .find_map(|path| fs::read(path).ok());
     SymbolTable::from_perf_map(&String::from_utf8_lossy(&bytes.unwrap_or_default()))
 }

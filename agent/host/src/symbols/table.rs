@@ -23,7 +23,13 @@ impl SymbolTable {
         // Of the names for one address, the one that a programmer would write comes last, and is found first.
         symbols.sort_by_key(|symbol| {
             let underscores = symbol.name.bytes().take_while(|&byte| byte == b'_').count();
-            (symbol.start, symbol.size > 0, Reverse(underscores), symbol.is_global, Reverse(symbol.name.len()))
+            (
+                symbol.start,
+                symbol.size > 0,
+                Reverse(underscores),
+                symbol.is_global,
+                Reverse(symbol.name.len()),
+            )
         });
         Self(symbols)
     }
@@ -32,9 +38,17 @@ impl SymbolTable {
     pub fn from_kallsyms(text: &str) -> Self {
         let parse = |line: &str| {
             let (start, rest) = line.split_once(' ')?;
-            let (kind, name) = rest.split_once(' ').filter(|(kind, _)| matches!(*kind, "t" | "T" | "w" | "W"))?;
+            let (kind, name) = rest
+                .split_once(' ')
+                .filter(|(kind, _)| matches!(*kind, "t" | "T" | "w" | "W"))?;
             let start = parse_hex(start).filter(|&start| start != 0)?;
-            Some(Symbol { start, size: 0, name: name.to_owned().into(), is_global: kind == "T", is_indirect: false })
+            Some(Symbol {
+                start,
+                size: 0,
+                name: name.to_owned().into(),
+                is_global: kind == "T",
+                is_indirect: false,
+            })
         };
         Self::new(text.lines().filter_map(parse).collect())
     }
@@ -43,8 +57,15 @@ impl SymbolTable {
     pub fn from_perf_map(text: &str) -> Self {
         let parse = |line: &str| {
             let mut words = line.splitn(3, ' ');
-            let (start, size) = (parse_hex(words.next()?)?, parse_hex(words.next()?).filter(|&size| size > 0)?);
-            Some(Symbol { start, size, name: words.next()?.to_owned().into(), is_global: true, is_indirect: false })
+            let start = parse_hex(words.next()?)?;
+            let size = parse_hex(words.next()?).filter(|&size| size > 0)?;
+            Some(Symbol {
+                start,
+                size,
+                name: words.next()?.to_owned().into(),
+                is_global: true,
+                is_indirect: false,
+            })
         };
         let mut symbols: Vec<_> = text.lines().filter_map(parse).collect();
         symbols.sort_by_key(|symbol| symbol.start);
@@ -72,8 +93,15 @@ pub fn demangle(name: &str) -> Cow<'_, str> {
     if let Ok(rust) = rustc_demangle::try_demangle(name) {
         return format!("{rust:#}").into();
     }
-    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
+    let options = cpp_demangle::DemangleOptions::new()
+        .no_params()
+        .no_return_type();
     // Without the prefix, a C function named `f` would be read as the type `float`.
-    let symbol = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).ok()).flatten();
-    symbol.and_then(|symbol| symbol.demangle_with_options(&options).ok()).map_or(name.into(), Cow::Owned)
+    let symbol = name
+        .starts_with("_Z")
+        .then(|| cpp_demangle::Symbol::new(name).ok())
+        .flatten();
+    symbol
+        .and_then(|symbol| symbol.demangle_with_options(&options).ok())
+        .map_or(name.into(), Cow::Owned)
 }

@@ -34,13 +34,35 @@ impl Waiting {
     pub fn start(source: &str, build: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join("program.c"), source).unwrap();
-        assert!(Command::new("sh").args(["-ec", build]).current_dir(&folder).status().unwrap().success());
+        assert!(
+            Command::new("sh")
+                .args(["-ec", build])
+                .current_dir(&folder)
+                .status()
+                .unwrap()
+                .success()
+        );
         let mut program = Command::new(folder.path().join("program"));
-        let mut child = program.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut child = program
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
         let mut line = String::new();
-        BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
-        let numbers = line.split_whitespace().map(|word| parse_hex(word).unwrap()).collect();
-        let mut waiting = Self { numbers, symbols: Symbols::default(), pid: child.id(), child, folder };
+        BufReader::new(child.stdout.as_mut().unwrap())
+            .read_line(&mut line)
+            .unwrap();
+        let numbers = line
+            .split_whitespace()
+            .map(|word| parse_hex(word).unwrap())
+            .collect();
+        let mut waiting = Self {
+            numbers,
+            symbols: Symbols::default(),
+            pid: child.id(),
+            child,
+            folder,
+        };
         waiting.read_maps(|_| {});
         waiting
     }
@@ -53,7 +75,11 @@ impl Waiting {
     }
 
     pub fn functions(&mut self, address: u64) -> Vec<String> {
-        self.symbols.user(self.pid, address).iter().map(|frame| frame.function.clone()).collect()
+        self.symbols
+            .user(self.pid, address)
+            .iter()
+            .map(|frame| frame.function.clone())
+            .collect()
     }
 
     fn callers_of_report(&mut self) -> Vec<String> {
@@ -75,13 +101,20 @@ const SPLIT: &str =
 #[test]
 fn each_way_of_building_gives_the_names_that_it_kept() {
     for (build, expected) in [
-        ("cc -O1 -g -o program program.c", ["inner", "outer"].as_slice()),
+        (
+            "cc -O1 -g -o program program.c",
+            ["inner", "outer"].as_slice(),
+        ),
         ("cc -O1 -no-pie -o program program.c", &["outer"]),
         ("cc -O1 -s -o program program.c", &[UNKNOWN]),
         (SPLIT, &["inner", "outer"]),
         (&format!("{SPLIT}; echo changed >> p.debug"), &[UNKNOWN]),
     ] {
-        assert_eq!(Waiting::start(PROGRAM, build).callers_of_report(), expected, "{build}");
+        assert_eq!(
+            Waiting::start(PROGRAM, build).callers_of_report(),
+            expected,
+            "{build}"
+        );
     }
 }
 
@@ -90,7 +123,10 @@ fn a_debug_file_is_found_by_build_id_under_the_root_of_the_process() {
     let build = "cc -O1 -g -Wl,--build-id=0xabcdef01 -o program program.c; mkdir -p usr/lib/debug/.build-id/ab
         cp program usr/lib/debug/.build-id/ab/cdef01.debug; strip program";
     let program = Waiting::start(PROGRAM, build);
-    let (_, _, address) = program.symbols.locate(program.pid, program.numbers[0] - 1).unwrap();
+    let (_, _, address) = program
+        .symbols
+        .locate(program.pid, program.numbers[0] - 1)
+        .unwrap();
     let root = program.folder.path();
     let elf = Elf::open(&root.join("program"), root, Path::new("/program")).unwrap();
     assert_eq!(elf.functions_at(address), ["inner", "outer"]);
@@ -98,23 +134,34 @@ fn a_debug_file_is_found_by_build_id_under_the_root_of_the_process() {
 
 #[test]
 fn a_program_that_only_its_own_mounts_show_is_found_through_its_root() {
-    if !Command::new("unshare").args(["-rm", "true"]).status().is_ok_and(|status| status.success()) {
+    if !Command::new("unshare")
+        .args(["-rm", "true"])
+        .status()
+        .is_ok_and(|status| status.success())
+    {
         return eprintln!("skipped: this user may not make a mount namespace");
     }
     let build = r##"cc -O1 -o real program.c; mkdir private
         echo "#!/bin/sh
             cd $PWD; exec unshare -rm sh -c 'mount -t tmpfs none private; cp real private; exec private/real'" > program
         chmod +x program"##;
-    assert_eq!(Waiting::start(PROGRAM, build).callers_of_report(), ["outer"]);
+    assert_eq!(
+        Waiting::start(PROGRAM, build).callers_of_report(),
+        ["outer"]
+    );
 }
 
 #[test]
 fn libraries_are_inherited_by_a_fork_and_gone_after_an_exec() {
     let mut program = Waiting::start(PROGRAM, "cc -O1 -fPIE -pie -o program program.c");
-    let (qsort, child) = (program.numbers[1], u32::MAX);
+    let qsort = program.numbers[1];
+    let child = u32::MAX;
     program.symbols.fork(program.pid, child);
     let frame = program.symbols.user(child, qsort).last().cloned().unwrap();
-    assert_eq!((frame.function.as_str(), frame.module.as_str()), ("qsort", "libc.so.6"));
+    assert_eq!(
+        (frame.function.as_str(), frame.module.as_str()),
+        ("qsort", "libc.so.6")
+    );
     program.symbols.exec(child);
     assert_eq!(program.symbols.user(child, qsort)[0].function, UNKNOWN);
 }
@@ -143,12 +190,24 @@ fn generated_code_is_named_by_the_last_line_of_its_map_that_covers_it() {
 
 #[test]
 fn kernel_symbols_carry_their_module_and_hidden_addresses_name_nothing() {
-    let with_kallsyms = |text| Symbols { kernel: SymbolTable::from_kallsyms(text).into(), ..Symbols::default() };
-    let mut symbols = with_kallsyms("ff00 T __sched_text_start\nff00 T schedule\nff80 t xfs_read\t[xfs]\n");
-    let frame = |function: &str, module: &str| [Frame { function: function.into(), module: module.into() }];
+    let with_kallsyms = |text| Symbols {
+        kernel: SymbolTable::from_kallsyms(text).into(),
+        ..Symbols::default()
+    };
+    let mut symbols =
+        with_kallsyms("ff00 T __sched_text_start\nff00 T schedule\nff80 t xfs_read\t[xfs]\n");
+    let frame = |function: &str, module: &str| {
+        [Frame {
+            function: function.into(),
+            module: module.into(),
+        }]
+    };
     assert_eq!(*symbols.kernel(0xff7f), frame("schedule", "[kernel]"));
     assert_eq!(*symbols.kernel(0xff80), frame("xfs_read", "[xfs]"));
-    assert_eq!(*with_kallsyms("0000 T schedule\n").kernel(0xff00), frame(UNKNOWN, "[kernel]"));
+    assert_eq!(
+        *with_kallsyms("0000 T schedule\n").kernel(0xff00),
+        frame(UNKNOWN, "[kernel]")
+    );
 }
 
 #[test]

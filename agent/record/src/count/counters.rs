@@ -22,7 +22,8 @@ impl Reading {
         if !self.is_scaled() {
             return Some(self.raw);
         }
-        let scaled = (u128::from(self.raw) * u128::from(self.enabled_ns)).checked_div(self.running_ns.into())?;
+        let scaled = (u128::from(self.raw) * u128::from(self.enabled_ns))
+            .checked_div(self.running_ns.into())?;
         scaled.try_into().ok()
     }
 
@@ -41,7 +42,10 @@ impl Reading {
 
     /// Each core type's counter is enabled all the time, and runs while the task is on such a core.
     fn with_core_type(self, other: Self) -> Self {
-        Self { enabled_ns: self.enabled_ns.max(other.enabled_ns), ..self.plus(other) }
+        Self {
+            enabled_ns: self.enabled_ns.max(other.enabled_ns),
+            ..self.plus(other)
+        }
     }
 
     fn combine(self, other: Self, with: fn(u64, u64) -> u64) -> Self {
@@ -70,18 +74,36 @@ pub struct Counters(Vec<Result<Vec<Counter>, Unavailable>>);
 
 impl Counters {
     pub fn open(groups: &[Vec<Event>], tid: i32, scope: Scope) -> Self {
-        Self(groups.iter().flat_map(|group| open_group(group, tid, scope)).collect())
+        Self(
+            groups
+                .iter()
+                .flat_map(|group| open_group(group, tid, scope))
+                .collect(),
+        )
     }
 
     pub fn read(&mut self) -> Vec<Outcome> {
         let read = |counters: &mut Vec<Counter>| {
-            counters.iter_mut().try_fold(Reading::default(), |sum, counter| {
-                let read = counter.read_count_and_time().map_err(|error| Unavailable::Other(error.to_string()))?;
-                let (raw, enabled_ns, running_ns) = (read.count, read.time_enabled, read.time_running);
-                Ok(sum.with_core_type(Reading { raw, enabled_ns, running_ns }))
-            })
+            counters
+                .iter_mut()
+                .try_fold(Reading::default(), |sum, counter| {
+                    let read = counter
+                        .read_count_and_time()
+                        .map_err(|error| Unavailable::Other(error.to_string()))?;
+                    let raw = read.count;
+                    let enabled_ns = read.time_enabled;
+                    let running_ns = read.time_running;
+                    Ok(sum.with_core_type(Reading {
+                        raw,
+                        enabled_ns,
+                        running_ns,
+                    }))
+                })
         };
-        self.0.iter_mut().map(|counters| read(counters.as_mut().map_err(|reason| reason.clone())?)).collect()
+        self.0
+            .iter_mut()
+            .map(|counters| read(counters.as_mut().map_err(|reason| reason.clone())?))
+            .collect()
     }
 }
 
@@ -97,7 +119,9 @@ impl ManyDescriptors {
 
 impl Drop for ManyDescriptors {
     fn drop(&mut self) {
-        let _ = self.0.map(|(soft, hard)| setrlimit(Resource::RLIMIT_NOFILE, soft, hard));
+        let _ = self
+            .0
+            .map(|(soft, hard)| setrlimit(Resource::RLIMIT_NOFILE, soft, hard));
     }
 }
 
@@ -111,12 +135,18 @@ fn open_group(group: &[Event], tid: i32, scope: Scope) -> Vec<Result<Vec<Counter
             let open = |(core_type, mut builder): (usize, Builder)| {
                 builder.observe_pid(tid).inherit(scope != Scope::Thread);
                 let counter = match leader.and_then(|leader| opened[leader].as_mut().ok()) {
-                    Some(leader) => builder.enabled(true).build_with_group(&mut leader[core_type]),
+                    Some(leader) => builder
+                        .enabled(true)
+                        .build_with_group(&mut leader[core_type]),
                     None => builder.enable_on_exec(scope == Scope::Command).build(),
                 };
                 counter.map_err(|error| event.explain(&error))
             };
-            builders.into_iter().enumerate().map(open).collect::<Result<Vec<_>, _>>()
+            builders
+                .into_iter()
+                .enumerate()
+                .map(open)
+                .collect::<Result<Vec<_>, _>>()
         });
         if let Ok(counters) = &counters {
             leaders.entry(counters.len()).or_insert(opened.len());
@@ -124,7 +154,11 @@ fn open_group(group: &[Event], tid: i32, scope: Scope) -> Vec<Result<Vec<Counter
         opened.push(counters);
     }
     for leader in leaders.into_values().filter(|_| scope != Scope::Command) {
-        if let Err(error) = opened[leader].iter_mut().flatten().try_for_each(Counter::enable) {
+        if let Err(error) = opened[leader]
+            .iter_mut()
+            .flatten()
+            .try_for_each(Counter::enable)
+        {
             opened[leader] = Err(Unavailable::Other(error.to_string()));
         }
     }
@@ -136,7 +170,11 @@ mod tests {
     use super::*;
 
     fn reading(raw: u64, enabled_ns: u64, running_ns: u64) -> Reading {
-        Reading { raw, enabled_ns, running_ns }
+        Reading {
+            raw,
+            enabled_ns,
+            running_ns,
+        }
     }
 
     #[test]
@@ -148,12 +186,27 @@ mod tests {
 
     #[test]
     fn a_call_is_scaled_by_its_own_times_and_not_those_before_it() {
-        assert_eq!(reading(1050, 1200, 1100).since(reading(1000, 1000, 1000)).value(), Some(100));
+        assert_eq!(
+            reading(1050, 1200, 1100)
+                .since(reading(1000, 1000, 1000))
+                .value(),
+            Some(100)
+        );
     }
 
     #[test]
     fn core_types_add_up_and_are_scaled_only_for_time_that_neither_counted() {
-        assert_eq!(reading(700, 1000, 600).with_core_type(reading(100, 1000, 400)).value(), Some(800));
-        assert_eq!(reading(700, 1000, 500).with_core_type(reading(0, 1000, 0)).value(), Some(1400));
+        assert_eq!(
+            reading(700, 1000, 600)
+                .with_core_type(reading(100, 1000, 400))
+                .value(),
+            Some(800)
+        );
+        assert_eq!(
+            reading(700, 1000, 500)
+                .with_core_type(reading(0, 1000, 0))
+                .value(),
+            Some(1400)
+        );
     }
 }

@@ -26,17 +26,30 @@ pub struct Plan {
 impl Plan {
     pub fn new(args: &EventArgs, regions: &[Region]) -> tracewell::Result<Self> {
         let is_default = args.events.is_empty() && args.groups.is_empty();
-        let defaults = EventArgs { events: vec![DEFAULT_EVENTS.to_owned()], groups: Vec::new() };
-        let mut plan = Self { groups: Vec::new(), regions: regions.to_vec(), left_out: Vec::new() };
+        let defaults = EventArgs {
+            events: vec![DEFAULT_EVENTS.to_owned()],
+            groups: Vec::new(),
+        };
+        let mut plan = Self {
+            groups: Vec::new(),
+            regions: regions.to_vec(),
+            left_out: Vec::new(),
+        };
         for group in if is_default { &defaults } else { args }.resolve()? {
             let mut kept = Vec::new();
             for event in group {
                 // The kernel's work on a breakpoint would drown a small function's own.
-                let event = if regions.is_empty() { event } else { event.in_user_mode_by_default() };
+                let event = if regions.is_empty() {
+                    event
+                } else {
+                    event.in_user_mode_by_default()
+                };
                 match event.probe() {
                     Ok(event) => kept.push(event),
                     // The clock keeps its row, so that calls and the reason have somewhere to stand.
-                    Err(reason) if is_default && !event.is_clock() => plan.left_out.push((event.name, reason)),
+                    Err(reason) if is_default && !event.is_clock() => {
+                        plan.left_out.push((event.name, reason))
+                    }
                     Err(reason) => kept.push(event.refused(reason)),
                 }
             }

@@ -17,8 +17,7 @@ use crate::record::{now_ns, procfs};
 const POLL_MS: u8 = 20;
 /// Starting the command takes a little CPU time before the counters begin.
 const LEAST_SHORTFALL_NS: u64 = 10_000_000;
-const HIDDEN: &str =
-    "the kernel stops counting a setuid program as it starts, so these counts lack its work; run this as its owner";
+const HIDDEN: &str = "the kernel stops counting a setuid program as it starts, so these counts lack its work; run this as its owner";
 
 pub struct Target {
     /// If there is a process too, the command only says for how long to count.
@@ -43,33 +42,86 @@ pub struct Run {
     pub was_interrupted: bool,
 }
 
-pub fn run(plan: &Plan, target: &Target, signals: &mut Signals, mut visit: impl FnMut(Call)) -> Result<Run> {
-    let child = target.program.as_ref().map(|program| Child::hold(program, &signals.inherited, false)).transpose()?;
+pub fn run(
+    plan: &Plan,
+    target: &Target,
+    signals: &mut Signals,
+    mut visit: impl FnMut(Call),
+) -> Result<Run> {
+    let child = target
+        .program
+        .as_ref()
+        .map(|program| Child::hold(program, &signals.inherited, false))
+        .transpose()?;
     let pid = match target.pid {
-        Some(pid) => procfs::family(pid).with_context(|| format!("there is no process {pid}"))?.0,
-        None => child.as_ref().context("name a command, or a process with -p")?.pid(),
+        Some(pid) => {
+            procfs::family(pid)
+                .with_context(|| format!("there is no process {pid}"))?
+                .0
+        }
+        None => child
+            .as_ref()
+            .context("name a command, or a process with -p")?
+            .pid(),
     };
     let is_running = target.pid.is_some();
-    let tracer = (!plan.regions.is_empty()).then(|| Tracer::attach(plan, pid, is_running)).transpose()?;
-    let (_limit, mut counters) = (ManyDescriptors::allow(), Vec::new());
+    let tracer = (!plan.regions.is_empty())
+        .then(|| Tracer::attach(plan, pid, is_running))
+        .transpose()?;
+    let _limit = ManyDescriptors::allow();
+    let mut counters = Vec::new();
     if tracer.is_none() {
-        let (scope, tids) =
-            if is_running { (Scope::Running, procfs::threads(pid)) } else { (Scope::Command, vec![pid]) };
-        counters.extend(tids.into_iter().map(|tid| Counters::open(&plan.groups, tid.cast_signed(), scope)));
+        let (scope, tids) = if is_running {
+            (Scope::Running, procfs::threads(pid))
+        } else {
+            (Scope::Command, vec![pid])
+        };
+        counters.extend(
+            tids.into_iter()
+                .map(|tid| Counters::open(&plan.groups, tid.cast_signed(), scope)),
+        );
     }
 
     let start_ns = now_ns();
-    let Ending { exit, was_interrupted, cpu_ns } = wait(child, target, signals)?;
-    let (readings, elapsed_ns) =
-        (plan.events().map(|event| event.builders().map(|_| Reading::default())).collect(), now_ns() - start_ns);
-    let mut none = Totals { readings, elapsed_ns: 0, calls: Some(0) };
+    let Ending {
+        exit,
+        was_interrupted,
+        cpu_ns,
+    } = wait(child, target, signals)?;
+    let readings = plan
+        .events()
+        .map(|event| event.builders().map(|_| Reading::default()))
+        .collect();
+    let elapsed_ns = now_ns() - start_ns;
+    let mut none = Totals {
+        readings,
+        elapsed_ns: 0,
+        calls: Some(0),
+    };
     let Some(tracer) = tracer else {
-        counters.iter_mut().for_each(|thread| none.add(&thread.read()));
+        for thread in counters.iter_mut() {
+            none.add(&thread.read());
+        }
         let is_hidden = !is_running && target.program.as_ref().is_some_and(Program::changes_user);
-        let shortfall = cpu_ns.filter(|_| !is_running).and_then(|cpu_ns| none.shortfall(cpu_ns));
-        let warning = if is_hidden { Some(HIDDEN.to_owned()) } else { shortfall };
-        let totals = vec![Some(Totals { elapsed_ns, calls: None, ..none })];
-        return Ok(Run { totals, warnings: Vec::from_iter(warning), exit, was_interrupted });
+        let shortfall = cpu_ns
+            .filter(|_| !is_running)
+            .and_then(|cpu_ns| none.shortfall(cpu_ns));
+        let warning = if is_hidden {
+            Some(HIDDEN.to_owned())
+        } else {
+            shortfall
+        };
+        let totals = vec![Some(Totals {
+            elapsed_ns,
+            calls: None,
+            ..none
+        })];
+        return Ok(Run {
+            totals,
+            warnings: Vec::from_iter(warning),
+            exit,
+            was_interrupted,
+        });
     };
     let mut totals = vec![none; plan.regions.len()];
     let findings = tracer.finish(|call| {
@@ -79,15 +131,29 @@ pub fn run(plan: &Plan, target: &Target, signals: &mut Signals, mut visit: impl 
         sum.calls = sum.calls.map(|calls| calls + 1);
         visit(call);
     })?;
-    let totals = totals.into_iter().zip(findings.found).map(|(totals, found)| found.then_some(totals)).collect();
-    Ok(Run { totals, warnings: findings.warnings, exit, was_interrupted })
+    let totals = totals
+        .into_iter()
+        .zip(findings.found)
+        .map(|(totals, found)| found.then_some(totals))
+        .collect();
+    Ok(Run {
+        totals,
+        warnings: findings.warnings,
+        exit,
+        was_interrupted,
+    })
 }
 
 impl Totals {
     /// Says so if the counters missed much of `cpu_ns`, the CPU time that the kernel charged to the command.
     fn shortfall(&self, cpu_ns: u64) -> Option<String> {
         // A counter is enabled for as long as its tasks are on a CPU.
-        let counted_ns = self.readings.iter().flatten().map(|reading| reading.enabled_ns).max()?;
+        let counted_ns = self
+            .readings
+            .iter()
+            .flatten()
+            .map(|reading| reading.enabled_ns)
+            .max()?;
         let missed_ns = cpu_ns.saturating_sub(counted_ns);
         (missed_ns > (cpu_ns / 10).max(LEAST_SHORTFALL_NS)).then(|| {
             let percent = missed_ns * 10 / cpu_ns * 10;
@@ -100,7 +166,11 @@ impl Totals {
 
     /// A sum that lacks a part would be wrong, so one failure fails it.
     fn add(&mut self, part: &[Outcome]) {
-        for (sum, part) in self.readings.iter_mut().zip(part).filter(|(_, part)| **part != Err(Unavailable::TaskEnded))
+        for (sum, part) in self
+            .readings
+            .iter_mut()
+            .zip(part)
+            .filter(|(_, part)| **part != Err(Unavailable::TaskEnded))
         {
             *sum = sum.clone().and_then(|sum| Ok(sum.plus(part.clone()?)));
         }
@@ -117,33 +187,65 @@ struct Ending {
 
 fn wait(mut child: Option<Child>, target: &Target, signals: &mut Signals) -> Result<Ending> {
     if let Some(child) = &mut child {
-        child.nudge().and_then(|()| child.release(&[], signals)).context("could not start the command")?;
+        child
+            .nudge()
+            .and_then(|()| child.release(&[], signals))
+            .context("could not start the command")?;
     }
     let mut deadline_ns = target.duration_ns.map(|ns| now_ns().saturating_add(ns));
-    let (mut was_interrupted, mut is_time_up) = (false, false);
+    let mut was_interrupted = false;
+    let mut is_time_up = false;
     let mut exit_without_command = Exit::Status(0);
-    let has_ended =
-        |pid| procfs::threads(pid).iter().all(|&tid| procfs::Stat::of(pid, tid).is_none_or(|stat| stat.is_dead()));
+    let has_ended = |pid| {
+        procfs::threads(pid)
+            .iter()
+            .all(|&tid| procfs::Stat::of(pid, tid).is_none_or(|stat| stat.is_dead()))
+    };
     loop {
-        let left_ms = deadline_ns.map_or(i64::MAX, |deadline_ns| (deadline_ns - now_ns()) / 1_000_000);
-        let _ = poll(&mut [PollFd::new(signals.as_fd(), PollFlags::POLLIN)], left_ms.clamp(1, POLL_MS.into()) as u8);
+        let left_ms =
+            deadline_ns.map_or(i64::MAX, |deadline_ns| (deadline_ns - now_ns()) / 1_000_000);
+        let _ = poll(
+            &mut [PollFd::new(signals.as_fd(), PollFlags::POLLIN)],
+            left_ms.clamp(1, POLL_MS.into()) as u8,
+        );
         while let Some(received) = signals.next() {
-            child.iter().for_each(|child| child.pass_on(received));
+            for child in child.iter() {
+                child.pass_on(received);
+            }
             was_interrupted |= received.asks_to_stop();
             if received.is_interrupt() {
                 exit_without_command = Exit::Interrupted;
             }
         }
-        if deadline_ns.take_if(|deadline_ns| now_ns() >= *deadline_ns).is_some() {
-            child.iter().for_each(|child| child.signal(Signal::SIGTERM));
+        if deadline_ns
+            .take_if(|deadline_ns| now_ns() >= *deadline_ns)
+            .is_some()
+        {
+            for child in child.iter() {
+                child.signal(Signal::SIGTERM);
+            }
             is_time_up = true;
         }
         if let Some(child) = child.take_if(|child| child.has_ended()) {
             let ended = child.reap();
-            let exit = if is_time_up { ended.exit_after_duration() } else { ended.exit() };
-            return Ok(Ending { exit, was_interrupted, cpu_ns: Some(ended.cpu_ns) });
-        } else if child.is_none() && (was_interrupted || is_time_up || target.pid.is_some_and(has_ended)) {
-            return Ok(Ending { exit: exit_without_command, was_interrupted, cpu_ns: None });
+            let exit = if is_time_up {
+                ended.exit_after_duration()
+            } else {
+                ended.exit()
+            };
+            return Ok(Ending {
+                exit,
+                was_interrupted,
+                cpu_ns: Some(ended.cpu_ns),
+            });
+        } else if child.is_none()
+            && (was_interrupted || is_time_up || target.pid.is_some_and(has_ended))
+        {
+            return Ok(Ending {
+                exit: exit_without_command,
+                was_interrupted,
+                cpu_ns: None,
+            });
         }
     }
 }

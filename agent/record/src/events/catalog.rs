@@ -26,17 +26,27 @@ impl Catalog {
     }
 
     pub(super) fn at(devices: &Path, tracepoints: OnceCell<Result<PathBuf, Unavailable>>) -> Self {
-        Self { generic: generic::all(), devices: devices.to_owned(), cores: Pmu::cores(devices), tracepoints }
+        Self {
+            generic: generic::all(),
+            devices: devices.to_owned(),
+            cores: Pmu::cores(devices),
+            tracepoints,
+        }
     }
 
     /// Sorted by name.
     pub fn list(&self, kind: Kind) -> Result<Vec<Event>, Unavailable> {
         let mut events: Vec<_> = if kind == Kind::Tracepoint {
             let folder = self.tracepoint_folder()?;
-            tracepoint_names(folder, "*", "*").iter().map(|name| self.tracepoint(name)).collect()
+            tracepoint_names(folder, "*", "*")
+                .iter()
+                .map(|name| self.tracepoint(name))
+                .collect()
         } else {
             let of_kind = self.generic.iter().filter(|event| event.kind == kind);
-            of_kind.map(|event| self.event(&event.names[0], kind, event.config)).collect()
+            of_kind
+                .map(|event| self.event(&event.names[0], kind, event.config))
+                .collect()
         };
         events.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(events)
@@ -53,14 +63,22 @@ impl Catalog {
         let mut events = Vec::new();
         for text in names {
             let (name, mode) = split_mode(text.trim());
-            events.extend(self.resolve(name)?.into_iter().map(|event| event.with_mode(mode)));
+            events.extend(
+                self.resolve(name)?
+                    .into_iter()
+                    .map(|event| event.with_mode(mode)),
+            );
         }
         Ok(events)
     }
 
     fn resolve(&self, name: &str) -> Result<Vec<Event>, Error> {
         let lower = name.to_ascii_lowercase();
-        if let Some(event) = self.generic.iter().find(|event| event.names.contains(&lower)) {
+        if let Some(event) = self
+            .generic
+            .iter()
+            .find(|event| event.names.contains(&lower))
+        {
             return Ok(vec![self.event(name, event.kind, event.config)]);
         }
         let digits = lower.strip_prefix("r0x").or(lower.strip_prefix('r'));
@@ -73,63 +91,110 @@ impl Catalog {
         let Some((subsystem, event)) = name.split_once(':') else {
             return Err(unknown(name, self.nearest_generic(&lower)));
         };
-        if self.generic.iter().any(|generic| generic.names.iter().any(|name| name.eq_ignore_ascii_case(subsystem))) {
-            return Err(Error::Usage(format!("{name:?}: the modifiers are :u (user mode) and :k (kernel mode)")));
+        if self.generic.iter().any(|generic| {
+            generic
+                .names
+                .iter()
+                .any(|name| name.eq_ignore_ascii_case(subsystem))
+        }) {
+            return Err(Error::Usage(format!(
+                "{name:?}: the modifiers are :u (user mode) and :k (kernel mode)"
+            )));
         }
-        let Ok(folder) = self.tracepoint_folder() else { return Ok(vec![self.tracepoint(name)]) };
+        let Ok(folder) = self.tracepoint_folder() else {
+            return Ok(vec![self.tracepoint(name)]);
+        };
         let names = tracepoint_names(folder, subsystem, event);
         if names.is_empty() {
             let all = tracepoint_names(folder, "*", "*");
-            return Err(unknown(name, nearest(name, all.iter().map(std::slice::from_ref))));
+            return Err(unknown(
+                name,
+                nearest(name, all.iter().map(std::slice::from_ref)),
+            ));
         }
         Ok(names.iter().map(|name| self.tracepoint(name)).collect())
     }
 
     fn nearest_generic(&self, name: &str) -> Vec<String> {
-        let found = nearest(name, self.generic.iter().map(|event| event.names.as_slice()));
+        let found = nearest(
+            name,
+            self.generic.iter().map(|event| event.names.as_slice()),
+        );
         match self.tracepoint_folder() {
             // A tracepoint whose subsystem was left out.
-            Ok(folder) if found.is_empty() => {
-                tracepoint_names(folder, "*", name).into_iter().take(SUGGESTIONS).collect()
-            }
+            Ok(folder) if found.is_empty() => tracepoint_names(folder, "*", name)
+                .into_iter()
+                .take(SUGGESTIONS)
+                .collect(),
             _ => found,
         }
     }
 
     fn event(&self, name: &str, kind: Kind, config: u64) -> Event {
-        let on = |type_, config| Encoding { type_, configs: [config, 0, 0] };
+        let on = |type_, config| Encoding {
+            type_,
+            configs: [config, 0, 0],
+        };
         let encodings = match kind {
-            Kind::Hardware | Kind::Cache if self.cores.len() > 1 => {
-                self.cores.iter().map(|core| on(kind as u32, u64::from(core.type_) << 32 | config)).collect()
-            }
-            Kind::Raw if self.cores.len() > 1 => self.cores.iter().map(|core| on(core.type_, config)).collect(),
+            Kind::Hardware | Kind::Cache if self.cores.len() > 1 => self
+                .cores
+                .iter()
+                .map(|core| on(kind as u32, u64::from(core.type_) << 32 | config))
+                .collect(),
+            Kind::Raw if self.cores.len() > 1 => self
+                .cores
+                .iter()
+                .map(|core| on(core.type_, config))
+                .collect(),
             _ => vec![on(kind as u32, config)],
         };
         let lacks_pmu = self.cores.is_empty() && !matches!(kind, Kind::Software | Kind::Tracepoint);
-        Event { name: name.to_owned(), kind, mode: None, config, encodings: Ok(encodings), lacks_pmu }
+        Event {
+            name: name.to_owned(),
+            kind,
+            mode: None,
+            config,
+            encodings: Ok(encodings),
+            lacks_pmu,
+        }
     }
 
     fn unit_event(&self, name: &str, unit: &str, terms: &str) -> Result<Event, Error> {
         let encodings = match Pmu::named(&self.devices, unit) {
-            Some(pmu) => Ok(vec![pmu.encode(terms).map_err(|cause| Error::Usage(format!("{name:?}: {cause}")))?]),
+            Some(pmu) => {
+                Ok(vec![pmu.encode(terms).map_err(|cause| {
+                    Error::Usage(format!("{name:?}: {cause}"))
+                })?])
+            }
             None if unit == "cpu" && self.cores.is_empty() => Err(Unavailable::NoPmu),
             None => {
                 let units = names_in(&self.devices).join(", ");
-                return Err(Error::Usage(format!("{name:?}: this machine has no unit {unit:?}; it has {units}")));
+                return Err(Error::Usage(format!(
+                    "{name:?}: this machine has no unit {unit:?}; it has {units}"
+                )));
             }
         };
-        Ok(Event { encodings, lacks_pmu: false, ..self.event(name, Kind::Raw, 0) })
+        Ok(Event {
+            encodings,
+            lacks_pmu: false,
+            ..self.event(name, Kind::Raw, 0)
+        })
     }
 
     fn tracepoint(&self, name: &str) -> Event {
         let id = self.tracepoint_folder().and_then(|folder| {
             let text = fs::read_to_string(folder.join(name.replace(':', "/")).join("id"));
             let id = text.ok().and_then(|text| text.trim().parse().ok());
-            id.ok_or_else(|| Unavailable::Tracefs("its id in tracefs is not readable: use sudo".to_owned()))
+            id.ok_or_else(|| {
+                Unavailable::Tracefs("its id in tracefs is not readable: use sudo".to_owned())
+            })
         });
         match id {
             Ok(id) => self.event(name, Kind::Tracepoint, id),
-            Err(reason) => Event { encodings: Err(reason), ..self.event(name, Kind::Tracepoint, 0) },
+            Err(reason) => Event {
+                encodings: Err(reason),
+                ..self.event(name, Kind::Tracepoint, 0)
+            },
         }
     }
 
@@ -138,13 +203,18 @@ impl Catalog {
             Ok(root) => Ok(root.join("events")),
             Err(cause) => Err(Unavailable::Tracefs(format!("{cause:#}"))),
         };
-        self.tracepoints.get_or_init(find).as_deref().map_err(Clone::clone)
+        self.tracepoints
+            .get_or_init(find)
+            .as_deref()
+            .map_err(Clone::clone)
     }
 }
 
 fn split_mode(text: &str) -> (&str, Option<Mode>) {
     // perf writes `cycles:u`, but `cpu/event=0x3c/u`.
-    let Some(at) = text.rfind([':', '/']) else { return (text, None) };
+    let Some(at) = text.rfind([':', '/']) else {
+        return (text, None);
+    };
     let mode = match &text[at + 1..] {
         "u" => Mode::User,
         "k" => Mode::Kernel,
@@ -157,12 +227,15 @@ fn split_mode(text: &str) -> (&str, Option<Mode>) {
 fn tracepoint_names(folder: &Path, subsystems: &str, events: &str) -> Vec<String> {
     let matching = |folder: &Path, pattern| {
         let pattern = glob::Pattern::new(pattern).unwrap_or_default();
-        names_in(folder).into_iter().filter(move |name| pattern.matches(name))
+        names_in(folder)
+            .into_iter()
+            .filter(move |name| pattern.matches(name))
     };
     let mut names = Vec::new();
     for subsystem in matching(folder, subsystems) {
         let folder = folder.join(&subsystem);
-        let events = matching(&folder, events).filter(|event| folder.join(event).join("id").exists());
+        let events =
+            matching(&folder, events).filter(|event| folder.join(event).join("id").exists());
         names.extend(events.map(|event| format!("{subsystem}:{event}")));
     }
     names
@@ -174,13 +247,30 @@ fn nearest<'a>(typed: &str, events: impl Iterator<Item = &'a [String]>) -> Vec<S
         far if typed.len() >= 4 && name.contains(typed) => far.min(2),
         edits => edits,
     };
-    let closest = events.filter_map(|names| names.iter().map(|name| (distance(name), name)).min_by_key(|pair| pair.0));
-    let mut close: Vec<_> = closest.filter(|&(edits, _)| edits <= (typed.len() / 4).max(1) + 1).collect();
+    let closest = events.filter_map(|names| {
+        names
+            .iter()
+            .map(|name| (distance(name), name))
+            .min_by_key(|pair| pair.0)
+    });
+    let mut close: Vec<_> = closest
+        .filter(|&(edits, _)| edits <= (typed.len() / 4).max(1) + 1)
+        .collect();
     close.sort_by_key(|&(edits, name)| (edits, name.len()));
-    close.into_iter().take(SUGGESTIONS).map(|(_, name)| name.clone()).collect()
+    close
+        .into_iter()
+        .take(SUGGESTIONS)
+        .map(|(_, name)| name.clone())
+        .collect()
 }
 
 fn unknown(name: &str, nearest: Vec<String>) -> Error {
-    let hint = if nearest.is_empty() { String::new() } else { format!(" Nearest: {}.", nearest.join(", ")) };
-    Error::Usage(format!("no event is named {name:?}.{hint} `agent list` shows them all"))
+    let hint = if nearest.is_empty() {
+        String::new()
+    } else {
+        format!(" Nearest: {}.", nearest.join(", "))
+    };
+    Error::Usage(format!(
+        "no event is named {name:?}.{hint} `agent list` shows them all"
+    ))
 }

@@ -35,10 +35,16 @@ const CACHES: [&[&str]; 7] = [
     &["bpu", "branch", "btb", "bpc"],
     &["node"],
 ];
-const OPERATIONS: [&[&str]; 3] =
-    [&["read", "load", "loads"], &["write", "store", "stores"], &["prefetch", "prefetches"]];
+const OPERATIONS: [&[&str]; 3] = [
+    &["read", "load", "loads"],
+    &["write", "store", "stores"],
+    &["prefetch", "prefetches"],
+];
 /// perf leaves the result out when it means accesses: `LLC-loads`.
-const RESULTS: [&[&str]; 2] = [&["-accesses", "", "-access", "-refs"], &["-misses", "-miss"]];
+const RESULTS: [&[&str]; 2] = [
+    &["-accesses", "", "-access", "-refs"],
+    &["-misses", "-miss"],
+];
 
 pub(super) struct Generic {
     pub kind: Kind,
@@ -49,17 +55,32 @@ pub(super) struct Generic {
 
 pub(super) fn all() -> Vec<Generic> {
     let mut events = Vec::new();
-    for (kind, table) in [(Kind::Hardware, HARDWARE.as_slice()), (Kind::Software, SOFTWARE.as_slice())] {
+    for (kind, table) in [
+        (Kind::Hardware, HARDWARE.as_slice()),
+        (Kind::Software, SOFTWARE.as_slice()),
+    ] {
         for (config, names) in (0..).zip(table) {
-            events.push(Generic { kind, config, names: names.iter().map(|&name| name.to_owned()).collect() });
+            events.push(Generic {
+                kind,
+                config,
+                names: names.iter().map(|&name| name.to_owned()).collect(),
+            });
         }
     }
     for (cache, caches) in (0..).zip(CACHES) {
         for (operation, operations) in (0..).zip(OPERATIONS) {
             for (result, results) in (0..).zip(RESULTS) {
-                let stems = caches.iter().flat_map(|c| operations.iter().map(move |o| format!("{c}-{o}")));
-                let names = stems.flat_map(|stem| results.iter().map(move |r| format!("{stem}{r}"))).collect();
-                events.push(Generic { kind: Kind::Cache, config: cache | operation << 8 | result << 16, names });
+                let stems = caches
+                    .iter()
+                    .flat_map(|c| operations.iter().map(move |o| format!("{c}-{o}")));
+                let names = stems
+                    .flat_map(|stem| results.iter().map(move |r| format!("{stem}{r}")))
+                    .collect();
+                events.push(Generic {
+                    kind: Kind::Cache,
+                    config: cache | operation << 8 | result << 16,
+                    names,
+                });
             }
         }
     }

@@ -32,7 +32,8 @@ pub struct EventArgs {
 impl EventArgs {
     /// Each event of `-e` as a group of one, then the groups of `-g`.
     pub fn resolve(&self) -> tracewell::Result<Vec<Vec<Event>>> {
-        let (catalog, mut groups) = (Catalog::of_this_machine(), Vec::new());
+        let catalog = Catalog::of_this_machine();
+        let mut groups = Vec::new();
         for list in &self.events {
             for event in catalog.parse(list)? {
                 let alone = vec![event];
@@ -116,7 +117,9 @@ impl Event {
             let attrs = builder.attrs_mut();
             attrs.type_ = encoding.type_;
             [attrs.config, attrs.config1, attrs.config2] = encoding.configs;
-            builder.exclude_user(self.mode == Some(Mode::Kernel)).exclude_kernel(self.mode == Some(Mode::User));
+            builder
+                .exclude_user(self.mode == Some(Mode::Kernel))
+                .exclude_kernel(self.mode == Some(Mode::User));
             builder.exclude_hv(self.mode.is_some());
             builder
         };
@@ -125,7 +128,10 @@ impl Event {
 
     /// The same event, whose `builders` fail for this reason.
     pub fn refused(self, reason: Unavailable) -> Self {
-        Self { encodings: Err(reason), ..self }
+        Self {
+            encodings: Err(reason),
+            ..self
+        }
     }
 
     /// What it means that opening this event failed so.
@@ -139,13 +145,18 @@ impl Event {
     }
 
     pub fn counts_switches(&self) -> bool {
-        self.kind == Kind::Software && self.config == 3 || self.tracepoint() == Some(("sched", "sched_switch"))
+        self.kind == Kind::Software && self.config == 3
+            || self.tracepoint() == Some(("sched", "sched_switch"))
     }
 
     /// User mode alone for an event of the CPU, unless a mode was chosen.
     pub fn in_user_mode_by_default(self) -> Self {
         let is_of_cpu = matches!(self.kind, Kind::Hardware | Kind::Cache | Kind::Raw);
-        if is_of_cpu && self.mode.is_none() { self.with_mode(Some(Mode::User)) } else { self }
+        if is_of_cpu && self.mode.is_none() {
+            self.with_mode(Some(Mode::User))
+        } else {
+            self
+        }
     }
 
     /// Subsystem and event.
@@ -159,7 +170,9 @@ impl Event {
         // These report the registers of user code, so the kernel counts them as its doing.
         const FROM_USER_CODE: [&str; 5] = ["syscalls", "uprobes", "probe_", "sdt_", "user_events"];
         match self.tracepoint() {
-            Some((subsystem, _)) => !FROM_USER_CODE.iter().any(|prefix| subsystem.starts_with(prefix)),
+            Some((subsystem, _)) => !FROM_USER_CODE
+                .iter()
+                .any(|prefix| subsystem.starts_with(prefix)),
             None => self.kind == Kind::Software && SWITCHES_AND_MIGRATIONS.contains(&self.config),
         }
     }
@@ -177,23 +190,34 @@ impl Event {
     fn open_on_self(&self) -> Result<(), Unavailable> {
         self.builders()?.iter_mut().try_for_each(|builder| {
             // Closing a tracepoint waits for every CPU, some 40 ms. Any with an id opens for whoever may use its mode.
-            if self.tracepoint().is_some_and(|(subsystem, event)| subsystem != "ftrace" || event == "function") {
+            if self
+                .tracepoint()
+                .is_some_and(|(subsystem, event)| subsystem != "ftrace" || event == "function")
+            {
                 builder.event(Software::DUMMY);
             }
-            builder.build().map(drop).map_err(|error| self.explain(&error))
+            builder
+                .build()
+                .map(drop)
+                .map_err(|error| self.explain(&error))
         })
     }
 }
 
 /// Decimal, or hexadecimal after `0x`.
 pub fn parse_number(text: &str) -> Option<u64> {
-    text.strip_prefix("0x").map_or_else(|| text.parse().ok(), |digits| u64::from_str_radix(digits, 16).ok())
+    text.strip_prefix("0x").map_or_else(
+        || text.parse().ok(),
+        |digits| u64::from_str_radix(digits, 16).ok(),
+    )
 }
 
 /// Sorted; none if the folder cannot be read.
 fn names_in(folder: &Path) -> Vec<String> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut names: Vec<_> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+    let mut names: Vec<_> = entries
+        .filter_map(|entry| entry.file_name().into_string().ok())
+        .collect();
     names.sort();
     names
 }

@@ -12,7 +12,10 @@ fn machine(files: &[(&str, &str)]) -> (TempDir, Catalog) {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, text).unwrap();
     }
-    let catalog = Catalog::at(&root.path().join("devices"), Ok(root.path().join("events")).into());
+    let catalog = Catalog::at(
+        &root.path().join("devices"),
+        Ok(root.path().join("events")).into(),
+    );
     (root, catalog)
 }
 
@@ -24,18 +27,31 @@ const TRACEFS: [(&str, &str); 4] = [
 ];
 
 fn encodings(catalog: &Catalog, list: &str) -> Vec<(u32, u64)> {
-    let builders = catalog.parse(list).unwrap().into_iter().flat_map(|event| event.builders().unwrap());
-    builders.map(|builder| (builder.attrs().type_, builder.attrs().config)).collect()
+    let builders = catalog
+        .parse(list)
+        .unwrap()
+        .into_iter()
+        .flat_map(|event| event.builders().unwrap());
+    builders
+        .map(|builder| (builder.attrs().type_, builder.attrs().config))
+        .collect()
 }
 
 /// Type, config, and whether user and kernel mode are left out; None if perf does not take the name.
 fn opened_by_perf(name: &str) -> Option<[u64; 4]> {
-    let output = Command::new("perf").args(["stat", "-vv", "-e", name, "true"]).output().expect("perf is installed");
+    let output = Command::new("perf")
+        .args(["stat", "-vv", "-e", name, "true"])
+        .output()
+        .expect("perf is installed");
     let log = String::from_utf8_lossy(&output.stderr);
     let attr = log.split_once("perf_event_attr:")?.1.split("---").next()?;
     let field = |key| {
-        let mut lines = attr.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
-        lines.find(|words| words.first() == Some(&key)).map_or(0, |words| parse_number(words[1]).unwrap())
+        let mut lines = attr
+            .lines()
+            .map(|line| line.split_whitespace().collect::<Vec<_>>());
+        lines
+            .find(|words| words.first() == Some(&key))
+            .map_or(0, |words| parse_number(words[1]).unwrap())
     };
     Some(["type", "config", "exclude_user", "exclude_kernel"].map(field))
 }
@@ -46,21 +62,42 @@ fn names_open_what_perf_opens() {
     let mut pairs = Vec::new();
     for event in generic::all() {
         if event.kind == Kind::Cache {
-            let perf_name = event.names[0].replace("l1d", "L1-dcache").replace("l1i", "L1-icache");
-            let perf_name = perf_name.replace("ll-", "LLC-").replace("tlb", "TLB").replace("bpu", "branch");
-            let perf_name = perf_name.replace("read", "load").replace("write", "store").replace("-accesses", "");
+            let perf_name = event.names[0]
+                .replace("l1d", "L1-dcache")
+                .replace("l1i", "L1-icache");
+            let perf_name = perf_name
+                .replace("ll-", "LLC-")
+                .replace("tlb", "TLB")
+                .replace("bpu", "branch");
+            let perf_name = perf_name
+                .replace("read", "load")
+                .replace("write", "store")
+                .replace("-accesses", "");
             pairs.push((event.names[0].clone(), perf_name));
         } else {
             pairs.extend(event.names.into_iter().map(|name| (name.clone(), name)));
         }
     }
-    let both = ["r1a8", "cycles:u", "faults:k", "cs:uk", "L1-dcache-load-misses", "LLC-stores", "dTLB-prefetches"];
+    let both = [
+        "r1a8",
+        "cycles:u",
+        "faults:k",
+        "cs:uk",
+        "L1-dcache-load-misses",
+        "LLC-stores",
+        "dTLB-prefetches",
+    ];
     pairs.extend(both.map(|name| (name.to_owned(), name.to_owned())));
 
     let mut refused = 0;
     for (name, perf_name) in pairs {
         let attrs = *catalog.parse(&name).unwrap()[0].builders().unwrap()[0].attrs();
-        let ours = [attrs.type_.into(), attrs.config, attrs.exclude_user(), attrs.exclude_kernel()];
+        let ours = [
+            attrs.type_.into(),
+            attrs.config,
+            attrs.exclude_user(),
+            attrs.exclude_kernel(),
+        ];
         match opened_by_perf(&perf_name) {
             // On a hybrid CPU, perf adds the core type above bit 32.
             Some([type_, config, user, kernel]) => {
@@ -77,15 +114,26 @@ fn names_open_what_perf_opens() {
 fn there_are_42_cache_events_and_those_that_perf_refuses_follow_the_same_rule() {
     let (_root, catalog) = machine(&[]);
     assert_eq!(catalog.list(Kind::Cache).unwrap().len(), 42);
-    assert_eq!(encodings(&catalog, "l1i-write-misses,bpu-prefetch-accesses"), [(3, 0x1_01_01), (3, 0x0_02_05)]);
+    assert_eq!(
+        encodings(&catalog, "l1i-write-misses,bpu-prefetch-accesses"),
+        [(3, 0x1_01_01), (3, 0x0_02_05)]
+    );
 }
 
 #[test]
 fn a_glob_gives_each_tracepoint_under_its_own_name() {
     let (_root, catalog) = machine(&TRACEFS);
-    let names: Vec<_> = catalog.parse("sched:*:k").unwrap().into_iter().map(|event| event.name).collect();
+    let names: Vec<_> = catalog
+        .parse("sched:*:k")
+        .unwrap()
+        .into_iter()
+        .map(|event| event.name)
+        .collect();
     assert_eq!(names, ["sched:sched_switch:k", "sched:sched_waking:k"]);
-    assert_eq!(encodings(&catalog, "*:s?ftirq*, sched:sched_switch"), [(2, 140), (2, 316)]);
+    assert_eq!(
+        encodings(&catalog, "*:s?ftirq*, sched:sched_switch"),
+        [(2, 140), (2, 316)]
+    );
 }
 
 #[test]
@@ -114,8 +162,14 @@ fn a_hybrid_cpu_gets_one_counter_for_each_core_type() {
         ("devices/cpu_core/cpus", "0-15\n"),
         ("devices/uncore_imc/type", "12\n"),
     ]);
-    assert_eq!(encodings(&catalog, "instructions"), [(0, 0xa_0000_0001), (0, 0x4_0000_0001)]);
-    assert_eq!(encodings(&catalog, "r3c,task-clock"), [(10, 0x3c), (4, 0x3c), (1, 1)]);
+    assert_eq!(
+        encodings(&catalog, "instructions"),
+        [(0, 0xa_0000_0001), (0, 0x4_0000_0001)]
+    );
+    assert_eq!(
+        encodings(&catalog, "r3c,task-clock"),
+        [(10, 0x3c), (4, 0x3c), (1, 1)]
+    );
 }
 
 #[test]
@@ -127,17 +181,38 @@ fn terms_of_a_unit_are_placed_by_its_format_files() {
         ("devices/cpu/format/edge", "config:18\n"),
         ("devices/cpu/events/slots", "event=0x00,umask=0x4\n"),
     ]);
-    assert_eq!(encodings(&catalog, "cpu/event=0x1c2,umask=3,edge/u,cpu/slots/"), [(4, 0x1_0004_03c2), (4, 0x400)]);
-    assert!(catalog.parse("cpu/umask=0x100/").unwrap_err().to_string().contains("does not fit"));
-    assert!(catalog.parse("cpu/unmask=1/").unwrap_err().to_string().contains("it has slots, edge, event, umask"));
+    assert_eq!(
+        encodings(&catalog, "cpu/event=0x1c2,umask=3,edge/u,cpu/slots/"),
+        [(4, 0x1_0004_03c2), (4, 0x400)]
+    );
+    assert!(
+        catalog
+            .parse("cpu/umask=0x100/")
+            .unwrap_err()
+            .to_string()
+            .contains("does not fit")
+    );
+    assert!(
+        catalog
+            .parse("cpu/unmask=1/")
+            .unwrap_err()
+            .to_string()
+            .contains("it has slots, edge, event, umask")
+    );
 }
 
 #[test]
 fn an_event_that_cannot_be_counted_gives_its_reason() {
     let (root, catalog) = machine(&TRACEFS);
     let reason = |catalog: &Catalog, name| catalog.parse(name).unwrap()[0].probe().unwrap_err();
-    assert_eq!(reason(&catalog, "context-switches:u"), Unavailable::KernelOnly);
-    assert_eq!(reason(&catalog, "sched:sched_switch:u"), Unavailable::KernelOnly);
+    assert_eq!(
+        reason(&catalog, "context-switches:u"),
+        Unavailable::KernelOnly
+    );
+    assert_eq!(
+        reason(&catalog, "sched:sched_switch:u"),
+        Unavailable::KernelOnly
+    );
     assert_eq!(reason(&catalog, "cpu/event=1/"), Unavailable::NoPmu);
 
     let unmounted = Unavailable::Tracefs("tracefs is not mounted".to_owned());

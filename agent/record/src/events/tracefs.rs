@@ -20,7 +20,10 @@ pub fn root() -> Result<PathBuf> {
         Ok(root) => Ok(root),
         Err(_) if is_denied => bail!("tracefs is not readable: use sudo"),
         Err(_) if !nix::unistd::geteuid().is_root() => bail!("tracefs is not mounted: use sudo"),
-        Err(cause) => bail!("tracefs is not mounted ({cause}): try `mount -t tracefs nodev {}`", USUAL_PLACES[0]),
+        Err(cause) => bail!(
+            "tracefs is not mounted ({cause}): try `mount -t tracefs nodev {}`",
+            USUAL_PLACES[0]
+        ),
     }
 }
 
@@ -28,12 +31,29 @@ pub fn root() -> Result<PathBuf> {
 fn mount_detached() -> io::Result<PathBuf> {
     const CLOSE_ON_EXEC: libc::c_uint = 1;
     const FSCONFIG_CMD_CREATE: libc::c_uint = 6;
-    let checked = |result: libc::c_long| if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) };
+    let checked = |result: libc::c_long| {
+        if result < 0 {
+            Err(io::Error::last_os_error())
+        } else {
+            Ok(result)
+        }
+    };
     // SAFETY: the calls take a C string, null pointers, and the descriptor that the first returned.
     let mount = unsafe {
-        let context = checked(libc::syscall(libc::SYS_fsopen, c"tracefs".as_ptr(), CLOSE_ON_EXEC))?;
-        let mount = checked(libc::syscall(libc::SYS_fsconfig, context, FSCONFIG_CMD_CREATE, 0usize, 0usize, 0))
-            .and_then(|_| checked(libc::syscall(libc::SYS_fsmount, context, CLOSE_ON_EXEC, 0)));
+        let context = checked(libc::syscall(
+            libc::SYS_fsopen,
+            c"tracefs".as_ptr(),
+            CLOSE_ON_EXEC,
+        ))?;
+        let mount = checked(libc::syscall(
+            libc::SYS_fsconfig,
+            context,
+            FSCONFIG_CMD_CREATE,
+            0usize,
+            0usize,
+            0,
+        ))
+        .and_then(|_| checked(libc::syscall(libc::SYS_fsmount, context, CLOSE_ON_EXEC, 0)));
         libc::close(context as libc::c_int);
         mount?
     };

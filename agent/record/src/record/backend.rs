@@ -57,16 +57,29 @@ impl Backend {
 /// The command that would give this user the `perf` back end, and why they lack it.
 fn remedy(refusal: &anyhow::Error) -> String {
     if nix::unistd::geteuid().is_root() {
-        let remedy = match refusal.downcast_ref::<std::io::Error>().and_then(std::io::Error::raw_os_error) {
+        let remedy = match refusal
+            .downcast_ref::<std::io::Error>()
+            .and_then(std::io::Error::raw_os_error)
+        {
             Some(libc::EMFILE) => "raise `ulimit -n`",
             _ => "a container needs `--privileged`",
         };
         return format!("perf failed ({refusal:#}): {remedy}");
     }
-    let words: Vec<String> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
-    let program = std::env::current_exe().map_or_else(|_| words[0].clone(), |path| path.to_string_lossy().into_owned());
-    let words = [program.as_str()].into_iter().chain(words[1..].iter().map(String::as_str));
-    format!("to get them, run `sudo {}`", words.map(super::shell_word).collect::<Vec<_>>().join(" "))
+    let words: Vec<String> = std::env::args_os()
+        .map(|word| word.to_string_lossy().into_owned())
+        .collect();
+    let program = std::env::current_exe().map_or_else(
+        |_| words[0].clone(),
+        |path| path.to_string_lossy().into_owned(),
+    );
+    let words = [program.as_str()]
+        .into_iter()
+        .chain(words[1..].iter().map(String::as_str));
+    format!(
+        "to get them, run `sudo {}`",
+        words.map(super::shell_word).collect::<Vec<_>>().join(" ")
+    )
 }
 
 pub struct Sources {
@@ -95,29 +108,49 @@ impl Sources {
         let only_perf = options.is_whole_system.then_some(Backend::Perf);
         if let Some(backend) = options.backend.or(only_perf) {
             return Self::open_one(backend, options, threads, is_held).map_err(|refusal| {
-                let remedy = if nix::unistd::geteuid().is_root() { "" } else { "; try sudo" };
-                anyhow::anyhow!("the {} back end cannot be used: {refusal:#}{remedy}", backend.name())
+                let remedy = if nix::unistd::geteuid().is_root() {
+                    ""
+                } else {
+                    "; try sudo"
+                };
+                anyhow::anyhow!(
+                    "the {} back end cannot be used: {refusal:#}{remedy}",
+                    backend.name()
+                )
             });
         }
         let mut refusals = Vec::new();
         for backend in Backend::ALL {
             match Self::open_one(backend, options, threads, is_held) {
                 Ok(mut sources) => {
-                    sources.advice =
-                        sources.advice.zip(refusals.first()).map(|(line, first)| format!("{line}; {}", remedy(first)));
+                    sources.advice = sources
+                        .advice
+                        .zip(refusals.first())
+                        .map(|(line, first)| format!("{line}; {}", remedy(first)));
                     return Ok(sources);
                 }
                 Err(refusal) => refusals.push(refusal),
             }
         }
-        let causes =
-            Backend::ALL.iter().zip(refusals).map(|(backend, cause)| format!("\n  {}: {cause:#}", backend.name()));
+        let causes = Backend::ALL
+            .iter()
+            .zip(refusals)
+            .map(|(backend, cause)| format!("\n  {}: {cause:#}", backend.name()));
         bail!("no back end can record this:{}", causes.collect::<String>())
     }
 
-    fn open_one(backend: Backend, options: &Options, threads: &[(u32, u32)], is_held: bool) -> Result<Self> {
-        let (mut setup, mut warnings) = (Setup::default(), Vec::new());
-        ensure!(backend == Backend::Perf || !options.is_whole_system, "-a needs the perf back end");
+    fn open_one(
+        backend: Backend,
+        options: &Options,
+        threads: &[(u32, u32)],
+        is_held: bool,
+    ) -> Result<Self> {
+        let mut setup = Setup::default();
+        let mut warnings = Vec::new();
+        ensure!(
+            backend == Backend::Perf || !options.is_whole_system,
+            "-a needs the perf back end"
+        );
         let perf = match backend {
             Backend::Perf => perf::check_tracepoints().map(Some)?,
             Backend::PerfUser => perf::check_user_mode().map(Some)?,
@@ -131,7 +164,9 @@ impl Sources {
             _ => Stepping::EveryCall,
         };
         let steps = stepping != Stepping::Never;
-        let wants_ptrace = steps || options.ptrace == Ptrace::ForEveryTask || options.backend == Some(Backend::Ptrace);
+        let wants_ptrace = steps
+            || options.ptrace == Ptrace::ForEveryTask
+            || options.backend == Some(Backend::Ptrace);
         match backend {
             _ if wants_ptrace && options.ptrace == Ptrace::Never => {
                 bail!("it needs ptrace, and --no-ptrace forbids that")
@@ -142,39 +177,69 @@ impl Sources {
             _ => {}
         }
 
-        let open_lookout = || (!wants_ptrace && procfs::is_ours()).then(|| Lookout::open(threads).ok()).flatten();
+        let open_lookout = || {
+            (!wants_ptrace && procfs::is_ours())
+                .then(|| Lookout::open(threads).ok())
+                .flatten()
+        };
         // Its small rings come first, since the large ones take all the locked memory that an ordinary user may have.
-        let mut lookout = if backend == Backend::PerfUser { open_lookout() } else { None };
+        let mut lookout = if backend == Backend::PerfUser {
+            open_lookout()
+        } else {
+            None
+        };
         let perf = perf
-            .map(|()| Perf::open(options, backend == Backend::Perf, threads, &mut setup, &mut warnings))
+            .map(|()| {
+                Perf::open(
+                    options,
+                    backend == Backend::Perf,
+                    threads,
+                    &mut setup,
+                    &mut warnings,
+                )
+            })
             .transpose()?;
         let has_probes = perf.as_ref().is_some_and(Perf::has_probes);
         if backend == Backend::Perf && !has_probes {
             lookout = open_lookout();
         }
         let attach = || Tracer::attach(threads, stepping.clone(), backend == Backend::Ptrace);
-        let tracer = (wants_ptrace && !has_probes).then(attach).transpose().context("ptrace")?;
+        let tracer = (wants_ptrace && !has_probes)
+            .then(attach)
+            .transpose()
+            .context("ptrace")?;
 
         if perf.is_none() && !options.events.is_empty() {
-            warnings.push(format!("the events of -e are not recorded: the {} back end has none", backend.name()));
+            warnings.push(format!(
+                "the events of -e are not recorded: the {} back end has none",
+                backend.name()
+            ));
         }
         if options.off_cpu && backend != Backend::Perf {
             warnings.push("no stacks of waits: --off-cpu needs the perf back end".to_owned());
         }
         if !procfs::is_ours() {
-            warnings
-                .push("no memory, I/O or kernel statistics: /proc is not mounted for this pid namespace".to_owned());
+            warnings.push(
+                "no memory, I/O or kernel statistics: /proc is not mounted for this pid namespace"
+                    .to_owned(),
+            );
         }
         let notes = Vec::from_iter(steps.then(|| STEPPING_COST.to_owned()));
         setup.has_paths |= steps;
         let calls = if steps { "" } else { "system calls, " };
-        let advice = backend.lacks().map(|lacks| format!("the {} back end sees no {calls}{lacks}", backend.name()));
+        let advice = backend
+            .lacks()
+            .map(|lacks| format!("the {} back end sees no {calls}{lacks}", backend.name()));
         let duty = match backend {
             Backend::Perf => Duty::Usage,
             Backend::PerfUser | Backend::Ptrace => Duty::States,
             Backend::Procfs => Duty::Lives,
         };
-        let filtered_calls = if stepping == Stepping::Filtered { options.calls.numbers() } else { Vec::new() };
+        let filtered_calls = if stepping == Stepping::Filtered {
+            options.calls.numbers()
+        } else {
+            Vec::new()
+        };
         Ok(Self {
             backend,
             advice,
@@ -195,24 +260,41 @@ impl Sources {
 
     /// Before the start: watches threads that were not there at [`open`](Self::open).
     pub fn add_threads(&mut self, threads: &[(u32, u32)]) -> std::io::Result<()> {
-        self.perf.iter_mut().try_for_each(|perf| perf.add_threads(threads))?;
-        self.lookout.iter_mut().try_for_each(|lookout| lookout.add_threads(threads))
+        self.perf
+            .iter_mut()
+            .try_for_each(|perf| perf.add_threads(threads))?;
+        self.lookout
+            .iter_mut()
+            .try_for_each(|lookout| lookout.add_threads(threads))
     }
 
     /// What the summary should say of the back end.
     pub fn remarks(&self) -> Vec<String> {
-        let schedstats = machine::schedstats_advice().filter(|_| self.is_whole_system).map(str::to_owned);
-        self.advice.iter().chain(&self.notes).cloned().chain(schedstats).collect()
+        let schedstats = machine::schedstats_advice()
+            .filter(|_| self.is_whole_system)
+            .map(str::to_owned);
+        self.advice
+            .iter()
+            .chain(&self.notes)
+            .cloned()
+            .chain(schedstats)
+            .collect()
     }
 
     /// The journal's preamble.
     pub fn describe(&self, options: &Options, command: &str, log: &mut Log) {
-        let since_1970 = std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let since_1970 = std::time::SystemTime::UNIX_EPOCH
+            .elapsed()
+            .unwrap_or_default();
         let setup = Setup {
             machine: std::env::consts::ARCH.to_owned(),
             realtime_ns: since_1970.as_nanos() as i64,
             is_whole_system: options.is_whole_system,
-            chosen_calls: if let Calls::Only(names) = &options.calls { Some(names.clone()) } else { None },
+            chosen_calls: if let Calls::Only(names) = &options.calls {
+                Some(names.clone())
+            } else {
+                None
+            },
             is_big_endian: cfg!(target_endian = "big"),
             ..self.setup.clone()
         };
@@ -224,24 +306,39 @@ impl Sources {
             ("command", command.to_owned()),
             ("backend", self.backend.name().to_owned()),
             ("kernel", machine::release()),
-            ("hz", machine::ticks_per_second().map(|hz| hz.to_string()).unwrap_or_default()),
+            (
+                "hz",
+                machine::ticks_per_second()
+                    .map(|hz| hz.to_string())
+                    .unwrap_or_default(),
+            ),
             ("topology", machine::topology()),
         ];
         for (key, value) in facts.iter().filter(|(_, value)| !value.is_empty()) {
             log.add_now(&Record::About { key, value });
         }
-        let lacks = self.advice.as_deref().and_then(|line| line.split(';').next());
+        let lacks = self
+            .advice
+            .as_deref()
+            .and_then(|line| line.split(';').next());
         let estimate = (self.backend != Backend::Perf).then_some(ESTIMATE);
-        let notes = [lacks, estimate, machine::schedstats_advice()].into_iter().flatten();
+        let notes = [lacks, estimate, machine::schedstats_advice()]
+            .into_iter()
+            .flatten();
         for note in notes.chain(self.notes.iter().map(String::as_str)) {
             log.add_now(&Record::Note(note));
         }
-        self.warnings.iter().for_each(|warning| log.add_now(&Record::Warning(warning)));
+        for warning in self.warnings.iter() {
+            log.add_now(&Record::Warning(warning));
+        }
     }
 
     pub fn start(&mut self, threads: &[(u32, u32)], log: &mut Log) {
         self.lookout.iter_mut().for_each(Lookout::start);
-        log.start_ns = self.perf.as_mut().map_or_else(now_ns, |perf| perf.start(threads));
+        log.start_ns = self
+            .perf
+            .as_mut()
+            .map_or_else(now_ns, |perf| perf.start(threads));
     }
 
     /// Lets the journal be read from here on.
@@ -262,7 +359,10 @@ impl Sources {
         if self.is_whole_system
             && let Some(text) = procfs::text("/proc/schedstat")
         {
-            log.add_now(&Record::Schedstat { moment, text: &text });
+            log.add_now(&Record::Schedstat {
+                moment,
+                text: &text,
+            });
         }
     }
 
@@ -272,11 +372,22 @@ impl Sources {
 
     /// How long the recorder may sleep, unless a ring fills.
     pub fn patience_ms(&self, log: &Log) -> u16 {
-        if self.poller.needs_frequent_polls(log) { 5 } else { 20 }
+        if self.poller.needs_frequent_polls(log) {
+            5
+        } else {
+            20
+        }
     }
 
     pub fn step(&mut self, log: &mut Log) {
-        self.drain(if self.perf.is_some() { now_ns() - LATENESS_NS } else { now_ns() }, log);
+        self.drain(
+            if self.perf.is_some() {
+                now_ns() - LATENESS_NS
+            } else {
+                now_ns()
+            },
+            log,
+        );
         self.poller.poll_if_due(log);
         self.contention.poll_if_due(log);
     }
@@ -284,10 +395,14 @@ impl Sources {
     pub fn drain(&mut self, horizon_ns: i64, log: &mut Log) {
         self.drained_ns = horizon_ns;
         if let Some(tracer) = &mut self.tracer {
-            tracer.drain(horizon_ns, log, |ts_ns, log| self.perf.iter_mut().for_each(|perf| perf.merge(ts_ns, log)));
+            tracer.drain(horizon_ns, log, |ts_ns, log| {
+                self.perf.iter_mut().for_each(|perf| perf.merge(ts_ns, log))
+            });
         }
         if let Some(lookout) = &mut self.lookout {
-            lookout.drain(horizon_ns, log, |ts_ns, log| self.perf.iter_mut().for_each(|perf| perf.merge(ts_ns, log)));
+            lookout.drain(horizon_ns, log, |ts_ns, log| {
+                self.perf.iter_mut().for_each(|perf| perf.merge(ts_ns, log))
+            });
         }
         if let Some(perf) = &mut self.perf {
             perf.drain(horizon_ns, log);
@@ -305,12 +420,16 @@ impl Sources {
             lookout.stop();
             lookout.drain(i64::MAX, log, |_, _| {});
         }
-        self.perf.iter().for_each(|perf| perf.log_totals(log));
+        for perf in self.perf.iter() {
+            perf.log_totals(log);
+        }
         self.contention.poll(log);
         self.contention.finish(end_ns, log);
         self.poller.poll(log);
         for (pid, tid) in log.threads() {
-            procfs::statistics(pid, tid, Moment::After, &mut |record| log.add(end_ns, record));
+            procfs::statistics(pid, tid, Moment::After, &mut |record| {
+                log.add(end_ns, record)
+            });
         }
         self.note_schedstat(Moment::After, log);
         drop(self.tracer);

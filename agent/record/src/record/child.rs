@@ -31,10 +31,18 @@ impl Program {
             vec![name.to_owned()]
         } else {
             let folders = std::env::var_os("PATH").unwrap_or("/usr/bin:/bin".into());
-            std::env::split_paths(&folders).map(|folder| Path::new(".").join(folder).join(name)).collect()
+            std::env::split_paths(&folders)
+                .map(|folder| Path::new(".").join(folder).join(name))
+                .collect()
         };
-        match candidates.iter().find(|path| path.is_file() && access(*path, AccessFlags::X_OK).is_ok()) {
-            Some(path) => Ok(Self { path: path.clone(), arguments: arguments.to_vec() }),
+        match candidates
+            .iter()
+            .find(|path| path.is_file() && access(*path, AccessFlags::X_OK).is_ok())
+        {
+            Some(path) => Ok(Self {
+                path: path.clone(),
+                arguments: arguments.to_vec(),
+            }),
             None if candidates.iter().any(|path| path.exists()) => {
                 Err((CANNOT_RUN, format!("{name:?} is not executable")))
             }
@@ -43,19 +51,27 @@ impl Program {
     }
 
     pub fn name(&self) -> String {
-        self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+        self.path
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned()
     }
 
     /// As `/proc/PID/cmdline` has them.
     pub(super) fn packed_arguments(&self) -> Vec<u8> {
-        self.arguments.iter().flat_map(|word| word.as_bytes().iter().copied().chain([0])).collect()
+        self.arguments
+            .iter()
+            .flat_map(|word| word.as_bytes().iter().copied().chain([0]))
+            .collect()
     }
 
     /// Whether it is setuid or setgid, to an id that the caller does not have.
     pub fn changes_user(&self) -> bool {
         self.path.metadata().is_ok_and(|file| {
             (file.mode() & libc::S_ISUID != 0 && file.uid() != nix::unistd::geteuid().as_raw())
-                || (file.mode() & libc::S_ISGID != 0 && file.gid() != nix::unistd::getegid().as_raw())
+                || (file.mode() & libc::S_ISGID != 0
+                    && file.gid() != nix::unistd::getegid().as_raw())
         })
     }
 }
@@ -78,10 +94,16 @@ impl Child {
         let (mut waiting, mut gate) = UnixStream::pair()?;
         let recorder = std::process::id();
         // SAFETY: there is one thread, so the child may go on as any program does.
-        if let ForkResult::Parent { child } = unsafe { fork() }.context("could not start the command")? {
+        if let ForkResult::Parent { child } =
+            unsafe { fork() }.context("could not start the command")?
+        {
             drop(waiting);
-            gate.read_exact(&mut [0]).context("the command ended before it started")?;
-            return Ok(Self { pid: child, gate: Some(gate) });
+            gate.read_exact(&mut [0])
+                .context("the command ended before it started")?;
+            return Ok(Self {
+                pid: child,
+                gate: Some(gate),
+            });
         }
         drop(gate);
         // SAFETY: these calls take no pointers.
@@ -94,7 +116,11 @@ impl Child {
         }
         let Err(error) = (|| -> io::Result<std::convert::Infallible> {
             let c_string = |text: &OsStr| CString::new(text.as_bytes());
-            let arguments = program.arguments.iter().map(|each| c_string(each)).collect::<Result<Vec<_>, _>>()?;
+            let arguments = program
+                .arguments
+                .iter()
+                .map(|each| c_string(each))
+                .collect::<Result<Vec<_>, _>>()?;
             let path = c_string(program.path.as_os_str())?;
             let calls = await_release(&mut waiting).inspect_err(|_| exit_now(CANNOT_RUN))?;
             signals.apply()?;
@@ -104,7 +130,11 @@ impl Child {
             Ok(execvp(&path, &arguments)?)
         })();
         eprintln!("error: could not run {:?}: {error}", program.path);
-        exit_now(if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { CANNOT_RUN })
+        exit_now(if error.kind() == io::ErrorKind::NotFound {
+            NOT_FOUND
+        } else {
+            CANNOT_RUN
+        })
     }
 
     pub fn pid(&self) -> u32 {
@@ -113,7 +143,10 @@ impl Child {
 
     /// Makes it run for a moment, once. In a pid namespace, its events then tell its id on the host.
     pub fn nudge(&mut self) -> io::Result<()> {
-        self.gate.as_mut().map_or(Ok(()), |gate| gate.write_all(&[0]).and_then(|()| gate.read_exact(&mut [0])))
+        self.gate.as_mut().map_or(Ok(()), |gate| {
+            gate.write_all(&[0])
+                .and_then(|()| gate.read_exact(&mut [0]))
+        })
     }
 
     /// Lets the command start, with a seccomp filter that stops it at these calls, if there are any.
@@ -122,9 +155,13 @@ impl Child {
         while let Some(received) = signals.next() {
             self.signal(received.signal);
         }
-        let words = [calls.len() as u32].into_iter().chain(calls.iter().copied());
+        let words = [calls.len() as u32]
+            .into_iter()
+            .chain(calls.iter().copied());
         let message: Vec<u8> = words.flat_map(u32::to_ne_bytes).collect();
-        self.gate.take().map_or(Ok(()), |mut gate| gate.write_all(&message))
+        self.gate
+            .take()
+            .map_or(Ok(()), |mut gate| gate.write_all(&message))
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -159,10 +196,17 @@ impl Ended {
         // SAFETY: all zeros are a valid `rusage`, and both pointers outlive the call.
         let (reaped, usage) = unsafe {
             let mut usage = std::mem::zeroed::<libc::rusage>();
-            (libc::wait4(pid as i32, &mut wait_status, flags, &mut usage), usage)
+            (
+                libc::wait4(pid as i32, &mut wait_status, flags, &mut usage),
+                usage,
+            )
         };
-        let ns = |time: libc::timeval| time.tv_sec as u64 * 1_000_000_000 + time.tv_usec as u64 * 1000;
-        (reaped > 0).then(|| Self { wait_status, cpu_ns: ns(usage.ru_utime) + ns(usage.ru_stime) })
+        let ns =
+            |time: libc::timeval| time.tv_sec as u64 * 1_000_000_000 + time.tv_usec as u64 * 1000;
+        (reaped > 0).then(|| Self {
+            wait_status,
+            cpu_ns: ns(usage.ru_utime) + ns(usage.ru_stime),
+        })
     }
 
     /// How the agent ends, so that its caller sees what it would have seen of the command.
@@ -179,7 +223,11 @@ impl Ended {
     /// The same, for a command that got SIGTERM because `--duration` was over. Dying of that is a success.
     pub fn exit_after_duration(&self) -> Exit {
         let exit = self.exit();
-        if exit == Exit::Status(128 + Signal::SIGTERM as u8) { Exit::Status(0) } else { exit }
+        if exit == Exit::Status(128 + Signal::SIGTERM as u8) {
+            Exit::Status(0)
+        } else {
+            exit
+        }
     }
 }
 
@@ -190,7 +238,8 @@ fn await_release(gate: &mut UnixStream) -> io::Result<Vec<u32>> {
     gate.write_all(&[0])?;
     let mut word = || {
         let mut bytes = [0; 4];
-        gate.read_exact(&mut bytes).map(|()| u32::from_ne_bytes(bytes))
+        gate.read_exact(&mut bytes)
+            .map(|()| u32::from_ne_bytes(bytes))
     };
     (0..word()?).map(|_| word()).collect()
 }

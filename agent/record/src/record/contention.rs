@@ -28,10 +28,19 @@ pub struct Contention {
 impl Contention {
     /// The command starts in the recorder's own cgroup.
     pub fn new(pid: Option<u32>) -> Self {
-        let cgroups = procfs::text(&format!("/proc/{}/cgroup", pid.map_or("self".to_owned(), |pid| pid.to_string())));
+        let cgroups = procfs::text(&format!(
+            "/proc/{}/cgroup",
+            pid.map_or("self".to_owned(), |pid| pid.to_string())
+        ));
         let quota = cgroups.and_then(|cgroups| cgroups.lines().find_map(quota_of));
         let first_ns = totals_ns(quota.as_ref());
-        Self { quota, due_ns: 0, first_ns, recorded_ns: [0; 2], pressure_before_ns: RESOURCES.map(pressure_ns) }
+        Self {
+            quota,
+            due_ns: 0,
+            first_ns,
+            recorded_ns: [0; 2],
+            pressure_before_ns: RESOURCES.map(pressure_ns),
+        }
     }
 
     pub fn poll_if_due(&mut self, log: &mut Log) {
@@ -41,12 +50,24 @@ impl Contention {
     }
 
     pub fn finish(&mut self, end_ns: i64, log: &mut Log) {
-        let stalled = RESOURCES.into_iter().zip(self.pressure_before_ns).filter_map(|(resource, before_ns)| {
-            Some(format!("{resource} {}", format_duration(pressure_ns(resource)?.checked_sub(before_ns?)? as i64)))
-        });
+        let stalled = RESOURCES
+            .into_iter()
+            .zip(self.pressure_before_ns)
+            .filter_map(|(resource, before_ns)| {
+                Some(format!(
+                    "{resource} {}",
+                    format_duration(pressure_ns(resource)?.checked_sub(before_ns?)? as i64)
+                ))
+            });
         let stalled = stalled.collect::<Vec<_>>().join(", ");
         if !stalled.is_empty() {
-            log.add(end_ns, &Record::About { key: "pressure", value: &format!("some task stalled for {stalled}") });
+            log.add(
+                end_ns,
+                &Record::About {
+                    key: "pressure",
+                    value: &format!("some task stalled for {stalled}"),
+                },
+            );
         }
     }
 
@@ -54,10 +75,14 @@ impl Contention {
     pub fn poll(&mut self, log: &mut Log) {
         self.due_ns = now_ns() + INTERVAL_NS;
         for (index, total_ns) in totals_ns(self.quota.as_ref()).into_iter().enumerate() {
-            let ns =
-                total_ns.zip(self.first_ns[index]).map_or(0, |(total_ns, first_ns)| total_ns.saturating_sub(first_ns));
+            let ns = total_ns
+                .zip(self.first_ns[index])
+                .map_or(0, |(total_ns, first_ns)| total_ns.saturating_sub(first_ns));
             if std::mem::replace(&mut self.recorded_ns[index], ns) != ns {
-                log.add_now(&Record::Withheld { name: [THROTTLED_COUNTER, STOLEN_COUNTER][index], ns });
+                log.add_now(&Record::Withheld {
+                    name: [THROTTLED_COUNTER, STOLEN_COUNTER][index],
+                    ns,
+                });
             }
         }
     }
@@ -68,27 +93,50 @@ fn quota_of(line: &str) -> Option<Quota> {
     let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
     let (mount, key, unit_ns) = match controllers {
         "" => ("/sys/fs/cgroup", "throttled_usec", 1000),
-        _ if controllers.split(',').any(|name| name == "cpu") => ("/sys/fs/cgroup/cpu", "throttled_time", 1),
+        _ if controllers.split(',').any(|name| name == "cpu") => {
+            ("/sys/fs/cgroup/cpu", "throttled_time", 1)
+        }
         _ => return None,
     };
-    let mut files = Path::new(path).ancestors().map(|group| format!("{mount}{}/cpu.stat", group.display()));
-    files.find(|file| value_in(file, "nr_periods").is_some_and(|periods| periods > 0)).map(|file| (file, key, unit_ns))
+    let mut files = Path::new(path)
+        .ancestors()
+        .map(|group| format!("{mount}{}/cpu.stat", group.display()));
+    files
+        .find(|file| value_in(file, "nr_periods").is_some_and(|periods| periods > 0))
+        .map(|file| (file, key, unit_ns))
 }
 
 fn value_in(file: &str, key: &str) -> Option<u64> {
-    procfs::text(file)?.lines().find_map(|line| line.strip_prefix(key)?.trim().parse().ok())
+    procfs::text(file)?
+        .lines()
+        .find_map(|line| line.strip_prefix(key)?.trim().parse().ok())
 }
 
 fn totals_ns(quota: Option<&Quota>) -> [Option<u64>; 2] {
-    [quota.and_then(|(file, key, unit_ns)| Some(value_in(file, key)? * unit_ns)), stolen_ns()]
+    [
+        quota.and_then(|(file, key, unit_ns)| Some(value_in(file, key)? * unit_ns)),
+        stolen_ns(),
+    ]
 }
 
 fn stolen_ns() -> Option<u64> {
-    let ticks: u64 = procfs::text("/proc/stat")?.split_whitespace().nth(8)?.parse().ok()?;
+    let ticks: u64 = procfs::text("/proc/stat")?
+        .split_whitespace()
+        .nth(8)?
+        .parse()
+        .ok()?;
     Some(ticks * (1_000_000_000 / sysconf(SysconfVar::CLK_TCK).ok()?? as u64))
 }
 
 fn pressure_ns(resource: &str) -> Option<u64> {
     let text = procfs::text(&format!("/proc/pressure/{resource}"))?;
-    Some(text.lines().next()?.rsplit_once("total=")?.1.parse::<u64>().ok()? * 1000)
+    Some(
+        text.lines()
+            .next()?
+            .rsplit_once("total=")?
+            .1
+            .parse::<u64>()
+            .ok()?
+            * 1000,
+    )
 }

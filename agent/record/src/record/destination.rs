@@ -21,12 +21,19 @@ impl Destination {
             (Ok(folder), Some(name)) => folder.join(name),
             _ => path.to_owned(),
         };
-        Self { as_given: path.to_owned(), from_root }
+        Self {
+            as_given: path.to_owned(),
+            from_root,
+        }
     }
 
     /// The path as the user gave it, unless the working directory has been removed and it leads nowhere.
     pub fn path(&self) -> &Path {
-        if std::env::current_dir().is_ok() { &self.as_given } else { &self.from_root }
+        if std::env::current_dir().is_ok() {
+            &self.as_given
+        } else {
+            &self.from_root
+        }
     }
 
     pub fn absolute_path(&self) -> &Path {
@@ -39,15 +46,25 @@ impl Destination {
             return Ok(self.path());
         }
         let folder = folder_of(&self.from_root);
-        let missing: Vec<&Path> = folder.ancestors().take_while(|ancestor| !ancestor.exists()).collect();
+        let missing: Vec<&Path> = folder
+            .ancestors()
+            .take_while(|ancestor| !ancestor.exists())
+            .collect();
         fs::create_dir_all(folder)?;
         missing.into_iter().for_each(give_folder_to_calling_user);
-        Ok(if folder_of(self.path()).is_dir() { self.path() } else { &self.from_root })
+        Ok(if folder_of(self.path()).is_dir() {
+            self.path()
+        } else {
+            &self.from_root
+        })
     }
 
     /// Another file in the same folder.
     pub fn map(&self, rename: impl Fn(&Path) -> PathBuf) -> Self {
-        Self { as_given: rename(&self.as_given), from_root: rename(&self.from_root) }
+        Self {
+            as_given: rename(&self.as_given),
+            from_root: rename(&self.from_root),
+        }
     }
 }
 

@@ -11,7 +11,10 @@ pub struct Helper(Child);
 
 impl Helper {
     pub fn start(command: &mut Command) -> io::Result<Self> {
-        let process = command.stdin(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+        let process = command
+            .stdin(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()?;
         running().push(process.id());
         Ok(Self(process))
     }

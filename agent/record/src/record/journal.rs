@@ -38,7 +38,8 @@ pub struct Journal {
 impl Journal {
     pub fn new(partial: Partial) -> anyhow::Result<Self> {
         if let Err(cause) = (&partial.file).write_all(MAGIC) {
-            let failure = anyhow::Error::new(cause).context(format!("could not write {}", partial.path().display()));
+            let failure = anyhow::Error::new(cause)
+                .context(format!("could not write {}", partial.path().display()));
             partial.discard();
             return Err(failure);
         }
@@ -96,12 +97,19 @@ impl Journal {
         if self.segments.is_empty() {
             self.preamble_bytes = self.length;
         }
-        self.segments.push_back(Segment { start_ns, offset: self.length });
+        self.segments.push_back(Segment {
+            start_ns,
+            offset: self.length,
+        });
     }
 
     /// Gives up the segments that ended before `ts_ns`. Their space is freed once it is half of the file.
     pub fn forget_before(&mut self, ts_ns: i64) {
-        while self.segments.get(1).is_some_and(|next| next.start_ns <= ts_ns) {
+        while self
+            .segments
+            .get(1)
+            .is_some_and(|next| next.start_ns <= ts_ns)
+        {
             self.segments.pop_front();
         }
         if self.forgotten_bytes() > self.length / 2 {
@@ -110,7 +118,9 @@ impl Journal {
     }
 
     fn forgotten_bytes(&self) -> u64 {
-        self.segments.front().map_or(0, |first| first.offset - self.preamble_bytes)
+        self.segments
+            .front()
+            .map_or(0, |first| first.offset - self.preamble_bytes)
     }
 
     /// Replaces the file by one without the forgotten segments.
@@ -121,12 +131,17 @@ impl Journal {
         }
         self.flush();
         let kept = self.kept_ranges();
-        if let Err(error) = self.partial.replace(|file, copy| copy_ranges(file, kept, copy)) {
+        if let Err(error) = self
+            .partial
+            .replace(|file, copy| copy_ranges(file, kept, copy))
+        {
             self.failure = Some(error);
             return;
         }
         self.length -= forgotten_bytes;
-        self.segments.iter_mut().for_each(|segment| segment.offset -= forgotten_bytes);
+        for segment in self.segments.iter_mut() {
+            segment.offset -= forgotten_bytes;
+        }
     }
 
     /// A finished journal of the segments that are kept, in a file with no name.
@@ -142,7 +157,10 @@ impl Journal {
 
     /// The preamble, and the segments that are not forgotten.
     fn kept_ranges(&self) -> [Range<u64>; 2] {
-        [0..self.preamble_bytes, self.preamble_bytes + self.forgotten_bytes()..self.length]
+        [
+            0..self.preamble_bytes,
+            self.preamble_bytes + self.forgotten_bytes()..self.length,
+        ]
     }
 }
 

@@ -44,7 +44,12 @@ impl Log {
     pub fn add(&mut self, ts_ns: i64, record: &Record) {
         match *record {
             Record::Present { pid, tid, name, .. } => self.insert(pid, tid, name),
-            Record::Fork { pid, tid, parent_tid, .. } => {
+            Record::Fork {
+                pid,
+                tid,
+                parent_tid,
+                ..
+            } => {
                 let name = self.name_of(parent_tid).unwrap_or_default().to_owned();
                 self.insert(pid, tid, &name);
                 if self.is_hidden(parent_tid) {
@@ -52,14 +57,24 @@ impl Log {
                 }
             }
             Record::Name { tid, name } => {
-                self.threads.entry(tid).and_modify(|thread| thread.name = name.to_owned());
+                self.threads
+                    .entry(tid)
+                    .and_modify(|thread| thread.name = name.to_owned());
             }
             Record::Exec { pid, name } => {
                 // A thread other than the first has called it, and has taken the first one's id.
                 if !self.has(pid) {
                     self.threads.retain(|_, thread| thread.pid != pid);
                 }
-                self.threads.insert(pid, Thread { pid, name: name.to_owned(), last_exec_ns: Some(ts_ns), faults: 0 });
+                self.threads.insert(
+                    pid,
+                    Thread {
+                        pid,
+                        name: name.to_owned(),
+                        last_exec_ns: Some(ts_ns),
+                        faults: 0,
+                    },
+                );
             }
             Record::Hidden { tid } => {
                 self.hidden.insert(tid);
@@ -74,7 +89,15 @@ impl Log {
     }
 
     fn insert(&mut self, pid: u32, tid: u32, name: &str) {
-        self.threads.insert(tid, Thread { pid, name: name.to_owned(), last_exec_ns: None, faults: 0 });
+        self.threads.insert(
+            tid,
+            Thread {
+                pid,
+                name: name.to_owned(),
+                last_exec_ns: None,
+                faults: 0,
+            },
+        );
     }
 
     #[inline]
@@ -92,7 +115,9 @@ impl Log {
 
     /// True if a process has had page faults since the last call, so that its peak memory may have grown.
     pub fn note_faults(&mut self, pid: u32, faults: u64) -> bool {
-        self.threads.get_mut(&pid).is_some_and(|leader| std::mem::replace(&mut leader.faults, faults) != faults)
+        self.threads
+            .get_mut(&pid)
+            .is_some_and(|leader| std::mem::replace(&mut leader.faults, faults) != faults)
     }
 
     pub fn last_exec_ns(&self, pid: u32) -> Option<i64> {
@@ -109,7 +134,11 @@ impl Log {
 
     /// Process and thread ids, in order.
     pub fn threads(&self) -> Vec<(u32, u32)> {
-        let mut threads: Vec<_> = self.threads.iter().map(|(&tid, thread)| (thread.pid, tid)).collect();
+        let mut threads: Vec<_> = self
+            .threads
+            .iter()
+            .map(|(&tid, thread)| (thread.pid, tid))
+            .collect();
         threads.sort_unstable();
         threads
     }
@@ -117,14 +146,31 @@ impl Log {
     /// Records threads that already exist, so that the journal can be read from here on.
     pub fn introduce(&mut self, ts_ns: i64, threads: &[(u32, u32)]) {
         for &(pid, tid) in threads {
-            let Some(stat) = Stat::of(pid, tid).filter(|stat| !stat.is_dead()) else { continue };
-            self.add(ts_ns, &Record::Present { pid, tid, parent_pid: stat.parent_pid, name: &stat.name });
+            let Some(stat) = Stat::of(pid, tid).filter(|stat| !stat.is_dead()) else {
+                continue;
+            };
+            self.add(
+                ts_ns,
+                &Record::Present {
+                    pid,
+                    tid,
+                    parent_pid: stat.parent_pid,
+                    name: &stat.name,
+                },
+            );
             if self.is_hidden(tid) {
                 self.add(ts_ns, &Record::Hidden { tid });
             }
             if pid == tid {
                 if let Some(arguments) = procfs::arguments(pid) {
-                    self.add(ts_ns, &Record::Program { pid, arguments: &arguments, is_32_bit: procfs::is_32_bit(pid) });
+                    self.add(
+                        ts_ns,
+                        &Record::Program {
+                            pid,
+                            arguments: &arguments,
+                            is_32_bit: procfs::is_32_bit(pid),
+                        },
+                    );
                 }
                 procfs::descriptors(pid, &mut |record| self.add(ts_ns, record));
             }

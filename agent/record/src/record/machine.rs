@@ -23,12 +23,17 @@ pub fn online_cpus() -> Vec<u32> {
 
 /// Whether the recorder is in the first pid namespace, whose inode number is fixed.
 pub fn has_host_ids() -> bool {
-    std::fs::metadata("/proc/self/ns/pid")
-        .map_or_else(|_| procfs::is_ours(), |namespace| namespace.ino() == 0xEFFF_FFFC)
+    std::fs::metadata("/proc/self/ns/pid").map_or_else(
+        |_| procfs::is_ours(),
+        |namespace| namespace.ino() == 0xEFFF_FFFC,
+    )
 }
 
 pub fn setting(name: &str) -> Option<i64> {
-    procfs::text(&format!("/proc/sys/kernel/{name}"))?.trim().parse().ok()
+    procfs::text(&format!("/proc/sys/kernel/{name}"))?
+        .trim()
+        .parse()
+        .ok()
 }
 
 /// `None` if the kernel was built without them.
@@ -40,15 +45,19 @@ pub fn has_schedstats() -> Option<bool> {
 pub fn schedstats_advice() -> Option<&'static str> {
     match has_schedstats() {
         Some(true) => None,
-        Some(false) => {
-            Some("scheduler statistics such as wait_sum are off: `sudo sysctl kernel.sched_schedstats=1` turns them on")
-        }
-        None => Some("this kernel lacks scheduler statistics such as wait_sum: it was built without CONFIG_SCHEDSTATS"),
+        Some(false) => Some(
+            "scheduler statistics such as wait_sum are off: `sudo sysctl kernel.sched_schedstats=1` turns them on",
+        ),
+        None => Some(
+            "this kernel lacks scheduler statistics such as wait_sum: it was built without CONFIG_SCHEDSTATS",
+        ),
     }
 }
 
 pub fn release() -> String {
-    uname().map(|names| names.release().to_string_lossy().into_owned()).unwrap_or_default()
+    uname()
+        .map(|names| names.release().to_string_lossy().into_owned())
+        .unwrap_or_default()
 }
 
 /// `CONFIG_HZ`: the coarse clock moves once a tick.
@@ -60,19 +69,32 @@ pub fn ticks_per_second() -> Option<i64> {
 /// A line for each CPU: its package, its core, and the CPUs that share its core and its last cache.
 pub fn topology() -> String {
     let describe = |cpu: u32| {
-        let read =
-            |file: &str| Some(procfs::text(&format!("/sys/devices/system/cpu/cpu{cpu}/{file}"))?.trim().to_owned());
-        let last_cache = (0..5).rev().find_map(|index| read(&format!("cache/index{index}/shared_cpu_list")));
+        let read = |file: &str| {
+            Some(
+                procfs::text(&format!("/sys/devices/system/cpu/cpu{cpu}/{file}"))?
+                    .trim()
+                    .to_owned(),
+            )
+        };
+        let last_cache = (0..5)
+            .rev()
+            .find_map(|index| read(&format!("cache/index{index}/shared_cpu_list")));
         let facts = [
             ("package", read("topology/physical_package_id")),
             ("core", read("topology/core_id")),
             ("siblings", read("topology/thread_siblings_list")),
             ("cache", last_cache),
         ];
-        facts.into_iter().fold(format!("cpu{cpu}"), |line, (key, value)| match value {
-            Some(value) => format!("{line} {key}={value}"),
-            None => line,
-        })
+        facts
+            .into_iter()
+            .fold(format!("cpu{cpu}"), |line, (key, value)| match value {
+                Some(value) => format!("{line} {key}={value}"),
+                None => line,
+            })
     };
-    online_cpus().into_iter().map(describe).collect::<Vec<_>>().join("\n")
+    online_cpus()
+        .into_iter()
+        .map(describe)
+        .collect::<Vec<_>>()
+        .join("\n")
 }

@@ -57,6 +57,13 @@ fn architecture() -> Option<Architecture> {
 
 /// Quoted, if a shell would need that.
 fn shell_word(word: &str) -> String {
-    let is_plain = !word.is_empty() && word.chars().all(|each| each.is_alphanumeric() || "-_./=:,+@%".contains(each));
-    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    let is_plain = !word.is_empty()
+        && word
+            .chars()
+            .all(|each| each.is_alphanumeric() || "-_./=:,+@%".contains(each));
+    if is_plain {
+        word.to_owned()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
 }

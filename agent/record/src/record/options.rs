@@ -62,7 +62,9 @@ impl Calls {
 
     /// The chosen calls; empty unless there is a choice.
     pub fn numbers(&self) -> Vec<u32> {
-        let Self::Only(names) = self else { return Vec::new() };
+        let Self::Only(names) = self else {
+            return Vec::new();
+        };
         names.iter().filter_map(|name| number_of(name)).collect()
     }
 
@@ -71,12 +73,17 @@ impl Calls {
         let mut numbers = self.numbers();
         if let Some(native) = architecture().filter(|_| !numbers.is_empty()) {
             let matters = |name| name == "execve" || CallShape::of(name).effect != Effect::None;
-            numbers.extend((0..1024u32).filter(|&number| native.syscall_name(number.into()).is_some_and(matters)));
+            numbers.extend(
+                (0..1024u32)
+                    .filter(|&number| native.syscall_name(number.into()).is_some_and(matters)),
+            );
         }
         numbers
     }
 }
 
 fn number_of(name: &str) -> Option<u32> {
-    architecture()?.syscall_number(name).map(|number| number as u32)
+    architecture()?
+        .syscall_number(name)
+        .map(|number| number as u32)
 }

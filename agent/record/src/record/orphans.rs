@@ -17,7 +17,9 @@ pub struct Orphans {
 impl Orphans {
     pub fn adopt() -> Option<Self> {
         set_child_subreaper(true).ok()?;
-        Some(Self { others: own_children() })
+        Some(Self {
+            others: own_children(),
+        })
     }
 
     pub fn list(&self) -> Vec<u32> {

@@ -24,11 +24,17 @@ pub enum Output {
 impl Output {
     pub fn new(path: &Path) -> Result<Self> {
         if path == Path::new("-") || path == Path::new("/dev/stdout") {
-            ensure!(!io::stdout().is_terminal(), "a recording is binary: redirect `-o -` to a file or a pipe");
+            ensure!(
+                !io::stdout().is_terminal(),
+                "a recording is binary: redirect `-o -` to a file or a pipe"
+            );
             return Ok(Self::Stdout);
         }
         Ok(match path.metadata() {
-            Ok(found) if found.is_dir() => bail!("{} is a folder; -o takes the name of a file", path.display()),
+            Ok(found) if found.is_dir() => bail!(
+                "{} is a folder; -o takes the name of a file",
+                path.display()
+            ),
             Ok(found) if !found.is_file() => Self::Stream(path.to_owned()),
             Ok(_) if path.is_symlink() => Self::File(Destination::new(&path.canonicalize()?)),
             _ => Self::File(Destination::new(path)),
@@ -36,7 +42,11 @@ impl Output {
     }
 
     pub fn path(&self) -> Option<&Path> {
-        if let Self::File(destination) = self { Some(destination.path()) } else { None }
+        if let Self::File(destination) = self {
+            Some(destination.path())
+        } else {
+            None
+        }
     }
 
     /// The command's own output then goes to stderr.
@@ -71,8 +81,14 @@ impl Output {
         let trace = {
             let mut options = tracewell_host::reading::default_options();
             options.for_drawing = true;
-            let name = self.path().and_then(Path::file_name).map_or("recording".into(), |name| name.to_string_lossy());
-            import::load(vec![Input::new(name, files::bytes_of(journal.try_clone()?)?)], &options)?
+            let name = self
+                .path()
+                .and_then(Path::file_name)
+                .map_or("recording".into(), |name| name.to_string_lossy());
+            import::load(
+                vec![Input::new(name, files::bytes_of(journal.try_clone()?)?)],
+                &options,
+            )?
         };
         let write = |out: &mut dyn Write| -> Result<()> {
             let mut out = BufWriter::with_capacity(1 << 18, out);

@@ -21,7 +21,9 @@ pub fn private_file_beside(path: &Path) -> io::Result<NamedTempFile> {
 /// Who ran `sudo`.
 fn calling_user() -> Option<(Uid, Gid)> {
     let id = |name| std::env::var(name).ok()?.parse::<u32>().ok();
-    geteuid().is_root().then(|| Some((id("SUDO_UID")?.into(), id("SUDO_GID")?.into())))?
+    geteuid()
+        .is_root()
+        .then(|| Some((id("SUDO_UID")?.into(), id("SUDO_GID")?.into())))?
 }
 
 pub fn give_to_calling_user(file: &File) {
@@ -39,10 +41,14 @@ pub fn give_folder_to_calling_user(folder: &Path) {
 
 /// Under `sudo`, gives up root for good.
 pub fn become_calling_user() -> Result<()> {
-    let Some((user, group)) = calling_user() else { return Ok(()) };
+    let Some((user, group)) = calling_user() else {
+        return Ok(());
+    };
     match User::from_uid(user).ok().flatten() {
         Some(account) => initgroups(&std::ffi::CString::new(account.name.as_str())?, group)?,
         None => nix::unistd::setgroups(&[group])?,
     }
-    setgid(group).and_then(|()| setuid(user)).context("could not give up root")
+    setgid(group)
+        .and_then(|()| setuid(user))
+        .context("could not give up root")
 }

@@ -36,22 +36,38 @@ impl Partial {
         let path = name.path();
         if let Ok(earlier) = File::open(path) {
             if matches!(earlier.try_lock(), Err(TryLockError::WouldBlock)) {
-                bail!("another recorder is writing {}; choose another name with -o", path.display());
+                bail!(
+                    "another recorder is writing {}; choose another name with -o",
+                    path.display()
+                );
             }
             // It is all that is left of a recording that was cut short.
             fs::rename(path, with_suffix(path, ".old"))?;
         }
-        let file = File::options().read(true).write(true).create_new(true).mode(0o600).open(path);
+        let file = File::options()
+            .read(true)
+            .write(true)
+            .create_new(true)
+            .mode(0o600)
+            .open(path);
         let file = file.with_context(|| format!("could not create {}", path.display()))?;
         let _ = file.try_lock();
         give_to_calling_user(&file);
-        Ok(Self { keeper: None, file, name })
+        Ok(Self {
+            keeper: None,
+            file,
+            name,
+        })
     }
 
     /// For a recording that goes to a stream.
     pub fn temporary() -> Result<Self> {
         let (file, path) = create_in_tmpdir()?;
-        Ok(Self { keeper: None, file, name: Destination::new(&path) })
+        Ok(Self {
+            keeper: None,
+            file,
+            name: Destination::new(&path),
+        })
     }
 
     pub fn path(&self) -> &Path {
@@ -74,7 +90,10 @@ impl Partial {
             let mut keeper = Command::new("/proc/self/exe");
             // Under another name and group, so that what is meant for the agent does not hit it too.
             keeper.arg0("tracewell").process_group(0);
-            keeper.arg(KEEPER_COMMAND).arg(self.name.absolute_path()).stdout(file);
+            keeper
+                .arg(KEEPER_COMMAND)
+                .arg(self.name.absolute_path())
+                .stdout(file);
             self.keeper = Helper::start(&mut keeper).ok();
         }
     }
@@ -85,14 +104,19 @@ impl Partial {
     }
 
     /// Makes `copy` the journal's file. `fill` writes it from the present one.
-    pub fn replace(&mut self, fill: impl FnOnce(&File, &mut File) -> io::Result<()>) -> io::Result<()> {
+    pub fn replace(
+        &mut self,
+        fill: impl FnOnce(&File, &mut File) -> io::Result<()>,
+    ) -> io::Result<()> {
         if self.is_at(self.path())
             && let Ok(mut copy) = private_file_beside(self.path())
         {
             fill(&self.file, copy.as_file_mut())?;
             let _ = copy.as_file().try_lock();
             // The rename fails if the command has just removed the folder. The copy is whole all the same.
-            self.file = copy.persist(self.path()).unwrap_or_else(|failure| failure.file.into_file());
+            self.file = copy
+                .persist(self.path())
+                .unwrap_or_else(|failure| failure.file.into_file());
         } else {
             let mut copy = self.unnamed_file()?;
             fill(&self.file, &mut copy)?;
@@ -111,15 +135,23 @@ impl Partial {
 
     /// Wherever the file is now: the command may have moved its folder.
     fn remove_name(&self) {
-        let moved_to = fs::read_link(format!("/proc/self/fd/{}", self.file.as_raw_fd())).unwrap_or_default();
-        if let Some(path) = [self.path(), &moved_to].into_iter().find(|path| self.is_at(path)) {
+        let moved_to =
+            fs::read_link(format!("/proc/self/fd/{}", self.file.as_raw_fd())).unwrap_or_default();
+        if let Some(path) = [self.path(), &moved_to]
+            .into_iter()
+            .find(|path| self.is_at(path))
+        {
             let _ = fs::remove_file(path);
         }
     }
 
     /// Where the recording could not be saved: leaves the journal under a name, and gives that.
     pub fn preserve(self) -> io::Result<PathBuf> {
-        if self.is_at(self.path()) { Ok(self.path().to_owned()) } else { put_back(&self.file, &self.name) }
+        if self.is_at(self.path()) {
+            Ok(self.path().to_owned())
+        } else {
+            put_back(&self.file, &self.name)
+        }
     }
 }
 
@@ -152,7 +184,11 @@ fn put_back(mut journal: &File, name: &Destination) -> io::Result<PathBuf> {
 }
 
 fn create_in_tmpdir() -> io::Result<(File, PathBuf)> {
-    let (file, path) = tempfile::Builder::new().prefix("trace").suffix(".partial").tempfile()?.keep()?;
+    let (file, path) = tempfile::Builder::new()
+        .prefix("trace")
+        .suffix(".partial")
+        .tempfile()?
+        .keep()?;
     give_to_calling_user(&file);
     Ok((file, path))
 }

@@ -50,8 +50,14 @@ pub struct Poller {
 impl Poller {
     pub fn new(duty: Duty, threads: &[(u32, u32)], has_command: bool) -> Self {
         let pids: FxHashSet<u32> = threads.iter().map(|&(pid, _)| pid).collect();
-        let is_root = |&pid: &u32| procfs::family(pid).is_some_and(|(_, parent_pid)| !pids.contains(&parent_pid));
-        let roots = if duty == Duty::Lives { pids.iter().copied().filter(is_root).collect() } else { Vec::new() };
+        let is_root = |&pid: &u32| {
+            procfs::family(pid).is_some_and(|(_, parent_pid)| !pids.contains(&parent_pid))
+        };
+        let roots = if duty == Duty::Lives {
+            pids.iter().copied().filter(is_root).collect()
+        } else {
+            Vec::new()
+        };
         Self {
             duty,
             due_ns: 0,
@@ -60,7 +66,9 @@ impl Poller {
             command: threads.first().filter(|_| has_command).map(|&(pid, _)| pid),
             roots,
             statuses: Statuses::default(),
-            orphans: (duty == Duty::Lives && has_command).then(Orphans::adopt).flatten(),
+            orphans: (duty == Duty::Lives && has_command)
+                .then(Orphans::adopt)
+                .flatten(),
             command_cpu: CommandCpu::default(),
         }
     }
@@ -72,7 +80,11 @@ impl Poller {
 
     /// A task that the kernel hides from perf events is followed by polling alone.
     fn duty_for(&self, tid: u32, log: &Log) -> Duty {
-        if log.is_hidden(tid) { Duty::Lives } else { self.duty }
+        if log.is_hidden(tid) {
+            Duty::Lives
+        } else {
+            self.duty
+        }
     }
 
     pub fn needs_frequent_polls(&self, log: &Log) -> bool {
@@ -88,8 +100,11 @@ impl Poller {
         let cpu_ns = || clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID).map_or(0, nanoseconds);
         let before_ns = cpu_ns();
         self.poll(log);
-        let (interval_ns, rest_per_work) =
-            if self.needs_frequent_polls(log) { (5_000_000, 25) } else { (40_000_000, 100) };
+        let (interval_ns, rest_per_work) = if self.needs_frequent_polls(log) {
+            (5_000_000, 25)
+        } else {
+            (40_000_000, 100)
+        };
         self.due_ns = now_ns() + ((cpu_ns() - before_ns) * rest_per_work).max(interval_ns);
     }
 
@@ -112,7 +127,10 @@ impl Poller {
             if !log.has(pid)
                 && let Some(ended) = Ended::wait_for(pid, libc::WNOHANG)
             {
-                log.add_now(&Record::Status { pid, wait_status: ended.wait_status });
+                log.add_now(&Record::Status {
+                    pid,
+                    wait_status: ended.wait_status,
+                });
                 self.command_cpu.add_reaped(pid, &ended);
             }
         }
@@ -122,7 +140,9 @@ impl Poller {
     pub fn read_command_cpu(&mut self, log: &Log) -> Option<u64> {
         self.command_cpu()?;
         for (pid, _) in log.threads().into_iter().filter(|(pid, tid)| pid == tid) {
-            if let Some(ns) = Stat::of_process(pid).and_then(|stat| procfs::cpu_with_children_ns(pid, &stat)) {
+            if let Some(ns) =
+                Stat::of_process(pid).and_then(|stat| procfs::cpu_with_children_ns(pid, &stat))
+            {
                 self.command_cpu.update(pid, ns);
             }
         }
@@ -134,9 +154,19 @@ impl Poller {
         let mut pending = log.threads();
         pending.retain(|&(_, tid)| self.duty_for(tid, log) == Duty::Lives);
         while let Some((pid, tid)) = pending.pop() {
-            let siblings = if pid == tid { procfs::threads(pid) } else { Vec::new() };
-            let children = procfs::children(pid, tid).into_iter().map(|child| (child, child));
-            for found in siblings.into_iter().map(|sibling| (pid, sibling)).chain(children) {
+            let siblings = if pid == tid {
+                procfs::threads(pid)
+            } else {
+                Vec::new()
+            };
+            let children = procfs::children(pid, tid)
+                .into_iter()
+                .map(|child| (child, child));
+            for found in siblings
+                .into_iter()
+                .map(|sibling| (pid, sibling))
+                .chain(children)
+            {
                 if self.meet(found, (pid, tid), log) {
                     pending.push(found);
                 }
@@ -145,11 +175,18 @@ impl Poller {
     }
 
     /// Logs a task's birth, if it is new.
-    fn meet(&mut self, (pid, tid): (u32, u32), (parent_pid, parent_tid): (u32, u32), log: &mut Log) -> bool {
+    fn meet(
+        &mut self,
+        (pid, tid): (u32, u32),
+        (parent_pid, parent_tid): (u32, u32),
+        log: &mut Log,
+    ) -> bool {
         if log.has(tid) || pid == std::process::id() {
             return false;
         }
-        let Some(stat) = Stat::of(pid, tid) else { return false };
+        let Some(stat) = Stat::of(pid, tid) else {
+            return false;
+        };
         // One that has ended stays listed until its parent waits for it. Perf events may have reported all its life.
         let was_met = self.start_ticks.insert(tid, stat.start_ticks) == Some(stat.start_ticks);
         if was_met || (stat.is_dead() && self.duty < Duty::Lives) {
@@ -158,13 +195,26 @@ impl Poller {
         // It has lived for at least as long as it has run or waited to run.
         let times = procfs::sched_times(pid, tid).unwrap_or_default();
         let born_ns = (now_ns() - (times.running_ns + times.runnable_ns) as i64).max(log.start_ns);
-        log.add(born_ns, &Record::Fork { pid, tid, parent_pid, parent_tid });
+        log.add(
+            born_ns,
+            &Record::Fork {
+                pid,
+                tid,
+                parent_pid,
+                parent_tid,
+            },
+        );
         true
     }
 
     fn look_at_process(&mut self, pid: u32, duty: Duty, log: &mut Log) {
-        let Some(stat) = Stat::of_process(pid) else { return };
-        log.add_now(&Record::Usage { pid, usage: procfs::usage(pid, &stat) });
+        let Some(stat) = Stat::of_process(pid) else {
+            return;
+        };
+        log.add_now(&Record::Usage {
+            pid,
+            usage: procfs::usage(pid, &stat),
+        });
         if !stat.is_exiting
             && log.note_faults(pid, stat.faults())
             && let Some(peak) = procfs::peak(pid, &stat)
@@ -188,15 +238,23 @@ impl Poller {
             self.statuses.watch(pid);
             Program::default()
         });
-        let is_new_program = (stat.has_run_a_program && !known.is_own) || log.name_of(pid) != Some(&stat.name);
+        let is_new_program =
+            (stat.has_run_a_program && !known.is_own) || log.name_of(pid) != Some(&stat.name);
         match procfs::arguments(pid) {
             Some(arguments) if arguments != known.arguments => {
-                log.add_now(&Record::Program { pid, arguments: &arguments, is_32_bit: false });
+                log.add_now(&Record::Program {
+                    pid,
+                    arguments: &arguments,
+                    is_32_bit: false,
+                });
                 known.arguments = arguments;
             }
             // The arguments of the program that it runs now cannot be read, and the ones from before would be false.
             None if is_new_program && stat.has_run_a_program => {
-                log.add_now(&Record::Exec { pid, name: &stat.name });
+                log.add_now(&Record::Exec {
+                    pid,
+                    name: &stat.name,
+                });
                 known.arguments.clear();
             }
             _ => {}
@@ -208,19 +266,30 @@ impl Poller {
         let stat = Stat::of(pid, tid);
         if let Some(stat) = &stat {
             if log.name_of(tid) != Some(&stat.name) {
-                log.add_now(&Record::Name { tid, name: &stat.name });
+                log.add_now(&Record::Name {
+                    tid,
+                    name: &stat.name,
+                });
             }
-            log.add_now(&Record::Glimpse { tid, state: stat.letter(), times: procfs::sched_times(pid, tid) });
+            log.add_now(&Record::Glimpse {
+                tid,
+                state: stat.letter(),
+                times: procfs::sched_times(pid, tid),
+            });
         }
         if duty < Duty::Lives {
             return;
         }
-        let stat = stat.filter(|stat| *self.start_ticks.entry(tid).or_insert(stat.start_ticks) == stat.start_ticks);
+        let stat = stat.filter(|stat| {
+            *self.start_ticks.entry(tid).or_insert(stat.start_ticks) == stat.start_ticks
+        });
         match stat {
             Some(stat) if !stat.is_dead() => return,
             // A process lives on in its other threads, which are found through the first.
             Some(stat) if pid == tid && stat.threads > 1 => return,
-            Some(_) => procfs::statistics(pid, tid, Moment::After, &mut |record| log.add_now(record)),
+            Some(_) => {
+                procfs::statistics(pid, tid, Moment::After, &mut |record| log.add_now(record))
+            }
             None => _ = self.start_ticks.remove(&tid),
         }
         if pid == tid {

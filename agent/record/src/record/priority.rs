@@ -13,10 +13,12 @@ impl Urgency {
         // SAFETY: zeros are valid parameters, and the others take no pointers. On Linux, they act on one thread.
         unsafe {
             let usual_niceness = libc::getpriority(libc::PRIO_PROCESS, 0);
-            let is_taken = usual_niceness > NICENESS && libc::setpriority(libc::PRIO_PROCESS, 0, NICENESS) == 0;
+            let is_taken = usual_niceness > NICENESS
+                && libc::setpriority(libc::PRIO_PROCESS, 0, NICENESS) == 0;
             is_taken.then(|| {
                 let parameters = std::mem::zeroed::<libc::sched_param>();
-                let policy = libc::syscall(libc::SYS_sched_getscheduler, 0) as i32 | libc::SCHED_RESET_ON_FORK;
+                let policy = libc::syscall(libc::SYS_sched_getscheduler, 0) as i32
+                    | libc::SCHED_RESET_ON_FORK;
                 libc::syscall(libc::SYS_sched_setscheduler, 0, policy, &parameters);
                 Self { usual_niceness }
             })

@@ -31,7 +31,11 @@ pub fn is_ours() -> bool {
 fn read_file(path: &str) -> Option<Vec<u8>> {
     let mut bytes = Vec::with_capacity(4096);
     // Through `take`, the file is not asked for its size, which procfs does not know.
-    fs::File::open(path).ok()?.take(4 << 20).read_to_end(&mut bytes).ok()?;
+    fs::File::open(path)
+        .ok()?
+        .take(4 << 20)
+        .read_to_end(&mut bytes)
+        .ok()?;
     Some(bytes)
 }
 
@@ -49,12 +53,23 @@ fn process_text(pid: u32, file: &str) -> Option<String> {
 
 /// The number after `key:` at the start of a line.
 fn value_of(text: &str, key: &str) -> Option<u64> {
-    text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':'))?.split_whitespace().next()?.parse().ok()
+    text.lines()
+        .find_map(|line| line.strip_prefix(key)?.strip_prefix(':'))?
+        .split_whitespace()
+        .next()?
+        .parse()
+        .ok()
 }
 
 fn numbers_in(folder: &str) -> Vec<u32> {
-    let entries = is_ours().then(|| fs::read_dir(folder).ok()).flatten().into_iter().flatten();
-    entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect()
+    let entries = is_ours()
+        .then(|| fs::read_dir(folder).ok())
+        .flatten()
+        .into_iter()
+        .flatten();
+    entries
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+        .collect()
 }
 
 pub fn processes() -> Vec<u32> {
@@ -66,45 +81,76 @@ pub fn threads(pid: u32) -> Vec<u32> {
 }
 
 pub fn children(pid: u32, tid: u32) -> Vec<u32> {
-    static ARE_LISTED: LazyLock<bool> = LazyLock::new(|| fs::exists("/proc/thread-self/children").unwrap_or(false));
+    static ARE_LISTED: LazyLock<bool> =
+        LazyLock::new(|| fs::exists("/proc/thread-self/children").unwrap_or(false));
     if !*ARE_LISTED {
-        return if pid == tid { children_by_search(pid) } else { Vec::new() };
+        return if pid == tid {
+            children_by_search(pid)
+        } else {
+            Vec::new()
+        };
     }
     let list = task_text(pid, tid, "children").unwrap_or_default();
-    list.split_whitespace().filter_map(|child| child.parse().ok()).collect()
+    list.split_whitespace()
+        .filter_map(|child| child.parse().ok())
+        .collect()
 }
 
 /// For a kernel without `CONFIG_PROC_CHILDREN`, as many embedded ones are.
 fn children_by_search(pid: u32) -> Vec<u32> {
-    processes().into_iter().filter(|&other| Stat::of(other, other).is_some_and(|stat| stat.parent_pid == pid)).collect()
+    processes()
+        .into_iter()
+        .filter(|&other| Stat::of(other, other).is_some_and(|stat| stat.parent_pid == pid))
+        .collect()
 }
 
 /// The process of a thread, and the parent of that process.
 pub fn family(tid: u32) -> Option<(u32, u32)> {
     let status = process_text(tid, "status")?;
-    Some((value_of(&status, "Tgid")? as u32, value_of(&status, "PPid")? as u32))
+    Some((
+        value_of(&status, "Tgid")? as u32,
+        value_of(&status, "PPid")? as u32,
+    ))
 }
 
 pub fn arguments(pid: u32) -> Option<Vec<u8>> {
-    is_ours().then(|| read_file(&format!("/proc/{pid}/cmdline")))?.filter(|bytes| !bytes.is_empty())
+    is_ours()
+        .then(|| read_file(&format!("/proc/{pid}/cmdline")))?
+        .filter(|bytes| !bytes.is_empty())
 }
 
 pub fn is_32_bit(pid: u32) -> bool {
     let mut ident = [0; 5];
-    let is_read = fs::File::open(format!("/proc/{pid}/exe")).and_then(|mut file| file.read_exact(&mut ident)).is_ok();
+    let is_read = fs::File::open(format!("/proc/{pid}/exe"))
+        .and_then(|mut file| file.read_exact(&mut ident))
+        .is_ok();
     is_read && ident == *b"\x7fELF\x01"
 }
 
 /// What a descriptor is, or the working directory for `AT_FDCWD`.
 pub fn file_of(pid: u32, fd: i32) -> Option<String> {
-    let link = if fd == libc::AT_FDCWD { format!("/proc/{pid}/cwd") } else { format!("/proc/{pid}/fd/{fd}") };
-    is_ours().then(|| fs::read_link(link).ok())?.map(|file| file.to_string_lossy().into_owned())
+    let link = if fd == libc::AT_FDCWD {
+        format!("/proc/{pid}/cwd")
+    } else {
+        format!("/proc/{pid}/fd/{fd}")
+    };
+    is_ours()
+        .then(|| fs::read_link(link).ok())?
+        .map(|file| file.to_string_lossy().into_owned())
 }
 
 pub fn descriptors(pid: u32, emit: Emit) {
-    for fd in numbers_in(&format!("/proc/{pid}/fd")).into_iter().map(|fd| fd as i32).chain([libc::AT_FDCWD]) {
+    for fd in numbers_in(&format!("/proc/{pid}/fd"))
+        .into_iter()
+        .map(|fd| fd as i32)
+        .chain([libc::AT_FDCWD])
+    {
         if let Some(file) = file_of(pid, fd) {
-            emit(&Record::Descriptor { pid, fd, file: &file });
+            emit(&Record::Descriptor {
+                pid,
+                fd,
+                file: &file,
+            });
         }
     }
 }
@@ -179,8 +225,14 @@ impl Stat {
 
 pub fn sched_times(pid: u32, tid: u32) -> Option<SchedTimes> {
     let text = task_text(pid, tid, "schedstat")?;
-    let mut numbers = text.split_whitespace().map_while(|number| number.parse().ok());
-    let times = SchedTimes { running_ns: numbers.next()?, runnable_ns: numbers.next()?, runs: numbers.next()? };
+    let mut numbers = text
+        .split_whitespace()
+        .map_while(|number| number.parse().ok());
+    let times = SchedTimes {
+        running_ns: numbers.next()?,
+        runnable_ns: numbers.next()?,
+        runs: numbers.next()?,
+    };
     // A kernel that does not keep these prints zeros.
     (times != SchedTimes::default()).then_some(times)
 }
@@ -188,11 +240,18 @@ pub fn sched_times(pid: u32, tid: u32) -> Option<SchedTimes> {
 pub fn usage(pid: u32, stat: &Stat) -> Usage {
     // The process's own file adds the I/O of the children that it has waited for.
     let io: Vec<String> = if stat.has_reaped {
-        threads(pid).into_iter().filter_map(|tid| task_text(pid, tid, "io")).collect()
+        threads(pid)
+            .into_iter()
+            .filter_map(|tid| task_text(pid, tid, "io"))
+            .collect()
     } else {
         process_text(pid, "io").into_iter().collect()
     };
-    let total = |key| io.iter().filter_map(|text| value_of(text, key)).reduce(u64::saturating_add);
+    let total = |key| {
+        io.iter()
+            .filter_map(|text| value_of(text, key))
+            .reduce(u64::saturating_add)
+    };
     Usage {
         cpu_ns: cpu_ns(pid),
         faults: stat.faults(),
@@ -209,8 +268,16 @@ fn cpu_ns(pid: u32) -> Option<u64> {
 
 /// With no peak if the process is exiting. `stat` is of the whole process.
 pub fn peak(pid: u32, stat: &Stat) -> Option<Record<'static>> {
-    let peak_bytes = if stat.is_exiting { None } else { Some(value_of(&process_text(pid, "status")?, "VmHWM")? << 10) };
-    Some(Record::Peak { pid, peak_bytes, faulted_bytes: stat.faults() * page_bytes() as u64 })
+    let peak_bytes = if stat.is_exiting {
+        None
+    } else {
+        Some(value_of(&process_text(pid, "status")?, "VmHWM")? << 10)
+    };
+    Some(Record::Peak {
+        pid,
+        peak_bytes,
+        faulted_bytes: stat.faults() * page_bytes() as u64,
+    })
 }
 
 /// A process's CPU time, with that of the children that it has waited for. Theirs is rounded down to clock ticks.
@@ -222,7 +289,9 @@ pub fn cpu_with_children_ns(pid: u32, stat: &Stat) -> Option<u64> {
 /// The signals that wait to be delivered to a process: bit 0 is signal 1.
 pub fn pending_signals(pid: u32) -> Option<u64> {
     let status = process_text(pid, "status")?;
-    let mask = status.lines().find_map(|line| line.strip_prefix("ShdPnd:"))?;
+    let mask = status
+        .lines()
+        .find_map(|line| line.strip_prefix("ShdPnd:"))?;
     u64::from_str_radix(mask.trim(), 16).ok()
 }
 
@@ -237,7 +306,10 @@ pub fn may_inspect(pid: u32) -> bool {
 }
 
 pub fn page_bytes() -> usize {
-    sysconf(SysconfVar::PAGE_SIZE).ok().flatten().map_or(4096, |bytes| bytes as usize)
+    sysconf(SysconfVar::PAGE_SIZE)
+        .ok()
+        .flatten()
+        .map_or(4096, |bytes| bytes as usize)
 }
 
 /// All that the kernel has counted for a thread so far.
@@ -249,21 +321,41 @@ pub fn statistics(pid: u32, tid: u32, moment: Moment, emit: Emit) {
 
 /// The same, for a thread whose `stat` has just been read.
 pub fn statistics_with(stat: &Stat, pid: u32, tid: u32, moment: Moment, emit: Emit) {
-    emit(&Record::Glimpse { tid, state: stat.letter(), times: sched_times(pid, tid) });
+    emit(&Record::Glimpse {
+        tid,
+        state: stat.letter(),
+        times: sched_times(pid, tid),
+    });
     let [status, io] = ["status", "io"].map(|file| task_text(pid, tid, file).unwrap_or_default());
     let values = [
         ("minor_faults", Some(stat.minor_faults)),
         ("major_faults", Some(stat.major_faults)),
-        ("peak_rss_bytes", value_of(&status, "VmHWM").map(|kibibytes| kibibytes << 10)),
-        ("nr_voluntary_switches", value_of(&status, "voluntary_ctxt_switches")),
-        ("nr_involuntary_switches", value_of(&status, "nonvoluntary_ctxt_switches")),
+        (
+            "peak_rss_bytes",
+            value_of(&status, "VmHWM").map(|kibibytes| kibibytes << 10),
+        ),
+        (
+            "nr_voluntary_switches",
+            value_of(&status, "voluntary_ctxt_switches"),
+        ),
+        (
+            "nr_involuntary_switches",
+            value_of(&status, "nonvoluntary_ctxt_switches"),
+        ),
         ("read_bytes", value_of(&io, "rchar")),
         ("written_bytes", value_of(&io, "wchar")),
         ("disk_read_bytes", value_of(&io, "read_bytes")),
         ("disk_written_bytes", value_of(&io, "write_bytes")),
     ];
-    let values = values.into_iter().filter_map(|(name, value)| Some((name, value? as i64))).collect();
-    emit(&Record::Totals { tid, moment, values });
+    let values = values
+        .into_iter()
+        .filter_map(|(name, value)| Some((name, value? as i64)))
+        .collect();
+    emit(&Record::Totals {
+        tid,
+        moment,
+        values,
+    });
     if stat.is_exiting
         && pid == tid
         && let Some(last_faults) = Stat::of_process(pid).and_then(|whole| peak(pid, &whole))
@@ -271,7 +363,11 @@ pub fn statistics_with(stat: &Stat, pid: u32, tid: u32, moment: Moment, emit: Em
         emit(&last_faults);
     }
     if let Some(text) = task_text(pid, tid, "sched") {
-        emit(&Record::TaskSched { tid, moment, text: &text });
+        emit(&Record::TaskSched {
+            tid,
+            moment,
+            text: &text,
+        });
     }
 }
 
@@ -284,16 +380,27 @@ mod tests {
         let mut child = std::process::Command::new("true").spawn().unwrap();
         let found = children_by_search(std::process::id());
         child.wait().unwrap();
-        assert!(found.contains(&child.id()) && !found.contains(&std::process::id()), "{found:?}");
+        assert!(
+            found.contains(&child.id()) && !found.contains(&std::process::id()),
+            "{found:?}"
+        );
     }
 
     #[test]
     fn a_name_with_brackets_and_spaces_does_not_shift_the_fields() {
         let fields: Vec<String> = (4..=52).map(|field| field.to_string()).collect();
         let stat = Stat::parse(&format!("7 (a) R (b) D {}\n", fields.join(" "))).unwrap();
-        assert_eq!((stat.name.as_str(), stat.state, stat.parent_pid), ("a) R (b", b'D', 4));
         assert_eq!(
-            (stat.minor_faults, stat.start_ticks, stat.resident_pages, stat.wait_status),
+            (stat.name.as_str(), stat.state, stat.parent_pid),
+            ("a) R (b", b'D', 4)
+        );
+        assert_eq!(
+            (
+                stat.minor_faults,
+                stat.start_ticks,
+                stat.resident_pages,
+                stat.wait_status
+            ),
             (10, 22, 24, Some(52))
         );
     }

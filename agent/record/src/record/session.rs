@@ -54,13 +54,20 @@ struct Session<'a> {
 
 pub fn record(options: &Options, program: Option<&Program>, output: &Output) -> Result<Exit> {
     let signals = Signals::catch()?;
-    let child = program.map(|program| Child::hold(program, &signals.inherited, output.takes_stdout())).transpose()?;
+    let child = program
+        .map(|program| Child::hold(program, &signals.inherited, output.takes_stdout()))
+        .transpose()?;
     // After the fork, so that the command keeps its own limits.
     files::allow_many_open_files();
-    let held = child.as_ref().map(Child::pid).filter(|_| options.pids.is_empty());
+    let held = child
+        .as_ref()
+        .map(Child::pid)
+        .filter(|_| options.pids.is_empty());
     let mut threads = threads_to_record(options, held)?;
     // A back end that left no descriptors for the journal and for /proc would be of no use.
-    let spare: Vec<_> = (0..SPARE_DESCRIPTORS).map(|_| signals.as_fd().try_clone_to_owned()).collect();
+    let spare: Vec<_> = (0..SPARE_DESCRIPTORS)
+        .map(|_| signals.as_fd().try_clone_to_owned())
+        .collect();
     let mut sources = Sources::open(options, &threads, held.is_some())?;
     if !options.pids.is_empty() {
         add_latecomers(options, &mut sources, &mut threads)?;
@@ -69,8 +76,17 @@ pub fn record(options: &Options, program: Option<&Program>, output: &Output) -> 
     let tracer = regions::attach(options, held)?;
     let log = Log::new(Journal::new(output.create_partial()?)?);
 
-    let mut session =
-        Session { options, output, signals, child, sources, tracer, log, snapshots: Vec::new(), snapshot_number: 0 };
+    let mut session = Session {
+        options,
+        output,
+        signals,
+        child,
+        sources,
+        tracer,
+        log,
+        snapshots: Vec::new(),
+        snapshot_number: 0,
+    };
     session.start(program, held, &threads)?;
     let urgency = Urgency::take();
     let ending = session.run();
@@ -79,10 +95,17 @@ pub fn record(options: &Options, program: Option<&Program>, output: &Output) -> 
 }
 
 fn threads_to_record(options: &Options, held: Option<u32>) -> Result<Vec<(u32, u32)>> {
-    let mut pids = if options.is_whole_system { procfs::processes() } else { Vec::new() };
+    let mut pids = if options.is_whole_system {
+        procfs::processes()
+    } else {
+        Vec::new()
+    };
     for &pid in &options.pids {
         let (pid, _) = procfs::family(pid).with_context(|| format!("there is no process {pid}"))?;
-        ensure!(pid != std::process::id(), "the recorder cannot record itself");
+        ensure!(
+            pid != std::process::id(),
+            "the recorder cannot record itself"
+        );
         pids.push(pid);
     }
     let mut threads: Vec<_> = held.map(|pid| (pid, pid)).into_iter().collect();
@@ -90,7 +113,11 @@ fn threads_to_record(options: &Options, held: Option<u32>) -> Result<Vec<(u32, u
         for tid in procfs::threads(pid) {
             threads.push((pid, tid));
             if !options.is_whole_system {
-                pids.extend(procfs::children(pid, tid).into_iter().filter(|&child| child != std::process::id()));
+                pids.extend(
+                    procfs::children(pid, tid)
+                        .into_iter()
+                        .filter(|&child| child != std::process::id()),
+                );
             }
         }
     }
@@ -101,7 +128,11 @@ fn threads_to_record(options: &Options, held: Option<u32>) -> Result<Vec<(u32, u
 }
 
 /// Attaching takes a while, and the processes go on starting threads and children meanwhile.
-fn add_latecomers(options: &Options, sources: &mut Sources, threads: &mut Vec<(u32, u32)>) -> Result<()> {
+fn add_latecomers(
+    options: &Options,
+    sources: &mut Sources,
+    threads: &mut Vec<(u32, u32)>,
+) -> Result<()> {
     for _ in 0..ROUNDS_OF_ATTACHING {
         let known: FxHashSet<_> = threads.iter().copied().collect();
         // It fails if a process has ended meanwhile.
@@ -110,28 +141,58 @@ fn add_latecomers(options: &Options, sources: &mut Sources, threads: &mut Vec<(u
         if latecomers.is_empty() {
             break;
         }
-        sources.add_threads(&latecomers).context("could not watch the tasks")?;
+        sources
+            .add_threads(&latecomers)
+            .context("could not watch the tasks")?;
         threads.extend(latecomers);
     }
     Ok(())
 }
 
 impl Session<'_> {
-    fn start(&mut self, program: Option<&Program>, held: Option<u32>, threads: &[(u32, u32)]) -> Result<()> {
-        let Self { options, sources, log, signals, .. } = self;
-        let words =
-            program.iter().flat_map(|program| &program.arguments).map(|word| shell_word(&word.to_string_lossy()));
+    fn start(
+        &mut self,
+        program: Option<&Program>,
+        held: Option<u32>,
+        threads: &[(u32, u32)],
+    ) -> Result<()> {
+        let Self {
+            options,
+            sources,
+            log,
+            signals,
+            ..
+        } = self;
+        let words = program
+            .iter()
+            .flat_map(|program| &program.arguments)
+            .map(|word| shell_word(&word.to_string_lossy()));
         sources.describe(options, &words.collect::<Vec<_>>().join(" "), log);
         sources.start(threads, log);
         sources.begin_segment(threads, log);
         if let Some((pid, program)) = held.zip(program) {
             // Until its `exec` it is a copy of the recorder, and that may be too soon to see.
             if !log.has(pid) {
-                log.add(log.start_ns, &Record::Present { pid, tid: pid, parent_pid: 0, name: "" });
+                log.add(
+                    log.start_ns,
+                    &Record::Present {
+                        pid,
+                        tid: pid,
+                        parent_pid: 0,
+                        name: "",
+                    },
+                );
             }
             log.add_now(&Record::Held { pid });
-            log.add_now(&Record::Name { tid: pid, name: &program.name() });
-            log.add_now(&Record::Program { pid, arguments: &program.packed_arguments(), is_32_bit: false });
+            log.add_now(&Record::Name {
+                tid: pid,
+                name: &program.name(),
+            });
+            log.add_now(&Record::Program {
+                pid,
+                arguments: &program.packed_arguments(),
+                is_32_bit: false,
+            });
         }
         log.journal.flush();
 
@@ -141,7 +202,9 @@ impl Session<'_> {
                 if !machine::has_host_ids() {
                     sources.drain(now_ns(), log);
                 }
-                child.release(&sources.filtered_calls, signals).context("could not start the command")
+                child
+                    .release(&sources.filtered_calls, signals)
+                    .context("could not start the command")
             }
             None if options.duration_ns.is_some() => Ok(()),
             None => {
@@ -152,11 +215,16 @@ impl Session<'_> {
     }
 
     fn run(&mut self) -> Ending {
-        let mut deadline = self.options.duration_ns.map(|ns| (now_ns().saturating_add(ns), Ending::TimeUp));
+        let mut deadline = self
+            .options
+            .duration_ns
+            .map(|ns| (now_ns().saturating_add(ns), Ending::TimeUp));
         let mut segment_start_ns = now_ns();
         loop {
             let descriptors = self.sources.descriptors().chain([self.signals.as_fd()]);
-            let mut descriptors: Vec<_> = descriptors.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+            let mut descriptors: Vec<_> = descriptors
+                .map(|fd| PollFd::new(fd, PollFlags::POLLIN))
+                .collect();
             let _ = poll(&mut descriptors, self.sources.patience_ms(&self.log));
             self.sources.step(&mut self.log);
             self.log.journal.flush_if_due();
@@ -174,23 +242,36 @@ impl Session<'_> {
                 };
                 // A signal is the command's to answer. It may reload and go on, and then the recording does too.
                 child.pass_on(received);
-                if received.signal == Signal::SIGTERM && !matches!(deadline, Some((_, Ending::Signal(_)))) {
+                if received.signal == Signal::SIGTERM
+                    && !matches!(deadline, Some((_, Ending::Signal(_))))
+                {
                     deadline = Some((now_ns() + GRACE_NS, Ending::Signal(received)));
                 }
             }
-            if self.child.as_ref().map_or(self.log.is_empty(), Child::has_ended) {
+            if self
+                .child
+                .as_ref()
+                .map_or(self.log.is_empty(), Child::has_ended)
+            {
                 return Ending::Natural;
             } else if self.log.journal.failure().is_some() {
                 return Ending::WriteFailed;
-            } else if let Some((_, ending)) = deadline.filter(|&(deadline_ns, _)| now_ns() >= deadline_ns) {
+            } else if let Some((_, ending)) =
+                deadline.filter(|&(deadline_ns, _)| now_ns() >= deadline_ns)
+            {
                 return ending;
             }
             if let Some(window_ns) = self.options.window_ns {
-                if now_ns() - segment_start_ns >= (window_ns / SEGMENTS_IN_WINDOW).max(MIN_SEGMENT_NS) {
-                    self.sources.begin_segment(&self.log.threads(), &mut self.log);
+                if now_ns() - segment_start_ns
+                    >= (window_ns / SEGMENTS_IN_WINDOW).max(MIN_SEGMENT_NS)
+                {
+                    self.sources
+                        .begin_segment(&self.log.threads(), &mut self.log);
                     segment_start_ns = now_ns();
                 }
-                self.log.journal.forget_before(now_ns().saturating_sub(window_ns));
+                self.log
+                    .journal
+                    .forget_before(now_ns().saturating_sub(window_ns));
             }
         }
     }
@@ -199,16 +280,33 @@ impl Session<'_> {
     fn save_snapshot(&mut self) {
         let output = self.output.snapshot(&mut self.snapshot_number);
         let copy = self.log.journal.snapshot(self.sources.drained_ns);
-        let save = move || match copy.map_err(anyhow::Error::from).and_then(|copy| output.save(&copy)) {
-            Ok(_) => output.path().iter().for_each(|path| summary::say(&format!("Saved {}", path.display()))),
+        let save = move || match copy
+            .map_err(anyhow::Error::from)
+            .and_then(|copy| output.save(&copy))
+        {
+            Ok(_) => output
+                .path()
+                .iter()
+                .for_each(|path| summary::say(&format!("Saved {}", path.display()))),
             Err(error) => terminal::warn(&format!("could not save a snapshot: {error:#}")),
         };
         self.snapshots.retain(|saving| !saving.is_finished());
-        self.snapshots.extend(std::thread::Builder::new().spawn(save));
+        self.snapshots
+            .extend(std::thread::Builder::new().spawn(save));
     }
 
     fn finish(self, ending: Ending) -> Result<Exit> {
-        let Self { options, output, mut signals, mut child, sources, tracer, mut log, snapshots, .. } = self;
+        let Self {
+            options,
+            output,
+            mut signals,
+            mut child,
+            sources,
+            tracer,
+            mut log,
+            snapshots,
+            ..
+        } = self;
         let backend = sources.backend;
         let mut remarks = sources.remarks();
         let (end_ns, mut command_cpu) = sources.finish(&mut log);
@@ -222,24 +320,39 @@ impl Session<'_> {
         };
         if let Some(child) = child.take_if(|_| ending == Ending::Natural) {
             let pid = child.pid();
-            procfs::statistics(pid, pid, Moment::After, &mut |record| log.add(end_ns, record));
+            procfs::statistics(pid, pid, Moment::After, &mut |record| {
+                log.add(end_ns, record)
+            });
             if backend.has_switches() && !options.is_whole_system {
                 poller::log_teardown(pid, pid, &mut log);
             }
             let ended = child.reap();
-            log.add(end_ns, &Record::Status { pid, wait_status: ended.wait_status });
+            log.add(
+                end_ns,
+                &Record::Status {
+                    pid,
+                    wait_status: ended.wait_status,
+                },
+            );
             log.add(end_ns, &Record::Exit { tid: pid });
             if let Some(command_cpu) = command_cpu.as_mut().filter(|_| options.pids.is_empty()) {
                 command_cpu.add_reaped(pid, &ended);
             }
             if !log.is_empty() && !options.is_whole_system && options.pids.is_empty() {
                 let left = log.threads().len();
-                remarks.push(format!("the command left tasks running ({left}); they are no longer recorded"));
+                remarks.push(format!(
+                    "the command left tasks running ({left}); they are no longer recorded"
+                ));
             }
             exit = ended.exit();
         }
         if let Some(command_cpu) = command_cpu {
-            log.add(end_ns, &Record::CommandCpu { ns: command_cpu.total_ns() });
+            log.add(
+                end_ns,
+                &Record::CommandCpu {
+                    ns: command_cpu.total_ns(),
+                },
+            );
         }
         if let Some(child) = child.as_ref().filter(|_| ending == Ending::TimeUp) {
             child.signal(Signal::SIGTERM);
@@ -247,7 +360,9 @@ impl Session<'_> {
         log.add(end_ns, &Record::End);
         log.journal.flush();
         log.journal.compact();
-        snapshots.into_iter().for_each(|saving| drop(saving.join()));
+        for saving in snapshots {
+            drop(saving.join());
+        }
 
         let write_failure = log.journal.failure().map(|cause| {
             let path = log.journal.partial.path().display();
@@ -269,7 +384,11 @@ impl Session<'_> {
             Err(error) if exit == Exit::Interrupted => terminal::error(&format!("{error:#}")),
             other => drop(other?),
         }
-        Ok(if has_failed && exit != Exit::Interrupted { Exit::Status(1) } else { exit })
+        Ok(if has_failed && exit != Exit::Interrupted {
+            Exit::Status(1)
+        } else {
+            exit
+        })
     }
 }
 
@@ -293,15 +412,25 @@ fn outlast(child: Child, ending: Ending, signals: &mut Signals) -> Exit {
     // It may be using the terminal, which the shell would take back.
     while !child.has_ended() {
         if is_terminated {
-            terminal::note(&format!("the command (pid {}) is still running", child.pid()));
+            terminal::note(&format!(
+                "the command (pid {}) is still running",
+                child.pid()
+            ));
             return Exit::Status(128 + Signal::SIGTERM as u8);
         }
-        let _ = poll(&mut [PollFd::new(signals.as_fd(), PollFlags::POLLIN)], PollTimeout::from(100u8));
+        let _ = poll(
+            &mut [PollFd::new(signals.as_fd(), PollFlags::POLLIN)],
+            PollTimeout::from(100u8),
+        );
         while let Some(received) = signals.next() {
             child.pass_on(received);
             is_terminated |= received.signal == Signal::SIGTERM;
         }
     }
     let ended = child.reap();
-    if ending == Ending::TimeUp { ended.exit_after_duration() } else { ended.exit() }
+    if ending == Ending::TimeUp {
+        ended.exit_after_duration()
+    } else {
+        ended.exit()
+    }
 }

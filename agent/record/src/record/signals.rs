@@ -43,7 +43,9 @@ pub enum Exit {
 impl Signals {
     pub fn catch() -> nix::Result<Self> {
         use Signal::*;
-        let mut caught = SigSet::from_iter([SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGCHLD, SIGXFSZ]);
+        let mut caught = SigSet::from_iter([
+            SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGCHLD, SIGXFSZ,
+        ]);
         // Under `nohup` it stays ignored.
         if !is_ignored(SIGHUP) {
             caught.add(SIGHUP);
@@ -53,8 +55,16 @@ impl Signals {
         set_ignored(SIGCHLD, false);
 
         let mask = caught.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
-        let descriptor = SignalFd::with_flags(&caught, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
-        Ok(Self { descriptor, inherited: Inherited { mask, ignores_sigchld }, witness: Witness::start() })
+        let descriptor =
+            SignalFd::with_flags(&caught, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
+        Ok(Self {
+            descriptor,
+            inherited: Inherited {
+                mask,
+                ignores_sigchld,
+            },
+            witness: Witness::start(),
+        })
     }
 
     /// The next signal that someone has sent. Those that only tell of the agent's own affairs are left out.
@@ -65,9 +75,13 @@ impl Signals {
             if matches!(signal, Signal::SIGCHLD | Signal::SIGXFSZ) {
                 continue;
             }
-            let is_key = matches!(signal, Signal::SIGINT | Signal::SIGQUIT) && info.ssi_code == libc::SI_KERNEL;
+            let is_key = matches!(signal, Signal::SIGINT | Signal::SIGQUIT)
+                && info.ssi_code == libc::SI_KERNEL;
             let is_for_group = self.witness.has_got(signal) || is_key;
-            return Some(Received { signal, is_for_group });
+            return Some(Received {
+                signal,
+                is_for_group,
+            });
         }
     }
 
@@ -92,12 +106,18 @@ impl AsFd for Signals {
 impl Inherited {
     /// For a process that will never run a program.
     pub fn nothing() -> Self {
-        Self { mask: SigSet::empty(), ignores_sigchld: false }
+        Self {
+            mask: SigSet::empty(),
+            ignores_sigchld: false,
+        }
     }
 
     /// Undoes what the agent has changed, in the forked process that becomes the command.
     pub fn apply(&self) -> nix::Result<()> {
-        set_ignored(Signal::SIGPIPE, IGNORED_SIGPIPE_AT_START.load(Ordering::Relaxed));
+        set_ignored(
+            Signal::SIGPIPE,
+            IGNORED_SIGPIPE_AT_START.load(Ordering::Relaxed),
+        );
         set_ignored(Signal::SIGCHLD, self.ignores_sigchld);
         self.mask.thread_set_mask()
     }
@@ -105,7 +125,10 @@ impl Inherited {
 
 impl Received {
     pub fn asks_to_stop(self) -> bool {
-        matches!(self.signal, Signal::SIGINT | Signal::SIGTERM | Signal::SIGHUP | Signal::SIGQUIT)
+        matches!(
+            self.signal,
+            Signal::SIGINT | Signal::SIGTERM | Signal::SIGHUP | Signal::SIGQUIT
+        )
     }
 
     /// Ctrl-C, or its like. A shell's background job ignores that, and so does the agent's way of ending.
@@ -142,11 +165,18 @@ struct Witness {
 
 impl Witness {
     fn start() -> Self {
-        Self { process: Helper::start(Command::new("cat").stdout(Stdio::null())).ok(), pending: 0 }
+        Self {
+            process: Helper::start(Command::new("cat").stdout(Stdio::null())).ok(),
+            pending: 0,
+        }
     }
 
     fn has_got(&mut self, signal: Signal) -> bool {
-        let pending = self.process.as_ref().and_then(|process| procfs::pending_signals(process.pid())).unwrap_or(0);
+        let pending = self
+            .process
+            .as_ref()
+            .and_then(|process| procfs::pending_signals(process.pid()))
+            .unwrap_or(0);
         if pending != 0 {
             // Nothing can clear a signal that is pending in another process, so a new one takes over.
             self.process = Self::start().process;
@@ -182,5 +212,14 @@ fn is_ignored(signal: Signal) -> bool {
 
 fn set_ignored(which: Signal, is_ignored: bool) {
     // SAFETY: no handler is installed.
-    let _ = unsafe { signal(which, if is_ignored { SigHandler::SigIgn } else { SigHandler::SigDfl }) };
+    let _ = unsafe {
+        signal(
+            which,
+            if is_ignored {
+                SigHandler::SigIgn
+            } else {
+                SigHandler::SigDfl
+            },
+        )
+    };
 }

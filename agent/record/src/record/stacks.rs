@@ -70,7 +70,8 @@ pub struct Stacks {
 
 impl Stacks {
     pub fn new() -> Self {
-        let ((jobs, inbox), (outbox, outcomes)) = (channel(), channel());
+        let (jobs, inbox) = channel();
+        let (outbox, outcomes) = channel();
         Self {
             batch: Vec::new(),
             jobs,
@@ -87,9 +88,11 @@ impl Stacks {
     pub fn send(&mut self, job: Job) {
         if let Job::Unwind(stack) = &job {
             if self.queued_bytes.load(Ordering::Relaxed) > MAX_QUEUED_BYTES {
-                return self.dropped += 1;
+                self.dropped += 1;
+                return;
             }
-            self.queued_bytes.fetch_add(stack.bytes.len(), Ordering::Relaxed);
+            self.queued_bytes
+                .fetch_add(stack.bytes.len(), Ordering::Relaxed);
             if stack.is_wait {
                 self.waiting.insert(stack.tid);
             }
@@ -111,35 +114,54 @@ impl Stacks {
         if self.forks_until_sweep == 0 {
             let threads = log.threads();
             self.forks_until_sweep = threads.len().max(FORKS_PER_SWEEP);
-            self.batch.push(Job::Sweep(threads.into_iter().map(|(pid, _)| pid).collect()));
+            self.batch.push(Job::Sweep(
+                threads.into_iter().map(|(pid, _)| pid).collect(),
+            ));
         }
         self.hand_over();
-        self.outcomes.try_iter().for_each(|outcome| outcome.report(&mut self.frames, log));
+        for outcome in self.outcomes.try_iter() {
+            outcome.report(&mut self.frames, log);
+        }
     }
 
     fn hand_over(&mut self) {
         if let Some((inbox, outbox)) = self.worker.take() {
             let queued_bytes = self.queued_bytes.clone();
-            let _ = std::thread::Builder::new().spawn(move || Worker::new(outbox).serve(inbox, &queued_bytes));
+            let _ = std::thread::Builder::new()
+                .spawn(move || Worker::new(outbox).serve(inbox, &queued_bytes));
         }
         if !self.batch.is_empty()
             && let Err(unsent) = self.jobs.send(std::mem::take(&mut self.batch))
         {
-            self.dropped += unsent.0.iter().filter(|job| matches!(job, Job::Unwind(_))).count() as u64;
+            self.dropped += unsent
+                .0
+                .iter()
+                .filter(|job| matches!(job, Job::Unwind(_)))
+                .count() as u64;
         }
     }
 
     pub fn repeat_frames(&self, log: &mut Log) {
         for (id, Frame { function, module }) in (0..).zip(&self.frames) {
-            log.add_now(&Record::Frame { id, function, module });
+            log.add_now(&Record::Frame {
+                id,
+                function,
+                module,
+            });
         }
     }
 
     pub fn finish(mut self, end_ns: i64, log: &mut Log) {
-        self.batch.extend(self.waiting.drain().map(|tid| Job::Resume { ts_ns: end_ns, tid }));
+        self.batch.extend(
+            self.waiting
+                .drain()
+                .map(|tid| Job::Resume { ts_ns: end_ns, tid }),
+        );
         self.hand_over();
         drop(self.jobs);
-        self.outcomes.iter().for_each(|outcome| outcome.report(&mut self.frames, log));
+        for outcome in self.outcomes.iter() {
+            outcome.report(&mut self.frames, log);
+        }
         if self.dropped > 0 {
             log.add_now(&Record::Warning(&format!(
                 "{} stacks were dropped: unwinding could not keep up",
@@ -161,9 +183,9 @@ impl Outcome {
                 frames.push(frame);
             }
             Self::Sample(ts_ns, sample) => log.add(ts_ns, &sample),
-            Self::MissingFile(path) => {
-                log.add_now(&Record::Warning(&format!("no symbols for {path}: it could not be read")))
-            }
+            Self::MissingFile(path) => log.add_now(&Record::Warning(&format!(
+                "no symbols for {path}: it could not be read"
+            ))),
         }
     }
 }
@@ -182,7 +204,14 @@ struct Worker {
 impl Worker {
     fn new(outbox: Sender<Outcome>) -> Self {
         let (symbols, unwinder, frame_ids, waits) = Default::default();
-        Self { symbols, unwinder, frame_ids, waits, ended: FxHashSet::default(), outbox }
+        Self {
+            symbols,
+            unwinder,
+            frame_ids,
+            waits,
+            ended: FxHashSet::default(),
+            outbox,
+        }
     }
 
     fn serve(mut self, inbox: Receiver<Vec<Job>>, queued_bytes: &AtomicUsize) {
@@ -197,25 +226,43 @@ impl Worker {
                 Job::Exec(pid) => self.symbols.exec(pid),
                 Job::Unwind(stack) => {
                     queued_bytes.fetch_sub(stack.bytes.len(), Ordering::Relaxed);
-                    let (frames, RawStack { ts_ns, cpu, tid, .. }) = (self.frames_of(&stack), &stack);
+                    let frames = self.frames_of(&stack);
+                    let RawStack {
+                        ts_ns, cpu, tid, ..
+                    } = &stack;
                     if stack.is_wait {
                         self.waits.insert(*tid, (*ts_ns, *cpu, frames));
                     } else {
                         self.send(Outcome::Sample(
                             *ts_ns,
-                            Record::Sample { cpu: *cpu, tid: *tid, frames, waited_ns: None },
+                            Record::Sample {
+                                cpu: *cpu,
+                                tid: *tid,
+                                frames,
+                                waited_ns: None,
+                            },
                         ));
                     }
                 }
                 Job::Resume { ts_ns, tid } => {
                     if let Some((start_ns, cpu, frames)) = self.waits.remove(&tid) {
                         let waited_ns = u64::try_from(ts_ns - start_ns).ok();
-                        self.send(Outcome::Sample(start_ns, Record::Sample { cpu, tid, frames, waited_ns }));
+                        self.send(Outcome::Sample(
+                            start_ns,
+                            Record::Sample {
+                                cpu,
+                                tid,
+                                frames,
+                                waited_ns,
+                            },
+                        ));
                     }
                 }
             }
         }
-        self.symbols.missing_files().for_each(|path| self.send(Outcome::MissingFile(path.to_owned())));
+        for path in self.symbols.missing_files() {
+            self.send(Outcome::MissingFile(path.to_owned()));
+        }
     }
 
     /// A process's last samples may be read after its exit is known, so it is forgotten only by the second sweep.
@@ -238,27 +285,49 @@ impl Worker {
     }
 
     fn frames_of(&mut self, stack: &RawStack) -> Vec<u32> {
-        let (mut ids, mut in_kernel, mut is_first) = (Vec::new(), false, true);
+        let mut ids = Vec::new();
+        let mut in_kernel = false;
+        let mut is_first = true;
         for &entry in &stack.chain {
             if entry >= sys::PERF_CONTEXT_MAX {
-                (in_kernel, is_first) = (entry == sys::PERF_CONTEXT_KERNEL, true);
+                in_kernel = entry == sys::PERF_CONTEXT_KERNEL;
+                is_first = true;
                 continue;
             }
             let address = entry.saturating_sub((!std::mem::take(&mut is_first)).into());
-            let frames = if in_kernel { self.symbols.kernel(address) } else { self.symbols.user(stack.pid, address) };
+            let frames = if in_kernel {
+                self.symbols.kernel(address)
+            } else {
+                self.symbols.user(stack.pid, address)
+            };
             // The tracepoint's own machinery is no part of the wait.
-            let frames = frames.iter().filter(|frame| !(stack.is_wait && frame.function.starts_with("perf_trace_")));
+            let frames = frames
+                .iter()
+                .filter(|frame| !(stack.is_wait && frame.function.starts_with("perf_trace_")));
             ids.extend(frames.map(|frame| self.id_of(frame)));
         }
         if !stack.registers.is_empty() {
             let mut addresses = Vec::new();
-            let is_whole =
-                self.unwinder.unwind(&self.symbols, stack.pid, &stack.registers, &stack.bytes, &mut addresses);
+            let is_whole = self.unwinder.unwind(
+                &self.symbols,
+                stack.pid,
+                &stack.registers,
+                &stack.bytes,
+                &mut addresses,
+            );
             for address in addresses {
-                ids.extend(self.symbols.user(stack.pid, address).iter().map(|frame| self.id_of(frame)));
+                ids.extend(
+                    self.symbols
+                        .user(stack.pid, address)
+                        .iter()
+                        .map(|frame| self.id_of(frame)),
+                );
             }
             if !is_whole {
-                ids.push(self.id_of(&Frame { function: CUT.to_owned(), module: String::new() }));
+                ids.push(self.id_of(&Frame {
+                    function: CUT.to_owned(),
+                    module: String::new(),
+                }));
             }
         }
         ids
@@ -281,7 +350,12 @@ mod tests {
     #[test]
     fn a_process_keeps_its_mappings_while_it_lives_and_for_one_sweep_more() {
         let mut worker = Worker::new(channel().0);
-        let mapping = Mapping { start: 0x1000, end: 0x2000, path: "/gone/app".to_owned(), ..Mapping::default() };
+        let mapping = Mapping {
+            start: 0x1000,
+            end: 0x2000,
+            path: "/gone/app".to_owned(),
+            ..Mapping::default()
+        };
         worker.symbols.map(1, &mapping);
         worker.symbols.fork(1, 2);
         let mut modules_after_sweep = || {

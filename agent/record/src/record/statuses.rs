@@ -41,7 +41,10 @@ impl Statuses {
             None => match Stat::of_process(pid) {
                 Some(stat) if !stat.is_exiting || stat.threads > 1 => return Fate::Alive,
                 // The kernel shows 0 to those who may not trace the process.
-                Some(stat) => match stat.wait_status.filter(|&status| status != 0 || procfs::may_inspect(pid)) {
+                Some(stat) => match stat
+                    .wait_status
+                    .filter(|&status| status != 0 || procfs::may_inspect(pid))
+                {
                     Some(wait_status) => Some(wait_status),
                     None => return Fate::Alive,
                 },
@@ -63,7 +66,10 @@ impl Statuses {
         let (result, info) = unsafe {
             let mut info = std::mem::zeroed::<libc::pidfd_info>();
             info.mask = wanted;
-            (libc::ioctl(pidfd.as_raw_fd(), libc::PIDFD_GET_INFO, &raw mut info), info)
+            (
+                libc::ioctl(pidfd.as_raw_fd(), libc::PIDFD_GET_INFO, &raw mut info),
+                info,
+            )
         };
         (result == 0 && info.mask & wanted != 0).then_some(info.exit_code)
     }

@@ -15,8 +15,16 @@ use crate::terminal::{self, Style};
 
 const TOP_TASKS: usize = 5;
 const TOP_FINDINGS: usize = 3;
-const COLUMNS: [&str; 8] =
-    ["tid", "name", "running_ns", "runnable_ns", "sleeping_ns", "blocked_ns", "unsplit_ns", "cmdline"];
+const COLUMNS: [&str; 8] = [
+    "tid",
+    "name",
+    "running_ns",
+    "runnable_ns",
+    "sleeping_ns",
+    "blocked_ns",
+    "unsplit_ns",
+    "cmdline",
+];
 
 /// After a hang-up there is no terminal to write to, and the recording must still be finished.
 pub fn say(line: &str) {
@@ -24,7 +32,8 @@ pub fn say(line: &str) {
 }
 
 pub fn print(trace: &Trace, output: &Output, backend: Backend, remarks: &[String]) {
-    let (catalog, info) = (trace.catalog(), Info::of(trace.catalog()));
+    let catalog = trace.catalog();
+    let info = Info::of(trace.catalog());
     let counts = [
         (info.processes, "process", "processes"),
         (info.threads, "thread", "threads"),
@@ -33,11 +42,22 @@ pub fn print(trace: &Trace, output: &Output, backend: Backend, remarks: &[String
         (info.samples, "sample", "samples"),
     ];
     let counts = counts.into_iter().filter(|&(count, ..)| count > 0);
-    let counts = counts
-        .map(|(count, one, many)| format!("{} {}, ", format_count(count as i64), if count == 1 { one } else { many }));
-    let lost = info.lost.map_or("some".to_owned(), |lost| format_count(lost as i64));
+    let counts = counts.map(|(count, one, many)| {
+        format!(
+            "{} {}, ",
+            format_count(count as i64),
+            if count == 1 { one } else { many }
+        )
+    });
+    let lost = info
+        .lost
+        .map_or("some".to_owned(), |lost| format_count(lost as i64));
     let time = format_duration(catalog.span.map_or(0, |span| span.duration_ns()));
-    say(&format!("Recorded {time} with {}: {}{lost} events lost", backend.name(), counts.collect::<String>()));
+    say(&format!(
+        "Recorded {time} with {}: {}{lost} events lost",
+        backend.name(),
+        counts.collect::<String>()
+    ));
     let _ = print_top_tasks(trace).and_then(|()| print_top_findings(trace));
 
     if info.lost != Some(0) {
@@ -45,42 +65,77 @@ pub fn print(trace: &Trace, output: &Output, backend: Backend, remarks: &[String
             "the ring buffers overflowed, so counts are too low: raise --ring, or record less with --syscalls=none",
         );
     }
-    catalog.warnings.iter().for_each(|warning| terminal::warn(&warning.message));
-    let unread = catalog.tasks.iter().filter(|task| task.cmdline.is_none() && task.end_ns.is_some()).count();
+    for warning in catalog.warnings.iter() {
+        terminal::warn(&warning.message);
+    }
+    let unread = catalog
+        .tasks
+        .iter()
+        .filter(|task| task.cmdline.is_none() && task.end_ns.is_some())
+        .count();
     if unread > 0 && backend != Backend::Perf {
         let [unread, all] = [unread, catalog.tasks.len()].map(|count| format_count(count as i64));
         terminal::note(&format!(
             "{unread} of {all} tasks ended before their command line could be read; sudo or --ptrace gets them all"
         ));
     }
-    remarks.iter().for_each(|remark| terminal::note(remark));
+    for remark in remarks.iter() {
+        terminal::note(remark);
+    }
     if let Some(path) = output.path() {
         let size = format_bytes(path.metadata().map_or(0, |file| file.len() as i64));
         let [agent, path] = [std::env::args_os().next().unwrap_or_default(), path.into()]
             .map(|word| shell_word(&word.to_string_lossy()));
-        say(&format!("Saved {path} ({size}). To see it: {agent} open {path}"));
+        say(&format!(
+            "Saved {path} ({size}). To see it: {agent} open {path}"
+        ));
     }
 }
 
 fn print_top_tasks(trace: &Trace) -> Result<()> {
     let all = analysis::busiest_tasks(Query::new(trace), TOP_TASKS)?;
     let rows = 0..all.rows.len().min(TOP_TASKS);
-    let is_telling = |name: &str| rows.clone().any(|row| all.cell(row, name).as_i64() != Some(0));
-    let shown = all.columns.iter().filter(|column| COLUMNS.contains(&column.name.as_str()) && is_telling(&column.name));
-    let shown: Vec<_> = shown.map(|column| (column.name.as_str(), column.unit)).collect();
+    let is_telling = |name: &str| {
+        rows.clone()
+            .any(|row| all.cell(row, name).as_i64() != Some(0))
+    };
+    let shown = all
+        .columns
+        .iter()
+        .filter(|column| COLUMNS.contains(&column.name.as_str()) && is_telling(&column.name));
+    let shown: Vec<_> = shown
+        .map(|column| (column.name.as_str(), column.unit))
+        .collect();
     let mut top = Table::new(&shown);
     for row in rows.clone() {
-        top.push(shown.iter().map(|(name, _)| all.cell(row, name)).map(Cell::clone).collect());
+        top.push(
+            shown
+                .iter()
+                .map(|(name, _)| all.cell(row, name))
+                .map(Cell::clone)
+                .collect(),
+        );
     }
-    let style = Style { has_header: true, is_wide: false, width: terminal::width().or(Some(120)) };
-    Ok(terminal::write_table(&top, style, &mut io::stderr().lock())?)
+    let style = Style {
+        has_header: true,
+        is_wide: false,
+        width: terminal::width().or(Some(120)),
+    };
+    Ok(terminal::write_table(
+        &top,
+        style,
+        &mut io::stderr().lock(),
+    )?)
 }
 
 fn print_top_findings(trace: &Trace) -> Result<()> {
-    let Some(why) = analysis::find("why") else { return Ok(()) };
+    let Some(why) = analysis::find("why") else {
+        return Ok(());
+    };
     let findings = why.run(Query::new(trace))?;
     for row in 0..findings.rows.len().min(TOP_FINDINGS) {
-        let [share, summary] = ["share", "summary"].map(|column| findings.cell(row, column).for_people(Unit::Share));
+        let [share, summary] =
+            ["share", "summary"].map(|column| findings.cell(row, column).for_people(Unit::Share));
         say(&format!("{share:>6}  {summary}"));
     }
     Ok(())

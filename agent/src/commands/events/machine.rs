@@ -28,7 +28,10 @@ impl Columns {
         } else {
             self.picked.iter().map(String::as_str).collect::<Vec<_>>()
         };
-        names.into_iter().chain(self.with_kind.then_some("kind")).collect()
+        names
+            .into_iter()
+            .chain(self.with_kind.then_some("kind"))
+            .collect()
     }
 
     #[inline]
@@ -37,13 +40,22 @@ impl Columns {
         if self.picked.is_empty() {
             visit(number(event.ts_ns));
             visit(Cell::Value(event.name.into()));
-            [event.cpu.map(i64::from), event.pid, event.tid].into_iter().for_each(|id| visit(number(id)));
-            [event.fields, event.context].into_iter().for_each(|fields| visit(Cell::Fields(fields)));
+            for id in [event.cpu.map(i64::from), event.pid, event.tid] {
+                visit(number(id));
+            }
+            for fields in [event.fields, event.context] {
+                visit(Cell::Fields(fields));
+            }
         }
         for name in &self.picked {
             // A column called `name` or `tid` is the same with and without `--fields`; `fields.name` is the other.
-            let column = USUAL_COLUMNS.contains(&name.as_str()).then(|| event.column(name)).flatten();
-            visit(Cell::Value(column.or_else(|| event.field(name)).unwrap_or(Value::Null)));
+            let column = USUAL_COLUMNS
+                .contains(&name.as_str())
+                .then(|| event.column(name))
+                .flatten();
+            visit(Cell::Value(
+                column.or_else(|| event.field(name)).unwrap_or(Value::Null),
+            ));
         }
         if self.with_kind {
             visit(Cell::Value(event.kind.name().into()));
@@ -64,8 +76,18 @@ pub struct Json {
 
 impl Json {
     pub fn new(columns: Columns) -> Self {
-        let key = |(index, name)| format!("{}{}:", if index == 0 { "\n{" } else { "," }, serde_json::Value::from(name));
-        Self { keys: columns.names().into_iter().enumerate().map(key).collect(), columns, is_empty: true }
+        let key = |(index, name)| {
+            format!(
+                "{}{}:",
+                if index == 0 { "\n{" } else { "," },
+                serde_json::Value::from(name)
+            )
+        };
+        Self {
+            keys: columns.names().into_iter().enumerate().map(key).collect(),
+            columns,
+            is_empty: true,
+        }
     }
 }
 
@@ -99,7 +121,11 @@ pub struct Csv {
 
 impl Csv {
     pub fn new(columns: Columns, has_header: bool) -> Self {
-        Self { columns, has_header, json: Vec::new() }
+        Self {
+            columns,
+            has_header,
+            json: Vec::new(),
+        }
     }
 }
 
@@ -120,7 +146,9 @@ impl Printer for Csv {
                 Cell::Value(Value::Null) => {}
                 Cell::Value(Value::Int(integer)) => put_integer(integer, out),
                 Cell::Value(Value::UInt(integer)) => put_integer(integer, out),
-                Cell::Value(Value::Text(text)) => put_quoted(spreadsheet_safe(&text).as_bytes(), out),
+                Cell::Value(Value::Text(text)) => {
+                    put_quoted(spreadsheet_safe(&text).as_bytes(), out)
+                }
                 Cell::Value(other) => put_quoted(other.to_string().as_bytes(), out),
                 Cell::Fields(fields) => {
                     self.json.clear();
@@ -141,7 +169,10 @@ fn end_record(out: &mut Vec<u8>) {
 }
 
 fn put_quoted(text: &[u8], out: &mut Vec<u8>) {
-    if !text.iter().any(|byte| matches!(byte, b',' | b'"' | b'\n' | b'\r')) {
+    if !text
+        .iter()
+        .any(|byte| matches!(byte, b',' | b'"' | b'\n' | b'\r'))
+    {
         return out.extend_from_slice(text);
     }
     out.push(b'"');

@@ -65,37 +65,53 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let inputs = args.input.inputs()?;
     let patterns: Vec<NamePattern> = args.name.iter().map(|name| name.as_str().into()).collect();
     let mut printer = printer(args);
-    let mut unseen: Vec<&str> =
-        args.conditions.iter().map(Condition::field).chain(args.fields.iter().map(String::as_str)).collect();
+    let mut unseen: Vec<&str> = args
+        .conditions
+        .iter()
+        .map(Condition::field)
+        .chain(args.fields.iter().map(String::as_str))
+        .collect();
     let mut has_named = false;
     output.write(|out| {
         let mut text = Vec::new();
         printer.start(&mut text);
-        let warnings = args.input.reading.each_event(&inputs, args.all_messages, |event, wall_offset_ns| {
-            if event.kind == Kind::Event {
-                if !patterns.is_empty() && !patterns.iter().any(|pattern| pattern.matches(event.name)) {
-                    return Ok(());
+        let warnings = args.input.reading.each_event(
+            &inputs,
+            args.all_messages,
+            |event, wall_offset_ns| {
+                if event.kind == Kind::Event {
+                    if !patterns.is_empty()
+                        && !patterns.iter().any(|pattern| pattern.matches(event.name))
+                    {
+                        return Ok(());
+                    }
+                    has_named = true;
+                    unseen.retain(|field| event.field(field).is_none());
+                    if !args
+                        .conditions
+                        .iter()
+                        .all(|condition| condition.passes(event))
+                    {
+                        return Ok(());
+                    }
                 }
-                has_named = true;
-                unseen.retain(|field| event.field(field).is_none());
-                if !args.conditions.iter().all(|condition| condition.passes(event)) {
-                    return Ok(());
+                printer.event(event, wall_offset_ns, &mut text);
+                if text.len() >= 1 << 16 {
+                    out.write_all(&text)?;
+                    text.clear();
                 }
-            }
-            printer.event(event, wall_offset_ns, &mut text);
-            if text.len() >= 1 << 16 {
-                out.write_all(&text)?;
-                text.clear();
-            }
-            Ok(())
-        })?;
+                Ok(())
+            },
+        )?;
         printer.end(&mut text);
         out.write_all(&text)?;
         out.flush()?;
         args.input.reading.report(&warnings)
     })?;
     if has_named {
-        unseen.iter().for_each(|field| terminal::note(&format!("none of these events has a field {field:?}")));
+        for field in unseen.iter() {
+            terminal::note(&format!("none of these events has a field {field:?}"));
+        }
     } else if !patterns.is_empty() {
         terminal::note(&format!("no event is named {}", args.name.join(" or ")));
     }
@@ -103,13 +119,18 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 }
 
 fn printer(args: &Args) -> Box<dyn Printer> {
-    let columns = Columns { picked: args.fields.clone(), with_kind: args.all_messages };
+    let columns = Columns {
+        picked: args.fields.clone(),
+        with_kind: args.all_messages,
+    };
     match args.output.format() {
         Format::Json => Box::new(Json::new(columns)),
         Format::Csv => Box::new(Csv::new(columns, !args.output.no_header)),
         Format::Table | Format::Markdown => {
-            let is_on_screen = args.output.output.is_none() && terminal::takes_colour(&std::io::stdout());
-            let has_colour = args.color == ColorChoice::Always || (args.color == ColorChoice::Auto && is_on_screen);
+            let is_on_screen =
+                args.output.output.is_none() && terminal::takes_colour(&std::io::stdout());
+            let has_colour = args.color == ColorChoice::Always
+                || (args.color == ColorChoice::Auto && is_on_screen);
             Box::new(Readable::new(columns.picked, has_colour, !args.seconds))
         }
     }

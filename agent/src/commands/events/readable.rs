@@ -32,7 +32,13 @@ pub struct Readable {
 
 impl Readable {
     pub fn new(picked: Vec<String>, has_colour: bool, shows_dates: bool) -> Self {
-        Self { picked, has_colour, zone: shows_dates.then(TimeZone::system), second: None, previous_ns: None }
+        Self {
+            picked,
+            has_colour,
+            zone: shows_dates.then(TimeZone::system),
+            second: None,
+            previous_ns: None,
+        }
     }
 
     #[inline]
@@ -44,12 +50,17 @@ impl Readable {
 
     fn time(&mut self, ts_ns: i64, wall_offset_ns: Option<i64>, out: &mut Vec<u8>) {
         self.paint(TIME, out);
-        match self.zone.as_ref().zip(wall_offset_ns.and_then(|offset_ns| ts_ns.checked_add(offset_ns))) {
+        match self
+            .zone
+            .as_ref()
+            .zip(wall_offset_ns.and_then(|offset_ns| ts_ns.checked_add(offset_ns)))
+        {
             Some((zone, wall_ns)) => {
                 let second = wall_ns.div_euclid(NANOS as i64);
                 self.second.take_if(|(shown, _)| *shown != second);
                 let (_, text) = self.second.get_or_insert_with(|| {
-                    let civil = zone.to_datetime(Timestamp::from_second(second).unwrap_or_default());
+                    let civil =
+                        zone.to_datetime(Timestamp::from_second(second).unwrap_or_default());
                     (second, civil.to_string().replace('T', " "))
                 });
                 out.extend_from_slice(text.as_bytes());
@@ -60,7 +71,11 @@ impl Readable {
         self.paint(PLAIN, out);
         self.paint(FAINT, out);
         out.push(b' ');
-        put_seconds(ts_ns.saturating_sub(self.previous_ns.replace(ts_ns).unwrap_or(ts_ns)), "+", out);
+        put_seconds(
+            ts_ns.saturating_sub(self.previous_ns.replace(ts_ns).unwrap_or(ts_ns)),
+            "+",
+            out,
+        );
         self.paint(PLAIN, out);
         out.push(b' ');
     }
@@ -84,7 +99,9 @@ impl Readable {
             put_integer(pid, out);
             out.push(b'/');
         }
-        event.tid.inspect(|&tid| put_integer(tid, out));
+        if let Some(tid) = event.tid {
+            put_integer(tid, out);
+        }
         out.resize((start + THREAD_WIDTH).max(out.len()) + 1, b' ');
         self.paint(PLAIN, out);
     }
@@ -112,7 +129,14 @@ impl Printer for Readable {
             self.time(ts_ns, wall_offset_ns, out);
         }
         self.place(event, out);
-        self.paint(if event.kind == Kind::Event { NAME } else { NOTICE }, out);
+        self.paint(
+            if event.kind == Kind::Event {
+                NAME
+            } else {
+                NOTICE
+            },
+            out,
+        );
         put_printable(event.name, out);
         self.paint(PLAIN, out);
         if self.picked.is_empty() {
@@ -128,7 +152,9 @@ impl Printer for Readable {
             });
         }
         for key in &self.picked {
-            event.field(key).inspect(|value| self.field(KEY, key, value, false, out));
+            if let Some(value) = &event.field(key) {
+                self.field(KEY, key, value, false, out);
+            }
         }
         out.push(b'\n');
     }
@@ -163,13 +189,21 @@ fn put_value(value: &Value, out: &mut Vec<u8>) {
             out.push(b')');
         }
         Value::List(items) => put_group(*b"[]", items.iter().map(|item| ("", item)), out),
-        Value::Map(members) => put_group(*b"{}", members.iter().map(|(key, member)| (&**key, member)), out),
+        Value::Map(members) => put_group(
+            *b"{}",
+            members.iter().map(|(key, member)| (&**key, member)),
+            out,
+        ),
         // A buffer takes any write.
         other => _ = write!(out, "{other}"),
     }
 }
 
-fn put_group<'a>([open, close]: [u8; 2], items: impl Iterator<Item = (&'a str, &'a Value<'a>)>, out: &mut Vec<u8>) {
+fn put_group<'a>(
+    [open, close]: [u8; 2],
+    items: impl Iterator<Item = (&'a str, &'a Value<'a>)>,
+    out: &mut Vec<u8>,
+) {
     out.push(open);
     for (index, (key, value)) in items.enumerate() {
         out.extend((index > 0).then_some(b' '));
@@ -207,6 +241,8 @@ fn put_fraction(ns: u64, out: &mut Vec<u8>) {
 fn put_hex(integer: u64, out: &mut Vec<u8>) {
     out.extend_from_slice(b"0x");
     out.extend(
-        (0..=(integer | 1).ilog2() / 4).rev().map(|digit| b"0123456789abcdef"[(integer >> (digit * 4) & 15) as usize]),
+        (0..=(integer | 1).ilog2() / 4)
+            .rev()
+            .map(|digit| b"0123456789abcdef"[(integer >> (digit * 4) & 15) as usize]),
     );
 }

@@ -17,7 +17,15 @@ const BINS: usize = 2048;
 /// The kinds of track that tell when a thread was at work, the best first.
 pub const ACTIVITY_KINDS: [TrackKind; 7] = {
     use TrackKind::{AsyncSlices, Cpu, Instants, Samples, Slices, States, Syscalls};
-    [Cpu, States, Slices, Syscalls, AsyncSlices, Samples, Instants]
+    [
+        Cpu,
+        States,
+        Slices,
+        Syscalls,
+        AsyncSlices,
+        Samples,
+        Instants,
+    ]
 };
 
 /// The main tracks of a thread or a CPU are drawn together, on one row of the timeline.
@@ -31,7 +39,9 @@ pub fn is_main(track: &Track) -> bool {
 
 /// A row for each equal part of the trace's time, with the mean number of tracks that are busy in it.
 pub fn over_time(trace: &Trace) -> Result<Option<Table>> {
-    let Some(whole) = trace.catalog().span else { return Ok(None) };
+    let Some(whole) = trace.catalog().span else {
+        return Ok(None);
+    };
     let tracks = telling_tracks(trace.catalog());
     let bin_ns = whole.duration_ns().max(1) as f64 / BINS as f64;
     // Summaries are read in steps of `2^shift` ns: about one bin, or two where there are many tracks.
@@ -39,14 +49,26 @@ pub fn over_time(trace: &Trace) -> Result<Option<Table>> {
 
     let mut busy = vec![0.0f32; BINS];
     for track in tracks {
-        let is_states = trace.catalog().track(track).is_some_and(|track| track.kind == TrackKind::States);
+        let is_states = trace
+            .catalog()
+            .track(track)
+            .is_some_and(|track| track.kind == TrackKind::States);
         for mark in trace.marks(LaneId { track, index: 0 }, whole, shift)? {
-            let busy_ns = if is_states { mark.active_ns()[0] } else { mark.covered_ns };
+            let busy_ns = if is_states {
+                mark.active_ns()[0]
+            } else {
+                mark.covered_ns
+            };
             if busy_ns > 0 || !is_states {
                 let span = Span::new(mark.start_ns, mark.end_ns);
                 let start = span.start_ns.saturating_sub(whole.start_ns) as f64 / bin_ns;
                 let end = span.end_ns.saturating_sub(whole.start_ns) as f64 / bin_ns;
-                spread(&mut busy, start, end, busy_ns as f64 / span.duration_ns().max(1) as f64);
+                spread(
+                    &mut busy,
+                    start,
+                    end,
+                    busy_ns as f64 / span.duration_ns().max(1) as f64,
+                );
             }
         }
     }
@@ -70,8 +92,17 @@ fn spread(bins: &mut [f32], start: f64, end: f64, density: f64) {
 
 /// The tracks of the best kind that the trace has, with one for each thread or CPU. The busiest comes first.
 pub fn telling_tracks(catalog: &Catalog) -> Vec<TrackId> {
-    let timed = |kind| catalog.tracks_of_kind(kind).filter(|(_, track)| catalog.is_timed(track));
-    let Some(kind) = ACTIVITY_KINDS.into_iter().find(|&kind| timed(kind).next().is_some()) else { return Vec::new() };
+    let timed = |kind| {
+        catalog
+            .tracks_of_kind(kind)
+            .filter(|(_, track)| catalog.is_timed(track))
+    };
+    let Some(kind) = ACTIVITY_KINDS
+        .into_iter()
+        .find(|&kind| timed(kind).next().is_some())
+    else {
+        return Vec::new();
+    };
     let mut counted_owners = FxHashSet::default();
     let mut tracks = Vec::new();
     for (id, track) in timed(kind) {

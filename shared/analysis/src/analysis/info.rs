@@ -38,14 +38,28 @@ impl Info {
                 formats.push(source.format.clone());
             }
         }
-        let slice_tracks = catalog.tracks.iter().filter(|track| track.kind.holds_slices());
-        let sample_tracks = catalog.tracks.iter().filter(|track| track.kind == TrackKind::Samples);
+        let slice_tracks = catalog
+            .tracks
+            .iter()
+            .filter(|track| track.kind.holds_slices());
+        let sample_tracks = catalog
+            .tracks
+            .iter()
+            .filter(|track| track.kind == TrackKind::Samples);
         // A profile may also weigh its samples in time or in bytes.
         let is_counted = |unit| !matches!(unit, Unit::Duration | Unit::Bytes);
         let lost = sum(catalog.losses.iter().filter_map(|loss| loss.events));
-        let has_uncounted_loss = catalog.losses.iter().any(|loss| loss.events.is_none() && loss.packets == 0);
+        let has_uncounted_loss = catalog
+            .losses
+            .iter()
+            .any(|loss| loss.events.is_none() && loss.packets == 0);
         let if_seen = |kind, count: u64| {
-            (count > 0 || catalog.sources.iter().all(|source| !source.unseen.contains(&kind))).then_some(count)
+            (count > 0
+                || catalog
+                    .sources
+                    .iter()
+                    .all(|source| !source.unseen.contains(&kind)))
+            .then_some(count)
         };
         Self {
             formats,
@@ -55,18 +69,31 @@ impl Info {
             processes: catalog.processes.len() as u64,
             threads: catalog.tasks.len() as u64,
             slices: sum(slice_tracks.clone().map(|track| track.count)),
-            unfinished_slices: sum(slice_tracks.map(|track| track.rows().saturating_sub(track.count))),
+            unfinished_slices: sum(
+                slice_tracks.map(|track| track.rows().saturating_sub(track.count))
+            ),
             syscalls: if_seen(TrackKind::Syscalls, catalog.count(TrackKind::Syscalls)),
             // CPU tracks also have the switches of the idle task, but some sources name no CPU.
-            switches: if_seen(TrackKind::Cpu, catalog.count(TrackKind::Cpu).max(catalog.count(TrackKind::States))),
+            switches: if_seen(
+                TrackKind::Cpu,
+                catalog
+                    .count(TrackKind::Cpu)
+                    .max(catalog.count(TrackKind::States)),
+            ),
             counter_samples: catalog.count(TrackKind::Counter),
             instants: catalog.count(TrackKind::Instants),
             flows: catalog.count(TrackKind::FlowsOut),
-            samples: sum(sample_tracks.filter(|track| is_counted(track.unit)).map(|track| track.count)),
+            samples: sum(sample_tracks
+                .filter(|track| is_counted(track.unit))
+                .map(|track| track.count)),
             lost: (lost > 0 || !has_uncounted_loss).then_some(lost),
             lost_packets: sum(catalog.losses.iter().map(|loss| loss.packets)),
             warnings: catalog.warnings.iter().map(ToString::to_string).collect(),
-            notes: catalog.sources.iter().flat_map(|source| source.notes.clone()).collect(),
+            notes: catalog
+                .sources
+                .iter()
+                .flat_map(|source| source.notes.clone())
+                .collect(),
         }
     }
 }

@@ -113,22 +113,33 @@ impl Analysis {
     /// The index of the file's own answer to this query.
     fn stored_for(&self, query: &Query) -> Option<usize> {
         let key = self.answer_key();
-        let stored = query.catalog().answers.iter().position(|(name, _)| *name == key);
+        let stored = query
+            .catalog()
+            .answers
+            .iter()
+            .position(|(name, _)| *name == key);
         stored.filter(|_| query.is_whole() && query.settings.is_empty())
     }
 
     fn recall_or_answer(&self, query: Query) -> Answer {
         match self.stored_for(&query) {
-            Some(index) => Box::pin(async move { query.trace.blocks.json(query.catalog().answers[index].1) }),
+            Some(index) => {
+                Box::pin(async move { query.trace.blocks.json(query.catalog().answers[index].1) })
+            }
             None => (self.answer)(query),
         }
     }
 
     pub fn run(&self, query: Query) -> Result<Table> {
-        if let Some((name, _)) =
-            query.settings.iter().find(|(name, _)| self.options.iter().all(|known| known.name != name))
+        if let Some((name, _)) = query
+            .settings
+            .iter()
+            .find(|(name, _)| self.options.iter().all(|known| known.name != name))
         {
-            return Err(Error::Usage(format!("{} has no option {name:?}", self.name)));
+            return Err(Error::Usage(format!(
+                "{} has no option {name:?}",
+                self.name
+            )));
         }
         self.start(query).finish()
     }
@@ -141,9 +152,13 @@ impl Analysis {
 /// The whole-trace tables that a large file carries.
 #[doc(hidden)]
 pub fn answers_to_keep(query: &Query) -> Result<Vec<(String, JsonBlock)>> {
-    let kept = ALL.iter().filter(|analysis| KEPT_IN_FILES.contains(&analysis.name));
+    let kept = ALL
+        .iter()
+        .filter(|analysis| KEPT_IN_FILES.contains(&analysis.name));
     // With no path to walk, `why` needs only the stored table of slices.
-    let kept = kept.filter(|analysis| analysis.name != why::ANALYSIS.name || why::has_activity(query.catalog()));
+    let kept = kept.filter(|analysis| {
+        analysis.name != why::ANALYSIS.name || why::has_activity(query.catalog())
+    });
     kept.map(|analysis| {
         let block = if analysis.name == tasks::ANALYSIS.name {
             tasks::as_block(query)?

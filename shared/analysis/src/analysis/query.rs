@@ -33,7 +33,13 @@ pub struct Query {
 
 impl Query {
     pub fn new(trace: &Trace) -> Self {
-        Self { trace: trace.clone(), span: Span::ALL, tasks: None, settings: Vec::new(), rows_read: Arc::default() }
+        Self {
+            trace: trace.clone(),
+            span: Span::ALL,
+            tasks: None,
+            settings: Vec::new(),
+            rows_read: Arc::default(),
+        }
     }
 
     pub fn within(mut self, span: Span) -> Self {
@@ -55,12 +61,17 @@ impl Query {
     }
 
     pub(crate) fn setting_values<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
-        self.settings.iter().filter(move |(known, _)| known == name).map(|(_, value)| value.as_str())
+        self.settings
+            .iter()
+            .filter(move |(known, _)| known == name)
+            .map(|(_, value)| value.as_str())
     }
 
     /// Whether totals that a source gives for its whole time still hold.
     pub(crate) fn covers_all_time(&self) -> bool {
-        self.catalog().span.is_none_or(|span| self.span.covers(span))
+        self.catalog()
+            .span
+            .is_none_or(|span| self.span.covers(span))
     }
 
     pub(crate) fn is_whole(&self) -> bool {
@@ -69,18 +80,27 @@ impl Query {
 
     #[doc(hidden)]
     pub fn includes(&self, task: TaskId) -> bool {
-        self.tasks.as_ref().is_none_or(|tasks| tasks.contains(&task))
+        self.tasks
+            .as_ref()
+            .is_none_or(|tasks| tasks.contains(&task))
     }
 
     /// The selected tracks of one kind. Those with no clock are left out of a time range.
     pub fn tracks(&self, kind: TrackKind) -> impl Iterator<Item = (TrackId, &Track)> {
-        let (catalog, covers_all_time) = (self.catalog(), self.covers_all_time());
-        let processes: Option<HashSet<_>> =
-            self.tasks.as_ref().map(|tasks| tasks.iter().filter_map(|&task| catalog.task(task)?.process).collect());
+        let catalog = self.catalog();
+        let covers_all_time = self.covers_all_time();
+        let processes: Option<HashSet<_>> = self.tasks.as_ref().map(|tasks| {
+            tasks
+                .iter()
+                .filter_map(|&task| catalog.task(task)?.process)
+                .collect()
+        });
         catalog.tracks_of_kind(kind).filter(move |(_, track)| {
             let is_selected = match track.owner {
                 Owner::Task(task) => self.includes(task),
-                Owner::Process(process) => processes.as_ref().is_none_or(|selected| selected.contains(&process)),
+                Owner::Process(process) => processes
+                    .as_ref()
+                    .is_none_or(|selected| selected.contains(&process)),
                 Owner::Global | Owner::Cpu(_) => self.tasks.is_none() || kind == TrackKind::Cpu,
             };
             is_selected && (covers_all_time || catalog.is_timed(track))
@@ -93,7 +113,11 @@ impl Query {
     }
 
     /// As [`scan`](Self::scan), and the cursor gives the arguments too.
-    pub(crate) async fn scan_with_args(&self, track: TrackId, visit: impl FnMut(Row, &Cursor)) -> Result<()> {
+    pub(crate) async fn scan_with_args(
+        &self,
+        track: TrackId,
+        visit: impl FnMut(Row, &Cursor),
+    ) -> Result<()> {
         self.scan_lanes(track, true, visit).await
     }
 
@@ -101,12 +125,30 @@ impl Query {
     pub async fn pause(&self, rows: u64) {
         let before = self.rows_read.fetch_add(rows, Ordering::Relaxed);
         let mut must_yield = before / ROWS_PER_STEP != (before + rows) / ROWS_PER_STEP;
-        std::future::poll_fn(|_| if std::mem::take(&mut must_yield) { Poll::Pending } else { Poll::Ready(()) }).await;
+        std::future::poll_fn(|_| {
+            if std::mem::take(&mut must_yield) {
+                Poll::Pending
+            } else {
+                Poll::Ready(())
+            }
+        })
+        .await;
     }
 
-    async fn scan_lanes(&self, id: TrackId, with_args: bool, mut visit: impl FnMut(Row, &Cursor)) -> Result<()> {
-        let Some(track) = self.catalog().track(id) else { return Ok(()) };
-        let span = if self.catalog().is_timed(track) { self.span } else { Span::ALL };
+    async fn scan_lanes(
+        &self,
+        id: TrackId,
+        with_args: bool,
+        mut visit: impl FnMut(Row, &Cursor),
+    ) -> Result<()> {
+        let Some(track) = self.catalog().track(id) else {
+            return Ok(());
+        };
+        let span = if self.catalog().is_timed(track) {
+            self.span
+        } else {
+            Span::ALL
+        };
         for lane in track.lane_ids(id) {
             let rows = self.trace.rows(lane, span).clipped();
             let mut rows = if with_args { rows.with_args() } else { rows };
@@ -125,7 +167,9 @@ impl Query {
 /// Apart from the async function, so that the loop's state stays in registers.
 fn visit_some(rows: &mut Cursor, visit: &mut impl FnMut(Row, &Cursor)) -> Result<u64> {
     for read in 0..ROWS_PER_STEP {
-        let Some(row) = rows.next_row()? else { return Ok(read) };
+        let Some(row) = rows.next_row()? else {
+            return Ok(read);
+        };
         visit(row, rows);
     }
     Ok(ROWS_PER_STEP)
@@ -141,12 +185,18 @@ impl<T> Job<T> {
     where
         Work: Future<Output = Result<T>> + 'static,
     {
-        Self { work: Box::pin(work(query)) }
+        Self {
+            work: Box::pin(work(query)),
+        }
     }
 
     /// Does a small part of the work. Do not call it again once it has given the result.
     pub fn step(&mut self) -> Option<Result<T>> {
-        match self.work.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+        match self
+            .work
+            .as_mut()
+            .poll(&mut Context::from_waker(Waker::noop()))
+        {
             Poll::Ready(result) => Some(result),
             Poll::Pending => None,
         }

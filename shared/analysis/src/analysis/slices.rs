@@ -27,20 +27,30 @@ struct Group {
 }
 
 async fn answer(query: Query) -> Result<Table> {
-    let (mut groups, mut passes) = (FxHashMap::<StringId, Group>::default(), Passes::default());
+    let mut groups = FxHashMap::<StringId, Group>::default();
+    let mut passes = Passes::default();
     loop {
-        for (id, track) in query.tracks(TrackKind::Slices).chain(query.tracks(TrackKind::AsyncSlices)) {
+        for (id, track) in query
+            .tracks(TrackKind::Slices)
+            .chain(query.tracks(TrackKind::AsyncSlices))
+        {
             let is_timed = query.catalog().has_durations(track);
             let scan = query.scan(id, |row, rows| {
-                let (group, is_finished) = (groups.entry(row.name_id()).or_default(), !row.has(Flags::UNFINISHED));
+                let group = groups.entry(row.name_id()).or_default();
+                let is_finished = !row.has(Flags::UNFINISHED);
                 if passes.is_first() {
                     group.finished += u64::from(is_finished);
                     group.unfinished += u64::from(!is_finished);
-                    group.self_ns =
-                        group.self_ns.saturating_add(if is_finished && is_timed { row.self_ns() } else { 0 });
+                    group.self_ns = group.self_ns.saturating_add(if is_finished && is_timed {
+                        row.self_ns()
+                    } else {
+                        0
+                    });
                 }
                 if is_finished && is_timed {
-                    group.durations.add(row.dur_ns, Some(rows.id()), &mut passes);
+                    group
+                        .durations
+                        .add(row.dur_ns, Some(rows.id()), &mut passes);
                 }
             });
             scan.await?;
@@ -63,12 +73,32 @@ async fn answer(query: Query) -> Result<Table> {
     ]);
     let mut groups: Vec<_> = groups.into_iter().collect();
     groups.order_by_key(|&(name, _)| name);
-    for (name, Group { finished, unfinished, self_ns, mut durations }) in groups {
+    for (
+        name,
+        Group {
+            finished,
+            unfinished,
+            self_ns,
+            mut durations,
+        },
+    ) in groups
+    {
         let [p50_ns, _, p99_ns] = durations.p50_p95_p99_ns();
-        let (name, total_ns, min_ns, max_ns) =
-            (query.trace.text(name)?, durations.total_ns(), durations.min_ns(), durations.max_ns());
-        let cells =
-            cells![name, finished, total_ns, total_ns.and(Some(self_ns)), min_ns, p50_ns, p99_ns, max_ns, unfinished];
+        let name = query.trace.text(name)?;
+        let total_ns = durations.total_ns();
+        let min_ns = durations.min_ns();
+        let max_ns = durations.max_ns();
+        let cells = cells![
+            name,
+            finished,
+            total_ns,
+            total_ns.and(Some(self_ns)),
+            min_ns,
+            p50_ns,
+            p99_ns,
+            max_ns,
+            unfinished
+        ];
         table.push(cells).row = durations.longest_row();
     }
     table.rank_by(&["total_ns", "count"]);

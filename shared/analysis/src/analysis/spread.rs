@@ -87,7 +87,11 @@ impl Spread {
         if passes.is_second {
             return self.add_again(ns);
         }
-        self.min_ns = if self.count == 0 { ns } else { self.min_ns.min(ns) };
+        self.min_ns = if self.count == 0 {
+            ns
+        } else {
+            self.min_ns.min(ns)
+        };
         self.count += 1;
         self.total_ns = self.total_ns.saturating_add(ns);
         if self.longest.is_none_or(|(longest_ns, _)| ns > longest_ns) {
@@ -99,8 +103,11 @@ impl Spread {
                 passes.kept += 1;
                 if passes.kept > KEPT_VALUES && values.len() >= SMALLEST_HISTOGRAM_GROUP {
                     let mut histogram = vec![0; BUCKETS];
-                    values.iter().for_each(|&ns| histogram[bucket_of(ns)] += 1);
-                    (passes.kept, passes.needs_second) = (passes.kept - values.len(), true);
+                    for &ns in values.iter() {
+                        histogram[bucket_of(ns)] += 1;
+                    }
+                    passes.kept = passes.kept - values.len();
+                    passes.needs_second = true;
                     self.values = Values::Histogram(histogram);
                 }
             }
@@ -113,11 +120,18 @@ impl Spread {
         if let Values::Histogram(histogram) = &self.values {
             self.values = Values::Narrowed(Box::new(self.ranks().map(|rank| {
                 let (bucket, rank) = locate(histogram.iter().copied(), rank).unwrap_or_default();
-                Target { bucket, rank, counts: BTreeMap::new() }
+                Target {
+                    bucket,
+                    rank,
+                    counts: BTreeMap::new(),
+                }
             })));
         }
         if let Values::Narrowed(targets) = &mut self.values {
-            for target in targets.iter_mut().filter(|target| target.bucket == bucket_of(ns)) {
+            for target in targets
+                .iter_mut()
+                .filter(|target| target.bucket == bucket_of(ns))
+            {
                 *target.counts.entry(ns).or_default() += 1;
             }
         }
@@ -146,9 +160,13 @@ impl Spread {
     pub fn p50_p95_p99_ns(&mut self) -> [Option<i64>; 3] {
         let ranks = self.ranks();
         match &mut self.values {
-            Values::Kept(values) => {
-                ranks.map(|rank| Some(*values.select_nth_unstable((rank as usize).checked_sub(1)?).1))
-            }
+            Values::Kept(values) => ranks.map(|rank| {
+                Some(
+                    *values
+                        .select_nth_unstable((rank as usize).checked_sub(1)?)
+                        .1,
+                )
+            }),
             Values::Histogram(_) => [None; 3],
             Values::Narrowed(targets) => targets.each_ref().map(|target| {
                 let (index, _) = locate(target.counts.values().copied(), target.rank)?;
@@ -165,16 +183,23 @@ mod tests {
     #[test]
     fn percentiles_are_nearest_rank_with_and_without_a_second_pass() {
         for count in [1, 7, 200, 50_000] {
-            let mut values: Vec<i64> = (0..count).map(|n: i64| (n * 7919 % 10_007).pow(3)).chain([i64::MAX]).collect();
-            let (mut spread, mut passes, mut passes_made) = (Spread::default(), Passes::default(), 0);
+            let mut values: Vec<i64> = (0..count)
+                .map(|n: i64| (n * 7919 % 10_007).pow(3))
+                .chain([i64::MAX])
+                .collect();
+            let mut spread = Spread::default();
+            let mut passes = Passes::default();
+            let mut passes_made = 0;
             while passes_made == 0 || passes.again() {
-                values.iter().for_each(|&ns| spread.add(ns, None, &mut passes));
+                for &ns in values.iter() {
+                    spread.add(ns, None, &mut passes);
+                }
                 passes_made += 1;
             }
 
             values.sort_unstable();
-            let expected =
-                [0.5, 0.95, 0.99].map(|share| Some(values[(share * values.len() as f64).ceil() as usize - 1]));
+            let expected = [0.5, 0.95, 0.99]
+                .map(|share| Some(values[(share * values.len() as f64).ceil() as usize - 1]));
             assert_eq!(spread.p50_p95_p99_ns(), expected);
             assert_eq!(passes_made, if count > 1000 { 2 } else { 1 });
         }

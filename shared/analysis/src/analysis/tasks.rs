@@ -18,8 +18,12 @@ pub const ANALYSIS: Analysis = Analysis {
     answer: |query| Box::pin(answer(query)),
 };
 
-pub(super) const TRACKS_READ: &[TrackKind] =
-    &[TrackKind::States, TrackKind::Wakeups, TrackKind::Syscalls, TrackKind::Slices];
+pub(super) const TRACKS_READ: &[TrackKind] = &[
+    TrackKind::States,
+    TrackKind::Wakeups,
+    TrackKind::Syscalls,
+    TrackKind::Slices,
+];
 
 const COLUMNS: [(&str, Unit); 26] = [
     ("pid", Unit::Id),
@@ -98,7 +102,8 @@ impl Schedule {
         self.switches += u64::from(row.has(Flags::SWITCHED_OUT));
         self.preemptions += u64::from(row.has(Flags::PREEMPTED));
         self.migrations += u64::from(row.has(Flags::MIGRATED));
-        self.lacks_cpus |= state == State::Running && row.cpu().is_none() && !row.has(Flags::ESTIMATED);
+        self.lacks_cpus |=
+            state == State::Running && row.cpu().is_none() && !row.has(Flags::ESTIMATED);
         self.is_observed |= !row.has(Flags::ESTIMATED);
         self.lacks_reasons |= row.has(Flags::NO_REASON);
         self.is_sampled |= row.has(Flags::ESTIMATED);
@@ -109,7 +114,9 @@ impl Schedule {
 }
 
 fn add_to(total_ns: &mut Option<i64>, ns: Option<i64>) {
-    *total_ns = ns.map(|ns| ns.saturating_add(total_ns.unwrap_or(0))).or(*total_ns);
+    *total_ns = ns
+        .map(|ns| ns.saturating_add(total_ns.unwrap_or(0)))
+        .or(*total_ns);
 }
 
 async fn sum_rows(query: &Query) -> Result<Vec<Totals>> {
@@ -117,7 +124,9 @@ async fn sum_rows(query: &Query) -> Result<Vec<Totals>> {
     let mut all = vec![Totals::default(); catalog.tasks.len()];
     for &kind in TRACKS_READ {
         for (id, track) in query.tracks(kind) {
-            let Some(totals) = track.owner.task().map(|task| &mut all[task.0 as usize]) else { continue };
+            let Some(totals) = track.owner.task().map(|task| &mut all[task.0 as usize]) else {
+                continue;
+            };
             let is_timed = catalog.has_durations(track);
             if kind == TrackKind::Slices && query.covers_all_time() && track.count == track.rows() {
                 totals.slices += track.count;
@@ -132,7 +141,10 @@ async fn sum_rows(query: &Query) -> Result<Vec<Totals>> {
                     _ if row.has(Flags::UNFINISHED) => {}
                     TrackKind::Syscalls => {
                         totals.syscalls += 1;
-                        add_to(&mut totals.syscall_ns, (!row.has(Flags::NO_DURATION)).then_some(row.dur_ns));
+                        add_to(
+                            &mut totals.syscall_ns,
+                            (!row.has(Flags::NO_DURATION)).then_some(row.dur_ns),
+                        );
                     }
                     _ => {
                         totals.slices += 1;
@@ -168,12 +180,24 @@ impl Known {
         for &Track { kind, source, .. } in &catalog.tracks {
             let [wakeups, syscalls, slices] =
                 [TrackKind::Wakeups, TrackKind::Syscalls, TrackKind::Slices].map(|one| one == kind);
-            of_source[source as usize] = of_source[source as usize].or(Self { wakeups, syscalls, slices });
+            of_source[source as usize] = of_source[source as usize].or(Self {
+                wakeups,
+                syscalls,
+                slices,
+            });
         }
         // A task with no track has no source to go by, unless there is only one.
-        let at_least = if let [only] = of_source[..] { only } else { Self::default() };
+        let at_least = if let [only] = of_source[..] {
+            only
+        } else {
+            Self::default()
+        };
         let mut of_task = vec![at_least; catalog.tasks.len()];
-        for (task, track) in catalog.tracks.iter().filter_map(|track| Some((track.owner.task()?.0 as usize, track))) {
+        for (task, track) in catalog
+            .tracks
+            .iter()
+            .filter_map(|track| Some((track.owner.task()?.0 as usize, track)))
+        {
             of_task[task] = of_task[task].or(of_source[track.source as usize]);
         }
         of_task
@@ -198,24 +222,38 @@ impl RowMaker {
         let totals = sum_rows(&query).await?;
         let known = Known::of_each_task(catalog);
         let mut table = Table::new(&COLUMNS).with_details(&DETAILS);
-        let stat_indexes: Vec<usize> =
-            catalog.stat_columns.iter().map(|column| index_or_add(&mut table, column)).collect();
+        let stat_indexes: Vec<usize> = catalog
+            .stat_columns
+            .iter()
+            .map(|column| index_or_add(&mut table, column))
+            .collect();
         if !query.covers_all_time() && !stat_indexes.is_empty() {
             let note = "Totals that the source gives only for its whole time are left out of a time range.";
             table.notes.push(note.to_owned());
         }
-        if totals.iter().any(|totals| totals.schedule.is_some_and(|schedule| schedule.is_sampled)) {
+        if totals
+            .iter()
+            .any(|totals| totals.schedule.is_some_and(|schedule| schedule.is_sampled))
+        {
             let note = "Some states were sampled: times that are not the kernel's own totals are estimates.";
             table.notes.push(note.to_owned());
         }
-        Ok(Self { query, empty_table: table, totals, known, stat_indexes })
+        Ok(Self {
+            query,
+            empty_table: table,
+            totals,
+            known,
+            stat_indexes,
+        })
     }
 
     /// Those that have a row.
     fn tasks(&self) -> impl Iterator<Item = TaskId> {
         let all = (0..).map(TaskId).zip(&self.totals);
-        all.filter(|&(id, totals)| self.query.includes(id) && (self.query.covers_all_time() || totals.is_in_range))
-            .map(|(id, _)| id)
+        all.filter(|&(id, totals)| {
+            self.query.includes(id) && (self.query.covers_all_time() || totals.is_in_range)
+        })
+        .map(|(id, _)| id)
     }
 
     fn row(&self, id: TaskId) -> TableRow {
@@ -223,7 +261,13 @@ impl RowMaker {
         let index = id.0 as usize;
         let task = &catalog.tasks[index];
         let mut cells = Vec::with_capacity(self.empty_table.columns.len());
-        cells.extend(cells_of(catalog, id, task, &self.totals[index], &self.known[index]));
+        cells.extend(cells_of(
+            catalog,
+            id,
+            task,
+            &self.totals[index],
+            &self.known[index],
+        ));
         cells.resize(self.empty_table.columns.len(), Cell::Empty);
 
         let mut is_given = [false; COLUMNS.len()];
@@ -237,20 +281,36 @@ impl RowMaker {
             }
         }
         derive_averages(&mut cells, |column| is_given[column]);
-        TableRow { cells, link: Link { task: Some(id), ..Link::default() } }
+        TableRow {
+            cells,
+            link: Link {
+                task: Some(id),
+                ..Link::default()
+            },
+        }
     }
 
     /// In the order that [`Table::rank_by`] gives the plain table. Only the cells that decide it are kept.
     fn ranked_tasks(&self) -> Vec<TaskId> {
-        let deciding = grouping::RANKED_BY.map(|name| self.empty_table.column_index(name).unwrap_or_default());
+        let deciding =
+            grouping::RANKED_BY.map(|name| self.empty_table.column_index(name).unwrap_or_default());
         let mut keyed = Vec::new();
         for id in self.tasks() {
             let cells = self.row(id).cells;
-            keyed.push((deciding.map(|column| cells[column].clone()), cells[0].as_i64(), id));
+            keyed.push((
+                deciding.map(|column| cells[column].clone()),
+                cells[0].as_i64(),
+                id,
+            ));
         }
         keyed.order_by(|(left, left_pid, _), (right, right_pid, _)| {
-            let mut orders = left.iter().zip(right).map(|(left, right)| left.compare_in_column(right, true));
-            orders.find(|order| order.is_ne()).unwrap_or(left_pid.cmp(right_pid))
+            let mut orders = left
+                .iter()
+                .zip(right)
+                .map(|(left, right)| left.compare_in_column(right, true));
+            orders
+                .find(|order| order.is_ne())
+                .unwrap_or(left_pid.cmp(right_pid))
         });
         keyed.iter().map(|&(_, _, id)| id).collect()
     }
@@ -269,7 +329,13 @@ async fn answer(query: Query) -> Result<Table> {
 pub fn busiest_tasks(query: Query, count: usize) -> Result<Table> {
     let maker = Job::new(query, RowMaker::new).finish()?;
     let mut table = maker.empty_table.clone();
-    table.rows.extend(maker.ranked_tasks().into_iter().take(count).map(|id| maker.row(id)));
+    table.rows.extend(
+        maker
+            .ranked_tasks()
+            .into_iter()
+            .take(count)
+            .map(|id| maker.row(id)),
+    );
     Ok(table)
 }
 
@@ -284,32 +350,59 @@ pub(super) fn as_block(query: &Query) -> Result<JsonBlock> {
         notes: &'a [String],
     }
 
-    fn ranked_rows<S: Serializer>(maker: &RowMaker, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+    fn ranked_rows<S: Serializer>(
+        maker: &RowMaker,
+        serializer: S,
+    ) -> std::result::Result<S::Ok, S::Error> {
         serializer.collect_seq(maker.ranked_tasks().into_iter().map(|id| maker.row(id)))
     }
 
     let maker = Job::new(query.clone(), RowMaker::new).finish()?;
     let Table { columns, notes, .. } = &maker.empty_table;
-    JsonBlock::of(&LazyTable { columns, rows: &maker, notes })
+    JsonBlock::of(&LazyTable {
+        columns,
+        rows: &maker,
+        notes,
+    })
 }
 
 fn index_or_add(table: &mut Table, column: &Column) -> usize {
     table.column_index(&column.name).unwrap_or_else(|| {
-        table.columns.push(Column { is_detail: true, ..column.clone() });
+        table.columns.push(Column {
+            is_detail: true,
+            ..column.clone()
+        });
         table.columns.len() - 1
     })
 }
 
-fn cells_of(catalog: &Catalog, id: TaskId, task: &Task, totals: &Totals, known: &Known) -> Vec<Cell> {
+fn cells_of(
+    catalog: &Catalog,
+    id: TaskId,
+    task: &Task,
+    totals: &Totals,
+    known: &Known,
+) -> Vec<Cell> {
     let observed = totals.schedule.filter(|schedule| schedule.is_observed);
     let explained = observed.filter(|schedule| !schedule.lacks_reasons);
-    let mut cells = cells![catalog.pid_of(Owner::Task(id)), task.tid, task.name.as_deref()];
-    cells.extend(State::ALL.map(|state| totals.schedule.map(|schedule| schedule.state_ns[state as usize]).into()));
+    let mut cells = cells![
+        catalog.pid_of(Owner::Task(id)),
+        task.tid,
+        task.name.as_deref()
+    ];
+    cells.extend(State::ALL.map(|state| {
+        totals
+            .schedule
+            .map(|schedule| schedule.state_ns[state as usize])
+            .into()
+    }));
     cells.extend(cells![
         observed.map(|schedule| schedule.switches),
         explained.map(|schedule| schedule.switches.saturating_sub(schedule.preemptions)),
         explained.map(|schedule| schedule.preemptions),
-        observed.filter(|schedule| !schedule.lacks_cpus).map(|schedule| schedule.migrations),
+        observed
+            .filter(|schedule| !schedule.lacks_cpus)
+            .map(|schedule| schedule.migrations),
         (known.wakeups && (observed.is_some() || totals.wakeups > 0)).then_some(totals.wakeups),
         observed.and_then(|schedule| schedule.wait_max_ns),
         Cell::Empty,
@@ -330,20 +423,34 @@ fn cells_of(catalog: &Catalog, id: TaskId, task: &Task, totals: &Totals, known: 
 
 /// Run time for each switch and for each migration, unless the source gave them.
 fn derive_averages(cells: &mut [Cell], is_given: impl Fn(usize) -> bool) {
-    let index = |name| COLUMNS.iter().position(|&(known, _)| known == name).unwrap_or_default();
-    for (average, divisor) in
-        [(index("avg_atom_ns"), index("switches")), (index("avg_per_cpu_ns"), index("migrations"))]
-    {
+    let index = |name| {
+        COLUMNS
+            .iter()
+            .position(|&(known, _)| known == name)
+            .unwrap_or_default()
+    };
+    for (average, divisor) in [
+        (index("avg_atom_ns"), index("switches")),
+        (index("avg_per_cpu_ns"), index("migrations")),
+    ] {
         if !is_given(average) {
-            let parts = cells[index("running_ns")].as_i64().zip(cells[divisor].as_i64());
-            cells[average] = parts.and_then(|(running_ns, count)| running_ns.checked_div(count)).into();
+            let parts = cells[index("running_ns")]
+                .as_i64()
+                .zip(cells[divisor].as_i64());
+            cells[average] = parts
+                .and_then(|(running_ns, count)| running_ns.checked_div(count))
+                .into();
         }
     }
 }
 
 /// A thread has the parent of its process. The bound ends a loop that only a damaged file could hold.
 fn parent_pid(catalog: &Catalog, task: &Task) -> Option<i64> {
-    let ancestors = std::iter::successors(catalog.task(task.parent?), |ancestor| catalog.task(ancestor.parent?));
-    let creator = ancestors.take(1000).find(|ancestor| ancestor.process != task.process)?;
+    let ancestors = std::iter::successors(catalog.task(task.parent?), |ancestor| {
+        catalog.task(ancestor.parent?)
+    });
+    let creator = ancestors
+        .take(1000)
+        .find(|ancestor| ancestor.process != task.process)?;
     catalog.process(creator.process?)?.pid
 }

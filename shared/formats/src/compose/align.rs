@@ -24,11 +24,16 @@ pub(super) fn shifts(parts: &[Part], warnings: &mut Warnings) -> Vec<Shift> {
     let mut covered: Option<Span> = None;
     while let Some(first_open) = timed().find(|&index| aligned[index].is_none()) {
         let placed = || timed().filter_map(|index| Some((catalogs[index], aligned[index]?)));
-        let by_clock = timed().filter(|&index| aligned[index].is_none()).find_map(|index| {
-            placed().find_map(|(other, other_ns)| {
-                Some((index, shared_clock_shift(catalogs[index], other)?.saturating_add(other_ns)))
-            })
-        });
+        let by_clock = timed()
+            .filter(|&index| aligned[index].is_none())
+            .find_map(|index| {
+                placed().find_map(|(other, other_ns)| {
+                    Some((
+                        index,
+                        shared_clock_shift(catalogs[index], other)?.saturating_add(other_ns),
+                    ))
+                })
+            });
         let (index, shift_ns) = by_clock.unwrap_or_else(|| {
             let is_placed_by_user = parts.iter().any(|part| part.offset_ns != parts[0].offset_ns);
             let guess = covered
@@ -42,8 +47,10 @@ pub(super) fn shifts(parts: &[Part], warnings: &mut Warnings) -> Vec<Shift> {
             (first_open, guess.map_or(0, |(_, shift_ns)| shift_ns))
         });
         aligned[index] = Some(shift_ns);
-        covered =
-            covered.into_iter().chain(catalogs[index].span.map(|span| span.shifted(shift_ns))).reduce(Span::union);
+        covered = covered
+            .into_iter()
+            .chain(catalogs[index].span.map(|span| span.shifted(shift_ns)))
+            .reduce(Span::union);
     }
 
     let shift = |(part, aligned_ns): (&Part, Option<i64>)| {
@@ -63,7 +70,11 @@ fn name_of(catalog: &Catalog) -> &str {
 
 /// Sync markers are trusted most, and the wall clock, which can be stepped, least.
 fn shared_clock_shift(own: &Catalog, other: &Catalog) -> Option<i64> {
-    let is_elsewhere = own.sources.first().zip(other.sources.first()).is_some_and(|(own, other)| are_apart(own, other));
+    let is_elsewhere = own
+        .sources
+        .first()
+        .zip(other.sources.first())
+        .is_some_and(|(own, other)| are_apart(own, other));
     let links = own.sources.iter().flat_map(|source| &source.clocks);
     let shared = links.filter_map(|link| {
         let is_machine_clock = MACHINE_CLOCKS.contains(&link.clock.as_str());
@@ -71,7 +82,9 @@ fn shared_clock_shift(own: &Catalog, other: &Catalog) -> Option<i64> {
         let distrust = u8::from(is_machine_clock) + 2 * u8::from(link.clock == clocks::REALTIME);
         (!(is_machine_clock && is_elsewhere)).then_some((distrust, shift_ns))
     });
-    shared.min_by_key(|&(distrust, _)| distrust).map(|(_, shift_ns)| shift_ns)
+    shared
+        .min_by_key(|&(distrust, _)| distrust)
+        .map(|(_, shift_ns)| shift_ns)
 }
 
 /// Where two parts miss each other, one that names no clock may fit on a clock that the other knows.
@@ -80,21 +93,28 @@ fn guess_clock<'a>(
     placed: impl Iterator<Item = (&'a Catalog, i64)>,
     covered: Span,
 ) -> Option<(&'static str, i64)> {
-    let span = own.span.filter(|&span| span.intersection(covered).is_none())?;
+    let span = own
+        .span
+        .filter(|&span| span.intersection(covered).is_none())?;
     let mut guesses = placed.flat_map(|(other, other_ns)| {
-        [clocks::REALTIME].into_iter().chain(MACHINE_CLOCKS).filter_map(move |clock| {
-            let shift_ns = own.offset_to(clock).unwrap_or(0).checked_sub(other.offset_to(clock).unwrap_or(0))?;
-            Some((clock, shift_ns.checked_add(other_ns)?))
-        })
+        [clocks::REALTIME]
+            .into_iter()
+            .chain(MACHINE_CLOCKS)
+            .filter_map(move |clock| {
+                let shift_ns = own
+                    .offset_to(clock)
+                    .unwrap_or(0)
+                    .checked_sub(other.offset_to(clock).unwrap_or(0))?;
+                Some((clock, shift_ns.checked_add(other_ns)?))
+            })
     });
     guesses.find(|&(_, shift_ns)| span.shifted(shift_ns).intersection(covered).is_some())
 }
 
 fn warn_of_gaps(catalogs: &[&Catalog], shifts: &[Shift], warnings: &mut Warnings) {
-    let placed = catalogs
-        .iter()
-        .zip(shifts)
-        .filter_map(|(catalog, shift)| Some((catalog.span?.shifted(shift.total_ns), name_of(catalog))));
+    let placed = catalogs.iter().zip(shifts).filter_map(|(catalog, shift)| {
+        Some((catalog.span?.shifted(shift.total_ns), name_of(catalog)))
+    });
     let mut spans: Vec<(Span, &str)> = placed.collect();
     spans.order_by_key(|(span, _)| span.start_ns);
     let mut latest: Option<(i64, &str)> = None;

@@ -6,8 +6,8 @@ use super::align::Shift;
 use super::identity::{Identities, Ids};
 use crate::import::Options;
 use crate::model::{
-    Actor, Args, ArgsWriter, Catalog, Flags, Frame, Loss, Owner, Row, Source, StackId, State, StringId, Task, Trace,
-    Track, TrackId, TrackKind,
+    Actor, Args, ArgsWriter, Catalog, Flags, Frame, Loss, Owner, Row, Source, StackId, State,
+    StringId, Task, Trace, Track, TrackId, TrackKind,
 };
 use crate::sorting::Sorting;
 use crate::store::{Interner, LaneWriter, ScratchBlocks, Tally};
@@ -77,27 +77,57 @@ impl Copier {
         kept: Span,
         edit: &dyn Edit,
     ) -> Result<()> {
-        let (catalog, shift_ns) = (from.catalog(), shift.total_ns);
+        let catalog = from.catalog();
+        let shift_ns = shift.total_ns;
         let span = catalog.span.map(|span| span.shifted(shift_ns));
         if span.is_some_and(|span| !Span::VALID.covers(span)) {
-            return Err(Error::Usage("the clock offset moves the trace past the times that can be stored".to_owned()));
+            return Err(Error::Usage(
+                "the clock offset moves the trace past the times that can be stored".to_owned(),
+            ));
         }
         let is_whole = span.is_none_or(|span| kept.covers(span));
-        let tasks = catalog.tasks.iter().map(|task| self.moved_task(catalog, task, shift_ns, is_whole)).collect();
-        let ids = self.identities.add(&mut self.catalog, &catalog.processes, tasks, machine.as_ref());
-        let mut renumbering =
-            Renumbering { from, edit, ids, strings: FxHashMap::default(), stacks: FxHashMap::default() };
+        let tasks = catalog
+            .tasks
+            .iter()
+            .map(|task| self.moved_task(catalog, task, shift_ns, is_whole))
+            .collect();
+        let ids = self.identities.add(
+            &mut self.catalog,
+            &catalog.processes,
+            tasks,
+            machine.as_ref(),
+        );
+        let mut renumbering = Renumbering {
+            from,
+            edit,
+            ids,
+            strings: FxHashMap::default(),
+            stacks: FxHashMap::default(),
+        };
 
         let first_source = self.catalog.sources.len();
-        self.catalog.sources.extend(catalog.sources.iter().map(|source| moved_source(source, shift, kept, is_whole)));
+        self.catalog.sources.extend(
+            catalog
+                .sources
+                .iter()
+                .map(|source| moved_source(source, shift, kept, is_whole)),
+        );
         for (id, track) in (0..).map(TrackId).zip(&catalog.tracks) {
-            let (own_span, shift_ns) =
-                if catalog.is_timed(track) { (kept.shifted(-shift_ns), shift_ns) } else { (Span::ALL, 0) };
-            let (mut copy, richness) = self.copy_track(id, track, own_span, shift_ns, &mut renumbering)?;
+            let (own_span, shift_ns) = if catalog.is_timed(track) {
+                (kept.shifted(-shift_ns), shift_ns)
+            } else {
+                (Span::ALL, 0)
+            };
+            let (mut copy, richness) =
+                self.copy_track(id, track, own_span, shift_ns, &mut renumbering)?;
             copy.source += first_source as u32;
             if !is_whole && !matches!(copy.kind, TrackKind::Cpu | TrackKind::FlowsIn) {
                 self.catalog.sources[copy.source as usize].events +=
-                    if copy.kind == TrackKind::States { copy.count } else { copy.rows() };
+                    if copy.kind == TrackKind::States {
+                        copy.count
+                    } else {
+                        copy.rows()
+                    };
             }
             self.catalog.tracks.push(copy);
             self.richness.push(richness);
@@ -105,18 +135,29 @@ impl Copier {
 
         for (name, block) in catalog.tables.iter().filter(|_| is_whole) {
             let mut table: Table = from.blocks.json(*block)?;
-            table.rows.iter_mut().for_each(|row| row.link = Default::default());
+            for row in table.rows.iter_mut() {
+                row.link = Default::default();
+            }
             edit.table(&mut table);
-            self.catalog.tables.push((name.clone(), self.blocks.writer.put_json(&table)?));
+            self.catalog
+                .tables
+                .push((name.clone(), self.blocks.writer.put_json(&table)?));
         }
-        let losses =
-            catalog.losses.iter().map(|loss| Loss { span: loss.span.map(|span| span.shifted(shift_ns)), ..*loss });
-        self.catalog
-            .losses
-            .extend(losses.filter(|loss| loss.span.is_none_or(|span| span.intersection(kept).is_some())));
+        let losses = catalog.losses.iter().map(|loss| Loss {
+            span: loss.span.map(|span| span.shifted(shift_ns)),
+            ..*loss
+        });
+        self.catalog.losses.extend(losses.filter(|loss| {
+            loss.span
+                .is_none_or(|span| span.intersection(kept).is_some())
+        }));
         self.catalog.warnings.extend(catalog.warnings.clone());
-        self.catalog.span =
-            self.catalog.span.into_iter().chain(span.and_then(|span| span.intersection(kept))).reduce(Span::union);
+        self.catalog.span = self
+            .catalog
+            .span
+            .into_iter()
+            .chain(span.and_then(|span| span.intersection(kept)))
+            .reduce(Span::union);
         edit.catalog(&mut self.catalog);
         Ok(())
     }
@@ -125,21 +166,35 @@ impl Copier {
         self.drop_poorer_schedules();
         self.warn_of_doubled_calls();
         self.catalog.tracks.retain(|track| !track.lanes.is_empty());
-        self.interner.write(&mut self.blocks.writer, &mut self.catalog)?;
+        self.interner
+            .write(&mut self.blocks.writer, &mut self.catalog)?;
         Ok(Trace::new(self.catalog, self.blocks.reader))
     }
 
     /// Totals for the whole trace do not hold for a part of it.
     fn moved_task(&mut self, from: &Catalog, task: &Task, shift_ns: i64, is_whole: bool) -> Task {
         let columns = &mut self.catalog.stat_columns;
-        let stats = task.stats.iter().filter(|_| is_whole).map(|(index, value)| {
-            let column = &from.stat_columns[index as usize];
-            let index = columns.iter().position(|known| known.name == column.name).unwrap_or(columns.len());
-            columns.extend((index == columns.len()).then(|| column.clone()));
-            (index as u32, value)
-        });
-        let [start_ns, end_ns] = [task.start_ns, task.end_ns].map(|ts_ns| Some(ts_ns?.saturating_add(shift_ns)));
-        Task { stats: stats.collect(), start_ns, end_ns, ..task.clone() }
+        let stats = task
+            .stats
+            .iter()
+            .filter(|_| is_whole)
+            .map(|(index, value)| {
+                let column = &from.stat_columns[index as usize];
+                let index = columns
+                    .iter()
+                    .position(|known| known.name == column.name)
+                    .unwrap_or(columns.len());
+                columns.extend((index == columns.len()).then(|| column.clone()));
+                (index as u32, value)
+            });
+        let [start_ns, end_ns] =
+            [task.start_ns, task.end_ns].map(|ts_ns| Some(ts_ns?.saturating_add(shift_ns)));
+        Task {
+            stats: stats.collect(),
+            start_ns,
+            end_ns,
+            ..task.clone()
+        }
     }
 
     fn copy_track(
@@ -150,8 +205,10 @@ impl Copier {
         shift_ns: i64,
         map: &mut Renumbering<'_>,
     ) -> Result<(Track, i64)> {
-        let (mut lanes, mut tally, mut richness, mut spare) =
-            (Vec::new(), Tally::default(), 0i64, ArgsWriter::default());
+        let mut lanes = Vec::new();
+        let mut tally = Tally::default();
+        let mut richness = 0i64;
+        let mut spare = ArgsWriter::default();
         for (lane_id, lane) in track.lane_ids(id).zip(&track.lanes) {
             let mut writer = LaneWriter::new(track.kind, lane.depth);
             let mut rows = map.from.rows(lane_id, span).with_args().clipped();
@@ -159,12 +216,19 @@ impl Copier {
                 if !map.edit.keeps(track, &row) {
                     continue;
                 }
-                if track.kind == TrackKind::States && row.state() != State::Unsplit && !row.has(Flags::ESTIMATED) {
+                if track.kind == TrackKind::States
+                    && row.state() != State::Unsplit
+                    && !row.has(Flags::ESTIMATED)
+                {
                     richness = richness.saturating_add(row.dur_ns);
                 }
                 row.start_ns = row.start_ns.saturating_add(shift_ns);
                 map.renumber(track.kind, &mut row, &mut self.interner)?;
-                writer.push(row, map.edit.args(track, rows.args(), &mut spare), &mut self.blocks.writer)?;
+                writer.push(
+                    row,
+                    map.edit.args(track, rows.args(), &mut spare),
+                    &mut self.blocks.writer,
+                )?;
             }
             lanes.extend(writer.finish(&mut self.blocks.writer, &mut tally)?);
         }
@@ -174,37 +238,62 @@ impl Copier {
             other => other,
         };
         Ok((
-            Track { owner, lanes, count: tally.count, busy_ns: tally.busy_ns, name: track.name.clone(), ..*track },
+            Track {
+                owner,
+                lanes,
+                count: tally.count,
+                busy_ns: tally.busy_ns,
+                name: track.name.clone(),
+                ..*track
+            },
             richness,
         ))
     }
 
     fn warn_of_doubled_calls(&mut self) {
-        let (mut spans, mut doubled) = (FxHashMap::<Owner, Span>::default(), 0);
+        let mut spans = FxHashMap::<Owner, Span>::default();
+        let mut doubled = 0;
         for (_, track) in self.catalog.tracks_of_kind(TrackKind::Syscalls) {
-            let earlier = track.span().and_then(|span| spans.insert(track.owner, span)?.intersection(span));
+            let earlier = track
+                .span()
+                .and_then(|span| spans.insert(track.owner, span)?.intersection(span));
             doubled += u64::from(earlier.is_some() && self.catalog.is_timed(track));
         }
-        let message = "two files give a thread's system calls for the same time, and both are counted";
-        self.catalog.warnings.add_many("", Position::Whole, message, doubled);
+        let message =
+            "two files give a thread's system calls for the same time, and both are counted";
+        self.catalog
+            .warnings
+            .add_many("", Position::Whole, message, doubled);
     }
 
     fn drop_poorer_schedules(&mut self) {
         let tracks = &mut self.catalog.tracks;
-        let mut by_richness: Vec<usize> =
-            (0..tracks.len()).filter(|&index| tracks[index].kind == TrackKind::States).collect();
+        let mut by_richness: Vec<usize> = (0..tracks.len())
+            .filter(|&index| tracks[index].kind == TrackKind::States)
+            .collect();
         by_richness.order_by_key(|&index| std::cmp::Reverse(self.richness[index]));
-        let (mut described, mut dropped) = (FxHashMap::<Owner, Vec<Span>>::default(), FxHashSet::default());
+        let mut described = FxHashMap::<Owner, Vec<Span>>::default();
+        let mut dropped = FxHashSet::default();
         for track in by_richness.into_iter().map(|index| &tracks[index]) {
-            let (spans, Some(span)) = (described.entry(track.owner).or_default(), track.span()) else { continue };
-            if spans.iter().any(|known| known.intersection(span).is_some_and(|common| common.duration_ns() > 0)) {
+            let (spans, Some(span)) = (described.entry(track.owner).or_default(), track.span())
+            else {
+                continue;
+            };
+            if spans.iter().any(|known| {
+                known
+                    .intersection(span)
+                    .is_some_and(|common| common.duration_ns() > 0)
+            }) {
                 dropped.insert((track.owner, track.source));
             } else {
                 spans.push(span);
             }
         }
-        let is_schedule = |track: &Track| matches!(track.kind, TrackKind::States | TrackKind::Wakeups);
-        tracks.retain(|track| !(is_schedule(track) && dropped.contains(&(track.owner, track.source))));
+        let is_schedule =
+            |track: &Track| matches!(track.kind, TrackKind::States | TrackKind::Wakeups);
+        tracks.retain(|track| {
+            !(is_schedule(track) && dropped.contains(&(track.owner, track.source)))
+        });
     }
 }
 
@@ -214,9 +303,14 @@ fn moved_source(source: &Source, shift: Shift, kept: Span, is_whole: bool) -> So
     moved.span = source
         .span
         .map(|span| span.shifted(shift.total_ns))
-        .map(|span| span.intersection(kept).unwrap_or(Span::new(span.start_ns, span.start_ns)));
+        .map(|span| {
+            span.intersection(kept)
+                .unwrap_or(Span::new(span.start_ns, span.start_ns))
+        });
     moved.shifted_ns = source.shifted_ns.saturating_add(shift.total_ns);
-    moved.clocks.iter_mut().for_each(|link| link.offset_ns = link.offset_ns.saturating_sub(shift.aligned_ns));
+    for link in moved.clocks.iter_mut() {
+        link.offset_ns = link.offset_ns.saturating_sub(shift.aligned_ns);
+    }
     moved.events = if is_whole { source.events } else { 0 };
     moved
 }
@@ -226,14 +320,28 @@ impl Renumbering<'_> {
     fn renumber(&mut self, kind: TrackKind, row: &mut Row, interner: &mut Interner) -> Result<()> {
         match kind {
             TrackKind::Cpu => row.name = self.actor(row.actor()).code(),
-            TrackKind::States | TrackKind::Wakeups => row.value = self.actor(row.waker()).code().into(),
-            TrackKind::Syscalls | TrackKind::Slices | TrackKind::AsyncSlices | TrackKind::Instants => {
-                (row.name, row.extra) = (self.string(row.name, interner)?, self.string(row.extra, interner)?);
+            TrackKind::States | TrackKind::Wakeups => {
+                row.value = self.actor(row.waker()).code().into()
             }
-            TrackKind::Samples | TrackKind::OffCpuSamples => row.name = self.stack(row.stack(), interner)?.0,
+            TrackKind::Syscalls
+            | TrackKind::Slices
+            | TrackKind::AsyncSlices
+            | TrackKind::Instants => {
+                (row.name, row.extra) = (
+                    self.string(row.name, interner)?,
+                    self.string(row.extra, interner)?,
+                );
+            }
+            TrackKind::Samples | TrackKind::OffCpuSamples => {
+                row.name = self.stack(row.stack(), interner)?.0
+            }
             TrackKind::FlowsOut | TrackKind::FlowsIn => {
                 row.name = self.string(row.name, interner)?;
-                row.extra = self.ids.tasks.get(row.extra as usize).map_or(u32::MAX, |task| task.0);
+                row.extra = self
+                    .ids
+                    .tasks
+                    .get(row.extra as usize)
+                    .map_or(u32::MAX, |task| task.0);
             }
             TrackKind::Counter | TrackKind::Unknown => {}
         }
@@ -241,9 +349,12 @@ impl Renumbering<'_> {
     }
 
     fn actor(&self, actor: Actor) -> Actor {
-        actor
-            .task()
-            .map_or(actor, |task| self.ids.tasks.get(task.0 as usize).map_or(Actor::Unknown, |&task| Actor::Task(task)))
+        actor.task().map_or(actor, |task| {
+            self.ids
+                .tasks
+                .get(task.0 as usize)
+                .map_or(Actor::Unknown, |&task| Actor::Task(task))
+        })
     }
 
     #[inline]
@@ -252,7 +363,9 @@ impl Renumbering<'_> {
             return Ok(known);
         }
         let text = self.from.text(StringId(id))?;
-        let copy = interner.string(self.edit.text(&text).as_deref().unwrap_or(&text)).0;
+        let copy = interner
+            .string(self.edit.text(&text).as_deref().unwrap_or(&text))
+            .0;
         self.strings.insert(id, copy);
         Ok(copy)
     }
@@ -265,9 +378,20 @@ impl Renumbering<'_> {
             stack = frame.caller;
         }
         let mut caller = self.stacks.get(&stack).copied().unwrap_or(StackId::EMPTY);
-        for (id, Frame { function, module, .. }) in uncopied.into_iter().rev() {
-            let (function, module) = (self.string(function.0, interner)?, self.string(module.0, interner)?);
-            caller = interner.frame(Frame { caller, function: StringId(function), module: StringId(module) });
+        for (
+            id,
+            Frame {
+                function, module, ..
+            },
+        ) in uncopied.into_iter().rev()
+        {
+            let function = self.string(function.0, interner)?;
+            let module = self.string(module.0, interner)?;
+            caller = interner.frame(Frame {
+                caller,
+                function: StringId(function),
+                module: StringId(module),
+            });
             self.stacks.insert(id, caller);
         }
         Ok(caller)

@@ -15,7 +15,10 @@ pub(super) fn are_apart(left: &Source, right: &Source) -> bool {
 
 /// A label for each part's machine, or none at all where they are on one.
 pub(super) fn machines(parts: &[Part]) -> Vec<Option<String>> {
-    let sources: Vec<Option<&Source>> = parts.iter().map(|part| part.trace.catalog().sources.first()).collect();
+    let sources: Vec<Option<&Source>> = parts
+        .iter()
+        .map(|part| part.trace.catalog().sources.first())
+        .collect();
     let known = || sources.iter().flatten();
     if !known().any(|left| known().any(|right| are_apart(left, right))) {
         return vec![None; parts.len()];
@@ -27,7 +30,10 @@ pub(super) fn machines(parts: &[Part]) -> Vec<Option<String>> {
     };
     // A part that names no machine joins the first that does.
     let first = known().find_map(|source| label(source));
-    sources.iter().map(|source| source.and_then(label).or_else(|| first.clone())).collect()
+    sources
+        .iter()
+        .map(|source| source.and_then(label).or_else(|| first.clone()))
+        .collect()
 }
 
 /// The ids that one part's processes and tasks have in the merged trace.
@@ -43,7 +49,10 @@ pub(super) struct Identities {
 }
 
 fn lifetime(task: &Task) -> Span {
-    Span::new(task.start_ns.unwrap_or(i64::MIN), task.end_ns.unwrap_or(i64::MAX))
+    Span::new(
+        task.start_ns.unwrap_or(i64::MIN),
+        task.end_ns.unwrap_or(i64::MAX),
+    )
 }
 
 impl Identities {
@@ -55,38 +64,64 @@ impl Identities {
         tasks: Vec<Task>,
         machine: Option<&String>,
     ) -> Ids {
-        let (earlier_processes, earlier_tasks) = (merged.processes.len(), merged.tasks.len());
-        let mut ids = Ids { processes: Vec::new(), tasks: Vec::new() };
+        let earlier_processes = merged.processes.len();
+        let earlier_tasks = merged.tasks.len();
+        let mut ids = Ids {
+            processes: Vec::new(),
+            tasks: Vec::new(),
+        };
         for process in processes {
             let machine = process.machine.clone().or(machine.cloned());
             let next = ProcessId(merged.processes.len() as u32);
-            let known = process.pid.map(|pid| *self.by_pid.entry((machine.clone(), pid)).or_insert(next));
-            let id = known.filter(|known| (known.0 as usize) < earlier_processes).unwrap_or(next);
+            let known = process
+                .pid
+                .map(|pid| *self.by_pid.entry((machine.clone(), pid)).or_insert(next));
+            let id = known
+                .filter(|known| (known.0 as usize) < earlier_processes)
+                .unwrap_or(next);
             match merged.processes.get_mut(id.0 as usize) {
                 Some(known) => known.name = known.name.take().or(process.name.clone()),
-                None => merged.processes.push(Process { machine, ..process.clone() }),
+                None => merged.processes.push(Process {
+                    machine,
+                    ..process.clone()
+                }),
             }
             ids.processes.push(id);
         }
 
         let parents: Vec<Option<TaskId>> = tasks.iter().map(|task| task.parent).collect();
         for mut task in tasks {
-            (task.process, task.parent) = (task.process.map(|process| ids.processes[process.0 as usize]), None);
+            task.process = task
+                .process
+                .map(|process| ids.processes[process.0 as usize]);
+            task.parent = None;
             let process = task.process.and_then(|process| merged.process(process));
-            let machine = process.and_then(|process| process.machine.as_ref()).or(machine).cloned();
-            let mut same_tid = task.tid.map(|tid| self.by_tid.entry((machine, tid)).or_default());
-            let earlier =
-                same_tid.iter().flat_map(|known| known.iter()).take_while(|known| (known.0 as usize) < earlier_tasks);
+            let machine = process
+                .and_then(|process| process.machine.as_ref())
+                .or(machine)
+                .cloned();
+            let mut same_tid = task
+                .tid
+                .map(|tid| self.by_tid.entry((machine, tid)).or_default());
+            let earlier = same_tid
+                .iter()
+                .flat_map(|known| known.iter())
+                .take_while(|known| (known.0 as usize) < earlier_tasks);
             let same = earlier.copied().find(|known| {
                 let known = &merged.tasks[known.0 as usize];
-                let shares_process = known.process.zip(task.process).is_none_or(|(left, right)| left == right);
+                let shares_process = known
+                    .process
+                    .zip(task.process)
+                    .is_none_or(|(left, right)| left == right);
                 shares_process && lifetime(known).intersection(lifetime(&task)).is_some()
             });
             let id = same.unwrap_or(TaskId(merged.tasks.len() as u32));
             match merged.tasks.get_mut(id.0 as usize) {
                 Some(known) => fill_in(known, task),
                 None => {
-                    same_tid.iter_mut().for_each(|known| known.push(id));
+                    for known in same_tid.iter_mut() {
+                        known.push(id);
+                    }
                     merged.tasks.push(task);
                 }
             }
@@ -94,7 +129,9 @@ impl Identities {
         }
         for (id, parent) in ids.tasks.iter().zip(parents) {
             let known = &mut merged.tasks[id.0 as usize].parent;
-            *known = known.or(parent.map(|parent| ids.tasks[parent.0 as usize])).filter(|parent| parent != id);
+            *known = known
+                .or(parent.map(|parent| ids.tasks[parent.0 as usize]))
+                .filter(|parent| parent != id);
         }
         ids
     }

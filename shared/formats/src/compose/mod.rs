@@ -24,19 +24,32 @@ pub struct Part {
 
 /// Puts the parts on the clock of the first that has one. The same thread in two parts becomes one task.
 pub fn merge(parts: &[Part], options: &Options) -> Result<Trace> {
-    if let [Part { trace, offset_ns: 0 }] = parts {
+    if let [
+        Part {
+            trace,
+            offset_ns: 0,
+        },
+    ] = parts
+    {
         return Ok(trace.clone());
     }
     let mut copier = Copier::new(options);
     let shifts = align::shifts(parts, &mut copier.catalog.warnings);
-    let spans =
-        parts.iter().zip(&shifts).filter_map(|(part, &shift)| Some(part.trace.catalog().span?.shifted(shift.total_ns)));
+    let spans = parts
+        .iter()
+        .zip(&shifts)
+        .filter_map(|(part, &shift)| Some(part.trace.catalog().span?.shifted(shift.total_ns)));
     let mut kept = Span::ALL;
     let mut sources = parts.iter().flat_map(|part| &part.trace.catalog().sources);
-    let intersects = options.intersect && parts.len() > 1 && !sources.all(|source| intersects_itself(&source.format));
+    let intersects = options.intersect
+        && parts.len() > 1
+        && !sources.all(|source| intersects_itself(&source.format));
     for span in spans.filter(|_| intersects) {
-        let disjoint =
-            || Error::Unanswerable("the files have no time in common, so --intersect leaves nothing".to_owned());
+        let disjoint = || {
+            Error::Unanswerable(
+                "the files have no time in common, so --intersect leaves nothing".to_owned(),
+            )
+        };
         kept = kept.intersection(span).ok_or_else(disjoint)?;
     }
     let machines = identity::machines(parts);

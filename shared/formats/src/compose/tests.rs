@@ -7,7 +7,8 @@ use tracewell_testing::{build, ints, table, warnings};
 /// Thread 5 of process 4 has one slice, of 100 ns.
 fn application(start_ns: i64, describe: impl FnOnce(&mut Builder)) -> Trace {
     build(|trace| {
-        let (task, name) = (trace.task(5), trace.string("work"));
+        let task = trace.task(5);
+        let name = trace.string("work");
         trace.set_pid(task, 4);
         let track = trace.task_track(task, TrackKind::Slices);
         trace.slice(track, start_ns, 100, name.into(), Args::NONE);
@@ -32,18 +33,43 @@ fn recording(has_wakeup: bool) -> Trace {
 }
 
 fn merged<const N: usize>(traces: [Trace; N]) -> Trace {
-    merge(&traces.map(|trace| Part { trace, offset_ns: 0 }), &Options::default()).unwrap()
+    merge(
+        &traces.map(|trace| Part {
+            trace,
+            offset_ns: 0,
+        }),
+        &Options::default(),
+    )
+    .unwrap()
 }
 
 fn slice_start_ns(trace: &Trace) -> i64 {
-    trace.catalog().tracks_of_kind(TrackKind::Slices).next().unwrap().1.span().unwrap().start_ns
+    trace
+        .catalog()
+        .tracks_of_kind(TrackKind::Slices)
+        .next()
+        .unwrap()
+        .1
+        .span()
+        .unwrap()
+        .start_ns
 }
 
 #[test]
 fn one_thread_in_two_files_is_one_task_on_the_first_files_clock() {
-    let trace = merged([recording(true), application(0, |trace| trace.link_clock(clocks::REALTIME, 1_001_200))]);
+    let trace = merged([
+        recording(true),
+        application(0, |trace| trace.link_clock(clocks::REALTIME, 1_001_200)),
+    ]);
 
-    assert_eq!(ints(&table(&trace, "tasks"), ("tid", 5), ["pid", "running_ns", "slice_ns"]), [4, 200, 100].map(Some));
+    assert_eq!(
+        ints(
+            &table(&trace, "tasks"),
+            ("tid", 5),
+            ["pid", "running_ns", "slice_ns"]
+        ),
+        [4, 200, 100].map(Some)
+    );
     assert_eq!((slice_start_ns(&trace), warnings(&trace).len()), (1200, 0));
 }
 
@@ -58,19 +84,41 @@ fn a_file_that_names_no_clock_goes_where_it_fits_and_says_so() {
 #[test]
 fn files_that_miss_each_other_are_reported_and_an_offset_joins_them() {
     let parts = |offset_ns| {
-        [Part { trace: recording(true), offset_ns: 0 }, Part { trace: application(9000, |_| {}), offset_ns }]
+        [
+            Part {
+                trace: recording(true),
+                offset_ns: 0,
+            },
+            Part {
+                trace: application(9000, |_| {}),
+                offset_ns,
+            },
+        ]
     };
 
-    let [apart, joined] = [0, -7500].map(|offset_ns| merge(&parts(offset_ns), &Options::default()).unwrap());
-    assert!(warnings(&apart)[0].contains("does not overlap input in time, but begins 7.00 µs after it"));
-    assert_eq!((slice_start_ns(&joined), warnings(&joined).len()), (1500, 0));
+    let [apart, joined] =
+        [0, -7500].map(|offset_ns| merge(&parts(offset_ns), &Options::default()).unwrap());
+    assert!(
+        warnings(&apart)[0].contains("does not overlap input in time, but begins 7.00 µs after it")
+    );
+    assert_eq!(
+        (slice_start_ns(&joined), warnings(&joined).len()),
+        (1500, 0)
+    );
 }
 
 #[test]
 fn the_richer_of_two_descriptions_gives_a_tasks_states() {
     let tasks = table(&merged([recording(false), recording(true)]), "tasks");
 
-    assert_eq!(ints(&tasks, ("tid", 5), ["running_ns", "sleeping_ns", "unsplit_ns"]), [200, 750, 0].map(Some));
+    assert_eq!(
+        ints(
+            &tasks,
+            ("tid", 5),
+            ["running_ns", "sleeping_ns", "unsplit_ns"]
+        ),
+        [200, 750, 0].map(Some)
+    );
 }
 
 #[test]
@@ -84,9 +132,26 @@ fn ranks_of_a_job_keep_their_colliding_ids_apart() {
 
 #[test]
 fn an_intersection_clips_to_the_time_that_all_files_cover() {
-    let parts = [recording(true), application(1050, |_| {})].map(|trace| Part { trace, offset_ns: 0 });
-    let trace = merge(&parts, &Options { intersect: true, ..Options::default() }).unwrap();
+    let parts = [recording(true), application(1050, |_| {})].map(|trace| Part {
+        trace,
+        offset_ns: 0,
+    });
+    let trace = merge(
+        &parts,
+        &Options {
+            intersect: true,
+            ..Options::default()
+        },
+    )
+    .unwrap();
 
     assert_eq!(trace.catalog().span, Some(Span::new(1050, 1150)));
-    assert_eq!(ints(&table(&trace, "tasks"), ("tid", 5), ["running_ns", "sleeping_ns"]), [50, 50].map(Some));
+    assert_eq!(
+        ints(
+            &table(&trace, "tasks"),
+            ("tid", 5),
+            ["running_ns", "sleeping_ns"]
+        ),
+        [50, 50].map(Some)
+    );
 }

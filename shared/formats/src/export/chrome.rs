@@ -26,8 +26,17 @@ const ON_THREADS: [TrackKind; 2] = [TrackKind::Slices, TrackKind::Syscalls];
 fn write(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
     use TrackKind::{AsyncSlices, Counter, Cpu, FlowsOut, Instants, Samples, Slices, Syscalls};
     let catalog = trace.catalog();
-    let (ids, texts) = (Ids::new(catalog, 0), Texts::new(trace));
-    let mut json = Json { trace, out, ids, texts, line: Vec::new(), is_first: true, last_id: 0 };
+    let ids = Ids::new(catalog, 0);
+    let texts = Texts::new(trace);
+    let mut json = Json {
+        trace,
+        out,
+        ids,
+        texts,
+        line: Vec::new(),
+        is_first: true,
+        last_id: 0,
+    };
     json.raw("{\"displayTimeUnit\":\"ns\",\"traceEvents\":[")?;
     json.metadata()?;
     json.thread_slices()?;
@@ -39,9 +48,23 @@ fn write(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
     json.samples()?;
     json.system_trace()?;
     json.raw("}\n")?;
-    let carried = [Slices, AsyncSlices, Syscalls, Instants, Counter, FlowsOut, Samples, Cpu];
-    let remarks = [json.ids.omission(), schedule::omission(catalog)].into_iter().flatten();
-    Ok(omissions::unless_timed(catalog, &carried).into_iter().chain(remarks).collect())
+    let carried = [
+        Slices,
+        AsyncSlices,
+        Syscalls,
+        Instants,
+        Counter,
+        FlowsOut,
+        Samples,
+        Cpu,
+    ];
+    let remarks = [json.ids.omission(), schedule::omission(catalog)]
+        .into_iter()
+        .flatten();
+    Ok(omissions::unless_timed(catalog, &carried)
+        .into_iter()
+        .chain(remarks)
+        .collect())
 }
 
 struct Json<'a> {
@@ -61,14 +84,34 @@ impl Json<'_> {
         let catalog = self.trace.catalog();
         let mut described = Vec::new();
         for (owner, _, name) in &self.ids.processes {
-            let process = catalog.process_of(*owner).and_then(|process| catalog.process(process));
-            described.push((*owner, "process", name.clone(), process.and_then(|process| process.sort_index)));
+            let process = catalog
+                .process_of(*owner)
+                .and_then(|process| catalog.process(process));
+            described.push((
+                *owner,
+                "process",
+                name.clone(),
+                process.and_then(|process| process.sort_index),
+            ));
         }
         let tasks = (0..).map(TaskId).zip(&catalog.tasks);
-        described.extend(tasks.map(|(id, task)| (Owner::Task(id), "thread", task.name.clone(), task.sort_index)));
+        described.extend(tasks.map(|(id, task)| {
+            (
+                Owner::Task(id),
+                "thread",
+                task.name.clone(),
+                task.sort_index,
+            )
+        }));
         for (owner, kind, name, sort_index) in described {
-            let values = [("name", name.map(serde_json::Value::from)), ("sort_index", sort_index.map(Into::into))];
-            for (key, value) in values.into_iter().filter_map(|(key, value)| Some((key, value?))) {
+            let values = [
+                ("name", name.map(serde_json::Value::from)),
+                ("sort_index", sort_index.map(Into::into)),
+            ];
+            for (key, value) in values
+                .into_iter()
+                .filter_map(|(key, value)| Some((key, value?)))
+            {
                 self.start("M", &format!("{kind}_{key}"), owner)
                     .member("args", &serde_json::json!({ key: value }))
                     .end()?;
@@ -85,9 +128,19 @@ impl Json<'_> {
         for of_thread in tracks.chunk_by(|(_, left), (_, right)| left.owner == right.owner) {
             let mut open_until = Vec::new();
             each_row(self.trace, of_thread.iter().copied(), |edge| {
-                let end_ns = if never_ends(edge.track, &edge.row) { None } else { Some(edge.row.end_ns()) };
-                while open_until.pop_if(|until_ns| *until_ns <= edge.ts_ns).is_some() {}
-                if open_until.last().is_none_or(|&until_ns| end_ns.unwrap_or(i64::MAX) <= until_ns) {
+                let end_ns = if never_ends(edge.track, &edge.row) {
+                    None
+                } else {
+                    Some(edge.row.end_ns())
+                };
+                while open_until
+                    .pop_if(|until_ns| *until_ns <= edge.ts_ns)
+                    .is_some()
+                {}
+                if open_until
+                    .last()
+                    .is_none_or(|&until_ns| end_ns.unwrap_or(i64::MAX) <= until_ns)
+                {
                     open_until.push(end_ns.unwrap_or(i64::MAX));
                     self.start_row(if end_ns.is_some() { "X" } else { "B" }, edge, edge.ts_ns)?;
                     end_ns.map(|_| self.time("dur", edge.row.dur_ns));
@@ -95,16 +148,22 @@ impl Json<'_> {
                 }
                 self.last_id += 1;
                 self.async_half("b", edge, edge.ts_ns, self.last_id)?;
-                end_ns.map_or(Ok(()), |end_ns| self.async_half("e", edge, end_ns, self.last_id))
+                end_ns.map_or(Ok(()), |end_ns| {
+                    self.async_half("e", edge, end_ns, self.last_id)
+                })
             })?;
         }
         Ok(())
     }
 
     fn async_slices(&mut self) -> Result<()> {
-        for (id, track) in timed(self.trace.catalog(), &[TrackKind::Slices, TrackKind::AsyncSlices]) {
+        for (id, track) in timed(
+            self.trace.catalog(),
+            &[TrackKind::Slices, TrackKind::AsyncSlices],
+        ) {
             if track.kind == TrackKind::AsyncSlices || track.owner.task().is_none() {
-                let (piles, first_id) = (piles(track), self.last_id + 1);
+                let piles = piles(track);
+                let first_id = self.last_id + 1;
                 self.last_id += piles.len() as u64;
                 each_edge(self.trace, [(id, track)], |edge| {
                     let id = first_id + u64::from(piles[edge.id.lane.index as usize]);
@@ -116,10 +175,17 @@ impl Json<'_> {
     }
 
     fn async_half(&mut self, phase: &str, edge: &Edge<'_>, ts_ns: i64, id: u64) -> Result<()> {
-        self.start_row(phase, edge, ts_ns)?.key("id2").line.extend(b"{\"local\":\"");
+        self.start_row(phase, edge, ts_ns)?
+            .key("id2")
+            .line
+            .extend(b"{\"local\":\"");
         self.line.extend(itoa::Buffer::new().format(id).as_bytes());
         self.line.extend(b"\"}");
-        if phase == "b" { self.end_with_args(edge) } else { self.end() }
+        if phase == "b" {
+            self.end_with_args(edge)
+        } else {
+            self.end()
+        }
     }
 
     fn instants(&mut self) -> Result<()> {
@@ -130,7 +196,9 @@ impl Json<'_> {
                 Owner::Process(_) | Owner::Cpu(_) => "p",
             };
             each_row(self.trace, [(id, track)], |edge| {
-                self.start_row("i", edge, edge.ts_ns)?.member("s", scope).end_with_args(edge)
+                self.start_row("i", edge, edge.ts_ns)?
+                    .member("s", scope)
+                    .end_with_args(edge)
             })?;
         }
         Ok(())
@@ -143,7 +211,8 @@ impl Json<'_> {
             let is_repeat = !named.insert((self.ids.pid(track.owner), &track.name));
             let tag = is_repeat.then(|| format!("{}.{}", self.ids.tid(track.owner), id.0));
             each_row(self.trace, [(id, track)], |edge| {
-                self.start("C", &track.name, track.owner).time("ts", edge.ts_ns);
+                self.start("C", &track.name, track.owner)
+                    .time("ts", edge.ts_ns);
                 tag.as_ref().map(|tag| self.member("id", tag));
                 self.key("args").line.extend(b"{\"value\":");
                 match edge.row.number() {
@@ -161,24 +230,29 @@ impl Json<'_> {
         for track in timed(self.trace.catalog(), &[TrackKind::FlowsOut]) {
             each_row(self.trace, [track], |&Edge { row, track, .. }| {
                 self.last_id += 1;
-                let (name, id) = (self.texts.get(row.name_id())?, self.last_id);
+                let name = self.texts.get(row.name_id())?;
+                let id = self.last_id;
                 self.start("s", &name, track.owner)
                     .member("cat", "flow")
                     .member("id", &id)
                     .time("ts", row.start_ns)
                     .end()?;
-                self.start("f", &name, Owner::Task(TaskId(row.extra))).member("cat", "flow").member("id", &id);
+                self.start("f", &name, Owner::Task(TaskId(row.extra)))
+                    .member("cat", "flow")
+                    .member("id", &id);
                 if !row.has(Flags::BINDS_TO_NEXT) {
                     self.member("bp", "e");
                 }
-                self.time("ts", row.start_ns.saturating_add(row.value)).end()
+                self.time("ts", row.start_ns.saturating_add(row.value))
+                    .end()
             })?;
         }
         Ok(())
     }
 
     fn samples(&mut self) -> Result<()> {
-        let (tracks, mut frames) = (timed(self.trace.catalog(), &[TrackKind::Samples]), FxHashMap::default());
+        let tracks = timed(self.trace.catalog(), &[TrackKind::Samples]);
+        let mut frames = FxHashMap::default();
         if tracks.clone().next().is_none() {
             return Ok(());
         }
@@ -187,11 +261,19 @@ impl Json<'_> {
             each_row(self.trace, [(id, track)], |edge| {
                 let mut stack = edge.row.stack();
                 while !frames.contains_key(&stack) {
-                    stack = frames.entry(stack).or_insert(self.trace.frame(stack)?).caller;
+                    stack = frames
+                        .entry(stack)
+                        .or_insert(self.trace.frame(stack)?)
+                        .caller;
                 }
                 (0..edge.row.value).try_for_each(|_| {
-                    self.open().member("name", &track.name).ids_of(track.owner).time("ts", edge.ts_ns);
-                    self.member("sf", &edge.row.stack().0).member("weight", &1).end()
+                    self.open()
+                        .member("name", &track.name)
+                        .ids_of(track.owner)
+                        .time("ts", edge.ts_ns);
+                    self.member("sf", &edge.row.stack().0)
+                        .member("weight", &1)
+                        .end()
                 })
             })?;
         }
@@ -199,11 +281,19 @@ impl Json<'_> {
         let mut frames: Vec<_> = frames.into_iter().collect();
         frames.order_by_key(|&(stack, _)| stack);
         for (stack, frame) in frames {
-            let (function, module) = (self.texts.get(frame.function)?, self.texts.get(frame.module)?);
+            let function = self.texts.get(frame.function)?;
+            let module = self.texts.get(frame.module)?;
             self.open().line.pop();
             self.value(&stack.0.to_string()).line.extend(b":{");
-            self.member("name", if stack == StackId::EMPTY { "[unknown]" } else { &function })
-                .member("category", &*module);
+            self.member(
+                "name",
+                if stack == StackId::EMPTY {
+                    "[unknown]"
+                } else {
+                    &function
+                },
+            )
+            .member("category", &*module);
             if frame.caller != StackId::EMPTY {
                 self.member("parent", &frame.caller.0.to_string());
             }
@@ -219,30 +309,45 @@ impl Json<'_> {
             return Ok(());
         }
         self.raw(",\"systemTraceEvents\":\"# tracer: nop\\n")?;
-        let (mut text, ids) = (Vec::new(), &self.ids);
+        let mut text = Vec::new();
+        let ids = &self.ids;
         let identify = |actor: Actor| {
             let (tid, name) = schedule::identify(actor, ids, catalog);
             (tid, printable(name))
         };
         schedule::each_change(self.trace, |ts_ns, cpu, change| {
-            let (Change::Switch { prev: current, .. } | Change::Wakeup { waker: current, .. }) = change;
-            let ((tid, name), seconds) = (identify(current), format_seconds(ts_ns));
-            let pid = current.task().map_or(tid, |task| ids.pid(Owner::Task(task)));
+            let (Change::Switch { prev: current, .. } | Change::Wakeup { waker: current, .. }) =
+                change;
+            let (tid, name) = identify(current);
+            let seconds = format_seconds(ts_ns);
+            let pid = current
+                .task()
+                .map_or(tid, |task| ids.pid(Owner::Task(task)));
             let mut print = || -> io::Result<()> {
                 text.clear();
-                write!(text, "{name:>16}-{tid} ({pid:5}) [{cpu:03}] d..2 {seconds}: ")?;
+                write!(
+                    text,
+                    "{name:>16}-{tid} ({pid:5}) [{cpu:03}] d..2 {seconds}: "
+                )?;
                 match change {
                     Change::Switch { leaving, next, .. } => {
-                        let (state, (next_tid, next_name)) = (schedule::linux_state(leaving).0, identify(next));
+                        let state = schedule::linux_state(leaving).0;
+                        let (next_tid, next_name) = identify(next);
                         write!(
                             text,
                             "sched_switch: prev_comm={name} prev_pid={tid} prev_prio=120 prev_state={state} "
                         )?;
-                        writeln!(text, "==> next_comm={next_name} next_pid={next_tid} next_prio=120")?;
+                        writeln!(
+                            text,
+                            "==> next_comm={next_name} next_pid={next_tid} next_prio=120"
+                        )?;
                     }
                     Change::Wakeup { task, .. } => {
                         let (tid, name) = identify(Actor::Task(task));
-                        writeln!(text, "sched_waking: comm={name} pid={tid} prio=120 target_cpu={cpu:03}")?;
+                        writeln!(
+                            text,
+                            "sched_waking: comm={name} pid={tid} prio=120 target_cpu={cpu:03}"
+                        )?;
                     }
                 }
                 self.line.clear();
@@ -262,32 +367,45 @@ impl Json<'_> {
 
     fn open(&mut self) -> &mut Self {
         self.line.clear();
-        self.line.extend(if std::mem::take(&mut self.is_first) { &b"\n{"[..] } else { b",\n{" });
+        self.line.extend(if std::mem::take(&mut self.is_first) {
+            &b"\n{"[..]
+        } else {
+            b",\n{"
+        });
         self
     }
 
     fn start(&mut self, phase: &str, name: &str, owner: Owner) -> &mut Self {
-        self.open().member("ph", phase).member("name", name).ids_of(owner)
+        self.open()
+            .member("ph", phase)
+            .member("name", name)
+            .ids_of(owner)
     }
 
     fn start_row(&mut self, phase: &str, edge: &Edge<'_>, ts_ns: i64) -> Result<&mut Self> {
         let (name, category) = self.texts.label(edge.track, &edge.row)?;
-        Ok(self.start(phase, &name, edge.track.owner).member("cat", &*category).time("ts", ts_ns))
+        Ok(self
+            .start(phase, &name, edge.track.owner)
+            .member("cat", &*category)
+            .time("ts", ts_ns))
     }
 
     fn ids_of(&mut self, owner: Owner) -> &mut Self {
-        let (pid, tid) = (self.ids.pid(owner), self.ids.tid(owner));
+        let pid = self.ids.pid(owner);
+        let tid = self.ids.tid(owner);
         self.member("pid", &pid).member("tid", &tid)
     }
 
     /// Microseconds with three decimals, so that no float is involved.
     fn time(&mut self, key: &str, ns: i64) -> &mut Self {
-        let (sign, fraction) = (if ns < 0 { "-" } else { "" }, ns.unsigned_abs() % 1000);
+        let sign = if ns < 0 { "-" } else { "" };
+        let fraction = ns.unsigned_abs() % 1000;
         self.key(key).line.extend(sign.as_bytes());
         self.value(&(ns.unsigned_abs() / 1000));
         if fraction != 0 {
             self.line.push(b'.');
-            self.line.extend([100, 10, 1].map(|place| b'0' + (fraction / place % 10) as u8));
+            self.line
+                .extend([100, 10, 1].map(|place| b'0' + (fraction / place % 10) as u8));
         }
         self
     }
@@ -311,17 +429,20 @@ impl Json<'_> {
     }
 
     fn end_with_args(&mut self, edge: &Edge<'_>) -> Result<()> {
-        let (line, mut separator) = (&mut self.line, &b",\"args\":{"[..]);
+        let line = &mut self.line;
+        let mut separator = &b",\"args\":{"[..];
         let mut cname = None;
-        self.texts.each_arg(edge.track, &edge.row, edge.args, &mut |key, value| {
-            if let ("cname", crate::event::Value::Text(text)) = (key, &value) {
-                return cname = Some(text.to_string());
-            }
-            line.extend(std::mem::replace(&mut separator, b","));
-            _ = serde_json::to_writer(&mut *line, key);
-            line.push(b':');
-            _ = serde_json::to_writer(&mut *line, &value);
-        })?;
+        self.texts
+            .each_arg(edge.track, &edge.row, edge.args, &mut |key, value| {
+                if let ("cname", crate::event::Value::Text(text)) = (key, &value) {
+                    cname = Some(text.to_string());
+                    return;
+                }
+                line.extend(std::mem::replace(&mut separator, b","));
+                _ = serde_json::to_writer(&mut *line, key);
+                line.push(b':');
+                _ = serde_json::to_writer(&mut *line, &value);
+            })?;
         line.extend((separator == b",").then_some(b'}'));
         if let Some(cname) = cname {
             self.member("cname", &cname);

@@ -4,7 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use crate::Result;
-use crate::model::{Args, Catalog, Cursor, Flags, OrderedRows, Row, RowId, Trace, Track, TrackId, TrackKind};
+use crate::model::{
+    Args, Catalog, Cursor, Flags, OrderedRows, Row, RowId, Trace, Track, TrackId, TrackKind,
+};
 use crate::time::Span;
 
 pub struct Edge<'a> {
@@ -18,24 +20,43 @@ pub struct Edge<'a> {
 }
 
 /// The tracks of these kinds that have a clock.
-pub fn timed<'a>(catalog: &'a Catalog, kinds: &'a [TrackKind]) -> impl Iterator<Item = (TrackId, &'a Track)> + Clone {
+pub fn timed<'a>(
+    catalog: &'a Catalog,
+    kinds: &'a [TrackKind],
+) -> impl Iterator<Item = (TrackId, &'a Track)> + Clone {
     let tracks = (0..).map(TrackId).zip(&catalog.tracks);
     tracks.filter(|(_, track)| kinds.contains(&track.kind) && catalog.is_timed(track))
 }
 
 /// For each lane of a track, the first lane of its pile. Slices of one pile nest; those of two may overlap.
 pub fn piles(track: &Track) -> Vec<u32> {
-    (0..).zip(&track.lanes).map(|(index, lane): (u32, _)| index.saturating_sub(lane.depth)).collect()
+    (0..)
+        .zip(&track.lanes)
+        .map(|(index, lane): (u32, _)| index.saturating_sub(lane.depth))
+        .collect()
 }
 
-fn ordered<'a>(trace: &Trace, tracks: impl IntoIterator<Item = (TrackId, &'a Track)>) -> Result<OrderedRows> {
-    let lanes = tracks.into_iter().flat_map(|(id, track)| track.lane_ids(id));
+fn ordered<'a>(
+    trace: &Trace,
+    tracks: impl IntoIterator<Item = (TrackId, &'a Track)>,
+) -> Result<OrderedRows> {
+    let lanes = tracks
+        .into_iter()
+        .flat_map(|(id, track)| track.lane_ids(id));
     OrderedRows::new(lanes.map(|lane| trace.rows(lane, Span::ALL).with_args()))
 }
 
 fn beginning<'a>(trace: &'a Trace, row: Row, cursor: &'a Cursor) -> Edge<'a> {
-    let (id, args) = (cursor.id(), cursor.args());
-    Edge { is_end: false, ts_ns: row.start_ns, row, id, track: &trace.catalog().tracks[id.lane.track.0 as usize], args }
+    let id = cursor.id();
+    let args = cursor.args();
+    Edge {
+        is_end: false,
+        ts_ns: row.start_ns,
+        row,
+        id,
+        track: &trace.catalog().tracks[id.lane.track.0 as usize],
+        args,
+    }
 }
 
 /// Only the beginnings.
@@ -59,20 +80,34 @@ pub fn each_edge<'a>(
 ) -> Result<()> {
     let mut rows = ordered(trace, tracks)?;
     // The heap holds an end, the order of its beginning, and a slot of `open`.
-    let (mut ends, mut open, mut free_slots) = (BinaryHeap::new(), Vec::<(Row, RowId, &Track)>::new(), Vec::new());
+    let mut ends = BinaryHeap::new();
+    let mut open = Vec::<(Row, RowId, &Track)>::new();
+    let mut free_slots = Vec::new();
     for serial in 0u64.. {
         let next = rows.next_row()?;
         let now_ns = next.map_or(i64::MAX, |(row, _)| row.start_ns);
-        while let Some(&(Reverse(ts_ns), _, slot)) = ends.peek().filter(|&&(Reverse(end_ns), _, _)| end_ns <= now_ns) {
+        while let Some(&(Reverse(ts_ns), _, slot)) = ends
+            .peek()
+            .filter(|&&(Reverse(end_ns), _, _)| end_ns <= now_ns)
+        {
             let (row, id, track): (Row, RowId, &Track) = open[slot];
             ends.pop();
             free_slots.push(slot);
-            visit(&Edge { is_end: true, ts_ns, row, id, track, args: Args::NONE })?;
+            visit(&Edge {
+                is_end: true,
+                ts_ns,
+                row,
+                id,
+                track,
+                args: Args::NONE,
+            })?;
         }
         let Some((row, cursor)) = next else { break };
-        let (id, track) = (cursor.id(), &trace.catalog().tracks[cursor.id().lane.track.0 as usize]);
+        let id = cursor.id();
+        let track = &trace.catalog().tracks[cursor.id().lane.track.0 as usize];
         visit(&beginning(trace, row, cursor))?;
-        let has_length = track.kind.holds_slices() || matches!(track.kind, TrackKind::Syscalls | TrackKind::Cpu);
+        let has_length =
+            track.kind.holds_slices() || matches!(track.kind, TrackKind::Syscalls | TrackKind::Cpu);
         if has_length && !never_ends(track, &row) {
             let slot = free_slots.pop().unwrap_or(open.len());
             if slot == open.len() {

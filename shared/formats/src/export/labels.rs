@@ -7,7 +7,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::Result;
 use crate::event::Value;
 use crate::import::linux::OTHER_TID;
-use crate::model::{Args, Catalog, Flags, Owner, ProcessId, Row, StringId, TaskId, Trace, Track, TrackKind};
+use crate::model::{
+    Args, Catalog, Flags, Owner, ProcessId, Row, StringId, TaskId, Trace, Track, TrackKind,
+};
 
 pub const SYSCALL_CATEGORY: &str = "syscall";
 
@@ -22,7 +24,11 @@ impl<'a> Texts<'a> {
     const MAX_KEPT: usize = 1 << 18;
 
     pub fn new(trace: &'a Trace) -> Self {
-        Self { trace, known: FxHashMap::default(), syscall: SYSCALL_CATEGORY.into() }
+        Self {
+            trace,
+            known: FxHashMap::default(),
+            syscall: SYSCALL_CATEGORY.into(),
+        }
     }
 
     #[inline]
@@ -39,7 +45,11 @@ impl<'a> Texts<'a> {
     /// The name and the category of a slice, system call or instant.
     #[inline]
     pub fn label(&mut self, track: &Track, row: &Row) -> Result<(Arc<str>, Arc<str>)> {
-        let category = if track.kind == TrackKind::Syscalls { self.syscall.clone() } else { self.get(row.extra_id())? };
+        let category = if track.kind == TrackKind::Syscalls {
+            self.syscall.clone()
+        } else {
+            self.get(row.extra_id())?
+        };
         Ok((self.get(row.name_id())?, category))
     }
 
@@ -82,41 +92,80 @@ impl Ids {
 
     /// Ids below `lowest` are replaced.
     pub fn new(catalog: &Catalog, lowest: i64) -> Self {
-        let own = catalog.processes.iter().map(|process| process.pid).chain(catalog.tasks.iter().map(|task| task.tid));
+        let own = catalog
+            .processes
+            .iter()
+            .map(|process| process.pid)
+            .chain(catalog.tasks.iter().map(|task| task.tid));
         let own: FxHashSet<i64> = own.flatten().collect();
         let mut unused = (Self::FIRST_MADE_UP..).filter(|id| !own.contains(id));
-        let (mut taken, mut replaced) = (FxHashSet::default(), 0);
+        let mut taken = FxHashSet::default();
+        let mut replaced = 0;
         // Ids must differ within a scope: `None` for processes.
         let mut claim = |scope: Option<i64>, id: Option<i64>, is_own: bool| {
-            id.filter(|&id| (lowest..=i32::MAX.into()).contains(&id) && id != OTHER_TID && taken.insert((scope, id)))
-                .unwrap_or_else(|| {
-                    replaced += u64::from(is_own);
-                    unused.next().unwrap_or_default()
-                })
+            id.filter(|&id| {
+                (lowest..=i32::MAX.into()).contains(&id)
+                    && id != OTHER_TID
+                    && taken.insert((scope, id))
+            })
+            .unwrap_or_else(|| {
+                replaced += u64::from(is_own);
+                unused.next().unwrap_or_default()
+            })
         };
         let mut processes = Vec::new();
         for (id, process) in (0..).map(ProcessId).zip(&catalog.processes) {
-            processes.push((Owner::Process(id), claim(None, process.pid, true), process.name.clone()));
+            processes.push((
+                Owner::Process(id),
+                claim(None, process.pid, true),
+                process.name.clone(),
+            ));
         }
-        let mut pids: FxHashMap<_, _> = processes.iter().map(|&(owner, pid, _)| (owner, pid)).collect();
+        let mut pids: FxHashMap<_, _> = processes
+            .iter()
+            .map(|&(owner, pid, _)| (owner, pid))
+            .collect();
         // Scheduling events name a thread without its process.
-        let (has_switches, mut tids) = (catalog.has(TrackKind::Cpu), Vec::new());
+        let has_switches = catalog.has(TrackKind::Cpu);
+        let mut tids = Vec::new();
         for (id, task) in (0..).map(TaskId).zip(&catalog.tasks) {
-            let pid =
-                task.process.and_then(|process| pids.get(&Owner::Process(process)).copied()).unwrap_or_else(|| {
-                    processes.push_mut((Owner::Task(id), claim(None, task.tid, false), task.name.clone())).1
+            let pid = task
+                .process
+                .and_then(|process| pids.get(&Owner::Process(process)).copied())
+                .unwrap_or_else(|| {
+                    processes
+                        .push_mut((
+                            Owner::Task(id),
+                            claim(None, task.tid, false),
+                            task.name.clone(),
+                        ))
+                        .1
                 });
             pids.insert(Owner::Task(id), pid);
             let tid = task.tid.filter(|&tid| tid > 0 || !has_switches);
             tids.push(claim(Some(if has_switches { 0 } else { pid }), tid, true));
         }
-        for track in catalog.tracks.iter().filter(|track| track.kind != TrackKind::Cpu) {
+        for track in catalog
+            .tracks
+            .iter()
+            .filter(|track| track.kind != TrackKind::Cpu)
+        {
             pids.entry(track.owner).or_insert_with(|| {
-                let name = track.owner.cpu().map_or_else(|| "Trace".to_owned(), |cpu| format!("CPU {cpu}"));
-                processes.push_mut((track.owner, claim(None, None, false), Some(name))).1
+                let name = track
+                    .owner
+                    .cpu()
+                    .map_or_else(|| "Trace".to_owned(), |cpu| format!("CPU {cpu}"));
+                processes
+                    .push_mut((track.owner, claim(None, None, false), Some(name)))
+                    .1
             });
         }
-        Self { processes, pids, tids, replaced }
+        Self {
+            processes,
+            pids,
+            tids,
+            replaced,
+        }
     }
 
     pub fn pid(&self, owner: Owner) -> i64 {
@@ -125,12 +174,16 @@ impl Ids {
 
     /// What belongs to no thread goes to the main thread of its process.
     pub fn tid(&self, owner: Owner) -> i64 {
-        owner.task().and_then(|task| self.tids.get(task.0 as usize).copied()).unwrap_or_else(|| self.pid(owner))
+        owner
+            .task()
+            .and_then(|task| self.tids.get(task.0 as usize).copied())
+            .unwrap_or_else(|| self.pid(owner))
     }
 
     pub fn omission(&self) -> Option<String> {
         (self.replaced > 0).then(|| {
-            let (count, first) = (self.replaced, Self::FIRST_MADE_UP);
+            let count = self.replaced;
+let first = Self::FIRST_MADE_UP;
             format!("process and thread ids that were missing, reused or out of range are made up, from {first} on ({count})")
         })
     }
@@ -138,9 +191,14 @@ impl Ids {
 
 /// Intel SEAPI's frames, which its own converter keeps apart from tasks.
 pub fn is_seapi_frame(catalog: &Catalog, track: &Track) -> bool {
-    track.kind == TrackKind::AsyncSlices && matches!(track.owner, Owner::Process(_)) && is_from_seapi(catalog, track)
+    track.kind == TrackKind::AsyncSlices
+        && matches!(track.owner, Owner::Process(_))
+        && is_from_seapi(catalog, track)
 }
 
 pub fn is_from_seapi(catalog: &Catalog, track: &Track) -> bool {
-    catalog.sources.get(track.source as usize).is_some_and(|source| source.format == "sea")
+    catalog
+        .sources
+        .get(track.source as usize)
+        .is_some_and(|source| source.format == "sea")
 }

@@ -39,6 +39,11 @@ impl Exporter {
         extensions: &'static [&'static str],
         write: fn(&Trace, &mut dyn Write, &ScratchSpace) -> Result<Omissions>,
     ) -> Self {
-        Self { name, about, extensions, write }
+        Self {
+            name,
+            about,
+            extensions,
+            write,
+        }
     }
 }

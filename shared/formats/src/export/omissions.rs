@@ -23,26 +23,44 @@ pub fn unless_timed(catalog: &Catalog, kinds: &[TrackKind]) -> Omissions {
     let has_switches = kinds.contains(&TrackKind::Cpu) && catalog.has(TrackKind::Cpu);
     let mut omissions = unless(catalog, |track| {
         let is_schedule = matches!(track.kind, TrackKind::States | TrackKind::Wakeups);
-        catalog.is_timed(track) && if is_schedule { has_switches } else { kinds.contains(&track.kind) }
+        catalog.is_timed(track)
+            && if is_schedule {
+                has_switches
+            } else {
+                kinds.contains(&track.kind)
+            }
     });
     if catalog.tracks.iter().any(|track| !catalog.is_timed(track)) {
-        omissions.push("this format needs times, and an input has none; try folded, sqlite or twl".to_owned());
+        omissions.push(
+            "this format needs times, and an input has none; try folded, sqlite or twl".to_owned(),
+        );
     }
     omissions
 }
 
 pub fn unless(catalog: &Catalog, is_carried: impl Fn(&Track) -> bool) -> Omissions {
     let rows = |kind| {
-        let left_out = catalog.tracks_of_kind(kind).filter(|(_, track)| !is_carried(track));
-        left_out.fold(0i64, |sum, (_, track)| sum.saturating_add_unsigned(track.rows()))
+        let left_out = catalog
+            .tracks_of_kind(kind)
+            .filter(|(_, track)| !is_carried(track));
+        left_out.fold(0i64, |sum, (_, track)| {
+            sum.saturating_add_unsigned(track.rows())
+        })
     };
-    let counted = KINDS.into_iter().map(|(kind, name)| (rows(kind), name)).filter(|&(rows, _)| rows > 0);
-    let mut parts: Vec<String> = counted.map(|(rows, name)| format!("{name} ({})", format_count(rows))).collect();
+    let counted = KINDS
+        .into_iter()
+        .map(|(kind, name)| (rows(kind), name))
+        .filter(|&(rows, _)| rows > 0);
+    let mut parts: Vec<String> = counted
+        .map(|(rows, name)| format!("{name} ({})", format_count(rows)))
+        .collect();
     if catalog.tasks.iter().any(|task| !task.stats.is_empty()) {
         parts.push("totals that the source gives for each thread".to_owned());
     }
     if !catalog.losses.is_empty() {
         parts.push("the record of where the tracer lost events".to_owned());
     }
-    Vec::from_iter((!parts.is_empty()).then(|| format!("this format leaves out: {}", parts.join(", "))))
+    Vec::from_iter(
+        (!parts.is_empty()).then(|| format!("this format leaves out: {}", parts.join(", "))),
+    )
 }

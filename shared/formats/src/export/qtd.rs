@@ -19,13 +19,21 @@ pub const EXPORTER: Exporter = Exporter {
     write: |trace, out, _| write(trace, out),
 };
 
-const CARRIED: [TrackKind; 5] =
-    [TrackKind::Slices, TrackKind::AsyncSlices, TrackKind::Syscalls, TrackKind::Instants, TrackKind::Counter];
+const CARRIED: [TrackKind; 5] = [
+    TrackKind::Slices,
+    TrackKind::AsyncSlices,
+    TrackKind::Syscalls,
+    TrackKind::Instants,
+    TrackKind::Counter,
+];
 
 fn write(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
-    let (catalog, mut texts) = (trace.catalog(), Texts::new(trace));
+    let catalog = trace.catalog();
+    let mut texts = Texts::new(trace);
     let mut print = |text: fmt::Arguments<'_>| writeln!(out, "{text}").map_err(Error::Write);
-    let each_row = |visit: &mut dyn FnMut(&Edge<'_>) -> Result<()>| each_row(trace, timed(catalog, &CARRIED), visit);
+    let each_row = |visit: &mut dyn FnMut(&Edge<'_>) -> Result<()>| {
+        each_row(trace, timed(catalog, &CARRIED), visit)
+    };
     let kind_of = |&Edge { track, row, id, .. }: &Edge<'_>| match track.kind {
         TrackKind::Counter => ("Painting", "counter:", id.lane.track.0, None),
         TrackKind::Instants => ("Painting", "marker:", row.name, Some(row.extra)),
@@ -36,26 +44,43 @@ fn write(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
 
     let span @ Span { start_ns, end_ns } = catalog.span.unwrap_or(Span::new(0, 0));
     print(format_args!(r#"<?xml version="1.0" encoding="UTF-8"?>"#))?;
-    print(format_args!(r#"<trace version="1.02" traceStart="{start_ns}" traceEnd="{end_ns}">"#))?;
-    print(format_args!(r#"<eventData totalTime="{}">"#, span.duration_ns()))?;
+    print(format_args!(
+        r#"<trace version="1.02" traceStart="{start_ns}" traceEnd="{end_ns}">"#
+    ))?;
+    print(format_args!(
+        r#"<eventData totalTime="{}">"#,
+        span.duration_ns()
+    ))?;
     let mut indexes = FxHashMap::default();
     each_row(&mut |edge| {
-        let (kind @ (group, prefix, ..), index) = (kind_of(edge), indexes.len());
+        let kind @ (group, prefix, ..) = kind_of(edge);
+        let index = indexes.len();
         if *indexes.entry(kind).or_insert(index) != index {
             return Ok(());
         }
         let (name, category) = texts.label(edge.track, &edge.row)?;
-        let name = Escaped(if edge.track.kind == TrackKind::Counter { &edge.track.name } else { &name });
-        let (bar, category) = (if category.is_empty() { "" } else { " | " }, Escaped(&category));
+        let name = Escaped(if edge.track.kind == TrackKind::Counter {
+            &edge.track.name
+        } else {
+            &name
+        });
+        let bar = if category.is_empty() { "" } else { " | " };
+        let category = Escaped(&category);
         print(format_args!(
             "<event index=\"{index}\"><filename></filename><line>0</line><type>{group}</type>\
              <details>{prefix}{name}{bar}{category}</details><displayname>{name}</displayname></event>"
         ))
     })?;
     let range = |edge: &Edge<'_>| {
-        let (start_ns, dur_ns, index) =
-            (edge.ts_ns, edge.row.dur_ns, indexes.get(&kind_of(edge)).copied().unwrap_or(0));
-        fmt::from_fn(move |out| write!(out, r#"startTime="{start_ns}" duration="{dur_ns}" eventIndex="{index}""#))
+        let start_ns = edge.ts_ns;
+        let dur_ns = edge.row.dur_ns;
+        let index = indexes.get(&kind_of(edge)).copied().unwrap_or(0);
+        fmt::from_fn(move |out| {
+            write!(
+                out,
+                r#"startTime="{start_ns}" duration="{dur_ns}" eventIndex="{index}""#
+            )
+        })
     };
     print(format_args!("</eventData><profilerDataModel>"))?;
     each_row(&mut |edge| print(format_args!("<range {}/>", range(edge))))?;
@@ -66,14 +91,27 @@ fn write(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
             (TrackKind::Counter, Number::Float(value)) => format!("value = {value}\n"),
             _ => String::new(),
         };
-        texts.each_arg(edge.track, &edge.row, edge.args, &mut |key, value| note += &format!("{key} = {value}\n"))?;
-        let Some(note) = note.strip_suffix('\n') else { return Ok(()) };
-        print(format_args!("<note {}>{}</note>", range(edge), Escaped(note)))
+        texts.each_arg(edge.track, &edge.row, edge.args, &mut |key, value| {
+            note += &format!("{key} = {value}\n")
+        })?;
+        let Some(note) = note.strip_suffix('\n') else {
+            return Ok(());
+        };
+        print(format_args!(
+            "<note {}>{}</note>",
+            range(edge),
+            Escaped(note)
+        ))
     })?;
-    print(format_args!(r#"</noteData><v8profile totalTime="0"/></trace>"#))?;
+    print(format_args!(
+        r#"</noteData><v8profile totalTime="0"/></trace>"#
+    ))?;
 
     let mut omissions = omissions::unless_timed(catalog, &CARRIED);
-    omissions.push("a Qt Creator trace has no threads, and a slice that never ends lasts to the end of it".to_owned());
+    omissions.push(
+        "a Qt Creator trace has no threads, and a slice that never ends lasts to the end of it"
+            .to_owned(),
+    );
     Ok(omissions)
 }
 

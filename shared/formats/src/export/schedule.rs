@@ -10,8 +10,15 @@ use crate::import::linux::OTHER_TID;
 use crate::model::{Actor, Catalog, Flags, LaneId, Owner, Row, State, TaskId, Trace, TrackKind};
 
 pub enum Change {
-    Switch { prev: Actor, leaving: Leaving, next: Actor },
-    Wakeup { waker: Actor, task: TaskId },
+    Switch {
+        prev: Actor,
+        leaving: Leaving,
+        next: Actor,
+    },
+    Wakeup {
+        waker: Actor,
+        task: TaskId,
+    },
 }
 
 /// Finds the state in which a run left its task.
@@ -24,7 +31,10 @@ impl<'a> Departures<'a> {
     pub fn new(trace: &'a Trace) -> Self {
         let mut states = FxHashMap::<Owner, Vec<LaneId>>::default();
         for (id, track) in trace.catalog().tracks_of_kind(TrackKind::States) {
-            states.entry(track.owner).or_default().extend(track.lane_ids(id));
+            states
+                .entry(track.owner)
+                .or_default()
+                .extend(track.lane_ids(id));
         }
         Self { trace, states }
     }
@@ -33,12 +43,20 @@ impl<'a> Departures<'a> {
         let Some(task) = run.actor().task().filter(|_| !run.has(Flags::PREEMPTED)) else {
             return Ok(Leaving::Preempted);
         };
-        if self.trace.catalog().task(task).and_then(|task| task.end_ns).is_some_and(|end_ns| end_ns <= run.end_ns()) {
+        if self
+            .trace
+            .catalog()
+            .task(task)
+            .and_then(|task| task.end_ns)
+            .is_some_and(|end_ns| end_ns <= run.end_ns())
+        {
             return Ok(Leaving::Dead);
         }
         for &lane in self.states.get(&Owner::Task(task)).into_iter().flatten() {
             let next = self.trace.row_at_or_before(lane, run.end_ns())?;
-            if next.is_some_and(|(_, next)| next.start_ns == run.end_ns() && next.state() == State::Blocked) {
+            if next.is_some_and(|(_, next)| {
+                next.start_ns == run.end_ns() && next.state() == State::Blocked
+            }) {
                 return Ok(Leaving::Blocked);
             }
         }
@@ -47,55 +65,109 @@ impl<'a> Departures<'a> {
 }
 
 /// Visits each change with its time and CPU, in time order.
-pub fn each_change(trace: &Trace, mut visit: impl FnMut(i64, u32, Change) -> Result<()>) -> Result<()> {
-    let (catalog, departures) = (trace.catalog(), Departures::new(trace));
-    let Some(first_cpu) = catalog.tracks_of_kind(TrackKind::Cpu).find_map(|(_, track)| track.owner.cpu()) else {
+pub fn each_change(
+    trace: &Trace,
+    mut visit: impl FnMut(i64, u32, Change) -> Result<()>,
+) -> Result<()> {
+    let catalog = trace.catalog();
+    let departures = Departures::new(trace);
+    let Some(first_cpu) = catalog
+        .tracks_of_kind(TrackKind::Cpu)
+        .find_map(|(_, track)| track.owner.cpu())
+    else {
         return Ok(());
     };
     // Runs that have just ended. Each makes one switch with the run that follows it, if that begins at once.
-    let (mut ended, mut occupants) = (Vec::<(u32, Row)>::new(), FxHashMap::<u32, Actor>::default());
+    let mut ended = Vec::<(u32, Row)>::new();
+    let mut occupants = FxHashMap::<u32, Actor>::default();
     let mut cpus_of_tasks = FxHashMap::<TaskId, u32>::default();
-    let leave = |run: &Row, next| Ok(Change::Switch { prev: run.actor(), leaving: departures.after(run)?, next });
-    each_edge(trace, timed(catalog, &[TrackKind::Cpu, TrackKind::Wakeups]), |edge| {
-        for (cpu, run) in ended.extract_if(.., |(_, run)| run.end_ns() < edge.ts_ns) {
-            if occupants.insert(cpu, Actor::Other) != Some(Actor::Other) {
-                visit(run.end_ns(), cpu, leave(&run, Actor::Other)?)?;
-            }
-        }
-        match edge.track.owner {
-            Owner::Cpu(cpu) if edge.is_end => ended.push((cpu, edge.row)),
-            Owner::Cpu(cpu) => {
-                let next = if edge.row.actor() == Actor::Unknown { Actor::Other } else { edge.row.actor() };
-                let prev = occupants.insert(cpu, next).unwrap_or(if next == Actor::Idle { next } else { Actor::Other });
-                cpus_of_tasks.extend(next.task().map(|task| (task, cpu)));
-                match ended.iter().position(|&(known, _)| known == cpu).map(|index| ended.swap_remove(index).1) {
-                    run if prev == next && !run.is_some_and(|run| run.has(Flags::SWITCHED_OUT)) => {}
-                    Some(run) => visit(edge.ts_ns, cpu, leave(&run, next)?)?,
-                    None => visit(edge.ts_ns, cpu, Change::Switch { prev, leaving: Leaving::Preempted, next })?,
+    let leave = |run: &Row, next| {
+        Ok(Change::Switch {
+            prev: run.actor(),
+            leaving: departures.after(run)?,
+            next,
+        })
+    };
+    each_edge(
+        trace,
+        timed(catalog, &[TrackKind::Cpu, TrackKind::Wakeups]),
+        |edge| {
+            for (cpu, run) in ended.extract_if(.., |(_, run)| run.end_ns() < edge.ts_ns) {
+                if occupants.insert(cpu, Actor::Other) != Some(Actor::Other) {
+                    visit(run.end_ns(), cpu, leave(&run, Actor::Other)?)?;
                 }
             }
-            Owner::Task(task) => {
-                let waker = edge.row.waker();
-                let cpu = waker.task().and_then(|waker| cpus_of_tasks.get(&waker).copied());
-                visit(edge.ts_ns, cpu.unwrap_or(first_cpu), Change::Wakeup { waker, task })?;
+            match edge.track.owner {
+                Owner::Cpu(cpu) if edge.is_end => ended.push((cpu, edge.row)),
+                Owner::Cpu(cpu) => {
+                    let next = if edge.row.actor() == Actor::Unknown {
+                        Actor::Other
+                    } else {
+                        edge.row.actor()
+                    };
+                    let prev = occupants
+                        .insert(cpu, next)
+                        .unwrap_or(if next == Actor::Idle {
+                            next
+                        } else {
+                            Actor::Other
+                        });
+                    cpus_of_tasks.extend(next.task().map(|task| (task, cpu)));
+                    match ended
+                        .iter()
+                        .position(|&(known, _)| known == cpu)
+                        .map(|index| ended.swap_remove(index).1)
+                    {
+                        run if prev == next
+                            && !run.is_some_and(|run| run.has(Flags::SWITCHED_OUT)) => {}
+                        Some(run) => visit(edge.ts_ns, cpu, leave(&run, next)?)?,
+                        None => visit(
+                            edge.ts_ns,
+                            cpu,
+                            Change::Switch {
+                                prev,
+                                leaving: Leaving::Preempted,
+                                next,
+                            },
+                        )?,
+                    }
+                }
+                Owner::Task(task) => {
+                    let waker = edge.row.waker();
+                    let cpu = waker
+                        .task()
+                        .and_then(|waker| cpus_of_tasks.get(&waker).copied());
+                    visit(
+                        edge.ts_ns,
+                        cpu.unwrap_or(first_cpu),
+                        Change::Wakeup { waker, task },
+                    )?;
+                }
+                _ => {}
             }
-            _ => {}
-        }
-        Ok(())
-    })?;
+            Ok(())
+        },
+    )?;
     // What is left ended with the trace, and is a switch only if the trace saw one.
     ended.retain(|(_, run)| {
-        run.has(Flags::SWITCHED_OUT) || (run.actor().task().is_some() && !run.has(Flags::UNFINISHED | Flags::CLIPPED))
+        run.has(Flags::SWITCHED_OUT)
+            || (run.actor().task().is_some() && !run.has(Flags::UNFINISHED | Flags::CLIPPED))
     });
-    ended.iter().try_for_each(|(cpu, run)| visit(run.end_ns(), *cpu, leave(run, Actor::Idle)?))
+    ended
+        .iter()
+        .try_for_each(|(cpu, run)| visit(run.end_ns(), *cpu, leave(run, Actor::Idle)?))
 }
 
 /// The thread id and the name that Linux would give.
 pub fn identify<'a>(actor: Actor, ids: &Ids, catalog: &'a Catalog) -> (i64, &'a str) {
     match actor {
-        Actor::Task(task) => {
-            (ids.tid(Owner::Task(task)), catalog.task(task).and_then(|task| task.name.as_deref()).unwrap_or("<...>"))
-        }
+        Actor::Task(task) => (
+            ids.tid(Owner::Task(task)),
+            catalog
+                .task(task)
+                .and_then(|task| task.name.as_deref())
+                .unwrap_or("<...>"),
+        ),
         Actor::Idle | Actor::Interrupt => (0, "swapper"),
         Actor::Other | Actor::Unknown => (OTHER_TID, "other"),
     }

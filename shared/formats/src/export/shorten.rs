@@ -24,6 +24,12 @@ impl Edit for MinDuration {
 
 /// Copies a trace without the slices and system calls that are shorter than `min_ns`, and counts those.
 pub fn without_short_slices(trace: &Trace, min_ns: i64, options: &Options) -> Result<(Trace, u64)> {
-    let edit = MinDuration { min_ns, dropped: Cell::new(0) };
-    Ok((compose::edit(trace, Span::ALL, &edit, options)?, edit.dropped.get()))
+    let edit = MinDuration {
+        min_ns,
+        dropped: Cell::new(0),
+    };
+    Ok((
+        compose::edit(trace, Span::ALL, &edit, options)?,
+        edit.dropped.get(),
+    ))
 }

@@ -7,7 +7,12 @@ use crate::model::{Owner, StackId, StringId, TrackKind};
 use crate::source::Head;
 use crate::{Position, Result};
 
-pub const FORMAT: Format = Format::new("bpftrace", "bpftrace maps, histograms and stacks", sniff, import);
+pub const FORMAT: Format = Format::new(
+    "bpftrace",
+    "bpftrace maps, histograms and stacks",
+    sniff,
+    import,
+);
 
 const CUT_ENTRY: &str = "skipped a stack that has no count";
 
@@ -29,34 +34,53 @@ struct Entry {
 
 fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     trace.set_untimed();
-    let (mut lines, mut open, mut maps) = (files.first().lines(), None::<Entry>, Maps::default());
+    let mut lines = files.first().lines();
+    let mut open = None::<Entry>;
+    let mut maps = Maps::default();
     while let Some(line) = lines.next_line()? {
         let mut text = line.text;
         if (open.is_none() || map_entry(text).is_some()) && maps.read(text) {
             continue;
         }
         if let Some((map, keys)) = opening(text) {
-            if open.replace(Entry { map: map.to_owned(), ..Entry::default() }).is_some() {
+            if open
+                .replace(Entry {
+                    map: map.to_owned(),
+                    ..Entry::default()
+                })
+                .is_some()
+            {
                 trace.warn(line.position, CUT_ENTRY);
             }
             text = keys.trim_start();
         }
         let Some(entry) = &mut open else {
-            trace.warn(line.position, "skipped a line that is no part of a map, perhaps the script's own output");
+            trace.warn(
+                line.position,
+                "skipped a line that is no part of a map, perhaps the script's own output",
+            );
             continue;
         };
         let end = closing(text);
         if end.is_none() && is_frame(text) {
             let (function, module) = parse_frame(text.trim());
-            entry.frames.push((trace.string(function), trace.string(module)));
+            entry
+                .frames
+                .push((trace.string(function), trace.string(module)));
             continue;
         }
-        let labels = end.map_or(text, |(keys, _)| keys).split(',').map(str::trim).filter(|label| !label.is_empty());
+        let labels = end
+            .map_or(text, |(keys, _)| keys)
+            .split(',')
+            .map(str::trim)
+            .filter(|label| !label.is_empty());
         entry.labels.extend(labels.map(|label| trace.string(label)));
         if let Some((_, count)) = end {
             let labels = entry.labels.iter().map(|&label| (label, StringId::EMPTY));
             let frames = labels.chain(entry.frames.iter().rev().copied());
-            let stack = frames.fold(StackId::EMPTY, |caller, (function, module)| trace.frame(caller, function, module));
+            let stack = frames.fold(StackId::EMPTY, |caller, (function, module)| {
+                trace.frame(caller, function, module)
+            });
             let track = trace.track(Owner::Global, TrackKind::Samples, &entry.map);
             trace.sample(track, 0, stack, count);
             trace.count_events(1);
@@ -86,11 +110,23 @@ fn is_frame(line: &str) -> bool {
 
 /// `function+12`, or in perf mode `address function+12 (/path/module)`.
 fn parse_frame(text: &str) -> (&str, &str) {
-    let is_address = |word: &str| word.len() >= 6 && word.bytes().all(|digit| digit.is_ascii_hexdigit());
-    let text = text.split_once(' ').filter(|(address, _)| is_address(address)).map_or(text, |(_, rest)| rest);
-    let (text, path) = text.strip_suffix(')').and_then(|text| text.rsplit_once(" (/")).unwrap_or((text, ""));
-    let offset = text.rsplit_once('+').filter(|(_, offset)| offset.parse::<u64>().is_ok());
-    (offset.map_or(text, |(function, _)| function), path.rsplit('/').next().unwrap_or(path))
+    let is_address =
+        |word: &str| word.len() >= 6 && word.bytes().all(|digit| digit.is_ascii_hexdigit());
+    let text = text
+        .split_once(' ')
+        .filter(|(address, _)| is_address(address))
+        .map_or(text, |(_, rest)| rest);
+    let (text, path) = text
+        .strip_suffix(')')
+        .and_then(|text| text.rsplit_once(" (/"))
+        .unwrap_or((text, ""));
+    let offset = text
+        .rsplit_once('+')
+        .filter(|(_, offset)| offset.parse::<u64>().is_ok());
+    (
+        offset.map_or(text, |(function, _)| function),
+        path.rsplit('/').next().unwrap_or(path),
+    )
 }
 
 #[cfg(test)]
@@ -105,8 +141,17 @@ mod tests {
 
         let stacks = table(&trace, "stacks");
         assert_eq!(ints(&stacks, ("name", "read"), ["self_samples"]), [Some(2)]);
-        assert_eq!(ints(&stacks, ("name", "app"), ["self_samples", "total_samples"]), [Some(0), Some(7)]);
-        assert_eq!(ints(&stacks, ("module", "app"), ["total_samples"]), [Some(2)]);
-        assert_eq!(warnings(&trace), ["input: skipped a stack that has no count"]);
+        assert_eq!(
+            ints(&stacks, ("name", "app"), ["self_samples", "total_samples"]),
+            [Some(0), Some(7)]
+        );
+        assert_eq!(
+            ints(&stacks, ("module", "app"), ["total_samples"]),
+            [Some(2)]
+        );
+        assert_eq!(
+            warnings(&trace),
+            ["input: skipped a stack that has no count"]
+        );
     }
 }

@@ -17,7 +17,9 @@ use crate::{Position, Result};
 pub const FORMAT: Format = Format::new("btf", "Best Trace Format", sniff, import);
 
 fn sniff(head: &Head) -> bool {
-    head.lines().take(100).any(|line| time_scale(line).is_some())
+    head.lines()
+        .take(100)
+        .any(|line| time_scale(line).is_some())
 }
 
 fn time_scale(line: &str) -> Option<&str> {
@@ -51,7 +53,9 @@ impl Mappings {
         let (table, entry) = match parameter.strip_prefix("#-") {
             Some(entry) => (self.open_table?, entry),
             None => {
-                let (key, entry) = parameter.split_once(char::is_whitespace).unwrap_or((parameter, ""));
+                let (key, entry) = parameter
+                    .split_once(char::is_whitespace)
+                    .unwrap_or((parameter, ""));
                 self.open_table = match key.to_ascii_lowercase().as_str() {
                     "#entitymapping" | "#entitytable" => Some(Self::ENTITIES),
                     "#typemapping" | "#typetable" => Some(Self::TYPES),
@@ -66,7 +70,9 @@ impl Mappings {
     }
 
     fn name<'a>(&'a self, table: usize, column: &'a str) -> &'a str {
-        self.names[table].get(column.trim()).map_or(column, String::as_str)
+        self.names[table]
+            .get(column.trim())
+            .map_or(column, String::as_str)
     }
 }
 
@@ -85,17 +91,28 @@ struct Entities {
 }
 
 fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
-    let (input, head) = (files.first(), files.first().head()?);
+    let input = files.first();
+    let head = files.first().head()?;
     let (scale, divisor) = match head.lines().find_map(time_scale) {
         Some("ps") => (0, 1000),
         Some("ns") => (0, 1),
         Some("us") => (MICROS, 1),
         Some("ms") => (MILLIS, 1),
         Some("s") => (SECONDS, 1),
-        _ => return Err(input.invalid(Position::Whole, "the header has no #timeScale of ps, ns, us, ms or s")),
+        _ => {
+            return Err(input.invalid(
+                Position::Whole,
+                "the header has no #timeScale of ps, ns, us, ms or s",
+            ));
+        }
     };
-    let mut csv = csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(input.lines());
-    let (mut record, mut entities, mut mappings) = (csv::ByteRecord::new(), Entities::default(), Mappings::default());
+    let mut csv = csv::ReaderBuilder::new()
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(input.lines());
+    let mut record = csv::ByteRecord::new();
+    let mut entities = Entities::default();
+    let mut mappings = Mappings::default();
     loop {
         match csv.read_byte_record(&mut record) {
             Ok(true) if record.iter().all(|column| column.trim_ascii().is_empty()) => continue,
@@ -103,16 +120,20 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
             Ok(false) => break,
             Err(cause) => return Err(input.read_error(cause.into())),
         }
-        let columns: [_; 8] =
-            std::array::from_fn(|index| String::from_utf8_lossy(record.get(index).unwrap_or_default()));
-        let [time, source, _, kind, target, instance, event, note] = columns.each_ref().map(|column| &**column);
+        let columns: [_; 8] = std::array::from_fn(|index| {
+            String::from_utf8_lossy(record.get(index).unwrap_or_default())
+        });
+        let [time, source, _, kind, target, instance, event, note] =
+            columns.each_ref().map(|column| &**column);
         if time.starts_with('#') {
             mappings.read(time);
             continue;
         }
-        let [source, target] = [source, target].map(|entity| mappings.name(Mappings::ENTITIES, entity));
+        let [source, target] =
+            [source, target].map(|entity| mappings.name(Mappings::ENTITIES, entity));
         let kind = mappings.name(Mappings::TYPES, kind);
-        let numbers = parse_decimal(time.trim().as_bytes(), scale).zip(instance.trim().parse().ok());
+        let numbers =
+            parse_decimal(time.trim().as_bytes(), scale).zip(instance.trim().parse().ok());
         let Some((time, instance)) = numbers.filter(|_| !event.is_empty()) else {
             trace.warn(
                 Position::Line(record.position().map_or(0, csv::Position::line)),
@@ -120,8 +141,15 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
             );
             continue;
         };
-        let line =
-            Line { ts_ns: time / divisor, source, kind: kind.trim(), target, instance, event: event.trim(), note };
+        let line = Line {
+            ts_ns: time / divisor,
+            source,
+            kind: kind.trim(),
+            target,
+            instance,
+            event: event.trim(),
+            note,
+        };
         trace.count_events(1);
         trace.include_time(line.ts_ns);
         if entities.report(&line, trace).is_none() {
@@ -133,7 +161,9 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     open.order();
     for ((owner, name, _), starts) in open {
         let track = trace.track(owner, TrackKind::Slices, "");
-        starts.into_iter().for_each(|start_ns| trace.unfinished_slice(track, start_ns, name.into(), Args::NONE));
+        for start_ns in starts {
+            trace.unfinished_slice(track, start_ns, name.into(), Args::NONE);
+        }
     }
     Ok(())
 }
@@ -143,20 +173,37 @@ impl Entities {
         match (line.kind, line.event) {
             ("T" | "I" | "ISR", _) => self.schedule(line, trace)?,
             ("R", "start") => {
-                let key = (self.owner(line, trace), trace.string(line.target), line.instance);
+                let key = (
+                    self.owner(line, trace),
+                    trace.string(line.target),
+                    line.instance,
+                );
                 self.open.entry(key).or_default().push(line.ts_ns);
             }
             ("R", "terminate") => {
-                let key @ (owner, name, _) = (self.owner(line, trace), trace.string(line.target), line.instance);
+                let key @ (owner, name, _) = (
+                    self.owner(line, trace),
+                    trace.string(line.target),
+                    line.instance,
+                );
                 let Some(start_ns) = self.open.get_mut(&key).and_then(Vec::pop) else {
-                    trace.warn(Position::Whole, "skipped the end of a runnable whose start is not in the trace");
+                    trace.warn(
+                        Position::Whole,
+                        "skipped the end of a runnable whose start is not in the trace",
+                    );
                     return Some(());
                 };
                 if self.open.get(&key).is_some_and(Vec::is_empty) {
                     self.open.remove(&key);
                 }
                 let track = trace.track(owner, TrackKind::Slices, "");
-                trace.slice(track, start_ns, line.ts_ns.saturating_sub(start_ns), name.into(), Args::NONE);
+                trace.slice(
+                    track,
+                    start_ns,
+                    line.ts_ns.saturating_sub(start_ns),
+                    name.into(),
+                    Args::NONE,
+                );
             }
             ("STI", "trigger") => {
                 let by = self.actor(line.source, trace);
@@ -167,7 +214,11 @@ impl Entities {
             ("R", "suspend" | "resume") => {}
             ("SIG", "write") => {
                 let note = line.note.trim();
-                let value = note.parse().map(Number::Int).or_else(|_| note.parse().map(Number::Float)).ok()?;
+                let value = note
+                    .parse()
+                    .map(Number::Int)
+                    .or_else(|_| note.parse().map(Number::Float))
+                    .ok()?;
                 // A signal is one value, whichever task writes it. Only our own export has one for each thread.
                 let owner = match self.owner(line, trace) {
                     Owner::Task(task) if trace.task_mut(task).tid.is_none() => Owner::Global,
@@ -200,7 +251,9 @@ impl Entities {
                 let core = self.core(line.source, trace);
                 self.last_cores.insert(task, core);
                 // Its activation came before the trace began.
-                self.activations.entry(task).or_insert_with(|| [Actor::Unknown].into());
+                self.activations
+                    .entry(task)
+                    .or_insert_with(|| [Actor::Unknown].into());
                 trace.switch_in(line.ts_ns, Some(core), Actor::Task(task));
                 return Some(());
             }
@@ -210,10 +263,21 @@ impl Entities {
             "wait" | "park" | "terminate" => Leaving::Sleeping,
             _ => return None,
         };
-        trace.switch_out(line.ts_ns, self.last_cores.get(&task).copied(), task, leaving);
-        if let Some(activations) = self.activations.get_mut(&task).filter(|_| line.event == "terminate") {
+        trace.switch_out(
+            line.ts_ns,
+            self.last_cores.get(&task).copied(),
+            task,
+            leaving,
+        );
+        if let Some(activations) = self
+            .activations
+            .get_mut(&task)
+            .filter(|_| line.event == "terminate")
+        {
             activations.pop_front();
-            activations.front().inspect(|&&waker| trace.wakeup(line.ts_ns, task, waker, WakePhase::Done));
+            if let Some(&waker) = activations.front() {
+                trace.wakeup(line.ts_ns, task, waker, WakePhase::Done);
+            }
         }
         Some(())
     }
@@ -222,13 +286,18 @@ impl Entities {
     fn actor(&self, entity: &str, trace: &mut Builder) -> Actor {
         let name = trace.string(entity);
         let task = self.tasks.get(&name).map(|&task| Actor::Task(task));
-        task.or(self.stimuli.get(&name).copied()).unwrap_or(Actor::Unknown)
+        task.or(self.stimuli.get(&name).copied())
+            .unwrap_or(Actor::Unknown)
     }
 
     fn instant(&mut self, line: &Line<'_>, trace: &mut Builder) {
-        let (owner, name) = (self.owner(line, trace), trace.string(line.target));
+        let owner = self.owner(line, trace);
+        let name = trace.string(line.target);
         let track = trace.track(owner, TrackKind::Instants, "");
-        self.args.clear().text("type", line.kind).text("event", line.event);
+        self.args
+            .clear()
+            .text("type", line.kind)
+            .text("event", line.event);
         if !line.note.is_empty() {
             self.args.text("note", line.note);
         }
@@ -243,15 +312,22 @@ impl Entities {
             (_, Some(pid)) => Owner::Process(trace.process(pid.into())),
             _ if line.source == line.target || line.source == "Trace" => Owner::Global,
             // The source of any other event may be a stimulus, a scheduler or the simulator.
-            _ if line.kind == "R" || line.source.ends_with(']') => Owner::Task(self.task(line.source, trace)),
-            _ => self.tasks.get(&trace.string(line.source)).map_or(Owner::Global, |&task| Owner::Task(task)),
+            _ if line.kind == "R" || line.source.ends_with(']') => {
+                Owner::Task(self.task(line.source, trace))
+            }
+            _ => self
+                .tasks
+                .get(&trace.string(line.source))
+                .map_or(Owner::Global, |&task| Owner::Task(task)),
         }
     }
 
     /// Our own export puts a thread's id after its name, in brackets.
     fn task(&mut self, entity: &str, trace: &mut Builder) -> TaskId {
         *self.tasks.entry(trace.string(entity)).or_insert_with(|| {
-            let with_id = entity.strip_suffix(']').and_then(|entity| entity.rsplit_once('['));
+            let with_id = entity
+                .strip_suffix(']')
+                .and_then(|entity| entity.rsplit_once('['));
             let with_id = with_id.and_then(|(name, tid)| Some((name, tid.parse().ok()?)));
             let task = trace.add_task(with_id.map(|(_, tid)| tid), None);
             let name = with_id.map_or(entity, |(name, _)| name);
@@ -268,8 +344,15 @@ impl Entities {
         }
         self.cores.get(&name).copied().unwrap_or_else(|| {
             let is_free = |number: &u32| self.cores.values().all(|taken| taken != number);
-            let own = source.rsplit(|each: char| !each.is_ascii_digit()).next().and_then(|digits| digits.parse().ok());
-            let number = own.into_iter().chain(self.cores.len() as u32..).find(is_free).unwrap_or(0);
+            let own = source
+                .rsplit(|each: char| !each.is_ascii_digit())
+                .next()
+                .and_then(|digits| digits.parse().ok());
+            let number = own
+                .into_iter()
+                .chain(self.cores.len() as u32..)
+                .find(is_free)
+                .unwrap_or(0);
             *self.cores.entry(name).or_insert(number)
         })
     }
@@ -288,11 +371,28 @@ mod tests {
              9,Task_A,0,R,\"filter, low\",0,terminate\n9,Core_1,0,T,Task_A,0,terminate\noops\n",
         );
 
-        let task = ints(&table(&trace, "tasks"), ("name", "Task_A"), ["running_ns", "runnable_ns"]);
+        let task = ints(
+            &table(&trace, "tasks"),
+            ("name", "Task_A"),
+            ["running_ns", "runnable_ns"],
+        );
         assert_eq!(task, [Some(3000 + 3000), Some(1000 + 2000)]);
-        assert_eq!(ints(&table(&trace, "slices"), ("name", "filter, low"), ["total_ns"]), [Some(8000)]);
-        assert_eq!(ints(&table(&trace, "counters"), ("name", "speed"), ["last"]), [Some(88)]);
-        assert_eq!(warnings(&trace), ["input: skipped a line that is not an event (line 11)"]);
+        assert_eq!(
+            ints(
+                &table(&trace, "slices"),
+                ("name", "filter, low"),
+                ["total_ns"]
+            ),
+            [Some(8000)]
+        );
+        assert_eq!(
+            ints(&table(&trace, "counters"), ("name", "speed"), ["last"]),
+            [Some(88)]
+        );
+        assert_eq!(
+            warnings(&trace),
+            ["input: skipped a line that is not an event (line 11)"]
+        );
     }
 
     #[test]
@@ -302,8 +402,15 @@ mod tests {
             "#entityMapping 0 Brake\n#entityMapping 1 Core_2\n#typeMapping 0 T\n#entityTypeMapping 0 0\n",
             "#typeTable\n#-0 T\n#entityTable\n#-0 Brake\n#-1 Core_2\n#entityTypeTable\n#-0 0\n",
         ] {
-            let tasks = table(&import_bytes(format!("#timescale ns\n{header}{events}")), "tasks");
-            assert_eq!(ints(&tasks, ("name", "Brake"), ["running_ns"]), [Some(4)], "{header}");
+            let tasks = table(
+                &import_bytes(format!("#timescale ns\n{header}{events}")),
+                "tasks",
+            );
+            assert_eq!(
+                ints(&tasks, ("name", "Brake"), ["running_ns"]),
+                [Some(4)],
+                "{header}"
+            );
         }
     }
 
@@ -315,8 +422,15 @@ mod tests {
              4,Core_0,0,T,Brake,0,terminate\n6,Core_0,0,T,Brake,1,start\n9,Core_0,0,T,Brake,1,terminate\n",
         );
 
-        let (tasks, columns) = (table(&trace, "tasks"), ["running_ns", "runnable_ns", "unsplit_ns", "wakeups"]);
-        assert_eq!((tasks.rows.len(), ints(&tasks, ("name", "Brake"), columns)), (1, [3 + 3, 1 + 2, 0, 2].map(Some)));
-        assert_eq!(ints(&table(&trace, "counters"), ("name", "speed"), ["samples"]), [Some(2)]);
+        let tasks = table(&trace, "tasks");
+        let columns = ["running_ns", "runnable_ns", "unsplit_ns", "wakeups"];
+        assert_eq!(
+            (tasks.rows.len(), ints(&tasks, ("name", "Brake"), columns)),
+            (1, [3 + 3, 1 + 2, 0, 2].map(Some))
+        );
+        assert_eq!(
+            ints(&table(&trace, "counters"), ("name", "speed"), ["samples"]),
+            [Some(2)]
+        );
     }
 }

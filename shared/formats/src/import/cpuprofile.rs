@@ -23,9 +23,16 @@ struct Profile {
 
 /// A trace with profile chunks has these keys too, but only after those of its events.
 fn sniff(head: &Head) -> bool {
-    let first_key = head.text.trim_start().strip_prefix('{').and_then(|members| members.split('"').nth(1));
+    let first_key = head
+        .text
+        .trim_start()
+        .strip_prefix('{')
+        .and_then(|members| members.split('"').nth(1));
     matches!(first_key, Some("nodes" | "startTime" | "endTime"))
-        && head.text.split_once("\"callFrame\"").is_some_and(|(before, _)| !before.contains("\"ph\""))
+        && head
+            .text
+            .split_once("\"callFrame\"")
+            .is_some_and(|(before, _)| !before.contains("\"ph\""))
 }
 
 fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
@@ -34,24 +41,44 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     let read = |ending: &str| serde_json::from_str::<Profile>(&(text.clone() + ending));
     let profile: Profile = serde_json::from_str(&text).or_else(|cause| {
         let position = Position::Line(cause.line().max(1) as u64);
-        trace.warn(position, "the file is cut; the samples whose times are whole are loaded");
+        trace.warn(
+            position,
+            "the file is cut; the samples whose times are whole are loaded",
+        );
         // The times come last. The one that the cut may have shortened is dropped.
-        let within_times = || read("0]}").ok().and_then(|mut profile| profile.time_deltas.pop().map(|_| profile));
-        let mended = cause.is_eof().then(|| read("}").ok().or_else(within_times)).flatten();
+        let within_times = || {
+            read("0]}")
+                .ok()
+                .and_then(|mut profile| profile.time_deltas.pop().map(|_| profile))
+        };
+        let mended = cause
+            .is_eof()
+            .then(|| read("}").ok().or_else(within_times))
+            .flatten();
         mended.ok_or_else(|| input.invalid(position, format!("not a whole CPU profile: {cause}")))
     })?;
     let task = trace.add_task(None, None);
     trace.name_task(task, "JavaScript");
-    let nanos =
-        |micros: f64| (micros as i64).saturating_mul(1000).saturating_add((micros.fract() * 1e3).round() as i64);
-    let (track, mut now_ns) = (trace.task_track(task, TrackKind::Samples), nanos(profile.start_time));
+    let nanos = |micros: f64| {
+        (micros as i64)
+            .saturating_mul(1000)
+            .saturating_add((micros.fract() * 1e3).round() as i64)
+    };
+    let track = trace.task_track(task, TrackKind::Samples);
+    let mut now_ns = nanos(profile.start_time);
     trace.include_time(now_ns);
     trace.include_time(profile.end_time.map_or(now_ns, nanos));
     trace.count_events(profile.samples.len() as u64);
 
     let mut nodes = v8::Nodes::default();
     nodes.add(profile.nodes);
-    nodes.report(&profile.samples, &profile.time_deltas, &mut now_ns, track, trace);
+    nodes.report(
+        &profile.samples,
+        &profile.time_deltas,
+        &mut now_ns,
+        track,
+        trace,
+    );
     Ok(())
 }
 
@@ -68,17 +95,26 @@ mod tests {
                 "startTime":100,"endTime":140,"samples":[3,2,3],"timeDeltas":[10,10,10]}"#,
         );
 
-        let main = ints(&table(&trace, "stacks"), ("name", "main"), ["self_samples", "total_samples"]);
-        assert_eq!((main, trace.catalog().span), ([Some(1), Some(3)], Some(Span::new(100_000, 140_000))));
+        let main = ints(
+            &table(&trace, "stacks"),
+            ("name", "main"),
+            ["self_samples", "total_samples"],
+        );
+        assert_eq!(
+            (main, trace.catalog().span),
+            ([Some(1), Some(3)], Some(Span::new(100_000, 140_000)))
+        );
     }
 
     #[test]
     fn a_cut_among_the_times_gives_the_samples_before_it() {
-        let start =
-            r#"{"nodes":[{"id":1,"callFrame":{"functionName":"main"}}],"startTime":0,"samples":[1,1,1],"timeDeltas":"#;
+        let start = r#"{"nodes":[{"id":1,"callFrame":{"functionName":"main"}}],"startTime":0,"samples":[1,1,1],"timeDeltas":"#;
         for (times, samples) in [("[10,1", 1), ("[10,12,", 2), ("[10,12,14]", 3)] {
             let trace = import_bytes(format!("{start}{times}"));
-            assert_eq!(ints(&table(&trace, "stacks"), ("name", "main"), ["self_samples"]), [Some(samples)]);
+            assert_eq!(
+                ints(&table(&trace, "stacks"), ("name", "main"), ["self_samples"]),
+                [Some(samples)]
+            );
             assert!(warnings(&trace)[0].contains("the file is cut"));
         }
     }

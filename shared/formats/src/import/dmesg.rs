@@ -12,7 +12,9 @@ use crate::time::{MICROS, SECONDS, parse_decimal};
 
 pub const FORMAT: Format = Format::new("dmesg", "kernel log", sniff, import);
 
-const LEVELS: [&str; 8] = ["emerg", "alert", "crit", "err", "warn", "notice", "info", "debug"];
+const LEVELS: [&str; 8] = [
+    "emerg", "alert", "crit", "err", "warn", "notice", "info", "debug",
+];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Clock {
@@ -30,23 +32,45 @@ struct Entry<'a> {
 }
 
 fn sniff(head: &Head) -> bool {
-    let lines: Vec<&str> = head.lines().filter(|line| !line.starts_with('#')).take(40).collect();
-    lines.iter().filter(|line| parse_line(line).is_some()).count() * 2 > lines.len()
+    let lines: Vec<&str> = head
+        .lines()
+        .filter(|line| !line.starts_with('#'))
+        .take(40)
+        .collect();
+    lines
+        .iter()
+        .filter(|line| parse_line(line).is_some())
+        .count()
+        * 2
+        > lines.len()
 }
 
 fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     let log = trace.track(Owner::Global, TrackKind::Instants, "kernel log");
     let calls = trace.track(Owner::Global, TrackKind::AsyncSlices, "kernel calls");
-    let (mut lines, mut args, mut last) = (files.first().lines(), ArgsWriter::default(), None);
+    let mut lines = files.first().lines();
+    let mut args = ArgsWriter::default();
+    let mut last = None;
     while let Some(line) = lines.next_line()? {
         let continued = || {
             let (ts_ns, clock) = last.filter(|_| line.text.starts_with([' ', '\t']))?;
-            Some(Entry { ts_ns, clock, level: None, message: line.text.trim() })
+            Some(Entry {
+                ts_ns,
+                clock,
+                level: None,
+                message: line.text.trim(),
+            })
         };
         if line.text.starts_with('#') || line.text.trim().is_empty() {
             continue;
         }
-        let Some(Entry { ts_ns, clock, level, message }) = parse_line(line.text).or_else(continued) else {
+        let Some(Entry {
+            ts_ns,
+            clock,
+            level,
+            message,
+        }) = parse_line(line.text).or_else(continued)
+        else {
             trace.warn(line.position, "skipped a line that has no time");
             continue;
         };
@@ -58,7 +82,13 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
         trace.count_events(1);
         if let Some((call, dur_ns)) = parse_return(message) {
             let name = trace.string(&call);
-            trace.lone_slice(calls, ts_ns.saturating_sub(dur_ns), dur_ns, name.into(), Args::NONE);
+            trace.lone_slice(
+                calls,
+                ts_ns.saturating_sub(dur_ns),
+                dur_ns,
+                name.into(),
+                Args::NONE,
+            );
         }
     }
     lines.report_damage_or_cut(trace.warnings());
@@ -75,7 +105,8 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
 }
 
 fn parse_line(line: &str) -> Option<Entry<'_>> {
-    let (level, rest) = split_level(line.trim()).map_or((None, line.trim()), |(level, rest)| (Some(level), rest));
+    let (level, rest) =
+        split_level(line.trim()).map_or((None, line.trim()), |(level, rest)| (Some(level), rest));
     let in_syslog = || rest.split_once(" kernel: [").map(|(_, stamped)| stamped);
     let (ts_ns, clock, message) = match rest.strip_prefix('[').or_else(in_syslog) {
         Some(stamped) => {
@@ -86,19 +117,43 @@ fn parse_line(line: &str) -> Option<Entry<'_>> {
         }
         None => {
             let (stamp, message) = rest.split_once(' ').unwrap_or((rest, ""));
-            let Ok(time) = stamp.parse::<jiff::Timestamp>() else { return parse_kmsg(rest) };
+            let Ok(time) = stamp.parse::<jiff::Timestamp>() else {
+                return parse_kmsg(rest);
+            };
             // Many logs have such dates, but only dmesg writes them with a comma.
-            (stamp.contains(',').then_some(time.as_nanosecond())?.try_into().ok()?, Clock::Utc, message)
+            (
+                stamp
+                    .contains(',')
+                    .then_some(time.as_nanosecond())?
+                    .try_into()
+                    .ok()?,
+                Clock::Utc,
+                message,
+            )
         }
     };
-    Some(Entry { ts_ns, clock, level, message: message.trim() })
+    Some(Entry {
+        ts_ns,
+        clock,
+        level,
+        message: message.trim(),
+    })
 }
 
 /// `CONFIG_PRINTK_CALLER` adds `[    T1]` or `[    C0]`.
 fn without_caller(message: &str) -> &str {
-    let is_caller = |id: &str| id.trim().strip_prefix(['T', 'C']).is_some_and(|id| id.parse::<u32>().is_ok());
-    let bracketed = message.trim_start().strip_prefix('[').and_then(|rest| rest.split_once(']'));
-    bracketed.filter(|(id, _)| is_caller(id)).map_or(message, |(_, rest)| rest)
+    let is_caller = |id: &str| {
+        id.trim()
+            .strip_prefix(['T', 'C'])
+            .is_some_and(|id| id.parse::<u32>().is_ok())
+    };
+    let bracketed = message
+        .trim_start()
+        .strip_prefix('[')
+        .and_then(|rest| rest.split_once(']'));
+    bracketed
+        .filter(|(id, _)| is_caller(id))
+        .map_or(message, |(_, rest)| rest)
 }
 
 /// `<6>` of `dmesg -r`, or `kern  :info  : ` of `dmesg -x`.
@@ -107,7 +162,9 @@ fn split_level(line: &str) -> Option<(&str, &str)> {
         return Some((level_of(priority)?, rest));
     }
     let (level, rest) = line.split_once(':')?.1.split_once(':')?;
-    LEVELS.contains(&level.trim()).then(|| (level.trim(), rest.trim_start()))
+    LEVELS
+        .contains(&level.trim())
+        .then(|| (level.trim(), rest.trim_start()))
 }
 
 fn level_of(priority: &str) -> Option<&'static str> {
@@ -119,24 +176,45 @@ fn parse_stamp(stamp: &str) -> Option<(i64, Clock)> {
         return Some((ts_ns, Clock::Boot));
     }
     let date = DateTime::strptime("%a %b %e %H:%M:%S %Y", stamp).ok()?;
-    Some((Offset::UTC.to_timestamp(date).ok()?.as_nanosecond().try_into().ok()?, Clock::Local))
+    Some((
+        Offset::UTC
+            .to_timestamp(date)
+            .ok()?
+            .as_nanosecond()
+            .try_into()
+            .ok()?,
+        Clock::Local,
+    ))
 }
 
 /// `PRIORITY,SEQUENCE,MICROSECONDS,FLAGS;MESSAGE`
 fn parse_kmsg(line: &str) -> Option<Entry<'_>> {
     let (header, message) = line.split_once(';')?;
     let mut parts = header.split(',');
-    let (level, micros) = (level_of(parts.next()?)?, parts.nth(1)?);
-    let ts_ns = parse_decimal(micros.as_bytes(), MICROS).filter(|_| matches!(parts.next(), Some("-" | "c" | "+")))?;
-    Some(Entry { ts_ns, clock: Clock::Boot, level: Some(level), message })
+    let level = level_of(parts.next()?)?;
+    let micros = parts.nth(1)?;
+    let ts_ns = parse_decimal(micros.as_bytes(), MICROS)
+        .filter(|_| matches!(parts.next(), Some("-" | "c" | "+")))?;
+    Some(Entry {
+        ts_ns,
+        clock: Clock::Boot,
+        level: Some(level),
+        message,
+    })
 }
 
 /// `initcall_debug` prints `initcall ahci_init+0x0/0x20 returned 0 after 35 usecs`, and the like for devices.
 fn parse_return(message: &str) -> Option<(String, i64)> {
     let (call, outcome) = message.strip_suffix(" usecs")?.rsplit_once(" returned ")?;
     let dur_ns = parse_decimal(outcome.split_once(" after ")?.1.as_bytes(), MICROS)?;
-    let call = call.strip_prefix("initcall ").or(call.strip_prefix("call ")).unwrap_or(call);
-    let words = call.split(' ').map(|word| word.split_once("+0x").map_or(word.trim_end_matches('+'), |(name, _)| name));
+    let call = call
+        .strip_prefix("initcall ")
+        .or(call.strip_prefix("call "))
+        .unwrap_or(call);
+    let words = call.split(' ').map(|word| {
+        word.split_once("+0x")
+            .map_or(word.trim_end_matches('+'), |(name, _)| name)
+    });
     Some((words.collect::<Vec<_>>().join(" "), dur_ns))
 }
 
@@ -157,10 +235,19 @@ mod tests {
             ("1970-01-01T01:00:02,500000+01:00 ", 2_500_000_000),
             ("[Thu Jan  1 00:00:02 1970] ", 2_000_000_000),
         ] {
-            let trace = import_bytes(format!("{prefix}initcall ahci_init+0x0/0x20 returned 0 after 35 usecs\n"));
+            let trace = import_bytes(format!(
+                "{prefix}initcall ahci_init+0x0/0x20 returned 0 after 35 usecs\n"
+            ));
 
             assert_eq!(Info::of(trace.catalog()).end_ns, Some(end_ns), "{prefix}");
-            assert_eq!(ints(&table(&trace, "slices"), ("name", "ahci_init"), ["total_ns"]), [Some(35_000)]);
+            assert_eq!(
+                ints(
+                    &table(&trace, "slices"),
+                    ("name", "ahci_init"),
+                    ["total_ns"]
+                ),
+                [Some(35_000)]
+            );
         }
     }
 }

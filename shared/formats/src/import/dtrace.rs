@@ -11,23 +11,32 @@ use crate::sorting::Sorting;
 use crate::source::Head;
 use crate::{Position, Result};
 
-pub(super) const FORMAT: Format = Format::new("dtrace", "the DTrace text of Intel SEAPI", sniff, import);
+pub(super) const FORMAT: Format =
+    Format::new("dtrace", "the DTrace text of Intel SEAPI", sniff, import);
 
-const KINDS: [&str; 13] = ["off", "wkp", "e", "r", "arg", "ie", "ir", "io", "ustack", "kstack", "jstack", "m", "args"];
+const KINDS: [&str; 13] = [
+    "off", "wkp", "e", "r", "arg", "ie", "ir", "io", "ustack", "kstack", "jstack", "m", "args",
+];
 
 fn time_and_kind(line: &str) -> Option<(i64, &str)> {
     let mut fields = line.splitn(3, '\t');
-    let (ts_ns, kind, _) = (hex(fields.next()?)?.try_into().ok()?, fields.next()?, fields.next()?);
+    let ts_ns = hex(fields.next()?)?.try_into().ok()?;
+    let kind = fields.next()?;
+    let _ = fields.next()?;
     (KINDS.contains(&kind) || kind.starts_with("dtHook")).then_some((ts_ns, kind))
 }
 
 fn sniff(head: &Head) -> bool {
-    head.lines().take(10).any(|line| time_and_kind(line).is_some())
+    head.lines()
+        .take(10)
+        .any(|line| time_and_kind(line).is_some())
 }
 
 fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     // An event's text is its line and the indented frames that follow it.
-    let (mut lines, mut text, mut events) = (files.first().lines(), String::new(), Vec::new());
+    let mut lines = files.first().lines();
+    let mut text = String::new();
+    let mut events = Vec::new();
     while let Some(line) = lines.next_line()? {
         let is_frame = line.text.starts_with([' ', '\t']) && !events.is_empty();
         match time_and_kind(line.text) {
@@ -40,7 +49,9 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
             }
         }
         text.extend([line.text.trim_end_matches(' '), "\n"]);
-        events.last_mut().into_iter().for_each(|(_, _, range)| range.end = text.len());
+        if let Some((_, _, range)) = events.last_mut() {
+            range.end = text.len();
+        }
     }
     lines.report_damage_or_cut(trace.warnings());
     events.order_by_key(|&(ts_ns, ..)| ts_ns);
@@ -49,13 +60,21 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     let mut open = FxHashMap::default();
     for (ts_ns, position, range) in events {
         let (line, frames) = text[range].split_once('\n').unwrap_or_default();
-        match report(ts_ns, &line.split('\t').skip(1).collect::<Vec<_>>(), frames, &mut open, trace) {
+        match report(
+            ts_ns,
+            &line.split('\t').skip(1).collect::<Vec<_>>(),
+            frames,
+            &mut open,
+            trace,
+        ) {
             Some(()) => trace.count_events(1),
             None => trace.warn(position, "an event that lacks a field was skipped"),
         }
     }
     if trace.source().events == 0 {
-        Err(files.first().invalid(Position::Whole, "holds no DTrace events"))
+        Err(files
+            .first()
+            .invalid(Position::Whole, "holds no DTrace events"))
     } else {
         Ok(())
     }
@@ -71,32 +90,56 @@ fn report(
 ) -> Option<()> {
     let cpu_of = |cpu| u32::try_from(hex(cpu)?).ok();
     match *fields {
-        ["off", cpu, old_tid, old_priority, old_name, new_tid, new_priority, new_name, ..] => {
-            let (old, new) =
-                (actor(old_tid, old_priority, old_name, trace)?, actor(new_tid, new_priority, new_name, trace)?);
+        [
+            "off",
+            cpu,
+            old_tid,
+            old_priority,
+            old_name,
+            new_tid,
+            new_priority,
+            new_name,
+            ..,
+        ] => {
+            let old = actor(old_tid, old_priority, old_name, trace)?;
+            let new = actor(new_tid, new_priority, new_name, trace)?;
             // The script does not say why a thread left, so its time off the CPU is unsplit.
             trace.switch(ts_ns, cpu_of(cpu)?, old, Leaving::Unknown, new);
         }
         ["wkp", waker_pid, waker_tid, _, _, _, pid, tid, ..] => {
-            let (waker, woken) = (task(waker_pid, waker_tid, trace)?, task(pid, tid, trace)?);
+            let waker = task(waker_pid, waker_tid, trace)?;
+            let woken = task(pid, tid, trace)?;
             trace.wakeup(ts_ns, woken, Actor::Task(waker), WakePhase::Done);
         }
         ["e", pid, tid, domain, name, ..] => {
-            let (task, label) =
-                (task(pid, tid, trace)?, Label { name: trace.string(name), category: trace.string(domain) });
+            let task = task(pid, tid, trace)?;
+            let label = Label {
+                name: trace.string(name),
+                category: trace.string(domain),
+            };
             let track = trace.task_track(task, TrackKind::Slices);
             open.entry(task).or_default().push(ArgsWriter::default());
             trace.begin(track, ts_ns, label, Args::NONE);
         }
         ["r", pid, tid, _, name, ..] => {
-            let (task, name) = (task(pid, tid, trace)?, trace.string(name));
-            let (track, args) = (trace.task_track(task, TrackKind::Slices), open.entry(task).or_default().pop());
+            let task = task(pid, tid, trace)?;
+            let name = trace.string(name);
+            let track = trace.task_track(task, TrackKind::Slices);
+            let args = open.entry(task).or_default().pop();
             trace.end(track, ts_ns, name, args.unwrap_or_default().args());
         }
-        ["arg", pid, tid, key, value, ..] => _ = open.get_mut(&task(pid, tid, trace)?)?.last_mut()?.text(key, value),
+        ["arg", pid, tid, key, value, ..] => {
+            _ = open
+                .get_mut(&task(pid, tid, trace)?)?
+                .last_mut()?
+                .text(key, value)
+        }
         [edge @ ("ie" | "ir"), _, _, _, cpu, module, function, ..] => {
             let track = trace.track(Owner::Cpu(cpu_of(cpu)?), TrackKind::Slices, "interrupts");
-            let label = Label { name: trace.string(function), category: trace.string(module) };
+            let label = Label {
+                name: trace.string(function),
+                category: trace.string(module),
+            };
             if edge == "ie" {
                 trace.begin(track, ts_ns, label, Args::NONE)
             } else {
@@ -107,22 +150,32 @@ fn report(
             let task = task(pid, tid.trim_end_matches(':'), trace)?;
             let stack = frames.lines().rev().fold(StackId::EMPTY, |caller, frame| {
                 let (module, function) = frame.trim().split_once('`').unwrap_or(("", frame.trim()));
-                let (function, module) = (
-                    trace.string(function.rsplit_once("+0x").map_or(function, |(name, _)| name)),
-                    trace.string(module),
+                let function = trace.string(
+                    function
+                        .rsplit_once("+0x")
+                        .map_or(function, |(name, _)| name),
                 );
+                let module = trace.string(module);
                 trace.frame(caller, function, module)
             });
             let track = trace.track(Owner::Task(task), TrackKind::Samples, kind);
             trace.sample(track, ts_ns, stack, 1);
         }
-        [kind, pid, tid, ref rest @ ..] if matches!(kind, "io" | "m" | "args") || kind.starts_with("dtHook") => {
-            let (task, mut args) = (task(pid, tid, trace)?, ArgsWriter::default());
-            let (name, rest) = if matches!(kind, "io" | "m") { rest.split_first()? } else { (&kind, rest) };
+        [kind, pid, tid, ref rest @ ..]
+            if matches!(kind, "io" | "m" | "args") || kind.starts_with("dtHook") =>
+        {
+            let task = task(pid, tid, trace)?;
+            let mut args = ArgsWriter::default();
+            let (name, rest) = if matches!(kind, "io" | "m") {
+                rest.split_first()?
+            } else {
+                (&kind, rest)
+            };
             if !rest.is_empty() {
                 args.text(if kind == "io" { "path" } else { "data" }, &rest.join("\t"));
             }
-            let (track, name): (_, StringId) = (trace.task_track(task, TrackKind::Instants), trace.string(name));
+            let track = trace.task_track(task, TrackKind::Instants);
+            let name: StringId = trace.string(name);
             trace.instant(track, ts_ns, name.into(), args.args());
         }
         _ => return None,
@@ -131,7 +184,8 @@ fn report(
 }
 
 fn task(pid: &str, tid: &str, trace: &mut Builder) -> Option<TaskId> {
-    let (pid, task) = (hex(pid)? as i64, trace.task(hex(tid)? as i64));
+    let pid = hex(pid)? as i64;
+    let task = trace.task(hex(tid)? as i64);
     trace.set_pid(task, pid);
     Some(task)
 }
@@ -159,10 +213,19 @@ mod tests {
              130\tr\t10\t1a\tdemo\tencode\n",
         );
         let tasks = table(&trace, "tasks");
-        assert_eq!(ints(&tasks, ("name", "Demo App"), ["pid", "tid", "running_ns"]), [0x10, 0x1a, 0x200].map(Some));
+        assert_eq!(
+            ints(&tasks, ("name", "Demo App"), ["pid", "tid", "running_ns"]),
+            [0x10, 0x1a, 0x200].map(Some)
+        );
         assert_eq!(tasks.rows.len(), 1);
         let switches = ["switches", "voluntary_switches", "involuntary_switches"];
-        assert_eq!(ints(&tasks, ("name", "Demo App"), switches), [Some(1), None, None]);
-        assert_eq!(ints(&table(&trace, "slices"), ("name", "encode"), ["total_ns"]), [Some(0x20)]);
+        assert_eq!(
+            ints(&tasks, ("name", "Demo App"), switches),
+            [Some(1), None, None]
+        );
+        assert_eq!(
+            ints(&table(&trace, "slices"), ("name", "encode"), ["total_ns"]),
+            [Some(0x20)]
+        );
     }
 }

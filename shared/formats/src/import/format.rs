@@ -22,12 +22,21 @@ impl Files<'_> {
 
     /// The file's name, or the folder that a set shares.
     pub fn name(&self) -> &str {
-        let folders = std::iter::successors(Some(self.first().name()), |path| Some(path.rsplit_once('/')?.0));
+        let folders = std::iter::successors(Some(self.first().name()), |path| {
+            Some(path.rsplit_once('/')?.0)
+        });
         let holds = |folder: &str, input: &Input| {
-            input.name().strip_prefix(folder).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+            input
+                .name()
+                .strip_prefix(folder)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
         };
-        let mut shared = folders.filter(|folder| self.inputs.iter().all(|input| holds(folder, input)));
-        shared.next().filter(|folder| !folder.is_empty()).unwrap_or(self.first().name())
+        let mut shared =
+            folders.filter(|folder| self.inputs.iter().all(|input| holds(folder, input)));
+        shared
+            .next()
+            .filter(|folder| !folder.is_empty())
+            .unwrap_or(self.first().name())
     }
 }
 
@@ -59,7 +68,14 @@ impl Format {
         sniff: fn(&Head) -> bool,
         import: fn(&Files<'_>, &mut Builder) -> Result<()>,
     ) -> Self {
-        Self { name, about, sniff, reader: Reader::Import(import), claim: None, stream: None }
+        Self {
+            name,
+            about,
+            sniff,
+            reader: Reader::Import(import),
+            claim: None,
+            stream: None,
+        }
     }
 
     /// For a format that spans files. Sets are claimed before any single file is sniffed.

@@ -46,34 +46,44 @@ pub struct Options {
 
 impl Options {
     pub(super) fn offset_of(&self, files: &Files<'_>) -> i64 {
-        let applying = self.offsets.iter().filter(|(name, _)| name.as_ref().is_none_or(|name| is_named(files, name)));
+        let applying = self
+            .offsets
+            .iter()
+            .filter(|(name, _)| name.as_ref().is_none_or(|name| is_named(files, name)));
         applying.fold(0, |sum, &(_, offset_ns)| sum.saturating_add(offset_ns))
     }
 }
 
 fn is_named(files: &Files<'_>, name: &str) -> bool {
     let name = name.trim_end_matches('/');
-    files
-        .inputs
-        .iter()
-        .any(|input| input.name() == name || input.container() == Some(name) || input.file_name() == name)
+    files.inputs.iter().any(|input| {
+        input.name() == name || input.container() == Some(name) || input.file_name() == name
+    })
 }
 
 fn find(inputs: Vec<Input>, options: &Options) -> Result<Found<'_>> {
     let found = find_sources(inputs, options)?;
     let mut names = options.offsets.iter().filter_map(|(name, _)| name.as_ref());
     match names.find(|name| !found.sources.iter().any(|(_, files)| is_named(files, name))) {
-        Some(name) => Err(Error::Usage(format!("--clock-offset names {name:?}, which is not among the inputs"))),
+        Some(name) => Err(Error::Usage(format!(
+            "--clock-offset names {name:?}, which is not among the inputs"
+        ))),
         None => Ok(found),
     }
 }
 
 /// Reads the inputs and merges them onto one clock.
 pub fn load(inputs: Vec<Input>, options: &Options) -> Result<Trace> {
-    let (mut found, whole) = (find(inputs, options)?, Options { counts_only: false, ..options.clone() });
+    let mut found = find(inputs, options)?;
+    let whole = Options {
+        counts_only: false,
+        ..options.clone()
+    };
     // Merging and shifting copy rows.
     if found.sources.len() > 1 || !options.offsets.is_empty() {
-        found.sources.iter_mut().for_each(|(_, files)| files.options = &whole);
+        for (_, files) in found.sources.iter_mut() {
+            files.options = &whole;
+        }
     }
     merge(found, options)
 }
@@ -111,15 +121,31 @@ pub fn load_parts(inputs: Vec<Input>, options: &Options) -> Result<Vec<compose::
 pub fn events(inputs: Vec<Input>, options: &Options) -> Result<Box<dyn EventStream>> {
     let found = find(inputs, options)?;
     // Sources of different formats may be on different clocks, which only their traces can tell.
-    let is_one_format = found.sources.windows(2).all(|pair| pair[0].0.name == pair[1].0.name);
-    let needs_traces =
-        !is_one_format || (options.intersect && found.sources.len() > 1 && !intersects_itself(found.sources[0].0.name));
+    let is_one_format = found
+        .sources
+        .windows(2)
+        .all(|pair| pair[0].0.name == pair[1].0.name);
+    let needs_traces = !is_one_format
+        || (options.intersect
+            && found.sources.len() > 1
+            && !intersects_itself(found.sources[0].0.name));
     let Some(open) = found.sources[0].0.stream.filter(|_| !needs_traces) else {
         let tracks = event::from_tracks(merge(found, options)?)?;
-        return Ok(event::merge(vec![(tracks, 0)], options.window, Default::default()));
+        return Ok(event::merge(
+            vec![(tracks, 0)],
+            options.window,
+            Default::default(),
+        ));
     };
-    let streams = found.sources.iter().map(|(_, files)| Ok((open(files)?, options.offset_of(files))));
-    Ok(event::merge(streams.collect::<Result<_>>()?, options.window, found.warnings))
+    let streams = found
+        .sources
+        .iter()
+        .map(|(_, files)| Ok((open(files)?, options.offset_of(files))));
+    Ok(event::merge(
+        streams.collect::<Result<_>>()?,
+        options.window,
+        found.warnings,
+    ))
 }
 
 /// For CTF, `--intersect` is about the streams within each trace, as in Babeltrace, and not about the files.
@@ -132,14 +158,19 @@ fn merge(found: Found<'_>, options: &Options) -> Result<Trace> {
 }
 
 fn read_parts(found: Found<'_>, options: &Options) -> Result<Vec<compose::Part>> {
-    let (mut parts, mut warnings) = (Vec::new(), found.warnings);
+    let mut parts = Vec::new();
+    let mut warnings = found.warnings;
     for (format, files) in &found.sources {
         let (trace, attachments) = read(format, files)?;
         let offset_ns = options.offset_of(files);
         parts.push(compose::Part { trace, offset_ns });
         for attachment in attachments {
             match read_attachment(attachment, options) {
-                Ok(traces) => parts.extend(traces.into_iter().map(|trace| compose::Part { trace, offset_ns })),
+                Ok(traces) => parts.extend(
+                    traces
+                        .into_iter()
+                        .map(|trace| compose::Part { trace, offset_ns }),
+                ),
                 Err(error) => warnings.add("", Position::Whole, &format!("skipped {error}")),
             }
         }
@@ -151,12 +182,22 @@ fn read_parts(found: Found<'_>, options: &Options) -> Result<Vec<compose::Part>>
 }
 
 fn read_attachment(attachment: Input, options: &Options) -> Result<Vec<Trace>> {
-    let options = Options { format: None, metadata: None, ..options.clone() };
+    let options = Options {
+        format: None,
+        metadata: None,
+        ..options.clone()
+    };
     let read_one = |(format, files): &(&Format, Files<'_>)| match read(format, files)? {
         (trace, nested) if nested.is_empty() => Ok(trace),
-        _ => Err(files.first().invalid(Position::Whole, "a trace within a trace holds yet another")),
+        _ => Err(files
+            .first()
+            .invalid(Position::Whole, "a trace within a trace holds yet another")),
     };
-    find_sources(vec![attachment], &options)?.sources.iter().map(read_one).collect()
+    find_sources(vec![attachment], &options)?
+        .sources
+        .iter()
+        .map(read_one)
+        .collect()
 }
 
 /// Also gives the traces in other formats that the source carries.
@@ -166,7 +207,9 @@ fn read(format: &Format, files: &Files<'_>) -> Result<(Trace, Vec<Input>)> {
         Reader::Import(import) => {
             let mut builder = Builder::new(files.name(), format.name, &files.options.scratch);
             builder.extra_threads = files.options.extra_threads;
-            files.options.tracks_read.inspect(|kinds| builder.keep_only(kinds));
+            if let Some(kinds) = &files.options.tracks_read {
+                builder.keep_only(kinds);
+            }
             if files.options.without_args {
                 builder.drop_args();
             }

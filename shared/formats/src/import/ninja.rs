@@ -16,7 +16,9 @@ use crate::{Position, Result};
 pub const FORMAT: Format = Format::new("ninja", "Ninja build log", sniff, import);
 
 fn sniff(head: &Head) -> bool {
-    head.lines().next().is_some_and(|line| line.trim_start().starts_with("# ninja log v"))
+    head.lines()
+        .next()
+        .is_some_and(|line| line.trim_start().starts_with("# ninja log v"))
 }
 
 struct Entry<'a> {
@@ -34,9 +36,17 @@ struct Step {
 }
 
 fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
-    let (mut lines, mut steps, mut earlier) = (files.first().lines(), Vec::<Step>::new(), 0);
+    let mut lines = files.first().lines();
+    let mut steps = Vec::<Step>::new();
+    let mut earlier = 0;
     while let Some(line) = lines.next_line()? {
-        let Some(Entry { start_ns, end_ns, output, command_hash }) = parse_line(line.text) else {
+        let Some(Entry {
+            start_ns,
+            end_ns,
+            output,
+            command_hash,
+        }) = parse_line(line.text)
+        else {
             let is_comment = line.text.starts_with('#') && !line.text.contains('\t');
             if !is_comment && !line.text.trim().is_empty() {
                 trace.warn(line.position, "skipped a line that is not a build step");
@@ -50,10 +60,18 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
         }
         let output = trace.string(output);
         match steps.last_mut() {
-            Some(last) if (last.start_ns, last.end_ns, &*last.command_hash) == (start_ns, end_ns, command_hash) => {
+            Some(last)
+                if (last.start_ns, last.end_ns, &*last.command_hash)
+                    == (start_ns, end_ns, command_hash) =>
+            {
                 last.outputs.push(output);
             }
-            _ => steps.push(Step { start_ns, end_ns, command_hash: command_hash.to_owned(), outputs: vec![output] }),
+            _ => steps.push(Step {
+                start_ns,
+                end_ns,
+                command_hash: command_hash.to_owned(),
+                outputs: vec![output],
+            }),
         }
     }
     lines.report_damage(trace.warnings());
@@ -62,7 +80,8 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     if let Some(last_earlier) = steps.iter().rposition(|step| !made.insert(step.outputs[0])) {
         earlier += steps.drain(..=last_earlier).count();
     }
-    let message = "skipped a step of an earlier build; delete .ninja_log before a build to see all of it";
+    let message =
+        "skipped a step of an earlier build; delete .ninja_log before a build to see all of it";
     trace.warn_many(Position::Whole, message, earlier as u64);
     report(steps, trace);
     Ok(())
@@ -71,9 +90,15 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
 fn parse_line(line: &str) -> Option<Entry<'_>> {
     let mut columns = line.trim().splitn(4, '\t');
     let mut time = || parse_decimal(columns.next()?.as_bytes(), MILLIS);
-    let (start_ns, end_ns) = (time()?, time()?);
+    let start_ns = time()?;
+    let end_ns = time()?;
     let (output, command_hash) = columns.nth(1)?.split_once('\t')?;
-    (0 <= start_ns && start_ns <= end_ns).then_some(Entry { start_ns, end_ns, output, command_hash })
+    (0 <= start_ns && start_ns <= end_ns).then_some(Entry {
+        start_ns,
+        end_ns,
+        output,
+        command_hash,
+    })
 }
 
 /// The log does not say which job ran a step, so each goes to the first job that is free.
@@ -81,14 +106,20 @@ fn report(mut steps: Vec<Step>, trace: &mut Builder) {
     steps.order_by_key(|step| (step.start_ns, step.end_ns));
     let process = trace.add_process(None);
     trace.process_mut(process).name = Some("ninja".to_owned());
-    let (mut free, mut busy, mut args) = (BinaryHeap::new(), BinaryHeap::new(), ArgsWriter::default());
+    let mut free = BinaryHeap::new();
+    let mut busy = BinaryHeap::new();
+    let mut args = ArgsWriter::default();
     for step in steps {
-        while let Some(&Reverse((_, job))) = busy.peek().filter(|&&Reverse((end_ns, _))| end_ns <= step.start_ns) {
+        while let Some(&Reverse((_, job))) = busy
+            .peek()
+            .filter(|&&Reverse((end_ns, _))| end_ns <= step.start_ns)
+        {
             busy.pop();
             free.push(Reverse(job));
         }
         let Reverse(job) = free.pop().unwrap_or_else(|| {
-            let (job, number) = (trace.add_task(None, Some(process)), busy.len() as i64 + 1);
+            let job = trace.add_task(None, Some(process));
+            let number = busy.len() as i64 + 1;
             trace.name_task(job, &format!("job {number}"));
             trace.task_mut(job).sort_index = Some(number);
             Reverse(job)
@@ -98,10 +129,23 @@ fn report(mut steps: Vec<Step>, trace: &mut Builder) {
         if let [_, others @ ..] = step.outputs.as_slice()
             && !others.is_empty()
         {
-            args.text("also", &others.iter().map(|&other| trace.text(other)).collect::<Vec<_>>().join(" "));
+            args.text(
+                "also",
+                &others
+                    .iter()
+                    .map(|&other| trace.text(other))
+                    .collect::<Vec<_>>()
+                    .join(" "),
+            );
         }
         let track = trace.task_track(job, TrackKind::Slices);
-        trace.slice(track, step.start_ns, step.end_ns - step.start_ns, step.outputs[0].into(), args.args());
+        trace.slice(
+            track,
+            step.start_ns,
+            step.end_ns - step.start_ns,
+            step.outputs[0].into(),
+            args.args(),
+        );
     }
 }
 
@@ -119,7 +163,10 @@ mod tests {
 
         let info = Info::of(trace.catalog());
         assert_eq!((info.slices, info.threads, info.warnings.len()), (3, 2, 1));
-        assert_eq!(ints(&table(&trace, "slices"), ("name", "b b.o"), ["total_ns"]), [Some(18_000_000)]);
+        assert_eq!(
+            ints(&table(&trace, "slices"), ("name", "b b.o"), ["total_ns"]),
+            [Some(18_000_000)]
+        );
     }
 
     #[test]

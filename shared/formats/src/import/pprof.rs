@@ -29,7 +29,10 @@ const DEFAULT_SAMPLE_TYPE: u32 = 14;
 
 fn sniff(head: &Head) -> bool {
     let is_value_type = |field: Field<'_>| {
-        field.message().is_well_formed() && field.message().all(|part| part.number <= 3 && part.wire == Wire::Varint)
+        field.message().is_well_formed()
+            && field
+                .message()
+                .all(|part| part.number <= 3 && part.wire == Wire::Varint)
     };
     let fits = |field: Field<'_>| match (field.number, field.wire) {
         (SAMPLE_TYPES | PERIOD_TYPE, Wire::Sized) => is_value_type(field),
@@ -38,7 +41,10 @@ fn sniff(head: &Head) -> bool {
         _ => false,
     };
     let profile = Message(&head.bytes);
-    profile.clone().all(fits) && profile.messages(SAMPLE_TYPES).any(|sample_type| sample_type.is_set(1))
+    profile.clone().all(fits)
+        && profile
+            .messages(SAMPLE_TYPES)
+            .any(|sample_type| sample_type.is_set(1))
 }
 
 struct Strings<'a>(Vec<Cow<'a, str>>);
@@ -58,7 +64,9 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     let strings = Strings(profile.each(STRINGS).map(Field::text).collect());
     if strings.0.is_empty() {
         let message = "the profile has no string table, so it is cut or damaged";
-        return Err(files.first().invalid(Position::Byte(bytes.len() as u64), message));
+        return Err(files
+            .first()
+            .invalid(Position::Byte(bytes.len() as u64), message));
     }
     trace.warn_many(
         Position::Whole,
@@ -67,16 +75,27 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     );
     trace.set_untimed();
     if let Some(duration_ns) = profile.int(DURATION_NS) {
-        trace.source().facts.push(("duration".to_owned(), format_duration(duration_ns)));
+        trace
+            .source()
+            .facts
+            .push(("duration".to_owned(), format_duration(duration_ns)));
     }
 
-    let (tracks, locations) = (tracks(&profile, &strings, trace), locations(&profile, &strings, trace));
-    let (unknown, mut leaf_first) = ([(trace.string("[unknown]"), StringId::EMPTY)], Vec::new());
+    let tracks = tracks(&profile, &strings, trace);
+    let locations = locations(&profile, &strings, trace);
+    let unknown = [(trace.string("[unknown]"), StringId::EMPTY)];
+    let mut leaf_first = Vec::new();
     for sample in profile.messages(SAMPLES) {
         leaf_first.clear();
-        leaf_first.extend(sample.varints(1).flat_map(|id| locations.get(&id).map_or(&unknown[..], Vec::as_slice)));
+        leaf_first.extend(
+            sample
+                .varints(1)
+                .flat_map(|id| locations.get(&id).map_or(&unknown[..], Vec::as_slice)),
+        );
         let frames = leaf_first.iter().rev();
-        let stack = frames.fold(StackId::EMPTY, |caller, &&(function, module)| trace.frame(caller, function, module));
+        let stack = frames.fold(StackId::EMPTY, |caller, &&(function, module)| {
+            trace.frame(caller, function, module)
+        });
         for (value, &track) in sample.varints(2).zip(&tracks) {
             match value as i64 {
                 value @ ..0 => {
@@ -94,9 +113,14 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
 
 /// One for each sample type. That which tables show first is made first.
 fn tracks(profile: &Message<'_>, strings: &Strings<'_>, trace: &mut Builder) -> Vec<TrackId> {
-    let types: Vec<_> = profile.messages(SAMPLE_TYPES).map(|of| (strings.of(&of, 1), strings.of(&of, 2))).collect();
+    let types: Vec<_> = profile
+        .messages(SAMPLE_TYPES)
+        .map(|of| (strings.of(&of, 1), strings.of(&of, 2)))
+        .collect();
     let named = |wanted: &str| types.iter().find(|(name, _)| *name == wanted);
-    let first = named(strings.of(profile, DEFAULT_SAMPLE_TYPE)).or(named("samples")).or(types.last());
+    let first = named(strings.of(profile, DEFAULT_SAMPLE_TYPE))
+        .or(named("samples"))
+        .or(types.last());
     let mut track = |&(name, unit): &(&str, &str)| {
         let (name, unit) = match unit {
             "nanoseconds" => (name.to_owned(), Unit::Duration),
@@ -128,18 +152,38 @@ fn locations(
     strings: &Strings<'_>,
     trace: &mut Builder,
 ) -> FxHashMap<u64, Vec<(StringId, StringId)>> {
-    let mut names = |table: u32, name_of: &dyn Fn(&Message<'_>) -> String| -> FxHashMap<Option<u64>, StringId> {
-        profile.messages(table).map(|entry| (entry.uint(1), trace.string(&name_of(&entry)))).collect()
+    let mut names = |table: u32,
+                     name_of: &dyn Fn(&Message<'_>) -> String|
+     -> FxHashMap<Option<u64>, StringId> {
+        profile
+            .messages(table)
+            .map(|entry| (entry.uint(1), trace.string(&name_of(&entry))))
+            .collect()
     };
-    let modules = names(MAPPINGS, &|mapping| strings.of(mapping, 5).rsplit('/').next().unwrap_or_default().to_owned());
-    let functions =
-        names(FUNCTIONS, &|function| strings.of(function, if function.is_set(2) { 2 } else { 3 }).to_owned());
+    let modules = names(MAPPINGS, &|mapping| {
+        strings
+            .of(mapping, 5)
+            .rsplit('/')
+            .next()
+            .unwrap_or_default()
+            .to_owned()
+    });
+    let functions = names(FUNCTIONS, &|function| {
+        strings
+            .of(function, if function.is_set(2) { 2 } else { 3 })
+            .to_owned()
+    });
     let frames = |location: Message<'_>| {
         let module = modules.get(&location.uint(2)).copied().unwrap_or_default();
-        let lines = location.messages(4).filter_map(|line| functions.get(&line.uint(1)));
+        let lines = location
+            .messages(4)
+            .filter_map(|line| functions.get(&line.uint(1)));
         let mut frames: Vec<_> = lines.map(|&function| (function, module)).collect();
         if frames.is_empty() {
-            frames.push((trace.string(&format!("{:#x}", location.uint(3).unwrap_or(0))), module));
+            frames.push((
+                trace.string(&format!("{:#x}", location.uint(3).unwrap_or(0))),
+                module,
+            ));
         }
         (location.uint(1).unwrap_or(0), frames)
     };
@@ -164,30 +208,64 @@ mod tests {
         }
         let trace = import_bytes(profile.0);
 
-        assert_eq!(ints(&table(&trace, "stacks"), ("name", "0x10"), ["self_samples"]), [Some(7)]);
-        let negative = answer(Query::new(&trace).with("of", "samples (negative)"), "stacks");
-        assert_eq!(ints(&negative, ("name", "0x10"), ["self_samples"]), [Some(5)]);
+        assert_eq!(
+            ints(&table(&trace, "stacks"), ("name", "0x10"), ["self_samples"]),
+            [Some(7)]
+        );
+        let negative = answer(
+            Query::new(&trace).with("of", "samples (negative)"),
+            "stacks",
+        );
+        assert_eq!(
+            ints(&negative, ("name", "0x10"), ["self_samples"]),
+            [Some(5)]
+        );
     }
 
     #[test]
     fn sample_types_stay_apart_and_inlined_calls_are_frames() {
         let mut profile = Writer::default();
-        profile.message(1, |of| _ = of.uint(1, 1).uint(2, 2)).message(1, |of| _ = of.uint(1, 3).uint(2, 4));
+        profile
+            .message(1, |of| _ = of.uint(1, 1).uint(2, 2))
+            .message(1, |of| _ = of.uint(1, 3).uint(2, 4));
         profile.message(2, |sample| _ = sample.bytes(1, [2, 1]).bytes(2, [3, 30]));
         profile.message(2, |sample| _ = sample.uint(1, 1).uint(2, 1).uint(2, 10));
-        profile.message(4, |location| _ = location.uint(1, 1).message(4, |line| _ = line.uint(1, 5)));
         profile.message(4, |location| {
-            location.uint(1, 2).message(4, |line| _ = line.uint(1, 7)).message(4, |line| _ = line.uint(1, 6));
+            _ = location.uint(1, 1).message(4, |line| _ = line.uint(1, 5))
         });
-        (5..8).for_each(|id| _ = profile.message(5, |function| _ = function.uint(1, id).uint(2, id)));
-        for text in ["", "samples", "count", "cpu", "nanoseconds", "main", "outer", "inlined"] {
+        profile.message(4, |location| {
+            location
+                .uint(1, 2)
+                .message(4, |line| _ = line.uint(1, 7))
+                .message(4, |line| _ = line.uint(1, 6));
+        });
+        for id in 5..8 {
+            _ = profile.message(5, |function| _ = function.uint(1, id).uint(2, id));
+        }
+        for text in [
+            "",
+            "samples",
+            "count",
+            "cpu",
+            "nanoseconds",
+            "main",
+            "outer",
+            "inlined",
+        ] {
             profile.bytes(6, text);
         }
         let trace = import_bytes(profile.0);
 
-        let (samples, columns) = (table(&trace, "stacks"), ["self_samples", "total_samples"]);
-        assert_eq!(ints(&samples, ("name", "main"), columns), [Some(1), Some(4)]);
-        assert_eq!(ints(&samples, ("name", "outer"), columns), [Some(0), Some(3)]);
+        let samples = table(&trace, "stacks");
+        let columns = ["self_samples", "total_samples"];
+        assert_eq!(
+            ints(&samples, ("name", "main"), columns),
+            [Some(1), Some(4)]
+        );
+        assert_eq!(
+            ints(&samples, ("name", "outer"), columns),
+            [Some(0), Some(3)]
+        );
         let time = answer(Query::new(&trace).with("of", "cpu"), "stacks");
         assert_eq!(ints(&time, ("name", "inlined"), ["self_ns"]), [Some(30)]);
         assert_eq!(Info::of(trace.catalog()).samples, 4);

@@ -23,16 +23,23 @@ pub const FORMAT: Format = Format {
 };
 
 fn open(files: &Files<'_>) -> Result<Trace> {
-    let (input, twl) = (files.first(), files.options.scratch.create());
-    let damaged =
-        |why: &str| input.invalid(Position::Whole, format!("this report {why}; get the file again as it was written"));
+    let input = files.first();
+    let twl = files.options.scratch.create();
+    let damaged = |why: &str| {
+        input.invalid(
+            Position::Whole,
+            format!("this report {why}; get the file again as it was written"),
+        )
+    };
     let mut page = BufReader::with_capacity(1 << 16, input.text());
     if !skip_to_trace(&mut page).map_err(|cause| input.read_error(cause))? {
         return Err(damaged("holds no trace"));
     }
     let mut decoded = base64::read::DecoderReader::new(UpToTag(page), &BASE64_STANDARD);
     match io::copy(&mut decoded, &mut Appender(twl.clone())) {
-        Err(cause) if cause.kind() == io::ErrorKind::InvalidData => Err(damaged("is cut short or damaged")),
+        Err(cause) if cause.kind() == io::ErrorKind::InvalidData => {
+            Err(damaged("is cut short or damaged"))
+        }
         Err(cause) => Err(input.read_error(cause)),
         Ok(_) => store::open(input.name(), twl),
     }
@@ -41,7 +48,11 @@ fn open(files: &Files<'_>) -> Result<Trace> {
 /// The tag starts a line, and the writer lets no other text of the page look like it.
 fn skip_to_trace(page: &mut impl BufRead) -> io::Result<bool> {
     let mut start = Vec::new();
-    while page.take(TRACE_TAG.len() as u64).read_until(b'\n', &mut start)? > 0 {
+    while page
+        .take(TRACE_TAG.len() as u64)
+        .read_until(b'\n', &mut start)?
+        > 0
+    {
         if start == TRACE_TAG.as_bytes() {
             return page.skip_until(b'>').map(|_| true);
         } else if !start.ends_with(b"\n") {

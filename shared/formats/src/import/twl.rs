@@ -22,7 +22,8 @@ pub const FORMAT: Format = Format {
 };
 
 fn open(files: &Files<'_>) -> Result<Trace> {
-    let (mut parts, mut size) = (Vec::new(), 0);
+    let mut parts = Vec::new();
+    let mut size = 0;
     for input in &files.inputs {
         let bytes = input.seekable(&files.options.scratch)?;
         size += bytes.size();
@@ -35,19 +36,25 @@ fn claim_parts(inputs: &[Input], _: &Options) -> Result<Vec<Vec<usize>>> {
     let mut sets = BTreeMap::<&str, BTreeMap<usize, usize>>::new();
     for (index, input) in inputs.iter().enumerate() {
         // Log rotation makes `.twl.1`, which is a whole file.
-        let part = input.name().rsplit_once(".twl.").filter(|(_, digits)| digits.len() >= 3);
+        let part = input
+            .name()
+            .rsplit_once(".twl.")
+            .filter(|(_, digits)| digits.len() >= 3);
         if let Some((stem, Ok(number))) = part.map(|(stem, digits)| (stem, digits.parse())) {
             sets.entry(stem).or_default().insert(number, index);
         }
     }
     sets.retain(|_, parts| parts.len() > 1);
-    let in_order =
-        |parts: BTreeMap<usize, usize>| match (1..).zip(&parts).find(|(expected, (number, _))| expected != *number) {
-            Some((missing, (_, &index))) => {
-                Err(inputs[index].invalid(Position::Whole, format!("part {missing:03} of this trace is missing")))
-            }
-            None => Ok(parts.into_values().collect()),
-        };
+    let in_order = |parts: BTreeMap<usize, usize>| match (1..)
+        .zip(&parts)
+        .find(|(expected, (number, _))| expected != *number)
+    {
+        Some((missing, (_, &index))) => Err(inputs[index].invalid(
+            Position::Whole,
+            format!("part {missing:03} of this trace is missing"),
+        )),
+        None => Ok(parts.into_values().collect()),
+    };
     sets.into_values().map(in_order).collect()
 }
 
@@ -60,10 +67,14 @@ struct Joined {
 impl Joined {
     /// The parts that a range touches, each with the offset and length in it.
     fn pieces(&self, offset: u64, length: u64) -> impl Iterator<Item = (usize, u64, u64)> {
-        self.parts.iter().enumerate().filter_map(move |(index, (start, part))| {
-            let (from, to) = (offset.max(*start), offset.saturating_add(length).min(start + part.size()));
-            (from < to).then(|| (index, from - start, to - from))
-        })
+        self.parts
+            .iter()
+            .enumerate()
+            .filter_map(move |(index, (start, part))| {
+                let from = offset.max(*start);
+                let to = offset.saturating_add(length).min(start + part.size());
+                (from < to).then(|| (index, from - start, to - from))
+            })
     }
 }
 
@@ -78,18 +89,28 @@ impl ReadAt for Joined {
             self.parts[index].1.read_at(offset, piece)?;
             buffer = rest;
         }
-        if buffer.is_empty() { Ok(()) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+        if buffer.is_empty() {
+            Ok(())
+        } else {
+            Err(io::ErrorKind::UnexpectedEof.into())
+        }
     }
 
     fn prefetch(&self, ranges: &[(u64, u64)]) {
         let mut by_part = BTreeMap::<usize, Vec<_>>::new();
-        for (index, offset, length) in ranges.iter().flat_map(|&(offset, length)| self.pieces(offset, length)) {
+        for (index, offset, length) in ranges
+            .iter()
+            .flat_map(|&(offset, length)| self.pieces(offset, length))
+        {
             by_part.entry(index).or_default().push((offset, length));
         }
-        by_part.into_iter().for_each(|(index, ranges)| self.parts[index].1.prefetch(&ranges));
+        for (index, ranges) in by_part {
+            self.parts[index].1.prefetch(&ranges);
+        }
     }
 
     fn is_at_hand(&self, offset: u64, length: u64) -> bool {
-        self.pieces(offset, length).all(|(index, offset, length)| self.parts[index].1.is_at_hand(offset, length))
+        self.pieces(offset, length)
+            .all(|(index, offset, length)| self.parts[index].1.is_at_hand(offset, length))
     }
 }

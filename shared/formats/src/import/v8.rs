@@ -34,14 +34,32 @@ pub struct Nodes {
 
 impl Nodes {
     pub fn add(&mut self, nodes: Vec<Node>) {
-        for Node { id, call_frame, parent, children } in nodes {
-            self.parents.extend(children.into_iter().map(|child| (child, id)).chain(parent.map(|parent| (id, parent))));
+        for Node {
+            id,
+            call_frame,
+            parent,
+            children,
+        } in nodes
+        {
+            self.parents.extend(
+                children
+                    .into_iter()
+                    .map(|child| (child, id))
+                    .chain(parent.map(|parent| (id, parent))),
+            );
             self.frames.insert(id, call_frame);
         }
     }
 
     /// Each delta is the microseconds since the sample before, which was at `now_ns`.
-    pub fn report(&mut self, samples: &[u64], deltas: &[f64], now_ns: &mut i64, track: TrackId, trace: &mut Builder) {
+    pub fn report(
+        &mut self,
+        samples: &[u64],
+        deltas: &[f64],
+        now_ns: &mut i64,
+        track: TrackId,
+        trace: &mut Builder,
+    ) {
         let mut skipped = samples.len().saturating_sub(deltas.len()) as u64;
         for (&node, delta) in samples.iter().zip(deltas) {
             *now_ns = now_ns.saturating_add((delta * 1e3).round() as i64);
@@ -50,19 +68,30 @@ impl Nodes {
                 None => skipped += 1,
             }
         }
-        trace.warn_many(Position::Whole, "skipped a sample whose time or stack is not in the profile", skipped);
+        trace.warn_many(
+            Position::Whole,
+            "skipped a sample whose time or stack is not in the profile",
+            skipped,
+        );
     }
 
     fn stack(&mut self, node: u64, trace: &mut Builder) -> Option<StackId> {
-        let (mut next, mut unseen) = (Some(node), Vec::new());
+        let mut next = Some(node);
+        let mut unseen = Vec::new();
         while let Some((id, frame)) = next.and_then(|id| self.frames.remove_entry(&id)) {
             unseen.push((id, frame));
             next = self.parents.get(&id).copied();
         }
-        let mut caller = next.and_then(|id| self.stacks.get(&id).copied()).unwrap_or(StackId::EMPTY);
+        let mut caller = next
+            .and_then(|id| self.stacks.get(&id).copied())
+            .unwrap_or(StackId::EMPTY);
         for (id, CallFrame { function_name, url }) in unseen.into_iter().rev() {
             if function_name != "(root)" {
-                let function = trace.string(if function_name.is_empty() { "(anonymous)" } else { &function_name });
+                let function = trace.string(if function_name.is_empty() {
+                    "(anonymous)"
+                } else {
+                    &function_name
+                });
                 let module = trace.string(url.rsplit('/').next().unwrap_or_default());
                 caller = trace.frame(caller, function, module);
             }

@@ -2,7 +2,9 @@
 
 use super::Builder;
 use crate::Position;
-use crate::model::{Args, ArgsWriter, Flags, Number, Owner, Row, StackId, StringId, TaskId, TrackId, TrackKind};
+use crate::model::{
+    Args, ArgsWriter, Flags, Number, Owner, Row, StackId, StringId, TaskId, TrackId, TrackKind,
+};
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Label {
@@ -12,13 +14,22 @@ pub struct Label {
 
 impl From<StringId> for Label {
     fn from(name: StringId) -> Self {
-        Self { name, category: StringId::EMPTY }
+        Self {
+            name,
+            category: StringId::EMPTY,
+        }
     }
 }
 
 impl Label {
     fn row(self, start_ns: i64, flags: Flags) -> Row {
-        Row { start_ns, name: self.name.0, extra: self.category.0, flags, ..Row::default() }
+        Row {
+            start_ns,
+            name: self.name.0,
+            extra: self.category.0,
+            flags,
+            ..Row::default()
+        }
     }
 }
 
@@ -61,20 +72,55 @@ pub(super) struct OpenSyscall {
 
 impl Builder {
     #[inline]
-    pub fn slice(&mut self, track: TrackId, start_ns: i64, dur_ns: i64, label: Label, args: Args<'_>) {
-        self.push(track, Row { dur_ns, ..label.row(start_ns, Flags::NONE) }, args);
+    pub fn slice(
+        &mut self,
+        track: TrackId,
+        start_ns: i64,
+        dur_ns: i64,
+        label: Label,
+        args: Args<'_>,
+    ) {
+        self.push(
+            track,
+            Row {
+                dur_ns,
+                ..label.row(start_ns, Flags::NONE)
+            },
+            args,
+        );
     }
 
     /// A slice that is neither parent nor child of those it overlaps, on a track that has no begins or ends.
     #[doc(hidden)]
-    pub fn lone_slice(&mut self, track: TrackId, start_ns: i64, dur_ns: i64, label: Label, args: Args<'_>) {
+    pub fn lone_slice(
+        &mut self,
+        track: TrackId,
+        start_ns: i64,
+        dur_ns: i64,
+        label: Label,
+        args: Args<'_>,
+    ) {
         self.lone_slices = self.lone_slices.wrapping_add(1);
-        self.push(track, Row { dur_ns, value: self.lone_slices.into(), ..label.row(start_ns, Flags::NONE) }, args);
+        self.push(
+            track,
+            Row {
+                dur_ns,
+                value: self.lone_slices.into(),
+                ..label.row(start_ns, Flags::NONE)
+            },
+            args,
+        );
     }
 
     /// A slice that is known to have no end in the trace.
     #[doc(hidden)]
-    pub fn unfinished_slice(&mut self, track: TrackId, start_ns: i64, label: Label, args: Args<'_>) {
+    pub fn unfinished_slice(
+        &mut self,
+        track: TrackId,
+        start_ns: i64,
+        label: Label,
+        args: Args<'_>,
+    ) {
         self.logs.keep_halves(self.track_logs[track.0 as usize]);
         self.push(track, label.row(start_ns, Flags::UNFINISHED), args);
     }
@@ -95,20 +141,41 @@ impl Builder {
     /// The slices that are open on the track are drawn to here, and count as unfinished. No later end closes them.
     #[doc(hidden)]
     pub fn cut_open_slices(&mut self, track: TrackId, ts_ns: i64) {
-        self.push(track, Label::default().row(ts_ns, Flags::END | Flags::UNFINISHED), Args::NONE);
+        self.push(
+            track,
+            Label::default().row(ts_ns, Flags::END | Flags::UNFINISHED),
+            Args::NONE,
+        );
     }
 
     /// Slices with one [`key`](Self::key) nest. They go on a track of `owner` that is named after the outermost.
     #[doc(hidden)]
-    pub fn async_begin(&mut self, owner: Owner, key: u64, ts_ns: i64, label: Label, args: Args<'_>) {
+    pub fn async_begin(
+        &mut self,
+        owner: Owner,
+        key: u64,
+        ts_ns: i64,
+        label: Label,
+        args: Args<'_>,
+    ) {
         let owners_track = self.track(owner, TrackKind::AsyncSlices, "");
         self.async_begin_on(owners_track, key, ts_ns, label, args);
     }
 
     /// As [`async_begin`](Self::async_begin), but if the track has a name, the slices stay on it.
     #[doc(hidden)]
-    pub fn async_begin_on(&mut self, track: TrackId, key: u64, ts_ns: i64, label: Label, args: Args<'_>) {
-        let row = Row { value: key as i64, ..label.row(ts_ns, Flags::BEGIN) };
+    pub fn async_begin_on(
+        &mut self,
+        track: TrackId,
+        key: u64,
+        ts_ns: i64,
+        label: Label,
+        args: Args<'_>,
+    ) {
+        let row = Row {
+            value: key as i64,
+            ..label.row(ts_ns, Flags::BEGIN)
+        };
         let mut tagged = std::mem::take(&mut self.logs.spare_bytes);
         tagged.clear();
         tagged.extend(track.0.to_le_bytes());
@@ -119,7 +186,14 @@ impl Builder {
 
     #[doc(hidden)]
     pub fn async_end(&mut self, key: u64, ts_ns: i64, name: StringId, args: Args<'_>) {
-        self.push_to_log(self.async_log, Row { value: key as i64, ..Label::from(name).row(ts_ns, Flags::END) }, args);
+        self.push_to_log(
+            self.async_log,
+            Row {
+                value: key as i64,
+                ..Label::from(name).row(ts_ns, Flags::END)
+            },
+            args,
+        );
     }
 
     #[inline]
@@ -132,21 +206,54 @@ impl Builder {
         let (value, flags) = match number.into() {
             Number::Int(value) => (value, Flags::NONE),
             Number::Float(value) if value.is_finite() => (value.to_bits() as i64, Flags::FLOAT),
-            Number::Float(_) => return self.warn(Position::Whole, "skipped a counter value that is not finite"),
+            Number::Float(_) => {
+                return self.warn(
+                    Position::Whole,
+                    "skipped a counter value that is not finite",
+                );
+            }
         };
-        self.push(track, Row { start_ns: ts_ns, value, flags, ..Row::default() }, Args::NONE);
+        self.push(
+            track,
+            Row {
+                start_ns: ts_ns,
+                value,
+                flags,
+                ..Row::default()
+            },
+            Args::NONE,
+        );
     }
 
     /// `samples` equal samples, on a [`TrackKind::Samples`] track.
     #[inline]
     pub fn sample(&mut self, track: TrackId, ts_ns: i64, stack: StackId, samples: i64) {
-        self.push(track, Row { start_ns: ts_ns, name: stack.0, value: samples, ..Row::default() }, Args::NONE);
+        self.push(
+            track,
+            Row {
+                start_ns: ts_ns,
+                name: stack.0,
+                value: samples,
+                ..Row::default()
+            },
+            Args::NONE,
+        );
     }
 
     #[doc(hidden)]
     pub fn off_cpu_sample(&mut self, task: TaskId, start_ns: i64, dur_ns: i64, stack: StackId) {
         let track = self.task_track(task, TrackKind::OffCpuSamples);
-        self.push(track, Row { start_ns, dur_ns, name: stack.0, value: 1, ..Row::default() }, Args::NONE);
+        self.push(
+            track,
+            Row {
+                start_ns,
+                dur_ns,
+                name: stack.0,
+                value: 1,
+                ..Row::default()
+            },
+            Args::NONE,
+        );
     }
 
     /// One point of a flow. Points with one [`key`](Self::key) are joined by arrows, in time order.
@@ -159,7 +266,14 @@ impl Builder {
             FlowPhase::EndAtNext => Flags::END | Flags::BINDS_TO_NEXT,
             FlowPhase::Close => Flags::END | CLOSES_FLOW,
         };
-        let row = Row { start_ns: ts_ns, dur_ns: 0, value: key as i64, name: name.0, extra: task.0, flags };
+        let row = Row {
+            start_ns: ts_ns,
+            dur_ns: 0,
+            value: key as i64,
+            name: name.0,
+            extra: task.0,
+            flags,
+        };
         self.push_to_log(self.flow_log, row, Args::NONE);
     }
 
@@ -184,7 +298,14 @@ impl Builder {
         let track = self.task_track(task, TrackKind::Syscalls);
         self.push(
             track,
-            Row { start_ns, dur_ns: dur_ns.unwrap_or(0), value, name: name.0, extra: error.0, flags },
+            Row {
+                start_ns,
+                dur_ns: dur_ns.unwrap_or(0),
+                value,
+                name: name.0,
+                extra: error.0,
+                flags,
+            },
             args,
         );
     }
@@ -211,12 +332,27 @@ impl Builder {
     /// A return with no entry is not a call, and is ignored.
     #[inline(always)]
     #[doc(hidden)]
-    pub fn syscall_exit(&mut self, task: TaskId, ts_ns: i64, outcome: Outcome, more_args: Args<'_>) {
+    pub fn syscall_exit(
+        &mut self,
+        task: TaskId,
+        ts_ns: i64,
+        outcome: Outcome,
+        more_args: Args<'_>,
+    ) {
         let open = &mut self.tasks.get(task).syscall;
-        let Some((start_ns, name)) = open.entered.take() else { return };
+        let Some((start_ns, name)) = open.entered.take() else {
+            return;
+        };
         let mut args = std::mem::take(&mut open.args);
         args.extend(more_args);
-        self.syscall(task, start_ns, Some(ts_ns.saturating_sub(start_ns).max(0)), name, outcome, args.args());
+        self.syscall(
+            task,
+            start_ns,
+            Some(ts_ns.saturating_sub(start_ns).max(0)),
+            name,
+            outcome,
+            args.args(),
+        );
         self.tasks.get(task).syscall.args = args;
     }
 

@@ -38,7 +38,11 @@ pub(super) struct Heaps {
 impl Builder {
     /// `site` is the call site or slice that the block is charged to.
     pub fn allocate(&mut self, heap: Owner, ts_ns: i64, site: StringId, address: u64, bytes: u64) {
-        if let Some((site, bytes)) = self.heaps.live_blocks.insert((heap, address), (site, bytes)) {
+        if let Some((site, bytes)) = self
+            .heaps
+            .live_blocks
+            .insert((heap, address), (site, bytes))
+        {
             self.warn(
                 Position::Whole,
                 "an address was allocated again with no free between; the first block ends there",
@@ -58,18 +62,43 @@ impl Builder {
     }
 
     /// For sources that count blocks and give no addresses. `blocks` is negative for frees.
-    pub fn change_heap(&mut self, heap: Owner, ts_ns: i64, site: StringId, block_bytes: u64, blocks: i64) {
-        let (changes, counter, live_bytes) = self.heaps.totals.get(&heap).copied().unwrap_or_else(|| {
-            (self.track(heap, TrackKind::Instants, HEAP_TRACK), self.counter_track(heap, "live bytes", Unit::Bytes), 0)
-        });
+    pub fn change_heap(
+        &mut self,
+        heap: Owner,
+        ts_ns: i64,
+        site: StringId,
+        block_bytes: u64,
+        blocks: i64,
+    ) {
+        let (changes, counter, live_bytes) =
+            self.heaps.totals.get(&heap).copied().unwrap_or_else(|| {
+                (
+                    self.track(heap, TrackKind::Instants, HEAP_TRACK),
+                    self.counter_track(heap, "live bytes", Unit::Bytes),
+                    0,
+                )
+            });
         let block_bytes = i64::try_from(block_bytes).unwrap_or(i64::MAX);
         let live_bytes = live_bytes.saturating_add(block_bytes.saturating_mul(blocks));
-        self.heaps.totals.insert(heap, (changes, counter, live_bytes));
+        self.heaps
+            .totals
+            .insert(heap, (changes, counter, live_bytes));
         self.counter(counter, ts_ns, live_bytes);
 
-        let label = Label { name: site, category: self.string(if blocks < 0 { "free" } else { "allocation" }) };
+        let label = Label {
+            name: site,
+            category: self.string(if blocks < 0 { "free" } else { "allocation" }),
+        };
         let mut args = std::mem::take(&mut self.heaps.args);
-        self.instant(changes, ts_ns, label, args.clear().int(BLOCK_BYTES, block_bytes).int(BLOCKS, blocks).args());
+        self.instant(
+            changes,
+            ts_ns,
+            label,
+            args.clear()
+                .int(BLOCK_BYTES, block_bytes)
+                .int(BLOCKS, blocks)
+                .args(),
+        );
         self.heaps.args = args;
     }
 }

@@ -27,14 +27,30 @@ impl Pile {
     /// The start of the row that would be the parent.
     #[inline]
     fn parent_start(&mut self, row: &Row) -> Option<i64> {
-        while self.open.pop_if(|(_, end_ns)| *end_ns <= row.start_ns).is_some() {}
-        self.open.last().filter(|(_, end_ns)| row.end_ns() <= *end_ns).map(|(start_ns, _)| *start_ns)
+        while self
+            .open
+            .pop_if(|(_, end_ns)| *end_ns <= row.start_ns)
+            .is_some()
+        {}
+        self.open
+            .last()
+            .filter(|(_, end_ns)| row.end_ns() <= *end_ns)
+            .map(|(start_ns, _)| *start_ns)
     }
 
     #[inline]
-    fn push(&mut self, kind: TrackKind, row: Row, args: Args<'_>, blocks: &mut BlockWriter<'_>) -> Result<()> {
+    fn push(
+        &mut self,
+        kind: TrackKind,
+        row: Row,
+        args: Args<'_>,
+        blocks: &mut BlockWriter<'_>,
+    ) -> Result<()> {
         let depth = self.open.len();
-        if let Some(parent) = depth.checked_sub(1).and_then(|above| self.lanes[above].last_mut()) {
+        if let Some(parent) = depth
+            .checked_sub(1)
+            .and_then(|above| self.lanes[above].last_mut())
+        {
             parent.value += row.dur_ns;
         }
         if depth == self.lanes.len() {
@@ -56,26 +72,49 @@ pub(super) struct Layout {
 
 impl Layout {
     pub fn new(kind: TrackKind) -> Self {
-        let first = Pile { lanes: vec![LaneWriter::new(kind, 0)], ..Pile::default() };
+        let first = Pile {
+            lanes: vec![LaneWriter::new(kind, 0)],
+            ..Pile::default()
+        };
         let (free, busy_until, busy_by_family) = Default::default();
-        Self { kind, piles: vec![first], free, busy_until, busy_by_family }
+        Self {
+            kind,
+            piles: vec![first],
+            free,
+            busy_until,
+            busy_by_family,
+        }
     }
 
     /// Rows come by start. Slices come parents first, with their family in the low half of `value`.
     #[inline]
-    pub fn place(&mut self, mut row: Row, args: Args<'_>, blocks: &mut BlockWriter<'_>) -> Result<()> {
+    pub fn place(
+        &mut self,
+        mut row: Row,
+        args: Args<'_>,
+        blocks: &mut BlockWriter<'_>,
+    ) -> Result<()> {
         let first_is_free = self.piles[0].lanes[0].end_ns() <= row.start_ns;
         if !self.kind.holds_slices() && first_is_free {
             return self.piles[0].lanes[0].push(row, args, blocks);
         }
         self.release_piles(row.start_ns);
-        let family = self.kind.holds_slices().then(|| std::mem::take(&mut row.value) as u32);
-        let index = family.and_then(|family| self.find_parent(family, &row)).unwrap_or_else(|| {
-            let index = if first_is_free { 0 } else { self.claim_pile(family, &row) };
-            self.piles[index].family = family.unwrap_or(0);
-            self.piles[index].open.clear();
-            index
-        });
+        let family = self
+            .kind
+            .holds_slices()
+            .then(|| std::mem::take(&mut row.value) as u32);
+        let index = family
+            .and_then(|family| self.find_parent(family, &row))
+            .unwrap_or_else(|| {
+                let index = if first_is_free {
+                    0
+                } else {
+                    self.claim_pile(family, &row)
+                };
+                self.piles[index].family = family.unwrap_or(0);
+                self.piles[index].open.clear();
+                index
+            });
         self.piles[index].push(self.kind, row, args, blocks)
     }
 
@@ -92,18 +131,35 @@ impl Layout {
     #[inline]
     fn find_parent(&mut self, family: u32, row: &Row) -> Option<usize> {
         let first = &mut self.piles[0];
-        let mut best =
-            if first.family == family { first.parent_start(row).map(|start_ns| (start_ns, 0)) } else { None };
+        let mut best = if first.family == family {
+            first.parent_start(row).map(|start_ns| (start_ns, 0))
+        } else {
+            None
+        };
         if !self.busy_until.is_empty() {
-            for &index in self.busy_by_family.get(&family).into_iter().flatten().rev().take(PILES_SEARCHED) {
-                best = best.max(self.piles[index].parent_start(row).map(|start_ns| (start_ns, index)));
+            for &index in self
+                .busy_by_family
+                .get(&family)
+                .into_iter()
+                .flatten()
+                .rev()
+                .take(PILES_SEARCHED)
+            {
+                best = best.max(
+                    self.piles[index]
+                        .parent_start(row)
+                        .map(|start_ns| (start_ns, index)),
+                );
             }
         }
         best.map(|(_, index)| index)
     }
 
     fn claim_pile(&mut self, family: Option<u32>, row: &Row) -> usize {
-        let index = self.free.pop().map_or(self.piles.len(), |Reverse(index)| index);
+        let index = self
+            .free
+            .pop()
+            .map_or(self.piles.len(), |Reverse(index)| index);
         if index == self.piles.len() {
             self.piles.push(Pile::default());
         }
@@ -120,7 +176,9 @@ impl Layout {
 
     #[inline]
     fn release_piles(&mut self, now_ns: i64) {
-        while let Some(&Reverse((_, index))) = self.busy_until.peek().filter(|first| first.0.0 <= now_ns) {
+        while let Some(&Reverse((_, index))) =
+            self.busy_until.peek().filter(|first| first.0.0 <= now_ns)
+        {
             self.busy_until.pop();
             self.free.push(Reverse(index));
             let family = self.piles[index].family;

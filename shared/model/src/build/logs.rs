@@ -51,32 +51,60 @@ struct Log {
 
 impl Log {
     fn new(order: Order, pending: Chunk) -> Self {
-        Self { order, pending, pending_bytes: 0, runs: Vec::new(), last_spilled: None }
+        Self {
+            order,
+            pending,
+            pending_bytes: 0,
+            runs: Vec::new(),
+            last_spilled: None,
+        }
     }
 
     fn sort_pending(&mut self) -> Run {
-        let (chunk, order) = (std::mem::take(&mut self.pending), self.order);
+        let chunk = std::mem::take(&mut self.pending);
+        let order = self.order;
         self.pending_bytes = 0;
         let mut permutation = Vec::new();
         if !chunk.rows.is_sorted_by_key(|row| order.key(row)) {
-            permutation.extend(chunk.rows.iter().zip(0..).map(|(row, index)| (row.start_ns, index)));
+            permutation.extend(
+                chunk
+                    .rows
+                    .iter()
+                    .zip(0..)
+                    .map(|(row, index)| (row.start_ns, index)),
+            );
             permutation.sort_by_key(|&(start_ns, _)| start_ns);
-            for ties in permutation.chunk_by_mut(|left, right| left.0 == right.0).filter(|ties| ties.len() > 1) {
+            for ties in permutation
+                .chunk_by_mut(|left, right| left.0 == right.0)
+                .filter(|ties| ties.len() > 1)
+            {
                 ties.sort_by_key(|&(_, index)| order.key(&chunk.rows[index as usize]));
             }
         }
-        Run { chunk, permutation, next: 0, unread: Vec::new().into_iter() }
+        Run {
+            chunk,
+            permutation,
+            next: 0,
+            unread: Vec::new().into_iter(),
+        }
     }
 
     fn spill(&mut self, blocks: &mut BlockWriter<'_>) -> Result<()> {
         let mut sorted = self.sort_pending();
-        let (mut chunk, mut run) = (Chunk::default(), Vec::with_capacity(1));
-        let continues = sorted.peek().zip(self.last_spilled).is_some_and(|(first, last)| last <= self.order.key(first));
+        let mut chunk = Chunk::default();
+        let mut run = Vec::with_capacity(1);
+        let continues = sorted
+            .peek()
+            .zip(self.last_spilled)
+            .is_some_and(|(first, last)| last <= self.order.key(first));
         while let Some(&row) = sorted.peek() {
             chunk.push(row, sorted.chunk.args.get(sorted.index()));
             sorted.next += 1;
             if chunk.is_full() || sorted.peek().is_none() {
-                run.push((blocks.put(|out| chunk.encode_rows(out))?, blocks.put(|out| chunk.args.encode(out))?));
+                run.push((
+                    blocks.put(|out| chunk.encode_rows(out))?,
+                    blocks.put(|out| chunk.args.encode(out))?,
+                ));
                 self.last_spilled = Some(self.order.key(&row));
                 chunk.clear();
             }
@@ -117,9 +145,10 @@ impl Entry {
         self.has_halves = false;
         match &mut self.place {
             Place::Short(short) => Log::new(order, short_logs.unpack(std::mem::take(short))),
-            Place::Long(index) => {
-                std::mem::replace(&mut long_logs[*index as usize], Log::new(Order::Nesting, Chunk::default()))
-            }
+            Place::Long(index) => std::mem::replace(
+                &mut long_logs[*index as usize],
+                Log::new(Order::Nesting, Chunk::default()),
+            ),
         }
     }
 }
@@ -156,7 +185,11 @@ impl Logs {
     }
 
     pub fn create(&mut self, order: Order) -> LogId {
-        self.entries.push(Entry { order, has_halves: false, place: Place::Short(ShortLog::default()) });
+        self.entries.push(Entry {
+            order,
+            has_halves: false,
+            place: Place::Short(ShortLog::default()),
+        });
         LogId(self.entries.len() as u32 - 1)
     }
 
@@ -212,7 +245,9 @@ impl Logs {
         let index = self.long.len() as u32;
         entry.place = Place::Long(index);
         let mut log = Log::new(entry.order, self.short.unpack(short));
-        let args_bytes: usize = (0..log.pending.rows.len()).map(|row| log.pending.args.get(row).0.len()).sum();
+        let args_bytes: usize = (0..log.pending.rows.len())
+            .map(|row| log.pending.args.get(row).0.len())
+            .sum();
         log.pending_bytes = log.pending.rows.len() * size_of::<Row>() + args_bytes;
         self.pending_bytes += log.pending_bytes;
         self.long.push(log);
@@ -250,8 +285,20 @@ impl Logs {
     }
 
     pub fn into_unsorted(self, ids: &[LogId]) -> Result<impl Iterator<Item = Unsorted> + Send> {
-        let Self { mut entries, short, mut long, reader, failure, .. } = self;
-        let take = move |id: &LogId| Unsorted(entries[id.0 as usize].take(&short, &mut long), reader.clone());
+        let Self {
+            mut entries,
+            short,
+            mut long,
+            reader,
+            failure,
+            ..
+        } = self;
+        let take = move |id: &LogId| {
+            Unsorted(
+                entries[id.0 as usize].take(&short, &mut long),
+                reader.clone(),
+            )
+        };
         failure.map_or(Ok(ids.iter().map(take)), Err)
     }
 }
@@ -262,7 +309,10 @@ impl Unsorted {
     pub fn sort(self) -> Result<Sorted> {
         let Self(mut log, reader) = self;
         let newest = log.sort_pending();
-        let spilled = log.runs.into_iter().map(|run| Run { unread: run.into_iter(), ..Run::default() });
+        let spilled = log.runs.into_iter().map(|run| Run {
+            unread: run.into_iter(),
+            ..Run::default()
+        });
         let mut sorted = Sorted {
             order: log.order,
             runs: spilled.chain([newest]).collect(),
@@ -271,7 +321,10 @@ impl Unsorted {
             reader,
         };
         for (index, run) in sorted.runs.iter_mut().enumerate() {
-            sorted.waiting.extend(run.head(&sorted.reader)?.map(|row| Reverse((log.order.key(&row), index))));
+            sorted.waiting.extend(
+                run.head(&sorted.reader)?
+                    .map(|row| Reverse((log.order.key(&row), index))),
+            );
         }
         Ok(sorted)
     }
@@ -289,7 +342,9 @@ struct Run {
 impl Run {
     #[inline]
     fn index(&self) -> usize {
-        self.permutation.get(self.next).map_or(self.next, |&(_, index)| index as usize)
+        self.permutation
+            .get(self.next)
+            .map_or(self.next, |&(_, index)| index as usize)
     }
 
     #[inline]
@@ -302,7 +357,9 @@ impl Run {
         if self.next == self.chunk.rows.len()
             && let Some((rows, args)) = self.unread.next()
         {
-            reader.decode(rows, |bytes| store::decode_rows(bytes, &mut self.chunk.rows))?;
+            reader.decode(rows, |bytes| {
+                store::decode_rows(bytes, &mut self.chunk.rows)
+            })?;
             self.chunk.args = reader.decode(args, PackedArgs::decode)?;
             self.next = 0;
         }
@@ -326,10 +383,14 @@ impl Sorted {
         let mut head = None;
         if let Some(index) = self.current {
             self.runs[index].next += 1;
-            head = self.runs[index].head(&self.reader)?.map(|row| (self.order.key(&row), index));
+            head = self.runs[index]
+                .head(&self.reader)?
+                .map(|row| (self.order.key(&row), index));
         }
         self.current = match (head, self.waiting.peek_mut()) {
-            (Some(head), Some(mut first)) if first.0 < head => Some(std::mem::replace(&mut first.0, head).1),
+            (Some(head), Some(mut first)) if first.0 < head => {
+                Some(std::mem::replace(&mut first.0, head).1)
+            }
             (Some((_, index)), _) => Some(index),
             (None, first) => first.map(|first| PeekMut::pop(first).0.1),
         };
@@ -353,12 +414,22 @@ pub struct Sorter {
 impl Sorter {
     pub fn new(space: &ScratchSpace) -> Self {
         let mut logs = Logs::new(space);
-        Self { log: logs.create(Order::Start), logs }
+        Self {
+            log: logs.create(Order::Start),
+            logs,
+        }
     }
 
     #[inline]
     pub fn push(&mut self, ts_ns: i64, record: &[u8]) {
-        self.logs.push(self.log, Row { start_ns: ts_ns, ..Row::default() }, Args(record));
+        self.logs.push(
+            self.log,
+            Row {
+                start_ns: ts_ns,
+                ..Row::default()
+            },
+            Args(record),
+        );
     }
 
     pub fn finish(mut self) -> Result<SortedRecords> {
@@ -382,16 +453,22 @@ mod tests {
 
     #[test]
     fn spilled_runs_merge_as_a_stable_sort_would() {
-        let mut records: Vec<(i64, [u8; 4])> =
-            (0..50_000u32).map(|n| (i64::from(n * 7919 % 1000), n.to_le_bytes())).collect();
+        let mut records: Vec<(i64, [u8; 4])> = (0..50_000u32)
+            .map(|n| (i64::from(n * 7919 % 1000), n.to_le_bytes()))
+            .collect();
         let mut sorter = Sorter::new(&ScratchSpace::default());
-        records.iter().for_each(|(ts_ns, record)| sorter.push(*ts_ns, record));
+        for (ts_ns, record) in records.iter() {
+            sorter.push(*ts_ns, record);
+        }
         assert!(sorter.logs.long[0].runs.len() > 2);
 
         let mut sorted = sorter.finish().unwrap();
         records.sort_by_key(|&(ts_ns, _)| ts_ns);
         for (ts_ns, record) in &records {
-            assert_eq!(sorted.next_record().unwrap(), Some((*ts_ns, record.as_slice())));
+            assert_eq!(
+                sorted.next_record().unwrap(),
+                Some((*ts_ns, record.as_slice()))
+            );
         }
         assert_eq!(sorted.next_record().unwrap(), None);
     }

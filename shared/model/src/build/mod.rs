@@ -23,7 +23,8 @@ pub use sched::{Leaving, WakePhase};
 
 use self::logs::{LogId, Logs, Order};
 use crate::model::{
-    Args, Catalog, ClockLink, Frame, Loss, Owner, Row, Source, StackId, StringId, TaskId, Track, TrackId, TrackKind,
+    Args, Catalog, ClockLink, Frame, Loss, Owner, Row, Source, StackId, StringId, TaskId, Track,
+    TrackId, TrackKind,
 };
 use crate::source::{Input, ScratchSpace};
 use crate::store::Interner;
@@ -70,7 +71,11 @@ impl Builder {
         let mut logs = Logs::new(space);
         Self {
             catalog: Catalog::default(),
-            source: Source { name: source_name.to_owned(), format: format.to_owned(), ..Source::default() },
+            source: Source {
+                name: source_name.to_owned(),
+                format: format.to_owned(),
+                ..Source::default()
+            },
             is_timed: true,
             kept_kinds: u32::MAX,
             counts_dropped_rows: false,
@@ -139,7 +144,10 @@ impl Builder {
     #[doc(hidden)]
     pub fn link_clock(&mut self, clock: &str, offset_ns: i64) {
         if self.source.offset_to(clock).is_none() && self.source.clocks.len() < 64 {
-            self.source.clocks.push(ClockLink { clock: clock.to_owned(), offset_ns });
+            self.source.clocks.push(ClockLink {
+                clock: clock.to_owned(),
+                offset_ns,
+            });
         }
     }
 
@@ -164,7 +172,9 @@ impl Builder {
 
     #[doc(hidden)]
     pub fn warn_many(&mut self, position: Position, message: &str, count: u64) {
-        self.catalog.warnings.add_many(&self.source.name, position, message, count);
+        self.catalog
+            .warnings
+            .add_many(&self.source.name, position, message, count);
     }
 
     /// For warnings about one file of a set.
@@ -176,12 +186,18 @@ impl Builder {
     pub fn lost(&mut self, loss: Loss) {
         let losses = &mut self.catalog.losses;
         let is_full = losses.len() >= MAX_LOSSES;
-        match losses.last_mut().filter(|last| is_full && last.events.is_some() == loss.events.is_some()) {
+        match losses
+            .last_mut()
+            .filter(|last| is_full && last.events.is_some() == loss.events.is_some())
+        {
             None => losses.push(loss),
             Some(last) => {
                 last.span = last.span.into_iter().chain(loss.span).reduce(Span::union);
                 last.cpu = last.cpu.filter(|_| last.cpu == loss.cpu);
-                last.events = last.events.zip(loss.events).map(|(before, more)| before.saturating_add(more));
+                last.events = last
+                    .events
+                    .zip(loss.events)
+                    .map(|(before, more)| before.saturating_add(more));
                 last.packets = last.packets.saturating_add(loss.packets);
             }
         }
@@ -189,7 +205,10 @@ impl Builder {
 
     /// Hands on a trace in another format that the source carries. It is read as a source of its own.
     pub fn attach(&mut self, name: &str, bytes: Vec<u8>) {
-        self.attachments.push(Input::from_bytes(format!("{}/{name}", self.source.name), bytes));
+        self.attachments.push(Input::from_bytes(
+            format!("{}/{name}", self.source.name),
+            bytes,
+        ));
     }
 
     /// Keeps a table that the source gives ready-made.
@@ -209,7 +228,11 @@ impl Builder {
     /// Adds a callee to a stack. Start from [`StackId::EMPTY`] and the outermost frame.
     #[inline]
     pub fn frame(&mut self, caller: StackId, function: StringId, module: StringId) -> StackId {
-        self.interner.frame(Frame { caller, function, module })
+        self.interner.frame(Frame {
+            caller,
+            function,
+            module,
+        })
     }
 
     /// Finds or makes a track. An empty name is the owner's main track of that kind.
@@ -230,9 +253,25 @@ impl Builder {
             // `finish` will refuse the trace.
             return TrackId(MAX_TRACKS as u32);
         }
-        let (name, unit, lanes) = (name.to_owned(), Unit::Number, Vec::new());
-        self.catalog.tracks.push(Track { kind, owner, name, unit, source: 0, count: 0, busy_ns: 0, lanes });
-        self.track_logs.push(self.logs.create(if kind.holds_slices() { Order::Nesting } else { Order::Start }));
+        let name = name.to_owned();
+        let unit = Unit::Number;
+        let lanes = Vec::new();
+        self.catalog.tracks.push(Track {
+            kind,
+            owner,
+            name,
+            unit,
+            source: 0,
+            count: 0,
+            busy_ns: 0,
+            lanes,
+        });
+        self.track_logs
+            .push(self.logs.create(if kind.holds_slices() {
+                Order::Nesting
+            } else {
+                Order::Start
+            }));
         TrackId(self.track_logs.len() as u32 - 1)
     }
 
@@ -283,7 +322,10 @@ impl Builder {
 
     fn push_to_log(&mut self, log: LogId, row: Row, args: Args<'_>) {
         if !is_possible(&row) {
-            return self.warn(Position::Whole, "skipped an event with a negative duration or an impossible time");
+            return self.warn(
+                Position::Whole,
+                "skipped an event with a negative duration or an impossible time",
+            );
         }
         self.seen = self.seen.union(row.span());
         self.logs.push(log, row, args);

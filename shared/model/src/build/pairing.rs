@@ -27,7 +27,13 @@ impl OpenSlices {
     /// Also gives its depth.
     fn take(&mut self, name: StringId) -> Option<(usize, Open)> {
         let matches = |open: &Open| name == StringId::EMPTY || open.row.name_id() == name;
-        let (depth, _) = self.0.iter().enumerate().rev().take(SEARCH_DEPTH).find(|(_, open)| matches(open))?;
+        let (depth, _) = self
+            .0
+            .iter()
+            .enumerate()
+            .rev()
+            .take(SEARCH_DEPTH)
+            .find(|(_, open)| matches(open))?;
         Some((depth, self.0.remove(depth)))
     }
 }
@@ -42,16 +48,35 @@ impl Builder {
     #[inline(never)]
     pub(super) fn pair_slices(&mut self, log: LogId) -> Result<()> {
         let mut halves = self.logs.take_sorted(log)?;
-        let (mut open, mut spare, mut stray_ends) = (OpenSlices::default(), Vec::<ArgsWriter>::new(), 0);
+        let mut open = OpenSlices::default();
+        let mut spare = Vec::<ArgsWriter>::new();
+        let mut stray_ends = 0;
         let mut cut_slices = 0;
         while let Some((row, args)) = halves.next_row()? {
             if row.has(Flags::BEGIN) {
                 let mut kept = spare.pop().unwrap_or_default();
                 kept.clear().extend(args);
-                open.0.push(Open { row, args: kept, log, family: 0 });
+                open.0.push(Open {
+                    row,
+                    args: kept,
+                    log,
+                    family: 0,
+                });
             } else if !row.has(Flags::END) {
-                let dur_ns = if row.has(Flags::UNFINISHED) { self.seen.end_ns - row.start_ns } else { row.dur_ns };
-                self.logs.push(log, Row { dur_ns, value: nesting_hint(open.0.len(), 0), ..row }, args);
+                let dur_ns = if row.has(Flags::UNFINISHED) {
+                    self.seen.end_ns - row.start_ns
+                } else {
+                    row.dur_ns
+                };
+                self.logs.push(
+                    log,
+                    Row {
+                        dur_ns,
+                        value: nesting_hint(open.0.len(), 0),
+                        ..row
+                    },
+                    args,
+                );
             } else if row.has(Flags::UNFINISHED) {
                 for (depth, begun) in open.0.drain(..).enumerate() {
                     self.close_at(&begun, depth, row.start_ns, Flags::UNFINISHED);
@@ -65,10 +90,16 @@ impl Builder {
                 stray_ends += 1;
             }
         }
-        open.0.iter().enumerate().for_each(|(depth, begun)| self.close(begun, depth, None));
+        for (depth, begun) in open.0.iter().enumerate() {
+            self.close(begun, depth, None);
+        }
         // The ends of the slices that were cut are among the strays.
         let stray_ends = u64::saturating_sub(stray_ends, cut_slices);
-        self.warn_many(Position::Whole, "skipped the end of a slice whose beginning is not in the trace", stray_ends);
+        self.warn_many(
+            Position::Whole,
+            "skipped the end of a slice whose beginning is not in the trace",
+            stray_ends,
+        );
         self.warn_many(
             Position::Whole,
             "a slice whose end cannot be told from others counts as unfinished",
@@ -79,17 +110,36 @@ impl Builder {
 
     pub(super) fn pair_async_slices(&mut self) -> Result<()> {
         let mut halves = self.logs.take_sorted(self.async_log)?;
-        let (mut by_key, mut families, mut stray_ends) = (FxHashMap::<i64, OpenSlices>::default(), 0u32, 0);
+        let mut by_key = FxHashMap::<i64, OpenSlices>::default();
+        let mut families = 0u32;
+        let mut stray_ends = 0;
         while let Some((row, args)) = halves.next_row()? {
             let open = by_key.entry(row.value).or_default();
-            if let Some((owners_track, args)) = args.0.split_first_chunk().filter(|_| row.has(Flags::BEGIN)) {
-                let (log, family) = open.0.first().map(|outer| (outer.log, outer.family)).unwrap_or_else(|| {
-                    families = families.wrapping_add(1);
-                    (self.async_log_for(TrackId(u32::from_le_bytes(*owners_track)), row.name_id()), families)
-                });
+            if let Some((owners_track, args)) =
+                args.0.split_first_chunk().filter(|_| row.has(Flags::BEGIN))
+            {
+                let (log, family) = open
+                    .0
+                    .first()
+                    .map(|outer| (outer.log, outer.family))
+                    .unwrap_or_else(|| {
+                        families = families.wrapping_add(1);
+                        (
+                            self.async_log_for(
+                                TrackId(u32::from_le_bytes(*owners_track)),
+                                row.name_id(),
+                            ),
+                            families,
+                        )
+                    });
                 let mut kept = ArgsWriter::default();
                 kept.extend(Args(args));
-                open.0.push(Open { row, args: kept, log, family });
+                open.0.push(Open {
+                    row,
+                    args: kept,
+                    log,
+                    family,
+                });
             } else if let Some((depth, mut begun)) = open.take(row.name_id()) {
                 begun.args.extend(args);
                 self.close(&begun, depth, Some(row.start_ns));
@@ -101,9 +151,14 @@ impl Builder {
             }
         }
         // The keys are hashes, and the result must not depend on them.
-        let mut unfinished: Vec<_> = by_key.values().flat_map(|open| open.0.iter().enumerate()).collect();
+        let mut unfinished: Vec<_> = by_key
+            .values()
+            .flat_map(|open| open.0.iter().enumerate())
+            .collect();
         unfinished.order_by_key(|(depth, begun)| (begun.family, *depth));
-        unfinished.into_iter().for_each(|(depth, begun)| self.close(begun, depth, None));
+        for (depth, begun) in unfinished {
+            self.close(begun, depth, None);
+        }
         self.warn_many(
             Position::Whole,
             "skipped the end of an async slice whose beginning is not in the trace",
@@ -116,7 +171,11 @@ impl Builder {
         if !self.track_mut(owners_track).name.is_empty() {
             return self.track_logs[owners_track.0 as usize];
         }
-        let key = (self.track_mut(owners_track).owner, TrackKind::AsyncSlices, name);
+        let key = (
+            self.track_mut(owners_track).owner,
+            TrackKind::AsyncSlices,
+            name,
+        );
         let track = self.track_ids.get(&key).copied().unwrap_or_else(|| {
             let name = self.text(name).to_owned();
             self.track(key.0, key.1, &name)
@@ -125,45 +184,80 @@ impl Builder {
     }
 
     fn close(&mut self, begun: &Open, depth: usize, end_ns: Option<i64>) {
-        self.close_at(begun, depth, end_ns.unwrap_or(self.seen.end_ns), Flags::UNFINISHED.when(end_ns.is_none()));
+        self.close_at(
+            begun,
+            depth,
+            end_ns.unwrap_or(self.seen.end_ns),
+            Flags::UNFINISHED.when(end_ns.is_none()),
+        );
     }
 
     fn close_at(&mut self, begun: &Open, depth: usize, end_ns: i64, flags: Flags) {
-        let row =
-            Row { dur_ns: end_ns - begun.row.start_ns, value: nesting_hint(depth, begun.family), flags, ..begun.row };
+        let row = Row {
+            dur_ns: end_ns - begun.row.start_ns,
+            value: nesting_hint(depth, begun.family),
+            flags,
+            ..begun.row
+        };
         self.logs.push(begun.log, row, begun.args.args());
     }
 
     pub(super) fn pair_flows(&mut self) -> Result<()> {
         let mut points = self.logs.take_sorted(self.flow_log)?;
-        let (mut tails, mut loose_ends) = (FxHashMap::<i64, Row>::default(), 0);
+        let mut tails = FxHashMap::<i64, Row>::default();
+        let mut loose_ends = 0;
         let never_left = |tail: &Row| !tail.has(Flags::END | Flags::ESTIMATED);
         while let Some((point, _)) = points.next_row()? {
             let tail = match point.has(Flags::BEGIN) {
                 true => tails.insert(point.value, point),
                 false if point.has(super::events::CLOSES_FLOW) => tails.remove(&point.value),
                 // The tail stays, marked as used, since one start may lead to several ends.
-                false => {
-                    tails.get_mut(&point.value).map(|tail| std::mem::replace(tail, Row { flags: Flags::END, ..*tail }))
-                }
+                false => tails.get_mut(&point.value).map(|tail| {
+                    std::mem::replace(
+                        tail,
+                        Row {
+                            flags: Flags::END,
+                            ..*tail
+                        },
+                    )
+                }),
             };
             match tail {
                 Some(tail) if point.has(Flags::END) => self.add_arrow(tail, point),
                 Some(tail) => loose_ends += u64::from(never_left(&tail)),
-                None => loose_ends += u64::from(point.has(Flags::END) && !point.has(Flags::ESTIMATED)),
+                None => {
+                    loose_ends += u64::from(point.has(Flags::END) && !point.has(Flags::ESTIMATED))
+                }
             }
         }
         loose_ends += tails.values().filter(|tail| never_left(tail)).count() as u64;
-        self.warn_many(Position::Whole, "skipped a flow whose other end is not in the trace", loose_ends);
+        self.warn_many(
+            Position::Whole,
+            "skipped a flow whose other end is not in the trace",
+            loose_ends,
+        );
         Ok(())
     }
 
     fn add_arrow(&mut self, tail: Row, head: Row) {
         let flags = Flags::BINDS_TO_NEXT.when(head.has(Flags::BINDS_TO_NEXT));
-        for (kind, here, there) in [(TrackKind::FlowsOut, tail, head), (TrackKind::FlowsIn, head, tail)] {
+        for (kind, here, there) in [
+            (TrackKind::FlowsOut, tail, head),
+            (TrackKind::FlowsIn, head, tail),
+        ] {
             let track = self.task_track(TaskId(here.extra), kind);
             let value = there.start_ns - here.start_ns;
-            self.push(track, Row { value, name: tail.name, extra: there.extra, flags, ..here }, Args::NONE);
+            self.push(
+                track,
+                Row {
+                    value,
+                    name: tail.name,
+                    extra: there.extra,
+                    flags,
+                    ..here
+                },
+                Args::NONE,
+            );
         }
     }
 }

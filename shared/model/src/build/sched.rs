@@ -87,8 +87,15 @@ impl Builder {
     /// A record of one side. It is ignored if the task is already known to be off the CPU.
     pub fn switch_out(&mut self, ts_ns: i64, cpu: Option<u32>, task: TaskId, leaving: Leaving) {
         self.include_time(ts_ns);
-        let TaskSchedule { stretch, cpu: last_cpu, .. } = *self.schedule(task);
-        if matches!(stretch, Stretch::Running(_) | Stretch::Unseen | Stretch::Born(_)) {
+        let TaskSchedule {
+            stretch,
+            cpu: last_cpu,
+            ..
+        } = *self.schedule(task);
+        if matches!(
+            stretch,
+            Stretch::Running(_) | Stretch::Unseen | Stretch::Born(_)
+        ) {
             self.leave(ts_ns, cpu.or(last_cpu), Actor::Task(task), leaving);
         }
     }
@@ -106,24 +113,39 @@ impl Builder {
         let schedule = *self.schedule(task);
         match schedule.stretch {
             Stretch::Dead => return,
-            Stretch::Running(_) if cpu.is_none() || schedule.cpu.is_none_or(|last| Some(last) == cpu) => {
-                return self.schedule(task).cpu = cpu.or(schedule.cpu);
+            Stretch::Running(_)
+                if cpu.is_none() || schedule.cpu.is_none_or(|last| Some(last) == cpu) =>
+            {
+                self.schedule(task).cpu = cpu.or(schedule.cpu);
+                return;
             }
             Stretch::Running(_) => self.forget_run(ts_ns, task),
             Stretch::Waiting(_) => {
-                let raced =
-                    schedule.begun_wake.filter(|&(at_ns, _)| schedule.since_ns.saturating_sub(at_ns) < WAKE_RACE_NS);
+                let raced = schedule
+                    .begun_wake
+                    .filter(|&(at_ns, _)| schedule.since_ns.saturating_sub(at_ns) < WAKE_RACE_NS);
                 self.schedule(task).lacks_wakeups |= raced.is_none();
-                self.schedule(task).stretch =
-                    raced.map_or(Stretch::Waiting(State::Unsplit), |(_, waker)| Stretch::Runnable(waker, Flags::NONE));
+                self.schedule(task).stretch = raced
+                    .map_or(Stretch::Waiting(State::Unsplit), |(_, waker)| {
+                        Stretch::Runnable(waker, Flags::NONE)
+                    });
             }
-            Stretch::Born(parent) => self.schedule(task).stretch = Stretch::Runnable(parent, Flags::NEW_TASK),
+            Stretch::Born(parent) => {
+                self.schedule(task).stretch = Stretch::Runnable(parent, Flags::NEW_TASK)
+            }
             Stretch::Unseen | Stretch::Runnable(..) => {}
         }
         let migrated = schedule.cpu.zip(cpu).is_some_and(|(from, to)| from != to);
-        self.enter(ts_ns, task, Stretch::Running(Flags::MIGRATED.when(migrated)), Flags::NONE);
+        self.enter(
+            ts_ns,
+            task,
+            Stretch::Running(Flags::MIGRATED.when(migrated)),
+            Flags::NONE,
+        );
         let schedule = self.schedule(task);
-        (schedule.cpu, schedule.begun_wake, schedule.last_wake_ns) = (cpu, None, None);
+        schedule.cpu = cpu;
+        schedule.begun_wake = None;
+        schedule.last_wake_ns = None;
     }
 
     #[inline]
@@ -133,7 +155,10 @@ impl Builder {
         let may_start = phase == WakePhase::Begun || self.scheduler.has_lost_sight;
         let schedule = self.schedule(task);
         let starts_another = may_start && schedule.begun_wake.is_none();
-        let begun = schedule.begun_wake.take().filter(|_| phase == WakePhase::Done);
+        let begun = schedule
+            .begun_wake
+            .take()
+            .filter(|_| phase == WakePhase::Done);
         // The second event may fire on the target's CPU, so only the first knows the waker.
         let waker = begun.map_or(waker, |(_, waker)| waker);
         if phase == WakePhase::Begun {
@@ -145,12 +170,20 @@ impl Builder {
             // It has run and waited again since its last wakeup, and those switches were lost.
             schedule.stretch = Stretch::Waiting(State::Unsplit);
         }
-        let is_repeat = begun.is_some() || (is_woken && !starts_another) || schedule.last_wake_ns == Some(ts_ns);
+        let is_repeat = begun.is_some()
+            || (is_woken && !starts_another)
+            || schedule.last_wake_ns == Some(ts_ns);
         let flags = Flags::NEW_TASK.when(phase == WakePhase::NewTask);
         match schedule.stretch {
             Stretch::Born(parent) => {
-                schedule.stretch =
-                    Stretch::Runnable(if parent == Actor::Unknown { waker } else { parent }, Flags::NEW_TASK);
+                schedule.stretch = Stretch::Runnable(
+                    if parent == Actor::Unknown {
+                        waker
+                    } else {
+                        parent
+                    },
+                    Flags::NEW_TASK,
+                );
                 // Until now its parent was still making it, and it could not have run.
                 schedule.since_ns = ts_ns;
                 self.task_mut(task).start_ns = Some(ts_ns);
@@ -164,7 +197,15 @@ impl Builder {
         if !is_repeat && phase != WakePhase::NewTask {
             self.schedule(task).last_wake_ns = Some(ts_ns);
             let track = self.task_track(task, TrackKind::Wakeups);
-            self.push(track, Row { start_ns: ts_ns, value: waker.code().into(), ..Row::default() }, Args::NONE);
+            self.push(
+                track,
+                Row {
+                    start_ns: ts_ns,
+                    value: waker.code().into(),
+                    ..Row::default()
+                },
+                Args::NONE,
+            );
         }
     }
 
@@ -180,7 +221,10 @@ impl Builder {
     #[inline]
     #[doc(hidden)]
     pub fn occupant(&self, cpu: u32) -> Actor {
-        self.scheduler.cpus.get(cpu as usize).map_or(Actor::Unknown, |cpu| cpu.occupant)
+        self.scheduler
+            .cpus
+            .get(cpu as usize)
+            .map_or(Actor::Unknown, |cpu| cpu.occupant)
     }
 
     /// Events of a CPU were dropped after `ts_ns`: the run and the system call there end, and what follows is unknown.
@@ -190,7 +234,12 @@ impl Builder {
         if let Actor::Task(task) = self.occupant(cpu) {
             self.abandon_syscall(task, ts_ns);
             if matches!(self.schedule(task).stretch, Stretch::Running(_)) {
-                self.enter(ts_ns, task, Stretch::Waiting(State::Unsplit), Flags::UNFINISHED);
+                self.enter(
+                    ts_ns,
+                    task,
+                    Stretch::Waiting(State::Unsplit),
+                    Flags::UNFINISHED,
+                );
             }
         }
         self.hand_over(ts_ns, cpu, Actor::Unknown, Flags::UNFINISHED);
@@ -200,7 +249,13 @@ impl Builder {
     #[doc(hidden)]
     pub fn sampled_state(&mut self, task: TaskId, start_ns: i64, dur_ns: i64, state: State) {
         let track = self.task_track(task, TrackKind::States);
-        let row = Row { start_ns, dur_ns, name: state as u32, flags: Flags::ESTIMATED, ..Row::default() };
+        let row = Row {
+            start_ns,
+            dur_ns,
+            name: state as u32,
+            flags: Flags::ESTIMATED,
+            ..Row::default()
+        };
         self.push(track, row, Args::NONE);
     }
 
@@ -228,7 +283,8 @@ impl Builder {
     pub(super) fn schedule_birth(&mut self, task: TaskId, ts_ns: i64, parent: Option<TaskId>) {
         let schedule = self.schedule(task);
         if matches!(schedule.stretch, Stretch::Unseen) {
-            (schedule.stretch, schedule.since_ns) = (Stretch::Born(parent.map_or(Actor::Unknown, Actor::Task)), ts_ns);
+            schedule.stretch = Stretch::Born(parent.map_or(Actor::Unknown, Actor::Task));
+            schedule.since_ns = ts_ns;
         }
     }
 
@@ -249,13 +305,16 @@ impl Builder {
             // Where every other wakeup was seen, a wait with none did last to the edge.
             let is_complete = self.scheduler.has_wakeups && !self.scheduler.has_lost_sight;
             let schedule = self.schedule(task);
-            if matches!(schedule.stretch, Stretch::Waiting(_)) && (schedule.lacks_wakeups || !is_complete) {
+            if matches!(schedule.stretch, Stretch::Waiting(_))
+                && (schedule.lacks_wakeups || !is_complete)
+            {
                 schedule.stretch = Stretch::Waiting(State::Unsplit);
             }
             self.enter(end_ns, task, Stretch::Dead, Flags::UNFINISHED);
         }
-        (0..self.scheduler.cpus.len() as u32)
-            .for_each(|cpu| self.hand_over(end_ns, cpu, Actor::Unknown, Flags::UNFINISHED));
+        for cpu in 0..self.scheduler.cpus.len() as u32 {
+            self.hand_over(end_ns, cpu, Actor::Unknown, Flags::UNFINISHED);
+        }
         let message = "a run lacks one of its two switches, so its time is counted as unsplit, not as running";
         self.warn_many(Position::Whole, message, self.scheduler.unknown_runs);
     }
@@ -270,9 +329,17 @@ impl Builder {
         let flags = Flags::SWITCHED_OUT
             | Flags::PREEMPTED.when(leaving == Leaving::Preempted)
             | Flags::NO_REASON.when(leaving == Leaving::Unknown);
-        let is_first_on_cpu =
-            cpu.is_none_or(|cpu| self.scheduler.cpus.get(cpu as usize).is_none_or(|cpu| !cpu.was_seen));
-        let mut run_start_ns = if is_first_on_cpu && prev.task().is_none() { self.seen.start_ns } else { ts_ns };
+        let is_first_on_cpu = cpu.is_none_or(|cpu| {
+            self.scheduler
+                .cpus
+                .get(cpu as usize)
+                .is_none_or(|cpu| !cpu.was_seen)
+        });
+        let mut run_start_ns = if is_first_on_cpu && prev.task().is_none() {
+            self.seen.start_ns
+        } else {
+            ts_ns
+        };
         if let Actor::Task(task) = prev {
             run_start_ns = self.ensure_running(ts_ns, cpu, task, is_first_on_cpu);
         }
@@ -283,7 +350,10 @@ impl Builder {
             }
             self.hand_over(ts_ns, cpu, Actor::Unknown, flags);
         }
-        let Some(task) = prev.task().filter(|&task| !matches!(self.schedule(task).stretch, Stretch::Dead)) else {
+        let Some(task) = prev
+            .task()
+            .filter(|&task| !matches!(self.schedule(task).stretch, Stretch::Dead))
+        else {
             return;
         };
         let next = match leaving {
@@ -301,23 +371,38 @@ impl Builder {
 
     /// A task that leaves a CPU was on it. Returns since when that is known.
     #[inline]
-    fn ensure_running(&mut self, ts_ns: i64, cpu: Option<u32>, task: TaskId, is_first_on_cpu: bool) -> i64 {
+    fn ensure_running(
+        &mut self,
+        ts_ns: i64,
+        cpu: Option<u32>,
+        task: TaskId,
+        is_first_on_cpu: bool,
+    ) -> i64 {
         let schedule = *self.schedule(task);
         let start_ns = match schedule.stretch {
-            Stretch::Running(_) if cpu.is_none() || schedule.cpu.is_none_or(|last| Some(last) == cpu) => {
+            Stretch::Running(_)
+                if cpu.is_none() || schedule.cpu.is_none_or(|last| Some(last) == cpu) =>
+            {
                 self.schedule(task).cpu = cpu;
                 return schedule.since_ns;
             }
             Stretch::Dead => return ts_ns,
-            Stretch::Unseen if is_first_on_cpu => {
-                self.task_mut(task).start_ns.unwrap_or(i64::MIN).max(self.seen.start_ns)
-            }
+            Stretch::Unseen if is_first_on_cpu => self
+                .task_mut(task)
+                .start_ns
+                .unwrap_or(i64::MIN)
+                .max(self.seen.start_ns),
             _ => {
                 self.forget_run(ts_ns, task);
                 ts_ns
             }
         };
-        self.enter(start_ns.min(ts_ns), task, Stretch::Running(Flags::NONE), Flags::NONE);
+        self.enter(
+            start_ns.min(ts_ns),
+            task,
+            Stretch::Running(Flags::NONE),
+            Flags::NONE,
+        );
         self.schedule(task).cpu = cpu;
         start_ns.min(ts_ns)
     }
@@ -344,11 +429,16 @@ impl Builder {
         if matches!(stretch, Stretch::Unseen) {
             schedule.since_ns = ts_ns;
         }
-        (schedule.stretch, schedule.lacks_wakeups) = (Stretch::Waiting(State::Unsplit), true);
+        schedule.stretch = Stretch::Waiting(State::Unsplit);
+        schedule.lacks_wakeups = true;
     }
 
     fn vacate(&mut self, ts_ns: i64, task: TaskId) {
-        if let Some(cpu) = self.schedule(task).cpu.filter(|&cpu| self.occupant(cpu) == Actor::Task(task)) {
+        if let Some(cpu) = self
+            .schedule(task)
+            .cpu
+            .filter(|&cpu| self.occupant(cpu) == Actor::Task(task))
+        {
             self.hand_over(ts_ns, cpu, Actor::Unknown, Flags::NONE);
         }
     }
@@ -357,10 +447,20 @@ impl Builder {
     #[inline]
     fn enter(&mut self, ts_ns: i64, task: TaskId, next: Stretch, closing: Flags) {
         let schedule = self.schedule(task);
-        let TaskSchedule { stretch, since_ns, cpu, .. } = *schedule;
+        let TaskSchedule {
+            stretch,
+            since_ns,
+            cpu,
+            ..
+        } = *schedule;
         // Clocks of different CPUs can be a little apart; time never runs backwards for a task.
-        let ts_ns = if matches!(stretch, Stretch::Unseen) { ts_ns } else { ts_ns.max(since_ns) };
-        (schedule.stretch, schedule.since_ns) = (next, ts_ns);
+        let ts_ns = if matches!(stretch, Stretch::Unseen) {
+            ts_ns
+        } else {
+            ts_ns.max(since_ns)
+        };
+        schedule.stretch = next;
+        schedule.since_ns = ts_ns;
         let (state, waker, cpu, flags) = match stretch {
             Stretch::Unseen | Stretch::Born(_) | Stretch::Dead => return,
             Stretch::Running(flags) => (State::Running, Actor::Unknown, cpu, flags),
@@ -383,20 +483,40 @@ impl Builder {
     #[inline]
     fn hand_over(&mut self, ts_ns: i64, cpu: u32, next: Actor, closing: Flags) {
         if cpu >= MAX_CPUS {
-            return self.warn(Position::Whole, "a CPU number above the limit of 65535 has no track");
+            return self.warn(
+                Position::Whole,
+                "a CPU number above the limit of 65535 has no track",
+            );
         }
         let cpus = &mut self.scheduler.cpus;
         if cpus.len() <= cpu as usize {
             cpus.resize(cpu as usize + 1, Cpu::default());
         }
-        let Cpu { mut track, occupant, since_ns, was_seen } = cpus[cpu as usize];
+        let Cpu {
+            mut track,
+            occupant,
+            since_ns,
+            was_seen,
+        } = cpus[cpu as usize];
         let ts_ns = if was_seen { ts_ns.max(since_ns) } else { ts_ns };
         if occupant != Actor::Unknown {
-            let track = *track.get_or_insert_with(|| self.track(Owner::Cpu(cpu), TrackKind::Cpu, ""));
+            let track =
+                *track.get_or_insert_with(|| self.track(Owner::Cpu(cpu), TrackKind::Cpu, ""));
             let dur_ns = ts_ns.saturating_sub(since_ns);
-            let row = Row { start_ns: since_ns, dur_ns, name: occupant.code(), flags: closing, ..Row::default() };
+            let row = Row {
+                start_ns: since_ns,
+                dur_ns,
+                name: occupant.code(),
+                flags: closing,
+                ..Row::default()
+            };
             self.push(track, row, Args::NONE);
         }
-        self.scheduler.cpus[cpu as usize] = Cpu { track, occupant: next, since_ns: ts_ns, was_seen: true };
+        self.scheduler.cpus[cpu as usize] = Cpu {
+            track,
+            occupant: next,
+            since_ns: ts_ns,
+            was_seen: true,
+        };
     }
 }

@@ -43,7 +43,10 @@ impl ShortLogs {
         varint::put(out, row.extra.into());
         varint::put(out, row.flags.0.into());
         varint::put_sized(out, args.0);
-        *log = ShortLog { rows: log.rows + 1, last_offset: offset };
+        *log = ShortLog {
+            rows: log.rows + 1,
+            last_offset: offset,
+        };
     }
 
     /// The log's rows, in the order in which they were pushed.
@@ -51,7 +54,8 @@ impl ShortLogs {
         let mut newest_first = Vec::with_capacity(log.rows as usize);
         let mut offset = log.last_offset;
         for _ in 0..log.rows {
-            let (distance_back, row, args) = self.read(offset).expect("`push` wrote a whole row there");
+            let (distance_back, row, args) =
+                self.read(offset).expect("`push` wrote a whole row there");
             newest_first.push((row, args));
             offset -= distance_back;
         }

@@ -36,7 +36,8 @@ impl Builder {
     /// The current task with this thread id, made if there is none. It stays current after its exit.
     #[inline]
     pub fn task(&mut self, tid: i64) -> TaskId {
-        self.find_task(tid).unwrap_or_else(|| self.next_lifetime(tid))
+        self.find_task(tid)
+            .unwrap_or_else(|| self.next_lifetime(tid))
     }
 
     #[inline]
@@ -56,7 +57,11 @@ impl Builder {
     /// Makes a task that [`task`](Self::task) does not find, for sources whose thread ids are not unique.
     #[doc(hidden)]
     pub fn add_task(&mut self, tid: Option<i64>, process: Option<ProcessId>) -> TaskId {
-        self.catalog.tasks.push(Task { tid, process, ..Task::default() });
+        self.catalog.tasks.push(Task {
+            tid,
+            process,
+            ..Task::default()
+        });
         self.tasks.progress.push(TaskProgress::default());
         TaskId(self.catalog.tasks.len() as u32 - 1)
     }
@@ -83,13 +88,20 @@ impl Builder {
 
     /// The current process with this id, made if there is none.
     pub fn process(&mut self, pid: i64) -> ProcessId {
-        self.tasks.by_pid.get(&pid).copied().unwrap_or_else(|| self.next_process(pid))
+        self.tasks
+            .by_pid
+            .get(&pid)
+            .copied()
+            .unwrap_or_else(|| self.next_process(pid))
     }
 
     /// Makes a process that [`process`](Self::process) does not find.
     #[doc(hidden)]
     pub fn add_process(&mut self, pid: Option<i64>) -> ProcessId {
-        self.catalog.processes.push(Process { pid, ..Process::default() });
+        self.catalog.processes.push(Process {
+            pid,
+            ..Process::default()
+        });
         ProcessId(self.catalog.processes.len() as u32 - 1)
     }
 
@@ -118,15 +130,21 @@ impl Builder {
     pub fn fork(&mut self, ts_ns: i64, parent: Option<TaskId>, child_tid: i64) -> TaskId {
         // Some sources show the child at work before they show the fork.
         let is_this_lifetime = |task: &Task| {
-            task.end_ns.is_none_or(|end_ns| end_ns > ts_ns) && (task.parent.is_none() || task.start_ns == Some(ts_ns))
+            task.end_ns.is_none_or(|end_ns| end_ns > ts_ns)
+                && (task.parent.is_none() || task.start_ns == Some(ts_ns))
         };
-        let known = self.find_task(child_tid).filter(|&known| Some(known) != parent);
+        let known = self
+            .find_task(child_tid)
+            .filter(|&known| Some(known) != parent);
         let known = known.filter(|&known| is_this_lifetime(self.task_mut(known)));
         let child = known.unwrap_or_else(|| self.next_lifetime(child_tid));
-        let inherited = parent.map(|parent| self.task_mut(parent)).map(|from| (from.name.clone(), from.command_line()));
+        let inherited = parent
+            .map(|parent| self.task_mut(parent))
+            .map(|from| (from.name.clone(), from.command_line()));
         let (name, cmdline) = inherited.unwrap_or_default();
         let task = self.task_mut(child);
-        (task.parent, task.start_ns) = (parent, Some(ts_ns));
+        task.parent = parent;
+        task.start_ns = Some(ts_ns);
         task.name = task.name.take().or(name);
         task.inherit_command_line(cmdline);
         self.include_time(ts_ns);
@@ -150,12 +168,17 @@ impl Builder {
     ///
     /// The name of one of that table's own columns, such as `running_ns`, replaces what the rows would give there.
     pub fn stat(&mut self, task: TaskId, name: &str, unit: Unit, value: impl Into<Cell>) {
-        let column = self.tasks.stat_columns.get(name).copied().unwrap_or_else(|| {
-            let column = self.catalog.stat_columns.len() as u32;
-            self.catalog.stat_columns.push(Column::new(name, unit));
-            self.tasks.stat_columns.insert(name.to_owned(), column);
-            column
-        });
+        let column = self
+            .tasks
+            .stat_columns
+            .get(name)
+            .copied()
+            .unwrap_or_else(|| {
+                let column = self.catalog.stat_columns.len() as u32;
+                self.catalog.stat_columns.push(Column::new(name, unit));
+                self.tasks.stat_columns.insert(name.to_owned(), column);
+                column
+            });
         self.task_mut(task).stats.set(column, &value.into());
     }
 
@@ -170,11 +193,19 @@ impl Builder {
     /// A process that has no name of its own goes by that of its main thread, which only its other threads may have placed.
     pub(super) fn name_processes(&mut self) {
         for task in &mut self.catalog.tasks {
-            let leaderless =
-                || self.tasks.by_pid.get(&task.tid?).filter(|process| !self.tasks.leaders.contains_key(process));
+            let leaderless = || {
+                self.tasks
+                    .by_pid
+                    .get(&task.tid?)
+                    .filter(|process| !self.tasks.leaders.contains_key(process))
+            };
             task.process = task.process.or_else(|| leaderless().copied());
-            let process = task.process.map(|process| &mut self.catalog.processes[process.0 as usize]);
-            if let Some(process) = process.filter(|process| process.name.is_none() && process.pid == task.tid) {
+            let process = task
+                .process
+                .map(|process| &mut self.catalog.processes[process.0 as usize]);
+            if let Some(process) =
+                process.filter(|process| process.name.is_none() && process.pid == task.tid)
+            {
                 process.name.clone_from(&task.name);
             }
         }

@@ -9,18 +9,32 @@ use crate::{Position, Result, Warnings};
 type Shifted = (Box<dyn EventStream>, i64);
 
 #[doc(hidden)]
-pub fn merge(mut streams: Vec<Shifted>, window: Option<Span>, mut warnings: Warnings) -> Box<dyn EventStream> {
+pub fn merge(
+    mut streams: Vec<Shifted>,
+    window: Option<Span>,
+    mut warnings: Warnings,
+) -> Box<dyn EventStream> {
     if warnings.is_empty() && window.is_none() && matches!(streams[..], [(_, 0)]) {
         return streams.remove(0).0;
     }
     let has_date = |(stream, _): &Shifted| stream.wall_clock_offset_ns().is_some();
-    if streams.windows(2).any(|pair| has_date(&pair[0]) != has_date(&pair[1]) && pair[0].1 == pair[1].1) {
+    if streams
+        .windows(2)
+        .any(|pair| has_date(&pair[0]) != has_date(&pair[1]) && pair[0].1 == pair[1].1)
+    {
         let message = "some of these traces count from 1970 and others do not, so their order means nothing; \
                        shift one with --clock-offset FILE=DURATION";
         warnings.add("", Position::Whole, message);
     }
-    let (order, window) = (Tournament::new(streams.len()), window.unwrap_or(Span::ALL));
-    Box::new(Merged { to_advance: 0..streams.len(), streams, order, window, warnings })
+    let order = Tournament::new(streams.len());
+    let window = window.unwrap_or(Span::ALL);
+    Box::new(Merged {
+        to_advance: 0..streams.len(),
+        streams,
+        order,
+        window,
+        warnings,
+    })
 }
 
 struct Merged {
@@ -34,16 +48,21 @@ struct Merged {
 
 fn shifted((stream, offset_ns): &Shifted) -> Event<'_> {
     let event = stream.event();
-    Event { ts_ns: event.ts_ns.map(|ts_ns| ts_ns.saturating_add(*offset_ns)), ..event }
+    Event {
+        ts_ns: event.ts_ns.map(|ts_ns| ts_ns.saturating_add(*offset_ns)),
+        ..event
+    }
 }
 
 impl EventStream for Merged {
     fn advance(&mut self) -> Result<bool> {
         for index in self.to_advance.clone() {
-            let (stream, mut next_ns) = (&mut self.streams[index], None);
+            let stream = &mut self.streams[index];
+            let mut next_ns = None;
             while next_ns.is_none() && stream.0.advance()? {
-                next_ns =
-                    shifted(stream).ts_ns.map_or(Some(i64::MIN), |ts_ns| self.window.contains(ts_ns).then_some(ts_ns));
+                next_ns = shifted(stream).ts_ns.map_or(Some(i64::MIN), |ts_ns| {
+                    self.window.contains(ts_ns).then_some(ts_ns)
+                });
             }
             self.order.set(index, next_ns);
         }
@@ -56,11 +75,15 @@ impl EventStream for Merged {
     }
 
     fn wall_clock_offset_ns(&self) -> Option<i64> {
-        self.streams.iter().find_map(|(stream, _)| stream.wall_clock_offset_ns())
+        self.streams
+            .iter()
+            .find_map(|(stream, _)| stream.wall_clock_offset_ns())
     }
 
     fn take_warnings(&mut self) -> Warnings {
-        self.streams.iter_mut().for_each(|(stream, _)| self.warnings.extend(stream.take_warnings()));
+        for (stream, _) in self.streams.iter_mut() {
+            self.warnings.extend(stream.take_warnings());
+        }
         std::mem::take(&mut self.warnings)
     }
 }

@@ -18,7 +18,12 @@ impl<'a> Event<'a> {
     ///
     /// `fields.`, `context.` or `event.` in front looks in only one of these. Further dots go into structures and lists.
     pub fn field(&self, path: &str) -> Option<Value<'a>> {
-        if let Some(value) = self.fields.get(path).or_else(|| self.context.get(path)).or_else(|| self.column(path)) {
+        if let Some(value) = self
+            .fields
+            .get(path)
+            .or_else(|| self.context.get(path))
+            .or_else(|| self.column(path))
+        {
             return Some(value);
         }
         let (parent, key) = path.rsplit_once('.')?;
@@ -27,7 +32,10 @@ impl<'a> Event<'a> {
             "context" => self.context.get(key),
             "event" => self.column(key),
             _ => match self.field(parent)? {
-                Value::Map(members) => members.into_iter().find(|(name, _)| name == key).map(|(_, value)| value),
+                Value::Map(members) => members
+                    .into_iter()
+                    .find(|(name, _)| name == key)
+                    .map(|(_, value)| value),
                 Value::List(items) => items.into_iter().nth(key.parse().ok()?),
                 _ => None,
             },
@@ -91,19 +99,43 @@ impl FromStr for Condition {
     type Err = Error;
 
     fn from_str(condition: &str) -> Result<Self, Error> {
-        let wrong =
-            || Error::Usage(format!("{condition:?} is no condition; write it like fd=3, ret<0 or 'comm=kworker*'"));
-        let (field, rest) =
-            condition.split_at(condition.find(['=', '!', '<', '>']).filter(|&at| at > 0).ok_or_else(wrong)?);
+        let wrong = || {
+            Error::Usage(format!(
+                "{condition:?} is no condition; write it like fd=3, ret<0 or 'comm=kworker*'"
+            ))
+        };
+        let (field, rest) = condition.split_at(
+            condition
+                .find(['=', '!', '<', '>'])
+                .filter(|&at| at > 0)
+                .ok_or_else(wrong)?,
+        );
         let (operator, holds) = ["==", "!=", "<=", ">=", "=", "<", ">"]
             .into_iter()
             .find(|operator| rest.starts_with(operator))
-            .map(|operator| (operator, ['<', '=', '>'].map(|sign| operator.contains(sign) != (operator == "!="))))
+            .map(|operator| {
+                (
+                    operator,
+                    ['<', '=', '>'].map(|sign| operator.contains(sign) != (operator == "!=")),
+                )
+            })
             .ok_or_else(wrong)?;
         let text = rest[operator.len()..].trim();
-        let integer = text.strip_prefix("0x").map_or(text.parse(), |hex| i128::from_str_radix(hex, 16)).ok();
-        let (field, pattern, float) = (field.trim().to_owned(), WildMatch::new(text), text.parse().ok());
-        Ok(Self { field, holds, text: text.to_owned(), pattern, integer, float })
+        let integer = text
+            .strip_prefix("0x")
+            .map_or(text.parse(), |hex| i128::from_str_radix(hex, 16))
+            .ok();
+        let field = field.trim().to_owned();
+        let pattern = WildMatch::new(text);
+        let float = text.parse().ok();
+        Ok(Self {
+            field,
+            holds,
+            text: text.to_owned(),
+            pattern,
+            integer,
+            float,
+        })
     }
 }
 
@@ -120,21 +152,37 @@ impl Condition {
     }
 
     fn compare(&self, value: &Value) -> Option<Ordering> {
-        let as_text = |text: &str| if self.pattern.matches(text) { Ordering::Equal } else { text.cmp(&self.text) };
+        let as_text = |text: &str| {
+            if self.pattern.matches(text) {
+                Ordering::Equal
+            } else {
+                text.cmp(&self.text)
+            }
+        };
         if let Some((integer, wanted)) = value.as_i128().zip(self.integer) {
             return Some(integer.cmp(&wanted));
         }
         match (value, self.float) {
             (Value::Text(text), None) => Some(as_text(text)),
-            (Value::Text(text), Some(wanted)) if *text != self.text => text.parse::<f64>().ok()?.partial_cmp(&wanted),
-            (Value::Enum { labels, .. }, None) => labels.iter().map(|label| as_text(label)).find(|order| order.is_eq()),
+            (Value::Text(text), Some(wanted)) if *text != self.text => {
+                text.parse::<f64>().ok()?.partial_cmp(&wanted)
+            }
+            (Value::Enum { labels, .. }, None) => labels
+                .iter()
+                .map(|label| as_text(label))
+                .find(|order| order.is_eq()),
             (_, Some(wanted)) if value.as_f64().is_some() => value.as_f64()?.partial_cmp(&wanted),
-            _ => self.pattern.matches(&value.to_string()).then_some(Ordering::Equal),
+            _ => self
+                .pattern
+                .matches(&value.to_string())
+                .then_some(Ordering::Equal),
         }
     }
 
     pub fn passes(&self, event: &Event) -> bool {
-        event.field(&self.field).is_some_and(|value| self.holds_for(&value))
+        event
+            .field(&self.field)
+            .is_some_and(|value| self.holds_for(&value))
     }
 }
 
@@ -149,10 +197,23 @@ mod tests {
             ("address", Value::UInt(u64::MAX)),
             ("ratio", Value::Float(0.5)),
             ("comm", "kworker/1".into()),
-            ("state", Value::Enum { value: 2, labels: vec!["BLOCKED".into()] }),
-            ("point", Value::Map(vec![("xy".into(), Value::List(vec![3.into(), 4.into()]))])),
+            (
+                "state",
+                Value::Enum {
+                    value: 2,
+                    labels: vec!["BLOCKED".into()],
+                },
+            ),
+            (
+                "point",
+                Value::Map(vec![("xy".into(), Value::List(vec![3.into(), 4.into()]))]),
+            ),
         ];
-        let event = Event { fields: &fields, tid: Some(9), ..Event::new(Some(5), "app:tick") };
+        let event = Event {
+            fields: &fields,
+            tid: Some(9),
+            ..Event::new(Some(5), "app:tick")
+        };
         let passes = |condition: &str| condition.parse::<Condition>().unwrap().passes(&event);
 
         let held = "tid=-7 tid<0 tid<=-7 event.tid=9 address=0xffffffffffffffff address>0 ratio>0.25 ratio<1 comm=kw* \
@@ -160,6 +221,10 @@ mod tests {
         let failed = "tid=9 tid!=-7 tid>-7 address=0xfffffffffffffffe comm=kw comm>3 state=RUNNING absent=1 absent!=1";
         assert_eq!(held.split(' ').find(|condition| !passes(condition)), None);
         assert_eq!(failed.split(' ').find(|condition| passes(condition)), None);
-        assert!(["fd", "=3", "fd!3"].iter().all(|wrong| wrong.parse::<Condition>().is_err()));
+        assert!(
+            ["fd", "=3", "fd!3"]
+                .iter()
+                .all(|wrong| wrong.parse::<Condition>().is_err())
+        );
     }
 }

@@ -12,7 +12,9 @@ const ENDED: i128 = i128::MAX;
 
 impl Tournament {
     pub fn new(streams: usize) -> Self {
-        Self { entries: vec![ENDED; streams.max(1) * 2] }
+        Self {
+            entries: vec![ENDED; streams.max(1) * 2],
+        }
     }
 
     /// `None` takes the stream out.
@@ -22,7 +24,11 @@ impl Tournament {
         let mut at = self.entries.len() / 2 + stream;
         while at > 1 {
             self.entries[at] = winner;
-            winner = std::hint::select_unpredictable(winner < self.entries[at ^ 1], winner, self.entries[at ^ 1]);
+            winner = std::hint::select_unpredictable(
+                winner < self.entries[at ^ 1],
+                winner,
+                self.entries[at ^ 1],
+            );
             at /= 2;
         }
         self.entries[1] = winner;

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use super::{Event, EventStream, Fields, Value};
-use crate::model::{Actor, Flags, Number, OrderedRows, Owner, Row, StringId, Trace, Track, TrackId, TrackKind};
+use crate::model::{
+    Actor, Flags, Number, OrderedRows, Owner, Row, StringId, Trace, Track, TrackId, TrackKind,
+};
 use crate::time::Span;
 use crate::{Result, Warnings};
 
@@ -12,12 +14,23 @@ type Entries = Vec<(&'static str, Value<'static>)>;
 #[doc(hidden)]
 pub fn from_tracks(trace: Trace) -> Result<Box<dyn EventStream>> {
     let tracks = (0..).map(TrackId).zip(&trace.catalog().tracks);
-    let listed =
-        tracks.filter(|(_, track)| !matches!(track.kind, TrackKind::Cpu | TrackKind::FlowsIn | TrackKind::FlowsOut));
+    let listed = tracks.filter(|(_, track)| {
+        !matches!(
+            track.kind,
+            TrackKind::Cpu | TrackKind::FlowsIn | TrackKind::FlowsOut
+        )
+    });
     let lanes = listed.flat_map(|(id, track)| track.lane_ids(id));
     let rows = OrderedRows::new(lanes.map(|lane| trace.rows(lane, Span::ALL).with_args()))?;
     let warnings = trace.catalog().warnings.clone();
-    Ok(Box::new(TrackEvents { trace, rows, name: "".into(), fields: Vec::new(), context: Vec::new(), warnings }))
+    Ok(Box::new(TrackEvents {
+        trace,
+        rows,
+        name: "".into(),
+        fields: Vec::new(),
+        context: Vec::new(),
+        warnings,
+    }))
 }
 
 struct TrackEvents {
@@ -38,8 +51,16 @@ impl TrackEvents {
 
     /// `false` for a row that is no event of its own.
     fn describe(&mut self, row: Row, id: TrackId) -> Result<bool> {
-        let Self { trace, name, fields, context, .. } = self;
-        let Some(track) = trace.catalog().track(id) else { return Ok(false) };
+        let Self {
+            trace,
+            name,
+            fields,
+            context,
+            ..
+        } = self;
+        let Some(track) = trace.catalog().track(id) else {
+            return Ok(false);
+        };
         let text = |id: StringId| trace.text(id).map(|text| Value::from(text.to_string()));
         fields.clear();
         context.clear();
@@ -49,7 +70,11 @@ impl TrackEvents {
                 if row.extra_id() != StringId::EMPTY {
                     context.push(("category", text(row.extra_id())?));
                 }
-                if track.kind.holds_slices() { "slice" } else { "instant" }
+                if track.kind.holds_slices() {
+                    "slice"
+                } else {
+                    "instant"
+                }
             }
             TrackKind::Syscalls => {
                 *name = trace.text(row.name_id())?;
@@ -62,14 +87,23 @@ impl TrackEvents {
             // A wait follows a run that may or may not have ended in a switch, so a switch is told from its run.
             TrackKind::States if row.has(Flags::SWITCHED_OUT) => {
                 *name = "run".into();
-                fields.push(("preempted", row.was_preempted().map_or(Value::Null, Value::Bool)));
+                fields.push((
+                    "preempted",
+                    row.was_preempted().map_or(Value::Null, Value::Bool),
+                ));
                 "switch"
             }
             TrackKind::Wakeups => {
                 *name = "wakeup".into();
-                let waker_tid = row.waker().task().and_then(|waker| trace.catalog().tid_of(Owner::Task(waker)));
+                let waker_tid = row
+                    .waker()
+                    .task()
+                    .and_then(|waker| trace.catalog().tid_of(Owner::Task(waker)));
                 fields.extend(waker_tid.map(|tid| ("waker_tid", tid.into())));
-                fields.extend((row.waker() == Actor::Interrupt).then_some(("from_interrupt", Value::Bool(true))));
+                fields.extend(
+                    (row.waker() == Actor::Interrupt)
+                        .then_some(("from_interrupt", Value::Bool(true))),
+                );
                 "wakeup"
             }
             TrackKind::Counter => {
@@ -81,17 +115,32 @@ impl TrackEvents {
                 "counter"
             }
             TrackKind::Samples | TrackKind::OffCpuSamples => {
-                *name = if track.name.is_empty() { "sample" } else { &track.name }.into();
-                let functions = trace.frames(row.stack())?.into_iter().map(|frame| text(frame.function));
-                fields
-                    .extend([("stack", Value::List(functions.collect::<Result<_>>()?)), ("samples", row.value.into())]);
-                if track.kind == TrackKind::Samples { "sample" } else { "off_cpu_sample" }
+                *name = if track.name.is_empty() {
+                    "sample"
+                } else {
+                    &track.name
+                }
+                .into();
+                let functions = trace
+                    .frames(row.stack())?
+                    .into_iter()
+                    .map(|frame| text(frame.function));
+                fields.extend([
+                    ("stack", Value::List(functions.collect::<Result<_>>()?)),
+                    ("samples", row.value.into()),
+                ]);
+                if track.kind == TrackKind::Samples {
+                    "sample"
+                } else {
+                    "off_cpu_sample"
+                }
             }
             _ => return Ok(false),
         };
         context.insert(0, ("kind", kind.into()));
         let has_duration = matches!(kind, "syscall")
-            || (trace.catalog().is_timed(track) && matches!(kind, "slice" | "switch" | "off_cpu_sample"));
+            || (trace.catalog().is_timed(track)
+                && matches!(kind, "slice" | "switch" | "off_cpu_sample"));
         if row.has(Flags::UNFINISHED) {
             context.push(("unfinished", Value::Bool(true)));
         } else if has_duration && !row.has(Flags::NO_DURATION) {
@@ -112,7 +161,11 @@ impl Fields for TrackEvents {
 
 impl EventStream for TrackEvents {
     fn advance(&mut self) -> Result<bool> {
-        while let Some((row, track)) = self.rows.next_row()?.map(|(row, cursor)| (row, cursor.id().lane.track)) {
+        while let Some((row, track)) = self
+            .rows
+            .next_row()?
+            .map(|(row, cursor)| (row, cursor.id().lane.track))
+        {
             if self.describe(row, track)? {
                 return Ok(true);
             }
@@ -121,13 +174,22 @@ impl EventStream for TrackEvents {
     }
 
     fn event(&self) -> Event<'_> {
-        let Some((row, track)) = self.current() else { return Event::new(None, "") };
+        let Some((row, track)) = self.current() else {
+            return Event::new(None, "");
+        };
         let catalog = self.trace.catalog();
         Event {
-            cpu: if track.kind == TrackKind::States { row.cpu() } else { track.owner.cpu() },
+            cpu: if track.kind == TrackKind::States {
+                row.cpu()
+            } else {
+                track.owner.cpu()
+            },
             pid: catalog.pid_of(track.owner),
             tid: catalog.tid_of(track.owner),
-            task_name: track.owner.task().and_then(|task| catalog.task(task)?.name.as_deref()),
+            task_name: track
+                .owner
+                .task()
+                .and_then(|task| catalog.task(task)?.name.as_deref()),
             fields: self,
             context: &self.context,
             ..Event::new(catalog.is_timed(track).then_some(row.start_ns), &self.name)
@@ -135,7 +197,9 @@ impl EventStream for TrackEvents {
     }
 
     fn wall_clock_offset_ns(&self) -> Option<i64> {
-        self.trace.catalog().offset_to(crate::model::clocks::REALTIME)
+        self.trace
+            .catalog()
+            .offset_to(crate::model::clocks::REALTIME)
     }
 
     fn take_warnings(&mut self) -> Warnings {

@@ -14,7 +14,10 @@ pub enum Value<'a> {
     Float(f64),
     Text(Cow<'a, str>),
     Bytes(Cow<'a, [u8]>),
-    Enum { value: i128, labels: Vec<Cow<'a, str>> },
+    Enum {
+        value: i128,
+        labels: Vec<Cow<'a, str>>,
+    },
     List(Vec<Value<'a>>),
     Map(Vec<(Cow<'a, str>, Value<'a>)>),
 }
@@ -88,7 +91,11 @@ impl From<serde_json::Value> for Value<'_> {
                 .unwrap_or(Self::Null),
             Json::String(text) => text.into(),
             Json::Array(items) => Self::List(items.into_iter().map(Self::from).collect()),
-            Json::Object(map) => Self::Map(map.into_iter().map(|(key, value)| (key.into(), value.into())).collect()),
+            Json::Object(map) => Self::Map(
+                map.into_iter()
+                    .map(|(key, value)| (key.into(), value.into()))
+                    .collect(),
+            ),
         }
     }
 }
@@ -152,7 +159,9 @@ pub trait Fields {
     /// The integers of a list, with their indexes.
     fn each_element(&self, name: &str, visit: &mut dyn FnMut(usize, i64)) {
         if let Some(Value::List(items)) = self.get(name) {
-            items.iter().map_while(Value::as_i64).enumerate().for_each(|(index, value)| visit(index, value));
+            for (index, value) in items.iter().map_while(Value::as_i64).enumerate() {
+                visit(index, value);
+            }
         }
     }
 
@@ -197,6 +206,8 @@ impl Fields for NoFields {
 
 impl<Key: AsRef<str>> Fields for Vec<(Key, Value<'_>)> {
     fn each<'a>(&'a self, visit: &mut dyn FnMut(&str, Value<'a>)) {
-        self.iter().for_each(|(key, value)| visit(key.as_ref(), value.clone()));
+        for (key, value) in self.iter() {
+            visit(key.as_ref(), value.clone());
+        }
     }
 }

@@ -44,7 +44,10 @@ impl Fields for Args<'_> {
     }
 }
 
-fn visit_entry<'a>(entries: &mut Decoder<'a>, visit: &mut dyn FnMut(&str, Value<'a>)) -> Option<()> {
+fn visit_entry<'a>(
+    entries: &mut Decoder<'a>,
+    visit: &mut dyn FnMut(&str, Value<'a>),
+) -> Option<()> {
     let tag = entries.byte()?;
     let key = std::str::from_utf8(entries.sized()?).ok()?;
     let value = match tag {
@@ -59,7 +62,9 @@ fn visit_entry<'a>(entries: &mut Decoder<'a>, visit: &mut dyn FnMut(&str, Value<
         _ => return None,
     };
     match value {
-        Value::Map(members) if tag == JSON_MEMBERS => members.into_iter().for_each(|(key, value)| visit(&key, value)),
+        Value::Map(members) if tag == JSON_MEMBERS => members
+            .into_iter()
+            .for_each(|(key, value)| visit(&key, value)),
         value => visit(if tag == JSON_MEMBERS { "args" } else { key }, value),
     }
     Some(())
@@ -147,8 +152,13 @@ mod tests {
     #[test]
     fn packed_arguments_read_back_in_order() {
         let mut writer = ArgsWriter::default();
-        writer.int("fd", -3).text("path", "é").value("big", &Value::UInt(u64::MAX));
-        writer.json_members(br#"{"a":[1,0.5],"b":null}"#).json_members(b"{broken");
+        writer
+            .int("fd", -3)
+            .text("path", "é")
+            .value("big", &Value::UInt(u64::MAX));
+        writer
+            .json_members(br#"{"a":[1,0.5],"b":null}"#)
+            .json_members(b"{broken");
 
         let expected = r#"{"fd":-3,"path":"é","big":18446744073709551615,"a":[1,0.5],"b":null,"args":"{broken"}"#;
         assert_eq!(writer.args().to_value().to_string(), expected);

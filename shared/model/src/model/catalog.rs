@@ -58,7 +58,10 @@ impl Catalog {
     }
 
     pub fn tracks_of_kind(&self, kind: TrackKind) -> impl Iterator<Item = (TrackId, &Track)> {
-        (0..).map(TrackId).zip(&self.tracks).filter(move |(_, track)| track.kind == kind)
+        (0..)
+            .map(TrackId)
+            .zip(&self.tracks)
+            .filter(move |(_, track)| track.kind == kind)
     }
 
     pub fn has(&self, kind: TrackKind) -> bool {
@@ -67,7 +70,8 @@ impl Catalog {
 
     /// The sum of [`Track::count`] over one kind of track.
     pub fn count(&self, kind: TrackKind) -> u64 {
-        self.tracks_of_kind(kind).fold(0, |sum, (_, track)| sum.saturating_add(track.count))
+        self.tracks_of_kind(kind)
+            .fold(0, |sum, (_, track)| sum.saturating_add(track.count))
     }
 
     pub fn process_of(&self, owner: Owner) -> Option<ProcessId> {
@@ -89,22 +93,33 @@ impl Catalog {
     #[doc(hidden)]
     pub fn process_led_by(&self, id: TaskId) -> Option<ProcessId> {
         let task = self.task(id)?;
-        task.process.filter(|&process| self.process(process).is_some_and(|process| process.pid == task.tid))
+        task.process.filter(|&process| {
+            self.process(process)
+                .is_some_and(|process| process.pid == task.tid)
+        })
     }
 
     /// False for a track that has order but no clock.
     pub fn is_timed(&self, track: &Track) -> bool {
-        self.sources.get(track.source as usize).is_some_and(|source| source.span.is_some())
+        self.sources
+            .get(track.source as usize)
+            .is_some_and(|source| source.span.is_some())
     }
 
     /// Whether the lengths of a track's rows are true, even if their times are not.
     pub fn has_durations(&self, track: &Track) -> bool {
-        self.is_timed(track) || self.sources.get(track.source as usize).is_some_and(|source| source.has_only_durations)
+        self.is_timed(track)
+            || self
+                .sources
+                .get(track.source as usize)
+                .is_some_and(|source| source.has_only_durations)
     }
 
     /// What to add to a time of the trace to get the time on one of the [`clocks`].
     pub fn offset_to(&self, clock: &str) -> Option<i64> {
-        self.sources.iter().find_map(|source| source.offset_to(clock))
+        self.sources
+            .iter()
+            .find_map(|source| source.offset_to(clock))
     }
 
     pub fn table_names(&self) -> impl Iterator<Item = &str> {
@@ -162,11 +177,17 @@ pub struct Source {
 
 impl Source {
     pub fn offset_to(&self, clock: &str) -> Option<i64> {
-        self.clocks.iter().find(|link| link.clock == clock).map(|link| link.offset_ns)
+        self.clocks
+            .iter()
+            .find(|link| link.clock == clock)
+            .map(|link| link.offset_ns)
     }
 
     pub fn fact(&self, key: &str) -> Option<&str> {
-        self.facts.iter().find(|(known, _)| known == key).map(|(_, value)| value.as_str())
+        self.facts
+            .iter()
+            .find(|(known, _)| known == key)
+            .map(|(_, value)| value.as_str())
     }
 }
 
@@ -309,7 +330,9 @@ impl Track {
     }
 
     pub fn rows(&self) -> u64 {
-        self.lanes.iter().fold(0, |sum, lane| sum.saturating_add(lane.rows()))
+        self.lanes
+            .iter()
+            .fold(0, |sum, lane| sum.saturating_add(lane.rows()))
     }
 
     pub fn span(&self) -> Option<Span> {

@@ -23,10 +23,17 @@ impl CommandLine {
                 text.push(' ');
             }
             let argument = argument.as_ref();
-            inner_spaces.extend(argument.match_indices(' ').map(|(offset, _)| (text.len() + offset) as u32));
+            inner_spaces.extend(
+                argument
+                    .match_indices(' ')
+                    .map(|(offset, _)| (text.len() + offset) as u32),
+            );
             text.push_str(argument);
         }
-        Self { text: text.into(), inner_spaces: Some(inner_spaces) }
+        Self {
+            text: text.into(),
+            inner_spaces: Some(inner_spaces),
+        }
     }
 
     /// `None` if their bounds are unknown.
@@ -48,7 +55,10 @@ impl CommandLine {
 impl Task {
     #[doc(hidden)]
     pub fn command_line(&self) -> Option<CommandLine> {
-        Some(CommandLine { text: self.cmdline.clone()?, inner_spaces: self.inner_spaces.clone() })
+        Some(CommandLine {
+            text: self.cmdline.clone()?,
+            inner_spaces: self.inner_spaces.clone(),
+        })
     }
 
     #[doc(hidden)]

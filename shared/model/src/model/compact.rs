@@ -9,7 +9,9 @@ use serde::{Deserialize, Deserializer};
 use super::Task;
 
 /// A list that has no spare room. A vector that grows has room for four items at least, and most tracks have one lane.
-pub(crate) fn list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
+pub(crate) fn list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Vec<T>, D::Error> {
     let mut grown = Vec::<T>::deserialize(deserializer)?;
     // Shrinking in place would leave a gap behind each list that is too small for the next.
     let mut exact = Vec::with_capacity(grown.len());
@@ -31,7 +33,10 @@ impl<'de> Visitor<'de> for TasksVisitor {
         formatter.write_str("a list of tasks")
     }
 
-    fn visit_seq<Items: SeqAccess<'de>>(self, mut items: Items) -> Result<Self::Value, Items::Error> {
+    fn visit_seq<Items: SeqAccess<'de>>(
+        self,
+        mut items: Items,
+    ) -> Result<Self::Value, Items::Error> {
         let mut tasks = Vec::new();
         let mut known_lines = FxHashSet::<Arc<str>>::default();
         while let Some(mut task) = items.next_element::<Task>()? {
@@ -53,11 +58,16 @@ pub(super) mod shared_text {
 
     use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-    pub fn serialize<S: Serializer>(text: &Option<Arc<str>>, serializer: S) -> Result<S::Ok, S::Error> {
+    pub fn serialize<S: Serializer>(
+        text: &Option<Arc<str>>,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
         text.as_deref().serialize(serializer)
     }
 
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Arc<str>>, D::Error> {
+    pub fn deserialize<'de, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<Option<Arc<str>>, D::Error> {
         Ok(Option::<String>::deserialize(deserializer)?.map(Arc::from))
     }
 }

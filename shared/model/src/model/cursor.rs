@@ -24,9 +24,25 @@ pub struct Cursor {
 
 impl Cursor {
     pub(super) fn new(trace: &Trace, lane: LaneId, span: Span) -> Self {
-        let unvisited = trace.lane(lane).map(|(_, found)| found.root).into_iter().collect();
+        let unvisited = trace
+            .lane(lane)
+            .map(|(_, found)| found.root)
+            .into_iter()
+            .collect();
         let (reads_args, clips, rows, args, first_ordinal, next, end) = Default::default();
-        Self { trace: trace.clone(), lane, span, reads_args, clips, unvisited, rows, args, first_ordinal, next, end }
+        Self {
+            trace: trace.clone(),
+            lane,
+            span,
+            reads_args,
+            clips,
+            unvisited,
+            rows,
+            args,
+            first_ordinal,
+            next,
+            end,
+        }
     }
 
     /// Without this, [`args`](Self::args) is always empty.
@@ -62,11 +78,15 @@ impl Cursor {
     /// Of the row that [`next_row`](Self::next_row) gave last.
     #[inline]
     pub fn id(&self) -> RowId {
-        RowId { lane: self.lane, ordinal: (self.first_ordinal + self.next as u64).saturating_sub(1) }
+        RowId {
+            lane: self.lane,
+            ordinal: (self.first_ordinal + self.next as u64).saturating_sub(1),
+        }
     }
 
     fn read_chunk(&mut self) -> Result<bool> {
-        let (blocks, span) = (&self.trace.blocks, self.span);
+        let blocks = &self.trace.blocks;
+        let span = self.span;
         let leaf = loop {
             match self.unvisited.pop() {
                 None => return Ok(false),
@@ -75,10 +95,13 @@ impl Cursor {
                 Some(node) => self.unvisited.extend(blocks.children(&node)?.iter().rev()),
             }
         };
-        (self.next, self.end) = (0, 0);
+        self.next = 0;
+        self.end = 0;
         // A scan would push what the screen needs out of the cache, so only the chunks at its edges go through it.
         if span.covers(leaf.span) {
-            blocks.decode(leaf.block, |bytes| store::decode_rows(bytes, &mut self.rows))?;
+            blocks.decode(leaf.block, |bytes| {
+                store::decode_rows(bytes, &mut self.rows)
+            })?;
         } else {
             self.rows.clone_from(&*blocks.rows(&leaf)?);
         }
@@ -89,7 +112,9 @@ impl Cursor {
         self.end = self.rows.partition_point(|row| row.start_ns <= span.end_ns);
         let is_before = |row: &Row| row.start_ns < span.start_ns && row.end_ns() <= span.start_ns;
         self.next = self.rows[..self.end].partition_point(is_before);
-        blocks.rows_scanned.fetch_add((self.end - self.next) as u64, Ordering::Relaxed);
+        blocks
+            .rows_scanned
+            .fetch_add((self.end - self.next) as u64, Ordering::Relaxed);
         if self.clips && self.next < self.end {
             self.clip(self.next)?;
             self.clip(self.end - 1)?;
@@ -99,14 +124,25 @@ impl Cursor {
 
     fn clip(&mut self, index: usize) -> Result<()> {
         let mut row = self.rows[index];
-        let Some(inside) = self.span.intersection(row.span()).filter(|inside| *inside != row.span()) else {
+        let Some(inside) = self
+            .span
+            .intersection(row.span())
+            .filter(|inside| *inside != row.span())
+        else {
             return Ok(());
         };
         let before = (Flags::MIGRATED | Flags::NEW_TASK).when(row.start_ns < inside.start_ns);
-        let after = (Flags::SWITCHED_OUT | Flags::PREEMPTED | Flags::NO_REASON).when(row.end_ns() > inside.end_ns);
+        let after = (Flags::SWITCHED_OUT | Flags::PREEMPTED | Flags::NO_REASON)
+            .when(row.end_ns() > inside.end_ns);
         row.flags = row.flags.without(before | after) | Flags::CLIPPED;
-        (row.start_ns, row.dur_ns) = (inside.start_ns, inside.duration_ns());
-        if row.value != 0 && self.trace.lane(self.lane).is_some_and(|(track, _)| track.kind.holds_slices()) {
+        row.start_ns = inside.start_ns;
+        row.dur_ns = inside.duration_ns();
+        if row.value != 0
+            && self
+                .trace
+                .lane(self.lane)
+                .is_some_and(|(track, _)| track.kind.holds_slices())
+        {
             row.value = self.time_in_children(inside)?;
         }
         self.rows[index] = row;
@@ -114,10 +150,17 @@ impl Cursor {
     }
 
     fn time_in_children(&self, span: Span) -> Result<i64> {
-        let mut children = self.trace.rows(LaneId { index: self.lane.index + 1, ..self.lane }, span);
+        let mut children = self.trace.rows(
+            LaneId {
+                index: self.lane.index + 1,
+                ..self.lane
+            },
+            span,
+        );
         let mut total_ns = 0i64;
         while let Some(child) = children.next_row()? {
-            total_ns = total_ns.saturating_add(span.intersection(child.span()).map_or(0, Span::duration_ns));
+            total_ns = total_ns
+                .saturating_add(span.intersection(child.span()).map_or(0, Span::duration_ns));
         }
         Ok(total_ns)
     }

@@ -24,8 +24,13 @@ pub const DOMAIN_TABLE: &str = "schedstat domains";
 pub const WAKER_TABLE: &str = "wakers";
 pub const MIGRATION_TABLE: &str = "migrations";
 
-pub const WAKER_COLUMNS: [(&str, Unit); 5] =
-    [("waker", Unit::Text), ("waker_tid", Unit::Id), ("name", Unit::Text), ("tid", Unit::Id), ("wakeups", Unit::Count)];
+pub const WAKER_COLUMNS: [(&str, Unit); 5] = [
+    ("waker", Unit::Text),
+    ("waker_tid", Unit::Id),
+    ("name", Unit::Text),
+    ("tid", Unit::Id),
+    ("wakeups", Unit::Count),
+];
 pub const MIGRATION_COLUMNS: [(&str, Unit); 6] = [
     ("name", Unit::Text),
     ("tid", Unit::Id),
@@ -41,5 +46,8 @@ pub fn cpu_list(cpus: &[u32]) -> String {
         [first, .., last] => format!("{first}-{last}"),
         _ => run.iter().map(u32::to_string).collect(),
     };
-    cpus.chunk_by(|left, right| left + 1 == *right).map(range).collect::<Vec<_>>().join(",")
+    cpus.chunk_by(|left, right| left + 1 == *right)
+        .map(range)
+        .collect::<Vec<_>>()
+        .join(",")
 }

@@ -38,7 +38,14 @@ impl Mark {
                 .map(|state| row.dur_ns * i64::from(row.state() == state)),
             _ => [0; 3],
         };
-        let Row { start_ns, dur_ns, name, extra, flags, .. } = *row;
+        let Row {
+            start_ns,
+            dur_ns,
+            name,
+            extra,
+            flags,
+            ..
+        } = *row;
         let end_ns = row.end_ns();
         Some(Self {
             start_ns,
@@ -69,7 +76,8 @@ impl Mark {
     #[inline]
     fn absorb(&mut self, next: &Self, kind: TrackKind) {
         let measures = if kind == TrackKind::Counter {
-            let ([min, max, _], [next_min, next_max, last]) = (self.min_max_last(), next.min_max_last());
+            let [min, max, _] = self.min_max_last();
+            let [next_min, next_max, last] = next.min_max_last();
             [min.min(next_min), max.max(next_max), last].map(|value| value.to_bits() as i64)
         } else {
             [0, 1, 2].map(|index| self.measures[index].saturating_add(next.measures[index]))
@@ -80,7 +88,11 @@ impl Mark {
             rows: self.rows.saturating_add(next.rows),
             covered_ns: self.covered_ns.saturating_add(next.covered_ns),
             measures,
-            ..if next.longest_ns > self.longest_ns { *next } else { *self }
+            ..if next.longest_ns > self.longest_ns {
+                *next
+            } else {
+                *self
+            }
         };
     }
 }
@@ -96,13 +108,19 @@ impl Summary {
     const MAX_SHIFT: u8 = 62;
 
     pub fn new(kind: TrackKind, shift: u8) -> Self {
-        Self { kind, shift: shift.min(Self::MAX_SHIFT), marks: Vec::new() }
+        Self {
+            kind,
+            shift: shift.min(Self::MAX_SHIFT),
+            marks: Vec::new(),
+        }
     }
 
     #[inline]
     pub fn push(&mut self, next: Mark) {
         match self.marks.last_mut() {
-            Some(last) if Self::merging_shift(last, &next) <= self.shift => last.absorb(&next, self.kind),
+            Some(last) if Self::merging_shift(last, &next) <= self.shift => {
+                last.absorb(&next, self.kind)
+            }
             _ => self.marks.push(next),
         }
     }
@@ -118,7 +136,10 @@ impl Summary {
             left -= merged;
             left <= max_marks
         });
-        let shift = fits.map_or(Self::MAX_SHIFT, |shift| shift as u8).max(min_shift).min(Self::MAX_SHIFT);
+        let shift = fits
+            .map_or(Self::MAX_SHIFT, |shift| shift as u8)
+            .max(min_shift)
+            .min(Self::MAX_SHIFT);
         if shift > self.shift {
             let kind = self.kind;
             self.shift = shift;
@@ -143,7 +164,9 @@ impl Trace {
     /// The marks of a lane that touch `window`. A counter also gives the mark before, whose last value still holds.
     #[doc(hidden)]
     pub fn marks(&self, lane: LaneId, window: Span, shift: u8) -> Result<Vec<Mark>> {
-        let Some((track, found)) = self.lane(lane) else { return Ok(Vec::new()) };
+        let Some((track, found)) = self.lane(lane) else {
+            return Ok(Vec::new());
+        };
         let view = View::new(track.kind, window, shift);
         let mut summary = Summary::new(track.kind, shift);
         let mut unvisited = view.select(&[found.root], |node| node.span).to_vec();
@@ -153,15 +176,28 @@ impl Trace {
                 let marks = view
                     .range(&rows, Row::span)
                     .map(|at| Mark::of(track.kind, &rows[at], node.first_ordinal + at as u64));
-                marks.flatten().for_each(|mark| summary.push(mark));
+                for mark in marks.flatten() {
+                    summary.push(mark);
+                }
             } else if node.serves(shift) {
                 let marks = self.blocks.summary(&node)?;
-                view.select(&marks, mark_span).iter().for_each(|&mark| summary.push(mark));
+                for &mark in view.select(&marks, mark_span).iter() {
+                    summary.push(mark);
+                }
             } else {
-                unvisited.extend(view.select(&self.blocks.children(&node)?, |child| child.span).iter().rev());
+                unvisited.extend(
+                    view.select(&self.blocks.children(&node)?, |child| child.span)
+                        .iter()
+                        .rev(),
+                );
             }
         }
-        Ok(View { span: window, ..view }.select(&summary.marks, mark_span).to_vec())
+        Ok(View {
+            span: window,
+            ..view
+        }
+        .select(&summary.marks, mark_span)
+        .to_vec())
     }
 
     /// Tells the source what [`marks`](Self::marks) will read for these lanes, a level of the index at a time.
@@ -170,14 +206,23 @@ impl Trace {
         let mut level: Vec<(View, Node)> = Vec::new();
         for (track, lane) in lanes.iter().filter_map(|&lane| self.lane(lane)) {
             let view = View::new(track.kind, window, shift);
-            level.extend(view.select(&[lane.root], |node| node.span).iter().map(|&node| (view, node)));
+            level.extend(
+                view.select(&[lane.root], |node| node.span)
+                    .iter()
+                    .map(|&node| (view, node)),
+            );
         }
         while !level.is_empty() {
-            self.blocks.prefetch(level.iter().map(|(_, node)| node.block_for(shift)));
+            self.blocks
+                .prefetch(level.iter().map(|(_, node)| node.block_for(shift)));
             for (view, node) in std::mem::take(&mut level) {
                 if !node.is_leaf() && !node.serves(shift) {
                     let children = self.blocks.children(&node)?;
-                    level.extend(view.select(&children, |child| child.span).iter().map(|&child| (view, child)));
+                    level.extend(
+                        view.select(&children, |child| child.span)
+                            .iter()
+                            .map(|&child| (view, child)),
+                    );
                 }
             }
         }
@@ -187,7 +232,9 @@ impl Trace {
     /// Whether [`marks`](Self::marks) would have nothing to wait for.
     #[doc(hidden)]
     pub fn has_marks_at_hand(&self, lane: LaneId, window: Span, shift: u8) -> bool {
-        let Some((track, found)) = self.lane(lane) else { return true };
+        let Some((track, found)) = self.lane(lane) else {
+            return true;
+        };
         let view = View::new(track.kind, window, shift);
         let mut unvisited = view.select(&[found.root], |node| node.span).to_vec();
         while let Some(node) = unvisited.pop() {
@@ -195,7 +242,9 @@ impl Trace {
                 return false;
             }
             if !node.is_leaf() && !node.serves(shift) {
-                let Ok(children) = self.blocks.children(&node) else { return false };
+                let Ok(children) = self.blocks.children(&node) else {
+                    return false;
+                };
                 unvisited.extend(view.select(&children, |child| child.span));
             }
         }
@@ -217,8 +266,14 @@ impl View {
     /// Covers whole columns, and the one before, whose mark may reach into the window.
     fn new(kind: TrackKind, window: Span, shift: u8) -> Self {
         let column_ns = 1i64 << shift.min(Summary::MAX_SHIFT);
-        let span = Span::new((window.start_ns & -column_ns).saturating_sub(column_ns), window.end_ns | (column_ns - 1));
-        Self { span, keeps_previous: kind == TrackKind::Counter }
+        let span = Span::new(
+            (window.start_ns & -column_ns).saturating_sub(column_ns),
+            window.end_ns | (column_ns - 1),
+        );
+        Self {
+            span,
+            keeps_previous: kind == TrackKind::Counter,
+        }
     }
 
     fn range<T>(&self, items: &[T], span_of: impl Fn(&T) -> Span) -> std::ops::Range<usize> {

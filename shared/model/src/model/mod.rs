@@ -16,8 +16,8 @@ mod trace;
 
 pub use args::{Args, ArgsWriter};
 pub use catalog::{
-    Catalog, ClockLink, Lane, Loss, Owner, Process, ProcessId, STOLEN_COUNTER, Source, THROTTLED_COUNTER, Task, TaskId,
-    Track, TrackId, TrackKind, clocks,
+    Catalog, ClockLink, Lane, Loss, Owner, Process, ProcessId, STOLEN_COUNTER, Source,
+    THROTTLED_COUNTER, Task, TaskId, Track, TrackId, TrackKind, clocks,
 };
 #[doc(hidden)]
 pub use command_line::CommandLine;

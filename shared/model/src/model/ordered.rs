@@ -15,10 +15,16 @@ pub struct OrderedRows {
 
 impl OrderedRows {
     pub fn new(cursors: impl IntoIterator<Item = Cursor>) -> Result<Self> {
-        let mut ordered = Self { cursors: Vec::new(), waiting: BinaryHeap::new(), current: None };
+        let mut ordered = Self {
+            cursors: Vec::new(),
+            waiting: BinaryHeap::new(),
+            current: None,
+        };
         for mut cursor in cursors {
             if let Some(row) = cursor.next_row()? {
-                ordered.waiting.push(Reverse((row.start_ns, ordered.cursors.len())));
+                ordered
+                    .waiting
+                    .push(Reverse((row.start_ns, ordered.cursors.len())));
                 ordered.cursors.push((cursor, row));
             }
         }
@@ -33,14 +39,21 @@ impl OrderedRows {
             match cursor.next_row()? {
                 Some(row) => {
                     *head = row;
-                    if let Some(mut first) = self.waiting.peek_mut().filter(|first| first.0 < (row.start_ns, index)) {
-                        self.current = Some(std::mem::replace(&mut first.0, (row.start_ns, index)).1);
+                    if let Some(mut first) = self
+                        .waiting
+                        .peek_mut()
+                        .filter(|first| first.0 < (row.start_ns, index))
+                    {
+                        self.current =
+                            Some(std::mem::replace(&mut first.0, (row.start_ns, index)).1);
                     }
                 }
                 None => self.current = None,
             }
         }
-        self.current = self.current.or_else(|| self.waiting.pop().map(|Reverse((_, index))| index));
+        self.current = self
+            .current
+            .or_else(|| self.waiting.pop().map(|Reverse((_, index))| index));
         Ok(self.current())
     }
 

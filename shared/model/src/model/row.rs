@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::{TaskId, TrackId};
 use crate::time::Span;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
+)]
 pub struct StringId(pub u32);
 
 impl StringId {
@@ -13,7 +15,9 @@ impl StringId {
 }
 
 /// A frame together with all its callers.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
+)]
 pub struct StackId(pub u32);
 
 impl StackId {
@@ -84,12 +88,16 @@ impl Row {
 
     #[inline]
     pub fn state(&self) -> State {
-        State::ALL.get(self.name as usize).copied().unwrap_or(State::Unsplit)
+        State::ALL
+            .get(self.name as usize)
+            .copied()
+            .unwrap_or(State::Unsplit)
     }
 
     /// For a run. `None` if it does not end in a switch, or the source does not say why it does.
     pub fn was_preempted(&self) -> Option<bool> {
-        (self.has(Flags::SWITCHED_OUT) && !self.has(Flags::NO_REASON)).then_some(self.has(Flags::PREEMPTED))
+        (self.has(Flags::SWITCHED_OUT) && !self.has(Flags::NO_REASON))
+            .then_some(self.has(Flags::PREEMPTED))
     }
 
     /// Who is on a CPU.
@@ -114,7 +122,11 @@ impl Row {
     /// A counter's value.
     #[inline]
     pub fn number(&self) -> Number {
-        if self.has(Flags::FLOAT) { Number::Float(f64::from_bits(self.value as u64)) } else { Number::Int(self.value) }
+        if self.has(Flags::FLOAT) {
+            Number::Float(f64::from_bits(self.value as u64))
+        } else {
+            Number::Int(self.value)
+        }
     }
 }
 
@@ -181,7 +193,13 @@ pub enum State {
 }
 
 impl State {
-    pub const ALL: [Self; 5] = [Self::Running, Self::Runnable, Self::Sleeping, Self::Blocked, Self::Unsplit];
+    pub const ALL: [Self; 5] = [
+        Self::Running,
+        Self::Runnable,
+        Self::Sleeping,
+        Self::Blocked,
+        Self::Unsplit,
+    ];
 
     pub fn name(self) -> &'static str {
         ["running", "runnable", "sleeping", "blocked", "unsplit"][self as usize]
@@ -215,7 +233,10 @@ impl Actor {
     }
 
     pub fn from_code(code: u32) -> Self {
-        Self::NAMELESS.get(code as usize).copied().unwrap_or_else(|| Self::Task(TaskId(code - 4)))
+        Self::NAMELESS
+            .get(code as usize)
+            .copied()
+            .unwrap_or_else(|| Self::Task(TaskId(code - 4)))
     }
 
     pub fn task(self) -> Option<TaskId> {

@@ -38,7 +38,9 @@ impl Stats {
         if column > self.highest_column {
             return None;
         }
-        self.iter().find(|&(known, _)| known == column).map(|(_, value)| value)
+        self.iter()
+            .find(|&(known, _)| known == column)
+            .map(|(_, value)| value)
     }
 
     /// Replaces any value that the column had.
@@ -133,6 +135,11 @@ mod tests {
 
         let json = r#"[[0,"é"],[1,-0.5],[2,true],[3,null],[300,-9223372036854775808]]"#;
         assert_eq!(serde_json::to_string(&stats).unwrap(), json);
-        assert!(serde_json::from_str::<Stats>(json).unwrap().iter().eq(stats.iter()));
+        assert!(
+            serde_json::from_str::<Stats>(json)
+                .unwrap()
+                .iter()
+                .eq(stats.iter())
+        );
     }
 }

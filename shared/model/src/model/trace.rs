@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use super::{ArgsWriter, Catalog, Cursor, Frame, Lane, LaneId, Row, RowId, StackId, StringId, Track};
+use super::{
+    ArgsWriter, Catalog, Cursor, Frame, Lane, LaneId, Row, RowId, StackId, StringId, Track,
+};
 use crate::Result;
 use crate::store::{self, BlockReader, BlockRef, Node};
 use crate::table::Table;
@@ -20,7 +22,10 @@ pub struct Trace {
 impl Trace {
     #[doc(hidden)]
     pub fn new(catalog: Catalog, blocks: BlockReader) -> Self {
-        Self { catalog: Arc::new(catalog), blocks: Arc::new(blocks) }
+        Self {
+            catalog: Arc::new(catalog),
+            blocks: Arc::new(blocks),
+        }
     }
 
     pub fn catalog(&self) -> &Catalog {
@@ -38,7 +43,11 @@ impl Trace {
 
     pub fn frame(&self, id: StackId) -> Result<Frame> {
         let frame = self.paged(&self.catalog.frame_pages, id.0, store::decode_frames)?;
-        if id != StackId::EMPTY && frame.caller >= id { Err(self.blocks.damaged("a stack loops")) } else { Ok(frame) }
+        if id != StackId::EMPTY && frame.caller >= id {
+            Err(self.blocks.damaged("a stack loops"))
+        } else {
+            Ok(frame)
+        }
     }
 
     /// Innermost first.
@@ -54,7 +63,11 @@ impl Trace {
 
     /// The tables of that name that the sources gave ready-made.
     pub fn tables(&self, name: &str) -> Result<Vec<Table>> {
-        let named = self.catalog.tables.iter().filter(|(known, _)| known == name);
+        let named = self
+            .catalog
+            .tables
+            .iter()
+            .filter(|(known, _)| known == name);
         named.map(|&(_, block)| self.blocks.json(block)).collect()
     }
 
@@ -69,7 +82,9 @@ impl Trace {
     }
 
     pub fn row(&self, id: RowId) -> Result<Option<Row>> {
-        let Some((leaf, index)) = self.leaf_with(id)? else { return Ok(None) };
+        let Some((leaf, index)) = self.leaf_with(id)? else {
+            return Ok(None);
+        };
         Ok(self.blocks.rows(&leaf)?.get(index).copied())
     }
 
@@ -83,10 +98,22 @@ impl Trace {
 
     /// The last row of a lane that starts at or before `ts_ns`. Its neighbours have the ordinals next to its own.
     pub fn row_at_or_before(&self, lane: LaneId, ts_ns: i64) -> Result<Option<(RowId, Row)>> {
-        let Some(leaf) = self.leaf_at_or_before(lane, ts_ns)? else { return Ok(None) };
+        let Some(leaf) = self.leaf_at_or_before(lane, ts_ns)? else {
+            return Ok(None);
+        };
         let rows = self.blocks.rows(&leaf)?;
-        let index = rows.partition_point(|row| row.start_ns <= ts_ns).checked_sub(1);
-        Ok(index.map(|index| (RowId { lane, ordinal: leaf.first_ordinal + index as u64 }, rows[index])))
+        let index = rows
+            .partition_point(|row| row.start_ns <= ts_ns)
+            .checked_sub(1);
+        Ok(index.map(|index| {
+            (
+                RowId {
+                    lane,
+                    ordinal: leaf.first_ordinal + index as u64,
+                },
+                rows[index],
+            )
+        }))
     }
 
     #[doc(hidden)]
@@ -96,14 +123,26 @@ impl Trace {
     }
 
     pub(super) fn leaf_at_or_before(&self, lane: LaneId, ts_ns: i64) -> Result<Option<Node>> {
-        let found = self.lane(lane).filter(|(_, found)| found.span().start_ns <= ts_ns);
-        found.map(|(_, found)| self.descend(found.root, |child| child.span.start_ns <= ts_ns)).transpose()
+        let found = self
+            .lane(lane)
+            .filter(|(_, found)| found.span().start_ns <= ts_ns);
+        found
+            .map(|(_, found)| self.descend(found.root, |child| child.span.start_ns <= ts_ns))
+            .transpose()
     }
 
     fn leaf_with(&self, id: RowId) -> Result<Option<(Node, usize)>> {
-        let Some((_, lane)) = self.lane(id.lane).filter(|(_, lane)| id.ordinal < lane.rows()) else { return Ok(None) };
+        let Some((_, lane)) = self
+            .lane(id.lane)
+            .filter(|(_, lane)| id.ordinal < lane.rows())
+        else {
+            return Ok(None);
+        };
         let leaf = self.descend(lane.root, |child| child.first_ordinal <= id.ordinal)?;
-        Ok(Some((leaf, id.ordinal.saturating_sub(leaf.first_ordinal) as usize)))
+        Ok(Some((
+            leaf,
+            id.ordinal.saturating_sub(leaf.first_ordinal) as usize,
+        )))
     }
 
     /// Follows the last child that `is_not_past` holds for, down to a chunk.
@@ -121,8 +160,17 @@ impl Trace {
         id: u32,
         decode: fn(&[u8]) -> Option<Vec<T>>,
     ) -> Result<T> {
-        let missing = || self.blocks.damaged("a row names a string or stack that is not there");
-        let page = pages.get(id as usize / store::PAGE_ENTRIES).ok_or_else(missing)?;
-        self.blocks.cached(*page, decode)?.get(id as usize % store::PAGE_ENTRIES).cloned().ok_or_else(missing)
+        let missing = || {
+            self.blocks
+                .damaged("a row names a string or stack that is not there")
+        };
+        let page = pages
+            .get(id as usize / store::PAGE_ENTRIES)
+            .ok_or_else(missing)?;
+        self.blocks
+            .cached(*page, decode)?
+            .get(id as usize % store::PAGE_ENTRIES)
+            .cloned()
+            .ok_or_else(missing)
     }
 }

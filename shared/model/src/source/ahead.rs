@@ -31,14 +31,22 @@ impl Ahead {
                 }
             }
         })?;
-        Ok(Self { pieces, piece: Cursor::default(), has_ended: false })
+        Ok(Self {
+            pieces,
+            piece: Cursor::default(),
+            has_ended: false,
+        })
     }
 }
 
 impl Read for Ahead {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if !self.has_ended && self.piece.position() == self.piece.get_ref().len() as u64 {
-            self.piece = Cursor::new(self.pieces.recv().map_err(|_| io::ErrorKind::UnexpectedEof)??);
+            self.piece = Cursor::new(
+                self.pieces
+                    .recv()
+                    .map_err(|_| io::ErrorKind::UnexpectedEof)??,
+            );
             self.has_ended = self.piece.get_ref().is_empty();
         }
         self.piece.read(buffer)

@@ -24,49 +24,96 @@ pub fn members(input: &Input, space: &ScratchSpace) -> Result<Option<Vec<Input>>
 
 fn member(archive: &Input, bytes: &Arc<dyn ReadAt>, path: &[u8], start: u64, size: u64) -> Input {
     let path = String::from_utf8_lossy(path);
-    let parts: Vec<&str> = path.split(['/', '\\']).filter(|part| !matches!(*part, "" | "." | "..")).collect();
-    Input::new(format!("{}/{}", archive.name(), parts.join("/")), Arc::new(Section::new(bytes.clone(), start, size)))
+    let parts: Vec<&str> = path
+        .split(['/', '\\'])
+        .filter(|part| !matches!(*part, "" | "." | ".."))
+        .collect();
+    Input::new(
+        format!("{}/{}", archive.name(), parts.join("/")),
+        Arc::new(Section::new(bytes.clone(), start, size)),
+    )
 }
 
 fn too_many_members(input: &Input) -> crate::Error {
-    input.invalid(Position::Whole, format!("more than the limit of {MAX_MEMBERS} files in one archive"))
+    input.invalid(
+        Position::Whole,
+        format!("more than the limit of {MAX_MEMBERS} files in one archive"),
+    )
 }
 
 fn zip_members(input: &Input, bytes: Arc<dyn ReadAt>) -> Result<Vec<Input>> {
-    let damaged = |cause| input.invalid(Position::Whole, format!("the zip archive is cut or damaged: {cause}"));
-    let mut archive = zip::ZipArchive::new(BufReader::new(Reader::new(bytes.clone()))).map_err(damaged)?;
+    let damaged = |cause| {
+        input.invalid(
+            Position::Whole,
+            format!("the zip archive is cut or damaged: {cause}"),
+        )
+    };
+    let mut archive =
+        zip::ZipArchive::new(BufReader::new(Reader::new(bytes.clone()))).map_err(damaged)?;
     if archive.len() > MAX_MEMBERS {
         return Err(too_many_members(input));
     }
-    let (mut members, mut stored_bytes) = (Vec::new(), 0u64);
+    let mut members = Vec::new();
+    let mut stored_bytes = 0u64;
     for index in 0..archive.len() {
         let file = archive.by_index_raw(index).map_err(damaged)?;
-        let Some(start) = file.data_start().filter(|_| file.is_file()) else { continue };
+        let Some(start) = file.data_start().filter(|_| file.is_file()) else {
+            continue;
+        };
         // Members that share their bytes would each expand them again.
         stored_bytes = stored_bytes.saturating_add(file.compressed_size());
         if stored_bytes > bytes.size() {
-            return Err(input.invalid(Position::Whole, "the zip archive is damaged: its members overlap"));
+            return Err(input.invalid(
+                Position::Whole,
+                "the zip archive is damaged: its members overlap",
+            ));
         }
-        let stored = member(input, &bytes, file.name_raw(), start, file.compressed_size());
+        let stored = member(
+            input,
+            &bytes,
+            file.name_raw(),
+            start,
+            file.compressed_size(),
+        );
         members.push(match file.compression() {
-            _ if file.encrypted() => return Err(stored.invalid(Position::Whole, "encrypted; unzip it first")),
+            _ if file.encrypted() => {
+                return Err(stored.invalid(Position::Whole, "encrypted; unzip it first"));
+            }
             zip::CompressionMethod::DEFLATE => stored.through(Compression::Deflate),
             // The last two begin with their own magic.
-            zip::CompressionMethod::STORE | zip::CompressionMethod::ZSTD | zip::CompressionMethod::XZ => stored,
-            other => return Err(stored.invalid(Position::Whole, format!("compressed with {other}; unzip it first"))),
+            zip::CompressionMethod::STORE
+            | zip::CompressionMethod::ZSTD
+            | zip::CompressionMethod::XZ => stored,
+            other => {
+                return Err(stored.invalid(
+                    Position::Whole,
+                    format!("compressed with {other}; unzip it first"),
+                ));
+            }
         });
     }
     Ok(members)
 }
 
 fn tar_members(input: &Input, bytes: Arc<dyn ReadAt>) -> Result<Vec<Input>> {
-    let damaged = |cause| input.invalid(Position::Whole, format!("the tar archive is cut or damaged: {cause}"));
+    let damaged = |cause| {
+        input.invalid(
+            Position::Whole,
+            format!("the tar archive is cut or damaged: {cause}"),
+        )
+    };
     let mut archive = tar::Archive::new(Reader::new(bytes.clone()));
     let mut members = Vec::new();
     for entry in archive.entries_with_seek().map_err(damaged)? {
         let entry = entry.map_err(damaged)?;
         if entry.header().entry_type().is_file() {
-            members.push(member(input, &bytes, &entry.path_bytes(), entry.raw_file_position(), entry.size()));
+            members.push(member(
+                input,
+                &bytes,
+                &entry.path_bytes(),
+                entry.raw_file_position(),
+                entry.size(),
+            ));
         }
         if members.len() > MAX_MEMBERS {
             return Err(too_many_members(input));

@@ -30,7 +30,9 @@ pub(super) fn check_range(size: u64, offset: u64, length: u64) -> io::Result<()>
     if offset.checked_add(length).is_some_and(|end| end <= size) {
         return Ok(());
     }
-    let message = format!("{length} bytes at {offset} lie past the end, at {size}; the file is cut or damaged");
+    let message = format!(
+        "{length} bytes at {offset} lie past the end, at {size}; the file is cut or damaged"
+    );
     Err(io::Error::new(io::ErrorKind::UnexpectedEof, message))
 }
 
@@ -56,7 +58,11 @@ pub struct Section {
 impl Section {
     /// A section that reaches past the end of `whole` stops there.
     pub fn new(whole: Arc<dyn ReadAt>, start: u64, size: u64) -> Self {
-        Self { start, size: size.min(whole.size().saturating_sub(start)), whole }
+        Self {
+            start,
+            size: size.min(whole.size().saturating_sub(start)),
+            whole,
+        }
     }
 }
 
@@ -74,7 +80,8 @@ impl ReadAt for Section {
 /// Appends up to `length` bytes, fewer only at the end. `read_to_end` would start with small reads, which a `Blob` makes slow.
 #[doc(hidden)]
 pub fn read_more(reader: &mut dyn Read, buffer: &mut Vec<u8>, length: usize) -> io::Result<usize> {
-    let (start, mut read) = (buffer.len(), 0);
+    let start = buffer.len();
+    let mut read = 0;
     buffer.resize(start + length, 0);
     let outcome = loop {
         match reader.read(&mut buffer[start + read..]) {
@@ -102,7 +109,11 @@ impl Reader {
 
 impl Read for Reader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.bytes.size().saturating_sub(self.position).min(buffer.len() as u64) as usize;
+        let length = self
+            .bytes
+            .size()
+            .saturating_sub(self.position)
+            .min(buffer.len() as u64) as usize;
         if length > 0 {
             self.bytes.read_at(self.position, &mut buffer[..length])?;
         }

@@ -33,7 +33,11 @@ impl Compression {
         match self {
             Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(compressed)),
             Self::Deflate => Box::new(flate2::bufread::DeflateDecoder::new(compressed)),
-            Self::Zstd => Box::new(ZstdFrames { compressed, decoder: FrameDecoder::new(), in_frame: false }),
+            Self::Zstd => Box::new(ZstdFrames {
+                compressed,
+                decoder: FrameDecoder::new(),
+                in_frame: false,
+            }),
             Self::Xz => Box::new(lzma_rust2::XzReader::new(compressed, true)),
         }
     }
@@ -51,8 +55,9 @@ impl Bounded {
 impl Read for Bounded {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.0.limit() == 0 {
-            let message =
-                format!("it expands to over {MAX_EXPANSION} times its size; if that is right, expand it first");
+            let message = format!(
+                "it expands to over {MAX_EXPANSION} times its size; if that is right, expand it first"
+            );
             return Err(io::Error::other(message));
         }
         self.0.read(buffer)
@@ -77,7 +82,9 @@ impl<R: BufRead> Read for ZstdFrames<R> {
             }
             if self.in_frame {
                 let strategy = BlockDecodingStrategy::UptoBlocks(1);
-                self.decoder.decode_blocks(&mut self.compressed, strategy).map_err(io::Error::other)?;
+                self.decoder
+                    .decode_blocks(&mut self.compressed, strategy)
+                    .map_err(io::Error::other)?;
             } else if self.compressed.fill_buf()?.is_empty() {
                 return Ok(0);
             } else {
@@ -91,8 +98,14 @@ impl<R: BufRead> ZstdFrames<R> {
     fn begin_frame(&mut self) -> io::Result<()> {
         match self.decoder.reset(&mut self.compressed) {
             Ok(()) => self.in_frame = true,
-            Err(FrameDecoderError::ReadFrameHeaderError(ReadFrameHeaderError::SkipFrame { length, .. })) => {
-                io::copy(&mut (&mut self.compressed).take(length.into()), &mut io::sink())?;
+            Err(FrameDecoderError::ReadFrameHeaderError(ReadFrameHeaderError::SkipFrame {
+                length,
+                ..
+            })) => {
+                io::copy(
+                    &mut (&mut self.compressed).take(length.into()),
+                    &mut io::sink(),
+                )?;
             }
             Err(error) => return Err(io::Error::other(error)),
         }

@@ -27,7 +27,13 @@ pub struct Input {
 impl Input {
     /// `name` is a path with `/` between its parts; formats that span several files go by it.
     pub fn new(name: impl Into<String>, bytes: Arc<dyn ReadAt>) -> Self {
-        Self { name: name.into(), bytes, layers: Vec::new(), container: None, expands_ahead: false }
+        Self {
+            name: name.into(),
+            bytes,
+            layers: Vec::new(),
+            container: None,
+            expands_ahead: false,
+        }
     }
 
     pub fn from_bytes(name: impl Into<String>, bytes: impl Into<Vec<u8>>) -> Self {
@@ -57,7 +63,9 @@ impl Input {
 
     #[doc(hidden)]
     pub fn file_name(&self) -> &str {
-        self.name.rsplit_once('/').map_or(&self.name, |(_, file)| file)
+        self.name
+            .rsplit_once('/')
+            .map_or(&self.name, |(_, file)| file)
     }
 
     /// Empty for a bare file name.
@@ -76,7 +84,10 @@ impl Input {
     pub fn unwrapped(mut self) -> Result<Self> {
         while let Some(layer) = Compression::of(&self.first_bytes(8)?) {
             if self.layers.len() == MAX_COMPRESSION_LAYERS {
-                return Err(self.invalid(Position::Whole, "compressed more than 4 times over; expand it first"));
+                return Err(self.invalid(
+                    Position::Whole,
+                    "compressed more than 4 times over; expand it first",
+                ));
             }
             self.layers.push(layer);
         }
@@ -103,7 +114,9 @@ impl Input {
 
     fn direct_reader(&self) -> Box<dyn Read> {
         let stored: Box<dyn Read> = Box::new(Reader::new(self.bytes.clone()));
-        self.layers.iter().fold(stored, |reader, layer| Box::new(Bounded::new(layer.expand(reader), self.bytes.size())))
+        self.layers.iter().fold(stored, |reader, layer| {
+            Box::new(Bounded::new(layer.expand(reader), self.bytes.size()))
+        })
     }
 
     /// The content as UTF-8, though not checked to be valid.
@@ -116,7 +129,9 @@ impl Input {
     #[doc(hidden)]
     pub fn whole_text(&self) -> Result<String> {
         let mut bytes = Vec::new();
-        self.text().read_to_end(&mut bytes).map_err(|cause| self.read_error(cause))?;
+        self.text()
+            .read_to_end(&mut bytes)
+            .map_err(|cause| self.read_error(cause))?;
         Ok(without_colours(&String::from_utf8_lossy(&bytes)).into_owned())
     }
 
@@ -129,9 +144,15 @@ impl Input {
     #[doc(hidden)]
     pub fn read_all(&self, max_bytes: u64) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        self.reader().take(max_bytes + 1).read_to_end(&mut bytes).map_err(|cause| self.read_error(cause))?;
+        self.reader()
+            .take(max_bytes + 1)
+            .read_to_end(&mut bytes)
+            .map_err(|cause| self.read_error(cause))?;
         if bytes.len() as u64 > max_bytes {
-            return Err(self.invalid(Position::Whole, format!("larger than the limit of {max_bytes} bytes")));
+            return Err(self.invalid(
+                Position::Whole,
+                format!("larger than the limit of {max_bytes} bytes"),
+            ));
         }
         Ok(bytes)
     }
@@ -142,9 +163,14 @@ impl Input {
         if self.layers.is_empty() {
             return Ok(self.bytes.clone());
         }
-        let (scratch, mut reader, mut buffer) = (space.create(), self.reader(), vec![0; 1 << 18]);
+        let scratch = space.create();
+        let mut reader = self.reader();
+        let mut buffer = vec![0; 1 << 18];
         loop {
-            match reader.read(&mut buffer).map_err(|cause| self.read_error(cause))? {
+            match reader
+                .read(&mut buffer)
+                .map_err(|cause| self.read_error(cause))?
+            {
                 0 => return Ok(scratch),
                 length => scratch.append(&buffer[..length]).map_err(Error::Write)?,
             };
@@ -164,7 +190,10 @@ impl Input {
     #[doc(hidden)]
     pub fn head(&self) -> Result<Head> {
         let bytes = self.first_bytes(HEAD_BYTES)?;
-        Ok(Head { text: Self::from_bytes(&self.name, bytes.as_slice()).whole_text()?, bytes })
+        Ok(Head {
+            text: Self::from_bytes(&self.name, bytes.as_slice()).whole_text()?,
+            bytes,
+        })
     }
 
     #[doc(hidden)]
@@ -179,7 +208,10 @@ impl Input {
 }
 
 fn decoded<R: Read>(bytes: R) -> impl Read {
-    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
+    DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(bytes)
 }
 
 /// The first 64 KiB of an input, from which its format is found.
@@ -193,7 +225,8 @@ impl Head {
     /// As `jq -C` and `grep --color` print it. JSON keeps its control characters, so they cannot be dropped as they are from lines.
     #[doc(hidden)]
     pub fn is_coloured_json(&self) -> bool {
-        (self.bytes.starts_with(b"\x1b[") || memchr::memmem::find(&self.bytes, b"\x1b[m\x1b[K").is_some())
+        (self.bytes.starts_with(b"\x1b[")
+            || memchr::memmem::find(&self.bytes, b"\x1b[m\x1b[K").is_some())
             && self.text.starts_with(['{', '['])
             && self.text.contains("\":")
     }

@@ -67,13 +67,18 @@ impl Lines {
         self.consumed += end.map_or(rest.len(), |end| end + 1);
         self.number += 1;
         let position = Position::Line(self.number);
-        Ok(Some(Line { text: text.trim_end_matches('\r'), position, is_terminated: end.is_some() }))
+        Ok(Some(Line {
+            text: text.trim_end_matches('\r'),
+            position,
+            is_terminated: end.is_some(),
+        }))
     }
 
     /// Call it after the last line: a cut or damaged compressed stream gives its whole lines and this warning.
     pub fn report_damage(&mut self, warnings: &mut Warnings) {
         if let Some(cause) = &self.damage {
-            let message = format!("could not read past this point ({cause}); what came before is loaded");
+            let message =
+                format!("could not read past this point ({cause}); what came before is loaded");
             warnings.add(&self.file, Position::Line(self.number), &message);
         }
     }
@@ -82,7 +87,12 @@ impl Lines {
     pub fn report_damage_or_cut(&mut self, warnings: &mut Warnings) {
         self.report_damage(warnings);
         let is_doubtful = self.lacks_ending && self.damage.is_none();
-        warnings.add_many(&self.file, Position::Line(self.number), Line::MAY_BE_CUT, is_doubtful.into());
+        warnings.add_many(
+            &self.file,
+            Position::Line(self.number),
+            Line::MAY_BE_CUT,
+            is_doubtful.into(),
+        );
     }
 
     fn refill(&mut self) -> Result<bool> {
@@ -94,7 +104,9 @@ impl Lines {
             match super::read_more(&mut self.reader, &mut bytes, READ_BYTES) {
                 Ok(0) => break,
                 Ok(_) => {}
-                Err(cause) if self.number == 0 && bytes.is_empty() => return Err(Error::read(&self.file, cause)),
+                Err(cause) if self.number == 0 && bytes.is_empty() => {
+                    return Err(Error::read(&self.file, cause));
+                }
                 Err(cause) => {
                     self.damage = Some(cause);
                     break;
@@ -112,7 +124,8 @@ impl Lines {
                 ));
             }
         }
-        self.block = String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
+        self.block = String::from_utf8(bytes)
+            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
         if let Cow::Owned(plain) = without_colours(&self.block) {
             self.block = plain;
         }
@@ -142,8 +155,13 @@ impl Read for Lines {
 
 /// A tool that was told to colour its output, or that wrote to a terminal, leaves these codes in it.
 pub(super) fn without_colours(text: &str) -> Cow<'_, str> {
-    static CODE: LazyLock<Regex> = LazyLock::new(|| Regex::new("\x1b\\[[0-9;]*[mK]").expect("the pattern is fixed"));
-    if memchr::memchr(0x1b, text.as_bytes()).is_some() { CODE.replace_all(text, "") } else { text.into() }
+    static CODE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new("\x1b\\[[0-9;]*[mK]").expect("the pattern is fixed"));
+    if memchr::memchr(0x1b, text.as_bytes()).is_some() {
+        CODE.replace_all(text, "")
+    } else {
+        text.into()
+    }
 }
 
 #[cfg(test)]
@@ -157,7 +175,10 @@ mod tests {
 
     #[test]
     fn byte_order_marks_utf_16_and_crlf_give_the_plain_lines() {
-        let utf16: Vec<u8> = "\u{feff}é\r\n\r\nb".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let utf16: Vec<u8> = "\u{feff}é\r\n\r\nb"
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect();
         for saved in [utf16, "\u{feff}é\r\n\r\nb".into(), "é\n\nb\n".into()] {
             assert_eq!(lines_of(saved), ["é", "", "b"]);
         }

@@ -46,15 +46,23 @@ type PagesLeft = Arc<AtomicU64>;
 
 impl Drop for MemoryScratch {
     fn drop(&mut self) {
-        let pages = self.0.get_mut().unwrap_or_else(PoisonError::into_inner).len();
-        self.1.as_ref().map(|left| left.fetch_add(pages as u64, Relaxed));
+        let pages = self
+            .0
+            .get_mut()
+            .unwrap_or_else(PoisonError::into_inner)
+            .len();
+        self.1
+            .as_ref()
+            .map(|left| left.fetch_add(pages as u64, Relaxed));
     }
 }
 
 const PAGE_BYTES: usize = 1 << 20;
 
 fn size_of_pages(pages: &[Vec<u8>]) -> u64 {
-    pages.last().map_or(0, |last| (pages.len() as u64 - 1) * PAGE_BYTES as u64 + last.len() as u64)
+    pages.last().map_or(0, |last| {
+        (pages.len() as u64 - 1) * PAGE_BYTES as u64 + last.len() as u64
+    })
 }
 
 impl ReadAt for MemoryScratch {
@@ -66,7 +74,8 @@ impl ReadAt for MemoryScratch {
         let pages = self.0.read().unwrap_or_else(PoisonError::into_inner);
         check_range(size_of_pages(&pages), offset, buffer.len() as u64)?;
         while !buffer.is_empty() {
-            let available = &pages[(offset / PAGE_BYTES as u64) as usize][(offset % PAGE_BYTES as u64) as usize..];
+            let available = &pages[(offset / PAGE_BYTES as u64) as usize]
+                [(offset % PAGE_BYTES as u64) as usize..];
             let (filled, rest) = buffer.split_at_mut(available.len().min(buffer.len()));
             filled.copy_from_slice(&available[..filled.len()]);
             offset += filled.len() as u64;
@@ -88,10 +97,17 @@ impl Scratch for MemoryScratch {
                     bytes = rest;
                 }
                 None => {
-                    let take_one = |left: &PagesLeft| left.try_update(Relaxed, Relaxed, |left| left.checked_sub(1));
-                    self.1.as_ref().map(take_one).transpose().map_err(|_| io::ErrorKind::OutOfMemory)?;
+                    let take_one = |left: &PagesLeft| {
+                        left.try_update(Relaxed, Relaxed, |left| left.checked_sub(1))
+                    };
+                    self.1
+                        .as_ref()
+                        .map(take_one)
+                        .transpose()
+                        .map_err(|_| io::ErrorKind::OutOfMemory)?;
                     let mut page = Vec::new();
-                    page.try_reserve_exact(PAGE_BYTES).map_err(|_| io::ErrorKind::OutOfMemory)?;
+                    page.try_reserve_exact(PAGE_BYTES)
+                        .map_err(|_| io::ErrorKind::OutOfMemory)?;
                     pages.push(page);
                 }
             }
@@ -106,23 +122,32 @@ mod tests {
 
     #[test]
     fn bytes_read_back_across_pages() {
-        let bytes: Vec<u8> = (0..3 * PAGE_BYTES).map(|index| (index % 251) as u8).collect();
+        let bytes: Vec<u8> = (0..3 * PAGE_BYTES)
+            .map(|index| (index % 251) as u8)
+            .collect();
         let scratch = MemoryScratch::default();
         assert_eq!(scratch.append(&bytes[..10]).unwrap(), 0);
         assert_eq!(scratch.append(&bytes[10..]).unwrap(), 10);
 
-        assert_eq!(scratch.read_vec(5, 2 * PAGE_BYTES as u64).unwrap(), bytes[5..][..2 * PAGE_BYTES]);
+        assert_eq!(
+            scratch.read_vec(5, 2 * PAGE_BYTES as u64).unwrap(),
+            bytes[5..][..2 * PAGE_BYTES]
+        );
         assert!(scratch.read_vec(3 * PAGE_BYTES as u64, 1).is_err());
     }
 
     #[test]
     fn areas_share_a_limit_and_give_their_part_back() {
-        let (space, page) = (ScratchSpace::in_memory(2 * PAGE_BYTES as u64), vec![0; PAGE_BYTES]);
+        let space = ScratchSpace::in_memory(2 * PAGE_BYTES as u64);
+        let page = vec![0; PAGE_BYTES];
         let [first, second] = [space.create(), space.create()];
         first.append(&page).unwrap();
         second.append(&page).unwrap();
 
-        assert_eq!(second.append(&[1]).unwrap_err().kind(), io::ErrorKind::OutOfMemory);
+        assert_eq!(
+            second.append(&[1]).unwrap_err().kind(),
+            io::ErrorKind::OutOfMemory
+        );
         drop(first);
         assert_eq!(second.append(&[1]).unwrap(), PAGE_BYTES as u64);
     }

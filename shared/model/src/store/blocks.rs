@@ -80,8 +80,15 @@ impl<'a> BlockWriter<'a> {
 
     /// For blocks that never leave the program.
     pub fn to_scratch(scratch: Arc<dyn Scratch>, summarises: bool) -> Self {
-        let (compresses_from, summary_codec) = (UNCOMPRESSED_SCRATCH_BYTES, Codec::Lz4);
-        Self { compresses_from, has_checksums: false, summarises, summary_codec, ..Self::staging_in(scratch) }
+        let compresses_from = UNCOMPRESSED_SCRATCH_BYTES;
+        let summary_codec = Codec::Lz4;
+        Self {
+            compresses_from,
+            has_checksums: false,
+            summarises,
+            summary_codec,
+            ..Self::staging_in(scratch)
+        }
     }
 
     fn new(out: Out<'a>) -> Self {
@@ -103,7 +110,12 @@ impl<'a> BlockWriter<'a> {
 
     pub(super) fn area(&mut self, is_root: bool) -> &mut Self {
         match (is_root, self) {
-            (true, Self { roots: Some(roots), .. }) => roots,
+            (
+                true,
+                Self {
+                    roots: Some(roots), ..
+                },
+            ) => roots,
             (_, own) => own,
         }
     }
@@ -130,7 +142,12 @@ impl<'a> BlockWriter<'a> {
     pub fn put_with(&mut self, codec: Codec, fill: impl FnOnce(&mut Vec<u8>)) -> Result<BlockRef> {
         self.content.clear();
         fill(&mut self.content);
-        self.frame(if self.stores_plainly() { Codec::Stored } else { codec }).map_err(Error::Write)?;
+        self.frame(if self.stores_plainly() {
+            Codec::Stored
+        } else {
+            codec
+        })
+        .map_err(Error::Write)?;
         self.write_framed().map_err(Error::Write)
     }
 
@@ -148,7 +165,13 @@ impl<'a> BlockWriter<'a> {
         let start = self.offset;
         loop {
             self.framed.clear();
-            if bytes.by_ref().take(1 << 20).read_to_end(&mut self.framed).map_err(Error::Write)? == 0 {
+            if bytes
+                .by_ref()
+                .take(1 << 20)
+                .read_to_end(&mut self.framed)
+                .map_err(Error::Write)?
+                == 0
+            {
                 return Ok(start);
             }
             self.write_framed().map_err(Error::Write)?;
@@ -187,18 +210,27 @@ impl<'a> BlockWriter<'a> {
     fn frame(&mut self, codec: Codec) -> io::Result<()> {
         check_size(&self.content)?;
         self.begin_frame(codec, self.content.len() as u64);
-        let Self { content, framed, deflater, .. } = self;
+        let Self {
+            content,
+            framed,
+            deflater,
+            ..
+        } = self;
         let header = framed.len();
         match codec {
             Codec::Stored => {}
             Codec::Lz4 => {
-                framed.resize(header + lz4_flex::block::get_maximum_output_size(content.len()), 0);
-                let length =
-                    lz4_flex::block::compress_into(content, &mut framed[header..]).map_err(io::Error::other)?;
+                framed.resize(
+                    header + lz4_flex::block::get_maximum_output_size(content.len()),
+                    0,
+                );
+                let length = lz4_flex::block::compress_into(content, &mut framed[header..])
+                    .map_err(io::Error::other)?;
                 framed.truncate(header + length);
             }
             Codec::Deflate => {
-                let deflater = deflater.get_or_insert_with(|| flate2::Compress::new(DEFLATE_LEVEL, false));
+                let deflater =
+                    deflater.get_or_insert_with(|| flate2::Compress::new(DEFLATE_LEVEL, false));
                 deflater.reset();
                 // What does not fit in this is stored instead.
                 framed.reserve(content.len());
@@ -217,7 +249,9 @@ impl<'a> BlockWriter<'a> {
 
 fn check_size(bytes: &[u8]) -> io::Result<()> {
     if bytes.len() as u64 > MAX_BLOCK_BYTES {
-        return Err(io::Error::other("one block of the trace is larger than the limit of 1 GiB"));
+        return Err(io::Error::other(
+            "one block of the trace is larger than the limit of 1 GiB",
+        ));
     }
     Ok(())
 }
@@ -243,7 +277,10 @@ pub struct ScratchBlocks {
 impl ScratchBlocks {
     pub fn new(space: &ScratchSpace, summarises: bool) -> Self {
         let scratch = space.create();
-        Self { writer: BlockWriter::to_scratch(scratch.clone(), summarises), reader: BlockReader::of_scratch(scratch) }
+        Self {
+            writer: BlockWriter::to_scratch(scratch.clone(), summarises),
+            reader: BlockReader::of_scratch(scratch),
+        }
     }
 }
 
@@ -279,7 +316,10 @@ impl BlockReader {
     }
 
     pub fn of_scratch(scratch: Arc<dyn Scratch>) -> Self {
-        Self { has_checksums: false, ..Self::new("scratch space", scratch) }
+        Self {
+            has_checksums: false,
+            ..Self::new("scratch space", scratch)
+        }
     }
 
     pub fn decode<T>(&self, block: BlockRef, decode: impl FnOnce(&[u8]) -> Option<T>) -> Result<T> {
@@ -287,14 +327,27 @@ impl BlockReader {
     }
 
     fn read<T>(&self, block: BlockRef, decode: impl FnOnce(Body<'_>) -> Option<T>) -> Result<T> {
-        let framed = self.bytes.read_vec(block.0, block.1.into()).map_err(|cause| Error::read(&self.file, cause))?;
-        let damaged = |why| Error::invalid(&self.file, Position::Byte(block.0), format!("the file is damaged: {why}"));
+        let framed = self
+            .bytes
+            .read_vec(block.0, block.1.into())
+            .map_err(|cause| Error::read(&self.file, cause))?;
+        let damaged = |why| {
+            Error::invalid(
+                &self.file,
+                Position::Byte(block.0),
+                format!("the file is damaged: {why}"),
+            )
+        };
         let body = match framed.split_last_chunk() {
             _ if !self.has_checksums => &framed,
-            Some((body, sum)) if cfg!(fuzzing) || crc32fast::hash(body).to_le_bytes() == *sum => body,
+            Some((body, sum)) if cfg!(fuzzing) || crc32fast::hash(body).to_le_bytes() == *sum => {
+                body
+            }
             _ => return Err(damaged("a block does not match its checksum")),
         };
-        Body::parse(body).and_then(decode).ok_or_else(|| damaged("a block cannot be decoded"))
+        Body::parse(body)
+            .and_then(decode)
+            .ok_or_else(|| damaged("a block cannot be decoded"))
     }
 
     pub fn cached<T: Send + Sync + 'static>(
@@ -307,8 +360,14 @@ impl BlockReader {
         if let Some(value) = self.cache().get(block.0) {
             return Ok(value);
         }
-        let (value, bytes) = self.decode(block, |content| Some((Arc::new(decode(content)?), content.len())))?;
-        self.cache().insert(block.0, value.clone(), bytes.saturating_mul(DECODED_GROWTH).min(1 << 30) + 128);
+        let (value, bytes) = self.decode(block, |content| {
+            Some((Arc::new(decode(content)?), content.len()))
+        })?;
+        self.cache().insert(
+            block.0,
+            value.clone(),
+            bytes.saturating_mul(DECODED_GROWTH).min(1 << 30) + 128,
+        );
         Ok(value)
     }
 
@@ -324,8 +383,10 @@ impl BlockReader {
 
     pub fn prefetch(&self, blocks: impl Iterator<Item = BlockRef>) {
         let cache = self.cache();
-        let ranges: Vec<_> =
-            blocks.filter(|block| !cache.contains(block.0)).map(|block| (block.0, block.1.into())).collect();
+        let ranges: Vec<_> = blocks
+            .filter(|block| !cache.contains(block.0))
+            .map(|block| (block.0, block.1.into()))
+            .collect();
         drop(cache);
         if !ranges.is_empty() {
             self.bytes.prefetch(&ranges);
@@ -341,7 +402,11 @@ impl BlockReader {
     }
 
     pub fn damaged(&self, why: &str) -> Error {
-        Error::invalid(&self.file, Position::Whole, format!("the file is damaged: {why}"))
+        Error::invalid(
+            &self.file,
+            Position::Whole,
+            format!("the file is damaged: {why}"),
+        )
     }
 
     fn cache(&self) -> MutexGuard<'_, Cache> {
@@ -360,23 +425,37 @@ struct Body<'a> {
 impl<'a> Body<'a> {
     fn parse(block: &'a [u8]) -> Option<Self> {
         let mut header = Decoder::new(block);
-        let codec = *[Codec::Stored, Codec::Lz4, Codec::Deflate].get(usize::from(header.byte()?))?;
+        let codec =
+            *[Codec::Stored, Codec::Lz4, Codec::Deflate].get(usize::from(header.byte()?))?;
         let length = header.unsigned()?;
         let is_possible = length <= block.len() as u64 * MAX_EXPANSION;
-        is_possible.then_some(Self { codec, length, bytes: header.rest() })
+        is_possible.then_some(Self {
+            codec,
+            length,
+            bytes: header.rest(),
+        })
     }
 
     fn expand(self) -> Option<Cow<'a, [u8]>> {
-        let Self { codec, length, bytes } = self;
+        let Self {
+            codec,
+            length,
+            bytes,
+        } = self;
         if length > MAX_BLOCK_BYTES {
             return None;
         }
         let content: Cow<[u8]> = match codec {
             Codec::Stored => bytes.into(),
-            Codec::Lz4 => lz4_flex::block::decompress(bytes, length as usize).ok()?.into(),
+            Codec::Lz4 => lz4_flex::block::decompress(bytes, length as usize)
+                .ok()?
+                .into(),
             Codec::Deflate => {
                 let mut content = Vec::with_capacity(length as usize);
-                flate2::bufread::DeflateDecoder::new(bytes).take(length).read_to_end(&mut content).ok()?;
+                flate2::bufread::DeflateDecoder::new(bytes)
+                    .take(length)
+                    .read_to_end(&mut content)
+                    .ok()?;
                 content.into()
             }
         };

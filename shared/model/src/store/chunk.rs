@@ -16,7 +16,9 @@ impl Chunk {
     #[inline]
     pub fn push(&mut self, row: Row, args: Args<'_>) {
         if !args.is_empty() {
-            self.args.ends.resize(self.rows.len(), self.args.bytes.len() as u32);
+            self.args
+                .ends
+                .resize(self.rows.len(), self.args.bytes.len() as u32);
             self.args.bytes.extend_from_slice(args.0);
             self.args.ends.push(self.args.bytes.len() as u32);
         }
@@ -44,7 +46,10 @@ impl Chunk {
         let rows = self.rows.iter();
         let mut columns = ColumnWriter::new(out, rows.len());
         columns.put(rows.clone().scan(0i64, |last_end, row| {
-            Some(row.start_ns.wrapping_sub(std::mem::replace(last_end, row.start_ns.wrapping_add(row.dur_ns))))
+            Some(row.start_ns.wrapping_sub(std::mem::replace(
+                last_end,
+                row.start_ns.wrapping_add(row.dur_ns),
+            )))
         }));
         columns.put(rows.clone().map(|row| row.dur_ns));
         columns.put_smooth(rows.clone().map(|row| row.value));
@@ -60,7 +65,8 @@ pub fn decode_rows(bytes: &[u8], rows: &mut Vec<Row>) -> Option<()> {
     columns.fill(rows, |row, gap| row.start_ns = gap)?;
     let mut last_end = 0i64;
     columns.fill(rows, |row, dur_ns| {
-        (row.start_ns, row.dur_ns) = (last_end.wrapping_add(row.start_ns), dur_ns.max(0));
+        row.start_ns = last_end.wrapping_add(row.start_ns);
+        row.dur_ns = dur_ns.max(0);
         last_end = row.start_ns.wrapping_add(dur_ns);
     })?;
     columns.fill(rows, |row, value| row.value = value)?;
@@ -83,13 +89,23 @@ impl PackedArgs {
 
     #[inline]
     pub fn get(&self, index: usize) -> Args<'_> {
-        let Some(&end) = self.ends.get(index) else { return Args::NONE };
-        let start = index.checked_sub(1).map_or(0, |previous| self.ends[previous]);
-        Args(self.bytes.get(start as usize..end as usize).unwrap_or_default())
+        let Some(&end) = self.ends.get(index) else {
+            return Args::NONE;
+        };
+        let start = index
+            .checked_sub(1)
+            .map_or(0, |previous| self.ends[previous]);
+        Args(
+            self.bytes
+                .get(start as usize..end as usize)
+                .unwrap_or_default(),
+        )
     }
 
     pub fn encode(&self, out: &mut Vec<u8>) {
-        let lengths = self.ends.iter().scan(0, |start, &end| Some(i64::from(end - std::mem::replace(start, end))));
+        let lengths = self.ends.iter().scan(0, |start, &end| {
+            Some(i64::from(end - std::mem::replace(start, end)))
+        });
         ColumnWriter::new(out, self.ends.len()).put(lengths);
         out.extend_from_slice(&self.bytes);
     }
@@ -100,6 +116,9 @@ impl PackedArgs {
             *end = end.wrapping_add(length as u32);
             Some(*end)
         });
-        Some(Self { ends: ends.collect(), bytes: columns.rest().to_vec() })
+        Some(Self {
+            ends: ends.collect(),
+            bytes: columns.rest().to_vec(),
+        })
     }
 }

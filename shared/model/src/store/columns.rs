@@ -19,7 +19,10 @@ pub(super) struct ColumnWriter<'a> {
 impl<'a> ColumnWriter<'a> {
     pub fn new(out: &'a mut Vec<u8>, entries: usize) -> Self {
         varint::put(out, entries as u64);
-        Self { out, values: Vec::with_capacity(entries) }
+        Self {
+            out,
+            values: Vec::with_capacity(entries),
+        }
     }
 
     pub fn put(&mut self, values: impl Iterator<Item = i64>) {
@@ -30,7 +33,9 @@ impl<'a> ColumnWriter<'a> {
 
     /// For a column whose neighbours may be close to each other, as a counter's are.
     pub fn put_smooth(&mut self, values: impl Iterator<Item = i64> + Clone) {
-        let deltas = values.clone().scan(0i64, |last, value| Some(value.wrapping_sub(std::mem::replace(last, value))));
+        let deltas = values.clone().scan(0i64, |last, value| {
+            Some(value.wrapping_sub(std::mem::replace(last, value)))
+        });
         let bits = |value: i64| 64 - varint::zigzag(value).leading_zeros();
         let is_smooth = deltas.clone().take(VALUES_JUDGED).map(bits).sum::<u32>() * 3
             < values.clone().take(VALUES_JUDGED).map(bits).sum::<u32>() * 2;
@@ -59,7 +64,8 @@ impl<'a> ColumnWriter<'a> {
             varint::put_signed(self.out, base);
         }
         for plane in 0..planes {
-            self.out.extend(rest.iter().map(|value| (value >> (8 * plane)) as u8));
+            self.out
+                .extend(rest.iter().map(|value| (value >> (8 * plane)) as u8));
         }
     }
 }
@@ -73,7 +79,10 @@ impl<'a> ColumnReader<'a> {
     pub fn new(bytes: &'a [u8]) -> Option<Self> {
         let mut bytes = Decoder::new(bytes);
         let entries = bytes.unsigned().filter(|&entries| entries <= MAX_ENTRIES)?;
-        Some(Self { bytes, values: vec![0; entries as usize] })
+        Some(Self {
+            bytes,
+            values: vec![0; entries as usize],
+        })
     }
 
     pub fn entries(&self) -> usize {
@@ -88,7 +97,9 @@ impl<'a> ColumnReader<'a> {
     /// Reads the next column into one field of each item.
     #[inline]
     pub fn fill<T>(&mut self, items: &mut [T], mut set: impl FnMut(&mut T, i64)) -> Option<()> {
-        items.iter_mut().zip(self.column()?).for_each(|(item, &value)| set(item, value));
+        for (item, &value) in items.iter_mut().zip(self.column()?) {
+            set(item, value);
+        }
         Some(())
     }
 

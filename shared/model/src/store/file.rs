@@ -48,7 +48,8 @@ impl Serialize for SavedTracks<'_> {
         let mut unread = self.roots.as_slice();
         serializer.collect_seq(self.tracks.iter().cloned().map(|mut track| {
             for Lane { root, .. } in &mut track.lanes {
-                (*root, unread) = postcard::take_from_bytes(unread).expect("each lane's root was packed");
+                (*root, unread) =
+                    postcard::take_from_bytes(unread).expect("each lane's root was packed");
                 root.block.0 += self.roots_offset;
                 if !root.is_leaf() {
                     root.side.0 += self.roots_offset;
@@ -67,7 +68,11 @@ pub fn save(
     space: &ScratchSpace,
 ) -> Result<()> {
     let mut blocks = BlockWriter::to_stream(out);
-    blocks.append([MAGIC.as_slice(), &VERSION.to_le_bytes()].concat().as_slice())?;
+    blocks.append(
+        [MAGIC.as_slice(), &VERSION.to_le_bytes()]
+            .concat()
+            .as_slice(),
+    )?;
     let Catalog {
         span,
         sources,
@@ -98,20 +103,39 @@ pub fn save(
     };
 
     let tables = catalog.tables.iter_mut().map(|(_, block)| block);
-    for block in catalog.frame_pages.iter_mut().chain(&mut catalog.string_pages).chain(tables) {
-        let content = trace.blocks.decode(*block, |content| Some(content.to_vec()))?;
+    for block in catalog
+        .frame_pages
+        .iter_mut()
+        .chain(&mut catalog.string_pages)
+        .chain(tables)
+    {
+        let content = trace
+            .blocks
+            .decode(*block, |content| Some(content.to_vec()))?;
         *block = blocks.put_with(Codec::Deflate, |out| *out = content)?;
     }
     for (name, answer) in answers()? {
         catalog.answers.push((name, blocks.put_ready(answer)?));
     }
     let BlockRef(offset, length) = blocks.put_json(&catalog)?;
-    blocks.append([offset.to_le_bytes().as_slice(), &length.to_le_bytes(), &MAGIC].concat().as_slice())?;
+    blocks.append(
+        [
+            offset.to_le_bytes().as_slice(),
+            &length.to_le_bytes(),
+            &MAGIC,
+        ]
+        .concat()
+        .as_slice(),
+    )?;
     Ok(())
 }
 
 /// The roots, which a first frame needs, end up side by side after all else.
-fn copy_lanes<'a>(trace: &'a Trace, blocks: &mut BlockWriter<'_>, space: &ScratchSpace) -> Result<SavedTracks<'a>> {
+fn copy_lanes<'a>(
+    trace: &'a Trace,
+    blocks: &mut BlockWriter<'_>,
+    space: &ScratchSpace,
+) -> Result<SavedTracks<'a>> {
     let tracks = &trace.catalog().tracks;
     let root_blocks = space.create();
     blocks.roots = Some(Box::new(BlockWriter::staging_in(root_blocks.clone())));
@@ -124,26 +148,47 @@ fn copy_lanes<'a>(trace: &'a Trace, blocks: &mut BlockWriter<'_>, space: &Scratc
                 writer.push(row, rows.args(), blocks)?;
             }
             let copy = writer.finish(blocks, &mut Tally::default())?;
-            let root = copy.ok_or_else(|| trace.blocks.damaged("a lane has no rows"))?.root;
+            let root = copy
+                .ok_or_else(|| trace.blocks.damaged("a lane has no rows"))?
+                .root;
             roots = postcard::to_extend(&root, roots).expect("a vector takes any node");
         }
     }
     blocks.roots = None;
     let roots_offset = blocks.append(Reader::new(root_blocks))?;
-    Ok(SavedTracks { tracks, roots, roots_offset })
+    Ok(SavedTracks {
+        tracks,
+        roots,
+        roots_offset,
+    })
 }
 
 /// Reads the two ends and the catalog; all else is read when it is asked for.
 pub fn open(file: &str, bytes: Arc<dyn ReadAt>) -> Result<Trace> {
     let invalid = |message: &str| Error::invalid(file, Position::Whole, message);
-    let remedy = if file.ends_with(".twl.001") { "name all of its parts" } else { "copy or convert it again" };
-    let cut = || invalid(&format!("this .twl file is cut short: its index, which comes last, is missing; {remedy}"));
-    let read = |offset, length| bytes.read_vec(offset, length).map_err(|cause| Error::read(file, cause));
+    let remedy = if file.ends_with(".twl.001") {
+        "name all of its parts"
+    } else {
+        "copy or convert it again"
+    };
+    let cut = || {
+        invalid(&format!(
+            "this .twl file is cut short: its index, which comes last, is missing; {remedy}"
+        ))
+    };
+    let read = |offset, length| {
+        bytes
+            .read_vec(offset, length)
+            .map_err(|cause| Error::read(file, cause))
+    };
     if bytes.size() < HEADER_BYTES + TRAILER_BYTES {
         return Err(cut());
     }
     let header = read(0, HEADER_BYTES)?;
-    let version = header.strip_prefix(&MAGIC).map(little_endian).ok_or_else(|| invalid("this is not a .twl file"))?;
+    let version = header
+        .strip_prefix(&MAGIC)
+        .map(little_endian)
+        .ok_or_else(|| invalid("this is not a .twl file"))?;
     if version != u64::from(VERSION) {
         return Err(invalid(&format!(
             "this is .twl version {version}, and this release reads {VERSION}; update Tracewell"
@@ -153,7 +198,10 @@ pub fn open(file: &str, bytes: Arc<dyn ReadAt>) -> Result<Trace> {
     let (offset, length) = trailer.strip_suffix(&MAGIC).ok_or_else(cut)?.split_at(8);
 
     let blocks = BlockReader::new(file, bytes);
-    let catalog = blocks.json(BlockRef(little_endian(offset), little_endian(length) as u32))?;
+    let catalog = blocks.json(BlockRef(
+        little_endian(offset),
+        little_endian(length) as u32,
+    ))?;
     if !refers_only_to_itself(&catalog) {
         return Err(blocks.damaged("its catalog names a task, process or source that is not there"));
     }
@@ -161,7 +209,10 @@ pub fn open(file: &str, bytes: Arc<dyn ReadAt>) -> Result<Trace> {
 }
 
 fn little_endian(bytes: &[u8]) -> u64 {
-    bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
+    bytes
+        .iter()
+        .rev()
+        .fold(0, |value, &byte| value << 8 | u64::from(byte))
 }
 
 fn refers_only_to_itself(catalog: &Catalog) -> bool {
@@ -170,9 +221,19 @@ fn refers_only_to_itself(catalog: &Catalog) -> bool {
         Owner::Task(task) => catalog.task(task).is_some(),
         Owner::Global | Owner::Cpu(_) => true,
     };
-    catalog.tracks.iter().all(|track| exists(track.owner) && (track.source as usize) < catalog.sources.len())
+    catalog
+        .tracks
+        .iter()
+        .all(|track| exists(track.owner) && (track.source as usize) < catalog.sources.len())
         && catalog.tasks.iter().all(|task| {
-            task.process.map(Owner::Process).into_iter().chain(task.parent.map(Owner::Task)).all(exists)
-                && task.stats.iter().all(|(column, _)| (column as usize) < catalog.stat_columns.len())
+            task.process
+                .map(Owner::Process)
+                .into_iter()
+                .chain(task.parent.map(Owner::Task))
+                .all(exists)
+                && task
+                    .stats
+                    .iter()
+                    .all(|(column, _)| (column as usize) < catalog.stat_columns.len())
         })
 }

@@ -31,8 +31,17 @@ type NodeFields = [i64; 10];
 
 impl From<Node> for NodeFields {
     fn from(node: Node) -> Self {
-        let Node { span, first_ordinal, rows, height, shift, block: BlockRef(at, length), side } = node;
-        let [first_ordinal, rows, at, side_at] = [first_ordinal, rows, at, side.0].map(|field| field as i64);
+        let Node {
+            span,
+            first_ordinal,
+            rows,
+            height,
+            shift,
+            block: BlockRef(at, length),
+            side,
+        } = node;
+        let [first_ordinal, rows, at, side_at] =
+            [first_ordinal, rows, at, side.0].map(|field| field as i64);
         [
             span.start_ns,
             span.end_ns,
@@ -50,7 +59,18 @@ impl From<Node> for NodeFields {
 
 impl From<NodeFields> for Node {
     fn from(
-        [start_ns, end_ns, first_ordinal, rows, height, shift, at, length, side_at, side_length]: NodeFields,
+        [
+            start_ns,
+            end_ns,
+            first_ordinal,
+            rows,
+            height,
+            shift,
+            at,
+            length,
+            side_at,
+            side_length,
+        ]: NodeFields,
     ) -> Self {
         Self {
             span: Span::new(start_ns, end_ns),
@@ -76,7 +96,11 @@ impl Node {
 
     /// What a drawing at that shift reads of it.
     pub fn block_for(&self, shift: u8) -> BlockRef {
-        if self.serves(shift) { self.side } else { self.block }
+        if self.serves(shift) {
+            self.side
+        } else {
+            self.block
+        }
     }
 }
 
@@ -99,10 +123,17 @@ fn decode_children(bytes: &[u8]) -> Option<Vec<Node>> {
 pub(super) fn encode_summary(marks: &[Mark], out: &mut Vec<u8>) {
     let marks = marks.iter();
     let mut columns = ColumnWriter::new(out, marks.len());
+    columns.put(marks.clone().scan(0, |end_ns, mark| {
+        Some(
+            mark.start_ns
+                .wrapping_sub(std::mem::replace(end_ns, mark.end_ns)),
+        )
+    }));
     columns.put(
-        marks.clone().scan(0, |end_ns, mark| Some(mark.start_ns.wrapping_sub(std::mem::replace(end_ns, mark.end_ns)))),
+        marks
+            .clone()
+            .map(|mark| mark.end_ns.wrapping_sub(mark.start_ns)),
     );
-    columns.put(marks.clone().map(|mark| mark.end_ns.wrapping_sub(mark.start_ns)));
     columns.put(marks.clone().map(|mark| mark.rows as i64));
     columns.put(marks.clone().map(|mark| mark.covered_ns));
     columns.put_smooth(marks.clone().map(|mark| mark.ordinal as i64));
@@ -143,7 +174,8 @@ impl BlockReader {
     pub fn children(&self, node: &Node) -> Result<Arc<Vec<Node>>> {
         let children = self.cached(node.block, decode_children)?;
         let end = children.iter().try_fold(node.first_ordinal, |next, child| {
-            let is_sound = child.height < node.height && child.first_ordinal == next && child.rows > 0;
+            let is_sound =
+                child.height < node.height && child.first_ordinal == next && child.rows > 0;
             next.checked_add(child.rows).filter(|_| is_sound)
         });
         if children.is_empty() || end != Some(node.first_ordinal + node.rows) {
@@ -164,10 +196,18 @@ impl BlockReader {
     }
 
     pub fn args(&self, leaf: &Node) -> Result<Arc<PackedArgs>> {
-        if leaf.side.is_absent() { Ok(Arc::default()) } else { self.cached(leaf.side, PackedArgs::decode) }
+        if leaf.side.is_absent() {
+            Ok(Arc::default())
+        } else {
+            self.cached(leaf.side, PackedArgs::decode)
+        }
     }
 
     pub fn decode_args(&self, leaf: &Node) -> Result<PackedArgs> {
-        if leaf.side.is_absent() { Ok(PackedArgs::default()) } else { self.decode(leaf.side, PackedArgs::decode) }
+        if leaf.side.is_absent() {
+            Ok(PackedArgs::default())
+        } else {
+            self.decode(leaf.side, PackedArgs::decode)
+        }
     }
 }

@@ -31,7 +31,14 @@ struct Level {
 
 impl LaneWriter {
     pub fn new(kind: TrackKind, depth: u32) -> Self {
-        Self { kind, depth, chunk: Chunk::default(), sealed_rows: 0, levels: Vec::new(), tally: Tally::default() }
+        Self {
+            kind,
+            depth,
+            chunk: Chunk::default(),
+            sealed_rows: 0,
+            levels: Vec::new(),
+            tally: Tally::default(),
+        }
     }
 
     /// `row` starts no earlier than the last one ends.
@@ -56,7 +63,11 @@ impl LaneWriter {
     }
 
     /// `None` if no row was pushed.
-    pub fn finish(mut self, blocks: &mut BlockWriter<'_>, tally: &mut Tally) -> Result<Option<Lane>> {
+    pub fn finish(
+        mut self,
+        blocks: &mut BlockWriter<'_>,
+        tally: &mut Tally,
+    ) -> Result<Option<Lane>> {
         if self.chunk.rows.is_empty() {
             return Ok(None);
         }
@@ -73,7 +84,10 @@ impl LaneWriter {
         };
         tally.count = tally.count.saturating_add(self.tally.count);
         tally.busy_ns = tally.busy_ns.saturating_add(self.tally.busy_ns);
-        Ok(Some(Lane { depth: self.depth, root }))
+        Ok(Some(Lane {
+            depth: self.depth,
+            root,
+        }))
     }
 
     fn write_chunk(&mut self, blocks: &mut BlockWriter<'_>, is_root: bool) -> Result<Node> {
@@ -85,21 +99,46 @@ impl LaneWriter {
                 _ => self.depth == 0,
             };
             self.tally.count = self.tally.count.saturating_add(self.kind.count_of(row));
-            self.tally.busy_ns = self.tally.busy_ns.saturating_add(row.dur_ns * i64::from(is_busy));
+            self.tally.busy_ns = self
+                .tally
+                .busy_ns
+                .saturating_add(row.dur_ns * i64::from(is_busy));
         }
-        let block = blocks.area(is_root).put(|out| self.chunk.encode_rows(out))?;
-        let side = if args.is_empty() { BlockRef::ABSENT } else { blocks.put(|out| args.encode(out))? };
+        let block = blocks
+            .area(is_root)
+            .put(|out| self.chunk.encode_rows(out))?;
+        let side = if args.is_empty() {
+            BlockRef::ABSENT
+        } else {
+            blocks.put(|out| args.encode(out))?
+        };
         let span = rows[0].span().union(rows[rows.len() - 1].span());
-        Ok(Node { span, first_ordinal: self.sealed_rows, rows: rows.len() as u64, height: 0, shift: 0, block, side })
+        Ok(Node {
+            span,
+            first_ordinal: self.sealed_rows,
+            rows: rows.len() as u64,
+            height: 0,
+            shift: 0,
+            block,
+            side,
+        })
     }
 
     fn seal_chunk(&mut self, blocks: &mut BlockWriter<'_>) -> Result<()> {
         let node = self.write_chunk(blocks, false)?;
         self.add_node(node, blocks)?;
         if blocks.summarises {
-            let (kind, summary) = (self.kind, &mut self.levels[0].summary);
-            let marks = self.chunk.rows.iter().zip(self.sealed_rows..).filter_map(|(row, at)| Mark::of(kind, row, at));
-            marks.for_each(|mark| summary.push(mark));
+            let kind = self.kind;
+            let summary = &mut self.levels[0].summary;
+            let marks = self
+                .chunk
+                .rows
+                .iter()
+                .zip(self.sealed_rows..)
+                .filter_map(|(row, at)| Mark::of(kind, row, at));
+            for mark in marks {
+                summary.push(mark);
+            }
             summary.coarsen(0, crate::sizes::summary_marks());
         }
         self.sealed_rows += node.rows;
@@ -110,7 +149,10 @@ impl LaneWriter {
     fn add_node(&mut self, node: Node, blocks: &mut BlockWriter<'_>) -> Result<()> {
         let height = usize::from(node.height);
         match self.levels.get(height) {
-            None => self.levels.push(Level { nodes: Vec::new(), summary: Summary::new(self.kind, 0) }),
+            None => self.levels.push(Level {
+                nodes: Vec::new(),
+                summary: Summary::new(self.kind, 0),
+            }),
             Some(level) if level.nodes.len() == FANOUT => self.seal_level(height, blocks)?,
             Some(_) => {}
         }
@@ -118,8 +160,16 @@ impl LaneWriter {
         Ok(())
     }
 
-    fn write_level(&mut self, height: usize, blocks: &mut BlockWriter<'_>, is_root: bool) -> Result<(Node, Summary)> {
-        let empty = Level { nodes: Vec::new(), summary: Summary::new(self.kind, 0) };
+    fn write_level(
+        &mut self,
+        height: usize,
+        blocks: &mut BlockWriter<'_>,
+        is_root: bool,
+    ) -> Result<(Node, Summary)> {
+        let empty = Level {
+            nodes: Vec::new(),
+            summary: Summary::new(self.kind, 0),
+        };
         let Level { nodes, summary } = std::mem::replace(&mut self.levels[height], empty);
         let summarises = blocks.summarises;
         let area = blocks.area(is_root);
@@ -131,7 +181,9 @@ impl LaneWriter {
             shift: summary.shift,
             block: area.put(|out| encode_children(&nodes, out))?,
             side: match summarises {
-                true => area.put_with(area.summary_codec, |out| encode_summary(&summary.marks, out))?,
+                true => area.put_with(area.summary_codec, |out| {
+                    encode_summary(&summary.marks, out)
+                })?,
                 false => BlockRef::ABSENT,
             },
         };
@@ -143,7 +195,9 @@ impl LaneWriter {
         self.add_node(node, blocks)?;
         let parent = &mut self.levels[height + 1].summary;
         parent.coarsen(summary.shift, crate::sizes::summary_marks());
-        summary.marks.into_iter().for_each(|mark| parent.push(mark));
+        for mark in summary.marks {
+            parent.push(mark);
+        }
         parent.coarsen(0, crate::sizes::summary_marks());
         Ok(())
     }

@@ -22,7 +22,12 @@ pub struct Interner {
 impl Default for Interner {
     fn default() -> Self {
         let (strings, string_ids, frame_ids) = Default::default();
-        let mut interner = Self { strings, string_ids, frames: vec![Frame::default()], frame_ids };
+        let mut interner = Self {
+            strings,
+            string_ids,
+            frames: vec![Frame::default()],
+            frame_ids,
+        };
         interner.string("");
         interner
     }
@@ -34,7 +39,8 @@ impl Interner {
         if let Some(&id) = self.string_ids.get(text) {
             return id;
         }
-        let (id, text) = (StringId(self.strings.len() as u32), Arc::<str>::from(text));
+        let id = StringId(self.strings.len() as u32);
+        let text = Arc::<str>::from(text);
         self.strings.push(text.clone());
         self.string_ids.insert(text, id);
         id
@@ -54,8 +60,13 @@ impl Interner {
 
     pub fn write(&self, blocks: &mut BlockWriter<'_>, catalog: &mut Catalog) -> Result<()> {
         for page in self.strings.chunks(PAGE_ENTRIES) {
-            let fill = |out: &mut Vec<u8>| page.iter().for_each(|text| varint::put_sized(out, text.as_bytes()));
-            catalog.string_pages.push(blocks.put_with(Codec::Deflate, fill)?);
+            let fill = |out: &mut Vec<u8>| {
+                page.iter()
+                    .for_each(|text| varint::put_sized(out, text.as_bytes()))
+            };
+            catalog
+                .string_pages
+                .push(blocks.put_with(Codec::Deflate, fill)?);
         }
         for page in self.frames.chunks(PAGE_ENTRIES) {
             catalog.frame_pages.push(blocks.put(|out| {
@@ -70,7 +81,8 @@ impl Interner {
 }
 
 pub fn decode_strings(bytes: &[u8]) -> Option<Vec<Arc<str>>> {
-    let (mut bytes, mut strings) = (Decoder::new(bytes), Vec::new());
+    let mut bytes = Decoder::new(bytes);
+    let mut strings = Vec::new();
     while !bytes.rest().is_empty() && strings.len() < PAGE_ENTRIES {
         strings.push(std::str::from_utf8(bytes.sized()?).ok()?.into());
     }
@@ -80,8 +92,14 @@ pub fn decode_strings(bytes: &[u8]) -> Option<Vec<Arc<str>>> {
 pub fn decode_frames(bytes: &[u8]) -> Option<Vec<Frame>> {
     let mut columns = ColumnReader::new(bytes)?;
     let mut frames = vec![Frame::default(); columns.entries()];
-    columns.fill(&mut frames, |frame, caller| frame.caller = StackId(caller as u32))?;
-    columns.fill(&mut frames, |frame, function| frame.function = StringId(function as u32))?;
-    columns.fill(&mut frames, |frame, module| frame.module = StringId(module as u32))?;
+    columns.fill(&mut frames, |frame, caller| {
+        frame.caller = StackId(caller as u32)
+    })?;
+    columns.fill(&mut frames, |frame, function| {
+        frame.function = StringId(function as u32)
+    })?;
+    columns.fill(&mut frames, |frame, module| {
+        frame.module = StringId(module as u32)
+    })?;
     Some(frames)
 }

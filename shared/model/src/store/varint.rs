@@ -58,7 +58,8 @@ impl<'a> Decoder<'a> {
 
     #[inline]
     pub fn signed(&mut self) -> Option<i64> {
-        self.unsigned().map(|value| (value >> 1) as i64 ^ -((value & 1) as i64))
+        self.unsigned()
+            .map(|value| (value >> 1) as i64 ^ -((value & 1) as i64))
     }
 
     #[inline]

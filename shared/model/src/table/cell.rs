@@ -58,15 +58,24 @@ impl Cell {
             Self::Float(value) => (2, *value, *value as i64),
             Self::Text(_) => (3, 0.0, 0),
         };
-        let (left, right) = (rank(self), rank(other));
-        (left.0.cmp(&right.0).then(left.1.total_cmp(&right.1)).then(left.2.cmp(&right.2)))
-            .then_with(|| self.as_str().cmp(&other.as_str()))
+        let left = rank(self);
+        let right = rank(other);
+        (left
+            .0
+            .cmp(&right.0)
+            .then(left.1.total_cmp(&right.1))
+            .then(left.2.cmp(&right.2)))
+        .then_with(|| self.as_str().cmp(&other.as_str()))
     }
 
     /// The order of a sorted column, which has its empty cells last in both directions.
     #[doc(hidden)]
     pub fn compare_in_column(&self, other: &Self, is_descending: bool) -> Ordering {
-        let order = if is_descending { other.compare(self) } else { self.compare(other) };
+        let order = if is_descending {
+            other.compare(self)
+        } else {
+            self.compare(other)
+        };
         self.is_empty().cmp(&other.is_empty()).then(order)
     }
 
@@ -83,15 +92,21 @@ impl Cell {
             (Self::Int(value), Unit::Share) => Self::Float(*value as f64).for_people(unit),
             (Self::Int(value), _) => format_count(*value),
             (Self::Float(share), Unit::Share) => format!("{:.1}%", share * 100.0),
-            (Self::Float(value), _) if value.abs() >= 9e18 || (*value != 0.0 && value.abs() < 1e-3) => {
+            (Self::Float(value), _)
+                if value.abs() >= 9e18 || (*value != 0.0 && value.abs() < 1e-3) =>
+            {
                 format!("{value:.3e}")
             }
             (Self::Float(value), _)
-                if value.abs() >= 1e4 || matches!(unit, Unit::Duration | Unit::Time | Unit::Bytes) =>
+                if value.abs() >= 1e4
+                    || matches!(unit, Unit::Duration | Unit::Time | Unit::Bytes) =>
             {
                 Self::Int(value.round() as i64).for_people(unit)
             }
-            (Self::Float(value), _) => format!("{value:.3}").trim_end_matches('0').trim_end_matches('.').to_owned(),
+            (Self::Float(value), _) => format!("{value:.3}")
+                .trim_end_matches('0')
+                .trim_end_matches('.')
+                .to_owned(),
         }
     }
 }
@@ -164,14 +179,19 @@ pub fn format_bytes(bytes: i64) -> String {
 /// Escapes what could steer a terminal or reorder a line.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let steers = |character: char| {
-        character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        character.is_control()
+            || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
     if !text.contains(steers) {
         return text.into();
     }
     let mut escaped = String::new();
     for character in text.chars() {
-        if steers(character) { escaped.extend(character.escape_default()) } else { escaped.push(character) }
+        if steers(character) {
+            escaped.extend(character.escape_default())
+        } else {
+            escaped.push(character)
+        }
     }
     escaped.into()
 }
@@ -219,6 +239,9 @@ mod tests {
         assert_eq!(Cell::Int(-1_234_567).for_people(Unit::Count), "-1,234,567");
         assert_eq!(Cell::Int(3 << 19).for_people(Unit::Bytes), "1.5 MiB");
         assert_eq!(Cell::Float(20.0).for_people(Unit::Number), "20");
-        assert_eq!(Cell::from("a\x1b[2J\n").for_people(Unit::Text), "a\\u{1b}[2J\\n");
+        assert_eq!(
+            Cell::from("a\x1b[2J\n").for_people(Unit::Text),
+            "a\\u{1b}[2J\\n"
+        );
     }
 }

@@ -9,14 +9,23 @@ use super::{Cell, Table};
 
 /// Puts `'` before text that a spreadsheet would run as a formula.
 pub fn spreadsheet_safe(text: &str) -> Cow<'_, str> {
-    if text.starts_with(['=', '+', '-', '@', '\t', '\r']) { format!("'{text}").into() } else { text.into() }
+    if text.starts_with(['=', '+', '-', '@', '\t', '\r']) {
+        format!("'{text}").into()
+    } else {
+        text.into()
+    }
 }
 
 pub fn write_csv(table: &Table, has_header: bool, out: &mut dyn Write) -> io::Result<()> {
     let mut csv = csv::WriterBuilder::new().flexible(true).from_writer(out);
     if has_header {
-        csv.write_record(table.columns.iter().map(|column| spreadsheet_safe(&column.name).into_owned()))
-            .map_err(csv_error)?;
+        csv.write_record(
+            table
+                .columns
+                .iter()
+                .map(|column| spreadsheet_safe(&column.name).into_owned()),
+        )
+        .map_err(csv_error)?;
     }
     for row in &table.rows {
         let fields = row.cells.iter().map(|cell| match cell {
@@ -48,7 +57,11 @@ pub fn write_json(table: &Table, out: &mut dyn Write) -> io::Result<()> {
         let names = table.columns.iter().map(|column| &column.name);
         serde_json::Serializer::new(&mut *out).collect_map(names.zip(&row.cells))?;
     }
-    out.write_all(if table.rows.is_empty() { b"]\n" } else { b"\n]\n" })
+    out.write_all(if table.rows.is_empty() {
+        b"]\n"
+    } else {
+        b"\n]\n"
+    })
 }
 
 #[cfg(test)]
@@ -59,11 +72,18 @@ mod tests {
 
     #[test]
     fn csv_keeps_text_as_text_and_unknown_as_empty() {
-        let mut table = Table::new(&[("name", Unit::Text), ("delta", Unit::Number), ("total_ns", Unit::Duration)]);
+        let mut table = Table::new(&[
+            ("name", Unit::Text),
+            ("delta", Unit::Number),
+            ("total_ns", Unit::Duration),
+        ]);
         table.push(cells!["=SUM(A1,\"x\")", -5, None::<i64>]);
         let mut csv = Vec::new();
         write_csv(&table, true, &mut csv).unwrap();
 
-        assert_eq!(String::from_utf8(csv).unwrap(), "name,delta,total_ns\n\"'=SUM(A1,\"\"x\"\")\",-5,\n");
+        assert_eq!(
+            String::from_utf8(csv).unwrap(),
+            "name,delta,total_ns\n\"'=SUM(A1,\"\"x\"\")\",-5,\n"
+        );
     }
 }

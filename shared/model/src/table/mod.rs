@@ -43,7 +43,11 @@ pub struct Column {
 
 impl Column {
     pub fn new(name: &str, unit: Unit) -> Self {
-        Self { name: name.to_owned(), unit, is_detail: false }
+        Self {
+            name: name.to_owned(),
+            unit,
+            is_detail: false,
+        }
     }
 }
 
@@ -77,18 +81,32 @@ pub struct Table {
 
 impl Table {
     pub fn new(columns: &[(&str, Unit)]) -> Self {
-        Self { columns: columns.iter().map(|&(name, unit)| Column::new(name, unit)).collect(), ..Self::default() }
+        Self {
+            columns: columns
+                .iter()
+                .map(|&(name, unit)| Column::new(name, unit))
+                .collect(),
+            ..Self::default()
+        }
     }
 
     pub fn with_details(mut self, names: &[&str]) -> Self {
-        self.columns.iter_mut().for_each(|column| column.is_detail |= names.contains(&column.name.as_str()));
+        for column in self.columns.iter_mut() {
+            column.is_detail |= names.contains(&column.name.as_str());
+        }
         self
     }
 
     /// Returns the new row's link, to be filled in.
     pub fn push(&mut self, cells: Vec<Cell>) -> &mut Link {
         debug_assert_eq!(cells.len(), self.columns.len());
-        &mut self.rows.push_mut(TableRow { cells, link: Link::default() }).link
+        &mut self
+            .rows
+            .push_mut(TableRow {
+                cells,
+                link: Link::default(),
+            })
+            .link
     }
 
     /// Adds another table's rows, and those of its columns that this one lacks.
@@ -104,7 +122,9 @@ impl Table {
         self.notes.extend(other.notes);
         for row in other.rows {
             let mut cells = vec![Cell::Empty; self.columns.len()];
-            indexes.iter().zip(row.cells).for_each(|(&index, cell)| cells[index] = cell);
+            for (&index, cell) in indexes.iter().zip(row.cells) {
+                cells[index] = cell;
+            }
             *self.push(cells) = row.link;
         }
     }
@@ -113,7 +133,9 @@ impl Table {
     #[doc(hidden)]
     pub fn add_column(&mut self, column: Column, cell: impl Fn(&Self, usize) -> Cell) {
         let cells: Vec<Cell> = (0..self.rows.len()).map(|row| cell(self, row)).collect();
-        self.rows.iter_mut().zip(cells).for_each(|(row, cell)| row.cells.push(cell));
+        for (row, cell) in self.rows.iter_mut().zip(cells) {
+            row.cells.push(cell);
+        }
         self.columns.push(column);
     }
 
@@ -123,15 +145,22 @@ impl Table {
 
     /// Empty where there is no such row or column.
     pub fn cell(&self, row: usize, column: &str) -> &Cell {
-        let cell = self.rows.get(row).zip(self.column_index(column)).and_then(|(row, index)| row.cells.get(index));
+        let cell = self
+            .rows
+            .get(row)
+            .zip(self.column_index(column))
+            .and_then(|(row, index)| row.cells.get(index));
         cell.unwrap_or(&Cell::Empty)
     }
 
     /// A stable sort, with empty cells last in both directions.
     pub fn sort_by(&mut self, column: &str, is_descending: bool) {
-        let Some(index) = self.column_index(column) else { return };
+        let Some(index) = self.column_index(column) else {
+            return;
+        };
         self.rows.order_by(|left, right| {
-            let [left, right] = [left, right].map(|row| row.cells.get(index).unwrap_or(&Cell::Empty));
+            let [left, right] =
+                [left, right].map(|row| row.cells.get(index).unwrap_or(&Cell::Empty));
             left.compare_in_column(right, is_descending)
         });
     }
@@ -139,8 +168,11 @@ impl Table {
     /// Largest first, by the first column and then by the next. Rows that tie go by their own first cell.
     #[doc(hidden)]
     pub fn rank_by(&mut self, columns: &[&str]) {
-        self.rows.order_by(|left, right| left.cells[0].compare(&right.cells[0]));
-        columns.iter().rev().for_each(|column| self.sort_by(column, true));
+        self.rows
+            .order_by(|left, right| left.cells[0].compare(&right.cells[0]));
+        for column in columns.iter().rev() {
+            self.sort_by(column, true);
+        }
     }
 }
 

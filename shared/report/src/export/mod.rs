@@ -9,7 +9,9 @@ mod twl;
 #[cfg(test)]
 mod twl_tests;
 
-use tracewell_formats::export::{Exporter, Omissions, btf, chrome, edges, labels, omissions, perfetto, qtd, schedule};
+use tracewell_formats::export::{
+    Exporter, Omissions, btf, chrome, edges, labels, omissions, perfetto, qtd, schedule,
+};
 pub use twl::{is_twl, write_twl};
 
 pub const ALL: &[Exporter] = &[
@@ -29,5 +31,10 @@ pub fn find(name: &str) -> Option<&'static Exporter> {
 }
 
 pub fn for_file_name(name: &str) -> Option<&'static Exporter> {
-    ALL.iter().find(|exporter| exporter.extensions.iter().any(|extension| name.ends_with(extension)))
+    ALL.iter().find(|exporter| {
+        exporter
+            .extensions
+            .iter()
+            .any(|extension| name.ends_with(extension))
+    })
 }

@@ -17,24 +17,40 @@ use crate::sorting::Sorting;
 use crate::table::{Table, Unit, write_csv};
 use crate::{Error, Result, cells};
 
-pub const STAT: Exporter =
-    Exporter::new("stat", "Statistics of slices, as CSV", &[".stat.csv", ".csv"], |trace, out, _| {
-        write_stat(trace, out)
-    });
+pub const STAT: Exporter = Exporter::new(
+    "stat",
+    "Statistics of slices, as CSV",
+    &[".stat.csv", ".csv"],
+    |trace, out, _| write_stat(trace, out),
+);
 
-pub const MEM: Exporter =
-    Exporter::new("mem", "Live bytes by call site, as CSV", &[".mem.csv", "memory.csv"], |trace, out, _| {
-        write_mem(trace, out)
-    });
+pub const MEM: Exporter = Exporter::new(
+    "mem",
+    "Live bytes by call site, as CSV",
+    &[".mem.csv", "memory.csv"],
+    |trace, out, _| write_mem(trace, out),
+);
 
-pub const FOLDED: Exporter =
-    Exporter::new("folded", "Folded stacks", &[".folded", ".collapsed"], |trace, out, _| write_folded(trace, out));
+pub const FOLDED: Exporter = Exporter::new(
+    "folded",
+    "Folded stacks",
+    &[".folded", ".collapsed"],
+    |trace, out, _| write_folded(trace, out),
+);
 
 fn write_stat(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
-    let (catalog, kinds) = (trace.catalog(), [TrackKind::Slices, TrackKind::AsyncSlices, TrackKind::Syscalls]);
-    let is_carried =
-        |track: &Track| kinds.contains(&track.kind) && catalog.is_timed(track) && !is_seapi_frame(catalog, track);
-    let (mut texts, mut groups, mut endless) = (Texts::new(trace), FxHashMap::default(), 0u64);
+    let catalog = trace.catalog();
+    let kinds = [
+        TrackKind::Slices,
+        TrackKind::AsyncSlices,
+        TrackKind::Syscalls,
+    ];
+    let is_carried = |track: &Track| {
+        kinds.contains(&track.kind) && catalog.is_timed(track) && !is_seapi_frame(catalog, track)
+    };
+    let mut texts = Texts::new(trace);
+    let mut groups = FxHashMap::default();
+    let mut endless = 0u64;
     for (id, track) in timed(catalog, &kinds).filter(|(_, track)| is_carried(track)) {
         let is_numbered = is_from_seapi(catalog, track);
         each_row(trace, [(id, track)], |edge| {
@@ -42,43 +58,78 @@ fn write_stat(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
                 endless += 1;
                 return Ok(());
             }
-            let ((name, domain), dur_ns) = (texts.label(track, &edge.row)?, edge.row.dur_ns);
+            let (name, domain) = texts.label(track, &edge.row)?;
+            let dur_ns = edge.row.dur_ns;
             // SEAPI counts `name:123` as `name`.
-            let stem = name.rsplit_once(':').filter(|(_, number)| is_numbered && number.parse::<u64>().is_ok());
+            let stem = name
+                .rsplit_once(':')
+                .filter(|(_, number)| is_numbered && number.parse::<u64>().is_ok());
             let name = stem.map_or_else(|| name.clone(), |(stem, _)| stem.into());
-            let (min, max, total, count) = groups.entry((domain, name)).or_insert((dur_ns, dur_ns, 0i64, 0i64));
-            (*min, *max, *total, *count) =
-                (dur_ns.min(*min), dur_ns.max(*max), total.saturating_add(dur_ns), *count + 1);
+            let (min, max, total, count) = groups
+                .entry((domain, name))
+                .or_insert((dur_ns, dur_ns, 0i64, 0i64));
+            *min = dur_ns.min(*min);
+            *max = dur_ns.max(*max);
+            *total = total.saturating_add(dur_ns);
+            *count = *count + 1;
             Ok(())
         })?;
     }
     let columns = ["domain", "name", "min", "max", "avg", "total", "count"];
     let mut table = Table::new(&columns.map(|name| (name, Unit::Number)));
     for ((domain, name), (min, max, total, count)) in BTreeMap::from_iter(groups) {
-        table.push(cells![domain, name, min, max, total as f64 / count as f64, total, count]);
+        table.push(cells![
+            domain,
+            name,
+            min,
+            max,
+            total as f64 / count as f64,
+            total,
+            count
+        ]);
     }
     write_csv(&table, true, out).map_err(Error::Write)?;
     let mut omissions = omissions::unless(catalog, is_carried);
-    omissions.extend((endless > 0).then(|| format!("slices and calls with no known end are not counted ({endless})")));
+    omissions.extend(
+        (endless > 0)
+            .then(|| format!("slices and calls with no known end are not counted ({endless})")),
+    );
     Ok(omissions)
 }
 
 fn write_mem(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
     let memory = analysis::find("memory").filter(|memory| (memory.applies)(trace.catalog()));
-    let memory = memory.ok_or_else(|| Error::Unanswerable("this trace has no allocations to write".to_owned()))?;
+    let memory = memory
+        .ok_or_else(|| Error::Unanswerable("this trace has no allocations to write".to_owned()))?;
     let mut sites = trace.tables(memory.name)?;
     if sites.is_empty() {
         sites.push(memory.run(Query::new(trace))?);
     }
-    let (nested, mut by_name) = (bytes_of_nested_slices(trace)?, BTreeMap::<String, (i64, i64)>::new());
-    for (table, row) in sites.iter().flat_map(|table| (0..table.rows.len()).map(move |row| (table, row))) {
-        let (own, _) = by_name.entry(table.cell(row, "name").as_str().unwrap_or_default().to_owned()).or_default();
+    let nested = bytes_of_nested_slices(trace)?;
+    let mut by_name = BTreeMap::<String, (i64, i64)>::new();
+    for (table, row) in sites
+        .iter()
+        .flat_map(|table| (0..table.rows.len()).map(move |row| (table, row)))
+    {
+        let (own, _) = by_name
+            .entry(
+                table
+                    .cell(row, "name")
+                    .as_str()
+                    .unwrap_or_default()
+                    .to_owned(),
+            )
+            .or_default();
         *own = own.saturating_add(table.cell(row, "live_bytes").as_i64().unwrap_or(0));
     }
     for (&name, &bytes) in &nested {
         by_name.entry(trace.text(name)?.to_string()).or_default().1 = bytes;
     }
-    let mut table = Table::new(&[("name", Unit::Text), ("self", Unit::Bytes), ("children", Unit::Bytes)]);
+    let mut table = Table::new(&[
+        ("name", Unit::Text),
+        ("self", Unit::Bytes),
+        ("children", Unit::Bytes),
+    ]);
     for (name, (own, children)) in by_name {
         table.push(cells![name, own, (!nested.is_empty()).then_some(children)]);
     }
@@ -91,21 +142,36 @@ fn write_mem(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
 /// By slice name: the net bytes of the call sites that were slices inside it. Empty where no call site is a slice.
 fn bytes_of_nested_slices(trace: &Trace) -> Result<FxHashMap<StringId, i64>> {
     let kinds = [TrackKind::Slices, TrackKind::Instants];
-    let tracks = timed(trace.catalog(), &kinds).filter(|(_, track)| track.kind == kinds[0] || track.name == HEAP_TRACK);
-    let (mut open, mut bytes) = (Vec::<(RowId, Row, &Track)>::new(), FxHashMap::<StringId, i64>::default());
+    let tracks = timed(trace.catalog(), &kinds)
+        .filter(|(_, track)| track.kind == kinds[0] || track.name == HEAP_TRACK);
+    let mut open = Vec::<(RowId, Row, &Track)>::new();
+    let mut bytes = FxHashMap::<StringId, i64>::default();
     // By call site: the slices around it when it last ran, which also pay for what is freed later.
     let mut callers = FxHashMap::<StringId, Vec<StringId>>::default();
     each_edge(trace, tracks, |edge| {
         let site = edge.row.name_id();
-        match edge.args.int(BLOCK_BYTES).zip(edge.args.int(BLOCKS)).filter(|_| edge.track.kind == TrackKind::Instants) {
+        match edge
+            .args
+            .int(BLOCK_BYTES)
+            .zip(edge.args.int(BLOCKS))
+            .filter(|_| edge.track.kind == TrackKind::Instants)
+        {
             None if edge.is_end => open.retain(|(id, ..)| *id != edge.id),
             None if edge.track.kind == TrackKind::Instants => {}
-            None => open.push((edge.id, edge.row, &trace.catalog().tracks[edge.id.lane.track.0 as usize])),
+            None => open.push((
+                edge.id,
+                edge.row,
+                &trace.catalog().tracks[edge.id.lane.track.0 as usize],
+            )),
             Some((block_bytes, blocks)) => {
                 if let Some(index) = open.iter().rposition(|(_, row, _)| row.name_id() == site) {
-                    let around = open[..index].iter().filter(|(.., track)| track.owner == open[index].2.owner);
-                    let mut names: Vec<_> =
-                        around.map(|(_, row, _)| row.name_id()).filter(|&name| name != site).collect();
+                    let around = open[..index]
+                        .iter()
+                        .filter(|(.., track)| track.owner == open[index].2.owner);
+                    let mut names: Vec<_> = around
+                        .map(|(_, row, _)| row.name_id())
+                        .filter(|&name| name != site)
+                        .collect();
                     names.order();
                     names.dedup();
                     callers.insert(site, names);
@@ -123,8 +189,15 @@ fn bytes_of_nested_slices(trace: &Trace) -> Result<FxHashMap<StringId, i64>> {
 }
 
 fn write_folded(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
-    let nothing = || Error::Unanswerable("this trace has no samples and no slices, so it has no stacks".to_owned());
-    let measure = Measure::all_in(trace.catalog()).into_iter().next().ok_or_else(nothing)?;
+    let nothing = || {
+        Error::Unanswerable(
+            "this trace has no samples and no slices, so it has no stacks".to_owned(),
+        )
+    };
+    let measure = Measure::all_in(trace.catalog())
+        .into_iter()
+        .next()
+        .ok_or_else(nothing)?;
     let mut omissions = omissions::unless(trace.catalog(), |track| match &measure {
         Measure::Samples(event) => track.kind == TrackKind::Samples && track.name == *event,
         Measure::OffCpu => track.kind == TrackKind::OffCpuSamples,
@@ -133,10 +206,20 @@ fn write_folded(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
     if measure.unit_in(trace.catalog()) == Unit::Duration {
         omissions.push(format!("the counts are nanoseconds of {}", measure.name()));
     }
-    let paths =
-        Job::new(Query::new(trace), |query| async move { Paths::gather(&query, &measure, true).await }).finish()?;
-    let names: Vec<_> =
-        paths.functions.iter().map(|function| function.name.replace(';', ":").replace(char::is_control, " ")).collect();
+    let paths = Job::new(Query::new(trace), |query| async move {
+        Paths::gather(&query, &measure, true).await
+    })
+    .finish()?;
+    let names: Vec<_> = paths
+        .functions
+        .iter()
+        .map(|function| {
+            function
+                .name
+                .replace(';', ":")
+                .replace(char::is_control, " ")
+        })
+        .collect();
     let mut stack = Vec::new();
     for (index, depth) in paths.preorder(&paths.totals()) {
         stack.truncate(depth as usize);
@@ -145,8 +228,15 @@ fn write_folded(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
             writeln!(out, "{} {weight}", stack.join(";")).map_err(Error::Write)?;
         }
     }
-    if paths.functions.iter().zip(&names).any(|(function, name)| function.name != *name) {
-        omissions.push("in names, a semicolon became a colon and a control character a space".to_owned());
+    if paths
+        .functions
+        .iter()
+        .zip(&names)
+        .any(|(function, name)| function.name != *name)
+    {
+        omissions.push(
+            "in names, a semicolon became a colon and a control character a space".to_owned(),
+        );
     }
     Ok(omissions.into_iter().chain(paths.notes).collect())
 }

@@ -10,7 +10,15 @@ use crate::model::{Actor, Args, ArgsWriter, Number, Owner, Trace, TrackKind};
 use crate::source::ScratchSpace;
 use tracewell_testing::{build, import_bytes, ints, table, warnings};
 
-const NAMES: [&str; 7] = ["draw", "a,b", "say \"hi\"", "two\nlines", "<b>]]>", "=1+1", "é\\"];
+const NAMES: [&str; 7] = [
+    "draw",
+    "a,b",
+    "say \"hi\"",
+    "two\nlines",
+    "<b>]]>",
+    "=1+1",
+    "é\\",
+];
 /// Past what a double holds to the nanosecond.
 const EPOCH_NS: i64 = 1_735_689_600_000_000_001;
 
@@ -35,16 +43,20 @@ fn facts() -> impl Strategy<Value = Vec<(i64, usize, i64, Fact)>> {
         1 => proptest::num::f64::NORMAL.prop_map(|value| Fact::Counter(value.into())),
         1 => (0..20i64).prop_map(|dur_ns| Fact::Flow { dur_ns }),
     ];
-    proptest::collection::vec((1..4i64, 0..NAMES.len(), EPOCH_NS..EPOCH_NS + 40, fact), 1..40)
+    proptest::collection::vec(
+        (1..4i64, 0..NAMES.len(), EPOCH_NS..EPOCH_NS + 40, fact),
+        1..40,
+    )
 }
 
 fn trace_of(facts: &[(i64, usize, i64, Fact)]) -> Trace {
     build(|trace| {
         for (key, (tid, name, ts_ns, fact)) in (0..).zip(facts.iter().cloned()) {
-            let (task, other, label) =
-                (trace.task(tid), trace.task(tid % 3 + 1), Label::from(trace.string(NAMES[name])));
-            let (slices, instants) =
-                (trace.task_track(task, TrackKind::Slices), trace.task_track(task, TrackKind::Instants));
+            let task = trace.task(tid);
+            let other = trace.task(tid % 3 + 1);
+            let label = Label::from(trace.string(NAMES[name]));
+            let slices = trace.task_track(task, TrackKind::Slices);
+            let instants = trace.task_track(task, TrackKind::Instants);
             let mut args = ArgsWriter::default();
             args.text(NAMES[name], NAMES[0]).int("key", key as i64);
             match fact {
@@ -76,11 +88,22 @@ fn written(trace: &Trace, format: &str) -> Vec<u8> {
 
 /// Some columns of one of the SQL tables, sorted.
 fn select(trace: &Trace, table: &str, columns: &[&str]) -> Vec<String> {
-    let (table, mut rows) = (relational::TABLES.iter().find(|known| known.name == table).unwrap(), Vec::new());
+    let table = relational::TABLES
+        .iter()
+        .find(|known| known.name == table)
+        .unwrap();
+    let mut rows = Vec::new();
     let mut add = |row: &[Datum<'_>]| {
         assert_eq!(row.len(), table.columns.len());
-        let wanted = table.columns.iter().zip(row).filter(|((name, _), _)| columns.contains(name));
-        rows.push(format!("{:?}", wanted.map(|(_, datum)| datum).collect::<Vec<_>>()));
+        let wanted = table
+            .columns
+            .iter()
+            .zip(row)
+            .filter(|((name, _), _)| columns.contains(name));
+        rows.push(format!(
+            "{:?}",
+            wanted.map(|(_, datum)| datum).collect::<Vec<_>>()
+        ));
         Ok(())
     };
     (table.rows)(trace, &mut add).unwrap();
@@ -124,15 +147,31 @@ fn thread_states_come_back_through_switches_and_wakeups() {
         trace.wakeup(1025, reader.task().unwrap(), writer, WakePhase::Begun);
         trace.switch(1030, 1, Actor::Idle, Leaving::Preempted, reader);
         trace.switch(1040, 0, writer, Leaving::Blocked, Actor::Idle);
-        trace.wakeup(1060, writer.task().unwrap(), Actor::Interrupt, WakePhase::Begun);
+        trace.wakeup(
+            1060,
+            writer.task().unwrap(),
+            Actor::Interrupt,
+            WakePhase::Begun,
+        );
         trace.switch(1070, 1, reader, Leaving::Preempted, writer);
         trace.switch(1100, 1, writer, Leaving::Sleeping, reader);
     });
-    let columns = ["running_ns", "runnable_ns", "sleeping_ns", "blocked_ns", "switches", "wakeups"];
+    let columns = [
+        "running_ns",
+        "runnable_ns",
+        "sleeping_ns",
+        "blocked_ns",
+        "switches",
+        "wakeups",
+    ];
 
     for (format, writers_waits) in [("perfetto", [0, 20]), ("chrome", [0, 20]), ("btf", [20, 0])] {
         let tasks = table(&import_bytes(written(&trace, format)), "tasks");
-        assert_eq!(ints(&tasks, ("tid", 7), columns), [10 + 40, 5 + 30, 15, 0, 2, 1].map(Some), "{format}");
+        assert_eq!(
+            ints(&tasks, ("tid", 7), columns),
+            [10 + 40, 5 + 30, 15, 0, 2, 1].map(Some),
+            "{format}"
+        );
         let [sleeping_ns, blocked_ns] = writers_waits;
         assert_eq!(
             ints(&tasks, ("tid", 8), columns),
@@ -149,9 +188,21 @@ fn a_recording_of_some_tasks_comes_back_with_its_own_switches_and_threads() {
         for start_ns in [1000, 2000, 3000] {
             trace.wakeup(start_ns - 100, task, Actor::Other, WakePhase::Begun);
             trace.switch_in(start_ns, Some(0), Actor::Task(task));
-            trace.switch(start_ns + 10, 0, Actor::Task(task), Leaving::Preempted, Actor::Other);
+            trace.switch(
+                start_ns + 10,
+                0,
+                Actor::Task(task),
+                Leaving::Preempted,
+                Actor::Other,
+            );
             trace.switch_in(start_ns + 20, Some(0), Actor::Task(task));
-            trace.switch(start_ns + 30, 0, Actor::Task(task), Leaving::Sleeping, Actor::Unknown);
+            trace.switch(
+                start_ns + 30,
+                0,
+                Actor::Task(task),
+                Leaving::Sleeping,
+                Actor::Unknown,
+            );
         }
     });
 
@@ -169,9 +220,16 @@ fn samples_come_back_with_their_stacks() {
     );
 
     for format in ["perfetto", "chrome"] {
-        assert_eq!(table(&import_bytes(written(&trace, format)), "stacks"), table(&trace, "stacks"), "{format}");
+        assert_eq!(
+            table(&import_bytes(written(&trace, format)), "stacks"),
+            table(&trace, "stacks"),
+            "{format}"
+        );
     }
-    assert_eq!(written(&trace, "folded"), b"JavaScript;main 1\nJavaScript;main;x:y 2\n");
+    assert_eq!(
+        written(&trace, "folded"),
+        b"JavaScript;main 1\nJavaScript;main;x:y 2\n"
+    );
 }
 
 #[test]
@@ -185,5 +243,8 @@ fn a_parent_id_names_the_enclosing_slice() {
         "[Integer(3), Integer(10), Integer(2)]",
         "[Integer(4), Integer(15), Null]",
     ];
-    assert_eq!(select(&trace, "slices", &["id", "ts_ns", "parent_id"]), expected);
+    assert_eq!(
+        select(&trace, "slices", &["id", "ts_ns", "parent_id"]),
+        expected
+    );
 }

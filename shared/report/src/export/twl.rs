@@ -13,8 +13,9 @@ const ROWS_WORTH_ANSWERS: u64 = if cfg!(test) { 1000 } else { 200_000 };
 /// Copying the lanes and working out the answers each take memory for every track. From this many on, they take turns.
 const TRACKS_TOO_MANY_TO_OVERLAP: usize = 100_000;
 
-pub const EXPORTER: Exporter =
-    Exporter::new("twl", "Tracewell", &[".twl"], |trace, out, space| write_twl(trace, out, space).map(|()| Vec::new()));
+pub const EXPORTER: Exporter = Exporter::new("twl", "Tracewell", &[".twl"], |trace, out, space| {
+    write_twl(trace, out, space).map(|()| Vec::new())
+});
 
 /// Whether these bytes begin a `.twl` file.
 pub fn is_twl(mut file: impl Read) -> bool {
@@ -23,14 +24,23 @@ pub fn is_twl(mut file: impl Read) -> bool {
 }
 
 pub fn write_twl(trace: &Trace, out: &mut dyn Write, space: &ScratchSpace) -> Result<()> {
-    let is_large = trace.catalog().tracks.iter().map(Track::rows).fold(0, u64::saturating_add) >= ROWS_WORTH_ANSWERS;
+    let is_large = trace
+        .catalog()
+        .tracks
+        .iter()
+        .map(Track::rows)
+        .fold(0, u64::saturating_add)
+        >= ROWS_WORTH_ANSWERS;
     if !is_large {
         return store::save(trace, || Ok(Vec::new()), out, space);
     }
     let answers = || {
         let mut answers = analysis::answers_to_keep(&Query::new(trace))?;
         if let Some(overview) = analysis::activity::over_time(trace)? {
-            answers.push((analysis::activity::ANSWER.to_owned(), store::JsonBlock::of(&overview)?));
+            answers.push((
+                analysis::activity::ANSWER.to_owned(),
+                store::JsonBlock::of(&overview)?,
+            ));
         }
         Ok(answers)
     };

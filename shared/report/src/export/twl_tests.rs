@@ -15,7 +15,10 @@ use crate::table::Unit;
 use tracewell_model::time::Span;
 use tracewell_testing::{build, import_bytes, table};
 
-const LANE: LaneId = LaneId { track: TrackId(0), index: 0 };
+const LANE: LaneId = LaneId {
+    track: TrackId(0),
+    index: 0,
+};
 
 fn saved(trace: &Trace) -> Vec<u8> {
     let mut bytes = Vec::new();
@@ -49,7 +52,13 @@ fn slices(spans: &[(i64, i64)]) -> Trace {
         let track = trace.track(Owner::Global, TrackKind::Slices, "");
         for (index, &(start_ns, dur_ns)) in spans.iter().enumerate().rev() {
             let name = trace.string(&format!("slice {}", index % 1500));
-            trace.slice(track, start_ns, dur_ns, name.into(), ArgsWriter::default().int("index", index as i64).args());
+            trace.slice(
+                track,
+                start_ns,
+                dur_ns,
+                name.into(),
+                ArgsWriter::default().int("index", index as i64).args(),
+            );
         }
     })
 }
@@ -120,25 +129,46 @@ proptest! {
 fn a_counters_marks_keep_its_spike_and_the_value_before_the_window() {
     let trace = build(|trace| {
         let track = trace.track(Owner::Global, TrackKind::Counter, "depth");
-        (0..5000).for_each(|index| trace.counter(track, index * 100, if index == 777 { 1_000_000 } else { index }));
+        for index in 0..5000 {
+            trace.counter(
+                track,
+                index * 100,
+                if index == 777 { 1_000_000 } else { index },
+            );
+        }
     });
 
-    assert_eq!(trace.marks(LANE, Span::new(0, 500_000), 20).unwrap()[0].min_max_last(), [0.0, 1e6, 4999.0]);
-    assert_eq!(trace.marks(LANE, Span::new(250_010, 250_020), 0).unwrap()[0].min_max_last(), [2500.0; 3]);
+    assert_eq!(
+        trace.marks(LANE, Span::new(0, 500_000), 20).unwrap()[0].min_max_last(),
+        [0.0, 1e6, 4999.0]
+    );
+    assert_eq!(
+        trace.marks(LANE, Span::new(250_010, 250_020), 0).unwrap()[0].min_max_last(),
+        [2500.0; 3]
+    );
 }
 
 #[test]
 fn any_cut_or_changed_byte_of_a_file_is_an_error_that_names_it() {
     let bytes = saved(&slices(&[(0, 10), (2, 3)]));
     let read_all = |bytes: &[u8]| -> crate::Result<_> {
-        let trace = import::load(vec![Input::from_bytes("run.twl", bytes)], &Options::default())?;
+        let trace = import::load(
+            vec![Input::from_bytes("run.twl", bytes)],
+            &Options::default(),
+        )?;
         crate::export::write_twl(&trace, &mut Vec::new(), &ScratchSpace::default())
     };
     for index in 0..bytes.len() {
         let mut changed = bytes.clone();
         changed[index] ^= 0x10;
         for damaged in [&bytes[..index], &changed] {
-            assert!(read_all(damaged).unwrap_err().to_string().starts_with("run.twl"), "byte {index}");
+            assert!(
+                read_all(damaged)
+                    .unwrap_err()
+                    .to_string()
+                    .starts_with("run.twl"),
+                "byte {index}"
+            );
         }
     }
 }
@@ -156,7 +186,14 @@ fn many_threads(cmdline: &str) -> Trace {
                 trace.stat(task, "running_ns", Unit::Duration, number % 5);
             }
             for call in 0..2 + number % 2 {
-                trace.syscall(task, number + 10 * call, Some(number % 3), name, Outcome::Returned(0), Args::NONE);
+                trace.syscall(
+                    task,
+                    number + 10 * call,
+                    Some(number % 3),
+                    name,
+                    Outcome::Returned(0),
+                    Args::NONE,
+                );
             }
         }
     })
@@ -168,9 +205,20 @@ fn the_table_of_tasks_is_the_same_whether_it_is_made_whole_or_row_by_row() {
     let whole = table(&trace, "tasks");
     let reopened = import_bytes(saved(&trace));
 
-    assert!(reopened.catalog().answers.iter().any(|(name, _)| name.starts_with("tasks/")));
+    assert!(
+        reopened
+            .catalog()
+            .answers
+            .iter()
+            .any(|(name, _)| name.starts_with("tasks/"))
+    );
     assert_eq!(table(&reopened, "tasks"), whole);
-    assert_eq!(analysis::busiest_tasks(analysis::Query::new(&trace), 40).unwrap().rows, whole.rows[..40]);
+    assert_eq!(
+        analysis::busiest_tasks(analysis::Query::new(&trace), 40)
+            .unwrap()
+            .rows,
+        whole.rows[..40]
+    );
 }
 
 #[test]
@@ -179,9 +227,18 @@ fn threads_share_one_copy_of_their_command_line_before_and_after_saving() {
     let cmdline = format!("java -cp {}", "lib.jar:".repeat(2000));
     let trace = many_threads(&cmdline);
     for trace in [import_bytes(saved(&trace)), trace] {
-        let lines: Vec<_> = trace.catalog().tasks.iter().map(|task| task.cmdline.as_ref().unwrap()).collect();
+        let lines: Vec<_> = trace
+            .catalog()
+            .tasks
+            .iter()
+            .map(|task| task.cmdline.as_ref().unwrap())
+            .collect();
 
         assert_eq!(&**lines[600], cmdline);
-        assert!(lines.iter().all(|line| std::sync::Arc::ptr_eq(line, lines[0])));
+        assert!(
+            lines
+                .iter()
+                .all(|line| std::sync::Arc::ptr_eq(line, lines[0]))
+        );
     }
 }

@@ -51,8 +51,14 @@ extern "C" {
 
 /// The newest first.
 pub async fn titles() -> Vec<String> {
-    let names = cache_names().await.map_or_else(|_| Array::new(), JsCast::unchecked_into);
-    names.iter().rev().filter_map(|name| Some(name.as_string()?.strip_prefix(PREFIX)?.to_owned())).collect()
+    let names = cache_names()
+        .await
+        .map_or_else(|_| Array::new(), JsCast::unchecked_into);
+    names
+        .iter()
+        .rev()
+        .filter_map(|name| Some(name.as_string()?.strip_prefix(PREFIX)?.to_owned()))
+        .collect()
 }
 
 async fn forget(title: &str) {
@@ -88,8 +94,11 @@ pub fn keep_copy(app: App, title: String, files: &[Picked]) {
     forget_open_copy();
     kept.planned_copy.set_value(None);
     let local = |file: &Picked| Some((file.name.clone(), file.blob.as_deref()?.clone()));
-    let Some(files) = files.iter().map(local).collect::<Option<Vec<_>>>() else { return };
-    if files.len() > MAX_FILES || files.iter().map(|(_, blob)| blob.size()).sum::<f64>() > MAX_BYTES {
+    let Some(files) = files.iter().map(local).collect::<Option<Vec<_>>>() else {
+        return;
+    };
+    if files.len() > MAX_FILES || files.iter().map(|(_, blob)| blob.size()).sum::<f64>() > MAX_BYTES
+    {
         return;
     }
     kept.copies_planned.update_value(|count| *count += 1);
@@ -115,9 +124,17 @@ pub fn keep_copy(app: App, title: String, files: &[Picked]) {
 }
 
 pub async fn delete(app: App, deletion: Deletion) {
-    app.kept.planned_copy.update_value(|planned| _ = planned.take_if(|(title, _)| deletion.covers(title)));
-    let (deleted, remaining): (Vec<_>, Vec<_>) = titles().await.into_iter().partition(|title| deletion.covers(title));
-    if !remaining.iter().any(|title| Some(digest(title)) == digest_of_open_copy()) {
+    app.kept
+        .planned_copy
+        .update_value(|planned| _ = planned.take_if(|(title, _)| deletion.covers(title)));
+    let (deleted, remaining): (Vec<_>, Vec<_>) = titles()
+        .await
+        .into_iter()
+        .partition(|title| deletion.covers(title));
+    if !remaining
+        .iter()
+        .any(|title| Some(digest(title)) == digest_of_open_copy())
+    {
         forget_open_copy();
     }
     for title in deleted {
@@ -127,23 +144,43 @@ pub async fn delete(app: App, deletion: Deletion) {
 
 async fn copy(title: &str, files: Vec<(String, Blob)>) -> Result<(), JsValue> {
     forget(title).await;
-    let cache: Cache = open_cache(&format!("{PREFIX}{title}")).await?.unchecked_into();
+    let cache: Cache = open_cache(&format!("{PREFIX}{title}"))
+        .await?
+        .unchecked_into();
     for (index, (name, blob)) in files.iter().enumerate() {
         // The count shows a copy that the closing of its tab cut short.
-        let address = format!("{ADDRESS}{index}/{}?{}", files.len(), js_sys::encode_uri_component(name));
+        let address = format!(
+            "{ADDRESS}{index}/{}?{}",
+            files.len(),
+            js_sys::encode_uri_component(name)
+        );
         cache.put(&address, Response::new(blob)).await?;
     }
     Ok(())
 }
 
 async fn files_of(title: &str) -> Option<Vec<Picked>> {
-    let cache: Cache = open_cache(&format!("{PREFIX}{title}")).await.ok()?.unchecked_into();
-    let (requests, mut files) = (cache.keys().await.ok()?.unchecked_into::<Array>(), Vec::new());
+    let cache: Cache = open_cache(&format!("{PREFIX}{title}"))
+        .await
+        .ok()?
+        .unchecked_into();
+    let requests = cache.keys().await.ok()?.unchecked_into::<Array>();
+    let mut files = Vec::new();
     for request in requests.iter() {
         let address = Reflect::get(&request, &"url".into()).ok()?.as_string()?;
         let (_, name) = address.split_once(&format!("/{}?", requests.length()))?;
-        let blob = cache.find(&request).await.ok()?.unchecked_into::<Response>().blob().await.ok()?;
-        files.push(Picked::local(js_sys::decode_uri_component(name).ok()?.into(), blob.unchecked_into()));
+        let blob = cache
+            .find(&request)
+            .await
+            .ok()?
+            .unchecked_into::<Response>()
+            .blob()
+            .await
+            .ok()?;
+        files.push(Picked::local(
+            js_sys::decode_uri_component(name).ok()?.into(),
+            blob.unchecked_into(),
+        ));
     }
     Some(files).filter(|files| !files.is_empty())
 }
@@ -155,7 +192,9 @@ pub fn reopen(app: App, title: String) {
             None => {
                 forget(&title).await;
                 app.kept.changes.notify();
-                app.notice.set(Some(format!("The browser no longer has its copy of {title}. Open it again.")));
+                app.notice.set(Some(format!(
+                    "The browser no longer has its copy of {title}. Open it again."
+                )));
             }
         }
     });
@@ -163,15 +202,25 @@ pub fn reopen(app: App, title: String) {
 
 /// Call this on a page that names no trace. A reload keeps the fragment, which going to the viewer afresh does not.
 pub fn reopen_after_reload(app: App) {
-    let has_view = window().location().hash().is_ok_and(|fragment| !fragment.is_empty());
+    let has_view = window()
+        .location()
+        .hash()
+        .is_ok_and(|fragment| !fragment.is_empty());
     let wanted = digest_of_open_copy().filter(|_| has_view && app.kept.place == Place::Site);
     spawn_local(async move {
-        if let Some(title) = titles().await.into_iter().find(|title| Some(digest(title)) == wanted) {
+        if let Some(title) = titles()
+            .await
+            .into_iter()
+            .find(|title| Some(digest(title)) == wanted)
+        {
             return reopen(app, title);
         }
         forget_open_copy();
         if has_view {
-            app.notice.set(Some("No copy of the trace is kept here. Open it again, and its view returns.".to_owned()));
+            app.notice.set(Some(
+                "No copy of the trace is kept here. Open it again, and its view returns."
+                    .to_owned(),
+            ));
         }
     });
 }

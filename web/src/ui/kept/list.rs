@@ -21,12 +21,23 @@ struct Entry {
 
 /// The copies come first, from the newest to the oldest.
 async fn read_entries() -> Vec<Entry> {
-    let with_copy = |title| Entry { title, has_copy: true, pinned_tracks: Vec::new() };
+    let with_copy = |title| Entry {
+        title,
+        has_copy: true,
+        pinned_tracks: Vec::new(),
+    };
     let mut entries: Vec<Entry> = copies::titles().await.into_iter().map(with_copy).collect();
     for pin in pins::read() {
-        match entries.iter_mut().find(|entry| entry.title == pin.trace_title) {
+        match entries
+            .iter_mut()
+            .find(|entry| entry.title == pin.trace_title)
+        {
             Some(entry) => entry.pinned_tracks.push(pin.track),
-            None => entries.push(Entry { title: pin.trace_title, has_copy: false, pinned_tracks: vec![pin.track] }),
+            None => entries.push(Entry {
+                title: pin.trace_title,
+                has_copy: false,
+                pinned_tracks: vec![pin.track],
+            }),
         }
     }
     entries
@@ -47,7 +58,10 @@ fn entries(app: App) -> Memo<Vec<Entry>> {
 /// For the empty page.
 pub fn list(app: App) -> impl IntoView {
     let entries = entries(app);
-    move || (!entries.with(Vec::is_empty)).then(|| view! { <h3>{HEADING}</h3> {rows(app, entries.get())} })
+    move || {
+        (!entries.with(Vec::is_empty))
+            .then(|| view! { <h3>{HEADING}</h3> {rows(app, entries.get())} })
+    }
 }
 
 pub fn show_dialog(app: App) {
@@ -58,11 +72,14 @@ pub fn show_dialog(app: App) {
 
 pub fn dialog(app: App) -> impl IntoView {
     // Another tab may have kept or deleted something meanwhile.
-    listen(&window(), "focus", move |_: &web_sys::Event| app.kept.changes.notify());
+    listen(&window(), "focus", move |_: &web_sys::Event| {
+        app.kept.changes.notify()
+    });
     let entries = entries(app);
     let content = move || {
         if !app.kept.has_list() {
-            view! { <p class="muted">"This page keeps no copies of traces, and no pins."</p> }.into_any()
+            view! { <p class="muted">"This page keeps no copies of traces, and no pins."</p> }
+                .into_any()
         } else if entries.with(Vec::is_empty) {
             view! { <p class="muted">"No copies of traces are kept, and no pins."</p> }.into_any()
         } else {
@@ -94,8 +111,16 @@ fn rows(app: App, entries: Vec<Entry>) -> AnyView {
 }
 
 fn row(app: App, entry: Entry) -> impl IntoView {
-    let Entry { title, has_copy, pinned_tracks } = entry;
-    let label = if title.is_empty() { "Earlier traces".to_owned() } else { title.clone() };
+    let Entry {
+        title,
+        has_copy,
+        pinned_tracks,
+    } = entry;
+    let label = if title.is_empty() {
+        "Earlier traces".to_owned()
+    } else {
+        title.clone()
+    };
     let contents = match (has_copy, pinned_tracks.len()) {
         (true, 0) => "a copy".to_owned(),
         (true, 1) => "a copy and 1 pin".to_owned(),

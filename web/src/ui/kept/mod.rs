@@ -30,8 +30,13 @@ enum Place {
 
 impl Place {
     fn of(host: &Host) -> Self {
-        let is_from_agent = document().query_selector("meta[name=tracewell-temporary]").is_ok_and(|tag| tag.is_some());
-        let is_from_web = window().location().protocol().is_ok_and(|protocol| protocol.starts_with("http"));
+        let is_from_agent = document()
+            .query_selector("meta[name=tracewell-temporary]")
+            .is_ok_and(|tag| tag.is_some());
+        let is_from_web = window()
+            .location()
+            .protocol()
+            .is_ok_and(|protocol| protocol.starts_with("http"));
         if is_from_agent || !is_from_web {
             Self::Temporary
         } else if host.is_single_file() {

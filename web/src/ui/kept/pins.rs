@@ -21,15 +21,34 @@ pub struct Pin {
 pub fn read() -> Vec<Pin> {
     let parse = |line: &str| {
         let (track, title) = line.rsplit_once(SEPARATOR).unwrap_or((line, ""));
-        let trace_title = js_sys::decode_uri_component(title).map(String::from).unwrap_or_default();
-        Pin { track: track.to_owned(), trace_title }
+        let trace_title = js_sys::decode_uri_component(title)
+            .map(String::from)
+            .unwrap_or_default();
+        Pin {
+            track: track.to_owned(),
+            trace_title,
+        }
     };
-    dom::stored(STORAGE_KEY).unwrap_or_default().lines().map(parse).collect()
+    dom::stored(STORAGE_KEY)
+        .unwrap_or_default()
+        .lines()
+        .map(parse)
+        .collect()
 }
 
 fn write(pins: &[Pin]) {
-    let line = |pin: &Pin| format!("{}{SEPARATOR}{}", pin.track, js_sys::encode_uri_component(&pin.trace_title));
-    let lines: Vec<String> = pins.iter().filter(|pin| !pin.track.contains('\n')).map(line).collect();
+    let line = |pin: &Pin| {
+        format!(
+            "{}{SEPARATOR}{}",
+            pin.track,
+            js_sys::encode_uri_component(&pin.trace_title)
+        )
+    };
+    let lines: Vec<String> = pins
+        .iter()
+        .filter(|pin| !pin.track.contains('\n'))
+        .map(line)
+        .collect();
     if lines.is_empty() {
         dom::unstore(STORAGE_KEY);
     } else {
@@ -48,7 +67,10 @@ pub fn stored_pins(app: App) -> Vec<String> {
 /// Stores each pin that the user sets, and removes each that they take away. The pins that a trace opens with are not
 /// stored again, so a tab that is still open cannot bring back what was deleted in another.
 pub fn store_changes(app: App) {
-    let pinned = Memo::new(move |_| app.arrangement.with(|now| app.is_drawn.get().then(|| now.pinned.clone())));
+    let pinned = Memo::new(move |_| {
+        app.arrangement
+            .with(|now| app.is_drawn.get().then(|| now.pinned.clone()))
+    });
     Effect::new(move |before: Option<Option<Vec<String>>>| {
         let now = pinned.get()?;
         if let Some(before) = before.flatten() {
@@ -64,7 +86,10 @@ fn store_change(before: &[String], now: &[String], trace_title: &str) {
     pins.retain(|pin| now.contains(&pin.track) || !before.contains(&pin.track));
     for track in now.iter().filter(|track| !before.contains(track)) {
         if !pins.iter().any(|pin| pin.track == *track) {
-            pins.push(Pin { track: track.clone(), trace_title: trace_title.to_owned() });
+            pins.push(Pin {
+                track: track.clone(),
+                trace_title: trace_title.to_owned(),
+            });
         }
     }
     // The user may have reordered the pins.
@@ -78,5 +103,8 @@ pub fn delete(app: App, deletion: &Deletion) {
     let is_deleted = |pin: &Pin| pin.trace_title.is_empty() || deletion.covers(&pin.trace_title);
     let (deleted, remaining): (Vec<Pin>, Vec<Pin>) = read().into_iter().partition(is_deleted);
     write(&remaining);
-    app.arrangement.update(|now| now.pinned.retain(|track| !deleted.iter().any(|pin| pin.track == *track)));
+    app.arrangement.update(|now| {
+        now.pinned
+            .retain(|track| !deleted.iter().any(|pin| pin.track == *track))
+    });
 }

@@ -17,17 +17,32 @@ use crate::ui::state::App;
 use crate::ui::widgets::{picker, ticks, tooltip};
 
 pub fn flame_graph(app: App, measures: &[Measure]) -> AnyView {
-    let Some((request, controls)) = flame_controls(measures) else { return ().into_any() };
-    chart(app, "Flame graph", "Find functions", Signal::derive(move || Picture::Flame(request.get())), controls)
+    let Some((request, controls)) = flame_controls(measures) else {
+        return ().into_any();
+    };
+    chart(
+        app,
+        "Flame graph",
+        "Find functions",
+        Signal::derive(move || Picture::Flame(request.get())),
+        controls,
+    )
 }
 
 pub fn flame_controls(measures: &[Measure]) -> Option<(RwSignal<TreeRequest>, AnyView)> {
     let request = RwSignal::new(TreeRequest::new(measures.first()?.clone()));
-    let measures = measures.iter().map(|measure| (measure.clone(), measure.name().to_owned())).collect();
-    let directions = vec![(Direction::TopDown, "Top-down"), (Direction::BottomUp, "Bottom-up")];
-    let (measure, direction) =
-        (Signal::derive(move || request.get().measure), Signal::derive(move || request.get().direction));
-    let split = move |event| request.update(|request| request.by_thread = event_target_checked(&event));
+    let measures = measures
+        .iter()
+        .map(|measure| (measure.clone(), measure.name().to_owned()))
+        .collect();
+    let directions = vec![
+        (Direction::TopDown, "Top-down"),
+        (Direction::BottomUp, "Bottom-up"),
+    ];
+    let measure = Signal::derive(move || request.get().measure);
+    let direction = Signal::derive(move || request.get().direction);
+    let split =
+        move |event| request.update(|request| request.by_thread = event_target_checked(&event));
     let controls = view! {
         {picker("What a frame's width measures", measures, measure, move |measure| request.update(|request| request.measure = measure))}
         {picker("Direction", directions, direction, move |direction| request.update(|request| request.direction = direction))}
@@ -40,16 +55,21 @@ pub fn flame_controls(measures: &[Measure]) -> Option<(RwSignal<TreeRequest>, An
 pub fn heat_map(app: App, analysis: &'static Analysis, choices: Choices) -> AnyView {
     let is_table = RwSignal::new(false);
     let switch = move || {
-        picker("Show as", vec![(false, "Heat map"), (true, "Table")], is_table.into(), move |chosen| {
-            is_table.set(chosen)
-        })
+        picker(
+            "Show as",
+            vec![(false, "Heat map"), (true, "Table")],
+            is_table.into(),
+            move |chosen| is_table.set(chosen),
+        )
     };
     let content = move || {
         if is_table.get() {
             return untrack(|| table::of_analysis(app, analysis, choices, switch()));
         }
-        let bin =
-            analysis.options.iter().map(|setting| settings::control(setting, choices.settings, Some("automatic")));
+        let bin = analysis
+            .options
+            .iter()
+            .map(|setting| settings::control(setting, choices.settings, Some("automatic")));
         let controls = view! { {switch()} {bin.collect_view()} };
         untrack(|| {
             chart(
@@ -71,15 +91,22 @@ pub fn chart(
     picture: Signal<Picture>,
     controls: AnyView,
 ) -> AnyView {
-    let (scroller, stage, canvas) =
-        (NodeRef::<html::Div>::new(), NodeRef::<html::Div>::new(), NodeRef::<html::Canvas>::new());
-    let (scroller_size, size) = (dom::size_of(scroller), dom::size_of(stage));
-    let (scroll_px, focus, search) = (RwSignal::new(0.0), RwSignal::new(None), RwSignal::new(String::new()));
-    let (chart, trouble, hovered) =
-        (RwSignal::new(Arc::<Chart>::default()), RwSignal::new(None), RwSignal::new(None::<Spot>));
-    let (pointer, is_heat) = (RwSignal::new(None), matches!(picture.get_untracked(), Picture::Heat(_)));
+    let scroller = NodeRef::<html::Div>::new();
+    let stage = NodeRef::<html::Div>::new();
+    let canvas = NodeRef::<html::Canvas>::new();
+    let scroller_size = dom::size_of(scroller);
+    let size = dom::size_of(stage);
+    let scroll_px = RwSignal::new(0.0);
+    let focus = RwSignal::new(None);
+    let search = RwSignal::new(String::new());
+    let chart = RwSignal::new(Arc::<Chart>::default());
+    let trouble = RwSignal::new(None);
+    let hovered = RwSignal::new(None::<Spot>);
+    let pointer = RwSignal::new(None);
+    let is_heat = matches!(picture.get_untracked(), Picture::Heat(_));
     let lens = move || {
-        let (size, scroll_px) = (size.get(), scroll_px.get());
+        let size = size.get();
+        let scroll_px = scroll_px.get();
         let columns = size.in_device_pixels().0 as u16;
         Lens {
             width_px: size.width_px,
@@ -96,41 +123,63 @@ pub fn chart(
         focus.set(None);
     });
     Effect::new(move || {
-        app.try_ask(Request::Chart(picture.get(), app.range.get(), lens()), move |reply: Result<Chart, String>| {
-            trouble.try_set(reply.as_ref().err().cloned());
-            chart.try_set(Arc::new(reply.unwrap_or_default()));
-            app.finish_without_timeline();
-        });
+        app.try_ask(
+            Request::Chart(picture.get(), app.range.get(), lens()),
+            move |reply: Result<Chart, String>| {
+                trouble.try_set(reply.as_ref().err().cloned());
+                chart.try_set(Arc::new(reply.unwrap_or_default()));
+                app.finish_without_timeline();
+            },
+        );
     });
     dom::effect(move || {
-        let (mut pixels, size, chart, theme, scroll_px) =
-            (Pixels::default(), size.get(), chart.get(), app.theme.get(), scroll_px.get());
+        let mut pixels = Pixels::default();
+        let size = size.get();
+        let chart = chart.get();
+        let theme = app.theme.get();
+        let scroll_px = scroll_px.get();
         let context = dom::context_of(&canvas.get()?, size)?;
         pixels.reset(size.in_device_pixels(), size.scale, theme, &[]);
         pixels.map(chart.viewport, chart.columns, chart.viewport);
-        chart.strips.iter().for_each(|(_, strip)| pixels.draw(strip, -scroll_px));
+        for (_, strip) in chart.strips.iter() {
+            pixels.draw(strip, -scroll_px);
+        }
         dom::put_pixels(&context, &pixels, size);
         context.set_fill_style_str(&theme.css(Ink::TEXT));
         for (_, strip) in &chart.strips {
-            app.labels.write_strip(&context, strip, -scroll_px, chart.viewport, size.width_px);
+            app.labels
+                .write_strip(&context, strip, -scroll_px, chart.viewport, size.width_px);
         }
         Some(())
     });
 
-    let place =
-        move |event: &MouseEvent| stage.get_untracked().map(|stage| dom::place_on(&stage, event)).unwrap_or_default();
+    let place = move |event: &MouseEvent| {
+        stage
+            .get_untracked()
+            .map(|stage| dom::place_on(&stage, event))
+            .unwrap_or_default()
+    };
     let hover = move |event: MouseEvent| {
         let (share, y_px) = place(&event);
         pointer.set(Some((event.client_x(), event.client_y())));
-        app.ask(Request::Spot(untrack(lens), share, y_px), move |spot: Option<Spot>| _ = hovered.try_set(spot));
+        app.ask(
+            Request::Spot(untrack(lens), share, y_px),
+            move |spot: Option<Spot>| _ = hovered.try_set(spot),
+        );
     };
     let click = move |event: MouseEvent| {
         let (share, y_px) = place(&event);
-        app.ask(Request::Choose(untrack(lens), share, y_px), move |spot: Option<Spot>| match spot {
-            Some(Spot { target: Some(target), .. }) => app.go_to(target),
-            Some(Spot { node, .. }) => _ = focus.try_set(node),
-            None => {}
-        });
+        app.ask(
+            Request::Choose(untrack(lens), share, y_px),
+            move |spot: Option<Spot>| match spot {
+                Some(Spot {
+                    target: Some(target),
+                    ..
+                }) => app.go_to(target),
+                Some(Spot { node, .. }) => _ = focus.try_set(node),
+                None => {}
+            },
+        );
     };
     let titles = move || {
         let title = |(text, strip): &(String, tracewell_view::timeline::Strip)| {
@@ -139,7 +188,11 @@ pub fn chart(
         chart.get().strips.iter().map(title).collect_view()
     };
     let ticks = move || ticks(chart.get().viewport, size.get().width_px, app.clock.get());
-    let base = move || Ruler::new(chart.get().viewport, 0.0, app.clock.get()).base.map(|base| base + " +");
+    let base = move || {
+        Ruler::new(chart.get().viewport, 0.0, app.clock.get())
+            .base
+            .map(|base| base + " +")
+    };
     view! {
         <div class="controls">
             {filter_box(search_label, search.into(), move |text| search.set(text))}

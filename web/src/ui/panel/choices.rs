@@ -17,23 +17,37 @@ pub struct TabChoices(Vec<(&'static str, Choices)>);
 
 impl TabChoices {
     pub fn new() -> Self {
-        let tabs = analysis::ALL.iter().map(|analysis| analysis.name).chain([CHANGES_TAB, EVENTS_TAB, SQL_TAB]);
+        let tabs = analysis::ALL.iter().map(|analysis| analysis.name).chain([
+            CHANGES_TAB,
+            EVENTS_TAB,
+            SQL_TAB,
+        ]);
         Self(tabs.map(|tab| (tab, Choices::default())).collect())
     }
 
     /// `None` for a tab with no table.
     pub fn of(&self, tab: &str) -> Option<Choices> {
-        self.0.iter().find(|(name, _)| *name == tab).map(|&(_, choices)| choices)
+        self.0
+            .iter()
+            .find(|(name, _)| *name == tab)
+            .map(|&(_, choices)| choices)
     }
 
     pub fn reset(&self) {
-        self.0.iter().for_each(|(_, choices)| choices.apply(&[]));
+        for (_, choices) in self.0.iter() {
+            choices.apply(&[]);
+        }
     }
 }
 
 impl Choices {
     pub fn pairs(self) -> Vec<(&'static str, String)> {
-        let View { filter, sort, shape, .. } = self.view.get();
+        let View {
+            filter,
+            sort,
+            shape,
+            ..
+        } = self.view.get();
         let mut pairs = vec![("rows", filter)];
         pairs.extend(sort.map(|(column, descends)| (if descends { "down" } else { "up" }, column)));
         pairs.extend(match shape {
@@ -41,21 +55,29 @@ impl Choices {
             Shape::ProcessTree => Some(("tree", "processes".to_owned())),
             Shape::GroupedBy(column) => Some(("by", column)),
         });
-        pairs.extend(self.settings.get().into_iter().map(|(name, value)| ("set", format!("{name}={value}"))));
+        pairs.extend(
+            self.settings
+                .get()
+                .into_iter()
+                .map(|(name, value)| ("set", format!("{name}={value}"))),
+        );
         pairs
     }
 
     pub fn apply(self, pairs: &[(String, String)]) {
-        let (mut settings, mut view) = (Vec::new(), View::default());
+        let mut settings = Vec::new();
+        let mut view = View::default();
         for (key, value) in pairs.iter().cloned() {
             match key.as_str() {
                 "rows" => view.filter = value,
                 "up" | "down" => view.sort = Some((value, key == "down")),
                 "tree" => view.shape = Shape::ProcessTree,
                 "by" => view.shape = Shape::GroupedBy(value),
-                "set" => {
-                    settings.extend(value.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())))
-                }
+                "set" => settings.extend(
+                    value
+                        .split_once('=')
+                        .map(|(name, value)| (name.to_owned(), value.to_owned())),
+                ),
                 _ => {}
             }
         }

@@ -14,21 +14,32 @@ use crate::ui::widgets::{histogram, icon_button};
 
 pub fn details(app: App) -> impl IntoView {
     let selected = Memo::new(move |_| app.selected.get());
-    let (details, comparison) = (RwSignal::new(None::<(RowId, Details)>), RwSignal::new(None::<(RowId, Comparison)>));
+    let details = RwSignal::new(None::<(RowId, Details)>);
+    let comparison = RwSignal::new(None::<(RowId, Comparison)>);
     Effect::new(move || match selected.get() {
-        Some(id) => {
-            app.ask(Request::Details(id, app.colouring.get()), move |reply| _ = details.try_set(Some((id, reply))))
-        }
+        Some(id) => app.ask(Request::Details(id, app.colouring.get()), move |reply| {
+            _ = details.try_set(Some((id, reply)))
+        }),
         None => details.set(None),
     });
     dom::effect(move || {
         let id = selected.get()?;
-        let show = move |reply: Option<Comparison>| _ = comparison.try_set(reply.map(|reply| (id, reply)));
+        let show =
+            move |reply: Option<Comparison>| _ = comparison.try_set(reply.map(|reply| (id, reply)));
         app.ask(Request::Compare(id, app.range.get()), show);
         Some(())
     });
     move || {
-        let (id, Details { kind, title, ink, span, sections }) = selected.get().and(details.get())?;
+        let (
+            id,
+            Details {
+                kind,
+                title,
+                ink,
+                span,
+                sections,
+            },
+        ) = selected.get().and(details.get())?;
         let sections = sections.into_iter().enumerate().map(|(index, (heading, entries))| {
             let start = (index == 0)
                 .then(|| view! { <dt>"Start"</dt><dd>{move || app.clock.get().format_in_full(span.start_ns)}</dd> });
@@ -38,7 +49,10 @@ pub fn details(app: App) -> impl IntoView {
             }
         });
         let others = move || {
-            comparison.get().filter(|(of, _)| *of == id).map(|(_, comparison)| others(app, id, span, &comparison))
+            comparison
+                .get()
+                .filter(|(of, _)| *of == id)
+                .map(|(_, comparison)| others(app, id, span, &comparison))
         };
         Some(view! {
             <aside class="details" aria-label="Details" tabindex="0">
@@ -58,9 +72,21 @@ pub fn details(app: App) -> impl IntoView {
     }
 }
 
-fn entry(app: App, Entry { label, value, depth, target, ink }: Entry) -> impl IntoView {
+fn entry(
+    app: App,
+    Entry {
+        label,
+        value,
+        depth,
+        target,
+        ink,
+    }: Entry,
+) -> impl IntoView {
     let value = match target {
-        Some(target) => view! { <button class="link" on:click=move |_| app.go_to(target)>{value}</button> }.into_any(),
+        Some(target) => {
+            view! { <button class="link" on:click=move |_| app.go_to(target)>{value}</button> }
+                .into_any()
+        }
         None => value.into_any(),
     };
     view! {
@@ -71,14 +97,22 @@ fn entry(app: App, Entry { label, value, depth, target, ink }: Entry) -> impl In
 
 fn others(app: App, id: RowId, span: Span, comparison: &Comparison) -> impl IntoView + use<> {
     let list = move |durations| {
-        app.event_filter.set(EventFilter { like: Some(id), durations, ..EventFilter::default() });
+        app.event_filter.set(EventFilter {
+            like: Some(id),
+            durations,
+            ..EventFilter::default()
+        });
         app.tab.set(super::EVENTS_TAB.to_owned());
     };
-    let (count, mean) = (format_count(comparison.count as i64), format_duration(comparison.mean_ns));
+    let count = format_count(comparison.count as i64);
+    let mean = format_duration(comparison.mean_ns);
     let verdict = match comparison.longer {
         Some(0) if comparison.count == 1 => "The only one.".to_owned(),
         Some(0) => format!("The longest of {count}; their mean is {mean}."),
-        Some(longer) => format!("Shorter than {} of {count}; their mean is {mean}.", format_count(longer as i64)),
+        Some(longer) => format!(
+            "Shorter than {} of {count}; their mean is {mean}.",
+            format_count(longer as i64)
+        ),
         None => format!("{count} have a duration; their mean is {mean}."),
     };
     let own = Span::new(span.duration_ns(), span.duration_ns());

@@ -10,9 +10,24 @@ use crate::ui::state::App;
 
 pub fn files(app: App, summary: &Summary) -> AnyView {
     app.finish_without_timeline();
-    let offsets_ns = StoredValue::new(summary.parts.iter().map(|part| part.offset_ns).collect::<Vec<_>>());
-    let aligned_ns: Vec<i64> = summary.parts.iter().map(|part| part.aligning_offset_ns.unwrap_or(0)).collect();
-    let can_shift = summary.parts.iter().filter(|part| part.aligning_offset_ns.is_some()).count() > 1;
+    let offsets_ns = StoredValue::new(
+        summary
+            .parts
+            .iter()
+            .map(|part| part.offset_ns)
+            .collect::<Vec<_>>(),
+    );
+    let aligned_ns: Vec<i64> = summary
+        .parts
+        .iter()
+        .map(|part| part.aligning_offset_ns.unwrap_or(0))
+        .collect();
+    let can_shift = summary
+        .parts
+        .iter()
+        .filter(|part| part.aligning_offset_ns.is_some())
+        .count()
+        > 1;
 
     let part = |(index, part): (usize, &Part)| {
         let shift = move |event| match parse_duration(event_target_value(&event).trim()) {
@@ -25,10 +40,15 @@ pub fn files(app: App, summary: &Summary) -> AnyView {
             Err(error) => app.fail(error.to_string()),
         };
         let offset = (can_shift && part.aligning_offset_ns.is_some()).then(|| {
-            let (label, text) = (format!("Offset of {}", part.name), format!("{}s", format_seconds(part.offset_ns)));
+            let label = format!("Offset of {}", part.name);
+let text = format!("{}s", format_seconds(part.offset_ns));
             view! { <dt>"offset"</dt><dd><input aria-label=label value=text on:change=shift /></dd> }
         });
-        let facts = part.facts.iter().cloned().map(|(key, value)| view! { <dt>{key}</dt><dd>{value}</dd> });
+        let facts = part
+            .facts
+            .iter()
+            .cloned()
+            .map(|(key, value)| view! { <dt>{key}</dt><dd>{value}</dd> });
         view! {
             <article>
                 <h2>{part.name.clone()}</h2>
@@ -37,12 +57,19 @@ pub fn files(app: App, summary: &Summary) -> AnyView {
             </article>
         }
     };
-    let hatched = if summary.lost.is_empty() { "" } else { " Those stretches are hatched on the timeline." };
+    let hatched = if summary.lost.is_empty() {
+        ""
+    } else {
+        " Those stretches are hatched on the timeline."
+    };
     let losses = summary
         .losses
         .as_ref()
         .map(|losses| format!("The tracer reports {losses}, so totals may be too low.{hatched}"));
-    let troubles: Vec<String> = losses.into_iter().chain(summary.warnings.iter().cloned()).collect();
+    let troubles: Vec<String> = losses
+        .into_iter()
+        .chain(summary.warnings.iter().cloned())
+        .collect();
     view! {
         <div class="controls">
             <button hidden=app.is_before on:click=move |_| pick(app, "pick-files", Purpose::Add)>"Add files"</button>

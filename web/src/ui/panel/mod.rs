@@ -33,29 +33,49 @@ pub const FILES_TAB: &str = "files";
 
 /// Their names and titles.
 pub fn tabs(summary: &Summary) -> Vec<(&'static str, &'static str)> {
-    let analyses =
-        summary.analyses.iter().filter_map(|name| analysis::find(name)).map(|found| (found.name, found.title));
+    let analyses = summary
+        .analyses
+        .iter()
+        .filter_map(|name| analysis::find(name))
+        .map(|found| (found.name, found.title));
     let own = [
         (FLAME_TAB, "Flame graph", !summary.measures.is_empty()),
         (EVENTS_TAB, "Events", summary.has_events),
         (FILES_TAB, "Files", true),
         (SQL_TAB, "SQL", true),
     ];
-    analyses.chain(own.into_iter().filter_map(|(name, title, applies)| applies.then_some((name, title)))).collect()
+    analyses
+        .chain(
+            own.into_iter()
+                .filter_map(|(name, title, applies)| applies.then_some((name, title))),
+        )
+        .collect()
 }
 
 /// The first stands in for one that the trace does not have.
 pub fn open_tab(app: App) -> &'static str {
-    let tabs =
-        [changes::tabs(app), app.summary.with(|summary| summary.as_deref().map(tabs)).unwrap_or_default()].concat();
-    tabs.iter().find(|(name, _)| app.tab.with(|tab| tab == name)).or(tabs.first()).map_or("", |&(name, _)| name)
+    let tabs = [
+        changes::tabs(app),
+        app.summary
+            .with(|summary| summary.as_deref().map(tabs))
+            .unwrap_or_default(),
+    ]
+    .concat();
+    tabs.iter()
+        .find(|(name, _)| app.tab.with(|tab| tab == name))
+        .or(tabs.first())
+        .map_or("", |&(name, _)| name)
 }
 
 pub fn panel(app: App, summary: Arc<Summary>) -> impl IntoView {
     sql::load_tracks(app);
     let tabs = StoredValue::new([changes::tabs(app), tabs(&summary)].concat());
     let current = Memo::new(move |_| {
-        tabs.with_value(|tabs| tabs.iter().position(|(name, _)| app.tab.with(|tab| tab == name)).unwrap_or(0))
+        tabs.with_value(|tabs| {
+            tabs.iter()
+                .position(|(name, _)| app.tab.with(|tab| tab == name))
+                .unwrap_or(0)
+        })
     });
     let choose = move |index: usize| {
         let (name, _) = tabs.with_value(|tabs| tabs[index % tabs.len()]);
@@ -85,7 +105,8 @@ pub fn panel(app: App, summary: Arc<Summary>) -> impl IntoView {
             </button>
         }
     };
-    let (has_timeline, has_states) = (summary.span.is_some(), summary.has_states);
+    let has_timeline = summary.span.is_some();
+    let has_states = summary.has_states;
     let content = move || {
         let (name, title) = tabs.with_value(|tabs| tabs[current.get()]);
         let choices = app.choices.of(name).unwrap_or_default();
@@ -101,10 +122,18 @@ pub fn panel(app: App, summary: Arc<Summary>) -> impl IntoView {
         })
     };
 
-    let share = RwSignal::new(dom::stored("panel").and_then(|share| share.parse().ok()).unwrap_or(0.36));
+    let share = RwSignal::new(
+        dom::stored("panel")
+            .and_then(|share| share.parse().ok())
+            .unwrap_or(0.36),
+    );
     let hides_tables = app.sides()[1].hides_tables;
     // Whatever asks for a tab wants to see it.
-    Effect::watch(move || (app.tab.track(), share.track()), move |_, _, _| hides_tables.set(false), false);
+    Effect::watch(
+        move || (app.tab.track(), share.track()),
+        move |_, _, _| hides_tables.set(false),
+        false,
+    );
     let is_hidden = move || has_timeline && hides_tables.get();
     let height = move || {
         percent(if is_hidden() {
@@ -115,7 +144,8 @@ pub fn panel(app: App, summary: Arc<Summary>) -> impl IntoView {
             1.0
         })
     };
-    let legend = State::ALL.map(|state| view! { <span>{app.swatch(Ink::of_state(state))}{state.name()}</span> });
+    let legend = State::ALL
+        .map(|state| view! { <span>{app.swatch(Ink::of_state(state))}{state.name()}</span> });
     view! {
         <section class="panel" aria-label="Tables" style:height=height>
             {has_timeline.then(|| splitter(share))}
@@ -154,7 +184,12 @@ fn splitter(share: RwSignal<f64>) -> impl IntoView {
         dom::store("panel", &share.get_untracked().to_string());
     };
     let follow = move |event: PointerEvent| {
-        if let Some(main) = document().query_selector("main").ok().flatten().filter(|_| event.buttons() == 1) {
+        if let Some(main) = document()
+            .query_selector("main")
+            .ok()
+            .flatten()
+            .filter(|_| event.buttons() == 1)
+        {
             resize(1.0 - dom::place_on(&main, &event).1 / f64::from(main.client_height()));
         }
     };

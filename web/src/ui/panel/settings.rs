@@ -8,10 +8,17 @@ use crate::ui::widgets::picker;
 pub type Settings = RwSignal<Vec<(String, String)>>;
 
 /// `default` is what an empty text stands for, if not what the analysis says.
-pub fn control(setting: &'static Setting, settings: Settings, default: Option<&'static str>) -> AnyView {
+pub fn control(
+    setting: &'static Setting,
+    settings: Settings,
+    default: Option<&'static str>,
+) -> AnyView {
     let values = move || {
         settings.with(|all| {
-            all.iter().filter(|(name, _)| name == setting.name).map(|(_, value)| value.clone()).collect::<Vec<_>>()
+            all.iter()
+                .filter(|(name, _)| name == setting.name)
+                .map(|(_, value)| value.clone())
+                .collect::<Vec<_>>()
         })
     };
     let set = move |values: Vec<&str>| {
@@ -28,25 +35,49 @@ pub fn control(setting: &'static Setting, settings: Settings, default: Option<&'
     let label = setting.name.replace('-', " ");
     match setting.kind {
         SettingKind::Switch => {
-            let toggle = move |event| set(Vec::from_iter(event_target_checked(&event).then_some("true")));
+            let toggle = move |event| {
+                set(Vec::from_iter(
+                    event_target_checked(&event).then_some("true"),
+                ))
+            };
             view! { <label title=setting.help><input type="checkbox" prop:checked=move || !values().is_empty() on:change=toggle />{label}</label> }.into_any()
         }
         SettingKind::Choice(choices) => {
             let chosen = Signal::derive(move || {
-                choices.iter().position(|choice| values().iter().any(|value| value == choice)).unwrap_or(0)
+                choices
+                    .iter()
+                    .position(|choice| values().iter().any(|value| value == choice))
+                    .unwrap_or(0)
             });
             // The default is left unsaid, so that an answer that the file carries can be used.
-            let choose = move |index: usize| set(Vec::from_iter((index > 0).then(|| choices[index])));
-            let picker = picker(setting.help, choices.iter().copied().enumerate().collect(), chosen, choose);
+            let choose =
+                move |index: usize| set(Vec::from_iter((index > 0).then(|| choices[index])));
+            let picker = picker(
+                setting.help,
+                choices.iter().copied().enumerate().collect(),
+                chosen,
+                choose,
+            );
             view! { <label>{label}{picker}</label> }.into_any()
         }
         SettingKind::Text { placeholder } | SettingKind::List { placeholder } => {
             let is_list = matches!(setting.kind, SettingKind::List { .. });
             let change = move |event| {
                 let text = event_target_value(&event);
-                set(text.split(|letter| is_list && letter == ',').map(str::trim).collect());
+                set(text
+                    .split(|letter| is_list && letter == ',')
+                    .map(str::trim)
+                    .collect());
             };
-            let hint = format!("{}{}", setting.help, if is_list { " (several, with commas)" } else { "" });
+            let hint = format!(
+                "{}{}",
+                setting.help,
+                if is_list {
+                    " (several, with commas)"
+                } else {
+                    ""
+                }
+            );
             view! { <label title=hint>{label}<input class="setting" placeholder=default.unwrap_or(placeholder) prop:value=move || values().join(", ") on:change=change /></label> }.into_any()
         }
         _ => ().into_any(),

@@ -14,11 +14,13 @@ use crate::ui::dom;
 use crate::ui::state::App;
 
 const EDITOR_ID: &str = "sql-editor";
-const EXAMPLE: &str = "select name, ts_ns, dur_ns, thread_id\nfrom slices order by dur_ns desc limit 20";
+const EXAMPLE: &str =
+    "select name, ts_ns, dur_ns, thread_id\nfrom slices order by dur_ns desc limit 20";
 
 pub fn tab(app: App, title: &'static str, choices: Choices) -> AnyView {
     app.finish_without_timeline();
-    let (draft, runs) = (app.sql_draft, app.sql_runs);
+    let draft = app.sql_draft;
+    let runs = app.sql_runs;
     let stop = move || {
         app.querier.stop();
         app.sql.set(String::new());
@@ -49,7 +51,10 @@ pub fn tab(app: App, title: &'static str, choices: Choices) -> AnyView {
                 dom::focus(EDITOR_ID);
             });
         }
-        let subject = Signal::derive(move || Subject::Sql { text: app.sql.get(), run: runs.get() });
+        let subject = Signal::derive(move || Subject::Sql {
+            text: app.sql.get(),
+            run: runs.get(),
+        });
         untrack(|| table::table(app, title, subject, choices.view, choices.row_filter()))
     };
     let has_timeline = app.own_span().is_some();
@@ -103,7 +108,11 @@ pub fn edit(app: App) {
 
 pub fn show_as_track(app: App) {
     let sql = app.sql_draft.get_untracked();
-    if !sql.trim().is_empty() && app.arrangement.with_untracked(|now| !now.queries.contains(&sql)) {
+    if !sql.trim().is_empty()
+        && app
+            .arrangement
+            .with_untracked(|now| !now.queries.contains(&sql))
+    {
         app.error.set(None);
         app.arrangement.update(|now| now.queries.push(sql));
     }
@@ -111,15 +120,20 @@ pub fn show_as_track(app: App) {
 
 /// One at a time: the querying worker makes a small trace of each, and the drawing worker opens it.
 pub fn load_tracks(app: App) {
-    let (loaded, is_loading) = (RwSignal::new(BTreeSet::new()), RwSignal::new(false));
+    let loaded = RwSignal::new(BTreeSet::new());
+    let is_loading = RwSignal::new(false);
     let wanted = Memo::new(move |_| app.arrangement.with(|now| now.queries.clone()));
     dom::effect(move || {
-        let sql = wanted.get().into_iter().find(|sql| loaded.with(|loaded| !loaded.contains(sql)))?;
+        let sql = wanted
+            .get()
+            .into_iter()
+            .find(|sql| loaded.with(|loaded| !loaded.contains(sql)))?;
         if is_loading.get() {
             return None;
         }
         is_loading.set(true);
-        let (request, addition) = (Request::ResultTrack(sql.clone()), Request::AddTrack(sql.clone()));
+        let request = Request::ResultTrack(sql.clone());
+        let addition = Request::AddTrack(sql.clone());
         let finish = move |outcome: Result<(), String>| {
             if is_loading.try_set(false).is_some() {
                 return;
@@ -128,7 +142,8 @@ pub fn load_tracks(app: App) {
                 loaded.update(|loaded| _ = loaded.insert(sql));
                 return app.found.notify();
             };
-            app.arrangement.update(|now| now.queries.retain(|other| *other != sql));
+            app.arrangement
+                .update(|now| now.queries.retain(|other| *other != sql));
             if message != STOPPED {
                 app.fail(format!("The query's track: {message}"));
             }
@@ -137,7 +152,8 @@ pub fn load_tracks(app: App) {
             app,
             request,
             app.host.sql_module(),
-            move |made: Result<(), String>, twl: Array| match app.client().filter(|_| made.is_ok()) {
+            move |made: Result<(), String>, twl: Array| match app.client().filter(|_| made.is_ok())
+            {
                 Some(client) => client.exchange(addition, &twl, |added, _| finish(added)),
                 None => finish(made),
             },

@@ -36,15 +36,24 @@ pub fn element_id(id: BandId, is_pinned: bool) -> String {
 
 impl Handle {
     pub fn new(app: App, id: BandId, place: Signal<Place>) -> Self {
-        Self { app, id, place, grip: StoredValue::new(None), dragged_px: RwSignal::new(None) }
+        Self {
+            app,
+            id,
+            place,
+            grip: StoredValue::new(None),
+            dragged_px: RwSignal::new(None),
+        }
     }
 
     pub fn percent(self) -> u32 {
-        self.app.arrangement.with_untracked(|now| now.heights.get(&self.id).copied().unwrap_or(100))
+        self.app
+            .arrangement
+            .with_untracked(|now| now.heights.get(&self.id).copied().unwrap_or(100))
     }
 
     pub fn resize(self, percent: f64) {
-        let percent = (percent.round() as u32).clamp(*HEIGHT_PERCENTS.start(), *HEIGHT_PERCENTS.end());
+        let percent =
+            (percent.round() as u32).clamp(*HEIGHT_PERCENTS.start(), *HEIGHT_PERCENTS.end());
         self.app.arrangement.update(|now| {
             now.heights.insert(self.id, percent);
             now.heights.retain(|_, percent| *percent != 100);
@@ -52,7 +61,8 @@ impl Handle {
     }
 
     fn move_to(self, destination: Destination) {
-        let (app, band) = (self.app, (self.id, self.place.get_untracked().is_pinned));
+        let app = self.app;
+        let band = (self.id, self.place.get_untracked().is_pinned);
         let request = Request::Move(app.arrangement.get_untracked(), band, destination);
         app.ask(request, move |moved: Option<(Arrangement, Place)>| {
             if let Some((arrangement, place)) = moved {
@@ -76,13 +86,19 @@ impl Handle {
     pub fn press_title(self, event: &PointerEvent) {
         // The first move may already leave the title. Captured by the button itself, a press can still end as a click.
         let _ = event_target::<web_sys::Element>(event).set_pointer_capture(event.pointer_id());
-        self.grip.set_value((event.button() == 0 && !self.id.is_of_query()).then(|| Grip::Title(event.client_y())));
+        self.grip.set_value(
+            (event.button() == 0 && !self.id.is_of_query()).then(|| Grip::Title(event.client_y())),
+        );
     }
 
     pub fn press_edge(self, event: &PointerEvent) {
         event.stop_propagation();
         dom::capture(event);
-        self.grip.set_value(Some(Grip::Edge(event.client_y(), self.percent(), self.place.get_untracked().height_px)));
+        self.grip.set_value(Some(Grip::Edge(
+            event.client_y(),
+            self.percent(),
+            self.place.get_untracked().height_px,
+        )));
     }
 
     pub fn follow(self, event: &PointerEvent) {
@@ -104,17 +120,24 @@ impl Handle {
     }
 
     pub fn release(self, event: &PointerEvent) {
-        if let Some(scroller) =
-            dom::by_id(&self.app.id(super::SCROLLER_ID)).filter(|_| self.dragged_px.get_untracked().is_some())
+        if let Some(scroller) = dom::by_id(&self.app.id(super::SCROLLER_ID))
+            .filter(|_| self.dragged_px.get_untracked().is_some())
         {
-            let scroll_px = if self.place.get_untracked().is_pinned { 0.0 } else { self.app.scroll_px.get_untracked() };
-            self.move_to(Destination::At(dom::place_on(&scroller, event).1 + scroll_px));
+            let scroll_px = if self.place.get_untracked().is_pinned {
+                0.0
+            } else {
+                self.app.scroll_px.get_untracked()
+            };
+            self.move_to(Destination::At(
+                dom::place_on(&scroller, event).1 + scroll_px,
+            ));
         }
         self.let_go();
     }
 
     pub fn let_go(self) {
         self.grip.set_value(None);
-        self.dragged_px.maybe_update(|dragged| dragged.take().is_some());
+        self.dragged_px
+            .maybe_update(|dragged| dragged.take().is_some());
     }
 }

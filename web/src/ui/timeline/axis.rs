@@ -14,7 +14,9 @@ use crate::ui::state::{App, TimeBase};
 use crate::ui::widgets::{picker, ticks};
 
 fn share_at(node: NodeRef<html::Div>, event: &PointerEvent) -> f64 {
-    node.get_untracked().map_or(0.0, |element| dom::place_on(&element, event).0.clamp(0.0, 1.0))
+    node.get_untracked().map_or(0.0, |element| {
+        dom::place_on(&element, event).0.clamp(0.0, 1.0)
+    })
 }
 
 #[derive(Clone, Copy)]
@@ -26,38 +28,61 @@ enum Grip {
 }
 
 pub fn overview(app: App) -> impl IntoView {
-    let (node, canvas) = (NodeRef::<html::Div>::new(), NodeRef::<html::Canvas>::new());
-    let (size, whole) = (dom::size_of(node), Viewport::of(untrack(|| app.bounds())));
+    let node = NodeRef::<html::Div>::new();
+    let canvas = NodeRef::<html::Canvas>::new();
+    let size = dom::size_of(node);
+    let whole = Viewport::of(untrack(|| app.bounds()));
     let strips = RwSignal::new((0, Arc::<Vec<Strip>>::default()));
     dom::effect(move || {
         app.found.track();
         // The tracks come first.
         let size = Some(size.get()).filter(|size| size.width_px > 0.0 && app.is_drawn.get())?;
-        let (width_px, height_px, columns) = (size.width_px, size.height_px, size.in_device_pixels().0 as u16);
-        let camera = Camera { viewport: whole, width_px, height_px, columns, ..Camera::default() };
-        app.ask(Request::Overview(camera), move |made: Vec<Strip>| _ = strips.try_set((columns, Arc::new(made))));
+        let width_px = size.width_px;
+        let height_px = size.height_px;
+        let columns = size.in_device_pixels().0 as u16;
+        let camera = Camera {
+            viewport: whole,
+            width_px,
+            height_px,
+            columns,
+            ..Camera::default()
+        };
+        app.ask(Request::Overview(camera), move |made: Vec<Strip>| {
+            _ = strips.try_set((columns, Arc::new(made)))
+        });
         Some(())
     });
     dom::effect(move || {
-        let (mut pixels, size, (columns, strips)) = (Pixels::default(), size.get(), strips.get());
+        let mut pixels = Pixels::default();
+        let size = size.get();
+        let (columns, strips) = strips.get();
         pixels.reset(size.in_device_pixels(), size.scale, app.theme.get(), &[]);
         pixels.map(whole, columns, whole);
-        strips.iter().for_each(|strip| pixels.draw(strip, 0.0));
+        for strip in strips.iter() {
+            pixels.draw(strip, 0.0);
+        }
         dom::put_pixels(&dom::context_of(&canvas.get()?, size)?, &pixels, size)
     });
 
     let grip = StoredValue::new(None);
     let press = move |event: PointerEvent| {
         dom::capture(&event);
-        let (share, viewport) = (share_at(node, &event), app.viewport.get_untracked());
+        let share = share_at(node, &event);
+        let viewport = app.viewport.get_untracked();
         let is_on_window = viewport != whole && viewport.span().contains(whole.time_at(share));
-        grip.set_value(Some(if is_on_window { Grip::Window(viewport, share) } else { Grip::Edge(share) }));
+        grip.set_value(Some(if is_on_window {
+            Grip::Window(viewport, share)
+        } else {
+            Grip::Edge(share)
+        }));
     };
     let follow = move |event: PointerEvent| {
         let share = share_at(node, &event);
         match grip.get_value() {
             Some(Grip::Window(viewport, from)) => {
-                app.steer(|_| viewport.panned((share - from) * whole.duration_ns() / viewport.duration_ns()));
+                app.steer(|_| {
+                    viewport.panned((share - from) * whole.duration_ns() / viewport.duration_ns())
+                });
             }
             Some(Grip::Edge(from)) if (share - from).abs() > 0.003 => {
                 app.steer(|_| Viewport::of(whole.span_between(from, share)))
@@ -89,11 +114,22 @@ pub fn overview(app: App) -> impl IntoView {
 }
 
 pub fn clock_picker(app: App) -> impl IntoView {
-    let mut bases = vec![(TimeBase::Start, "From start"), (TimeBase::Trace, "Trace clock")];
-    if app.summary.with_untracked(|summary| summary.as_ref().is_some_and(|summary| summary.wall_offset_ns.is_some())) {
+    let mut bases = vec![
+        (TimeBase::Start, "From start"),
+        (TimeBase::Trace, "Trace clock"),
+    ];
+    if app.summary.with_untracked(|summary| {
+        summary
+            .as_ref()
+            .is_some_and(|summary| summary.wall_offset_ns.is_some())
+    }) {
         bases.push((TimeBase::Wall, "UTC"));
     }
-    let base = Memo::new(move |_| Ruler::new(app.viewport.get(), 0.0, app.clock.get()).base.map(|base| base + " +"));
+    let base = Memo::new(move |_| {
+        Ruler::new(app.viewport.get(), 0.0, app.clock.get())
+            .base
+            .map(|base| base + " +")
+    });
     view! {
         <div class="clock">
             {picker("Show time as", bases, app.time_base.into(), move |base| app.time_base.set(base))}
@@ -110,13 +146,20 @@ pub fn ruler(app: App) -> impl IntoView {
         let span = app.dragged.get().or(app.range.get())?.span;
         let (left, width) = extent(app.viewport.get(), span);
         let length = format_duration(span.duration_ns());
-        Some(view! { <div class="measure" style:left=left style:width=width><span>{length}</span></div> })
+        Some(
+            view! { <div class="measure" style:left=left style:width=width><span>{length}</span></div> },
+        )
     };
     let marker = move |(index, (ts_ns, note)): (usize, (i64, String))| {
         let rename = move |event| {
             let note = event_target_value(&event);
-            app.markers
-                .update(|markers| if note.is_empty() { _ = markers.remove(index) } else { markers[index].1 = note });
+            app.markers.update(|markers| {
+                if note.is_empty() {
+                    _ = markers.remove(index)
+                } else {
+                    markers[index].1 = note
+                }
+            });
         };
         view! {
             <input
@@ -139,7 +182,11 @@ pub fn ruler(app: App) -> impl IntoView {
     };
     let follow = move |event: PointerEvent| {
         if let Some(start_ns) = start_ns.get_value() {
-            app.dragged.set(Some(Range::between(start_ns, app.time_at(share_at(node, &event)), Vec::new())));
+            app.dragged.set(Some(Range::between(
+                start_ns,
+                app.time_at(share_at(node, &event)),
+                Vec::new(),
+            )));
         }
     };
     let release = move |_| {

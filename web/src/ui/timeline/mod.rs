@@ -25,11 +25,18 @@ const CANVAS_ID: &str = "tracks";
 pub const SCROLLER_ID: &str = "scroller";
 
 pub fn timeline(app: App) -> impl IntoView {
-    let (scroller, stage) = (NodeRef::<html::Div>::new(), NodeRef::<html::Div>::new());
-    let (scroller_size, size) = (dom::size_of(scroller), dom::size_of(stage));
+    let scroller = NodeRef::<html::Div>::new();
+    let stage = NodeRef::<html::Div>::new();
+    let scroller_size = dom::size_of(scroller);
+    let size = dom::size_of(stage);
     let pointer = Pointer::new(None);
     let probed = RwSignal::new(None::<Probe>);
-    let hovered = Memo::new(move |_| pointer.with(Option::is_some).then(|| probed.get()).flatten());
+    let hovered = Memo::new(move |_| {
+        pointer
+            .with(Option::is_some)
+            .then(|| probed.get())
+            .flatten()
+    });
     let spotlight = Memo::new(move |_| hovered.with(|probe| probe.as_ref()?.on_cpu));
     let camera = Memo::new(move |_| Camera {
         viewport: app.viewport.get(),
@@ -51,16 +58,28 @@ pub fn timeline(app: App) -> impl IntoView {
             app.viewport.track();
             app.scroll_px.track();
             let request = Request::Probe(camera.get_untracked(), share, y_px);
-            app.ask(request, move |probe: Option<Probe>| drop(probed.try_set(probe)));
+            app.ask(request, move |probe: Option<Probe>| {
+                drop(probed.try_set(probe))
+            });
         }
         None => probed.set(None),
     });
 
     let describe = move || {
-        let (Probe { ink, title, amount, lines, .. }, (_, at)) = hovered.get().zip(pointer.get())?;
+        let (
+            Probe {
+                ink,
+                title,
+                amount,
+                lines,
+                ..
+            },
+            (_, at),
+        ) = hovered.get().zip(pointer.get())?;
         Some(tooltip(
             at,
-            view! { {app.swatch(ink)}<b>{title}</b><span class="amount">{amount}</span> }.into_any(),
+            view! { {app.swatch(ink)}<b>{title}</b><span class="amount">{amount}</span> }
+                .into_any(),
             lines,
         ))
     };
@@ -103,7 +122,8 @@ pub fn timeline(app: App) -> impl IntoView {
 
 /// Where a span lies, as CSS `left` and `width`. Far edges are cut, as browsers cannot place them.
 fn extent(viewport: Viewport, span: Span) -> (String, String) {
-    let [start, end] = [span.start_ns, span.end_ns].map(|ts_ns| viewport.share_of(ts_ns).clamp(-0.01, 1.01));
+    let [start, end] =
+        [span.start_ns, span.end_ns].map(|ts_ns| viewport.share_of(ts_ns).clamp(-0.01, 1.01));
     (percent(start), percent(end - start))
 }
 

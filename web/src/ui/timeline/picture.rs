@@ -13,29 +13,55 @@ const RULER_PX: f64 = 22.0;
 
 pub fn picture(app: App) -> Option<HtmlCanvasElement> {
     let tracks: HtmlCanvasElement = dom::by_id(super::CANVAS_ID)?.unchecked_into();
-    let (width_px, height_px) = (f64::from(tracks.client_width()), f64::from(tracks.client_height()));
-    let size =
-        Size { width_px: TITLES_PX + width_px, height_px: RULER_PX + height_px, scale: window().device_pixel_ratio() };
+    let width_px = f64::from(tracks.client_width());
+    let height_px = f64::from(tracks.client_height());
+    let size = Size {
+        width_px: TITLES_PX + width_px,
+        height_px: RULER_PX + height_px,
+        scale: window().device_pixel_ratio(),
+    };
     let picture: HtmlCanvasElement = document().create_element("canvas").ok()?.unchecked_into();
-    let (context, theme) = (dom::context_of(&picture, size)?, app.theme.get_untracked());
+    let context = dom::context_of(&picture, size)?;
+    let theme = app.theme.get_untracked();
     context.set_fill_style_str(&theme.css(Ink::NONE));
     context.fill_rect(0.0, 0.0, size.width_px, size.height_px);
     context
-        .draw_image_with_html_canvas_element_and_dw_and_dh(&tracks, TITLES_PX, RULER_PX, width_px, height_px)
+        .draw_image_with_html_canvas_element_and_dw_and_dh(
+            &tracks, TITLES_PX, RULER_PX, width_px, height_px,
+        )
         .ok()?;
 
     context.set_fill_style_str(&theme.css(Ink::TEXT));
-    let ruler = Ruler::new(app.viewport.get_untracked(), width_px, app.clock.get_untracked());
-    app.labels.write(&context, &ruler.base.map(|base| base + " +").unwrap_or_default(), 0.0..TITLES_PX, RULER_PX / 2.0);
+    let ruler = Ruler::new(
+        app.viewport.get_untracked(),
+        width_px,
+        app.clock.get_untracked(),
+    );
+    app.labels.write(
+        &context,
+        &ruler.base.map(|base| base + " +").unwrap_or_default(),
+        0.0..TITLES_PX,
+        RULER_PX / 2.0,
+    );
     for (share, label) in ruler.ticks {
-        app.labels.write(&context, &label, TITLES_PX + share * width_px..size.width_px, RULER_PX / 2.0);
+        app.labels.write(
+            &context,
+            &label,
+            TITLES_PX + share * width_px..size.width_px,
+            RULER_PX / 2.0,
+        );
     }
     let scene = app.scene.get_untracked();
     for (band, _) in &scene.bands {
         let top_px = band.place.top_on_screen(app.scroll_px.get_untracked());
         if band.place.is_pinned || top_px >= scene.pinned_px.into() {
             let text = format!("{} {}", band.title, band.note);
-            app.labels.write(&context, &text, 12.0 * f64::from(band.level)..TITLES_PX, RULER_PX + top_px + 11.0);
+            app.labels.write(
+                &context,
+                &text,
+                12.0 * f64::from(band.level)..TITLES_PX,
+                RULER_PX + top_px + 11.0,
+            );
         }
     }
     Some(picture)

@@ -22,7 +22,14 @@ pub fn follow(app: App, camera: Memo<Camera>) {
         let camera = camera.get();
         moves.update_value(|moves| *moves = moves.wrapping_add(1));
         if camera.width_px > 0.0 && camera.height_px > 0.0 {
-            ask(app, Camera { blur: MOVING_BLUR, ..camera }, moves);
+            ask(
+                app,
+                Camera {
+                    blur: MOVING_BLUR,
+                    ..camera
+                },
+                moves,
+            );
         }
     });
 }
@@ -30,9 +37,12 @@ pub fn follow(app: App, camera: Memo<Camera>) {
 fn ask(app: App, camera: Camera, moves: StoredValue<u32>) {
     let asked_at = moves.try_get_value();
     app.ask(Request::Scene(camera.widened()), move |scene: Scene| {
-        let (pinned_px, height_px) = (f64::from(scene.pinned_px), camera.height_px);
+        let pinned_px = f64::from(scene.pinned_px);
+        let height_px = camera.height_px;
         if let Some(goal) = app.scroll_goal.get_untracked()
-            && app.arrangement.with_untracked(|now| *now == camera.arrangement)
+            && app
+                .arrangement
+                .with_untracked(|now| *now == camera.arrangement)
         {
             app.scroll_goal.update_untracked(|goal| *goal = None);
             request_animation_frame(move || scroll_into_sight(app, goal, pinned_px, height_px));

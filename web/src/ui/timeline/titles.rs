@@ -11,7 +11,11 @@ use crate::ui::widgets::{icon_button, picker};
 pub const FILTER_ID: &str = "track-filter";
 
 pub fn controls(app: App) -> impl IntoView {
-    let orders = vec![(Order::Busiest, "Busiest"), (Order::Start, "By start"), (Order::Name, "By name")];
+    let orders = vec![
+        (Order::Busiest, "Busiest"),
+        (Order::Start, "By start"),
+        (Order::Name, "By name"),
+    ];
     let order = Signal::derive(move || app.arrangement.with(|arrangement| arrangement.order));
     view! {
         <div class="track-controls">
@@ -31,16 +35,27 @@ pub fn controls(app: App) -> impl IntoView {
 }
 
 pub fn toggle_pin(arrangement: &mut Arrangement, key: &str) {
-    if arrangement.pinned.extract_if(.., |pinned| pinned == key).count() == 0 {
+    if arrangement
+        .pinned
+        .extract_if(.., |pinned| pinned == key)
+        .count()
+        == 0
+    {
         arrangement.pinned.push(key.to_owned());
     }
 }
 
 /// A title that moves among the others leaves the document for a moment, and would lose the keyboard's focus.
 fn keep_focus() {
-    if let Some(focused) = document().active_element().filter(|element| element.class_name() == "name") {
+    if let Some(focused) = document()
+        .active_element()
+        .filter(|element| element.class_name() == "name")
+    {
         request_animation_frame(move || {
-            if document().active_element().is_none_or(|now| now.tag_name() == "BODY") {
+            if document()
+                .active_element()
+                .is_none_or(|now| now.tag_name() == "BODY")
+            {
                 dom::focus(&focused.id());
             }
         });
@@ -82,16 +97,33 @@ pub fn titles(app: App) -> impl IntoView {
 
 /// It stays the same element while its band moves and folds, so that it keeps the keyboard's focus.
 fn title(app: App, first: Band, bands: Memo<Vec<Band>>) -> impl IntoView {
-    let Band { id, title, note, cmdline, key, level, ink, .. } = first.clone();
+    let Band {
+        id,
+        title,
+        note,
+        cmdline,
+        key,
+        level,
+        ink,
+        ..
+    } = first.clone();
     let now = Memo::new(move |_| {
         bands.with(|bands| {
-            bands.iter().find(|band| band.id == id).map(|band| (band.place, band.is_folded)).unwrap_or_default()
+            bands
+                .iter()
+                .find(|band| band.id == id)
+                .map(|band| (band.place, band.is_folded))
+                .unwrap_or_default()
         })
     });
     let arrange = move |change: &dyn Fn(&mut Arrangement)| app.arrangement.update(change);
     let fold = move |_| {
         let is_folded = now.get_untracked().1;
-        arrange(&|arrangement| arrangement.folded.extend(is_folded.map(|is_folded| (id, !is_folded))));
+        arrange(&|arrangement| {
+            arrangement
+                .folded
+                .extend(is_folded.map(|is_folded| (id, !is_folded)))
+        });
     };
     let key = StoredValue::new(key);
     let pin = move || arrange(&|arrangement| toggle_pin(arrangement, &key.get_value()));
@@ -104,7 +136,13 @@ fn title(app: App, first: Band, bands: Memo<Vec<Band>>) -> impl IntoView {
         });
     };
     let handle = Handle::new(app, id, Signal::derive(move || now.get().0));
-    let resize = move || handle.resize(if handle.percent() == 100 { 300.0 } else { 100.0 });
+    let resize = move || {
+        handle.resize(if handle.percent() == 100 {
+            300.0
+        } else {
+            100.0
+        })
+    };
     let hide = move || arrange(&|arrangement| _ = arrangement.hidden.insert(id));
     let is_pinned = first.place.is_pinned;
     let hint = format!("{title} {note}\n{cmdline}");

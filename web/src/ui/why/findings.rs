@@ -14,7 +14,8 @@ pub fn findings(app: App, summary: &Summary) -> AnyView {
     if !summary.analyses.iter().any(|name| name == super::TAB) {
         return ().into_any();
     }
-    let (focus, reply) = (super::focus(app), RwSignal::new(None::<Reply>));
+    let focus = super::focus(app);
+    let reply = RwSignal::new(None::<Reply>);
     // Where findings are the rule the bar is there from the start, and it never leaves, so that the tracks stay in place.
     let is_shown = RwSignal::new(summary.has_activity);
     dom::effect(move || {
@@ -29,7 +30,11 @@ pub fn findings(app: App, summary: &Summary) -> AnyView {
         Some(())
     });
 
-    let card = move |Finding { share, summary, evidence }| {
+    let card = move |Finding {
+                         share,
+                         summary,
+                         evidence,
+                     }| {
         let show = move |_| _ = evidence.inspect(|&evidence| app.show_evidence(evidence));
         view! { <button class="finding" title=summary.clone() on:click=show><b>{share}</b><span>{summary.clone()}</span></button> }
     };
@@ -52,8 +57,13 @@ pub fn findings(app: App, summary: &Summary) -> AnyView {
     }
     };
     let chip = move || {
-        let clear = icon_button("Explain the whole again", icons::CLOSE, move || app.why.target.set(None));
-        app.why.target.get().map(|_| view! { <span class="chip">"Of one selection" {clear}</span> })
+        let clear = icon_button("Explain the whole again", icons::CLOSE, move || {
+            app.why.target.set(None)
+        });
+        app.why
+            .target
+            .get()
+            .map(|_| view! { <span class="chip">"Of one selection" {clear}</span> })
     };
     view! {
         <section class="findings" aria-label="Top findings" hidden=move || !is_shown.get()>

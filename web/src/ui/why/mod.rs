@@ -36,8 +36,13 @@ impl Explaining {
 /// `None` until the first frame is drawn, as the tracks come first.
 fn focus(app: App) -> Memo<Option<Focus>> {
     Memo::new(move |_| {
-        let (target, insists) = (app.why.target.get(), app.why.insists.get());
-        app.is_drawn.get().then(|| Focus { target, range: app.range.get().filter(|_| target.is_none()), insists })
+        let target = app.why.target.get();
+        let insists = app.why.insists.get();
+        app.is_drawn.get().then(|| Focus {
+            target,
+            range: app.range.get().filter(|_| target.is_none()),
+            insists,
+        })
     })
 }
 

@@ -26,12 +26,14 @@ pub struct Heading {
 
 /// With the index of each in the table. What tells rows apart comes first.
 pub(super) fn headings(table: &Table, view: &View) -> Vec<(usize, Heading)> {
-    let is_grouped_by = |column: &Column| matches!(&view.shape, Shape::GroupedBy(name) if *name == column.name);
+    let is_grouped_by =
+        |column: &Column| matches!(&view.shape, Shape::GroupedBy(name) if *name == column.name);
     let all_rows: Vec<usize> = (0..table.rows.len()).collect();
     let heading = |(index, column): (usize, &Column)| {
         let cells = || table.rows.iter().map(|row| &row.cells[index]);
         let is_exception = EXCEPTIONS.contains(&column.name.as_str());
-        let says_something = cells().any(|cell| !(cell.is_empty() || (is_exception && *cell == Cell::Int(0))));
+        let says_something =
+            cells().any(|cell| !(cell.is_empty() || (is_exception && *cell == Cell::Int(0))));
         let by_default = !column.is_detail && (says_something || table.rows.is_empty());
         let title = title_of(column);
         let longest = cells()
@@ -40,15 +42,22 @@ pub(super) fn headings(table: &Table, view: &View) -> Vec<(usize, Heading)> {
             .max()
             .unwrap_or(0);
         // There must be room for the total too, and for a time of day.
-        let least =
-            if column.unit == Unit::Time { 19 } else { total(table, index, &all_rows).for_people(column.unit).len() };
+        let least = if column.unit == Unit::Time {
+            19
+        } else {
+            total(table, index, &all_rows).for_people(column.unit).len()
+        };
         let longest = longest.max(least);
         let heading = Heading {
             name: column.name.clone(),
             is_numeric: column.unit != Unit::Text,
-            is_shown: is_grouped_by(column) || view.shown.get(&column.name).copied().unwrap_or(by_default),
+            is_shown: is_grouped_by(column)
+                || view.shown.get(&column.name).copied().unwrap_or(by_default),
             can_group: says_something,
-            width_chars: longest.min(MAX_LAST_TEXT_CHARS).max(title.chars().count() + 1) as u32 + 1,
+            width_chars: longest
+                .min(MAX_LAST_TEXT_CHARS)
+                .max(title.chars().count() + 1) as u32
+                + 1,
             title,
         };
         (index, heading)
@@ -61,7 +70,12 @@ pub(super) fn headings(table: &Table, view: &View) -> Vec<(usize, Heading)> {
         _ => 3,
     });
     // Only the last column can be wide without pushing others out of sight.
-    for (_, heading) in headings.iter_mut().rev().filter(|(_, heading)| heading.is_shown).skip(1) {
+    for (_, heading) in headings
+        .iter_mut()
+        .rev()
+        .filter(|(_, heading)| heading.is_shown)
+        .skip(1)
+    {
         heading.width_chars = heading.width_chars.min(MAX_TEXT_CHARS);
     }
     headings
@@ -71,10 +85,20 @@ pub(super) fn headings(table: &Table, view: &View) -> Vec<(usize, Heading)> {
 pub(super) fn text_of(cell: &Cell, column: &Column, clock: Clock) -> (String, Option<String>) {
     match (cell, column.unit) {
         (Cell::Int(ts_ns), Unit::Time) => (clock.format_in_full(*ts_ns), None),
-        (Cell::Int(ns), Unit::Duration) => (cell.for_people(column.unit), Some(format!("{} ns", format_count(*ns)))),
+        (Cell::Int(ns), Unit::Duration) => (
+            cell.for_people(column.unit),
+            Some(format!("{} ns", format_count(*ns))),
+        ),
         (Cell::Text(line), _) if column.name == "cmdline" => {
-            let program = line.split(' ').next().and_then(|path| path.rsplit('/').next()).unwrap_or_default();
-            (printable(format!("{program} {}", command_gist(line)).trim_end()).into_owned(), Some(line.clone()))
+            let program = line
+                .split(' ')
+                .next()
+                .and_then(|path| path.rsplit('/').next())
+                .unwrap_or_default();
+            (
+                printable(format!("{program} {}", command_gist(line)).trim_end()).into_owned(),
+                Some(line.clone()),
+            )
         }
         _ => (cell.for_people(column.unit), None),
     }
@@ -98,17 +122,26 @@ fn title_of(column: &Column) -> String {
 pub(super) fn total(table: &Table, index: usize, rows: &[usize]) -> Cell {
     let column = &table.columns[index];
     let has_word = |words: &[&str]| column.name.split('_').any(|word| words.contains(&word));
-    let is_percentile =
-        column.name.split('_').any(|word| word.strip_prefix('p').is_some_and(|rest| rest.parse::<u32>().is_ok()));
+    let is_percentile = column.name.split('_').any(|word| {
+        word.strip_prefix('p')
+            .is_some_and(|rest| rest.parse::<u32>().is_ok())
+    });
     // A total that has a self part beside it takes in other rows.
-    let overlaps =
-        column.name.strip_prefix("total").is_some_and(|rest| table.column_index(&format!("self{rest}")).is_some());
-    let values = || rows.iter().filter_map(|&row| table.rows[row].cells[index].as_i64());
+    let overlaps = column
+        .name
+        .strip_prefix("total")
+        .is_some_and(|rest| table.column_index(&format!("self{rest}")).is_some());
+    let values = || {
+        rows.iter()
+            .filter_map(|&row| table.rows[row].cells[index].as_i64())
+    };
     if !matches!(column.unit, Unit::Count | Unit::Duration | Unit::Bytes)
         || is_percentile
         || overlaps
         || table.column_index("metric").is_some()
-        || has_word(&["avg", "mean", "median", "last", "per", "peak", "stddev", "cost"])
+        || has_word(&[
+            "avg", "mean", "median", "last", "per", "peak", "stddev", "cost",
+        ])
     {
         Cell::Empty
     } else if has_word(&["min"]) {

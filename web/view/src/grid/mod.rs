@@ -79,7 +79,12 @@ pub struct Grid {
 
 impl Grid {
     pub fn new(table: Table, catalog: &Catalog) -> Self {
-        Self { parents: lines::parents(&table, catalog), tasks: TasksByTid::new(catalog), table, arranged: None }
+        Self {
+            parents: lines::parents(&table, catalog),
+            tasks: TasksByTid::new(catalog),
+            table,
+            arranged: None,
+        }
     }
 
     pub fn table(&self) -> &Table {
@@ -88,40 +93,83 @@ impl Grid {
 
     pub fn page(&mut self, view: &View, clock: Clock, first: u32, count: u32) -> Page {
         self.arranged.take_if(|(known, _)| known != view);
-        let (table, parents) = (&self.table, &self.parents);
-        let (_, arranged) = self.arranged.get_or_insert_with(|| (view.clone(), Arranged::new(table, parents, view)));
-        let state_columns = State::ALL.map(|state| table.column_index(&format!("{}_ns", state.name())));
+        let table = &self.table;
+        let parents = &self.parents;
+        let (_, arranged) = self
+            .arranged
+            .get_or_insert_with(|| (view.clone(), Arranged::new(table, parents, view)));
+        let state_columns =
+            State::ALL.map(|state| table.column_index(&format!("{}_ns", state.name())));
         let line = |cells: &[Cell], size: Option<usize>| {
-            let shown = arranged.columns.iter().filter(|(_, heading)| heading.is_shown);
-            let mut texts: Vec<_> =
-                shown.map(|&(index, _)| columns::text_of(&cells[index], &table.columns[index], clock)).collect();
+            let shown = arranged
+                .columns
+                .iter()
+                .filter(|(_, heading)| heading.is_shown);
+            let mut texts: Vec<_> = shown
+                .map(|&(index, _)| columns::text_of(&cells[index], &table.columns[index], clock))
+                .collect();
             if let (Some(size), Some((first, _))) = (size, texts.first_mut()) {
                 *first = format!(
                     "{} ({})",
-                    if first.is_empty() { "none" } else { first.as_str() },
+                    if first.is_empty() {
+                        "none"
+                    } else {
+                        first.as_str()
+                    },
                     format_count(size as i64)
                 );
             }
-            Line { cells: texts, is_total: size.is_some(), states: shares(cells, state_columns), ..Line::default() }
+            Line {
+                cells: texts,
+                is_total: size.is_some(),
+                states: shares(cells, state_columns),
+                ..Line::default()
+            }
         };
         let first = first.min((arranged.lines.len() as u32).saturating_sub(count));
-        let lines = arranged.lines.iter().skip(first as usize).take(count as usize).map(|placed| {
-            let (line, target) = match &placed.content {
-                Content::Row(index) => (line(&table.rows[*index].cells, None), target_of(table, *index, &self.tasks)),
-                Content::Group(cells, size) => (line(cells, Some(*size)), None),
-            };
-            Line { key: placed.key, depth: placed.depth, is_open: placed.is_open, target, ..line }
+        let lines = arranged
+            .lines
+            .iter()
+            .skip(first as usize)
+            .take(count as usize)
+            .map(|placed| {
+                let (line, target) = match &placed.content {
+                    Content::Row(index) => (
+                        line(&table.rows[*index].cells, None),
+                        target_of(table, *index, &self.tasks),
+                    ),
+                    Content::Group(cells, size) => (line(cells, Some(*size)), None),
+                };
+                Line {
+                    key: placed.key,
+                    depth: placed.depth,
+                    is_open: placed.is_open,
+                    target,
+                    ..line
+                }
+            });
+        let mut totals = arranged.totals.as_ref().map(|cells| Line {
+            is_total: true,
+            ..line(cells, None)
         });
-        let mut totals = arranged.totals.as_ref().map(|cells| Line { is_total: true, ..line(cells, None) });
-        if let Some((first, _)) =
-            totals.as_mut().and_then(|totals| totals.cells.first_mut()).filter(|(text, _)| text.is_empty())
+        if let Some((first, _)) = totals
+            .as_mut()
+            .and_then(|totals| totals.cells.first_mut())
+            .filter(|(text, _)| text.is_empty())
         {
             *first = "Total".to_owned();
         }
         Page {
-            headings: arranged.columns.iter().map(|(_, heading)| heading.clone()).collect(),
+            headings: arranged
+                .columns
+                .iter()
+                .map(|(_, heading)| heading.clone())
+                .collect(),
             has_states: state_columns[0].is_some()
-                && table.rows.iter().any(|row| shares(&row.cells, state_columns).is_some()),
+                && table
+                    .rows
+                    .iter()
+                    .any(|row| shares(&row.cells, state_columns).is_some()),
             can_be_tree: parents.iter().any(Option::is_some),
             line_count: arranged.lines.len() as u32,
             row_count: arranged.rows.len() as u32,
@@ -136,31 +184,54 @@ impl Grid {
     /// Every column of the rows that pass the filter, in their order; of a grouped table, the groups' totals.
     pub fn to_table(&self, view: &View) -> Table {
         let arranged = Arranged::new(&self.table, &self.parents, view);
-        let groups = arranged.lines.into_iter().filter_map(|placed| match placed.content {
-            Content::Group(cells, _) => Some(TableRow { cells, link: Link::default() }),
-            Content::Row(_) => None,
-        });
+        let groups = arranged
+            .lines
+            .into_iter()
+            .filter_map(|placed| match placed.content {
+                Content::Group(cells, _) => Some(TableRow {
+                    cells,
+                    link: Link::default(),
+                }),
+                Content::Row(_) => None,
+            });
         let mut rows: Vec<TableRow> = groups.collect();
         if rows.is_empty() {
-            rows = arranged.rows.iter().map(|&index| self.table.rows[index].clone()).collect();
+            rows = arranged
+                .rows
+                .iter()
+                .map(|&index| self.table.rows[index].clone())
+                .collect();
         }
-        Table { columns: self.table.columns.clone(), rows, notes: Vec::new() }
+        Table {
+            columns: self.table.columns.clone(),
+            rows,
+            notes: Vec::new(),
+        }
     }
 }
 
 fn shares(cells: &[Cell], state_columns: [Option<usize>; 5]) -> Option<[f32; 5]> {
-    let times_ns = state_columns.map(|index| index.and_then(|index| cells[index].as_f64()).unwrap_or(0.0));
+    let times_ns =
+        state_columns.map(|index| index.and_then(|index| cells[index].as_f64()).unwrap_or(0.0));
     let total_ns: f64 = times_ns.iter().sum();
     (total_ns > 0.0).then(|| times_ns.map(|ns| (ns / total_ns) as f32))
 }
 
 fn target_of(table: &Table, row: usize, tasks: &TasksByTid) -> Option<Target> {
     let link = table.rows[row].link;
-    let [from, to] = ["start_tid", "stop_tid"].map(|column| tasks.find(table.cell(row, column).as_i64()?, link.span?));
+    let [from, to] = ["start_tid", "stop_tid"]
+        .map(|column| tasks.find(table.cell(row, column).as_i64()?, link.span?));
     if let (Some(from), Some(to), Some(span)) = (from, to, link.span) {
         return Some(Target::Pair([from, to], span));
     }
-    let first_of_track = link.track.map(|track| RowId { lane: LaneId { track, index: 0 }, ordinal: 0 });
+    let first_of_track = link.track.map(|track| RowId {
+        lane: LaneId { track, index: 0 },
+        ordinal: 0,
+    });
     let moment = link.span.map(|span| Target::Moment(link.task, span));
-    link.row.map(Target::Event).or(moment).or(first_of_track.map(Target::Event)).or(link.task.map(Target::Task))
+    link.row
+        .map(Target::Event)
+        .or(moment)
+        .or(first_of_track.map(Target::Event))
+        .or(link.task.map(Target::Task))
 }

@@ -11,9 +11,15 @@ const UNNAMED: Ink = Ink::GREY.at(0.6);
 
 fn ink_named(cname: &str) -> Ink {
     match cname {
-        "good" | "thread_state_running" | "rail_load" | "cq_build_passed" | "cq_build_attempt_passed" => Ink::RUNNING,
+        "good"
+        | "thread_state_running"
+        | "rail_load"
+        | "cq_build_passed"
+        | "cq_build_attempt_passed" => Ink::RUNNING,
         "bad" | "thread_state_iowait" | "rail_idle" | "heap_dump_child_node_arrow" => Ink::RUNNABLE,
-        "terrible" | "rail_animation" | "cq_build_failed" | "cq_build_attempt_failed" => Ink::FAILED,
+        "terrible" | "rail_animation" | "cq_build_failed" | "cq_build_attempt_failed" => {
+            Ink::FAILED
+        }
         "detailed_memory_dump" => Ink::BLOCKED,
         "white" | "grey" | "thread_state_sleeping" => Ink::SLEEPING,
         "black" | "generic_work" | "heap_dump_stack_frame" | "cq_build_abandoned" => Ink::GREY,
@@ -23,9 +29,11 @@ fn ink_named(cname: &str) -> Ink {
         | "rail_response"
         | "heap_dump_object_type" => Ink::BLUE,
         // Chrome's own list has the last one's spelling.
-        "yellow" | "startup" | "cq_build_running" | "cq_build_attempt_running" | "cq_build_attempt_runnig" => {
-            Ink::YELLOW
-        }
+        "yellow"
+        | "startup"
+        | "cq_build_running"
+        | "cq_build_attempt_running"
+        | "cq_build_attempt_runnig" => Ink::YELLOW,
         "background_memory_dump" => Ink::TEAL,
         "olive" => Ink::OLIVE,
         "thread_state_unknown" => Ink::BROWN,
@@ -38,7 +46,10 @@ impl Timeline {
     /// For the longest of the `rows` that share a pixel.
     pub(super) fn ink_of_cname(&self, id: RowId, rows: u64) -> Result<Ink> {
         let mut ink = UNNAMED;
-        let args = (rows <= MAX_ROWS_IN_PIXEL).then(|| self.trace.args(id)).transpose()?.unwrap_or_default();
+        let args = (rows <= MAX_ROWS_IN_PIXEL)
+            .then(|| self.trace.args(id))
+            .transpose()?
+            .unwrap_or_default();
         if memchr::memmem::find(args.args().packed(), b"cname").is_some() {
             args.args().each(&mut |key, value| {
                 if let ("cname", Value::Text(cname)) = (key, value) {

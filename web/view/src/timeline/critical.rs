@@ -59,8 +59,13 @@ impl Timeline {
     pub fn subject_of(&self, target: Target) -> Result<Option<(TaskId, Span)>> {
         Ok(match target {
             Target::Event(id) => {
-                let (row, track) = (self.row(id)?, self.track_of(id.lane)?);
-                let task = if track.kind == TrackKind::Cpu { row.actor().task() } else { track.owner.task() };
+                let row = self.row(id)?;
+                let track = self.track_of(id.lane)?;
+                let task = if track.kind == TrackKind::Cpu {
+                    row.actor().task()
+                } else {
+                    track.owner.task()
+                };
                 task.map(|task| (task, row.span()))
             }
             Target::Task(task) => Some((task, Span::ALL)),
@@ -72,67 +77,140 @@ impl Timeline {
 
     /// Each column shows the leg at its middle, so the cost does not grow with the path.
     pub fn path_scene(&self, route: &Route, camera: &Camera) -> PathScene {
-        let (layout, viewport) = (self.layout(&camera.arrangement), camera.viewport);
-        let middle_ns = |column: u16| viewport.time_at((f64::from(column) + 0.5) / f64::from(camera.columns));
-        let shown: Vec<_> = (0..camera.columns).map(|column| route.index_at(middle_ns(column))).collect();
+        let layout = self.layout(&camera.arrangement);
+        let viewport = camera.viewport;
+        let middle_ns =
+            |column: u16| viewport.time_at((f64::from(column) + 0.5) / f64::from(camera.columns));
+        let shown: Vec<_> = (0..camera.columns)
+            .map(|column| route.index_at(middle_ns(column)))
+            .collect();
         let task_at = |index: &Option<usize>| index.map(|index| route.legs[index].task);
 
-        let (mut cells, mut labels, mut stays, mut places) = (Vec::new(), Vec::new(), Vec::new(), FxHashMap::default());
+        let mut cells = Vec::new();
+        let mut labels = Vec::new();
+        let mut stays = Vec::new();
+        let mut places = FxHashMap::default();
         for stay in shown.chunk_by(|one, next| task_at(one) == task_at(next)) {
             let causes = || stay.iter().flatten().map(|&index| route.legs[index].cause);
             let (Some(first), Some(last)) = (stay[0], stay[stay.len() - 1]) else {
                 cells.resize(cells.len() + stay.len(), Cell::default());
                 continue;
             };
-            let (task, span) = (route.legs[first].task, route.span_of(first..last + 1));
+            let task = route.legs[first].task;
+            let span = route.span_of(first..last + 1);
             cells.extend(causes().map(|cause| Cell::bar(ink_of(cause), FULL)));
-            if stay.len() as f64 * camera.width_px / f64::from(camera.columns) >= MIN_LABEL_WIDTH_PX {
+            if stay.len() as f64 * camera.width_px / f64::from(camera.columns) >= MIN_LABEL_WIDTH_PX
+            {
                 // A gap parts it from the next task's stay, which may have the same colour.
-                cells.last_mut().into_iter().for_each(|edge| *edge = Cell::default());
-                let waits =
-                    Cause::WAITS.iter().find(|&&wait| causes().filter(|&is| is == wait).count() > stay.len() / 2);
-                let cmdline = self.catalog().task(task).and_then(|task| task.cmdline.as_deref());
-                let more = waits.map(|wait| format!("· {}", wait.name())).or(cmdline.map(command_gist));
-                labels.push((span, format!("{} {}", task_name(self.catalog(), task), more.unwrap_or_default())));
+                if let Some(edge) = cells.last_mut() {
+                    *edge = Cell::default();
+                }
+                let waits = Cause::WAITS
+                    .iter()
+                    .find(|&&wait| causes().filter(|&is| is == wait).count() > stay.len() / 2);
+                let cmdline = self
+                    .catalog()
+                    .task(task)
+                    .and_then(|task| task.cmdline.as_deref());
+                let more = waits
+                    .map(|wait| format!("· {}", wait.name()))
+                    .or(cmdline.map(command_gist));
+                labels.push((
+                    span,
+                    format!(
+                        "{} {}",
+                        task_name(self.catalog(), task),
+                        more.unwrap_or_default()
+                    ),
+                ));
             }
-            let place = || Some(layout.nearest(&self.outline, *self.outline.band_of_task.get(&task)?)?.place);
+            let place = || {
+                Some(
+                    layout
+                        .nearest(&self.outline, *self.outline.band_of_task.get(&task)?)?
+                        .place,
+                )
+            };
             stays.push((span, *places.entry(task).or_insert_with(place)));
         }
-        let wall_ns = route.legs.last().map_or(0, |last| last.span.end_ns - route.legs[0].span.start_ns);
-        let note = format!("{}, {}", task_name(self.catalog(), route.task), format_duration(wall_ns));
-        let strip = Strip { labels, ..Strip::new(2, STRIP_PX, &cells) };
-        PathScene { ribbon: Ribbon { viewport, columns: camera.columns, strip, note }, stays }
+        let wall_ns = route
+            .legs
+            .last()
+            .map_or(0, |last| last.span.end_ns - route.legs[0].span.start_ns);
+        let note = format!(
+            "{}, {}",
+            task_name(self.catalog(), route.task),
+            format_duration(wall_ns)
+        );
+        let strip = Strip {
+            labels,
+            ..Strip::new(2, STRIP_PX, &cells)
+        };
+        PathScene {
+            ribbon: Ribbon {
+                viewport,
+                columns: camera.columns,
+                strip,
+                note,
+            },
+            stays,
+        }
     }
 
     pub fn path_spot(&self, route: &Route, ts_ns: i64) -> Result<Option<Spot>> {
-        let Some(leg) = route.index_at(ts_ns).map(|index| route.legs[index]) else { return Ok(None) };
+        let Some(leg) = route.index_at(ts_ns).map(|index| route.legs[index]) else {
+            return Ok(None);
+        };
         let Leg { span, task, cause } = leg;
-        let doing = if cause == Cause::Lock { "holds a lock that the path waits for" } else { cause.name() };
+        let doing = if cause == Cause::Lock {
+            "holds a lock that the path waits for"
+        } else {
+            cause.name()
+        };
         let mut lines = vec![format!("{doing}, {}", format_duration(span.duration_ns()))];
         lines.extend(leg.detail(&Query::new(&self.trace))?);
-        let (title, target) = (task_label(self.catalog(), task), Some(Target::Moment(Some(task), span)));
-        Ok(Some(Spot { title, lines, node: None, target }))
+        let title = task_label(self.catalog(), task);
+        let target = Some(Target::Moment(Some(task), span));
+        Ok(Some(Spot {
+            title,
+            lines,
+            node: None,
+            target,
+        }))
     }
 
     pub async fn parallelism(&self, camera: &Camera) -> Result<Parallelism> {
-        let (query, viewport, columns) = (Query::new(&self.trace), camera.viewport, camera.columns);
-        let (window, shift) = (viewport.span(), shift_for(viewport, camera.width_px));
+        let query = Query::new(&self.trace);
+        let viewport = camera.viewport;
+        let columns = camera.columns;
+        let window = viewport.span();
+        let shift = shift_for(viewport, camera.width_px);
         let in_sight = query.tracks(TrackKind::States).filter(|(_, track)| {
-            self.catalog().is_timed(track) && track.span().is_some_and(|span| span.intersection(window).is_some())
+            self.catalog().is_timed(track)
+                && track
+                    .span()
+                    .is_some_and(|span| span.intersection(window).is_some())
         });
-        let lanes: Vec<_> = in_sight.map(|(track, _)| LaneId { track, index: 0 }).collect();
+        let lanes: Vec<_> = in_sight
+            .map(|(track, _)| LaneId { track, index: 0 })
+            .collect();
         self.trace.prefetch_marks(&lanes, window, shift)?;
         let mut coverages = [(); 2].map(|()| Coverage::new(viewport, columns));
         for lane in lanes {
             let marks = self.trace.marks(lane, window, shift)?;
             for mark in &marks {
-                for (coverage, ns) in coverages.iter_mut().zip(mark.active_ns()).filter(|&(_, ns)| ns > 0) {
+                for (coverage, ns) in coverages
+                    .iter_mut()
+                    .zip(mark.active_ns())
+                    .filter(|&(_, ns)| ns > 0)
+                {
                     coverage.add(span_of(mark), ns, Ink::RUNNING);
                 }
             }
             query.pause(marks.len() as u64 + 64).await;
         }
-        let [running, waiting] = coverages.map(|coverage| coverage.columns.into_iter().map(|column| column.covered));
+        let [running, waiting] =
+            coverages.map(|coverage| coverage.columns.into_iter().map(|column| column.covered));
         let tasks: Vec<[f32; 2]> = running.zip(waiting).map(<[f32; 2]>::from).collect();
 
         let peak = |of: fn(&[f32; 2]) -> f32| tasks.iter().map(of).fold(1.0, f32::max).round();
@@ -144,6 +222,14 @@ impl Timeline {
             ..Cell::bar(Ink::RUNNING, height_of(running / full))
         };
         let strip = Strip::new(2, STRIP_PX, &tasks.iter().map(cell).collect::<Vec<_>>());
-        Ok(Parallelism { ribbon: Ribbon { viewport, columns, strip, note: format!("scale 0–{full}") }, tasks })
+        Ok(Parallelism {
+            ribbon: Ribbon {
+                viewport,
+                columns,
+                strip,
+                note: format!("scale 0–{full}"),
+            },
+            tasks,
+        })
     }
 }

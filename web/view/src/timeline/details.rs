@@ -34,11 +34,18 @@ pub struct Entry {
 }
 
 fn entry(label: &str, value: impl ToString) -> Entry {
-    Entry { label: label.to_owned(), value: value.to_string(), ..Entry::default() }
+    Entry {
+        label: label.to_owned(),
+        value: value.to_string(),
+        ..Entry::default()
+    }
 }
 
 fn link(label: &str, value: impl ToString, target: Option<Target>) -> Entry {
-    Entry { target, ..entry(label, value) }
+    Entry {
+        target,
+        ..entry(label, value)
+    }
 }
 
 pub(super) fn format_number(number: Number, unit: Unit) -> String {
@@ -46,21 +53,32 @@ pub(super) fn format_number(number: Number, unit: Unit) -> String {
 }
 
 fn exact_duration(ns: i64) -> String {
-    if ns < 1_000 { format_duration(ns) } else { format!("{} ({} ns)", format_duration(ns), format_count(ns)) }
+    if ns < 1_000 {
+        format_duration(ns)
+    } else {
+        format!("{} ({} ns)", format_duration(ns), format_count(ns))
+    }
 }
 
 fn add_argument(entries: &mut Vec<Entry>, key: &str, value: &Value<'_>, depth: u8) {
-    let mut add = |value| entries.push(Entry { depth, ..entry(key, value) });
+    let mut add = |value| {
+        entries.push(Entry {
+            depth,
+            ..entry(key, value)
+        })
+    };
     match value {
         Value::Map(members) if !members.is_empty() => {
             add(String::new());
-            members.iter().for_each(|(key, value)| add_argument(entries, key, value, depth.saturating_add(1)));
+            for (key, value) in members.iter() {
+                add_argument(entries, key, value, depth.saturating_add(1));
+            }
         }
         Value::List(items) if items.iter().any(|item| matches!(item, Value::Map(_))) => {
             add(String::new());
-            (0u32..)
-                .zip(items)
-                .for_each(|(at, item)| add_argument(entries, &format!("[{at}]"), item, depth.saturating_add(1)));
+            for (at, item) in (0u32..).zip(items) {
+                add_argument(entries, &format!("[{at}]"), item, depth.saturating_add(1));
+            }
         }
         _ => add(value.to_string()),
     }
@@ -68,19 +86,36 @@ fn add_argument(entries: &mut Vec<Entry>, key: &str, value: &Value<'_>, depth: u
 
 impl Timeline {
     pub async fn details(&self, query: &Query, id: RowId, colouring: Colouring) -> Result<Details> {
-        let (row, track) = (self.row(id)?, self.track_of(id.lane)?);
-        let task = if track.kind == TrackKind::Cpu { row.actor().task() } else { track.owner.task() };
+        let row = self.row(id)?;
+        let track = self.track_of(id.lane)?;
+        let task = if track.kind == TrackKind::Cpu {
+            row.actor().task()
+        } else {
+            track.owner.task()
+        };
         let mut facts = self.measures(id, &row)?;
         facts.extend(self.whereabouts(id, &row, task)?);
         let mut arguments = Vec::new();
-        self.trace.args(id)?.args().each(&mut |key, value| add_argument(&mut arguments, key, &value, 0));
-        let states = match task.filter(|_| matches!(track.kind, TrackKind::Slices | TrackKind::Syscalls)) {
-            Some(task) => self.states_within(query, task, row.span()).await?,
-            None => Vec::new(),
-        };
+        self.trace
+            .args(id)?
+            .args()
+            .each(&mut |key, value| add_argument(&mut arguments, key, &value, 0));
+        let states =
+            match task.filter(|_| matches!(track.kind, TrackKind::Slices | TrackKind::Syscalls)) {
+                Some(task) => self.states_within(query, task, row.span()).await?,
+                None => Vec::new(),
+            };
         let arrows = self.links_of(id)?.into_iter().map(|arrow| {
-            let (word, end) = if arrow.is_inward { ("from", arrow.from) } else { ("to", arrow.to) };
-            link(&format!("{} {word}", arrow.name), task_label(self.catalog(), end.task), end.row.map(Target::Event))
+            let (word, end) = if arrow.is_inward {
+                ("from", arrow.from)
+            } else {
+                ("to", arrow.to)
+            };
+            link(
+                &format!("{} {word}", arrow.name),
+                task_label(self.catalog(), end.task),
+                end.row.map(Target::Event),
+            )
         });
         let sections = [
             ("", facts),
@@ -89,12 +124,15 @@ impl Timeline {
             ("Arrows", arrows.collect()),
             ("Stack", self.stack_of(id, &row, task)?),
         ];
-        let sections = sections.into_iter().filter(|(_, entries)| !entries.is_empty()).map(|(heading, mut entries)| {
-            let left_out = entries.len().saturating_sub(MAX_SECTION_ENTRIES);
-            entries.truncate(MAX_SECTION_ENTRIES);
-            entries.extend((left_out > 0).then(|| entry("…", format!("{left_out} more"))));
-            (heading.to_owned(), entries)
-        });
+        let sections = sections
+            .into_iter()
+            .filter(|(_, entries)| !entries.is_empty())
+            .map(|(heading, mut entries)| {
+                let left_out = entries.len().saturating_sub(MAX_SECTION_ENTRIES);
+                entries.truncate(MAX_SECTION_ENTRIES);
+                entries.extend((left_out > 0).then(|| entry("…", format!("{left_out} more"))));
+                (heading.to_owned(), entries)
+            });
         Ok(Details {
             kind: kind_name(track.kind).to_owned(),
             title: self.title_of(id.lane, &row)?,
@@ -105,16 +143,22 @@ impl Timeline {
     }
 
     fn measures(&self, id: RowId, row: &Row) -> Result<Vec<Entry>> {
-        let (track, mut entries) = (self.track_of(id.lane)?, Vec::new());
+        let track = self.track_of(id.lane)?;
+        let mut entries = Vec::new();
         match track.kind {
-            TrackKind::Counter => entries.push(entry("Value", format_number(row.number(), track.unit))),
+            TrackKind::Counter => {
+                entries.push(entry("Value", format_number(row.number(), track.unit)))
+            }
             TrackKind::Samples => entries.push(entry("Samples", row.value)),
             TrackKind::Instants | TrackKind::Wakeups => {}
             _ if row.has(Flags::NO_DURATION) => entries.push(entry("Duration", "not in the trace")),
             _ if row.has(Flags::UNFINISHED) => {
                 entries.push(entry(
                     "Duration",
-                    format!("at least {}; its end is not in the trace", format_duration(row.dur_ns)),
+                    format!(
+                        "at least {}; its end is not in the trace",
+                        format_duration(row.dur_ns)
+                    ),
                 ));
             }
             _ => entries.push(entry("Duration", exact_duration(row.dur_ns))),
@@ -123,29 +167,52 @@ impl Timeline {
             entries.push(entry("Self time", exact_duration(row.self_ns())));
         }
         if track.kind == TrackKind::Syscalls && !row.has(Flags::NO_RESULT) {
-            entries.push(entry("Result", format!("{} {}", row.value, self.trace.text(row.extra_id())?).trim_end()));
+            entries.push(entry(
+                "Result",
+                format!("{} {}", row.value, self.trace.text(row.extra_id())?).trim_end(),
+            ));
         }
         if (track.kind.holds_slices() || track.kind == TrackKind::Instants) && row.extra != 0 {
             entries.push(entry("Category", self.trace.text(row.extra_id())?));
         }
         if let Some(was_preempted) = row.was_preempted() {
-            entries.push(entry("Ended", if was_preempted { "preempted" } else { "left the CPU by itself" }));
+            entries.push(entry(
+                "Ended",
+                if was_preempted {
+                    "preempted"
+                } else {
+                    "left the CPU by itself"
+                },
+            ));
         }
-        entries.extend(row.has(Flags::ESTIMATED).then(|| entry("Accuracy", "sampled or inferred, not observed")));
+        entries.extend(
+            row.has(Flags::ESTIMATED)
+                .then(|| entry("Accuracy", "sampled or inferred, not observed")),
+        );
         Ok(entries)
     }
 
     fn whereabouts(&self, id: RowId, row: &Row, task: Option<TaskId>) -> Result<Vec<Entry>> {
-        let (catalog, track, mut entries) = (self.catalog(), self.track_of(id.lane)?, Vec::new());
+        let catalog = self.catalog();
+        let track = self.track_of(id.lane)?;
+        let mut entries = Vec::new();
         let is_state = |state| track.kind == TrackKind::States && row.state() == state;
-        entries
-            .extend(track.owner.cpu().or(row.cpu().filter(|_| is_state(State::Running))).map(|cpu| entry("CPU", cpu)));
+        entries.extend(
+            track
+                .owner
+                .cpu()
+                .or(row.cpu().filter(|_| is_state(State::Running)))
+                .map(|cpu| entry("CPU", cpu)),
+        );
         if is_state(State::Runnable) && row.waker().task().is_none() && row.value != 0 {
             entries.push(entry("Woken by", self.actor_label(row.waker())));
         }
         if let Some(task) = task {
-            let target =
-                if track.kind == TrackKind::Cpu { Target::Moment(Some(task), row.span()) } else { Target::Task(task) };
+            let target = if track.kind == TrackKind::Cpu {
+                Target::Moment(Some(task), row.span())
+            } else {
+                Target::Task(task)
+            };
             entries.push(link("Thread", task_label(catalog, task), Some(target)));
         }
         let owner = task.map_or(track.owner, Owner::Task);
@@ -153,18 +220,36 @@ impl Timeline {
             && process.pid != catalog.tid_of(owner)
         {
             let words = [process.name.clone(), process.pid.map(|pid| pid.to_string())];
-            entries.push(entry("Process", words.into_iter().flatten().collect::<Vec<_>>().join(" ")));
+            entries.push(entry(
+                "Process",
+                words.into_iter().flatten().collect::<Vec<_>>().join(" "),
+            ));
         }
-        entries.extend(task.and_then(|task| catalog.task(task)?.cmdline.as_ref()).map(|line| entry("Command", line)));
-        if let Some(task) = task.filter(|_| track.kind == TrackKind::States && !is_state(State::Running))
+        entries.extend(
+            task.and_then(|task| catalog.task(task)?.cmdline.as_ref())
+                .map(|line| entry("Command", line)),
+        );
+        if let Some(task) =
+            task.filter(|_| track.kind == TrackKind::States && !is_state(State::Running))
             && let Some((call, found)) = self.enclosing(task, TrackKind::Syscalls, row.span())?
         {
-            entries.push(link("In call", self.title_of(call.lane, &found)?, Some(Target::Event(call))));
+            entries.push(link(
+                "In call",
+                self.title_of(call.lane, &found)?,
+                Some(Target::Event(call)),
+            ));
         }
         for (label, step) in [("Before", Step::Previous), ("After", Step::Next)] {
-            if let Some(other) = self.step(id, step)?.filter(|_| track.kind == TrackKind::States) {
+            if let Some(other) = self
+                .step(id, step)?
+                .filter(|_| track.kind == TrackKind::States)
+            {
                 let state = self.row(other)?;
-                let text = format!("{} for {}", state.state().name(), format_duration(state.dur_ns));
+                let text = format!(
+                    "{} for {}",
+                    state.state().name(),
+                    format_duration(state.dur_ns)
+                );
                 entries.push(link(label, text, Some(Target::Event(other))));
             }
         }
@@ -176,15 +261,28 @@ impl Timeline {
         for lane in self.lanes_of(task, TrackKind::States) {
             let mut rows = self.trace.rows(lane, span).clipped();
             while let Some(row) = rows.next_row()? {
-                totals_ns[row.state() as usize] = totals_ns[row.state() as usize].saturating_add(row.dur_ns);
+                totals_ns[row.state() as usize] =
+                    totals_ns[row.state() as usize].saturating_add(row.dur_ns);
                 query.pause(1).await;
             }
         }
         let describe = |(state, ns): (State, i64)| {
-            let text = format!("{} ({:.1}%)", format_duration(ns), 100.0 * ns as f64 / span.duration_ns() as f64);
-            Entry { ink: Some(Ink::of_state(state)), ..entry(state.name(), text) }
+            let text = format!(
+                "{} ({:.1}%)",
+                format_duration(ns),
+                100.0 * ns as f64 / span.duration_ns() as f64
+            );
+            Entry {
+                ink: Some(Ink::of_state(state)),
+                ..entry(state.name(), text)
+            }
         };
-        Ok(State::ALL.into_iter().zip(totals_ns).filter(|&(_, ns)| ns > 0).map(describe).collect())
+        Ok(State::ALL
+            .into_iter()
+            .zip(totals_ns)
+            .filter(|&(_, ns)| ns > 0)
+            .map(describe)
+            .collect())
     }
 
     /// Innermost first: the enclosing slices, a sample's frames, or those at which a waiting thread left the CPU.
@@ -198,7 +296,10 @@ impl Timeline {
         };
         let mut entries = Vec::new();
         for frame in self.trace.frames(stack)? {
-            entries.push(entry(&self.trace.text(frame.module)?, self.trace.text(frame.function)?));
+            entries.push(entry(
+                &self.trace.text(frame.module)?,
+                self.trace.text(frame.function)?,
+            ));
         }
         let mut inner = id;
         while let Some(outer) = self.step(inner, Step::Parent)? {

@@ -20,7 +20,12 @@ const MAX_LISTED_ROWS: usize = 10_000;
 /// How many events fit in the viewer's memory as a table.
 const MAX_WHOLE_ROWS: usize = 250_000;
 const MAX_ARGUMENT_COLUMNS: usize = 24;
-const NAMELESS_KINDS: [TrackKind; 4] = [TrackKind::Cpu, TrackKind::Wakeups, TrackKind::Counter, TrackKind::Samples];
+const NAMELESS_KINDS: [TrackKind; 4] = [
+    TrackKind::Cpu,
+    TrackKind::Wakeups,
+    TrackKind::Counter,
+    TrackKind::Samples,
+];
 const COLUMNS: [(&str, Unit); 9] = [
     ("ts_ns", Unit::Time),
     ("name", Unit::Text),
@@ -57,11 +62,18 @@ pub enum EventExtent {
 
 impl EventFilter {
     pub fn wants_all(&self) -> bool {
-        matches!(self.extent, EventExtent::AllToArrange | EventExtent::AllToSave)
+        matches!(
+            self.extent,
+            EventExtent::AllToArrange | EventExtent::AllToSave
+        )
     }
 
     fn max_rows(&self) -> usize {
-        if self.wants_all() { MAX_WHOLE_ROWS } else { MAX_LISTED_ROWS }
+        if self.wants_all() {
+            MAX_WHOLE_ROWS
+        } else {
+            MAX_LISTED_ROWS
+        }
     }
 
     fn is_longest_first(&self) -> bool {
@@ -85,15 +97,24 @@ fn duration_of(kind: TrackKind, row: &Row) -> Option<i64> {
 
 /// Slices count together, async or not, as they do in their table.
 fn kinds_like(kind: TrackKind) -> Vec<TrackKind> {
-    NAMED_KINDS.into_iter().filter(|other| *other == kind || (other.holds_slices() && kind.holds_slices())).collect()
+    NAMED_KINDS
+        .into_iter()
+        .filter(|other| *other == kind || (other.holds_slices() && kind.holds_slices()))
+        .collect()
 }
 
 impl Timeline {
     /// Among the whole events that reach into the query's range. `None` if none of them has a duration.
     pub async fn compare(&self, query: &Query, id: RowId) -> Result<Option<Comparison>> {
-        let (own, kind) = (self.row(id)?, self.track_of(id.lane)?.kind);
-        let (mut comparison, mut total_ns, mut longer) = (Comparison::default(), 0i128, 0);
-        for (track_id, track) in kinds_like(kind).into_iter().flat_map(|kind| query.tracks(kind)) {
+        let own = self.row(id)?;
+        let kind = self.track_of(id.lane)?.kind;
+        let mut comparison = Comparison::default();
+        let mut total_ns = 0i128;
+        let mut longer = 0;
+        for (track_id, track) in kinds_like(kind)
+            .into_iter()
+            .flat_map(|kind| query.tracks(kind))
+        {
             for lane in track.lane_ids(track_id) {
                 let mut rows = self.trace.rows(lane, query.span);
                 while let Some(row) = rows.next_row()? {
@@ -108,11 +129,13 @@ impl Timeline {
             }
         }
         let longer = duration_of(kind, &own).map(|_| longer);
-        Ok(total_ns.checked_div(comparison.count.into()).map(|mean_ns| Comparison {
-            longer,
-            mean_ns: mean_ns as i64,
-            ..comparison
-        }))
+        Ok(total_ns
+            .checked_div(comparison.count.into())
+            .map(|mean_ns| Comparison {
+                longer,
+                mean_ns: mean_ns as i64,
+                ..comparison
+            }))
     }
 
     /// The events that reach into the query's range, unclipped, in time order.
@@ -122,7 +145,9 @@ impl Timeline {
         if chosen.len() > filter.max_rows() {
             let count = format_count(filter.max_rows() as i64);
             let too_many = |purpose: &str| {
-                format!("More than {count} events are too many to {purpose}. Filter, select a range, or use SQL.")
+                format!(
+                    "More than {count} events are too many to {purpose}. Filter, select a range, or use SQL."
+                )
             };
             match filter.extent {
                 EventExtent::AllToSave => return Err(Error::Usage(too_many("save as one table"))),
@@ -132,9 +157,15 @@ impl Timeline {
                 }
                 EventExtent::First | EventExtent::Longest => {
                     chosen.pop();
-                    let which = if filter.is_longest_first() { "longest" } else { "first" };
+                    let which = if filter.is_longest_first() {
+                        "longest"
+                    } else {
+                        "first"
+                    };
                     let advice = "Filter, or select a range, to reach the others.";
-                    table.notes.push(format!("These are the {which} {count}. {advice}"));
+                    table
+                        .notes
+                        .push(format!("These are the {which} {count}. {advice}"));
                 }
             }
         }
@@ -147,15 +178,24 @@ impl Timeline {
             table.rows[index].link.row = Some(id);
             query.pause(16).await;
         }
-        table.rows.iter_mut().for_each(|row| row.cells.resize(table.columns.len(), Cell::Empty));
+        for row in table.rows.iter_mut() {
+            row.cells.resize(table.columns.len(), Cell::Empty);
+        }
         Ok(table)
     }
 
     /// One more than is shown, if there are that many.
-    async fn choose_events(&self, query: &Query, filter: &EventFilter) -> Result<BinaryHeap<(i64, RowId)>> {
+    async fn choose_events(
+        &self,
+        query: &Query,
+        filter: &EventFilter,
+    ) -> Result<BinaryHeap<(i64, RowId)>> {
         let mut matcher = Matcher::new(&filter.search)?;
         let (kinds, name) = match filter.like {
-            Some(id) => (kinds_like(self.track_of(id.lane)?.kind), Some(self.row(id)?.name)),
+            Some(id) => (
+                kinds_like(self.track_of(id.lane)?.kind),
+                Some(self.row(id)?.name),
+            ),
             None => ([NAMED_KINDS, NAMELESS_KINDS].concat(), None),
         };
         let max_rows = filter.max_rows();
@@ -163,7 +203,11 @@ impl Timeline {
         for (id, track) in kinds.into_iter().flat_map(|kind| query.tracks(kind)) {
             for lane in track.lane_ids(id) {
                 let rows = self.trace.rows(lane, query.span);
-                let mut rows = if matcher.is_empty() { rows } else { rows.with_args() };
+                let mut rows = if matcher.is_empty() {
+                    rows
+                } else {
+                    rows.with_args()
+                };
                 while let Some(row) = rows.next_row()? {
                     query.pause(1).await;
                     let rank = if filter.is_longest_first() {
@@ -173,17 +217,28 @@ impl Timeline {
                     } else {
                         row.start_ns
                     };
-                    if chosen.len() > max_rows && chosen.peek().is_some_and(|&(worst, _)| rank >= worst) {
-                        if filter.is_longest_first() { continue } else { break }
+                    if chosen.len() > max_rows
+                        && chosen.peek().is_some_and(|&(worst, _)| rank >= worst)
+                    {
+                        if filter.is_longest_first() {
+                            continue;
+                        } else {
+                            break;
+                        }
                     }
-                    let lasts =
-                        |durations: Span| duration_of(track.kind, &row).is_some_and(|ns| durations.contains(ns));
+                    let lasts = |durations: Span| {
+                        duration_of(track.kind, &row).is_some_and(|ns| durations.contains(ns))
+                    };
                     let is_selected = track.kind != TrackKind::Cpu
-                        || row.actor().task().map_or(query.tasks.is_none(), |task| query.includes(task));
+                        || row
+                            .actor()
+                            .task()
+                            .map_or(query.tasks.is_none(), |task| query.includes(task));
                     if is_selected
                         && name.is_none_or(|name| name == row.name)
                         && filter.durations.is_none_or(lasts)
-                        && (matcher.is_empty() || matcher.matches(self, (lane, track.kind), &row, rows.args())?)
+                        && (matcher.is_empty()
+                            || matcher.matches(self, (lane, track.kind), &row, rows.args())?)
                     {
                         chosen.push((rank, rows.id()));
                         if chosen.len() > max_rows + 1 {
@@ -198,8 +253,14 @@ impl Timeline {
 
     /// Each argument also gets a column of its own, to sort or group by.
     fn cells_of(&self, id: RowId, columns: &mut Vec<Column>) -> Result<Vec<Cell>> {
-        let (catalog, row, track) = (self.catalog(), self.row(id)?, self.track_of(id.lane)?);
-        let task = if track.kind == TrackKind::Cpu { row.actor().task() } else { track.owner.task() };
+        let catalog = self.catalog();
+        let row = self.row(id)?;
+        let track = self.track_of(id.lane)?;
+        let task = if track.kind == TrackKind::Cpu {
+            row.actor().task()
+        } else {
+            track.owner.task()
+        };
         let result = match track.kind {
             TrackKind::Syscalls if row.has(Flags::ERROR) => self.trace.text(row.extra_id())?.into(),
             TrackKind::Syscalls if !row.has(Flags::NO_RESULT) => row.value.into(),
@@ -223,13 +284,21 @@ impl Timeline {
         self.trace.args(id)?.args().each(&mut |key, value| {
             arguments.push(format!("{key}={value}"));
             let name = format!("args.{key}");
-            let index = columns.iter().position(|column| column.name == name).unwrap_or(columns.len());
+            let index = columns
+                .iter()
+                .position(|column| column.name == name)
+                .unwrap_or(columns.len());
             if index < COLUMNS.len() + MAX_ARGUMENT_COLUMNS {
-                columns.extend(
-                    (index == columns.len()).then(|| Column { is_detail: true, ..Column::new(&name, Unit::Text) }),
-                );
+                columns.extend((index == columns.len()).then(|| Column {
+                    is_detail: true,
+                    ..Column::new(&name, Unit::Text)
+                }));
                 cells.resize(columns.len(), Cell::Empty);
-                cells[index] = if let Value::Int(number) = value { number.into() } else { value.to_string().into() };
+                cells[index] = if let Value::Int(number) = value {
+                    number.into()
+                } else {
+                    value.to_string().into()
+                };
             }
         });
         cells[COLUMNS.len() - 1] = (!arguments.is_empty()).then(|| arguments.join("  ")).into();

@@ -13,36 +13,66 @@ use crate::time::Span;
 const STRETCH: i64 = 16;
 
 fn span_of(offset: i64, weight: i64) -> Span {
-    Span::new(offset.saturating_mul(STRETCH), offset.saturating_add(weight).saturating_mul(STRETCH))
+    Span::new(
+        offset.saturating_mul(STRETCH),
+        offset.saturating_add(weight).saturating_mul(STRETCH),
+    )
 }
 
 fn viewport_of(tree: &CallTree, lens: &Lens) -> Viewport {
     let focus = lens.focus.and_then(|index| tree.nodes.get(index as usize));
-    Viewport::of(focus.map_or(span_of(0, tree.total), |node| span_of(node.offset, node.total)))
+    Viewport::of(focus.map_or(span_of(0, tree.total), |node| {
+        span_of(node.offset, node.total)
+    }))
 }
 
 fn describe(tree: &CallTree, weight: i64) -> String {
-    let noun = if tree.unit == Unit::Count { " samples" } else { "" };
+    let noun = if tree.unit == Unit::Count {
+        " samples"
+    } else {
+        ""
+    };
     let share = 100.0 * weight as f64 / tree.total.max(1) as f64;
-    format!("{}{noun} ({share:.1}%)", Cell::Int(weight).for_people(tree.unit))
+    format!(
+        "{}{noun} ({share:.1}%)",
+        Cell::Int(weight).for_people(tree.unit)
+    )
 }
 
 /// `ink_of` hears the index of a node and its function's name.
 fn draw(tree: &CallTree, lens: &Lens, ink_of: impl Fn(usize, &str) -> Ink) -> Chart {
-    let (viewport, search) = (viewport_of(tree, lens), lens.search.to_lowercase());
-    let matches: Vec<bool> =
-        tree.functions.iter().map(|function| function.name.to_lowercase().contains(&search)).collect();
+    let viewport = viewport_of(tree, lens);
+    let search = lens.search.to_lowercase();
+    let matches: Vec<bool> = tree
+        .functions
+        .iter()
+        .map(|function| function.name.to_lowercase().contains(&search))
+        .collect();
     let width_px = |span: Span| {
-        (viewport.share_of(span.end_ns).min(1.0) - viewport.share_of(span.start_ns).max(0.0)) * lens.width_px
+        (viewport.share_of(span.end_ns).min(1.0) - viewport.share_of(span.start_ns).max(0.0))
+            * lens.width_px
     };
-    let in_sight =
-        || tree.nodes.iter().enumerate().filter(|(_, node)| width_px(span_of(node.offset, node.total)) > 0.0);
-    let row_count = in_sight().map(|(_, node)| node.depth + 2).max().unwrap_or(0);
+    let in_sight = || {
+        tree.nodes
+            .iter()
+            .enumerate()
+            .filter(|(_, node)| width_px(span_of(node.offset, node.total)) > 0.0)
+    };
+    let row_count = in_sight()
+        .map(|(_, node)| node.depth + 2)
+        .max()
+        .unwrap_or(0);
 
     let rows = lens.rows(row_count);
-    let mut drawn: Vec<_> = rows.clone().map(|_| (Coverage::new(viewport, lens.columns), Vec::new())).collect();
+    let mut drawn: Vec<_> = rows
+        .clone()
+        .map(|_| (Coverage::new(viewport, lens.columns), Vec::new()))
+        .collect();
     let mut add = |row: u32, span: Span, ink, name: &str| {
-        if let Some((coverage, labels)) = row.checked_sub(rows.start).and_then(|at| drawn.get_mut(at as usize)) {
+        if let Some((coverage, labels)) = row
+            .checked_sub(rows.start)
+            .and_then(|at| drawn.get_mut(at as usize))
+        {
             coverage.add(span, span.duration_ns(), ink);
             labels.extend((width_px(span) >= MIN_LABEL_WIDTH_PX).then(|| (span, name.to_owned())));
         }
@@ -50,22 +80,42 @@ fn draw(tree: &CallTree, lens: &Lens, ink_of: impl Fn(usize, &str) -> Ink) -> Ch
     add(0, span_of(0, tree.total), Ink::GREY.at(0.6), "all");
     for (index, node) in in_sight() {
         let name = &tree.functions[node.function as usize].name;
-        let ink = if matches[node.function as usize] { ink_of(index, name) } else { Ink::DIMMED };
+        let ink = if matches[node.function as usize] {
+            ink_of(index, name)
+        } else {
+            Ink::DIMMED
+        };
         add(node.depth + 1, span_of(node.offset, node.total), ink, name);
     }
     let strips = rows.zip(drawn).map(|(row, (coverage, labels))| {
-        let cells: Vec<_> = coverage.columns.iter().map(|column| column.shaded()).collect();
-        (String::new(), Strip { labels, ..Strip::new(row * ROW_PX, ROW_PX - 1, &cells) })
+        let cells: Vec<_> = coverage
+            .columns
+            .iter()
+            .map(|column| column.shaded())
+            .collect();
+        (
+            String::new(),
+            Strip {
+                labels,
+                ..Strip::new(row * ROW_PX, ROW_PX - 1, &cells)
+            },
+        )
     });
 
     // A match inside a match adds nothing.
     let outermost = |(weight, end): (i64, i64), node: &CallNode| {
         let counts = matches[node.function as usize] && node.offset >= end;
-        if counts { (weight + node.total, node.offset + node.total) } else { (weight, end) }
+        if counts {
+            (weight + node.total, node.offset + node.total)
+        } else {
+            (weight, end)
+        }
     };
     let caption = match tree.nodes.iter().fold((0, 0), outermost) {
         _ if tree.total == 0 => "No stacks here.".to_owned(),
-        _ if search.is_empty() => "Click a frame to zoom in, and one above it to zoom out".to_owned(),
+        _ if search.is_empty() => {
+            "Click a frame to zoom in, and one above it to zoom out".to_owned()
+        }
         (weight, _) => format!("Matches: {}", describe(tree, weight)),
     };
     Chart {
@@ -85,28 +135,50 @@ impl Plot for CallTree {
 
     fn spot(&self, lens: &Lens, share: f64, y_px: f64) -> Option<Spot> {
         let Some(depth) = lens.row_at(y_px).checked_sub(1) else {
-            return Some(Spot { title: "all".to_owned(), lines: vec![describe(self, self.total)], ..Spot::default() });
+            return Some(Spot {
+                title: "all".to_owned(),
+                lines: vec![describe(self, self.total)],
+                ..Spot::default()
+            });
         };
         let at = viewport_of(self, lens).time_at(share);
-        let is_under = |node: &CallNode| node.depth == depth && span_of(node.offset, node.total).contains(at);
+        let is_under =
+            |node: &CallNode| node.depth == depth && span_of(node.offset, node.total).contains(at);
         let (index, node) = (0..).zip(&self.nodes).find(|(_, node)| is_under(node))?;
         let function = &self.functions[node.function as usize];
-        let mut lines =
-            vec![format!("total {}", describe(self, node.total)), format!("self {}", describe(self, node.self_weight))];
+        let mut lines = vec![
+            format!("total {}", describe(self, node.total)),
+            format!("self {}", describe(self, node.self_weight)),
+        ];
         lines.extend(Some(function.module.clone()).filter(|module| !module.is_empty()));
-        Some(Spot { title: function.name.clone(), lines, node: Some(index), target: None })
+        Some(Spot {
+            title: function.name.clone(),
+            lines,
+            node: Some(index),
+            target: None,
+        })
     }
 }
 
 impl Plot for TreeChanges {
     fn chart(&self, lens: &Lens) -> Chart {
-        let chart = draw(&self.tree, lens, |node, _| ink_of_growth(Self::growth(self.totals[node])));
-        Chart { caption: format!("From {}. Red grew and blue shrank", self.describe(self.all)), ..chart }
+        let chart = draw(&self.tree, lens, |node, _| {
+            ink_of_growth(Self::growth(self.totals[node]))
+        });
+        Chart {
+            caption: format!("From {}. Red grew and blue shrank", self.describe(self.all)),
+            ..chart
+        }
     }
 
     fn spot(&self, lens: &Lens, share: f64, y_px: f64) -> Option<Spot> {
         let spot = self.tree.spot(lens, share, y_px)?;
-        let sides = spot.node.map_or(self.all, |node| self.totals[node as usize]);
-        Some(Spot { lines: vec![self.describe(sides)], ..spot })
+        let sides = spot
+            .node
+            .map_or(self.all, |node| self.totals[node as usize]);
+        Some(Spot {
+            lines: vec![self.describe(sides)],
+            ..spot
+        })
     }
 }

@@ -28,14 +28,32 @@ impl HeatMap {
 
     pub fn new(table: Table, catalog: &Catalog) -> Self {
         let tid_of = |name: &str| name.strip_prefix('[')?.split_once(']')?.0.parse().ok();
-        let shares = table.columns.iter().enumerate().filter(|(_, column)| column.unit == Unit::Share);
-        let span = table.rows.iter().filter_map(|row| row.link.span).reduce(Span::union);
-        let threads = shares.map(|(index, column)| (index, tid_of(&column.name))).collect();
-        Self { threads, tasks: TasksByTid::new(catalog), viewport: span.map(Viewport::of).unwrap_or_default(), table }
+        let shares = table
+            .columns
+            .iter()
+            .enumerate()
+            .filter(|(_, column)| column.unit == Unit::Share);
+        let span = table
+            .rows
+            .iter()
+            .filter_map(|row| row.link.span)
+            .reduce(Span::union);
+        let threads = shares
+            .map(|(index, column)| (index, tid_of(&column.name)))
+            .collect();
+        Self {
+            threads,
+            tasks: TasksByTid::new(catalog),
+            viewport: span.map(Viewport::of).unwrap_or_default(),
+            table,
+        }
     }
 
     fn bins(&self, column: usize) -> impl Iterator<Item = (Span, f64)> {
-        self.table.rows.iter().filter_map(move |row| Some((row.link.span?, row.cells[column].as_f64()?)))
+        self.table
+            .rows
+            .iter()
+            .filter_map(move |row| Some((row.link.span?, row.cells[column].as_f64()?)))
     }
 
     fn shown(&self, lens: &Lens) -> Vec<(usize, Option<i64>)> {
@@ -43,28 +61,61 @@ impl HeatMap {
         self.threads
             .iter()
             .copied()
-            .filter(|&(column, _)| self.table.columns[column].name.to_lowercase().contains(&search))
+            .filter(|&(column, _)| {
+                self.table.columns[column]
+                    .name
+                    .to_lowercase()
+                    .contains(&search)
+            })
             .collect()
     }
 }
 
 impl Plot for HeatMap {
     fn chart(&self, lens: &Lens) -> Chart {
-        let (threads, bin_count) = (self.shown(lens), self.table.rows.len() as f64);
+        let threads = self.shown(lens);
+        let bin_count = self.table.rows.len() as f64;
         let strip = |row: u32| {
-            let (column, mut coverage) = (threads[row as usize].0, Coverage::new(self.viewport, lens.columns));
+            let column = threads[row as usize].0;
+            let mut coverage = Coverage::new(self.viewport, lens.columns);
             let busy = || self.bins(column).filter(|&(_, share)| share > 0.0);
-            busy().for_each(|(span, share)| {
-                coverage.add(span, (share * span.duration_ns() as f64).round() as i64, Ink::ACCENT)
-            });
-            let strength = |covered: f32| if covered > 0.0 { covered.max(MIN_STRENGTH) } else { 0.0 };
-            let cells: Vec<_> =
-                coverage.columns.iter().map(|at| Cell::bar(at.ink.at(strength(at.covered)), FULL)).collect();
+            for (span, share) in busy() {
+                coverage.add(
+                    span,
+                    (share * span.duration_ns() as f64).round() as i64,
+                    Ink::ACCENT,
+                )
+            }
+            let strength = |covered: f32| {
+                if covered > 0.0 {
+                    covered.max(MIN_STRENGTH)
+                } else {
+                    0.0
+                }
+            };
+            let cells: Vec<_> = coverage
+                .columns
+                .iter()
+                .map(|at| Cell::bar(at.ink.at(strength(at.covered)), FULL))
+                .collect();
             let labels = busy().take_while(|_| lens.width_px / bin_count >= MIN_LABELLED_BIN_PX);
-            let labels = labels.map(|(span, share)| (span, format!("{:.0}%", share * 100.0))).collect();
-            (self.table.columns[column].name.clone(), Strip { labels, ..Strip::new(row * ROW_PX, ROW_PX - 1, &cells) })
+            let labels = labels
+                .map(|(span, share)| (span, format!("{:.0}%", share * 100.0)))
+                .collect();
+            (
+                self.table.columns[column].name.clone(),
+                Strip {
+                    labels,
+                    ..Strip::new(row * ROW_PX, ROW_PX - 1, &cells)
+                },
+            )
         };
-        let bin = self.table.rows.first().and_then(|row| row.link.span).map(|span| format_duration(span.duration_ns()));
+        let bin = self
+            .table
+            .rows
+            .first()
+            .and_then(|row| row.link.span)
+            .map(|span| format_duration(span.duration_ns()));
         Chart {
             viewport: self.viewport,
             columns: lens.columns,
@@ -79,12 +130,21 @@ impl Plot for HeatMap {
 
     fn spot(&self, lens: &Lens, share: f64, y_px: f64) -> Option<Spot> {
         let (column, tid) = *self.shown(lens).get(lens.row_at(y_px) as usize)?;
-        let (span, busy) = self.bins(column).find(|(span, _)| span.contains(self.viewport.time_at(share)))?;
+        let (span, busy) = self
+            .bins(column)
+            .find(|(span, _)| span.contains(self.viewport.time_at(share)))?;
         Some(Spot {
             title: self.table.columns[column].name.clone(),
-            lines: vec![format!("{:.1}% of {} in system calls", busy * 100.0, format_duration(span.duration_ns()))],
+            lines: vec![format!(
+                "{:.1}% of {} in system calls",
+                busy * 100.0,
+                format_duration(span.duration_ns())
+            )],
             node: None,
-            target: Some(Target::Moment(tid.and_then(|tid| self.tasks.find(tid, span)), span)),
+            target: Some(Target::Moment(
+                tid.and_then(|tid| self.tasks.find(tid, span)),
+                span,
+            )),
         })
     }
 }

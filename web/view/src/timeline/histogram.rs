@@ -23,11 +23,24 @@ impl Histogram {
 
     /// The least and the greatest duration of each bucket, with its count, from the first that has any to the last.
     pub fn bars(&self) -> impl Iterator<Item = (Span, u64)> {
-        let least_ns =
-            |bucket: usize| if bucket < 2 { bucket as u64 } else { (2 + bucket as u64 % 2) << (bucket / 2 - 1) };
-        let buckets = self.counts.iter().enumerate().skip_while(|&(_, &count)| count == 0);
-        buckets
-            .map(move |(bucket, &count)| (Span::new(least_ns(bucket) as i64, (least_ns(bucket + 1) - 1) as i64), count))
+        let least_ns = |bucket: usize| {
+            if bucket < 2 {
+                bucket as u64
+            } else {
+                (2 + bucket as u64 % 2) << (bucket / 2 - 1)
+            }
+        };
+        let buckets = self
+            .counts
+            .iter()
+            .enumerate()
+            .skip_while(|&(_, &count)| count == 0);
+        buckets.map(move |(bucket, &count)| {
+            (
+                Span::new(least_ns(bucket) as i64, (least_ns(bucket + 1) - 1) as i64),
+                count,
+            )
+        })
     }
 }
 
@@ -41,7 +54,10 @@ mod tests {
             let mut histogram = Histogram::default();
             histogram.add(ns);
             let bars: Vec<_> = histogram.bars().collect();
-            assert!(matches!(bars[..], [(durations, 1)] if durations.contains(ns)), "{ns}: {bars:?}");
+            assert!(
+                matches!(bars[..], [(durations, 1)] if durations.contains(ns)),
+                "{ns}: {bars:?}"
+            );
         }
     }
 }

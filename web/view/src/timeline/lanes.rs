@@ -9,7 +9,9 @@ use super::scene::{Camera, Colouring};
 use super::search::Hits;
 use super::strip::{Cell, Coverage, FULL, height_of};
 use super::{BandId, Ink, Strip, Timeline, Viewport};
-use crate::model::{Actor, Catalog, Flags, LaneId, Mark, Owner, Row, RowId, State, TrackId, TrackKind};
+use crate::model::{
+    Actor, Catalog, Flags, LaneId, Mark, Owner, Row, RowId, State, TrackId, TrackKind,
+};
 use crate::sorting::Sorting;
 use crate::time::Span;
 use crate::{Error, Result};
@@ -22,7 +24,10 @@ const DETAILED_TRACKS: usize = 128;
 
 /// The shift whose columns are nearest to a pixel in width.
 pub(super) fn shift_for(viewport: Viewport, width_px: f64) -> u8 {
-    (viewport.duration_ns() / width_px.max(1.0)).log2().round().clamp(0.0, 62.0) as u8
+    (viewport.duration_ns() / width_px.max(1.0))
+        .log2()
+        .round()
+        .clamp(0.0, 62.0) as u8
 }
 
 pub(super) fn span_of(mark: &Mark) -> Span {
@@ -31,7 +36,12 @@ pub(super) fn span_of(mark: &Mark) -> Span {
 
 /// The longest row of a mark, as far as the mark knows it.
 fn longest(mark: &Mark) -> Row {
-    Row { name: mark.name, extra: mark.extra, flags: mark.flags, ..Row::default() }
+    Row {
+        name: mark.name,
+        extra: mark.extra,
+        flags: mark.flags,
+        ..Row::default()
+    }
 }
 
 /// When the last of an owner's threads ended, if the trace saw them all end.
@@ -39,7 +49,11 @@ fn end_of(catalog: &Catalog, owner: Owner) -> Option<i64> {
     match owner {
         Owner::Task(task) => catalog.task(task)?.end_ns,
         Owner::Process(process) => {
-            let ends = catalog.tasks.iter().filter(|task| task.process == Some(process)).map(|task| task.end_ns);
+            let ends = catalog
+                .tasks
+                .iter()
+                .filter(|task| task.process == Some(process))
+                .map(|task| task.end_ns);
             ends.reduce(|one, other| Some(one?.max(other?)))?
         }
         Owner::Global | Owner::Cpu(_) => None,
@@ -66,17 +80,27 @@ impl Timeline {
             TrackKind::Counter => track.name.clone(),
             TrackKind::Samples | TrackKind::OffCpuSamples => {
                 let function = self.trace.text(self.trace.frame(row.stack())?.function)?;
-                if function.is_empty() { "sample".to_owned() } else { function.to_string() }
+                if function.is_empty() {
+                    "sample".to_owned()
+                } else {
+                    function.to_string()
+                }
             }
             _ => self.trace.text(row.name_id())?.to_string(),
         })
     }
 
-    pub(super) fn ink_of(&self, id: RowId, kind: TrackKind, row: &Row, colouring: Colouring) -> Result<Ink> {
+    pub(super) fn ink_of(
+        &self,
+        id: RowId,
+        kind: TrackKind,
+        row: &Row,
+        colouring: Colouring,
+    ) -> Result<Ink> {
         Ok(match kind {
-            TrackKind::Cpu => {
-                row.actor().task().map_or(Ink::GREY.at(0.6), |task| ink_of(self.catalog(), Owner::Task(task)))
-            }
+            TrackKind::Cpu => row.actor().task().map_or(Ink::GREY.at(0.6), |task| {
+                ink_of(self.catalog(), Owner::Task(task))
+            }),
             TrackKind::States => Ink::of_state(row.state()),
             TrackKind::Counter | TrackKind::Wakeups => Ink::ACCENT,
             TrackKind::Samples => Ink::ACCENT.at(0.55),
@@ -84,7 +108,9 @@ impl Timeline {
             TrackKind::Syscalls if row.has(Flags::ERROR) => Ink::FAILED,
             TrackKind::Syscalls => Ink::of_name(&self.trace.text(row.name_id())?),
             _ if colouring == Colouring::Cname => self.ink_of_cname(id, 1)?,
-            _ if colouring == Colouring::Category => Ink::of_name(&self.trace.text(row.extra_id())?),
+            _ if colouring == Colouring::Category => {
+                Ink::of_name(&self.trace.text(row.extra_id())?)
+            }
             _ => Ink::of_name(&self.trace.text(row.name_id())?),
         })
     }
@@ -92,19 +118,29 @@ impl Timeline {
     /// The least and the greatest value of a counter, widened to take in zero.
     pub(super) fn scale_of(&self, lane: LaneId) -> Result<(f64, f64)> {
         let span = self.track_of(lane)?.span().unwrap_or(Span::new(0, 0));
-        let marks = self.trace.marks(lane, span, shift_for(Viewport::of(span), 1.0))?;
+        let marks = self
+            .trace
+            .marks(lane, span, shift_for(Viewport::of(span), 1.0))?;
         let extremes = marks.iter().map(Mark::min_max_last);
-        Ok(extremes.fold((0.0, 0.0), |(low, high), [min, max, _]| (min.min(low), max.max(high))))
+        Ok(extremes.fold((0.0, 0.0), |(low, high), [min, max, _]| {
+            (min.min(low), max.max(high))
+        }))
     }
 
     /// The tracks that tell when the bands in and below these were at work, the busiest first.
     pub(super) fn activity_tracks(&self, bands: &[BandId]) -> Vec<TrackId> {
         let nodes = bands.iter().flat_map(|&id| self.outline.family(id));
-        let mut tracks: Vec<_> = nodes.filter_map(|node| activity_of(self.catalog(), &node.tracks)).collect();
+        let mut tracks: Vec<_> = nodes
+            .filter_map(|node| activity_of(self.catalog(), &node.tracks))
+            .collect();
         // Counting a thread's slices on top of its runs would count its time twice.
-        let kind = activity_of(self.catalog(), &tracks).and_then(|id| self.catalog().track(id)).map(|track| track.kind);
+        let kind = activity_of(self.catalog(), &tracks)
+            .and_then(|id| self.catalog().track(id))
+            .map(|track| track.kind);
         tracks.retain(|&id| self.catalog().track(id).map(|track| track.kind) == kind);
-        tracks.order_by_key(|&id| std::cmp::Reverse(self.catalog().track(id).map(|track| track.busy_ns)));
+        tracks.order_by_key(|&id| {
+            std::cmp::Reverse(self.catalog().track(id).map(|track| track.busy_ns))
+        });
         tracks
     }
 }
@@ -113,7 +149,9 @@ impl Timeline {
 pub(super) fn bars_of(busy: &[f32], full: Option<usize>, ink: Ink) -> Vec<Cell> {
     let peak = || busy.iter().copied().fold(f32::MIN_POSITIVE, f32::max);
     let full = full.map_or_else(peak, |tracks| tracks.max(1) as f32);
-    busy.iter().map(|busy| Cell::bar(ink, height_of(busy / full))).collect()
+    busy.iter()
+        .map(|busy| Cell::bar(ink, height_of(busy / full)))
+        .collect()
 }
 
 pub(super) struct Painter<'a> {
@@ -129,7 +167,14 @@ pub(super) struct Painter<'a> {
 impl<'a> Painter<'a> {
     pub fn new(timeline: &'a Timeline, camera: &'a Camera, hits: Option<&'a Hits>) -> Self {
         let (inks, is_rough, gap) = Default::default();
-        Self { timeline, camera, hits, inks, is_rough, gap }
+        Self {
+            timeline,
+            camera,
+            hits,
+            inks,
+            is_rough,
+            gap,
+        }
     }
 
     /// What cannot be read leaves a gap in the picture, and spares the rest.
@@ -146,30 +191,43 @@ impl<'a> Painter<'a> {
     pub(crate) fn gap_strip(&self, top_px: u32, height_px: u32) -> Strip {
         let cells = vec![Cell::bar(Ink::FAILED.at(0.3), FULL); self.camera.columns.into()];
         let mut strip = Strip::new(top_px, height_px, &cells);
-        strip
-            .labels
-            .extend((height_px >= MIN_LABEL_HEIGHT_PX).then(|| (self.camera.viewport.span(), "not loaded".into())));
+        strip.labels.extend(
+            (height_px >= MIN_LABEL_HEIGHT_PX)
+                .then(|| (self.camera.viewport.span(), "not loaded".into())),
+        );
         strip
     }
 
     /// Announces the least that these lanes can be drawn from, where they have nothing at hand.
     pub fn prefetch(&self, lanes: &[LaneId], shift: u8) -> Result<()> {
         let coarsest = shift.saturating_add(self.camera.blur);
-        let lacking: Vec<_> =
-            lanes.iter().copied().filter(|&lane| self.shift_at_hand(lane, shift) == coarsest).collect();
-        self.unless_unread(self.timeline.trace.prefetch_marks(&lacking, self.camera.viewport.span(), coarsest))
-            .map(drop)
+        let lacking: Vec<_> = lanes
+            .iter()
+            .copied()
+            .filter(|&lane| self.shift_at_hand(lane, shift) == coarsest)
+            .collect();
+        self.unless_unread(self.timeline.trace.prefetch_marks(
+            &lacking,
+            self.camera.viewport.span(),
+            coarsest,
+        ))
+        .map(drop)
     }
 
     fn shift_at_hand(&self, lane: LaneId, shift: u8) -> u8 {
-        let (coarsest, span) = (shift.saturating_add(self.camera.blur), self.camera.viewport.span());
-        (shift..coarsest).find(|&shift| self.timeline.trace.has_marks_at_hand(lane, span, shift)).unwrap_or(coarsest)
+        let coarsest = shift.saturating_add(self.camera.blur);
+        let span = self.camera.viewport.span();
+        (shift..coarsest)
+            .find(|&shift| self.timeline.trace.has_marks_at_hand(lane, span, shift))
+            .unwrap_or(coarsest)
     }
 
     fn marks(&self, lane: LaneId, shift: u8) -> Result<Vec<Mark>> {
         let at_hand = self.shift_at_hand(lane, shift);
         self.is_rough.update(|is_rough| is_rough || at_hand > shift);
-        self.timeline.trace.marks(lane, self.camera.viewport.span(), at_hand)
+        self.timeline
+            .trace
+            .marks(lane, self.camera.viewport.span(), at_hand)
     }
 
     pub fn shift(&self) -> u8 {
@@ -183,7 +241,8 @@ impl<'a> Painter<'a> {
     pub fn lane(&mut self, lane: LaneId, top_px: u32, height_px: u32) -> Result<Strip> {
         let kind = self.timeline.track_of(lane)?.kind;
         let mut marks = self.marks(lane, self.shift())?;
-        self.timeline.keep_shown(&self.camera.arrangement, lane, &mut marks);
+        self.timeline
+            .keep_shown(&self.camera.arrangement, lane, &mut marks);
         let cells = match kind {
             TrackKind::Counter => self.counter(lane, &marks, height_px)?,
             TrackKind::States => self.states(&marks),
@@ -192,10 +251,19 @@ impl<'a> Painter<'a> {
         let gap_px = u32::from(height_px >= MIN_LABEL_HEIGHT_PX);
         let mut strip = Strip::new(top_px, height_px - gap_px, &cells);
         let min_ns = self.camera.viewport.duration_ns() * MIN_LABEL_WIDTH_PX / self.camera.width_px;
-        for mark in marks.iter().filter(|mark| gap_px > 0 && mark.rows == 1 && mark.longest_ns as f64 >= min_ns) {
-            let mut label: String =
-                self.timeline.title_of(lane, &longest(mark))?.chars().take(MAX_LABEL_CHARS).collect();
-            if longest(mark).has(Flags::UNFINISHED) && !matches!(kind, TrackKind::Cpu | TrackKind::States) {
+        for mark in marks
+            .iter()
+            .filter(|mark| gap_px > 0 && mark.rows == 1 && mark.longest_ns as f64 >= min_ns)
+        {
+            let mut label: String = self
+                .timeline
+                .title_of(lane, &longest(mark))?
+                .chars()
+                .take(MAX_LABEL_CHARS)
+                .collect();
+            if longest(mark).has(Flags::UNFINISHED)
+                && !matches!(kind, TrackKind::Cpu | TrackKind::States)
+            {
                 label += " (unfinished)";
             }
             strip.labels.push((span_of(mark), label));
@@ -206,8 +274,16 @@ impl<'a> Painter<'a> {
     /// For each column, how many of `tracks` are busy on average.
     pub fn busy(&self, tracks: &[TrackId]) -> Result<Vec<f32>> {
         let mut coverage = self.coverage();
-        self.add_busy(tracks, self.shift() + u8::from(tracks.len() > 8), &mut coverage)?;
-        Ok(coverage.columns.iter().map(|column| column.covered).collect())
+        self.add_busy(
+            tracks,
+            self.shift() + u8::from(tracks.len() > 8),
+            &mut coverage,
+        )?;
+        Ok(coverage
+            .columns
+            .iter()
+            .map(|column| column.covered)
+            .collect())
     }
 
     /// Like [`busy`](Self::busy), but cheap enough for every frame. `tracks` has the busiest first.
@@ -224,9 +300,13 @@ impl<'a> Painter<'a> {
         let mut to_read = Vec::new();
         let mut coarse_ns = 0.0;
         for &id in tracks {
-            let Some(track) = self.timeline.catalog().track(id) else { continue };
+            let Some(track) = self.timeline.catalog().track(id) else {
+                continue;
+            };
             let Some(span) = track.span() else { continue };
-            let Some(in_sight) = span.intersection(view) else { continue };
+            let Some(in_sight) = span.intersection(view) else {
+                continue;
+            };
             if span.duration_ns() >> shift == 0 && track.busy_ns > 0 {
                 // The whole track fits in a column, so the catalog says all that a summary would.
                 coverage.add(span, track.busy_ns, Ink::ACCENT);
@@ -238,20 +318,34 @@ impl<'a> Painter<'a> {
             to_read.push(id);
         }
         let (detailed, coarse) = to_read.split_at(to_read.len().min(DETAILED_TRACKS));
-        let times_over_budget = coarse_ns / (self.camera.viewport.duration_ns() * DETAILED_TRACKS as f64);
-        let coarse_shift = shift.saturating_add(times_over_budget.log2().ceil().max(0.0) as u8).min(62);
+        let times_over_budget =
+            coarse_ns / (self.camera.viewport.duration_ns() * DETAILED_TRACKS as f64);
+        let coarse_shift = shift
+            .saturating_add(times_over_budget.log2().ceil().max(0.0) as u8)
+            .min(62);
         self.add_busy(detailed, shift, &mut coverage)?;
         self.add_busy(coarse, coarse_shift, &mut coverage)?;
-        Ok(coverage.columns.iter().map(|column| column.covered).collect())
+        Ok(coverage
+            .columns
+            .iter()
+            .map(|column| column.covered)
+            .collect())
     }
 
     fn add_busy(&self, tracks: &[TrackId], shift: u8, coverage: &mut Coverage) -> Result<()> {
-        let lanes: Vec<_> = tracks.iter().map(|&track| LaneId { track, index: 0 }).collect();
+        let lanes: Vec<_> = tracks
+            .iter()
+            .map(|&track| LaneId { track, index: 0 })
+            .collect();
         self.prefetch(&lanes, shift)?;
         for &lane in &lanes {
             let is_states = self.timeline.track_of(lane)?.kind == TrackKind::States;
             for mark in self.marks(lane, shift)? {
-                let busy_ns = if is_states { mark.active_ns()[0] } else { mark.covered_ns };
+                let busy_ns = if is_states {
+                    mark.active_ns()[0]
+                } else {
+                    mark.covered_ns
+                };
                 if busy_ns > 0 || !is_states {
                     coverage.add(span_of(&mark), busy_ns, Ink::ACCENT);
                 }
@@ -264,21 +358,34 @@ impl<'a> Painter<'a> {
         let mut coverage = self.coverage();
         let is_points = matches!(kind, TrackKind::Instants | TrackKind::Samples);
         let point_ns = (self.camera.viewport.duration_ns() * 1.5 / self.camera.width_px) as i64;
-        let takes_cname =
-            self.camera.colouring == Colouring::Cname && (kind.holds_slices() || kind == TrackKind::Instants);
+        let takes_cname = self.camera.colouring == Colouring::Cname
+            && (kind.holds_slices() || kind == TrackKind::Instants);
         for mark in marks {
-            let (id, row) = (RowId { lane, ordinal: mark.ordinal }, longest(mark));
+            let id = RowId {
+                lane,
+                ordinal: mark.ordinal,
+            };
+            let row = longest(mark);
             let key = (
                 kind,
                 row.name,
-                if self.camera.colouring == Colouring::Name { 0 } else { row.extra },
+                if self.camera.colouring == Colouring::Name {
+                    0
+                } else {
+                    row.extra
+                },
                 row.has(Flags::ERROR),
             );
             let ink = match self.inks.get(&key) {
                 _ if self.is_dimmed(lane, kind, mark) => Ink::DIMMED,
                 _ if takes_cname => self.timeline.ink_of_cname(id, mark.rows)?,
                 Some(&ink) => ink,
-                None => *self.inks.entry(key).or_insert(self.timeline.ink_of(id, kind, &row, self.camera.colouring)?),
+                None => *self.inks.entry(key).or_insert(self.timeline.ink_of(
+                    id,
+                    kind,
+                    &row,
+                    self.camera.colouring,
+                )?),
             };
             if is_points {
                 let span = Span::new(mark.start_ns, mark.end_ns.saturating_add(point_ns));
@@ -299,8 +406,15 @@ impl<'a> Painter<'a> {
         if kind != TrackKind::Cpu {
             return self.hits.is_some_and(|hits| !hits.touch(lane, mark));
         }
-        let group_of = |task| self.timeline.catalog().process_of(Owner::Task(task)).ok_or(task);
-        self.camera.spotlight.is_some_and(|lit| longest(mark).actor().task().map(group_of) != Some(group_of(lit)))
+        let group_of = |task| {
+            self.timeline
+                .catalog()
+                .process_of(Owner::Task(task))
+                .ok_or(task)
+        };
+        self.camera
+            .spotlight
+            .is_some_and(|lit| longest(mark).actor().task().map(group_of) != Some(group_of(lit)))
     }
 
     /// Running stands on the floor, waiting for a CPU or a disk on top of it, and the rest shows behind.
@@ -308,19 +422,36 @@ impl<'a> Painter<'a> {
         let [mut running, mut waiting, mut resting] = [(); 3].map(|()| self.coverage());
         for mark in marks {
             let [running_ns, runnable_ns, blocked_ns] = mark.active_ns();
-            let resting_ns =
-                mark.covered_ns.saturating_sub(running_ns).saturating_sub(runnable_ns).saturating_sub(blocked_ns);
-            let rest = if longest(mark).state() == State::Unsplit { Ink::UNSPLIT } else { Ink::SLEEPING };
-            let add = |coverage: &mut Coverage, ns, ink| (ns > 0).then(|| coverage.add(span_of(mark), ns, ink));
+            let resting_ns = mark
+                .covered_ns
+                .saturating_sub(running_ns)
+                .saturating_sub(runnable_ns)
+                .saturating_sub(blocked_ns);
+            let rest = if longest(mark).state() == State::Unsplit {
+                Ink::UNSPLIT
+            } else {
+                Ink::SLEEPING
+            };
+            let add = |coverage: &mut Coverage, ns, ink| {
+                (ns > 0).then(|| coverage.add(span_of(mark), ns, ink))
+            };
             add(&mut running, running_ns, Ink::RUNNING);
             add(&mut waiting, runnable_ns, Ink::RUNNABLE);
             add(&mut waiting, blocked_ns, Ink::BLOCKED);
             add(&mut resting, resting_ns, rest);
         }
-        let columns = running.columns.iter().zip(&waiting.columns).zip(&resting.columns);
+        let columns = running
+            .columns
+            .iter()
+            .zip(&waiting.columns)
+            .zip(&resting.columns);
         let cells = columns.map(|((running, waiting), resting)| Cell {
             back: waiting.ink,
-            back_height: if waiting.covered > 0.0 { height_of(running.covered + waiting.covered) } else { 0 },
+            back_height: if waiting.covered > 0.0 {
+                height_of(running.covered + waiting.covered)
+            } else {
+                0
+            },
             ground: resting.ink,
             ..Cell::bar(Ink::RUNNING, height_of(running.covered))
         });
@@ -329,30 +460,69 @@ impl<'a> Painter<'a> {
 
     /// A pale area up to each column's least value, and a line that reaches its greatest, so that no spike is lost.
     fn counter(&self, lane: LaneId, marks: &[Mark], height_px: u32) -> Result<Vec<Cell>> {
-        let (catalog, owner) = (self.timeline.catalog(), self.timeline.track_of(lane)?.owner);
+        let catalog = self.timeline.catalog();
+        let owner = self.timeline.track_of(lane)?.owner;
         let width = usize::from(self.camera.columns);
-        let column_of = |ts_ns| (self.camera.viewport.share_of(ts_ns) * width as f64).floor().clamp(-1.0, width as f64);
+        let column_of = |ts_ns| {
+            (self.camera.viewport.share_of(ts_ns) * width as f64)
+                .floor()
+                .clamp(-1.0, width as f64)
+        };
         let owners_end_ns = end_of(catalog, owner).or(catalog.span.map(|span| span.end_ns));
         let mut extremes = vec![(f64::INFINITY, f64::NEG_INFINITY); width];
         let mut widen = |from_ns, to_ns, min: f64, max: f64| {
-            let columns = extremes.iter_mut().take((column_of(to_ns) + 1.0) as usize).skip(column_of(from_ns) as usize);
-            columns.for_each(|(low, high)| (*low, *high) = (low.min(min), high.max(max)));
+            let columns = extremes
+                .iter_mut()
+                .take((column_of(to_ns) + 1.0) as usize)
+                .skip(column_of(from_ns) as usize);
+            for (low, high) in columns {
+                *low = low.min(min);
+                *high = high.max(max);
+            }
         };
         for (index, mark) in marks.iter().enumerate() {
             let [min, max, last] = mark.min_max_last();
-            let next_ns = marks.get(index + 1).map(|next| next.start_ns).or(owners_end_ns).unwrap_or(mark.end_ns);
-            let is_followed = self.timeline.trace.lane(lane).is_some_and(|(_, lane)| lane.span().end_ns > mark.end_ns);
+            let next_ns = marks
+                .get(index + 1)
+                .map(|next| next.start_ns)
+                .or(owners_end_ns)
+                .unwrap_or(mark.end_ns);
+            let is_followed = self
+                .timeline
+                .trace
+                .lane(lane)
+                .is_some_and(|(_, lane)| lane.span().end_ns > mark.end_ns);
             widen(mark.start_ns, mark.end_ns, min, max);
-            widen(mark.end_ns, if index + 1 == marks.len() && is_followed { i64::MAX } else { next_ns }, last, last);
+            widen(
+                mark.end_ns,
+                if index + 1 == marks.len() && is_followed {
+                    i64::MAX
+                } else {
+                    next_ns
+                },
+                last,
+                last,
+            );
         }
         let (floor, ceiling) = self.timeline.scale_of(lane)?;
         let line = f64::from(FULL) * 1.1 / f64::from(height_px);
-        let level = |value: f64| (value - floor) / (ceiling - floor).max(f64::MIN_POSITIVE) * (f64::from(FULL) - line);
+        let level = |value: f64| {
+            (value - floor) / (ceiling - floor).max(f64::MIN_POSITIVE) * (f64::from(FULL) - line)
+        };
         let cell = |&(min, max): &(f64, f64)| Cell {
             back: Ink::ACCENT,
             back_height: (level(max) + line) as u8,
             ..Cell::bar(Ink::ACCENT.at(0.2), level(min) as u8)
         };
-        Ok(extremes.iter().map(|range| if range.0 <= range.1 { cell(range) } else { Cell::default() }).collect())
+        Ok(extremes
+            .iter()
+            .map(|range| {
+                if range.0 <= range.1 {
+                    cell(range)
+                } else {
+                    Cell::default()
+                }
+            })
+            .collect())
     }
 }

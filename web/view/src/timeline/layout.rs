@@ -93,11 +93,21 @@ impl Placed {
         let mut top_px = self.place.top_px + PADDING_PX;
         let place = |(lane, height_px): (LaneId, u32)| {
             top_px += height_px;
-            (lane, Place { top_px: top_px - height_px, height_px, ..self.place })
+            (
+                lane,
+                Place {
+                    top_px: top_px - height_px,
+                    height_px,
+                    ..self.place
+                },
+            )
         };
-        let (hits, node) = (timeline.hits.borrow(), timeline.outline.node(self.id));
+        let hits = timeline.hits.borrow();
+        let node = timeline.outline.node(self.id);
         let only = hits.as_ref().filter(|_| self.only_hits);
-        lane_heights(timeline.catalog(), node, self.is_folded, self.percent, only).map(place).collect()
+        lane_heights(timeline.catalog(), node, self.is_folded, self.percent, only)
+            .map(place)
+            .collect()
     }
 }
 
@@ -118,38 +128,81 @@ fn lane_heights(
             _ => LANE_PX,
         };
         let [full_px, thin_px] = [usual_px, THIN_LANE_PX].map(|px| px * percent / 100);
-        let lanes = track.lane_ids(id).filter(move |lane| only.is_none_or(|hits| hits.of_lane.contains_key(lane)));
-        let shown = lanes.take(if is_folded { READABLE_LANES + THIN_LANES } else { usize::MAX }).enumerate();
+        let lanes = track
+            .lane_ids(id)
+            .filter(move |lane| only.is_none_or(|hits| hits.of_lane.contains_key(lane)));
+        let shown = lanes
+            .take(if is_folded {
+                READABLE_LANES + THIN_LANES
+            } else {
+                usize::MAX
+            })
+            .enumerate();
         shown.map(move |(at, lane)| {
-            (lane, if is_folded && at >= READABLE_LANES { thin_px } else { full_px.max(MIN_LANE_PX) })
+            (
+                lane,
+                if is_folded && at >= READABLE_LANES {
+                    thin_px
+                } else {
+                    full_px.max(MIN_LANE_PX)
+                },
+            )
         })
     })
 }
 
-fn band_height(catalog: &Catalog, node: &Node, is_folded: bool, percent: u32, only: Option<&Hits>) -> u32 {
-    let lanes_px: u32 = lane_heights(catalog, node, is_folded, percent, only).map(|(_, px)| px).sum();
+fn band_height(
+    catalog: &Catalog,
+    node: &Node,
+    is_folded: bool,
+    percent: u32,
+    only: Option<&Hits>,
+) -> u32 {
+    let lanes_px: u32 = lane_heights(catalog, node, is_folded, percent, only)
+        .map(|(_, px)| px)
+        .sum();
     lanes_px.max((MIN_BAND_PX - 2 * PADDING_PX) * percent.max(100) / 100) + 2 * PADDING_PX
 }
 
 pub(super) fn can_fold(catalog: &Catalog, node: &Node) -> bool {
-    !node.children.is_empty() || node.tracks.iter().any(|id| catalog.tracks[id.0 as usize].lanes.len() > READABLE_LANES)
+    !node.children.is_empty()
+        || node
+            .tracks
+            .iter()
+            .any(|id| catalog.tracks[id.0 as usize].lanes.len() > READABLE_LANES)
 }
 
 /// For each band, whether it starts folded: groups open so that threads show, and threads stay short.
 pub(super) fn first_folds(catalog: &Catalog, outline: &Outline) -> Vec<bool> {
-    let unfolded_px =
-        |nodes: &[Node]| nodes.iter().map(|node| band_height(catalog, node, false, 100, None)).sum::<u32>();
+    let unfolded_px = |nodes: &[Node]| {
+        nodes
+            .iter()
+            .map(|node| band_height(catalog, node, false, 100, None))
+            .sum::<u32>()
+    };
     if unfolded_px(&outline.nodes) <= SMALL_TRACE_PX {
         return vec![false; outline.nodes.len()];
     }
-    let is_large = |index: usize, node: &Node| index > MAX_OPENED_BANDS || node.children.len() > MAX_OPENED_BANDS;
-    let folds = outline.nodes.iter().enumerate().map(|(index, node)| match node.owner {
-        Owner::Global if node.tracks.is_empty() => node.children.len() > 16,
-        _ => !node.tracks.is_empty() || is_large(index, node),
-    });
+    let is_large = |index: usize, node: &Node| {
+        index > MAX_OPENED_BANDS || node.children.len() > MAX_OPENED_BANDS
+    };
+    let folds = outline
+        .nodes
+        .iter()
+        .enumerate()
+        .map(|(index, node)| match node.owner {
+            Owner::Global if node.tracks.is_empty() => node.children.len() > 16,
+            _ => !node.tracks.is_empty() || is_large(index, node),
+        });
     let mut folds: Vec<bool> = folds.collect();
-    if let Some(busiest) = outline.nodes.iter().position(|node| node.owner.task().is_some()) {
-        outline.lineage(BandId(busiest as u32)).for_each(|id| folds[id.0 as usize] = false);
+    if let Some(busiest) = outline
+        .nodes
+        .iter()
+        .position(|node| node.owner.task().is_some())
+    {
+        for id in outline.lineage(BandId(busiest as u32)) {
+            folds[id.0 as usize] = false;
+        }
         folds[busiest] = unfolded_px(outline.family(BandId(busiest as u32))) > MAX_OPENED_THREAD_PX
             || outline.nodes[busiest].children.len() > MAX_OPENED_CHILDREN;
     }
@@ -169,30 +222,53 @@ pub(super) struct Layout {
 
 impl Layout {
     pub fn new(timeline: &Timeline, arrangement: &Arrangement) -> Self {
-        let (catalog, outline, first_folds) = (timeline.catalog(), &timeline.outline, &timeline.first_folds);
+        let catalog = timeline.catalog();
+        let outline = &timeline.outline;
+        let first_folds = &timeline.first_folds;
         let matches = matches_of(outline, &arrangement.filter);
         let hits = timeline.hits.borrow();
         let only = hits.as_ref().filter(|_| arrangement.only_hits);
         let with_hits = only.map(|hits| bands_with_hits(outline, hits));
         let results_px = timeline.results_px(arrangement);
-        let mut layout =
-            Self { arrangement: arrangement.clone(), results_px, height_px: results_px, ..Self::default() };
+        let mut layout = Self {
+            arrangement: arrangement.clone(),
+            results_px,
+            height_px: results_px,
+            ..Self::default()
+        };
         let add = |layout: &mut Self, id: BandId, is_pinned: bool| {
             let node = outline.node(id);
-            let hides_match =
-                with_hits.is_some() || matches.as_ref().is_some_and(|matches| matches[id.0 as usize] == Match::Below);
-            let by_default = !hides_match && arrangement.all_folded.unwrap_or(first_folds[id.0 as usize]);
-            let is_folded = arrangement.folded.get(&id).copied().unwrap_or(by_default) && can_fold(catalog, node);
+            let hides_match = with_hits.is_some()
+                || matches
+                    .as_ref()
+                    .is_some_and(|matches| matches[id.0 as usize] == Match::Below);
+            let by_default =
+                !hides_match && arrangement.all_folded.unwrap_or(first_folds[id.0 as usize]);
+            let is_folded = arrangement.folded.get(&id).copied().unwrap_or(by_default)
+                && can_fold(catalog, node);
             let percent = arrangement.heights.get(&id).copied().unwrap_or(100);
             let percent = percent.clamp(*HEIGHT_PERCENTS.start(), *HEIGHT_PERCENTS.end());
             let height_px = band_height(catalog, node, is_folded, percent, only);
-            let place = Place { top_px: layout.height_px, height_px, is_pinned };
-            layout.bands.push(Placed { id, place, is_folded, percent, only_hits: arrangement.only_hits });
+            let place = Place {
+                top_px: layout.height_px,
+                height_px,
+                is_pinned,
+            };
+            layout.bands.push(Placed {
+                id,
+                place,
+                is_folded,
+                percent,
+                only_hits: arrangement.only_hits,
+            });
             layout.height_px = layout.height_px.saturating_add(height_px);
             is_folded
         };
 
-        for index in arrangement.pinned.iter().filter_map(|key| outline.nodes.iter().position(|node| node.key == *key))
+        for index in arrangement
+            .pinned
+            .iter()
+            .filter_map(|key| outline.nodes.iter().position(|node| node.key == *key))
         {
             add(&mut layout, BandId(index as u32), true);
         }
@@ -203,12 +279,16 @@ impl Layout {
         match arrangement.order {
             Order::Busiest => {}
             Order::Start => waiting[processes..].order_by_key(|&id| outline.node(id).start_ns),
-            Order::Name => waiting[processes..].order_by_key(|&id| outline.node(id).title.to_lowercase()),
+            Order::Name => {
+                waiting[processes..].order_by_key(|&id| outline.node(id).title.to_lowercase())
+            }
         }
         reorder(&mut waiting, &arrangement.moves);
         waiting.reverse();
         while let Some(id) = waiting.pop() {
-            let is_filtered = matches.as_ref().is_some_and(|matches| matches[id.0 as usize] == Match::No)
+            let is_filtered = matches
+                .as_ref()
+                .is_some_and(|matches| matches[id.0 as usize] == Match::No)
                 || with_hits.as_ref().is_some_and(|bands| !bands.contains(&id));
             if !is_filtered && !arrangement.hidden.contains(&id) && !add(&mut layout, id, false) {
                 let mut children = outline.node(id).children.clone();
@@ -221,13 +301,19 @@ impl Layout {
 
     /// The band, or the folded one that stands for it.
     pub fn nearest(&self, outline: &Outline, id: BandId) -> Option<Placed> {
-        outline.lineage(id).find_map(|id| self.bands.iter().find(|band| band.id == id)).copied()
+        outline
+            .lineage(id)
+            .find_map(|id| self.bands.iter().find(|band| band.id == id))
+            .copied()
     }
 }
 
 /// With the groups that they are in.
 fn bands_with_hits(outline: &Outline, hits: &Hits) -> FxHashSet<BandId> {
-    let bands = hits.of_lane.keys().filter_map(|lane| outline.band_of_track.get(&lane.track));
+    let bands = hits
+        .of_lane
+        .keys()
+        .filter_map(|lane| outline.band_of_track.get(&lane.track));
     bands.flat_map(|&id| outline.lineage(id)).collect()
 }
 
@@ -243,10 +329,18 @@ fn matches_of(outline: &Outline, filter: &str) -> Option<Vec<Match>> {
     let filter = Some(filter.trim().to_lowercase()).filter(|filter| !filter.is_empty())?;
     let mut matches = vec![Match::No; outline.nodes.len()];
     for (index, node) in outline.nodes.iter().enumerate() {
-        if node.parent.is_some_and(|parent| matches[parent.0 as usize] == Match::Yes) {
+        if node
+            .parent
+            .is_some_and(|parent| matches[parent.0 as usize] == Match::Yes)
+        {
             matches[index] = Match::Yes;
-        } else if format!("{} {} {}", node.title, node.note, node.cmdline).to_lowercase().contains(&filter) {
-            outline.lineage(BandId(index as u32)).for_each(|id| matches[id.0 as usize] = Match::Below);
+        } else if format!("{} {} {}", node.title, node.note, node.cmdline)
+            .to_lowercase()
+            .contains(&filter)
+        {
+            for id in outline.lineage(BandId(index as u32)) {
+                matches[id.0 as usize] = Match::Below;
+            }
             matches[index] = Match::Yes;
         }
     }

@@ -66,31 +66,51 @@ impl Timeline {
                 found => (found, None),
             },
             Target::Task(task) | Target::Pair([task, _], _) => (None, Some(task)),
-            Target::Moment(task, span) => (task.map(|task| self.event_over(task, span)).transpose()?.flatten(), task),
+            Target::Moment(task, span) => (
+                task.map(|task| self.event_over(task, span))
+                    .transpose()?
+                    .flatten(),
+                task,
+            ),
         };
         let task = task.or(row.and_then(|id| self.catalog().track(id.lane.track)?.owner.task()));
         let of_row = row.and_then(|id| self.outline.band_of_track.get(&id.lane.track));
-        let band = of_row.or(task.and_then(|task| self.outline.band_of_task.get(&task))).copied();
+        let band = of_row
+            .or(task.and_then(|task| self.outline.band_of_task.get(&task)))
+            .copied();
 
         let mut arrangement = arrangement.clone();
         let mut place = None;
         if let Some(band) = band {
             let shown_at = |arrangement: &Arrangement| {
-                let placed =
-                    self.layout(arrangement).nearest(&self.outline, band).filter(|placed| placed.id == band)?;
-                let Some(id) = row.filter(|_| of_row.is_some()) else { return Some(placed.place) };
+                let placed = self
+                    .layout(arrangement)
+                    .nearest(&self.outline, band)
+                    .filter(|placed| placed.id == band)?;
+                let Some(id) = row.filter(|_| of_row.is_some()) else {
+                    return Some(placed.place);
+                };
                 let lanes = placed.lanes(self);
-                lanes.into_iter().find(|&(lane, place)| lane == id.lane && place.height_px > 4).map(|(_, place)| place)
+                lanes
+                    .into_iter()
+                    .find(|&(lane, place)| lane == id.lane && place.height_px > 4)
+                    .map(|(_, place)| place)
             };
             // From the mildest change to the greatest, until it shows.
             let changes: [&dyn Fn(&mut Arrangement); 4] = [
                 &|_| {},
-                &|changed| changed.folded.extend(self.outline.lineage(band).skip(1).map(|id| (id, false))),
+                &|changed| {
+                    changed
+                        .folded
+                        .extend(self.outline.lineage(band).skip(1).map(|id| (id, false)))
+                },
                 &|changed| changed.folded.extend(row.map(|_| (band, false))),
                 &|changed| {
                     changed.filter.clear();
                     changed.only_hits = false;
-                    changed.hidden.retain(|&hidden| self.outline.lineage(band).all(|id| id != hidden));
+                    changed
+                        .hidden
+                        .retain(|&hidden| self.outline.lineage(band).all(|id| id != hidden));
                 },
             ];
             place = changes.iter().find_map(|change| {
@@ -103,15 +123,25 @@ impl Timeline {
             (_, Some(id)) => Some(self.row(id)?.span()),
             _ => task.and_then(|task| self.span_of_task(task)),
         };
-        Ok(Some(Location { row, span, place, arrangement }))
+        Ok(Some(Location {
+            row,
+            span,
+            place,
+            arrangement,
+        }))
     }
 
     pub(super) fn span_of_task(&self, task: TaskId) -> Option<Span> {
-        self.tracks_of_task.get(&task)?.iter().filter_map(|&id| self.catalog().track(id)?.span()).reduce(Span::union)
+        self.tracks_of_task
+            .get(&task)?
+            .iter()
+            .filter_map(|&id| self.catalog().track(id)?.span())
+            .reduce(Span::union)
     }
 
     pub(super) fn step(&self, id: RowId, step: Step) -> Result<Option<RowId>> {
-        let (row, lanes) = (self.row(id)?, &self.track_of(id.lane)?.lanes);
+        let row = self.row(id)?;
+        let lanes = &self.track_of(id.lane)?.lanes;
         let lane_at = |index: u32| LaneId { index, ..id.lane };
         let is_nested = |index: u32| lanes.get(index as usize).is_some_and(|lane| lane.depth > 0);
         let sibling = |ordinal: Option<u64>| {
@@ -122,26 +152,47 @@ impl Timeline {
         Ok(match step {
             Step::Previous => sibling(id.ordinal.checked_sub(1)),
             Step::Next => sibling(id.ordinal.checked_add(1)),
-            Step::Parent if id.lane.index > 0 && is_nested(id.lane.index) => {
-                self.trace.row_at_or_before(lane_at(id.lane.index - 1), row.start_ns)?.map(|(id, _)| id)
-            }
+            Step::Parent if id.lane.index > 0 && is_nested(id.lane.index) => self
+                .trace
+                .row_at_or_before(lane_at(id.lane.index - 1), row.start_ns)?
+                .map(|(id, _)| id),
             Step::Child if is_nested(id.lane.index + 1) => {
                 let mut children = self.trace.rows(lane_at(id.lane.index + 1), row.span());
-                children.next_row()?.filter(|child| row.span().covers(child.span())).map(|_| children.id())
+                children
+                    .next_row()?
+                    .filter(|child| row.span().covers(child.span()))
+                    .map(|_| children.id())
             }
             Step::Parent | Step::Child => None,
-            Step::Cause => self.links_of(id)?.iter().find(|link| link.is_inward).and_then(|link| link.from.row),
-            Step::Effect => self.links_of(id)?.iter().find(|link| !link.is_inward).and_then(|link| link.to.row),
+            Step::Cause => self
+                .links_of(id)?
+                .iter()
+                .find(|link| link.is_inward)
+                .and_then(|link| link.from.row),
+            Step::Effect => self
+                .links_of(id)?
+                .iter()
+                .find(|link| !link.is_inward)
+                .and_then(|link| link.to.row),
         })
     }
 
     /// The innermost row of a kind that holds `span`.
-    pub(super) fn enclosing(&self, task: TaskId, kind: TrackKind, span: Span) -> Result<Option<(RowId, Row)>> {
+    pub(super) fn enclosing(
+        &self,
+        task: TaskId,
+        kind: TrackKind,
+        span: Span,
+    ) -> Result<Option<(RowId, Row)>> {
         let mut innermost: Option<(RowId, Row)> = None;
         for lane in self.lanes_of(task, kind).take(256) {
-            let holder = self.trace.row_at_or_before(lane, span.start_ns)?.filter(|(_, row)| row.span().covers(span));
-            innermost =
-                holder.filter(|(_, row)| innermost.is_none_or(|(_, best)| row.dur_ns <= best.dur_ns)).or(innermost);
+            let holder = self
+                .trace
+                .row_at_or_before(lane, span.start_ns)?
+                .filter(|(_, row)| row.span().covers(span));
+            innermost = holder
+                .filter(|(_, row)| innermost.is_none_or(|(_, best)| row.dur_ns <= best.dur_ns))
+                .or(innermost);
         }
         Ok(innermost)
     }
@@ -149,20 +200,39 @@ impl Timeline {
     /// The shortest event of a task that holds `span`; a state only if it fits exactly or there is nothing else.
     fn event_over(&self, task: TaskId, span: Span) -> Result<Option<RowId>> {
         let mut found = Vec::new();
-        for kind in [TrackKind::Instants, TrackKind::Syscalls, TrackKind::Slices, TrackKind::States] {
-            found.extend(self.enclosing(task, kind, span)?.map(|(id, row)| (kind, id, row)));
+        for kind in [
+            TrackKind::Instants,
+            TrackKind::Syscalls,
+            TrackKind::Slices,
+            TrackKind::States,
+        ] {
+            found.extend(
+                self.enclosing(task, kind, span)?
+                    .map(|(id, row)| (kind, id, row)),
+            );
         }
-        let best =
-            found.iter().min_by_key(|(kind, _, row)| (*kind == TrackKind::States && row.span() != span, row.dur_ns));
+        let best = found.iter().min_by_key(|(kind, _, row)| {
+            (*kind == TrackKind::States && row.span() != span, row.dur_ns)
+        });
         Ok(best.map(|&(_, id, _)| id))
     }
 
     pub(super) fn end_at(&self, task: TaskId, ts_ns: i64) -> Result<End> {
-        Ok(End { task, ts_ns, row: self.event_over(task, Span::new(ts_ns, ts_ns))? })
+        Ok(End {
+            task,
+            ts_ns,
+            row: self.event_over(task, Span::new(ts_ns, ts_ns))?,
+        })
     }
 
     /// The first `limit` flows that leave a task, or arrive at it, within `span`.
-    pub(super) fn flows(&self, task: TaskId, kind: TrackKind, span: Span, limit: usize) -> Result<Vec<Link>> {
+    pub(super) fn flows(
+        &self,
+        task: TaskId,
+        kind: TrackKind,
+        span: Span,
+        limit: usize,
+    ) -> Result<Vec<Link>> {
         let mut links = Vec::new();
         for lane in self.lanes_of(task, kind) {
             let mut flows = self.trace.rows(lane, span);
@@ -176,9 +246,17 @@ impl Timeline {
     }
 
     /// Whether more than `limit` flows start in `span`. It looks up none of their ends.
-    pub(super) fn has_more_flows(&self, tasks: &[TaskId], span: Span, limit: usize) -> Result<bool> {
+    pub(super) fn has_more_flows(
+        &self,
+        tasks: &[TaskId],
+        span: Span,
+        limit: usize,
+    ) -> Result<bool> {
         let mut count = 0;
-        for lane in tasks.iter().flat_map(|&task| self.lanes_of(task, TrackKind::FlowsOut)) {
+        for lane in tasks
+            .iter()
+            .flat_map(|&task| self.lanes_of(task, TrackKind::FlowsOut))
+        {
             let mut flows = self.trace.rows(lane, span);
             while count <= limit && flows.next_row()?.is_some() {
                 count += 1;
@@ -191,35 +269,72 @@ impl Timeline {
         let here = self.end_at(task, flow.start_ns)?;
         let there = self.end_at(TaskId(flow.extra), flow.start_ns.saturating_add(flow.value))?;
         let is_inward = kind == TrackKind::FlowsIn;
-        let (from, mut to) = if is_inward { (there, here) } else { (here, there) };
+        let (from, mut to) = if is_inward {
+            (there, here)
+        } else {
+            (here, there)
+        };
         if flow.has(Flags::BINDS_TO_NEXT) {
             let mut next: Option<(i64, RowId)> = None;
             for lane in self.lanes_of(to.task, TrackKind::Slices).take(256) {
-                let before = self.trace.row_at_or_before(lane, to.ts_ns.saturating_sub(1))?;
-                let id = RowId { lane, ordinal: before.map_or(0, |(id, _)| id.ordinal + 1) };
-                next = next.into_iter().chain(self.trace.row(id)?.map(|row| (row.start_ns, id))).min();
+                let before = self
+                    .trace
+                    .row_at_or_before(lane, to.ts_ns.saturating_sub(1))?;
+                let id = RowId {
+                    lane,
+                    ordinal: before.map_or(0, |(id, _)| id.ordinal + 1),
+                };
+                next = next
+                    .into_iter()
+                    .chain(self.trace.row(id)?.map(|row| (row.start_ns, id)))
+                    .min();
             }
-            to = next.map_or(to, |(ts_ns, id)| End { ts_ns, row: Some(id), ..to });
+            to = next.map_or(to, |(ts_ns, id)| End {
+                ts_ns,
+                row: Some(id),
+                ..to
+            });
         }
-        Ok(Link { name: self.trace.text(flow.name_id())?.to_string(), from, to, is_inward })
+        Ok(Link {
+            name: self.trace.text(flow.name_id())?.to_string(),
+            from,
+            to,
+            is_inward,
+        })
     }
 
     /// The flows that begin or end in an event, or the wakeup that a run or a wait goes back to.
     pub(super) fn links_of(&self, id: RowId) -> Result<Vec<Link>> {
-        let (row, track) = (self.row(id)?, self.track_of(id.lane)?);
-        let task = if track.kind == TrackKind::Cpu { row.actor().task() } else { track.owner.task() };
-        let Some(task) = task else { return Ok(Vec::new()) };
+        let row = self.row(id)?;
+        let track = self.track_of(id.lane)?;
+        let task = if track.kind == TrackKind::Cpu {
+            row.actor().task()
+        } else {
+            track.owner.task()
+        };
+        let Some(task) = task else {
+            return Ok(Vec::new());
+        };
         if matches!(track.kind, TrackKind::Cpu | TrackKind::States) {
-            let is_asleep = track.kind == TrackKind::States && !matches!(row.state(), State::Running | State::Runnable);
+            let is_asleep = track.kind == TrackKind::States
+                && !matches!(row.state(), State::Running | State::Runnable);
             let was_waiting = track.kind == TrackKind::Cpu || row.state() == State::Running;
-            let ts_ns = if is_asleep { row.end_ns() } else { row.start_ns.saturating_sub(was_waiting.into()) };
+            let ts_ns = if is_asleep {
+                row.end_ns()
+            } else {
+                row.start_ns.saturating_sub(was_waiting.into())
+            };
             return Ok(Vec::from_iter(self.wakeup(task, ts_ns)?));
         }
         let mut links = self.flows(task, TrackKind::FlowsIn, row.span(), MAX_LINKS)?;
         for lane in self.lanes_of(task, TrackKind::FlowsIn) {
-            if let Some((_, earlier)) = self.trace.row_at_or_before(lane, row.start_ns.saturating_sub(1))? {
+            if let Some((_, earlier)) = self
+                .trace
+                .row_at_or_before(lane, row.start_ns.saturating_sub(1))?
+            {
                 links.extend(
-                    Some(self.link_of_flow(task, TrackKind::FlowsIn, &earlier)?).filter(|link| link.to.row == Some(id)),
+                    Some(self.link_of_flow(task, TrackKind::FlowsIn, &earlier)?)
+                        .filter(|link| link.to.row == Some(id)),
                 );
             }
         }
@@ -229,10 +344,13 @@ impl Timeline {
 
     /// If the task was runnable at `ts_ns` because another woke it.
     fn wakeup(&self, task: TaskId, ts_ns: i64) -> Result<Option<Link>> {
-        let Some((id, wait)) = self.enclosing(task, TrackKind::States, Span::new(ts_ns, ts_ns))? else {
+        let Some((id, wait)) = self.enclosing(task, TrackKind::States, Span::new(ts_ns, ts_ns))?
+        else {
             return Ok(None);
         };
-        let (State::Runnable, Actor::Task(waker)) = (wait.state(), wait.waker()) else { return Ok(None) };
+        let (State::Runnable, Actor::Task(waker)) = (wait.state(), wait.waker()) else {
+            return Ok(None);
+        };
         // A task wakes its parent just after its own last state has ended.
         let states = self.lanes_of(waker, TrackKind::States).next();
         let row = states
@@ -240,8 +358,21 @@ impl Timeline {
             .transpose()?
             .flatten()
             .map(|(id, _)| id);
-        let (from, to) =
-            (End { task: waker, ts_ns: wait.start_ns, row }, End { task, ts_ns: wait.end_ns(), row: Some(id) });
-        Ok(Some(Link { name: "wakeup".to_owned(), from, to, is_inward: true }))
+        let from = End {
+            task: waker,
+            ts_ns: wait.start_ns,
+            row,
+        };
+        let to = End {
+            task,
+            ts_ns: wait.end_ns(),
+            row: Some(id),
+        };
+        Ok(Some(Link {
+            name: "wakeup".to_owned(),
+            from,
+            to,
+            is_inward: true,
+        }))
     }
 }

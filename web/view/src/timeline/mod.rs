@@ -79,10 +79,20 @@ impl Timeline {
         let first_folds = layout::first_folds(trace.catalog(), &outline);
         let mut tracks_of_task: FxHashMap<_, Vec<_>> = FxHashMap::default();
         for (id, track) in (0..).map(TrackId).zip(&trace.catalog().tracks) {
-            track.owner.task().inspect(|&task| tracks_of_task.entry(task).or_default().push(id));
+            if let Some(task) = track.owner.task() {
+                tracks_of_task.entry(task).or_default().push(id);
+            }
         }
         let (layout, hits, results) = Default::default();
-        Self { trace, outline, first_folds, tracks_of_task, layout, hits, results }
+        Self {
+            trace,
+            outline,
+            first_folds,
+            tracks_of_task,
+            layout,
+            hits,
+            results,
+        }
     }
 
     pub fn trace(&self) -> &Trace {
@@ -97,12 +107,21 @@ impl Timeline {
     /// The tasks that these bands show, folded ones included. `None` if that is no limit, as with a CPU.
     pub fn tasks_of(&self, bands: &[(BandId, bool)]) -> Option<Vec<TaskId>> {
         let mut tasks = Vec::new();
-        for &(id, is_folded) in bands.iter().filter(|(id, _)| (id.0 as usize) < self.outline.nodes.len()) {
+        for &(id, is_folded) in bands
+            .iter()
+            .filter(|(id, _)| (id.0 as usize) < self.outline.nodes.len())
+        {
             let family = self.outline.family(id);
-            if self.catalog().process_of(family[0].owner).is_none() && family[0].owner.task().is_none() {
+            if self.catalog().process_of(family[0].owner).is_none()
+                && family[0].owner.task().is_none()
+            {
                 return None;
             }
-            let shown = if is_folded || bands.len() == 1 { family } else { &family[..1] };
+            let shown = if is_folded || bands.len() == 1 {
+                family
+            } else {
+                &family[..1]
+            };
             tasks.extend(shown.iter().filter_map(|node| node.owner.task()));
         }
         tasks.order();
@@ -116,13 +135,22 @@ impl Timeline {
 
     /// Ids also come from links, which may have been made for another trace.
     fn track_of(&self, lane: LaneId) -> Result<&Track> {
-        self.trace.lane(lane).map(|(track, _)| track).ok_or_else(no_such_event)
+        self.trace
+            .lane(lane)
+            .map(|(track, _)| track)
+            .ok_or_else(no_such_event)
     }
 
     fn lanes_of(&self, task: TaskId, kind: TrackKind) -> impl Iterator<Item = LaneId> {
-        let tracks =
-            self.tracks_of_task.get(&task).into_iter().flatten().map(|&id| (id, &self.catalog().tracks[id.0 as usize]));
-        tracks.filter(move |(_, track)| track.kind == kind).flat_map(|(id, track)| track.lane_ids(id))
+        let tracks = self
+            .tracks_of_task
+            .get(&task)
+            .into_iter()
+            .flatten()
+            .map(|&id| (id, &self.catalog().tracks[id.0 as usize]));
+        tracks
+            .filter(move |(_, track)| track.kind == kind)
+            .flat_map(|(id, track)| track.lane_ids(id))
     }
 
     fn row(&self, id: RowId) -> Result<Row> {

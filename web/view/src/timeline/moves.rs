@@ -22,7 +22,9 @@ pub enum Destination {
 
 /// Leaves the list as it is unless it has both.
 fn put_beside<T: PartialEq>(list: &mut [T], moved: &T, beside: &T, is_below: bool) {
-    let [Some(from), Some(to)] = [moved, beside].map(|wanted| list.iter().position(|item| item == wanted)) else {
+    let [Some(from), Some(to)] =
+        [moved, beside].map(|wanted| list.iter().position(|item| item == wanted))
+    else {
         return;
     };
     if from < to {
@@ -33,7 +35,9 @@ fn put_beside<T: PartialEq>(list: &mut [T], moved: &T, beside: &T, is_below: boo
 }
 
 pub(super) fn reorder(siblings: &mut [BandId], moves: &[Move]) {
-    moves.iter().for_each(|step| put_beside(siblings, &step.band, &step.beside, step.is_below));
+    for step in moves.iter() {
+        put_beside(siblings, &step.band, &step.beside, step.is_below);
+    }
 }
 
 impl Timeline {
@@ -44,28 +48,45 @@ impl Timeline {
         (band, is_pinned): (BandId, bool),
         to: Destination,
     ) -> Option<(Arrangement, Place)> {
-        let (layout, node) = (self.layout(arrangement), self.outline.nodes.get(band.0 as usize)?);
+        let layout = self.layout(arrangement);
+        let node = self.outline.nodes.get(band.0 as usize)?;
         let is_sibling = |id| is_pinned || self.outline.node(id).parent == node.parent;
-        let siblings: Vec<_> =
-            layout.bands.iter().filter(|other| other.place.is_pinned == is_pinned && is_sibling(other.id)).collect();
+        let siblings: Vec<_> = layout
+            .bands
+            .iter()
+            .filter(|other| other.place.is_pinned == is_pinned && is_sibling(other.id))
+            .collect();
         let from = siblings.iter().position(|other| other.id == band)?;
         let to = match to {
             Destination::Up => from.checked_sub(1)?,
             Destination::Down => from + 1,
-            Destination::At(y_px) => {
-                siblings.partition_point(|other| f64::from(other.place.top_px) <= y_px).saturating_sub(1)
-            }
+            Destination::At(y_px) => siblings
+                .partition_point(|other| f64::from(other.place.top_px) <= y_px)
+                .saturating_sub(1),
         };
-        let (beside, is_below) = (siblings.get(to).filter(|_| to != from)?.id, to > from);
+        let beside = siblings.get(to).filter(|_| to != from)?.id;
+        let is_below = to > from;
         let mut next = arrangement.clone();
         if is_pinned {
-            put_beside(&mut next.pinned, &node.key, &self.outline.node(beside).key, is_below);
+            put_beside(
+                &mut next.pinned,
+                &node.key,
+                &self.outline.node(beside).key,
+                is_below,
+            );
         } else {
             next.moves.pop_if(|last| last.band == band);
-            next.moves.push(Move { band, beside, is_below });
+            next.moves.push(Move {
+                band,
+                beside,
+                is_below,
+            });
         }
         let layout = self.layout(&next);
-        let placed = layout.bands.iter().find(|other| other.id == band && other.place.is_pinned == is_pinned)?;
+        let placed = layout
+            .bands
+            .iter()
+            .find(|other| other.id == band && other.place.is_pinned == is_pinned)?;
         Some((next, placed.place))
     }
 }

@@ -54,19 +54,34 @@ const DRAWN: [TrackKind; 9] = [
 ];
 
 pub(super) fn task_name(catalog: &Catalog, id: TaskId) -> String {
-    let Some(task) = catalog.task(id) else { return "Unknown thread".to_owned() };
-    let main_of = catalog.process_led_by(id).and_then(|id| catalog.process(id));
-    task.name.clone().or_else(|| main_of?.name.clone()).unwrap_or_else(|| "Thread".to_owned())
+    let Some(task) = catalog.task(id) else {
+        return "Unknown thread".to_owned();
+    };
+    let main_of = catalog
+        .process_led_by(id)
+        .and_then(|id| catalog.process(id));
+    task.name
+        .clone()
+        .or_else(|| main_of?.name.clone())
+        .unwrap_or_else(|| "Thread".to_owned())
 }
 
 pub(super) fn task_label(catalog: &Catalog, id: TaskId) -> String {
     let name = task_name(catalog, id);
-    format!("{name} {}", number_after(&name, catalog.tid_of(Owner::Task(id)))).trim_end().to_owned()
+    format!(
+        "{name} {}",
+        number_after(&name, catalog.tid_of(Owner::Task(id)))
+    )
+    .trim_end()
+    .to_owned()
 }
 
 /// Empty if the name already ends in it.
 fn number_after(name: &str, number: Option<i64>) -> String {
-    number.map(|number| number.to_string()).filter(|number| !name.ends_with(&format!(" {number}"))).unwrap_or_default()
+    number
+        .map(|number| number.to_string())
+        .filter(|number| !name.ends_with(&format!(" {number}")))
+        .unwrap_or_default()
 }
 
 /// For tables that name threads by number.
@@ -76,16 +91,28 @@ impl TasksByTid {
     pub fn new(catalog: &Catalog) -> Self {
         let mut lives: FxHashMap<i64, Vec<_>> = FxHashMap::default();
         for (id, task) in (0..).map(TaskId).zip(&catalog.tasks) {
-            let life = Span::new(task.start_ns.unwrap_or(i64::MIN), task.end_ns.unwrap_or(i64::MAX));
-            task.tid.inspect(|&tid| lives.entry(tid).or_default().push((id, life)));
+            let life = Span::new(
+                task.start_ns.unwrap_or(i64::MIN),
+                task.end_ns.unwrap_or(i64::MAX),
+            );
+            if let Some(tid) = task.tid {
+                lives.entry(tid).or_default().push((id, life));
+            }
         }
         Self(lives)
     }
 
     /// `None` unless exactly one thread had that number during `span`.
     pub fn find(&self, tid: i64, span: Span) -> Option<TaskId> {
-        let mut alive = self.0.get(&tid)?.iter().filter(|(_, life)| life.intersection(span).is_some());
-        alive.next().filter(|_| alive.next().is_none()).map(|&(id, _)| id)
+        let mut alive = self
+            .0
+            .get(&tid)?
+            .iter()
+            .filter(|(_, life)| life.intersection(span).is_some());
+        alive
+            .next()
+            .filter(|_| alive.next().is_none())
+            .map(|&(id, _)| id)
     }
 }
 
@@ -99,7 +126,12 @@ pub(super) fn ink_of(catalog: &Catalog, owner: Owner) -> Ink {
 
 /// The track that best tells when a thread was at work.
 pub(super) fn activity_of(catalog: &Catalog, tracks: &[TrackId]) -> Option<TrackId> {
-    let of_kind = |kind| tracks.iter().copied().find(|&id| catalog.tracks[id.0 as usize].kind == kind);
+    let of_kind = |kind| {
+        tracks
+            .iter()
+            .copied()
+            .find(|&id| catalog.tracks[id.0 as usize].kind == kind)
+    };
     ACTIVITY_KINDS.into_iter().find_map(of_kind)
 }
 
@@ -113,11 +145,22 @@ impl Outline {
         }
         // A thread of no known process is a group by itself.
         let mut tasks_of: BTreeMap<Owner, Vec<TaskId>> = BTreeMap::new();
-        for &owner in tracks_of.keys().filter(|owner| matches!(owner, Owner::Process(_) | Owner::Task(_))) {
-            tasks_of.entry(catalog.process_of(owner).map_or(owner, Owner::Process)).or_default().extend(owner.task());
+        for &owner in tracks_of
+            .keys()
+            .filter(|owner| matches!(owner, Owner::Process(_) | Owner::Task(_)))
+        {
+            tasks_of
+                .entry(catalog.process_of(owner).map_or(owner, Owner::Process))
+                .or_default()
+                .extend(owner.task());
         }
 
-        let mut maker = Maker { catalog, tracks_of, outline: Self::default(), uses_of_key: FxHashMap::default() };
+        let mut maker = Maker {
+            catalog,
+            tracks_of,
+            outline: Self::default(),
+            uses_of_key: FxHashMap::default(),
+        };
         maker.add_cpus();
         if maker.tracks_of.contains_key(&Owner::Global) {
             let group = maker.add(None, Owner::Global, "Global".to_owned(), String::new());
@@ -125,10 +168,23 @@ impl Outline {
         }
         let mut groups: Vec<_> = tasks_of.into_iter().collect();
         groups.order_by_key(|(group, tasks)| {
-            let wish = catalog.process_of(*group).and_then(|id| catalog.process(id)?.sort_index).unwrap_or(0);
-            (wish, Reverse(tasks.iter().map(|&task| i128::from(maker.busy_ns(task))).sum::<i128>()))
+            let wish = catalog
+                .process_of(*group)
+                .and_then(|id| catalog.process(id)?.sort_index)
+                .unwrap_or(0);
+            (
+                wish,
+                Reverse(
+                    tasks
+                        .iter()
+                        .map(|&task| i128::from(maker.busy_ns(task)))
+                        .sum::<i128>(),
+                ),
+            )
         });
-        groups.into_iter().for_each(|(group, tasks)| maker.add_process(group, tasks));
+        for (group, tasks) in groups {
+            maker.add_process(group, tasks);
+        }
         maker.outline
     }
 
@@ -143,7 +199,9 @@ impl Outline {
 
     /// The band and all below it. Bands are numbered in that order.
     pub fn family(&self, id: BandId) -> &[Node] {
-        let last = std::iter::successors(Some(id), |&id| self.node(id).children.last().copied()).last().unwrap_or(id);
+        let last = std::iter::successors(Some(id), |&id| self.node(id).children.last().copied())
+            .last()
+            .unwrap_or(id);
         &self.nodes[id.0 as usize..=last.0 as usize]
     }
 }
@@ -162,30 +220,56 @@ impl<'a> Maker<'a> {
 
     fn busy_ns(&self, task: TaskId) -> i64 {
         let tracks = self.tracks_of.get(&Owner::Task(task));
-        tracks.and_then(|tracks| activity_of(self.catalog, tracks)).map_or(0, |id| self.track(id).busy_ns)
+        tracks
+            .and_then(|tracks| activity_of(self.catalog, tracks))
+            .map_or(0, |id| self.track(id).busy_ns)
     }
 
     fn add_cpus(&mut self) {
-        let cpus: Vec<u32> = self.tracks_of.keys().filter_map(|owner| owner.cpu()).collect();
+        let cpus: Vec<u32> = self
+            .tracks_of
+            .keys()
+            .filter_map(|owner| owner.cpu())
+            .collect();
         if cpus.is_empty() {
             return;
         }
-        let group = self.add(None, Owner::Global, "CPUs".to_owned(), cpus.len().to_string());
+        let group = self.add(
+            None,
+            Owner::Global,
+            "CPUs".to_owned(),
+            cpus.len().to_string(),
+        );
         for cpu in cpus {
-            let band = self.add(Some(group), Owner::Cpu(cpu), format!("CPU {cpu}"), String::new());
+            let band = self.add(
+                Some(group),
+                Owner::Cpu(cpu),
+                format!("CPU {cpu}"),
+                String::new(),
+            );
             self.add_tracks(band, Owner::Cpu(cpu), true);
         }
     }
 
     fn add_process(&mut self, owner: Owner, mut tasks: Vec<TaskId>) {
         let catalog = self.catalog;
-        let wish = |id| catalog.task(id).and_then(|task| task.sort_index).unwrap_or(0);
+        let wish = |id| {
+            catalog
+                .task(id)
+                .and_then(|task| task.sort_index)
+                .unwrap_or(0)
+        };
         tasks.order_by_key(|&id| (wish(id), Reverse(self.busy_ns(id))));
         let process = catalog.process_of(owner).and_then(|id| catalog.process(id));
         let first_name = tasks.first().and_then(|&id| catalog.task(id)?.name.clone());
-        let name = process.and_then(|process| process.name.clone()).or(first_name.clone());
+        let name = process
+            .and_then(|process| process.name.clone())
+            .or(first_name.clone());
         let title = name.clone().unwrap_or_else(|| "Process".to_owned());
-        let number = Some(number_after(&title, catalog.pid_of(owner).or(catalog.tid_of(owner))));
+        let number = Some(number_after(
+            &title,
+            catalog.pid_of(owner).or(catalog.tid_of(owner)),
+        ));
         let note = [number, process.and_then(|process| process.machine.clone())];
         let note = note.into_iter().flatten().collect::<Vec<_>>().join(" on ");
 
@@ -216,21 +300,29 @@ impl<'a> Maker<'a> {
             let holder = if shares_band && is_main(track) {
                 band
             } else {
-                let title = if track.name.is_empty() { super::kind_name(track.kind) } else { &track.name };
+                let title = if track.name.is_empty() {
+                    super::kind_name(track.kind)
+                } else {
+                    &track.name
+                };
                 self.add(Some(band), owner, title.to_owned(), String::new())
             };
             self.outline.nodes[holder.0 as usize].tracks.push(id);
             self.outline.band_of_track.insert(id, holder);
             let root = self.outline.lineage(holder).last().unwrap_or(holder);
             let start_ns = &mut self.outline.nodes[root.0 as usize].start_ns;
-            *start_ns = track.span().map_or(*start_ns, |span| span.start_ns.min(*start_ns));
+            *start_ns = track
+                .span()
+                .map_or(*start_ns, |span| span.start_ns.min(*start_ns));
         }
     }
 
     fn add(&mut self, parent: Option<BandId>, owner: Owner, title: String, note: String) -> BandId {
         let outline = &mut self.outline;
         let id = BandId(outline.nodes.len() as u32);
-        let mut key = parent.map_or(title.clone(), |parent| format!("{}/{title}", outline.node(parent).key));
+        let mut key = parent.map_or(title.clone(), |parent| {
+            format!("{}/{title}", outline.node(parent).key)
+        });
         let uses = self.uses_of_key.entry(key.clone()).or_default();
         *uses += 1;
         if *uses > 1 {
@@ -243,8 +335,13 @@ impl<'a> Maker<'a> {
         if let Some(task) = owner.task() {
             outline.band_of_task.entry(task).or_insert(id);
         }
-        let cmdline = owner.task().and_then(|task| self.catalog.task(task)?.cmdline.clone()).unwrap_or_default();
-        let (ink, tracks, children) = (ink_of(self.catalog, owner), Vec::new(), Vec::new());
+        let cmdline = owner
+            .task()
+            .and_then(|task| self.catalog.task(task)?.cmdline.clone())
+            .unwrap_or_default();
+        let ink = ink_of(self.catalog, owner);
+        let tracks = Vec::new();
+        let children = Vec::new();
         outline.nodes.push(Node {
             title,
             note,

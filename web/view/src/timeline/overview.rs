@@ -12,23 +12,39 @@ impl Timeline {
     pub fn overview(&self, camera: &Camera) -> Result<Vec<Strip>> {
         let tracks = telling_tracks(self.catalog());
         let is_whole = self.catalog().span.map(Viewport::of) == Some(camera.viewport);
-        let busy = match self.catalog().answers.iter().find(|(name, _)| is_whole && name == ANSWER) {
+        let busy = match self
+            .catalog()
+            .answers
+            .iter()
+            .find(|(name, _)| is_whole && name == ANSWER)
+        {
             Some(&(_, block)) => resampled(&self.trace.blocks.json(block)?, camera.columns.into()),
             None => Painter::new(self, camera, None).busy(&tracks)?,
         };
         let full = self.catalog().has(TrackKind::Cpu).then_some(tracks.len());
         let load = bars_of(&busy, full, Ink::ACCENT.at(0.45));
-        let mut strips = vec![Strip::new(6, (camera.height_px as u32).saturating_sub(6), &load)];
-        strips.extend(self.hits.borrow().iter().map(|hits| Strip::new(0, 5, &hits.cells(camera))));
+        let mut strips = vec![Strip::new(
+            6,
+            (camera.height_px as u32).saturating_sub(6),
+            &load,
+        )];
+        strips.extend(
+            self.hits
+                .borrow()
+                .iter()
+                .map(|hits| Strip::new(0, 5, &hits.cells(camera))),
+        );
         Ok(strips)
     }
 }
 
 fn resampled(kept: &Table, columns: usize) -> Vec<f32> {
-    let busy: Vec<f32> =
-        (0..kept.rows.len()).map(|row| kept.cell(row, "busy").as_f64().unwrap_or(0.0) as f32).collect();
+    let busy: Vec<f32> = (0..kept.rows.len())
+        .map(|row| kept.cell(row, "busy").as_f64().unwrap_or(0.0) as f32)
+        .collect();
     let mean = |column: usize| {
-        let covered = &busy[column * busy.len() / columns..((column + 1) * busy.len()).div_ceil(columns)];
+        let covered =
+            &busy[column * busy.len() / columns..((column + 1) * busy.len()).div_ceil(columns)];
         covered.iter().sum::<f32>() / covered.len().max(1) as f32
     };
     (0..columns).map(mean).collect()

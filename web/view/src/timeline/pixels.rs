@@ -22,7 +22,8 @@ pub struct Pixels {
 impl Pixels {
     /// Starts an image of `width` by `height` device pixels, with grid lines at these shares of its width.
     pub fn reset(&mut self, (width, height): (u32, u32), scale: f64, theme: Theme, grid: &[f64]) {
-        (self.width, self.scale) = (width.max(1) as usize, scale);
+        self.width = width.max(1) as usize;
+        self.scale = scale;
         self.inks = (0..=u8::MAX).map(|ink| theme.rgba(Ink(ink))).collect();
         self.paper = vec![theme.rgba(Ink::NONE); self.width];
         for share in grid {
@@ -30,21 +31,35 @@ impl Pixels {
                 *pixel = theme.rgba(Ink::GREY.at(0.15));
             }
         }
-        self.image.resize(self.width * height as usize, Rgba::default());
+        self.image
+            .resize(self.width * height as usize, Rgba::default());
         self.clear(0.0..f64::INFINITY);
     }
 
     /// Strips that have `columns` cells across `made_for` are stretched to show `viewport`.
     pub fn map(&mut self, made_for: Viewport, columns: u16, viewport: Viewport) {
         let (start, end) = made_for.place_of(viewport);
-        let cell_of = |x: usize| (start + (end - start) * (x as f64 + 0.5) / self.width as f64) * f64::from(columns);
-        let cells = (0..self.width).map(cell_of).map(|cell| if cell < 0.0 { usize::MAX } else { cell as usize });
+        let cell_of = |x: usize| {
+            (start + (end - start) * (x as f64 + 0.5) / self.width as f64) * f64::from(columns)
+        };
+        let cells = (0..self.width).map(cell_of).map(|cell| {
+            if cell < 0.0 {
+                usize::MAX
+            } else {
+                cell as usize
+            }
+        });
         self.cell_of_column = cells.collect();
     }
 
     pub fn clear(&mut self, y_px: Range<f64>) {
         let lines = self.lines(y_px);
-        for line in self.image.chunks_exact_mut(self.width).take(lines.end).skip(lines.start) {
+        for line in self
+            .image
+            .chunks_exact_mut(self.width)
+            .take(lines.end)
+            .skip(lines.start)
+        {
             line.copy_from_slice(&self.paper);
         }
     }
@@ -52,7 +67,8 @@ impl Pixels {
     /// A hairline just above `y_px`.
     pub fn rule(&mut self, y_px: f64, strength: f32) {
         let line = ((y_px * self.scale).round() as usize).checked_sub(1);
-        if let Some(line) = line.and_then(|line| self.image.chunks_exact_mut(self.width).nth(line)) {
+        if let Some(line) = line.and_then(|line| self.image.chunks_exact_mut(self.width).nth(line))
+        {
             line.fill(self.inks[usize::from(Ink::GREY.at(strength).0)]);
         }
     }
@@ -65,7 +81,10 @@ impl Pixels {
             return;
         }
         let cells: Vec<Cell> = strip.cells().collect();
-        let shown = self.cell_of_column.iter().map(|&cell| cells.get(cell).copied().unwrap_or_default());
+        let shown = self
+            .cell_of_column
+            .iter()
+            .map(|&cell| cells.get(cell).copied().unwrap_or_default());
         let shown: Vec<Cell> = shown.collect();
         // A line differs from the one above it only where a bar's top lies between them.
         let mut is_top = [false; FULL as usize + 1];
@@ -73,15 +92,21 @@ impl Pixels {
             is_top[usize::from(cell.front_height)] = true;
             is_top[usize::from(cell.back_height)] = true;
         }
-        let (floor, height) = ((bottom_px * self.scale).round(), f64::from(strip.height_px) * self.scale);
+        let floor = (bottom_px * self.scale).round();
+        let height = f64::from(strip.height_px) * self.scale;
         let mut level_above = None;
         for y in lines {
-            let level = ((floor - y as f64 - 0.5) / height * f64::from(FULL)).min(f64::from(FULL - 1)) as u8;
+            let level = ((floor - y as f64 - 0.5) / height * f64::from(FULL))
+                .min(f64::from(FULL - 1)) as u8;
             let start = y * self.width;
-            if level_above.is_some_and(|above: u8| !is_top[usize::from(level) + 1..=above.into()].contains(&true)) {
+            if level_above.is_some_and(|above: u8| {
+                !is_top[usize::from(level) + 1..=above.into()].contains(&true)
+            }) {
                 self.image.copy_within(start - self.width..start, start);
             } else {
-                for ((pixel, cell), paper) in self.image[start..].iter_mut().zip(&shown).zip(&self.paper) {
+                for ((pixel, cell), paper) in
+                    self.image[start..].iter_mut().zip(&shown).zip(&self.paper)
+                {
                     *pixel = match (level < cell.front_height, level < cell.back_height) {
                         (true, _) => self.inks[usize::from(cell.front.0)],
                         (false, true) => self.inks[usize::from(cell.back.0)],
@@ -99,7 +124,8 @@ impl Pixels {
     }
 
     fn lines(&self, y_px: Range<f64>) -> Range<usize> {
-        let line = |y_px: f64| ((y_px * self.scale).round() as usize).min(self.image.len() / self.width);
+        let line =
+            |y_px: f64| ((y_px * self.scale).round() as usize).min(self.image.len() / self.width);
         line(y_px.start)..line(y_px.end)
     }
 }
@@ -110,26 +136,58 @@ mod tests {
     use crate::time::Span;
 
     fn picture(viewport: Span, top_px: f64) -> Vec<String> {
-        let waiting = Cell { back: Ink::RUNNABLE, back_height: FULL, ..Cell::bar(Ink::RUNNING, 64) };
-        let strip = Strip::new(0, 2, &[Cell::default(), Cell::bar(Ink::RUNNING, 128), waiting, waiting]);
+        let waiting = Cell {
+            back: Ink::RUNNABLE,
+            back_height: FULL,
+            ..Cell::bar(Ink::RUNNING, 64)
+        };
+        let strip = Strip::new(
+            0,
+            2,
+            &[
+                Cell::default(),
+                Cell::bar(Ink::RUNNING, 128),
+                waiting,
+                waiting,
+            ],
+        );
         let mut pixels = Pixels::default();
         pixels.reset((4, 4), 2.0, Theme::Light, &[]);
         pixels.map(Viewport::of(Span::new(0, 400)), 4, Viewport::of(viewport));
         pixels.draw(&strip, top_px);
 
         let letters = [(Ink::NONE, '.'), (Ink::RUNNING, '#'), (Ink::RUNNABLE, 'w')];
-        let letter = |pixel: &Rgba| letters.iter().find(|(ink, _)| Theme::Light.rgba(*ink) == *pixel).unwrap().1;
-        pixels.image.chunks(4).map(|line| line.iter().map(letter).collect()).collect()
+        let letter = |pixel: &Rgba| {
+            letters
+                .iter()
+                .find(|(ink, _)| Theme::Light.rgba(*ink) == *pixel)
+                .unwrap()
+                .1
+        };
+        pixels
+            .image
+            .chunks(4)
+            .map(|line| line.iter().map(letter).collect())
+            .collect()
     }
 
     #[test]
     fn bars_stand_on_the_floor_at_device_resolution() {
-        assert_eq!(picture(Span::new(0, 400), 0.0), ["..ww", "..ww", ".#ww", ".###"]);
+        assert_eq!(
+            picture(Span::new(0, 400), 0.0),
+            ["..ww", "..ww", ".#ww", ".###"]
+        );
     }
 
     #[test]
     fn an_old_strip_follows_the_view_and_is_cut_at_the_edges() {
-        assert_eq!(picture(Span::new(200, 600), -1.0), ["ww..", "##..", "....", "...."]);
-        assert_eq!(picture(Span::new(100, 300), 0.5), ["....", "..ww", "..ww", "##ww"]);
+        assert_eq!(
+            picture(Span::new(200, 600), -1.0),
+            ["ww..", "##..", "....", "...."]
+        );
+        assert_eq!(
+            picture(Span::new(100, 300), 0.5),
+            ["....", "..ww", "..ww", "##ww"]
+        );
     }
 }

@@ -42,44 +42,77 @@ impl Timeline {
         let is_under = |place: Place| place.touches(camera.scroll_px, y_px, y_px);
         let band = layout.bands.iter().find(|band| is_under(band.place));
         let lanes = band.map(|band| band.lanes(self)).unwrap_or_default();
-        let Some((lane, place)) = lanes.into_iter().find(|&(_, place)| is_under(place)) else { return Ok(None) };
+        let Some((lane, place)) = lanes.into_iter().find(|&(_, place)| is_under(place)) else {
+            return Ok(None);
+        };
 
-        let (track, ts_ns, reach) = (self.track_of(lane)?, camera.viewport.time_at(share), REACH_PX / camera.width_px);
+        let track = self.track_of(lane)?;
+        let ts_ns = camera.viewport.time_at(share);
+        let reach = REACH_PX / camera.width_px;
         let found = if track.kind == TrackKind::Counter {
-            self.trace.row_at_or_before(lane, ts_ns)?.map(|(id, _)| (id, 1))
+            self.trace
+                .row_at_or_before(lane, ts_ns)?
+                .map(|(id, _)| (id, 1))
         } else {
             let window = camera.viewport.span_between(share - reach, share + reach);
-            let mut marks = self.trace.marks(lane, window, shift_for(camera.viewport, camera.width_px))?;
+            let mut marks =
+                self.trace
+                    .marks(lane, window, shift_for(camera.viewport, camera.width_px))?;
             self.keep_shown(&camera.arrangement, lane, &mut marks);
             // The pointer lies between nanoseconds when they are wider than a pixel.
             let distance = |span: Span| {
-                let [start, end] = [span.start_ns, span.end_ns].map(|ts_ns| camera.viewport.share_of(ts_ns));
+                let [start, end] =
+                    [span.start_ns, span.end_ns].map(|ts_ns| camera.viewport.share_of(ts_ns));
                 (start - share).max(share - end)
             };
-            let near =
-                marks.iter().map(|mark| (distance(span_of(mark)), mark)).filter(|(distance, _)| *distance <= reach);
+            let near = marks
+                .iter()
+                .map(|mark| (distance(span_of(mark)), mark))
+                .filter(|(distance, _)| *distance <= reach);
             let nearest = near.min_by(|one, other| one.0.total_cmp(&other.0));
-            nearest.map(|(_, mark)| (RowId { lane, ordinal: mark.ordinal }, mark.rows))
+            nearest.map(|(_, mark)| {
+                (
+                    RowId {
+                        lane,
+                        ordinal: mark.ordinal,
+                    },
+                    mark.rows,
+                )
+            })
         };
-        let Some((id, merged)) = found else { return Ok(None) };
+        let Some((id, merged)) = found else {
+            return Ok(None);
+        };
         let row = self.row(id)?;
 
         let on_cpu = row.actor().task().filter(|_| track.kind == TrackKind::Cpu);
-        let mut lines = Vec::from_iter(track.owner.task().map(|task| task_label(self.catalog(), task)));
+        let mut lines = Vec::from_iter(
+            track
+                .owner
+                .task()
+                .map(|task| task_label(self.catalog(), task)),
+        );
         if matches!(track.kind, TrackKind::Cpu | TrackKind::States) {
-            lines.extend(
-                on_cpu
-                    .or(track.owner.task())
-                    .and_then(|task| self.catalog().task(task)?.cmdline.as_deref().map(str::to_owned)),
-            );
+            lines.extend(on_cpu.or(track.owner.task()).and_then(|task| {
+                self.catalog()
+                    .task(task)?
+                    .cmdline
+                    .as_deref()
+                    .map(str::to_owned)
+            }));
         }
         if track.kind == TrackKind::Syscalls && row.has(Flags::ERROR) {
             lines.push(format!("failed: {}", self.trace.text(row.extra_id())?));
         }
         let limit = lines.len() + ARGUMENTS_SHOWN;
-        self.trace.args(id)?.args().each(&mut |key, value| lines.push(format!("{key}: {value}")));
+        self.trace
+            .args(id)?
+            .args()
+            .each(&mut |key, value| lines.push(format!("{key}: {value}")));
         lines.truncate(limit);
-        lines.extend((merged > 1).then(|| format!("One of {merged} in this pixel; zoom in for the others")));
+        lines.extend(
+            (merged > 1).then(|| format!("One of {merged} in this pixel; zoom in for the others")),
+        );
         Ok(Some(Probe {
             row: id,
             span: row.span(),
@@ -93,7 +126,10 @@ impl Timeline {
                 _ => format_duration(row.dur_ns),
             },
             ink: self.ink_of(id, track.kind, &row, camera.colouring)?,
-            lines: lines.iter().map(|line| line.chars().take(MAX_LINE_CHARS).collect()).collect(),
+            lines: lines
+                .iter()
+                .map(|line| line.chars().take(MAX_LINE_CHARS).collect())
+                .collect(),
             on_cpu,
             stands_for: None,
         }))

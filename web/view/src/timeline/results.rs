@@ -15,14 +15,18 @@ const GROUP: BandId = BandId(0);
 const BAND: BandId = BandId(1);
 
 fn whole(cell: &Cell) -> Option<i64> {
-    cell.as_i64().or_else(|| Some(cell.as_f64()?.round() as i64))
+    cell.as_i64()
+        .or_else(|| Some(cell.as_f64()?.round() as i64))
 }
 
 fn span_of(result: &Table, row: usize) -> Option<Span> {
     let start_ns = whole(result.cell(row, "ts_ns"))?;
     let dur_ns = whole(result.cell(row, "dur_ns")).unwrap_or(0);
-    Some(Span::new(start_ns, start_ns.checked_add(dur_ns).filter(|_| dur_ns >= 0)?))
-        .filter(|span| Span::VALID.covers(*span))
+    Some(Span::new(
+        start_ns,
+        start_ns.checked_add(dur_ns).filter(|_| dur_ns >= 0)?,
+    ))
+    .filter(|span| Span::VALID.covers(*span))
 }
 
 /// Makes each row of a result lead to its `ts_ns` and `dur_ns`, on the thread of its `thread_id` or `tid`.
@@ -30,11 +34,16 @@ pub fn link_result(result: &mut Table, catalog: &Catalog) {
     let by_tid = TasksByTid::new(catalog);
     for row in 0..result.rows.len() {
         let span = span_of(result, row);
-        let by_id = result.cell(row, "thread_id").as_i64().and_then(|id| id.try_into().ok()).map(TaskId);
+        let by_id = result
+            .cell(row, "thread_id")
+            .as_i64()
+            .and_then(|id| id.try_into().ok())
+            .map(TaskId);
         let task = by_id
             .filter(|&task| catalog.task(task).is_some())
             .or_else(|| by_tid.find(result.cell(row, "tid").as_i64()?, span.unwrap_or(Span::ALL)));
-        (result.rows[row].link.span, result.rows[row].link.task) = (span, task);
+        result.rows[row].link.span = span;
+        result.rows[row].link.task = task;
     }
 }
 
@@ -48,10 +57,19 @@ pub fn trace_of_result(result: &Table, within: Span, space: &ScratchSpace) -> Re
         [false, false] => TrackKind::Instants,
     };
     let mut trace = Builder::new("SQL", "sql", space);
-    let (track, mut args, mut drawn) = (trace.track(Owner::Global, kind, "SQL"), ArgsWriter::default(), 0);
+    let track = trace.track(Owner::Global, kind, "SQL");
+    let mut args = ArgsWriter::default();
+    let mut drawn = 0;
     let is_own = |name: &str| ["name", "ts_ns", "dur_ns", "thread_id"].contains(&name);
     let label_at = result.column_index("name");
-    let label_at = label_at.or_else(|| result.rows.first()?.cells.iter().position(|cell| cell.as_str().is_some()));
+    let label_at = label_at.or_else(|| {
+        result
+            .rows
+            .first()?
+            .cells
+            .iter()
+            .position(|cell| cell.as_str().is_some())
+    });
     for (index, row) in result.rows.iter().enumerate() {
         let Some(span) = row.link.span else { continue };
         args.clear();
@@ -60,10 +78,16 @@ pub fn trace_of_result(result: &Table, within: Span, space: &ScratchSpace) -> Re
                 args.text(&column.name, &cell.for_people(column.unit));
             }
         }
-        row.link.task.map(|task| args.int("thread_id", task.0.into()));
-        let label = trace.string(&label_at.map_or("row".to_owned(), |at| row.cells[at].for_people(Unit::Text))).into();
+        row.link
+            .task
+            .map(|task| args.int("thread_id", task.0.into()));
+        let label = trace
+            .string(&label_at.map_or("row".to_owned(), |at| row.cells[at].for_people(Unit::Text)))
+            .into();
         match (kind, result.cell(index, "value")) {
-            (TrackKind::Counter, &Cell::Int(value)) => trace.counter(track, span.start_ns, Number::Int(value)),
+            (TrackKind::Counter, &Cell::Int(value)) => {
+                trace.counter(track, span.start_ns, Number::Int(value))
+            }
             (TrackKind::Counter, &Cell::Float(value)) if value.is_finite() => {
                 trace.counter(track, span.start_ns, value)
             }
@@ -80,10 +104,19 @@ pub fn trace_of_result(result: &Table, within: Span, space: &ScratchSpace) -> Re
     }
     // A counter's last value holds until the end.
     trace.include_time(within.end_ns);
-    let of_all = (drawn < result.rows.len()).then(|| format!(" of {}", format_count(result.rows.len() as i64)));
+    let of_all = (drawn < result.rows.len())
+        .then(|| format!(" of {}", format_count(result.rows.len() as i64)));
     let more = if result.notes.is_empty() { "" } else { "+" };
-    let noun = if result.rows.len() == 1 { "row" } else { "rows" };
-    trace.source().notes.push(format!("{}{}{more} {noun}", format_count(drawn as i64), of_all.unwrap_or_default()));
+    let noun = if result.rows.len() == 1 {
+        "row"
+    } else {
+        "rows"
+    };
+    trace.source().notes.push(format!(
+        "{}{}{more} {noun}",
+        format_count(drawn as i64),
+        of_all.unwrap_or_default()
+    ));
     trace.finish(true)
 }
 
@@ -99,7 +132,12 @@ struct Shown<'a> {
 
 impl Shown<'_> {
     fn camera(&self, camera: &Camera) -> Camera {
-        Camera { arrangement: self.arrangement.clone(), selected: None, target: None, ..camera.clone() }
+        Camera {
+            arrangement: self.arrangement.clone(),
+            selected: None,
+            target: None,
+            ..camera.clone()
+        }
     }
 }
 
@@ -117,53 +155,100 @@ impl BandId {
 impl Timeline {
     /// From then on it is drawn above all else, while [`Arrangement::queries`] has `sql`.
     pub fn add_result(&self, sql: String, trace: Trace) {
-        self.results.borrow_mut().insert(sql, Timeline::new(trace).into());
+        self.results
+            .borrow_mut()
+            .insert(sql, Timeline::new(trace).into());
         self.layout.take();
     }
 
     fn shown_results<'a>(&self, all: &'a Arrangement) -> Vec<Shown<'a>> {
         let mut top_px = 0;
         let shown = all.queries.iter().enumerate().filter_map(|(index, sql)| {
-            let (id, timeline) = (BandId::of_query(index), self.results.borrow().get(sql)?.clone());
+            let id = BandId::of_query(index);
+            let timeline = self.results.borrow().get(sql)?.clone();
             let arrangement = Arrangement {
                 pinned: vec![timeline.outline.nodes.get(BAND.0 as usize)?.key.clone()],
                 hidden: [GROUP].into(),
                 folded: [(BAND, all.folded.get(&id).copied().unwrap_or(true))].into(),
-                heights: all.heights.get(&id).map(|&percent| (BAND, percent)).into_iter().collect(),
+                heights: all
+                    .heights
+                    .get(&id)
+                    .map(|&percent| (BAND, percent))
+                    .into_iter()
+                    .collect(),
                 ..Arrangement::default()
             };
             let height_px = timeline.layout(&arrangement).pinned_px;
             top_px += height_px;
-            Some(Shown { sql, id, timeline, arrangement, top_px: top_px - height_px, height_px })
+            Some(Shown {
+                sql,
+                id,
+                timeline,
+                arrangement,
+                top_px: top_px - height_px,
+                height_px,
+            })
         });
         shown.collect()
     }
 
     pub(super) fn results_px(&self, arrangement: &Arrangement) -> u32 {
-        self.shown_results(arrangement).iter().map(|shown| shown.height_px).sum()
+        self.shown_results(arrangement)
+            .iter()
+            .map(|shown| shown.height_px)
+            .sum()
     }
 
     pub(super) fn result_bands(&self, camera: &Camera) -> Result<Vec<(Band, Vec<Strip>)>> {
         let mut bands = Vec::new();
         for shown in self.shown_results(&camera.arrangement) {
-            let tally: String = shown.timeline.catalog().sources.iter().map(|source| source.notes.concat()).collect();
+            let tally: String = shown
+                .timeline
+                .catalog()
+                .sources
+                .iter()
+                .map(|source| source.notes.concat())
+                .collect();
             for (mut band, strips) in shown.timeline.scene(&shown.camera(camera))?.bands {
                 band.note = format!("{tally} {}", band.note).trim_end().to_owned();
                 band.title = shown.sql.split_whitespace().collect::<Vec<_>>().join(" ");
-                (band.id, band.key, band.place.top_px) = (shown.id, shown.sql.to_owned(), shown.top_px);
+                band.id = shown.id;
+                band.key = shown.sql.to_owned();
+                band.place.top_px = shown.top_px;
                 bands.push((band, strips));
             }
         }
         Ok(bands)
     }
 
-    pub(super) fn probe_results(&self, camera: &Camera, share: f64, y_px: f64) -> Result<Option<Probe>> {
+    pub(super) fn probe_results(
+        &self,
+        camera: &Camera,
+        share: f64,
+        y_px: f64,
+    ) -> Result<Option<Probe>> {
         let shown = self.shown_results(&camera.arrangement);
-        let Some(shown) = shown.iter().rfind(|shown| f64::from(shown.top_px) <= y_px) else { return Ok(None) };
-        let probe = shown.timeline.probe(&shown.camera(camera), share, y_px - f64::from(shown.top_px))?;
-        let Some(mut probe) = probe else { return Ok(None) };
-        let task = shown.timeline.trace.args(probe.row)?.args().int("thread_id").map(|id| TaskId(id as u32));
+        let Some(shown) = shown.iter().rfind(|shown| f64::from(shown.top_px) <= y_px) else {
+            return Ok(None);
+        };
+        let probe =
+            shown
+                .timeline
+                .probe(&shown.camera(camera), share, y_px - f64::from(shown.top_px))?;
+        let Some(mut probe) = probe else {
+            return Ok(None);
+        };
+        let task = shown
+            .timeline
+            .trace
+            .args(probe.row)?
+            .args()
+            .int("thread_id")
+            .map(|id| TaskId(id as u32));
         probe.place.top_px += shown.top_px;
-        Ok(Some(Probe { stands_for: Some(Target::Moment(task, probe.span)), ..probe }))
+        Ok(Some(Probe {
+            stands_for: Some(Target::Moment(task, probe.span)),
+            ..probe
+        }))
     }
 }

@@ -27,8 +27,15 @@ impl Clock {
 
     /// With all nine decimals.
     pub fn format_in_full(self, ts_ns: i64) -> String {
-        match (self, jiff::Timestamp::from_nanosecond(self.reading_ns(ts_ns).into())) {
-            (Self::Wall(_), Ok(time)) => format!("{time:.9}").split_once('T').unwrap_or_default().1.to_owned(),
+        match (
+            self,
+            jiff::Timestamp::from_nanosecond(self.reading_ns(ts_ns).into()),
+        ) {
+            (Self::Wall(_), Ok(time)) => format!("{time:.9}")
+                .split_once('T')
+                .unwrap_or_default()
+                .1
+                .to_owned(),
             _ => format!("{} s", format_seconds(self.reading_ns(ts_ns))),
         }
     }
@@ -51,9 +58,12 @@ pub struct Ruler {
 
 impl Ruler {
     pub fn new(viewport: Viewport, width_px: f64, clock: Clock) -> Self {
-        let step_ns = round_step(viewport.duration_ns() * MIN_TICK_GAP_PX / width_px.max(MIN_TICK_GAP_PX));
+        let step_ns =
+            round_step(viewport.duration_ns() * MIN_TICK_GAP_PX / width_px.max(MIN_TICK_GAP_PX));
         let mut units = [1, 1_000, 1_000_000].into_iter();
-        let unit_ns = units.find(|&unit| viewport.duration_ns() <= unit as f64 * 1e3).unwrap_or(SECOND_NS);
+        let unit_ns = units
+            .find(|&unit| viewport.duration_ns() <= unit as f64 * 1e3)
+            .unwrap_or(SECOND_NS);
 
         let span = viewport.span();
         let first_ns = clock.reading_ns(span.start_ns);
@@ -67,23 +77,43 @@ impl Ruler {
         let ticks = offsets
             .skip_while(|&offset_ns| offset_ns < lead_ns)
             .take_while(|&offset_ns| offset_ns - lead_ns <= span.duration_ns())
-            .map(|offset_ns| (viewport.share_of(span.start_ns + (offset_ns - lead_ns)), exact(offset_ns, unit_ns)));
-        Self { base: (base_ns != 0).then(|| clock.format_reading(base_ns)), ticks: ticks.collect() }
+            .map(|offset_ns| {
+                (
+                    viewport.share_of(span.start_ns + (offset_ns - lead_ns)),
+                    exact(offset_ns, unit_ns),
+                )
+            });
+        Self {
+            base: (base_ns != 0).then(|| clock.format_reading(base_ns)),
+            ticks: ticks.collect(),
+        }
     }
 }
 
 /// The least of 1, 2 or 5 times a power of ten that reaches `least_ns`.
 pub(super) fn round_step(least_ns: f64) -> i64 {
     let mut steps = (0..18).flat_map(|power| [1, 2, 5].map(|digit| digit * 10i64.pow(power)));
-    steps.find(|&step| step as f64 >= least_ns).unwrap_or(i64::MAX)
+    steps
+        .find(|&step| step as f64 >= least_ns)
+        .unwrap_or(i64::MAX)
 }
 
 /// `ns` in a unit, with as many decimals as it needs.
 fn exact(ns: i64, unit_ns: i64) -> String {
     let digits = unit_ns.ilog10() as usize;
-    let (size, unit) = (ns.unsigned_abs(), unit_ns.unsigned_abs());
-    let number = format!("{}{}.{:0digits$}", if ns < 0 { "-" } else { "" }, size / unit, size % unit);
-    format!("{} {}", number.trim_end_matches('0').trim_end_matches('.'), ["ns", "µs", "ms", "s"][digits / 3])
+    let size = ns.unsigned_abs();
+    let unit = unit_ns.unsigned_abs();
+    let number = format!(
+        "{}{}.{:0digits$}",
+        if ns < 0 { "-" } else { "" },
+        size / unit,
+        size % unit
+    );
+    format!(
+        "{} {}",
+        number.trim_end_matches('0').trim_end_matches('.'),
+        ["ns", "µs", "ms", "s"][digits / 3]
+    )
 }
 
 #[cfg(test)]
@@ -93,7 +123,10 @@ mod tests {
 
     fn labels(start_ns: i64, end_ns: i64, clock: Clock) -> (Option<String>, Vec<String>) {
         let ruler = Ruler::new(Viewport::of(Span::new(start_ns, end_ns)), 400.0, clock);
-        (ruler.base, ruler.ticks.into_iter().map(|(_, label)| label).collect())
+        (
+            ruler.base,
+            ruler.ticks.into_iter().map(|(_, label)| label).collect(),
+        )
     }
 
     #[test]
@@ -112,7 +145,11 @@ mod tests {
 
     #[test]
     fn the_wall_clock_is_a_date() {
-        let (base, ticks) = labels(61 * SECOND_NS, 64 * SECOND_NS, Clock::Wall(1_735_689_600 * SECOND_NS));
+        let (base, ticks) = labels(
+            61 * SECOND_NS,
+            64 * SECOND_NS,
+            Clock::Wall(1_735_689_600 * SECOND_NS),
+        );
         assert_eq!(base.unwrap(), "2025-01-01 00:01:00Z");
         assert_eq!(ticks, ["1 s", "2 s", "3 s", "4 s"]);
     }

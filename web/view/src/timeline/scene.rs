@@ -26,7 +26,11 @@ pub enum Colouring {
 }
 
 impl Colouring {
-    pub const ALL: [(Self, &str); 3] = [(Self::Name, "name"), (Self::Category, "category"), (Self::Cname, "cname")];
+    pub const ALL: [(Self, &str); 3] = [
+        (Self::Name, "name"),
+        (Self::Category, "category"),
+        (Self::Cname, "cname"),
+    ];
 }
 
 /// What the page is looking at.
@@ -54,7 +58,12 @@ impl Camera {
     pub fn widened(&self) -> Self {
         let columns = self.columns.saturating_add(self.columns / 8 * 2);
         let factor = f64::from(columns) / f64::from(self.columns.max(1));
-        Self { viewport: self.viewport.zoomed(factor, 0.5), width_px: self.width_px * factor, columns, ..self.clone() }
+        Self {
+            viewport: self.viewport.zoomed(factor, 0.5),
+            width_px: self.width_px * factor,
+            columns,
+            ..self.clone()
+        }
     }
 }
 
@@ -101,42 +110,67 @@ pub struct Arrow {
 impl Timeline {
     pub fn scene(&self, camera: &Camera) -> Result<Scene> {
         let layout = self.layout(&camera.arrangement);
-        let is_near = |place: Place| place.touches(camera.scroll_px, -MARGIN_PX, camera.height_px + MARGIN_PX);
-        let near = layout.bands.iter().filter(|band| is_near(band.place)).map(|&band| {
-            let mut lanes = band.lanes(self);
-            lanes.retain(|&(_, place)| is_near(place));
-            (band, lanes)
-        });
+        let is_near = |place: Place| {
+            place.touches(camera.scroll_px, -MARGIN_PX, camera.height_px + MARGIN_PX)
+        };
+        let near = layout
+            .bands
+            .iter()
+            .filter(|band| is_near(band.place))
+            .map(|&band| {
+                let mut lanes = band.lanes(self);
+                lanes.retain(|&(_, place)| is_near(place));
+                (band, lanes)
+            });
         let near: Vec<_> = near.collect();
 
         let hits = self.hits.borrow();
         let mut painter = Painter::new(self, camera, hits.as_ref());
-        let lanes: Vec<LaneId> = near.iter().flat_map(|(_, lanes)| lanes.iter().map(|&(lane, _)| lane)).collect();
+        let lanes: Vec<LaneId> = near
+            .iter()
+            .flat_map(|(_, lanes)| lanes.iter().map(|&(lane, _)| lane))
+            .collect();
         painter.prefetch(&lanes, painter.shift())?;
         let mut bands = self.result_bands(camera)?;
         for (band, lanes) in &near {
-            let draw = |&(lane, Place { top_px, height_px, .. }): &(_, Place)| {
+            let draw = |&(
+                lane,
+                Place {
+                    top_px, height_px, ..
+                },
+            ): &(_, Place)| {
                 let top_px = top_px - band.place.top_px;
                 let strip = painter.lane(lane, top_px, height_px);
-                Ok(painter.unless_unread(strip)?.unwrap_or_else(|| painter.gap_strip(top_px, height_px)))
+                Ok(painter
+                    .unless_unread(strip)?
+                    .unwrap_or_else(|| painter.gap_strip(top_px, height_px)))
             };
             let mut strips = lanes.iter().map(draw).collect::<Result<Vec<_>>>()?;
             let node = self.outline.node(band.id);
             if band.is_folded && node.tracks.is_empty() {
-                let (tracks, top_px) = (self.activity_tracks(&[band.id]), PADDING_PX);
+                let tracks = self.activity_tracks(&[band.id]);
+                let top_px = PADDING_PX;
                 let height_px = band.place.height_px - 2 * PADDING_PX;
                 let full = (node.owner == Owner::Global).then_some(tracks.len());
-                strips.push(match painter.unless_unread(painter.busy_in_group(&tracks))? {
-                    Some(busy) => Strip::new(top_px, height_px, &bars_of(&busy, full, node.ink)),
-                    None => painter.gap_strip(top_px, height_px),
-                });
+                strips.push(
+                    match painter.unless_unread(painter.busy_in_group(&tracks))? {
+                        Some(busy) => {
+                            Strip::new(top_px, height_px, &bars_of(&busy, full, node.ink))
+                        }
+                        None => painter.gap_strip(top_px, height_px),
+                    },
+                );
             }
             bands.push((self.band(*band, &painter)?, strips));
         }
 
-        let selected = camera.selected.and_then(|id| Some((id, self.trace.row(id).ok()??)));
+        let selected = camera
+            .selected
+            .and_then(|id| Some((id, self.trace.row(id).ok()??)));
         let tasks = near.iter().filter(|(_, lanes)| !lanes.is_empty());
-        let tasks: Vec<_> = tasks.filter_map(|(band, _)| self.outline.node(band.id).owner.task()).collect();
+        let tasks: Vec<_> = tasks
+            .filter_map(|(band, _)| self.outline.node(band.id).owner.task())
+            .collect();
         Ok(Scene {
             viewport: camera.viewport,
             columns: camera.columns,
@@ -154,37 +188,78 @@ impl Timeline {
         })
     }
 
-    fn band(&self, Placed { id, place, is_folded, .. }: Placed, painter: &Painter<'_>) -> Result<Band> {
+    fn band(
+        &self,
+        Placed {
+            id,
+            place,
+            is_folded,
+            ..
+        }: Placed,
+        painter: &Painter<'_>,
+    ) -> Result<Band> {
         let node = self.outline.node(id);
         let mut note = node.note.clone();
         if let [only] = node.tracks[..]
-            && let Some(track) = self.catalog().track(only).filter(|track| track.kind == TrackKind::Counter)
-            && let Some((low, high)) = painter.unless_unread(self.scale_of(LaneId { track: only, index: 0 }))?
+            && let Some(track) = self
+                .catalog()
+                .track(only)
+                .filter(|track| track.kind == TrackKind::Counter)
+            && let Some((low, high)) = painter.unless_unread(self.scale_of(LaneId {
+                track: only,
+                index: 0,
+            }))?
         {
-            let [from, to] = [low, high].map(|value| format_number(Number::Float(value), track.unit));
-            note = if low < 0.0 { format!("{from} to {to}") } else { format!("≤ {to}") };
+            let [from, to] =
+                [low, high].map(|value| format_number(Number::Float(value), track.unit));
+            note = if low < 0.0 {
+                format!("{from} to {to}")
+            } else {
+                format!("≤ {to}")
+            };
         }
         let is_process = node.parent.is_none() && node.owner != Owner::Global;
         Ok(Band {
             id,
             place,
-            title: if place.is_pinned { node.key.clone() } else { node.title.clone() },
+            title: if place.is_pinned {
+                node.key.clone()
+            } else {
+                node.title.clone()
+            },
             note,
-            cmdline: if is_process { node.cmdline.to_string() } else { String::new() },
+            cmdline: if is_process {
+                node.cmdline.to_string()
+            } else {
+                String::new()
+            },
             key: node.key.clone(),
-            level: if place.is_pinned { 0 } else { self.outline.lineage(id).count() as u8 - 1 },
+            level: if place.is_pinned {
+                0
+            } else {
+                self.outline.lineage(id).count() as u8 - 1
+            },
             is_folded: can_fold(self.catalog(), node).then_some(is_folded),
             ink: is_process.then_some(node.ink),
         })
     }
 
     fn extent_of(&self, layout: &Layout, target: Target) -> Option<(Span, Place)> {
-        let place_of = |task| Some(layout.nearest(&self.outline, *self.outline.band_of_task.get(&task)?)?.place);
+        let place_of = |task| {
+            Some(
+                layout
+                    .nearest(&self.outline, *self.outline.band_of_task.get(&task)?)?
+                    .place,
+            )
+        };
         match target {
             Target::Task(task) => Some((self.span_of_task(task)?, place_of(task)?)),
             Target::Moment(task, span) => Some((
                 span,
-                task.and_then(place_of).unwrap_or(Place { height_px: layout.height_px, ..Place::default() }),
+                task.and_then(place_of).unwrap_or(Place {
+                    height_px: layout.height_px,
+                    ..Place::default()
+                }),
             )),
             _ => None,
         }
@@ -192,10 +267,22 @@ impl Timeline {
 
     /// Where a lane is drawn, or the band that hides it.
     pub(super) fn place_of(&self, layout: &Layout, lane: LaneId) -> Option<Place> {
-        let owner = || self.outline.band_of_task.get(&self.catalog().track(lane.track)?.owner.task()?);
-        let band = layout.nearest(&self.outline, *self.outline.band_of_track.get(&lane.track).or_else(owner)?)?;
+        let owner = || {
+            self.outline
+                .band_of_task
+                .get(&self.catalog().track(lane.track)?.owner.task()?)
+        };
+        let band = layout.nearest(
+            &self.outline,
+            *self.outline.band_of_track.get(&lane.track).or_else(owner)?,
+        )?;
         let lanes = band.lanes(self);
-        Some(lanes.into_iter().find(|&(shown, _)| shown == lane).map_or(band.place, |(_, place)| place))
+        Some(
+            lanes
+                .into_iter()
+                .find(|&(shown, _)| shown == lane)
+                .map_or(band.place, |(_, place)| place),
+        )
     }
 
     fn arrows(
@@ -208,18 +295,39 @@ impl Timeline {
         let mut links = Vec::new();
         if !self.has_more_flows(tasks, camera.viewport.span(), MAX_ARROWS)? {
             for &task in tasks {
-                links.extend(self.flows(task, TrackKind::FlowsOut, camera.viewport.span(), MAX_ARROWS)?);
+                links.extend(self.flows(
+                    task,
+                    TrackKind::FlowsOut,
+                    camera.viewport.span(),
+                    MAX_ARROWS,
+                )?);
             }
         }
         let unselected = links.len();
-        links.extend(selected.map(|id| self.links_of(id)).transpose()?.unwrap_or_default());
+        links.extend(
+            selected
+                .map(|id| self.links_of(id))
+                .transpose()?
+                .unwrap_or_default(),
+        );
         if let Some(Target::Pair([from, to], span)) = camera.target {
-            let (from, to) = (self.end_at(from, span.start_ns)?, self.end_at(to, span.end_ns)?);
-            links.push(Link { name: String::new(), from, to, is_inward: false });
+            let from = self.end_at(from, span.start_ns)?;
+            let to = self.end_at(to, span.end_ns)?;
+            links.push(Link {
+                name: String::new(),
+                from,
+                to,
+                is_inward: false,
+            });
         }
         let arrows = links.iter().enumerate().filter_map(|(index, link)| {
-            let [from, to] = [link.from, link.to].map(|end| Some((end.ts_ns, self.place_of(layout, end.row?.lane)?)));
-            Some(Arrow { from: from?, to: to?, is_selected: index >= unselected })
+            let [from, to] = [link.from, link.to]
+                .map(|end| Some((end.ts_ns, self.place_of(layout, end.row?.lane)?)));
+            Some(Arrow {
+                from: from?,
+                to: to?,
+                is_selected: index >= unselected,
+            })
         });
         Ok(arrows.collect())
     }

@@ -12,8 +12,12 @@ use crate::model::{Args, LaneId, Mark, Row, RowId, TrackKind};
 use crate::time::Span;
 use crate::{Error, Result};
 
-pub(super) const NAMED_KINDS: [TrackKind; 4] =
-    [TrackKind::Slices, TrackKind::AsyncSlices, TrackKind::Syscalls, TrackKind::Instants];
+pub(super) const NAMED_KINDS: [TrackKind; 4] = [
+    TrackKind::Slices,
+    TrackKind::AsyncSlices,
+    TrackKind::Syscalls,
+    TrackKind::Instants,
+];
 /// The search stops here, as each hit is kept.
 const MAX_HITS: usize = 2_000_000;
 
@@ -41,14 +45,31 @@ pub(super) struct Matcher {
 
 impl Matcher {
     pub fn new(search: &Search) -> Result<Self> {
-        let regex = search.is_regex.then(|| RegexBuilder::new(&search.text).case_insensitive(true).build()).transpose();
-        let regex = regex.map_err(|error| Error::Usage(format!("not a regular expression: {error}")))?;
+        let regex = search
+            .is_regex
+            .then(|| {
+                RegexBuilder::new(&search.text)
+                    .case_insensitive(true)
+                    .build()
+            })
+            .transpose();
+        let regex =
+            regex.map_err(|error| Error::Usage(format!("not a regular expression: {error}")))?;
         let lowercase = search.text.to_lowercase();
         let is_verbatim = regex.is_none()
-            && lowercase.bytes().all(|byte| byte.is_ascii_alphanumeric() || b" _-.".contains(&byte))
+            && lowercase
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b" _-.".contains(&byte))
             && lowercase.bytes().any(|byte| (b'g'..=b'z').contains(&byte))
-            && !["true", "false", "null"].iter().any(|word| word.contains(&lowercase));
-        Ok(Self { lowercase, regex, is_verbatim, titles: FxHashMap::default() })
+            && !["true", "false", "null"]
+                .iter()
+                .any(|word| word.contains(&lowercase));
+        Ok(Self {
+            lowercase,
+            regex,
+            is_verbatim,
+            titles: FxHashMap::default(),
+        })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -62,7 +83,14 @@ impl Matcher {
         row: &Row,
         args: Args<'_>,
     ) -> Result<bool> {
-        let key = (kind, if kind == TrackKind::Counter { lane.track.0 } else { row.name });
+        let key = (
+            kind,
+            if kind == TrackKind::Counter {
+                lane.track.0
+            } else {
+                row.name
+            },
+        );
         let by_title = match self.titles.get(&key) {
             Some(&known) => known,
             None => {
@@ -74,14 +102,20 @@ impl Matcher {
     }
 
     fn is_in(&self, text: &str) -> bool {
-        self.regex
-            .as_ref()
-            .map_or_else(|| text.to_lowercase().contains(&self.lowercase), |regex| regex.is_match(text.as_bytes()))
+        self.regex.as_ref().map_or_else(
+            || text.to_lowercase().contains(&self.lowercase),
+            |regex| regex.is_match(text.as_bytes()),
+        )
     }
 
     fn is_in_args(&self, args: Args<'_>) -> bool {
         let needle = self.lowercase.as_bytes();
-        if self.is_verbatim && !args.packed().windows(needle.len()).any(|window| window.eq_ignore_ascii_case(needle)) {
+        if self.is_verbatim
+            && !args
+                .packed()
+                .windows(needle.len())
+                .any(|window| window.eq_ignore_ascii_case(needle))
+        {
             return false;
         }
         let mut is_match = false;
@@ -99,7 +133,9 @@ pub(super) struct Hits {
 
 impl Hits {
     pub fn touch(&self, lane: LaneId, mark: &Mark) -> bool {
-        let Some(hits) = self.of_lane.get(&lane) else { return false };
+        let Some(hits) = self.of_lane.get(&lane) else {
+            return false;
+        };
         if mark.rows == 1 {
             return hits.binary_search(&(mark.start_ns, mark.ordinal)).is_ok();
         }
@@ -111,9 +147,17 @@ impl Hits {
         let mut coverage = Coverage::new(camera.viewport, camera.columns);
         let width_ns = (2.0 * camera.viewport.duration_ns() / camera.width_px) as i64;
         for &(ts_ns, _) in &self.in_time_order {
-            coverage.add(Span::new(ts_ns.saturating_sub(width_ns), ts_ns), width_ns, Ink::RUNNABLE);
+            coverage.add(
+                Span::new(ts_ns.saturating_sub(width_ns), ts_ns),
+                width_ns,
+                Ink::RUNNABLE,
+            );
         }
-        coverage.columns.iter().map(|column| Cell::bar(column.ink, FULL)).collect()
+        coverage
+            .columns
+            .iter()
+            .map(|column| Cell::bar(column.ink, FULL))
+            .collect()
     }
 }
 
@@ -134,7 +178,10 @@ impl Timeline {
                 {
                     if matcher.matches(self, (lane, track.kind), &row, rows.args())? {
                         hits.in_time_order.push((row.start_ns, rows.id()));
-                        hits.of_lane.entry(lane).or_default().push((row.start_ns, rows.id().ordinal));
+                        hits.of_lane
+                            .entry(lane)
+                            .or_default()
+                            .push((row.start_ns, rows.id().ordinal));
                     }
                     query.pause(1).await;
                 }
@@ -143,7 +190,10 @@ impl Timeline {
         hits.in_time_order.sort();
         let count = hits.in_time_order.len();
         self.set_hits(Some(hits));
-        Ok(Some(Found { count: count as u64, is_complete: count < MAX_HITS }))
+        Ok(Some(Found {
+            count: count as u64,
+            is_complete: count < MAX_HITS,
+        }))
     }
 
     fn set_hits(&self, hits: Option<Hits>) {
@@ -152,20 +202,39 @@ impl Timeline {
     }
 
     /// Leaves out what [`Arrangement::only_hits`] hides.
-    pub(super) fn keep_shown(&self, arrangement: &Arrangement, lane: LaneId, marks: &mut Vec<Mark>) {
-        if let Some(hits) = self.hits.borrow().as_ref().filter(|_| arrangement.only_hits) {
+    pub(super) fn keep_shown(
+        &self,
+        arrangement: &Arrangement,
+        lane: LaneId,
+        marks: &mut Vec<Mark>,
+    ) {
+        if let Some(hits) = self
+            .hits
+            .borrow()
+            .as_ref()
+            .filter(|_| arrangement.only_hits)
+        {
             marks.retain(|mark| hits.touch(lane, mark));
         }
     }
 
     /// The hit after or before `from`, or else the first from `ts_ns` on, with its number from 1. It goes round.
-    pub fn next_hit(&self, from: Option<RowId>, ts_ns: i64, is_forward: bool) -> Option<(u64, RowId)> {
+    pub fn next_hit(
+        &self,
+        from: Option<RowId>,
+        ts_ns: i64,
+        is_forward: bool,
+    ) -> Option<(u64, RowId)> {
         let hits = self.hits.borrow();
         let hits = Some(&hits.as_ref()?.in_time_order).filter(|hits| !hits.is_empty())?;
         let from = from.and_then(|id| Some((self.row(id).ok()?.start_ns, id)));
-        let is_passed =
-            |hit: &(i64, RowId)| from.map_or(hit.0 < ts_ns, |from| *hit < from || (is_forward && *hit == from));
-        let index = (hits.partition_point(is_passed) + hits.len() - usize::from(!is_forward)) % hits.len();
+        let is_passed = |hit: &(i64, RowId)| {
+            from.map_or(hit.0 < ts_ns, |from| {
+                *hit < from || (is_forward && *hit == from)
+            })
+        };
+        let index =
+            (hits.partition_point(is_passed) + hits.len() - usize::from(!is_forward)) % hits.len();
         Some((index as u64 + 1, hits[index].1))
     }
 }

@@ -25,12 +25,20 @@ pub(super) struct Cell {
 
 impl Cell {
     pub fn bar(ink: Ink, height: u8) -> Self {
-        Self { front: ink, front_height: height, ..Self::default() }
+        Self {
+            front: ink,
+            front_height: height,
+            ..Self::default()
+        }
     }
 }
 
 pub(super) fn height_of(share: f32) -> u8 {
-    if share > 0.0 { (share.clamp(MIN_HEIGHT, 1.0) * f32::from(FULL)).round() as u8 } else { 0 }
+    if share > 0.0 {
+        (share.clamp(MIN_HEIGHT, 1.0) * f32::from(FULL)).round() as u8
+    } else {
+        0
+    }
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -45,12 +53,22 @@ pub struct Strip {
 
 impl Strip {
     pub(super) fn new(top_px: u32, height_px: u32, cells: &[Cell]) -> Self {
-        let runs = cells.chunk_by(Cell::eq).map(|run| (run[0], run.len() as u16)).collect();
-        Self { top_px, height_px, labels: Vec::new(), runs }
+        let runs = cells
+            .chunk_by(Cell::eq)
+            .map(|run| (run[0], run.len() as u16))
+            .collect();
+        Self {
+            top_px,
+            height_px,
+            labels: Vec::new(),
+            runs,
+        }
     }
 
     pub(super) fn cells(&self) -> impl Iterator<Item = Cell> {
-        self.runs.iter().flat_map(|&(cell, length)| std::iter::repeat_n(cell, length.into()))
+        self.runs
+            .iter()
+            .flat_map(|&(cell, length)| std::iter::repeat_n(cell, length.into()))
     }
 }
 
@@ -67,17 +85,32 @@ pub(super) struct Column {
 impl Column {
     /// Half busy looks pale.
     pub(crate) fn shaded(self) -> Cell {
-        let strength = if self.is_edge { EDGE_STRENGTH } else { MIN_STRENGTH + (1.0 - MIN_STRENGTH) * self.covered };
-        if self.covered > 0.0 { Cell::bar(self.inked(strength), FULL) } else { Cell::default() }
+        let strength = if self.is_edge {
+            EDGE_STRENGTH
+        } else {
+            MIN_STRENGTH + (1.0 - MIN_STRENGTH) * self.covered
+        };
+        if self.covered > 0.0 {
+            Cell::bar(self.inked(strength), FULL)
+        } else {
+            Cell::default()
+        }
     }
 
     /// Half busy is half as tall.
     pub fn filled(self) -> Cell {
-        Cell::bar(self.inked(if self.is_edge { EDGE_STRENGTH } else { 1.0 }), height_of(self.covered))
+        Cell::bar(
+            self.inked(if self.is_edge { EDGE_STRENGTH } else { 1.0 }),
+            height_of(self.covered),
+        )
     }
 
     fn inked(self, strength: f32) -> Ink {
-        if self.ink == Ink::DIMMED { self.ink } else { self.ink.faded(strength) }
+        if self.ink == Ink::DIMMED {
+            self.ink
+        } else {
+            self.ink.faded(strength)
+        }
     }
 }
 
@@ -89,13 +122,17 @@ pub(super) struct Coverage {
 
 impl Coverage {
     pub fn new(viewport: Viewport, columns: u16) -> Self {
-        Self { viewport, columns: vec![Column::default(); columns.into()] }
+        Self {
+            viewport,
+            columns: vec![Column::default(); columns.into()],
+        }
     }
 
     /// Spreads `covered_ns` evenly over `span`.
     pub fn add(&mut self, span: Span, covered_ns: i64, ink: Ink) {
         let width = self.columns.len() as f64;
-        let [start, end] = [span.start_ns, span.end_ns].map(|ts_ns| self.viewport.share_of(ts_ns) * width);
+        let [start, end] =
+            [span.start_ns, span.end_ns].map(|ts_ns| self.viewport.share_of(ts_ns) * width);
         if end < 0.0 || start >= width {
             return;
         }
@@ -107,13 +144,19 @@ impl Coverage {
             let share = ((overlap * density) as f32).max(f32::MIN_POSITIVE);
             column.covered += share;
             // What the user is looking for shows through whatever is dimmed.
-            let weight = if ink == Ink::DIMMED { share - 2.0 } else { share };
+            let weight = if ink == Ink::DIMMED {
+                share - 2.0
+            } else {
+                share
+            };
             if column.ink == Ink::NONE || weight > column.ink_share {
-                (column.ink, column.ink_share) = (ink, weight);
+                column.ink = ink;
+                column.ink_share = weight;
             }
         }
         // A pale last column parts neighbours of one colour.
-        if after - first >= MIN_COLUMNS_FOR_EDGE && end < width && covered_ns == span.duration_ns() {
+        if after - first >= MIN_COLUMNS_FOR_EDGE && end < width && covered_ns == span.duration_ns()
+        {
             self.columns[end.round() as usize - 1].is_edge = true;
         }
     }
@@ -130,9 +173,16 @@ mod tests {
         coverage.add(Span::new(160, 300), 140, Ink::RUNNING);
         coverage.add(Span::new(350, 350), 0, Ink::FAILED);
 
-        let cells: Vec<_> = coverage.columns.iter().map(|column| column.filled()).collect();
+        let cells: Vec<_> = coverage
+            .columns
+            .iter()
+            .map(|column| column.filled())
+            .collect();
         let expected = [(Ink::RUNNING, 128), (Ink::RUNNING, FULL), (Ink::FAILED, 36)];
         assert_eq!(cells[0].front_height, 0);
-        assert_eq!(cells[1..], expected.map(|(ink, height)| Cell::bar(ink, height)));
+        assert_eq!(
+            cells[1..],
+            expected.map(|(ink, height)| Cell::bar(ink, height))
+        );
     }
 }

@@ -36,7 +36,11 @@ impl Viewport {
 
     /// The whole nanoseconds that cover it.
     pub fn span(self) -> Span {
-        Span::new(self.start_ns, self.start_ns.saturating_add((self.fraction_ns + self.duration_ns).ceil() as i64))
+        Span::new(
+            self.start_ns,
+            self.start_ns
+                .saturating_add((self.fraction_ns + self.duration_ns).ceil() as i64),
+        )
     }
 
     pub fn duration_ns(self) -> f64 {
@@ -48,7 +52,8 @@ impl Viewport {
     }
 
     pub fn time_at(self, share: f64) -> i64 {
-        self.start_ns.saturating_add((self.fraction_ns + share * self.duration_ns).round() as i64)
+        self.start_ns
+            .saturating_add((self.fraction_ns + share * self.duration_ns).round() as i64)
     }
 
     /// The time between two places, in either order.
@@ -65,30 +70,47 @@ impl Viewport {
     pub fn panned(self, share: f64) -> Self {
         let offset_ns = self.fraction_ns + share * self.duration_ns;
         let whole_ns = offset_ns.floor();
-        Self { start_ns: self.start_ns.saturating_add(whole_ns as i64), fraction_ns: offset_ns - whole_ns, ..self }
+        Self {
+            start_ns: self.start_ns.saturating_add(whole_ns as i64),
+            fraction_ns: offset_ns - whole_ns,
+            ..self
+        }
     }
 
     pub fn shifted(self, by_ns: i64) -> Self {
-        Self { start_ns: self.start_ns.saturating_add(by_ns), ..self }
+        Self {
+            start_ns: self.start_ns.saturating_add(by_ns),
+            ..self
+        }
     }
 
     /// Multiplies the duration by `factor`; the time at `anchor` stays where it is.
     pub fn zoomed(self, factor: f64, anchor: f64) -> Self {
         let duration_ns = (self.duration_ns * factor).clamp(MIN_DURATION_NS, i64::MAX as f64);
-        Self { duration_ns, ..self.panned(anchor * (1.0 - duration_ns / self.duration_ns)) }
+        Self {
+            duration_ns,
+            ..self.panned(anchor * (1.0 - duration_ns / self.duration_ns))
+        }
     }
 
     pub fn centred_on(self, ts_ns: i64) -> Self {
-        Self { start_ns: ts_ns, fraction_ns: 0.0, ..self }.panned(-0.5)
+        Self {
+            start_ns: ts_ns,
+            fraction_ns: 0.0,
+            ..self
+        }
+        .panned(-0.5)
     }
 
     /// Moves and zooms as little as it takes for `span` to be in sight and wide enough to see.
     pub fn revealing(self, span: Span) -> Self {
-        let (start, end) = (self.share_of(span.start_ns), self.share_of(span.end_ns));
+        let start = self.share_of(span.start_ns);
+        let end = self.share_of(span.end_ns);
         if span.duration_ns() > 0 && end - start < 0.004 {
             Self::of(span).zoomed(12.0, 0.5)
         } else if end <= 0.0 || start >= 1.0 {
-            self.centred_on(span.start_ns).panned((end - start).min(0.8) / 2.0)
+            self.centred_on(span.start_ns)
+                .panned((end - start).min(0.8) / 2.0)
         } else {
             self
         }
@@ -99,9 +121,17 @@ impl Viewport {
         if self.duration_ns >= whole.duration_ns {
             whole
         } else if self.start_ns < bounds.start_ns {
-            Self { duration_ns: self.duration_ns, ..whole }
+            Self {
+                duration_ns: self.duration_ns,
+                ..whole
+            }
         } else if self.share_of(bounds.end_ns) < 1.0 {
-            Self { start_ns: bounds.end_ns, fraction_ns: 0.0, ..self }.panned(-1.0)
+            Self {
+                start_ns: bounds.end_ns,
+                fraction_ns: 0.0,
+                ..self
+            }
+            .panned(-1.0)
         } else {
             self
         }
@@ -131,8 +161,14 @@ mod tests {
         let bounds = Span::new(1_000, 2_000);
         let half = Viewport::of(Span::new(1_200, 1_700));
 
-        assert_eq!(half.panned(-5.0).within(bounds).span(), Span::new(1_000, 1_500));
-        assert_eq!(half.panned(5.0).within(bounds).span(), Span::new(1_500, 2_000));
+        assert_eq!(
+            half.panned(-5.0).within(bounds).span(),
+            Span::new(1_000, 1_500)
+        );
+        assert_eq!(
+            half.panned(5.0).within(bounds).span(),
+            Span::new(1_500, 2_000)
+        );
         assert_eq!(half.zoomed(1e30, 0.3).within(bounds).span(), bounds);
     }
 
@@ -141,7 +177,13 @@ mod tests {
         let view = Viewport::of(Span::new(0, 100_000));
 
         assert_eq!(view.revealing(Span::new(10_000, 20_000)), view);
-        assert_eq!(view.revealing(Span::new(500_000, 525_000)).span(), Span::new(462_500, 562_500));
-        assert_eq!(view.revealing(Span::new(1_000, 1_100)).span(), Span::new(450, 1_650));
+        assert_eq!(
+            view.revealing(Span::new(500_000, 525_000)).span(),
+            Span::new(462_500, 562_500)
+        );
+        assert_eq!(
+            view.revealing(Span::new(1_000, 1_100)).span(),
+            Span::new(450, 1_650)
+        );
     }
 }

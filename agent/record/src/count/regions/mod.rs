@@ -49,7 +49,9 @@ pub struct Call {
 
 impl Call {
     pub fn values(&self) -> impl Iterator<Item = Option<u64>> {
-        self.readings.iter().map(|reading| reading.as_ref().ok()?.value())
+        self.readings
+            .iter()
+            .map(|reading| reading.as_ref().ok()?.value())
     }
 }
 
@@ -83,10 +85,15 @@ pub struct Tracer {
 impl Tracer {
     /// Returns once the process is traced. One that is not running yet is a held child, about to exec the command.
     pub fn attach(plan: &Plan, pid: u32, is_running: bool) -> Result<Self> {
-        let job =
-            Job { pid: pid.cast_signed(), is_running, regions: plan.regions.clone(), groups: plan.groups.clone() };
+        let job = Job {
+            pid: pid.cast_signed(),
+            is_running,
+            regions: plan.regions.clone(),
+            groups: plan.groups.clone(),
+        };
         ensure!(cfg!(target_arch = "x86_64"), "regions work on x86-64 only");
-        let ((mut lifeline, far_end), reports) = (UnixStream::pair()?, tempfile::tempfile()?);
+        let (mut lifeline, far_end) = UnixStream::pair()?;
+        let reports = tempfile::tempfile()?;
         let process = Command::new("/proc/self/exe")
             // Under another name and group, so that what is meant for the agent does not hit it too.
             .arg0("tracewell")
@@ -99,8 +106,21 @@ impl Tracer {
         writeln!(lifeline, "{}", serde_json::to_string(&job)?)?;
         let mut answer = String::new();
         BufReader::new(&lifeline).read_line(&mut answer)?;
-        ensure!(answer == "\n", "{}", if answer.is_empty() { "the tracer ended early" } else { answer.trim_end() });
-        Ok(Self { process, lifeline, reports, regions: job.regions })
+        ensure!(
+            answer == "\n",
+            "{}",
+            if answer.is_empty() {
+                "the tracer ended early"
+            } else {
+                answer.trim_end()
+            }
+        );
+        Ok(Self {
+            process,
+            lifeline,
+            reports,
+            regions: job.regions,
+        })
     }
 
     /// Lets go of the tasks that still run, then gives each call, in the order of their ends.
@@ -109,8 +129,11 @@ impl Tracer {
         let status = self.process.wait()?;
         ensure!(status.success(), "the tracer failed ({status})");
         self.reports.rewind()?;
-        let (mut skipped, mut unfinished) = (vec![0u64; self.regions.len()], vec![0u64; self.regions.len()]);
-        for report in serde_json::Deserializer::from_reader(BufReader::new(self.reports)).into_iter() {
+        let mut skipped = vec![0u64; self.regions.len()];
+        let mut unfinished = vec![0u64; self.regions.len()];
+        for report in
+            serde_json::Deserializer::from_reader(BufReader::new(self.reports)).into_iter()
+        {
             match report? {
                 Report::Call(call) => {
                     unfinished[call.region] += u64::from(!call.is_finished);
@@ -118,18 +141,32 @@ impl Tracer {
                 }
                 Report::Skipped { region } => skipped[region] += 1,
                 Report::Failed(cause) => bail!("counting in regions stopped early: {cause}"),
-                Report::End { found, notes: mut warnings } => {
+                Report::End {
+                    found,
+                    notes: mut warnings,
+                } => {
                     for (index, Region { name, .. }) in self.regions.iter().enumerate() {
-                        let mut warn = |applies: bool, text: String| warnings.extend(applies.then_some(text));
-                        let (skipped, unfinished) = (skipped[index], unfinished[index]);
+                        let mut warn =
+                            |applies: bool, text: String| warnings.extend(applies.then_some(text));
+                        let skipped = skipped[index];
+                        let unfinished = unfinished[index];
                         warn(
                             !found[index],
-                            format!("{name} was not found; it needs symbols, and for lines or inlined code -g"),
+                            format!(
+                                "{name} was not found; it needs symbols, and for lines or inlined code -g"
+                            ),
                         );
-                        warn(skipped > 0, format!("{name}: calls left out because their end was not seen: {skipped}"));
+                        warn(
+                            skipped > 0,
+                            format!(
+                                "{name}: calls left out because their end was not seen: {skipped}"
+                            ),
+                        );
                         warn(
                             unfinished > 0,
-                            format!("{name}: calls counted up to an exit or exec inside them: {unfinished}"),
+                            format!(
+                                "{name}: calls counted up to an exit or exec inside them: {unfinished}"
+                            ),
                         );
                     }
                     return Ok(Findings { found, warnings });
@@ -146,5 +183,9 @@ pub fn serve() -> Result<()> {
     let lifeline = File::from(std::io::stdin().as_fd().try_clone_to_owned()?);
     let mut job = String::new();
     BufReader::new(&lifeline).read_line(&mut job)?;
-    tracer::run(&serde_json::from_str(&job)?, lifeline, std::io::stdout().lock())
+    tracer::run(
+        &serde_json::from_str(&job)?,
+        lifeline,
+        std::io::stdout().lock(),
+    )
 }

@@ -34,7 +34,11 @@ impl Btf {
     }
 
     fn parse(bytes: Vec<u8>) -> Option<Self> {
-        let mut btf = Self { bytes, strings: 0, types: Vec::new() };
+        let mut btf = Self {
+            bytes,
+            strings: 0,
+            types: Vec::new(),
+        };
         let header_bytes = btf.word(4)? as usize;
         let mut at = header_bytes + btf.word(8)? as usize;
         let end = at + btf.word(12)? as usize;
@@ -62,12 +66,16 @@ impl Btf {
 
     #[inline]
     fn kind_at(&self, at: usize) -> Option<(u32, usize)> {
-        self.word(at + 4).map(|info| (info >> 24 & 0x1f, info as usize & 0xffff))
+        self.word(at + 4)
+            .map(|info| (info >> 24 & 0x1f, info as usize & 0xffff))
     }
 
     fn is_named(&self, at: usize, name: &str) -> bool {
-        let text = self.word(at).and_then(|offset| self.bytes.get(self.strings + offset as usize..));
-        text.and_then(|text| text.strip_prefix(name.as_bytes())).is_some_and(|rest| rest.first() == Some(&0))
+        let text = self
+            .word(at)
+            .and_then(|offset| self.bytes.get(self.strings + offset as usize..));
+        text.and_then(|text| text.strip_prefix(name.as_bytes()))
+            .is_some_and(|rest| rest.first() == Some(&0))
     }
 
     /// The type behind typedefs and qualifiers.
@@ -80,25 +88,38 @@ impl Btf {
     }
 
     pub fn structure(&self, name: &str) -> Option<Member> {
-        let is_it = |&at: &usize| self.kind_at(at).is_some_and(|(kind, _)| kind == STRUCT) && self.is_named(at, name);
-        self.types.iter().position(is_it).map(|index| Member { offset: 0, type_id: index as u32 + 1 })
+        let is_it = |&at: &usize| {
+            self.kind_at(at).is_some_and(|(kind, _)| kind == STRUCT) && self.is_named(at, name)
+        };
+        self.types.iter().position(is_it).map(|index| Member {
+            offset: 0,
+            type_id: index as u32 + 1,
+        })
     }
 
     /// `path` is names, or indexes into arrays of structures, with dots between them.
     pub fn member(&self, outer: Member, path: &str) -> Option<Member> {
-        path.split('.').try_fold(outer, |outer, name| self.direct_member(outer, name))
+        path.split('.')
+            .try_fold(outer, |outer, name| self.direct_member(outer, name))
     }
 
     fn direct_member(&self, outer: Member, name: &str) -> Option<Member> {
         if let (at, ARRAY, _) = self.resolve(outer.type_id)? {
             let type_id = self.word(at + 12)?;
             let element_bytes = self.word(self.resolve(type_id)?.0 + 8)?;
-            return Some(Member { offset: outer.offset + name.parse::<u32>().ok()? * element_bytes, type_id });
+            return Some(Member {
+                offset: outer.offset + name.parse::<u32>().ok()? * element_bytes,
+                type_id,
+            });
         }
-        let (at, STRUCT | UNION, count) = self.resolve(outer.type_id)? else { return None };
+        let (at, STRUCT | UNION, count) = self.resolve(outer.type_id)? else {
+            return None;
+        };
         (0..count).map(|index| at + 12 + 12 * index).find_map(|at| {
-            let member =
-                Member { offset: outer.offset + (self.word(at + 8)? & 0xff_ffff) / 8, type_id: self.word(at + 4)? };
+            let member = Member {
+                offset: outer.offset + (self.word(at + 8)? & 0xff_ffff) / 8,
+                type_id: self.word(at + 4)?,
+            };
             if self.word(at)? == 0 {
                 self.direct_member(member, name)
             } else {

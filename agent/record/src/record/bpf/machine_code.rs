@@ -62,8 +62,17 @@ pub struct Program {
 
 impl Program {
     fn push(&mut self, code: u8, to: Register, from: Register, offset: i16, immediate: i32) {
-        let registers = if cfg!(target_endian = "little") { from << 4 | to } else { to << 4 | from };
-        self.instructions.push(Instruction { code, registers, offset, immediate });
+        let registers = if cfg!(target_endian = "little") {
+            from << 4 | to
+        } else {
+            to << 4 | from
+        };
+        self.instructions.push(Instruction {
+            code,
+            registers,
+            offset,
+            immediate,
+        });
     }
 
     pub fn set(&mut self, to: Register, value: Argument) {
@@ -109,7 +118,9 @@ impl Program {
     }
 
     pub fn call(&mut self, helper: Helper, arguments: &[Argument]) {
-        (1..).zip(arguments).for_each(|(register, &argument)| self.set(register, argument));
+        for (register, &argument) in (1..).zip(arguments) {
+            self.set(register, argument);
+        }
         self.push(0x85, 0, 0, 0, helper as i32);
     }
 
@@ -118,7 +129,13 @@ impl Program {
         self.push(0x05 | test as u8, register, 0, 0, number);
     }
 
-    pub fn unless(&mut self, register: Register, test: Test, number: i32, body: impl FnOnce(&mut Self)) {
+    pub fn unless(
+        &mut self,
+        register: Register,
+        test: Test,
+        number: i32,
+        body: impl FnOnce(&mut Self),
+    ) {
         let jump = self.instructions.len();
         self.push(0x05 | test as u8, register, 0, 0, number);
         body(self);
@@ -134,13 +151,29 @@ impl Program {
         const LOAD: i32 = 5;
         const OPEN_RAW_TRACEPOINT: i32 = 17;
         const RAW_TRACEPOINT: u32 = 17;
-        std::mem::take(&mut self.exits).into_iter().for_each(|jump| self.aim_here(jump));
+        for jump in std::mem::take(&mut self.exits) {
+            self.aim_here(jump);
+        }
         self.set(RESULT, Argument::Number(0));
         self.push(0x95, 0, 0, 0, 0);
         // The helpers that read memory are open only to licences that the GPL accepts.
-        let (code, licence) = (self.instructions.as_ptr() as u64, c"Dual MIT/GPL".as_ptr() as u64);
-        let program = create(LOAD, &[pair(RAW_TRACEPOINT, self.instructions.len() as u32), code, licence])?;
-        create(OPEN_RAW_TRACEPOINT, &[tracepoint.as_ptr() as u64, pair(program.as_raw_fd() as u32, 0)])
+        let code = self.instructions.as_ptr() as u64;
+        let licence = c"Dual MIT/GPL".as_ptr() as u64;
+        let program = create(
+            LOAD,
+            &[
+                pair(RAW_TRACEPOINT, self.instructions.len() as u32),
+                code,
+                licence,
+            ],
+        )?;
+        create(
+            OPEN_RAW_TRACEPOINT,
+            &[
+                tracepoint.as_ptr() as u64,
+                pair(program.as_raw_fd() as u32, 0),
+            ],
+        )
     }
 }
 
@@ -162,20 +195,39 @@ impl Map {
 
     /// For a map whose values are `u32` too.
     pub fn insert(&self, key: u32, value: u32) -> io::Result<()> {
-        bpf(2, &[pair(self.0.as_raw_fd() as u32, 0), &raw const key as u64, &raw const value as u64, 0]).map(drop)
+        bpf(
+            2,
+            &[
+                pair(self.0.as_raw_fd() as u32, 0),
+                &raw const key as u64,
+                &raw const value as u64,
+                0,
+            ],
+        )
+        .map(drop)
     }
 }
 
 /// Two 32-bit members of `union bpf_attr`.
 fn pair(first: u32, second: u32) -> u64 {
-    let [low, high] = if cfg!(target_endian = "little") { [first, second] } else { [second, first] };
+    let [low, high] = if cfg!(target_endian = "little") {
+        [first, second]
+    } else {
+        [second, first]
+    };
     u64::from(high) << 32 | u64::from(low)
 }
 
 fn bpf(command: i32, attributes: &[u64]) -> io::Result<i32> {
     // SAFETY: these commands only read, from `attributes` and from the pointers in it, which callers keep alive.
-    Ok(Errno::result(unsafe { libc::syscall(libc::SYS_bpf, command, attributes.as_ptr(), size_of_val(attributes)) })?
-        as i32)
+    Ok(Errno::result(unsafe {
+        libc::syscall(
+            libc::SYS_bpf,
+            command,
+            attributes.as_ptr(),
+            size_of_val(attributes),
+        )
+    })? as i32)
 }
 
 fn create(command: i32, attributes: &[u64]) -> io::Result<OwnedFd> {

@@ -34,12 +34,25 @@ impl Probes {
     pub fn load(is_whole_system: bool, calls: &Calls) -> Result<Self> {
         let cpus = machine::online_cpus().into_iter().max().unwrap_or(0) + 1;
         let outputs = Map::new(MapKind::PerfEvents, cpus, 4).context("it is refused")?;
-        let followed = (!is_whole_system).then(|| Map::new(MapKind::Hash, MAX_TASKS, 4)).transpose()?;
+        let followed = (!is_whole_system)
+            .then(|| Map::new(MapKind::Hash, MAX_TASKS, 4))
+            .transpose()?;
         let btf = Btf::of_this_kernel()?;
         let statistics = Statistics::locate(&btf).context("the kernel's BTF lacks its tasks")?;
-        let programs = Programs { btf: &btf, followed: followed.as_ref(), outputs: &outputs };
-        let _attached = programs.attach(&statistics, calls).context("a program could not be loaded")?;
-        Ok(Self { followed, outputs, statistics, _attached })
+        let programs = Programs {
+            btf: &btf,
+            followed: followed.as_ref(),
+            outputs: &outputs,
+        };
+        let _attached = programs
+            .attach(&statistics, calls)
+            .context("a program could not be loaded")?;
+        Ok(Self {
+            followed,
+            outputs,
+            statistics,
+            _attached,
+        })
     }
 
     pub fn send_to(&self, cpu: u32, event_fd: i32) -> std::io::Result<()> {
@@ -53,13 +66,24 @@ impl Probes {
     }
 
     /// Logs what a program has sent.
-    pub fn report(&mut self, ts_ns: i64, pid: u32, tid: u32, message: &[u8], log: &mut Log) -> Option<()> {
+    pub fn report(
+        &mut self,
+        ts_ns: i64,
+        pid: u32,
+        tid: u32,
+        message: &[u8],
+        log: &mut Log,
+    ) -> Option<()> {
         let (kind, payload) = message.split_first_chunk()?;
         match i32::from_ne_bytes(*kind) {
             PATH => {
                 let text = std::ffi::CStr::from_bytes_until_nul(payload).ok()?;
                 let is_cut = text.count_bytes() as i32 == MAX_PAYLOAD_BYTES - 1;
-                let path = if is_cut { text.to_string_lossy() + "…" } else { text.to_string_lossy() };
+                let path = if is_cut {
+                    text.to_string_lossy() + "…"
+                } else {
+                    text.to_string_lossy()
+                };
                 log.add(ts_ns, &Record::Path { tid, path: &path });
             }
             PAIR => {
@@ -70,12 +94,20 @@ impl Probes {
                 let (lengths, arguments) = payload.split_first_chunk::<16>()?;
                 let [start, length] = lengths.as_chunks().0.first_chunk()?.map(u64::from_ne_bytes);
                 let arguments = arguments.get(..length.min(MAX_ARGUMENT_BYTES as u64) as usize)?;
-                let ending = if arguments.len() as u64 == length { "" } else { "…" };
+                let ending = if arguments.len() as u64 == length {
+                    ""
+                } else {
+                    "…"
+                };
                 // The stack of a 64-bit program lies far above this.
                 let is_32_bit = start <= u32::MAX.into();
                 log.add(
                     ts_ns,
-                    &Record::Program { pid, arguments: &[arguments, ending.as_bytes()].concat(), is_32_bit },
+                    &Record::Program {
+                        pid,
+                        arguments: &[arguments, ending.as_bytes()].concat(),
+                        is_32_bit,
+                    },
                 );
             }
             EXEC => self.statistics.at_exec(pid, payload),

@@ -54,25 +54,39 @@ impl Programs<'_> {
     pub fn attach(&self, statistics: &Statistics, calls: &Calls) -> Result<Vec<OwnedFd>> {
         let mut attached = Vec::new();
         if let Some(followed) = self.followed {
-            attached.push(self.on_fork(followed, self.offset("task_struct", "pid")?).attach(c"sched_process_fork")?);
+            attached.push(
+                self.on_fork(followed, self.offset("task_struct", "pid")?)
+                    .attach(c"sched_process_fork")?,
+            );
         }
         let buffers = Map::new(MapKind::PerCpuArray, 1, BUFFER_BYTES as u32)?;
         attached.push(self.on_exec(&buffers)?.attach(c"sched_process_exec")?);
         for (kind, tracepoint) in [(EXEC, c"sched_process_exec"), (EXIT, c"sched_process_exit")] {
-            attached.push(self.copying_statistics(statistics, kind)?.attach(tracepoint)?);
+            attached.push(
+                self.copying_statistics(statistics, kind)?
+                    .attach(tracepoint)?,
+            );
         }
         if *calls != Calls::None {
-            let [number, first, second, fourth] =
-                REGISTERS.map(|(name, plus)| self.offset("pt_regs", name).map(|at| at as u32 + plus));
+            let [number, first, second, fourth] = REGISTERS
+                .map(|(name, plus)| self.offset("pt_regs", name).map(|at| at as u32 + plus));
             let pointers = pointer_table(calls, [first?, second?, 0, fourth?])?;
-            attached.push(self.on_return(&pointers, number? as i32).attach(c"sys_exit")?);
+            attached.push(
+                self.on_return(&pointers, number? as i32)
+                    .attach(c"sys_exit")?,
+            );
         }
         Ok(attached)
     }
 
     fn offset(&self, structure: &str, path: &str) -> Result<i32> {
-        let member = self.btf.structure(structure).and_then(|outer| self.btf.member(outer, path));
-        member.map(|member| member.offset as i32).with_context(|| format!("{structure} has no {path}"))
+        let member = self
+            .btf
+            .structure(structure)
+            .and_then(|outer| self.btf.member(outer, path));
+        member
+            .map(|member| member.offset as i32)
+            .with_context(|| format!("{structure} has no {path}"))
     }
 
     /// Leaves the current task's id in the scratch space.
@@ -80,7 +94,10 @@ impl Programs<'_> {
         if let Some(followed) = self.followed {
             program.call(Helper::CurrentIds, &[]);
             program.store_32(FRAME, SCRATCH, RESULT);
-            program.call(Helper::MapLookup, &[Argument::Map(followed), Sum(FRAME, SCRATCH)]);
+            program.call(
+                Helper::MapLookup,
+                &[Argument::Map(followed), Sum(FRAME, SCRATCH)],
+            );
             program.exit_if(RESULT, Test::Equal, 0);
         }
     }
@@ -89,7 +106,16 @@ impl Programs<'_> {
         program.set(1, Number(kind));
         program.store_32(FRAME, MESSAGE, 1);
         let outputs = Argument::Map(self.outputs);
-        program.call(Helper::Output, &[Sum(CONTEXT, 0), outputs, ThisCpu, Sum(FRAME, MESSAGE), message_bytes]);
+        program.call(
+            Helper::Output,
+            &[
+                Sum(CONTEXT, 0),
+                outputs,
+                ThisCpu,
+                Sum(FRAME, MESSAGE),
+                message_bytes,
+            ],
+        );
     }
 
     fn on_fork(&self, followed: &Map, id_offset: i32) -> Program {
@@ -97,7 +123,10 @@ impl Programs<'_> {
         self.exit_unless_followed(&mut program);
         let child = 7;
         program.load_64(child, CONTEXT, 8);
-        program.call(Helper::ReadKernel, &[Sum(FRAME, SCRATCH), Number(4), Sum(child, id_offset)]);
+        program.call(
+            Helper::ReadKernel,
+            &[Sum(FRAME, SCRATCH), Number(4), Sum(child, id_offset)],
+        );
         follow_id_in_scratch(&mut program, followed);
         program
     }
@@ -106,13 +135,27 @@ impl Programs<'_> {
         let mut program = begin();
         self.exit_unless_followed(&mut program);
         if let Some(followed) = self.followed.filter(|_| kind == EXIT) {
-            program.call(Helper::MapDelete, &[Argument::Map(followed), Sum(FRAME, SCRATCH)]);
+            program.call(
+                Helper::MapDelete,
+                &[Argument::Map(followed), Sum(FRAME, SCRATCH)],
+            );
         }
-        let (task, process, memory, mut end) = (7, 8, 9, PAYLOAD);
+        let task = 7;
+        let process = 8;
+        let memory = 9;
+        let mut end = PAYLOAD;
         program.call(Helper::CurrentTask, &[]);
         program.set(task, Sum(RESULT, 0));
-        read_pointer(&mut program, process, Sum(task, self.offset("task_struct", "signal")?));
-        read_pointer(&mut program, memory, Sum(task, self.offset("task_struct", "mm")?));
+        read_pointer(
+            &mut program,
+            process,
+            Sum(task, self.offset("task_struct", "signal")?),
+        );
+        read_pointer(
+            &mut program,
+            memory,
+            Sum(task, self.offset("task_struct", "mm")?),
+        );
         for member in &statistics.members {
             let holder = match member.holder {
                 Holder::Task => task,
@@ -120,7 +163,10 @@ impl Programs<'_> {
                 Holder::Memory => memory,
             };
             let source = Sum(holder, member.offset as i32);
-            program.call(Helper::ReadKernel, &[Sum(FRAME, end), Number(member.bytes as i32), source]);
+            program.call(
+                Helper::ReadKernel,
+                &[Sum(FRAME, end), Number(member.bytes as i32), source],
+            );
             end += member.bytes as i32;
         }
         self.send(&mut program, kind, Number(end - MESSAGE));
@@ -130,21 +176,38 @@ impl Programs<'_> {
     /// At the return, the kernel has read the path itself, so its page is in memory. At the entry it may not be.
     fn on_return(&self, pointers: &Map, number_offset: i32) -> Program {
         let mut program = begin();
-        let (registers, entry, pointer) = (7, 8, 9);
+        let registers = 7;
+        let entry = 8;
+        let pointer = 9;
         program.load_64(registers, CONTEXT, 0);
-        program.call(Helper::ReadKernel, &[Sum(FRAME, SCRATCH), Number(4), Sum(registers, number_offset)]);
-        program.call(Helper::MapLookup, &[Argument::Map(pointers), Sum(FRAME, SCRATCH)]);
+        program.call(
+            Helper::ReadKernel,
+            &[
+                Sum(FRAME, SCRATCH),
+                Number(4),
+                Sum(registers, number_offset),
+            ],
+        );
+        program.call(
+            Helper::MapLookup,
+            &[Argument::Map(pointers), Sum(FRAME, SCRATCH)],
+        );
         program.exit_if(RESULT, Test::Equal, 0);
         program.load_32(entry, RESULT, 0);
         program.exit_if(entry, Test::Equal, 0);
         self.exit_unless_followed(&mut program);
 
         program.set(pointer, Sum(entry, -PATH_ENTRY));
-        program.unless(entry, Test::SignedBelow, PAIR_ENTRY, |program| program.set(pointer, Sum(entry, -PAIR_ENTRY)));
+        program.unless(entry, Test::SignedBelow, PAIR_ENTRY, |program| {
+            program.set(pointer, Sum(entry, -PAIR_ENTRY))
+        });
         program.add(pointer, registers);
         read_pointer(&mut program, pointer, Sum(pointer, 0));
         program.unless(entry, Test::SignedBelow, PAIR_ENTRY, |program| {
-            program.call(Helper::ReadUser, &[Sum(FRAME, PAYLOAD), Number(8), Sum(pointer, 0)]);
+            program.call(
+                Helper::ReadUser,
+                &[Sum(FRAME, PAYLOAD), Number(8), Sum(pointer, 0)],
+            );
             self.send(program, PAIR, Number(4 + 8));
         });
         program.exit_if(entry, Test::Above, PAIR_ENTRY - 1);
@@ -160,22 +223,42 @@ impl Programs<'_> {
             let former_id = 1;
             program.load_64(former_id, CONTEXT, 8);
             program.store_32(FRAME, SCRATCH, former_id);
-            program.call(Helper::MapDelete, &[Argument::Map(followed), Sum(FRAME, SCRATCH)]);
+            program.call(
+                Helper::MapDelete,
+                &[Argument::Map(followed), Sum(FRAME, SCRATCH)],
+            );
             program.exit_if(RESULT, Test::Above, 0);
             program.call(Helper::CurrentIds, &[]);
             program.store_32(FRAME, SCRATCH, RESULT);
             follow_id_in_scratch(&mut program, followed);
         }
-        let (start, length, buffer) = (7, 8, 9);
+        let start = 7;
+        let length = 8;
+        let buffer = 9;
         program.load_64(start, CONTEXT, 0);
-        read_pointer(&mut program, start, Sum(start, self.offset("task_struct", "mm")?));
-        read_pointer(&mut program, length, Sum(start, self.offset("mm_struct", "arg_end")?));
-        read_pointer(&mut program, start, Sum(start, self.offset("mm_struct", "arg_start")?));
+        read_pointer(
+            &mut program,
+            start,
+            Sum(start, self.offset("task_struct", "mm")?),
+        );
+        read_pointer(
+            &mut program,
+            length,
+            Sum(start, self.offset("mm_struct", "arg_end")?),
+        );
+        read_pointer(
+            &mut program,
+            start,
+            Sum(start, self.offset("mm_struct", "arg_start")?),
+        );
         program.subtract(length, start);
 
         program.set(1, Number(0));
         program.store_32(FRAME, SCRATCH, 1);
-        program.call(Helper::MapLookup, &[Argument::Map(buffers), Sum(FRAME, SCRATCH)]);
+        program.call(
+            Helper::MapLookup,
+            &[Argument::Map(buffers), Sum(FRAME, SCRATCH)],
+        );
         program.exit_if(RESULT, Test::Equal, 0);
         program.set(buffer, Sum(RESULT, 0));
         // The message starts at byte 4, so that the numbers after its kind are aligned.
@@ -183,23 +266,48 @@ impl Programs<'_> {
         program.store_32(buffer, 4, 1);
         program.store_64(buffer, 8, start);
         program.store_64(buffer, 16, length);
-        program
-            .unless(length, Test::Below, MAX_ARGUMENT_BYTES, |program| program.set(length, Number(MAX_ARGUMENT_BYTES)));
-        program.call(Helper::ReadUser, &[Sum(buffer, ARGUMENTS_OFFSET), Sum(length, 0), Sum(start, 0)]);
-        let (outputs, message_bytes) = (Argument::Map(self.outputs), Sum(length, ARGUMENTS_OFFSET - 4));
-        program.call(Helper::Output, &[Sum(CONTEXT, 0), outputs, ThisCpu, Sum(buffer, 4), message_bytes]);
+        program.unless(length, Test::Below, MAX_ARGUMENT_BYTES, |program| {
+            program.set(length, Number(MAX_ARGUMENT_BYTES))
+        });
+        program.call(
+            Helper::ReadUser,
+            &[Sum(buffer, ARGUMENTS_OFFSET), Sum(length, 0), Sum(start, 0)],
+        );
+        let outputs = Argument::Map(self.outputs);
+        let message_bytes = Sum(length, ARGUMENTS_OFFSET - 4);
+        program.call(
+            Helper::Output,
+            &[
+                Sum(CONTEXT, 0),
+                outputs,
+                ThisCpu,
+                Sum(buffer, 4),
+                message_bytes,
+            ],
+        );
 
         // When `execve` returns, the memory that held its path is gone.
         let path = 9;
         program.load_64(path, CONTEXT, 16);
-        read_pointer(&mut program, path, Sum(path, self.offset("linux_binprm", "filename")?));
+        read_pointer(
+            &mut program,
+            path,
+            Sum(path, self.offset("linux_binprm", "filename")?),
+        );
         self.send_path(&mut program, Helper::ReadKernelString, path);
         Ok(program)
     }
 
     fn send_path(&self, program: &mut Program, read: Helper, pointer: Register) {
         let length = 7;
-        program.call(read, &[Sum(FRAME, PAYLOAD), Number(MAX_PAYLOAD_BYTES), Sum(pointer, 0)]);
+        program.call(
+            read,
+            &[
+                Sum(FRAME, PAYLOAD),
+                Number(MAX_PAYLOAD_BYTES),
+                Sum(pointer, 0),
+            ],
+        );
         program.set(length, Sum(RESULT, 0));
         program.exit_if(length, Test::SignedBelow, 1);
         program.exit_if(length, Test::Above, MAX_PAYLOAD_BYTES);
@@ -208,11 +316,22 @@ impl Programs<'_> {
 }
 
 fn follow_id_in_scratch(program: &mut Program, followed: &Map) {
-    program.call(Helper::MapUpdate, &[Argument::Map(followed), Sum(FRAME, SCRATCH), Sum(FRAME, SCRATCH), Number(0)]);
+    program.call(
+        Helper::MapUpdate,
+        &[
+            Argument::Map(followed),
+            Sum(FRAME, SCRATCH),
+            Sum(FRAME, SCRATCH),
+            Number(0),
+        ],
+    );
 }
 
 fn read_pointer(program: &mut Program, to: Register, address: Argument) {
-    program.call(Helper::ReadKernel, &[Sum(FRAME, SCRATCH), Number(8), address]);
+    program.call(
+        Helper::ReadKernel,
+        &[Sum(FRAME, SCRATCH), Number(8), address],
+    );
     program.load_64(to, FRAME, SCRATCH);
 }
 
@@ -227,13 +346,21 @@ const PATH_ENTRY: i32 = 1 << 16;
 const PAIR_ENTRY: i32 = 2 << 16;
 
 fn pointer_table(calls: &Calls, argument_offsets: [u32; 4]) -> Result<Map> {
-    let (table, chosen) = (Map::new(MapKind::Array, MAX_CALL_NUMBER, 4)?, calls.numbers_with_descriptors());
-    for number in (0..MAX_CALL_NUMBER).filter(|number| chosen.is_empty() || chosen.contains(number)) {
-        match architecture().and_then(|native| native.syscall_name(number.into())).map(CallShape::of) {
-            Some(CallShape { path: Some(index), .. }) => {
-                table.insert(number, PATH_ENTRY as u32 + argument_offsets[index])?
-            }
-            Some(CallShape { effect: Effect::Pair(_, index), .. }) => {
+    let table = Map::new(MapKind::Array, MAX_CALL_NUMBER, 4)?;
+    let chosen = calls.numbers_with_descriptors();
+    for number in (0..MAX_CALL_NUMBER).filter(|number| chosen.is_empty() || chosen.contains(number))
+    {
+        match architecture()
+            .and_then(|native| native.syscall_name(number.into()))
+            .map(CallShape::of)
+        {
+            Some(CallShape {
+                path: Some(index), ..
+            }) => table.insert(number, PATH_ENTRY as u32 + argument_offsets[index])?,
+            Some(CallShape {
+                effect: Effect::Pair(_, index),
+                ..
+            }) => {
                 table.insert(number, PAIR_ENTRY as u32 + argument_offsets[index])?;
             }
             _ => {}

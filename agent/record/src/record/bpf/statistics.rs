@@ -61,8 +61,11 @@ pub struct Statistics {
 
 impl Statistics {
     pub fn locate(btf: &Btf) -> Option<Self> {
-        let (task, process) = (btf.structure("task_struct")?, btf.structure("signal_struct")?);
-        let schedstats = btf.member(task, "stats").or_else(|| btf.member(task, "se.statistics"));
+        let task = btf.structure("task_struct")?;
+        let process = btf.structure("signal_struct")?;
+        let schedstats = btf
+            .member(task, "stats")
+            .or_else(|| btf.member(task, "se.statistics"));
         let schedstats = schedstats.filter(|_| machine::has_schedstats() == Some(true));
         let totals = TOTALS.map(|(_, member)| member);
         let of_task = [SCHED_TIMES, SCHED_COUNTS, OTHERS]
@@ -81,11 +84,21 @@ impl Statistics {
         for (outer, holder, names) in of_task.chain(others) {
             members.extend(names.split_whitespace().filter_map(|name| {
                 let member = btf.member(outer?, name)?;
-                let bytes = btf.scalar_bytes(member).filter(|bytes| matches!(bytes, 4 | 8))?;
-                Some(Copied { name, holder, offset: member.offset, bytes })
+                let bytes = btf
+                    .scalar_bytes(member)
+                    .filter(|bytes| matches!(bytes, 4 | 8))?;
+                Some(Copied {
+                    name,
+                    holder,
+                    offset: member.offset,
+                    bytes,
+                })
             }));
         }
-        Some(Self { members, peak_before_exec: FxHashMap::default() })
+        Some(Self {
+            members,
+            peak_before_exec: FxHashMap::default(),
+        })
     }
 
     fn values(&self, mut copy: &[u8]) -> FxHashMap<&'static str, i64> {
@@ -93,56 +106,126 @@ impl Statistics {
             &[a, b, c, d] => Some(i32::from_ne_bytes([a, b, c, d]).into()),
             bytes => bytes.try_into().ok().map(i64::from_ne_bytes),
         };
-        self.members.iter().filter_map(|member| Some((member.name, read(member)?))).collect()
+        self.members
+            .iter()
+            .filter_map(|member| Some((member.name, read(member)?)))
+            .collect()
     }
 
     pub fn at_exec(&mut self, pid: u32, copy: &[u8]) {
-        self.peak_before_exec.insert(pid, self.values(copy).get("maxrss").copied().unwrap_or(0));
+        self.peak_before_exec
+            .insert(pid, self.values(copy).get("maxrss").copied().unwrap_or(0));
     }
 
     pub fn at_exit(&mut self, ts_ns: i64, pid: u32, tid: u32, copy: &[u8], log: &mut Log) {
-        let (values, moment) = (self.values(copy), Moment::After);
+        let values = self.values(copy);
+        let moment = Moment::After;
         let value = |name: &str| values.get(name).copied();
-        let totals = TOTALS.iter().filter_map(|&(name, member)| Some((name, value(member)?)));
+        let totals = TOTALS
+            .iter()
+            .filter_map(|&(name, member)| Some((name, value(member)?)));
         let mut totals: Vec<_> = totals.collect();
         if value("live.counter") == Some(0) {
             let before = self.peak_before_exec.remove(&pid).unwrap_or(0);
-            let resident: Option<i64> = RESIDENT.split(' ').map(|name| Some(value(name)?.max(0))).sum();
-            let own_peak = resident.zip(value("hiwater_rss")).map(|(now, earlier)| now.max(earlier));
-            let peak = value("maxrss").filter(|&pages| pages > before).or(own_peak.filter(|&pages| pages > 0));
-            totals.extend(peak.map(|pages| ("peak_rss_bytes", pages * crate::record::procfs::page_bytes() as i64)));
+            let resident: Option<i64> = RESIDENT
+                .split(' ')
+                .map(|name| Some(value(name)?.max(0)))
+                .sum();
+            let own_peak = resident
+                .zip(value("hiwater_rss"))
+                .map(|(now, earlier)| now.max(earlier));
+            let peak = value("maxrss")
+                .filter(|&pages| pages > before)
+                .or(own_peak.filter(|&pages| pages > 0));
+            totals.extend(peak.map(|pages| {
+                (
+                    "peak_rss_bytes",
+                    pages * crate::record::procfs::page_bytes() as i64,
+                )
+            }));
             if let Some(wait_status) = value("exit_code") {
-                log.add(ts_ns, &Record::Status { pid, wait_status: wait_status as i32 });
+                log.add(
+                    ts_ns,
+                    &Record::Status {
+                        pid,
+                        wait_status: wait_status as i32,
+                    },
+                );
             }
         }
-        if let [Some(running_ns), Some(runnable_ns), Some(runs)] =
-            ["se.sum_exec_runtime", "sched_info.run_delay", "sched_info.pcount"].map(|name| Some(value(name)? as u64))
+        if let [Some(running_ns), Some(runnable_ns), Some(runs)] = [
+            "se.sum_exec_runtime",
+            "sched_info.run_delay",
+            "sched_info.pcount",
+        ]
+        .map(|name| Some(value(name)? as u64))
         {
-            let times = Some(SchedTimes { running_ns, runnable_ns, runs });
-            log.add(ts_ns, &Record::Glimpse { tid, state: b'R', times });
+            let times = Some(SchedTimes {
+                running_ns,
+                runnable_ns,
+                runs,
+            });
+            log.add(
+                ts_ns,
+                &Record::Glimpse {
+                    tid,
+                    state: b'R',
+                    times,
+                },
+            );
         }
-        log.add(ts_ns, &Record::Totals { tid, moment, values: totals });
+        log.add(
+            ts_ns,
+            &Record::Totals {
+                tid,
+                moment,
+                values: totals,
+            },
+        );
         let text = sched_text(log.name_of(tid).unwrap_or_default(), tid, &value);
-        log.add(ts_ns, &Record::TaskSched { tid, moment, text: &text });
+        log.add(
+            ts_ns,
+            &Record::TaskSched {
+                tid,
+                moment,
+                text: &text,
+            },
+        );
     }
 }
 
 /// What `/proc/PID/sched` would have said.
 fn sched_text(name: &str, tid: u32, value: &dyn Fn(&str) -> Option<i64>) -> String {
     let mut text = format!("{name} ({tid}, #threads: 1)\n{:-<67}\n", "");
-    let present = |names: &'static str| names.split_whitespace().filter_map(|name| Some((name, value(name)?)));
+    let present = |names: &'static str| {
+        names
+            .split_whitespace()
+            .filter_map(|name| Some((name, value(name)?)))
+    };
     for (name, ns) in present(SCHED_TIMES).chain(present(SCHEDSTATS_TIMES)) {
         let sign = if ns < 0 { "-" } else { "" };
-        let _ = writeln!(text, "{name} : {sign}{}.{:06}", ns.unsigned_abs() / 1_000_000, ns.unsigned_abs() % 1_000_000);
+        let _ = writeln!(
+            text,
+            "{name} : {sign}{}.{:06}",
+            ns.unsigned_abs() / 1_000_000,
+            ns.unsigned_abs() % 1_000_000
+        );
     }
-    let switches = value("nvcsw").zip(value("nivcsw")).into_iter().flat_map(|(voluntary, involuntary)| {
-        [
-            ("nr_switches", voluntary + involuntary),
-            ("nr_voluntary_switches", voluntary),
-            ("nr_involuntary_switches", involuntary),
-        ]
-    });
-    for (name, count) in present(SCHED_COUNTS).chain(present(SCHEDSTATS_COUNTS)).chain(switches) {
+    let switches =
+        value("nvcsw")
+            .zip(value("nivcsw"))
+            .into_iter()
+            .flat_map(|(voluntary, involuntary)| {
+                [
+                    ("nr_switches", voluntary + involuntary),
+                    ("nr_voluntary_switches", voluntary),
+                    ("nr_involuntary_switches", involuntary),
+                ]
+            });
+    for (name, count) in present(SCHED_COUNTS)
+        .chain(present(SCHEDSTATS_COUNTS))
+        .chain(switches)
+    {
         let _ = writeln!(text, "{name} : {count}");
     }
     text

@@ -35,7 +35,12 @@ struct Share {
 }
 
 impl Counters {
-    pub fn add_group(&mut self, group: &[Event], observed: &[Observed], events: &mut Events) -> Result<()> {
+    pub fn add_group(
+        &mut self,
+        group: &[Event],
+        observed: &[Observed],
+        events: &mut Events,
+    ) -> Result<()> {
         if self.names.is_empty() {
             // The kernel swaps the events of two tasks whose sets are equal. One that is not inherited keeps the
             // originals where they are.
@@ -52,12 +57,20 @@ impl Counters {
                 // On a hybrid CPU, each core takes one of the encodings.
                 let mut outcome = Ok(None);
                 for builder in &builders {
-                    outcome = events.add_one(Source::Counter(counter), counting(builder.attrs()), tid, ring, leader);
+                    outcome = events.add_one(
+                        Source::Counter(counter),
+                        counting(builder.attrs()),
+                        tid,
+                        ring,
+                        leader,
+                    );
                     if outcome.is_ok() {
                         break;
                     }
                 }
-                if let Some(fd) = outcome.map_err(|error| anyhow!("{}: {}", event.name, event.explain(&error)))? {
+                if let Some(fd) =
+                    outcome.map_err(|error| anyhow!("{}: {}", event.name, event.explain(&error)))?
+                {
                     leaders.entry((tid, ring)).or_insert(fd);
                     self.shares.entry((counter, tid)).or_default().fds.push(fd);
                 }
@@ -68,15 +81,29 @@ impl Counters {
 
     pub fn fork(&mut self, parent_tid: u32, tid: u32) {
         if !self.names.is_empty() {
-            self.origins.insert(tid, self.origins.get(&parent_tid).copied().unwrap_or(parent_tid));
+            self.origins.insert(
+                tid,
+                self.origins.get(&parent_tid).copied().unwrap_or(parent_tid),
+            );
         }
     }
 
     pub fn ended(&mut self, ts_ns: i64, tid: u32, counter: u32, amount: u64, log: &mut Log) {
-        if let Some(share) = self.origins.get(&tid).and_then(|&origin| self.shares.get_mut(&(counter, Some(origin)))) {
+        if let Some(share) = self
+            .origins
+            .get(&tid)
+            .and_then(|&origin| self.shares.get_mut(&(counter, Some(origin))))
+        {
             share.reported += amount;
         }
-        log.add(ts_ns, &Record::TaskCount { tid, counter, amount });
+        log.add(
+            ts_ns,
+            &Record::TaskCount {
+                tid,
+                counter,
+                amount,
+            },
+        );
     }
 
     pub fn read_if_due(&mut self, now_ns: i64, log: &mut Log) {
@@ -88,8 +115,12 @@ impl Counters {
 
     fn read_totals(&self, log: &mut Log) {
         let mut totals = vec![0; self.names.len()];
-        self.shares.iter().for_each(|(&(counter, _), share)| totals[counter as usize] += share.read().0);
-        (0..).zip(totals).for_each(|(counter, total)| log.add_now(&Record::Count { counter, total }));
+        for (&(counter, _), share) in self.shares.iter() {
+            totals[counter as usize] += share.read().0;
+        }
+        for (counter, total) in (0..).zip(totals) {
+            log.add_now(&Record::Count { counter, total });
+        }
     }
 
     pub fn finish(&self, has_lost_records: bool, log: &mut Log) {
@@ -102,9 +133,17 @@ impl Counters {
                     "{name} had to share a counter, so it is too low: ask for fewer events"
                 )));
             }
-            let is_shared = |tid| self.origins.iter().any(|(&heir, &origin)| origin == tid && log.has(heir));
+            let is_shared = |tid| {
+                self.origins
+                    .iter()
+                    .any(|(&heir, &origin)| origin == tid && log.has(heir))
+            };
             if let Some(tid) = tid.filter(|&tid| !has_lost_records && !is_shared(tid)) {
-                log.add_now(&Record::TaskCount { tid, counter, amount: total.saturating_sub(share.reported) });
+                log.add_now(&Record::TaskCount {
+                    tid,
+                    counter,
+                    amount: total.saturating_sub(share.reported),
+                });
             }
         }
     }
@@ -113,8 +152,12 @@ impl Counters {
 impl Share {
     /// The count, and whether the event was left off the CPU for a part of the time.
     fn read(&self) -> (u64, bool) {
-        let (mut total, mut least_enabled_ns, mut running_ns) = (0, u64::MAX, 0);
-        for [count, enabled_ns, running_here_ns] in self.fds.iter().filter_map(|&fd| events::read(fd)) {
+        let mut total = 0;
+        let mut least_enabled_ns = u64::MAX;
+        let mut running_ns = 0;
+        for [count, enabled_ns, running_here_ns] in
+            self.fds.iter().filter_map(|&fd| events::read(fd))
+        {
             total += count;
             least_enabled_ns = least_enabled_ns.min(enabled_ns);
             running_ns += running_here_ns;
@@ -130,6 +173,7 @@ fn counting(wanted: &sys::perf_event_attr) -> sys::perf_event_attr {
     attributes.set_exclude_kernel(wanted.exclude_kernel());
     attributes.set_exclude_hv(wanted.exclude_hv());
     attributes.set_inherit_stat(1);
-    attributes.read_format = (sys::PERF_FORMAT_TOTAL_TIME_ENABLED | sys::PERF_FORMAT_TOTAL_TIME_RUNNING).into();
+    attributes.read_format =
+        (sys::PERF_FORMAT_TOTAL_TIME_ENABLED | sys::PERF_FORMAT_TOTAL_TIME_RUNNING).into();
     attributes
 }

@@ -36,9 +36,14 @@ pub struct Decoder {
 
 impl Decoder {
     pub fn new(tracepoints: Option<Tracepoints>, is_whole_system: bool) -> Self {
-        let cpus = machine::online_cpus().into_iter().max().map_or(0, |last| last as usize + 1);
-        let (probes, stacks, counters, lost, identities, unannounced, unmapped) = Default::default();
-        let (has_host_ids, on_cpu) = (machine::has_host_ids(), vec![Who::Unknown; cpus]);
+        let cpus = machine::online_cpus()
+            .into_iter()
+            .max()
+            .map_or(0, |last| last as usize + 1);
+        let (probes, stacks, counters, lost, identities, unannounced, unmapped) =
+            Default::default();
+        let has_host_ids = machine::has_host_ids();
+        let on_cpu = vec![Who::Unknown; cpus];
         Self {
             tracepoints,
             probes,
@@ -60,7 +65,9 @@ impl Decoder {
             self.learn(tid, tid);
         }
         if pid == tid && procfs::is_ours() && self.stacks.is_some() {
-            Mapping::of_process(pid).into_iter().flatten().for_each(|mapping| self.tell_stacks(Job::Map(pid, mapping)));
+            for mapping in Mapping::of_process(pid).into_iter().flatten() {
+                self.tell_stacks(Job::Map(pid, mapping));
+            }
         }
     }
 
@@ -82,24 +89,48 @@ impl Decoder {
 
     /// `None` if the record is shorter than its kind says.
     #[inline]
-    pub fn decode(&mut self, cpu: u32, wire: Wire, sources: &FxHashMap<u64, Source>, log: &mut Log) -> Option<()> {
-        let (ts_ns, mut body) = (wire.ts_ns, wire.body);
+    pub fn decode(
+        &mut self,
+        cpu: u32,
+        wire: Wire,
+        sources: &FxHashMap<u64, Source>,
+        log: &mut Log,
+    ) -> Option<()> {
+        let ts_ns = wire.ts_ns;
+        let mut body = wire.body;
         let has_flag = |flag| wire.flags & flag != 0;
         match wire.kind {
-            sys::PERF_RECORD_SAMPLE => return self.sample(cpu, *sources.get(&wire.event_id)?, wire, log),
+            sys::PERF_RECORD_SAMPLE => {
+                return self.sample(cpu, *sources.get(&wire.event_id)?, wire, log);
+            }
             sys::PERF_RECORD_SWITCH | sys::PERF_RECORD_SWITCH_CPU_WIDE => {
                 if !has_flag(sys::PERF_RECORD_MISC_SWITCH_OUT) {
                     self.see_running(cpu, &wire, log);
                 } else if self.tracepoints.is_none() && self.see_running(cpu, &wire, log) {
                     let is_preempted = has_flag(sys::PERF_RECORD_MISC_SWITCH_OUT_PREEMPT);
-                    let left = if is_preempted { Left::Runnable } else { Left::Waiting };
+                    let left = if is_preempted {
+                        Left::Runnable
+                    } else {
+                        Left::Waiting
+                    };
                     self.switch(ts_ns, cpu, Who::Task(wire.tid), left, Who::Unknown, log);
                 }
             }
             sys::PERF_RECORD_FORK => {
-                let (pid, parent_pid, tid, parent_tid) = (body.u32()?, body.u32()?, body.u32()?, body.u32()?);
+                let pid = body.u32()?;
+                let parent_pid = body.u32()?;
+                let tid = body.u32()?;
+                let parent_tid = body.u32()?;
                 if tid != 0 {
-                    log.add(ts_ns, &Record::Fork { pid, tid, parent_pid, parent_tid });
+                    log.add(
+                        ts_ns,
+                        &Record::Fork {
+                            pid,
+                            tid,
+                            parent_pid,
+                            parent_tid,
+                        },
+                    );
                     self.counters.fork(parent_tid, tid);
                     self.tell_stacks(Job::Fork { parent_pid, pid });
                     if self.has_host_ids {
@@ -113,12 +144,21 @@ impl Decoder {
                 if self.unmapped.remove(&wire.tid) {
                     self.hide(ts_ns, cpu, wire.tid, log);
                 } else {
-                    self.switch(ts_ns, cpu, Who::Task(wire.tid), Left::Dead, Who::Unknown, log);
+                    self.switch(
+                        ts_ns,
+                        cpu,
+                        Who::Task(wire.tid),
+                        Left::Dead,
+                        Who::Unknown,
+                        log,
+                    );
                     log.exiting.push((wire.pid, wire.tid));
                 }
             }
             sys::PERF_RECORD_COMM => {
-                let (pid, tid, name) = (body.u32()?, body.u32()?, &body.text());
+                let pid = body.u32()?;
+                let tid = body.u32()?;
+                let name = &body.text();
                 if has_flag(sys::PERF_RECORD_MISC_COMM_EXEC) && pid != 0 {
                     log.add(ts_ns, &Record::Exec { pid, name });
                     self.tell_stacks(Job::Exec(pid));
@@ -128,27 +168,57 @@ impl Decoder {
                 }
             }
             sys::PERF_RECORD_MMAP2 => {
-                let (pid, _, start, length, file_offset) =
-                    (body.u32()?, body.u32()?, body.u64()?, body.u64()?, body.u64()?);
-                let (_, inode, _) = (body.u64()?, body.u64()?, body.bytes(16)?);
-                let (end, path) = (start.saturating_add(length), body.text().into_owned());
+                let pid = body.u32()?;
+                let _ = body.u32()?;
+                let start = body.u64()?;
+                let length = body.u64()?;
+                let file_offset = body.u64()?;
+                let _ = body.u64()?;
+                let inode = body.u64()?;
+                let _ = body.bytes(16)?;
+                let end = start.saturating_add(length);
+                let path = body.text().into_owned();
                 self.unmapped.remove(&pid);
-                self.tell_stacks(Job::Map(pid, Mapping { start, end, file_offset, path, inode, build_id: Vec::new() }));
+                self.tell_stacks(Job::Map(
+                    pid,
+                    Mapping {
+                        start,
+                        end,
+                        file_offset,
+                        path,
+                        inode,
+                        build_id: Vec::new(),
+                    },
+                ));
             }
             sys::PERF_RECORD_READ => {
-                let &Source::Counter(counter) = sources.get(&wire.event_id)? else { return None };
-                let (_, tid, amount) = (body.u32()?, body.u32()?, body.u64()?);
+                let &Source::Counter(counter) = sources.get(&wire.event_id)? else {
+                    return None;
+                };
+                let _ = body.u32()?;
+                let tid = body.u32()?;
+                let amount = body.u64()?;
                 self.counters.ended(ts_ns, tid, counter, amount, log);
             }
             sys::PERF_RECORD_LOST => {
-                let (_, count) = (body.u64()?, body.u64()?);
+                let _ = body.u64()?;
+                let count = body.u64()?;
                 self.lost += count;
                 self.unmapped.clear();
                 self.on_cpu[cpu as usize] = Who::Unknown;
-                log.add(ts_ns, &Record::Lost { cpu: Some(cpu), count });
+                log.add(
+                    ts_ns,
+                    &Record::Lost {
+                        cpu: Some(cpu),
+                        count,
+                    },
+                );
             }
             sys::PERF_RECORD_THROTTLE => {
-                log.add(ts_ns, &Record::Warning("the kernel throttled sampling, so some samples are missing"));
+                log.add(
+                    ts_ns,
+                    &Record::Warning("the kernel throttled sampling, so some samples are missing"),
+                );
             }
             _ => {}
         }
@@ -157,16 +227,29 @@ impl Decoder {
 
     #[inline]
     fn sample(&mut self, cpu: u32, source: Source, mut wire: Wire, log: &mut Log) -> Option<()> {
-        let (ts_ns, pid, tid) = (wire.ts_ns, wire.pid, wire.tid);
+        let ts_ns = wire.ts_ns;
+        let pid = wire.pid;
+        let tid = wire.tid;
         match source {
             Source::Waking => return self.waking(ts_ns, cpu, wire.body.raw()?, log),
             Source::Switch => return self.switch_out(cpu, wire, log),
             Source::Probe if log.has(tid) => {
-                return self.probes.as_mut()?.report(ts_ns, pid, tid, wire.body.raw()?, log);
+                return self
+                    .probes
+                    .as_mut()?
+                    .report(ts_ns, pid, tid, wire.body.raw()?, log);
             }
             Source::Tracepoint(tracepoint) if self.is_whole_system || log.has(tid) => {
                 let _period = wire.body.u64()?;
-                log.add(ts_ns, &Record::Tracepoint { cpu, tid, tracepoint, bytes: wire.body.raw()? });
+                log.add(
+                    ts_ns,
+                    &Record::Tracepoint {
+                        cpu,
+                        tid,
+                        tracepoint,
+                        bytes: wire.body.raw()?,
+                    },
+                );
                 return Some(());
             }
             Source::Probe | Source::Tracepoint(_) => return Some(()),
@@ -177,17 +260,34 @@ impl Decoder {
             Source::CpuStack => return self.stack(cpu, false, wire),
             _ => {}
         }
-        let (raw, fields) = (wire.body.raw()?, &self.tracepoints.as_ref()?.fields);
+        let raw = wire.body.raw()?;
+        let fields = &self.tracepoints.as_ref()?.fields;
         let host_id = fields.running_pid.int(raw)? as u32;
         match source {
             Source::Enter => {
                 let argument = |index| fields.arguments.element(raw, index).unwrap_or(0) as u64;
-                let (number, arguments) = (fields.entered.int(raw)? as i32, [argument(0), argument(1), argument(2)]);
-                log.add(ts_ns, &Record::Enter { tid, number, arguments });
+                let number = fields.entered.int(raw)? as i32;
+                let arguments = [argument(0), argument(1), argument(2)];
+                log.add(
+                    ts_ns,
+                    &Record::Enter {
+                        tid,
+                        number,
+                        arguments,
+                    },
+                );
             }
             Source::Return => {
-                let (number, result) = (fields.returned.int(raw)? as i32, fields.result.int(raw)?);
-                log.add(ts_ns, &Record::Return { tid, number, result });
+                let number = fields.returned.int(raw)? as i32;
+                let result = fields.result.int(raw)?;
+                log.add(
+                    ts_ns,
+                    &Record::Return {
+                        tid,
+                        number,
+                        result,
+                    },
+                );
             }
             _ => {}
         }
@@ -199,7 +299,19 @@ impl Decoder {
 
     /// Notes that the record's task is on this CPU. False if it is not one of ours.
     #[inline]
-    fn see_running(&mut self, cpu: u32, &Wire { ts_ns, pid, tid, kind, flags, .. }: &Wire, log: &mut Log) -> bool {
+    fn see_running(
+        &mut self,
+        cpu: u32,
+        &Wire {
+            ts_ns,
+            pid,
+            tid,
+            kind,
+            flags,
+            ..
+        }: &Wire,
+        log: &mut Log,
+    ) -> bool {
         if self.on_cpu[cpu as usize] == Who::Task(tid) {
             return true;
         }
@@ -210,13 +322,23 @@ impl Decoder {
         if !log.has(tid) && tid as i32 > 0 && !self.identities.has_just_ended(tid) {
             log.introduce(ts_ns, &[(pid, tid)]);
             if !log.has(tid) {
-                log.add(ts_ns, &Record::Present { pid, tid, parent_pid: 0, name: "" });
+                log.add(
+                    ts_ns,
+                    &Record::Present {
+                        pid,
+                        tid,
+                        parent_pid: 0,
+                        name: "",
+                    },
+                );
             }
             self.introduce(pid, tid);
         }
         log.has(tid) && {
-            if matches!(kind, sys::PERF_RECORD_SWITCH | sys::PERF_RECORD_SWITCH_CPU_WIDE)
-                && flags & sys::PERF_RECORD_MISC_SWITCH_OUT == 0
+            if matches!(
+                kind,
+                sys::PERF_RECORD_SWITCH | sys::PERF_RECORD_SWITCH_CPU_WIDE
+            ) && flags & sys::PERF_RECORD_MISC_SWITCH_OUT == 0
             {
                 self.switch(ts_ns, cpu, Who::Unknown, Left::Waiting, Who::Task(tid), log);
             } else {
@@ -228,22 +350,41 @@ impl Decoder {
     }
 
     fn switch_out(&mut self, cpu: u32, mut wire: Wire, log: &mut Log) -> Option<()> {
-        let (raw, tracepoints) = (wire.body.raw()?, self.tracepoints.as_ref()?);
-        let (host_id, left) = (tracepoints.fields.running_pid.int(raw)? as u32, tracepoints.how_left(raw));
-        let to = self.identities.living(tracepoints.fields.next_pid.int(raw)? as u32);
+        let raw = wire.body.raw()?;
+        let tracepoints = self.tracepoints.as_ref()?;
+        let host_id = tracepoints.fields.running_pid.int(raw)? as u32;
+        let left = tracepoints.how_left(raw);
+        let to = self
+            .identities
+            .living(tracepoints.fields.next_pid.int(raw)? as u32);
         if self.see_running(cpu, &wire, log) {
             self.learn(host_id, wire.tid);
         } else if !self.is_whole_system {
             return Some(());
         }
         // A task that has been reaped has no local id any more.
-        self.switch(wire.ts_ns, cpu, self.identities.living(host_id), left, to, log);
+        self.switch(
+            wire.ts_ns,
+            cpu,
+            self.identities.living(host_id),
+            left,
+            to,
+            log,
+        );
         Some(())
     }
 
     fn switch(&mut self, ts_ns: i64, cpu: u32, from: Who, left: Left, to: Who, log: &mut Log) {
         self.on_cpu[cpu as usize] = to;
-        log.add(ts_ns, &Record::Switch { cpu, from, left, to });
+        log.add(
+            ts_ns,
+            &Record::Switch {
+                cpu,
+                from,
+                left,
+                to,
+            },
+        );
         if let (Who::Task(tid), Left::Dead) = (from, left) {
             log.add(ts_ns, &Record::Exit { tid });
             self.identities.end(tid, ts_ns);
@@ -263,7 +404,10 @@ impl Decoder {
     fn waking(&mut self, ts_ns: i64, cpu: u32, raw: &[u8], log: &mut Log) -> Option<()> {
         let fields = &self.tracepoints.as_ref()?.fields;
         if let Who::Task(tid) = self.identities.living(fields.woken_pid.int(raw)? as u32) {
-            let by = match self.identities.waker(fields.running_pid.int(raw)? as u32, ts_ns) {
+            let by = match self
+                .identities
+                .waker(fields.running_pid.int(raw)? as u32, ts_ns)
+            {
                 _ if fields.flags.int(raw)? & IN_INTERRUPT != 0 => Who::Interrupt,
                 waker => waker,
             };
@@ -272,7 +416,18 @@ impl Decoder {
         Some(())
     }
 
-    fn stack(&mut self, cpu: u32, is_wait: bool, Wire { ts_ns, pid, tid, mut body, .. }: Wire) -> Option<()> {
+    fn stack(
+        &mut self,
+        cpu: u32,
+        is_wait: bool,
+        Wire {
+            ts_ns,
+            pid,
+            tid,
+            mut body,
+            ..
+        }: Wire,
+    ) -> Option<()> {
         let depth = body.u64()?;
         let chain = body.words(depth)?;
         let (registers, bytes) = if unwind::REGISTERS == 0 {
@@ -280,7 +435,16 @@ impl Decoder {
         } else {
             (body.registers(unwind::REGISTERS)?, body.stack()?)
         };
-        let stack = RawStack { ts_ns, cpu, pid, tid, is_wait, chain, registers, bytes: bytes.to_vec() };
+        let stack = RawStack {
+            ts_ns,
+            cpu,
+            pid,
+            tid,
+            is_wait,
+            chain,
+            registers,
+            bytes: bytes.to_vec(),
+        };
         self.tell_stacks(Job::Unwind(stack));
         Some(())
     }

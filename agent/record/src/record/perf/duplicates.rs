@@ -30,8 +30,13 @@ impl Duplicates {
             return false;
         }
         // A count of lost records belongs to the ring, whichever event carries it.
-        let event = self.events.get(&wire.event_id).filter(|_| wire.kind != sys::PERF_RECORD_LOST);
-        let Some(&(source, opened_on)) = event else { return false };
+        let event = self
+            .events
+            .get(&wire.event_id)
+            .filter(|_| wire.kind != sys::PERF_RECORD_LOST);
+        let Some(&(source, opened_on)) = event else {
+            return false;
+        };
         if wire.kind == sys::PERF_RECORD_FORK {
             // The new thread may have the id of an earlier one. It comes after the ids of two processes.
             let mut body = wire.body;

@@ -49,9 +49,11 @@ pub struct Events {
 /// A disabled event whose records start with its id, the task and the time.
 pub fn attributes(type_: u32, config: u64) -> perf_event_attr {
     let mut attributes = perf_event_attr::default();
-    (attributes.type_, attributes.config) = (type_, config);
+    attributes.type_ = type_;
+    attributes.config = config;
     attributes.size = size_of::<perf_event_attr>() as u32;
-    attributes.sample_type = (sys::PERF_SAMPLE_IDENTIFIER | sys::PERF_SAMPLE_TID | sys::PERF_SAMPLE_TIME).into();
+    attributes.sample_type =
+        (sys::PERF_SAMPLE_IDENTIFIER | sys::PERF_SAMPLE_TID | sys::PERF_SAMPLE_TIME).into();
     attributes.clockid = libc::CLOCK_MONOTONIC;
     attributes.set_use_clockid(1);
     attributes.set_sample_id_all(1);
@@ -66,11 +68,22 @@ pub fn dummy() -> perf_event_attr {
     attributes
 }
 
-pub fn open(mut attributes: perf_event_attr, tid: Observed, cpu: Option<u32>, leader: i32) -> io::Result<OwnedFd> {
+pub fn open(
+    mut attributes: perf_event_attr,
+    tid: Observed,
+    cpu: Option<u32>,
+    leader: i32,
+) -> io::Result<OwnedFd> {
     let [tid, cpu] = [tid, cpu].map(|number| number.map_or(-1, |number| number as i32));
     // SAFETY: `attributes` is whole, and a result that is not negative is a new descriptor.
     unsafe {
-        let fd = Errno::result(perf_event_open(&mut attributes, tid, cpu, leader, sys::PERF_FLAG_FD_CLOEXEC.into()))?;
+        let fd = Errno::result(perf_event_open(
+            &mut attributes,
+            tid,
+            cpu,
+            leader,
+            sys::PERF_FLAG_FD_CLOEXEC.into(),
+        ))?;
         Ok(OwnedFd::from_raw_fd(fd))
     }
 }
@@ -104,12 +117,17 @@ impl Events {
                 let mut owner = dummy();
                 owner.set_watermark(1);
                 owner.wakeup_watermark = watermark_bytes(ring_bytes) as u32;
-                io::Result::Ok(Ring::map(cpu, open(owner, Some(0), Some(cpu), -1)?, ring_bytes)?)
+                io::Result::Ok(Ring::map(
+                    cpu,
+                    open(owner, Some(0), Some(cpu), -1)?,
+                    ring_bytes,
+                )?)
             };
             match cpus.iter().map(ring).collect() {
                 Ok(rings) => break rings,
                 Err(error)
-                    if ring_bytes > 128 << 10 && matches!(error.raw_os_error(), Some(libc::EPERM | libc::ENOMEM)) =>
+                    if ring_bytes > 128 << 10
+                        && matches!(error.raw_os_error(), Some(libc::EPERM | libc::ENOMEM)) =>
                 {
                     ring_bytes /= 2;
                 }
@@ -138,7 +156,8 @@ impl Events {
         filter: Option<&str>,
     ) -> io::Result<Vec<i32>> {
         if observed.iter().all(Option::is_some) {
-            self.of_tasks.push((source, attributes, filter.map(str::to_owned)));
+            self.of_tasks
+                .push((source, attributes, filter.map(str::to_owned)));
         }
         self.open_on_each_cpu(source, attributes, observed, filter)
     }
@@ -163,9 +182,12 @@ impl Events {
         if self.counts_losses {
             attributes.read_format = sys::PERF_FORMAT_LOST.into();
         }
-        let (filter, mut added) = (filter.map(CString::new).transpose()?, Vec::new());
+        let filter = filter.map(CString::new).transpose()?;
+        let mut added = Vec::new();
         for (tid, ring) in self.places(observed) {
-            let Some(fd) = self.add_one(source, attributes, tid, ring, -1)? else { continue };
+            let Some(fd) = self.add_one(source, attributes, tid, ring, -1)? else {
+                continue;
+            };
             if let Some(filter) = &filter {
                 // SAFETY: the kernel only reads the string.
                 Errno::result(unsafe { ioctls::SET_FILTER(fd, filter.as_ptr().cast_mut()) })?;
@@ -177,7 +199,10 @@ impl Events {
 
     /// Each of `observed` with the index of each ring.
     pub fn places(&self, observed: &[Observed]) -> Vec<(Observed, usize)> {
-        observed.iter().flat_map(|&tid| (0..self.rings.len()).map(move |ring| (tid, ring))).collect()
+        observed
+            .iter()
+            .flat_map(|&tid| (0..self.rings.len()).map(move |ring| (tid, ring)))
+            .collect()
     }
 
     /// `None` if the thread has ended meanwhile.
@@ -195,7 +220,8 @@ impl Events {
             Err(error) if error.raw_os_error() == Some(libc::ESRCH) => return Ok(None),
             other => other?,
         };
-        let (fd, mut id) = (event.as_raw_fd(), 0);
+        let fd = event.as_raw_fd();
+        let mut id = 0;
         // SAFETY: both descriptors are open, and `id` outlives the call.
         unsafe {
             Errno::result(ioctls::SET_OUTPUT(fd, ring.owner.as_raw_fd()))?;
@@ -210,7 +236,11 @@ impl Events {
     }
 
     pub fn set_enabled(&self, is_enabled: bool) {
-        let request = if is_enabled { ioctls::ENABLE } else { ioctls::DISABLE };
+        let request = if is_enabled {
+            ioctls::ENABLE
+        } else {
+            ioctls::DISABLE
+        };
         for event in &self.opened {
             // SAFETY: the descriptor is open.
             unsafe { request(event.as_raw_fd(), 0) };
@@ -219,6 +249,10 @@ impl Events {
 
     /// The kernel's own count. Records of loss miss the last one, since they wait for a later record to fit.
     pub fn lost(&self) -> u64 {
-        self.opened.iter().filter_map(|event| read(event.as_raw_fd())).map(|[_, lost]| lost).sum()
+        self.opened
+            .iter()
+            .filter_map(|event| read(event.as_raw_fd()))
+            .map(|[_, lost]| lost)
+            .sum()
     }
 }

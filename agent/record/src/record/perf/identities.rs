@@ -35,7 +35,9 @@ impl Identities {
             self.tasks.insert(host_id, (tid, Some(ts_ns)));
         }
         if self.tasks.len() == self.tasks.capacity() {
-            self.tasks.retain(|_, (_, end_ns)| end_ns.is_none_or(|end_ns| ts_ns - end_ns < LAST_WAKEUP_NS));
+            self.tasks.retain(|_, (_, end_ns)| {
+                end_ns.is_none_or(|end_ns| ts_ns - end_ns < LAST_WAKEUP_NS)
+            });
             self.tasks.reserve(self.tasks.len());
         }
     }

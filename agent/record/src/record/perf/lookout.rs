@@ -67,17 +67,27 @@ impl Lookout {
             starting: FxHashSet::default(),
             ending: FxHashSet::default(),
         };
-        Ok(Self { watcher: Some(watcher), thread: None, lifeline: Some(lifeline), reports, early: None })
+        Ok(Self {
+            watcher: Some(watcher),
+            thread: None,
+            lifeline: Some(lifeline),
+            reports,
+            early: None,
+        })
     }
 
     pub fn add_threads(&mut self, threads: &[(u32, u32)]) -> io::Result<()> {
-        self.watcher.as_mut().map_or(Ok(()), |watcher| watcher.events.add_threads(threads))
+        self.watcher
+            .as_mut()
+            .map_or(Ok(()), |watcher| watcher.events.add_threads(threads))
     }
 
     pub fn start(&mut self) {
         if let Some(watcher) = self.watcher.take() {
             watcher.events.set_enabled(true);
-            self.thread = std::thread::Builder::new().spawn(move || watcher.run()).ok();
+            self.thread = std::thread::Builder::new()
+                .spawn(move || watcher.run())
+                .ok();
         }
     }
 
@@ -90,8 +100,15 @@ impl Lookout {
     }
 
     /// Logs the reports from before `horizon_ns`, and keeps the later ones. `catch_up` logs other events up to a time.
-    pub fn drain(&mut self, horizon_ns: i64, log: &mut Log, mut catch_up: impl FnMut(i64, &mut Log)) {
-        while let Some((ts_ns, entries)) = self.early.take().or_else(|| self.reports.try_recv().ok()) {
+    pub fn drain(
+        &mut self,
+        horizon_ns: i64,
+        log: &mut Log,
+        mut catch_up: impl FnMut(i64, &mut Log),
+    ) {
+        while let Some((ts_ns, entries)) =
+            self.early.take().or_else(|| self.reports.try_recv().ok())
+        {
             if ts_ns > horizon_ns {
                 self.early = Some((ts_ns, entries));
                 return;
@@ -131,7 +148,11 @@ impl Watcher {
         loop {
             let has_work_left = !self.starting.is_empty() || !self.ending.is_empty();
             let is_last_round = self.wait(has_work_left.then_some(pause));
-            pause = if self.read_rings() { FIRST_PAUSE } else { (pause * 2).min(LONGEST_PAUSE) };
+            pause = if self.read_rings() {
+                FIRST_PAUSE
+            } else {
+                (pause * 2).min(LONGEST_PAUSE)
+            };
             if is_last_round {
                 return;
             }
@@ -142,7 +163,9 @@ impl Watcher {
     fn wait(&self, limit: Option<Duration>) -> bool {
         let rings = self.events.rings.iter().map(|ring| ring.owner.as_fd());
         let descriptors = [self.lifeline.as_fd()].into_iter().chain(rings);
-        let mut descriptors: Vec<_> = descriptors.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+        let mut descriptors: Vec<_> = descriptors
+            .map(|fd| PollFd::new(fd, PollFlags::POLLIN))
+            .collect();
         let _ = ppoll(&mut descriptors, limit.map(Into::into), None);
         descriptors[0].any() == Some(true)
     }
@@ -177,7 +200,9 @@ impl Watcher {
         }
         // Command lines come first, since they tell users the most.
         self.read_command_lines();
-        exited.into_iter().for_each(|(pid, tid)| self.read_totals(pid, tid));
+        for (pid, tid) in exited {
+            self.read_totals(pid, tid);
+        }
         self.read_statuses();
         !changes.is_empty()
     }
@@ -188,7 +213,13 @@ impl Watcher {
             let Some(arguments) = procfs::arguments(pid) else {
                 return Stat::of(pid, pid).is_some_and(|stat| !stat.is_exiting);
             };
-            send(&self.outbox, ts_ns, |emit| emit(&Record::Program { pid, arguments: &arguments, is_32_bit: false }));
+            send(&self.outbox, ts_ns, |emit| {
+                emit(&Record::Program {
+                    pid,
+                    arguments: &arguments,
+                    is_32_bit: false,
+                })
+            });
             false
         });
     }
@@ -196,7 +227,9 @@ impl Watcher {
     fn read_totals(&self, pid: u32, tid: u32) {
         // The kernel also reports an exit when it takes the events from a setuid program, which goes on.
         if let Some(stat) = Stat::of(pid, tid).filter(|stat| stat.is_exiting) {
-            send(&self.outbox, now_ns(), |emit| procfs::statistics_with(&stat, pid, tid, Moment::After, emit));
+            send(&self.outbox, now_ns(), |emit| {
+                procfs::statistics_with(&stat, pid, tid, Moment::After, emit)
+            });
         }
     }
 
@@ -205,7 +238,9 @@ impl Watcher {
             Fate::Alive => true,
             Fate::Ended(None) => false,
             Fate::Ended(Some(wait_status)) => {
-                send(&self.outbox, now_ns(), |emit| emit(&Record::Status { pid, wait_status }));
+                send(&self.outbox, now_ns(), |emit| {
+                    emit(&Record::Status { pid, wait_status })
+                });
                 false
             }
         });
@@ -230,7 +265,9 @@ impl Change {
     fn parse(mut wire: Wire) -> Option<(i64, Self)> {
         let pid = wire.body.u32()?;
         let change = match wire.kind {
-            sys::PERF_RECORD_COMM if wire.flags & sys::PERF_RECORD_MISC_COMM_EXEC != 0 => Self::Exec { pid },
+            sys::PERF_RECORD_COMM if wire.flags & sys::PERF_RECORD_MISC_COMM_EXEC != 0 => {
+                Self::Exec { pid }
+            }
             sys::PERF_RECORD_FORK | sys::PERF_RECORD_EXIT => {
                 let _parent_pid = wire.body.u32()?;
                 let tid = wire.body.u32()?;

@@ -35,14 +35,22 @@ const WAIT_STACK_BYTES: u32 = 8 << 10;
 
 /// Whether this user may watch their own tasks in user mode.
 pub fn check_user_mode() -> Result<()> {
-    events::open(events::dummy(), Some(0), None, -1).map(drop).context("perf_event_open")
+    events::open(events::dummy(), Some(0), None, -1)
+        .map(drop)
+        .context("perf_event_open")
 }
 
 /// Whether this user may use tracepoints, on all tasks.
 pub fn check_tracepoints() -> Result<()> {
     let mut kernel_mode = events::dummy();
     kernel_mode.set_exclude_kernel(0);
-    events::open(kernel_mode, None, machine::online_cpus().first().copied(), -1).context("perf_event_open")?;
+    events::open(
+        kernel_mode,
+        None,
+        machine::online_cpus().first().copied(),
+        -1,
+    )
+    .context("perf_event_open")?;
     Tracepoints::load(&tracefs::root()?).map(drop)
 }
 
@@ -65,21 +73,33 @@ impl Perf {
         setup: &mut Setup,
         warnings: &mut Vec<String>,
     ) -> Result<Self> {
-        let observed: Vec<Observed> =
-            if options.is_whole_system { vec![None] } else { threads.iter().map(|&(_, tid)| Some(tid)).collect() };
-        let tracepoints = with_tracepoints.then(|| Tracepoints::load(&tracefs::root()?)).transpose()?;
-        let events = Events::new(options.ring_bytes).context("could not make ring buffers (see `ulimit -l`)")?;
+        let observed: Vec<Observed> = if options.is_whole_system {
+            vec![None]
+        } else {
+            threads.iter().map(|&(_, tid)| Some(tid)).collect()
+        };
+        let tracepoints = with_tracepoints
+            .then(|| Tracepoints::load(&tracefs::root()?))
+            .transpose()?;
+        let events = Events::new(options.ring_bytes)
+            .context("could not make ring buffers (see `ulimit -l`)")?;
         let decoder = Decoder::new(tracepoints, options.is_whole_system);
-        let mut perf = Self { events, decoder, oldest: BinaryHeap::new(), start_ns: 0, last_ns: 0 };
+        let mut perf = Self {
+            events,
+            decoder,
+            oldest: BinaryHeap::new(),
+            start_ns: 0,
+            last_ns: 0,
+        };
 
         perf.add_tasks(&observed)?;
         perf.add_tracepoints(options, &observed)?;
         if with_tracepoints {
             match perf.add_probes(options) {
                 Ok(()) => setup.has_paths = options.calls != Calls::None,
-                Err(cause) => {
-                    warnings.push(format!("no file names in system calls, since BPF cannot be used: {cause:#}"))
-                }
+                Err(cause) => warnings.push(format!(
+                    "no file names in system calls, since BPF cannot be used: {cause:#}"
+                )),
             }
         }
         perf.add_stacks(options, &observed)?;
@@ -87,7 +107,8 @@ impl Perf {
             perf.add_chosen(group, &observed, setup, warnings)?;
         }
         setup.counters.clone_from(&perf.decoder.counters.names);
-        (setup.has_switches, setup.has_wakeups) = (true, with_tracepoints);
+        setup.has_switches = true;
+        setup.has_wakeups = with_tracepoints;
         Ok(perf)
     }
 
@@ -100,20 +121,44 @@ impl Perf {
         // Stacks need the mappings. Their absence after an `exec` also shows that the kernel hides the program.
         tasks.set_mmap(1);
         tasks.set_mmap2(1);
-        self.events.add(Source::Tasks, tasks, observed, None).context("could not watch the tasks")?;
+        self.events
+            .add(Source::Tasks, tasks, observed, None)
+            .context("could not watch the tasks")?;
         Ok(())
     }
 
     fn add_tracepoints(&mut self, options: &Options, observed: &[Observed]) -> Result<()> {
-        let Some(known) = &self.decoder.tracepoints else { return Ok(()) };
-        self.events.add(Source::Switch, tracepoints::attributes(known.switch.id), observed, None)?;
+        let Some(known) = &self.decoder.tracepoints else {
+            return Ok(());
+        };
+        self.events.add(
+            Source::Switch,
+            tracepoints::attributes(known.switch.id),
+            observed,
+            None,
+        )?;
         // A wakeup fires in the waker, which is most often a timer or a disk, and none of the command's tasks.
-        self.events.add(Source::Waking, tracepoints::attributes(known.waking.id), &[None], None)?;
+        self.events.add(
+            Source::Waking,
+            tracepoints::attributes(known.waking.id),
+            &[None],
+            None,
+        )?;
         if options.calls != Calls::None {
-            let terms: Vec<_> = options.calls.numbers_with_descriptors().iter().map(|id| format!("id=={id}")).collect();
+            let terms: Vec<_> = options
+                .calls
+                .numbers_with_descriptors()
+                .iter()
+                .map(|id| format!("id=={id}"))
+                .collect();
             let filter = Some(terms.join("||")).filter(|filter| !filter.is_empty());
             for (source, event) in [(Source::Enter, &known.enter), (Source::Return, &known.exit)] {
-                self.events.add(source, tracepoints::attributes(event.id), observed, filter.as_deref())?;
+                self.events.add(
+                    source,
+                    tracepoints::attributes(event.id),
+                    observed,
+                    filter.as_deref(),
+                )?;
             }
         }
         Ok(())
@@ -122,9 +167,14 @@ impl Perf {
     fn add_probes(&mut self, options: &Options) -> Result<()> {
         let probes = Probes::load(options.is_whole_system, &options.calls)?;
         let mut output = tracepoints::attributes(0);
-        (output.type_, output.config) = (sys::PERF_TYPE_SOFTWARE, sys::PERF_COUNT_SW_BPF_OUTPUT.into());
+        output.type_ = sys::PERF_TYPE_SOFTWARE;
+        output.config = sys::PERF_COUNT_SW_BPF_OUTPUT.into();
         let outputs = self.events.add(Source::Probe, output, &[None], None)?;
-        self.events.rings.iter().zip(outputs).try_for_each(|(ring, fd)| probes.send_to(ring.cpu, fd))?;
+        self.events
+            .rings
+            .iter()
+            .zip(outputs)
+            .try_for_each(|(ring, fd)| probes.send_to(ring.cpu, fd))?;
         self.decoder.probes = Some(probes);
         Ok(())
     }
@@ -137,24 +187,38 @@ impl Perf {
             // Where we cannot unwind, the kernel follows frame pointers.
             if unwind::REGISTERS != 0 {
                 attributes.set_exclude_callchain_user(1);
-                attributes.sample_type |= u64::from(sys::PERF_SAMPLE_REGS_USER | sys::PERF_SAMPLE_STACK_USER);
-                (attributes.sample_regs_user, attributes.sample_stack_user) = (unwind::REGISTERS, bytes);
+                attributes.sample_type |=
+                    u64::from(sys::PERF_SAMPLE_REGS_USER | sys::PERF_SAMPLE_STACK_USER);
+                attributes.sample_regs_user = unwind::REGISTERS;
+                attributes.sample_stack_user = bytes;
             }
             attributes
         };
         if let Some(period_ns) = options.sample_period_ns {
-            let mut clock = events::attributes(sys::PERF_TYPE_SOFTWARE, sys::PERF_COUNT_SW_CPU_CLOCK.into());
+            let mut clock =
+                events::attributes(sys::PERF_TYPE_SOFTWARE, sys::PERF_COUNT_SW_CPU_CLOCK.into());
             clock.sample_period = period_ns;
             clock.set_exclude_idle(1);
             clock.set_exclude_kernel(self.decoder.tracepoints.is_none().into());
             self.events
-                .add(Source::CpuStack, with_stack(clock, CPU_STACK_BYTES), observed, None)
+                .add(
+                    Source::CpuStack,
+                    with_stack(clock, CPU_STACK_BYTES),
+                    observed,
+                    None,
+                )
                 .context("could not sample stacks")?;
         }
-        if let Some(known) = self.decoder.tracepoints.as_ref().filter(|_| options.off_cpu) {
+        if let Some(known) = self
+            .decoder
+            .tracepoints
+            .as_ref()
+            .filter(|_| options.off_cpu)
+        {
             let switch = with_stack(tracepoints::attributes(known.switch.id), WAIT_STACK_BYTES);
             // Interruptible and uninterruptible waits have had these two bits in every kernel.
-            self.events.add(Source::WaitStack, switch, observed, Some("prev_state & 3"))?;
+            self.events
+                .add(Source::WaitStack, switch, observed, Some("prev_state & 3"))?;
         }
         self.decoder.stacks = options.wants_stacks().then(Stacks::new);
         Ok(())
@@ -170,23 +234,32 @@ impl Perf {
         let mut counting = Vec::new();
         for event in group {
             match (event.probe(), event.tracepoint()) {
-                (Err(cause), _) => warnings.push(format!("{} is not recorded: {cause}", event.name)),
+                (Err(cause), _) => {
+                    warnings.push(format!("{} is not recorded: {cause}", event.name))
+                }
                 (Ok(event), None) => counting.push(event),
                 (Ok(_), Some((subsystem, name))) => {
                     let source = Source::Tracepoint(setup.tracepoints.len() as u32);
                     let mut attributes = tracepoints::attributes(event.config as u32);
                     // Without it, an event that carries an amount gives a sample for each unit.
-                    attributes.sample_type |= u64::from(perf_event_open_sys::bindings::PERF_SAMPLE_PERIOD);
-                    self.events.add(source, attributes, observed, None).context(event.name.clone())?;
+                    attributes.sample_type |=
+                        u64::from(perf_event_open_sys::bindings::PERF_SAMPLE_PERIOD);
+                    self.events
+                        .add(source, attributes, observed, None)
+                        .context(event.name.clone())?;
                     let format = tracepoints::format_of(&tracefs::root()?, subsystem, name)?;
-                    setup.tracepoints.push((format!("{subsystem}:{name}"), format));
+                    setup
+                        .tracepoints
+                        .push((format!("{subsystem}:{name}"), format));
                 }
             }
         }
         if counting.is_empty() {
             Ok(())
         } else {
-            self.decoder.counters.add_group(&counting, observed, &mut self.events)
+            self.decoder
+                .counters
+                .add_group(&counting, observed, &mut self.events)
         }
     }
 
@@ -201,7 +274,9 @@ impl Perf {
 
     /// Gives the time from which all events are on.
     pub fn start(&mut self, threads: &[(u32, u32)]) -> i64 {
-        threads.iter().for_each(|&(pid, tid)| self.decoder.introduce(pid, tid));
+        for &(pid, tid) in threads.iter() {
+            self.decoder.introduce(pid, tid);
+        }
         self.events.set_enabled(true);
         self.start_ns = now_ns();
         self.start_ns
@@ -222,12 +297,22 @@ impl Perf {
 
     /// Merges the rings up to `horizon_ns`. Later records stay, since another CPU may yet write an earlier one.
     pub fn merge(&mut self, horizon_ns: i64, log: &mut Log) {
-        let Events { rings, sources, duplicates, .. } = &mut self.events;
+        let Events {
+            rings,
+            sources,
+            duplicates,
+            ..
+        } = &mut self.events;
         rings.iter_mut().for_each(ring::Ring::synchronise);
-        self.oldest.extend((0..rings.len()).map(|index| Reverse((i64::MIN, index))));
+        self.oldest
+            .extend((0..rings.len()).map(|index| Reverse((i64::MIN, index))));
         while let Some(Reverse((_, index))) = self.oldest.pop() {
-            let turn_ends_ns = self.oldest.peek().map_or(i64::MAX, |&Reverse((next_ns, _))| next_ns);
-            let (cpu, ring) = (rings[index].cpu, &mut rings[index]);
+            let turn_ends_ns = self
+                .oldest
+                .peek()
+                .map_or(i64::MAX, |&Reverse((next_ns, _))| next_ns);
+            let cpu = rings[index].cpu;
+            let ring = &mut rings[index];
             while let Some(record) = ring.first() {
                 if let Some(mut wire) = Wire::parse(record) {
                     if wire.ts_ns > horizon_ns {
@@ -241,7 +326,9 @@ impl Perf {
                     wire.ts_ns = self.last_ns;
                     let is_wanted = wire.ts_ns >= self.start_ns && !duplicates.is_duplicate(&wire);
                     if is_wanted && self.decoder.decode(cpu, wire, sources, log).is_none() {
-                        log.add_now(&Record::Warning("a record from the kernel could not be read"));
+                        log.add_now(&Record::Warning(
+                            "a record from the kernel could not be read",
+                        ));
                     }
                 }
                 ring.pass_first();
@@ -265,14 +352,23 @@ impl Perf {
     pub fn log_totals(&self, log: &mut Log) {
         let unreported = self.events.lost().saturating_sub(self.decoder.lost);
         if unreported > 0 {
-            log.add(self.last_ns, &Record::Lost { cpu: None, count: unreported });
+            log.add(
+                self.last_ns,
+                &Record::Lost {
+                    cpu: None,
+                    count: unreported,
+                },
+            );
         }
-        self.decoder.counters.finish(self.decoder.lost + unreported > 0, log);
+        self.decoder
+            .counters
+            .finish(self.decoder.lost + unreported > 0, log);
     }
 
     /// Waits for the last stacks. Closing a tracepoint takes the kernel a while, so that goes on in the background.
     pub fn close(self, end_ns: i64, log: &mut Log) {
-        let (events, probes) = (self.events, self.decoder.probes);
+        let events = self.events;
+        let probes = self.decoder.probes;
         let _ = std::thread::Builder::new().spawn(move || drop((probes, events)));
         if let Some(stacks) = self.decoder.stacks {
             stacks.finish(end_ns, log);

@@ -36,7 +36,16 @@ impl Ring {
         let access = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
         // SAFETY: a new mapping, at an address of the kernel's choice.
         let control = unsafe { mmap(None, length, access, MapFlags::MAP_SHARED, &owner, 0) }?;
-        Ok(Self { cpu, owner, control, control_bytes, data_bytes, head: 0, tail: 0, joined: Vec::new() })
+        Ok(Self {
+            cpu,
+            owner,
+            control,
+            control_bytes,
+            data_bytes,
+            head: 0,
+            tail: 0,
+            joined: Vec::new(),
+        })
     }
 
     fn shared(&self, offset: usize) -> &AtomicU64 {
@@ -46,15 +55,24 @@ impl Ring {
 
     /// Hands back the space of the records that were passed, and takes in those written since the last call.
     pub fn synchronise(&mut self) {
-        self.shared(std::mem::offset_of!(perf_event_mmap_page, data_tail)).store(self.tail, Ordering::Release);
-        self.head = self.shared(std::mem::offset_of!(perf_event_mmap_page, data_head)).load(Ordering::Acquire);
+        self.shared(std::mem::offset_of!(perf_event_mmap_page, data_tail))
+            .store(self.tail, Ordering::Release);
+        self.head = self
+            .shared(std::mem::offset_of!(perf_event_mmap_page, data_head))
+            .load(Ordering::Acquire);
     }
 
     fn bytes(&self, start: usize, length: usize) -> &'_ [u8] {
         assert!(start + length <= self.data_bytes);
         // SAFETY: the range is mapped, and callers keep between tail and head, where the kernel does not write.
         unsafe {
-            std::slice::from_raw_parts(self.control.as_ptr().cast::<u8>().add(self.control_bytes + start), length)
+            std::slice::from_raw_parts(
+                self.control
+                    .as_ptr()
+                    .cast::<u8>()
+                    .add(self.control_bytes + start),
+                length,
+            )
         }
     }
 
@@ -69,7 +87,11 @@ impl Ring {
             return Some(self.bytes(start, length));
         }
         let before_end = self.data_bytes - start;
-        self.joined = [self.bytes(start, before_end), self.bytes(0, length - before_end)].concat();
+        self.joined = [
+            self.bytes(start, before_end),
+            self.bytes(0, length - before_end),
+        ]
+        .concat();
         Some(&self.joined)
     }
 
@@ -83,7 +105,10 @@ impl Ring {
         let start = self.tail as usize & (self.data_bytes - 1);
         // Records are aligned, so a header is never split.
         let header = self.bytes(start, HEADER_BYTES);
-        (start, usize::from(u16::from_ne_bytes([header[6], header[7]])).max(HEADER_BYTES))
+        (
+            start,
+            usize::from(u16::from_ne_bytes([header[6], header[7]])).max(HEADER_BYTES),
+        )
     }
 }
 

@@ -32,8 +32,13 @@ pub struct Fields {
 }
 
 pub fn format_of(tracefs: &Path, subsystem: &str, event: &str) -> Result<String> {
-    let path = tracefs.join("events").join(subsystem).join(event).join("format");
-    std::fs::read_to_string(path).with_context(|| format!("could not read the tracepoint {subsystem}:{event}"))
+    let path = tracefs
+        .join("events")
+        .join(subsystem)
+        .join(event)
+        .join("format");
+    std::fs::read_to_string(path)
+        .with_context(|| format!("could not read the tracepoint {subsystem}:{event}"))
 }
 
 /// Every firing gives a sample with the raw record.
@@ -46,16 +51,25 @@ pub fn attributes(id: u32) -> perf_event_attr {
 
 impl Tracepoints {
     pub fn load(tracefs: &Path) -> Result<Self> {
-        let order = if cfg!(target_endian = "big") { ByteOrder::Big } else { ByteOrder::Little };
+        let order = if cfg!(target_endian = "big") {
+            ByteOrder::Big
+        } else {
+            ByteOrder::Little
+        };
         let load = |subsystem, event| {
             Tracepoint::parse(&format_of(tracefs, subsystem, event)?, order)
                 .context("a tracepoint's format is unreadable")
         };
-        let (switch, waking) = (load("sched", "sched_switch")?, load("sched", "sched_waking")?);
+        let switch = load("sched", "sched_switch")?;
+        let waking = load("sched", "sched_waking")?;
 
-        let (enter, exit) = (load("raw_syscalls", "sys_enter")?, load("raw_syscalls", "sys_exit")?);
-        let field =
-            |event: &Tracepoint, name| event.field(name).with_context(|| format!("{} lacks {name}", event.name));
+        let enter = load("raw_syscalls", "sys_enter")?;
+        let exit = load("raw_syscalls", "sys_exit")?;
+        let field = |event: &Tracepoint, name| {
+            event
+                .field(name)
+                .with_context(|| format!("{} lacks {name}", event.name))
+        };
         let fields = Fields {
             flags: field(&waking, "common_flags")?,
             running_pid: field(&switch, "common_pid")?,
@@ -68,11 +82,21 @@ impl Tracepoints {
             returned: field(&exit, "id")?,
             result: field(&exit, "ret")?,
         };
-        Ok(Self { switch, waking, enter, exit, fields })
+        Ok(Self {
+            switch,
+            waking,
+            enter,
+            exit,
+            fields,
+        })
     }
 
     pub fn how_left(&self, switch: &[u8]) -> Left {
-        let letters = self.fields.previous_state.int(switch).and_then(|state| self.switch.state_letters(state));
+        let letters = self
+            .fields
+            .previous_state
+            .int(switch)
+            .and_then(|state| self.switch.state_letters(state));
         match letters.and_then(|letters| letters.bytes().next()) {
             Some(b'R') => Left::Runnable,
             Some(b'D') => Left::Blocked,

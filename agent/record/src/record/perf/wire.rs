@@ -36,7 +36,11 @@ impl<'a> Cursor<'a> {
     /// `PERF_SAMPLE_REGS_USER`. A kernel thread has none.
     pub fn registers(&mut self, mask: u64) -> Option<Vec<u64>> {
         let abi = self.u64()? as u32;
-        let count = if abi == sys::PERF_SAMPLE_REGS_ABI_NONE { 0 } else { mask.count_ones() };
+        let count = if abi == sys::PERF_SAMPLE_REGS_ABI_NONE {
+            0
+        } else {
+            mask.count_ones()
+        };
         self.words(count.into())
     }
 
@@ -44,7 +48,11 @@ impl<'a> Cursor<'a> {
     pub fn stack(&mut self) -> Option<&'a [u8]> {
         let length = self.u64()?;
         let stack = self.bytes(length as usize)?;
-        if length == 0 { Some(stack) } else { stack.get(..self.u64()? as usize) }
+        if length == 0 {
+            Some(stack)
+        } else {
+            stack.get(..self.u64()? as usize)
+        }
     }
 
     /// Up to a NUL, or the end.
@@ -72,11 +80,33 @@ impl<'a> Wire<'a> {
         let kind = body.u32()?;
         let flags = u16::from_ne_bytes(*body.bytes(4)?.first_chunk()?).into();
         if kind == sys::PERF_RECORD_SAMPLE {
-            let (event_id, pid, tid, ts_ns) = (body.u64()?, body.u32()?, body.u32()?, body.u64()? as i64);
-            return Some(Self { kind, flags, event_id, pid, tid, ts_ns, body });
+            let event_id = body.u64()?;
+            let pid = body.u32()?;
+            let tid = body.u32()?;
+            let ts_ns = body.u64()? as i64;
+            return Some(Self {
+                kind,
+                flags,
+                event_id,
+                pid,
+                tid,
+                ts_ns,
+                body,
+            });
         }
         let mut trailer = Cursor(body.0.split_off(body.0.len().checked_sub(24)?..)?);
-        let (pid, tid, ts_ns, event_id) = (trailer.u32()?, trailer.u32()?, trailer.u64()? as i64, trailer.u64()?);
-        Some(Self { kind, flags, event_id, pid, tid, ts_ns, body })
+        let pid = trailer.u32()?;
+        let tid = trailer.u32()?;
+        let ts_ns = trailer.u64()? as i64;
+        let event_id = trailer.u64()?;
+        Some(Self {
+            kind,
+            flags,
+            event_id,
+            pid,
+            tid,
+            ts_ns,
+            body,
+        })
     }
 }

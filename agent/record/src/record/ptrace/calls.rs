@@ -35,33 +35,67 @@ pub struct Call {
 pub fn observe(pid: u32, tid: u32, call: &mut Option<Call>, emit: Emit) {
     let mut info = Info::default();
     // SAFETY: the kernel writes no more than the size that it is given.
-    let size = unsafe { libc::ptrace(GET_SYSCALL_INFO as _, tid as libc::pid_t, size_of::<Info>(), &raw mut info) };
+    let size = unsafe {
+        libc::ptrace(
+            GET_SYSCALL_INFO as _,
+            tid as libc::pid_t,
+            size_of::<Info>(),
+            &raw mut info,
+        )
+    };
     if Errno::result(size) == Err(Errno::EIO) {
         emit(&Record::WithoutCalls);
-        emit(&Record::Warning("no system calls: reading them with ptrace needs Linux 5.3"));
+        emit(&Record::Warning(
+            "no system calls: reading them with ptrace needs Linux 5.3",
+        ));
     }
     match info.op {
         ENTRY | SECCOMP => {
-            let (number, [first, second, third, ..]) = (info.number_or_result as i32, info.arguments);
+            let number = info.number_or_result as i32;
+            let [first, second, third, ..] = info.arguments;
             *call = Some(Call { number });
             let is_32_bit = info.architecture & IS_64_BIT == 0;
-            let name = crate::record::architecture()
-                .and_then(|native| if is_32_bit { native.of_32_bits() } else { native }.syscall_name(number.into()));
+            let name = crate::record::architecture().and_then(|native| {
+                if is_32_bit {
+                    native.of_32_bits()
+                } else {
+                    native
+                }
+                .syscall_name(number.into())
+            });
             let shape = name.map(CallShape::of).unwrap_or_default();
             // Asking each time is right whatever calls were skipped, and costs little beside a stop.
-            if let Some(fd) = shape.fd.map(|index| info.arguments[index] as i32).or(shape.path.map(|_| libc::AT_FDCWD))
+            if let Some(fd) = shape
+                .fd
+                .map(|index| info.arguments[index] as i32)
+                .or(shape.path.map(|_| libc::AT_FDCWD))
                 && let Some(file) = procfs::file_of(tid, fd)
             {
-                emit(&Record::Descriptor { pid, fd, file: &file });
+                emit(&Record::Descriptor {
+                    pid,
+                    fd,
+                    file: &file,
+                });
             }
-            emit(&Record::Enter { tid, number, arguments: [first, second, third] });
-            if let Some(path) = shape.path.and_then(|index| read_text(tid, info.arguments[index] as usize)) {
+            emit(&Record::Enter {
+                tid,
+                number,
+                arguments: [first, second, third],
+            });
+            if let Some(path) = shape
+                .path
+                .and_then(|index| read_text(tid, info.arguments[index] as usize))
+            {
                 emit(&Record::Path { tid, path: &path });
             }
         }
         EXIT => {
             if let Some(Call { number }) = call.take() {
-                emit(&Record::Return { tid, number, result: info.number_or_result });
+                emit(&Record::Return {
+                    tid,
+                    number,
+                    result: info.number_or_result,
+                });
             }
         }
         _ => {}
@@ -73,8 +107,21 @@ fn read_text(tid: u32, address: usize) -> Option<String> {
     let mut bytes = [0; CHUNK_BYTES];
     // In two parts, since the text may end just before a page that is not mapped.
     let first_bytes = CHUNK_BYTES - address % CHUNK_BYTES;
-    let parts = [(address, first_bytes), (address.wrapping_add(first_bytes), CHUNK_BYTES - first_bytes)];
+    let parts = [
+        (address, first_bytes),
+        (address.wrapping_add(first_bytes), CHUNK_BYTES - first_bytes),
+    ];
     let parts = parts.map(|(base, len)| RemoteIoVec { base, len });
-    let length = process_vm_readv(Pid::from_raw(tid as i32), &mut [IoSliceMut::new(&mut bytes)], &parts).ok()?;
-    Some(std::ffi::CStr::from_bytes_until_nul(&bytes[..length]).ok()?.to_string_lossy().into_owned())
+    let length = process_vm_readv(
+        Pid::from_raw(tid as i32),
+        &mut [IoSliceMut::new(&mut bytes)],
+        &parts,
+    )
+    .ok()?;
+    Some(
+        std::ffi::CStr::from_bytes_until_nul(&bytes[..length])
+            .ok()?
+            .to_string_lossy()
+            .into_owned(),
+    )
 }

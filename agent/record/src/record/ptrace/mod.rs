@@ -38,7 +38,11 @@ pub struct Tracer {
 
 impl Tracer {
     /// Call this while the process has one thread. Without `reports_lives`, forks and exits are left to perf_event.
-    pub fn attach(threads: &[(u32, u32)], stepping: Stepping, reports_lives: bool) -> io::Result<Self> {
+    pub fn attach(
+        threads: &[(u32, u32)],
+        stepping: Stepping,
+        reports_lives: bool,
+    ) -> io::Result<Self> {
         let (mut reports, pipe) = io::pipe()?;
         let _ = fcntl(&pipe, FcntlArg::F_SETPIPE_SZ(1 << 20));
         let must_outlive = stepping == Stepping::Filtered;
@@ -52,7 +56,12 @@ impl Tracer {
         let mut errno = [0; 4];
         let greeting = reports.read_exact(&mut errno);
         fcntl(&reports, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
-        let tracer = Self { pid: child, reports, unread: Vec::new(), must_outlive };
+        let tracer = Self {
+            pid: child,
+            reports,
+            unread: Vec::new(),
+            must_outlive,
+        };
         match greeting.map(|()| i32::from_ne_bytes(errno))? {
             0 => Ok(tracer),
             errno => Err(io::Error::from_raw_os_error(errno)),
@@ -60,12 +69,18 @@ impl Tracer {
     }
 
     /// Logs the reports from before `horizon_ns`, and keeps the later ones. `catch_up` logs other events up to a time.
-    pub fn drain(&mut self, horizon_ns: i64, log: &mut Log, mut catch_up: impl FnMut(i64, &mut Log)) {
+    pub fn drain(
+        &mut self,
+        horizon_ns: i64,
+        log: &mut Log,
+        mut catch_up: impl FnMut(i64, &mut Log),
+    ) {
         // It fails once the pipe is empty.
         let _ = (&self.reports).take(4 << 20).read_to_end(&mut self.unread);
         let mut rest = self.unread.as_slice();
         while let Some((length, after)) = rest.split_first_chunk()
-            && let Some((frame, after)) = after.split_at_checked(u32::from_ne_bytes(*length) as usize)
+            && let Some((frame, after)) =
+                after.split_at_checked(u32::from_ne_bytes(*length) as usize)
             && let Some((ts_ns, entries)) = frame.split_first_chunk()
             && i64::from_ne_bytes(*ts_ns) <= horizon_ns
         {

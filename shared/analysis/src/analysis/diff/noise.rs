@@ -16,17 +16,25 @@ impl Side {
         let runs = values.len() as f64;
         let mean = values.iter().sum::<f64>() / runs;
         let squares: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
-        (runs > 0.0).then(|| Self { mean, deviation: (runs > 1.0).then(|| (squares / (runs - 1.0)).sqrt()), runs })
+        (runs > 0.0).then(|| Self {
+            mean,
+            deviation: (runs > 1.0).then(|| (squares / (runs - 1.0)).sqrt()),
+            runs,
+        })
     }
 
     /// `None` unless both sides have several runs.
     pub fn is_within_noise_of(self, other: Self) -> Option<bool> {
-        let (own, others) = (self.deviation?.powi(2) / self.runs, other.deviation?.powi(2) / other.runs);
+        let own = self.deviation?.powi(2) / self.runs;
+        let others = other.deviation?.powi(2) / other.runs;
         if own + others == 0.0 {
             return Some(self.mean == other.mean);
         }
-        let freedom = (own + others).powi(2) / (own.powi(2) / (self.runs - 1.0) + others.powi(2) / (other.runs - 1.0));
-        let tabled = CRITICAL_T.get((freedom.round() as usize).saturating_sub(1)).copied();
+        let freedom = (own + others).powi(2)
+            / (own.powi(2) / (self.runs - 1.0) + others.powi(2) / (other.runs - 1.0));
+        let tabled = CRITICAL_T
+            .get((freedom.round() as usize).saturating_sub(1))
+            .copied();
         let critical = tabled.unwrap_or(1.96 + 2.4 / freedom + 3.0 / freedom.powi(2));
         Some((self.mean - other.mean).abs() <= critical * (own + others).sqrt())
     }

@@ -4,7 +4,9 @@ use crate::table::{Cell, Table};
 use crate::testing::import_bytes;
 
 fn run(log: impl Into<Vec<u8>>) -> Run {
-    Job::new(Query::new(&import_bytes(log)), Run::measure).finish().unwrap()
+    Job::new(Query::new(&import_bytes(log)), Run::measure)
+        .finish()
+        .unwrap()
 }
 
 fn syncing(milliseconds: u32) -> Run {
@@ -14,9 +16,11 @@ fn syncing(milliseconds: u32) -> Run {
 /// `make` waits for two compilers, and an assembler whose input has a temporary name.
 fn build(pid: u32, slow_ms: u32) -> Run {
     let mut log = format!("{pid} 1.000000 execve(\"/bin/make\", [\"make\"], 0x1) = 0 <0.000000>\n");
-    for (child, program, file, ms) in
-        [(1, "cc", "a.c", 100), (2, "cc", "b.c", slow_ms), (3, "as", &format!("tmp{pid}"), 5)]
-    {
+    for (child, program, file, ms) in [
+        (1, "cc", "a.c", 100),
+        (2, "cc", "b.c", slow_ms),
+        (3, "as", &format!("tmp{pid}"), 5),
+    ] {
         let child = pid + child;
         log += &format!(
             "{pid} 1.000000 fork() = {child} <0.000000>\n\
@@ -24,7 +28,8 @@ fn build(pid: u32, slow_ms: u32) -> Run {
              {child} 1.000000 fsync(1) = 0 <0.{ms:03}000>\n"
         );
     }
-    let (driver, compiler) = (pid + 1, pid + 4);
+    let driver = pid + 1;
+    let compiler = pid + 4;
     log += &format!(
         "{driver} 1.100000 fork() = {compiler} <0.000000>\n\
          {compiler} 1.100000 execve(\"/bin/cc1\", [\"cc1\", \"tmp{pid}\"], 0x1) = 0 <0.000000>\n"
@@ -33,7 +38,9 @@ fn build(pid: u32, slow_ms: u32) -> Run {
 }
 
 fn find(table: &Table, name: &str, metric: &str) -> usize {
-    let is_it = |&row: &usize| *table.cell(row, "name") == name.into() && *table.cell(row, "metric") == metric.into();
+    let is_it = |&row: &usize| {
+        *table.cell(row, "name") == name.into() && *table.cell(row, "metric") == metric.into()
+    };
     (0..table.rows.len()).find(is_it).unwrap()
 }
 
@@ -43,9 +50,15 @@ fn tasks_match_by_place_and_command_line_and_the_cause_comes_before_those_who_wa
 
     let slow = find(&table, "make > cc b.c", "syscall_ns");
     assert_eq!([find(&table, "fsync", "total_ns"), slow], [0, 1]);
-    assert_eq!([table.cell(slow, "change"), table.cell(slow, "relative")], [&60_000_000.into(), &0.3.into()]);
+    assert_eq!(
+        [table.cell(slow, "change"), table.cell(slow, "relative")],
+        [&60_000_000.into(), &0.3.into()]
+    );
     for same in ["make > cc a.c", "make > cc a.c > cc1", "make > as"] {
-        assert_eq!(table.cell(find(&table, same, "syscall_ns"), "change"), &0.into());
+        assert_eq!(
+            table.cell(find(&table, same, "syscall_ns"), "change"),
+            &0.into()
+        );
     }
 }
 
@@ -53,18 +66,34 @@ fn tasks_match_by_place_and_command_line_and_the_cause_comes_before_those_who_wa
 fn a_call_that_was_not_made_is_0_and_a_time_that_was_not_measured_is_unknown() {
     let table = Diff::new(&[run("getpid() = 1\n")], &[syncing(5)]).table();
 
-    assert_eq!(table.cell(find(&table, "sync", "calls"), "before"), &0.into());
-    assert_eq!(table.cell(find(&table, "sync", "total_ns"), "before"), &Cell::Empty);
+    assert_eq!(
+        table.cell(find(&table, "sync", "calls"), "before"),
+        &0.into()
+    );
+    assert_eq!(
+        table.cell(find(&table, "sync", "total_ns"), "before"),
+        &Cell::Empty
+    );
 }
 
 #[test]
 fn a_gate_is_on_wall_time_or_a_named_metric_and_fails_if_that_is_missing() {
     let diff = Diff::new(&[syncing(100)], &[syncing(130)]);
-    let breaches = |gate: &str| diff.breaches(&gate.parse().unwrap()).map(|breaches| breaches.len()).ok();
+    let breaches = |gate: &str| {
+        diff.breaches(&gate.parse().unwrap())
+            .map(|breaches| breaches.len())
+            .ok()
+    };
 
-    assert_eq!(["10%", "30%", "sync=29%", "sync:calls=0%", "syscall=5%"].map(breaches), [1, 0, 1, 0, 1].map(Some));
+    assert_eq!(
+        ["10%", "30%", "sync=29%", "sync:calls=0%", "syscall=5%"].map(breaches),
+        [1, 0, 1, 0, 1].map(Some)
+    );
     assert_eq!(breaches("synk=10%"), None);
-    assert_eq!(diff.headline().unwrap(), "Wall time went from 100 ms to 130 ms (+30.0%).");
+    assert_eq!(
+        diff.headline().unwrap(),
+        "Wall time went from 100 ms to 130 ms (+30.0%)."
+    );
 }
 
 #[test]
@@ -74,20 +103,36 @@ fn a_change_within_the_spread_of_the_runs_passes_the_gate() {
         let [before, after] = [0, shift].map(|shift| [90, 100, 110].map(|ms| syncing(ms + shift)));
 
         let diff = Diff::new(&before, &after);
-        assert_eq!(diff.breaches(&"10%".parse().unwrap()).unwrap().len(), breaches);
+        assert_eq!(
+            diff.breaches(&"10%".parse().unwrap()).unwrap().len(),
+            breaches
+        );
         let table = diff.table();
-        assert_eq!(table.cell(find(&table, "sync", "total_ns"), "after_stddev"), &10_000_000.into());
+        assert_eq!(
+            table.cell(find(&table, "sync", "total_ns"), "after_stddev"),
+            &10_000_000.into()
+        );
     }
 }
 
 #[test]
 fn schedstat_fields_match_by_name_across_versions() {
     let snapshot = |version, first: &str| {
-        run(format!("version {version}\ntimestamp 1\ncpu0 0 0 0 0 0 0 0 0 0\ndomain0 3 {first}{}\n", " 0".repeat(27)))
+        run(format!(
+            "version {version}\ntimestamp 1\ncpu0 0 0 0 0 0 0 0 0 0\ndomain0 3 {first}{}\n",
+            " 0".repeat(27)
+        ))
     };
 
-    let table = Diff::new(&[snapshot(15, "5 0 0 0 0 0 0 0 7")], &[snapshot(16, "7 0 0 0 0 0 0 0 6")]).table();
-    let changes =
-        ["idle_count", "busy_count"].map(|metric| table.cell(find(&table, "domain0", metric), "change").as_i64());
+    let table = Diff::new(
+        &[snapshot(15, "5 0 0 0 0 0 0 0 7")],
+        &[snapshot(16, "7 0 0 0 0 0 0 0 6")],
+    )
+    .table();
+    let changes = ["idle_count", "busy_count"].map(|metric| {
+        table
+            .cell(find(&table, "domain0", metric), "change")
+            .as_i64()
+    });
     assert_eq!(changes, [Some(1), Some(0)]);
 }

@@ -27,11 +27,18 @@ pub struct Key {
 impl Key {
     pub fn plain(text: &str) -> Self {
         let (start, stop) = text.split_once('=').unwrap_or((text, text));
-        Self { fields: [start.to_owned(), stop.to_owned()], ..Self::default() }
+        Self {
+            fields: [start.to_owned(), stop.to_owned()],
+            ..Self::default()
+        }
     }
 
     pub fn ranked(text: &str, must_rank: bool) -> Self {
-        Self { values: Some(Default::default()), must_rank, ..Self::plain(text) }
+        Self {
+            values: Some(Default::default()),
+            must_rank,
+            ..Self::plain(text)
+        }
     }
 
     pub fn is_ranked(&self) -> bool {
@@ -40,12 +47,19 @@ impl Key {
 
     pub fn survey(&mut self, side: Side, event: &Event) {
         if let Some(values) = &mut self.values {
-            values[side as usize].extend(event.field(&self.fields[side as usize]).and_then(|value| value.as_i128()));
+            values[side as usize].extend(
+                event
+                    .field(&self.fields[side as usize])
+                    .and_then(|value| value.as_i128()),
+            );
         }
     }
 
     pub fn end_survey(&mut self) -> Result<()> {
-        let Some([starts, stops]) = self.values.take().filter(|[starts, stops]| starts != stops) else { return Ok(()) };
+        let Some([starts, stops]) = self.values.take().filter(|[starts, stops]| starts != stops)
+        else {
+            return Ok(());
+        };
         if starts.len() == stops.len() {
             self.start_of_stop = stops.into_iter().zip(starts).collect();
         } else if self.must_rank || !(stops.is_subset(&starts) || starts.is_subset(&stops)) {
@@ -62,11 +76,15 @@ impl Key {
 
     /// Appends `field=value `, which is the same for both sides of a pair. `None` if the event lacks the field.
     pub fn write(&mut self, side: Side, event: &Event, out: &mut String) -> Option<()> {
-        let (value, field) = (event.field(&self.fields[side as usize]), &self.fields[0]);
+        let value = event.field(&self.fields[side as usize]);
+        let field = &self.fields[0];
         self.missing[side as usize] += u64::from(value.is_none());
         match (value.as_ref()?.as_i128(), value?) {
             (Some(integer), _) => {
-                let moved = self.start_of_stop.get(&integer).filter(|_| side == Side::Stop);
+                let moved = self
+                    .start_of_stop
+                    .get(&integer)
+                    .filter(|_| side == Side::Stop);
                 write!(out, "{field}={} ", moved.unwrap_or(&integer))
             }
             (_, Value::Text(text)) if text.contains([' ', '"']) => write!(out, "{field}={text:?} "),
@@ -76,15 +94,32 @@ impl Key {
     }
 
     pub fn notes(&self) -> impl Iterator<Item = String> {
-        let missing =
-            self.fields.iter().zip(self.missing).zip(["starts", "stops"]).filter(|((_, count), _)| *count > 0);
-        let missing = missing
-            .map(|((field, count), side)| format!("{count} {side} have no field {field:?}, and count as unmatched"));
-        let ranks: Vec<_> =
-            self.start_of_stop.iter().take(8).map(|(stop, start)| format!("{start} → {stop}")).collect();
-        let more = if self.start_of_stop.len() > ranks.len() { ", …" } else { "" };
-        missing.chain(
-            (!ranks.is_empty()).then(|| format!("{:?} is paired by rank: {}{more}", self.fields[0], ranks.join(", "))),
-        )
+        let missing = self
+            .fields
+            .iter()
+            .zip(self.missing)
+            .zip(["starts", "stops"])
+            .filter(|((_, count), _)| *count > 0);
+        let missing = missing.map(|((field, count), side)| {
+            format!("{count} {side} have no field {field:?}, and count as unmatched")
+        });
+        let ranks: Vec<_> = self
+            .start_of_stop
+            .iter()
+            .take(8)
+            .map(|(stop, start)| format!("{start} → {stop}"))
+            .collect();
+        let more = if self.start_of_stop.len() > ranks.len() {
+            ", …"
+        } else {
+            ""
+        };
+        missing.chain((!ranks.is_empty()).then(|| {
+            format!(
+                "{:?} is paired by rank: {}{more}",
+                self.fields[0],
+                ranks.join(", ")
+            )
+        }))
     }
 }

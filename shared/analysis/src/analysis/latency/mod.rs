@@ -16,7 +16,8 @@ use crate::table::{Table, Unit};
 use crate::time::Span;
 use crate::{Error, Result, cells};
 
-const NEEDS_EVENTS: &str = "name the two events with --start and --stop, and what ties them together with --key";
+const NEEDS_EVENTS: &str =
+    "name the two events with --start and --stop, and what ties them together with --key";
 
 pub const ANALYSIS: Analysis = Analysis {
     name: "latency",
@@ -26,42 +27,61 @@ pub const ANALYSIS: Analysis = Analysis {
         Setting {
             name: "start",
             help: "The event that starts the clock; * is any text [default: FutureSDR's tx]",
-            kind: SettingKind::Text { placeholder: "EVENT" },
+            kind: SettingKind::Text {
+                placeholder: "EVENT",
+            },
         },
         Setting {
             name: "stop",
             help: "The event that stops it [default: FutureSDR's rx]",
-            kind: SettingKind::Text { placeholder: "EVENT" },
+            kind: SettingKind::Text {
+                placeholder: "EVENT",
+            },
         },
         Setting {
             name: "key",
             help: "Fields that are equal in both, with commas between them; A=B joins the start's A with the stop's B",
-            kind: SettingKind::List { placeholder: "FIELD" },
+            kind: SettingKind::List {
+                placeholder: "FIELD",
+            },
         },
         Setting {
             name: "rank",
             help: "A key whose values differ at the two ends: the k-th smallest at one goes with the k-th at the other",
-            kind: SettingKind::List { placeholder: "FIELD" },
+            kind: SettingKind::List {
+                placeholder: "FIELD",
+            },
         },
         Setting {
             name: "repeats",
             help: "When a key starts again before it stops: keep only the latest start, or pair as a queue or a stack",
             kind: SettingKind::Choice(&["latest", "queue", "stack"]),
         },
-        Setting { name: "pairs", help: "One row for each pair", kind: SettingKind::Switch },
+        Setting {
+            name: "pairs",
+            help: "One row for each pair",
+            kind: SettingKind::Switch,
+        },
     ],
     applies: |catalog| catalog.span.is_some() && catalog.has(TrackKind::Instants),
     answer: |query| Box::pin(answer(query)),
 };
 
 async fn answer(query: Query) -> Result<Table> {
-    let (mut latency, catalog) = (Latency::new(&query.settings)?, query.catalog());
-    let tids: Option<rustc_hash::FxHashSet<_>> =
-        query.tasks.as_ref().map(|tasks| tasks.iter().filter_map(|&task| catalog.task(task)?.tid).collect());
+    let mut latency = Latency::new(&query.settings)?;
+    let catalog = query.catalog();
+    let tids: Option<rustc_hash::FxHashSet<_>> = query.tasks.as_ref().map(|tasks| {
+        tasks
+            .iter()
+            .filter_map(|&task| catalog.task(task)?.tid)
+            .collect()
+    });
     while latency.next_pass()? {
         let mut events = event::from_tracks(query.trace.clone())?;
         while let Some(event) = events.next_event()? {
-            let is_selected = tids.as_ref().is_none_or(|tids| event.tid.is_some_and(|tid| tids.contains(&tid)));
+            let is_selected = tids
+                .as_ref()
+                .is_none_or(|tids| event.tid.is_some_and(|tid| tids.contains(&tid)));
             if is_selected && event.ts_ns.is_none_or(|ts_ns| query.span.contains(ts_ns)) {
                 latency.add(&event);
             }
@@ -118,21 +138,30 @@ impl Latency {
                 .filter(move |(known, value)| known == name && !value.is_empty())
                 .map(|(_, value)| value.as_str())
         };
-        let list = |name| values(name).flat_map(|value| value.split(',')).map(str::trim).collect::<Vec<_>>();
+        let list = |name| {
+            values(name)
+                .flat_map(|value| value.split(','))
+                .map(str::trim)
+                .collect::<Vec<_>>()
+        };
         let (names, is_default) = match (values("start").next_back(), values("stop").next_back()) {
             (Some(start), Some(stop)) => ([start, stop], false),
             (None, None) => (["tx", "rx"], true),
             _ => return Err(Error::Usage(NEEDS_EVENTS.to_owned())),
         };
         let is_futuresdr = names.map(|name| name.rsplit(':').next()) == [Some("tx"), Some("rx")];
-        let fields =
-            Some(list("key")).filter(|keys| !(is_default && keys.is_empty())).unwrap_or(vec!["block", "samples"]);
+        let fields = Some(list("key"))
+            .filter(|keys| !(is_default && keys.is_empty()))
+            .unwrap_or(vec!["block", "samples"]);
         let ranked = list("rank");
         let plain = fields.into_iter().filter(|field| !ranked.contains(field));
-        let keys = ranked.iter().map(|field| Key::ranked(field, true)).chain(plain.map(|field| match field {
-            "block" if is_futuresdr => Key::ranked(field, false),
-            _ => Key::plain(field),
-        }));
+        let keys = ranked
+            .iter()
+            .map(|field| Key::ranked(field, true))
+            .chain(plain.map(|field| match field {
+                "block" if is_futuresdr => Key::ranked(field, false),
+                _ => Key::plain(field),
+            }));
         Ok(Self {
             names: names.map(str::to_owned),
             patterns: names.map(NamePattern::from),
@@ -148,7 +177,10 @@ impl Latency {
             open: FxHashMap::default(),
             latencies_ns: Vec::new(),
             slowest: None,
-            pairs: settings.iter().any(|(name, _)| name == "pairs").then(Vec::new),
+            pairs: settings
+                .iter()
+                .any(|(name, _)| name == "pairs")
+                .then(Vec::new),
             seen: [0; 2],
             replaced: 0,
             untimed: 0,
@@ -158,7 +190,11 @@ impl Latency {
     pub fn next_pass(&mut self) -> Result<bool> {
         self.is_surveying = match self.is_surveying {
             None => Some(self.keys.iter().any(Key::is_ranked)),
-            Some(true) => self.keys.iter_mut().try_for_each(Key::end_survey).map(|()| Some(false))?,
+            Some(true) => self
+                .keys
+                .iter_mut()
+                .try_for_each(Key::end_survey)
+                .map(|()| Some(false))?,
             Some(false) => return Ok(false),
         };
         Ok(true)
@@ -175,14 +211,22 @@ impl Latency {
 
     fn add_side(&mut self, side: Side, event: &Event) -> Option<()> {
         if self.is_surveying == Some(true) {
-            self.keys.iter_mut().for_each(|key| key.survey(side, event));
+            for key in self.keys.iter_mut() {
+                key.survey(side, event);
+            }
             return None;
         }
         self.seen[side as usize] += 1;
         self.untimed += u64::from(event.ts_ns.is_none());
-        let point = Point { ts_ns: event.ts_ns?, tid: event.tid, cpu: event.cpu };
+        let point = Point {
+            ts_ns: event.ts_ns?,
+            tid: event.tid,
+            cpu: event.cpu,
+        };
         self.key_text.clear();
-        self.keys.iter_mut().try_for_each(|key| key.write(side, event, &mut self.key_text))?;
+        self.keys
+            .iter_mut()
+            .try_for_each(|key| key.write(side, event, &mut self.key_text))?;
         if side == Side::Start {
             let starts = self.open.entry(self.key_text.as_str().into()).or_default();
             if self.repeats == Repeats::Latest && starts.pop_back().is_some() {
@@ -192,10 +236,17 @@ impl Latency {
             return Some(());
         }
         let (key, mut starts) = self.open.remove_entry(self.key_text.as_str())?;
-        let start = if self.repeats == Repeats::Queue { starts.pop_front() } else { starts.pop_back() }?;
+        let start = if self.repeats == Repeats::Queue {
+            starts.pop_front()
+        } else {
+            starts.pop_back()
+        }?;
         let span = Span::new(start.ts_ns, point.ts_ns);
         self.latencies_ns.push(span.duration_ns());
-        self.slowest = self.slowest.filter(|slowest| slowest.duration_ns() >= span.duration_ns()).or(Some(span));
+        self.slowest = self
+            .slowest
+            .filter(|slowest| slowest.duration_ns() >= span.duration_ns())
+            .or(Some(span));
         if let Some(pairs) = &mut self.pairs {
             pairs.push((key.clone(), start, point));
         }
@@ -210,12 +261,23 @@ impl Latency {
             return Err(Error::Usage(NEEDS_EVENTS.to_owned()));
         }
         if self.untimed > 0 && self.latencies_ns.is_empty() {
-            return Err(Error::Unanswerable("these events have no times, so they have no latency".to_owned()));
+            return Err(Error::Unanswerable(
+                "these events have no times, so they have no latency".to_owned(),
+            ));
         }
         let name = self.names.join(" → ");
-        let mut table = self.pairs_table(&name).unwrap_or_else(|| self.summary(&name));
-        for (pattern, _) in self.names.iter().zip(self.seen).filter(|&(_, seen)| seen == 0) {
-            table.notes.push(format!("no event is named {pattern:?}; `agent events` lists them"));
+        let mut table = self
+            .pairs_table(&name)
+            .unwrap_or_else(|| self.summary(&name));
+        for (pattern, _) in self
+            .names
+            .iter()
+            .zip(self.seen)
+            .filter(|&(_, seen)| seen == 0)
+        {
+            table.notes.push(format!(
+                "no event is named {pattern:?}; `agent events` lists them"
+            ));
         }
         table.notes.extend(self.keys.iter().flat_map(Key::notes));
         if self.replaced > 0 {
@@ -229,34 +291,66 @@ impl Latency {
     }
 
     fn summary(&mut self, name: &str) -> Table {
-        let mut columns = vec![("name", Unit::Text), ("count", Unit::Count), ("unmatched", Unit::Count)];
-        let times = ["total_ns", "min_ns", "p50_ns", "p95_ns", "p99_ns", "max_ns", "mean_ns", "p5_ns"];
+        let mut columns = vec![
+            ("name", Unit::Text),
+            ("count", Unit::Count),
+            ("unmatched", Unit::Count),
+        ];
+        let times = [
+            "total_ns", "min_ns", "p50_ns", "p95_ns", "p99_ns", "max_ns", "mean_ns", "p5_ns",
+        ];
         columns.extend(times.map(|column| (column, Unit::Duration)));
         let details = ["p5_ns", "unmatched_starts", "unmatched_stops"];
         columns.extend(details[1..].iter().map(|&column| (column, Unit::Count)));
         let mut table = Table::new(&columns).with_details(&details);
 
         self.latencies_ns.sort_unstable();
-        let (sorted, count) = (&self.latencies_ns, self.latencies_ns.len() as u64);
-        let [min, p5, p50, p95, p99, max] = [0, 5, 50, 95, 99, 100]
-            .map(|percent| sorted.get((count * percent).div_ceil(100).max(1) as usize - 1).copied());
+        let sorted = &self.latencies_ns;
+        let count = self.latencies_ns.len() as u64;
+        let [min, p5, p50, p95, p99, max] = [0, 5, 50, 95, 99, 100].map(|percent| {
+            sorted
+                .get((count * percent).div_ceil(100).max(1) as usize - 1)
+                .copied()
+        });
         let total = sorted.iter().copied().reduce(i64::saturating_add);
-        let (mean, [starts, stops]) = (total.map(|total| total / count as i64), self.seen.map(|seen| seen - count));
-        table.push(cells![name, count, starts + stops, total, min, p50, p95, p99, max, mean, p5, starts, stops]).span =
-            self.slowest;
+        let mean = total.map(|total| total / count as i64);
+        let [starts, stops] = self.seen.map(|seen| seen - count);
+        table
+            .push(cells![
+                name,
+                count,
+                starts + stops,
+                total,
+                min,
+                p50,
+                p95,
+                p99,
+                max,
+                mean,
+                p5,
+                starts,
+                stops
+            ])
+            .span = self.slowest;
         table
     }
 
     fn pairs_table(&mut self, name: &str) -> Option<Table> {
         let mut pairs = self.pairs.take()?;
         pairs.order_by_key(|(_, start, _)| start.ts_ns);
-        let mut columns = vec![("name", Unit::Text), ("start_ns", Unit::Time), ("stop_ns", Unit::Time)];
+        let mut columns = vec![
+            ("name", Unit::Text),
+            ("start_ns", Unit::Time),
+            ("stop_ns", Unit::Time),
+        ];
         columns.extend([("latency_ns", Unit::Duration), ("key", Unit::Text)]);
-        columns.extend(["start_tid", "stop_tid", "start_cpu", "stop_cpu"].map(|column| (column, Unit::Id)));
+        columns.extend(
+            ["start_tid", "stop_tid", "start_cpu", "stop_cpu"].map(|column| (column, Unit::Id)),
+        );
         let mut table = Table::new(&columns).with_details(&["name"]);
         for (key, start, stop) in pairs {
-            let (span, [from, to]) =
-                (Span::new(start.ts_ns, stop.ts_ns), [start, stop].map(|point| point.cpu.map(i64::from)));
+            let span = Span::new(start.ts_ns, stop.ts_ns);
+            let [from, to] = [start, stop].map(|point| point.cpu.map(i64::from));
             let cells = cells![
                 name,
                 start.ts_ns,

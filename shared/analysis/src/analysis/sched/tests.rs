@@ -23,15 +23,31 @@ fn a_cpu_has_its_busy_time_and_top_tasks() {
     let cpus = answer(Query::new(&two_tasks()).with("cpus", "0-1"), "sched");
 
     assert_eq!(cpus.rows.len(), 2);
-    assert_eq!(ints(&cpus, ("cpu", 1), ["busy_ns", "idle_ns", "unseen_ns"]), [30, 70, 0].map(Some));
-    assert_eq!([cpus.cell(1, "busy_share"), cpus.cell(0, "top_tasks")], [&0.3.into(), &"first [1] 100 ns".into()]);
+    assert_eq!(
+        ints(&cpus, ("cpu", 1), ["busy_ns", "idle_ns", "unseen_ns"]),
+        [30, 70, 0].map(Some)
+    );
+    assert_eq!(
+        [cpus.cell(1, "busy_share"), cpus.cell(0, "top_tasks")],
+        [&0.3.into(), &"first [1] 100 ns".into()]
+    );
 }
 
 #[test]
 fn a_wakeup_names_its_waker_and_belongs_to_the_cpu_where_the_task_then_ran() {
-    let wakers = |cpus| answer(Query::new(&two_tasks()).with("by", "waker").with("cpus", cpus), "sched");
+    let wakers = |cpus| {
+        answer(
+            Query::new(&two_tasks())
+                .with("by", "waker")
+                .with("cpus", cpus),
+            "sched",
+        )
+    };
 
-    assert_eq!(ints(&wakers("2"), ("waker", "first"), ["tid", "wakeups"]), [2, 1].map(Some));
+    assert_eq!(
+        ints(&wakers("2"), ("waker", "first"), ["tid", "wakeups"]),
+        [2, 1].map(Some)
+    );
     assert_eq!(wakers("0,1").rows, []);
 }
 
@@ -39,6 +55,13 @@ fn a_wakeup_names_its_waker_and_belongs_to_the_cpu_where_the_task_then_ran() {
 fn a_migration_has_both_its_cpus() {
     let migrations = answer(Query::new(&two_tasks()).with("by", "migration"), "sched");
 
-    assert_eq!(ints(&migrations, ("tid", 2), ["from_cpu", "to_cpu", "migrations"]), [1, 2, 1].map(Some));
+    assert_eq!(
+        ints(
+            &migrations,
+            ("tid", 2),
+            ["from_cpu", "to_cpu", "migrations"]
+        ),
+        [1, 2, 1].map(Some)
+    );
     assert_eq!(migrations.cell(0, "on_wakeup"), &Cell::Bool(true));
 }

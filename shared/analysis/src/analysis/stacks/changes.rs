@@ -22,35 +22,54 @@ pub struct TreeChanges {
 impl TreeChanges {
     /// Functions are matched by name, since two builds of a program are often two files.
     pub fn new(before: &[CallTree], after: &[CallTree]) -> Self {
-        let (mut paths, mut selves) = (Paths::new(Vec::new()), vec![[0.0; 2]]);
+        let mut paths = Paths::new(Vec::new());
+        let mut selves = vec![[0.0; 2]];
         for (side, runs) in [before, after].into_iter().enumerate() {
             for tree in runs {
                 // What a tree left out for its lightness stays with the frame that called it.
-                let (mut placed, mut own) = (Vec::new(), Vec::from_iter(tree.nodes.iter().map(|node| node.total)));
+                let mut placed = Vec::new();
+                let mut own = Vec::from_iter(tree.nodes.iter().map(|node| node.total));
                 for node in &tree.nodes {
-                    let parent = node.parent.map_or(Paths::ROOT, |parent| placed[parent as usize]);
-                    placed.push(paths.named_child(parent, &tree.functions[node.function as usize].name));
-                    node.parent.inspect(|&parent| own[parent as usize] -= node.total);
+                    let parent = node
+                        .parent
+                        .map_or(Paths::ROOT, |parent| placed[parent as usize]);
+                    placed.push(
+                        paths.named_child(parent, &tree.functions[node.function as usize].name),
+                    );
+                    if let Some(parent) = node.parent {
+                        own[parent as usize] -= node.total;
+                    }
                 }
                 selves.resize(paths.nodes.len(), [0.0; 2]);
                 for (node, weight) in placed.into_iter().zip(own) {
                     selves[node][side] += weight as f64 / runs.len() as f64;
                 }
-                paths
-                    .notes
-                    .extend(tree.notes.iter().filter(|note| !paths.notes.contains(note)).cloned().collect::<Vec<_>>());
+                paths.notes.extend(
+                    tree.notes
+                        .iter()
+                        .filter(|note| !paths.notes.contains(note))
+                        .cloned()
+                        .collect::<Vec<_>>(),
+                );
             }
         }
         let mut totals = selves.clone();
         for index in (1..paths.nodes.len()).rev() {
-            let (node, own) = (&mut paths.nodes[index], totals[index]);
+            let node = &mut paths.nodes[index];
+            let own = totals[index];
             node.self_weight = selves[index][0].max(selves[index][1]).ceil() as i64;
             totals[node.parent] = [0, 1].map(|side| totals[node.parent][side] + own[side]);
         }
         let (tree, drawn) = lay_out(paths, MAX_NODES);
-        let [drawn_totals, selves] = [&totals, &selves].map(|all| drawn.iter().map(|&node| all[node]).collect());
+        let [drawn_totals, selves] =
+            [&totals, &selves].map(|all| drawn.iter().map(|&node| all[node]).collect());
         let unit = after.first().map_or(Unit::Count, |tree| tree.unit);
-        Self { tree: CallTree { unit, ..tree }, totals: drawn_totals, selves, all: totals[Paths::ROOT] }
+        Self {
+            tree: CallTree { unit, ..tree },
+            totals: drawn_totals,
+            selves,
+            all: totals[Paths::ROOT],
+        }
     }
 
     /// From -1 for a frame that has gone to 1 for one that is new.
@@ -61,18 +80,33 @@ impl TreeChanges {
 
     #[doc(hidden)]
     pub fn describe(&self, [before, after]: [f64; 2]) -> String {
-        let [from, to] = [before, after].map(|mean| Cell::Int(mean.round() as i64).for_people(self.tree.unit));
-        let noun = if self.tree.unit == Unit::Count { " samples" } else { "" };
-        let change = if before > 0.0 { format!("{:+.1}%", (after / before - 1.0) * 100.0) } else { "new".to_owned() };
+        let [from, to] =
+            [before, after].map(|mean| Cell::Int(mean.round() as i64).for_people(self.tree.unit));
+        let noun = if self.tree.unit == Unit::Count {
+            " samples"
+        } else {
+            ""
+        };
+        let change = if before > 0.0 {
+            format!("{:+.1}%", (after / before - 1.0) * 100.0)
+        } else {
+            "new".to_owned()
+        };
         format!("{from} to {to}{noun} ({change})")
     }
 
     /// `outer;inner BEFORE AFTER` for each stack, as `difffolded.pl` writes and `flamegraph.pl` reads.
     pub fn folded(&self) -> String {
-        let (mut stack, mut text) = (Vec::new(), String::new());
+        let mut stack = Vec::new();
+        let mut text = String::new();
         for (node, [before, after]) in self.tree.nodes.iter().zip(&self.selves) {
             stack.truncate(node.depth as usize);
-            stack.push(self.tree.functions[node.function as usize].name.replace(';', ":").replace(['\n', '\r'], " "));
+            stack.push(
+                self.tree.functions[node.function as usize]
+                    .name
+                    .replace(';', ":")
+                    .replace(['\n', '\r'], " "),
+            );
             if node.self_weight > 0 {
                 text += &format!("{} {before:.0} {after:.0}\n", stack.join(";"));
             }

@@ -33,12 +33,22 @@ impl Measure {
     pub fn all_in(catalog: &Catalog) -> Vec<Self> {
         let mut measures = Vec::new();
         for (_, track) in catalog.tracks_of_kind(TrackKind::Samples) {
-            if !measures.iter().any(|known| matches!(known, Self::Samples(event) if *event == track.name)) {
+            if !measures
+                .iter()
+                .any(|known| matches!(known, Self::Samples(event) if *event == track.name))
+            {
                 measures.push(Self::Samples(track.name.clone()));
             }
         }
-        measures.extend(catalog.has(TrackKind::OffCpuSamples).then_some(Self::OffCpu));
-        let has_slices = catalog.tracks.iter().any(|track| track.kind.holds_slices() && catalog.is_timed(track));
+        measures.extend(
+            catalog
+                .has(TrackKind::OffCpuSamples)
+                .then_some(Self::OffCpu),
+        );
+        let has_slices = catalog
+            .tracks
+            .iter()
+            .any(|track| track.kind.holds_slices() && catalog.is_timed(track));
         measures.extend(has_slices.then_some(Self::Slices));
         measures
     }
@@ -55,8 +65,12 @@ impl Measure {
 
     #[doc(hidden)]
     pub fn unit_in(&self, catalog: &Catalog) -> Unit {
-        let Self::Samples(event) = self else { return Unit::Duration };
-        let units = catalog.tracks_of_kind(TrackKind::Samples).filter(|(_, track)| track.name == *event);
+        let Self::Samples(event) = self else {
+            return Unit::Duration;
+        };
+        let units = catalog
+            .tracks_of_kind(TrackKind::Samples)
+            .filter(|(_, track)| track.name == *event);
         units
             .map(|(_, track)| track.unit)
             .find(|unit| matches!(unit, Unit::Duration | Unit::Bytes))

@@ -34,41 +34,74 @@ impl Paths {
 
     pub(super) fn new(functions: Vec<Function>) -> Self {
         let (notes, children, by_name, by_id) = Default::default();
-        Self { nodes: vec![PathNode::default()], functions, notes, children, by_name, by_id }
+        Self {
+            nodes: vec![PathNode::default()],
+            functions,
+            notes,
+            children,
+            by_name,
+            by_id,
+        }
     }
 
     /// With `by_thread`, each stack begins with the name of its thread.
     pub async fn gather(query: &Query, measure: &Measure, by_thread: bool) -> Result<Self> {
         let mut paths = Self::new(Vec::new());
         let tracks: Vec<_> = match measure {
-            Measure::Samples(event) => {
-                query.tracks(TrackKind::Samples).filter(|(_, track)| track.name == *event).collect()
-            }
+            Measure::Samples(event) => query
+                .tracks(TrackKind::Samples)
+                .filter(|(_, track)| track.name == *event)
+                .collect(),
             Measure::OffCpu => query.tracks(TrackKind::OffCpuSamples).collect(),
-            Measure::Slices => query.tracks(TrackKind::Slices).chain(query.tracks(TrackKind::AsyncSlices)).collect(),
+            Measure::Slices => query
+                .tracks(TrackKind::Slices)
+                .chain(query.tracks(TrackKind::AsyncSlices))
+                .collect(),
         };
-        let (mut known, mut unfinished) = (FxHashMap::default(), 0);
+        let mut known = FxHashMap::default();
+        let mut unfinished = 0;
         for (id, track) in tracks {
-            let root = if by_thread { paths.thread_node(query, track) } else { Self::ROOT };
+            let root = if by_thread {
+                paths.thread_node(query, track)
+            } else {
+                Self::ROOT
+            };
             match measure {
                 Measure::Slices => unfinished += paths.add_slices(query, id, track, root).await?,
-                _ => paths.add_samples(query, id, track, root, &mut known).await?,
+                _ => {
+                    paths
+                        .add_samples(query, id, track, root, &mut known)
+                        .await?
+                }
             }
         }
         if unfinished > 0 {
-            paths.notes.push(format!("slices that never end count up to the end of the trace ({unfinished})"));
+            paths.notes.push(format!(
+                "slices that never end count up to the end of the trace ({unfinished})"
+            ));
         }
         Ok(paths)
     }
 
     /// The same weights, with each stack read from its leaf to its root.
     pub async fn inverted(self, query: &Query) -> Self {
-        let mut inverted = Self { notes: self.notes, ..Self::new(self.functions) };
-        for (leaf, weighed) in self.nodes.iter().enumerate().filter(|(_, node)| node.self_weight != 0) {
-            let (mut from, mut to, mut depth) = (leaf, Self::ROOT, 0);
+        let mut inverted = Self {
+            notes: self.notes,
+            ..Self::new(self.functions)
+        };
+        for (leaf, weighed) in self
+            .nodes
+            .iter()
+            .enumerate()
+            .filter(|(_, node)| node.self_weight != 0)
+        {
+            let mut from = leaf;
+            let mut to = Self::ROOT;
+            let mut depth = 0;
             while from != Self::ROOT {
                 to = inverted.child(to, self.nodes[from].function);
-                (from, depth) = (self.nodes[from].parent, depth + 1);
+                from = self.nodes[from].parent;
+                depth = depth + 1;
             }
             inverted.add(to, weighed.self_weight);
             query.pause(depth).await;
@@ -87,18 +120,29 @@ impl Paths {
 
     /// The nodes that weigh anything, each before its children, with its depth from 0. Heavier siblings come first.
     pub fn preorder(&self, totals: &[i64]) -> Vec<(usize, u32)> {
-        let mut by_parent: Vec<usize> = (1..self.nodes.len()).filter(|&node| totals[node] > 0).collect();
+        let mut by_parent: Vec<usize> = (1..self.nodes.len())
+            .filter(|&node| totals[node] > 0)
+            .collect();
         // Lightest first, since they are taken from the end.
         by_parent.sort_unstable_by_key(|&node| {
-            let PathNode { parent, function, .. } = self.nodes[node];
-            (parent, totals[node], std::cmp::Reverse(&self.functions[function]))
+            let PathNode {
+                parent, function, ..
+            } = self.nodes[node];
+            (
+                parent,
+                totals[node],
+                std::cmp::Reverse(&self.functions[function]),
+            )
         });
         let children = |parent: usize, depth: u32| {
             let first = by_parent.partition_point(|&node| self.nodes[node].parent < parent);
-            let siblings = by_parent[first..].iter().take_while(move |&&node| self.nodes[node].parent == parent);
+            let siblings = by_parent[first..]
+                .iter()
+                .take_while(move |&&node| self.nodes[node].parent == parent);
             siblings.map(move |&node| (node, depth))
         };
-        let (mut order, mut unvisited) = (Vec::with_capacity(by_parent.len()), Vec::from_iter(children(Self::ROOT, 0)));
+        let mut order = Vec::with_capacity(by_parent.len());
+        let mut unvisited = Vec::from_iter(children(Self::ROOT, 0));
         while let Some((node, depth)) = unvisited.pop() {
             order.push((node, depth));
             unvisited.extend(children(node, depth + 1));
@@ -114,10 +158,15 @@ impl Paths {
         root: usize,
         known: &mut FxHashMap<(usize, StackId), usize>,
     ) -> Result<()> {
-        let (mut weights, is_time) = (FxHashMap::<StackId, i64>::default(), track.kind == TrackKind::OffCpuSamples);
+        let mut weights = FxHashMap::<StackId, i64>::default();
+        let is_time = track.kind == TrackKind::OffCpuSamples;
         let scan = query.scan(id, |row, _| {
             let weight = weights.entry(row.stack()).or_default();
-            *weight = weight.saturating_add(if is_time { row.dur_ns } else { row.value.max(0) });
+            *weight = weight.saturating_add(if is_time {
+                row.dur_ns
+            } else {
+                row.value.max(0)
+            });
         });
         scan.await?;
         let mut unplaced = Vec::new();
@@ -144,17 +193,31 @@ impl Paths {
     }
 
     /// Gives the number of unfinished slices.
-    async fn add_slices(&mut self, query: &Query, id: TrackId, track: &Track, root: usize) -> Result<u64> {
+    async fn add_slices(
+        &mut self,
+        query: &Query,
+        id: TrackId,
+        track: &Track,
+        root: usize,
+    ) -> Result<u64> {
         if !query.catalog().is_timed(track) {
             return Ok(0);
         }
-        let mut rows = OrderedRows::new(track.lane_ids(id).map(|lane| query.trace.rows(lane, query.span).clipped()))?;
-        let (mut latest_in_lane, mut unfinished) = (vec![root; track.lanes.len()], 0);
+        let mut rows = OrderedRows::new(
+            track
+                .lane_ids(id)
+                .map(|lane| query.trace.rows(lane, query.span).clipped()),
+        )?;
+        let mut latest_in_lane = vec![root; track.lanes.len()];
+        let mut unfinished = 0;
         while let Some((row, cursor)) = rows.next_row()? {
             let lane = cursor.id().lane.index as usize;
             let parent_lane = lane.checked_sub(1).filter(|_| track.lanes[lane].depth > 0);
             let function = self.function_by_id(query, row.name_id(), StringId::EMPTY)?;
-            latest_in_lane[lane] = self.child(parent_lane.map_or(root, |lane| latest_in_lane[lane]), function);
+            latest_in_lane[lane] = self.child(
+                parent_lane.map_or(root, |lane| latest_in_lane[lane]),
+                function,
+            );
             self.add(latest_in_lane[lane], row.self_ns().max(0));
             unfinished += u64::from(row.has(Flags::UNFINISHED));
             query.pause(1).await;
@@ -163,8 +226,15 @@ impl Paths {
     }
 
     fn thread_node(&mut self, query: &Query, track: &Track) -> usize {
-        let task = track.owner.task().and_then(|task| query.catalog().task(task));
-        let name = task.and_then(|task| task.name.clone().or(task.tid.map(|tid| format!("thread {tid}"))));
+        let task = track
+            .owner
+            .task()
+            .and_then(|task| query.catalog().task(task));
+        let name = task.and_then(|task| {
+            task.name
+                .clone()
+                .or(task.tid.map(|tid| format!("thread {tid}")))
+        });
         name.map_or(Self::ROOT, |name| self.named_child(Self::ROOT, &name))
     }
 
@@ -174,7 +244,11 @@ impl Paths {
 
     fn child(&mut self, parent: usize, function: usize) -> usize {
         *self.children.entry((parent, function)).or_insert_with(|| {
-            self.nodes.push(PathNode { parent, function, self_weight: 0 });
+            self.nodes.push(PathNode {
+                parent,
+                function,
+                self_weight: 0,
+            });
             self.nodes.len() - 1
         })
     }
@@ -194,7 +268,10 @@ impl Paths {
     }
 
     fn function(&mut self, name: &str, module: &str) -> usize {
-        let function = Function { name: name.to_owned(), module: module.to_owned() };
+        let function = Function {
+            name: name.to_owned(),
+            module: module.to_owned(),
+        };
         *self.by_name.entry(function).or_insert_with_key(|function| {
             self.functions.push(function.clone());
             self.functions.len() - 1

@@ -10,7 +10,12 @@ fn boxes(query: Query, request: TreeRequest) -> Vec<String> {
     let tree = call_tree(query, request).finish().unwrap();
     let describe = |node: &CallNode| {
         let name = &tree.functions[node.function as usize].name;
-        format!("{}{name} {}+{}", " ".repeat(node.depth as usize), node.offset, node.total)
+        format!(
+            "{}{name} {}+{}",
+            " ".repeat(node.depth as usize),
+            node.offset,
+            node.total
+        )
     };
     tree.nodes.iter().map(describe).collect()
 }
@@ -26,10 +31,23 @@ fn stack_of(trace: &mut Builder, name: &str) -> StackId {
 
 #[test]
 fn a_recursive_function_counts_once_in_a_sample() {
-    let stacks = table(&import_bytes("main;walk;walk 3\nmain;walk;visit 4\nmain;visit;walk 2\n"), "stacks");
+    let stacks = table(
+        &import_bytes("main;walk;walk 3\nmain;walk;visit 4\nmain;visit;walk 2\n"),
+        "stacks",
+    );
 
-    assert_eq!(ints(&stacks, ("name", "walk"), ["self_samples", "total_samples"]), [Some(3 + 2), Some(3 + 4 + 2)]);
-    assert_eq!(ints(&stacks, ("name", "visit"), ["self_samples", "total_samples"]), [Some(4), Some(4 + 2)]);
+    assert_eq!(
+        ints(&stacks, ("name", "walk"), ["self_samples", "total_samples"]),
+        [Some(3 + 2), Some(3 + 4 + 2)]
+    );
+    assert_eq!(
+        ints(
+            &stacks,
+            ("name", "visit"),
+            ["self_samples", "total_samples"]
+        ),
+        [Some(4), Some(4 + 2)]
+    );
 }
 
 #[test]
@@ -37,12 +55,35 @@ fn trees_go_both_ways_with_the_heaviest_first() {
     let trace = import_bytes("main;a;x 1\nmain;b;x 4\nmain;b 2\nidle 3\n");
     let tree = |request| boxes(Query::new(&trace), request);
 
-    assert_eq!(tree(request(&trace)), ["main 0+7", " b 0+6", "  x 0+4", " a 6+1", "  x 6+1", "idle 7+3"]);
     assert_eq!(
-        tree(TreeRequest { direction: Direction::BottomUp, ..request(&trace) }),
-        ["x 0+5", " b 0+4", "  main 0+4", " a 4+1", "  main 4+1", "idle 5+3", "b 8+2", " main 8+2"]
+        tree(request(&trace)),
+        [
+            "main 0+7", " b 0+6", "  x 0+4", " a 6+1", "  x 6+1", "idle 7+3"
+        ]
     );
-    assert_eq!(tree(TreeRequest { max_nodes: 3, ..request(&trace) }), ["main 0+7", " b 0+6", "  x 0+4"]);
+    assert_eq!(
+        tree(TreeRequest {
+            direction: Direction::BottomUp,
+            ..request(&trace)
+        }),
+        [
+            "x 0+5",
+            " b 0+4",
+            "  main 0+4",
+            " a 4+1",
+            "  main 4+1",
+            "idle 5+3",
+            "b 8+2",
+            " main 8+2"
+        ]
+    );
+    assert_eq!(
+        tree(TreeRequest {
+            max_nodes: 3,
+            ..request(&trace)
+        }),
+        ["main 0+7", " b 0+6", "  x 0+4"]
+    );
 }
 
 #[test]
@@ -50,7 +91,12 @@ fn nested_slices_are_clipped_to_the_range() {
     let trace = build(|trace| {
         let task = trace.task(1);
         let track = trace.task_track(task, TrackKind::Slices);
-        for (name, start_ns, dur_ns) in [("frame", 0, 100), ("draw", 10, 50), ("frame", 100, 100), ("swap", 100, 20)] {
+        for (name, start_ns, dur_ns) in [
+            ("frame", 0, 100),
+            ("draw", 10, 50),
+            ("frame", 100, 100),
+            ("swap", 100, 20),
+        ] {
             let name = trace.string(name);
             trace.slice(track, start_ns, dur_ns, name.into(), Args::NONE);
         }
@@ -58,25 +104,49 @@ fn nested_slices_are_clipped_to_the_range() {
 
     let query = Query::new(&trace).within(Span::new(30, 150));
     assert_eq!(
-        boxes(query, TreeRequest { by_thread: true, ..request(&trace) }),
-        ["thread 1 0+120", " frame 0+120", "  draw 0+30", "  swap 30+20"]
+        boxes(
+            query,
+            TreeRequest {
+                by_thread: true,
+                ..request(&trace)
+            }
+        ),
+        [
+            "thread 1 0+120",
+            " frame 0+120",
+            "  draw 0+30",
+            "  swap 30+20"
+        ]
     );
 }
 
 #[test]
 fn different_events_and_off_cpu_time_are_never_added_up() {
     let trace = build(|trace| {
-        let (task, stack) = (trace.task(1), stack_of(trace, "work"));
+        let task = trace.task(1);
+        let stack = stack_of(trace, "work");
         for (event, samples) in [("cycles", 5), ("page-faults", 70)] {
             let track = trace.track(Owner::Task(task), TrackKind::Samples, event);
             trace.sample(track, 0, stack, samples);
         }
         trace.off_cpu_sample(task, 10, 900, stack);
     });
-    let of = |name, column| ints(&answer(Query::new(&trace).with("of", name), "stacks"), ("name", "work"), [column]);
+    let of = |name, column| {
+        ints(
+            &answer(Query::new(&trace).with("of", name), "stacks"),
+            ("name", "work"),
+            [column],
+        )
+    };
 
     let first = table(&trace, "stacks");
     assert_eq!(ints(&first, ("name", "work"), ["self_samples"]), [Some(5)]);
-    assert_eq!(first.notes, ["these are the stacks of cycles; --of also takes page-faults, off-cpu"]);
-    assert_eq!([of("page-faults", "self_samples"), of("off-cpu", "self_ns")], [[Some(70)], [Some(900)]]);
+    assert_eq!(
+        first.notes,
+        ["these are the stacks of cycles; --of also takes page-faults, off-cpu"]
+    );
+    assert_eq!(
+        [of("page-faults", "self_samples"), of("off-cpu", "self_ns")],
+        [[Some(70)], [Some(900)]]
+    );
 }

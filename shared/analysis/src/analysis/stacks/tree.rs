@@ -27,7 +27,12 @@ pub struct TreeRequest {
 
 impl TreeRequest {
     pub fn new(measure: Measure) -> Self {
-        Self { measure, direction: Direction::TopDown, by_thread: false, max_nodes: 100_000 }
+        Self {
+            measure,
+            direction: Direction::TopDown,
+            by_thread: false,
+            max_nodes: 100_000,
+        }
     }
 }
 
@@ -67,8 +72,15 @@ pub struct CallTree {
 pub fn call_tree(query: Query, request: TreeRequest) -> Job<CallTree> {
     Job::new(query, |query| async move {
         let paths = Paths::gather(&query, &request.measure, request.by_thread).await?;
-        let paths = if request.direction == Direction::BottomUp { paths.inverted(&query).await } else { paths };
-        Ok(CallTree { unit: request.measure.unit_in(query.catalog()), ..lay_out(paths, request.max_nodes).0 })
+        let paths = if request.direction == Direction::BottomUp {
+            paths.inverted(&query).await
+        } else {
+            paths
+        };
+        Ok(CallTree {
+            unit: request.measure.unit_in(query.catalog()),
+            ..lay_out(paths, request.max_nodes).0
+        })
     })
 }
 
@@ -76,7 +88,10 @@ pub fn call_tree(query: Query, request: TreeRequest) -> Job<CallTree> {
 pub(super) fn lay_out(paths: Paths, max_nodes: usize) -> (CallTree, Vec<usize>) {
     let totals = paths.totals();
     let mut order = paths.preorder(&totals);
-    let mut tree = CallTree { total: totals[Paths::ROOT], ..CallTree::default() };
+    let mut tree = CallTree {
+        total: totals[Paths::ROOT],
+        ..CallTree::default()
+    };
     if order.len() > max_nodes {
         // No node outweighs its parent, and among equals the shallower stays, so none is orphaned.
         let rank = |&(node, depth): &(usize, u32)| (std::cmp::Reverse(totals[node]), depth, node);
@@ -84,7 +99,9 @@ pub(super) fn lay_out(paths: Paths, max_nodes: usize) -> (CallTree, Vec<usize>) 
         let first_dropped = *ranks.select_nth_unstable(max_nodes).1;
         order.retain(|entry| rank(entry) < first_dropped);
         let dropped = ranks.len() - order.len();
-        tree.notes.push(format!("the {dropped} lightest frames are not drawn; select less time to see them"));
+        tree.notes.push(format!(
+            "the {dropped} lightest frames are not drawn; select less time to see them"
+        ));
     }
     // By depth: the latest node's index, and where its next sibling begins.
     let mut ancestors: Vec<(u32, i64)> = Vec::new();
@@ -93,14 +110,24 @@ pub(super) fn lay_out(paths: Paths, max_nodes: usize) -> (CallTree, Vec<usize>) 
         let after_sibling = ancestors.get(depth as usize).map(|&(_, end)| end);
         ancestors.truncate(depth as usize);
         let parent = ancestors.last().map(|&(parent, _)| parent);
-        let offset = after_sibling.or(parent.map(|parent| tree.nodes[parent as usize].offset)).unwrap_or(0);
-        let (path, total) = (paths.nodes[node], totals[node]);
+        let offset = after_sibling
+            .or(parent.map(|parent| tree.nodes[parent as usize].offset))
+            .unwrap_or(0);
+        let path = paths.nodes[node];
+        let total = totals[node];
         let function = *renumbered[path.function].get_or_insert_with(|| {
             tree.functions.push(paths.functions[path.function].clone());
             tree.functions.len() as u32 - 1
         });
         ancestors.push((tree.nodes.len() as u32, offset.saturating_add(total)));
-        tree.nodes.push(CallNode { function, parent, depth, offset, total, self_weight: path.self_weight });
+        tree.nodes.push(CallNode {
+            function,
+            parent,
+            depth,
+            offset,
+            total,
+            self_weight: path.self_weight,
+        });
     }
     tree.notes.extend(paths.notes);
     (tree, order.into_iter().map(|(node, _)| node).collect())

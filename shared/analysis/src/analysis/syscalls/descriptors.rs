@@ -35,12 +35,18 @@ pub(super) struct Tables<'a> {
 
 impl<'a> Tables<'a> {
     pub fn new(catalog: &'a Catalog) -> Self {
-        Self { catalog, by_holder: FxHashMap::default(), readers: FxHashMap::default() }
+        Self {
+            catalog,
+            by_holder: FxHashMap::default(),
+            readers: FxHashMap::default(),
+        }
     }
 
     /// Whose table a task uses: that of its process, where the trace says which that is.
     pub fn holder(&self, task: TaskId) -> Owner {
-        self.catalog.process_of(Owner::Task(task)).map_or(Owner::Task(task), Owner::Process)
+        self.catalog
+            .process_of(Owner::Task(task))
+            .map_or(Owner::Task(task), Owner::Process)
     }
 
     fn holder_of_parent(&self, task: TaskId) -> Option<Owner> {
@@ -52,10 +58,18 @@ impl<'a> Tables<'a> {
         let holder = self.holder(task);
         let mut inherited = None;
         if !self.by_holder.contains_key(&holder) {
-            inherited = self.holder_of_parent(task).and_then(|parent| self.by_holder.get(&parent)).cloned();
+            inherited = self
+                .holder_of_parent(task)
+                .and_then(|parent| self.by_holder.get(&parent))
+                .cloned();
         }
-        let empty = || Descriptors { known: RedBlackTreeMap::new(), origin: holder };
-        self.by_holder.entry(holder).or_insert_with(|| inherited.unwrap_or_else(empty))
+        let empty = || Descriptors {
+            known: RedBlackTreeMap::new(),
+            origin: holder,
+        };
+        self.by_holder
+            .entry(holder)
+            .or_insert_with(|| inherited.unwrap_or_else(empty))
     }
 
     /// `None` if the holder has no table yet, or no more calls.

@@ -13,7 +13,9 @@ use super::descriptors::Tables;
 use crate::Result;
 use crate::analysis::Query;
 use crate::event::Value;
-use crate::model::{Args, Catalog, Cursor, Flags, LaneId, Owner, Row, RowId, StringId, TaskId, TrackKind};
+use crate::model::{
+    Args, Catalog, Cursor, Flags, LaneId, Owner, Row, RowId, StringId, TaskId, TrackKind,
+};
 use crate::time::Span;
 
 const CALLS_THAT_MAKE_DESCRIPTORS: &str = "socket eventfd eventfd2 epoll_create epoll_create1 timerfd_create signalfd \
@@ -46,10 +48,10 @@ enum Effect {
 impl Effect {
     fn of(call: &str) -> Self {
         match call {
-            "read" | "pread64" | "readv" | "preadv" | "preadv2" | "recv" | "recvfrom" | "recvmsg" | "splice"
-            | "copy_file_range" => Self::Moves(Transfer::Read),
-            "write" | "pwrite64" | "writev" | "pwritev" | "pwritev2" | "send" | "sendto" | "sendmsg" | "sendfile"
-            | "sendfile64" => Self::Moves(Transfer::Write),
+            "read" | "pread64" | "readv" | "preadv" | "preadv2" | "recv" | "recvfrom"
+            | "recvmsg" | "splice" | "copy_file_range" => Self::Moves(Transfer::Read),
+            "write" | "pwrite64" | "writev" | "pwritev" | "pwritev2" | "send" | "sendto"
+            | "sendmsg" | "sendfile" | "sendfile64" => Self::Moves(Transfer::Write),
             "open" | "openat" | "openat2" | "creat" | "memfd_create" => Self::Opens,
             "pipe" | "pipe2" => Self::Pipe,
             "socketpair" => Self::SocketPair,
@@ -58,7 +60,12 @@ impl Effect {
             "fcntl" | "fcntl64" => Self::Fcntl,
             "close" => Self::Closes,
             "fork" | "vfork" | "clone" | "clone3" => Self::Forks,
-            _ if CALLS_THAT_MAKE_DESCRIPTORS.split(' ').any(|known| known == call) => Self::Makes,
+            _ if CALLS_THAT_MAKE_DESCRIPTORS
+                .split(' ')
+                .any(|known| known == call) =>
+            {
+                Self::Makes
+            }
             _ => Self::None,
         }
     }
@@ -88,7 +95,10 @@ impl Files {
     fn id(&mut self, name: &str) -> u32 {
         self.ids.get(name).copied().unwrap_or_else(|| {
             self.names.push(name.into());
-            *self.ids.entry(name.into()).or_insert(self.names.len() as u32 - 1)
+            *self
+                .ids
+                .entry(name.into())
+                .or_insert(self.names.len() as u32 - 1)
         })
     }
 }
@@ -121,7 +131,9 @@ impl<'a> Arguments<'a> {
             "endpoint" => found.endpoint = Some(value),
             "cmd" | "arg1" | "args" if effect == Effect::Fcntl => {
                 found.is_dupfd = value.as_str().is_some_and(|text| text.contains("F_DUPFD"))
-                    || value.as_i64().is_some_and(|command| F_DUPFD_COMMANDS.contains(&command));
+                    || value
+                        .as_i64()
+                        .is_some_and(|command| F_DUPFD_COMMANDS.contains(&command));
             }
             _ => {}
         });
@@ -149,7 +161,8 @@ struct Replay<'a> {
 impl Replay<'_> {
     fn owned_name(&mut self, what: &str, holder: Owner) -> u32 {
         let id = self.catalog.pid_of(holder).or(self.catalog.tid_of(holder));
-        self.files.id(&id.map_or_else(|| what.to_owned(), |id| format!("{what} of process {id}")))
+        self.files
+            .id(&id.map_or_else(|| what.to_owned(), |id| format!("{what} of process {id}")))
     }
 
     fn descriptor(&mut self, task: TaskId, fd: i64) -> u32 {
@@ -169,23 +182,39 @@ impl Replay<'_> {
     fn named(&mut self, task: TaskId, args: &Arguments<'_>) -> Option<u32> {
         let fd = args.fd.filter(|&fd| fd >= 0);
         let given = text(&args.file).map(|file| self.files.id(file));
-        let Some(path) = text(&args.path) else { return given.or_else(|| Some(self.descriptor(task, fd?))) };
+        let Some(path) = text(&args.path) else {
+            return given.or_else(|| Some(self.descriptor(task, fd?)));
+        };
         if path.starts_with('/') {
             return Some(self.files.id(path));
         }
-        let folder =
-            given.or_else(|| *self.tables.of_task(task).known.get(&fd?)?).map(|folder| self.files.name(folder));
-        let path = path.strip_prefix("./").filter(|path| !path.is_empty()).unwrap_or(path);
+        let folder = given
+            .or_else(|| *self.tables.of_task(task).known.get(&fd?)?)
+            .map(|folder| self.files.name(folder));
+        let path = path
+            .strip_prefix("./")
+            .filter(|path| !path.is_empty())
+            .unwrap_or(path);
         Some(match folder.as_deref().or(text(&args.cwd)) {
             Some(folder) if path == "." => self.files.id(folder),
-            Some(folder) => self.files.id(&format!("{}/{path}", folder.trim_end_matches('/'))),
+            Some(folder) => self
+                .files
+                .id(&format!("{}/{path}", folder.trim_end_matches('/'))),
             None => self.files.id(path),
         })
     }
 
     /// Gives the file that the call counts under.
-    fn call(&mut self, task: TaskId, row: Row, (name, effect): (&str, Effect), args: Args<'_>) -> Option<u32> {
-        while let Some(&Reverse((_, holder, fd, file))) = self.returning.peek().filter(|due| due.0.0 <= row.start_ns) {
+    fn call(
+        &mut self,
+        task: TaskId,
+        row: Row,
+        (name, effect): (&str, Effect),
+        args: Args<'_>,
+    ) -> Option<u32> {
+        while let Some(&Reverse((_, holder, fd, file))) =
+            self.returning.peek().filter(|due| due.0.0 <= row.start_ns)
+        {
             self.returning.pop();
             if let Some(table) = self.tables.of_holder(holder) {
                 table.set(fd, file);
@@ -213,23 +242,45 @@ impl Replay<'_> {
             }
             Effect::Pipe | Effect::SocketPair => {
                 self.pairs += 1;
-                let what = format!("{} {}", if effect == Effect::Pipe { "pipe" } else { "socket pair" }, self.pairs);
-                file = file.or_else(|| args.pair[0].map(|_| self.owned_name(&what, self.tables.holder(task))));
+                let what = format!(
+                    "{} {}",
+                    if effect == Effect::Pipe {
+                        "pipe"
+                    } else {
+                        "socket pair"
+                    },
+                    self.pairs
+                );
+                file = file.or_else(|| {
+                    args.pair[0].map(|_| self.owned_name(&what, self.tables.holder(task)))
+                });
                 made = args.pair;
             }
             Effect::Makes => file = Some(self.files.id(&format!("[{name}]"))),
             Effect::Opens if text(&args.path).is_none() => file = None,
             _ => {}
         }
-        let makes = !matches!(effect, Effect::None | Effect::Moves(_) | Effect::Closes | Effect::Forks | Effect::Fcntl);
+        let makes = !matches!(
+            effect,
+            Effect::None | Effect::Moves(_) | Effect::Closes | Effect::Forks | Effect::Fcntl
+        );
         let result_file = text(&args.result_file).map(|file| self.files.id(file));
         if has_succeeded && (makes || args.is_dupfd || result_file.is_some()) {
             self.tables.of_task(task);
             for fd in made.into_iter().flatten() {
-                self.returning.push(Reverse((row.end_ns(), self.tables.holder(task), fd, result_file.or(file))));
+                self.returning.push(Reverse((
+                    row.end_ns(),
+                    self.tables.holder(task),
+                    fd,
+                    result_file.or(file),
+                )));
             }
         }
-        if matches!(effect, Effect::Opens | Effect::Makes) { result_file.or(file) } else { file }
+        if matches!(effect, Effect::Opens | Effect::Makes) {
+            result_file.or(file)
+        } else {
+            file
+        }
     }
 }
 
@@ -246,7 +297,10 @@ struct CallLane {
 /// Visits the selected calls that were on a file. The others are read too, since they open what those use.
 pub(super) async fn follow(query: &Query, mut visit: impl FnMut(Use)) -> Result<Files> {
     let catalog = query.catalog();
-    let children = (0..).map(TaskId).zip(&catalog.tasks).filter_map(|(id, task)| Some(((task.parent?, task.tid?), id)));
+    let children = (0..)
+        .map(TaskId)
+        .zip(&catalog.tasks)
+        .filter_map(|(id, task)| Some(((task.parent?, task.tid?), id)));
     let mut replay = Replay {
         catalog,
         files: Files::default(),
@@ -256,22 +310,40 @@ pub(super) async fn follow(query: &Query, mut visit: impl FnMut(Use)) -> Result<
         pairs: 0,
     };
 
-    let (mut lanes, mut due) = (Vec::new(), BinaryHeap::new());
+    let mut lanes = Vec::new();
+    let mut due = BinaryHeap::new();
     for (id, track) in catalog.tracks_of_kind(TrackKind::Syscalls) {
-        let Some(task) = track.owner.task() else { continue };
-        let is_selected = query.includes(task) && (catalog.is_timed(track) || query.covers_all_time());
-        let span = is_selected.then_some(if catalog.is_timed(track) { query.span } else { Span::ALL });
+        let Some(task) = track.owner.task() else {
+            continue;
+        };
+        let is_selected =
+            query.includes(task) && (catalog.is_timed(track) || query.covers_all_time());
+        let span = is_selected.then_some(if catalog.is_timed(track) {
+            query.span
+        } else {
+            Span::ALL
+        });
         for (lane_id, lane) in track.lane_ids(id).zip(&track.lanes) {
             due.push(Reverse((lane.span().start_ns, lanes.len())));
-            lanes.push(CallLane { id: lane_id, task, span, open: None });
+            lanes.push(CallLane {
+                id: lane_id,
+                task,
+                span,
+                open: None,
+            });
             replay.tables.expect_lane(task);
         }
     }
     let mut calls = FxHashMap::<StringId, (Arc<str>, Effect)>::default();
     while let Some(Reverse((_, index))) = due.pop() {
-        let CallLane { id, task, span, open } = &mut lanes[index];
-        let (rows, next) =
-            &mut **open.get_or_insert_with(|| Box::new((query.trace.rows(*id, Span::ALL).with_args(), None)));
+        let CallLane {
+            id,
+            task,
+            span,
+            open,
+        } = &mut lanes[index];
+        let (rows, next) = &mut **open
+            .get_or_insert_with(|| Box::new((query.trace.rows(*id, Span::ALL).with_args(), None)));
         if let Some(row) = *next {
             let (name, effect) = match calls.entry(row.name_id()) {
                 std::collections::hash_map::Entry::Occupied(known) => known.into_mut(),
@@ -281,11 +353,28 @@ pub(super) async fn follow(query: &Query, mut visit: impl FnMut(Use)) -> Result<
                 }
             };
             let file = replay.call(*task, row, (name, *effect), rows.args());
-            let inside = span.filter(|span| row.start_ns >= span.start_ns || row.end_ns() > span.start_ns);
-            if let Some((file, inside)) = file.zip(inside.and_then(|span| span.intersection(row.span()))) {
-                let row = Row { start_ns: inside.start_ns, dur_ns: inside.duration_ns(), ..row };
-                let transfer = if let Effect::Moves(transfer) = *effect { Some(transfer) } else { None };
-                visit(Use { file, task: *task, row, id: rows.id(), transfer });
+            let inside =
+                span.filter(|span| row.start_ns >= span.start_ns || row.end_ns() > span.start_ns);
+            if let Some((file, inside)) =
+                file.zip(inside.and_then(|span| span.intersection(row.span())))
+            {
+                let row = Row {
+                    start_ns: inside.start_ns,
+                    dur_ns: inside.duration_ns(),
+                    ..row
+                };
+                let transfer = if let Effect::Moves(transfer) = *effect {
+                    Some(transfer)
+                } else {
+                    None
+                };
+                visit(Use {
+                    file,
+                    task: *task,
+                    row,
+                    id: rows.id(),
+                    transfer,
+                });
             }
         }
         *next = rows.next_row()?;

@@ -28,10 +28,21 @@ pub const ANALYSIS: Analysis = Analysis {
             help: "What a row stands for",
             kind: SettingKind::Choice(&["call", "task", "error", "file"]),
         },
-        Setting { name: "by-task", help: "Split each row by thread", kind: SettingKind::Switch },
-        Setting { name: "histogram", help: "Split each row by duration, in powers of two", kind: SettingKind::Switch },
+        Setting {
+            name: "by-task",
+            help: "Split each row by thread",
+            kind: SettingKind::Switch,
+        },
+        Setting {
+            name: "histogram",
+            help: "Split each row by duration, in powers of two",
+            kind: SettingKind::Switch,
+        },
     ],
-    applies: |catalog| catalog.has(TrackKind::Syscalls) || catalog.table_names().any(|name| name == SYSCALL_SUMMARY),
+    applies: |catalog| {
+        catalog.has(TrackKind::Syscalls)
+            || catalog.table_names().any(|name| name == SYSCALL_SUMMARY)
+    },
     answer: |query| Box::pin(answer(query)),
 };
 
@@ -71,16 +82,35 @@ struct Groups {
 
 impl Groups {
     #[inline]
-    fn add(&mut self, name: u32, task: Option<TaskId>, row: Row, id: RowId, transfer: Option<Transfer>) {
+    fn add(
+        &mut self,
+        name: u32,
+        task: Option<TaskId>,
+        row: Row,
+        id: RowId,
+        transfer: Option<Transfer>,
+    ) {
         let has_duration = !row.has(Flags::UNFINISHED | Flags::NO_DURATION);
-        let bucket = (self.is_histogram && has_duration).then(|| (i64::BITS - row.dur_ns.leading_zeros()) as u8);
-        let group = self.all.entry(Key { name, task: task.filter(|_| self.is_by_task), bucket }).or_default();
+        let bucket = (self.is_histogram && has_duration)
+            .then(|| (i64::BITS - row.dur_ns.leading_zeros()) as u8);
+        let group = self
+            .all
+            .entry(Key {
+                name,
+                task: task.filter(|_| self.is_by_task),
+                bucket,
+            })
+            .or_default();
         if self.passes.is_first() {
             group.calls += u64::from(!row.has(Flags::UNFINISHED));
             group.never_returned += u64::from(row.has(Flags::UNFINISHED));
             group.errors += u64::from(row.has(Flags::ERROR));
             if let Some(transfer) = transfer.filter(|_| !row.has(Flags::ERROR | Flags::NO_RESULT)) {
-                let bytes = if transfer == Transfer::Read { &mut group.read_bytes } else { &mut group.written_bytes };
+                let bytes = if transfer == Transfer::Read {
+                    &mut group.read_bytes
+                } else {
+                    &mut group.written_bytes
+                };
                 *bytes = Some(bytes.unwrap_or(0).saturating_add(row.value));
             }
         }
@@ -125,7 +155,9 @@ async fn answer(query: Query) -> Result<Table> {
         }
     }
     let mut table = tabulate(&query, by, groups, &files)?;
-    if !query.catalog().has(TrackKind::Syscalls) && query.settings.iter().all(|(_, value)| value == "call") {
+    if !query.catalog().has(TrackKind::Syscalls)
+        && query.settings.iter().all(|(_, value)| value == "call")
+    {
         add_summaries(&query, &mut table)?;
     } else if !query.catalog().has(TrackKind::Syscalls) {
         table.notes.push(
@@ -134,7 +166,11 @@ async fn answer(query: Query) -> Result<Table> {
         );
     }
     let is_histogram = table.column_index("from_ns").is_some();
-    table.rank_by(if is_histogram { &[] } else { &["total_ns", "summary_ns", "calls"] });
+    table.rank_by(if is_histogram {
+        &[]
+    } else {
+        &["total_ns", "summary_ns", "calls"]
+    });
     Ok(table)
 }
 
@@ -158,8 +194,11 @@ fn tabulate(query: &Query, by: By, groups: Groups, files: &Files) -> Result<Tabl
         columns.extend([("from_ns", Unit::Duration), ("below_ns", Unit::Duration)]);
     }
     let is_wide = by == By::File || groups.is_histogram;
-    let mut table =
-        Table::new(&columns).with_details(if is_wide { &["min_ns", "p99_ns", "never_returned"] } else { &[] });
+    let mut table = Table::new(&columns).with_details(if is_wide {
+        &["min_ns", "p99_ns", "never_returned"]
+    } else {
+        &[]
+    });
     for (key, mut group) in BTreeMap::from_iter(groups.all) {
         let task = key.task.and_then(|task| query.catalog().task(task));
         let name: Option<Arc<str>> = match by {
@@ -169,21 +208,38 @@ fn tabulate(query: &Query, by: By, groups: Groups, files: &Files) -> Result<Tabl
         };
         let spread = &mut group.durations;
         let [p50_ns, _, p99_ns] = spread.p50_p95_p99_ns();
-        let mut cells = cells![name, group.calls, group.errors, spread.total_ns(), spread.min_ns(), p50_ns, p99_ns];
+        let mut cells = cells![
+            name,
+            group.calls,
+            group.errors,
+            spread.total_ns(),
+            spread.min_ns(),
+            p50_ns,
+            p99_ns
+        ];
         cells.extend(cells![spread.max_ns(), group.never_returned]);
-        cells.extend(groups.is_by_task.then(|| task.and_then(|task| task.tid).into()));
+        cells.extend(
+            groups
+                .is_by_task
+                .then(|| task.and_then(|task| task.tid).into()),
+        );
         if by == By::File {
             cells.extend(cells![group.read_bytes, group.written_bytes]);
         }
         if groups.is_histogram {
-            let below_ns = key.bucket.and_then(|bucket| 1u64.checked_shl(bucket.into()));
+            let below_ns = key
+                .bucket
+                .and_then(|bucket| 1u64.checked_shl(bucket.into()));
             cells.extend(cells![below_ns.map(|below_ns| below_ns / 2), below_ns]);
         }
         let link = table.push(cells);
-        (link.task, link.row) = (key.task, spread.longest_row());
+        link.task = key.task;
+        link.row = spread.longest_row();
     }
     if files.has_unnamed {
-        table.notes.push("A descriptor whose opening or path the trace lacks goes by its number.".to_owned());
+        table.notes.push(
+            "A descriptor whose opening or path the trace lacks goes by its number.".to_owned(),
+        );
     }
     Ok(table)
 }
@@ -194,15 +250,22 @@ fn add_summaries(query: &Query, table: &mut Table) -> Result<()> {
     for summary in query.trace.tables(SYSCALL_SUMMARY)? {
         for row in 0..summary.rows.len() {
             let name = summary.cell(row, "name").as_str().unwrap_or_default();
-            for (sum, column) in
-                sums.entry(name.to_owned()).or_default().iter_mut().zip(["calls", "errors", "summary_ns"])
-            {
-                *sum = summary.cell(row, column).as_i64().map(|value| value.saturating_add(sum.unwrap_or(0)));
+            for (sum, column) in sums.entry(name.to_owned()).or_default().iter_mut().zip([
+                "calls",
+                "errors",
+                "summary_ns",
+            ]) {
+                *sum = summary
+                    .cell(row, column)
+                    .as_i64()
+                    .map(|value| value.saturating_add(sum.unwrap_or(0)));
             }
         }
     }
     if !sums.is_empty() {
-        table.columns.push(Column::new("summary_ns", Unit::Duration));
+        table
+            .columns
+            .push(Column::new("summary_ns", Unit::Duration));
         table
             .notes
             .push("This is strace's own summary; its time is CPU time in the kernel, unless it ran with -w.".into());

@@ -30,7 +30,11 @@ fn by(what: &str, log: &str) -> Table {
 }
 
 fn traffic(files: &Table, name: &str) -> [Option<i64>; 3] {
-    ints(files, ("name", name), ["calls", "read_bytes", "written_bytes"])
+    ints(
+        files,
+        ("name", name),
+        ["calls", "read_bytes", "written_bytes"],
+    )
 }
 
 #[test]
@@ -44,17 +48,25 @@ fn descriptors_are_followed_through_open_fork_close_and_dup() {
     );
     assert_eq!(traffic(&files, "/etc/other"), [Some(2), Some(1), None]);
     assert_eq!(traffic(&files, "pipe 1 of process 1"), [4, 3, 3].map(Some));
-    assert_eq!(traffic(&files, "fd 2 of process 1"), [Some(2), None, Some(1 + 2)]);
+    assert_eq!(
+        traffic(&files, "fd 2 of process 1"),
+        [Some(2), None, Some(1 + 2)]
+    );
     assert_eq!(traffic(&files, "/gone"), [Some(2), None, None]);
 }
 
 #[test]
 fn a_time_range_knows_the_files_that_were_opened_before_it() {
-    let query = Query::new(&import_bytes(SHELL)).with("by", "file").within(Span::new(2_100_010_000, 2_150_000_000));
+    let query = Query::new(&import_bytes(SHELL))
+        .with("by", "file")
+        .within(Span::new(2_100_010_000, 2_150_000_000));
 
     let files = answer(query, "syscalls");
     assert_eq!(files.rows.len(), 1);
-    assert_eq!(ints(&files, ("name", "/var/log"), ["calls", "total_ns"]), [1, 22_000].map(Some));
+    assert_eq!(
+        ints(&files, ("name", "/var/log"), ["calls", "total_ns"]),
+        [1, 22_000].map(Some)
+    );
 }
 
 #[test]
@@ -81,34 +93,85 @@ fn a_descriptor_belongs_to_a_waiting_call_only_once_it_returns() {
 #[test]
 fn an_open_with_no_path_does_not_lend_the_old_name_to_a_new_descriptor() {
     let trace = build(|trace| {
-        let (task, mut args) = (trace.task(5), ArgsWriter::default());
+        let task = trace.task(5);
+        let mut args = ArgsWriter::default();
         let [openat, read] = ["openat", "read"].map(|name| trace.string(name));
-        trace.syscall(task, 10, Some(1), openat, Outcome::Returned(3), args.text("path", "/a").args());
-        trace.syscall(task, 20, Some(1), read, Outcome::Returned(7), args.clear().int("fd", 3).args());
-        trace.syscall(task, 30, Some(1), openat, Outcome::Returned(3), args.clear().args());
-        trace.syscall(task, 40, Some(1), read, Outcome::Returned(9), args.clear().int("fd", 3).args());
+        trace.syscall(
+            task,
+            10,
+            Some(1),
+            openat,
+            Outcome::Returned(3),
+            args.text("path", "/a").args(),
+        );
+        trace.syscall(
+            task,
+            20,
+            Some(1),
+            read,
+            Outcome::Returned(7),
+            args.clear().int("fd", 3).args(),
+        );
+        trace.syscall(
+            task,
+            30,
+            Some(1),
+            openat,
+            Outcome::Returned(3),
+            args.clear().args(),
+        );
+        trace.syscall(
+            task,
+            40,
+            Some(1),
+            read,
+            Outcome::Returned(9),
+            args.clear().int("fd", 3).args(),
+        );
     });
 
     let files = answer(Query::new(&trace).with("by", "file"), "syscalls");
     assert_eq!(traffic(&files, "/a"), [Some(2), Some(7), None]);
-    assert_eq!(traffic(&files, "fd 3 of process 5"), [Some(1), Some(9), None]);
+    assert_eq!(
+        traffic(&files, "fd 3 of process 5"),
+        [Some(1), Some(9), None]
+    );
 }
 
 #[test]
 fn rows_can_stand_for_errors_or_threads() {
     let errors = by("error", SHELL);
     assert_eq!(errors.rows.len(), 2);
-    assert_eq!(ints(&errors, ("name", "ENOENT"), ["calls", "total_ns"]), [2, 6000].map(Some));
-    assert_eq!(ints(&by("task", SHELL), ("tid", 2), ["calls", "errors", "total_ns"]), [6, 1, 115_000].map(Some));
+    assert_eq!(
+        ints(&errors, ("name", "ENOENT"), ["calls", "total_ns"]),
+        [2, 6000].map(Some)
+    );
+    assert_eq!(
+        ints(
+            &by("task", SHELL),
+            ("tid", 2),
+            ["calls", "errors", "total_ns"]
+        ),
+        [6, 1, 115_000].map(Some)
+    );
 }
 
 #[test]
 fn a_histogram_has_a_row_for_each_power_of_two() {
-    let log = ["000000", "001024", "002047", "002048"].map(|ns| format!("sync() = 0 <0.000{ns}>\n")).concat();
+    let log = ["000000", "001024", "002047", "002048"]
+        .map(|ns| format!("sync() = 0 <0.000{ns}>\n"))
+        .concat();
 
-    let histogram = answer(Query::new(&import_bytes(log)).with("histogram", "on"), "syscalls");
-    let calls = [0, 1024, 2048].map(|from_ns| ints(&histogram, ("from_ns", from_ns), ["below_ns", "calls"]));
-    assert_eq!(calls, [[1, 1], [2048, 2], [4096, 1]].map(|row| row.map(Some)));
+    let histogram = answer(
+        Query::new(&import_bytes(log)).with("histogram", "on"),
+        "syscalls",
+    );
+    let calls = [0, 1024, 2048]
+        .map(|from_ns| ints(&histogram, ("from_ns", from_ns), ["below_ns", "calls"]));
+    assert_eq!(
+        calls,
+        [[1, 1], [2048, 2], [4096, 1]].map(|row| row.map(Some))
+    );
 }
 
 #[test]
@@ -125,6 +188,12 @@ fn a_summary_alone_gives_counts_and_no_time_in_calls() {
     let calls = table(&trace, "syscalls");
     let columns = ["calls", "errors", "summary_ns", "total_ns"];
     assert_eq!(calls.rows.len(), 2);
-    assert_eq!(ints(&calls, ("name", "futex"), columns), [Some(34), Some(7), Some(21_937_000), None]);
-    assert_eq!(ints(&calls, ("name", "write"), columns)[..2], [Some(20), Some(0)]);
+    assert_eq!(
+        ints(&calls, ("name", "futex"), columns),
+        [Some(34), Some(7), Some(21_937_000), None]
+    );
+    assert_eq!(
+        ints(&calls, ("name", "write"), columns)[..2],
+        [Some(20), Some(0)]
+    );
 }

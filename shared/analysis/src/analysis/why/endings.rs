@@ -26,24 +26,37 @@ pub struct Endings<'c> {
 
 impl<'c> Endings<'c> {
     pub fn new(catalog: &'c Catalog) -> Self {
-        let (mut threads, mut leaders) = (FxHashMap::<_, Vec<_>>::default(), FxHashMap::default());
+        let mut threads = FxHashMap::<_, Vec<_>>::default();
+        let mut leaders = FxHashMap::default();
         for (id, task) in (0..).map(TaskId).zip(&catalog.tasks) {
-            let Some(process) = task.process else { continue };
+            let Some(process) = task.process else {
+                continue;
+            };
             threads.entry(process).or_default().push(id);
             if task.tid.is_some() && catalog.process_led_by(id).is_some() {
                 leaders.insert(process, id);
             }
         }
-        Self { catalog, threads, leaders, group_exits: FxHashMap::default() }
+        Self {
+            catalog,
+            threads,
+            leaders,
+            group_exits: FxHashMap::default(),
+        }
     }
 
     /// The main thread of a task's process.
     pub fn leader(&self, task: TaskId) -> Option<TaskId> {
-        self.leaders.get(&self.catalog.task(task)?.process?).copied()
+        self.leaders
+            .get(&self.catalog.task(task)?.process?)
+            .copied()
     }
 
     pub fn was_killed(&self, task: TaskId) -> bool {
-        let status = self.catalog.task(self.leader(task).unwrap_or(task)).and_then(|leader| leader.exit_status);
+        let status = self
+            .catalog
+            .task(self.leader(task).unwrap_or(task))
+            .and_then(|leader| leader.exit_status);
         status.is_some_and(|status| KILLED_STATUSES.contains(&status))
     }
 
@@ -53,9 +66,16 @@ impl<'c> Endings<'c> {
     }
 
     /// Where another thread had ended the task's process by `now_ns`.
-    pub fn by_sibling(&mut self, history: &mut History, task: TaskId, now_ns: i64) -> Result<Option<Ending>> {
+    pub fn by_sibling(
+        &mut self,
+        history: &mut History,
+        task: TaskId,
+        now_ns: i64,
+    ) -> Result<Option<Ending>> {
         let process = self.catalog.task(task).and_then(|task| task.process);
-        let Some(process) = process.filter(|_| self.is_ending(task, now_ns)) else { return Ok(None) };
+        let Some(process) = process.filter(|_| self.is_ending(task, now_ns)) else {
+            return Ok(None);
+        };
         let ending = match self.group_exits.get(&process) {
             Some(&known) => known,
             None => self.find_group_exit(history, process)?,
@@ -65,20 +85,37 @@ impl<'c> Endings<'c> {
     }
 
     fn find_group_exit(&self, history: &mut History, process: ProcessId) -> Result<Option<Ending>> {
-        let (threads, mut leader) = (&self.threads[&process], self.leaders.get(&process).copied());
+        let threads = &self.threads[&process];
+        let mut leader = self.leaders.get(&process).copied();
         if threads.len() == 1 {
             return Ok(None);
         }
         for &thread in threads {
-            let Some(call) = history.call_before(thread, i64::MAX)? else { continue };
+            let Some(call) = history.call_before(thread, i64::MAX)? else {
+                continue;
+            };
             match &*history.query.trace.text(call.row.name_id())? {
-                "exit_group" => return Ok(Some(Ending { by: thread, ts_ns: call.row.start_ns })),
+                "exit_group" => {
+                    return Ok(Some(Ending {
+                        by: thread,
+                        ts_ns: call.row.start_ns,
+                    }));
+                }
                 "exit" if leader == Some(thread) => leader = None,
                 _ => {}
             }
         }
         // Without such a call, the main thread is taken to have ended the others if none outlived it by much.
-        let ending = leader.and_then(|by| Some(Ending { by, ts_ns: self.catalog.task(by)?.end_ns? }));
-        Ok(ending.filter(|ending| threads.iter().all(|&thread| self.is_ending(thread, ending.ts_ns))))
+        let ending = leader.and_then(|by| {
+            Some(Ending {
+                by,
+                ts_ns: self.catalog.task(by)?.end_ns?,
+            })
+        });
+        Ok(ending.filter(|ending| {
+            threads
+                .iter()
+                .all(|&thread| self.is_ending(thread, ending.ts_ns))
+        }))
     }
 }

@@ -10,7 +10,8 @@ use super::path::{self, Segment, Start};
 use super::{Finding, Kind, LEAST_COST_NS, LEAST_SHARE, sentences};
 use crate::Result;
 use crate::model::{
-    Catalog, Flags, LaneId, Owner, RowId, STOLEN_COUNTER, StringId, THROTTLED_COUNTER, TaskId, Trace, TrackKind,
+    Catalog, Flags, LaneId, Owner, RowId, STOLEN_COUNTER, StringId, THROTTLED_COUNTER, TaskId,
+    Trace, TrackKind,
 };
 use crate::sorting::Sorting;
 use crate::time::{Span, format_duration};
@@ -52,9 +53,18 @@ pub struct CallTotals {
 
 impl Share {
     fn beginning_with(segment: Segment) -> Self {
-        let Segment { task, span, call, .. } = segment;
+        let Segment {
+            task, span, call, ..
+        } = segment;
         let longest_call = call.map(|call| (call.id, call.row.name_id()));
-        Self { task, cost_ns: 0, longest: span, longest_call, hull: span, last_call: None }
+        Self {
+            task,
+            cost_ns: 0,
+            longest: span,
+            longest_call,
+            hull: span,
+            last_call: None,
+        }
     }
 
     #[inline]
@@ -77,8 +87,13 @@ impl Share {
 
     /// All of it, unless it is sparse and one instance is much of it.
     fn evidence(&self) -> Span {
-        let is_one_stall = self.cost_ns < self.hull.duration_ns() / 2 && self.longest.duration_ns() >= self.cost_ns / 4;
-        if is_one_stall { self.longest } else { self.hull }
+        let is_one_stall = self.cost_ns < self.hull.duration_ns() / 2
+            && self.longest.duration_ns() >= self.cost_ns / 4;
+        if is_one_stall {
+            self.longest
+        } else {
+            self.hull
+        }
     }
 }
 
@@ -104,10 +119,17 @@ impl Groups<'_> {
     }
 
     fn add_share(&mut self, kind: Kind, segment: Segment) -> (u32, u32) {
-        let name = self.catalog.task(segment.task).and_then(|task| task.name.as_deref()).map(without_number);
+        let name = self
+            .catalog
+            .task(segment.task)
+            .and_then(|task| task.name.as_deref())
+            .map(without_number);
         let name = name.filter(|_| !matches!(kind, Kind::Runqueue | Kind::Child | Kind::Lock));
         let group = *self.by_name.entry((kind, name)).or_insert_with(|| {
-            self.all.push(Group { shares: Vec::with_capacity(1), ..Group::default() });
+            self.all.push(Group {
+                shares: Vec::with_capacity(1),
+                ..Group::default()
+            });
             self.all.len() as u32 - 1
         });
         let shares = &mut self.all[group as usize].shares;
@@ -118,26 +140,48 @@ impl Groups<'_> {
     }
 }
 
-pub async fn on_path(history: &mut History<'_>, start: Start, notes: &mut Vec<String>) -> Result<Vec<Finding>> {
+pub async fn on_path(
+    history: &mut History<'_>,
+    start: Start,
+    notes: &mut Vec<String>,
+) -> Result<Vec<Finding>> {
     let catalog = history.query.catalog();
-    let (serial, is_in_storm) = (SerialTime::find(history.query, start.span).await?, fork_storm(catalog));
+    let serial = SerialTime::find(history.query, start.span).await?;
+    let is_in_storm = fork_storm(catalog);
     let has_storm = is_in_storm.contains(&true);
-    let mut groups = Groups { catalog, all: Vec::new(), by_name: BTreeMap::new(), places: FxHashMap::default() };
+    let mut groups = Groups {
+        catalog,
+        all: Vec::new(),
+        by_name: BTreeMap::new(),
+        places: FxHashMap::default(),
+    };
     let mut unknown_ns = vec![0; catalog.tasks.len()];
     let mut crowded_ns = 0;
     let walk = path::walk(history, start, |segment| {
         let Segment { task, span, .. } = segment;
-        let is_forking =
-            has_storm && segment.call.is_some_and(|call| matches!(call.class, CallClass::Fork | CallClass::Wait));
+        let is_forking = has_storm
+            && segment
+                .call
+                .is_some_and(|call| matches!(call.class, CallClass::Fork | CallClass::Wait));
         let kind = match segment.cause {
-            Cause::Unknown => return unknown_ns[task.0 as usize] += span.duration_ns(),
+            Cause::Unknown => {
+                unknown_ns[task.0 as usize] += span.duration_ns();
+                return;
+            }
             Cause::Running if is_forking || is_in_storm[task.0 as usize] => Kind::Child,
             Cause::Running if segment.call.is_some() => Kind::Syscalls,
             Cause::Running => Kind::Cpu,
             cause => kind_of(cause),
         };
-        let serial_ns = if kind == Kind::Cpu { serial.within(span) } else { 0 };
-        for (kind, cost_ns) in [(kind, span.duration_ns() - serial_ns), (Kind::Serial, serial_ns)] {
+        let serial_ns = if kind == Kind::Cpu {
+            serial.within(span)
+        } else {
+            0
+        };
+        for (kind, cost_ns) in [
+            (kind, span.duration_ns() - serial_ns),
+            (Kind::Serial, serial_ns),
+        ] {
             if cost_ns > 0 {
                 groups.add(kind, segment, cost_ns);
                 crowded_ns += if kind == Kind::Runqueue { cost_ns } else { 0 };
@@ -148,11 +192,23 @@ pub async fn on_path(history: &mut History<'_>, start: Start, notes: &mut Vec<St
     // A crowded machine must not hide what the program itself spent its time on.
     let least_ns = (LEAST_SHARE * (start.span.duration_ns() - crowded_ns) as f64) as i64;
     if unknown_ns.iter().sum::<i64>() > least_ns.max(LEAST_COST_NS) {
-        let longest = catalog.tasks.iter().zip(&unknown_ns).max_by_key(|(_, ns)| **ns);
-        let named =
-            longest.and_then(|(task, &ns)| Some(format!(" ({} in {})", format_duration(ns), task.name.as_ref()?)));
-        let (total, named) = (format_duration(unknown_ns.iter().sum()), named.unwrap_or_default());
-        notes.push(format!("{total} of the path is waiting whose cause the trace does not show{named}."));
+        let longest = catalog
+            .tasks
+            .iter()
+            .zip(&unknown_ns)
+            .max_by_key(|(_, ns)| **ns);
+        let named = longest.and_then(|(task, &ns)| {
+            Some(format!(
+                " ({} in {})",
+                format_duration(ns),
+                task.name.as_ref()?
+            ))
+        });
+        let total = format_duration(unknown_ns.iter().sum());
+        let named = named.unwrap_or_default();
+        notes.push(format!(
+            "{total} of the path is waiting whose cause the trace does not show{named}."
+        ));
     }
 
     let stolen_ns = withheld_ns(&history.query.trace, STOLEN_COUNTER, start.span)?;
@@ -165,7 +221,9 @@ pub async fn on_path(history: &mut History<'_>, start: Start, notes: &mut Vec<St
     drop(groups.places);
     for ((kind, _), index) in groups.by_name {
         let mut group = std::mem::take(&mut groups.all[index as usize]);
-        group.shares.order_by_key(|share| (std::cmp::Reverse(share.cost_ns), share.task));
+        group
+            .shares
+            .order_by_key(|share| (std::cmp::Reverse(share.cost_ns), share.task));
         let shares = &group.shares;
         let mut cost_ns: i64 = shares.iter().map(|share| share.cost_ns).sum();
         // A task that its quota holds back looks as if it waited for a CPU. The cgroup's own count tells them apart.
@@ -175,22 +233,50 @@ pub async fn on_path(history: &mut History<'_>, start: Start, notes: &mut Vec<St
             0
         };
         if held_ns > least_ns {
-            let summary = format!("The cgroup's CPU quota held the command back for {}.", format_duration(held_ns));
-            let (task, evidence) = (Some(shares[0].task), shares[0].evidence());
-            findings.push(Finding { kind: Kind::Throttled, summary, cost_ns: held_ns, task, evidence });
+            let summary = format!(
+                "The cgroup's CPU quota held the command back for {}.",
+                format_duration(held_ns)
+            );
+            let task = Some(shares[0].task);
+            let evidence = shares[0].evidence();
+            findings.push(Finding {
+                kind: Kind::Throttled,
+                summary,
+                cost_ns: held_ns,
+                task,
+                evidence,
+            });
             cost_ns -= held_ns;
         }
         if cost_ns >= least_ns {
-            let stormy = shares.iter().filter(|share| kind == Kind::Child && is_in_storm[share.task.0 as usize]);
-            let starter = stormy.clone().find_map(|share| catalog.task(share.task)?.parent);
+            let stormy = shares
+                .iter()
+                .filter(|share| kind == Kind::Child && is_in_storm[share.task.0 as usize]);
+            let starter = stormy
+                .clone()
+                .find_map(|share| catalog.task(share.task)?.parent);
             let (summary, evidence) = match starter {
                 Some(starter) => {
-                    let hull = shares.iter().fold(shares[0].hull, |hull, share| hull.union(share.hull));
-                    (sentences::fork_storm(catalog, starter, stormy.count(), cost_ns), hull)
+                    let hull = shares
+                        .iter()
+                        .fold(shares[0].hull, |hull, share| hull.union(share.hull));
+                    (
+                        sentences::fork_storm(catalog, starter, stormy.count(), cost_ns),
+                        hull,
+                    )
                 }
-                None => (sentences::summary(history, kind, &group, cost_ns)?, shares[0].evidence()),
+                None => (
+                    sentences::summary(history, kind, &group, cost_ns)?,
+                    shares[0].evidence(),
+                ),
             };
-            findings.push(Finding { kind, summary, cost_ns, task: starter.or(Some(shares[0].task)), evidence });
+            findings.push(Finding {
+                kind,
+                summary,
+                cost_ns,
+                task: starter.or(Some(shares[0].task)),
+                evidence,
+            });
         }
     }
     Ok(findings)
@@ -212,10 +298,18 @@ pub fn kind_of(cause: Cause) -> Kind {
 /// By task: whether it is one of many processes that barely ran.
 fn fork_storm(catalog: &Catalog) -> Vec<bool> {
     let mut is_short_lived = vec![false; catalog.tasks.len()];
-    for (_, track) in catalog.tracks_of_kind(TrackKind::States).filter(|(_, track)| track.busy_ns < SHORT_LIVED_NS) {
-        if let Some((id, task)) = track.owner.task().and_then(|id| Some((id, catalog.task(id)?))) {
-            is_short_lived[id.0 as usize] =
-                task.parent.is_some() && task.end_ns.is_some() && catalog.pid_of(Owner::Task(id)) == task.tid;
+    for (_, track) in catalog
+        .tracks_of_kind(TrackKind::States)
+        .filter(|(_, track)| track.busy_ns < SHORT_LIVED_NS)
+    {
+        if let Some((id, task)) = track
+            .owner
+            .task()
+            .and_then(|id| Some((id, catalog.task(id)?)))
+        {
+            is_short_lived[id.0 as usize] = task.parent.is_some()
+                && task.end_ns.is_some()
+                && catalog.pid_of(Owner::Task(id)) == task.tid;
         }
     }
     if is_short_lived.iter().filter(|&&is| is).count() < STORM_PROCESSES {
@@ -227,15 +321,23 @@ fn fork_storm(catalog: &Catalog) -> Vec<bool> {
 /// The threads of a pool, such as `worker 1` and `worker-2`, go by one name; `cc1` is not `cc`.
 fn without_number(name: &str) -> &str {
     let stem = name.trim_end_matches(|letter: char| letter.is_ascii_digit());
-    if stem.ends_with([' ', '-', '_', '#']) { stem } else { name }
+    if stem.ends_with([' ', '-', '_', '#']) {
+        stem
+    } else {
+        name
+    }
 }
 
 /// How much a running total of the recorder's grew.
 fn withheld_ns(trace: &Trace, counter: &str, span: Span) -> Result<i64> {
     let mut counters = trace.catalog().tracks_of_kind(TrackKind::Counter);
-    let Some((track, _)) = counters.find(|(_, track)| track.name == counter) else { return Ok(0) };
+    let Some((track, _)) = counters.find(|(_, track)| track.name == counter) else {
+        return Ok(0);
+    };
     let total_at = |ts_ns| {
-        trace.row_at_or_before(LaneId { track, index: 0 }, ts_ns).map(|found| found.map_or(0, |(_, row)| row.value))
+        trace
+            .row_at_or_before(LaneId { track, index: 0 }, ts_ns)
+            .map(|found| found.map_or(0, |(_, row)| row.value))
     };
     Ok(total_at(span.end_ns)?.saturating_sub(total_at(span.start_ns)?))
 }

@@ -6,7 +6,8 @@ use crate::Result;
 use crate::analysis::Query;
 use crate::event::Fields;
 use crate::model::{
-    Actor, Cursor, Flags, LaneId, ProcessId, Row, RowId, Seeker, State, StringId, TaskId, TrackId, TrackKind,
+    Actor, Cursor, Flags, LaneId, ProcessId, Row, RowId, Seeker, State, StringId, TaskId, TrackId,
+    TrackKind,
 };
 use crate::time::Span;
 
@@ -32,10 +33,27 @@ pub enum Cause {
 
 impl Cause {
     /// Those that say what the path waited for.
-    pub const WAITS: [Self; 6] = [Self::Disk, Self::PageFault, Self::Lock, Self::Ipc, Self::Child, Self::Timer];
+    pub const WAITS: [Self; 6] = [
+        Self::Disk,
+        Self::PageFault,
+        Self::Lock,
+        Self::Ipc,
+        Self::Child,
+        Self::Timer,
+    ];
 
     pub fn name(self) -> &'static str {
-        ["running", "runnable", "disk", "page fault", "lock", "ipc", "child", "timer", "unknown"][self as usize]
+        [
+            "running",
+            "runnable",
+            "disk",
+            "page fault",
+            "lock",
+            "ipc",
+            "child",
+            "timer",
+            "unknown",
+        ][self as usize]
     }
 }
 
@@ -57,19 +75,31 @@ pub enum CallClass {
 
 const CALL_CLASSES: [(CallClass, &str); 10] = [
     (CallClass::Sleep, "nanosleep clock_nanosleep"),
-    (CallClass::Poll, "poll ppoll select _newselect pselect6 epoll_wait epoll_pwait epoll_pwait2"),
+    (
+        CallClass::Poll,
+        "poll ppoll select _newselect pselect6 epoll_wait epoll_pwait epoll_pwait2",
+    ),
     (CallClass::Futex, "futex futex_wait futex_waitv"),
     (CallClass::Lock, "flock fcntl fcntl64 semop semtimedop"),
     (CallClass::Wait, "wait4 waitid waitpid"),
     (CallClass::Fork, "fork vfork clone clone3"),
-    (CallClass::Sync, "fsync fdatasync sync syncfs msync sync_file_range io_getevents"),
-    (CallClass::Transfer, "read write readv writev splice sendfile open openat"),
+    (
+        CallClass::Sync,
+        "fsync fdatasync sync syncfs msync sync_file_range io_getevents",
+    ),
+    (
+        CallClass::Transfer,
+        "read write readv writev splice sendfile open openat",
+    ),
     (
         CallClass::Message,
         "accept accept4 connect recv recvfrom recvmsg recvmmsg send sendto sendmsg sendmmsg msgrcv msgsnd \
          mq_timedreceive mq_timedsend pause rt_sigsuspend rt_sigtimedwait",
     ),
-    (CallClass::Memory, "mmap mmap2 munmap mremap mprotect madvise brk membarrier exit exit_group"),
+    (
+        CallClass::Memory,
+        "mmap mmap2 munmap mremap mprotect madvise brk membarrier exit exit_group",
+    ),
 ];
 
 #[derive(Clone, Copy)]
@@ -91,13 +121,25 @@ pub struct Stretch {
 impl Stretch {
     #[inline]
     fn of_state(row: Row, next: Option<Row>) -> Self {
-        let waker = next.filter(|next| next.state() == State::Runnable).map_or(Actor::Unknown, |next| next.waker());
-        Self { span: row.span(), state: row.state(), waker, is_sampled: row.has(Flags::ESTIMATED) }
+        let waker = next
+            .filter(|next| next.state() == State::Runnable)
+            .map_or(Actor::Unknown, |next| next.waker());
+        Self {
+            span: row.span(),
+            state: row.state(),
+            waker,
+            is_sampled: row.has(Flags::ESTIMATED),
+        }
     }
 
     /// Of a task that has calls and no states.
     fn inferred(span: Span, state: State) -> Self {
-        Self { span, state, waker: Actor::Unknown, is_sampled: false }
+        Self {
+            span,
+            state,
+            waker: Actor::Unknown,
+            is_sampled: false,
+        }
     }
 }
 
@@ -148,7 +190,11 @@ impl<'q> History<'q> {
     pub fn new(query: &'q Query) -> Self {
         let catalog = query.catalog();
         let mut tracks = vec![Tracks::default(); catalog.tasks.len()];
-        for (id, track) in (0..).map(TrackId).zip(&catalog.tracks).filter(|(_, track)| catalog.is_timed(track)) {
+        for (id, track) in (0..)
+            .map(TrackId)
+            .zip(&catalog.tracks)
+            .filter(|(_, track)| catalog.is_timed(track))
+        {
             let first_of_kind = match (track.kind, track.owner.task()) {
                 (TrackKind::States, Some(task)) => &mut tracks[task.0 as usize].states,
                 (TrackKind::Syscalls, Some(task)) => &mut tracks[task.0 as usize].calls,
@@ -157,19 +203,34 @@ impl<'q> History<'q> {
             };
             first_of_kind.get_or_insert(id);
         }
-        Self { query, tracks, seekers: Vec::new(), classes: FxHashMap::default(), mutexes: None }
+        Self {
+            query,
+            tracks,
+            seekers: Vec::new(),
+            classes: FxHashMap::default(),
+            mutexes: None,
+        }
     }
 
     #[inline]
     fn seekers_of(&mut self, task: TaskId) -> Option<&mut Seekers> {
         let tracks = self.tracks.get_mut(task.0 as usize)?;
-        if self.seekers.get(tracks.seekers_index as usize).is_none_or(|seekers| seekers.task != task) {
+        if self
+            .seekers
+            .get(tracks.seekers_index as usize)
+            .is_none_or(|seekers| seekers.task != task)
+        {
             if self.seekers.len() == MAX_OPEN_TASKS {
                 self.seekers.clear();
             }
             tracks.seekers_index = self.seekers.len() as u32;
-            let [states, calls] = [tracks.states, tracks.calls].map(|track| track.map(first_lane).map(Seeker::new));
-            self.seekers.push(Seekers { task, states, calls });
+            let [states, calls] =
+                [tracks.states, tracks.calls].map(|track| track.map(first_lane).map(Seeker::new));
+            self.seekers.push(Seekers {
+                task,
+                states,
+                calls,
+            });
         }
         self.seekers.get_mut(tracks.seekers_index as usize)
     }
@@ -182,42 +243,79 @@ impl<'q> History<'q> {
     #[inline]
     pub fn call_before(&mut self, task: TaskId, ts_ns: i64) -> Result<Option<Call>> {
         let trace = &self.query.trace;
-        let Some(calls) = self.seekers_of(task).and_then(|seekers| seekers.calls.as_mut()) else {
+        let Some(calls) = self
+            .seekers_of(task)
+            .and_then(|seekers| seekers.calls.as_mut())
+        else {
             return Ok(None);
         };
-        let Some((id, row)) = calls.before(trace, ts_ns)? else { return Ok(None) };
-        Ok(Some(Call { id, row, class: self.class_of(row.name_id())? }))
+        let Some((id, row)) = calls.before(trace, ts_ns)? else {
+            return Ok(None);
+        };
+        Ok(Some(Call {
+            id,
+            row,
+            class: self.class_of(row.name_id())?,
+        }))
     }
 
     /// The last stretch of a task that began before `ts_ns`.
     #[inline]
     pub fn stretch_before(&mut self, task: TaskId, ts_ns: i64) -> Result<Option<Stretch>> {
         let trace = &self.query.trace;
-        let Some(states) = self.seekers_of(task).and_then(|seekers| seekers.states.as_mut()) else {
+        let Some(states) = self
+            .seekers_of(task)
+            .and_then(|seekers| seekers.states.as_mut())
+        else {
             return self.stretch_from_calls(task, ts_ns);
         };
-        let Some((_, row)) = states.before(trace, ts_ns)? else { return Ok(None) };
+        let Some((_, row)) = states.before(trace, ts_ns)? else {
+            return Ok(None);
+        };
         let is_wait = !matches!(row.state(), State::Running | State::Runnable);
-        let next = if is_wait { states.following(trace)? } else { None };
+        let next = if is_wait {
+            states.following(trace)?
+        } else {
+            None
+        };
         Ok(Some(Stretch::of_state(row, next)))
     }
 
     /// Those that touch `range` and last `least_ns`, waits for a CPU included.
     pub fn waits_of(&self, task: TaskId, range: Span, least_ns: i64) -> Option<WaitCursor> {
         let tracks = self.tracks.get(task.0 as usize)?;
-        let rows = self.query.trace.rows(first_lane(tracks.states.or(tracks.calls)?), range);
-        Some(WaitCursor { rows, are_states: tracks.states.is_some(), least_ns, open_wait: None })
+        let rows = self
+            .query
+            .trace
+            .rows(first_lane(tracks.states.or(tracks.calls)?), range);
+        Some(WaitCursor {
+            rows,
+            are_states: tracks.states.is_some(),
+            least_ns,
+            open_wait: None,
+        })
     }
 
     /// Adds the waits among the next [`ROWS_PER_BATCH`] rows, and says whether more may follow.
-    pub fn read_waits(&mut self, cursor: &mut WaitCursor, waits: &mut Vec<Stretch>) -> Result<bool> {
+    pub fn read_waits(
+        &mut self,
+        cursor: &mut WaitCursor,
+        waits: &mut Vec<Stretch>,
+    ) -> Result<bool> {
         for _ in 0..ROWS_PER_BATCH {
             let next = cursor.rows.next_row()?;
-            waits.extend(cursor.open_wait.take().map(|wait| Stretch::of_state(wait, next)));
+            waits.extend(
+                cursor
+                    .open_wait
+                    .take()
+                    .map(|wait| Stretch::of_state(wait, next)),
+            );
             match next {
                 None => return Ok(false),
                 Some(row) if row.dur_ns < cursor.least_ns => {}
-                Some(row) if cursor.are_states => cursor.open_wait = next.filter(|_| row.state() != State::Running),
+                Some(row) if cursor.are_states => {
+                    cursor.open_wait = next.filter(|_| row.state() != State::Running)
+                }
                 Some(row) if has_waited(row, self.class_of(row.name_id())?) => {
                     waits.push(Stretch::inferred(row.span(), State::Unsplit));
                 }
@@ -229,15 +327,25 @@ impl<'q> History<'q> {
 
     /// False where a wait is plainly for work, a timer or a child. It reads no arguments, as [`explain`](Self::explain) does.
     pub fn may_be_stall(&mut self, task: TaskId, wait: Stretch) -> Result<bool> {
-        let can_stall = |call: Call| matches!(call.class, CallClass::Futex | CallClass::Lock | CallClass::Sync);
+        let can_stall = |call: Call| {
+            matches!(
+                call.class,
+                CallClass::Futex | CallClass::Lock | CallClass::Sync
+            )
+        };
         Ok(matches!(wait.state, State::Runnable | State::Blocked)
-            || self.call_before(task, wait.span.start_ns.saturating_add(1))?.is_some_and(can_stall))
+            || self
+                .call_before(task, wait.span.start_ns.saturating_add(1))?
+                .is_some_and(can_stall))
     }
 
     /// Where a task next ran after `ts_ns`, at which a wait for a CPU ended.
     pub fn cpu_at(&mut self, task: TaskId, ts_ns: i64) -> Result<Option<u32>> {
         let trace = &self.query.trace;
-        let Some(states) = self.seekers_of(task).and_then(|seekers| seekers.states.as_mut()) else {
+        let Some(states) = self
+            .seekers_of(task)
+            .and_then(|seekers| seekers.states.as_mut())
+        else {
             return Ok(None);
         };
         states.before(trace, ts_ns)?;
@@ -247,8 +355,12 @@ impl<'q> History<'q> {
     fn stretch_from_calls(&mut self, task: TaskId, ts_ns: i64) -> Result<Option<Stretch>> {
         let stretch = Stretch::inferred;
         let Some(Call { row, class, .. }) = self.call_before(task, ts_ns)? else {
-            let start_ns =
-                self.query.catalog().task(task).and_then(|task| task.start_ns).filter(|&start_ns| start_ns < ts_ns);
+            let start_ns = self
+                .query
+                .catalog()
+                .task(task)
+                .and_then(|task| task.start_ns)
+                .filter(|&start_ns| start_ns < ts_ns);
             return Ok(start_ns.map(|start_ns| stretch(Span::new(start_ns, ts_ns), State::Running)));
         };
         Ok(Some(match has_waited(row, class) {
@@ -266,7 +378,11 @@ impl<'q> History<'q> {
         let is_blocked = wait.state == State::Blocked;
         let Some(Call { id, row, class }) = call else {
             let has_calls = self.tracks[task.0 as usize].calls.is_some();
-            let cause = if has_calls { Cause::PageFault } else { Cause::Disk };
+            let cause = if has_calls {
+                Cause::PageFault
+            } else {
+                Cause::Disk
+            };
             return Ok((if is_blocked { cause } else { Cause::Unknown }, None));
         };
         let trace = &self.query.trace;
@@ -307,34 +423,57 @@ impl<'q> History<'q> {
         if self.mutexes.is_none() {
             self.mutexes = Some(self.find_mutexes().await?);
         }
-        let (args, process) = (self.query.trace.args(call)?, catalog.task(task).and_then(|task| task.process));
+        let args = self.query.trace.args(call)?;
+        let process = catalog.task(task).and_then(|task| task.process);
         let futex = args.args().int("address").map(|address| (process, address));
-        if futex.zip(self.mutexes.as_ref()).is_some_and(|(futex, mutexes)| mutexes.contains(&futex)) {
+        if futex
+            .zip(self.mutexes.as_ref())
+            .is_some_and(|(futex, mutexes)| mutexes.contains(&futex))
+        {
             return Ok(Cause::Lock);
         }
         // A join is woken by the kernel as the thread exits, from no call on a futex.
-        let waking_call =
-            wait.waker.task().map(|waker| self.call_before(waker, wait.span.end_ns)).transpose()?.flatten();
-        Ok(if waking_call.is_some_and(|call| call.class != CallClass::Futex) { Cause::Child } else { Cause::Ipc })
+        let waking_call = wait
+            .waker
+            .task()
+            .map(|waker| self.call_before(waker, wait.span.end_ns))
+            .transpose()?
+            .flatten();
+        Ok(
+            if waking_call.is_some_and(|call| call.class != CallClass::Futex) {
+                Cause::Child
+            } else {
+                Cause::Ipc
+            },
+        )
     }
 
     async fn find_mutexes(&mut self) -> Result<FxHashSet<(Option<ProcessId>, i64)>> {
-        let (whole, mut mutexes) = (Query::new(&self.query.trace), FxHashSet::default());
+        let whole = Query::new(&self.query.trace);
+        let mut mutexes = FxHashSet::default();
         for (id, track) in whole.tracks(TrackKind::Syscalls) {
             let mut roles = FxHashMap::<i64, [bool; 2]>::default();
             let scan = whole.scan_with_args(id, |row, rows| {
-                if self.class_of(row.name_id()).is_ok_and(|class| class == CallClass::Futex)
+                if self
+                    .class_of(row.name_id())
+                    .is_ok_and(|class| class == CallClass::Futex)
                     && let Some(address) = rows.args().int("address")
                 {
                     // FUTEX_WAKE, FUTEX_UNLOCK_PI and FUTEX_WAKE_BITSET. Without the operation, a wake is what woke someone.
-                    let is_wake = rows.args().int("op").map_or(row.value > 0, |op| matches!(op & 0x7f, 1 | 7 | 10));
+                    let is_wake = rows
+                        .args()
+                        .int("op")
+                        .map_or(row.value > 0, |op| matches!(op & 0x7f, 1 | 7 | 10));
                     roles.entry(address).or_default()[usize::from(is_wake)] = true;
                 }
             });
             scan.await?;
             let process = whole.catalog().process_of(track.owner);
             mutexes.extend(
-                roles.into_iter().filter(|(_, roles)| *roles == [true; 2]).map(|(address, _)| (process, address)),
+                roles
+                    .into_iter()
+                    .filter(|(_, roles)| *roles == [true; 2])
+                    .map(|(address, _)| (process, address)),
             );
         }
         Ok(mutexes)
@@ -346,9 +485,14 @@ impl<'q> History<'q> {
             return Ok(class);
         }
         let text = self.query.trace.text(name)?;
-        let listed = CALL_CLASSES
-            .iter()
-            .find(|(_, names)| names.split_whitespace().any(|known| known == text.trim_end_matches("_time64")));
-        Ok(*self.classes.entry(name).or_insert(listed.map_or(CallClass::Other, |&(class, _)| class)))
+        let listed = CALL_CLASSES.iter().find(|(_, names)| {
+            names
+                .split_whitespace()
+                .any(|known| known == text.trim_end_matches("_time64"))
+        });
+        Ok(*self
+            .classes
+            .entry(name)
+            .or_insert(listed.map_or(CallClass::Other, |&(class, _)| class)))
     }
 }

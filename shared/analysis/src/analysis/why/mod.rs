@@ -31,7 +31,11 @@ pub const ANALYSIS: Analysis = Analysis {
     title: "Why",
     about: "What the time was really spent on, most costly first",
     options: &[
-        Setting { name: "path", help: "List the segments of the critical path", kind: SettingKind::Switch },
+        Setting {
+            name: "path",
+            help: "List the segments of the critical path",
+            kind: SettingKind::Switch,
+        },
         Setting {
             name: "task",
             help: "Explain this thread, not the recorded command",
@@ -40,10 +44,14 @@ pub const ANALYSIS: Analysis = Analysis {
         Setting {
             name: "slice",
             help: "Explain the longest slice of this name",
-            kind: SettingKind::Text { placeholder: "NAME" },
+            kind: SettingKind::Text {
+                placeholder: "NAME",
+            },
         },
     ],
-    applies: |catalog| catalog.span.is_some() && (has_activity(catalog) || catalog.has(TrackKind::Slices)),
+    applies: |catalog| {
+        catalog.span.is_some() && (has_activity(catalog) || catalog.has(TrackKind::Slices))
+    },
     answer: |query| Box::pin(answer(query)),
 };
 
@@ -81,32 +89,50 @@ struct Finding {
 
 /// Whether the trace tells when its tasks waited, without which there is no path.
 pub fn has_activity(catalog: &Catalog) -> bool {
-    catalog.has(TrackKind::States) || catalog.tracks_of_kind(TrackKind::Syscalls).any(|(_, calls)| calls.busy_ns > 0)
+    catalog.has(TrackKind::States)
+        || catalog
+            .tracks_of_kind(TrackKind::Syscalls)
+            .any(|(_, calls)| calls.busy_ns > 0)
 }
 
 /// Whether a viewer may look for the findings unasked. For a hosted file, reading rows means fetching them.
 pub fn are_findings_quick(query: &Query) -> bool {
-    let lists_slices =
-        super::slices::ANALYSIS.stored_for(query).is_some() || has_few_rows(query, TrackKind::holds_slices);
+    let lists_slices = super::slices::ANALYSIS.stored_for(query).is_some()
+        || has_few_rows(query, TrackKind::holds_slices);
     ANALYSIS.stored_for(query).is_some() || (lists_slices && is_path_quick(query))
 }
 
 pub fn is_path_quick(query: &Query) -> bool {
-    has_few_rows(query, |kind| matches!(kind, TrackKind::States | TrackKind::Syscalls))
+    has_few_rows(query, |kind| {
+        matches!(kind, TrackKind::States | TrackKind::Syscalls)
+    })
 }
 
 fn has_few_rows(query: &Query, is_read: fn(TrackKind) -> bool) -> bool {
-    let rows = query.catalog().tracks.iter().filter(|track| is_read(track.kind)).filter_map(|track| {
-        let (whole, inside) = (track.span()?, track.span()?.intersection(query.span)?);
-        Some(track.rows() as f64 * inside.duration_ns() as f64 / whole.duration_ns().max(1) as f64)
-    });
+    let rows = query
+        .catalog()
+        .tracks
+        .iter()
+        .filter(|track| is_read(track.kind))
+        .filter_map(|track| {
+            let whole = track.span()?;
+            let inside = track.span()?.intersection(query.span)?;
+            Some(
+                track.rows() as f64 * inside.duration_ns() as f64
+                    / whole.duration_ns().max(1) as f64,
+            )
+        });
     rows.sum::<f64>() <= ROWS_READ_UNASKED
 }
 
 async fn answer(query: Query) -> Result<Table> {
-    let (mut history, mut notes) = (History::new(&query), Vec::new());
+    let mut history = History::new(&query);
+    let mut notes = Vec::new();
     let start = Start::find(&query).await?;
-    let is_outside = query.catalog().span.is_some_and(|span| span.intersection(query.span).is_none());
+    let is_outside = query
+        .catalog()
+        .span
+        .is_some_and(|span| span.intersection(query.span).is_none());
     let mut table = if query.setting("path").is_some() {
         path_table(&mut history, start).await?
     } else {
@@ -115,15 +141,19 @@ async fn answer(query: Query) -> Result<Table> {
             None if !has_activity(query.catalog()) => Vec::new(),
             None => waits::worst_stalls(&mut history).await?,
         };
-        let span =
-            start.map(|start| start.span).or(query.catalog().span.and_then(|span| span.intersection(query.span)));
+        let span = start.map(|start| start.span).or(query
+            .catalog()
+            .span
+            .and_then(|span| span.intersection(query.span)));
         if let Some(span) = span.filter(|_| query.settings.is_empty()) {
             findings.extend(outliers::find(&query, span).await?);
         }
         findings_table(query.catalog(), findings, span.map_or(0, Span::duration_ns))
     };
     let is_quiet = table.rows.is_empty() && notes.is_empty() && query.setting("path").is_none();
-    notes.extend((is_quiet && (ANALYSIS.applies)(query.catalog())).then(|| "Nothing stands out.".to_owned()));
+    notes.extend(
+        (is_quiet && (ANALYSIS.applies)(query.catalog())).then(|| "Nothing stands out.".to_owned()),
+    );
     notes.extend(what_is_lacking(query.catalog(), start.is_some()).map(str::to_owned));
     table.notes = if is_outside { Vec::new() } else { notes };
     Ok(table)
@@ -161,11 +191,24 @@ fn findings_table(catalog: &Catalog, mut findings: Vec<Finding>, wall_ns: i64) -
     .with_details(&["tid", "name", "start_ns", "end_ns"]);
     let share = |finding: &Finding| finding.cost_ns as f64 / wall_ns.max(1) as f64;
     findings.retain(|finding| finding.cost_ns >= LEAST_COST_NS);
-    findings.order_by_key(|finding| (std::cmp::Reverse(finding.cost_ns), finding.kind, finding.task));
+    findings.order_by_key(|finding| {
+        (
+            std::cmp::Reverse(finding.cost_ns),
+            finding.kind,
+            finding.task,
+        )
+    });
     for finding in findings.iter().take(MAX_FINDINGS) {
-        let Finding { kind, summary, cost_ns, task, evidence } = finding;
+        let Finding {
+            kind,
+            summary,
+            cost_ns,
+            task,
+            evidence,
+        } = finding;
         let described = task.and_then(|task| catalog.task(task));
-        let (tid, name) = (described.and_then(|task| task.tid), described.and_then(|task| task.name.as_deref()));
+        let tid = described.and_then(|task| task.tid);
+        let name = described.and_then(|task| task.name.as_deref());
         let kind = format!("{kind:?}").to_lowercase();
         let link = table.push(cells![
             kind,
@@ -177,7 +220,8 @@ fn findings_table(catalog: &Catalog, mut findings: Vec<Finding>, wall_ns: i64) -
             evidence.start_ns,
             evidence.end_ns
         ]);
-        (link.task, link.span) = (*task, Some(*evidence));
+        link.task = *task;
+        link.span = Some(*evidence);
     }
     table
 }
@@ -206,13 +250,26 @@ async fn path_table(history: &mut History<'_>, start: Option<Start>) -> Result<T
     .with_details(&["end_ns", "pid"]);
     let catalog = history.query.catalog();
     for segment in segments.iter().rev() {
-        let Segment { span, task, cause, .. } = *segment;
+        let Segment {
+            span, task, cause, ..
+        } = *segment;
         let detail = sentences::detail(history, *segment)?;
-        let (owner, name) = (Owner::Task(task), catalog.task(task).and_then(|task| task.name.as_deref()));
-        let (pid, tid) = (catalog.pid_of(owner), catalog.tid_of(owner));
-        let link =
-            table.push(cells![span.start_ns, span.end_ns, span.duration_ns(), cause.name(), pid, tid, name, detail]);
-        (link.task, link.span) = (Some(task), Some(span));
+        let owner = Owner::Task(task);
+        let name = catalog.task(task).and_then(|task| task.name.as_deref());
+        let pid = catalog.pid_of(owner);
+        let tid = catalog.tid_of(owner);
+        let link = table.push(cells![
+            span.start_ns,
+            span.end_ns,
+            span.duration_ns(),
+            cause.name(),
+            pid,
+            tid,
+            name,
+            detail
+        ]);
+        link.task = Some(task);
+        link.span = Some(span);
         history.query.pause(64).await;
     }
     Ok(table)

@@ -15,22 +15,31 @@ pub async fn find(query: &Query, span: Span) -> Result<Vec<Finding>> {
     let table = slices::ANALYSIS.recall_or_answer(query.clone()).await?;
     let mut findings = Vec::new();
     for (index, row) in table.rows.iter().enumerate() {
-        let [count, total_ns, median_ns, max_ns] =
-            ["count", "total_ns", "p50_ns", "max_ns"].map(|column| table.cell(index, column).as_i64().unwrap_or(0));
+        let [count, total_ns, median_ns, max_ns] = ["count", "total_ns", "p50_ns", "max_ns"]
+            .map(|column| table.cell(index, column).as_i64().unwrap_or(0));
         // Against the mean of the others too: a name whose instances vary widely has no outlier.
         let usual_ns = median_ns.max((total_ns - max_ns) / (count - 1).max(1));
         let cost_ns = max_ns - median_ns;
         let stands_out = count >= LEAST_INSTANCES
             && max_ns / TIMES_THE_MEDIAN >= usual_ns
             && cost_ns as f64 >= LEAST_SHARE * span.duration_ns() as f64;
-        let Some(id) = row.link.row.filter(|_| stands_out) else { continue };
-        let (name, longest, median) =
-            (row.cells[0].as_str().unwrap_or_default(), format_duration(max_ns), format_duration(median_ns));
+        let Some(id) = row.link.row.filter(|_| stands_out) else {
+            continue;
+        };
+        let name = row.cells[0].as_str().unwrap_or_default();
+        let longest = format_duration(max_ns);
+        let median = format_duration(median_ns);
         findings.push(Finding {
             kind: Kind::Outlier,
-            summary: format!("One {name} took {longest}, where the median of {} is {median}.", format_count(count)),
+            summary: format!(
+                "One {name} took {longest}, where the median of {} is {median}.",
+                format_count(count)
+            ),
             cost_ns,
-            task: query.catalog().track(id.lane.track).and_then(|track| track.owner.task()),
+            task: query
+                .catalog()
+                .track(id.lane.track)
+                .and_then(|track| track.owner.task()),
             evidence: query.trace.row(id)?.map_or(span, |row| row.span()),
         });
     }
@@ -39,7 +48,9 @@ pub async fn find(query: &Query, span: Span) -> Result<Vec<Finding>> {
     let mut kept = Vec::<Finding>::new();
     for finding in findings {
         let explains = |inner: &Finding| {
-            inner.task == finding.task && finding.evidence.covers(inner.evidence) && inner.cost_ns > finding.cost_ns / 2
+            inner.task == finding.task
+                && finding.evidence.covers(inner.evidence)
+                && inner.cost_ns > finding.cost_ns / 2
         };
         if !kept.iter().any(explains) {
             kept.push(finding);

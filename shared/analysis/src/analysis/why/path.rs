@@ -33,12 +33,19 @@ impl Start {
     /// `None` where nothing has an end to walk back from.
     pub async fn find(query: &Query) -> Result<Option<Self>> {
         let catalog = query.catalog();
-        let Some(whole) = catalog.span.filter(|_| super::has_activity(catalog)) else { return Ok(None) };
+        let Some(whole) = catalog.span.filter(|_| super::has_activity(catalog)) else {
+            return Ok(None);
+        };
         let lifetime = |task: TaskId| {
             let task = &catalog.tasks[task.0 as usize];
-            Span::new(task.start_ns.unwrap_or(whole.start_ns), task.end_ns.unwrap_or(whole.end_ns))
+            Span::new(
+                task.start_ns.unwrap_or(whole.start_ns),
+                task.end_ns.unwrap_or(whole.end_ns),
+            )
         };
-        let tasks = (0..catalog.tasks.len() as u32).map(TaskId).filter(|&task| query.includes(task));
+        let tasks = (0..catalog.tasks.len() as u32)
+            .map(TaskId)
+            .filter(|&task| query.includes(task));
         let longest = |tasks: &mut dyn Iterator<Item = TaskId>| {
             tasks.max_by_key(|&task| (lifetime(task).duration_ns(), std::cmp::Reverse(task)))
         };
@@ -46,10 +53,11 @@ impl Start {
         let (task, span) = if let Some(name) = query.setting("slice") {
             longest_slice(query, name).await?
         } else if let Some(tid) = query.setting("task") {
-            let named = longest(
-                &mut tasks
-                    .filter(|task| catalog.tasks[task.0 as usize].tid.is_some_and(|known| known.to_string() == tid)),
-            );
+            let named = longest(&mut tasks.filter(|task| {
+                catalog.tasks[task.0 as usize]
+                    .tid
+                    .is_some_and(|known| known.to_string() == tid)
+            }));
             named
                 .map(|task| (task, lifetime(task)))
                 .ok_or_else(|| Error::Unanswerable(format!("this trace has no thread {tid}")))?
@@ -60,25 +68,44 @@ impl Start {
                 let is_long = lifetime(task).duration_ns() >= whole.duration_ns() / 2;
                 all_end || (is_long && catalog.tasks[task.0 as usize].end_ns.is_some())
             };
-            let Some(task) = longest(&mut tasks.filter(|task| is_chosen || may_be_command(task))) else {
+            let Some(task) = longest(&mut tasks.filter(|task| is_chosen || may_be_command(task)))
+            else {
                 return Ok(None);
             };
             is_command = !is_chosen;
-            let leader = if is_command { Endings::new(catalog).leader(task).unwrap_or(task) } else { task };
-            (task, Span::new(lifetime(leader).start_ns.min(lifetime(task).start_ns), lifetime(task).end_ns))
+            let leader = if is_command {
+                Endings::new(catalog).leader(task).unwrap_or(task)
+            } else {
+                task
+            };
+            (
+                task,
+                Span::new(
+                    lifetime(leader).start_ns.min(lifetime(task).start_ns),
+                    lifetime(task).end_ns,
+                ),
+            )
         };
-        Ok(span.intersection(query.span).map(|span| Self { task, span, is_command }))
+        Ok(span.intersection(query.span).map(|span| Self {
+            task,
+            span,
+            is_command,
+        }))
     }
 }
 
 async fn longest_slice(query: &Query, name: &str) -> Result<(TaskId, Span)> {
     let slices = (analysis::slices::ANALYSIS.answer)(query.clone()).await?;
-    let id = slices.rows.iter().find(|row| row.cells[0].as_str() == Some(name)).and_then(|row| row.link.row);
+    let id = slices
+        .rows
+        .iter()
+        .find(|row| row.cells[0].as_str() == Some(name))
+        .and_then(|row| row.link.row);
     let task = id.and_then(|id| query.catalog().track(id.lane.track)?.owner.task());
     let found = task.zip(id.map(|id| query.trace.row(id)).transpose()?.flatten());
-    found
-        .map(|(task, row)| (task, row.span()))
-        .ok_or_else(|| Error::Unanswerable(format!("no thread has a finished slice named {name:?}")))
+    found.map(|(task, row)| (task, row.span())).ok_or_else(|| {
+        Error::Unanswerable(format!("no thread has a finished slice named {name:?}"))
+    })
 }
 
 #[derive(Clone, Copy)]
@@ -92,12 +119,24 @@ pub struct Segment {
 }
 
 /// Visits segments that cover `start.span` exactly, the last first.
-pub async fn walk(history: &mut History<'_>, start: Start, visit: impl FnMut(Segment)) -> Result<()> {
-    let (query, Start { task, span, is_command }) = (history.query, start);
+pub async fn walk(
+    history: &mut History<'_>,
+    start: Start,
+    visit: impl FnMut(Segment),
+) -> Result<()> {
+    let query = history.query;
+    let Start {
+        task,
+        span,
+        is_command,
+    } = start;
     let (waiters, lock, tried) = Default::default();
     let exits = exits_by_parent(query.catalog());
-    let most_overhead_ns =
-        if query.catalog().has(TrackKind::States) { MOST_CALL_OVERHEAD_NS } else { MOST_STRACE_OVERHEAD_NS };
+    let most_overhead_ns = if query.catalog().has(TrackKind::States) {
+        MOST_CALL_OVERHEAD_NS
+    } else {
+        MOST_STRACE_OVERHEAD_NS
+    };
     let has_wakeups = query.catalog().has(TrackKind::Wakeups);
     let mut walk = Walk {
         history,
@@ -126,7 +165,9 @@ pub async fn walk(history: &mut History<'_>, start: Start, visit: impl FnMut(Seg
         match walk.history.stretch_before(walk.task, walk.now_ns)? {
             None => walk.leave_newborn(),
             Some(stretch) if stretch.span.end_ns < walk.now_ns => walk.cross_gap(stretch),
-            Some(stretch) if stretch.state == State::Running => walk.run(stretch.span.start_ns).await?,
+            Some(stretch) if stretch.state == State::Running => {
+                walk.run(stretch.span.start_ns).await?
+            }
             Some(stretch) if stretch.state == State::Runnable => {
                 walk.emit(stretch.span.start_ns, Cause::Runnable, None)
             }
@@ -145,7 +186,9 @@ fn exits_by_parent(catalog: &Catalog) -> FxHashMap<TaskId, Vec<(i64, TaskId)>> {
             exits.entry(parent).or_default().push((end_ns, id));
         }
     }
-    exits.values_mut().for_each(|children| children.order());
+    for children in exits.values_mut() {
+        children.order();
+    }
     exits
 }
 
@@ -174,7 +217,12 @@ impl<Visit: FnMut(Segment)> Walk<'_, '_, Visit> {
     fn emit(&mut self, from_ns: i64, cause: Cause, call: Option<Call>) {
         let span = Span::new(from_ns.max(self.begin_ns), self.now_ns);
         if span.duration_ns() > 0 {
-            (self.visit)(Segment { span, task: self.task, cause, call });
+            (self.visit)(Segment {
+                span,
+                task: self.task,
+                cause,
+                call,
+            });
             self.now_ns = span.start_ns;
             self.tried.clear();
         }
@@ -183,7 +231,8 @@ impl<Visit: FnMut(Segment)> Walk<'_, '_, Visit> {
     /// Whether the walk went there.
     fn go_to(&mut self, task: TaskId) -> bool {
         self.tried.push(self.task);
-        let is_new = !self.tried.contains(&task) && self.history.query.catalog().task(task).is_some();
+        let is_new =
+            !self.tried.contains(&task) && self.history.query.catalog().task(task).is_some();
         if is_new {
             self.task = task;
         }
@@ -192,7 +241,8 @@ impl<Visit: FnMut(Segment)> Walk<'_, '_, Visit> {
 
     fn stay_until(&mut self, ending: Option<Ending>) {
         if let Some(Ending { by, ts_ns }) = ending.filter(|ending| ending.ts_ns > self.begin_ns) {
-            (self.ender, self.begin_ns) = (Some(by), ts_ns);
+            self.ender = Some(by);
+            self.begin_ns = ts_ns;
         }
     }
 
@@ -204,7 +254,9 @@ impl<Visit: FnMut(Segment)> Walk<'_, '_, Visit> {
                 return;
             }
         }
-        match std::iter::from_fn(|| self.waiters.pop()).find(|wait| wait.span.start_ns < self.now_ns) {
+        match std::iter::from_fn(|| self.waiters.pop())
+            .find(|wait| wait.span.start_ns < self.now_ns)
+        {
             Some(wait) => {
                 self.task = wait.task;
                 self.emit(wait.span.start_ns, wait.cause, wait.call);
@@ -215,23 +267,42 @@ impl<Visit: FnMut(Segment)> Walk<'_, '_, Visit> {
 
     /// A task's events end a little before it wakes its parent, while it is still tearing itself down.
     fn cross_gap(&mut self, last: Stretch) {
-        let has_ended =
-            self.history.query.catalog().task(self.task).and_then(|task| task.end_ns) == Some(last.span.end_ns);
-        self.emit(last.span.end_ns, if has_ended { Cause::Running } else { Cause::Unknown }, None);
+        let has_ended = self
+            .history
+            .query
+            .catalog()
+            .task(self.task)
+            .and_then(|task| task.end_ns)
+            == Some(last.span.end_ns);
+        self.emit(
+            last.span.end_ns,
+            if has_ended {
+                Cause::Running
+            } else {
+                Cause::Unknown
+            },
+            None,
+        );
     }
 
     async fn run(&mut self, start_ns: i64) -> Result<()> {
         while self.now_ns > start_ns.max(self.begin_ns) {
-            let call =
-                self.history.call_before(self.task, self.now_ns)?.filter(|call| !call.row.has(Flags::NO_DURATION));
+            let call = self
+                .history
+                .call_before(self.task, self.now_ns)?
+                .filter(|call| !call.row.has(Flags::NO_DURATION));
             let end_ns = call.map_or(i64::MIN, |call| call.row.end_ns());
             let call = call.filter(|call| {
                 let overhead_ns = call.row.dur_ns.saturating_mul(OVERHEAD_PER_CALL);
-                end_ns.saturating_add(overhead_ns.clamp(LEAST_CALL_OVERHEAD_NS, self.most_overhead_ns)) >= self.now_ns
+                end_ns.saturating_add(
+                    overhead_ns.clamp(LEAST_CALL_OVERHEAD_NS, self.most_overhead_ns),
+                ) >= self.now_ns
             });
             let from_ns = call.map_or(end_ns, |call| call.row.start_ns).max(start_ns);
             match self.lock.filter(|lock| lock.span.start_ns < self.now_ns) {
-                _ if call.is_some_and(|call| call.class == CallClass::Sync) => self.emit(from_ns, Cause::Disk, call),
+                _ if call.is_some_and(|call| call.class == CallClass::Sync) => {
+                    self.emit(from_ns, Cause::Disk, call)
+                }
                 Some(lock) => self.emit(from_ns.max(lock.span.start_ns), Cause::Lock, lock.call),
                 None => self.emit(from_ns, Cause::Running, call),
             }
@@ -242,33 +313,53 @@ impl<Visit: FnMut(Segment)> Walk<'_, '_, Visit> {
 
     async fn wait(&mut self, stretch: Stretch) -> Result<()> {
         let (cause, call) = self.history.explain(self.task, stretch).await?;
-        let wait = Segment { span: stretch.span, task: self.task, cause, call };
+        let wait = Segment {
+            span: stretch.span,
+            task: self.task,
+            cause,
+            call,
+        };
         let waker = match (cause, stretch.waker) {
             (Cause::Disk | Cause::PageFault | Cause::Timer, _) => None,
             (_, Actor::Task(waker)) => Some(waker),
-            (Cause::Child, _) | (_, Actor::Unknown) => self.awaited_child(wait, stretch).map(|(end_ns, child)| {
-                self.emit(end_ns, Cause::Child, call);
-                child
-            }),
+            (Cause::Child, _) | (_, Actor::Unknown) => {
+                self.awaited_child(wait, stretch).map(|(end_ns, child)| {
+                    self.emit(end_ns, Cause::Child, call);
+                    child
+                })
+            }
             _ => None,
         };
         let ending = match waker.filter(|_| self.ender.is_none()) {
-            Some(waker) if self.has_just_killed(waker, wait).await? => {
-                Some(Ending { by: self.task, ts_ns: wait.span.start_ns })
-            }
+            Some(waker) if self.has_just_killed(waker, wait).await? => Some(Ending {
+                by: self.task,
+                ts_ns: wait.span.start_ns,
+            }),
             Some(waker) => self.endings.by_sibling(self.history, waker, self.now_ns)?,
             None => None,
         };
         if waker.is_some_and(|waker| self.go_to(waker)) {
             self.stay_until(ending);
-            while self.waiters.pop_if(|earlier| earlier.span.start_ns >= wait.span.start_ns).is_some() {}
+            while self
+                .waiters
+                .pop_if(|earlier| earlier.span.start_ns >= wait.span.start_ns)
+                .is_some()
+            {}
             self.waiters.push(wait);
-            if cause == Cause::Lock && self.lock.is_none_or(|lock| wait.span.start_ns < lock.span.start_ns) {
+            if cause == Cause::Lock
+                && self
+                    .lock
+                    .is_none_or(|lock| wait.span.start_ns < lock.span.start_ns)
+            {
                 self.lock = Some(wait);
             }
         } else {
             // A sampled state says only that the task was off the CPU about then.
-            let cause = if stretch.is_sampled && stretch.state != State::Blocked { Cause::Unknown } else { cause };
+            let cause = if stretch.is_sampled && stretch.state != State::Blocked {
+                Cause::Unknown
+            } else {
+                cause
+            };
             self.emit(stretch.span.start_ns, cause, call);
         }
         Ok(())
@@ -276,21 +367,34 @@ impl<Visit: FnMut(Segment)> Walk<'_, '_, Visit> {
 
     /// `kill $!; wait`: the parent was busy with something else until a moment before the child died of a signal.
     async fn has_just_killed(&mut self, child: TaskId, wait: Segment) -> Result<bool> {
-        let is_reaping = self.endings.was_killed(child) && self.endings.is_ending(child, wait.span.start_ns);
+        let is_reaping =
+            self.endings.was_killed(child) && self.endings.is_ending(child, wait.span.start_ns);
         if !is_reaping {
             return Ok(false);
         }
-        let (mut ts_ns, since_ns) = (wait.span.start_ns, wait.span.start_ns.saturating_sub(EXIT_TO_RUN_NS));
+        let mut ts_ns = wait.span.start_ns;
+        let since_ns = wait.span.start_ns.saturating_sub(EXIT_TO_RUN_NS);
         while ts_ns > since_ns
             && let Some(stretch) = self.history.stretch_before(self.task, ts_ns)?
         {
             ts_ns = stretch.span.start_ns;
-            if matches!(stretch.state, State::Running | State::Runnable | State::Blocked) {
+            if matches!(
+                stretch.state,
+                State::Running | State::Runnable | State::Blocked
+            ) {
                 continue;
             }
             let (cause, call) = self.history.explain(self.task, stretch).await?;
-            let earlier = Segment { span: stretch.span, task: self.task, cause, call };
-            let waker = stretch.waker.task().or_else(|| self.awaited_child(earlier, stretch).map(|(_, other)| other));
+            let earlier = Segment {
+                span: stretch.span,
+                task: self.task,
+                cause,
+                call,
+            };
+            let waker = stretch
+                .waker
+                .task()
+                .or_else(|| self.awaited_child(earlier, stretch).map(|(_, other)| other));
             if cause == Cause::Timer || waker.is_some_and(|waker| waker != child) {
                 return Ok(true);
             }
@@ -304,21 +408,39 @@ impl<Visit: FnMut(Segment)> Walk<'_, '_, Visit> {
 
     /// The child whose exit ended a wait, where no wakeup names it.
     fn awaited_child(&self, wait: Segment, stretch: Stretch) -> Option<(i64, TaskId)> {
-        let (catalog, children) = (self.history.query.catalog(), self.exits.get(&self.task)?);
+        let catalog = self.history.query.catalog();
+        let children = self.exits.get(&self.task)?;
         // `vfork` waits for its child to run a program, and `wait4` for it to end. Both say which child.
-        let names_child = |call: &Call| matches!(call.class, CallClass::Wait | CallClass::Fork) && call.row.value > 0;
+        let names_child = |call: &Call| {
+            matches!(call.class, CallClass::Wait | CallClass::Fork) && call.row.value > 0
+        };
         if let Some(Call { row, .. }) = wait.call.filter(names_child) {
-            let later = &children[children.partition_point(|&(end_ns, _)| end_ns <= wait.span.start_ns)..];
-            let named = later.iter().find(|&&(_, child)| catalog.tasks[child.0 as usize].tid == Some(row.value));
-            return named.copied().filter(|&(_, child)| catalog.tasks[child.0 as usize].start_ns < Some(self.now_ns));
+            let later =
+                &children[children.partition_point(|&(end_ns, _)| end_ns <= wait.span.start_ns)..];
+            let named = later
+                .iter()
+                .find(|&&(_, child)| catalog.tasks[child.0 as usize].tid == Some(row.value));
+            return named.copied().filter(|&(_, child)| {
+                catalog.tasks[child.0 as usize].start_ns < Some(self.now_ns)
+            });
         }
         // A sampled wait may seem to end a little before the exit that ended it.
-        let until_ns = wait.span.end_ns.saturating_add(if stretch.is_sampled { EXIT_TO_RUN_NS } else { 0 });
+        let until_ns = wait.span.end_ns.saturating_add(if stretch.is_sampled {
+            EXIT_TO_RUN_NS
+        } else {
+            0
+        });
         let until_ns = until_ns.min(catalog.task(self.task)?.end_ns.unwrap_or(i64::MAX));
         let ended = &children[..children.partition_point(|&(end_ns, _)| end_ns <= until_ns)];
-        let was_born = |&(_, child): &(i64, TaskId)| catalog.tasks[child.0 as usize].start_ns < Some(self.now_ns);
-        let mut exits =
-            ended.iter().rev().copied().take_while(|&(end_ns, _)| end_ns > wait.span.start_ns).filter(was_born);
+        let was_born = |&(_, child): &(i64, TaskId)| {
+            catalog.tasks[child.0 as usize].start_ns < Some(self.now_ns)
+        };
+        let mut exits = ended
+            .iter()
+            .rev()
+            .copied()
+            .take_while(|&(end_ns, _)| end_ns > wait.span.start_ns)
+            .filter(was_born);
         let last = exits.next()?;
         // Samples miss the moment in which a parent wakes for one child and kills another.
         let may_hide_kill = stretch.is_sampled && self.endings.was_killed(last.1);
@@ -326,8 +448,11 @@ impl<Visit: FnMut(Segment)> Walk<'_, '_, Visit> {
             .take_while(|&(end_ns, _)| may_hide_kill && last.0 - end_ns < EXIT_TO_RUN_NS)
             .find(|&(_, child)| !self.endings.was_killed(child))
             .unwrap_or(last);
-        let is_likely = wait.cause == Cause::Child || stretch.is_sampled || wait.span.end_ns - end_ns < EXIT_TO_RUN_NS;
-        let is_blind = wait.cause == Cause::Child || stretch.state == State::Unsplit || !self.has_wakeups;
+        let is_likely = wait.cause == Cause::Child
+            || stretch.is_sampled
+            || wait.span.end_ns - end_ns < EXIT_TO_RUN_NS;
+        let is_blind =
+            wait.cause == Cause::Child || stretch.state == State::Unsplit || !self.has_wakeups;
         (is_likely && is_blind).then_some((end_ns, child))
     }
 }

@@ -31,7 +31,10 @@ impl Script<'_> {
             task,
             at * MS,
             name,
-            ArgsWriter::default().int("address", 0x10).int("op", futex_op).args(),
+            ArgsWriter::default()
+                .int("address", 0x10)
+                .int("op", futex_op)
+                .args(),
         );
     }
 
@@ -44,18 +47,32 @@ impl Script<'_> {
         if waker != Actor::Unknown {
             self.0.wakeup(at * MS, task, waker, WakePhase::Done);
         }
-        self.0.switch_in(at * MS + 1, Some(task.0), Actor::Task(task));
-        self.0.syscall_exit(task, at * MS + 1, Outcome::Unknown, Args::NONE);
+        self.0
+            .switch_in(at * MS + 1, Some(task.0), Actor::Task(task));
+        self.0
+            .syscall_exit(task, at * MS + 1, Outcome::Unknown, Args::NONE);
     }
 }
 
 fn texts(table: &Table, columns: [&str; 3]) -> Vec<String> {
-    let rows = (0..table.rows.len())
-        .map(|row| (table.cell(row, columns[0]), table.cell(row, columns[1]), table.cell(row, columns[2])));
-    let rounded = rows.map(|(what, who, ns)| {
-        (what.as_str().unwrap(), who.as_str().unwrap_or_default(), (ns.as_i64().unwrap() + MS / 2) / MS)
+    let rows = (0..table.rows.len()).map(|row| {
+        (
+            table.cell(row, columns[0]),
+            table.cell(row, columns[1]),
+            table.cell(row, columns[2]),
+        )
     });
-    rounded.filter(|&(.., ms)| ms > 0).map(|(what, who, ms)| format!("{what} {who} {ms}")).collect()
+    let rounded = rows.map(|(what, who, ns)| {
+        (
+            what.as_str().unwrap(),
+            who.as_str().unwrap_or_default(),
+            (ns.as_i64().unwrap() + MS / 2) / MS,
+        )
+    });
+    rounded
+        .filter(|&(.., ms)| ms > 0)
+        .map(|(what, who, ms)| format!("{what} {who} {ms}"))
+        .collect()
 }
 
 fn findings(trace: &Trace) -> Vec<String> {
@@ -65,9 +82,11 @@ fn findings(trace: &Trace) -> Vec<String> {
 /// `make` starts two jobs. The short one ends first, and the long one sleeps for 60 and then runs for 30.
 fn two_jobs(has_wakeups: bool) -> Trace {
     build(|trace| {
-        let (mut script, by) = (Script(trace), |actor| if has_wakeups { actor } else { Actor::Unknown });
+        let mut script = Script(trace);
+        let by = |actor| if has_wakeups { actor } else { Actor::Unknown };
         let make = script.start(0, "make", None);
-        let (short, long) = (script.start(10, "short", Some(make)), script.start(10, "long", Some(make)));
+        let short = script.start(10, "short", Some(make));
+        let long = script.start(10, "long", Some(make));
         script.wait(10, make, "wait4");
         script.wait(10, long, "nanosleep");
         script.0.exit(50 * MS, short);
@@ -87,16 +106,29 @@ fn the_path_follows_the_job_that_ended_last_and_adds_up_exactly() {
 
         assert_eq!(
             texts(&path, ["cause", "name", "dur_ns"]),
-            ["running make 10", "timer long 60", "running long 30", "running make 2"]
+            [
+                "running make 10",
+                "timer long 60",
+                "running long 30",
+                "running make 2"
+            ]
         );
-        assert_eq!((0..path.rows.len()).filter_map(|row| path.cell(row, "dur_ns").as_i64()).sum::<i64>(), 102 * MS);
+        assert_eq!(
+            (0..path.rows.len())
+                .filter_map(|row| path.cell(row, "dur_ns").as_i64())
+                .sum::<i64>(),
+            102 * MS
+        );
         assert_eq!(path.notes.is_empty(), has_wakeups);
     }
 }
 
 #[test]
 fn findings_leave_out_the_busiest_task_when_it_is_off_the_path() {
-    assert_eq!(findings(&two_jobs(true)), ["sleep long 60", "cpu long 30", "cpu make 12"]);
+    assert_eq!(
+        findings(&two_jobs(true)),
+        ["sleep long 60", "cpu long 30", "cpu make 12"]
+    );
 }
 
 /// `main` sleeps until 90 and ends its process, whose `hog` takes until 100 to go. `sh`, if there, waits for that.
@@ -111,7 +143,9 @@ fn busy_thread(last_call: Option<&str>, under_shell: bool) -> Trace {
         }
         script.wait(2, main, "nanosleep");
         script.wake(90, main, Actor::Interrupt);
-        last_call.inspect(|name| script.call(91, main, name, 0));
+        if let Some(name) = &last_call {
+            script.call(91, main, name, 0);
+        }
         script.0.exit(91 * MS, main);
         script.0.exit(100 * MS, hog);
         if let Some(shell) = shell {
@@ -125,12 +159,21 @@ fn busy_thread(last_call: Option<&str>, under_shell: bool) -> Trace {
 fn a_busy_thread_is_on_the_path_only_from_when_its_process_was_ended() {
     for under_shell in [false, true] {
         for last_call in [Some("exit_group"), None] {
-            assert_eq!(findings(&busy_thread(last_call, under_shell)), ["sleep main 88", "cpu hog 9"]);
+            assert_eq!(
+                findings(&busy_thread(last_call, under_shell)),
+                ["sleep main 88", "cpu hog 9"]
+            );
         }
         // After `pthread_exit` the process does wait for it.
-        assert_eq!(findings(&busy_thread(Some("exit"), under_shell)), ["cpu hog 99"]);
+        assert_eq!(
+            findings(&busy_thread(Some("exit"), under_shell)),
+            ["cpu hog 99"]
+        );
     }
-    let asked = answer(Query::new(&busy_thread(Some("exit_group"), false)).with("task", "2"), "why");
+    let asked = answer(
+        Query::new(&busy_thread(Some("exit_group"), false)).with("task", "2"),
+        "why",
+    );
     assert_eq!(texts(&asked, ["kind", "name", "cost_ns"]), ["cpu hog 99"]);
 }
 
@@ -151,7 +194,10 @@ fn a_job_that_is_killed_and_reaped_is_off_the_path_unless_its_parent_was_waiting
         })
     };
 
-    assert_eq!(findings(&job("nanosleep", 128 + 15)), ["sleep parent 90", "cpu job 9"]);
+    assert_eq!(
+        findings(&job("nanosleep", 128 + 15)),
+        ["sleep parent 90", "cpu job 9"]
+    );
     assert_eq!(findings(&job("nanosleep", 0)), ["cpu job 100"]);
     assert_eq!(findings(&job("rt_sigsuspend", 128 + 15)), ["cpu job 100"]);
 }
@@ -165,11 +211,17 @@ fn futex_wait(unlocks_too: bool, ends: bool) -> Trace {
         script.wait(10, main, "futex");
         script.call(89, worker, "futex", 1);
         script.wake(90, main, Actor::Task(worker));
-        script.0.syscall_exit(worker, 90 * MS, Outcome::Returned(1), Args::NONE);
+        script
+            .0
+            .syscall_exit(worker, 90 * MS, Outcome::Returned(1), Args::NONE);
         if unlocks_too {
             script.call(100, main, "futex", 1);
         }
-        if ends { script.0.exit(100 * MS, main) } else { script.0.include_time(100 * MS) }
+        if ends {
+            script.0.exit(100 * MS, main)
+        } else {
+            script.0.include_time(100 * MS)
+        }
     })
 }
 
@@ -183,17 +235,24 @@ fn work_under_a_mutex_is_a_lock_finding_and_work_behind_a_condition_is_not() {
 fn a_server_gets_its_stalls_ranked_and_its_idle_waits_left_out() {
     assert_eq!(findings(&futex_wait(true, false)), ["lock worker 80"]);
     assert_eq!(findings(&futex_wait(false, false)), [""; 0]);
-    assert_eq!(texts(&table(&futex_wait(true, false), "waits"), ["waiters", "wakers", "total_ns"]), ["main worker 80"]);
+    assert_eq!(
+        texts(
+            &table(&futex_wait(true, false), "waits"),
+            ["waiters", "wakers", "total_ns"]
+        ),
+        ["main worker 80"]
+    );
 }
 
 #[test]
 fn one_slow_instance_of_a_steady_slice_is_an_outlier() {
     let frames = |slowest: i64| {
         build(|trace| {
-            let (task, name) = (trace.task(1), trace.string("frame"));
+            let task = trace.task(1);
+            let name = trace.string("frame");
             trace.name_task(task, "ui");
             let track = trace.task_track(task, TrackKind::Slices);
-            (0..20).for_each(|index| {
+            for index in 0..20 {
                 trace.slice(
                     track,
                     index * 20 * MS,
@@ -201,7 +260,7 @@ fn one_slow_instance_of_a_steady_slice_is_an_outlier() {
                     name.into(),
                     Args::NONE,
                 )
-            });
+            }
         })
     };
 
@@ -226,16 +285,24 @@ fn a_wait_for_a_child_is_followed_even_if_strace_logs_the_exit_after_it() {
 
 #[test]
 fn calls_without_durations_are_not_passed_off_as_running() {
-    let why = table(&import_bytes("1.000000 nanosleep({tv_sec=1}, NULL) = 0\n2.000000 +++ exited with 0 +++\n"), "why");
+    let why = table(
+        &import_bytes("1.000000 nanosleep({tv_sec=1}, NULL) = 0\n2.000000 +++ exited with 0 +++\n"),
+        "why",
+    );
 
-    assert!(why.rows.is_empty() && why.notes[0].contains("strace -T"), "{:?}", why.notes);
+    assert!(
+        why.rows.is_empty() && why.notes[0].contains("strace -T"),
+        "{:?}",
+        why.notes
+    );
 }
 
 #[test]
 fn a_flood_keeps_the_time_between_its_calls_when_the_machine_slows_both() {
     let flood = |call_ns: i64, gap_ns: i64| {
         build(|trace| {
-            let (name, task) = (trace.string("write"), Script(trace).start(0, "dd", None));
+            let name = trace.string("write");
+            let task = Script(trace).start(0, "dd", None);
             for start_ns in (0..100 * MS).step_by((call_ns + gap_ns) as usize) {
                 trace.syscall_enter(task, start_ns, name, Args::NONE);
                 trace.syscall_exit(task, start_ns + call_ns, Outcome::Returned(1), Args::NONE);
@@ -245,7 +312,10 @@ fn a_flood_keeps_the_time_between_its_calls_when_the_machine_slows_both() {
     };
 
     assert_eq!(findings(&flood(3_000, 7_000)), ["syscalls dd 100"]);
-    assert_eq!(findings(&flood(10_000, 40_000)), ["cpu dd 80", "syscalls dd 20"]);
+    assert_eq!(
+        findings(&flood(10_000, 40_000)),
+        ["cpu dd 80", "syscalls dd 20"]
+    );
 }
 
 #[test]
@@ -256,7 +326,9 @@ fn an_uninterruptible_wait_outside_any_call_is_a_major_fault() {
         script.wait(0, task, "getpid");
         script.wake(0, task, Actor::Interrupt);
         script.0.switch_out(2 * MS, None, task, Leaving::Blocked);
-        script.0.wakeup(90 * MS, task, Actor::Interrupt, WakePhase::Done);
+        script
+            .0
+            .wakeup(90 * MS, task, Actor::Interrupt, WakePhase::Done);
         script.0.switch_in(90 * MS, Some(task.0), Actor::Task(task));
         script.0.exit(91 * MS, task);
     });
@@ -270,29 +342,53 @@ fn a_long_wait_of_unknown_cause_is_named_and_a_range_outside_the_trace_says_noth
         let mut script = Script(trace);
         let task = script.start(0, "app", None);
         script.0.switch_out(MS, None, task, Leaving::Waiting);
-        script.0.switch_in(201 * MS, Some(task.0), Actor::Task(task));
+        script
+            .0
+            .switch_in(201 * MS, Some(task.0), Actor::Task(task));
         script.0.switch_out(202 * MS, None, task, Leaving::Dead);
     });
-    let first = "200 ms of the path is waiting whose cause the trace does not show (200 ms in app).";
+    let first =
+        "200 ms of the path is waiting whose cause the trace does not show (200 ms in app).";
     assert_eq!(table(&unknown, "why").notes[0], first);
 
     let later = crate::time::Span::new(5000 * MS, 6000 * MS);
-    assert_eq!(answer(Query::new(&unknown).within(later), "why").notes, [""; 0]);
+    assert_eq!(
+        answer(Query::new(&unknown).within(later), "why").notes,
+        [""; 0]
+    );
 }
 
 #[test]
 fn a_rival_for_the_cpu_that_has_the_waiters_name_is_called_another() {
-    for (name, said) in [("cc", "wait, another cc had CPU 0."), ("ld", "wait, ld had CPU 0.")] {
+    for (name, said) in [
+        ("cc", "wait, another cc had CPU 0."),
+        ("ld", "wait, ld had CPU 0."),
+    ] {
         let trace = build(|trace| {
             let waiter = Script(trace).start(0, "cc", None);
             let rival = trace.fork(MS, Some(waiter), 2);
             trace.name_task(rival, name);
-            trace.switch(MS, 0, Actor::Task(waiter), Leaving::Preempted, Actor::Task(rival));
-            trace.switch(90 * MS, 0, Actor::Task(rival), Leaving::Dead, Actor::Task(waiter));
+            trace.switch(
+                MS,
+                0,
+                Actor::Task(waiter),
+                Leaving::Preempted,
+                Actor::Task(rival),
+            );
+            trace.switch(
+                90 * MS,
+                0,
+                Actor::Task(rival),
+                Leaving::Dead,
+                Actor::Task(waiter),
+            );
             trace.exit(91 * MS, waiter);
         });
 
         let why = table(&trace, "why");
-        assert!(why.cell(0, "summary").as_str().unwrap().ends_with(said), "{why:?}");
+        assert!(
+            why.cell(0, "summary").as_str().unwrap().ends_with(said),
+            "{why:?}"
+        );
     }
 }

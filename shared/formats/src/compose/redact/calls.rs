@@ -30,14 +30,21 @@ pub(super) fn mask(text: &str, masker: &Masker) -> String {
     let program = strings.first().map(|path| path.value.as_str());
     for group in strings.chunk_by(|one, next| one.array.is_some() && one.array == next.array) {
         // A word that is cut short must not pass for a whole one: `https://TOKEN` may go on with `@host`.
-        let with_cut = |string: &Quoted| format!("{}{}", string.value, if string.is_cut { CUT } else { "" });
+        let with_cut =
+            |string: &Quoted| format!("{}{}", string.value, if string.is_cut { CUT } else { "" });
         let masked: Vec<String> = match group[0].array {
             Some(0) => masker.arguments(&group.iter().map(with_cut).collect::<Vec<_>>(), program),
-            Some(_) => group.iter().map(|string| masker.variable(&with_cut(string))).collect(),
+            Some(_) => group
+                .iter()
+                .map(|string| masker.variable(&with_cut(string)))
+                .collect(),
             None => vec![masker.text(&group[0].value)],
         };
         for (string, masked) in group.iter().zip(&masked) {
-            let masked = masked.strip_suffix(CUT).filter(|_| string.is_cut && string.array.is_some()).unwrap_or(masked);
+            let masked = masked
+                .strip_suffix(CUT)
+                .filter(|_| string.is_cut && string.array.is_some())
+                .unwrap_or(masked);
             shown += &masker.by_patterns(&text[copied..string.range.start]);
             if masked == string.value {
                 shown += &text[string.range.clone()];
@@ -61,16 +68,28 @@ fn quoted_strings(text: &str) -> Vec<Quoted> {
             arrays += 1;
             Some(arrays - 1)
         } else {
-            strings.last().and_then(|last| last.array).filter(|_| !before.contains(']'))
+            strings
+                .last()
+                .and_then(|last| last.array)
+                .filter(|_| !before.contains(']'))
         };
         let start = offset + gap + 1;
         let end = start + length_inside_quotes(&text[start..]);
         let (value, is_text) = match String::from_utf8(unescape_bytes(&text[start..end])) {
             Ok(value) => (value, true),
-            Err(error) => (error.into_bytes().into_iter().map(char::from).collect(), false),
+            Err(error) => (
+                error.into_bytes().into_iter().map(char::from).collect(),
+                false,
+            ),
         };
         let is_cut = text.get(end + 1..).is_none_or(|rest| rest.starts_with(CUT));
-        strings.push(Quoted { range: start..end, value, is_text, is_cut, array });
+        strings.push(Quoted {
+            range: start..end,
+            value,
+            is_text,
+            is_cut,
+            array,
+        });
         offset = end + 1;
     }
     strings
@@ -87,7 +106,11 @@ fn length_inside_quotes(text: &str) -> usize {
 }
 
 fn escape(value: &str, is_text: bool, out: &mut String) {
-    let bytes = if is_text { value.as_bytes().to_vec() } else { value.chars().map(|letter| letter as u8).collect() };
+    let bytes = if is_text {
+        value.as_bytes().to_vec()
+    } else {
+        value.chars().map(|letter| letter as u8).collect()
+    };
     for byte in bytes {
         match byte {
             b'"' | b'\\' => out.extend(['\\', char::from(byte)]),

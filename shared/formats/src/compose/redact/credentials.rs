@@ -59,19 +59,30 @@ impl Masker {
             masker.masked_arguments_of(line, None);
         }
         for source in traces.iter().flat_map(|trace| &trace.catalog().sources) {
-            source.fact("command").map(|command| masker.recorded_command(source, command));
+            source
+                .fact("command")
+                .map(|command| masker.recorded_command(source, command));
         }
         let secrets: HashSet<String> = masker.commands.take_secrets().into_iter().collect();
         if !secrets.is_empty() {
-            let searcher = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(secrets);
-            let too_many = |error| Error::Unanswerable(format!("there are too many credentials to mask: {error}"));
+            let searcher = AhoCorasick::builder()
+                .match_kind(MatchKind::LeftmostLongest)
+                .build(secrets);
+            let too_many = |error| {
+                Error::Unanswerable(format!("there are too many credentials to mask: {error}"))
+            };
             masker.secrets = Some(searcher.map_err(too_many)?);
         }
         Ok(masker)
     }
 
     pub fn knowing(evidence: Evidence) -> Self {
-        Self { commands: Commands::new(evidence), secrets: None, numbering: RefCell::default(), count: Cell::new(0) }
+        Self {
+            commands: Commands::new(evidence),
+            secrets: None,
+            numbering: RefCell::default(),
+            count: Cell::new(0),
+        }
     }
 
     /// How many values have been masked.
@@ -81,17 +92,26 @@ impl Masker {
 
     /// False if these packed arguments surely hold nothing to mask. It spares decoding nearly all of them.
     pub fn may_concern(&self, packed: &[u8]) -> bool {
-        patterns::HINT.is_match(packed) || self.secrets.as_ref().is_some_and(|secrets| secrets.is_match(packed))
+        patterns::HINT.is_match(packed)
+            || self
+                .secrets
+                .as_ref()
+                .is_some_and(|secrets| secrets.is_match(packed))
     }
 
     /// Counts the masks in `masked`, and tells it from what other originals have become. All that goes into a trace
     /// passes through here once.
     fn finish_all(&self, scope: &str, original: &str, masked: &mut [String]) {
-        let masks: usize = masked.iter().map(|text| text.matches(MASK_START).count()).sum();
+        let masks: usize = masked
+            .iter()
+            .map(|text| text.matches(MASK_START).count())
+            .sum();
         if masks > 0 {
             let new_masks = masks.saturating_sub(original.matches(MASK_START).count());
             self.count.set(self.count.get() + new_masks as u64);
-            self.numbering.borrow_mut().tell_apart(scope, original, masked);
+            self.numbering
+                .borrow_mut()
+                .tell_apart(scope, original, masked);
             // Only the tasks' credentials are searched for, and these are known by now.
             self.commands.take_secrets();
         }
@@ -105,11 +125,18 @@ impl Masker {
     }
 
     fn without_known_secrets(&self, text: String) -> String {
-        let Some(secrets) = self.secrets.as_ref().filter(|secrets| secrets.is_match(&text)) else { return text };
+        let Some(secrets) = self
+            .secrets
+            .as_ref()
+            .filter(|secrets| secrets.is_match(&text))
+        else {
+            return text;
+        };
         let mut shown = String::new();
         secrets.replace_all_with(&text, &mut shown, |found, secret, shown| {
             // Part of a longer word or number is a coincidence.
-            let is_alphanumeric = |letter: Option<char>| letter.is_some_and(|letter| letter.is_ascii_alphanumeric());
+            let is_alphanumeric =
+                |letter: Option<char>| letter.is_some_and(|letter| letter.is_ascii_alphanumeric());
             let is_inside_word = is_alphanumeric(text[..found.start()].chars().next_back())
                 || is_alphanumeric(text[found.end()..].chars().next());
             shown.push_str(if is_inside_word { secret } else { MASK });
@@ -132,7 +159,10 @@ impl Masker {
     /// The arguments of a process, neither counted nor numbered.
     pub fn arguments<T: AsRef<str>>(&self, arguments: &[T], program: Option<&str>) -> Vec<String> {
         let masked = self.commands.mask_arguments(arguments, program);
-        masked.into_iter().map(|argument| self.without_known_secrets(argument)).collect()
+        masked
+            .into_iter()
+            .map(|argument| self.without_known_secrets(argument))
+            .collect()
     }
 
     /// `NAME=VALUE`, neither counted nor numbered.
@@ -148,7 +178,10 @@ impl Masker {
     /// What a person wrote about the trace. It is in no table, so it is not numbered.
     pub fn title(&self, title: &str) -> String {
         let masked = self.commands.mask_title(&self.by_patterns(title));
-        let new_masks = masked.matches(MASK_START).count().saturating_sub(title.matches(MASK_START).count());
+        let new_masks = masked
+            .matches(MASK_START)
+            .count()
+            .saturating_sub(title.matches(MASK_START).count());
         self.count.set(self.count.get() + new_masks as u64);
         masked
     }
@@ -200,12 +233,23 @@ impl Masker {
     /// The arguments of one row, or the members of a map among them.
     pub fn members<K: AsRef<str>>(&self, kind: TrackKind, members: &mut [(K, Value<'_>)]) {
         // A header may be written as `{"name": "Authorization", "value": …}`.
-        let is_name = |key: &str| ["name", "key", "header"].iter().any(|name| key.eq_ignore_ascii_case(name));
-        let names = members.iter().filter(|(key, _)| is_name(key.as_ref())).filter_map(|(_, name)| name.as_str());
+        let is_name = |key: &str| {
+            ["name", "key", "header"]
+                .iter()
+                .any(|name| key.eq_ignore_ascii_case(name))
+        };
+        let names = members
+            .iter()
+            .filter(|(key, _)| is_name(key.as_ref()))
+            .filter_map(|(_, name)| name.as_str());
         let is_secret_pair = names.map(Role::of).any(|role| role == Role::Secret);
         for (key, value) in members {
             let key = key.as_ref();
-            let is_value = || parts_of(key).last().is_some_and(|last| last == "value" || last == "values");
+            let is_value = || {
+                parts_of(key)
+                    .last()
+                    .is_some_and(|last| last == "value" || last == "values")
+            };
             match value {
                 _ if is_secret_pair && is_value() => self.value(kind, "secret", value),
                 Value::Text(text) if kind == TrackKind::Syscalls && key == "args" => {
@@ -224,11 +268,17 @@ impl Masker {
             Value::List(items) => self.list(kind, key, items),
             Value::Map(members) => {
                 match role {
-                    Role::Secret => members.iter_mut().for_each(|(_, member)| self.value(kind, key, member)),
-                    Role::Environment => members.iter_mut().for_each(|(name, value)| self.setting(kind, name, value)),
+                    Role::Secret => members
+                        .iter_mut()
+                        .for_each(|(_, member)| self.value(kind, key, member)),
+                    Role::Environment => members
+                        .iter_mut()
+                        .for_each(|(name, value)| self.setting(kind, name, value)),
                     _ => self.members(kind, members),
                 }
-                members.iter_mut().for_each(|(key, _)| *key = self.name(key).into());
+                for (key, _) in members.iter_mut() {
+                    *key = self.name(key).into();
+                }
             }
             Value::Bytes(bytes) if role != Role::Secret => {
                 let text = String::from_utf8_lossy(bytes).into_owned();
@@ -260,10 +310,18 @@ impl Masker {
 
     fn list(&self, kind: TrackKind, key: &str, items: &mut [Value<'_>]) {
         let role = Role::of(key);
-        let is_option = |item: &Value<'_>| item.as_str().is_some_and(|text| patterns::OPTION.is_match(text.as_bytes()));
-        let is_flat = !items.iter().any(|item| matches!(item, Value::List(_) | Value::Map(_)));
+        let is_option = |item: &Value<'_>| {
+            item.as_str()
+                .is_some_and(|text| patterns::OPTION.is_match(text.as_bytes()))
+        };
+        let is_flat = !items
+            .iter()
+            .any(|item| matches!(item, Value::List(_) | Value::Map(_)));
         let has_text = items.iter().any(|item| item.as_str().is_some());
-        if is_flat && has_text && (role == Role::Command || role == Role::Other && items.iter().any(is_option)) {
+        if is_flat
+            && has_text
+            && (role == Role::Command || role == Role::Other && items.iter().any(is_option))
+        {
             let arguments: Vec<String> = items.iter().map(Value::to_string).collect();
             let mut masked = self.arguments(&arguments, None);
             self.finish_all("", &arguments.join("\0"), &mut masked);
@@ -277,7 +335,8 @@ impl Masker {
         // Headers may also be written as `["Cookie", …]`, in pairs or all in one list.
         let mut secret_name: Option<String> = None;
         for item in items {
-            let is_name = |text: &&str| !text.contains([' ', '=', ':']) && Role::of(text) == Role::Secret;
+            let is_name =
+                |text: &&str| !text.contains([' ', '=', ':']) && Role::of(text) == Role::Secret;
             let next_name = item.as_str().filter(is_name).map(str::to_owned);
             self.value(kind, secret_name.as_deref().unwrap_or(key), item);
             secret_name = next_name;

@@ -28,9 +28,16 @@ impl Evidence {
     pub fn add(&mut self, trace: &Trace) -> Result<()> {
         let catalog = trace.catalog();
         for task in &catalog.tasks {
-            let Some(cmdline) = &task.cmdline else { continue };
+            let Some(cmdline) = &task.cmdline else {
+                continue;
+            };
             let program = cmdline.split(' ').next().map(file_name);
-            self.programs.extend(program.into_iter().chain(task.name.as_deref()).map(fingerprint));
+            self.programs.extend(
+                program
+                    .into_iter()
+                    .chain(task.name.as_deref())
+                    .map(fingerprint),
+            );
         }
         if self.programs.is_empty() {
             return Ok(());
@@ -52,7 +59,10 @@ impl Evidence {
     fn add_file(&mut self, path: &str) {
         if self.files.insert(fingerprint(path)) {
             // The recorder makes paths absolute, while a command line may name the file from any folder above it.
-            let endings = path.rmatch_indices('/').take(MAX_RELATIVE_PARTS).map(|(slash, _)| &path[slash + 1..]);
+            let endings = path
+                .rmatch_indices('/')
+                .take(MAX_RELATIVE_PARTS)
+                .map(|(slash, _)| &path[slash + 1..]);
             self.files.extend(endings.map(fingerprint));
             self.roots.extend(root_of(path).map(fingerprint));
         }
@@ -60,7 +70,10 @@ impl Evidence {
 
     pub fn has_run(&self, name: &str) -> bool {
         let cut_name = name.get(..TASK_NAME_BYTES).filter(|_| !name.contains(' '));
-        [Some(name), cut_name].into_iter().flatten().any(|name| self.programs.contains(&fingerprint(name)))
+        [Some(name), cut_name]
+            .into_iter()
+            .flatten()
+            .any(|name| self.programs.contains(&fingerprint(name)))
     }
 
     pub fn has_file(&self, path: &str) -> bool {

@@ -48,7 +48,9 @@ impl FromStr for Kind {
             "paths" => Ok(Self::Paths),
             "commands" => Ok(Self::Commands),
             "hosts" => Ok(Self::Hosts),
-            _ => Err(Error::Usage("the kinds are args, paths, commands, hosts and credentials".to_owned())),
+            _ => Err(Error::Usage(
+                "the kinds are args, paths, commands, hosts and credentials".to_owned(),
+            )),
         }
     }
 }
@@ -73,8 +75,13 @@ impl Redactor {
         let known_hosts = sources().filter_map(|source| source.host.as_deref());
         let mut redactor = Self {
             kinds: kinds.to_vec(),
-            masker: kinds.contains(&Kind::Credentials).then(|| Masker::new(traces)).transpose()?,
-            hosts: kinds.contains(&Kind::Hosts).then(|| patterns::hosts(known_hosts)),
+            masker: kinds
+                .contains(&Kind::Credentials)
+                .then(|| Masker::new(traces))
+                .transpose()?,
+            hosts: kinds
+                .contains(&Kind::Hosts)
+                .then(|| patterns::hosts(known_hosts)),
             aliases: RefCell::default(),
             command_lines: FxHashMap::default(),
             recorded_commands: FxHashMap::default(),
@@ -86,7 +93,9 @@ impl Redactor {
             let tasks = || traces.iter().flat_map(|trace| &trace.catalog().tasks);
             // If only one of two traces has the bounds of a line's arguments, they serve for both.
             let with_bounds = tasks().filter(|task| task.inner_spaces.is_some());
-            with_bounds.chain(tasks()).for_each(|task| redactor.add_command_line(task));
+            for task in with_bounds.chain(tasks()) {
+                redactor.add_command_line(task);
+            }
         }
         Ok(redactor)
     }
@@ -98,18 +107,32 @@ impl Redactor {
 
     /// For what a person wrote, which may be prose or a command line.
     pub fn title(&self, title: &str) -> String {
-        let known_line = self.command_lines.get(title).filter(|_| title.contains(' ')).map(|line| &*line.text);
-        if let Some(known) = self.recorded_commands.get(title).map(String::as_str).or(known_line) {
+        let known_line = self
+            .command_lines
+            .get(title)
+            .filter(|_| title.contains(' '))
+            .map(|line| &*line.text);
+        if let Some(known) = self
+            .recorded_commands
+            .get(title)
+            .map(String::as_str)
+            .or(known_line)
+        {
             return known.to_owned();
         }
-        let mut title = self.masker.as_ref().map_or_else(|| title.to_owned(), |masker| masker.title(title));
+        let mut title = self
+            .masker
+            .as_ref()
+            .map_or_else(|| title.to_owned(), |masker| masker.title(title));
         self.alias_within(&mut title);
         title
     }
 
     /// For text in a notation of its own, such as SQL, in which only what looks like a credential is masked.
     pub fn query(&self, query: &str) -> String {
-        self.masker.as_ref().map_or_else(|| query.to_owned(), |masker| masker.by_patterns(query))
+        self.masker
+            .as_ref()
+            .map_or_else(|| query.to_owned(), |masker| masker.by_patterns(query))
     }
 
     /// What to tell the user, if anything has been masked.
@@ -119,7 +142,9 @@ impl Redactor {
     }
 
     fn add_recorded_command(&mut self, source: &Source) {
-        let Some(command) = source.fact("command") else { return };
+        let Some(command) = source.fact("command") else {
+            return;
+        };
         let mut shown = match &self.masker {
             _ if self.removes(Kind::Commands) => "[command]".to_owned(),
             Some(masker) => masker.command_of(source, command),
@@ -130,13 +155,25 @@ impl Redactor {
     }
 
     fn add_command_line(&mut self, task: &Task) {
-        let is_new = task.cmdline.as_deref().is_some_and(|text| !self.command_lines.contains_key(text));
-        let Some(line) = is_new.then(|| task.command_line()).flatten() else { return };
+        let is_new = task
+            .cmdline
+            .as_deref()
+            .is_some_and(|text| !self.command_lines.contains_key(text));
+        let Some(line) = is_new.then(|| task.command_line()).flatten() else {
+            return;
+        };
         let mut arguments = match &self.masker {
             Some(masker) => masker.command_line(&line, task.name.as_deref()),
-            None => line.arguments().unwrap_or(vec![&line.text]).into_iter().map(str::to_owned).collect(),
+            None => line
+                .arguments()
+                .unwrap_or(vec![&line.text])
+                .into_iter()
+                .map(str::to_owned)
+                .collect(),
         };
-        arguments.iter_mut().for_each(|argument| self.alias_within(argument));
+        for argument in arguments.iter_mut() {
+            self.alias_within(argument);
+        }
         let mut shown = CommandLine::from_arguments(arguments);
         shown.inner_spaces.take_if(|_| line.inner_spaces.is_none());
         self.command_lines.insert(line.text, shown);
@@ -149,7 +186,10 @@ impl Redactor {
     fn alias(&self, noun: &str, text: &str) -> String {
         let mut aliases = self.aliases.borrow_mut();
         let next = aliases.len() + 1;
-        format!("[{noun}-{}]", aliases.entry(text.to_owned()).or_insert(next))
+        format!(
+            "[{noun}-{}]",
+            aliases.entry(text.to_owned()).or_insert(next)
+        )
     }
 
     /// Replaces the paths and hosts in a text, if they are to go.
@@ -168,11 +208,14 @@ impl Redactor {
         if text.is_empty() {
             return;
         }
-        if self.removes(Kind::Commands) && (Role::of(key) == Role::Command || is_one_of(&["envp"])) {
+        if self.removes(Kind::Commands) && (Role::of(key) == Role::Command || is_one_of(&["envp"]))
+        {
             *text = "[command]".to_owned();
         } else if self.removes(Kind::Paths) && patterns::PATH_KEY.is_match(key.as_bytes()) {
             *text = self.alias("path", text);
-        } else if self.removes(Kind::Hosts) && is_one_of(&["host", "hostname", "host_name", "nodename"]) {
+        } else if self.removes(Kind::Hosts)
+            && is_one_of(&["host", "hostname", "host_name", "nodename"])
+        {
             *text = self.alias("host", text);
         } else {
             self.alias_within(text);
@@ -185,11 +228,15 @@ impl Redactor {
                 // A system call as strace prints it: its strings are paths or data, and an array of them is a command.
                 let is_command = self.removes(Kind::Commands) && text.contains("[\"");
                 if kind == TrackKind::Syscalls && (is_command || self.removes(Kind::Paths)) {
-                    replace(text.to_mut(), &patterns::QUOTED, |quoted| self.alias("path", quoted));
+                    replace(text.to_mut(), &patterns::QUOTED, |quoted| {
+                        self.alias("path", quoted)
+                    });
                 }
                 self.alias_named(key, text.to_mut());
             }
-            Value::List(items) => items.iter_mut().for_each(|item| self.alias_value(kind, key, item)),
+            Value::List(items) => items
+                .iter_mut()
+                .for_each(|item| self.alias_value(kind, key, item)),
             Value::Map(members) => {
                 for (key, member) in members {
                     self.alias_value(kind, key, member);
@@ -213,7 +260,11 @@ impl Redactor {
 
     /// A program that sets its own title may be named by its whole command line.
     fn clean_program_name(&self, name: &mut String) {
-        match self.command_lines.get(name.as_str()).filter(|_| name.contains(' ')) {
+        match self
+            .command_lines
+            .get(name.as_str())
+            .filter(|_| name.contains(' '))
+        {
             Some(line) => *name = line.text.to_string(),
             None => self.clean(name),
         }
@@ -227,15 +278,23 @@ impl Redactor {
 
     fn clean_source(&self, source: &mut Source) {
         self.clean_named("path", &mut source.name);
-        source.host.iter_mut().for_each(|host| self.clean_named("host", host));
+        for host in source.host.iter_mut() {
+            self.clean_named("host", host);
+        }
         for (key, value) in &mut source.facts {
-            match self.recorded_commands.get(value.as_str()).filter(|_| key == "command") {
+            match self
+                .recorded_commands
+                .get(value.as_str())
+                .filter(|_| key == "command")
+            {
                 Some(command) => value.clone_from(command),
                 None => self.clean_named(key, value),
             }
             self.clean(key);
         }
-        source.notes.iter_mut().for_each(|note| self.clean_message(note));
+        for note in source.notes.iter_mut() {
+            self.clean_message(note);
+        }
     }
 
     /// For Tracewell's own sentences. They may quote the input, and the commands that they advise must stay whole.
@@ -250,7 +309,10 @@ impl Edit for Redactor {
         if self.removes(Kind::Args) {
             return Args::NONE;
         }
-        let masker = self.masker.as_ref().filter(|masker| masker.may_concern(args.packed()));
+        let masker = self
+            .masker
+            .as_ref()
+            .filter(|masker| masker.may_concern(args.packed()));
         let only_masks = self.kinds.iter().all(|&kind| kind == Kind::Credentials);
         if args.is_empty() || (only_masks && masker.is_none()) {
             return args;
@@ -265,45 +327,77 @@ impl Edit for Redactor {
             if !only_masks {
                 self.alias_value(track.kind, &key, &mut value);
             }
-            spare.value(&self.text(&key).map_or(Cow::Borrowed(&key), Cow::Owned), &value);
+            spare.value(
+                &self.text(&key).map_or(Cow::Borrowed(&key), Cow::Owned),
+                &value,
+            );
         }
         spare.args()
     }
 
     fn text(&self, text: &str) -> Option<String> {
-        let mut cleaned = self.masker.as_ref().map_or_else(|| text.to_owned(), |masker| masker.name(text));
+        let mut cleaned = self
+            .masker
+            .as_ref()
+            .map_or_else(|| text.to_owned(), |masker| masker.name(text));
         self.alias_within(&mut cleaned);
         (cleaned != text).then_some(cleaned)
     }
 
     fn table(&self, table: &mut Table) {
         for row in &mut table.rows {
-            table.columns.iter().zip(&mut row.cells).for_each(|(column, cell)| self.clean_cell(&column.name, cell));
+            for (column, cell) in table.columns.iter().zip(&mut row.cells) {
+                self.clean_cell(&column.name, cell);
+            }
         }
-        table.notes.iter_mut().for_each(|note| self.clean_message(note));
+        for note in table.notes.iter_mut() {
+            self.clean_message(note);
+        }
     }
 
     fn catalog(&self, catalog: &mut Catalog) {
-        catalog.sources.iter_mut().for_each(|source| self.clean_source(source));
+        for source in catalog.sources.iter_mut() {
+            self.clean_source(source);
+        }
         for process in &mut catalog.processes {
-            process.name.iter_mut().for_each(|name| self.clean_program_name(name));
-            process.labels.iter_mut().for_each(|labels| self.clean(labels));
-            process.machine.iter_mut().for_each(|machine| self.clean_named("host", machine));
+            for name in process.name.iter_mut() {
+                self.clean_program_name(name);
+            }
+            for labels in process.labels.iter_mut() {
+                self.clean(labels);
+            }
+            for machine in process.machine.iter_mut() {
+                self.clean_named("host", machine);
+            }
         }
         for task in &mut catalog.tasks {
-            let line = task.cmdline.as_deref().and_then(|text| self.command_lines.get(text));
+            let line = task
+                .cmdline
+                .as_deref()
+                .and_then(|text| self.command_lines.get(text));
             task.set_command_line(line.cloned());
-            task.name.iter_mut().for_each(|name| self.clean_program_name(name));
+            for name in task.name.iter_mut() {
+                self.clean_program_name(name);
+            }
             let mut stats: Vec<_> = task.stats.iter().collect();
-            stats.iter_mut().for_each(|(_, cell)| self.clean_cell("", cell));
+            for (_, cell) in stats.iter_mut() {
+                self.clean_cell("", cell);
+            }
             task.stats = stats.into_iter().collect();
         }
-        catalog.tracks.iter_mut().for_each(|track| self.clean(&mut track.name));
+        for track in catalog.tracks.iter_mut() {
+            self.clean(&mut track.name);
+        }
         let mut warnings = Warnings::default();
         for mut warning in catalog.warnings.iter().cloned() {
             self.clean_named("path", &mut warning.file);
             self.clean_message(&mut warning.message);
-            warnings.add_many(&warning.file, crate::Position::Whole, &warning.message, warning.count);
+            warnings.add_many(
+                &warning.file,
+                crate::Position::Whole,
+                &warning.message,
+                warning.count,
+            );
         }
         catalog.warnings = warnings;
     }
@@ -319,8 +413,13 @@ fn replace(text: &mut String, pattern: &Regex, mut with: impl FnMut(&str) -> Str
     if !pattern.is_match(text.as_bytes()) {
         return;
     }
-    let (bytes, mut replaced, mut kept_from) = (text.as_bytes(), Vec::new(), 0);
-    for found in pattern.captures_iter(bytes).filter_map(|groups| groups.iter().skip(1).flatten().next()) {
+    let bytes = text.as_bytes();
+    let mut replaced = Vec::new();
+    let mut kept_from = 0;
+    for found in pattern
+        .captures_iter(bytes)
+        .filter_map(|groups| groups.iter().skip(1).flatten().next())
+    {
         replaced.extend(&bytes[kept_from..found.start()]);
         replaced.extend(with(&String::from_utf8_lossy(found.as_bytes())).bytes());
         kept_from = found.end();

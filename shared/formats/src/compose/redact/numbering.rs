@@ -23,13 +23,18 @@ impl Numbering {
         for text in masked.iter_mut() {
             replace(text, &patterns::NUMBERED_MASK, |_| MASK.to_owned());
         }
-        let Some(index) = masked.iter().rposition(|text| text.contains(MASK)) else { return };
+        let Some(index) = masked.iter().rposition(|text| text.contains(MASK)) else {
+            return;
+        };
         let shown = fingerprint((scope, masked.join(" ")));
-        let number = *self.numbers.entry(fingerprint((shown, original))).or_insert_with(|| {
-            let count = self.counts.entry(shown).or_default();
-            *count += 1;
-            *count
-        });
+        let number = *self
+            .numbers
+            .entry(fingerprint((shown, original)))
+            .or_insert_with(|| {
+                let count = self.counts.entry(shown).or_default();
+                *count += 1;
+                *count
+            });
         if number > 1 {
             masked[index] = masked[index].replacen(MASK, &format!("[masked-{number}]"), 1);
         }

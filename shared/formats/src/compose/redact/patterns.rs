@@ -6,9 +6,11 @@ use regex::bytes::{Regex, RegexBuilder};
 
 const SECRET_NAME: &str = r"(?i:passw(?:or)?d|passphrase|passcode|secret|token|credentials?|cookies?|authorization|session[_-]?id|(?:api|access|private|secret|license|signing|encryption)[_-]?key|[_-](?:pass|pwd|auth)|\b(?:auth|t?otp|jwt|psk)\b)";
 /// An environment variable may have the telling part anywhere in its name.
-const SECRET_VARIABLE: &str = r"\b(?:(?:[A-Z0-9]+_)*(?:PASS|PASSWORD|SECRET|TOKEN)(?:_[A-Z0-9]+)*|(?:[A-Z0-9]+_)+KEY)";
+const SECRET_VARIABLE: &str =
+    r"\b(?:(?:[A-Z0-9]+_)*(?:PASS|PASSWORD|SECRET|TOKEN)(?:_[A-Z0-9]+)*|(?:[A-Z0-9]+_)+KEY)";
 /// Quoted, perhaps with the escapes of a string inside a string, or else bare.
-const VALUE: &str = r#"(?:"((?:[^"\\]|\\.)+)|\\"((?:[^"\\]|\\[^"])+)|'(?:\\'')?([^']+)|([^\s"'\\:=,\[{-][^\s"]*))"#;
+const VALUE: &str =
+    r#"(?:"((?:[^"\\]|\\.)+)|\\"((?:[^"\\]|\\[^"])+)|'(?:\\'')?([^']+)|([^\s"'\\:=,\[{-][^\s"]*))"#;
 /// Between two arguments: in a command line, or in an array of them.
 const NEXT_ARGUMENT: &str = r#"(?:\\?", *| +)"#;
 /// The tokens of common services, which say by their start what they are.
@@ -19,23 +21,32 @@ const SERVICE_TOKENS: [&str; 2] = [
 const COMMAND_NAME: &str = r"(?i:command|cmd|argv)(?i:[ _.-]?(?:line|args|arguments|string))?s?";
 
 fn compile(alternatives: &[&str]) -> Regex {
-    RegexBuilder::new(&alternatives.join("|")).unicode(false).build().expect("the patterns are fixed, and tested")
+    RegexBuilder::new(&alternatives.join("|"))
+        .unicode(false)
+        .build()
+        .expect("the patterns are fixed, and tested")
 }
 
 pub(super) static CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| {
     compile(&[
         // In a URL's query, and only there, `&` ends a value.
-        &format!(r#"[?&](?:[\w.-]*(?:{SECRET_NAME}|(?i:signature))|(?i:sig|key|code|sid|pass|pwd|pin))=([^\s"'\\&]+)"#),
+        &format!(
+            r#"[?&](?:[\w.-]*(?:{SECRET_NAME}|(?i:signature))|(?i:sig|key|code|sid|pass|pwd|pin))=([^\s"'\\&]+)"#
+        ),
         &format!(r#"(?:{SECRET_NAME}|{SECRET_VARIABLE})=([-:,=\[{{][^\s"]+)"#),
         r#"(?i:cookie): ?([^\s:"'\\][^"'\\\r\n]*)"#,
         r#"(?i:authorization): ?(?:(?i:bearer|basic|token) )?([^\s:"'\\][^'\\\r\n]*)"#,
         // A header as a pair, in JSON that is itself text.
         &format!(r#"{SECRET_NAME}\\?", ?\\?"(?i:value)\\?" ?: ?{VALUE}"#),
         &format!(r#"{SECRET_NAME}\\?["'] ?: ?(-?\d[\d.]*)"#),
-        &format!(r#"{SECRET_NAME}(?: ?= ?|\\?["'] ?: ?|: )(?:\\?["']?(?i:bearer|basic|token) )?{VALUE}"#),
+        &format!(
+            r#"{SECRET_NAME}(?: ?= ?|\\?["'] ?: ?|: )(?:\\?["']?(?i:bearer|basic|token) )?{VALUE}"#
+        ),
         &format!(r#"(?:\bX-[\w-]*{SECRET_NAME}:|{SECRET_VARIABLE}=){VALUE}"#),
         r#"\b(?i:pin)\\?["']? ?[=:] ?\\?["']?(\d{4,})"#,
-        &format!(r#"(?:^|[\s"'])(?:--?[\w-]*{SECRET_NAME}|--pass|sshpass{NEXT_ARGUMENT}"?-p){NEXT_ARGUMENT}{VALUE}"#),
+        &format!(
+            r#"(?:^|[\s"'])(?:--?[\w-]*{SECRET_NAME}|--pass|sshpass{NEXT_ARGUMENT}"?-p){NEXT_ARGUMENT}{VALUE}"#
+        ),
         &format!(r#"(?:^|[\s"'])(?:-u|--user){NEXT_ARGUMENT}["']?[A-Za-z][\w.@-]*:([^\s"'\\]+)"#),
         r#"\b(?:mysql|mariadb)\w*\b[^\n]*?[ "]-p([^\s"'\\]+)"#,
         // A password in a URL may hold `@` and `/`. Digits and then a slash are a port.
@@ -55,15 +66,18 @@ pub(super) static SECRET_KEY: LazyLock<Regex> =
     LazyLock::new(|| compile(&[&format!("{SECRET_NAME}$"), &format!("^{SECRET_VARIABLE}$")]));
 
 /// The name of an argument that holds a command line.
-pub(super) static COMMAND_KEY: LazyLock<Regex> = LazyLock::new(|| compile(&[&format!("{COMMAND_NAME}$")]));
+pub(super) static COMMAND_KEY: LazyLock<Regex> =
+    LazyLock::new(|| compile(&[&format!("{COMMAND_NAME}$")]));
 
 /// The name of an argument that holds environment variables.
-pub(super) static ENVIRONMENT_KEY: LazyLock<Regex> =
-    LazyLock::new(|| compile(&[r"(?:^|[ _.-])(?i:envp?|environ(?:ment)?)(?i:[ _.-]?var(?:iable)?s)?$"]));
+pub(super) static ENVIRONMENT_KEY: LazyLock<Regex> = LazyLock::new(|| {
+    compile(&[r"(?:^|[ _.-])(?i:envp?|environ(?:ment)?)(?i:[ _.-]?var(?:iable)?s)?$"])
+});
 
 pub(super) static OPTION: LazyLock<Regex> = LazyLock::new(|| compile(&["^--?[A-Za-z]"]));
 
-pub(super) static NUMBERED_MASK: LazyLock<Regex> = LazyLock::new(|| compile(&[r"(\[masked-\d+\])"]));
+pub(super) static NUMBERED_MASK: LazyLock<Regex> =
+    LazyLock::new(|| compile(&[r"(\[masked-\d+\])"]));
 
 /// Matches the packed form of any arguments that may hold a credential. It spares decoding nearly all others.
 pub(super) static HINT: LazyLock<Regex> = LazyLock::new(|| {
@@ -92,14 +106,17 @@ pub(super) static PATH: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// The name of an argument whose whole value is a path.
-pub(super) static PATH_KEY: LazyLock<Regex> = LazyLock::new(|| compile(&[r"(?i:path|file|dir|cwd)(?i:_?name)?$"]));
+pub(super) static PATH_KEY: LazyLock<Regex> =
+    LazyLock::new(|| compile(&[r"(?i:path|file|dir|cwd)(?i:_?name)?$"]));
 
 pub(super) static QUOTED: LazyLock<Regex> = LazyLock::new(|| compile(&[r#""((?:[^"\\]|\\.)+)""#]));
 
 /// Addresses, the hosts of URLs, of HTTP requests and of `user@host`, and the `known` names.
 pub(super) fn hosts<'a>(known: impl Iterator<Item = &'a str>) -> Regex {
-    let known: Vec<_> =
-        known.filter(|name| !name.is_empty()).map(|name| format!(r"\b({})\b", regex::escape(name))).collect();
+    let known: Vec<_> = known
+        .filter(|name| !name.is_empty())
+        .map(|name| format!(r"\b({})\b", regex::escape(name)))
+        .collect();
     let mut alternatives = vec![
         r#"://(?:[^\s/@"']*@)?([\w.-]+)"#,
         r"(?:\b|\\n)Host: ([\w.-]+)",
@@ -108,6 +125,12 @@ pub(super) fn hosts<'a>(known: impl Iterator<Item = &'a str>) -> Regex {
         r"\b((?:[[:xdigit:]]{1,4}:){7}[[:xdigit:]]{1,4}|[23f][[:xdigit:]]{3}(?::[[:xdigit:]]{1,4})*::[[:xdigit:]:]*)\b",
     ];
     // More names than a pattern can hold are still removed where they stand as a source's host.
-    alternatives.extend(known.iter().filter(|pattern| pattern.len() < 300).take(2000).map(String::as_str));
+    alternatives.extend(
+        known
+            .iter()
+            .filter(|pattern| pattern.len() < 300)
+            .take(2000)
+            .map(String::as_str),
+    );
     compile(&alternatives)
 }

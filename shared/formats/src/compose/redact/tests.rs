@@ -6,24 +6,33 @@ use tracewell_testing::{build, import_bytes};
 fn cleaned(kind: Kind, text: &str) -> String {
     let trace = build(|trace| trace.source().host = Some("build7".to_owned()));
     let mut text = text.to_owned();
-    Redactor::new(&[&trace], &[kind]).unwrap().clean_message(&mut text);
+    Redactor::new(&[&trace], &[kind])
+        .unwrap()
+        .clean_message(&mut text);
     text
 }
 
 /// The arguments of a slice, as JSON, after masking.
 fn masked_args(args: &str) -> String {
-    let trace = import_bytes(format!(r#"[{{"ph":"X","name":"a","pid":1,"tid":1,"ts":0,"dur":1,"args":{args}}}]"#));
+    let trace = import_bytes(format!(
+        r#"[{{"ph":"X","name":"a","pid":1,"tid":1,"ts":0,"dur":1,"args":{args}}}]"#
+    ));
     args_of_rows(&trace).remove(0).to_string()
 }
 
 /// The text of the one system call in a line of strace, after masking.
 fn masked_call(line: &str) -> String {
-    args_of_rows(&import_bytes(format!("{line}\n"))).remove(0)["args"].as_str().unwrap().to_owned()
+    args_of_rows(&import_bytes(format!("{line}\n"))).remove(0)["args"]
+        .as_str()
+        .unwrap()
+        .to_owned()
 }
 
 fn args_of_rows(trace: &Trace) -> Vec<serde_json::Value> {
     let redactor = Redactor::new(&[trace], &[Kind::Credentials]).unwrap();
-    let masked = redactor.trace(trace, Span::ALL, &Options::default()).unwrap();
+    let masked = redactor
+        .trace(trace, Span::ALL, &Options::default())
+        .unwrap();
     let mut found = Vec::new();
     for (id, track) in (0..).map(TrackId).zip(&masked.catalog().tracks) {
         for lane in track.lane_ids(id) {
@@ -43,24 +52,51 @@ fn an_argument_is_masked_by_its_name_or_by_the_name_beside_it() {
             r#"{"h":[{"name":"Authorization","value":"otter"},{"name":"Accept","value":"*/*"}]}"#,
             r#"{"h":[{"name":"Authorization","value":"[masked]"},{"name":"Accept","value":"*/*"}]}"#,
         ),
-        (r#"{"value":"otter","key":"X-Api-Key"}"#, r#"{"value":"[masked]","key":"X-Api-Key"}"#),
-        (r#"{"h":["Cookie","otter","Accept","*/*"]}"#, r#"{"h":["Cookie","[masked]","Accept","*/*"]}"#),
+        (
+            r#"{"value":"otter","key":"X-Api-Key"}"#,
+            r#"{"value":"[masked]","key":"X-Api-Key"}"#,
+        ),
+        (
+            r#"{"h":["Cookie","otter","Accept","*/*"]}"#,
+            r#"{"h":["Cookie","[masked]","Accept","*/*"]}"#,
+        ),
         (
             r#"{"password":4711,"pin":902113,"tokens":12,"gpio":{"pin":7}}"#,
             r#"{"password":"[masked]","pin":"[masked]","tokens":12,"gpio":{"pin":7}}"#,
         ),
-        (r#"{"credentials":{"id":"ann","n":[1.5]}}"#, r#"{"credentials":{"id":"[masked]","n":["[masked-2]"]}}"#),
+        (
+            r#"{"credentials":{"id":"ann","n":[1.5]}}"#,
+            r#"{"credentials":{"id":"[masked]","n":["[masked-2]"]}}"#,
+        ),
         (r#"{"pa\u0073sword":"otter"}"#, r#"{"password":"[masked]"}"#),
-        (r#"{"CommandLine":"app login otter"}"#, r#"{"CommandLine":"app login [masked]"}"#),
-        (r#"{"argv":["app","build","otter",4711]}"#, r#"{"argv":["app","build","[masked]","[masked]"]}"#),
-        (r#"{"args":["-a","otter","x.c"]}"#, r#"{"args":["-a","[masked]","x.c"]}"#),
+        (
+            r#"{"CommandLine":"app login otter"}"#,
+            r#"{"CommandLine":"app login [masked]"}"#,
+        ),
+        (
+            r#"{"argv":["app","build","otter",4711]}"#,
+            r#"{"argv":["app","build","[masked]","[masked]"]}"#,
+        ),
+        (
+            r#"{"args":["-a","otter","x.c"]}"#,
+            r#"{"args":["-a","[masked]","x.c"]}"#,
+        ),
         (
             r#"{"log":"Ran `docker login -p otter\nread token 5 - ok"}"#,
             r#"{"log":"Ran `docker login -p [masked]\nread token 5 - ok"}"#,
         ),
-        (r#"{"step":"aws configure set key otter"}"#, r#"{"step":"aws configure set key [masked]"}"#),
-        (r#"{"env":{"HOME":"/root","DEPLOY":"otter"}}"#, r#"{"env":{"HOME":"/root","DEPLOY":"[masked]"}}"#),
-        (r#"{"detail":"redis-cli -a otter --raw"}"#, r#"{"detail":"redis-cli -a [masked] --raw"}"#),
+        (
+            r#"{"step":"aws configure set key otter"}"#,
+            r#"{"step":"aws configure set key [masked]"}"#,
+        ),
+        (
+            r#"{"env":{"HOME":"/root","DEPLOY":"otter"}}"#,
+            r#"{"env":{"HOME":"/root","DEPLOY":"[masked]"}}"#,
+        ),
+        (
+            r#"{"detail":"redis-cli -a otter --raw"}"#,
+            r#"{"detail":"redis-cli -a [masked] --raw"}"#,
+        ),
     ] {
         assert_eq!(masked_args(args), expected);
     }
@@ -81,7 +117,10 @@ fn strings_of_a_system_call_are_read_without_their_escapes() {
             r#"execve("/bin/git", ["git", "https://0123456789abcdef"..., ...], NULL) = 0"#,
             r#""/bin/git", ["git", "https://[masked]"..., ...], NULL"#,
         ),
-        (r#"write(3, "\x74\x6f\x6b\x65\x6e\x3d\x61\x62\x0a\xff", 10) = 10"#, r#"3, "token=[masked]\n\377", 10"#),
+        (
+            r#"write(3, "\x74\x6f\x6b\x65\x6e\x3d\x61\x62\x0a\xff", 10) = 10"#,
+            r#"3, "token=[masked]\n\377", 10"#,
+        ),
         (
             r#"write(3, "GET /\r\nAuthorization: Digest a=\"b\"\r\nAccept: */*", 9) = 9"#,
             r#"3, "GET /\r\nAuthorization: [masked]\r\nAccept: */*", 9"#,
@@ -90,7 +129,10 @@ fn strings_of_a_system_call_are_read_without_their_escapes() {
             r#"execve("/usr/lib/gcc/12/cc1", ["/usr/lib/gcc"..., "-imultiarch", "x86_64"], NULL) = 0"#,
             r#""/usr/lib/gcc/12/cc1", ["/usr/lib/gcc"..., "-imultiarch", "x86_64"], NULL"#,
         ),
-        (r#"write(1, "password: ", 10) = 10"#, r#"1, "password: ", 10"#),
+        (
+            r#"write(1, "password: ", 10) = 10"#,
+            r#"1, "password: ", 10"#,
+        ),
     ] {
         assert_eq!(masked_call(line), expected);
     }
@@ -100,10 +142,21 @@ fn strings_of_a_system_call_are_read_without_their_escapes() {
 fn texts_that_differed_still_differ_even_if_they_were_masked_before() {
     let redactor = Redactor::new(&[], &[Kind::Credentials]).unwrap();
     let shown = |text: &str| redactor.text(text).unwrap_or(text.to_owned());
-    let texts = ["token: parse", "token: [masked-2]", "token: emit", "token: parse", "token: [masked]"];
+    let texts = [
+        "token: parse",
+        "token: [masked-2]",
+        "token: emit",
+        "token: parse",
+        "token: [masked]",
+    ];
 
-    let numbered =
-        ["token: [masked]", "token: [masked-2]", "token: [masked-3]", "token: [masked]", "token: [masked-4]"];
+    let numbered = [
+        "token: [masked]",
+        "token: [masked-2]",
+        "token: [masked-3]",
+        "token: [masked]",
+        "token: [masked-4]",
+    ];
     assert_eq!(texts.map(shown), numbered);
 }
 
@@ -112,15 +165,26 @@ fn a_title_is_masked_as_a_command_line_from_where_it_reads_as_one() {
     let redactor = Redactor::new(&[], &[Kind::Credentials]).unwrap();
     for (title, expected) in [
         ("sshpass -p otter ssh", "sshpass -p [masked] ssh"),
-        ("Tuesday's run: mysql shop -potter", "Tuesday's run: mysql [masked] -p[masked]"),
+        (
+            "Tuesday's run: mysql shop -potter",
+            "Tuesday's run: mysql [masked] -p[masked]",
+        ),
         ("deployer login otter", "deployer login [masked]"),
         ("DEPLOY=otter make all", "DEPLOY=[masked] make all"),
-        ("curl https://example.org/otter", "curl https://example.org/[masked]"),
+        (
+            "curl https://example.org/otter",
+            "curl https://example.org/[masked]",
+        ),
         ("Staging, password: otter", "Staging, password: [masked]"),
     ] {
         assert_eq!(redactor.title(title), expected);
     }
-    for prose in ["3fa9c2d1", "Nightly build 4711 - slow login page", "python 3.12 on the old laptop", "make -j8"] {
+    for prose in [
+        "3fa9c2d1",
+        "Nightly build 4711 - slow login page",
+        "python 3.12 on the old laptop",
+        "make -j8",
+    ] {
         assert_eq!(redactor.title(prose), prose);
     }
 }
@@ -133,7 +197,10 @@ fn only_the_secret_part_of_a_text_is_masked() {
         ("deploy --api-key hunter2 --fast", "hunter2"),
         ("env AWS_SECRET_ACCESS_KEY=hunter2 DEBUG=1", "hunter2"),
         ("app --token='hunter two' x", "hunter two"),
-        (r#"execve("/bin/app", ["app", "--password", "hunter2"], 0x7ff)"#, "hunter2"),
+        (
+            r#"execve("/bin/app", ["app", "--password", "hunter2"], 0x7ff)"#,
+            "hunter2",
+        ),
         (r#"write(3, "{\"token\": \"hunter2\"}", 20)"#, "hunter2"),
         ("curl -H 'Authorization: Bearer hunter2' x", "hunter2"),
         (r"sh -c 'app --password '\''hunter two'\'' x'", "hunter two"),
@@ -179,10 +246,24 @@ fn a_path_or_host_keeps_one_number_wherever_it_stands() {
         Kind::Paths,
         r#"cc -I/home/ann/inc src/a.c '/my docs/b' --out=/home/ann/inc kworker/0:1 I/O C:\Users\ann"#,
     );
-    assert_eq!(paths, "cc -I[path-1] [path-2] '[path-3]' --out=[path-1] kworker/0:1 I/O [path-4]");
-    let hosts =
-        cleaned(Kind::Hosts, "build7: ssh ann@db.example.org 10.0.0.7 https://db.example.org/a fe80::1 add::face");
-    assert_eq!(hosts, "[host-1]: ssh ann@[host-2] [host-3] https://[host-2]/a [host-4] add::face");
-    assert_eq!(cleaned(Kind::Hosts, r"GET / HTTP/1.1\r\nHost: db.test\r\n"), r"GET / HTTP/1.1\r\nHost: [host-1]\r\n");
-    assert_eq!(cleaned(Kind::Paths, "0x7ffe /* 1 var */"), "0x7ffe /* 1 var */");
+    assert_eq!(
+        paths,
+        "cc -I[path-1] [path-2] '[path-3]' --out=[path-1] kworker/0:1 I/O [path-4]"
+    );
+    let hosts = cleaned(
+        Kind::Hosts,
+        "build7: ssh ann@db.example.org 10.0.0.7 https://db.example.org/a fe80::1 add::face",
+    );
+    assert_eq!(
+        hosts,
+        "[host-1]: ssh ann@[host-2] [host-3] https://[host-2]/a [host-4] add::face"
+    );
+    assert_eq!(
+        cleaned(Kind::Hosts, r"GET / HTTP/1.1\r\nHost: db.test\r\n"),
+        r"GET / HTTP/1.1\r\nHost: [host-1]\r\n"
+    );
+    assert_eq!(
+        cleaned(Kind::Paths, "0x7ffe /* 1 var */"),
+        "0x7ffe /* 1 var */"
+    );
 }

@@ -10,7 +10,9 @@ use super::edges::{Edge, each_edge, each_row, never_ends, piles, timed};
 use super::labels::{Ids, SYSCALL_CATEGORY, Texts};
 use super::{Exporter, Omissions, omissions, schedule};
 use crate::event::Value;
-use crate::import::perfetto::schema::{annotation, counter, event, interned, legacy, packet, process, thread, track};
+use crate::import::perfetto::schema::{
+    annotation, counter, event, interned, legacy, packet, process, thread, track,
+};
 use crate::model::{Flags, Number, Owner, StringId, TaskId, Trace, Track, TrackId, TrackKind};
 use crate::protobuf::Writer;
 use crate::{Error, Result};
@@ -25,13 +27,30 @@ pub const EXPORTER: Exporter = Exporter {
 fn write(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
     use TrackKind::{AsyncSlices, Counter, Cpu, FlowsOut, Instants, Samples, Slices, Syscalls};
     let catalog = trace.catalog();
-    let (ids, texts, packets) = (Ids::new(catalog, 1), Texts::new(trace), Packets::new(out));
-    let mut events = Events { trace, ids, texts, packets, uuids: FxHashMap::default(), last_uuid: 0 };
+    let ids = Ids::new(catalog, 1);
+    let texts = Texts::new(trace);
+    let packets = Packets::new(out);
+    let mut events = Events {
+        trace,
+        ids,
+        texts,
+        packets,
+        uuids: FxHashMap::default(),
+        last_uuid: 0,
+    };
     events.describe_owners()?;
     let mut on_own_track = FxHashSet::default();
     for (id, track) in timed(catalog, &[Slices, AsyncSlices, Syscalls, Instants, Counter]) {
-        let is_main = track.name.is_empty() && matches!((track.kind, track.owner), (Slices | Instants, Owner::Task(_)));
-        events.write_track(id, track, is_main && (track.kind == Instants || on_own_track.insert(track.owner)))?;
+        let is_main = track.name.is_empty()
+            && matches!(
+                (track.kind, track.owner),
+                (Slices | Instants, Owner::Task(_))
+            );
+        events.write_track(
+            id,
+            track,
+            is_main && (track.kind == Instants || on_own_track.insert(track.owner)),
+        )?;
     }
     // A flow binds to the slice that is open at its time, so at equal times it must come after the beginning.
     let mut last_flow = 0;
@@ -44,13 +63,26 @@ fn write(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
     system::write_samples(&mut events)?;
     system::write_schedule(&mut events)?;
 
-    let carried = [Slices, AsyncSlices, Syscalls, Instants, Counter, FlowsOut, Samples, Cpu];
-    let negative = catalog
-        .span
-        .filter(|span| span.start_ns < 0)
-        .map(|_| "Perfetto drops events before time zero; move them with --clock-offset".to_owned());
-    let remarks = [events.ids.omission(), schedule::omission(catalog), negative].into_iter().flatten();
-    Ok(omissions::unless_timed(catalog, &carried).into_iter().chain(remarks).collect())
+    let carried = [
+        Slices,
+        AsyncSlices,
+        Syscalls,
+        Instants,
+        Counter,
+        FlowsOut,
+        Samples,
+        Cpu,
+    ];
+    let negative = catalog.span.filter(|span| span.start_ns < 0).map(|_| {
+        "Perfetto drops events before time zero; move them with --clock-offset".to_owned()
+    });
+    let remarks = [events.ids.omission(), schedule::omission(catalog), negative]
+        .into_iter()
+        .flatten();
+    Ok(omissions::unless_timed(catalog, &carried)
+        .into_iter()
+        .chain(remarks)
+        .collect())
 }
 
 struct Packets<'a> {
@@ -66,11 +98,19 @@ struct Packets<'a> {
 impl<'a> Packets<'a> {
     fn new(out: &'a mut dyn Write) -> Self {
         let (buffer, to_intern, interned) = Default::default();
-        Self { out, buffer, sequence: 1, is_sequence_new: true, to_intern, interned }
+        Self {
+            out,
+            buffer,
+            sequence: 1,
+            is_sequence_new: true,
+            to_intern,
+            interned,
+        }
     }
 
     fn start_sequence(&mut self) {
-        (self.sequence, self.is_sequence_new) = (self.sequence + 1, true);
+        self.sequence = self.sequence + 1;
+        self.is_sequence_new = true;
         self.interned.clear();
     }
 
@@ -79,7 +119,8 @@ impl<'a> Packets<'a> {
     fn intern(&mut self, kind: u32, id: u32, fill: impl FnOnce(&mut Writer)) -> u64 {
         let id = u64::from(id) + 1;
         if self.interned.insert((kind, id)) {
-            self.to_intern.message(kind, |entry| fill(entry.uint(1, id)));
+            self.to_intern
+                .message(kind, |entry| fill(entry.uint(1, id)));
         }
         id
     }
@@ -90,12 +131,23 @@ impl<'a> Packets<'a> {
     }
 
     #[inline]
-    fn write(&mut self, ts_ns: Option<i64>, kind: u32, fill: impl FnOnce(&mut Writer)) -> Result<()> {
+    fn write(
+        &mut self,
+        ts_ns: Option<i64>,
+        kind: u32,
+        fill: impl FnOnce(&mut Writer),
+    ) -> Result<()> {
         let is_first = std::mem::take(&mut self.is_sequence_new);
-        let flags = if is_first { packet::FLAG_STATE_CLEARED } else { packet::FLAG_NEEDS_STATE };
+        let flags = if is_first {
+            packet::FLAG_STATE_CLEARED
+        } else {
+            packet::FLAG_NEEDS_STATE
+        };
         self.buffer.clear().message(1, |packet| {
             ts_ns.map(|ts_ns| packet.int(packet::TIMESTAMP, ts_ns));
-            packet.uint(packet::SEQUENCE_ID, self.sequence).uint(packet::SEQUENCE_FLAGS, flags);
+            packet
+                .uint(packet::SEQUENCE_ID, self.sequence)
+                .uint(packet::SEQUENCE_FLAGS, flags);
             if !self.to_intern.0.is_empty() {
                 packet.bytes(packet::INTERNED_DATA, &self.to_intern.0);
                 self.to_intern.clear();
@@ -118,7 +170,10 @@ struct Events<'a> {
 impl Events<'_> {
     fn describe(&mut self, fill: impl FnOnce(&mut Writer)) -> Result<u64> {
         self.last_uuid += 1;
-        self.packets.write(None, packet::TRACK_DESCRIPTOR, |track| fill(track.uint(track::UUID, self.last_uuid)))?;
+        self.packets
+            .write(None, packet::TRACK_DESCRIPTOR, |track| {
+                fill(track.uint(track::UUID, self.last_uuid))
+            })?;
         Ok(self.last_uuid)
     }
 
@@ -128,7 +183,9 @@ impl Events<'_> {
         for (owner, pid, name) in self.ids.processes.clone() {
             let uuid = match owner {
                 Owner::Global => root,
-                Owner::Cpu(_) => self.describe(|track| _ = track.bytes(track::NAME, name.unwrap_or_default()))?,
+                Owner::Cpu(_) => {
+                    self.describe(|track| _ = track.bytes(track::NAME, name.unwrap_or_default()))?
+                }
                 Owner::Process(_) | Owner::Task(_) => self.describe(|track| {
                     track.message(track::PROCESS, |process| {
                         process.int(process::PID, pid);
@@ -138,12 +195,19 @@ impl Events<'_> {
             };
             self.uuids.insert(owner, uuid);
         }
-        for (owner, task) in (0..).map(TaskId).map(Owner::Task).zip(&self.trace.catalog().tasks) {
-            let (pid, tid) = (self.ids.pid(owner), self.ids.tid(owner));
+        for (owner, task) in (0..)
+            .map(TaskId)
+            .map(Owner::Task)
+            .zip(&self.trace.catalog().tasks)
+        {
+            let pid = self.ids.pid(owner);
+            let tid = self.ids.tid(owner);
             let uuid = self.describe(|track| {
                 track.message(track::THREAD, |thread| {
                     thread.int(thread::PID, pid).int(thread::TID, tid);
-                    task.name.as_ref().map(|name| thread.bytes(thread::NAME, name));
+                    task.name
+                        .as_ref()
+                        .map(|name| thread.bytes(thread::NAME, name));
                 });
             })?;
             self.uuids.insert(owner, uuid);
@@ -157,7 +221,8 @@ impl Events<'_> {
 
     /// Slices on one of Perfetto's tracks must nest, so each pile gets its own. The first may be the owner's.
     fn write_track(&mut self, id: TrackId, track: &Track, is_owners: bool) -> Result<()> {
-        let (parent, mut uuids) = (self.uuid(track.owner), Vec::new());
+        let parent = self.uuid(track.owner);
+        let mut uuids = Vec::new();
         let name = match track.kind {
             TrackKind::Syscalls if track.name.is_empty() => "system calls",
             _ => &track.name,
@@ -167,16 +232,23 @@ impl Events<'_> {
                 Some(&last) if lane != first_lane => last,
                 None if is_owners => parent,
                 _ => self.describe(|descriptor| {
-                    descriptor.uint(track::PARENT, parent).bytes(track::NAME, name);
+                    descriptor
+                        .uint(track::PARENT, parent)
+                        .bytes(track::NAME, name);
                     if track.kind == TrackKind::Counter {
-                        let unit = counter::UNITS.into_iter().find(|&(_, unit)| unit == track.unit);
-                        descriptor.message(track::COUNTER, |of| _ = unit.map(|(code, _)| of.uint(counter::UNIT, code)));
+                        let unit = counter::UNITS
+                            .into_iter()
+                            .find(|&(_, unit)| unit == track.unit);
+                        descriptor.message(track::COUNTER, |of| {
+                            _ = unit.map(|(code, _)| of.uint(counter::UNIT, code))
+                        });
                     }
                 })?,
             };
             uuids.push(uuid);
         }
-        let (mut fields, mut awaited_ends) = (Writer::default(), FxHashMap::<u64, i64>::default());
+        let mut fields = Writer::default();
+        let mut awaited_ends = FxHashMap::<u64, i64>::default();
         each_edge(self.trace, [(id, track)], |edge| {
             let mut uuid = uuids[edge.id.lane.index as usize];
             let awaited = awaited_ends.entry(uuid).or_default();
@@ -184,8 +256,11 @@ impl Events<'_> {
                 *awaited += if edge.is_end { -1 } else { 1 };
             } else if *awaited > 0 {
                 // On the same track, it would take the end of the slice around it.
-                uuid =
-                    self.describe(|descriptor| _ = descriptor.uint(track::PARENT, parent).bytes(track::NAME, name))?;
+                uuid = self.describe(|descriptor| {
+                    _ = descriptor
+                        .uint(track::PARENT, parent)
+                        .bytes(track::NAME, name)
+                })?;
             }
             self.write_edge(edge, uuid, fields.clear())
         })
@@ -194,48 +269,79 @@ impl Events<'_> {
     fn write_edge(&mut self, edge: &Edge<'_>, uuid: u64, fields: &mut Writer) -> Result<()> {
         match (edge.track.kind, edge.row.number()) {
             _ if edge.is_end => fields.uint(event::TYPE, event::TYPE_END),
-            (TrackKind::Counter, Number::Int(value)) => {
-                fields.uint(event::TYPE, event::TYPE_COUNTER).int(event::VALUE, value)
-            }
-            (TrackKind::Counter, Number::Float(value)) => {
-                fields.uint(event::TYPE, event::TYPE_COUNTER).fixed64(event::DOUBLE_VALUE, value.to_bits())
-            }
+            (TrackKind::Counter, Number::Int(value)) => fields
+                .uint(event::TYPE, event::TYPE_COUNTER)
+                .int(event::VALUE, value),
+            (TrackKind::Counter, Number::Float(value)) => fields
+                .uint(event::TYPE, event::TYPE_COUNTER)
+                .fixed64(event::DOUBLE_VALUE, value.to_bits()),
             (kind, _) => {
                 let (name, category) = self.texts.label(edge.track, &edge.row)?;
-                fields
-                    .uint(event::NAME_IID, self.packets.intern_text(interned::EVENT_NAMES, edge.row.name_id(), &name));
+                fields.uint(
+                    event::NAME_IID,
+                    self.packets
+                        .intern_text(interned::EVENT_NAMES, edge.row.name_id(), &name),
+                );
                 if kind == TrackKind::Syscalls {
                     fields.bytes(event::CATEGORIES, SYSCALL_CATEGORY);
                 } else if !category.is_empty() {
-                    let id = self.packets.intern_text(interned::CATEGORIES, edge.row.extra_id(), &category);
+                    let id = self.packets.intern_text(
+                        interned::CATEGORIES,
+                        edge.row.extra_id(),
+                        &category,
+                    );
                     fields.uint(event::CATEGORY_IIDS, id);
                 }
-                self.texts.each_arg(edge.track, &edge.row, edge.args, &mut |key, value| {
-                    fields.message(event::ANNOTATIONS, |entry| annotate(entry.bytes(annotation::NAME, key), &value));
-                })?;
+                self.texts
+                    .each_arg(edge.track, &edge.row, edge.args, &mut |key, value| {
+                        fields.message(event::ANNOTATIONS, |entry| {
+                            annotate(entry.bytes(annotation::NAME, key), &value)
+                        });
+                    })?;
                 fields.uint(
                     event::TYPE,
-                    if kind == TrackKind::Instants { event::TYPE_INSTANT } else { event::TYPE_BEGIN },
+                    if kind == TrackKind::Instants {
+                        event::TYPE_INSTANT
+                    } else {
+                        event::TYPE_BEGIN
+                    },
                 )
             }
         };
         self.packets
-            .write(Some(edge.ts_ns), packet::TRACK_EVENT, |event| event.uint(event::TRACK, uuid).0.extend(&fields.0))
+            .write(Some(edge.ts_ns), packet::TRACK_EVENT, |event| {
+                event.uint(event::TRACK, uuid).0.extend(&fields.0)
+            })
     }
 
     /// Flow ids belong to whole slices, while these events keep an arrow's own times.
     fn write_flow(&mut self, &Edge { row, track, .. }: &Edge<'_>, id: u64) -> Result<()> {
-        let name = self.packets.intern_text(interned::EVENT_NAMES, row.name_id(), &self.texts.get(row.name_id())?);
-        let head = (b'f', Owner::Task(TaskId(row.extra)), row.start_ns.saturating_add(row.value));
+        let name = self.packets.intern_text(
+            interned::EVENT_NAMES,
+            row.name_id(),
+            &self.texts.get(row.name_id())?,
+        );
+        let head = (
+            b'f',
+            Owner::Task(TaskId(row.extra)),
+            row.start_ns.saturating_add(row.value),
+        );
         for (phase, owner, ts_ns) in [(b's', track.owner, row.start_ns), head] {
             let uuid = self.uuid(owner);
-            self.packets.write(Some(ts_ns), packet::TRACK_EVENT, |event| {
-                event.uint(event::TRACK, uuid).uint(event::NAME_IID, name).bytes(event::CATEGORIES, "flow");
-                event.message(event::LEGACY, |flow| {
-                    flow.uint(legacy::PHASE, phase.into()).uint(legacy::ID, id);
-                    flow.uint(legacy::BINDS_TO_ENCLOSING, (!row.has(Flags::BINDS_TO_NEXT)).into());
-                });
-            })?;
+            self.packets
+                .write(Some(ts_ns), packet::TRACK_EVENT, |event| {
+                    event
+                        .uint(event::TRACK, uuid)
+                        .uint(event::NAME_IID, name)
+                        .bytes(event::CATEGORIES, "flow");
+                    event.message(event::LEGACY, |flow| {
+                        flow.uint(legacy::PHASE, phase.into()).uint(legacy::ID, id);
+                        flow.uint(
+                            legacy::BINDS_TO_ENCLOSING,
+                            (!row.has(Flags::BINDS_TO_NEXT)).into(),
+                        );
+                    });
+                })?;
         }
         Ok(())
     }
@@ -250,10 +356,14 @@ fn annotate(out: &mut Writer, value: &Value<'_>) {
         Value::Text(text) => _ = out.bytes(annotation::STRING, text.as_bytes()),
         Value::Bytes(_) => _ = out.bytes(annotation::STRING, value.to_string()),
         Value::List(items) if !items.is_empty() => {
-            items.iter().for_each(|item| _ = out.message(annotation::ITEMS, |out| annotate(out, item)));
+            for item in items.iter() {
+                _ = out.message(annotation::ITEMS, |out| annotate(out, item));
+            }
         }
         Value::Map(entries) if !entries.is_empty() => entries.iter().for_each(|(key, value)| {
-            out.message(annotation::ENTRIES, |out| annotate(out.bytes(annotation::NAME, key.as_bytes()), value));
+            out.message(annotation::ENTRIES, |out| {
+                annotate(out.bytes(annotation::NAME, key.as_bytes()), value)
+            });
         }),
         other => _ = out.bytes(annotation::JSON, other.to_string()),
     }

@@ -6,7 +6,9 @@ use super::{Events, Packets};
 use crate::Result;
 use crate::export::edges::{each_row, timed};
 use crate::export::schedule::{self, Change};
-use crate::import::perfetto::schema::{bundle, interned, packet, sample, sched_switch, sched_waking};
+use crate::import::perfetto::schema::{
+    bundle, interned, packet, sample, sched_switch, sched_waking,
+};
 use crate::model::{Actor, Frame, StackId, StringId, TrackKind};
 use crate::protobuf::Writer;
 use crate::sorting::Sorting;
@@ -29,12 +31,19 @@ pub fn write_samples(events: &mut Events<'_>) -> Result<()> {
             });
         })?;
         each_row(events.trace, of_event.iter().copied(), |edge| {
-            let (stack, owner) = (intern_stack(events, edge.row.stack())?, edge.track.owner);
-            let (pid, tid) = (events.ids.pid(owner), events.ids.tid(owner));
+            let stack = intern_stack(events, edge.row.stack())?;
+            let owner = edge.track.owner;
+            let pid = events.ids.pid(owner);
+            let tid = events.ids.tid(owner);
             (0..edge.row.value).try_for_each(|_| {
-                events.packets.write(Some(edge.ts_ns), packet::PERF_SAMPLE, |sample| {
-                    sample.int(sample::PID, pid).int(sample::TID, tid).uint(sample::CALLSTACK, stack);
-                })
+                events
+                    .packets
+                    .write(Some(edge.ts_ns), packet::PERF_SAMPLE, |sample| {
+                        sample
+                            .int(sample::PID, pid)
+                            .int(sample::TID, tid)
+                            .uint(sample::CALLSTACK, stack);
+                    })
             })
         })?;
     }
@@ -42,54 +51,100 @@ pub fn write_samples(events: &mut Events<'_>) -> Result<()> {
 }
 
 fn intern_stack(events: &mut Events<'_>, leaf: StackId) -> Result<u64> {
-    let (mut frames, mut stack) = (Vec::new(), leaf);
-    let is_new = !events.packets.interned.contains(&(interned::CALLSTACKS, u64::from(leaf.0) + 1));
+    let mut frames = Vec::new();
+    let mut stack = leaf;
+    let is_new = !events
+        .packets
+        .interned
+        .contains(&(interned::CALLSTACKS, u64::from(leaf.0) + 1));
     while is_new && stack != StackId::EMPTY {
-        let Frame { caller, function, module } = events.trace.frame(stack)?;
+        let Frame {
+            caller,
+            function,
+            module,
+        } = events.trace.frame(stack)?;
         let packets = &mut events.packets;
-        let function = packets.intern_text(interned::FUNCTION_NAMES, function, &events.texts.get(function)?);
+        let function = packets.intern_text(
+            interned::FUNCTION_NAMES,
+            function,
+            &events.texts.get(function)?,
+        );
         let path = packets.intern_text(interned::MAPPING_PATHS, module, &events.texts.get(module)?);
         let build_id = packets.intern_text(interned::BUILD_IDS, StringId::EMPTY, "");
         let mapping = packets.intern(interned::MAPPINGS, module.0, |mapping| {
-            mapping.uint(interned::MAPPING_BUILD_ID, build_id).uint(interned::MAPPING_PATH, path);
+            mapping
+                .uint(interned::MAPPING_BUILD_ID, build_id)
+                .uint(interned::MAPPING_PATH, path);
         });
         frames.push(packets.intern(interned::FRAMES, stack.0, |frame| {
-            frame.uint(interned::FRAME_FUNCTION, function).uint(interned::FRAME_MAPPING, mapping);
+            frame
+                .uint(interned::FRAME_FUNCTION, function)
+                .uint(interned::FRAME_MAPPING, mapping);
         }));
         stack = caller;
     }
-    Ok(events.packets.intern(interned::CALLSTACKS, leaf.0, |stack| {
-        frames.iter().rev().for_each(|&frame| _ = stack.uint(interned::CALLSTACK_FRAMES, frame));
-    }))
+    Ok(events
+        .packets
+        .intern(interned::CALLSTACKS, leaf.0, |stack| {
+            for &frame in frames.iter().rev() {
+                _ = stack.uint(interned::CALLSTACK_FRAMES, frame);
+            }
+        }))
 }
 
 pub fn write_schedule(events: &mut Events<'_>) -> Result<()> {
-    let (catalog, mut bundles) = (events.trace.catalog(), BTreeMap::<u32, Writer>::new());
+    let catalog = events.trace.catalog();
+    let mut bundles = BTreeMap::<u32, Writer>::new();
     let identify = |actor: Actor| schedule::identify(actor, &events.ids, catalog);
     schedule::each_change(events.trace, |ts_ns, cpu, change| {
         let (Change::Switch { prev: current, .. } | Change::Wakeup { waker: current, .. }) = change;
-        let ((tid, name), pending) = (identify(current), bundles.entry(cpu).or_default());
+        let (tid, name) = identify(current);
+        let pending = bundles.entry(cpu).or_default();
         pending.message(bundle::EVENTS, |event| {
-            event.int(bundle::EVENT_TIMESTAMP, ts_ns).int(bundle::EVENT_TID, tid);
+            event
+                .int(bundle::EVENT_TIMESTAMP, ts_ns)
+                .int(bundle::EVENT_TID, tid);
             match change {
-                Change::Switch { leaving, next, .. } => event.message(bundle::SCHED_SWITCH, |switch| {
-                    let (state, (next_tid, next_name)) = (schedule::linux_state(leaving).1, identify(next));
-                    switch.bytes(sched_switch::PREV_NAME, name).int(sched_switch::PREV_TID, tid);
-                    switch.uint(sched_switch::PREV_PRIORITY, USUAL_PRIORITY).int(sched_switch::PREV_STATE, state);
-                    switch.bytes(sched_switch::NEXT_NAME, next_name).int(sched_switch::NEXT_TID, next_tid);
-                    switch.uint(sched_switch::NEXT_PRIORITY, USUAL_PRIORITY);
-                }),
+                Change::Switch { leaving, next, .. } => {
+                    event.message(bundle::SCHED_SWITCH, |switch| {
+                        let state = schedule::linux_state(leaving).1;
+                        let (next_tid, next_name) = identify(next);
+                        switch
+                            .bytes(sched_switch::PREV_NAME, name)
+                            .int(sched_switch::PREV_TID, tid);
+                        switch
+                            .uint(sched_switch::PREV_PRIORITY, USUAL_PRIORITY)
+                            .int(sched_switch::PREV_STATE, state);
+                        switch
+                            .bytes(sched_switch::NEXT_NAME, next_name)
+                            .int(sched_switch::NEXT_TID, next_tid);
+                        switch.uint(sched_switch::NEXT_PRIORITY, USUAL_PRIORITY);
+                    })
+                }
                 Change::Wakeup { task, .. } => event.message(bundle::SCHED_WAKING, |waking| {
                     let (tid, name) = identify(Actor::Task(task));
-                    waking.bytes(sched_waking::NAME, name).int(sched_waking::TID, tid);
+                    waking
+                        .bytes(sched_waking::NAME, name)
+                        .int(sched_waking::TID, tid);
                 }),
             };
         });
-        if pending.0.len() < BUNDLE_BYTES { Ok(()) } else { flush(cpu, pending, &mut events.packets) }
+        if pending.0.len() < BUNDLE_BYTES {
+            Ok(())
+        } else {
+            flush(cpu, pending, &mut events.packets)
+        }
     })?;
-    bundles.iter_mut().try_for_each(|(&cpu, pending)| flush(cpu, pending, &mut events.packets))
+    bundles
+        .iter_mut()
+        .try_for_each(|(&cpu, pending)| flush(cpu, pending, &mut events.packets))
 }
 
 fn flush(cpu: u32, pending: &mut Writer, packets: &mut Packets<'_>) -> Result<()> {
-    packets.write(None, packet::FTRACE_EVENTS, |bundle| bundle.uint(bundle::CPU, cpu.into()).0.append(&mut pending.0))
+    packets.write(None, packet::FTRACE_EVENTS, |bundle| {
+        bundle
+            .uint(bundle::CPU, cpu.into())
+            .0
+            .append(&mut pending.0)
+    })
 }

@@ -29,28 +29,56 @@ pub trait Visitor {
 
 /// Where the JSON begins: at the first line that opens an object, or an array of objects.
 pub fn find_start(bytes: &[u8]) -> Option<usize> {
-    let line_starts = std::iter::once(0).chain(memchr::memchr_iter(b'\n', bytes).map(|end| end + 1));
+    let line_starts =
+        std::iter::once(0).chain(memchr::memchr_iter(b'\n', bytes).map(|end| end + 1));
     line_starts.take(20).find_map(|line_start| {
         let mut scanner = Scanner::new(bytes, line_start);
-        let (first, start) = (scanner.peek()?, scanner.at);
+        let first = scanner.peek()?;
+        let start = scanner.at;
         scanner.at += 1;
-        matches!((first, scanner.peek()), (b'{', Some(b'"' | b'}') | None) | (b'[', Some(b'{' | b']') | None))
-            .then_some(start)
+        matches!(
+            (first, scanner.peek()),
+            (b'{', Some(b'"' | b'}') | None) | (b'[', Some(b'{' | b']') | None)
+        )
+        .then_some(start)
     })
 }
 
-pub fn walk(input: &Input, extra_threads: usize, visitor: &mut dyn Visitor, warnings: &mut Warnings) -> Result<()> {
-    let text = Text { reader: Box::new(input.text()), unused: Vec::new(), is_exhausted: false, damage: None };
-    let mut walker =
-        Walker { input, text, offset: 0, extra_threads, visitor, warnings, events: 0, unclosed: 0, first_fault: None };
+pub fn walk(
+    input: &Input,
+    extra_threads: usize,
+    visitor: &mut dyn Visitor,
+    warnings: &mut Warnings,
+) -> Result<()> {
+    let text = Text {
+        reader: Box::new(input.text()),
+        unused: Vec::new(),
+        is_exhausted: false,
+        damage: None,
+    };
+    let mut walker = Walker {
+        input,
+        text,
+        offset: 0,
+        extra_threads,
+        visitor,
+        warnings,
+        events: 0,
+        unclosed: 0,
+        first_fault: None,
+    };
     walker.documents()?;
     if let Some(cause) = walker.text.damage.take() {
-        walker.fault(walker.offset, &format!("could not read past this point ({cause}); what came before is loaded"));
+        walker.fault(
+            walker.offset,
+            &format!("could not read past this point ({cause}); what came before is loaded"),
+        );
     }
     match walker.first_fault {
-        Some(offset) if walker.events == 0 => {
-            Err(input.invalid(Position::Byte(offset), "the JSON is cut or malformed before its first event"))
-        }
+        Some(offset) if walker.events == 0 => Err(input.invalid(
+            Position::Byte(offset),
+            "the JSON is cut or malformed before its first event",
+        )),
         _ => Ok(()),
     }
 }
@@ -81,11 +109,14 @@ impl Text {
                 .strip_suffix(b",")
                 .is_some_and(|before| before.trim_ascii_end().ends_with(b"}"))
         };
-        let cut =
-            memchr::memrchr_iter(b'{', &self.unused).take(1000).find(follows_an_object).filter(|_| !self.is_exhausted);
+        let cut = memchr::memrchr_iter(b'{', &self.unused)
+            .take(1000)
+            .find(follows_an_object)
+            .filter(|_| !self.is_exhausted);
         std::mem::swap(&mut block.bytes, &mut self.unused);
         self.unused.clear();
-        self.unused.extend(block.bytes.drain(cut.unwrap_or(block.bytes.len())..));
+        self.unused
+            .extend(block.bytes.drain(cut.unwrap_or(block.bytes.len())..));
         !block.bytes.is_empty()
     }
 }
@@ -100,18 +131,24 @@ struct Block {
 impl Block {
     fn parse_from(&mut self, start: usize) -> (Stop, usize) {
         self.records.clear();
-        *self.parsed.insert(parse_events(&self.bytes, start, &mut self.records))
+        *self
+            .parsed
+            .insert(parse_events(&self.bytes, start, &mut self.records))
     }
 
     /// The next whole event that has a phase; what lies in another's arguments has none.
     fn next_event_after(&self, damage: usize) -> Option<usize> {
         let begins_event = |&start: &usize| {
             let nearby = &self.bytes[..self.bytes.len().min(start + (1 << 16))];
-            let may_begin =
-                matches!(self.bytes[..start].trim_ascii_end().last(), Some(b',')) || self.bytes[start - 1] == b'\n';
-            may_begin && parse_record(&mut Scanner::new(nearby, start), nearby).is_some_and(|record| record.phase != 0)
+            let may_begin = matches!(self.bytes[..start].trim_ascii_end().last(), Some(b','))
+                || self.bytes[start - 1] == b'\n';
+            may_begin
+                && parse_record(&mut Scanner::new(nearby, start), nearby)
+                    .is_some_and(|record| record.phase != 0)
         };
-        memchr::memchr_iter(b'{', &self.bytes[damage + 1..]).map(|at| damage + 1 + at).find(begins_event)
+        memchr::memchr_iter(b'{', &self.bytes[damage + 1..])
+            .map(|at| damage + 1 + at)
+            .find(begins_event)
     }
 }
 
@@ -131,7 +168,8 @@ struct Walker<'a> {
 impl Walker<'_> {
     fn fault(&mut self, offset: u64, message: &str) {
         self.first_fault.get_or_insert(offset);
-        self.warnings.add(self.input.name(), Position::Byte(offset), message);
+        self.warnings
+            .add(self.input.name(), Position::Byte(offset), message);
     }
 
     fn consume(&mut self, length: usize) {
@@ -140,7 +178,10 @@ impl Walker<'_> {
     }
 
     /// Reads until `scan` succeeds. `None` if the text is cut or malformed there.
-    fn scan<T>(&mut self, scan: impl Fn(&mut Scanner<'_>, &[u8]) -> Option<T>) -> Result<Option<(T, usize)>> {
+    fn scan<T>(
+        &mut self,
+        scan: impl Fn(&mut Scanner<'_>, &[u8]) -> Option<T>,
+    ) -> Result<Option<(T, usize)>> {
         loop {
             let mut scanner = Scanner::new(&self.text.unused, 0);
             let found = scan(&mut scanner, &self.text.unused);
@@ -156,7 +197,10 @@ impl Walker<'_> {
         if length < MAX_VALUE_BYTES {
             Ok(())
         } else {
-            Err(self.input.invalid(Position::Byte(self.offset), "one JSON value is longer than the limit of 1 GiB"))
+            Err(self.input.invalid(
+                Position::Byte(self.offset),
+                "one JSON value is longer than the limit of 1 GiB",
+            ))
         }
     }
 
@@ -171,7 +215,11 @@ impl Walker<'_> {
         self.text.read_more(START_BYTES);
         let start = find_start(&self.text.unused).unwrap_or(0);
         if !self.text.unused[..start].trim_ascii().is_empty() {
-            self.warnings.add(self.input.name(), Position::Line(1), "skipped text before the JSON");
+            self.warnings.add(
+                self.input.name(),
+                Position::Line(1),
+                "skipped text before the JSON",
+            );
         }
         self.consume(start);
         while let Some(first) = self.peek()? {
@@ -185,7 +233,10 @@ impl Walker<'_> {
                 _ => false,
             };
             if !is_whole {
-                self.fault(self.offset, "the JSON is cut or malformed here; what came before is loaded");
+                self.fault(
+                    self.offset,
+                    "the JSON is cut or malformed here; what came before is loaded",
+                );
                 break;
             }
         }
@@ -193,14 +244,16 @@ impl Walker<'_> {
     }
 
     fn begins_with_event(&self) -> bool {
-        parse_record(&mut Scanner::new(&self.text.unused, 0), &self.text.unused).is_some_and(|record| record.phase != 0)
+        parse_record(&mut Scanner::new(&self.text.unused, 0), &self.text.unused)
+            .is_some_and(|record| record.phase != 0)
     }
 
     /// Whether it was whole.
     fn object(&mut self) -> Result<bool> {
         self.consume(1);
         while self.peek()? != Some(b'}') {
-            let Some((key, length)) = self.scan(|scanner, _| scanner.key().map(<[u8]>::to_vec))? else {
+            let Some((key, length)) = self.scan(|scanner, _| scanner.key().map(<[u8]>::to_vec))?
+            else {
                 return Ok(false);
             };
             self.consume(length);
@@ -212,7 +265,9 @@ impl Walker<'_> {
                     Ending::WithinEvent => return Ok(true),
                 }
             }
-            let Some((value, length)) = self.scan(|scanner, _| scanner.value())? else { return Ok(false) };
+            let Some((value, length)) = self.scan(|scanner, _| scanner.value())? else {
+                return Ok(false);
+            };
             self.visitor.member(&key, value.of(&self.text.unused));
             self.consume(length);
         }
@@ -225,27 +280,35 @@ impl Walker<'_> {
     }
 
     fn events_in<'scope>(&mut self, scope: &'scope Scope<'scope, '_>) -> Result<Ending> {
-        let mut ahead = Pipeline::new(scope, self.extra_threads, |block: &mut Block| _ = block.parse_from(0));
-        let (mut spare, mut carried) = (Vec::<Block>::new(), Vec::<u8>::new());
+        let mut ahead = Pipeline::new(scope, self.extra_threads, |block: &mut Block| {
+            _ = block.parse_from(0)
+        });
+        let mut spare = Vec::<Block>::new();
+        let mut carried = Vec::<u8>::new();
         // Bytes are carried over without a new parse until they double, so that a huge event costs linear time.
         let mut parse_again_at = 0;
         loop {
             while ahead.has_room() {
-                let mut block = Block { parsed: None, ..spare.pop().unwrap_or_default() };
+                let mut block = Block {
+                    parsed: None,
+                    ..spare.pop().unwrap_or_default()
+                };
                 if !self.text.next_block(&mut block) {
                     break;
                 }
                 ahead.push(block);
             }
             let next = ahead.next();
-            let (is_last, mut block) = (next.is_none(), next.unwrap_or_default());
+            let is_last = next.is_none();
+            let mut block = next.unwrap_or_default();
             if !carried.is_empty() {
                 carried.append(&mut block.bytes);
                 self.check_size(carried.len())?;
                 if carried.len() < parse_again_at && !is_last {
                     continue;
                 }
-                (block.bytes, block.parsed) = (std::mem::take(&mut carried), None);
+                block.bytes = std::mem::take(&mut carried);
+                block.parsed = None;
             }
             let (stop, used) = self.visit_block(&mut block, is_last)?;
             carried.extend_from_slice(&block.bytes[used..]);
@@ -253,13 +316,18 @@ impl Walker<'_> {
             self.offset += used as u64;
             spare.push(block);
             if stop == Stop::ArrayEnd {
-                ahead.for_each(|mut unused| carried.append(&mut unused.bytes));
+                for mut unused in ahead {
+                    carried.append(&mut unused.bytes);
+                }
                 self.text.unused.splice(..0, carried);
                 return Ok(Ending::Closed);
             } else if is_last && carried.is_empty() {
                 return Ok(Ending::BetweenEvents);
             } else if is_last {
-                self.fault(self.offset, "the file is cut or damaged in its last event; those before it are loaded");
+                self.fault(
+                    self.offset,
+                    "the file is cut or damaged in its last event; those before it are loaded",
+                );
                 return Ok(Ending::WithinEvent);
             }
         }
@@ -270,17 +338,27 @@ impl Walker<'_> {
         let (mut stop, mut used) = block.parsed.unwrap_or_else(|| block.parse_from(0));
         loop {
             self.events += block.records.len() as u64;
-            block.records.iter().for_each(|record| self.visitor.event(record, &block.bytes, self.offset));
+            for record in block.records.iter() {
+                self.visitor.event(record, &block.bytes, self.offset);
+            }
             let is_unclosed = stop == Stop::RanOut && is_last && used < block.bytes.len();
-            let resumed = (stop == Stop::Malformed || is_unclosed).then(|| block.next_event_after(used)).flatten();
-            let Some(next) = resumed else { return Ok((stop, used)) };
+            let resumed = (stop == Stop::Malformed || is_unclosed)
+                .then(|| block.next_event_after(used))
+                .flatten();
+            let Some(next) = resumed else {
+                return Ok((stop, used));
+            };
             self.unclosed += u32::from(is_unclosed);
             if self.unclosed > MAX_UNCLOSED_EVENTS {
-                return Err(self
-                    .input
-                    .invalid(Position::Byte(self.offset + used as u64), "too many events are never closed"));
+                return Err(self.input.invalid(
+                    Position::Byte(self.offset + used as u64),
+                    "too many events are never closed",
+                ));
             }
-            self.fault(self.offset + used as u64, "skipped an event that is not valid JSON");
+            self.fault(
+                self.offset + used as u64,
+                "skipped an event that is not valid JSON",
+            );
             (stop, used) = block.parse_from(next);
         }
     }

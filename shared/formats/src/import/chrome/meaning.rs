@@ -50,7 +50,8 @@ impl<'a> More<'a> {
                 b"id" => more.id = word,
                 b"id2" => {
                     let (scope, id) = scan::members(value).next().unwrap_or_default();
-                    (more.id, more.is_id_local) = (scan::unquoted(id), scope == b"local");
+                    more.id = scan::unquoted(id);
+                    more.is_id_local = scope == b"local";
                 }
                 b"scope" => more.scope = word,
                 b"s" => more.instant_scope = word,
@@ -76,7 +77,10 @@ impl Visitor for Meaning<'_> {
         }
         self.trace.count_events(1);
         if record.has_control_character {
-            self.trace.warn(position, "a string holds a raw control character, which JSON forbids; it was kept");
+            self.trace.warn(
+                position,
+                "a string holds a raw control character, which JSON forbids; it was kept",
+            );
         }
         match (record.phase, record.ts_ns) {
             (0, _) => self.trace.warn(position, "skipped an event with no phase (\"ph\")"),
@@ -101,12 +105,23 @@ impl Visitor for Meaning<'_> {
 impl<'a> Meaning<'a> {
     pub fn new(trace: &'a mut Builder, options: &Options) -> Self {
         let (threads, names, args, counter_name) = Default::default();
-        Self { trace, threads, samples: Samples::new(&options.scratch), names, args, counter_name, unread_stacks: 0 }
+        Self {
+            trace,
+            threads,
+            samples: Samples::new(&options.scratch),
+            names,
+            args,
+            counter_name,
+            unread_stacks: 0,
+        }
     }
 
     pub fn finish(mut self) -> Result<()> {
         if self.unread_stacks > 0 {
-            let note = format!("Stacks of events that are not samples are not read: {}.", self.unread_stacks);
+            let note = format!(
+                "Stacks of events that are not samples are not read: {}.",
+                self.unread_stacks
+            );
             self.trace.source().notes.push(note);
         }
         self.samples.report(&mut self.threads, self.trace)
@@ -122,7 +137,8 @@ impl<'a> Meaning<'a> {
             self.args.int("thread_dur_ns", thread_dur_ns);
         }
         if !more.colour.is_empty() {
-            self.args.value("cname", &Value::Text(scan::text(more.colour)));
+            self.args
+                .value("cname", &Value::Text(scan::text(more.colour)));
         }
     }
 
@@ -131,18 +147,24 @@ impl<'a> Meaning<'a> {
         let more = More::of(record, bytes);
         self.unread_stacks += u64::from(more.has_stack && record.phase != b'P');
         let name = self.names.id(record.name.of(bytes), self.trace);
-        let label = Label { name, category: self.names.id(record.category.of(bytes), self.trace) };
+        let label = Label {
+            name,
+            category: self.names.id(record.category.of(bytes), self.trace),
+        };
         if self.trace.keeps_args() {
             self.pack_args(record, bytes, &more);
         }
         match record.phase {
             b'X' | b'B' | b'E' => {
                 let task = self.threads.task(record, bytes, self.trace);
-                let (track, args) = (self.trace.task_track(task, TrackKind::Slices), self.args.args());
+                let track = self.trace.task_track(task, TrackKind::Slices);
+                let args = self.args.args();
                 match (record.phase, record.dur_ns) {
                     (b'B', _) => self.trace.begin(track, ts_ns, label, args),
                     (b'E', _) => self.trace.end(track, ts_ns, label.name, args),
-                    (_, None | Some(-1000)) => self.trace.unfinished_slice(track, ts_ns, label, args),
+                    (_, None | Some(-1000)) => {
+                        self.trace.unfinished_slice(track, ts_ns, label, args)
+                    }
                     (_, Some(dur_ns)) => self.trace.slice(track, ts_ns, dur_ns, label, args),
                 }
                 self.bound_flow(&more, task, ts_ns, label.name);
@@ -152,16 +174,33 @@ impl<'a> Meaning<'a> {
                 let process = self.threads.process(record, bytes, self.trace);
                 // The old phases do not nest, so their name is part of what identifies them.
                 let name = record.phase.is_ascii_uppercase().then_some(label.name);
-                let key =
-                    Builder::key((more.id, more.scope, label.category, name, more.is_id_local.then_some(process)));
+                let key = Builder::key((
+                    more.id,
+                    more.scope,
+                    label.category,
+                    name,
+                    more.is_id_local.then_some(process),
+                ));
                 match record.phase {
-                    b'b' | b'S' => self.trace.async_begin(Owner::Process(process), key, ts_ns, label, self.args.args()),
-                    _ => self.trace.async_end(key, ts_ns, label.name, self.args.args()),
+                    b'b' | b'S' => self.trace.async_begin(
+                        Owner::Process(process),
+                        key,
+                        ts_ns,
+                        label,
+                        self.args.args(),
+                    ),
+                    _ => self
+                        .trace
+                        .async_end(key, ts_ns, label.name, self.args.args()),
                 }
             }
             b's' | b't' | b'f' => {
                 let task = self.threads.task(record, bytes, self.trace);
-                let process = self.trace.task_mut(task).process.filter(|_| more.is_id_local);
+                let process = self
+                    .trace
+                    .task_mut(task)
+                    .process
+                    .filter(|_| more.is_id_local);
                 let phase = match record.phase {
                     b's' => FlowPhase::Start,
                     b't' => FlowPhase::Step,
@@ -178,20 +217,33 @@ impl<'a> Meaning<'a> {
             }
             b'P' => self.samples.add(ts_ns, record.whole.of(bytes)),
             b'c' => super::members::clock_sync(record.args.of(bytes), ts_ns, self.trace),
-            b'i' | b'I' | b'R' | b'n' | b'T' | b'p' | b'N' | b'O' | b'D' | b'v' | b'V' | b'(' | b')' | b'=' => {
+            b'i' | b'I' | b'R' | b'n' | b'T' | b'p' | b'N' | b'O' | b'D' | b'v' | b'V' | b'('
+            | b')' | b'=' => {
                 self.instant(record, bytes, ts_ns, label, &more);
             }
-            _ => self.trace.warn(position, "skipped an event of an unknown phase"),
+            _ => self
+                .trace
+                .warn(position, "skipped an event of an unknown phase"),
         }
     }
 
     /// Marks, steps of async work, object records and memory dumps are all shown as instants.
-    fn instant(&mut self, record: &Record, bytes: &[u8], ts_ns: i64, label: Label, more: &More<'_>) {
+    fn instant(
+        &mut self,
+        record: &Record,
+        bytes: &[u8],
+        ts_ns: i64,
+        label: Label,
+        more: &More<'_>,
+    ) {
         let track = match (record.phase, more.instant_scope) {
-            (b'V', _) | (b'i' | b'I', b"g") => self.trace.track(Owner::Global, TrackKind::Instants, ""),
+            (b'V', _) | (b'i' | b'I', b"g") => {
+                self.trace.track(Owner::Global, TrackKind::Instants, "")
+            }
             (b'n' | b'T' | b'p' | b'v', _) | (b'i' | b'I', b"p") => {
                 let process = self.threads.process(record, bytes, self.trace);
-                self.trace.track(Owner::Process(process), TrackKind::Instants, "")
+                self.trace
+                    .track(Owner::Process(process), TrackKind::Instants, "")
             }
             _ => {
                 let task = self.threads.task(record, bytes, self.trace);
@@ -210,19 +262,36 @@ impl<'a> Meaning<'a> {
             (true, true) => FlowPhase::Link,
             (true, false) => FlowPhase::End,
         };
-        self.trace.flow(Builder::key(more.bind_id), phase, task, ts_ns, name);
+        self.trace
+            .flow(Builder::key(more.bind_id), phase, task, ts_ns, name);
     }
 
     /// A counter belongs to its process, and each of its arguments is a series.
-    fn counter(&mut self, record: &Record, bytes: &[u8], ts_ns: i64, name: StringId, id: &[u8], position: Position) {
+    fn counter(
+        &mut self,
+        record: &Record,
+        bytes: &[u8],
+        ts_ns: i64,
+        name: StringId,
+        id: &[u8],
+        position: Position,
+    ) {
         let owner = Owner::Process(self.threads.process(record, bytes, self.trace));
         for (series, value) in scan::members(record.args.of(bytes)) {
-            let float = || std::str::from_utf8(scan::unquoted(value)).ok()?.parse().ok().map(Number::Float);
+            let float = || {
+                std::str::from_utf8(scan::unquoted(value))
+                    .ok()?
+                    .parse()
+                    .ok()
+                    .map(Number::Float)
+            };
             let Some(number) = scan::integer(value).map(Number::Int).or_else(float) else {
-                self.trace.warn(position, "skipped a counter value that is not a number");
+                self.trace
+                    .warn(position, "skipped a counter value that is not a number");
                 continue;
             };
-            let (full_name, series) = (&mut self.counter_name, scan::text(series));
+            let full_name = &mut self.counter_name;
+            let series = scan::text(series);
             full_name.replace_range(.., self.trace.text(name));
             let is_only_series = series == "value" || series == *full_name;
             if !id.is_empty() {
@@ -231,26 +300,34 @@ impl<'a> Meaning<'a> {
             if !is_only_series {
                 full_name.extend([" ", &series]);
             }
-            let track = self.trace.track(owner, TrackKind::Counter, full_name.trim_start());
+            let track = self
+                .trace
+                .track(owner, TrackKind::Counter, full_name.trim_start());
             self.trace.counter(track, ts_ns, number);
         }
     }
 
     fn metadata(&mut self, record: &Record, bytes: &[u8]) {
         let arg = |key| scan::member(record.args.of(bytes), key);
-        let (name, sort_index) =
-            (arg("name").map(|name| scan::text(name).into_owned()), arg("sort_index").and_then(scan::integer));
+        let name = arg("name").map(|name| scan::text(name).into_owned());
+        let sort_index = arg("sort_index").and_then(scan::integer);
         match scan::unquoted(record.name.of(bytes)) {
             b"thread_name" | b"thread_sort_index" => {
                 let task = self.threads.task(record, bytes, self.trace);
                 let task = self.trace.task_mut(task);
-                (task.name, task.sort_index) = (name.or(task.name.take()), sort_index.or(task.sort_index));
+                (task.name, task.sort_index) =
+                    (name.or(task.name.take()), sort_index.or(task.sort_index));
             }
             b"process_name" | b"process_sort_index" | b"process_labels" => {
                 let process = self.threads.process(record, bytes, self.trace);
                 let process = self.trace.process_mut(process);
-                (process.name, process.sort_index) = (name.or(process.name.take()), sort_index.or(process.sort_index));
-                process.labels = arg("labels").map(|labels| scan::text(labels).into_owned()).or(process.labels.take());
+                (process.name, process.sort_index) = (
+                    name.or(process.name.take()),
+                    sort_index.or(process.sort_index),
+                );
+                process.labels = arg("labels")
+                    .map(|labels| scan::text(labels).into_owned())
+                    .or(process.labels.take());
             }
             _ => {}
         }

@@ -7,7 +7,9 @@ use crate::time::{MICROS, MILLIS, parse_decimal};
 
 pub fn report(key: &[u8], value: &[u8], trace: &mut Builder) {
     let mut starts_at = |since_1970: Option<&[u8]>, scale| {
-        if let Some(offset_ns) = since_1970.and_then(|number| parse_decimal(scan::unquoted(number), scale)) {
+        if let Some(offset_ns) =
+            since_1970.and_then(|number| parse_decimal(scan::unquoted(number), scale))
+        {
             trace.link_clock(clocks::REALTIME, offset_ns);
         }
     };
@@ -17,13 +19,20 @@ pub fn report(key: &[u8], value: &[u8], trace: &mut Builder) {
         b"viztracer_metadata" => starts_at(scan::member(value, "baseTimeNanoseconds"), 0),
         b"beginningOfTime" => starts_at(Some(value), MICROS),
         b"otherData" => starts_at(scan::member(value, "profile_start_ts"), MILLIS),
-        b"metadata" if scan::member(value, "clock-domain") == Some(b"\"LINUX_CLOCK_MONOTONIC\"") => {
+        b"metadata"
+            if scan::member(value, "clock-domain") == Some(b"\"LINUX_CLOCK_MONOTONIC\"") =>
+        {
             trace.link_clock(clocks::MONOTONIC, 0);
         }
-        b"distributedInfo" => trace.source().rank = scan::member(value, "rank").and_then(scan::integer),
+        b"distributedInfo" => {
+            trace.source().rank = scan::member(value, "rank").and_then(scan::integer)
+        }
         b"host_name" => trace.source().host = Some(scan::text(value).into_owned()),
         b"systemTraceEvents" if !scan::text(value).trim().is_empty() => {
-            trace.attach("systemTraceEvents", scan::text(value).into_owned().into_bytes());
+            trace.attach(
+                "systemTraceEvents",
+                scan::text(value).into_owned().into_bytes(),
+            );
         }
         _ => {}
     }
@@ -33,6 +42,9 @@ pub fn report(key: &[u8], value: &[u8], trace: &mut Builder) {
 pub fn clock_sync(args: &[u8], ts_ns: i64, trace: &mut Builder) {
     let issued_ns = scan::member(args, "issue_ts").and_then(|micros| parse_decimal(micros, MICROS));
     if let Some(id) = scan::member(args, "sync_id") {
-        trace.link_clock(&scan::text(id), ts_ns.midpoint(issued_ns.unwrap_or(ts_ns)).saturating_neg());
+        trace.link_clock(
+            &scan::text(id),
+            ts_ns.midpoint(issued_ns.unwrap_or(ts_ns)).saturating_neg(),
+        );
     }
 }

@@ -18,20 +18,38 @@ use crate::build::Builder;
 use crate::source::Head;
 use crate::{Result, Warnings};
 
-pub const FORMAT: Format = Format::new("chrome", "Chrome trace JSON", sniff, import).with_events(stream::open);
+pub const FORMAT: Format =
+    Format::new("chrome", "Chrome trace JSON", sniff, import).with_events(stream::open);
 
 fn sniff(head: &Head) -> bool {
-    let Some(start) = document::find_start(head.text.as_bytes()).filter(|_| !head.is_coloured_json()) else {
+    let Some(start) =
+        document::find_start(head.text.as_bytes()).filter(|_| !head.is_coloured_json())
+    else {
         return false;
     };
     let json = &head.text[start..];
-    let has_key = |key: &str| json.split(key).skip(1).any(|after| after.trim_start().starts_with(':'));
-    has_key("\"traceEvents\"") || has_key("\"ph\"") || json.split_whitespace().flat_map(str::chars).eq("[]".chars())
+    let has_key = |key: &str| {
+        json.split(key)
+            .skip(1)
+            .any(|after| after.trim_start().starts_with(':'))
+    };
+    has_key("\"traceEvents\"")
+        || has_key("\"ph\"")
+        || json
+            .split_whitespace()
+            .flat_map(str::chars)
+            .eq("[]".chars())
 }
 
 fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
-    let (mut meaning, mut warnings) = (meaning::Meaning::new(trace, files.options), Warnings::default());
-    document::walk(files.first(), files.options.extra_threads, &mut meaning, &mut warnings)?;
+    let mut meaning = meaning::Meaning::new(trace, files.options);
+    let mut warnings = Warnings::default();
+    document::walk(
+        files.first(),
+        files.options.extra_threads,
+        &mut meaning,
+        &mut warnings,
+    )?;
     meaning.finish()?;
     trace.warnings().extend(warnings);
     Ok(())

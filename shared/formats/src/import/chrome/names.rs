@@ -24,33 +24,63 @@ pub struct Names {
 
 impl Default for Names {
     fn default() -> Self {
-        Self { recent: vec![Slot::default(); 1 << SLOT_BITS], all: FxHashMap::default() }
+        Self {
+            recent: vec![Slot::default(); 1 << SLOT_BITS],
+            all: FxHashMap::default(),
+        }
     }
 }
 
 impl Names {
     #[inline(always)]
     pub fn id(&mut self, json: &[u8], trace: &mut Builder) -> StringId {
-        let word = |at: usize| json[at.min(json.len() - 8)..].first_chunk().map_or(0, |word| u64::from_le_bytes(*word));
+        let word = |at: usize| {
+            json[at.min(json.len() - 8)..]
+                .first_chunk()
+                .map_or(0, |word| u64::from_le_bytes(*word))
+        };
         let (a, b, c, d) = match json.len() {
             0 => return StringId::EMPTY,
-            1..8 => (json.iter().fold(0, |word, &byte| word << 8 | u64::from(byte)), 0, 0, 0),
+            1..8 => (
+                json.iter()
+                    .fold(0, |word, &byte| word << 8 | u64::from(byte)),
+                0,
+                0,
+                0,
+            ),
             8..=32 => (word(0), word(8), word(16), word(24)),
             _ => return self.look_up(json, trace),
         };
-        let mixed = (a ^ b.rotate_left(13) ^ c.rotate_left(29) ^ d.rotate_left(43)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let (index, length) = ((mixed >> (64 - SLOT_BITS)) as usize, json.len() as u32);
-        let Slot { words, length: known_length, id } = &self.recent[index];
-        if (words[0] ^ a) | (words[1] ^ b) | (words[2] ^ c) | (words[3] ^ d) == 0 && *known_length == length {
+        let mixed = (a ^ b.rotate_left(13) ^ c.rotate_left(29) ^ d.rotate_left(43))
+            .wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let index = (mixed >> (64 - SLOT_BITS)) as usize;
+        let length = json.len() as u32;
+        let Slot {
+            words,
+            length: known_length,
+            id,
+        } = &self.recent[index];
+        if (words[0] ^ a) | (words[1] ^ b) | (words[2] ^ c) | (words[3] ^ d) == 0
+            && *known_length == length
+        {
             return *id;
         }
         let id = self.look_up(json, trace);
-        self.recent[index] = Slot { words: [a, b, c, d], length, id };
+        self.recent[index] = Slot {
+            words: [a, b, c, d],
+            length,
+            id,
+        };
         id
     }
 
     fn look_up(&mut self, json: &[u8], trace: &mut Builder) -> StringId {
         let known = self.all.get(json).copied();
-        known.unwrap_or_else(|| *self.all.entry(json.into()).or_insert(trace.string(&scan::text(json))))
+        known.unwrap_or_else(|| {
+            *self
+                .all
+                .entry(json.into())
+                .or_insert(trace.string(&scan::text(json)))
+        })
     }
 }

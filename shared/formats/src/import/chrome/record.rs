@@ -34,11 +34,21 @@ pub struct Record {
 impl Record {
     /// Gives each one's key and value. Known members may be among them.
     #[inline]
-    pub fn each_other_member<'a>(&self, bytes: &'a [u8], mut visit: impl FnMut(&'a [u8], &'a [u8])) {
+    pub fn each_other_member<'a>(
+        &self,
+        bytes: &'a [u8],
+        mut visit: impl FnMut(&'a [u8], &'a [u8]),
+    ) {
         let has_unlisted = self.other_count as usize > self.other_starts.len();
         for (number, &start) in (1..=self.other_count as usize).zip(&self.other_starts) {
-            let count = if has_unlisted && number == self.other_starts.len() { usize::MAX } else { 1 };
-            scan::members_from(bytes, start as usize).take(count).for_each(|(key, value)| visit(key, value));
+            let count = if has_unlisted && number == self.other_starts.len() {
+                usize::MAX
+            } else {
+                1
+            };
+            for (key, value) in scan::members_from(bytes, start as usize).take(count) {
+                visit(key, value);
+            }
         }
     }
 }
@@ -55,13 +65,23 @@ pub enum Stop {
 pub fn parse_events(bytes: &[u8], start: usize, records: &mut Vec<Record>) -> (Stop, usize) {
     let mut scanner = Scanner::new(bytes, start);
     loop {
-        let (first, start) = (scanner.peek_item(), scanner.at);
+        let first = scanner.peek_item();
+        let start = scanner.at;
         match first {
             None => return (Stop::RanOut, start),
             Some(b']') => return (Stop::ArrayEnd, start + 1),
             Some(_) => match parse_record(&mut scanner, bytes) {
                 Some(record) => records.push(record),
-                None => return (if scanner.is_at_end() { Stop::RanOut } else { Stop::Malformed }, start),
+                None => {
+                    return (
+                        if scanner.is_at_end() {
+                            Stop::RanOut
+                        } else {
+                            Stop::Malformed
+                        },
+                        start,
+                    );
+                }
             },
         }
     }
@@ -69,14 +89,19 @@ pub fn parse_events(bytes: &[u8], start: usize, records: &mut Vec<Record>) -> (S
 
 #[inline(always)]
 pub fn parse_record(scanner: &mut Scanner<'_>, bytes: &[u8]) -> Option<Record> {
-    let (start, mut record) = (scanner.at, Record::default());
+    let start = scanner.at;
+    let mut record = Record::default();
     scanner.saw_control_character = false;
     scanner.expect(b'{')?;
     while scanner.peek()? != b'}' {
         let member_start = scanner.at as u32;
         match key(scanner)? {
             Key::Phase => {
-                record.phase = if let [phase] = scan::unquoted(scanner.value()?.of(bytes)) { *phase } else { b'?' }
+                record.phase = if let [phase] = scan::unquoted(scanner.value()?.of(bytes)) {
+                    *phase
+                } else {
+                    b'?'
+                }
             }
             Key::Ts => record.ts_ns = micros(scanner, bytes)?,
             Key::Dur => record.dur_ns = micros(scanner, bytes)?,
@@ -144,7 +169,8 @@ fn key(scanner: &mut Scanner<'_>) -> Option<Key> {
 #[inline(always)]
 fn micros(scanner: &mut Scanner<'_>, bytes: &[u8]) -> Option<Option<i64>> {
     scanner.peek()?;
-    let (start, mut number) = (scanner.at, 0);
+    let start = scanner.at;
+    let mut number = 0;
     let whole_digits = scanner.digits(&mut number);
     let decimals = if scanner.rest().first() == Some(&b'.') {
         scanner.at += 1;
@@ -153,12 +179,17 @@ fn micros(scanner: &mut Scanner<'_>, bytes: &[u8]) -> Option<Option<i64>> {
         0
     };
     match [1000, 100, 10, 1].get(decimals) {
-        Some(scale) if (1..=16).contains(&whole_digits) && matches!(scanner.rest(), [b',' | b'}', ..]) => {
+        Some(scale)
+            if (1..=16).contains(&whole_digits) && matches!(scanner.rest(), [b',' | b'}', ..]) =>
+        {
             Some((number * scale).try_into().ok())
         }
         _ => {
             scanner.at = start;
-            Some(parse_decimal(scan::unquoted(scanner.value()?.of(bytes)), MICROS))
+            Some(parse_decimal(
+                scan::unquoted(scanner.value()?.of(bytes)),
+                MICROS,
+            ))
         }
     }
 }
@@ -166,8 +197,11 @@ fn micros(scanner: &mut Scanner<'_>, bytes: &[u8]) -> Option<Option<i64>> {
 #[inline(always)]
 fn id(scanner: &mut Scanner<'_>, bytes: &[u8]) -> Option<Id> {
     scanner.peek()?;
-    let (start, mut number) = (scanner.at, 0);
-    if (1..=18).contains(&scanner.digits(&mut number)) && matches!(scanner.rest(), [b',' | b'}', ..]) {
+    let start = scanner.at;
+    let mut number = 0;
+    if (1..=18).contains(&scanner.digits(&mut number))
+        && matches!(scanner.rest(), [b',' | b'}', ..])
+    {
         return Some(Id::Number(number as i64));
     }
     scanner.at = start;
@@ -176,7 +210,12 @@ fn id(scanner: &mut Scanner<'_>, bytes: &[u8]) -> Option<Id> {
         Id::Missing
     } else {
         // A table that went through pandas has ids such as `10.0`.
-        scan::integer(value.of(bytes).strip_suffix(b".0").unwrap_or(value.of(bytes)))
-            .map_or(Id::Name(value), Id::Number)
+        scan::integer(
+            value
+                .of(bytes)
+                .strip_suffix(b".0")
+                .unwrap_or(value.of(bytes)),
+        )
+        .map_or(Id::Name(value), Id::Number)
     })
 }

@@ -53,7 +53,10 @@ struct Reporter<'a> {
 
 impl Samples {
     pub fn new(space: &ScratchSpace) -> Self {
-        Self { held: Sorter::new(space), frames: Vec::new() }
+        Self {
+            held: Sorter::new(space),
+            frames: Vec::new(),
+        }
     }
 
     pub fn set_frames(&mut self, frames: &[u8]) {
@@ -70,13 +73,27 @@ impl Samples {
 
     pub fn report(self, threads: &mut Threads, trace: &mut Builder) -> Result<()> {
         let (stacks, profiles) = Default::default();
-        let mut reporter = Reporter { trace, threads, frames: scan::members(&self.frames).collect(), stacks, profiles };
+        let mut reporter = Reporter {
+            trace,
+            threads,
+            frames: scan::members(&self.frames).collect(),
+            stacks,
+            profiles,
+        };
         let mut held = self.held.finish()?;
         while let Some((_, event)) = held.next_record()? {
             let record = parse_record(&mut Scanner::new(event, 0), event);
-            reporter.trace.count_events(record.is_none_or(|record| record.phase == 0).into());
-            if record.and_then(|record| reporter.report(&record, event)).is_none() {
-                reporter.trace.warn(Position::Whole, "skipped samples whose time, stack or profile is missing");
+            reporter
+                .trace
+                .count_events(record.is_none_or(|record| record.phase == 0).into());
+            if record
+                .and_then(|record| reporter.report(&record, event))
+                .is_none()
+            {
+                reporter.trace.warn(
+                    Position::Whole,
+                    "skipped samples whose time, stack or profile is missing",
+                );
             }
         }
         Ok(())
@@ -86,28 +103,36 @@ impl Samples {
 impl Reporter<'_> {
     fn report(&mut self, record: &Record, event: &[u8]) -> Option<()> {
         let name = scan::text(record.name.of(event));
-        if let Some(data) = scan::member(record.args.of(event), "data").filter(|_| name.starts_with("Profile")) {
+        if let Some(data) =
+            scan::member(record.args.of(event), "data").filter(|_| name.starts_with("Profile"))
+        {
             return self.profile(record, event, data, name == "Profile");
         }
         let stack = match (scan::member(event, "sf"), scan::member(event, "stack")) {
             (Some(frame), _) => self.stack(scan::unquoted(frame))?,
-            (None, Some(addresses)) => scan::items(addresses).fold(StackId::EMPTY, |caller, address| {
-                let function = self.trace.string(&scan::text(address));
-                self.trace.frame(caller, function, StringId::EMPTY)
-            }),
+            (None, Some(addresses)) => {
+                scan::items(addresses).fold(StackId::EMPTY, |caller, address| {
+                    let function = self.trace.string(&scan::text(address));
+                    self.trace.frame(caller, function, StringId::EMPTY)
+                })
+            }
             (None, None) => {
                 let function = self.trace.string(&name);
                 self.trace.frame(StackId::EMPTY, function, StringId::EMPTY)
             }
         };
         let task = self.threads.task_of_sample(record, event, self.trace);
-        let track = self.trace.track(Owner::Task(task), TrackKind::Samples, &name);
+        let track = self
+            .trace
+            .track(Owner::Task(task), TrackKind::Samples, &name);
         self.trace.sample(track, record.ts_ns?, stack, 1);
         Some(())
     }
 
     fn stack(&mut self, id: &[u8]) -> Option<StackId> {
-        let (mut next, mut caller, mut unseen) = (Some(id), StackId::EMPTY, Vec::new());
+        let mut next = Some(id);
+        let mut caller = StackId::EMPTY;
+        let mut unseen = Vec::new();
         while let Some(id) = next.filter(|_| unseen.len() < MAX_DEPTH) {
             if let Some(&known) = self.stacks.get(id) {
                 caller = known;
@@ -115,15 +140,21 @@ impl Reporter<'_> {
             }
             let (&id, &frame) = self.frames.get_key_value(id)?;
             unseen.push((id, frame));
-            next = scan::member(frame, "parent").map(scan::unquoted).filter(|parent| self.frames.contains_key(parent));
+            next = scan::member(frame, "parent")
+                .map(scan::unquoted)
+                .filter(|parent| self.frames.contains_key(parent));
         }
         if unseen.len() == MAX_DEPTH {
-            self.trace
-                .warn(crate::Position::Whole, "cut a stack that is circular, or reaches the limit of 100,000 frames");
+            self.trace.warn(
+                crate::Position::Whole,
+                "cut a stack that is circular, or reaches the limit of 100,000 frames",
+            );
         }
         for (id, frame) in unseen.into_iter().rev() {
-            let [function, module] = ["name", "category"]
-                .map(|key| self.trace.string(&scan::text(scan::member(frame, key).unwrap_or_default())));
+            let [function, module] = ["name", "category"].map(|key| {
+                self.trace
+                    .string(&scan::text(scan::member(frame, key).unwrap_or_default()))
+            });
             caller = self.trace.frame(caller, function, module);
             self.stacks.insert(id, caller);
         }
@@ -131,18 +162,33 @@ impl Reporter<'_> {
     }
 
     /// A profile is of the thread that began it, though another writes its chunks.
-    fn profile(&mut self, record: &Record, event: &[u8], data: &[u8], is_start: bool) -> Option<()> {
+    fn profile(
+        &mut self,
+        record: &Record,
+        event: &[u8],
+        data: &[u8],
+        is_start: bool,
+    ) -> Option<()> {
         let id = scan::member(event, "id").or(scan::member(event, "id2"))?;
         let key = (self.threads.process(record, event, self.trace), id.to_vec());
         if is_start {
             let task = self.threads.task(record, event, self.trace);
-            let now_ns =
-                scan::member(data, "startTime").and_then(|micros| parse_decimal(micros, MICROS)).or(record.ts_ns)?;
+            let now_ns = scan::member(data, "startTime")
+                .and_then(|micros| parse_decimal(micros, MICROS))
+                .or(record.ts_ns)?;
             let track = self.trace.task_track(task, TrackKind::Samples);
-            self.profiles.insert(key, Profile { track, now_ns, nodes: v8::Nodes::default() });
+            self.profiles.insert(
+                key,
+                Profile {
+                    track,
+                    now_ns,
+                    nodes: v8::Nodes::default(),
+                },
+            );
             return Some(());
         }
-        let (profile, chunk) = (self.profiles.get_mut(&key)?, serde_json::from_slice::<Chunk>(data).ok()?);
+        let profile = self.profiles.get_mut(&key)?;
+        let chunk = serde_json::from_slice::<Chunk>(data).ok()?;
         profile.nodes.add(chunk.cpu_profile.nodes);
         profile.nodes.report(
             &chunk.cpu_profile.samples,

@@ -6,7 +6,17 @@ use std::borrow::Cow;
 
 use super::vector::{WIDTH, Window, leading_digits};
 
-const POWERS_OF_TEN: [u64; 9] = [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000];
+const POWERS_OF_TEN: [u64; 9] = [
+    1,
+    10,
+    100,
+    1000,
+    10_000,
+    100_000,
+    1_000_000,
+    10_000_000,
+    100_000_000,
+];
 
 /// A stretch of the bytes being scanned.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -18,7 +28,10 @@ pub struct Piece {
 impl Piece {
     #[inline]
     pub fn new(start: usize, end: usize) -> Self {
-        Self { start: start as u32, end: end as u32 }
+        Self {
+            start: start as u32,
+            end: end as u32,
+        }
     }
 
     pub fn start(self) -> usize {
@@ -27,7 +40,9 @@ impl Piece {
 
     #[inline]
     pub fn of(self, bytes: &[u8]) -> &[u8] {
-        bytes.get(self.start as usize..self.end as usize).unwrap_or_default()
+        bytes
+            .get(self.start as usize..self.end as usize)
+            .unwrap_or_default()
     }
 }
 
@@ -40,7 +55,11 @@ pub struct Scanner<'a> {
 
 impl<'a> Scanner<'a> {
     pub fn new(bytes: &'a [u8], at: usize) -> Self {
-        Self { bytes, at, saw_control_character: false }
+        Self {
+            bytes,
+            at,
+            saw_control_character: false,
+        }
     }
 
     pub fn is_at_end(&self) -> bool {
@@ -87,7 +106,8 @@ impl<'a> Scanner<'a> {
     /// The whole text of a value, with any quotes.
     #[inline(always)]
     pub fn value(&mut self) -> Option<Piece> {
-        let (first, start) = (self.peek()?, self.at);
+        let first = self.peek()?;
+        let start = self.at;
         match first {
             b'"' => {
                 self.at += 1;
@@ -105,13 +125,19 @@ impl<'a> Scanner<'a> {
         let start = self.at;
         while let Some(&bytes) = self.rest().first_chunk() {
             let (value, count) = leading_digits(bytes);
-            *number = number.wrapping_mul(POWERS_OF_TEN[count]).wrapping_add(value);
+            *number = number
+                .wrapping_mul(POWERS_OF_TEN[count])
+                .wrapping_add(value);
             self.at += count;
             if count < bytes.len() {
                 return self.at - start;
             }
         }
-        while let Some(digit) = self.bytes.get(self.at).map(|byte| byte.wrapping_sub(b'0')).filter(|&digit| digit < 10)
+        while let Some(digit) = self
+            .bytes
+            .get(self.at)
+            .map(|byte| byte.wrapping_sub(b'0'))
+            .filter(|&digit| digit < 10)
         {
             *number = number.wrapping_mul(10).wrapping_add(digit.into());
             self.at += 1;
@@ -123,7 +149,8 @@ impl<'a> Scanner<'a> {
     fn finish_string(&mut self) -> Option<()> {
         loop {
             while let Some(window) = Window::at_start_of(self.rest()) {
-                let plain_bytes = (window.equal_to(b'"') | window.unusual()).trailing_zeros() as usize;
+                let plain_bytes =
+                    (window.equal_to(b'"') | window.unusual()).trailing_zeros() as usize;
                 self.at += plain_bytes;
                 if plain_bytes < WIDTH {
                     break;
@@ -141,10 +168,13 @@ impl<'a> Scanner<'a> {
     /// Gives up, and moves nowhere, at an unusual string or near the end.
     #[inline(always)]
     fn skip_plain_nested(&mut self) -> Option<()> {
-        let (mut at, mut depth, mut begins_quoted) = (self.at, 0usize, 0);
+        let mut at = self.at;
+        let mut depth = 0usize;
+        let mut begins_quoted = 0;
         loop {
             let window = Window::at_start_of(&self.bytes[at..])?;
-            let (quoted, (opening, closing)) = (window.quoted() ^ begins_quoted, window.brackets());
+            let quoted = window.quoted() ^ begins_quoted;
+            let (opening, closing) = window.brackets();
             let unusual = window.unusual() & quoted;
             let mut brackets = (opening | closing) & !quoted & !unusual & unusual.wrapping_sub(1);
             while brackets != 0 {
@@ -159,7 +189,8 @@ impl<'a> Scanner<'a> {
             if unusual != 0 {
                 return None;
             }
-            (at, begins_quoted) = (at + WIDTH, (quoted.cast_signed() >> 31).cast_unsigned());
+            at = at + WIDTH;
+            begins_quoted = (quoted.cast_signed() >> 31).cast_unsigned();
         }
     }
 
@@ -182,7 +213,8 @@ impl<'a> Scanner<'a> {
     #[inline]
     fn skip_word(&mut self) -> Option<()> {
         let start = self.at;
-        while matches!(*self.bytes.get(self.at)?, b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' | b'.' | b'-' | b'+') {
+        while matches!(*self.bytes.get(self.at)?, b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' | b'.' | b'-' | b'+')
+        {
             self.at += 1;
         }
         (self.at > start).then_some(())
@@ -192,7 +224,10 @@ impl<'a> Scanner<'a> {
 /// The keys and the values' texts of a JSON object, as far as it can be read.
 pub fn members(object: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     let mut scanner = Scanner::new(object, 0);
-    members_from(object, scanner.expect(b'{').map_or(object.len(), |()| scanner.at))
+    members_from(
+        object,
+        scanner.expect(b'{').map_or(object.len(), |()| scanner.at),
+    )
 }
 
 pub fn members_from(bytes: &[u8], start: usize) -> impl Iterator<Item = (&[u8], &[u8])> {
@@ -204,13 +239,20 @@ pub fn members_from(bytes: &[u8], start: usize) -> impl Iterator<Item = (&[u8], 
 }
 
 pub fn member<'a>(object: &'a [u8], key: &str) -> Option<&'a [u8]> {
-    members(object).find(|(known, _)| *known == key.as_bytes()).map(|(_, value)| value)
+    members(object)
+        .find(|(known, _)| *known == key.as_bytes())
+        .map(|(_, value)| value)
 }
 
 /// The texts of the items of a JSON array.
 pub fn items(array: &[u8]) -> impl Iterator<Item = &[u8]> {
     let mut scanner = Scanner::new(array, 1);
-    std::iter::from_fn(move || scanner.peek_item().and_then(|_| scanner.value()).map(|item| item.of(array)))
+    std::iter::from_fn(move || {
+        scanner
+            .peek_item()
+            .and_then(|_| scanner.value())
+            .map(|item| item.of(array))
+    })
 }
 
 /// A string without its quotes, or any other value as it stands.
@@ -230,7 +272,11 @@ pub fn text(value: &[u8]) -> Cow<'_, str> {
     }
     let mut quoted = String::from('"');
     for character in text.chars() {
-        if character < ' ' { quoted.push_str(&format!("\\u{:04x}", character as u32)) } else { quoted.push(character) }
+        if character < ' ' {
+            quoted.push_str(&format!("\\u{:04x}", character as u32))
+        } else {
+            quoted.push(character)
+        }
     }
     serde_json::from_str::<String>(&(quoted + "\"")).map_or(text, Cow::Owned)
 }

@@ -10,10 +10,23 @@ use crate::model::ArgsWriter;
 use crate::{Result, Warnings};
 
 pub fn open(files: &Files<'_>) -> Result<Box<dyn EventStream>> {
-    let (mut sorter, mut warnings) = (Sorter::new(&files.options.scratch), Warnings::default());
-    document::walk(files.first(), files.options.extra_threads, &mut sorter, &mut warnings)?;
+    let mut sorter = Sorter::new(&files.options.scratch);
+    let mut warnings = Warnings::default();
+    document::walk(
+        files.first(),
+        files.options.extra_threads,
+        &mut sorter,
+        &mut warnings,
+    )?;
     let (record, name, args, context) = Default::default();
-    Ok(Box::new(Records { sorted: sorter.finish()?, record, name, args, context, warnings }))
+    Ok(Box::new(Records {
+        sorted: sorter.finish()?,
+        record,
+        name,
+        args,
+        context,
+        warnings,
+    }))
 }
 
 /// Metadata is of the whole trace, whatever time it carries.
@@ -30,7 +43,9 @@ impl Visitor for Sorter {
 
     fn member(&mut self, key: &[u8], value: &[u8]) {
         for sample in scan::items(value).take_while(|_| key == b"samples") {
-            parse_record(&mut Scanner::new(sample, 0), sample).inspect(|record| self.event(record, sample, 0));
+            if let Some(record) = &parse_record(&mut Scanner::new(sample, 0), sample) {
+                self.event(record, sample, 0);
+            }
         }
     }
 }
@@ -52,9 +67,12 @@ impl Fields for Records {
 
 impl EventStream for Records {
     fn advance(&mut self) -> Result<bool> {
-        let Some((_, bytes)) = self.sorted.next_record()? else { return Ok(false) };
+        let Some((_, bytes)) = self.sorted.next_record()? else {
+            return Ok(false);
+        };
         self.record = parse_record(&mut Scanner::new(bytes, 0), bytes).unwrap_or_default();
-        self.name.replace_range(.., &scan::text(self.record.name.of(bytes)));
+        self.name
+            .replace_range(.., &scan::text(self.record.name.of(bytes)));
         self.args.clear();
         if !matches!(self.record.args.of(bytes), b"" | b"null") {
             self.args.json_members(self.record.args.of(bytes));
@@ -70,15 +88,31 @@ impl EventStream for Records {
         };
         let others = scan::members(bytes).filter(|(key, _)| !is_shown_elsewhere(key));
         self.context.clear();
-        self.context.extend(others.map(|(key, json)| (scan::text(key).into_owned(), value(json))));
-        self.context.extend(self.record.dur_ns.map(|dur_ns| ("dur_ns".to_owned(), dur_ns.into())));
+        self.context
+            .extend(others.map(|(key, json)| (scan::text(key).into_owned(), value(json))));
+        self.context.extend(
+            self.record
+                .dur_ns
+                .map(|dur_ns| ("dur_ns".to_owned(), dur_ns.into())),
+        );
         Ok(true)
     }
 
     fn event(&self) -> Event<'_> {
-        let [pid, tid] =
-            [self.record.pid, self.record.tid].map(|id| if let Id::Number(number) = id { Some(number) } else { None });
-        Event { pid, tid, fields: self, context: &self.context, ..Event::new(time_of(&self.record), &self.name) }
+        let [pid, tid] = [self.record.pid, self.record.tid].map(|id| {
+            if let Id::Number(number) = id {
+                Some(number)
+            } else {
+                None
+            }
+        });
+        Event {
+            pid,
+            tid,
+            fields: self,
+            context: &self.context,
+            ..Event::new(time_of(&self.record), &self.name)
+        }
     }
 
     fn take_warnings(&mut self) -> Warnings {

@@ -66,10 +66,18 @@ impl Threads {
     }
 
     fn find(&mut self, record: &Record, bytes: &[u8], trace: &mut Builder) -> TaskId {
-        let tid = if record.tid == Id::Missing { record.pid } else { record.tid };
-        let key = (Key::of(record.pid, bytes, trace), Key::of(tid, bytes, trace));
+        let tid = if record.tid == Id::Missing {
+            record.pid
+        } else {
+            record.tid
+        };
+        let key = (
+            Key::of(record.pid, bytes, trace),
+            Key::of(tid, bytes, trace),
+        );
         self.tasks.get(&key).copied().unwrap_or_else(|| {
-            let (process, (tid, name)) = (self.process(record, bytes, trace), key.1.number_and_name(trace));
+            let process = self.process(record, bytes, trace);
+            let (tid, name) = key.1.number_and_name(trace);
             let task = trace.add_task(tid, Some(process));
             trace.task_mut(task).name = name;
             self.tasks.insert(key, task);

@@ -12,7 +12,9 @@ pub struct Window(u8x32);
 impl Window {
     #[inline(always)]
     pub fn at_start_of(bytes: &[u8]) -> Option<Self> {
-        bytes.first_chunk().map(|&bytes| Self(u8x32::from_array(bytes)))
+        bytes
+            .first_chunk()
+            .map(|&bytes| Self(u8x32::from_array(bytes)))
     }
 
     #[inline(always)]
@@ -36,7 +38,9 @@ impl Window {
     /// The bytes after an odd number of quotes, none of which may be escaped.
     #[inline(always)]
     pub fn quoted(self) -> u32 {
-        [1, 2, 4, 8, 16].iter().fold(self.equal_to(b'"'), |mask, shift| mask ^ mask << shift)
+        [1, 2, 4, 8, 16]
+            .iter()
+            .fold(self.equal_to(b'"'), |mask, shift| mask ^ mask << shift)
     }
 }
 
@@ -49,5 +53,8 @@ pub fn leading_digits(bytes: [u8; 8]) -> (u64, usize) {
     let digits = values.unbounded_shl(64 - 8 * count);
     let pairs = (digits.wrapping_mul(10) + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
     let fours = (pairs.wrapping_mul(100) + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
-    ((fours.wrapping_mul(10_000) + (fours >> 32)) & 0xffff_ffff, count as usize)
+    (
+        (fours.wrapping_mul(10_000) + (fours >> 32)) & 0xffff_ffff,
+        count as usize,
+    )
 }

@@ -26,24 +26,36 @@ pub struct Collection {
 impl Collection {
     /// Each trace comes with the time of it to keep.
     pub fn new(parts: Vec<(TraceFiles, Span)>, all_messages: bool, warnings: Warnings) -> Self {
-        let count = parts.iter().map(|(trace, _)| trace.streams.len()).sum::<usize>();
+        let count = parts
+            .iter()
+            .map(|(trace, _)| trace.streams.len())
+            .sum::<usize>();
         let read_bytes = (BUFFER_BYTES / count.max(1)).clamp(1 << 12, 1 << 17);
         let mut streams = Vec::new();
         for (trace, window) in parts {
             for mut files in trace.streams.into_iter().filter(|files| !files.is_empty()) {
                 let mut stream = Stream::new(files.remove(0), files, read_bytes);
-                (stream.window, stream.with_bounds) = (window, all_messages);
+                stream.window = window;
+                stream.with_bounds = all_messages;
                 streams.push(stream);
             }
         }
-        Self { order: Tournament::new(streams.len()), streams, current: None, all_messages, warnings }
+        Self {
+            order: Tournament::new(streams.len()),
+            streams,
+            current: None,
+            all_messages,
+            warnings,
+        }
     }
 
     /// Moves to the next event or loss, or bound if those were asked for, and returns its stream's index.
     #[inline(always)]
     pub fn next_message(&mut self) -> Result<Option<usize>> {
         match self.current {
-            Some(index) => self.order.set(index, self.streams[index].advance(&mut self.warnings)?),
+            Some(index) => self
+                .order
+                .set(index, self.streams[index].advance(&mut self.warnings)?),
             None => self.start()?,
         }
         self.current = self.order.earliest();
@@ -82,13 +94,27 @@ impl Collection {
 
     #[cold]
     fn warn_of_loss(&mut self, stream: usize) {
-        let (loss, file) = (self.streams[stream].message(), &self.streams[stream].cursor().file.name);
+        let loss = self.streams[stream].message();
+        let file = &self.streams[stream].cursor().file.name;
         let (message, count) = match (loss.kind, loss.fields.int("count")) {
-            (Kind::DiscardedPackets, count) => ("a packet was lost, with an unknown number of events", count),
-            (_, None) => ("the tracer may have discarded events before the end of the first packet", None),
-            (_, count) => ("the tracer discarded an event; record with larger buffers", count),
+            (Kind::DiscardedPackets, count) => {
+                ("a packet was lost, with an unknown number of events", count)
+            }
+            (_, None) => (
+                "the tracer may have discarded events before the end of the first packet",
+                None,
+            ),
+            (_, count) => (
+                "the tracer discarded an event; record with larger buffers",
+                count,
+            ),
         };
-        self.warnings.add_many(file, Position::Whole, message, count.map_or(1, |count| count as u64));
+        self.warnings.add_many(
+            file,
+            Position::Whole,
+            message,
+            count.map_or(1, |count| count as u64),
+        );
     }
 }
 
@@ -108,12 +134,20 @@ impl EventStream for Collection {
 
     #[inline]
     fn event(&self) -> Event<'_> {
-        self.current.map_or(Event::new(None, ""), |stream| self.streams[stream].message())
+        self.current.map_or(Event::new(None, ""), |stream| {
+            self.streams[stream].message()
+        })
     }
 
     fn wall_clock_offset_ns(&self) -> Option<i64> {
-        let mut classes = self.streams.iter().flat_map(Stream::layouts).flat_map(|layout| &layout.streams);
-        classes.any(|class| class.clock.as_ref().is_some_and(|clock| clock.is_unix_time)).then_some(0)
+        let mut classes = self
+            .streams
+            .iter()
+            .flat_map(Stream::layouts)
+            .flat_map(|layout| &layout.streams);
+        classes
+            .any(|class| class.clock.as_ref().is_some_and(|clock| clock.is_unix_time))
+            .then_some(0)
     }
 
     fn take_warnings(&mut self) -> Warnings {

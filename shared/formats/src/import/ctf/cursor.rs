@@ -3,7 +3,9 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::decode::{EventLayout, Fault, Layout, PADDING_BYTES, Scan, StreamLayout, View, Window, advanced};
+use super::decode::{
+    EventLayout, Fault, Layout, PADDING_BYTES, Scan, StreamLayout, View, Window, advanced,
+};
 use super::metadata::class::Role;
 use crate::source::ReadAt;
 
@@ -105,14 +107,31 @@ impl Cursor {
 
     #[inline(always)]
     pub fn event_view(&self) -> View<'_> {
-        let window = Window { bytes: &self.buffer, packet_start: self.packet_start(), end_bit: self.end_bit };
-        View { layout: &self.file.layout, window, registers: &self.registers, step_starts: &self.step_starts }
+        let window = Window {
+            bytes: &self.buffer,
+            packet_start: self.packet_start(),
+            end_bit: self.end_bit,
+        };
+        View {
+            layout: &self.file.layout,
+            window,
+            registers: &self.registers,
+            step_starts: &self.step_starts,
+        }
     }
 
     pub fn packet_view(&self) -> View<'_> {
         let end_bit = self.packet_head.len().saturating_sub(PADDING_BYTES) as u64 * 8;
-        let window = Window { bytes: &self.packet_head, packet_start: 0, end_bit };
-        View { window, step_starts: &self.packet_step_starts, ..self.event_view() }
+        let window = Window {
+            bytes: &self.packet_head,
+            packet_start: 0,
+            end_bit,
+        };
+        View {
+            window,
+            step_starts: &self.packet_step_starts,
+            ..self.event_view()
+        }
     }
 
     #[inline]
@@ -125,24 +144,33 @@ impl Cursor {
     }
 
     fn update_end(&mut self) {
-        self.end_bit = (self.buffer_end().saturating_sub(self.packet_offset) * 8).min(self.packet.content_bits);
+        self.end_bit = (self.buffer_end().saturating_sub(self.packet_offset) * 8)
+            .min(self.packet.content_bits);
     }
 
     /// Makes the buffer start at the cursor and reach further than it did. `false` if the file has no more.
     #[cold]
     fn read_more(&mut self) -> Result<bool, Stop> {
-        let (offset, size) = (self.offset(), self.file.bytes.size());
+        let offset = self.offset();
+        let size = self.file.bytes.size();
         if self.buffer_end() >= size {
             return Ok(false);
         }
         let held = self.buffer_end().saturating_sub(offset) as usize;
         if held >= MAX_EVENT_BYTES {
-            return Err(Stop::Damage("an event is larger than the limit of 256 MiB".into()));
+            return Err(Stop::Damage(
+                "an event is larger than the limit of 256 MiB".into(),
+            ));
         }
-        let length = size.saturating_sub(offset).min(self.read_bytes.max(held * 2) as u64) as usize;
+        let length = size
+            .saturating_sub(offset)
+            .min(self.read_bytes.max(held * 2) as u64) as usize;
         self.buffer.resize(length + PADDING_BYTES, 0);
         self.buffer_offset = offset;
-        self.file.bytes.read_at(offset, &mut self.buffer[..length]).map_err(Stop::Io)?;
+        self.file
+            .bytes
+            .read_at(offset, &mut self.buffer[..length])
+            .map_err(Stop::Io)?;
         self.update_end();
         Ok(true)
     }
@@ -155,7 +183,8 @@ impl Cursor {
         }
         // After a bad header nothing says where the next packet starts.
         self.packet_offset = std::mem::replace(&mut self.next_packet_offset, size);
-        (self.bit, self.packet.content_bits) = (0, u64::MAX);
+        self.bit = 0;
+        self.packet.content_bits = u64::MAX;
         self.update_end();
         let outcome = self.open_packet();
         if outcome.is_err() {
@@ -176,21 +205,28 @@ impl Cursor {
             match self.scan_packet_head()? {
                 Ok(bits) => break bits,
                 Err(Fault::Short) if self.read_more()? => {}
-                Err(Fault::Short) => return Err(Stop::Damage("the file ends inside a packet's header".into())),
+                Err(Fault::Short) => {
+                    return Err(Stop::Damage(
+                        "the file ends inside a packet's header".into(),
+                    ));
+                }
                 Err(_) => return Err(Stop::Damage("a packet's header is damaged".into())),
             }
         };
-        let bits_of =
-            |role: Role| self.class.packet_roles[role as usize].max(self.file.layout.header_roles[role as usize]);
+        let bits_of = |role: Role| {
+            self.class.packet_roles[role as usize].max(self.file.layout.header_roles[role as usize])
+        };
         let field = |role| (bits_of(role) > 0).then(|| self.get(role));
         let declared_bits = field(Role::PacketBits).or(field(Role::ContentBits));
-        let packet_bits = declared_bits.unwrap_or((self.file.bytes.size() - self.packet_offset) * 8);
+        let packet_bits =
+            declared_bits.unwrap_or((self.file.bytes.size() - self.packet_offset) * 8);
         let content_bits = field(Role::ContentBits).unwrap_or(packet_bits);
         if !(head_bits.max(1)..=packet_bits).contains(&content_bits) {
             return Err(Stop::Damage("a packet declares an impossible size".into()));
         }
         let end = field(Role::PacketEnd).filter(|&end| end != 0 || self.get(Role::Clock) == 0);
-        let end = end.map(|end| advanced(self.get(Role::Clock), end, bits_of(Role::PacketEnd).into()));
+        let end =
+            end.map(|end| advanced(self.get(Role::Clock), end, bits_of(Role::PacketEnd).into()));
         self.packet = Packet {
             instance: field(Role::StreamInstance),
             sequence_number: field(Role::SequenceNumber),
@@ -202,48 +238,88 @@ impl Cursor {
         };
         self.next_packet_offset = self.packet_offset.saturating_add(packet_bits.div_ceil(8));
         let head = self.buffer.get(self.packet_start()..).unwrap_or_default();
-        self.packet_head = head.iter().take(head_bits.div_ceil(8) as usize + PADDING_BYTES).copied().collect();
+        self.packet_head = head
+            .iter()
+            .take(head_bits.div_ceil(8) as usize + PADDING_BYTES)
+            .copied()
+            .collect();
         self.bit = head_bits;
         self.update_end();
         Ok(())
     }
 
     fn scan_packet_head(&mut self) -> Result<Result<u64, Fault>, Stop> {
-        let (layout, packet_start) = (&self.file.layout, self.packet_start());
-        let window = Window { bytes: &self.buffer, packet_start, end_bit: self.end_bit };
-        let mut scan = Scan { window, registers: &mut self.registers };
+        let layout = &self.file.layout;
+        let packet_start = self.packet_start();
+        let window = Window {
+            bytes: &self.buffer,
+            packet_start,
+            end_bit: self.end_bit,
+        };
+        let mut scan = Scan {
+            window,
+            registers: &mut self.registers,
+        };
         let bit = match scan.run(&layout.packet_header, 0, &mut []) {
             Ok(bit) => bit,
             fault => return Ok(fault),
         };
-        let field = |role: Role| (layout.header_roles[role as usize] > 0).then(|| scan.registers[role as usize]);
+        let field = |role: Role| {
+            (layout.header_roles[role as usize] > 0).then(|| scan.registers[role as usize])
+        };
         if field(Role::Magic).is_some_and(|magic| magic as u32 != PACKET_MAGIC) {
             return Err(Stop::Damage("no CTF packet starts here".into()));
         }
         if let Some(id) = field(Role::StreamClass) {
             let class = layout.streams.iter().find(|class| class.id == id);
-            self.class =
-                class.ok_or_else(|| Stop::Damage(format!("stream class {id} is not in the metadata")))?.clone();
+            self.class = class
+                .ok_or_else(|| Stop::Damage(format!("stream class {id} is not in the metadata")))?
+                .clone();
         }
         self.step_starts.resize(self.class.step_count, 0);
         self.packet_step_starts.resize(self.class.step_count, 0);
-        Ok(scan.run(&self.class.packet_context, bit, &mut self.packet_step_starts))
+        Ok(scan.run(
+            &self.class.packet_context,
+            bit,
+            &mut self.packet_step_starts,
+        ))
     }
 
     /// `false` at the end of the packet.
     #[inline(always)]
     pub fn next_event(&mut self) -> Result<bool, Stop> {
-        if self.next_usual_event().is_some() { Ok(true) } else { self.next_any_event() }
+        if self.next_usual_event().is_some() {
+            Ok(true)
+        } else {
+            self.next_any_event()
+        }
     }
 
     /// Leaves the cursor where it was if anything is out of the ordinary.
     #[inline(always)]
     fn next_usual_event(&mut self) -> Option<()> {
-        let window = Window { bytes: &self.buffer, packet_start: self.packet_start(), end_bit: self.end_bit };
-        let (bit, id, clock) = self.class.quick_header.as_ref()?.read(window, self.bit, self.get(Role::Clock))?;
+        let window = Window {
+            bytes: &self.buffer,
+            packet_start: self.packet_start(),
+            end_bit: self.end_bit,
+        };
+        let (bit, id, clock) =
+            self.class
+                .quick_header
+                .as_ref()?
+                .read(window, self.bit, self.get(Role::Clock))?;
         self.event = self.class.find_event(id)?;
-        let mut scan = Scan { window, registers: &mut self.registers };
-        self.bit = scan.run(&self.class.events[self.event].plan, bit, &mut self.step_starts).ok()?;
+        let mut scan = Scan {
+            window,
+            registers: &mut self.registers,
+        };
+        self.bit = scan
+            .run(
+                &self.class.events[self.event].plan,
+                bit,
+                &mut self.step_starts,
+            )
+            .ok()?;
         self.registers[Role::Clock as usize] = clock;
         Some(())
     }
@@ -266,14 +342,28 @@ impl Cursor {
 
     #[inline(always)]
     fn scan_event(&mut self) -> Result<u64, Fault> {
-        let window = Window { bytes: &self.buffer, packet_start: self.packet_start(), end_bit: self.end_bit };
-        let mut scan = Scan { window, registers: &mut self.registers };
+        let window = Window {
+            bytes: &self.buffer,
+            packet_start: self.packet_start(),
+            end_bit: self.end_bit,
+        };
+        let mut scan = Scan {
+            window,
+            registers: &mut self.registers,
+        };
         let bit = scan.run(&self.class.event_header, self.bit, &mut [])?;
         self.event = match &self.class.events[..] {
             [only] if only.roles[Role::EventClass as usize] == 0 => 0,
-            _ => self.class.find_event(scan.registers[Role::EventClass as usize]).ok_or(Fault::NoSuchEvent)?,
+            _ => self
+                .class
+                .find_event(scan.registers[Role::EventClass as usize])
+                .ok_or(Fault::NoSuchEvent)?,
         };
-        scan.run(&self.class.events[self.event].plan, bit, &mut self.step_starts)
+        scan.run(
+            &self.class.events[self.event].plan,
+            bit,
+            &mut self.step_starts,
+        )
     }
 
     /// Returns if the event deserves another try.
@@ -288,9 +378,18 @@ impl Cursor {
                 self.skip_packet();
                 return Ok(());
             }
-            Fault::Short if is_all_read && self.packet.is_sized => "an event reaches past the end of its packet".into(),
+            Fault::Short if is_all_read && self.packet.is_sized => {
+                "an event reaches past the end of its packet".into()
+            }
             Fault::Short => "the file is cut: it ends inside an event or a packet".into(),
-            _ if self.event_view().window.rest(self.bit).iter().take(64).all(|&byte| byte == 0) => {
+            _ if self
+                .event_view()
+                .window
+                .rest(self.bit)
+                .iter()
+                .take(64)
+                .all(|&byte| byte == 0) =>
+            {
                 "zeros follow the last event, as in a buffer that was not filled".into()
             }
             Fault::NoSuchOption => "an event selects an option that its variant lacks".into(),

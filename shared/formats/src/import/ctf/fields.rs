@@ -27,16 +27,21 @@ impl Record {
 
     #[inline(always)]
     pub fn event(&self, ts_ns: Option<i64>) -> Event<'_> {
-        let (cursor, class) = (self.cursor(), self.cursor().event_layout());
+        let cursor = self.cursor();
+        let class = self.cursor().event_layout();
         let field = |role: Role| (class.roles[role as usize] > 0).then(|| cursor.get(role) as i64);
         let mut event = Event::new(ts_ns, &class.name);
         event.cpu = field(Role::Cpu).and_then(|cpu| cpu.try_into().ok());
-        (event.pid, event.tid) = (field(Role::Pid), field(Role::Tid));
-        event.task_name = class.task_name.and_then(|index| match cursor.event_view().value(&class.context[index]) {
-            Value::Text(std::borrow::Cow::Borrowed(name)) => Some(name),
-            _ => None,
+        event.pid = field(Role::Pid);
+        event.tid = field(Role::Tid);
+        event.task_name = class.task_name.and_then(|index| {
+            match cursor.event_view().value(&class.context[index]) {
+                Value::Text(std::borrow::Cow::Borrowed(name)) => Some(name),
+                _ => None,
+            }
         });
-        (event.fields, event.context) = (&self.0, self);
+        event.fields = &self.0;
+        event.context = self;
         event
     }
 }
@@ -47,18 +52,23 @@ fn find<'a>(members: &'a [Member], name: &str) -> Option<&'a Member> {
 }
 
 fn visit_all<'a>(view: View<'a>, members: &[Member], visit: &mut dyn FnMut(&str, Value<'a>)) {
-    members.iter().for_each(|member| visit(&member.name, view.value(member)));
+    for member in members.iter() {
+        visit(&member.name, view.value(member));
+    }
 }
 
 impl Indexed for Cursor {
     #[inline(always)]
     fn int(&self, index: usize) -> i64 {
-        self.event_view().int(&self.event_layout().payload[index]).unwrap_or_default()
+        self.event_view()
+            .int(&self.event_layout().payload[index])
+            .unwrap_or_default()
     }
 
     #[inline]
     fn text(&self, index: usize) -> &[u8] {
-        self.event_view().text_room(&self.event_layout().payload[index])
+        self.event_view()
+            .text_room(&self.event_layout().payload[index])
     }
 }
 
@@ -68,11 +78,17 @@ impl Fields for Payload {
     }
 
     fn get(&self, name: &str) -> Option<Value<'_>> {
-        Some(self.0.event_view().value(find(&self.0.event_layout().payload, name)?))
+        Some(
+            self.0
+                .event_view()
+                .value(find(&self.0.event_layout().payload, name)?),
+        )
     }
 
     fn int(&self, name: &str) -> Option<i64> {
-        self.0.event_view().int(find(&self.0.event_layout().payload, name)?)
+        self.0
+            .event_view()
+            .int(find(&self.0.event_layout().payload, name)?)
     }
 
     fn hex_mask(&self) -> u64 {
@@ -92,7 +108,11 @@ impl Fields for Record {
         let cursor = self.cursor();
         match find(&cursor.class.packet_members, name) {
             Some(member) => Some(cursor.packet_view().value(member)),
-            None => Some(cursor.event_view().value(find(&cursor.event_layout().context, name)?)),
+            None => Some(
+                cursor
+                    .event_view()
+                    .value(find(&cursor.event_layout().context, name)?),
+            ),
         }
     }
 }

@@ -20,38 +20,55 @@ use crate::event::EventStream;
 use crate::time::Span;
 use crate::{Error, Position, Result, Warnings};
 
-pub(crate) const FORMAT: Format =
-    Format::new("ctf", "Common Trace Format 1.8 and 2: LTTng, Zephyr, barectf", claim::has_magic, import)
-        .with_sets(claim::claim)
-        .with_events(events);
+pub(crate) const FORMAT: Format = Format::new(
+    "ctf",
+    "Common Trace Format 1.8 and 2: LTTng, Zephyr, barectf",
+    claim::has_magic,
+    import,
+)
+.with_sets(claim::claim)
+.with_events(events);
 
 fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     if files.options.counts_only {
         trace.keep_only_counts();
     }
-    meaning::import(open(files, Span::ALL, true)?, files.options.architecture, trace)
+    meaning::import(
+        open(files, Span::ALL, true)?,
+        files.options.architecture,
+        trace,
+    )
 }
 
 fn events(files: &Files<'_>) -> Result<Box<dyn EventStream>> {
-    let window = files
-        .options
-        .window
-        .map_or(Span::ALL, |window| window.shifted(files.options.offset_of(files).saturating_neg()));
+    let window = files.options.window.map_or(Span::ALL, |window| {
+        window.shifted(files.options.offset_of(files).saturating_neg())
+    });
     Ok(Box::new(open(files, window, files.options.all_messages)?))
 }
 
 fn open(files: &Files<'_>, window: Span, all_messages: bool) -> Result<Collection> {
-    let (mut warnings, mut windowed) = (Warnings::default(), Vec::new());
+    let mut warnings = Warnings::default();
+    let mut windowed = Vec::new();
     if let [only] = &files.inputs[..]
         && only.container().is_none()
         && files.options.metadata.is_none()
     {
-        warnings.add(only.name(), Position::Whole, "this is only the trace's metadata; open the folder that holds it");
+        warnings.add(
+            only.name(),
+            Position::Whole,
+            "this is only the trace's metadata; open the folder that holds it",
+        );
     }
     let folders = claim::folders(&files.inputs, files.options)?;
     for trace in discover::traces(folders, &files.options.scratch, &mut warnings)? {
-        let common = if files.options.intersect { trace.intersection() } else { Ok(Span::ALL) };
-        let common = common.map_err(|message| Error::invalid(&trace.name, Position::Whole, message))?;
+        let common = if files.options.intersect {
+            trace.intersection()
+        } else {
+            Ok(Span::ALL)
+        };
+        let common =
+            common.map_err(|message| Error::invalid(&trace.name, Position::Whole, message))?;
         windowed.extend(common.intersection(window).map(|window| (trace, window)));
     }
     Ok(Collection::new(windowed, all_messages, warnings))

@@ -68,20 +68,28 @@ impl Stream {
 
     /// Of the files that it has yet to finish.
     pub fn layouts(&self) -> impl Iterator<Item = &Rc<Layout>> {
-        std::iter::once(&self.cursor().file).chain(self.later_files.as_slice()).map(|file| &file.layout)
+        std::iter::once(&self.cursor().file)
+            .chain(self.later_files.as_slice())
+            .map(|file| &file.layout)
     }
 
     #[inline(always)]
     pub fn message(&self) -> Event<'_> {
-        let Some(notice) = self.notices.front() else { return self.record.event(self.ts_ns) };
+        let Some(notice) = self.notices.front() else {
+            return self.record.event(self.ts_ns);
+        };
         let mut event = Event::new(notice.ts_ns, notice.kind.name());
-        (event.kind, event.cpu, event.fields) = (notice.kind, notice.cpu, &notice.fields);
+        event.kind = notice.kind;
+        event.cpu = notice.cpu;
+        event.fields = &notice.fields;
         event
     }
 
     #[inline(always)]
     pub fn kind(&self) -> Kind {
-        self.notices.front().map_or(Kind::Event, |notice| notice.kind)
+        self.notices
+            .front()
+            .map_or(Kind::Event, |notice| notice.kind)
     }
 
     /// Moves to the next message, and returns the time by which it sorts. `None` at the end.
@@ -107,7 +115,12 @@ impl Stream {
             }
             self.open_packet(warnings)?;
         }
-        Ok(Some(self.notices.front().map_or(self.ts_ns, |notice| notice.ts_ns).unwrap_or(i64::MIN)))
+        Ok(Some(
+            self.notices
+                .front()
+                .map_or(self.ts_ns, |notice| notice.ts_ns)
+                .unwrap_or(i64::MIN),
+        ))
     }
 
     /// `false` if the packet has no further event inside the window.
@@ -120,14 +133,22 @@ impl Stream {
             match cursor.next_event() {
                 Ok(true) => {}
                 Ok(false) => return Ok(false),
-                Err(stop) => return self.report(stop, "the rest of the packet is skipped", warnings).map(|()| false),
+                Err(stop) => {
+                    return self
+                        .report(stop, "the rest of the packet is skipped", warnings)
+                        .map(|()| false);
+                }
             }
             let cycles = cursor.get(Role::Clock);
             let ts_ns = cursor.class.time_ns(cycles);
             match ts_ns {
                 None if self.cursor().class.clock.is_some() => {
-                    let stop = Stop::Damage("an event's time is more than 292 years from the origin".into());
-                    return self.report(stop, "the rest of the packet is skipped", warnings).map(|()| false);
+                    let stop = Stop::Damage(
+                        "an event's time is more than 292 years from the origin".into(),
+                    );
+                    return self
+                        .report(stop, "the rest of the packet is skipped", warnings)
+                        .map(|()| false);
                 }
                 Some(ts_ns) if !self.window.contains(ts_ns) => continue,
                 _ => {}
@@ -135,7 +156,8 @@ impl Stream {
             if ts_ns < self.ts_ns || cycles.wrapping_sub(cycles_before) > self.suspect_cycles {
                 self.warn_of_order(ts_ns < self.ts_ns, warnings);
             }
-            (self.ts_ns, self.holds_event) = (ts_ns, true);
+            self.ts_ns = ts_ns;
+            self.holds_event = true;
             return Ok(true);
         }
     }
@@ -148,7 +170,11 @@ impl Stream {
             "a short timestamp falls slightly, which reads as a whole wrap of silence; if an interrupt put two events \
              out of order instead, every later time is one wrap too late"
         };
-        warnings.add(&self.cursor().file.name, Position::Byte(self.cursor().offset()), message);
+        warnings.add(
+            &self.cursor().file.name,
+            Position::Byte(self.cursor().offset()),
+            message,
+        );
     }
 
     #[cold]
@@ -157,7 +183,11 @@ impl Stream {
         match stop {
             Stop::Io(cause) => return Err(Error::read(&cursor.file.name, cause)),
             Stop::Damage(cause) => {
-                warnings.add(&cursor.file.name, Position::Byte(cursor.offset()), &format!("{cause}; {consequence}"));
+                warnings.add(
+                    &cursor.file.name,
+                    Position::Byte(cursor.offset()),
+                    &format!("{cause}; {consequence}"),
+                );
             }
         }
         cursor.skip_packet();
@@ -170,7 +200,9 @@ impl Stream {
         }
         let is_open = match self.record.cursor_mut().next_packet() {
             Ok(is_open) => is_open,
-            Err(stop) => self.report(stop, "the rest of the file is skipped", warnings).map(|()| false)?,
+            Err(stop) => self
+                .report(stop, "the rest of the file is skipped", warnings)
+                .map(|()| false)?,
         };
         if !is_open {
             match self.later_files.next() {
@@ -179,17 +211,25 @@ impl Stream {
             }
             return Ok(());
         }
-        let (packet, class) = (self.cursor().packet, &self.cursor().class);
+        let packet = self.cursor().packet;
+        let class = &self.cursor().class;
         let is_wrapping = packet.begin_ns.is_none() && (32..64).contains(&class.timestamp_bits);
-        self.suspect_cycles = if is_wrapping { 4095 << (class.timestamp_bits - 12) } else { u64::MAX };
-        let (begin_ns, end_ns) = (packet.begin_ns, packet.end_ns);
+        self.suspect_cycles = if is_wrapping {
+            4095 << (class.timestamp_bits - 12)
+        } else {
+            u64::MAX
+        };
+        let begin_ns = packet.begin_ns;
+        let end_ns = packet.end_ns;
         self.notify_losses(warnings);
         self.state = State::InPacket;
         // Some tracers write events outside their packet's bounds, so the bounds stretch to the events.
         if self.next_event(warnings)? {
             let first_ns = self.ts_ns;
             self.notify_bound(Kind::PacketBeginning, begin_ns);
-            self.notices.iter_mut().for_each(|notice| notice.ts_ns = notice.ts_ns.min(first_ns));
+            for notice in self.notices.iter_mut() {
+                notice.ts_ns = notice.ts_ns.min(first_ns);
+            }
         } else if begin_ns.is_some_and(|begin_ns| begin_ns > self.window.end_ns) {
             self.end();
         } else if end_ns.is_some_and(|end_ns| end_ns < self.window.start_ns) {
@@ -202,8 +242,12 @@ impl Stream {
     }
 
     fn close_packet(&mut self) {
-        let Packet { begin_ns, end_ns, .. } = self.cursor().packet;
-        let end_ns = end_ns.max(begin_ns).map(|end_ns| end_ns.max(self.ts_ns.unwrap_or(end_ns)));
+        let Packet {
+            begin_ns, end_ns, ..
+        } = self.cursor().packet;
+        let end_ns = end_ns
+            .max(begin_ns)
+            .map(|end_ns| end_ns.max(self.ts_ns.unwrap_or(end_ns)));
         self.notify_bound(Kind::PacketEnd, end_ns);
         self.state = State::BetweenPackets;
     }
@@ -219,18 +263,30 @@ impl Stream {
         }
     }
 
-    fn notify(&mut self, kind: Kind, ts_ns: Option<i64>, mut fields: Vec<(&'static str, Value<'static>)>) {
+    fn notify(
+        &mut self,
+        kind: Kind,
+        ts_ns: Option<i64>,
+        mut fields: Vec<(&'static str, Value<'static>)>,
+    ) {
         let cursor = self.cursor();
-        let has_cpu = self.previous_packet.is_some() && cursor.class.packet_roles[Role::Cpu as usize] > 0;
+        let has_cpu =
+            self.previous_packet.is_some() && cursor.class.packet_roles[Role::Cpu as usize] > 0;
         let cpu = cursor.get(Role::Cpu).try_into().ok().filter(|_| has_cpu);
         fields.push(("stream", cursor.file.name.clone().into()));
         let ts_ns = ts_ns.map(|ts_ns| ts_ns.max(self.window.start_ns).min(self.window.end_ns));
-        self.notices.push_back(Notice { kind, ts_ns, cpu, fields });
+        self.notices.push_back(Notice {
+            kind,
+            ts_ns,
+            cpu,
+            fields,
+        });
     }
 
     /// Both counters are running totals, and may wrap.
     fn notify_losses(&mut self, warnings: &mut Warnings) {
-        let (packet, roles) = (self.cursor().packet, self.cursor().class.packet_roles);
+        let packet = self.cursor().packet;
+        let roles = self.cursor().class.packet_roles;
         let previous = self.previous_packet.replace(packet);
         let rise = |role: Role, counter: fn(Packet) -> Option<u64>| {
             let rise = counter(packet)?.wrapping_sub(counter(previous?)?);
@@ -238,8 +294,12 @@ impl Stream {
         };
         let events = rise(Role::DiscardedEvents, |packet| packet.discarded_events);
         let packets = rise(Role::SequenceNumber, |packet| packet.sequence_number);
-        let since_ns = previous.map_or(packet.begin_ns, |previous| previous.end_ns.or(packet.begin_ns));
-        if events.is_some_and(|count| count > i64::MAX as u64) || packets.is_some_and(|count| count > i64::MAX as u64) {
+        let since_ns = previous.map_or(packet.begin_ns, |previous| {
+            previous.end_ns.or(packet.begin_ns)
+        });
+        if events.is_some_and(|count| count > i64::MAX as u64)
+            || packets.is_some_and(|count| count > i64::MAX as u64)
+        {
             let position = Position::Byte(self.cursor().packet_offset);
             return warnings.add(
                 &self.cursor().file.name,
@@ -248,24 +308,42 @@ impl Stream {
             );
         }
         // In a first packet, the total may also count losses from before the part that was kept.
-        if events.or(packet.discarded_events).is_some_and(|count| count > 0) {
+        if events
+            .or(packet.discarded_events)
+            .is_some_and(|count| count > 0)
+        {
             self.notify_loss(Kind::DiscardedEvents, events, since_ns, packet.end_ns);
         }
         if let Some(rise @ 2..) = packets {
-            self.notify_loss(Kind::DiscardedPackets, Some(rise - 1), since_ns, packet.begin_ns);
+            self.notify_loss(
+                Kind::DiscardedPackets,
+                Some(rise - 1),
+                since_ns,
+                packet.begin_ns,
+            );
         }
     }
 
-    fn notify_loss(&mut self, kind: Kind, count: Option<u64>, begin_ns: Option<i64>, end_ns: Option<i64>) {
+    fn notify_loss(
+        &mut self,
+        kind: Kind,
+        count: Option<u64>,
+        begin_ns: Option<i64>,
+        end_ns: Option<i64>,
+    ) {
         let begin_ns = begin_ns.map(|begin_ns| begin_ns.max(self.ts_ns.unwrap_or(begin_ns)));
-        let span = begin_ns.map(|begin_ns| Span::new(begin_ns, end_ns.unwrap_or(begin_ns).max(begin_ns)));
+        let span =
+            begin_ns.map(|begin_ns| Span::new(begin_ns, end_ns.unwrap_or(begin_ns).max(begin_ns)));
         let inside = span.and_then(|span| span.intersection(self.window));
         if inside.is_some() || span.is_none() {
             let duration = inside.map_or(Value::Null, |span| span.duration_ns().into());
             self.notify(
                 kind,
                 begin_ns,
-                vec![("count", count.map_or(Value::Null, Value::UInt)), ("duration_ns", duration)],
+                vec![
+                    ("count", count.map_or(Value::Null, Value::UInt)),
+                    ("duration_ns", duration),
+                ],
             );
         }
     }

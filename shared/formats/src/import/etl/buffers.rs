@@ -38,11 +38,17 @@ pub(super) struct Buffers {
 
 impl Buffers {
     pub fn index(file: Arc<dyn ReadAt>, name: &str, warnings: &mut Warnings) -> Self {
-        let (mut unopened, mut offset) = (Vec::new(), 0);
+        let mut unopened = Vec::new();
+        let mut offset = 0;
         while offset < file.size() {
-            let (buffer, position) = (Buffer::read(&*file, offset), Position::Byte(offset));
+            let buffer = Buffer::read(&*file, offset);
+            let position = Position::Byte(offset);
             if !buffer.as_ref().is_some_and(|buffer| buffer.is_whole) {
-                warnings.add(name, position, "a buffer is cut or damaged; its whole records are loaded");
+                warnings.add(
+                    name,
+                    position,
+                    "a buffer is cut or damaged; its whole records are loaded",
+                );
             }
             let Some(buffer) = buffer else { break };
             warnings.add_many(
@@ -55,12 +61,20 @@ impl Buffers {
             offset += buffer.stored_bytes;
         }
         unopened.order_by_key(|&start| Reverse(start));
-        Self { file, unopened, open: FxHashMap::default(), waiting: BinaryHeap::new(), current: None }
+        Self {
+            file,
+            unopened,
+            open: FxHashMap::default(),
+            waiting: BinaryHeap::new(),
+            current: None,
+        }
     }
 
     pub fn advance(&mut self) -> bool {
-        if let Some((offset, buffer)) =
-            self.current.take().and_then(|offset| Some((offset, self.open.get_mut(&offset)?)))
+        if let Some((offset, buffer)) = self
+            .current
+            .take()
+            .and_then(|offset| Some((offset, self.open.get_mut(&offset)?)))
         {
             buffer.records.pop();
             match buffer.records.last() {
@@ -68,8 +82,12 @@ impl Buffers {
                 None => _ = self.open.remove(&offset),
             }
         }
-        while let Some(start) = self.unopened.pop_if(|start| self.waiting.peek().is_none_or(|first| *start < first.0)) {
-            self.open.extend(Buffer::read(&*self.file, start.1).map(|buffer| (start.1, buffer)));
+        while let Some(start) = self
+            .unopened
+            .pop_if(|start| self.waiting.peek().is_none_or(|first| *start < first.0))
+        {
+            self.open
+                .extend(Buffer::read(&*self.file, start.1).map(|buffer| (start.1, buffer)));
             self.waiting.push(Reverse(start));
         }
         self.current = self.waiting.pop().map(|Reverse((_, offset))| offset);
@@ -79,27 +97,50 @@ impl Buffers {
     /// With its CPU.
     pub fn record(&self) -> Option<(Record<'_>, u32)> {
         let buffer = self.open.get(&self.current?)?;
-        Some((Record::parse(&buffer.bytes[buffer.records.last()?.1..]).ok()?, buffer.cpu))
+        Some((
+            Record::parse(&buffer.bytes[buffer.records.last()?.1..]).ok()?,
+            buffer.cpu,
+        ))
     }
 }
 
 impl Buffer {
     fn read(file: &dyn ReadAt, offset: u64) -> Option<Self> {
         let header = file.read_vec(offset, HEADER_BYTES as u64).ok()?;
-        let size = |offset| number(&header, offset, 4).filter(|size| (HEADER_BYTES as u64..=MAX_BYTES).contains(size));
-        let (stored_bytes, used_bytes, flags) = (size(0)?, size(0x30).unwrap_or(0) as usize, number(&header, 0x34, 2)?);
-        let cpu = number(&header, 0x28, if flags & FLAG_WIDE_CPU == 0 { 1 } else { 2 })? as u32;
-        let mut bytes = file.read_vec(offset, stored_bytes.min(file.size() - offset)).ok()?;
+        let size = |offset| {
+            number(&header, offset, 4)
+                .filter(|size| (HEADER_BYTES as u64..=MAX_BYTES).contains(size))
+        };
+        let stored_bytes = size(0)?;
+        let used_bytes = size(0x30).unwrap_or(0) as usize;
+        let flags = number(&header, 0x34, 2)?;
+        let cpu = number(
+            &header,
+            0x28,
+            if flags & FLAG_WIDE_CPU == 0 { 1 } else { 2 },
+        )? as u32;
+        let mut bytes = file
+            .read_vec(offset, stored_bytes.min(file.size() - offset))
+            .ok()?;
         if flags & FLAG_COMPRESSED != 0 {
             let compressed = bytes.split_off(HEADER_BYTES);
             xpress::expand(&compressed, &mut bytes, used_bytes);
         }
         let is_whole = used_bytes > 0 && bytes.len() >= used_bytes;
         bytes.truncate(used_bytes);
-        let mut buffer = Self { cpu, stored_bytes, bytes, records: Vec::new(), unknown_records: 0, is_whole };
+        let mut buffer = Self {
+            cpu,
+            stored_bytes,
+            bytes,
+            records: Vec::new(),
+            unknown_records: 0,
+            is_whole,
+        };
         let mut start = HEADER_BYTES;
-        while let Some(rest) =
-            buffer.bytes.get(start..).filter(|rest| !rest.is_empty() && !rest.starts_with(&[0xff; 4]))
+        while let Some(rest) = buffer
+            .bytes
+            .get(start..)
+            .filter(|rest| !rest.is_empty() && !rest.starts_with(&[0xff; 4]))
         {
             start += match Record::parse(rest) {
                 Ok(record) => {
@@ -117,7 +158,9 @@ impl Buffer {
             }
             .next_multiple_of(8);
         }
-        buffer.records.sort_unstable_by_key(|&record| Reverse(record));
+        buffer
+            .records
+            .sort_unstable_by_key(|&record| Reverse(record));
         Some(buffer)
     }
 }

@@ -30,8 +30,17 @@ const PROCESS: &[Part] = &[
     Text("ImageFileName"),
     WideText("CommandLine"),
 ];
-const THREAD: &[Part] = &[Number("ProcessId", 4), Number("TThreadId", 4), Skip(8, 7), WideText("ThreadName")];
-const THREAD_NAME: &[Part] = &[Number("ProcessId", 4), Number("TThreadId", 4), WideText("ThreadName")];
+const THREAD: &[Part] = &[
+    Number("ProcessId", 4),
+    Number("TThreadId", 4),
+    Skip(8, 7),
+    WideText("ThreadName"),
+];
+const THREAD_NAME: &[Part] = &[
+    Number("ProcessId", 4),
+    Number("TThreadId", 4),
+    WideText("ThreadName"),
+];
 const SWITCH: &[Part] = &[
     Number("NewThreadId", 4),
     Number("OldThreadId", 4),
@@ -42,12 +51,31 @@ const SWITCH: &[Part] = &[
     Number("OldThreadWaitMode", 1),
     Number("OldThreadState", 1),
 ];
-const SAMPLE: &[Part] = &[Pointer("InstructionPointer"), Number("ThreadId", 4), Number("Count", 2), Number("Flags", 1)];
-const STACK: &[Part] = &[Number("EventTimeStamp", 8), Number("StackProcess", 4), Number("StackThread", 4), Frames];
-const STACK_BY_KEY: &[Part] =
-    &[Number("EventTimeStamp", 8), Number("StackProcess", 4), Number("StackThread", 4), Pointer("StackKey")];
-const IMAGE: &[Part] =
-    &[Pointer("ImageBase"), Pointer("ImageSize"), Number("ProcessId", 4), Skip(28, 1), WideText("FileName")];
+const SAMPLE: &[Part] = &[
+    Pointer("InstructionPointer"),
+    Number("ThreadId", 4),
+    Number("Count", 2),
+    Number("Flags", 1),
+];
+const STACK: &[Part] = &[
+    Number("EventTimeStamp", 8),
+    Number("StackProcess", 4),
+    Number("StackThread", 4),
+    Frames,
+];
+const STACK_BY_KEY: &[Part] = &[
+    Number("EventTimeStamp", 8),
+    Number("StackProcess", 4),
+    Number("StackThread", 4),
+    Pointer("StackKey"),
+];
+const IMAGE: &[Part] = &[
+    Pointer("ImageBase"),
+    Pointer("ImageSize"),
+    Number("ProcessId", 4),
+    Skip(28, 1),
+    WideText("FileName"),
+];
 const TRANSFER: &[Part] = &[
     Number("DiskNumber", 4),
     Number("IrpFlags", 4),
@@ -96,7 +124,9 @@ pub(super) fn decode(group: u8, record: &Record, fields: &mut FieldList) -> Opti
         _ => return None,
     };
     let mut payload = Payload(record.payload);
-    parts.iter().try_for_each(|&part| read(part, record, &mut payload, fields));
+    parts
+        .iter()
+        .try_for_each(|&part| read(part, record, &mut payload, fields));
     Some(name)
 }
 
@@ -109,16 +139,31 @@ fn read(part: Part, record: &Record, payload: &mut Payload, fields: &mut FieldLi
         WideText(name) => (name, payload.wide_text()?.into()),
         Skip(bytes, pointers) => return payload.take(bytes + pointers * pointer_bytes).map(drop),
         Since(version, &part) => {
-            return if record.version >= version { read(part, record, payload, fields) } else { Some(()) };
+            return if record.version >= version {
+                read(part, record, payload, fields)
+            } else {
+                Some(())
+            };
         }
         // A user is two pointers, which may be null too, and an id of revision 1. No user is four zero bytes.
         User if payload.0.starts_with(&[0; 4]) && payload.0.get(2 * pointer_bytes) != Some(&1) => {
             return payload.take(4).map(drop);
         }
-        User => ("UserSID", payload.take(2 * pointer_bytes).and_then(|_| payload.security_id())?.into()),
-        Frames => {
-            ("Stack", Value::List(std::iter::from_fn(|| payload.unsigned(pointer_bytes)).map(Value::UInt).collect()))
-        }
+        User => (
+            "UserSID",
+            payload
+                .take(2 * pointer_bytes)
+                .and_then(|_| payload.security_id())?
+                .into(),
+        ),
+        Frames => (
+            "Stack",
+            Value::List(
+                std::iter::from_fn(|| payload.unsigned(pointer_bytes))
+                    .map(Value::UInt)
+                    .collect(),
+            ),
+        ),
     };
     fields.push((name.into(), value));
     Some(())

@@ -35,7 +35,8 @@ pub(super) struct Windows {
 
 impl Windows {
     pub fn event(&mut self, stream: &Stream, trace: &mut Builder) -> Option<()> {
-        let (event, (record, cpu)) = (stream.event(), stream.buffers.record()?);
+        let event = stream.event();
+        let (record, cpu) = stream.buffers.record()?;
         let ts_ns = event.ts_ns?;
         trace.count_events(1);
         trace.include_time(ts_ns);
@@ -45,11 +46,17 @@ impl Windows {
             ("Process", step) => self.process(step, &event, trace),
             ("Thread", "CSwitch") => self.switch(&event, trace),
             ("Thread", "ReadyThread") => {
-                let waker = Some(trace.occupant(cpu)).filter(|&waker| waker != Actor::Idle).unwrap_or(Actor::Interrupt);
-                thread(&event, "TThreadId", trace).map(|task| trace.wakeup(ts_ns, task, waker, WakePhase::Done))
+                let waker = Some(trace.occupant(cpu))
+                    .filter(|&waker| waker != Actor::Idle)
+                    .unwrap_or(Actor::Interrupt);
+                thread(&event, "TThreadId", trace)
+                    .map(|task| trace.wakeup(ts_ns, task, waker, WakePhase::Done))
             }
             ("Thread", "CompactCSwitch") => {
-                trace.warn(Position::Whole, "a batch of compact context switches was skipped; record with CSWITCH");
+                trace.warn(
+                    Position::Whole,
+                    "a batch of compact context switches was skipped; record with CSWITCH",
+                );
                 Some(())
             }
             ("Thread", step) => self.thread(step, &event, trace),
@@ -63,21 +70,34 @@ impl Windows {
             },
             ("StackWalk", "KeyDefinition") => return self.samples.define_key(&event),
             ("StackWalk", _) => return self.samples.stack(&event),
-            ("DiskIo", operation) => self.disk_request(operation, &event, stream.log.counter_hertz, trace),
+            ("DiskIo", operation) => {
+                self.disk_request(operation, &event, stream.log.counter_hertz, trace)
+            }
             _ => None,
         };
         if understood.is_some() {
             return understood;
         }
         let task = event.tid.filter(|&tid| tid > 0).map(|tid| trace.task(tid));
-        task.zip(event.pid).inspect(|&(task, pid)| trace.set_pid(task, pid));
-        let (owner, label) = (task.map_or(Owner::Cpu(cpu), Owner::Task), Label::from(trace.string(event.name)));
+        if let Some((task, pid)) = task.zip(event.pid) {
+            trace.set_pid(task, pid);
+        }
+        let owner = task.map_or(Owner::Cpu(cpu), Owner::Task);
+        let label = Label::from(trace.string(event.name));
         // Without an activity's id, a start and a stop can only pair on their thread.
-        let key = Builder::key((event.pid, record.activity, event.tid.filter(|_| record.activity == [0; 16])));
+        let key = Builder::key((
+            event.pid,
+            record.activity,
+            event.tid.filter(|_| record.activity == [0; 16]),
+        ));
         let args = self.args.clear().fields(event.fields).args();
         match record.opcode {
-            OPCODE_START if stream.describes_itself => trace.async_begin(owner, key, ts_ns, label, args),
-            OPCODE_STOP if stream.describes_itself => trace.async_end(key, ts_ns, StringId::EMPTY, args),
+            OPCODE_START if stream.describes_itself => {
+                trace.async_begin(owner, key, ts_ns, label, args)
+            }
+            OPCODE_STOP if stream.describes_itself => {
+                trace.async_end(key, ts_ns, StringId::EMPTY, args)
+            }
             _ => {
                 let track = trace.track(owner, TrackKind::Instants, "");
                 trace.instant(track, ts_ns, label, args);
@@ -89,26 +109,43 @@ impl Windows {
     pub fn finish(&self, trace: &mut Builder) {
         self.samples.finish(trace);
         for id in (0..trace.task_count()).map(TaskId) {
-            let Some((&process, program)) =
-                trace.task_mut(id).process.and_then(|process| self.programs.get_key_value(&process))
+            let Some((&process, program)) = trace
+                .task_mut(id)
+                .process
+                .and_then(|process| self.programs.get_key_value(&process))
             else {
                 continue;
             };
-            let (name, task) = (trace.process_mut(process).name.clone(), trace.task_mut(id));
+            let name = trace.process_mut(process).name.clone();
+            let task = trace.task_mut(id);
             task.name = task.name.take().or(name);
-            task.parent = task.parent.or(program.parent.and_then(|parent| self.first_threads.get(&parent).copied()));
-            (task.cmdline, task.exit_status) = (program.command_line.clone(), program.exit_status);
+            task.parent = task.parent.or(program
+                .parent
+                .and_then(|parent| self.first_threads.get(&parent).copied()));
+            task.cmdline = program.command_line.clone();
+            task.exit_status = program.exit_status;
         }
     }
 
     fn process(&mut self, step: &str, event: &Event, trace: &mut Builder) -> Option<()> {
-        let (fields, pid) = (event.fields, event.fields.int("ProcessId")?);
+        let fields = event.fields;
+        let pid = event.fields.int("ProcessId")?;
         // Windows soon reuses an id.
-        let has_ended = self.programs.get(&trace.process(pid)).is_some_and(|program| program.exit_status.is_some());
-        let process = if step == "Start" && has_ended { trace.next_process(pid) } else { trace.process(pid) };
+        let has_ended = self
+            .programs
+            .get(&trace.process(pid))
+            .is_some_and(|program| program.exit_status.is_some());
+        let process = if step == "Start" && has_ended {
+            trace.next_process(pid)
+        } else {
+            trace.process(pid)
+        };
         trace.process_mut(process).name = Some(fields.text("ImageFileName")?.into());
         let program = self.programs.entry(process).or_default();
-        program.command_line = fields.text("CommandLine").filter(|line| !line.is_empty()).map(Arc::from);
+        program.command_line = fields
+            .text("CommandLine")
+            .filter(|line| !line.is_empty())
+            .map(Arc::from);
         program.parent = fields.int("ParentId");
         if step == "End" {
             program.exit_status = fields.int("ExitStatus");
@@ -117,7 +154,9 @@ impl Windows {
     }
 
     fn thread(&mut self, step: &str, event: &Event, trace: &mut Builder) -> Option<()> {
-        let (ts_ns, pid, tid) = (event.ts_ns?, event.fields.int("ProcessId")?, event.fields.int("TThreadId")?);
+        let ts_ns = event.ts_ns?;
+        let pid = event.fields.int("ProcessId")?;
+        let tid = event.fields.int("TThreadId")?;
         if tid == 0 {
             return Some(());
         }
@@ -133,7 +172,13 @@ impl Windows {
         };
         trace.set_pid(task, pid);
         self.first_threads.entry(pid).or_insert(task);
-        event.fields.text("ThreadName").filter(|name| !name.is_empty()).inspect(|name| trace.name_task(task, name));
+        if let Some(name) = &event
+            .fields
+            .text("ThreadName")
+            .filter(|name| !name.is_empty())
+        {
+            trace.name_task(task, name);
+        }
         // With switches, a thread ends at its last one.
         if step == "End" && !self.has_switches {
             trace.exit(ts_ns, task);
@@ -148,25 +193,37 @@ impl Windows {
             5 => Leaving::Sleeping,
             _ => Leaving::Waiting,
         };
-        let [old, new] =
-            ["OldThreadId", "NewThreadId"].map(|key| thread(event, key, trace).map_or(Actor::Idle, Actor::Task));
+        let [old, new] = ["OldThreadId", "NewThreadId"]
+            .map(|key| thread(event, key, trace).map_or(Actor::Idle, Actor::Task));
         self.has_switches = true;
         trace.switch(event.ts_ns?, event.cpu?, old, leaving, new);
         Some(())
     }
 
     /// The event comes as the request completes.
-    fn disk_request(&mut self, operation: &str, event: &Event, hertz: u64, trace: &mut Builder) -> Option<()> {
+    fn disk_request(
+        &mut self,
+        operation: &str,
+        event: &Event,
+        hertz: u64,
+        trace: &mut Builder,
+    ) -> Option<()> {
         let ticks = u128::from(event.fields.int("HighResResponseTime")? as u64);
         let dur_ns = i64::try_from((ticks * 1_000_000_000).checked_div(hertz.into())?).ok()?;
-        let track =
-            trace.track(Owner::Global, TrackKind::AsyncSlices, &format!("disk {}", event.fields.int("DiskNumber")?));
+        let track = trace.track(
+            Owner::Global,
+            TrackKind::AsyncSlices,
+            &format!("disk {}", event.fields.int("DiskNumber")?),
+        );
         let name = match operation {
             "Read" => "disk read",
             "Write" => "disk write",
             _ => "disk flush",
         };
-        let label = Label { name: trace.string(name), category: trace.string("block") };
+        let label = Label {
+            name: trace.string(name),
+            category: trace.string("block"),
+        };
         trace.lone_slice(
             track,
             event.ts_ns?.checked_sub(dur_ns)?,
@@ -180,5 +237,9 @@ impl Windows {
 
 /// `None` for the idle thread.
 fn thread(event: &Event, key: &str, trace: &mut Builder) -> Option<TaskId> {
-    event.fields.int(key).filter(|&tid| tid > 0 && tid != i64::from(u32::MAX)).map(|tid| trace.task(tid))
+    event
+        .fields
+        .int(key)
+        .filter(|&tid| tid > 0 && tid != i64::from(u32::MAX))
+        .map(|tid| trace.task(tid))
 }

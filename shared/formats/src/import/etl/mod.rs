@@ -29,11 +29,17 @@ fn sniff(head: &Head) -> bool {
 }
 
 fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
-    let (mut stream, mut windows) = (Stream::open(files)?, meaning::Windows::default());
+    let mut stream = Stream::open(files)?;
+    let mut windows = meaning::Windows::default();
     trace.link_clock(clocks::REALTIME, 0);
-    let (events, packets) = (stream.log.lost_events, stream.log.lost_buffers);
+    let events = stream.log.lost_events;
+    let packets = stream.log.lost_buffers;
     if events + packets > 0 {
-        trace.lost(Loss { events: Some(events).filter(|&events| events > 0), packets, ..Loss::default() });
+        trace.lost(Loss {
+            events: Some(events).filter(|&events| events > 0),
+            packets,
+            ..Loss::default()
+        });
     }
     while stream.advance()? {
         windows.event(&stream, trace);

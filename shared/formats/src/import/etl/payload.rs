@@ -46,14 +46,25 @@ impl<'a> Payload<'a> {
     }
 
     pub fn security_id(&mut self) -> Option<String> {
-        let (revision, parts) = (self.unsigned(1)?, self.unsigned(1)?);
-        let authority = self.take(6)?.iter().fold(0, |number, &byte| number << 8 | u64::from(byte));
-        (0..parts)
-            .try_fold(format!("S-{revision}-{authority}"), |text, _| Some(format!("{text}-{}", self.unsigned(4)?)))
+        let revision = self.unsigned(1)?;
+        let parts = self.unsigned(1)?;
+        let authority = self
+            .take(6)?
+            .iter()
+            .fold(0, |number, &byte| number << 8 | u64::from(byte));
+        (0..parts).try_fold(format!("S-{revision}-{authority}"), |text, _| {
+            Some(format!("{text}-{}", self.unsigned(4)?))
+        })
     }
 }
 
 pub(super) fn utf16(bytes: &[u8]) -> String {
-    let units = bytes.as_chunks().0.iter().map(|&unit| u16::from_le_bytes(unit));
-    char::decode_utf16(units).map(|each| each.unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
+    let units = bytes
+        .as_chunks()
+        .0
+        .iter()
+        .map(|&unit| u16::from_le_bytes(unit));
+    char::decode_utf16(units)
+        .map(|each| each.unwrap_or(char::REPLACEMENT_CHARACTER))
+        .collect()
 }

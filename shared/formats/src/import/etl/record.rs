@@ -38,8 +38,13 @@ impl<'a> Record<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self, Option<usize>> {
         Self::parse_known(bytes).ok_or_else(|| {
             // Instance headers and the messages of WPP start with their size too.
-            let has_size = matches!(bytes.get(2..4), Some([0x0b | 0x15 | 0x0f, 0xc0] | [_, 0x90]));
-            number(bytes, 0, 2).map(|size| size as usize).filter(|&size| has_size && size >= 8)
+            let has_size = matches!(
+                bytes.get(2..4),
+                Some([0x0b | 0x15 | 0x0f, 0xc0] | [_, 0x90])
+            );
+            number(bytes, 0, 2)
+                .map(|size| size as usize)
+                .filter(|&size| has_size && size >= 8)
         })
     }
 
@@ -53,12 +58,22 @@ impl<'a> Record<'a> {
             0x12 | 0x13 => (80, false),
             _ => return None,
         };
-        let (header, is_event, has_ids) = (bytes.get(..header_bytes)?, header_bytes == 80, header_bytes > 16);
+        let header = bytes.get(..header_bytes)?;
+        let is_event = header_bytes == 80;
+        let has_ids = header_bytes > 16;
         let size = number(header, if is_kernel { 4 } else { 0 }, 2)? as usize;
         // A kernel header may be followed by up to seven counter readings and a PEBS index.
-        let reading_bytes = if is_kernel { 8 * usize::from((header[1] & 7) + (header[1] >> 7)) } else { 0 };
+        let reading_bytes = if is_kernel {
+            8 * usize::from((header[1] & 7) + (header[1] >> 7))
+        } else {
+            0
+        };
         let guid = |offset: usize| header.get(offset..)?.first_chunk::<16>().copied();
-        let id = |offset| number(header, offset, 4).map(|id| id as u32).filter(|&id| has_ids && id != u32::MAX);
+        let id = |offset| {
+            number(header, offset, 4)
+                .map(|id| id as u32)
+                .filter(|&id| has_ids && id != u32::MAX)
+        };
         let (provider, opcode, version) = match header_bytes {
             48 => (classic_provider(guid(24)?), header[4], header[6]),
             80 => (Provider::Other(guid(24)?), header[45], header[42]),
@@ -68,12 +83,18 @@ impl<'a> Record<'a> {
             provider,
             opcode,
             version,
-            id: number(header, 40, 2).filter(|_| is_event).map(|id| id as u16),
+            id: number(header, 40, 2)
+                .filter(|_| is_event)
+                .map(|id| id as u16),
             activity: guid(64).unwrap_or_default(),
             ticks: number(header, if has_ids { 16 } else { 8 }, 8)?,
             pid: id(12),
             tid: id(8),
-            pointer_bytes: if matches!(kind, 0x01 | 0x03 | 0x10 | 0x0a | 0x12) { 4 } else { 8 },
+            pointer_bytes: if matches!(kind, 0x01 | 0x03 | 0x10 | 0x0a | 0x12) {
+                4
+            } else {
+                8
+            },
             has_items: is_event && header[4] & 1 == 1,
             payload: bytes.get(header_bytes + reading_bytes..size)?,
             size,

@@ -34,17 +34,31 @@ pub(super) struct Samples {
 
 impl Samples {
     pub fn sample(&mut self, event: &Event, ticks: u64, owner: Owner) -> Option<()> {
-        let (ts_ns, address) = (event.ts_ns?, event.fields.int("InstructionPointer")? as u64);
-        self.by_event.insert((ticks as i64, event.fields.int("ThreadId")?), self.samples.len());
-        self.samples.push(Sample { ts_ns, owner, address, parts: Vec::new() });
+        let ts_ns = event.ts_ns?;
+        let address = event.fields.int("InstructionPointer")? as u64;
+        self.by_event.insert(
+            (ticks as i64, event.fields.int("ThreadId")?),
+            self.samples.len(),
+        );
+        self.samples.push(Sample {
+            ts_ns,
+            owner,
+            address,
+            parts: Vec::new(),
+        });
         Some(())
     }
 
     /// `None` for the stack of some other event.
     pub fn stack(&mut self, event: &Event) -> Option<()> {
-        let &sample = self.by_event.get(&(event.fields.int("EventTimeStamp")?, event.fields.int("StackThread")?))?;
+        let &sample = self.by_event.get(&(
+            event.fields.int("EventTimeStamp")?,
+            event.fields.int("StackThread")?,
+        ))?;
         let new_part = self.parts.len();
-        let part = event.fields.int("StackKey").map_or(new_part, |key| *self.undefined.entry(key).or_insert(new_part));
+        let part = event.fields.int("StackKey").map_or(new_part, |key| {
+            *self.undefined.entry(key).or_insert(new_part)
+        });
         if part == new_part {
             self.parts.push(frames(event));
         }
@@ -58,32 +72,49 @@ impl Samples {
     }
 
     pub fn image(&mut self, event: &Event) -> Option<()> {
-        let (fields, path) = (event.fields, event.fields.text("FileName")?);
-        let image = (fields.int("ImageSize")? as u64, path.rsplit('\\').next()?.to_owned());
-        self.images.insert((fields.int("ProcessId")?, fields.int("ImageBase")? as u64), image);
+        let fields = event.fields;
+        let path = event.fields.text("FileName")?;
+        let image = (
+            fields.int("ImageSize")? as u64,
+            path.rsplit('\\').next()?.to_owned(),
+        );
+        self.images.insert(
+            (fields.int("ProcessId")?, fields.int("ImageBase")? as u64),
+            image,
+        );
         Some(())
     }
 
     pub fn finish(&self, trace: &mut Builder) {
         let mut names = FxHashMap::default();
         for sample in &self.samples {
-            let process = sample.owner.task().and_then(|task| trace.task_mut(task).process);
-            let pid = process.and_then(|process| trace.process_mut(process).pid).unwrap_or(KERNEL_PID);
-            let mut parts: Vec<&[u64]> =
-                sample.parts.iter().map(|&part| &self.parts[part][..]).filter(|part| !part.is_empty()).collect();
+            let process = sample
+                .owner
+                .task()
+                .and_then(|task| trace.task_mut(task).process);
+            let pid = process
+                .and_then(|process| trace.process_mut(process).pid)
+                .unwrap_or(KERNEL_PID);
+            let mut parts: Vec<&[u64]> = sample
+                .parts
+                .iter()
+                .map(|&part| &self.parts[part][..])
+                .filter(|part| !part.is_empty())
+                .collect();
             // Kernel addresses are the higher ones, and the kernel is called by the program.
             parts.order_by_key(|part| part[0]);
             let only_address = parts.is_empty().then_some(&sample.address);
-            let stack = parts.iter().flat_map(|part| part.iter().rev()).chain(only_address).fold(
-                StackId::EMPTY,
-                |caller, &address| {
+            let stack = parts
+                .iter()
+                .flat_map(|part| part.iter().rev())
+                .chain(only_address)
+                .fold(StackId::EMPTY, |caller, &address| {
                     let (function, module) = *names.entry((pid, address)).or_insert_with(|| {
                         let (function, module) = self.name(pid, address);
                         (trace.string(&function), trace.string(module))
                     });
                     trace.frame(caller, function, module)
-                },
-            );
+                });
             let track = trace.track(sample.owner, TrackKind::Samples, "cpu");
             trace.sample(track, sample.ts_ns, stack, 1);
         }
@@ -91,14 +122,24 @@ impl Samples {
 
     fn name(&self, pid: i64, address: u64) -> (String, &str) {
         let within = |pid| {
-            let ((_, base), (size, name)) = self.images.range((pid, 0)..=(pid, address)).next_back()?;
-            (address - base < *size).then(|| (format!("{name}+{:#x}", address - base), name.as_str()))
+            let ((_, base), (size, name)) =
+                self.images.range((pid, 0)..=(pid, address)).next_back()?;
+            (address - base < *size)
+                .then(|| (format!("{name}+{:#x}", address - base), name.as_str()))
         };
-        within(pid).or_else(|| within(KERNEL_PID)).unwrap_or_else(|| (format!("{address:#x}"), "[unknown]"))
+        within(pid)
+            .or_else(|| within(KERNEL_PID))
+            .unwrap_or_else(|| (format!("{address:#x}"), "[unknown]"))
     }
 }
 
 fn frames(event: &Event) -> Vec<u64> {
-    let Some(Value::List(frames)) = event.fields.get("Stack") else { return Vec::new() };
-    frames.iter().filter_map(Value::as_i64).map(|address| address as u64).collect()
+    let Some(Value::List(frames)) = event.fields.get("Stack") else {
+        return Vec::new();
+    };
+    frames
+        .iter()
+        .filter_map(Value::as_i64)
+        .map(|address| address as u64)
+        .collect()
 }

@@ -43,7 +43,8 @@ impl Log {
     }
 
     fn ts_ns(&self, ticks: u64) -> i64 {
-        let elapsed_ns = (i128::from(ticks) - i128::from(self.start_ticks)) * 1_000_000_000 / i128::from(self.hertz);
+        let elapsed_ns = (i128::from(ticks) - i128::from(self.start_ticks)) * 1_000_000_000
+            / i128::from(self.hertz);
         (self.start_ns + elapsed_ns).try_into().unwrap_or(i64::MAX)
     }
 }
@@ -61,18 +62,42 @@ pub(super) struct Stream {
 
 impl Stream {
     pub fn open(files: &Files<'_>) -> Result<Self> {
-        let (input, mut warnings) = (files.first(), Warnings::default());
-        let log = input.head()?.bytes.get(HEADER_BYTES..).and_then(|first| Log::parse(&Record::parse(first).ok()?));
-        let log =
-            log.ok_or_else(|| input.invalid(Position::Whole, "this .etl is cut or damaged in its first record"))?;
-        let buffers = Buffers::index(input.seekable(&files.options.scratch)?, input.name(), &mut warnings);
+        let input = files.first();
+        let mut warnings = Warnings::default();
+        let log = input
+            .head()?
+            .bytes
+            .get(HEADER_BYTES..)
+            .and_then(|first| Log::parse(&Record::parse(first).ok()?));
+        let log = log.ok_or_else(|| {
+            input.invalid(
+                Position::Whole,
+                "this .etl is cut or damaged in its first record",
+            )
+        })?;
+        let buffers = Buffers::index(
+            input.seekable(&files.options.scratch)?,
+            input.name(),
+            &mut warnings,
+        );
         let (describes_itself, name, fields) = Default::default();
-        Ok(Self { log, buffers, describes_itself, file: input.name().to_owned(), name, fields, warnings })
+        Ok(Self {
+            log,
+            buffers,
+            describes_itself,
+            file: input.name().to_owned(),
+            name,
+            fields,
+            warnings,
+        })
     }
 
     fn decode(&mut self) -> Option<()> {
         let (record, _) = self.buffers.record()?;
-        let items = Items::of(&record).unwrap_or(Items { payload: record.payload, ..Items::default() });
+        let items = Items::of(&record).unwrap_or(Items {
+            payload: record.payload,
+            ..Items::default()
+        });
         self.name.clear();
         self.fields.clear();
         self.describes_itself = false;
@@ -83,8 +108,9 @@ impl Stream {
             },
             Provider::Other(guid) => items.provider.unwrap_or_else(|| format_guid(&guid)),
         };
-        if let Some((event, is_whole)) =
-            items.schema.and_then(|schema| trace_logging::decode(schema, items.payload, &mut self.fields))
+        if let Some((event, is_whole)) = items
+            .schema
+            .and_then(|schema| trace_logging::decode(schema, items.payload, &mut self.fields))
         {
             self.warnings.add_many(
                 &self.file,
@@ -96,9 +122,16 @@ impl Stream {
             return write!(self.name, "{provider}/{event}").ok();
         }
         // The layout is in the provider's manifest, which only the recording machine has.
-        self.fields.push(("opcode".into(), Value::UInt(record.opcode.into())));
-        self.fields.push(("data".into(), Value::Bytes(items.payload.to_owned().into())));
-        write!(self.name, "{provider}/{}", record.id.unwrap_or(record.opcode.into())).ok()
+        self.fields
+            .push(("opcode".into(), Value::UInt(record.opcode.into())));
+        self.fields
+            .push(("data".into(), Value::Bytes(items.payload.to_owned().into())));
+        write!(
+            self.name,
+            "{provider}/{}",
+            record.id.unwrap_or(record.opcode.into())
+        )
+        .ok()
     }
 }
 
@@ -108,8 +141,11 @@ impl EventStream for Stream {
     }
 
     fn event(&self) -> Event<'_> {
-        let Some((record, cpu)) = self.buffers.record() else { return Event::new(None, "") };
-        let (pid, tid) = (record.pid.map(i64::from), record.tid.map(i64::from));
+        let Some((record, cpu)) = self.buffers.record() else {
+            return Event::new(None, "");
+        };
+        let pid = record.pid.map(i64::from);
+        let tid = record.tid.map(i64::from);
         Event {
             cpu: Some(cpu),
             pid,

@@ -26,9 +26,13 @@ pub(super) struct Items<'a> {
 
 impl<'a> Items<'a> {
     pub fn of(record: &Record<'a>) -> Option<Self> {
-        let (mut items, mut rest, mut has_more) = (Self::default(), Payload(record.payload), record.has_items);
+        let mut items = Self::default();
+        let mut rest = Payload(record.payload);
+        let mut has_more = record.has_items;
         while has_more {
-            let (_size, kind, more) = (rest.unsigned(2)?, rest.unsigned(2)?, rest.unsigned(2)?);
+            let _size = rest.unsigned(2)?;
+            let kind = rest.unsigned(2)?;
+            let more = rest.unsigned(2)?;
             let data = rest.counted()?;
             rest.take(data.len().next_multiple_of(8) - data.len())?;
             match kind {
@@ -38,7 +42,10 @@ impl<'a> Items<'a> {
             }
             has_more = more & 1 == 1;
         }
-        Some(Self { payload: rest.0, ..items })
+        Some(Self {
+            payload: rest.0,
+            ..items
+        })
     }
 }
 
@@ -51,14 +58,22 @@ struct Field {
 }
 
 /// Gives the event's name, and whether all its fields could be read.
-pub(super) fn decode(schema: &[u8], payload: &[u8], fields: &mut FieldList) -> Option<(String, bool)> {
-    let (mut schema, mut payload, mut budget) = (Payload(schema), Payload(payload), MAX_VALUES);
+pub(super) fn decode(
+    schema: &[u8],
+    payload: &[u8],
+    fields: &mut FieldList,
+) -> Option<(String, bool)> {
+    let mut schema = Payload(schema);
+    let mut payload = Payload(payload);
+    let mut budget = MAX_VALUES;
     skip_tags(&mut schema)?;
     let name = schema.narrow_text()?;
     while !schema.0.is_empty() {
-        let named =
-            Field::parse(&mut schema, 0).and_then(|field| Some((field.read(&mut payload, &mut budget)?, field.name)));
-        let Some((value, field)) = named else { return Some((name, false)) };
+        let named = Field::parse(&mut schema, 0)
+            .and_then(|field| Some((field.read(&mut payload, &mut budget)?, field.name)));
+        let Some((value, field)) = named else {
+            return Some((name, false));
+        };
         fields.push((field.into(), value));
     }
     Some((name, true))
@@ -71,24 +86,52 @@ fn skip_tags(schema: &mut Payload) -> Option<()> {
 
 impl Field {
     fn parse(schema: &mut Payload, depth: usize) -> Option<Self> {
-        let (name, in_type) = (schema.narrow_text().filter(|_| depth < MAX_DEPTH)?, schema.unsigned(1)?);
-        let out_type = if in_type & MORE == 0 { 0 } else { schema.unsigned(1)? };
+        let name = schema.narrow_text().filter(|_| depth < MAX_DEPTH)?;
+        let in_type = schema.unsigned(1)?;
+        let out_type = if in_type & MORE == 0 {
+            0
+        } else {
+            schema.unsigned(1)?
+        };
         if out_type & MORE != 0 {
             skip_tags(schema)?;
         }
         let count = if in_type & FIXED_COUNT == 0 {
             None
         } else {
-            Some(schema.unsigned(2).filter(|_| in_type & VARIABLE_COUNT == 0)?)
+            Some(
+                schema
+                    .unsigned(2)
+                    .filter(|_| in_type & VARIABLE_COUNT == 0)?,
+            )
         };
-        let members = if in_type & 31 == STRUCTURE { out_type & !MORE } else { 0 };
-        let members = (0..members).map(|_| Self::parse(schema, depth + 1)).collect::<Option<_>>()?;
-        Some(Self { name, in_type, out_type: out_type & !MORE, count, members })
+        let members = if in_type & 31 == STRUCTURE {
+            out_type & !MORE
+        } else {
+            0
+        };
+        let members = (0..members)
+            .map(|_| Self::parse(schema, depth + 1))
+            .collect::<Option<_>>()?;
+        Some(Self {
+            name,
+            in_type,
+            out_type: out_type & !MORE,
+            count,
+            members,
+        })
     }
 
     fn read(&self, payload: &mut Payload, budget: &mut usize) -> Option<Value<'static>> {
-        match if self.in_type & VARIABLE_COUNT == 0 { self.count } else { Some(payload.unsigned(2)?) } {
-            Some(count) => (0..count).map(|_| self.read_one(payload, budget)).collect::<Option<_>>().map(Value::List),
+        match if self.in_type & VARIABLE_COUNT == 0 {
+            self.count
+        } else {
+            Some(payload.unsigned(2)?)
+        } {
+            Some(count) => (0..count)
+                .map(|_| self.read_one(payload, budget))
+                .collect::<Option<_>>()
+                .map(Value::List),
             None => self.read_one(payload, budget),
         }
     }
@@ -112,16 +155,22 @@ impl Field {
                 let mut parts = Payload(payload.take(16)?);
                 let [year, month, _, day, hour, minute, second, milli] =
                     [(); 8].map(|()| parts.unsigned(2).unwrap_or(0));
-                format!("{year:04}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}.{milli:03}").into()
+                format!(
+                    "{year:04}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}.{milli:03}"
+                )
+                .into()
             }
             19 => payload.security_id()?.into(),
             20 => Value::UInt(payload.unsigned(4)?),
             21 => Value::UInt(payload.unsigned(8)?),
             22 => utf16(payload.counted()?).into(),
-            23 => String::from_utf8_lossy(payload.counted()?).into_owned().into(),
+            23 => String::from_utf8_lossy(payload.counted()?)
+                .into_owned()
+                .into(),
             STRUCTURE => {
-                let members =
-                    self.members.iter().map(|member| Some((member.name.clone().into(), member.read(payload, budget)?)));
+                let members = self.members.iter().map(|member| {
+                    Some((member.name.clone().into(), member.read(payload, budget)?))
+                });
                 Value::Map(members.collect::<Option<_>>()?)
             }
             _ => return None,

@@ -4,11 +4,18 @@ use crate::import::tracepoint::ByteOrder;
 
 /// Appends to `out` until it is `size` long. `None` if the input is damaged.
 pub(super) fn expand(mut input: &[u8], out: &mut Vec<u8>, size: usize) -> Option<()> {
-    let mut take = |bytes: usize| ByteOrder::Little.unsigned(input.split_off(..bytes)?).map(|number| number as usize);
-    let (mut flags, mut flags_left, mut spare_nibble) = (0, 0, None);
+    let mut take = |bytes: usize| {
+        ByteOrder::Little
+            .unsigned(input.split_off(..bytes)?)
+            .map(|number| number as usize)
+    };
+    let mut flags = 0;
+    let mut flags_left = 0;
+    let mut spare_nibble = None;
     while out.len() < size {
         if flags_left == 0 {
-            (flags, flags_left) = (take(4)?, 32);
+            flags = take(4)?;
+            flags_left = 32;
         }
         flags_left -= 1;
         if flags >> flags_left & 1 == 0 {
@@ -31,7 +38,9 @@ pub(super) fn expand(mut input: &[u8], out: &mut Vec<u8>, size: usize) -> Option
             length = take(2).and_then(|length| if length == 0 { take(4) } else { Some(length) })?;
         }
         let start = out.len().checked_sub((token >> 3) + 1)?;
-        (start..start + length.saturating_add(3).min(size - out.len())).for_each(|index| out.push(out[index]));
+        for index in start..start + length.saturating_add(3).min(size - out.len()) {
+            out.push(out[index]);
+        }
     }
     Some(())
 }
@@ -41,7 +50,8 @@ mod tests {
     #[test]
     fn a_match_may_overlap_its_own_output() {
         // Three literals, then a match at distance 3 whose length, 297, takes every field up to 16 bits.
-        let (input, mut out) = (b"\xff\xff\xff\x1fabc\x17\x00\x0f\xff\x26\x01", Vec::new());
+        let input = b"\xff\xff\xff\x1fabc\x17\x00\x0f\xff\x26\x01";
+        let mut out = Vec::new();
         super::expand(input, &mut out, 300).unwrap();
         assert_eq!(out, b"abc".repeat(100));
     }

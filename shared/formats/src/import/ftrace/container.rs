@@ -10,24 +10,43 @@ const COMPRESSED_START: &[u8] = b"TRACE:\n\x78";
 const MAX_PREAMBLE_BYTES: usize = 256;
 
 pub(super) fn is_page(head: &Head) -> bool {
-    let signs = ["Android System Trace", "class=\"trace-data\"", "var linuxPerfData"];
+    let signs = [
+        "Android System Trace",
+        "class=\"trace-data\"",
+        "var linuxPerfData",
+    ];
     head.text.trim_start().starts_with('<') && signs.iter().any(|sign| head.text.contains(sign))
 }
 
 /// Where the zlib stream of `atrace -z` starts.
 pub(super) fn compressed_at(head: &Head) -> Option<usize> {
-    let start = memchr::memmem::find(&head.bytes, COMPRESSED_START).filter(|&start| start < MAX_PREAMBLE_BYTES)?;
+    let start = memchr::memmem::find(&head.bytes, COMPRESSED_START)
+        .filter(|&start| start < MAX_PREAMBLE_BYTES)?;
     Some(start + COMPRESSED_START.len() - 1)
 }
 
 pub(super) fn open(input: &Input) -> Result<(Lines, Container)> {
     let head = input.head()?;
     let Some(start) = compressed_at(&head) else {
-        return Ok((input.lines(), if is_page(&head) { Container::Page } else { Container::Plain }));
+        return Ok((
+            input.lines(),
+            if is_page(&head) {
+                Container::Page
+            } else {
+                Container::Plain
+            },
+        ));
     };
     let mut reader = input.reader();
-    io::copy(&mut (&mut reader).take(start as u64), &mut io::sink()).map_err(|cause| input.read_error(cause))?;
-    Ok((Lines::new(input.name(), Box::new(flate2::read::ZlibDecoder::new(reader))), Container::Plain))
+    io::copy(&mut (&mut reader).take(start as u64), &mut io::sink())
+        .map_err(|cause| input.read_error(cause))?;
+    Ok((
+        Lines::new(
+            input.name(),
+            Box::new(flate2::read::ZlibDecoder::new(reader)),
+        ),
+        Container::Plain,
+    ))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -57,8 +76,12 @@ impl Container {
         }
         let trimmed = line.trim();
         let (next, content) = match *self {
-            Self::Page if trimmed.starts_with("<script class=\"trace-data\"") => (Self::ScriptStart, Content::Markup),
-            Self::Page if trimmed.starts_with("var linuxPerfData = \"") => (Self::JavaScriptString, Content::Markup),
+            Self::Page if trimmed.starts_with("<script class=\"trace-data\"") => {
+                (Self::ScriptStart, Content::Markup)
+            }
+            Self::Page if trimmed.starts_with("var linuxPerfData = \"") => {
+                (Self::JavaScriptString, Content::Markup)
+            }
             Self::ScriptStart if trimmed.starts_with('#') || super::line::parse(line).is_some() => {
                 (Self::Script, Content::Text(line))
             }

@@ -7,27 +7,41 @@ use crate::time::{MICROS, SECONDS, parse_decimal};
 /// `rest` starts at the flags or the duration.
 pub(super) fn parse(line: &str) -> Option<Columns<'_>> {
     let (before, rest) = line.split_once(')')?;
-    let (times, cpu) = before.rsplit_once('|').map_or((None, before), |(times, cpu)| (Some(times), cpu));
+    let (times, cpu) = before
+        .rsplit_once('|')
+        .map_or((None, before), |(times, cpu)| (Some(times), cpu));
     let time = |times: &str| match times.split('|').next()?.trim() {
-        relative if relative.ends_with("us") => parse_decimal(relative.strip_suffix(" us")?.as_bytes(), MICROS),
+        relative if relative.ends_with("us") => {
+            parse_decimal(relative.strip_suffix(" us")?.as_bytes(), MICROS)
+        }
         absolute => parse_decimal(absolute.as_bytes(), SECONDS),
     };
     let ts_ns = times.map_or(Some(None), |times| time(times).map(Some))?;
-    let columns = Columns { cpu: Some(cpu.trim().parse().ok()?), ts_ns, rest, ..Columns::default() };
+    let columns = Columns {
+        cpu: Some(cpu.trim().parse().ok()?),
+        ts_ns,
+        rest,
+        ..Columns::default()
+    };
     let (first, after) = rest.split_once('|')?;
-    Some(line::task(first).map_or(columns, |(task_name, tid)| Columns {
-        task_name,
-        tid: Some(tid),
-        rest: after,
-        ..columns
-    }))
+    Some(
+        line::task(first).map_or(columns, |(task_name, tid)| Columns {
+            task_name,
+            tid: Some(tid),
+            rest: after,
+            ..columns
+        }),
+    )
 }
 
 /// ` 1)  sh-109  =>  cat-113`: the CPU, the task that left it, and the one that came.
 pub(super) fn task_change(line: &str) -> Option<(u32, [(&str, i64); 2])> {
     let (cpu, tasks) = line.split_once(')')?;
     let (old, new) = tasks.split_once("=>")?;
-    Some((cpu.trim().parse().ok()?, [line::task(old)?, line::task(new)?]))
+    Some((
+        cpu.trim().parse().ok()?,
+        [line::task(old)?, line::task(new)?],
+    ))
 }
 
 pub(super) enum Call<'a> {
@@ -43,8 +57,16 @@ pub(super) enum Call<'a> {
 pub(super) fn call<'a>(text: &'a str, fields: &mut Printed) -> Option<Call<'a>> {
     let (before, comment) = text.split_at(text.find("/*").unwrap_or(text.len()));
     let (columns, indented) = before.rsplit_once('|')?;
-    let duration = columns.rsplit('|').next()?.trim().trim_start_matches(['+', '!', '#', '*', '@', '$', ' ']);
-    let (call, comment) = (indented.trim(), comment.trim_start_matches("/*").trim_end_matches("*/").trim());
+    let duration = columns
+        .rsplit('|')
+        .next()?
+        .trim()
+        .trim_start_matches(['+', '!', '#', '*', '@', '$', ' ']);
+    let call = indented.trim();
+    let comment = comment
+        .trim_start_matches("/*")
+        .trim_end_matches("*/")
+        .trim();
     if call.is_empty() {
         return if duration.contains("==") {
             Some(Call::Decoration)
@@ -54,20 +76,39 @@ pub(super) fn call<'a>(text: &'a str, fields: &mut Printed) -> Option<Call<'a>> 
     }
     fields.clear();
     let is_exit = call == "}";
-    let function = if is_exit { returning_function(comment) } else { Some(call.split_once('(')?.0) };
+    let function = if is_exit {
+        returning_function(comment)
+    } else {
+        Some(call.split_once('(')?.0)
+    };
     if let Some(function) = function.filter(|function| !function.is_empty()) {
         fields.push_text("func", function);
     }
-    fields.push_int("depth", (indented.len() - indented.trim_start().len()).saturating_sub(2) as i64 / 2);
+    fields.push_int(
+        "depth",
+        (indented.len() - indented.trim_start().len()).saturating_sub(2) as i64 / 2,
+    );
     if !call.ends_with('{') {
-        fields.push_int("duration_ns", parse_decimal(duration.strip_suffix("us")?.trim_end().as_bytes(), MICROS)?);
+        fields.push_int(
+            "duration_ns",
+            parse_decimal(duration.strip_suffix("us")?.trim_end().as_bytes(), MICROS)?,
+        );
     }
-    Some(Call::Event(if is_exit { "funcgraph_exit" } else { "funcgraph_entry" }))
+    Some(Call::Event(if is_exit {
+        "funcgraph_exit"
+    } else {
+        "funcgraph_entry"
+    }))
 }
 
 /// The comment of a return is `NAME [MODULE] = VALUE`, where each part may be absent.
 fn returning_function(comment: &str) -> Option<&str> {
-    let name = comment.split(' ').next().filter(|word| !word.contains('='))?;
-    let module_end = comment.find(']').filter(|_| comment[name.len()..].starts_with(" ["));
+    let name = comment
+        .split(' ')
+        .next()
+        .filter(|word| !word.contains('='))?;
+    let module_end = comment
+        .find(']')
+        .filter(|_| comment[name.len()..].starts_with(" ["));
     Some(module_end.map_or(name, |end| &comment[..=end]))
 }

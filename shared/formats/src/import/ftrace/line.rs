@@ -26,24 +26,46 @@ pub(super) fn parse(line: &str) -> Option<Columns<'_>> {
     let prefix = &line.as_bytes()[..line.len().min(MAX_PREFIX_BYTES)];
     memchr::memchr_iter(b':', prefix)
         .filter(|&colon| prefix.get(colon + 1) == Some(&b' '))
-        .find_map(|colon| Some(Columns { rest: &line[colon + 2..], ..before_colon(&line[..colon])? }))
+        .find_map(|colon| {
+            Some(Columns {
+                rest: &line[colon + 2..],
+                ..before_colon(&line[..colon])?
+            })
+        })
 }
 
 #[inline]
 fn before_colon(text: &str) -> Option<Columns<'_>> {
     // The latency format counts microseconds from its start, and marks long gaps: `1042us+:`.
-    let micros = (!text.as_bytes().last()?.is_ascii_digit()).then(|| text.get(..text.len() - 1)?.strip_suffix("us"));
+    let micros = (!text.as_bytes().last()?.is_ascii_digit())
+        .then(|| text.get(..text.len() - 1)?.strip_suffix("us"));
     let (text, time) = last_word(micros.unwrap_or(Some(text))?);
     let lacks_unit = micros.is_none() && !time.as_bytes().contains(&b'.');
-    let scale = if micros.is_some() { MICROS } else { SECONDS * u32::from(!lacks_unit) };
+    let scale = if micros.is_some() {
+        MICROS
+    } else {
+        SECONDS * u32::from(!lacks_unit)
+    };
     let ts_ns = parse_decimal(time.as_bytes(), scale)?;
     let (text, cpu, flags) = cpu_and_flags(text)?;
-    let (text, pid) = match text.strip_suffix(')').and_then(|open| open.rsplit_once('(')) {
+    let (text, pid) = match text
+        .strip_suffix(')')
+        .and_then(|open| open.rsplit_once('('))
+    {
         Some((text, pid)) => (text.trim_ascii_end(), pid.trim_ascii_start().parse().ok()),
         None => (text, None),
     };
     let (task_name, tid) = task(text)?;
-    Some(Columns { task_name, tid: Some(tid), pid, cpu: Some(cpu), flags, ts_ns: Some(ts_ns), lacks_unit, rest: "" })
+    Some(Columns {
+        task_name,
+        tid: Some(tid),
+        pid,
+        cpu: Some(cpu),
+        flags,
+        ts_ns: Some(ts_ns),
+        lacks_unit,
+        rest: "",
+    })
 }
 
 /// `[002]`, `[002] d..1.` or `2d..1.`
@@ -68,12 +90,19 @@ fn cpu_and_flags(text: &str) -> Option<(&str, u32, &str)> {
 #[inline]
 pub(super) fn task(text: &str) -> Option<(&str, i64)> {
     let (name, tid) = split_digits(text.trim_ascii_end());
-    Some((name.strip_suffix('-')?.trim_ascii_start(), tid.parse().ok()?))
+    Some((
+        name.strip_suffix('-')?.trim_ascii_start(),
+        tid.parse().ok()?,
+    ))
 }
 
 #[inline]
 fn last_word(text: &str) -> (&str, &str) {
-    let (before, word) = text.split_at(text.bytes().rposition(|byte| byte == b' ').map_or(0, |space| space + 1));
+    let (before, word) = text.split_at(
+        text.bytes()
+            .rposition(|byte| byte == b' ')
+            .map_or(0, |space| space + 1),
+    );
     (before.trim_ascii_end(), word)
 }
 
@@ -86,7 +115,9 @@ fn split_digits(text: &str) -> (&str, &str) {
 pub(super) fn loss(line: &str) -> Option<(u32, Option<u64>)> {
     let (cpu, notice) = line.trim().strip_prefix("CPU:")?.split_once(" [")?;
     let count = notice.split(' ').find_map(|word| word.parse().ok());
-    notice.contains("EVENTS").then_some((cpu.parse().ok()?, count))
+    notice
+        .contains("EVENTS")
+        .then_some((cpu.parse().ok()?, count))
 }
 
 #[cfg(test)]
@@ -102,16 +133,38 @@ mod tests {
             " a-1 [2]: 3-77      5dNs2.  12.000345: ev: x",
             " a-1 [2]: 3-77      5d..1 12000345us+: ev: x",
         ] {
-            let Columns { task_name, tid, pid, cpu, ts_ns, rest, .. } = parse(line).unwrap();
-            assert_eq!((task_name, tid, pid, cpu), ("a-1 [2]: 3", Some(77), None, Some(5)), "{line}");
+            let Columns {
+                task_name,
+                tid,
+                pid,
+                cpu,
+                ts_ns,
+                rest,
+                ..
+            } = parse(line).unwrap();
+            assert_eq!(
+                (task_name, tid, pid, cpu),
+                ("a-1 [2]: 3", Some(77), None, Some(5)),
+                "{line}"
+            );
             assert_eq!((ts_ns, rest), (Some(12_000_345_000), "ev: x"), "{line}");
         }
-        assert_eq!(parse("sh-7 (   6) [000] .... 1.5: ev: x").unwrap().pid, Some(6));
+        assert_eq!(
+            parse("sh-7 (   6) [000] .... 1.5: ev: x").unwrap().pid,
+            Some(6)
+        );
     }
 
     #[test]
     fn a_loss_may_lack_its_number() {
-        let lines = ["CPU:1 [LOST 299 EVENTS]", "CPU:2 [LOST EVENTS]", "CPU:3 [5 EVENTS DROPPED]"];
-        assert_eq!(lines.map(loss), [Some((1, Some(299))), Some((2, None)), Some((3, Some(5)))]);
+        let lines = [
+            "CPU:1 [LOST 299 EVENTS]",
+            "CPU:2 [LOST EVENTS]",
+            "CPU:3 [5 EVENTS DROPPED]",
+        ];
+        assert_eq!(
+            lines.map(loss),
+            [Some((1, Some(299))), Some((2, None)), Some((3, Some(5)))]
+        );
     }
 }

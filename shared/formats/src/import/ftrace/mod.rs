@@ -13,16 +13,26 @@ use crate::event::EventStream;
 use crate::source::Head;
 use crate::{Position, Result};
 
-pub(super) const FORMAT: Format =
-    Format::new("ftrace", "ftrace, trace-cmd report, atrace or systrace text", sniff, import)
-        .with_events(|files| Ok(Box::new(Stream::open(files.first())?)));
+pub(super) const FORMAT: Format = Format::new(
+    "ftrace",
+    "ftrace, trace-cmd report, atrace or systrace text",
+    sniff,
+    import,
+)
+.with_events(|files| Ok(Box::new(Stream::open(files.first())?)));
 
 fn sniff(head: &Head) -> bool {
-    let is_event =
-        |text: &str| line::parse(text).is_some() || graph::parse(text).is_some() || line::loss(text).is_some();
-    let lines: Vec<_> =
-        head.lines().filter(|text| !text.starts_with('#') && !stream::is_notice(text.trim())).take(20).collect();
-    head.lines().take(20).any(|text| text.trim_start().starts_with("# tracer: "))
+    let is_event = |text: &str| {
+        line::parse(text).is_some() || graph::parse(text).is_some() || line::loss(text).is_some()
+    };
+    let lines: Vec<_> = head
+        .lines()
+        .filter(|text| !text.starts_with('#') && !stream::is_notice(text.trim()))
+        .take(20)
+        .collect();
+    head.lines()
+        .take(20)
+        .any(|text| text.trim_start().starts_with("# tracer: "))
         || lines.iter().filter(|text| is_event(text)).count() > (lines.len().max(1) - 1) / 2
         || container::is_page(head)
         || container::compressed_at(head).is_some()
@@ -33,28 +43,39 @@ pub(super) fn time_of(line: &str) -> Option<i64> {
 }
 
 pub(super) fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
-    let (input, mut kernel) = (files.first(), Kernel::default());
+    let input = files.first();
+    let mut kernel = Kernel::default();
     let mut stream = Stream::open(input)?;
-    (kernel.architecture, kernel.doubts_task_names) = (files.options.architecture, true);
+    kernel.architecture = files.options.architecture;
+    kernel.doubts_task_names = true;
     while stream.advance()? {
         let event = stream.event();
         kernel.has_uneven_start |= stream.parser.has_overwritten;
-        stream.parser.losses.iter().for_each(|&loss| kernel.lost(loss, event.ts_ns, trace));
+        for &loss in stream.parser.losses.iter() {
+            kernel.lost(loss, event.ts_ns, trace);
+        }
         if kernel.needs_architecture_for(&event) {
             kernel.guess_architecture(&mut Stream::open(input)?, trace)?;
         }
         kernel.event(&event, trace);
     }
-    stream.parser.losses.iter().for_each(|&loss| kernel.lost(loss, None, trace));
+    for &loss in stream.parser.losses.iter() {
+        kernel.lost(loss, None, trace);
+    }
     if trace.source().events == 0 {
         let skipped = stream
             .take_warnings()
             .iter()
             .next()
-            .map(|skipped| crate::Warning { file: String::new(), ..skipped.clone() });
+            .map(|skipped| crate::Warning {
+                file: String::new(),
+                ..skipped.clone()
+            });
         let advice = "check that tracing was on, and that some events were enabled";
-        let message =
-            format!("holds no ftrace events; {}", skipped.map_or(advice.to_owned(), |skipped| skipped.to_string()));
+        let message = format!(
+            "holds no ftrace events; {}",
+            skipped.map_or(advice.to_owned(), |skipped| skipped.to_string())
+        );
         return Err(input.invalid(Position::Whole, message));
     }
     trace.warnings().extend(stream.take_warnings());

@@ -32,10 +32,22 @@ pub(super) struct Parser {
 impl Stream {
     pub fn open(input: &Input) -> Result<Self> {
         let (lines, container) = container::open(input)?;
-        let (losses, has_overwritten, event, graph_tasks, has_warned_of_clock, warnings) = Default::default();
-        let parser =
-            Parser { losses, has_overwritten, input: input.clone(), event, graph_tasks, has_warned_of_clock, warnings };
-        Ok(Self { lines, container, parser })
+        let (losses, has_overwritten, event, graph_tasks, has_warned_of_clock, warnings) =
+            Default::default();
+        let parser = Parser {
+            losses,
+            has_overwritten,
+            input: input.clone(),
+            event,
+            graph_tasks,
+            has_warned_of_clock,
+            warnings,
+        };
+        Ok(Self {
+            lines,
+            container,
+            parser,
+        })
     }
 }
 
@@ -46,7 +58,10 @@ impl EventStream for Stream {
         while let Some(line) = self.lines.next_line()? {
             match self.container.unwrap(line.text) {
                 Content::Text(text) if parser.read(Line { text, ..line })? => return Ok(true),
-                Content::Foreign => parser.warn(line.position, "a block of data that is not ftrace text was skipped"),
+                Content::Foreign => parser.warn(
+                    line.position,
+                    "a block of data that is not ftrace text was skipped",
+                ),
                 _ => {}
             }
         }
@@ -79,18 +94,41 @@ impl Parser {
             },
         };
         if is_event.is_none() {
-            self.warn(line.position, "a line that is not an ftrace event was skipped");
+            self.warn(
+                line.position,
+                "a line that is not an ftrace event was skipped",
+            );
         } else if is_event == Some(false) && !line.is_terminated {
             self.warn(line.position, crate::source::Line::MAY_BE_CUT);
         }
-        Ok(is_event == Some(true) && self.event.accept(&line, self.input.name(), &mut self.warnings))
+        Ok(is_event == Some(true)
+            && self
+                .event
+                .accept(&line, self.input.name(), &mut self.warnings))
     }
 
     #[inline]
     fn read_event(&mut self, columns: Columns) -> Option<bool> {
-        let Columns { ts_ns, cpu, pid, tid, task_name, .. } = columns;
+        let Columns {
+            ts_ns,
+            cpu,
+            pid,
+            tid,
+            task_name,
+            ..
+        } = columns;
         // The kernel prints `<...>`, and systrace `<123>`, for a name that it no longer knows.
-        self.event.start(ts_ns, cpu, pid, tid, if task_name.starts_with('<') { "" } else { task_name });
+        self.event.start(
+            ts_ns,
+            cpu,
+            pid,
+            tid,
+            if task_name.starts_with('<') {
+                ""
+            } else {
+                task_name
+            },
+        );
         if !columns.flags.is_empty() {
             self.event.context.push_text("flags", columns.flags);
         }
@@ -102,24 +140,37 @@ impl Parser {
 
     #[inline]
     fn read_payload(&mut self, text: &str) -> Option<bool> {
-        let (name, rest) = text.split_at(text.bytes().position(|byte| b": (".contains(&byte)).unwrap_or(text.len()));
+        let (name, rest) = text.split_at(
+            text.bytes()
+                .position(|byte| b": (".contains(&byte))
+                .unwrap_or(text.len()),
+        );
         if let Some(payload) = rest.strip_prefix(':') {
             match name {
-                "funcgraph_entry" | "funcgraph_exit" if payload.contains('|') => return self.read_call(payload),
+                "funcgraph_entry" | "funcgraph_exit" if payload.contains('|') => {
+                    return self.read_call(payload);
+                }
                 _ => self.event.parse(&[name], payload.trim_ascii_start()),
             }
         } else if let Some(call) = name.strip_prefix("sys_").filter(|_| !rest.contains(" <-")) {
             match rest.strip_prefix(" -> ") {
                 Some(result) => self.event.parse(&["sys_exit_", call], result),
-                None => self.event.parse(&["sys_enter_", call], rest.strip_prefix('(')?.strip_suffix(')')?),
+                None => self.event.parse(
+                    &["sys_enter_", call],
+                    rest.strip_prefix('(')?.strip_suffix(')')?,
+                ),
             }
         } else if let Some((_, caller)) = rest.split_once(" <-") {
             self.event.parse(&["function"], "");
             self.event.fields.push_text("ip", name);
             self.event.fields.push_text("parent_ip", caller.trim());
         } else {
-            let stacks = [("<stack trace>", "kernel_stack"), ("<user stack trace>", "user_stack")];
-            self.event.parse(&[stacks.iter().find(|(title, _)| *title == text)?.1], "");
+            let stacks = [
+                ("<stack trace>", "kernel_stack"),
+                ("<user stack trace>", "user_stack"),
+            ];
+            self.event
+                .parse(&[stacks.iter().find(|(title, _)| *title == text)?.1], "");
         }
         Some(true)
     }
@@ -128,17 +179,30 @@ impl Parser {
         if columns.tid.is_none() && self.graph_tasks.is_none() {
             self.graph_tasks = Some(first_graph_tasks(&self.input)?);
         }
-        let known =
-            self.graph_tasks.as_ref().and_then(|tasks| tasks.get(&columns.cpu?)).filter(|_| columns.tid.is_none());
-        let (name, tid) = known.map_or((columns.task_name, columns.tid), |(name, tid)| (name, Some(*tid)));
-        self.event.start(columns.ts_ns, columns.cpu, None, tid, if name.starts_with('<') { "" } else { name });
+        let known = self
+            .graph_tasks
+            .as_ref()
+            .and_then(|tasks| tasks.get(&columns.cpu?))
+            .filter(|_| columns.tid.is_none());
+        let (name, tid) = known.map_or((columns.task_name, columns.tid), |(name, tid)| {
+            (name, Some(*tid))
+        });
+        self.event.start(
+            columns.ts_ns,
+            columns.cpu,
+            None,
+            tid,
+            if name.starts_with('<') { "" } else { name },
+        );
         Ok(self.read_call(columns.rest))
     }
 
     fn read_call(&mut self, text: &str) -> Option<bool> {
         match graph::call(text, &mut self.event.fields)? {
             Call::Event(name) => name.clone_into(&mut self.event.name),
-            Call::Comment(text) if self.read_payload(text).is_none() => self.event.parse(&["tracing_mark_write"], text),
+            Call::Comment(text) if self.read_payload(text).is_none() => {
+                self.event.parse(&["tracing_mark_write"], text)
+            }
             Call::Comment(_) => {}
             Call::Decoration => return Some(false),
         }
@@ -149,11 +213,16 @@ impl Parser {
     fn read_notice(&mut self, text: &str) -> Option<()> {
         let text = text.trim();
         if let Some((cpu, events)) = line::loss(text) {
-            self.losses.push(Loss { cpu: Some(cpu), events });
+            self.losses.push(Loss {
+                cpu: Some(cpu),
+                events,
+            });
         } else if text.starts_with("=> ") {
             self.warn(Position::Whole, "a frame of a stack trace was skipped");
         } else if let Some((cpu, [_, (name, tid)])) = graph::task_change(text) {
-            self.graph_tasks.iter_mut().for_each(|tasks| drop(tasks.insert(cpu, (name.to_owned(), tid))));
+            for tasks in self.graph_tasks.iter_mut() {
+                drop(tasks.insert(cpu, (name.to_owned(), tid)));
+            }
         } else {
             return is_notice(text).then_some(());
         }
@@ -161,10 +230,12 @@ impl Parser {
     }
 
     fn read_comment(&mut self, text: &str) {
-        let counts = text.strip_prefix("# entries-in-buffer/entries-written: ").and_then(|counts| {
-            let (kept, written) = counts.split(' ').next()?.split_once('/')?;
-            written.parse::<u64>().ok()?.checked_sub(kept.parse().ok()?)
-        });
+        let counts = text
+            .strip_prefix("# entries-in-buffer/entries-written: ")
+            .and_then(|counts| {
+                let (kept, written) = counts.split(' ').next()?.split_once('/')?;
+                written.parse::<u64>().ok()?.checked_sub(kept.parse().ok()?)
+            });
         if let Some(overwritten @ 1..) = counts {
             self.has_overwritten = true;
             let message = format!(
@@ -181,12 +252,15 @@ impl Parser {
 
 pub(super) fn is_notice(text: &str) -> bool {
     let starts = ["cpus=", "version = ", "TRACE:", "capturing trace", "-----"];
-    text.is_empty() || text.ends_with(" is empty") || starts.iter().any(|start| text.starts_with(start))
+    text.is_empty()
+        || text.ends_with(" is empty")
+        || starts.iter().any(|start| text.starts_with(start))
 }
 
 /// The task that each CPU started with is the one that leaves it first.
 fn first_graph_tasks(input: &Input) -> Result<FxHashMap<u32, (String, i64)>> {
-    let (mut lines, mut tasks) = (container::open(input)?.0, FxHashMap::default());
+    let mut lines = container::open(input)?.0;
+    let mut tasks = FxHashMap::default();
     while let Some(line) = lines.next_line()? {
         if let Some((cpu, [(name, tid), _])) = graph::task_change(line.text) {
             tasks.entry(cpu).or_insert_with(|| (name.to_owned(), tid));

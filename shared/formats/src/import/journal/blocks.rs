@@ -24,7 +24,8 @@ impl Entries {
     pub fn push(&mut self, ts_ns: i64, record: &Record) {
         let entry = (ts_ns.wrapping_sub(self.last_ns), record);
         self.last_ns = ts_ns;
-        self.bytes = postcard::to_extend(&entry, std::mem::take(&mut self.bytes)).expect("a vector takes any record");
+        self.bytes = postcard::to_extend(&entry, std::mem::take(&mut self.bytes))
+            .expect("a vector takes any record");
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -39,7 +40,11 @@ impl Entries {
     /// Takes the entries out, as one block.
     pub fn seal(&mut self) -> Vec<u8> {
         let stored = lz4_flex::compress(&self.bytes);
-        let header = [stored.len() as u32, self.bytes.len() as u32, crc32fast::hash(&stored)];
+        let header = [
+            stored.len() as u32,
+            self.bytes.len() as u32,
+            crc32fast::hash(&stored),
+        ];
         self.clear();
         [header.map(u32::to_le_bytes).as_flattened(), &stored].concat()
     }
@@ -48,10 +53,12 @@ impl Entries {
     pub fn read<'a>(mut bytes: &'a [u8], mut visit: impl FnMut(i64, Record<'a>)) -> bool {
         let mut ts_ns = 0i64;
         while !bytes.is_empty() {
-            let Ok(((delta_ns, record), rest)) = postcard::take_from_bytes::<(i64, Record)>(bytes) else {
+            let Ok(((delta_ns, record), rest)) = postcard::take_from_bytes::<(i64, Record)>(bytes)
+            else {
                 return false;
             };
-            (ts_ns, bytes) = (ts_ns.wrapping_add(delta_ns), rest);
+            ts_ns = ts_ns.wrapping_add(delta_ns);
+            bytes = rest;
             visit(ts_ns, record);
         }
         true
@@ -73,13 +80,25 @@ pub fn read_block(file: &mut dyn Read, offset: &mut u64) -> io::Result<Block> {
         io::Result::Ok(Some(bytes).filter(|bytes| bytes.len() == length as usize))
     };
     let header = read(HEADER_BYTES)?.unwrap_or_default();
-    let words: Vec<u32> = header.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect();
+    let words: Vec<u32> = header
+        .as_chunks()
+        .0
+        .iter()
+        .copied()
+        .map(u32::from_le_bytes)
+        .collect();
     // After a power cut, a file may end in zeros.
-    let [stored_bytes @ 1..=MAX_BLOCK_BYTES, expanded_bytes, checksum] = words[..] else { return Ok(Block::End) };
-    let Some(stored) = read(stored_bytes)? else { return Ok(Block::End) };
+    let [stored_bytes @ 1..=MAX_BLOCK_BYTES, expanded_bytes, checksum] = words[..] else {
+        return Ok(Block::End);
+    };
+    let Some(stored) = read(stored_bytes)? else {
+        return Ok(Block::End);
+    };
     // LZ4 cannot expand more than 255 times.
-    let is_sound =
-        expanded_bytes <= MAX_BLOCK_BYTES.min(stored_bytes.saturating_mul(255)) && crc32fast::hash(&stored) == checksum;
-    let entries = is_sound.then(|| lz4_flex::decompress(&stored, expanded_bytes as usize).ok()).flatten();
+    let is_sound = expanded_bytes <= MAX_BLOCK_BYTES.min(stored_bytes.saturating_mul(255))
+        && crc32fast::hash(&stored) == checksum;
+    let entries = is_sound
+        .then(|| lz4_flex::decompress(&stored, expanded_bytes as usize).ok())
+        .flatten();
     Ok(entries.map_or(Block::Damaged, Block::Entries))
 }

@@ -55,19 +55,37 @@ pub(super) struct Calls {
 
 impl Calls {
     pub fn new(setup: &Setup) -> Self {
-        let (architecture, chosen) = (Architecture::from_machine(&setup.machine), setup.chosen_calls.clone());
-        Self { architecture, chosen, has_paths: setup.has_paths, ..Self::default() }
+        let architecture = Architecture::from_machine(&setup.machine);
+        let chosen = setup.chosen_calls.clone();
+        Self {
+            architecture,
+            chosen,
+            has_paths: setup.has_paths,
+            ..Self::default()
+        }
     }
 
     #[inline]
     pub fn apply(&mut self, ts_ns: i64, record: &Record, thread: &mut Thread, trace: &mut Builder) {
         let earlier_ns = std::mem::replace(&mut thread.last_call_ns, ts_ns);
-        if let (Some(found_ns), &Record::Return { number: number @ 0.., result, .. }) = (thread.found_ns.take(), record)
+        if let (
+            Some(found_ns),
+            &Record::Return {
+                number: number @ 0..,
+                result,
+                ..
+            },
+        ) = (thread.found_ns.take(), record)
         {
             self.resume(found_ns, number, result, thread, trace);
         }
         match (record, &mut thread.call) {
-            (&Record::Enter { number, arguments, .. }, _) => {
+            (
+                &Record::Enter {
+                    number, arguments, ..
+                },
+                _,
+            ) => {
                 self.abandon(earlier_ns, thread, trace);
                 return self.enter(ts_ns, number, arguments, thread, trace);
             }
@@ -80,47 +98,97 @@ impl Calls {
             {
                 call.returned = Some((ts_ns, result));
             }
-            (&Record::Path { path, .. }, Some(call)) if call.path.is_none() && call.kind.shape.path.is_some() => {
+            (&Record::Path { path, .. }, Some(call))
+                if call.path.is_none() && call.kind.shape.path.is_some() =>
+            {
                 call.path = Some(path.to_owned());
             }
             (&Record::Pair { descriptors, .. }, Some(call)) => call.pair = Some(descriptors),
             _ => return,
         }
         let is_awaited = |call: &Call| match call.kind.shape {
-            CallShape { effect: Effect::Pair(..), .. } => call.pair.is_none(),
+            CallShape {
+                effect: Effect::Pair(..),
+                ..
+            } => call.pair.is_none(),
             CallShape { path, .. } => path.is_some() && call.path.is_none(),
         };
-        if thread.call.as_ref().is_some_and(|call| call.returned.is_some() && !(self.has_paths && is_awaited(call))) {
+        if thread
+            .call
+            .as_ref()
+            .is_some_and(|call| call.returned.is_some() && !(self.has_paths && is_awaited(call)))
+        {
             self.abandon(ts_ns, thread, trace);
         }
     }
 
     #[inline]
-    fn enter(&mut self, start_ns: i64, number: i32, arguments: [u64; 3], thread: &mut Thread, trace: &mut Builder) {
+    fn enter(
+        &mut self,
+        start_ns: i64,
+        number: i32,
+        arguments: [u64; 3],
+        thread: &mut Thread,
+        trace: &mut Builder,
+    ) {
         let kind = match self.kinds.get(&(thread.is_32_bit, number)) {
             Some(&kind) => kind,
             None => self.add_kind(thread.is_32_bit, number, trace),
         };
         thread.is_held &= kind.special != Special::Exec;
         if !thread.is_held {
-            let file = kind.shape.fd.and_then(|index| self.files.get(thread.pid, arguments[index] as i32)).cloned();
-            let (path, pair, returned, losses_before) = (None, None, None, self.losses);
-            thread.call = Some(Call { kind, number, start_ns, arguments, file, path, pair, returned, losses_before });
+            let file = kind
+                .shape
+                .fd
+                .and_then(|index| self.files.get(thread.pid, arguments[index] as i32))
+                .cloned();
+            let path = None;
+            let pair = None;
+            let returned = None;
+            let losses_before = self.losses;
+            thread.call = Some(Call {
+                kind,
+                number,
+                start_ns,
+                arguments,
+                file,
+                path,
+                pair,
+                returned,
+                losses_before,
+            });
         }
     }
 
     /// A call that began before the recording or its window counts from that edge. Its arguments are not known.
-    fn resume(&mut self, found_ns: i64, number: i32, result: i64, thread: &mut Thread, trace: &mut Builder) {
+    fn resume(
+        &mut self,
+        found_ns: i64,
+        number: i32,
+        result: i64,
+        thread: &mut Thread,
+        trace: &mut Builder,
+    ) {
         self.enter(found_ns, number, [0; 3], thread, trace);
         // A new task returns from a call that its parent made.
-        thread.call.take_if(|call| self.losses > 0 || (call.kind.special == Special::Fork && result == 0));
+        thread
+            .call
+            .take_if(|call| self.losses > 0 || (call.kind.special == Special::Fork && result == 0));
         if let Some(call) = &mut thread.call {
-            (call.kind.shape, call.kind.special, call.file) = (CallShape::default(), Special::None, None);
+            call.kind.shape = CallShape::default();
+            call.kind.special = Special::None;
+            call.file = None;
         }
     }
 
     fn add_kind(&mut self, is_32_bit: bool, number: i32, trace: &mut Builder) -> Kind {
-        let architecture = self.architecture.map(|native| if is_32_bit { native.of_32_bits() } else { native });
+        let architecture = self.architecture.map(|native| {
+            if is_32_bit {
+                native.of_32_bits()
+            } else {
+                native
+            }
+        });
         let name = architecture.and_then(|architecture| architecture.syscall_name(number.into()));
         let name = name.map_or_else(|| format!("syscall_{number}"), str::to_owned);
         let special = match name.as_str() {
@@ -130,8 +198,16 @@ impl Calls {
             "exit_group" => Special::ExitGroup,
             _ => Special::None,
         };
-        let is_shown = self.chosen.as_ref().is_none_or(|chosen| chosen.contains(&name));
-        let kind = Kind { name: trace.string(&name), shape: CallShape::of(&name), special, is_shown };
+        let is_shown = self
+            .chosen
+            .as_ref()
+            .is_none_or(|chosen| chosen.contains(&name));
+        let kind = Kind {
+            name: trace.string(&name),
+            shape: CallShape::of(&name),
+            special,
+            is_shown,
+        };
         self.kinds.insert((is_32_bit, number), kind);
         kind
     }
@@ -146,23 +222,42 @@ impl Calls {
         let call = thread.call.take()?;
         let path = self.describe(&call, thread.pid);
         let (end_ns, outcome) = match call.returned {
-            Some((end_ns, result @ -4095..0)) => {
-                (end_ns, Outcome::Failed { result: -1, error: trace.string(errno_name(-result).unwrap_or("unknown")) })
-            }
+            Some((end_ns, result @ -4095..0)) => (
+                end_ns,
+                Outcome::Failed {
+                    result: -1,
+                    error: trace.string(errno_name(-result).unwrap_or("unknown")),
+                },
+            ),
             Some((end_ns, result)) => {
                 let file = if call.kind.shape.path.is_some() {
-                    path.filter(|_| call.kind.shape.effect != Effect::None).map(Rc::from)
+                    path.filter(|_| call.kind.shape.effect != Effect::None)
+                        .map(Rc::from)
                 } else {
                     call.file
                 };
-                self.files.apply(thread.pid, call.kind.shape.effect, call.arguments, result, file, call.pair);
+                self.files.apply(
+                    thread.pid,
+                    call.kind.shape.effect,
+                    call.arguments,
+                    result,
+                    file,
+                    call.pair,
+                );
                 (end_ns, Outcome::Returned(result))
             }
             None => (ts_ns, Outcome::NeverReturned),
         };
         if call.kind.is_shown {
             let dur_ns = Some((end_ns - call.start_ns).max(0));
-            trace.syscall(thread.task, call.start_ns, dur_ns, call.kind.name, outcome, self.args.args());
+            trace.syscall(
+                thread.task,
+                call.start_ns,
+                dur_ns,
+                call.kind.name,
+                outcome,
+                self.args.args(),
+            );
         }
         (call.kind.special == Special::ExitGroup).then_some(call.arguments[0] as i64 & 0xff)
     }
@@ -181,25 +276,39 @@ impl Calls {
     /// Fills `args`, and gives the call's path: from the root, where its folder is known.
     #[inline]
     fn describe(&mut self, call: &Call, pid: u32) -> Option<String> {
-        let (args, shape) = (self.args.clear(), call.kind.shape);
+        let args = self.args.clear();
+        let shape = call.kind.shape;
         if let Some(path) = call.path.as_deref().filter(|path| !path.is_empty()) {
-            let folder = if shape.fd.is_some() { call.file.as_ref() } else { self.files.working_directory(pid) };
-            let path = match folder.filter(|folder| folder.starts_with('/') && !path.starts_with('/')) {
-                Some(folder) if path == "." => folder.to_string(),
-                Some(folder) => format!("{}/{}", folder.trim_end_matches('/'), path.trim_start_matches("./")),
-                None => path.to_owned(),
+            let folder = if shape.fd.is_some() {
+                call.file.as_ref()
+            } else {
+                self.files.working_directory(pid)
             };
+            let path =
+                match folder.filter(|folder| folder.starts_with('/') && !path.starts_with('/')) {
+                    Some(folder) if path == "." => folder.to_string(),
+                    Some(folder) => format!(
+                        "{}/{}",
+                        folder.trim_end_matches('/'),
+                        path.trim_start_matches("./")
+                    ),
+                    None => path.to_owned(),
+                };
             args.text("path", &path);
             return Some(path);
         }
         // With an empty path, a call is about its descriptor.
-        if let Some(index) = shape.fd.filter(|_| shape.path.is_none() || call.path.is_some()) {
+        if let Some(index) = shape
+            .fd
+            .filter(|_| shape.path.is_none() || call.path.is_some())
+        {
             args.int("fd", (call.arguments[index] as i32).into());
             if let Some(file) = &call.file {
                 args.text("file", file);
             }
         } else if call.kind.special == Special::Futex {
-            args.int("address", call.arguments[0] as i64).int("op", (call.arguments[1] as i32).into());
+            args.int("address", call.arguments[0] as i64)
+                .int("op", (call.arguments[1] as i32).into());
         }
         None
     }

@@ -52,7 +52,10 @@ impl Files {
     }
 
     pub fn fork(&mut self, parent_pid: u32, pid: u32) {
-        let inherited = self.processes.get(&parent_pid).map(|parent| parent.table.clone());
+        let inherited = self
+            .processes
+            .get(&parent_pid)
+            .map(|parent| parent.table.clone());
         self.processes.entry(pid).or_default().table = inherited.unwrap_or_default();
     }
 
@@ -81,11 +84,15 @@ impl Files {
     ) {
         match effect {
             Effect::Open | Effect::Duplicate => self.set(pid, result as i32, file),
-            Effect::Control if matches!(second, F_DUPFD | F_DUPFD_CLOEXEC) => self.set(pid, result as i32, file),
+            Effect::Control if matches!(second, F_DUPFD | F_DUPFD_CLOEXEC) => {
+                self.set(pid, result as i32, file)
+            }
             Effect::Create(kind) => self.create(pid, kind, &[result as i32]),
             Effect::Pair(kind, _) => self.create(pid, kind, pair.as_ref().map_or(&[], |pair| pair)),
             // Another thread may have been given the number again before this return was stamped.
-            Effect::Close if self.get(pid, first as i32) == file.as_ref() => self.set(pid, first as i32, None),
+            Effect::Close if self.get(pid, first as i32) == file.as_ref() => {
+                self.set(pid, first as i32, None)
+            }
             Effect::CloseRange if third & CLOSE_RANGE_CLOEXEC == 0 => {
                 self.close_range(pid, first as u32, second as u32);
             }
@@ -95,7 +102,9 @@ impl Files {
     }
 
     fn close_range(&mut self, pid: u32, first: u32, last: u32) {
-        let (Some(Process { table, .. }), Ok(first)) = (self.processes.get_mut(&pid), i32::try_from(first)) else {
+        let (Some(Process { table, .. }), Ok(first)) =
+            (self.processes.get_mut(&pid), i32::try_from(first))
+        else {
             return;
         };
         let last = i32::try_from(last).unwrap_or(i32::MAX);
@@ -104,7 +113,11 @@ impl Files {
             let kept = table.iter().take_while(|&(&fd, _)| fd < first);
             *table = kept.map(|(&fd, file)| (fd, file.clone())).collect();
         } else {
-            let closed: Vec<i32> = table.range(first..).map(|(&fd, _)| fd).take_while(|&fd| fd <= last).collect();
+            let closed: Vec<i32> = table
+                .range(first..)
+                .map(|(&fd, _)| fd)
+                .take_while(|&fd| fd <= last)
+                .collect();
             for fd in closed {
                 table.remove_mut(&fd);
             }
@@ -113,9 +126,14 @@ impl Files {
 
     fn create(&mut self, pid: u32, kind: &str, descriptors: &[i32]) {
         self.created += 1;
-        let name: Rc<str> =
-            if kind.starts_with("anon") { kind.into() } else { format!("{kind} #{}", self.created).into() };
-        descriptors.iter().for_each(|&fd| self.set(pid, fd, Some(name.clone())));
+        let name: Rc<str> = if kind.starts_with("anon") {
+            kind.into()
+        } else {
+            format!("{kind} #{}", self.created).into()
+        };
+        for &fd in descriptors.iter() {
+            self.set(pid, fd, Some(name.clone()));
+        }
     }
 }
 
@@ -124,7 +142,9 @@ mod tests {
     use super::*;
 
     fn open_descriptors(files: &Files, pid: u32) -> Vec<i32> {
-        (WORKING_DIRECTORY..10).filter(|&fd| files.get(pid, fd).is_some()).collect()
+        (WORKING_DIRECTORY..10)
+            .filter(|&fd| files.get(pid, fd).is_some())
+            .collect()
     }
 
     #[test]
@@ -142,7 +162,14 @@ mod tests {
         ];
         for (first, last, left) in ranges {
             files.fork(1, 2);
-            files.apply(2, Effect::CloseRange, [first.into(), last.into(), 0], 0, None, None);
+            files.apply(
+                2,
+                Effect::CloseRange,
+                [first.into(), last.into(), 0],
+                0,
+                None,
+                None,
+            );
 
             assert_eq!(open_descriptors(&files, 2), left);
             assert_eq!(open_descriptors(&files, 1), all);

@@ -38,7 +38,11 @@ pub(super) struct Glimpses {
 
 impl Glimpses {
     pub fn new(born_ns: Option<i64>) -> Self {
-        Self { first: born_ns.map(|ns| (ns, SchedTimes::default())), last_ns: born_ns.unwrap_or(0), ..Self::default() }
+        Self {
+            first: born_ns.map(|ns| (ns, SchedTimes::default())),
+            last_ns: born_ns.unwrap_or(0),
+            ..Self::default()
+        }
     }
 
     /// Perf events no longer report the thread.
@@ -57,7 +61,8 @@ impl Glimpses {
     }
 
     pub fn running_ns(&self) -> u64 {
-        self.since_first().map_or(0, |[running_ns, _]| running_ns as u64)
+        self.since_first()
+            .map_or(0, |[running_ns, _]| running_ns as u64)
     }
 
     fn since_first(&self) -> Option<[i64; 2]> {
@@ -68,17 +73,27 @@ impl Glimpses {
     fn growth_until(&self, last: SchedTimes) -> Option<[i64; 2]> {
         let (_, first) = self.first?;
         let since = |first: u64, last: u64| last.saturating_sub(first).min(1 << 60) as i64;
-        Some([since(first.running_ns, last.running_ns), since(first.runnable_ns, last.runnable_ns)])
+        Some([
+            since(first.running_ns, last.running_ns),
+            since(first.runnable_ns, last.runnable_ns),
+        ])
     }
 
     /// Adds the part of a slow exit that the thread's switches lack.
     fn add_teardown(&self, task: TaskId, trace: &mut Builder) -> CpuTimes {
-        let Some(Teardown { ts_ns, times }) = self.teardown else { return CpuTimes::default() };
+        let Some(Teardown { ts_ns, times }) = self.teardown else {
+            return CpuTimes::default();
+        };
         let [running_ns, runnable_ns] = self.since_first().unwrap_or_default();
-        let at_exit = self.runs.complete(CpuTimes { running_ns, runnable_ns });
+        let at_exit = self.runs.complete(CpuTimes {
+            running_ns,
+            runnable_ns,
+        });
         let [running_ns, runnable_ns] = self.growth_until(times).unwrap_or_default();
-        let growth =
-            CpuTimes { running_ns: running_ns - at_exit.running_ns, runnable_ns: runnable_ns - at_exit.runnable_ns };
+        let growth = CpuTimes {
+            running_ns: running_ns - at_exit.running_ns,
+            runnable_ns: runnable_ns - at_exit.runnable_ns,
+        };
         teardown::lengthen(task, ts_ns, growth, trace)
     }
 
@@ -100,11 +115,16 @@ impl Glimpses {
             self.runs.note_poll(ts_ns);
         }
         let Some((_, first)) = self.first else {
-            (self.first, self.times) = (Some((ts_ns, times.unwrap_or_default())), times);
-            (self.last_ns, self.last_wait, self.first_wait) = (ts_ns, wait, wait);
+            self.first = Some((ts_ns, times.unwrap_or_default()));
+            self.times = times;
+            self.last_ns = ts_ns;
+            self.last_wait = wait;
+            self.first_wait = wait;
             return 0;
         };
-        let runs = times.map_or(0, |times| times.runs.saturating_sub(self.times.unwrap_or(first).runs));
+        let runs = times.map_or(0, |times| {
+            times.runs.saturating_sub(self.times.unwrap_or(first).runs)
+        });
         self.times = times.or(self.times);
 
         // The kernel adds to its totals late, so what does not fit this interval is carried into the next.
@@ -116,8 +136,13 @@ impl Glimpses {
         }
         let running_ns = (all_running_ns - self.running_ns).clamp(0, interval_ns);
         let runnable_ns = (all_runnable_ns - self.runnable_ns).clamp(0, interval_ns - running_ns);
-        let is_lagging = !std::mem::take(&mut self.was_stopped) && letter == b'R' && self.times.is_some();
-        let rest = wait.or(self.last_wait).unwrap_or(if is_lagging { State::Runnable } else { State::Unsplit });
+        let is_lagging =
+            !std::mem::take(&mut self.was_stopped) && letter == b'R' && self.times.is_some();
+        let rest = wait.or(self.last_wait).unwrap_or(if is_lagging {
+            State::Runnable
+        } else {
+            State::Unsplit
+        });
         let mut parts = [
             (State::Runnable, runnable_ns),
             (State::Running, running_ns),
@@ -126,7 +151,9 @@ impl Glimpses {
         if wait.is_none() {
             parts.rotate_right(1);
         }
-        parts.into_iter().filter(|&(_, ns)| ns > 0).for_each(|(state, ns)| self.place(state, ns, drawn, trace));
+        for (state, ns) in parts.into_iter().filter(|&(_, ns)| ns > 0) {
+            self.place(state, ns, drawn, trace);
+        }
         self.last_wait = wait;
         runs
     }
@@ -153,30 +180,56 @@ impl Glimpses {
     }
 
     /// With `gives_states`, the totals replace those that the task's rows would give.
-    pub fn report(&mut self, task: TaskId, gives_states: bool, is_drawn: bool, trace: &mut Builder) {
+    pub fn report(
+        &mut self,
+        task: TaskId,
+        gives_states: bool,
+        is_drawn: bool,
+        trace: &mut Builder,
+    ) {
         if self.is_taking_over
-            && let Some(end_ns) = trace.task_mut(task).end_ns.filter(|&end_ns| end_ns > self.last_ns)
+            && let Some(end_ns) = trace
+                .task_mut(task)
+                .end_ns
+                .filter(|&end_ns| end_ns > self.last_ns)
         {
             // It ended before any poll.
             self.place(State::Unsplit, end_ns - self.last_ns, Some(task), trace);
         }
         self.close(is_drawn.then_some(task), trace);
         let teardown = self.add_teardown(task, trace);
-        let (Some([running_ns, runnable_ns]), Some((first_ns, _))) = (self.since_first(), self.first) else { return };
+        let (Some([running_ns, runnable_ns]), Some((first_ns, _))) =
+            (self.since_first(), self.first)
+        else {
+            return;
+        };
         if !gives_states {
             return;
         }
         let described = trace.task_mut(task);
-        let life_ns = described.end_ns.unwrap_or(self.last_ns) - described.start_ns.unwrap_or(first_ns);
+        let life_ns =
+            described.end_ns.unwrap_or(self.last_ns) - described.start_ns.unwrap_or(first_ns);
         let seen_ns = self.sleeping_ns + self.blocked_ns;
-        let polled_waits_ns = (self.last_ns - first_ns - running_ns - runnable_ns - self.unsplit_ns).max(seen_ns);
-        let CpuTimes { running_ns, runnable_ns } = self.runs.complete(CpuTimes { running_ns, runnable_ns });
+        let polled_waits_ns =
+            (self.last_ns - first_ns - running_ns - runnable_ns - self.unsplit_ns).max(seen_ns);
+        let CpuTimes {
+            running_ns,
+            runnable_ns,
+        } = self.runs.complete(CpuTimes {
+            running_ns,
+            runnable_ns,
+        });
         let running_ns = running_ns + teardown.running_ns;
         let runnable_ns = runnable_ns + teardown.runnable_ns;
         let off_ns = (life_ns - running_ns - runnable_ns).max(0);
         let waits_ns = polled_waits_ns.min(off_ns);
-        let share = |ns: i64| (i128::from(waits_ns) * i128::from(ns)).checked_div(seen_ns.into()).unwrap_or(0) as i64;
-        let (sleeping_ns, blocked_ns) = (share(self.sleeping_ns), share(self.blocked_ns));
+        let share = |ns: i64| {
+            (i128::from(waits_ns) * i128::from(ns))
+                .checked_div(seen_ns.into())
+                .unwrap_or(0) as i64
+        };
+        let sleeping_ns = share(self.sleeping_ns);
+        let blocked_ns = share(self.blocked_ns);
         let totals = [
             ("running_ns", running_ns),
             ("runnable_ns", runnable_ns),
@@ -184,6 +237,8 @@ impl Glimpses {
             ("blocked_ns", blocked_ns),
             ("unsplit_ns", off_ns - sleeping_ns - blocked_ns),
         ];
-        totals.into_iter().for_each(|(name, ns)| trace.stat(task, name, Unit::Duration, ns));
+        for (name, ns) in totals {
+            trace.stat(task, name, Unit::Duration, ns);
+        }
     }
 }

@@ -34,28 +34,38 @@ pub(super) const FORMAT: Format = Format::new(
 
 fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     let input = files.first();
-    let (mut file, mut magic) = (BufReader::new(input.reader()), [0; MAGIC.len()]);
-    file.read_exact(&mut magic).map_err(|cause| input.read_error(cause))?;
+    let mut file = BufReader::new(input.reader());
+    let mut magic = [0; MAGIC.len()];
+    file.read_exact(&mut magic)
+        .map_err(|cause| input.read_error(cause))?;
     if magic != *MAGIC {
-        return Err(
-            input.invalid(Position::Whole, "not a journal of this release; convert it with the agent that wrote it")
-        );
+        return Err(input.invalid(
+            Position::Whole,
+            "not a journal of this release; convert it with the agent that wrote it",
+        ));
     }
-    let (mut replay, mut offset) = (Replay::default(), magic.len() as u64);
+    let mut replay = Replay::default();
+    let mut offset = magic.len() as u64;
     loop {
         let position = Position::Byte(offset);
-        let is_read = match read_block(&mut file, &mut offset).map_err(|cause| input.read_error(cause))? {
-            Block::Entries(bytes) => Entries::read(&bytes, |ts_ns, record| replay.apply(ts_ns, record, trace)),
-            Block::Damaged => false,
-            Block::End => break,
-        };
+        let is_read =
+            match read_block(&mut file, &mut offset).map_err(|cause| input.read_error(cause))? {
+                Block::Entries(bytes) => {
+                    Entries::read(&bytes, |ts_ns, record| replay.apply(ts_ns, record, trace))
+                }
+                Block::Damaged => false,
+                Block::End => break,
+            };
         if !is_read {
             trace.warn(position, "skipped a damaged block");
             replay.skip_block(trace);
         }
     }
     if !replay.has_ended {
-        trace.warn(Position::Whole, "the recorder did not finish, so the last moments and some totals are missing");
+        trace.warn(
+            Position::Whole,
+            "the recorder did not finish, so the last moments and some totals are missing",
+        );
     }
     replay.finish(trace);
     Ok(())

@@ -32,7 +32,8 @@ impl Runs {
         if let Some((previous, since_ns)) = self.open.replace((state, ts_ns)) {
             self.all.add(previous, ts_ns - since_ns);
             // A poll reaches the journal ahead of the switches of its time.
-            self.after_last_poll.add(previous, ts_ns - since_ns.max(self.last_poll_ns));
+            self.after_last_poll
+                .add(previous, ts_ns - since_ns.max(self.last_poll_ns));
         }
     }
 
@@ -48,9 +49,16 @@ impl Runs {
 
     /// Both ways to count give too little, if anything, so the larger is nearer the truth.
     pub fn complete(&self, at_last_poll: CpuTimes) -> CpuTimes {
-        let running_ns = at_last_poll.running_ns.saturating_add(self.after_last_poll.running_ns);
-        let runnable_ns = at_last_poll.runnable_ns.saturating_add(self.after_last_poll.runnable_ns);
-        CpuTimes { running_ns: running_ns.max(self.all.running_ns), runnable_ns: runnable_ns.max(self.all.runnable_ns) }
+        let running_ns = at_last_poll
+            .running_ns
+            .saturating_add(self.after_last_poll.running_ns);
+        let runnable_ns = at_last_poll
+            .runnable_ns
+            .saturating_add(self.after_last_poll.runnable_ns);
+        CpuTimes {
+            running_ns: running_ns.max(self.all.running_ns),
+            runnable_ns: runnable_ns.max(self.all.runnable_ns),
+        }
     }
 }
 

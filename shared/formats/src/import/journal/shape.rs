@@ -29,23 +29,27 @@ pub enum Effect {
 impl CallShape {
     pub fn of(name: &str) -> Self {
         let (fd, path) = match name {
-            "open" | "creat" | "stat" | "lstat" | "stat64" | "lstat64" | "access" | "execve" | "truncate" | "chdir"
-            | "rename" | "mkdir" | "rmdir" | "link" | "unlink" | "readlink" | "chmod" | "chown" | "lchown"
-            | "utime" | "utimes" | "mknod" | "statfs" | "chroot" | "getxattr" | "lgetxattr" | "setxattr"
-            | "lsetxattr" | "listxattr" | "llistxattr" | "removexattr" | "umount2" => (None, Some(0)),
+            "open" | "creat" | "stat" | "lstat" | "stat64" | "lstat64" | "access" | "execve"
+            | "truncate" | "chdir" | "rename" | "mkdir" | "rmdir" | "link" | "unlink"
+            | "readlink" | "chmod" | "chown" | "lchown" | "utime" | "utimes" | "mknod"
+            | "statfs" | "chroot" | "getxattr" | "lgetxattr" | "setxattr" | "lsetxattr"
+            | "listxattr" | "llistxattr" | "removexattr" | "umount2" => (None, Some(0)),
             "symlink" | "mount" | "inotify_add_watch" => (None, Some(1)),
-            "openat" | "openat2" | "newfstatat" | "fstatat64" | "statx" | "faccessat" | "faccessat2" | "mkdirat"
-            | "mknodat" | "fchownat" | "unlinkat" | "renameat" | "renameat2" | "linkat" | "readlinkat" | "fchmodat"
-            | "fchmodat2" | "utimensat" | "execveat" => (Some(0), Some(1)),
-            "read" | "write" | "pread64" | "pwrite64" | "readv" | "writev" | "preadv" | "pwritev" | "preadv2"
-            | "pwritev2" | "close" | "fstat" | "fstat64" | "lseek" | "_llseek" | "ioctl" | "dup" | "dup2" | "dup3"
-            | "fcntl" | "fcntl64" | "flock" | "fsync" | "fdatasync" | "syncfs" | "sync_file_range" | "ftruncate"
-            | "fallocate" | "fadvise64" | "readahead" | "getdents" | "getdents64" | "fchdir" | "fchmod" | "fchown"
-            | "fstatfs" | "fgetxattr" | "fsetxattr" | "flistxattr" | "sendfile" | "splice" | "tee" | "vmsplice"
-            | "copy_file_range" | "connect" | "accept" | "accept4" | "bind" | "listen" | "shutdown" | "sendto"
-            | "recvfrom" | "sendmsg" | "recvmsg" | "sendmmsg" | "recvmmsg" | "getsockname" | "getpeername"
-            | "setsockopt" | "getsockopt" | "epoll_wait" | "epoll_pwait" | "epoll_pwait2" | "epoll_ctl"
-            | "io_uring_enter" | "timerfd_settime" => (Some(0), None),
+            "openat" | "openat2" | "newfstatat" | "fstatat64" | "statx" | "faccessat"
+            | "faccessat2" | "mkdirat" | "mknodat" | "fchownat" | "unlinkat" | "renameat"
+            | "renameat2" | "linkat" | "readlinkat" | "fchmodat" | "fchmodat2" | "utimensat"
+            | "execveat" => (Some(0), Some(1)),
+            "read" | "write" | "pread64" | "pwrite64" | "readv" | "writev" | "preadv"
+            | "pwritev" | "preadv2" | "pwritev2" | "close" | "fstat" | "fstat64" | "lseek"
+            | "_llseek" | "ioctl" | "dup" | "dup2" | "dup3" | "fcntl" | "fcntl64" | "flock"
+            | "fsync" | "fdatasync" | "syncfs" | "sync_file_range" | "ftruncate" | "fallocate"
+            | "fadvise64" | "readahead" | "getdents" | "getdents64" | "fchdir" | "fchmod"
+            | "fchown" | "fstatfs" | "fgetxattr" | "fsetxattr" | "flistxattr" | "sendfile"
+            | "splice" | "tee" | "vmsplice" | "copy_file_range" | "connect" | "accept"
+            | "accept4" | "bind" | "listen" | "shutdown" | "sendto" | "recvfrom" | "sendmsg"
+            | "recvmsg" | "sendmmsg" | "recvmmsg" | "getsockname" | "getpeername"
+            | "setsockopt" | "getsockopt" | "epoll_wait" | "epoll_pwait" | "epoll_pwait2"
+            | "epoll_ctl" | "io_uring_enter" | "timerfd_settime" => (Some(0), None),
             _ => (None, None),
         };
         let effect = match name {

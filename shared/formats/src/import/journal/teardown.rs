@@ -19,8 +19,15 @@ pub(super) struct Teardown {
 }
 
 /// Moves the task's end by `growth`, and draws that time. Gives what was added.
-pub(super) fn lengthen(task: TaskId, polled_ns: i64, growth: CpuTimes, trace: &mut Builder) -> CpuTimes {
-    let Some(exit_ns) = trace.task_mut(task).end_ns else { return CpuTimes::default() };
+pub(super) fn lengthen(
+    task: TaskId,
+    polled_ns: i64,
+    growth: CpuTimes,
+    trace: &mut Builder,
+) -> CpuTimes {
+    let Some(exit_ns) = trace.task_mut(task).end_ns else {
+        return CpuTimes::default();
+    };
     let elapsed_ns = (polled_ns - exit_ns).max(0);
     let running_ns = growth.running_ns.clamp(0, elapsed_ns);
     let runnable_ns = growth.runnable_ns.clamp(0, elapsed_ns - running_ns);
@@ -34,5 +41,8 @@ pub(super) fn lengthen(task: TaskId, polled_ns: i64, growth: CpuTimes, trace: &m
     let end_ns = exit_ns + runnable_ns + running_ns;
     trace.task_mut(task).end_ns = Some(end_ns);
     trace.include_time(end_ns);
-    CpuTimes { running_ns, runnable_ns }
+    CpuTimes {
+        running_ns,
+        runnable_ns,
+    }
 }

@@ -7,43 +7,107 @@ use tracewell_testing::{import_bytes, ints, table, warnings};
 
 const MS: i64 = 1_000_000;
 const GETPPID: i32 = 110;
-const STATES: [&str; 5] = ["running_ns", "runnable_ns", "sleeping_ns", "blocked_ns", "unsplit_ns"];
+const STATES: [&str; 5] = [
+    "running_ns",
+    "runnable_ns",
+    "sleeping_ns",
+    "blocked_ns",
+    "unsplit_ns",
+];
 
 /// Each list is a block, of records with their times in milliseconds.
 fn journal(blocks: &[&[(i64, Record)]]) -> Vec<u8> {
     let mut bytes = MAGIC.to_vec();
     for block in blocks {
         let mut entries = Entries::default();
-        block.iter().for_each(|(ms, record)| entries.push(ms * MS, record));
+        for (ms, record) in block.iter() {
+            entries.push(ms * MS, record);
+        }
         bytes.extend(entries.seal());
     }
     bytes
 }
 
 fn start(has_events: bool) -> [(i64, Record<'static>); 2] {
-    let setup =
-        Setup { machine: "x86_64".to_owned(), has_switches: has_events, has_wakeups: has_events, ..Setup::default() };
-    [(0, Record::Setup(Box::new(setup))), (0, Record::Fork { pid: 7, tid: 7, parent_pid: 1, parent_tid: 1 })]
+    let setup = Setup {
+        machine: "x86_64".to_owned(),
+        has_switches: has_events,
+        has_wakeups: has_events,
+        ..Setup::default()
+    };
+    [
+        (0, Record::Setup(Box::new(setup))),
+        (
+            0,
+            Record::Fork {
+                pid: 7,
+                tid: 7,
+                parent_pid: 1,
+                parent_tid: 1,
+            },
+        ),
+    ]
 }
 
 fn call(ms: i64) -> [(i64, Record<'static>); 2] {
     [
-        (ms, Record::Enter { tid: 7, number: GETPPID, arguments: [0; 3] }),
-        (ms + 1, Record::Return { tid: 7, number: GETPPID, result: 1 }),
+        (
+            ms,
+            Record::Enter {
+                tid: 7,
+                number: GETPPID,
+                arguments: [0; 3],
+            },
+        ),
+        (
+            ms + 1,
+            Record::Return {
+                tid: 7,
+                number: GETPPID,
+                result: 1,
+            },
+        ),
     ]
 }
 
 fn glimpse(ms: i64, state: u8, running_ms: i64, runnable_ms: i64) -> (i64, Record<'static>) {
-    let times = SchedTimes { running_ns: (running_ms * MS) as u64, runnable_ns: (runnable_ms * MS) as u64, runs: 1 };
-    (ms, Record::Glimpse { tid: 7, state, times: Some(times) })
+    let times = SchedTimes {
+        running_ns: (running_ms * MS) as u64,
+        runnable_ns: (runnable_ms * MS) as u64,
+        runs: 1,
+    };
+    (
+        ms,
+        Record::Glimpse {
+            tid: 7,
+            state,
+            times: Some(times),
+        },
+    )
 }
 
 fn arrival(ms: i64) -> (i64, Record<'static>) {
-    (ms, Record::Switch { cpu: 0, from: Who::Unknown, left: Left::Waiting, to: Who::Task(7) })
+    (
+        ms,
+        Record::Switch {
+            cpu: 0,
+            from: Who::Unknown,
+            left: Left::Waiting,
+            to: Who::Task(7),
+        },
+    )
 }
 
 fn departure(ms: i64, left: Left) -> (i64, Record<'static>) {
-    (ms, Record::Switch { cpu: 0, from: Who::Task(7), left, to: Who::Other })
+    (
+        ms,
+        Record::Switch {
+            cpu: 0,
+            from: Who::Task(7),
+            left,
+            to: Who::Other,
+        },
+    )
 }
 
 fn states_ms(bytes: Vec<u8>) -> [Option<i64>; 5] {
@@ -52,34 +116,80 @@ fn states_ms(bytes: Vec<u8>) -> [Option<i64>; 5] {
 
 #[test]
 fn a_wakeup_parts_a_wait_from_the_wait_for_a_cpu() {
-    let wake = (30, Record::Wake { cpu: 1, tid: 7, by: Who::Interrupt });
-    let life = [arrival(1), departure(10, Left::Blocked), wake, arrival(32), departure(35, Left::Dead)];
+    let wake = (
+        30,
+        Record::Wake {
+            cpu: 1,
+            tid: 7,
+            by: Who::Interrupt,
+        },
+    );
+    let life = [
+        arrival(1),
+        departure(10, Left::Blocked),
+        wake,
+        arrival(32),
+        departure(35, Left::Dead),
+    ];
 
-    assert_eq!(states_ms(journal(&[&start(true), &life])), [9 + 3, 1 + 2, 0, 20, 0].map(Some));
+    assert_eq!(
+        states_ms(journal(&[&start(true), &life])),
+        [9 + 3, 1 + 2, 0, 20, 0].map(Some)
+    );
 }
 
 #[test]
 fn the_kernels_totals_stand_and_the_rest_goes_as_the_looks_found_it() {
-    let looks = [glimpse(10, b'R', 8, 2), glimpse(40, b'S', 10, 2), glimpse(50, b'D', 10, 2), glimpse(60, b'R', 15, 7)];
+    let looks = [
+        glimpse(10, b'R', 8, 2),
+        glimpse(40, b'S', 10, 2),
+        glimpse(50, b'D', 10, 2),
+        glimpse(60, b'R', 15, 7),
+    ];
     let exit = [(63, Record::Exit { tid: 7 })];
 
-    assert_eq!(states_ms(journal(&[&start(false), &looks, &exit])), [15, 7, 28, 10, 3].map(Some));
+    assert_eq!(
+        states_ms(journal(&[&start(false), &looks, &exit])),
+        [15, 7, 28, 10, 3].map(Some)
+    );
 }
 
 #[test]
 fn a_wait_that_no_look_found_is_not_called_sleep() {
     let life = [glimpse(10, b't', 3, 1), (10, Record::Exit { tid: 7 })];
 
-    assert_eq!(states_ms(journal(&[&start(false), &life])), [3, 1, 0, 0, 6].map(Some));
+    assert_eq!(
+        states_ms(journal(&[&start(false), &life])),
+        [3, 1, 0, 0, 6].map(Some)
+    );
 }
 
 #[test]
 fn a_call_is_not_joined_with_a_return_from_after_a_loss() {
-    let ([entry, _], [_, later_return]) = (call(5), call(50));
-    let loss = (40, Record::Lost { cpu: Some(0), count: 2 });
-    let trace = import_bytes(journal(&[&start(true), &call(1), &[entry, loss, later_return], &call(60)]));
+    let [entry, _] = call(5);
+    let [_, later_return] = call(50);
+    let loss = (
+        40,
+        Record::Lost {
+            cpu: Some(0),
+            count: 2,
+        },
+    );
+    let trace = import_bytes(journal(&[
+        &start(true),
+        &call(1),
+        &[entry, loss, later_return],
+        &call(60),
+    ]));
 
-    assert_eq!(ints(&table(&trace, "syscalls"), ("name", "getppid"), ["calls", "total_ns"]), [Some(2), Some(2 * MS)]);
+    assert_eq!(
+        ints(
+            &table(&trace, "syscalls"),
+            ("name", "getppid"),
+            ["calls", "total_ns"]
+        ),
+        [Some(2), Some(2 * MS)]
+    );
     assert_eq!(trace.catalog().losses[0].events, Some(2));
 }
 
@@ -87,25 +197,55 @@ fn a_call_is_not_joined_with_a_return_from_after_a_loss() {
 fn a_call_that_began_before_the_window_counts_from_its_edge() {
     const CLONE: i32 = 56;
     let [setup, _] = start(true);
-    let present = |tid| (10, Record::Present { pid: 7, tid, parent_pid: 1, name: "server" });
+    let present = |tid| {
+        (
+            10,
+            Record::Present {
+                pid: 7,
+                tid,
+                parent_pid: 1,
+                name: "server",
+            },
+        )
+    };
     let [_, late_return] = call(39);
-    let birth = (11, Record::Return { tid: 8, number: CLONE, result: 0 });
-    let trace = import_bytes(journal(&[&[setup, present(7), present(8), birth, late_return], &call(50)]));
+    let birth = (
+        11,
+        Record::Return {
+            tid: 8,
+            number: CLONE,
+            result: 0,
+        },
+    );
+    let trace = import_bytes(journal(&[
+        &[setup, present(7), present(8), birth, late_return],
+        &call(50),
+    ]));
 
     let calls = table(&trace, "syscalls");
-    assert_eq!(ints(&calls, ("name", "getppid"), ["calls", "total_ns"]), [Some(2), Some((30 + 1) * MS)]);
+    assert_eq!(
+        ints(&calls, ("name", "getppid"), ["calls", "total_ns"]),
+        [Some(2), Some((30 + 1) * MS)]
+    );
     assert_eq!(calls.rows.len(), 1);
 }
 
 #[test]
 fn a_cut_journal_gives_its_whole_blocks_and_a_warning() {
     let whole_blocks = journal(&[&start(true), &call(1)]).len();
-    let bytes = journal(&[&start(true), &call(1), &[call(3).as_slice(), &[(5, Record::End)]].concat()]);
+    let bytes = journal(&[
+        &start(true),
+        &call(1),
+        &[call(3).as_slice(), &[(5, Record::End)]].concat(),
+    ]);
     assert_eq!(warnings(&import_bytes(bytes.clone())), [""; 0]);
 
     for length in whole_blocks..bytes.len() {
         let trace = import_bytes(&bytes[..length]);
-        assert_eq!(ints(&table(&trace, "tasks"), ("tid", 7), ["syscalls"]), [Some(1)]);
+        assert_eq!(
+            ints(&table(&trace, "tasks"), ("tid", 7), ["syscalls"]),
+            [Some(1)]
+        );
         assert!(warnings(&trace)[0].contains("did not finish"));
     }
 }
@@ -117,8 +257,14 @@ fn a_damaged_block_is_skipped_and_counted() {
     bytes[offset + 14] ^= 1;
     let trace = import_bytes(bytes);
 
-    assert_eq!(ints(&table(&trace, "tasks"), ("tid", 7), ["syscalls"]), [Some(1)]);
-    assert_eq!(warnings(&trace), [format!("input: skipped a damaged block (byte {offset})")]);
+    assert_eq!(
+        ints(&table(&trace, "tasks"), ("tid", 7), ["syscalls"]),
+        [Some(1)]
+    );
+    assert_eq!(
+        warnings(&trace),
+        [format!("input: skipped a damaged block (byte {offset})")]
+    );
 }
 
 proptest! {

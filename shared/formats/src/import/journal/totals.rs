@@ -17,7 +17,12 @@ struct Readings<T> {
 
 impl<T> Readings<T> {
     fn add(&mut self, moment: Moment, reading: impl FnOnce() -> T) {
-        if moment == Moment::Before { &mut self.before } else { &mut self.after }.get_or_insert_with(reading);
+        if moment == Moment::Before {
+            &mut self.before
+        } else {
+            &mut self.after
+        }
+        .get_or_insert_with(reading);
     }
 }
 
@@ -35,7 +40,10 @@ pub(super) struct Totals {
 
 impl Totals {
     pub fn new(is_new: bool) -> Self {
-        Self { is_new, ..Self::default() }
+        Self {
+            is_new,
+            ..Self::default()
+        }
     }
 
     pub fn is_final(&self) -> bool {
@@ -44,7 +52,12 @@ impl Totals {
 
     pub fn add(&mut self, moment: Moment, values: &[(&str, i64)]) {
         if moment == Moment::After || !self.is_new {
-            self.values.add(moment, || values.iter().map(|&(name, value)| (name.to_owned(), value)).collect());
+            self.values.add(moment, || {
+                values
+                    .iter()
+                    .map(|&(name, value)| (name.to_owned(), value))
+                    .collect()
+            });
         }
     }
 
@@ -83,9 +96,17 @@ impl Totals {
 
     fn change_of(&self, name: &str) -> Option<i64> {
         let find = |reading: &Option<Vec<(String, i64)>>| {
-            reading.as_ref()?.iter().find(|(known, _)| known == name).map(|&(_, value)| value)
+            reading
+                .as_ref()?
+                .iter()
+                .find(|(known, _)| known == name)
+                .map(|&(_, value)| value)
         };
-        find(&self.values.after)?.checked_sub(if self.is_new || name == PEAK { 0 } else { find(&self.values.before)? })
+        find(&self.values.after)?.checked_sub(if self.is_new || name == PEAK {
+            0
+        } else {
+            find(&self.values.before)?
+        })
     }
 
     pub fn report(mut self, task: TaskId, setup: &Setup, is_hidden: bool, trace: &mut Builder) {
@@ -95,7 +116,9 @@ impl Totals {
             self.counts.clear();
         } else {
             // Every firing was seen, so none is a true 0.
-            setup.tracepoints.iter().for_each(|(name, _)| self.count(name, Unit::Count, 0));
+            for (name, _) in setup.tracepoints.iter() {
+                self.count(name, Unit::Count, 0);
+            }
         }
         for (name, unit, total) in &self.counts {
             trace.stat(task, name, *unit, *total as i64);
@@ -103,21 +126,46 @@ impl Totals {
         if let Some(peak_bytes) = self.peak_from_polls() {
             trace.stat(task, PEAK, Unit::Bytes, peak_bytes);
         }
-        for (name, _) in self.values.after.iter().flatten().filter(|(name, _)| !name.starts_with("nr_")) {
+        for (name, _) in self
+            .values
+            .after
+            .iter()
+            .flatten()
+            .filter(|(name, _)| !name.starts_with("nr_"))
+        {
             if let Some(change) = self.change_of(name) {
-                trace.stat(task, name, if name.ends_with("_bytes") { Unit::Bytes } else { Unit::Count }, change);
+                trace.stat(
+                    task,
+                    name,
+                    if name.ends_with("_bytes") {
+                        Unit::Bytes
+                    } else {
+                        Unit::Count
+                    },
+                    change,
+                );
             }
         }
-        let [before, after] =
-            [&self.sched.before, &self.sched.after].map(|text| text.as_deref().map(Statistics::parse));
+        let [before, after] = [&self.sched.before, &self.sched.after]
+            .map(|text| text.as_deref().map(Statistics::parse));
         if let Some(after) = after.filter(|_| self.is_new || before.is_some()) {
-            before.iter().fold(after, Statistics::since).report(task, has_switches, trace);
+            before
+                .iter()
+                .fold(after, Statistics::since)
+                .report(task, has_switches, trace);
         }
-        let switches = self.change_of("nr_voluntary_switches").zip(self.change_of("nr_involuntary_switches"));
+        let switches = self
+            .change_of("nr_voluntary_switches")
+            .zip(self.change_of("nr_involuntary_switches"));
         if let Some((voluntary, involuntary)) = switches.filter(|_| !has_switches) {
             trace.stat(task, "voluntary_switches", Unit::Count, voluntary);
             trace.stat(task, "involuntary_switches", Unit::Count, involuntary);
-            trace.stat(task, "switches", Unit::Count, voluntary.saturating_add(involuntary));
+            trace.stat(
+                task,
+                "switches",
+                Unit::Count,
+                voluntary.saturating_add(involuntary),
+            );
         }
     }
 }

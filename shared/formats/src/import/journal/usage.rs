@@ -33,7 +33,13 @@ pub(super) struct UsageTracks(FxHashMap<u32, History>);
 
 impl UsageTracks {
     pub fn begin(&mut self, ts_ns: i64, pid: u32) {
-        self.0.insert(pid, History { since: Some((ts_ns, [Some(0); RESIDENT])), ..History::default() });
+        self.0.insert(
+            pid,
+            History {
+                since: Some((ts_ns, [Some(0); RESIDENT])),
+                ..History::default()
+            },
+        );
     }
 
     #[inline]
@@ -43,9 +49,22 @@ impl UsageTracks {
         }
     }
 
-    pub fn add(&mut self, ts_ns: i64, pid: u32, process: ProcessId, usage: Usage, trace: &mut Builder) {
+    pub fn add(
+        &mut self,
+        ts_ns: i64,
+        pid: u32,
+        process: ProcessId,
+        usage: Usage,
+        trace: &mut Builder,
+    ) {
         let history = self.0.entry(pid).or_default();
-        let totals = [usage.cpu_ns, Some(usage.faults), Some(history.switches), usage.read_bytes, usage.written_bytes];
+        let totals = [
+            usage.cpu_ns,
+            Some(usage.faults),
+            Some(history.switches),
+            usage.read_bytes,
+            usage.written_bytes,
+        ];
         let (since_ns, before) = *history.since.get_or_insert((ts_ns, totals));
         if ts_ns - since_ns < MIN_INTERVAL_NS {
             return;
@@ -66,22 +85,33 @@ impl UsageTracks {
 
     /// Its tracks drop to 0, so that the last value is not drawn on to the end of the trace.
     pub fn end(&mut self, ts_ns: i64, pid: u32, trace: &mut Builder) {
-        let tracks = self.0.remove(&pid).map(|history| history.tracks).unwrap_or_default();
-        tracks
-            .into_iter()
-            .flatten()
-            .filter(|&(_, last)| last != 0)
-            .for_each(|(track, _)| trace.counter(track, ts_ns, 0));
+        let tracks = self
+            .0
+            .remove(&pid)
+            .map(|history| history.tracks)
+            .unwrap_or_default();
+        for (track, _) in tracks.into_iter().flatten().filter(|&(_, last)| last != 0) {
+            trace.counter(track, ts_ns, 0);
+        }
     }
 }
 
 impl History {
     /// A track starts with its first value that is not 0.
-    fn set(&mut self, ts_ns: i64, process: ProcessId, index: usize, value: i64, trace: &mut Builder) {
+    fn set(
+        &mut self,
+        ts_ns: i64,
+        process: ProcessId,
+        index: usize,
+        value: i64,
+        trace: &mut Builder,
+    ) {
         if self.tracks[index].map_or(0, |(_, last)| last) != value {
             let (name, unit) = TRACKS[index];
-            let track = self.tracks[index]
-                .map_or_else(|| trace.counter_track(Owner::Process(process), name, unit), |(track, _)| track);
+            let track = self.tracks[index].map_or_else(
+                || trace.counter_track(Owner::Process(process), name, unit),
+                |(track, _)| track,
+            );
             trace.counter(track, ts_ns, value);
             self.tracks[index] = Some((track, value));
         }

@@ -45,10 +45,17 @@ pub(super) struct Calls(BTreeMap<TrackId, Thread>);
 impl Calls {
     /// An entry with a duration is a whole call.
     pub fn entry(&mut self, at: Moment, trace: &mut Builder) -> Option<()> {
-        let (track, depth, name) = (track(at, trace), at.int("depth")?, function(at, trace)?);
+        let track = track(at, trace);
+        let depth = at.int("depth")?;
+        let name = function(at, trace)?;
         trace.source().has_only_durations = at.event.ts_ns.is_none();
         let thread = self.0.entry(track).or_default();
-        let call = Open { name, depth, stamp_ns: at.ts_ns, first_callee: thread.without_caller.len() };
+        let call = Open {
+            name,
+            depth,
+            stamp_ns: at.ts_ns,
+            first_callee: thread.without_caller.len(),
+        };
         match at.int("duration_ns") {
             Some(dur_ns) => thread.close(call, dur_ns, track, trace),
             None if thread.open.len() < MAX_DEPTH => thread.open.push(call),
@@ -58,17 +65,31 @@ impl Calls {
     }
 
     pub fn exit(&mut self, at: Moment, trace: &mut Builder) -> Option<()> {
-        let dur_ns = at.int("duration_ns").or_else(|| at.int("rettime")?.checked_sub(at.int("calltime")?))?;
-        let (track, depth, name) = (track(at, trace), at.int("depth")?, function(at, trace));
+        let dur_ns = at
+            .int("duration_ns")
+            .or_else(|| at.int("rettime")?.checked_sub(at.int("calltime")?))?;
+        let track = track(at, trace);
+        let depth = at.int("depth")?;
+        let name = function(at, trace);
         let thread = self.0.entry(track).or_default();
         // An interrupt that comes as a call is entered has that call's depth, so only deeper calls have lost their end.
         while thread.open.pop_if(|open| open.depth > depth).is_some() {
-            trace.warn(Position::Whole, "a function call whose return was lost is left out");
+            trace.warn(
+                Position::Whole,
+                "a function call whose return was lost is left out",
+            );
         }
-        let entered = thread.open.pop_if(|open| open.depth == depth && name.is_none_or(|name| name == open.name));
+        let entered = thread
+            .open
+            .pop_if(|open| open.depth == depth && name.is_none_or(|name| name == open.name));
         let call = match entered {
             Some(call) => call,
-            None => Open { name: name?, depth, stamp_ns: at.ts_ns.saturating_sub(dur_ns), first_callee: 0 },
+            None => Open {
+                name: name?,
+                depth,
+                stamp_ns: at.ts_ns.saturating_sub(dur_ns),
+                first_callee: 0,
+            },
         };
         thread.close(call, dur_ns, track, trace);
         Some(())
@@ -77,7 +98,13 @@ impl Calls {
     pub fn finish(&mut self, trace: &mut Builder) {
         for (&track, thread) in &mut self.0 {
             let mut placed = 0;
-            for Open { name, stamp_ns, first_callee, .. } in std::mem::take(&mut thread.open) {
+            for Open {
+                name,
+                stamp_ns,
+                first_callee,
+                ..
+            } in std::mem::take(&mut thread.open)
+            {
                 let before = first_callee.clamp(placed, thread.without_caller.len());
                 thread.place_outermost(placed..before);
                 placed = before;
@@ -94,23 +121,42 @@ impl Calls {
 
 impl Thread {
     fn close(&mut self, call: Open, dur_ns: i64, track: TrackId, trace: &mut Builder) {
-        let (index, dur_ns) = (self.closed.len(), dur_ns.max(0));
-        let candidates = self.without_caller.get(call.first_callee..).unwrap_or_default();
-        let (mut callees, mut needed_ns) = (0, 0i64);
+        let index = self.closed.len();
+        let dur_ns = dur_ns.max(0);
+        let candidates = self
+            .without_caller
+            .get(call.first_callee..)
+            .unwrap_or_default();
+        let mut callees = 0;
+        let mut needed_ns = 0i64;
         for callee in candidates.iter().rev().map(|&callee| &self.closed[callee]) {
             if callee.depth <= call.depth || callee.dur_ns > dur_ns - needed_ns {
                 break;
             }
-            (callees, needed_ns) = (callees + 1, needed_ns + callee.dur_ns);
+            callees = callees + 1;
+            needed_ns = needed_ns + callee.dur_ns;
         }
         let mut free_from_ns = 0;
-        for callee in self.without_caller.drain(self.without_caller.len() - callees..) {
+        for callee in self
+            .without_caller
+            .drain(self.without_caller.len() - callees..)
+        {
             let callee = &mut self.closed[callee];
-            callee.start_ns = callee.start_ns.saturating_sub(call.stamp_ns).clamp(free_from_ns, dur_ns - needed_ns);
+            callee.start_ns = callee
+                .start_ns
+                .saturating_sub(call.stamp_ns)
+                .clamp(free_from_ns, dur_ns - needed_ns);
             callee.caller = Some(index);
-            (free_from_ns, needed_ns) = (callee.start_ns + callee.dur_ns, needed_ns - callee.dur_ns);
+            free_from_ns = callee.start_ns + callee.dur_ns;
+            needed_ns = needed_ns - callee.dur_ns;
         }
-        self.closed.push(Closed { name: call.name, depth: call.depth, start_ns: call.stamp_ns, dur_ns, caller: None });
+        self.closed.push(Closed {
+            name: call.name,
+            depth: call.depth,
+            start_ns: call.stamp_ns,
+            dur_ns,
+            caller: None,
+        });
         self.without_caller.push(index);
         if call.depth == 0 && self.open.is_empty() {
             self.place_outermost(0..self.without_caller.len());
@@ -128,10 +174,18 @@ impl Thread {
 
     fn report(&mut self, track: TrackId, trace: &mut Builder) {
         for index in (0..self.closed.len()).rev() {
-            let caller_ns = self.closed[index].caller.map_or(0, |caller| self.closed[caller].start_ns);
+            let caller_ns = self.closed[index]
+                .caller
+                .map_or(0, |caller| self.closed[caller].start_ns);
             let call = &mut self.closed[index];
             call.start_ns = call.start_ns.saturating_add(caller_ns);
-            trace.slice(track, call.start_ns, call.dur_ns, call.name.into(), Args::NONE);
+            trace.slice(
+                track,
+                call.start_ns,
+                call.dur_ns,
+                call.name.into(),
+                Args::NONE,
+            );
         }
         self.closed.clear();
         self.without_caller.clear();

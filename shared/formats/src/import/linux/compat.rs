@@ -29,7 +29,8 @@ impl Kernel {
             return is_32_bit;
         }
         let parent = trace.task_mut(task).parent;
-        let is_32_bit = parent.is_some_and(|parent| self.task(parent).program.is_32_bit == Some(true));
+        let is_32_bit =
+            parent.is_some_and(|parent| self.task(parent).program.is_32_bit == Some(true));
         self.task(task).program.is_32_bit = Some(is_32_bit);
         is_32_bit
     }
@@ -41,7 +42,9 @@ impl Kernel {
             return;
         }
         if number == EXECVE_32_BIT || number == EXECVE_64_BIT {
-            let is_in_exec = trace.open_syscall(task).is_some_and(|call| trace.text(call).starts_with("execve"));
+            let is_in_exec = trace
+                .open_syscall(task)
+                .is_some_and(|call| trace.text(call).starts_with("execve"));
             if is_in_exec || self.task(task).program.is_starting {
                 self.task(task).program.is_32_bit = Some(number == EXECVE_32_BIT);
                 self.has_32_bit_programs |= number == EXECVE_32_BIT;

@@ -10,8 +10,16 @@ use crate::import::{self, Options};
 use crate::source::Input;
 
 fn recording(name: &str) -> Vec<u8> {
-    let bytes = std::fs::read(format!("{}/../tests/fixtures/kernel/{name}.zst", env!("CARGO_MANIFEST_DIR"))).unwrap();
-    Input::from_bytes(name, bytes).unwrapped().unwrap().read_all(1 << 24).unwrap()
+    let bytes = std::fs::read(format!(
+        "{}/../tests/fixtures/kernel/{name}.zst",
+        env!("CARGO_MANIFEST_DIR")
+    ))
+    .unwrap();
+    Input::from_bytes(name, bytes)
+        .unwrapped()
+        .unwrap()
+        .read_all(1 << 24)
+        .unwrap()
 }
 
 /// The time, CPU and name of each event, and whether there was a warning.
@@ -25,8 +33,16 @@ fn events(bytes: &[u8]) -> Result<(Vec<String>, bool)> {
     Ok((events, !stream.take_warnings().is_empty()))
 }
 
-const NAMES: [&str; 8] =
-    ["system.dat", "system-v6.dat", "system.txt", "task.data", "task.txt", "all.data", "pipe.data", "pipe.txt"];
+const NAMES: [&str; 8] = [
+    "system.dat",
+    "system-v6.dat",
+    "system.txt",
+    "task.data",
+    "task.txt",
+    "all.data",
+    "pipe.data",
+    "pipe.txt",
+];
 
 proptest! {
     #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]

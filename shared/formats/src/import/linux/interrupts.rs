@@ -7,11 +7,18 @@ use crate::Position;
 use crate::build::{Builder, Label};
 use crate::model::{Args, Owner, StringId, TrackId, TrackKind};
 
-const SOFTIRQS: [&str; 10] =
-    ["HI", "TIMER", "NET_TX", "NET_RX", "BLOCK", "IRQ_POLL", "TASKLET", "SCHED", "HRTIMER", "RCU"];
+const SOFTIRQS: [&str; 10] = [
+    "HI", "TIMER", "NET_TX", "NET_RX", "BLOCK", "IRQ_POLL", "TASKLET", "SCHED", "HRTIMER", "RCU",
+];
 /// x86 handles these without `irq_handler_entry`.
-const VECTORS: [&str; 6] =
-    ["local_timer", "reschedule", "call_function", "call_function_single", "irq_work", "x86_platform_ipi"];
+const VECTORS: [&str; 6] = [
+    "local_timer",
+    "reschedule",
+    "call_function",
+    "call_function_single",
+    "irq_work",
+    "x86_platform_ipi",
+];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -48,7 +55,10 @@ impl Stack {
             let owner = trace.track_mut(track).owner;
             let instants = trace.track(owner, TrackKind::Instants, "");
             trace.instant(instants, start_ns, label, Args::NONE);
-            trace.warn(Position::Whole, "an interrupt lacks its exit, and is shown as an instant");
+            trace.warn(
+                Position::Whole,
+                "an interrupt lacks its exit, and is shown as an instant",
+            );
         }
     }
 
@@ -59,7 +69,8 @@ impl Stack {
 
 impl Kernel {
     pub(super) fn irq_entry(&mut self, at: Moment, trace: &mut Builder) -> Option<()> {
-        let (irq, name) = (at.int("irq")?, at.event.fields.text("name")?);
+        let irq = at.int("irq")?;
+        let name = at.event.fields.text("name")?;
         self.interrupt_entry(at, Kind::Handler, format_args!("irq {irq}: {name}"), trace)
     }
 
@@ -69,9 +80,12 @@ impl Kernel {
     }
 
     pub(super) fn vector(&mut self, at: Moment, event: &str, trace: &mut Builder) -> Option<()> {
-        let (event, is_entry) =
-            event.strip_suffix("_entry").map(|name| (name, true)).or(event.strip_suffix("_exit").zip(Some(false)))?;
-        let name = Some(event.trim_start_matches("x86_irq_vectors_")).filter(|name| VECTORS.contains(name))?;
+        let (event, is_entry) = event
+            .strip_suffix("_entry")
+            .map(|name| (name, true))
+            .or(event.strip_suffix("_exit").zip(Some(false)))?;
+        let name = Some(event.trim_start_matches("x86_irq_vectors_"))
+            .filter(|name| VECTORS.contains(name))?;
         if is_entry {
             self.interrupt_entry(at, Kind::Vector, format_args!("irq: {name}"), trace)
         } else {
@@ -90,7 +104,10 @@ impl Kernel {
         stack.forget_from(stack.depth_of(kind).unwrap_or(stack.open.len()), trace);
         stack.name.clear();
         stack.name.write_fmt(name).ok()?;
-        let label = Label { name: trace.string(&stack.name), category: trace.string("irq") };
+        let label = Label {
+            name: trace.string(&stack.name),
+            category: trace.string("irq"),
+        };
         stack.open.push((
             kind,
             trace.track(Owner::Cpu(at.event.cpu?), TrackKind::Slices, "interrupts"),
@@ -100,20 +117,37 @@ impl Kernel {
         Some(())
     }
 
-    pub(super) fn interrupt_exit(&mut self, at: Moment, kind: Kind, trace: &mut Builder) -> Option<()> {
+    pub(super) fn interrupt_exit(
+        &mut self,
+        at: Moment,
+        kind: Kind,
+        trace: &mut Builder,
+    ) -> Option<()> {
         let stack = &mut self.cpu(at.event.cpu)?.interrupts;
         stack.forget_from(stack.depth_of(kind)? + 1, trace);
         let (_, track, start_ns, label) = stack.open.pop()?;
-        trace.slice(track, start_ns, at.ts_ns.saturating_sub(start_ns), label, Args::NONE);
+        trace.slice(
+            track,
+            start_ns,
+            at.ts_ns.saturating_sub(start_ns),
+            label,
+            Args::NONE,
+        );
         Some(())
     }
 }
 
 pub(super) fn work_start(at: Moment, trace: &mut Builder) -> Option<()> {
     let track = work_track(at, trace)?;
-    let address = || at.int("function").map(|address| format!("{address:#x}").into());
+    let address = || {
+        at.int("function")
+            .map(|address| format!("{address:#x}").into())
+    };
     let name = trace.string(&at.event.fields.text("function").or_else(address)?);
-    let label = Label { name, category: trace.string("workqueue") };
+    let label = Label {
+        name,
+        category: trace.string("workqueue"),
+    };
     trace.begin(track, at.ts_ns, label, Args::NONE);
     Some(())
 }
@@ -125,5 +159,9 @@ pub(super) fn work_end(at: Moment, trace: &mut Builder) -> Option<()> {
 }
 
 fn work_track(at: Moment, trace: &mut Builder) -> Option<TrackId> {
-    Some(trace.track(Owner::Task(at.actor.task()?), TrackKind::Slices, "workqueue"))
+    Some(trace.track(
+        Owner::Task(at.actor.task()?),
+        TrackKind::Slices,
+        "workqueue",
+    ))
 }

@@ -21,14 +21,22 @@ impl Namespace {
     /// `host_id` is that of the task in which the event happened.
     #[inline]
     pub fn learn(&mut self, host_id: i64, at: Moment) {
-        if let Some(tid @ 1..) = at.event.tid.filter(|&tid| self.is_possible && tid != host_id) {
+        if let Some(tid @ 1..) = at
+            .event
+            .tid
+            .filter(|&tid| self.is_possible && tid != host_id)
+        {
             self.local_ids.insert(host_id, tid);
         }
     }
 
     #[inline]
     pub fn local(&self, id: i64) -> Option<i64> {
-        if self.local_ids.is_empty() || id == 0 { Some(id) } else { self.local_ids.get(&id).copied() }
+        if self.local_ids.is_empty() || id == 0 {
+            Some(id)
+        } else {
+            self.local_ids.get(&id).copied()
+        }
     }
 }
 
@@ -39,10 +47,15 @@ impl Kernel {
             Some(tid) => (tid, at.int("child_pid")),
             None => (at.int("child_pid")?, None),
         };
-        let parent_id = ["parent_tid", "parent_pid", "pid"].into_iter().find_map(|key| at.int(key))?;
+        let parent_id = ["parent_tid", "parent_pid", "pid"]
+            .into_iter()
+            .find_map(|key| at.int(key))?;
         self.namespace.learn(parent_id, at);
         let parent = self.actor(parent_id, trace).task();
-        if let Some((parent, pid)) = parent.zip(at.int("parent_pid")).filter(|_| child_pid.is_some()) {
+        if let Some((parent, pid)) = parent
+            .zip(at.int("parent_pid"))
+            .filter(|_| child_pid.is_some())
+        {
             trace.set_pid(parent, pid);
         }
         if !self.namespace.local_ids.is_empty() {
@@ -51,15 +64,24 @@ impl Kernel {
             return Some(());
         }
         let child = born(at.ts_ns, parent, child_id, trace)?;
-        child_pid.inspect(|&pid| trace.set_pid(child, pid));
-        at.event.fields.text("child_comm").inspect(|name| trace.name_task(child, name));
+        if let Some(pid) = child_pid {
+            trace.set_pid(child, pid);
+        }
+        if let Some(name) = &at.event.fields.text("child_comm") {
+            trace.name_task(child, name);
+        }
         Some(())
     }
 
     pub(super) fn new_task(&mut self, at: Moment, trace: &mut Builder) -> Option<()> {
-        let (tid, parent) = (at.int("pid").filter(|_| self.namespace.local_ids.is_empty())?, at.actor.task());
+        let tid = at
+            .int("pid")
+            .filter(|_| self.namespace.local_ids.is_empty())?;
+        let parent = at.actor.task();
         let child = born(at.ts_ns, parent, tid, trace)?;
-        at.event.fields.text("comm").inspect(|name| trace.name_task(child, name));
+        if let Some(name) = &at.event.fields.text("comm") {
+            trace.name_task(child, name);
+        }
         match at.int("clone_flags") {
             Some(flags) if flags & CLONE_THREAD == 0 => trace.set_pid(child, tid),
             Some(_) => {
@@ -72,7 +94,10 @@ impl Kernel {
     }
 
     pub(super) fn rename(&mut self, at: Moment, trace: &mut Builder) -> Option<()> {
-        let task = at.int("pid").map_or(at.actor, |id| self.actor(id, trace)).task()?;
+        let task = at
+            .int("pid")
+            .map_or(at.actor, |id| self.actor(id, trace))
+            .task()?;
         trace.name_task(task, &at.event.fields.text("newcomm")?);
         Some(())
     }
@@ -80,23 +105,31 @@ impl Kernel {
     pub(super) fn exec(&mut self, at: Moment, trace: &mut Builder) -> Option<()> {
         let id = at.int("pid").or_else(|| at.int("tid"))?;
         self.namespace.learn(id, at);
-        let (mut task, pid) = (self.actor(id, trace).task()?, self.namespace.local(id)?);
-        let old_id = at.int("old_pid").or_else(|| at.int("old_tid")).filter(|&old_id| old_id != id);
+        let mut task = self.actor(id, trace).task()?;
+        let pid = self.namespace.local(id)?;
+        let old_id = at
+            .int("old_pid")
+            .or_else(|| at.int("old_tid"))
+            .filter(|&old_id| old_id != id);
         if let Some(thread) = old_id.and_then(|old_id| self.actor(old_id, trace).task()) {
             // A thread that calls exec takes over the id of the main thread, which is gone.
             let process = trace.task_mut(task).process;
             trace.exit(at.ts_ns, thread);
             trace.exit(at.ts_ns, task);
             task = trace.next_lifetime(pid);
-            (trace.task_mut(task).process, trace.task_mut(task).start_ns) = (process, Some(at.ts_ns));
+            trace.task_mut(task).process = process;
+            trace.task_mut(task).start_ns = Some(at.ts_ns);
         }
         if self.coverage == Coverage::SwitchRecords || old_id.is_some() && self.has_switches {
             trace.switch_in(at.ts_ns, at.event.cpu, Actor::Task(task));
         }
         trace.set_pid(task, pid);
         self.task(task).program.is_starting = true;
-        if let Some(path) =
-            at.event.fields.text("filename").filter(|_| self.doubts_task_names || at.event.task_name.is_none())
+        if let Some(path) = at
+            .event
+            .fields
+            .text("filename")
+            .filter(|_| self.doubts_task_names || at.event.task_name.is_none())
         {
             let name = path.rsplit('/').next().unwrap_or_default();
             trace.name_task(task, &name[..name.floor_char_boundary(15)]);
@@ -109,7 +142,9 @@ impl Kernel {
         let id = at.int("pid").or_else(|| at.int("tid"))?;
         self.namespace.learn(id, at);
         let task = self.actor(id, trace).task()?;
-        at.event.fields.text("comm").inspect(|name| trace.name_task(task, name));
+        if let Some(name) = &at.event.fields.text("comm") {
+            trace.name_task(task, name);
+        }
         if !self.has_exit_records {
             self.exiting(at, task, trace);
         }
@@ -125,10 +160,17 @@ impl Kernel {
     }
 }
 
-pub(super) fn born(ts_ns: i64, parent: Option<TaskId>, tid: i64, trace: &mut Builder) -> Option<TaskId> {
+pub(super) fn born(
+    ts_ns: i64,
+    parent: Option<TaskId>,
+    tid: i64,
+    trace: &mut Builder,
+) -> Option<TaskId> {
     let reported = trace.find_task(tid).filter(|&known| {
         let known = trace.task_mut(known);
-        let is_recent = known.start_ns.is_some_and(|start_ns| ts_ns.saturating_sub(start_ns) < SAME_FORK_NS);
+        let is_recent = known
+            .start_ns
+            .is_some_and(|start_ns| ts_ns.saturating_sub(start_ns) < SAME_FORK_NS);
         is_recent && known.parent == parent && known.end_ns.is_none()
     });
     (tid > 0).then(|| reported.unwrap_or_else(|| trace.fork(ts_ns, parent, tid)))
@@ -139,7 +181,10 @@ pub(super) fn dumped_task(at: Moment, trace: &mut Builder) -> Option<()> {
     let task = trace.task(at.int("tid").filter(|&tid| tid > 0)?);
     trace.set_pid(task, at.int("pid")?);
     trace.name_task(task, &at.event.fields.text("name")?);
-    if let Some(parent @ 1..) = at.int("ppid").filter(|_| trace.task_mut(task).parent.is_none()) {
+    if let Some(parent @ 1..) = at
+        .int("ppid")
+        .filter(|_| trace.task_mut(task).parent.is_none())
+    {
         trace.task_mut(task).parent = Some(trace.task(parent));
     }
     Some(())

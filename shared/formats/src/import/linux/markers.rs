@@ -9,7 +9,11 @@ use crate::table::Unit;
 use crate::time::{MILLIS, SECONDS, parse_decimal};
 
 pub(super) fn marker(at: Moment, trace: &mut Builder) -> Option<()> {
-    let text = at.event.fields.text("buf").or_else(|| at.event.fields.text("msg"))?;
+    let text = at
+        .event
+        .fields
+        .text("buf")
+        .or_else(|| at.event.fields.text("msg"))?;
     let text = text.trim_ascii_end();
     if structured(at, text, trace).is_none() {
         link_clock(at, text, trace);
@@ -27,27 +31,58 @@ fn structured(at: Moment, text: &str, trace: &mut Builder) -> Option<()> {
     }
     let (pid, rest) = rest.split_once('|')?;
     let pid: i64 = pid.parse().ok()?;
-    let process = |trace: &mut Builder| if pid > 0 { Owner::Process(trace.process(pid)) } else { Owner::Global };
+    let process = |trace: &mut Builder| {
+        if pid > 0 {
+            Owner::Process(trace.process(pid))
+        } else {
+            Owner::Global
+        }
+    };
     match kind {
         "B" => begin(at, pid, rest, trace)?,
         "C" => {
             let mut parts = rest.split('|');
-            let (name, value) = (parts.next()?, parts.next()?.trim());
-            let value = value.parse().map(Number::Int).or_else(|_| value.parse().map(Number::Float)).ok()?;
+            let name = parts.next()?;
+            let value = parts.next()?.trim();
+            let value = value
+                .parse()
+                .map(Number::Int)
+                .or_else(|_| value.parse().map(Number::Float))
+                .ok()?;
             let owner = process(trace);
             let track = trace.counter_track(owner, name, Unit::Number);
             trace.counter(track, at.ts_ns, value);
         }
         "S" | "G" => {
             let (name, cookie) = rest.rsplit_once('|')?;
-            let (scope, name) = if kind == "G" { name.split_once('|')? } else { (name, name) };
-            let (owner, name) = (process(trace), trace.string(name));
-            trace.async_begin(owner, Builder::key((pid, scope, cookie)), at.ts_ns, name.into(), Args::NONE);
+            let (scope, name) = if kind == "G" {
+                name.split_once('|')?
+            } else {
+                (name, name)
+            };
+            let owner = process(trace);
+            let name = trace.string(name);
+            trace.async_begin(
+                owner,
+                Builder::key((pid, scope, cookie)),
+                at.ts_ns,
+                name.into(),
+                Args::NONE,
+            );
         }
         "F" | "H" => {
             let (scope, cookie) = rest.rsplit_once('|')?;
-            let scope = if kind == "H" { scope.split('|').next()? } else { scope };
-            trace.async_end(Builder::key((pid, scope, cookie)), at.ts_ns, StringId::EMPTY, Args::NONE);
+            let scope = if kind == "H" {
+                scope.split('|').next()?
+            } else {
+                scope
+            };
+            trace.async_end(
+                Builder::key((pid, scope, cookie)),
+                at.ts_ns,
+                StringId::EMPTY,
+                Args::NONE,
+            );
         }
         "I" => instant(at, at.owner(), "", rest, trace),
         "N" => {
@@ -64,18 +99,21 @@ fn begin(at: Moment, pid: i64, name: &str, trace: &mut Builder) -> Option<()> {
     if pid > 0 {
         trace.set_pid(task, pid);
     }
-    let (track, name) = (trace.task_track(task, TrackKind::Slices), trace.string(name));
+    let track = trace.task_track(task, TrackKind::Slices);
+    let name = trace.string(name);
     trace.begin(track, at.ts_ns, name.into(), Args::NONE);
     Some(())
 }
 
 fn instant(at: Moment, owner: Owner, track: &str, name: &str, trace: &mut Builder) {
-    let (track, name) = (trace.track(owner, TrackKind::Instants, track), trace.string(name));
+    let track = trace.track(owner, TrackKind::Instants, track);
+    let name = trace.string(name);
     trace.instant(track, at.ts_ns, name.into(), Args::NONE);
 }
 
 fn link_clock(at: Moment, text: &str, trace: &mut Builder) -> Option<()> {
-    let time = |text: &str, scale| parse_decimal(text.as_bytes(), scale).filter(|&ts_ns| ts_ns != 0);
+    let time =
+        |text: &str, scale| parse_decimal(text.as_bytes(), scale).filter(|&ts_ns| ts_ns != 0);
     let (clock, ts_ns) = match text.split_once(": ")? {
         ("IntelSEAPI_Time_Sync", value) => (clocks::MONOTONIC_RAW, time(value, 0)?),
         ("trace_event_clock_sync", pair) => match pair.split_once('=')? {

@@ -116,7 +116,11 @@ impl Moment<'_> {
     }
 
     fn owner(&self) -> Owner {
-        self.actor.task().map(Owner::Task).or(self.event.cpu.map(Owner::Cpu)).unwrap_or(Owner::Global)
+        self.actor
+            .task()
+            .map(Owner::Task)
+            .or(self.event.cpu.map(Owner::Cpu))
+            .unwrap_or(Owner::Global)
     }
 }
 
@@ -128,9 +132,16 @@ impl Kernel {
         self.architecture = self.architecture.or(Architecture::from_machine(machine));
         self.syscalls.is_settled = !machine.is_empty();
         let source = trace.source();
-        source.host = source.host.take().or(Some(host.to_owned()).filter(|host| !host.is_empty()));
-        let facts = [("kernel", release), ("architecture", machine)].into_iter().filter(|(_, value)| !value.is_empty());
-        source.facts.extend(facts.map(|(key, value)| (key.to_owned(), value.to_owned())));
+        source.host = source
+            .host
+            .take()
+            .or(Some(host.to_owned()).filter(|host| !host.is_empty()));
+        let facts = [("kernel", release), ("architecture", machine)]
+            .into_iter()
+            .filter(|(_, value)| !value.is_empty());
+        source
+            .facts
+            .extend(facts.map(|(key, value)| (key.to_owned(), value.to_owned())));
     }
 
     /// Counts the event and reports what it means. One that has no meaning here, or lacks a field, is an instant.
@@ -152,7 +163,9 @@ impl Kernel {
             "irq_handler_entry" => self.irq_entry(at, trace),
             "irq_handler_exit" => self.interrupt_exit(at, interrupts::Kind::Handler, trace),
             "softirq_entry" | "irq_softirq_entry" => self.softirq_entry(at, trace),
-            "softirq_exit" | "irq_softirq_exit" => self.interrupt_exit(at, interrupts::Kind::Soft, trace),
+            "softirq_exit" | "irq_softirq_exit" => {
+                self.interrupt_exit(at, interrupts::Kind::Soft, trace)
+            }
             "workqueue_execute_start" => interrupts::work_start(at, trace),
             "workqueue_execute_end" => interrupts::work_end(at, trace),
             "block_rq_issue" => self.requests.issue(at, trace),
@@ -164,13 +177,22 @@ impl Kernel {
             "tracing_mark_write" | "print" | "0" | "lttng_logger" => markers::marker(at, trace),
             "funcgraph_entry" => self.calls.entry(at, trace),
             "funcgraph_exit" => self.calls.exit(at, trace),
-            _ => self.syscall(at, name, trace).or_else(|| self.vector(at, name, trace)),
+            _ => self
+                .syscall(at, name, trace)
+                .or_else(|| self.vector(at, name, trace)),
         };
         if understood.is_some() {
             return;
         }
-        if matches!(name, "sched_switch" | "sched_waking" | "sched_wakeup" | "sys_enter") && at.actor.task().is_some() {
-            trace.warn(Position::Whole, "a switch, wakeup or system call lacks a field, and is shown as an instant");
+        if matches!(
+            name,
+            "sched_switch" | "sched_waking" | "sched_wakeup" | "sys_enter"
+        ) && at.actor.task().is_some()
+        {
+            trace.warn(
+                Position::Whole,
+                "a switch, wakeup or system call lacks a field, and is shown as an instant",
+            );
         }
         self.instant(at, name, trace);
     }
@@ -178,8 +200,15 @@ impl Kernel {
     /// `until_ns` is the time of the next event. What the CPU was doing is unknown from its last event on.
     pub fn lost(&mut self, Loss { cpu, events }: Loss, until_ns: Option<i64>, trace: &mut Builder) {
         let last_ns = cpu.and_then(|cpu| self.lose_sight(cpu, trace));
-        let span = until_ns.or(last_ns).map(|end_ns| Span::new(last_ns.unwrap_or(end_ns).min(end_ns), end_ns));
-        trace.lost(model::Loss { span, cpu, events, packets: 0 });
+        let span = until_ns
+            .or(last_ns)
+            .map(|end_ns| Span::new(last_ns.unwrap_or(end_ns).min(end_ns), end_ns));
+        trace.lost(model::Loss {
+            span,
+            cpu,
+            events,
+            packets: 0,
+        });
     }
 
     /// Like [`lost`](Self::lost), for an importer that counts the loss itself. Gives the time of the CPU's last event.
@@ -188,7 +217,10 @@ impl Kernel {
         let state = self.cpu(Some(cpu))?;
         let (last_ns, actor) = state.last_event?;
         state.interrupts.forget(trace);
-        for task in [actor, trace.occupant(cpu)].into_iter().filter_map(Actor::task) {
+        for task in [actor, trace.occupant(cpu)]
+            .into_iter()
+            .filter_map(Actor::task)
+        {
             trace.abandon_syscall(task, last_ns);
         }
         // Like a run that lacks a switch for any other reason, all of this one is unsplit.
@@ -198,7 +230,9 @@ impl Kernel {
 
     /// Call it after the last event.
     pub fn finish(mut self, trace: &mut Builder) {
-        self.cpus.iter_mut().for_each(|cpu| cpu.interrupts.finish(trace));
+        for cpu in self.cpus.iter_mut() {
+            cpu.interrupts.finish(trace);
+        }
         self.requests.finish(trace);
         self.calls.finish(trace);
         self.finish_switches(trace);
@@ -225,8 +259,9 @@ impl Kernel {
                 if let Some(pid @ 1..) = event.pid {
                     trace.set_pid(task, pid);
                 }
-                if let Some(name) =
-                    event.task_name.filter(|_| !self.doubts_task_names || trace.task_mut(task).name.is_none())
+                if let Some(name) = event
+                    .task_name
+                    .filter(|_| !self.doubts_task_names || trace.task_mut(task).name.is_none())
                 {
                     trace.name_task(task, name);
                 }
@@ -236,11 +271,17 @@ impl Kernel {
             _ => event.cpu.map_or(Actor::Unknown, |cpu| trace.occupant(cpu)),
         };
         let ts_ns = event.ts_ns.unwrap_or(0);
-        let is_first = self.cpu(event.cpu).is_some_and(|cpu| cpu.last_event.replace((ts_ns, actor)).is_none());
+        let is_first = self
+            .cpu(event.cpu)
+            .is_some_and(|cpu| cpu.last_event.replace((ts_ns, actor)).is_none());
         if let Some(cpu) = event.cpu.filter(|_| is_first && self.has_uneven_start) {
             trace.lose_sight(ts_ns, cpu);
         }
-        Moment { event, ts_ns, actor }
+        Moment {
+            event,
+            ts_ns,
+            actor,
+        }
     }
 
     fn instant(&mut self, at: Moment, name: &str, trace: &mut Builder) {
@@ -249,8 +290,17 @@ impl Kernel {
             owner => trace.track(owner, TrackKind::Instants, ""),
         };
         let name = trace.string(name);
-        let fields = if trace.keeps(TrackKind::Instants) { at.event.fields } else { &NoFields };
-        trace.instant(track, at.ts_ns, name.into(), self.args.clear().fields(fields).args());
+        let fields = if trace.keeps(TrackKind::Instants) {
+            at.event.fields
+        } else {
+            &NoFields
+        };
+        trace.instant(
+            track,
+            at.ts_ns,
+            name.into(),
+            self.args.clear().fields(fields).args(),
+        );
     }
 
     #[inline]

@@ -38,11 +38,14 @@ pub(crate) fn import_perf<Stream: PerfStream>(
         if let Some(record) = event.name.strip_prefix(RECORD) {
             perf.record(record, &event, &mut kernel, trace);
         } else if stream.is_sample() {
-            if let Some((tid, (ts_ns, parent))) = event.tid.and_then(|tid| perf.unsampled.remove_entry(&tid)) {
+            if let Some((tid, (ts_ns, parent))) =
+                event.tid.and_then(|tid| perf.unsampled.remove_entry(&tid))
+            {
                 born(ts_ns, trace.find_task(parent), tid, trace);
             }
             let at = kernel.moment(&event, trace);
-            let (ts_ns, track) = (at.ts_ns, trace.track(at.owner(), TrackKind::Samples, event.name));
+            let ts_ns = at.ts_ns;
+            let track = trace.track(at.owner(), TrackKind::Samples, event.name);
             let stack = stream.stack(trace);
             trace.sample(track, ts_ns, stack, 1);
         } else {
@@ -54,7 +57,10 @@ pub(crate) fn import_perf<Stream: PerfStream>(
     }
     // Both kinds of record tell of the same loss, but only the totals include one at the very end.
     if perf.lost_in_totals > perf.lost {
-        trace.lost(model::Loss { events: Some(perf.lost_in_totals - perf.lost), ..model::Loss::default() });
+        trace.lost(model::Loss {
+            events: Some(perf.lost_in_totals - perf.lost),
+            ..model::Loss::default()
+        });
     }
     trace.warnings().extend(stream.take_warnings());
     kernel.finish(trace);
@@ -79,20 +85,28 @@ impl Perf {
     fn surveyed(stream: &mut impl PerfStream, kernel: &mut Kernel) -> Result<Self> {
         let mut arrivals = FxHashMap::default();
         let mut is_profile = true;
-        let (mut switches, mut breaks, mut is_system_wide, mut has_switch_records) = (0, 0, false, false);
+        let mut switches = 0;
+        let mut breaks = 0;
+        let mut is_system_wide = false;
+        let mut has_switch_records = false;
         for _ in 0..EVENTS_SURVEYED {
             if !stream.advance()? {
                 break;
             }
             let event = stream.event();
-            is_profile &=
-                if event.name.starts_with(RECORD) { !event.name.contains("SWITCH") } else { stream.is_sample() };
+            is_profile &= if event.name.starts_with(RECORD) {
+                !event.name.contains("SWITCH")
+            } else {
+                stream.is_sample()
+            };
             match event.name {
                 "sched:sched_switch" => {
                     let prev = event.fields.int("prev_pid");
                     switches += 1;
                     breaks += usize::from(
-                        arrivals.insert(event.cpu, event.fields.int("next_pid")).is_some_and(|last| last != prev),
+                        arrivals
+                            .insert(event.cpu, event.fields.int("next_pid"))
+                            .is_some_and(|last| last != prev),
                     );
                     is_system_wide |= prev == Some(0);
                 }
@@ -104,32 +118,57 @@ impl Perf {
         }
         kernel.coverage = match () {
             () if has_switch_records => Coverage::SwitchRecords,
-            () if is_system_wide || breaks == 0 && switches > 2 * arrivals.len() => Coverage::System,
+            () if is_system_wide || breaks == 0 && switches > 2 * arrivals.len() => {
+                Coverage::System
+            }
             () => Coverage::Departures,
         };
-        Ok(Self { has_switch_tracepoints: switches > 0, is_profile, ..Self::default() })
+        Ok(Self {
+            has_switch_tracepoints: switches > 0,
+            is_profile,
+            ..Self::default()
+        })
     }
 
-    fn record(&mut self, record: &str, event: &Event, kernel: &mut Kernel, trace: &mut Builder) -> Option<()> {
+    fn record(
+        &mut self,
+        record: &str,
+        event: &Event,
+        kernel: &mut Kernel,
+        trace: &mut Builder,
+    ) -> Option<()> {
         let lost = || event.fields.int("lost").map(|events| events as u64);
         match record {
             "LOST" => {
                 self.lost = self.lost.saturating_add(lost()?);
-                kernel.lost(Loss { cpu: event.cpu, events: lost() }, event.ts_ns, trace);
+                kernel.lost(
+                    Loss {
+                        cpu: event.cpu,
+                        events: lost(),
+                    },
+                    event.ts_ns,
+                    trace,
+                );
             }
             "LOST_SAMPLES" => self.lost_in_totals = self.lost_in_totals.saturating_add(lost()?),
             _ if event.ts_ns.is_none() => {}
             // perf logs its own threads before it turns the events on, and the trace must not reach back to them.
             "FORK" if !self.has_begun && kernel.coverage == Coverage::System => {}
             "FORK" if self.is_profile => {
-                _ = self.unsampled.insert(event.fields.int("tid")?, (event.ts_ns?, event.fields.int("ptid")?));
+                _ = self.unsampled.insert(
+                    event.fields.int("tid")?,
+                    (event.ts_ns?, event.fields.int("ptid")?),
+                );
             }
-            "COMM" | "EXIT" if self.is_profile && trace.find_task(event.fields.int("tid")?).is_none() => {}
+            "COMM" | "EXIT"
+                if self.is_profile && trace.find_task(event.fields.int("tid")?).is_none() => {}
             "SWITCH" => own_switch(kernel.moment(event, trace), kernel, trace)?,
             "SWITCH_CPU_WIDE" if !self.has_switch_tracepoints => {
                 cpu_switch(kernel.moment(event, trace), kernel, trace)?
             }
-            "COMM" | "FORK" | "EXIT" => task_record(record, kernel.moment(event, trace), kernel, trace)?,
+            "COMM" | "FORK" | "EXIT" => {
+                task_record(record, kernel.moment(event, trace), kernel, trace)?
+            }
             _ => {}
         }
         Some(())
@@ -139,8 +178,13 @@ impl Perf {
 fn task_record(record: &str, at: Moment, kernel: &mut Kernel, trace: &mut Builder) -> Option<()> {
     let tid = at.int("tid").filter(|&tid| tid > 0)?;
     let task = if record == "FORK" {
-        let parent = at.int("ptid").filter(|&tid| tid > 0).map(|tid| trace.task(tid));
-        parent.inspect(|&parent| kernel.task(parent).newest_child = Some(tid));
+        let parent = at
+            .int("ptid")
+            .filter(|&tid| tid > 0)
+            .map(|tid| trace.task(tid));
+        if let Some(parent) = parent {
+            kernel.task(parent).newest_child = Some(tid);
+        }
         born(at.ts_ns, parent, tid, trace)?
     } else {
         trace.task(tid)
@@ -167,7 +211,11 @@ fn own_switch(at: Moment, kernel: &mut Kernel, trace: &mut Builder) -> Option<()
     if at.int("out")? == 0 {
         trace.switch_in(at.ts_ns, at.event.cpu, at.actor);
     } else {
-        let leaving = kernel.task(task).leaving.take().unwrap_or_else(|| leaving(at));
+        let leaving = kernel
+            .task(task)
+            .leaving
+            .take()
+            .unwrap_or_else(|| leaving(at));
         trace.switch_out(at.ts_ns, at.event.cpu, task, leaving);
     }
     Some(())
@@ -183,7 +231,10 @@ fn cpu_switch(at: Moment, kernel: &mut Kernel, trace: &mut Builder) -> Option<()
         Actor::Other => Actor::Unknown,
         next => next,
     };
-    let is_exiting = at.actor.task().is_some_and(|task| kernel.task(task).is_exiting);
+    let is_exiting = at
+        .actor
+        .task()
+        .is_some_and(|task| kernel.task(task).is_exiting);
     let leaving = match leaving(at) {
         Leaving::Waiting if is_exiting => Leaving::Dead,
         leaving => leaving,
@@ -192,5 +243,9 @@ fn cpu_switch(at: Moment, kernel: &mut Kernel, trace: &mut Builder) -> Option<()
 }
 
 fn leaving(at: Moment) -> Leaving {
-    if at.int("preempt") == Some(1) { Leaving::Preempted } else { Leaving::Waiting }
+    if at.int("preempt") == Some(1) {
+        Leaving::Preempted
+    } else {
+        Leaving::Waiting
+    }
 }

@@ -19,8 +19,12 @@ impl StateBits {
     const ONE_BIT: (u32, u32) = (4, 14);
 
     pub fn of_release(release: &str) -> Self {
-        let mut numbers = release.split(|each: char| !each.is_ascii_digit()).map(|number| number.parse().ok());
-        Self { version: numbers.next().flatten().zip(numbers.next().flatten()) }
+        let mut numbers = release
+            .split(|each: char| !each.is_ascii_digit())
+            .map(|number| number.parse().ok());
+        Self {
+            version: numbers.next().flatten().zip(numbers.next().flatten()),
+        }
     }
 
     #[inline]
@@ -63,20 +67,31 @@ impl Kernel {
             Some(prev_id) => (prev_id, at.int("next_pid")?),
             None => (at.int("prev_tid")?, at.int("next_tid")?),
         };
-        let leaving = (fields.text("prev_state").and_then(|letters| self.states.leaving_of_letters(&letters)))
-            .or_else(|| Some(self.states.leaving(at.int("prev_state")?)))
-            .unwrap_or(Leaving::Waiting);
+        let leaving = (fields
+            .text("prev_state")
+            .and_then(|letters| self.states.leaving_of_letters(&letters)))
+        .or_else(|| Some(self.states.leaving(at.int("prev_state")?)))
+        .unwrap_or(Leaving::Waiting);
         self.namespace.learn(prev_id, at);
         let prev = self.actor(prev_id, trace);
-        if let Some((task, name)) = prev.task().and_then(|task| Some((task, fields.text("prev_comm")?))) {
+        if let Some((task, name)) = prev
+            .task()
+            .and_then(|task| Some((task, fields.text("prev_comm")?)))
+        {
             trace.name_task(task, &name);
         }
         if self.coverage == Coverage::SwitchRecords {
             self.task(prev.task()?).leaving = Some(leaving);
             return Some(());
         }
-        let next = if self.coverage == Coverage::System { self.living_actor(next_id, trace) } else { Actor::Unknown };
-        next.task().inspect(|&task| self.introduce(task, at, "next_comm", trace));
+        let next = if self.coverage == Coverage::System {
+            self.living_actor(next_id, trace)
+        } else {
+            Actor::Unknown
+        };
+        if let Some(task) = next.task() {
+            self.introduce(task, at, "next_comm", trace);
+        }
         self.report_switch(at, prev, leaving, next, trace)
     }
 
@@ -91,7 +106,8 @@ impl Kernel {
     ) -> Option<()> {
         self.cpu(at.event.cpu)?.last_switch_ns = Some(at.ts_ns);
         self.has_switches = true;
-        if prev == Actor::Other && self.coverage == Coverage::System && !self.namespace.is_possible {
+        if prev == Actor::Other && self.coverage == Coverage::System && !self.namespace.is_possible
+        {
             // An export of ours has no other way to say that a task arrived.
             trace.switch_in(at.ts_ns, at.event.cpu, next);
         } else {
@@ -100,14 +116,29 @@ impl Kernel {
         Some(())
     }
 
-    pub(super) fn wakeup(&mut self, at: Moment, phase: WakePhase, trace: &mut Builder) -> Option<()> {
+    pub(super) fn wakeup(
+        &mut self,
+        at: Moment,
+        phase: WakePhase,
+        trace: &mut Builder,
+    ) -> Option<()> {
         let id = at.int("pid").or_else(|| at.int("tid"))?;
-        let target = if phase == WakePhase::NewTask { self.living_actor(id, trace) } else { self.actor(id, trace) };
+        let target = if phase == WakePhase::NewTask {
+            self.living_actor(id, trace)
+        } else {
+            self.actor(id, trace)
+        };
         self.has_outside_wakeups |= target == Actor::Other;
-        let Actor::Task(task) = target else { return Some(()) };
+        let Actor::Task(task) = target else {
+            return Some(());
+        };
         self.has_wakeups |= phase != WakePhase::NewTask;
         self.introduce(task, at, "comm", trace);
-        let waker = if self.is_in_interrupt(at) { Actor::Interrupt } else { at.actor };
+        let waker = if self.is_in_interrupt(at) {
+            Actor::Interrupt
+        } else {
+            at.actor
+        };
         trace.wakeup(at.ts_ns, task, waker, phase);
         Some(())
     }
@@ -116,7 +147,9 @@ impl Kernel {
     #[inline]
     pub(super) fn introduce(&mut self, task: TaskId, at: Moment, key: &str, trace: &mut Builder) {
         if !std::mem::replace(&mut self.task(task).is_introduced, true) {
-            at.event.fields.text(key).inspect(|name| trace.name_task(task, name));
+            if let Some(name) = &at.event.fields.text(key) {
+                trace.name_task(task, name);
+            }
         }
     }
 
@@ -124,7 +157,14 @@ impl Kernel {
     #[inline]
     fn is_in_interrupt(&mut self, at: Moment) -> bool {
         // PREEMPT_RT moves the letter by one column, and no other column uses these.
-        let printed = || Some(at.event.context.text("flags")?.contains(['h', 'H', 's', 'z', 'Z']));
+        let printed = || {
+            Some(
+                at.event
+                    .context
+                    .text("flags")?
+                    .contains(['h', 'H', 's', 'z', 'Z']),
+            )
+        };
         if self.is_idle_or_in_handler(at) {
             return true;
         }
@@ -135,7 +175,10 @@ impl Kernel {
 
     #[inline]
     pub(super) fn is_idle_or_in_handler(&mut self, at: Moment) -> bool {
-        at.actor == Actor::Idle || self.cpu(at.event.cpu).is_some_and(|cpu| !cpu.interrupts.is_empty())
+        at.actor == Actor::Idle
+            || self
+                .cpu(at.event.cpu)
+                .is_some_and(|cpu| !cpu.interrupts.is_empty())
     }
 
     /// The task that an id in an event's fields stands for.
@@ -145,7 +188,9 @@ impl Kernel {
             Some(0) => Actor::Idle,
             Some(OTHER_TID) => Actor::Other,
             Some(tid @ 1..) if self.coverage == Coverage::System => Actor::Task(trace.task(tid)),
-            tid => tid.and_then(|tid| trace.find_task(tid)).map_or(Actor::Other, Actor::Task),
+            tid => tid
+                .and_then(|tid| trace.find_task(tid))
+                .map_or(Actor::Other, Actor::Task),
         }
     }
 
@@ -153,13 +198,19 @@ impl Kernel {
     #[inline]
     pub(super) fn living_actor(&self, id: i64, trace: &mut Builder) -> Actor {
         let actor = self.actor(id, trace);
-        let dead = actor.task().map(|task| trace.task_mut(task)).filter(|task| task.end_ns.is_some());
-        dead.and_then(|task| task.tid).map_or(actor, |tid| Actor::Task(trace.next_lifetime(tid)))
+        let dead = actor
+            .task()
+            .map(|task| trace.task_mut(task))
+            .filter(|task| task.end_ns.is_some());
+        dead.and_then(|task| task.tid)
+            .map_or(actor, |tid| Actor::Task(trace.next_lifetime(tid)))
     }
 
     pub(super) fn finish_switches(&self, trace: &mut Builder) {
         if self.has_outside_wakeups && !self.has_wakeups {
-            (0..trace.task_count()).for_each(|task| trace.stat(TaskId(task), "wakeups", Unit::Count, 0));
+            for task in 0..trace.task_count() {
+                trace.stat(TaskId(task), "wakeups", Unit::Count, 0);
+            }
         }
         if self.has_outside_wakeups {
             let note = "A recording of some tasks lacks the wakeups that come from timers, disks and other tasks, so \
@@ -171,11 +222,22 @@ impl Kernel {
         }
         trace.excuse_unknown_runs();
         for task in (0..trace.task_count()).map(TaskId) {
-            for column in ["running_ns", "runnable_ns", "wait_max_ns", "avg_atom_ns", "avg_per_cpu_ns", "migrations"] {
+            for column in [
+                "running_ns",
+                "runnable_ns",
+                "wait_max_ns",
+                "avg_atom_ns",
+                "avg_per_cpu_ns",
+                "migrations",
+            ] {
                 trace.stat(
                     task,
                     column,
-                    if column == "migrations" { Unit::Count } else { Unit::Duration },
+                    if column == "migrations" {
+                        Unit::Count
+                    } else {
+                        Unit::Duration
+                    },
                     Cell::Empty,
                 );
             }

@@ -16,10 +16,23 @@ pub(crate) trait Indexed {
 }
 
 pub(crate) enum Shortcut {
-    Switch { ids: [usize; 2], prev_name: usize, state: usize },
-    Wakeup { phase: WakePhase, id: usize },
-    Entry { call: StringId, text: Box<str> },
-    Exit { call: StringId, result: usize },
+    Switch {
+        ids: [usize; 2],
+        prev_name: usize,
+        state: usize,
+    },
+    Wakeup {
+        phase: WakePhase,
+        id: usize,
+    },
+    Entry {
+        call: StringId,
+        text: Box<str>,
+    },
+    Exit {
+        call: StringId,
+        result: usize,
+    },
 }
 
 impl Shortcut {
@@ -30,8 +43,18 @@ impl Shortcut {
         text: impl Fn(&str) -> Option<usize>,
         trace: &mut Builder,
     ) -> Option<Self> {
-        let wakeup = |phase| Some(Self::Wakeup { phase, id: int("tid")? });
-        let call = |prefix| event.strip_prefix(prefix).filter(|&call| call != "unknown").map(usual_name);
+        let wakeup = |phase| {
+            Some(Self::Wakeup {
+                phase,
+                id: int("tid")?,
+            })
+        };
+        let call = |prefix| {
+            event
+                .strip_prefix(prefix)
+                .filter(|&call| call != "unknown")
+                .map(usual_name)
+        };
         match event {
             "sched_switch" => Some(Self::Switch {
                 ids: [int("prev_tid")?, int("next_tid")?],
@@ -41,8 +64,14 @@ impl Shortcut {
             "sched_waking" => wakeup(WakePhase::Begun),
             "sched_wakeup" => wakeup(WakePhase::Done),
             _ => match call("syscall_entry_") {
-                Some(call) => Some(Self::Entry { call: trace.string(call), text: call.into() }),
-                None => Some(Self::Exit { call: trace.string(call("syscall_exit_")?), result: int("ret")? }),
+                Some(call) => Some(Self::Entry {
+                    call: trace.string(call),
+                    text: call.into(),
+                }),
+                None => Some(Self::Exit {
+                    call: trace.string(call("syscall_exit_")?),
+                    result: int("ret")?,
+                }),
             },
         }
     }
@@ -51,22 +80,38 @@ impl Shortcut {
 impl Kernel {
     /// Has the same effect as [`event`](Self::event), in a recording of the whole system.
     #[inline(always)]
-    pub fn shortcut(&mut self, shortcut: &Shortcut, event: &Event, fields: &impl Indexed, trace: &mut Builder) {
+    pub fn shortcut(
+        &mut self,
+        shortcut: &Shortcut,
+        event: &Event,
+        fields: &impl Indexed,
+        trace: &mut Builder,
+    ) {
         debug_assert_eq!(self.coverage, Coverage::System);
         let at = self.moment(event, trace);
         let understood = match *shortcut {
             Shortcut::Entry { call, ref text } => self.enter_call(at, call, text, trace),
             Shortcut::Exit { call, result } => at.actor.task().map(|task| {
-                let is_another_call = trace.open_syscall(task) != Some(call) && self.was_entered_by_name(task);
-                let outcome =
-                    if is_another_call { Outcome::NeverReturned } else { outcome_of(fields.int(result), trace) };
+                let is_another_call =
+                    trace.open_syscall(task) != Some(call) && self.was_entered_by_name(task);
+                let outcome = if is_another_call {
+                    Outcome::NeverReturned
+                } else {
+                    outcome_of(fields.int(result), trace)
+                };
                 trace.syscall_exit(task, at.ts_ns, outcome, Args::NONE);
             }),
-            Shortcut::Switch { ids, prev_name, state } => {
-                let (prev, next) =
-                    (self.actor(fields.int(ids[0]), trace), self.living_actor(fields.int(ids[1]), trace));
+            Shortcut::Switch {
+                ids,
+                prev_name,
+                state,
+            } => {
+                let prev = self.actor(fields.int(ids[0]), trace);
+                let next = self.living_actor(fields.int(ids[1]), trace);
                 rename(prev, fields, prev_name, trace);
-                next.task().inspect(|&task| self.introduce(task, at, "next_comm", trace));
+                if let Some(task) = next.task() {
+                    self.introduce(task, at, "next_comm", trace);
+                }
                 let leaving = self.states.leaving(fields.int(state));
                 self.report_switch(at, prev, leaving, next, trace)
             }
@@ -74,7 +119,11 @@ impl Kernel {
                 if let Actor::Task(task) = self.actor(fields.int(id), trace) {
                     self.has_wakeups = true;
                     self.introduce(task, at, "comm", trace);
-                    let waker = if self.is_idle_or_in_handler(at) { Actor::Interrupt } else { at.actor };
+                    let waker = if self.is_idle_or_in_handler(at) {
+                        Actor::Interrupt
+                    } else {
+                        at.actor
+                    };
                     trace.wakeup(at.ts_ns, task, waker, phase);
                 }
                 Some(())
@@ -90,8 +139,12 @@ impl Kernel {
 #[inline]
 fn rename(actor: Actor, fields: &impl Indexed, index: usize, trace: &mut Builder) {
     let Some(task) = actor.task() else { return };
-    let (bytes, known) = (fields.text(index), trace.task_mut(task).name.as_deref());
-    if !matches!(known.and_then(|known| bytes.strip_prefix(known.as_bytes())), Some([] | [0, ..])) {
+    let bytes = fields.text(index);
+    let known = trace.task_mut(task).name.as_deref();
+    if !matches!(
+        known.and_then(|known| bytes.strip_prefix(known.as_bytes())),
+        Some([] | [0, ..])
+    ) {
         let name = bytes.split(|&byte| byte == 0).next().unwrap_or_default();
         trace.name_task(task, &String::from_utf8_lossy(name));
     }

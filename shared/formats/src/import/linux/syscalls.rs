@@ -55,7 +55,13 @@ pub(super) struct Names {
 
 impl Names {
     #[inline]
-    fn of(&mut self, number: i64, is_compat: bool, native: Option<Architecture>, trace: &mut Builder) -> Numbered {
+    fn of(
+        &mut self,
+        number: i64,
+        is_compat: bool,
+        native: Option<Architecture>,
+        trace: &mut Builder,
+    ) -> Numbered {
         *self.numbered.entry((number, is_compat)).or_insert_with(|| {
             self.lacks_architecture |= native.is_none();
             let architecture = match native {
@@ -71,7 +77,8 @@ impl Names {
             };
             let is_exit = matches!(name, Some("exit" | "exit_group"));
             Numbered {
-                name: trace.string(&name.map_or_else(|| format!("syscall_{number}"), str::to_owned)),
+                name: trace
+                    .string(&name.map_or_else(|| format!("syscall_{number}"), str::to_owned)),
                 first_key,
                 is_exit,
             }
@@ -91,21 +98,43 @@ impl Names {
 impl Kernel {
     #[inline]
     pub(super) fn syscall(&mut self, at: Moment, event: &str, trace: &mut Builder) -> Option<()> {
-        let (event, is_compat) = event.strip_prefix("compat_").map_or((event, false), |event| (event, true));
-        let rest = if event == "exit_syscall" { "_exit" } else { event.strip_prefix("sys")? };
-        let call = rest.strip_prefix("call").unwrap_or(rest).strip_prefix('_')?;
+        let (event, is_compat) = event
+            .strip_prefix("compat_")
+            .map_or((event, false), |event| (event, true));
+        let rest = if event == "exit_syscall" {
+            "_exit"
+        } else {
+            event.strip_prefix("sys")?
+        };
+        let call = rest
+            .strip_prefix("call")
+            .unwrap_or(rest)
+            .strip_prefix('_')?;
         // In old LTTng, `sys_exit` and `sys_exit_group` are entries, and have no result.
-        if let Some((call, result)) = call.strip_prefix("exit").and_then(|call| Some((call, at.int("ret")?))) {
-            return self.syscall_exit(at, call.strip_prefix('_').filter(|&call| call != "unknown"), result, trace);
+        if let Some((call, result)) = call
+            .strip_prefix("exit")
+            .and_then(|call| Some((call, at.int("ret")?)))
+        {
+            return self.syscall_exit(
+                at,
+                call.strip_prefix('_').filter(|&call| call != "unknown"),
+                result,
+                trace,
+            );
         }
-        match call.strip_prefix("enter_").or(call.strip_prefix("entry_")).unwrap_or(call) {
+        match call
+            .strip_prefix("enter_")
+            .or(call.strip_prefix("entry_"))
+            .unwrap_or(call)
+        {
             "enter" | "unknown" => self.numbered_entry(at, is_compat, trace),
             call => self.enter_call(at, trace.string(usual_name(call)), usual_name(call), trace),
         }
     }
 
     fn numbered_entry(&mut self, at: Moment, is_compat: bool, trace: &mut Builder) -> Option<()> {
-        let (task, number) = (at.actor.task()?, at.int("id")?);
+        let task = at.actor.task()?;
+        let number = at.int("id")?;
         // With both kinds of event on, each call is entered twice.
         if self.task(task).entry == Entry::Named
             && trace.open_syscall(task).is_some()
@@ -114,13 +143,21 @@ impl Kernel {
             return Some(());
         }
         let is_compat = self.runs_32_bit_program(task, trace) || is_compat;
-        let Numbered { name, first_key, is_exit } = self.syscalls.of(number, is_compat, self.architecture, trace);
+        let Numbered {
+            name,
+            first_key,
+            is_exit,
+        } = self
+            .syscalls
+            .of(number, is_compat, self.architecture, trace);
         let args = self.args.clear();
-        at.event.fields.each_element("args", &mut |index, value| match index {
-            0 if first_key == "fd" => _ = args.int(first_key, (value as i32).into()),
-            0 => _ = args.int(first_key, value),
-            _ => _ = ARGUMENT_KEYS.get(index).map(|key| args.int(key, value)),
-        });
+        at.event
+            .fields
+            .each_element("args", &mut |index, value| match index {
+                0 if first_key == "fd" => _ = args.int(first_key, (value as i32).into()),
+                0 => _ = args.int(first_key, value),
+                _ => _ = ARGUMENT_KEYS.get(index).map(|key| args.int(key, value)),
+            });
         if is_exit {
             trace.task_mut(task).exit_status = args.args().int(first_key).map(|code| code & 0xff);
         }
@@ -131,14 +168,24 @@ impl Kernel {
 
     /// `name` is `call`, interned.
     #[inline(always)]
-    pub(super) fn enter_call(&mut self, at: Moment, name: StringId, call: &str, trace: &mut Builder) -> Option<()> {
+    pub(super) fn enter_call(
+        &mut self,
+        at: Moment,
+        name: StringId,
+        call: &str,
+        trace: &mut Builder,
+    ) -> Option<()> {
         let task = at.actor.task()?;
         if !self.was_entered_by_name(task) && trace.open_syscall(task) == Some(name) {
             return Some(());
         }
         // The argument of `exit` is the task's status too.
         let needs_args = trace.keeps(TrackKind::Syscalls) || call.starts_with("exit");
-        let args = if needs_args { self.named_arguments(at, call, task, trace) } else { Args::NONE };
+        let args = if needs_args {
+            self.named_arguments(at, call, task, trace)
+        } else {
+            Args::NONE
+        };
         trace.syscall_enter(task, at.ts_ns, name, args);
         self.task(task).entry = Entry::Named;
         Some(())
@@ -149,10 +196,20 @@ impl Kernel {
         self.task(task).entry == Entry::Named
     }
 
-    fn named_arguments(&mut self, at: Moment, call: &str, task: TaskId, trace: &mut Builder) -> Args<'_> {
-        let (args, mut has_path) = (self.args.clear(), false);
+    fn named_arguments(
+        &mut self,
+        at: Moment,
+        call: &str,
+        task: TaskId,
+        trace: &mut Builder,
+    ) -> Args<'_> {
+        let args = self.args.clear();
+        let mut has_path = false;
         at.event.fields.each(&mut |key, value| {
-            let key = key.strip_prefix("__").and_then(|key| key.strip_suffix("_val")).unwrap_or(key);
+            let key = key
+                .strip_prefix("__")
+                .and_then(|key| key.strip_suffix("_val"))
+                .unwrap_or(key);
             match (key, &value) {
                 ("__syscall_nr" | "nr", _) => {}
                 ("filename" | "pathname" | "path" | "oldname", Value::Text(path)) if !has_path => {
@@ -173,22 +230,35 @@ impl Kernel {
         args.args()
     }
 
-    fn syscall_exit(&mut self, at: Moment, call: Option<&str>, result: i64, trace: &mut Builder) -> Option<()> {
+    fn syscall_exit(
+        &mut self,
+        at: Moment,
+        call: Option<&str>,
+        result: i64,
+        trace: &mut Builder,
+    ) -> Option<()> {
         let task = at.actor.task()?;
         let number = if call.is_none() { at.int("id") } else { None };
         if let Some(number) = number.filter(|_| result == 0) {
             self.learn_word_size(task, number, trace);
         }
-        let Some(open) = trace.open_syscall(task) else { return Some(()) };
+        let Some(open) = trace.open_syscall(task) else {
+            return Some(());
+        };
         let is_another_call = match (self.task(task).entry, call) {
             (Entry::Named, Some(call)) => trace.text(open) != usual_name(call),
             // The return from a signal handler has the number -1, and an exec may change the numbering.
             (Entry::Numbered(entered), None) => {
-                number.is_some_and(|id| id != entered && id >= 0) && !trace.text(open).starts_with("execve")
+                number.is_some_and(|id| id != entered && id >= 0)
+                    && !trace.text(open).starts_with("execve")
             }
             _ => false,
         };
-        let outcome = if is_another_call { Outcome::NeverReturned } else { outcome_of(result, trace) };
+        let outcome = if is_another_call {
+            Outcome::NeverReturned
+        } else {
+            outcome_of(result, trace)
+        };
         trace.syscall_exit(task, at.ts_ns, outcome, Args::NONE);
         Some(())
     }
@@ -196,36 +266,52 @@ impl Kernel {
     /// Whether it is time for [`guess_architecture`](Self::guess_architecture).
     #[inline]
     pub fn needs_architecture_for(&self, event: &Event) -> bool {
-        self.architecture.is_none() && !self.syscalls.is_settled && event.name.ends_with("sys_enter")
+        self.architecture.is_none()
+            && !self.syscalls.is_settled
+            && event.name.ends_with("sys_enter")
     }
 
     /// Text does not name its architecture. The right table is the one in which most calls are frequent ones.
-    pub fn guess_architecture(&mut self, from_start: &mut dyn EventStream, trace: &mut Builder) -> Result<()> {
+    pub fn guess_architecture(
+        &mut self,
+        from_start: &mut dyn EventStream,
+        trace: &mut Builder,
+    ) -> Result<()> {
         self.syscalls.is_settled = true;
-        let (mut numbers, mut entries, mut is_64_bit) = (FxHashSet::default(), 0, false);
+        let mut numbers = FxHashSet::default();
+        let mut entries = 0;
+        let mut is_64_bit = false;
         while entries < ENTRIES_SURVEYED && from_start.advance()? {
             let event = from_start.event();
             if without_system(event.name) == "sys_enter" {
                 entries += 1;
                 numbers.extend(event.fields.int("id"));
-                event.fields.each_element("args", &mut |_, value| is_64_bit |= value as u64 > u32::MAX.into());
+                event.fields.each_element("args", &mut |_, value| {
+                    is_64_bit |= value as u64 > u32::MAX.into()
+                });
             }
         }
         let score = |architecture: &Architecture| {
-            let names = numbers.iter().filter_map(|&number| architecture.syscall_name(number));
-            names.filter(|name| FREQUENT_CALLS.split(' ').any(|frequent| frequent == *name)).count()
+            let names = numbers
+                .iter()
+                .filter_map(|&number| architecture.syscall_name(number));
+            names
+                .filter(|name| FREQUENT_CALLS.split(' ').any(|frequent| frequent == *name))
+                .count()
         };
         let candidates = if is_64_bit {
             [Architecture::Arm64, Architecture::X86_64]
         } else {
             [Architecture::I386, Architecture::Arm]
         };
-        self.architecture = candidates.into_iter().max_by_key(score).filter(|best| score(best) > 0);
+        self.architecture = candidates
+            .into_iter()
+            .max_by_key(score)
+            .filter(|best| score(best) > 0);
         if let Some(name) = self.architecture.map(Architecture::name) {
-            trace
-                .source()
-                .notes
-                .push(format!("The trace does not name its architecture; its system calls fit {name} best."));
+            trace.source().notes.push(format!(
+                "The trace does not name its architecture; its system calls fit {name} best."
+            ));
         }
         Ok(())
     }
@@ -236,8 +322,12 @@ pub(super) fn outcome_of(result: i64, trace: &mut Builder) -> Outcome {
     if !(-MAX_ERRNO..0).contains(&result) {
         return Outcome::Returned(result);
     }
-    let name = errno_name(-result).map_or_else(|| Cow::Owned(format!("errno {}", -result)), Cow::Borrowed);
-    Outcome::Failed { result, error: trace.string(&name) }
+    let name =
+        errno_name(-result).map_or_else(|| Cow::Owned(format!("errno {}", -result)), Cow::Borrowed);
+    Outcome::Failed {
+        result,
+        error: trace.string(&name),
+    }
 }
 
 /// A few tracepoints bear the name of the kernel's function, not that of the call.

@@ -25,19 +25,34 @@ impl Expander {
         self.compressed.extend_from_slice(bytes);
         let mut rest = self.compressed.as_slice();
         while let Some(&[low, middle, high]) = rest.first_chunk() {
-            let Some(decoder) = self.decoder.as_mut().filter(|decoder| !decoder.is_finished()) else {
-                let Some(&descriptor) = rest.get(5) else { break };
+            let Some(decoder) = self
+                .decoder
+                .as_mut()
+                .filter(|decoder| !decoder.is_finished())
+            else {
+                let Some(&descriptor) = rest.get(5) else {
+                    break;
+                };
                 let base = 1u64 << (10 + (descriptor >> 3));
                 self.window_bytes = base + base / 8 * u64::from(descriptor & 7);
-                self.decoder.insert(FrameDecoder::new()).reset(&mut rest).map_err(io::Error::other)?;
+                self.decoder
+                    .insert(FrameDecoder::new())
+                    .reset(&mut rest)
+                    .map_err(io::Error::other)?;
                 continue;
             };
             let block = u32::from_le_bytes([low, middle, high, 0]);
-            let stored_bytes = if block >> 1 & 3 == BLOCK_REPEATED_BYTE { 1 } else { block as usize >> 3 };
+            let stored_bytes = if block >> 1 & 3 == BLOCK_REPEATED_BYTE {
+                1
+            } else {
+                block as usize >> 3
+            };
             if rest.len() < BLOCK_HEADER_BYTES + stored_bytes {
                 break;
             }
-            decoder.decode_blocks(&mut rest, BlockDecodingStrategy::UptoBlocks(1)).map_err(io::Error::other)?;
+            decoder
+                .decode_blocks(&mut rest, BlockDecodingStrategy::UptoBlocks(1))
+                .map_err(io::Error::other)?;
             decoder.collect_to_writer(&mut self.expanded)?;
             if self.expanded.len() > MAX_EXPANDED_BYTES {
                 return Err(io::ErrorKind::InvalidData.into());
@@ -49,8 +64,12 @@ impl Expander {
 
     /// Releases the window. Gives `false` if the stream stopped inside a block.
     pub fn finish(&mut self) -> bool {
-        let Some(mut decoder) = self.decoder.take().filter(|decoder| !decoder.is_finished()) else { return true };
-        decoder.decode_blocks(END_OF_FRAME.as_slice(), BlockDecodingStrategy::All).is_ok()
+        let Some(mut decoder) = self.decoder.take().filter(|decoder| !decoder.is_finished()) else {
+            return true;
+        };
+        decoder
+            .decode_blocks(END_OF_FRAME.as_slice(), BlockDecodingStrategy::All)
+            .is_ok()
             && decoder.collect_to_writer(&mut self.expanded).is_ok()
             && self.compressed.is_empty()
     }

@@ -52,9 +52,16 @@ pub(super) struct Header {
 impl Header {
     pub fn read(file: &dyn ReadAt) -> io::Result<Self> {
         let start = file.read_vec(0, PIPE_HEADER_BYTES)?;
-        let order = if start.starts_with(b"PERFILE2") { ByteOrder::Little } else { ByteOrder::Big };
-        let (attributes, catalog, build_ids, host, release, machine, clock, attribute_of_id) = Default::default();
-        let (is_folder, is_cut, records) = (false, false, PIPE_HEADER_BYTES..file.size());
+        let order = if start.starts_with(b"PERFILE2") {
+            ByteOrder::Little
+        } else {
+            ByteOrder::Big
+        };
+        let (attributes, catalog, build_ids, host, release, machine, clock, attribute_of_id) =
+            Default::default();
+        let is_folder = false;
+        let is_cut = false;
+        let records = PIPE_HEADER_BYTES..file.size();
         let mut header = Self {
             order,
             attributes,
@@ -78,34 +85,53 @@ impl Header {
     fn read_sections(&mut self, file: &dyn ReadAt) -> io::Result<()> {
         let order = self.order;
         let word = |bytes: &[u8], index: usize| order.at(bytes, index * 8, 8).unwrap_or(0);
-        let section = |bytes: &[u8], index| file.read_vec(word(bytes, index), word(bytes, index + 1));
+        let section =
+            |bytes: &[u8], index| file.read_vec(word(bytes, index), word(bytes, index + 1));
         let fixed = file.read_vec(0, 104)?;
         for entry in section(&fixed, 3)?.chunks_exact(word(&fixed, 2).clamp(16, 1 << 16) as usize) {
             let (attribute, ids) = entry.split_at(entry.len() - 16);
             self.add_attribute(attribute, &section(ids, 0)?)?;
         }
         // perf writes the size, and all that follows the records, only when it ends in good order.
-        let (start, size) = (word(&fixed, 5), word(&fixed, 6));
-        self.records = start..if size == 0 { file.size() } else { start.saturating_add(size) };
+        let start = word(&fixed, 5);
+        let size = word(&fixed, 6);
+        self.records = start..if size == 0 {
+            file.size()
+        } else {
+            start.saturating_add(size)
+        };
         self.is_cut = size == 0;
         let features = (0..64).filter(|bit| size > 0 && word(&fixed, 9) >> bit & 1 == 1);
-        for (index, feature) in (0..).zip(features).filter(|(_, feature)| FEATURES_READ.contains(feature)) {
-            let bytes = file.read_vec(self.records.end.saturating_add(16 * index), 16).and_then(|at| section(&at, 0));
-            self.is_cut |= bytes.and_then(|bytes| self.add_feature(feature, &bytes)).is_err();
+        for (index, feature) in (0..)
+            .zip(features)
+            .filter(|(_, feature)| FEATURES_READ.contains(feature))
+        {
+            let bytes = file
+                .read_vec(self.records.end.saturating_add(16 * index), 16)
+                .and_then(|at| section(&at, 0));
+            self.is_cut |= bytes
+                .and_then(|bytes| self.add_feature(feature, &bytes))
+                .is_err();
         }
         Ok(())
     }
 
     pub fn add_attribute(&mut self, attribute: &[u8], ids: &[u8]) -> io::Result<()> {
-        let attribute = Attribute::parse(attribute, self.order).filter(|_| self.attribute_of_id.len() < MAX_IDS);
-        self.attribute_of_id.extend(self.order.words(ids).map(|id| (id, self.attributes.len())));
-        self.attributes.push(attribute.ok_or(io::ErrorKind::InvalidData)?);
+        let attribute = Attribute::parse(attribute, self.order)
+            .filter(|_| self.attribute_of_id.len() < MAX_IDS);
+        self.attribute_of_id
+            .extend(self.order.words(ids).map(|id| (id, self.attributes.len())));
+        self.attributes
+            .push(attribute.ok_or(io::ErrorKind::InvalidData)?);
         self.name_tracepoints();
         Ok(())
     }
 
     pub fn add_feature(&mut self, feature: u64, bytes: &[u8]) -> io::Result<()> {
-        let mut from = HeaderReader { bytes, order: self.order };
+        let mut from = HeaderReader {
+            bytes,
+            order: self.order,
+        };
         match feature {
             FEATURE_TRACING_DATA => {
                 from.preamble()?;
@@ -122,7 +148,8 @@ impl Header {
             FEATURE_RELEASE => self.release = from.sized_text(4)?,
             FEATURE_MACHINE => self.machine = from.sized_text(4)?,
             FEATURE_EVENT_NAMES => {
-                let (events, attribute_bytes) = (from.number(4)?, from.number(4)?);
+                let events = from.number(4)?;
+                let attribute_bytes = from.number(4)?;
                 for attribute in self.attributes.iter_mut().take(events as usize) {
                     from.block(attribute_bytes)?;
                     let ids = from.number(4)?;
@@ -132,7 +159,9 @@ impl Header {
             }
             FEATURE_FOLDER => self.is_folder = true,
             FEATURE_CLOCK_DATA => {
-                let (_version, id, time_of_day_ns) = (from.number(4)?, from.number(4)?, from.number(8)?);
+                let _version = from.number(4)?;
+                let id = from.number(4)?;
+                let time_of_day_ns = from.number(8)?;
                 self.clock = Some((id, from.number(8)? as i64, time_of_day_ns as i64));
             }
             _ => {}
@@ -144,15 +173,24 @@ impl Header {
     /// Takes a whole record.
     pub fn add_build_id(&mut self, record: &[u8]) -> Option<()> {
         let has_size = self.order.at(record, 4, 2)? & MISC_BUILD_ID_SIZE != 0;
-        let id = record.get(12..)?.get(..if has_size { usize::from(*record.get(32)?).min(20) } else { 20 })?;
-        self.build_ids.insert(c_string(record.get(36..)?).into(), id.to_owned());
+        let id = record.get(12..)?.get(
+            ..if has_size {
+                usize::from(*record.get(32)?).min(20)
+            } else {
+                20
+            },
+        )?;
+        self.build_ids
+            .insert(c_string(record.get(36..)?).into(), id.to_owned());
         Some(())
     }
 
     /// A tracepoint's meaning goes by its own name, not by what was typed on perf's command line.
     fn name_tracepoints(&mut self) {
         for attribute in &mut self.attributes {
-            if let Some((system, tracepoint)) = attribute.tracepoint.and_then(|id| self.catalog.get(id)) {
+            if let Some((system, tracepoint)) =
+                attribute.tracepoint.and_then(|id| self.catalog.get(id))
+            {
                 attribute.name = format!("{system}:{}", tracepoint.name);
             }
         }
@@ -161,16 +199,32 @@ impl Header {
     /// The index of a record's attribute, and where the parts that all kinds of record share start.
     #[inline]
     pub fn locate(&self, body: &[u8], is_sample: bool) -> Option<(usize, usize)> {
-        let start = |offsets: &Offsets| if is_sample { Some(0) } else { body.len().checked_sub(offsets.bytes) };
+        let start = |offsets: &Offsets| {
+            if is_sample {
+                Some(0)
+            } else {
+                body.len().checked_sub(offsets.bytes)
+            }
+        };
         let first = self.attributes.first()?.offsets(is_sample);
         let index = match first.id.filter(|_| self.attributes.len() > 1) {
             None => 0,
             Some(offset) => {
-                let at = if is_sample { offset } else { body.len().checked_sub(first.bytes - offset)? };
+                let at = if is_sample {
+                    offset
+                } else {
+                    body.len().checked_sub(first.bytes - offset)?
+                };
                 // The records that perf makes up for tasks that existed before have no id.
-                self.attribute_of_id.get(&self.order.at(body, at, 8)?).copied().or((!is_sample).then_some(0))?
+                self.attribute_of_id
+                    .get(&self.order.at(body, at, 8)?)
+                    .copied()
+                    .or((!is_sample).then_some(0))?
             }
         };
-        Some((index, start(self.attributes.get(index)?.offsets(is_sample))?))
+        Some((
+            index,
+            start(self.attributes.get(index)?.offsets(is_sample))?,
+        ))
     }
 }

@@ -17,7 +17,9 @@ const BRANCH_STACK: u64 = 1 << 11;
 const USER_REGISTERS: u64 = 1 << 12;
 const USER_STACK: u64 = 1 << 13;
 const IDENTIFIER: u64 = 1 << 16;
-const SAMPLE_ORDER: [u64; 9] = [IDENTIFIER, IP, TID, TIME, ADDRESS, ID, STREAM_ID, CPU, PERIOD];
+const SAMPLE_ORDER: [u64; 9] = [
+    IDENTIFIER, IP, TID, TIME, ADDRESS, ID, STREAM_ID, CPU, PERIOD,
+];
 const TRAILER_ORDER: [u64; 6] = [TID, TIME, ID, STREAM_ID, CPU, IDENTIFIER];
 
 const READ_TIMES: u64 = 0b11;
@@ -43,9 +45,22 @@ pub(super) struct Offsets {
 impl Offsets {
     fn new(sampled: u64, order: &[u64]) -> Self {
         let present = || order.iter().filter(|&part| sampled & part != 0);
-        let of = |wanted| present().position(|&part| part == wanted).map(|index| index * 8);
-        let (id, bytes) = (of(IDENTIFIER).or(of(ID)), present().count() * 8);
-        Self { id, ip: of(IP), task: of(TID), time: of(TIME), cpu: of(CPU), period: of(PERIOD), bytes }
+        let of = |wanted| {
+            present()
+                .position(|&part| part == wanted)
+                .map(|index| index * 8)
+        };
+        let id = of(IDENTIFIER).or(of(ID));
+        let bytes = present().count() * 8;
+        Self {
+            id,
+            ip: of(IP),
+            task: of(TID),
+            time: of(TIME),
+            cpu: of(CPU),
+            period: of(PERIOD),
+            bytes,
+        }
     }
 }
 
@@ -73,9 +88,15 @@ pub(super) struct Parts<'a> {
 impl Attribute {
     pub fn parse(bytes: &[u8], order: ByteOrder) -> Option<Self> {
         let word = |offset| order.at(bytes, offset, 8);
-        let (kind, config, sampled) = (order.at(bytes, 0, 4)?, word(8)?, word(24)?);
+        let kind = order.at(bytes, 0, 4)?;
+        let config = word(8)?;
+        let sampled = word(24)?;
         // A big-endian compiler fills bit fields from the top.
-        let flags = if order == ByteOrder::Big { word(40)?.reverse_bits() } else { word(40)? };
+        let flags = if order == ByteOrder::Big {
+            word(40)?.reverse_bits()
+        } else {
+            word(40)?
+        };
         let name = match (kind, config) {
             (0, 0) => "cycles".into(),
             (1, 0) => "cpu-clock".into(),
@@ -87,7 +108,14 @@ impl Attribute {
             name,
             tracepoint: (kind == TYPE_TRACEPOINT).then_some(config),
             sample: Offsets::new(sampled, &SAMPLE_ORDER),
-            trailer: Offsets::new(if flags >> FLAG_SAMPLE_ID_ALL & 1 == 1 { sampled } else { 0 }, &TRAILER_ORDER),
+            trailer: Offsets::new(
+                if flags >> FLAG_SAMPLE_ID_ALL & 1 == 1 {
+                    sampled
+                } else {
+                    0
+                },
+                &TRAILER_ORDER,
+            ),
             register_mask: word(80).unwrap_or(0),
             sampled,
             read_format: word(32)?,
@@ -102,17 +130,26 @@ impl Attribute {
 
     #[inline]
     pub fn offsets(&self, is_sample: bool) -> &Offsets {
-        if is_sample { &self.sample } else { &self.trailer }
+        if is_sample {
+            &self.sample
+        } else {
+            &self.trailer
+        }
     }
 
     /// `None` if the sample is too short for what it claims to hold.
     #[inline]
     pub fn parts<'a>(&self, sample: &'a [u8], order: ByteOrder) -> Option<Parts<'a>> {
-        let (mut rest, mut parts) = (sample.get(self.sample.bytes..)?, Parts::default());
+        let mut rest = sample.get(self.sample.bytes..)?;
+        let mut parts = Parts::default();
         let mut take = |bytes: u64| rest.split_off(..usize::try_from(bytes).ok()?);
         let words = |mask: u64| u64::from((self.read_format & mask).count_ones());
         if self.sampled & READ != 0 {
-            let values = if self.read_format & READ_GROUP == 0 { 1 } else { order.unsigned(take(8)?)? };
+            let values = if self.read_format & READ_GROUP == 0 {
+                1
+            } else {
+                order.unsigned(take(8)?)?
+            };
             take(8 * words(READ_TIMES))?;
             take(values.checked_mul(8 + 8 * words(READ_ID_AND_LOST))?)?;
         }
@@ -126,8 +163,18 @@ impl Attribute {
         }
         if self.sampled & BRANCH_STACK != 0 {
             let branches = order.unsigned(take(8)?)?;
-            take(if self.branch_format & BRANCH_HARDWARE_INDEX == 0 { 0 } else { 8 })?;
-            take(branches.checked_mul(if self.branch_format & BRANCH_COUNTERS == 0 { 24 } else { 32 })?)?;
+            take(if self.branch_format & BRANCH_HARDWARE_INDEX == 0 {
+                0
+            } else {
+                8
+            })?;
+            take(
+                branches.checked_mul(if self.branch_format & BRANCH_COUNTERS == 0 {
+                    24
+                } else {
+                    32
+                })?,
+            )?;
         }
         if self.sampled & USER_REGISTERS != 0 && order.unsigned(take(8)?)? != 0 {
             parts.registers = take(8 * u64::from(self.register_mask.count_ones()))?;

@@ -21,7 +21,11 @@ use crate::source::Head;
 
 pub(super) const FORMAT: Format =
     Format::new("perf-data", "perf record's perf.data", sniff, import).with_events(|files| {
-        Ok(Box::new(Stream::open(files.first(), files.first().seekable(&files.options.scratch)?, None)?))
+        Ok(Box::new(Stream::open(
+            files.first(),
+            files.first().seekable(&files.options.scratch)?,
+            None,
+        )?))
     });
 
 fn sniff(head: &Head) -> bool {
@@ -29,18 +33,31 @@ fn sniff(head: &Head) -> bool {
 }
 
 fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
-    let (input, options, mut kernel) = (files.first(), files.options, Kernel::default());
+    let input = files.first();
+    let options = files.options;
+    let mut kernel = Kernel::default();
     let bytes = input.seekable(&options.scratch)?;
     let mut stream = Stream::open(input, bytes.clone(), options.symbols.as_ref())?;
     let header = stream.header();
     kernel.architecture = options.architecture;
     kernel.describe(&header.host, &header.release, &header.machine, trace);
     if let Some((id, ts_ns, time_of_day_ns)) = header.clock {
-        let named = [(1, clocks::MONOTONIC), (4, clocks::MONOTONIC_RAW), (7, clocks::BOOTTIME)];
-        named.iter().filter(|(known, _)| *known == id).for_each(|(_, clock)| trace.link_clock(clock, 0));
+        let named = [
+            (1, clocks::MONOTONIC),
+            (4, clocks::MONOTONIC_RAW),
+            (7, clocks::BOOTTIME),
+        ];
+        for (_, clock) in named.iter().filter(|(known, _)| *known == id) {
+            trace.link_clock(clock, 0);
+        }
         trace.link_clock(clocks::REALTIME, time_of_day_ns.saturating_sub(ts_ns));
     }
-    import_perf(kernel, &mut stream, || Stream::open(input, bytes.clone(), None), trace)?;
+    import_perf(
+        kernel,
+        &mut stream,
+        || Stream::open(input, bytes.clone(), None),
+        trace,
+    )?;
     stream.stacks.finish(trace);
     Ok(())
 }

@@ -65,8 +65,12 @@ pub(super) struct Records {
 
 impl Records {
     pub fn open(input: &Input, file: Arc<dyn ReadAt>) -> Result<Self> {
-        let header = Header::read(&*file)
-            .map_err(|_| input.invalid(Position::Whole, "this perf.data is cut or damaged before its first record"))?;
+        let header = Header::read(&*file).map_err(|_| {
+            input.invalid(
+                Position::Whole,
+                "this perf.data is cut or damaged before its first record",
+            )
+        })?;
         if header.is_folder {
             let message = "this is part of a `perf record --threads` folder; open the output of `perf script` instead";
             return Err(input.invalid(Position::Whole, message));
@@ -93,7 +97,12 @@ impl Records {
         }
         // A pipe describes its events in its first records.
         records.refill();
-        if records.header.attributes.iter().any(|attribute| attribute.leads_group()) {
+        if records
+            .header
+            .attributes
+            .iter()
+            .any(|attribute| attribute.leads_group())
+        {
             records.warn("of a sampled group only the leader is read; open the output of `perf script` for the others");
         }
         Ok(records)
@@ -121,19 +130,28 @@ impl Records {
         self.ready = 0..0;
         while self.ready.is_empty() {
             let mut is_held = vec![false; self.blocks.len()];
-            self.entries.iter().for_each(|entry| is_held[entry.block()] = true);
-            self.free_blocks = (0..is_held.len()).filter(|&block| !is_held[block]).collect();
+            for entry in self.entries.iter() {
+                is_held[entry.block()] = true;
+            }
+            self.free_blocks = (0..is_held.len())
+                .filter(|&block| !is_held[block])
+                .collect();
             let mut horizon = None;
             while self.offset.is_some()
                 && horizon.is_none()
                 && self.blocks.len() - self.free_blocks.len() < MAX_HELD_BLOCKS
             {
                 self.read_more();
-                while let Some((time, _)) = self.horizons.pop_front_if(|(_, bytes)| *bytes <= self.taken_bytes) {
+                while let Some((time, _)) = self
+                    .horizons
+                    .pop_front_if(|(_, bytes)| *bytes <= self.taken_bytes)
+                {
                     horizon = Some(time);
                 }
             }
-            let horizon = horizon.filter(|_| self.offset.is_some()).unwrap_or(u64::MAX);
+            let horizon = horizon
+                .filter(|_| self.offset.is_some())
+                .unwrap_or(u64::MAX);
             self.entries.sort_by_key(|entry| entry.time);
             self.ready = 0..self.entries.partition_point(|entry| entry.time <= horizon);
             if self.offset.is_none() {
@@ -143,33 +161,52 @@ impl Records {
     }
 
     fn read_more(&mut self) {
-        let Some(mut offset) = self.offset else { return };
-        let outcome = self.with_block(|records, block, address| records.read_block(&mut offset, block, address));
+        let Some(mut offset) = self.offset else {
+            return;
+        };
+        let outcome = self
+            .with_block(|records, block, address| records.read_block(&mut offset, block, address));
         self.offset = (outcome.is_ok() && offset < self.header.records.end).then_some(offset);
         if self.offset.is_none() {
-            let is_whole = self.expander.finish() & self.take_expanded(0).is_ok() && self.expander.expanded.is_empty();
+            let is_whole = self.expander.finish() & self.take_expanded(0).is_ok()
+                && self.expander.expanded.is_empty();
             if outcome.is_err() || !is_whole {
                 let message = "the records are cut or damaged here; the earlier ones are loaded";
-                self.warnings.add(&self.file_name, Position::Byte(offset), message);
+                self.warnings
+                    .add(&self.file_name, Position::Byte(offset), message);
             }
         }
     }
 
     /// Lends a free block, with its address.
-    fn with_block(&mut self, fill: impl FnOnce(&mut Self, &mut Vec<u8>, u32) -> io::Result<()>) -> io::Result<()> {
+    fn with_block(
+        &mut self,
+        fill: impl FnOnce(&mut Self, &mut Vec<u8>, u32) -> io::Result<()>,
+    ) -> io::Result<()> {
         let index = self.free_blocks.pop().unwrap_or(self.blocks.len());
         let address = u32::try_from(index as u64 * BLOCK_BYTES as u64).map_err(io::Error::other)?;
-        self.blocks.resize_with(self.blocks.len().max(index + 1), Vec::new);
+        self.blocks
+            .resize_with(self.blocks.len().max(index + 1), Vec::new);
         let mut block = std::mem::take(&mut self.blocks[index]);
         let outcome = fill(self, &mut block, address);
         self.blocks[index] = block;
         outcome
     }
 
-    fn read_block(&mut self, offset: &mut u64, block: &mut Vec<u8>, address: u32) -> io::Result<()> {
+    fn read_block(
+        &mut self,
+        offset: &mut u64,
+        block: &mut Vec<u8>,
+        address: u32,
+    ) -> io::Result<()> {
         let start = *offset;
         block.resize(
-            self.header.records.end.min(self.file.size()).saturating_sub(start).min(BLOCK_BYTES as u64) as usize,
+            self.header
+                .records
+                .end
+                .min(self.file.size())
+                .saturating_sub(start)
+                .min(BLOCK_BYTES as u64) as usize,
             0,
         );
         self.file.read_at(start, block)?;
@@ -185,46 +222,71 @@ impl Records {
             *offset = end;
         }
         let is_stuck = *offset == start && start != self.header.records.end;
-        if is_stuck { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(()) }
+        if is_stuck {
+            Err(io::ErrorKind::UnexpectedEof.into())
+        } else {
+            Ok(())
+        }
     }
 
     #[inline]
     fn split_record<'a>(&self, bytes: &mut &'a [u8]) -> io::Result<Option<&'a [u8]>> {
         match self.header.order.at(bytes, 6, 2) {
-            Some(size) if size < RECORD_HEADER_BYTES as u64 => Err(io::ErrorKind::InvalidData.into()),
+            Some(size) if size < RECORD_HEADER_BYTES as u64 => {
+                Err(io::ErrorKind::InvalidData.into())
+            }
             size => Ok(size.and_then(|size| bytes.split_off(..size as usize))),
         }
     }
 
     /// Gives the number of bytes that follow the record, at `end`, without being counted in its size.
     fn take_tool_record(&mut self, record: &[u8], end: u64) -> io::Result<u64> {
-        let (order, body) = (self.header.order, &record[RECORD_HEADER_BYTES..]);
-        let number = |offset, width| order.at(body, offset, width).ok_or(io::ErrorKind::InvalidData);
+        let order = self.header.order;
+        let body = &record[RECORD_HEADER_BYTES..];
+        let number = |offset, width| {
+            order
+                .at(body, offset, width)
+                .ok_or(io::ErrorKind::InvalidData)
+        };
         match order.at(record, 0, 4).unwrap_or(0) {
             ATTRIBUTE => {
-                let (attribute, ids) =
-                    body.split_at_checked(number(4, 4)? as usize).ok_or(io::ErrorKind::InvalidData)?;
+                let (attribute, ids) = body
+                    .split_at_checked(number(4, 4)? as usize)
+                    .ok_or(io::ErrorKind::InvalidData)?;
                 self.header.add_attribute(attribute, ids)?;
             }
             TRACING_DATA => {
-                self.header.add_feature(FEATURE_TRACING_DATA, &self.file.read_vec(end, number(0, 4)?)?)?;
+                self.header.add_feature(
+                    FEATURE_TRACING_DATA,
+                    &self.file.read_vec(end, number(0, 4)?)?,
+                )?;
                 return Ok(number(0, 4)?);
             }
             BUILD_ID => drop(self.header.add_build_id(record)),
             FINISHED_ROUND => {
-                let before_round = std::mem::replace(&mut self.latest_time_before_round, self.latest_time);
+                let before_round =
+                    std::mem::replace(&mut self.latest_time_before_round, self.latest_time);
                 let lag_bytes = self.expander.window_bytes + self.expander.expanded.len() as u64;
-                self.horizons.push_back((before_round, self.taken_bytes + lag_bytes));
+                self.horizons
+                    .push_back((before_round, self.taken_bytes + lag_bytes));
             }
             HARDWARE_TRACE => {
-                self.warn("hardware trace data was skipped; `perf inject --itrace` turns it into samples");
+                self.warn(
+                    "hardware trace data was skipped; `perf inject --itrace` turns it into samples",
+                );
                 return Ok(number(0, 8)?);
             }
             FEATURE => self.header.add_feature(number(0, 8)?, &body[8..])?,
             kind @ (COMPRESSED | COMPRESSED_WITH_SIZE) => {
-                let size = if kind == COMPRESSED { None } else { Some(number(0, 8)? as usize) };
-                self.expander
-                    .feed(size.map_or(Some(body), |size| body[8..].get(..size)).ok_or(io::ErrorKind::InvalidData)?)?;
+                let size = if kind == COMPRESSED {
+                    None
+                } else {
+                    Some(number(0, 8)? as usize)
+                };
+                self.expander.feed(
+                    size.map_or(Some(body), |size| body[8..].get(..size))
+                        .ok_or(io::ErrorKind::InvalidData)?,
+                )?;
                 self.take_expanded(BLOCK_BYTES)?;
             }
             _ => {}
@@ -235,7 +297,8 @@ impl Records {
     /// Moves whole records into blocks, as long as more than `left_bytes` are waiting.
     fn take_expanded(&mut self, left_bytes: usize) -> io::Result<()> {
         let mut expanded = std::mem::take(&mut self.expander.expanded);
-        let (mut rest, mut before) = (expanded.as_slice(), usize::MAX);
+        let mut rest = expanded.as_slice();
+        let mut before = usize::MAX;
         while rest.len() > left_bytes && rest.len() < std::mem::replace(&mut before, rest.len()) {
             self.with_block(|records, block, address| {
                 block.clear();
@@ -256,14 +319,25 @@ impl Records {
 
     #[inline]
     fn hold(&mut self, record: &[u8], address: u32) {
-        let (order, body) = (self.header.order, &record[RECORD_HEADER_BYTES..]);
+        let order = self.header.order;
+        let body = &record[RECORD_HEADER_BYTES..];
         let is_sample = order.at(record, 0, 4) == Some(SAMPLE);
-        let located = self.header.locate(body, is_sample).and_then(|(attribute, shared)| {
-            let time = self.header.attributes[attribute].offsets(is_sample).time;
-            let time = time.map_or(Some(0), |time| order.at(body, shared + time, 8))?;
-            Some(Entry { time, address, size: record.len() as u16, attribute: attribute.try_into().ok()? })
-        });
-        let Some(entry) = located else { return self.warn("a record of no known event was skipped") };
+        let located = self
+            .header
+            .locate(body, is_sample)
+            .and_then(|(attribute, shared)| {
+                let time = self.header.attributes[attribute].offsets(is_sample).time;
+                let time = time.map_or(Some(0), |time| order.at(body, shared + time, 8))?;
+                Some(Entry {
+                    time,
+                    address,
+                    size: record.len() as u16,
+                    attribute: attribute.try_into().ok()?,
+                })
+            });
+        let Some(entry) = located else {
+            return self.warn("a record of no known event was skipped");
+        };
         self.latest_time = self.latest_time.max(entry.time);
         self.entries.push(entry);
     }

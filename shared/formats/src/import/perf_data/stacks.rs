@@ -102,15 +102,23 @@ pub(super) struct Sampled<'a> {
 
 impl Stacks {
     pub fn map(&mut self, pid: Option<u32>, mapping: Mapping) {
-        self.symbolizer.iter_mut().for_each(|symbolizer| symbolizer.map(pid, &mapping));
-        let path = self.paths.get(mapping.path.as_str()).cloned().unwrap_or_else(|| {
-            let path: Rc<str> = mapping.path.as_str().into();
-            self.paths.insert(path.clone());
-            path
-        });
+        for symbolizer in self.symbolizer.iter_mut() {
+            symbolizer.map(pid, &mapping);
+        }
+        let path = self
+            .paths
+            .get(mapping.path.as_str())
+            .cloned()
+            .unwrap_or_else(|| {
+                let path: Rc<str> = mapping.path.as_str().into();
+                self.paths.insert(path.clone());
+                path
+            });
         let process = self.processes.entry(pid).or_default();
         process.named.clear();
-        process.mappings.map(mapping.addresses, mapping.file_offset, path);
+        process
+            .mappings
+            .map(mapping.addresses, mapping.file_offset, path);
     }
 
     /// A new thread has its parent's pid.
@@ -119,13 +127,27 @@ impl Stacks {
             return self.exits.thread_started(child);
         }
         self.exits.process_started(child);
-        self.symbolizer.iter_mut().for_each(|symbolizer| symbolizer.fork(parent, child));
-        let mappings = self.processes.get(&Some(parent)).map(|parent| parent.mappings.clone()).unwrap_or_default();
-        self.processes.insert(Some(child), Process { mappings, ..Process::default() });
+        for symbolizer in self.symbolizer.iter_mut() {
+            symbolizer.fork(parent, child);
+        }
+        let mappings = self
+            .processes
+            .get(&Some(parent))
+            .map(|parent| parent.mappings.clone())
+            .unwrap_or_default();
+        self.processes.insert(
+            Some(child),
+            Process {
+                mappings,
+                ..Process::default()
+            },
+        );
     }
 
     pub fn exec(&mut self, pid: u32) {
-        self.symbolizer.iter_mut().for_each(|symbolizer| symbolizer.exec(pid));
+        for symbolizer in self.symbolizer.iter_mut() {
+            symbolizer.exec(pid);
+        }
         self.processes.remove(&Some(pid));
     }
 
@@ -151,29 +173,39 @@ impl Stacks {
         let remedy = "Functions are shown as a module and an offset. For their names, open the file with `agent open` \
                       on the machine that recorded it, or open the output of `perf script`.";
         if self.has_samples {
-            trace
-                .source()
-                .notes
-                .extend(self.symbolizer.as_ref().map_or_else(|| vec![remedy.to_owned()], |names| names.notes()));
+            trace.source().notes.extend(
+                self.symbolizer
+                    .as_ref()
+                    .map_or_else(|| vec![remedy.to_owned()], |names| names.notes()),
+            );
         }
-        let message =
-            "a stack lacks its outer callers, since unwinding needs the programs' files and a long enough copy";
+        let message = "a stack lacks its outer callers, since unwinding needs the programs' files and a long enough copy";
         trace.warn_many(Position::Whole, message, self.short_stacks);
     }
 
     fn collect_frames(&mut self, sample: &Sampled) {
-        let (mut pid, mut is_return) = (Some(sample.pid).filter(|_| !sample.is_in_kernel), false);
-        for address in sample.order.words(sample.parts.call_chain).take_while(|&word| word != CONTEXT_DEFERRED) {
+        let mut pid = Some(sample.pid).filter(|_| !sample.is_in_kernel);
+        let mut is_return = false;
+        for address in sample
+            .order
+            .words(sample.parts.call_chain)
+            .take_while(|&word| word != CONTEXT_DEFERRED)
+        {
             if address >= FIRST_CONTEXT {
-                (pid, is_return) = (Some(sample.pid).filter(|_| address == CONTEXT_USER), false);
+                pid = Some(sample.pid).filter(|_| address == CONTEXT_USER);
+                is_return = false;
             } else if address != 0 {
                 // One less than a return address is inside the call, which may be the last instruction of its function.
-                self.frames.push((pid, address - u64::from(std::mem::replace(&mut is_return, true))));
+                self.frames.push((
+                    pid,
+                    address - u64::from(std::mem::replace(&mut is_return, true)),
+                ));
             }
         }
         if !sample.parts.stack.is_empty() && self.frames.iter().all(|(pid, _)| pid.is_none()) {
             self.registers.clear();
-            self.registers.extend(sample.order.words(sample.parts.registers));
+            self.registers
+                .extend(sample.order.words(sample.parts.registers));
             self.unwound.clear();
             let is_whole = self.symbolizer.as_mut().is_some_and(|symbolizer| {
                 symbolizer.unwind(
@@ -185,26 +217,48 @@ impl Stacks {
                 )
             });
             self.short_stacks += u64::from(!is_whole);
-            self.frames.extend(self.unwound.iter().map(|&address| (Some(sample.pid), address)));
+            self.frames.extend(
+                self.unwound
+                    .iter()
+                    .map(|&address| (Some(sample.pid), address)),
+            );
         }
         if self.frames.is_empty() {
-            self.frames.extend(sample.ip.map(|ip| (Some(sample.pid).filter(|_| !sample.is_in_kernel), ip)));
+            self.frames.extend(
+                sample
+                    .ip
+                    .map(|ip| (Some(sample.pid).filter(|_| !sample.is_in_kernel), ip)),
+            );
         }
     }
 
-    fn name(&mut self, pid: Option<u32>, address: u64, trace: &mut Builder) -> (StringId, StringId) {
+    fn name(
+        &mut self,
+        pid: Option<u32>,
+        address: u64,
+        trace: &mut Builder,
+    ) -> (StringId, StringId) {
         let Process { mappings, named } = self.processes.entry(pid).or_default();
         *named.entry(address).or_insert_with(|| {
             let location = mappings.find(address);
-            let module = match location.as_ref().map(|location| location.file.trim_end_matches(" (deleted)")) {
+            let module = match location
+                .as_ref()
+                .map(|location| location.file.trim_end_matches(" (deleted)"))
+            {
                 Some(path) if !path.starts_with(KERNEL) => path.rsplit('/').next().unwrap_or(path),
                 _ if pid.is_none() => KERNEL,
                 _ => UNKNOWN,
             };
             let function = match (&mut self.symbolizer, &location) {
-                (Some(symbolizer), _) => symbolizer.function(pid, address).unwrap_or_else(|| UNKNOWN.to_owned()),
+                (Some(symbolizer), _) => symbolizer
+                    .function(pid, address)
+                    .unwrap_or_else(|| UNKNOWN.to_owned()),
                 (None, Some(location)) => {
-                    let offset = if module == KERNEL { address - location.extent_start } else { location.file_offset };
+                    let offset = if module == KERNEL {
+                        address - location.extent_start
+                    } else {
+                        location.file_offset
+                    };
                     format!("{module}+{offset:#x}")
                 }
                 (None, None) => format!("{address:#x}"),

@@ -63,14 +63,41 @@ struct Current {
 }
 
 impl Stream {
-    pub fn open(input: &Input, bytes: Arc<dyn ReadAt>, symbols: Option<&SymbolizerSource>) -> Result<Self> {
-        let (records, mut stacks) = (Records::open(input, bytes)?, Stacks::default());
-        let Header { host, release, machine, attributes, catalog, .. } = &records.header;
-        stacks.symbolizer = symbols.map(|source| source(Recording { host, release, machine }));
-        let tracepoints =
-            attributes.iter().map(|attribute| Some(catalog.get(attribute.tracepoint?)?.1.clone())).collect();
+    pub fn open(
+        input: &Input,
+        bytes: Arc<dyn ReadAt>,
+        symbols: Option<&SymbolizerSource>,
+    ) -> Result<Self> {
+        let records = Records::open(input, bytes)?;
+        let mut stacks = Stacks::default();
+        let Header {
+            host,
+            release,
+            machine,
+            attributes,
+            catalog,
+            ..
+        } = &records.header;
+        stacks.symbolizer = symbols.map(|source| {
+            source(Recording {
+                host,
+                release,
+                machine,
+            })
+        });
+        let tracepoints = attributes
+            .iter()
+            .map(|attribute| Some(catalog.get(attribute.tracepoint?)?.1.clone()))
+            .collect();
         let (task_names, current, fields) = Default::default();
-        Ok(Self { stacks, records, tracepoints, task_names, current, fields })
+        Ok(Self {
+            stacks,
+            records,
+            tracepoints,
+            task_names,
+            current,
+            fields,
+        })
     }
 
     pub fn header(&self) -> &Header {
@@ -80,40 +107,67 @@ impl Stream {
     /// Whether the record is an event; `None` if it is too short.
     #[inline]
     fn read(&mut self, entry: Entry) -> Option<bool> {
-        let (record, attribute, header) = (self.records.get(entry), usize::from(entry.attribute), &self.records.header);
-        let (order, attribute, body) = (header.order, &header.attributes[attribute], &record[RECORD_HEADER_BYTES..]);
+        let record = self.records.get(entry);
+        let attribute = usize::from(entry.attribute);
+        let header = &self.records.header;
+        let order = header.order;
+        let attribute = &header.attributes[attribute];
+        let body = &record[RECORD_HEADER_BYTES..];
         let kind = order.at(record, 0, 4)?;
         let offsets = attribute.offsets(kind == SAMPLE);
-        let shared = if kind == SAMPLE { body } else { body.get(body.len().checked_sub(offsets.bytes)?..)? };
-        let id = |offset: Option<usize>| order.at(shared, offset?, 4).map(|id| i64::from(id as i32));
-        let (pid, tid) = (id(offsets.task), id(offsets.task.map(|offset| offset + 4)));
+        let shared = if kind == SAMPLE {
+            body
+        } else {
+            body.get(body.len().checked_sub(offsets.bytes)?..)?
+        };
+        let id =
+            |offset: Option<usize>| order.at(shared, offset?, 4).map(|id| i64::from(id as i32));
+        let pid = id(offsets.task);
+        let tid = id(offsets.task.map(|offset| offset + 4));
         let cpu = id(offsets.cpu).and_then(|cpu| cpu.try_into().ok());
-        self.current = Current { entry, record_name: None, cpu, pid, tid, raw: 0..0 };
+        self.current = Current {
+            entry,
+            record_name: None,
+            cpu,
+            pid,
+            tid,
+            raw: 0..0,
+        };
         self.fields.clear();
         if kind != SAMPLE {
             self.current.record_name = self.read_record(kind)?;
             return Some(self.current.record_name.is_some());
         }
         if entry.time >= OFF_CPU_TIME {
-            self.records.warn("a total of `perf record --off-cpu` was skipped; `perf report` shows it");
+            self.records
+                .warn("a total of `perf record --off-cpu` was skipped; `perf report` shows it");
             return Some(false);
         }
         if attribute.tracepoint.is_some() {
             let raw = attribute.parts(body, order)?.raw;
-            let start = if raw.is_empty() { 0 } else { raw.as_ptr().addr() - record.as_ptr().addr() };
+            let start = if raw.is_empty() {
+                0
+            } else {
+                raw.as_ptr().addr() - record.as_ptr().addr()
+            };
             self.current.raw = start..start + raw.len();
         } else if let Some(offset) = offsets.period {
-            self.fields.push_int("period", order.at(body, offset, 8)? as i64);
+            self.fields
+                .push_int("period", order.at(body, offset, 8)? as i64);
         }
         Some(true)
     }
 
     fn read_record(&mut self, kind: u64) -> Option<Option<&'static str>> {
-        let (record, order) = (self.records.get(self.current.entry), self.records.header.order);
-        let (misc, body, fields) = (order.at(record, 4, 2)?, &record[RECORD_HEADER_BYTES..], &mut self.fields);
+        let record = self.records.get(self.current.entry);
+        let order = self.records.header.order;
+        let misc = order.at(record, 4, 2)?;
+        let body = &record[RECORD_HEADER_BYTES..];
+        let fields = &mut self.fields;
         let id = |index: usize| order.at(body, index * 4, 4).map(|id| i64::from(id as i32));
         let mut push_ids = |keys: &[(&'static str, usize)]| {
-            keys.iter().try_for_each(|&(key, at)| id(at).map(|id| fields.push_int(key, id)))
+            keys.iter()
+                .try_for_each(|&(key, at)| id(at).map(|id| fields.push_int(key, id)))
         };
         Some(Some(match kind {
             COMM => {
@@ -141,24 +195,45 @@ impl Stream {
                 "PERF_RECORD_FORK"
             }
             SWITCH | SWITCH_CPU_WIDE => {
-                push_ids(if kind == SWITCH { &[] } else { &[("other_pid", 0), ("other_tid", 1)] })?;
+                push_ids(if kind == SWITCH {
+                    &[]
+                } else {
+                    &[("other_pid", 0), ("other_tid", 1)]
+                })?;
                 fields.push_int("out", (misc & MISC_KIND != 0).into());
                 fields.push_int("preempt", (misc & MISC_DETAIL != 0).into());
-                if kind == SWITCH { "PERF_RECORD_SWITCH" } else { "PERF_RECORD_SWITCH_CPU_WIDE" }
+                if kind == SWITCH {
+                    "PERF_RECORD_SWITCH"
+                } else {
+                    "PERF_RECORD_SWITCH_CPU_WIDE"
+                }
             }
             LOST_SAMPLES if misc & MISC_FILTERED != 0 => return Some(None),
             LOST | LOST_SAMPLES => {
                 self.stacks.exits.records_were_lost();
-                fields.push_int("lost", order.at(body, if kind == LOST { 8 } else { 0 }, 8)? as i64);
-                if kind == LOST { "PERF_RECORD_LOST" } else { "PERF_RECORD_LOST_SAMPLES" }
+                fields.push_int(
+                    "lost",
+                    order.at(body, if kind == LOST { 8 } else { 0 }, 8)? as i64,
+                );
+                if kind == LOST {
+                    "PERF_RECORD_LOST"
+                } else {
+                    "PERF_RECORD_LOST_SAMPLES"
+                }
             }
             MMAP | MMAP2 if misc & MISC_KIND == 0 => {
                 let mapping = read_mapping(kind, misc, body, &self.records.header)?;
-                self.stacks.map(id(0).filter(|_| misc & MISC_MODE != MODE_KERNEL).map(|pid| pid as u32), mapping);
+                self.stacks.map(
+                    id(0)
+                        .filter(|_| misc & MISC_MODE != MODE_KERNEL)
+                        .map(|pid| pid as u32),
+                    mapping,
+                );
                 return Some(None);
             }
             DEFERRED_CALL_CHAIN => {
-                self.records.warn("a deferred user stack was skipped; open the output of `perf script`");
+                self.records
+                    .warn("a deferred user stack was skipped; open the output of `perf script`");
                 return Some(None);
             }
             THROTTLE => {
@@ -172,8 +247,14 @@ impl Stream {
 
     #[inline]
     fn tracepoint(&self) -> Option<Record<'_>> {
-        let (record, attribute) = (self.records.get(self.current.entry), usize::from(self.current.entry.attribute));
-        Some(self.tracepoints.get(attribute)?.as_ref()?.record(record.get(self.current.raw.clone())?))
+        let record = self.records.get(self.current.entry);
+        let attribute = usize::from(self.current.entry.attribute);
+        Some(
+            self.tracepoints
+                .get(attribute)?
+                .as_ref()?
+                .record(record.get(self.current.raw.clone())?),
+        )
     }
 }
 
@@ -181,13 +262,23 @@ fn read_mapping(kind: u64, misc: u64, body: &[u8], header: &Header) -> Option<Ma
     let word = |offset| header.order.at(body, offset, 8);
     let path = c_string(body.get(if kind == MMAP { 32 } else { 64 }..)?).into_owned();
     let build_id = if kind == MMAP2 && misc & MISC_DETAIL != 0 {
-        body.get(36..)?.get(..usize::from(body[32]).min(20))?.to_owned()
+        body.get(36..)?
+            .get(..usize::from(body[32]).min(20))?
+            .to_owned()
     } else {
         // The kernel's mapping has the name of a symbol after its own.
-        let file = path.find(']').filter(|_| path.starts_with('[')).map_or(&*path, |end| &path[..=end]);
+        let file = path
+            .find(']')
+            .filter(|_| path.starts_with('['))
+            .map_or(&*path, |end| &path[..=end]);
         header.build_ids.get(file).cloned().unwrap_or_default()
     };
-    Some(Mapping { addresses: word(8)?..word(8)?.saturating_add(word(16)?), file_offset: word(24)?, path, build_id })
+    Some(Mapping {
+        addresses: word(8)?..word(8)?.saturating_add(word(16)?),
+        file_offset: word(24)?,
+        path,
+        build_id,
+    })
 }
 
 impl EventStream for Stream {
@@ -205,14 +296,28 @@ impl EventStream for Stream {
 
     #[inline]
     fn event(&self) -> Event<'_> {
-        let Current { entry, record_name, cpu, pid, tid, .. } = self.current;
-        let name = record_name.unwrap_or_else(|| &self.header().attributes[usize::from(entry.attribute)].name);
+        let Current {
+            entry,
+            record_name,
+            cpu,
+            pid,
+            tid,
+            ..
+        } = self.current;
+        let name = record_name
+            .unwrap_or_else(|| &self.header().attributes[usize::from(entry.attribute)].name);
         Event {
             cpu,
             pid,
             tid,
-            task_name: tid.and_then(|tid| self.task_names.get(&tid)).map(String::as_str),
-            fields: if self.current.raw.is_empty() { &self.fields } else { self },
+            task_name: tid
+                .and_then(|tid| self.task_names.get(&tid))
+                .map(String::as_str),
+            fields: if self.current.raw.is_empty() {
+                &self.fields
+            } else {
+                self
+            },
             ..Event::new(Some(entry.time as i64).filter(|&ts_ns| ts_ns != 0), name)
         }
     }
@@ -225,17 +330,28 @@ impl EventStream for Stream {
 impl PerfStream for Stream {
     #[inline]
     fn is_sample(&self) -> bool {
-        self.header().attributes[usize::from(self.current.entry.attribute)].tracepoint.is_none()
+        self.header().attributes[usize::from(self.current.entry.attribute)]
+            .tracepoint
+            .is_none()
     }
 
     fn stack(&mut self, trace: &mut Builder) -> StackId {
-        let (entry, header) = (self.current.entry, &self.records.header);
-        let (record, attribute) = (self.records.get(entry), usize::from(entry.attribute));
-        let (order, attribute, body) = (header.order, &header.attributes[attribute], &record[RECORD_HEADER_BYTES..]);
+        let entry = self.current.entry;
+        let header = &self.records.header;
+        let record = self.records.get(entry);
+        let attribute = usize::from(entry.attribute);
+        let order = header.order;
+        let attribute = &header.attributes[attribute];
+        let body = &record[RECORD_HEADER_BYTES..];
         let sample = Sampled {
             pid: self.current.pid.unwrap_or(-1) as u32,
-            ip: attribute.offsets(true).ip.and_then(|offset| order.at(body, offset, 8)),
-            is_in_kernel: order.at(record, 4, 2).is_some_and(|misc| misc & MISC_MODE == MODE_KERNEL),
+            ip: attribute
+                .offsets(true)
+                .ip
+                .and_then(|offset| order.at(body, offset, 8)),
+            is_in_kernel: order
+                .at(record, 4, 2)
+                .is_some_and(|misc| misc & MISC_MODE == MODE_KERNEL),
             register_mask: attribute.register_mask,
             parts: attribute.parts(body, order).unwrap_or_default(),
             order,
@@ -247,7 +363,9 @@ impl PerfStream for Stream {
 /// The fields of the current tracepoint.
 impl Fields for Stream {
     fn each<'a>(&'a self, visit: &mut dyn FnMut(&str, Value<'a>)) {
-        self.tracepoint().into_iter().flat_map(Record::values).for_each(|(name, value)| visit(name, value));
+        for (name, value) in self.tracepoint().into_iter().flat_map(Record::values) {
+            visit(name, value);
+        }
     }
 
     fn int(&self, name: &str) -> Option<i64> {
@@ -255,7 +373,9 @@ impl Fields for Stream {
     }
 
     fn each_element(&self, name: &str, visit: &mut dyn FnMut(usize, i64)) {
-        self.tracepoint().inspect(|record| record.each_element(name, visit));
+        if let Some(record) = &self.tracepoint() {
+            record.each_element(name, visit);
+        }
     }
 
     fn text(&self, name: &str) -> Option<Cow<'_, str>> {

@@ -32,31 +32,51 @@ impl Heading<'_> {
 
 pub(super) fn heading(line: &str) -> Option<Heading<'_>> {
     let (before, ts_ns, rest) = memchr::memchr_iter(b':', line.as_bytes()).find_map(|colon| {
-        let ((before, time), rest) = (last_word(&line[..colon]), &line[colon + 1..]);
+        let (before, time) = last_word(&line[..colon]);
+        let rest = &line[colon + 1..];
         let is_time = time.contains('.') && (rest.is_empty() || rest.starts_with(' '));
-        Some((before, parse_decimal(time.as_bytes(), SECONDS).filter(|_| is_time)?, rest.trim_ascii_start()))
+        Some((
+            before,
+            parse_decimal(time.as_bytes(), SECONDS).filter(|_| is_time)?,
+            rest.trim_ascii_start(),
+        ))
     })?;
     let (shorter, word) = last_word(before);
-    let cpu = word.strip_prefix('[').and_then(|open| open.strip_suffix(']')?.parse::<i64>().ok());
+    let cpu = word
+        .strip_prefix('[')
+        .and_then(|open| open.strip_suffix(']')?.parse::<i64>().ok());
     let before = if cpu.is_some() { shorter } else { before };
     let (shorter, ids) = last_word(before);
-    let (pid, tid) = ids.split_once('/').map_or((None, ids), |(pid, tid)| (pid.parse().ok(), tid));
+    let (pid, tid) = ids
+        .split_once('/')
+        .map_or((None, ids), |(pid, tid)| (pid.parse().ok(), tid));
     let tid = tid.parse().ok();
     let task_name = if tid.is_some() { shorter } else { before }.trim_ascii_start();
 
     let (word, after) = first_word(rest);
     let next = first_word(after).0;
     // An address may be all digits too, but a function's name follows it.
-    let period =
-        word.parse().ok().filter(|_| next.is_empty() || next.ends_with(':') || hex(next).is_some() && next.len() > 3);
+    let period = word.parse().ok().filter(|_| {
+        next.is_empty() || next.ends_with(':') || hex(next).is_some() && next.len() > 3
+    });
     let rest = if period.is_some() { after } else { rest };
     let (event, rest) = if rest.starts_with("PERF_RECORD_") {
         rest.split_at(rest.find([' ', ':', '(']).unwrap_or(rest.len()))
     } else {
         let (word, after) = first_word(rest);
-        word.strip_suffix(':').map_or(("", rest), |event| (event, after))
+        word.strip_suffix(':')
+            .map_or(("", rest), |event| (event, after))
     };
-    Some(Heading { task_name, pid, tid, cpu: cpu.and_then(|cpu| cpu.try_into().ok()), ts_ns, period, event, rest })
+    Some(Heading {
+        task_name,
+        pid,
+        tid,
+        cpu: cpu.and_then(|cpu| cpu.try_into().ok()),
+        ts_ns,
+        period,
+        event,
+        rest,
+    })
 }
 
 /// The function and the module's file name, which is empty for an inlined function.
@@ -70,13 +90,30 @@ pub(super) fn frame(line: &str) -> Option<(&str, &str)> {
             (at == 0 || open[..at].ends_with(' '))
                 && (inside.starts_with(['/', '[']) || inside == "inlined" || is_bare_file)
         };
-        open.rmatch_indices('(').find(is_module).map(|(at, _)| (open[..at].trim_end(), &open[at + 1..]))
+        open.rmatch_indices('(')
+            .find(is_module)
+            .map(|(at, _)| (open[..at].trim_end(), &open[at + 1..]))
     });
     let (function, path) = opening.unwrap_or((rest, UNKNOWN));
-    let function =
-        function.rsplit_once("+0x").filter(|(_, offset)| hex(offset).is_some()).map_or(function, |(name, _)| name);
-    let module = if path == "inlined" { "" } else { path.trim_end_matches(" (deleted)").rsplit('/').next()? };
-    hex(address).map(|_| (if function.is_empty() { UNKNOWN } else { function }, module))
+    let function = function
+        .rsplit_once("+0x")
+        .filter(|(_, offset)| hex(offset).is_some())
+        .map_or(function, |(name, _)| name);
+    let module = if path == "inlined" {
+        ""
+    } else {
+        path.trim_end_matches(" (deleted)").rsplit('/').next()?
+    };
+    hex(address).map(|_| {
+        (
+            if function.is_empty() {
+                UNKNOWN
+            } else {
+                function
+            },
+            module,
+        )
+    })
 }
 
 /// Fills in the fields that the same record has in a perf.data.
@@ -89,7 +126,9 @@ pub(super) fn record(name: &str, text: &str, fields: &mut Printed) -> Option<()>
             fields.push_text("comm", task_name);
             fields.push_int("exec", kind.ends_with("exec").into());
         }
-        "PERF_RECORD_FORK" | "PERF_RECORD_EXIT" => numbers(text, ["pid", "tid", "ppid", "ptid"], fields)?,
+        "PERF_RECORD_FORK" | "PERF_RECORD_EXIT" => {
+            numbers(text, ["pid", "tid", "ppid", "ptid"], fields)?
+        }
         "PERF_RECORD_SWITCH" | "PERF_RECORD_SWITCH_CPU_WIDE" => {
             let is_out = text.contains("OUT");
             (is_out || text.contains("IN")).then(|| fields.push_int("out", is_out.into()))?;
@@ -106,18 +145,26 @@ pub(super) fn record(name: &str, text: &str, fields: &mut Printed) -> Option<()>
     Some(())
 }
 
-fn numbers<const COUNT: usize>(text: &str, keys: [&'static str; COUNT], fields: &mut Printed) -> Option<()> {
-    let mut numbers =
-        text.split(|each: char| !each.is_ascii_digit() && each != '-').filter_map(|word| word.parse().ok());
-    keys.into_iter().try_for_each(|key| numbers.next().map(|number| fields.push_int(key, number)))
+fn numbers<const COUNT: usize>(
+    text: &str,
+    keys: [&'static str; COUNT],
+    fields: &mut Printed,
+) -> Option<()> {
+    let mut numbers = text
+        .split(|each: char| !each.is_ascii_digit() && each != '-')
+        .filter_map(|word| word.parse().ok());
+    keys.into_iter()
+        .try_for_each(|key| numbers.next().map(|number| fields.push_int(key, number)))
 }
 
 fn first_word(text: &str) -> (&str, &str) {
-    text.split_once(' ').map_or((text, ""), |(word, rest)| (word, rest.trim_ascii_start()))
+    text.split_once(' ')
+        .map_or((text, ""), |(word, rest)| (word, rest.trim_ascii_start()))
 }
 
 fn last_word(text: &str) -> (&str, &str) {
-    text.rsplit_once(' ').map_or(("", text), |(before, word)| (before.trim_ascii_end(), word))
+    text.rsplit_once(' ')
+        .map_or(("", text), |(before, word)| (before.trim_ascii_end(), word))
 }
 
 #[cfg(test)]
@@ -126,18 +173,34 @@ mod tests {
 
     #[test]
     fn a_name_may_end_in_a_number_and_columns_may_be_missing() {
-        let full = heading("  worker: 0  12/14 [003]  1.5:   250 cycles:ppp:  4011 main+0x1 (/a)").unwrap();
-        assert_eq!((full.task_name, full.pid, full.tid, full.cpu), ("worker: 0", Some(12), Some(14), Some(3)));
-        assert_eq!((full.period, full.event, full.is_tracepoint()), (Some(250), "cycles:ppp", false));
+        let full = heading("  worker: 0  12/14 [003]  1.5:   250 cycles:ppp:  4011 main+0x1 (/a)")
+            .unwrap();
+        assert_eq!(
+            (full.task_name, full.pid, full.tid, full.cpu),
+            ("worker: 0", Some(12), Some(14), Some(3))
+        );
+        assert_eq!(
+            (full.period, full.event, full.is_tracepoint()),
+            (Some(250), "cycles:ppp", false)
+        );
 
         let bare = heading("app 14 1.5:   401136 main (/a)").unwrap();
-        assert_eq!((bare.tid, bare.period, bare.event, bare.rest), (Some(14), None, "", "401136 main (/a)"));
+        assert_eq!(
+            (bare.tid, bare.period, bare.event, bare.rest),
+            (Some(14), None, "", "401136 main (/a)")
+        );
     }
 
     #[test]
     fn parentheses_belong_to_the_function_unless_they_hold_a_module() {
-        assert_eq!(frame("\t1f f(int (*)(char))+0x2 (/my (old)/a.so (deleted))"), Some(("f(int (*)(char))", "a.so")));
-        assert_eq!(frame("\t1f run<void (int)>(long)"), Some(("run<void (int)>(long)", UNKNOWN)));
+        assert_eq!(
+            frame("\t1f f(int (*)(char))+0x2 (/my (old)/a.so (deleted))"),
+            Some(("f(int (*)(char))", "a.so"))
+        );
+        assert_eq!(
+            frame("\t1f run<void (int)>(long)"),
+            Some(("run<void (int)>(long)", UNKNOWN))
+        );
         assert_eq!(frame("\t1f ([vdso])"), Some((UNKNOWN, "[vdso]")));
     }
 }

@@ -12,27 +12,53 @@ use crate::model::{StackId, StringId};
 use crate::source::{Head, Input, Line, Lines};
 use crate::{Position, Result, Warnings};
 
-pub(super) const FORMAT: Format = Format::new("perf-script", "the text of perf script", sniff, import)
-    .with_events(|files| Ok(Box::new(Stream::open(files.first()))));
+pub(super) const FORMAT: Format =
+    Format::new("perf-script", "the text of perf script", sniff, import)
+        .with_events(|files| Ok(Box::new(Stream::open(files.first()))));
 
 const MAX_STACK_BYTES: usize = 1 << 24;
 
 fn sniff(head: &Head) -> bool {
     let is_heading = |text: &&str| line::heading(text).is_some_and(|heading| heading.tid.is_some());
-    let lines: Vec<_> = head.lines().filter(|text| !text.starts_with('#')).take(20).collect();
-    let known = lines.iter().filter(|text| is_heading(text) || line::frame(text).is_some());
+    let lines: Vec<_> = head
+        .lines()
+        .filter(|text| !text.starts_with('#'))
+        .take(20)
+        .collect();
+    let known = lines
+        .iter()
+        .filter(|text| is_heading(text) || line::frame(text).is_some());
     lines.iter().take(4).any(is_heading) && known.count() > (lines.len() - 1) / 2
 }
 
 fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
-    let (input, mut kernel) = (files.first(), Kernel::default());
+    let input = files.first();
+    let mut kernel = Kernel::default();
     let head = input.head()?;
-    let fact = |key| head.lines().find_map(|text| text.strip_prefix(key)).unwrap_or_default().trim();
+    let fact = |key| {
+        head.lines()
+            .find_map(|text| text.strip_prefix(key))
+            .unwrap_or_default()
+            .trim()
+    };
     kernel.architecture = files.options.architecture;
-    kernel.describe(fact("# hostname :"), fact("# os release :"), fact("# arch :"), trace);
-    import_perf(kernel, &mut Stream::open(input), || Ok(Stream::open(input)), trace)?;
+    kernel.describe(
+        fact("# hostname :"),
+        fact("# os release :"),
+        fact("# arch :"),
+        trace,
+    );
+    import_perf(
+        kernel,
+        &mut Stream::open(input),
+        || Ok(Stream::open(input)),
+        trace,
+    )?;
     if trace.source().events == 0 {
-        return Err(input.invalid(Position::Whole, "holds no events; `perf script` must print the field `time`"));
+        return Err(input.invalid(
+            Position::Whole,
+            "holds no events; `perf script` must print the field `time`",
+        ));
     }
     Ok(())
 }
@@ -58,28 +84,49 @@ struct Stream {
 impl Stream {
     fn open(input: &Input) -> Self {
         let (current, next, warnings) = Default::default();
-        Self { file: input.name().to_owned(), lines: input.lines(), current, next, has_next: false, warnings }
+        Self {
+            file: input.name().to_owned(),
+            lines: input.lines(),
+            current,
+            next,
+            has_next: false,
+            warnings,
+        }
     }
 
     /// Adds frames to the current event until the next is found.
     fn read_to_next(&mut self) -> Result<bool> {
         while let Some(text @ Line { position, .. }) = self.lines.next_line()? {
-            let heading = (!text.text.starts_with('\t')).then(|| line::heading(text.text)).flatten();
+            let heading = (!text.text.starts_with('\t'))
+                .then(|| line::heading(text.text))
+                .flatten();
             let is_understood = match heading {
                 // Nothing marks the end of a record's name, so a cut one looks whole.
-                Some(heading) if !text.is_terminated && text.text.ends_with(heading.event) => Some(false),
+                Some(heading) if !text.is_terminated && text.text.ends_with(heading.event) => {
+                    Some(false)
+                }
                 Some(heading) => self.next.read(&heading).map(|()| true),
                 None if text.text.starts_with('#') || text.text.trim().is_empty() => Some(false),
                 None => self.current.add_frame(text.text).map(|()| false),
             };
             match is_understood {
-                Some(true) if self.next.event.accept(&text, &self.file, &mut self.warnings) => return Ok(true),
+                Some(true)
+                    if self
+                        .next
+                        .event
+                        .accept(&text, &self.file, &mut self.warnings) =>
+                {
+                    return Ok(true);
+                }
                 Some(false) if !text.is_terminated => {
-                    self.warnings.add(&self.file, position, crate::source::Line::MAY_BE_CUT)
+                    self.warnings
+                        .add(&self.file, position, crate::source::Line::MAY_BE_CUT)
                 }
-                None => {
-                    self.warnings.add(&self.file, position, "a line that is neither an event nor a frame was skipped")
-                }
+                None => self.warnings.add(
+                    &self.file,
+                    position,
+                    "a line that is neither an event nor a frame was skipped",
+                ),
                 _ => {}
             }
         }
@@ -90,12 +137,29 @@ impl Stream {
 
 impl Entry {
     fn read(&mut self, heading: &Heading) -> Option<()> {
-        let Heading { task_name, pid, tid, cpu, ts_ns, period, event, rest } = *heading;
+        let Heading {
+            task_name,
+            pid,
+            tid,
+            cpu,
+            ts_ns,
+            period,
+            event,
+            rest,
+        } = *heading;
         let is_record = event.starts_with("PERF_RECORD_");
         // perf prints `:123` for a task whose name it does not know.
-        let is_nameless = task_name.strip_prefix(':').is_some_and(|id| id.parse::<i64>().is_ok());
+        let is_nameless = task_name
+            .strip_prefix(':')
+            .is_some_and(|id| id.parse::<i64>().is_ok());
         let ts_ns = Some(ts_ns).filter(|&ts_ns| ts_ns != 0 || !is_record);
-        self.event.start(ts_ns, cpu, pid, tid, if is_nameless { "" } else { task_name });
+        self.event.start(
+            ts_ns,
+            cpu,
+            pid,
+            tid,
+            if is_nameless { "" } else { task_name },
+        );
         self.is_sample = !is_record && !heading.is_tracepoint();
         self.frames.clear();
         if !is_record && !self.is_sample {
@@ -106,13 +170,16 @@ impl Entry {
         if is_record {
             return line::record(event, rest, &mut self.event.fields);
         }
-        period.inspect(|&period| self.event.fields.push_int("period", period));
+        if let Some(period) = period {
+            self.event.fields.push_int("period", period);
+        }
         self.add_frame(rest);
         Some(())
     }
 
     fn add_frame(&mut self, text: &str) -> Option<()> {
-        hex(text.split_ascii_whitespace().next()?).filter(|_| self.frames.len() < MAX_STACK_BYTES)?;
+        hex(text.split_ascii_whitespace().next()?)
+            .filter(|_| self.frames.len() < MAX_STACK_BYTES)?;
         self.frames.extend([text, "\n"]);
         Some(())
     }
@@ -143,7 +210,8 @@ impl PerfStream for Stream {
     }
 
     fn stack(&mut self, trace: &mut Builder) -> StackId {
-        let (mut stack, mut module) = (StackId::EMPTY, StringId::EMPTY);
+        let mut stack = StackId::EMPTY;
+        let mut module = StringId::EMPTY;
         for (function, file) in self.current.frames.lines().rev().filter_map(line::frame) {
             // An inlined function is in the module of its caller.
             if !file.is_empty() || stack == StackId::EMPTY {

@@ -14,15 +14,24 @@ use crate::source::Head;
 use crate::table::{Table, Unit};
 use crate::{Position, Result, cells};
 
-pub const FORMAT: Format = Format::new("perf-stat", "perf stat output", |head| layout(head).is_some(), import);
+pub const FORMAT: Format = Format::new(
+    "perf-stat",
+    "perf stat output",
+    |head| layout(head).is_some(),
+    import,
+);
 
 const BANNER: &str = "Performance counter stats for ";
 
 fn layout(head: &Head) -> Option<Layout> {
     head.lines().take(1000).find_map(|line| {
         let is_plain = line.trim_start().starts_with(BANNER) || line::is_interval_header(line);
-        let mut machine = [Layout::Json].into_iter().chain([',', ';', '\t', '|'].map(Layout::Separated));
-        is_plain.then_some(Layout::Plain).or_else(|| machine.find(|layout| layout.parse(line).is_some()))
+        let mut machine = [Layout::Json]
+            .into_iter()
+            .chain([',', ';', '\t', '|'].map(Layout::Separated));
+        is_plain
+            .then_some(Layout::Plain)
+            .or_else(|| machine.find(|layout| layout.parse(line).is_some()))
     })
 }
 
@@ -37,18 +46,30 @@ struct Seen {
 
 fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     let input = files.first();
-    let layout = layout(&input.head()?).ok_or_else(|| input.invalid(Position::Whole, "holds no perf stat output"))?;
+    let layout = layout(&input.head()?)
+        .ok_or_else(|| input.invalid(Position::Whole, "holds no perf stat output"))?;
     // In the plain layout, what the command itself printed may come first.
-    let (mut lines, mut seen, mut has_begun) = (input.lines(), Seen::default(), layout != Layout::Plain);
+    let mut lines = input.lines();
+    let mut seen = Seen::default();
+    let mut has_begun = layout != Layout::Plain;
     while let Some(line) = lines.next_line()? {
         let text = line.text.trim();
         if let Some(command) = text.strip_prefix(BANNER) {
             has_begun = true;
-            trace.source().facts.push(("command".to_owned(), command.trim_end_matches(':').replace('\'', "")));
+            trace.source().facts.push((
+                "command".to_owned(),
+                command.trim_end_matches(':').replace('\'', ""),
+            ));
         } else if let Some((seconds, what)) = text.split_once(" seconds ").filter(|_| has_begun) {
             let what = what.split('(').next().unwrap_or(what).trim();
-            trace.source().facts.push((what.to_owned(), format!("{seconds} s")));
-        } else if let Some(reading) = layout.parse(text).filter(|reading| has_begun || reading.ts_ns.is_some()) {
+            trace
+                .source()
+                .facts
+                .push((what.to_owned(), format!("{seconds} s")));
+        } else if let Some(reading) = layout
+            .parse(text)
+            .filter(|reading| has_begun || reading.ts_ns.is_some())
+        {
             seen.report(reading, trace);
         } else if has_begun && !line::is_remark(text) {
             trace.warn(line.position, "skipped a line that is not a count");
@@ -67,15 +88,30 @@ impl Seen {
             return;
         }
         self.has_times |= reading.ts_ns.is_some();
-        let cpu = reading.scope.strip_prefix("CPU").and_then(|cpu| cpu.parse().ok());
+        let cpu = reading
+            .scope
+            .strip_prefix("CPU")
+            .and_then(|cpu| cpu.parse().ok());
         let has_scope = cpu.is_none() && !reading.scope.is_empty();
-        let name = if has_scope { format!("{} {}", reading.event, reading.scope) } else { reading.event.clone() };
+        let name = if has_scope {
+            format!("{} {}", reading.event, reading.scope)
+        } else {
+            reading.event.clone()
+        };
         trace.include_time(reading.ts_ns.unwrap_or(0));
         if let Some(value) = reading.value {
-            let track = trace.track(cpu.map_or(Owner::Global, Owner::Cpu), TrackKind::Counter, &name);
+            let track = trace.track(
+                cpu.map_or(Owner::Global, Owner::Cpu),
+                TrackKind::Counter,
+                &name,
+            );
             trace.counter(track, reading.ts_ns.unwrap_or(0), value);
-            self.units.extend((!reading.unit.is_empty()).then(|| format!("{} is in {}", reading.event, reading.unit)));
-            self.scaled.extend(reading.is_scaled.then_some(reading.event));
+            self.units.extend(
+                (!reading.unit.is_empty())
+                    .then(|| format!("{} is in {}", reading.event, reading.unit)),
+            );
+            self.scaled
+                .extend(reading.is_scaled.then_some(reading.event));
         }
         *self.counters.entry((name, cpu)).or_default() |= reading.value.is_some();
     }
@@ -85,12 +121,18 @@ impl Seen {
             trace.set_untimed();
         }
         let mut uncounted = Table::new(&[("name", Unit::Text), ("cpu", Unit::Id)]);
-        for ((name, cpu), _) in self.counters.into_iter().filter(|(_, has_value)| !has_value) {
+        for ((name, cpu), _) in self
+            .counters
+            .into_iter()
+            .filter(|(_, has_value)| !has_value)
+        {
             uncounted.push(cells![name, cpu]);
         }
         uncounted.notes.extend(self.units);
-        let scaled =
-            self.scaled.iter().map(|event| format!("{event} is an estimate: it was counted for part of the time"));
+        let scaled = self
+            .scaled
+            .iter()
+            .map(|event| format!("{event} is an estimate: it was counted for part of the time"));
         uncounted.notes.extend(scaled);
         trace.table("uncounted", uncounted);
     }

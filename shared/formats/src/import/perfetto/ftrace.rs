@@ -45,18 +45,30 @@ impl Ftrace {
         let mut kernel = Kernel::default();
         kernel.architecture = options.architecture;
         let (sequence, has_gap, record) = Default::default();
-        Self { sequence, has_gap, kernel, layouts: layouts(), sorter: Sorter::new(&options.scratch), record }
+        Self {
+            sequence,
+            has_gap,
+            kernel,
+            layouts: layouts(),
+            sorter: Sorter::new(&options.scratch),
+            record,
+        }
     }
 
     /// Any CPU's bundle may have been among them.
     pub fn lose_packets(&mut self, sequence: u64) {
         if self.sequence == Some(sequence) {
-            self.has_gap.values_mut().for_each(|has_gap| *has_gap = true);
+            for has_gap in self.has_gap.values_mut() {
+                *has_gap = true;
+            }
         }
     }
 
     pub fn describe_system(&mut self, info: &Message<'_>, trace: &mut Builder) {
-        if let Some(uname) = info.message(1).filter(|_| trace.source().fact("kernel").is_none()) {
+        if let Some(uname) = info
+            .message(1)
+            .filter(|_| trace.source().fact("kernel").is_none())
+        {
             let [release, machine] = [3, 4].map(|number| uname.text(number).unwrap_or_default());
             self.kernel.describe("", &release, &machine, trace);
         }
@@ -70,11 +82,15 @@ impl Ftrace {
         trace: &Builder,
     ) -> Option<()> {
         let cpu = bundle.uint(bundle::CPU).unwrap_or(0);
-        let sync = bundle.int(bundle::BOOT_TIMESTAMP).zip(bundle.int(bundle::FTRACE_TIMESTAMP));
+        let sync = bundle
+            .int(bundle::BOOT_TIMESTAMP)
+            .zip(bundle.int(bundle::FTRACE_TIMESTAMP));
         let to_boot_ns = sync.map_or(0, |(boot_ns, ftrace_ns)| boot_ns.saturating_sub(ftrace_ns));
         let time = |ts: u64| {
             let boot_ns = (ts as i64).saturating_add(to_boot_ns);
-            clocks.convert(snapshot::BOOTTIME, boot_ns).unwrap_or(boot_ns)
+            clocks
+                .convert(snapshot::BOOTTIME, boot_ns)
+                .unwrap_or(boot_ns)
         };
         let compact = bundle.message(bundle::COMPACT).unwrap_or_default();
         for field in bundle.clone() {
@@ -85,55 +101,98 @@ impl Ftrace {
             }
         }
         if *self.has_gap.entry(cpu).or_default() || bundle.is_set(bundle::LOST_EVENTS) {
-            let first = bundle.message(bundle::EVENTS).and_then(|event| event.uint(bundle::EVENT_TIMESTAMP));
-            let firsts =
-                [first, compact.varints(compact::SWITCH_TIME).next(), compact.varints(compact::WAKING_TIME).next()];
+            let first = bundle
+                .message(bundle::EVENTS)
+                .and_then(|event| event.uint(bundle::EVENT_TIMESTAMP));
+            let firsts = [
+                first,
+                compact.varints(compact::SWITCH_TIME).next(),
+                compact.varints(compact::WAKING_TIME).next(),
+            ];
             if let Some(first) = firsts.into_iter().flatten().min() {
                 self.push(time(first), cpu, "", |_| {});
                 self.has_gap.insert(cpu, false);
             }
         }
-        for event in bundle.messages(bundle::EVENTS).filter(|event| !event.is_empty()) {
-            let symbol = event.clone().find(|field| field.wire == Wire::Sized).and_then(|payload| {
-                let id = payload.message().uint(self.layouts.get(&payload.number)?.symbol_field?)?;
-                sequence.string(interned::KERNEL_SYMBOLS, id)
-            });
+        for event in bundle
+            .messages(bundle::EVENTS)
+            .filter(|event| !event.is_empty())
+        {
+            let symbol = event
+                .clone()
+                .find(|field| field.wire == Wire::Sized)
+                .and_then(|payload| {
+                    let id = payload
+                        .message()
+                        .uint(self.layouts.get(&payload.number)?.symbol_field?)?;
+                    sequence.string(interned::KERNEL_SYMBOLS, id)
+                });
             let ts_ns = time(event.uint(bundle::EVENT_TIMESTAMP).unwrap_or(0));
-            self.push(ts_ns, cpu, symbol.map_or("", |symbol| trace.text(symbol)), |record| record.0.extend(event.0));
+            self.push(
+                ts_ns,
+                cpu,
+                symbol.map_or("", |symbol| trace.text(symbol)),
+                |record| record.0.extend(event.0),
+            );
         }
         self.add_compact(&compact, cpu, time)?;
         bundle.is_well_formed().then_some(())
     }
 
     /// Writes compact events out as ordinary ones.
-    fn add_compact(&mut self, compact: &Message<'_>, cpu: u64, time: impl Fn(u64) -> i64) -> Option<()> {
-        let names: Vec<&[u8]> = compact.each(compact::NAMES).map(|name| name.bytes).collect();
+    fn add_compact(
+        &mut self,
+        compact: &Message<'_>,
+        cpu: u64,
+        time: impl Fn(u64) -> i64,
+    ) -> Option<()> {
+        let names: Vec<&[u8]> = compact
+            .each(compact::NAMES)
+            .map(|name| name.bytes)
+            .collect();
         let times = |column| {
             compact.varints(column).scan(0u64, |sum, delta| {
                 *sum = sum.wrapping_add(delta);
                 Some(time(*sum))
             })
         };
-        let [mut states, mut tids, mut named] =
-            [compact::SWITCH_PREV_STATE, compact::SWITCH_NEXT_TID, compact::SWITCH_NEXT_NAME]
-                .map(|n| compact.varints(n));
+        let [mut states, mut tids, mut named] = [
+            compact::SWITCH_PREV_STATE,
+            compact::SWITCH_NEXT_TID,
+            compact::SWITCH_NEXT_NAME,
+        ]
+        .map(|n| compact.varints(n));
         for ts_ns in times(compact::SWITCH_TIME) {
-            let (state, tid, name) = (states.next()?, tids.next()?, names.get(named.next()? as usize)?);
+            let state = states.next()?;
+            let tid = tids.next()?;
+            let name = names.get(named.next()? as usize)?;
             self.push(ts_ns, cpu, "", |record| {
                 record.message(bundle::SCHED_SWITCH, |switch| {
-                    switch.uint(sched_switch::PREV_STATE, state).uint(sched_switch::NEXT_TID, tid);
+                    switch
+                        .uint(sched_switch::PREV_STATE, state)
+                        .uint(sched_switch::NEXT_TID, tid);
                     switch.bytes(sched_switch::NEXT_NAME, name);
                 });
             });
         }
-        let [mut flags, mut tids, mut named] =
-            [compact::WAKING_FLAGS, compact::WAKING_TID, compact::WAKING_NAME].map(|n| compact.varints(n));
+        let [mut flags, mut tids, mut named] = [
+            compact::WAKING_FLAGS,
+            compact::WAKING_TID,
+            compact::WAKING_NAME,
+        ]
+        .map(|n| compact.varints(n));
         for ts_ns in times(compact::WAKING_TIME) {
-            let (flags, tid, name) = (flags.next().unwrap_or(0), tids.next()?, names.get(named.next()? as usize)?);
+            let flags = flags.next().unwrap_or(0);
+            let tid = tids.next()?;
+            let name = names.get(named.next()? as usize)?;
             self.push(ts_ns, cpu, "", |record| {
-                record.uint(bundle::EVENT_FLAGS, flags).message(bundle::SCHED_WAKING, |waking| {
-                    waking.uint(sched_waking::TID, tid).bytes(sched_waking::NAME, name);
-                });
+                record
+                    .uint(bundle::EVENT_FLAGS, flags)
+                    .message(bundle::SCHED_WAKING, |waking| {
+                        waking
+                            .uint(sched_waking::TID, tid)
+                            .bytes(sched_waking::NAME, name);
+                    });
             });
         }
         Some(())
@@ -148,8 +207,21 @@ impl Ftrace {
     }
 
     pub fn finish(self, trace: &mut Builder) -> Result<()> {
-        let (Self { kernel, layouts, sorter, record, .. }, running) = (self, FxHashMap::default());
-        let (mut records, mut replay) = (sorter.finish()?, Replay { kernel, layouts, completed: record, running });
+        let Self {
+            kernel,
+            layouts,
+            sorter,
+            record,
+            ..
+        } = self;
+        let running = FxHashMap::default();
+        let mut records = sorter.finish()?;
+        let mut replay = Replay {
+            kernel,
+            layouts,
+            completed: record,
+            running,
+        };
         while let Some((ts_ns, record)) = records.next_record()? {
             if replay.report(ts_ns, record, trace).is_none() {
                 trace.warn(Position::Whole, "skipped a damaged ftrace event");
@@ -171,13 +243,23 @@ struct Replay {
 impl Replay {
     fn report(&mut self, ts_ns: i64, record: &[u8], trace: &mut Builder) -> Option<()> {
         let mut record = Decoder::new(record);
-        let (cpu, symbol) = (u32::try_from(record.unsigned()?).ok()?, record.sized()?);
+        let cpu = u32::try_from(record.unsigned()?).ok()?;
+        let symbol = record.sized()?;
         if record.rest().is_empty() {
             self.running.remove(&cpu);
-            self.kernel.lost(Loss { cpu: Some(cpu), events: None }, Some(ts_ns), trace);
+            self.kernel.lost(
+                Loss {
+                    cpu: Some(cpu),
+                    events: None,
+                },
+                Some(ts_ns),
+                trace,
+            );
             return Some(());
         }
-        let (mut tid, mut flags, mut payload) = (None, None, None);
+        let mut tid = None;
+        let mut flags = None;
+        let mut payload = None;
         for field in Message(record.rest()) {
             match field.number {
                 bundle::EVENT_TID => tid = Some(field.value as i64),
@@ -189,10 +271,17 @@ impl Replay {
         let (number, mut message) = payload?;
         if number == bundle::SCHED_SWITCH {
             let next = message.int(sched_switch::NEXT_TID)?;
-            match (message.field(sched_switch::PREV_TID), self.running.insert(cpu, next)) {
+            match (
+                message.field(sched_switch::PREV_TID),
+                self.running.insert(cpu, next),
+            ) {
                 (Some(_), _) => {}
                 (None, Some(prev)) => {
-                    self.completed.clear().int(sched_switch::PREV_TID, prev).0.extend(message.0);
+                    self.completed
+                        .clear()
+                        .int(sched_switch::PREV_TID, prev)
+                        .0
+                        .extend(message.0);
                     message = Message(&self.completed.0);
                 }
                 (None, None) => {
@@ -201,16 +290,36 @@ impl Replay {
                 }
             }
         }
-        let (unknown, generic) = (Layout::default(), Generic(message.clone()));
+        let unknown = Layout::default();
+        let generic = Generic(message.clone());
         let layout = self.layouts.get(&number);
         let name = match layout {
             Some(layout) => layout.name.as_str().into(),
             None if number == bundle::GENERIC => message.text(1)?,
             None => format!("ftrace event {number}").into(),
         };
-        let numbered = Payload { layout: layout.unwrap_or(&unknown), message, symbol };
-        let fields = WithFlags(if number == bundle::GENERIC { &generic as &dyn Fields } else { &numbered }, flags);
-        self.kernel.event(&Event { cpu: Some(cpu), tid, fields: &fields, ..Event::new(Some(ts_ns), &name) }, trace);
+        let numbered = Payload {
+            layout: layout.unwrap_or(&unknown),
+            message,
+            symbol,
+        };
+        let fields = WithFlags(
+            if number == bundle::GENERIC {
+                &generic as &dyn Fields
+            } else {
+                &numbered
+            },
+            flags,
+        );
+        self.kernel.event(
+            &Event {
+                cpu: Some(cpu),
+                tid,
+                fields: &fields,
+                ..Event::new(Some(ts_ns), &name)
+            },
+            trace,
+        );
         Some(())
     }
 }

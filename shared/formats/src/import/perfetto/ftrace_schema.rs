@@ -21,7 +21,8 @@ pub struct Layout {
 impl Layout {
     /// From version 53 on, Perfetto describes the events for which it has no message, each by a `DescriptorProto`.
     pub fn described(entry: &Message<'_>) -> Option<(u32, Self)> {
-        let (descriptor, mut fields) = (entry.message(2)?, Vec::new());
+        let descriptor = entry.message(2)?;
+        let mut fields = Vec::new();
         for field in descriptor.messages(2) {
             let index = usize::from(u8::try_from(field.uint(3)?).ok()?.checked_sub(1)?);
             fields.resize(fields.len().max(index + 1), "-".to_owned());
@@ -29,7 +30,11 @@ impl Layout {
         }
         Some((
             entry.uint(1)?.try_into().ok()?,
-            Self { name: descriptor.text(1)?.into_owned(), fields, symbol_field: None },
+            Self {
+                name: descriptor.text(1)?.into_owned(),
+                fields,
+                symbol_field: None,
+            },
         ))
     }
 }
@@ -37,14 +42,26 @@ impl Layout {
 pub fn layouts() -> FxHashMap<u32, Layout> {
     let layout = |line: &'static str| {
         let mut words = line.split(' ');
-        let (number, name, fields) = (words.next()?.parse().ok()?, words.next()?, words.collect::<Vec<_>>());
-        let symbol_field = (1..).zip(&fields).find(|(_, name)| SYMBOL_FIELDS.contains(name)).map(|(number, _)| number);
+        let number = words.next()?.parse().ok()?;
+        let name = words.next()?;
+        let fields = words.collect::<Vec<_>>();
+        let symbol_field = (1..)
+            .zip(&fields)
+            .find(|(_, name)| SYMBOL_FIELDS.contains(name))
+            .map(|(number, _)| number);
         Some((
             number,
-            Layout { name: name.to_owned(), fields: fields.into_iter().map(str::to_owned).collect(), symbol_field },
+            Layout {
+                name: name.to_owned(),
+                fields: fields.into_iter().map(str::to_owned).collect(),
+                symbol_field,
+            },
         ))
     };
-    include_str!("ftrace_events.txt").lines().filter_map(layout).collect()
+    include_str!("ftrace_events.txt")
+        .lines()
+        .filter_map(layout)
+        .collect()
 }
 
 pub struct Payload<'a> {
@@ -72,7 +89,10 @@ impl<'a> Payload<'a> {
 
     #[inline]
     fn number_of(&self, name: &str) -> Option<u32> {
-        (1..).zip(&self.layout.fields).find(|(_, known)| known.trim_end_matches("[]") == name).map(|(number, _)| number)
+        (1..)
+            .zip(&self.layout.fields)
+            .find(|(_, known)| known.trim_end_matches("[]") == name)
+            .map(|(number, _)| number)
     }
 }
 
@@ -80,7 +100,11 @@ impl Fields for Payload<'_> {
     fn each<'a>(&'a self, visit: &mut dyn FnMut(&str, Value<'a>)) {
         let mut previous = 0;
         for field in self.message.clone() {
-            let name = self.layout.fields.get(field.number as usize - 1).filter(|&name| name != "-");
+            let name = self
+                .layout
+                .fields
+                .get(field.number as usize - 1)
+                .filter(|&name| name != "-");
             let name = name.map_or_else(|| Cow::from(format!("field{}", field.number)), Cow::from);
             match name.strip_suffix("[]") {
                 Some(_) if previous == field.number => {}
@@ -97,8 +121,13 @@ impl Fields for Payload<'_> {
     }
 
     fn each_element(&self, name: &str, visit: &mut dyn FnMut(usize, i64)) {
-        let items = self.number_of(name).into_iter().flat_map(|number| self.message.varints(number));
-        items.enumerate().for_each(|(index, value)| visit(index, value as i64));
+        let items = self
+            .number_of(name)
+            .into_iter()
+            .flat_map(|number| self.message.varints(number));
+        for (index, value) in items.enumerate() {
+            visit(index, value as i64);
+        }
     }
 }
 
@@ -108,9 +137,15 @@ pub struct Generic<'a>(pub Message<'a>);
 impl Fields for Generic<'_> {
     fn each<'a>(&'a self, visit: &mut dyn FnMut(&str, Value<'a>)) {
         for field in self.0.messages(2) {
-            let value =
-                field.text(3).map(Value::Text).or(field.int(4).map(Value::Int)).or(field.uint(5).map(Value::UInt));
-            visit(&field.text(1).unwrap_or_default(), value.unwrap_or(Value::Null));
+            let value = field
+                .text(3)
+                .map(Value::Text)
+                .or(field.int(4).map(Value::Int))
+                .or(field.uint(5).map(Value::UInt));
+            visit(
+                &field.text(1).unwrap_or_default(),
+                value.unwrap_or(Value::Null),
+            );
         }
     }
 }
@@ -125,7 +160,11 @@ impl Fields for WithFlags<'_> {
 
     #[inline]
     fn get(&self, name: &str) -> Option<Value<'_>> {
-        if name == "common_flags" { self.1.map(Value::Int) } else { self.0.get(name) }
+        if name == "common_flags" {
+            self.1.map(Value::Int)
+        } else {
+            self.0.get(name)
+        }
     }
 
     fn each_element(&self, name: &str, visit: &mut dyn FnMut(usize, i64)) {

@@ -79,22 +79,37 @@ fn sniff(head: &Head) -> bool {
     let first: Vec<_> = Message(&head.bytes).take(4).collect();
     if first.is_empty() {
         // One packet of compressed packets or of ftrace events may be longer than the head.
-        let after_length = head.bytes.iter().skip(1).position(|&byte| byte < 0x80).map(|last| &head.bytes[last + 2..]);
+        let after_length = head
+            .bytes
+            .iter()
+            .skip(1)
+            .position(|&byte| byte < 0x80)
+            .map(|last| &head.bytes[last + 2..]);
         let mut fields = Message(after_length.unwrap_or_default());
-        let is_long = head.bytes.first() == Some(&0x0a) && head.bytes.get(1).is_some_and(|&length| length >= 0x80);
+        let is_long = head.bytes.first() == Some(&0x0a)
+            && head.bytes.get(1).is_some_and(|&length| length >= 0x80);
         return is_long
             && (fields.any(is_telling)
-                || matches!(fields.0, [0x92, 0x03, ..] | [0xaa, 0x08, ..] | [0x0a, 0x80..=0xff, ..]));
+                || matches!(
+                    fields.0,
+                    [0x92, 0x03, ..] | [0xaa, 0x08, ..] | [0x0a, 0x80..=0xff, ..]
+                ));
     }
     // Text that begins with an empty line can look like one packet, but not like several, or like a whole file.
-    (first.len() > 1 || Message(&head.bytes).is_well_formed() || head.bytes.iter().any(|&byte| byte < b'\t'))
-        && first.iter().all(|packet| packet.number == 1 && packet.wire == Wire::Sized)
+    (first.len() > 1
+        || Message(&head.bytes).is_well_formed()
+        || head.bytes.iter().any(|&byte| byte < b'\t'))
+        && first
+            .iter()
+            .all(|packet| packet.number == 1 && packet.wire == Wire::Sized)
         && first.iter().all(|packet| packet.message().is_well_formed())
         && first.iter().any(|packet| packet.message().any(is_telling))
 }
 
 fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
-    let (mut clocks, mut tracks, mut system) = (Clocks::default(), Tracks::default(), system::System::default());
+    let mut clocks = Clocks::default();
+    let mut tracks = Tracks::default();
+    let mut system = system::System::default();
     let mut ftrace = ftrace::Ftrace::new(files.options);
     packets::each(files.first(), |packet, _| {
         let is_local = || !packet.is_set(packet::MACHINE_ID);
@@ -102,20 +117,40 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
             match field.number {
                 packet::CLOCK_SNAPSHOT if is_local() => clocks.add_snapshot(&field.message()),
                 packet::TRACK_DESCRIPTOR if is_local() => tracks.describe(&field.message(), trace),
-                packet::PROCESS_DESCRIPTOR if is_local() => _ = tracks.describe_process(&field.message(), trace),
-                packet::THREAD_DESCRIPTOR if is_local() => _ = tracks.describe_thread(&field.message(), trace),
+                packet::PROCESS_DESCRIPTOR if is_local() => {
+                    _ = tracks.describe_process(&field.message(), trace)
+                }
+                packet::THREAD_DESCRIPTOR if is_local() => {
+                    _ = tracks.describe_thread(&field.message(), trace)
+                }
                 packet::PROCESS_TREE if is_local() => system.add_process_tree(&field.message()),
-                packet::SYSTEM_INFO if is_local() => ftrace.describe_system(&field.message(), trace),
+                packet::SYSTEM_INFO if is_local() => {
+                    ftrace.describe_system(&field.message(), trace)
+                }
                 _ => {}
             }
         }
     })?;
     clocks.settle(trace);
 
-    let mut reader = Reader { trace, clocks, tracks, ftrace, args: ArgsWriter::default(), has_typed_args: false };
+    let mut reader = Reader {
+        trace,
+        clocks,
+        tracks,
+        ftrace,
+        args: ArgsWriter::default(),
+        has_typed_args: false,
+    };
     let mut sequences = FxHashMap::<u64, Sequence>::default();
-    let warnings = packets::each(files.first(), |packet, position| reader.packet(packet, position, &mut sequences))?;
-    let Reader { trace, ftrace, has_typed_args, .. } = reader;
+    let warnings = packets::each(files.first(), |packet, position| {
+        reader.packet(packet, position, &mut sequences)
+    })?;
+    let Reader {
+        trace,
+        ftrace,
+        has_typed_args,
+        ..
+    } = reader;
     ftrace.finish(trace)?;
     system.name_tasks(trace);
     trace.warnings().extend(warnings);
@@ -175,16 +210,28 @@ impl<'a> Envelope<'a> {
 }
 
 impl Reader<'_> {
-    fn packet(&mut self, packet: Message<'_>, position: Position, sequences: &mut FxHashMap<u64, Sequence>) {
-        let Some(envelope) = Envelope::of(packet) else { return self.trace.warn(position, "skipped a damaged packet") };
+    fn packet(
+        &mut self,
+        packet: Message<'_>,
+        position: Position,
+        sequences: &mut FxHashMap<u64, Sequence>,
+    ) {
+        let Some(envelope) = Envelope::of(packet) else {
+            return self.trace.warn(position, "skipped a damaged packet");
+        };
         if envelope.is_remote {
-            return self.trace.warn(position, "skipped a packet from another machine");
+            return self
+                .trace
+                .warn(position, "skipped a packet from another machine");
         }
         let is_new = !sequences.contains_key(&envelope.sequence);
         let sequence = sequences.entry(envelope.sequence).or_default();
         if envelope.follows_loss && !is_new && !envelope.is_first {
             sequence.is_broken = true;
-            self.trace.lost(Loss { packets: 1, ..Loss::default() });
+            self.trace.lost(Loss {
+                packets: 1,
+                ..Loss::default()
+            });
             self.ftrace.lose_packets(envelope.sequence);
         }
         if envelope.flags & packet::FLAG_STATE_CLEARED != 0 {
@@ -197,42 +244,71 @@ impl Reader<'_> {
                  incremental_state_config",
             );
         }
-        envelope.defaults.inspect(|defaults| sequence.set_defaults(defaults));
-        envelope.interned.inspect(|interned| sequence.intern(interned, self.trace));
-        if let Some(snapshot) = envelope.data.filter(|data| data.number == packet::CLOCK_SNAPSHOT) {
-            return sequence.clocks.add_snapshot(&snapshot.message(), &self.clocks);
+        if let Some(defaults) = &envelope.defaults {
+            sequence.set_defaults(defaults);
+        }
+        if let Some(interned) = &envelope.interned {
+            sequence.intern(interned, self.trace);
+        }
+        if let Some(snapshot) = envelope
+            .data
+            .filter(|data| data.number == packet::CLOCK_SNAPSHOT)
+        {
+            return sequence
+                .clocks
+                .add_snapshot(&snapshot.message(), &self.clocks);
         }
         let clock = envelope.clock.or(sequence.defaults.clock);
-        let ts_ns = envelope.timestamp.and_then(|timestamp| sequence.clocks.convert(clock, timestamp, &self.clocks));
+        let ts_ns = envelope
+            .timestamp
+            .and_then(|timestamp| sequence.clocks.convert(clock, timestamp, &self.clocks));
         let Some(data) = envelope.data else { return };
         if data.number == packet::FTRACE_EVENTS {
             self.ftrace.sequence = Some(envelope.sequence);
         }
         if self.data(data, ts_ns, sequence, position).is_none() {
-            self.trace.warn(position, "skipped an event that is damaged, or whose time, clock or track is unknown");
+            self.trace.warn(
+                position,
+                "skipped an event that is damaged, or whose time, clock or track is unknown",
+            );
         }
     }
 
-    fn data(&mut self, data: Field<'_>, ts_ns: Option<i64>, sequence: &mut Sequence, at: Position) -> Option<()> {
+    fn data(
+        &mut self,
+        data: Field<'_>,
+        ts_ns: Option<i64>,
+        sequence: &mut Sequence,
+        at: Position,
+    ) -> Option<()> {
         let message = data.message();
         match data.number {
             packet::TRACK_EVENT => self.track_event(message, ts_ns, sequence)?,
-            packet::FTRACE_EVENTS => self.ftrace.add_bundle(&message, sequence, &self.clocks, self.trace)?,
+            packet::FTRACE_EVENTS => {
+                self.ftrace
+                    .add_bundle(&message, sequence, &self.clocks, self.trace)?
+            }
             packet::PERF_SAMPLE => self.perf_sample(&message, ts_ns, sequence)?,
             packet::STREAMING_PROFILE => self.streamed_samples(&message, ts_ns, sequence)?,
             packet::PROCESS_STATS => system::process_counters(&message, ts_ns?, self.trace),
             packet::TRACE_STATS => system::report_buffers(&message, self.trace),
             packet::THREAD_DESCRIPTOR => self.adopt_thread(&message, sequence),
             packet::TRACK_DESCRIPTOR => {
-                message.message(schema::track::THREAD).inspect(|thread| self.adopt_thread(thread, sequence));
+                if let Some(thread) = &message.message(schema::track::THREAD) {
+                    self.adopt_thread(thread, sequence);
+                }
             }
             // The same field also carries Chrome's metadata, which is no loss.
             packet::CHROME_EVENTS if message.field(1).is_some() => {
-                self.trace.warn(at, "skipped events in Chrome's format of before 2019");
+                self.trace
+                    .warn(at, "skipped events in Chrome's format of before 2019");
             }
             number => {
                 if let Some((_, kind)) = UNREAD.iter().find(|(unread, _)| *unread == number) {
-                    self.trace.warn(at, &format!("skipped a packet of {kind}, which Tracewell does not read"));
+                    self.trace.warn(
+                        at,
+                        &format!("skipped a packet of {kind}, which Tracewell does not read"),
+                    );
                 }
             }
         }
@@ -242,6 +318,8 @@ impl Reader<'_> {
     /// Events that name no track are those of the thread that their sequence described.
     fn adopt_thread(&mut self, thread: &Message<'_>, sequence: &mut Sequence) {
         sequence.thread = self.tracks.thread_of(thread, self.trace);
-        sequence.legacy_us = thread.int(schema::thread::REFERENCE_US).or(sequence.legacy_us);
+        sequence.legacy_us = thread
+            .int(schema::thread::REFERENCE_US)
+            .or(sequence.legacy_us);
     }
 }

@@ -16,21 +16,32 @@ type Visit<'a> = dyn FnMut(Message<'_>, Position) + 'a;
 
 /// A packet inside a compressed one has the position of that one.
 pub fn each(input: &Input, mut visit: impl FnMut(Message<'_>, Position)) -> Result<Warnings> {
-    let (mut warnings, mut has_packets) = (Warnings::default(), false);
+    let mut warnings = Warnings::default();
+    let mut has_packets = false;
     let outcome = frame(&mut input.reader(), &mut |packet, position| {
         has_packets = true;
         match expanded(&packet) {
             None => visit(packet, position),
             Some(mut inner) => {
                 if frame(&mut inner, &mut |packet, _| visit(packet, position)).is_err() {
-                    warnings.add(input.name(), position, "skipped the rest of a damaged run of compressed packets");
+                    warnings.add(
+                        input.name(),
+                        position,
+                        "skipped the rest of a damaged run of compressed packets",
+                    );
                 }
             }
         }
     });
     match outcome {
-        Err((position, cause)) if !has_packets => return Err(input.invalid(position, cause.to_string())),
-        Err((position, cause)) => warnings.add(input.name(), position, &format!("{cause}; what came before is loaded")),
+        Err((position, cause)) if !has_packets => {
+            return Err(input.invalid(position, cause.to_string()));
+        }
+        Err((position, cause)) => warnings.add(
+            input.name(),
+            position,
+            &format!("{cause}; what came before is loaded"),
+        ),
         Ok(()) => {}
     }
     Ok(warnings)
@@ -38,37 +49,58 @@ pub fn each(input: &Input, mut visit: impl FnMut(Message<'_>, Position)) -> Resu
 
 #[inline]
 fn expanded<'a>(packet: &Message<'a>) -> Option<Box<dyn Read + 'a>> {
-    let field = packet.clone().find(|field| matches!(field.number, packet::COMPRESSED | packet::ZSTD_COMPRESSED))?;
+    let field = packet
+        .clone()
+        .find(|field| matches!(field.number, packet::COMPRESSED | packet::ZSTD_COMPRESSED))?;
     if field.number == packet::COMPRESSED {
         return Some(Box::new(flate2::bufread::ZlibDecoder::new(field.bytes)));
     }
     // What is not zstd is passed on as it is, to be reported as damaged.
-    Some(ruzstd::decoding::StreamingDecoder::new(field.bytes).map_or(Box::new(&[0][..]), |reader| Box::new(reader)))
+    Some(
+        ruzstd::decoding::StreamingDecoder::new(field.bytes)
+            .map_or(Box::new(&[0][..]), |reader| Box::new(reader)),
+    )
 }
 
 fn frame(reader: &mut dyn Read, visit: &mut Visit<'_>) -> Result<(), (Position, io::Error)> {
-    let (mut buffer, mut offset) = (Vec::new(), 0);
+    let mut buffer = Vec::new();
+    let mut offset = 0;
     loop {
         // Growing by the size so far keeps a long packet from being framed again and again.
-        let read = reader.take(READ_BYTES.max(buffer.len() as u64)).read_to_end(&mut buffer);
+        let read = reader
+            .take(READ_BYTES.max(buffer.len() as u64))
+            .read_to_end(&mut buffer);
         let mut unread = Message(&buffer);
-        let position = |unread: &Message<'_>| Position::Byte(offset + (buffer.len() - unread.0.len()) as u64);
+        let position =
+            |unread: &Message<'_>| Position::Byte(offset + (buffer.len() - unread.0.len()) as u64);
         let mut start = position(&unread);
         while let Some(field) = unread.next() {
             if field.number != 1 || field.wire != Wire::Sized {
-                return Err((start, io::Error::other("this is not the start of a packet, so the file is damaged")));
+                return Err((
+                    start,
+                    io::Error::other("this is not the start of a packet, so the file is damaged"),
+                ));
             }
             visit(field.message(), start);
             start = position(&unread);
         }
         let mut header = Decoder::new(unread.0);
         let is_damaged = header.byte().is_some_and(|key| key != 0x0a)
-            || header.unsigned().map_or(unread.0.len() > 11, |length| length > MAX_PACKET_BYTES);
+            || header
+                .unsigned()
+                .map_or(unread.0.len() > 11, |length| length > MAX_PACKET_BYTES);
         match read {
             Err(cause) => return Err((start, cause)),
-            Ok(_) if is_damaged => return Err((start, io::Error::other("a packet's header is damaged"))),
+            Ok(_) if is_damaged => {
+                return Err((start, io::Error::other("a packet's header is damaged")));
+            }
             Ok(0) if unread.is_empty() => return Ok(()),
-            Ok(0) => return Err((start, io::Error::other("the file ends in the middle of a packet"))),
+            Ok(0) => {
+                return Err((
+                    start,
+                    io::Error::other("the file ends in the middle of a packet"),
+                ));
+            }
             Ok(_) => {}
         }
         let consumed = buffer.len() - unread.0.len();

@@ -19,7 +19,10 @@ pub fn event_name(timebase: &Message<'_>) -> String {
         None => String::new(),
     };
     let tracepoint = || timebase.message(3)?.text(1);
-    timebase.text(sample::TIMEBASE_NAME).or_else(tracepoint).map_or(counter, String::from)
+    timebase
+        .text(sample::TIMEBASE_NAME)
+        .or_else(tracepoint)
+        .map_or(counter, String::from)
 }
 
 impl Reader<'_> {
@@ -30,14 +33,26 @@ impl Reader<'_> {
         sequence: &mut Sequence,
     ) -> Option<()> {
         if let Some(events) = message.uint(sample::RECORDS_LOST) {
-            self.trace.lost(Loss { events: Some(events), ..Loss::default() });
+            self.trace.lost(Loss {
+                events: Some(events),
+                ..Loss::default()
+            });
         }
         if message.is_set(sample::SKIP_REASON) {
-            self.trace.warn(Position::Whole, "the profiler skipped a sample");
+            self.trace
+                .warn(Position::Whole, "the profiler skipped a sample");
         } else if let Some(tid) = message.int(sample::TID) {
-            let task = self.tracks.task(message.int(sample::PID).unwrap_or(tid), tid, self.trace);
-            let stack = message.uint(sample::CALLSTACK).map_or(Some(StackId::EMPTY), |id| self.stack(id, sequence))?;
-            let track = self.trace.track(Owner::Task(task), TrackKind::Samples, &sequence.defaults.sampled_event);
+            let task = self
+                .tracks
+                .task(message.int(sample::PID).unwrap_or(tid), tid, self.trace);
+            let stack = message
+                .uint(sample::CALLSTACK)
+                .map_or(Some(StackId::EMPTY), |id| self.stack(id, sequence))?;
+            let track = self.trace.track(
+                Owner::Task(task),
+                TrackKind::Samples,
+                &sequence.defaults.sampled_event,
+            );
             self.trace.sample(track, ts_ns?, stack, 1);
             self.trace.count_events(1);
         }
@@ -51,12 +66,17 @@ impl Reader<'_> {
         ts_ns: Option<i64>,
         sequence: &mut Sequence,
     ) -> Option<()> {
-        let (track, mut elapsed_us) = (self.trace.task_track(sequence.thread?, TrackKind::Samples), 0i64);
+        let track = self.trace.task_track(sequence.thread?, TrackKind::Samples);
+        let mut elapsed_us = 0i64;
         for (id, delta_us) in message.varints(1).zip(message.varints(2)) {
             elapsed_us = elapsed_us.checked_add(delta_us as i64)?;
-            sequence.legacy_us = sequence.legacy_us.and_then(|micros| micros.checked_add(delta_us as i64));
+            sequence.legacy_us = sequence
+                .legacy_us
+                .and_then(|micros| micros.checked_add(delta_us as i64));
             let after_packet = || ts_ns?.checked_add(elapsed_us.checked_mul(1000)?);
-            let ts_ns = sequence.legacy_us.map_or_else(after_packet, |micros| self.legacy_time(micros))?;
+            let ts_ns = sequence
+                .legacy_us
+                .map_or_else(after_packet, |micros| self.legacy_time(micros))?;
             let stack = self.stack(id, sequence)?;
             self.trace.sample(track, ts_ns, stack, 1);
             self.trace.count_events(1);
@@ -69,17 +89,29 @@ impl Reader<'_> {
             return Some(known);
         }
         let mut stack = StackId::EMPTY;
-        for frame in sequence.message(interned::CALLSTACKS, id)?.varints(interned::CALLSTACK_FRAMES) {
+        for frame in sequence
+            .message(interned::CALLSTACKS, id)?
+            .varints(interned::CALLSTACK_FRAMES)
+        {
             let frame = sequence.message(interned::FRAMES, frame)?;
-            let mapping = frame.uint(interned::FRAME_MAPPING).and_then(|id| sequence.message(interned::MAPPINGS, id));
+            let mapping = frame
+                .uint(interned::FRAME_MAPPING)
+                .and_then(|id| sequence.message(interned::MAPPINGS, id));
             let file = mapping.and_then(|mapping| mapping.varints(interned::MAPPING_PATH).last());
-            let module = file.and_then(|id| sequence.string(interned::MAPPING_PATHS, id)).unwrap_or_default();
-            let name =
-                frame.uint(interned::FRAME_FUNCTION).and_then(|id| sequence.string(interned::FUNCTION_NAMES, id));
-            let function = name.filter(|&name| name != StringId::EMPTY).unwrap_or_else(|| {
-                let address = frame.uint(interned::FRAME_ADDRESS).map(|address| format!("{address:#x}"));
-                self.trace.string(address.as_deref().unwrap_or("[unknown]"))
-            });
+            let module = file
+                .and_then(|id| sequence.string(interned::MAPPING_PATHS, id))
+                .unwrap_or_default();
+            let name = frame
+                .uint(interned::FRAME_FUNCTION)
+                .and_then(|id| sequence.string(interned::FUNCTION_NAMES, id));
+            let function = name
+                .filter(|&name| name != StringId::EMPTY)
+                .unwrap_or_else(|| {
+                    let address = frame
+                        .uint(interned::FRAME_ADDRESS)
+                        .map(|address| format!("{address:#x}"));
+                    self.trace.string(address.as_deref().unwrap_or("[unknown]"))
+                });
             stack = self.trace.frame(stack, function, module);
         }
         sequence.stacks.insert(id, stack);

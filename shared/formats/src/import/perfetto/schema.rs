@@ -105,8 +105,11 @@ pub mod counter {
     pub const MULTIPLIER: u32 = 4;
     pub const IS_INCREMENTAL: u32 = 5;
 
-    pub const UNITS: [(u64, crate::table::Unit); 3] =
-        [(1, crate::table::Unit::Duration), (2, crate::table::Unit::Count), (3, crate::table::Unit::Bytes)];
+    pub const UNITS: [(u64, crate::table::Unit); 3] = [
+        (1, crate::table::Unit::Duration),
+        (2, crate::table::Unit::Count),
+        (3, crate::table::Unit::Bytes),
+    ];
 }
 
 pub mod event {

@@ -36,18 +36,26 @@ pub struct Sequence {
 
 impl Sequence {
     pub fn clear(&mut self) {
-        *self = Self { clocks: std::mem::take(&mut self.clocks), thread: self.thread, ..Self::default() };
+        *self = Self {
+            clocks: std::mem::take(&mut self.clocks),
+            thread: self.thread,
+            ..Self::default()
+        };
     }
 
     pub fn set_defaults(&mut self, defaults: &Message<'_>) {
         let events = defaults.message(packet::TRACK_EVENT).unwrap_or_default();
-        let timebase = defaults.message(sample::DEFAULTS).and_then(|own| own.message(sample::DEFAULTS_TIMEBASE));
+        let timebase = defaults
+            .message(sample::DEFAULTS)
+            .and_then(|own| own.message(sample::DEFAULTS_TIMEBASE));
         self.defaults = Defaults {
             clock: defaults.uint(packet::CLOCK_ID),
             track: events.uint(event::TRACK),
             extra_tracks: events.varints(event::EXTRA_TRACKS).collect(),
             extra_double_tracks: events.varints(event::EXTRA_DOUBLE_TRACKS).collect(),
-            sampled_event: timebase.map(|timebase| super::samples::event_name(&timebase)).unwrap_or_default(),
+            sampled_event: timebase
+                .map(|timebase| super::samples::event_name(&timebase))
+                .unwrap_or_default(),
         };
     }
 
@@ -60,7 +68,10 @@ impl Sequence {
                 | interned::FUNCTION_NAMES
                 | interned::MAPPING_PATHS
                 | interned::KERNEL_SYMBOLS => {
-                    self.strings.insert(key, trace.string(&field.message().text(2).unwrap_or_default()));
+                    self.strings.insert(
+                        key,
+                        trace.string(&field.message().text(2).unwrap_or_default()),
+                    );
                 }
                 interned::ANNOTATION_NAMES
                 | interned::ANNOTATION_STRINGS

@@ -37,13 +37,15 @@ impl System {
         for process in tree.messages(1) {
             let Some(pid) = process.int(1) else { continue };
             let listed = self.0.entry(pid).or_default();
-            (listed.pid, listed.parent) = (Some(pid), process.int(2));
+            listed.pid = Some(pid);
+            listed.parent = process.int(2);
             listed.cmdline = process.each(3).map(Field::text).map(String::from).collect();
         }
         for thread in tree.messages(2) {
             let Some(tid) = thread.int(1) else { continue };
             let listed = self.0.entry(tid).or_default();
-            (listed.pid, listed.name) = (thread.int(3), thread.text(2).map(String::from));
+            listed.pid = thread.int(3);
+            listed.name = thread.text(2).map(String::from);
         }
     }
 
@@ -51,19 +53,38 @@ impl System {
         // The threads of a process share one copy of its command line.
         let mut lines = FxHashMap::<Option<i64>, CommandLine>::default();
         for id in (0..trace.task_count()).map(TaskId) {
-            let Some(listed) = trace.task_mut(id).tid.and_then(|tid| self.0.get(&tid)) else { continue };
-            listed.pid.inspect(|&pid| trace.set_pid(id, pid));
-            let cmdline = listed.pid.and_then(|pid| self.0.get(&pid)).map_or(&[][..], |process| &process.cmdline);
-            let parent = listed.parent.and_then(|pid| trace.find_task(pid)).filter(|&parent| parent != id);
+            let Some(listed) = trace.task_mut(id).tid.and_then(|tid| self.0.get(&tid)) else {
+                continue;
+            };
+            if let Some(pid) = listed.pid {
+                trace.set_pid(id, pid);
+            }
+            let cmdline = listed
+                .pid
+                .and_then(|pid| self.0.get(&pid))
+                .map_or(&[][..], |process| &process.cmdline);
+            let parent = listed
+                .parent
+                .and_then(|pid| trace.find_task(pid))
+                .filter(|&parent| parent != id);
             let task = trace.task_mut(id);
             task.parent = task.parent.or(parent);
-            task.name = task.name.take().or(listed.name.clone()).or(listed.cmdline.first().cloned());
-            let line = lines.entry(listed.pid).or_insert_with(|| CommandLine::from_arguments(cmdline));
+            task.name = task
+                .name
+                .take()
+                .or(listed.name.clone())
+                .or(listed.cmdline.first().cloned());
+            let line = lines
+                .entry(listed.pid)
+                .or_insert_with(|| CommandLine::from_arguments(cmdline));
             if cmdline.iter().any(|argument| !argument.is_empty()) {
                 task.set_command_line(Some(line.clone()));
             }
             if let Some((process, program)) = task.process.zip(cmdline.first()) {
-                trace.process_mut(process).name.get_or_insert_with(|| program.clone());
+                trace
+                    .process_mut(process)
+                    .name
+                    .get_or_insert_with(|| program.clone());
             }
         }
     }
@@ -73,7 +94,10 @@ pub fn process_counters(stats: &Message<'_>, ts_ns: i64, trace: &mut Builder) {
     trace.count_events(1);
     for process in stats.messages(1) {
         let Some(pid) = process.int(1) else { continue };
-        for (kib, name) in MEMORY_COUNTERS.into_iter().filter_map(|(number, name)| Some((process.int(number)?, name))) {
+        for (kib, name) in MEMORY_COUNTERS
+            .into_iter()
+            .filter_map(|(number, name)| Some((process.int(number)?, name)))
+        {
             let owner = Owner::Process(trace.process(pid));
             let track = trace.counter_track(owner, name, Unit::Bytes);
             trace.counter(track, ts_ns, kib.saturating_mul(1024));
@@ -87,7 +111,9 @@ pub fn report_buffers(stats: &Message<'_>, trace: &mut Builder) {
     const DISCARDED: u32 = 18;
     for (number, end) in [(OVERWRITTEN, "start"), (DISCARDED, "end")] {
         if stats.messages(1).any(|buffer| buffer.is_set(number)) {
-            let message = format!("a buffer was full, so the {end} of the trace is incomplete; raise its size_kb");
+            let message = format!(
+                "a buffer was full, so the {end} of the trace is incomplete; raise its size_kb"
+            );
             trace.warn(Position::Whole, &message);
         }
     }

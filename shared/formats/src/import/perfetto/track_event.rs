@@ -40,7 +40,9 @@ impl Reader<'_> {
     ) -> Option<()> {
         self.trace.count_events(1);
         let event = self.parse(message.clone(), sequence)?;
-        let ts_ns = event.own_time_us.map_or(ts_ns, |micros| self.legacy_time(micros))?;
+        let ts_ns = event
+            .own_time_us
+            .map_or(ts_ns, |micros| self.legacy_time(micros))?;
         let place = self.place(&event, ts_ns, sequence);
         if event.has_extra_counters {
             self.extra_counters(&message, ts_ns, sequence);
@@ -65,14 +67,20 @@ impl Reader<'_> {
     }
 
     #[inline]
-    fn parse<'a>(&mut self, mut message: Message<'a>, sequence: &mut Sequence) -> Option<TrackEvent<'a>> {
+    fn parse<'a>(
+        &mut self,
+        mut message: Message<'a>,
+        sequence: &mut Sequence,
+    ) -> Option<TrackEvent<'a>> {
         let mut event = TrackEvent::default();
         self.args.clear();
         for field in message.by_ref() {
             match field.number {
                 event::TYPE => event.kind = field.value,
                 event::TRACK => event.track = Some(field.value),
-                event::NAME_IID => event.label.name = self.interned(interned::EVENT_NAMES, field.value, sequence),
+                event::NAME_IID => {
+                    event.label.name = self.interned(interned::EVENT_NAMES, field.value, sequence)
+                }
                 event::NAME => event.label.name = self.trace.string(&field.text()),
                 event::CATEGORY_IIDS => {
                     for id in field.numbers(Wire::Varint) {
@@ -85,7 +93,9 @@ impl Reader<'_> {
                     self.add_category(&mut event.label, category);
                 }
                 event::VALUE => event.value = Some(Number::Int(field.value as i64)),
-                event::DOUBLE_VALUE => event.value = Some(Number::Float(f64::from_bits(field.value))),
+                event::DOUBLE_VALUE => {
+                    event.value = Some(Number::Float(f64::from_bits(field.value)))
+                }
                 event::LEGACY => event.legacy = field.message(),
                 event::ABSOLUTE_US => event.own_time_us = Some(field.value as i64),
                 event::DELTA_US => {
@@ -112,7 +122,10 @@ impl Reader<'_> {
     #[inline]
     fn interned(&mut self, kind: u32, id: u64, sequence: &Sequence) -> StringId {
         sequence.string(kind, id).unwrap_or_else(|| {
-            self.trace.warn(Position::Whole, "an event's name or category is not in the trace");
+            self.trace.warn(
+                Position::Whole,
+                "an event's name or category is not in the trace",
+            );
             self.trace.string("[unknown]")
         })
     }
@@ -123,7 +136,11 @@ impl Reader<'_> {
         if label.category == StringId::EMPTY {
             label.category = category;
         } else if self.trace.text(label.category).len() < MAX_JOINED_BYTES {
-            let joined = format!("{},{}", self.trace.text(label.category), self.trace.text(category));
+            let joined = format!(
+                "{},{}",
+                self.trace.text(label.category),
+                self.trace.text(category)
+            );
             label.category = self.trace.string(&joined);
         }
     }
@@ -133,30 +150,51 @@ impl Reader<'_> {
         let uuid = event.track.or(sequence.defaults.track).unwrap_or(0);
         if uuid != 0 {
             if !self.tracks.is_described(uuid) {
-                self.trace.warn(Position::Whole, "a track has no descriptor, so its name and thread are unknown");
+                self.trace.warn(
+                    Position::Whole,
+                    "a track has no descriptor, so its name and thread are unknown",
+                );
             }
             let (owner, is_own) = self.tracks.owner(uuid);
-            return Place { ts_ns, uuid, owner, stack: owner.task().filter(|_| is_own) };
+            return Place {
+                ts_ns,
+                uuid,
+                owner,
+                stack: owner.task().filter(|_| is_own),
+            };
         }
         // Track 0 is global only where an event with a type asks for it.
-        let mut task = sequence.thread.filter(|_| event.track.is_none() || event.kind == 0);
-        let (pid, tid) = (event.legacy.int(legacy::PID), event.legacy.int(legacy::TID));
-        let own_pid =
-            task.and_then(|task| self.trace.task_mut(task).process).and_then(|id| self.trace.process_mut(id).pid);
+        let mut task = sequence
+            .thread
+            .filter(|_| event.track.is_none() || event.kind == 0);
+        let pid = event.legacy.int(legacy::PID);
+        let tid = event.legacy.int(legacy::TID);
+        let own_pid = task
+            .and_then(|task| self.trace.task_mut(task).process)
+            .and_then(|id| self.trace.process_mut(id).pid);
         if let Some((pid, tid)) = pid.or(own_pid).zip(tid.or(pid)) {
             task = Some(self.tracks.task(pid, tid, self.trace));
         }
-        Place { ts_ns, uuid, owner: task.map_or(Owner::Global, Owner::Task), stack: task }
+        Place {
+            ts_ns,
+            uuid,
+            owner: task.map_or(Owner::Global, Owner::Task),
+            stack: task,
+        }
     }
 
     #[inline]
     fn begin(&mut self, place: Place, label: Label) {
         if let Some(task) = place.stack {
             let track = self.trace.task_track(task, TrackKind::Slices);
-            self.trace.begin(track, place.ts_ns, label, self.args.args());
+            self.trace
+                .begin(track, place.ts_ns, label, self.args.args());
         } else {
-            let track = self.tracks.track(place.uuid, TrackKind::AsyncSlices, self.trace);
-            self.trace.async_begin_on(track, place.uuid, place.ts_ns, label, self.args.args());
+            let track = self
+                .tracks
+                .track(place.uuid, TrackKind::AsyncSlices, self.trace);
+            self.trace
+                .async_begin_on(track, place.uuid, place.ts_ns, label, self.args.args());
         }
     }
 
@@ -164,35 +202,55 @@ impl Reader<'_> {
     fn end(&mut self, place: Place) {
         if let Some(task) = place.stack {
             let track = self.trace.task_track(task, TrackKind::Slices);
-            self.trace.end(track, place.ts_ns, StringId::EMPTY, self.args.args());
+            self.trace
+                .end(track, place.ts_ns, StringId::EMPTY, self.args.args());
         } else {
-            self.trace.async_end(place.uuid, place.ts_ns, StringId::EMPTY, self.args.args());
+            self.trace
+                .async_end(place.uuid, place.ts_ns, StringId::EMPTY, self.args.args());
         }
     }
 
     fn instant(&mut self, place: Place, label: Label) {
         let track = match place.stack {
             Some(task) => self.trace.task_track(task, TrackKind::Instants),
-            None => self.tracks.track(place.uuid, TrackKind::Instants, self.trace),
+            None => self
+                .tracks
+                .track(place.uuid, TrackKind::Instants, self.trace),
         };
-        self.trace.instant(track, place.ts_ns, label, self.args.args());
+        self.trace
+            .instant(track, place.ts_ns, label, self.args.args());
     }
 
     /// A state lasts until the next; one with no name is none.
     fn change_state(&mut self, place: Place, label: Label) {
         let has_state = label.name != StringId::EMPTY;
         if self.tracks.set_state(place.uuid, has_state) {
-            self.trace.async_end(place.uuid, place.ts_ns, StringId::EMPTY, Args::NONE);
+            self.trace
+                .async_end(place.uuid, place.ts_ns, StringId::EMPTY, Args::NONE);
         }
         if has_state {
-            self.begin(Place { stack: None, ..place }, label);
+            self.begin(
+                Place {
+                    stack: None,
+                    ..place
+                },
+                label,
+            );
         }
     }
 
-    fn counter(&mut self, uuid: u64, ts_ns: i64, mut value: Number, sequence: &mut Sequence) -> Option<()> {
+    fn counter(
+        &mut self,
+        uuid: u64,
+        ts_ns: i64,
+        mut value: Number,
+        sequence: &mut Sequence,
+    ) -> Option<()> {
         let counter = self.tracks.counter(uuid)?;
         if let Some(multiplier) = counter.multiplier {
-            value = combine(value, multiplier.into(), i64::checked_mul, |left, right| left * right);
+            value = combine(value, multiplier.into(), i64::checked_mul, |left, right| {
+                left * right
+            });
         }
         if counter.is_incremental {
             let total = sequence.totals.entry(uuid).or_insert(Number::Int(0));
@@ -207,17 +265,40 @@ impl Reader<'_> {
     fn extra_counters(&mut self, message: &Message<'_>, ts_ns: i64, sequence: &mut Sequence) {
         let lists = [
             (event::EXTRA_VALUES, event::EXTRA_TRACKS, Wire::Varint),
-            (event::EXTRA_DOUBLE_VALUES, event::EXTRA_DOUBLE_TRACKS, Wire::Fixed64),
+            (
+                event::EXTRA_DOUBLE_VALUES,
+                event::EXTRA_DOUBLE_TRACKS,
+                Wire::Fixed64,
+            ),
         ];
         for (values, tracks, wire) in lists {
-            let (mut own_tracks, is_int) = (message.varints(tracks), wire == Wire::Varint);
-            for (index, bits) in message.each(values).flat_map(|field| field.numbers(wire)).enumerate() {
+            let mut own_tracks = message.varints(tracks);
+            let is_int = wire == Wire::Varint;
+            for (index, bits) in message
+                .each(values)
+                .flat_map(|field| field.numbers(wire))
+                .enumerate()
+            {
                 let defaults = &sequence.defaults;
-                let defaults = if is_int { &defaults.extra_tracks } else { &defaults.extra_double_tracks };
+                let defaults = if is_int {
+                    &defaults.extra_tracks
+                } else {
+                    &defaults.extra_double_tracks
+                };
                 let uuid = own_tracks.next().or(defaults.get(index).copied());
-                let value = if is_int { Number::Int(bits as i64) } else { Number::Float(f64::from_bits(bits)) };
-                if uuid.and_then(|uuid| self.counter(uuid, ts_ns, value, sequence)).is_none() {
-                    self.trace.warn(Position::Whole, "skipped a counter value whose track is unknown");
+                let value = if is_int {
+                    Number::Int(bits as i64)
+                } else {
+                    Number::Float(f64::from_bits(bits))
+                };
+                if uuid
+                    .and_then(|uuid| self.counter(uuid, ts_ns, value, sequence))
+                    .is_none()
+                {
+                    self.trace.warn(
+                        Position::Whole,
+                        "skipped a counter value whose track is unknown",
+                    );
                 }
             }
         }
@@ -232,35 +313,67 @@ impl Reader<'_> {
             _ => None,
         };
         for (field, (phase, wire)) in message.filter_map(|field| Some((field, points(field)?))) {
-            field.numbers(wire).for_each(|id| self.flow(id, phase, place, name, sequence));
+            for id in field.numbers(wire) {
+                self.flow(id, phase, place, name, sequence);
+            }
         }
     }
 
     /// Arrows join threads, so a point on any other track is put on the thread that wrote it.
-    fn flow(&mut self, key: u64, phase: FlowPhase, place: Place, name: StringId, sequence: &Sequence) {
+    fn flow(
+        &mut self,
+        key: u64,
+        phase: FlowPhase,
+        place: Place,
+        name: StringId,
+        sequence: &Sequence,
+    ) {
         match place.owner.task().or(sequence.thread) {
             Some(task) => self.trace.flow(key, phase, task, place.ts_ns, name),
-            None => self.trace.warn(Position::Whole, "skipped a point of a flow that is on no thread"),
+            None => self.trace.warn(
+                Position::Whole,
+                "skipped a point of a flow that is on no thread",
+            ),
         }
     }
 
-    fn legacy_event(&mut self, event: &TrackEvent<'_>, place: Place, sequence: &Sequence) -> Option<()> {
-        let (legacy, label, ts_ns) = (&event.legacy, event.label, place.ts_ns);
+    fn legacy_event(
+        &mut self,
+        event: &TrackEvent<'_>,
+        place: Place,
+        sequence: &Sequence,
+    ) -> Option<()> {
+        let legacy = &event.legacy;
+        let label = event.label;
+        let ts_ns = place.ts_ns;
         let process = match place.owner {
-            Owner::Task(task) => self.trace.task_mut(task).process.map_or(Owner::Global, Owner::Process),
+            Owner::Task(task) => self
+                .trace
+                .task_mut(task)
+                .process
+                .map_or(Owner::Global, Owner::Process),
             owner => owner,
         };
         let key = |name: Option<StringId>| {
             let local = legacy.uint(legacy::LOCAL_ID).map(|id| (id, process));
             let global = legacy.uint(legacy::ID).or(legacy.uint(legacy::GLOBAL_ID));
-            Builder::key((local, global, legacy.text(legacy::ID_SCOPE), label.category, name))
+            Builder::key((
+                local,
+                global,
+                legacy.text(legacy::ID_SCOPE),
+                label.category,
+                name,
+            ))
         };
         let named_key = key(Some(label.name));
         let mut instant_of = |owner| {
             let track = self.trace.track(owner, TrackKind::Instants, "");
             self.trace.instant(track, ts_ns, label, self.args.args());
         };
-        match (u8::try_from(legacy.uint(legacy::PHASE)?).ok()?, legacy.uint(legacy::INSTANT_SCOPE)) {
+        match (
+            u8::try_from(legacy.uint(legacy::PHASE)?).ok()?,
+            legacy.uint(legacy::INSTANT_SCOPE),
+        ) {
             (b'i' | b'I', Some(1)) => instant_of(Owner::Global),
             (b'i' | b'I', Some(2)) | (b'n' | b'T' | b'p', _) => instant_of(process),
             (b'B', _) => self.begin(place, label),
@@ -268,12 +381,21 @@ impl Reader<'_> {
             (b'X', _) => {
                 let dur_ns = legacy.int(legacy::DURATION_US)?.checked_mul(1000)?;
                 let track = self.trace.task_track(place.stack?, TrackKind::Slices);
-                self.trace.slice(track, ts_ns, dur_ns, label, self.args.args());
+                self.trace
+                    .slice(track, ts_ns, dur_ns, label, self.args.args());
             }
-            (b'b', _) => self.trace.async_begin(process, key(None), ts_ns, label, self.args.args()),
-            (b'e', _) => self.trace.async_end(key(None), ts_ns, label.name, self.args.args()),
-            (b'S', _) => self.trace.async_begin(process, named_key, ts_ns, label, self.args.args()),
-            (b'F', _) => self.trace.async_end(named_key, ts_ns, label.name, self.args.args()),
+            (b'b', _) => self
+                .trace
+                .async_begin(process, key(None), ts_ns, label, self.args.args()),
+            (b'e', _) => self
+                .trace
+                .async_end(key(None), ts_ns, label.name, self.args.args()),
+            (b'S', _) => self
+                .trace
+                .async_begin(process, named_key, ts_ns, label, self.args.args()),
+            (b'F', _) => self
+                .trace
+                .async_end(named_key, ts_ns, label.name, self.args.args()),
             (b's', _) => self.flow(named_key, FlowPhase::Start, place, label.name, sequence),
             (b't', _) => self.flow(named_key, FlowPhase::Step, place, label.name, sequence),
             (b'f', _) if legacy.is_set(legacy::BINDS_TO_ENCLOSING) => {
@@ -290,16 +412,33 @@ impl Reader<'_> {
             Some(3) => FlowPhase::Link,
             _ => return Some(()),
         };
-        self.flow(Builder::key(legacy.uint(legacy::BIND_ID)), bound, place, label.name, sequence);
+        self.flow(
+            Builder::key(legacy.uint(legacy::BIND_ID)),
+            bound,
+            place,
+            label.name,
+            sequence,
+        );
         Some(())
     }
 
     /// Each argument is a series.
     fn legacy_counters(&mut self, owner: Owner, ts_ns: i64, name: StringId) {
-        let (name, trace) = (self.trace.text(name).to_owned(), &mut *self.trace);
+        let name = self.trace.text(name).to_owned();
+        let trace = &mut *self.trace;
         self.args.args().visit(&mut |series, value| {
-            let Some(number) = value.as_i64().map(Number::Int).or(value.as_f64().map(Number::Float)) else { return };
-            let name = if series == "value" { &name } else { &format!("{name} {series}") };
+            let Some(number) = value
+                .as_i64()
+                .map(Number::Int)
+                .or(value.as_f64().map(Number::Float))
+            else {
+                return;
+            };
+            let name = if series == "value" {
+                &name
+            } else {
+                &format!("{name} {series}")
+            };
             let track = trace.track(owner, TrackKind::Counter, name);
             trace.counter(track, ts_ns, number);
         });
@@ -307,7 +446,19 @@ impl Reader<'_> {
 }
 
 /// Integers stay integers for as long as they fit.
-fn combine(left: Number, right: Number, exact: fn(i64, i64) -> Option<i64>, inexact: fn(f64, f64) -> f64) -> Number {
-    let exact = if let (Number::Int(left), Number::Int(right)) = (left, right) { exact(left, right) } else { None };
-    exact.map_or_else(|| Number::Float(inexact(left.as_f64(), right.as_f64())), Number::Int)
+fn combine(
+    left: Number,
+    right: Number,
+    exact: fn(i64, i64) -> Option<i64>,
+    inexact: fn(f64, f64) -> f64,
+) -> Number {
+    let exact = if let (Number::Int(left), Number::Int(right)) = (left, right) {
+        exact(left, right)
+    } else {
+        None
+    };
+    exact.map_or_else(
+        || Number::Float(inexact(left.as_f64(), right.as_f64())),
+        Number::Int,
+    )
 }

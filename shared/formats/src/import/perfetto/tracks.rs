@@ -36,59 +36,105 @@ pub struct Tracks {
 
 impl Tracks {
     pub fn describe(&mut self, message: &Message<'_>, trace: &mut Builder) {
-        let task = message.message(track::THREAD).and_then(|thread| self.describe_thread(&thread, trace));
-        let process = message.message(track::PROCESS).and_then(|process| self.describe_process(&process, trace));
-        let descriptor = self.descriptors.entry(message.uint(track::UUID).unwrap_or(0)).or_default();
-        descriptor.parent = message.uint(track::PARENT).filter(|&parent| parent != 0).or(descriptor.parent);
-        descriptor.owner = task.map(Owner::Task).or(process.map(Owner::Process)).or(descriptor.owner);
-        let mut name = [track::NAME, track::STATIC_NAME, track::ATRACE_NAME].into_iter().find_map(|n| message.text(n));
+        let task = message
+            .message(track::THREAD)
+            .and_then(|thread| self.describe_thread(&thread, trace));
+        let process = message
+            .message(track::PROCESS)
+            .and_then(|process| self.describe_process(&process, trace));
+        let descriptor = self
+            .descriptors
+            .entry(message.uint(track::UUID).unwrap_or(0))
+            .or_default();
+        descriptor.parent = message
+            .uint(track::PARENT)
+            .filter(|&parent| parent != 0)
+            .or(descriptor.parent);
+        descriptor.owner = task
+            .map(Owner::Task)
+            .or(process.map(Owner::Process))
+            .or(descriptor.owner);
+        let mut name = [track::NAME, track::STATIC_NAME, track::ATRACE_NAME]
+            .into_iter()
+            .find_map(|n| message.text(n));
         if let Some(described) = message.message(track::COUNTER) {
             let builtin = match described.uint(counter::BUILTIN) {
                 Some(1) => Some(("thread_time", Unit::Duration)),
                 Some(2) => Some(("thread_instruction_count", Unit::Count)),
                 _ => None,
             };
-            let unit = counter::UNITS.into_iter().find(|&(code, _)| described.uint(counter::UNIT) == Some(code));
+            let unit = counter::UNITS
+                .into_iter()
+                .find(|&(code, _)| described.uint(counter::UNIT) == Some(code));
             name = name.or(builtin.map(|(name, _)| name.into()));
             descriptor.counter = Counter {
-                multiplier: described.int(counter::MULTIPLIER).filter(|&multiplier| multiplier != 0),
+                multiplier: described
+                    .int(counter::MULTIPLIER)
+                    .filter(|&multiplier| multiplier != 0),
                 is_incremental: described.is_set(counter::IS_INCREMENTAL),
-                unit: unit.map(|(_, unit)| unit).or(builtin.map(|(_, unit)| unit)).unwrap_or_default(),
+                unit: unit
+                    .map(|(_, unit)| unit)
+                    .or(builtin.map(|(_, unit)| unit))
+                    .unwrap_or_default(),
             };
         }
         if let Some(name) = name {
             descriptor.name = name.into_owned();
         }
-        if let Some(task) = task.map(|task| trace.task_mut(task)).filter(|_| !descriptor.name.is_empty()) {
+        if let Some(task) = task
+            .map(|task| trace.task_mut(task))
+            .filter(|_| !descriptor.name.is_empty())
+        {
             task.name.get_or_insert_with(|| descriptor.name.clone());
         }
     }
 
-    pub fn describe_process(&mut self, message: &Message<'_>, trace: &mut Builder) -> Option<ProcessId> {
+    pub fn describe_process(
+        &mut self,
+        message: &Message<'_>,
+        trace: &mut Builder,
+    ) -> Option<ProcessId> {
         let id = trace.process(message.int(process::PID)?);
         let process = trace.process_mut(id);
-        let name = message.text(process::NAME).or(message.text(process::CMDLINE));
+        let name = message
+            .text(process::NAME)
+            .or(message.text(process::CMDLINE));
         process.name = name.map(String::from).or(process.name.take());
         process.sort_index = message.int(process::SORT_INDEX).or(process.sort_index);
         Some(id)
     }
 
-    pub fn describe_thread(&mut self, message: &Message<'_>, trace: &mut Builder) -> Option<TaskId> {
+    pub fn describe_thread(
+        &mut self,
+        message: &Message<'_>,
+        trace: &mut Builder,
+    ) -> Option<TaskId> {
         let id = self.thread_of(message, trace)?;
         let task = trace.task_mut(id);
-        task.name = message.text(thread::NAME).map(String::from).or(task.name.take());
+        task.name = message
+            .text(thread::NAME)
+            .map(String::from)
+            .or(task.name.take());
         task.sort_index = message.int(thread::SORT_INDEX).or(task.sort_index);
         Some(id)
     }
 
     pub fn thread_of(&mut self, message: &Message<'_>, trace: &mut Builder) -> Option<TaskId> {
-        Some(self.task(message.int(thread::PID).unwrap_or(0), message.int(thread::TID)?, trace))
+        Some(self.task(
+            message.int(thread::PID).unwrap_or(0),
+            message.int(thread::TID)?,
+            trace,
+        ))
     }
 
     /// Sandboxed processes repeat each other's thread ids. Kernel events go to the first thread with an id.
     pub fn task(&mut self, pid: i64, tid: i64, trace: &mut Builder) -> TaskId {
         *self.tasks.entry((pid, tid)).or_insert_with(|| {
-            let task = if trace.find_task(tid).is_some() { trace.add_task(Some(tid), None) } else { trace.task(tid) };
+            let task = if trace.find_task(tid).is_some() {
+                trace.add_task(Some(tid), None)
+            } else {
+                trace.task(tid)
+            };
             trace.set_pid(task, pid);
             task
         })
@@ -102,23 +148,36 @@ impl Tracks {
     #[inline]
     pub fn owner(&self, uuid: u64) -> (Owner, bool) {
         let parent = |descriptor: &&Descriptor| self.descriptors.get(&descriptor.parent?);
-        let mut lineage = std::iter::successors(self.descriptors.get(&uuid), parent).take(MAX_ANCESTORS).enumerate();
-        lineage.find_map(|(depth, descriptor)| Some((descriptor.owner?, depth == 0))).unwrap_or((Owner::Global, false))
+        let mut lineage = std::iter::successors(self.descriptors.get(&uuid), parent)
+            .take(MAX_ANCESTORS)
+            .enumerate();
+        lineage
+            .find_map(|(depth, descriptor)| Some((descriptor.owner?, depth == 0)))
+            .unwrap_or((Owner::Global, false))
     }
 
     /// Gives whether the track had a state until now.
     pub fn set_state(&mut self, uuid: u64, has_state: bool) -> bool {
-        std::mem::replace(&mut self.descriptors.entry(uuid).or_default().has_state, has_state)
+        std::mem::replace(
+            &mut self.descriptors.entry(uuid).or_default().has_state,
+            has_state,
+        )
     }
 
     pub fn counter(&self, uuid: u64) -> Option<Counter> {
-        self.descriptors.get(&uuid).map(|descriptor| descriptor.counter)
+        self.descriptors
+            .get(&uuid)
+            .map(|descriptor| descriptor.counter)
     }
 
     /// Descriptors of one owner that have the same name share a track, unless they are counters.
     #[inline]
     pub fn track(&mut self, uuid: u64, kind: TrackKind, trace: &mut Builder) -> TrackId {
-        let mut made = self.descriptors.get(&uuid).into_iter().flat_map(|descriptor| &descriptor.made);
+        let mut made = self
+            .descriptors
+            .get(&uuid)
+            .into_iter()
+            .flat_map(|descriptor| &descriptor.made);
         if let Some(&(_, track)) = made.find(|(known, _)| *known == kind) {
             return track;
         }

@@ -20,9 +20,13 @@ use crate::source::{Head, Input};
 use crate::table::Unit;
 use crate::{Position, Result};
 
-pub(super) const FORMAT: Format =
-    Format::new("scoreboard", "/proc/PID/sched, /proc/schedstat and sched-scoreboard folders", sniff, import)
-        .with_sets(claim);
+pub(super) const FORMAT: Format = Format::new(
+    "scoreboard",
+    "/proc/PID/sched, /proc/schedstat and sched-scoreboard folders",
+    sniff,
+    import,
+)
+.with_sets(claim);
 
 /// What the scoreboard works out from its other files.
 const DERIVED: &str = "taskstat_fields.py report.csv report.json schedstat-summary topology-info migrations.csv \
@@ -42,7 +46,10 @@ enum Role {
 
 /// The log folder that a file is in, and its part there, by its name.
 fn place(input: &Input) -> Option<(&str, Role)> {
-    let (above, folder) = input.folder().rsplit_once('/').unwrap_or(("", input.folder()));
+    let (above, folder) = input
+        .folder()
+        .rsplit_once('/')
+        .unwrap_or(("", input.folder()));
     let role = match (folder, input.file_name()) {
         ("taskstat-before", _) => return Some((above, Role::ThreadsBefore)),
         ("taskstat-after", _) => return Some((above, Role::ThreadsAfter)),
@@ -65,7 +72,10 @@ fn role_by_content(head: &Head) -> Option<Role> {
     } else if statistics::heading(first).is_some() {
         Some(Role::ThreadsAfter)
     } else {
-        head.lines().take(3).any(|line| queue_cpus(line).is_some()).then_some(Role::QueueLengths)
+        head.lines()
+            .take(3)
+            .any(|line| queue_cpus(line).is_some())
+            .then_some(Role::QueueLengths)
     }
 }
 
@@ -79,20 +89,31 @@ fn claim(inputs: &[Input], _: &Options) -> Result<Vec<Vec<usize>>> {
     for (index, input) in inputs.iter().enumerate() {
         let (folder, role) = match place(input) {
             Some(place) => place,
-            None if input.first_bytes(8)? == b"version " && sniff(&input.head()?) => (input.folder(), Role::Schedstat),
+            None if input.first_bytes(8)? == b"version " && sniff(&input.head()?) => {
+                (input.folder(), Role::Schedstat)
+            }
             None => continue,
         };
         let (set, has_data) = folders.entry(folder).or_default();
         set.push(index);
         *has_data |= !matches!(role, Role::DomainNames | Role::KernelConfig | Role::Derived);
     }
-    Ok(folders.into_values().filter_map(|(set, has_data)| has_data.then_some(set)).collect())
+    Ok(folders
+        .into_values()
+        .filter_map(|(set, has_data)| has_data.then_some(set))
+        .collect())
 }
 
 /// `[   Timestamp],CPU  0,CPU  1,`
 fn queue_cpus(line: &str) -> Option<Vec<u32>> {
-    let cpus = line.strip_prefix('[')?.trim_start().strip_prefix("Timestamp],")?.trim_end().split_terminator(',');
-    cpus.map(|cpu| cpu.strip_prefix("CPU")?.trim().parse().ok()).collect()
+    let cpus = line
+        .strip_prefix('[')?
+        .trim_start()
+        .strip_prefix("Timestamp],")?
+        .trim_end()
+        .split_terminator(',');
+    cpus.map(|cpu| cpu.strip_prefix("CPU")?.trim().parse().ok())
+        .collect()
 }
 
 #[derive(Default)]
@@ -112,17 +133,28 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
         let role = match place(input) {
             Some((_, Role::Derived)) => continue,
             Some((_, role)) => role,
-            None => role_by_content(&input.head()?)
-                .ok_or_else(|| input.invalid(Position::Whole, "is neither /proc/PID/sched nor /proc/schedstat"))?,
+            None => role_by_content(&input.head()?).ok_or_else(|| {
+                input.invalid(
+                    Position::Whole,
+                    "is neither /proc/PID/sched nor /proc/schedstat",
+                )
+            })?,
         };
         if let Some(release) = input.file_name().strip_prefix("config-") {
-            trace.source().facts.push(("kernel".to_owned(), release.to_owned()));
+            trace
+                .source()
+                .facts
+                .push(("kernel".to_owned(), release.to_owned()));
         }
         let mut lines = input.lines();
         folder.tid = None;
         while let Some(line) = lines.next_line()? {
             if folder.read(role, line.text, trace).is_none() {
-                trace.warnings().add(input.name(), line.position, "skipped a line that could not be read");
+                trace.warnings().add(
+                    input.name(),
+                    line.position,
+                    "skipped a line that could not be read",
+                );
             }
         }
         lines.report_damage_or_cut(trace.warnings());
@@ -136,23 +168,34 @@ impl Folder {
         match role {
             _ if line.trim().is_empty() => {}
             Role::ThreadsBefore | Role::ThreadsAfter => {
-                let threads = if role == Role::ThreadsBefore { &mut self.before } else { &mut self.after };
+                let threads = if role == Role::ThreadsBefore {
+                    &mut self.before
+                } else {
+                    &mut self.after
+                };
                 let Some((tid, thread)) = statistics::heading(line) else {
                     return threads.get_mut(&self.tid?)?.read(line).then_some(());
                 };
                 self.tid = Some(tid);
                 // A thread that is dumped twice has a before and an after.
-                threads.insert(tid, thread).map(|earlier| self.before.entry(tid).or_insert(earlier));
+                threads
+                    .insert(tid, thread)
+                    .map(|earlier| self.before.entry(tid).or_insert(earlier));
             }
             Role::Schedstat => self.schedstat.read(line)?,
             Role::Maps => self.maps.read(line).then_some(())?,
             Role::QueueLengths => self.read_queues(line, trace)?,
             Role::DomainNames => {
                 let (level, name) = line.strip_prefix("domain")?.split_once(':')?;
-                self.schedstat.domain_names.insert(level.parse().ok()?, name.trim().to_owned());
+                self.schedstat
+                    .domain_names
+                    .insert(level.parse().ok()?, name.trim().to_owned());
             }
             Role::KernelConfig => {
-                trace.source().facts.extend(line.strip_prefix("CONFIG_HZ=").map(|hz| ("hz".to_owned(), hz.to_owned())));
+                trace.source().facts.extend(
+                    line.strip_prefix("CONFIG_HZ=")
+                        .map(|hz| ("hz".to_owned(), hz.to_owned())),
+                );
             }
             Role::Derived => {}
         }
@@ -166,8 +209,14 @@ impl Folder {
         } else if !line.starts_with("Attach") {
             let (ts_ns, lengths) = line.strip_prefix('[')?.split_once("],")?;
             let ts_ns = ts_ns.trim().parse().ok()?;
-            let lengths = lengths.trim_end().strip_suffix(',')?.split(',').map(|length| length.trim().parse().ok());
-            let lengths = lengths.collect::<Option<Vec<i64>>>().filter(|all| all.len() == self.queue_cpus.len())?;
+            let lengths = lengths
+                .trim_end()
+                .strip_suffix(',')?
+                .split(',')
+                .map(|length| length.trim().parse().ok());
+            let lengths = lengths
+                .collect::<Option<Vec<i64>>>()
+                .filter(|all| all.len() == self.queue_cpus.len())?;
             for (&cpu, length) in self.queue_cpus.iter().zip(lengths) {
                 let track = trace.counter_track(Owner::Cpu(cpu), "run queue length", Unit::Count);
                 trace.counter(track, ts_ns, length);
@@ -184,18 +233,35 @@ impl Folder {
         }
         let mut notes = Vec::new();
         if self.before.is_empty() && !self.after.is_empty() {
-            notes.push("There is no earlier snapshot, so these totals cover each thread's whole life.");
+            notes.push(
+                "There is no earlier snapshot, so these totals cover each thread's whole life.",
+            );
         }
-        if !self.after.is_empty() && self.after.values().all(|thread| thread.get("wait_sum").is_none()) {
+        if !self.after.is_empty()
+            && self
+                .after
+                .values()
+                .all(|thread| thread.get("wait_sum").is_none())
+        {
             notes.push(
                 "Waits and wakeups are missing: they need CONFIG_SCHEDSTATS, and `sysctl kernel.sched_schedstats=1`.",
             );
         }
-        trace.source().notes.extend(notes.into_iter().map(str::to_owned));
+        trace
+            .source()
+            .notes
+            .extend(notes.into_iter().map(str::to_owned));
 
-        let tids: BTreeSet<i64> = self.before.keys().chain(self.after.keys()).chain(exits.keys()).copied().collect();
+        let tids: BTreeSet<i64> = self
+            .before
+            .keys()
+            .chain(self.after.keys())
+            .chain(exits.keys())
+            .copied()
+            .collect();
         for tid in tids {
-            let (before, after) = (self.before.remove(&tid), self.after.remove(&tid));
+            let before = self.before.remove(&tid);
+            let after = self.after.remove(&tid);
             // A thread may exit after the second snapshot, or be in it as a zombie; or else its id was used again.
             let has_successor = |exit: &Statistics| {
                 after.as_ref().is_none_or(|after| {
@@ -216,8 +282,17 @@ impl Folder {
     }
 }
 
-fn report_thread(tid: i64, before: Option<Statistics>, after: Option<Statistics>, trace: &mut Builder) {
-    if before.as_ref().zip(after.as_ref()).is_some_and(|(before, after)| !after.can_follow(before)) {
+fn report_thread(
+    tid: i64,
+    before: Option<Statistics>,
+    after: Option<Statistics>,
+    trace: &mut Builder,
+) {
+    if before
+        .as_ref()
+        .zip(after.as_ref())
+        .is_some_and(|(before, after)| !after.can_follow(before))
+    {
         report_thread(tid, before, None, trace);
         return report_thread(tid, None, after, trace);
     }

@@ -8,11 +8,12 @@ use crate::sorting::Sorting;
 use crate::table::{Cell, Column, Table, Unit};
 use crate::{Position, cells};
 
-const CPU_FIELDS: &str = "yields - schedule_calls to_idle wakeups local_wakeups run_ns wait_ns time_slices";
-const BALANCE_FIELDS: &str = "count balanced failed imbalance gained hot_gained no_busier_queue no_busier_group";
+const CPU_FIELDS: &str =
+    "yields - schedule_calls to_idle wakeups local_wakeups run_ns wait_ns time_slices";
+const BALANCE_FIELDS: &str =
+    "count balanced failed imbalance gained hot_gained no_busier_queue no_busier_group";
 const SPLIT_IMBALANCE: &str = "imbalance_load imbalance_util imbalance_task imbalance_misfit";
-const LAST_DOMAIN_FIELDS: &str =
-    "active_count active_failed active_pushed - - - - - - remote_wakeups affine_moves passive_moves";
+const LAST_DOMAIN_FIELDS: &str = "active_count active_failed active_pushed - - - - - - remote_wakeups affine_moves passive_moves";
 
 #[derive(Default)]
 struct Domain {
@@ -38,7 +39,11 @@ pub(crate) struct Schedstat {
 }
 
 pub(super) fn begins(mut lines: impl Iterator<Item = impl AsRef<str>>) -> bool {
-    ["version ", "timestamp "].iter().all(|word| lines.next().is_some_and(|line| line.as_ref().starts_with(word)))
+    ["version ", "timestamp "].iter().all(|word| {
+        lines
+            .next()
+            .is_some_and(|line| line.as_ref().starts_with(word))
+    })
 }
 
 /// `-` for a field that the kernel no longer counts.
@@ -50,47 +55,93 @@ fn domain_fields(version: u64) -> Option<Vec<String>> {
         _ => return None,
     };
     let balance = BALANCE_FIELDS.replace("imbalance", imbalance);
-    let of_kinds = kinds.iter().flat_map(|kind| balance.split(' ').map(move |field| format!("{kind}_{field}")));
-    Some(of_kinds.chain(LAST_DOMAIN_FIELDS.split(' ').map(str::to_owned)).collect())
+    let of_kinds = kinds.iter().flat_map(|kind| {
+        balance
+            .split(' ')
+            .map(move |field| format!("{kind}_{field}"))
+    });
+    Some(
+        of_kinds
+            .chain(LAST_DOMAIN_FIELDS.split(' ').map(str::to_owned))
+            .collect(),
+    )
 }
 
 fn cpus_in(mask: &str) -> Option<Vec<u32>> {
     let mut cpus = Vec::new();
     for (word, first) in mask.rsplit(',').zip((0..1 << 16).step_by(32)) {
         let bits = u32::from_str_radix(word, 16).ok()?;
-        cpus.extend((0..32).filter(|bit| bits >> bit & 1 == 1).map(|bit| first + bit));
+        cpus.extend(
+            (0..32)
+                .filter(|bit| bits >> bit & 1 == 1)
+                .map(|bit| first + bit),
+        );
     }
     Some(cpus)
 }
 
 impl Schedstat {
     pub fn add(&mut self, text: &str) {
-        text.lines().for_each(|line| _ = self.read(line));
+        for line in text.lines() {
+            _ = self.read(line);
+        }
     }
 
     /// `None` for a line that is not whole, or not of this format.
     pub(super) fn read(&mut self, line: &str) -> Option<()> {
         let mut words = line.split_ascii_whitespace();
-        let Some(first) = words.next() else { return Some(()) };
+        let Some(first) = words.next() else {
+            return Some(());
+        };
         if first == "version" {
-            self.snapshots.push(Snapshot { version: words.next()?.parse().ok()?, ..Snapshot::default() });
+            self.snapshots.push(Snapshot {
+                version: words.next()?.parse().ok()?,
+                ..Snapshot::default()
+            });
             return Some(());
         }
         let snapshot = self.snapshots.last_mut()?;
         let numbers = |words: std::str::SplitAsciiWhitespace<'_>, wanted: usize| {
-            words.map(|word| word.parse().ok()).collect::<Option<Vec<u64>>>().filter(|all| all.len() >= wanted)
+            words
+                .map(|word| word.parse().ok())
+                .collect::<Option<Vec<u64>>>()
+                .filter(|all| all.len() >= wanted)
         };
         if let Some(cpu) = first.strip_prefix("cpu") {
             self.last_cpu = None;
-            snapshot.cpus.insert(cpu.parse().ok()?, (numbers(words, CPU_FIELDS.split(' ').count())?, BTreeMap::new()));
+            snapshot.cpus.insert(
+                cpu.parse().ok()?,
+                (
+                    numbers(words, CPU_FIELDS.split(' ').count())?,
+                    BTreeMap::new(),
+                ),
+            );
             self.last_cpu = cpu.parse().ok();
         } else if let Some(level) = first.strip_prefix("domain") {
-            let Some(fields) = domain_fields(snapshot.version) else { return Some(()) };
-            let name = if snapshot.version >= 17 { words.next().map(str::to_owned) } else { None };
-            let domain = Domain { name, cpus: cpus_in(words.next()?)?, counts: numbers(words, fields.len())? };
-            snapshot.cpus.get_mut(&self.last_cpu?)?.1.insert(level.parse().ok()?, domain);
+            let Some(fields) = domain_fields(snapshot.version) else {
+                return Some(());
+            };
+            let name = if snapshot.version >= 17 {
+                words.next().map(str::to_owned)
+            } else {
+                None
+            };
+            let domain = Domain {
+                name,
+                cpus: cpus_in(words.next()?)?,
+                counts: numbers(words, fields.len())?,
+            };
+            snapshot
+                .cpus
+                .get_mut(&self.last_cpu?)?
+                .1
+                .insert(level.parse().ok()?, domain);
         } else {
-            snapshot.jiffies = words.next().filter(|_| first == "timestamp")?.parse().ok()?;
+            snapshot.jiffies = words
+                .next()
+                .filter(|_| first == "timestamp")?
+                .parse()
+                .ok()?;
         }
         Some(())
     }
@@ -98,40 +149,76 @@ impl Schedstat {
     /// Gives the change between the snapshots, or the totals of the only one. The source's `hz` fact makes jiffies time.
     pub fn report(mut self, trace: &mut Builder) {
         self.snapshots.order_by_key(|snapshot| snapshot.jiffies);
-        let Some((after, earlier)) = self.snapshots.split_last() else { return };
+        let Some((after, earlier)) = self.snapshots.split_last() else {
+            return;
+        };
         let before = earlier.first();
         if before.is_some_and(|before| before.version != after.version) {
-            return trace
-                .warn(Position::Whole, "the snapshots of schedstat are of different kernels, and are left out");
+            return trace.warn(
+                Position::Whole,
+                "the snapshots of schedstat are of different kernels, and are left out",
+            );
         }
         let jiffies = before.map(|before| after.jiffies - before.jiffies);
         let hz = trace.source().fact("hz").and_then(|hz| hz.parse().ok());
-        let elapsed_ns = jiffies.and_then(|jiffies| jiffies.checked_mul(1_000_000_000)?.checked_div(hz?));
+        let elapsed_ns =
+            jiffies.and_then(|jiffies| jiffies.checked_mul(1_000_000_000)?.checked_div(hz?));
         let cpu_fields: Vec<String> = CPU_FIELDS.split(' ').map(str::to_owned).collect();
         let domain_fields = domain_fields(after.version).unwrap_or_else(|| {
-            let message =
-                format!("schedstat version {} is not 15, 16 or 17, so its domains are left out", after.version);
+            let message = format!(
+                "schedstat version {} is not 15, 16 or 17, so its domains are left out",
+                after.version
+            );
             trace.warn(Position::Whole, &message);
             Vec::new()
         });
         let mut cpus = table(&[], &cpu_fields);
-        let mut domains = table(&[("domain", Unit::Text), ("cpus", Unit::Text)], &domain_fields);
+        let mut domains = table(
+            &[("domain", Unit::Text), ("cpus", Unit::Text)],
+            &domain_fields,
+        );
         for (&cpu, (counts, levels)) in &after.cpus {
             let earlier = before.map(|before| before.cpus.get(&cpu));
             let start = earlier.map_or(Some(&[][..]), |found| Some(&found?.0[..]));
             let last = cells![jiffies, elapsed_ns];
-            cpus.push([cells![cpu], changes(&cpu_fields, counts, start), last.clone()].concat());
+            cpus.push(
+                [
+                    cells![cpu],
+                    changes(&cpu_fields, counts, start),
+                    last.clone(),
+                ]
+                .concat(),
+            );
             for (level, domain) in levels {
                 let same = |found: &&Domain| found.cpus == domain.cpus;
-                let start = earlier.map_or(Some(&[][..]), |found| Some(&found?.1.get(level).filter(same)?.counts[..]));
-                let name = domain.name.as_ref().or(self.domain_names.get(level)).cloned();
-                let first = cells![cpu, name.unwrap_or_else(|| format!("domain{level}")), cpu_list(&domain.cpus)];
-                domains.push([first, changes(&domain_fields, &domain.counts, start), last.clone()].concat());
+                let start = earlier.map_or(Some(&[][..]), |found| {
+                    Some(&found?.1.get(level).filter(same)?.counts[..])
+                });
+                let name = domain
+                    .name
+                    .as_ref()
+                    .or(self.domain_names.get(level))
+                    .cloned();
+                let first = cells![
+                    cpu,
+                    name.unwrap_or_else(|| format!("domain{level}")),
+                    cpu_list(&domain.cpus)
+                ];
+                domains.push(
+                    [
+                        first,
+                        changes(&domain_fields, &domain.counts, start),
+                        last.clone(),
+                    ]
+                    .concat(),
+                );
             }
         }
         if before.is_none() {
             for table in [&mut cpus, &mut domains] {
-                table.notes.push("There is one snapshot of schedstat, so its counts are since boot.".to_owned());
+                table.notes.push(
+                    "There is one snapshot of schedstat, so its counts are since boot.".to_owned(),
+                );
             }
         }
         trace.count_events(self.snapshots.len() as u64);
@@ -144,18 +231,38 @@ impl Schedstat {
 
 fn table(keys: &[(&str, Unit)], fields: &[String]) -> Table {
     let mut table = Table::new(&[&[("cpu", Unit::Id)], keys].concat());
-    let names = fields.iter().map(String::as_str).filter(|&name| name != "-").chain(["jiffies", "elapsed_ns"]);
-    let unit = |name: &str| if name.ends_with("_ns") { Unit::Duration } else { Unit::Count };
-    table.columns.extend(names.map(|name| Column::new(name, unit(name))));
+    let names = fields
+        .iter()
+        .map(String::as_str)
+        .filter(|&name| name != "-")
+        .chain(["jiffies", "elapsed_ns"]);
+    let unit = |name: &str| {
+        if name.ends_with("_ns") {
+            Unit::Duration
+        } else {
+            Unit::Count
+        }
+    };
+    table
+        .columns
+        .extend(names.map(|name| Column::new(name, unit(name))));
     table
 }
 
 /// `before` is empty to count from 0, and `None` for a CPU that came online in between.
 fn changes(fields: &[String], after: &[u64], before: Option<&[u64]>) -> Vec<Cell> {
     let change = |(index, field): (usize, &String)| {
-        let (before, after) = (before?.get(index).copied().unwrap_or(0), *after.get(index)?);
+        let before = before?.get(index).copied().unwrap_or(0);
+        let after = *after.get(index)?;
         let can_wrap = !field.ends_with("_ns") && before <= u32::MAX.into();
-        after.checked_sub(before).or_else(|| can_wrap.then(|| after + (1 << 32) - before))
+        after
+            .checked_sub(before)
+            .or_else(|| can_wrap.then(|| after + (1 << 32) - before))
     };
-    fields.iter().enumerate().filter(|(_, field)| *field != "-").map(|field| change(field).into()).collect()
+    fields
+        .iter()
+        .enumerate()
+        .filter(|(_, field)| *field != "-")
+        .map(|field| change(field).into())
+        .collect()
 }

@@ -22,7 +22,10 @@ enum Kind {
 
 /// By the labels that `/proc` gives them. A statistic's key is what follows its label's last dot.
 const KNOWN: [(Kind, &str); 7] = [
-    (Kind::TimeSum, "se.sum_exec_runtime sum_sleep_runtime sum_block_runtime wait_sum iowait_sum core_forceidle_sum"),
+    (
+        Kind::TimeSum,
+        "se.sum_exec_runtime sum_sleep_runtime sum_block_runtime wait_sum iowait_sum core_forceidle_sum",
+    ),
     (
         Kind::Count,
         "se.nr_migrations wait_count iowait_count nr_migrations_cold nr_failed_migrations_affine \
@@ -30,23 +33,37 @@ const KNOWN: [(Kind, &str); 7] = [
          nr_wakeups_migrate nr_wakeups_local nr_wakeups_remote nr_wakeups_affine nr_wakeups_affine_attempts \
          nr_wakeups_passive nr_wakeups_idle nr_switches nr_voluntary_switches nr_involuntary_switches numa_pages_migrated",
     ),
-    (Kind::Moment, "se.exec_start se.vruntime wait_start sleep_start block_start"),
-    (Kind::Longest, "sleep_max block_max exec_max slice_max wait_max"),
+    (
+        Kind::Moment,
+        "se.exec_start se.vruntime wait_start sleep_start block_start",
+    ),
+    (
+        Kind::Longest,
+        "sleep_max block_max exec_max slice_max wait_max",
+    ),
     (
         Kind::Level,
         "se.load.weight se.avg.load_sum se.avg.runnable_sum se.avg.util_sum se.avg.load_avg se.avg.runnable_avg \
          se.avg.util_avg se.avg.util_est se.avg.util_est.ewma total_numa_faults",
     ),
-    (Kind::Setting, "se.avg.last_update_time policy prio numa_preferred_nid"),
+    (
+        Kind::Setting,
+        "se.avg.last_update_time policy prio numa_preferred_nid",
+    ),
     (Kind::Average, "avg_atom avg_per_cpu"),
 ];
 
 /// The label and kind of a key.
 fn look_up(key: &str) -> Option<(&'static str, Kind)> {
-    static BY_KEY: std::sync::LazyLock<rustc_hash::FxHashMap<&str, (&str, Kind)>> = std::sync::LazyLock::new(|| {
-        let labels = KNOWN.iter().flat_map(|&(kind, labels)| labels.split(' ').map(move |label| (label, kind)));
-        labels.map(|(label, kind)| (last_part(label), (label, kind))).collect()
-    });
+    static BY_KEY: std::sync::LazyLock<rustc_hash::FxHashMap<&str, (&str, Kind)>> =
+        std::sync::LazyLock::new(|| {
+            let labels = KNOWN
+                .iter()
+                .flat_map(|&(kind, labels)| labels.split(' ').map(move |label| (label, kind)));
+            labels
+                .map(|(label, kind)| (last_part(label), (label, kind)))
+                .collect()
+        });
     BY_KEY.get(key).copied()
 }
 
@@ -67,7 +84,10 @@ pub(super) struct Statistic {
 
 impl Statistic {
     pub fn is_time(&self) -> bool {
-        matches!(self.kind, Kind::TimeSum | Kind::Moment | Kind::Longest | Kind::Average)
+        matches!(
+            self.kind,
+            Kind::TimeSum | Kind::Moment | Kind::Longest | Kind::Average
+        )
     }
 
     fn is_cumulative(&self) -> bool {
@@ -85,9 +105,16 @@ pub(crate) struct Statistics {
 
 /// `NAME (TID, #threads: N)`
 pub(super) fn heading(line: &str) -> Option<(i64, Statistics)> {
-    let (rest, threads) = line.trim_end().strip_suffix(')')?.rsplit_once(", #threads: ")?;
+    let (rest, threads) = line
+        .trim_end()
+        .strip_suffix(')')?
+        .rsplit_once(", #threads: ")?;
     let (name, tid) = rest.rsplit_once(" (")?;
-    let statistics = Statistics { name: Some(name.to_owned()), is_only_thread: threads == "1", values: Vec::new() };
+    let statistics = Statistics {
+        name: Some(name.to_owned()),
+        is_only_thread: threads == "1",
+        values: Vec::new(),
+    };
     Some((tid.parse().ok()?, statistics))
 }
 
@@ -95,22 +122,41 @@ impl Statistics {
     /// From the text of one `/proc/PID/sched`.
     pub fn parse(text: &str) -> Self {
         let mut statistics = Self::default();
-        text.lines().skip(1).for_each(|line| _ = statistics.read(line));
+        for line in text.lines().skip(1) {
+            _ = statistics.read(line);
+        }
         statistics
     }
 
     /// Takes a line that follows the heading. False if it is none that the kernel prints.
     pub(super) fn read(&mut self, line: &str) -> bool {
-        let Some((label, value)) = line.split_once(':').map(|(label, value)| (label.trim(), value.trim())) else {
+        let Some((label, value)) = line
+            .split_once(':')
+            .map(|(label, value)| (label.trim(), value.trim()))
+        else {
             return line.starts_with("--") || line.contains('=') || line.trim().is_empty();
         };
         let known = look_up(last_part(label));
-        let has_decimals = value.split_once('.').is_some_and(|(_, decimals)| decimals.len() == 6);
-        let number = if has_decimals { parse_decimal(value.as_bytes(), MILLIS) } else { value.parse().ok() };
+        let has_decimals = value
+            .split_once('.')
+            .is_some_and(|(_, decimals)| decimals.len() == 6);
+        let number = if has_decimals {
+            parse_decimal(value.as_bytes(), MILLIS)
+        } else {
+            value.parse().ok()
+        };
         let Some(value) = number else { return false };
-        let words = label.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
-        let key = known.map_or_else(|| words.collect::<Vec<_>>().join("_"), |_| last_part(label).to_owned());
-        let kind = known.map_or_else(|| guess_kind(&key, has_decimals || label == "se.slice"), |(_, kind)| kind);
+        let words = label
+            .split(|letter: char| !letter.is_ascii_alphanumeric())
+            .filter(|word| !word.is_empty());
+        let key = known.map_or_else(
+            || words.collect::<Vec<_>>().join("_"),
+            |_| last_part(label).to_owned(),
+        );
+        let kind = known.map_or_else(
+            || guess_kind(&key, has_decimals || label == "se.slice"),
+            |(_, kind)| kind,
+        );
         let statistic = Statistic { key, value, kind };
         let is_whole = known.is_none() || statistic.is_time() == has_decimals;
         self.values.extend(is_whole.then_some(statistic));
@@ -121,29 +167,53 @@ impl Statistics {
     pub(super) fn set(&mut self, key: &str, value: i64) {
         let kind = look_up(key).map_or(Kind::Count, |(_, kind)| kind);
         self.values.retain(|known| known.key != key);
-        self.values.push(Statistic { key: key.to_owned(), value, kind });
+        self.values.push(Statistic {
+            key: key.to_owned(),
+            value,
+            kind,
+        });
     }
 
     pub(super) fn get(&self, key: &str) -> Option<i64> {
-        self.values.iter().find(|known| known.key == key).map(|known| known.value)
+        self.values
+            .iter()
+            .find(|known| known.key == key)
+            .map(|known| known.value)
     }
 
     pub(super) fn switches(&self) -> Option<i64> {
-        let derived = || self.get("nr_voluntary_switches")?.checked_add(self.get("nr_involuntary_switches")?);
+        let derived = || {
+            self.get("nr_voluntary_switches")?
+                .checked_add(self.get("nr_involuntary_switches")?)
+        };
         self.get("nr_switches").or_else(derived)
     }
 
     /// False if a count went down, which means that the id has gone to another thread.
     pub(super) fn can_follow(&self, earlier: &Self) -> bool {
-        let keys = ["sum_exec_runtime", "nr_voluntary_switches", "nr_involuntary_switches"];
-        keys.into_iter().all(|key| self.get(key).zip(earlier.get(key)).is_none_or(|(now, then)| now >= then))
+        let keys = [
+            "sum_exec_runtime",
+            "nr_voluntary_switches",
+            "nr_involuntary_switches",
+        ];
+        keys.into_iter().all(|key| {
+            self.get(key)
+                .zip(earlier.get(key))
+                .is_none_or(|(now, then)| now >= then)
+        })
     }
 
     /// Sums and counts become differences; the others stay as they last were.
     pub fn since(mut self, before: &Self) -> Self {
         self.values.retain_mut(|statistic| {
-            let start = if statistic.key == "nr_switches" { before.switches() } else { before.get(&statistic.key) };
-            let change = start.and_then(|start| statistic.value.checked_sub(start)).filter(|&change| change >= 0);
+            let start = if statistic.key == "nr_switches" {
+                before.switches()
+            } else {
+                before.get(&statistic.key)
+            };
+            let change = start
+                .and_then(|start| statistic.value.checked_sub(start))
+                .filter(|&change| change >= 0);
             if statistic.is_cumulative() {
                 statistic.value = change.unwrap_or_default();
             }
@@ -163,7 +233,11 @@ impl Statistics {
                 Kind::Setting => Unit::Id,
                 Kind::Average => continue,
             };
-            let key = if has_switches && statistic.key == "wait_max" { "lifetime_wait_max" } else { &statistic.key };
+            let key = if has_switches && statistic.key == "wait_max" {
+                "lifetime_wait_max"
+            } else {
+                &statistic.key
+            };
             let suffix = if statistic.is_time() { "_ns" } else { "" };
             trace.stat(task, &format!("{key}{suffix}"), unit, statistic.value);
         }
@@ -172,8 +246,14 @@ impl Statistics {
             ("nr_switches", self.switches()),
             ("avg_wait_time_ns", per(self.get("wait_sum"), "wait_count")),
             ("sum_idle_runtime_ns", self.interruptible_ns()),
-            ("avg_idle_runtime_ns", per(self.interruptible_ns(), "nr_voluntary_switches")),
-            ("migrations", self.get("nr_migrations").filter(|_| !has_switches)),
+            (
+                "avg_idle_runtime_ns",
+                per(self.interruptible_ns(), "nr_voluntary_switches"),
+            ),
+            (
+                "migrations",
+                self.get("nr_migrations").filter(|_| !has_switches),
+            ),
             ("wakeups", self.get("nr_wakeups").filter(|_| !has_switches)),
         ];
         report_known(task, derived, trace);
@@ -186,7 +266,11 @@ impl Statistics {
             ("runnable_ns", self.get("wait_sum")),
             ("sleeping_ns", self.interruptible_ns()),
             ("blocked_ns", self.get("sum_block_runtime")),
-            ("unsplit_ns", self.get("sum_sleep_runtime").filter(|_| self.get("sum_block_runtime").is_none())),
+            (
+                "unsplit_ns",
+                self.get("sum_sleep_runtime")
+                    .filter(|_| self.get("sum_block_runtime").is_none()),
+            ),
             ("switches", self.switches()),
             ("voluntary_switches", self.get("nr_voluntary_switches")),
             ("involuntary_switches", self.get("nr_involuntary_switches")),
@@ -196,14 +280,26 @@ impl Statistics {
 
     /// The kernel's sleep time includes the time blocked.
     fn interruptible_ns(&self) -> Option<i64> {
-        self.get("sum_sleep_runtime")?.checked_sub(self.get("sum_block_runtime")?).filter(|&ns| ns >= 0)
+        self.get("sum_sleep_runtime")?
+            .checked_sub(self.get("sum_block_runtime")?)
+            .filter(|&ns| ns >= 0)
     }
 }
 
-fn report_known<const N: usize>(task: TaskId, values: [(&str, Option<i64>); N], trace: &mut Builder) {
+fn report_known<const N: usize>(
+    task: TaskId,
+    values: [(&str, Option<i64>); N],
+    trace: &mut Builder,
+) {
     for (name, value) in values {
-        let unit = if name.ends_with("_ns") { Unit::Duration } else { Unit::Count };
-        value.inspect(|&value| trace.stat(task, name, unit, value));
+        let unit = if name.ends_with("_ns") {
+            Unit::Duration
+        } else {
+            Unit::Count
+        };
+        if let Some(value) = value {
+            trace.stat(task, name, unit, value);
+        }
     }
 }
 

@@ -33,7 +33,13 @@ impl Heap {
         site: StringId,
         trace: &mut Builder,
     ) -> Option<()> {
-        let block_bytes = trace.text(counter).split_once(":size<")?.1.strip_suffix(">(count)")?.parse().ok()?;
+        let block_bytes = trace
+            .text(counter)
+            .split_once(":size<")?
+            .1
+            .strip_suffix(">(count)")?
+            .parse()
+            .ok()?;
         let (known, holders) = self.counters.entry(counter).or_default();
         let mut change = live.max(0) - std::mem::replace(known, live.max(0));
         if change > 0 {
@@ -64,27 +70,45 @@ pub(super) fn totals(
     pointer_bytes: usize,
     mut name_of: impl FnMut(u64) -> String,
 ) -> io::Result<Table> {
-    let (mut by_name, mut name, mut nodes_left) =
-        (BTreeMap::<String, [i64; 3]>::new(), super::process::NO_TASK.to_owned(), 0u64);
+    let mut by_name = BTreeMap::<String, [i64; 3]>::new();
+    let mut name = super::process::NO_TASK.to_owned();
+    let mut nodes_left = 0u64;
     loop {
         for _ in 0..from.number(4)? {
-            let (bytes, live, peak) =
-                (from.number(4)? as i64, i64::from(from.number(4)? as i32), from.number(4)? as i64);
+            let bytes = from.number(4)? as i64;
+            let live = i64::from(from.number(4)? as i32);
+            let peak = from.number(4)? as i64;
             let sums = by_name.entry(name.clone()).or_default();
-            for (sum, more) in sums.iter_mut().zip([bytes.saturating_mul(peak), bytes.saturating_mul(live), live]) {
+            for (sum, more) in
+                sums.iter_mut()
+                    .zip([bytes.saturating_mul(peak), bytes.saturating_mul(live), live])
+            {
                 *sum = sum.saturating_add(more);
             }
         }
         nodes_left = nodes_left.saturating_add(from.number(4)?);
-        let Some(left) = nodes_left.checked_sub(1) else { break };
+        let Some(left) = nodes_left.checked_sub(1) else {
+            break;
+        };
         let _domain = from.number(pointer_bytes)?;
-        (name, nodes_left) = (name_of(from.number(pointer_bytes)?), left);
+        name = name_of(from.number(pointer_bytes)?);
+        nodes_left = left;
     }
     let mut table = Table::new(&HEAP_COLUMNS);
     for (name, [peak_bytes, live_bytes, live_blocks]) in by_name {
-        table.push(cells![name, Cell::Empty, Cell::Empty, peak_bytes, live_bytes, live_blocks]);
+        table.push(cells![
+            name,
+            Cell::Empty,
+            Cell::Empty,
+            peak_bytes,
+            live_bytes,
+            live_blocks
+        ]);
     }
-    table.notes.push("A peak is the sum of the peaks of each size, which need not have come together.".to_owned());
+    table.notes.push(
+        "A peak is the sum of the peaks of each size, which need not have come together."
+            .to_owned(),
+    );
     table.rank_by(&["peak_bytes"]);
     Ok(table)
 }

@@ -10,7 +10,9 @@ use super::record::{self, Kind, Record};
 use crate::build::{Builder, FlowPhase, Label};
 use crate::event::{Tournament, Value};
 use crate::import::tracepoint::{ByteOrder, c_string};
-use crate::model::{Args, ArgsWriter, Number, Owner, ProcessId, StringId, TaskId, TrackId, TrackKind};
+use crate::model::{
+    Args, ArgsWriter, Number, Owner, ProcessId, StringId, TaskId, TrackId, TrackKind,
+};
 use crate::source::Input;
 use crate::table::Unit;
 use crate::{Position, Result};
@@ -21,8 +23,13 @@ const MAX_TEXT_BYTES: u64 = 1 << 20;
 /// From `TID[!CUT][-HALF].sea`, where the halves are those of a ring.
 pub(super) fn thread_and_cut(input: &Input) -> Option<(i64, Option<&str>)> {
     let stem = input.file_name().strip_suffix(".sea")?;
-    let stem = stem.strip_suffix("-0").or(stem.strip_suffix("-1")).unwrap_or(stem);
-    let (tid, cut) = stem.split_once('!').map_or((stem, None), |(tid, cut)| (tid, Some(cut)));
+    let stem = stem
+        .strip_suffix("-0")
+        .or(stem.strip_suffix("-1"))
+        .unwrap_or(stem);
+    let (tid, cut) = stem
+        .split_once('!')
+        .map_or((stem, None), |(tid, cut)| (tid, Some(cut)));
     Some((tid.parse().ok()?, cut))
 }
 
@@ -64,12 +71,34 @@ struct Process {
     heap: Heap,
 }
 
-pub(super) fn import(folder: &str, inputs: &[&Input], clock: Clock, trace: &mut Builder) -> Result<()> {
-    let pid = folder.rsplit_once('-').and_then(|(_, pid)| pid.parse().ok());
-    let mut process = Process { pid, clock, pointer_bytes: 8, ..Process::default() };
-    for input in inputs.iter().filter(|input| ![".sea", ".mem", ".jit"].iter().any(|kind| input.name().ends_with(kind)))
-    {
-        if process.describe(input.file_name(), &c_string(&input.read_all(MAX_TEXT_BYTES)?), trace).is_none() {
+pub(super) fn import(
+    folder: &str,
+    inputs: &[&Input],
+    clock: Clock,
+    trace: &mut Builder,
+) -> Result<()> {
+    let pid = folder
+        .rsplit_once('-')
+        .and_then(|(_, pid)| pid.parse().ok());
+    let mut process = Process {
+        pid,
+        clock,
+        pointer_bytes: 8,
+        ..Process::default()
+    };
+    for input in inputs.iter().filter(|input| {
+        ![".sea", ".mem", ".jit"]
+            .iter()
+            .any(|kind| input.name().ends_with(kind))
+    }) {
+        if process
+            .describe(
+                input.file_name(),
+                &c_string(&input.read_all(MAX_TEXT_BYTES)?),
+                trace,
+            )
+            .is_none()
+        {
             trace.warnings().add(
                 input.name(),
                 Position::Whole,
@@ -79,33 +108,60 @@ pub(super) fn import(folder: &str, inputs: &[&Input], clock: Clock, trace: &mut 
     }
     let mut files = Vec::new();
     for &input in inputs.iter().filter(|input| input.name().ends_with(".sea")) {
-        let (tid, _) =
-            thread_and_cut(input).ok_or_else(|| input.invalid(Position::Whole, "its name is not a thread's id"))?;
+        let (tid, _) = thread_and_cut(input)
+            .ok_or_else(|| input.invalid(Position::Whole, "its name is not a thread's id"))?;
         let domain = trace.string(input.folder().rsplit('/').next().unwrap_or_default());
         files.push((input, tid, domain, record::reader(input), None::<Record>));
     }
-    let (mut earliest, mut unstarted) = (Tournament::new(files.len()), 0..files.len());
+    let mut earliest = Tournament::new(files.len());
+    let mut unstarted = 0..files.len();
     while let Some(index) = unstarted.next().or_else(|| earliest.earliest()) {
         let (input, tid, domain, reader, waiting) = &mut files[index];
         if let Some(record) = waiting.take() {
-            let (task, owner) = process.task(record.virtual_pid.or(pid), record.virtual_tid.unwrap_or(*tid), trace);
-            process.report(&record, Place { task, process: owner, domain: *domain }, trace);
+            let (task, owner) = process.task(
+                record.virtual_pid.or(pid),
+                record.virtual_tid.unwrap_or(*tid),
+                trace,
+            );
+            process.report(
+                &record,
+                Place {
+                    task,
+                    process: owner,
+                    domain: *domain,
+                },
+                trace,
+            );
         }
         *waiting = Record::read(reader).unwrap_or_else(|_| {
-            trace.warnings().add(input.name(), Position::Whole, "cut or damaged; the records before that are loaded");
+            trace.warnings().add(
+                input.name(),
+                Position::Whole,
+                "cut or damaged; the records before that are loaded",
+            );
             None
         });
         earliest.set(index, waiting.as_ref().map(|record| record.ts_ns));
     }
     process.report_relations(trace);
-    for input in inputs.iter().filter(|input| input.file_name() == "stat.mem") {
+    for input in inputs
+        .iter()
+        .filter(|input| input.file_name() == "stat.mem")
+    {
         let name_of = |handle| {
-            process.strings.get(&handle).map_or_else(|| process.place(handle), |&name| trace.text(name).to_owned())
+            process.strings.get(&handle).map_or_else(
+                || process.place(handle),
+                |&name| trace.text(name).to_owned(),
+            )
         };
         match heap::totals(&mut record::reader(input), process.pointer_bytes, name_of) {
             Ok(table) if table.rows.is_empty() => {}
             Ok(table) => trace.table("memory", table),
-            Err(_) => trace.warnings().add(input.name(), Position::Whole, "skipped, since it is cut or damaged"),
+            Err(_) => trace.warnings().add(
+                input.name(),
+                Position::Whole,
+                "skipped, since it is cut or damaged",
+            ),
         }
     }
     Ok(())
@@ -114,7 +170,11 @@ pub(super) fn import(folder: &str, inputs: &[&Input], clock: Clock, trace: &mut 
 impl Process {
     fn describe(&mut self, file_name: &str, text: &str, trace: &mut Builder) -> Option<()> {
         match file_name.rsplit_once('.')? {
-            (handle, "str") => _ = self.strings.insert(handle.parse().ok()?, trace.string(text)),
+            (handle, "str") => {
+                _ = self
+                    .strings
+                    .insert(handle.parse().ok()?, trace.string(text))
+            }
             (ids, "tid") => {
                 let (pid, tid) = ids.split_once(',')?;
                 let pid = pid.parse().ok().filter(|&pid| pid < 0).or(self.pid);
@@ -127,10 +187,20 @@ impl Process {
             }
             (base, "mdl") => {
                 let (path, size) = text.trim_end().rsplit_once(' ')?;
-                self.modules
-                    .insert(base.parse().ok()?, (path.rsplit(['/', '\\']).next()?.to_owned(), size.parse().ok()?));
+                self.modules.insert(
+                    base.parse().ok()?,
+                    (
+                        path.rsplit(['/', '\\']).next()?.to_owned(),
+                        size.parse().ok()?,
+                    ),
+                );
             }
-            _ if text.split_once("bits")?.1.trim_start_matches(['\'', '"', ':', ' ']).starts_with("32") => {
+            _ if text
+                .split_once("bits")?
+                .1
+                .trim_start_matches(['\'', '"', ':', ' '])
+                .starts_with("32") =>
+            {
                 self.pointer_bytes = 4
             }
             _ => {}
@@ -146,9 +216,14 @@ impl Process {
     }
 
     fn task(&mut self, pid: Option<i64>, tid: i64, trace: &mut Builder) -> (TaskId, ProcessId) {
-        let (process, is_real) = (self.process(pid, trace), tid > 0 && pid == self.pid);
+        let process = self.process(pid, trace);
+        let is_real = tid > 0 && pid == self.pid;
         *self.tasks.entry((pid, tid)).or_insert_with(|| {
-            let task = if is_real { trace.task(tid) } else { trace.add_task(Some(tid), None) };
+            let task = if is_real {
+                trace.task(tid)
+            } else {
+                trace.add_task(Some(tid), None)
+            };
             (task, *trace.task_mut(task).process.get_or_insert(process))
         })
     }
@@ -164,18 +239,36 @@ impl Process {
     }
 
     fn report(&mut self, record: &Record, at: Place, trace: &mut Builder) {
-        let (ts_ns, Place { task, domain, .. }) = (self.clock.convert(record.ts_ns), at);
-        let name = match (record.name.map(|handle| self.strings.get(&handle).ok_or(handle)), record.function) {
+        let ts_ns = self.clock.convert(record.ts_ns);
+        let Place { task, domain, .. } = at;
+        let name = match (
+            record
+                .name
+                .map(|handle| self.strings.get(&handle).ok_or(handle)),
+            record.function,
+        ) {
             (Some(Ok(&name)), _) => name,
             (Some(Err(handle)), _) => {
-                trace.warn(Position::Whole, "a name is shown as its number, since its .str file is missing");
+                trace.warn(
+                    Position::Whole,
+                    "a name is shown as its number, since its .str file is missing",
+                );
                 trace.string(&handle.to_string())
             }
             (None, Some(address)) => trace.string(&self.place(address)),
             (None, None) => domain,
         };
-        let (label, id) = (Label { name, category: domain }, record.id.unwrap_or(0));
-        let key = Builder::key((at.process, domain, id, matches!(record.kind, Kind::FrameBegin | Kind::FrameEnd)));
+        let label = Label {
+            name,
+            category: domain,
+        };
+        let id = record.id.unwrap_or(0);
+        let key = Builder::key((
+            at.process,
+            domain,
+            id,
+            matches!(record.kind, Kind::FrameBegin | Kind::FrameEnd),
+        ));
         trace.count_events(1);
         if matches!(record.kind, Kind::Begin | Kind::OverlappedBegin) && record.id.is_some() {
             self.begun.insert((domain, id), (task, ts_ns));
@@ -183,48 +276,91 @@ impl Process {
         match record.kind {
             Kind::Begin => self.begin(record, at, label, trace),
             Kind::End => {
-                let (open, track) = (self.open.entry(task).or_default(), domain_track(at, trace));
-                let ended = open.iter().rposition(|open| open.domain == domain).map(|index| open.remove(index));
-                trace.end(track, ts_ns, StringId::EMPTY, ended.as_ref().map_or(Args::NONE, |open| open.args.args()));
+                let open = self.open.entry(task).or_default();
+                let track = domain_track(at, trace);
+                let ended = open
+                    .iter()
+                    .rposition(|open| open.domain == domain)
+                    .map(|index| open.remove(index));
+                trace.end(
+                    track,
+                    ts_ns,
+                    StringId::EMPTY,
+                    ended.as_ref().map_or(Args::NONE, |open| open.args.args()),
+                );
             }
             Kind::OverlappedBegin => {
                 self.overlapped.insert((domain, id), ArgsWriter::default());
                 trace.async_begin(Owner::Task(task), key, ts_ns, label, Args::NONE);
             }
-            Kind::FrameBegin => trace.async_begin(Owner::Process(at.process), key, ts_ns, label, Args::NONE),
+            Kind::FrameBegin => {
+                trace.async_begin(Owner::Process(at.process), key, ts_ns, label, Args::NONE)
+            }
             Kind::OverlappedEnd | Kind::FrameEnd => {
-                let args =
-                    (record.kind == Kind::OverlappedEnd).then(|| self.overlapped.remove(&(domain, id))).flatten();
+                let args = (record.kind == Kind::OverlappedEnd)
+                    .then(|| self.overlapped.remove(&(domain, id)))
+                    .flatten();
                 trace.async_end(key, ts_ns, StringId::EMPTY, args.unwrap_or_default().args());
             }
             Kind::Metadata => self.metadata(record, at, name, trace),
             Kind::Marker => self.marker(record, at, label, trace),
             Kind::Counter => self.counter(record, at, name, trace),
-            Kind::ObjectNew | Kind::ObjectSnapshot | Kind::ObjectDelete => object(record, at, ts_ns, label, trace),
-            Kind::Relation => self.relations.push((domain, record.parent.unwrap_or(0), id, name)),
+            Kind::ObjectNew | Kind::ObjectSnapshot | Kind::ObjectDelete => {
+                object(record, at, ts_ns, label, trace)
+            }
+            Kind::Relation => self
+                .relations
+                .push((domain, record.parent.unwrap_or(0), id, name)),
         }
     }
 
     fn begin(&mut self, record: &Record, at: Place, label: Label, trace: &mut Builder) {
-        let (track, ts_ns, mut args) =
-            (domain_track(at, trace), self.clock.convert(record.ts_ns), ArgsWriter::default());
+        let track = domain_track(at, trace);
+        let ts_ns = self.clock.convert(record.ts_ns);
+        let mut args = ArgsWriter::default();
         if let Some(stack) = &record.data {
-            let addresses =
-                stack.chunks_exact(self.pointer_bytes).filter_map(|address| ByteOrder::Little.unsigned(address));
-            args.value("stack", &Value::List(addresses.map(|address| self.place(address).into()).collect()));
+            let addresses = stack
+                .chunks_exact(self.pointer_bytes)
+                .filter_map(|address| ByteOrder::Little.unsigned(address));
+            args.value(
+                "stack",
+                &Value::List(
+                    addresses
+                        .map(|address| self.place(address).into())
+                        .collect(),
+                ),
+            );
         }
         if let Some(dur_ns) = record.value.filter(|&dur_ns| dur_ns != 0.0) {
-            let end_ns = self.clock.convert(record.ts_ns.saturating_add(dur_ns as i64));
-            return trace.slice(track, ts_ns, end_ns.saturating_sub(ts_ns), label, args.args());
+            let end_ns = self
+                .clock
+                .convert(record.ts_ns.saturating_add(dur_ns as i64));
+            return trace.slice(
+                track,
+                ts_ns,
+                end_ns.saturating_sub(ts_ns),
+                label,
+                args.args(),
+            );
         }
         trace.begin(track, ts_ns, label, args.args());
         args.clear();
-        self.open.entry(at.task).or_default().push(Open { domain: at.domain, id: record.id, name: label.name, args });
+        self.open.entry(at.task).or_default().push(Open {
+            domain: at.domain,
+            id: record.id,
+            name: label.name,
+            args,
+        });
     }
 
     fn metadata(&mut self, record: &Record, at: Place, key: StringId, trace: &mut Builder) {
-        let value = record.data.as_deref().map(|text| Value::Text(c_string(text))).or(record.value.map(Value::Float));
-        let (key, value) = (trace.text(key).to_owned(), value.unwrap_or(Value::Null));
+        let value = record
+            .data
+            .as_deref()
+            .map(|text| Value::Text(c_string(text)))
+            .or(record.value.map(Value::Float));
+        let key = trace.text(key).to_owned();
+        let value = value.unwrap_or(Value::Null);
         let Some(id) = record.id else {
             if key == "__process__" {
                 trace.process_mut(at.process).name = Some(value.to_string());
@@ -234,11 +370,15 @@ impl Process {
             return;
         };
         let mut open = self.open.entry(at.task).or_default().iter_mut().rev();
-        let nested =
-            open.find(|open| open.domain == at.domain && open.id.unwrap_or(0) == id).map(|open| &mut open.args);
+        let nested = open
+            .find(|open| open.domain == at.domain && open.id.unwrap_or(0) == id)
+            .map(|open| &mut open.args);
         match nested.or(self.overlapped.get_mut(&(at.domain, id))) {
             Some(args) => _ = args.value(&key, &value),
-            None => trace.warn(Position::Whole, "skipped an argument of a task that is not open"),
+            None => trace.warn(
+                Position::Whole,
+                "skipped an argument of a task that is not open",
+            ),
         }
     }
 
@@ -263,31 +403,48 @@ impl Process {
     }
 
     fn counter(&mut self, record: &Record, at: Place, name: StringId, trace: &mut Builder) {
-        let (owner, ts_ns, value) =
-            (Owner::Process(at.process), self.clock.convert(record.ts_ns), record.value.unwrap_or(f64::NAN));
+        let owner = Owner::Process(at.process);
+        let ts_ns = self.clock.convert(record.ts_ns);
+        let value = record.value.unwrap_or(f64::NAN);
         let title = trace.text(name).to_owned();
         let track = trace.counter_track(owner, &title, Unit::Number);
         trace.counter(
             track,
             ts_ns,
-            if (value as i64) as f64 == value { Number::Int(value as i64) } else { Number::Float(value) },
+            if (value as i64) as f64 == value {
+                Number::Int(value as i64)
+            } else {
+                Number::Float(value)
+            },
         );
         if trace.text(at.domain) == "Memory" {
             let innermost = self.open.get(&at.task).and_then(|open| open.last());
             let site = innermost.map_or_else(|| trace.string(NO_TASK), |open| open.name);
-            self.heap.count(owner, ts_ns, name, value as i64, site, trace);
+            self.heap
+                .count(owner, ts_ns, name, value as i64, site, trace);
         }
     }
 
     /// An arrow joins the beginnings of the two tasks, from the earlier.
     fn report_relations(&self, trace: &mut Builder) {
         for (index, &(domain, tail, head, name)) in self.relations.iter().enumerate() {
-            let Some((&tail, &head)) = self.begun.get(&(domain, tail)).zip(self.begun.get(&(domain, head))) else {
-                trace.warn(Position::Whole, "skipped a relation to a task that is not in the recording");
+            let Some((&tail, &head)) = self
+                .begun
+                .get(&(domain, tail))
+                .zip(self.begun.get(&(domain, head)))
+            else {
+                trace.warn(
+                    Position::Whole,
+                    "skipped a relation to a task that is not in the recording",
+                );
                 continue;
             };
-            let (key, (from, to)) =
-                (Builder::key((tail.0, index)), if tail.1 <= head.1 { (tail, head) } else { (head, tail) });
+            let key = Builder::key((tail.0, index));
+            let (from, to) = if tail.1 <= head.1 {
+                (tail, head)
+            } else {
+                (head, tail)
+            };
             trace.flow(key, FlowPhase::Start, from.0, from.1, name);
             trace.flow(key, FlowPhase::End, to.0, to.1, name);
         }
@@ -307,9 +464,12 @@ fn object(record: &Record, at: Place, ts_ns: i64, label: Label, trace: &mut Buil
         Kind::ObjectDelete => "delete",
         _ => "snapshot",
     };
-    args.text("object", step).value("id", &record.id.map_or(Value::Null, Value::UInt));
+    args.text("object", step)
+        .value("id", &record.id.map_or(Value::Null, Value::UInt));
     let state = c_string(record.data.as_deref().unwrap_or_default());
-    state.split(',').filter_map(|pair| pair.split_once('=')).for_each(|(key, value)| _ = args.text(key, value));
+    for (key, value) in state.split(',').filter_map(|pair| pair.split_once('=')) {
+        _ = args.text(key, value);
+    }
     let track = trace.task_track(at.task, TrackKind::Instants);
     trace.instant(track, ts_ns, label, args.args());
 }

@@ -9,7 +9,10 @@ use crate::source::Input;
 pub type Reader = HeaderReader<BufReader<Box<dyn Read>>>;
 
 pub(super) fn reader(input: &Input) -> Reader {
-    HeaderReader { bytes: BufReader::new(input.reader()), order: ByteOrder::Little }
+    HeaderReader {
+        bytes: BufReader::new(input.reader()),
+        order: ByteOrder::Little,
+    }
 }
 
 /// In the order of their numbers in the file.
@@ -50,13 +53,18 @@ impl Record {
         if from.bytes.fill_buf()?.is_empty() {
             return Ok(None);
         }
-        let (ts_ns, kind, flags) = (from.number(8)? as i64, from.number(1)?, from.number(1)?);
+        let ts_ns = from.number(8)? as i64;
+        let kind = from.number(1)?;
+        let flags = from.number(1)?;
         if (ts_ns, kind, flags) == (0, 0, 0) {
             return Ok(None);
         }
-        let word = |from: &mut Reader, flag: u64| (flags & flag != 0).then(|| from.number(8)).transpose();
+        let word =
+            |from: &mut Reader, flag: u64| (flags & flag != 0).then(|| from.number(8)).transpose();
         // An id has two words, of which only the first is in use.
-        let id = |from: &mut Reader, flag| io::Result::Ok(word(from, flag)?.zip(word(from, flag)?).map(|(id, _)| id));
+        let id = |from: &mut Reader, flag| {
+            io::Result::Ok(word(from, flag)?.zip(word(from, flag)?).map(|(id, _)| id))
+        };
         Ok(Some(Self {
             ts_ns,
             kind: postcard::from_bytes(&[kind as u8]).map_err(|_| io::ErrorKind::InvalidData)?,
@@ -64,7 +72,9 @@ impl Record {
             parent: id(from, 0x02)?,
             name: word(from, 0x04)?,
             virtual_tid: word(from, 0x08)?.map(|tid| tid as i64),
-            data: word(from, 0x10)?.map(|length| from.block(length)).transpose()?,
+            data: word(from, 0x10)?
+                .map(|length| from.block(length))
+                .transpose()?,
             value: word(from, 0x20)?.map(f64::from_bits),
             function: word(from, 0x40)?,
             virtual_pid: word(from, 0x80)?.map(|pid| pid as i64),

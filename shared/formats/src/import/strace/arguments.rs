@@ -58,7 +58,9 @@ pub(super) fn pack(kind: Kind, text: &str, result: Option<Returned<'_>>, args: &
     args.clear();
     match kind {
         Kind::OnDescriptor => _ = pack_descriptor(text, ("fd", "file"), args),
-        Kind::OnPath | Kind::Exec => _ = first_string(text).map(|(path, _)| args.text("path", &path)),
+        Kind::OnPath | Kind::Exec => {
+            _ = first_string(text).map(|(path, _)| args.text("path", &path))
+        }
         Kind::AtFolder => {
             let rest = pack_descriptor(text, ("fd", "file"), args).unwrap_or(text);
             if let Some(folder) = text.strip_prefix("AT_FDCWD").and_then(description) {
@@ -68,11 +70,15 @@ pub(super) fn pack(kind: Kind, text: &str, result: Option<Returned<'_>>, args: &
         }
         Kind::Addressed => {
             let rest = pack_descriptor(text, ("fd", "file"), args);
-            rest.and_then(socket_address).map(|address| args.text("endpoint", &address));
+            rest.and_then(socket_address)
+                .map(|address| args.text("endpoint", &address));
         }
         Kind::Pair => {
-            let rest = text.split_once('[').and_then(|(_, pair)| pack_descriptor(pair, ("fd0", "file"), args));
-            rest.and_then(|rest| number(rest.strip_prefix(", ")?)).map(|(fd, _)| args.int("fd1", fd));
+            let rest = text
+                .split_once('[')
+                .and_then(|(_, pair)| pack_descriptor(pair, ("fd0", "file"), args));
+            rest.and_then(|rest| number(rest.strip_prefix(", ")?))
+                .map(|(fd, _)| args.int("fd1", fd));
         }
         Kind::Futex => _ = number(text).map(|(address, _)| args.int("address", address)),
         _ => {}
@@ -80,7 +86,12 @@ pub(super) fn pack(kind: Kind, text: &str, result: Option<Returned<'_>>, args: &
     if !text.is_empty() {
         args.text("args", text);
     }
-    if let Some(Returned { remark, error: None, .. }) = result.filter(|result| !result.remark.is_empty()) {
+    if let Some(Returned {
+        remark,
+        error: None,
+        ..
+    }) = result.filter(|result| !result.remark.is_empty())
+    {
         match description(remark).filter(|_| kind != Kind::Fork) {
             Some((file, _)) => args.text("result_file", &unescape(file)),
             None => args.text("remark", remark.trim_ascii_start()),
@@ -90,10 +101,16 @@ pub(super) fn pack(kind: Kind, text: &str, result: Option<Returned<'_>>, args: &
 
 /// Packs `3` or `3</etc/passwd>`, and gives what follows.
 #[inline]
-fn pack_descriptor<'a>(text: &'a str, (fd_key, file_key): (&str, &str), args: &mut ArgsWriter) -> Option<&'a str> {
+fn pack_descriptor<'a>(
+    text: &'a str,
+    (fd_key, file_key): (&str, &str),
+    args: &mut ArgsWriter,
+) -> Option<&'a str> {
     let (fd, rest) = number(text)?;
     args.int(fd_key, fd);
-    let Some((file, rest)) = description(rest) else { return Some(rest) };
+    let Some((file, rest)) = description(rest) else {
+        return Some(rest);
+    };
     args.text(file_key, &unescape(file));
     Some(rest)
 }
@@ -105,12 +122,17 @@ fn description(text: &str) -> Option<(&str, &str)> {
     let ends = |&(at, mark): &(usize, &str)| is_path || mark == "<" || !inside[..at].ends_with('-');
     let (end, _) = inside.match_indices(['<', '>']).find(ends)?;
     let rest = &inside[end..];
-    Some((&inside[..end], rest.split_once('>')?.1.trim_start_matches('>')))
+    Some((
+        &inside[..end],
+        rest.split_once('>')?.1.trim_start_matches('>'),
+    ))
 }
 
 fn socket_address(text: &str) -> Option<String> {
     let (host, _) = first_string(text)?;
-    let port = text.split_once("_port=htons(").and_then(|(_, port)| number(port));
+    let port = text
+        .split_once("_port=htons(")
+        .and_then(|(_, port)| number(port));
     Some(match port {
         Some((port, _)) if host.contains(':') => format!("[{host}]:{port}"),
         Some((port, _)) => format!("{host}:{port}"),
@@ -130,7 +152,8 @@ pub(super) fn first_string(text: &str) -> Option<(Cow<'_, str>, &str)> {
         }
         end += 2;
     }
-    let (string, rest) = (unescape(&inside[..end]), &inside[end + 1..]);
+    let string = unescape(&inside[..end]);
+    let rest = &inside[end + 1..];
     Some(match rest.strip_prefix("...") {
         Some(rest) => (string + "...", rest),
         None => (string, rest),
@@ -149,20 +172,32 @@ pub(super) fn unescape(text: &str) -> Cow<'_, str> {
     if !text.contains('\\') {
         return text.into();
     }
-    String::from_utf8_lossy(&unescape_bytes(text)).into_owned().into()
+    String::from_utf8_lossy(&unescape_bytes(text))
+        .into_owned()
+        .into()
 }
 
 /// The bytes that the inside of one of strace's quoted strings stands for.
 pub(crate) fn unescape_bytes(text: &str) -> Vec<u8> {
-    let (mut bytes, mut rest) = (Vec::with_capacity(text.len()), text);
+    let mut bytes = Vec::with_capacity(text.len());
+    let mut rest = text;
     while let Some((plain, escaped)) = rest.split_once('\\') {
         bytes.extend(plain.bytes());
-        let (radix, most, code) = escaped.strip_prefix('x').map_or((8, 3, escaped), |hex| (16, 2, hex));
-        let length = take(code, |byte| char::from(byte).is_digit(radix)).0.len().min(most);
+        let (radix, most, code) = escaped
+            .strip_prefix('x')
+            .map_or((8, 3, escaped), |hex| (16, 2, hex));
+        let length = take(code, |byte| char::from(byte).is_digit(radix))
+            .0
+            .len()
+            .min(most);
         rest = if let Ok(byte) = u8::from_str_radix(&code[..length], radix) {
             bytes.push(byte);
             &code[length..]
-        } else if let Some(known) = escaped.chars().next().and_then(|letter| "ntrvf\\\"".find(letter)) {
+        } else if let Some(known) = escaped
+            .chars()
+            .next()
+            .and_then(|letter| "ntrvf\\\"".find(letter))
+        {
             bytes.push(b"\n\t\r\x0b\x0c\\\""[known]);
             &escaped[1..]
         } else {
@@ -176,19 +211,29 @@ pub(crate) fn unescape_bytes(text: &str) -> Vec<u8> {
 /// The file name of the program that an exec starts, and its command line.
 pub(super) fn program(text: &str) -> Option<(String, Option<CommandLine>)> {
     let (path, rest) = first_string(text)?;
-    let (mut words, mut rest) = (Vec::new(), rest.strip_prefix(", [").unwrap_or_default());
+    let mut words = Vec::new();
+    let mut rest = rest.strip_prefix(", [").unwrap_or_default();
     while let Some((word, after)) = first_string(rest).filter(|_| rest.starts_with('"')) {
         words.push(word);
         rest = after.strip_prefix(", ").unwrap_or_default();
     }
     words.extend(rest.starts_with("...").then_some("...".into()));
-    let path = if path.is_empty() { words.first()? } else { &path };
-    Some((path.rsplit('/').next()?.to_owned(), (!words.is_empty()).then(|| CommandLine::from_arguments(&words))))
+    let path = if path.is_empty() {
+        words.first()?
+    } else {
+        &path
+    };
+    Some((
+        path.rsplit('/').next()?.to_owned(),
+        (!words.is_empty()).then(|| CommandLine::from_arguments(&words)),
+    ))
 }
 
 /// Whether a clone's flags, by name or as `-X raw` prints them, hold `CLONE_THREAD`.
 pub(super) fn makes_thread(text: &str) -> bool {
     const CLONE_THREAD: i64 = 0x10000;
-    let raw = text.split_once("flags=").and_then(|(_, flags)| number(flags));
+    let raw = text
+        .split_once("flags=")
+        .and_then(|(_, flags)| number(flags));
     text.contains("CLONE_THREAD") || raw.is_some_and(|(flags, _)| flags & CLONE_THREAD != 0)
 }

@@ -23,12 +23,21 @@ impl Timekeeper {
         let clock = first.map(|stamp| stamp.clock);
         let is_coarse = first.is_none_or(|stamp| stamp.is_coarse || stamp.clock == Clock::Gaps);
         let first_ns = first.map_or(0, |stamp| stamp.ns);
-        Self { clock, is_coarse, now_ns: 0, latest_ns: i64::MIN, first_ns, midnight_ns: 0, is_new_file: true }
+        Self {
+            clock,
+            is_coarse,
+            now_ns: 0,
+            latest_ns: i64::MIN,
+            first_ns,
+            midnight_ns: 0,
+            is_new_file: true,
+        }
     }
 
     /// Files of a set that has no clock keep the order of their ids, so that parents come before children.
     pub fn start_file(&mut self, index: usize) {
-        (self.now_ns, self.is_new_file) = ((index as i64).saturating_mul(1 << 40), true);
+        self.now_ns = (index as i64).saturating_mul(1 << 40);
+        self.is_new_file = true;
     }
 
     #[inline]
@@ -38,9 +47,16 @@ impl Timekeeper {
             Some((Clock::Epoch, stamp)) => stamp.ns,
             Some((Clock::Gaps, stamp)) => self.now_ns.saturating_add(stamp.ns),
             Some((Clock::TimeOfDay, stamp)) => {
-                let step_ns = self.midnight_ns.saturating_add(stamp.ns).saturating_sub(self.now_ns);
+                let step_ns = self
+                    .midnight_ns
+                    .saturating_add(stamp.ns)
+                    .saturating_sub(self.now_ns);
                 if std::mem::take(&mut self.is_new_file) {
-                    self.midnight_ns = if stamp.ns < self.first_ns - HOUR_NS { DAY_NS } else { 0 };
+                    self.midnight_ns = if stamp.ns < self.first_ns - HOUR_NS {
+                        DAY_NS
+                    } else {
+                        0
+                    };
                 } else if step_ns < -DAY_NS / 2 {
                     self.midnight_ns = self.midnight_ns.saturating_add(DAY_NS);
                 } else if step_ns > DAY_NS - HOUR_NS {

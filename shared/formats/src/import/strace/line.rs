@@ -89,7 +89,11 @@ pub(super) struct Returned<'a> {
 /// Splits before the first byte that `is_part` does not hold for. It must treat all bytes above 127 alike.
 #[inline]
 pub(super) fn take(text: &str, is_part: impl Fn(u8) -> bool) -> (&str, &str) {
-    text.split_at(text.bytes().position(|byte| !is_part(byte)).unwrap_or(text.len()))
+    text.split_at(
+        text.bytes()
+            .position(|byte| !is_part(byte))
+            .unwrap_or(text.len()),
+    )
 }
 
 #[inline]
@@ -105,18 +109,29 @@ fn word(text: &str) -> (&str, &str) {
 /// A decimal, octal or hexadecimal number at the start of `text`, and what follows it.
 #[inline]
 pub(super) fn number(text: &str) -> Option<(i64, &str)> {
-    let (is_negative, text) = text.strip_prefix('-').map_or((false, text), |rest| (true, rest));
+    let (is_negative, text) = text
+        .strip_prefix('-')
+        .map_or((false, text), |rest| (true, rest));
     let (radix, (figures, rest)) = match text.strip_prefix("0x") {
         Some(hex) => (16, take(hex, |byte| byte.is_ascii_hexdigit())),
         None => (if text.starts_with('0') { 8 } else { 10 }, digits(text)),
     };
     let value = u64::from_str_radix(figures, radix).ok()? as i64;
-    Some((if is_negative { value.wrapping_neg() } else { value }, rest))
+    Some((
+        if is_negative {
+            value.wrapping_neg()
+        } else {
+            value
+        },
+        rest,
+    ))
 }
 
 #[inline]
 pub(super) fn parse(text: &str) -> Option<Line<'_>> {
-    let (tid, comm, rest) = thread(text).map_or((None, None, text), |(tid, comm, rest)| (Some(tid), comm, rest));
+    let (tid, comm, rest) = thread(text).map_or((None, None, text), |(tid, comm, rest)| {
+        (Some(tid), comm, rest)
+    });
     let (stamp, rest) = stamp(rest).map_or((None, rest), |(stamp, rest)| (Some(stamp), rest));
     let mut rest = rest.trim_ascii_start();
     if rest.starts_with("(+") {
@@ -125,7 +140,12 @@ pub(super) fn parse(text: &str) -> Option<Line<'_>> {
     while rest.starts_with('[') {
         rest = rest.split_once("] ")?.1;
     }
-    Some(Line { tid, comm, stamp, body: body(rest)? })
+    Some(Line {
+        tid,
+        comm,
+        stamp,
+        body: body(rest)?,
+    })
 }
 
 #[inline]
@@ -136,10 +156,18 @@ fn thread(text: &str) -> Option<(i64, Option<&str>, &str)> {
         return None;
     }
     let mut comm = None;
-    if let Some((name, after)) = rest.strip_prefix('<').and_then(|named| named.split_once('>')) {
-        (comm, rest) = (Some(name), after);
+    if let Some((name, after)) = rest
+        .strip_prefix('<')
+        .and_then(|named| named.split_once('>'))
+    {
+        comm = Some(name);
+        rest = after;
     }
-    rest = if bracketed.is_some() { rest.strip_prefix("] ")? } else { rest.strip_prefix([' ', '\t'])? };
+    rest = if bracketed.is_some() {
+        rest.strip_prefix("] ")?
+    } else {
+        rest.strip_prefix([' ', '\t'])?
+    };
     if bracketed.is_none() && comm.is_none() {
         let padding = take(rest, |byte| byte == b' ').0.len();
         rest = &rest[padding.min(PID_COLUMNS.saturating_sub(id.len()))..];
@@ -151,10 +179,13 @@ fn thread(text: &str) -> Option<(i64, Option<&str>, &str)> {
 fn stamp(padded: &str) -> Option<(Stamp, &str)> {
     let text = padded.trim_ascii_start();
     let (whole, after) = digits(text);
-    let (mut minutes, mut seconds, mut after) = (None, text, after);
+    let mut minutes = None;
+    let mut seconds = text;
+    let mut after = after;
     if let Some(time) = after.strip_prefix(':') {
         let (minute, rest) = digits(time);
-        minutes = Some(i64::from(whole.parse::<u8>().ok()?) * 60 + i64::from(minute.parse::<u8>().ok()?));
+        minutes =
+            Some(i64::from(whole.parse::<u8>().ok()?) * 60 + i64::from(minute.parse::<u8>().ok()?));
         seconds = rest.strip_prefix(':')?;
         after = digits(seconds).1;
     }
@@ -167,7 +198,14 @@ fn stamp(padded: &str) -> Option<(Stamp, &str)> {
         None => Clock::Epoch,
     };
     let ns = ns.checked_add(minutes.unwrap_or(0) * 60_000_000_000)?;
-    Some((Stamp { ns, clock, is_coarse: fraction.len() < 6 }, rest.strip_prefix([' ', '\t'])?))
+    Some((
+        Stamp {
+            ns,
+            clock,
+            is_coarse: fraction.len() < 6,
+        },
+        rest.strip_prefix([' ', '\t'])?,
+    ))
 }
 
 #[inline]
@@ -176,25 +214,42 @@ fn body(text: &str) -> Option<Body<'_>> {
         && !name.is_empty()
     {
         let is_name = name.starts_with(|first: char| first.is_ascii_lowercase() || first == '_');
-        return Some(Body::Call { name, rest: rest.strip_prefix('(').filter(|_| is_name)? });
+        return Some(Body::Call {
+            name,
+            rest: rest.strip_prefix('(').filter(|_| is_name)?,
+        });
     }
     if let Some(resumed) = text.strip_prefix("<... ") {
         let (name, rest) = word(resumed);
-        return Some(Body::Resumed { name, rest: rest.strip_prefix(" resumed>")? });
+        return Some(Body::Resumed {
+            name,
+            rest: rest.strip_prefix(" resumed>")?,
+        });
     }
     let text = text.trim_ascii_end();
     if let Some(signal) = text.strip_prefix("--- ") {
         let signal = signal.strip_suffix(" ---")?;
-        let (name, details) = if signal.starts_with("stopped by ") { (signal, "") } else { word(signal) };
-        return name.contains("SIG").then_some(Body::Signal { name, details: details.trim_ascii_start() });
+        let (name, details) = if signal.starts_with("stopped by ") {
+            (signal, "")
+        } else {
+            word(signal)
+        };
+        return name.contains("SIG").then_some(Body::Signal {
+            name,
+            details: details.trim_ascii_start(),
+        });
     }
     let end = text.strip_prefix("+++ ")?.strip_suffix(" +++")?;
     if let Some(signal) = end.strip_prefix("killed by ") {
         return Some(Body::Killed { signal });
     }
     match end.strip_prefix("superseded by execve in pid ") {
-        Some(tid) => Some(Body::Superseded { by_tid: number(tid)?.0 }),
-        None => Some(Body::Exited { status: number(end.strip_prefix("exited with ")?)?.0 }),
+        Some(tid) => Some(Body::Superseded {
+            by_tid: number(tid)?.0,
+        }),
+        None => Some(Body::Exited {
+            status: number(end.strip_prefix("exited with ")?)?.0,
+        }),
     }
 }
 
@@ -206,20 +261,35 @@ pub(super) fn ending(text: &str) -> Ending<'_> {
     if let Some(inside) = text.strip_suffix('>')
         && let Some(open) = inside.bytes().rposition(|byte| byte == b'<')
     {
-        let (before, mark) = (&inside[..open], &inside[open + 1..]);
-        dur_ns = before.ends_with(' ').then(|| parse_decimal(mark.as_bytes(), SECONDS)).flatten();
+        let before = &inside[..open];
+        let mark = &inside[open + 1..];
+        dur_ns = before
+            .ends_with(' ')
+            .then(|| parse_decimal(mark.as_bytes(), SECONDS))
+            .flatten();
         if dur_ns.is_some() {
             text = before.trim_ascii_end();
-        } else if matches!(mark, "unfinished ..." | "detached ...") || mark.starts_with("pid changed to ") {
-            return Ending::Unfinished { args: before.strip_suffix(' ').unwrap_or(before) };
+        } else if matches!(mark, "unfinished ..." | "detached ...")
+            || mark.starts_with("pid changed to ")
+        {
+            return Ending::Unfinished {
+                args: before.strip_suffix(' ').unwrap_or(before),
+            };
         }
     }
     let mut end = text.len();
-    while let Some(equals) = text.as_bytes()[..end].iter().rposition(|&byte| byte == b'=') {
+    while let Some(equals) = text.as_bytes()[..end]
+        .iter()
+        .rposition(|&byte| byte == b'=')
+    {
         if let Some(args) = text[..equals].trim_ascii_end().strip_suffix(')')
             && let Some(result) = text[equals + 1..].strip_prefix(' ').and_then(returned)
         {
-            return Ending::Returned { args, result, dur_ns };
+            return Ending::Returned {
+                args,
+                result,
+                dur_ns,
+            };
         }
         end = equals;
     }
@@ -233,16 +303,37 @@ fn returned(text: &str) -> Option<Returned<'_>> {
         None => number(text).map(|(value, remark)| (Some(value), remark))?,
     };
     if remark.is_empty() {
-        return Some(Returned { value, error: None, remark });
+        return Some(Returned {
+            value,
+            error: None,
+            remark,
+        });
     }
     if !remark.starts_with([' ', '<']) || !remark.ends_with([')', '>', '/']) {
         return None;
     }
-    let error = remark.strip_prefix(' ').filter(|_| value.is_none_or(|value| value == -1)).and_then(|remark| {
-        let unnamed = || remark.strip_prefix('(')?.split(')').next().filter(|error| error.starts_with("errno "));
-        if remark.starts_with('E') { Some(word(remark).0) } else { unnamed() }
-    });
-    Some(Returned { value, error, remark })
+    let error = remark
+        .strip_prefix(' ')
+        .filter(|_| value.is_none_or(|value| value == -1))
+        .and_then(|remark| {
+            let unnamed = || {
+                remark
+                    .strip_prefix('(')?
+                    .split(')')
+                    .next()
+                    .filter(|error| error.starts_with("errno "))
+            };
+            if remark.starts_with('E') {
+                Some(word(remark).0)
+            } else {
+                unnamed()
+            }
+        });
+    Some(Returned {
+        value,
+        error,
+        remark,
+    })
 }
 
 /// What strace says of its own work, which may land in the middle of a line.
@@ -258,8 +349,16 @@ pub(super) fn notice(text: &str) -> Option<(&str, Notice)> {
     let (tid, what) = number(said)?;
     let notice = match what.trim_ascii() {
         "detached" => Notice::Detached { tid },
-        what => Notice::Attached { tid, has_threads: what.strip_prefix("attached")?.ends_with(" threads") },
+        what => Notice::Attached {
+            tid,
+            has_threads: what.strip_prefix("attached")?.ends_with(" threads"),
+        },
     };
     let program = before.strip_suffix("strace: ");
-    Some((program.map_or(before, |before| before.strip_suffix("/usr/bin/").unwrap_or(before)), notice))
+    Some((
+        program.map_or(before, |before| {
+            before.strip_suffix("/usr/bin/").unwrap_or(before)
+        }),
+        notice,
+    ))
 }

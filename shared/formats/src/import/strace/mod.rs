@@ -25,7 +25,8 @@ use crate::{Position, Result};
 
 pub(crate) use arguments::unescape_bytes;
 
-pub const FORMAT: Format = Format::new("strace", "strace output, and -ff sets", sniff, import).with_sets(claim);
+pub const FORMAT: Format =
+    Format::new("strace", "strace output, and -ff sets", sniff, import).with_sets(claim);
 
 /// A program may print this much before strace's first line.
 const LINES_SNIFFED: usize = 200;
@@ -34,12 +35,15 @@ const EARLIEST_DATE_NS: i64 = 946_684_800_000_000_000;
 
 /// The first line that only strace would print.
 fn first_line(head: &Head) -> Option<Line<'_>> {
-    head.lines().take(LINES_SNIFFED).filter_map(line::parse).find(|line| match line.body {
-        Body::Call { rest, .. } | Body::Resumed { rest, .. } => {
-            line::ending(rest) != Ending::Broken || line::notice(rest).is_some()
-        }
-        _ => true,
-    })
+    head.lines()
+        .take(LINES_SNIFFED)
+        .filter_map(line::parse)
+        .find(|line| match line.body {
+            Body::Call { rest, .. } | Body::Resumed { rest, .. } => {
+                line::ending(rest) != Ending::Broken || line::notice(rest).is_some()
+            }
+            _ => true,
+        })
 }
 
 fn sniff(head: &Head) -> bool {
@@ -48,7 +52,9 @@ fn sniff(head: &Head) -> bool {
 
 /// `trace.1234`, which may be compressed, gives `trace` and 1234.
 fn stem_and_tid(input: &Input) -> Option<(&str, i64)> {
-    let name = [".gz", ".zst", ".xz"].iter().find_map(|suffix| input.name().strip_suffix(suffix));
+    let name = [".gz", ".zst", ".xz"]
+        .iter()
+        .find_map(|suffix| input.name().strip_suffix(suffix));
     let (stem, tid) = name.unwrap_or(input.name()).rsplit_once('.')?;
     Some((stem, tid.parse::<u32>().ok()?.into()))
 }
@@ -56,7 +62,9 @@ fn stem_and_tid(input: &Input) -> Option<(&str, i64)> {
 fn claim(inputs: &[Input], _: &Options) -> Result<Vec<Vec<usize>>> {
     let mut sets = BTreeMap::<&str, (Vec<usize>, bool)>::new();
     for (index, input) in inputs.iter().enumerate() {
-        let Some((stem, _)) = stem_and_tid(input) else { continue };
+        let Some((stem, _)) = stem_and_tid(input) else {
+            continue;
+        };
         let head = input.head()?;
         // A filter can leave a thread's file empty.
         let is_log = first_line(&head).is_some_and(|line| line.tid.is_none());
@@ -66,13 +74,19 @@ fn claim(inputs: &[Input], _: &Options) -> Result<Vec<Vec<usize>>> {
             *has_log |= is_log;
         }
     }
-    Ok(sets.into_values().filter_map(|(set, has_log)| has_log.then_some(set)).collect())
+    Ok(sets
+        .into_values()
+        .filter_map(|(set, has_log)| has_log.then_some(set))
+        .collect())
 }
 
 fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     let is_set = files.inputs.len() > 1;
-    let mut inputs: Vec<_> =
-        files.inputs.iter().map(|input| (stem_and_tid(input).map(|(_, tid)| tid), input)).collect();
+    let mut inputs: Vec<_> = files
+        .inputs
+        .iter()
+        .map(|input| (stem_and_tid(input).map(|(_, tid)| tid), input))
+        .collect();
     inputs.order_by_key(|&(tid, _)| tid);
     let mut first_stamp = None;
     for (_, input) in &inputs {
@@ -83,11 +97,20 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     }
     // The gaps of `-r` count from the last line in any file, so those of a set place nothing.
     let time = Timekeeper::new(first_stamp.filter(|stamp| !is_set || stamp.clock != Clock::Gaps));
-    let (has_stamps, summary) = (first_stamp.is_some(), Summary::default());
-    let mut log =
-        Log { calls: Calls::new(trace, time), has_stamps, summary, broken: None, unfinished: None, output_lines: 0 };
+    let has_stamps = first_stamp.is_some();
+    let summary = Summary::default();
+    let mut log = Log {
+        calls: Calls::new(trace, time),
+        has_stamps,
+        summary,
+        broken: None,
+        unfinished: None,
+        output_lines: 0,
+    };
     for &(tid, _) in inputs.iter().filter(|_| is_set) {
-        tid.inspect(|&tid| log.calls.threads.attach(tid, false, log.calls.trace));
+        if let Some(tid) = tid {
+            log.calls.threads.attach(tid, false, log.calls.trace);
+        }
     }
     // Backwards, since a thread that calls `execve` ends the call in the file of its process, whose id is lower.
     for (index, &(tid, input)) in inputs.iter().enumerate().rev() {
@@ -111,10 +134,14 @@ struct Log<'a> {
 impl Log<'_> {
     fn read(&mut self, input: &Input, tid: Option<i64>) -> Result<()> {
         let mut lines = input.lines();
-        (self.broken, self.unfinished) = (None, None);
+        self.broken = None;
+        self.unfinished = None;
         while let Some(line) = lines.next_line()? {
             if let Some(trouble) = self.line(&line, tid) {
-                self.calls.trace.warnings().add(input.name(), line.position, trouble);
+                self.calls
+                    .trace
+                    .warnings()
+                    .add(input.name(), line.position, trouble);
             }
         }
         lines.report_damage(self.calls.trace.warnings());
@@ -125,20 +152,26 @@ impl Log<'_> {
     #[inline]
     fn line(&mut self, raw: &source::Line<'_>, file_tid: Option<i64>) -> Option<&'static str> {
         const CUT: &str = "the log is cut in the middle of its last line";
-        let (was_broken, unfinished) = (self.broken.is_some(), self.unfinished.take());
+        let was_broken = self.broken.is_some();
+        let unfinished = self.unfinished.take();
         // Output with no line end may stand before an id.
-        let parsed = line::parse(raw.text).or_else(|| line::parse(&raw.text[raw.text.find("[pid ")?..]));
+        let parsed =
+            line::parse(raw.text).or_else(|| line::parse(&raw.text[raw.text.find("[pid ")?..]));
         if let Some(line) = parsed.filter(|line| line.stamp.is_some() == self.has_stamps)
             && self.own_line(line, file_tid, raw.is_terminated)
         {
-            let no_result =
-                was_broken.then_some("the call before this line has no readable result, and is not counted");
-            return (!raw.is_terminated && self.broken.is_some()).then_some(CUT).or(no_result);
+            let no_result = was_broken
+                .then_some("the call before this line has no readable result, and is not counted");
+            return (!raw.is_terminated && self.broken.is_some())
+                .then_some(CUT)
+                .or(no_result);
         }
         match (self.other_line(raw, unfinished), raw.is_terminated) {
             (true, true) => None,
             (true, false) => self.broken.map(|_| CUT),
-            (false, true) => Some("skipped a line that is not strace's, perhaps the program's own output"),
+            (false, true) => {
+                Some("skipped a line that is not strace's, perhaps the program's own output")
+            }
             (false, false) => Some(CUT),
         }
     }
@@ -147,12 +180,16 @@ impl Log<'_> {
     #[inline]
     fn ending<'a>(&self, text: &'a str, is_terminated: bool) -> Ending<'a> {
         match line::ending(text) {
-            Ending::Returned { dur_ns: None, result, .. }
-                if !is_terminated && self.calls.has_durations && result.value.is_some() =>
-            {
+            Ending::Returned {
+                dur_ns: None,
+                result,
+                ..
+            } if !is_terminated && self.calls.has_durations && result.value.is_some() => {
                 Ending::Broken
             }
-            Ending::Returned { args, .. } if !is_terminated && arguments::ends_in_string(args) => Ending::Broken,
+            Ending::Returned { args, .. } if !is_terminated && arguments::ends_in_string(args) => {
+                Ending::Broken
+            }
             ending => ending,
         }
     }
@@ -161,7 +198,9 @@ impl Log<'_> {
     #[inline]
     fn own_line(&mut self, line: Line<'_>, file_tid: Option<i64>, is_terminated: bool) -> bool {
         let rest = match line.body {
-            Body::Call { rest, .. } | Body::Resumed { rest, .. } => Some((rest, self.ending(rest, is_terminated))),
+            Body::Call { rest, .. } | Body::Resumed { rest, .. } => {
+                Some((rest, self.ending(rest, is_terminated)))
+            }
             _ => None,
         };
         let is_bare = line.tid.is_none() && !self.has_stamps;
@@ -169,10 +208,15 @@ impl Log<'_> {
             return false;
         }
         let calls = &mut self.calls;
-        let task = calls.threads.owner(line.tid.or(file_tid), line.body, calls.trace);
+        let task = calls
+            .threads
+            .owner(line.tid.or(file_tid), line.body, calls.trace);
         calls.trace.include_time(calls.time.advance(line.stamp));
         calls.trace.count_events(1);
-        if let Some(comm) = line.comm.filter(|&comm| calls.threads.get(task).comm.as_deref() != Some(comm)) {
+        if let Some(comm) = line
+            .comm
+            .filter(|&comm| calls.threads.get(task).comm.as_deref() != Some(comm))
+        {
             calls.threads.get(task).comm = Some(comm.to_owned());
             calls.trace.name_task(task, &arguments::unescape(comm));
         }
@@ -203,7 +247,9 @@ impl Log<'_> {
         let Calls { threads, trace, .. } = &mut self.calls;
         match notice {
             Notice::Attached { tid, has_threads } => threads.attach(tid, has_threads, trace),
-            Notice::Detached { tid } => _ = threads.find(tid).map(|task| threads.forget(task, trace)),
+            Notice::Detached { tid } => {
+                _ = threads.find(tid).map(|task| threads.forget(task, trace))
+            }
         }
         Some(before)
     }
@@ -217,17 +263,23 @@ impl Log<'_> {
             return true;
         }
         if let Some(before) = self.before_notice(text) {
-            self.broken.inspect(|&task| self.calls.go_on(task, before, Ending::Broken));
+            if let Some(task) = self.broken {
+                self.calls.go_on(task, before, Ending::Broken);
+            }
             return true;
         }
         if let Some(task) = self.broken {
             match self.ending(text, raw.is_terminated) {
                 Ending::Broken => self.output_lines += 1,
-                ending => self.calls.go_on(self.broken.take().unwrap_or(task), text, ending),
+                ending => self
+                    .calls
+                    .go_on(self.broken.take().unwrap_or(task), text, ending),
             }
             return true;
         }
-        if let (Some(task), ending @ Ending::Returned { .. }) = (unfinished, self.ending(text, raw.is_terminated)) {
+        if let (Some(task), ending @ Ending::Returned { .. }) =
+            (unfinished, self.ending(text, raw.is_terminated))
+        {
             self.calls.go_on(task, text, ending);
             return true;
         }
@@ -236,12 +288,20 @@ impl Log<'_> {
             return true;
         }
         let is_dump = text.starts_with(" | ") || (text.starts_with(" * ") && text.contains(" in "));
-        is_dump || text.trim_ascii().is_empty() || (text.contains("Process PID=") && text.contains(" runs in "))
+        is_dump
+            || text.trim_ascii().is_empty()
+            || (text.contains("Process PID=") && text.contains(" runs in "))
     }
 
     fn finish(self, first_ns: Option<i64>, input: &Input) -> Result<()> {
-        let Self { calls, summary, output_lines, .. } = self;
-        let (trace, summary) = (&mut *calls.trace, summary.into_table());
+        let Self {
+            calls,
+            summary,
+            output_lines,
+            ..
+        } = self;
+        let trace = &mut *calls.trace;
+        let summary = summary.into_table();
         let has_lines = trace.source().events > 0;
         if !has_lines && summary.is_none() {
             return Err(input.invalid(Position::Whole, "holds no line of strace's output"));
@@ -253,21 +313,33 @@ impl Log<'_> {
         }
         let mut notes = Vec::new();
         match calls.time.clock {
-            Some(Clock::Epoch) if first_ns > Some(EARLIEST_DATE_NS) => trace.link_clock(clocks::REALTIME, 0),
+            Some(Clock::Epoch) if first_ns > Some(EARLIEST_DATE_NS) => {
+                trace.link_clock(clocks::REALTIME, 0)
+            }
             Some(Clock::TimeOfDay) => trace.link_clock("time of day", 0),
             Some(_) => {}
             None => {
                 trace.set_untimed();
-                notes.extend(has_lines.then(|| "This log has order but no times; strace -ttt adds them.".to_owned()));
+                notes.extend(
+                    has_lines.then(|| {
+                        "This log has order but no times; strace -ttt adds them.".to_owned()
+                    }),
+                );
             }
         }
         if has_lines && !calls.has_durations {
-            notes.push("This log does not say how long calls took; strace -T adds that.".to_owned());
+            notes
+                .push("This log does not say how long calls took; strace -T adds that.".to_owned());
         } else if calls.time.is_coarse && calls.time.clock.is_some() {
-            notes.push("These stamps are not exact, so calls that would overlap are set end to end.".to_owned());
+            notes.push(
+                "These stamps are not exact, so calls that would overlap are set end to end."
+                    .to_owned(),
+            );
         }
         if output_lines > 0 {
-            notes.push(format!("{output_lines} lines of the program's own output, inside calls, were left out."));
+            notes.push(format!(
+                "{output_lines} lines of the program's own output, inside calls, were left out."
+            ));
         }
         trace.source().notes.extend(notes);
         calls.finish();

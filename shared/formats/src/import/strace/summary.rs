@@ -16,10 +16,21 @@ pub(super) struct Summary {
 }
 
 pub(super) fn is_heading(line: &str) -> bool {
-    const WORDS: [&str; 9] =
-        ["%", "time", "seconds", "usecs/call", "calls", "errors", "syscall", "shortest", "longest"];
+    const WORDS: [&str; 9] = [
+        "%",
+        "time",
+        "seconds",
+        "usecs/call",
+        "calls",
+        "errors",
+        "syscall",
+        "shortest",
+        "longest",
+    ];
     let words = line.split_ascii_whitespace();
-    line.contains("syscall") && words.clone().count() > 1 && words.clone().all(|word| WORDS.contains(&word))
+    line.contains("syscall")
+        && words.clone().count() > 1
+        && words.clone().all(|word| WORDS.contains(&word))
 }
 
 impl Summary {
@@ -53,18 +64,38 @@ impl Summary {
 
     fn row(&mut self, line: &str) -> Option<()> {
         fn part<'a>(text: &'a str, columns: &Range<usize>) -> Option<&'a str> {
-            Some(text.get(columns.start..columns.end.min(text.len()))?.trim_ascii())
+            Some(
+                text.get(columns.start..columns.end.min(text.len()))?
+                    .trim_ascii(),
+            )
         }
-        let cell = |title| part(line, self.columns.iter().find(|columns| part(&self.heading, columns) == Some(title))?);
+        let cell = |title| {
+            part(
+                line,
+                self.columns
+                    .iter()
+                    .find(|columns| part(&self.heading, columns) == Some(title))?,
+            )
+        };
         let name = cell("syscall").filter(|name| !name.is_empty() && !name.contains([' ', '(']))?;
         let read = |title, scale| match cell(title) {
             None => Some(None),
             Some("") => Some(Some(0)),
             Some(text) => parse_decimal(text.as_bytes(), scale).map(Some),
         };
-        let values = [read("calls", 0)?, read("errors", 0)?, read("seconds", SECONDS)?];
+        let values = [
+            read("calls", 0)?,
+            read("errors", 0)?,
+            read("seconds", SECONDS)?,
+        ];
         if name != "total" {
-            for (sum, value) in self.rows.entry(name.to_owned()).or_default().iter_mut().zip(values) {
+            for (sum, value) in self
+                .rows
+                .entry(name.to_owned())
+                .or_default()
+                .iter_mut()
+                .zip(values)
+            {
                 *sum = value.map(|value| value.saturating_add(sum.unwrap_or(0)));
             }
         }

@@ -27,28 +27,53 @@ oops[pid     8] 1700000000.002400 <... execve resumed>) = 0 <0.000300>
 "#;
 
 fn calls(trace: &Trace, name: &str) -> [Option<i64>; 3] {
-    ints(&table(trace, "syscalls"), ("name", name), ["calls", "errors", "total_ns"])
+    ints(
+        &table(trace, "syscalls"),
+        ("name", name),
+        ["calls", "errors", "total_ns"],
+    )
 }
 
 fn task(trace: &Trace, tid: i64) -> (Option<&str>, Option<&str>) {
-    let task = trace.catalog().tasks.iter().find(|task| task.tid == Some(tid)).unwrap();
+    let task = trace
+        .catalog()
+        .tasks
+        .iter()
+        .find(|task| task.tid == Some(tid))
+        .unwrap();
     (task.name.as_deref(), task.cmdline.as_deref())
 }
 
 fn import_set(files: &[(&str, &str)]) -> Trace {
-    let inputs = files.iter().map(|&(name, text)| Input::from_bytes(name, text)).collect();
+    let inputs = files
+        .iter()
+        .map(|&(name, text)| Input::from_bytes(name, text))
+        .collect();
     import::load(inputs, &Options::default()).unwrap()
 }
 
 #[test]
 fn on_standard_error_the_first_thread_is_one_task_with_and_without_its_id() {
-    for log in [STDERR.to_owned(), STDERR.replace("strace: Process 8 attached\n", "")] {
+    for log in [
+        STDERR.to_owned(),
+        STDERR.replace("strace: Process 8 attached\n", ""),
+    ] {
         let trace = import_bytes(log);
 
         let tasks = table(&trace, "tasks");
         assert_eq!(tasks.rows.len(), 2);
-        assert_eq!(ints(&tasks, ("tid", 7), ["syscalls", "syscall_ns", "exit_status"]), [4, 920_000, 3].map(Some));
-        assert_eq!(ints(&tasks, ("tid", 8), ["pid", "ppid", "exit_status"]), [8, 7, 128 + 11].map(Some));
+        assert_eq!(
+            ints(
+                &tasks,
+                ("tid", 7),
+                ["syscalls", "syscall_ns", "exit_status"]
+            ),
+            [4, 920_000, 3].map(Some)
+        );
+        assert_eq!(
+            ints(&tasks, ("tid", 8), ["pid", "ppid", "exit_status"]),
+            [8, 7, 128 + 11].map(Some)
+        );
         assert_eq!(task(&trace, 7), (Some("sh"), Some("sh -c echo a; nap...")));
         assert_eq!(calls(&trace, "write"), [2, 1, 30_000].map(Some));
         assert_eq!(warnings(&trace), [""; 0]);
@@ -59,23 +84,39 @@ fn on_standard_error_the_first_thread_is_one_task_with_and_without_its_id() {
 fn every_kind_of_stamp_gives_the_same_span() {
     for (first, second, start_ns) in [
         ("23:59:59.500000", "00:00:01.000000", 86_399_500_000_000),
-        ("23:59:59.500 (+     0.000000)", "00:00:01.000 (+     1.500000)", 86_399_500_000_000),
-        ("1700000000.000000001", "1700000001.500000001", 1_700_000_000_000_000_001),
+        (
+            "23:59:59.500 (+     0.000000)",
+            "00:00:01.000 (+     1.500000)",
+            86_399_500_000_000,
+        ),
+        (
+            "1700000000.000000001",
+            "1700000001.500000001",
+            1_700_000_000_000_000_001,
+        ),
         ("61.250000", "62.750000", 61_250_000_000),
         ("     0.000000", "     1.500000", 0),
         ("     0.250000", "     1.500000", 250_000_000),
     ] {
         for id in ["", "12    ", "1234567 ", "[pid    12] ", "12<a b> "] {
-            let log = format!("{id}{first} [ 39] [00007f09] getpid() = 12\n{id}{second} +++ exited with 0 +++\n");
+            let log = format!(
+                "{id}{first} [ 39] [00007f09] getpid() = 12\n{id}{second} +++ exited with 0 +++\n"
+            );
             let span = import_bytes(log.as_str()).catalog().span;
-            assert_eq!(span, Some(Span::new(start_ns, start_ns + 1_500_000_000)), "{log}");
+            assert_eq!(
+                span,
+                Some(Span::new(start_ns, start_ns + 1_500_000_000)),
+                "{log}"
+            );
         }
     }
 }
 
 #[test]
 fn a_log_with_no_clock_gives_counts_and_durations_but_no_times() {
-    let trace = import_bytes("close(3) = 0 <0.500000>\nclose(3) = -1 EBADF (Bad file descriptor) <0.250000>\n");
+    let trace = import_bytes(
+        "close(3) = 0 <0.500000>\nclose(3) = -1 EBADF (Bad file descriptor) <0.250000>\n",
+    );
 
     assert_eq!(calls(&trace, "close"), [2, 1, 750_000_000].map(Some));
     assert_eq!(trace.catalog().span, None);
@@ -109,9 +150,18 @@ fn children_inherit_the_name_of_the_moment_and_a_failed_exec_names_nothing() {
     assert_eq!(task(&trace, 1), (Some("make"), Some("make all ...")));
     assert_eq!(task(&trace, 3), (Some("wé"), Some("sh")));
     let tasks = table(&trace, "tasks");
-    assert_eq!(ints(&tasks, ("name", "wé"), ["pid", "ppid"]), [2, 1].map(Some));
-    assert_eq!(ints(&tasks, ("name", "sh"), ["tid", "exit_status"]), [2, 1].map(Some));
-    assert_eq!(ints(&tasks, ("exit_status", 2), ["pid", "ppid"]), [2, 1].map(Some));
+    assert_eq!(
+        ints(&tasks, ("name", "wé"), ["pid", "ppid"]),
+        [2, 1].map(Some)
+    );
+    assert_eq!(
+        ints(&tasks, ("name", "sh"), ["tid", "exit_status"]),
+        [2, 1].map(Some)
+    );
+    assert_eq!(
+        ints(&tasks, ("exit_status", 2), ["pid", "ppid"]),
+        [2, 1].map(Some)
+    );
 }
 
 #[test]
@@ -123,14 +173,20 @@ fn a_set_joins_across_midnight_and_an_exec_from_a_thread() {
              00:00:02.000000 +++ superseded by execve in pid 10 +++\n\
              00:00:02.000000 <... execve resumed>) = 0 <1.000000>\n",
         ),
-        ("t.10", "00:00:01.000000 execve(\"/bin/nap\", [\"nap\"], 0x1 <pid changed to 9 ...>\n"),
+        (
+            "t.10",
+            "00:00:01.000000 execve(\"/bin/nap\", [\"nap\"], 0x1 <pid changed to 9 ...>\n",
+        ),
         ("t.11", ""),
     ]);
 
     assert_eq!(trace.catalog().span.unwrap().duration_ns(), 3_000_000_000);
     assert_eq!(task(&trace, 9).0, Some("nap"));
     let by_task = answer(Query::new(&trace).with("by-task", "on"), "syscalls");
-    assert_eq!(ints(&by_task, ("name", "execve"), ["tid", "total_ns"]), [9, 1_000_000_000].map(Some));
+    assert_eq!(
+        ints(&by_task, ("name", "execve"), ["tid", "total_ns"]),
+        [9, 1_000_000_000].map(Some)
+    );
 }
 
 #[test]
@@ -143,8 +199,14 @@ futex(0x10, FUTEX_WAKE, 1) = 0
 "#,
     );
 
-    let (id, track) = trace.catalog().tracks_of_kind(TrackKind::Syscalls).next().unwrap();
-    let mut rows = trace.rows(track.lane_ids(id).next().unwrap(), Span::ALL).with_args();
+    let (id, track) = trace
+        .catalog()
+        .tracks_of_kind(TrackKind::Syscalls)
+        .next()
+        .unwrap();
+    let mut rows = trace
+        .rows(track.lane_ids(id).next().unwrap(), Span::ALL)
+        .with_args();
     for expected in [
         r#"{"cwd":"/srv","path":"a \"b\"","args":"AT_FDCWD</srv>, \"a \\\"b\\\"\", O_RDONLY","result_file":"/dev/null"}"#,
         r#"{"fd":4,"file":"TCP:[127.0.0.1:4->127.0.0.1:80]","args""#,
@@ -159,18 +221,27 @@ futex(0x10, FUTEX_WAKE, 1) = 0
 
 #[test]
 fn unreadable_lines_and_a_cut_are_counted_and_the_rest_loads() {
-    let trace = import_bytes("1.000000 sync() = 0 <0.100000>\nhello\nmain(1) = 2\n2.000000 read(0, \"\", 999) = 12");
+    let trace = import_bytes(
+        "1.000000 sync() = 0 <0.100000>\nhello\nmain(1) = 2\n2.000000 read(0, \"\", 999) = 12",
+    );
 
     assert_eq!(calls(&trace, "sync"), [1, 0, 100_000_000].map(Some));
     assert_eq!(calls(&trace, "read")[0], Some(0));
     let warnings = warnings(&trace);
-    assert!(warnings[0].ends_with("(2 times, line 2, line 3)"), "{warnings:?}");
-    assert!(warnings[1].ends_with("cut in the middle of its last line (line 4)"), "{warnings:?}");
+    assert!(
+        warnings[0].ends_with("(2 times, line 2, line 3)"),
+        "{warnings:?}"
+    );
+    assert!(
+        warnings[1].ends_with("cut in the middle of its last line (line 4)"),
+        "{warnings:?}"
+    );
 }
 
 #[test]
 fn a_call_whose_result_is_damaged_gets_a_warning() {
-    let trace = import_bytes("1.000000 sync() = 0 <0.100000> junk\n2.000000 sync() = 0 <0.100000>\n");
+    let trace =
+        import_bytes("1.000000 sync() = 0 <0.100000> junk\n2.000000 sync() = 0 <0.100000>\n");
 
     assert_eq!(calls(&trace, "sync")[0], Some(1));
     assert!(warnings(&trace)[0].ends_with("no readable result, and is not counted (line 2)"));
@@ -182,7 +253,12 @@ fn a_log_cut_anywhere_gives_just_the_calls_that_are_whole() {
     for length in ends[0]..STDERR.len() {
         let whole = ends.iter().filter(|&&end| end <= length).count() as u64;
         let trace = import_bytes(&STDERR[..length]);
-        assert_eq!(trace.catalog().count(TrackKind::Syscalls), whole, "{}", &STDERR[..length]);
+        assert_eq!(
+            trace.catalog().count(TrackKind::Syscalls),
+            whole,
+            "{}",
+            &STDERR[..length]
+        );
     }
 }
 
@@ -205,7 +281,11 @@ proptest! {
 
 #[test]
 fn with_only_successful_calls_shown_the_rest_of_a_call_follows_bare() {
-    let trace = import_bytes("7  1.000000 write(1, \"3\", 1 <unfinished ...>\n)         = 1 <0.000015>\n");
+    let trace =
+        import_bytes("7  1.000000 write(1, \"3\", 1 <unfinished ...>\n)         = 1 <0.000015>\n");
 
-    assert_eq!((calls(&trace, "write"), warnings(&trace)), ([1, 0, 15_000].map(Some), vec![]));
+    assert_eq!(
+        (calls(&trace, "write"), warnings(&trace)),
+        ([1, 0, 15_000].map(Some), vec![])
+    );
 }

@@ -76,14 +76,21 @@ impl Threads {
     #[inline]
     pub fn owner(&mut self, tid: Option<i64>, body: Body<'_>, trace: &mut Builder) -> TaskId {
         let Some(tid) = tid else {
-            return self.followed.first().map(|&(_, task)| task).unwrap_or_else(|| self.add(None, trace));
+            return self
+                .followed
+                .first()
+                .map(|&(_, task)| task)
+                .unwrap_or_else(|| self.add(None, trace));
         };
         if let Some(task) = self.find(tid) {
             return task;
         }
         let is_forking = |thread: &Thread| thread.open.is_some_and(|call| call.kind == Kind::Fork);
         match self.without_tid.filter(|_| !self.births.contains_key(&tid)) {
-            Some(first) if matches!(body, Body::Resumed { .. }) || !is_forking(&self.all[first.0 as usize]) => {
+            Some(first)
+                if matches!(body, Body::Resumed { .. })
+                    || !is_forking(&self.all[first.0 as usize]) =>
+            {
                 self.without_tid = None;
                 self.by_tid.insert(tid, first);
                 trace.task_mut(first).tid = Some(tid);
@@ -102,7 +109,11 @@ impl Threads {
 
     fn add(&mut self, tid: Option<i64>, trace: &mut Builder) -> TaskId {
         let task = trace.add_task(tid, None);
-        self.all.push(Thread { is_listed: true, free_from_ns: i64::MIN, ..Thread::default() });
+        self.all.push(Thread {
+            is_listed: true,
+            free_from_ns: i64::MIN,
+            ..Thread::default()
+        });
         self.followed.insert((false, task));
         match tid {
             Some(tid) => _ = self.by_tid.insert(tid, task),
@@ -128,32 +139,62 @@ impl Threads {
         }
     }
 
-    pub fn forked(&mut self, ts_ns: i64, parent: TaskId, child_tid: i64, is_thread: bool, trace: &mut Builder) {
+    pub fn forked(
+        &mut self,
+        ts_ns: i64,
+        parent: TaskId,
+        child_tid: i64,
+        is_thread: bool,
+        trace: &mut Builder,
+    ) {
         let from = trace.task_mut(parent);
-        let birth = Birth { ts_ns, parent, is_thread, name: from.name.clone(), cmdline: from.command_line() };
+        let birth = Birth {
+            ts_ns,
+            parent,
+            is_thread,
+            name: from.name.clone(),
+            cmdline: from.command_line(),
+        };
         self.births.entry(child_tid).or_default().push(birth);
     }
 
     /// Gives each thread its parent, its process, and the name that it inherited.
     pub fn finish(mut self, trace: &mut Builder) {
-        self.births.values_mut().for_each(|births| births.order_by_key(|birth| std::cmp::Reverse(birth.ts_ns)));
-        let (mut children, mut roots) = (FxHashMap::<TaskId, Vec<(TaskId, Birth)>>::default(), Vec::new());
+        for births in self.births.values_mut() {
+            births.order_by_key(|birth| std::cmp::Reverse(birth.ts_ns));
+        }
+        let mut children = FxHashMap::<TaskId, Vec<(TaskId, Birth)>>::default();
+        let mut roots = Vec::new();
         for (task, thread) in self.tasks().zip(&self.all) {
             let known = trace.task_mut(task);
             let births = known.tid.and_then(|tid| self.births.get_mut(&tid));
-            let is_its_own =
-                |birth: &mut Birth| birth.parent != task && known.end_ns.is_none_or(|end| birth.ts_ns <= end);
+            let is_its_own = |birth: &mut Birth| {
+                birth.parent != task && known.end_ns.is_none_or(|end| birth.ts_ns <= end)
+            };
             match births.and_then(|births| births.pop_if(is_its_own)) {
-                Some(birth) => children.entry(birth.parent).or_default().push((task, birth)),
+                Some(birth) => children
+                    .entry(birth.parent)
+                    .or_default()
+                    .push((task, birth)),
                 None => roots.push(task),
             }
             known.tid = known.tid.or(thread.own_tid).or(thread.own_pid);
         }
         for &root in &roots {
-            let (thread, tid) = (&self.all[root.0 as usize], trace.task_mut(root).tid);
-            let attached = self.attached_pids.first().copied().filter(|_| self.attached_pids.len() == 1);
+            let thread = &self.all[root.0 as usize];
+            let tid = trace.task_mut(root).tid;
+            let attached = self
+                .attached_pids
+                .first()
+                .copied()
+                .filter(|_| self.attached_pids.len() == 1);
             let is_leader = thread.has_execed || self.all.len() == 1;
-            match tid.filter(|_| thread.has_execed).or(attached).or(thread.own_pid).or(tid.filter(|_| is_leader)) {
+            match tid
+                .filter(|_| thread.has_execed)
+                .or(attached)
+                .or(thread.own_pid)
+                .or(tid.filter(|_| is_leader))
+            {
                 Some(pid) => trace.set_pid(root, pid),
                 None if is_leader => trace.task_mut(root).process = Some(trace.add_process(None)),
                 None => {}
@@ -171,7 +212,9 @@ impl Threads {
                     Some(trace.add_process(tid))
                 };
                 let task = trace.task_mut(child);
-                (task.parent, task.start_ns, task.process) = (Some(parent), Some(birth.ts_ns), process);
+                task.parent = Some(parent);
+                task.start_ns = Some(birth.ts_ns);
+                task.process = process;
                 task.name = task.name.take().or_else(|| name.clone());
                 task.inherit_command_line(cmdline.clone());
                 unvisited.push((child, name, cmdline));

@@ -8,7 +8,9 @@ const SECTION_OF_EVENTS: u64 = 3;
 /// Looks at the sections from `section` on.
 pub(super) fn find_buffers(file: &File, section: u64, page_bytes: u64) -> Vec<Buffer> {
     let mut buffers = Vec::new();
-    let Some((mut offset, end, codec)) = events(file, section).filter(|_| PAGE_BYTES.contains(&page_bytes)) else {
+    let Some((mut offset, end, codec)) =
+        events(file, section).filter(|_| PAGE_BYTES.contains(&page_bytes))
+    else {
         return buffers;
     };
     while buffers.len() < MAX_BUFFERS {
@@ -16,10 +18,19 @@ pub(super) fn find_buffers(file: &File, section: u64, page_bytes: u64) -> Vec<Bu
         if offset >= end {
             break;
         }
-        let next =
-            if codec == Codec::None { end_of_pages(file, offset, page_bytes) } else { end_of_chunks(file, offset) };
+        let next = if codec == Codec::None {
+            end_of_pages(file, offset, page_bytes)
+        } else {
+            end_of_chunks(file, offset)
+        };
         let size = next.unwrap_or(end).min(end) - offset;
-        buffers.push(Buffer { cpu: buffers.len() as u32, offset, size, page_bytes, codec });
+        buffers.push(Buffer {
+            cpu: buffers.len() as u32,
+            offset,
+            size,
+            page_bytes,
+            codec,
+        });
         offset += size;
     }
     buffers
@@ -40,7 +51,9 @@ fn events(file: &File, mut section: u64) -> Option<(u64, u64, Codec)> {
 
 fn end_of_chunks(file: &File, start: u64) -> Option<u64> {
     let chunks = file.number_at(start, 4).ok()?;
-    (0..chunks).try_fold(start + 4, |chunk, _| Some(chunk + 8 + file.number_at(chunk, 4).ok()?))
+    (0..chunks).try_fold(start + 4, |chunk, _| {
+        Some(chunk + 8 + file.number_at(chunk, 4).ok()?)
+    })
 }
 
 /// Nothing marks where the next CPU's pages begin, except that time goes back.

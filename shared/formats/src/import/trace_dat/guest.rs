@@ -34,7 +34,12 @@ impl HostClock {
         for _ in 0..next(4)? {
             let mut of_cpu = Vec::new();
             for _ in 0..next(4)? {
-                of_cpu.push(Measurement { stamp: next(8)?, offset: 0, scaling: 1, fraction_bits: 0 });
+                of_cpu.push(Measurement {
+                    stamp: next(8)?,
+                    offset: 0,
+                    scaling: 1,
+                    fraction_bits: 0,
+                });
             }
             for measurement in &mut of_cpu {
                 measurement.offset = next(8)? as i64;
@@ -52,7 +57,10 @@ impl HostClock {
             of_cpu.sort_by_key(|measurement| measurement.stamp);
             of_cpu.dedup_by_key(|measurement| measurement.stamp);
         }
-        Some(Self { interpolates, measurements })
+        Some(Self {
+            interpolates,
+            measurements,
+        })
     }
 
     /// What the host's clock read when that of `cpu` read `stamp`. Outside the measurements, the nearest two are used.
@@ -65,7 +73,8 @@ impl HostClock {
         };
         let next = measurements.partition_point(|measurement| measurement.stamp <= stamp);
         let next = next.clamp(1, measurements.len() - 1);
-        let (before, after) = (measurements[next - 1], measurements[next]);
+        let before = measurements[next - 1];
+        let after = measurements[next];
 
         let mut offset = i128::from(before.offset);
         if self.interpolates {
@@ -74,7 +83,8 @@ impl HostClock {
             let drift = elapsed.saturating_mul(i128::from(after.offset) - offset);
             offset = offset.saturating_add(drift.saturating_add(interval / 2) / interval);
         }
-        let scaled = (u128::from(stamp) * u128::from(before.scaling)) >> before.fraction_bits.min(64);
+        let scaled =
+            (u128::from(stamp) * u128::from(before.scaling)) >> before.fraction_bits.min(64);
         (scaled as u64).wrapping_add(offset as u64)
     }
 }

@@ -30,7 +30,8 @@ const OPTION_LATENCY_TEXT: u64 = 22;
 const MAX_EXPANDED_BYTES: u64 = 256 << 20;
 pub(super) const MAX_BUFFERS: usize = 1 << 14;
 pub(super) const PAGE_BYTES: std::ops::RangeInclusive<u64> = 64..=1 << 24;
-const LATENCY_TEXT: &str = "it holds a latency tracer's text; open the output of `trace-cmd report` instead";
+const LATENCY_TEXT: &str =
+    "it holds a latency tracer's text; open the output of `trace-cmd report` instead";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Codec {
@@ -82,47 +83,88 @@ pub(super) struct Header {
 impl File {
     pub fn at(&self, offset: u64) -> HeaderReader<BufReader<Reader>> {
         let rest = Arc::new(Section::new(self.bytes.clone(), offset, u64::MAX));
-        HeaderReader { bytes: BufReader::with_capacity(1 << 16, Reader::new(rest)), order: self.order }
+        HeaderReader {
+            bytes: BufReader::with_capacity(1 << 16, Reader::new(rest)),
+            order: self.order,
+        }
     }
 
     pub fn number_at(&self, offset: u64, width: usize) -> io::Result<u64> {
-        HeaderReader { bytes: &*self.bytes.read_vec(offset, width as u64)?, order: self.order }.number(width)
+        HeaderReader {
+            bytes: &*self.bytes.read_vec(offset, width as u64)?,
+            order: self.order,
+        }
+        .number(width)
     }
 
     /// Reads two sizes and the compressed bytes.
     pub fn expand(codec: Codec, from: &mut HeaderReader<impl BufRead>) -> io::Result<Vec<u8>> {
-        let (stored_bytes, expanded_bytes) = (from.number(4)?, from.number(4)?);
+        let stored_bytes = from.number(4)?;
+        let expanded_bytes = from.number(4)?;
         let stored = from.block(stored_bytes)?;
         let decoder: Box<dyn Read> = match codec {
             Codec::Zlib => Box::new(flate2::bufread::ZlibDecoder::new(stored.as_slice())),
-            _ => Box::new(ruzstd::decoding::StreamingDecoder::new(stored.as_slice()).map_err(io::Error::other)?),
+            _ => Box::new(
+                ruzstd::decoding::StreamingDecoder::new(stored.as_slice())
+                    .map_err(io::Error::other)?,
+            ),
         };
         let mut expanded = Vec::new();
-        decoder.take(expanded_bytes.min(MAX_EXPANDED_BYTES)).read_to_end(&mut expanded)?;
+        decoder
+            .take(expanded_bytes.min(MAX_EXPANDED_BYTES))
+            .read_to_end(&mut expanded)?;
         Ok(expanded)
     }
 
     /// Gives the reader of its content, its codec and its size.
-    pub fn section_header(&self, offset: u64) -> io::Result<(HeaderReader<BufReader<Reader>>, Codec, u64)> {
+    pub fn section_header(
+        &self,
+        offset: u64,
+    ) -> io::Result<(HeaderReader<BufReader<Reader>>, Codec, u64)> {
         let mut from = self.at(offset);
-        let (_id, flags, _description, size) = (from.number(2)?, from.number(2)?, from.number(4)?, from.number(8)?);
-        Ok((from, if flags & 1 == 0 { Codec::None } else { self.codec }, size))
+        let _id = from.number(2)?;
+        let flags = from.number(2)?;
+        let _description = from.number(4)?;
+        let size = from.number(8)?;
+        Ok((
+            from,
+            if flags & 1 == 0 {
+                Codec::None
+            } else {
+                self.codec
+            },
+            size,
+        ))
     }
 
     fn section(&self, offset: u64) -> io::Result<HeaderReader<io::Cursor<Vec<u8>>>> {
         let (mut from, codec, size) = self.section_header(offset)?;
-        let bytes = if codec == Codec::None { from.block(size)? } else { Self::expand(codec, &mut from)? };
-        Ok(HeaderReader { bytes: io::Cursor::new(bytes), order: self.order })
+        let bytes = if codec == Codec::None {
+            from.block(size)?
+        } else {
+            Self::expand(codec, &mut from)?
+        };
+        Ok(HeaderReader {
+            bytes: io::Cursor::new(bytes),
+            order: self.order,
+        })
     }
 }
 
 impl Header {
     pub fn read(bytes: Arc<dyn ReadAt>) -> io::Result<Self> {
-        let file = File { bytes, order: ByteOrder::Little, codec: Codec::None };
+        let file = File {
+            bytes,
+            order: ByteOrder::Little,
+            codec: Codec::None,
+        };
         let mut from = file.at(0);
         let (version, page_bytes) = from.preamble()?;
         let mut header = Self {
-            file: File { order: from.order, ..file },
+            file: File {
+                order: from.order,
+                ..file
+            },
             long_bytes: 8,
             catalog: Catalog::default(),
             symbols: Symbols::new(String::new),
@@ -140,12 +182,20 @@ impl Header {
         match version.as_str() {
             "6" => header.read_version_6(&mut from, page_bytes)?,
             "7" => header.read_version_7(&mut from, page_bytes)?,
-            _ => return Err(io::Error::other(format!("version {version:?} is not 6 or 7; use `trace-cmd report`"))),
+            _ => {
+                return Err(io::Error::other(format!(
+                    "version {version:?} is not 6 or 7; use `trace-cmd report`"
+                )));
+            }
         }
         Ok(header)
     }
 
-    fn read_version_6(&mut self, from: &mut HeaderReader<impl BufRead>, page_bytes: u64) -> io::Result<()> {
+    fn read_version_6(
+        &mut self,
+        from: &mut HeaderReader<impl BufRead>,
+        page_bytes: u64,
+    ) -> io::Result<()> {
         self.read_part(OPTION_PAGE_HEADER, from)?;
         self.read_part(OPTION_FTRACE_EVENTS, from)?;
         self.read_part(OPTION_EVENTS, from)?;
@@ -160,21 +210,33 @@ impl Header {
                 let size = from.number(4)?;
                 let option = from.block(size)?;
                 if id == OPTION_BUFFER {
-                    let mut instance = self.file.at(self.file.order.at(&option, 0, 8).unwrap_or(u64::MAX));
+                    let mut instance =
+                        self.file
+                            .at(self.file.order.at(&option, 0, 8).unwrap_or(u64::MAX));
                     instance.c_string()?;
-                    (0..cpus).try_for_each(|cpu| self.read_buffer(&mut instance, cpu, page_bytes, Codec::None))?;
+                    (0..cpus).try_for_each(|cpu| {
+                        self.read_buffer(&mut instance, cpu, page_bytes, Codec::None)
+                    })?;
                 }
                 self.read_setting(id, &option);
             }
             label = from.c_string()?;
         }
         if label != "flyrecord" {
-            return Err(io::Error::other(if label.starts_with("latency") { LATENCY_TEXT } else { "it has no events" }));
+            return Err(io::Error::other(if label.starts_with("latency") {
+                LATENCY_TEXT
+            } else {
+                "it has no events"
+            }));
         }
         (0..cpus).try_for_each(|cpu| self.read_buffer(from, cpu, page_bytes, Codec::None))
     }
 
-    fn read_version_7(&mut self, from: &mut HeaderReader<impl BufRead>, page_bytes: u64) -> io::Result<()> {
+    fn read_version_7(
+        &mut self,
+        from: &mut HeaderReader<impl BufRead>,
+        page_bytes: u64,
+    ) -> io::Result<()> {
         self.file.codec = match from.c_string()?.as_str() {
             "none" => Codec::None,
             "zstd" => Codec::Zstd,
@@ -186,7 +248,8 @@ impl Header {
             }
         };
         from.c_string()?;
-        let (mut next, mut visited) = (from.number(8)?, BTreeSet::new());
+        let mut next = from.number(8)?;
+        let mut visited = BTreeSet::new();
         while next != 0 && visited.insert(next) {
             next = match self.file.section(next) {
                 Ok(mut options) => self.read_options(&mut options)?,
@@ -207,9 +270,13 @@ impl Header {
     /// Gives the offset of the next section of options.
     fn read_options(&mut self, options: &mut HeaderReader<impl BufRead>) -> io::Result<u64> {
         loop {
-            let (id, size) = (options.number(2)?, options.number(4)?);
+            let id = options.number(2)?;
+            let size = options.number(4)?;
             let option = options.block(size)?;
-            let mut from = HeaderReader { bytes: option.as_slice(), order: self.file.order };
+            let mut from = HeaderReader {
+                bytes: option.as_slice(),
+                order: self.file.order,
+            };
             match id {
                 OPTION_DONE => return from.number(8),
                 OPTION_BUFFER => {
@@ -223,9 +290,14 @@ impl Header {
                     }
                 }
                 OPTION_KALLSYMS => {
-                    let (file, offset) = (self.file.clone(), from.number(8)?);
+                    let file = self.file.clone();
+                    let offset = from.number(8)?;
                     // Without the table, addresses stay addresses.
-                    let text = move || file.section(offset).and_then(|mut from| from.sized_text(4)).unwrap_or_default();
+                    let text = move || {
+                        file.section(offset)
+                            .and_then(|mut from| from.sized_text(4))
+                            .unwrap_or_default()
+                    };
                     self.symbols = Symbols::new(text);
                 }
                 OPTION_PAGE_HEADER..=OPTION_TASK_NAMES => {
@@ -240,20 +312,35 @@ impl Header {
     fn read_part(&mut self, id: u64, from: &mut HeaderReader<impl BufRead>) -> io::Result<()> {
         match id {
             OPTION_PAGE_HEADER => {
-                let commit = fields_of(&from.page_header()?, from.order).find(|(name, _)| name == "commit");
-                self.long_bytes = if commit.is_some_and(|(_, field)| field.size == 4) { 4 } else { 8 };
+                let commit =
+                    fields_of(&from.page_header()?, from.order).find(|(name, _)| name == "commit");
+                self.long_bytes = if commit.is_some_and(|(_, field)| field.size == 4) {
+                    4
+                } else {
+                    8
+                };
             }
             OPTION_FTRACE_EVENTS => self.catalog.read_system("ftrace", from)?,
             OPTION_EVENTS => self.catalog.read_systems(from)?,
-            OPTION_PRINTK => self.formats.extend(from.sized_text(4)?.lines().filter_map(|line| {
-                let (address, quoted) = line.split_once(" : ")?;
-                let format = quoted.strip_prefix('"')?.strip_suffix('"')?;
-                Some((hex(address)?, format.replace("\\n", "\n").replace("\\t", "\t").replace("\\\"", "\"")))
-            })),
-            _ => self.task_names.extend(from.sized_text(8)?.lines().filter_map(|line| {
-                let (tid, name) = line.split_once(' ')?;
-                Some((tid.parse().ok()?, name.to_owned()))
-            })),
+            OPTION_PRINTK => self
+                .formats
+                .extend(from.sized_text(4)?.lines().filter_map(|line| {
+                    let (address, quoted) = line.split_once(" : ")?;
+                    let format = quoted.strip_prefix('"')?.strip_suffix('"')?;
+                    Some((
+                        hex(address)?,
+                        format
+                            .replace("\\n", "\n")
+                            .replace("\\t", "\t")
+                            .replace("\\\"", "\""),
+                    ))
+                })),
+            _ => self
+                .task_names
+                .extend(from.sized_text(8)?.lines().filter_map(|line| {
+                    let (tid, name) = line.split_once(' ')?;
+                    Some((tid.parse().ok()?, name.to_owned()))
+                })),
         }
         Ok(())
     }
@@ -265,28 +352,55 @@ impl Header {
         page_bytes: u64,
         codec: Codec,
     ) -> io::Result<()> {
-        let (offset, size) = (from.number(8)?, from.number(8)?);
+        let offset = from.number(8)?;
+        let size = from.number(8)?;
         if !PAGE_BYTES.contains(&page_bytes) || self.buffers.len() == MAX_BUFFERS {
             return Err(io::Error::other("its table of buffers is damaged"));
         }
         if size > 0 {
-            self.buffers.push(Buffer { cpu, offset, size, page_bytes, codec });
+            self.buffers.push(Buffer {
+                cpu,
+                offset,
+                size,
+                page_bytes,
+                codec,
+            });
         }
         Ok(())
     }
 
     fn read_setting(&mut self, id: u64, option: &[u8]) {
         let text = c_string(option);
-        let integer = || if text.starts_with("0x") { hex(&text).map(|value| value as i64) } else { text.parse().ok() };
+        let integer = || {
+            if text.starts_with("0x") {
+                hex(&text).map(|value| value as i64)
+            } else {
+                text.parse().ok()
+            }
+        };
         self.has_date |= id == OPTION_DATE;
         match id {
-            OPTION_DATE => self.offset_ns = self.offset_ns.saturating_add(integer().unwrap_or(0).saturating_mul(1000)),
+            OPTION_DATE => {
+                self.offset_ns = self
+                    .offset_ns
+                    .saturating_add(integer().unwrap_or(0).saturating_mul(1000))
+            }
             OPTION_OFFSET => self.offset_ns = self.offset_ns.saturating_add(integer().unwrap_or(0)),
             OPTION_UNAME => self.uname = text.into(),
-            OPTION_CLOCK => self.clock = text.split(['[', ']']).nth(1).unwrap_or(&self.clock).to_owned(),
+            OPTION_CLOCK => {
+                self.clock = text
+                    .split(['[', ']'])
+                    .nth(1)
+                    .unwrap_or(&self.clock)
+                    .to_owned()
+            }
             OPTION_TIME_SHIFT => self.host_clock = HostClock::parse(option, self.file.order),
             OPTION_TSC_TO_NS => {
-                self.ticks_to_ns = self.file.order.at(option, 0, 4).zip(self.file.order.at(option, 4, 4))
+                self.ticks_to_ns = self
+                    .file
+                    .order
+                    .at(option, 0, 4)
+                    .zip(self.file.order.at(option, 4, 4))
             }
             _ => {}
         }

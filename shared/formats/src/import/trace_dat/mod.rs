@@ -19,18 +19,26 @@ use crate::build::Builder;
 use crate::event::EventStream;
 use crate::model::clocks;
 
-pub(super) const FORMAT: Format =
-    Format::new("trace-dat", "trace-cmd's trace.dat", |head| head.bytes.starts_with(MAGIC), import)
-        .with_events(|files| Ok(Box::new(open(files)?)));
+pub(super) const FORMAT: Format = Format::new(
+    "trace-dat",
+    "trace-cmd's trace.dat",
+    |head| head.bytes.starts_with(MAGIC),
+    import,
+)
+.with_events(|files| Ok(Box::new(open(files)?)));
 
 fn open(files: &Files<'_>) -> Result<Stream> {
     Stream::open(files.first(), &files.options.scratch)
 }
 
 fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
-    let (mut stream, mut kernel) = (open(files)?, Kernel::default());
-    (kernel.architecture, kernel.doubts_task_names) = (files.options.architecture, true);
-    if let [_system, host, release, machine] = stream.header.uname.split(' ').collect::<Vec<_>>()[..] {
+    let mut stream = open(files)?;
+    let mut kernel = Kernel::default();
+    kernel.architecture = files.options.architecture;
+    kernel.doubts_task_names = true;
+    if let [_system, host, release, machine] =
+        stream.header.uname.split(' ').collect::<Vec<_>>()[..]
+    {
         kernel.describe(host, release, machine, trace);
     }
     let clock = match stream.header.clock.as_str() {
@@ -40,10 +48,14 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
         "boot" => Some(clocks::BOOTTIME).zip(stream.header.offset_ns.checked_neg()),
         _ => None,
     };
-    clock.inspect(|&(clock, offset_ns)| trace.link_clock(clock, offset_ns));
+    if let Some((clock, offset_ns)) = clock {
+        trace.link_clock(clock, offset_ns);
+    }
     while stream.advance()? {
         let event = stream.event();
-        stream.losses.iter().for_each(|&loss| kernel.lost(loss, event.ts_ns, trace));
+        for &loss in stream.losses.iter() {
+            kernel.lost(loss, event.ts_ns, trace);
+        }
         if kernel.needs_architecture_for(&event) {
             kernel.guess_architecture(&mut open(files)?, trace)?;
         }

@@ -15,9 +15,13 @@ pub(super) struct Arguments<'a> {
 impl Arguments<'_> {
     /// From the first conversion that cannot be printed, the format is left as it is.
     pub fn print(&self, format: &str) -> String {
-        let (mut text, mut rest, mut offset) = (String::new(), format, 0);
+        let mut text = String::new();
+        let mut rest = format;
+        let mut offset = 0;
         while let Some((literal, conversion)) = rest.split_once('%') {
-            let Some((printed, after)) = self.convert(conversion, &mut offset) else { break };
+            let Some((printed, after)) = self.convert(conversion, &mut offset) else {
+                break;
+            };
             text.extend([literal, &printed]);
             rest = after;
         }
@@ -31,7 +35,11 @@ impl Arguments<'_> {
         let (kind, mut rest) = rest.split_at_checked(1)?;
         let mut sizes = [None; 2];
         for (slot, size) in sizes.iter_mut().zip(size.split('.')) {
-            *slot = if size == "*" { Some(self.integer(4, offset)? as usize) } else { size.parse().ok() };
+            *slot = if size == "*" {
+                Some(self.integer(4, offset)? as usize)
+            } else {
+                size.parse().ok()
+            };
         }
         let bytes = match length {
             "hh" => 1,
@@ -43,23 +51,34 @@ impl Arguments<'_> {
         let text = match kind {
             "%" => "%".to_owned(),
             "c" => char::from(self.integer(1, offset)? as u8).into(),
-            "d" | "i" => ((self.integer(bytes, offset)? as i64) << (64 - 8 * bytes) >> (64 - 8 * bytes)).to_string(),
+            "d" | "i" => ((self.integer(bytes, offset)? as i64) << (64 - 8 * bytes)
+                >> (64 - 8 * bytes))
+                .to_string(),
             "u" => self.integer(bytes, offset)?.to_string(),
             "o" => format!("{:o}", self.integer(bytes, offset)?),
             "x" if flags.contains('#') => format!("{:#x}", self.integer(bytes, offset)?),
             "x" => format!("{:x}", self.integer(bytes, offset)?),
             "X" => format!("{:X}", self.integer(bytes, offset)?),
-            "s" => self.string(offset)?.chars().take(sizes[1].unwrap_or(usize::MAX)).collect(),
+            "s" => self
+                .string(offset)?
+                .chars()
+                .take(sizes[1].unwrap_or(usize::MAX))
+                .collect(),
             "p" => {
                 let extension;
-                (extension, rest) =
-                    rest.split_at(rest.find(|each: char| !each.is_alphanumeric()).unwrap_or(rest.len()));
+                (extension, rest) = rest.split_at(
+                    rest.find(|each: char| !each.is_alphanumeric())
+                        .unwrap_or(rest.len()),
+                );
                 self.pointer(extension, offset)?
             }
             _ => return None,
         };
         let width = sizes[0].unwrap_or(0).min(MAX_WIDTH);
-        let padded = match (flags.contains('-'), flags.contains('0') && !text.starts_with('-')) {
+        let padded = match (
+            flags.contains('-'),
+            flags.contains('0') && !text.starts_with('-'),
+        ) {
             (true, _) => format!("{text:<width$}"),
             (_, true) => format!("{text:0>width$}"),
             _ => format!("{text:>width$}"),
@@ -99,7 +118,15 @@ mod tests {
     fn arguments_are_packed_with_four_byte_alignment() {
         let symbols = Symbols::new(|| "1000 T start\n2000 T end\n".to_owned());
         let bytes = b"hi\0\0\xfe\xff\xff\xff\x2a\0\0\0\0\0\0\0\x10\x10\0\0\0\0\0\0";
-        let arguments = Arguments { bytes, order: ByteOrder::Little, long_bytes: 8, symbols: &symbols };
-        assert_eq!(arguments.print("%s %3d %04lx%% %ps, %d"), "hi  -2 002a% start, %d");
+        let arguments = Arguments {
+            bytes,
+            order: ByteOrder::Little,
+            long_bytes: 8,
+            symbols: &symbols,
+        };
+        assert_eq!(
+            arguments.print("%s %3d %04lx%% %ps, %d"),
+            "hi  -2 002a% start, %d"
+        );
     }
 }

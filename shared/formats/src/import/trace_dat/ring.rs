@@ -36,7 +36,8 @@ pub(super) struct Ring {
 
 impl Ring {
     pub fn new(buffer: Buffer, long_bytes: usize, order: ByteOrder) -> Self {
-        let (stamp, missed, damaged_pages, chunks_left, pages, next_page, unread, record) = Default::default();
+        let (stamp, missed, damaged_pages, chunks_left, pages, next_page, unread, record) =
+            Default::default();
         let offset = buffer.offset;
         Self {
             buffer,
@@ -64,7 +65,10 @@ impl Ring {
                 match self.step() {
                     Some(true) => return Ok(true),
                     Some(false) => {}
-                    None => (self.unread, self.damaged_pages) = (0..0, self.damaged_pages + 1),
+                    None => {
+                        self.unread = 0..0;
+                        self.damaged_pages = self.damaged_pages + 1;
+                    }
                 }
             }
             if self.next_page >= self.pages.len() && !self.read_pages(file)? {
@@ -85,24 +89,44 @@ impl Ring {
         let second = || self.order.at(rest, 4, 4);
         let (skipped, length, stamp) = match kind {
             TYPE_PADDING if delta == 0 => (rest.len() as u64, 0, self.stamp),
-            TYPE_PADDING => ((4 + second()?).min(rest.len() as u64), 0, self.stamp.wrapping_add(delta)),
-            TYPE_TIME_EXTEND => (8, 0, self.stamp.wrapping_add(second()? << DELTA_BITS | delta)),
-            TYPE_TIME_STAMP => (8, 0, self.stamp & STAMP_TOP_BITS | second()? << DELTA_BITS | delta),
-            0 => (8, second()?.checked_sub(4)?.next_multiple_of(4), self.stamp.wrapping_add(delta)),
+            TYPE_PADDING => (
+                (4 + second()?).min(rest.len() as u64),
+                0,
+                self.stamp.wrapping_add(delta),
+            ),
+            TYPE_TIME_EXTEND => (
+                8,
+                0,
+                self.stamp.wrapping_add(second()? << DELTA_BITS | delta),
+            ),
+            TYPE_TIME_STAMP => (
+                8,
+                0,
+                self.stamp & STAMP_TOP_BITS | second()? << DELTA_BITS | delta,
+            ),
+            0 => (
+                8,
+                second()?.checked_sub(4)?.next_multiple_of(4),
+                self.stamp.wrapping_add(delta),
+            ),
             words => (4, words * 4, self.stamp.wrapping_add(delta)),
         };
         if skipped + length > rest.len() as u64 {
             return None;
         }
         let start = self.unread.start + skipped as usize;
-        (self.stamp, self.record) = (stamp, start..start + length as usize);
+        self.stamp = stamp;
+        self.record = start..start + length as usize;
         self.unread.start = self.record.end;
         Some(length > 0)
     }
 
     fn open_page(&mut self) -> Option<()> {
         let start = self.next_page;
-        self.next_page = self.pages.len().min(start + self.buffer.page_bytes as usize);
+        self.next_page = self
+            .pages
+            .len()
+            .min(start + self.buffer.page_bytes as usize);
         let page = self.pages.get(start..self.next_page)?;
         self.stamp = self.order.at(page, 0, 8)?;
         let commit = self.order.at(page, 8, self.long_bytes)?;
@@ -112,7 +136,11 @@ impl Ring {
             return None;
         }
         if commit & COMMIT_MISSED_EVENTS != 0 {
-            self.missed = Some(self.order.at(page, end, self.long_bytes).filter(|_| commit & COMMIT_MISSED_COUNT != 0));
+            self.missed = Some(
+                self.order
+                    .at(page, end, self.long_bytes)
+                    .filter(|_| commit & COMMIT_MISSED_COUNT != 0),
+            );
         }
         self.unread = start + first..start + end.min(page.len());
         Some(())
@@ -127,8 +155,13 @@ impl Ring {
             if wanted > 0 && available == 0 {
                 return Err(io::ErrorKind::UnexpectedEof.into());
             }
-            self.pages
-                .resize(READ_BYTES.next_multiple_of(self.buffer.page_bytes).min(wanted).min(available) as usize, 0);
+            self.pages.resize(
+                READ_BYTES
+                    .next_multiple_of(self.buffer.page_bytes)
+                    .min(wanted)
+                    .min(available) as usize,
+                0,
+            );
             if wanted > 0 {
                 file.bytes.read_at(self.offset, &mut self.pages)?;
             }
@@ -141,8 +174,16 @@ impl Ring {
             None => word_at(self.offset).inspect(|_| self.offset += 4)?,
         };
         if chunks_left > 0 {
-            let chunk = file.bytes.read_vec(self.offset, 8 + word_at(self.offset)?)?;
-            self.pages = File::expand(self.buffer.codec, &mut HeaderReader { bytes: &*chunk, order: file.order })?;
+            let chunk = file
+                .bytes
+                .read_vec(self.offset, 8 + word_at(self.offset)?)?;
+            self.pages = File::expand(
+                self.buffer.codec,
+                &mut HeaderReader {
+                    bytes: &*chunk,
+                    order: file.order,
+                },
+            )?;
             self.offset += chunk.len() as u64;
         }
         self.chunks_left = Some(chunks_left.saturating_sub(1));

@@ -34,9 +34,11 @@ impl Stream {
     pub fn open(input: &Input, scratch: &ScratchSpace) -> Result<Self> {
         let mut header = Header::read(input.seekable(scratch)?).map_err(|cause| {
             let message = match cause.kind() {
-                io::ErrorKind::UnexpectedEof => "this trace.dat is cut, or damaged, in the part that describes its \
+                io::ErrorKind::UnexpectedEof => {
+                    "this trace.dat is cut, or damaged, in the part that describes its \
                                                  events; copy the file again"
-                    .to_owned(),
+                        .to_owned()
+                }
                 _ => format!("cannot read this trace.dat: {cause}"),
             };
             input.invalid(Position::Whole, message)
@@ -45,14 +47,30 @@ impl Stream {
             header.ticks_to_ns = Some((UPTIME_TICK_NS, 0));
         }
         let buffers = std::mem::take(&mut header.buffers);
-        let rings = buffers.into_iter().map(|buffer| Ring::new(buffer, header.long_bytes, header.file.order)).collect();
+        let rings = buffers
+            .into_iter()
+            .map(|buffer| Ring::new(buffer, header.long_bytes, header.file.order))
+            .collect();
         let (losses, waiting, warnings) = Default::default();
-        let mut stream =
-            Self { header, losses, file: input.name().to_owned(), rings, waiting, current: None, warnings };
-        if matches!(stream.header.clock.as_str(), "counter" | "x86-tsc" | "ppc-tb")
-            && stream.header.ticks_to_ns.is_none()
+        let mut stream = Self {
+            header,
+            losses,
+            file: input.name().to_owned(),
+            rings,
+            waiting,
+            current: None,
+            warnings,
+        };
+        if matches!(
+            stream.header.clock.as_str(),
+            "counter" | "x86-tsc" | "ppc-tb"
+        ) && stream.header.ticks_to_ns.is_none()
         {
-            stream.warnings.add(input.name(), Position::Whole, crate::import::linux::CLOCK_WITHOUT_UNIT);
+            stream.warnings.add(
+                input.name(),
+                Position::Whole,
+                crate::import::linux::CLOCK_WITHOUT_UNIT,
+            );
         }
         if stream.header.host_clock.is_none() {
             let message = "the corrections to the host's clock are damaged, so times are on the guest's own clock";
@@ -60,9 +78,15 @@ impl Stream {
         }
         if stream.header.is_cut {
             let message = "the file is cut: whole CPUs may be missing, and the others are numbered in their order";
-            stream.warnings.add(input.name(), Position::Byte(stream.header.file.bytes.size()), message);
+            stream.warnings.add(
+                input.name(),
+                Position::Byte(stream.header.file.bytes.size()),
+                message,
+            );
         }
-        (0..stream.rings.len()).for_each(|index| stream.queue_next(index));
+        for index in 0..stream.rings.len() {
+            stream.queue_next(index);
+        }
         Ok(stream)
     }
 
@@ -71,9 +95,16 @@ impl Stream {
         let outcome = ring.advance(&self.header.file);
         let position = Position::Byte(ring.offset);
         let damaged_pages = std::mem::take(&mut ring.damaged_pages);
-        self.warnings.add_many(&self.file, position, "the rest of a cut or damaged page was skipped", damaged_pages);
+        self.warnings.add_many(
+            &self.file,
+            position,
+            "the rest of a cut or damaged page was skipped",
+            damaged_pages,
+        );
         match outcome {
-            Ok(true) => self.waiting.push(Reverse((corrected_stamp(&self.header, ring), index))),
+            Ok(true) => self
+                .waiting
+                .push(Reverse((corrected_stamp(&self.header, ring), index))),
             Ok(false) => {}
             Err(_) => self.warnings.add(
                 &self.file,
@@ -85,12 +116,20 @@ impl Stream {
 
     fn record(&self) -> Option<Record<'_>> {
         let bytes = self.rings[self.current?].record();
-        Some(self.header.catalog.get(self.header.file.order.at(bytes, 0, 2)?)?.1.record(bytes))
+        Some(
+            self.header
+                .catalog
+                .get(self.header.file.order.at(bytes, 0, 2)?)?
+                .1
+                .record(bytes),
+        )
     }
 
     /// Gives names to kernel addresses, and prints the messages of `trace_printk`.
     fn readable<'a>(&'a self, record: Record<'a>, name: &str) -> Option<Cow<'a, str>> {
-        let Header { symbols, formats, .. } = &self.header;
+        let Header {
+            symbols, formats, ..
+        } = &self.header;
         let format_at = |field| formats.get(&(record.int(field)? as u64));
         match (name, record.tracepoint.name.as_str()) {
             ("ip" | "parent_ip" | "func" | "function" | "caller" | "call_site", _) => {
@@ -98,8 +137,15 @@ impl Stream {
             }
             ("buf", "bprint") => {
                 let bytes = record.tracepoint.field("buf")?.bytes(record.bytes)?;
-                let (order, long_bytes) = (self.header.file.order, self.header.long_bytes);
-                let message = Arguments { bytes, order, long_bytes, symbols }.print(format_at("fmt")?);
+                let order = self.header.file.order;
+                let long_bytes = self.header.long_bytes;
+                let message = Arguments {
+                    bytes,
+                    order,
+                    long_bytes,
+                    symbols,
+                }
+                .print(format_at("fmt")?);
                 Some(message.trim_end_matches('\n').to_owned().into())
             }
             ("str" | "action", _) => Some(format_at(name)?.trim_end_matches('\n').into()),
@@ -111,7 +157,9 @@ impl Stream {
 /// The stamp of a ring's current record; in a guest's trace, on the host's clock.
 #[inline]
 fn corrected_stamp(header: &Header, ring: &Ring) -> u64 {
-    header.host_clock.as_ref().map_or(ring.stamp, |clock| clock.host_stamp(ring.buffer.cpu, ring.stamp))
+    header.host_clock.as_ref().map_or(ring.stamp, |clock| {
+        clock.host_stamp(ring.buffer.cpu, ring.stamp)
+    })
 }
 
 impl EventStream for Stream {
@@ -121,9 +169,14 @@ impl EventStream for Stream {
             if let Some(index) = self.current.take() {
                 self.queue_next(index);
             }
-            let Some(Reverse((_, index))) = self.waiting.pop() else { return Ok(false) };
+            let Some(Reverse((_, index))) = self.waiting.pop() else {
+                return Ok(false);
+            };
             let ring = &mut self.rings[index];
-            self.losses.extend(ring.missed.take().map(|events| Loss { cpu: Some(ring.buffer.cpu), events }));
+            self.losses.extend(ring.missed.take().map(|events| Loss {
+                cpu: Some(ring.buffer.cpu),
+                events,
+            }));
             self.current = Some(index);
             if self.record().is_some() {
                 return Ok(true);
@@ -137,18 +190,35 @@ impl EventStream for Stream {
     }
 
     fn event(&self) -> Event<'_> {
-        let (Some(index), Some(record)) = (self.current, self.record()) else { return Event::new(None, "") };
+        let (Some(index), Some(record)) = (self.current, self.record()) else {
+            return Event::new(None, "");
+        };
         let ring = &self.rings[index];
         let stamp = corrected_stamp(&self.header, ring);
-        let scale = |(multiplier, shift): (u64, u64)| (u128::from(stamp) * u128::from(multiplier)) >> shift.min(64);
-        let stamp_ns = self.header.ticks_to_ns.map_or(stamp as i64, |ratio| scale(ratio) as i64);
-        let tid = self.header.file.order.at(record.bytes, COMMON_PID_OFFSET, 4).map(|tid| i64::from(tid as i32));
+        let scale = |(multiplier, shift): (u64, u64)| {
+            (u128::from(stamp) * u128::from(multiplier)) >> shift.min(64)
+        };
+        let stamp_ns = self
+            .header
+            .ticks_to_ns
+            .map_or(stamp as i64, |ratio| scale(ratio) as i64);
+        let tid = self
+            .header
+            .file
+            .order
+            .at(record.bytes, COMMON_PID_OFFSET, 4)
+            .map(|tid| i64::from(tid as i32));
         Event {
             cpu: Some(ring.buffer.cpu),
             tid,
-            task_name: tid.and_then(|tid| self.header.task_names.get(&tid)).map(String::as_str),
+            task_name: tid
+                .and_then(|tid| self.header.task_names.get(&tid))
+                .map(String::as_str),
             fields: self,
-            ..Event::new(Some(stamp_ns.saturating_add(self.header.offset_ns)), &record.tracepoint.name)
+            ..Event::new(
+                Some(stamp_ns.saturating_add(self.header.offset_ns)),
+                &record.tracepoint.name,
+            )
         }
     }
 
@@ -170,7 +240,9 @@ impl Fields for Stream {
     }
 
     fn each_element(&self, name: &str, visit: &mut dyn FnMut(usize, i64)) {
-        self.record().inspect(|record| record.each_element(name, visit));
+        if let Some(record) = &self.record() {
+            record.each_element(name, visit);
+        }
     }
 
     fn text(&self, name: &str) -> Option<Cow<'_, str>> {

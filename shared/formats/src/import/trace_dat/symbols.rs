@@ -14,9 +14,12 @@ impl Symbols {
         Self(LazyCell::new(Box::new(|| {
             let symbol = |line: &str| {
                 let mut words = line.split_ascii_whitespace();
-                let (address, kind, name) = (hex(words.next()?)?, words.next()?, words.next()?);
+                let address = hex(words.next()?)?;
+                let kind = words.next()?;
+                let name = words.next()?;
                 // Hidden addresses are all 0, and Arm marks code and data with symbols that start with `$`.
-                (address != 0 && kind != "A" && !name.starts_with('$')).then(|| (address, name.into()))
+                (address != 0 && kind != "A" && !name.starts_with('$'))
+                    .then(|| (address, name.into()))
             };
             let mut table: Table = kallsyms().lines().filter_map(symbol).collect();
             table.order_by_key(|&(address, _)| address);

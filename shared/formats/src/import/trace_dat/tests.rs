@@ -22,7 +22,13 @@ fn file_of(page: &[u8]) -> Vec<u8> {
         b"\0\0\0\x01flyrecord\0",
     ]
     .concat();
-    [&header[..], &(header.len() as u64 + 16).to_be_bytes(), &(page.len() as u64).to_be_bytes(), page].concat()
+    [
+        &header[..],
+        &(header.len() as u64 + 16).to_be_bytes(),
+        &(page.len() as u64).to_be_bytes(),
+        page,
+    ]
+    .concat()
 }
 
 #[test]
@@ -43,11 +49,23 @@ fn a_big_endian_page_has_every_kind_of_entry() {
     .concat();
     let commit = entries.len() as u32 | 0b11 << 30;
     let trace = import_bytes(file_of(
-        &[&1000u64.to_be_bytes()[..], &commit.to_be_bytes(), &entries, &42u32.to_be_bytes()].concat(),
+        &[
+            &1000u64.to_be_bytes()[..],
+            &commit.to_be_bytes(),
+            &entries,
+            &42u32.to_be_bytes(),
+        ]
+        .concat(),
     ));
 
-    assert_eq!(ints(&table(&trace, "slices"), ("name", "job"), ["total_ns"]), [Some(1 + (2 << 27) + 3 + 4)]);
-    assert_eq!(ints(&table(&trace, "tasks"), ("name", "app"), ["tid"]), [Some(7)]);
+    assert_eq!(
+        ints(&table(&trace, "slices"), ("name", "job"), ["total_ns"]),
+        [Some(1 + (2 << 27) + 3 + 4)]
+    );
+    assert_eq!(
+        ints(&table(&trace, "tasks"), ("name", "app"), ["tid"]),
+        [Some(7)]
+    );
     assert_eq!(trace.catalog().span.unwrap().start_ns, 1010);
     assert_eq!(trace.catalog().losses[0].events, Some(42));
 }

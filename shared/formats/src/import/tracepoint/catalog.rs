@@ -19,13 +19,19 @@ impl<R: BufRead> HeaderReader<R> {
     pub fn number(&mut self, width: usize) -> io::Result<u64> {
         let bytes = &mut [0; 8][..width];
         self.bytes.read_exact(bytes)?;
-        self.order.unsigned(bytes).ok_or(io::ErrorKind::InvalidInput.into())
+        self.order
+            .unsigned(bytes)
+            .ok_or(io::ErrorKind::InvalidInput.into())
     }
 
     pub fn block(&mut self, length: u64) -> io::Result<Vec<u8>> {
         let mut block = Vec::new();
         (&mut self.bytes).take(length).read_to_end(&mut block)?;
-        if block.len() as u64 == length { Ok(block) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+        if block.len() as u64 == length {
+            Ok(block)
+        } else {
+            Err(io::ErrorKind::UnexpectedEof.into())
+        }
     }
 
     /// Text after its length, which takes `width` bytes.
@@ -47,10 +53,16 @@ impl<R: BufRead> HeaderReader<R> {
     /// Reads from the magic on, and takes its byte order. Gives the version and the page size.
     pub fn preamble(&mut self) -> io::Result<(String, u64)> {
         if self.block(MAGIC.len() as u64)? != MAGIC {
-            return Err(io::Error::other("the description of the tracepoints has no signature"));
+            return Err(io::Error::other(
+                "the description of the tracepoints has no signature",
+            ));
         }
         let version = self.c_string()?;
-        self.order = if self.number(1)? == 0 { ByteOrder::Little } else { ByteOrder::Big };
+        self.order = if self.number(1)? == 0 {
+            ByteOrder::Little
+        } else {
+            ByteOrder::Big
+        };
         let _user_long_bytes = self.number(1)?;
         Ok((version, self.number(4)?))
     }
@@ -70,10 +82,15 @@ impl<R: BufRead> HeaderReader<R> {
 pub(crate) struct Catalog(FxHashMap<u32, (String, Tracepoint)>);
 
 impl Catalog {
-    pub fn read_system(&mut self, system: &str, header: &mut HeaderReader<impl BufRead>) -> io::Result<()> {
+    pub fn read_system(
+        &mut self,
+        system: &str,
+        header: &mut HeaderReader<impl BufRead>,
+    ) -> io::Result<()> {
         for _ in 0..header.number(4)? {
             if let Some(tracepoint) = Tracepoint::parse(&header.sized_text(8)?, header.order) {
-                self.0.insert(tracepoint.id, (system.to_owned(), tracepoint));
+                self.0
+                    .insert(tracepoint.id, (system.to_owned(), tracepoint));
             }
         }
         Ok(())

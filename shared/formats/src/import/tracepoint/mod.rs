@@ -35,14 +35,29 @@ pub struct Tracepoint {
 impl Tracepoint {
     /// `None` if the text has no name or no id. A field that cannot be read is left out.
     pub fn parse(format: &str, order: ByteOrder) -> Option<Self> {
-        let value_of = |key| format.lines().find_map(|line| line.strip_prefix(key)).map(str::trim);
-        let (name, id) = (value_of("name:")?, value_of("ID:")?.parse().ok()?);
+        let value_of = |key| {
+            format
+                .lines()
+                .find_map(|line| line.strip_prefix(key))
+                .map(str::trim)
+        };
+        let name = value_of("name:")?;
+        let id = value_of("ID:")?.parse().ok()?;
         let mut fields: Vec<_> = fields_of(format, order).collect();
         fields.order_by_key(|(name, _)| name.starts_with("common_"));
         let payload_fields = fields.partition_point(|(name, _)| !name.starts_with("common_"));
         let keys = fields.iter().map(|(name, _)| name_key(name)).collect();
-        let states = value_of("print fmt:").filter(|_| name == "sched_switch").and_then(StateNames::parse);
-        Some(Self { name: name.to_owned(), id, fields, payload_fields, keys, states })
+        let states = value_of("print fmt:")
+            .filter(|_| name == "sched_switch")
+            .and_then(StateNames::parse);
+        Some(Self {
+            name: name.to_owned(),
+            id,
+            fields,
+            payload_fields,
+            keys,
+            states,
+        })
     }
 
     /// A handle that reads this field from any record of this kind. The `common_*` fields are found too.
@@ -62,7 +77,10 @@ impl Tracepoint {
 
     /// `bytes` start at `common_type`.
     pub fn record<'a>(&'a self, bytes: &'a [u8]) -> Record<'a> {
-        Record { tracepoint: self, bytes }
+        Record {
+            tracepoint: self,
+            bytes,
+        }
     }
 }
 
@@ -72,18 +90,31 @@ type NameKey = (u64, u64, usize);
 #[inline]
 fn name_key(name: &str) -> NameKey {
     let bytes = name.as_bytes();
-    let (first, last) = match (bytes.first_chunk().zip(bytes.last_chunk()), bytes.first_chunk().zip(bytes.last_chunk()))
-    {
+    let (first, last) = match (
+        bytes.first_chunk().zip(bytes.last_chunk()),
+        bytes.first_chunk().zip(bytes.last_chunk()),
+    ) {
         (Some((first, last)), _) => (u64::from_le_bytes(*first), u64::from_le_bytes(*last)),
-        (_, Some((first, last))) => (u32::from_le_bytes(*first).into(), u32::from_le_bytes(*last).into()),
-        _ => (bytes.iter().fold(0, |key, &byte| key << 8 | u64::from(byte)), 0),
+        (_, Some((first, last))) => (
+            u32::from_le_bytes(*first).into(),
+            u32::from_le_bytes(*last).into(),
+        ),
+        _ => (
+            bytes
+                .iter()
+                .fold(0, |key, &byte| key << 8 | u64::from(byte)),
+            0,
+        ),
     };
     (first, last, bytes.len())
 }
 
 /// The `field:` lines of a `format` or `header_page` file.
 pub(crate) fn fields_of(format: &str, order: ByteOrder) -> impl Iterator<Item = (String, Field)> {
-    format.lines().filter_map(move |line| Field::parse(line, order)).map(|(name, field)| (name.to_owned(), field))
+    format
+        .lines()
+        .filter_map(move |line| Field::parse(line, order))
+        .map(|(name, field)| (name.to_owned(), field))
 }
 
 /// The payload of one event. `prev_state` is a number to [`Fields::int`] and letters to [`Fields::text`].
@@ -96,7 +127,12 @@ pub struct Record<'a> {
 impl<'a> Record<'a> {
     pub(crate) fn values(self) -> impl Iterator<Item = (&'a str, Value<'a>)> {
         let fields = self.tracepoint.fields[..self.tracepoint.payload_fields].iter();
-        fields.map(move |(name, field)| (name.as_str(), self.value(name, *field).unwrap_or(Value::Null)))
+        fields.map(move |(name, field)| {
+            (
+                name.as_str(),
+                self.value(name, *field).unwrap_or(Value::Null),
+            )
+        })
     }
 
     /// Like [`Fields::text`], but borrowed from the bytes.
@@ -114,7 +150,10 @@ impl<'a> Record<'a> {
         let value = field.value(self.bytes)?;
         let letters = || self.tracepoint.state_letters(value.as_i64()?);
         match (name == "prev_state").then(letters).flatten() {
-            Some(letters) => Some(Value::Enum { value: value.as_i64()?.into(), labels: vec![letters] }),
+            Some(letters) => Some(Value::Enum {
+                value: value.as_i64()?.into(),
+                labels: vec![letters],
+            }),
             None => Some(value),
         }
     }
@@ -122,7 +161,9 @@ impl<'a> Record<'a> {
 
 impl Fields for Record<'_> {
     fn each<'a>(&'a self, visit: &mut dyn FnMut(&str, Value<'a>)) {
-        self.values().for_each(|(name, value)| visit(name, value));
+        for (name, value) in self.values() {
+            visit(name, value);
+        }
     }
 
     fn get(&self, name: &str) -> Option<Value<'_>> {
@@ -134,11 +175,15 @@ impl Fields for Record<'_> {
     }
 
     fn each_element(&self, name: &str, visit: &mut dyn FnMut(usize, i64)) {
-        let Some(field) = self.tracepoint.field(name) else { return };
-        (0..)
+        let Some(field) = self.tracepoint.field(name) else {
+            return;
+        };
+        for (index, value) in (0..)
             .map_while(|index| field.element(self.bytes, index))
             .enumerate()
-            .for_each(|(index, value)| visit(index, value));
+        {
+            visit(index, value);
+        }
     }
 
     fn text(&self, name: &str) -> Option<Cow<'_, str>> {
@@ -180,6 +225,9 @@ mod tests {
     fn a_short_record_gives_empty_fields() {
         let tracepoint = Tracepoint::parse(FORMAT, ByteOrder::Little).unwrap();
         let fields = tracepoint.record(b"\x07\0\x05\0").to_value().to_string();
-        assert_eq!(fields, r#"{"level":5,"comm":null,"path":null,"note":null,"pair":null}"#);
+        assert_eq!(
+            fields,
+            r#"{"level":5,"comm":null,"path":null,"note":null,"pair":null}"#
+        );
     }
 }

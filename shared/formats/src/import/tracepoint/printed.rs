@@ -37,7 +37,10 @@ impl Printed {
         let text = text.strip_prefix("[FAILED TO PARSE] ").unwrap_or(text);
         self.clear();
         self.text.push_str(text);
-        let mut scan = Scan { text, fields: &mut self.fields };
+        let mut scan = Scan {
+            text,
+            fields: &mut self.fields,
+        };
         if scan.event(event).is_none() {
             scan.fields.clear();
             if !text.is_empty() {
@@ -58,16 +61,22 @@ impl Printed {
     pub fn push_text(&mut self, key: &'static str, value: &str) {
         let start = self.text.len();
         self.text.push_str(value);
-        self.fields.push((Key::Fixed(key), Content::Text(start..self.text.len())));
+        self.fields
+            .push((Key::Fixed(key), Content::Text(start..self.text.len())));
     }
 
     #[inline]
     fn find(&self, name: &str) -> Option<&Content> {
         let is_named = |key: &Key| match key {
             Key::Fixed(key) => *key == name,
-            Key::Printed(key) => key.len() == name.len() && self.text.as_bytes()[key.clone()] == *name.as_bytes(),
+            Key::Printed(key) => {
+                key.len() == name.len() && self.text.as_bytes()[key.clone()] == *name.as_bytes()
+            }
         };
-        self.fields.iter().find(|(key, _)| is_named(key)).map(|(_, content)| content)
+        self.fields
+            .iter()
+            .find(|(key, _)| is_named(key))
+            .map(|(_, content)| content)
     }
 
     fn value(&self, content: &Content) -> Value<'_> {
@@ -80,7 +89,9 @@ impl Printed {
                 .unwrap_or(part(range).into()),
             Content::Text(range) => part(range).into(),
             Content::Hex(range) => hex_value(part(range)),
-            Content::HexList(range) => Value::List(part(range).split(", ").map(hex_value).collect()),
+            Content::HexList(range) => {
+                Value::List(part(range).split(", ").map(hex_value).collect())
+            }
             Content::Number(value) => Value::Int(*value),
         }
     }
@@ -112,9 +123,15 @@ impl Fields for Printed {
     }
 
     fn each_element(&self, name: &str, visit: &mut dyn FnMut(usize, i64)) {
-        let Some(Content::HexList(range)) = self.find(name) else { return };
-        let values = self.text[range.clone()].split(',').map_while(|value| hex(value.trim_ascii_start()));
-        values.enumerate().for_each(|(index, value)| visit(index, value as i64));
+        let Some(Content::HexList(range)) = self.find(name) else {
+            return;
+        };
+        let values = self.text[range.clone()]
+            .split(',')
+            .map_while(|value| hex(value.trim_ascii_start()));
+        for (index, value) in values.enumerate() {
+            visit(index, value as i64);
+        }
     }
 
     fn text(&self, name: &str) -> Option<Cow<'_, str>> {
@@ -140,14 +157,17 @@ impl Scan<'_> {
         let text = self.text;
         match event {
             "sched_switch" if !text.starts_with("prev_comm=") => self.short_switch(),
-            "sched_wakeup" | "sched_wakeup_new" | "sched_waking" if !text.starts_with("comm=") => self.short_wakeup(),
-            "sched_switch" | "sched_wakeup" | "sched_wakeup_new" | "sched_waking" | "sched_process_fork"
-            | "sched_process_exit" => self.pairs(text, true),
+            "sched_wakeup" | "sched_wakeup_new" | "sched_waking" if !text.starts_with("comm=") => {
+                self.short_wakeup()
+            }
+            "sched_switch" | "sched_wakeup" | "sched_wakeup_new" | "sched_waking"
+            | "sched_process_fork" | "sched_process_exit" => self.pairs(text, true),
             "sys_enter" if text.starts_with("NR ") => {
                 let (id, arguments) = text[3..].split_once(' ')?;
                 self.any("id", id);
                 let arguments = self.range(arguments.strip_prefix('(')?.strip_suffix(')')?);
-                self.fields.push((Key::Fixed("args"), Content::HexList(arguments)));
+                self.fields
+                    .push((Key::Fixed("args"), Content::HexList(arguments)));
                 Some(())
             }
             "sys_exit" if text.starts_with("NR ") => {
@@ -161,18 +181,28 @@ impl Scan<'_> {
             }
             "tracing_mark_write" | "0" => None,
             "print" | "bprint" | "bputs" => {
-                let (caller, message) = text.split_once(": ").or_else(|| text.split_once(" buf="))?;
+                let (caller, message) =
+                    text.split_once(": ").or_else(|| text.split_once(" buf="))?;
                 self.text("ip", caller.trim_start_matches("ip="));
                 self.text("buf", message);
                 Some(())
             }
-            "workqueue_execute_start" | "workqueue_execute_end" if text.starts_with("work struct ") => {
-                let (work, function) = text[12..].split_once(": function ").unwrap_or((&text[12..], ""));
-                self.fields.push((Key::Fixed("work"), Content::Hex(self.range(work))));
+            "workqueue_execute_start" | "workqueue_execute_end"
+                if text.starts_with("work struct ") =>
+            {
+                let (work, function) = text[12..]
+                    .split_once(": function ")
+                    .unwrap_or((&text[12..], ""));
+                self.fields
+                    .push((Key::Fixed("work"), Content::Hex(self.range(work))));
                 self.text("function", function);
                 Some(())
             }
-            "block_rq_issue" | "block_rq_complete" | "block_rq_requeue" if !text.starts_with("dev=") => self.request(),
+            "block_rq_issue" | "block_rq_complete" | "block_rq_requeue"
+                if !text.starts_with("dev=") =>
+            {
+                self.request()
+            }
             "clock_set_rate" if !text.starts_with("name=") => {
                 let (name, rest) = text.split_once(' ')?;
                 self.text("name", name);
@@ -186,12 +216,21 @@ impl Scan<'_> {
                 self.number("start", (edge == "begin").into());
                 Some(())
             }
-            _ if event.starts_with("sys_enter_") => self.arguments().or_else(|| self.pairs(text, false)),
+            _ if event.starts_with("sys_enter_") => {
+                self.arguments().or_else(|| self.pairs(text, false))
+            }
             _ if event.starts_with("sys_exit_") && text.starts_with("0x") => {
                 // A 32-bit kernel prints its errors in 32 bits.
                 let result = hex(text)?;
                 let is_short_error = (0xffff_f001..=0xffff_ffff).contains(&result);
-                self.number("ret", if is_short_error { (result as i32).into() } else { result as i64 });
+                self.number(
+                    "ret",
+                    if is_short_error {
+                        (result as i32).into()
+                    } else {
+                        result as i64
+                    },
+                );
                 Some(())
             }
             _ => self.pairs(text, false),
@@ -239,7 +278,11 @@ impl Scan<'_> {
                 _ => None,
             }
             .unwrap_or(value);
-            if key == "clone_flags" { Content::Hex(self.range(value)) } else { Content::Any(self.range(value)) }
+            if key == "clone_flags" {
+                Content::Hex(self.range(value))
+            } else {
+                Content::Any(self.range(value))
+            }
         };
         self.fields.push((Key::Printed(self.range(key)), content));
     }
@@ -267,7 +310,11 @@ impl Scan<'_> {
         Some(())
     }
 
-    fn short_task(&mut self, task: &str, [name_key, id_key, priority_key]: [&'static str; 3]) -> Option<()> {
+    fn short_task(
+        &mut self,
+        task: &str,
+        [name_key, id_key, priority_key]: [&'static str; 3],
+    ) -> Option<()> {
         let (task, priority) = task.strip_suffix(']')?.rsplit_once('[')?;
         let (name, id) = task.trim_end().rsplit_once(':')?;
         self.text(name_key, name);
@@ -281,7 +328,10 @@ impl Scan<'_> {
         let (device, rest) = self.text.split_once(' ')?;
         let (major, minor) = device.split_once(',')?;
         let mut words = rest.split_once(") ")?.1.split(' ');
-        self.number("dev", i64::from(major.parse::<u16>().ok()?) << 20 | i64::from(minor.parse::<u32>().ok()?));
+        self.number(
+            "dev",
+            i64::from(major.parse::<u16>().ok()?) << 20 | i64::from(minor.parse::<u32>().ok()?),
+        );
         self.any("sector", words.next()?);
         self.any("nr_sector", words.nth(1)?);
         self.text("rwbs", rest.split_once(' ')?.0);
@@ -294,23 +344,30 @@ impl Scan<'_> {
         while !rest.is_empty() {
             let (key, after) = rest.split_once(": ")?;
             let (number, after) = after.split_at(after.find([' ', ',']).unwrap_or(after.len()));
-            let quoted = after.strip_prefix(" \"").and_then(|open| open.split_once('"'));
+            let quoted = after
+                .strip_prefix(" \"")
+                .and_then(|open| open.split_once('"'));
             let content = match quoted {
                 Some((string, _)) => Content::Text(self.range(string)),
                 None => Content::Hex(self.range(number)),
             };
             self.fields.push((Key::Printed(self.range(key)), content));
-            rest = quoted.map_or(after, |(_, after)| after).split_once(", ").map_or("", |(_, rest)| rest);
+            rest = quoted
+                .map_or(after, |(_, after)| after)
+                .split_once(", ")
+                .map_or("", |(_, rest)| rest);
         }
         Some(())
     }
 
     fn any(&mut self, key: &'static str, part: &str) {
-        self.fields.push((Key::Fixed(key), Content::Any(self.range(part))));
+        self.fields
+            .push((Key::Fixed(key), Content::Any(self.range(part))));
     }
 
     fn text(&mut self, key: &'static str, part: &str) {
-        self.fields.push((Key::Fixed(key), Content::Text(self.range(part))));
+        self.fields
+            .push((Key::Fixed(key), Content::Text(self.range(part))));
     }
 
     fn number(&mut self, key: &'static str, value: i64) {
@@ -319,7 +376,11 @@ impl Scan<'_> {
 
     #[inline]
     fn range(&self, part: &str) -> Range<usize> {
-        let start = if part.is_empty() { 0 } else { part.as_ptr().addr() - self.text.as_ptr().addr() };
+        let start = if part.is_empty() {
+            0
+        } else {
+            part.as_ptr().addr() - self.text.as_ptr().addr()
+        };
         start..start + part.len()
     }
 }
@@ -339,15 +400,24 @@ mod tests {
         let expected = r#"{"prev_comm":"a b=c:1","prev_pid":7,"prev_prio":120,"prev_state":"S","next_comm":"42","next_pid":8,"next_prio":-1}"#;
         let long = "prev_comm=a b=c:1 prev_pid=7 prev_prio=120 prev_state=S ==> next_comm=42 next_pid=8 next_prio=-1";
         assert_eq!(json("sched_switch", long), expected);
-        assert_eq!(json("sched_switch", "a b=c:1:7 [120] S ==> 42:8 [-1]"), expected);
+        assert_eq!(
+            json("sched_switch", "a b=c:1:7 [120] S ==> 42:8 [-1]"),
+            expected
+        );
     }
 
     #[test]
     fn events_that_print_no_pairs_get_the_fields_of_their_records() {
-        assert_eq!(json("sys_enter", "NR 0 (3, ff)"), r#"{"id":0,"args":[3,255]}"#);
+        assert_eq!(
+            json("sys_enter", "NR 0 (3, ff)"),
+            r#"{"id":0,"args":[3,255]}"#
+        );
         assert_eq!(json("sys_exit_read", "0xfffffff5"), r#"{"ret":-11}"#);
         assert_eq!(
-            json("sys_enter_openat", r#"dfd: 0x10, filename: 0x55 "a, b", mode: 0"#),
+            json(
+                "sys_enter_openat",
+                r#"dfd: 0x10, filename: 0x55 "a, b", mode: 0"#
+            ),
             r#"{"dfd":16,"filename":"a, b","mode":0}"#
         );
         assert_eq!(
@@ -355,6 +425,9 @@ mod tests {
             r#"{"dev":8388609,"sector":3262,"nr_sector":16,"rwbs":"WS"}"#
         );
         assert_eq!(json("softirq_entry", "vec=9 [action=RCU]"), r#"{"vec":9}"#);
-        assert_eq!(json("anything", "pci 0000:00, err=0"), r#"{"buf":"pci 0000:00, err=0"}"#);
+        assert_eq!(
+            json("anything", "pci 0000:00, err=0"),
+            r#"{"buf":"pci 0000:00, err=0"}"#
+        );
     }
 }

@@ -20,8 +20,18 @@ pub(crate) struct PrintedEvent {
 impl PrintedEvent {
     /// `task_name` is empty if it is not known.
     #[inline]
-    pub fn start(&mut self, ts_ns: Option<i64>, cpu: Option<u32>, pid: Option<i64>, tid: Option<i64>, task_name: &str) {
-        (self.ts_ns, self.cpu, self.pid, self.tid) = (ts_ns, cpu, pid, tid);
+    pub fn start(
+        &mut self,
+        ts_ns: Option<i64>,
+        cpu: Option<u32>,
+        pid: Option<i64>,
+        tid: Option<i64>,
+        task_name: &str,
+    ) {
+        self.ts_ns = ts_ns;
+        self.cpu = cpu;
+        self.pid = pid;
+        self.tid = tid;
         self.context.clear();
         self.task_name.clear();
         self.task_name.push_str(task_name);
@@ -43,10 +53,16 @@ impl PrintedEvent {
         }
         let is_whole = match without_system(&self.name) {
             "sched_switch" => self.fields.int("next_prio").is_some(),
-            "sched_waking" | "sched_wakeup" | "sched_wakeup_new" => self.fields.int("prio").is_some(),
+            "sched_waking" | "sched_wakeup" | "sched_wakeup_new" => {
+                self.fields.int("prio").is_some()
+            }
             _ => true,
         };
-        let message = if is_whole { Line::MAY_BE_CUT } else { "the last line is cut" };
+        let message = if is_whole {
+            Line::MAY_BE_CUT
+        } else {
+            "the last line is cut"
+        };
         warnings.add(file, line.position, message);
         is_whole
     }
@@ -70,5 +86,7 @@ impl PrintedEvent {
 /// perf says `sched:sched_switch` where ftrace says `sched_switch`.
 #[inline]
 pub(crate) fn without_system(name: &str) -> &str {
-    name.bytes().position(|byte| byte == b':').map_or(name, |colon| &name[colon + 1..])
+    name.bytes()
+        .position(|byte| byte == b':')
+        .map_or(name, |colon| &name[colon + 1..])
 }

@@ -11,7 +11,10 @@ impl StateNames {
         let pairs = print_format.split('{').skip(1).filter_map(|pair| {
             let (bit, letter) = pair.split_once('}')?.0.split_once(',')?;
             let bit = bit.trim();
-            let bit = bit.strip_prefix("0x").map_or_else(|| bit.parse(), |hex| u64::from_str_radix(hex, 16)).ok()?;
+            let bit = bit
+                .strip_prefix("0x")
+                .map_or_else(|| bit.parse(), |hex| u64::from_str_radix(hex, 16))
+                .ok()?;
             Some((bit, letter.trim().trim_matches('"').to_owned()))
         });
         Some(Self(pairs.collect())).filter(|names| !names.0.is_empty())
@@ -19,9 +22,15 @@ impl StateNames {
 
     /// A state that has none of the named bits is runnable; the bit above them marks preemption.
     pub fn letters(&self, state: u64) -> Cow<'_, str> {
-        let mut set = self.0.iter().filter(|(bit, _)| state & bit != 0).map(|(_, letter)| letter.as_str());
+        let mut set = self
+            .0
+            .iter()
+            .filter(|(bit, _)| state & bit != 0)
+            .map(|(_, letter)| letter.as_str());
         let first = set.next().unwrap_or(if state == 0 { "R" } else { "R+" });
-        set.fold(first.into(), |letters, letter| format!("{letters}|{letter}").into())
+        set.fold(first.into(), |letters, letter| {
+            format!("{letters}|{letter}").into()
+        })
     }
 }
 
@@ -31,9 +40,18 @@ mod tests {
 
     #[test]
     fn the_same_bit_takes_its_name_from_the_kernel() {
-        let old = StateNames::parse(r#"__print_flags(s, "|", { 1, "S"} , { 2, "D" }, { 128, "K" })"#).unwrap();
-        let new = StateNames::parse(r#"__print_flags(s, "|", { 0x0001, "S" }, { 0x0080, "I" })"#).unwrap();
-        assert_eq!([0, 130, 1024].map(|state| old.letters(state)), ["R", "D|K", "R+"]);
-        assert_eq!([1, 128, 256].map(|state| new.letters(state)), ["S", "I", "R+"]);
+        let old =
+            StateNames::parse(r#"__print_flags(s, "|", { 1, "S"} , { 2, "D" }, { 128, "K" })"#)
+                .unwrap();
+        let new = StateNames::parse(r#"__print_flags(s, "|", { 0x0001, "S" }, { 0x0080, "I" })"#)
+            .unwrap();
+        assert_eq!(
+            [0, 130, 1024].map(|state| old.letters(state)),
+            ["R", "D|K", "R+"]
+        );
+        assert_eq!(
+            [1, 128, 256].map(|state| new.letters(state)),
+            ["S", "I", "R+"]
+        );
     }
 }

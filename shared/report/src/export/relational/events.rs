@@ -64,7 +64,13 @@ pub const EVENTS: Relation = Relation {
 
 pub const ARGS: Relation = Relation {
     name: "args",
-    columns: &[("id", Integer), ("key", Text), ("value", Text), ("int_value", Integer), ("real_value", Real)],
+    columns: &[
+        ("id", Integer),
+        ("key", Text),
+        ("value", Text),
+        ("int_value", Integer),
+        ("real_value", Real),
+    ],
     rows: args,
 };
 
@@ -100,15 +106,29 @@ pub const FLOWS: Relation = Relation {
     rows: flows,
 };
 
-const WITH_IDS: [TrackKind; 4] = [TrackKind::Slices, TrackKind::AsyncSlices, TrackKind::Syscalls, TrackKind::Instants];
+const WITH_IDS: [TrackKind; 4] = [
+    TrackKind::Slices,
+    TrackKind::AsyncSlices,
+    TrackKind::Syscalls,
+    TrackKind::Instants,
+];
 
 /// Ids count through the tracks, and through each in time order, so a parent's is below its children's.
-fn each_with_id(trace: &Trace, kinds: &[TrackKind], mut visit: impl FnMut(i64, &Edge<'_>) -> Result<()>) -> Result<()> {
+fn each_with_id(
+    trace: &Trace,
+    kinds: &[TrackKind],
+    mut visit: impl FnMut(i64, &Edge<'_>) -> Result<()>,
+) -> Result<()> {
     let mut first_id = 1i64;
-    for (track_id, track) in WITH_IDS.into_iter().flat_map(|kind| trace.catalog().tracks_of_kind(kind)) {
+    for (track_id, track) in WITH_IDS
+        .into_iter()
+        .flat_map(|kind| trace.catalog().tracks_of_kind(kind))
+    {
         let mut ids = first_id..;
         if kinds.contains(&track.kind) {
-            each_row(trace, [(track_id, track)], |edge| visit(ids.next().unwrap_or_default(), edge))?;
+            each_row(trace, [(track_id, track)], |edge| {
+                visit(ids.next().unwrap_or_default(), edge)
+            })?;
         }
         first_id = first_id.wrapping_add_unsigned(track.rows());
     }
@@ -116,54 +136,108 @@ fn each_with_id(trace: &Trace, kinds: &[TrackKind], mut visit: impl FnMut(i64, &
 }
 
 fn slices(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
-    let (catalog, mut texts, mut latest_in_lane) = (trace.catalog(), Texts::new(trace), Vec::new());
-    each_with_id(trace, &[TrackKind::Slices, TrackKind::AsyncSlices], |id, &Edge { row, track, id: place, .. }| {
-        let lane = place.lane.index as usize;
-        latest_in_lane.resize(track.lanes.len(), 0);
-        latest_in_lane[lane] = id;
-        let depth = track.lanes[lane].depth;
-        let parent_id = lane.checked_sub(1).filter(|_| depth > 0).map(|above| latest_in_lane[above]);
-        let ((name, category), [thread_id, pid, tid]) = (texts.label(track, &row)?, ids_of(catalog, track.owner));
-        let ts_ns = time_of(catalog, track, &row);
-        let (dur_ns, self_ns) =
-            ts_ns.filter(|_| !row.has(Flags::UNFINISHED)).map(|_| (row.dur_ns, row.self_ns())).unzip();
-        sink(data![
-            id,
-            &name,
-            unless_empty(&category),
-            ts_ns,
-            dur_ns,
-            self_ns,
-            depth,
-            parent_id,
-            thread_id,
-            pid,
-            tid,
-            track.owner.cpu(),
-            unless_empty(&track.name),
-            track.kind == TrackKind::AsyncSlices,
-        ])
-    })
+    let catalog = trace.catalog();
+    let mut texts = Texts::new(trace);
+    let mut latest_in_lane = Vec::new();
+    each_with_id(
+        trace,
+        &[TrackKind::Slices, TrackKind::AsyncSlices],
+        |id,
+         &Edge {
+             row,
+             track,
+             id: place,
+             ..
+         }| {
+            let lane = place.lane.index as usize;
+            latest_in_lane.resize(track.lanes.len(), 0);
+            latest_in_lane[lane] = id;
+            let depth = track.lanes[lane].depth;
+            let parent_id = lane
+                .checked_sub(1)
+                .filter(|_| depth > 0)
+                .map(|above| latest_in_lane[above]);
+            let (name, category) = texts.label(track, &row)?;
+            let [thread_id, pid, tid] = ids_of(catalog, track.owner);
+            let ts_ns = time_of(catalog, track, &row);
+            let (dur_ns, self_ns) = ts_ns
+                .filter(|_| !row.has(Flags::UNFINISHED))
+                .map(|_| (row.dur_ns, row.self_ns()))
+                .unzip();
+            sink(data![
+                id,
+                &name,
+                unless_empty(&category),
+                ts_ns,
+                dur_ns,
+                self_ns,
+                depth,
+                parent_id,
+                thread_id,
+                pid,
+                tid,
+                track.owner.cpu(),
+                unless_empty(&track.name),
+                track.kind == TrackKind::AsyncSlices,
+            ])
+        },
+    )
 }
 
 fn syscalls(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
-    let (catalog, mut texts) = (trace.catalog(), Texts::new(trace));
-    each_with_id(trace, &[TrackKind::Syscalls], |id, &Edge { row, track, .. }| {
-        let (name, error) = (texts.get(row.name_id())?, texts.get(row.extra_id())?);
-        let (ts_ns, [thread_id, pid, tid]) = (time_of(catalog, track, &row), ids_of(catalog, track.owner));
-        let dur_ns = (!row.has(Flags::UNFINISHED | Flags::NO_DURATION)).then_some(row.dur_ns);
-        let (result, returned) = ((!row.has(Flags::NO_RESULT)).then_some(row.value), !row.has(Flags::UNFINISHED));
-        sink(data![id, &name, ts_ns, dur_ns, thread_id, pid, tid, result, unless_empty(&error), returned])
-    })
+    let catalog = trace.catalog();
+    let mut texts = Texts::new(trace);
+    each_with_id(
+        trace,
+        &[TrackKind::Syscalls],
+        |id, &Edge { row, track, .. }| {
+            let name = texts.get(row.name_id())?;
+            let error = texts.get(row.extra_id())?;
+            let ts_ns = time_of(catalog, track, &row);
+            let [thread_id, pid, tid] = ids_of(catalog, track.owner);
+            let dur_ns = (!row.has(Flags::UNFINISHED | Flags::NO_DURATION)).then_some(row.dur_ns);
+            let result = (!row.has(Flags::NO_RESULT)).then_some(row.value);
+            let returned = !row.has(Flags::UNFINISHED);
+            sink(data![
+                id,
+                &name,
+                ts_ns,
+                dur_ns,
+                thread_id,
+                pid,
+                tid,
+                result,
+                unless_empty(&error),
+                returned
+            ])
+        },
+    )
 }
 
 fn instants(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
-    let (catalog, mut texts) = (trace.catalog(), Texts::new(trace));
-    each_with_id(trace, &[TrackKind::Instants], |id, &Edge { row, track, .. }| {
-        let ((name, category), [thread_id, pid, tid]) = (texts.label(track, &row)?, ids_of(catalog, track.owner));
-        let (ts_ns, cpu) = (time_of(catalog, track, &row), track.owner.cpu());
-        sink(data![id, &name, unless_empty(&category), ts_ns, thread_id, pid, tid, cpu, unless_empty(&track.name)])
-    })
+    let catalog = trace.catalog();
+    let mut texts = Texts::new(trace);
+    each_with_id(
+        trace,
+        &[TrackKind::Instants],
+        |id, &Edge { row, track, .. }| {
+            let (name, category) = texts.label(track, &row)?;
+            let [thread_id, pid, tid] = ids_of(catalog, track.owner);
+            let ts_ns = time_of(catalog, track, &row);
+            let cpu = track.owner.cpu();
+            sink(data![
+                id,
+                &name,
+                unless_empty(&category),
+                ts_ns,
+                thread_id,
+                pid,
+                tid,
+                cpu,
+                unless_empty(&track.name)
+            ])
+        },
+    )
 }
 
 fn args(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
@@ -181,35 +255,73 @@ fn args(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
 /// The members of an object are rows of their own, with keys like `data.url`. A list is one row of JSON.
 fn add_arg(id: i64, key: &str, value: &Value<'_>, sink: &mut Sink<'_>) -> Result<()> {
     match value {
-        Value::Map(members) if !members.is_empty() => {
-            members.iter().try_for_each(|(member, value)| add_arg(id, &format!("{key}.{member}"), value, sink))
-        }
+        Value::Map(members) if !members.is_empty() => members
+            .iter()
+            .try_for_each(|(member, value)| add_arg(id, &format!("{key}.{member}"), value, sink)),
         Value::Null => sink(data![id, key, None::<&str>, None::<i64>, None::<f64>]),
         Value::Text(text) => sink(data![id, key, &**text, None::<i64>, None::<f64>]),
         other => {
-            let exact = if let Value::UInt(value) = *other { value.try_into().ok() } else { other.as_i64() };
+            let exact = if let Value::UInt(value) = *other {
+                value.try_into().ok()
+            } else {
+                other.as_i64()
+            };
             sink(data![id, key, &other.to_string(), exact, other.as_f64()])
         }
     }
 }
 
 fn counters(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
-    trace.catalog().tracks_of_kind(TrackKind::Counter).try_for_each(|(id, track)| {
-        let [thread_id, pid, tid] = ids_of(trace.catalog(), track.owner);
-        each_row(trace, [(id, track)], |Edge { row, .. }| {
-            let (ts_ns, number) = (time_of(trace.catalog(), track, row), row.number());
-            let exact = if let Number::Int(value) = number { Some(value) } else { None };
-            sink(data![&track.name, ts_ns, number.as_f64(), exact, thread_id, pid, tid, track.owner.cpu(), id.0])
+    trace
+        .catalog()
+        .tracks_of_kind(TrackKind::Counter)
+        .try_for_each(|(id, track)| {
+            let [thread_id, pid, tid] = ids_of(trace.catalog(), track.owner);
+            each_row(trace, [(id, track)], |Edge { row, .. }| {
+                let ts_ns = time_of(trace.catalog(), track, row);
+                let number = row.number();
+                let exact = if let Number::Int(value) = number {
+                    Some(value)
+                } else {
+                    None
+                };
+                sink(data![
+                    &track.name,
+                    ts_ns,
+                    number.as_f64(),
+                    exact,
+                    thread_id,
+                    pid,
+                    tid,
+                    track.owner.cpu(),
+                    id.0
+                ])
+            })
         })
-    })
 }
 
 fn flows(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
-    let (catalog, mut texts) = (trace.catalog(), Texts::new(trace));
-    each_row(trace, catalog.tracks_of_kind(TrackKind::FlowsOut), |&Edge { row, track, .. }| {
-        let (name, ts_ns) = (texts.get(row.name_id())?, time_of(catalog, track, &row));
-        let ([thread_id, pid, tid], to) =
-            (ids_of(catalog, track.owner), ids_of(catalog, Owner::Task(TaskId(row.extra))));
-        sink(data![&name, ts_ns, ts_ns.and(Some(row.value)), thread_id, pid, tid, to[0], to[1], to[2]])
-    })
+    let catalog = trace.catalog();
+    let mut texts = Texts::new(trace);
+    each_row(
+        trace,
+        catalog.tracks_of_kind(TrackKind::FlowsOut),
+        |&Edge { row, track, .. }| {
+            let name = texts.get(row.name_id())?;
+            let ts_ns = time_of(catalog, track, &row);
+            let [thread_id, pid, tid] = ids_of(catalog, track.owner);
+            let to = ids_of(catalog, Owner::Task(TaskId(row.extra)));
+            sink(data![
+                &name,
+                ts_ns,
+                ts_ns.and(Some(row.value)),
+                thread_id,
+                pid,
+                tid,
+                to[0],
+                to[1],
+                to[2]
+            ])
+        },
+    )
 }

@@ -31,7 +31,12 @@ pub const TABLES: &[Relation] = &[
 ];
 
 /// The tables of Intel SEAPI's database, and its view.
-pub const SEAPI_TABLES: &[Relation] = &[seapi::TASKS, seapi::META, seapi::RELATION, seapi::CONTEXT_SWITCH];
+pub const SEAPI_TABLES: &[Relation] = &[
+    seapi::TASKS,
+    seapi::META,
+    seapi::RELATION,
+    seapi::CONTEXT_SWITCH,
+];
 pub const SEAPI_VIEW: &str = "CREATE VIEW by_begin_time AS \
     SELECT json_extract(\"begin\", '$.time') AS begin_time, * FROM tasks ORDER BY begin_time";
 
@@ -76,11 +81,23 @@ impl Relation {
             };
             format!("\"{name}\" {kind}")
         };
-        format!("CREATE TABLE {} ({})", self.name, self.columns.iter().map(column).collect::<Vec<_>>().join(", "))
+        format!(
+            "CREATE TABLE {} ({})",
+            self.name,
+            self.columns
+                .iter()
+                .map(column)
+                .collect::<Vec<_>>()
+                .join(", ")
+        )
     }
 
     pub fn insert_statement(&self) -> String {
-        format!("INSERT INTO main.{} VALUES ({})", self.name, vec!["?"; self.columns.len()].join(", "))
+        format!(
+            "INSERT INTO main.{} VALUES ({})",
+            self.name,
+            vec!["?"; self.columns.len()].join(", ")
+        )
     }
 }
 
@@ -88,20 +105,43 @@ impl Relation {
 pub fn trace_id(catalog: &Catalog) -> String {
     let mut summary = String::new();
     for source in &catalog.sources {
-        _ = write!(summary, "{} {} {:?};", source.name, source.events, source.span);
+        _ = write!(
+            summary,
+            "{} {} {:?};",
+            source.name, source.events, source.span
+        );
     }
-    catalog.tracks.iter().for_each(|track| _ = write!(summary, "{} {};", track.count, track.busy_ns));
-    let file = catalog.sources.first().and_then(|source| source.name.rsplit('/').next()).unwrap_or_default();
+    for track in catalog.tracks.iter() {
+        _ = write!(summary, "{} {};", track.count, track.busy_ns);
+    }
+    let file = catalog
+        .sources
+        .first()
+        .and_then(|source| source.name.rsplit('/').next())
+        .unwrap_or_default();
     format!("{file}-{:08x}", crc32fast::hash(summary.as_bytes()))
 }
 
 /// What the tables do not hold.
 pub fn omissions(catalog: &Catalog) -> super::Omissions {
-    let columns = catalog.stat_columns.iter().map(|column| column.name.as_str());
-    let mut parts: Vec<_> =
-        columns.filter(|name| owners::THREADS.columns.iter().all(|(known, _)| known != name)).collect();
-    parts.extend((!catalog.losses.is_empty()).then_some("the record of where the tracer lost events"));
-    Vec::from_iter((!parts.is_empty()).then(|| format!("the tables leave out: {}", parts.join(", "))))
+    let columns = catalog
+        .stat_columns
+        .iter()
+        .map(|column| column.name.as_str());
+    let mut parts: Vec<_> = columns
+        .filter(|name| {
+            owners::THREADS
+                .columns
+                .iter()
+                .all(|(known, _)| known != name)
+        })
+        .collect();
+    parts.extend(
+        (!catalog.losses.is_empty()).then_some("the record of where the tracer lost events"),
+    );
+    Vec::from_iter(
+        (!parts.is_empty()).then(|| format!("the tables leave out: {}", parts.join(", "))),
+    )
 }
 
 /// Converts each value to a [`Datum`].
@@ -112,7 +152,11 @@ use data;
 
 /// The columns `thread_id`, `pid` and `tid`.
 fn ids_of(catalog: &Catalog, owner: Owner) -> [Option<i64>; 3] {
-    [owner.task().map(|task| task.0.into()), catalog.pid_of(owner), catalog.tid_of(owner)]
+    [
+        owner.task().map(|task| task.0.into()),
+        catalog.pid_of(owner),
+        catalog.tid_of(owner),
+    ]
 }
 
 /// The time of a row, unless its track has only order.

@@ -22,8 +22,17 @@ pub const SOURCES: Relation = Relation {
     rows: |trace, sink| {
         trace.catalog().sources.iter().try_for_each(|source| {
             let (start_ns, end_ns) = source.span.map(|span| (span.start_ns, span.end_ns)).unzip();
-            let (command, events) = (source.fact("command"), i64::try_from(source.events).ok());
-            sink(data![&source.name, &source.format, source.host.as_ref(), command, start_ns, end_ns, events])
+            let command = source.fact("command");
+            let events = i64::try_from(source.events).ok();
+            sink(data![
+                &source.name,
+                &source.format,
+                source.host.as_ref(),
+                command,
+                start_ns,
+                end_ns,
+                events
+            ])
         })
     },
 };
@@ -63,8 +72,16 @@ pub const THREADS: Relation = Relation {
 
 fn threads(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
     let catalog = trace.catalog();
-    let totals = analysis::find("tasks").map(|tasks| tasks.run(Query::new(trace))).transpose()?.unwrap_or_default();
-    let rows: FxHashMap<_, _> = totals.rows.iter().enumerate().map(|(index, row)| (row.link.task, index)).collect();
+    let totals = analysis::find("tasks")
+        .map(|tasks| tasks.run(Query::new(trace)))
+        .transpose()?
+        .unwrap_or_default();
+    let rows: FxHashMap<_, _> = totals
+        .rows
+        .iter()
+        .enumerate()
+        .map(|(index, row)| (row.link.task, index))
+        .collect();
     for (id, task) in (0..).map(TaskId).zip(&catalog.tasks) {
         let process = task.process.and_then(|process| catalog.process(process));
         let own = data![
@@ -80,8 +97,15 @@ fn threads(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
             task.end_ns,
             task.exit_status,
         ];
-        let total = |&(column, _): &(&str, _)| Datum::from(rows.get(&Some(id)).map(|&row| totals.cell(row, column)));
-        sink(&own.iter().copied().chain(THREADS.columns[own.len()..].iter().map(total)).collect::<Vec<_>>())?;
+        let total = |&(column, _): &(&str, _)| {
+            Datum::from(rows.get(&Some(id)).map(|&row| totals.cell(row, column)))
+        };
+        sink(
+            &own.iter()
+                .copied()
+                .chain(THREADS.columns[own.len()..].iter().map(total))
+                .collect::<Vec<_>>(),
+        )?;
     }
     Ok(())
 }

@@ -12,13 +12,18 @@ pub fn all() -> impl Iterator<Item = &'static Relation> {
 
 /// The statements that make every table, with no rows.
 pub fn schema() -> String {
-    all().map(|relation| relation.create_statement() + ";\n").collect::<String>() + SEAPI_VIEW
+    all()
+        .map(|relation| relation.create_statement() + ";\n")
+        .collect::<String>()
+        + SEAPI_VIEW
 }
 
 /// Going by the words may fill a table in vain, but never leaves one empty that is read.
 pub fn named_in(sql: &str) -> impl Iterator<Item = &'static Relation> + use<> {
     let words = sql.split(|each: char| !each.is_ascii_alphanumeric() && each != '_');
-    let words: HashSet<String> = words.map(|word| word.to_lowercase().replace("by_begin_time", "tasks")).collect();
+    let words: HashSet<String> = words
+        .map(|word| word.to_lowercase().replace("by_begin_time", "tasks"))
+        .collect();
     all().filter(move |relation| words.contains(relation.name))
 }
 
@@ -27,10 +32,17 @@ pub fn result_table<'a>(columns: impl IntoIterator<Item = &'a str>) -> Table {
     let mut names: Vec<String> = Vec::new();
     for name in columns {
         // A JSON object cannot hold two members of one name.
-        let mut candidates = [name.to_owned()].into_iter().chain((2..).map(|number| format!("{name}_{number}")));
+        let mut candidates = [name.to_owned()]
+            .into_iter()
+            .chain((2..).map(|number| format!("{name}_{number}")));
         names.extend(candidates.find(|candidate| !names.contains(candidate)));
     }
-    Table::new(&names.iter().map(|name| (name.as_str(), unit_of(name))).collect::<Vec<_>>())
+    Table::new(
+        &names
+            .iter()
+            .map(|name| (name.as_str(), unit_of(name)))
+            .collect::<Vec<_>>(),
+    )
 }
 
 pub fn with_columns(result: Table) -> Result<Table> {
@@ -43,7 +55,9 @@ fn unit_of(column: &str) -> Unit {
     match column {
         "ts_ns" | "start_ns" | "end_ns" => Unit::Time,
         "id" | "pid" | "tid" | "cpu" => Unit::Id,
-        _ if column.ends_with("_id") || column.ends_with("_tid") || column.ends_with("_pid") => Unit::Id,
+        _ if column.ends_with("_id") || column.ends_with("_tid") || column.ends_with("_pid") => {
+            Unit::Id
+        }
         _ if column.ends_with("_ns") => Unit::Duration,
         _ if column.ends_with("_bytes") => Unit::Bytes,
         _ => Unit::Number,

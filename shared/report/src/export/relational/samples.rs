@@ -27,7 +27,12 @@ pub const SAMPLES: Relation = Relation {
 
 pub const FRAMES: Relation = Relation {
     name: "frames",
-    columns: &[("id", Key), ("caller_id", Integer), ("function", Text), ("module", Text)],
+    columns: &[
+        ("id", Key),
+        ("caller_id", Integer),
+        ("function", Text),
+        ("module", Text),
+    ],
     rows: frames,
 };
 
@@ -43,28 +48,49 @@ fn id_of(stack: StackId) -> Option<u32> {
 }
 
 fn samples(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
-    let (catalog, mut texts) = (trace.catalog(), Texts::new(trace));
+    let catalog = trace.catalog();
+    let mut texts = Texts::new(trace);
     each_sample(trace, |&Edge { row, track, .. }| {
         let (event, weight) = match track.kind {
             TrackKind::OffCpuSamples => ("off-cpu", row.dur_ns),
             _ => (unless_empty(&track.name).unwrap_or("samples"), row.value),
         };
-        let (leaf, [thread_id, pid, tid]) = (trace.frame(row.stack())?, ids_of(catalog, track.owner));
-        let (function, module, ts_ns) =
-            (texts.get(leaf.function)?, texts.get(leaf.module)?, time_of(catalog, track, &row));
-        let (function, module) = (unless_empty(&function), unless_empty(&module));
-        sink(data![event, ts_ns, weight, thread_id, pid, tid, function, module, id_of(row.stack())])
+        let leaf = trace.frame(row.stack())?;
+        let [thread_id, pid, tid] = ids_of(catalog, track.owner);
+        let function = texts.get(leaf.function)?;
+        let module = texts.get(leaf.module)?;
+        let ts_ns = time_of(catalog, track, &row);
+        let function = unless_empty(&function);
+        let module = unless_empty(&module);
+        sink(data![
+            event,
+            ts_ns,
+            weight,
+            thread_id,
+            pid,
+            tid,
+            function,
+            module,
+            id_of(row.stack())
+        ])
     })
 }
 
 fn frames(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
-    let (mut texts, mut written) = (Texts::new(trace), FxHashSet::from_iter([StackId::EMPTY]));
+    let mut texts = Texts::new(trace);
+    let mut written = FxHashSet::from_iter([StackId::EMPTY]);
     each_sample(trace, |edge| {
         let mut stack = edge.row.stack();
         while written.insert(stack) {
             let frame = trace.frame(stack)?;
-            let (function, module) = (texts.get(frame.function)?, texts.get(frame.module)?);
-            sink(data![stack.0, id_of(frame.caller), &function, unless_empty(&module)])?;
+            let function = texts.get(frame.function)?;
+            let module = texts.get(frame.module)?;
+            sink(data![
+                stack.0,
+                id_of(frame.caller),
+                &function,
+                unless_empty(&module)
+            ])?;
             stack = frame.caller;
         }
         Ok(())

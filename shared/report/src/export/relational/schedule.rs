@@ -51,37 +51,85 @@ pub const WAKEUPS: Relation = Relation {
 };
 
 fn states(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
-    trace.catalog().tracks_of_kind(TrackKind::States).try_for_each(|(id, track)| {
-        let [thread_id, pid, tid] = ids_of(trace.catalog(), track.owner);
-        each_row(trace, [(id, track)], |Edge { row, .. }| {
-            let (state, ts_ns) = (row.state(), time_of(trace.catalog(), track, row));
-            let waker_id = row.waker().task().filter(|_| state == State::Runnable).map(|waker| waker.0);
-            let (dur_ns, is_estimate) = (ts_ns.and(Some(row.dur_ns)), row.has(Flags::ESTIMATED));
-            sink(data![state.name(), ts_ns, dur_ns, thread_id, pid, tid, row.cpu(), waker_id, is_estimate])
+    trace
+        .catalog()
+        .tracks_of_kind(TrackKind::States)
+        .try_for_each(|(id, track)| {
+            let [thread_id, pid, tid] = ids_of(trace.catalog(), track.owner);
+            each_row(trace, [(id, track)], |Edge { row, .. }| {
+                let state = row.state();
+                let ts_ns = time_of(trace.catalog(), track, row);
+                let waker_id = row
+                    .waker()
+                    .task()
+                    .filter(|_| state == State::Runnable)
+                    .map(|waker| waker.0);
+                let dur_ns = ts_ns.and(Some(row.dur_ns));
+                let is_estimate = row.has(Flags::ESTIMATED);
+                sink(data![
+                    state.name(),
+                    ts_ns,
+                    dur_ns,
+                    thread_id,
+                    pid,
+                    tid,
+                    row.cpu(),
+                    waker_id,
+                    is_estimate
+                ])
+            })
         })
-    })
 }
 
 /// Idle and unknown time has no rows. Tasks outside the recording have no thread.
 fn runs(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
     let catalog = trace.catalog();
-    each_row(trace, catalog.tracks_of_kind(TrackKind::Cpu), |&Edge { row, track, .. }| {
-        let (owner, name) = match row.actor() {
-            Actor::Task(task) => (Owner::Task(task), catalog.task(task).and_then(|task| task.name.as_deref())),
-            Actor::Other => (Owner::Global, Some("other")),
-            _ => return Ok(()),
-        };
-        let (ts_ns, [thread_id, pid, tid]) = (time_of(catalog, track, &row), ids_of(catalog, owner));
-        let preempted = row.was_preempted();
-        sink(data![track.owner.cpu(), ts_ns, ts_ns.and(Some(row.dur_ns)), thread_id, pid, tid, name, preempted])
-    })
+    each_row(
+        trace,
+        catalog.tracks_of_kind(TrackKind::Cpu),
+        |&Edge { row, track, .. }| {
+            let (owner, name) = match row.actor() {
+                Actor::Task(task) => (
+                    Owner::Task(task),
+                    catalog.task(task).and_then(|task| task.name.as_deref()),
+                ),
+                Actor::Other => (Owner::Global, Some("other")),
+                _ => return Ok(()),
+            };
+            let ts_ns = time_of(catalog, track, &row);
+            let [thread_id, pid, tid] = ids_of(catalog, owner);
+            let preempted = row.was_preempted();
+            sink(data![
+                track.owner.cpu(),
+                ts_ns,
+                ts_ns.and(Some(row.dur_ns)),
+                thread_id,
+                pid,
+                tid,
+                name,
+                preempted
+            ])
+        },
+    )
 }
 
 fn wakeups(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
     let catalog = trace.catalog();
-    each_row(trace, catalog.tracks_of_kind(TrackKind::Wakeups), |&Edge { row, track, .. }| {
-        let (waker, [thread_id, pid, tid]) = (row.waker(), ids_of(catalog, track.owner));
-        let by_interrupt = (waker != Actor::Unknown).then_some(waker == Actor::Interrupt);
-        sink(data![time_of(catalog, track, &row), thread_id, pid, tid, waker.task().map(|task| task.0), by_interrupt])
-    })
+    each_row(
+        trace,
+        catalog.tracks_of_kind(TrackKind::Wakeups),
+        |&Edge { row, track, .. }| {
+            let waker = row.waker();
+            let [thread_id, pid, tid] = ids_of(catalog, track.owner);
+            let by_interrupt = (waker != Actor::Unknown).then_some(waker == Actor::Interrupt);
+            sink(data![
+                time_of(catalog, track, &row),
+                thread_id,
+                pid,
+                tid,
+                waker.task().map(|task| task.0),
+                by_interrupt
+            ])
+        },
+    )
 }

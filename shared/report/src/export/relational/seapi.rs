@@ -13,14 +13,29 @@ use crate::export::schedule::{self, Change};
 use crate::model::{Actor, Catalog, Owner, Row, TaskId, Trace, Track, TrackKind};
 use crate::sorting::Sorting;
 
-pub const TASKS: Relation =
-    Relation { name: "tasks", columns: &[("type", Text), ("begin", Json), ("end", Json)], rows: tasks };
-pub const META: Relation = Relation { name: "meta", columns: &[("data", Json)], rows: meta };
-pub const RELATION: Relation =
-    Relation { name: "relation", columns: &[("data", Json), ("head", Json), ("tail", Json)], rows: relations };
+pub const TASKS: Relation = Relation {
+    name: "tasks",
+    columns: &[("type", Text), ("begin", Json), ("end", Json)],
+    rows: tasks,
+};
+pub const META: Relation = Relation {
+    name: "meta",
+    columns: &[("data", Json)],
+    rows: meta,
+};
+pub const RELATION: Relation = Relation {
+    name: "relation",
+    columns: &[("data", Json), ("head", Json), ("tail", Json)],
+    rows: relations,
+};
 pub const CONTEXT_SWITCH: Relation = Relation {
     name: "context_switch",
-    columns: &[("time", Integer), ("cpu", Integer), ("prev", Json), ("next", Json)],
+    columns: &[
+        ("time", Integer),
+        ("cpu", Integer),
+        ("prev", Json),
+        ("next", Json),
+    ],
     rows: switches,
 };
 
@@ -50,7 +65,9 @@ impl Record<'_> {
     fn of(catalog: &Catalog, owner: Owner, time: i64, kind: u8) -> Self {
         let pid = catalog.pid_of(owner);
         Self {
-            tid: catalog.tid_of(owner).or(pid.filter(|_| owner.task().is_none())),
+            tid: catalog
+                .tid_of(owner)
+                .or(pid.filter(|_| owner.task().is_none())),
             pid,
             time,
             kind,
@@ -81,73 +98,144 @@ fn kind_of(catalog: &Catalog, track: &Track, args: &dyn Fields) -> (&'static str
 
 fn tasks(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
     use TrackKind::{AsyncSlices, Counter, Instants, Slices};
-    let (catalog, mut texts) = (trace.catalog(), Texts::new(trace));
+    let catalog = trace.catalog();
+    let mut texts = Texts::new(trace);
     let tracks = timed(catalog, &[Slices, AsyncSlices, Instants, Counter]);
-    tracks.filter(|(_, track)| track.name != crate::build::heap::HEAP_TRACK || track.kind != Instants).try_for_each(
-        |track| {
-            each_row(trace, [track], |&Edge { row, track, args, .. }| {
-                let ((label, kind), (name, domain)) = (kind_of(catalog, track, &args), texts.label(track, &row)?);
-                let scope = match track.owner {
-                    Owner::Task(_) => "track",
-                    Owner::Process(_) => "track_group",
-                    _ => "global",
-                };
-                let begin = Record {
-                    domain: &domain,
-                    name: Some(if track.kind == Counter { &track.name } else { &name }),
-                    data: (label == "marker").then_some(scope),
-                    delta: (track.kind == Counter).then(|| row.number().as_f64()),
-                    args: (!args.is_empty()).then(|| args.to_value()),
-                    ..Record::of(catalog, track.owner, row.start_ns, kind)
-                }
-                .text();
-                let end =
-                    || Record { domain: &domain, ..Record::of(catalog, track.owner, row.end_ns(), kind + 1) }.text();
-                match track.kind.holds_slices() {
-                    true => sink(data![label, &begin, (!never_ends(track, &row)).then(end).as_ref()]),
-                    false => sink(data![label, &begin, &begin]),
-                }
-            })
-        },
-    )
+    tracks
+        .filter(|(_, track)| track.name != crate::build::heap::HEAP_TRACK || track.kind != Instants)
+        .try_for_each(|track| {
+            each_row(
+                trace,
+                [track],
+                |&Edge {
+                     row, track, args, ..
+                 }| {
+                    let (label, kind) = kind_of(catalog, track, &args);
+                    let (name, domain) = texts.label(track, &row)?;
+                    let scope = match track.owner {
+                        Owner::Task(_) => "track",
+                        Owner::Process(_) => "track_group",
+                        _ => "global",
+                    };
+                    let begin = Record {
+                        domain: &domain,
+                        name: Some(if track.kind == Counter {
+                            &track.name
+                        } else {
+                            &name
+                        }),
+                        data: (label == "marker").then_some(scope),
+                        delta: (track.kind == Counter).then(|| row.number().as_f64()),
+                        args: (!args.is_empty()).then(|| args.to_value()),
+                        ..Record::of(catalog, track.owner, row.start_ns, kind)
+                    }
+                    .text();
+                    let end = || {
+                        Record {
+                            domain: &domain,
+                            ..Record::of(catalog, track.owner, row.end_ns(), kind + 1)
+                        }
+                        .text()
+                    };
+                    match track.kind.holds_slices() {
+                        true => sink(data![
+                            label,
+                            &begin,
+                            (!never_ends(track, &row)).then(end).as_ref()
+                        ]),
+                        false => sink(data![label, &begin, &begin]),
+                    }
+                },
+            )
+        })
 }
 
 fn meta(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
     let catalog = trace.catalog();
-    let names =
-        catalog.processes.iter().filter_map(|process| Some((process.pid, "__process__", process.name.as_ref()?)));
-    let facts = catalog.sources.iter().flat_map(|source| &source.facts).map(|(key, value)| (None, key.as_str(), value));
+    let names = catalog
+        .processes
+        .iter()
+        .filter_map(|process| Some((process.pid, "__process__", process.name.as_ref()?)));
+    let facts = catalog
+        .sources
+        .iter()
+        .flat_map(|source| &source.facts)
+        .map(|(key, value)| (None, key.as_str(), value));
     let time = catalog.span.map_or(0, |span| span.start_ns);
     names.chain(facts).try_for_each(|(pid, key, value)| {
-        let record = Record { tid: pid, pid, domain: "IntelSEAPI", time, kind: METADATA, ..Record::default() };
-        sink(data![&Record { name: Some(key), data: Some(value), ..record }.text()])
+        let record = Record {
+            tid: pid,
+            pid,
+            domain: "IntelSEAPI",
+            time,
+            kind: METADATA,
+            ..Record::default()
+        };
+        sink(data![
+            &Record {
+                name: Some(key),
+                data: Some(value),
+                ..record
+            }
+            .text()
+        ])
     })
 }
 
 fn relations(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
-    let (catalog, mut texts) = (trace.catalog(), Texts::new(trace));
+    let catalog = trace.catalog();
+    let mut texts = Texts::new(trace);
     let mut slices: Vec<_> = timed(catalog, &[TrackKind::Slices, TrackKind::AsyncSlices]).collect();
     slices.order_by_key(|(_, track)| track.owner);
     // The record that began the innermost slice around one end of an arrow.
     let around = |owner: Owner, ts_ns: i64, texts: &mut Texts<'_>| -> Result<Option<String>> {
-        let (first, mut found) = (slices.partition_point(|(_, track)| track.owner < owner), None::<(Row, &Track)>);
-        for &(id, track) in slices[first..].iter().take_while(|(_, track)| track.owner == owner) {
+        let first = slices.partition_point(|(_, track)| track.owner < owner);
+        let mut found = None::<(Row, &Track)>;
+        for &(id, track) in slices[first..]
+            .iter()
+            .take_while(|(_, track)| track.owner == owner)
+        {
             for lane in track.lane_ids(id) {
-                let row = trace.row_at_or_before(lane, ts_ns)?.map(|(_, row)| row).filter(|row| ts_ns <= row.end_ns());
-                found = found.into_iter().chain(row.map(|row| (row, track))).max_by_key(|(row, _)| row.start_ns);
+                let row = trace
+                    .row_at_or_before(lane, ts_ns)?
+                    .map(|(_, row)| row)
+                    .filter(|row| ts_ns <= row.end_ns());
+                found = found
+                    .into_iter()
+                    .chain(row.map(|row| (row, track)))
+                    .max_by_key(|(row, _)| row.start_ns);
             }
         }
-        let Some((row, track)) = found else { return Ok(None) };
-        let ((name, domain), (_, kind)) = (texts.label(track, &row)?, kind_of(catalog, track, &crate::event::NoFields));
-        Ok(Some(Record { domain: &domain, name: Some(&name), ..Record::of(catalog, owner, row.start_ns, kind) }.text()))
+        let Some((row, track)) = found else {
+            return Ok(None);
+        };
+        let (name, domain) = texts.label(track, &row)?;
+        let (_, kind) = kind_of(catalog, track, &crate::event::NoFields);
+        Ok(Some(
+            Record {
+                domain: &domain,
+                name: Some(&name),
+                ..Record::of(catalog, owner, row.start_ns, kind)
+            }
+            .text(),
+        ))
     };
-    each_row(trace, timed(catalog, &[TrackKind::FlowsOut]), |&Edge { row, track, .. }| {
-        let (to, arrival_ns) = (Owner::Task(TaskId(row.extra)), row.start_ns.saturating_add(row.value));
-        let (head, tail) = (around(to, arrival_ns, &mut texts)?, around(track.owner, row.start_ns, &mut texts)?);
-        let record =
-            Record { name: Some(&texts.get(row.name_id())?), ..Record::of(catalog, to, arrival_ns, RELATED) }.text();
-        sink(data![&record, head.as_ref(), tail.as_ref()])
-    })
+    each_row(
+        trace,
+        timed(catalog, &[TrackKind::FlowsOut]),
+        |&Edge { row, track, .. }| {
+            let to = Owner::Task(TaskId(row.extra));
+            let arrival_ns = row.start_ns.saturating_add(row.value);
+            let head = around(to, arrival_ns, &mut texts)?;
+            let tail = around(track.owner, row.start_ns, &mut texts)?;
+            let record = Record {
+                name: Some(&texts.get(row.name_id())?),
+                ..Record::of(catalog, to, arrival_ns, RELATED)
+            }
+            .text();
+            sink(data![&record, head.as_ref(), tail.as_ref()])
+        },
+    )
 }
 
 fn switches(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
@@ -157,9 +245,21 @@ fn switches(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
         None => json!({"tid": null, "name": "other", "prio": null}),
     };
     schedule::each_change(trace, |ts_ns, cpu, change| {
-        let Change::Switch { prev, leaving, next } = change else { return Ok(()) };
+        let Change::Switch {
+            prev,
+            leaving,
+            next,
+        } = change
+        else {
+            return Ok(());
+        };
         let mut prev = side(prev);
         prev["state"] = schedule::linux_state(leaving).0.into();
-        sink(data![ts_ns, cpu, &prev.to_string(), &side(next).to_string()])
+        sink(data![
+            ts_ns,
+            cpu,
+            &prev.to_string(),
+            &side(next).to_string()
+        ])
     })
 }

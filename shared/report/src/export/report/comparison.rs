@@ -11,15 +11,22 @@ use crate::model::Trace;
 const TOP_CHANGES: usize = 20;
 
 pub(super) fn html(before: &Trace, after: &Trace) -> Result<String> {
-    let [old, new] = [before, after].map(|trace| Job::new(Query::new(trace), Run::measure).finish());
+    let [old, new] =
+        [before, after].map(|trace| Job::new(Query::new(trace), Run::measure).finish());
     let diff = Diff::new(&[old?], &[new?]);
     let mut table = diff.table_for_people();
     table.rows.truncate(TOP_CHANGES);
     let headline = escape(&diff.headline().unwrap_or_default());
-    let mut html = format!("<h2>What changed</h2>\n<p>{headline}</p>\n{}", html::table(&table, |_| None));
+    let mut html = format!(
+        "<h2>What changed</h2>\n<p>{headline}</p>\n{}",
+        html::table(&table, |_| None)
+    );
 
     let measured_before = Measure::all_in(before.catalog());
-    if let Some(measure) = Measure::all_in(after.catalog()).into_iter().find(|known| measured_before.contains(known)) {
+    if let Some(measure) = Measure::all_in(after.catalog())
+        .into_iter()
+        .find(|known| measured_before.contains(known))
+    {
         let tree = |trace| call_tree(Query::new(trace), TreeRequest::new(measure.clone())).finish();
         let picture = flame_svg(&TreeChanges::new(&[tree(before)?], &[tree(after)?]));
         html += &format!("<h2>Stacks, by {}</h2>\n{picture}", escape(measure.name()));

@@ -14,25 +14,40 @@ pub fn flame_svg(changes: &TreeChanges) -> String {
     let tree = &changes.tree;
     let scale = WIDTH / tree.total.max(1) as f64;
     let frame = |row: u32, offset: i64, weight: i64, name: &str, sides: [f64; 2]| {
-        let (x, y, width, name) = (offset as f64 * scale, row * ROW, weight as f64 * scale, escape(&printable(name)));
-        let (amounts, fill) = (changes.describe(sides), Theme::Light.css(ink_of_growth(TreeChanges::growth(sides))));
-        let label =
-            if width >= MIN_LABEL_WIDTH { format!(r#"<text x="4" y="13">{name}</text>"#) } else { String::new() };
+        let x = offset as f64 * scale;
+        let y = row * ROW;
+        let width = weight as f64 * scale;
+        let name = escape(&printable(name));
+        let amounts = changes.describe(sides);
+        let fill = Theme::Light.css(ink_of_growth(TreeChanges::growth(sides)));
+        let label = if width >= MIN_LABEL_WIDTH {
+            format!(r#"<text x="4" y="13">{name}</text>"#)
+        } else {
+            String::new()
+        };
         // An inner picture cuts the label to its frame.
         format!(
             r#"<svg x="{x:.1}" y="{y}" width="{width:.1}" height="{ROW}" style="overflow:hidden"><title>{name}: {amounts}</title><rect width="{width:.1}" height="{ROW}" fill="{fill}" stroke="white"/>{label}</svg>
 "#
         )
     };
-    let (mut frames, mut rows) = (frame(1, 0, tree.total, "all", changes.all), 2);
+    let mut frames = frame(1, 0, tree.total, "all", changes.all);
+    let mut rows = 2;
     for (node, &sides) in tree.nodes.iter().zip(&changes.totals) {
         if node.total as f64 * scale >= MIN_FRAME_WIDTH {
-            frames +=
-                &frame(node.depth + 2, node.offset, node.total, &tree.functions[node.function as usize].name, sides);
+            frames += &frame(
+                node.depth + 2,
+                node.offset,
+                node.total,
+                &tree.functions[node.function as usize].name,
+                sides,
+            );
             rows = rows.max(node.depth + 3);
         }
     }
-    let (height, all, ink) = (rows * ROW, changes.describe(changes.all), Theme::Light.css(Ink::TEXT));
+    let height = rows * ROW;
+    let all = changes.describe(changes.all);
+    let ink = Theme::Light.css(Ink::TEXT);
     format!(
         r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}" style="font:12px system-ui,sans-serif;color:{ink};fill:{ink};background:white">
 <text x="4" y="13">From {all}. Red grew and blue shrank; a frame is as wide as its stacks on their heavier side.</text>

@@ -25,24 +25,46 @@ body:has(> .report) { display: block; height: auto; overflow: auto; user-select:
 
 /// Safe between tags and in a quoted attribute.
 pub(super) fn escape(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;").replace('\'', "&#39;")
+    text.replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace('"', "&quot;")
+        .replace('\'', "&#39;")
 }
 
 /// Columns with no value are left out. `link` may give a row the URL that its first cell leads to.
 pub(super) fn table(table: &Table, link: impl Fn(usize) -> Option<String>) -> String {
     let has_value = |name: &str| (0..table.rows.len()).any(|row| !table.cell(row, name).is_empty());
-    let columns: Vec<_> = table.columns.iter().filter(|column| !column.is_detail && has_value(&column.name)).collect();
-    let class = |unit| if unit == Unit::Text { " class=\"text\"" } else { "" };
+    let columns: Vec<_> = table
+        .columns
+        .iter()
+        .filter(|column| !column.is_detail && has_value(&column.name))
+        .collect();
+    let class = |unit| {
+        if unit == Unit::Text {
+            " class=\"text\""
+        } else {
+            ""
+        }
+    };
     let mut html = "<table><tr>".to_owned();
     for column in &columns {
-        let name = column.name.trim_end_matches("_ns").trim_end_matches("_bytes").replace('_', " ");
+        let name = column
+            .name
+            .trim_end_matches("_ns")
+            .trim_end_matches("_bytes")
+            .replace('_', " ");
         html += &format!("<th{}>{}</th>", class(column.unit), escape(&name));
     }
     for row in 0..table.rows.len() {
         html += "</tr>\n<tr>";
         for (index, column) in columns.iter().enumerate() {
             let mut text = cell(table.cell(row, &column.name), column.unit);
-            let class = if text.len() > 30 { " class=\"long\"" } else { class(column.unit) };
+            let class = if text.len() > 30 {
+                " class=\"long\""
+            } else {
+                class(column.unit)
+            };
             if let Some(url) = link(row).filter(|_| index == 0) {
                 text = format!("<a href=\"{}\">{text}</a>", escape(&url));
             }
@@ -55,5 +77,10 @@ pub(super) fn table(table: &Table, link: impl Fn(usize) -> Option<String>) -> St
 pub(super) fn cell(cell: &Cell, unit: Unit) -> String {
     const MAX_CHARACTERS: usize = 200;
     let text = cell.for_people(unit);
-    escape(&text.char_indices().nth(MAX_CHARACTERS).map_or(text.clone(), |(end, _)| format!("{}…", &text[..end])))
+    escape(
+        &text
+            .char_indices()
+            .nth(MAX_CHARACTERS)
+            .map_or(text.clone(), |(end, _)| format!("{}…", &text[..end])),
+    )
 }

@@ -32,12 +32,39 @@ pub fn index_html(runs: &[Run]) -> String {
         ("system calls", Unit::Count),
         ("lost events", Unit::Count),
     ]);
-    for Run { title, added, figures, .. } in runs {
-        let Figures { wall_ns, cpu_ns, threads, syscalls, lost } = *figures;
-        table.push(cells![title.as_str(), added.as_str(), wall_ns, cpu_ns, threads, syscalls, lost]);
+    for Run {
+        title,
+        added,
+        figures,
+        ..
+    } in runs
+    {
+        let Figures {
+            wall_ns,
+            cpu_ns,
+            threads,
+            syscalls,
+            lost,
+        } = *figures;
+        table.push(cells![
+            title.as_str(),
+            added.as_str(),
+            wall_ns,
+            cpu_ns,
+            threads,
+            syscalls,
+            lost
+        ]);
     }
-    let charted = [("wall time", Unit::Duration), ("CPU time", Unit::Duration), ("system calls", Unit::Count)];
-    let trends: String = charted.into_iter().filter_map(|(column, unit)| trend(&table, column, unit, runs)).collect();
+    let charted = [
+        ("wall time", Unit::Duration),
+        ("CPU time", Unit::Duration),
+        ("system calls", Unit::Count),
+    ];
+    let trends: String = charted
+        .into_iter()
+        .filter_map(|(column, unit)| trend(&table, column, unit, runs))
+        .collect();
     let list = html::table(&table, |row| Some(runs[row].page.clone()));
     format!(
         r#"<!doctype html>
@@ -66,9 +93,12 @@ fn trend(table: &Table, column: &str, unit: Unit, runs: &[Run]) -> Option<String
     let mut bars = String::new();
     for (place, (cell, run)) in cells.zip(runs).rev().enumerate() {
         let Some(value) = cell.as_f64() else { continue };
-        let (x, width, height) = (place as f64 * step, step * 0.8, value / top * CHART_HEIGHT);
-        let (page, label, y) =
-            (escape(&run.page), format!("{}: {}", escape(&run.title), html::cell(cell, unit)), CHART_HEIGHT - height);
+        let x = place as f64 * step;
+        let width = step * 0.8;
+        let height = value / top * CHART_HEIGHT;
+        let page = escape(&run.page);
+        let label = format!("{}: {}", escape(&run.title), html::cell(cell, unit));
+        let y = CHART_HEIGHT - height;
         bars += &format!(
             r#"<a href="{page}"><rect x="{x:.1}" y="{y:.1}" width="{width:.1}" height="{height:.1}"><title>{label}</title></rect></a>"#
         );

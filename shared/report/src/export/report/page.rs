@@ -32,24 +32,39 @@ pub struct Assets<'a> {
 /// From the trace rather than from a file's name as the user gave it, so that it is redacted too.
 pub fn default_title(trace: &Trace) -> String {
     let source = trace.catalog().sources.first();
-    let title = source.map(|source| source.fact("command").or(source.name.rsplit('/').next()).unwrap_or_default());
+    let title = source.map(|source| {
+        source
+            .fact("command")
+            .or(source.name.rsplit('/').next())
+            .unwrap_or_default()
+    });
     let title = title.filter(|title| !title.is_empty()).unwrap_or("Trace");
-    title.char_indices().nth(80).map_or(title.to_owned(), |(end, _)| format!("{}…", &title[..end]))
+    title
+        .char_indices()
+        .nth(80)
+        .map_or(title.to_owned(), |(end, _)| format!("{}…", &title[..end]))
 }
 
 /// To follow the summary: the fragment that the viewer opens on when its address has none.
 pub fn opening_view(fragment: &str) -> String {
-    format!(r#"<meta name="tracewell-view" content="{}">"#, escape(fragment))
+    format!(
+        r#"<meta name="tracewell-view" content="{}">"#,
+        escape(fragment)
+    )
 }
 
 impl Page<'_> {
     /// A page that loads the viewer from its own folder, and the trace from `urls`, which are several if it is in parts.
     pub fn linking(&self, urls: &[String]) -> Result<String> {
         let [start, head, body, end] = self.parts()?;
-        let (title, summary) = (escape(self.title), self.summary_html);
-        let tag = |url: &String| format!(r#"<meta name="tracewell-trace" content="{}">"#, escape(url));
+        let title = escape(self.title);
+        let summary = self.summary_html;
+        let tag =
+            |url: &String| format!(r#"<meta name="tracewell-trace" content="{}">"#, escape(url));
         let trace: String = urls.iter().map(tag).collect();
-        Ok(format!("{start}<title>{title}</title>\n{trace}{head}{STYLE_LINK}{body}{summary}{SCRIPT_LINK}{end}"))
+        Ok(format!(
+            "{start}<title>{title}</title>\n{trace}{head}{STYLE_LINK}{body}{summary}{SCRIPT_LINK}{end}"
+        ))
     }
 
     /// One file that needs no other, and may ask for none. `write_trace` writes the `.twl`.
@@ -60,17 +75,26 @@ impl Page<'_> {
         out: &mut dyn Write,
     ) -> Result<()> {
         let [start, head, body, end] = self.parts()?;
-        let (title, summary) = (escape(self.title), self.summary_html);
+        let title = escape(self.title);
+        let summary = self.summary_html;
         // The browser hashes the text as it has parsed it: with LF for line ends, and up to the first closing tag.
         let script = assets.script.replace("\r\n", "\n");
-        let script =
-            script.replace("</script", r"<\/script").replace("<script", r"\x3Cscript").replace("<!--", r"\x3C!--");
+        let script = script
+            .replace("</script", r"<\/script")
+            .replace("<script", r"\x3Cscript")
+            .replace("<!--", r"\x3C!--");
         let hash = BASE64_STANDARD.encode(Sha256::digest(&script));
         let module = |(name, gzipped): &(&str, Vec<u8>)| {
-            let (id, base64) = (name.replace('.', "-"), BASE64_STANDARD.encode(gzipped));
+            let id = name.replace('.', "-");
+            let base64 = BASE64_STANDARD.encode(gzipped);
             format!("<script id=\"{id}\" type=\"application/octet-stream\">{base64}</script>\n")
         };
-        let (style, modules) = (assets.style, assets.gzipped_modules.iter().map(module).collect::<String>());
+        let style = assets.style;
+        let modules = assets
+            .gzipped_modules
+            .iter()
+            .map(module)
+            .collect::<String>();
         write!(
             out,
             r#"{start}{GENERATOR}
@@ -82,7 +106,10 @@ impl Page<'_> {
         .map_err(Error::Write)?;
         let mut encoder = base64::write::EncoderWriter::new(out, &BASE64_STANDARD);
         write_trace(&mut encoder)?;
-        encoder.finish().and_then(|out| write!(out, "</script>{end}")).map_err(Error::Write)
+        encoder
+            .finish()
+            .and_then(|out| write!(out, "</script>{end}"))
+            .map_err(Error::Write)
     }
 
     /// What lies around the title, the style sheet and the script.
@@ -93,18 +120,29 @@ impl Page<'_> {
             let (body, end) = rest.split_once(SCRIPT_LINK)?;
             Some([start, head, body, end])
         };
-        let expected = || format!("the viewer's page must hold {TITLE}, {STYLE_LINK} and {SCRIPT_LINK}");
+        let expected =
+            || format!("the viewer's page must hold {TITLE}, {STYLE_LINK} and {SCRIPT_LINK}");
         split().ok_or_else(|| Error::Write(io::Error::other(expected())))
     }
 }
 
 /// To follow the summary of a whole page: the `.twl` of the run that the page's own is compared with.
 pub fn before_embedded(title: &str, twl: &[u8]) -> String {
-    let (title, twl) = (escape(title), BASE64_STANDARD.encode(twl));
-    format!(r#"<script class="before" data-name="{title}" type="application/octet-stream">{twl}</script>"#)
+    let title = escape(title);
+    let twl = BASE64_STANDARD.encode(twl);
+    format!(
+        r#"<script class="before" data-name="{title}" type="application/octet-stream">{twl}</script>"#
+    )
 }
 
 /// The same for a page that links to its traces.
 pub fn before_linked(urls: &[String]) -> String {
-    urls.iter().map(|url| format!(r#"<meta name="tracewell-before" content="{}">"#, escape(url))).collect()
+    urls.iter()
+        .map(|url| {
+            format!(
+                r#"<meta name="tracewell-before" content="{}">"#,
+                escape(url)
+            )
+        })
+        .collect()
 }

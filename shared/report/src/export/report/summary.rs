@@ -27,9 +27,18 @@ const TABLES: [(&str, &[&str]); 4] = [
             "cmdline",
         ],
     ),
-    ("syscalls", &["name", "calls", "errors", "total_ns", "max_ns"]),
-    ("slices", &["name", "count", "total_ns", "self_ns", "max_ns"]),
-    ("stacks", &["name", "module", "self_samples", "total_samples"]),
+    (
+        "syscalls",
+        &["name", "calls", "errors", "total_ns", "max_ns"],
+    ),
+    (
+        "slices",
+        &["name", "count", "total_ns", "self_ns", "max_ns"],
+    ),
+    (
+        "stacks",
+        &["name", "module", "self_samples", "total_samples"],
+    ),
 ];
 
 /// What is compared from run to run. `None` is unknown.
@@ -54,19 +63,30 @@ pub struct Summary {
 
 impl Summary {
     pub fn of(trace: &Trace) -> Result<Self> {
-        let (catalog, mut tables, mut cpu_ns) = (trace.catalog(), Vec::new(), None);
+        let catalog = trace.catalog();
+        let mut tables = Vec::new();
+        let mut cpu_ns = None;
         for (name, shown) in TABLES {
-            let Some(analysis) = analysis::find(name).filter(|analysis| (analysis.applies)(catalog)) else { continue };
+            let Some(analysis) =
+                analysis::find(name).filter(|analysis| (analysis.applies)(catalog))
+            else {
+                continue;
+            };
             let mut table = analysis.run(Query::new(trace))?;
             if name == "tasks" {
-                let running = (0..table.rows.len()).filter_map(|row| table.cell(row, "running_ns").as_i64());
+                let running =
+                    (0..table.rows.len()).filter_map(|row| table.cell(row, "running_ns").as_i64());
                 cpu_ns = running.reduce(i64::saturating_add);
             }
             if table.rows.len() > TOP_ROWS {
-                table.notes.push(format!("The first {TOP_ROWS} of {}.", table.rows.len()));
+                table
+                    .notes
+                    .push(format!("The first {TOP_ROWS} of {}.", table.rows.len()));
                 table.rows.truncate(TOP_ROWS);
             }
-            table.columns.iter_mut().for_each(|column| column.is_detail = !shown.contains(&column.name.as_str()));
+            for column in table.columns.iter_mut() {
+                column.is_detail = !shown.contains(&column.name.as_str());
+            }
             tables.push((analysis.title, table));
         }
         let info = Info::of(catalog);
@@ -79,27 +99,55 @@ impl Summary {
             syscalls: info.syscalls.and_then(any),
             lost: info.lost,
         };
-        Ok(Self { facts: facts(catalog, &figures, info), figures, tables, opening: findings(trace)? })
+        Ok(Self {
+            facts: facts(catalog, &figures, info),
+            figures,
+            tables,
+            opening: findings(trace)?,
+        })
     }
 
     /// Of `after`, opened by what changed since `before`.
     pub fn of_change(before: &Trace, after: &Trace) -> Result<Self> {
         let summary = Self::of(after)?;
-        Ok(Self { opening: super::comparison::html(before, after)? + &summary.opening, ..summary })
+        Ok(Self {
+            opening: super::comparison::html(before, after)? + &summary.opening,
+            ..summary
+        })
     }
 
     /// The viewer removes this element when it starts.
     pub fn html(&self, title: &str) -> String {
-        let (title, opening) = (escape(title), &self.opening);
-        let mut html = format!("<main id=\"static-summary\" class=\"report\">{STYLE}\n<h1>{title}</h1>\n{opening}");
-        html += if opening.is_empty() { "<dl>" } else { "<h2>The run</h2>\n<dl>" };
+        let title = escape(title);
+        let opening = &self.opening;
+        let mut html = format!(
+            "<main id=\"static-summary\" class=\"report\">{STYLE}\n<h1>{title}</h1>\n{opening}"
+        );
+        html += if opening.is_empty() {
+            "<dl>"
+        } else {
+            "<h2>The run</h2>\n<dl>"
+        };
         for (key, value) in &self.facts {
-            html += &format!("<dt>{}</dt><dd>{}</dd>\n", escape(key), escape(&printable(value)));
+            html += &format!(
+                "<dt>{}</dt><dd>{}</dd>\n",
+                escape(key),
+                escape(&printable(value))
+            );
         }
         html += "</dl>\n";
-        for (title, table) in self.tables.iter().filter(|(_, table)| !table.rows.is_empty()) {
+        for (title, table) in self
+            .tables
+            .iter()
+            .filter(|(_, table)| !table.rows.is_empty())
+        {
             html += &format!("<h2>{title}</h2>\n{}", html::table(table, |_| None));
-            html.extend(table.notes.iter().map(|note| format!("<p>{}</p>\n", escape(note))));
+            html.extend(
+                table
+                    .notes
+                    .iter()
+                    .map(|note| format!("<p>{}</p>\n", escape(note))),
+            );
         }
         html + "</main>\n"
     }
@@ -111,13 +159,19 @@ fn findings(trace: &Trace) -> Result<String> {
     }
     let table = why::ANALYSIS.run(Query::new(trace))?;
     let item = |row| {
-        let [share, summary] =
-            ["share", "summary"].map(|column| escape(&table.cell(row, column).for_people(Unit::Share)));
+        let [share, summary] = ["share", "summary"]
+            .map(|column| escape(&table.cell(row, column).for_people(Unit::Share)));
         format!("<li><b>{share}</b> {summary}</li>\n")
     };
     let items: String = (0..table.rows.len().min(TOP_FINDINGS)).map(item).collect();
-    let notes: String = table.notes.iter().map(|note| format!("<p>{}</p>\n", escape(note))).collect();
-    Ok(format!("<h2>Where the time went</h2>\n<ol>{items}</ol>\n{notes}"))
+    let notes: String = table
+        .notes
+        .iter()
+        .map(|note| format!("<p>{}</p>\n", escape(note)))
+        .collect();
+    Ok(format!(
+        "<h2>Where the time went</h2>\n<ol>{items}</ol>\n{notes}"
+    ))
 }
 
 fn facts(catalog: &Catalog, figures: &Figures, info: Info) -> Vec<(String, String)> {
@@ -129,18 +183,46 @@ fn facts(catalog: &Catalog, figures: &Figures, info: Info) -> Vec<(String, Strin
         }
     };
     for source in &catalog.sources {
-        add("command", source.fact("command").unwrap_or_default().to_owned());
+        add(
+            "command",
+            source.fact("command").unwrap_or_default().to_owned(),
+        );
         let cpus = source.fact("cpus").map(|cpus| format!("{cpus} CPUs"));
-        let kernel = source.fact("kernel").map(|release| format!("kernel {release}"));
-        let machine = [source.host.as_deref(), source.fact("machine"), kernel.as_deref(), cpus.as_deref()];
-        add("machine", machine.into_iter().flatten().collect::<Vec<_>>().join(", "));
+        let kernel = source
+            .fact("kernel")
+            .map(|release| format!("kernel {release}"));
+        let machine = [
+            source.host.as_deref(),
+            source.fact("machine"),
+            kernel.as_deref(),
+            cpus.as_deref(),
+        ];
+        add(
+            "machine",
+            machine.into_iter().flatten().collect::<Vec<_>>().join(", "),
+        );
     }
     add("read as", info.formats.join(", "));
-    add("wall time", Cell::from(figures.wall_ns).for_people(Unit::Duration));
-    add("CPU time", Cell::from(figures.cpu_ns).for_people(Unit::Duration));
+    add(
+        "wall time",
+        Cell::from(figures.wall_ns).for_people(Unit::Duration),
+    );
+    add(
+        "CPU time",
+        Cell::from(figures.cpu_ns).for_people(Unit::Duration),
+    );
     add("events", Cell::from(info.events).for_people(Unit::Count));
-    add("lost events", info.lost.map_or("some".to_owned(), |lost| Cell::from(lost).for_people(Unit::Count)));
-    info.warnings.into_iter().for_each(|warning| add("warning", warning));
-    info.notes.into_iter().for_each(|note| add("note", note));
+    add(
+        "lost events",
+        info.lost.map_or("some".to_owned(), |lost| {
+            Cell::from(lost).for_people(Unit::Count)
+        }),
+    );
+    for warning in info.warnings {
+        add("warning", warning);
+    }
+    for note in info.notes {
+        add("note", note);
+    }
     facts
 }

@@ -40,7 +40,14 @@ pub struct Calls<'a> {
 
 impl<'a> Calls<'a> {
     pub fn new(tracee: Tracee, pid: i32, groups: &'a [Vec<Event>]) -> Self {
-        Self { tracee, pid, groups, counters: None, open: Vec::new(), stops: 0 }
+        Self {
+            tracee,
+            pid,
+            groups,
+            counters: None,
+            open: Vec::new(),
+            stops: 0,
+        }
     }
 
     /// The thread is at `address`, with its stack pointer at `sp`. A deeper frame has a lower one.
@@ -54,18 +61,23 @@ impl<'a> Calls<'a> {
     ) -> io::Result<()> {
         let top_of_stack = |space: &Space| space.read(sp).map(u64::from_ne_bytes);
         match role {
-            Role::Return => {
-                self.close(out, true, |open| open.return_address == Some(address) && open.stack_pointer < sp)
-            }
+            Role::Return => self.close(out, true, |open| {
+                open.return_address == Some(address) && open.stack_pointer < sp
+            }),
             Role::Landing => self.close(out, true, |open| open.stack_pointer < sp),
             Role::Catch => self.close(out, true, |open| open.stack_pointer <= sp),
             Role::EndStretch { region, stretch } => {
-                self.close(out, true, |open| open.is(region, stretch) && open.nested.pop().is_none());
+                self.close(out, true, |open| {
+                    open.is(region, stretch) && open.nested.pop().is_none()
+                });
             }
             Role::EnterFunction { region } if self.is_outside(region, sp, out) => {
                 let return_address = top_of_stack(space)?;
                 if space.set(return_address, Role::Return)? {
-                    self.open.push(Open { return_address: Some(return_address), ..Open::new(region, None, sp) });
+                    self.open.push(Open {
+                        return_address: Some(return_address),
+                        ..Open::new(region, None, sp)
+                    });
                 } else {
                     out.push(Report::Skipped { region });
                 }
@@ -74,8 +86,14 @@ impl<'a> Calls<'a> {
                 self.open.push(Open::new(region, Some(stretch), sp));
             }
             Role::BeginStretch { region, stretch } => {
-                let is_deeper = |open: &&mut Open| sp < *open.nested.last().unwrap_or(&open.stack_pointer);
-                if let Some(open) = self.open.iter_mut().find(|open| open.is(region, stretch)).filter(is_deeper) {
+                let is_deeper =
+                    |open: &&mut Open| sp < *open.nested.last().unwrap_or(&open.stack_pointer);
+                if let Some(open) = self
+                    .open
+                    .iter_mut()
+                    .find(|open| open.is(region, stretch))
+                    .filter(is_deeper)
+                {
                     open.nested.push(sp);
                 }
             }
@@ -85,7 +103,9 @@ impl<'a> Calls<'a> {
                 {
                     let return_address = top_of_stack(space)?;
                     space.set(return_address, Role::Return)?;
-                    (open.stretch, open.stack_pointer, open.return_address) = (None, sp, Some(return_address));
+                    open.stretch = None;
+                    open.stack_pointer = sp;
+                    open.return_address = Some(return_address);
                 }
             }
             Role::SetJump => drop(space.set(top_of_stack(space)?, Role::Landing)?),
@@ -98,7 +118,9 @@ impl<'a> Calls<'a> {
     pub fn go_on(&mut self) {
         if self.open.iter().any(|open| open.start.is_none()) {
             let start = self.snapshot();
-            self.open.iter_mut().filter(|open| open.start.is_none()).for_each(|open| open.start = Some(start.clone()));
+            for open in self.open.iter_mut().filter(|open| open.start.is_none()) {
+                open.start = Some(start.clone());
+            }
         }
     }
 
@@ -108,23 +130,36 @@ impl<'a> Calls<'a> {
     }
 
     pub fn abandon(&mut self, out: &mut Vec<Report>) {
-        out.extend(self.open.drain(..).map(|open| Report::Skipped { region: open.region }));
+        out.extend(self.open.drain(..).map(|open| Report::Skipped {
+            region: open.region,
+        }));
     }
 
     /// Only the outermost call of a recursion counts. One from a frame that is gone was left in a way that we missed.
     fn is_outside(&mut self, region: usize, sp: u64, out: &mut Vec<Report>) -> bool {
-        let stale = self.open.extract_if(.., |open| open.region == region && open.stack_pointer < sp);
+        let stale = self
+            .open
+            .extract_if(.., |open| open.region == region && open.stack_pointer < sp);
         out.extend(stale.map(|_| Report::Skipped { region }));
         !self.open.iter().any(|open| open.region == region)
     }
 
-    fn close(&mut self, out: &mut Vec<Report>, is_finished: bool, ends_here: impl FnMut(&mut Open) -> bool) {
+    fn close(
+        &mut self,
+        out: &mut Vec<Report>,
+        is_finished: bool,
+        ends_here: impl FnMut(&mut Open) -> bool,
+    ) {
         let closed: Vec<_> = self.open.extract_if(.., ends_here).collect();
         if closed.is_empty() {
             return;
         }
         let end = self.snapshot();
-        for (region, start) in closed.into_iter().rev().filter_map(|open| Some((open.region, open.start?))) {
+        for (region, start) in closed
+            .into_iter()
+            .rev()
+            .filter_map(|open| Some((open.region, open.start?)))
+        {
             let during = |(start, end): (Outcome, &Outcome)| Ok(end.clone()?.since(start?));
             out.push(Report::Call(Call {
                 region,
@@ -133,13 +168,20 @@ impl<'a> Calls<'a> {
                 start_ns: start.ts_ns,
                 end_ns: end.ts_ns,
                 is_finished,
-                readings: start.readings.into_iter().zip(&end.readings).map(during).collect(),
+                readings: start
+                    .readings
+                    .into_iter()
+                    .zip(&end.readings)
+                    .map(during)
+                    .collect(),
             }));
         }
     }
 
     fn snapshot(&mut self) -> Snapshot {
-        let counters = self.counters.get_or_insert_with(|| Counters::open(self.groups, self.tracee.0, Scope::Thread));
+        let counters = self
+            .counters
+            .get_or_insert_with(|| Counters::open(self.groups, self.tracee.0, Scope::Thread));
         let mut readings = counters.read();
         for (reading, event) in readings.iter_mut().zip(self.groups.iter().flatten()) {
             if let Ok(Reading { raw, .. }) = reading
@@ -149,13 +191,23 @@ impl<'a> Calls<'a> {
                 *raw = (*raw + (1 << 62)) - self.stops;
             }
         }
-        Snapshot { ts_ns: now_ns(), readings }
+        Snapshot {
+            ts_ns: now_ns(),
+            readings,
+        }
     }
 }
 
 impl Open {
     fn new(region: usize, stretch: Option<u64>, stack_pointer: u64) -> Self {
-        Self { region, stretch, stack_pointer, return_address: None, nested: Vec::new(), start: None }
+        Self {
+            region,
+            stretch,
+            stack_pointer,
+            return_address: None,
+            nested: Vec::new(),
+            start: None,
+        }
     }
 
     fn is(&self, region: usize, stretch: u64) -> bool {

@@ -11,26 +11,44 @@ const JUMP_BYTES: u8 = 14;
 pub fn assemble(code: &[u8], from: u64, to: u64) -> Option<Vec<u8>> {
     let mut decoder = Decoder::with_ip(64, code, from, DecoderOptions::NONE);
     let instruction = Some(decoder.decode()).filter(|instruction| !instruction.is_invalid())?;
-    let (fields, next) = (decoder.get_constant_offsets(&instruction), instruction.next_ip());
+    let fields = decoder.get_constant_offsets(&instruction);
+    let next = instruction.next_ip();
     let mut bytes = code.get(..instruction.len())?.to_vec();
 
     if instruction.is_ip_rel_memory_operand() {
-        let distance = instruction.ip_rel_memory_address().wrapping_sub(to + bytes.len() as u64) as i64;
-        bytes[fields.displacement_offset()..][..4].copy_from_slice(&i32::try_from(distance).ok()?.to_le_bytes());
+        let distance = instruction
+            .ip_rel_memory_address()
+            .wrapping_sub(to + bytes.len() as u64) as i64;
+        bytes[fields.displacement_offset()..][..4]
+            .copy_from_slice(&i32::try_from(distance).ok()?.to_le_bytes());
     }
     // A call must leave its own return address, or exceptions and backtraces would lose their way.
     let set_return_address = |slot: u8| {
         let [low, high] = [next as u32, (next >> 32) as u32].map(u32::to_le_bytes);
-        [[0xc7, 0x44, 0x24, slot], low, [0xc7, 0x44, 0x24, slot + 4], high].concat() // mov dword [rsp+slot], …
+        [
+            [0xc7, 0x44, 0x24, slot],
+            low,
+            [0xc7, 0x44, 0x24, slot + 4],
+            high,
+        ]
+        .concat() // mov dword [rsp+slot], …
     };
     let target = instruction.near_branch_target();
     Some(match instruction.flow_control() {
-        FlowControl::Call if instruction.is_call_near() => [vec![0x50], set_return_address(0), jump(target)].concat(),
+        FlowControl::Call if instruction.is_call_near() => {
+            [vec![0x50], set_return_address(0), jump(target)].concat()
+        }
         FlowControl::IndirectCall => {
             // `call OPERAND` (ff /2) becomes `push OPERAND` (ff /6); then push [rsp], and `ret` goes there.
             let opcode = bytes.iter().position(|&byte| byte == 0xff)?;
             *bytes.get_mut(opcode + 1)? |= 0b100 << 3;
-            [bytes, vec![0xff, 0x34, 0x24], set_return_address(8), vec![0xc3]].concat()
+            [
+                bytes,
+                vec![0xff, 0x34, 0x24],
+                set_return_address(8),
+                vec![0xc3],
+            ]
+            .concat()
         }
         FlowControl::UnconditionalBranch => jump(target),
         FlowControl::ConditionalBranch => {
@@ -76,7 +94,14 @@ mod tests {
         assert_eq!(run(&[0x8b, 0x05, 1, 0, 0, 0, 0xc3, 42, 0, 0, 0], 0), 42);
         // xor eax, eax; jz or jnz over the next two; mov al, 1; ret; mov al, 2; ret
         let branch = |condition| [0x31, 0xc0, condition, 3, 0xb0, 1, 0xc3, 0xb0, 2, 0xc3];
-        assert_eq!([run(&branch(0x74), 2), run(&branch(0x75), 2), run(&branch(0xeb), 2)], [2, 1, 2]);
+        assert_eq!(
+            [
+                run(&branch(0x74), 2),
+                run(&branch(0x75), 2),
+                run(&branch(0xeb), 2)
+            ],
+            [2, 1, 2]
+        );
     }
 
     #[test]
@@ -84,10 +109,20 @@ mod tests {
         // mov rax, [rsp]; sub rax, rdi; ret
         let offset_of_return = [0x48, 0x8b, 0x04, 0x24, 0x48, 0x29, 0xf8, 0xc3].as_slice();
         // call +1; ret
-        assert_eq!(run(&[&[0xe8, 1, 0, 0, 0, 0xc3], offset_of_return].concat(), 0), 5);
+        assert_eq!(
+            run(&[&[0xe8, 1, 0, 0, 0, 0xc3], offset_of_return].concat(), 0),
+            5
+        );
         // lea rax, [rdi+10]; push rax; call [rsp]; pop rcx; ret
         assert_eq!(
-            run(&[&[0x48, 0x8d, 0x47, 10, 0x50, 0xff, 0x14, 0x24, 0x59, 0xc3], offset_of_return].concat(), 5),
+            run(
+                &[
+                    &[0x48, 0x8d, 0x47, 10, 0x50, 0xff, 0x14, 0x24, 0x59, 0xc3],
+                    offset_of_return
+                ]
+                .concat(),
+                5
+            ),
             8
         );
     }

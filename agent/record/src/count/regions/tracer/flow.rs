@@ -15,29 +15,50 @@ pub struct Ends {
     pub returns: Vec<u64>,
 }
 
-pub fn instructions(elf: &Elf, addresses: &Range<u64>) -> impl Iterator<Item = Instruction> + use<> {
-    Decoder::with_ip(64, elf.code(addresses).unwrap_or_default(), addresses.start, DecoderOptions::NONE).into_iter()
+pub fn instructions(
+    elf: &Elf,
+    addresses: &Range<u64>,
+) -> impl Iterator<Item = Instruction> + use<> {
+    Decoder::with_ip(
+        64,
+        elf.code(addresses).unwrap_or_default(),
+        addresses.start,
+        DecoderOptions::NONE,
+    )
+    .into_iter()
 }
 
 /// A copy lasts from its entry for as long as more of its code can be reached without entering again.
 pub fn ends(elf: &Elf, copy: &InlinedCopy) -> Option<Ends> {
     let code = copy.host.iter().flat_map(|range| instructions(elf, range));
-    let code: BTreeMap<_, _> = code.map(|instruction| (instruction.ip(), instruction)).collect();
+    let code: BTreeMap<_, _> = code
+        .map(|instruction| (instruction.ip(), instruction))
+        .collect();
     // The linker leaves the debug information of code that it discards, with addresses near 0.
-    code.get(&copy.entry).filter(|_| elf.symbol_at(copy.entry).is_some())?;
+    code.get(&copy.entry)
+        .filter(|_| elf.symbol_at(copy.entry).is_some())?;
     let successors = successors(&code);
     let mut predecessors = HashMap::<u64, Vec<u64>>::new();
     for (&from, targets) in &successors {
-        targets.iter().for_each(|&to| predecessors.entry(to).or_default().push(from));
+        for &to in targets.iter() {
+            predecessors.entry(to).or_default().push(from);
+        }
     }
     predecessors.remove(&copy.entry);
 
-    let own = copy.ranges.iter().flat_map(|range| code.range(range.clone()).map(|(&address, _)| address));
-    let leads_to_copy = reachable(own.chain([copy.entry]), |address| predecessors.get(&address));
+    let own = copy
+        .ranges
+        .iter()
+        .flat_map(|range| code.range(range.clone()).map(|(&address, _)| address));
+    let leads_to_copy = reachable(own.chain([copy.entry]), |address| {
+        predecessors.get(&address)
+    });
     let mut ends = Ends::default();
-    for address in
-        reachable([copy.entry], |address| successors.get(&address).filter(|_| leads_to_copy.contains(&address)))
-    {
+    for address in reachable([copy.entry], |address| {
+        successors
+            .get(&address)
+            .filter(|_| leads_to_copy.contains(&address))
+    }) {
         if !leads_to_copy.contains(&address) {
             ends.exits.push(address);
         } else if successors[&address].is_empty() && leaves(&code[&address]) {
@@ -49,12 +70,16 @@ pub fn ends(elf: &Elf, copy: &InlinedCopy) -> Option<Ends> {
 
 fn leaves(instruction: &Instruction) -> bool {
     use FlowControl::{IndirectBranch, Return, UnconditionalBranch};
-    matches!(instruction.flow_control(), Return | UnconditionalBranch | IndirectBranch)
+    matches!(
+        instruction.flow_control(),
+        Return | UnconditionalBranch | IndirectBranch
+    )
 }
 
 fn successors(code: &BTreeMap<u64, Instruction>) -> HashMap<u64, Vec<u64>> {
     let direct = |instruction: &Instruction| {
-        let (next, target) = (instruction.next_ip(), instruction.near_branch_target());
+        let next = instruction.next_ip();
+        let target = instruction.near_branch_target();
         let mut targets = match instruction.flow_control() {
             FlowControl::ConditionalBranch => vec![next, target],
             FlowControl::UnconditionalBranch => vec![target],
@@ -64,21 +89,34 @@ fn successors(code: &BTreeMap<u64, Instruction>) -> HashMap<u64, Vec<u64>> {
         targets.retain(|target| code.contains_key(target));
         targets
     };
-    let mut successors: HashMap<_, _> =
-        code.iter().map(|(&address, instruction)| (address, direct(instruction))).collect();
+    let mut successors: HashMap<_, _> = code
+        .iter()
+        .map(|(&address, instruction)| (address, direct(instruction)))
+        .collect();
     // The cases of a `switch` are what nothing else leads to.
     let targets: HashSet<u64> = successors.values().flatten().copied().collect();
-    let cases: Vec<u64> = code.keys().skip(1).copied().filter(|address| !targets.contains(address)).collect();
+    let cases: Vec<u64> = code
+        .keys()
+        .skip(1)
+        .copied()
+        .filter(|address| !targets.contains(address))
+        .collect();
     for (&address, instruction) in code {
-        if instruction.flow_control() == FlowControl::IndirectBranch && !instruction.is_ip_rel_memory_operand() {
+        if instruction.flow_control() == FlowControl::IndirectBranch
+            && !instruction.is_ip_rel_memory_operand()
+        {
             successors.insert(address, cases.clone());
         }
     }
     successors
 }
 
-fn reachable<'a>(from: impl IntoIterator<Item = u64>, next: impl Fn(u64) -> Option<&'a Vec<u64>>) -> HashSet<u64> {
-    let (mut pending, mut seen): (Vec<u64>, _) = (from.into_iter().collect(), HashSet::new());
+fn reachable<'a>(
+    from: impl IntoIterator<Item = u64>,
+    next: impl Fn(u64) -> Option<&'a Vec<u64>>,
+) -> HashSet<u64> {
+    let mut pending: Vec<u64> = from.into_iter().collect();
+    let mut seen = HashSet::new();
     while let Some(address) = pending.pop() {
         if seen.insert(address) {
             pending.extend(next(address).into_iter().flatten());

@@ -44,25 +44,50 @@ struct Tracer<'a> {
 
 /// Traces until every task has ended, or `lifeline` closes. Writes one line to `lifeline` once it is attached.
 pub(super) fn run(job: &Job, mut lifeline: impl AsFd + Write, out: impl Write) -> Result<()> {
-    let signals =
-        SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP, Signal::SIGQUIT]);
+    let signals = SigSet::from_iter([
+        Signal::SIGCHLD,
+        Signal::SIGTERM,
+        Signal::SIGINT,
+        Signal::SIGHUP,
+        Signal::SIGQUIT,
+    ]);
     signals.thread_block()?;
     let signals = SignalFd::new(&signals)?;
     let _limit = ManyDescriptors::allow();
-    let (finder, threads, early) = (Finder::new(job.regions.clone()), HashMap::new(), HashSet::new());
-    let mut tracer = Tracer { job, finder, threads, early, is_leaving: false, reports: Vec::new() };
+    let finder = Finder::new(job.regions.clone());
+    let threads = HashMap::new();
+    let early = HashSet::new();
+    let mut tracer = Tracer {
+        job,
+        finder,
+        threads,
+        early,
+        is_leaving: false,
+        reports: Vec::new(),
+    };
     let attached = tracer.attach();
-    let answer = attached.as_ref().err().map(|error| format!("{error:#}")).unwrap_or_default();
+    let answer = attached
+        .as_ref()
+        .err()
+        .map(|error| format!("{error:#}"))
+        .unwrap_or_default();
     if writeln!(lifeline, "{answer}").is_err() || attached.is_err() {
         tracer.leave();
     }
 
-    let (mut out, mut written) = (BufWriter::new(out), Ok(()));
+    let mut out = BufWriter::new(out);
+    let mut written = Ok(());
     while !tracer.threads.is_empty() {
-        let mut waited = [signals.as_fd(), lifeline.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+        let mut waited =
+            [signals.as_fd(), lifeline.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
         // Nothing here may return early: that would kill the command.
-        let _ = poll(&mut waited[..if tracer.is_leaving { 1 } else { 2 }], PollTimeout::NONE);
-        let signal = (waited[0].any() == Some(true)).then(|| signals.read_signal().ok()?).flatten();
+        let _ = poll(
+            &mut waited[..if tracer.is_leaving { 1 } else { 2 }],
+            PollTimeout::NONE,
+        );
+        let signal = (waited[0].any() == Some(true))
+            .then(|| signals.read_signal().ok()?)
+            .flatten();
         let is_signalled = signal.is_some_and(|signal| signal.ssi_signo != Signal::SIGCHLD as u32);
         if is_signalled || written.is_err() || waited[1].any() == Some(true) {
             tracer.leave();
@@ -73,7 +98,10 @@ pub(super) fn run(job: &Job, mut lifeline: impl AsFd + Write, out: impl Write) -
         }
         written = written.and_then(|()| write_reports(&mut out, tracer.reports.drain(..)));
     }
-    let end = Report::End { found: tracer.finder.found, notes: tracer.finder.notes.into_iter().collect() };
+    let end = Report::End {
+        found: tracer.finder.found,
+        notes: tracer.finder.notes.into_iter().collect(),
+    };
     written.and_then(|()| write_reports(&mut out, tracer.reports.into_iter().chain([end])))?;
     Ok(out.flush()?)
 }
@@ -85,21 +113,32 @@ fn next_change() -> Option<(Tracee, i32)> {
     (tid > 0).then_some((Tracee(tid), status))
 }
 
-fn write_reports(out: &mut impl Write, mut reports: impl Iterator<Item = Report>) -> io::Result<()> {
-    reports.try_for_each(|report| serde_json::to_writer(&mut *out, &report).map_err(io::Error::from))
+fn write_reports(
+    out: &mut impl Write,
+    mut reports: impl Iterator<Item = Report>,
+) -> io::Result<()> {
+    reports
+        .try_for_each(|report| serde_json::to_writer(&mut *out, &report).map_err(io::Error::from))
 }
 
 impl Tracer<'_> {
     fn attach(&mut self) -> Result<()> {
-        let (leader, advice) = (Tracee(self.job.pid), "regions need ptrace, and a process that no debugger holds");
-        leader.seize().with_context(|| format!("cannot trace process {} ({advice})", leader.0))?;
+        let leader = Tracee(self.job.pid);
+        let advice = "regions need ptrace, and a process that no debugger holds";
+        leader
+            .seize()
+            .with_context(|| format!("cannot trace process {} ({advice})", leader.0))?;
         self.add(leader, None);
         if !self.job.is_running {
             return Ok(());
         }
         // Threads that traced ones start are attached by the kernel; those of the others turn up in the next round.
         let mut seen = HashSet::from([leader.0]);
-        let threads = || procfs::threads(leader.0.cast_unsigned()).into_iter().map(u32::cast_signed);
+        let threads = || {
+            procfs::threads(leader.0.cast_unsigned())
+                .into_iter()
+                .map(u32::cast_signed)
+        };
         while threads().any(|tid| !seen.contains(&tid)) {
             for tracee in threads().filter(|&tid| seen.insert(tid)).map(Tracee) {
                 if tracee.seize().is_ok() {
@@ -108,14 +147,20 @@ impl Tracer<'_> {
             }
         }
         let space = Rc::new(RefCell::new(Space::of(leader)?));
-        self.threads.values_mut().for_each(|thread| thread.space = Some(space.clone()));
+        for thread in self.threads.values_mut() {
+            thread.space = Some(space.clone());
+        }
         space.borrow_mut().scan(leader, &mut self.finder)?;
         self.finder.complete_names();
         Ok(space.borrow_mut().scan(leader, &mut self.finder)?)
     }
 
     fn add(&mut self, tracee: Tracee, space: Option<Rc<RefCell<Space>>>) {
-        let calls = Calls::new(tracee, tracee.process().unwrap_or(tracee.0), &self.job.groups);
+        let calls = Calls::new(
+            tracee,
+            tracee.process().unwrap_or(tracee.0),
+            &self.job.groups,
+        );
         self.threads.insert(tracee, Thread { space, calls });
     }
 
@@ -131,7 +176,9 @@ impl Tracer<'_> {
             return;
         }
         for (tracee, thread) in &mut self.threads {
-            thread.space.iter().for_each(|space| space.borrow().restore());
+            for space in thread.space.iter() {
+                space.borrow().restore();
+            }
             thread.calls.abandon(&mut self.reports);
             // A thread that is gone is reported by `waitpid`.
             let _ = tracee.request(libc::PTRACE_INTERRUPT, 0);
@@ -172,9 +219,9 @@ impl Tracer<'_> {
                 tracee.request(libc::PTRACE_DETACH, 0)
             }
             libc::PTRACE_EVENT_EXEC => self.executed(tracee).and_then(|()| self.resume(tracee, 0)),
-            libc::PTRACE_EVENT_CLONE | libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK => {
-                self.cloned(tracee, event).and_then(|()| self.resume(tracee, 0))
-            }
+            libc::PTRACE_EVENT_CLONE | libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK => self
+                .cloned(tracee, event)
+                .and_then(|()| self.resume(tracee, 0)),
             _ => self.resume(tracee, 0),
         }
     }
@@ -184,26 +231,40 @@ impl Tracer<'_> {
         if !self.is_leaving || tracee.has_pending_trap() {
             return tracee.request(libc::PTRACE_CONT, signal);
         }
-        tracee.request(libc::PTRACE_DETACH, signal).map(|()| self.remove(tracee))
+        tracee
+            .request(libc::PTRACE_DETACH, signal)
+            .map(|()| self.remove(tracee))
     }
 
     fn executed(&mut self, tracee: Tracee) -> io::Result<()> {
         // A thread that execs takes over the id of its leader.
         self.remove(tracee.event_subject()?);
         self.remove(tracee);
-        let space = Space::of(tracee).ok().filter(|_| !self.is_leaving).map(|space| Rc::new(RefCell::new(space)));
+        let space = Space::of(tracee)
+            .ok()
+            .filter(|_| !self.is_leaving)
+            .map(|space| Rc::new(RefCell::new(space)));
         self.add(tracee, space.clone());
-        space.map_or(Ok(()), |space| space.borrow_mut().scan(tracee, &mut self.finder))
+        space.map_or(Ok(()), |space| {
+            space.borrow_mut().scan(tracee, &mut self.finder)
+        })
     }
 
     fn cloned(&mut self, parent: Tracee, event: i32) -> io::Result<()> {
         let child = parent.event_subject()?;
-        let mut space = self.threads.get(&parent).and_then(|thread| thread.space.clone());
+        let mut space = self
+            .threads
+            .get(&parent)
+            .and_then(|thread| thread.space.clone());
         if event != libc::PTRACE_EVENT_VFORK && child.process() != parent.process() {
             // This fails if the child has been killed already.
-            space = space.and_then(|space| space.borrow().forked(child).ok()).map(|space| Rc::new(RefCell::new(space)));
+            space = space
+                .and_then(|space| space.borrow().forked(child).ok())
+                .map(|space| Rc::new(RefCell::new(space)));
         }
-        space.iter().filter(|_| self.is_leaving).for_each(|space| space.borrow().restore());
+        for space in space.iter().filter(|_| self.is_leaving) {
+            space.borrow().restore();
+        }
         self.add(child, space);
         if self.early.remove(&child) {
             let _ = self.resume(child, 0);
@@ -213,10 +274,20 @@ impl Tracer<'_> {
 
     /// False if the trap is not ours.
     fn trapped(&mut self, tracee: Tracee) -> io::Result<bool> {
-        let Some(Thread { space: Some(space), calls }) = self.threads.get_mut(&tracee) else { return Ok(false) };
-        let (mut space, mut registers) = (space.borrow_mut(), tracee.registers()?);
+        let Some(Thread {
+            space: Some(space),
+            calls,
+        }) = self.threads.get_mut(&tracee)
+        else {
+            return Ok(false);
+        };
+        let mut space = space.borrow_mut();
+        let mut registers = tracee.registers()?;
         let address = registers.rip.wrapping_sub(1);
-        let Some(roles) = space.roles(address).filter(|_| tracee.hit_breakpoint().unwrap_or(true)) else {
+        let Some(roles) = space
+            .roles(address)
+            .filter(|_| tracee.hit_breakpoint().unwrap_or(true))
+        else {
             return Ok(false);
         };
 

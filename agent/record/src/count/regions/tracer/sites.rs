@@ -81,33 +81,54 @@ impl Finder {
         if !self.files.contains_key(&key) {
             let elf = mapping.open(pid).filter(Elf::is_64_bit);
             let is_first = self.program.as_ref() == Some(&key);
-            let file =
-                elf.map(|elf| (self.search(&elf, mapping, is_program, is_first), elf)).map(|(sites, elf)| (elf, sites));
+            let file = elf
+                .map(|elf| (self.search(&elf, mapping, is_program, is_first), elf))
+                .map(|(sites, elf)| (elf, sites));
             self.files.insert(key.clone(), file);
         }
-        let Some((elf, sites)) = &self.files[&key] else { return Vec::new() };
+        let Some((elf, sites)) = &self.files[&key] else {
+            return Vec::new();
+        };
         let placed = sites.iter().filter_map(|&(stated, role)| {
-            let into_mapping = elf.offset_of_address(stated)?.checked_sub(mapping.file_offset)?;
-            (into_mapping < mapping.end - mapping.start).then_some((mapping.start + into_mapping, role))
+            let into_mapping = elf
+                .offset_of_address(stated)?
+                .checked_sub(mapping.file_offset)?;
+            (into_mapping < mapping.end - mapping.start)
+                .then_some((mapping.start + into_mapping, role))
         });
         placed.collect()
     }
 
     /// Takes each name that no file had as part of the name of one of the program's functions.
     pub fn complete_names(&mut self) {
-        let Some((key, Some((elf, mut sites)))) = self.program.as_ref().and_then(|key| self.files.remove_entry(key))
+        let Some((key, Some((elf, mut sites)))) = self
+            .program
+            .as_ref()
+            .and_then(|key| self.files.remove_entry(key))
         else {
             return;
         };
         // A stripped program is likely to be a shell or a launcher, whose child has the function.
         for region in (0..self.regions.len()).filter(|_| elf.has_section(".symtab")) {
-            let Region { name: part, range: None } = self.regions[region].clone() else { continue };
+            let Region {
+                name: part,
+                range: None,
+            } = self.regions[region].clone()
+            else {
+                continue;
+            };
             if self.found[region] {
                 continue;
             }
             let inlined = elf.inlined_copies(&|raw| may_mean(raw, &part));
-            let symbols = elf.function_symbols().iter().map(|symbol| &*symbol.name).filter(|raw| may_mean(raw, &part));
-            let names = symbols.chain(inlined.iter().map(|copy| copy.name)).filter_map(source_name);
+            let symbols = elf
+                .function_symbols()
+                .iter()
+                .map(|symbol| &*symbol.name)
+                .filter(|raw| may_mean(raw, &part));
+            let names = symbols
+                .chain(inlined.iter().map(|copy| copy.name))
+                .filter_map(source_name);
             let mut names: BTreeSet<_> = names.filter(|name| name.contains(&part)).collect();
             let last_part = format!("::{part}");
             if names.iter().any(|name| name.ends_with(&last_part)) {
@@ -116,11 +137,15 @@ impl Finder {
             match Vec::from_iter(names).as_slice() {
                 [] => {}
                 [name] => {
-                    self.notes.insert(format!("{part:?} is taken to mean {name}"));
+                    self.notes
+                        .insert(format!("{part:?} is taken to mean {name}"));
                     sites.extend(self.function(&elf, region, name, true));
                 }
                 names => {
-                    self.notes.insert(format!("{part:?} could mean {}", names[..names.len().min(8)].join(", ")));
+                    self.notes.insert(format!(
+                        "{part:?} could mean {}",
+                        names[..names.len().min(8)].join(", ")
+                    ));
                 }
             }
         }
@@ -129,11 +154,20 @@ impl Finder {
 
     fn search(&mut self, elf: &Elf, mapping: &Mapping, is_program: bool, is_first: bool) -> Sites {
         let hook = |raw: &str| {
-            let name = if raw.contains("7cleanup") { demangle(raw) } else { raw.into() };
+            let name = if raw.contains("7cleanup") {
+                demangle(raw)
+            } else {
+                raw.into()
+            };
             HOOKS.iter().find(|hook| hook.0 == name).map(|hook| hook.1)
         };
-        let hooks = elf.function_symbols().iter().filter_map(|symbol| Some((symbol.start, hook(&symbol.name)?)));
-        let mut sites: Sites = hooks.chain(is_first.then(|| (elf.entry_point(), Role::ProgramStart))).collect();
+        let hooks = elf
+            .function_symbols()
+            .iter()
+            .filter_map(|symbol| Some((symbol.start, hook(&symbol.name)?)));
+        let mut sites: Sites = hooks
+            .chain(is_first.then(|| (elf.entry_point(), Role::ProgramStart)))
+            .collect();
         // glibc's loader has private copies of `strlen` and the like, which the program never calls.
         if mapping.file_name().starts_with("ld-linux") && !is_program {
             return sites;
@@ -151,12 +185,20 @@ impl Finder {
                 _ => Vec::new(),
             });
             if starts.iter().any(|start| ends.contains(start)) {
-                self.notes
-                    .insert(format!("{name} begins and ends at the same instruction; the compiler merged its lines"));
+                self.notes.insert(format!(
+                    "{name} begins and ends at the same instruction; the compiler merged its lines"
+                ));
             } else if !starts.is_empty() && !ends.is_empty() {
                 self.found[region] = true;
-                sites.extend(starts.into_iter().map(|address| (address, Role::BeginStretch { region, stretch: 0 })));
-                sites.extend(ends.into_iter().map(|address| (address, Role::EndStretch { region, stretch: 0 })));
+                sites.extend(
+                    starts
+                        .into_iter()
+                        .map(|address| (address, Role::BeginStretch { region, stretch: 0 })),
+                );
+                sites.extend(
+                    ends.into_iter()
+                        .map(|address| (address, Role::EndStretch { region, stretch: 0 })),
+                );
             }
         }
         sites
@@ -164,18 +206,41 @@ impl Finder {
 
     fn function(&mut self, elf: &Elf, region: usize, name: &str, use_dwarf: bool) -> Sites {
         let is_named = |raw: &str| is_named(raw, name);
-        let symbols: Vec<_> = elf.function_symbols().iter().filter(|symbol| is_named(&symbol.name)).collect();
+        let symbols: Vec<_> = elf
+            .function_symbols()
+            .iter()
+            .filter(|symbol| is_named(&symbol.name))
+            .collect();
         if symbols.iter().any(|symbol| symbol.is_indirect) {
-            self.notes.insert(format!("{name} stands for one of several versions, chosen at load time: name that one"));
+            self.notes.insert(format!(
+                "{name} stands for one of several versions, chosen at load time: name that one"
+            ));
             return Vec::new();
         }
-        let mut sites: Sites = symbols.iter().map(|symbol| (symbol.start, Role::EnterFunction { region })).collect();
-        for copy in if use_dwarf { elf.inlined_copies(&is_named) } else { Vec::new() } {
-            let Some(ends) = flow::ends(elf, &copy) else { continue };
+        let mut sites: Sites = symbols
+            .iter()
+            .map(|symbol| (symbol.start, Role::EnterFunction { region }))
+            .collect();
+        for copy in if use_dwarf {
+            elf.inlined_copies(&is_named)
+        } else {
+            Vec::new()
+        } {
+            let Some(ends) = flow::ends(elf, &copy) else {
+                continue;
+            };
             let stretch = copy.entry;
             sites.push((copy.entry, Role::BeginStretch { region, stretch }));
-            sites.extend(ends.exits.into_iter().map(|address| (address, Role::EndStretch { region, stretch })));
-            sites.extend(ends.returns.into_iter().map(|address| (address, Role::LeaveHost { region, stretch })));
+            sites.extend(
+                ends.exits
+                    .into_iter()
+                    .map(|address| (address, Role::EndStretch { region, stretch })),
+            );
+            sites.extend(
+                ends.returns
+                    .into_iter()
+                    .map(|address| (address, Role::LeaveHost { region, stretch })),
+            );
         }
         self.found[region] |= !sites.is_empty();
         sites
@@ -185,7 +250,10 @@ impl Finder {
         let by_file = elf.line_addresses(file, line);
         if by_file.len() > 1 {
             let paths: BTreeSet<_> = by_file.into_keys().collect();
-            self.notes.insert(format!("{file:?} could mean {}", Vec::from_iter(paths).join(", ")));
+            self.notes.insert(format!(
+                "{file:?} could mean {}",
+                Vec::from_iter(paths).join(", ")
+            ));
             return Vec::new();
         }
         by_file.into_values().flatten().collect()
@@ -193,13 +261,24 @@ impl Finder {
 
     /// A breakpoint inside an instruction would change what the program does.
     fn address(&mut self, elf: &Elf, address: u64) -> Vec<u64> {
-        let text = || elf.section(".text").map(|(addresses, _)| addresses).filter(|text| text.contains(&address));
-        let start = elf.symbol_at(address).map(|symbol| symbol.start).or_else(|| Some(text()?.start));
+        let text = || {
+            elf.section(".text")
+                .map(|(addresses, _)| addresses)
+                .filter(|text| text.contains(&address))
+        };
+        let start = elf
+            .symbol_at(address)
+            .map(|symbol| symbol.start)
+            .or_else(|| Some(text()?.start));
         let before = start.map(|start| flow::instructions(elf, &(start..address)).last());
-        if before.is_some_and(|last| last.is_none_or(|last| !last.is_invalid() && last.next_ip() == address)) {
+        if before.is_some_and(|last| {
+            last.is_none_or(|last| !last.is_invalid() && last.next_ip() == address)
+        }) {
             return vec![address];
         }
-        self.notes.insert(format!("no instruction of the program begins at {address:#x}; see `objdump -d`"));
+        self.notes.insert(format!(
+            "no instruction of the program begins at {address:#x}; see `objdump -d`"
+        ));
         Vec::new()
     }
 }
@@ -211,7 +290,10 @@ fn is_named(raw: &str, name: &str) -> bool {
 /// A quick test that spares most symbols from being demangled: mangling keeps identifiers as they are.
 fn may_mean(raw: &str, name: &str) -> bool {
     let path = name.split('<').next().unwrap_or(name);
-    let last = path.rsplit(|c: char| !c.is_ascii_alphanumeric() && c != '_').next().unwrap_or_default();
+    let last = path
+        .rsplit(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+        .next()
+        .unwrap_or_default();
     name.contains("operator") || raw.contains(last)
 }
 
@@ -221,12 +303,20 @@ fn source_name(raw: &str) -> Option<String> {
         return None;
     }
     let clones = [".constprop.", ".isra.", ".part.", ".llvm.", ".lto_priv."];
-    let name = demangle(&raw[..clones.iter().filter_map(|suffix| raw.find(suffix)).min().unwrap_or(raw.len())]);
+    let name = demangle(
+        &raw[..clones
+            .iter()
+            .filter_map(|suffix| raw.find(suffix))
+            .min()
+            .unwrap_or(raw.len())],
+    );
     let mut depth = 0;
     let arguments = name.rfind(|c| {
         depth += i32::from(c == '>') - i32::from(c == '<');
         depth == 0
     });
-    let end = arguments.filter(|&at| at > 0 && name.ends_with('>')).unwrap_or(name.len());
+    let end = arguments
+        .filter(|&at| at > 0 && name.ends_with('>'))
+        .unwrap_or(name.len());
     Some(name[..end].trim_end_matches("::").to_owned())
 }

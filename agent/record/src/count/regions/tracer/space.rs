@@ -35,13 +35,25 @@ pub struct Space {
 
 impl Space {
     pub fn of(tracee: Tracee) -> io::Result<Self> {
-        let memory = File::options().read(true).write(true).open(format!("/proc/{}/mem", tracee.0))?;
-        Ok(Self { memory, files: Vec::new(), breakpoints: HashMap::new(), arenas: Vec::new() })
+        let memory = File::options()
+            .read(true)
+            .write(true)
+            .open(format!("/proc/{}/mem", tracee.0))?;
+        Ok(Self {
+            memory,
+            files: Vec::new(),
+            breakpoints: HashMap::new(),
+            arenas: Vec::new(),
+        })
     }
 
     /// Another thread may have met new breakpoints since the fork, so the child's are set again, and its detours anew.
     pub fn forked(&self, child: Tracee) -> io::Result<Self> {
-        let mut space = Self { files: self.files.clone(), breakpoints: self.breakpoints.clone(), ..Self::of(child)? };
+        let mut space = Self {
+            files: self.files.clone(),
+            breakpoints: self.breakpoints.clone(),
+            ..Self::of(child)?
+        };
         space.breakpoints.retain(|&address, breakpoint| {
             breakpoint.detour = None;
             space.memory.write_all_at(&[INT3], address).is_ok()
@@ -56,8 +68,13 @@ impl Space {
         files.retain(Mapping::is_file);
         // By number, since the path changes when a file is deleted.
         let identity = |file: &Mapping| (file.inode, file.start.wrapping_sub(file.file_offset));
-        for gone in self.files.iter().filter(|old| !files.iter().any(|new| identity(new) == identity(old))) {
-            self.breakpoints.retain(|address, _| !(gone.start..gone.end).contains(address));
+        for gone in self
+            .files
+            .iter()
+            .filter(|old| !files.iter().any(|new| identity(new) == identity(old)))
+        {
+            self.breakpoints
+                .retain(|address, _| !(gone.start..gone.end).contains(address));
         }
         self.files = files;
         let program = fs::read_link(format!("/proc/{pid}/exe"))?;
@@ -73,16 +90,29 @@ impl Space {
     pub fn set(&mut self, address: u64, role: Role) -> io::Result<bool> {
         if let Some(breakpoint) = self.breakpoints.get_mut(&address) {
             breakpoint.roles.insert(role);
-        } else if self.files.iter().any(|file| (file.start..file.end).contains(&address)) {
+        } else if self
+            .files
+            .iter()
+            .any(|file| (file.start..file.end).contains(&address))
+        {
             let [original] = self.read(address)?;
             self.memory.write_all_at(&[INT3], address)?;
-            self.breakpoints.insert(address, Breakpoint { original, roles: [role].into(), detour: None });
+            self.breakpoints.insert(
+                address,
+                Breakpoint {
+                    original,
+                    roles: [role].into(),
+                    detour: None,
+                },
+            );
         }
         Ok(self.breakpoints.contains_key(&address))
     }
 
     pub fn roles(&self, address: u64) -> Option<BTreeSet<Role>> {
-        self.breakpoints.get(&address).map(|breakpoint| breakpoint.roles.clone())
+        self.breakpoints
+            .get(&address)
+            .map(|breakpoint| breakpoint.roles.clone())
     }
 
     /// Puts the code back, but remembers the breakpoints: a thread may have met one already.
@@ -95,23 +125,38 @@ impl Space {
 
     pub fn read<const N: usize>(&self, address: u64) -> io::Result<[u8; N]> {
         let mut bytes = [0; N];
-        self.memory.read_exact_at(&mut bytes, address).map(|()| bytes)
+        self.memory
+            .read_exact_at(&mut bytes, address)
+            .map(|()| bytes)
     }
 
     /// Where a thread that has stopped at this breakpoint goes on.
     pub fn detour(&mut self, tracee: Tracee, address: u64) -> io::Result<u64> {
-        if let Some(detour) = self.breakpoints.get(&address).and_then(|breakpoint| breakpoint.detour) {
+        if let Some(detour) = self
+            .breakpoints
+            .get(&address)
+            .and_then(|breakpoint| breakpoint.detour)
+        {
             return Ok(detour);
         }
         let mut code = [0; 15];
         self.memory.read_at(&mut code, address)?;
         for (at, byte) in (address..).zip(&mut code) {
-            *byte = self.breakpoints.get(&at).map_or(*byte, |breakpoint| breakpoint.original);
+            *byte = self
+                .breakpoints
+                .get(&at)
+                .map_or(*byte, |breakpoint| breakpoint.original);
         }
         let detour = self.allocate(tracee, address)?;
-        let unmovable = || io::Error::other(format!("the instruction at {address:#x} cannot be moved"));
-        self.memory.write_all_at(&detour::assemble(&code, address, detour).ok_or_else(unmovable)?, detour)?;
-        self.breakpoints.entry(address).and_modify(|breakpoint| breakpoint.detour = Some(detour));
+        let unmovable =
+            || io::Error::other(format!("the instruction at {address:#x} cannot be moved"));
+        self.memory.write_all_at(
+            &detour::assemble(&code, address, detour).ok_or_else(unmovable)?,
+            detour,
+        )?;
+        self.breakpoints
+            .entry(address)
+            .and_modify(|breakpoint| breakpoint.detour = Some(detour));
         Ok(detour)
     }
 
@@ -132,14 +177,29 @@ impl Space {
             let start = tracee.map_code(self.find_syscall_instruction()?, hint, ARENA_BYTES)?;
             self.arenas.push(start..start + ARENA_BYTES);
         }
-        Err(io::Error::other(format!("there is no free memory near {near:#x}")))
+        Err(io::Error::other(format!(
+            "there is no free memory near {near:#x}"
+        )))
     }
 
     fn find_syscall_instruction(&self) -> io::Result<u64> {
-        let mut pages = self.files.iter().rev().flat_map(|file| (file.start..file.end).step_by(4096));
-        let in_page =
-            |page| Some(page + self.read::<4096>(page).ok()?.windows(2).position(|pair| pair == SYSCALL)? as u64);
-        pages.find_map(in_page).ok_or_else(|| io::Error::other("the program has no system call instruction"))
+        let mut pages = self
+            .files
+            .iter()
+            .rev()
+            .flat_map(|file| (file.start..file.end).step_by(4096));
+        let in_page = |page| {
+            Some(
+                page + self
+                    .read::<4096>(page)
+                    .ok()?
+                    .windows(2)
+                    .position(|pair| pair == SYSCALL)? as u64,
+            )
+        };
+        pages
+            .find_map(in_page)
+            .ok_or_else(|| io::Error::other("the program has no system call instruction"))
     }
 }
 
@@ -153,7 +213,18 @@ fn free_place(maps: &[u8], near: u64) -> u64 {
         .filter_map(|hex| u64::from_str_radix(hex, 16).ok());
     let bounds: Vec<_> = [LOWEST].into_iter().chain(bounds).collect();
     let top = (near + NEAR_BYTES) & !0xfff;
-    let place = |&[start, end]: &[u64; 2]| end.min(top).checked_sub(ARENA_BYTES).filter(|&place| place >= start);
-    let places = bounds.as_chunks().0.iter().filter_map(place).filter(|place| place.abs_diff(near) <= NEAR_BYTES);
-    places.max_by_key(|&place| (place < near, place)).unwrap_or(0)
+    let place = |&[start, end]: &[u64; 2]| {
+        end.min(top)
+            .checked_sub(ARENA_BYTES)
+            .filter(|&place| place >= start)
+    };
+    let places = bounds
+        .as_chunks()
+        .0
+        .iter()
+        .filter_map(place)
+        .filter(|place| place.abs_diff(near) <= NEAR_BYTES);
+    places
+        .max_by_key(|&place| (place < near, place))
+        .unwrap_or(0)
 }

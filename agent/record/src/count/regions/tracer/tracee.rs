@@ -44,17 +44,24 @@ impl Tracee {
     }
 
     pub fn has_pending_trap(self) -> bool {
-        let pending = self.status("SigPnd:").and_then(|mask| u64::from_str_radix(&mask, 16).ok());
+        let pending = self
+            .status("SigPnd:")
+            .and_then(|mask| u64::from_str_radix(&mask, 16).ok());
         pending.is_some_and(|mask| mask >> (libc::SIGTRAP - 1) & 1 == 1)
     }
 
     pub fn process(self) -> Option<i32> {
-        Some(crate::record::procfs::family(self.0.cast_unsigned())?.0.cast_signed())
+        Some(
+            crate::record::procfs::family(self.0.cast_unsigned())?
+                .0
+                .cast_signed(),
+        )
     }
 
     /// Makes the stopped thread call `mmap` for executable memory, through the `syscall` instruction at `gadget`.
     pub fn map_code(self, gadget: u64, hint: u64, length: u64) -> io::Result<u64> {
-        let (saved, mut mask) = (self.registers()?, 0u64);
+        let saved = self.registers()?;
+        let mut mask = 0u64;
         let all_but_trap = !(1u64 << (libc::SIGTRAP - 1));
         self.raw(libc::PTRACE_GETSIGMASK, 8, &raw mut mask as usize)?;
         self.raw(libc::PTRACE_SETSIGMASK, 8, &raw const all_but_trap as usize)?;
@@ -101,13 +108,19 @@ impl Tracee {
 
     fn status(self, key: &str) -> Option<String> {
         let status = fs::read(format!("/proc/{}/status", self.0)).ok()?;
-        String::from_utf8_lossy(&status).lines().find_map(|line| Some(line.strip_prefix(key)?.trim().to_owned()))
+        String::from_utf8_lossy(&status)
+            .lines()
+            .find_map(|line| Some(line.strip_prefix(key)?.trim().to_owned()))
     }
 
     fn raw(self, request: c_uint, address: usize, data: usize) -> io::Result<()> {
         // SAFETY: callers pass numbers, or a pointer to a live value of the size that the request uses.
         let result = unsafe { libc::ptrace(request as _, self.0, address, data) };
-        if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+        if result < 0 {
+            Err(io::Error::last_os_error())
+        } else {
+            Ok(())
+        }
     }
 
     fn pid(self) -> Pid {

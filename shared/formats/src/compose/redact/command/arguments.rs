@@ -6,9 +6,12 @@ use super::{Commands, MAX_DEPTH, Start, words};
 use crate::compose::redact::{MASK, patterns};
 
 /// In a shell's text, a command follows each of these.
-const KEYWORDS: [&str; 9] = ["if", "then", "elif", "else", "while", "until", "do", "!", "{"];
+const KEYWORDS: [&str; 9] = [
+    "if", "then", "elif", "else", "while", "until", "do", "!", "{",
+];
 /// What may stand between a shell's `-o` or `-O` and its `-c`.
-const SHELL_SETTINGS: &str = "errexit errtrace extglob globstar noglob nounset nullglob pipefail posix xtrace";
+const SHELL_SETTINGS: &str =
+    "errexit errtrace extglob globstar noglob nounset nullglob pipefail posix xtrace";
 /// Some program takes a key, a token or `USER:PASSWORD` after each of these one-letter options.
 const DOUBTFUL_LETTERS: &str = "aAkKuUwW";
 /// More letters than this after one dash are taken for an option with its value.
@@ -49,7 +52,10 @@ impl<'a> Reader<'a> {
     }
 
     pub fn without_bounds(self) -> Self {
-        Self { has_bounds: false, ..self }
+        Self {
+            has_bounds: false,
+            ..self
+        }
     }
 
     /// Reads the arguments as those of the program at `path`, whatever the first of them says.
@@ -78,7 +84,11 @@ impl<'a> Reader<'a> {
                 shown
             }
         };
-        if patterns::SERVICE_TOKEN.is_match(shown.as_bytes()) { MASK.to_owned() } else { shown }
+        if patterns::SERVICE_TOKEN.is_match(shown.as_bytes()) {
+            MASK.to_owned()
+        } else {
+            shown
+        }
     }
 
     fn read_program(&mut self, word: &str) -> String {
@@ -86,7 +96,9 @@ impl<'a> Reader<'a> {
         if KEYWORDS.contains(&word) {
             return word.to_owned();
         }
-        if let Some((name, _)) = word.split_once('=').filter(|(name, _)| words::is_name(name) && !name.starts_with('-'))
+        if let Some((name, _)) = word
+            .split_once('=')
+            .filter(|(name, _)| words::is_name(name) && !name.starts_with('-'))
         {
             self.start = Start::Written;
             self.is_in_doubt |= !self.has_bounds && words::names_secret(name);
@@ -98,7 +110,8 @@ impl<'a> Reader<'a> {
             self.program = Some(Program::default());
             return self.mask(word);
         }
-        if was_executed && self.has_bounds && word.contains(' ') && !self.is_path_with_spaces(word) {
+        if was_executed && self.has_bounds && word.contains(' ') && !self.is_path_with_spaces(word)
+        {
             // A program that sets its own title puts its whole command line into the first argument.
             self.program = Some(Program::default());
             self.is_in_doubt = true;
@@ -117,9 +130,10 @@ impl<'a> Reader<'a> {
 
     /// As in `C:\Program Files\app.exe`.
     fn is_path_with_spaces(&self, word: &str) -> bool {
-        let has_arguments =
-            file_name(word).contains(' ') || [" -", " /", " ."].iter().any(|start| word.contains(start));
-        self.commands.evidence.has_file(word) || (!has_arguments && words::is_path(&word.replace([' ', '(', ')'], "")))
+        let has_arguments = file_name(word).contains(' ')
+            || [" -", " /", " ."].iter().any(|start| word.contains(start));
+        self.commands.evidence.has_file(word)
+            || (!has_arguments && words::is_path(&word.replace([' ', '(', ')'], "")))
     }
 
     /// Starts on the arguments of the program at `path`.
@@ -127,13 +141,18 @@ impl<'a> Reader<'a> {
         let program = Program::at(path);
         let name = file_name(path);
         // `htpasswd` and `wpa_passphrase` take passwords as operands.
-        self.is_in_doubt |= program.is_printer || name.contains("passw") || name.contains("passphrase");
+        self.is_in_doubt |=
+            program.is_printer || name.contains("passw") || name.contains("passphrase");
         self.position = 0;
         program
     }
 
     fn limited(&self, trust: Trust) -> Trust {
-        if self.is_in_doubt && trust != Trust::Quantity { trust.min(Trust::Doubtful) } else { trust }
+        if self.is_in_doubt && trust != Trust::Quantity {
+            trust.min(Trust::Doubtful)
+        } else {
+            trust
+        }
     }
 
     fn read_argument(&mut self, word: &str, program: &mut Program) -> String {
@@ -141,8 +160,13 @@ impl<'a> Reader<'a> {
         let is_option = word.len() > 1 && word.starts_with('-');
         if expected == Some(Trust::Secret) {
             // A password may start with a dash. But an option may also ask for a prompt, as in `mysql -p -h db`.
-            let name = word.trim_start_matches('-').split('=').next().unwrap_or_default();
-            let is_surely_option = is_option && (word.len() == 2 || (word.starts_with("--") && words::is_common(name)));
+            let name = word
+                .trim_start_matches('-')
+                .split('=')
+                .next()
+                .unwrap_or_default();
+            let is_surely_option = is_option
+                && (word.len() == 2 || (word.starts_with("--") && words::is_common(name)));
             if !is_surely_option {
                 self.is_in_doubt |= !self.has_bounds || (is_option && words::names_secret(name));
                 return self.commands.value(word, Trust::Secret, self.depth);
@@ -153,7 +177,8 @@ impl<'a> Reader<'a> {
             *program = program.handing_over();
         }
         if is_option {
-            self.expects_script |= program.is_shell && !word.starts_with("--") && word.contains('c');
+            self.expects_script |=
+                program.is_shell && !word.starts_with("--") && word.contains('c');
             let shown = self.read_option(word, program, self.depth);
             self.is_in_doubt |= !self.has_bounds && shown != word && words::names_secret(word);
             return shown;
@@ -161,36 +186,54 @@ impl<'a> Reader<'a> {
         self.read_operand(word, expected, program)
     }
 
-    fn read_operand(&mut self, word: &str, expected: Option<Trust>, program: &mut Program) -> String {
+    fn read_operand(
+        &mut self,
+        word: &str,
+        expected: Option<Trust>,
+        program: &mut Program,
+    ) -> String {
         let commands = self.commands;
         if program.is_shell && words::is_among(SHELL_SETTINGS, word) {
             return word.to_owned();
         }
         let is_script = program.is_wrapper
-            && word.split_once(' ').is_some_and(|(first, _)| commands.is_program(first.trim_end_matches(';')));
+            && word
+                .split_once(' ')
+                .is_some_and(|(first, _)| commands.is_program(first.trim_end_matches(';')));
         if std::mem::take(&mut self.expects_script) || is_script {
             *program = Program::default();
             return commands.script(word, Start::Written, self.depth + 1);
         }
-        let is_subcommand =
-            program.has_subcommands && self.position == 1 && words::is_name(word) && !word.contains(char::is_uppercase);
+        let is_subcommand = program.has_subcommands
+            && self.position == 1
+            && words::is_name(word)
+            && !word.contains(char::is_uppercase);
         let may_be_command = expected.is_none_or(|trust| trust >= Trust::Plain) && !is_subcommand;
         if program.is_wrapper && may_be_command && commands.is_program(word) {
             *program = self.enter(word);
             return word.to_owned();
         }
-        let trust = if is_subcommand { Trust::Open } else { expected.unwrap_or(usual_trust(program)) };
+        let trust = if is_subcommand {
+            Trust::Open
+        } else {
+            expected.unwrap_or(usual_trust(program))
+        };
         let shown = commands.value(word, self.limited(trust), self.depth);
         if !program.is_file_tool && !commands.is_file(word) && !word.contains("://") {
             // Windows has options like `/p`. A setting such as `TOKEN=x` has its value with it.
             let has_value = word.contains('=') && self.has_bounds;
-            self.is_in_doubt |= word.eq_ignore_ascii_case("/p") || (!has_value && words::announces_secret(word));
+            self.is_in_doubt |=
+                word.eq_ignore_ascii_case("/p") || (!has_value && words::announces_secret(word));
         }
         // An operand may be a program to run, and the options after it that program's.
         program.has_no_secret_letters &= is_subcommand || expected.is_some();
         if program.is_interpreter() {
             // A script that is given a program may well run it, as version managers and `libtool` do.
-            *program = if program.is_shell { Program::at(word) } else { Program::default() };
+            *program = if program.is_shell {
+                Program::at(word)
+            } else {
+                Program::default()
+            };
             self.position = 0;
         }
         shown
@@ -225,24 +268,40 @@ impl<'a> Reader<'a> {
                 || (name.len() > 1 && words::is_common(name))
         };
         if !is_named {
-            return if is_long { format!("--{MASK}") } else { self.read_letters(&word[1..], program) };
+            return if is_long {
+                format!("--{MASK}")
+            } else {
+                self.read_letters(&word[1..], program)
+            };
         }
         // A compiler's option may hold a path, as in `-I/src/auth`, and only its long options take the next word.
         let says_nothing = program.is_file_tool && !is_long && value.is_none();
         // The value of `-Wp,-DNAME=VALUE` is that of a macro.
-        let usual = if option.contains(",-") && name.contains(char::is_uppercase) && !option.starts_with("-Wl,-") {
+        let usual = if option.contains(",-")
+            && name.contains(char::is_uppercase)
+            && !option.starts_with("-Wl,-")
+        {
             Trust::Plain
         } else {
             usual_trust(program)
         };
-        let trust = if says_nothing { usual } else { Trust::of_name(name, usual) };
+        let trust = if says_nothing {
+            usual
+        } else {
+            Trust::of_name(name, usual)
+        };
         match value {
             None => {
                 self.next_value = Some(trust);
                 word.to_owned()
             }
             // An option that is handed on, as in `-plugin-opt=-fresolution=a.res`.
-            Some(value) if trust >= Trust::Plain && value.len() > 1 && value.starts_with('-') && depth < MAX_DEPTH => {
+            Some(value)
+                if trust >= Trust::Plain
+                    && value.len() > 1
+                    && value.starts_with('-')
+                    && depth < MAX_DEPTH =>
+            {
                 format!("{option}={}", self.read_option(value, program, depth + 1))
             }
             Some(value) => format!("{option}={}", commands.value(value, trust, depth)),
@@ -263,7 +322,13 @@ impl<'a> Reader<'a> {
         };
         let last = letters.chars().next_back().unwrap_or(first);
         let are_letters = letters.bytes().all(|byte| byte.is_ascii_alphabetic());
-        let has_no_value = || letters.chars().rev().skip(1).all(|letter| trust_after(letter) != Trust::Secret);
+        let has_no_value = || {
+            letters
+                .chars()
+                .rev()
+                .skip(1)
+                .all(|letter| trust_after(letter) != Trust::Secret)
+        };
         if are_letters && letters.len() <= MAX_JOINED_FLAGS && has_no_value() {
             self.next_value = Some(trust_after(last));
             return format!("-{letters}");
@@ -275,16 +340,25 @@ impl<'a> Reader<'a> {
             // It may be a long run of flags, or a long name, that takes a credential after all.
             self.next_value = Some(Trust::Doubtful);
         }
-        format!("-{first}{}", self.commands.value(&letters[1..], trust_after(first), self.depth))
+        format!(
+            "-{first}{}",
+            self.commands
+                .value(&letters[1..], trust_after(first), self.depth)
+        )
     }
 }
 
 fn usual_trust(program: &Program) -> Trust {
-    if program.is_file_tool { Trust::Open } else { Trust::Plain }
+    if program.is_file_tool {
+        Trust::Open
+    } else {
+        Trust::Plain
+    }
 }
 
 fn split_value(word: &str) -> (&str, Option<&str>) {
-    word.split_once('=').map_or((word, None), |(name, value)| (name, Some(value)))
+    word.split_once('=')
+        .map_or((word, None), |(name, value)| (name, Some(value)))
 }
 
 /// `Xmx2g`, `XX:+UseG1GC` or `XX:MaxGCPauseMillis=200`.
@@ -293,5 +367,7 @@ fn is_jvm_setting(letters: &str) -> bool {
         let (name, value) = split_value(setting.trim_start_matches(['+', '-']));
         return words::is_name(name) && value.is_none_or(words::is_number);
     }
-    ["Xms", "Xmx", "Xss"].iter().any(|prefix| letters.strip_prefix(prefix).is_some_and(words::is_number))
+    ["Xms", "Xmx", "Xss"]
+        .iter()
+        .any(|prefix| letters.strip_prefix(prefix).is_some_and(words::is_number))
 }

@@ -46,7 +46,10 @@ pub(super) struct Commands {
 
 impl Commands {
     pub fn new(evidence: Evidence) -> Self {
-        Self { evidence, secrets: RefCell::default() }
+        Self {
+            evidence,
+            secrets: RefCell::default(),
+        }
     }
 
     /// The credentials found since the last call that could be recognised in other text.
@@ -55,12 +58,17 @@ impl Commands {
     }
 
     /// Gives one argument for each of `arguments`. `program` is used if strace has cut the first of them short.
-    pub fn mask_arguments<T: AsRef<str>>(&self, arguments: &[T], program: Option<&str>) -> Vec<String> {
+    pub fn mask_arguments<T: AsRef<str>>(
+        &self,
+        arguments: &[T],
+        program: Option<&str>,
+    ) -> Vec<String> {
         let mut reader = Reader::new(self, Start::Executed, 0);
         let mut shown = Vec::new();
         for argument in arguments.iter().map(T::as_ref) {
             shown.push(reader.mask(argument));
-            if let Some(program) = program.filter(|_| shown.len() == 1 && argument.ends_with("...")) {
+            if let Some(program) = program.filter(|_| shown.len() == 1 && argument.ends_with("..."))
+            {
                 reader.assume_program(program);
             }
         }
@@ -80,7 +88,9 @@ impl Commands {
     /// For an entry of an environment, `NAME=VALUE`.
     pub fn mask_variable(&self, entry: &str) -> String {
         match entry.split_once('=') {
-            Some((name, value)) if words::is_name(name) => format!("{name}={}", self.mask_value_of(name, value)),
+            Some((name, value)) if words::is_name(name) => {
+                format!("{name}={}", self.mask_value_of(name, value))
+            }
             _ => MASK.to_owned(),
         }
     }
@@ -106,7 +116,11 @@ impl Commands {
             }
             let value = shell::unquoted(word);
             let masked = reader.mask(value);
-            shown.push(if masked == value { (*word).to_owned() } else { shell::quoted(&masked) });
+            shown.push(if masked == value {
+                (*word).to_owned()
+            } else {
+                shell::quoted(&masked)
+            });
         }
         shown.join(" ")
     }
@@ -134,11 +148,17 @@ impl Commands {
                 }
                 Token::Word { raw, value } => {
                     let masked = match redirection.take() {
-                        Some(operator) if operator.ends_with("<<<") => self.value(&value, Trust::Doubtful, depth),
+                        Some(operator) if operator.ends_with("<<<") => {
+                            self.value(&value, Trust::Doubtful, depth)
+                        }
                         Some(_) => self.value(&value, Trust::Open, depth),
                         None => reader.mask(&value),
                     };
-                    shown += &if masked == value { raw.to_owned() } else { shell::quoted(&masked) };
+                    shown += &if masked == value {
+                        raw.to_owned()
+                    } else {
+                        shell::quoted(&masked)
+                    };
                 }
             }
         }
@@ -148,7 +168,8 @@ impl Commands {
     /// Whether the word names a program that is common, or that the trace shows running.
     fn is_program(&self, word: &str) -> bool {
         let is_in_known_place = !word.contains(['/', '\\']) || self.is_file(word);
-        is_in_known_place && (programs::Program::find(word).is_some() || self.evidence.has_run(file_name(word)))
+        is_in_known_place
+            && (programs::Program::find(word).is_some() || self.evidence.has_run(file_name(word)))
     }
 
     fn is_file(&self, word: &str) -> bool {

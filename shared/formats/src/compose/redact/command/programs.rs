@@ -43,21 +43,37 @@ const EVERYDAY_WORDS: &str = ". : [ [[ agent as break bundle case continue cut d
     shift tail touch trap truncate }";
 
 static LISTED: LazyLock<FxHashSet<&str>> = LazyLock::new(|| {
-    let lists = [FILE_TOOLS, SHELLS, WRAPPERS, WITH_SUBCOMMANDS, WITHOUT_SECRET_LETTERS, PRINTERS, OTHERS];
+    let lists = [
+        FILE_TOOLS,
+        SHELLS,
+        WRAPPERS,
+        WITH_SUBCOMMANDS,
+        WITHOUT_SECRET_LETTERS,
+        PRINTERS,
+        OTHERS,
+    ];
     lists.iter().flat_map(|list| list.split(' ')).collect()
 });
 
 /// The options after which any word is the name of a module, a package or the like.
 const NAMING_OPTIONS: [(&str, &str); 4] = [
     ("python", "-m"),
-    ("cargo", "-p --package --bin --example --test --bench --features --target --profile"),
+    (
+        "cargo",
+        "-p --package --bin --example --test --bench --features --target --profile",
+    ),
     ("rustc", "--cfg --check-cfg -C -L -l -Z --extern"),
     ("cmake", "-G --target --preset"),
 ];
 
 /// The one-letter options that take a credential, besides `-p` and `-P`.
-const SECRET_LETTERS: [(&str, &str); 5] =
-    [("curl", "bEuU"), ("ldap", "w"), ("openssl", "kK"), ("redis-", "a"), ("smbclient", "U")];
+const SECRET_LETTERS: [(&str, &str); 5] = [
+    ("curl", "bEuU"),
+    ("ldap", "w"),
+    ("openssl", "kK"),
+    ("redis-", "a"),
+    ("smbclient", "U"),
+];
 
 /// A program, by its name without folder, version or target. The default is a program of which nothing is known.
 #[derive(Debug, Clone, Default)]
@@ -77,11 +93,24 @@ impl Program {
         let file = file_name(path).to_ascii_lowercase();
         let file = file.strip_suffix(".exe").unwrap_or(&file);
         // `python3.12` is `python`, and `x86_64-linux-gnu-gcc-12` is `gcc`.
-        let unversioned = file.trim_end_matches(|letter: char| letter.is_ascii_digit() || ".-".contains(letter));
-        let toolchain_part = ["-gnu-", "-gnueabihf-", "-musl-", "-eabi-", "-elf-", "-mingw32-", "llvm-", "rust-"]
-            .iter()
-            .find_map(|prefix| Some(unversioned.split_once(prefix)?.1));
-        let name = [file, unversioned].into_iter().chain(toolchain_part).find(|name| LISTED.contains(name))?;
+        let unversioned =
+            file.trim_end_matches(|letter: char| letter.is_ascii_digit() || ".-".contains(letter));
+        let toolchain_part = [
+            "-gnu-",
+            "-gnueabihf-",
+            "-musl-",
+            "-eabi-",
+            "-elf-",
+            "-mingw32-",
+            "llvm-",
+            "rust-",
+        ]
+        .iter()
+        .find_map(|prefix| Some(unversioned.split_once(prefix)?.1));
+        let name = [file, unversioned]
+            .into_iter()
+            .chain(toolchain_part)
+            .find(|name| LISTED.contains(name))?;
         Some(Self {
             name: name.to_owned(),
             is_file_tool: is_among(FILE_TOOLS, name),
@@ -94,12 +123,18 @@ impl Program {
     }
 
     pub fn at(path: &str) -> Self {
-        Self::find(path).unwrap_or_else(|| Self { name: file_name(path).to_owned(), ..Self::default() })
+        Self::find(path).unwrap_or_else(|| Self {
+            name: file_name(path).to_owned(),
+            ..Self::default()
+        })
     }
 
     /// What is still known once the arguments are no longer the program's own.
     pub fn handing_over(&self) -> Self {
-        Self { is_wrapper: self.is_wrapper, ..Self::default() }
+        Self {
+            is_wrapper: self.is_wrapper,
+            ..Self::default()
+        }
     }
 
     /// Whether the name, met in a sentence, surely means the program.
@@ -114,11 +149,15 @@ impl Program {
 
     pub fn takes_name_after(&self, option: &str) -> bool {
         let is_listed = |options: &str| options.split(' ').any(|listed| listed == option);
-        NAMING_OPTIONS.iter().any(|(program, options)| self.name == *program && is_listed(options))
+        NAMING_OPTIONS
+            .iter()
+            .any(|(program, options)| self.name == *program && is_listed(options))
     }
 
     pub fn takes_secret_after(&self, letter: char) -> bool {
-        let is_its_own = |(prefix, letters): &(&str, &str)| self.name.starts_with(prefix) && letters.contains(letter);
+        let is_its_own = |(prefix, letters): &(&str, &str)| {
+            self.name.starts_with(prefix) && letters.contains(letter)
+        };
         "pP".contains(letter) || SECRET_LETTERS.iter().any(is_its_own)
     }
 }

@@ -25,7 +25,10 @@ fn start_of_command(line: &str) -> Option<usize> {
     let (first, rest) = line.split_once(' ')?;
     let has_options = may_be_program(first) && rest.split(' ').any(is_option);
     if has_options
-        && (is_option(rest) || rest.contains(" --") || words::is_path(first) || Program::find(first).is_some())
+        && (is_option(rest)
+            || rest.contains(" --")
+            || words::is_path(first)
+            || Program::find(first).is_some())
     {
         return Some(0);
     }
@@ -33,9 +36,16 @@ fn start_of_command(line: &str) -> Option<usize> {
     for word in line.split(' ') {
         let bare = word.trim_start_matches(OPENERS);
         offset += word.len();
-        if Program::find(bare).is_some_and(|program| program.has_distinctive_name()) && may_be_program(bare) {
-            let is_argument = |word: &str| is_option(word) || word.contains("://") || words::announces_secret(word);
-            return line[offset..].split(' ').any(is_argument).then_some(offset - bare.len());
+        if Program::find(bare).is_some_and(|program| program.has_distinctive_name())
+            && may_be_program(bare)
+        {
+            let is_argument = |word: &str| {
+                is_option(word) || word.contains("://") || words::announces_secret(word)
+            };
+            return line[offset..]
+                .split(' ')
+                .any(is_argument)
+                .then_some(offset - bare.len());
         }
         offset += 1;
     }
@@ -49,7 +59,10 @@ impl Commands {
             Some(start) => format!("{}{}", &line[..start], self.mask_joined(&line[start..])),
             None => line.to_owned(),
         };
-        text.split('\n').map(mask_line).collect::<Vec<_>>().join("\n")
+        text.split('\n')
+            .map(mask_line)
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 
     /// Masks what a person wrote from where a command line starts, if one does. The prose before that stays.
@@ -66,7 +79,9 @@ impl Commands {
             let is_argument = word.contains(['=', '@'])
                 || word.contains("://")
                 || (!is_last && !word.contains(':') && words::announces_secret(word));
-            let is_variable = word.split_once('=').is_some_and(|(name, _)| words::is_upper_case_name(name));
+            let is_variable = word
+                .split_once('=')
+                .is_some_and(|(name, _)| words::is_upper_case_name(name));
             let start = match program_offset {
                 Some(start) if is_option(word) || is_argument => Some(start),
                 None if is_option(word) => Some(previous_offset),

@@ -43,7 +43,10 @@ pub(super) fn tokens(text: &str) -> Vec<Token<'_>> {
             length
         } else {
             let (length, value) = read_word(rest);
-            tokens.push(Token::Word { raw: &rest[..length], value });
+            tokens.push(Token::Word {
+                raw: &rest[..length],
+                value,
+            });
             length
         };
         rest = &rest[length..];
@@ -52,9 +55,12 @@ pub(super) fn tokens(text: &str) -> Vec<Token<'_>> {
 }
 
 fn redirection_length(text: &str) -> Option<usize> {
-    let descriptor = usize::from(text.starts_with(|first: char| first.is_ascii_digit() || first == '&'));
+    let descriptor =
+        usize::from(text.starts_with(|first: char| first.is_ascii_digit() || first == '&'));
     let operators = ["<<<", "<<-", "<<", ">>", ">&", "<&", ">|", "<>", "<", ">"];
-    let operator = operators.iter().find(|operator| text[descriptor..].starts_with(**operator))?;
+    let operator = operators
+        .iter()
+        .find(|operator| text[descriptor..].starts_with(**operator))?;
     Some(descriptor + operator.len())
 }
 
@@ -76,8 +82,11 @@ fn read_word(text: &str) -> (usize, String) {
             }
             _ if closer == Some('\'') && !(has_escapes && letter == '\\') => value.push(letter),
             '\\' => {
-                let escaped = letters.next_if(|&(_, next)| closer != Some('"') || "$`\"\\\n".contains(next));
-                value.extend(Some(escaped.map_or('\\', |(_, next)| next)).filter(|&letter| letter != '\n'));
+                let escaped =
+                    letters.next_if(|&(_, next)| closer != Some('"') || "$`\"\\\n".contains(next));
+                value.extend(
+                    Some(escaped.map_or('\\', |(_, next)| next)).filter(|&letter| letter != '\n'),
+                );
             }
             '\'' | '"' if closer != Some('"') => {
                 has_escapes = previous == Some('$');
@@ -88,7 +97,10 @@ fn read_word(text: &str) -> (usize, String) {
                 value.push(letter);
             }
             // A substitution, or the items of an array, are part of the word.
-            '(' if previous == Some('$') || closer == Some(')') || (closer.is_none() && previous == Some('=')) => {
+            '(' if previous == Some('$')
+                || closer == Some(')')
+                || (closer.is_none() && previous == Some('=')) =>
+            {
                 closers.push(')');
                 value.push(letter);
             }
@@ -126,7 +138,10 @@ pub(super) fn loose_words(text: &str) -> Vec<&str> {
 
 /// The word without the quotes around it, if it has any.
 pub(super) fn unquoted(word: &str) -> &str {
-    ['"', '\''].iter().find_map(|&quote| word.strip_prefix(quote)?.strip_suffix(quote)).unwrap_or(word)
+    ['"', '\'']
+        .iter()
+        .find_map(|&quote| word.strip_prefix(quote)?.strip_suffix(quote))
+        .unwrap_or(word)
 }
 
 /// In quotes, if it would otherwise not read as one word.

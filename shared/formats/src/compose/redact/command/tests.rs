@@ -9,34 +9,65 @@ fn commands() -> Commands {
 /// Masks a line that is quoted as for a shell. In `expected`, `#` stands for the mask.
 #[track_caller]
 fn check(cases: &[(&str, &str)]) {
-    let shown: Vec<_> = cases.iter().map(|(line, _)| commands().mask_quoted(line).replace(MASK, "#")).collect();
-    let wrong: Vec<_> = cases.iter().zip(shown).filter(|((_, expected), shown)| expected != shown).collect();
+    let shown: Vec<_> = cases
+        .iter()
+        .map(|(line, _)| commands().mask_quoted(line).replace(MASK, "#"))
+        .collect();
+    let wrong: Vec<_> = cases
+        .iter()
+        .zip(shown)
+        .filter(|((_, expected), shown)| expected != shown)
+        .collect();
     assert!(wrong.is_empty(), "{wrong:#?}");
 }
 
 #[test]
 fn a_secret_is_masked_even_if_it_looks_like_a_word_a_number_or_a_path() {
     check(&[
-        ("sshpass -p hunter ssh -v build make all", "sshpass -p # ssh -v build make all"),
+        (
+            "sshpass -p hunter ssh -v build make all",
+            "sshpass -p # ssh -v build make all",
+        ),
         ("redis-cli -a 100 ping", "redis-cli -a # ping"),
-        ("mysql -psecret -pab -p -h localhost", "mysql -p# -p# -p -h localhost"),
-        ("aws configure set key wJalr/K7MDENG/bPx", "aws configure set key #"),
+        (
+            "mysql -psecret -pab -p -h localhost",
+            "mysql -p# -p# -p -h localhost",
+        ),
+        (
+            "aws configure set key wJalr/K7MDENG/bPx",
+            "aws configure set key #",
+        ),
         ("app upload /Jalr/K7MDENG/bPx", "app upload #"),
         ("app login test 100", "app login # #"),
         ("app swordfish 4711 --mode swordfish", "app # # --mode #"),
-        ("app --password main.c --token /usr/x --pin 100", "app --password # --token # --pin #"),
+        (
+            "app --password main.c --token /usr/x --pin 100",
+            "app --password # --token # --pin #",
+        ),
         ("app --password --otter --fast", "app --password # --fast"),
         ("app -otterpaw -sSuann:otter", "app -o# -s#"),
         ("app c2VjcmV0= T1RURVI= otter=1", "app # # #"),
-        ("htpasswd -b users.txt user test", "htpasswd -b users.txt # #"),
+        (
+            "htpasswd -b users.txt user test",
+            "htpasswd -b users.txt # #",
+        ),
         ("cargo run -- -p otter", "cargo run -- -p #"),
         ("go run main.go -p 100", "go run main.go -p #"),
         ("app ---otter", "app --#"),
         ("rustc --cfg 'token=\"otter\"'", "rustc --cfg token=#"),
         ("cargo login otter", "cargo login #"),
-        ("make deploy TARGET=otter --token otter", "make deploy TARGET=# --token #"),
-        ("gcc -DSALT=1 -D X=otter -Wp,-DY=otter a.c", "gcc -DSALT=# -D X=# -Wp,-DY=# a.c"),
-        ("java -Ddb.url=otter -Xmx2g -jar a.jar", "java -Ddb.url=# -Xmx2g -jar a.jar"),
+        (
+            "make deploy TARGET=otter --token otter",
+            "make deploy TARGET=# --token #",
+        ),
+        (
+            "gcc -DSALT=1 -D X=otter -Wp,-DY=otter a.c",
+            "gcc -DSALT=# -D X=# -Wp,-DY=# a.c",
+        ),
+        (
+            "java -Ddb.url=otter -Xmx2g -jar a.jar",
+            "java -Ddb.url=# -Xmx2g -jar a.jar",
+        ),
         ("cat ghp_0123456789abcdefghijklmnop", "cat #"),
     ]);
 }
@@ -46,7 +77,10 @@ fn the_whole_of_an_argument_is_masked() {
     check(&[
         ("app --password 'k9&Qv' --fast", "app --password # --fast"),
         ("app '--password=a b;c' x.c", "app --password=# x.c"),
-        ("git commit -m 'the key is otter in main.c'", "git commit -m #"),
+        (
+            "git commit -m 'the key is otter in main.c'",
+            "git commit -m #",
+        ),
         ("python3 -c 'login(\"otter\")' run", "python3 -c # run"),
     ]);
 }
@@ -54,25 +88,55 @@ fn the_whole_of_an_argument_is_masked() {
 #[test]
 fn of_a_url_only_the_host_stays() {
     check(&[
-        ("curl https://example.org:8443/a/otter?b=c", "curl https://example.org:8443/#"),
+        (
+            "curl https://example.org:8443/a/otter?b=c",
+            "curl https://example.org:8443/#",
+        ),
         ("curl http://[::1]/", "curl http://[::1]/"),
-        ("psql postgres://ann:p@ss@db.example.org", "psql postgres://#@db.example.org"),
-        ("psql postgres://ann:12/ss@db.example.org", "psql postgres://#"),
-        ("app 'jdbc:sqlserver://db;password=otter'", "app 'jdbc:sqlserver://db;#'"),
+        (
+            "psql postgres://ann:p@ss@db.example.org",
+            "psql postgres://#@db.example.org",
+        ),
+        (
+            "psql postgres://ann:12/ss@db.example.org",
+            "psql postgres://#",
+        ),
+        (
+            "app 'jdbc:sqlserver://db;password=otter'",
+            "app 'jdbc:sqlserver://db;#'",
+        ),
     ]);
 }
 
 #[test]
 fn text_for_a_shell_is_split_as_the_shell_would() {
     check(&[
-        (r#"bash -lc "cd /tmp && curl -u 'a:b;c' >out.txt 2>&1""#, "bash -lc 'cd /tmp && curl -u # >out.txt 2>&1'"),
-        (r#"sudo -E env A=otter sh -c "sh -c 'app otter'""#, r"sudo -E env A=# sh -c 'sh -c '\''app #'\'''"),
-        ("ssh localhost 'mysql -potter; ls'", "ssh localhost 'mysql -p#; ls'"),
-        ("sh -c 'echo test | sudo -S ls'", "sh -c 'echo # | sudo -S ls'"),
-        ("sh -c 'app $(echo a; ls otter) `ls otter` $HOME'", "sh -c 'app # # $HOME'"),
+        (
+            r#"bash -lc "cd /tmp && curl -u 'a:b;c' >out.txt 2>&1""#,
+            "bash -lc 'cd /tmp && curl -u # >out.txt 2>&1'",
+        ),
+        (
+            r#"sudo -E env A=otter sh -c "sh -c 'app otter'""#,
+            r"sudo -E env A=# sh -c 'sh -c '\''app #'\'''",
+        ),
+        (
+            "ssh localhost 'mysql -potter; ls'",
+            "ssh localhost 'mysql -p#; ls'",
+        ),
+        (
+            "sh -c 'echo test | sudo -S ls'",
+            "sh -c 'echo # | sudo -S ls'",
+        ),
+        (
+            "sh -c 'app $(echo a; ls otter) `ls otter` $HOME'",
+            "sh -c 'app # # $HOME'",
+        ),
         ("sh -c 'cat <<E\nls otter\nE'", "sh -c 'cat <<E\n#'"),
         ("sh -c 'cat <<<otter # ls otter'", "sh -c 'cat <<<# #'"),
-        ("sh -c 'A=(ls otter); case $A in otter) ls;; esac'", "sh -c 'A=#; case $A in #) ls;; esac'"),
+        (
+            "sh -c 'A=(ls otter); case $A in otter) ls;; esac'",
+            "sh -c 'A=#; case $A in #) ls;; esac'",
+        ),
         ("sh -c 'app --password k9&Qv'", "sh -c 'app --password #&#'"),
     ]);
 }
@@ -101,9 +165,18 @@ fn the_commands_of_a_build_stay_whole() {
 #[test]
 fn without_bounds_a_secret_may_go_on_over_several_words() {
     for (line, expected) in [
-        ("app --password test run 100 --fast a.c", "app --password # # # --fast a.c"),
-        ("sh -c curl -u 'ann:test run' && ls gen", "sh -c curl -u # && ls gen"),
-        (r#""C:\Program Files\app.exe" /p 100 C:\data\a"#, r#""C:\Program Files\app.exe" # # C:\data\a"#),
+        (
+            "app --password test run 100 --fast a.c",
+            "app --password # # # --fast a.c",
+        ),
+        (
+            "sh -c curl -u 'ann:test run' && ls gen",
+            "sh -c curl -u # && ls gen",
+        ),
+        (
+            r#""C:\Program Files\app.exe" /p 100 C:\data\a"#,
+            r#""C:\Program Files\app.exe" # # C:\data\a"#,
+        ),
     ] {
         assert_eq!(commands().mask_joined(line).replace(MASK, "#"), expected);
     }
@@ -111,16 +184,28 @@ fn without_bounds_a_secret_may_go_on_over_several_words() {
 
 #[test]
 fn a_command_line_within_the_first_argument_is_masked_too() {
-    assert_eq!(commands().mask_arguments(&["/usr/bin/app --key otter"], None), ["/usr/bin/app --key [masked]"]);
-    assert_eq!(commands().mask_arguments(&["/opt/My App/app", "run"], None), ["/opt/My App/app", "run"]);
+    assert_eq!(
+        commands().mask_arguments(&["/usr/bin/app --key otter"], None),
+        ["/usr/bin/app --key [masked]"]
+    );
+    assert_eq!(
+        commands().mask_arguments(&["/opt/My App/app", "run"], None),
+        ["/opt/My App/app", "run"]
+    );
 }
 
 #[test]
 fn endless_nesting_is_masked() {
-    for line in
-        ["sh -c ".repeat(20_000), format!("ld {}", "-a=".repeat(20_000)), format!("env {}", "A=".repeat(20_000))]
-    {
-        assert!(!commands().mask_joined(&format!("{line}otter:")).contains("otter"));
+    for line in [
+        "sh -c ".repeat(20_000),
+        format!("ld {}", "-a=".repeat(20_000)),
+        format!("env {}", "A=".repeat(20_000)),
+    ] {
+        assert!(
+            !commands()
+                .mask_joined(&format!("{line}otter:"))
+                .contains("otter")
+        );
     }
 }
 

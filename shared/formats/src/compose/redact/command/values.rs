@@ -28,7 +28,10 @@ impl Trust {
     pub fn of_name(name: &str, otherwise: Self) -> Self {
         if words::names_secret(name) {
             Self::Secret
-        } else if words::parts_of(name).last().is_some_and(|last| words::is_among("user username login", last)) {
+        } else if words::parts_of(name)
+            .last()
+            .is_some_and(|last| words::is_among("user username login", last))
+        {
             // It may be `USER:PASSWORD`.
             Self::Doubtful
         } else if words::names_quantity(name) {
@@ -48,7 +51,8 @@ impl Commands {
             self.note_secret(word);
             return MASK.to_owned();
         }
-        let in_part = words::url_with_host_only(word).or_else(|| self.assignment(word, trust, depth));
+        let in_part =
+            words::url_with_host_only(word).or_else(|| self.assignment(word, trust, depth));
         in_part.unwrap_or_else(|| MASK.to_owned())
     }
 
@@ -72,18 +76,30 @@ impl Commands {
         if trust == Trust::Secret {
             return word.contains(['/', '.']) && self.evidence.has_file(word);
         }
-        let has_only = |marks: &str| word.chars().all(|letter| letter.is_alphanumeric() || marks.contains(letter));
+        let has_only = |marks: &str| {
+            word.chars()
+                .all(|letter| letter.is_alphanumeric() || marks.contains(letter))
+        };
         let is_plain_word = |word: &str| {
-            words::is_common(word) || words::is_simple_number(word) || words::is_variable(word) || self.is_program(word)
+            words::is_common(word)
+                || words::is_simple_number(word)
+                || words::is_variable(word)
+                || self.is_program(word)
         };
         let is_known = match trust {
-            Trust::Name if has_only("/._-+,=()\" ") => {
-                !word.split_once("=\"").is_some_and(|(name, _)| words::names_secret(name))
-            }
+            Trust::Name if has_only("/._-+,=()\" ") => !word
+                .split_once("=\"")
+                .is_some_and(|(name, _)| words::names_secret(name)),
             Trust::Open | Trust::Name if has_only("/\\._-+~*,@%$") => true,
             // A list of folders, as in `-Wl,-rpath,/a:/b`.
-            Trust::Open if has_only("/._-+,$:") && word.contains(":/") && !word.contains("://") => true,
-            Trust::Open | Trust::Name if has_only("/\\._-+ ()") && words::has_file_extension(word) => true,
+            Trust::Open if has_only("/._-+,$:") && word.contains(":/") && !word.contains("://") => {
+                true
+            }
+            Trust::Open | Trust::Name
+                if has_only("/\\._-+ ()") && words::has_file_extension(word) =>
+            {
+                true
+            }
             _ if trust >= Trust::Quantity && words::is_number(word) => true,
             // Lists, such as `PATH` and `localhost:80`, are harmless if each of their items is.
             _ if trust >= Trust::Plain => {
@@ -101,7 +117,8 @@ impl Commands {
 
     /// `tests/test_cart.py::test_total`, as pytest names one.
     fn is_test_in_file(&self, word: &str) -> bool {
-        word.split_once("::").is_some_and(|(file, test)| self.is_file(file) && test.split("::").all(words::is_name))
+        word.split_once("::")
+            .is_some_and(|(file, test)| self.is_file(file) && test.split("::").all(words::is_name))
     }
 
     fn note_secret(&self, word: &str) {

@@ -34,8 +34,17 @@ const QUANTITIES: &str = "batch bs bytes concurrency count cpus delay depth dura
     runs samples seconds size steps threads time timeout version warmup width workers";
 
 /// A name that contains one of these speaks of a credential.
-const SECRET_STEMS: [&str; 9] =
-    ["passw", "passphrase", "passcode", "secret", "credential", "cookie", "authoriz", "mnemonic", "webhook"];
+const SECRET_STEMS: [&str; 9] = [
+    "passw",
+    "passphrase",
+    "passcode",
+    "secret",
+    "credential",
+    "cookie",
+    "authoriz",
+    "mnemonic",
+    "webhook",
+];
 /// So does a name with a part that ends in one of these, as `storepass` and `apikey` do.
 const SECRET_ENDINGS: [&str; 5] = ["pass", "pwd", "key", "token", "auth"];
 /// So does a name with one of these as a whole part.
@@ -45,7 +54,8 @@ const SECRET_PARTS: &str = "bearer cred creds cvv dsn jwt license mfa otp passin
 const NOT_THE_SECRET_ITSELF: &str = "count dir fd file format length path size stdin through type";
 
 pub(super) fn is_among(list: &str, word: &str) -> bool {
-    list.split(' ').any(|listed| listed.eq_ignore_ascii_case(word))
+    list.split(' ')
+        .any(|listed| listed.eq_ignore_ascii_case(word))
 }
 
 /// The parts of `db.authToken` are `db`, `auth` and `token`.
@@ -57,7 +67,11 @@ pub(in crate::compose::redact) fn parts_of(name: &str) -> Vec<String> {
             spaced.push(' ');
         }
         follows_lower_case = letter.is_lowercase();
-        spaced.push(if letter.is_alphanumeric() { letter.to_ascii_lowercase() } else { ' ' });
+        spaced.push(if letter.is_alphanumeric() {
+            letter.to_ascii_lowercase()
+        } else {
+            ' '
+        });
     }
     spaced.split_whitespace().map(str::to_owned).collect()
 }
@@ -65,7 +79,9 @@ pub(in crate::compose::redact) fn parts_of(name: &str) -> Vec<String> {
 /// Whether the value that goes with the name of an option, a variable or a setting is a credential.
 pub(super) fn names_secret(name: &str) -> bool {
     let parts = parts_of(name);
-    let (Some(first), Some(last)) = (parts.first(), parts.last()) else { return false };
+    let (Some(first), Some(last)) = (parts.first(), parts.last()) else {
+        return false;
+    };
     let is_secret = |part: &String| {
         let part = part.trim_end_matches(|letter: char| letter.is_ascii_digit());
         SECRET_STEMS.iter().any(|stem| part.contains(stem))
@@ -77,11 +93,16 @@ pub(super) fn names_secret(name: &str) -> bool {
 
 /// Whether the words after this one may be credentials, as in `vault login X` and `config set api_key X`.
 pub(super) fn announces_secret(word: &str) -> bool {
-    is_among("login logon signin unlock authenticate adduser useradd", word) || names_secret(word)
+    is_among(
+        "login logon signin unlock authenticate adduser useradd",
+        word,
+    ) || names_secret(word)
 }
 
 pub(super) fn names_quantity(name: &str) -> bool {
-    parts_of(name).last().is_some_and(|last| is_among(QUANTITIES, last))
+    parts_of(name)
+        .last()
+        .is_some_and(|last| is_among(QUANTITIES, last))
 }
 
 /// A word of the vocabulary, or several that are joined, as in `rev-parse` and `test:unit`.
@@ -96,7 +117,9 @@ pub(super) fn is_name(word: &str) -> bool {
         let digits = part.bytes().filter(u8::is_ascii_digit).count();
         part.len() <= 32 && digits <= 4 && part.bytes().all(|byte| byte.is_ascii_alphanumeric())
     };
-    word.len() <= 80 && word.split(['-', '_', '.']).all(is_part) && word.bytes().any(|byte| byte.is_ascii_alphabetic())
+    word.len() <= 80
+        && word.split(['-', '_', '.']).all(is_part)
+        && word.bytes().any(|byte| byte.is_ascii_alphabetic())
 }
 
 /// The customary form of an environment variable's name.
@@ -107,15 +130,22 @@ pub(super) fn is_upper_case_name(word: &str) -> bool {
 
 /// `$HOME`, `${HOME}`, `$1` or `$@`.
 pub(super) fn is_variable(word: &str) -> bool {
-    let Some(name) = word.strip_prefix('$') else { return false };
-    let name = name.strip_prefix('{').and_then(|name| name.strip_suffix('}')).unwrap_or(name);
+    let Some(name) = word.strip_prefix('$') else {
+        return false;
+    };
+    let name = name
+        .strip_prefix('{')
+        .and_then(|name| name.strip_suffix('}'))
+        .unwrap_or(name);
     name.len() == 1 || is_upper_case_name(name)
 }
 
 /// The digits and points of a number, without its sign and unit.
 fn digits_of(word: &str) -> Option<&str> {
     let unsigned = word.strip_prefix(['+', '-']).unwrap_or(word);
-    let end = unsigned.find(|letter: char| !letter.is_ascii_digit() && letter != '.').unwrap_or(unsigned.len());
+    let end = unsigned
+        .find(|letter: char| !letter.is_ascii_digit() && letter != '.')
+        .unwrap_or(unsigned.len());
     let (digits, unit) = unsigned.split_at(end);
     let has_digit = digits.bytes().any(|byte| byte.is_ascii_digit());
     (has_digit && (unit.is_empty() || is_among(UNITS, unit))).then_some(digits)
@@ -131,13 +161,16 @@ pub(super) fn is_simple_number(word: &str) -> bool {
         let is_round = !digits.starts_with('0') && digits.trim_end_matches('0').len() <= 2;
         digits.len() <= 3 || is_round || digits.parse().is_ok_and(u64::is_power_of_two)
     };
-    digits_of(word).is_some_and(|digits| digits.split('.').count() <= 4 && digits.split('.').all(is_simple))
+    digits_of(word)
+        .is_some_and(|digits| digits.split('.').count() <= 4 && digits.split('.').all(is_simple))
 }
 
 /// Whether it has only the characters that the names of files usually have.
 pub(super) fn has_path_characters(word: &str) -> bool {
     let without_drive = if has_drive(word) { &word[2..] } else { word };
-    without_drive.chars().all(|letter| letter.is_alphanumeric() || "/\\._-+~*".contains(letter))
+    without_drive
+        .chars()
+        .all(|letter| letter.is_alphanumeric() || "/\\._-+~*".contains(letter))
 }
 
 fn has_drive(word: &str) -> bool {
@@ -147,7 +180,8 @@ fn has_drive(word: &str) -> bool {
 pub(super) fn has_file_extension(word: &str) -> bool {
     // The version of a shared library follows its extension.
     let word = word.find(".so.").map_or(word, |at| &word[..at + 3]);
-    word.rsplit_once('.').is_some_and(|(_, extension)| is_among(FILE_EXTENSIONS, extension))
+    word.rsplit_once('.')
+        .is_some_and(|(_, extension)| is_among(FILE_EXTENSIONS, extension))
 }
 
 /// A slash is not enough, since keys in base64 have them too. A path ends in a known extension, or starts in a
@@ -158,8 +192,12 @@ pub(super) fn is_path(word: &str) -> bool {
         return false;
     }
     let starts_in_known_place = match word.split_once(['/', '\\']) {
-        Some(("", rest)) => rest.is_empty() || is_among(ROOT_FOLDERS, rest.split('/').next().unwrap_or_default()),
-        Some((first, _)) => [".", "..", "~"].contains(&first) || has_drive(word) || is_among(PROJECT_FOLDERS, first),
+        Some(("", rest)) => {
+            rest.is_empty() || is_among(ROOT_FOLDERS, rest.split('/').next().unwrap_or_default())
+        }
+        Some((first, _)) => {
+            [".", "..", "~"].contains(&first) || has_drive(word) || is_among(PROJECT_FOLDERS, first)
+        }
         None => [".", "..", "~", "*", "Makefile", "Dockerfile"].contains(&word),
     };
     starts_in_known_place || has_file_extension(word)
@@ -187,7 +225,11 @@ pub(super) fn url_with_host_only(word: &str) -> Option<String> {
     if !is_host_and_port(host) {
         return Some(hidden);
     }
-    let path = if path.len() <= 1 { path.to_owned() } else { format!("{}{MASK}", &path[..1]) };
+    let path = if path.len() <= 1 {
+        path.to_owned()
+    } else {
+        format!("{}{MASK}", &path[..1])
+    };
     Some(format!("{scheme}://{user}{host}{path}"))
 }
 
@@ -196,11 +238,18 @@ fn is_host_and_port(text: &str) -> bool {
         Some((host, port)) if port.parse::<u16>().is_ok() => host,
         _ => text,
     };
-    if let Some(address) = host.strip_prefix('[').and_then(|host| host.strip_suffix(']')) {
+    if let Some(address) = host
+        .strip_prefix('[')
+        .and_then(|host| host.strip_suffix(']'))
+    {
         return address.parse::<std::net::Ipv6Addr>().is_ok();
     }
     // An empty label also rules out text that a tracer has cut short with `...`, perhaps before an `@`.
-    let is_label =
-        |label: &str| !label.is_empty() && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+    let is_label = |label: &str| {
+        !label.is_empty()
+            && label
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+    };
     host.split('.').all(is_label)
 }

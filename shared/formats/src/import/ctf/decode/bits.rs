@@ -30,34 +30,56 @@ impl<'a> Window<'a> {
     /// The whole bytes from `bit` on.
     #[inline]
     pub fn rest(&self, bit: u64) -> &'a [u8] {
-        self.bytes.get(self.index(bit)..self.index(self.end_bit)).filter(|_| bit <= self.end_bit).unwrap_or_default()
+        self.bytes
+            .get(self.index(bit)..self.index(self.end_bit))
+            .filter(|_| bit <= self.end_bit)
+            .unwrap_or_default()
     }
 
     /// Sign-extended where the integer is signed. The caller has checked that it lies before `end_bit`.
     #[inline(always)]
     pub fn integer(&self, bit: u64, integer: Integer) -> u64 {
-        let Some(&[word @ .., ninth]) = self.bytes.get(self.index(bit)..).and_then(<[u8]>::first_chunk::<9>) else {
+        let Some(&[word @ .., ninth]) = self
+            .bytes
+            .get(self.index(bit)..)
+            .and_then(<[u8]>::first_chunk::<9>)
+        else {
             return 0;
         };
-        let (skipped, unused) = ((bit % 8) as u32, 64 - u32::from(integer.bits));
+        let skipped = (bit % 8) as u32;
+        let unused = 64 - u32::from(integer.bits);
         // The field is moved to the top of a word, from where one shift extends it.
         let mut top = if integer.is_big_endian {
             u64::from_be_bytes(word) << skipped | u64::from(ninth) >> (8 - skipped)
         } else {
-            (u64::from_le_bytes(word) >> skipped | u64::from(ninth) << 1 << (63 - skipped)) << unused
+            (u64::from_le_bytes(word) >> skipped | u64::from(ninth) << 1 << (63 - skipped))
+                << unused
         };
         if integer.is_bit_reversed {
             top = (top >> unused).reverse_bits();
         }
-        if integer.is_signed { (top as i64 >> unused) as u64 } else { top >> unused }
+        if integer.is_signed {
+            (top as i64 >> unused) as u64
+        } else {
+            top >> unused
+        }
     }
 
     /// A LEB128 integer and how many bytes it takes; bits beyond 64 are dropped. `None` if the window ends first.
     pub fn leb128(&self, bit: u64, is_signed: bool) -> Option<(u64, u64)> {
         let rest = self.rest(bit);
         let length = rest.iter().position(|byte| byte & 0x80 == 0)? + 1;
-        let sign = if is_signed && rest[length - 1] & 0x40 != 0 { u64::MAX } else { 0 };
-        Some((rest[..length].iter().rfold(sign, |value, byte| value << 7 | u64::from(byte & 0x7f)), length as u64))
+        let sign = if is_signed && rest[length - 1] & 0x40 != 0 {
+            u64::MAX
+        } else {
+            0
+        };
+        Some((
+            rest[..length]
+                .iter()
+                .rfold(sign, |value, byte| value << 7 | u64::from(byte & 0x7f)),
+            length as u64,
+        ))
     }
 }
 
@@ -67,7 +89,12 @@ pub fn text_length(bytes: &[u8], unit_bytes: usize) -> Option<usize> {
     if unit_bytes == 1 {
         return memchr::memchr(0, bytes);
     }
-    Some(bytes.chunks_exact(unit_bytes).position(|unit| unit.iter().all(|&byte| byte == 0))? * unit_bytes)
+    Some(
+        bytes
+            .chunks_exact(unit_bytes)
+            .position(|unit| unit.iter().all(|&byte| byte == 0))?
+            * unit_bytes,
+    )
 }
 
 /// `align_bits` is a power of two below 2^32, and `bit` is far from overflow.

@@ -37,12 +37,24 @@ struct Field {
 
 impl Field {
     fn of(load: &Load, base_bits: u64, is_big_endian: bool) -> Option<Self> {
-        let (offset, integer) = (base_bits + load.offset_bits, load.integer);
+        let offset = base_bits + load.offset_bits;
+        let integer = load.integer;
         let spare = 64u8.checked_sub((offset % 8) as u8 + integer.bits)?;
-        let is_plain = integer.is_big_endian == is_big_endian && !integer.is_signed && !integer.is_bit_reversed;
-        let shift = if is_big_endian { spare } else { (offset % 8) as u8 };
+        let is_plain = integer.is_big_endian == is_big_endian
+            && !integer.is_signed
+            && !integer.is_bit_reversed;
+        let shift = if is_big_endian {
+            spare
+        } else {
+            (offset % 8) as u8
+        };
         let mask = u64::MAX >> (64 - integer.bits);
-        (is_plain && offset < 128).then_some(Self { byte: (offset / 8) as u8, shift, bits: integer.bits, mask })
+        (is_plain && offset < 128).then_some(Self {
+            byte: (offset / 8) as u8,
+            shift,
+            bits: integer.bits,
+            mask,
+        })
     }
 }
 
@@ -51,16 +63,32 @@ impl QuickHeader {
     pub(super) fn of(plan: &Plan) -> Option<Self> {
         let [step] = &plan.0[..] else { return None };
         let is_big_endian = step.loads.first()?.integer.is_big_endian;
-        let mut header =
-            Self { align_bits: step.align_bits, is_big_endian, selector: Field::default(), shapes: Default::default() };
+        let mut header = Self {
+            align_bits: step.align_bits,
+            is_big_endian,
+            selector: Field::default(),
+            shapes: Default::default(),
+        };
         match step.tail.as_deref() {
-            None => header.shapes[0] = Shape { count: 1, ..header.shape(&[step], None)? },
-            Some(Tail::Choice { selector, options, .. }) if selector.ranges.len() <= 2 => {
-                let load = step.loads.iter().find(|load| load.register == selector.register)?;
+            None => {
+                header.shapes[0] = Shape {
+                    count: 1,
+                    ..header.shape(&[step], None)?
+                }
+            }
+            Some(Tail::Choice {
+                selector, options, ..
+            }) if selector.ranges.len() <= 2 => {
+                let load = step
+                    .loads
+                    .iter()
+                    .find(|load| load.register == selector.register)?;
                 header.selector = Field::of(load, 0, is_big_endian)?;
                 for (index, &(first, span, option)) in selector.ranges.iter().enumerate() {
                     let shape = match &options[option].0[..] {
-                        [rest @ Step { tail: None, .. }] => header.shape(&[step, rest], Some(selector.register)),
+                        [rest @ Step { tail: None, .. }] => {
+                            header.shape(&[step, rest], Some(selector.register))
+                        }
                         _ => None,
                     };
                     header.shapes[index] = shape.map_or_else(Shape::default, |shape| Shape {
@@ -82,11 +110,18 @@ impl QuickHeader {
     fn shape(&self, steps: &[&Step], selector: Option<usize>) -> Option<Shape> {
         let mut shape = Shape::default();
         for step in steps {
-            let base_bits = (step.align_bits <= self.align_bits).then(|| aligned(shape.bits, step.align_bits))?;
-            for load in step.loads.iter().filter(|load| Some(load.register) != selector) {
+            let base_bits = (step.align_bits <= self.align_bits)
+                .then(|| aligned(shape.bits, step.align_bits))?;
+            for load in step
+                .loads
+                .iter()
+                .filter(|load| Some(load.register) != selector)
+            {
                 let field = match load.register {
                     register if register == Role::EventClass as usize => &mut shape.id,
-                    register if register == Role::Clock as usize && shape.clock.bits == 0 => &mut shape.clock,
+                    register if register == Role::Clock as usize && shape.clock.bits == 0 => {
+                        &mut shape.clock
+                    }
                     _ => return None,
                 };
                 *field = Field::of(load, base_bits, self.is_big_endian)?;
@@ -102,14 +137,26 @@ impl QuickHeader {
         let start = aligned(bit, self.align_bits);
         let bytes: &[u8; BYTES] = window.bytes.get(window.index(start)..)?.first_chunk()?;
         let read = |field: Field| {
-            let word = bytes[usize::from(field.byte % 16)..].first_chunk().map_or(0, |word| u64::from_le_bytes(*word));
-            (if self.is_big_endian { word.swap_bytes() } else { word }) >> field.shift & field.mask
+            let word = bytes[usize::from(field.byte % 16)..]
+                .first_chunk()
+                .map_or(0, |word| u64::from_le_bytes(*word));
+            (if self.is_big_endian {
+                word.swap_bytes()
+            } else {
+                word
+            }) >> field.shift
+                & field.mask
         };
         let selector = read(self.selector);
         let is_chosen = |shape: &Shape| selector.wrapping_sub(shape.first) < shape.count;
         let shape = &self.shapes[usize::from(!is_chosen(&self.shapes[0]))];
         let end = start + shape.bits;
-        (is_chosen(shape) && start.is_multiple_of(8) && end <= window.end_bit)
-            .then(|| (end, read(shape.id), advanced(clock, read(shape.clock), shape.clock.bits.into())))
+        (is_chosen(shape) && start.is_multiple_of(8) && end <= window.end_bit).then(|| {
+            (
+                end,
+                read(shape.id),
+                advanced(clock, read(shape.clock), shape.clock.bits.into()),
+            )
+        })
     }
 }

@@ -4,7 +4,9 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::super::metadata::class::{Clock, EventClass, MAX_FIELDS, Role, Scope, StreamClass, TraceClass};
+use super::super::metadata::class::{
+    Clock, EventClass, MAX_FIELDS, Role, Scope, StreamClass, TraceClass,
+};
 use super::header::QuickHeader;
 use super::nodes::{Kind, Node, NodeId, Resolver, RoleBits};
 use super::plan::{Member, Plan};
@@ -73,25 +75,48 @@ impl Layout {
         }
         let mut events = FxHashMap::<u64, Vec<&EventClass>>::default();
         for event in &trace.events {
-            events.entry(event.stream_id.unwrap_or(trace.streams[0].id)).or_default().push(event);
+            events
+                .entry(event.stream_id.unwrap_or(trace.streams[0].id))
+                .or_default()
+                .push(event);
         }
         let mut resolver = Resolver::new(&trace);
         let header = resolver.scope(Scope::PacketHeader, &trace.packet_header)?;
         let header_roles = resolver.roles;
-        let streams = trace
-            .streams
-            .iter()
-            .map(|stream| resolve_stream(&mut resolver, &trace, stream, events.remove(&stream.id).unwrap_or_default()));
+        let streams = trace.streams.iter().map(|stream| {
+            resolve_stream(
+                &mut resolver,
+                &trace,
+                stream,
+                events.remove(&stream.id).unwrap_or_default(),
+            )
+        });
         let streams = streams.collect::<Result<Vec<_>, _>>()?;
         if let Some(id) = events.keys().min() {
-            return Err(format!("an event belongs to stream class {id}, which is not declared"));
+            return Err(format!(
+                "an event belongs to stream class {id}, which is not declared"
+            ));
         }
-        let Resolver { nodes, register_count, .. } = resolver;
+        let Resolver {
+            nodes,
+            register_count,
+            ..
+        } = resolver;
         let mut packet_header = Plan::default();
         packet_header.add_scope(&nodes, header);
-        let streams = streams.into_iter().map(|stream| StreamLayout::new(&nodes, stream).map(Rc::new));
+        let streams = streams
+            .into_iter()
+            .map(|stream| StreamLayout::new(&nodes, stream).map(Rc::new));
         let streams = streams.collect::<Result<_, _>>()?;
-        Ok(Self { uuid: trace.uuid, env: trace.env, packet_header, header_roles, streams, register_count, nodes })
+        Ok(Self {
+            uuid: trace.uuid,
+            env: trace.env,
+            packet_header,
+            header_roles,
+            streams,
+            register_count,
+            nodes,
+        })
     }
 
     pub fn env(&self, key: &str) -> Option<&str> {
@@ -105,7 +130,8 @@ fn resolve_stream<'a>(
     stream: &StreamClass,
     classes: Vec<&'a EventClass>,
 ) -> Result<Resolved<'a>, String> {
-    (resolver.roles, resolver.clock) = (RoleBits::default(), stream.clock.clone());
+    resolver.roles = RoleBits::default();
+    resolver.clock = stream.clock.clone();
     let packet_context = resolver.scope(Scope::PacketContext, &stream.packet_context)?;
     let packet_roles = resolver.roles;
     resolver.roles[Role::Clock as usize] = 0;
@@ -116,44 +142,83 @@ fn resolve_stream<'a>(
     if (resolver.nodes.len() - nodes_before).saturating_mul(classes.len()) > MAX_FIELDS {
         return Err(format!("types expand to over {MAX_FIELDS} fields"));
     }
-    let (roles, mut events) = (resolver.roles, Vec::new());
+    let roles = resolver.roles;
+    let mut events = Vec::new();
     for class in classes {
         resolver.roles = roles;
         let in_event = |message| format!("event {:?}: {message}", class.name);
-        let context = resolver.scope(Scope::SpecificContext, &class.context).map_err(in_event)?;
-        let payload = resolver.scope(Scope::Payload, &class.payload).map_err(in_event)?;
+        let context = resolver
+            .scope(Scope::SpecificContext, &class.context)
+            .map_err(in_event)?;
+        let payload = resolver
+            .scope(Scope::Payload, &class.payload)
+            .map_err(in_event)?;
         events.push((class, [context, payload], resolver.roles));
     }
     let timestamp_bits = roles[Role::Clock as usize];
     let clock = match &resolver.clock {
         Some(name) => {
             let clock = trace.clocks.iter().find(|clock| clock.name == *name);
-            Some(clock.ok_or_else(|| format!("the clock {name:?} is not declared"))?.clone())
+            Some(
+                clock
+                    .ok_or_else(|| format!("the clock {name:?} is not declared"))?
+                    .clone(),
+            )
         }
         None if timestamp_bits == 0 && packet_roles[Role::Clock as usize] == 0 => None,
         // A timestamp that names no clock reads the trace's own, or else counts nanoseconds.
         None => Some(trace.clocks.first().cloned().unwrap_or_default()),
     };
     let scopes = [packet_context, event_header, common_context];
-    Ok(Resolved { id: stream.id, clock, packet_roles, timestamp_bits, scopes, events })
+    Ok(Resolved {
+        id: stream.id,
+        clock,
+        packet_roles,
+        timestamp_bits,
+        scopes,
+        events,
+    })
 }
 
 impl StreamLayout {
     fn new(nodes: &[Node], stream: Resolved) -> Result<Self, String> {
-        let Resolved { id, clock, packet_roles, timestamp_bits, scopes: [packet, header, common], .. } = stream;
-        let number =
-            |member: &Member| if let Kind::Number(number) = &nodes[member.node].kind { Some(number) } else { None };
-        let (mut packet_context, mut event_header) = (Plan::default(), Plan::default());
+        let Resolved {
+            id,
+            clock,
+            packet_roles,
+            timestamp_bits,
+            scopes: [packet, header, common],
+            ..
+        } = stream;
+        let number = |member: &Member| {
+            if let Kind::Number(number) = &nodes[member.node].kind {
+                Some(number)
+            } else {
+                None
+            }
+        };
+        let mut packet_context = Plan::default();
+        let mut event_header = Plan::default();
         let mut packet_members = packet_context.add_scope(nodes, packet);
         packet_members.retain(|member| {
-            number(member).is_none_or(|number| number.registers.iter().all(|&register| register >= Role::Cpu as usize))
+            number(member).is_none_or(|number| {
+                number
+                    .registers
+                    .iter()
+                    .all(|&register| register >= Role::Cpu as usize)
+            })
         });
         event_header.add_scope(nodes, header);
 
-        let (mut events, mut dense_ids, mut sparse_ids) = (Vec::new(), Vec::new(), FxHashMap::default());
+        let mut events = Vec::new();
+        let mut dense_ids = Vec::new();
+        let mut sparse_ids = FxHashMap::default();
         for (class, [specific, payload], roles) in stream.events {
             if sparse_ids.insert(class.id, events.len()).is_some() {
-                return Err(format!("two events of stream class {id} have the id {}", class.id));
+                return Err(format!(
+                    "two events of stream class {id} have the id {}",
+                    class.id
+                ));
             }
             if class.id < DENSE_IDS {
                 dense_ids.resize(dense_ids.len().max(class.id as usize + 1), u32::MAX);
@@ -165,18 +230,31 @@ impl StreamLayout {
             let payload = plan.add_scope(nodes, payload);
             let task_name = context.iter().position(|member| member.name == "procname");
             let is_hex = |member| number(member).is_some_and(|number| number.is_hex);
-            let hex_mask = payload.iter().take(64).rfold(0, |mask, member| mask << 1 | u64::from(is_hex(member)));
-            events.push(EventLayout { name: class.name.clone(), plan, context, payload, roles, task_name, hex_mask });
+            let hex_mask = payload
+                .iter()
+                .take(64)
+                .rfold(0, |mask, member| mask << 1 | u64::from(is_hex(member)));
+            events.push(EventLayout {
+                name: class.name.clone(),
+                plan,
+                context,
+                payload,
+                roles,
+                task_name,
+                hex_mask,
+            });
         }
 
         // As in Babeltrace, the offset and each reading are rounded down apart.
-        let origin_ns = clock
-            .as_ref()
-            .map_or(0, |clock| clock.offset_s * NANOS + (clock.offset_cycles * NANOS).div_euclid(clock.hertz.into()));
+        let origin_ns = clock.as_ref().map_or(0, |clock| {
+            clock.offset_s * NANOS + (clock.offset_cycles * NANOS).div_euclid(clock.hertz.into())
+        });
         Ok(Self {
             id,
             clock,
-            origin_ns: origin_ns.try_into().map_err(|_| "the clock's offset is more than 292 years")?,
+            origin_ns: origin_ns
+                .try_into()
+                .map_err(|_| "the clock's offset is more than 292 years")?,
             packet_roles,
             timestamp_bits,
             step_count: events
@@ -196,7 +274,10 @@ impl StreamLayout {
     /// An index into `events`.
     #[inline(always)]
     pub fn find_event(&self, id: u64) -> Option<usize> {
-        match usize::try_from(id).ok().and_then(|id| self.dense_ids.get(id)) {
+        match usize::try_from(id)
+            .ok()
+            .and_then(|id| self.dense_ids.get(id))
+        {
             Some(&u32::MAX) => None,
             Some(&index) => Some(index as usize),
             None => self.sparse_ids.get(&id).copied(),
@@ -208,7 +289,9 @@ impl StreamLayout {
     pub fn time_ns(&self, cycles: u64) -> Option<i64> {
         let since_origin = match self.clock.as_ref()?.hertz {
             1_000_000_000 => cycles,
-            hertz => (u128::from(cycles) * NANOS as u128 / u128::from(hertz)).try_into().ok()?,
+            hertz => (u128::from(cycles) * NANOS as u128 / u128::from(hertz))
+                .try_into()
+                .ok()?,
         };
         self.origin_ns.checked_add_unsigned(since_origin)
     }

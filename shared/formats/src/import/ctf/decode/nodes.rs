@@ -3,8 +3,8 @@
 use std::rc::Rc;
 
 use super::super::metadata::class::{
-    Choice, Class, Content, Length, MAX_FIELDS, Number, Origin, Path, Ranges, Reading, Role, Scope, TraceClass,
-    unescaped,
+    Choice, Class, Content, Length, MAX_FIELDS, Number, Origin, Path, Ranges, Reading, Role, Scope,
+    TraceClass, unescaped,
 };
 use super::bits::Integer;
 
@@ -61,7 +61,10 @@ pub struct Selector {
 impl Selector {
     #[inline]
     pub fn option(&self, value: u64) -> Option<usize> {
-        self.ranges.iter().find(|(first, span, _)| value.wrapping_sub(*first) <= *span).map(|range| range.2)
+        self.ranges
+            .iter()
+            .find(|(first, span, _)| value.wrapping_sub(*first) <= *span)
+            .map(|range| range.2)
     }
 }
 
@@ -90,7 +93,16 @@ pub struct Resolver<'a> {
 impl<'a> Resolver<'a> {
     pub fn new(trace: &'a TraceClass) -> Self {
         let (nodes, roles, roots, open) = Default::default();
-        Self { trace, nodes, register_count: Role::COUNT, roles, clock: None, scope: Scope::PacketHeader, roots, open }
+        Self {
+            trace,
+            nodes,
+            register_count: Role::COUNT,
+            roles,
+            clock: None,
+            scope: Scope::PacketHeader,
+            roots,
+            open,
+        }
     }
 
     /// Scopes must come in the order of decoding, since each may refer to those before it.
@@ -112,10 +124,22 @@ impl<'a> Resolver<'a> {
         let (align_bits, kind) = match class {
             Class::Number(number) => (number.align_bits, Kind::Number(self.number(number, name))),
             Class::Bytes { length, content } => {
-                let count = length.as_ref().map(|length| self.count(length)).transpose()?;
-                (8, Kind::Bytes { count, content: *content })
+                let count = length
+                    .as_ref()
+                    .map(|length| self.count(length))
+                    .transpose()?;
+                (
+                    8,
+                    Kind::Bytes {
+                        count,
+                        content: *content,
+                    },
+                )
             }
-            Class::Struct { align_bits, members } => {
+            Class::Struct {
+                align_bits,
+                members,
+            } => {
                 let depth = self.open.len();
                 self.open.push(Open::default());
                 for (name, class) in members {
@@ -124,19 +148,39 @@ impl<'a> Resolver<'a> {
                     self.open[depth].members.push((name.clone(), member));
                 }
                 let members = self.open.pop().unwrap_or_default().members;
-                let strictest = members.iter().map(|(_, member)| self.nodes[*member].align_bits);
+                let strictest = members
+                    .iter()
+                    .map(|(_, member)| self.nodes[*member].align_bits);
                 (strictest.fold(*align_bits, u64::max), Kind::Struct(members))
             }
-            Class::Array { align_bits, length, element } => {
-                let (count, element) = (self.count(length)?, self.node(element, "")?);
-                (self.nodes[element].align_bits.max(*align_bits), Kind::Array { count, element })
+            Class::Array {
+                align_bits,
+                length,
+                element,
+            } => {
+                let count = self.count(length)?;
+                let element = self.node(element, "")?;
+                (
+                    self.nodes[element].align_bits.max(*align_bits),
+                    Kind::Array { count, element },
+                )
             }
             Class::Variant { selector, options } => {
-                let path = selector.as_ref().ok_or_else(|| format!("the variant {name:?} has no selector"))?;
+                let path = selector
+                    .as_ref()
+                    .ok_or_else(|| format!("the variant {name:?} has no selector"))?;
                 (1, self.choice(path, options, false)?)
             }
-            Class::Optional { selector, ranges, inner } => {
-                let only = Choice { name: String::new(), ranges: Some(ranges.clone()), class: inner.clone() };
+            Class::Optional {
+                selector,
+                ranges,
+                inner,
+            } => {
+                let only = Choice {
+                    name: String::new(),
+                    ranges: Some(ranges.clone()),
+                    class: inner.clone(),
+                };
                 (1, self.choice(selector, &[only], true)?)
             }
         };
@@ -152,7 +196,11 @@ impl<'a> Resolver<'a> {
             is_signed: number.is_signed,
         };
         let is_framing = self.scope as usize <= Scope::EventHeader as usize;
-        let mut roles = if is_framing { number.roles.clone() } else { Vec::new() };
+        let mut roles = if is_framing {
+            number.roles.clone()
+        } else {
+            Vec::new()
+        };
         if !matches!(number.reading, Reading::Float) {
             roles.extend(self.role_by_name(number, name));
         }
@@ -163,8 +211,15 @@ impl<'a> Resolver<'a> {
             }
         }
         let registers = roles.into_iter().map(|role| role as Register).collect();
-        let (is_leb128, reading) = (number.bits.is_none(), number.reading.clone());
-        NumberNode { integer, is_leb128, is_hex: number.is_hex, reading, registers }
+        let is_leb128 = number.bits.is_none();
+        let reading = number.reading.clone();
+        NumberNode {
+            integer,
+            is_leb128,
+            is_hex: number.is_hex,
+            reading,
+            registers,
+        }
     }
 
     fn role_by_name(&self, number: &Number, name: &str) -> Option<Role> {
@@ -174,10 +229,14 @@ impl<'a> Resolver<'a> {
         let lacks = |role: Role| self.roles[role as usize] == 0;
         Some(match (self.scope, name) {
             (PacketContext | CommonContext | SpecificContext, "cpu_id") if is_top => Role::Cpu,
-            (CommonContext | SpecificContext, "pid" | "vpid") if is_top && (name == "pid" || lacks(Role::Pid)) => {
+            (CommonContext | SpecificContext, "pid" | "vpid")
+                if is_top && (name == "pid" || lacks(Role::Pid)) =>
+            {
                 Role::Pid
             }
-            (CommonContext | SpecificContext, "tid" | "vtid") if is_top && (name == "tid" || lacks(Role::Tid)) => {
+            (CommonContext | SpecificContext, "tid" | "vtid")
+                if is_top && (name == "tid" || lacks(Role::Tid)) =>
+            {
                 Role::Tid
             }
             (Payload, "perf_cpu") if is_top => Role::Cpu,
@@ -209,26 +268,63 @@ impl<'a> Resolver<'a> {
 
     fn choice(&mut self, path: &Path, options: &[Choice], is_optional: bool) -> Result<Kind> {
         let (register, reading, is_signed) = self.register(path)?;
-        let labels = if let Reading::Enum(labels) = &reading { &labels[..] } else { &[] };
-        let labelled = |name: &str| -> Option<&Ranges> {
-            Some(&labels[labels.binary_search_by(|(label, _)| label.as_str().cmp(name)).ok()?].1)
+        let labels = if let Reading::Enum(labels) = &reading {
+            &labels[..]
+        } else {
+            &[]
         };
-        let (lowest, highest) = if is_signed { (i64::MIN.into(), i64::MAX.into()) } else { (0, u64::MAX.into()) };
+        let labelled = |name: &str| -> Option<&Ranges> {
+            Some(
+                &labels[labels
+                    .binary_search_by(|(label, _)| label.as_str().cmp(name))
+                    .ok()?]
+                .1,
+            )
+        };
+        let (lowest, highest) = if is_signed {
+            (i64::MIN.into(), i64::MAX.into())
+        } else {
+            (0, u64::MAX.into())
+        };
         let mut ranges = Vec::new();
-        for (index, Choice { name, ranges: own, .. }) in options.iter().enumerate() {
-            for range in own.as_ref().or(labelled(name)).or(labelled(unescaped(name))).into_iter().flatten() {
-                let (first, last) = (*range.start().max(&lowest), *range.end().min(&highest));
-                ranges.extend((first <= last).then(|| (first as u64, (last - first) as u64, index)));
+        for (
+            index,
+            Choice {
+                name, ranges: own, ..
+            },
+        ) in options.iter().enumerate()
+        {
+            for range in own
+                .as_ref()
+                .or(labelled(name))
+                .or(labelled(unescaped(name)))
+                .into_iter()
+                .flatten()
+            {
+                let first = *range.start().max(&lowest);
+                let last = *range.end().min(&highest);
+                ranges
+                    .extend((first <= last).then(|| (first as u64, (last - first) as u64, index)));
             }
         }
-        let options = options.iter().map(|option| self.node(&option.class, unescaped(&option.name)));
+        let options = options
+            .iter()
+            .map(|option| self.node(&option.class, unescaped(&option.name)));
         let options = options.collect::<Result<_>>()?;
-        Ok(Kind::Choice { selector: Selector { register, ranges: ranges.into() }, options, is_optional })
+        Ok(Kind::Choice {
+            selector: Selector {
+                register,
+                ranges: ranges.into(),
+            },
+            options,
+            is_optional,
+        })
     }
 
     /// A new register that the field at `path` loads, with how that field is read and whether it is signed.
     fn register(&mut self, path: &Path) -> Result<(Register, Reading, bool)> {
-        let (register, mut found) = (self.register_count, None);
+        let register = self.register_count;
+        let mut found = None;
         self.register_count += 1;
         for target in self.targets(path) {
             if let Kind::Number(number) = &mut self.nodes[target].kind {
@@ -236,20 +332,33 @@ impl<'a> Resolver<'a> {
                 found = Some((register, number.reading.clone(), number.integer.is_signed));
             }
         }
-        found.ok_or_else(|| format!("the length or selector {:?} names no earlier integer", path.names.join(".")))
+        found.ok_or_else(|| {
+            format!(
+                "the length or selector {:?} names no earlier integer",
+                path.names.join(".")
+            )
+        })
     }
 
     /// A path through a variant has a target in each option.
     fn targets(&self, Path { origin, names }: &Path) -> Vec<NodeId> {
-        let in_root = |root: &Option<NodeId>| root.map(|root| self.descend(root, names)).unwrap_or_default();
+        let in_root = |root: &Option<NodeId>| {
+            root.map(|root| self.descend(root, names))
+                .unwrap_or_default()
+        };
         match *origin {
             Origin::Scope(scope) if scope == self.scope => self.descend_open(0, names),
             Origin::Scope(scope) => in_root(&self.roots[scope as usize]),
-            Origin::Parent(levels) => {
-                self.open.len().checked_sub(levels + 1).map(|depth| self.descend_open(depth, names)).unwrap_or_default()
-            }
+            Origin::Parent(levels) => self
+                .open
+                .len()
+                .checked_sub(levels + 1)
+                .map(|depth| self.descend_open(depth, names))
+                .unwrap_or_default(),
             Origin::Nearest => {
-                let enclosing = (0..self.open.len()).rev().map(|depth| self.descend_open(depth, names));
+                let enclosing = (0..self.open.len())
+                    .rev()
+                    .map(|depth| self.descend_open(depth, names));
                 enclosing
                     .chain(self.roots.iter().rev().map(in_root))
                     .find(|found| !found.is_empty())
@@ -259,22 +368,31 @@ impl<'a> Resolver<'a> {
     }
 
     fn descend_open(&self, depth: usize, names: &[String]) -> Vec<NodeId> {
-        let (Some(open), [name, rest @ ..]) = (self.open.get(depth), names) else { return Vec::new() };
+        let (Some(open), [name, rest @ ..]) = (self.open.get(depth), names) else {
+            return Vec::new();
+        };
         match open.members.iter().rfind(|(member, _)| member == name) {
             Some(&(_, member)) => self.descend(member, rest),
-            None if open.current == *name => self.past_option(rest, |rest| self.descend_open(depth + 1, rest)),
+            None if open.current == *name => {
+                self.past_option(rest, |rest| self.descend_open(depth + 1, rest))
+            }
             None => Vec::new(),
         }
     }
 
     fn descend(&self, node: NodeId, names: &[String]) -> Vec<NodeId> {
         match (&self.nodes[node].kind, names) {
-            (Kind::Choice { options, .. }, _) => {
-                self.past_option(names, |rest| options.iter().flat_map(|&option| self.descend(option, rest)).collect())
-            }
+            (Kind::Choice { options, .. }, _) => self.past_option(names, |rest| {
+                options
+                    .iter()
+                    .flat_map(|&option| self.descend(option, rest))
+                    .collect()
+            }),
             (Kind::Struct(members), [name, rest @ ..]) => {
                 let member = members.iter().find(|(member, _)| member == name);
-                member.map(|&(_, member)| self.descend(member, rest)).unwrap_or_default()
+                member
+                    .map(|&(_, member)| self.descend(member, rest))
+                    .unwrap_or_default()
             }
             (_, []) => vec![node],
             _ => Vec::new(),
@@ -282,9 +400,17 @@ impl<'a> Resolver<'a> {
     }
 
     /// A CTF 1.8 path may name a variant's option on its way.
-    fn past_option(&self, names: &[String], find: impl Fn(&[String]) -> Vec<NodeId>) -> Vec<NodeId> {
+    fn past_option(
+        &self,
+        names: &[String],
+        find: impl Fn(&[String]) -> Vec<NodeId>,
+    ) -> Vec<NodeId> {
         match (find(names), names) {
-            (found, [_, rest @ ..]) if found.is_empty() && !self.trace.has_roles && names.len() <= 8 => find(rest),
+            (found, [_, rest @ ..])
+                if found.is_empty() && !self.trace.has_roles && names.len() <= 8 =>
+            {
+                find(rest)
+            }
             (found, _) => found,
         }
     }

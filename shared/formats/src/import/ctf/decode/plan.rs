@@ -87,11 +87,18 @@ impl Form {
                 is_leb128: false,
                 reading: reading @ (Reading::Integer | Reading::Enum(_)),
                 ..
-            }) => Self::Integer { integer: *integer, is_enum: matches!(reading, Reading::Enum(_)) },
-            Kind::Bytes { count: None, content: Content::Utf8 } => Self::Text(usize::MAX),
-            Kind::Bytes { count: Some(Count::Fixed(count)), content: Content::Utf8 } => {
-                Self::Text(usize::try_from(*count).unwrap_or(usize::MAX))
-            }
+            }) => Self::Integer {
+                integer: *integer,
+                is_enum: matches!(reading, Reading::Enum(_)),
+            },
+            Kind::Bytes {
+                count: None,
+                content: Content::Utf8,
+            } => Self::Text(usize::MAX),
+            Kind::Bytes {
+                count: Some(Count::Fixed(count)),
+                content: Content::Utf8,
+            } => Self::Text(usize::try_from(*count).unwrap_or(usize::MAX)),
             _ => Self::Other,
         }
     }
@@ -114,7 +121,12 @@ impl Default for Plan {
 
 impl Step {
     fn new(align_bits: u64) -> Self {
-        Self { align_bits, fixed_bits: 0, loads: Vec::new(), tail: None }
+        Self {
+            align_bits,
+            fixed_bits: 0,
+            loads: Vec::new(),
+            tail: None,
+        }
     }
 
     fn grow(&mut self, bits: u64) {
@@ -129,7 +141,11 @@ impl Plan {
 
     /// Appends a scope, and returns its members.
     pub(super) fn add_scope(&mut self, nodes: &[Node], root: Option<NodeId>) -> Vec<Member> {
-        let Some(Node { align_bits, kind: Kind::Struct(members) }) = root.map(|root| &nodes[root]) else {
+        let Some(Node {
+            align_bits,
+            kind: Kind::Struct(members),
+        }) = root.map(|root| &nodes[root])
+        else {
             return Vec::new();
         };
         self.align(*align_bits);
@@ -157,7 +173,13 @@ impl Plan {
     /// The step in which a field of this alignment comes next. Padding is known only up to the step's own alignment.
     fn align(&mut self, align_bits: u64) -> &mut Step {
         match self.0.last_mut() {
-            Some(step @ Step { tail: None, fixed_bits: 0, .. }) => step.align_bits = step.align_bits.max(align_bits),
+            Some(
+                step @ Step {
+                    tail: None,
+                    fixed_bits: 0,
+                    ..
+                },
+            ) => step.align_bits = step.align_bits.max(align_bits),
             Some(step @ Step { tail: None, .. }) if step.align_bits >= align_bits => {
                 step.fixed_bits = aligned(step.fixed_bits, align_bits);
             }
@@ -170,36 +192,74 @@ impl Plan {
     fn add(&mut self, nodes: &[Node], node: NodeId) {
         let step = self.align(nodes[node].align_bits);
         let tail = match &nodes[node].kind {
-            Kind::Number(number) if number.is_leb128 => {
-                Tail::Leb128 { is_signed: number.integer.is_signed, registers: number.registers.clone() }
-            }
+            Kind::Number(number) if number.is_leb128 => Tail::Leb128 {
+                is_signed: number.integer.is_signed,
+                registers: number.registers.clone(),
+            },
             Kind::Number(number) => {
-                let (offset_bits, integer) = (step.fixed_bits, number.integer);
-                step.loads.extend(number.registers.iter().map(|&register| Load { offset_bits, integer, register }));
+                let offset_bits = step.fixed_bits;
+                let integer = number.integer;
+                step.loads
+                    .extend(number.registers.iter().map(|&register| Load {
+                        offset_bits,
+                        integer,
+                        register,
+                    }));
                 return step.grow(integer.bits.into());
             }
-            Kind::Bytes { count: None, content } => Tail::Text { unit_bytes: unit_bytes(*content) },
-            Kind::Bytes { count: Some(Count::Fixed(count)), .. } => return step.grow(count.saturating_mul(8)),
-            Kind::Bytes { count: Some(Count::In(count)), .. } => {
-                Tail::Run { count: *count, stride_bits: 8, last_bits: 8 }
+            Kind::Bytes {
+                count: None,
+                content,
+            } => Tail::Text {
+                unit_bytes: unit_bytes(*content),
+            },
+            Kind::Bytes {
+                count: Some(Count::Fixed(count)),
+                ..
+            } => return step.grow(count.saturating_mul(8)),
+            Kind::Bytes {
+                count: Some(Count::In(count)),
+                ..
+            } => Tail::Run {
+                count: *count,
+                stride_bits: 8,
+                last_bits: 8,
+            },
+            Kind::Struct(members) => {
+                return members
+                    .iter()
+                    .for_each(|(_, member)| self.add(nodes, *member));
             }
-            Kind::Struct(members) => return members.iter().for_each(|(_, member)| self.add(nodes, *member)),
             Kind::Array { count, element } => {
                 let element = Self::of(nodes, *element);
                 match (&element.0[..], *count) {
                     ([only @ Step { tail: None, .. }], count) if only.loads.is_empty() => {
-                        let (stride_bits, last_bits) = (aligned(only.fixed_bits, only.align_bits), only.fixed_bits);
+                        let stride_bits = aligned(only.fixed_bits, only.align_bits);
+                        let last_bits = only.fixed_bits;
                         match count {
-                            Count::Fixed(count) => return step.grow(run_bits(count, stride_bits, last_bits)),
-                            Count::In(count) => Tail::Run { count, stride_bits, last_bits },
+                            Count::Fixed(count) => {
+                                return step.grow(run_bits(count, stride_bits, last_bits));
+                            }
+                            Count::In(count) => Tail::Run {
+                                count,
+                                stride_bits,
+                                last_bits,
+                            },
                         }
                     }
                     (_, count) => Tail::Repeat { count, element },
                 }
             }
-            Kind::Choice { selector, options, is_optional } => Tail::Choice {
+            Kind::Choice {
+                selector,
+                options,
+                is_optional,
+            } => Tail::Choice {
                 selector: selector.clone(),
-                options: options.iter().map(|&option| Self::of(nodes, option)).collect(),
+                options: options
+                    .iter()
+                    .map(|&option| Self::of(nodes, option))
+                    .collect(),
                 is_optional: *is_optional,
             },
         };
@@ -208,13 +268,22 @@ impl Plan {
 }
 
 pub(super) fn unit_bytes(content: Content) -> usize {
-    if let Content::Wide { unit_bytes, .. } = content { unit_bytes.into() } else { 1 }
+    if let Content::Wide { unit_bytes, .. } = content {
+        unit_bytes.into()
+    } else {
+        1
+    }
 }
 
 #[inline]
 fn run_bits(count: u64, stride_bits: u64, last_bits: u64) -> u64 {
-    let Some(before_last) = count.checked_sub(1) else { return 0 };
-    before_last.saturating_mul(stride_bits).saturating_add(last_bits).min(TOO_MANY_BITS)
+    let Some(before_last) = count.checked_sub(1) else {
+        return 0;
+    };
+    before_last
+        .saturating_mul(stride_bits)
+        .saturating_add(last_bits)
+        .min(TOO_MANY_BITS)
 }
 
 /// Runs plans over a window.
@@ -252,19 +321,30 @@ impl Scan<'_> {
 
     #[inline(always)]
     fn within(&self, bit: u64) -> Result<u64, Fault> {
-        if bit <= self.window.end_bit { Ok(bit) } else { Err(Fault::Short) }
+        if bit <= self.window.end_bit {
+            Ok(bit)
+        } else {
+            Err(Fault::Short)
+        }
     }
 
     #[inline(always)]
     fn store(&mut self, register: Register, value: u64, bits: u32) {
         let stored = &mut self.registers[register];
-        *stored = if register == Role::Clock as Register { advanced(*stored, value, bits) } else { value };
+        *stored = if register == Role::Clock as Register {
+            advanced(*stored, value, bits)
+        } else {
+            value
+        };
     }
 
     fn tail(&mut self, tail: &Tail, mut bit: u64) -> Result<u64, Fault> {
         match tail {
-            Tail::Choice { selector, options, is_optional } => match selector.option(self.registers[selector.register])
-            {
+            Tail::Choice {
+                selector,
+                options,
+                is_optional,
+            } => match selector.option(self.registers[selector.register]) {
                 Some(option) => self.run(&options[option], bit, &mut []),
                 None if *is_optional => Ok(bit),
                 None => Err(Fault::NoSuchOption),
@@ -273,14 +353,21 @@ impl Scan<'_> {
                 let length = text_length(self.window.rest(bit), *unit_bytes).ok_or(Fault::Short)?;
                 Ok(bit + (length + unit_bytes) as u64 * 8)
             }
-            Tail::Leb128 { is_signed, registers } => {
+            Tail::Leb128 {
+                is_signed,
+                registers,
+            } => {
                 let (value, length) = self.window.leb128(bit, *is_signed).ok_or(Fault::Short)?;
-                registers.iter().for_each(|&register| self.store(register, value, (length * 7).min(64) as u32));
+                for &register in registers.iter() {
+                    self.store(register, value, (length * 7).min(64) as u32);
+                }
                 Ok(bit + length * 8)
             }
-            Tail::Run { count, stride_bits, last_bits } => {
-                self.within(bit + run_bits(self.registers[*count], *stride_bits, *last_bits))
-            }
+            Tail::Run {
+                count,
+                stride_bits,
+                last_bits,
+            } => self.within(bit + run_bits(self.registers[*count], *stride_bits, *last_bits)),
             Tail::Repeat { count, element } => {
                 let count = match *count {
                     Count::Fixed(count) => count,

@@ -29,9 +29,16 @@ impl<'a> View<'a> {
     #[inline(always)]
     pub fn value(&self, member: &Member) -> Value<'a> {
         match member.form {
-            Form::Integer { integer, is_enum: false } => {
+            Form::Integer {
+                integer,
+                is_enum: false,
+            } => {
                 let raw = self.window.integer(self.start(member), integer);
-                if integer.is_signed { Value::Int(raw as i64) } else { Value::UInt(raw) }
+                if integer.is_signed {
+                    Value::Int(raw as i64)
+                } else {
+                    Value::UInt(raw)
+                }
             }
             Form::Text(_) => {
                 let room = self.text_room(member);
@@ -43,14 +50,22 @@ impl<'a> View<'a> {
 
     #[inline(never)]
     fn walk(&self, member: &Member) -> Value<'a> {
-        Walk { view: self, bit: self.start(member), reloaded: Vec::new(), empty_elements: 0 }.value(member.node)
+        Walk {
+            view: self,
+            bit: self.start(member),
+            reloaded: Vec::new(),
+            empty_elements: 0,
+        }
+        .value(member.node)
     }
 
     /// As [`Value::as_i64`], without looking up an enumeration's labels.
     #[inline(always)]
     pub fn int(&self, member: &Member) -> Option<i64> {
         match member.form {
-            Form::Integer { integer, .. } => Some(self.window.integer(self.start(member), integer) as i64),
+            Form::Integer { integer, .. } => {
+                Some(self.window.integer(self.start(member), integer) as i64)
+            }
             _ => self.walk(member).as_i64(),
         }
     }
@@ -58,7 +73,10 @@ impl<'a> View<'a> {
     /// The bytes of a text, with its zero and whatever follows that.
     #[inline]
     pub fn text_room(&self, member: &Member) -> &'a [u8] {
-        let (Form::Text(most_bytes), rest) = (member.form, self.window.rest(self.start(member))) else { return &[] };
+        let (Form::Text(most_bytes), rest) = (member.form, self.window.rest(self.start(member)))
+        else {
+            return &[];
+        };
         &rest[..most_bytes.min(rest.len())]
     }
 }
@@ -90,37 +108,63 @@ impl<'a> Walk<'a, '_> {
     }
 
     fn value(&mut self, node: NodeId) -> Value<'a> {
-        let (node, window) = (&self.view.layout.nodes[node], self.view.window);
+        let node = &self.view.layout.nodes[node];
+        let window = self.view.window;
         self.bit = aligned(self.bit, node.align_bits);
         match &node.kind {
             Kind::Number(number) => {
                 let (raw, bits) = if number.is_leb128 {
-                    window.leb128(self.bit, number.integer.is_signed).map_or((0, 0), |(raw, length)| (raw, length * 8))
+                    window
+                        .leb128(self.bit, number.integer.is_signed)
+                        .map_or((0, 0), |(raw, length)| (raw, length * 8))
                 } else {
-                    (window.integer(self.bit, number.integer), number.integer.bits.into())
+                    (
+                        window.integer(self.bit, number.integer),
+                        number.integer.bits.into(),
+                    )
                 };
                 self.bit += bits;
-                self.reloaded.retain(|(known, _)| !number.registers.contains(known));
-                self.reloaded.extend(number.registers.iter().map(|&register| (register, raw)));
+                self.reloaded
+                    .retain(|(known, _)| !number.registers.contains(known));
+                self.reloaded
+                    .extend(number.registers.iter().map(|&register| (register, raw)));
                 read(number, raw)
             }
             Kind::Bytes { count, content } => {
-                let (rest, unit_bytes) = (window.rest(self.bit), unit_bytes(*content));
-                let room = count.map_or(rest, |count| &rest[..self.count(count).min(rest.len() as u64) as usize]);
-                let length = if *content == Content::Blob { None } else { text_length(room, unit_bytes) };
+                let rest = window.rest(self.bit);
+                let unit_bytes = unit_bytes(*content);
+                let room = count.map_or(rest, |count| {
+                    &rest[..self.count(count).min(rest.len() as u64) as usize]
+                });
+                let length = if *content == Content::Blob {
+                    None
+                } else {
+                    text_length(room, unit_bytes)
+                };
                 let bytes = &room[..length.unwrap_or(room.len())];
-                self.bit += if count.is_some() { room.len() } else { bytes.len() + unit_bytes } as u64 * 8;
+                self.bit += if count.is_some() {
+                    room.len()
+                } else {
+                    bytes.len() + unit_bytes
+                } as u64
+                    * 8;
                 match *content {
                     Content::Blob => Value::Bytes(bytes.into()),
                     Content::Utf8 => utf8(bytes),
-                    Content::Wide { is_big_endian, .. } => wide_text(bytes, unit_bytes, is_big_endian).into(),
+                    Content::Wide { is_big_endian, .. } => {
+                        wide_text(bytes, unit_bytes, is_big_endian).into()
+                    }
                 }
             }
-            Kind::Struct(members) => {
-                Value::Map(members.iter().map(|(name, member)| (name.into(), self.value(*member))).collect())
-            }
+            Kind::Struct(members) => Value::Map(
+                members
+                    .iter()
+                    .map(|(name, member)| (name.into(), self.value(*member)))
+                    .collect(),
+            ),
             Kind::Array { count, element } => {
-                let (count, mut items) = (self.count(*count), Vec::new());
+                let count = self.count(*count);
+                let mut items = Vec::new();
                 while (items.len() as u64) < count
                     && self.empty_elements < MAX_EMPTY_ELEMENTS
                     && self.bit <= window.end_bit
@@ -131,7 +175,9 @@ impl<'a> Walk<'a, '_> {
                 }
                 Value::List(items)
             }
-            Kind::Choice { selector, options, .. } => selector
+            Kind::Choice {
+                selector, options, ..
+            } => selector
                 .option(self.register(selector.register))
                 .map_or(Value::Null, |option| self.value(options[option])),
         }
@@ -151,9 +197,18 @@ fn read(number: &NumberNode, raw: u64) -> Value<'_> {
             _ => f64::from_bits(raw),
         }),
         Reading::Enum(labels) => {
-            let value = if is_signed { i128::from(raw as i64) } else { i128::from(raw) };
-            let labels = labels.iter().filter(|(_, ranges)| ranges.iter().any(|range| range.contains(&value)));
-            Value::Enum { value, labels: labels.map(|(label, _)| label.into()).collect() }
+            let value = if is_signed {
+                i128::from(raw as i64)
+            } else {
+                i128::from(raw)
+            };
+            let labels = labels
+                .iter()
+                .filter(|(_, ranges)| ranges.iter().any(|range| range.contains(&value)));
+            Value::Enum {
+                value,
+                labels: labels.map(|(label, _)| label.into()).collect(),
+            }
         }
     }
 }
@@ -172,9 +227,17 @@ fn half_float(bits: u16) -> f64 {
 fn wide_text(bytes: &[u8], unit_bytes: usize, is_big_endian: bool) -> String {
     let push = |unit: u32, byte: &u8| unit << 8 | u32::from(*byte);
     let units = bytes.chunks_exact(unit_bytes);
-    let units = units.map(|unit| if is_big_endian { unit.iter().fold(0, push) } else { unit.iter().rfold(0, push) });
+    let units = units.map(|unit| {
+        if is_big_endian {
+            unit.iter().fold(0, push)
+        } else {
+            unit.iter().rfold(0, push)
+        }
+    });
     if unit_bytes == 2 {
         return String::from_utf16_lossy(&units.map(|unit| unit as u16).collect::<Vec<_>>());
     }
-    units.map(|unit| char::from_u32(unit).unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
+    units
+        .map(|unit| char::from_u32(unit).unwrap_or(char::REPLACEMENT_CHARACTER))
+        .collect()
 }

@@ -8,8 +8,13 @@ use crate::build::{Builder, Label};
 use crate::model::{ArgsWriter, StringId, TrackId, TrackKind};
 use crate::sorting::Sorting;
 
-const SUFFIXES: [(&str, &str); 5] =
-    [("entry", "exit"), ("enter", "exit"), ("begin", "end"), ("start", "stop"), ("start", "end")];
+const SUFFIXES: [(&str, &str); 5] = [
+    ("entry", "exit"),
+    ("enter", "exit"),
+    ("begin", "end"),
+    ("start", "stop"),
+    ("start", "end"),
+];
 /// How many of the latest beginnings with an end's ids are searched for one on its own thread.
 const BEGINNINGS_SEARCHED: usize = 256;
 
@@ -25,23 +30,45 @@ pub struct Convention {
 
 impl Convention {
     /// A name is half of a pair only if the metadata has the other half.
-    pub fn of(class: &EventLayout, classes: &FxHashMap<&str, &EventLayout>, trace: &mut Builder) -> Option<Self> {
+    pub fn of(
+        class: &EventLayout,
+        classes: &FxHashMap<&str, &EventLayout>,
+        trace: &mut Builder,
+    ) -> Option<Self> {
         let at = class.name.rfind(['_', '.', ':']).filter(|&at| at > 0)?;
         let (stem, suffix) = class.name.split_at(at + 1);
         let sibling = |suffix: &str| classes.get(format!("{stem}{suffix}").as_str());
-        let pairs = SUFFIXES.iter().filter(|(begin, end)| suffix == *begin || suffix == *end);
-        let (begin, end) = pairs.into_iter().find_map(|(begin, end)| sibling(begin).zip(sibling(end)))?;
-        let begin_fields: Vec<String> = begin.payload.iter().map(|member| member.name.clone()).collect();
+        let pairs = SUFFIXES
+            .iter()
+            .filter(|(begin, end)| suffix == *begin || suffix == *end);
+        let (begin, end) = pairs
+            .into_iter()
+            .find_map(|(begin, end)| sibling(begin).zip(sibling(end)))?;
+        let begin_fields: Vec<String> = begin
+            .payload
+            .iter()
+            .map(|member| member.name.clone())
+            .collect();
         let id_fields = end.payload.iter().map(|member| &member.name);
-        let id_fields =
-            id_fields.filter(|name| (*name == "id" || name.ends_with("_id")) && begin_fields.contains(name));
-        let (id_fields, name) = (id_fields.cloned().collect(), trace.string(&stem[..at]));
-        Some(Self { is_begin: begin.name == class.name, name, begin_fields, id_fields })
+        let id_fields = id_fields
+            .filter(|name| (*name == "id" || name.ends_with("_id")) && begin_fields.contains(name));
+        let id_fields = id_fields.cloned().collect();
+        let name = trace.string(&stem[..at]);
+        Some(Self {
+            is_begin: begin.name == class.name,
+            name,
+            begin_fields,
+            id_fields,
+        })
     }
 
     /// An end closes the innermost slice of its name on its thread.
     pub fn nest(&self, report: &mut Report) {
-        if self.is_begin { report.begin(self.name) } else { report.end(self.name, &self.begin_fields) }
+        if self.is_begin {
+            report.begin(self.name)
+        } else {
+            report.end(self.name, &self.begin_fields)
+        }
     }
 }
 
@@ -66,19 +93,43 @@ impl Pairs {
             return half.nest(report);
         }
         report.args.clear();
-        for value in half.id_fields.iter().filter_map(|field| report.event.fields.get(field)) {
-            report.args.value("", &value.as_i64().map_or(value, Into::into));
+        for value in half
+            .id_fields
+            .iter()
+            .filter_map(|field| report.event.fields.get(field))
+        {
+            report
+                .args
+                .value("", &value.as_i64().map_or(value, Into::into));
         }
         let key = Builder::key((half.name, report.event.pid, report.args.args().packed()));
-        let (track, ts_ns) = (report.track(TrackKind::Slices), report.ts_ns);
+        let track = report.track(TrackKind::Slices);
+        let ts_ns = report.ts_ns;
         let open = self.open.entry(key).or_default();
         if half.is_begin {
             let mut args = self.spare_args.pop().unwrap_or_default();
             args.clear().fields(report.event.fields);
-            return open.push(Begun { track, ts_ns, label: Label { name: half.name, ..report.label }, args });
+            return open.push(Begun {
+                track,
+                ts_ns,
+                label: Label {
+                    name: half.name,
+                    ..report.label
+                },
+                args,
+            });
         }
-        let own = open.iter().enumerate().rev().take(BEGINNINGS_SEARCHED).find(|(_, begun)| begun.track == track);
-        match own.map(|(index, _)| index).or(open.len().checked_sub(1)).map(|index| open.remove(index)) {
+        let own = open
+            .iter()
+            .enumerate()
+            .rev()
+            .take(BEGINNINGS_SEARCHED)
+            .find(|(_, begun)| begun.track == track);
+        match own
+            .map(|(index, _)| index)
+            .or(open.len().checked_sub(1))
+            .map(|index| open.remove(index))
+        {
             Some(mut begun) => {
                 begun.args.extend(report.new_fields(&half.begin_fields));
                 report.trace.slice(
@@ -99,16 +150,26 @@ impl Pairs {
 
     /// For a loss of events. Ids are reused, so a later end may belong to a beginning that was lost.
     pub fn cut_all(&mut self, trace: &mut Builder) {
-        let mut unfinished: Vec<Begun> = std::mem::take(&mut self.open).into_values().flatten().collect();
+        let mut unfinished: Vec<Begun> = std::mem::take(&mut self.open)
+            .into_values()
+            .flatten()
+            .collect();
         unfinished.order_by_key(|begun| (begun.ts_ns, begun.label.name));
-        for Begun { track, ts_ns, label, args } in unfinished {
+        for Begun {
+            track,
+            ts_ns,
+            label,
+            args,
+        } in unfinished
+        {
             trace.unfinished_slice(track, ts_ns, label, args.args());
         }
     }
 
     pub fn finish(mut self, trace: &mut Builder) {
         self.cut_all(trace);
-        let message = "skipped the end of a slice whose beginning, with the same ids, is not in the trace";
+        let message =
+            "skipped the end of a slice whose beginning, with the same ids, is not in the trace";
         trace.warn_many(crate::Position::Whole, message, self.stray_ends);
     }
 }

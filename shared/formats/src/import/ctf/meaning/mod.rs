@@ -74,13 +74,23 @@ struct Interpreter {
 }
 
 /// `messages` must include the bounds of packets.
-pub fn import(mut messages: Collection, architecture: Option<Architecture>, trace: &mut Builder) -> Result<()> {
-    let mut interpreter = Interpreter { architecture, ..Interpreter::default() };
+pub fn import(
+    mut messages: Collection,
+    architecture: Option<Architecture>,
+    trace: &mut Builder,
+) -> Result<()> {
+    let mut interpreter = Interpreter {
+        architecture,
+        ..Interpreter::default()
+    };
     let mut by_class = FxHashMap::<*const StreamLayout, StreamMeaning>::default();
     for layout in messages.layouts() {
         describe(&layout, trace);
         for class in &layout.streams {
-            by_class.insert(Rc::as_ptr(class), interpreter.prepare(&layout, class, trace));
+            by_class.insert(
+                Rc::as_ptr(class),
+                interpreter.prepare(&layout, class, trace),
+            );
         }
     }
     if !interpreter.is_timed {
@@ -89,15 +99,22 @@ pub fn import(mut messages: Collection, architecture: Option<Architecture>, trac
     // Streams mostly share one class, so the last one found is tried first.
     let mut known: Option<(*const StreamLayout, &StreamMeaning)> = None;
     while let Some(stream) = messages.next_message()? {
-        let (cursor, event) = (messages.cursor(stream), messages.message(stream));
+        let cursor = messages.cursor(stream);
+        let event = messages.message(stream);
         let class = Rc::as_ptr(&cursor.class);
         known.take_if(|(last, _)| *last != class);
         match known.get_or_insert_with(|| (class, &by_class[&class])).1 {
-            meaning if event.kind != Kind::Event => interpreter.notice(stream, &event, meaning, trace),
-            StreamMeaning::Kernel(shortcuts) => match (&mut interpreter.kernel, &shortcuts[cursor.event]) {
-                (Some(kernel), Some(shortcut)) => kernel.shortcut(shortcut, &event, cursor, trace),
-                (kernel, _) => kernel.get_or_insert_default().event(&event, trace),
-            },
+            meaning if event.kind != Kind::Event => {
+                interpreter.notice(stream, &event, meaning, trace)
+            }
+            StreamMeaning::Kernel(shortcuts) => {
+                match (&mut interpreter.kernel, &shortcuts[cursor.event]) {
+                    (Some(kernel), Some(shortcut)) => {
+                        kernel.shortcut(shortcut, &event, cursor, trace)
+                    }
+                    (kernel, _) => kernel.get_or_insert_default().event(&event, trace),
+                }
+            }
             StreamMeaning::Events { events, is_lttng } => {
                 interpreter.event(&event, &events[cursor.event], *is_lttng, cursor, trace);
             }
@@ -114,13 +131,23 @@ pub fn import(mut messages: Collection, architecture: Option<Architecture>, trac
 
 fn describe(layout: &Layout, trace: &mut Builder) {
     let source = trace.source();
-    source.host = source.host.take().or(layout.env("hostname").map(str::to_owned));
+    source.host = source
+        .host
+        .take()
+        .or(layout.env("hostname").map(str::to_owned));
     for (fact, key) in [("tracer", "tracer_name"), ("session", "trace_name")] {
-        if let Some(value) = layout.env(key).filter(|value| !value.is_empty() && source.fact(fact).is_none()) {
+        if let Some(value) = layout
+            .env(key)
+            .filter(|value| !value.is_empty() && source.fact(fact).is_none())
+        {
             source.facts.push((fact.to_owned(), value.to_owned()));
         }
     }
-    for (class, clock) in layout.streams.iter().filter_map(|class| Some((class, class.clock.as_ref()?))) {
+    for (class, clock) in layout
+        .streams
+        .iter()
+        .filter_map(|class| Some((class, class.clock.as_ref()?)))
+    {
         if clock.is_unix_time {
             trace.link_clock(clocks::REALTIME, 0);
         }
@@ -131,13 +158,25 @@ fn describe(layout: &Layout, trace: &mut Builder) {
 }
 
 impl Interpreter {
-    fn prepare(&mut self, layout: &Layout, stream: &StreamLayout, trace: &mut Builder) -> StreamMeaning {
-        let classes: FxHashMap<_, _> = stream.events.iter().map(|class| (class.name.as_str(), class)).collect();
+    fn prepare(
+        &mut self,
+        layout: &Layout,
+        stream: &StreamLayout,
+        trace: &mut Builder,
+    ) -> StreamMeaning {
+        let classes: FxHashMap<_, _> = stream
+            .events
+            .iter()
+            .map(|class| (class.name.as_str(), class))
+            .collect();
         self.is_timed |= stream.clock.is_some() || classes.contains_key(zephyr::TIMED_BY_PAYLOAD);
         let tracer = layout.env("tracer_name").unwrap_or_default();
-        if stream.clock.is_some() && (layout.env("domain") == Some("kernel") || tracer == "lttng-modules") {
+        if stream.clock.is_some()
+            && (layout.env("domain") == Some("kernel") || tracer == "lttng-modules")
+        {
             self.kernel.get_or_insert_with(|| {
-                let (mut kernel, env) = (Kernel::default(), |key| layout.env(key).unwrap_or_default());
+                let mut kernel = Kernel::default();
+                let env = |key| layout.env(key).unwrap_or_default();
                 kernel.architecture = self.architecture.or_else(|| architecture_of(stream));
                 kernel.describe(
                     env("host"),
@@ -149,10 +188,13 @@ impl Interpreter {
             });
             let shortcut = |class: &EventLayout| {
                 let find = |name: &str, fits: fn(&Member) -> bool| {
-                    class.payload.iter().position(|member| member.name == name && fits(member))
+                    class
+                        .payload
+                        .iter()
+                        .position(|member| member.name == name && fits(member))
                 };
-                let (int, text) =
-                    (|name: &str| find(name, Member::is_integer), |name: &str| find(name, Member::is_text));
+                let int = |name: &str| find(name, Member::is_integer);
+                let text = |name: &str| find(name, Member::is_text);
                 Shortcut::of(&class.name, int, text, trace).filter(|_| tracer == "lttng-modules")
             };
             return StreamMeaning::Kernel(stream.events.iter().map(shortcut).collect());
@@ -165,7 +207,10 @@ impl Interpreter {
                 .or(ReactorEvent::named(name).map(Meaning::Reactor))
                 .or(RosEvent::named(name).map(Meaning::Ros));
             let provider = name.split_once(':').map_or("", |(provider, _)| provider);
-            let label = Label { name: trace.string(name), category: trace.string(provider) };
+            let label = Label {
+                name: trace.string(name),
+                category: trace.string(provider),
+            };
             EventMeaning {
                 meaning: meaning.unwrap_or(Meaning::None),
                 convention: Convention::of(class, &classes, trace),
@@ -179,25 +224,51 @@ impl Interpreter {
     }
 
     #[inline(never)]
-    fn event(&mut self, event: &Event, class: &EventMeaning, is_lttng: bool, cursor: &Cursor, trace: &mut Builder) {
+    fn event(
+        &mut self,
+        event: &Event,
+        class: &EventMeaning,
+        is_lttng: bool,
+        cursor: &Cursor,
+        trace: &mut Builder,
+    ) {
         trace.count_events(1);
         self.ordinal += 1;
-        let own_time = || event.fields.int("timestamp").filter(|_| matches!(class.meaning, Meaning::Zephyr(_)));
-        let Some(ts_ns) = event.ts_ns.or_else(own_time).or((!self.is_timed).then_some(self.ordinal)) else {
-            let message = "an event with no time has no place among timed ones; `agent events` lists it";
-            return trace.warnings().add(&cursor.file.name, Position::Whole, message);
+        let own_time = || {
+            event
+                .fields
+                .int("timestamp")
+                .filter(|_| matches!(class.meaning, Meaning::Zephyr(_)))
+        };
+        let Some(ts_ns) = event
+            .ts_ns
+            .or_else(own_time)
+            .or((!self.is_timed).then_some(self.ordinal))
+        else {
+            let message =
+                "an event with no time has no place among timed ones; `agent events` lists it";
+            return trace
+                .warnings()
+                .add(&cursor.file.name, Position::Whole, message);
         };
         trace.include_time(ts_ns);
         self.last_event_ns = ts_ns;
         let task = thread(event, trace);
         let opens_slice = class.convention.as_ref().is_some_and(|half| half.is_begin)
             && !event.name.starts_with("lttng_ust_statedump");
-        if task.is_none() && is_lttng && opens_slice && !std::mem::replace(&mut self.has_warned_of_threads, true) {
+        if task.is_none()
+            && is_lttng
+            && opens_slice
+            && !std::mem::replace(&mut self.has_warned_of_threads, true)
+        {
             let message = "events name no thread, so slices are inferred from their nesting on each CPU; record with \
                            `lttng add-context --userspace --type vpid --type vtid`";
             trace.warn(Position::Whole, message);
         }
-        let owner = task.map(Owner::Task).or(event.cpu.map(Owner::Cpu)).unwrap_or(Owner::Global);
+        let owner = task
+            .map(Owner::Task)
+            .or(event.cpu.map(Owner::Cpu))
+            .unwrap_or(Owner::Global);
         let report = &mut Report {
             trace,
             event,
@@ -209,7 +280,9 @@ impl Interpreter {
             args: &mut self.args,
         };
         let understood = match class.meaning {
-            Meaning::Zephyr(kind) => return self.zephyr.report(kind, class.convention.as_ref(), report),
+            Meaning::Zephyr(kind) => {
+                return self.zephyr.report(kind, class.convention.as_ref(), report);
+            }
             Meaning::Ust(kind) => return self.ust.report(kind, report),
             Meaning::Reactor(kind) => self.reactors.report(kind, report),
             Meaning::Ros(kind) => self.ros.report(kind, report),
@@ -223,7 +296,13 @@ impl Interpreter {
     }
 
     #[cold]
-    fn notice(&mut self, stream: usize, notice: &Event, meaning: &StreamMeaning, trace: &mut Builder) {
+    fn notice(
+        &mut self,
+        stream: usize,
+        notice: &Event,
+        meaning: &StreamMeaning,
+        trace: &mut Builder,
+    ) {
         let count = notice.fields.int("count").map(|count| count as u64);
         let (events, packets) = match notice.kind {
             Kind::DiscardedEvents => {
@@ -232,12 +311,21 @@ impl Interpreter {
             }
             Kind::DiscardedPackets => (None, count.unwrap_or(0)),
             // A full buffer drops events after a packet's last one, but after a flush they come before its first.
-            Kind::PacketEnd if self.lossy_streams.remove(&stream) => return self.lose_sight(notice, meaning, trace),
+            Kind::PacketEnd if self.lossy_streams.remove(&stream) => {
+                return self.lose_sight(notice, meaning, trace);
+            }
             _ => return,
         };
         let span = notice.ts_ns.zip(notice.fields.int("duration_ns"));
-        let span = span.map(|(start_ns, duration_ns)| Span::new(start_ns, start_ns.saturating_add(duration_ns)));
-        trace.lost(Loss { span, cpu: notice.cpu, events, packets });
+        let span = span.map(|(start_ns, duration_ns)| {
+            Span::new(start_ns, start_ns.saturating_add(duration_ns))
+        });
+        trace.lost(Loss {
+            span,
+            cpu: notice.cpu,
+            events,
+            packets,
+        });
         self.lose_sight(notice, meaning, trace);
     }
 
@@ -253,14 +341,22 @@ impl Interpreter {
 
 /// LTTng does not name the architecture, but its metadata may list a system call that only one of them has.
 fn architecture_of(stream: &StreamLayout) -> Option<Architecture> {
-    let has = |call| stream.events.iter().any(|class| !class.name.starts_with("compat_") && class.name.ends_with(call));
+    let has = |call| {
+        stream
+            .events
+            .iter()
+            .any(|class| !class.name.starts_with("compat_") && class.name.ends_with(call))
+    };
     let x86_64 = (has("_arch_prctl") && !has("_mmap2")).then_some(Architecture::X86_64);
     x86_64.or(has("_arm_fadvise64_64").then_some(Architecture::Arm))
 }
 
 /// Without a context that names it, the thread is the one that a kernel trace of the same session has on that CPU.
 fn thread(event: &Event, trace: &mut Builder) -> Option<TaskId> {
-    let task = event.tid.map(|tid| trace.task(tid)).or_else(|| trace.occupant(event.cpu?).task())?;
+    let task = event
+        .tid
+        .map(|tid| trace.task(tid))
+        .or_else(|| trace.occupant(event.cpu?).task())?;
     if let Some(pid) = event.pid {
         trace.set_pid(task, pid);
     }

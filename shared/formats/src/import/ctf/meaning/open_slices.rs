@@ -32,7 +32,13 @@ impl OpenSlices {
     ///
     /// If the end does not match the innermost slice of its CPU, a thread has moved or was preempted, and nothing says
     /// any longer which open slice is whose.
-    pub fn check_end_on_cpu(&mut self, track: TrackId, name: StringId, ts_ns: i64, trace: &mut Builder) {
+    pub fn check_end_on_cpu(
+        &mut self,
+        track: TrackId,
+        name: StringId,
+        ts_ns: i64,
+        trace: &mut Builder,
+    ) {
         let innermost = self.by_cpu.get_mut(&track).and_then(Vec::pop);
         if !innermost.is_some_and(|open| open == name || name == StringId::EMPTY) {
             self.cut_those_by_cpu(ts_ns, trace);

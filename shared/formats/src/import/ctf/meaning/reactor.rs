@@ -37,46 +37,85 @@ pub struct Reactors {
 impl Reactors {
     /// `None` if the event lacks one of its usual fields.
     pub fn report(&mut self, kind: ReactorEvent, report: &mut Report) -> Option<()> {
-        let (fields, logical_ns) = (report.event.fields, report.int("timestamp_ns"));
+        let fields = report.event.fields;
+        let logical_ns = report.int("timestamp_ns");
         report.args.clear();
         if let Some((microstep, logical_ns)) = report.int("timestamp_microstep").zip(logical_ns) {
-            report.args.int("microstep", microstep).int("timestamp_ns", logical_ns);
+            report
+                .args
+                .int("microstep", microstep)
+                .int("timestamp_ns", logical_ns);
         }
-        let element = fields.text(if kind == ReactorEvent::Schedule { "action_name" } else { "reaction_name" })?;
+        let element = fields.text(if kind == ReactorEvent::Schedule {
+            "action_name"
+        } else {
+            "reaction_name"
+        })?;
         if matches!(kind, ReactorEvent::Schedule | ReactorEvent::Trigger) {
             let task = self.element(&fields.text("reactor_name")?, &element, report);
             let is_schedule = kind == ReactorEvent::Schedule;
-            let (name, cname) = if is_schedule { ("schedule", "terrible") } else { ("trigger", "light_memory_dump") };
+            let (name, cname) = if is_schedule {
+                ("schedule", "terrible")
+            } else {
+                ("trigger", "light_memory_dump")
+            };
             let name = report.trace.string(name);
             report.args.text("cname", cname);
-            let label = Label { name, category: report.trace.string("Reactors") };
+            let label = Label {
+                name,
+                category: report.trace.string("Reactors"),
+            };
             let track = report.trace.task_track(task, TrackKind::Instants);
-            report.trace.instant(track, logical_ns.unwrap_or(report.ts_ns), label, report.args.args());
+            report.trace.instant(
+                track,
+                logical_ns.unwrap_or(report.ts_ns),
+                label,
+                report.args.args(),
+            );
             return Some(());
         }
         let task = self.worker(report.int("worker_id")?, report);
-        let (track, name) = (report.trace.task_track(task, TrackKind::Slices), report.trace.string(&element));
+        let track = report.trace.task_track(task, TrackKind::Slices);
+        let name = report.trace.string(&element);
         if kind == ReactorEvent::Starts {
-            let label = Label { name, category: report.trace.string("Execution") };
-            report.trace.begin(track, report.ts_ns, label, report.args.args());
+            let label = Label {
+                name,
+                category: report.trace.string("Execution"),
+            };
+            report
+                .trace
+                .begin(track, report.ts_ns, label, report.args.args());
         } else {
-            report.trace.end(track, report.ts_ns, name, report.args.clear().args());
+            report
+                .trace
+                .end(track, report.ts_ns, name, report.args.clear().args());
         }
         Some(())
     }
 
     fn worker(&mut self, id: i64, report: &mut Report) -> TaskId {
-        let process = *self.execution.get_or_insert_with(|| add_process(0, "Execution", report));
+        let process = *self
+            .execution
+            .get_or_insert_with(|| add_process(0, "Execution", report));
         let key = (report.event.pid, id);
-        *self.workers.entry(key).or_insert_with(|| add_task(id, &format!("Worker {id}"), process, report))
+        *self
+            .workers
+            .entry(key)
+            .or_insert_with(|| add_task(id, &format!("Worker {id}"), process, report))
     }
 
     fn element(&mut self, reactor: &str, element: &str, report: &mut Report) -> TaskId {
-        let (key, pid) = (report.trace.string(reactor), self.reactors.len() as i64 + 1);
-        let (process, elements) =
-            self.reactors.entry(key).or_insert_with(|| (add_process(pid, reactor, report), FxHashMap::default()));
-        let (key, tid) = (report.trace.string(element), elements.len() as i64);
-        *elements.entry(key).or_insert_with(|| add_task(tid, element, *process, report))
+        let key = report.trace.string(reactor);
+        let pid = self.reactors.len() as i64 + 1;
+        let (process, elements) = self
+            .reactors
+            .entry(key)
+            .or_insert_with(|| (add_process(pid, reactor, report), FxHashMap::default()));
+        let key = report.trace.string(element);
+        let tid = elements.len() as i64;
+        *elements
+            .entry(key)
+            .or_insert_with(|| add_task(tid, element, *process, report))
     }
 }
 

@@ -35,13 +35,24 @@ impl Report<'_> {
     /// Keeps the event as it is.
     pub fn instant(&mut self) {
         let track = self.track(TrackKind::Instants);
-        self.trace.instant(track, self.ts_ns, self.label, self.args.clear().fields(self.event.fields).args());
+        self.trace.instant(
+            track,
+            self.ts_ns,
+            self.label,
+            self.args.clear().fields(self.event.fields).args(),
+        );
     }
 
     pub fn begin(&mut self, name: StringId) {
-        let (track, label) = (self.track(TrackKind::Slices), Label { name, ..self.label });
+        let track = self.track(TrackKind::Slices);
+        let label = Label { name, ..self.label };
         self.open_slices.begin(track, name, self.lacks_thread);
-        self.trace.begin(track, self.ts_ns, label, self.args.clear().fields(self.event.fields).args());
+        self.trace.begin(
+            track,
+            self.ts_ns,
+            label,
+            self.args.clear().fields(self.event.fields).args(),
+        );
     }
 
     pub fn end(&mut self, name: StringId, begin_fields: &[String]) {
@@ -64,13 +75,15 @@ impl Report<'_> {
     /// For an end that says nothing new. An empty name ends the innermost slice.
     pub fn end_bare(&mut self, name: StringId) {
         let track = self.track_to_end_on(name);
-        self.trace.end(track, self.ts_ns, name, self.args.clear().args());
+        self.trace
+            .end(track, self.ts_ns, name, self.args.clear().args());
     }
 
     fn track_to_end_on(&mut self, name: StringId) -> TrackId {
         let track = self.track(TrackKind::Slices);
         if self.lacks_thread {
-            self.open_slices.check_end_on_cpu(track, name, self.ts_ns, self.trace);
+            self.open_slices
+                .check_end_on_cpu(track, name, self.ts_ns, self.trace);
         }
         track
     }

@@ -66,12 +66,18 @@ struct ShortSymbols {
 
 impl ShortSymbols {
     fn of(&mut self, symbol: &str) -> String {
-        let Some((cut, _)) = symbol.char_indices().nth(SYMBOL_CHARS) else { return symbol.to_owned() };
+        let Some((cut, _)) = symbol.char_indices().nth(SYMBOL_CHARS) else {
+            return symbol.to_owned();
+        };
         let short = self.by_symbol.entry(symbol.to_owned()).or_insert_with(|| {
             let start = &symbol[..cut];
             let count = self.counts.entry(start.to_owned()).or_default();
             *count += 1;
-            if *count == 1 { format!("{start}…") } else { format!("{start}… #{count}") }
+            if *count == 1 {
+                format!("{start}…")
+            } else {
+                format!("{start}… #{count}")
+            }
         });
         short.clone()
     }
@@ -84,8 +90,11 @@ impl Ros {
         match kind {
             RosEvent::CallbackStart => {
                 let callback = (pid, report.int("callback")?);
-                let name =
-                    self.names.get(&callback).copied().unwrap_or_else(|| report.trace.string(&self.name(callback)));
+                let name = self
+                    .names
+                    .get(&callback)
+                    .copied()
+                    .unwrap_or_else(|| report.trace.string(&self.name(callback)));
                 self.names.insert(callback, name);
                 report.begin(name);
             }
@@ -96,8 +105,11 @@ impl Ros {
             RosEvent::Describes { object, parent } => {
                 let handle = (pid, report.int(object)?);
                 let object = self.objects.entry(handle).or_default();
-                object.parent = parent.and_then(|parent| report.int(parent)).or(object.parent);
-                object.description = description(report, &mut self.short_symbols).or(object.description.take());
+                object.parent = parent
+                    .and_then(|parent| report.int(parent))
+                    .or(object.parent);
+                object.description =
+                    description(report, &mut self.short_symbols).or(object.description.take());
                 // The address may now be another callback's.
                 self.names.remove(&handle);
                 report.instant();
@@ -110,9 +122,15 @@ impl Ros {
     fn name(&self, (pid, address): Handle) -> String {
         let object = |address| self.objects.get(&(pid, address));
         let chain = std::iter::successors(object(address), |child| object(child.parent?)).take(4);
-        let mut parts: Vec<_> = chain.filter_map(|object| object.description.as_deref()).collect();
+        let mut parts: Vec<_> = chain
+            .filter_map(|object| object.description.as_deref())
+            .collect();
         parts.reverse();
-        if parts.is_empty() { format!("callback {address:#x}") } else { parts.join(" | ") }
+        if parts.is_empty() {
+            format!("callback {address:#x}")
+        } else {
+            parts.join(" | ")
+        }
     }
 }
 
@@ -124,7 +142,9 @@ fn description(report: &Report, short_symbols: &mut ShortSymbols) -> Option<Stri
     if let Some(symbol) = text("symbol") {
         return Some(short_symbols.of(&symbol));
     }
-    let timer = report.int("period").map(|period_ns| format!("timer {}", format_duration(period_ns)));
+    let timer = report
+        .int("period")
+        .map(|period_ns| format!("timer {}", format_duration(period_ns)));
     timer.or_else(|| Some(text("topic_name").or(text("service_name"))?.into_owned()))
 }
 
@@ -138,6 +158,13 @@ mod tests {
         let mut symbols = ShortSymbols::default();
 
         let short = ["a", "b", "a"].map(|end| symbols.of(&format!("{start}{end}")));
-        assert_eq!(short, [format!("{start}…"), format!("{start}… #2"), format!("{start}…")]);
+        assert_eq!(
+            short,
+            [
+                format!("{start}…"),
+                format!("{start}… #2"),
+                format!("{start}…")
+            ]
+        );
     }
 }

@@ -20,14 +20,20 @@ pub enum UstEvent {
 impl UstEvent {
     pub fn named(name: &str) -> Option<Self> {
         let (provider, event) = name.split_once(':')?;
-        Some(match (provider.strip_prefix("lttng_").unwrap_or(provider), event) {
-            ("ust_cyg_profile" | "ust_cyg_profile_fast", "func_entry") => Self::FunctionEntry,
-            ("ust_cyg_profile" | "ust_cyg_profile_fast", "func_exit") => Self::FunctionExit,
-            ("ust_statedump", "bin_info") | ("ust_dl", "dlopen" | "dlmopen") | ("ust_lib", "load") => Self::Module,
-            ("ust_libc", "malloc" | "calloc" | "realloc" | "memalign" | "posix_memalign") => Self::Allocate,
-            ("ust_libc", "free") => Self::Free,
-            _ => return None,
-        })
+        Some(
+            match (provider.strip_prefix("lttng_").unwrap_or(provider), event) {
+                ("ust_cyg_profile" | "ust_cyg_profile_fast", "func_entry") => Self::FunctionEntry,
+                ("ust_cyg_profile" | "ust_cyg_profile_fast", "func_exit") => Self::FunctionExit,
+                ("ust_statedump", "bin_info")
+                | ("ust_dl", "dlopen" | "dlmopen")
+                | ("ust_lib", "load") => Self::Module,
+                ("ust_libc", "malloc" | "calloc" | "realloc" | "memalign" | "posix_memalign") => {
+                    Self::Allocate
+                }
+                ("ust_libc", "free") => Self::Free,
+                _ => return None,
+            },
+        )
     }
 }
 
@@ -54,14 +60,23 @@ impl Ust {
     pub fn report(&mut self, kind: UstEvent, report: &mut Report) {
         match kind {
             UstEvent::FunctionEntry => {
-                let name = self.place(report.int("addr"), report).unwrap_or(report.label.name);
-                self.open_functions.entry(report.owner).or_default().push(name);
+                let name = self
+                    .place(report.int("addr"), report)
+                    .unwrap_or(report.label.name);
+                self.open_functions
+                    .entry(report.owner)
+                    .or_default()
+                    .push(name);
                 report.begin(name);
             }
             UstEvent::FunctionExit => {
                 // The fast tracer's exit has no address.
-                let name = self.place(report.int("addr"), report).unwrap_or(StringId::EMPTY);
-                self.open_functions.get_mut(&report.owner).and_then(Vec::pop);
+                let name = self
+                    .place(report.int("addr"), report)
+                    .unwrap_or(StringId::EMPTY);
+                self.open_functions
+                    .get_mut(&report.owner)
+                    .and_then(Vec::pop);
                 report.end_bare(name);
             }
             UstEvent::Module => {
@@ -74,11 +89,16 @@ impl Ust {
     }
 
     fn add_module(&mut self, report: &Report) -> Option<()> {
-        let (base, path) = (report.int("baddr")? as u64, report.event.fields.text("path")?);
+        let base = report.int("baddr")? as u64;
+        let path = report.event.fields.text("path")?;
         let module = Module {
             file_name: path.rsplit('/').next()?.to_owned(),
             end: base.saturating_add(report.int("memsz")? as u64),
-            bias: if report.int("is_pic") == Some(0) { 0 } else { base },
+            bias: if report.int("is_pic") == Some(0) {
+                0
+            } else {
+                base
+            },
         };
         let space = self.spaces.entry(report.event.pid).or_default();
         space.modules.insert(base, module);
@@ -89,20 +109,31 @@ impl Ust {
 
     /// `module+0xOFFSET`, which is the same in every run, or else the bare address.
     fn place(&mut self, address: Option<i64>, report: &mut Report) -> Option<StringId> {
-        let (address, space) = (address? as u64, self.spaces.entry(report.event.pid).or_default());
+        let address = address? as u64;
+        let space = self.spaces.entry(report.event.pid).or_default();
         let name = space.names.entry(address).or_insert_with(|| {
-            report.trace.string(&match space.modules.range(..=address).next_back() {
-                Some((_, Module { file_name, end, bias })) if address < *end => {
-                    format!("{file_name}+{:#x}", address - bias)
-                }
-                _ => format!("{address:#x}"),
-            })
+            report
+                .trace
+                .string(&match space.modules.range(..=address).next_back() {
+                    Some((
+                        _,
+                        Module {
+                            file_name,
+                            end,
+                            bias,
+                        },
+                    )) if address < *end => {
+                        format!("{file_name}+{:#x}", address - bias)
+                    }
+                    _ => format!("{address:#x}"),
+                })
         });
         Some(*name)
     }
 
     fn allocate(&mut self, report: &mut Report) {
-        let bytes = (report.int("size").unwrap_or(0) as u64).saturating_mul(report.int("nmemb").unwrap_or(1) as u64);
+        let bytes = (report.int("size").unwrap_or(0) as u64)
+            .saturating_mul(report.int("nmemb").unwrap_or(1) as u64);
         let address = report.int("ptr").or(report.int("out_ptr")).unwrap_or(0) as u64;
         let has_failed = address == 0 || report.int("result").is_some_and(|result| result != 0);
         // A `realloc` that fails leaves the old block, but one to no bytes frees it.
@@ -115,12 +146,20 @@ impl Ust {
         let site = self.place(report.event.context.int("ip"), report);
         let site = site.or_else(|| self.open_functions.get(&report.owner)?.last().copied());
         let heap = heap(report);
-        report.trace.allocate(heap, report.ts_ns, site.unwrap_or(report.label.name), address, bytes);
+        report.trace.allocate(
+            heap,
+            report.ts_ns,
+            site.unwrap_or(report.label.name),
+            address,
+            bytes,
+        );
     }
 }
 
 fn heap(report: &mut Report) -> Owner {
-    report.event.pid.map_or(Owner::Global, |pid| Owner::Process(report.trace.process(pid)))
+    report.event.pid.map_or(Owner::Global, |pid| {
+        Owner::Process(report.trace.process(pid))
+    })
 }
 
 fn free(report: &mut Report, field: &str) {

@@ -40,7 +40,10 @@ pub enum ZephyrEvent {
 
 impl ZephyrEvent {
     pub fn is_typical(name: &str) -> bool {
-        matches!(name, "thread_switched_in" | "named_event" | TIMED_BY_PAYLOAD)
+        matches!(
+            name,
+            "thread_switched_in" | "named_event" | TIMED_BY_PAYLOAD
+        )
     }
 
     pub fn named(name: &str) -> Self {
@@ -50,7 +53,9 @@ impl ZephyrEvent {
             "thread_create" => Self::Create,
             "thread_abort" | "thread_sched_abort" => Self::Abort,
             "thread_ready" | "thread_sched_ready" => Self::Ready,
-            "thread_pending" | "thread_sched_pend" | "thread_suspend" | "thread_sched_suspend" => Self::Waits,
+            "thread_pending" | "thread_sched_pend" | "thread_suspend" | "thread_sched_suspend" => {
+                Self::Waits
+            }
             "isr_enter" => Self::IsrEnter,
             "isr_exit" | "isr_exit_to_scheduler" => Self::IsrExit,
             "mutex_lock_exit" => Self::MutexLocked,
@@ -110,10 +115,19 @@ pub struct Zephyr {
 }
 
 impl Zephyr {
-    pub fn report(&mut self, kind: ZephyrEvent, convention: Option<&Convention>, report: &mut Report) {
+    pub fn report(
+        &mut self,
+        kind: ZephyrEvent,
+        convention: Option<&Convention>,
+        report: &mut Report,
+    ) {
         use ZephyrEvent::*;
-        let number =
-            report.int("cpu").or(report.int("core_id")).map(|cpu| cpu as u32).or(report.event.cpu).unwrap_or(0);
+        let number = report
+            .int("cpu")
+            .or(report.int("core_id"))
+            .map(|cpu| cpu as u32)
+            .or(report.event.cpu)
+            .unwrap_or(0);
         let cpu = *self.cpus.entry(number).or_default();
         let running = cpu.thread.filter(|_| cpu.isr_depth == 0);
         let subject = self.subject(kind, report);
@@ -127,26 +141,41 @@ impl Zephyr {
             }
             (Abort, Some(task)) => self.abort(report.ts_ns, task),
             (Ready, Some(task)) => {
-                let nobody = if cpu.isr_depth > 0 { Actor::Interrupt } else { Actor::Unknown };
+                let nobody = if cpu.isr_depth > 0 {
+                    Actor::Interrupt
+                } else {
+                    Actor::Unknown
+                };
                 self.ready(report.ts_ns, task, running.map_or(nobody, Actor::Task));
             }
             (Waits, _) => {
                 if let Some(task) = subject.or(running) {
-                    self.threads.entry(task).or_default().leaving.get_or_insert(Leaving::Sleeping);
+                    self.threads
+                        .entry(task)
+                        .or_default()
+                        .leaving
+                        .get_or_insert(Leaving::Sleeping);
                 }
             }
             (IsrEnter | IsrExit, _) => return self.interrupt(kind == IsrEnter, number, report),
-            (MutexLocked | MutexUnlocked, _) if report.int("ret").unwrap_or(0) == 0 => self.lock(kind, report),
+            (MutexLocked | MutexUnlocked, _) if report.int("ret").unwrap_or(0) == 0 => {
+                self.lock(kind, report)
+            }
             (StartCall | EndCall, _) => return old_call(kind == StartCall, report),
-            (FunctionEntry | FunctionExit, _) => return self.function(kind == FunctionEntry, report),
+            (FunctionEntry | FunctionExit, _) => {
+                return self.function(kind == FunctionEntry, report);
+            }
             (Named, _) => {
                 let name = report.event.fields.text("name");
-                report.label.name = name.map_or(report.label.name, |name| report.trace.string(&name));
+                report.label.name =
+                    name.map_or(report.label.name, |name| report.trace.string(&name));
             }
             (Timer, _) => return report.instant(),
             _ => {}
         }
-        let Some(call) = convention else { return report.instant() };
+        let Some(call) = convention else {
+            return report.instant();
+        };
         // A call is on the stack of its caller, whichever thread it is about.
         report.owner = running.map_or(Owner::Cpu(number), Owner::Task);
         call.nest(report);
@@ -154,19 +183,26 @@ impl Zephyr {
 
     /// The thread that the event names, with what the event tells of it. Its id is its address, which can be reused.
     fn subject(&mut self, kind: ZephyrEvent, report: &mut Report) -> Option<TaskId> {
-        let (id, fields) = (report.int("thread_id")?, report.event.fields);
+        let id = report.int("thread_id")?;
+        let fields = report.event.fields;
         let mut task = report.trace.task(id);
         if kind == ZephyrEvent::Create && self.threads.contains_key(&task) {
             self.abort(report.ts_ns, task);
             task = report.trace.next_lifetime(id);
         }
-        let name = fields.text("name").or(fields.text("thread_name")).filter(|name| !name.is_empty());
-        if let Some(name) = name.filter(|name| name != "unknown" || report.trace.task_mut(task).name.is_none()) {
+        let name = fields
+            .text("name")
+            .or(fields.text("thread_name"))
+            .filter(|name| !name.is_empty());
+        if let Some(name) =
+            name.filter(|name| name != "unknown" || report.trace.task_mut(task).name.is_none())
+        {
             report.trace.name_task(task, &name);
         }
-        for (field, column, unit) in
-            [("stack_size", "stack_size_bytes", Unit::Bytes), ("prio", "priority", Unit::Number)]
-        {
+        for (field, column, unit) in [
+            ("stack_size", "stack_size_bytes", Unit::Bytes),
+            ("prio", "priority", Unit::Number),
+        ] {
             if let Some(value) = report.int(field) {
                 report.trace.stat(task, column, unit, value);
             }
@@ -177,7 +213,11 @@ impl Zephyr {
     fn switch_in(&mut self, ts_ns: i64, cpu: u32, task: TaskId) {
         let thread = self.threads.entry(task).or_default();
         let last_out = thread.last_out.take().map(|index| &mut self.steps[index].2);
-        if let Some(Step::Out { leaving: leaving @ Some(Leaving::Waiting), .. }) = last_out {
+        if let Some(Step::Out {
+            leaving: leaving @ Some(Leaving::Waiting),
+            ..
+        }) = last_out
+        {
             *leaving = None;
         }
         thread.leaving = None;
@@ -187,23 +227,41 @@ impl Zephyr {
 
     fn switch_out(&mut self, report: &mut Report, cpu: u32, task: TaskId) {
         let name = report.trace.task_mut(task).name.as_deref();
-        let is_idle =
-            name.is_some_and(|name| name.trim_end_matches(|c: char| c.is_ascii_digit() || c == ' ') == "idle");
+        let is_idle = name.is_some_and(|name| {
+            name.trim_end_matches(|c: char| c.is_ascii_digit() || c == ' ') == "idle"
+        });
         let thread = self.threads.entry(task).or_default();
-        let leaving = thread.leaving.take().unwrap_or(if is_idle { Leaving::Preempted } else { Leaving::Waiting });
+        let leaving = thread.leaving.take().unwrap_or(if is_idle {
+            Leaving::Preempted
+        } else {
+            Leaving::Waiting
+        });
         thread.last_out = Some(self.steps.len());
         self.cpus.entry(cpu).or_default().thread = None;
-        self.steps.push((report.ts_ns, task, Step::Out { cpu, leaving: Some(leaving) }));
+        self.steps.push((
+            report.ts_ns,
+            task,
+            Step::Out {
+                cpu,
+                leaving: Some(leaving),
+            },
+        ));
     }
 
     fn ready(&mut self, ts_ns: i64, task: TaskId, waker: Actor) {
         self.has_ready_events = true;
         let thread = self.threads.entry(task).or_default();
         let last_out = thread.last_out.take().map(|index| &mut self.steps[index].2);
-        if let Some(Step::Out { leaving: Some(leaving @ Leaving::Waiting), .. }) = last_out {
+        if let Some(Step::Out {
+            leaving: Some(leaving @ Leaving::Waiting),
+            ..
+        }) = last_out
+        {
             *leaving = Leaving::Sleeping;
         }
-        thread.leaving.take_if(|leaving| *leaving == Leaving::Sleeping);
+        thread
+            .leaving
+            .take_if(|leaving| *leaving == Leaving::Sleeping);
         self.steps.push((ts_ns, task, Step::Ready { waker }));
     }
 
@@ -222,39 +280,66 @@ impl Zephyr {
         *depth = depth.saturating_add_signed(if is_entry { 1 } else { -1 });
         let name = report.trace.string("isr");
         report.owner = Owner::Cpu(cpu);
-        if is_entry { report.begin(name) } else { report.end_bare(name) }
+        if is_entry {
+            report.begin(name)
+        } else {
+            report.end_bare(name)
+        }
     }
 
     /// The time for which a mutex is held, from its outermost lock.
     fn lock(&mut self, kind: ZephyrEvent, report: &mut Report) {
         let Some(id) = report.int("id") else { return };
-        let (depth, key) = (self.locks.entry(id).or_default(), Builder::key(("mutex", id)));
+        let depth = self.locks.entry(id).or_default();
+        let key = Builder::key(("mutex", id));
         if kind == ZephyrEvent::MutexLocked && *depth == 0 {
             let label = Label::from(report.trace.string(&format!("mutex {id:#x} held")));
-            report.trace.async_begin(report.owner, key, report.ts_ns, label, Args::NONE);
+            report
+                .trace
+                .async_begin(report.owner, key, report.ts_ns, label, Args::NONE);
         } else if kind == ZephyrEvent::MutexUnlocked && *depth == 1 {
-            report.trace.async_end(key, report.ts_ns, StringId::EMPTY, Args::NONE);
+            report
+                .trace
+                .async_end(key, report.ts_ns, StringId::EMPTY, Args::NONE);
         }
-        *depth = depth.saturating_add_signed(if kind == ZephyrEvent::MutexLocked { 1 } else { -1 });
+        *depth = depth.saturating_add_signed(if kind == ZephyrEvent::MutexLocked {
+            1
+        } else {
+            -1
+        });
     }
 
     fn function(&mut self, is_entry: bool, report: &mut Report) {
-        let Some(address) = report.int("callee") else { return report.instant() };
-        let name = *self.functions.entry(address).or_insert_with(|| report.trace.string(&format!("{address:#x}")));
-        let Owner::Task(task) = report.owner else { return report.instant() };
+        let Some(address) = report.int("callee") else {
+            return report.instant();
+        };
+        let name = *self
+            .functions
+            .entry(address)
+            .or_insert_with(|| report.trace.string(&format!("{address:#x}")));
+        let Owner::Task(task) = report.owner else {
+            return report.instant();
+        };
         if !is_entry {
             return report.end_bare(name);
         }
-        let (track, caller) = (report.trace.task_track(task, TrackKind::Slices), report.int("caller"));
+        let track = report.trace.task_track(task, TrackKind::Slices);
+        let caller = report.int("caller");
         report.args.clear();
         caller.map(|caller| report.args.int("caller", caller));
         report.open_slices.begin(track, name, false);
-        report.trace.begin(track, report.ts_ns, name.into(), report.args.args());
+        report
+            .trace
+            .begin(track, report.ts_ns, name.into(), report.args.args());
     }
 
     pub fn finish(self, trace: &mut Builder) {
         // Where wakeups are traced, a thread that came back without one was ready all along.
-        let unexplained = if self.has_ready_events { Leaving::Preempted } else { Leaving::Unknown };
+        let unexplained = if self.has_ready_events {
+            Leaving::Preempted
+        } else {
+            Leaving::Unknown
+        };
         if !self.has_ready_events && !self.steps.is_empty() {
             let note = "this Zephyr trace has no thread_ready events, so waiting cannot be told from being preempted";
             trace.source().notes.push(note.to_owned());
@@ -264,10 +349,15 @@ impl Zephyr {
                 Step::Created => trace.create_waiting(ts_ns, task),
                 Step::In { cpu } => trace.switch_in(ts_ns, Some(cpu), Actor::Task(task)),
                 // The thread never came back, so nothing says why it left.
-                Step::Out { cpu, leaving: Some(Leaving::Waiting) } if !self.has_ready_events => {
+                Step::Out {
+                    cpu,
+                    leaving: Some(Leaving::Waiting),
+                } if !self.has_ready_events => {
                     trace.switch_out(ts_ns, Some(cpu), task, Leaving::Unknown);
                 }
-                Step::Out { cpu, leaving } => trace.switch_out(ts_ns, Some(cpu), task, leaving.unwrap_or(unexplained)),
+                Step::Out { cpu, leaving } => {
+                    trace.switch_out(ts_ns, Some(cpu), task, leaving.unwrap_or(unexplained))
+                }
                 Step::Ready { waker } => trace.wakeup(ts_ns, task, waker, WakePhase::Done),
                 Step::Aborted => trace.exit(ts_ns, task),
             }
@@ -276,12 +366,26 @@ impl Zephyr {
 }
 
 fn old_call(is_start: bool, report: &mut Report) {
-    const CALLS: [&str; 7] =
-        ["mutex_init", "mutex_unlock", "mutex_lock", "semaphore_init", "semaphore_give", "semaphore_take", "sleep"];
+    const CALLS: [&str; 7] = [
+        "mutex_init",
+        "mutex_unlock",
+        "mutex_lock",
+        "semaphore_init",
+        "semaphore_give",
+        "semaphore_take",
+        "sleep",
+    ];
     let id = report.int("id").unwrap_or(0);
-    let name = match usize::try_from(id.saturating_sub(33)).ok().and_then(|index| CALLS.get(index)) {
+    let name = match usize::try_from(id.saturating_sub(33))
+        .ok()
+        .and_then(|index| CALLS.get(index))
+    {
         Some(name) => report.trace.string(name),
         None => report.trace.string(&format!("call {id}")),
     };
-    if is_start { report.begin(name) } else { report.end_bare(name) }
+    if is_start {
+        report.begin(name)
+    } else {
+        report.end_bare(name)
+    }
 }

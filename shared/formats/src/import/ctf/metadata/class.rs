@@ -34,15 +34,21 @@ impl TraceClass {
     fn charge_at(&mut self, class: &Class, depth: usize) -> Result<(), String> {
         self.fields_seen += 1;
         if depth > MAX_NESTING || self.fields_seen > MAX_FIELDS {
-            return Err(format!("types nest more than {MAX_NESTING} deep, or expand to over {MAX_FIELDS} fields"));
+            return Err(format!(
+                "types nest more than {MAX_NESTING} deep, or expand to over {MAX_FIELDS} fields"
+            ));
         }
         match class {
             Class::Number(_) | Class::Bytes { .. } => Ok(()),
-            Class::Struct { members, .. } => members.iter().try_for_each(|(_, class)| self.charge_at(class, depth + 1)),
-            Class::Array { element: inner, .. } | Class::Optional { inner, .. } => self.charge_at(inner, depth + 1),
-            Class::Variant { options, .. } => {
-                options.iter().try_for_each(|option| self.charge_at(&option.class, depth + 1))
+            Class::Struct { members, .. } => members
+                .iter()
+                .try_for_each(|(_, class)| self.charge_at(class, depth + 1)),
+            Class::Array { element: inner, .. } | Class::Optional { inner, .. } => {
+                self.charge_at(inner, depth + 1)
             }
+            Class::Variant { options, .. } => options
+                .iter()
+                .try_for_each(|option| self.charge_at(&option.class, depth + 1)),
         }
     }
 }
@@ -78,7 +84,13 @@ pub struct Clock {
 impl Default for Clock {
     fn default() -> Self {
         let name = String::new();
-        Self { name, is_unix_time: false, hertz: 1_000_000_000, offset_s: 0, offset_cycles: 0 }
+        Self {
+            name,
+            is_unix_time: false,
+            hertz: 1_000_000_000,
+            offset_s: 0,
+            offset_cycles: 0,
+        }
     }
 }
 

@@ -6,8 +6,8 @@ use rustc_hash::FxHashMap;
 use serde_json::Value as Json;
 
 use super::class::{
-    Choice, Class, Clock, Content, EventClass, Length, Number, Origin, Path, Ranges, Reading, Role, Scope, StreamClass,
-    TraceClass,
+    Choice, Class, Clock, Content, EventClass, Length, Number, Origin, Path, Ranges, Reading, Role,
+    Scope, StreamClass, TraceClass,
 };
 use super::{Parsed, RECORD_SEPARATOR, alignment, sized};
 use crate::sorting::Sorting;
@@ -21,12 +21,15 @@ struct Parser {
 }
 
 pub fn parse(text: &str) -> Parsed<TraceClass> {
-    let (mut parser, mut line) = (Parser::default(), 1);
+    let mut parser = Parser::default();
+    let mut line = 1;
     parser.trace.has_roles = true;
     for fragment in text.split(RECORD_SEPARATOR) {
         if !fragment.trim().is_empty() {
-            let json = serde_json::from_str(fragment).map_err(|error| format!("{error} of this fragment"));
-            json.and_then(|json| parser.fragment(&json)).map_err(|message| (line, message))?;
+            let json =
+                serde_json::from_str(fragment).map_err(|error| format!("{error} of this fragment"));
+            json.and_then(|json| parser.fragment(&json))
+                .map_err(|message| (line, message))?;
         }
         line += fragment.matches('\n').count() as u64;
     }
@@ -42,7 +45,9 @@ impl Parser {
                     return Err(format!("version {} is not supported", json["version"]));
                 }
                 if let Some((name, _)) = entries(&json["extensions"]).next() {
-                    return Err(format!("the trace needs an extension from {name:?}, which is not supported"));
+                    return Err(format!(
+                        "the trace needs an extension from {name:?}, which is not supported"
+                    ));
                 }
                 self.trace.uuid = json.get("uuid").map(Json::to_string);
             }
@@ -51,16 +56,24 @@ impl Parser {
                 self.aliases.insert(text(json, "name")?.to_owned(), class);
             }
             "trace-class" => {
-                let plain = |value: &Json| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-                self.trace.env =
-                    entries(&json["environment"]).map(|(key, value)| (key.clone(), plain(value))).collect();
+                let plain = |value: &Json| {
+                    value
+                        .as_str()
+                        .map_or_else(|| value.to_string(), str::to_owned)
+                };
+                self.trace.env = entries(&json["environment"])
+                    .map(|(key, value)| (key.clone(), plain(value)))
+                    .collect();
                 self.trace.uuid = json.get("uid").map(plain).or(self.trace.uuid.take());
                 self.trace.packet_header = self.scope(json, "packet-header-field-class")?;
             }
             "clock-class" => self.trace.clocks.push(Clock {
                 name: text(json, "id")?.to_owned(),
                 is_unix_time: json["origin"] == "unix-epoch",
-                hertz: json["frequency"].as_u64().filter(|&hertz| hertz > 0).ok_or("this clock has no frequency")?,
+                hertz: json["frequency"]
+                    .as_u64()
+                    .filter(|&hertz| hertz > 0)
+                    .ok_or("this clock has no frequency")?,
                 offset_s: integer(&json["offset-from-origin"]["seconds"]).unwrap_or(0),
                 offset_cycles: integer(&json["offset-from-origin"]["cycles"]).unwrap_or(0),
             }),
@@ -78,7 +91,9 @@ impl Parser {
                 let event = EventClass {
                     id,
                     stream_id: Some(json["data-stream-class-id"].as_u64().unwrap_or(0)),
-                    name: json["name"].as_str().map_or_else(|| format!("event {id}"), str::to_owned),
+                    name: json["name"]
+                        .as_str()
+                        .map_or_else(|| format!("event {id}"), str::to_owned),
                     context: self.scope(json, "specific-context-field-class")?,
                     payload: self.scope(json, "payload-field-class")?,
                 };
@@ -95,38 +110,65 @@ impl Parser {
 
     fn class(&mut self, json: &Json) -> Result<Rc<Class>> {
         if let Some(name) = json.as_str() {
-            return self.aliases.get(name).cloned().ok_or_else(|| format!("the alias {name:?} is not declared"));
+            return self
+                .aliases
+                .get(name)
+                .cloned()
+                .ok_or_else(|| format!("the alias {name:?} is not declared"));
         }
         let align_bits = alignment(integer(&json["minimum-alignment"]).unwrap_or(1))?;
         let class = match text(json, "type")? {
-            "null-terminated-string" => Class::Bytes { length: None, content: encoding(json)? },
-            "static-length-string" | "dynamic-length-string" => {
-                Class::Bytes { length: Some(length(json)?), content: encoding(json)? }
-            }
-            "static-length-blob" | "dynamic-length-blob" => {
-                Class::Bytes { length: Some(length(json)?), content: Content::Blob }
-            }
-            "static-length-array" | "dynamic-length-array" => {
-                Class::Array { align_bits, length: length(json)?, element: self.class(&json["element-field-class"])? }
-            }
+            "null-terminated-string" => Class::Bytes {
+                length: None,
+                content: encoding(json)?,
+            },
+            "static-length-string" | "dynamic-length-string" => Class::Bytes {
+                length: Some(length(json)?),
+                content: encoding(json)?,
+            },
+            "static-length-blob" | "dynamic-length-blob" => Class::Bytes {
+                length: Some(length(json)?),
+                content: Content::Blob,
+            },
+            "static-length-array" | "dynamic-length-array" => Class::Array {
+                align_bits,
+                length: length(json)?,
+                element: self.class(&json["element-field-class"])?,
+            },
             "structure" => {
-                let members = items(&json["member-classes"])
-                    .map(|member| Ok((text(member, "name")?.to_owned(), self.class(&member["field-class"])?)));
-                Class::Struct { align_bits, members: members.collect::<Result<_>>()? }
+                let members = items(&json["member-classes"]).map(|member| {
+                    Ok((
+                        text(member, "name")?.to_owned(),
+                        self.class(&member["field-class"])?,
+                    ))
+                });
+                Class::Struct {
+                    align_bits,
+                    members: members.collect::<Result<_>>()?,
+                }
             }
             "optional" => Class::Optional {
                 selector: path(&json["selector-field-location"])?,
                 // Without ranges the selector is a boolean.
-                ranges: json.get("selector-field-ranges").map_or(Ok(vec![1..=i128::MAX]), ranges)?,
+                ranges: json
+                    .get("selector-field-ranges")
+                    .map_or(Ok(vec![1..=i128::MAX]), ranges)?,
                 inner: self.class(&json["field-class"])?,
             },
             "variant" => {
                 let options = items(&json["options"]).map(|option| {
                     let ranges = Some(ranges(&option["selector-field-ranges"])?);
-                    Ok(Choice { name: String::new(), ranges, class: self.class(&option["field-class"])? })
+                    Ok(Choice {
+                        name: String::new(),
+                        ranges,
+                        class: self.class(&option["field-class"])?,
+                    })
                 });
                 let options = options.collect::<Result<_>>()?;
-                Class::Variant { selector: Some(path(&json["selector-field-location"])?), options }
+                Class::Variant {
+                    selector: Some(path(&json["selector-field-location"])?),
+                    options,
+                }
             }
             kind => number(json, kind)?,
         };
@@ -142,7 +184,8 @@ fn number(json: &Json, kind: &str) -> Result<Class> {
         "boolean" => Reading::Bool,
         "floating-point-number" => Reading::Float,
         "signed-integer" | "unsigned-integer" if entries(&json["mappings"]).next().is_some() => {
-            let labels = entries(&json["mappings"]).map(|(label, set)| Ok((label.clone(), ranges(set)?)));
+            let labels =
+                entries(&json["mappings"]).map(|(label, set)| Ok((label.clone(), ranges(set)?)));
             let mut labels = labels.collect::<Result<Vec<_>>>()?;
             labels.order_by(|a, b| a.0.cmp(&b.0));
             Reading::Enum(labels.into())
@@ -155,7 +198,9 @@ fn number(json: &Json, kind: &str) -> Result<Class> {
         is_signed: what == "signed-integer",
         is_hex: json["preferred-display-base"] == 16 || what.starts_with("bit-"),
         reading,
-        roles: items(&json["roles"]).filter_map(|name| role(name.as_str()?)).collect(),
+        roles: items(&json["roles"])
+            .filter_map(|name| role(name.as_str()?))
+            .collect(),
         ..Number::default()
     };
     match size {
@@ -174,7 +219,10 @@ fn number(json: &Json, kind: &str) -> Result<Class> {
         is_bit_reversed: json["bit-order"] == unusual_bit_order,
         ..number
     };
-    sized(number, integer(&json["length"]).ok_or("a fixed-length field class has no length")?)
+    sized(
+        number,
+        integer(&json["length"]).ok_or("a fixed-length field class has no length")?,
+    )
 }
 
 fn role(name: &str) -> Option<Role> {
@@ -196,20 +244,28 @@ fn role(name: &str) -> Option<Role> {
 fn encoding(json: &Json) -> Result<Content> {
     Ok(match json["encoding"].as_str().unwrap_or("utf-8") {
         "utf-8" => Content::Utf8,
-        name @ ("utf-16be" | "utf-16le") => Content::Wide { unit_bytes: 2, is_big_endian: name.ends_with("be") },
-        name @ ("utf-32be" | "utf-32le") => Content::Wide { unit_bytes: 4, is_big_endian: name.ends_with("be") },
+        name @ ("utf-16be" | "utf-16le") => Content::Wide {
+            unit_bytes: 2,
+            is_big_endian: name.ends_with("be"),
+        },
+        name @ ("utf-32be" | "utf-32le") => Content::Wide {
+            unit_bytes: 4,
+            is_big_endian: name.ends_with("be"),
+        },
         other => return Err(format!("encoding cannot be {other:?}")),
     })
 }
 
 fn length(json: &Json) -> Result<Length> {
-    json["length"]
-        .as_u64()
-        .map_or_else(|| path(&json["length-field-location"]).map(Length::Field), |n| Ok(Length::Fixed(n)))
+    json["length"].as_u64().map_or_else(
+        || path(&json["length-field-location"]).map(Length::Field),
+        |n| Ok(Length::Fixed(n)),
+    )
 }
 
 fn path(json: &Json) -> Result<Path> {
-    let (mut names, mut levels_up) = (Vec::new(), 0);
+    let mut names = Vec::new();
+    let mut levels_up = 0;
     for step in items(&json["path"]) {
         match step.as_str() {
             Some(name) => names.push(name.to_owned()),
@@ -232,7 +288,9 @@ fn path(json: &Json) -> Result<Path> {
 
 fn ranges(json: &Json) -> Result<Ranges> {
     let ranges = items(json).map(|range| Some(integer(&range[0])?..=integer(&range[1])?));
-    ranges.collect::<Option<_>>().ok_or_else(|| "a range must be two integers".into())
+    ranges
+        .collect::<Option<_>>()
+        .ok_or_else(|| "a range must be two integers".into())
 }
 
 fn integer(json: &Json) -> Option<i128> {
@@ -240,7 +298,9 @@ fn integer(json: &Json) -> Option<i128> {
 }
 
 fn text<'a>(json: &'a Json, key: &str) -> Result<&'a str> {
-    json[key].as_str().ok_or_else(|| format!("{key:?} is missing, or is no string"))
+    json[key]
+        .as_str()
+        .ok_or_else(|| format!("{key:?} is missing, or is no string"))
 }
 
 fn items(json: &Json) -> impl Iterator<Item = &Json> {

@@ -34,7 +34,11 @@ pub struct Tokens<'a> {
 
 impl<'a> Tokens<'a> {
     pub fn new(text: &'a str) -> Parsed<Self> {
-        let mut tokens = Self { text, rest: text, current: Token::End };
+        let mut tokens = Self {
+            text,
+            rest: text,
+            current: Token::End,
+        };
         tokens.take()?;
         Ok(tokens)
     }
@@ -62,11 +66,17 @@ impl<'a> Tokens<'a> {
     }
 
     pub fn expect(&mut self, wanted: &str) -> Parsed<()> {
-        if self.eat(wanted)? { Ok(()) } else { Err(self.unexpected(&format!("{wanted:?}"))) }
+        if self.eat(wanted)? {
+            Ok(())
+        } else {
+            Err(self.unexpected(&format!("{wanted:?}")))
+        }
     }
 
     pub fn eat_word(&mut self) -> Parsed<Option<&'a str>> {
-        let Token::Word(word) = self.current else { return Ok(None) };
+        let Token::Word(word) = self.current else {
+            return Ok(None);
+        };
         self.take().map(|_| Some(word))
     }
 
@@ -86,7 +96,9 @@ impl<'a> Tokens<'a> {
     pub fn integer(&mut self) -> Parsed<i128> {
         let sign = if self.eat("-")? { -1 } else { 1 };
         self.eat("+")?;
-        let Token::Number(number) = self.current else { return Err(self.unexpected("a number")) };
+        let Token::Number(number) = self.current else {
+            return Err(self.unexpected("a number"));
+        };
         self.take().map(|_| sign * i128::from(number))
     }
 
@@ -98,23 +110,44 @@ impl<'a> Tokens<'a> {
 
     fn scan(&mut self) -> Parsed<Token<'a>> {
         loop {
-            self.rest = self.rest.trim_start_matches(|c: char| c.is_whitespace() || c == '\0');
+            self.rest = self
+                .rest
+                .trim_start_matches(|c: char| c.is_whitespace() || c == '\0');
             if let Some(comment) = self.rest.strip_prefix("/*") {
-                self.rest = comment.split_once("*/").ok_or_else(|| self.error("this comment has no end"))?.1;
+                self.rest = comment
+                    .split_once("*/")
+                    .ok_or_else(|| self.error("this comment has no end"))?
+                    .1;
             } else if self.rest.starts_with("//") {
-                self.rest = self.rest.split_once(['\n', '\r']).map_or("", |(_, rest)| rest);
+                self.rest = self
+                    .rest
+                    .split_once(['\n', '\r'])
+                    .map_or("", |(_, rest)| rest);
             } else {
                 break;
             }
         }
-        let Some(first) = self.rest.chars().next() else { return Ok(Token::End) };
+        let Some(first) = self.rest.chars().next() else {
+            return Ok(Token::End);
+        };
         if first == '"' || first == '\'' {
-            return self.quoted(first as u8).map(Token::Text).ok_or_else(|| self.error("this string has no end"));
+            return self
+                .quoted(first as u8)
+                .map(Token::Text)
+                .ok_or_else(|| self.error("this string has no end"));
         }
-        let length = self.rest.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || *byte == b'_').count();
+        let length = self
+            .rest
+            .bytes()
+            .take_while(|byte| byte.is_ascii_alphanumeric() || *byte == b'_')
+            .count();
         if length == 0 {
-            let long = [":=", "...", "->"].into_iter().find(|mark| self.rest.starts_with(mark));
-            return Ok(Token::Mark(self.split_off(long.map_or(first.len_utf8(), str::len))));
+            let long = [":=", "...", "->"]
+                .into_iter()
+                .find(|mark| self.rest.starts_with(mark));
+            return Ok(Token::Mark(
+                self.split_off(long.map_or(first.len_utf8(), str::len)),
+            ));
         }
         let word = self.split_off(length);
         if !first.is_ascii_digit() {
@@ -122,13 +155,19 @@ impl<'a> Tokens<'a> {
         }
         let digits = word.trim_end_matches(['u', 'U', 'l', 'L']);
         let hex = digits.strip_prefix("0x").or(digits.strip_prefix("0X"));
-        let (digits, radix) = hex.map_or((digits, if first == '0' { 8 } else { 10 }), |digits| (digits, 16));
+        let (digits, radix) = hex.map_or((digits, if first == '0' { 8 } else { 10 }), |digits| {
+            (digits, 16)
+        });
         let number = u64::from_str_radix(digits, radix);
-        number.map(Token::Number).map_err(|_| self.error(format!("{word:?} is no 64-bit number")))
+        number
+            .map(Token::Number)
+            .map_err(|_| self.error(format!("{word:?} is no 64-bit number")))
     }
 
     fn quoted(&mut self, quote: u8) -> Option<String> {
-        let (bytes, mut at, mut text) = (self.rest.as_bytes(), 1, Vec::new());
+        let bytes = self.rest.as_bytes();
+        let mut at = 1;
+        let mut text = Vec::new();
         loop {
             let byte = *bytes.get(at)?;
             at += 1;
@@ -143,14 +182,22 @@ impl<'a> Tokens<'a> {
             let escape = *bytes.get(at)?;
             at += usize::from(!matches!(escape, b'0'..=b'7'));
             let mut code = |radix, most| {
-                let digits = bytes[at..].iter().take(most).map_while(|&digit| char::from(digit).to_digit(radix));
-                digits.inspect(|_| at += 1).fold(0, |code, digit| code * radix + digit) as u8
+                let digits = bytes[at..]
+                    .iter()
+                    .take(most)
+                    .map_while(|&digit| char::from(digit).to_digit(radix));
+                digits
+                    .inspect(|_| at += 1)
+                    .fold(0, |code, digit| code * radix + digit) as u8
             };
             text.push(match escape {
                 b'0'..=b'7' => code(8, 3),
                 b'x' => code(16, 2),
                 // C's letters for the codes 7 to 13.
-                _ => b"abtnvfr".iter().position(|&letter| letter == escape).map_or(escape, |index| index as u8 + 7),
+                _ => b"abtnvfr"
+                    .iter()
+                    .position(|&letter| letter == escape)
+                    .map_or(escape, |index| index as u8 + 7),
             });
         }
     }

@@ -29,7 +29,12 @@ impl Attributes {
     }
 
     pub fn number<T: std::str::FromStr>(&self, key: &str) -> Result<Option<T>, String> {
-        self.text(key).map(|text| text.parse().map_err(|_| format!("{key} cannot be {text:?}"))).transpose()
+        self.text(key)
+            .map(|text| {
+                text.parse()
+                    .map_err(|_| format!("{key} cannot be {text:?}"))
+            })
+            .transpose()
     }
 
     pub fn is_true(&self, key: &str) -> bool {
@@ -48,7 +53,12 @@ impl Attributes {
 
 pub fn parse(text: &str) -> Parsed<TraceClass> {
     let types = vec![FxHashMap::default()];
-    let mut parser = Parser { tokens: Tokens::new(text)?, types, nesting: 0, trace: TraceClass::default() };
+    let mut parser = Parser {
+        tokens: Tokens::new(text)?,
+        types,
+        nesting: 0,
+        trace: TraceClass::default(),
+    };
     let mut has_trace_block = false;
     while parser.tokens.current != Token::End {
         match parser.tokens.current {
@@ -56,19 +66,28 @@ pub fn parse(text: &str) -> Parsed<TraceClass> {
                 has_trace_block |= kind == "trace";
                 parser.tokens.take()?;
                 let block = parser.attributes()?;
-                add_block(&mut parser.trace, kind, block).map_err(|message| parser.tokens.error(message))?;
+                add_block(&mut parser.trace, kind, block)
+                    .map_err(|message| parser.tokens.error(message))?;
                 parser.tokens.expect(";")?;
             }
             _ => drop(parser.declaration()?),
         }
     }
     if !has_trace_block {
-        return Err(parser.tokens.error("there is no trace block; the file is cut, or is not CTF metadata"));
+        return Err(parser
+            .tokens
+            .error("there is no trace block; the file is cut, or is not CTF metadata"));
     }
     let mut trace = parser.trace;
     // Some versions of LTTng leave `absolute` out, though the offset is always from 1970.
-    if trace.env.get("tracer_name").is_some_and(|name| name.starts_with("lttng")) {
-        trace.clocks.iter_mut().for_each(|clock| clock.is_unix_time = true);
+    if trace
+        .env
+        .get("tracer_name")
+        .is_some_and(|name| name.starts_with("lttng"))
+    {
+        for clock in trace.clocks.iter_mut() {
+            clock.is_unix_time = true;
+        }
     }
     Ok(trace)
 }
@@ -106,16 +125,23 @@ fn add_block(trace: &mut TraceClass, kind: &str, mut block: Attributes) -> Resul
     match kind {
         "trace" => {
             trace.uuid = block.values.remove("uuid");
-            trace.is_big_endian = block.is_big_endian()?.ok_or("the trace block needs a byte_order of le or be")?;
+            trace.is_big_endian = block
+                .is_big_endian()?
+                .ok_or("the trace block needs a byte_order of le or be")?;
             trace.packet_header = block.classes.remove("packet.header");
         }
         "env" => trace.env.extend(block.values),
         "clock" => trace.clocks.push(Clock {
             name: block.values.remove("name").unwrap_or_default(),
             is_unix_time: block.is_true("absolute"),
-            hertz: block.number::<std::num::NonZeroU64>("freq")?.map_or(Clock::default().hertz, u64::from),
+            hertz: block
+                .number::<std::num::NonZeroU64>("freq")?
+                .map_or(Clock::default().hertz, u64::from),
             offset_s: block.number::<i64>("offset_s")?.unwrap_or(0).into(),
-            offset_cycles: block.number::<i128>("offset")?.unwrap_or(0).clamp(i64::MIN.into(), u64::MAX.into()),
+            offset_cycles: block
+                .number::<i128>("offset")?
+                .unwrap_or(0)
+                .clamp(i64::MIN.into(), u64::MAX.into()),
         }),
         "stream" => trace.streams.push(StreamClass {
             id: block.number("id")?.unwrap_or(0),
@@ -127,7 +153,10 @@ fn add_block(trace: &mut TraceClass, kind: &str, mut block: Attributes) -> Resul
         "event" => trace.events.push(EventClass {
             id: block.number("id")?.unwrap_or(0),
             stream_id: block.number("stream_id")?,
-            name: block.values.remove("name").ok_or("this event has no name")?,
+            name: block
+                .values
+                .remove("name")
+                .ok_or("this event has no name")?,
             context: block.classes.remove("context"),
             payload: block.classes.remove("fields"),
         }),

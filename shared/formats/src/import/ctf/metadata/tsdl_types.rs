@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::class::{
-    Choice, Class, Content, Length, MAX_NESTING, Number, Origin, Path, Ranges, Reading, Scope, unescaped,
+    Choice, Class, Content, Length, MAX_NESTING, Number, Origin, Path, Ranges, Reading, Scope,
+    unescaped,
 };
 use super::tokens::Token;
 use super::tsdl::{Attributes, Parser};
@@ -37,7 +38,10 @@ impl Parser<'_> {
             let is_typedef = self.tokens.eat("typedef")?;
             let class = self.class(true)?;
             // C would want a semicolon between two named structures, but TSDL does not.
-            if ["struct", "variant", "enum"].iter().any(|keyword| self.tokens.is_at(keyword)) {
+            if ["struct", "variant", "enum"]
+                .iter()
+                .any(|keyword| self.tokens.is_at(keyword))
+            {
                 return Ok(members);
             }
             while let Some(name) = self.tokens.eat_word()? {
@@ -45,7 +49,9 @@ impl Parser<'_> {
                 self.tokens.eat(",")?;
             }
             if is_typedef {
-                members.drain(..).for_each(|(name, class)| self.define(name, class));
+                for (name, class) in members.drain(..) {
+                    self.define(name, class);
+                }
             }
         }
         self.tokens.expect(";").map(|()| members)
@@ -54,21 +60,29 @@ impl Parser<'_> {
     pub fn class(&mut self, is_before_name: bool) -> Parsed<Rc<Class>> {
         self.nesting += 1;
         if self.nesting > MAX_NESTING {
-            return Err(self.tokens.error(format!("types are nested more than {MAX_NESTING} deep")));
+            return Err(self
+                .tokens
+                .error(format!("types are nested more than {MAX_NESTING} deep")));
         }
         self.tokens.eat("const")?;
         let class = match self.tokens.current {
             Token::Word(kind @ ("integer" | "floating_point")) => {
                 self.tokens.take()?;
                 let attributes = self.attributes()?;
-                Rc::new(number(&attributes, kind == "integer").map_err(|message| self.tokens.error(message))?)
+                Rc::new(
+                    number(&attributes, kind == "integer")
+                        .map_err(|message| self.tokens.error(message))?,
+                )
             }
             Token::Word("string") => {
                 self.tokens.take()?;
                 if self.tokens.is_at("{") {
                     self.attributes()?;
                 }
-                Rc::new(Class::Bytes { length: None, content: Content::Utf8 })
+                Rc::new(Class::Bytes {
+                    length: None,
+                    content: Content::Utf8,
+                })
             }
             Token::Word(kind @ ("struct" | "variant" | "enum")) => self.compound(kind)?,
             _ => {
@@ -85,7 +99,9 @@ impl Parser<'_> {
         let mut name = self.tokens.word()?.to_owned();
         loop {
             let mut ahead = self.tokens.clone();
-            let (Token::Word(word) | Token::Mark(word @ "*")) = ahead.take()? else { return Ok(name) };
+            let (Token::Word(word) | Token::Mark(word @ "*")) = ahead.take()? else {
+                return Ok(name);
+            };
             if is_before_name && !matches!(ahead.current, Token::Word(_) | Token::Mark("*")) {
                 return Ok(name);
             }
@@ -104,7 +120,10 @@ impl Parser<'_> {
 
     fn named(&self, name: &str) -> Parsed<Rc<Class>> {
         let class = self.types.iter().rev().find_map(|types| types.get(name));
-        class.cloned().ok_or_else(|| self.tokens.error(format!("the type {name:?} is not declared")))
+        class.cloned().ok_or_else(|| {
+            self.tokens
+                .error(format!("the type {name:?} is not declared"))
+        })
     }
 
     fn compound(&mut self, kind: &str) -> Parsed<Rc<Class>> {
@@ -119,9 +138,10 @@ impl Parser<'_> {
         if let Some(name) = name.as_ref().filter(|_| !has_body) {
             let class = self.named(name)?;
             return Ok(match &*class {
-                Class::Variant { options, .. } if selector.is_some() => {
-                    Rc::new(Class::Variant { selector, options: options.clone() })
-                }
+                Class::Variant { options, .. } if selector.is_some() => Rc::new(Class::Variant {
+                    selector,
+                    options: options.clone(),
+                }),
                 _ => class,
             });
         }
@@ -129,8 +149,15 @@ impl Parser<'_> {
             "enum" => self.enumeration()?,
             "struct" => self.structure()?,
             _ => {
-                let options = self.members()?.into_iter().map(|(name, class)| Choice { name, ranges: None, class });
-                Class::Variant { selector, options: options.collect() }
+                let options = self.members()?.into_iter().map(|(name, class)| Choice {
+                    name,
+                    ranges: None,
+                    class,
+                });
+                Class::Variant {
+                    selector,
+                    options: options.collect(),
+                }
             }
         });
         self.check_depth(&class)?;
@@ -142,40 +169,77 @@ impl Parser<'_> {
 
     fn members(&mut self) -> Parsed<Members> {
         let mut members = Vec::new();
-        self.braces(|parser| parser.declaration().map(|declared| members.extend(declared)))?;
+        self.braces(|parser| {
+            parser
+                .declaration()
+                .map(|declared| members.extend(declared))
+        })?;
         Ok(members)
     }
 
     fn structure(&mut self) -> Parsed<Class> {
-        let members = self.members()?.into_iter().map(|(name, class)| (unescaped(&name).to_owned(), class)).collect();
-        let (mut ahead, mut align_bits) = (self.tokens.clone(), 1);
+        let members = self
+            .members()?
+            .into_iter()
+            .map(|(name, class)| (unescaped(&name).to_owned(), class))
+            .collect();
+        let mut ahead = self.tokens.clone();
+        let mut align_bits = 1;
         if ahead.eat("align")? && ahead.eat("(")? {
             align_bits = alignment(ahead.integer()?).map_err(|message| ahead.error(message))?;
             ahead.expect(")")?;
             self.tokens = ahead;
         }
-        Ok(Class::Struct { align_bits, members })
+        Ok(Class::Struct {
+            align_bits,
+            members,
+        })
     }
 
     fn enumeration(&mut self) -> Parsed<Class> {
-        let container = if self.tokens.eat(":")? { self.class(false)? } else { self.named("int")? };
-        let Class::Number(number @ Number { reading: Reading::Integer, .. }) = &*container else {
-            return Err(self.tokens.error("an enumeration must be stored in an integer"));
+        let container = if self.tokens.eat(":")? {
+            self.class(false)?
+        } else {
+            self.named("int")?
         };
-        let (mut labels, mut next) = (BTreeMap::<String, Ranges>::new(), 0);
+        let Class::Number(
+            number @ Number {
+                reading: Reading::Integer,
+                ..
+            },
+        ) = &*container
+        else {
+            return Err(self
+                .tokens
+                .error("an enumeration must be stored in an integer"));
+        };
+        let mut labels = BTreeMap::<String, Ranges>::new();
+        let mut next = 0;
         self.braces(|Parser { tokens, .. }| {
             let label = match tokens.current.clone() {
                 Token::Text(text) => tokens.take().map(|_| text)?,
                 _ => tokens.word()?.to_owned(),
             };
-            let first = if tokens.eat("=")? { tokens.integer()? } else { next };
-            let last = if tokens.eat("...")? { tokens.integer()? } else { first };
+            let first = if tokens.eat("=")? {
+                tokens.integer()?
+            } else {
+                next
+            };
+            let last = if tokens.eat("...")? {
+                tokens.integer()?
+            } else {
+                first
+            };
             labels.entry(label).or_default().push(first..=last);
             next = last + 1;
             tokens.eat(",").map(drop)
         })?;
         let reading = Reading::Enum(labels.into_iter().collect());
-        Ok(Class::Number(Number { reading, is_character: false, ..number.clone() }))
+        Ok(Class::Number(Number {
+            reading,
+            is_character: false,
+            ..number.clone()
+        }))
     }
 
     /// Wraps `class` in an array for each `[length]` that follows.
@@ -187,10 +251,20 @@ impl Parser<'_> {
         }
         for length in lengths.into_iter().rev() {
             class = Rc::new(match &*class {
-                Class::Number(Number { is_character: true, bits: Some(8), align_bits: 8, .. }) => {
-                    Class::Bytes { length: Some(length), content: Content::Utf8 }
-                }
-                _ => Class::Array { align_bits: 1, length, element: class },
+                Class::Number(Number {
+                    is_character: true,
+                    bits: Some(8),
+                    align_bits: 8,
+                    ..
+                }) => Class::Bytes {
+                    length: Some(length),
+                    content: Content::Utf8,
+                },
+                _ => Class::Array {
+                    align_bits: 1,
+                    length,
+                    element: class,
+                },
             });
             self.check_depth(&class)?;
         }
@@ -202,12 +276,16 @@ impl Parser<'_> {
             return self.tokens.take().map(|_| Length::Fixed(length));
         }
         let name = self.tokens.dotted()?;
-        let constant = name.strip_prefix("env.").and_then(|key| self.trace.env.get(key)?.parse().ok());
+        let constant = name
+            .strip_prefix("env.")
+            .and_then(|key| self.trace.env.get(key)?.parse().ok());
         Ok(constant.map_or_else(|| Length::Field(path(&name)), Length::Fixed))
     }
 
     fn check_depth(&mut self, class: &Class) -> Parsed<()> {
-        self.trace.charge(class).map_err(|message| self.tokens.error(message))
+        self.trace
+            .charge(class)
+            .map_err(|message| self.tokens.error(message))
     }
 }
 
@@ -220,23 +298,54 @@ fn path(dotted: &str) -> Path {
         ("event.context.", Scope::SpecificContext),
         ("event.fields.", Scope::Payload),
     ];
-    let absolute =
-        scopes.iter().find_map(|&(prefix, scope)| Some((Origin::Scope(scope), dotted.strip_prefix(prefix)?)));
+    let absolute = scopes
+        .iter()
+        .find_map(|&(prefix, scope)| Some((Origin::Scope(scope), dotted.strip_prefix(prefix)?)));
     let (origin, names) = absolute.unwrap_or((Origin::Nearest, dotted));
-    Path { origin, names: names.split('.').map(|name| unescaped(name).to_owned()).collect() }
+    Path {
+        origin,
+        names: names
+            .split('.')
+            .map(|name| unescaped(name).to_owned())
+            .collect(),
+    }
 }
 
 fn number(attributes: &Attributes, is_integer: bool) -> Result<Class, String> {
-    let required = |key| attributes.number::<u32>(key)?.map(i128::from).ok_or(format!("this type has no {key}"));
-    let bits = if is_integer { required("size")? } else { required("exp_dig")? + required("mant_dig")? };
-    let clock = attributes.text("map").and_then(|map| map.strip_prefix("clock.")?.strip_suffix(".value"));
+    let required = |key| {
+        attributes
+            .number::<u32>(key)?
+            .map(i128::from)
+            .ok_or(format!("this type has no {key}"))
+    };
+    let bits = if is_integer {
+        required("size")?
+    } else {
+        required("exp_dig")? + required("mant_dig")?
+    };
+    let clock = attributes
+        .text("map")
+        .and_then(|map| map.strip_prefix("clock.")?.strip_suffix(".value"));
     let number = Number {
-        align_bits: alignment(attributes.number("align")?.unwrap_or(if bits % 8 == 0 { 8 } else { 1 }))?,
+        align_bits: alignment(attributes.number("align")?.unwrap_or(if bits % 8 == 0 {
+            8
+        } else {
+            1
+        }))?,
         is_big_endian: attributes.is_big_endian()?,
         is_signed: attributes.is_true("signed"),
-        is_hex: matches!(attributes.text("base"), Some("16" | "hex" | "hexadecimal" | "x" | "X" | "p")),
-        is_character: attributes.text("encoding").is_some_and(|encoding| !encoding.eq_ignore_ascii_case("none")),
-        reading: if is_integer { Reading::Integer } else { Reading::Float },
+        is_hex: matches!(
+            attributes.text("base"),
+            Some("16" | "hex" | "hexadecimal" | "x" | "X" | "p")
+        ),
+        is_character: attributes
+            .text("encoding")
+            .is_some_and(|encoding| !encoding.eq_ignore_ascii_case("none")),
+        reading: if is_integer {
+            Reading::Integer
+        } else {
+            Reading::Float
+        },
         clock: clock.map(str::to_owned),
         ..Number::default()
     };

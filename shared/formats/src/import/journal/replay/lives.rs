@@ -8,12 +8,22 @@ use crate::sorting::Sorting;
 
 impl Replay {
     fn living(&self, tid: u32, trace: &mut Builder) -> Option<&Thread> {
-        self.threads.get(&tid).filter(|thread| trace.task_mut(thread.task).end_ns.is_none())
+        self.threads
+            .get(&tid)
+            .filter(|thread| trace.task_mut(thread.task).end_ns.is_none())
     }
 
-    fn insert(&mut self, pid: u32, tid: u32, task: TaskId, born_ns: Option<i64>, trace: &mut Builder) -> &mut Thread {
+    fn insert(
+        &mut self,
+        pid: u32,
+        tid: u32,
+        task: TaskId,
+        born_ns: Option<i64>,
+        trace: &mut Builder,
+    ) -> &mut Thread {
         trace.set_pid(task, pid.into());
-        let (glimpses, totals) = (Glimpses::new(born_ns), Totals::new(born_ns.is_some()));
+        let glimpses = Glimpses::new(born_ns);
+        let totals = Totals::new(born_ns.is_some());
         let thread = Thread {
             task,
             pid,
@@ -38,7 +48,15 @@ impl Replay {
         self.threads.entry(tid).or_insert(thread)
     }
 
-    pub(super) fn present(&mut self, ts_ns: i64, pid: u32, tid: u32, parent_pid: u32, name: &str, trace: &mut Builder) {
+    pub(super) fn present(
+        &mut self,
+        ts_ns: i64,
+        pid: u32,
+        tid: u32,
+        parent_pid: u32,
+        name: &str,
+        trace: &mut Builder,
+    ) {
         if self.living(tid, trace).is_some() {
             return;
         }
@@ -46,15 +64,19 @@ impl Replay {
         trace.include_time(ts_ns);
         let task = trace.next_lifetime(tid.into());
         let creator = self.living(if pid == tid { parent_pid } else { pid }, trace);
-        let (parent, is_32_bit) =
-            (creator.map(|creator| creator.task), creator.is_some_and(|creator| creator.is_32_bit));
-        let cmdline = parent.filter(|_| pid != tid).and_then(|leader| trace.task_mut(leader).command_line());
+        let parent = creator.map(|creator| creator.task);
+        let is_32_bit = creator.is_some_and(|creator| creator.is_32_bit);
+        let cmdline = parent
+            .filter(|_| pid != tid)
+            .and_then(|leader| trace.task_mut(leader).command_line());
         let described = trace.task_mut(task);
         described.parent = parent;
         described.set_command_line(cmdline);
         described.name = Some(name.to_owned()).filter(|name| !name.is_empty());
         let thread = self.insert(pid, tid, task, None, trace);
-        (thread.unseen_since_ns, thread.found_ns, thread.is_32_bit) = (Some(ts_ns), Some(ts_ns), is_32_bit);
+        thread.unseen_since_ns = Some(ts_ns);
+        thread.found_ns = Some(ts_ns);
+        thread.is_32_bit = is_32_bit;
     }
 
     pub(super) fn fork(
@@ -93,14 +115,25 @@ impl Replay {
     pub(super) fn exec(&mut self, ts_ns: i64, pid: u32, name: &str, trace: &mut Builder) {
         // A thread other than the first has called it, and has taken the first one's id.
         if self.living(pid, trace).is_none() {
-            let mut others: Vec<u32> =
-                self.threads.iter().filter(|(_, each)| each.pid == pid).map(|(&tid, _)| tid).collect();
+            let mut others: Vec<u32> = self
+                .threads
+                .iter()
+                .filter(|(_, each)| each.pid == pid)
+                .map(|(&tid, _)| tid)
+                .collect();
             others.order();
-            others.into_iter().for_each(|tid| self.exit(ts_ns, tid, trace));
-            let former = self.task_of(pid).map(|former| trace.task_mut(former).clone()).unwrap_or_default();
+            for tid in others {
+                self.exit(ts_ns, tid, trace);
+            }
+            let former = self
+                .task_of(pid)
+                .map(|former| trace.task_mut(former).clone())
+                .unwrap_or_default();
             let task = trace.next_lifetime(pid.into());
             let described = trace.task_mut(task);
-            (described.process, described.parent, described.start_ns) = (former.process, former.parent, Some(ts_ns));
+            described.process = former.process;
+            described.parent = former.parent;
+            described.start_ns = Some(ts_ns);
             self.insert(pid, pid, task, None, trace);
         }
         if let Some(thread) = self.threads.get_mut(&pid) {
@@ -118,17 +151,29 @@ impl Replay {
 
     /// Gives a command line that was read late to the tasks that its process has made meanwhile.
     pub(super) fn bequeath_command_line(&mut self, pid: u32, trace: &mut Builder) {
-        let Some(leader) = self.threads.get_mut(&pid) else { return };
+        let Some(leader) = self.threads.get_mut(&pid) else {
+            return;
+        };
         let line = trace.task_mut(leader.task).command_line();
         for (tid, task) in std::mem::take(&mut leader.heirs) {
-            if self.threads.get(&tid).is_some_and(|heir| heir.task == task && !heir.has_run_a_program) {
+            if self
+                .threads
+                .get(&tid)
+                .is_some_and(|heir| heir.task == task && !heir.has_run_a_program)
+            {
                 trace.task_mut(task).set_command_line(line.clone());
             }
         }
     }
 
     pub(super) fn hide(&mut self, ts_ns: i64, tid: u32, trace: &mut Builder) {
-        let Some(thread) = self.threads.get_mut(&tid).filter(|thread| !thread.is_hidden) else { return };
+        let Some(thread) = self
+            .threads
+            .get_mut(&tid)
+            .filter(|thread| !thread.is_hidden)
+        else {
+            return;
+        };
         thread.is_hidden = true;
         thread.unseen_since_ns = None;
         thread.glimpses.take_over(ts_ns);
@@ -145,10 +190,17 @@ impl Replay {
     }
 
     pub(super) fn exit(&mut self, ts_ns: i64, tid: u32, trace: &mut Builder) {
-        let Some(thread) = self.threads.get_mut(&tid) else { return };
+        let Some(thread) = self.threads.get_mut(&tid) else {
+            return;
+        };
         let exit_code = self.calls.abandon(ts_ns, thread, trace);
         trace.exit(ts_ns, thread.task);
-        let Thread { pid, task, was_forked, .. } = *thread;
+        let Thread {
+            pid,
+            task,
+            was_forked,
+            ..
+        } = *thread;
         if let Some(leader) = self.task_of(pid) {
             let status = &mut trace.task_mut(leader).exit_status;
             *status = status.or(exit_code);

@@ -33,7 +33,8 @@ const COLUMNS_OF_SWITCHES: &[(&str, Unit)] = &[
     ("wakeups", Unit::Count),
     ("wait_max_ns", Unit::Duration),
 ];
-const COLUMNS_OF_CALLS: &[(&str, Unit)] = &[("syscalls", Unit::Count), ("syscall_ns", Unit::Duration)];
+const COLUMNS_OF_CALLS: &[(&str, Unit)] =
+    &[("syscalls", Unit::Count), ("syscall_ns", Unit::Duration)];
 
 pub(super) struct Thread {
     pub task: TaskId,
@@ -100,23 +101,46 @@ impl Replay {
                     self.calls.apply(ts_ns, &record, thread, trace);
                 }
             }
-            Record::Switch { cpu, from, left, to } => self.switch(ts_ns, cpu, from, left, to, trace),
+            Record::Switch {
+                cpu,
+                from,
+                left,
+                to,
+            } => self.switch(ts_ns, cpu, from, left, to, trace),
             Record::Running { cpu, tid } => self.found_running(ts_ns, cpu, tid, trace),
             Record::Wake { tid, by, .. } => {
                 if let Actor::Task(task) = self.scheduled(ts_ns, Who::Task(tid), true, trace) {
                     trace.wakeup(ts_ns, task, self.actor(by), WakePhase::Begun);
                 }
             }
-            Record::Sample { tid, frames, waited_ns, .. } => self.sample(ts_ns, tid, &frames, waited_ns, trace),
-            Record::Frame { id, function, module } => {
-                self.frames.insert(id, (trace.string(function), trace.string(module)));
+            Record::Sample {
+                tid,
+                frames,
+                waited_ns,
+                ..
+            } => self.sample(ts_ns, tid, &frames, waited_ns, trace),
+            Record::Frame {
+                id,
+                function,
+                module,
+            } => {
+                self.frames
+                    .insert(id, (trace.string(function), trace.string(module)));
             }
-            Record::Tracepoint { cpu, tid, tracepoint, bytes } => {
-                self.tracepoint(ts_ns, cpu, tid, tracepoint, bytes, trace)
+            Record::Tracepoint {
+                cpu,
+                tid,
+                tracepoint,
+                bytes,
+            } => self.tracepoint(ts_ns, cpu, tid, tracepoint, bytes, trace),
+            Record::Descriptor { pid, fd, file } => {
+                self.calls.files.set(pid, fd, Some(file.into()))
             }
-            Record::Descriptor { pid, fd, file } => self.calls.files.set(pid, fd, Some(file.into())),
             Record::Usage { pid, usage } => {
-                if let Some(process) = self.task_of(pid).and_then(|leader| trace.task_mut(leader).process) {
+                if let Some(process) = self
+                    .task_of(pid)
+                    .and_then(|leader| trace.task_mut(leader).process)
+                {
                     self.usage.add(ts_ns, pid, process, usage, trace);
                 }
             }
@@ -137,10 +161,18 @@ impl Replay {
 
     fn apply_to_tasks(&mut self, ts_ns: i64, record: Record, trace: &mut Builder) {
         match record {
-            Record::Present { pid, tid, parent_pid, name } => self.present(ts_ns, pid, tid, parent_pid, name, trace),
-            Record::Fork { pid, tid, parent_pid, parent_tid } => {
-                self.fork(ts_ns, pid, tid, parent_pid, parent_tid, trace)
-            }
+            Record::Present {
+                pid,
+                tid,
+                parent_pid,
+                name,
+            } => self.present(ts_ns, pid, tid, parent_pid, name, trace),
+            Record::Fork {
+                pid,
+                tid,
+                parent_pid,
+                parent_tid,
+            } => self.fork(ts_ns, pid, tid, parent_pid, parent_tid, trace),
             Record::Exec { pid, name } => self.exec(ts_ns, pid, name, trace),
             Record::Exit { tid } => self.exit(ts_ns, tid, trace),
             Record::Hidden { tid } => self.hide(ts_ns, tid, trace),
@@ -163,17 +195,37 @@ impl Replay {
     }
 
     fn describe_thread(&mut self, ts_ns: i64, tid: u32, record: Record, trace: &mut Builder) {
-        let Some(task) = self.task_of(tid) else { return };
+        let Some(task) = self.task_of(tid) else {
+            return;
+        };
         match record {
             Record::Name { name, .. } => trace.name_task(task, name),
             Record::Status { wait_status, .. } => {
-                let (signal, code) = (wait_status & 0x7f, wait_status >> 8 & 0xff);
-                trace.task_mut(task).exit_status = Some(if signal == 0 { code } else { 128 + signal }.into());
+                let signal = wait_status & 0x7f;
+                let code = wait_status >> 8 & 0xff;
+                trace.task_mut(task).exit_status =
+                    Some(if signal == 0 { code } else { 128 + signal }.into());
             }
-            Record::Region { name, dur_ns, counts, .. } => {
-                let args = counts.iter().fold(self.args.clear(), |args, &(event, count)| args.int(event, count as i64));
-                let (track, name) = (trace.task_track(task, TrackKind::Slices), trace.string(name));
-                trace.slice(track, ts_ns, dur_ns.min(MAX_NS as u64) as i64, name.into(), args.args());
+            Record::Region {
+                name,
+                dur_ns,
+                counts,
+                ..
+            } => {
+                let args = counts
+                    .iter()
+                    .fold(self.args.clear(), |args, &(event, count)| {
+                        args.int(event, count as i64)
+                    });
+                let track = trace.task_track(task, TrackKind::Slices);
+                let name = trace.string(name);
+                trace.slice(
+                    track,
+                    ts_ns,
+                    dur_ns.min(MAX_NS as u64) as i64,
+                    name.into(),
+                    args.args(),
+                );
             }
             other => self.update_thread(ts_ns, tid, other, trace),
         }
@@ -181,20 +233,32 @@ impl Replay {
 
     fn update_thread(&mut self, ts_ns: i64, tid: u32, record: Record, trace: &mut Builder) {
         let Some(thread) = self.threads.get_mut(&tid) else {
-            return trace.warn(Position::Whole, "skipped totals that came long after their thread had ended");
+            return trace.warn(
+                Position::Whole,
+                "skipped totals that came long after their thread had ended",
+            );
         };
         match record {
             Record::Held { .. } => {
-                (thread.is_held, thread.found_ns) = (true, None);
+                thread.is_held = true;
+                thread.found_ns = None;
                 thread.awaits_command = true;
                 let since_ns = thread.unseen_since_ns.take();
-                trace.task_mut(thread.task).start_ns = since_ns.filter(|_| !self.setup.has_switches);
+                trace.task_mut(thread.task).start_ns =
+                    since_ns.filter(|_| !self.setup.has_switches);
             }
-            Record::Program { arguments, is_32_bit, .. } => {
+            Record::Program {
+                arguments,
+                is_32_bit,
+                ..
+            } => {
                 let words = String::from_utf8_lossy(arguments);
-                let line = crate::model::CommandLine::from_arguments(words.trim_end_matches('\0').split('\0'));
+                let line = crate::model::CommandLine::from_arguments(
+                    words.trim_end_matches('\0').split('\0'),
+                );
                 trace.task_mut(thread.task).set_command_line(Some(line));
-                (thread.is_32_bit, thread.glimpses.was_stopped) = (is_32_bit, true);
+                thread.is_32_bit = is_32_bit;
+                thread.glimpses.was_stopped = true;
             }
             Record::Glimpse { state, times, .. } if !thread.totals.is_final() => {
                 let has_switches = self.setup.has_switches && !thread.is_hidden;
@@ -202,7 +266,10 @@ impl Replay {
                 if has_switches && state == b'X' {
                     return;
                 }
-                let ts_ns = trace.task_mut(thread.task).end_ns.map_or(ts_ns, |end_ns| end_ns.min(ts_ns));
+                let ts_ns = trace
+                    .task_mut(thread.task)
+                    .end_ns
+                    .map_or(ts_ns, |end_ns| end_ns.min(ts_ns));
                 let drawn = Some(thread.task).filter(|_| !has_switches);
                 let runs = thread.glimpses.add(ts_ns, state, times, drawn, trace);
                 if !has_switches {
@@ -212,10 +279,16 @@ impl Replay {
             Record::Teardown { times, .. } if !thread.is_hidden => {
                 thread.glimpses.teardown = Some(Teardown { ts_ns, times });
             }
-            Record::Peak { peak_bytes, faulted_bytes, .. } => thread.totals.add_peak(peak_bytes, faulted_bytes),
+            Record::Peak {
+                peak_bytes,
+                faulted_bytes,
+                ..
+            } => thread.totals.add_peak(peak_bytes, faulted_bytes),
             Record::Totals { moment, values, .. } => thread.totals.add(moment, &values),
             Record::TaskSched { moment, text, .. } => thread.totals.add_sched(moment, text),
-            Record::TaskCount { counter, amount, .. } => {
+            Record::TaskCount {
+                counter, amount, ..
+            } => {
                 if let Some(name) = self.setup.counters.get(counter as usize) {
                     thread.totals.count(name, counter_unit(name), amount);
                 }
@@ -229,15 +302,30 @@ impl Replay {
             Record::Setup(setup) => {
                 trace.link_clock(clocks::MONOTONIC, 0);
                 trace.link_clock(clocks::REALTIME, setup.realtime_ns.saturating_sub(ts_ns));
-                trace.source().facts.push(("machine".to_owned(), setup.machine.clone()));
-                let order = if setup.is_big_endian { ByteOrder::Big } else { ByteOrder::Little };
-                let parse = |(name, format): &(String, String)| (name.clone(), Tracepoint::parse(format, order));
+                trace
+                    .source()
+                    .facts
+                    .push(("machine".to_owned(), setup.machine.clone()));
+                let order = if setup.is_big_endian {
+                    ByteOrder::Big
+                } else {
+                    ByteOrder::Little
+                };
+                let parse = |(name, format): &(String, String)| {
+                    (name.clone(), Tracepoint::parse(format, order))
+                };
                 self.tracepoints = setup.tracepoints.iter().map(parse).collect();
-                trace.source().unseen.extend((!setup.has_switches).then_some(TrackKind::Cpu));
+                trace
+                    .source()
+                    .unseen
+                    .extend((!setup.has_switches).then_some(TrackKind::Cpu));
                 self.calls = Calls::new(&setup);
                 self.setup = *setup;
             }
-            Record::About { key, value } => trace.source().facts.push((key.to_owned(), value.to_owned())),
+            Record::About { key, value } => trace
+                .source()
+                .facts
+                .push((key.to_owned(), value.to_owned())),
             Record::WithoutCalls if !trace.source().unseen.contains(&TrackKind::Syscalls) => {
                 trace.source().unseen.push(TrackKind::Syscalls)
             }
@@ -251,7 +339,11 @@ impl Replay {
             Record::End => {
                 self.has_ended = true;
                 // Once all tasks have ended, the rest is the recorder's own time.
-                if self.threads.values().any(|thread| trace.task_mut(thread.task).end_ns.is_none()) {
+                if self
+                    .threads
+                    .values()
+                    .any(|thread| trace.task_mut(thread.task).end_ns.is_none())
+                {
                     trace.include_time(ts_ns);
                 }
             }
@@ -259,10 +351,21 @@ impl Replay {
         }
     }
 
-    fn sample(&mut self, ts_ns: i64, tid: u32, frames: &[u32], waited_ns: Option<u64>, trace: &mut Builder) {
-        let Some(task) = self.task_of(tid) else { return };
+    fn sample(
+        &mut self,
+        ts_ns: i64,
+        tid: u32,
+        frames: &[u32],
+        waited_ns: Option<u64>,
+        trace: &mut Builder,
+    ) {
+        let Some(task) = self.task_of(tid) else {
+            return;
+        };
         let known = frames.iter().rev().filter_map(|id| self.frames.get(id));
-        let stack = known.fold(StackId::EMPTY, |caller, &(function, module)| trace.frame(caller, function, module));
+        let stack = known.fold(StackId::EMPTY, |caller, &(function, module)| {
+            trace.frame(caller, function, module)
+        });
         // Samples are written late, so a flight recorder's window may hold some from before it.
         let start_ns = ts_ns.max(self.start_ns.unwrap_or(ts_ns));
         let end_ns = |waited_ns: u64| ts_ns + waited_ns.min(MAX_NS as u64) as i64;
@@ -278,8 +381,18 @@ impl Replay {
         }
     }
 
-    fn tracepoint(&mut self, ts_ns: i64, cpu: u32, tid: u32, index: u32, bytes: &[u8], trace: &mut Builder) {
-        let Some((name, format)) = self.tracepoints.get(index as usize) else { return };
+    fn tracepoint(
+        &mut self,
+        ts_ns: i64,
+        cpu: u32,
+        tid: u32,
+        index: u32,
+        bytes: &[u8],
+        trace: &mut Builder,
+    ) {
+        let Some((name, format)) = self.tracepoints.get(index as usize) else {
+            return;
+        };
         self.args.clear();
         if let Some(format) = format {
             self.args.fields(&format.record(bytes));
@@ -301,23 +414,35 @@ impl Replay {
         }
         self.calls.conclude(&mut thread, trace);
         self.calls.files.remove_thread(thread.pid);
-        self.seen_cpu_ns = self.seen_cpu_ns.saturating_add(thread.glimpses.running_ns());
+        self.seen_cpu_ns = self
+            .seen_cpu_ns
+            .saturating_add(thread.glimpses.running_ns());
         let has_switches = self.setup.has_switches && !thread.is_hidden;
         let has_wakeups = self.setup.has_wakeups && !thread.is_hidden;
-        thread.glimpses.report(thread.task, !has_wakeups, !has_switches, trace);
+        thread
+            .glimpses
+            .report(thread.task, !has_wakeups, !has_switches, trace);
         if thread.is_hidden {
-            let of_calls = if self.setup.has_wakeups { COLUMNS_OF_CALLS } else { &[] };
+            let of_calls = if self.setup.has_wakeups {
+                COLUMNS_OF_CALLS
+            } else {
+                &[]
+            };
             for &(name, unit) in COLUMNS_OF_SWITCHES.iter().chain(of_calls) {
                 trace.stat(thread.task, name, unit, Cell::Empty);
             }
         }
-        thread.totals.report(thread.task, &self.setup, thread.is_hidden, trace);
+        thread
+            .totals
+            .report(thread.task, &self.setup, thread.is_hidden, trace);
     }
 
     pub fn finish(mut self, trace: &mut Builder) {
         let mut threads: Vec<Thread> = std::mem::take(&mut self.threads).into_values().collect();
         threads.order_by_key(|thread| thread.task);
-        threads.into_iter().for_each(|thread| self.conclude(thread, trace));
+        for thread in threads {
+            self.conclude(thread, trace);
+        }
         self.report_missed_time(trace);
         // One reading alone would give the totals since the boot.
         if self.schedstat_readings > 1 {
@@ -327,7 +452,9 @@ impl Replay {
 
     /// Polling finds only the tasks that live long enough. The others' time is known as a sum.
     fn report_missed_time(&self, trace: &mut Builder) {
-        let Some((first_ns, last_ns)) = self.command_cpu_ns.filter(|_| self.has_ended) else { return };
+        let Some((first_ns, last_ns)) = self.command_cpu_ns.filter(|_| self.has_ended) else {
+            return;
+        };
         let all_ns = last_ns.saturating_sub(first_ns).max(self.seen_cpu_ns);
         let missed_ns = all_ns - self.seen_cpu_ns;
         let [missed, all] = [missed_ns, all_ns].map(|ns| format_duration(ns as i64));
@@ -341,5 +468,9 @@ impl Replay {
 }
 
 fn counter_unit(name: &str) -> Unit {
-    if name.starts_with("cpu-clock") || name.starts_with("task-clock") { Unit::Duration } else { Unit::Count }
+    if name.starts_with("cpu-clock") || name.starts_with("task-clock") {
+        Unit::Duration
+    } else {
+        Unit::Count
+    }
 }

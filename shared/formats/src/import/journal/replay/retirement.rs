@@ -36,8 +36,10 @@ impl Replay {
     pub(super) fn retire_later(&mut self, ts_ns: i64, tid: u32, task: TaskId, trace: &mut Builder) {
         self.retirement.waiting.push_back((ts_ns, tid, task));
         while self.retirement.waiting.len() > ENDED_THREADS_KEPT
-            && let Some((_, tid, task)) =
-                self.retirement.waiting.pop_front_if(|(end_ns, ..)| ts_ns - *end_ns > GRACE_NS)
+            && let Some((_, tid, task)) = self
+                .retirement
+                .waiting
+                .pop_front_if(|(end_ns, ..)| ts_ns - *end_ns > GRACE_NS)
         {
             // Its id may have gone to another thread, and then it has been reported already.
             if self.task_of(tid) == Some(task)

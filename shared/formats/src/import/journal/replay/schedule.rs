@@ -19,7 +19,13 @@ impl Replay {
 
     /// As [`actor`](Self::actor), for one that is woken or gets a CPU. A first such event says what went before it.
     #[inline]
-    pub(super) fn scheduled(&mut self, ts_ns: i64, who: Who, is_woken: bool, trace: &mut Builder) -> Actor {
+    pub(super) fn scheduled(
+        &mut self,
+        ts_ns: i64,
+        who: Who,
+        is_woken: bool,
+        trace: &mut Builder,
+    ) -> Actor {
         if let Who::Task(tid) = who
             && let Some(thread) = self.threads.get_mut(&tid)
         {
@@ -29,17 +35,37 @@ impl Replay {
                 trace.found_waiting(
                     since_ns,
                     thread.task,
-                    if is_woken { thread.glimpses.wait() } else { State::Unsplit },
+                    if is_woken {
+                        thread.glimpses.wait()
+                    } else {
+                        State::Unsplit
+                    },
                 );
             }
         }
         self.actor(who)
     }
 
-    pub(super) fn switch(&mut self, ts_ns: i64, cpu: u32, from: Who, left: Left, to: Who, trace: &mut Builder) {
+    pub(super) fn switch(
+        &mut self,
+        ts_ns: i64,
+        cpu: u32,
+        from: Who,
+        left: Left,
+        to: Who,
+        trace: &mut Builder,
+    ) {
         self.switched_ns.insert(cpu, ts_ns);
         self.last_ns = ts_ns;
-        self.count_run(ts_ns, from, if left == Left::Runnable { State::Runnable } else { State::Unsplit });
+        self.count_run(
+            ts_ns,
+            from,
+            if left == Left::Runnable {
+                State::Runnable
+            } else {
+                State::Unsplit
+            },
+        );
         self.count_run(ts_ns, to, State::Running);
         if let Who::Task(tid) = to
             && let Some(waited_on) = self.displaced.remove(&tid)
@@ -84,28 +110,56 @@ impl Replay {
     pub(super) fn found_running(&mut self, ts_ns: i64, cpu: u32, tid: u32, trace: &mut Builder) {
         let is_first_on_cpu = !self.switched_ns.contains_key(&cpu);
         let thread = self.threads.get_mut(&tid).filter(|_| is_first_on_cpu);
-        let since_ns = thread.and_then(|thread| thread.unseen_since_ns.take()).unwrap_or(ts_ns);
-        self.switch(since_ns, cpu, Who::Unknown, Left::Waiting, Who::Task(tid), trace);
+        let since_ns = thread
+            .and_then(|thread| thread.unseen_since_ns.take())
+            .unwrap_or(ts_ns);
+        self.switch(
+            since_ns,
+            cpu,
+            Who::Unknown,
+            Left::Waiting,
+            Who::Task(tid),
+            trace,
+        );
     }
 
     pub fn skip_block(&mut self, trace: &mut Builder) {
         self.lose(self.last_ns, None, None, trace);
     }
 
-    pub(super) fn lose(&mut self, ts_ns: i64, cpu: Option<u32>, events: Option<u64>, trace: &mut Builder) {
+    pub(super) fn lose(
+        &mut self,
+        ts_ns: i64,
+        cpu: Option<u32>,
+        events: Option<u64>,
+        trace: &mut Builder,
+    ) {
         let mut since_ns = ts_ns;
-        for (&number, &switched_ns) in
-            self.switched_ns.iter().filter(|&(&number, _)| cpu.is_none_or(|cpu| cpu == number))
+        for (&number, &switched_ns) in self
+            .switched_ns
+            .iter()
+            .filter(|&(&number, _)| cpu.is_none_or(|cpu| cpu == number))
         {
-            let occupant = trace.occupant(number).task().and_then(|task| trace.task_mut(task).tid);
-            let last_call_ns =
-                occupant.and_then(|tid| self.threads.get(&(tid as u32))).map_or(0, |thread| thread.last_call_ns);
+            let occupant = trace
+                .occupant(number)
+                .task()
+                .and_then(|task| trace.task_mut(task).tid);
+            let last_call_ns = occupant
+                .and_then(|tid| self.threads.get(&(tid as u32)))
+                .map_or(0, |thread| thread.last_call_ns);
             let last_ns = switched_ns.max(last_call_ns).min(ts_ns);
             trace.lose_sight(last_ns, number);
             since_ns = since_ns.min(last_ns);
         }
         self.calls.lose_returns();
-        self.threads.values_mut().for_each(|thread| thread.glimpses.runs.lose_track());
-        trace.lost(Loss { span: Some(Span::new(since_ns, ts_ns)), cpu, events, packets: events.is_none().into() });
+        for thread in self.threads.values_mut() {
+            thread.glimpses.runs.lose_track();
+        }
+        trace.lost(Loss {
+            span: Some(Span::new(since_ns, ts_ns)),
+            cpu,
+            events,
+            packets: events.is_none().into(),
+        });
     }
 }

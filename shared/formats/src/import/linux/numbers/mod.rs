@@ -59,7 +59,10 @@ impl Architecture {
     }
 
     pub fn syscall_number(self, name: &str) -> Option<i64> {
-        self.syscall_names().iter().position(|known| !known.is_empty() && *known == name).map(|number| number as i64)
+        self.syscall_names()
+            .iter()
+            .position(|known| !known.is_empty() && *known == name)
+            .map(|number| number as i64)
     }
 
     fn syscall_names(self) -> &'static [&'static str] {
@@ -88,11 +91,17 @@ pub(crate) fn signal_number(name: &str) -> Option<i64> {
         TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS RTMIN";
     let name = name.strip_prefix("SIG")?;
     let real_time = || Some(32 + i64::from(name.strip_prefix("RT_")?.parse::<u8>().ok()?));
-    (1..).zip(NAMES.split(' ')).find_map(|(number, known)| (known == name).then_some(number)).or_else(real_time)
+    (1..)
+        .zip(NAMES.split(' '))
+        .find_map(|(number, known)| (known == name).then_some(number))
+        .or_else(real_time)
 }
 
 fn name_at(names: &[&'static str], number: i64) -> Option<&'static str> {
-    names.get(usize::try_from(number).ok()?).copied().filter(|name| !name.is_empty())
+    names
+        .get(usize::try_from(number).ok()?)
+        .copied()
+        .filter(|name| !name.is_empty())
 }
 
 fn by_number(tables: &[&'static str]) -> Vec<&'static str> {
@@ -114,17 +123,28 @@ mod tests {
     #[test]
     fn each_architecture_numbers_its_calls_its_own_way() {
         let all = [X86_64, I386, Arm64, Arm, Riscv64];
-        assert_eq!(all.map(|each| each.syscall_number("openat").unwrap()), [257, 295, 56, 322, 56]);
+        assert_eq!(
+            all.map(|each| each.syscall_number("openat").unwrap()),
+            [257, 295, 56, 322, 56]
+        );
         assert_eq!(all.map(|each| each.syscall_name(435)), [Some("clone3"); 5]);
         assert_eq!(Arm.syscall_name(0xf_0005), Some("set_tls"));
-        assert_eq!([-1, 400, 1 << 40].map(|number| X86_64.syscall_name(number)), [None; 3]);
+        assert_eq!(
+            [-1, 400, 1 << 40].map(|number| X86_64.syscall_name(number)),
+            [None; 3]
+        );
     }
 
     #[test]
     fn errors_include_those_that_restart_a_call() {
         assert_eq!(
             [2, 110, 516, 0].map(errno_name),
-            [Some("ENOENT"), Some("ETIMEDOUT"), Some("ERESTART_RESTARTBLOCK"), None]
+            [
+                Some("ENOENT"),
+                Some("ETIMEDOUT"),
+                Some("ERESTART_RESTARTBLOCK"),
+                None
+            ]
         );
     }
 }
