@@ -140,6 +140,13 @@ impl Stacks {
         self.hand_over();
         drop(self.jobs);
         self.outcomes.iter().for_each(|outcome| outcome.report(&mut self.frames, log));
+        // The worker has freed its symbols, tens of megabytes, but glibc would keep them for a thread that is gone.
+        // Making the file comes next, and needs the most memory.
+        #[cfg(target_env = "gnu")]
+        // SAFETY: it touches only memory that is free.
+        unsafe {
+            libc::malloc_trim(0);
+        }
         if self.dropped > 0 {
             log.add_now(&Record::Warning(&format!(
                 "{} stacks were dropped: unwinding could not keep up",

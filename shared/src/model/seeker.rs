@@ -7,6 +7,8 @@ use crate::Result;
 
 pub(crate) struct Seeker {
     lane: LaneId,
+    /// True if it will not come back to a chunk that it has left, so that there is no use in caching them.
+    is_one_way: bool,
     rows: Arc<Vec<Row>>,
     first_ordinal: u64,
     /// No later chunk starts before this.
@@ -16,8 +18,8 @@ pub(crate) struct Seeker {
 }
 
 impl Seeker {
-    pub fn new(lane: LaneId) -> Self {
-        Self { lane, rows: Arc::default(), first_ordinal: 0, holds_until_ns: i64::MIN, earlier: 0 }
+    pub fn new(lane: LaneId, is_one_way: bool) -> Self {
+        Self { lane, is_one_way, rows: Arc::default(), first_ordinal: 0, holds_until_ns: i64::MIN, earlier: 0 }
     }
 
     /// The last row that starts before `ts_ns`.
@@ -25,7 +27,8 @@ impl Seeker {
     pub fn before(&mut self, trace: &Trace, ts_ns: i64) -> Result<Option<(RowId, Row)>> {
         if ts_ns > self.holds_until_ns || self.rows.first().is_none_or(|first| first.start_ns >= ts_ns) {
             let Some(leaf) = trace.leaf_at_or_before(self.lane, ts_ns.saturating_sub(1))? else { return Ok(None) };
-            (self.rows, self.first_ordinal) = (trace.blocks.rows(&leaf)?, leaf.first_ordinal);
+            self.rows = if self.is_one_way { trace.blocks.rows_once(&leaf)? } else { trace.blocks.rows(&leaf)? };
+            self.first_ordinal = leaf.first_ordinal;
             (self.holds_until_ns, self.earlier) = (ts_ns.max(leaf.span.end_ns), 0);
         }
         let is_earlier = |index: usize| self.rows.get(index).is_some_and(|row| row.start_ns < ts_ns);

@@ -336,6 +336,10 @@ impl BlockReader {
         self.cache().serves_drawing = true;
     }
 
+    pub(super) fn serves_drawing(&self) -> bool {
+        self.cache().serves_drawing
+    }
+
     pub fn is_at_hand(&self, block: BlockRef) -> bool {
         self.cache().contains(block.0) || self.bytes.is_at_hand(block.0, block.1.into())
     }

@@ -138,6 +138,11 @@ fn decode_summary(bytes: &[u8]) -> Option<Vec<Mark>> {
     Some(marks)
 }
 
+fn decode_new_rows(bytes: &[u8]) -> Option<Vec<Row>> {
+    let mut rows = Vec::new();
+    decode_rows(bytes, &mut rows).map(|()| rows)
+}
+
 impl BlockReader {
     /// Never empty. The checks keep a damaged index from looping or repeating itself.
     pub fn children(&self, node: &Node) -> Result<Arc<Vec<Node>>> {
@@ -157,10 +162,12 @@ impl BlockReader {
     }
 
     pub fn rows(&self, leaf: &Node) -> Result<Arc<Vec<Row>>> {
-        self.cached(leaf.block, |bytes| {
-            let mut rows = Vec::new();
-            decode_rows(bytes, &mut rows).map(|()| rows)
-        })
+        self.cached(leaf.block, decode_new_rows)
+    }
+
+    /// For a caller that will not ask for them again. They are cached only where drawing may want them too.
+    pub fn rows_once(&self, leaf: &Node) -> Result<Arc<Vec<Row>>> {
+        if self.serves_drawing() { self.rows(leaf) } else { self.decode(leaf.block, decode_new_rows).map(Arc::new) }
     }
 
     pub fn args(&self, leaf: &Node) -> Result<Arc<PackedArgs>> {

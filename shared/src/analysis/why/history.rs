@@ -139,6 +139,8 @@ pub struct History<'q> {
     /// By task.
     tracks: Vec<Tracks>,
     seekers: Vec<Seekers>,
+    /// Set by a caller that goes through time once, in one direction.
+    pub is_one_way: bool,
     classes: FxHashMap<StringId, CallClass>,
     /// Futexes that one task both waited on and woke, as it does a mutex and not a condition. Found on first need.
     mutexes: Option<FxHashSet<(Option<ProcessId>, i64)>>,
@@ -157,7 +159,7 @@ impl<'q> History<'q> {
             };
             first_of_kind.get_or_insert(id);
         }
-        Self { query, tracks, seekers: Vec::new(), classes: FxHashMap::default(), mutexes: None }
+        Self { query, tracks, seekers: Vec::new(), is_one_way: false, classes: FxHashMap::default(), mutexes: None }
     }
 
     #[inline]
@@ -168,7 +170,8 @@ impl<'q> History<'q> {
                 self.seekers.clear();
             }
             tracks.seekers_index = self.seekers.len() as u32;
-            let [states, calls] = [tracks.states, tracks.calls].map(|track| track.map(first_lane).map(Seeker::new));
+            let seeker = |track| Seeker::new(first_lane(track), self.is_one_way);
+            let [states, calls] = [tracks.states, tracks.calls].map(|track| track.map(seeker));
             self.seekers.push(Seekers { task, states, calls });
         }
         self.seekers.get_mut(tracks.seekers_index as usize)

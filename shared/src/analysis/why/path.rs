@@ -93,6 +93,7 @@ pub struct Segment {
 
 /// Visits segments that cover `start.span` exactly, the last first.
 pub async fn walk(history: &mut History<'_>, start: Start, visit: impl FnMut(Segment)) -> Result<()> {
+    history.is_one_way = true;
     let (query, Start { task, span, is_command }) = (history.query, start);
     let (waiters, lock, tried) = Default::default();
     let exits = exits_by_parent(query.catalog());
