@@ -8,6 +8,8 @@ use crate::Result;
 #[doc(hidden)]
 pub struct Seeker {
     lane: LaneId,
+    /// True if it will not come back to a chunk that it has left, so that there is no use in caching them.
+    is_one_way: bool,
     rows: Arc<Vec<Row>>,
     first_ordinal: u64,
     /// No later chunk starts before this.
@@ -17,9 +19,10 @@ pub struct Seeker {
 }
 
 impl Seeker {
-    pub fn new(lane: LaneId) -> Self {
+    pub fn new(lane: LaneId, is_one_way: bool) -> Self {
         Self {
             lane,
+            is_one_way,
             rows: Arc::default(),
             first_ordinal: 0,
             holds_until_ns: i64::MIN,
@@ -39,7 +42,11 @@ impl Seeker {
             let Some(leaf) = trace.leaf_at_or_before(self.lane, ts_ns.saturating_sub(1))? else {
                 return Ok(None);
             };
-            self.rows = trace.blocks.rows(&leaf)?;
+            self.rows = if self.is_one_way {
+                trace.blocks.rows_once(&leaf)?
+            } else {
+                trace.blocks.rows(&leaf)?
+            };
             self.first_ordinal = leaf.first_ordinal;
             self.holds_until_ns = ts_ns.max(leaf.span.end_ns);
             self.earlier = 0;

@@ -124,6 +124,7 @@ pub async fn walk(
     start: Start,
     visit: impl FnMut(Segment),
 ) -> Result<()> {
+    history.is_one_way = true;
     let query = history.query;
     let Start {
         task,
