@@ -1,7 +1,7 @@
 //! What to record.
 
 use anyhow::{Result, bail};
-use tracewell::import::journal::{CallShape, Effect};
+use tracewell::model::system_calls::{Effect, Syscall};
 
 use super::architecture;
 use super::backend::Backend;
@@ -72,7 +72,7 @@ impl Calls {
     pub fn numbers_with_descriptors(&self) -> Vec<u32> {
         let mut numbers = self.numbers();
         if let Some(native) = architecture().filter(|_| !numbers.is_empty()) {
-            let matters = |name| name == "execve" || CallShape::of(name).effect != Effect::None;
+            let matters = |name| name == "execve" || Syscall::named(name).effect != Effect::None;
             numbers.extend(
                 (0..1024u32)
                     .filter(|&number| native.syscall_name(number.into()).is_some_and(matters)),

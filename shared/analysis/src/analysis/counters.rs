@@ -31,7 +31,7 @@ async fn answer(query: Query) -> Result<Table> {
         let mut sum = 0.0;
         let mut seen = None::<[Number; 3]>;
         let scan = query.scan(id, |row, _| {
-            let value = row.number();
+            let value = row.as_counter().number();
             let [min, max, _] = seen.unwrap_or([value; 3]);
             let min = if value.is_less_than(min) { value } else { min };
             let max = if max.is_less_than(value) { value } else { max };

@@ -42,7 +42,7 @@ async fn answer(query: Query) -> Result<Table> {
                     group.finished += u64::from(is_finished);
                     group.unfinished += u64::from(!is_finished);
                     group.self_ns = group.self_ns.saturating_add(if is_finished && is_timed {
-                        row.self_ns()
+                        row.as_slice().self_ns()
                     } else {
                         0
                     });

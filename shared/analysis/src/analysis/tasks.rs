@@ -97,13 +97,13 @@ struct Schedule {
 impl Schedule {
     #[inline]
     fn add(&mut self, row: Row) {
-        let state = row.state();
+        let state = row.as_state().state();
         self.state_ns[state as usize] = self.state_ns[state as usize].saturating_add(row.dur_ns);
         self.switches += u64::from(row.has(Flags::SWITCHED_OUT));
         self.preemptions += u64::from(row.has(Flags::PREEMPTED));
         self.migrations += u64::from(row.has(Flags::MIGRATED));
         self.lacks_cpus |=
-            state == State::Running && row.cpu().is_none() && !row.has(Flags::ESTIMATED);
+            state == State::Running && row.as_state().cpu().is_none() && !row.has(Flags::ESTIMATED);
         self.is_observed |= !row.has(Flags::ESTIMATED);
         self.lacks_reasons |= row.has(Flags::NO_REASON);
         self.is_sampled |= row.has(Flags::ESTIMATED);
@@ -148,7 +148,10 @@ async fn sum_rows(query: &Query) -> Result<Vec<Totals>> {
                     }
                     _ => {
                         totals.slices += 1;
-                        add_to(&mut totals.slice_ns, is_timed.then(|| row.self_ns()));
+                        add_to(
+                            &mut totals.slice_ns,
+                            is_timed.then(|| row.as_slice().self_ns()),
+                        );
                     }
                 }
             });

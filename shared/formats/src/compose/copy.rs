@@ -6,8 +6,8 @@ use super::align::Shift;
 use super::identity::{Identities, Ids};
 use crate::import::Options;
 use crate::model::{
-    Actor, Args, ArgsWriter, Catalog, Flags, Frame, Loss, Owner, Row, Source, StackId, State,
-    StringId, Task, Trace, Track, TrackId, TrackKind,
+    Actor, Args, ArgsWriter, Catalog, Flags, Frame, Loss, NewIds, Owner, Row, Source, StackId,
+    State, StringId, Task, TaskId, Trace, Track, TrackId, TrackKind,
 };
 use crate::sorting::Sorting;
 use crate::store::{Interner, LaneWriter, ScratchBlocks, Tally};
@@ -51,8 +51,9 @@ pub(super) struct Copier {
 struct Renumbering<'a> {
     from: &'a Trace,
     edit: &'a dyn Edit,
+    interner: &'a mut Interner,
     ids: Ids,
-    strings: FxHashMap<u32, u32>,
+    strings: FxHashMap<StringId, StringId>,
     stacks: FxHashMap<StackId, StackId>,
 }
 
@@ -100,6 +101,7 @@ impl Copier {
         let mut renumbering = Renumbering {
             from,
             edit,
+            interner: &mut self.interner,
             ids,
             strings: FxHashMap::default(),
             stacks: FxHashMap::default(),
@@ -118,8 +120,14 @@ impl Copier {
             } else {
                 (Span::ALL, 0)
             };
-            let (mut copy, richness) =
-                self.copy_track(id, track, own_span, shift_ns, &mut renumbering)?;
+            let (mut copy, richness) = copy_track(
+                &mut self.blocks,
+                id,
+                track,
+                own_span,
+                shift_ns,
+                &mut renumbering,
+            )?;
             copy.source += first_source as u32;
             if !is_whole && !matches!(copy.kind, TrackKind::Cpu | TrackKind::FlowsIn) {
                 self.catalog.sources[copy.source as usize].events +=
@@ -197,59 +205,6 @@ impl Copier {
         }
     }
 
-    fn copy_track(
-        &mut self,
-        id: TrackId,
-        track: &Track,
-        span: Span,
-        shift_ns: i64,
-        map: &mut Renumbering<'_>,
-    ) -> Result<(Track, i64)> {
-        let mut lanes = Vec::new();
-        let mut tally = Tally::default();
-        let mut richness = 0i64;
-        let mut spare = ArgsWriter::default();
-        for (lane_id, lane) in track.lane_ids(id).zip(&track.lanes) {
-            let mut writer = LaneWriter::new(track.kind, lane.depth);
-            let mut rows = map.from.rows(lane_id, span).with_args().clipped();
-            while let Some(mut row) = rows.next_row()? {
-                if !map.edit.keeps(track, &row) {
-                    continue;
-                }
-                if track.kind == TrackKind::States
-                    && row.state() != State::Unsplit
-                    && !row.has(Flags::ESTIMATED)
-                {
-                    richness = richness.saturating_add(row.dur_ns);
-                }
-                row.start_ns = row.start_ns.saturating_add(shift_ns);
-                map.renumber(track.kind, &mut row, &mut self.interner)?;
-                writer.push(
-                    row,
-                    map.edit.args(track, rows.args(), &mut spare),
-                    &mut self.blocks.writer,
-                )?;
-            }
-            lanes.extend(writer.finish(&mut self.blocks.writer, &mut tally)?);
-        }
-        let owner = match track.owner {
-            Owner::Process(process) => Owner::Process(map.ids.processes[process.0 as usize]),
-            Owner::Task(task) => Owner::Task(map.ids.tasks[task.0 as usize]),
-            other => other,
-        };
-        Ok((
-            Track {
-                owner,
-                lanes,
-                count: tally.count,
-                busy_ns: tally.busy_ns,
-                name: track.name.clone(),
-                ..*track
-            },
-            richness,
-        ))
-    }
-
     fn warn_of_doubled_calls(&mut self) {
         let mut spans = FxHashMap::<Owner, Span>::default();
         let mut doubled = 0;
@@ -297,6 +252,59 @@ impl Copier {
     }
 }
 
+fn copy_track(
+    blocks: &mut ScratchBlocks,
+    id: TrackId,
+    track: &Track,
+    span: Span,
+    shift_ns: i64,
+    map: &mut Renumbering<'_>,
+) -> Result<(Track, i64)> {
+    let mut lanes = Vec::new();
+    let mut tally = Tally::default();
+    let mut richness = 0i64;
+    let mut spare = ArgsWriter::default();
+    for (lane_id, lane) in track.lane_ids(id).zip(&track.lanes) {
+        let mut writer = LaneWriter::new(track.kind, lane.depth);
+        let mut rows = map.from.rows(lane_id, span).with_args().clipped();
+        while let Some(mut row) = rows.next_row()? {
+            if !map.edit.keeps(track, &row) {
+                continue;
+            }
+            if track.kind == TrackKind::States
+                && row.as_state().state() != State::Unsplit
+                && !row.has(Flags::ESTIMATED)
+            {
+                richness = richness.saturating_add(row.dur_ns);
+            }
+            row.start_ns = row.start_ns.saturating_add(shift_ns);
+            row.renumber(track.kind, map)?;
+            writer.push(
+                row,
+                map.edit.args(track, rows.args(), &mut spare),
+                &mut blocks.writer,
+            )?;
+        }
+        lanes.extend(writer.finish(&mut blocks.writer, &mut tally)?);
+    }
+    let owner = match track.owner {
+        Owner::Process(process) => Owner::Process(map.ids.processes[process.0 as usize]),
+        Owner::Task(task) => Owner::Task(map.ids.tasks[task.0 as usize]),
+        other => other,
+    };
+    Ok((
+        Track {
+            owner,
+            lanes,
+            count: tally.count,
+            busy_ns: tally.busy_ns,
+            name: track.name.clone(),
+            ..*track
+        },
+        richness,
+    ))
+}
+
 fn moved_source(source: &Source, shift: Shift, kept: Span, is_whole: bool) -> Source {
     let mut moved = source.clone();
     // A source that the range misses keeps an empty span, since having none would mean that it has no clock.
@@ -315,82 +323,39 @@ fn moved_source(source: &Source, shift: Shift, kept: Span, is_whole: bool) -> So
     moved
 }
 
-impl Renumbering<'_> {
-    #[inline]
-    fn renumber(&mut self, kind: TrackKind, row: &mut Row, interner: &mut Interner) -> Result<()> {
-        match kind {
-            TrackKind::Cpu => row.name = self.actor(row.actor()).code(),
-            TrackKind::States | TrackKind::Wakeups => {
-                row.value = self.actor(row.waker()).code().into()
-            }
-            TrackKind::Syscalls
-            | TrackKind::Slices
-            | TrackKind::AsyncSlices
-            | TrackKind::Instants => {
-                (row.name, row.extra) = (
-                    self.string(row.name, interner)?,
-                    self.string(row.extra, interner)?,
-                );
-            }
-            TrackKind::Samples | TrackKind::OffCpuSamples => {
-                row.name = self.stack(row.stack(), interner)?.0
-            }
-            TrackKind::FlowsOut | TrackKind::FlowsIn => {
-                row.name = self.string(row.name, interner)?;
-                row.extra = self
-                    .ids
-                    .tasks
-                    .get(row.extra as usize)
-                    .map_or(u32::MAX, |task| task.0);
-            }
-            TrackKind::Counter | TrackKind::Unknown => {}
-        }
-        Ok(())
-    }
-
-    fn actor(&self, actor: Actor) -> Actor {
-        actor.task().map_or(actor, |task| {
-            self.ids
-                .tasks
-                .get(task.0 as usize)
-                .map_or(Actor::Unknown, |&task| Actor::Task(task))
-        })
+impl NewIds for Renumbering<'_> {
+    fn task(&self, old: TaskId) -> Option<TaskId> {
+        self.ids.tasks.get(old.0 as usize).copied()
     }
 
     #[inline]
-    fn string(&mut self, id: u32, interner: &mut Interner) -> Result<u32> {
-        if let Some(&known) = self.strings.get(&id) {
+    fn string(&mut self, old: StringId) -> Result<StringId> {
+        if let Some(&known) = self.strings.get(&old) {
             return Ok(known);
         }
-        let text = self.from.text(StringId(id))?;
-        let copy = interner
-            .string(self.edit.text(&text).as_deref().unwrap_or(&text))
-            .0;
-        self.strings.insert(id, copy);
-        Ok(copy)
+        let text = self.from.text(old)?;
+        let edited = self.edit.text(&text);
+        let new = self.interner.string(edited.as_deref().unwrap_or(&text));
+        self.strings.insert(old, new);
+        Ok(new)
     }
 
-    fn stack(&mut self, mut stack: StackId, interner: &mut Interner) -> Result<StackId> {
+    /// Walks up to the first caller that has been copied, and then copies the frames below it, callers first.
+    fn stack(&mut self, mut old: StackId) -> Result<StackId> {
         let mut uncopied = Vec::new();
-        while stack != StackId::EMPTY && !self.stacks.contains_key(&stack) {
-            let frame = self.from.frame(stack)?;
-            uncopied.push((stack, frame));
-            stack = frame.caller;
+        while old != StackId::EMPTY && !self.stacks.contains_key(&old) {
+            let frame = self.from.frame(old)?;
+            uncopied.push((old, frame));
+            old = frame.caller;
         }
-        let mut caller = self.stacks.get(&stack).copied().unwrap_or(StackId::EMPTY);
-        for (
-            id,
-            Frame {
-                function, module, ..
-            },
-        ) in uncopied.into_iter().rev()
-        {
-            let function = self.string(function.0, interner)?;
-            let module = self.string(module.0, interner)?;
-            caller = interner.frame(Frame {
+        let mut caller = self.stacks.get(&old).copied().unwrap_or(StackId::EMPTY);
+        for (id, frame) in uncopied.into_iter().rev() {
+            let function = self.string(frame.function)?;
+            let module = self.string(frame.module)?;
+            caller = self.interner.frame(Frame {
                 caller,
-                function: StringId(function),
-                module: StringId(module),
+                function,
+                module,
             });
             self.stacks.insert(id, caller);
         }

@@ -83,7 +83,7 @@ fn write(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
         };
         match edge.track.kind {
             Cpu => {
-                let Some(task) = row.actor().task() else {
+                let Some(task) = row.as_cpu().actor().task() else {
                     return Ok(());
                 };
                 let event = match edge.is_end {
@@ -112,7 +112,7 @@ fn write(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
                 line(core.unwrap_or("Core_0"), "T", source, 0, "release", None)
             }
             Counter => {
-                let value = match row.number() {
+                let value = match row.as_counter().number() {
                     Number::Int(value) => value.to_string(),
                     Number::Float(value) => format!("{value:?}"),
                 };

@@ -215,7 +215,7 @@ impl Json<'_> {
                     .time("ts", edge.ts_ns);
                 tag.as_ref().map(|tag| self.member("id", tag));
                 self.key("args").line.extend(b"{\"value\":");
-                match edge.row.number() {
+                match edge.row.as_counter().number() {
                     Number::Int(value) => self.value(&value),
                     Number::Float(value) => self.value(&value),
                 };
@@ -237,14 +237,13 @@ impl Json<'_> {
                     .member("id", &id)
                     .time("ts", row.start_ns)
                     .end()?;
-                self.start("f", &name, Owner::Task(TaskId(row.extra)))
+                self.start("f", &name, Owner::Task(row.as_flow().other_task()))
                     .member("cat", "flow")
                     .member("id", &id);
                 if !row.has(Flags::BINDS_TO_NEXT) {
                     self.member("bp", "e");
                 }
-                self.time("ts", row.start_ns.saturating_add(row.value))
-                    .end()
+                self.time("ts", row.as_flow().other_ns()).end()
             })?;
         }
         Ok(())
@@ -259,19 +258,19 @@ impl Json<'_> {
         self.raw(",\"samples\":[")?;
         for (id, track) in tracks {
             each_row(self.trace, [(id, track)], |edge| {
-                let mut stack = edge.row.stack();
+                let mut stack = edge.row.as_sample().stack();
                 while !frames.contains_key(&stack) {
                     stack = frames
                         .entry(stack)
                         .or_insert(self.trace.frame(stack)?)
                         .caller;
                 }
-                (0..edge.row.value).try_for_each(|_| {
+                (0..edge.row.as_sample().samples()).try_for_each(|_| {
                     self.open()
                         .member("name", &track.name)
                         .ids_of(track.owner)
                         .time("ts", edge.ts_ns);
-                    self.member("sf", &edge.row.stack().0)
+                    self.member("sf", &edge.row.as_sample().stack().0)
                         .member("weight", &1)
                         .end()
                 })

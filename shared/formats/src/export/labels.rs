@@ -48,7 +48,7 @@ impl<'a> Texts<'a> {
         let category = if track.kind == TrackKind::Syscalls {
             self.syscall.clone()
         } else {
-            self.get(row.extra_id())?
+            self.get(row.as_slice().category())?
         };
         Ok((self.get(row.name_id())?, category))
     }
@@ -63,11 +63,11 @@ impl<'a> Texts<'a> {
     ) -> Result<()> {
         args.visit(&mut |key, value| visit(key, value));
         if track.kind == TrackKind::Syscalls {
-            if !row.has(Flags::NO_RESULT) {
-                visit("result", Value::Int(row.value));
+            if let Some(result) = row.as_syscall().result() {
+                visit("result", Value::Int(result));
             }
-            if row.has(Flags::ERROR) {
-                visit("error", Value::Text((&*self.get(row.extra_id())?).into()));
+            if let Some(error) = row.as_syscall().error() {
+                visit("error", Value::Text((&*self.get(error)?).into()));
             }
             if row.has(Flags::UNFINISHED) {
                 visit("returned", Value::Bool(false));

@@ -36,10 +36,25 @@ fn write(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
     };
     let kind_of = |&Edge { track, row, id, .. }: &Edge<'_>| match track.kind {
         TrackKind::Counter => ("Painting", "counter:", id.lane.track.0, None),
-        TrackKind::Instants => ("Painting", "marker:", row.name, Some(row.extra)),
+        TrackKind::Instants => (
+            "Painting",
+            "marker:",
+            row.name,
+            Some(row.as_slice().category().0),
+        ),
         TrackKind::Syscalls => ("Javascript", "", row.name, None),
-        _ if is_seapi_frame(catalog, track) => ("Creating", "frame:", row.name, Some(row.extra)),
-        _ => ("Javascript", "", row.name, Some(row.extra)),
+        _ if is_seapi_frame(catalog, track) => (
+            "Creating",
+            "frame:",
+            row.name,
+            Some(row.as_slice().category().0),
+        ),
+        _ => (
+            "Javascript",
+            "",
+            row.name,
+            Some(row.as_slice().category().0),
+        ),
     };
 
     let span @ Span { start_ns, end_ns } = catalog.span.unwrap_or(Span::new(0, 0));
@@ -86,7 +101,7 @@ fn write(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
     each_row(&mut |edge| print(format_args!("<range {}/>", range(edge))))?;
     print(format_args!("</profilerDataModel><noteData>"))?;
     each_row(&mut |edge| {
-        let mut note = match (edge.track.kind, edge.row.number()) {
+        let mut note = match (edge.track.kind, edge.row.as_counter().number()) {
             (TrackKind::Counter, Number::Int(value)) => format!("value = {value}\n"),
             (TrackKind::Counter, Number::Float(value)) => format!("value = {value}\n"),
             _ => String::new(),

@@ -40,7 +40,12 @@ impl<'a> Departures<'a> {
     }
 
     pub fn after(&self, run: &Row) -> Result<Leaving> {
-        let Some(task) = run.actor().task().filter(|_| !run.has(Flags::PREEMPTED)) else {
+        let Some(task) = run
+            .as_cpu()
+            .actor()
+            .task()
+            .filter(|_| !run.has(Flags::PREEMPTED))
+        else {
             return Ok(Leaving::Preempted);
         };
         if self
@@ -55,7 +60,7 @@ impl<'a> Departures<'a> {
         for &lane in self.states.get(&Owner::Task(task)).into_iter().flatten() {
             let next = self.trace.row_at_or_before(lane, run.end_ns())?;
             if next.is_some_and(|(_, next)| {
-                next.start_ns == run.end_ns() && next.state() == State::Blocked
+                next.start_ns == run.end_ns() && next.as_state().state() == State::Blocked
             }) {
                 return Ok(Leaving::Blocked);
             }
@@ -83,7 +88,7 @@ pub fn each_change(
     let mut cpus_of_tasks = FxHashMap::<TaskId, u32>::default();
     let leave = |run: &Row, next| {
         Ok(Change::Switch {
-            prev: run.actor(),
+            prev: run.as_cpu().actor(),
             leaving: departures.after(run)?,
             next,
         })
@@ -100,10 +105,10 @@ pub fn each_change(
             match edge.track.owner {
                 Owner::Cpu(cpu) if edge.is_end => ended.push((cpu, edge.row)),
                 Owner::Cpu(cpu) => {
-                    let next = if edge.row.actor() == Actor::Unknown {
+                    let next = if edge.row.as_cpu().actor() == Actor::Unknown {
                         Actor::Other
                     } else {
-                        edge.row.actor()
+                        edge.row.as_cpu().actor()
                     };
                     let prev = occupants
                         .insert(cpu, next)
@@ -133,7 +138,7 @@ pub fn each_change(
                     }
                 }
                 Owner::Task(task) => {
-                    let waker = edge.row.waker();
+                    let waker = edge.row.as_wakeup().waker();
                     let cpu = waker
                         .task()
                         .and_then(|waker| cpus_of_tasks.get(&waker).copied());
@@ -151,7 +156,8 @@ pub fn each_change(
     // What is left ended with the trace, and is a switch only if the trace saw one.
     ended.retain(|(_, run)| {
         run.has(Flags::SWITCHED_OUT)
-            || (run.actor().task().is_some() && !run.has(Flags::UNFINISHED | Flags::CLIPPED))
+            || (run.as_cpu().actor().task().is_some()
+                && !run.has(Flags::UNFINISHED | Flags::CLIPPED))
     });
     ended
         .iter()

@@ -3,7 +3,8 @@
 use super::Builder;
 use crate::Position;
 use crate::model::{
-    Args, ArgsWriter, Flags, Number, Owner, Row, StackId, StringId, TaskId, TrackId, TrackKind,
+    Args, ArgsWriter, CounterRow, Flags, Number, Owner, Row, SampleRow, SliceRow, StackId,
+    StringId, SyscallRow, TaskId, TrackId, TrackKind,
 };
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -23,13 +24,7 @@ impl From<StringId> for Label {
 
 impl Label {
     fn row(self, start_ns: i64, flags: Flags) -> Row {
-        Row {
-            start_ns,
-            name: self.name.0,
-            extra: self.category.0,
-            flags,
-            ..Row::default()
-        }
+        SliceRow::pack(start_ns, 0, self, flags)
     }
 }
 
@@ -82,10 +77,7 @@ impl Builder {
     ) {
         self.push(
             track,
-            Row {
-                dur_ns,
-                ..label.row(start_ns, Flags::NONE)
-            },
+            SliceRow::pack(start_ns, dur_ns, label, Flags::NONE),
             args,
         );
     }
@@ -101,15 +93,9 @@ impl Builder {
         args: Args<'_>,
     ) {
         self.lone_slices = self.lone_slices.wrapping_add(1);
-        self.push(
-            track,
-            Row {
-                dur_ns,
-                value: self.lone_slices.into(),
-                ..label.row(start_ns, Flags::NONE)
-            },
-            args,
-        );
+        // Each gets a family of its own.
+        let row = SliceRow::pack(start_ns, dur_ns, label, Flags::NONE);
+        self.push(track, row.with_nesting(0, self.lone_slices), args);
     }
 
     /// A slice that is known to have no end in the trace.
@@ -172,10 +158,8 @@ impl Builder {
         label: Label,
         args: Args<'_>,
     ) {
-        let row = Row {
-            value: key as i64,
-            ..label.row(ts_ns, Flags::BEGIN)
-        };
+        let row = label.row(ts_ns, Flags::BEGIN).with_key(key);
+        // The track travels with the row, in front of its arguments.
         let mut tagged = std::mem::take(&mut self.logs.spare_bytes);
         tagged.clear();
         tagged.extend(track.0.to_le_bytes());
@@ -186,14 +170,8 @@ impl Builder {
 
     #[doc(hidden)]
     pub fn async_end(&mut self, key: u64, ts_ns: i64, name: StringId, args: Args<'_>) {
-        self.push_to_log(
-            self.async_log,
-            Row {
-                value: key as i64,
-                ..Label::from(name).row(ts_ns, Flags::END)
-            },
-            args,
-        );
+        let row = Label::from(name).row(ts_ns, Flags::END).with_key(key);
+        self.push_to_log(self.async_log, row, args);
     }
 
     #[inline]
@@ -203,41 +181,21 @@ impl Builder {
 
     #[inline]
     pub fn counter(&mut self, track: TrackId, ts_ns: i64, number: impl Into<Number>) {
-        let (value, flags) = match number.into() {
-            Number::Int(value) => (value, Flags::NONE),
-            Number::Float(value) if value.is_finite() => (value.to_bits() as i64, Flags::FLOAT),
-            Number::Float(_) => {
-                return self.warn(
-                    Position::Whole,
-                    "skipped a counter value that is not finite",
-                );
-            }
-        };
-        self.push(
-            track,
-            Row {
-                start_ns: ts_ns,
-                value,
-                flags,
-                ..Row::default()
-            },
-            Args::NONE,
-        );
+        let number = number.into();
+        if matches!(number, Number::Float(value) if !value.is_finite()) {
+            self.warn(
+                Position::Whole,
+                "skipped a counter value that is not finite",
+            );
+            return;
+        }
+        self.push(track, CounterRow::pack(ts_ns, number), Args::NONE);
     }
 
     /// `samples` equal samples, on a [`TrackKind::Samples`] track.
     #[inline]
     pub fn sample(&mut self, track: TrackId, ts_ns: i64, stack: StackId, samples: i64) {
-        self.push(
-            track,
-            Row {
-                start_ns: ts_ns,
-                name: stack.0,
-                value: samples,
-                ..Row::default()
-            },
-            Args::NONE,
-        );
+        self.push(track, SampleRow::pack(ts_ns, 0, stack, samples), Args::NONE);
     }
 
     #[doc(hidden)]
@@ -245,13 +203,7 @@ impl Builder {
         let track = self.task_track(task, TrackKind::OffCpuSamples);
         self.push(
             track,
-            Row {
-                start_ns,
-                dur_ns,
-                name: stack.0,
-                value: 1,
-                ..Row::default()
-            },
+            SampleRow::pack(start_ns, dur_ns, stack, 1),
             Args::NONE,
         );
     }
@@ -266,14 +218,7 @@ impl Builder {
             FlowPhase::EndAtNext => Flags::END | Flags::BINDS_TO_NEXT,
             FlowPhase::Close => Flags::END | CLOSES_FLOW,
         };
-        let row = Row {
-            start_ns: ts_ns,
-            dur_ns: 0,
-            value: key as i64,
-            name: name.0,
-            extra: task.0,
-            flags,
-        };
+        let row = Row::flow_point(key, task, ts_ns, name, flags);
         self.push_to_log(self.flow_log, row, Args::NONE);
     }
 
@@ -288,26 +233,9 @@ impl Builder {
         outcome: Outcome,
         args: Args<'_>,
     ) {
-        let (value, error, flags) = match outcome {
-            Outcome::Returned(result) => (result, StringId::EMPTY, Flags::NONE),
-            Outcome::Failed { result, error } => (result, error, Flags::ERROR),
-            Outcome::Unknown => (0, StringId::EMPTY, Flags::NO_RESULT),
-            Outcome::NeverReturned => (0, StringId::EMPTY, Flags::NO_RESULT | Flags::UNFINISHED),
-        };
-        let flags = flags | Flags::NO_DURATION.when(dur_ns.is_none());
+        let row = SyscallRow::pack(start_ns, dur_ns, name, outcome);
         let track = self.task_track(task, TrackKind::Syscalls);
-        self.push(
-            track,
-            Row {
-                start_ns,
-                dur_ns: dur_ns.unwrap_or(0),
-                value,
-                name: name.0,
-                extra: error.0,
-                flags,
-            },
-            args,
-        );
+        self.push(track, row, args);
     }
 
     /// A call that is still open at the next entry, the task's exit or the end of the trace never returned.

@@ -9,7 +9,7 @@ use std::collections::BinaryHeap;
 use rustc_hash::FxHashMap;
 
 use crate::Result;
-use crate::model::{Args, Lane, Row, TrackKind};
+use crate::model::{Args, Lane, Row, SliceRow, TrackKind};
 use crate::store::{BlockWriter, LaneWriter, Tally};
 
 /// How many of the newest piles of a family are searched for a parent.
@@ -51,7 +51,8 @@ impl Pile {
             .checked_sub(1)
             .and_then(|above| self.lanes[above].last_mut())
         {
-            parent.value += row.dur_ns;
+            let children_ns = parent.as_slice().children_ns() + row.dur_ns;
+            SliceRow::set_children_ns(parent, children_ns);
         }
         if depth == self.lanes.len() {
             self.lanes.push(LaneWriter::new(kind, depth as u32));
@@ -86,7 +87,7 @@ impl Layout {
         }
     }
 
-    /// Rows come by start. Slices come parents first, with their family in the low half of `value`.
+    /// Rows must come in the order of their starts, and a slice before its children.
     #[inline]
     pub fn place(
         &mut self,
@@ -99,10 +100,7 @@ impl Layout {
             return self.piles[0].lanes[0].push(row, args, blocks);
         }
         self.release_piles(row.start_ns);
-        let family = self
-            .kind
-            .holds_slices()
-            .then(|| std::mem::take(&mut row.value) as u32);
+        let family = self.kind.holds_slices().then(|| row.take_family());
         let index = family
             .and_then(|family| self.find_parent(family, &row))
             .unwrap_or_else(|| {

@@ -23,7 +23,7 @@ pub(super) struct LogId(u32);
 pub(super) enum Order {
     /// By start, then as reported.
     Start,
-    /// Parents before their children: by start, longest first, then by the high half of `value`.
+    /// Parents before their children: by start, longest first, then by their nesting depth.
     Nesting,
 }
 
@@ -34,7 +34,7 @@ impl Order {
     fn key(self, row: &Row) -> Key {
         match self {
             Self::Start => (row.start_ns, Reverse(0), 0),
-            Self::Nesting => (row.start_ns, Reverse(row.dur_ns), row.value >> 32),
+            Self::Nesting => (row.start_ns, Reverse(row.dur_ns), row.nesting_depth()),
         }
     }
 }

@@ -9,6 +9,7 @@ pub mod heap;
 mod layout;
 mod logs;
 mod pairing;
+mod pending;
 mod sched;
 mod short_logs;
 mod tasks;

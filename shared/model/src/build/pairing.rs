@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::Builder;
 use super::logs::LogId;
-use crate::model::{Args, ArgsWriter, Flags, Row, StringId, TaskId, TrackId, TrackKind};
+use crate::model::{Args, ArgsWriter, Flags, FlowRow, Row, StringId, TrackId, TrackKind};
 use crate::sorting::Sorting;
 use crate::{Position, Result};
 
@@ -38,11 +38,6 @@ impl OpenSlices {
     }
 }
 
-/// The depth decides which of two slices with the same start and end is the parent.
-fn nesting_hint(depth: usize, family: u32) -> i64 {
-    (depth as i64) << 32 | i64::from(family)
-}
-
 impl Builder {
     /// Turns a track's begins and ends into whole slices.
     #[inline(never)]
@@ -68,15 +63,8 @@ impl Builder {
                 } else {
                     row.dur_ns
                 };
-                self.logs.push(
-                    log,
-                    Row {
-                        dur_ns,
-                        value: nesting_hint(open.0.len(), 0),
-                        ..row
-                    },
-                    args,
-                );
+                let whole = Row { dur_ns, ..row }.with_nesting(open.0.len(), 0);
+                self.logs.push(log, whole, args);
             } else if row.has(Flags::UNFINISHED) {
                 for (depth, begun) in open.0.drain(..).enumerate() {
                     self.close_at(&begun, depth, row.start_ns, Flags::UNFINISHED);
@@ -110,11 +98,11 @@ impl Builder {
 
     pub(super) fn pair_async_slices(&mut self) -> Result<()> {
         let mut halves = self.logs.take_sorted(self.async_log)?;
-        let mut by_key = FxHashMap::<i64, OpenSlices>::default();
+        let mut by_key = FxHashMap::<u64, OpenSlices>::default();
         let mut families = 0u32;
         let mut stray_ends = 0;
         while let Some((row, args)) = halves.next_row()? {
-            let open = by_key.entry(row.value).or_default();
+            let open = by_key.entry(row.key()).or_default();
             if let Some((owners_track, args)) =
                 args.0.split_first_chunk().filter(|_| row.has(Flags::BEGIN))
             {
@@ -147,7 +135,7 @@ impl Builder {
                 stray_ends += 1;
             }
             if open.0.is_empty() {
-                by_key.remove(&row.value);
+                by_key.remove(&row.key());
             }
         }
         // The keys are hashes, and the result must not depend on them.
@@ -195,24 +183,25 @@ impl Builder {
     fn close_at(&mut self, begun: &Open, depth: usize, end_ns: i64, flags: Flags) {
         let row = Row {
             dur_ns: end_ns - begun.row.start_ns,
-            value: nesting_hint(depth, begun.family),
+
             flags,
             ..begun.row
         };
+        let row = row.with_nesting(depth, begun.family);
         self.logs.push(begun.log, row, begun.args.args());
     }
 
     pub(super) fn pair_flows(&mut self) -> Result<()> {
         let mut points = self.logs.take_sorted(self.flow_log)?;
-        let mut tails = FxHashMap::<i64, Row>::default();
+        let mut tails = FxHashMap::<u64, Row>::default();
         let mut loose_ends = 0;
         let never_left = |tail: &Row| !tail.has(Flags::END | Flags::ESTIMATED);
         while let Some((point, _)) = points.next_row()? {
             let tail = match point.has(Flags::BEGIN) {
-                true => tails.insert(point.value, point),
-                false if point.has(super::events::CLOSES_FLOW) => tails.remove(&point.value),
+                true => tails.insert(point.key(), point),
+                false if point.has(super::events::CLOSES_FLOW) => tails.remove(&point.key()),
                 // The tail stays, marked as used, since one start may lead to several ends.
-                false => tails.get_mut(&point.value).map(|tail| {
+                false => tails.get_mut(&point.key()).map(|tail| {
                     std::mem::replace(
                         tail,
                         Row {
@@ -245,19 +234,16 @@ impl Builder {
             (TrackKind::FlowsOut, tail, head),
             (TrackKind::FlowsIn, head, tail),
         ] {
-            let track = self.task_track(TaskId(here.extra), kind);
-            let value = there.start_ns - here.start_ns;
-            self.push(
-                track,
-                Row {
-                    value,
-                    name: tail.name,
-                    extra: there.extra,
-                    flags,
-                    ..here
-                },
-                Args::NONE,
+            let track = self.task_track(here.flow_point_task(), kind);
+            let other_task = there.flow_point_task();
+            let row = FlowRow::pack(
+                here.start_ns,
+                tail.name_id(),
+                other_task,
+                there.start_ns,
+                flags,
             );
+            self.push(track, row, Args::NONE);
         }
     }
 }

@@ -5,7 +5,9 @@
 
 use super::Builder;
 use crate::Position;
-use crate::model::{Actor, Args, Flags, Owner, Row, State, TaskId, TrackId, TrackKind};
+use crate::model::{
+    Actor, Args, CpuRow, Flags, Owner, State, StateRow, TaskId, TrackId, TrackKind, WakeupRow,
+};
 
 const MAX_CPUS: u32 = 1 << 16;
 /// A waker on another CPU can begin while its target is still on the way out, so the wakeup precedes the switch.
@@ -197,15 +199,7 @@ impl Builder {
         if !is_repeat && phase != WakePhase::NewTask {
             self.schedule(task).last_wake_ns = Some(ts_ns);
             let track = self.task_track(task, TrackKind::Wakeups);
-            self.push(
-                track,
-                Row {
-                    start_ns: ts_ns,
-                    value: waker.code().into(),
-                    ..Row::default()
-                },
-                Args::NONE,
-            );
+            self.push(track, WakeupRow::pack(ts_ns, waker), Args::NONE);
         }
     }
 
@@ -249,13 +243,14 @@ impl Builder {
     #[doc(hidden)]
     pub fn sampled_state(&mut self, task: TaskId, start_ns: i64, dur_ns: i64, state: State) {
         let track = self.task_track(task, TrackKind::States);
-        let row = Row {
+        let row = StateRow::pack(
             start_ns,
             dur_ns,
-            name: state as u32,
-            flags: Flags::ESTIMATED,
-            ..Row::default()
-        };
+            state,
+            Actor::Unknown,
+            None,
+            Flags::ESTIMATED,
+        );
         self.push(track, row, Args::NONE);
     }
 
@@ -467,14 +462,8 @@ impl Builder {
             Stretch::Runnable(waker, flags) => (State::Runnable, waker, None, flags),
             Stretch::Waiting(state) => (state, Actor::Unknown, None, Flags::NONE),
         };
-        let row = Row {
-            start_ns: since_ns,
-            dur_ns: ts_ns.saturating_sub(since_ns),
-            value: waker.code().into(),
-            name: state as u32,
-            extra: cpu.map_or(0, |cpu| cpu.wrapping_add(1)),
-            flags: flags | closing,
-        };
+        let dur_ns = ts_ns.saturating_sub(since_ns);
+        let row = StateRow::pack(since_ns, dur_ns, state, waker, cpu, flags | closing);
         let track = self.task_track(task, TrackKind::States);
         self.push(track, row, Args::NONE);
     }
@@ -503,13 +492,7 @@ impl Builder {
             let track =
                 *track.get_or_insert_with(|| self.track(Owner::Cpu(cpu), TrackKind::Cpu, ""));
             let dur_ns = ts_ns.saturating_sub(since_ns);
-            let row = Row {
-                start_ns: since_ns,
-                dur_ns,
-                name: occupant.code(),
-                flags: closing,
-                ..Row::default()
-            };
+            let row = CpuRow::pack(since_ns, dur_ns, occupant, closing);
             self.push(track, row, Args::NONE);
         }
         self.scheduler.cpus[cpu as usize] = Cpu {

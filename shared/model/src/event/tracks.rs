@@ -67,8 +67,9 @@ impl TrackEvents {
         let kind = match track.kind {
             TrackKind::Slices | TrackKind::AsyncSlices | TrackKind::Instants => {
                 *name = trace.text(row.name_id())?;
-                if row.extra_id() != StringId::EMPTY {
-                    context.push(("category", text(row.extra_id())?));
+                let category = row.as_slice().category();
+                if category != StringId::EMPTY {
+                    context.push(("category", text(category)?));
                 }
                 if track.kind.holds_slices() {
                     "slice"
@@ -78,9 +79,12 @@ impl TrackEvents {
             }
             TrackKind::Syscalls => {
                 *name = trace.text(row.name_id())?;
-                fields.extend((!row.has(Flags::NO_RESULT)).then_some(("result", row.value.into())));
-                if row.has(Flags::ERROR) {
-                    fields.push(("error", text(row.extra_id())?));
+                let call = row.as_syscall();
+                if let Some(result) = call.result() {
+                    fields.push(("result", result.into()));
+                }
+                if let Some(error) = call.error() {
+                    fields.push(("error", text(error)?));
                 }
                 "syscall"
             }
@@ -95,20 +99,20 @@ impl TrackEvents {
             }
             TrackKind::Wakeups => {
                 *name = "wakeup".into();
-                let waker_tid = row
-                    .waker()
-                    .task()
-                    .and_then(|waker| trace.catalog().tid_of(Owner::Task(waker)));
-                fields.extend(waker_tid.map(|tid| ("waker_tid", tid.into())));
-                fields.extend(
-                    (row.waker() == Actor::Interrupt)
-                        .then_some(("from_interrupt", Value::Bool(true))),
-                );
+                match row.as_wakeup().waker() {
+                    Actor::Task(waker) => {
+                        if let Some(tid) = trace.catalog().tid_of(Owner::Task(waker)) {
+                            fields.push(("waker_tid", tid.into()));
+                        }
+                    }
+                    Actor::Interrupt => fields.push(("from_interrupt", Value::Bool(true))),
+                    _ => {}
+                }
                 "wakeup"
             }
             TrackKind::Counter => {
                 *name = track.name.as_str().into();
-                fields.push(match row.number() {
+                fields.push(match row.as_counter().number() {
                     Number::Int(value) => ("value", Value::Int(value)),
                     Number::Float(value) => ("value", Value::Float(value)),
                 });
@@ -122,12 +126,12 @@ impl TrackEvents {
                 }
                 .into();
                 let functions = trace
-                    .frames(row.stack())?
+                    .frames(row.as_sample().stack())?
                     .into_iter()
                     .map(|frame| text(frame.function));
                 fields.extend([
                     ("stack", Value::List(functions.collect::<Result<_>>()?)),
-                    ("samples", row.value.into()),
+                    ("samples", row.as_sample().samples().into()),
                 ]);
                 if track.kind == TrackKind::Samples {
                     "sample"
@@ -180,7 +184,7 @@ impl EventStream for TrackEvents {
         let catalog = self.trace.catalog();
         Event {
             cpu: if track.kind == TrackKind::States {
-                row.cpu()
+                row.as_state().cpu()
             } else {
                 track.owner.cpu()
             },

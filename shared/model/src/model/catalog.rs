@@ -256,33 +256,33 @@ impl Owner {
     }
 }
 
-/// Each kind gives its own meaning to a [`Row`]'s `name`, `value` and `extra`.
+/// What the rows of a track stand for. Each kind names the view through which its [`Row`]s are read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TrackKind {
-    /// [`Row::actor`].
+    /// Who was on a CPU: [`Row::as_cpu`].
     Cpu,
-    /// [`Row::state`]; [`Row::cpu`] of a run; [`Row::waker`] of a runnable stretch.
+    /// A task's scheduling states: [`Row::as_state`].
     States,
-    /// Of the owner: [`Row::waker`].
+    /// The moments at which a task was woken: [`Row::as_wakeup`].
     Wakeups,
-    /// [`Row::name_id`]; `value` is the result, and [`Row::extra_id`] the error's name.
+    /// A task's system calls: [`Row::as_syscall`].
     Syscalls,
-    /// [`Row::name_id`], [`Row::self_ns`]; [`Row::extra_id`] is the category.
+    /// Named spans of work, nested as the calls on a stack are: [`Row::as_slice`].
     Slices,
     /// As [`Slices`](Self::Slices), for work that is not bound to one thread's stack.
     AsyncSlices,
-    /// [`Row::name_id`]; [`Row::extra_id`] is the category.
+    /// Named moments: [`Row::as_slice`].
     Instants,
-    /// [`Row::number`].
+    /// The values of one counter: [`Row::as_counter`].
     Counter,
-    /// [`Row::stack`]; `value` is how many samples the row stands for. The track's name is the sampled event.
+    /// Sampled stacks: [`Row::as_sample`]. The track is named after the sampled event.
     Samples,
-    /// [`Row::stack`] at which the task left the CPU, for as long as it stayed off; `value` is 1.
+    /// The stacks at which a task left the CPU, each lasting until it came back: [`Row::as_sample`].
     OffCpuSamples,
-    /// [`Row::name_id`]; the arrow arrives `value` nanoseconds later, at the task whose id is `extra`.
+    /// The tails of the arrows that leave a task: [`Row::as_flow`].
     FlowsOut,
-    /// The same arrows seen from their heads: they left `-value` nanoseconds earlier.
+    /// The heads of the arrows that arrive at a task: [`Row::as_flow`].
     FlowsIn,
     /// A kind from a later release.
     #[serde(other)]
@@ -299,7 +299,7 @@ impl TrackKind {
     pub(crate) fn count_of(self, row: &Row) -> u64 {
         match self {
             Self::Cpu | Self::States => row.has(Flags::SWITCHED_OUT).into(),
-            Self::Samples => row.value.max(0) as u64,
+            Self::Samples => row.as_sample().samples().max(0) as u64,
             _ => (!row.has(Flags::UNFINISHED)).into(),
         }
     }

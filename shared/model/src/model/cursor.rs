@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
-use super::{Args, Flags, LaneId, Row, RowId, Trace};
+use super::{Args, Flags, LaneId, Row, RowId, SliceRow, Trace};
 use crate::Result;
 use crate::store::{self, Node, PackedArgs};
 use crate::time::Span;
@@ -137,13 +137,13 @@ impl Cursor {
         row.flags = row.flags.without(before | after) | Flags::CLIPPED;
         row.start_ns = inside.start_ns;
         row.dur_ns = inside.duration_ns();
-        if row.value != 0
+        if row.as_slice().children_ns() != 0
             && self
                 .trace
                 .lane(self.lane)
                 .is_some_and(|(track, _)| track.kind.holds_slices())
         {
-            row.value = self.time_in_children(inside)?;
+            SliceRow::set_children_ns(&mut row, self.time_in_children(inside)?);
         }
         self.rows[index] = row;
         Ok(())

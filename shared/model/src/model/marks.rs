@@ -32,10 +32,10 @@ impl Mark {
     #[inline]
     pub(crate) fn of(kind: TrackKind, row: &Row, ordinal: u64) -> Option<Self> {
         let measures = match kind {
-            TrackKind::Cpu if row.actor() == Actor::Idle => return None,
-            TrackKind::Counter => [row.number().as_f64().to_bits() as i64; 3],
+            TrackKind::Cpu if row.as_cpu().actor() == Actor::Idle => return None,
+            TrackKind::Counter => [row.as_counter().number().as_f64().to_bits() as i64; 3],
             TrackKind::States => [State::Running, State::Runnable, State::Blocked]
-                .map(|state| row.dur_ns * i64::from(row.state() == state)),
+                .map(|state| row.dur_ns * i64::from(row.as_state().state() == state)),
             _ => [0; 3],
         };
         let Row {
@@ -59,6 +59,17 @@ impl Mark {
             flags,
             measures,
         })
+    }
+
+    /// The longest row, without its times, its result and its other numbers, which a mark does not keep.
+    #[doc(hidden)]
+    pub fn longest(&self) -> Row {
+        Row {
+            name: self.name,
+            extra: self.extra,
+            flags: self.flags,
+            ..Row::default()
+        }
     }
 
     /// On a state track: the time spent running, runnable and blocked.

@@ -12,7 +12,10 @@ mod ordered;
 mod row;
 mod seeker;
 mod stats;
+#[doc(hidden)]
+pub mod system_calls;
 mod trace;
+mod views;
 
 pub use args::{Args, ArgsWriter};
 pub use catalog::{
@@ -30,3 +33,8 @@ pub use row::{Actor, Flags, Frame, LaneId, Number, Row, RowId, StackId, State, S
 pub use seeker::Seeker;
 pub use stats::Stats;
 pub use trace::Trace;
+#[doc(hidden)]
+pub use views::NewIds;
+pub use views::{
+    CounterRow, CpuRow, FlowRow, SampleRow, SliceRow, StateRow, SyscallRow, WakeupRow,
+};

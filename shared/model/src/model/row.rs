@@ -1,4 +1,4 @@
-//! The one row type of every track. [`TrackKind`](super::TrackKind) says what its fields mean there.
+//! The one row type that every track stores, and the small types that its fields stand for.
 
 use serde::{Deserialize, Serialize};
 
@@ -44,6 +44,10 @@ pub struct RowId {
     pub ordinal: u64,
 }
 
+/// One event on a track.
+///
+/// What `name`, `value` and `extra` hold depends on the kind of the track. Read them through the view for that kind:
+/// [`as_slice`](Self::as_slice), [`as_syscall`](Self::as_syscall) and so on.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Row {
     pub start_ns: i64,
@@ -64,6 +68,7 @@ impl Row {
         Span::new(self.start_ns, self.end_ns())
     }
 
+    /// True if the row has any of `flags`.
     #[inline]
     pub fn has(&self, flags: Flags) -> bool {
         self.flags.0 & flags.0 != 0
@@ -75,58 +80,58 @@ impl Row {
         StringId(self.name)
     }
 
-    /// The category of a slice or instant, or the error name of a failed system call.
+    /// Whether a run ended because its task was preempted. `None` if it does not end in a context switch, or if the
+    /// source does not give the reason.
+    pub fn was_preempted(&self) -> Option<bool> {
+        let is_known = self.has(Flags::SWITCHED_OUT) && !self.has(Flags::NO_REASON);
+        is_known.then_some(self.has(Flags::PREEMPTED))
+    }
+}
+
+/// Shorthands for what the views give.
+impl Row {
+    /// The [category](super::SliceRow::category) of a slice or instant, or the [error](super::SyscallRow::error) of a
+    /// failed system call.
     pub fn extra_id(&self) -> StringId {
         StringId(self.extra)
     }
 
-    /// The part of a slice that its children do not cover.
+    /// See [`SliceRow::self_ns`](super::SliceRow::self_ns).
     #[inline]
     pub fn self_ns(&self) -> i64 {
-        self.dur_ns.saturating_sub(self.value)
+        self.as_slice().self_ns()
     }
 
+    /// See [`StateRow::state`](super::StateRow::state).
     #[inline]
     pub fn state(&self) -> State {
-        State::ALL
-            .get(self.name as usize)
-            .copied()
-            .unwrap_or(State::Unsplit)
+        self.as_state().state()
     }
 
-    /// For a run. `None` if it does not end in a switch, or the source does not say why it does.
-    pub fn was_preempted(&self) -> Option<bool> {
-        (self.has(Flags::SWITCHED_OUT) && !self.has(Flags::NO_REASON))
-            .then_some(self.has(Flags::PREEMPTED))
-    }
-
-    /// Who is on a CPU.
+    /// See [`CpuRow::actor`](super::CpuRow::actor).
     pub fn actor(&self) -> Actor {
-        Actor::from_code(self.name)
+        self.as_cpu().actor()
     }
 
-    /// Who caused a wakeup or a runnable stretch.
+    /// See [`StateRow::waker`](super::StateRow::waker) and [`WakeupRow::waker`](super::WakeupRow::waker).
     pub fn waker(&self) -> Actor {
-        Actor::from_code(self.value as u32)
+        self.as_state().waker()
     }
 
-    /// Where a run took place.
+    /// See [`StateRow::cpu`](super::StateRow::cpu).
     pub fn cpu(&self) -> Option<u32> {
-        self.extra.checked_sub(1)
+        self.as_state().cpu()
     }
 
+    /// See [`SampleRow::stack`](super::SampleRow::stack).
     pub fn stack(&self) -> StackId {
-        StackId(self.name)
+        self.as_sample().stack()
     }
 
-    /// A counter's value.
+    /// See [`CounterRow::number`](super::CounterRow::number).
     #[inline]
     pub fn number(&self) -> Number {
-        if self.has(Flags::FLOAT) {
-            Number::Float(f64::from_bits(self.value as u64))
-        } else {
-            Number::Int(self.value)
-        }
+        self.as_counter().number()
     }
 }
 

@@ -94,8 +94,8 @@ impl LaneWriter {
         let Chunk { rows, args } = &self.chunk;
         for row in rows {
             let is_busy = match self.kind {
-                TrackKind::Cpu => row.actor() != Actor::Idle,
-                TrackKind::States => row.state() == State::Running,
+                TrackKind::Cpu => row.as_cpu().actor() != Actor::Idle,
+                TrackKind::States => row.as_state().state() == State::Running,
                 _ => self.depth == 0,
             };
             self.tally.count = self.tally.count.saturating_add(self.kind.count_of(row));

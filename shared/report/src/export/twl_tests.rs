@@ -116,7 +116,7 @@ proptest! {
         for lane in trace.catalog().tracks[0].lane_ids(TrackId(0)) {
             let rows = rows_of(&trace, lane, Span::ALL);
             prop_assert!(rows.windows(2).all(|pair| pair[0].end_ns() <= pair[1].start_ns));
-            prop_assert!(rows.iter().all(|row| (0..=row.dur_ns).contains(&row.self_ns())));
+            prop_assert!(rows.iter().all(|row| (0..=row.dur_ns).contains(&row.as_slice().self_ns())));
             kept.extend(rows.iter().map(|row| (row.start_ns, row.dur_ns)));
         }
         kept.sort_unstable();

@@ -62,7 +62,7 @@ impl Timeline {
                 let row = self.row(id)?;
                 let track = self.track_of(id.lane)?;
                 let task = if track.kind == TrackKind::Cpu {
-                    row.actor().task()
+                    row.as_cpu().actor().task()
                 } else {
                     track.owner.task()
                 };

@@ -7,7 +7,9 @@ use super::{Colouring, Ink, Step, Target, Timeline, kind_name};
 use crate::Result;
 use crate::analysis::Query;
 use crate::event::{Fields, Value};
-use crate::model::{Flags, Number, Owner, Row, RowId, StackId, State, TaskId, TrackKind};
+use crate::model::{
+    Actor, Flags, Number, Owner, Row, RowId, StackId, State, StringId, TaskId, TrackKind,
+};
 use crate::table::{Cell, Unit, format_count};
 use crate::time::{Span, format_duration};
 
@@ -89,7 +91,7 @@ impl Timeline {
         let row = self.row(id)?;
         let track = self.track_of(id.lane)?;
         let task = if track.kind == TrackKind::Cpu {
-            row.actor().task()
+            row.as_cpu().actor().task()
         } else {
             track.owner.task()
         };
@@ -146,10 +148,11 @@ impl Timeline {
         let track = self.track_of(id.lane)?;
         let mut entries = Vec::new();
         match track.kind {
-            TrackKind::Counter => {
-                entries.push(entry("Value", format_number(row.number(), track.unit)))
-            }
-            TrackKind::Samples => entries.push(entry("Samples", row.value)),
+            TrackKind::Counter => entries.push(entry(
+                "Value",
+                format_number(row.as_counter().number(), track.unit),
+            )),
+            TrackKind::Samples => entries.push(entry("Samples", row.as_sample().samples())),
             TrackKind::Instants | TrackKind::Wakeups => {}
             _ if row.has(Flags::NO_DURATION) => entries.push(entry("Duration", "not in the trace")),
             _ if row.has(Flags::UNFINISHED) => {
@@ -164,16 +167,21 @@ impl Timeline {
             _ => entries.push(entry("Duration", exact_duration(row.dur_ns))),
         }
         if track.kind.holds_slices() && !row.has(Flags::UNFINISHED) {
-            entries.push(entry("Self time", exact_duration(row.self_ns())));
+            entries.push(entry("Self time", exact_duration(row.as_slice().self_ns())));
         }
-        if track.kind == TrackKind::Syscalls && !row.has(Flags::NO_RESULT) {
-            entries.push(entry(
-                "Result",
-                format!("{} {}", row.value, self.trace.text(row.extra_id())?).trim_end(),
-            ));
+        if track.kind == TrackKind::Syscalls
+            && let Some(result) = row.as_syscall().result()
+        {
+            let error = self
+                .trace
+                .text(row.as_syscall().error().unwrap_or_default())?;
+            entries.push(entry("Result", format!("{result} {error}").trim_end()));
         }
-        if (track.kind.holds_slices() || track.kind == TrackKind::Instants) && row.extra != 0 {
-            entries.push(entry("Category", self.trace.text(row.extra_id())?));
+        if track.kind.holds_slices() || track.kind == TrackKind::Instants {
+            let category = row.as_slice().category();
+            if category != StringId::EMPTY {
+                entries.push(entry("Category", self.trace.text(category)?));
+            }
         }
         if let Some(was_preempted) = row.was_preempted() {
             entries.push(entry(
@@ -196,16 +204,17 @@ impl Timeline {
         let catalog = self.catalog();
         let track = self.track_of(id.lane)?;
         let mut entries = Vec::new();
-        let is_state = |state| track.kind == TrackKind::States && row.state() == state;
+        let is_state = |state| track.kind == TrackKind::States && row.as_state().state() == state;
         entries.extend(
             track
                 .owner
                 .cpu()
-                .or(row.cpu().filter(|_| is_state(State::Running)))
+                .or(row.as_state().cpu().filter(|_| is_state(State::Running)))
                 .map(|cpu| entry("CPU", cpu)),
         );
-        if is_state(State::Runnable) && row.waker().task().is_none() && row.value != 0 {
-            entries.push(entry("Woken by", self.actor_label(row.waker())));
+        let waker = row.as_state().waker();
+        if is_state(State::Runnable) && !matches!(waker, Actor::Task(_) | Actor::Unknown) {
+            entries.push(entry("Woken by", self.actor_label(waker)));
         }
         if let Some(task) = task {
             let target = if track.kind == TrackKind::Cpu {
@@ -247,7 +256,7 @@ impl Timeline {
                 let state = self.row(other)?;
                 let text = format!(
                     "{} for {}",
-                    state.state().name(),
+                    state.as_state().state().name(),
                     format_duration(state.dur_ns)
                 );
                 entries.push(link(label, text, Some(Target::Event(other))));
@@ -261,8 +270,8 @@ impl Timeline {
         for lane in self.lanes_of(task, TrackKind::States) {
             let mut rows = self.trace.rows(lane, span).clipped();
             while let Some(row) = rows.next_row()? {
-                totals_ns[row.state() as usize] =
-                    totals_ns[row.state() as usize].saturating_add(row.dur_ns);
+                totals_ns[row.as_state().state() as usize] =
+                    totals_ns[row.as_state().state() as usize].saturating_add(row.dur_ns);
                 query.pause(1).await;
             }
         }
@@ -288,10 +297,10 @@ impl Timeline {
     /// Innermost first: the enclosing slices, a sample's frames, or those at which a waiting thread left the CPU.
     fn stack_of(&self, id: RowId, row: &Row, task: Option<TaskId>) -> Result<Vec<Entry>> {
         let stack = match (self.track_of(id.lane)?.kind, task) {
-            (TrackKind::Samples | TrackKind::OffCpuSamples, _) => row.stack(),
-            (TrackKind::States, Some(task)) if row.state() != State::Running => self
+            (TrackKind::Samples | TrackKind::OffCpuSamples, _) => row.as_sample().stack(),
+            (TrackKind::States, Some(task)) if row.as_state().state() != State::Running => self
                 .enclosing(task, TrackKind::OffCpuSamples, row.span())?
-                .map_or(StackId::EMPTY, |(_, row)| row.stack()),
+                .map_or(StackId::EMPTY, |(_, row)| row.as_sample().stack()),
             _ => StackId::EMPTY,
         };
         let mut entries = Vec::new();

@@ -231,6 +231,7 @@ impl Timeline {
                     };
                     let is_selected = track.kind != TrackKind::Cpu
                         || row
+                            .as_cpu()
                             .actor()
                             .task()
                             .map_or(query.tasks.is_none(), |task| query.includes(task));
@@ -257,15 +258,19 @@ impl Timeline {
         let row = self.row(id)?;
         let track = self.track_of(id.lane)?;
         let task = if track.kind == TrackKind::Cpu {
-            row.actor().task()
+            row.as_cpu().actor().task()
         } else {
             track.owner.task()
         };
         let result = match track.kind {
-            TrackKind::Syscalls if row.has(Flags::ERROR) => self.trace.text(row.extra_id())?.into(),
-            TrackKind::Syscalls if !row.has(Flags::NO_RESULT) => row.value.into(),
-            TrackKind::Counter => row.number().into(),
-            TrackKind::Wakeups => format!("by {}", self.actor_label(row.waker())).into(),
+            TrackKind::Syscalls => match row.as_syscall().error() {
+                Some(error) => self.trace.text(error)?.into(),
+                None => row.as_syscall().result().into(),
+            },
+            TrackKind::Counter => row.as_counter().number().into(),
+            TrackKind::Wakeups => {
+                format!("by {}", self.actor_label(row.as_wakeup().waker())).into()
+            }
             _ => Cell::Empty,
         };
         let is_timed = catalog.is_timed(track);

@@ -34,16 +34,6 @@ pub(super) fn span_of(mark: &Mark) -> Span {
     Span::new(mark.start_ns, mark.end_ns)
 }
 
-/// The longest row of a mark, as far as the mark knows it.
-fn longest(mark: &Mark) -> Row {
-    Row {
-        name: mark.name,
-        extra: mark.extra,
-        flags: mark.flags,
-        ..Row::default()
-    }
-}
-
 /// When the last of an owner's threads ended, if the trace saw them all end.
 fn end_of(catalog: &Catalog, owner: Owner) -> Option<i64> {
     match owner {
@@ -74,12 +64,14 @@ impl Timeline {
     pub(super) fn title_of(&self, lane: LaneId, row: &Row) -> Result<String> {
         let track = self.track_of(lane)?;
         Ok(match track.kind {
-            TrackKind::Cpu => self.actor_label(row.actor()),
-            TrackKind::States => row.state().name().to_owned(),
+            TrackKind::Cpu => self.actor_label(row.as_cpu().actor()),
+            TrackKind::States => row.as_state().state().name().to_owned(),
             TrackKind::Wakeups => "wakeup".to_owned(),
             TrackKind::Counter => track.name.clone(),
             TrackKind::Samples | TrackKind::OffCpuSamples => {
-                let function = self.trace.text(self.trace.frame(row.stack())?.function)?;
+                let function = self
+                    .trace
+                    .text(self.trace.frame(row.as_sample().stack())?.function)?;
                 if function.is_empty() {
                     "sample".to_owned()
                 } else {
@@ -98,10 +90,14 @@ impl Timeline {
         colouring: Colouring,
     ) -> Result<Ink> {
         Ok(match kind {
-            TrackKind::Cpu => row.actor().task().map_or(Ink::GREY.at(0.6), |task| {
-                ink_of(self.catalog(), Owner::Task(task))
-            }),
-            TrackKind::States => Ink::of_state(row.state()),
+            TrackKind::Cpu => row
+                .as_cpu()
+                .actor()
+                .task()
+                .map_or(Ink::GREY.at(0.6), |task| {
+                    ink_of(self.catalog(), Owner::Task(task))
+                }),
+            TrackKind::States => Ink::of_state(row.as_state().state()),
             TrackKind::Counter | TrackKind::Wakeups => Ink::ACCENT,
             TrackKind::Samples => Ink::ACCENT.at(0.55),
             TrackKind::OffCpuSamples => Ink::UNSPLIT,
@@ -109,7 +105,7 @@ impl Timeline {
             TrackKind::Syscalls => Ink::of_name(&self.trace.text(row.name_id())?),
             _ if colouring == Colouring::Cname => self.ink_of_cname(id, 1)?,
             _ if colouring == Colouring::Category => {
-                Ink::of_name(&self.trace.text(row.extra_id())?)
+                Ink::of_name(&self.trace.text(row.as_slice().category())?)
             }
             _ => Ink::of_name(&self.trace.text(row.name_id())?),
         })
@@ -257,11 +253,11 @@ impl<'a> Painter<'a> {
         {
             let mut label: String = self
                 .timeline
-                .title_of(lane, &longest(mark))?
+                .title_of(lane, &mark.longest())?
                 .chars()
                 .take(MAX_LABEL_CHARS)
                 .collect();
-            if longest(mark).has(Flags::UNFINISHED)
+            if mark.longest().has(Flags::UNFINISHED)
                 && !matches!(kind, TrackKind::Cpu | TrackKind::States)
             {
                 label += " (unfinished)";
@@ -365,14 +361,14 @@ impl<'a> Painter<'a> {
                 lane,
                 ordinal: mark.ordinal,
             };
-            let row = longest(mark);
+            let row = mark.longest();
             let key = (
                 kind,
                 row.name,
                 if self.camera.colouring == Colouring::Name {
                     0
                 } else {
-                    row.extra
+                    row.as_slice().category().0
                 },
                 row.has(Flags::ERROR),
             );
@@ -412,9 +408,9 @@ impl<'a> Painter<'a> {
                 .process_of(Owner::Task(task))
                 .ok_or(task)
         };
-        self.camera
-            .spotlight
-            .is_some_and(|lit| longest(mark).actor().task().map(group_of) != Some(group_of(lit)))
+        self.camera.spotlight.is_some_and(|lit| {
+            mark.longest().as_cpu().actor().task().map(group_of) != Some(group_of(lit))
+        })
     }
 
     /// Running stands on the floor, waiting for a CPU or a disk on top of it, and the rest shows behind.
@@ -427,7 +423,7 @@ impl<'a> Painter<'a> {
                 .saturating_sub(running_ns)
                 .saturating_sub(runnable_ns)
                 .saturating_sub(blocked_ns);
-            let rest = if longest(mark).state() == State::Unsplit {
+            let rest = if mark.longest().as_state().state() == State::Unsplit {
                 Ink::UNSPLIT
             } else {
                 Ink::SLEEPING

@@ -267,7 +267,7 @@ impl Timeline {
 
     fn link_of_flow(&self, task: TaskId, kind: TrackKind, flow: &Row) -> Result<Link> {
         let here = self.end_at(task, flow.start_ns)?;
-        let there = self.end_at(TaskId(flow.extra), flow.start_ns.saturating_add(flow.value))?;
+        let there = self.end_at(flow.as_flow().other_task(), flow.as_flow().other_ns())?;
         let is_inward = kind == TrackKind::FlowsIn;
         let (from, mut to) = if is_inward {
             (there, here)
@@ -308,7 +308,7 @@ impl Timeline {
         let row = self.row(id)?;
         let track = self.track_of(id.lane)?;
         let task = if track.kind == TrackKind::Cpu {
-            row.actor().task()
+            row.as_cpu().actor().task()
         } else {
             track.owner.task()
         };
@@ -317,8 +317,9 @@ impl Timeline {
         };
         if matches!(track.kind, TrackKind::Cpu | TrackKind::States) {
             let is_asleep = track.kind == TrackKind::States
-                && !matches!(row.state(), State::Running | State::Runnable);
-            let was_waiting = track.kind == TrackKind::Cpu || row.state() == State::Running;
+                && !matches!(row.as_state().state(), State::Running | State::Runnable);
+            let was_waiting =
+                track.kind == TrackKind::Cpu || row.as_state().state() == State::Running;
             let ts_ns = if is_asleep {
                 row.end_ns()
             } else {
@@ -348,7 +349,9 @@ impl Timeline {
         else {
             return Ok(None);
         };
-        let (State::Runnable, Actor::Task(waker)) = (wait.state(), wait.waker()) else {
+        let (State::Runnable, Actor::Task(waker)) =
+            (wait.as_state().state(), wait.as_state().waker())
+        else {
             return Ok(None);
         };
         // A task wakes its parent just after its own last state has ended.

@@ -85,7 +85,11 @@ impl Timeline {
         };
         let row = self.row(id)?;
 
-        let on_cpu = row.actor().task().filter(|_| track.kind == TrackKind::Cpu);
+        let on_cpu = row
+            .as_cpu()
+            .actor()
+            .task()
+            .filter(|_| track.kind == TrackKind::Cpu);
         let mut lines = Vec::from_iter(
             track
                 .owner
@@ -101,8 +105,10 @@ impl Timeline {
                     .map(str::to_owned)
             }));
         }
-        if track.kind == TrackKind::Syscalls && row.has(Flags::ERROR) {
-            lines.push(format!("failed: {}", self.trace.text(row.extra_id())?));
+        if track.kind == TrackKind::Syscalls
+            && let Some(error) = row.as_syscall().error()
+        {
+            lines.push(format!("failed: {}", self.trace.text(error)?));
         }
         let limit = lines.len() + ARGUMENTS_SHOWN;
         self.trace
@@ -119,7 +125,7 @@ impl Timeline {
             place,
             title: self.title_of(lane, &row)?,
             amount: match track.kind {
-                TrackKind::Counter => format_number(row.number(), track.unit),
+                TrackKind::Counter => format_number(row.as_counter().number(), track.unit),
                 TrackKind::Instants | TrackKind::Samples => String::new(),
                 _ if row.has(Flags::NO_DURATION) => String::new(),
                 _ if row.has(Flags::UNFINISHED) => format!("≥ {}", format_duration(row.dur_ns)),

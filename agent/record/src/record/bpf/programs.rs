@@ -3,7 +3,7 @@
 use std::os::fd::OwnedFd;
 
 use anyhow::{Context, Result};
-use tracewell::import::journal::{CallShape, Effect};
+use tracewell::model::system_calls::{Effect, Syscall};
 
 use super::btf::Btf;
 use super::machine_code::Argument::{self, Number, Sum, ThisCpu};
@@ -352,12 +352,12 @@ fn pointer_table(calls: &Calls, argument_offsets: [u32; 4]) -> Result<Map> {
     {
         match architecture()
             .and_then(|native| native.syscall_name(number.into()))
-            .map(CallShape::of)
+            .map(Syscall::named)
         {
-            Some(CallShape {
+            Some(Syscall {
                 path: Some(index), ..
             }) => table.insert(number, PATH_ENTRY as u32 + argument_offsets[index])?,
-            Some(CallShape {
+            Some(Syscall {
                 effect: Effect::Pair(_, index),
                 ..
             }) => {

@@ -5,7 +5,8 @@ use std::io::IoSliceMut;
 use nix::errno::Errno;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
-use tracewell::import::journal::{CallShape, Record};
+use tracewell::import::journal::Record;
+use tracewell::model::system_calls::Syscall;
 
 use crate::record::procfs::{self, Emit};
 
@@ -63,7 +64,7 @@ pub fn observe(pid: u32, tid: u32, call: &mut Option<Call>, emit: Emit) {
                 }
                 .syscall_name(number.into())
             });
-            let shape = name.map(CallShape::of).unwrap_or_default();
+            let shape = name.map(Syscall::named).unwrap_or_default();
             // Asking each time is right whatever calls were skipped, and costs little beside a stop.
             if let Some(fd) = shape
                 .fd

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Result;
 use crate::analysis::{Query, find};
+use crate::model::system_calls::{CallClass, Syscall};
 use crate::model::{Catalog, Task, TrackKind};
 use crate::table::{Link, Table, Unit};
 
@@ -163,7 +164,7 @@ impl Run {
                     );
                     measure.link = row.link;
                     measure.is_echo =
-                        kind == Kind::Syscall && matches!(name, "wait4" | "waitid" | "waitpid");
+                        kind == Kind::Syscall && Syscall::named(name).class == CallClass::Wait;
                 }
             }
         }

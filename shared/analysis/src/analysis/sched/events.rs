@@ -122,8 +122,8 @@ pub(super) async fn wakers(query: &Query, cpus: Option<&Cpus>) -> Result<Table> 
         let mut runs = Vec::new();
         if let Some((cpus, &states)) = cpus.zip(states.get(&track.owner)) {
             let scan = query.scan(states, |row, _| {
-                if row.state() == State::Running {
-                    runs.push((row.end_ns(), cpus.holds(&row.cpu().into())));
+                if row.as_state().state() == State::Running {
+                    runs.push((row.end_ns(), cpus.holds(&row.as_state().cpu().into())));
                 }
             });
             scan.await?;
@@ -132,7 +132,7 @@ pub(super) async fn wakers(query: &Query, cpus: Option<&Cpus>) -> Result<Table> 
             let run = runs.get(runs.partition_point(|&(end_ns, _)| end_ns <= row.start_ns));
             if cpus.is_none() || run.is_some_and(|&(_, is_selected)| is_selected) {
                 counts
-                    .entry((task, row.waker().code()))
+                    .entry((task, row.as_wakeup().waker().code()))
                     .or_insert((0, rows.id()))
                     .0 += 1;
             }
@@ -161,12 +161,15 @@ pub(super) async fn migrations(query: &Query) -> Result<Table> {
         let mut last = None;
         let mut counts = BTreeMap::<_, (u64, RowId)>::new();
         let scan = query.scan(id, |row, rows| {
-            if row.state() == State::Running {
+            if row.as_state().state() == State::Running {
                 if row.has(Flags::MIGRATED) {
-                    counts.entry((last, row.cpu())).or_insert((0, rows.id())).0 += 1;
+                    counts
+                        .entry((last, row.as_state().cpu()))
+                        .or_insert((0, rows.id()))
+                        .0 += 1;
                 }
                 let slept = (!row.has(Flags::NO_REASON)).then_some(!row.has(Flags::PREEMPTED));
-                last = row.cpu().map(|cpu| (cpu, slept));
+                last = row.as_state().cpu().map(|cpu| (cpu, slept));
             }
         });
         scan.await?;

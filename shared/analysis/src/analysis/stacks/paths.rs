@@ -161,11 +161,11 @@ impl Paths {
         let mut weights = FxHashMap::<StackId, i64>::default();
         let is_time = track.kind == TrackKind::OffCpuSamples;
         let scan = query.scan(id, |row, _| {
-            let weight = weights.entry(row.stack()).or_default();
+            let weight = weights.entry(row.as_sample().stack()).or_default();
             *weight = weight.saturating_add(if is_time {
                 row.dur_ns
             } else {
-                row.value.max(0)
+                row.as_sample().samples().max(0)
             });
         });
         scan.await?;
@@ -218,7 +218,7 @@ impl Paths {
                 parent_lane.map_or(root, |lane| latest_in_lane[lane]),
                 function,
             );
-            self.add(latest_in_lane[lane], row.self_ns().max(0));
+            self.add(latest_in_lane[lane], row.as_slice().self_ns().max(0));
             unfinished += u64::from(row.has(Flags::UNFINISHED));
             query.pause(1).await;
         }

@@ -13,63 +13,11 @@ use super::descriptors::Tables;
 use crate::Result;
 use crate::analysis::Query;
 use crate::event::Value;
-use crate::model::{
-    Args, Catalog, Cursor, Flags, LaneId, Owner, Row, RowId, StringId, TaskId, TrackKind,
-};
+use crate::model::system_calls::{Effect, Role, Syscall, Transfer};
+use crate::model::{Args, Catalog, Cursor, LaneId, Owner, Row, RowId, StringId, TaskId, TrackKind};
 use crate::time::Span;
 
-const CALLS_THAT_MAKE_DESCRIPTORS: &str = "socket eventfd eventfd2 epoll_create epoll_create1 timerfd_create signalfd \
-    signalfd4 inotify_init inotify_init1 fanotify_init pidfd_open pidfd_getfd perf_event_open io_uring_setup userfaultfd \
-    open_by_handle_at mq_open";
 const F_DUPFD_COMMANDS: [i64; 2] = [0, 1030];
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Transfer {
-    Read,
-    Write,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Effect {
-    None,
-    Moves(Transfer),
-    Opens,
-    /// Makes a descriptor that has no path.
-    Makes,
-    Pipe,
-    SocketPair,
-    Accepts,
-    Duplicates,
-    Fcntl,
-    Closes,
-    Forks,
-}
-
-impl Effect {
-    fn of(call: &str) -> Self {
-        match call {
-            "read" | "pread64" | "readv" | "preadv" | "preadv2" | "recv" | "recvfrom"
-            | "recvmsg" | "splice" | "copy_file_range" => Self::Moves(Transfer::Read),
-            "write" | "pwrite64" | "writev" | "pwritev" | "pwritev2" | "send" | "sendto"
-            | "sendmsg" | "sendfile" | "sendfile64" => Self::Moves(Transfer::Write),
-            "open" | "openat" | "openat2" | "creat" | "memfd_create" => Self::Opens,
-            "pipe" | "pipe2" => Self::Pipe,
-            "socketpair" => Self::SocketPair,
-            "accept" | "accept4" => Self::Accepts,
-            "dup" | "dup2" | "dup3" => Self::Duplicates,
-            "fcntl" | "fcntl64" => Self::Fcntl,
-            "close" => Self::Closes,
-            "fork" | "vfork" | "clone" | "clone3" => Self::Forks,
-            _ if CALLS_THAT_MAKE_DESCRIPTORS
-                .split(' ')
-                .any(|known| known == call) =>
-            {
-                Self::Makes
-            }
-            _ => Self::None,
-        }
-    }
-}
 
 /// A call on a file, clipped to the query's time.
 pub(super) struct Use {
@@ -129,7 +77,7 @@ impl<'a> Arguments<'a> {
             "cwd" => found.cwd = Some(value),
             "result_file" => found.result_file = Some(value),
             "endpoint" => found.endpoint = Some(value),
-            "cmd" | "arg1" | "args" if effect == Effect::Fcntl => {
+            "cmd" | "arg1" | "args" if effect == Effect::Control => {
                 found.is_dupfd = value.as_str().is_some_and(|text| text.contains("F_DUPFD"))
                     || value
                         .as_i64()
@@ -209,7 +157,7 @@ impl Replay<'_> {
         &mut self,
         task: TaskId,
         row: Row,
-        (name, effect): (&str, Effect),
+        (name, call): (&str, Syscall),
         args: Args<'_>,
     ) -> Option<u32> {
         while let Some(&Reverse((_, holder, fd, file))) =
@@ -220,31 +168,35 @@ impl Replay<'_> {
                 table.set(fd, file);
             }
         }
+        let effect = call.effect;
         let args = Arguments::of(args, effect);
-        let has_succeeded = !row.has(Flags::ERROR | Flags::NO_RESULT);
+        let result = row.as_syscall().success();
+        let has_succeeded = result.is_some();
         let mut file = self.named(task, &args);
         if let Some((endpoint, fd)) = text(&args.endpoint).zip(args.fd) {
             file = Some(self.files.id(&format!("socket {endpoint}")));
             self.tables.of_task(task).set(fd, file);
         }
-        let mut made = [Some(row.value), None];
+        let mut made = [result, None];
         match effect {
-            Effect::Closes => {
+            Effect::Close => {
                 if let Some(fd) = args.fd {
                     self.tables.of_task(task).set(fd, None);
                 }
             }
             _ if !has_succeeded => {}
-            Effect::Forks => {
-                if let Some(&child) = self.children.get(&(task, row.value)) {
+            _ if call.role == Role::Fork => {
+                if let Some(tid) = result
+                    && let Some(&child) = self.children.get(&(task, tid))
+                {
                     self.tables.fork(task, child);
                 }
             }
-            Effect::Pipe | Effect::SocketPair => {
+            Effect::Pair(kind, _) => {
                 self.pairs += 1;
                 let what = format!(
                     "{} {}",
-                    if effect == Effect::Pipe {
+                    if kind == "pipe" {
                         "pipe"
                     } else {
                         "socket pair"
@@ -256,13 +208,17 @@ impl Replay<'_> {
                 });
                 made = args.pair;
             }
-            Effect::Makes => file = Some(self.files.id(&format!("[{name}]"))),
-            Effect::Opens if text(&args.path).is_none() => file = None,
+            Effect::Create(_) | Effect::Obtain => file = Some(self.files.id(&format!("[{name}]"))),
+            Effect::Open | Effect::CreateNamed(_) if text(&args.path).is_none() => file = None,
             _ => {}
         }
         let makes = !matches!(
             effect,
-            Effect::None | Effect::Moves(_) | Effect::Closes | Effect::Forks | Effect::Fcntl
+            Effect::None
+                | Effect::Close
+                | Effect::CloseRange
+                | Effect::ChangeDirectory
+                | Effect::Control
         );
         let result_file = text(&args.result_file).map(|file| self.files.id(file));
         if has_succeeded && (makes || args.is_dupfd || result_file.is_some()) {
@@ -276,7 +232,10 @@ impl Replay<'_> {
                 )));
             }
         }
-        if matches!(effect, Effect::Opens | Effect::Makes) {
+        if matches!(
+            effect,
+            Effect::Open | Effect::Create(_) | Effect::CreateNamed(_) | Effect::Obtain
+        ) {
             result_file.or(file)
         } else {
             file
@@ -334,7 +293,7 @@ pub(super) async fn follow(query: &Query, mut visit: impl FnMut(Use)) -> Result<
             replay.tables.expect_lane(task);
         }
     }
-    let mut calls = FxHashMap::<StringId, (Arc<str>, Effect)>::default();
+    let mut calls = FxHashMap::<StringId, (Arc<str>, Syscall)>::default();
     while let Some(Reverse((_, index))) = due.pop() {
         let CallLane {
             id,
@@ -345,14 +304,14 @@ pub(super) async fn follow(query: &Query, mut visit: impl FnMut(Use)) -> Result<
         let (rows, next) = &mut **open
             .get_or_insert_with(|| Box::new((query.trace.rows(*id, Span::ALL).with_args(), None)));
         if let Some(row) = *next {
-            let (name, effect) = match calls.entry(row.name_id()) {
+            let (name, call) = match calls.entry(row.name_id()) {
                 std::collections::hash_map::Entry::Occupied(known) => known.into_mut(),
                 std::collections::hash_map::Entry::Vacant(new) => {
                     let name = query.trace.text(row.name_id())?;
-                    new.insert((name.clone(), Effect::of(&name)))
+                    new.insert((name.clone(), Syscall::named(&name)))
                 }
             };
-            let file = replay.call(*task, row, (name, *effect), rows.args());
+            let file = replay.call(*task, row, (name, *call), rows.args());
             let inside =
                 span.filter(|span| row.start_ns >= span.start_ns || row.end_ns() > span.start_ns);
             if let Some((file, inside)) =
@@ -363,17 +322,12 @@ pub(super) async fn follow(query: &Query, mut visit: impl FnMut(Use)) -> Result<
                     dur_ns: inside.duration_ns(),
                     ..row
                 };
-                let transfer = if let Effect::Moves(transfer) = *effect {
-                    Some(transfer)
-                } else {
-                    None
-                };
                 visit(Use {
                     file,
                     task: *task,
                     row,
                     id: rows.id(),
-                    transfer,
+                    transfer: call.transfer,
                 });
             }
         }

@@ -10,10 +10,11 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use self::files::{Files, Transfer};
+use self::files::Files;
 use super::spread::{Passes, Spread};
 use super::{Analysis, Query, Setting, SettingKind};
 use crate::model::given::SYSCALL_SUMMARY;
+use crate::model::system_calls::Transfer;
 use crate::model::{Flags, Row, RowId, StringId, TaskId, TrackKind};
 use crate::table::{Cell, Column, Table, Unit};
 use crate::{Result, cells};
@@ -105,13 +106,15 @@ impl Groups {
             group.calls += u64::from(!row.has(Flags::UNFINISHED));
             group.never_returned += u64::from(row.has(Flags::UNFINISHED));
             group.errors += u64::from(row.has(Flags::ERROR));
-            if let Some(transfer) = transfer.filter(|_| !row.has(Flags::ERROR | Flags::NO_RESULT)) {
+            if let Some(transfer) = transfer
+                && let Some(moved) = row.as_syscall().success()
+            {
                 let bytes = if transfer == Transfer::Read {
                     &mut group.read_bytes
                 } else {
                     &mut group.written_bytes
                 };
-                *bytes = Some(bytes.unwrap_or(0).saturating_add(row.value));
+                *bytes = Some(bytes.unwrap_or(0).saturating_add(moved));
             }
         }
         if has_duration {
@@ -144,8 +147,11 @@ async fn answer(query: Query) -> Result<Table> {
         for (id, track) in query.tracks(TrackKind::Syscalls).filter(|_| by != By::File) {
             let scan = query.scan(id, |row, rows| match by {
                 By::Call => groups.add(row.name, track.owner.task(), row, rows.id(), None),
-                By::Error if !row.has(Flags::ERROR) => {}
-                By::Error => groups.add(row.extra, track.owner.task(), row, rows.id(), None),
+                By::Error => {
+                    if let Some(error) = row.as_syscall().error() {
+                        groups.add(error.0, track.owner.task(), row, rows.id(), None);
+                    }
+                }
                 By::Task | By::File => groups.add(0, track.owner.task(), row, rows.id(), None),
             });
             scan.await?;

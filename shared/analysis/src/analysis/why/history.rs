@@ -5,6 +5,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::Result;
 use crate::analysis::Query;
 use crate::event::Fields;
+pub use crate::model::system_calls::CallClass;
+use crate::model::system_calls::Syscall;
 use crate::model::{
     Actor, Cursor, Flags, LaneId, ProcessId, Row, RowId, Seeker, State, StringId, TaskId, TrackId,
     TrackKind,
@@ -56,51 +58,6 @@ impl Cause {
         ][self as usize]
     }
 }
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum CallClass {
-    Sleep,
-    Poll,
-    Futex,
-    Lock,
-    Wait,
-    Fork,
-    Sync,
-    /// Of a file, a pipe or a socket.
-    Transfer,
-    Message,
-    Memory,
-    Other,
-}
-
-const CALL_CLASSES: [(CallClass, &str); 10] = [
-    (CallClass::Sleep, "nanosleep clock_nanosleep"),
-    (
-        CallClass::Poll,
-        "poll ppoll select _newselect pselect6 epoll_wait epoll_pwait epoll_pwait2",
-    ),
-    (CallClass::Futex, "futex futex_wait futex_waitv"),
-    (CallClass::Lock, "flock fcntl fcntl64 semop semtimedop"),
-    (CallClass::Wait, "wait4 waitid waitpid"),
-    (CallClass::Fork, "fork vfork clone clone3"),
-    (
-        CallClass::Sync,
-        "fsync fdatasync sync syncfs msync sync_file_range io_getevents",
-    ),
-    (
-        CallClass::Transfer,
-        "read write readv writev splice sendfile open openat",
-    ),
-    (
-        CallClass::Message,
-        "accept accept4 connect recv recvfrom recvmsg recvmmsg send sendto sendmsg sendmmsg msgrcv msgsnd \
-         mq_timedreceive mq_timedsend pause rt_sigsuspend rt_sigtimedwait",
-    ),
-    (
-        CallClass::Memory,
-        "mmap mmap2 munmap mremap mprotect madvise brk membarrier exit exit_group",
-    ),
-];
 
 #[derive(Clone, Copy)]
 pub struct Call {
@@ -487,15 +444,8 @@ impl<'q> History<'q> {
         if let Some(&class) = self.classes.get(&name) {
             return Ok(class);
         }
-        let text = self.query.trace.text(name)?;
-        let listed = CALL_CLASSES.iter().find(|(_, names)| {
-            names
-                .split_whitespace()
-                .any(|known| known == text.trim_end_matches("_time64"))
-        });
-        Ok(*self
-            .classes
-            .entry(name)
-            .or_insert(listed.map_or(CallClass::Other, |&(class, _)| class)))
+        let class = Syscall::named(&self.query.trace.text(name)?).class;
+        self.classes.insert(name, class);
+        Ok(class)
     }
 }

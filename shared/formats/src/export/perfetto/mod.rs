@@ -267,7 +267,7 @@ impl Events<'_> {
     }
 
     fn write_edge(&mut self, edge: &Edge<'_>, uuid: u64, fields: &mut Writer) -> Result<()> {
-        match (edge.track.kind, edge.row.number()) {
+        match (edge.track.kind, edge.row.as_counter().number()) {
             _ if edge.is_end => fields.uint(event::TYPE, event::TYPE_END),
             (TrackKind::Counter, Number::Int(value)) => fields
                 .uint(event::TYPE, event::TYPE_COUNTER)
@@ -287,7 +287,7 @@ impl Events<'_> {
                 } else if !category.is_empty() {
                     let id = self.packets.intern_text(
                         interned::CATEGORIES,
-                        edge.row.extra_id(),
+                        edge.row.as_slice().category(),
                         &category,
                     );
                     fields.uint(event::CATEGORY_IIDS, id);
@@ -323,8 +323,8 @@ impl Events<'_> {
         );
         let head = (
             b'f',
-            Owner::Task(TaskId(row.extra)),
-            row.start_ns.saturating_add(row.value),
+            Owner::Task(row.as_flow().other_task()),
+            row.as_flow().other_ns(),
         );
         for (phase, owner, ts_ns) in [(b's', track.owner, row.start_ns), head] {
             let uuid = self.uuid(owner);

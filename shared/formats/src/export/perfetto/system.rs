@@ -31,11 +31,11 @@ pub fn write_samples(events: &mut Events<'_>) -> Result<()> {
             });
         })?;
         each_row(events.trace, of_event.iter().copied(), |edge| {
-            let stack = intern_stack(events, edge.row.stack())?;
+            let stack = intern_stack(events, edge.row.as_sample().stack())?;
             let owner = edge.track.owner;
             let pid = events.ids.pid(owner);
             let tid = events.ids.tid(owner);
-            (0..edge.row.value).try_for_each(|_| {
+            (0..edge.row.as_sample().samples()).try_for_each(|_| {
                 events
                     .packets
                     .write(Some(edge.ts_ns), packet::PERF_SAMPLE, |sample| {

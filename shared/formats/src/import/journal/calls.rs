@@ -6,25 +6,16 @@ use rustc_hash::FxHashMap;
 
 use super::files::Files;
 use super::replay::Thread;
-use super::{CallShape, Effect, Record, Setup};
+use super::{Record, Setup};
 use crate::build::{Builder, Outcome};
 use crate::import::linux::{Architecture, errno_name};
+use crate::model::system_calls::{Effect, Role, Syscall};
 use crate::model::{ArgsWriter, StringId};
-
-#[derive(Clone, Copy, PartialEq)]
-enum Special {
-    None,
-    Futex,
-    Exec,
-    Fork,
-    ExitGroup,
-}
 
 #[derive(Clone, Copy)]
 struct Kind {
     name: StringId,
-    shape: CallShape,
-    special: Special,
+    shape: Syscall,
     is_shown: bool,
 }
 
@@ -92,7 +83,7 @@ impl Calls {
             // `rt_sigreturn` returns with the number -1, and `execve` with that of the new program's architecture.
             (&Record::Return { number, result, .. }, Some(call))
                 if call.returned.is_none()
-                    && (number == call.number || number == -1 || call.kind.special == Special::Exec)
+                    && (number == call.number || number == -1 || call.kind.shape.role == Role::Exec)
                     // After a loss, this may be the return of a later call.
                     && call.losses_before == self.losses =>
             {
@@ -107,11 +98,11 @@ impl Calls {
             _ => return,
         }
         let is_awaited = |call: &Call| match call.kind.shape {
-            CallShape {
+            Syscall {
                 effect: Effect::Pair(..),
                 ..
             } => call.pair.is_none(),
-            CallShape { path, .. } => path.is_some() && call.path.is_none(),
+            Syscall { path, .. } => path.is_some() && call.path.is_none(),
         };
         if thread
             .call
@@ -135,7 +126,7 @@ impl Calls {
             Some(&kind) => kind,
             None => self.add_kind(thread.is_32_bit, number, trace),
         };
-        thread.is_held &= kind.special != Special::Exec;
+        thread.is_held &= kind.shape.role != Role::Exec;
         if !thread.is_held {
             let file = kind
                 .shape
@@ -173,10 +164,9 @@ impl Calls {
         // A new task returns from a call that its parent made.
         thread
             .call
-            .take_if(|call| self.losses > 0 || (call.kind.special == Special::Fork && result == 0));
+            .take_if(|call| self.losses > 0 || (call.kind.shape.role == Role::Fork && result == 0));
         if let Some(call) = &mut thread.call {
-            call.kind.shape = CallShape::default();
-            call.kind.special = Special::None;
+            call.kind.shape = Syscall::default();
             call.file = None;
         }
     }
@@ -191,21 +181,13 @@ impl Calls {
         });
         let name = architecture.and_then(|architecture| architecture.syscall_name(number.into()));
         let name = name.map_or_else(|| format!("syscall_{number}"), str::to_owned);
-        let special = match name.as_str() {
-            "futex" | "futex_time64" => Special::Futex,
-            "execve" | "execveat" => Special::Exec,
-            "clone" | "clone3" | "fork" | "vfork" => Special::Fork,
-            "exit_group" => Special::ExitGroup,
-            _ => Special::None,
-        };
         let is_shown = self
             .chosen
             .as_ref()
             .is_none_or(|chosen| chosen.contains(&name));
         let kind = Kind {
             name: trace.string(&name),
-            shape: CallShape::of(&name),
-            special,
+            shape: Syscall::named(&name),
             is_shown,
         };
         self.kinds.insert((is_32_bit, number), kind);
@@ -259,7 +241,7 @@ impl Calls {
                 self.args.args(),
             );
         }
-        (call.kind.special == Special::ExitGroup).then_some(call.arguments[0] as i64 & 0xff)
+        (call.kind.shape.role == Role::ExitProcess).then_some(call.arguments[0] as i64 & 0xff)
     }
 
     /// A call that is still open lasts to the end of the trace.
@@ -306,7 +288,7 @@ impl Calls {
             if let Some(file) = &call.file {
                 args.text("file", file);
             }
-        } else if call.kind.special == Special::Futex {
+        } else if call.kind.shape.role == Role::Futex {
             args.int("address", call.arguments[0] as i64)
                 .int("op", (call.arguments[1] as i32).into());
         }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use rpds::RedBlackTreeMap;
 use rustc_hash::FxHashMap;
 
-use super::Effect;
+use crate::model::system_calls::Effect;
 
 const WORKING_DIRECTORY: i32 = -100;
 const F_DUPFD: u64 = 0;
@@ -87,7 +87,11 @@ impl Files {
             Effect::Control if matches!(second, F_DUPFD | F_DUPFD_CLOEXEC) => {
                 self.set(pid, result as i32, file)
             }
-            Effect::Create(kind) => self.create(pid, kind, &[result as i32]),
+            Effect::Create(kind) | Effect::CreateNamed(kind) => {
+                self.create(pid, kind, &[result as i32]);
+            }
+            Effect::Accept => self.create(pid, "socket", &[result as i32]),
+            Effect::Obtain => self.set(pid, result as i32, None),
             Effect::Pair(kind, _) => self.create(pid, kind, pair.as_ref().map_or(&[], |pair| pair)),
             // Another thread may have been given the number again before this return was stamped.
             Effect::Close if self.get(pid, first as i32) == file.as_ref() => {

@@ -7,7 +7,6 @@ mod glimpses;
 mod record;
 mod replay;
 mod runs;
-mod shape;
 mod teardown;
 #[cfg(test)]
 mod tests;
@@ -18,7 +17,6 @@ use std::io::{BufReader, Read};
 
 pub use blocks::{Block, Entries, MAGIC, read_block};
 pub use record::{Left, Moment, Record, SchedTimes, Setup, Usage, Who};
-pub use shape::{CallShape, Effect};
 
 use super::{Files, Format};
 use crate::build::Builder;

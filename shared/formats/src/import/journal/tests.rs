@@ -283,3 +283,37 @@ proptest! {
         table(&import::load(vec![input], &Options::default()).unwrap(), "tasks");
     }
 }
+
+#[test]
+fn a_recording_names_the_files_that_the_table_of_calls_knows_of() {
+    const READ: i32 = 0;
+    const FUTIMESAT: i32 = 261;
+    const PERF_EVENT_OPEN: i32 = 298;
+    let tid = 7;
+    let enter = |number, fd| Record::Enter {
+        tid,
+        number,
+        arguments: [fd, 0, 0],
+    };
+    let leave = |number, result| Record::Return {
+        tid,
+        number,
+        result,
+    };
+    let calls = [
+        (1, enter(PERF_EVENT_OPEN, 0)),
+        (2, leave(PERF_EVENT_OPEN, 3)),
+        (3, enter(READ, 3)),
+        (4, leave(READ, 8)),
+        (5, enter(FUTIMESAT, 0)),
+        (5, Record::Path { tid, path: "/a" }),
+        (6, leave(FUTIMESAT, 0)),
+    ];
+
+    let trace = import_bytes(journal(&[&start(true), &calls]));
+    let query = tracewell_analysis::analysis::Query::new(&trace).with("by", "file");
+    let files = tracewell_testing::answer(query, "syscalls");
+    let counter = ("name", "anon_inode:[perf_event]");
+    assert_eq!(ints(&files, counter, ["read_bytes"]), [Some(8)]);
+    assert_eq!(ints(&files, ("name", "/a"), ["calls"]), [Some(1)]);
+}

@@ -23,7 +23,6 @@ pub(crate) use numbers::signal_number;
 pub use numbers::{Architecture, errno_name};
 pub(crate) use perf::{PerfStream, import_perf};
 pub(crate) use shortcut::{Indexed, Shortcut};
-pub(crate) use syscalls::takes_descriptor;
 
 use super::tracepoint::without_system;
 use crate::Position;

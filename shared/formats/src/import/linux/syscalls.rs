@@ -9,26 +9,17 @@ use super::{Architecture, Kernel, Moment, errno_name};
 use crate::build::{Builder, Outcome};
 use crate::event::{Event, EventStream, Fields, Value};
 use crate::import::tracepoint::without_system;
+use crate::model::system_calls::{Role, Syscall};
 use crate::model::{Args, StringId, TaskId, TrackKind};
 use crate::{Position, Result};
 
 const MAX_ERRNO: i64 = 4095;
 const ARGUMENT_KEYS: [&str; 6] = ["arg0", "arg1", "arg2", "arg3", "arg4", "arg5"];
-const CALLS_ON_DESCRIPTORS: &str = "read write pread64 pwrite64 readv writev preadv pwritev preadv2 pwritev2 close \
-    fstat fstat64 fstatfs lseek _llseek ioctl fcntl fcntl64 flock fsync fdatasync syncfs sync_file_range ftruncate \
-    fallocate fadvise64 readahead getdents getdents64 fchmod fchown fchdir dup dup2 dup3 sendfile connect accept accept4 \
-    bind listen shutdown sendto recvfrom sendmsg recvmsg sendmmsg recvmmsg getsockopt setsockopt getsockname getpeername \
-    epoll_wait epoll_pwait epoll_pwait2 epoll_ctl io_uring_enter send recv sendfile64 splice copy_file_range";
 /// Most of the calls of most programs are among these.
 const FREQUENT_CALLS: &str = "read write writev close openat ioctl futex mmap mmap2 munmap mprotect madvise brk poll \
     ppoll pselect6 epoll_wait epoll_pwait recvfrom recvmsg sendto sendmsg clock_gettime clock_nanosleep nanosleep getpid \
     gettid getuid getuid32 rt_sigaction rt_sigprocmask prctl fcntl fcntl64 fstat fstat64 newfstatat lseek pread64 execve";
 const ENTRIES_SURVEYED: usize = 5000;
-
-/// Whether a call's first argument is a descriptor.
-pub(crate) fn takes_descriptor(name: &str) -> bool {
-    CALLS_ON_DESCRIPTORS.split(' ').any(|call| call == name)
-}
 
 /// How a task entered its open call.
 #[derive(Default, Clone, Copy, PartialEq, Eq)]
@@ -70,12 +61,13 @@ impl Names {
                 native => native.filter(|_| !is_compat),
             };
             let name = architecture.and_then(|architecture| architecture.syscall_name(number));
-            let first_key = match name {
-                Some("futex" | "futex_time64") => "address",
-                Some(name) if takes_descriptor(name) => "fd",
+            let call = name.map(Syscall::named).unwrap_or_default();
+            let first_key = match call.role {
+                Role::Futex => "address",
+                _ if call.is_on_descriptor() => "fd",
                 _ => ARGUMENT_KEYS[0],
             };
-            let is_exit = matches!(name, Some("exit" | "exit_group"));
+            let is_exit = matches!(call.role, Role::ExitThread | Role::ExitProcess);
             Numbered {
                 name: trace
                     .string(&name.map_or_else(|| format!("syscall_{number}"), str::to_owned)),

@@ -3,20 +3,16 @@
 use std::borrow::Cow;
 
 use super::line::{Returned, number, take};
-use crate::import::linux::takes_descriptor;
+use crate::model::system_calls::{Effect, Role, Syscall};
 use crate::model::{ArgsWriter, CommandLine};
-
-const CALLS_ON_PATHS: &str = "open creat access stat stat64 lstat lstat64 statfs statfs64 readlink unlink rmdir mkdir \
-    mknod chdir chroot chmod chown lchown rename link truncate utime utimes getxattr lgetxattr setxattr lsetxattr \
-    listxattr llistxattr memfd_create";
-const CALLS_AT_FOLDERS: &str = "openat openat2 faccessat faccessat2 newfstatat fstatat64 statx readlinkat unlinkat \
-    mkdirat mknodat fchmodat fchmodat2 fchownat renameat renameat2 linkat utimensat futimesat";
 
 /// What the importer reads from a call, beyond its time and result.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
     OnDescriptor,
     OnPath,
+    /// The path is the second argument, and the first is not its folder.
+    OnSecondPath,
     AtFolder,
     /// On a socket, with an address.
     Addressed,
@@ -34,21 +30,26 @@ pub(super) enum Kind {
 
 impl Kind {
     pub fn of(name: &str) -> Self {
-        let is_among = |calls: &str| calls.split(' ').any(|call| call == name);
-        match name {
-            "connect" | "bind" => Self::Addressed,
-            "pipe" | "pipe2" | "socketpair" => Self::Pair,
-            "futex" | "futex_time64" => Self::Futex,
-            "execve" | "execveat" => Self::Exec,
-            "fork" | "vfork" | "clone" | "clone2" | "clone3" => Self::Fork,
-            "exit" | "_exit" | "exit_group" => Self::Exit,
-            "prctl" => Self::Prctl,
-            "gettid" | "set_tid_address" => Self::GivesTid,
-            "getpid" => Self::GivesPid,
-            _ if takes_descriptor(name) => Self::OnDescriptor,
-            _ if is_among(CALLS_ON_PATHS) => Self::OnPath,
-            _ if is_among(CALLS_AT_FOLDERS) => Self::AtFolder,
-            _ => Self::Other,
+        let call = Syscall::named(name);
+        match (call.role, call.effect) {
+            (Role::Addressed, _) => Self::Addressed,
+            (Role::Futex, _) => Self::Futex,
+            (Role::Exec, _) => Self::Exec,
+            (Role::Fork, _) => Self::Fork,
+            (Role::ExitThread | Role::ExitProcess, _) => Self::Exit,
+            (_, Effect::Pair(..)) => Self::Pair,
+            // The object has no path, so tables list it under its name.
+            (_, Effect::CreateNamed(_)) => Self::OnPath,
+            _ => match (name, call.fd, call.path) {
+                ("prctl", ..) => Self::Prctl,
+                ("gettid" | "set_tid_address", ..) => Self::GivesTid,
+                ("getpid", ..) => Self::GivesPid,
+                (_, Some(_), None) => Self::OnDescriptor,
+                (_, Some(_), Some(_)) => Self::AtFolder,
+                (_, None, Some(0)) => Self::OnPath,
+                (_, None, Some(_)) => Self::OnSecondPath,
+                (_, None, None) => Self::Other,
+            },
         }
     }
 }
@@ -60,6 +61,18 @@ pub(super) fn pack(kind: Kind, text: &str, result: Option<Returned<'_>>, args: &
         Kind::OnDescriptor => _ = pack_descriptor(text, ("fd", "file"), args),
         Kind::OnPath | Kind::Exec => {
             _ = first_string(text).map(|(path, _)| args.text("path", &path))
+        }
+        Kind::OnSecondPath => {
+            let rest = match first_string(text) {
+                Some((_, rest)) if text.starts_with('"') => rest,
+                _ => text,
+            };
+            let second = rest.split_once(", ").map_or("", |(_, second)| second);
+            if second.starts_with('"')
+                && let Some((path, _)) = first_string(second)
+            {
+                args.text("path", &path);
+            }
         }
         Kind::AtFolder => {
             let rest = pack_descriptor(text, ("fd", "file"), args).unwrap_or(text);

@@ -162,7 +162,7 @@ fn slices(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
             let ts_ns = time_of(catalog, track, &row);
             let (dur_ns, self_ns) = ts_ns
                 .filter(|_| !row.has(Flags::UNFINISHED))
-                .map(|_| (row.dur_ns, row.self_ns()))
+                .map(|_| (row.dur_ns, row.as_slice().self_ns()))
                 .unzip();
             sink(data![
                 id,
@@ -192,11 +192,11 @@ fn syscalls(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
         &[TrackKind::Syscalls],
         |id, &Edge { row, track, .. }| {
             let name = texts.get(row.name_id())?;
-            let error = texts.get(row.extra_id())?;
+            let error = texts.get(row.as_syscall().error().unwrap_or_default())?;
             let ts_ns = time_of(catalog, track, &row);
             let [thread_id, pid, tid] = ids_of(catalog, track.owner);
             let dur_ns = (!row.has(Flags::UNFINISHED | Flags::NO_DURATION)).then_some(row.dur_ns);
-            let result = (!row.has(Flags::NO_RESULT)).then_some(row.value);
+            let result = row.as_syscall().result();
             let returned = !row.has(Flags::UNFINISHED);
             sink(data![
                 id,
@@ -279,7 +279,7 @@ fn counters(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
             let [thread_id, pid, tid] = ids_of(trace.catalog(), track.owner);
             each_row(trace, [(id, track)], |Edge { row, .. }| {
                 let ts_ns = time_of(trace.catalog(), track, row);
-                let number = row.number();
+                let number = row.as_counter().number();
                 let exact = if let Number::Int(value) = number {
                     Some(value)
                 } else {
@@ -310,11 +310,11 @@ fn flows(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
             let name = texts.get(row.name_id())?;
             let ts_ns = time_of(catalog, track, &row);
             let [thread_id, pid, tid] = ids_of(catalog, track.owner);
-            let to = ids_of(catalog, Owner::Task(TaskId(row.extra)));
+            let to = ids_of(catalog, Owner::Task(row.as_flow().other_task()));
             sink(data![
                 &name,
                 ts_ns,
-                ts_ns.and(Some(row.value)),
+                ts_ns.and(Some(row.as_flow().offset_ns())),
                 thread_id,
                 pid,
                 tid,

@@ -53,9 +53,12 @@ fn samples(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
     each_sample(trace, |&Edge { row, track, .. }| {
         let (event, weight) = match track.kind {
             TrackKind::OffCpuSamples => ("off-cpu", row.dur_ns),
-            _ => (unless_empty(&track.name).unwrap_or("samples"), row.value),
+            _ => (
+                unless_empty(&track.name).unwrap_or("samples"),
+                row.as_sample().samples(),
+            ),
         };
-        let leaf = trace.frame(row.stack())?;
+        let leaf = trace.frame(row.as_sample().stack())?;
         let [thread_id, pid, tid] = ids_of(catalog, track.owner);
         let function = texts.get(leaf.function)?;
         let module = texts.get(leaf.module)?;
@@ -71,7 +74,7 @@ fn samples(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
             tid,
             function,
             module,
-            id_of(row.stack())
+            id_of(row.as_sample().stack())
         ])
     })
 }
@@ -80,7 +83,7 @@ fn frames(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
     let mut texts = Texts::new(trace);
     let mut written = FxHashSet::from_iter([StackId::EMPTY]);
     each_sample(trace, |edge| {
-        let mut stack = edge.row.stack();
+        let mut stack = edge.row.as_sample().stack();
         while written.insert(stack) {
             let frame = trace.frame(stack)?;
             let function = texts.get(frame.function)?;

@@ -57,9 +57,10 @@ fn states(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
         .try_for_each(|(id, track)| {
             let [thread_id, pid, tid] = ids_of(trace.catalog(), track.owner);
             each_row(trace, [(id, track)], |Edge { row, .. }| {
-                let state = row.state();
+                let state = row.as_state().state();
                 let ts_ns = time_of(trace.catalog(), track, row);
                 let waker_id = row
+                    .as_state()
                     .waker()
                     .task()
                     .filter(|_| state == State::Runnable)
@@ -73,7 +74,7 @@ fn states(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
                     thread_id,
                     pid,
                     tid,
-                    row.cpu(),
+                    row.as_state().cpu(),
                     waker_id,
                     is_estimate
                 ])
@@ -88,7 +89,7 @@ fn runs(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
         trace,
         catalog.tracks_of_kind(TrackKind::Cpu),
         |&Edge { row, track, .. }| {
-            let (owner, name) = match row.actor() {
+            let (owner, name) = match row.as_cpu().actor() {
                 Actor::Task(task) => (
                     Owner::Task(task),
                     catalog.task(task).and_then(|task| task.name.as_deref()),
@@ -119,7 +120,7 @@ fn wakeups(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
         trace,
         catalog.tracks_of_kind(TrackKind::Wakeups),
         |&Edge { row, track, .. }| {
-            let waker = row.waker();
+            let waker = row.as_wakeup().waker();
             let [thread_id, pid, tid] = ids_of(catalog, track.owner);
             let by_interrupt = (waker != Actor::Unknown).then_some(waker == Actor::Interrupt);
             sink(data![

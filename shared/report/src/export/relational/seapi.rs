@@ -125,7 +125,7 @@ fn tasks(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
                             &name
                         }),
                         data: (label == "marker").then_some(scope),
-                        delta: (track.kind == Counter).then(|| row.number().as_f64()),
+                        delta: (track.kind == Counter).then(|| row.as_counter().number().as_f64()),
                         args: (!args.is_empty()).then(|| args.to_value()),
                         ..Record::of(catalog, track.owner, row.start_ns, kind)
                     }
@@ -224,8 +224,8 @@ fn relations(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
         trace,
         timed(catalog, &[TrackKind::FlowsOut]),
         |&Edge { row, track, .. }| {
-            let to = Owner::Task(TaskId(row.extra));
-            let arrival_ns = row.start_ns.saturating_add(row.value);
+            let to = Owner::Task(row.as_flow().other_task());
+            let arrival_ns = row.as_flow().other_ns();
             let head = around(to, arrival_ns, &mut texts)?;
             let tail = around(track.owner, row.start_ns, &mut texts)?;
             let record = Record {
