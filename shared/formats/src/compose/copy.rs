@@ -6,8 +6,8 @@ use super::align::Shift;
 use super::identity::{Identities, Ids};
 use crate::import::Options;
 use crate::model::{
-    Actor, Args, ArgsWriter, Catalog, Flags, Frame, Loss, NewIds, Owner, Row, Source, StackId,
-    State, StringId, Task, TaskId, Trace, Track, TrackId, TrackKind,
+    Args, ArgsWriter, Catalog, Flags, Frame, Loss, NewIds, Owner, Row, Source, StackId, State,
+    StringId, Task, TaskId, Trace, Track, TrackId, TrackKind,
 };
 use crate::sorting::Sorting;
 use crate::store::{Interner, LaneWriter, ScratchBlocks, Tally};

@@ -6,7 +6,7 @@ use crate::Result;
 use crate::event::Value;
 use crate::export::edges::{Edge, each_row};
 use crate::export::labels::Texts;
-use crate::model::{Flags, Number, Owner, TaskId, Trace, TrackKind};
+use crate::model::{Flags, Number, Owner, Trace, TrackKind};
 
 pub const SLICES: Relation = Relation {
     name: "slices",

@@ -10,7 +10,7 @@ use crate::event::{Fields, Value};
 use crate::export::edges::{Edge, each_row, never_ends, timed};
 use crate::export::labels::{Texts, is_seapi_frame};
 use crate::export::schedule::{self, Change};
-use crate::model::{Actor, Catalog, Owner, Row, TaskId, Trace, Track, TrackKind};
+use crate::model::{Actor, Catalog, Owner, Row, Trace, Track, TrackKind};
 use crate::sorting::Sorting;
 
 pub const TASKS: Relation = Relation {
