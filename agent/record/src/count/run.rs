@@ -208,8 +208,8 @@ fn wait(mut child: Option<Child>, target: &Target, signals: &mut Signals) -> Res
             &mut [PollFd::new(signals.as_fd(), PollFlags::POLLIN)],
             left_ms.clamp(1, POLL_MS.into()) as u8,
         );
-        while let Some(received) = signals.next() {
-            for child in child.iter() {
+        while let Some(received) = signals.receive() {
+            if let Some(child) = &mut child {
                 child.pass_on(received);
             }
             was_interrupted |= received.asks_to_stop();

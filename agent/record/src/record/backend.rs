@@ -43,6 +43,74 @@ impl Backend {
         matches!(self, Self::Perf | Self::PerfUser)
     }
 
+    /// Fails if this user cannot have the back end, or if it cannot record what is asked for.
+    pub(super) fn check(self, options: &Options) -> Result<()> {
+        ensure!(
+            self == Self::Perf || !options.is_whole_system,
+            "-a needs the perf back end"
+        );
+        match self {
+            Self::Perf => perf::check_tracepoints(),
+            Self::PerfUser => perf::check_user_mode(),
+            Self::Ptrace | Self::Procfs => {
+                ensure!(
+                    procfs::is_ours(),
+                    "/proc is not mounted for this pid namespace"
+                );
+                Ok(())
+            }
+        }
+    }
+
+    /// At which system calls ptrace must stop. A seccomp filter can be set only before the command starts.
+    pub(super) fn stepping(self, options: &Options, is_held: bool) -> Stepping {
+        if self == Self::Perf || !options.needs_calls {
+            return Stepping::Never;
+        }
+        match options.calls {
+            Calls::None => Stepping::Never,
+            Calls::Only(_) if is_held => Stepping::Filtered,
+            Calls::Only(_) | Calls::All => Stepping::EveryCall,
+        }
+    }
+
+    /// Fails if the back end and the options disagree on that. `steps` is true if system calls need ptrace.
+    pub(super) fn uses_ptrace(self, options: &Options, steps: bool) -> Result<bool> {
+        let is_asked_for = steps
+            || options.ptrace == Ptrace::ForEveryTask
+            || options.backend == Some(Self::Ptrace);
+        if is_asked_for && options.ptrace == Ptrace::Never {
+            bail!("it needs ptrace, and --no-ptrace forbids that");
+        }
+        match self {
+            Self::Ptrace if !is_asked_for => bail!("it is used only on request"),
+            Self::Procfs if steps => bail!("--syscalls needs tracepoints or ptrace"),
+            Self::Procfs if is_asked_for => bail!("--ptrace cannot be used with it"),
+            _ => Ok(is_asked_for),
+        }
+    }
+
+    /// A warning for each thing that the recording will lack, though the options or the defaults ask for it.
+    pub(super) fn unmet_requests(self, options: &Options) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if !self.has_switches() && !options.events.is_empty() {
+            warnings.push(format!(
+                "the events of -e are not recorded: the {} back end has none",
+                self.name()
+            ));
+        }
+        if options.off_cpu && self != Self::Perf {
+            warnings.push("no stacks of waits: --off-cpu needs the perf back end".to_owned());
+        }
+        if !procfs::is_ours() {
+            warnings.push(
+                "no memory, I/O or kernel statistics: /proc is not mounted for this pid namespace"
+                    .to_owned(),
+            );
+        }
+        warnings
+    }
+
     /// What it cannot see.
     pub fn lacks(self) -> Option<&'static str> {
         match self {
@@ -147,85 +215,51 @@ impl Sources {
     ) -> Result<Self> {
         let mut setup = Setup::default();
         let mut warnings = Vec::new();
-        ensure!(
-            backend == Backend::Perf || !options.is_whole_system,
-            "-a needs the perf back end"
-        );
-        let perf = match backend {
-            Backend::Perf => perf::check_tracepoints().map(Some)?,
-            Backend::PerfUser => perf::check_user_mode().map(Some)?,
-            _ if !procfs::is_ours() => bail!("/proc is not mounted for this pid namespace"),
-            _ => None,
-        };
-        let stepping = match &options.calls {
-            _ if backend == Backend::Perf || !options.needs_calls => Stepping::Never,
-            Calls::None => Stepping::Never,
-            Calls::Only(_) if is_held => Stepping::Filtered,
-            _ => Stepping::EveryCall,
-        };
+        backend.check(options)?;
+        let stepping = backend.stepping(options, is_held);
         let steps = stepping != Stepping::Never;
-        let wants_ptrace = steps
-            || options.ptrace == Ptrace::ForEveryTask
-            || options.backend == Some(Backend::Ptrace);
-        match backend {
-            _ if wants_ptrace && options.ptrace == Ptrace::Never => {
-                bail!("it needs ptrace, and --no-ptrace forbids that")
-            }
-            Backend::Ptrace if !wants_ptrace => bail!("it is used only on request"),
-            Backend::Procfs if steps => bail!("--syscalls needs tracepoints or ptrace"),
-            Backend::Procfs if wants_ptrace => bail!("--ptrace cannot be used with it"),
-            _ => {}
-        }
+        let uses_ptrace = backend.uses_ptrace(options, steps)?;
 
         let open_lookout = || {
-            (!wants_ptrace && procfs::is_ours())
-                .then(|| Lookout::open(threads).ok())
-                .flatten()
+            if uses_ptrace || !procfs::is_ours() {
+                return None;
+            }
+            Lookout::open(threads).ok()
         };
-        // Its small rings come first, since the large ones take all the locked memory that an ordinary user may have.
-        let mut lookout = if backend == Backend::PerfUser {
-            open_lookout()
-        } else {
-            None
-        };
-        let perf = perf
-            .map(|()| {
-                Perf::open(
-                    options,
-                    backend == Backend::Perf,
-                    threads,
-                    &mut setup,
-                    &mut warnings,
-                )
-            })
-            .transpose()?;
+        let mut lookout = None;
+        if backend == Backend::PerfUser {
+            // Its small rings come first, since the large ones take all the locked memory that an ordinary user may have.
+            lookout = open_lookout();
+        }
+        let mut perf = None;
+        if backend.has_switches() {
+            let with_tracepoints = backend == Backend::Perf;
+            perf = Some(Perf::open(
+                options,
+                with_tracepoints,
+                threads,
+                &mut setup,
+                &mut warnings,
+            )?);
+        }
+        // BPF probes give all that the lookout or a tracer would.
         let has_probes = perf.as_ref().is_some_and(Perf::has_probes);
         if backend == Backend::Perf && !has_probes {
             lookout = open_lookout();
         }
-        let attach = || Tracer::attach(threads, stepping.clone(), backend == Backend::Ptrace);
-        let tracer = (wants_ptrace && !has_probes)
-            .then(attach)
-            .transpose()
-            .context("ptrace")?;
+        let mut tracer = None;
+        if uses_ptrace && !has_probes {
+            let reports_lives = backend == Backend::Ptrace;
+            tracer =
+                Some(Tracer::attach(threads, stepping.clone(), reports_lives).context("ptrace")?);
+        }
 
-        if perf.is_none() && !options.events.is_empty() {
-            warnings.push(format!(
-                "the events of -e are not recorded: the {} back end has none",
-                backend.name()
-            ));
+        warnings.extend(backend.unmet_requests(options));
+        let mut notes = Vec::new();
+        if steps {
+            notes.push(STEPPING_COST.to_owned());
+            setup.has_paths = true;
         }
-        if options.off_cpu && backend != Backend::Perf {
-            warnings.push("no stacks of waits: --off-cpu needs the perf back end".to_owned());
-        }
-        if !procfs::is_ours() {
-            warnings.push(
-                "no memory, I/O or kernel statistics: /proc is not mounted for this pid namespace"
-                    .to_owned(),
-            );
-        }
-        let notes = Vec::from_iter(steps.then(|| STEPPING_COST.to_owned()));
-        setup.has_paths |= steps;
         let calls = if steps { "" } else { "system calls, " };
         let advice = backend
             .lacks()

@@ -12,6 +12,7 @@ use nix::sys::signal::{Signal, kill, killpg};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::{AccessFlags, ForkResult, Pid, access, execvp, fork, getpgid, getpgrp};
 
+use super::procfs::{self, Stat};
 use super::ptrace::seccomp;
 use super::signals::{Exit, Inherited, Received, Signals};
 
@@ -79,6 +80,8 @@ impl Program {
 pub struct Child {
     pid: Pid,
     gate: Option<UnixStream>,
+    /// True if Ctrl-C came when the command was ending already, too late to kill it.
+    has_missed_interrupt: bool,
 }
 
 #[derive(Default)]
@@ -86,6 +89,7 @@ pub struct Ended {
     pub wait_status: i32,
     /// Its own CPU time, and that of the children that it waited for.
     pub cpu_ns: u64,
+    has_missed_interrupt: bool,
 }
 
 impl Child {
@@ -94,15 +98,15 @@ impl Child {
         let (mut waiting, mut gate) = UnixStream::pair()?;
         let recorder = std::process::id();
         // SAFETY: there is one thread, so the child may go on as any program does.
-        if let ForkResult::Parent { child } =
-            unsafe { fork() }.context("could not start the command")?
-        {
+        let forked = unsafe { fork() }.context("could not start the command")?;
+        if let ForkResult::Parent { child } = forked {
             drop(waiting);
             gate.read_exact(&mut [0])
                 .context("the command ended before it started")?;
             return Ok(Self {
                 pid: child,
                 gate: Some(gate),
+                has_missed_interrupt: false,
             });
         }
         drop(gate);
@@ -152,7 +156,7 @@ impl Child {
     /// Lets the command start, with a seccomp filter that stops it at these calls, if there are any.
     pub fn release(&mut self, calls: &[u32], signals: &mut Signals) -> io::Result<()> {
         // What came before the fork has not reached it. A second copy does no harm yet: it has them blocked.
-        while let Some(received) = signals.next() {
+        while let Some(received) = signals.receive() {
             self.signal(received.signal);
         }
         let words = [calls.len() as u32]
@@ -169,13 +173,24 @@ impl Child {
     }
 
     /// Gives the command a signal that the agent got, unless it has a copy already.
-    pub fn pass_on(&self, received: Received) {
+    pub fn pass_on(&mut self, received: Received) {
+        if received.is_interrupt() && self.is_ending_without_handler() {
+            self.has_missed_interrupt = true;
+        }
         if !received.is_for_group {
             self.signal(received.signal);
         } else if getpgid(Some(self.pid)) == Ok(self.pid) && getpgrp() == Pid::this() {
             // It has made a group of its own, as `timeout` does. Without the agent, it would be leading this one.
             let _ = killpg(self.pid, received.signal);
         }
+    }
+
+    /// True if the command is exiting and has no handler for SIGINT, so that its status is no answer to one.
+    fn is_ending_without_handler(&self) -> bool {
+        let sigint_bit = 1 << (libc::SIGINT - 1);
+        let is_exiting = Stat::of_process(self.pid()).is_some_and(|stat| stat.is_exiting);
+        is_exiting
+            && procfs::handled_signals(self.pid()).is_some_and(|handled| handled & sigint_bit == 0)
     }
 
     /// It is not reaped, so its statistics can still be read.
@@ -185,7 +200,11 @@ impl Child {
     }
 
     pub fn reap(self) -> Ended {
-        Ended::wait_for(self.pid(), 0).unwrap_or_default()
+        let ended = Ended::wait_for(self.pid(), 0).unwrap_or_default();
+        Ended {
+            has_missed_interrupt: self.has_missed_interrupt,
+            ..ended
+        }
     }
 }
 
@@ -206,11 +225,15 @@ impl Ended {
         (reaped > 0).then(|| Self {
             wait_status,
             cpu_ns: ns(usage.ru_utime) + ns(usage.ru_stime),
+            has_missed_interrupt: false,
         })
     }
 
     /// How the agent ends, so that its caller sees what it would have seen of the command.
     pub fn exit(&self) -> Exit {
+        if self.has_missed_interrupt {
+            return Exit::Interrupted;
+        }
         if !libc::WIFSIGNALED(self.wait_status) {
             return Exit::Status(libc::WEXITSTATUS(self.wait_status) as u8);
         }

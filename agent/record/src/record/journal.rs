@@ -36,8 +36,8 @@ pub struct Journal {
 }
 
 impl Journal {
-    pub fn new(partial: Partial) -> anyhow::Result<Self> {
-        if let Err(cause) = (&partial.file).write_all(MAGIC) {
+    pub fn new(mut partial: Partial) -> anyhow::Result<Self> {
+        if let Err(cause) = partial.append(MAGIC) {
             let failure = anyhow::Error::new(cause)
                 .context(format!("could not write {}", partial.path().display()));
             partial.discard();
@@ -83,7 +83,7 @@ impl Journal {
 
     fn append(&mut self, block: &[u8]) {
         if self.failure.is_none() {
-            self.failure = self.partial.file.write_all(block).err();
+            self.failure = self.partial.append(block).err();
             self.length += block.len() as u64;
         }
     }
@@ -148,7 +148,7 @@ impl Journal {
     pub fn snapshot(&mut self, end_ns: i64) -> io::Result<File> {
         self.flush();
         let mut copy = self.partial.unnamed_file()?;
-        copy_ranges(&self.partial.file, self.kept_ranges(), &mut copy)?;
+        copy_ranges(self.partial.file(), self.kept_ranges(), &mut copy)?;
         let mut ending = Entries::default();
         ending.push(end_ns, &Record::End);
         copy.write_all(&ending.seal())?;

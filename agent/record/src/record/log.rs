@@ -10,9 +10,23 @@ use super::procfs::{self, Stat};
 struct Thread {
     pid: u32,
     name: String,
+    /// When it was forked, or when the recorder found it.
+    born_ns: i64,
     last_exec_ns: Option<i64>,
     /// Of the process, when its peak memory was last logged.
     faults: u64,
+}
+
+impl Thread {
+    fn new(born_ns: i64, pid: u32, name: &str) -> Self {
+        Self {
+            pid,
+            name: name.to_owned(),
+            born_ns,
+            last_exec_ns: None,
+            faults: 0,
+        }
+    }
 }
 
 pub struct Log {
@@ -43,7 +57,7 @@ impl Log {
     #[inline]
     pub fn add(&mut self, ts_ns: i64, record: &Record) {
         match *record {
-            Record::Present { pid, tid, name, .. } => self.insert(pid, tid, name),
+            Record::Present { pid, tid, name, .. } => self.insert(ts_ns, pid, tid, name),
             Record::Fork {
                 pid,
                 tid,
@@ -51,7 +65,7 @@ impl Log {
                 ..
             } => {
                 let name = self.name_of(parent_tid).unwrap_or_default().to_owned();
-                self.insert(pid, tid, &name);
+                self.insert(ts_ns, pid, tid, &name);
                 if self.is_hidden(parent_tid) {
                     self.hidden.insert(tid);
                 }
@@ -66,13 +80,13 @@ impl Log {
                 if !self.has(pid) {
                     self.threads.retain(|_, thread| thread.pid != pid);
                 }
+                let born_ns = self.born_ns(pid).unwrap_or(ts_ns);
+                let thread = Thread::new(born_ns, pid, name);
                 self.threads.insert(
                     pid,
                     Thread {
-                        pid,
-                        name: name.to_owned(),
                         last_exec_ns: Some(ts_ns),
-                        faults: 0,
+                        ..thread
                     },
                 );
             }
@@ -88,16 +102,12 @@ impl Log {
         self.journal.add(ts_ns, record);
     }
 
-    fn insert(&mut self, pid: u32, tid: u32, name: &str) {
-        self.threads.insert(
-            tid,
-            Thread {
-                pid,
-                name: name.to_owned(),
-                last_exec_ns: None,
-                faults: 0,
-            },
-        );
+    fn insert(&mut self, ts_ns: i64, pid: u32, tid: u32, name: &str) {
+        self.threads.insert(tid, Thread::new(ts_ns, pid, name));
+    }
+
+    pub fn born_ns(&self, tid: u32) -> Option<i64> {
+        Some(self.threads.get(&tid)?.born_ns)
     }
 
     #[inline]

@@ -54,9 +54,9 @@ impl Output {
         matches!(self, Self::Stdout)
     }
 
-    pub(super) fn create_partial(&self) -> Result<Partial> {
+    pub(super) fn create_partial(&self, has_command: bool) -> Result<Partial> {
         match self {
-            Self::File(destination) => Partial::create(destination),
+            Self::File(destination) => Partial::create(destination, has_command),
             Self::Stream(_) | Self::Stdout => Partial::temporary(),
         }
     }

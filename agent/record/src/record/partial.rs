@@ -1,13 +1,15 @@
 //! `NAME.partial`, the file that holds the journal.
 //!
-//! The command may remove it, as `git clean` and `rm -rf build` do. The recorder loses nothing by that, since it reads
-//! and writes through its descriptor. It does not put the name back while the command runs, which would undo the
-//! command's work. Instead it starts a keeper: a process that holds the file too, and puts it back if the recorder dies.
+//! The command can reach that file. It may remove it, as `git clean` and `rm -rf build` do, or overwrite it. So while a
+//! command runs, the journal is also written to a twin that has no name, and the recording is made from the twin.
+//!
+//! The recorder does not put a lost name back while the command runs, which would undo the command's work. Instead it
+//! starts a keeper: a process that holds the journal too, and puts it back if the recorder dies.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Seek};
+use std::io::{self, Seek, Write};
 use std::os::fd::{AsFd, AsRawFd};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -22,16 +24,21 @@ use crate::output::folder_of;
 /// The hidden subcommand that runs [`keep`].
 pub const KEEPER_COMMAND: &str = "keep-journal";
 
+/// The first block of a journal has the time in it, so this many bytes tell one recording from another.
+const TELLING_BYTES: usize = 64;
+
 pub struct Partial {
     // The keeper comes first, so that it is killed before anything else is closed.
     keeper: Option<Helper>,
-    pub file: File,
+    /// The file that has the name, unless the command has taken that away.
+    named: File,
+    twin: Option<File>,
     name: Destination,
 }
 
 impl Partial {
     /// The file stays locked while it is open, so that two recorders never share a name.
-    pub fn create(recording: &Destination) -> Result<Self> {
+    pub fn create(recording: &Destination, has_command: bool) -> Result<Self> {
         let name = recording.map(|path| with_suffix(path, ".partial"));
         let path = name.path();
         if let Ok(earlier) = File::open(path) {
@@ -53,11 +60,16 @@ impl Partial {
         let file = file.with_context(|| format!("could not create {}", path.display()))?;
         let _ = file.try_lock();
         give_to_calling_user(&file);
-        Ok(Self {
+        let mut partial = Self {
             keeper: None,
-            file,
+            named: file,
+            twin: None,
             name,
-        })
+        };
+        if has_command {
+            partial.twin = partial.unnamed_file().ok();
+        }
+        Ok(partial)
     }
 
     /// For a recording that goes to a stream.
@@ -65,7 +77,8 @@ impl Partial {
         let (file, path) = create_in_tmpdir()?;
         Ok(Self {
             keeper: None,
-            file,
+            named: file,
+            twin: None,
             name: Destination::new(&path),
         })
     }
@@ -74,28 +87,59 @@ impl Partial {
         self.name.path()
     }
 
+    /// The journal, to read from.
+    pub fn file(&self) -> &File {
+        self.twin.as_ref().unwrap_or(&self.named)
+    }
+
+    pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        if let Some(twin) = &mut self.twin {
+            twin.write_all(bytes)?;
+            // The keeper stands in for the named file.
+            if self.keeper.is_some() {
+                return Ok(());
+            }
+        }
+        self.named.write_all(bytes)
+    }
+
+    /// True if `path` leads to the file that the recorder has open.
     fn is_at(&self, path: &Path) -> bool {
-        match (path.symlink_metadata(), self.file.metadata()) {
-            (Ok(named), Ok(open)) => (named.dev(), named.ino()) == (open.dev(), open.ino()),
+        match (path.symlink_metadata(), self.named.metadata()) {
+            (Ok(there), Ok(open)) => (there.dev(), there.ino()) == (open.dev(), open.ino()),
             _ => false,
         }
     }
 
-    /// Starts the keeper, if the file has lost its name.
+    fn starts_like(&self, other: &File) -> bool {
+        let start_of = |file: &File| {
+            let mut bytes = [0; TELLING_BYTES];
+            file.read_exact_at(&mut bytes, 0).ok().map(|()| bytes)
+        };
+        start_of(self.file()) == start_of(other)
+    }
+
+    /// True if the name still leads to the journal, and nothing has overwritten that.
+    fn is_in_place(&self) -> bool {
+        self.keeper.is_none() && self.is_at(self.path()) && self.starts_like(&self.named)
+    }
+
+    /// Starts the keeper, if the named file is lost.
     pub fn guard(&mut self) {
-        if self.keeper.is_none()
-            && !self.is_at(self.path())
-            && let Ok(file) = self.file.try_clone()
-        {
-            let mut keeper = Command::new("/proc/self/exe");
-            // Under another name and group, so that what is meant for the agent does not hit it too.
-            keeper.arg0("tracewell").process_group(0);
-            keeper
-                .arg(KEEPER_COMMAND)
-                .arg(self.name.absolute_path())
-                .stdout(file);
-            self.keeper = Helper::start(&mut keeper).ok();
+        if self.keeper.is_some() || self.is_in_place() {
+            return;
         }
+        let Ok(file) = self.file().try_clone() else {
+            return;
+        };
+        let mut keeper = Command::new("/proc/self/exe");
+        // Under another name and group, so that what is meant for the agent does not hit it too.
+        keeper.arg0("tracewell").process_group(0);
+        keeper
+            .arg(KEEPER_COMMAND)
+            .arg(self.name.absolute_path())
+            .stdout(file);
+        self.keeper = Helper::start(&mut keeper).ok();
     }
 
     /// An empty file with no name, on the journal's disk if its folder is still there.
@@ -103,26 +147,30 @@ impl Partial {
         tempfile::tempfile_in(folder_of(self.path())).or_else(|_| tempfile::tempfile())
     }
 
-    /// Makes `copy` the journal's file. `fill` writes it from the present one.
-    pub fn replace(
-        &mut self,
-        fill: impl FnOnce(&File, &mut File) -> io::Result<()>,
-    ) -> io::Result<()> {
-        if self.is_at(self.path())
-            && let Ok(mut copy) = private_file_beside(self.path())
-        {
-            fill(&self.file, copy.as_file_mut())?;
-            let _ = copy.as_file().try_lock();
-            // The rename fails if the command has just removed the folder. The copy is whole all the same.
-            self.file = copy
-                .persist(self.path())
-                .unwrap_or_else(|failure| failure.file.into_file());
+    /// Gives the journal new content, which `fill` writes from the present file to another.
+    pub fn replace(&mut self, fill: impl Fn(&File, &mut File) -> io::Result<()>) -> io::Result<()> {
+        let named_copy = if self.is_in_place() {
+            private_file_beside(self.path()).ok()
         } else {
-            let mut copy = self.unnamed_file()?;
-            fill(&self.file, &mut copy)?;
-            self.remove_name();
-            self.file = copy;
+            None
+        };
+        let needs_twin = self.twin.is_some() || named_copy.is_none();
+        let mut twin = None;
+        if needs_twin {
+            fill(self.file(), twin.insert(self.unnamed_file()?))?;
         }
+        match named_copy {
+            Some(mut copy) => {
+                fill(self.file(), copy.as_file_mut())?;
+                let _ = copy.as_file().try_lock();
+                // The rename fails if the command has just removed the folder. The copy is whole all the same.
+                self.named = copy
+                    .persist(self.path())
+                    .unwrap_or_else(|failure| failure.file.into_file());
+            }
+            None => self.remove_name(),
+        }
+        self.twin = twin;
         self.keeper = None;
         self.guard();
         Ok(())
@@ -133,25 +181,27 @@ impl Partial {
         self.remove_name();
     }
 
-    /// Wherever the file is now: the command may have moved its folder.
+    /// The command may have moved the file, or put a copy in its place, as `git stash -u; git stash pop` does.
     fn remove_name(&self) {
         let moved_to =
-            fs::read_link(format!("/proc/self/fd/{}", self.file.as_raw_fd())).unwrap_or_default();
-        if let Some(path) = [self.path(), &moved_to]
-            .into_iter()
-            .find(|path| self.is_at(path))
-        {
-            let _ = fs::remove_file(path);
+            fs::read_link(format!("/proc/self/fd/{}", self.named.as_raw_fd())).unwrap_or_default();
+        if self.is_at(&moved_to) {
+            let _ = fs::remove_file(moved_to);
+        }
+        let is_copy = self.path().is_file()
+            && File::open(self.path()).is_ok_and(|file| self.starts_like(&file));
+        if is_copy || self.is_at(self.path()) {
+            let _ = fs::remove_file(self.path());
         }
     }
 
     /// Where the recording could not be saved: leaves the journal under a name, and gives that.
     pub fn preserve(self) -> io::Result<PathBuf> {
-        if self.is_at(self.path()) {
-            Ok(self.path().to_owned())
-        } else {
-            put_back(&self.file, &self.name)
+        if self.is_in_place() {
+            return Ok(self.path().to_owned());
         }
+        self.remove_name();
+        put_back(self.file(), &self.name)
     }
 }
 
@@ -172,7 +222,10 @@ fn put_back(mut journal: &File, name: &Destination) -> io::Result<PathBuf> {
     let under_its_name = name.prepare().and_then(|path| {
         let mut copy = private_file_beside(path)?;
         copy_to(copy.as_file_mut())?;
-        // Another recorder may have taken the name.
+        // The name may lead to what the command has left of this journal, or to that of another recorder.
+        if File::open(path).is_ok_and(|file| file.try_lock().is_ok()) {
+            fs::rename(path, with_suffix(path, ".old"))?;
+        }
         copy.persist_noclobber(path)?;
         Ok(path.to_owned())
     });

@@ -114,14 +114,25 @@ impl Poller {
             self.meet((pid, pid), (0, 0), log);
         }
         self.discover(log);
+        let mut ended = Vec::new();
         for (pid, tid) in log.threads() {
             let duty = self.duty_for(tid, log);
             if pid == tid {
                 self.look_at_process(pid, duty, log);
             }
-            if duty >= Duty::States {
-                self.look_at_thread(pid, tid, duty, log);
+            if duty < Duty::States {
+                continue;
             }
+            let stat = look_at_thread(pid, tid, log);
+            if duty == Duty::Lives && self.has_ended(pid, tid, stat, log) {
+                ended.push(tid);
+            }
+        }
+        // Nothing says in which order they ended. With one time for all, no child seems to outlive a parent that
+        // waited for it.
+        let end_ns = now_ns();
+        for tid in ended.into_iter().rev() {
+            log.add(end_ns, &Record::Exit { tid });
         }
         for pid in orphans {
             if !log.has(pid)
@@ -192,9 +203,12 @@ impl Poller {
         if was_met || (stat.is_dead() && self.duty < Duty::Lives) {
             return false;
         }
-        // It has lived for at least as long as it has run or waited to run.
+        // It has lived for at least as long as it has run or waited to run. The kernel's start time gives a second
+        // bound, which is coarse but counts the sleeps too.
         let times = procfs::sched_times(pid, tid).unwrap_or_default();
-        let born_ns = (now_ns() - (times.running_ns + times.runnable_ns) as i64).max(log.start_ns);
+        let least_age_ns = ((times.running_ns + times.runnable_ns) as i64).max(stat.least_age_ns());
+        let parent_born_ns = log.born_ns(parent_tid).unwrap_or(log.start_ns);
+        let born_ns = (now_ns() - least_age_ns).max(parent_born_ns);
         log.add(
             born_ns,
             &Record::Fork {
@@ -262,31 +276,15 @@ impl Poller {
         known.is_own = stat.has_run_a_program;
     }
 
-    fn look_at_thread(&mut self, pid: u32, tid: u32, duty: Duty, log: &mut Log) {
-        let stat = Stat::of(pid, tid);
-        if let Some(stat) = &stat {
-            if log.name_of(tid) != Some(&stat.name) {
-                log.add_now(&Record::Name {
-                    tid,
-                    name: &stat.name,
-                });
-            }
-            log.add_now(&Record::Glimpse {
-                tid,
-                state: stat.letter(),
-                times: procfs::sched_times(pid, tid),
-            });
-        }
-        if duty < Duty::Lives {
-            return;
-        }
+    /// If the thread has ended, logs all that can still be read of it.
+    fn has_ended(&mut self, pid: u32, tid: u32, stat: Option<Stat>, log: &mut Log) -> bool {
         let stat = stat.filter(|stat| {
             *self.start_ticks.entry(tid).or_insert(stat.start_ticks) == stat.start_ticks
         });
         match stat {
-            Some(stat) if !stat.is_dead() => return,
+            Some(stat) if !stat.is_dead() => return false,
             // A process lives on in its other threads, which are found through the first.
-            Some(stat) if pid == tid && stat.threads > 1 => return,
+            Some(stat) if pid == tid && stat.threads > 1 => return false,
             Some(_) => {
                 procfs::statistics(pid, tid, Moment::After, &mut |record| log.add_now(record))
             }
@@ -295,7 +293,7 @@ impl Poller {
         if pid == tid {
             self.part_with_process(pid, log);
         }
-        log.add_now(&Record::Exit { tid });
+        true
     }
 
     fn part_with_process(&mut self, pid: u32, log: &mut Log) {
@@ -308,6 +306,24 @@ impl Poller {
             self.command_cpu.hand_to_parent(pid);
         }
     }
+}
+
+/// Logs a thread's name, its state and its `schedstat`.
+fn look_at_thread(pid: u32, tid: u32, log: &mut Log) -> Option<Stat> {
+    let stat = Stat::of(pid, tid)?;
+    if log.name_of(tid) != Some(&stat.name) {
+        log.add_now(&Record::Name {
+            tid,
+            name: &stat.name,
+        });
+    }
+    let times = procfs::sched_times(pid, tid);
+    log.add_now(&Record::Glimpse {
+        tid,
+        state: stat.letter(),
+        times,
+    });
+    Some(stat)
 }
 
 /// Follows the tasks that are slow to exit. Most are gone by the first look.

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::Read;
 use std::sync::LazyLock;
 
-use nix::time::{clock_getcpuclockid, clock_gettime};
+use nix::time::{ClockId, clock_getcpuclockid, clock_gettime};
 use nix::unistd::{Pid, SysconfVar, getegid, geteuid, sysconf};
 use tracewell::import::journal::{Moment, Record, SchedTimes, Usage};
 
@@ -214,6 +214,15 @@ impl Stat {
         if self.is_exiting { b'X' } else { self.state }
     }
 
+    /// The kernel gives the start in clock ticks since the boot, so the task may be up to a tick older than this.
+    pub fn least_age_ns(&self) -> i64 {
+        let since_boot_ns = clock_gettime(ClockId::CLOCK_BOOTTIME).map_or(0, nanoseconds);
+        let latest_start_ns = tick_ns().map_or(i64::MAX, |tick_ns| {
+            ((self.start_ticks + 1) * tick_ns) as i64
+        });
+        (since_boot_ns - latest_start_ns).max(0)
+    }
+
     pub fn faults(&self) -> u64 {
         self.minor_faults + self.major_faults
     }
@@ -282,16 +291,28 @@ pub fn peak(pid: u32, stat: &Stat) -> Option<Record<'static>> {
 
 /// A process's CPU time, with that of the children that it has waited for. Theirs is rounded down to clock ticks.
 pub fn cpu_with_children_ns(pid: u32, stat: &Stat) -> Option<u64> {
+    Some(cpu_ns(pid)? + stat.children_cpu_ticks * tick_ns()?)
+}
+
+/// The length of the clock tick that `/proc` counts in, which is 10 ms nearly everywhere.
+pub fn tick_ns() -> Option<u64> {
     let ticks_per_second = sysconf(SysconfVar::CLK_TCK).ok()?? as u64;
-    Some(cpu_ns(pid)? + stat.children_cpu_ticks * (1_000_000_000 / ticks_per_second))
+    Some(1_000_000_000 / ticks_per_second)
 }
 
 /// The signals that wait to be delivered to a process: bit 0 is signal 1.
 pub fn pending_signals(pid: u32) -> Option<u64> {
+    signal_set(&process_text(pid, "status")?, "ShdPnd:")
+}
+
+/// The signals that a process catches or ignores. A zombie keeps those that it had.
+pub fn handled_signals(pid: u32) -> Option<u64> {
     let status = process_text(pid, "status")?;
-    let mask = status
-        .lines()
-        .find_map(|line| line.strip_prefix("ShdPnd:"))?;
+    Some(signal_set(&status, "SigCgt:")? | signal_set(&status, "SigIgn:")?)
+}
+
+fn signal_set(status: &str, key: &str) -> Option<u64> {
+    let mask = status.lines().find_map(|line| line.strip_prefix(key))?;
     u64::from_str_radix(mask.trim(), 16).ok()
 }
 

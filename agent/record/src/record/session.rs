@@ -74,7 +74,7 @@ pub fn record(options: &Options, program: Option<&Program>, output: &Output) -> 
     }
     drop(spare);
     let tracer = regions::attach(options, held)?;
-    let log = Log::new(Journal::new(output.create_partial()?)?);
+    let log = Log::new(Journal::new(output.create_partial(program.is_some())?)?);
 
     let mut session = Session {
         options,
@@ -229,12 +229,12 @@ impl Session<'_> {
             self.sources.step(&mut self.log);
             self.log.journal.flush_if_due();
 
-            while let Some(received) = self.signals.next() {
+            while let Some(received) = self.signals.receive() {
                 if received.signal == Signal::SIGUSR2 && self.options.window_ns.is_some() {
                     self.save_snapshot();
                     continue;
                 }
-                let Some(child) = &self.child else {
+                let Some(child) = &mut self.child else {
                     if received.asks_to_stop() {
                         return Ending::Signal(received);
                     }
@@ -394,7 +394,7 @@ impl Session<'_> {
 
 /// The journal is removed only once the recording is whole.
 fn save(partial: Partial, output: &Output) -> Result<Trace> {
-    match output.save(&partial.file) {
+    match output.save(partial.file()) {
         Ok(trace) => {
             partial.discard();
             Ok(trace)
@@ -407,7 +407,7 @@ fn save(partial: Partial, output: &Output) -> Result<Trace> {
 }
 
 /// How the agent ends, where the recording has ended before the command.
-fn outlast(child: Child, ending: Ending, signals: &mut Signals) -> Exit {
+fn outlast(mut child: Child, ending: Ending, signals: &mut Signals) -> Exit {
     let mut is_terminated = matches!(ending, Ending::Signal(_));
     // It may be using the terminal, which the shell would take back.
     while !child.has_ended() {
@@ -422,7 +422,7 @@ fn outlast(child: Child, ending: Ending, signals: &mut Signals) -> Exit {
             &mut [PollFd::new(signals.as_fd(), PollFlags::POLLIN)],
             PollTimeout::from(100u8),
         );
-        while let Some(received) = signals.next() {
+        while let Some(received) = signals.receive() {
             child.pass_on(received);
             is_terminated |= received.signal == Signal::SIGTERM;
         }

@@ -68,7 +68,7 @@ impl Signals {
     }
 
     /// The next signal that someone has sent. Those that only tell of the agent's own affairs are left out.
-    pub fn next(&mut self) -> Option<Received> {
+    pub fn receive(&mut self) -> Option<Received> {
         loop {
             let info = self.descriptor.read_signal().ok()??;
             let signal = Signal::try_from(info.ssi_signo as i32).ok()?;
@@ -87,7 +87,7 @@ impl Signals {
 
     /// Gives signals their usual effect again. A Ctrl-C that came after the command's end replaces `exit`.
     pub fn restore(mut self, mut exit: Exit) -> Exit {
-        while let Some(received) = self.next() {
+        while let Some(received) = self.receive() {
             if received.is_interrupt() {
                 exit = Exit::Interrupted;
             }

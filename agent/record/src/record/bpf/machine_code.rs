@@ -12,6 +12,34 @@ pub const RESULT: Register = 0;
 /// Points past the 512 bytes of stack.
 pub const FRAME: Register = 10;
 
+// Operation codes. An instruction works on 64 bits unless its name says 32.
+const ADD: u8 = 0x0f;
+const ADD_NUMBER: u8 = 0x07;
+const CALL: u8 = 0x85;
+const EXIT: u8 = 0x95;
+/// Combined with a [`Test`].
+const JUMP: u8 = 0x05;
+const LOAD_32: u8 = 0x61;
+const LOAD_64: u8 = 0x79;
+/// Takes two instruction slots.
+const LOAD_WIDE: u8 = 0x18;
+const MOVE: u8 = 0xbf;
+const MOVE_NUMBER: u8 = 0xb7;
+const MOVE_NUMBER_32: u8 = 0xb4;
+const STORE_32: u8 = 0x63;
+const STORE_64: u8 = 0x7b;
+const SUBTRACT: u8 = 0x1f;
+
+/// The source register of a [`LOAD_WIDE`] whose number is the descriptor of a map.
+const MAP_DESCRIPTOR: Register = 1;
+
+// Commands of the `bpf` system call.
+const CREATE_MAP: i32 = 0;
+const UPDATE_MAP: i32 = 2;
+const LOAD_PROGRAM: i32 = 5;
+const OPEN_RAW_TRACEPOINT: i32 = 17;
+
+/// The kernel's functions that a program can call, by their numbers.
 #[derive(Clone, Copy)]
 pub enum Helper {
     MapLookup = 1,
@@ -77,56 +105,56 @@ impl Program {
 
     pub fn set(&mut self, to: Register, value: Argument) {
         match value {
-            Argument::Number(number) => self.push(0xb7, to, 0, 0, number),
+            Argument::Number(number) => self.push(MOVE_NUMBER, to, 0, 0, number),
             // A 32-bit move clears the upper half.
-            Argument::ThisCpu => self.push(0xb4, to, 0, 0, -1),
+            Argument::ThisCpu => self.push(MOVE_NUMBER_32, to, 0, 0, -1),
             Argument::Sum(from, constant) => {
-                self.push(0xbf, to, from, 0, 0);
+                self.push(MOVE, to, from, 0, 0);
                 if constant != 0 {
-                    self.push(0x07, to, 0, 0, constant);
+                    self.push(ADD_NUMBER, to, 0, 0, constant);
                 }
             }
             Argument::Map(map) => {
-                self.push(0x18, to, 1, 0, map.0.as_raw_fd());
+                self.push(LOAD_WIDE, to, MAP_DESCRIPTOR, 0, map.descriptor.as_raw_fd());
                 self.push(0, 0, 0, 0, 0);
             }
         }
     }
 
     pub fn add(&mut self, to: Register, from: Register) {
-        self.push(0x0f, to, from, 0, 0);
+        self.push(ADD, to, from, 0, 0);
     }
 
     pub fn subtract(&mut self, to: Register, from: Register) {
-        self.push(0x1f, to, from, 0, 0);
+        self.push(SUBTRACT, to, from, 0, 0);
     }
 
     pub fn load_32(&mut self, to: Register, base: Register, offset: i32) {
-        self.push(0x61, to, base, offset as i16, 0);
+        self.push(LOAD_32, to, base, offset as i16, 0);
     }
 
     pub fn load_64(&mut self, to: Register, base: Register, offset: i32) {
-        self.push(0x79, to, base, offset as i16, 0);
+        self.push(LOAD_64, to, base, offset as i16, 0);
     }
 
     pub fn store_32(&mut self, base: Register, offset: i32, from: Register) {
-        self.push(0x63, base, from, offset as i16, 0);
+        self.push(STORE_32, base, from, offset as i16, 0);
     }
 
     pub fn store_64(&mut self, base: Register, offset: i32, from: Register) {
-        self.push(0x7b, base, from, offset as i16, 0);
+        self.push(STORE_64, base, from, offset as i16, 0);
     }
 
     pub fn call(&mut self, helper: Helper, arguments: &[Argument]) {
         for (register, &argument) in (1..).zip(arguments) {
             self.set(register, argument);
         }
-        self.push(0x85, 0, 0, 0, helper as i32);
+        self.push(CALL, 0, 0, 0, helper as i32);
     }
 
     pub fn exit_if(&mut self, register: Register, test: Test, number: i32) {
         self.exits.push(self.instructions.len());
-        self.push(0x05 | test as u8, register, 0, 0, number);
+        self.push(JUMP | test as u8, register, 0, 0, number);
     }
 
     pub fn unless(
@@ -137,7 +165,7 @@ impl Program {
         body: impl FnOnce(&mut Self),
     ) {
         let jump = self.instructions.len();
-        self.push(0x05 | test as u8, register, 0, 0, number);
+        self.push(JUMP | test as u8, register, 0, 0, number);
         body(self);
         self.aim_here(jump);
     }
@@ -146,34 +174,32 @@ impl Program {
         self.instructions[jump].offset = (self.instructions.len() - jump - 1) as i16;
     }
 
-    /// It runs at the tracepoint until the descriptor closes, so nothing outlives the recorder.
+    /// Loads the program. It runs at the tracepoint until the descriptor closes, so nothing outlives the recorder.
     pub fn attach(mut self, tracepoint: &CStr) -> io::Result<OwnedFd> {
-        const LOAD: i32 = 5;
-        const OPEN_RAW_TRACEPOINT: i32 = 17;
+        // The type of the program.
         const RAW_TRACEPOINT: u32 = 17;
         for jump in std::mem::take(&mut self.exits) {
             self.aim_here(jump);
         }
         self.set(RESULT, Argument::Number(0));
-        self.push(0x95, 0, 0, 0, 0);
+        self.push(EXIT, 0, 0, 0, 0);
         // The helpers that read memory are open only to licences that the GPL accepts.
-        let code = self.instructions.as_ptr() as u64;
         let licence = c"Dual MIT/GPL".as_ptr() as u64;
-        let program = create(
-            LOAD,
-            &[
-                pair(RAW_TRACEPOINT, self.instructions.len() as u32),
-                code,
-                licence,
-            ],
-        )?;
-        create(
-            OPEN_RAW_TRACEPOINT,
-            &[
-                tracepoint.as_ptr() as u64,
-                pair(program.as_raw_fd() as u32, 0),
-            ],
-        )
+        let code = self.instructions.as_ptr() as u64;
+        let loading = [
+            pair(RAW_TRACEPOINT, self.instructions.len() as u32),
+            code,
+            licence,
+        ];
+        // SAFETY: `code` points to as many instructions as the count says, and `licence` to a C string.
+        let program = unsafe { create(LOAD_PROGRAM, &loading) }?;
+
+        let attaching = [
+            tracepoint.as_ptr() as u64,
+            pair(program.as_raw_fd() as u32, 0),
+        ];
+        // SAFETY: the one pointer is to a C string.
+        unsafe { create(OPEN_RAW_TRACEPOINT, &attaching) }
     }
 }
 
@@ -185,26 +211,39 @@ pub enum MapKind {
     PerCpuArray = 6,
 }
 
-/// Its keys are `u32`.
-pub struct Map(OwnedFd);
+/// A table that programs and the recorder share. Its keys are `u32`.
+pub struct Map {
+    descriptor: OwnedFd,
+    value_bytes: u32,
+    is_per_cpu: bool,
+}
 
 impl Map {
     pub fn new(kind: MapKind, capacity: u32, value_bytes: u32) -> io::Result<Self> {
-        create(0, &[pair(kind as u32, 4), pair(value_bytes, capacity)]).map(Self)
+        let key_bytes = size_of::<u32>() as u32;
+        let attributes = [pair(kind as u32, key_bytes), pair(value_bytes, capacity)];
+        // SAFETY: the attributes hold no pointers.
+        let descriptor = unsafe { create(CREATE_MAP, &attributes) }?;
+        Ok(Self {
+            descriptor,
+            value_bytes,
+            is_per_cpu: matches!(kind, MapKind::PerCpuArray),
+        })
     }
 
     /// For a map whose values are `u32` too.
     pub fn insert(&self, key: u32, value: u32) -> io::Result<()> {
-        bpf(
-            2,
-            &[
-                pair(self.0.as_raw_fd() as u32, 0),
-                &raw const key as u64,
-                &raw const value as u64,
-                0,
-            ],
-        )
-        .map(drop)
+        assert!(self.value_bytes as usize == size_of_val(&value) && !self.is_per_cpu);
+        let descriptor = pair(self.descriptor.as_raw_fd() as u32, 0);
+        let attributes = [
+            descriptor,
+            &raw const key as u64,
+            &raw const value as u64,
+            0,
+        ];
+        // SAFETY: the pointers are to a key and a value of the map's sizes, which outlive the call.
+        unsafe { bpf(UPDATE_MAP, &attributes) }?;
+        Ok(())
     }
 }
 
@@ -218,19 +257,28 @@ fn pair(first: u32, second: u32) -> u64 {
     u64::from(high) << 32 | u64::from(low)
 }
 
-fn bpf(command: i32, attributes: &[u64]) -> io::Result<i32> {
-    // SAFETY: these commands only read, from `attributes` and from the pointers in it, which callers keep alive.
-    Ok(Errno::result(unsafe {
+/// Calls `bpf(2)`. `attributes` is the start of a `union bpf_attr`.
+///
+/// # Safety
+///
+/// The command must only read. Each pointer in `attributes` must be valid for as many bytes as the command reads there.
+unsafe fn bpf(command: i32, attributes: &[u64]) -> io::Result<i32> {
+    // SAFETY: the size is that of `attributes`, and the caller answers for the pointers in it.
+    let result = unsafe {
         libc::syscall(
             libc::SYS_bpf,
             command,
             attributes.as_ptr(),
             size_of_val(attributes),
         )
-    })? as i32)
+    };
+    Ok(Errno::result(result)? as i32)
 }
 
-fn create(command: i32, attributes: &[u64]) -> io::Result<OwnedFd> {
-    // SAFETY: these commands return a new descriptor.
-    bpf(command, attributes).map(|fd| unsafe { OwnedFd::from_raw_fd(fd) })
+/// # Safety
+///
+/// As for [`bpf`], and the command must be one that returns a new descriptor.
+unsafe fn create(command: i32, attributes: &[u64]) -> io::Result<OwnedFd> {
+    // SAFETY: the caller answers for both.
+    unsafe { Ok(OwnedFd::from_raw_fd(bpf(command, attributes)?)) }
 }

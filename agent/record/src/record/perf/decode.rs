@@ -116,28 +116,7 @@ impl Decoder {
                     self.switch(ts_ns, cpu, Who::Task(wire.tid), left, Who::Unknown, log);
                 }
             }
-            sys::PERF_RECORD_FORK => {
-                let pid = body.u32()?;
-                let parent_pid = body.u32()?;
-                let tid = body.u32()?;
-                let parent_tid = body.u32()?;
-                if tid != 0 {
-                    log.add(
-                        ts_ns,
-                        &Record::Fork {
-                            pid,
-                            tid,
-                            parent_pid,
-                            parent_tid,
-                        },
-                    );
-                    self.counters.fork(parent_tid, tid);
-                    self.tell_stacks(Job::Fork { parent_pid, pid });
-                    if self.has_host_ids {
-                        self.learn(tid, tid);
-                    }
-                }
-            }
+            sys::PERF_RECORD_FORK => self.fork(wire, log)?,
             // With every task in sight, a task ends at its last switch, which comes later.
             sys::PERF_RECORD_EXIT if !self.is_whole_system && self.see_running(cpu, &wire, log) => {
                 // The kernel takes the events from a setuid program before it maps its code, and reports that as an exit.
@@ -155,53 +134,19 @@ impl Decoder {
                     log.exiting.push((wire.pid, wire.tid));
                 }
             }
-            sys::PERF_RECORD_COMM => {
-                let pid = body.u32()?;
-                let tid = body.u32()?;
-                let name = &body.text();
-                if has_flag(sys::PERF_RECORD_MISC_COMM_EXEC) && pid != 0 {
-                    log.add(ts_ns, &Record::Exec { pid, name });
-                    self.tell_stacks(Job::Exec(pid));
-                    self.unmapped.insert(pid);
-                } else if log.has(tid) {
-                    log.add(ts_ns, &Record::Name { tid, name });
-                }
-            }
-            sys::PERF_RECORD_MMAP2 => {
-                let pid = body.u32()?;
-                let _ = body.u32()?;
-                let start = body.u64()?;
-                let length = body.u64()?;
-                let file_offset = body.u64()?;
-                let _ = body.u64()?;
-                let inode = body.u64()?;
-                let _ = body.bytes(16)?;
-                let end = start.saturating_add(length);
-                let path = body.text().into_owned();
-                self.unmapped.remove(&pid);
-                self.tell_stacks(Job::Map(
-                    pid,
-                    Mapping {
-                        start,
-                        end,
-                        file_offset,
-                        path,
-                        inode,
-                        build_id: Vec::new(),
-                    },
-                ));
-            }
+            sys::PERF_RECORD_COMM => self.rename(wire, log)?,
+            sys::PERF_RECORD_MMAP2 => self.map(wire)?,
             sys::PERF_RECORD_READ => {
                 let &Source::Counter(counter) = sources.get(&wire.event_id)? else {
                     return None;
                 };
-                let _ = body.u32()?;
+                let _pid = body.u32()?;
                 let tid = body.u32()?;
                 let amount = body.u64()?;
                 self.counters.ended(ts_ns, tid, counter, amount, log);
             }
             sys::PERF_RECORD_LOST => {
-                let _ = body.u64()?;
+                let _event_id = body.u64()?;
                 let count = body.u64()?;
                 self.lost += count;
                 self.unmapped.clear();
@@ -222,6 +167,76 @@ impl Decoder {
             }
             _ => {}
         }
+        Some(())
+    }
+
+    /// A task has started a thread or a process.
+    fn fork(&mut self, wire: Wire, log: &mut Log) -> Option<()> {
+        let mut body = wire.body;
+        let pid = body.u32()?;
+        let parent_pid = body.u32()?;
+        let tid = body.u32()?;
+        let parent_tid = body.u32()?;
+        if tid != 0 {
+            log.add(
+                wire.ts_ns,
+                &Record::Fork {
+                    pid,
+                    tid,
+                    parent_pid,
+                    parent_tid,
+                },
+            );
+            self.counters.fork(parent_tid, tid);
+            self.tell_stacks(Job::Fork { parent_pid, pid });
+            if self.has_host_ids {
+                self.learn(tid, tid);
+            }
+        }
+        Some(())
+    }
+
+    /// A thread has a new name, by `exec` or by its own choice.
+    fn rename(&mut self, wire: Wire, log: &mut Log) -> Option<()> {
+        let mut body = wire.body;
+        let pid = body.u32()?;
+        let tid = body.u32()?;
+        let name = &body.text();
+        if wire.flags & sys::PERF_RECORD_MISC_COMM_EXEC != 0 && pid != 0 {
+            log.add(wire.ts_ns, &Record::Exec { pid, name });
+            self.tell_stacks(Job::Exec(pid));
+            self.unmapped.insert(pid);
+        } else if log.has(tid) {
+            log.add(wire.ts_ns, &Record::Name { tid, name });
+        }
+        Some(())
+    }
+
+    /// A process has mapped code.
+    fn map(&mut self, wire: Wire) -> Option<()> {
+        let mut body = wire.body;
+        let pid = body.u32()?;
+        let _tid = body.u32()?;
+        let start = body.u64()?;
+        let length = body.u64()?;
+        let file_offset = body.u64()?;
+        let _device = body.u64()?;
+        let inode = body.u64()?;
+        let _generation_and_flags = body.bytes(16)?;
+        let end = start.saturating_add(length);
+        let path = body.text().into_owned();
+        self.unmapped.remove(&pid);
+        self.tell_stacks(Job::Map(
+            pid,
+            Mapping {
+                start,
+                end,
+                file_offset,
+                path,
+                inode,
+                build_id: Vec::new(),
+            },
+        ));
         Some(())
     }
 

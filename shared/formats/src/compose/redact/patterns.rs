@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::{Regex, RegexBuilder};
 
-const SECRET_NAME: &str = r"(?i:passw(?:or)?d|passphrase|passcode|secret|token|credentials?|cookies?|authorization|session[_-]?id|(?:api|access|private|secret|license|signing|encryption)[_-]?key|[_-](?:pass|pwd|auth)|\b(?:auth|t?otp|jwt|psk)\b)";
+const SECRET_NAME: &str = r"(?i:passw(?:or)?ds?|passphrase|passcode|secrets?|token|credentials?|cookies?|authorization|session[_-]?id|(?:api|access|private|secret|license|signing|encryption)[_-]?key|[_-](?:pass|pwd|auth)|\b(?:auth|t?otp|jwt|psk)\b)";
 /// An environment variable may have the telling part anywhere in its name.
 const SECRET_VARIABLE: &str =
     r"\b(?:(?:[A-Z0-9]+_)*(?:PASS|PASSWORD|SECRET|TOKEN)(?:_[A-Z0-9]+)*|(?:[A-Z0-9]+_)+KEY)";
@@ -52,6 +52,8 @@ pub(super) static CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| {
         // A password in a URL may hold `@` and `/`. Digits and then a slash are a port.
         r#"://[^\s/:@"']*:(\d*[^\d\s/"'][^\s"']*|\d+)@"#,
         r#"\bhttps?://([^\s/:@"']{16,})@"#,
+        &format!(r"<[\w:-]*{SECRET_NAME}>([^<]+)</"),
+        r"\b(?i:password|identified (?:with \w+ )?by) \\?'([^']+)'",
         r"\bBearer ([\w.~+/=-]{8,})",
         SERVICE_TOKENS[0],
         SERVICE_TOKENS[1],
@@ -84,10 +86,10 @@ pub(super) static HINT: LazyLock<Regex> = LazyLock::new(|| {
     compile(&[
         // A packed key has a byte on each side that may be a letter, so word boundaries mean nothing here.
         &SECRET_NAME.replace(r"\b", ""),
-        r"PASS|KEY|(?i:pin|command|cmd|argv|env|signature)|[?&](?i:sig|key|code|sid|pass|pwd)=",
+        r"PASS|KEY|(?i:identified|pin|command|cmd|argv|env|signature)|[?&](?i:sig|key|code|sid|pass|pwd)=",
         r"-u|-p|@|Bearer|gh[pousr]_|github_pat_|glpat-|xox|sk-|k_live|k_test|AIza|hf_|npm_|A[KS]IA|eyJ",
         // The signs of a command line, arrays of strings, escapes that may spell any of the above, and earlier masks.
-        r#"[ "]--?[A-Za-z]|://|(?i:key|log[io]n|pass)|\["|\\x|\\u00|\[masked"#,
+        r#"[ "]--?[A-Za-z]|://|\./|(?i:key|log[io]n|pass)|\["|\\x|\\u00|\[masked"#,
     ])
 });
 

@@ -267,3 +267,15 @@ fn a_path_or_host_keeps_one_number_wherever_it_stands() {
         "0x7ffe /* 1 var */"
     );
 }
+
+#[test]
+fn passwords_in_xml_and_sql_are_masked() {
+    let masker = super::credentials::Masker::knowing(Default::default());
+    for text in [
+        "<password>otter</password>",
+        "ALTER ROLE a PASSWORD 'otter'",
+        "IDENTIFIED BY 'otter'",
+    ] {
+        assert_eq!(masker.text(text), text.replace("otter", "[masked]"));
+    }
+}

@@ -17,10 +17,20 @@ fn may_be_program(word: &str) -> bool {
     is_lower_case || words::is_path(word)
 }
 
+/// A program in the current folder, such as `./deploy.sh` or `./app`. A source file such as `./a.c` is not one.
+fn is_local_program(word: &str) -> bool {
+    let is_script = [".sh", ".py"]
+        .iter()
+        .any(|extension| word.ends_with(extension));
+    word.starts_with("./")
+        && words::is_path(word)
+        && (is_script || !words::has_file_extension(word))
+}
+
 /// Where a command line starts in a line of free-form text, if it holds one.
 ///
 /// One starts at a well-known program that has an option, a URL or a word such as `login` after it. At the start of
-/// the line, it is enough to look like a program and to have options.
+/// the line, or in backticks, it is enough to look like a program and to have options. `./NAME` always starts one.
 fn start_of_command(line: &str) -> Option<usize> {
     let (first, rest) = line.split_once(' ')?;
     let has_options = may_be_program(first) && rest.split(' ').any(is_option);
@@ -36,6 +46,13 @@ fn start_of_command(line: &str) -> Option<usize> {
     for word in line.split(' ') {
         let bare = word.trim_start_matches(OPENERS);
         offset += word.len();
+        let following = &line[offset..];
+        // Cargo and others put a command between backticks.
+        let is_quoted_command =
+            word.starts_with('`') && may_be_program(bare) && following.split(' ').any(is_option);
+        if is_quoted_command || (is_local_program(bare) && !following.is_empty()) {
+            return Some(offset - bare.len());
+        }
         if Program::find(bare).is_some_and(|program| program.has_distinctive_name())
             && may_be_program(bare)
         {
@@ -85,6 +102,7 @@ impl Commands {
             let start = match program_offset {
                 Some(start) if is_option(word) || is_argument => Some(start),
                 None if is_option(word) => Some(previous_offset),
+                None if is_local_program(word) && !is_last => Some(offset),
                 None if is_variable => Some(offset),
                 _ => None,
             };

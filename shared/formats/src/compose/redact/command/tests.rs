@@ -109,6 +109,63 @@ fn of_a_url_only_the_host_stays() {
 }
 
 #[test]
+fn a_url_that_ends_like_a_file_is_no_file() {
+    check(&[
+        (
+            "curl https://example.org/otter/a.json",
+            "curl https://example.org/#",
+        ),
+        (
+            "curl http://127.0.0.1:80/otter/a.json",
+            "curl http://127.0.0.1:80/#",
+        ),
+        (
+            "git clone https://example.org/otter/r.git",
+            "git clone https://example.org/#",
+        ),
+        (
+            "make URL=https://example.org/otter/a.tar.gz",
+            "make URL=https://example.org/#",
+        ),
+        (
+            "curl example.org/otter/a.json localhost:80/otter/a.json",
+            "curl # #",
+        ),
+        ("app slack://Otter1/b", "app slack://#"),
+    ]);
+}
+
+#[test]
+fn words_that_only_identify_the_work_stay() {
+    let lines = [
+        "find src -type f",
+        "git diff HEAD~2",
+        "python3 -m unittest -q tests.test_cart",
+    ];
+    check(&lines.map(|line| (line, line)));
+}
+
+#[test]
+fn a_command_in_a_title_or_a_name_is_masked() {
+    assert_eq!(
+        commands().mask_title("./deploy.sh otter"),
+        "./deploy.sh [masked]"
+    );
+    assert_eq!(
+        commands().mask_within("[2/5] ./deploy.sh otter"),
+        "[2/5] ./deploy.sh [masked]"
+    );
+    assert_eq!(
+        commands().mask_within("Running `tool --key otter`"),
+        "Running `tool --key [masked]"
+    );
+    assert_eq!(
+        commands().mask_within("Compiling ./a.c for otter"),
+        "Compiling ./a.c for otter"
+    );
+}
+
+#[test]
 fn text_for_a_shell_is_split_as_the_shell_would() {
     check(&[
         (

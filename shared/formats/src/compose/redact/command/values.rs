@@ -34,6 +34,9 @@ impl Trust {
         {
             // It may be `USER:PASSWORD`.
             Self::Doubtful
+        } else if name == "code" {
+            // It may be a one-time password, however round.
+            Self::Doubtful
         } else if words::names_quantity(name) {
             otherwise.max(Self::Quantity)
         } else {
@@ -76,14 +79,21 @@ impl Commands {
         if trust == Trust::Secret {
             return word.contains(['/', '.']) && self.evidence.has_file(word);
         }
+        // A URL may end like a file's name and still have a token in its path.
+        if word.contains("://") {
+            return false;
+        }
         let has_only = |marks: &str| {
             word.chars()
                 .all(|letter| letter.is_alphanumeric() || marks.contains(letter))
         };
         let is_plain_word = |word: &str| {
-            words::is_common(word)
+            word.len() == 1
+                || words::is_common(word)
                 || words::is_simple_number(word)
                 || words::is_variable(word)
+                || words::is_revision(word)
+                || words::is_test_module(word)
                 || self.is_program(word)
         };
         let is_known = match trust {
@@ -92,9 +102,7 @@ impl Commands {
                 .is_some_and(|(name, _)| words::names_secret(name)),
             Trust::Open | Trust::Name if has_only("/\\._-+~*,@%$") => true,
             // A list of folders, as in `-Wl,-rpath,/a:/b`.
-            Trust::Open if has_only("/._-+,$:") && word.contains(":/") && !word.contains("://") => {
-                true
-            }
+            Trust::Open if has_only("/._-+,$:") && word.contains(":/") => true,
             Trust::Open | Trust::Name
                 if has_only("/\\._-+ ()") && words::has_file_extension(word) =>
             {

@@ -200,7 +200,29 @@ pub(super) fn is_path(word: &str) -> bool {
         }
         None => [".", "..", "~", "*", "Makefile", "Dockerfile"].contains(&word),
     };
-    starts_in_known_place || has_file_extension(word)
+    starts_in_known_place || (has_file_extension(word) && !may_start_with_host(word))
+}
+
+/// True for what may be a URL with no scheme, such as `example.org/TOKEN/a.json`, or its part after `localhost:`.
+fn may_start_with_host(word: &str) -> bool {
+    let Some((first, _)) = word.split_once('/') else {
+        return false;
+    };
+    let has_domain = first.contains('.') && !first.starts_with('.');
+    has_domain || word.starts_with("//") || first == "localhost" || first.parse::<u16>().is_ok()
+}
+
+/// A commit as git names it from the current one: `HEAD~2` or `HEAD^`.
+pub(super) fn is_revision(word: &str) -> bool {
+    let steps = word.strip_prefix("HEAD");
+    steps.is_some_and(|steps| {
+        steps.len() <= 4 && steps.chars().all(|mark| "~^0123456789".contains(mark))
+    })
+}
+
+/// A test as Python's `unittest` names it: `tests.test_cart`.
+pub(super) fn is_test_module(word: &str) -> bool {
+    is_name(word) && word.split('.').any(|part| part.starts_with("test_"))
 }
 
 /// A URL with only its scheme, host and port. `None` if the word is no URL.
@@ -251,5 +273,8 @@ fn is_host_and_port(text: &str) -> bool {
                 .bytes()
                 .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
     };
-    host.split('.').all(is_label)
+    // Some services put a token where the host stands, as in `slack://TOKEN/`.
+    let may_be_token =
+        !host.contains('.') && (host.len() > 20 || host.contains(char::is_uppercase));
+    host.split('.').all(is_label) && !may_be_token
 }
