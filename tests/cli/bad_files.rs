@@ -81,12 +81,14 @@ fn mutate(bytes: &mut Vec<u8>, rng: &mut Rng) {
 }
 
 fn check(folder: &Path) {
-    let (mut found, mut failures) = (Vec::new(), Vec::new());
+    let mut found = Vec::new();
+    let mut failures = Vec::new();
     samples(folder, &mut found);
     assert!(!found.is_empty(), "nothing under {folder:?} reads");
     for (path, whole) in found {
         for seed in 0..std::env::var("TRACEWELL_SEEDS").map_or(SEEDS, |count| count.parse().unwrap()) {
-            let (mut rng, mut bytes) = (Rng::with_seed(seed ^ (whole.len() as u64) << 32), whole.clone());
+            let mut rng = Rng::with_seed(seed ^ (whole.len() as u64) << 32);
+            let mut bytes = whole.clone();
             if seed % 3 == 0 {
                 bytes.truncate(rng.usize(..bytes.len()));
             } else {
@@ -112,13 +114,15 @@ fn damaged_fixtures_cause_no_panic() {
 fn a_cut_text_gives_its_whole_lines_and_a_warning() {
     let mut silent = Vec::new();
     for sample in text_samples() {
-        let (text, mut rng) = (sample.text.as_bytes(), Rng::with_seed(1));
+        let text = sample.text.as_bytes();
+        let mut rng = Rng::with_seed(1);
         let read = |length: usize| sample.read(&text[..length]);
         for _ in 0..4 * SEEDS {
             let length = rng.usize(text.len() / 2..text.len());
             let line_start = text[..length].iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
             let line_end = length + text[length..].iter().position(|&byte| byte == b'\n').unwrap() + 1;
-            let (before, cut) = (read(line_start), read(length));
+            let before = read(line_start);
+            let cut = read(length);
             let Ok(cut) = cut else {
                 // These describe samples and events that come later, or in another file.
                 assert!(
@@ -160,5 +164,5 @@ fn a_cut_ctf_stream_gives_its_whole_events_and_a_warning() {
 #[test]
 #[ignore = "takes a minute"]
 fn damaged_files_of_the_corpus_cause_no_panic() {
-    corpus("").inspect(|folder| check(folder));
+    check(&corpus(""));
 }

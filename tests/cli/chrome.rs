@@ -1,6 +1,6 @@
 //! Chrome trace JSON from real producers, against Perfetto's engine and exact recounts.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
@@ -11,20 +11,27 @@ use crate::support::{Run, Sandbox, assert_has, check_reports, corpus, entries, r
 const PERFETTO_IS_WRONG: [&str; 4] =
     ["ActionContinuation.execute", "cudaLaunchKernel", "RasterTask", "Picture::Raster"];
 
+/// Each `NAME.json` or `NAME.json.gz` of the corpus, with the content of its `NAME.expected.json`.
 fn traces_with_expected_values() -> Vec<(PathBuf, Value)> {
-    let files = corpus("chrome").map(|folder| entries(&folder)).unwrap_or_default();
-    let expected_of = |path: &Path| {
-        let name =
-            path.to_str()?.trim_end_matches(".gz").strip_suffix(".json").filter(|name| !name.ends_with(".expected"))?;
-        Some(read_json(format!("{name}.expected.json")))
-    };
-    files.into_iter().filter_map(|path| expected_of(&path).map(|expected| (path, expected))).collect()
+    let mut traces = Vec::new();
+    for path in entries(&corpus("chrome")) {
+        let uncompressed = path.to_str().unwrap().trim_end_matches(".gz");
+        let Some(stem) = uncompressed.strip_suffix(".json") else { continue };
+        if !stem.ends_with(".expected") {
+            let expected = read_json(format!("{stem}.expected.json"));
+            traces.push((path, expected));
+        }
+    }
+    assert!(!traces.is_empty());
+    traces
 }
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn real_traces_give_perfettos_values_and_keep_what_it_drops() {
     for (path, expected) in traces_with_expected_values() {
-        let (info, slices) = (agent!["info", path].json(), agent!["slices", path].json());
+        let info = agent!["info", path].json();
+        let slices = agent!["slices", path].json();
         let ours = |key: &str| info[key].as_i64().unwrap();
         let records = |phases: &str| {
             phases.chars().filter_map(|phase| expected["records_by_phase"][phase.to_string()].as_i64()).sum::<i64>()
@@ -68,10 +75,15 @@ fn real_traces_give_perfettos_values_and_keep_what_it_drops() {
 }
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn real_traces_give_the_same_tables_after_conversion() {
-    let twl = Sandbox::new();
-    let twl = twl.path("copy.twl");
-    for (path, _) in traces_with_expected_values().iter().filter(|(path, _)| path.metadata().unwrap().len() < 200_000) {
+    let sandbox = Sandbox::new();
+    let twl = sandbox.path("copy.twl");
+    let mut small_traces = traces_with_expected_values();
+    small_traces.retain(|(path, _)| path.metadata().unwrap().len() < 200_000);
+    assert!(!small_traces.is_empty());
+
+    for (path, _) in small_traces {
         agent!["convert", path, "-o", twl].text();
         for command in ["info", "tasks", "slices", "counters"] {
             assert_eq!(agent![command, twl].json(), agent![command, path].json(), "{command} {path:?}");
@@ -80,10 +92,12 @@ fn real_traces_give_the_same_tables_after_conversion() {
 }
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn uftrace_dumps_give_what_its_own_report_does() {
     for name in ["locks", "stall-sched"] {
-        let Some(path) = corpus(&format!("linux/uftrace/{name}.chrome.json")) else { return };
-        let (slices, expected) = (agent!["slices", path].json(), read_json(path.with_extension("json.expected.json")));
+        let path = corpus(&format!("linux/uftrace/{name}.chrome.json"));
+        let slices = agent!["slices", path].json();
+        let expected = read_json(path.with_extension("json.expected.json"));
         for wanted in expected["slices"].as_array().unwrap() {
             assert_has(row(&slices, json!({"name": wanted["name"]})), wanted, &path);
         }
@@ -91,6 +105,7 @@ fn uftrace_dumps_give_what_its_own_report_does() {
 }
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn files_that_other_tools_got_wrong() {
     check_reports("chrome-");
 }

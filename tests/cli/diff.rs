@@ -44,8 +44,9 @@ fn markdown_has_the_spread_of_several_runs_and_keeps_names_as_text() {
 }
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn scoreboard_folders_compare_by_task_and_by_the_mean_of_their_cpus() {
-    let Some(folder) = corpus("upstream/sched-scoreboard") else { return };
+    let folder = corpus("upstream/sched-scoreboard");
     let running_ns = |run: &str| {
         let exact = std::fs::read_to_string(folder.join(format!("{run}.tasks-exact.csv"))).unwrap();
         let lines = exact.lines().filter(|line| line.contains("hackbench"));

@@ -17,7 +17,7 @@ struct Check<'a> {
 
 impl Check<'_> {
     fn table(&self, command: &str) -> Value {
-        agent![command, self.input, "--symfs", corpus("linux/perf-data/symfs").unwrap()].json()
+        agent![command, self.input, "--symfs", corpus("linux/perf-data/symfs")].json()
     }
 
     fn rows(&self, table: &str) -> Vec<Value> {
@@ -74,7 +74,8 @@ impl Check<'_> {
     }
 
     fn tasks(&mut self, events: &[Value]) {
-        let (actual, mut cut_by_edge) = (self.table("tasks"), self.rows("cut_by_trace_edge"));
+        let actual = self.table("tasks");
+        let mut cut_by_edge = self.rows("cut_by_trace_edge");
         // The corpus leaves out the runs that the start cuts too, but does not always name their tasks.
         let mut cpus = HashSet::new();
         let first_switches =
@@ -102,52 +103,66 @@ impl Check<'_> {
     }
 }
 
+/// Checks each input of a corpus folder whose name begins with one of `prefixes`.
 fn check_folder(folder: &str, prefixes: &[&str]) {
-    let Some(folder) = corpus(folder) else { return };
-    let (mut differences, mut files) = (Vec::new(), 0);
-    for path in entries(&folder) {
-        let name = path.file_name().unwrap().to_str().unwrap();
-        let Some(input) = name.strip_suffix(".expected.json") else { continue };
-        if prefixes.iter().any(|prefix| name.starts_with(prefix)) {
-            let mut check = Check { input: &folder.join(input), expected: read_json(&path), differences };
-            check.all();
-            (differences, files) = (check.differences, files + 1);
+    let folder = corpus(folder);
+    let mut differences = Vec::new();
+    for prefix in prefixes {
+        let mut checked = 0;
+        for path in entries(&folder) {
+            let name = path.file_name().unwrap().to_str().unwrap();
+            let Some(input) = name.strip_suffix(".expected.json") else { continue };
+            if input.starts_with(prefix) {
+                let mut check =
+                    Check { input: &folder.join(input), expected: read_json(&path), differences: Vec::new() };
+                check.all();
+                differences.extend(check.differences);
+                checked += 1;
+            }
         }
+        assert!(checked > 0, "no input in {folder:?} begins with {prefix:?}");
     }
-    assert!(files > 0 && differences.is_empty(), "{}", differences.join("\n"));
+    assert!(differences.is_empty(), "{}", differences.join("\n"));
 }
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn ftrace_text() {
     check_folder("linux/ftrace", &[""]);
 }
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn systrace() {
     check_folder("linux/systrace", &[""]);
 }
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn trace_dat() {
     check_folder("linux/trace-dat", &[""]);
 }
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn perf_data() {
     check_folder("linux/perf-data", &[""]);
 }
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn perf_script() {
     check_folder("linux/perf-script", &[""]);
 }
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn system_wide_recordings() {
     check_folder("guest", &["function-graph", "sched-record", "system-v7", "trace-pipe"]);
 }
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn inputs_that_other_tools_got_wrong() {
     check_reports("ftrace-");
     check_reports("perf-script-");

@@ -13,6 +13,7 @@ mod help;
 mod kernel;
 mod kernel_corpus;
 mod limits;
+mod optional;
 mod ordinary_files;
 #[cfg(target_os = "linux")]
 mod outputs;

@@ -9,9 +9,15 @@ use crate::support::{Run, assert_has, check_reports, corpus, entries, fixture, r
 
 /// Each input of a corpus folder, with its expected values.
 fn cases(folder: &str) -> Vec<(PathBuf, Value)> {
-    let is_input = |path: &PathBuf| !path.to_str().unwrap().ends_with(".expected.json");
-    let inputs = corpus(folder).map(|folder| entries(&folder)).unwrap_or_default().into_iter().filter(is_input);
-    inputs.map(|input| (input.clone(), expected(&input))).collect()
+    let mut cases = Vec::new();
+    for input in entries(&corpus(folder)) {
+        if !input.to_str().unwrap().ends_with(".expected.json") {
+            let values = expected(&input);
+            cases.push((input, values));
+        }
+    }
+    assert!(!cases.is_empty(), "{folder} has no inputs");
+    cases
 }
 
 fn expected(input: &Path) -> Value {
@@ -27,9 +33,12 @@ fn sum(table: &Value, column: &str) -> i64 {
 }
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn perfetto_and_ninja_files_agree_with_perfetto() {
-    for input in ["chrome/chromium-page.pftrace.gz", "chrome/build.ninja_log"].into_iter().filter_map(corpus) {
-        let (info, slices, expected) = (agent!["info", input].json(), agent!["slices", input].json(), expected(&input));
+    for input in ["chrome/chromium-page.pftrace.gz", "chrome/build.ninja_log"].map(corpus) {
+        let info = agent!["info", input].json();
+        let slices = agent!["slices", input].json();
+        let expected = expected(&input);
 
         let all_slices: i64 =
             ["slices", "unfinished_slices", "instants"].map(|key| info[key].as_i64().unwrap()).iter().sum();
@@ -45,11 +54,16 @@ fn perfetto_and_ninja_files_agree_with_perfetto() {
 }
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn a_cpuprofile_has_the_samples_of_its_array() {
-    let Some(input) = corpus("chrome/node.cpuprofile") else { return };
-    let (info, stacks, expected) = (agent!["info", input].json(), agent!["stacks", input].json(), expected(&input));
+    let input = corpus("chrome/node.cpuprofile");
+    let info = agent!["info", input].json();
+    let stacks = agent!["stacks", input].json();
+    let expected = expected(&input);
 
-    ["start_ns", "end_ns", "samples"].iter().for_each(|key| assert_eq!(info[key], expected[key], "{key}"));
+    for key in ["start_ns", "end_ns", "samples"] {
+        assert_eq!(info[key], expected[key], "{key}");
+    }
     for top in items(&expected["top_functions"]) {
         let name = if top["name"] == "" { &json!("(anonymous)") } else { &top["name"] };
         let in_all_modules = items(&stacks).filter(|row| row["name"] == *name).cloned().collect();
@@ -80,16 +94,20 @@ fn profiles_of_a_go_program_agree_with_go_tool_pprof() {
 }
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn folded_and_bpftrace_stacks_give_their_sums() {
     check_reports("bpftrace");
     for (input, expected) in cases("linux/folded") {
         let stacks = agent!["stacks", input].json();
         assert_has(&agent!["info", input].json(), &expected["info"], &input);
-        items(&expected["stacks"]).for_each(|top| assert_has(row(&stacks, json!({"name": top["name"]})), top, &input));
+        for top in items(&expected["stacks"]) {
+            assert_has(row(&stacks, json!({"name": top["name"]})), top, &input);
+        }
     }
 }
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn every_layout_of_dmesg_gives_the_same_calls() {
     for (input, expected) in cases("linux/dmesg") {
         let slices = agent!["slices", input, "--strict"].json();
@@ -101,6 +119,7 @@ fn every_layout_of_dmesg_gives_the_same_calls() {
 }
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn every_layout_of_perf_stat_gives_its_counts() {
     for (input, expected) in cases("linux/perf-stat") {
         let counters = agent!["counters", input, "--strict"].json();

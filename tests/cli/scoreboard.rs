@@ -7,17 +7,22 @@ use serde_json::{Value, json};
 use crate::agent;
 use crate::support::{Run, Sandbox, assert_has, corpus, entries, read_json, row};
 
-/// Leaves out, or renames, the corpus's supporting facts.
+/// Checks that `input` has exactly the expected tasks.
 fn assert_tasks(input: &Path, expected: impl IntoIterator<Item = Value>) {
-    let (tasks, mut count) = (agent!["tasks", input, "--strict"].json(), 0);
+    let tasks = agent!["tasks", input, "--strict"].json();
+    let expected: Vec<Value> = expected.into_iter().collect();
+    assert!(!expected.is_empty(), "no task is expected of {input:?}");
+    assert_eq!(tasks.as_array().unwrap().len(), expected.len(), "{input:?}");
+
     for mut task in expected {
+        // The corpus has one column that we lack, and another name for one of ours.
         let members = task.as_object_mut().unwrap();
         members.remove("seen_in");
-        members.remove("iowait_ns").map(|iowait_ns| members.insert("iowait_sum_ns".to_owned(), iowait_ns));
+        if let Some(iowait_ns) = members.remove("iowait_ns") {
+            members.insert("iowait_sum_ns".to_owned(), iowait_ns);
+        }
         assert_has(row(&tasks, json!({"tid": task["tid"]})), &task, input);
-        count += 1;
     }
-    assert_eq!(tasks.as_array().unwrap().len(), count);
 }
 
 fn listed(value: &Value) -> Vec<Value> {
@@ -25,8 +30,9 @@ fn listed(value: &Value) -> Vec<Value> {
 }
 
 #[test]
+#[cfg_attr(not(has_proc_sched), ignore = "needs a kernel with /proc/self/sched")]
 fn this_kernels_own_dump_is_read_whole() {
-    let Ok(text) = std::fs::read_to_string("/proc/self/sched") else { return };
+    let text = std::fs::read_to_string("/proc/self/sched").unwrap();
     let line = text.lines().find(|line| line.starts_with("se.sum_exec_runtime")).unwrap();
     let running_ns: u64 = line.rsplit(' ').next().unwrap().replace('.', "").parse().unwrap();
 
@@ -48,9 +54,10 @@ fn logdir_gets_a_file_for_each_exited_thread_and_its_field_table_is_not_run() {
 }
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn the_real_folder_and_dumps_give_their_expected_values() {
     for name in ["guest/scoreboard", "linux/proc/worker.sched", "linux/proc/all-threads.sched"] {
-        let Some(input) = corpus(name) else { return };
+        let input = corpus(name);
         let expected = read_json(format!("{}.expected.json", input.display()));
         assert_tasks(&input, listed(&expected["tasks"]));
         for mut cpu in expected.get("cpus").map(listed).unwrap_or_default() {
@@ -66,9 +73,10 @@ fn the_real_folder_and_dumps_give_their_expected_values() {
 }
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn the_originals_folders_give_the_exact_totals_and_the_originals_files() {
     for run in ["run-a", "run-b"] {
-        let Some(folder) = corpus(&format!("upstream/sched-scoreboard/{run}")) else { return };
+        let folder = corpus(&format!("upstream/sched-scoreboard/{run}"));
         let mut exact = csv::Reader::from_path(folder.with_extension("tasks-exact.csv")).unwrap();
         let header = exact.headers().unwrap().clone();
         let value = |text: &str| {
@@ -89,8 +97,9 @@ fn the_originals_folders_give_the_exact_totals_and_the_originals_files() {
 }
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn the_mean_of_the_cpus_is_that_of_the_originals_summary_before_it_drops_the_fraction() {
-    let Some(folder) = corpus("upstream/sched-scoreboard/run-a") else { return };
+    let folder = corpus("upstream/sched-scoreboard/run-a");
     let summary = std::fs::read_to_string(folder.join("schedstat-summary")).unwrap();
     let first = |label: &str| -> f64 {
         let line = summary.lines().find(|line| line.starts_with(label)).unwrap();
@@ -111,8 +120,9 @@ fn the_mean_of_the_cpus_is_that_of_the_originals_summary_before_it_drops_the_fra
 }
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn real_bpftrace_maps_add_up_to_their_expected_sums() {
-    let Some(input) = corpus("guest/bpftrace-maps.txt") else { return };
+    let input = corpus("guest/bpftrace-maps.txt");
     let expected = read_json(input.with_extension("txt.expected.json"));
 
     for (map, sum) in expected["sum_by_map"].as_object().unwrap().iter().filter(|(map, _)| !map.starts_with("off")) {
@@ -125,8 +135,9 @@ fn real_bpftrace_maps_add_up_to_their_expected_sums() {
 }
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn wakers_migrations_and_cpus_of_a_real_trace_add_up_to_its_tasks() {
-    let Some(input) = corpus("guest/system-v7.dat") else { return };
+    let input = corpus("guest/system-v7.dat");
     let sum = |table: Value, column: &str| listed(&table).iter().filter_map(|row| row[column].as_u64()).sum::<u64>();
 
     for (by, column, of_tasks) in

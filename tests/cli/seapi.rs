@@ -6,8 +6,9 @@ use crate::agent;
 use crate::support::{Run, assert_has, corpus, entries, row};
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn a_recording_agrees_with_the_statistics_of_its_own_converter() {
-    let Some(folder) = corpus("upstream/sea") else { return };
+    let folder = corpus("upstream/sea");
     let table = |command: &str| agent![command, folder.join("recording"), "--strict"].json();
     let slices = table("slices");
     for line in std::fs::read_to_string(folder.join("expected/stat.csv")).unwrap().lines().skip(1) {
@@ -25,8 +26,9 @@ fn a_recording_agrees_with_the_statistics_of_its_own_converter() {
 }
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn a_recording_moves_onto_the_clock_of_its_ftrace() {
-    let Some(folder) = corpus("upstream/sea") else { return };
+    let folder = corpus("upstream/sea");
     let table = |command: &str| agent![command, folder.join("recording"), folder.join("nop-0.ftrace")].json();
     assert_eq!(row(&table("events"), json!({"name": "start"}))["ts_ns"], 89_391_997_861_i64);
     assert_has(
@@ -37,8 +39,9 @@ fn a_recording_moves_onto_the_clock_of_its_ftrace() {
 }
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn perf_and_dtrace_text_give_their_stacks() {
-    let Some(folder) = corpus("upstream/sea") else { return };
+    let folder = corpus("upstream/sea");
     let stacks = agent!["stacks", folder.join("perf-0.data.perf")].json();
     assert_eq!(
         ["leaf", "heavy", "light"].map(|name| &row(&stacks, json!({"name": name}))["total_samples"]),
@@ -52,8 +55,9 @@ fn perf_and_dtrace_text_give_their_stacks() {
 }
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn every_record_of_a_log_is_found_at_its_time() {
-    let Some(folder) = corpus("upstream/etl") else { return };
+    let folder = corpus("upstream/etl");
     let logs: Vec<_> = entries(&folder)
         .into_iter()
         .filter(|path| path.extension().is_some_and(|kind| kind == "etl" || kind == "zip"))
@@ -73,8 +77,9 @@ fn every_record_of_a_log_is_found_at_its_time() {
 }
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn logs_give_their_fields_and_their_schedule() {
-    let Some(folder) = corpus("upstream/etl") else { return };
+    let folder = corpus("upstream/etl");
     let table = |command: &str, log: &str| agent![command, folder.join(log)].json();
     let events = table("events", "primitive-types.etl.zip");
     assert_eq!(events[0]["ts_ns"], 1_631_199_572_857_851_000_i64);

@@ -72,12 +72,18 @@ fn systime_reads_standard_input_and_writes_the_layout_of_pystrace() {
 }
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn the_corpus_gives_its_expected_values() {
     check_reports("strace-");
-    let Some(folder) = corpus("linux/strace") else { return };
-    for path in entries(&folder) {
-        let Some(log) = path.to_str().unwrap().strip_suffix(".expected.json") else { continue };
-        let (expected, info, calls) = (read_json(&path), agent!["info", log].json(), agent!["syscalls", log].json());
+    let mut expected_files = entries(&corpus("linux/strace"));
+    expected_files.retain(|path| path.to_str().unwrap().ends_with(".expected.json"));
+    assert!(!expected_files.is_empty());
+
+    for path in expected_files {
+        let log = path.to_str().unwrap().trim_end_matches(".expected.json");
+        let expected = read_json(&path);
+        let info = agent!["info", log].json();
+        let calls = agent!["syscalls", log].json();
         assert_has(&info, expected.get("info").unwrap_or(&json!({})), log);
         if let Some(first_ns) = expected.get("first_line_ns") {
             assert_has(&info, &json!({"start_ns": first_ns, "end_ns": expected["last_line_ns"]}), log);
@@ -104,8 +110,9 @@ fn the_corpus_gives_its_expected_values() {
 }
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn systime_gives_the_exact_bins_of_the_corpus() {
-    let Some(log) = corpus("upstream/pystrace/fork-pipe.strace") else { return };
+    let log = corpus("upstream/pystrace/fork-pipe.strace");
     let exact = std::fs::read_to_string(log.with_extension("bins-exact.csv")).unwrap();
 
     let csv = agent!["systime", log].text();

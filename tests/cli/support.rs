@@ -1,7 +1,6 @@
 //! Runs the agent as a user would, and finds test inputs.
 
 use std::ffi::OsStr;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
@@ -86,17 +85,17 @@ pub fn fixture(name: &str) -> PathBuf {
     repository().join("tests/fixtures").join(name)
 }
 
-/// A path in the reference material beside the checkout. Where that is absent, it says that the test is skipped.
-pub fn reference(path: &str) -> Option<PathBuf> {
+/// A path in the reference material beside the checkout. See `optional.rs` for how a test says that it needs this.
+#[track_caller]
+pub fn reference(path: &str) -> PathBuf {
     let full = repository().join("../shared").join(path);
-    if !full.exists() {
-        // Written directly, since the test runner hides what a passing test prints.
-        let _ = writeln!(std::io::stderr(), "skipped: ../shared/{path} is not beside the checkout");
-    }
-    full.exists().then_some(full)
+    assert!(full.exists(), "../shared/{path} is missing");
+    full
 }
 
-pub fn corpus(path: &str) -> Option<PathBuf> {
+/// A path in the corpus of real traces, which is part of the reference material.
+#[track_caller]
+pub fn corpus(path: &str) -> PathBuf {
     reference(&format!("corpus/{path}"))
 }
 
@@ -113,16 +112,24 @@ pub fn entries(folder: &Path) -> Vec<PathBuf> {
 
 /// Runs the checks of every input in the corpus's `reports` whose name begins with `prefix`.
 pub fn check_reports(prefix: &str) {
-    let Some(folder) = corpus("reports") else { return };
-    let name = |path: &Path| path.file_name().unwrap().to_str().unwrap().to_owned();
-    let mut inputs = entries(&folder);
-    inputs.retain(|path| name(path).starts_with(prefix) && !name(path).ends_with(".check.json"));
-    assert!(!inputs.is_empty());
+    let mut inputs = entries(&corpus("reports"));
+    inputs.retain(|path| {
+        let name = path.file_name().unwrap().to_str().unwrap();
+        name.starts_with(prefix) && !name.ends_with(".check.json")
+    });
+    assert!(!inputs.is_empty(), "no report's name begins with {prefix}");
+
     for input in inputs {
-        for check in read_json(input.with_extension("check.json"))["checks"].as_array().unwrap() {
+        let description = read_json(input.with_extension("check.json"));
+        let checks = description["checks"].as_array().unwrap();
+        assert!(!checks.is_empty(), "{input:?} has no checks");
+        for check in checks {
             let args = check["args"].as_array().unwrap().iter().map(|arg| arg.as_str().unwrap());
             let result = agent(&[]).args(args).arg(&input).json();
-            let actual = check.get("where").map_or(&result, |wanted| row(&result, wanted.clone()));
+            let actual = match check.get("where") {
+                Some(wanted) => row(&result, wanted.clone()),
+                None => &result,
+            };
             assert_has(actual, &check["expect"], &input);
         }
     }

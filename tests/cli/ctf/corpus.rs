@@ -10,7 +10,7 @@ use crate::agent;
 use crate::support::{Run, assert_has, check_reports, corpus, entries, read_json};
 
 fn check_set(set: &str, is_chosen: fn(&str) -> bool) {
-    let Some(folder) = corpus(&format!("ctf/{set}")) else { return };
+    let folder = corpus(&format!("ctf/{set}"));
     let mut traces = entries(&folder);
     traces.retain(|path| path.is_dir() && is_chosen(path.file_name().unwrap().to_str().unwrap()));
     assert!(!traces.is_empty());
@@ -79,30 +79,35 @@ fn check_values(trace: &Path, expected: &Value) {
 }
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn version_1_8_agrees_with_babeltrace() {
     check_set("babeltrace-1.8", |_| true);
     check_reports("ctf");
 }
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn version_2_agrees_with_babeltrace() {
     check_set("babeltrace-2", |_| true);
     check_set("synthetic", |_| true);
 }
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn real_kernel_traces_agree_with_babeltrace() {
     check_set("real", |name| name.contains("kernel"));
 }
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn other_real_traces_agree_with_babeltrace() {
     check_set("real", |name| !name.contains("kernel"));
 }
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn collections_give_the_events_and_messages_of_babeltrace() {
-    let Some(folder) = corpus("ctf/babeltrace-1.8") else { return };
+    let folder = corpus("ctf/babeltrace-1.8");
     let command = |name: &str, more: &str| {
         let mut command = agent![name, "3eventsintersect"];
         command.current_dir(&folder).args(more.split_whitespace());

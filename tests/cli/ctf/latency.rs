@@ -55,10 +55,12 @@ fn the_ends_of_futuresdr_pipes_pair_by_rank() {
 }
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn futuresdr_gives_the_csv_of_its_script_and_the_exact_latencies() {
-    let Some(folder) = corpus("upstream/futuresdr") else { return };
+    let folder = corpus("upstream/futuresdr");
     for (name, pairs, total_ns) in [("trace", 18, 4_879_751), ("trace-gnuradio", 17, 4_241_938)] {
-        let (trace, csv) = (folder.join(name), folder.join(format!("{name}.parse.csv")));
+        let trace = folder.join(name);
+        let csv = folder.join(format!("{name}.parse.csv"));
         let ours =
             agent!["events", trace, "--format=csv", "--no-header", "--fields=time,event,cpu,block,samples"].text();
         assert_eq!(ours, std::fs::read_to_string(&csv).unwrap());
@@ -67,7 +69,9 @@ fn futuresdr_gives_the_csv_of_its_script_and_the_exact_latencies() {
         for input in [&trace, &csv] {
             let summary = agent!["latency", input, "--start=tx", "--stop=rx", "--key=block", "--key=samples"].json();
             assert_has(&summary[0], &json!({"count": pairs, "unmatched": 20 - pairs, "total_ns": total_ns}), input);
-            for pair in rows(&mut agent!["latency", input, "--pairs"]) {
+            let found = rows(&mut agent!["latency", input, "--pairs"]);
+            assert!(!found.is_empty(), "{input:?}");
+            for pair in found {
                 assert!(exact.contains(&format!(",{},{},{}", pair["start_ns"], pair["stop_ns"], pair["latency_ns"])));
             }
         }

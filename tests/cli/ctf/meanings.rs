@@ -127,8 +127,9 @@ fn without_thread_ids_a_slice_whose_thread_moved_is_unfinished() {
 }
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn zephyr_run_times_are_exact_under_both_headers() {
-    let Some(folder) = corpus("upstream/zephyr") else { return };
+    let folder = corpus("upstream/zephyr");
     for name in ["sched-32bit", "sched-64bit"] {
         let tasks = agent!["tasks", folder.join(name)].json();
         for line in std::fs::read_to_string(folder.join(format!("{name}.tasks-exact.csv"))).unwrap().lines().skip(1) {
@@ -168,8 +169,9 @@ fn pairs_that_carry_an_id_may_overlap() {
 }
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn ros_callbacks_are_named_by_node_topic_and_symbol() {
-    let Some(trace) = corpus("ctf/real/lttng-ust-ros2") else { return };
+    let trace = corpus("ctf/real/lttng-ust-ros2");
     let slices = rows(&mut agent!["slices", trace]);
 
     assert_eq!(slices.iter().map(|slice| slice["count"].as_u64().unwrap()).sum::<u64>(), 6065);
@@ -180,9 +182,10 @@ fn ros_callbacks_are_named_by_node_topic_and_symbol() {
 }
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn reactions_keep_their_nanoseconds_and_triggers_their_logical_time() {
     let sandbox = Sandbox::new();
-    let Some(folder) = corpus("upstream/reactor-cpp") else { return };
+    let folder = corpus("upstream/reactor-cpp");
     let slices = agent!["slices", folder.join("trace"), "--strict"].json();
     assert_row(&slices, "Main.src.tick", json!({"count": 3, "min_ns": 4010, "p50_ns": 4110, "max_ns": 4210}));
     assert_row(&slices, "Main.sink.print", json!({"count": 3, "min_ns": 100, "p50_ns": 170, "max_ns": 240}));
@@ -190,12 +193,15 @@ fn reactions_keep_their_nanoseconds_and_triggers_their_logical_time() {
     agent!["convert", folder.join("trace"), "-o", sandbox.path("t.twl")].text();
     let events = agent!["events", sandbox.path("t.twl")].json();
     let script = crate::support::read_json(folder.join("trace.ctf_to_json.json"));
-    for instant in script["traceEvents"].as_array().unwrap().iter().filter(|event| event["ph"] == "i") {
-        let (pid, tid, mut args) = (&instant["pid"], &instant["tid"], instant["args"].clone());
+    let instants: Vec<_> =
+        script["traceEvents"].as_array().unwrap().iter().filter(|event| event["ph"] == "i").collect();
+    assert!(!instants.is_empty());
+    for instant in instants {
+        let mut args = instant["args"].clone();
         args["cname"] = instant["cname"].clone();
         row(
             &events,
-            json!({"name": instant["name"], "pid": pid, "tid": tid, "fields": args, "ts_ns": args["timestamp_ns"]}),
+            json!({"name": instant["name"], "pid": instant["pid"], "tid": instant["tid"], "fields": args, "ts_ns": args["timestamp_ns"]}),
         );
     }
 }
@@ -222,8 +228,9 @@ fn lttng_ust_gives_functions_and_allocations() {
 }
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn both_function_tracers_pair_every_exit() {
-    let Some(folder) = corpus("ctf/real") else { return };
+    let folder = corpus("ctf/real");
     for (name, exits) in [("lttng-ust-cyg-profile", 2487), ("lttng-ust-cyg-profile-fast", 2579)] {
         assert_has(&agent!["info", folder.join(name)].json(), &json!({"slices": exits, "unfinished_slices": 3}), name);
     }
@@ -231,8 +238,9 @@ fn both_function_tracers_pair_every_exit() {
 
 /// Another tracer's name turns the shortcuts for LTTng's events off, and a `.twl` file has the rows that `info` only counts.
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn the_quick_ways_through_a_kernel_trace_give_what_the_general_way_does() {
-    let Some(original) = corpus("ctf/real/lttng-kernel-build/kernel") else { return };
+    let original = corpus("ctf/real/lttng-kernel-build/kernel");
     let sandbox = Sandbox::new();
     for file in entries(&original).iter().filter(|file| file.is_file()) {
         let mut bytes = std::fs::read(file).unwrap();
@@ -255,8 +263,9 @@ fn the_quick_ways_through_a_kernel_trace_give_what_the_general_way_does() {
 }
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn kernel_traces_go_through_the_scheduler() {
-    let Some(folder) = corpus("ctf/real") else { return };
+    let folder = corpus("ctf/real");
     for (name, switches) in [("lttng-kernel-build", 1691), ("perf-to-ctf", 562)] {
         assert_eq!(agent!["info", folder.join(name)].json()["switches"], switches, "{name}");
     }

@@ -1,6 +1,5 @@
 //! Perfetto's own engine reads our JSON and protobuf.
 
-use std::io::Write;
 use std::path::Path;
 use std::process::Command;
 
@@ -9,19 +8,16 @@ use serde_json::{Value, json};
 use super::{SLICES_NS, SYSCALLS_NS, convert, fixtures};
 use crate::support::{Run, Sandbox, reference};
 
-/// Each is one value. `tests/run` installs the engine.
-fn ask_perfetto(file: &Path, questions: &[&str]) -> Option<Vec<Value>> {
-    let driver = reference("peers/query.mjs")?;
-    if std::env::var_os("PEERS_HOME").is_none() {
-        let _ = writeln!(std::io::stderr(), "skipped: PEERS_HOME does not name Perfetto's engine");
-        return None;
-    }
+/// Each question is an SQL expression that gives one value.
+fn ask_perfetto(file: &Path, questions: &[&str]) -> Vec<Value> {
     let statements = questions.iter().map(|question| format!("select ({question}) as answer"));
-    let answers = Command::new("node").arg(driver).arg(file).args(statements).text();
-    Some(answers.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["answer"].clone()).collect())
+    let mut driver = Command::new("node");
+    driver.arg(reference("peers/query.mjs")).arg(file).args(statements).env("PEERS_HOME", env!("TEST_PEERS_HOME"));
+    driver.text().lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["answer"].clone()).collect()
 }
 
 #[test]
+#[cfg_attr(not(all(has_peer_drivers, has_perfetto)), ignore = "needs ../shared/peers, then `tests/run install`")]
 fn perfetto_finds_our_slices_counters_flows_and_states() {
     let state = |tid, state| {
         format!(
@@ -40,10 +36,11 @@ fn perfetto_finds_our_slices_counters_flows_and_states() {
         (&format!("(({}) + 500) / 1000", state(10, "Running")), json!(1600 + 500 + 2000)),
         (&format!("(({}) + 500) / 1000", state(11, "D")), json!(900)),
     ];
-    let (sandbox, (questions, expected)): (_, (Vec<_>, Vec<_>)) = (Sandbox::new(), checks.into_iter().unzip());
+    let (questions, expected): (Vec<_>, Vec<_>) = checks.into_iter().unzip();
+    let sandbox = Sandbox::new();
 
     for name in ["trace.json", "trace.pftrace"] {
-        let Some(answers) = ask_perfetto(&convert(&sandbox, &fixtures(), name), &questions) else { return };
-        assert_eq!(answers, expected, "{name}");
+        let export = convert(&sandbox, &fixtures(), name);
+        assert_eq!(ask_perfetto(&export, &questions), expected, "{name}");
     }
 }

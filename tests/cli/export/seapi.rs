@@ -7,8 +7,9 @@ use crate::agent;
 use crate::support::{Run, Sandbox, corpus};
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn the_csv_files_have_the_numbers_of_seapis() {
-    let Some(folder) = corpus("upstream/sea") else { return };
+    let folder = corpus("upstream/sea");
     let sandbox = Sandbox::new();
     let as_numbers = |rows: Value| {
         let cell = |cell: &Value| cell.as_str().unwrap().parse::<f64>().map_or(cell.clone(), |number| json!(number));
@@ -23,8 +24,9 @@ fn the_csv_files_have_the_numbers_of_seapis() {
 }
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn seapis_btf_gives_the_totals_of_its_statistics() {
-    let Some(expected) = corpus("upstream/sea/expected") else { return };
+    let expected = corpus("upstream/sea/expected");
     let slices = agent!["slices", expected.join("trace.btf"), "--strict"].json();
 
     for task in csv_rows(&expected.join("stat.csv")).as_array().unwrap() {

@@ -1,6 +1,5 @@
 //! `agent query`, and the tables as SQLite and Parquet files.
 
-use std::io::Write;
 use std::path::Path;
 use std::process::Command;
 
@@ -90,10 +89,12 @@ fn sqlite3_finds_our_totals_in_both_sets_of_tables() {
 }
 
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn queries_of_seapis_database_give_the_same_rows_on_ours() {
-    let Some(folder) = corpus("upstream/sea") else { return };
+    let folder = corpus("upstream/sea");
     let sandbox = Sandbox::new();
-    let (ours, theirs) = (convert(&sandbox, &[folder.join("recording")], "trace.db"), folder.join("expected/trace.db"));
+    let ours = convert(&sandbox, &[folder.join("recording")], "trace.db");
+    let theirs = folder.join("expected/trace.db");
 
     for sql in [
         "select \"begin\"->>'str' s, \"begin\"->>'domain' d, \"begin\"->>'tid' t, \"begin\"->>'type' k, begin_time, \
@@ -107,11 +108,11 @@ fn queries_of_seapis_database_give_the_same_rows_on_ours() {
 }
 
 #[test]
+#[cfg_attr(not(has_python_tools), ignore = "needs DuckDB, from `tests/run install`")]
 fn duckdb_finds_the_build_that_regressed_in_a_folder_of_exports() {
-    if !Command::new("python3").args(["-c", "import duckdb"]).output().unwrap().status.success() {
-        return writeln!(std::io::stderr(), "skipped: Python has no duckdb; tests/run installs it").unwrap();
-    }
-    let (sandbox, app) = (Sandbox::new(), read("tests/fixtures/export/app.json"));
+    let python = Path::new(env!("TEST_PYTHON_TOOLS")).join("bin/python3");
+    let sandbox = Sandbox::new();
+    let app = read("tests/fixtures/export/app.json");
     for (build, load_us) in [("101", 2000), ("102", 2010), ("103", 2400), ("104", 2390)] {
         let input = sandbox.write("app.json", app.replace("\"dur\": 2000", &format!("\"dur\": {load_us}")));
         let out = sandbox.path(&format!("runs/{build}"));
@@ -119,7 +120,7 @@ fn duckdb_finds_the_build_that_regressed_in_a_folder_of_exports() {
     }
     let duckdb = |sql: &str| -> Value {
         let script = "import duckdb, json, sys; print(json.dumps(duckdb.sql(sys.argv[1]).fetchall()))";
-        let rows = Command::new("python3").args(["-c", script, sql]).current_dir(sandbox.path("")).text();
+        let rows = Command::new(&python).args(["-c", script, sql]).current_dir(sandbox.path("")).text();
         serde_json::from_str(&rows).unwrap()
     };
 

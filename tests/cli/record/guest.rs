@@ -25,7 +25,7 @@ const SCRIPT: &str = "set -e; chmod 777 .
 #[test]
 #[ignore = "boots a kernel under emulation"]
 fn the_whole_system_and_a_refused_user_on_a_second_kernel() {
-    let Some(guest) = reference("guest/run") else { return };
+    let guest = reference("guest/run");
     let sandbox = Sandbox::new();
     let mut boot = Command::new(guest);
     // On a busy host, the kernel takes a late timer for a broken one and panics.
