@@ -9,6 +9,7 @@ mod counting;
 mod ctf;
 mod diff;
 mod export;
+mod formats;
 mod help;
 mod kernel;
 mod kernel_corpus;

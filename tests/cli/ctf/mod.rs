@@ -3,6 +3,7 @@
 mod corpus;
 mod events;
 mod files;
+mod flavours;
 mod latency;
 mod meanings;
 mod random;
