@@ -116,13 +116,12 @@ impl Builder {
         let known = self.find_task(child_tid).filter(|&known| Some(known) != parent);
         let known = known.filter(|&known| is_this_lifetime(self.task_mut(known)));
         let child = known.unwrap_or_else(|| self.next_lifetime(child_tid));
-        let inherited =
-            parent.map(|parent| self.task_mut(parent)).map(|from| (from.name.clone(), from.cmdline.clone()));
+        let inherited = parent.map(|parent| self.task_mut(parent)).map(|from| (from.name.clone(), from.command_line()));
         let (name, cmdline) = inherited.unwrap_or_default();
         let task = self.task_mut(child);
         (task.parent, task.start_ns) = (parent, Some(ts_ns));
         task.name = task.name.take().or(name);
-        task.cmdline = task.cmdline.take().or(cmdline);
+        task.inherit_command_line(cmdline);
         self.include_time(ts_ns);
         self.schedule_birth(child, ts_ns, parent);
         child
@@ -134,6 +133,8 @@ impl Builder {
             self.task_mut(task).end_ns = Some(ts_ns);
             self.include_time(ts_ns);
             self.abandon_syscall(task, ts_ns);
+            // This frees the buffer that it kept for the arguments of its next call.
+            self.tasks.get(task).syscall = OpenSyscall::default();
             self.schedule_death(task, ts_ns);
         }
     }
@@ -148,9 +149,7 @@ impl Builder {
             self.tasks.stat_columns.insert(name.to_owned(), column);
             column
         });
-        let stats = &mut self.task_mut(task).stats;
-        stats.retain(|&(known, _)| known != column);
-        stats.push((column, value.into()));
+        self.task_mut(task).stats.set(column, &value.into());
     }
 
     /// Makes a process that takes over an id.

@@ -2,11 +2,14 @@
 
 mod args;
 mod catalog;
+mod command_line;
+pub(crate) mod compact;
 mod cursor;
 mod marks;
 mod ordered;
 mod row;
 mod seeker;
+mod stats;
 mod trace;
 
 pub use args::{Args, ArgsWriter};
@@ -14,10 +17,12 @@ pub use catalog::{
     Catalog, ClockLink, Lane, Loss, Owner, Process, ProcessId, STOLEN_COUNTER, Source, THROTTLED_COUNTER, Task, TaskId,
     Track, TrackId, TrackKind, clocks,
 };
+pub(crate) use command_line::CommandLine;
 pub use cursor::Cursor;
 pub use marks::Mark;
 pub(crate) use marks::Summary;
 pub use ordered::OrderedRows;
 pub use row::{Actor, Flags, Frame, LaneId, Number, Row, RowId, StackId, State, StringId};
 pub(crate) use seeker::Seeker;
+pub use stats::Stats;
 pub use trace::Trace;

@@ -2,9 +2,10 @@
 
 mod bad_days;
 mod command;
+mod crowds;
 mod guest;
 mod known;
-mod lab;
+pub mod lab;
 mod options;
 mod signals;
 mod survival;

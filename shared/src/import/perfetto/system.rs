@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use crate::Position;
 use crate::build::Builder;
-use crate::model::{Owner, TaskId};
+use crate::model::{CommandLine, Owner, TaskId};
 use crate::protobuf::{Field, Message};
 use crate::table::Unit;
 
@@ -48,6 +48,8 @@ impl System {
     }
 
     pub fn name_tasks(&self, trace: &mut Builder) {
+        // The threads of a process share one copy of its command line.
+        let mut lines = FxHashMap::<Option<i64>, CommandLine>::default();
         for id in (0..trace.task_count()).map(TaskId) {
             let Some(listed) = trace.task_mut(id).tid.and_then(|tid| self.0.get(&tid)) else { continue };
             listed.pid.inspect(|&pid| trace.set_pid(id, pid));
@@ -56,7 +58,10 @@ impl System {
             let task = trace.task_mut(id);
             task.parent = task.parent.or(parent);
             task.name = task.name.take().or(listed.name.clone()).or(listed.cmdline.first().cloned());
-            task.cmdline = Some(cmdline.join(" ")).filter(|line| !line.is_empty()).or(task.cmdline.take());
+            let line = lines.entry(listed.pid).or_insert_with(|| CommandLine::from_arguments(cmdline));
+            if cmdline.iter().any(|argument| !argument.is_empty()) {
+                task.set_command_line(Some(line.clone()));
+            }
             if let Some((process, program)) = task.process.zip(cmdline.first()) {
                 trace.process_mut(process).name.get_or_insert_with(|| program.clone());
             }

@@ -22,6 +22,7 @@ impl Replay {
             found_ns: None,
             is_held: false,
             awaits_command: false,
+            was_forked: born_ns.is_some(),
             is_32_bit: false,
             is_hidden: false,
             has_run_a_program: false,
@@ -30,6 +31,7 @@ impl Replay {
             glimpses,
             totals,
         };
+        self.calls.files.add_thread(pid);
         if let Some(former) = self.threads.remove(&tid) {
             self.conclude(former, trace);
         }
@@ -46,9 +48,10 @@ impl Replay {
         let creator = self.living(if pid == tid { parent_pid } else { pid }, trace);
         let (parent, is_32_bit) =
             (creator.map(|creator| creator.task), creator.is_some_and(|creator| creator.is_32_bit));
-        let cmdline = parent.filter(|_| pid != tid).and_then(|leader| trace.task_mut(leader).cmdline.clone());
+        let cmdline = parent.filter(|_| pid != tid).and_then(|leader| trace.task_mut(leader).command_line());
         let described = trace.task_mut(task);
-        (described.parent, described.cmdline) = (parent, cmdline);
+        described.parent = parent;
+        described.set_command_line(cmdline);
         described.name = Some(name.to_owned()).filter(|name| !name.is_empty());
         let thread = self.insert(pid, tid, task, None, trace);
         (thread.unseen_since_ns, thread.found_ns, thread.is_32_bit) = (Some(ts_ns), Some(ts_ns), is_32_bit);
@@ -94,7 +97,7 @@ impl Replay {
                 self.threads.iter().filter(|(_, each)| each.pid == pid).map(|(&tid, _)| tid).collect();
             others.order();
             others.into_iter().for_each(|tid| self.exit(ts_ns, tid, trace));
-            let former = self.threads.get(&pid).map(|former| trace.task_mut(former.task).clone()).unwrap_or_default();
+            let former = self.task_of(pid).map(|former| trace.task_mut(former).clone()).unwrap_or_default();
             let task = trace.next_lifetime(pid.into());
             let described = trace.task_mut(task);
             (described.process, described.parent, described.start_ns) = (former.process, former.parent, Some(ts_ns));
@@ -103,7 +106,7 @@ impl Replay {
         if let Some(thread) = self.threads.get_mut(&pid) {
             // The recorder has given the command line of the program that it starts.
             if !std::mem::take(&mut thread.awaits_command) {
-                trace.task_mut(thread.task).cmdline = None;
+                trace.task_mut(thread.task).set_command_line(None);
             }
             thread.is_held = false;
             thread.has_run_a_program = true;
@@ -116,10 +119,10 @@ impl Replay {
     /// Gives a command line that was read late to the tasks that its process has made meanwhile.
     pub(super) fn bequeath_command_line(&mut self, pid: u32, trace: &mut Builder) {
         let Some(leader) = self.threads.get_mut(&pid) else { return };
-        let cmdline = trace.task_mut(leader.task).cmdline.clone();
+        let line = trace.task_mut(leader.task).command_line();
         for (tid, task) in std::mem::take(&mut leader.heirs) {
             if self.threads.get(&tid).is_some_and(|heir| heir.task == task && !heir.has_run_a_program) {
-                trace.task_mut(task).cmdline.clone_from(&cmdline);
+                trace.task_mut(task).set_command_line(line.clone());
             }
         }
     }
@@ -145,13 +148,16 @@ impl Replay {
         let Some(thread) = self.threads.get_mut(&tid) else { return };
         let exit_code = self.calls.abandon(ts_ns, thread, trace);
         trace.exit(ts_ns, thread.task);
-        let pid = thread.pid;
-        if let Some(leader) = self.threads.get(&pid) {
-            let status = &mut trace.task_mut(leader.task).exit_status;
+        let Thread { pid, task, was_forked, .. } = *thread;
+        if let Some(leader) = self.task_of(pid) {
+            let status = &mut trace.task_mut(leader).exit_status;
             *status = status.or(exit_code);
         }
         if pid == tid {
             self.usage.end(ts_ns, pid, trace);
+        }
+        if was_forked {
+            self.retire_later(ts_ns, tid, task, trace);
         }
     }
 }
