@@ -164,11 +164,13 @@ fn no_secret_of_a_command_is_in_the_report_of_an_strace_log() {
 
 #[cfg(target_os = "linux")]
 #[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn no_secret_of_the_reference_command_lines_is_in_a_report() {
-    let Some(path) = crate::support::corpus("investigations/secret-command-lines.txt") else { return };
+    let path = crate::support::corpus("investigations/secret-command-lines.txt");
     let Some(lab) = crate::record::lab::Lab::unprivileged("ptrace") else { return };
     let text = std::fs::read_to_string(path).unwrap();
     let lines: Vec<&str> = text.lines().filter(|line| !line.starts_with('#')).collect();
+    assert!(!lines.is_empty());
     let mut programs: Vec<&str> = lines.iter().filter_map(|line| line.split(' ').next()).collect();
     programs.retain(|program| !["sh", "env"].contains(program));
     programs.sort_unstable();
