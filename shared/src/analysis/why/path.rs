@@ -115,8 +115,12 @@ pub async fn walk(history: &mut History<'_>, start: Start, visit: impl FnMut(Seg
         visit,
     };
     if is_command {
-        let ending = walk.endings.by_sibling(walk.history, task, span.end_ns)?;
-        walk.stay_until(ending);
+        let exit_ns = query.catalog().task(task).and_then(|task| task.end_ns).unwrap_or(span.end_ns);
+        match walk.endings.by_sibling(walk.history, task, exit_ns)? {
+            // The range stops before another thread ends this one, so none of this one's time is on the path.
+            Some(ending) if ending.ts_ns > span.end_ns => walk.task = ending.by,
+            ending => walk.stay_until(ending),
+        }
     }
     while walk.now_ns > span.start_ns {
         if let Some(ender) = walk.ender.take_if(|_| walk.now_ns <= walk.begin_ns) {

@@ -5,6 +5,7 @@ use crate::build::{Builder, Leaving, Outcome, WakePhase};
 use crate::model::{Actor, Args, ArgsWriter, TaskId, Trace, TrackKind};
 use crate::table::Table;
 use crate::testing::{answer, build, import_bytes, table};
+use crate::time::Span;
 
 const MS: i64 = 1_000_000;
 
@@ -132,6 +133,16 @@ fn a_busy_thread_is_on_the_path_only_from_when_its_process_was_ended() {
     }
     let asked = answer(Query::new(&busy_thread(Some("exit_group"), false)).with("task", "2"), "why");
     assert_eq!(texts(&asked, ["kind", "name", "cost_ns"]), ["cpu hog 99"]);
+}
+
+#[test]
+fn a_busy_thread_is_off_the_path_of_a_range_that_stops_before_its_process_was_ended() {
+    for last_call in [Some("exit_group"), None] {
+        let trace = busy_thread(last_call, false);
+        let in_range = answer(Query::new(&trace).within(Span::new(20 * MS, 80 * MS)), "why");
+
+        assert_eq!(texts(&in_range, ["kind", "name", "cost_ns"]), ["sleep main 60"]);
+    }
 }
 
 #[test]
