@@ -23,6 +23,8 @@ jobs:
           node-version: 20
       - run: git config --global --add safe.directory "$PWD"
       - run: rustup component add clippy rustfmt
+      # Ubuntu refuses perf events to ordinary users, and a recorder test that is skipped fails in CI.
+      - run: echo 2 > /proc/sys/kernel/perf_event_paranoid
       - run: tests/run
 
   other-systems:

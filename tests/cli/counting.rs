@@ -5,7 +5,6 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -86,6 +85,8 @@ fn the_status_is_the_commands_and_mistakes_are_found_before_it_runs() {
 #[cfg(target_arch = "x86_64")]
 mod regions {
     use super::*;
+    use crate::record::lab::wait_until;
+    use crate::record::machine::skip;
 
     #[test]
     fn a_function_counts_only_its_own_calls_however_it_is_built() {
@@ -117,7 +118,8 @@ mod regions {
             "#[inline(never)] fn fill(pages: usize) { std::mem::forget(std::hint::black_box(vec![1u8; pages << 12])) }
             #[inline(never)] fn fail() { fill(400); std::panic::resume_unwind(Box::new(())) }
             fn main() { for _ in 0..std::hint::black_box(3) { let _ = std::panic::catch_unwind(fail); fill(400) } }";
-        let (source, program) = (folder.write("app.rs", text), folder.path("app"));
+        let source = folder.write("app.rs", text);
+        let program = folder.path("app");
         Command::new("rustc").args(["-O", "-Cstrip=debuginfo", "-o"]).args([&program, &source]).text();
 
         let table = stat(&["-e", "page-faults", "-r", "app::fail"], &program, &[]);
@@ -173,9 +175,12 @@ mod regions {
     fn each_call_is_a_row_that_can_be_sorted_or_a_slice_that_carries_its_counts() {
         let table = stat(&["-e", "faults:u", "-r", "touch", "--each", "--sort", "faults:u"], &optimised(), &["lines"]);
         assert_eq!(table.as_array().unwrap().len(), 9);
-        (0..9).for_each(|index| assert_near(&table[index]["faults:u"], if index < 3 { 1000 } else { 500 }, 1));
+        for index in 0..9 {
+            assert_near(&table[index]["faults:u"], if index < 3 { 1000 } else { 500 }, 1);
+        }
 
-        let (folder, program) = (Sandbox::new(), optimised());
+        let folder = Sandbox::new();
+        let program = optimised();
         let trace = folder.path("trace.twl");
         agent!["record", "-o", trace, "-e", "faults:u", "-r", "touch", "--", program, "plain"].text();
         row(&agent!["slices", trace].json(), json!({"name": "touch", "count": 3}));
@@ -223,10 +228,7 @@ mod regions {
                 std::fs::read_to_string(task.unwrap().path().join("status")).unwrap().contains("TracerPid:\t0\n")
             })
         };
-        assert!((0..3000).any(|_| {
-            std::thread::sleep(Duration::from_millis(10));
-            is_free()
-        }));
+        wait_until("the tracer lets go", is_free);
         drop(owner.stdin.take());
         let mut rest = String::new();
         owner.stdout.take().unwrap().read_to_string(&mut rest).unwrap();
@@ -247,7 +249,7 @@ mod regions {
         if std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").is_ok_and(|scope| scope != "0\n")
             && !nix::unistd::geteuid().is_root()
         {
-            return eprintln!("skipped: only root may trace a running process here");
+            return skip("only root may trace a running process here");
         }
         let server = serving(&mut Command::new(optimised()));
         let pid = server.id().to_string();

@@ -1,4 +1,8 @@
-/* Programs with one planted cause of slowness each. Where the machine decides what it costs, they print that in ns. */
+/* Programs with one planted cause of slowness each. They measure their own run, and print as NAME=VALUE:
+ *
+ *   begin_ns, end_ns   the stretch that they measured, on the monotonic clock
+ *   planted_ns         what the planted cause cost
+ *   queued_ns          the time in which they got nowhere for want of a CPU */
 
 #define _GNU_SOURCE
 #include <fcntl.h>
@@ -6,37 +10,39 @@
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
-#define MS 1000000LL
+#include "clocks.h"
 
 static volatile unsigned long sink;
-/* Set where only a part of the program is the planted cause. */
-static long long planted_ns;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
-static long long clock_ns(clockid_t clock) {
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return now.tv_sec * 1000 * MS + now.tv_nsec;
+/* The time of the work that had to be done one step after another. Children share it with their parent. */
+static struct {
+    long long planted_ns;
+    long long other_ns;
+} *spent;
+
+/* A clock that stands still while the thread waits for a CPU, so that other work on the machine does not move it. */
+static long long own_ns(void) {
+    struct moment moment = now();
+    return moment.wall_ns - moment.runnable_ns;
 }
 
-/* The thread's time so far, less what it waited for a CPU: other work on the machine does not change it. */
-static long long own_ns(void) {
-    // Opening it each time would add a fifth to a fast `fsync`.
-    static int file;
-    if (!file) file = open("/proc/thread-self/schedstat", O_RDONLY);
-    char text[80] = "";
-    long long running, runnable;
-    if (pread(file, text, sizeof text - 1, 0) < 0 || sscanf(text, "%lld %lld", &running, &runnable) != 2) abort();
-    return clock_ns(CLOCK_MONOTONIC) - runnable;
+/* Does the work, and gives the time that it took on that clock. */
+static long long timed(void (*work)(long long), long long amount) {
+    long long start = own_ns();
+    work(amount);
+    return own_ns() - start;
 }
 
 __attribute__((noinline)) static void crunch(long long ms) {
@@ -70,45 +76,70 @@ static pthread_t start(void *(*work)(void *), const char *name) {
     return thread;
 }
 
+static void planted_crunch(long long ms) {
+    spent->planted_ns = timed(crunch, ms);
+}
+
 static void cpu(void) {
-    crunch(300);
+    planted_crunch(300);
 }
 
 static void sleeping(void) {
-    crunch(20);
-    doze(300);
+    spent->other_ns = timed(crunch, 20);
+    spent->planted_ns = timed(doze, 300);
+}
+
+static void await(long long ms) {
+    poll(NULL, 0, ms);
 }
 
 static void polling(void) {
-    for (int i = 0; i < 15; i++) poll(NULL, 0, 20);
+    for (int i = 0; i < 15; i++) spent->planted_ns += timed(await, 20);
 }
 
 static void syncing(void) {
     static char block[1 << 19];
+    long long at_start = own_ns();
     int file = open("journal.dat", O_WRONLY | O_CREAT, 0600);
-    while (planted_ns < 300 * MS) {
+    while (spent->planted_ns < 300 * MS) {
         if (pwrite(file, block, sizeof block, 0) < 0) abort();
-        long long start = own_ns();
+        long long before = own_ns();
         if (fsync(file)) abort();
-        planted_ns += own_ns() - start;
+        spent->planted_ns += own_ns() - before;
     }
+    spent->other_ns = own_ns() - at_start - spent->planted_ns;
 }
 
+#define HOLDERS 4
+
+static atomic_int arrivals;
+static int turns;
+
 static void *take_turn(void *unused) {
+    arrivals++;
     pthread_mutex_lock(&mutex);
-    crunch(100);
+    long long held_ns = timed(crunch, 100);
+    if (++turns < HOLDERS) {
+        spent->planted_ns += held_ns;
+    } else {
+        /* Nobody waits for the lock during the last turn. */
+        spent->other_ns += held_ns;
+    }
     pthread_mutex_unlock(&mutex);
     return unused;
 }
 
 /* Four threads need the lock for 100 ms each, so the last waits for 300. */
 static void locking(void) {
-    pthread_t threads[4];
+    pthread_t threads[HOLDERS];
+    long long at_start = own_ns();
     pthread_mutex_lock(&mutex);
-    for (int i = 0; i < 4; i++) threads[i] = start(take_turn, "holder");
-    doze(30);
+    for (int i = 0; i < HOLDERS; i++) threads[i] = start(take_turn, "holder");
+    while (arrivals < HOLDERS) doze(1);
+    doze(10);
+    spent->other_ns = own_ns() - at_start;
     pthread_mutex_unlock(&mutex);
-    for (int i = 0; i < 4; i++) pthread_join(threads[i], NULL);
+    for (int i = 0; i < HOLDERS; i++) pthread_join(threads[i], NULL);
 }
 
 static void *hog(void *unused) {
@@ -116,8 +147,22 @@ static void *hog(void *unused) {
     return unused;
 }
 
+static int is_main_thread_asleep(void) {
+    char state;
+    FILE *file = fopen("/proc/self/stat", "r");
+    if (!file || fscanf(file, "%*d %*s %c", &state) != 1) abort();
+    fclose(file);
+    return state == 'S';
+}
+
+/* A sleep holds the program up only if the main thread has begun to wait for it, which is late on a busy machine. */
+static void doze_until_awaited(long long ms) {
+    doze(ms);
+    while (!is_main_thread_asleep()) doze(10);
+}
+
 static void *sleeper(void *unused) {
-    doze(300);
+    spent->planted_ns = timed(doze_until_awaited, 300);
     return unused;
 }
 
@@ -130,7 +175,7 @@ static int pipes[2][2];
 
 static void relay(long long stage) {
     char byte = 0;
-    if (stage == 0) crunch(300);
+    if (stage == 0) planted_crunch(300);
     if (stage > 0 && read(pipes[stage - 1][0], &byte, 1) != 1) abort();
     if (stage < 2 && write(pipes[stage][1], &byte, 1) != 1) abort();
     if (stage < 2) pause();
@@ -138,7 +183,8 @@ static void relay(long long stage) {
 
 static void chain(void) {
     if (pipe(pipes[0]) || pipe(pipes[1])) abort();
-    pid_t source = spawn("source", relay, 0), middle = spawn("middle", relay, 1);
+    pid_t source = spawn("source", relay, 0);
+    pid_t middle = spawn("middle", relay, 1);
     relay(2);
     kill(source, SIGKILL);
     kill(middle, SIGKILL);
@@ -146,58 +192,109 @@ static void chain(void) {
 
 static void tiny_writes(void) {
     int file = open("/dev/null", O_WRONLY);
+    long long at_start = own_ns();
     for (int i = 0; i < 40000; i++)
         if (write(file, "x", 1) != 1) abort();
+    spent->planted_ns = own_ns() - at_start;
 }
 
 static void failing_lookups(void) {
+    long long at_start = own_ns();
     for (int i = 0; i < 30000; i++) sink += access("/usr/lib/missing/library.so", F_OK);
+    spent->planted_ns = own_ns() - at_start;
 }
 
-/* The processes run one after another, so the storm costs their CPU time and the parent's. */
-static void fork_storm(void) {
-    long long start = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    for (int i = 0; i < 100; i++) waitpid(spawn("brief", crunch, 0), NULL, 0);
-    struct rusage used;
-    getrusage(RUSAGE_CHILDREN, &used);
-    planted_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - start + (used.ru_utime.tv_sec + used.ru_stime.tv_sec) * 1000 * MS +
-                 (used.ru_utime.tv_usec + used.ru_stime.tv_usec) * 1000;
-}
-
-/* Four equal jobs share one CPU, so the last to end waits for all the time that it does not run. */
-static void crowded(void) {
+/* Children inherit it. */
+static void stay_on_this_cpu(void) {
     cpu_set_t one;
     CPU_ZERO(&one);
     CPU_SET(sched_getcpu(), &one);
-    sched_setaffinity(0, sizeof one, &one);
-    long long start = clock_ns(CLOCK_MONOTONIC);
-    for (int i = 0; i < 4; i++) spawn("job", crunch, 50);
+    if (sched_setaffinity(0, sizeof one, &one)) abort();
+}
+
+static long long to_ns(struct timeval time) {
+    return time.tv_sec * 1000 * MS + time.tv_usec * 1000LL;
+}
+
+/* The processes run one after another on one CPU, so the storm costs their CPU time and the parent's. */
+static void fork_storm(void) {
+    stay_on_this_cpu();
+    /* Under this policy a new child does not preempt its parent, so the parent is waiting by the time that it runs. */
+    if (sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0})) abort();
+    long long at_start = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    for (int i = 0; i < 100; i++) waitpid(spawn("brief", crunch, 0), NULL, 0);
+    struct rusage children;
+    getrusage(RUSAGE_CHILDREN, &children);
+    long long parent_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - at_start;
+    spent->planted_ns = parent_ns + to_ns(children.ru_utime) + to_ns(children.ru_stime);
+}
+
+/* Four equal jobs share one CPU. Only one job's time is work that the end had to wait for; the rest is queueing. */
+static void share_one_cpu(const char *name, long long ms) {
+    cpu_set_t usual;
+    if (sched_getaffinity(0, sizeof usual, &usual)) abort();
+    stay_on_this_cpu();
+    for (int i = 0; i < 4; i++) spawn(name, crunch, ms);
     reap_all();
-    planted_ns = clock_ns(CLOCK_MONOTONIC) - start - 50 * MS;
+    if (sched_setaffinity(0, sizeof usual, &usual)) abort();
+    spent->other_ns = ms * MS;
+}
+
+/* Its planted cause is `queued_ns`. */
+static void crowded(void) {
+    share_one_cpu("job", 50);
 }
 
 static void serial(void) {
-    for (int i = 0; i < 3; i++) spawn("compile", crunch, 80);
-    reap_all();
-    waitpid(spawn("link", crunch, 300), NULL, 0);
+    share_one_cpu("compile", 60);
+    waitpid(spawn("link", planted_crunch, 300), NULL, 0);
 }
 
-static void await(long long ms) {
-    poll(NULL, 0, ms);
+/* Prints how long its one `poll` call took, with the wait for a CPU after it and without. */
+static void upload(long long ms) {
+    struct moment before = now();
+    await(ms);
+    struct moment after = now();
+    long long polled_ns = after.wall_ns - before.wall_ns;
+    long long slept_ns = polled_ns - (after.runnable_ns - before.runnable_ns);
+    dprintf(STDOUT_FILENO, "polled_ns=%lld slept_ns=%lld\n", polled_ns, slept_ns);
 }
 
-static void two_steps(long long second_ms) {
-    waitpid(spawn("fetch", doze, 300), NULL, 0);
-    waitpid(spawn("upload", await, second_ms), NULL, 0);
+static void two_steps(long long upload_ms) {
+    waitpid(spawn("fetch", doze, 100), NULL, 0);
+    waitpid(spawn("upload", upload, upload_ms), NULL, 0);
 }
 
 static void steady(void) {
-    two_steps(400);
+    two_steps(200);
 }
 
-/* 30% slower in all, through one step. */
+/* One step is 400 ms slower. */
 static void regressed(void) {
-    two_steps(610);
+    two_steps(600);
+}
+
+/* A step of a build. With no files it ends at once. Otherwise it outlasts by 400 ms the steps that make those files,
+ * however slow they are, and prints how long it took. */
+static int build_step(char **files) {
+    if (!*files) return 0;
+    long long begin_ns = clock_ns(CLOCK_MONOTONIC);
+    alarm(120);
+    for (; *files; files++)
+        while (access(*files, F_OK)) doze(10);
+    doze(400);
+    printf("step_ns=%lld\n", clock_ns(CLOCK_MONOTONIC) - begin_ns);
+    return 0;
+}
+
+static void measure(void (*plant)(void)) {
+    spent = mmap(NULL, sizeof *spent, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (spent == MAP_FAILED) abort();
+    long long begin_ns = clock_ns(CLOCK_MONOTONIC);
+    plant();
+    long long end_ns = clock_ns(CLOCK_MONOTONIC);
+    long long queued_ns = end_ns - begin_ns - spent->planted_ns - spent->other_ns;
+    printf("begin_ns=%lld end_ns=%lld planted_ns=%lld queued_ns=%lld\n", begin_ns, end_ns, spent->planted_ns, queued_ns);
 }
 
 int main(int count, char **arguments) {
@@ -209,11 +306,10 @@ int main(int count, char **arguments) {
         {"decoy", decoy}, {"chain", chain},    {"writes", tiny_writes}, {"lookups", failing_lookups}, {"forks", fork_storm},
         {"crowded", crowded}, {"serial", serial}, {"steady", steady}, {"regressed", regressed},
     };
+    if (count >= 2 && !strcmp(arguments[1], "step")) return build_step(arguments + 2);
     for (size_t i = 0; count == 2 && i < sizeof plants / sizeof *plants; i++) {
         if (strcmp(arguments[1], plants[i].name)) continue;
-        long long start = own_ns();
-        plants[i].run();
-        printf("%lld\n", planted_ns ? planted_ns : own_ns() - start);
+        measure(plants[i].run);
         return 0;
     }
     return 2;

@@ -15,26 +15,11 @@
 #include <time.h>
 #include <unistd.h>
 
-#define MS 1000000LL
+#include "clocks.h"
+
 #define NOT_INLINED __attribute__((noinline))
 
 static volatile unsigned long sink;
-
-static long long clock_ns(clockid_t clock) {
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return now.tv_sec * 1000 * MS + now.tv_nsec;
-}
-
-static long long runnable_ns(void) {
-    long long running = 0, runnable = 0;
-    FILE *file = fopen("/proc/thread-self/schedstat", "r");
-    if (file) {
-        if (fscanf(file, "%lld %lld", &running, &runnable) != 2) abort();
-        fclose(file);
-    }
-    return runnable;
-}
 
 static inline __attribute__((always_inline)) void burn(long long ns) {
     long long end = clock_ns(CLOCK_THREAD_CPUTIME_ID) + ns;
@@ -54,13 +39,22 @@ static void announce(void) {
 
 /* Burns 200 ms, sleeps 300 ms and makes 10,000 getppid calls. */
 static int known(void) {
+    long long queued_at_start = now().runnable_ns;
     burn(100 * MS);
-    long long waited = runnable_ns(), start = clock_ns(CLOCK_MONOTONIC);
+
+    long long running_before_sleep = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    struct moment before = now();
     doze(300 * MS);
-    long long slept = clock_ns(CLOCK_MONOTONIC) - start - (runnable_ns() - waited);
+    struct moment after = now();
+    long long queued_after_sleep = after.runnable_ns - before.runnable_ns;
+    long long slept = after.wall_ns - before.wall_ns - queued_after_sleep;
+
     burn(100 * MS);
     for (int i = 0; i < 10000; i++) syscall(SYS_getppid);
-    printf("slept_ns=%lld running_ns=%lld\n", slept, clock_ns(CLOCK_THREAD_CPUTIME_ID));
+
+    printf("slept_ns=%lld queued_after_sleep_ns=%lld\n", slept, queued_after_sleep);
+    printf("queued_ns=%lld\n", now().runnable_ns - queued_at_start);
+    printf("running_before_sleep_ns=%lld running_ns=%lld\n", running_before_sleep, clock_ns(CLOCK_THREAD_CPUTIME_ID));
     return 0;
 }
 
@@ -134,8 +128,13 @@ NOT_INLINED static void three_quarters(void) { burn(600 * MS); }
 NOT_INLINED static void one_quarter(void) { burn(200 * MS); }
 
 NOT_INLINED static int split(void) {
+    long long at_start = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     three_quarters();
+    long long between = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     one_quarter();
+    long long at_end = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    printf("three_quarters_ns=%lld one_quarter_ns=%lld\n", between - at_start, at_end - between);
+
     long long start = clock_ns(CLOCK_MONOTONIC);
     doze(100 * MS);
     printf("waited_ns=%lld\n", clock_ns(CLOCK_MONOTONIC) - start);
@@ -167,7 +166,7 @@ static int faults(void) {
     wait(NULL);
     prctl(PR_SET_NAME, is_child ? "child" : "parent");
     touch_pages(is_child ? 10000 : 5000);
-    doze(150 * MS);
+    if (is_child) _exit(0);
     return 0;
 }
 
@@ -247,6 +246,7 @@ int main(int count, char **words) {
     if (!strcmp(name, "split")) return split();
     if (!strcmp(name, "files")) return files();
     if (!strcmp(name, "faults")) return faults();
+    if (!strcmp(name, "faults-then-ticks")) return faults() || ticks();
     if (!strcmp(name, "large-child")) return large_child();
     if (!strcmp(name, "shrink")) return shrink(words[0]);
     if (!strcmp(name, "touch")) return touch_pages(number), 0;

@@ -94,7 +94,7 @@ fn a_command_that_cannot_run_touches_no_file() {
     assert!(lab.record("-- no-such-command").failure(127).contains("\"no-such-command\": command not found"));
     assert!(lab.record("-- ./trace.twl").failure(126).contains("not executable"));
     assert!(lab.record("-o absent/t.twl -- touch ran").failure(1).contains("absent/t.twl.partial"));
-    assert_eq!(lab.shell("ls; cat trace.twl").text(), "agent\nbystander\ntrace.twl\nworkload\nprevious\n");
+    assert_eq!(lab.shell("ls; cat trace.twl").text(), "agent\nbystander\nprobe\ntrace.twl\nworkload\nprevious\n");
 }
 
 #[test]
@@ -141,7 +141,8 @@ fn what_overflows_a_ring_is_counted() {
     let Some(lab) = Lab::new("perf") else { return };
     let said = lab.record("--ring 128 -F 0 -- ./workload flood 20000").failure(0);
 
-    let (kept, lost) = (lab.calls("getuid"), int(&lab.table("info")["lost"]));
+    let kept = lab.calls("getuid");
+    let lost = int(&lab.table("info")["lost"]);
     // A call is two events, and each CPU may keep a call's entry alone.
     assert!(kept < 20_000 && 2 * kept + lost >= 40_000 - 100, "{kept} kept, {lost} lost");
     assert!(said.contains("overflowed"), "{said}");

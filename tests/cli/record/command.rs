@@ -53,8 +53,10 @@ fn a_recording_is_private_and_the_previous_one_is_kept() {
 
     row(&agent!["tasks", lab.path("trace.twl.old")].json(), json!({"exit_status": 1}));
     row(&lab.table("tasks"), json!({"exit_status": 2}));
-    let (file, user) = (fs::metadata(lab.path("trace.twl")).unwrap(), nix::unistd::geteuid());
-    assert_eq!((file.mode() & 0o777, file.uid()), (0o600, if user.is_root() { NOBODY } else { user.as_raw() }));
+    let file = fs::metadata(lab.path("trace.twl")).unwrap();
+    let user = nix::unistd::geteuid();
+    assert_eq!(file.mode() & 0o777, 0o600);
+    assert_eq!(file.uid(), if user.is_root() { NOBODY } else { user.as_raw() });
 }
 
 #[test]

@@ -39,9 +39,9 @@ fn the_whole_system_and_a_refused_user_on_a_second_kernel() {
 
     for file in ["root.twl", "user.twl", "all.twl"] {
         let tasks = table("tasks", file);
-        (0..20).for_each(|number| {
-            _ = row(&tasks, json!({"cmdline": format!("workload exit {number}"), "exit_status": number}))
-        });
+        for number in 0..20 {
+            row(&tasks, json!({"cmdline": format!("workload exit {number}"), "exit_status": number}));
+        }
         assert_has(&table("info", file), &json!({"lost": 0, "warnings": []}), file);
     }
     assert!(table("events", "files.twl").to_string().contains(r#""path":"/no/such/file""#));
@@ -58,8 +58,9 @@ fn the_whole_system_and_a_refused_user_on_a_second_kernel() {
     // One task was there before and after, and one ended early. The kernel's counts and the events are independent.
     for name in ["workload ticks", "workload known"] {
         let task = row(&tasks, json!({"cmdline": name}));
-        let (counted, seen) = (int(&task["nr_wakeups"]), int(&task["wakeups"]));
-        assert!(counted > 0 && (counted - seen).abs() <= 2 + seen / 4, "{task}");
+        let counted = int(&task["nr_wakeups"]);
+        let seen = int(&task["wakeups"]);
+        assert!(counted > 0 && (counted - seen).abs() <= 2 + counted / 4, "{task}");
     }
     let cpus = agent!["sched", sandbox.path("all.twl"), "--by", "cpu"].json();
     assert_eq!(cpus.as_array().unwrap().iter().filter(|cpu| cpu["cpu"].is_i64()).count(), 2, "{cpus}");

@@ -1,42 +1,43 @@
-//! Counts are exact, and times are within 3% of what the workload itself measured.
+//! Counts are exact, and times are within 3% of what the workload itself measured in the same run.
 
 use serde_json::{Value, json};
 
-use super::lab::{Lab, MS, in_one_of_three_runs, int, reported, skip, stolen_ns};
+use super::lab::{Lab, MS, assert_between, int, reported, wait_until};
+use super::machine::{Theft, skip};
 use crate::agent;
 use crate::support::{Run, assert_has, row};
 
 const STATES: [&str; 5] = ["running_ns", "runnable_ns", "sleeping_ns", "blocked_ns", "unsplit_ns"];
 
 fn check_known(lab: &Lab, script: &str) {
-    in_one_of_three_runs(|| check_known_once(lab, script));
-}
-
-fn check_known_once(lab: &Lab, script: &str) {
-    let stolen_before_ns = stolen_ns();
+    let theft = Theft::watch();
     let truth = lab.shell(script).text();
-    let stolen_ns = stolen_ns() - stolen_before_ns;
+    let stolen_ns = theft.most_ns();
 
     let tasks = lab.table("tasks");
     let task = row(&tasks, json!({"name": "workload", "cmdline": "./workload known", "exit_status": 0}));
-    for (column, truth_ns) in
-        [("running_ns", reported(&truth, "running_ns")), ("sleeping_ns", reported(&truth, "slept_ns"))]
-    {
-        let error_ns = (int(&task[column]) - truth_ns).abs();
-        // Without wakeups, the end of a sleep is found by looking, and on a busy machine the looks come late too.
-        let is_sampled = column == "sleeping_ns" && lab.backend != "perf";
-        let lateness_ns = if is_sampled { int(&task["runnable_ns"]) / 10 } else { 0 };
-        assert!(
-            error_ns <= truth_ns * 3 / 100 + stolen_ns + lateness_ns,
-            "{}: {column} is not {truth_ns} in {task}",
-            lab.backend
-        );
-    }
+    let context = format!("{} gave {task} for {truth}", lab.backend);
+
+    let running_ns = reported(&truth, "running_ns");
+    assert_between(int(&task["running_ns"]), running_ns * 97 / 100, running_ns * 103 / 100 + stolen_ns, &context);
+
+    // A poll cannot tell when a sleep ended if the workload is still waiting for a CPU after it.
+    let slept_ns = reported(&truth, "slept_ns");
+    let unseen_ns = if lab.backend == "perf" { 0 } else { reported(&truth, "queued_after_sleep_ns") };
+    let most_ns = slept_ns * 103 / 100 + unseen_ns + stolen_ns;
+    assert_between(int(&task["sleeping_ns"]), slept_ns * 97 / 100 - stolen_ns, most_ns, &context);
+
+    // The workload cannot measure its waits before `main` and after it, so there is only a least.
+    let queued_ns = reported(&truth, "queued_ns");
+    assert!(int(&task["runnable_ns"]) >= queued_ns * 97 / 100 - stolen_ns, "{context}");
+
     let unaccounted_ns =
         int(&task["end_ns"]) - int(&task["start_ns"]) - STATES.iter().map(|state| int(&task[state])).sum::<i64>();
     assert!(unaccounted_ns.abs() < MS, "{}: {unaccounted_ns} ns are in no state of {task}", lab.backend);
     if lab.backend == "perf" {
-        assert_eq!((lab.calls("getppid"), lab.calls("execve"), int(&task["unsplit_ns"])), (10_000, 1, 0));
+        assert_eq!(lab.calls("getppid"), 10_000);
+        assert_eq!(lab.calls("execve"), 1);
+        assert_eq!(task["unsplit_ns"], 0);
     } else {
         assert_eq!(task["syscalls"], Value::Null);
     }
@@ -59,13 +60,16 @@ fn check_children(lab: &Lab, script: &str) {
 
 #[test]
 fn running_and_sleeping_are_right_on_every_back_end() {
-    Lab::all().for_each(|lab| check_known(&lab, "$RECORD -- ./workload known"));
+    for lab in Lab::all() {
+        check_known(&lab, "$RECORD -- ./workload known");
+    }
 }
 
 #[test]
 fn every_short_lived_child_has_its_command_line_and_status() {
-    let labs = Lab::all().filter_map(Lab::thorough);
-    labs.for_each(|lab| check_children(&lab, "$RECORD -- ./workload children 50"));
+    for lab in Lab::all().filter_map(Lab::thorough) {
+        check_children(&lab, "$RECORD -- ./workload children 50");
+    }
 }
 
 #[test]
@@ -73,7 +77,7 @@ fn a_pid_namespace_gives_the_same_answers_with_its_own_ids() {
     const CONTAINED: &str = "unshare --pid --fork --mount-proc";
     for lab in ["perf", "perf-user", "ptrace", "procfs"].into_iter().filter_map(Lab::new) {
         if !lab.shell(&format!("{CONTAINED} true")).output().unwrap().status.success() {
-            return skip("no pid namespace can be made here").unwrap_or(());
+            return skip("no pid namespace can be made here");
         }
         check_known(&lab, &format!("{CONTAINED} $RECORD -- ./workload known"));
         // The recorder is the namespace's first process, and starts one helper before the command.
@@ -97,7 +101,8 @@ fn a_parent_is_woken_by_its_child() {
     let Some(lab) = Lab::new("perf") else { return };
     lab.record("-- ./workload faults").text();
 
-    let (tasks, events) = (lab.table("tasks"), lab.rows("events"));
+    let tasks = lab.table("tasks");
+    let events = lab.rows("events");
     let [parent, child] = ["parent", "child"].map(|name| &row(&tasks, json!({"name": name}))["tid"]);
     assert!(events.iter().any(|event| event["tid"] == *parent && event["fields"]["waker_tid"] == *child));
 }
@@ -105,14 +110,21 @@ fn a_parent_is_woken_by_its_child() {
 #[test]
 fn memory_and_faults_are_counted_for_each_process() {
     for lab in Lab::one_of_each() {
-        lab.record("-- ./workload faults").text();
-
-        let (tasks, counters) = (lab.table("tasks"), lab.table("counters"));
-        let parent = row(&tasks, json!({"name": "parent"}));
-        let resident = row(&counters, json!({"name": "resident memory", "pid": parent["pid"]}));
         let touched_bytes = 5000 * 4096;
+        let (mut recorder, pid) = lab.start("exec $RECORD -- ./workload faults-then-ticks");
+        // Memory is polled, so the workload keeps its pages until a poll has come.
+        wait_until("a poll finds the memory", || {
+            let counters = agent!["counters", lab.path("trace.twl.partial")].json();
+            let mut of_parent = counters.as_array().unwrap().iter().filter(|counter| counter["pid"] == pid);
+            let resident = of_parent.find(|counter| counter["name"] == "resident memory");
+            resident.and_then(|resident| resident["max"].as_f64()) >= Some(touched_bytes as f64 * 0.98)
+        });
+        std::fs::write(lab.path("stop"), "").unwrap();
+        assert_eq!(recorder.status(), Some(0));
+
+        let tasks = lab.table("tasks");
+        let parent = row(&tasks, json!({"name": "parent"}));
         assert!((5000..5300).contains(&int(&parent["minor_faults"])), "{}: {parent}", lab.backend);
-        assert!(resident["max"].as_f64().unwrap() >= touched_bytes as f64 * 0.98, "{}: {resident}", lab.backend);
         assert!(lab.backend == "procfs" || int(&parent["peak_rss_bytes"]) >= touched_bytes * 98 / 100, "{parent}");
     }
 }

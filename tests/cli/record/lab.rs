@@ -1,7 +1,7 @@
 //! A folder in which one user records the workloads.
 
 use std::fs::{self, Permissions};
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
@@ -13,28 +13,16 @@ use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::{Pid, geteuid};
 use serde_json::{Value, json};
 
+use super::machine::{self, PROBE, compile, skip};
 use crate::agent;
-use crate::support::{AGENT, Run, Sandbox, repository, row};
+use crate::support::{AGENT, Run, Sandbox, row};
 
 pub const NOBODY: u32 = 65534;
 pub const MS: i64 = 1_000_000;
 
 pub static WORKLOAD: LazyLock<PathBuf> = LazyLock::new(|| compile("workload"));
 static BYSTANDER: LazyLock<PathBuf> = LazyLock::new(|| compile("bystander"));
-
-fn compile(name: &str) -> PathBuf {
-    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
-    // Another run of the tests may be using the old one.
-    let draft = path.with_extension(std::process::id().to_string());
-    let flags = "-O2 -Wall -Wextra -Werror -fomit-frame-pointer -fno-optimize-sibling-calls -fno-ipa-cp -pthread -o";
-    Command::new("cc")
-        .args(flags.split(' '))
-        .arg(&draft)
-        .arg(repository().join(format!("tests/workloads/{name}.c")))
-        .text();
-    fs::rename(draft, &path).unwrap();
-    path
-}
+static PLANTED: LazyLock<PathBuf> = LazyLock::new(|| compile("planted"));
 
 pub struct Lab {
     sandbox: Sandbox,
@@ -44,7 +32,7 @@ pub struct Lab {
 }
 
 impl Lab {
-    /// For whoever runs the tests. `None`, and it says so, if they cannot use the back end.
+    /// For whoever runs the tests. `None`, and it says so, if the machine refuses them what the back end needs.
     pub fn new(backend: &'static str) -> Option<Self> {
         Self::of(None, backend)
     }
@@ -83,27 +71,45 @@ impl Lab {
     fn of(user: Option<u32>, backend: &'static str) -> Option<Self> {
         let lab = Self { sandbox: Sandbox::new(), user, backend, flags: "" };
         fs::set_permissions(lab.path(""), Permissions::from_mode(0o777)).unwrap();
-        // Other users may not reach the build folder. `cp` copies, since a file that this process has open for writing
-        // cannot be run while any of its threads forks.
-        for (from, to) in [(Path::new(AGENT), "agent"), (&WORKLOAD, "workload"), (&BYSTANDER, "bystander")] {
-            if fs::hard_link(from, lab.path(to)).is_err() {
-                Command::new("cp").arg(from).arg(lab.path(to)).text();
+        lab.install(Path::new(AGENT));
+        lab.install(&WORKLOAD);
+        lab.install(&BYSTANDER);
+        lab.install(&PROBE);
+
+        let needed: &[&str] = match backend {
+            "perf" => &["perf", "bpf"],
+            // Its tests also use `--ptrace` and `--syscalls`.
+            "perf-user" => &["perf-user", "ptrace"],
+            other => &[other],
+        };
+        for ability in needed {
+            if let Some(refusal) = lab.refusal(ability) {
+                let uid = user.unwrap_or(geteuid().as_raw());
+                skip(&format!("this machine refuses {ability} to user {uid} ({refusal})"));
+                return None;
             }
         }
-        let abilities = lab.shell("./agent doctor --format json").text();
-        let abilities = serde_json::from_str(&abilities).unwrap();
-        let needed = [
-            backend,
-            match backend {
-                "perf" => "bpf",
-                "perf-user" => "ptrace",
-                other => other,
-            },
-        ];
-        match needed.into_iter().find(|name| !row(&abilities, json!({"name": name}))["reason"].is_null()) {
-            Some(name) => skip(&format!("{name} cannot be used here")),
-            None => Some(lab),
+        Some(lab)
+    }
+
+    /// Puts a program into the lab's folder, since other users may not reach the build folder.
+    fn install(&self, program: &Path) {
+        let copy = self.path("").join(program.file_name().unwrap());
+        if fs::hard_link(program, &copy).is_err() {
+            // `cp` does it, since a file that this process has open for writing cannot be run while a thread forks.
+            Command::new("cp").arg(program).arg(copy).text();
         }
+    }
+
+    /// Adds `./planted`, the programs with one planted cause of slowness each.
+    pub fn with_planted(self) -> Self {
+        self.install(&PLANTED);
+        self
+    }
+
+    /// Why the machine refuses the lab's user an ability, if it does.
+    pub fn refusal(&self, ability: &str) -> Option<String> {
+        machine::refusal(&self.path("probe"), self.user, ability)
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -200,17 +206,10 @@ impl Drop for Running {
     }
 }
 
-/// For checks that compare clocks. A hypervisor or another test can spoil one run; a fault of ours spoils them all.
-pub fn in_one_of_three_runs(check: impl Fn()) {
-    if !(0..2).any(|_| std::panic::catch_unwind(std::panic::AssertUnwindSafe(&check)).is_ok()) {
-        check();
-    }
-}
-
-pub fn skip<T>(reason: &str) -> Option<T> {
-    // Written directly, since the test runner hides what a passing test prints.
-    let _ = writeln!(std::io::stderr(), "skipped: {reason}");
-    None
+/// Checks a figure of the agent's against the least and the most that the workload's own measurements allow.
+#[track_caller]
+pub fn assert_between(found: i64, least: i64, most: i64, what: impl std::fmt::Display) {
+    assert!((least..=most).contains(&found), "{found} is not from {least} to {most}: {what}");
 }
 
 /// The value of `NAME=VALUE` in a workload's output.
@@ -232,9 +231,4 @@ pub fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
         assert!(start.elapsed() < Duration::from_secs(60), "never happened: {what}");
         std::thread::sleep(Duration::from_millis(50));
     }
-}
-
-/// The time that a hypervisor has taken from all CPUs. A task's own clock leaves it out, but a run includes it.
-pub fn stolen_ns() -> i64 {
-    fs::read_to_string("/proc/stat").unwrap().split_whitespace().nth(8).unwrap().parse::<i64>().unwrap() * 10 * MS
 }

@@ -2,9 +2,11 @@
 
 mod bad_days;
 mod command;
+mod doctor;
 mod guest;
 mod known;
-mod lab;
+pub mod lab;
+pub mod machine;
 mod options;
 mod signals;
 mod survival;

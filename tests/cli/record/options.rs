@@ -5,7 +5,8 @@ use std::fs;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use super::lab::{Lab, MS, in_one_of_three_runs, int, reported, wait_until};
+use super::lab::{Lab, MS, assert_between, int, reported, wait_until};
+use super::machine::Theft;
 use crate::agent;
 use crate::support::{Run, assert_has, row};
 
@@ -23,7 +24,8 @@ fn calls_name_their_files() {
         lab.record("--syscalls -- ./workload files").text();
 
         let data = lab.path("data.bin").canonicalize().unwrap();
-        let (opens, writes) = (Value::from(fields_of(&lab, "openat")), fields_of(&lab, "write"));
+        let opens = Value::from(fields_of(&lab, "openat"));
+        let writes = fields_of(&lab, "write");
         row(&opens, json!({"path": data}));
         row(&opens, json!({"path": "/no/such/file", "error": "ENOENT"}));
         assert!(writes[..3].iter().all(|write| write["file"] == json!(data) && write["result"] == 1000), "{writes:?}");
@@ -55,26 +57,34 @@ fn only_the_chosen_calls_are_kept_and_they_still_name_their_files() {
 #[test]
 fn samples_split_75_to_25_with_full_stacks_and_no_frame_pointers() {
     for lab in Lab::one_of_each().filter(|lab| lab.backend.starts_with("perf")) {
-        in_one_of_three_runs(|| {
-            lab.record("-- ./workload split").text();
+        let theft = Theft::watch();
+        let truth = lab.record("-- ./workload split").text();
+        let stolen_ns = theft.most_ns();
 
-            let stacks = lab.table("stacks");
-            let samples = |name: &str| int(&row(&stacks, json!({"name": name}))["total_samples"]);
-            let both = samples("three_quarters") + samples("one_quarter");
-            assert!((70..=80).contains(&(samples("three_quarters") * 100 / both)), "{}: {stacks}", lab.backend);
-            assert!(both >= 150 && samples("split") >= both && samples("__libc_start_main") >= both, "{stacks}");
-        });
+        let stacks = lab.table("stacks");
+        let samples = |name: &str| int(&row(&stacks, json!({"name": name}))["total_samples"]);
+        let samples_in = |ns: i64| ns * 249 / (1000 * MS);
+        for function in ["three_quarters", "one_quarter"] {
+            // A sample can fall on either side of each end of the function, and `perf-user` has none in the kernel.
+            let running_ns = reported(&truth, &format!("{function}_ns"));
+            let least = samples_in(running_ns * 90 / 100) - 2;
+            let most = samples_in(running_ns * 103 / 100 + stolen_ns) + 2;
+            assert_between(samples(function), least, most, format!("{} gave {stacks} for {truth}", lab.backend));
+        }
+        let both = samples("three_quarters") + samples("one_quarter");
+        assert!(samples("split") >= both && samples("__libc_start_main") >= both, "{stacks}");
     }
 }
 
 #[test]
 fn a_wait_is_weighed_by_its_length_at_the_stack_where_it_began() {
     let Some(lab) = Lab::new("perf") else { return };
+    let theft = Theft::watch();
     let waited_ns = reported(&lab.record("--off-cpu -F 0 -- ./workload split").text(), "waited_ns");
 
     let stacks = agent!["stacks", lab.path("trace.twl"), "--of", "off-cpu"].json();
     let found_ns = int(&row(&stacks, json!({"name": "doze"}))["total_ns"]);
-    assert!((99 * MS..=waited_ns).contains(&found_ns), "{found_ns} of {waited_ns}");
+    assert_between(found_ns, 100 * MS - theft.most_ns(), waited_ns, &stacks);
 }
 
 #[test]
@@ -164,7 +174,8 @@ fn the_flight_recorder_keeps_the_last_window_and_saves_snapshots() {
     assert_eq!(recorder.status(), Some(0));
 
     for file in ["trace.1.twl", "trace.twl"] {
-        let (tasks, info) = (agent!["tasks", lab.path(file)].json(), agent!["info", lab.path(file)].json());
+        let tasks = agent!["tasks", lab.path(file)].json();
+        let info = agent!["info", lab.path(file)].json();
         assert!(!tasks.to_string().contains(r#""./workload exit 5""#), "{tasks}");
         assert!(int(&info["end_ns"]) - int(&info["start_ns"]) >= 280 * MS, "{info}");
         assert_has(&info, &json!({"lost": 0, "warnings": []}), file);
@@ -201,7 +212,7 @@ fn ptrace_finds_a_chosen_call_of_a_32_bit_program_and_its_path() {
     cc.args(["-m32", "-nostdlib", "-static", "-fno-pic", "-o"]).arg(lab.path("open32"));
     cc.arg(crate::support::repository().join("tests/workloads/open32.c")).text();
     if !lab.shell("./open32").status().unwrap().success() {
-        return super::lab::skip("this kernel runs no 32-bit programs").unwrap_or_default();
+        return super::machine::skip("this kernel runs no 32-bit programs");
     }
     lab.record("--syscalls=open -- ./open32").text();
 

@@ -4,7 +4,8 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::lab::{Lab, MS, NOBODY, int, reported};
+use super::lab::{Lab, MS, NOBODY, assert_between, int, reported};
+use super::machine::{Theft, skip};
 use crate::support::{Run, assert_has, row};
 
 /// The same standard output and status, alone and recorded. A shell starts the program, as it would in a build.
@@ -19,7 +20,8 @@ fn assert_undisturbed(lab: &Lab, script: &str) -> String {
 /// A copy of a program that runs as another user than the lab's. Only root can make one.
 fn make_setuid(lab: &Lab, program: &str, copy: &str) -> Option<u32> {
     if !nix::unistd::geteuid().is_root() {
-        return super::lab::skip("only root can give a file away");
+        skip("only root can give a file away");
+        return None;
     }
     let owner = NOBODY - 1;
     let script = format!("cp {program} {copy} && chown {owner} {copy} && chmod 4755 {copy}");
@@ -40,18 +42,17 @@ fn a_setuid_child_gets_its_privilege() {
 fn a_setuid_child_is_followed_to_its_end() {
     for lab in Lab::defaults() {
         let Some(_) = make_setuid(&lab, "workload", "privileged") else { return };
+        let theft = Theft::watch();
         let truth = lab.record("-- sh -c './privileged known; true'").text();
 
         let tasks = lab.table("tasks");
         let task = row(&tasks, json!({"name": "privileged", "cmdline": "./privileged known"}));
-        let (running_ns, slept_ns) = (reported(&truth, "running_ns"), reported(&truth, "slept_ns"));
-        assert!(int(&task["end_ns"]) - int(&task["start_ns"]) >= slept_ns, "{}: {task}", lab.backend);
-        // It burns half of its time before it sleeps, and the last poll may come any time after that.
-        assert!(
-            (running_ns / 2..running_ns * 103 / 100).contains(&int(&task["running_ns"])),
-            "{}: {task}",
-            lab.backend
-        );
+        let context = format!("{} gave {task} for {truth}", lab.backend);
+        assert!(int(&task["end_ns"]) - int(&task["start_ns"]) >= reported(&truth, "slept_ns"), "{context}");
+        // The last poll may come at any time from its sleep on.
+        let least_ns = reported(&truth, "running_before_sleep_ns") * 97 / 100;
+        let most_ns = reported(&truth, "running_ns") * 103 / 100 + theft.most_ns();
+        assert_between(int(&task["running_ns"]), least_ns, most_ns, context);
         assert_eq!(task["syscalls"], Value::Null, "{}", lab.backend);
     }
 }
@@ -165,7 +166,8 @@ fn the_time_that_an_exit_takes_to_free_memory_is_counted() {
 
         let tasks = lab.table("tasks");
         let child = row(&tasks, json!({"name": "large"}));
-        let (before_exit_ns, in_all_ns) = (reported(&truth, "before_exit_ns"), reported(&truth, "in_all_ns"));
+        let before_exit_ns = reported(&truth, "before_exit_ns");
+        let in_all_ns = reported(&truth, "in_all_ns");
         // Only what comes after the last poll may be missing.
         assert!(int(&child["running_ns"]) > before_exit_ns.midpoint(in_all_ns), "{}: {truth} {child}", lab.backend);
     }

@@ -1,174 +1,232 @@
 //! `agent why`, on recordings of programs with one planted cause each.
 
-use std::process::Command;
-use std::sync::Mutex;
+use std::fs;
+use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::lab::{Lab, MS, in_one_of_three_runs, int};
+use super::lab::{Lab, MS, assert_between, int, reported};
+use super::machine::{Theft, ahead_of_other_work};
 use crate::agent;
-use crate::support::{Run, repository, row};
+use crate::support::{Run, row};
 
-/// What the program itself measured, or what its source says.
-enum Cost {
-    Printed,
-    Ms(i64),
+struct Plant {
+    /// The argument of `./planted`.
+    program: &'static str,
+    /// The finding that it must give: its kind, the name of its task, and some words of its summary.
+    kind: &'static str,
+    task: &'static str,
+    words: &'static str,
 }
 
-fn lab_with_planted() -> Option<Lab> {
-    let (lab, source) = (Lab::new("perf")?, repository().join("tests/workloads/planted.c"));
-    Command::new("cc")
-        .args(["-O2", "-Wall", "-Wextra", "-Werror", "-pthread", "-o"])
-        .args([lab.path("planted"), source])
-        .text();
-    Some(lab)
+const PLANTS: [Plant; 12] = [
+    Plant { program: "cpu", kind: "cpu", task: "planted", words: "crunch" },
+    Plant { program: "sleep", kind: "sleep", task: "planted", words: "nanosleep" },
+    Plant { program: "poll", kind: "sleep", task: "planted", words: "15 sleeps" },
+    Plant { program: "fsync", kind: "io", task: "planted", words: "journal.dat" },
+    Plant { program: "lock", kind: "lock", task: "holder", words: "futex" },
+    Plant { program: "decoy", kind: "sleep", task: "sleeper", words: "slept" },
+    Plant { program: "chain", kind: "cpu", task: "source", words: "crunch" },
+    Plant { program: "writes", kind: "syscalls", task: "planted", words: "write of 1 B each" },
+    Plant { program: "lookups", kind: "syscalls", task: "planted", words: "of which 30,00" },
+    Plant { program: "serial", kind: "serial", task: "link", words: "ran alone" },
+    Plant { program: "forks", kind: "child", task: "planted", words: "short-lived processes" },
+    Plant { program: "crowded", kind: "runqueue", task: "job", words: "for a CPU" },
+];
+
+#[track_caller]
+fn planted_finding<'a>(findings: &'a Value, plant: &Plant) -> &'a Value {
+    let is_planted = |finding: &&Value| finding["kind"] == plant.kind && finding["name"] == plant.task;
+    let found = findings.as_array().unwrap().iter().find(is_planted);
+    found.unwrap_or_else(|| panic!("the cause planted in {} is not among {findings}", plant.program))
 }
 
-/// Other tests compete for the CPUs, so waiting for one is a true finding of any run. Unless planted, it is set aside.
-fn top_finding(lab: &Lab, planted_kind: &str) -> Value {
-    lab.rows("why").into_iter().find(|finding| finding["kind"] != "runqueue" || planted_kind == "runqueue").unwrap()
+/// A program has two large costs: the planted one, and waiting for a CPU, which depends on the machine's other work.
+/// It measures both. The findings must give both at those costs, and nothing else may rank above the planted one.
+fn check_plant(lab: &Lab, plant: &Plant) {
+    let theft = Theft::watch();
+    let output = lab.record(&format!("-- ./planted {}", plant.program)).output().unwrap();
+    let stolen_ns = theft.most_ns();
+    let truth = String::from_utf8(output.stdout).unwrap();
+    let said = String::from_utf8(output.stderr).unwrap();
+    assert!(output.status.success(), "{said}");
+
+    let of_whole_run = lab.table("why");
+    let summary = planted_finding(&of_whole_run, plant)["summary"].as_str().unwrap();
+    assert!(summary.contains(plant.words) && said.contains(summary), "{}: {summary} and {said}", plant.program);
+
+    // The program cannot measure its own start and exit, so they are left out.
+    let [begin, end] = ["begin_ns", "end_ns"].map(|name| format!("{}ns", reported(&truth, name)));
+    let table = agent!["why", lab.path("trace.twl"), "--begin", begin, "--end", end].json();
+    let findings = table.as_array().unwrap();
+    let context = format!("{} measured {truth} and the findings are {table}", plant.program);
+
+    let queued_ns = reported(&truth, "queued_ns");
+    let planted_ns = if plant.kind == "runqueue" { queued_ns } else { reported(&truth, "planted_ns") };
+    let margin_ns = planted_ns * 15 / 100 + stolen_ns;
+    let planted = planted_finding(&table, plant);
+    assert_between(int(&planted["cost_ns"]), planted_ns - margin_ns, planted_ns + margin_ns, &context);
+
+    // A wait that is too small to matter is no finding.
+    let queueing = findings.iter().find(|finding| finding["kind"] == "runqueue");
+    let found_queued_ns = queueing.map_or(0, |finding| int(&finding["cost_ns"]));
+    assert_between(found_queued_ns, queued_ns - margin_ns, queued_ns + margin_ns, &context);
+
+    assert!(findings.is_sorted_by_key(|finding| -int(&finding["cost_ns"])), "{context}");
+    let mut above_planted = findings.iter().take_while(|&finding| finding != planted);
+    assert!(above_planted.all(|finding| Some(finding) == queueing), "{context}");
 }
 
 #[test]
-fn the_top_finding_is_the_planted_cause_at_its_planted_cost() {
-    let Some(lab) = lab_with_planted() else { return };
-    for (plant, kind, name, cost, words) in [
-        ("cpu", "cpu", "planted", Cost::Ms(300), "crunch"),
-        ("sleep", "sleep", "planted", Cost::Ms(300), "nanosleep"),
-        ("poll", "sleep", "planted", Cost::Printed, "15 sleeps"),
-        ("fsync", "io", "planted", Cost::Printed, "journal.dat"),
-        ("lock", "lock", "holder", Cost::Ms(300), "futex"),
-        ("decoy", "sleep", "sleeper", Cost::Ms(300), "slept"),
-        ("chain", "cpu", "source", Cost::Ms(300), "crunch"),
-        ("writes", "syscalls", "planted", Cost::Printed, "write of 1 B each"),
-        ("lookups", "syscalls", "planted", Cost::Printed, "of which 30,00"),
-        ("serial", "serial", "link", Cost::Ms(300), "ran alone"),
-        ("forks", "child", "planted", Cost::Printed, "short-lived processes"),
-        ("crowded", "runqueue", "job", Cost::Printed, "for a CPU"),
-    ] {
-        in_one_of_three_runs(|| {
-            let output = lab.record(&format!("-- ./planted {plant}")).output().unwrap();
-            let printed_ns: i64 = String::from_utf8_lossy(&output.stdout).trim().parse().unwrap();
-
-            let (top, planted_ns) =
-                (top_finding(&lab, kind), if let Cost::Ms(ms) = cost { ms * MS } else { printed_ns });
-            assert_eq!((&top["kind"], &top["name"]), (&json!(kind), &json!(name)), "{plant}: {top}");
-            let (summary, said) = (top["summary"].as_str().unwrap(), String::from_utf8_lossy(&output.stderr));
-            assert!(summary.contains(words) && said.contains(summary), "{plant}: {top} and {said}");
-            assert!(
-                (int(&top["cost_ns"]) - planted_ns).abs() <= planted_ns * 15 / 100,
-                "{plant}: {planted_ns} against {top}"
-            );
-        });
+fn the_findings_are_the_planted_cause_and_the_wait_for_a_cpu_at_their_measured_costs() {
+    let Some(lab) = Lab::new("perf").map(Lab::with_planted) else { return };
+    for plant in &PLANTS {
+        check_plant(&lab, plant);
     }
 }
 
-/// For checks on wall time, whose workloads mostly sleep. What `check` starts gets a CPU before other tests do.
-fn ahead_of_other_tests(check: impl Fn() + Sync) {
-    std::thread::scope(|scope| {
-        scope.spawn(|| {
-            // Only root may; anyone else is left with the three tries.
-            Command::new("renice").args(["-n", "-15", "-p", &nix::unistd::gettid().to_string()]).output().unwrap();
-            in_one_of_three_runs(&check);
-        });
-    });
+/// One lab for each kind of evidence that a path is made from: wakeups, switches alone, and polls.
+fn labs_with_paths() -> impl Iterator<Item = Lab> {
+    [Lab::new("perf"), Lab::unprivileged("perf-user"), Lab::unprivileged("ptrace")].into_iter().flatten()
 }
+
+fn critical_path(lab: &Lab) -> Vec<Value> {
+    agent!["why", "--path", lab.path("trace.twl")].json().as_array().unwrap().clone()
+}
+
+fn time_on_path_ns(path: &[Value], task: &str) -> i64 {
+    path.iter().filter(|segment| segment["name"] == task).map(|segment| int(&segment["dur_ns"])).sum()
+}
+
+/// Prints how much longer than its sleep it took.
+const KILLS_ITS_JOB: &str = r#"
+sha256sum /dev/zero &
+begin_us=${EPOCHREALTIME/[.,]/}
+sleep 0.5
+kill $!
+wait
+echo "extra_us=$((${EPOCHREALTIME/[.,]/} - begin_us - 500000))"
+"#;
 
 #[test]
 fn a_busy_job_that_the_script_kills_is_not_on_the_path() {
-    for lab in [Lab::new("perf"), Lab::unprivileged("perf-user"), Lab::unprivileged("ptrace")].into_iter().flatten() {
-        std::fs::write(lab.path("script"), "sha256sum /dev/zero & sleep 0.5; kill $!; wait").unwrap();
-        ahead_of_other_tests(|| {
-            lab.record("-- sh script").text();
+    ahead_of_other_work(|| {
+        for lab in labs_with_paths() {
+            fs::write(lab.path("script"), KILLS_ITS_JOB).unwrap();
+            let truth = lab.record("-- bash script").text();
 
-            let path = agent!["why", "--path", lab.path("trace.twl")].json();
-            let of_sleep = path.as_array().unwrap().iter().filter(|segment| segment["name"] == "sleep");
-            let slept_ns: i64 = of_sleep.map(|segment| int(&segment["dur_ns"])).sum();
-            assert!(slept_ns >= 500 * MS, "{}: {path}", lab.backend);
-        });
-    }
-}
-
-/// The chain is `generator`, the compiler on `table.c`, and the linker. `main.c` and `manual` end before it needs them.
-const MAKEFILE: &str = "app: main.o table.o docs\n\t$(CC) -o app main.o table.o\n\
-                        table.c:\n\t./generator $(GENERATING)\n\techo 'int table;' > table.c\n\
-                        docs:\n\t./manual $(DOCUMENTING)\n";
-
-/// Gives its wall time.
-fn record_build(lab: &Lab, generating_s: f64, documenting_s: f64) -> i64 {
-    std::fs::write(lab.path("Makefile"), MAKEFILE).unwrap();
-    lab.shell("rm -f app *.o table.c; echo 'int main(void) { return 0; }' > main.c").text();
-    lab.shell("for step in generator manual; do cp /bin/sleep $step; done").text();
-    lab.record(&format!("-- make -s -j3 GENERATING={generating_s} DOCUMENTING={documenting_s}")).text();
-    let make = lab.rows("tasks").into_iter().filter(|task| task["name"] == "make");
-    make.map(|make| int(&make["end_ns"]) - int(&make["start_ns"])).max().unwrap()
-}
-
-fn check_path_of_build(lab: &Lab) {
-    let wall_ns = record_build(lab, 1.0, 0.5);
-
-    let (path, tasks) = (agent!["why", "--path", lab.path("trace.twl")].json(), lab.table("tasks"));
-    let segments = path.as_array().unwrap();
-    let mut steps: Vec<&Value> = segments.iter().map(|segment| row(&tasks, json!({"tid": segment["tid"]}))).collect();
-    steps.retain(|task| ["generator", "manual", "cc1", "as", "ld"].contains(&task["name"].as_str().unwrap()));
-    steps.dedup();
-    let names: Vec<_> = steps.iter().map(|task| &task["name"]).collect();
-    assert_eq!(names, ["generator", "cc1", "as", "ld"], "{}", lab.backend);
-    assert!(steps[1]["cmdline"].as_str().unwrap().contains("table.c"), "{}: {}", lab.backend, steps[1]);
-    assert_eq!(segments.iter().map(|segment| int(&segment["dur_ns"])).sum::<i64>(), wall_ns, "{}", lab.backend);
-}
-
-fn check_shortening(lab: Option<Lab>) {
-    let Some(lab) = lab else { return };
-    ahead_of_other_tests(|| check_path_of_build(&lab));
-
-    // The step on the path loses 400 ms, and then the one off it. A busy machine only ever adds time, so the least counts.
-    let least_ns = Mutex::new([i64::MAX; 3]);
-    ahead_of_other_tests(|| {
-        let mut saved_ns = (0..3).map(|_| {
-            let mut least_ns = least_ns.lock().unwrap();
-            for (least_ns, (generating_s, documenting_s)) in
-                least_ns.iter_mut().zip([(1.0, 0.5), (0.6, 0.5), (1.0, 0.1)])
-            {
-                *least_ns = record_build(&lab, generating_s, documenting_s).min(*least_ns);
+            let path = critical_path(&lab);
+            let mut explained_ns = time_on_path_ns(&path, "sleep");
+            // The manual leaves a job on the path if it takes 50 ms to die, as it can on a very busy machine.
+            if reported(&truth, "extra_us") >= 50_000 {
+                explained_ns += time_on_path_ns(&path, "sha256sum");
             }
-            [least_ns[0] - least_ns[1], least_ns[0] - least_ns[2]]
-        });
-        let is_right = saved_ns.any(|[on_path_ns, off_path_ns]| on_path_ns > 250 * MS && off_path_ns.abs() < 150 * MS);
-        assert!(is_right, "{least_ns:?}");
+            assert!(explained_ns >= 500 * MS, "{}: {truth} {path:?}", lab.backend);
+        }
     });
 }
 
-#[test]
-fn only_a_step_on_the_path_shortens_a_build_that_root_records() {
-    check_shortening(Lab::new("perf"));
+/// `generator` and `manual` are copies of `planted`. Each outlasts the steps whose `.done` files it is given.
+const MAKEFILE: &str = "\
+app: main.o table.o docs
+\t$(CC) -o app main.o table.o
+%.o: %.c
+\t$(CC) -c $<
+\ttouch $*.done
+table.c:
+\t./generator step $(GENERATOR_OUTLASTS)
+\techo 'int table;' > table.c
+docs:
+\t./manual step $(MANUAL_OUTLASTS)
+\ttouch docs.done
+";
+
+/// Records a build whose slow step is `chain[0]`, and checks that the path goes through the steps of `chain`.
+fn check_path_of_build(lab: &Lab, variable: &str, chain: &[&str]) {
+    fs::write(lab.path("Makefile"), MAKEFILE).unwrap();
+    lab.shell("rm -f app *.o *.done table.c; echo 'int main(void) { return 0; }' > main.c").text();
+    lab.shell("cp planted generator; cp planted manual").text();
+    let truth = lab.record(&format!("-- make -s -j3 {variable}")).text();
+
+    let path = critical_path(lab);
+    let tasks = lab.table("tasks");
+    let shown = agent!["why", "--path", lab.path("trace.twl")].text();
+    let context = format!("{} gave {shown} for {truth}", lab.backend);
+    // Until the slow step begins, `make` waits for each of the others to start, which puts them on the path.
+    let slow_step = row(&tasks, json!({"name": chain[0]}));
+    let from_slow_step = path.iter().filter(|segment| int(&segment["end_ns"]) > int(&slow_step["start_ns"]));
+    let mut steps: Vec<&Value> = from_slow_step.map(|segment| row(&tasks, json!({"tid": segment["tid"]}))).collect();
+    steps.retain(|task| ["generator", "manual", "cc1", "as", "ld"].contains(&task["name"].as_str().unwrap()));
+    steps.dedup();
+    let names: Vec<&str> = steps.iter().map(|task| task["name"].as_str().unwrap()).collect();
+    let slow_step_ns = time_on_path_ns(&path, chain[0]);
+    if lab.backend == "ptrace" {
+        // Its waits are placed by polls, so the path can lack what is shorter than the time between two of them.
+        let of_chain: Vec<&str> = chain.iter().copied().filter(|name| names.contains(name)).collect();
+        assert_eq!(names, of_chain, "{context}");
+        assert!(slow_step_ns >= reported(&truth, "step_ns") / 2, "{context}");
+    } else {
+        assert_eq!(names, chain, "{context}");
+        assert!(slow_step_ns >= reported(&truth, "step_ns"), "{context}");
+    }
+    for compiler in steps.iter().filter(|task| task["name"] == "cc1") {
+        assert!(compiler["cmdline"].as_str().unwrap().contains("table.c"), "{}: {compiler}", lab.backend);
+    }
+
+    let make = row(&tasks, json!({"ppid": null}));
+    let path_ns: i64 = path.iter().map(|segment| int(&segment["dur_ns"])).sum();
+    assert_eq!(path_ns, int(&make["end_ns"]) - int(&make["start_ns"]), "{context}");
 }
 
 #[test]
-fn only_a_step_on_the_path_shortens_a_build_that_is_recorded_without_perf_event() {
-    check_shortening(Lab::unprivileged("ptrace"));
+fn the_path_of_a_build_is_the_chain_of_steps_that_held_it_up() {
+    ahead_of_other_work(|| {
+        for lab in labs_with_paths().map(Lab::with_planted) {
+            let slow_generator = "GENERATOR_OUTLASTS='main.done docs.done'";
+            check_path_of_build(&lab, slow_generator, &["generator", "cc1", "as", "ld"]);
+
+            let slow_manual = "MANUAL_OUTLASTS='main.done table.done'";
+            check_path_of_build(&lab, slow_manual, &["manual", "ld"]);
+        }
+    });
 }
 
-#[test]
-fn the_path_of_a_build_is_its_dependency_chain_with_switches_alone() {
-    Lab::unprivileged("perf-user").inspect(|lab| ahead_of_other_tests(|| check_path_of_build(lab)));
+/// A recording of `./planted steady` or `regressed`, and the least and the most that its `poll` call can have taken.
+struct Upload {
+    file: PathBuf,
+    least_ns: i64,
+    most_ns: i64,
+}
+
+fn record_upload(lab: &Lab, file: &str, program: &str) -> Upload {
+    let theft = Theft::watch();
+    let truth = lab.record(&format!("-o {file} -- ./planted {program}")).text();
+    Upload {
+        file: lab.path(file),
+        least_ns: reported(&truth, "slept_ns") - theft.most_ns(),
+        most_ns: reported(&truth, "polled_ns"),
+    }
 }
 
 #[test]
 fn a_second_run_passes_the_gate_and_a_planted_regression_fails_it_as_the_first_row() {
-    let Some(lab) = lab_with_planted() else { return };
-    ahead_of_other_tests(|| {
-        let [first, second, slow] =
-            [("first", "steady"), ("second", "steady"), ("slow", "regressed")].map(|(file, plant)| {
-                lab.record(&format!("-o {file}.twl -- ./planted {plant}")).text();
-                lab.path(&format!("{file}.twl"))
-            });
+    let Some(lab) = Lab::new("perf").map(Lab::with_planted) else { return };
+    ahead_of_other_work(|| {
+        let first = record_upload(&lab, "first.twl", "steady");
+        let second = record_upload(&lab, "second.twl", "steady");
+        let slow = record_upload(&lab, "slow.twl", "regressed");
 
-        agent!["diff", first, second, "--fail-over", "10%"].text();
-        agent!["diff", first, slow, "--fail-over", "10%"].failure(3);
-        // The step and the call that it waits in grow by the same time.
-        let top = &agent!["diff", first, slow].json()[0];
+        // The gate is just above the most by which the two steady runs can differ.
+        let noise_percent = (second.most_ns * 100 / first.least_ns - 100).max(0) + 1;
+        let gate = format!("poll={noise_percent}%");
+        agent!["diff", first.file, second.file, "--fail-over", gate].text();
+        agent!["diff", first.file, slow.file, "--fail-over", gate].failure(3);
+
+        // The step and the call that it waits in grow by the same time, so either may come first.
+        let top = &agent!["diff", first.file, slow.file].json()[0];
         assert!(top["name"] == "planted > upload" || top["name"] == "poll", "{top}");
-        assert!((int(&top["change"]) - 210 * MS).abs() < 30 * MS, "{top}");
+        // The step's time in calls also has those of its few others.
+        let most_ns = (slow.most_ns - first.least_ns) * 103 / 100;
+        assert_between(int(&top["change"]), slow.least_ns - first.most_ns, most_ns, top);
     });
 }
