@@ -250,14 +250,11 @@ static void serial(void) {
     waitpid(spawn("link", planted_crunch, 300), NULL, 0);
 }
 
-/* Prints how long its one `poll` call took, with the wait for a CPU after it and without. */
+/* Prints the timeout of its one `poll` call, and how long the call took. */
 static void upload(long long ms) {
-    struct moment before = now();
+    long long begin_ns = clock_ns(CLOCK_MONOTONIC);
     await(ms);
-    struct moment after = now();
-    long long polled_ns = after.wall_ns - before.wall_ns;
-    long long slept_ns = polled_ns - (after.runnable_ns - before.runnable_ns);
-    dprintf(STDOUT_FILENO, "polled_ns=%lld slept_ns=%lld\n", polled_ns, slept_ns);
+    dprintf(STDOUT_FILENO, "timeout_ns=%lld polled_ns=%lld\n", ms * MS, clock_ns(CLOCK_MONOTONIC) - begin_ns);
 }
 
 static void two_steps(long long upload_ms) {

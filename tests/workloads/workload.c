@@ -37,6 +37,18 @@ static void announce(void) {
     fflush(stdout);
 }
 
+/* How long the parent, usually the recorder, has waited for a CPU. It is -1 if the parent cannot be seen. */
+static long long parent_runnable_ns(pid_t parent) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/schedstat", parent);
+    FILE *file = fopen(path, "r");
+    if (!file) return -1;
+    long long runnable;
+    if (fscanf(file, "%*d %lld", &runnable) != 1) runnable = -1;
+    fclose(file);
+    return runnable;
+}
+
 /* Burns 200 ms, sleeps 300 ms and makes 10,000 getppid calls. */
 static int known(void) {
     long long queued_at_start = now().runnable_ns;
@@ -46,13 +58,13 @@ static int known(void) {
     struct moment before = now();
     doze(300 * MS);
     struct moment after = now();
-    long long queued_after_sleep = after.runnable_ns - before.runnable_ns;
-    long long slept = after.wall_ns - before.wall_ns - queued_after_sleep;
+    long long slept = after.wall_ns - before.wall_ns - (after.runnable_ns - before.runnable_ns);
 
     burn(100 * MS);
-    for (int i = 0; i < 10000; i++) syscall(SYS_getppid);
+    pid_t parent = 0;
+    for (int i = 0; i < 10000; i++) parent = syscall(SYS_getppid);
 
-    printf("slept_ns=%lld queued_after_sleep_ns=%lld\n", slept, queued_after_sleep);
+    printf("slept_ns=%lld parent_queued_ns=%lld\n", slept, parent_runnable_ns(parent));
     printf("queued_ns=%lld\n", now().runnable_ns - queued_at_start);
     printf("running_before_sleep_ns=%lld running_ns=%lld\n", running_before_sleep, clock_ns(CLOCK_THREAD_CPUTIME_ID));
     return 0;

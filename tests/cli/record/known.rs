@@ -21,14 +21,16 @@ fn check_known(lab: &Lab, script: &str) {
     let running_ns = reported(&truth, "running_ns");
     assert_between(int(&task["running_ns"]), running_ns * 97 / 100, running_ns * 103 / 100 + stolen_ns, &context);
 
-    // A poll cannot tell when a sleep ended if the workload is still waiting for a CPU after it.
+    // Without wakeups, a sleep is found by polls. The kernel counts a wait for a CPU only once it is over, so a poll
+    // can take such a wait for sleep, and the polls are late by the recorder's own waits. A quiet machine has neither.
     let slept_ns = reported(&truth, "slept_ns");
-    let unseen_ns = if lab.backend == "perf" { 0 } else { reported(&truth, "queued_after_sleep_ns") };
-    let most_ns = slept_ns * 103 / 100 + unseen_ns + stolen_ns;
-    assert_between(int(&task["sleeping_ns"]), slept_ns * 97 / 100 - stolen_ns, most_ns, &context);
+    let queued_ns = reported(&truth, "queued_ns");
+    let blur_ns = if lab.backend == "perf" { 0 } else { queued_ns + reported(&truth, "parent_queued_ns") };
+    let least_ns = slept_ns * 97 / 100 - blur_ns.min(slept_ns / 2) - stolen_ns;
+    let most_ns = slept_ns * 103 / 100 + blur_ns + stolen_ns;
+    assert_between(int(&task["sleeping_ns"]), least_ns, most_ns, &context);
 
     // The workload cannot measure its waits before `main` and after it, so there is only a least.
-    let queued_ns = reported(&truth, "queued_ns");
     assert!(int(&task["runnable_ns"]) >= queued_ns * 97 / 100 - stolen_ns, "{context}");
 
     let unaccounted_ns =
