@@ -64,7 +64,10 @@ fn a_replaced_file_keeps_its_permissions_and_the_umask_still_applies_to_a_new_on
 /// Only root can give a file to a group of which the user is no member.
 #[test]
 fn group_permissions_pass_only_to_the_same_group() {
-    let [root, nobody] = &Desk::for_each_user()[..] else { return eprintln!("skipped: needs root") };
+    let [root, nobody] = &Desk::for_each_user()[..] else {
+crate::record::machine::skip("it needs root");
+return;
+};
     for desk in [root, nobody] {
         desk.run("chmod 640 in.json");
         std::os::unix::fs::chown(desk.path("in.json"), None, Some(NOBODY - 1)).unwrap();

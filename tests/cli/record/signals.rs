@@ -128,6 +128,20 @@ fn attached_with_no_command_only_ctrl_c_is_an_interruption() {
 }
 
 #[test]
+fn a_ctrl_c_that_comes_just_too_late_for_the_command_still_ends_the_loop() {
+    let Some(lab) = Lab::unprivileged("procfs") else { return };
+    let (mut recorder, pid) = lab.start("exec env --default-signal $RECORD -- ./workload ticks");
+    recorder.signal(Signal::SIGSTOP);
+    fs::write(lab.path("stop"), "").unwrap();
+    wait_until("the command is a zombie", || fs::read_to_string(format!("/proc/{pid}/stat")).unwrap().contains(") Z "));
+    recorder.signal_group(Signal::SIGINT);
+    recorder.signal(Signal::SIGCONT);
+
+    assert_eq!(recorder.status(), None);
+    row(&lab.table("tasks"), json!({"pid": pid, "exit_status": 0}));
+}
+
+#[test]
 fn ctrl_c_reaches_a_command_that_makes_a_group_of_its_own() {
     let Some(lab) = Lab::unprivileged("procfs") else { return };
     let (mut recorder, _) = lab.start("exec env --default-signal $RECORD -- timeout 100 ./workload ticks");

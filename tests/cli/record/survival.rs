@@ -40,6 +40,17 @@ fn the_command_may_remove_remake_or_move_the_folder() {
 }
 
 #[test]
+fn the_command_may_overwrite_the_journal_or_replace_it_by_a_copy() {
+    for lab in Lab::defaults() {
+        for script in [": > trace.twl.partial", "cp trace.twl.partial copy; mv copy trace.twl.partial"] {
+            lab.record(&format!("-- sh -c 'sleep 0.3; {script}; sleep 0.3; true'")).text();
+
+            assert_recorded(&lab, "trace.twl");
+        }
+    }
+}
+
+#[test]
 fn the_command_may_remake_the_working_directory() {
     for lab in Lab::defaults() {
         lab.shell("mkdir build; cd build; ../$RECORD -- sh -c 'cd ..; rm -r build; mkdir build; true'").text();

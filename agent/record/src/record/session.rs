@@ -10,7 +10,7 @@ use rustc_hash::FxHashSet;
 use tracewell::import::journal::{Moment, Record};
 use tracewell::model::Trace;
 
-use super::backend::Sources;
+use super::sources::Sources;
 use super::child::{Child, Program};
 use super::journal::Journal;
 use super::log::Log;
