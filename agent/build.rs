@@ -41,13 +41,22 @@ fn find_test_inputs() {
     let cache = path_from_env("XDG_CACHE_HOME").unwrap_or(home.join(".cache"));
     let python_tools = cache.join("tracewell/python");
     let peers = path_from_env("PEERS_HOME").unwrap_or(cache.join("tracewell-peers"));
-    println!("cargo::rustc-env=TEST_PYTHON_TOOLS={}", python_tools.display());
+    println!(
+        "cargo::rustc-env=TEST_PYTHON_TOOLS={}",
+        python_tools.display()
+    );
     println!("cargo::rustc-env=TEST_PEERS_HOME={}", peers.display());
 
     // Each `cfg`, and a file that shows that the input is there.
     let inputs = [
-        ("has_corpus", PathBuf::from("../../shared/corpus/chrome/README.md")),
-        ("has_peer_drivers", PathBuf::from("../../shared/peers/query.mjs")),
+        (
+            "has_corpus",
+            PathBuf::from("../../shared/corpus/chrome/README.md"),
+        ),
+        (
+            "has_peer_drivers",
+            PathBuf::from("../../shared/peers/query.mjs"),
+        ),
         ("has_perfetto", peers.join("python/viztracer/__init__.py")),
         ("has_python_tools", python_tools.join("pyvenv.cfg")),
     ];
@@ -61,7 +70,10 @@ fn find_test_inputs() {
             missing.push(file.display().to_string());
         }
     }
-    println!("cargo::rustc-env=TEST_MISSING_INPUTS={}", missing.join("\t"));
+    println!(
+        "cargo::rustc-env=TEST_MISSING_INPUTS={}",
+        missing.join("\t")
+    );
 
     // This depends on the kernel's configuration. It is not watched, since its modification time keeps changing.
     if Path::new("/proc/self/sched").exists() {
@@ -71,5 +83,7 @@ fn find_test_inputs() {
 
 fn path_from_env(name: &str) -> Option<PathBuf> {
     println!("cargo::rerun-if-env-changed={name}");
-    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+    env::var_os(name)
+        .filter(|value| !value.is_empty())
+        .map(PathBuf::from)
 }

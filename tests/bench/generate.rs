@@ -19,7 +19,10 @@ struct Generator {
 
 impl Generator {
     fn below(&mut self, limit: u64) -> i64 {
-        self.random = self.random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        self.random = self
+            .random
+            .wrapping_mul(6_364_136_223_846_793_005)
+            .wrapping_add(1);
         ((self.random >> 33) % limit) as i64
     }
 
@@ -38,24 +41,42 @@ impl Generator {
             }
         }
         let name = self.below(self.names.len() as u64) as usize;
-        self.trace.slice(track, start_ns, now_ns - start_ns, self.names[name].into(), Args::NONE);
+        self.trace.slice(
+            track,
+            start_ns,
+            now_ns - start_ns,
+            self.names[name].into(),
+            Args::NONE,
+        );
         now_ns
     }
 }
 
 fn main() -> Result<()> {
     let mut arguments = std::env::args().skip(1);
-    let (events, path) = arguments.next().zip(arguments.next()).context("usage: generate EVENTS OUT.twl")?;
-    let (events, space) = (events.parse::<i64>()?, tracewell_host::files::scratch_space());
+    let (events, path) = arguments
+        .next()
+        .zip(arguments.next())
+        .context("usage: generate EVENTS OUT.twl")?;
+    let events = events.parse::<i64>()?;
+    let space = tracewell_host::files::scratch_space();
     let mut trace = Builder::new("generated", "twl", &space);
-    let names = (0..200).map(|number| trace.string(&format!("step {number}"))).collect();
+    let names = (0..200)
+        .map(|number| trace.string(&format!("step {number}")))
+        .collect();
     trace.count_events(events as u64);
-    let mut generator = Generator { trace, names, random: 1, slices_left: 0 };
+    let mut generator = Generator {
+        trace,
+        names,
+        random: 1,
+        slices_left: 0,
+    };
     for thread in 0..THREADS {
         let task = generator.trace.task(1000 + thread);
         generator.trace.set_pid(task, 1000 + thread / 20 * 20);
         generator.trace.name_task(task, &format!("worker {thread}"));
-        let (track, mut now_ns) = (generator.trace.task_track(task, TrackKind::Slices), 0);
+        let track = generator.trace.task_track(task, TrackKind::Slices);
+        let mut now_ns = 0;
         generator.slices_left = events / THREADS;
         while generator.slices_left > 0 {
             now_ns = generator.slice(track, now_ns, 0) + generator.long_tailed(20_000);

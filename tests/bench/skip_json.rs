@@ -3,7 +3,11 @@
 use anyhow::{Context, Result};
 
 fn main() -> Result<()> {
-    let bytes = std::fs::read(std::env::args_os().nth(1).context("usage: skip_json FILE")?)?;
+    let bytes = std::fs::read(
+        std::env::args_os()
+            .nth(1)
+            .context("usage: skip_json FILE")?,
+    )?;
     serde_json::from_slice::<serde::de::IgnoredAny>(&bytes)?;
     Ok(())
 }

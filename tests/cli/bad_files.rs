@@ -17,18 +17,37 @@ const SEEDS: u64 = 6;
 const SAMPLE_BYTES: usize = 12_000;
 const LARGEST_BINARY_BYTES: usize = 80_000;
 const MOST_EVENTS: u64 = 3000;
-const EDGE_NUMBERS: [&str; 8] =
-    ["0", "-1", "65536", "4294967295", "9223372036854775807", "-9223372036854775808", "18446744073709551615", "1e308"];
+const EDGE_NUMBERS: [&str; 8] = [
+    "0",
+    "-1",
+    "65536",
+    "4294967295",
+    "9223372036854775807",
+    "-9223372036854775808",
+    "18446744073709551615",
+    "1e308",
+];
 
 fn content(path: &Path) -> Vec<u8> {
     let mut bytes = std::fs::read(path).unwrap();
     // Most changes to compressed bytes would only try the decompressor.
-    if path.extension().is_some_and(|extension| extension == "zst" || extension == "gz") {
-        bytes = Command::new("zstd").arg("-dc").arg(path).output().unwrap().stdout;
+    if path
+        .extension()
+        .is_some_and(|extension| extension == "zst" || extension == "gz")
+    {
+        bytes = Command::new("zstd")
+            .arg("-dc")
+            .arg(path)
+            .output()
+            .unwrap()
+            .stdout;
     }
     if !bytes.contains(&0) && !path.ends_with("metadata") && bytes.len() > SAMPLE_BYTES {
         bytes.truncate(
-            bytes[..SAMPLE_BYTES].iter().rposition(|&byte| byte == b'\n').map_or(SAMPLE_BYTES, |end| end + 1),
+            bytes[..SAMPLE_BYTES]
+                .iter()
+                .rposition(|&byte| byte == b'\n')
+                .map_or(SAMPLE_BYTES, |end| end + 1),
         );
     }
     bytes
@@ -41,7 +60,11 @@ fn samples(path: &Path, found: &mut Vec<(PathBuf, Vec<u8>)>) {
         files.retain(|file| file.is_file());
         files.sort_by_key(|file| !file.ends_with("metadata"));
         let headed = |file: &PathBuf| {
-            [format!("==> {} <==\n", file.file_name().unwrap().display()).into(), content(file)].concat()
+            [
+                format!("==> {} <==\n", file.file_name().unwrap().display()).into(),
+                content(file),
+            ]
+            .concat()
         };
         files.iter().map(headed).collect::<Vec<_>>().join(&b'\n')
     } else if path.is_dir() {
@@ -52,8 +75,10 @@ fn samples(path: &Path, found: &mut Vec<(PathBuf, Vec<u8>)>) {
         content(path)
     };
     // A small file may expand to a trace that takes seconds.
-    let events =
-        || import::load(fuzz::inputs(&bytes), &Options::default()).map(|trace| Info::of(trace.catalog()).events);
+    let events = || {
+        import::load(fuzz::inputs(&bytes), &Options::default())
+            .map(|trace| Info::of(trace.catalog()).events)
+    };
     if bytes.len() <= LARGEST_BINARY_BYTES && events().is_ok_and(|events| events <= MOST_EVENTS) {
         found.push((path.to_owned(), bytes));
     }
@@ -61,7 +86,11 @@ fn samples(path: &Path, found: &mut Vec<(PathBuf, Vec<u8>)>) {
 
 fn mutate(bytes: &mut Vec<u8>, rng: &mut Rng) {
     // Headers, where one byte matters most, are at the start.
-    let at = if rng.bool() { rng.usize(..bytes.len()) } else { rng.usize(..bytes.len()) * rng.usize(..100) / 100 };
+    let at = if rng.bool() {
+        rng.usize(..bytes.len())
+    } else {
+        rng.usize(..bytes.len()) * rng.usize(..100) / 100
+    };
     let end = (at + (1 << rng.u32(..4))).min(bytes.len());
     match rng.u32(..6) {
         0 => bytes[at] ^= 1 << rng.u32(..8),
@@ -74,8 +103,14 @@ fn mutate(bytes: &mut Vec<u8>, rng: &mut Rng) {
         }
         _ => {
             let start = at + bytes[at..].iter().position(u8::is_ascii_digit).unwrap_or(0);
-            let length = bytes[start..].iter().take_while(|byte| byte.is_ascii_digit()).count();
-            bytes.splice(start..start + length, rng.choice(EDGE_NUMBERS).unwrap().bytes());
+            let length = bytes[start..]
+                .iter()
+                .take_while(|byte| byte.is_ascii_digit())
+                .count();
+            bytes.splice(
+                start..start + length,
+                rng.choice(EDGE_NUMBERS).unwrap().bytes(),
+            );
         }
     }
 }
@@ -86,13 +121,17 @@ fn check(folder: &Path) {
     samples(folder, &mut found);
     assert!(!found.is_empty(), "nothing under {folder:?} reads");
     for (path, whole) in found {
-        for seed in 0..std::env::var("TRACEWELL_SEEDS").map_or(SEEDS, |count| count.parse().unwrap()) {
+        for seed in
+            0..std::env::var("TRACEWELL_SEEDS").map_or(SEEDS, |count| count.parse().unwrap())
+        {
             let mut rng = Rng::with_seed(seed ^ (whole.len() as u64) << 32);
             let mut bytes = whole.clone();
             if seed % 3 == 0 {
                 bytes.truncate(rng.usize(..bytes.len()));
             } else {
-                (0..rng.u32(1..12)).for_each(|_| mutate(&mut bytes, &mut rng));
+                for _ in 0..rng.u32(1..12) {
+                    mutate(&mut bytes, &mut rng);
+                }
             }
             if catch_unwind(|| drop(fuzz::exercise(None, &bytes))).is_err() {
                 let kept = Path::new(env!("CARGO_TARGET_TMPDIR"))
@@ -102,7 +141,10 @@ fn check(folder: &Path) {
             }
         }
     }
-    assert!(failures.is_empty(), "these inputs cause a panic: {failures:#?}");
+    assert!(
+        failures.is_empty(),
+        "these inputs cause a panic: {failures:#?}"
+    );
 }
 
 #[test]
@@ -119,8 +161,16 @@ fn a_cut_text_gives_its_whole_lines_and_a_warning() {
         let read = |length: usize| sample.read(&text[..length]);
         for _ in 0..4 * SEEDS {
             let length = rng.usize(text.len() / 2..text.len());
-            let line_start = text[..length].iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
-            let line_end = length + text[length..].iter().position(|&byte| byte == b'\n').unwrap() + 1;
+            let line_start = text[..length]
+                .iter()
+                .rposition(|&byte| byte == b'\n')
+                .map_or(0, |end| end + 1);
+            let line_end = length
+                + text[length..]
+                    .iter()
+                    .position(|&byte| byte == b'\n')
+                    .unwrap()
+                + 1;
             let before = read(line_start);
             let cut = read(length);
             let Ok(cut) = cut else {
@@ -138,8 +188,10 @@ fn a_cut_text_gives_its_whole_lines_and_a_warning() {
                 sample.name
             );
             // Nothing shows a cut between two lines, or in a part of one that is not read.
-            let is_same = |whole: Result<Reading, _>| whole.is_ok_and(|whole| whole.has_content_of(&cut));
-            let is_between = text[line_start..length].trim_ascii().is_empty() || text[line_start] == b'#';
+            let is_same =
+                |whole: Result<Reading, _>| whole.is_ok_and(|whole| whole.has_content_of(&cut));
+            let is_between =
+                text[line_start..length].trim_ascii().is_empty() || text[line_start] == b'#';
             if cut.warnings.is_empty() && !is_between && !is_same(read(line_end)) {
                 silent.push(format!("{} at {length}", sample.name));
             }
@@ -150,13 +202,25 @@ fn a_cut_text_gives_its_whole_lines_and_a_warning() {
 
 #[test]
 fn a_cut_ctf_stream_gives_its_whole_events_and_a_warning() {
-    let [metadata, stream] = ["metadata", "stream"].map(|name| content(&fixture("text/ctf").join(name)));
+    let [metadata, stream] =
+        ["metadata", "stream"].map(|name| content(&fixture("text/ctf").join(name)));
     // Each is a time, a level and a text.
     let ends = [2 + 5, 7 + 2 + 6, 15 + 2 + 7];
     for length in ends[0]..=stream.len() {
-        let inputs = [("t/metadata", &metadata[..]), ("t/stream", &stream[..length])];
-        let cut = Reading::of(inputs.map(|(name, bytes)| Input::from_bytes(name, bytes)).into()).unwrap();
-        assert_eq!(cut.events.len(), ends.iter().filter(|&&end| end <= length).count());
+        let inputs = [
+            ("t/metadata", &metadata[..]),
+            ("t/stream", &stream[..length]),
+        ];
+        let cut = Reading::of(
+            inputs
+                .map(|(name, bytes)| Input::from_bytes(name, bytes))
+                .into(),
+        )
+        .unwrap();
+        assert_eq!(
+            cut.events.len(),
+            ends.iter().filter(|&&end| end <= length).count()
+        );
         assert_eq!(cut.warnings.is_empty(), ends.contains(&length), "{length}");
     }
 }

@@ -8,15 +8,21 @@ use crate::agent;
 use crate::support::{Run, Sandbox, assert_has, check_reports, corpus, entries, read_json, row};
 
 /// Rows that Perfetto gets wrong, by dropping overlapping slices or mispairing ends.
-const PERFETTO_IS_WRONG: [&str; 4] =
-    ["ActionContinuation.execute", "cudaLaunchKernel", "RasterTask", "Picture::Raster"];
+const PERFETTO_IS_WRONG: [&str; 4] = [
+    "ActionContinuation.execute",
+    "cudaLaunchKernel",
+    "RasterTask",
+    "Picture::Raster",
+];
 
 /// Each `NAME.json` or `NAME.json.gz` of the corpus, with the content of its `NAME.expected.json`.
 fn traces_with_expected_values() -> Vec<(PathBuf, Value)> {
     let mut traces = Vec::new();
     for path in entries(&corpus("chrome")) {
         let uncompressed = path.to_str().unwrap().trim_end_matches(".gz");
-        let Some(stem) = uncompressed.strip_suffix(".json") else { continue };
+        let Some(stem) = uncompressed.strip_suffix(".json") else {
+            continue;
+        };
         if !stem.ends_with(".expected") {
             let expected = read_json(format!("{stem}.expected.json"));
             traces.push((path, expected));
@@ -34,11 +40,18 @@ fn real_traces_give_perfettos_values_and_keep_what_it_drops() {
         let slices = agent!["slices", path].json();
         let ours = |key: &str| info[key].as_i64().unwrap();
         let records = |phases: &str| {
-            phases.chars().filter_map(|phase| expected["records_by_phase"][phase.to_string()].as_i64()).sum::<i64>()
+            phases
+                .chars()
+                .filter_map(|phase| expected["records_by_phase"][phase.to_string()].as_i64())
+                .sum::<i64>()
         };
 
         // Each record that begins a slice gives one, also where Perfetto has none.
-        assert_eq!(ours("slices") + ours("unfinished_slices"), records("XBbS"), "{path:?}");
+        assert_eq!(
+            ours("slices") + ours("unfinished_slices"),
+            records("XBbS"),
+            "{path:?}"
+        );
         assert_eq!(ours("instants"), records("iIRnTNOD"), "{path:?}");
         assert_has(
             &info,
@@ -52,24 +65,52 @@ fn real_traces_give_perfettos_values_and_keep_what_it_drops() {
                 &json!({"unfinished_slices": expected["unfinished"], "start_ns": expected["start_ns"]}),
                 &path,
             );
-            assert!((0..=1).contains(&(ours("end_ns") - expected["end_ns"].as_i64().unwrap())), "{path:?}");
+            assert!(
+                (0..=1).contains(&(ours("end_ns") - expected["end_ns"].as_i64().unwrap())),
+                "{path:?}"
+            );
         }
         // Perfetto misses an arrow whose slice starts at the same time, and invents 22 that have no start.
-        let their_flows_are_off_by = [("catapult-flow-simple.json", 1), ("catapult-flow.json.gz", -22)];
-        let correction = their_flows_are_off_by.iter().find(|(name, _)| path.ends_with(name)).map_or(0, |&(_, by)| by);
+        let their_flows_are_off_by = [
+            ("catapult-flow-simple.json", 1),
+            ("catapult-flow.json.gz", -22),
+        ];
+        let correction = their_flows_are_off_by
+            .iter()
+            .find(|(name, _)| path.ends_with(name))
+            .map_or(0, |&(_, by)| by);
         let their_flows = expected["flows"].as_i64().unwrap() + correction;
         assert!(
-            if dropped_nothing { ours("flows") == their_flows } else { ours("flows") >= their_flows },
+            if dropped_nothing {
+                ours("flows") == their_flows
+            } else {
+                ours("flows") >= their_flows
+            },
             "{path:?}: {info}"
         );
         for top in expected["top_slices"].as_array().unwrap() {
             if !PERFETTO_IS_WRONG.contains(&top["name"].as_str().unwrap()) {
-                assert_eq!(row(&slices, json!({"name": top["name"]}))["total_ns"], top["total_ns"], "{path:?} {top}");
+                assert_eq!(
+                    row(&slices, json!({"name": top["name"]}))["total_ns"],
+                    top["total_ns"],
+                    "{path:?} {top}"
+                );
             }
         }
         if records("BbS") == 0 {
-            let total_ns: i64 = slices.as_array().unwrap().iter().map(|row| row["total_ns"].as_i64().unwrap()).sum();
-            assert_eq!(total_ns, expected["complete_records"]["total_ns"].as_i64().unwrap_or(0), "{path:?}");
+            let total_ns: i64 = slices
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|row| row["total_ns"].as_i64().unwrap())
+                .sum();
+            assert_eq!(
+                total_ns,
+                expected["complete_records"]["total_ns"]
+                    .as_i64()
+                    .unwrap_or(0),
+                "{path:?}"
+            );
         }
     }
 }
@@ -86,7 +127,11 @@ fn real_traces_give_the_same_tables_after_conversion() {
     for (path, _) in small_traces {
         agent!["convert", path, "-o", twl].text();
         for command in ["info", "tasks", "slices", "counters"] {
-            assert_eq!(agent![command, twl].json(), agent![command, path].json(), "{command} {path:?}");
+            assert_eq!(
+                agent![command, twl].json(),
+                agent![command, path].json(),
+                "{command} {path:?}"
+            );
         }
     }
 }

@@ -17,12 +17,18 @@ fn source() -> PathBuf {
 
 /// Built once for each set of flags and each change of the source.
 fn workload(flags: &str) -> PathBuf {
-    let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("regions{}", flags.replace(' ', "")));
+    let program =
+        Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("regions{}", flags.replace(' ', "")));
     let lock = std::fs::File::create(program.with_added_extension("lock")).unwrap();
     lock.lock().unwrap();
     let changed = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
     if changed(&program) < changed(&source()) {
-        Command::new("c++").args(flags.split(' ')).arg(source()).args(["-pthread", "-ldl", "-o"]).arg(&program).text();
+        Command::new("c++")
+            .args(flags.split(' '))
+            .arg(source())
+            .args(["-pthread", "-ldl", "-o"])
+            .arg(&program)
+            .text();
     }
     program
 }
@@ -32,19 +38,30 @@ fn optimised() -> PathBuf {
 }
 
 fn stat(options: &[&str], program: &Path, arguments: &[&str]) -> Value {
-    let table = agent!["stat", "--format", "json"].args(options).arg("--").arg(program).args(arguments).text();
+    let table = agent!["stat", "--format", "json"]
+        .args(options)
+        .arg("--")
+        .arg(program)
+        .args(arguments)
+        .text();
     serde_json::from_str(&table).unwrap()
 }
 
 #[track_caller]
 fn assert_near(value: &Value, expected: i64, percent: i64) {
-    assert!((value.as_i64().unwrap() - expected).abs() * 100 <= expected * percent, "{value} is not near {expected}");
+    assert!(
+        (value.as_i64().unwrap() - expected).abs() * 100 <= expected * percent,
+        "{value} is not near {expected}"
+    );
 }
 
 #[track_caller]
 fn assert_region(program: &Path, arguments: &[&str], region: &str, calls: i64, faults: i64) {
     let table = stat(&["-e", "page-faults", "-r", region], program, arguments);
-    assert_eq!(table[0]["calls"], calls, "{region} in {arguments:?}: {table}");
+    assert_eq!(
+        table[0]["calls"], calls,
+        "{region} in {arguments:?}: {table}"
+    );
     assert_near(&table[0]["value"], faults, 1);
 }
 
@@ -54,8 +71,15 @@ fn list_is_sorted_and_gives_a_reason_for_what_cannot_be_counted() {
     let rows = table.as_array().unwrap();
     assert_eq!(rows.len(), 10 + 9 + 42);
     assert!(rows.is_sorted_by_key(|row| row["name"].as_str()));
-    assert!(rows.iter().all(|row| row["available"] == true || row["reason"].is_string()));
-    assert_has(row(&table, json!({"name": "task-clock"})), &json!({"kind": "software", "available": true}), "list");
+    assert!(
+        rows.iter()
+            .all(|row| row["available"] == true || row["reason"].is_string())
+    );
+    assert_has(
+        row(&table, json!({"name": "task-clock"})),
+        &json!({"kind": "software", "available": true}),
+        "list",
+    );
 }
 
 #[test]
@@ -66,20 +90,49 @@ fn totals_are_within_two_percent_of_perf() {
         .arg("fork")
         .text();
     let expected = perf.split(',').next().unwrap().parse().unwrap();
-    let table =
-        stat(&["-g", "page-faults:u,task-clock", "-e", "context-switches:u", "--repeat", "2"], &optimised(), &["fork"]);
+    let table = stat(
+        &[
+            "-g",
+            "page-faults:u,task-clock",
+            "-e",
+            "context-switches:u",
+            "--repeat",
+            "2",
+        ],
+        &optimised(),
+        &["fork"],
+    );
 
-    assert_near(&row(&table, json!({"event": "page-faults:u"}))["value"], expected, 2);
+    assert_near(
+        &row(&table, json!({"event": "page-faults:u"}))["value"],
+        expected,
+        2,
+    );
     assert!(row(&table, json!({"event": "task-clock"}))["stddev"].is_number());
-    assert!(row(&table, json!({"event": "context-switches:u", "value": null}))["note"].to_string().contains("false 0"));
+    assert!(
+        row(
+            &table,
+            json!({"event": "context-switches:u", "value": null})
+        )["note"]
+            .to_string()
+            .contains("false 0")
+    );
 }
 
 #[test]
 fn the_status_is_the_commands_and_mistakes_are_found_before_it_runs() {
     agent!["stat", "--", "sh", "-c", "exit 7"].failure(7);
     agent!["stat", "--", "no-such-command"].failure(127);
-    assert!(agent!["stat", "-e", "page-falts", "--", "true"].failure(2).contains("Nearest: page-faults"));
-    assert!(agent!["stat", "--sort", "size", "--", "true"].failure(2).contains("there are event, region"));
+    assert!(
+        agent!["stat", "-e", "page-falts", "--", "true"]
+            .failure(2)
+            .contains("Nearest: page-faults")
+    );
+    assert!(
+        agent!["stat", "--sort", "size", "--", "true"]
+            .failure(2)
+            .contains("there are event, region")
+    );
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -120,7 +173,10 @@ mod regions {
             fn main() { for _ in 0..std::hint::black_box(3) { let _ = std::panic::catch_unwind(fail); fill(400) } }";
         let source = folder.write("app.rs", text);
         let program = folder.path("app");
-        Command::new("rustc").args(["-O", "-Cstrip=debuginfo", "-o"]).args([&program, &source]).text();
+        Command::new("rustc")
+            .args(["-O", "-Cstrip=debuginfo", "-o"])
+            .args([&program, &source])
+            .text();
 
         let table = stat(&["-e", "page-faults", "-r", "app::fail"], &program, &[]);
         assert_eq!(table[0]["calls"], 3);
@@ -130,30 +186,73 @@ mod regions {
 
     #[test]
     fn no_call_is_missed_in_threads_children_or_reloaded_libraries() {
-        let table = stat(&["-e", "page-faults", "-r", "touch"], &optimised(), &["threads"]);
+        let table = stat(
+            &["-e", "page-faults", "-r", "touch"],
+            &optimised(),
+            &["threads"],
+        );
         assert_eq!(table[0]["calls"], 8 * 200);
         assert_region(&optimised(), &["fork"], "touch", 3, 3000);
-        assert_eq!(stat(&["-e", "page-faults", "-r", "touch"], &optimised(), &["dynasty"])[0]["calls"], 40);
-        assert_region(Path::new("env"), &[optimised().to_str().unwrap(), "plain"], "touch", 3, 3000);
+        assert_eq!(
+            stat(
+                &["-e", "page-faults", "-r", "touch"],
+                &optimised(),
+                &["dynasty"]
+            )[0]["calls"],
+            40
+        );
+        assert_region(
+            Path::new("env"),
+            &[optimised().to_str().unwrap(), "plain"],
+            "touch",
+            3,
+            3000,
+        );
         let library = workload("-O2 -DLIBRARY -shared -fPIC");
-        assert_region(&optimised(), &["library", library.to_str().unwrap()], "touch", 3, 3000);
+        assert_region(
+            &optimised(),
+            &["library", library.to_str().unwrap()],
+            "touch",
+            3,
+            3000,
+        );
     }
 
     #[test]
     fn a_range_of_lines_or_addresses_leaves_out_its_end() {
         let text = std::fs::read_to_string(source()).unwrap();
         let line = |mark| 1 + text.lines().position(|line| line.ends_with(mark)).unwrap();
-        let lines = format!("regions.cpp:{}-regions.cpp:{}", line("// first line"), line("// end line"));
+        let lines = format!(
+            "regions.cpp:{}-regions.cpp:{}",
+            line("// first line"),
+            line("// end line")
+        );
         assert_region(&optimised(), &["lines"], &lines, 3, 3000);
 
-        let listing = Command::new("objdump").arg("--disassemble=_Z6phasesv").arg(optimised()).text();
+        let listing = Command::new("objdump")
+            .arg("--disassemble=_Z6phasesv")
+            .arg(optimised())
+            .text();
         let calls: Vec<_> = listing
             .lines()
-            .filter_map(|line| line.ends_with("<touch>").then(|| line.trim().split(':').next())?)
+            .filter_map(|line| {
+                line.ends_with("<touch>")
+                    .then(|| line.trim().split(':').next())?
+            })
             .collect();
-        assert_region(&optimised(), &["lines"], &format!("0x{}-0x{}", calls[0], calls[2]), 3, 3 * 1500);
+        assert_region(
+            &optimised(),
+            &["lines"],
+            &format!("0x{}-0x{}", calls[0], calls[2]),
+            3,
+            3 * 1500,
+        );
 
-        let inside = format!("{}-0x{}", u64::from_str_radix(calls[0], 16).unwrap() + 1, calls[2]);
+        let inside = format!(
+            "{}-0x{}",
+            u64::from_str_radix(calls[0], 16).unwrap() + 1,
+            calls[2]
+        );
         assert!(
             agent!["stat", "-r", inside, optimised(), "lines"]
                 .failure(0)
@@ -163,9 +262,24 @@ mod regions {
 
     #[test]
     fn a_missing_region_is_empty_and_one_never_called_is_zero() {
-        let table =
-            stat(&["-e", "page-faults", "-r", "nowhere", "-r", "descend", "-r", "strlen"], &optimised(), &["plain"]);
-        row(&table, json!({"region": "nowhere", "value": null, "calls": null}));
+        let table = stat(
+            &[
+                "-e",
+                "page-faults",
+                "-r",
+                "nowhere",
+                "-r",
+                "descend",
+                "-r",
+                "strlen",
+            ],
+            &optimised(),
+            &["plain"],
+        );
+        row(
+            &table,
+            json!({"region": "nowhere", "value": null, "calls": null}),
+        );
         // Its symbol is only the code that chooses a version for this CPU.
         row(&table, json!({"region": "strlen", "value": null}));
         row(&table, json!({"region": "descend", "value": 0, "calls": 0}));
@@ -173,19 +287,40 @@ mod regions {
 
     #[test]
     fn each_call_is_a_row_that_can_be_sorted_or_a_slice_that_carries_its_counts() {
-        let table = stat(&["-e", "faults:u", "-r", "touch", "--each", "--sort", "faults:u"], &optimised(), &["lines"]);
+        let table = stat(
+            &[
+                "-e", "faults:u", "-r", "touch", "--each", "--sort", "faults:u",
+            ],
+            &optimised(),
+            &["lines"],
+        );
         assert_eq!(table.as_array().unwrap().len(), 9);
         for index in 0..9 {
-            assert_near(&table[index]["faults:u"], if index < 3 { 1000 } else { 500 }, 1);
+            assert_near(
+                &table[index]["faults:u"],
+                if index < 3 { 1000 } else { 500 },
+                1,
+            );
         }
 
         let folder = Sandbox::new();
         let program = optimised();
         let trace = folder.path("trace.twl");
-        agent!["record", "-o", trace, "-e", "faults:u", "-r", "touch", "--", program, "plain"].text();
-        row(&agent!["slices", trace].json(), json!({"name": "touch", "count": 3}));
+        agent![
+            "record", "-o", trace, "-e", "faults:u", "-r", "touch", "--", program, "plain"
+        ]
+        .text();
+        row(
+            &agent!["slices", trace].json(),
+            json!({"name": "touch", "count": 3}),
+        );
         let events = agent!["events", trace].json();
-        let call = events.as_array().unwrap().iter().find(|event| event["name"] == "touch").unwrap();
+        let call = events
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|event| event["name"] == "touch")
+            .unwrap();
         assert_near(&call["fields"]["faults:u"], 1000, 1);
     }
 
@@ -213,9 +348,16 @@ mod regions {
 
     /// The server has made its first call.
     fn serving(command: &mut Command) -> Child {
-        let mut child = command.arg("serve").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut child = command
+            .arg("serve")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
         let mut line = String::new();
-        BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+        BufReader::new(child.stdout.as_mut().unwrap())
+            .read_line(&mut line)
+            .unwrap();
         assert_eq!(line, "ready\n");
         child
     }
@@ -225,13 +367,20 @@ mod regions {
         let is_free = || {
             let mut tasks = std::fs::read_dir(format!("/proc/{pid}/task")).unwrap();
             tasks.all(|task| {
-                std::fs::read_to_string(task.unwrap().path().join("status")).unwrap().contains("TracerPid:\t0\n")
+                std::fs::read_to_string(task.unwrap().path().join("status"))
+                    .unwrap()
+                    .contains("TracerPid:\t0\n")
             })
         };
         wait_until("the tracer lets go", is_free);
         drop(owner.stdin.take());
         let mut rest = String::new();
-        owner.stdout.take().unwrap().read_to_string(&mut rest).unwrap();
+        owner
+            .stdout
+            .take()
+            .unwrap()
+            .read_to_string(&mut rest)
+            .unwrap();
         owner.wait().unwrap();
         assert_eq!(rest, "done\n");
     }
@@ -239,25 +388,52 @@ mod regions {
     #[test]
     fn a_killed_agent_leaves_its_command_neither_stopped_nor_patched() {
         let mut agent = serving(&mut agent!["stat", "-r", "touch", "--", optimised()]);
-        let children = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", agent.id())).unwrap();
+        let children =
+            std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", agent.id())).unwrap();
         agent.kill().unwrap();
         assert_unharmed(agent, children.split(' ').next().unwrap());
     }
 
     #[test]
     fn a_running_process_is_counted_and_let_go() {
-        if std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").is_ok_and(|scope| scope != "0\n")
+        if std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope")
+            .is_ok_and(|scope| scope != "0\n")
             && !nix::unistd::geteuid().is_root()
         {
             return skip("only root may trace a running process here");
         }
         let server = serving(&mut Command::new(optimised()));
         let pid = server.id().to_string();
-        let whole = agent!["stat", "-e", "page-faults", "-p", pid, "--duration", "300ms"].json();
+        let whole = agent![
+            "stat",
+            "-e",
+            "page-faults",
+            "-p",
+            pid,
+            "--duration",
+            "300ms"
+        ]
+        .json();
         assert!(whole[0]["value"].as_i64().unwrap() > 0);
-        let calls = agent!["stat", "-e", "faults:u", "-r", "touch", "--each", "-p", pid, "--duration", "500ms"].json();
-        let threads: std::collections::HashSet<_> =
-            calls.as_array().unwrap().iter().map(|call| call["tid"].as_i64()).collect();
+        let calls = agent![
+            "stat",
+            "-e",
+            "faults:u",
+            "-r",
+            "touch",
+            "--each",
+            "-p",
+            pid,
+            "--duration",
+            "500ms"
+        ]
+        .json();
+        let threads: std::collections::HashSet<_> = calls
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|call| call["tid"].as_i64())
+            .collect();
         assert_eq!(threads.len(), 2);
         assert_unharmed(server, &pid);
     }

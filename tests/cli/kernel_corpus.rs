@@ -17,7 +17,13 @@ struct Check<'a> {
 
 impl Check<'_> {
     fn table(&self, command: &str) -> Value {
-        agent![command, self.input, "--symfs", corpus("linux/perf-data/symfs")].json()
+        agent![
+            command,
+            self.input,
+            "--symfs",
+            corpus("linux/perf-data/symfs")
+        ]
+        .json()
     }
 
     fn rows(&self, table: &str) -> Vec<Value> {
@@ -28,8 +34,10 @@ impl Check<'_> {
     fn compare(&mut self, what: &str, actual: &Value, expected: &Value) {
         for (column, value) in expected.as_object().into_iter().flatten() {
             if let Some(found) = actual.get(column).filter(|&found| found != value) {
-                self.differences
-                    .push(format!("{:?}: {column} of {what} is {found}, not {value}", self.input.file_name()));
+                self.differences.push(format!(
+                    "{:?}: {column} of {what} is {found}, not {value}",
+                    self.input.file_name()
+                ));
             }
         }
     }
@@ -37,10 +45,18 @@ impl Check<'_> {
     fn all(&mut self) {
         self.compare("info", &self.table("info"), &self.expected["info"].clone());
         let has_events = self.expected["event_counts"].is_object();
-        let events = if has_events { self.table("events") } else { json!([]) };
+        let events = if has_events {
+            self.table("events")
+        } else {
+            json!([])
+        };
         self.event_counts(events.as_array().unwrap());
         self.tasks(events.as_array().unwrap());
-        for (table, keys) in [("syscalls", &["name"][..]), ("slices", &["name"]), ("counters", &["name", "pid"])] {
+        for (table, keys) in [
+            ("syscalls", &["name"][..]),
+            ("slices", &["name"]),
+            ("counters", &["name", "pid"]),
+        ] {
             self.keyed_rows(table, keys, |_| true);
         }
         // Other modules have names only on the machine that recorded them.
@@ -52,15 +68,28 @@ impl Check<'_> {
 
     fn keyed_rows(&mut self, table: &str, keys: &[&str], applies: impl Fn(&Value) -> bool) {
         let rows: Vec<_> = self.rows(table).into_iter().filter(applies).collect();
-        let actual = if rows.is_empty() { Value::Null } else { self.table(table) };
+        let actual = if rows.is_empty() {
+            Value::Null
+        } else {
+            self.table(table)
+        };
         for expected in rows {
-            let key: Value = keys.iter().map(|&key| (key, expected[key].clone())).collect();
-            self.compare(&format!("{table} {key}"), row(&actual, key.clone()), &expected);
+            let key: Value = keys
+                .iter()
+                .map(|&key| (key, expected[key].clone()))
+                .collect();
+            self.compare(
+                &format!("{table} {key}"),
+                row(&actual, key.clone()),
+                &expected,
+            );
         }
     }
 
     fn event_counts(&mut self, events: &[Value]) {
-        let Some(expected) = self.expected["event_counts"].as_object().cloned() else { return };
+        let Some(expected) = self.expected["event_counts"].as_object().cloned() else {
+            return;
+        };
         let mut counts: BTreeMap<_, _> = expected.keys().map(|name| (name.clone(), 0)).collect();
         for event in events {
             let name = match event["name"].as_str().unwrap() {
@@ -78,8 +107,9 @@ impl Check<'_> {
         let mut cut_by_edge = self.rows("cut_by_trace_edge");
         // The corpus leaves out the runs that the start cuts too, but does not always name their tasks.
         let mut cpus = HashSet::new();
-        let first_switches =
-            events.iter().filter(|event| event["name"] == "sched_switch" && cpus.insert(&event["cpu"]));
+        let first_switches = events
+            .iter()
+            .filter(|event| event["name"] == "sched_switch" && cpus.insert(&event["cpu"]));
         cut_by_edge.extend(first_switches.map(|event| event["tid"].clone()));
         for mut expected in self.rows("tasks") {
             let found = row(&actual, json!({"tid": expected["tid"]}));
@@ -87,10 +117,13 @@ impl Check<'_> {
             // Without a birth and an exit in the file, a task also has a wait at an edge, which the corpus leaves out.
             let is_whole = !found["start_ns"].is_null() && !found["end_ns"].is_null();
             if is_whole && expected["waits_without_wakeup"] == 0 {
-                (expected["sleeping_ns"], expected["blocked_ns"]) =
-                    (json!(part("off_s_ns") + part("off_i_ns")), json!(part("off_d_ns")));
+                (expected["sleeping_ns"], expected["blocked_ns"]) = (
+                    json!(part("off_s_ns") + part("off_i_ns")),
+                    json!(part("off_d_ns")),
+                );
             }
-            if cut_by_edge.contains(&expected["tid"]) && found["running_ns"].as_i64() >= expected["running_ns"].as_i64()
+            if cut_by_edge.contains(&expected["tid"])
+                && found["running_ns"].as_i64() >= expected["running_ns"].as_i64()
             {
                 expected["running_ns"] = found["running_ns"].clone();
             }
@@ -111,10 +144,15 @@ fn check_folder(folder: &str, prefixes: &[&str]) {
         let mut checked = 0;
         for path in entries(&folder) {
             let name = path.file_name().unwrap().to_str().unwrap();
-            let Some(input) = name.strip_suffix(".expected.json") else { continue };
+            let Some(input) = name.strip_suffix(".expected.json") else {
+                continue;
+            };
             if input.starts_with(prefix) {
-                let mut check =
-                    Check { input: &folder.join(input), expected: read_json(&path), differences: Vec::new() };
+                let mut check = Check {
+                    input: &folder.join(input),
+                    expected: read_json(&path),
+                    differences: Vec::new(),
+                };
                 check.all();
                 differences.extend(check.differences);
                 checked += 1;
@@ -158,7 +196,10 @@ fn perf_script() {
 #[test]
 #[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn system_wide_recordings() {
-    check_folder("guest", &["function-graph", "sched-record", "system-v7", "trace-pipe"]);
+    check_folder(
+        "guest",
+        &["function-graph", "sched-record", "system-v7", "trace-pipe"],
+    );
 }
 
 #[test]

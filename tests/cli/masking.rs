@@ -17,7 +17,10 @@ const SECRETIVE: [(&str, &str); 9] = [
     ("aws configure set key wJalr/K7MDENG/bPx", "K7MDENG"),
     ("deployer login swordfish", "swordfish"),
     ("deployer --password 'k9&Qvole heron.c' --fast", "heron"),
-    (r#"sh -c "deployer -u 'ann:gannet; ls x' && true""#, "gannet"),
+    (
+        r#"sh -c "deployer -u 'ann:gannet; ls x' && true""#,
+        "gannet",
+    ),
     ("env DEPLOY=puffin deployer", "puffin"),
     ("deployer https://example.org/hook/ocelot", "ocelot"),
 ];
@@ -28,7 +31,10 @@ impl Desk {
     /// With a stand-in for the viewer.
     fn new() -> Self {
         let folder = Sandbox::new();
-        folder.write("viewer/index.html", std::fs::read(repository().join("index.html")).unwrap());
+        folder.write(
+            "viewer/index.html",
+            std::fs::read(repository().join("index.html")).unwrap(),
+        );
         for name in ["viewer.js", "viewer.wasm", "viewer.css", "example.twl"] {
             folder.write(&format!("viewer/{name}"), name);
         }
@@ -38,7 +44,11 @@ impl Desk {
     fn report(&self, inputs: &[&Path], output: &str, options: &[&str]) -> PathBuf {
         let output = self.0.path(output);
         let mut command = agent!["report", "-o", output];
-        command.args(inputs).args(options).env("TRACEWELL_VIEWER_DIR", self.0.path("viewer")).text();
+        command
+            .args(inputs)
+            .args(options)
+            .env("TRACEWELL_VIEWER_DIR", self.0.path("viewer"))
+            .text();
         output
     }
 }
@@ -77,13 +87,18 @@ fn blocks(twl: &[u8]) -> String {
         };
         let end = (1..rest.len()).find(is_end).unwrap();
         let varint = &rest[1..2 + rest[1..].iter().position(|byte| byte & 0x80 == 0).unwrap()];
-        let length = varint.iter().rfold(0, |length, byte| length << 7 | usize::from(byte & 0x7f));
+        let length = varint
+            .iter()
+            .rfold(0, |length, byte| length << 7 | usize::from(byte & 0x7f));
         let packed = &rest[1 + varint.len()..end];
         let mut content = Vec::new();
         match rest[0] {
             0 => content.extend(packed),
             1 => content = lz4_flex::decompress(packed, length).unwrap(),
-            _ => _ = std::io::copy(&mut flate2::read::DeflateDecoder::new(packed), &mut content).unwrap(),
+            _ => {
+                _ = std::io::copy(&mut flate2::read::DeflateDecoder::new(packed), &mut content)
+                    .unwrap()
+            }
         }
         text += &String::from_utf8_lossy(&content);
         rest = &rest[end + 4..];
@@ -100,7 +115,13 @@ fn assert_lacks(text: &str, secret: &str) {
 }
 
 fn column(table: &Value, name: &str) -> Vec<String> {
-    table.as_array().unwrap().iter().filter_map(|row| row[name].as_str()).map(str::to_owned).collect()
+    table
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter_map(|row| row[name].as_str())
+        .map(str::to_owned)
+        .collect()
 }
 
 /// A script that runs `lines`, with each of `programs` standing for `true`.
@@ -115,27 +136,35 @@ fn with_stand_ins(programs: &[&str], lines: &[&str]) -> String {
 
 #[cfg(target_os = "linux")]
 fn secretive_script() -> String {
-    with_stand_ins(&["sshpass", "redis-cli", "mysql", "aws", "deployer"], &SECRETIVE.map(|(line, _)| line))
+    with_stand_ins(
+        &["sshpass", "redis-cli", "mysql", "aws", "deployer"],
+        &SECRETIVE.map(|(line, _)| line),
+    )
 }
 
 #[cfg(target_os = "linux")]
 #[test]
 fn no_secret_of_a_recorded_command_is_in_a_report_or_a_site() {
     for lab in crate::record::lab::Lab::all() {
-        lab.record(r#"-- sh -c "$SCRIPT""#).env("SCRIPT", secretive_script()).text();
+        lab.record(r#"-- sh -c "$SCRIPT""#)
+            .env("SCRIPT", secretive_script())
+            .text();
         let desk = Desk::new();
         let trace = lab.path("trace.twl");
         let title = ["--title", "redis-cli -a 58213907"];
         let report = desk.report(&[&trace], "report.html", &[]);
-        let masked =
-            contents(&report) + &contents(&desk.report(&[&trace, &trace], "site/", &["--diff", title[0], title[1]]));
+        let masked = contents(&report)
+            + &contents(&desk.report(&[&trace, &trace], "site/", &["--diff", title[0], title[1]]));
         let plain = contents(&desk.report(&[&trace], "plain.html", &["--no-mask"]));
 
         for (_, secret) in SECRETIVE {
             assert_lacks(&masked, secret);
             assert!(plain.contains(secret), "{}: {secret}", lab.backend);
         }
-        for line in [" --password [masked] --fast", " https://example.org/[masked]"] {
+        for line in [
+            " --password [masked] --fast",
+            " https://example.org/[masked]",
+        ] {
             assert!(masked.contains(line), "{}: {line}", lab.backend);
         }
     }
@@ -149,16 +178,36 @@ fn no_secret_of_a_command_is_in_the_report_of_an_strace_log() {
         let log = desk.0.path("calls.txt");
         let script = secretive_script() + "deployer --token lapwing7; echo lapwing7 >lapwing7";
         let mut strace = std::process::Command::new("strace");
-        strace.args(options.split(' ')).arg("-o").arg(&log).args(["sh", "-c", &script]);
-        strace.current_dir(desk.0.path("")).env("PLAIN_NAME", "curlew").text();
+        strace
+            .args(options.split(' '))
+            .arg("-o")
+            .arg(&log)
+            .args(["sh", "-c", &script]);
+        strace
+            .current_dir(desk.0.path(""))
+            .env("PLAIN_NAME", "curlew")
+            .text();
         let report = desk.report(&[&log], "report.html", &[]);
         let masked = contents(&report);
 
-        for secret in SECRETIVE.map(|(_, secret)| secret).into_iter().chain(["lapwing7", "curlew"]) {
+        for secret in SECRETIVE
+            .map(|(_, secret)| secret)
+            .into_iter()
+            .chain(["lapwing7", "curlew"])
+        {
             assert_lacks(&masked, secret);
-            assert_lacks(&masked, &secret.bytes().map(|byte| format!("\\x{byte:02x}")).collect::<String>());
+            assert_lacks(
+                &masked,
+                &secret
+                    .bytes()
+                    .map(|byte| format!("\\x{byte:02x}"))
+                    .collect::<String>(),
+            );
         }
-        row(&agent!["tasks", report].json(), json!({"cmdline": "deployer --password [masked] --fast"}));
+        row(
+            &agent!["tasks", report].json(),
+            json!({"cmdline": "deployer --password [masked] --fast"}),
+        );
     }
 }
 
@@ -167,15 +216,22 @@ fn no_secret_of_a_command_is_in_the_report_of_an_strace_log() {
 #[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn no_secret_of_the_reference_command_lines_is_in_a_report() {
     let path = crate::support::corpus("investigations/secret-command-lines.txt");
-    let Some(lab) = crate::record::lab::Lab::unprivileged("ptrace") else { return };
+    let Some(lab) = crate::record::lab::Lab::unprivileged("ptrace") else {
+        return;
+    };
     let text = std::fs::read_to_string(path).unwrap();
     let lines: Vec<&str> = text.lines().filter(|line| !line.starts_with('#')).collect();
     assert!(!lines.is_empty());
-    let mut programs: Vec<&str> = lines.iter().filter_map(|line| line.split(' ').next()).collect();
+    let mut programs: Vec<&str> = lines
+        .iter()
+        .filter_map(|line| line.split(' ').next())
+        .collect();
     programs.retain(|program| !["sh", "env"].contains(program));
     programs.sort_unstable();
     programs.dedup();
-    lab.record(r#"-- sh -c "$SCRIPT""#).env("SCRIPT", with_stand_ins(&programs, &lines)).text();
+    lab.record(r#"-- sh -c "$SCRIPT""#)
+        .env("SCRIPT", with_stand_ins(&programs, &lines))
+        .text();
 
     let desk = Desk::new();
     let masked = contents(&desk.report(&[&lab.path("trace.twl")], "report.html", &[]));
@@ -188,7 +244,9 @@ fn no_secret_of_the_reference_command_lines_is_in_a_report() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_build_reads_the_same_in_its_report() {
-    let Some(lab) = crate::record::lab::Lab::unprivileged("ptrace") else { return };
+    let Some(lab) = crate::record::lab::Lab::unprivileged("ptrace") else {
+        return;
+    };
     std::fs::write(lab.path("parser.c"), "int main(void) { return 0; }").unwrap();
     std::fs::write(lab.path("token.c"), "int next;").unwrap();
     let rules = "shop: parser.o token.o\n\tmkdir -p gen && cc -o $@ $^ -lm\nCFLAGS = -O2 -g -Wall -DLEVEL=3 -Igen\n";
@@ -213,34 +271,67 @@ fn a_recording_without_the_bounds_of_arguments_is_masked() {
     for secret in ["k9&", "k9&amp;", "heron", "otter"] {
         assert_lacks(&contents(&report), secret);
     }
-    row(&agent!["tasks", report].json(), json!({"cmdline": "true --password [masked] [masked] parser.c"}));
+    row(
+        &agent!["tasks", report].json(),
+        json!({"cmdline": "true --password [masked] [masked] parser.c"}),
+    );
 }
 
 /// A trace with one slice for each name, that lasts as many microseconds as it is given.
 fn slices(desk: &Desk, file: &str, slices: &[(&str, i64)]) -> PathBuf {
     let event = |(index, (name, dur)): (usize, &(&str, i64))| json!({"ph": "X", "pid": 1, "tid": 1, "name": name, "ts": index * 1000, "dur": dur});
-    desk.0.write(file, Value::from_iter(slices.iter().enumerate().map(event)).to_string())
+    desk.0.write(
+        file,
+        Value::from_iter(slices.iter().enumerate().map(event)).to_string(),
+    )
 }
 
 #[test]
 fn rows_that_differed_only_in_a_secret_stay_apart() {
     let desk = Desk::new();
-    let trace = slices(&desk, "a.json", &[("token: parse", 10), ("token: emit", 200), ("token: parse", 30)]);
+    let trace = slices(
+        &desk,
+        "a.json",
+        &[
+            ("token: parse", 10),
+            ("token: emit", 200),
+            ("token: parse", 30),
+        ],
+    );
     let table = agent!["slices", desk.report(&[&trace], "report.html", &[])].json();
 
-    row(&table, json!({"name": "token: [masked]", "count": 2, "total_ns": 40_000}));
-    row(&table, json!({"name": "token: [masked-2]", "count": 1, "total_ns": 200_000}));
+    row(
+        &table,
+        json!({"name": "token: [masked]", "count": 2, "total_ns": 40_000}),
+    );
+    row(
+        &table,
+        json!({"name": "token: [masked-2]", "count": 1, "total_ns": 200_000}),
+    );
 }
 
 #[test]
 fn both_runs_of_a_comparison_give_a_secret_the_same_number() {
     let desk = Desk::new();
-    let before = slices(&desk, "a.json", &[("token: parse", 10), ("token: emit", 200)]);
-    let after = slices(&desk, "b.json", &[("token: emit", 900), ("token: parse", 10)]);
-    let traces = desk.report(&[&before, &after], "site/", &["--diff"]).join("traces");
+    let before = slices(
+        &desk,
+        "a.json",
+        &[("token: parse", 10), ("token: emit", 200)],
+    );
+    let after = slices(
+        &desk,
+        "b.json",
+        &[("token: emit", 900), ("token: parse", 10)],
+    );
+    let traces = desk
+        .report(&[&before, &after], "site/", &["--diff"])
+        .join("traces");
 
     for (file, total_ns) in [("run-0001.before.twl", 200_000), ("run-0001.twl", 900_000)] {
-        row(&agent!["slices", traces.join(file)].json(), json!({"name": "token: [masked-2]", "total_ns": total_ns}));
+        row(
+            &agent!["slices", traces.join(file)].json(),
+            json!({"name": "token: [masked-2]", "total_ns": total_ns}),
+        );
     }
 }
 
@@ -248,13 +339,24 @@ fn both_runs_of_a_comparison_give_a_secret_the_same_number() {
 fn a_title_is_masked_on_every_page_of_a_site() {
     let desk = Desk::new();
     let trace = slices(&desk, "a.json", &[("work", 10)]);
-    desk.report(&[&trace], "site/", &["--title", "Nightly on the old laptop"]);
+    desk.report(
+        &[&trace],
+        "site/",
+        &["--title", "Nightly on the old laptop"],
+    );
     let site = desk.report(&[&trace], "site/", &["--title", "sshpass -p marmot ssh"]);
 
     assert_lacks(&contents(&site), "marmot");
     let index = contents(&site.join("index.html"));
-    assert!(index.contains("sshpass -p [masked] ssh") && index.contains("Nightly on the old laptop"));
     assert!(
-        contents(&desk.report(&[&trace], "plain.html", &["--title", "app -p marmot", "--no-mask"])).contains("marmot")
+        index.contains("sshpass -p [masked] ssh") && index.contains("Nightly on the old laptop")
+    );
+    assert!(
+        contents(&desk.report(
+            &[&trace],
+            "plain.html",
+            &["--title", "app -p marmot", "--no-mask"]
+        ))
+        .contains("marmot")
     );
 }

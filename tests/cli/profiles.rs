@@ -21,7 +21,10 @@ fn cases(folder: &str) -> Vec<(PathBuf, Value)> {
 }
 
 fn expected(input: &Path) -> Value {
-    read_json(format!("{}.expected.json", input.to_str().unwrap().trim_end_matches(".gz")))
+    read_json(format!(
+        "{}.expected.json",
+        input.to_str().unwrap().trim_end_matches(".gz")
+    ))
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
@@ -40,15 +43,21 @@ fn perfetto_and_ninja_files_agree_with_perfetto() {
         let slices = agent!["slices", input].json();
         let expected = expected(&input);
 
-        let all_slices: i64 =
-            ["slices", "unfinished_slices", "instants"].map(|key| info[key].as_i64().unwrap()).iter().sum();
+        let all_slices: i64 = ["slices", "unfinished_slices", "instants"]
+            .map(|key| info[key].as_i64().unwrap())
+            .iter()
+            .sum();
         assert_eq!(all_slices, expected["slices"]);
         assert_eq!(info["unfinished_slices"], expected["unfinished"]);
         for key in ["start_ns", "end_ns", "counter_samples", "flows"] {
             assert_eq!(info[key], expected[key], "{key} of {input:?}");
         }
         for top in items(&expected["top_slices"]) {
-            assert_eq!(row(&slices, json!({"name": top["name"]}))["total_ns"], top["total_ns"], "{top}");
+            assert_eq!(
+                row(&slices, json!({"name": top["name"]}))["total_ns"],
+                top["total_ns"],
+                "{top}"
+            );
         }
     }
 }
@@ -65,9 +74,20 @@ fn a_cpuprofile_has_the_samples_of_its_array() {
         assert_eq!(info[key], expected[key], "{key}");
     }
     for top in items(&expected["top_functions"]) {
-        let name = if top["name"] == "" { &json!("(anonymous)") } else { &top["name"] };
-        let in_all_modules = items(&stacks).filter(|row| row["name"] == *name).cloned().collect();
-        assert_eq!(sum(&in_all_modules, "self_samples"), top["self_samples"], "{top}");
+        let name = if top["name"] == "" {
+            &json!("(anonymous)")
+        } else {
+            &top["name"]
+        };
+        let in_all_modules = items(&stacks)
+            .filter(|row| row["name"] == *name)
+            .cloned()
+            .collect();
+        assert_eq!(
+            sum(&in_all_modules, "self_samples"),
+            top["self_samples"],
+            "{top}"
+        );
     }
 }
 
@@ -81,8 +101,18 @@ fn profiles_of_a_go_program_agree_with_go_tool_pprof() {
         ("heap.pb.gz", "alloc_objects", "samples"),
         ("heap.pb.gz", "alloc_space", "bytes"),
     ] {
-        let stacks = agent!["stacks", fixture("pprof").join(file), "--of", of, "--strict"].json();
-        let functions: Vec<_> = lines.iter().filter(|line| line[..2] == [file, of]).collect();
+        let stacks = agent![
+            "stacks",
+            fixture("pprof").join(file),
+            "--of",
+            of,
+            "--strict"
+        ]
+        .json();
+        let functions: Vec<_> = lines
+            .iter()
+            .filter(|line| line[..2] == [file, of])
+            .collect();
 
         assert_eq!(items(&stacks).count(), functions.len(), "{of}");
         for function in functions {
@@ -113,8 +143,16 @@ fn every_layout_of_dmesg_gives_the_same_calls() {
         let slices = agent!["slices", input, "--strict"].json();
 
         assert_has(&agent!["info", input].json(), &expected["info"], &input);
-        assert_eq!(sum(&slices, "count"), expected["returned_lines"], "{input:?}");
-        assert_eq!(sum(&slices, "total_ns"), expected["returned_total_ns"], "{input:?}");
+        assert_eq!(
+            sum(&slices, "count"),
+            expected["returned_lines"],
+            "{input:?}"
+        );
+        assert_eq!(
+            sum(&slices, "total_ns"),
+            expected["returned_total_ns"],
+            "{input:?}"
+        );
     }
 }
 
@@ -124,13 +162,24 @@ fn every_layout_of_perf_stat_gives_its_counts() {
     for (input, expected) in cases("linux/perf-stat") {
         let counters = agent!["counters", input, "--strict"].json();
 
-        assert_eq!(items(&counters).count(), items(&expected["counters"]).count(), "{input:?}");
+        assert_eq!(
+            items(&counters).count(),
+            items(&expected["counters"]).count(),
+            "{input:?}"
+        );
         for counter in items(&expected["counters"]) {
             let actual = row(&counters, json!({"name": counter["name"]}));
             for column in ["samples", "min", "max", "last"] {
-                assert_eq!(actual[column].as_f64(), counter[column].as_f64(), "{column} of {counter} in {input:?}");
+                assert_eq!(
+                    actual[column].as_f64(),
+                    counter[column].as_f64(),
+                    "{column} of {counter} in {input:?}"
+                );
             }
         }
-        assert_eq!(agent!["info", input].json()["end_ns"], expected["last_interval_ns"]);
+        assert_eq!(
+            agent!["info", input].json()["end_ns"],
+            expected["last_interval_ns"]
+        );
     }
 }

@@ -24,13 +24,30 @@ impl Reading {
 
     fn read(inputs: Vec<Input>) -> tracewell::Result<Self> {
         let trace = import::load(inputs.clone(), &Options::default())?;
-        let (mut stream, mut events) = (import::events(inputs, &Options::default())?, Vec::new());
+        let mut stream = import::events(inputs, &Options::default())?;
+        let mut events = Vec::new();
         while let Some(event) = stream.next_event()? {
-            events.push(format!("{:?}", (event.ts_ns, event.name, event.tid, event.fields.to_value())));
+            events.push(format!(
+                "{:?}",
+                (event.ts_ns, event.name, event.tid, event.fields.to_value())
+            ));
         }
-        let applying = analysis::ALL.iter().filter(|analysis| (analysis.applies)(trace.catalog()));
-        let tables = applying.map(|analysis| analysis.run(Query::new(&trace)).ok()).collect();
-        Ok(Self { events, tables, warnings: trace.catalog().warnings.iter().map(ToString::to_string).collect() })
+        let applying = analysis::ALL
+            .iter()
+            .filter(|analysis| (analysis.applies)(trace.catalog()));
+        let tables = applying
+            .map(|analysis| analysis.run(Query::new(&trace)).ok())
+            .collect();
+        Ok(Self {
+            events,
+            tables,
+            warnings: trace
+                .catalog()
+                .warnings
+                .iter()
+                .map(ToString::to_string)
+                .collect(),
+        })
     }
 
     pub fn has_content_of(&self, other: &Self) -> bool {
@@ -52,7 +69,10 @@ impl Sample {
     pub fn read_as(&self, name: &str, bytes: impl Into<Vec<u8>>) -> Result<Reading, String> {
         let mut inputs = vec![Input::from_bytes(name, bytes)];
         if self.name == "metadata" {
-            inputs.push(Input::from_bytes("stream", std::fs::read(fixture("text/ctf/stream")).unwrap()));
+            inputs.push(Input::from_bytes(
+                "stream",
+                std::fs::read(fixture("text/ctf/stream")).unwrap(),
+            ));
         }
         Reading::of(inputs)
     }

@@ -23,7 +23,10 @@ pub fn agent(args: &[&OsStr]) -> Command {
 /// The same on a terminal, which gets both of its streams.
 pub fn agent_on_terminal(args: &[&OsStr]) -> Command {
     let mut command = Command::new("python3");
-    command.args(["-c", "import pty, sys; pty.spawn(sys.argv[1:])", AGENT]).args(args).env("TERM", "xterm");
+    command
+        .args(["-c", "import pty, sys; pty.spawn(sys.argv[1:])", AGENT])
+        .args(args)
+        .env("TERM", "xterm");
     command
 }
 
@@ -56,14 +59,25 @@ impl Run for Command {
 #[track_caller]
 fn exiting_with(command: &mut Command, status: i32) -> Output {
     let output = command.output().unwrap();
-    assert_eq!(output.status.code(), Some(status), "{command:?}\n{}", String::from_utf8_lossy(&output.stderr));
+    assert_eq!(
+        output.status.code(),
+        Some(status),
+        "{command:?}\n{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     output
 }
 
 /// The one row of a table that has all the members of `wanted`.
 #[track_caller]
 pub fn row(table: &Value, wanted: Value) -> &Value {
-    let has_all = |row: &&Value| wanted.as_object().unwrap().iter().all(|(column, value)| row[column] == *value);
+    let has_all = |row: &&Value| {
+        wanted
+            .as_object()
+            .unwrap()
+            .iter()
+            .all(|(column, value)| row[column] == *value)
+    };
     let rows: Vec<&Value> = table.as_array().unwrap().iter().filter(has_all).collect();
     assert_eq!(rows.len(), 1, "rows with {wanted}: {rows:?}");
     rows[0]
@@ -73,7 +87,11 @@ pub fn row(table: &Value, wanted: Value) -> &Value {
 #[track_caller]
 pub fn assert_has(actual: &Value, expected: &Value, what: impl std::fmt::Debug) {
     for (column, value) in expected.as_object().unwrap() {
-        assert_eq!(actual.get(column), Some(value), "{column} of {what:?} in {actual}");
+        assert_eq!(
+            actual.get(column),
+            Some(value),
+            "{column} of {what:?} in {actual}"
+        );
     }
 }
 
@@ -105,7 +123,11 @@ pub fn read_json(path: impl AsRef<Path>) -> Value {
 
 /// The entries of a folder, in name order.
 pub fn entries(folder: &Path) -> Vec<PathBuf> {
-    let mut paths: Vec<_> = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+    let mut paths: Vec<_> = folder
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
     paths.sort();
     paths
 }
@@ -124,7 +146,11 @@ pub fn check_reports(prefix: &str) {
         let checks = description["checks"].as_array().unwrap();
         assert!(!checks.is_empty(), "{input:?} has no checks");
         for check in checks {
-            let args = check["args"].as_array().unwrap().iter().map(|arg| arg.as_str().unwrap());
+            let args = check["args"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|arg| arg.as_str().unwrap());
             let result = agent(&[]).args(args).arg(&input).json();
             let actual = match check.get("where") {
                 Some(wanted) => row(&result, wanted.clone()),

@@ -28,8 +28,19 @@ fn slack_ns(trace: &Path) -> i64 {
 
 fn check_totals(trace: &Path, expected: &Value) {
     let fields = "ts_ns,fields.count,name";
-    let csv = agent!["events", trace, "--all-messages", "--format=csv", "--no-header", "--fields", fields].text();
-    let (mut names, mut lost, mut sum) = (BTreeMap::<&str, u64>::new(), BTreeMap::<&str, u64>::new(), 0u64);
+    let csv = agent![
+        "events",
+        trace,
+        "--all-messages",
+        "--format=csv",
+        "--no-header",
+        "--fields",
+        fields
+    ]
+    .text();
+    let mut names = BTreeMap::<&str, u64>::new();
+    let mut lost = BTreeMap::<&str, u64>::new();
+    let mut sum = 0u64;
     for line in csv.lines() {
         let cells: Vec<&str> = line.split(',').collect();
         if cells[3] == "event" {
@@ -39,7 +50,8 @@ fn check_totals(trace: &Path, expected: &Value) {
             *lost.entry(cells[3]).or_default() += cells[1].parse().unwrap_or(0);
         }
     }
-    let [events, packets] = ["discarded_events", "discarded_packets"].map(|kind| lost.get(kind).copied().unwrap_or(0));
+    let [events, packets] =
+        ["discarded_events", "discarded_packets"].map(|kind| lost.get(kind).copied().unwrap_or(0));
     let found = json!({
         "count_by_name": names,
         "ts_sum_mod_2_64": sum - 24 * slack_ns(trace) as u64,
@@ -49,7 +61,11 @@ fn check_totals(trace: &Path, expected: &Value) {
     assert_has(expected, &found, trace);
     if expected["events"].as_u64() < Some(40_000) {
         let info = agent!["info", trace].json();
-        assert_has(&info, &json!({"events": expected["events"], "lost_packets": packets}), trace);
+        assert_has(
+            &info,
+            &json!({"events": expected["events"], "lost_packets": packets}),
+            trace,
+        );
         assert_eq!(info["lost"].as_u64().unwrap_or(0), events, "{trace:?}");
     }
 }
@@ -57,23 +73,35 @@ fn check_totals(trace: &Path, expected: &Value) {
 /// Events of different streams that share a time may come in either order, so each is looked for among its peers.
 fn check_values(trace: &Path, expected: &Value) {
     for part in ["first_events", "last_events", "all_events"] {
-        let Some(wanted @ [first, ..]) = expected[part].as_array().map(Vec::as_slice) else { continue };
+        let Some(wanted @ [first, ..]) = expected[part].as_array().map(Vec::as_slice) else {
+            continue;
+        };
         let mut command = agent!["events", trace];
-        if let Some((begin, end)) = first["ts_ns"].as_i64().zip(wanted[wanted.len() - 1]["ts_ns"].as_i64()) {
+        if let Some((begin, end)) = first["ts_ns"]
+            .as_i64()
+            .zip(wanted[wanted.len() - 1]["ts_ns"].as_i64())
+        {
             command.args([format!("--begin={begin}ns"), format!("--end={}ns", end + 1)]);
         }
         let events = rows(&mut command);
         for event in wanted {
             let members = |scope: &str| event[scope].as_object().cloned().unwrap_or_default();
-            let context: Value =
-                ["packet_context", "common_context", "specific_context"].into_iter().flat_map(members).collect();
+            let context: Value = ["packet_context", "common_context", "specific_context"]
+                .into_iter()
+                .flat_map(members)
+                .collect();
             let is_it = |found: &Value| {
-                let late_ns = found["ts_ns"].as_i64().unwrap_or(-9) - event["ts_ns"].as_i64().unwrap_or(-9);
+                let late_ns =
+                    found["ts_ns"].as_i64().unwrap_or(-9) - event["ts_ns"].as_i64().unwrap_or(-9);
                 (0..=slack_ns(trace)).contains(&late_ns)
                     && (&found["name"], &found["context"]) == (&event["name"], &context)
                     && found["fields"] == Value::Object(members("payload"))
             };
-            assert!(events.iter().any(is_it), "{trace:?} lacks {event}; it has {:?}", events.first());
+            assert!(
+                events.iter().any(is_it),
+                "{trace:?} lacks {event}; it has {:?}",
+                events.first()
+            );
         }
     }
 }
@@ -123,15 +151,35 @@ fn collections_give_the_events_and_messages_of_babeltrace() {
         ("sequence nointersect", 24, 76),
     ] {
         assert_eq!(rows(&mut command("events", more)).len(), events, "{more}");
-        assert_eq!(rows(command("events", more).arg("--all-messages")).len(), messages, "{more}");
+        assert_eq!(
+            rows(command("events", more).arg("--all-messages")).len(),
+            messages,
+            "{more}"
+        );
         assert_eq!(command("info", more).json()["events"], events, "{more}");
     }
-    assert_eq!(rows(&mut command("events", "--end 13515309.000000072")).len(), 5);
-    assert_eq!(rows(&mut command("events", "--begin 13515309.000000072")).len(), 4);
     assert_eq!(
-        column(&mut command("events", "--intersect --clock-offset 1000s"), "ts_ns"),
-        json!([13516309000000071u64, 13516309000000072u64, 13516309000000082u64])
+        rows(&mut command("events", "--end 13515309.000000072")).len(),
+        5
+    );
+    assert_eq!(
+        rows(&mut command("events", "--begin 13515309.000000072")).len(),
+        4
+    );
+    assert_eq!(
+        column(
+            &mut command("events", "--intersect --clock-offset 1000s"),
+            "ts_ns"
+        ),
+        json!([
+            13516309000000071u64,
+            13516309000000072u64,
+            13516309000000082u64
+        ])
     );
     let refusal = agent!["events", folder.join("nointersect"), "--intersect"].failure(1);
-    assert!(refusal.contains("nointersect: its streams have no time in common"), "{refusal}");
+    assert!(
+        refusal.contains("nointersect: its streams have no time in common"),
+        "{refusal}"
+    );
 }

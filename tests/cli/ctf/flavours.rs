@@ -14,7 +14,11 @@ use crate::support::{Run, Sandbox, assert_has, row};
 /// Each line of `script` is an event, as in `100 sched_waking comm=ui tid=10`. A value is a 64-bit integer if it reads as
 /// one, and otherwise a string. With `has_thread`, every event comes from thread 10 of process 10.
 fn lttng_trace(sandbox: &Sandbox, environment: &str, has_thread: bool, script: &str) -> PathBuf {
-    let context = if has_thread { "event.context := struct { i64 _vpid; i64 _vtid; };" } else { "" };
+    let context = if has_thread {
+        "event.context := struct { i64 _vpid; i64 _vtid; };"
+    } else {
+        ""
+    };
     let mut metadata = format!(
         "/* CTF 1.8 */
         typealias integer {{ size = 8; }} := u8;
@@ -35,7 +39,10 @@ fn lttng_trace(sandbox: &Sandbox, environment: &str, has_thread: bool, script: &
     for line in script.lines() {
         let words: Vec<&str> = line.split_whitespace().collect();
         let name = words[1];
-        let id = names.iter().position(|&known| known == name).unwrap_or(names.len());
+        let id = names
+            .iter()
+            .position(|&known| known == name)
+            .unwrap_or(names.len());
         stream.extend(words[0].parse::<u64>().unwrap().to_le_bytes());
         stream.push(id as u8);
         if has_thread {
@@ -54,7 +61,9 @@ fn lttng_trace(sandbox: &Sandbox, environment: &str, has_thread: bool, script: &
         }
         if id == names.len() {
             names.push(name);
-            metadata += &format!("event {{ name = {name:?}; id = {id}; fields := struct {{ {members} }}; }};\n");
+            metadata += &format!(
+                "event {{ name = {name:?}; id = {id}; fields := struct {{ {members} }}; }};\n"
+            );
         }
     }
     sandbox.write("trace/metadata", metadata);
@@ -62,12 +71,24 @@ fn lttng_trace(sandbox: &Sandbox, environment: &str, has_thread: bool, script: &
 
     // Babeltrace confirms that this is CTF, and that it holds each event.
     let trace = sandbox.path("trace");
-    assert_eq!(Command::new("babeltrace2").arg(&trace).text().lines().count(), script.lines().count());
+    assert_eq!(
+        Command::new("babeltrace2")
+            .arg(&trace)
+            .text()
+            .lines()
+            .count(),
+        script.lines().count()
+    );
     trace
 }
 
 fn user_trace(sandbox: &Sandbox, script: &str) -> PathBuf {
-    lttng_trace(sandbox, r#"domain = "ust"; tracer_name = "lttng-ust";"#, true, script)
+    lttng_trace(
+        sandbox,
+        r#"domain = "ust"; tracer_name = "lttng-ust";"#,
+        true,
+        script,
+    )
 }
 
 #[test]
@@ -82,12 +103,26 @@ fn an_lttng_kernel_trace_gives_states_and_system_calls() {
         650 syscall_exit_fsync ret=-5
         700 sched_switch prev_comm=ui prev_tid=10 prev_prio=20 prev_state=1 next_comm=swapper/0 next_tid=0 next_prio=20";
     let sandbox = Sandbox::new();
-    let trace = lttng_trace(&sandbox, r#"domain = "kernel"; tracer_name = "lttng-modules";"#, false, script);
+    let trace = lttng_trace(
+        &sandbox,
+        r#"domain = "kernel"; tracer_name = "lttng-modules";"#,
+        false,
+        script,
+    );
 
-    let states = json!({"name": "ui", "running_ns": 100 + 70, "blocked_ns": 400, "runnable_ns": 30});
-    assert_has(row(&agent!["tasks", trace].json(), json!({"tid": 10})), &states, "ui");
+    let states =
+        json!({"name": "ui", "running_ns": 100 + 70, "blocked_ns": 400, "runnable_ns": 30});
+    assert_has(
+        row(&agent!["tasks", trace].json(), json!({"tid": 10})),
+        &states,
+        "ui",
+    );
     let fsync = json!({"calls": 1, "errors": 1, "total_ns": 650 - 150});
-    assert_has(row(&agent!["syscalls", trace].json(), json!({"name": "fsync"})), &fsync, "fsync");
+    assert_has(
+        row(&agent!["syscalls", trace].json(), json!({"name": "fsync"})),
+        &fsync,
+        "fsync",
+    );
 }
 
 #[test]
@@ -106,7 +141,11 @@ fn a_ros_callback_is_named_by_its_node_its_topic_and_its_symbol() {
 
     let slices = agent!["slices", user_trace(&sandbox, script)].json();
     let callback = row(&slices, json!({"name": "/sink | /images | on_image"}));
-    assert_has(callback, &json!({"count": 2, "min_ns": 30, "max_ns": 50}), "the callback");
+    assert_has(
+        callback,
+        &json!({"count": 2, "min_ns": 30, "max_ns": 50}),
+        "the callback",
+    );
 }
 
 #[test]
@@ -119,8 +158,14 @@ fn reactions_pair_by_worker() {
     let sandbox = Sandbox::new();
 
     let slices = agent!["slices", user_trace(&sandbox, script)].json();
-    assert_eq!(row(&slices, json!({"name": "Main.tick"}))["self_ns"], 140 - 100);
-    assert_eq!(row(&slices, json!({"name": "Main.print"}))["self_ns"], 200 - 110);
+    assert_eq!(
+        row(&slices, json!({"name": "Main.tick"}))["self_ns"],
+        140 - 100
+    );
+    assert_eq!(
+        row(&slices, json!({"name": "Main.print"}))["self_ns"],
+        200 - 110
+    );
 }
 
 #[test]
@@ -133,13 +178,15 @@ fn futuresdr_events_pair_without_flags() {
     let sandbox = Sandbox::new();
 
     let mut pairs = agent!["latency", user_trace(&sandbox, script), "--pairs"];
-    assert_eq!(column(&mut pairs, "latency_ns"), json!([250 - 100, 290 - 200]));
+    assert_eq!(
+        column(&mut pairs, "latency_ns"),
+        json!([250 - 100, 290 - 200])
+    );
 }
 
 #[test]
 fn version_2_metadata_describes_a_big_endian_stream() {
-    let integer =
-        |bits: u32| json!({"type": "fixed-length-unsigned-integer", "length": bits, "byte-order": "big-endian"});
+    let integer = |bits: u32| json!({"type": "fixed-length-unsigned-integer", "length": bits, "byte-order": "big-endian"});
     let mut timestamp = integer(16);
     timestamp["roles"] = json!(["default-clock-timestamp"]);
     let header = json!({"type": "structure", "member-classes": [{"name": "timestamp", "field-class": timestamp}]});
@@ -156,11 +203,27 @@ fn version_2_metadata_describes_a_big_endian_stream() {
     ];
     let sandbox = Sandbox::new();
     // Each fragment follows an ASCII record separator.
-    sandbox.write("trace/metadata", fragments.map(|fragment| format!("\x1e{fragment}\n")).concat());
-    sandbox.write("trace/stream", b"\x00\x05\x00\x01hall\0\x01\x00\x02\x03attic\0");
+    sandbox.write(
+        "trace/metadata",
+        fragments
+            .map(|fragment| format!("\x1e{fragment}\n"))
+            .concat(),
+    );
+    sandbox.write(
+        "trace/stream",
+        b"\x00\x05\x00\x01hall\0\x01\x00\x02\x03attic\0",
+    );
 
     let events = rows(&mut agent!["events", sandbox.path("trace"), "--strict"]);
     assert_eq!(events.len(), 2);
-    assert_has(&events[0], &json!({"ts_ns": 5_000_000, "fields": {"level": 1, "room": "hall"}}), "the first");
-    assert_has(&events[1], &json!({"ts_ns": 256_000_000, "fields": {"level": 0x0203, "room": "attic"}}), "the second");
+    assert_has(
+        &events[0],
+        &json!({"ts_ns": 5_000_000, "fields": {"level": 1, "room": "hall"}}),
+        "the first",
+    );
+    assert_has(
+        &events[1],
+        &json!({"ts_ns": 256_000_000, "fields": {"level": 0x0203, "room": "attic"}}),
+        "the second",
+    );
 }

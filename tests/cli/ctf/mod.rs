@@ -33,15 +33,28 @@ fn bare_trace(sandbox: &Sandbox, script: &str) -> PathBuf {
         trace { major = 1; minor = 8; byte_order = le; };
         stream { event.header := struct { u32 timestamp; integer { size = 8; } id; }; };\n"
         .to_owned();
-    let (mut names, mut stream) = (Vec::new(), Vec::new());
+    let mut names = Vec::new();
+    let mut stream = Vec::new();
     for line in script.lines().filter(|line| !line.trim().is_empty()) {
         let words: Vec<&str> = line.split_whitespace().collect();
-        let fields = words[2..].iter().map(|field| field.split_once('=').unwrap());
+        let fields = words[2..]
+            .iter()
+            .map(|field| field.split_once('=').unwrap());
         if !names.contains(&words[1]) {
             names.push(words[1]);
-            let declare = |(key, _)| if key == "name" { "letter name[8];".to_owned() } else { format!("u32 _{key};") };
-            let (name, id, members) = (words[1], names.len(), fields.clone().map(declare).collect::<String>());
-            metadata += &format!("event {{ name = {name:?}; id = {id}; fields := struct {{ {members} }}; }};\n");
+            let declare = |(key, _)| {
+                if key == "name" {
+                    "letter name[8];".to_owned()
+                } else {
+                    format!("u32 _{key};")
+                }
+            };
+            let name = words[1];
+            let id = names.len();
+            let members = fields.clone().map(declare).collect::<String>();
+            metadata += &format!(
+                "event {{ name = {name:?}; id = {id}; fields := struct {{ {members} }}; }};\n"
+            );
         }
         stream.extend((words[0].parse::<u64>().unwrap() as u32).to_le_bytes());
         stream.push(names.iter().position(|&name| name == words[1]).unwrap() as u8 + 1);

@@ -19,13 +19,25 @@ struct Integer {
 
 impl Integer {
     fn bytes(count: u32, is_big_endian: bool) -> Self {
-        Self { bits: count * 8, align_bits: 8, is_signed: false, is_big_endian }
+        Self {
+            bits: count * 8,
+            align_bits: 8,
+            is_signed: false,
+            is_big_endian,
+        }
     }
 
     fn tsdl(self, more: &str) -> String {
-        let Self { bits, align_bits, is_signed, is_big_endian } = self;
+        let Self {
+            bits,
+            align_bits,
+            is_signed,
+            is_big_endian,
+        } = self;
         let order = if is_big_endian { "be" } else { "le" };
-        format!("integer {{ size = {bits}; align = {align_bits}; signed = {is_signed}; byte_order = {order}; {more}}}")
+        format!(
+            "integer {{ size = {bits}; align = {align_bits}; signed = {is_signed}; byte_order = {order}; {more}}}"
+        )
     }
 }
 
@@ -45,14 +57,29 @@ enum Type {
 impl Type {
     fn random(rng: &mut Rng, is_big_endian: bool, depth: u32) -> Self {
         let align_bits = 1 << rng.u32(0..7);
-        let integer = Integer { bits: rng.u32(3..=64), align_bits, is_signed: false, is_big_endian };
+        let integer = Integer {
+            bits: rng.u32(3..=64),
+            align_bits,
+            is_signed: false,
+            is_big_endian,
+        };
         let inner = |rng: &mut Rng| Self::random(rng, is_big_endian, depth + 1);
         match rng.u32(0..if depth < 3 { 11 } else { 7 }) {
-            0 | 1 => Self::Integer(Integer { is_signed: rng.bool(), align_bits: 1, ..integer }),
+            0 | 1 => Self::Integer(Integer {
+                is_signed: rng.bool(),
+                align_bits: 1,
+                ..integer
+            }),
             // The byte order may change only between bytes.
-            2 => Self::Integer(Integer { is_signed: rng.bool(), ..Integer::bytes(rng.u32(1..=8), rng.bool()) }),
+            2 => Self::Integer(Integer {
+                is_signed: rng.bool(),
+                ..Integer::bytes(rng.u32(1..=8), rng.bool())
+            }),
             3 => Self::Enum(integer),
-            4 => Self::Float(Integer { bits: 32 << rng.u32(0..2), ..integer }),
+            4 => Self::Float(Integer {
+                bits: 32 << rng.u32(0..2),
+                ..integer
+            }),
             5 => Self::String,
             6 => Self::Characters(rng.usize(1..12)),
             7 => Self::Struct((0..rng.u32(1..4)).map(|_| inner(rng)).collect(), align_bits),
@@ -65,12 +92,21 @@ impl Type {
     /// Declares a field or, with no name, gives a structure's type.
     fn tsdl(&self, name: &str) -> String {
         let members = |types: &[Type]| -> String {
-            types.iter().enumerate().map(|(index, member)| member.tsdl(&format!("m{index}")) + ";\n").collect()
+            types
+                .iter()
+                .enumerate()
+                .map(|(index, member)| member.tsdl(&format!("m{index}")) + ";\n")
+                .collect()
         };
         match self {
             Self::Integer(integer) => format!("{} {name}", integer.tsdl("")),
-            Self::Enum(integer) => format!("enum : {} {{ a, b = 1 ... 3, c = 3 ... 5 }} {name}", integer.tsdl("")),
-            Self::Float(Integer { bits, align_bits, .. }) => {
+            Self::Enum(integer) => format!(
+                "enum : {} {{ a, b = 1 ... 3, c = 3 ... 5 }} {name}",
+                integer.tsdl("")
+            ),
+            Self::Float(Integer {
+                bits, align_bits, ..
+            }) => {
                 let exponent = if *bits == 32 { 8 } else { 11 };
                 format!(
                     "floating_point {{ exp_dig = {exponent}; mant_dig = {}; align = {align_bits}; }} {name}",
@@ -78,14 +114,24 @@ impl Type {
                 )
             }
             Self::String => format!("string {name}"),
-            Self::Characters(length) => format!("integer {{ size = 8; encoding = UTF8; }} {name}[{length}]"),
-            Self::Struct(types, align_bits) => format!("struct {{ {} }} align({align_bits}) {name}", members(types)),
+            Self::Characters(length) => {
+                format!("integer {{ size = 8; encoding = UTF8; }} {name}[{length}]")
+            }
+            Self::Struct(types, align_bits) => {
+                format!("struct {{ {} }} align({align_bits}) {name}", members(types))
+            }
             Self::Array(length, element) => element.tsdl(&format!("{name}[{length}]")),
             Self::Sequence(length, element) => {
-                format!("struct {{ {} _n; {}; }} {name}", length.tsdl(""), element.tsdl("items[_n]"))
+                format!(
+                    "struct {{ {} _n; {}; }} {name}",
+                    length.tsdl(""),
+                    element.tsdl("items[_n]")
+                )
             }
             Self::Variant(tag, options) => {
-                let labels: String = (0..options.len()).map(|index| format!("m{index},")).collect();
+                let labels: String = (0..options.len())
+                    .map(|index| format!("m{index},"))
+                    .collect();
                 format!(
                     "struct {{ enum : {} {{ {labels} }} tag; variant <tag> {{ {} }} v; }} {name}",
                     tag.tsdl(""),
@@ -97,9 +143,15 @@ impl Type {
 
     fn align_bits(&self) -> usize {
         match self {
-            Self::Integer(first) | Self::Enum(first) | Self::Float(first) | Self::Variant(first, _) => first.align_bits,
+            Self::Integer(first)
+            | Self::Enum(first)
+            | Self::Float(first)
+            | Self::Variant(first, _) => first.align_bits,
             Self::String | Self::Characters(_) => 8,
-            Self::Struct(types, align_bits) => types.iter().map(Self::align_bits).fold(*align_bits, usize::max),
+            Self::Struct(types, align_bits) => types
+                .iter()
+                .map(Self::align_bits)
+                .fold(*align_bits, usize::max),
             Self::Array(_, element) => element.align_bits(),
             Self::Sequence(length, element) => length.align_bits.max(element.align_bits()),
         }
@@ -113,16 +165,30 @@ impl Type {
             Self::Float(float) => {
                 // Babeltrace prints six digits.
                 let value = f64::from(rng.i16(-999..999)) / 4.0;
-                packet.put(*float, if float.bits == 32 { (value as f32).to_bits().into() } else { value.to_bits() });
+                packet.put(
+                    *float,
+                    if float.bits == 32 {
+                        (value as f32).to_bits().into()
+                    } else {
+                        value.to_bits()
+                    },
+                );
             }
             // No text is empty: for that, Babeltrace 2.0.4 prints the text of an earlier event.
             Self::String => {
-                (0..rng.u32(1..9)).for_each(|_| packet.put_byte(rng.lowercase() as u8));
+                for _ in 0..rng.u32(1..9) {
+                    packet.put_byte(rng.lowercase() as u8);
+                }
                 packet.put_byte(0);
             }
             Self::Characters(length) => {
-                (0..*length)
-                    .for_each(|at| packet.put_byte(if at > 0 && rng.u8(..6) == 0 { 0 } else { rng.lowercase() as u8 }));
+                for at in 0..*length {
+                    packet.put_byte(if at > 0 && rng.u8(..6) == 0 {
+                        0
+                    } else {
+                        rng.lowercase() as u8
+                    });
+                }
             }
             Self::Struct(types, _) => types.iter().for_each(|member| member.write(rng, packet)),
             Self::Array(length, element) => (0..*length).for_each(|_| element.write(rng, packet)),
@@ -130,7 +196,9 @@ impl Type {
                 let length = rng.u64(0..4);
                 packet.put(*integer, length);
                 packet.align(element.align_bits());
-                (0..length).for_each(|_| element.write(rng, packet));
+                for _ in 0..length {
+                    element.write(rng, packet);
+                }
             }
             Self::Variant(tag, options) => {
                 let option = rng.usize(..options.len());
@@ -174,12 +242,24 @@ impl Packet {
 fn write_trace(rng: &mut Rng, folder: &Path) {
     let is_big_endian = rng.bool();
     let word = Integer::bytes(8, is_big_endian);
-    let (id, timestamp) = (Integer { bits: 3, ..word }, Integer { bits: rng.u32(12..=64), align_bits: 1, ..word });
-    let structure = |rng: &mut Rng, depth| {
-        Type::Struct((0..rng.u32(1..6)).map(|_| Type::random(rng, is_big_endian, depth)).collect(), 1)
+    let id = Integer { bits: 3, ..word };
+    let timestamp = Integer {
+        bits: rng.u32(12..=64),
+        align_bits: 1,
+        ..word
     };
-    let (context, payloads) = (structure(rng, 3), [0, 0, 0, 0].map(|depth| structure(rng, depth)));
-    let (plain, clocked) = (word.tsdl(""), "map = clock.c.value;");
+    let structure = |rng: &mut Rng, depth| {
+        Type::Struct(
+            (0..rng.u32(1..6))
+                .map(|_| Type::random(rng, is_big_endian, depth))
+                .collect(),
+            1,
+        )
+    };
+    let context = structure(rng, 3);
+    let payloads = [0, 0, 0, 0].map(|depth| structure(rng, depth));
+    let plain = word.tsdl("");
+    let clocked = "map = clock.c.value;";
     let mut metadata = format!(
         "/* CTF 1.8 */ trace {{ major = 1; minor = 8; byte_order = {}; }};
         clock {{ name = c; freq = {}; offset_s = {}; }};
@@ -197,15 +277,25 @@ fn write_trace(rng: &mut Rng, folder: &Path) {
         time = word.tsdl(clocked),
     );
     for (id, payload) in payloads.iter().enumerate() {
-        write!(metadata, "event {{ name = e{id}; id = {id}; fields := {}; }};", payload.tsdl("")).unwrap();
+        write!(
+            metadata,
+            "event {{ name = e{id}; id = {id}; fields := {}; }};",
+            payload.tsdl("")
+        )
+        .unwrap();
     }
     std::fs::write(folder.join("metadata"), metadata).unwrap();
 
     for stream in 0..3 {
         // No two streams share a time, so there is one right order.
-        let (mut file, mut cycles) = (Vec::new(), stream);
+        let mut file = Vec::new();
+        let mut cycles = stream;
         for _ in 0..rng.u32(1..4) {
-            let (mut packet, begin) = (Packet { bytes: Vec::new(), bit: 256 }, cycles);
+            let mut packet = Packet {
+                bytes: Vec::new(),
+                bit: 256,
+            };
+            let begin = cycles;
             for _ in 0..rng.u32(1..8) {
                 let class = rng.usize(..payloads.len());
                 cycles += 3 * rng.u64(..1000);
@@ -214,9 +304,12 @@ fn write_trace(rng: &mut Rng, folder: &Path) {
                 context.write(rng, &mut packet);
                 payloads[class].write(rng, &mut packet);
             }
-            let (content_bits, size) = (std::mem::take(&mut packet.bit), rng.usize(..20));
+            let content_bits = std::mem::take(&mut packet.bit);
+            let size = rng.usize(..20);
             let size = size + content_bits.div_ceil(8);
-            [begin, cycles, content_bits as u64, size as u64 * 8].into_iter().for_each(|value| packet.put(word, value));
+            for value in [begin, cycles, content_bits as u64, size as u64 * 8] {
+                packet.put(word, value);
+            }
             packet.bytes.resize(size, 0);
             file.extend(packet.bytes);
         }
@@ -231,8 +324,13 @@ fn words(json: &Json, out: &mut Vec<String>) {
             words_of_labels(&map["labels"], out);
             out.extend(["container".to_owned(), map["value"].to_string()]);
         }
-        Json::Object(map) => map.iter().for_each(|(name, value)| named_words(name, value, out)),
-        Json::Array(items) => items.iter().enumerate().for_each(|(index, item)| named_words(index, item, out)),
+        Json::Object(map) => map
+            .iter()
+            .for_each(|(name, value)| named_words(name, value, out)),
+        Json::Array(items) => items
+            .iter()
+            .enumerate()
+            .for_each(|(index, item)| named_words(index, item, out)),
         Json::Number(number) if number.is_f64() => out.push(number.as_f64().unwrap().to_string()),
         other => out.push(other.to_string()),
     }
@@ -256,18 +354,36 @@ fn random_traces_read_as_in_babeltrace() {
         let folder = tempfile::tempdir().unwrap();
         write_trace(&mut Rng::with_seed(seed), folder.path());
 
-        let peer = Command::new("babeltrace2").args(["--clock-seconds", "--no-delta"]).arg(folder.path()).output();
+        let peer = Command::new("babeltrace2")
+            .args(["--clock-seconds", "--no-delta"])
+            .arg(folder.path())
+            .output();
         let peer = peer.expect("this test needs babeltrace2");
-        assert!(peer.status.success(), "seed {seed}: {}", String::from_utf8_lossy(&peer.stderr));
+        assert!(
+            peer.status.success(),
+            "seed {seed}: {}",
+            String::from_utf8_lossy(&peer.stderr)
+        );
         let lines = String::from_utf8(peer.stdout).unwrap();
         let events = super::rows(&mut crate::agent!["events", folder.path(), "--strict"]);
 
         assert_eq!(events.len(), lines.lines().count(), "seed {seed}");
         for (event, line) in events.iter().zip(lines.lines()) {
-            let expected: Vec<_> = line.split(|c| " {}[](),:=".contains(c)).filter(|word| !word.is_empty()).collect();
+            let expected: Vec<_> = line
+                .split(|c| " {}[](),:=".contains(c))
+                .filter(|word| !word.is_empty())
+                .collect();
             let ts_ns = event["ts_ns"].as_i64().unwrap();
-            let mut found = vec![format!("{}.{:09}", ts_ns / 1_000_000_000, ts_ns % 1_000_000_000)];
-            named_words(event["name"].as_str().unwrap(), &event["context"], &mut found);
+            let mut found = vec![format!(
+                "{}.{:09}",
+                ts_ns / 1_000_000_000,
+                ts_ns % 1_000_000_000
+            )];
+            named_words(
+                event["name"].as_str().unwrap(),
+                &event["context"],
+                &mut found,
+            );
             words(&event["fields"], &mut found);
             assert_eq!(found, expected, "seed {seed}");
         }

@@ -12,14 +12,33 @@ fn the_csv_files_have_the_numbers_of_seapis() {
     let folder = corpus("upstream/sea");
     let sandbox = Sandbox::new();
     let as_numbers = |rows: Value| {
-        let cell = |cell: &Value| cell.as_str().unwrap().parse::<f64>().map_or(cell.clone(), |number| json!(number));
-        let cells = |row: &Value| row.as_object().unwrap().values().map(cell).collect::<Vec<_>>();
-        rows.as_array().unwrap().iter().map(cells).collect::<Vec<_>>()
+        let cell = |cell: &Value| {
+            cell.as_str()
+                .unwrap()
+                .parse::<f64>()
+                .map_or(cell.clone(), |number| json!(number))
+        };
+        let cells = |row: &Value| {
+            row.as_object()
+                .unwrap()
+                .values()
+                .map(cell)
+                .collect::<Vec<_>>()
+        };
+        rows.as_array()
+            .unwrap()
+            .iter()
+            .map(cells)
+            .collect::<Vec<_>>()
     };
 
     for name in ["stat.csv", "memory.csv"] {
         let ours = csv_rows(&convert(&sandbox, &[folder.join("recording")], name));
-        assert_eq!(as_numbers(ours), as_numbers(csv_rows(&folder.join("expected").join(name))), "{name}");
+        assert_eq!(
+            as_numbers(ours),
+            as_numbers(csv_rows(&folder.join("expected").join(name))),
+            "{name}"
+        );
     }
 }
 

@@ -16,7 +16,14 @@ fn query(sql: &str) -> Command {
 }
 
 fn sqlite3(database: &Path, sql: &str) -> Value {
-    serde_json::from_str(&Command::new("sqlite3").arg("-json").arg(database).arg(sql).text()).unwrap()
+    serde_json::from_str(
+        &Command::new("sqlite3")
+            .arg("-json")
+            .arg(database)
+            .arg(sql)
+            .text(),
+    )
+    .unwrap()
 }
 
 fn read(path: &str) -> String {
@@ -38,7 +45,11 @@ fn the_manuals_questions_get_the_answers_that_the_fixtures_hold() {
         json!({"caller": "draw", "samples": 2}),
     ];
     let manual = read("docs/sql.md");
-    let questions: Vec<_> = manual.split("```sql\n").skip(1).map(|block| block.split("```").next().unwrap()).collect();
+    let questions: Vec<_> = manual
+        .split("```sql\n")
+        .skip(1)
+        .map(|block| block.split("```").next().unwrap())
+        .collect();
 
     assert_eq!(questions.len(), first_rows.len());
     for (sql, expected) in questions.into_iter().zip(first_rows) {
@@ -51,7 +62,11 @@ fn the_manual_lists_every_column() {
     let manual = read("docs/sql.md");
     for table in tracewell::export::relational::TABLES {
         let columns: Vec<_> = table.columns.iter().map(|&(name, _)| name).collect();
-        assert!(manual.contains(&format!("| `{}` | `{}` |", table.name, columns.join(" "))), "{}", table.name);
+        assert!(
+            manual.contains(&format!("| `{}` | `{}` |", table.name, columns.join(" "))),
+            "{}",
+            table.name
+        );
     }
 }
 
@@ -80,12 +95,21 @@ fn sqlite3_finds_our_totals_in_both_sets_of_tables() {
     let database = convert(&sandbox, &fixtures(), "trace.db");
     let seapis = "select count(*) as n, sum(json_extract(\"end\", '$.time') - begin_time) as ns from by_begin_time where type = 'task'";
 
-    for sql in ["select count(*) as n, sum(dur_ns) as ns from slices", seapis] {
+    for sql in [
+        "select count(*) as n, sum(dur_ns) as ns from slices",
+        seapis,
+    ] {
         assert_eq!(sqlite3(&database, sql), json!([{"n": 7, "ns": SLICES_NS}]));
     }
-    assert_eq!(sqlite3(&database, "select name from slices where dur_ns = 700000"), json!([{"name": AWKWARD}]));
+    assert_eq!(
+        sqlite3(&database, "select name from slices where dur_ns = 700000"),
+        json!([{"name": AWKWARD}])
+    );
     let switch = "select time, json_extract(prev, '$.name') as name from context_switch where json_extract(prev, '$.state') = 'D'";
-    assert_eq!(sqlite3(&database, switch), json!([{"time": 1_002_800_000, "name": "loader"}]));
+    assert_eq!(
+        sqlite3(&database, switch),
+        json!([{"time": 1_002_800_000, "name": "loader"}])
+    );
 }
 
 #[test]
@@ -108,24 +132,52 @@ fn queries_of_seapis_database_give_the_same_rows_on_ours() {
 }
 
 #[test]
-#[cfg_attr(not(has_python_tools), ignore = "needs DuckDB, from `tests/run install`")]
+#[cfg_attr(
+    not(has_python_tools),
+    ignore = "needs DuckDB, from `tests/run install`"
+)]
 fn duckdb_finds_the_build_that_regressed_in_a_folder_of_exports() {
     let python = Path::new(env!("TEST_PYTHON_TOOLS")).join("bin/python3");
     let sandbox = Sandbox::new();
     let app = read("tests/fixtures/export/app.json");
     for (build, load_us) in [("101", 2000), ("102", 2010), ("103", 2400), ("104", 2390)] {
-        let input = sandbox.write("app.json", app.replace("\"dur\": 2000", &format!("\"dur\": {load_us}")));
+        let input = sandbox.write(
+            "app.json",
+            app.replace("\"dur\": 2000", &format!("\"dur\": {load_us}")),
+        );
         let out = sandbox.path(&format!("runs/{build}"));
-        agent!["convert", input, fixtures()[1], "--to", "parquet", "--trace-id", build, "-o", out].text();
+        agent![
+            "convert",
+            input,
+            fixtures()[1],
+            "--to",
+            "parquet",
+            "--trace-id",
+            build,
+            "-o",
+            out
+        ]
+        .text();
     }
     let duckdb = |sql: &str| -> Value {
-        let script = "import duckdb, json, sys; print(json.dumps(duckdb.sql(sys.argv[1]).fetchall()))";
-        let rows = Command::new(&python).args(["-c", script, sql]).current_dir(sandbox.path("")).text();
+        let script =
+            "import duckdb, json, sys; print(json.dumps(duckdb.sql(sys.argv[1]).fetchall()))";
+        let rows = Command::new(&python)
+            .args(["-c", script, sql])
+            .current_dir(sandbox.path(""))
+            .text();
         serde_json::from_str(&rows).unwrap()
     };
 
-    assert_eq!(duckdb(&read("examples/regressions.sql")), json!([["103", "load", 2_010_000, 2_400_000]]));
-    let totals = "select count(*), sum(dur_ns), count(parent_id), min(name) from 'runs/101/slices.parquet'";
+    assert_eq!(
+        duckdb(&read("examples/regressions.sql")),
+        json!([["103", "load", 2_010_000, 2_400_000]])
+    );
+    let totals =
+        "select count(*), sum(dur_ns), count(parent_id), min(name) from 'runs/101/slices.parquet'";
     assert_eq!(duckdb(totals), json!([[7, SLICES_NS, 2, AWKWARD]]));
-    assert_eq!(duckdb("select count(*), sum(value) from 'runs/*/counters.parquet'"), json!([[12, 42.0]]));
+    assert_eq!(
+        duckdb("select count(*), sum(value) from 'runs/*/counters.parquet'"),
+        json!([[12, 42.0]])
+    );
 }

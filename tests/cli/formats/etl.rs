@@ -42,7 +42,11 @@ fn log_header() -> Vec<u8> {
     let mut payload = vec![0; 280];
     // PerfFreq, StartTime in units of 100 ns, and the choice of the performance counter as the clock.
     put(&mut payload, 256, &(1_000_000_000 / TICK_NS).to_le_bytes());
-    put(&mut payload, 264, &((SECONDS_FROM_1601_TO_1970 + START_S) * 10_000_000).to_le_bytes());
+    put(
+        &mut payload,
+        264,
+        &((SECONDS_FROM_1601_TO_1970 + START_S) * 10_000_000).to_le_bytes(),
+    );
     put(&mut payload, 272, &1u32.to_le_bytes());
     record(0, 0, 0, &payload)
 }
@@ -90,15 +94,37 @@ fn buffer(cpu: u8, records: &[Vec<u8>]) -> Vec<u8> {
 pub fn log(sandbox: &Sandbox) -> PathBuf {
     let buffers = [
         buffer(0, &[log_header(), existing_thread()]),
-        buffer(1, &[wakeup(500), switch(530, IDLE, READY, TID), switch(600, TID, TERMINATED, IDLE)]),
-        buffer(0, &[switch(100, IDLE, READY, TID), switch(300, TID, WAITING, IDLE), disk_read(490, 180)]),
+        buffer(
+            1,
+            &[
+                wakeup(500),
+                switch(530, IDLE, READY, TID),
+                switch(600, TID, TERMINATED, IDLE),
+            ],
+        ),
+        buffer(
+            0,
+            &[
+                switch(100, IDLE, READY, TID),
+                switch(300, TID, WAITING, IDLE),
+                disk_read(490, 180),
+            ],
+        ),
     ];
     let input = sandbox.write("trace.etl", buffers.concat());
 
     let start_ns = START_S * 1_000_000_000;
-    assert_info(&input, json!({"events": 8, "switches": 4, "start_ns": start_ns, "end_ns": start_ns + 600 * TICK_NS}));
+    assert_info(
+        &input,
+        json!({"events": 8, "switches": 4, "start_ns": start_ns, "end_ns": start_ns + 600 * TICK_NS}),
+    );
     let states = json!({"running_ns": (200 + 70) * TICK_NS, "sleeping_ns": 200 * TICK_NS, "runnable_ns": 30 * TICK_NS});
     assert_row("tasks", &input, json!({"pid": PID, "tid": TID}), states);
-    assert_row("slices", &input, json!({"name": "disk read"}), json!({"total_ns": 180 * TICK_NS}));
+    assert_row(
+        "slices",
+        &input,
+        json!({"name": "disk read"}),
+        json!({"total_ns": 180 * TICK_NS}),
+    );
     input
 }

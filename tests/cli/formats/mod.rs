@@ -63,7 +63,10 @@ fixtures! {
 #[test]
 fn every_format_has_a_fixture() {
     for (format, _) in tracewell::import::formats() {
-        assert!(FORMATS_WITH_FIXTURES.contains(&format), "add a fixture for {format} to tests/cli/formats/mod.rs");
+        assert!(
+            FORMATS_WITH_FIXTURES.contains(&format),
+            "add a fixture for {format} to tests/cli/formats/mod.rs"
+        );
     }
 }
 

@@ -48,18 +48,34 @@ pub fn perfetto(sandbox: &Sandbox) -> PathBuf {
     const COUNTER_TRACK: u64 = 2;
     // TracePacket: 8 timestamp, 10 trusted_packet_sequence_id, 11 track_event, 60 track_descriptor.
     let descriptor = |track: Message| Message::new().int(10, 1).message(60, track);
-    let event = |ts_ns: u64, event: Message| Message::new().int(8, ts_ns).int(10, 1).message(11, event);
+    let event =
+        |ts_ns: u64, event: Message| Message::new().int(8, ts_ns).int(10, 1).message(11, event);
     // TrackEvent: 9 type (1 begin, 2 end, 4 counter), 11 track_uuid, 23 name, 30 counter_value.
-    let begin = |name: &str| Message::new().int(9, 1).int(11, THREAD_TRACK).bytes(23, name);
+    let begin = |name: &str| {
+        Message::new()
+            .int(9, 1)
+            .int(11, THREAD_TRACK)
+            .bytes(23, name)
+    };
     let end = || Message::new().int(9, 2).int(11, THREAD_TRACK);
-    let counter = |value: u64| Message::new().int(9, 4).int(11, COUNTER_TRACK).int(30, value);
+    let counter = |value: u64| {
+        Message::new()
+            .int(9, 4)
+            .int(11, COUNTER_TRACK)
+            .int(30, value)
+    };
     // ThreadDescriptor: 1 pid, 2 tid, 5 thread_name.
     let thread = Message::new().int(1, 10).int(2, 11).bytes(5, "painter");
 
     let packets = [
         // TrackDescriptor: 1 uuid, 2 name, 4 thread, 8 counter.
         descriptor(Message::new().int(1, THREAD_TRACK).message(4, thread)),
-        descriptor(Message::new().int(1, COUNTER_TRACK).bytes(2, "queue").message(8, Message::new())),
+        descriptor(
+            Message::new()
+                .int(1, COUNTER_TRACK)
+                .bytes(2, "queue")
+                .message(8, Message::new()),
+        ),
         event(1000, begin("frame")),
         event(1100, counter(9)),
         event(1200, begin("draw")),
@@ -74,9 +90,24 @@ pub fn perfetto(sandbox: &Sandbox) -> PathBuf {
     let input = sandbox.write("trace.pftrace", trace.0);
 
     assert_info(&input, json!({"start_ns": 1000, "end_ns": 2000}));
-    assert_row("slices", &input, json!({"name": "frame"}), json!({"total_ns": 1000, "self_ns": 1000 - 300}));
-    assert_row("tasks", &input, json!({"tid": 11}), json!({"pid": 10, "name": "painter", "slices": 2}));
-    assert_row("counters", &input, json!({"name": "queue"}), json!({"samples": 2, "max": 9, "last": 4}));
+    assert_row(
+        "slices",
+        &input,
+        json!({"name": "frame"}),
+        json!({"total_ns": 1000, "self_ns": 1000 - 300}),
+    );
+    assert_row(
+        "tasks",
+        &input,
+        json!({"tid": 11}),
+        json!({"pid": 10, "name": "painter", "slices": 2}),
+    );
+    assert_row(
+        "counters",
+        &input,
+        json!({"name": "queue"}),
+        json!({"samples": 2, "max": 9, "last": 4}),
+    );
     input
 }
 
@@ -94,7 +125,12 @@ pub fn pprof(sandbox: &Sandbox) -> PathBuf {
     profile = profile.message(2, Message::new().int(1, MAIN).int(2, 2));
     for id in [MAIN, DRAW] {
         // Location: 1 id, 4 line. Line: 1 function_id. Function: 1 id, 2 name.
-        profile = profile.message(4, Message::new().int(1, id).message(4, Message::new().int(1, id)));
+        profile = profile.message(
+            4,
+            Message::new()
+                .int(1, id)
+                .message(4, Message::new().int(1, id)),
+        );
         profile = profile.message(5, Message::new().int(1, id).int(2, id));
     }
     for string in strings {
@@ -102,7 +138,17 @@ pub fn pprof(sandbox: &Sandbox) -> PathBuf {
     }
     let input = sandbox.write("profile.pb", profile.0);
 
-    assert_row("stacks", &input, json!({"name": "main"}), json!({"self_samples": 2, "total_samples": 7 + 2}));
-    assert_row("stacks", &input, json!({"name": "draw"}), json!({"self_samples": 7, "total_samples": 7}));
+    assert_row(
+        "stacks",
+        &input,
+        json!({"name": "main"}),
+        json!({"self_samples": 2, "total_samples": 7 + 2}),
+    );
+    assert_row(
+        "stacks",
+        &input,
+        json!({"name": "draw"}),
+        json!({"self_samples": 7, "total_samples": 7}),
+    );
     input
 }

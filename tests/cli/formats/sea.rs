@@ -32,19 +32,61 @@ fn record(ts_ns: u64, kind: u8, flags: u8, fields: &[u64]) -> Vec<u8> {
 pub fn recording(sandbox: &Sandbox) -> PathBuf {
     let begin = |ts_ns, name| record(ts_ns, BEGIN_TASK, HAS_NAME, &[name]);
     let end = |ts_ns| record(ts_ns, END_TASK, 0, &[]);
-    let queue = |ts_ns, value: f64| record(ts_ns, COUNTER, HAS_NAME | HAS_VALUE, &[QUEUE, value.to_bits()]);
+    let queue = |ts_ns, value: f64| {
+        record(
+            ts_ns,
+            COUNTER,
+            HAS_NAME | HAS_VALUE,
+            &[QUEUE, value.to_bits()],
+        )
+    };
     for (handle, text) in [(FRAME, "frame"), (DRAW, "draw"), (QUEUE, "queue")] {
         sandbox.write(&format!("run/pid-7/{handle}.str"), text);
     }
     sandbox.write("run/pid-7/7,8.tid", "painter");
-    sandbox.write("run/pid-7/app/7.sea", [begin(1000, FRAME), begin(1200, DRAW), end(1500), end(2000)].concat());
-    sandbox.write("run/pid-7/app/8.sea", [begin(1100, DRAW), queue(1110, 9.0), queue(1120, 2.5), end(1150)].concat());
+    sandbox.write(
+        "run/pid-7/app/7.sea",
+        [begin(1000, FRAME), begin(1200, DRAW), end(1500), end(2000)].concat(),
+    );
+    sandbox.write(
+        "run/pid-7/app/8.sea",
+        [
+            begin(1100, DRAW),
+            queue(1110, 9.0),
+            queue(1120, 2.5),
+            end(1150),
+        ]
+        .concat(),
+    );
 
     let input = sandbox.path("run");
-    assert_info(&input, json!({"threads": 2, "start_ns": 1000, "end_ns": 2000}));
-    assert_row("slices", &input, json!({"name": "frame"}), json!({"total_ns": 1000, "self_ns": 1000 - 300}));
-    assert_row("slices", &input, json!({"name": "draw"}), json!({"count": 2, "min_ns": 50, "max_ns": 300}));
-    assert_row("tasks", &input, json!({"tid": 8}), json!({"pid": 7, "name": "painter"}));
-    assert_row("counters", &input, json!({"name": "queue"}), json!({"max": 9, "last": 2.5}));
+    assert_info(
+        &input,
+        json!({"threads": 2, "start_ns": 1000, "end_ns": 2000}),
+    );
+    assert_row(
+        "slices",
+        &input,
+        json!({"name": "frame"}),
+        json!({"total_ns": 1000, "self_ns": 1000 - 300}),
+    );
+    assert_row(
+        "slices",
+        &input,
+        json!({"name": "draw"}),
+        json!({"count": 2, "min_ns": 50, "max_ns": 300}),
+    );
+    assert_row(
+        "tasks",
+        &input,
+        json!({"tid": 8}),
+        json!({"pid": 7, "name": "painter"}),
+    );
+    assert_row(
+        "counters",
+        &input,
+        json!({"name": "queue"}),
+        json!({"max": 9, "last": 2.5}),
+    );
     input
 }

@@ -37,14 +37,20 @@ fn the_refusal_comes_before_the_input_is_read() {
     desk.run("echo 'no trace at all' > notes");
     for writer in WRITERS {
         let message = desk.refused(&format!("agent {} notes", writer.replace("IN", "notes")), 2);
-        assert!(message.contains("notes: this would overwrite the input notes"), "{message}");
+        assert!(
+            message.contains("notes: this would overwrite the input notes"),
+            "{message}"
+        );
     }
 }
 
 #[test]
 fn files_that_flags_name_are_inputs_too() {
     let desk = Desk::of(None);
-    desk.run(&format!("cp {}/* .; mkdir root; cp /bin/true root/", fixture("text/ctf").display()));
+    desk.run(&format!(
+        "cp {}/* .; mkdir root; cp /bin/true root/",
+        fixture("text/ctf").display()
+    ));
 
     desk.refused("agent events stream --metadata metadata -o metadata", 2);
     desk.refused("agent stacks in.json --symfs root -o root/true", 2);
@@ -76,7 +82,10 @@ fn the_two_outputs_of_diff_cannot_be_one_file() {
 fn a_new_file_may_go_into_an_input_folder() {
     let desk = Desk::of(None);
     desk.run("mkdir a b; cp in.json a; cp in.json b; agent slices a -o a/table; agent slices b > b/table");
-    assert_eq!([desk.text("a/table"), desk.text("b/table")], [(); 2].map(|()| desk.run("agent slices in.json")));
+    assert_eq!(
+        [desk.text("a/table"), desk.text("b/table")],
+        [(); 2].map(|()| desk.run("agent slices in.json"))
+    );
 }
 
 #[test]

@@ -56,7 +56,10 @@ impl Desk {
 
     fn of(user: Option<u32>) -> Self {
         let sandbox = Sandbox::new();
-        sandbox.write("viewer/index.html", fs::read(repository().join("index.html")).unwrap());
+        sandbox.write(
+            "viewer/index.html",
+            fs::read(repository().join("index.html")).unwrap(),
+        );
         for name in ["viewer.js", "viewer.wasm", "viewer.css", "example.twl"] {
             sandbox.write(&format!("viewer/{name}"), name);
         }
@@ -64,9 +67,15 @@ impl Desk {
         sandbox.write("viewer/calls.log", "7 0.001000 getpid() = 7 <0.000010>\n");
         // Other users may not reach the build folder.
         if fs::hard_link(AGENT, sandbox.path("viewer/agent")).is_err() {
-            Command::new("cp").arg(AGENT).arg(sandbox.path("viewer/agent")).text();
+            Command::new("cp")
+                .arg(AGENT)
+                .arg(sandbox.path("viewer/agent"))
+                .text();
         }
-        Command::new("chmod").args(["-R", "a+rX"]).arg(sandbox.path("")).text();
+        Command::new("chmod")
+            .args(["-R", "a+rX"])
+            .arg(sandbox.path(""))
+            .text();
         fs::create_dir(sandbox.path("work")).unwrap();
         fs::set_permissions(sandbox.path("work"), Permissions::from_mode(0o777)).unwrap();
 
@@ -78,8 +87,13 @@ impl Desk {
     fn shell(&self, script: &str) -> Command {
         let viewer = self.sandbox.path("viewer");
         let mut shell = Command::new("sh");
-        shell.args(["-ec", &format!("umask 022; {script}")]).current_dir(self.path(""));
-        shell.env("PATH", format!("{}:{}", viewer.display(), std::env::var("PATH").unwrap()));
+        shell
+            .args(["-ec", &format!("umask 022; {script}")])
+            .current_dir(self.path(""));
+        shell.env(
+            "PATH",
+            format!("{}:{}", viewer.display(), std::env::var("PATH").unwrap()),
+        );
         shell
             .env("TRACEWELL_VIEWER_DIR", viewer)
             .env("TMPDIR", self.path("tmp"))
@@ -122,7 +136,12 @@ impl Desk {
         let mut files = BTreeMap::new();
         for entry in walkdir::WalkDir::new(self.path("")).min_depth(1) {
             let path = entry.unwrap().into_path();
-            let name = path.strip_prefix(self.path("")).unwrap().to_str().unwrap().to_owned();
+            let name = path
+                .strip_prefix(self.path(""))
+                .unwrap()
+                .to_str()
+                .unwrap()
+                .to_owned();
             files.insert(name, fs::read(path).unwrap_or_default());
         }
         files

@@ -29,7 +29,8 @@ fn the_whole_system_and_a_refused_user_on_a_second_kernel() {
     let sandbox = Sandbox::new();
     let mut boot = Command::new(guest);
     // On a busy host, the kernel takes a late timer for a broken one and panics.
-    boot.env("GUEST_TIMEOUT", "900").env("GUEST_APPEND", "no_timer_check");
+    boot.env("GUEST_TIMEOUT", "900")
+        .env("GUEST_APPEND", "no_timer_check");
     boot.args(["--with", AGENT, "--with"])
         .arg(&*WORKLOAD)
         .arg(sandbox.path(""))
@@ -40,18 +41,44 @@ fn the_whole_system_and_a_refused_user_on_a_second_kernel() {
     for file in ["root.twl", "user.twl", "all.twl"] {
         let tasks = table("tasks", file);
         for number in 0..20 {
-            row(&tasks, json!({"cmdline": format!("workload exit {number}"), "exit_status": number}));
+            row(
+                &tasks,
+                json!({"cmdline": format!("workload exit {number}"), "exit_status": number}),
+            );
         }
-        assert_has(&table("info", file), &json!({"lost": 0, "warnings": []}), file);
+        assert_has(
+            &table("info", file),
+            &json!({"lost": 0, "warnings": []}),
+            file,
+        );
     }
-    assert!(table("events", "files.twl").to_string().contains(r#""path":"/no/such/file""#));
-    assert!(table("info", "user.twl")["notes"].to_string().contains("the ptrace back end"));
-    assert!(table("info", "polled.twl")["notes"].to_string().contains("the procfs back end"));
+    assert!(
+        table("events", "files.twl")
+            .to_string()
+            .contains(r#""path":"/no/such/file""#)
+    );
+    assert!(
+        table("info", "user.twl")["notes"]
+            .to_string()
+            .contains("the ptrace back end")
+    );
+    assert!(
+        table("info", "polled.twl")["notes"]
+            .to_string()
+            .contains("the procfs back end")
+    );
     let doctor = crate::support::read_json(sandbox.path("doctor.json"));
-    row(&doctor, json!({"name": "perf-user", "unlock": "sudo sysctl kernel.perf_event_paranoid=2"}));
+    row(
+        &doctor,
+        json!({"name": "perf-user", "unlock": "sudo sysctl kernel.perf_event_paranoid=2"}),
+    );
 
     assert_eq!(table("why", "quota.twl")[0]["kind"], "throttled");
-    assert!(table("info", "off.twl")["notes"].to_string().contains("sysctl kernel.sched_schedstats=1"));
+    assert!(
+        table("info", "off.twl")["notes"]
+            .to_string()
+            .contains("sysctl kernel.sched_schedstats=1")
+    );
     assert!(table("tasks", "off.twl")[0]["wait_count"].is_null());
     let tasks = table("tasks", "all.twl");
     row(&tasks, json!({"tid": 2, "name": "kthreadd"}));
@@ -60,11 +87,33 @@ fn the_whole_system_and_a_refused_user_on_a_second_kernel() {
         let task = row(&tasks, json!({"cmdline": name}));
         let counted = int(&task["nr_wakeups"]);
         let seen = int(&task["wakeups"]);
-        assert!(counted > 0 && (counted - seen).abs() <= 2 + counted / 4, "{task}");
+        assert!(
+            counted > 0 && (counted - seen).abs() <= 2 + counted / 4,
+            "{task}"
+        );
     }
     let cpus = agent!["sched", sandbox.path("all.twl"), "--by", "cpu"].json();
-    assert_eq!(cpus.as_array().unwrap().iter().filter(|cpu| cpu["cpu"].is_i64()).count(), 2, "{cpus}");
-    assert!(!agent!["sched", sandbox.path("all.twl"), "--by", "domain"].json().as_array().unwrap().is_empty());
+    assert_eq!(
+        cpus.as_array()
+            .unwrap()
+            .iter()
+            .filter(|cpu| cpu["cpu"].is_i64())
+            .count(),
+        2,
+        "{cpus}"
+    );
+    assert!(
+        !agent!["sched", sandbox.path("all.twl"), "--by", "domain"]
+            .json()
+            .as_array()
+            .unwrap()
+            .is_empty()
+    );
     let described = agent!["info", sandbox.path("all.twl")].text();
-    assert!(["kernel", "hz", "topology"].iter().all(|fact| described.contains(fact)), "{described}");
+    assert!(
+        ["kernel", "hz", "topology"]
+            .iter()
+            .all(|fact| described.contains(fact)),
+        "{described}"
+    );
 }

@@ -7,7 +7,13 @@ use super::machine::{Theft, skip};
 use crate::agent;
 use crate::support::{Run, assert_has, row};
 
-const STATES: [&str; 5] = ["running_ns", "runnable_ns", "sleeping_ns", "blocked_ns", "unsplit_ns"];
+const STATES: [&str; 5] = [
+    "running_ns",
+    "runnable_ns",
+    "sleeping_ns",
+    "blocked_ns",
+    "unsplit_ns",
+];
 
 fn check_known(lab: &Lab, script: &str) {
     let theft = Theft::watch();
@@ -15,27 +21,47 @@ fn check_known(lab: &Lab, script: &str) {
     let stolen_ns = theft.most_ns();
 
     let tasks = lab.table("tasks");
-    let task = row(&tasks, json!({"name": "workload", "cmdline": "./workload known", "exit_status": 0}));
+    let task = row(
+        &tasks,
+        json!({"name": "workload", "cmdline": "./workload known", "exit_status": 0}),
+    );
     let context = format!("{} gave {task} for {truth}", lab.backend);
 
     let running_ns = reported(&truth, "running_ns");
-    assert_between(int(&task["running_ns"]), running_ns * 97 / 100, running_ns * 103 / 100 + stolen_ns, &context);
+    assert_between(
+        int(&task["running_ns"]),
+        running_ns * 97 / 100,
+        running_ns * 103 / 100 + stolen_ns,
+        &context,
+    );
 
     // Without wakeups, a sleep is found by polls. The kernel counts a wait for a CPU only once it is over, so a poll
     // can take such a wait for sleep, and the polls are late by the recorder's own waits. A quiet machine has neither.
     let slept_ns = reported(&truth, "slept_ns");
     let queued_ns = reported(&truth, "queued_ns");
-    let blur_ns = if lab.backend == "perf" { 0 } else { queued_ns + reported(&truth, "parent_queued_ns") };
+    let blur_ns = if lab.backend == "perf" {
+        0
+    } else {
+        queued_ns + reported(&truth, "parent_queued_ns")
+    };
     let least_ns = slept_ns * 97 / 100 - blur_ns.min(slept_ns / 2) - stolen_ns;
     let most_ns = slept_ns * 103 / 100 + blur_ns + stolen_ns;
     assert_between(int(&task["sleeping_ns"]), least_ns, most_ns, &context);
 
     // The workload cannot measure its waits before `main` and after it, so there is only a least.
-    assert!(int(&task["runnable_ns"]) >= queued_ns * 97 / 100 - stolen_ns, "{context}");
+    assert!(
+        int(&task["runnable_ns"]) >= queued_ns * 97 / 100 - stolen_ns,
+        "{context}"
+    );
 
-    let unaccounted_ns =
-        int(&task["end_ns"]) - int(&task["start_ns"]) - STATES.iter().map(|state| int(&task[state])).sum::<i64>();
-    assert!(unaccounted_ns.abs() < MS, "{}: {unaccounted_ns} ns are in no state of {task}", lab.backend);
+    let unaccounted_ns = int(&task["end_ns"])
+        - int(&task["start_ns"])
+        - STATES.iter().map(|state| int(&task[state])).sum::<i64>();
+    assert!(
+        unaccounted_ns.abs() < MS,
+        "{}: {unaccounted_ns} ns are in no state of {task}",
+        lab.backend
+    );
     if lab.backend == "perf" {
         assert_eq!(lab.calls("getppid"), 10_000);
         assert_eq!(lab.calls("execve"), 1);
@@ -43,7 +69,11 @@ fn check_known(lab: &Lab, script: &str) {
     } else {
         assert_eq!(task["syscalls"], Value::Null);
     }
-    assert_has(&lab.table("info"), &json!({"threads": 1, "lost": 0}), lab.backend);
+    assert_has(
+        &lab.table("info"),
+        &json!({"threads": 1, "lost": 0}),
+        lab.backend,
+    );
 }
 
 fn check_children(lab: &Lab, script: &str) {
@@ -53,10 +83,25 @@ fn check_children(lab: &Lab, script: &str) {
     let parent = row(&tasks, json!({"cmdline": "./workload children 50"}));
     assert_eq!(tasks.as_array().unwrap().len(), 51, "{}", lab.backend);
     for number in 0..50 {
-        let child = row(&tasks, json!({"cmdline": format!("workload exit {number}")}));
-        assert_has(child, &json!({"name": "workload", "ppid": parent["pid"], "exit_status": number}), lab.backend);
-        assert!(int(&child["prio"]) > 0 && child["sum_exec_runtime_ns"].is_i64(), "{}: {child}", lab.backend);
-        assert!(int(&child["running_ns"]) > 0 && int(&child["minor_faults"]) > 0, "{}: {child}", lab.backend);
+        let child = row(
+            &tasks,
+            json!({"cmdline": format!("workload exit {number}")}),
+        );
+        assert_has(
+            child,
+            &json!({"name": "workload", "ppid": parent["pid"], "exit_status": number}),
+            lab.backend,
+        );
+        assert!(
+            int(&child["prio"]) > 0 && child["sum_exec_runtime_ns"].is_i64(),
+            "{}: {child}",
+            lab.backend
+        );
+        assert!(
+            int(&child["running_ns"]) > 0 && int(&child["minor_faults"]) > 0,
+            "{}: {child}",
+            lab.backend
+        );
     }
 }
 
@@ -77,25 +122,44 @@ fn every_short_lived_child_has_its_command_line_and_status() {
 #[test]
 fn a_pid_namespace_gives_the_same_answers_with_its_own_ids() {
     const CONTAINED: &str = "unshare --pid --fork --mount-proc";
-    for lab in ["perf", "perf-user", "ptrace", "procfs"].into_iter().filter_map(Lab::new) {
-        if !lab.shell(&format!("{CONTAINED} true")).output().unwrap().status.success() {
+    for lab in ["perf", "perf-user", "ptrace", "procfs"]
+        .into_iter()
+        .filter_map(Lab::new)
+    {
+        if !lab
+            .shell(&format!("{CONTAINED} true"))
+            .output()
+            .unwrap()
+            .status
+            .success()
+        {
             return skip("no pid namespace can be made here");
         }
         check_known(&lab, &format!("{CONTAINED} $RECORD -- ./workload known"));
         // The recorder is the namespace's first process, and starts one helper before the command.
         assert_eq!(lab.rows("tasks")[0]["pid"], 3);
         if let Some(lab) = lab.thorough() {
-            check_children(&lab, &format!("{CONTAINED} $RECORD -- ./workload children 50"));
+            check_children(
+                &lab,
+                &format!("{CONTAINED} $RECORD -- ./workload children 50"),
+            );
         }
     }
 }
 
 #[test]
 fn polling_says_how_much_it_missed() {
-    let Some(lab) = Lab::unprivileged("procfs") else { return };
+    let Some(lab) = Lab::unprivileged("procfs") else {
+        return;
+    };
     lab.record("-- ./workload children 200").text();
 
-    assert!(lab.table("info")["warnings"][0].as_str().unwrap().contains("polling missed"));
+    assert!(
+        lab.table("info")["warnings"][0]
+            .as_str()
+            .unwrap()
+            .contains("polling missed")
+    );
 }
 
 #[test]
@@ -105,8 +169,13 @@ fn a_parent_is_woken_by_its_child() {
 
     let tasks = lab.table("tasks");
     let events = lab.rows("events");
-    let [parent, child] = ["parent", "child"].map(|name| &row(&tasks, json!({"name": name}))["tid"]);
-    assert!(events.iter().any(|event| event["tid"] == *parent && event["fields"]["waker_tid"] == *child));
+    let [parent, child] =
+        ["parent", "child"].map(|name| &row(&tasks, json!({"name": name}))["tid"]);
+    assert!(
+        events
+            .iter()
+            .any(|event| event["tid"] == *parent && event["fields"]["waker_tid"] == *child)
+    );
 }
 
 #[test]
@@ -117,17 +186,29 @@ fn memory_and_faults_are_counted_for_each_process() {
         // Memory is polled, so the workload keeps its pages until a poll has come.
         wait_until("a poll finds the memory", || {
             let counters = agent!["counters", lab.path("trace.twl.partial")].json();
-            let mut of_parent = counters.as_array().unwrap().iter().filter(|counter| counter["pid"] == pid);
+            let mut of_parent = counters
+                .as_array()
+                .unwrap()
+                .iter()
+                .filter(|counter| counter["pid"] == pid);
             let resident = of_parent.find(|counter| counter["name"] == "resident memory");
-            resident.and_then(|resident| resident["max"].as_f64()) >= Some(touched_bytes as f64 * 0.98)
+            resident.and_then(|resident| resident["max"].as_f64())
+                >= Some(touched_bytes as f64 * 0.98)
         });
         std::fs::write(lab.path("stop"), "").unwrap();
         assert_eq!(recorder.status(), Some(0));
 
         let tasks = lab.table("tasks");
         let parent = row(&tasks, json!({"name": "parent"}));
-        assert!((5000..5300).contains(&int(&parent["minor_faults"])), "{}: {parent}", lab.backend);
-        assert!(lab.backend == "procfs" || int(&parent["peak_rss_bytes"]) >= touched_bytes * 98 / 100, "{parent}");
+        assert!(
+            (5000..5300).contains(&int(&parent["minor_faults"])),
+            "{}: {parent}",
+            lab.backend
+        );
+        assert!(
+            lab.backend == "procfs" || int(&parent["peak_rss_bytes"]) >= touched_bytes * 98 / 100,
+            "{parent}"
+        );
     }
 }
 
@@ -136,8 +217,15 @@ fn an_exec_from_a_second_thread_carries_on_as_the_same_process() {
     for lab in Lab::one_of_each().filter_map(Lab::thorough) {
         lab.record("-- ./workload exec-from-thread").failure(9);
 
-        row(&lab.table("tasks"), json!({"cmdline": "workload exit 9", "exit_status": 9}));
-        assert_has(&lab.table("info"), &json!({"processes": 1, "warnings": []}), lab.backend);
+        row(
+            &lab.table("tasks"),
+            json!({"cmdline": "workload exit 9", "exit_status": 9}),
+        );
+        assert_has(
+            &lab.table("info"),
+            &json!({"processes": 1, "warnings": []}),
+            lab.backend,
+        );
     }
 }
 
@@ -145,24 +233,37 @@ fn an_exec_from_a_second_thread_carries_on_as_the_same_process() {
 fn a_long_command_line_is_whole_and_the_environment_is_absent() {
     for lab in Lab::one_of_each().filter_map(Lab::thorough) {
         let word = "w".repeat(20_000);
-        lab.record(&format!("-- sh -c './workload exit 0 {word} end; true'")).env("TOKEN", "hunter2").text();
+        lab.record(&format!("-- sh -c './workload exit 0 {word} end; true'"))
+            .env("TOKEN", "hunter2")
+            .text();
 
-        row(&lab.table("tasks"), json!({"cmdline": format!("./workload exit 0 {word} end")}));
-        assert!(!["tasks", "events", "info"].iter().any(|name| lab.table(name).to_string().contains("hunter2")));
+        row(
+            &lab.table("tasks"),
+            json!({"cmdline": format!("./workload exit 0 {word} end")}),
+        );
+        assert!(
+            !["tasks", "events", "info"]
+                .iter()
+                .any(|name| lab.table(name).to_string().contains("hunter2"))
+        );
     }
 }
 
 #[test]
 fn a_programs_peak_is_its_own_and_not_that_of_the_one_before_exec() {
     let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
-    let version: Vec<u32> = release.split(['.', '-']).map_while(|number| number.parse().ok()).collect();
+    let version: Vec<u32> = release
+        .split(['.', '-'])
+        .map_while(|number| number.parse().ok())
+        .collect();
     for lab in Lab::one_of_each().filter_map(Lab::thorough) {
         lab.record("-- ./workload shrink").text();
 
         let peak = lab.table("tasks")[0]["peak_rss_bytes"].as_i64();
         let may_be_unknown = lab.backend == "perf" && version < vec![6, 16];
         assert!(
-            peak.map_or(may_be_unknown, |bytes| (1800..4000).contains(&(bytes / 4096))),
+            peak.map_or(may_be_unknown, |bytes| (1800..4000)
+                .contains(&(bytes / 4096))),
             "{}: {peak:?}",
             lab.backend
         );
@@ -176,7 +277,11 @@ fn what_a_back_end_cannot_see_is_not_counted_as_none() {
 
         let info = lab.table("info");
         assert_eq!(info["syscalls"].is_null(), lab.backend != "perf", "{info}");
-        assert_eq!(info["switches"].is_null(), !lab.backend.starts_with("perf"), "{info}");
+        assert_eq!(
+            info["switches"].is_null(),
+            !lab.backend.starts_with("perf"),
+            "{info}"
+        );
     }
 }
 
@@ -188,6 +293,10 @@ fn exports_of_a_recording_read_back_with_its_switches_and_threads() {
     let info = lab.table("info");
     for export in ["back.json", "back.pftrace"].map(|name| lab.path(name)) {
         agent!["convert", lab.path("trace.twl"), "-o", export].text();
-        assert_has(&agent!["info", export].json(), &json!({"switches": info["switches"], "threads": 21}), &export);
+        assert_has(
+            &agent!["info", export].json(),
+            &json!({"switches": info["switches"], "threads": 21}),
+            &export,
+        );
     }
 }

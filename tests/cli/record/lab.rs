@@ -44,15 +44,21 @@ impl Lab {
     /// Each back end as whoever runs the tests, and those that need no root as an ordinary user too.
     pub fn all() -> impl Iterator<Item = Self> {
         let backends = ["perf", "perf-user", "ptrace", "procfs"];
-        let ordinary = backends.into_iter().skip(1).filter(|_| geteuid().is_root()).filter_map(Self::unprivileged);
+        let ordinary = backends
+            .into_iter()
+            .skip(1)
+            .filter(|_| geteuid().is_root())
+            .filter_map(Self::unprivileged);
         backends.into_iter().filter_map(Self::new).chain(ordinary)
     }
 
     /// The best back end of an ordinary user, and then each of the others.
     pub fn one_of_each() -> impl Iterator<Item = Self> {
-        Self::new("perf")
-            .into_iter()
-            .chain(["perf-user", "ptrace", "procfs"].into_iter().filter_map(Self::unprivileged))
+        Self::new("perf").into_iter().chain(
+            ["perf-user", "ptrace", "procfs"]
+                .into_iter()
+                .filter_map(Self::unprivileged),
+        )
     }
 
     /// The back ends that `record` takes by itself, as whoever runs the tests and as an ordinary user.
@@ -69,7 +75,12 @@ impl Lab {
     }
 
     fn of(user: Option<u32>, backend: &'static str) -> Option<Self> {
-        let lab = Self { sandbox: Sandbox::new(), user, backend, flags: "" };
+        let lab = Self {
+            sandbox: Sandbox::new(),
+            user,
+            backend,
+            flags: "",
+        };
         fs::set_permissions(lab.path(""), Permissions::from_mode(0o777)).unwrap();
         lab.install(Path::new(AGENT));
         lab.install(&WORKLOAD);
@@ -85,7 +96,9 @@ impl Lab {
         for ability in needed {
             if let Some(refusal) = lab.refusal(ability) {
                 let uid = user.unwrap_or(geteuid().as_raw());
-                skip(&format!("this machine refuses {ability} to user {uid} ({refusal})"));
+                skip(&format!(
+                    "this machine refuses {ability} to user {uid} ({refusal})"
+                ));
                 return None;
             }
         }
@@ -119,8 +132,15 @@ impl Lab {
     /// In the script, `$RECORD` is `agent record` with the lab's back end.
     pub fn shell(&self, script: &str) -> Command {
         let mut command = Command::new("sh");
-        command.args(["-c", script]).current_dir(self.path("")).stdin(Stdio::null()).env_remove("SUDO_UID");
-        command.env("RECORD", format!("./agent record --backend {} {}", self.backend, self.flags));
+        command
+            .args(["-c", script])
+            .current_dir(self.path(""))
+            .stdin(Stdio::null())
+            .env_remove("SUDO_UID");
+        command.env(
+            "RECORD",
+            format!("./agent record --backend {} {}", self.backend, self.flags),
+        );
         if let Some(user) = self.user {
             command.uid(user).gid(user);
         }
@@ -133,8 +153,13 @@ impl Lab {
 
     /// Starts a script in a process group of its own, and reads the `pid=` line that its workload prints when it is ready.
     pub fn start(&self, script: &str) -> (Running, i32) {
-        let mut process =
-            self.shell(script).process_group(0).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let mut process = self
+            .shell(script)
+            .process_group(0)
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
         let output = BufReader::new(process.stdout.take().unwrap());
         let mut running = Running { process, output };
         let pid = reported(&running.next_line(), "pid") as i32;
@@ -183,9 +208,13 @@ impl Running {
     }
 
     pub fn has_child_named(&self, word: &str) -> bool {
-        let children = fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.pid())).unwrap();
-        let command_line = |child| fs::read_to_string(format!("/proc/{child}/cmdline")).unwrap_or_default();
-        children.split_whitespace().any(|child| command_line(child).contains(word))
+        let children =
+            fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.pid())).unwrap();
+        let command_line =
+            |child| fs::read_to_string(format!("/proc/{child}/cmdline")).unwrap_or_default();
+        children
+            .split_whitespace()
+            .any(|child| command_line(child).contains(word))
     }
 
     /// `None` if a signal has killed it.
@@ -195,7 +224,9 @@ impl Running {
 
     pub fn status_in_a_shell(&mut self) -> i32 {
         let status = self.process.wait().unwrap();
-        status.code().unwrap_or_else(|| 128 + status.signal().unwrap())
+        status
+            .code()
+            .unwrap_or_else(|| 128 + status.signal().unwrap())
     }
 }
 
@@ -209,26 +240,39 @@ impl Drop for Running {
 /// Checks a figure of the agent's against the least and the most that the workload's own measurements allow.
 #[track_caller]
 pub fn assert_between(found: i64, least: i64, most: i64, what: impl std::fmt::Display) {
-    assert!((least..=most).contains(&found), "{found} is not from {least} to {most}: {what}");
+    assert!(
+        (least..=most).contains(&found),
+        "{found} is not from {least} to {most}: {what}"
+    );
 }
 
 /// The value of `NAME=VALUE` in a workload's output.
 #[track_caller]
 pub fn reported(output: &str, name: &str) -> i64 {
-    let value = output.split_whitespace().find_map(|word| word.strip_prefix(name)?.strip_prefix('='));
-    value.unwrap_or_else(|| panic!("no {name} in {output:?}")).parse().unwrap()
+    let value = output
+        .split_whitespace()
+        .find_map(|word| word.strip_prefix(name)?.strip_prefix('='));
+    value
+        .unwrap_or_else(|| panic!("no {name} in {output:?}"))
+        .parse()
+        .unwrap()
 }
 
 #[track_caller]
 pub fn int(value: &Value) -> i64 {
-    value.as_i64().unwrap_or_else(|| panic!("{value} is no integer"))
+    value
+        .as_i64()
+        .unwrap_or_else(|| panic!("{value} is no integer"))
 }
 
 #[track_caller]
 pub fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
     let start = Instant::now();
     while !is_so() {
-        assert!(start.elapsed() < Duration::from_secs(60), "never happened: {what}");
+        assert!(
+            start.elapsed() < Duration::from_secs(60),
+            "never happened: {what}"
+        );
         std::thread::sleep(Duration::from_millis(50));
     }
 }

@@ -43,7 +43,10 @@ pub fn refusal(probe: &Path, user: Option<u32>, ability: &str) -> Option<String>
 #[track_caller]
 pub fn skip(reason: &str) {
     let is_ci = std::env::var_os("CI").is_some_and(|value| !value.is_empty());
-    assert!(!(is_ci && geteuid().is_root()), "CI must run every test, but {reason}");
+    assert!(
+        !(is_ci && geteuid().is_root()),
+        "CI must run every test, but {reason}"
+    );
     // Written directly, since the test runner hides what a passing test prints.
     let _ = writeln!(std::io::stderr(), "skipped: {reason}");
 }
@@ -56,7 +59,9 @@ pub struct Theft {
 
 impl Theft {
     pub fn watch() -> Self {
-        Self { ticks_before: stolen_ticks() }
+        Self {
+            ticks_before: stolen_ticks(),
+        }
     }
 
     /// The most that can have been taken so far. The kernel rounds down to whole ticks, so one is added.
@@ -69,7 +74,11 @@ impl Theft {
 /// The sum of the columns `irq`, `softirq` and `steal` of `/proc/stat`.
 fn stolen_ticks() -> i64 {
     let text = fs::read_to_string("/proc/stat").unwrap();
-    text.split_whitespace().skip(6).take(3).map(|ticks| ticks.parse::<i64>().unwrap()).sum()
+    text.split_whitespace()
+        .skip(6)
+        .take(3)
+        .map(|ticks| ticks.parse::<i64>().unwrap())
+        .sum()
 }
 
 /// Runs `check` once, so that the programs that it starts get a CPU ahead of other work. Only root has that right.
@@ -77,7 +86,10 @@ pub fn ahead_of_other_work(check: impl FnOnce() + Send) {
     // A priority belongs to a thread, and so ends with this one.
     std::thread::scope(|scope| {
         scope.spawn(|| {
-            Command::new("renice").args(["-n", "-10", "-p", &gettid().to_string()]).output().unwrap();
+            Command::new("renice")
+                .args(["-n", "-10", "-p", &gettid().to_string()])
+                .output()
+                .unwrap();
             check();
         });
     });

@@ -11,7 +11,11 @@ use crate::agent;
 use crate::support::{Run, assert_has, row};
 
 fn fields_of(lab: &Lab, call: &str) -> Vec<Value> {
-    lab.rows("events").into_iter().filter(|event| event["name"] == call).map(|event| event["fields"].clone()).collect()
+    lab.rows("events")
+        .into_iter()
+        .filter(|event| event["name"] == call)
+        .map(|event| event["fields"].clone())
+        .collect()
 }
 
 fn labs_with_calls() -> impl Iterator<Item = Lab> {
@@ -28,30 +32,67 @@ fn calls_name_their_files() {
         let writes = fields_of(&lab, "write");
         row(&opens, json!({"path": data}));
         row(&opens, json!({"path": "/no/such/file", "error": "ENOENT"}));
-        assert!(writes[..3].iter().all(|write| write["file"] == json!(data) && write["result"] == 1000), "{writes:?}");
+        assert!(
+            writes[..3]
+                .iter()
+                .all(|write| write["file"] == json!(data) && write["result"] == 1000),
+            "{writes:?}"
+        );
         assert!(writes[3]["file"].as_str().unwrap().starts_with("pipe"));
-        assert_eq!(fields_of(&lab, "read").last().unwrap()["file"], writes[3]["file"]);
-        assert!(fields_of(&lab, "execve")[0]["path"].as_str().unwrap().ends_with("/workload"));
+        assert_eq!(
+            fields_of(&lab, "read").last().unwrap()["file"],
+            writes[3]["file"]
+        );
+        assert!(
+            fields_of(&lab, "execve")[0]["path"]
+                .as_str()
+                .unwrap()
+                .ends_with("/workload")
+        );
     }
 }
 
 #[test]
 fn ptrace_counts_every_call() {
-    let Some(lab) = Lab::unprivileged("ptrace") else { return };
+    let Some(lab) = Lab::unprivileged("ptrace") else {
+        return;
+    };
     lab.record("--syscalls -- ./workload children 20").text();
 
-    assert_eq!([lab.calls("execve"), lab.calls("clone"), lab.calls("wait4")], [21, 20, 20]);
+    assert_eq!(
+        [lab.calls("execve"), lab.calls("clone"), lab.calls("wait4")],
+        [21, 20, 20]
+    );
 }
 
 #[test]
 fn only_the_chosen_calls_are_kept_and_they_still_name_their_files() {
     for lab in labs_with_calls() {
-        lab.record("--syscalls=fsync,write -- ./workload files").text();
+        lab.record("--syscalls=fsync,write -- ./workload files")
+            .text();
 
-        assert_eq!((lab.rows("syscalls").len(), lab.calls("write"), lab.calls("fsync")), (2, 4, 1), "{}", lab.backend);
-        assert!(fields_of(&lab, "fsync")[0]["file"].as_str().unwrap().ends_with("/data.bin"));
+        assert_eq!(
+            (
+                lab.rows("syscalls").len(),
+                lab.calls("write"),
+                lab.calls("fsync")
+            ),
+            (2, 4, 1),
+            "{}",
+            lab.backend
+        );
+        assert!(
+            fields_of(&lab, "fsync")[0]["file"]
+                .as_str()
+                .unwrap()
+                .ends_with("/data.bin")
+        );
     }
-    assert!(agent!["record", "--syscalls=fsynk", "--", "true"].failure(2).contains("no system call \"fsynk\""));
+    assert!(
+        agent!["record", "--syscalls=fsynk", "--", "true"]
+            .failure(2)
+            .contains("no system call \"fsynk\"")
+    );
 }
 
 #[test]
@@ -69,10 +110,18 @@ fn samples_split_75_to_25_with_full_stacks_and_no_frame_pointers() {
             let running_ns = reported(&truth, &format!("{function}_ns"));
             let least = samples_in(running_ns * 90 / 100) - 2;
             let most = samples_in(running_ns * 103 / 100 + stolen_ns) + 2;
-            assert_between(samples(function), least, most, format!("{} gave {stacks} for {truth}", lab.backend));
+            assert_between(
+                samples(function),
+                least,
+                most,
+                format!("{} gave {stacks} for {truth}", lab.backend),
+            );
         }
         let both = samples("three_quarters") + samples("one_quarter");
-        assert!(samples("split") >= both && samples("__libc_start_main") >= both, "{stacks}");
+        assert!(
+            samples("split") >= both && samples("__libc_start_main") >= both,
+            "{stacks}"
+        );
     }
 }
 
@@ -80,7 +129,10 @@ fn samples_split_75_to_25_with_full_stacks_and_no_frame_pointers() {
 fn a_wait_is_weighed_by_its_length_at_the_stack_where_it_began() {
     let Some(lab) = Lab::new("perf") else { return };
     let theft = Theft::watch();
-    let waited_ns = reported(&lab.record("--off-cpu -F 0 -- ./workload split").text(), "waited_ns");
+    let waited_ns = reported(
+        &lab.record("--off-cpu -F 0 -- ./workload split").text(),
+        "waited_ns",
+    );
 
     let stacks = agent!["stacks", lab.path("trace.twl"), "--of", "off-cpu"].json();
     let found_ns = int(&row(&stacks, json!({"name": "doze"}))["total_ns"]);
@@ -93,8 +145,12 @@ fn events_become_columns_and_tracks() {
         lab.record("-e page-faults:u -- ./workload faults").text();
 
         let tasks = lab.table("tasks");
-        let [parent, child] = ["parent", "child"].map(|name| int(&row(&tasks, json!({"name": name}))["page-faults:u"]));
-        assert!((5000..5200).contains(&parent) && (10_000..10_100).contains(&child), "{parent} {child}");
+        let [parent, child] = ["parent", "child"]
+            .map(|name| int(&row(&tasks, json!({"name": name}))["page-faults:u"]));
+        assert!(
+            (5000..5200).contains(&parent) && (10_000..10_100).contains(&child),
+            "{parent} {child}"
+        );
         assert_eq!(
             row(&lab.table("counters"), json!({"name": "page-faults:u"}))["last"].as_f64(),
             Some((parent + child) as f64)
@@ -105,36 +161,62 @@ fn events_become_columns_and_tracks() {
 #[test]
 fn a_tracepoint_becomes_events_with_its_fields() {
     let Some(lab) = Lab::new("perf") else { return };
-    lab.record("-e task:task_rename -- ./workload threads 3").text();
+    lab.record("-e task:task_rename -- ./workload threads 3")
+        .text();
 
     let renames = fields_of(&lab, "task:task_rename");
-    assert_eq!(renames.iter().filter(|rename| rename["newcomm"] == "member").count(), 3);
+    assert_eq!(
+        renames
+            .iter()
+            .filter(|rename| rename["newcomm"] == "member")
+            .count(),
+        3
+    );
 }
 
 #[test]
 fn attaching_sees_what_was_there_and_leaves_it_running() {
     for lab in Lab::one_of_each() {
         let (_server, pid) = lab.start("exec ./workload server");
-        let calls = if lab.backend == "procfs" { "" } else { "--syscalls" };
-        lab.record(&format!("-p {pid} {calls} --duration 1s")).text();
+        let calls = if lab.backend == "procfs" {
+            ""
+        } else {
+            "--syscalls"
+        };
+        lab.record(&format!("-p {pid} {calls} --duration 1s"))
+            .text();
 
         let tasks = lab.rows("tasks");
         assert_eq!(tasks.len(), 200, "{}", lab.backend);
         assert_eq!(
-            tasks.iter().filter(|task| task["name"] == "member" && task["cmdline"] == "./workload server").count(),
+            tasks
+                .iter()
+                .filter(|task| task["name"] == "member" && task["cmdline"] == "./workload server")
+                .count(),
             199
         );
         if lab.backend != "procfs" {
-            assert!(fields_of(&lab, "write")[0]["file"].as_str().unwrap().ends_with("/server.log"));
+            assert!(
+                fields_of(&lab, "write")[0]["file"]
+                    .as_str()
+                    .unwrap()
+                    .ends_with("/server.log")
+            );
         }
         if lab.backend.starts_with("perf") {
             row(&lab.table("stacks"), json!({"name": "serve_request"}));
         }
         if lab.backend == "perf" {
-            let idle = tasks.iter().filter(|task| task["running_ns"] == 0 && int(&task["sleeping_ns"]) >= 1000 * MS);
+            let idle = tasks
+                .iter()
+                .filter(|task| task["running_ns"] == 0 && int(&task["sleeping_ns"]) >= 1000 * MS);
             assert!(idle.count() >= 100, "{tasks:?}");
         }
-        assert!(fs::read_to_string(format!("/proc/{pid}/status")).unwrap().contains("TracerPid:\t0\n"));
+        assert!(
+            fs::read_to_string(format!("/proc/{pid}/status"))
+                .unwrap()
+                .contains("TracerPid:\t0\n")
+        );
         let served = || lab.path("server.log").metadata().unwrap().len();
         let before = served();
         wait_until("the server goes on", || served() > before);
@@ -154,8 +236,13 @@ fn attaching_finds_symbols_through_the_servers_own_root() {
 
 #[test]
 fn a_duration_ends_the_recording_and_the_command() {
-    let Some(lab) = Lab::unprivileged("procfs") else { return };
-    let pid = reported(&lab.record("--duration 200ms -- ./workload ticks").text(), "pid");
+    let Some(lab) = Lab::unprivileged("procfs") else {
+        return;
+    };
+    let pid = reported(
+        &lab.record("--duration 200ms -- ./workload ticks").text(),
+        "pid",
+    );
 
     let info = lab.table("info");
     assert!(int(&info["end_ns"]) - int(&info["start_ns"]) >= 200 * MS);
@@ -165,8 +252,9 @@ fn a_duration_ends_the_recording_and_the_command() {
 #[test]
 fn the_flight_recorder_keeps_the_last_window_and_saves_snapshots() {
     let Some(lab) = Lab::new("perf") else { return };
-    let (mut recorder, _) =
-        lab.start("exec $RECORD --last 300ms -- sh -c './workload exit 5; sleep 2; exec ./workload ticks'");
+    let (mut recorder, _) = lab.start(
+        "exec $RECORD --last 300ms -- sh -c './workload exit 5; sleep 2; exec ./workload ticks'",
+    );
     recorder.signal(Signal::SIGUSR2);
     wait_until("a snapshot", || lab.path("trace.1.twl").exists());
     std::thread::sleep(std::time::Duration::from_millis(100));
@@ -176,11 +264,20 @@ fn the_flight_recorder_keeps_the_last_window_and_saves_snapshots() {
     for file in ["trace.1.twl", "trace.twl"] {
         let tasks = agent!["tasks", lab.path(file)].json();
         let info = agent!["info", lab.path(file)].json();
-        assert!(!tasks.to_string().contains(r#""./workload exit 5""#), "{tasks}");
-        assert!(int(&info["end_ns"]) - int(&info["start_ns"]) >= 280 * MS, "{info}");
+        assert!(
+            !tasks.to_string().contains(r#""./workload exit 5""#),
+            "{tasks}"
+        );
+        assert!(
+            int(&info["end_ns"]) - int(&info["start_ns"]) >= 280 * MS,
+            "{info}"
+        );
         assert_has(&info, &json!({"lost": 0, "warnings": []}), file);
     }
-    row(&lab.table("tasks"), json!({"cmdline": "./workload ticks", "exit_status": 0}));
+    row(
+        &lab.table("tasks"),
+        json!({"cmdline": "./workload ticks", "exit_status": 0}),
+    );
     assert!(lab.calls("getppid") > 0);
 }
 
@@ -197,24 +294,38 @@ fn the_flight_recorder_keeps_a_call_that_began_before_its_window() {
 
 #[test]
 fn a_zombie_child_does_not_keep_ptrace_from_attaching() {
-    let Some(lab) = Lab::unprivileged("ptrace") else { return };
+    let Some(lab) = Lab::unprivileged("ptrace") else {
+        return;
+    };
     let (_parent, pid) = lab.start("mkfifo go; exec ./workload stuck");
-    lab.record(&format!("-p {pid} --syscalls --duration 100ms")).text();
+    lab.record(&format!("-p {pid} --syscalls --duration 100ms"))
+        .text();
 
-    row(&lab.table("tasks"), json!({"pid": pid, "cmdline": "./workload stuck"}));
+    row(
+        &lab.table("tasks"),
+        json!({"pid": pid, "cmdline": "./workload stuck"}),
+    );
 }
 
 #[cfg(target_arch = "x86_64")]
 #[test]
 fn ptrace_finds_a_chosen_call_of_a_32_bit_program_and_its_path() {
-    let Some(lab) = Lab::unprivileged("ptrace") else { return };
+    let Some(lab) = Lab::unprivileged("ptrace") else {
+        return;
+    };
     let mut cc = std::process::Command::new("cc");
-    cc.args(["-m32", "-nostdlib", "-static", "-fno-pic", "-o"]).arg(lab.path("open32"));
-    cc.arg(crate::support::repository().join("tests/workloads/open32.c")).text();
+    cc.args(["-m32", "-nostdlib", "-static", "-fno-pic", "-o"])
+        .arg(lab.path("open32"));
+    cc.arg(crate::support::repository().join("tests/workloads/open32.c"))
+        .text();
     if !lab.shell("./open32").status().unwrap().success() {
         return super::machine::skip("this kernel runs no 32-bit programs");
     }
     lab.record("--syscalls=open -- ./open32").text();
 
-    assert_has(&fields_of(&lab, "open")[0], &json!({"path": "/no/such/file", "error": "ENOENT"}), "open");
+    assert_has(
+        &fields_of(&lab, "open")[0],
+        &json!({"path": "/no/such/file", "error": "ENOENT"}),
+        "open",
+    );
 }

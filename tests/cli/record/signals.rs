@@ -14,13 +14,18 @@ const LONGER_THAN_THE_GRACE: Duration = Duration::from_millis(2300);
 
 #[test]
 fn a_signal_that_kills_the_command_finishes_the_file() {
-    let signals = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP].into_iter().cycle();
+    let signals = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP]
+        .into_iter()
+        .cycle();
     for (lab, signal) in Lab::all().zip(signals) {
         let (mut recorder, _) = lab.start("exec env --default-signal $RECORD -- ./workload ticks");
         recorder.signal(signal);
 
         assert_eq!(recorder.status_in_a_shell(), 128 + signal as i32);
-        row(&lab.table("tasks"), json!({"name": "workload", "exit_status": 128 + signal as i32}));
+        row(
+            &lab.table("tasks"),
+            json!({"name": "workload", "exit_status": 128 + signal as i32}),
+        );
         assert!(!lab.path("trace.twl.partial").exists());
     }
 }
@@ -30,7 +35,10 @@ fn a_command_that_handles_a_signal_gets_it_once_and_stays_recorded() {
     let mut recordings = Vec::new();
     for lab in Lab::all() {
         let (mut recorder, _) = lab.start("exec env --default-signal $RECORD -- ./bystander serve");
-        for (signal, answer) in [(Signal::SIGHUP, "reloaded\n"), (Signal::SIGINT, "interrupted\n")] {
+        for (signal, answer) in [
+            (Signal::SIGHUP, "reloaded\n"),
+            (Signal::SIGINT, "interrupted\n"),
+        ] {
             recorder.signal(signal);
             assert_eq!(recorder.next_line(), answer, "{}", lab.backend);
         }
@@ -47,18 +55,26 @@ fn a_command_that_handles_a_signal_gets_it_once_and_stays_recorded() {
         fs::write(lab.path("stop"), "").unwrap();
         assert_eq!(recorder.next_line(), "", "{}", lab.backend);
         assert_eq!(recorder.status(), Some(7), "{}", lab.backend);
-        row(&lab.table("tasks"), json!({"name": "bystander", "exit_status": 7}));
+        row(
+            &lab.table("tasks"),
+            json!({"name": "bystander", "exit_status": 7}),
+        );
     }
 }
 
 #[test]
 fn sigterm_finishes_the_file_even_if_the_command_ignores_it() {
-    let Some(lab) = Lab::unprivileged("procfs") else { return };
+    let Some(lab) = Lab::unprivileged("procfs") else {
+        return;
+    };
     let (mut recorder, _) = lab.start("exec $RECORD -- env --ignore-signal=TERM ./workload ticks");
     recorder.signal(Signal::SIGTERM);
 
     assert_eq!(recorder.status(), Some(143));
-    row(&lab.table("tasks"), json!({"name": "workload", "end_ns": null}));
+    row(
+        &lab.table("tasks"),
+        json!({"name": "workload", "end_ns": null}),
+    );
     fs::write(lab.path("stop"), "").unwrap();
     wait_until("the command ends by itself", || lab.path("done").exists());
 }
@@ -84,8 +100,12 @@ print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
 /// A second round of the loop would end by itself, and leave the file `went-on`.
 fn assert_ctrl_c_ends_loop_around(lab: &Lab, agent: &str) {
     let the_loop = format!("for round in 1 2; do {agent}; touch stop went-on; done");
-    let mut terminal = lab.shell("exec python3 -c \"$PRESS\" env --default-signal bash -c \"$LOOP\"");
-    let status = terminal.env("PRESS", PRESS_CTRL_C).env("LOOP", the_loop).text();
+    let mut terminal =
+        lab.shell("exec python3 -c \"$PRESS\" env --default-signal bash -c \"$LOOP\"");
+    let status = terminal
+        .env("PRESS", PRESS_CTRL_C)
+        .env("LOOP", the_loop)
+        .text();
 
     assert_eq!(status, "-2\n", "{}: {agent}", lab.backend);
     assert!(!lab.path("went-on").exists());
@@ -96,25 +116,42 @@ fn ctrl_c_ends_a_loop_around_the_recorder() {
     for lab in Lab::all() {
         assert_ctrl_c_ends_loop_around(&lab, "$RECORD -- ./workload ticks");
 
-        row(&lab.table("tasks"), json!({"name": "workload", "exit_status": 130}));
+        row(
+            &lab.table("tasks"),
+            json!({"name": "workload", "exit_status": 130}),
+        );
     }
 }
 
 #[test]
 fn ctrl_c_ends_a_loop_around_stat() {
-    for lab in [Lab::new("perf-user"), Lab::unprivileged("perf-user")].into_iter().flatten() {
-        assert_ctrl_c_ends_loop_around(&lab, "./agent stat --repeat 3 -o counts.csv -- ./workload ticks");
+    for lab in [Lab::new("perf-user"), Lab::unprivileged("perf-user")]
+        .into_iter()
+        .flatten()
+    {
+        assert_ctrl_c_ends_loop_around(
+            &lab,
+            "./agent stat --repeat 3 -o counts.csv -- ./workload ticks",
+        );
 
-        assert!(fs::read_to_string(lab.path("counts.csv")).unwrap().contains("task-clock"));
+        assert!(
+            fs::read_to_string(lab.path("counts.csv"))
+                .unwrap()
+                .contains("task-clock")
+        );
     }
 }
 
 #[test]
 fn attached_with_no_command_only_ctrl_c_is_an_interruption() {
-    let Some(lab) = Lab::unprivileged("procfs") else { return };
+    let Some(lab) = Lab::unprivileged("procfs") else {
+        return;
+    };
     let (_server, pid) = lab.start("exec ./workload ticks");
     for (is_ctrl_c, status) in [(true, None), (false, Some(0))] {
-        let (mut recorder, _) = lab.start(&format!("echo pid=0; exec env --default-signal $RECORD -p {pid}"));
+        let (mut recorder, _) = lab.start(&format!(
+            "echo pid=0; exec env --default-signal $RECORD -p {pid}"
+        ));
         wait_until("it records", || lab.path("trace.twl.partial").exists());
         if is_ctrl_c {
             recorder.signal_group(Signal::SIGINT);
@@ -129,11 +166,17 @@ fn attached_with_no_command_only_ctrl_c_is_an_interruption() {
 
 #[test]
 fn a_ctrl_c_that_comes_just_too_late_for_the_command_still_ends_the_loop() {
-    let Some(lab) = Lab::unprivileged("procfs") else { return };
+    let Some(lab) = Lab::unprivileged("procfs") else {
+        return;
+    };
     let (mut recorder, pid) = lab.start("exec env --default-signal $RECORD -- ./workload ticks");
     recorder.signal(Signal::SIGSTOP);
     fs::write(lab.path("stop"), "").unwrap();
-    wait_until("the command is a zombie", || fs::read_to_string(format!("/proc/{pid}/stat")).unwrap().contains(") Z "));
+    wait_until("the command is a zombie", || {
+        fs::read_to_string(format!("/proc/{pid}/stat"))
+            .unwrap()
+            .contains(") Z ")
+    });
     recorder.signal_group(Signal::SIGINT);
     recorder.signal(Signal::SIGCONT);
 
@@ -143,8 +186,11 @@ fn a_ctrl_c_that_comes_just_too_late_for_the_command_still_ends_the_loop() {
 
 #[test]
 fn ctrl_c_reaches_a_command_that_makes_a_group_of_its_own() {
-    let Some(lab) = Lab::unprivileged("procfs") else { return };
-    let (mut recorder, _) = lab.start("exec env --default-signal $RECORD -- timeout 100 ./workload ticks");
+    let Some(lab) = Lab::unprivileged("procfs") else {
+        return;
+    };
+    let (mut recorder, _) =
+        lab.start("exec env --default-signal $RECORD -- timeout 100 ./workload ticks");
     recorder.signal_group(Signal::SIGINT);
 
     assert_eq!(recorder.status_in_a_shell(), 130);

@@ -13,9 +13,11 @@ use tracewell::{analysis, event, export, time};
 
 /// With no `format`, it is found from the content.
 pub fn read(format: Option<&str>, bytes: &[u8]) {
-    findings::keeping(bytes, || match std::env::var_os("TRACEWELL_FUZZ_SORT_INTO") {
-        Some(corpus) => sort_seed(Path::new(&corpus), bytes),
-        None => drop(exercise::exercise(format, bytes)),
+    findings::keeping(bytes, || {
+        match std::env::var_os("TRACEWELL_FUZZ_SORT_INTO") {
+            Some(corpus) => sort_seed(Path::new(&corpus), bytes),
+            None => drop(exercise::exercise(format, bytes)),
+        }
     });
 }
 
@@ -26,16 +28,26 @@ pub fn read_journal(bytes: &[u8]) {
     }
     let mut entries = Entries::default();
     Entries::read(bytes, |ts_ns, record| entries.push(ts_ns, &record));
-    read(Some("journal"), &[MAGIC.as_slice(), &entries.seal()].concat());
+    read(
+        Some("journal"),
+        &[MAGIC.as_slice(), &entries.seal()].concat(),
+    );
 }
 
 /// The small languages of the command line and the viewer's controls.
 pub fn parse_arguments(text: &str) {
     findings::keeping(text.as_bytes(), || {
-        let _ = (text.parse::<event::Condition>(), text.parse::<analysis::diff::Gate>(), time::parse_duration(text));
+        let _ = (
+            text.parse::<event::Condition>(),
+            text.parse::<analysis::diff::Gate>(),
+            time::parse_duration(text),
+        );
         // As a title, the text goes through the readers of command lines and of shell text.
         let redactor = Redactor::new(&[], &[Kind::Credentials]).unwrap();
-        let _ = (redactor.title(text), redactor.title(&format!("sh -c {text}")));
+        let _ = (
+            redactor.title(text),
+            redactor.title(&format!("sh -c {text}")),
+        );
     });
 }
 
@@ -45,21 +57,30 @@ fn sort_seed(corpus: &Path, bytes: &[u8]) {
         let folder = corpus.join(format);
         std::fs::create_dir_all(&folder).unwrap();
         std::fs::write(
-            folder.join(format!("seed-{:x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(content))),
+            folder.join(format!(
+                "seed-{:x}",
+                BuildHasherDefault::<DefaultHasher>::new().hash_one(content)
+            )),
             content,
         )
         .unwrap();
     };
     let mut options = Options::default();
     options.for_drawing = true;
-    let Ok(trace) = import::load(exercise::inputs(bytes), &options) else { return };
+    let Ok(trace) = import::load(exercise::inputs(bytes), &options) else {
+        return;
+    };
     keep(
         &trace.catalog().sources[0].format,
-        &bytes.strip_prefix(MAGIC).map_or_else(|| bytes.to_vec(), journal_entries),
+        &bytes
+            .strip_prefix(MAGIC)
+            .map_or_else(|| bytes.to_vec(), journal_entries),
     );
     for exporter in ["twl", "perfetto", "btf"].map(|name| export::find(name).unwrap()) {
         let mut exported = Vec::new();
-        if (exporter.write)(&trace, &mut exported, &options.scratch).is_ok() && exported.len() < 8192 {
+        if (exporter.write)(&trace, &mut exported, &options.scratch).is_ok()
+            && exported.len() < 8192
+        {
             keep(exporter.name, &exported);
         }
     }

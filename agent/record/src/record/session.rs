@@ -10,7 +10,6 @@ use rustc_hash::FxHashSet;
 use tracewell::import::journal::{Moment, Record};
 use tracewell::model::Trace;
 
-use super::sources::Sources;
 use super::child::{Child, Program};
 use super::journal::Journal;
 use super::log::Log;
@@ -19,6 +18,7 @@ use super::output::Output;
 use super::partial::Partial;
 use super::priority::Urgency;
 use super::signals::{Exit, Received, Signals};
+use super::sources::Sources;
 use super::{machine, now_ns, poller, procfs, regions, shell_word, summary};
 use crate::count::regions::Tracer;
 use crate::{files, terminal};

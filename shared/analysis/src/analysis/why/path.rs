@@ -155,7 +155,11 @@ pub async fn walk(
         visit,
     };
     if is_command {
-        let exit_ns = query.catalog().task(task).and_then(|task| task.end_ns).unwrap_or(span.end_ns);
+        let exit_ns = query
+            .catalog()
+            .task(task)
+            .and_then(|task| task.end_ns)
+            .unwrap_or(span.end_ns);
         match walk.endings.by_sibling(walk.history, task, exit_ns)? {
             // The range stops before another thread ends this one, so none of this one's time is on the path.
             Some(ending) if ending.ts_ns > span.end_ns => walk.task = ending.by,
