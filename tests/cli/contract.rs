@@ -249,7 +249,7 @@ fn a_folder_may_hold_more_large_files_than_the_soft_limit_lets_a_process_open() 
         _ = sandbox.write(
             &format!("in/{number}"),
             "main;f 1\n".to_owned() + &" ".repeat(1 << 16) + "\n",
-        )
+        );
     }
     let mut shell = std::process::Command::new("sh");
     shell

@@ -97,7 +97,7 @@ fn blocks(twl: &[u8]) -> String {
             1 => content = lz4_flex::decompress(packed, length).unwrap(),
             _ => {
                 _ = std::io::copy(&mut flate2::read::DeflateDecoder::new(packed), &mut content)
-                    .unwrap()
+                    .unwrap();
             }
         }
         text += &String::from_utf8_lossy(&content);

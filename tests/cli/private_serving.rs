@@ -60,11 +60,7 @@ impl Machine {
 
     fn with_several_users() -> Option<Self> {
         if !geteuid().is_root() {
-            // Written directly, since the test runner hides what a passing test prints.
-            let _ = writeln!(
-                std::io::stderr(),
-                "skipped: only root can act as other users"
-            );
+            crate::record::machine::skip("only root can act as other users");
         }
         geteuid().is_root().then(Self::new)
     }
@@ -240,10 +236,7 @@ fn where_clients_cannot_be_identified_the_browser_gets_a_private_file() {
         .unwrap()
         .success()
     {
-        let _ = writeln!(
-            std::io::stderr(),
-            "skipped: mount namespaces cannot be made here"
-        );
+        crate::record::machine::skip("mount namespaces cannot be made here");
         return;
     }
     let without_proc = "exec unshare -m sh -c 'mount -t tmpfs none /proc; SUDO_UID=65534 exec ./agent open app.json'";

@@ -1,6 +1,7 @@
-//! Builds the viewer. Run it as `cargo xtask`.
+//! Builds the viewer, and checks the style of the code. Run it as `cargo xtask`.
 
 mod bundle;
+mod style;
 mod toolchain;
 
 use std::path::{Path, PathBuf};
@@ -15,7 +16,8 @@ const USAGE: &str = "usage: cargo xtask TASK
   viewer --assets  only copy the page, the styles and the example there
   bundle           build the viewer and refresh agent/viewer, which the agent embeds
   bundle --check   fail if agent/viewer was built from other sources
-  clippy-wasm      lint the viewer's crates";
+  clippy-wasm      lint the viewer's crates
+  style            find statements that do several unrelated things";
 
 const QUICK: [&str; 5] = [
     "lto=false",
@@ -47,6 +49,7 @@ fn main() -> Result<()> {
             bundle::write(root, &build.output, &toolchain.version()?)
         }
         ["bundle", "--check"] => bundle::check(root),
+        ["style"] => style::check(root),
         ["clippy-wasm"] => {
             let mut clippy =
                 Toolchain::find_or_install()?.cargo("clippy", root, &build.cargo_folder)?;

@@ -6,6 +6,9 @@ use super::{bare_trace, rows};
 use crate::agent;
 use crate::support::{Run, Sandbox, assert_has, corpus, entries, fixture, row};
 
+/// Its CPU, the events discarded there so far, and the time and name of each of its events.
+type Packet<'a> = (u8, u8, &'a [(u8, &'a str)]);
+
 #[track_caller]
 fn assert_row(table: &Value, name: &str, expected: Value) {
     assert_has(row(table, json!({ "name": name })), &expected, name);
@@ -81,12 +84,8 @@ fn without_ready_events_a_zephyr_switch_is_neither_voluntary_nor_involuntary() {
     );
 }
 
-/// A user trace of LTTng's. A packet is its CPU, the events discarded there so far, and its events' times and names.
-fn user_trace(
-    sandbox: &Sandbox,
-    thread: Option<u8>,
-    packets: &[(u8, u8, &[(u8, &str)])],
-) -> std::path::PathBuf {
+/// A user trace of LTTng's.
+fn user_trace(sandbox: &Sandbox, thread: Option<u8>, packets: &[Packet]) -> std::path::PathBuf {
     let names = [
         "app:job_begin",
         "app:job_end",
@@ -142,7 +141,7 @@ fn a_slice_that_is_open_while_events_are_lost_is_unfinished() {
     for name in ["job", "call"] {
         let [begin, end] = ["begin", "end"].map(|half| format!("{name}_{half}"));
         // Every slice takes 2 ns. The end at 12 and the beginning at 98 are lost.
-        let packets: [(u8, u8, &[(u8, &str)]); 2] = [
+        let packets: [Packet; 2] = [
             (0, 0, &[(0, &begin), (2, &end), (10, &begin)]),
             (0, 2, &[(100, &end), (110, &begin), (112, &end)]),
         ];
@@ -160,7 +159,7 @@ fn a_slice_that_is_open_while_events_are_lost_is_unfinished() {
 #[test]
 fn without_thread_ids_a_slice_whose_thread_moved_is_unfinished() {
     // Every job takes 2 ns. The second moves from CPU 0 to CPU 1, and the third moves back.
-    let packets: [(u8, u8, &[(u8, &str)]); 2] = [
+    let packets: [Packet; 2] = [
         (
             0,
             0,

@@ -133,7 +133,7 @@ impl Journal {
         let kept = self.kept_ranges();
         if let Err(error) = self
             .partial
-            .replace(|file, copy| copy_ranges(file, kept, copy))
+            .replace(|file, copy| copy_ranges(file, kept.clone(), copy))
         {
             self.failure = Some(error);
             return;

@@ -286,7 +286,7 @@ impl Poller {
             // A process lives on in its other threads, which are found through the first.
             Some(stat) if pid == tid && stat.threads > 1 => return false,
             Some(_) => {
-                procfs::statistics(pid, tid, Moment::After, &mut |record| log.add_now(record))
+                procfs::statistics(pid, tid, Moment::After, &mut |record| log.add_now(record));
             }
             None => _ = self.start_ticks.remove(&tid),
         }

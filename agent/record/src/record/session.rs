@@ -321,7 +321,7 @@ impl Session<'_> {
         if let Some(child) = child.take_if(|_| ending == Ending::Natural) {
             let pid = child.pid();
             procfs::statistics(pid, pid, Moment::After, &mut |record| {
-                log.add(end_ns, record)
+                log.add(end_ns, record);
             });
             if backend.has_switches() && !options.is_whole_system {
                 poller::log_teardown(pid, pid, &mut log);

@@ -329,12 +329,12 @@ impl Sources {
         self.drained_ns = horizon_ns;
         if let Some(tracer) = &mut self.tracer {
             tracer.drain(horizon_ns, log, |ts_ns, log| {
-                self.perf.iter_mut().for_each(|perf| perf.merge(ts_ns, log))
+                self.perf.iter_mut().for_each(|perf| perf.merge(ts_ns, log));
             });
         }
         if let Some(lookout) = &mut self.lookout {
             lookout.drain(horizon_ns, log, |ts_ns, log| {
-                self.perf.iter_mut().for_each(|perf| perf.merge(ts_ns, log))
+                self.perf.iter_mut().for_each(|perf| perf.merge(ts_ns, log));
             });
         }
         if let Some(perf) = &mut self.perf {
@@ -361,7 +361,7 @@ impl Sources {
         self.poller.poll(log);
         for (pid, tid) in log.threads() {
             procfs::statistics(pid, tid, Moment::After, &mut |record| {
-                log.add(end_ns, record)
+                log.add(end_ns, record);
             });
         }
         self.note_schedstat(Moment::After, log);

@@ -199,7 +199,7 @@ impl Programs<'_> {
 
         program.set(pointer, Sum(entry, -PATH_ENTRY));
         program.unless(entry, Test::SignedBelow, PAIR_ENTRY, |program| {
-            program.set(pointer, Sum(entry, -PAIR_ENTRY))
+            program.set(pointer, Sum(entry, -PAIR_ENTRY));
         });
         program.add(pointer, registers);
         read_pointer(&mut program, pointer, Sum(pointer, 0));
@@ -267,7 +267,7 @@ impl Programs<'_> {
         program.store_64(buffer, 8, start);
         program.store_64(buffer, 16, length);
         program.unless(length, Test::Below, MAX_ARGUMENT_BYTES, |program| {
-            program.set(length, Number(MAX_ARGUMENT_BYTES))
+            program.set(length, Number(MAX_ARGUMENT_BYTES));
         });
         program.call(
             Helper::ReadUser,

@@ -218,7 +218,7 @@ impl Watcher {
                     pid,
                     arguments: &arguments,
                     is_32_bit: false,
-                })
+                });
             });
             false
         });
@@ -228,7 +228,7 @@ impl Watcher {
         // The kernel also reports an exit when it takes the events from a setuid program, which goes on.
         if let Some(stat) = Stat::of(pid, tid).filter(|stat| stat.is_exiting) {
             send(&self.outbox, now_ns(), |emit| {
-                procfs::statistics_with(&stat, pid, tid, Moment::After, emit)
+                procfs::statistics_with(&stat, pid, tid, Moment::After, emit);
             });
         }
     }
@@ -239,7 +239,7 @@ impl Watcher {
             Fate::Ended(None) => false,
             Fate::Ended(Some(wait_status)) => {
                 send(&self.outbox, now_ns(), |emit| {
-                    emit(&Record::Status { pid, wait_status })
+                    emit(&Record::Status { pid, wait_status });
                 });
                 false
             }

@@ -235,7 +235,7 @@ impl Perf {
         for event in group {
             match (event.probe(), event.tracepoint()) {
                 (Err(cause), _) => {
-                    warnings.push(format!("{} is not recorded: {cause}", event.name))
+                    warnings.push(format!("{} is not recorded: {cause}", event.name));
                 }
                 (Ok(event), None) => counting.push(event),
                 (Ok(_), Some((subsystem, name))) => {

@@ -210,7 +210,7 @@ impl Stops {
             });
         }
         procfs::statistics(pid, tid, Moment::After, &mut |record| {
-            self.entries.push(ts_ns, record)
+            self.entries.push(ts_ns, record);
         });
         self.note_life(&Record::Exit { tid });
     }
@@ -238,7 +238,7 @@ impl Stops {
     fn at_call(&mut self, tid: u32) {
         if let Some(thread) = self.threads.get_mut(&tid) {
             calls::observe(thread.pid, tid, &mut thread.call, &mut |record| {
-                self.entries.push(self.stop_ns, record)
+                self.entries.push(self.stop_ns, record);
             });
         }
     }

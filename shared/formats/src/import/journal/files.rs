@@ -85,13 +85,13 @@ impl Files {
         match effect {
             Effect::Open | Effect::Duplicate => self.set(pid, result as i32, file),
             Effect::Control if matches!(second, F_DUPFD | F_DUPFD_CLOEXEC) => {
-                self.set(pid, result as i32, file)
+                self.set(pid, result as i32, file);
             }
             Effect::Create(kind) => self.create(pid, kind, &[result as i32]),
             Effect::Pair(kind, _) => self.create(pid, kind, pair.as_ref().map_or(&[], |pair| pair)),
             // Another thread may have been given the number again before this return was stamped.
             Effect::Close if self.get(pid, first as i32) == file.as_ref() => {
-                self.set(pid, first as i32, None)
+                self.set(pid, first as i32, None);
             }
             Effect::CloseRange if third & CLOSE_RANGE_CLOEXEC == 0 => {
                 self.close_range(pid, first as u32, second as u32);

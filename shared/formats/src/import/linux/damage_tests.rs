@@ -11,7 +11,7 @@ use crate::source::Input;
 
 fn recording(name: &str) -> Vec<u8> {
     let bytes = std::fs::read(format!(
-        "{}/../tests/fixtures/kernel/{name}.zst",
+        "{}/../../tests/fixtures/kernel/{name}.zst",
         env!("CARGO_MANIFEST_DIR")
     ))
     .unwrap();

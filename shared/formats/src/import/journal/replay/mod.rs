@@ -134,7 +134,7 @@ impl Replay {
                 bytes,
             } => self.tracepoint(ts_ns, cpu, tid, tracepoint, bytes, trace),
             Record::Descriptor { pid, fd, file } => {
-                self.calls.files.set(pid, fd, Some(file.into()))
+                self.calls.files.set(pid, fd, Some(file.into()));
             }
             Record::Usage { pid, usage } => {
                 if let Some(process) = self
@@ -327,7 +327,7 @@ impl Replay {
                 .facts
                 .push((key.to_owned(), value.to_owned())),
             Record::WithoutCalls if !trace.source().unseen.contains(&TrackKind::Syscalls) => {
-                trace.source().unseen.push(TrackKind::Syscalls)
+                trace.source().unseen.push(TrackKind::Syscalls);
             }
             Record::Note(note) => trace.source().notes.push(note.to_owned()),
             Record::Warning(message) => trace.warn(Position::Whole, message),
@@ -371,7 +371,7 @@ impl Replay {
         let end_ns = |waited_ns: u64| ts_ns + waited_ns.min(MAX_NS as u64) as i64;
         match waited_ns {
             Some(waited_ns) if end_ns(waited_ns) >= start_ns => {
-                trace.off_cpu_sample(task, start_ns, end_ns(waited_ns) - start_ns, stack)
+                trace.off_cpu_sample(task, start_ns, end_ns(waited_ns) - start_ns, stack);
             }
             None if ts_ns == start_ns => {
                 let track = trace.track(Owner::Task(task), TrackKind::Samples, "cpu-clock");
