@@ -24,6 +24,7 @@ mod ptrace;
 mod regions;
 mod session;
 pub mod signals;
+mod sources;
 mod stacks;
 mod statuses;
 mod summary;
