@@ -1,24 +1,10 @@
-//! Takes the best sources that this user may have, and runs them together.
+//! The ways to record, and what each needs and lacks.
 
-use std::os::fd::BorrowedFd;
+use anyhow::{Result, bail, ensure};
 
-use anyhow::{Context, Result, bail, ensure};
-use tracewell::import::journal::{Moment, Record, Setup};
-
-use super::contention::Contention;
-use super::log::Log;
-use super::missed::CommandCpu;
 use super::options::{Calls, Options, Ptrace};
-use super::perf::{self, Lookout, Perf};
-use super::poller::{Duty, Poller};
-use super::ptrace::{Stepping, Tracer};
-use super::{machine, now_ns, procfs};
-
-/// A record may reach its ring this long after it was stamped.
-const LATENESS_NS: i64 = 4_000_000;
-
-const STEPPING_COST: &str = "ptrace adds tens of microseconds to each system call that it stops at";
-const ESTIMATE: &str = "running and runnable totals are the kernel's; the rest of a task's time is split by looking at its state at intervals";
+use super::ptrace::Stepping;
+use super::{perf, procfs};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Backend {
@@ -43,179 +29,63 @@ impl Backend {
         matches!(self, Self::Perf | Self::PerfUser)
     }
 
-    /// What it cannot see.
-    pub fn lacks(self) -> Option<&'static str> {
-        match self {
-            Self::Perf => None,
-            Self::PerfUser => Some("wakers or kernel stacks"),
-            Self::Ptrace => Some("exact times of runs, wakers or stacks"),
-            Self::Procfs => Some("short-lived tasks, exact times of runs, wakers or stacks"),
-        }
-    }
-}
-
-/// The command that would give this user the `perf` back end, and why they lack it.
-fn remedy(refusal: &anyhow::Error) -> String {
-    if nix::unistd::geteuid().is_root() {
-        let remedy = match refusal
-            .downcast_ref::<std::io::Error>()
-            .and_then(std::io::Error::raw_os_error)
-        {
-            Some(libc::EMFILE) => "raise `ulimit -n`",
-            _ => "a container needs `--privileged`",
-        };
-        return format!("perf failed ({refusal:#}): {remedy}");
-    }
-    let words: Vec<String> = std::env::args_os()
-        .map(|word| word.to_string_lossy().into_owned())
-        .collect();
-    let program = std::env::current_exe().map_or_else(
-        |_| words[0].clone(),
-        |path| path.to_string_lossy().into_owned(),
-    );
-    let words = [program.as_str()]
-        .into_iter()
-        .chain(words[1..].iter().map(String::as_str));
-    format!(
-        "to get them, run `sudo {}`",
-        words.map(super::shell_word).collect::<Vec<_>>().join(" ")
-    )
-}
-
-pub struct Sources {
-    pub backend: Backend,
-    /// One line on what is missing, and how to get it.
-    advice: Option<String>,
-    /// The calls at which the command's seccomp filter must stop.
-    pub filtered_calls: Vec<u32>,
-    notes: Vec<String>,
-    setup: Setup,
-    warnings: Vec<String>,
-    perf: Option<Perf>,
-    tracer: Option<Tracer>,
-    lookout: Option<Lookout>,
-    poller: Poller,
-    contention: Contention,
-    is_whole_system: bool,
-    has_calls: bool,
-    /// Every event up to this time is in the journal.
-    pub drained_ns: i64,
-}
-
-impl Sources {
-    /// `threads` are the held command, or those that were running already.
-    pub fn open(options: &Options, threads: &[(u32, u32)], is_held: bool) -> Result<Self> {
-        let only_perf = options.is_whole_system.then_some(Backend::Perf);
-        if let Some(backend) = options.backend.or(only_perf) {
-            return Self::open_one(backend, options, threads, is_held).map_err(|refusal| {
-                let remedy = if nix::unistd::geteuid().is_root() {
-                    ""
-                } else {
-                    "; try sudo"
-                };
-                anyhow::anyhow!(
-                    "the {} back end cannot be used: {refusal:#}{remedy}",
-                    backend.name()
-                )
-            });
-        }
-        let mut refusals = Vec::new();
-        for backend in Backend::ALL {
-            match Self::open_one(backend, options, threads, is_held) {
-                Ok(mut sources) => {
-                    sources.advice = sources
-                        .advice
-                        .zip(refusals.first())
-                        .map(|(line, first)| format!("{line}; {}", remedy(first)));
-                    return Ok(sources);
-                }
-                Err(refusal) => refusals.push(refusal),
-            }
-        }
-        let causes = Backend::ALL
-            .iter()
-            .zip(refusals)
-            .map(|(backend, cause)| format!("\n  {}: {cause:#}", backend.name()));
-        bail!("no back end can record this:{}", causes.collect::<String>())
-    }
-
-    fn open_one(
-        backend: Backend,
-        options: &Options,
-        threads: &[(u32, u32)],
-        is_held: bool,
-    ) -> Result<Self> {
-        let mut setup = Setup::default();
-        let mut warnings = Vec::new();
+    /// Fails if this user cannot have the back end, or if it cannot record what is asked for.
+    pub(super) fn check(self, options: &Options) -> Result<()> {
         ensure!(
-            backend == Backend::Perf || !options.is_whole_system,
+            self == Self::Perf || !options.is_whole_system,
             "-a needs the perf back end"
         );
-        let perf = match backend {
-            Backend::Perf => perf::check_tracepoints().map(Some)?,
-            Backend::PerfUser => perf::check_user_mode().map(Some)?,
-            _ if !procfs::is_ours() => bail!("/proc is not mounted for this pid namespace"),
-            _ => None,
-        };
-        let stepping = match &options.calls {
-            _ if backend == Backend::Perf || !options.needs_calls => Stepping::Never,
+        match self {
+            Self::Perf => perf::check_tracepoints(),
+            Self::PerfUser => perf::check_user_mode(),
+            Self::Ptrace | Self::Procfs => {
+                ensure!(
+                    procfs::is_ours(),
+                    "/proc is not mounted for this pid namespace"
+                );
+                Ok(())
+            }
+        }
+    }
+
+    /// At which system calls ptrace must stop. A seccomp filter can be set only before the command starts.
+    pub(super) fn stepping(self, options: &Options, is_held: bool) -> Stepping {
+        if self == Self::Perf || !options.needs_calls {
+            return Stepping::Never;
+        }
+        match options.calls {
             Calls::None => Stepping::Never,
             Calls::Only(_) if is_held => Stepping::Filtered,
-            _ => Stepping::EveryCall,
-        };
-        let steps = stepping != Stepping::Never;
-        let wants_ptrace = steps
+            Calls::Only(_) | Calls::All => Stepping::EveryCall,
+        }
+    }
+
+    /// Fails if the back end and the options disagree on that. `steps` is true if system calls need ptrace.
+    pub(super) fn uses_ptrace(self, options: &Options, steps: bool) -> Result<bool> {
+        let is_asked_for = steps
             || options.ptrace == Ptrace::ForEveryTask
-            || options.backend == Some(Backend::Ptrace);
-        match backend {
-            _ if wants_ptrace && options.ptrace == Ptrace::Never => {
-                bail!("it needs ptrace, and --no-ptrace forbids that")
-            }
-            Backend::Ptrace if !wants_ptrace => bail!("it is used only on request"),
-            Backend::Procfs if steps => bail!("--syscalls needs tracepoints or ptrace"),
-            Backend::Procfs if wants_ptrace => bail!("--ptrace cannot be used with it"),
-            _ => {}
+            || options.backend == Some(Self::Ptrace);
+        if is_asked_for && options.ptrace == Ptrace::Never {
+            bail!("it needs ptrace, and --no-ptrace forbids that");
         }
-
-        let open_lookout = || {
-            (!wants_ptrace && procfs::is_ours())
-                .then(|| Lookout::open(threads).ok())
-                .flatten()
-        };
-        // Its small rings come first, since the large ones take all the locked memory that an ordinary user may have.
-        let mut lookout = if backend == Backend::PerfUser {
-            open_lookout()
-        } else {
-            None
-        };
-        let perf = perf
-            .map(|()| {
-                Perf::open(
-                    options,
-                    backend == Backend::Perf,
-                    threads,
-                    &mut setup,
-                    &mut warnings,
-                )
-            })
-            .transpose()?;
-        let has_probes = perf.as_ref().is_some_and(Perf::has_probes);
-        if backend == Backend::Perf && !has_probes {
-            lookout = open_lookout();
+        match self {
+            Self::Ptrace if !is_asked_for => bail!("it is used only on request"),
+            Self::Procfs if steps => bail!("--syscalls needs tracepoints or ptrace"),
+            Self::Procfs if is_asked_for => bail!("--ptrace cannot be used with it"),
+            _ => Ok(is_asked_for),
         }
-        let attach = || Tracer::attach(threads, stepping.clone(), backend == Backend::Ptrace);
-        let tracer = (wants_ptrace && !has_probes)
-            .then(attach)
-            .transpose()
-            .context("ptrace")?;
+    }
 
-        if perf.is_none() && !options.events.is_empty() {
+    /// A warning for each thing that the recording will lack, though the options or the defaults ask for it.
+    pub(super) fn unmet_requests(self, options: &Options) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if !self.has_switches() && !options.events.is_empty() {
             warnings.push(format!(
                 "the events of -e are not recorded: the {} back end has none",
-                backend.name()
+                self.name()
             ));
         }
-        if options.off_cpu && backend != Backend::Perf {
+        if options.off_cpu && self != Self::Perf {
             warnings.push("no stacks of waits: --off-cpu needs the perf back end".to_owned());
         }
         if !procfs::is_ours() {
@@ -224,218 +94,16 @@ impl Sources {
                     .to_owned(),
             );
         }
-        let notes = Vec::from_iter(steps.then(|| STEPPING_COST.to_owned()));
-        setup.has_paths |= steps;
-        let calls = if steps { "" } else { "system calls, " };
-        let advice = backend
-            .lacks()
-            .map(|lacks| format!("the {} back end sees no {calls}{lacks}", backend.name()));
-        let duty = match backend {
-            Backend::Perf => Duty::Usage,
-            Backend::PerfUser | Backend::Ptrace => Duty::States,
-            Backend::Procfs => Duty::Lives,
-        };
-        let filtered_calls = if stepping == Stepping::Filtered {
-            options.calls.numbers()
-        } else {
-            Vec::new()
-        };
-        Ok(Self {
-            backend,
-            advice,
-            filtered_calls,
-            notes,
-            setup,
-            warnings,
-            perf,
-            tracer,
-            lookout,
-            poller: Poller::new(duty, threads, is_held),
-            contention: Contention::new(options.pids.first().copied()),
-            is_whole_system: options.is_whole_system,
-            has_calls: steps || (backend == Backend::Perf && options.calls != Calls::None),
-            drained_ns: 0,
-        })
+        warnings
     }
 
-    /// Before the start: watches threads that were not there at [`open`](Self::open).
-    pub fn add_threads(&mut self, threads: &[(u32, u32)]) -> std::io::Result<()> {
-        self.perf
-            .iter_mut()
-            .try_for_each(|perf| perf.add_threads(threads))?;
-        self.lookout
-            .iter_mut()
-            .try_for_each(|lookout| lookout.add_threads(threads))
-    }
-
-    /// What the summary should say of the back end.
-    pub fn remarks(&self) -> Vec<String> {
-        let schedstats = machine::schedstats_advice()
-            .filter(|_| self.is_whole_system)
-            .map(str::to_owned);
-        self.advice
-            .iter()
-            .chain(&self.notes)
-            .cloned()
-            .chain(schedstats)
-            .collect()
-    }
-
-    /// The journal's preamble.
-    pub fn describe(&self, options: &Options, command: &str, log: &mut Log) {
-        let since_1970 = std::time::SystemTime::UNIX_EPOCH
-            .elapsed()
-            .unwrap_or_default();
-        let setup = Setup {
-            machine: std::env::consts::ARCH.to_owned(),
-            realtime_ns: since_1970.as_nanos() as i64,
-            is_whole_system: options.is_whole_system,
-            chosen_calls: if let Calls::Only(names) = &options.calls {
-                Some(names.clone())
-            } else {
-                None
-            },
-            is_big_endian: cfg!(target_endian = "big"),
-            ..self.setup.clone()
-        };
-        log.add_now(&Record::Setup(Box::new(setup)));
-        if !self.has_calls {
-            log.add_now(&Record::WithoutCalls);
+    /// What it cannot see.
+    pub fn lacks(self) -> Option<&'static str> {
+        match self {
+            Self::Perf => None,
+            Self::PerfUser => Some("wakers or kernel stacks"),
+            Self::Ptrace => Some("exact times of runs, wakers or stacks"),
+            Self::Procfs => Some("short-lived tasks, exact times of runs, wakers or stacks"),
         }
-        let facts = [
-            ("command", command.to_owned()),
-            ("backend", self.backend.name().to_owned()),
-            ("kernel", machine::release()),
-            (
-                "hz",
-                machine::ticks_per_second()
-                    .map(|hz| hz.to_string())
-                    .unwrap_or_default(),
-            ),
-            ("topology", machine::topology()),
-        ];
-        for (key, value) in facts.iter().filter(|(_, value)| !value.is_empty()) {
-            log.add_now(&Record::About { key, value });
-        }
-        let lacks = self
-            .advice
-            .as_deref()
-            .and_then(|line| line.split(';').next());
-        let estimate = (self.backend != Backend::Perf).then_some(ESTIMATE);
-        let notes = [lacks, estimate, machine::schedstats_advice()]
-            .into_iter()
-            .flatten();
-        for note in notes.chain(self.notes.iter().map(String::as_str)) {
-            log.add_now(&Record::Note(note));
-        }
-        for warning in self.warnings.iter() {
-            log.add_now(&Record::Warning(warning));
-        }
-    }
-
-    pub fn start(&mut self, threads: &[(u32, u32)], log: &mut Log) {
-        self.lookout.iter_mut().for_each(Lookout::start);
-        log.start_ns = self
-            .perf
-            .as_mut()
-            .map_or_else(now_ns, |perf| perf.start(threads));
-    }
-
-    /// Lets the journal be read from here on.
-    pub fn begin_segment(&mut self, threads: &[(u32, u32)], log: &mut Log) {
-        let start_ns = self.drained_ns.max(log.start_ns);
-        log.journal.begin_segment(start_ns);
-        log.introduce(start_ns, threads);
-        self.note_schedstat(Moment::Before, log);
-        if let Some(total_ns) = self.poller.read_command_cpu(log) {
-            log.add_now(&Record::CommandCpu { ns: total_ns });
-        }
-        if let Some(perf) = &self.perf {
-            perf.begin_segment(log);
-        }
-    }
-
-    fn note_schedstat(&self, moment: Moment, log: &mut Log) {
-        if self.is_whole_system
-            && let Some(text) = procfs::text("/proc/schedstat")
-        {
-            log.add_now(&Record::Schedstat {
-                moment,
-                text: &text,
-            });
-        }
-    }
-
-    pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.perf.iter().flat_map(Perf::descriptors)
-    }
-
-    /// How long the recorder may sleep, unless a ring fills.
-    pub fn patience_ms(&self, log: &Log) -> u16 {
-        if self.poller.needs_frequent_polls(log) {
-            5
-        } else {
-            20
-        }
-    }
-
-    pub fn step(&mut self, log: &mut Log) {
-        self.drain(
-            if self.perf.is_some() {
-                now_ns() - LATENESS_NS
-            } else {
-                now_ns()
-            },
-            log,
-        );
-        self.poller.poll_if_due(log);
-        self.contention.poll_if_due(log);
-    }
-
-    pub fn drain(&mut self, horizon_ns: i64, log: &mut Log) {
-        self.drained_ns = horizon_ns;
-        if let Some(tracer) = &mut self.tracer {
-            tracer.drain(horizon_ns, log, |ts_ns, log| {
-                self.perf.iter_mut().for_each(|perf| perf.merge(ts_ns, log))
-            });
-        }
-        if let Some(lookout) = &mut self.lookout {
-            lookout.drain(horizon_ns, log, |ts_ns, log| {
-                self.perf.iter_mut().for_each(|perf| perf.merge(ts_ns, log))
-            });
-        }
-        if let Some(perf) = &mut self.perf {
-            perf.drain(horizon_ns, log);
-        }
-    }
-
-    /// Takes the last readings, and lets go of every task. It gives the time of the end, and for polling the
-    /// command's CPU time.
-    pub fn finish(mut self, log: &mut Log) -> (i64, Option<CommandCpu>) {
-        // Events are switched off one by one, so what comes after this is not whole.
-        let end_ns = now_ns();
-        self.perf.iter().for_each(Perf::disable);
-        self.drain(end_ns, log);
-        if let Some(lookout) = &mut self.lookout {
-            lookout.stop();
-            lookout.drain(i64::MAX, log, |_, _| {});
-        }
-        for perf in self.perf.iter() {
-            perf.log_totals(log);
-        }
-        self.contention.poll(log);
-        self.contention.finish(end_ns, log);
-        self.poller.poll(log);
-        for (pid, tid) in log.threads() {
-            procfs::statistics(pid, tid, Moment::After, &mut |record| {
-                log.add(end_ns, record)
-            });
-        }
-        self.note_schedstat(Moment::After, log);
-        drop(self.tracer);
-        if let Some(perf) = self.perf {
-            perf.close(end_ns, log);
-        }
-        (end_ns, self.poller.command_cpu().cloned())
     }
 }
