@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use tracewell::event::Event;
 use tracewell::import::linux::Architecture;
 use tracewell::import::{self, Options};
-use tracewell::model::{Trace, TrackKind, clocks};
+use tracewell::model::{Reads, Trace, clocks};
 use tracewell::source::Input;
 use tracewell::time::{self, Span};
 use tracewell::{Error, Warnings, compose};
@@ -158,29 +158,14 @@ impl InputArgs {
 
     /// The whole trace, and the part of it that was asked for. Warnings are printed.
     pub fn load(&self) -> Result<(Trace, Span)> {
-        self.load_tracks(None)
+        self.load_for(Reads::Everything)
     }
 
-    /// Like [`load`](Self::load), for a caller that reads only some kinds of track, and no arguments.
-    pub fn load_tracks(&self, kinds: Option<&'static [TrackKind]>) -> Result<(Trace, Span)> {
+    /// Like [`load`](Self::load), but the trace may lack whatever the caller says that it will not read.
+    pub fn load_for(&self, reads: Reads) -> Result<(Trace, Span)> {
         let mut options = self.reading.options()?;
-        options.tracks_read = kinds;
-        options.without_args = kinds.is_some();
-        self.load_with(&options)
-    }
-
-    /// A trace of which only the catalog may be read.
-    pub fn load_counts(&self) -> Result<Trace> {
-        if self.reading.is_trimmed() {
-            return self.load_clipped();
-        }
-        let mut options = self.reading.options()?;
-        options.counts_only = true;
-        Ok(self.load_with(&options)?.0)
-    }
-
-    fn load_with(&self, options: &Options) -> Result<(Trace, Span)> {
-        let trace = import::load(self.inputs()?, options)?;
+        options.reads = reads;
+        let trace = import::load(self.inputs()?, &options)?;
         self.reading.report(&trace.catalog().warnings)?;
         let span = self.reading.span_in(&trace)?;
         Ok((trace, span))

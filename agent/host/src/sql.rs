@@ -3,13 +3,14 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use rusqlite::fallible_iterator::FallibleIterator;
 use rusqlite::types::ValueRef;
 use rusqlite::{Batch, Connection, Statement};
 use tracewell::Error;
 use tracewell::event::Value;
-use tracewell::export::relational::{Datum, Relation, query};
+use tracewell::export::relational::answers::{self, Answer};
+use tracewell::export::relational::{Datum, Relation, Sink, query};
 use tracewell::model::Trace;
 use tracewell::table::{Cell, Table};
 
@@ -27,9 +28,20 @@ fn create(path: &Path) -> Result<Connection> {
 }
 
 fn fill(database: &Connection, relation: &Relation, trace: &Trace) -> Result<()> {
+    insert_rows(database, &relation.insert_statement(), |sink| {
+        (relation.rows)(trace, sink)
+    })
+}
+
+/// Runs `statement` for each row that `rows` gives.
+fn insert_rows(
+    database: &Connection,
+    statement: &str,
+    rows: impl FnOnce(&mut Sink<'_>) -> tracewell::Result<()>,
+) -> Result<()> {
     database.execute_batch("SAVEPOINT fill")?;
-    let mut insert = database.prepare(&relation.insert_statement())?;
-    (relation.rows)(trace, &mut |row| {
+    let mut insert = database.prepare(statement)?;
+    rows(&mut |row| {
         let values = row.iter().map(|&datum| match datum {
             Datum::Null => ValueRef::Null,
             Datum::Integer(value) => ValueRef::Integer(value),
@@ -79,28 +91,65 @@ fn as_write_error(error: anyhow::Error) -> anyhow::Error {
 /// Runs statements, and gives the rows of the last that has columns.
 ///
 /// The trace is loaded once the first statement is understood, so a mistake in that shows at once.
-pub fn query(sql: &str, load: impl FnOnce() -> Result<Trace>) -> Result<Table> {
+pub fn query(sql: &str, load: impl Fn() -> Result<Trace>) -> Result<Table> {
     let database = create("".as_ref())?;
-    let mut statements = Batch::new(&database, sql);
-    let mut load = Some(load);
-    let mut result = Table::default();
-    while let Some(mut statement) = statements.next().map_err(explain)? {
-        if let Some(trace) = load.take().map(|load| load()).transpose()? {
-            query::named_in(sql).try_for_each(|relation| fill(&database, relation, &trace))?;
+    let load_and_fill = || -> Result<Trace> {
+        let trace = load()?;
+        for relation in query::named_in(sql) {
+            fill(&database, relation, &trace)?;
         }
-        let table = rows_of(&mut statement).context("the query failed")?;
-        if !table.columns.is_empty() {
-            result = table;
+        Ok(trace)
+    };
+    let mut loaded = None;
+    let mut statements = Batch::new(&database, sql);
+    let mut result = Table::default();
+    let mut notes = Vec::new();
+    while let Some(prepared) = statements.next().map_err(message_of).transpose() {
+        let statement_or_missing = match prepared {
+            Ok(statement) => Ok(statement),
+            Err(message) => Err(answers::missing_in(&message).ok_or_else(|| explain(&message))?),
+        };
+        let trace = match &loaded {
+            Some(trace) => trace,
+            None => &*loaded.insert(load_and_fill()?),
+        };
+        match statement_or_missing {
+            Ok(mut statement) => {
+                let table = rows_of(&mut statement).context("the query failed")?;
+                if !table.columns.is_empty() {
+                    result = table;
+                }
+            }
+            // The batch stays at a statement that it could not prepare, and tries it again in the next round.
+            Err(analysis) => {
+                let answer = Answer::of(analysis, trace)?;
+                add_answer(&database, &answer)
+                    .with_context(|| format!("could not make the table {}", answer.name))?;
+                notes.extend(answer.notes());
+            }
         }
     }
+    result.notes = notes;
     Ok(query::with_columns(result)?)
 }
 
-fn explain(error: rusqlite::Error) -> Error {
-    let message = match error {
+fn add_answer(database: &Connection, answer: &Answer) -> Result<()> {
+    let created = database.execute_batch(&answer.create_statement());
+    created.map_err(|error| anyhow!(message_of(error)))?;
+    insert_rows(database, &answer.insert_statement(), |sink| {
+        answer.rows(sink)
+    })
+}
+
+/// SQLite's usual message repeats the whole of the SQL.
+fn message_of(error: rusqlite::Error) -> String {
+    match error {
         rusqlite::Error::SqlInputError { msg, .. } => msg,
         other => other.to_string(),
-    };
+    }
+}
+
+fn explain(message: &str) -> Error {
     Error::Usage(format!(
         "in the SQL: {message}; `agent query --help` lists the tables and their columns"
     ))

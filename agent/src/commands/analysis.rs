@@ -1,24 +1,32 @@
-//! The command that any analysis of the library is: traces in, a table out.
+//! The command that is made from the declaration of an analysis: traces in, a table out.
 
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::{Arg, ArgAction, ArgMatches, Args as _, Command, FromArgMatches};
-use tracewell::analysis::{self, Analysis, Query, Setting, SettingKind};
+use tracewell::Warnings;
+use tracewell::analysis::{Analysis, EventReader, Query, Setting, SettingKind};
+use tracewell::table::Table;
 
-use super::logdir;
 use crate::inputs::InputArgs;
 use crate::output::OutputArgs;
 use crate::terminal;
 
-pub fn command(analysis: &Analysis) -> Command {
-    let command = Command::new(analysis.name).args(analysis.options.iter().map(flag));
-    let command = command.args((analysis.name == "tasks").then(logdir::flag));
+/// Gives a command the description and the flags of an analysis, and the flags for reading and writing.
+pub fn describe(command: Command, analysis: &Analysis, extra_flag: Option<Arg>) -> Command {
+    let command = command
+        .args(analysis.options.iter().map(flag))
+        .args(extra_flag);
     OutputArgs::augment_args(InputArgs::augment_args(command)).about(analysis.about)
 }
 
+/// The prefix keeps the id apart from those of the flags for reading and writing.
+fn flag_id(setting: &Setting) -> String {
+    format!("setting {}", setting.name)
+}
+
 fn flag(setting: &Setting) -> Arg {
-    let flag = Arg::new(format!("setting {}", setting.name))
+    let flag = Arg::new(flag_id(setting))
         .long(setting.name)
         .help(setting.help);
     match setting.kind {
@@ -27,6 +35,7 @@ fn flag(setting: &Setting) -> Arg {
             .value_parser(values.to_vec()),
         SettingKind::Text { placeholder } => flag.value_name(placeholder),
         SettingKind::List { placeholder } => flag.value_name(placeholder).action(ArgAction::Append),
+        // A switch takes no value on the command line, but a query holds every setting as text.
         _ => flag
             .action(ArgAction::Set)
             .num_args(0)
@@ -34,44 +43,57 @@ fn flag(setting: &Setting) -> Arg {
     }
 }
 
-pub fn run(name: &str, matches: &ArgMatches) -> Result<ExitCode> {
-    let analysis = analysis::find(name).context("no such analysis")?;
-    let mut input = InputArgs::from_arg_matches(matches)?;
-    let logdir = matches
-        .try_get_one::<std::path::PathBuf>(logdir::ID)
-        .ok()
-        .flatten();
-    let sources = logdir.map_or_else(|| input.sources(), |folder| logdir::sources(folder, &input));
-    let output = OutputArgs::from_arg_matches(matches)?.made_from(&sources)?;
-    if let Some(folder) = logdir {
-        logdir::write_workload(folder, &sources)?;
-        input.files.push(folder.clone());
+pub fn run(analysis: &Analysis, matches: &ArgMatches) -> Result<ExitCode> {
+    let input = InputArgs::from_arg_matches(matches)?;
+    let output = OutputArgs::from_arg_matches(matches)?.made_from(&input.sources())?;
+    answer(analysis, matches, &input, &output)
+}
+
+/// Runs the analysis with the settings in `matches`, and writes its table.
+pub fn answer(
+    analysis: &Analysis,
+    matches: &ArgMatches,
+    input: &InputArgs,
+    output: &OutputArgs,
+) -> Result<ExitCode> {
+    let mut settings = Vec::new();
+    for setting in analysis.options {
+        for value in matches
+            .get_many::<String>(&flag_id(setting))
+            .unwrap_or_default()
+        {
+            settings.push((setting.name.to_owned(), value.clone()));
+        }
     }
-    let values = |setting: &Setting| {
-        matches
-            .get_many::<String>(&format!("setting {}", setting.name))
-            .into_iter()
-            .flatten()
-    };
-    let settings = analysis
-        .options
-        .iter()
-        .flat_map(|setting| values(setting).map(|value| (setting.name.to_owned(), value.clone())));
-    let settings: Vec<_> = settings.collect();
-    if name == "latency" {
-        return output
-            .write_table(&super::latency::run(&input, &settings)?)
-            .map(|()| ExitCode::SUCCESS);
+    if let Some(new_reader) = analysis.event_reader {
+        output.write_table(&read_events(new_reader(&settings)?, input)?)?;
+        return Ok(ExitCode::SUCCESS);
     }
-    let (trace, span) = input.load_tracks(analysis.tracks_read())?;
+
+    let (trace, span) = input.load_for(analysis.reads)?;
     let mut query = Query::new(&trace).within(span);
     query.settings = settings;
     let table = analysis.run(query)?;
     output.write_table(&table)?;
     if table.rows.is_empty() && table.notes.is_empty() && !(analysis.applies)(trace.catalog()) {
         terminal::note(&format!(
-            "this trace holds nothing for `{name}`; `agent info` says what it holds"
+            "this trace holds nothing for `{}`; `agent info` says what it holds",
+            analysis.name
         ));
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn read_events(mut reader: Box<dyn EventReader>, input: &InputArgs) -> Result<Table> {
+    let inputs = input.inputs()?;
+    // Every pass gives the same warnings, so only those of the last are reported.
+    let mut warnings = Warnings::default();
+    while reader.next_pass()? {
+        warnings = input.reading.each_event(&inputs, false, |event, _| {
+            reader.add(event);
+            Ok(())
+        })?;
+    }
+    input.reading.report(&warnings)?;
+    Ok(reader.into_table()?)
 }

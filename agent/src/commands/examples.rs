@@ -1,41 +1,42 @@
 //! What `--help` ends with, for the commands that have no text of their own there.
 
 use clap::Command;
+use tracewell::analysis;
 
-/// The first word of each is its command.
+/// The first word of each is its command. An analysis declares its own examples.
 const EXAMPLES: &[&str] = &[
     "completions bash > ~/.local/share/bash-completion/completions/agent",
     "convert perf.data -o perf.twl",
     "convert trace.twl --begin +2s --end +3s -o second.json",
-    "counters trace.twl",
     "diff before.twl after.twl --fail-over 10%",
     "doctor",
     "info trace.twl --format json",
-    "latency lttng-session/ --start request --stop reply --key id",
     "list trace",
     "man ~/.local/share/man/man1",
-    "maps bpftrace.txt",
-    "memory lttng-session/ --by size",
     "open trace.twl",
     "open app.json perf.data --no-browser --port 9000",
     "report trace.twl -o run.html",
     "report trace.twl -o site/ --keep 30",
-    "sched trace.dat --by cpu",
-    "slices app.json --begin +1.5s",
-    "stacks perf.data",
-    "syscalls strace.log --by-task",
-    "systime strace.log --bin 10ms",
-    "tasks trace.twl",
-    "tasks trace.twl -o tasks.csv",
-    "waits trace.twl",
-    "why trace.twl",
 ];
 
+/// The command lines of all the examples, without the leading `agent`.
+fn all() -> Vec<String> {
+    let mut examples: Vec<String> = EXAMPLES.iter().map(|&line| line.to_owned()).collect();
+    for analysis in analysis::ALL {
+        for arguments in analysis.examples {
+            examples.push(format!("{} {arguments}", analysis.name));
+        }
+    }
+    examples
+}
+
 pub fn add(command: Command) -> Command {
-    let own = EXAMPLES
-        .iter()
-        .filter(|example| example.split(' ').next() == Some(command.get_name()));
-    let lines: String = own.map(|example| format!("\n  agent {example}")).collect();
+    let mut lines = String::new();
+    for example in all() {
+        if example.split(' ').next() == Some(command.get_name()) {
+            lines += &format!("\n  agent {example}");
+        }
+    }
     if lines.is_empty() {
         command
     } else {
@@ -47,7 +48,7 @@ pub fn add(command: Command) -> Command {
 mod tests {
     #[test]
     fn every_example_is_a_command_line_that_parses() {
-        for example in super::EXAMPLES {
+        for example in &super::all() {
             let words = ["agent"]
                 .into_iter()
                 .chain(example.split(' ').take_while(|&word| word != ">"));

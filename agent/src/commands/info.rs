@@ -22,7 +22,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let output = args.output.made_from(&args.input.sources())?;
-    let trace = args.input.load_counts()?;
+    let trace = args.input.load_clipped()?;
     let info = Info::of(trace.catalog());
     match output.format() {
         Format::Json => {

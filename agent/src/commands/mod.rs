@@ -8,10 +8,8 @@ mod doctor;
 mod events;
 mod examples;
 mod info;
-mod latency;
 #[cfg(target_os = "linux")]
 mod list;
-mod logdir;
 mod manual;
 mod open;
 mod query;
@@ -21,6 +19,7 @@ mod report;
 #[cfg(target_os = "linux")]
 mod stat;
 mod systime;
+mod tasks;
 
 use std::process::ExitCode;
 
@@ -33,7 +32,7 @@ const EXAMPLES: &str = "Examples:
   agent syscalls strace.log            any format, found from its content
   agent report trace.twl -o run.html   one file to share";
 
-/// Each analysis of the library is a command too, unless one here has its name.
+/// The commands that have code of their own. Every other analysis of the library gets its command from its declaration.
 #[derive(Subcommand)]
 enum Fixed {
     /// Record a command, running processes or the whole system
@@ -50,7 +49,9 @@ enum Fixed {
     TraceRegions,
     #[cfg(target_os = "linux")]
     #[command(name = crate::record::partial::KEEPER_COMMAND, hide = true)]
-    KeepJournal { path: std::path::PathBuf },
+    KeepJournal {
+        path: std::path::PathBuf,
+    },
     /// Say what this machine and user can record, and how to unlock the rest
     #[cfg(target_os = "linux")]
     Doctor(doctor::Args),
@@ -74,19 +75,19 @@ enum Fixed {
     Completions(manual::CompletionsArgs),
     /// Write a man page for each command
     Man(manual::ManArgs),
+    Tasks(tasks::Args),
 }
 
 fn command() -> Command {
     let agent = Command::new("agent")
         .version(env!("CARGO_PKG_VERSION"))
         .after_help(EXAMPLES);
+    let analyses = tracewell::analysis::ALL
+        .iter()
+        .filter(|known| !Fixed::has_subcommand(known.name))
+        .map(|known| analysis::describe(Command::new(known.name), known, None));
     Fixed::augment_subcommands(agent)
-        .subcommands(
-            tracewell::analysis::ALL
-                .iter()
-                .filter(|known| !Fixed::has_subcommand(known.name))
-                .map(analysis::command),
-        )
+        .subcommands(analyses)
         .mut_subcommands(examples::add)
         .about("Tracewell: where did the time go?")
         .long_about(None)
@@ -96,11 +97,11 @@ fn command() -> Command {
 
 pub fn run() -> Result<ExitCode> {
     let matches = command().get_matches();
-    if let Some((name, matches)) = matches
-        .subcommand()
-        .filter(|(name, _)| !Fixed::has_subcommand(name))
+    if let Some((name, matches)) = matches.subcommand()
+        && !Fixed::has_subcommand(name)
+        && let Some(known) = tracewell::analysis::find(name)
     {
-        return analysis::run(name, matches);
+        return analysis::run(known, matches);
     }
     match Fixed::from_arg_matches(&matches)? {
         #[cfg(target_os = "linux")]
@@ -125,6 +126,7 @@ pub fn run() -> Result<ExitCode> {
         Fixed::Info(args) => info::run(&args),
         Fixed::Events(args) => events::run(&args),
         Fixed::Systime(args) => systime::run(&args),
+        Fixed::Tasks(args) => tasks::run(&args),
         Fixed::Completions(args) => manual::print_completions(&args, command()),
         Fixed::Man(args) => manual::write_pages(&args, command()),
     }

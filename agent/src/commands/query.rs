@@ -3,7 +3,8 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use tracewell::export::relational::TABLES;
+use tracewell::analysis;
+use tracewell::export::relational::{TABLES, answers};
 
 use crate::inputs::InputArgs;
 use crate::output::OutputArgs;
@@ -23,15 +24,25 @@ pub struct Args {
     output: OutputArgs,
 }
 
+/// What `--help` ends with.
 fn schema() -> String {
-    let example =
-        "Examples:\n  agent query 'select name, count(*) from slices group by name' app.json";
-    TABLES
-        .iter()
-        .fold(format!("{example}\n\nTables:"), |text, table| {
-            let columns: Vec<_> = table.columns.iter().map(|&(name, _)| name).collect();
-            format!("{text}\n  {:9} {}", table.name, columns.join(" "))
-        })
+    let mut text = String::from("Examples:\n");
+    text += "  agent query 'select name, count(*) from slices group by name' app.json\n";
+    text += "  agent query 'select name, p99_ns from slices_summary where count > 100' app.json\n";
+    text += "\nTables:";
+    for table in TABLES {
+        let columns: Vec<_> = table.columns.iter().map(|&(name, _)| name).collect();
+        text += &format!("\n  {:9} {}", table.name, columns.join(" "));
+    }
+    text += "\n\nTables that hold what a command prints, with the same columns:";
+    for analysis in analysis::ALL {
+        text += &format!(
+            "\n  {:17} agent {}",
+            answers::table_name(analysis),
+            analysis.name
+        );
+    }
+    text
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {

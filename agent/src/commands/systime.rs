@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
-use tracewell::analysis::{self, Query};
+use anyhow::Result;
+use tracewell::analysis::{Query, systime};
 use tracewell::table::{Table, printable};
 use tracewell::time::{self, format_seconds};
 
@@ -28,12 +28,8 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<ExitCode> {
     let output = args.output.made_from(&args.input.sources())?;
     let (trace, span) = args.input.load()?;
-    let query = Query::new(&trace)
-        .within(span)
-        .with("bin", &format_seconds(args.bin));
-    let table = analysis::find("systime")
-        .context("no such analysis")?
-        .run(query)?;
+    let query = systime::with_bin(Query::new(&trace).within(span), args.bin);
+    let table = systime::ANALYSIS.run(query)?;
     if output.format == Some(Format::Table)
         || matches!(output.format(), Format::Json | Format::Markdown)
     {

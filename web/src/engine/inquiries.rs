@@ -3,10 +3,10 @@
 use std::cell::RefCell;
 
 use js_sys::Uint8Array;
-use tracewell::analysis::Query;
 use tracewell::analysis::diff::{Diff, Run};
 use tracewell::analysis::stacks::{CallTree, TreeChanges, TreeRequest, call_tree};
 use tracewell::analysis::why::{self, Route};
+use tracewell::analysis::{Job, Query};
 use tracewell::table::{Table, Unit};
 use tracewell::{Error, Result};
 use tracewell_view::timeline::Target;
@@ -97,22 +97,23 @@ impl Session {
         if !focus.insists && !why::are_findings_quick(&query) {
             return Ok(None);
         }
-        let table = finish(why::ANALYSIS.start(query)).await?;
-        let finding = |row: usize| {
-            let [share, summary] =
-                ["share", "summary"].map(|column| table.cell(row, column).for_people(Unit::Share));
-            let link = table.rows[row].link;
+        let verdict = finish(Job::new(query, why::verdict)).await?;
+        let finding = |conclusion: &why::Conclusion| {
+            let link = conclusion.evidence;
             Finding {
-                share,
-                summary,
+                share: conclusion.share_for_people(),
+                summary: conclusion.summary_for_people(),
                 evidence: link.span.map(|span| Target::Moment(link.task, span)),
             }
         };
         Ok(Some(Findings {
-            top: (0..table.rows.len().min(TOP_FINDINGS))
+            top: verdict
+                .conclusions
+                .iter()
+                .take(TOP_FINDINGS)
                 .map(finding)
                 .collect(),
-            notes: table.notes,
+            notes: verdict.notes,
         }))
     }
 

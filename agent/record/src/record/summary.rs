@@ -3,9 +3,10 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use tracewell::analysis::{self, Info, Query};
+use tracewell::analysis::tasks::Tasks;
+use tracewell::analysis::{Info, Job, Query, why};
 use tracewell::model::Trace;
-use tracewell::table::{Cell, Table, Unit, format_bytes, format_count, printable};
+use tracewell::table::{Cell, format_bytes, format_count, printable};
 use tracewell::time::format_duration;
 
 use super::backend::Backend;
@@ -93,28 +94,12 @@ pub fn print(trace: &Trace, output: &Output, backend: Backend, remarks: &[String
 }
 
 fn print_top_tasks(trace: &Trace) -> Result<()> {
-    let all = analysis::busiest_tasks(Query::new(trace), TOP_TASKS)?;
-    let rows = 0..all.rows.len().min(TOP_TASKS);
-    let is_telling = |name: &str| {
-        rows.clone()
-            .any(|row| all.cell(row, name).as_i64() != Some(0))
-    };
-    let shown = all
-        .columns
-        .iter()
-        .filter(|column| COLUMNS.contains(&column.name.as_str()) && is_telling(&column.name));
-    let shown: Vec<_> = shown
-        .map(|column| (column.name.as_str(), column.unit))
-        .collect();
-    let mut top = Table::new(&shown);
-    for row in rows.clone() {
-        top.push(
-            shown
-                .iter()
-                .map(|(name, _)| all.cell(row, name))
-                .map(Cell::clone)
-                .collect(),
-        );
+    let tasks = Job::new(Query::new(trace), Tasks::of).finish()?;
+    let mut top = tasks.table(tasks.ranked_ids().into_iter().take(TOP_TASKS));
+    top.notes.clear();
+    for (index, column) in top.columns.iter_mut().enumerate() {
+        let is_all_zero = top.rows.iter().all(|row| row.cells[index] == Cell::Int(0));
+        column.is_detail = is_all_zero || !COLUMNS.contains(&column.name.as_str());
     }
     let style = Style {
         has_header: true,
@@ -129,14 +114,10 @@ fn print_top_tasks(trace: &Trace) -> Result<()> {
 }
 
 fn print_top_findings(trace: &Trace) -> Result<()> {
-    let Some(why) = analysis::find("why") else {
-        return Ok(());
-    };
-    let findings = why.run(Query::new(trace))?;
-    for row in 0..findings.rows.len().min(TOP_FINDINGS) {
-        let [share, summary] =
-            ["share", "summary"].map(|column| findings.cell(row, column).for_people(Unit::Share));
-        say(&format!("{share:>6}  {summary}"));
+    let verdict = Job::new(Query::new(trace), why::verdict).finish()?;
+    for conclusion in verdict.conclusions.iter().take(TOP_FINDINGS) {
+        let share = conclusion.share_for_people();
+        say(&format!("{share:>6}  {}", conclusion.summary_for_people()));
     }
     Ok(())
 }

@@ -56,24 +56,27 @@ impl Query {
         self.trace.catalog()
     }
 
-    pub(crate) fn setting<'a>(&'a self, name: &'a str) -> Option<&'a str> {
-        self.setting_values(name).last()
+    /// The same time and tasks, with every setting at its default.
+    pub(crate) fn without_settings(&self) -> Self {
+        Self {
+            settings: Vec::new(),
+            ..self.clone()
+        }
     }
 
-    pub(crate) fn setting_values<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
-        self.settings
-            .iter()
-            .filter(move |(known, _)| known == name)
-            .map(|(_, value)| value.as_str())
+    /// The part of the trace's time that the query selects.
+    pub(crate) fn time_in_trace(&self) -> Option<Span> {
+        self.catalog().span?.intersection(self.span)
     }
 
-    /// Whether totals that a source gives for its whole time still hold.
+    /// True if the query's range covers the whole trace, so that totals which a source gives ready-made still hold.
     pub(crate) fn covers_all_time(&self) -> bool {
         self.catalog()
             .span
             .is_none_or(|span| self.span.covers(span))
     }
 
+    /// True if the query selects all of the time and all of the tasks.
     pub(crate) fn is_whole(&self) -> bool {
         self.covers_all_time() && self.tasks.is_none()
     }

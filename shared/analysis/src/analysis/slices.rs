@@ -1,22 +1,49 @@
 //! Time by slice name.
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
-use super::spread::{Passes, Spread};
-use super::{Analysis, Query};
-use crate::model::{Flags, StringId, TrackKind};
+use super::spread::{Durations, Passes, Spread};
+use super::{Analysis, Query, Stored};
+use crate::model::{Flags, Reads, StringId, TrackKind};
 use crate::sorting::Sorting;
-use crate::table::{Table, Unit};
+use crate::table::{Column, Role, Table, Total, Unit};
 use crate::{Result, cells};
+
+const KINDS: [TrackKind; 2] = [TrackKind::Slices, TrackKind::AsyncSlices];
 
 pub const ANALYSIS: Analysis = Analysis {
     name: "slices",
     title: "Slices",
     about: "Time by slice name",
-    options: &[],
+    examples: &["app.json --begin +1.5s"],
+    reads: Reads::Rows(&KINDS),
     applies: |catalog| catalog.tracks.iter().any(|track| track.kind.holds_slices()),
     answer: |query| Box::pin(answer(query)),
+    stored: Some(Stored {
+        revision: 4,
+        is_worthwhile: |_| true,
+        work_out: |query| Stored::block(async move { by_name(&query).await }),
+    }),
+    ..Analysis::DEFAULTS
 };
+
+/// The slices that have one name. Those that never ended count only in `unfinished`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct SliceTotals {
+    pub name: String,
+    pub count: u64,
+    pub unfinished: u64,
+    /// Their time, less that of the slices nested in them.
+    pub self_ns: Option<i64>,
+    pub durations: Durations,
+}
+
+/// The name with the most time comes first.
+pub async fn by_name(query: &Query) -> Result<Vec<SliceTotals>> {
+    let query = &query.without_settings();
+    ANALYSIS.recall_or(query, work_out(query)).await
+}
 
 #[derive(Default)]
 struct Group {
@@ -26,14 +53,11 @@ struct Group {
     durations: Spread,
 }
 
-async fn answer(query: Query) -> Result<Table> {
+async fn work_out(query: &Query) -> Result<Vec<SliceTotals>> {
     let mut groups = FxHashMap::<StringId, Group>::default();
     let mut passes = Passes::default();
     loop {
-        for (id, track) in query
-            .tracks(TrackKind::Slices)
-            .chain(query.tracks(TrackKind::AsyncSlices))
-        {
+        for (id, track) in KINDS.into_iter().flat_map(|kind| query.tracks(kind)) {
             let is_timed = query.catalog().has_durations(track);
             let scan = query.scan(id, |row, rows| {
                 let group = groups.entry(row.name_id()).or_default();
@@ -41,13 +65,11 @@ async fn answer(query: Query) -> Result<Table> {
                 if passes.is_first() {
                     group.finished += u64::from(is_finished);
                     group.unfinished += u64::from(!is_finished);
-                    group.self_ns = group.self_ns.saturating_add(if is_finished && is_timed {
-                        row.self_ns()
-                    } else {
-                        0
-                    });
                 }
                 if is_finished && is_timed {
+                    if passes.is_first() {
+                        group.self_ns = group.self_ns.saturating_add(row.self_ns());
+                    }
                     group
                         .durations
                         .add(row.dur_ns, Some(rows.id()), &mut passes);
@@ -60,47 +82,52 @@ async fn answer(query: Query) -> Result<Table> {
         }
     }
 
-    let mut table = Table::new(&[
-        ("name", Unit::Text),
-        ("count", Unit::Count),
-        ("total_ns", Unit::Duration),
-        ("self_ns", Unit::Duration),
-        ("min_ns", Unit::Duration),
-        ("p50_ns", Unit::Duration),
-        ("p99_ns", Unit::Duration),
-        ("max_ns", Unit::Duration),
-        ("unfinished", Unit::Count),
-    ]);
+    // Names are read in the order in which they are stored.
     let mut groups: Vec<_> = groups.into_iter().collect();
     groups.order_by_key(|&(name, _)| name);
-    for (
-        name,
-        Group {
-            finished,
-            unfinished,
-            self_ns,
-            mut durations,
-        },
-    ) in groups
-    {
-        let [p50_ns, _, p99_ns] = durations.p50_p95_p99_ns();
-        let name = query.trace.text(name)?;
-        let total_ns = durations.total_ns();
-        let min_ns = durations.min_ns();
-        let max_ns = durations.max_ns();
-        let cells = cells![
-            name,
-            finished,
-            total_ns,
-            total_ns.and(Some(self_ns)),
-            min_ns,
-            p50_ns,
-            p99_ns,
-            max_ns,
-            unfinished
-        ];
-        table.push(cells).row = durations.longest_row();
+    let mut totals = Vec::with_capacity(groups.len());
+    for (name, group) in groups {
+        let durations = group.durations.finish();
+        totals.push(SliceTotals {
+            name: query.trace.text(name)?.to_string(),
+            count: group.finished,
+            unfinished: group.unfinished,
+            self_ns: durations.total_ns.map(|_| group.self_ns),
+            durations,
+        });
     }
-    table.rank_by(&["total_ns", "count"]);
+    totals.order_by(|left, right| {
+        let by_time = right.durations.total_ns.cmp(&left.durations.total_ns);
+        let by_count = right.count.cmp(&left.count);
+        by_time
+            .then(by_count)
+            .then_with(|| left.name.cmp(&right.name))
+    });
+    Ok(totals)
+}
+
+async fn answer(query: Query) -> Result<Table> {
+    let mut columns = vec![
+        Column::new("name", Unit::Text),
+        Column::new("count", Unit::Count),
+        // Slices nest, so a sum of their whole durations would count some time more than once.
+        Column::new("total_ns", Unit::Duration).totalled(Total::None),
+        Column::new("self_ns", Unit::Duration),
+    ];
+    columns.extend(Durations::range_columns());
+    columns.push(Column::new("unfinished", Unit::Count).with_role(Role::Exception));
+
+    let mut table = Table::with_columns(columns);
+    for slice in by_name(&query).await? {
+        let mut cells = cells![
+            slice.name,
+            slice.count,
+            slice.durations.total_ns,
+            slice.self_ns
+        ];
+        cells.extend(slice.durations.range_cells());
+        cells.push(slice.unfinished.into());
+        table.push(cells).row = slice.durations.longest_row;
+    }
     Ok(table)
 }

@@ -5,7 +5,10 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use crate::model::RowId;
+use crate::table::{Cell, Column, Total, Unit};
 
 const KEPT_VALUES: usize = if cfg!(test) { 1000 } else { 8 << 20 };
 /// Each power of two is cut into `2^FINE_BITS` buckets.
@@ -14,6 +17,34 @@ const BUCKETS: usize = ((64 - FINE_BITS) as usize) << FINE_BITS;
 const SMALLEST_HISTOGRAM_GROUP: usize = if cfg!(test) { 100 } else { BUCKETS };
 const PERCENTILES: [u64; 3] = [50, 95, 99];
 
+/// The durations of a group of slices or calls. Every field is `None` if none of them has a duration.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Durations {
+    pub total_ns: Option<i64>,
+    pub min_ns: Option<i64>,
+    pub p50_ns: Option<i64>,
+    pub p99_ns: Option<i64>,
+    pub max_ns: Option<i64>,
+    pub longest_row: Option<RowId>,
+}
+
+impl Durations {
+    /// The columns that [`range_cells`](Self::range_cells) fills.
+    pub(crate) fn range_columns() -> [Column; 4] {
+        [
+            Column::new("min_ns", Unit::Duration).totalled(Total::Min),
+            Column::new("p50_ns", Unit::Duration).totalled(Total::None),
+            Column::new("p99_ns", Unit::Duration).totalled(Total::None),
+            Column::new("max_ns", Unit::Duration).totalled(Total::Max),
+        ]
+    }
+
+    pub(crate) fn range_cells(&self) -> [Cell; 4] {
+        [self.min_ns, self.p50_ns, self.p99_ns, self.max_ns].map(Cell::from)
+    }
+}
+
+/// Collects the durations of one group.
 #[derive(Default)]
 pub(crate) struct Spread {
     pub count: u64,
@@ -113,6 +144,18 @@ impl Spread {
             }
             Values::Histogram(histogram) => histogram[bucket_of(ns)] += 1,
             Values::Narrowed(_) => {}
+        }
+    }
+
+    pub fn finish(mut self) -> Durations {
+        let [p50_ns, _, p99_ns] = self.p50_p95_p99_ns();
+        Durations {
+            total_ns: self.total_ns(),
+            min_ns: self.min_ns(),
+            p50_ns,
+            p99_ns,
+            max_ns: self.max_ns(),
+            longest_row: self.longest_row(),
         }
     }
 

@@ -1,130 +1,92 @@
 //! The share of each time bin that each thread spent in system calls.
 
-use super::{Analysis, Query, Setting, SettingKind};
-use crate::model::{Flags, TrackKind};
+use super::settings::Text;
+use super::{Analysis, Presentation, Query};
+use crate::model::{Catalog, Flags, Track, TrackKind};
 use crate::sorting::Sorting;
 use crate::table::{Cell, Column, Table, Unit};
 use crate::time::{Span, format_duration, parse_duration};
 use crate::{Error, Result};
 
+const BIN: Text = Text::new(
+    "bin",
+    "0.1",
+    "The width of a bin: seconds, or a duration such as 10ms",
+);
+
 pub const ANALYSIS: Analysis = Analysis {
     name: "systime",
     title: "System time",
     about: "The share of each time bin that each thread spent in system calls",
-    options: &[Setting {
-        name: "bin",
-        help: "The width of a bin: seconds, or a duration such as 10ms",
-        kind: SettingKind::Text { placeholder: "0.1" },
-    }],
-    applies: |catalog| {
-        catalog
-            .tracks_of_kind(TrackKind::Syscalls)
-            .any(|(_, track)| catalog.is_timed(track))
-    },
+    examples: &["strace.log --bin 10ms"],
+    options: &[BIN.setting],
+    applies: has_timed_calls,
     answer: |query| Box::pin(answer(query)),
+    presentation: Presentation::HeatMap,
+    ..Analysis::DEFAULTS
 };
 
 const DEFAULT_BIN_NS: i64 = 100_000_000;
 const MAX_CELLS: u64 = 20_000_000;
 
-/// A `TIME` column, which counts from the start, then a column for each thread.
+/// Sets the width of a bin.
+pub fn with_bin(query: Query, bin_ns: i64) -> Query {
+    query.with(BIN.setting.name, &format!("{bin_ns}ns"))
+}
+
+fn has_timed_calls(catalog: &Catalog) -> bool {
+    catalog
+        .tracks_of_kind(TrackKind::Syscalls)
+        .any(|(_, track)| catalog.is_timed(track))
+}
+
+/// The table has a `TIME` column, which counts from the start, and then a column for each thread.
 async fn answer(query: Query) -> Result<Table> {
     let catalog = query.catalog();
-    let bin_ns = query
-        .setting("bin")
-        .filter(|bin| !bin.is_empty())
-        .map_or(Ok(DEFAULT_BIN_NS), parse_duration)?;
+    let bin_ns = match BIN.value(&query.settings) {
+        Some(text) => parse_duration(text)?,
+        None => DEFAULT_BIN_NS,
+    };
     if bin_ns <= 0 {
         return Err(Error::Usage("a bin must be wider than 0".to_owned()));
     }
+    require_timed_calls(catalog)?;
     let mut tracks: Vec<_> = query
         .tracks(TrackKind::Syscalls)
         .filter(|(_, track)| catalog.is_timed(track))
         .collect();
-    if !(ANALYSIS.applies)(catalog) {
-        let lacking = if catalog.has(TrackKind::Syscalls) {
-            "no times"
-        } else {
-            "no system calls"
-        };
-        let remedy = "`strace -f -ttt -T` and `agent record --syscalls` give what systime needs";
-        return Err(Error::Unanswerable(format!(
-            "this trace has {lacking}; {remedy}"
-        )));
-    }
     tracks.order_by_key(|(_, track)| (catalog.tid_of(track.owner), track.owner));
+
     let mut table = Table::new(&[("TIME", Unit::Duration)]);
-    let Some(span) = catalog
-        .span
-        .and_then(|whole| whole.intersection(query.span))
-    else {
+    let Some(span) = query.time_in_trace() else {
         return Ok(table);
     };
-    let bins = span
-        .duration_ns()
-        .unsigned_abs()
-        .div_ceil(bin_ns.unsigned_abs())
-        .max(1);
-    if bins.saturating_mul(tracks.len() as u64 + 1) > MAX_CELLS {
-        let threads = tracks.len();
-        let bin = format_duration(bin_ns);
-        return Err(Error::Unanswerable(format!(
-            "{bins} bins of {bin} for {threads} threads pass the limit of {MAX_CELLS} cells; use a wider bin or a shorter time"
-        )));
-    }
-    for from_ns in (0..bins as i64).map(|bin| bin * bin_ns) {
+    let bins = count_bins(span, bin_ns, tracks.len())?;
+    for bin in 0..bins {
+        let from_ns = bin as i64 * bin_ns;
         let start_ns = span.start_ns + from_ns;
-        table.push(vec![from_ns.into()]).span =
-            Some(Span::new(start_ns, start_ns.saturating_add(bin_ns)));
+        let link = table.push(vec![from_ns.into()]);
+        link.span = Some(Span::new(start_ns, start_ns.saturating_add(bin_ns)));
     }
 
     let mut with_duration = 0u64;
     let mut without_duration = 0u64;
     for (id, track) in tracks {
-        let mut busy_ns = vec![0i64; bins as usize];
+        let mut busy_ns = vec![0i64; bins];
         let mut is_known = true;
         let scan = query.scan(id, |row, _| {
             is_known &= !row.has(Flags::NO_DURATION);
             with_duration += u64::from(!row.has(Flags::NO_DURATION | Flags::UNFINISHED));
             without_duration += u64::from(row.has(Flags::NO_DURATION));
-            let Some(inside) = span.intersection(row.span()) else {
-                return;
-            };
-            let mut from_ns = inside.start_ns - span.start_ns;
-            let to_ns = inside.end_ns - span.start_ns;
-            while from_ns < to_ns {
-                let part_ns = (bin_ns - from_ns % bin_ns).min(to_ns - from_ns);
-                let bin = &mut busy_ns[(from_ns / bin_ns) as usize];
-                *bin = bin.saturating_add(part_ns);
-                from_ns = from_ns + part_ns;
+            if let Some(inside) = span.intersection(row.span()) {
+                let from_ns = inside.start_ns - span.start_ns;
+                let to_ns = inside.end_ns - span.start_ns;
+                share_among_bins(&mut busy_ns, bin_ns, from_ns, to_ns);
             }
         });
         scan.await?;
-        let task = track.owner.task().and_then(|task| catalog.task(task));
-        let tid = task
-            .and_then(|task| task.tid)
-            .map_or("?".to_owned(), |tid| tid.to_string());
-        let mut name = format!(
-            "[{tid}] {}",
-            task.and_then(|task| task.name.as_deref())
-                .unwrap_or_default()
-        );
-        name.truncate(name.trim_end().len());
-        // Ids are reused, and the columns of one id stand together.
-        let same = table
-            .columns
-            .iter()
-            .rev()
-            .take_while(|column| column.name.starts_with(&format!("[{tid}]")));
-        let repeats = same.filter(|column| column.name.starts_with(&name)).count();
-        table.columns.push(Column::new(
-            &if repeats == 0 {
-                name
-            } else {
-                format!("{name} #{}", repeats + 1)
-            },
-            Unit::Share,
-        ));
+        let name = column_name(catalog, track, &table.columns);
+        table.columns.push(Column::new(&name, Unit::Share));
         for (row, busy_ns) in table.rows.iter_mut().zip(busy_ns) {
             row.cells.push(if is_known {
                 Cell::Float(busy_ns as f64 / bin_ns as f64)
@@ -139,11 +101,73 @@ async fn answer(query: Query) -> Result<Table> {
                 "this trace does not say how long calls took; strace -T adds that".into(),
             ));
         }
-        table
-            .notes
-            .push("A thread whose calls have no durations has an empty column.".to_owned());
+        let note = "A thread whose calls have no durations has an empty column.";
+        table.notes.push(note.to_owned());
     }
     Ok(table)
+}
+
+fn require_timed_calls(catalog: &Catalog) -> Result<()> {
+    if has_timed_calls(catalog) {
+        return Ok(());
+    }
+    let lacking = if catalog.has(TrackKind::Syscalls) {
+        "no times"
+    } else {
+        "no system calls"
+    };
+    let remedy = "`strace -f -ttt -T` and `agent record --syscalls` give what systime needs";
+    Err(Error::Unanswerable(format!(
+        "this trace has {lacking}; {remedy}"
+    )))
+}
+
+/// Fails if the table would be too large.
+fn count_bins(span: Span, bin_ns: i64, threads: usize) -> Result<usize> {
+    let duration_ns = span.duration_ns().unsigned_abs();
+    let bins = duration_ns.div_ceil(bin_ns.unsigned_abs()).max(1);
+    if bins.saturating_mul(threads as u64 + 1) > MAX_CELLS {
+        let bin = format_duration(bin_ns);
+        return Err(Error::Unanswerable(format!(
+            "{bins} bins of {bin} for {threads} threads pass the limit of {MAX_CELLS} cells; use a wider bin or a shorter time"
+        )));
+    }
+    Ok(bins as usize)
+}
+
+/// Adds to each bin the part of a call that lies in it. The times count from the start of the first bin.
+#[inline]
+fn share_among_bins(busy_ns: &mut [i64], bin_ns: i64, mut from_ns: i64, to_ns: i64) {
+    while from_ns < to_ns {
+        let part_ns = (bin_ns - from_ns % bin_ns).min(to_ns - from_ns);
+        let bin = &mut busy_ns[(from_ns / bin_ns) as usize];
+        *bin = bin.saturating_add(part_ns);
+        from_ns += part_ns;
+    }
+}
+
+/// Gives `[TID] NAME`. The kernel reuses thread ids, so a second thread with that id and name gets `[TID] NAME #2`.
+fn column_name(catalog: &Catalog, track: &Track, earlier: &[Column]) -> String {
+    let task = track.owner.task().and_then(|task| catalog.task(task));
+    let id = match task.and_then(|task| task.tid) {
+        Some(tid) => format!("[{tid}]"),
+        None => "[?]".to_owned(),
+    };
+    let thread_name = task.and_then(|task| task.name.as_deref());
+    let name = format!("{id} {}", thread_name.unwrap_or_default());
+    let name = name.trim_end();
+    // The columns are in the order of their ids, so any others with this id are the last ones.
+    let repeats = earlier
+        .iter()
+        .rev()
+        .take_while(|column| column.name.starts_with(&id))
+        .filter(|column| column.name.starts_with(name))
+        .count();
+    if repeats == 0 {
+        name.to_owned()
+    } else {
+        format!("{name} #{}", repeats + 1)
+    }
 }
 
 #[cfg(test)]

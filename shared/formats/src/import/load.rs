@@ -5,7 +5,7 @@ use super::format::Reader;
 use super::{Files, Format};
 use crate::build::Builder;
 use crate::event::{self, EventStream};
-use crate::model::{Trace, TrackKind};
+use crate::model::{Reads, Trace};
 use crate::source::{Input, ScratchSpace};
 use crate::time::Span;
 use crate::{Error, Position, Result, compose};
@@ -25,14 +25,10 @@ pub struct Options {
     pub all_messages: bool,
     /// Makes [`events`] give only this time.
     pub window: Option<Span>,
-    /// Lets a format leave out the rows, for a caller that reads only the catalog's counts. CTF does.
-    pub counts_only: bool,
     /// Whether the trace will be drawn, and so needs summaries.
     pub for_drawing: bool,
-    /// The only kinds of track that will be read. Others may then be left out, which saves time and memory.
-    pub tracks_read: Option<&'static [TrackKind]>,
-    /// Says that no arguments will be read, with the same effect.
-    pub without_args: bool,
+    /// What the caller will read of the trace. The rest may be left out.
+    pub reads: Reads,
     /// The one part of a SEAPI recording to read.
     pub cut: Option<String>,
     /// How many threads an importer may start besides the caller's.
@@ -74,18 +70,7 @@ fn find(inputs: Vec<Input>, options: &Options) -> Result<Found<'_>> {
 
 /// Reads the inputs and merges them onto one clock.
 pub fn load(inputs: Vec<Input>, options: &Options) -> Result<Trace> {
-    let mut found = find(inputs, options)?;
-    let whole = Options {
-        counts_only: false,
-        ..options.clone()
-    };
-    // Merging and shifting copy rows.
-    if found.sources.len() > 1 || !options.offsets.is_empty() {
-        for (_, files) in found.sources.iter_mut() {
-            files.options = &whole;
-        }
-    }
-    merge(found, options)
+    merge(find(inputs, options)?, options)
 }
 
 /// Reads each source by itself, for a caller that will [`merge`](compose::merge) them more than once.
@@ -207,12 +192,7 @@ fn read(format: &Format, files: &Files<'_>) -> Result<(Trace, Vec<Input>)> {
         Reader::Import(import) => {
             let mut builder = Builder::new(files.name(), format.name, &files.options.scratch);
             builder.extra_threads = files.options.extra_threads;
-            if let Some(kinds) = &files.options.tracks_read {
-                builder.keep_only(kinds);
-            }
-            if files.options.without_args {
-                builder.drop_args();
-            }
+            builder.keep_only(files.options.reads);
             import(files, &mut builder)?;
             let attachments = std::mem::take(&mut builder.attachments);
             Ok((builder.finish(files.options.for_drawing)?, attachments))

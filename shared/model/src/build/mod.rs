@@ -23,8 +23,8 @@ pub use sched::{Leaving, WakePhase};
 
 use self::logs::{LogId, Logs, Order};
 use crate::model::{
-    Args, Catalog, ClockLink, Frame, Loss, Owner, Row, Source, StackId, StringId, TaskId, Track,
-    TrackId, TrackKind,
+    Args, Catalog, ClockLink, Frame, Loss, Owner, Reads, Row, Source, StackId, StringId, TaskId,
+    Track, TrackId, TrackKind,
 };
 use crate::source::{Input, ScratchSpace};
 use crate::store::Interner;
@@ -42,7 +42,6 @@ pub struct Builder {
     is_timed: bool,
     /// A bit for each `TrackKind`.
     kept_kinds: u32,
-    counts_dropped_rows: bool,
     keeps_args: bool,
     #[doc(hidden)]
     pub extra_threads: usize,
@@ -78,7 +77,6 @@ impl Builder {
             },
             is_timed: true,
             kept_kinds: u32::MAX,
-            counts_dropped_rows: false,
             keeps_args: true,
             extra_threads: 0,
             seen: Span::new(i64::MAX, i64::MIN),
@@ -103,16 +101,13 @@ impl Builder {
         &mut self.source
     }
 
-    /// Drops the rows of all other tracks, for a caller that will not read them.
+    /// Drops the rows and arguments that the caller will not read.
     #[doc(hidden)]
-    pub fn keep_only(&mut self, kinds: &[TrackKind]) {
-        self.kept_kinds = kinds.iter().fold(0, |bits, &kind| bits | 1 << kind as u32);
-    }
-
-    /// For a caller that will not read them.
-    #[doc(hidden)]
-    pub fn drop_args(&mut self) {
-        self.keeps_args = false;
+    pub fn keep_only(&mut self, reads: Reads) {
+        if let Reads::Rows(kinds) = reads {
+            self.kept_kinds = kinds.iter().fold(0, |bits, &kind| bits | 1 << kind as u32);
+            self.keeps_args = false;
+        }
     }
 
     #[inline]
@@ -131,13 +126,6 @@ impl Builder {
     #[doc(hidden)]
     pub fn set_untimed(&mut self) {
         self.is_timed = false;
-    }
-
-    /// Makes a trace of which only the catalog is of use: all rows but those that must be paired are counted and dropped.
-    #[doc(hidden)]
-    pub fn keep_only_counts(&mut self) {
-        self.keep_only(&[TrackKind::Slices, TrackKind::AsyncSlices]);
-        self.counts_dropped_rows = true;
     }
 
     /// Says that a time of this source plus `offset_ns` is the time on `clock`. The first link to a clock stands.
@@ -312,10 +300,6 @@ impl Builder {
         if self.keeps(kind) || !is_possible(&row) {
             let args = if self.keeps_args { args } else { Args::NONE };
             return self.push_to_log(self.track_logs[id.0 as usize], row, args);
-        }
-        if self.counts_dropped_rows {
-            let count = &mut self.catalog.tracks[id.0 as usize].count;
-            *count = count.saturating_add(kind.count_of(&row));
         }
         self.seen = self.seen.union(row.span());
     }

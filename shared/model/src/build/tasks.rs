@@ -6,7 +6,7 @@ use super::Builder;
 use super::events::OpenSyscall;
 use super::sched::TaskSchedule;
 use crate::model::{Process, ProcessId, Task, TaskId, TrackId, TrackKind};
-use crate::table::{Cell, Column, Unit};
+use crate::table::{Cell, Column, Total, Unit};
 
 #[derive(Default)]
 pub(super) struct Tasks {
@@ -180,6 +180,13 @@ impl Builder {
                 column
             });
         self.task_mut(task).stats.set(column, &value.into());
+    }
+
+    /// Declares how a column that [`stat`](Self::stat) has made is totalled over tasks, if its values do not add up.
+    pub fn set_stat_total(&mut self, name: &str, total: Total) {
+        if let Some(&column) = self.tasks.stat_columns.get(name) {
+            self.catalog.stat_columns[column as usize].total = total;
+        }
     }
 
     /// Makes a process that takes over an id.

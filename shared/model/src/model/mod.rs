@@ -9,6 +9,7 @@ mod cursor;
 pub mod given;
 mod marks;
 mod ordered;
+mod reads;
 mod row;
 mod seeker;
 mod stats;
@@ -25,6 +26,7 @@ pub use cursor::Cursor;
 pub use marks::Mark;
 pub(crate) use marks::Summary;
 pub use ordered::OrderedRows;
+pub use reads::Reads;
 pub use row::{Actor, Flags, Frame, LaneId, Number, Row, RowId, StackId, State, StringId};
 #[doc(hidden)]
 pub use seeker::Seeker;

@@ -248,7 +248,7 @@ impl Actor {
 }
 
 /// Integers stay exact beyond the 53 bits of a double.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Number {
     Int(i64),
     Float(f64),

@@ -1,55 +1,21 @@
 //! The answer to a question: typed columns, rows, and notes on what the numbers leave out.
 
 mod cell;
+mod column;
 mod machine;
+mod total;
 
 pub use cell::{Cell, format_bytes, format_count, printable};
+pub use column::{Column, Role, Unit};
 #[doc(hidden)]
 pub use machine::csv_error;
 pub use machine::{spreadsheet_safe, write_csv, write_json};
 use serde::{Deserialize, Serialize};
+pub use total::Total;
 
 use crate::model::{RowId, TaskId, TrackId};
 use crate::sorting::Sorting;
 use crate::time::Span;
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Unit {
-    Text,
-    /// A number that names something, and is never summed.
-    Id,
-    Count,
-    /// Nanoseconds.
-    Duration,
-    /// Nanoseconds on the trace's clock.
-    Time,
-    Bytes,
-    /// From 0 to 1.
-    Share,
-    #[default]
-    #[serde(other)]
-    Number,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Column {
-    pub name: String,
-    pub unit: Unit,
-    /// Left out at first where people read the table.
-    #[serde(default)]
-    pub is_detail: bool,
-}
-
-impl Column {
-    pub fn new(name: &str, unit: Unit) -> Self {
-        Self {
-            name: name.to_owned(),
-            unit,
-            is_detail: false,
-        }
-    }
-}
 
 /// Where a row's evidence lies in the trace.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -81,32 +47,63 @@ pub struct Table {
 
 impl Table {
     pub fn new(columns: &[(&str, Unit)]) -> Self {
+        let columns = columns.iter().map(|&(name, unit)| Column::new(name, unit));
+        Self::with_columns(columns.collect())
+    }
+
+    pub fn with_columns(columns: Vec<Column>) -> Self {
         Self {
-            columns: columns
-                .iter()
-                .map(|&(name, unit)| Column::new(name, unit))
-                .collect(),
+            columns,
             ..Self::default()
         }
     }
 
+    /// Makes the columns with these names details.
     pub fn with_details(mut self, names: &[&str]) -> Self {
-        for column in self.columns.iter_mut() {
-            column.is_detail |= names.contains(&column.name.as_str());
+        for column in self.columns_named(names) {
+            column.is_detail = true;
         }
         self
+    }
+
+    /// Declares how the columns with these names are totalled.
+    pub fn with_total(mut self, total: Total, names: &[&str]) -> Self {
+        for column in self.columns_named(names) {
+            column.total = total.clone();
+        }
+        self
+    }
+
+    /// Declares the role of the column with this name.
+    pub fn with_role(mut self, role: Role, name: &str) -> Self {
+        for column in self.columns_named(&[name]) {
+            column.role = role;
+        }
+        self
+    }
+
+    /// Gives the column with this name a heading for people.
+    pub fn with_title(mut self, title: &'static str, name: &str) -> Self {
+        for column in self.columns_named(&[name]) {
+            column.title = Some(title.into());
+        }
+        self
+    }
+
+    fn columns_named(&mut self, names: &[&str]) -> impl Iterator<Item = &mut Column> {
+        self.columns
+            .iter_mut()
+            .filter(|column| names.contains(&column.name.as_str()))
     }
 
     /// Returns the new row's link, to be filled in.
     pub fn push(&mut self, cells: Vec<Cell>) -> &mut Link {
         debug_assert_eq!(cells.len(), self.columns.len());
-        &mut self
-            .rows
-            .push_mut(TableRow {
-                cells,
-                link: Link::default(),
-            })
-            .link
+        let row = self.rows.push_mut(TableRow {
+            cells,
+            link: Link::default(),
+        });
+        &mut row.link
     }
 
     /// Adds another table's rows, and those of its columns that this one lacks.
@@ -114,10 +111,13 @@ impl Table {
     pub fn append(&mut self, other: Table) {
         let mut indexes = Vec::new();
         for column in other.columns {
-            indexes.push(self.column_index(&column.name).unwrap_or_else(|| {
-                self.add_column(column, |_, _| Cell::Empty);
-                self.columns.len() - 1
-            }));
+            match self.column_index(&column.name) {
+                Some(index) => indexes.push(index),
+                None => {
+                    indexes.push(self.columns.len());
+                    self.add_column(column, |_, _| Cell::Empty);
+                }
+            }
         }
         self.notes.extend(other.notes);
         for row in other.rows {
@@ -129,7 +129,7 @@ impl Table {
         }
     }
 
-    /// `cell` is given the table as it was, and the index of each row.
+    /// Adds a last column. `cell` makes each of its cells, from the table without it and the index of the row.
     #[doc(hidden)]
     pub fn add_column(&mut self, column: Column, cell: impl Fn(&Self, usize) -> Cell) {
         let cells: Vec<Cell> = (0..self.rows.len()).map(|row| cell(self, row)).collect();
@@ -143,14 +143,17 @@ impl Table {
         self.columns.iter().position(|column| column.name == name)
     }
 
-    /// Empty where there is no such row or column.
+    /// The index of the first column that has this role.
+    pub fn column_with_role(&self, role: Role) -> Option<usize> {
+        self.columns.iter().position(|column| column.role == role)
+    }
+
+    /// The cell is empty if there is no such row or column.
     pub fn cell(&self, row: usize, column: &str) -> &Cell {
-        let cell = self
-            .rows
-            .get(row)
-            .zip(self.column_index(column))
-            .and_then(|(row, index)| row.cells.get(index));
-        cell.unwrap_or(&Cell::Empty)
+        match (self.rows.get(row), self.column_index(column)) {
+            (Some(row), Some(index)) => row.cells.get(index).unwrap_or(&Cell::Empty),
+            _ => &Cell::Empty,
+        }
     }
 
     /// A stable sort, with empty cells last in both directions.
@@ -159,13 +162,14 @@ impl Table {
             return;
         };
         self.rows.order_by(|left, right| {
-            let [left, right] =
-                [left, right].map(|row| row.cells.get(index).unwrap_or(&Cell::Empty));
+            let left = left.cells.get(index).unwrap_or(&Cell::Empty);
+            let right = right.cells.get(index).unwrap_or(&Cell::Empty);
             left.compare_in_column(right, is_descending)
         });
     }
 
-    /// Largest first, by the first column and then by the next. Rows that tie go by their own first cell.
+    /// Sorts the rows by these columns, largest first. A later column breaks the ties of an earlier one, and rows that
+    /// still tie are in the ascending order of their first cells.
     #[doc(hidden)]
     pub fn rank_by(&mut self, columns: &[&str]) {
         self.rows

@@ -9,7 +9,7 @@ use super::edges::{each_edge, each_row, timed};
 use super::labels::{Texts, is_from_seapi, is_seapi_frame};
 use super::{Exporter, Omissions, omissions};
 use crate::analysis::stacks::{Measure, Paths};
-use crate::analysis::{self, Job, Query};
+use crate::analysis::{Job, Query, memory};
 use crate::build::heap::{BLOCK_BYTES, BLOCKS, HEAP_TRACK};
 use crate::event::Fields;
 use crate::model::{Flags, Row, RowId, StringId, Trace, Track, TrackKind};
@@ -98,29 +98,16 @@ fn write_stat(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
 }
 
 fn write_mem(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
-    let memory = analysis::find("memory").filter(|memory| (memory.applies)(trace.catalog()));
-    let memory = memory
-        .ok_or_else(|| Error::Unanswerable("this trace has no allocations to write".to_owned()))?;
-    let mut sites = trace.tables(memory.name)?;
-    if sites.is_empty() {
-        sites.push(memory.run(Query::new(trace))?);
+    if !(memory::ANALYSIS.applies)(trace.catalog()) {
+        return Err(Error::Unanswerable(
+            "this trace has no allocations to write".to_owned(),
+        ));
     }
     let nested = bytes_of_nested_slices(trace)?;
     let mut by_name = BTreeMap::<String, (i64, i64)>::new();
-    for (table, row) in sites
-        .iter()
-        .flat_map(|table| (0..table.rows.len()).map(move |row| (table, row)))
-    {
-        let (own, _) = by_name
-            .entry(
-                table
-                    .cell(row, "name")
-                    .as_str()
-                    .unwrap_or_default()
-                    .to_owned(),
-            )
-            .or_default();
-        *own = own.saturating_add(table.cell(row, "live_bytes").as_i64().unwrap_or(0));
+    for live in Job::new(Query::new(trace), memory::live_bytes_by_site).finish()? {
+        let (own, _) = by_name.entry(live.site).or_default();
+        *own = own.saturating_add(live.bytes);
     }
     for (&name, &bytes) in &nested {
         by_name.entry(trace.text(name)?.to_string()).or_default().1 = bytes;

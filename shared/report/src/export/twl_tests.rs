@@ -213,12 +213,9 @@ fn the_table_of_tasks_is_the_same_whether_it_is_made_whole_or_row_by_row() {
             .any(|(name, _)| name.starts_with("tasks/"))
     );
     assert_eq!(table(&reopened, "tasks"), whole);
-    assert_eq!(
-        analysis::busiest_tasks(analysis::Query::new(&trace), 40)
-            .unwrap()
-            .rows,
-        whole.rows[..40]
-    );
+    let tasks = analysis::Job::new(analysis::Query::new(&trace), analysis::tasks::Tasks::of);
+    let tasks = tasks.finish().unwrap();
+    assert_eq!(tasks.table(tasks.ranked_ids()), whole);
 }
 
 #[test]

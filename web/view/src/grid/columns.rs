@@ -1,15 +1,14 @@
-//! Which columns show, under what titles, and how each is totalled.
+//! Which columns show, under what titles, and how their cells read.
 
 use serde::{Deserialize, Serialize};
 
 use super::{Shape, View};
 use crate::analysis::command_gist;
+use crate::model::State;
 use crate::sorting::Sorting;
-use crate::table::{Cell, Column, Table, Unit, format_count, printable};
+use crate::table::{Cell, Column, Role, Table, Unit, format_count, printable};
 use crate::timeline::Clock;
 
-/// Columns that matter only when they are not zero.
-const EXCEPTIONS: [&str; 3] = ["unsplit_ns", "unfinished", "never_returned"];
 const ROWS_MEASURED: usize = 500;
 const MAX_TEXT_CHARS: u32 = 48;
 const MAX_LAST_TEXT_CHARS: usize = 240;
@@ -31,11 +30,11 @@ pub(super) fn headings(table: &Table, view: &View) -> Vec<(usize, Heading)> {
     let all_rows: Vec<usize> = (0..table.rows.len()).collect();
     let heading = |(index, column): (usize, &Column)| {
         let cells = || table.rows.iter().map(|row| &row.cells[index]);
-        let is_exception = EXCEPTIONS.contains(&column.name.as_str());
+        let is_exception = matches!(column.role, Role::Exception | Role::TimeIn(State::Unsplit));
         let says_something =
             cells().any(|cell| !(cell.is_empty() || (is_exception && *cell == Cell::Int(0))));
         let by_default = !column.is_detail && (says_something || table.rows.is_empty());
-        let title = title_of(column);
+        let title = column.heading();
         let longest = cells()
             .take(ROWS_MEASURED)
             .map(|cell| text_of(cell, column, Clock::Since(0)).0.chars().count())
@@ -63,10 +62,10 @@ pub(super) fn headings(table: &Table, view: &View) -> Vec<(usize, Heading)> {
         (index, heading)
     };
     let mut headings: Vec<_> = table.columns.iter().enumerate().map(heading).collect();
-    headings.order_by_key(|(index, heading)| match heading.name.as_str() {
-        _ if is_grouped_by(&table.columns[*index]) => 0,
-        "name" if table.column_index("cmdline").is_some() => 1,
-        "cmdline" => 2,
+    headings.order_by_key(|&(index, _)| match table.columns[index].role {
+        _ if is_grouped_by(&table.columns[index]) => 0,
+        Role::Label if table.column_with_role(Role::CommandLine).is_some() => 1,
+        Role::CommandLine => 2,
         _ => 3,
     });
     // Only the last column can be wide without pushing others out of sight.
@@ -89,7 +88,7 @@ pub(super) fn text_of(cell: &Cell, column: &Column, clock: Clock) -> (String, Op
             cell.for_people(column.unit),
             Some(format!("{} ns", format_count(*ns))),
         ),
-        (Cell::Text(line), _) if column.name == "cmdline" => {
+        (Cell::Text(line), _) if column.role == Role::CommandLine => {
             let program = line
                 .split(' ')
                 .next()
@@ -104,51 +103,7 @@ pub(super) fn text_of(cell: &Cell, column: &Column, clock: Clock) -> (String, Op
     }
 }
 
-fn title_of(column: &Column) -> String {
-    let name = match column.name.as_str() {
-        "ts_ns" => "time",
-        "dur_ns" => "duration",
-        "cmdline" => "command",
-        "syscall_ns" => "in syscalls",
-        "slice_ns" => "in slices",
-        name if name.starts_with("args.") => return name.to_owned(),
-        name if column.unit == Unit::Bytes => name.strip_suffix("_bytes").unwrap_or(name),
-        name => name.strip_suffix("_ns").unwrap_or(name),
-    };
-    name.replace('_', " ")
-}
-
-/// Empty where no total of the column would be true, as for a median, or for costs that overlap.
-pub(super) fn total(table: &Table, index: usize, rows: &[usize]) -> Cell {
-    let column = &table.columns[index];
-    let has_word = |words: &[&str]| column.name.split('_').any(|word| words.contains(&word));
-    let is_percentile = column.name.split('_').any(|word| {
-        word.strip_prefix('p')
-            .is_some_and(|rest| rest.parse::<u32>().is_ok())
-    });
-    // A total that has a self part beside it takes in other rows.
-    let overlaps = column
-        .name
-        .strip_prefix("total")
-        .is_some_and(|rest| table.column_index(&format!("self{rest}")).is_some());
-    let values = || {
-        rows.iter()
-            .filter_map(|&row| table.rows[row].cells[index].as_i64())
-    };
-    if !matches!(column.unit, Unit::Count | Unit::Duration | Unit::Bytes)
-        || is_percentile
-        || overlaps
-        || table.column_index("metric").is_some()
-        || has_word(&[
-            "avg", "mean", "median", "last", "per", "peak", "stddev", "cost",
-        ])
-    {
-        Cell::Empty
-    } else if has_word(&["min"]) {
-        values().min().into()
-    } else if has_word(&["max", "longest", "worst"]) {
-        values().max().into()
-    } else {
-        values().reduce(i64::saturating_add).into()
-    }
+/// The total of a column over the rows at these indexes.
+pub(super) fn total(table: &Table, column: usize, rows: &[usize]) -> Cell {
+    table.total(column, rows.iter().map(|&row| &table.rows[row]))
 }

@@ -6,7 +6,7 @@ use super::columns::{Heading, headings, total};
 use super::{Shape, View};
 use crate::model::{Catalog, TaskId};
 use crate::sorting::Sorting;
-use crate::table::{Cell, Table, Unit};
+use crate::table::{Cell, Role, Table, Unit};
 use crate::timeline::Histogram;
 
 pub(super) enum Content {
@@ -56,21 +56,18 @@ impl Arranged {
         let mut rows: Vec<usize> = (0..table.rows.len())
             .filter(|row| filter.is_empty() || passes(row))
             .collect();
-        let histogram = ["dur_ns", "latency_ns"]
-            .iter()
-            .find_map(|name| table.column_index(name))
-            .map(|index| {
-                let mut histogram = Histogram::default();
-                let ns_of = |row: &usize| table.rows[*row].cells[index].as_i64();
-                for ns in rows.iter().filter_map(ns_of) {
-                    histogram.add(ns);
-                }
-                rows.retain(|row| {
-                    view.durations
-                        .is_none_or(|durations| ns_of(row).is_some_and(|ns| durations.contains(ns)))
-                });
-                histogram
+        let histogram = table.column_with_role(Role::EventDuration).map(|index| {
+            let mut histogram = Histogram::default();
+            let ns_of = |row: &usize| table.rows[*row].cells[index].as_i64();
+            for ns in rows.iter().filter_map(ns_of) {
+                histogram.add(ns);
+            }
+            rows.retain(|row| {
+                view.durations
+                    .is_none_or(|durations| ns_of(row).is_some_and(|ns| durations.contains(ns)))
             });
+            histogram
+        });
         rows.order_by(|&one, &other| {
             order(
                 table,

@@ -12,7 +12,7 @@ use lines::{Arranged, Content};
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Catalog, LaneId, RowId, State};
-use crate::table::{Cell, Link, Table, TableRow, format_count};
+use crate::table::{Cell, Link, Role, Table, TableRow, format_count};
 use crate::timeline::{Clock, Histogram, Target, TasksByTid};
 
 /// What the user has chosen. Columns go by their names, so that it outlasts a change of range or of options.
@@ -98,8 +98,7 @@ impl Grid {
         let (_, arranged) = self
             .arranged
             .get_or_insert_with(|| (view.clone(), Arranged::new(table, parents, view)));
-        let state_columns =
-            State::ALL.map(|state| table.column_index(&format!("{}_ns", state.name())));
+        let state_columns = State::ALL.map(|state| table.column_with_role(Role::TimeIn(state)));
         let line = |cells: &[Cell], size: Option<usize>| {
             let shown = arranged
                 .columns
@@ -219,8 +218,10 @@ fn shares(cells: &[Cell], state_columns: [Option<usize>; 5]) -> Option<[f32; 5]>
 
 fn target_of(table: &Table, row: usize, tasks: &TasksByTid) -> Option<Target> {
     let link = table.rows[row].link;
-    let [from, to] = ["start_tid", "stop_tid"]
-        .map(|column| tasks.find(table.cell(row, column).as_i64()?, link.span?));
+    let [from, to] = [Role::StartThread, Role::StopThread].map(|role| {
+        let tid = table.rows[row].cells[table.column_with_role(role)?].as_i64()?;
+        tasks.find(tid, link.span?)
+    });
     if let (Some(from), Some(to), Some(span)) = (from, to, link.span) {
         return Some(Target::Pair([from, to], span));
     }

@@ -1,7 +1,7 @@
 use super::*;
 use crate::cells;
 use crate::model::TaskId;
-use crate::table::Unit;
+use crate::table::{Total, Unit};
 use tracewell_testing::build;
 
 /// `make` starts `cc`, which starts two compilers.
@@ -19,7 +19,9 @@ fn tasks() -> Grid {
         ("running_ns", Unit::Duration),
         ("p50_ns", Unit::Duration),
         ("max_ns", Unit::Duration),
-    ]);
+    ])
+    .with_total(Total::None, &["p50_ns"])
+    .with_total(Total::Max, &["max_ns"]);
     for (tid, name, ns) in [
         (3, "cc1", Some(700)),
         (4, "cc1", Some(200)),

@@ -11,7 +11,7 @@ use crate::analysis::Query;
 use crate::event::{Fields, Value};
 use crate::model::{Flags, Row, RowId, TrackKind};
 use crate::sorting::Sorting;
-use crate::table::{Cell, Column, Table, Unit, format_count};
+use crate::table::{Cell, Column, Role, Table, Unit, format_count};
 use crate::time::Span;
 use crate::{Error, Result, cells};
 
@@ -141,7 +141,10 @@ impl Timeline {
     /// The events that reach into the query's range, unclipped, in time order.
     pub async fn events(&self, query: &Query, filter: &EventFilter) -> Result<Table> {
         let mut chosen = self.choose_events(query, filter).await?.into_sorted_vec();
-        let mut table = Table::new(&COLUMNS);
+        let mut table = Table::new(&COLUMNS)
+            .with_role(Role::EventDuration, "dur_ns")
+            .with_title("time", "ts_ns")
+            .with_title("duration", "dur_ns");
         if chosen.len() > filter.max_rows() {
             let count = format_count(filter.max_rows() as i64);
             let too_many = |purpose: &str| {
@@ -291,7 +294,7 @@ impl Timeline {
             if index < COLUMNS.len() + MAX_ARGUMENT_COLUMNS {
                 columns.extend((index == columns.len()).then(|| Column {
                     is_detail: true,
-                    ..Column::new(&name, Unit::Text)
+                    ..Column::new(&name, Unit::Text).titled(name.clone())
                 }));
                 cells.resize(columns.len(), Cell::Empty);
                 cells[index] = if let Value::Int(number) = value {

@@ -5,20 +5,15 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
-use crate::analysis::{Query, find};
-use crate::model::{Catalog, Task, TrackKind};
-use crate::table::{Link, Table, Unit};
+use crate::analysis::tasks::Tasks;
+use crate::analysis::{Query, counters, sched, slices, stacks, syscalls};
+use crate::model::{Catalog, Number, Task, TaskId, TrackKind};
+use crate::table::{Column, Link, Total, Unit};
 
-/// A longer line of ancestors is cut.
+/// How many ancestors of a task, at most, are part of its name.
 const MAX_DEPTH: usize = 64;
-const WAITS: [&str; 5] = [
-    "sleeping_ns",
-    "unsplit_ns",
-    "syscall_ns",
-    "sum_sleep_runtime_ns",
-    "sum_idle_runtime_ns",
-];
 
+/// What was measured.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(super) enum Kind {
     Slice,
@@ -33,39 +28,100 @@ pub(super) enum Kind {
 
 impl Kind {
     pub fn name(self) -> &'static str {
-        [
-            "slice", "syscall", "task", "function", "counter", "cpu", "domain", "run",
-        ][self as usize]
+        match self {
+            Self::Slice => "slice",
+            Self::Syscall => "syscall",
+            Self::Task => "task",
+            Self::Function => "function",
+            Self::Counter => "counter",
+            Self::Cpu => "cpu",
+            Self::Domain => "domain",
+            Self::Run => "run",
+        }
     }
 
-    /// What a name alone stands for in a gate.
+    /// The metric that a gate limits if it gives only a name, as in `fsync=25%`.
     pub fn main_metric(self) -> &'static str {
-        [
-            "total_ns",
-            "total_ns",
-            "running_ns",
-            "self_samples",
-            "last",
-            "run_ns",
-            "idle_count",
-            "wall_ns",
-        ][self as usize]
+        match self {
+            Self::Slice | Self::Syscall => "total_ns",
+            Self::Task => "running_ns",
+            Self::Function => "self_samples",
+            Self::Counter => "last",
+            Self::Cpu => "run_ns",
+            Self::Domain => "idle_count",
+            Self::Run => "wall_ns",
+        }
+    }
+
+    /// A call that a trace of calls lacks was not made, so it counts as 0. A counter that a trace lacks was not measured.
+    pub fn is_zero_if_absent(self) -> bool {
+        matches!(
+            self,
+            Self::Slice | Self::Syscall | Self::Task | Self::Function
+        )
     }
 }
 
+/// One number of a run.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Measure {
     pub kind: Kind,
-    /// For a task, the names of its ancestors and its own, outermost first.
+    /// The name of what was measured. For a task, the names of its ancestors come first, starting with the outermost.
     pub path: Vec<String>,
-    /// A task's own, and its parent's.
+    /// For a task, its own command line and then its parent's.
     pub cmdlines: [Option<String>; 2],
     pub metric: String,
     pub unit: Unit,
+    /// True if two values under one name combine to the larger. Otherwise they add up.
+    pub is_maximum: bool,
     pub value: f64,
-    /// A wait for children, which only repeats their change.
+    /// True for a wait for children, whose change only repeats theirs.
     pub is_echo: bool,
     pub link: Link,
+}
+
+impl Measure {
+    fn new(kind: Kind, path: Vec<String>, column: &Column, value: f64) -> Self {
+        Self {
+            kind,
+            path,
+            cmdlines: [None, None],
+            metric: column.name.clone(),
+            unit: column.unit,
+            is_maximum: column.total == Total::Max,
+            value,
+            is_echo: false,
+            link: Link::default(),
+        }
+    }
+
+    /// Combines this value with another that goes under the same name.
+    pub fn combined_with(&self, other: f64) -> f64 {
+        if self.is_maximum {
+            self.value.max(other)
+        } else {
+            self.value + other
+        }
+    }
+}
+
+/// A slice, call or counter, whose metrics are being added to a run.
+struct Subject<'a> {
+    kind: Kind,
+    name: &'a str,
+    link: Link,
+    is_echo: bool,
+}
+
+impl<'a> Subject<'a> {
+    fn new(kind: Kind, name: &'a str) -> Self {
+        Self {
+            kind,
+            name,
+            link: Link::default(),
+            is_echo: false,
+        }
+    }
 }
 
 /// All that a comparison needs of a trace, so that only one trace is open at a time.
@@ -77,173 +133,173 @@ pub struct Run {
 impl Run {
     pub async fn measure(query: Query) -> Result<Self> {
         let mut run = Self::default();
-        let catalog = query.catalog();
-        if let Some(span) = catalog.span.and_then(|span| span.intersection(query.span)) {
-            run.push(
-                Kind::Run,
-                vec![],
-                ("wall_ns", Unit::Duration),
-                span.duration_ns() as f64,
-            );
+        if let Some(span) = query.time_in_trace() {
+            let wall = Column::new("wall_ns", Unit::Duration);
+            let wall_ns = span.duration_ns() as f64;
+            run.measures
+                .push(Measure::new(Kind::Run, vec![], &wall, wall_ns));
         }
-        run.add_tasks(catalog, &answer("tasks", query.clone()).await?);
-        for (kind, analysis, metrics) in [
-            (
-                Kind::Syscall,
-                "syscalls",
-                &["calls", "errors", "total_ns"][..],
-            ),
-            (Kind::Slice, "slices", &["count", "total_ns", "self_ns"]),
-            (Kind::Counter, "counters", &["mean", "max", "last"]),
-        ] {
-            run.add(
-                kind,
-                &answer(analysis, query.clone()).await?,
-                "name",
-                metrics,
-            );
-        }
-        if catalog.has(TrackKind::Samples) {
-            run.add(
-                Kind::Function,
-                &answer("stacks", query.clone()).await?,
-                "name",
-                &["self_samples"],
-            );
-        }
-        for (kind, by) in [(Kind::Cpu, "cpu"), (Kind::Domain, "domain")] {
-            let means = answer("sched", query.clone().with("by", by).with("mean", "on")).await?;
-            let counts = means
-                .columns
-                .iter()
-                .filter(|column| matches!(column.unit, Unit::Count | Unit::Duration));
-            let metrics: Vec<_> = counts
-                .map(|column| column.name.as_str())
-                .filter(|name| !name.contains("period"))
-                .collect();
-            run.add(kind, &means, "domain", &metrics);
-        }
+        run.add_tasks(query.catalog(), &Tasks::of(query.clone()).await?);
+        run.add_syscalls(&query).await?;
+        run.add_slices(&query).await?;
+        run.add_counters(&query).await?;
+        run.add_functions(&query).await?;
+        run.add_scheduler(&query).await?;
         Ok(run)
     }
 
-    fn push(
-        &mut self,
-        kind: Kind,
-        path: Vec<String>,
-        (metric, unit): (&str, Unit),
-        value: f64,
-    ) -> &mut Measure {
-        self.measures.push_mut(Measure {
-            kind,
-            path,
-            cmdlines: [None, None],
-            metric: metric.to_owned(),
-            unit,
-            value,
-            is_echo: false,
-            link: Link::default(),
-        })
-    }
-
-    fn add(&mut self, kind: Kind, table: &Table, name_column: &str, metrics: &[&str]) {
-        for (index, column) in table
-            .columns
-            .iter()
-            .enumerate()
-            .filter(|(_, column)| metrics.contains(&&*column.name))
-        {
-            for (position, row) in table.rows.iter().enumerate() {
-                let name = table.cell(position, name_column).as_str().unwrap_or("mean");
-                if let Some(value) = row.cells[index].as_f64() {
-                    let measure = self.push(
-                        kind,
-                        vec![name.to_owned()],
-                        (&column.name, column.unit),
-                        value,
-                    );
-                    measure.link = row.link;
-                    measure.is_echo =
-                        kind == Kind::Syscall && matches!(name, "wait4" | "waitid" | "waitpid");
-                }
-            }
+    /// Adds nothing if the value is unknown.
+    fn add(&mut self, subject: &Subject<'_>, column: &Column, value: Option<f64>) {
+        if let Some(value) = value {
+            self.measures.push(Measure {
+                link: subject.link,
+                is_echo: subject.is_echo,
+                ..Measure::new(subject.kind, vec![subject.name.to_owned()], column, value)
+            });
         }
     }
 
-    fn add_tasks(&mut self, catalog: &Catalog, tasks: &Table) {
-        let is_in_another_process = |task: &&Task| {
-            task.parent
-                .and_then(|parent| catalog.task(parent))
-                .is_some_and(|parent| parent.process != task.process)
+    async fn add_syscalls(&mut self, query: &Query) -> Result<()> {
+        let calls = Column::new("calls", Unit::Count);
+        let errors = Column::new("errors", Unit::Count);
+        let total = Column::new("total_ns", Unit::Duration);
+        for group in syscalls::by_call(query).await?.groups {
+            let name = group.name.as_deref().unwrap_or_default();
+            let mut call = Subject::new(Kind::Syscall, name);
+            call.link.row = group.durations.longest_row;
+            call.is_echo = matches!(name, "wait4" | "waitid" | "waitpid");
+            self.add(&call, &calls, as_float(group.calls));
+            self.add(&call, &errors, as_float(group.errors));
+            self.add(&call, &total, as_float(group.durations.total_ns));
+        }
+        Ok(())
+    }
+
+    async fn add_slices(&mut self, query: &Query) -> Result<()> {
+        let count = Column::new("count", Unit::Count);
+        let total = Column::new("total_ns", Unit::Duration);
+        let own = Column::new("self_ns", Unit::Duration);
+        for totals in slices::by_name(query).await? {
+            let mut slice = Subject::new(Kind::Slice, &totals.name);
+            slice.link.row = totals.durations.longest_row;
+            self.add(&slice, &count, Some(totals.count as f64));
+            self.add(&slice, &total, as_float(totals.durations.total_ns));
+            self.add(&slice, &own, as_float(totals.self_ns));
+        }
+        Ok(())
+    }
+
+    async fn add_counters(&mut self, query: &Query) -> Result<()> {
+        let max = Column::new("max", Unit::Number).totalled(Total::Max);
+        let mean = Column::new("mean", Unit::Number);
+        let last = Column::new("last", Unit::Number);
+        for range in counters::ranges(query).await?.ranges {
+            let mut counter = Subject::new(Kind::Counter, &range.name);
+            counter.link.track = range.track;
+            self.add(&counter, &max, range.max.map(Number::as_f64));
+            self.add(&counter, &mean, range.mean);
+            self.add(&counter, &last, range.last.map(Number::as_f64));
+        }
+        Ok(())
+    }
+
+    /// Functions are compared by their samples of the trace's first event, if those are counted rather than weighed.
+    async fn add_functions(&mut self, query: &Query) -> Result<()> {
+        let catalog = query.catalog();
+        let measures = stacks::Measure::all_in(catalog);
+        let Some(event) = measures.first() else {
+            return Ok(());
         };
-        let parents: HashSet<_> = catalog
-            .tasks
-            .iter()
-            .filter(is_in_another_process)
-            .map(|task| task.parent)
-            .collect();
-        let mut totals = BTreeMap::new();
-        // Tasks that a comparison cannot tell apart are summed at once, into one measure for each column.
-        let mut measures_of_alike = HashMap::<_, Vec<Option<usize>>>::new();
-        for row in &tasks.rows {
-            let Some(task) = row.link.task.and_then(|task| catalog.task(task)) else {
-                continue;
-            };
-            let line = std::iter::successors(Some(task), |task| catalog.task(task.parent?))
-                .take(MAX_DEPTH);
-            let mut path: Vec<String> = line
-                .map(|task| task.name.clone().unwrap_or_else(|| "?".to_owned()))
-                .collect();
-            path.reverse();
+        if !catalog.has(TrackKind::Samples) || event.unit_in(catalog) != Unit::Count {
+            return Ok(());
+        }
+        let samples = Column::new("self_samples", Unit::Count);
+        for weight in stacks::by_function(query, event).await?.functions {
+            let function = Subject::new(Kind::Function, &weight.function.name);
+            self.add(&function, &samples, Some(weight.self_weight as f64));
+        }
+        Ok(())
+    }
+
+    async fn add_scheduler(&mut self, query: &Query) -> Result<()> {
+        if !(sched::ANALYSIS.applies)(query.catalog()) {
+            return Ok(());
+        }
+        for (kind, by) in [
+            (Kind::Cpu, sched::By::Cpu),
+            (Kind::Domain, sched::By::Domain),
+        ] {
+            for mean in sched::means(query, by).await? {
+                let subject = Subject::new(kind, mean.domain.as_deref().unwrap_or("mean"));
+                self.add(&subject, &mean.column, Some(mean.value));
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds the amounts of each task, and their totals for the whole run.
+    fn add_tasks(&mut self, catalog: &Catalog, tasks: &Tasks) {
+        let parents = parents_of_processes(catalog);
+        let mut run_totals = BTreeMap::<&str, Measure>::new();
+        // Tasks with the same path and command lines cannot be told apart, so they share one measure for each amount.
+        // This maps the index of the amount to that of the measure.
+        let mut measures_of_alike = HashMap::<_, HashMap<usize, usize>>::new();
+        for id in tasks.ranked_ids() {
+            let task = &catalog.tasks[id.0 as usize];
+            let path = path_of(catalog, task);
             let parent = task.parent.and_then(|parent| catalog.task(parent));
             let cmdlines = [Some(task), parent].map(|task| task?.cmdline.as_deref());
-            let measures = measures_of_alike
+            let shared = measures_of_alike
                 .entry((path.clone(), cmdlines))
-                .or_insert_with(|| vec![None; tasks.columns.len()]);
-            for ((column, cell), measure_index) in
-                tasks.columns.iter().zip(&row.cells).zip(measures)
-            {
-                let is_amount = matches!(column.unit, Unit::Count | Unit::Duration | Unit::Bytes);
-                let Some(value) = cell
-                    .as_f64()
-                    .filter(|_| is_amount && !column.name.starts_with("avg_"))
-                else {
-                    continue;
-                };
-                if let Some(index) = *measure_index {
-                    let sum = &mut self.measures[index].value;
-                    *sum = combine(&column.name, *sum, value);
+                .or_default();
+            for amount in tasks.amounts(id) {
+                if let Some(&index) = shared.get(&amount.index) {
+                    let measure = &mut self.measures[index];
+                    measure.value = measure.combined_with(amount.value);
                 } else {
-                    *measure_index = Some(self.measures.len());
-                    let measure =
-                        self.push(Kind::Task, path.clone(), (&column.name, column.unit), value);
-                    measure.link = row.link;
+                    shared.insert(amount.index, self.measures.len());
+                    let mut measure =
+                        Measure::new(Kind::Task, path.clone(), amount.column, amount.value);
+                    measure.link.task = Some(id);
                     measure.cmdlines = cmdlines.map(|line| line.map(str::to_owned));
-                    measure.is_echo =
-                        parents.contains(&row.link.task) && WAITS.contains(&&*column.name);
+                    measure.is_echo = amount.is_waiting && parents.contains(&id);
+                    self.measures.push(measure);
                 }
-                let (_, total) = totals.entry(&column.name).or_insert((column.unit, 0.0));
-                *total = combine(&column.name, *total, value);
+                let total = run_totals
+                    .entry(&amount.column.name)
+                    .or_insert_with(|| Measure::new(Kind::Run, vec![], amount.column, 0.0));
+                total.value = total.combined_with(amount.value);
             }
         }
-        for (metric, (unit, total)) in totals {
-            self.push(Kind::Run, vec![], (metric, unit), total);
+        self.measures.extend(run_totals.into_values());
+    }
+}
+
+fn as_float(value: Option<i64>) -> Option<f64> {
+    value.map(|value| value as f64)
+}
+
+/// The tasks that have started another process.
+fn parents_of_processes(catalog: &Catalog) -> HashSet<TaskId> {
+    let mut parents = HashSet::new();
+    for task in &catalog.tasks {
+        if let Some(id) = task.parent
+            && let Some(parent) = catalog.task(id)
+            && parent.process != task.process
+        {
+            parents.insert(id);
         }
     }
+    parents
 }
 
-/// Of two values that go under one name.
-pub(super) fn combine(metric: &str, left: f64, right: f64) -> f64 {
-    let is_extreme = metric == "max" || metric.ends_with("_max_ns") || metric.starts_with("peak_");
-    if is_extreme {
-        left.max(right)
-    } else {
-        left + right
-    }
-}
-
-async fn answer(analysis: &str, query: Query) -> Result<Table> {
-    match find(analysis).filter(|analysis| (analysis.applies)(query.catalog())) {
-        Some(analysis) => analysis.recall_or_answer(query).await,
-        None => Ok(Table::default()),
-    }
+/// The names of a task's ancestors, starting with the outermost, and then its own.
+fn path_of(catalog: &Catalog, task: &Task) -> Vec<String> {
+    let mut path: Vec<String> =
+        std::iter::successors(Some(task), |task| catalog.task(task.parent?))
+            .take(MAX_DEPTH)
+            .map(|task| task.name.clone().unwrap_or_else(|| "?".to_owned()))
+            .collect();
+    path.reverse();
+    path
 }

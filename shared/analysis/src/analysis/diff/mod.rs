@@ -9,10 +9,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::str::FromStr;
 
 pub use self::measure::Run;
-use self::measure::{Kind, Measure, combine};
+use self::measure::{Kind, Measure};
 use self::noise::Side;
 use crate::sorting::Sorting;
-use crate::table::{Cell, Link, Table, Unit};
+use crate::table::{Cell, Link, Table, Total, Unit};
 use crate::{Error, Result, cells};
 
 type ByRun = Vec<Option<f64>>;
@@ -201,17 +201,16 @@ impl Diff {
                 if values[index].is_none() {
                     *latest = measure;
                 }
-                values[index] = Some(values[index].map_or(measure.value, |sum| {
-                    combine(&measure.metric, sum, measure.value)
-                }));
+                values[index] =
+                    Some(values[index].map_or(measure.value, |sum| measure.combined_with(sum)));
             }
         }
         let change = |((kind, name, metric), (latest, values)): (
             (Kind, String, &String),
             (&Measure, ByRun),
         )| {
-            // A call that a trace of calls lacks was not made; a counter that it lacks was not measured.
-            let is_zero = |index| kind <= Kind::Function && known.contains(&(index, kind, metric));
+            let is_zero =
+                |index| kind.is_zero_if_absent() && known.contains(&(index, kind, metric));
             let [before, after] = [0..before.len(), before.len()..runs.len()].map(|side| {
                 Side::of(
                     &side
@@ -309,7 +308,8 @@ impl Diff {
     pub fn table_in(&self, unit: Unit) -> Table {
         let texts = ["kind", "name", "metric"].map(|name| (name, Unit::Text));
         let numbers = ["before", "after", "change"].map(|name| (name, unit));
-        let mut table = Table::new(&[&texts[..], &numbers, &[("relative", Unit::Share)]].concat());
+        let mut table = Table::new(&[&texts[..], &numbers, &[("relative", Unit::Share)]].concat())
+            .with_total(Total::None, &["before", "after", "change"]);
         let is_telling = |change: &&Change| {
             [change.before, change.after]
                 .iter()

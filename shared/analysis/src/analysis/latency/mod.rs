@@ -8,64 +8,85 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use self::keys::{Key, Side};
-use super::{Analysis, Query, Setting, SettingKind};
+use super::settings::{Choice, List, Switch, Text, choices};
+use super::{Analysis, EventReader, Query};
 use crate::event::{self, Event, Kind, NamePattern};
 use crate::model::TrackKind;
 use crate::sorting::Sorting;
-use crate::table::{Table, Unit};
+use crate::table::{Column, Role, Table, Total, Unit};
 use crate::time::Span;
 use crate::{Error, Result, cells};
 
 const NEEDS_EVENTS: &str =
     "name the two events with --start and --stop, and what ties them together with --key";
 
+choices! {
+    /// Which start a stop is paired with, when its key has started more than once.
+    enum Repeats {
+        Latest = "latest",
+        Queue = "queue",
+        Stack = "stack",
+    }
+}
+
+const START: Text = Text::new(
+    "start",
+    "EVENT",
+    "The event that starts the clock; * is any text [default: FutureSDR's tx]",
+);
+const STOP: Text = Text::new(
+    "stop",
+    "EVENT",
+    "The event that stops it [default: FutureSDR's rx]",
+);
+const KEY: List = List::new(
+    "key",
+    "FIELD",
+    "Fields that are equal in both, with commas between them; A=B joins the start's A with the stop's B",
+);
+const RANK: List = List::new(
+    "rank",
+    "FIELD",
+    "A key whose values differ at the two ends: the k-th smallest at one goes with the k-th at the other",
+);
+const REPEATS: Choice<Repeats> = Choice::new(
+    "repeats",
+    "When a key starts again before it stops: keep only the latest start, or pair as a queue or a stack",
+);
+const PAIRS: Switch = Switch::new("pairs", "One row for each pair");
+
 pub const ANALYSIS: Analysis = Analysis {
     name: "latency",
     title: "Latency",
     about: "The time from one event to another",
+    examples: &["lttng-session/ --start request --stop reply --key id"],
     options: &[
-        Setting {
-            name: "start",
-            help: "The event that starts the clock; * is any text [default: FutureSDR's tx]",
-            kind: SettingKind::Text {
-                placeholder: "EVENT",
-            },
-        },
-        Setting {
-            name: "stop",
-            help: "The event that stops it [default: FutureSDR's rx]",
-            kind: SettingKind::Text {
-                placeholder: "EVENT",
-            },
-        },
-        Setting {
-            name: "key",
-            help: "Fields that are equal in both, with commas between them; A=B joins the start's A with the stop's B",
-            kind: SettingKind::List {
-                placeholder: "FIELD",
-            },
-        },
-        Setting {
-            name: "rank",
-            help: "A key whose values differ at the two ends: the k-th smallest at one goes with the k-th at the other",
-            kind: SettingKind::List {
-                placeholder: "FIELD",
-            },
-        },
-        Setting {
-            name: "repeats",
-            help: "When a key starts again before it stops: keep only the latest start, or pair as a queue or a stack",
-            kind: SettingKind::Choice(&["latest", "queue", "stack"]),
-        },
-        Setting {
-            name: "pairs",
-            help: "One row for each pair",
-            kind: SettingKind::Switch,
-        },
+        START.setting,
+        STOP.setting,
+        KEY.setting,
+        RANK.setting,
+        REPEATS.setting,
+        PAIRS.setting,
     ],
     applies: |catalog| catalog.span.is_some() && catalog.has(TrackKind::Instants),
     answer: |query| Box::pin(answer(query)),
+    event_reader: Some(|settings| Ok(Box::new(Latency::new(settings)?))),
+    ..Analysis::DEFAULTS
 };
+
+impl EventReader for Latency {
+    fn next_pass(&mut self) -> Result<bool> {
+        Latency::next_pass(self)
+    }
+
+    fn add(&mut self, event: &Event) {
+        Latency::add(self, event);
+    }
+
+    fn into_table(self: Box<Self>) -> Result<Table> {
+        self.finish()
+    }
+}
 
 async fn answer(query: Query) -> Result<Table> {
     let mut latency = Latency::new(&query.settings)?;
@@ -102,29 +123,41 @@ struct Point {
     cpu: Option<u32>,
 }
 
+struct Pair {
+    key: Rc<str>,
+    start: Point,
+    stop: Point,
+}
+
 #[derive(Clone, Copy, PartialEq)]
-enum Repeats {
-    Latest,
-    Queue,
-    Stack,
+enum Pass {
+    NotStarted,
+    /// Only learns the values of the keys that go by rank. It is skipped if there are none.
+    Survey,
+    Pairing,
 }
 
 /// Pairs the events of any stream. Give it all of them for as long as [`next_pass`](Self::next_pass) says so.
 pub struct Latency {
+    /// The names of the start and the stop event. Like the other arrays here, it is indexed by `Side`.
     names: [String; 2],
     patterns: [NamePattern; 2],
+    /// True if the user named no events, so that FutureSDR's are looked for.
     is_default: bool,
     keys: Vec<Key>,
     repeats: Repeats,
-    /// `None` before the first pass. A survey only learns the values of the keys that go by rank.
-    is_surveying: Option<bool>,
+    pass: Pass,
+    /// The key of the current event. The buffer is reused from event to event.
     key_text: String,
+    /// The starts that have not been stopped yet, by key.
     open: FxHashMap<Rc<str>, VecDeque<Point>>,
     latencies_ns: Vec<i64>,
     slowest: Option<Span>,
-    pairs: Option<Vec<(Rc<str>, Point, Point)>>,
-    /// Starts and stops.
+    /// `None` unless the user asked for a row for each pair.
+    pairs: Option<Vec<Pair>>,
+    /// How many starts and how many stops there were.
     seen: [u64; 2],
+    /// How many starts were dropped because their key started again.
     replaced: u64,
     untimed: u64,
 }
@@ -132,70 +165,67 @@ pub struct Latency {
 impl Latency {
     /// Takes the names and values of the `latency` analysis's settings.
     pub fn new(settings: &[(String, String)]) -> Result<Self> {
-        let values = |name| {
-            settings
-                .iter()
-                .filter(move |(known, value)| known == name && !value.is_empty())
-                .map(|(_, value)| value.as_str())
-        };
-        let list = |name| {
-            values(name)
-                .flat_map(|value| value.split(','))
-                .map(str::trim)
-                .collect::<Vec<_>>()
-        };
-        let (names, is_default) = match (values("start").next_back(), values("stop").next_back()) {
-            (Some(start), Some(stop)) => ([start, stop], false),
-            (None, None) => (["tx", "rx"], true),
+        let names = match (START.value(settings), STOP.value(settings)) {
+            (Some(start), Some(stop)) => [start, stop],
+            (None, None) => ["tx", "rx"],
             _ => return Err(Error::Usage(NEEDS_EVENTS.to_owned())),
         };
+        let is_default = START.value(settings).is_none();
         let is_futuresdr = names.map(|name| name.rsplit(':').next()) == [Some("tx"), Some("rx")];
-        let fields = Some(list("key"))
-            .filter(|keys| !(is_default && keys.is_empty()))
-            .unwrap_or(vec!["block", "samples"]);
-        let ranked = list("rank");
-        let plain = fields.into_iter().filter(|field| !ranked.contains(field));
-        let keys = ranked
+        let fields_of = |list: &List| -> Vec<&str> {
+            let values = list.values(settings).into_iter();
+            values
+                .flat_map(|value| value.split(','))
+                .map(str::trim)
+                .collect()
+        };
+        let mut fields = fields_of(&KEY);
+        if is_default && fields.is_empty() {
+            fields = vec!["block", "samples"];
+        }
+        let ranked = fields_of(&RANK);
+        let mut keys: Vec<Key> = ranked
             .iter()
             .map(|field| Key::ranked(field, true))
-            .chain(plain.map(|field| match field {
-                "block" if is_futuresdr => Key::ranked(field, false),
-                _ => Key::plain(field),
-            }));
+            .collect();
+        for field in fields.into_iter().filter(|field| !ranked.contains(field)) {
+            // FutureSDR gives the two ends of a pipeline different block ids, in the same order.
+            if is_futuresdr && field == "block" {
+                keys.push(Key::ranked(field, false));
+            } else {
+                keys.push(Key::plain(field));
+            }
+        }
         Ok(Self {
             names: names.map(str::to_owned),
             patterns: names.map(NamePattern::from),
             is_default,
-            keys: keys.collect(),
-            repeats: match values("repeats").next_back() {
-                Some("queue") => Repeats::Queue,
-                Some("stack") => Repeats::Stack,
-                _ => Repeats::Latest,
-            },
-            is_surveying: None,
+            keys,
+            repeats: REPEATS.value(settings)?,
+            pass: Pass::NotStarted,
             key_text: String::new(),
             open: FxHashMap::default(),
             latencies_ns: Vec::new(),
             slowest: None,
-            pairs: settings
-                .iter()
-                .any(|(name, _)| name == "pairs")
-                .then(Vec::new),
+            pairs: PAIRS.is_on(settings).then(Vec::new),
             seen: [0; 2],
             replaced: 0,
             untimed: 0,
         })
     }
 
+    /// Returns true if the events must be given once more, from the first.
     pub fn next_pass(&mut self) -> Result<bool> {
-        self.is_surveying = match self.is_surveying {
-            None => Some(self.keys.iter().any(Key::is_ranked)),
-            Some(true) => self
-                .keys
-                .iter_mut()
-                .try_for_each(Key::end_survey)
-                .map(|()| Some(false))?,
-            Some(false) => return Ok(false),
+        self.pass = match self.pass {
+            Pass::NotStarted if self.keys.iter().any(Key::is_ranked) => Pass::Survey,
+            Pass::NotStarted => Pass::Pairing,
+            Pass::Survey => {
+                for key in &mut self.keys {
+                    key.end_survey()?;
+                }
+                Pass::Pairing
+            }
+            Pass::Pairing => return Ok(false),
         };
         Ok(true)
     }
@@ -209,51 +239,72 @@ impl Latency {
         }
     }
 
-    fn add_side(&mut self, side: Side, event: &Event) -> Option<()> {
-        if self.is_surveying == Some(true) {
-            for key in self.keys.iter_mut() {
+    fn add_side(&mut self, side: Side, event: &Event) {
+        if self.pass == Pass::Survey {
+            for key in &mut self.keys {
                 key.survey(side, event);
             }
-            return None;
+            return;
         }
         self.seen[side as usize] += 1;
-        self.untimed += u64::from(event.ts_ns.is_none());
+        let Some(ts_ns) = event.ts_ns else {
+            self.untimed += 1;
+            return;
+        };
+        self.key_text.clear();
+        for key in &mut self.keys {
+            if key.write(side, event, &mut self.key_text).is_none() {
+                return;
+            }
+        }
         let point = Point {
-            ts_ns: event.ts_ns?,
+            ts_ns,
             tid: event.tid,
             cpu: event.cpu,
         };
-        self.key_text.clear();
-        self.keys
-            .iter_mut()
-            .try_for_each(|key| key.write(side, event, &mut self.key_text))?;
-        if side == Side::Start {
-            let starts = self.open.entry(self.key_text.as_str().into()).or_default();
-            if self.repeats == Repeats::Latest && starts.pop_back().is_some() {
-                self.replaced += 1;
-            }
-            starts.push_back(point);
-            return Some(());
+        match side {
+            Side::Start => self.start(point),
+            Side::Stop => self.stop(point),
         }
-        let (key, mut starts) = self.open.remove_entry(self.key_text.as_str())?;
-        let start = if self.repeats == Repeats::Queue {
-            starts.pop_front()
-        } else {
-            starts.pop_back()
-        }?;
-        let span = Span::new(start.ts_ns, point.ts_ns);
+    }
+
+    fn start(&mut self, start: Point) {
+        let starts = self.open.entry(self.key_text.as_str().into()).or_default();
+        if self.repeats == Repeats::Latest && starts.pop_back().is_some() {
+            self.replaced += 1;
+        }
+        starts.push_back(start);
+    }
+
+    fn stop(&mut self, stop: Point) {
+        let Some((key, mut starts)) = self.open.remove_entry(self.key_text.as_str()) else {
+            return;
+        };
+        let start = match self.repeats {
+            Repeats::Queue => starts.pop_front(),
+            Repeats::Latest | Repeats::Stack => starts.pop_back(),
+        };
+        let Some(start) = start else {
+            return;
+        };
+        let span = Span::new(start.ts_ns, stop.ts_ns);
         self.latencies_ns.push(span.duration_ns());
-        self.slowest = self
+        if self
             .slowest
-            .filter(|slowest| slowest.duration_ns() >= span.duration_ns())
-            .or(Some(span));
+            .is_none_or(|slowest| span.duration_ns() > slowest.duration_ns())
+        {
+            self.slowest = Some(span);
+        }
         if let Some(pairs) = &mut self.pairs {
-            pairs.push((key.clone(), start, point));
+            pairs.push(Pair {
+                key: key.clone(),
+                start,
+                stop,
+            });
         }
         if !starts.is_empty() {
             self.open.insert(key, starts);
         }
-        Some(())
     }
 
     pub fn finish(mut self) -> Result<Table> {
@@ -266,18 +317,16 @@ impl Latency {
             ));
         }
         let name = self.names.join(" → ");
-        let mut table = self
-            .pairs_table(&name)
-            .unwrap_or_else(|| self.summary(&name));
-        for (pattern, _) in self
-            .names
-            .iter()
-            .zip(self.seen)
-            .filter(|&(_, seen)| seen == 0)
-        {
-            table.notes.push(format!(
-                "no event is named {pattern:?}; `agent events` lists them"
-            ));
+        let mut table = match self.pairs.take() {
+            Some(pairs) => pairs_table(&name, pairs),
+            None => self.summary(&name),
+        };
+        for (pattern, seen) in self.names.iter().zip(self.seen) {
+            if seen == 0 {
+                table.notes.push(format!(
+                    "no event is named {pattern:?}; `agent events` lists them"
+                ));
+            }
         }
         table.notes.extend(self.keys.iter().flat_map(Key::notes));
         if self.replaced > 0 {
@@ -291,79 +340,80 @@ impl Latency {
     }
 
     fn summary(&mut self, name: &str) -> Table {
-        let mut columns = vec![
-            ("name", Unit::Text),
-            ("count", Unit::Count),
-            ("unmatched", Unit::Count),
-        ];
-        let times = [
-            "total_ns", "min_ns", "p50_ns", "p95_ns", "p99_ns", "max_ns", "mean_ns", "p5_ns",
-        ];
-        columns.extend(times.map(|column| (column, Unit::Duration)));
-        let details = ["p5_ns", "unmatched_starts", "unmatched_stops"];
-        columns.extend(details[1..].iter().map(|&column| (column, Unit::Count)));
-        let mut table = Table::new(&columns).with_details(&details);
+        let statistic = |name| Column::new(name, Unit::Duration).totalled(Total::None);
+        let mut table = Table::with_columns(vec![
+            Column::new("name", Unit::Text),
+            Column::new("count", Unit::Count),
+            Column::new("unmatched", Unit::Count),
+            Column::new("total_ns", Unit::Duration),
+            Column::new("min_ns", Unit::Duration).totalled(Total::Min),
+            statistic("p50_ns"),
+            statistic("p95_ns"),
+            statistic("p99_ns"),
+            Column::new("max_ns", Unit::Duration).totalled(Total::Max),
+            statistic("mean_ns"),
+            statistic("p5_ns").detail(),
+            Column::new("unmatched_starts", Unit::Count).detail(),
+            Column::new("unmatched_stops", Unit::Count).detail(),
+        ]);
 
         self.latencies_ns.sort_unstable();
         let sorted = &self.latencies_ns;
-        let count = self.latencies_ns.len() as u64;
-        let [min, p5, p50, p95, p99, max] = [0, 5, 50, 95, 99, 100].map(|percent| {
-            sorted
-                .get((count * percent).div_ceil(100).max(1) as usize - 1)
-                .copied()
-        });
-        let total = sorted.iter().copied().reduce(i64::saturating_add);
-        let mean = total.map(|total| total / count as i64);
-        let [starts, stops] = self.seen.map(|seen| seen - count);
-        table
-            .push(cells![
-                name,
-                count,
-                starts + stops,
-                total,
-                min,
-                p50,
-                p95,
-                p99,
-                max,
-                mean,
-                p5,
-                starts,
-                stops
-            ])
-            .span = self.slowest;
+        let count = sorted.len() as u64;
+        let percentile_ns = |percent: u64| {
+            let nearest_rank = (count * percent).div_ceil(100).max(1);
+            sorted.get(nearest_rank as usize - 1).copied()
+        };
+        let total_ns = sorted.iter().copied().reduce(i64::saturating_add);
+        let mean_ns = total_ns.map(|total_ns| total_ns / count as i64);
+        let [unmatched_starts, unmatched_stops] = self.seen.map(|seen| seen - count);
+        let link = table.push(cells![
+            name,
+            count,
+            unmatched_starts + unmatched_stops,
+            total_ns,
+            percentile_ns(0),
+            percentile_ns(50),
+            percentile_ns(95),
+            percentile_ns(99),
+            percentile_ns(100),
+            mean_ns,
+            percentile_ns(5),
+            unmatched_starts,
+            unmatched_stops
+        ]);
+        link.span = self.slowest;
         table
     }
+}
 
-    fn pairs_table(&mut self, name: &str) -> Option<Table> {
-        let mut pairs = self.pairs.take()?;
-        pairs.order_by_key(|(_, start, _)| start.ts_ns);
-        let mut columns = vec![
-            ("name", Unit::Text),
-            ("start_ns", Unit::Time),
-            ("stop_ns", Unit::Time),
-        ];
-        columns.extend([("latency_ns", Unit::Duration), ("key", Unit::Text)]);
-        columns.extend(
-            ["start_tid", "stop_tid", "start_cpu", "stop_cpu"].map(|column| (column, Unit::Id)),
-        );
-        let mut table = Table::new(&columns).with_details(&["name"]);
-        for (key, start, stop) in pairs {
-            let span = Span::new(start.ts_ns, stop.ts_ns);
-            let [from, to] = [start, stop].map(|point| point.cpu.map(i64::from));
-            let cells = cells![
-                name,
-                start.ts_ns,
-                stop.ts_ns,
-                span.duration_ns(),
-                key.trim_end(),
-                start.tid,
-                stop.tid,
-                from,
-                to
-            ];
-            table.push(cells).span = Some(span);
-        }
-        Some(table)
+fn pairs_table(name: &str, mut pairs: Vec<Pair>) -> Table {
+    let mut table = Table::with_columns(vec![
+        Column::new("name", Unit::Text).detail(),
+        Column::new("start_ns", Unit::Time),
+        Column::new("stop_ns", Unit::Time),
+        Column::new("latency_ns", Unit::Duration).with_role(Role::EventDuration),
+        Column::new("key", Unit::Text),
+        Column::new("start_tid", Unit::Id).with_role(Role::StartThread),
+        Column::new("stop_tid", Unit::Id).with_role(Role::StopThread),
+        Column::new("start_cpu", Unit::Id),
+        Column::new("stop_cpu", Unit::Id),
+    ]);
+    pairs.order_by_key(|pair| pair.start.ts_ns);
+    for Pair { key, start, stop } in pairs {
+        let span = Span::new(start.ts_ns, stop.ts_ns);
+        let link = table.push(cells![
+            name,
+            start.ts_ns,
+            stop.ts_ns,
+            span.duration_ns(),
+            key.trim_end(),
+            start.tid,
+            stop.tid,
+            start.cpu,
+            stop.cpu
+        ]);
+        link.span = Some(span);
     }
+    table
 }

@@ -3,7 +3,7 @@
 use super::{CPU_TABLE, Cpus, DOMAIN_TABLE, append_given};
 use crate::Result;
 use crate::analysis::Query;
-use crate::table::{Cell, Column, Table, TableRow, Unit};
+use crate::table::{Cell, Column, Table, TableRow, Total, Unit};
 
 const BALANCE_KINDS: [&str; 3] = ["idle", "busy", "newly_idle"];
 const MAIN_COLUMNS: &str = "cpu domain cpus busy_ns busy_share idle_ns switches top_tasks schedule_calls to_idle_share \
@@ -55,7 +55,7 @@ pub(super) fn name_domains(query: &Query, migrations: &mut Table) -> Result<()> 
     Ok(())
 }
 
-/// Leaves one row, or one for each name of a domain.
+/// Replaces the rows by their mean. A table of domains gets one mean for each name of a domain.
 pub(super) fn average(table: &mut Table) {
     let domain = table.column_index("domain");
     let mut groups = Vec::<Vec<TableRow>>::new();
@@ -78,7 +78,7 @@ pub(super) fn average(table: &mut Table) {
             match column.unit {
                 _ if Some(index) == domain => group[0].cells[index].clone(),
                 Unit::Id | Unit::Text => Cell::Empty,
-                unit => number(unit, Some(mean)),
+                unit => number(unit, mean),
             }
         };
         let cells = table.columns.iter().enumerate().map(mean).collect();
@@ -86,99 +86,115 @@ pub(super) fn average(table: &mut Table) {
     }
 }
 
-/// Times stay whole nanoseconds.
-fn number(unit: Unit, value: Option<f64>) -> Cell {
-    let value = value.filter(|value| value.is_finite());
-    if unit == Unit::Duration {
-        value.map(|ns| ns.round() as i64).into()
+/// Makes a cell of a mean or a ratio. A duration is rounded to whole nanoseconds.
+fn number(unit: Unit, value: f64) -> Cell {
+    if unit == Unit::Duration && value.is_finite() {
+        Cell::Int(value.round() as i64)
     } else {
         value.into()
     }
 }
 
-fn add_ratio(table: &mut Table, name: &str, unit: Unit, [above, below]: [&str; 2]) {
-    if table.column_index(above).is_some() {
-        table.add_column(Column::new(name, unit), |table, row| {
-            number(
-                unit,
-                table
-                    .cell(row, above)
-                    .as_f64()
-                    .zip(table.cell(row, below).as_f64())
-                    .map(|(above, below)| above / below),
-            )
-        });
+/// Adds a column that divides one column by another, if the table has the numerator.
+fn add_ratio(table: &mut Table, name: &str, unit: Unit, numerator: &str, denominator: &str) {
+    if table.column_index(numerator).is_none() {
+        return;
     }
+    let column = Column::new(name, unit).totalled(Total::None);
+    table.add_column(column, |table, row| {
+        let above = table.cell(row, numerator).as_f64();
+        let below = table.cell(row, denominator).as_f64();
+        match (above, below) {
+            (Some(above), Some(below)) => number(unit, above / below),
+            _ => Cell::Empty,
+        }
+    });
 }
 
+/// Adds the columns that follow from the kernel's counts, and makes all but the main columns details.
 pub(super) fn derive(table: &mut Table) {
     add_ratio(
         table,
         "to_idle_share",
         Unit::Share,
-        ["to_idle", "schedule_calls"],
+        "to_idle",
+        "schedule_calls",
     );
     add_ratio(
         table,
         "local_wakeup_share",
         Unit::Share,
-        ["local_wakeups", "wakeups"],
+        "local_wakeups",
+        "wakeups",
     );
-    add_ratio(table, "wait_to_run", Unit::Share, ["wait_ns", "run_ns"]);
+    add_ratio(table, "wait_to_run", Unit::Share, "wait_ns", "run_ns");
     let has_domains = table.column_index("idle_count").is_some();
-    for kind in BALANCE_KINDS.iter().filter(|_| has_domains) {
-        let named = |field: &str| format!("{kind}_{field}");
-        let count = named("count");
-        let succeeded = named("succeeded");
-        table.add_column(Column::new(&succeeded, Unit::Count), |table, row| {
-            let parts = [&count, &named("balanced"), &named("failed")]
-                .map(|name| table.cell(row, name).as_f64());
-            let left = parts
-                .into_iter()
-                .reduce(|left, part| Some(left? - part?))
-                .flatten();
-            if table.cell(row, &count).as_i64().is_some() {
-                left.map(|left| left as i64).into()
-            } else {
-                left.into()
-            }
-        });
-        add_ratio(
-            table,
-            &named("gained_per_success"),
-            Unit::Number,
-            [&named("gained"), &succeeded],
-        );
-        add_ratio(
-            table,
-            &named("period_jiffies"),
-            Unit::Number,
-            ["jiffies", &count],
-        );
-        add_ratio(
-            table,
-            &named("period_ns"),
-            Unit::Duration,
-            ["elapsed_ns", &count],
-        );
-        let attempts = |table: &Table, row: usize| -> f64 {
-            BALANCE_KINDS
-                .iter()
-                .filter_map(|kind| table.cell(row, &format!("{kind}_count")).as_f64())
-                .sum()
-        };
-        table.add_column(Column::new(&named("share"), Unit::Share), |table, row| {
-            let of_cpu = (0..table.rows.len())
-                .filter(|&other| table.rows[other].cells[0] == table.rows[row].cells[0]);
-            let all: f64 = of_cpu.map(|other| attempts(table, other)).sum();
-            table
-                .cell(row, &count)
-                .as_f64()
-                .map(|count| count / all)
-                .into()
-        });
+    if has_domains {
+        for kind in BALANCE_KINDS {
+            derive_balancing(table, kind);
+        }
     }
     for column in &mut table.columns {
         column.is_detail = !MAIN_COLUMNS.split(' ').any(|name| name == column.name);
     }
+}
+
+/// Adds the columns for one kind of load balancing: that of a CPU which was idle, busy or newly idle.
+fn derive_balancing(table: &mut Table, kind: &str) {
+    let named = |field: &str| format!("{kind}_{field}");
+    let count = named("count");
+    let succeeded = named("succeeded");
+
+    // An attempt finds the load balanced already, or fails to move a task, or succeeds.
+    let successes = |table: &Table, row: usize| {
+        let attempts = table.cell(row, &count);
+        let balanced = table.cell(row, &named("balanced")).as_f64()?;
+        let failed = table.cell(row, &named("failed")).as_f64()?;
+        let successes = attempts.as_f64()? - balanced - failed;
+        Some(match attempts {
+            Cell::Int(_) => Cell::Int(successes as i64),
+            _ => Cell::from(successes),
+        })
+    };
+    table.add_column(Column::new(&succeeded, Unit::Count), |table, row| {
+        successes(table, row).unwrap_or_default()
+    });
+    add_ratio(
+        table,
+        &named("gained_per_success"),
+        Unit::Number,
+        &named("gained"),
+        &succeeded,
+    );
+    add_ratio(
+        table,
+        &named("period_jiffies"),
+        Unit::Number,
+        "jiffies",
+        &count,
+    );
+    add_ratio(
+        table,
+        &named("period_ns"),
+        Unit::Duration,
+        "elapsed_ns",
+        &count,
+    );
+    table.add_column(Column::new(&named("share"), Unit::Share), |table, row| {
+        let all = attempts_of_cpu(table, &table.rows[row].cells[0]);
+        let attempts = table.cell(row, &count).as_f64();
+        attempts.map(|attempts| attempts / all).into()
+    });
+}
+
+/// A CPU's attempts to balance load, of every kind and in all of its domains.
+fn attempts_of_cpu(table: &Table, cpu: &Cell) -> f64 {
+    let mut all = 0.0;
+    for row in (0..table.rows.len()).filter(|&row| table.rows[row].cells[0] == *cpu) {
+        let of_kinds = BALANCE_KINDS
+            .iter()
+            .filter_map(|kind| table.cell(row, &format!("{kind}_count")).as_f64());
+        all += of_kinds.sum::<f64>();
+    }
+    all
 }

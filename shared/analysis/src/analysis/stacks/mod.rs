@@ -11,7 +11,7 @@ pub use changes::TreeChanges;
 #[doc(hidden)]
 pub use paths::Paths;
 use serde::{Deserialize, Serialize};
-pub(super) use table::ANALYSIS;
+pub use table::{ANALYSIS, FunctionWeight, FunctionWeights, by_function};
 pub use tree::{CallNode, CallTree, Direction, Function, TreeRequest, call_tree};
 
 use crate::model::{Catalog, TrackKind};

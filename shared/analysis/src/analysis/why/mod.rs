@@ -10,49 +10,50 @@ mod route;
 mod sentences;
 #[cfg(test)]
 mod tests;
+mod verdict;
 mod waits;
 
 pub use history::Cause;
 pub use route::Leg;
 pub use route::Route;
+pub use verdict::{Conclusion, Verdict, verdict};
 pub(super) use waits::ANALYSIS as WAITS;
 
 use self::history::History;
 use self::path::{Segment, Start};
-use super::{Analysis, Query, Setting, SettingKind};
+use super::settings::{Switch, Text};
+use super::{Analysis, Query, Stored};
 use crate::model::{Catalog, Owner, TaskId, TrackKind};
 use crate::sorting::Sorting;
-use crate::table::{Table, Unit};
+use crate::table::{Role, Table, Total, Unit};
 use crate::time::Span;
 use crate::{Result, cells};
+
+const PATH: Switch = Switch::new("path", "List the segments of the critical path");
+const TASK: Text = Text::new(
+    "task",
+    "TID",
+    "Explain this thread, not the recorded command",
+);
+const SLICE: Text = Text::new("slice", "NAME", "Explain the longest slice of this name");
 
 pub const ANALYSIS: Analysis = Analysis {
     name: "why",
     title: "Why",
     about: "What the time was really spent on, most costly first",
-    options: &[
-        Setting {
-            name: "path",
-            help: "List the segments of the critical path",
-            kind: SettingKind::Switch,
-        },
-        Setting {
-            name: "task",
-            help: "Explain this thread, not the recorded command",
-            kind: SettingKind::Text { placeholder: "TID" },
-        },
-        Setting {
-            name: "slice",
-            help: "Explain the longest slice of this name",
-            kind: SettingKind::Text {
-                placeholder: "NAME",
-            },
-        },
-    ],
+    examples: &["trace.twl"],
+    options: &[PATH.setting, TASK.setting, SLICE.setting],
     applies: |catalog| {
         catalog.span.is_some() && (has_activity(catalog) || catalog.has(TrackKind::Slices))
     },
-    answer: |query| Box::pin(answer(query)),
+    answer: |query| Box::pin(recall_or_answer(query)),
+    stored: Some(Stored {
+        revision: 4,
+        // With no path to walk, `why` needs only the stored results of `slices`.
+        is_worthwhile: has_activity,
+        work_out: |query| Stored::block(recall_or_answer(query)),
+    }),
+    ..Analysis::DEFAULTS
 };
 
 /// Below either, a cause is not worth a line.
@@ -97,9 +98,9 @@ pub fn has_activity(catalog: &Catalog) -> bool {
 
 /// Whether a viewer may look for the findings unasked. For a hosted file, reading rows means fetching them.
 pub fn are_findings_quick(query: &Query) -> bool {
-    let lists_slices = super::slices::ANALYSIS.stored_for(query).is_some()
+    let lists_slices = super::slices::ANALYSIS.is_stored_for(query)
         || has_few_rows(query, TrackKind::holds_slices);
-    ANALYSIS.stored_for(query).is_some() || (lists_slices && is_path_quick(query))
+    ANALYSIS.is_stored_for(query) || (lists_slices && is_path_quick(query))
 }
 
 pub fn is_path_quick(query: &Query) -> bool {
@@ -125,6 +126,10 @@ fn has_few_rows(query: &Query, is_read: fn(TrackKind) -> bool) -> bool {
     rows.sum::<f64>() <= ROWS_READ_UNASKED
 }
 
+async fn recall_or_answer(query: Query) -> Result<Table> {
+    ANALYSIS.recall_or(&query, answer(query.clone())).await
+}
+
 async fn answer(query: Query) -> Result<Table> {
     let mut history = History::new(&query);
     let mut notes = Vec::new();
@@ -133,7 +138,7 @@ async fn answer(query: Query) -> Result<Table> {
         .catalog()
         .span
         .is_some_and(|span| span.intersection(query.span).is_none());
-    let mut table = if query.setting("path").is_some() {
+    let mut table = if PATH.is_on(&query.settings) {
         path_table(&mut history, start).await?
     } else {
         let mut findings = match start {
@@ -150,7 +155,7 @@ async fn answer(query: Query) -> Result<Table> {
         }
         findings_table(query.catalog(), findings, span.map_or(0, Span::duration_ns))
     };
-    let is_quiet = table.rows.is_empty() && notes.is_empty() && query.setting("path").is_none();
+    let is_quiet = table.rows.is_empty() && notes.is_empty() && !PATH.is_on(&query.settings);
     notes.extend(
         (is_quiet && (ANALYSIS.applies)(query.catalog())).then(|| "Nothing stands out.".to_owned()),
     );
@@ -188,6 +193,8 @@ fn findings_table(catalog: &Catalog, mut findings: Vec<Finding>, wall_ns: i64) -
         ("start_ns", Unit::Time),
         ("end_ns", Unit::Time),
     ])
+    // Findings may overlap in time.
+    .with_total(Total::None, &["cost_ns"])
     .with_details(&["tid", "name", "start_ns", "end_ns"]);
     let share = |finding: &Finding| finding.cost_ns as f64 / wall_ns.max(1) as f64;
     findings.retain(|finding| finding.cost_ns >= LEAST_COST_NS);
@@ -247,6 +254,8 @@ async fn path_table(history: &mut History<'_>, start: Option<Start>) -> Result<T
         ("name", Unit::Text),
         ("detail", Unit::Text),
     ])
+    .with_role(Role::EventDuration, "dur_ns")
+    .with_title("duration", "dur_ns")
     .with_details(&["end_ns", "pid"]);
     let catalog = history.query.catalog();
     for segment in segments.iter().rev() {

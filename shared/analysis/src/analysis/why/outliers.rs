@@ -12,21 +12,22 @@ const TIMES_THE_MEDIAN: i64 = 5;
 const MAX_OUTLIERS: usize = 3;
 
 pub async fn find(query: &Query, span: Span) -> Result<Vec<Finding>> {
-    let table = slices::ANALYSIS.recall_or_answer(query.clone()).await?;
     let mut findings = Vec::new();
-    for (index, row) in table.rows.iter().enumerate() {
-        let [count, total_ns, median_ns, max_ns] = ["count", "total_ns", "p50_ns", "max_ns"]
-            .map(|column| table.cell(index, column).as_i64().unwrap_or(0));
+    for slice in slices::by_name(query).await? {
+        let count = slice.count as i64;
+        let total_ns = slice.durations.total_ns.unwrap_or(0);
+        let median_ns = slice.durations.p50_ns.unwrap_or(0);
+        let max_ns = slice.durations.max_ns.unwrap_or(0);
         // Against the mean of the others too: a name whose instances vary widely has no outlier.
         let usual_ns = median_ns.max((total_ns - max_ns) / (count - 1).max(1));
         let cost_ns = max_ns - median_ns;
         let stands_out = count >= LEAST_INSTANCES
             && max_ns / TIMES_THE_MEDIAN >= usual_ns
             && cost_ns as f64 >= LEAST_SHARE * span.duration_ns() as f64;
-        let Some(id) = row.link.row.filter(|_| stands_out) else {
+        let Some(id) = slice.durations.longest_row.filter(|_| stands_out) else {
             continue;
         };
-        let name = row.cells[0].as_str().unwrap_or_default();
+        let name = slice.name;
         let longest = format_duration(max_ns);
         let median = format_duration(median_ns);
         findings.push(Finding {

@@ -50,9 +50,9 @@ impl Start {
             tasks.max_by_key(|&task| (lifetime(task).duration_ns(), std::cmp::Reverse(task)))
         };
         let mut is_command = false;
-        let (task, span) = if let Some(name) = query.setting("slice") {
+        let (task, span) = if let Some(name) = super::SLICE.value(&query.settings) {
             longest_slice(query, name).await?
-        } else if let Some(tid) = query.setting("task") {
+        } else if let Some(tid) = super::TASK.value(&query.settings) {
             let named = longest(&mut tasks.filter(|task| {
                 catalog.tasks[task.0 as usize]
                     .tid

@@ -9,7 +9,7 @@ use super::{Finding, LEAST_COST_NS, has_activity};
 use crate::analysis::{Analysis, Query};
 use crate::model::{Catalog, ProcessId, State, TaskId};
 use crate::sorting::Sorting;
-use crate::table::{Table, Unit, format_count};
+use crate::table::{Table, Total, Unit, format_count};
 use crate::time::{Span, format_duration};
 use crate::{Result, cells};
 
@@ -17,9 +17,10 @@ pub const ANALYSIS: Analysis = Analysis {
     name: "waits",
     title: "Waits",
     about: "Time off the CPU by lock, pipe, socket and file, with who waited and who ended the wait",
-    options: &[],
+    examples: &["trace.twl"],
     applies: |catalog| catalog.span.is_some() && has_activity(catalog),
     answer: |query| Box::pin(answer(query)),
+    ..Analysis::DEFAULTS
 };
 
 const NAMES_LISTED: usize = 4;
@@ -152,7 +153,8 @@ async fn answer(query: Query) -> Result<Table> {
         ("max_ns", Unit::Duration),
         ("waiters", Unit::Text),
         ("wakers", Unit::Text),
-    ]);
+    ])
+    .with_total(Total::Max, &["max_ns"]);
     let catalog = query.catalog();
     for ((cause, object, process), waits) in by_object(&mut History::new(&query), false).await? {
         let pid = process.and_then(|process| catalog.process(process)?.pid);

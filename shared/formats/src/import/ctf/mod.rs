@@ -30,9 +30,6 @@ pub(crate) const FORMAT: Format = Format::new(
 .with_events(events);
 
 fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
-    if files.options.counts_only {
-        trace.keep_only_counts();
-    }
     meaning::import(
         open(files, Span::ALL, true)?,
         files.options.architecture,

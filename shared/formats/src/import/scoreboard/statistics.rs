@@ -2,7 +2,7 @@
 
 use crate::build::Builder;
 use crate::model::TaskId;
-use crate::table::Unit;
+use crate::table::{Total, Unit};
 use crate::time::{MILLIS, parse_decimal};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -239,7 +239,11 @@ impl Statistics {
                 &statistic.key
             };
             let suffix = if statistic.is_time() { "_ns" } else { "" };
-            trace.stat(task, &format!("{key}{suffix}"), unit, statistic.value);
+            let name = format!("{key}{suffix}");
+            trace.stat(task, &name, unit, statistic.value);
+            if matches!(statistic.kind, Kind::Longest) {
+                trace.set_stat_total(&name, Total::Max);
+            }
         }
         let per = |total: Option<i64>, key| total?.checked_div(self.get(key)?);
         let derived = [
@@ -257,6 +261,10 @@ impl Statistics {
             ("wakeups", self.get("nr_wakeups").filter(|_| !has_switches)),
         ];
         report_known(task, derived, trace);
+        let mean_wait = Total::ratio("wait_sum_ns", "wait_count");
+        trace.set_stat_total("avg_wait_time_ns", mean_wait);
+        let mean_idle = Total::ratio("sum_idle_runtime_ns", "nr_voluntary_switches");
+        trace.set_stat_total("avg_idle_runtime_ns", mean_idle);
     }
 
     /// For a source that has nothing else to say where the task's time went.

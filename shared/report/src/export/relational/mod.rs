@@ -1,5 +1,6 @@
 //! A trace as flat, typed tables: the one schema of SQL queries, SQLite files and Parquet files.
 
+pub mod answers;
 mod events;
 mod owners;
 pub mod query;
@@ -12,7 +13,6 @@ use std::sync::Arc;
 
 use crate::Result;
 use crate::model::{Catalog, Owner, Row, Trace, Track};
-use crate::table::Cell;
 
 pub const TABLES: &[Relation] = &[
     owners::SOURCES,
@@ -187,7 +187,6 @@ datum_from! {
     &'a str: Self::Text,
     &'a String: |text| Self::Text(text),
     &'a Arc<str>: |text| Self::Text(text),
-    &'a Cell: |cell| cell.as_i64().map_or(Self::Null, Self::Integer),
 }
 
 impl<'a, T: Into<Datum<'a>>> From<Option<T>> for Datum<'a> {

@@ -1,11 +1,10 @@
 //! Sources and threads.
 
-use rustc_hash::FxHashMap;
-
 use super::Type::{Integer, Key, Text};
-use super::{Datum, Relation, Sink, data};
+use super::{Relation, Sink, data};
 use crate::Result;
-use crate::analysis::{self, Query};
+use crate::analysis::tasks::Tasks;
+use crate::analysis::{Job, Query};
 use crate::model::{Owner, TaskId, Trace};
 
 pub const SOURCES: Relation = Relation {
@@ -72,19 +71,11 @@ pub const THREADS: Relation = Relation {
 
 fn threads(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
     let catalog = trace.catalog();
-    let totals = analysis::find("tasks")
-        .map(|tasks| tasks.run(Query::new(trace)))
-        .transpose()?
-        .unwrap_or_default();
-    let rows: FxHashMap<_, _> = totals
-        .rows
-        .iter()
-        .enumerate()
-        .map(|(index, row)| (row.link.task, index))
-        .collect();
+    let tasks = Job::new(Query::new(trace), Tasks::of).finish()?;
     for (id, task) in (0..).map(TaskId).zip(&catalog.tasks) {
         let process = task.process.and_then(|process| catalog.process(process));
-        let own = data![
+        let totals = tasks.totals(id);
+        sink(data![
             id.0,
             catalog.pid_of(Owner::Task(id)),
             task.tid,
@@ -96,16 +87,21 @@ fn threads(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
             task.start_ns,
             task.end_ns,
             task.exit_status,
-        ];
-        let total = |&(column, _): &(&str, _)| {
-            Datum::from(rows.get(&Some(id)).map(|&row| totals.cell(row, column)))
-        };
-        sink(
-            &own.iter()
-                .copied()
-                .chain(THREADS.columns[own.len()..].iter().map(total))
-                .collect::<Vec<_>>(),
-        )?;
+            totals.running_ns,
+            totals.runnable_ns,
+            totals.sleeping_ns,
+            totals.blocked_ns,
+            totals.unsplit_ns,
+            totals.switches,
+            totals.voluntary_switches,
+            totals.involuntary_switches,
+            totals.migrations,
+            totals.wakeups,
+            totals.wait_max_ns,
+            totals.syscalls,
+            totals.syscall_ns,
+            totals.peak_rss_bytes,
+        ])?;
     }
     Ok(())
 }

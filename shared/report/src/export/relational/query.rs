@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 
 use super::{Relation, SEAPI_TABLES, SEAPI_VIEW, TABLES};
-use crate::table::{Table, Unit};
+use crate::analysis::tasks;
+use crate::table::{Column, Role, Table, Total, Unit};
 use crate::{Error, Result};
 
 pub fn all() -> impl Iterator<Item = &'static Relation> {
@@ -37,12 +38,26 @@ pub fn result_table<'a>(columns: impl IntoIterator<Item = &'a str>) -> Table {
             .chain((2..).map(|number| format!("{name}_{number}")));
         names.extend(candidates.find(|candidate| !names.contains(candidate)));
     }
-    Table::new(
-        &names
-            .iter()
-            .map(|name| (name.as_str(), unit_of(name)))
-            .collect::<Vec<_>>(),
-    )
+    Table::with_columns(names.iter().map(|name| result_column(name)).collect())
+}
+
+/// SQLite gives a result's column nothing but a name. One that is named as a column of the documented tables is shown
+/// as that one is. Any other may hold a mean or a median, so it has no total.
+fn result_column(name: &str) -> Column {
+    let mut known = tasks::columns();
+    known.push(Column::new("ts_ns", Unit::Time).titled("time"));
+    known.push(
+        Column::new("dur_ns", Unit::Duration)
+            .with_role(Role::EventDuration)
+            .titled("duration"),
+    );
+    known.push(Column::new("self_ns", Unit::Duration));
+    let declared = known.into_iter().find(|column| column.name == name);
+    Column {
+        unit: unit_of(name),
+        is_detail: false,
+        ..declared.unwrap_or_else(|| Column::new(name, Unit::Number).totalled(Total::None))
+    }
 }
 
 pub fn with_columns(result: Table) -> Result<Table> {
@@ -50,7 +65,7 @@ pub fn with_columns(result: Table) -> Result<Table> {
     has_columns.ok_or_else(|| Error::Usage("the SQL has no statement that gives rows".to_owned()))
 }
 
-/// For people, a column's name tells its unit.
+/// The manual promises that the name of a result's column chooses the unit in which people see it.
 fn unit_of(column: &str) -> Unit {
     match column {
         "ts_ns" | "start_ns" | "end_ns" => Unit::Time,

@@ -4,39 +4,39 @@ use serde::{Deserialize, Serialize};
 
 use super::html::{self, STYLE, escape};
 use crate::Result;
-use crate::analysis::{self, Info, Query, why};
+use crate::analysis::tasks::{self, Tasks};
+use crate::analysis::{Analysis, Info, Job, Query, slices, stacks, syscalls, why};
 use crate::model::{Catalog, Trace};
 use crate::table::{Cell, Table, Unit, printable};
 
 const TOP_ROWS: usize = 10;
 const TOP_FINDINGS: usize = 5;
 
-/// An analysis, and the columns of it that are shown.
-const TABLES: [(&str, &[&str]); 4] = [
+/// The columns of `tasks` that are shown.
+const TASK_COLUMNS: &[&str] = &[
+    "tid",
+    "name",
+    "running_ns",
+    "runnable_ns",
+    "sleeping_ns",
+    "blocked_ns",
+    "unsplit_ns",
+    "syscall_ns",
+    "cmdline",
+];
+
+/// The other analyses that are shown, and their columns.
+const TABLES: [(&Analysis, &[&str]); 3] = [
     (
-        "tasks",
-        &[
-            "tid",
-            "name",
-            "running_ns",
-            "runnable_ns",
-            "sleeping_ns",
-            "blocked_ns",
-            "unsplit_ns",
-            "syscall_ns",
-            "cmdline",
-        ],
-    ),
-    (
-        "syscalls",
+        &syscalls::ANALYSIS,
         &["name", "calls", "errors", "total_ns", "max_ns"],
     ),
     (
-        "slices",
+        &slices::ANALYSIS,
         &["name", "count", "total_ns", "self_ns", "max_ns"],
     ),
     (
-        "stacks",
+        &stacks::ANALYSIS,
         &["name", "module", "self_samples", "total_samples"],
     ),
 ];
@@ -64,30 +64,22 @@ pub struct Summary {
 impl Summary {
     pub fn of(trace: &Trace) -> Result<Self> {
         let catalog = trace.catalog();
-        let mut tables = Vec::new();
-        let mut cpu_ns = None;
-        for (name, shown) in TABLES {
-            let Some(analysis) =
-                analysis::find(name).filter(|analysis| (analysis.applies)(catalog))
-            else {
-                continue;
-            };
-            let mut table = analysis.run(Query::new(trace))?;
-            if name == "tasks" {
-                let running =
-                    (0..table.rows.len()).filter_map(|row| table.cell(row, "running_ns").as_i64());
-                cpu_ns = running.reduce(i64::saturating_add);
+        let tasks = Job::new(Query::new(trace), Tasks::of).finish()?;
+        let ranked = tasks.ranked_ids();
+        let running_ns = ranked.iter().filter_map(|&id| tasks.totals(id).running_ns);
+        let cpu_ns = running_ns.reduce(i64::saturating_add);
+
+        let busiest = tasks.table(ranked.iter().copied().take(TOP_ROWS));
+        let mut tables = vec![(
+            tasks::ANALYSIS.title,
+            excerpt(busiest, ranked.len(), TASK_COLUMNS),
+        )];
+        for (analysis, shown) in TABLES {
+            if (analysis.applies)(catalog) {
+                let table = analysis.run(Query::new(trace))?;
+                let all_rows = table.rows.len();
+                tables.push((analysis.title, excerpt(table, all_rows, shown)));
             }
-            if table.rows.len() > TOP_ROWS {
-                table
-                    .notes
-                    .push(format!("The first {TOP_ROWS} of {}.", table.rows.len()));
-                table.rows.truncate(TOP_ROWS);
-            }
-            for column in table.columns.iter_mut() {
-                column.is_detail = !shown.contains(&column.name.as_str());
-            }
-            tables.push((analysis.title, table));
         }
         let info = Info::of(catalog);
         let any = |count: u64| i64::try_from(count).ok().filter(|&count| count > 0);
@@ -153,18 +145,32 @@ impl Summary {
     }
 }
 
+/// Keeps the first rows and the `shown` columns of a table. `all_rows` is the number of rows of the whole table.
+fn excerpt(mut table: Table, all_rows: usize, shown: &[&str]) -> Table {
+    if all_rows > TOP_ROWS {
+        table
+            .notes
+            .push(format!("The first {TOP_ROWS} of {all_rows}."));
+        table.rows.truncate(TOP_ROWS);
+    }
+    for column in &mut table.columns {
+        column.is_detail = !shown.contains(&column.name.as_str());
+    }
+    table
+}
+
 fn findings(trace: &Trace) -> Result<String> {
     if !(why::ANALYSIS.applies)(trace.catalog()) {
         return Ok(String::new());
     }
-    let table = why::ANALYSIS.run(Query::new(trace))?;
-    let item = |row| {
-        let [share, summary] = ["share", "summary"]
-            .map(|column| escape(&table.cell(row, column).for_people(Unit::Share)));
-        format!("<li><b>{share}</b> {summary}</li>\n")
-    };
-    let items: String = (0..table.rows.len().min(TOP_FINDINGS)).map(item).collect();
-    let notes: String = table
+    let verdict = Job::new(Query::new(trace), why::verdict).finish()?;
+    let mut items = String::new();
+    for conclusion in verdict.conclusions.iter().take(TOP_FINDINGS) {
+        let share = escape(&conclusion.share_for_people());
+        let summary = escape(&conclusion.summary_for_people());
+        items += &format!("<li><b>{share}</b> {summary}</li>\n");
+    }
+    let notes: String = verdict
         .notes
         .iter()
         .map(|note| format!("<p>{}</p>\n", escape(note)))
