@@ -189,7 +189,7 @@ pub fn encode_view(view: &[(String, String)]) -> String {
 }
 
 /// The analysis whose table is drawn as a heat map.
-pub const HEAT_ANALYSIS: &str = "systime";
+pub const HEAT_ANALYSIS: &str = tracewell::analysis::systime::ANALYSIS.name;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub enum Picture {

@@ -218,7 +218,7 @@ impl Session {
                     .and_then(|whole| whole.intersection(query.span))
                     .unwrap_or(Span::new(0, 0));
                 // Of two values for a setting, the last counts.
-                let query = query.with("bin", &format!("{}ns", HeatMap::bin_for(span)));
+                let query = analysis::systime::with_bin(query, HeatMap::bin_for(span));
                 Box::new(HeatMap::new(
                     analyse(HEAT_ANALYSIS, query, settings).await?,
                     catalog,

@@ -7,7 +7,8 @@ use std::cell::RefCell;
 use std::collections::HashSet;
 
 use js_sys::{Object, Reflect, Uint8Array};
-use tracewell::export::relational::{Datum, Relation, query};
+use tracewell::export::relational::answers::{self, Answer};
+use tracewell::export::relational::{Datum, Relation, Sink, query};
 use tracewell::model::Trace;
 use tracewell::table::{Cell, Table, Unit, format_count};
 use tracewell::time::Span;
@@ -73,23 +74,53 @@ struct Tables {
 }
 
 impl Tables {
-    fn new(trace: &Trace, span: Span) -> Result<Self> {
+    /// `answers` are the tables of analyses to add to the schema.
+    fn new(trace: &Trace, span: Span, answers: &[Answer]) -> Result<Self> {
         let trace = compose::clip(trace, span, &options())?;
-        Ok(Self {
-            database: Database::new(&query::schema()).map_err(failed)?,
+        let mut schema = query::schema();
+        for answer in answers {
+            schema += &format!(";\n{}", answer.create_statement());
+        }
+        let tables = Self {
+            database: Database::new(&schema).map_err(failed)?,
             span,
             trace,
             filled: HashSet::new(),
-        })
+        };
+        for answer in answers {
+            tables.insert_rows(&answer.insert_statement(), |sink| answer.rows(sink))?;
+        }
+        Ok(tables)
     }
 
     fn fill(&mut self, relation: &'static Relation) -> Result<()> {
         if !self.filled.insert(relation.name) {
             return Ok(());
         }
-        let statement = relation.insert_statement();
+        self.insert_rows(&relation.insert_statement(), |sink| {
+            (relation.rows)(&self.trace, sink)
+        })
+    }
+
+    /// The outer error is a failure to fill a table, and the inner one is SQLite's refusal of the query.
+    fn query(&mut self, sql: &str) -> Result<std::result::Result<Vec<u8>, JsValue>> {
+        if let Err(refusal) = self.database.check(sql) {
+            return Ok(Err(refusal));
+        }
+        for relation in query::named_in(sql) {
+            self.fill(relation)?;
+        }
+        Ok(self.database.query(sql, MAX_ROWS))
+    }
+
+    /// Runs `statement` for each row that `rows` gives.
+    fn insert_rows(
+        &self,
+        statement: &str,
+        rows: impl FnOnce(&mut Sink<'_>) -> Result<()>,
+    ) -> Result<()> {
         let mut batch = Vec::new();
-        (relation.rows)(&self.trace, &mut |row| {
+        rows(&mut |row| {
             for &datum in row {
                 let value = match datum {
                     Datum::Null => Value::Null,
@@ -100,12 +131,12 @@ impl Tables {
                 postcard::to_io(&value, &mut batch).map_err(garbled)?;
             }
             if batch.len() >= BATCH_BYTES {
-                self.database.insert(&statement, &batch).map_err(failed)?;
+                self.database.insert(statement, &batch).map_err(failed)?;
                 batch.clear();
             }
             Ok(())
         })?;
-        self.database.insert(&statement, &batch).map_err(failed)
+        self.database.insert(statement, &batch).map_err(failed)
     }
 }
 
@@ -122,22 +153,32 @@ impl Sql {
     /// Each query sees the tables as `agent query` would: they are kept for the next only if it left them alone.
     pub fn run(&self, sql: &str, trace: &Trace, span: Span) -> Result<Table> {
         let kept = self.0.take().filter(|tables| tables.span == span);
-        let mut tables = kept.map_or_else(|| Tables::new(trace, span), Ok)?;
-        let mut rows = tables.database.check(sql).map(|()| Vec::new());
-        if rows.is_ok() {
-            query::named_in(sql).try_for_each(|relation| tables.fill(relation))?;
-            rows = tables.database.query(sql, MAX_ROWS);
+        let mut tables = kept.map_or_else(|| Tables::new(trace, span, &[]), Ok)?;
+        let mut used: Vec<Answer> = Vec::new();
+        let mut rows = tables.query(sql)?;
+        // The statements before the one that was refused may have changed the database, so each round starts afresh.
+        while let Err(refusal) = &rows
+            && let Some(analysis) = answers::missing_in(&describe(refusal))
+            && used
+                .iter()
+                .all(|answer| answer.name != answers::table_name(analysis))
+        {
+            used.push(Answer::of(analysis, &tables.trace)?);
+            tables = Tables::new(trace, span, &used)?;
+            rows = tables.query(sql)?;
         }
-        self.0
-            .replace(Some(tables).filter(|tables| !tables.database.is_changed()));
+        if used.is_empty() && !tables.database.is_changed() {
+            self.0.replace(Some(tables));
+        }
         let mut table = table_of(&rows.map_err(failed)?).map_err(garbled)?;
+        table.notes.extend(used.iter().flat_map(Answer::notes));
         timeline::link_result(&mut table, trace.catalog());
         query::with_columns(table)
     }
 
     /// A database file with every table.
     pub fn write(trace: &Trace, span: Span) -> Result<Uint8Array> {
-        let mut tables = Tables::new(trace, span)?;
+        let mut tables = Tables::new(trace, span, &[])?;
         query::all().try_for_each(|relation| tables.fill(relation))?;
         tables.database.to_file().map_err(failed)
     }

@@ -22,7 +22,7 @@ use web_sys::{KeyboardEvent, PointerEvent};
 use super::dom::{self, icons, percent};
 use super::state::App;
 use super::widgets::icon_button;
-use crate::protocol::{HEAT_ANALYSIS, Summary};
+use crate::protocol::Summary;
 pub use changes::CHANGES_TAB;
 pub use choices::TabChoices;
 
@@ -111,7 +111,9 @@ pub fn panel(app: App, summary: Arc<Summary>) -> impl IntoView {
         let (name, title) = tabs.with_value(|tabs| tabs[current.get()]);
         let choices = app.choices.of(name).unwrap_or_default();
         untrack(|| match analysis::find(name) {
-            Some(found) if name == HEAT_ANALYSIS => chart::heat_map(app, found, choices),
+            Some(found) if found.presentation == analysis::Presentation::HeatMap => {
+                chart::heat_map(app, found, choices)
+            }
             Some(found) => table::of_analysis(app, found, choices, ().into_any()),
             None if name == CHANGES_TAB => changes::changes(app, choices),
             None if name == changes::FLAME_CHANGES_TAB => changes::flame_changes(app),

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use js_sys::Array;
 use leptos::prelude::*;
-use tracewell::export::relational::{Relation, TABLES};
+use tracewell::analysis::{self, Analysis};
+use tracewell::export::relational::{Relation, TABLES, answers};
 use web_sys::KeyboardEvent;
 
 use super::choices::Choices;
@@ -97,8 +98,19 @@ fn schema(run: impl Fn(String) + Copy + 'static) -> AnyView {
         let show = move |_| run(format!("select * from {} limit 100", table.name));
         view! { <dt><button class="link" on:click=show>{table.name}</button></dt><dd class="muted">{columns.join(", ")}</dd> }
     };
-    view! { <dl class="schema" aria-label="Tables and their columns">{TABLES.iter().map(table).collect_view()}</dl> }
-        .into_any()
+    let table_of_analysis = move |analysis: &'static Analysis| {
+        let name = answers::table_name(analysis);
+        let sql = format!("select * from {name} limit 100");
+        let show = move |_| run(sql.clone());
+        view! { <dt><button class="link" on:click=show>{name}</button></dt><dd class="muted">{analysis.about}</dd> }
+    };
+    view! {
+        <dl class="schema" aria-label="Tables and their columns">
+            {TABLES.iter().map(table).collect_view()}
+            {analysis::ALL.iter().map(table_of_analysis).collect_view()}
+        </dl>
+    }
+    .into_any()
 }
 
 pub fn edit(app: App) {
