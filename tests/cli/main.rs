@@ -9,6 +9,7 @@ mod counting;
 mod ctf;
 mod diff;
 mod export;
+mod formats;
 mod help;
 mod kernel;
 mod kernel_corpus;
@@ -18,6 +19,7 @@ mod many_inputs;
 mod masking;
 #[cfg(target_os = "linux")]
 mod memory;
+mod optional;
 mod ordinary_files;
 #[cfg(target_os = "linux")]
 mod outputs;

@@ -1,7 +1,7 @@
 //! A folder in which one user records the workloads.
 
 use std::fs::{self, Permissions};
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
@@ -13,28 +13,16 @@ use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::{Pid, geteuid};
 use serde_json::{Value, json};
 
+use super::machine::{self, PROBE, compile, skip};
 use crate::agent;
-use crate::support::{AGENT, Run, Sandbox, repository, row};
+use crate::support::{AGENT, Run, Sandbox, row};
 
 pub const NOBODY: u32 = 65534;
 pub const MS: i64 = 1_000_000;
 
 pub static WORKLOAD: LazyLock<PathBuf> = LazyLock::new(|| compile("workload"));
 static BYSTANDER: LazyLock<PathBuf> = LazyLock::new(|| compile("bystander"));
-
-fn compile(name: &str) -> PathBuf {
-    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
-    // Another run of the tests may be using the old one.
-    let draft = path.with_extension(std::process::id().to_string());
-    let flags = "-O2 -Wall -Wextra -Werror -fomit-frame-pointer -fno-optimize-sibling-calls -fno-ipa-cp -pthread -o";
-    Command::new("cc")
-        .args(flags.split(' '))
-        .arg(&draft)
-        .arg(repository().join(format!("tests/workloads/{name}.c")))
-        .text();
-    fs::rename(draft, &path).unwrap();
-    path
-}
+static PLANTED: LazyLock<PathBuf> = LazyLock::new(|| compile("planted"));
 
 pub struct Lab {
     sandbox: Sandbox,
@@ -44,7 +32,7 @@ pub struct Lab {
 }
 
 impl Lab {
-    /// For whoever runs the tests. `None`, and it says so, if they cannot use the back end.
+    /// For whoever runs the tests. `None`, and it says so, if the machine refuses them what the back end needs.
     pub fn new(backend: &'static str) -> Option<Self> {
         Self::of(None, backend)
     }
@@ -56,15 +44,21 @@ impl Lab {
     /// Each back end as whoever runs the tests, and those that need no root as an ordinary user too.
     pub fn all() -> impl Iterator<Item = Self> {
         let backends = ["perf", "perf-user", "ptrace", "procfs"];
-        let ordinary = backends.into_iter().skip(1).filter(|_| geteuid().is_root()).filter_map(Self::unprivileged);
+        let ordinary = backends
+            .into_iter()
+            .skip(1)
+            .filter(|_| geteuid().is_root())
+            .filter_map(Self::unprivileged);
         backends.into_iter().filter_map(Self::new).chain(ordinary)
     }
 
     /// The best back end of an ordinary user, and then each of the others.
     pub fn one_of_each() -> impl Iterator<Item = Self> {
-        Self::new("perf")
-            .into_iter()
-            .chain(["perf-user", "ptrace", "procfs"].into_iter().filter_map(Self::unprivileged))
+        Self::new("perf").into_iter().chain(
+            ["perf-user", "ptrace", "procfs"]
+                .into_iter()
+                .filter_map(Self::unprivileged),
+        )
     }
 
     /// The back ends that `record` takes by itself, as whoever runs the tests and as an ordinary user.
@@ -81,29 +75,54 @@ impl Lab {
     }
 
     fn of(user: Option<u32>, backend: &'static str) -> Option<Self> {
-        let lab = Self { sandbox: Sandbox::new(), user, backend, flags: "" };
+        let lab = Self {
+            sandbox: Sandbox::new(),
+            user,
+            backend,
+            flags: "",
+        };
         fs::set_permissions(lab.path(""), Permissions::from_mode(0o777)).unwrap();
-        // Other users may not reach the build folder. `cp` copies, since a file that this process has open for writing
-        // cannot be run while any of its threads forks.
-        for (from, to) in [(Path::new(AGENT), "agent"), (&WORKLOAD, "workload"), (&BYSTANDER, "bystander")] {
-            if fs::hard_link(from, lab.path(to)).is_err() {
-                Command::new("cp").arg(from).arg(lab.path(to)).text();
+        lab.install(Path::new(AGENT));
+        lab.install(&WORKLOAD);
+        lab.install(&BYSTANDER);
+        lab.install(&PROBE);
+
+        let needed: &[&str] = match backend {
+            "perf" => &["perf", "bpf"],
+            // Its tests also use `--ptrace` and `--syscalls`.
+            "perf-user" => &["perf-user", "ptrace"],
+            other => &[other],
+        };
+        for ability in needed {
+            if let Some(refusal) = lab.refusal(ability) {
+                let uid = user.unwrap_or(geteuid().as_raw());
+                skip(&format!(
+                    "this machine refuses {ability} to user {uid} ({refusal})"
+                ));
+                return None;
             }
         }
-        let abilities = lab.shell("./agent doctor --format json").text();
-        let abilities = serde_json::from_str(&abilities).unwrap();
-        let needed = [
-            backend,
-            match backend {
-                "perf" => "bpf",
-                "perf-user" => "ptrace",
-                other => other,
-            },
-        ];
-        match needed.into_iter().find(|name| !row(&abilities, json!({"name": name}))["reason"].is_null()) {
-            Some(name) => skip(&format!("{name} cannot be used here")),
-            None => Some(lab),
+        Some(lab)
+    }
+
+    /// Puts a program into the lab's folder, since other users may not reach the build folder.
+    fn install(&self, program: &Path) {
+        let copy = self.path("").join(program.file_name().unwrap());
+        if fs::hard_link(program, &copy).is_err() {
+            // `cp` does it, since a file that this process has open for writing cannot be run while a thread forks.
+            Command::new("cp").arg(program).arg(copy).text();
         }
+    }
+
+    /// Adds `./planted`, the programs with one planted cause of slowness each.
+    pub fn with_planted(self) -> Self {
+        self.install(&PLANTED);
+        self
+    }
+
+    /// Why the machine refuses the lab's user an ability, if it does.
+    pub fn refusal(&self, ability: &str) -> Option<String> {
+        machine::refusal(&self.path("probe"), self.user, ability)
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -113,8 +132,15 @@ impl Lab {
     /// In the script, `$RECORD` is `agent record` with the lab's back end.
     pub fn shell(&self, script: &str) -> Command {
         let mut command = Command::new("sh");
-        command.args(["-c", script]).current_dir(self.path("")).stdin(Stdio::null()).env_remove("SUDO_UID");
-        command.env("RECORD", format!("./agent record --backend {} {}", self.backend, self.flags));
+        command
+            .args(["-c", script])
+            .current_dir(self.path(""))
+            .stdin(Stdio::null())
+            .env_remove("SUDO_UID");
+        command.env(
+            "RECORD",
+            format!("./agent record --backend {} {}", self.backend, self.flags),
+        );
         if let Some(user) = self.user {
             command.uid(user).gid(user);
         }
@@ -127,8 +153,13 @@ impl Lab {
 
     /// Starts a script in a process group of its own, and reads the `pid=` line that its workload prints when it is ready.
     pub fn start(&self, script: &str) -> (Running, i32) {
-        let mut process =
-            self.shell(script).process_group(0).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let mut process = self
+            .shell(script)
+            .process_group(0)
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
         let output = BufReader::new(process.stdout.take().unwrap());
         let mut running = Running { process, output };
         let pid = reported(&running.next_line(), "pid") as i32;
@@ -177,9 +208,13 @@ impl Running {
     }
 
     pub fn has_child_named(&self, word: &str) -> bool {
-        let children = fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.pid())).unwrap();
-        let command_line = |child| fs::read_to_string(format!("/proc/{child}/cmdline")).unwrap_or_default();
-        children.split_whitespace().any(|child| command_line(child).contains(word))
+        let children =
+            fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.pid())).unwrap();
+        let command_line =
+            |child| fs::read_to_string(format!("/proc/{child}/cmdline")).unwrap_or_default();
+        children
+            .split_whitespace()
+            .any(|child| command_line(child).contains(word))
     }
 
     /// `None` if a signal has killed it.
@@ -189,7 +224,9 @@ impl Running {
 
     pub fn status_in_a_shell(&mut self) -> i32 {
         let status = self.process.wait().unwrap();
-        status.code().unwrap_or_else(|| 128 + status.signal().unwrap())
+        status
+            .code()
+            .unwrap_or_else(|| 128 + status.signal().unwrap())
     }
 }
 
@@ -200,41 +237,42 @@ impl Drop for Running {
     }
 }
 
-/// For checks that compare clocks. A hypervisor or another test can spoil one run; a fault of ours spoils them all.
-pub fn in_one_of_three_runs(check: impl Fn()) {
-    if !(0..2).any(|_| std::panic::catch_unwind(std::panic::AssertUnwindSafe(&check)).is_ok()) {
-        check();
-    }
-}
-
-pub fn skip<T>(reason: &str) -> Option<T> {
-    // Written directly, since the test runner hides what a passing test prints.
-    let _ = writeln!(std::io::stderr(), "skipped: {reason}");
-    None
+/// Checks a figure of the agent's against the least and the most that the workload's own measurements allow.
+#[track_caller]
+pub fn assert_between(found: i64, least: i64, most: i64, what: impl std::fmt::Display) {
+    assert!(
+        (least..=most).contains(&found),
+        "{found} is not from {least} to {most}: {what}"
+    );
 }
 
 /// The value of `NAME=VALUE` in a workload's output.
 #[track_caller]
 pub fn reported(output: &str, name: &str) -> i64 {
-    let value = output.split_whitespace().find_map(|word| word.strip_prefix(name)?.strip_prefix('='));
-    value.unwrap_or_else(|| panic!("no {name} in {output:?}")).parse().unwrap()
+    let value = output
+        .split_whitespace()
+        .find_map(|word| word.strip_prefix(name)?.strip_prefix('='));
+    value
+        .unwrap_or_else(|| panic!("no {name} in {output:?}"))
+        .parse()
+        .unwrap()
 }
 
 #[track_caller]
 pub fn int(value: &Value) -> i64 {
-    value.as_i64().unwrap_or_else(|| panic!("{value} is no integer"))
+    value
+        .as_i64()
+        .unwrap_or_else(|| panic!("{value} is no integer"))
 }
 
 #[track_caller]
 pub fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
     let start = Instant::now();
     while !is_so() {
-        assert!(start.elapsed() < Duration::from_secs(60), "never happened: {what}");
+        assert!(
+            start.elapsed() < Duration::from_secs(60),
+            "never happened: {what}"
+        );
         std::thread::sleep(Duration::from_millis(50));
     }
-}
-
-/// The time that a hypervisor has taken from all CPUs. A task's own clock leaves it out, but a run includes it.
-pub fn stolen_ns() -> i64 {
-    fs::read_to_string("/proc/stat").unwrap().split_whitespace().nth(8).unwrap().parse::<i64>().unwrap() * 10 * MS
 }

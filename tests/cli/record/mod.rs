@@ -3,9 +3,11 @@
 mod bad_days;
 mod command;
 mod crowds;
+mod doctor;
 mod guest;
 mod known;
 pub mod lab;
+pub mod machine;
 mod options;
 mod signals;
 mod survival;

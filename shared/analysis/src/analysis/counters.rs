@@ -63,7 +63,7 @@ async fn work_out(query: &Query) -> Result<Counters> {
         let mut sum = 0.0;
         let mut seen = None;
         let scan = query.scan(id, |row, _| {
-            let value = row.number();
+            let value = row.as_counter().number();
             let extremes = seen.get_or_insert(Extremes {
                 min: value,
                 max: value,

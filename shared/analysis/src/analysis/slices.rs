@@ -68,7 +68,7 @@ async fn work_out(query: &Query) -> Result<Vec<SliceTotals>> {
                 }
                 if is_finished && is_timed {
                     if passes.is_first() {
-                        group.self_ns = group.self_ns.saturating_add(row.self_ns());
+                        group.self_ns = group.self_ns.saturating_add(row.as_slice().self_ns());
                     }
                     group
                         .durations

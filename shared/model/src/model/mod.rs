@@ -13,7 +13,10 @@ mod reads;
 mod row;
 mod seeker;
 mod stats;
+#[doc(hidden)]
+pub mod system_calls;
 mod trace;
+mod views;
 
 pub use args::{Args, ArgsWriter};
 pub use catalog::{
@@ -32,3 +35,8 @@ pub use row::{Actor, Flags, Frame, LaneId, Number, Row, RowId, StackId, State, S
 pub use seeker::Seeker;
 pub use stats::Stats;
 pub use trace::Trace;
+#[doc(hidden)]
+pub use views::NewIds;
+pub use views::{
+    CounterRow, CpuRow, FlowRow, SampleRow, SliceRow, StateRow, SyscallRow, WakeupRow,
+};

@@ -102,7 +102,7 @@ fn schema(run: impl Fn(String) + Copy + 'static) -> AnyView {
         let name = answers::table_name(analysis);
         let sql = format!("select * from {name} limit 100");
         let show = move |_| run(sql.clone());
-        view! { <dt><button class="link" on:click=show>{name}</button></dt><dd class="muted">{analysis.about}</dd> }
+        view! { <dt class="analysis"><button class="link" on:click=show>{name}</button></dt><dd class="muted">{analysis.about}</dd> }
     };
     view! {
         <dl class="schema" aria-label="Tables and their columns">

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::Result;
 use crate::analysis::tasks::Tasks;
 use crate::analysis::{Query, counters, sched, slices, stacks, syscalls};
+use crate::model::system_calls::{CallClass, Syscall};
 use crate::model::{Catalog, Number, Task, TaskId, TrackKind};
 use crate::table::{Column, Link, Total, Unit};
 
@@ -167,7 +168,7 @@ impl Run {
             let name = group.name.as_deref().unwrap_or_default();
             let mut call = Subject::new(Kind::Syscall, name);
             call.link.row = group.durations.longest_row;
-            call.is_echo = matches!(name, "wait4" | "waitid" | "waitpid");
+            call.is_echo = Syscall::named(name).class == CallClass::Wait;
             self.add(&call, &calls, as_float(group.calls));
             self.add(&call, &errors, as_float(group.errors));
             self.add(&call, &total, as_float(group.durations.total_ns));

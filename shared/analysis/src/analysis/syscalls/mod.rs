@@ -10,11 +10,12 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use self::files::{Files, Transfer};
+use self::files::Files;
 use super::settings::{Choice, Switch, choices};
 use super::spread::{Durations, Passes, Spread};
 use super::{Analysis, Query, Stored};
 use crate::model::given::SYSCALL_SUMMARY;
+use crate::model::system_calls::Transfer;
 use crate::model::{Flags, Row, RowId, StringId, TaskId, TrackKind};
 use crate::table::{Column, Role, Table, Total, Unit};
 use crate::{Result, cells};
@@ -144,13 +145,15 @@ impl Groups {
             group.calls += u64::from(!row.has(Flags::UNFINISHED));
             group.never_returned += u64::from(row.has(Flags::UNFINISHED));
             group.errors += u64::from(row.has(Flags::ERROR));
-            if let Some(transfer) = transfer.filter(|_| !row.has(Flags::ERROR | Flags::NO_RESULT)) {
+            if let Some(transfer) = transfer
+                && let Some(moved) = row.as_syscall().success()
+            {
                 let bytes = if transfer == Transfer::Read {
                     &mut group.read_bytes
                 } else {
                     &mut group.written_bytes
                 };
-                *bytes = Some(bytes.unwrap_or(0).saturating_add(row.value));
+                *bytes = Some(bytes.unwrap_or(0).saturating_add(moved));
             }
         }
         if has_duration {
@@ -214,8 +217,11 @@ async fn group_calls(query: &Query, split: Split) -> Result<Calls> {
             for (id, track) in query.tracks(TrackKind::Syscalls) {
                 let scan = query.scan(id, |row, rows| match by {
                     By::Call => groups.add(row.name, track.owner.task(), row, rows.id(), None),
-                    By::Error if !row.has(Flags::ERROR) => {}
-                    By::Error => groups.add(row.extra, track.owner.task(), row, rows.id(), None),
+                    By::Error => {
+                        if let Some(error) = row.as_syscall().error() {
+                            groups.add(error.0, track.owner.task(), row, rows.id(), None);
+                        }
+                    }
                     By::Task | By::File => groups.add(0, track.owner.task(), row, rows.id(), None),
                 });
                 scan.await?;

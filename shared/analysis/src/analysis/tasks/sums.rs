@@ -48,13 +48,14 @@ pub(super) struct Schedule {
 impl Schedule {
     #[inline]
     fn add(&mut self, row: Row) {
-        let state = row.state();
+        let state = row.as_state().state();
         let is_estimate = row.has(Flags::ESTIMATED);
         self.state_ns[state as usize] = self.state_ns[state as usize].saturating_add(row.dur_ns);
         self.switches += u64::from(row.has(Flags::SWITCHED_OUT));
         self.preemptions += u64::from(row.has(Flags::PREEMPTED));
         self.migrations += u64::from(row.has(Flags::MIGRATED));
-        self.lacks_cpus |= state == State::Running && row.cpu().is_none() && !is_estimate;
+        self.lacks_cpus |=
+            state == State::Running && row.as_state().cpu().is_none() && !is_estimate;
         self.lacks_reasons |= row.has(Flags::NO_REASON);
         self.is_observed |= !is_estimate;
         self.is_sampled |= is_estimate;
@@ -104,7 +105,7 @@ pub(super) async fn sum_rows(query: &Query) -> Result<Vec<Sums>> {
                     _ => {
                         sums.slices += 1;
                         if is_timed {
-                            add_to(&mut sums.slice_ns, row.self_ns());
+                            add_to(&mut sums.slice_ns, row.as_slice().self_ns());
                         }
                     }
                 }
