@@ -12,7 +12,8 @@ use tracewell::export::relational::{Datum, Relation, Sink, query};
 use tracewell::model::Trace;
 use tracewell::table::{Cell, Table, Unit, format_count};
 use tracewell::time::Span;
-use tracewell::{Error, Result, compose, event, timeline};
+use tracewell::{Error, Result, compose, event};
+use tracewell_view::timeline;
 use wasm_bindgen::prelude::*;
 use wire::{Rows, Value};
 
