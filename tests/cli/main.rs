@@ -16,6 +16,8 @@ mod kernel_corpus;
 mod limits;
 #[cfg(unix)]
 mod many_inputs;
+#[cfg(target_os = "linux")]
+mod manual;
 mod masking;
 #[cfg(target_os = "linux")]
 mod memory;

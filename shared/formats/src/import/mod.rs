@@ -9,6 +9,8 @@ mod detect;
 mod dmesg;
 mod dtrace;
 mod etl;
+#[cfg(test)]
+mod example;
 mod folded;
 mod format;
 mod ftrace;
