@@ -97,7 +97,7 @@ impl Backend {
         warnings
     }
 
-    /// What it cannot see.
+    /// What the back end cannot see, to complete the sentence "it sees no …".
     pub fn lacks(self) -> Option<&'static str> {
         match self {
             Self::Perf => None,

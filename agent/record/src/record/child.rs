@@ -59,7 +59,7 @@ impl Program {
             .into_owned()
     }
 
-    /// As `/proc/PID/cmdline` has them.
+    /// The arguments with a NUL after each, as in `/proc/PID/cmdline`.
     pub(super) fn packed_arguments(&self) -> Vec<u8> {
         self.arguments
             .iter()
@@ -93,7 +93,7 @@ pub struct Ended {
 }
 
 impl Child {
-    /// Call this while the process has one thread.
+    /// Forks the command, which then waits for [`release`](Self::release). The agent must have only one thread.
     pub fn hold(program: &Program, signals: &Inherited, stdout_is_taken: bool) -> Result<Self> {
         let (mut waiting, mut gate) = UnixStream::pair()?;
         let recorder = std::process::id();
@@ -112,7 +112,7 @@ impl Child {
         drop(gate);
         // SAFETY: these calls take no pointers.
         unsafe {
-            // Under Yama, the tracer needs leave: it is this process's sibling.
+            // The Yama security module lets only ancestors trace a process. The tracer is a sibling, so it needs permission.
             libc::prctl(libc::PR_SET_PTRACER, libc::c_ulong::from(recorder));
             if stdout_is_taken {
                 libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO);
@@ -145,7 +145,8 @@ impl Child {
         self.pid.as_raw() as u32
     }
 
-    /// Makes it run for a moment, once. In a pid namespace, its events then tell its id on the host.
+    /// Wakes the held command for a moment. In a pid namespace, the context switch that follows is how the recorder learns
+    /// the command's id on the host. Call it once, before [`release`](Self::release).
     pub fn nudge(&mut self) -> io::Result<()> {
         self.gate.as_mut().map_or(Ok(()), |gate| {
             gate.write_all(&[0])
@@ -193,7 +194,7 @@ impl Child {
             && procfs::handled_signals(self.pid()).is_some_and(|handled| handled & sigint_bit == 0)
     }
 
-    /// It is not reaped, so its statistics can still be read.
+    /// An ended command is left as a zombie, so that its statistics can still be read from `/proc`.
     pub fn has_ended(&self) -> bool {
         let flags = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
         waitid(Id::Pid(self.pid), flags) != Ok(WaitStatus::StillAlive)
@@ -254,7 +255,8 @@ impl Ended {
     }
 }
 
-/// Fails if the recorder gave up, and then the command must not run.
+/// The command's side of the gate: says that it is ready, answers the nudge, and reads the system calls for its seccomp
+/// filter. It fails if the recorder has given up, and then the command must not run.
 fn await_release(gate: &mut UnixStream) -> io::Result<Vec<u32>> {
     gate.write_all(&[0])?;
     gate.read_exact(&mut [0])?;

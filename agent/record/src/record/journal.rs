@@ -139,7 +139,7 @@ impl Journal {
             return;
         }
         self.length -= forgotten_bytes;
-        for segment in self.segments.iter_mut() {
+        for segment in &mut self.segments {
             segment.offset -= forgotten_bytes;
         }
     }

@@ -1,4 +1,5 @@
-//! Where every back end reports: it writes the journal, and knows from it which threads are alive.
+//! Every source of the recorder reports here. The log writes each record to the journal, and keeps track of which threads
+//! are alive.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use tracewell::import::journal::{Moment, Record};
@@ -153,7 +154,7 @@ impl Log {
         threads
     }
 
-    /// Records threads that already exist, so that the journal can be read from here on.
+    /// Logs threads that exist already, with their command lines, descriptors and totals so far.
     pub fn introduce(&mut self, ts_ns: i64, threads: &[(u32, u32)]) {
         for &(pid, tid) in threads {
             let Some(stat) = Stat::of(pid, tid).filter(|stat| !stat.is_dead()) else {

@@ -1,4 +1,7 @@
-//! The recorder. Its sources report to a [`log::Log`], which writes the journal; finishing is converting that.
+//! The recorder.
+//!
+//! While the command runs, each source (perf events, BPF, ptrace, polls of `/proc`) reports to a [`log::Log`], which
+//! appends to a journal on disk. At the end the journal is imported like any other trace and saved as a `.twl`.
 
 mod backend;
 mod bpf;
@@ -43,7 +46,7 @@ pub use output::Output;
 pub use owner::become_calling_user;
 pub use session::record;
 
-/// The clock of every record.
+/// The time on `CLOCK_MONOTONIC`, which every record of the journal is stamped with.
 pub fn now_ns() -> i64 {
     clock_gettime(ClockId::CLOCK_MONOTONIC).map_or(0, nanoseconds)
 }
@@ -56,7 +59,7 @@ fn architecture() -> Option<Architecture> {
     Architecture::from_machine(std::env::consts::ARCH)
 }
 
-/// Quoted, if a shell would need that.
+/// The word as it would be typed into a shell, in quotes if it needs them.
 fn shell_word(word: &str) -> String {
     let is_plain = !word.is_empty()
         && word

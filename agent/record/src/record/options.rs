@@ -12,7 +12,7 @@ pub struct Options {
     pub is_whole_system: bool,
     pub pids: Vec<u32>,
     pub calls: Calls,
-    /// Calls were asked for, so they are worth the cost of ptrace.
+    /// True if the user passed `--syscalls`, so that system calls are recorded even where that takes ptrace.
     pub needs_calls: bool,
     pub ptrace: Ptrace,
     pub events: Vec<Vec<Event>>,
@@ -68,10 +68,12 @@ impl Calls {
         names.iter().filter_map(|name| number_of(name)).collect()
     }
 
-    /// The same, and those that say what each descriptor is.
+    /// The chosen calls, and also those that open, copy or close descriptors, which are needed to name files.
     pub fn numbers_with_descriptors(&self) -> Vec<u32> {
         let mut numbers = self.numbers();
-        if let Some(native) = architecture().filter(|_| !numbers.is_empty()) {
+        if !numbers.is_empty()
+            && let Some(native) = architecture()
+        {
             let matters = |name| name == "execve" || CallShape::of(name).effect != Effect::None;
             numbers.extend(
                 (0..1024u32)

@@ -1,4 +1,4 @@
-//! Looks at `/proc` at intervals, for what no event reports.
+//! Polls `/proc` for what no event reports.
 
 use nix::time::{ClockId, clock_gettime};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -91,7 +91,7 @@ impl Poller {
         self.duty > Duty::Usage || log.has_hidden_tasks() || !log.exiting.is_empty()
     }
 
-    /// With many tasks it looks less often, so that it takes a bounded share of one CPU.
+    /// With many tasks the polls get further apart, so that they take no more than a few percent of one CPU.
     pub fn poll_if_due(&mut self, log: &mut Log) {
         look_at_exiting(log);
         if now_ns() < self.due_ns {

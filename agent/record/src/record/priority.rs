@@ -1,8 +1,9 @@
-//! The rings must be emptied even when the command fills every CPU, so that one thread asks to go first.
+//! Scheduling priority for the recorder's threads. They must empty the ring buffers in time even when the command keeps
+//! every CPU busy.
 
 const NICENESS: i32 = -10;
 
-/// Lasts until it is dropped. Threads and processes that start meanwhile do not get it.
+/// A raised priority for the calling thread, until this is dropped. Threads and processes that it starts do not inherit it.
 pub struct Urgency {
     usual_niceness: i32,
 }

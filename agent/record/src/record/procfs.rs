@@ -14,7 +14,7 @@ use super::nanoseconds;
 const PF_EXITING: u64 = 0x04;
 const PF_FORKNOEXEC: u64 = 0x40;
 
-/// Takes the records that a reading gives.
+/// A callback that receives the records made from a file of `/proc`.
 pub type Emit<'a> = &'a mut dyn FnMut(&Record);
 
 /// False in a pid namespace that kept the outer `/proc`, whose numbers then mean other tasks.
@@ -247,7 +247,7 @@ pub fn sched_times(pid: u32, tid: u32) -> Option<SchedTimes> {
 }
 
 pub fn usage(pid: u32, stat: &Stat) -> Usage {
-    // The process's own file adds the I/O of the children that it has waited for.
+    // /proc/PID/io includes the I/O of children that the process has waited for. Where there are any, sum its threads.
     let io: Vec<String> = if stat.has_reaped {
         threads(pid)
             .into_iter()

@@ -33,7 +33,7 @@ const MIN_SEGMENT_NS: i64 = 100_000_000;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Ending {
-    /// The command, or all that was attached to, has ended.
+    /// The command has ended, or all the processes of `-p` have.
     Natural,
     TimeUp,
     Signal(Received),
@@ -64,7 +64,7 @@ pub fn record(options: &Options, program: Option<&Program>, output: &Output) -> 
         .map(Child::pid)
         .filter(|_| options.pids.is_empty());
     let mut threads = threads_to_record(options, held)?;
-    // A back end that left no descriptors for the journal and for /proc would be of no use.
+    // Keep a few descriptors out of the back end's reach. The journal and the reads of /proc will need them.
     let spare: Vec<_> = (0..SPARE_DESCRIPTORS)
         .map(|_| signals.as_fd().try_clone_to_owned())
         .collect();
@@ -171,7 +171,8 @@ impl Session<'_> {
         sources.start(threads, log);
         sources.begin_segment(threads, log);
         if let Some((pid, program)) = held.zip(program) {
-            // Until its `exec` it is a copy of the recorder, and that may be too soon to see.
+            // Until its `exec`, /proc shows the command as a copy of the recorder, and it may end before the next look.
+            // So its name and arguments are logged from what the user typed.
             if !log.has(pid) {
                 log.add(
                     log.start_ns,
@@ -335,7 +336,9 @@ impl Session<'_> {
                 },
             );
             log.add(end_ns, &Record::Exit { tid: pid });
-            if let Some(command_cpu) = command_cpu.as_mut().filter(|_| options.pids.is_empty()) {
+            if options.pids.is_empty()
+                && let Some(command_cpu) = command_cpu.as_mut()
+            {
                 command_cpu.add_reaped(pid, &ended);
             }
             if !log.is_empty() && !options.is_whole_system && options.pids.is_empty() {
@@ -354,7 +357,9 @@ impl Session<'_> {
                 },
             );
         }
-        if let Some(child) = child.as_ref().filter(|_| ending == Ending::TimeUp) {
+        if ending == Ending::TimeUp
+            && let Some(child) = child.as_ref()
+        {
             child.signal(Signal::SIGTERM);
         }
         log.add(end_ns, &Record::End);
@@ -409,7 +414,7 @@ fn save(partial: Partial, output: &Output) -> Result<Trace> {
 /// How the agent ends, where the recording has ended before the command.
 fn outlast(mut child: Child, ending: Ending, signals: &mut Signals) -> Exit {
     let mut is_terminated = matches!(ending, Ending::Signal(_));
-    // It may be using the terminal, which the shell would take back.
+    // Wait for the command. If the agent ended first, the shell would take the terminal from it.
     while !child.has_ended() {
         if is_terminated {
             terminal::note(&format!(

@@ -15,7 +15,8 @@ use super::poller::{Duty, Poller};
 use super::ptrace::{Stepping, Tracer};
 use super::{machine, now_ns, procfs};
 
-/// A record may reach its ring this long after it was stamped.
+/// The kernel may write a record to its ring this long after taking its timestamp. Younger records are left for the
+/// next round, so that the journal stays in time order.
 const LATENESS_NS: i64 = 4_000_000;
 
 const STEPPING_COST: &str = "ptrace adds tens of microseconds to each system call that it stops at";
@@ -65,12 +66,13 @@ pub struct Sources {
     contention: Contention,
     is_whole_system: bool,
     has_calls: bool,
-    /// Every event up to this time is in the journal.
+    /// All perf events up to this time have been written to the journal.
     pub drained_ns: i64,
 }
 
 impl Sources {
-    /// `threads` are the held command, or those that were running already.
+    /// `threads` are pairs of process and thread id. With `is_held`, the one pair is the command, which waits before its
+    /// `exec`. Otherwise they are the threads to attach to.
     pub fn open(options: &Options, threads: &[(u32, u32)], is_held: bool) -> Result<Self> {
         let only_perf = options.is_whole_system.then_some(Backend::Perf);
         if let Some(backend) = options.backend.or(only_perf) {
@@ -214,7 +216,7 @@ impl Sources {
             .collect()
     }
 
-    /// The journal's preamble.
+    /// Writes the start of the journal: how the recording was set up, and facts about the machine.
     pub fn describe(&self, options: &Options, command: &str, log: &mut Log) {
         let since_1970 = std::time::SystemTime::UNIX_EPOCH
             .elapsed()
@@ -261,20 +263,22 @@ impl Sources {
         for note in notes.chain(self.notes.iter().map(String::as_str)) {
             log.add_now(&Record::Note(note));
         }
-        for warning in self.warnings.iter() {
+        for warning in &self.warnings {
             log.add_now(&Record::Warning(warning));
         }
     }
 
     pub fn start(&mut self, threads: &[(u32, u32)], log: &mut Log) {
-        self.lookout.iter_mut().for_each(Lookout::start);
+        if let Some(lookout) = &mut self.lookout {
+            lookout.start();
+        }
         log.start_ns = self
             .perf
             .as_mut()
             .map_or_else(now_ns, |perf| perf.start(threads));
     }
 
-    /// Lets the journal be read from here on.
+    /// Starts a segment of the journal, with all that a reader needs if the earlier segments are dropped.
     pub fn begin_segment(&mut self, threads: &[(u32, u32)], log: &mut Log) {
         let start_ns = self.drained_ns.max(log.start_ns);
         log.journal.begin_segment(start_ns);
@@ -327,15 +331,17 @@ impl Sources {
 
     pub fn drain(&mut self, horizon_ns: i64, log: &mut Log) {
         self.drained_ns = horizon_ns;
+        // Before each report of the tracer or the lookout, log the perf events that came before it.
+        let mut catch_up = |ts_ns: i64, log: &mut Log| {
+            if let Some(perf) = &mut self.perf {
+                perf.merge(ts_ns, log);
+            }
+        };
         if let Some(tracer) = &mut self.tracer {
-            tracer.drain(horizon_ns, log, |ts_ns, log| {
-                self.perf.iter_mut().for_each(|perf| perf.merge(ts_ns, log));
-            });
+            tracer.drain(horizon_ns, log, &mut catch_up);
         }
         if let Some(lookout) = &mut self.lookout {
-            lookout.drain(horizon_ns, log, |ts_ns, log| {
-                self.perf.iter_mut().for_each(|perf| perf.merge(ts_ns, log));
-            });
+            lookout.drain(horizon_ns, log, &mut catch_up);
         }
         if let Some(perf) = &mut self.perf {
             perf.drain(horizon_ns, log);
@@ -345,15 +351,17 @@ impl Sources {
     /// Takes the last readings, and lets go of every task. It gives the time of the end, and for polling the
     /// command's CPU time.
     pub fn finish(mut self, log: &mut Log) -> (i64, Option<CommandCpu>) {
-        // Events are switched off one by one, so what comes after this is not whole.
+        // The events are switched off one by one. Later records would show only some of what happened, so they are dropped.
         let end_ns = now_ns();
-        self.perf.iter().for_each(Perf::disable);
+        if let Some(perf) = &self.perf {
+            perf.disable();
+        }
         self.drain(end_ns, log);
         if let Some(lookout) = &mut self.lookout {
             lookout.stop();
             lookout.drain(i64::MAX, log, |_, _| {});
         }
-        for perf in self.perf.iter() {
+        if let Some(perf) = &self.perf {
             perf.log_totals(log);
         }
         self.contention.poll(log);

@@ -79,7 +79,7 @@ pub fn print(trace: &Trace, output: &Output, backend: Backend, remarks: &[String
             "{unread} of {all} tasks ended before their command line could be read; sudo or --ptrace gets them all"
         ));
     }
-    for remark in remarks.iter() {
+    for remark in remarks {
         terminal::note(remark);
     }
     if let Some(path) = output.path() {

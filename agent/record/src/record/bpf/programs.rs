@@ -134,7 +134,9 @@ impl Programs<'_> {
     fn copying_statistics(&self, statistics: &Statistics, kind: i32) -> Result<Program> {
         let mut program = begin();
         self.exit_unless_followed(&mut program);
-        if let Some(followed) = self.followed.filter(|_| kind == EXIT) {
+        if kind == EXIT
+            && let Some(followed) = self.followed
+        {
             program.call(
                 Helper::MapDelete,
                 &[Argument::Map(followed), Sum(FRAME, SCRATCH)],

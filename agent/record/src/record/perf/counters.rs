@@ -42,7 +42,8 @@ impl Counters {
         events: &mut Events,
     ) -> Result<()> {
         if self.names.is_empty() {
-            // The kernel swaps the events of two tasks whose sets are equal. One that is not inherited keeps the
+            // When the kernel switches between two tasks with equal sets of events, it swaps the sets to save time, and
+            // counts would go to the wrong thread. An extra event that is not inherited makes the sets differ, and keeps the
             // originals where they are.
             let anchor = |&tid: &u32| events::open(events::dummy(), Some(tid), None, -1).ok();
             self.anchors = observed.iter().flatten().filter_map(anchor).collect();

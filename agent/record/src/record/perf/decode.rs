@@ -1,4 +1,5 @@
-//! Turns the kernel's records, in time order, into the journal's. Nothing about other tasks gets past here.
+//! Turns perf records, which must come in time order, into journal records. Those of tasks outside the recording are
+//! dropped here.
 
 use perf_event_open_sys::bindings as sys;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -27,7 +28,7 @@ pub struct Decoder {
     is_whole_system: bool,
     has_host_ids: bool,
     identities: Identities,
-    /// Threads that were there first, and whose host ids the probes have yet to be told.
+    /// Threads that existed before the recording, and that the BPF probes do not follow yet because their host ids are unknown.
     unannounced: FxHashSet<u32>,
     /// Processes that have mapped no code since their exec.
     unmapped: FxHashSet<u32>,
@@ -117,7 +118,7 @@ impl Decoder {
                 }
             }
             sys::PERF_RECORD_FORK => self.fork(wire, log)?,
-            // With every task in sight, a task ends at its last switch, which comes later.
+            // With `-a` this record is not needed: the task ends at its last context switch, which comes later.
             sys::PERF_RECORD_EXIT if !self.is_whole_system && self.see_running(cpu, &wire, log) => {
                 // The kernel takes the events from a setuid program before it maps its code, and reports that as an exit.
                 if self.unmapped.remove(&wire.tid) {
@@ -268,7 +269,7 @@ impl Decoder {
                 return Some(());
             }
             Source::Probe | Source::Tracepoint(_) => return Some(()),
-            // It is taken beside the switch, and may come just after it.
+            // This sample comes from the same tracepoint as the switch, so it may follow the task off the CPU.
             Source::WaitStack if log.has(tid) => return self.stack(cpu, true, wire),
             Source::WaitStack => return Some(()),
             _ if !self.see_running(cpu, &wire, log) => return Some(()),
@@ -333,7 +334,7 @@ impl Decoder {
         if log.is_hidden(tid) {
             return false;
         }
-        // Its fork was lost, or came between the listing of the tasks and the start.
+        // An unknown task: the record of its fork was lost, or it was forked just before the events were switched on.
         if !log.has(tid) && tid as i32 > 0 && !self.identities.has_just_ended(tid) {
             log.introduce(ts_ns, &[(pid, tid)]);
             if !log.has(tid) {

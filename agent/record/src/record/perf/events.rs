@@ -33,7 +33,7 @@ pub enum Source {
     Counter(u32),
 }
 
-/// A thread and all that it starts, or every task.
+/// What an event follows: a thread with all that it starts, or with `None`, every task of the system.
 pub type Observed = Option<u32>;
 
 pub struct Events {
@@ -46,7 +46,7 @@ pub struct Events {
     counts_losses: bool,
 }
 
-/// A disabled event whose records start with its id, the task and the time.
+/// The attributes that all our events share. The event starts disabled, and each record has its id, task and time.
 pub fn attributes(type_: u32, config: u64) -> perf_event_attr {
     let mut attributes = perf_event_attr::default();
     attributes.type_ = type_;
@@ -247,7 +247,8 @@ impl Events {
         }
     }
 
-    /// The kernel's own count. Records of loss miss the last one, since they wait for a later record to fit.
+    /// How many records the kernel has dropped. Its `PERF_RECORD_LOST` records do not add up to this, since the last of
+    /// them is written only when another record follows.
     pub fn lost(&self) -> u64 {
         self.opened
             .iter()

@@ -15,7 +15,7 @@ pub struct Identities {
 }
 
 impl Identities {
-    /// Whether this was news.
+    /// Notes that a thread has this id on the host. Returns true if that was not known.
     #[inline]
     pub fn learn(&mut self, host_id: u32, tid: u32) -> bool {
         let is_new = self.host_ids.get(&tid) != Some(&host_id);

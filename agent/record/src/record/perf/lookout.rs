@@ -194,7 +194,9 @@ impl Watcher {
                 }
                 Change::Exit { pid, tid } => {
                     exited.push((pid, tid));
-                    self.ending.extend((pid == tid).then_some(pid));
+                    if pid == tid {
+                        self.ending.insert(pid);
+                    }
                 }
             }
         }

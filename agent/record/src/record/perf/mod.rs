@@ -59,7 +59,7 @@ pub struct Perf {
     decoder: Decoder,
     /// The time of each ring's oldest record.
     oldest: BinaryHeap<Reverse<(i64, usize)>>,
-    /// Events are switched on one by one, so what comes before this is not whole.
+    /// The events are switched on one by one. Records from before this time show only some of what happened, and are dropped.
     start_ns: i64,
     last_ns: i64,
 }
@@ -267,7 +267,7 @@ impl Perf {
         self.events.add_threads(threads)
     }
 
-    /// Whether it sees command lines and exit statistics by itself.
+    /// True if BPF probes are loaded, which give command lines and the statistics at each exit.
     pub fn has_probes(&self) -> bool {
         self.decoder.probes.is_some()
     }

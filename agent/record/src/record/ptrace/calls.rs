@@ -64,7 +64,8 @@ pub fn observe(pid: u32, tid: u32, call: &mut Option<Call>, emit: Emit) {
                 .syscall_name(number.into())
             });
             let shape = name.map(CallShape::of).unwrap_or_default();
-            // Asking each time is right whatever calls were skipped, and costs little beside a stop.
+            // Read the descriptor from /proc at every call, since the call that opened it may have been filtered out.
+            // That costs little compared with the stop.
             if let Some(fd) = shape
                 .fd
                 .map(|index| info.arguments[index] as i32)

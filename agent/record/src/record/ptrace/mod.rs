@@ -30,7 +30,7 @@ pub enum Stepping {
 
 pub struct Tracer {
     pid: Pid,
-    /// Frames: a length, and that many bytes of entries.
+    /// The tracer's reports. Each is a 32-bit length and then that many bytes: a time and journal entries.
     reports: PipeReader,
     unread: Vec<u8>,
     must_outlive: bool,
@@ -92,7 +92,7 @@ impl Tracer {
     }
 }
 
-/// When a tracer ends, the kernel detaches its tasks and lets the stopped ones go on.
+/// Killing the tracer is enough: the kernel then detaches its tasks and lets the stopped ones go on.
 impl Drop for Tracer {
     fn drop(&mut self) {
         if !self.must_outlive {

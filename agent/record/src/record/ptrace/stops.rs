@@ -36,14 +36,13 @@ pub struct Stops {
 
 impl Stops {
     pub fn new(pipe: PipeWriter, stepping: Stepping, reports_lives: bool) -> Self {
-        let (threads, early, entries) = Default::default();
         Self {
             pipe: Some(pipe),
             stepping,
             reports_lives,
-            threads,
-            early,
-            entries,
+            threads: FxHashMap::default(),
+            early: FxHashSet::default(),
+            entries: Entries::default(),
             stop_ns: 0,
         }
     }

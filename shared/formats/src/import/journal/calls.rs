@@ -37,7 +37,7 @@ pub(super) struct Call {
     file: Option<Rc<str>>,
     path: Option<String>,
     pair: Option<[i32; 2]>,
-    /// When, and with what. It stays open for a path that is reported just after its return.
+    /// The time and the result of its return. The call is not reported at once, since BPF sends the path after the return.
     returned: Option<(i64, i64)>,
     losses_before: u64,
 }

@@ -1,7 +1,11 @@
-//! A thread's time, from looks at its state and its `schedstat`.
+//! Divides a thread's time into states, from polls of its state and its `schedstat`. A poll of one thread is a glimpse.
 //!
 //! The kernel's totals of running and waiting for a CPU are exact. The rest of the time was spent in waits, which are
-//! shared between `sleeping` and `blocked` as the looks found them. Only the places in time are estimates.
+//! divided between `sleeping` and `blocked` in the proportion that the polls saw. Where each state lies in time is an
+//! estimate.
+//!
+//! For example, 10 ms pass between two polls. The kernel's totals have grown by 3 ms of running and 1 ms of waiting for
+//! a CPU, and the second poll finds the thread in state `S`. That is drawn as 1 ms runnable, 3 ms running, 6 ms sleeping.
 
 use super::SchedTimes;
 use super::runs::{CpuTimes, Runs};
@@ -16,12 +20,12 @@ pub(super) struct Glimpses {
     first: Option<(i64, SchedTimes)>,
     times: Option<SchedTimes>,
     last_ns: i64,
-    /// The wait that the last look found.
+    /// The state that the last poll found, if it was a wait.
     last_wait: Option<State>,
     first_wait: Option<State>,
-    /// Whether a tracer may have stopped it since the last look, which is no wait of its own.
+    /// True if ptrace may have stopped the thread since the last poll. That time is not called runnable.
     pub was_stopped: bool,
-    /// What has been placed in time so far.
+    /// How much of each state has been drawn so far.
     running_ns: i64,
     runnable_ns: i64,
     sleeping_ns: i64,
@@ -97,7 +101,8 @@ impl Glimpses {
         teardown::lengthen(task, ts_ns, growth, trace)
     }
 
-    /// Draws on the track of `drawn`, if any. Gives the number of runs since the last look.
+    /// Takes in one poll, and draws the time since the last one if `drawn` names a task. Returns how often the thread has
+    /// run in that time.
     pub fn add(
         &mut self,
         ts_ns: i64,

@@ -13,7 +13,7 @@ pub enum Record<'a> {
         key: &'a str,
         value: &'a str,
     },
-    /// Why the recording lacks something, by no fault of its own.
+    /// An explanation of something that this back end or machine cannot record.
     Note(&'a str),
     Warning(&'a str),
     Lost {
@@ -23,7 +23,7 @@ pub enum Record<'a> {
     /// The last record of a journal that was finished.
     End,
 
-    /// A thread that was there before this point of the journal.
+    /// A thread that already existed at this point of the journal.
     Present {
         pid: u32,
         tid: u32,
@@ -107,7 +107,7 @@ pub enum Record<'a> {
         pid: u32,
         usage: Usage,
     },
-    /// A look at a thread: the letter of its state, and its `schedstat`.
+    /// A poll of a thread: the letter of its state, and its `schedstat`.
     Glimpse {
         tid: u32,
         state: u8,
@@ -140,12 +140,12 @@ pub enum Record<'a> {
         counter: u32,
         total: u64,
     },
-    /// CPU time that was kept from the command so far.
+    /// The CPU time so far that a cgroup's quota or a hypervisor has kept from the command.
     Withheld {
         name: &'a str,
         ns: u64,
     },
-    /// A part of what it counted in one thread.
+    /// An amount that the event at this index of [`Setup::counters`] counted in one thread. A thread may have several.
     TaskCount {
         tid: u32,
         counter: u32,
@@ -240,7 +240,7 @@ pub enum Left {
     Runnable,
     Sleeping,
     Blocked,
-    /// To wait, in a way that is not known.
+    /// It waits, and the back end cannot tell whether it is sleeping or blocked.
     Waiting,
     Dead,
 }
@@ -251,7 +251,7 @@ pub enum Moment {
     After,
 }
 
-/// Of a whole process. All but `resident_bytes` are totals.
+/// What a whole process has used. All fields but `resident_bytes` are totals since its start.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
     pub cpu_ns: Option<u64>,

@@ -8,7 +8,7 @@ use crate::table::Unit;
 
 const PEAK: &str = "peak_rss_bytes";
 
-/// The first reading before, and the first after.
+/// A reading from the start of the recording and one from the thread's end. Of several, the first counts.
 #[derive(Default)]
 struct Readings<T> {
     before: Option<T>,
@@ -28,7 +28,7 @@ impl<T> Readings<T> {
 
 #[derive(Default)]
 pub(super) struct Totals {
-    /// It began within the trace, so everything counts from 0.
+    /// True if the thread was created during the recording, so that its totals need no reading from before.
     is_new: bool,
     values: Readings<Vec<(String, i64)>>,
     sched: Readings<String>,
@@ -115,7 +115,7 @@ impl Totals {
             // Its events were counted for only a part of its life.
             self.counts.clear();
         } else {
-            // Every firing was seen, so none is a true 0.
+            // Every firing of a tracepoint was recorded, so a thread without any has a count of 0, not an unknown one.
             for (name, _) in setup.tracepoints.iter() {
                 self.count(name, Unit::Count, 0);
             }
@@ -148,7 +148,9 @@ impl Totals {
         }
         let [before, after] = [&self.sched.before, &self.sched.after]
             .map(|text| text.as_deref().map(Statistics::parse));
-        if let Some(after) = after.filter(|_| self.is_new || before.is_some()) {
+        if (self.is_new || before.is_some())
+            && let Some(after) = after
+        {
             before
                 .iter()
                 .fold(after, Statistics::since)
@@ -157,7 +159,7 @@ impl Totals {
         let switches = self
             .change_of("nr_voluntary_switches")
             .zip(self.change_of("nr_involuntary_switches"));
-        if let Some((voluntary, involuntary)) = switches.filter(|_| !has_switches) {
+        if !has_switches && let Some((voluntary, involuntary)) = switches {
             trace.stat(task, "voluntary_switches", Unit::Count, voluntary);
             trace.stat(task, "involuntary_switches", Unit::Count, involuntary);
             trace.stat(

@@ -1,4 +1,4 @@
-//! Threads come and go.
+//! Replays the records of a thread's life: its fork, its `exec` calls and its exit.
 
 use super::{Glimpses, Replay, Thread, Totals};
 use crate::Position;
@@ -88,7 +88,7 @@ impl Replay {
         parent_tid: u32,
         trace: &mut Builder,
     ) {
-        // Its exit may have been lost.
+        // An earlier thread with this id must have ended, even if the record of its exit was lost.
         self.exit(ts_ns, tid, trace);
         let parent = self.threads.get(&parent_tid);
         let is_32_bit = parent.is_some_and(|parent| parent.is_32_bit);

@@ -41,7 +41,7 @@ pub(super) struct Thread {
     pub pid: u32,
     pub call: Option<Call>,
     pub last_call_ns: i64,
-    /// For a thread that was there first: since when, until its first record of a call.
+    /// When the recorder found a thread that existed already. It is cleared at the thread's first system call record.
     pub found_ns: Option<i64>,
     pub is_held: bool,
     /// True for the process that the recorder has started, until its first `exec`.
@@ -54,7 +54,7 @@ pub(super) struct Thread {
     has_run_a_program: bool,
     /// The tasks that this process has made while its command line was not yet known.
     heirs: Vec<(u32, TaskId)>,
-    /// For a thread that was there first: since when, until its first scheduling event.
+    /// The same time, which is cleared at the thread's first switch or wakeup.
     unseen_since_ns: Option<i64>,
     pub glimpses: Glimpses,
     pub totals: Totals,
@@ -338,7 +338,7 @@ impl Replay {
             Record::CommandCpu { ns } => self.command_cpu_ns.get_or_insert((ns, ns)).1 = ns,
             Record::End => {
                 self.has_ended = true;
-                // Once all tasks have ended, the rest is the recorder's own time.
+                // The trace lasts until here only if some task was still running. Otherwise it ends with the last exit.
                 if self
                     .threads
                     .values()
@@ -409,7 +409,9 @@ impl Replay {
     }
 
     fn conclude(&mut self, mut thread: Thread, trace: &mut Builder) {
-        if let Some(since_ns) = thread.unseen_since_ns.filter(|_| self.setup.has_switches) {
+        if self.setup.has_switches
+            && let Some(since_ns) = thread.unseen_since_ns
+        {
             trace.found_waiting(since_ns, thread.task, thread.glimpses.wait());
         }
         self.calls.conclude(&mut thread, trace);

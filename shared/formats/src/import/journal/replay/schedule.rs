@@ -1,4 +1,4 @@
-//! Who is on which CPU, and what a loss leaves unknown.
+//! Replays context switches, and marks the time in which records were lost as unknown.
 
 use super::{Left, Replay, Who};
 use crate::build::{Builder, Leaving};
