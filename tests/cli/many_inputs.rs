@@ -52,7 +52,7 @@ fn files_that_are_read_side_by_side_or_out_of_order_need_no_descriptor_each() {
     // Random names do not compress, so the `.twl` is large too.
     let name: String = std::iter::repeat_with(fastrand::alphanumeric).take(2 * LARGE_BYTES).collect();
     let folded = sandbox.write("one.folded", format!("main 1\nmain;{name} 1\n"));
-    agent!["convert", folded, "-o", sandbox.path("one.twl")].text();
+    agent!["convert", "--from", "folded", folded, "-o", sandbox.path("one.twl")].text();
     assert!(sandbox.path("one.twl").metadata().unwrap().len() > LARGE_BYTES as u64);
 
     let calls = agent_with_open_files(20).arg("info").arg(sandbox.path("strace")).json();
