@@ -66,17 +66,15 @@ fn files_that_are_read_side_by_side_or_out_of_order_need_no_descriptor_each() {
 fn slices_while_changing(index: usize, change: impl Fn(&Path)) -> std::process::Output {
     let sandbox = Sandbox::new();
     let inputs = write_ranks(&sandbox, 30);
-    let pipe = sandbox.path("last");
-    Command::new("mkfifo").arg(&pipe).text();
     let mut command = agent_with_open_files(20);
-    command.args(["slices", "--format", "csv"]).args(&inputs).arg(&pipe);
-    let running = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    command.args(["slices", "--format", "csv"]).args(&inputs).arg("-");
+    let mut running = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
 
-    // This returns once the agent has come to the pipe.
-    let mut writer = File::options().write(true).open(&pipe).unwrap();
+    // This is more than a pipe holds, so it returns only once the agent has come to its last input.
+    let mut last_input = running.stdin.take().unwrap();
+    last_input.write_all((large_json(99, 0) + &" ".repeat(2 << 20)).as_bytes()).unwrap();
     change(&inputs[index]);
-    writer.write_all(large_json(99, 0).as_bytes()).unwrap();
-    drop(writer);
+    drop(last_input);
     running.wait_with_output().unwrap()
 }
 
