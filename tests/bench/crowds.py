@@ -47,7 +47,8 @@ def forks(crowd: Path, folder: Path) -> None:
     record: Command = [AGENT, "record", "-o", folder / "forks.twl", "--", crowd]
     path = folder / "input"
     for held in (1000, 5000):
-        print_peak(f"`record`, {held:,} descriptors and {FORKS:,} forks", [*record, "descriptors", str(held), str(FORKS)])
+        work = f"`record`, {held:,} descriptors and {FORKS:,} forks"
+        print_peak(work, [*record, "descriptors", str(held), str(FORKS)])
         path.write_text("".join(f"{line}\n" for line in strace_of_forks(held)))
         print_peak("`syscalls --by file`, an strace log of the same", [AGENT, "syscalls", "--by", "file", path])
     print_peak(f"`record`, 1,000 mappings and {FORKS:,} forks", [*record, "mappings", "1000", str(FORKS)])
