@@ -116,7 +116,7 @@ proptest! {
         for lane in trace.catalog().tracks[0].lane_ids(TrackId(0)) {
             let rows = rows_of(&trace, lane, Span::ALL);
             prop_assert!(rows.windows(2).all(|pair| pair[0].end_ns() <= pair[1].start_ns));
-            prop_assert!(rows.iter().all(|row| (0..=row.dur_ns).contains(&row.self_ns())));
+            prop_assert!(rows.iter().all(|row| (0..=row.dur_ns).contains(&row.as_slice().self_ns())));
             kept.extend(rows.iter().map(|row| (row.start_ns, row.dur_ns)));
         }
         kept.sort_unstable();
@@ -213,12 +213,9 @@ fn the_table_of_tasks_is_the_same_whether_it_is_made_whole_or_row_by_row() {
             .any(|(name, _)| name.starts_with("tasks/"))
     );
     assert_eq!(table(&reopened, "tasks"), whole);
-    assert_eq!(
-        analysis::busiest_tasks(analysis::Query::new(&trace), 40)
-            .unwrap()
-            .rows,
-        whole.rows[..40]
-    );
+    let tasks = analysis::Job::new(analysis::Query::new(&trace), analysis::tasks::Tasks::of);
+    let tasks = tasks.finish().unwrap();
+    assert_eq!(tasks.table(tasks.ranked_ids()), whole);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use crate::analysis::Query;
 use crate::event::{Fields, Value};
 use crate::model::{Flags, Row, RowId, TrackKind};
 use crate::sorting::Sorting;
-use crate::table::{Cell, Column, Table, Unit, format_count};
+use crate::table::{Cell, Column, Role, Table, Unit, format_count};
 use crate::time::Span;
 use crate::{Error, Result, cells};
 
@@ -141,7 +141,10 @@ impl Timeline {
     /// The events that reach into the query's range, unclipped, in time order.
     pub async fn events(&self, query: &Query, filter: &EventFilter) -> Result<Table> {
         let mut chosen = self.choose_events(query, filter).await?.into_sorted_vec();
-        let mut table = Table::new(&COLUMNS);
+        let mut table = Table::new(&COLUMNS)
+            .with_role(Role::EventDuration, "dur_ns")
+            .with_title("time", "ts_ns")
+            .with_title("duration", "dur_ns");
         if chosen.len() > filter.max_rows() {
             let count = format_count(filter.max_rows() as i64);
             let too_many = |purpose: &str| {
@@ -231,6 +234,7 @@ impl Timeline {
                     };
                     let is_selected = track.kind != TrackKind::Cpu
                         || row
+                            .as_cpu()
                             .actor()
                             .task()
                             .map_or(query.tasks.is_none(), |task| query.includes(task));
@@ -257,15 +261,19 @@ impl Timeline {
         let row = self.row(id)?;
         let track = self.track_of(id.lane)?;
         let task = if track.kind == TrackKind::Cpu {
-            row.actor().task()
+            row.as_cpu().actor().task()
         } else {
             track.owner.task()
         };
         let result = match track.kind {
-            TrackKind::Syscalls if row.has(Flags::ERROR) => self.trace.text(row.extra_id())?.into(),
-            TrackKind::Syscalls if !row.has(Flags::NO_RESULT) => row.value.into(),
-            TrackKind::Counter => row.number().into(),
-            TrackKind::Wakeups => format!("by {}", self.actor_label(row.waker())).into(),
+            TrackKind::Syscalls => match row.as_syscall().error() {
+                Some(error) => self.trace.text(error)?.into(),
+                None => row.as_syscall().result().into(),
+            },
+            TrackKind::Counter => row.as_counter().number().into(),
+            TrackKind::Wakeups => {
+                format!("by {}", self.actor_label(row.as_wakeup().waker())).into()
+            }
             _ => Cell::Empty,
         };
         let is_timed = catalog.is_timed(track);
@@ -291,7 +299,7 @@ impl Timeline {
             if index < COLUMNS.len() + MAX_ARGUMENT_COLUMNS {
                 columns.extend((index == columns.len()).then(|| Column {
                     is_detail: true,
-                    ..Column::new(&name, Unit::Text)
+                    ..Column::new(&name, Unit::Text).titled(name.clone())
                 }));
                 cells.resize(columns.len(), Cell::Empty);
                 cells[index] = if let Value::Int(number) = value {
