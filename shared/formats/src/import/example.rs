@@ -37,10 +37,17 @@ fn parse_line(line: &str) -> Option<(i64, i64, &str)> {
 }
 
 #[test]
-fn the_example_is_not_a_real_format() {
-    assert!(
-        super::FORMATS
-            .iter()
-            .all(|format| format.name != FORMAT.name)
-    );
+fn it_reads_slices_and_warns_of_other_lines() {
+    let text = "1000 250 parse\nnonsense\n2000 50 parse\n";
+    let files = Files {
+        inputs: vec![crate::source::Input::from_bytes("spans.txt", text)],
+        options: &super::Options::default(),
+    };
+    let mut builder = Builder::new(files.name(), FORMAT.name, &files.options.scratch);
+    import(&files, &mut builder).unwrap();
+    let trace = builder.finish(true).unwrap();
+
+    let slices = tracewell_testing::table(&trace, "slices");
+    assert_eq!(slices.cell(0, "total_ns").as_i64(), Some(250 + 50));
+    assert_eq!(tracewell_testing::warnings(&trace).len(), 1);
 }
