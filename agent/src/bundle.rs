@@ -15,7 +15,7 @@ const ASSETS: [(&str, &str); 5] = [
     ("viewer.css", "text/css"),
     ("example.twl", "application/octet-stream"),
 ];
-/// Names, and gzipped contents.
+/// The name and the gzipped content of each file of the viewer. The build script makes this list.
 const EMBEDDED: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/viewer.rs"));
 
 fn folder() -> Option<PathBuf> {
@@ -25,24 +25,21 @@ fn folder() -> Option<PathBuf> {
 }
 
 fn embedded(name: &str) -> Result<&'static [u8]> {
-    EMBEDDED
-        .iter()
-        .find(|file| file.0 == name)
-        .map(|file| file.1)
-        .context(
-            "this agent was built without the viewer: run `cargo xtask bundle` and build it again, \
+    let (_, gzipped) = EMBEDDED.iter().find(|(known, _)| *known == name).context(
+        "this agent was built without the viewer: run `cargo xtask bundle` and build it again, \
          or run `cargo xtask viewer` and set TRACEWELL_VIEWER_DIR=target/viewer",
-        )
+    )?;
+    Ok(gzipped)
 }
 
-/// Those that this viewer has, with their media types.
+/// The assets that this viewer has, with their media types.
 pub fn assets() -> impl Iterator<Item = (&'static str, &'static str)> {
     ASSETS.into_iter().filter(|(name, _)| {
         folder().map_or(embedded(name).is_ok(), |folder| folder.join(name).exists())
     })
 }
 
-/// Names, and gzipped contents.
+/// The name and the gzipped content of each WebAssembly module.
 pub fn gzipped_modules() -> Result<Vec<(&'static str, Vec<u8>)>> {
     let gzipped = |name| {
         if folder().is_none() {

@@ -79,12 +79,12 @@ enum Moment {
 
 impl Moment {
     fn parse(text: &str) -> Result<Self, String> {
-        let moment = match text.strip_prefix('+') {
-            Some(duration) => time::parse_duration(duration).ok().map(Self::FromStart),
-            None => time::parse_duration(text)
-                .ok()
-                .map(Self::OnClock)
-                .or_else(|| parse_date(text).map(Self::Wall)),
+        let moment = if let Some(duration) = text.strip_prefix('+') {
+            time::parse_duration(duration).ok().map(Self::FromStart)
+        } else if let Ok(ts_ns) = time::parse_duration(text) {
+            Some(Self::OnClock(ts_ns))
+        } else {
+            parse_date(text).map(Self::Wall)
         };
         moment.ok_or_else(|| {
             "write seconds (12.5), a time from the start (+1.5s) or a date (2026-03-01T12:00:00Z)".to_owned()
@@ -94,36 +94,38 @@ impl Moment {
 
 /// A date with no offset is in the local time zone.
 fn parse_date(text: &str) -> Option<i64> {
-    let local = || {
-        Some(
-            text.parse::<jiff::civil::DateTime>()
-                .ok()?
+    let timestamp = match text.parse::<jiff::Timestamp>() {
+        Ok(timestamp) => timestamp,
+        Err(_) => {
+            let local = text.parse::<jiff::civil::DateTime>().ok()?;
+            local
                 .to_zoned_datetime(jiff::tz::TimeZone::system())
                 .ok()?
-                .timestamp(),
-        )
+                .timestamp()
+        }
     };
-    text.parse::<jiff::Timestamp>()
-        .ok()
-        .or_else(local)?
-        .as_nanosecond()
-        .try_into()
-        .ok()
+    timestamp.as_nanosecond().try_into().ok()
 }
 
-/// A trace that names no wall clock, but starts after the year 2000, counts from 1970.
+/// What to add to a time of the trace to get the wall clock. If the trace does not say, but its first time would be
+/// after the year 2000 as a Unix time, it is taken to count in Unix time.
 fn wall_offset_ns(known_ns: Option<i64>, start_ns: i64) -> Option<i64> {
-    known_ns.or((start_ns > 946_684_800_000_000_000).then_some(0))
+    const YEAR_2000_NS: i64 = 946_684_800_000_000_000;
+    if known_ns.is_none() && start_ns > YEAR_2000_NS {
+        Some(0)
+    } else {
+        known_ns
+    }
 }
 
 fn parse_offset(text: &str) -> Result<(Option<String>, i64), Error> {
-    let (file, duration) = text
-        .rsplit_once('=')
-        .map_or((None, text), |(file, duration)| (Some(file), duration));
-    Ok((
-        file.map(|file| files::name_of(file.as_ref())),
-        time::parse_duration(duration)?,
-    ))
+    match text.rsplit_once('=') {
+        Some((file, duration)) => Ok((
+            Some(files::name_of(file.as_ref())),
+            time::parse_duration(duration)?,
+        )),
+        None => Ok((None, time::parse_duration(text)?)),
+    }
 }
 
 impl InputArgs {
@@ -144,16 +146,14 @@ impl InputArgs {
         if self.files.is_empty() && std::io::stdin().is_terminal() {
             bail!(Error::Usage("name a trace file, or pipe one in".to_owned()));
         }
-        let paths = if self.files.is_empty() {
-            &["-".into()][..]
-        } else {
-            &self.files
-        };
-        Ok(paths
-            .iter()
-            .map(|path| files::inputs_at(path))
-            .collect::<Result<Vec<_>>>()?
-            .concat())
+        if self.files.is_empty() {
+            return files::inputs_at("-".as_ref());
+        }
+        let mut inputs = Vec::new();
+        for path in &self.files {
+            inputs.extend(files::inputs_at(path)?);
+        }
+        Ok(inputs)
     }
 
     /// The whole trace, and the part of it that was asked for. Warnings are printed.
@@ -263,20 +263,24 @@ impl ReadingArgs {
         let mut wall_ns = events.wall_clock_offset_ns();
         let mut has_time = false;
         while let Some(event) = events.next_event()? {
-            if let Some(start_ns) = event.ts_ns.filter(|_| !has_time) {
+            if !has_time && let Some(start_ns) = event.ts_ns {
+                // The first time tells what `--begin +1.5s` and dates mean.
                 has_time = true;
                 wall_ns = wall_offset_ns(wall_ns, start_ns);
-                span = Some(span.map_or_else(|| self.span(event.ts_ns, wall_ns), Ok)?);
+                if span.is_none() {
+                    span = Some(self.span(Some(start_ns), wall_ns)?);
+                }
             }
-            let is_inside = event
-                .ts_ns
-                .zip(span)
-                .map(|(ts_ns, span)| span.contains(ts_ns));
-            if is_inside.unwrap_or(!is_trimmed || all_messages) {
+            let is_wanted = match (event.ts_ns, span) {
+                (Some(ts_ns), Some(span)) => span.contains(ts_ns),
+                _ => !is_trimmed || all_messages,
+            };
+            if is_wanted {
                 visit(&event, wall_ns)?;
             }
         }
         if span.is_none() {
+            // No event had a time. This fails if the user asked for a range.
             self.span(None, None)?;
         }
         Ok(events.take_warnings())

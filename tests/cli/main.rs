@@ -28,6 +28,7 @@ mod private_serving;
 mod profiles;
 #[cfg(target_os = "linux")]
 mod record;
+mod registry;
 mod samples;
 mod scoreboard;
 mod seapi;

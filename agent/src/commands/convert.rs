@@ -42,7 +42,7 @@ pub struct Args {
     input: InputArgs,
 }
 
-/// The last two need files, and libraries that the viewer does without.
+/// SQLite and Parquet are not exporters of the library, since they need real files and crates that the viewer does without.
 #[derive(Clone, Copy)]
 enum Target {
     Stream(&'static Exporter),
@@ -78,11 +78,10 @@ impl Target {
 pub fn run(args: &Args) -> Result<ExitCode> {
     let path = &args.output;
     let name = args.output.to_string_lossy();
-    let named = |wanted: &str| Target::all().find(|target| target.name() == wanted);
-    let target = args
-        .to
-        .as_deref()
-        .map_or_else(|| Target::for_file_name(&name), named);
+    let target = match &args.to {
+        Some(wanted) => Target::all().find(|target| target.name() == wanted),
+        None => Target::for_file_name(&name),
+    };
     let target = target.ok_or_else(|| {
         Error::Usage(format!(
             "{name}: its name does not tell the format; add --to FORMAT"
@@ -96,7 +95,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let sources = args.input.sources();
     match target {
         Target::Parquet => {
-            dataset::files_in(path).try_for_each(|file| sources.refuse_as_output(&file))?
+            for file in dataset::files_in(path) {
+                sources.refuse_as_output(&file)?;
+            }
         }
         Target::Stream(_) | Target::Sqlite => sources.refuse_as_output(path)?,
     }
@@ -106,7 +107,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let omissions = match target {
         Target::Stream(exporter) => write_stream(exporter, &trace, path, audience)?,
         Target::Sqlite => {
-            write_sqlite(&trace, path, audience).map(|()| relational::omissions(trace.catalog()))?
+            write_sqlite(&trace, path, audience)?;
+            relational::omissions(trace.catalog())
         }
         Target::Parquet => {
             let trace_id = args

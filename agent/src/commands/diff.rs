@@ -14,6 +14,7 @@ use crate::inputs::{InputArgs, ReadingArgs};
 use crate::output::{Format, OutputArgs, refuse_same_output, write_whole};
 use crate::terminal;
 
+/// The exit status if a metric grew by more than `--fail-over` allows.
 const OVER_THE_LIMIT: u8 = 3;
 const ROWS_FOR_PEOPLE: usize = 20;
 
@@ -68,38 +69,16 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         refuse_same_output(flame, output.path())?;
     }
 
+    let (paths_before, paths_after) = match args.pair.split_at_checked(1) {
+        Some(pair) => pair,
+        None => (&args.before[..], &args.after[..]),
+    };
     let mut weighed = args.of.clone();
-    let mut measure = |path: &PathBuf| {
-        let (trace, span) = InputArgs {
-            files: vec![path.clone()],
-            reading: args.reading.clone(),
-        }
-        .load()?;
-        let query = Query::new(&trace).within(span);
-        let tree = args
-            .flame
-            .as_ref()
-            .map(|_| stacks_of(path, query.clone(), &mut weighed))
-            .transpose()?;
-        Ok((Job::new(query, Run::measure).finish()?, tree))
-    };
-    let sides = args
-        .pair
-        .split_at_checked(1)
-        .unwrap_or((&args.before, &args.after));
-    let mut measure_all = |paths: &[PathBuf]| {
-        paths
-            .iter()
-            .map(&mut measure)
-            .collect::<Result<(Vec<_>, Vec<_>)>>()
-    };
-    let (before, trees_before) = measure_all(sides.0)?;
-    let (after, trees_after) = measure_all(sides.1)?;
-    let diff = Diff::new(&before, &after);
+    let before = measure_side(args, paths_before, &mut weighed)?;
+    let after = measure_side(args, paths_after, &mut weighed)?;
+    let diff = Diff::new(&before.runs, &after.runs);
     if let Some(path) = &args.flame {
-        let [before, after] =
-            [trees_before, trees_after].map(|trees| Vec::from_iter(trees.into_iter().flatten()));
-        let changes = TreeChanges::new(&before, &after);
+        let changes = TreeChanges::new(&before.trees, &after.trees);
         let is_folded = path
             .extension()
             .is_some_and(|extension| extension == "folded");
@@ -112,12 +91,10 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             Ok(out.write_all(text.as_bytes())?)
         })?;
     }
-    let breaches = args
-        .fail_over
-        .iter()
-        .map(|gate| diff.breaches(gate))
-        .collect::<Result<Vec<_>, _>>()?
-        .concat();
+    let mut breaches = Vec::new();
+    for gate in &args.fail_over {
+        breaches.extend(diff.breaches(gate)?);
+    }
 
     let written = write(&diff, &breaches, args.top, &output);
     for breach in breaches.iter() {
@@ -131,7 +108,32 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     }
 }
 
-/// The first run decides what is `weighed`, unless the user has.
+#[derive(Default)]
+struct Side {
+    runs: Vec<Run>,
+    /// The call tree of each run, if a flame graph was asked for.
+    trees: Vec<CallTree>,
+}
+
+/// Loads the traces one at a time, and keeps only their measurements.
+fn measure_side(args: &Args, paths: &[PathBuf], weighed: &mut Option<String>) -> Result<Side> {
+    let mut side = Side::default();
+    for path in paths {
+        let input = InputArgs {
+            files: vec![path.clone()],
+            reading: args.reading.clone(),
+        };
+        let (trace, span) = input.load()?;
+        let query = Query::new(&trace).within(span);
+        if args.flame.is_some() {
+            side.trees.push(stacks_of(path, query.clone(), weighed)?);
+        }
+        side.runs.push(Job::new(query, Run::measure).finish()?);
+    }
+    Ok(side)
+}
+
+/// `weighed` names the measure that all the trees must use. If the user named none, the first run sets it.
 fn stacks_of(path: &Path, query: Query, weighed: &mut Option<String>) -> Result<CallTree> {
     let mut measures = Measure::all_in(query.catalog()).into_iter();
     let measure = measures
@@ -172,6 +174,7 @@ fn write(diff: &Diff, breaches: &[String], top: Option<usize>, output: &OutputAr
         return output.write_table(&table);
     }
     output.write(|out| {
+        // Markdown is for a comment on a pull request, whose readers do not see standard error.
         let breaches = if format == Format::Markdown {
             breaches
         } else {
@@ -181,15 +184,11 @@ fn write(diff: &Diff, breaches: &[String], top: Option<usize>, output: &OutputAr
             .headline()
             .filter(|headline| !breaches.iter().any(|breach| breach.starts_with(headline)));
         for line in headline.iter().chain(breaches) {
-            writeln!(
-                out,
-                "{}\n",
-                if format == Format::Markdown {
-                    terminal::markdown(line).into()
-                } else {
-                    printable(line)
-                }
-            )?;
+            let line = match format {
+                Format::Markdown => terminal::markdown(line).into(),
+                _ => printable(line),
+            };
+            writeln!(out, "{line}\n")?;
         }
         if has_changes {
             output.render(&table, out)

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use tracewell::analysis::Info;
 use tracewell::model::Catalog;
-use tracewell::table::{Cell, Table, Unit, format_count, printable};
+use tracewell::table::{Cell, Column, Table, Unit, format_count, printable};
 use tracewell::time::{format_duration, format_seconds};
 
 use crate::inputs::InputArgs;
@@ -34,25 +34,22 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+/// A table of one row, with a column for each member of the JSON. A list of texts is joined into one cell.
 fn as_row(info: &Info) -> Result<Table> {
     let members: serde_json::Map<_, _> = serde_json::from_value(serde_json::to_value(info)?)?;
-    let mut table = Table::new(
-        &members
-            .keys()
-            .map(|name| (name.as_str(), Unit::Number))
-            .collect::<Vec<_>>(),
-    );
-    let cell = |value: &serde_json::Value| match value.as_array() {
-        Some(texts) => Cell::from(
-            texts
-                .iter()
-                .filter_map(|text| text.as_str())
-                .collect::<Vec<_>>()
-                .join("; "),
-        ),
-        None => value.as_i64().into(),
-    };
-    table.push(members.values().map(cell).collect());
+    let mut table = Table::default();
+    let mut cells = Vec::new();
+    for (name, value) in &members {
+        table.columns.push(Column::new(name, Unit::Number));
+        cells.push(match value.as_array() {
+            Some(list) => {
+                let texts: Vec<&str> = list.iter().filter_map(|text| text.as_str()).collect();
+                Cell::from(texts.join("; "))
+            }
+            None => value.as_i64().into(),
+        });
+    }
+    table.push(cells);
     Ok(table)
 }
 
@@ -61,24 +58,22 @@ fn write_for_people(catalog: &Catalog, info: &Info, out: &mut dyn Write) -> Resu
         |label: &str, text: &str| writeln!(out, "{:<18}{}", printable(label), printable(text));
     for source in &catalog.sources {
         line("source", &format!("{} ({})", source.name, source.format))?;
-        source
-            .host
-            .iter()
-            .try_for_each(|host| line("  host", host))?;
-        source
-            .facts
-            .iter()
-            .try_for_each(|(key, value)| line(&format!("  {key} "), value))?;
+        if let Some(host) = &source.host {
+            line("  host", host)?;
+        }
+        for (key, value) in &source.facts {
+            line(&format!("  {key} "), value)?;
+        }
     }
-    let time = catalog
-        .span
-        .map_or("none: this trace has no times".to_owned(), |span| {
-            let [start, end] = [span.start_ns, span.end_ns].map(format_seconds);
-            format!(
-                "{}, from {start} to {end} s",
-                format_duration(span.duration_ns())
-            )
-        });
+    let time = match catalog.span {
+        Some(span) => {
+            let duration = format_duration(span.duration_ns());
+            let start = format_seconds(span.start_ns);
+            let end = format_seconds(span.end_ns);
+            format!("{duration}, from {start} to {end} s")
+        }
+        None => "none: this trace has no times".to_owned(),
+    };
     line("time", &time)?;
     line("events", &format_count(info.events as i64))?;
     let counts = [
@@ -97,12 +92,12 @@ fn write_for_people(catalog: &Catalog, info: &Info, out: &mut dyn Write) -> Resu
     for (label, count) in counts.into_iter().filter(|&(_, count)| count > 0) {
         line(label, &format_count(count as i64))?;
     }
-    line(
-        "lost events",
-        &info.lost.map_or(
-            "some; the tracer does not say how many".to_owned(),
-            |lost| format_count(lost as i64),
-        ),
-    )?;
-    Ok(info.notes.iter().try_for_each(|note| line("note", note))?)
+    match info.lost {
+        Some(lost) => line("lost events", &format_count(lost as i64))?,
+        None => line("lost events", "some; the tracer does not say how many")?,
+    }
+    for note in &info.notes {
+        line("note", note)?;
+    }
+    Ok(())
 }

@@ -35,12 +35,16 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         let label = kind
             .to_possible_value()
             .map(|value| value.get_name().to_owned());
-        let events = catalog.list(kind).inspect_err(|reason| {
-            table
-                .notes
-                .push(format!("no tracepoints are listed: {reason}"))
-        });
-        for event in events.unwrap_or_default() {
+        let events = match catalog.list(kind) {
+            Ok(events) => events,
+            Err(reason) => {
+                table
+                    .notes
+                    .push(format!("no tracepoints are listed: {reason}"));
+                continue;
+            }
+        };
+        for event in events {
             let probed = event.probe();
             let reason = match &probed {
                 Ok(narrowed) => {

@@ -11,6 +11,9 @@ use crate::serve::cache::Entry;
 use crate::serve::{self, ServeArgs};
 use crate::{files, terminal};
 
+/// How many of the files are named in the title of the page.
+const FILES_IN_TITLE: usize = 3;
+
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -20,15 +23,17 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let twl = (!args.input.files.is_empty())
-        .then(|| as_twl(&args.input))
-        .transpose()?;
+    let twl = if args.input.files.is_empty() {
+        None
+    } else {
+        Some(as_twl(&args.input)?)
+    };
     let names = args.input.files.iter().map(|path| {
         path.file_name()
             .unwrap_or(path.as_os_str())
             .to_string_lossy()
     });
-    let title = names.take(3).collect::<Vec<_>>().join(" + ");
+    let title = names.take(FILES_IN_TITLE).collect::<Vec<_>>().join(" + ");
     serve::show(twl.map(|twl| (title.as_str(), twl)), &args.serving)?;
     Ok(ExitCode::SUCCESS)
 }
@@ -42,10 +47,15 @@ fn as_twl(input: &InputArgs) -> Result<File> {
             File::open(path).with_context(|| format!("{}: could not open", path.display()))?,
         )
     {
+        // Loading reads only the catalog. It is done so that damage and warnings are reported.
         input.load()?;
         return Ok(File::open(path)?);
     }
-    let entry = Entry::for_inputs(&input.files).filter(|_| input.reading.is_plain());
+    let entry = if input.reading.is_plain() {
+        Entry::for_inputs(&input.files)
+    } else {
+        None
+    };
     if let Some(entry) = &entry
         && let Some(kept) = entry.open()
     {
@@ -56,7 +66,9 @@ fn as_twl(input: &InputArgs) -> Result<File> {
         return Ok(kept);
     }
     let trace = input.load_clipped()?;
-    if let Some((entry, Ok(draft))) = entry.as_ref().map(|entry| (entry, entry.draft())) {
+    if let Some(entry) = &entry
+        && let Ok(draft) = entry.draft()
+    {
         files::write_twl(&trace, draft.file())?;
         terminal::note(&format!(
             "converted, and kept as {}",

@@ -94,20 +94,23 @@ pub struct Args {
 }
 
 pub(super) fn positive_duration(text: &str) -> Result<i64> {
-    Some(parse_duration(text)?)
-        .filter(|&ns| ns > 0)
-        .ok_or_else(|| anyhow::anyhow!("it must be longer than 0"))
+    let duration_ns = parse_duration(text)?;
+    anyhow::ensure!(duration_ns > 0, "it must be longer than 0");
+    Ok(duration_ns)
 }
 
-/// A failure has been reported, and is the status that a shell would give.
+/// If the program cannot be run, this prints why, and fails with the exit status that a shell would give.
 pub(super) fn find_program(command: &[OsString]) -> Result<Option<Program>, ExitCode> {
-    (!command.is_empty())
-        .then(|| Program::find(command))
-        .transpose()
-        .map_err(|(status, message)| {
+    if command.is_empty() {
+        return Ok(None);
+    }
+    match Program::find(command) {
+        Ok(program) => Ok(Some(program)),
+        Err((status, message)) => {
             crate::terminal::error(&message);
-            status.into()
-        })
+            Err(status.into())
+        }
+    }
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -127,7 +130,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             .syscalls
             .as_ref()
             .is_some_and(|calls| *calls != Calls::None),
-        // Those of a whole system are many, and include the recorder's own.
+        // The system calls of a whole system are off by default: they are many, and include the recorder's own.
         calls: args
             .syscalls
             .unwrap_or(if args.all { Calls::None } else { Calls::All }),
@@ -136,9 +139,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
             (_, true) => Ptrace::Never,
             _ => Ptrace::WhereNeeded,
         },
-        regions: (!args.regions.is_empty())
-            .then(|| Plan::new(&args.events, &args.regions))
-            .transpose()?,
+        regions: if args.regions.is_empty() {
+            None
+        } else {
+            Some(Plan::new(&args.events, &args.regions)?)
+        },
         events: args.events.resolve()?,
         sample_period_ns: 1_000_000_000u64.checked_div(args.frequency),
         off_cpu: args.off_cpu,
@@ -147,7 +152,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         ring_bytes: args.ring.map(|kibibytes| (kibibytes as usize) << 10),
     };
     let exit = record::record(&options, program.as_ref(), &output)?;
-    if let Some(path) = output.path().filter(|_| args.open) {
+    if args.open
+        && let Some(path) = output.path()
+    {
         record::become_calling_user()?;
         crate::serve::open(path)?;
     }

@@ -66,9 +66,8 @@ pub struct RedactArgs {
 
 impl RedactArgs {
     pub fn load(&self, input: &InputArgs) -> Result<Trace> {
-        Ok(self
-            .load_together(std::slice::from_ref(input), false, &mut None)?
-            .remove(0))
+        let mut traces = self.load_together(std::slice::from_ref(input), false, &mut None)?;
+        Ok(traces.remove(0))
     }
 
     /// Gives a trace for each of `inputs`. They and the `title` are redacted alike, so that they can be compared.
@@ -78,12 +77,10 @@ impl RedactArgs {
         masks_anyway: bool,
         title: &mut Option<String>,
     ) -> Result<Vec<Trace>> {
-        let kinds: Vec<_> = self
-            .redact
-            .iter()
-            .copied()
-            .chain(masks_anyway.then_some(Kind::Credentials))
-            .collect();
+        let mut kinds = self.redact.clone();
+        if masks_anyway {
+            kinds.push(Kind::Credentials);
+        }
         if kinds.is_empty() {
             return inputs.iter().map(InputArgs::load_clipped).collect();
         }
@@ -147,10 +144,10 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         .load_together(&runs, !args.no_mask, &mut title)?;
     let before = args.diff.then(|| traces.remove(0));
     let trace = traces.remove(0);
-    let summary = before.as_ref().map_or_else(
-        || Summary::of(&trace),
-        |before| Summary::of_change(before, &trace),
-    )?;
+    let summary = match &before {
+        Some(before) => Summary::of_change(before, &trace)?,
+        None => Summary::of(&trace)?,
+    };
     let title = title.unwrap_or_else(|| default_title(&trace));
     let page = Page {
         template: &template,
@@ -187,10 +184,10 @@ fn write_file(
 ) -> Result<()> {
     let mut twl = files::temporary_twl(trace)?;
     let twl_before = before.map(files::temporary_twl).transpose()?;
-    let twl_bytes = twl.metadata()?.len()
-        + twl_before
-            .as_ref()
-            .map_or(Ok(0), |twl| twl.metadata().map(|of| of.len()))?;
+    let mut twl_bytes = twl.metadata()?.len();
+    if let Some(twl_before) = &twl_before {
+        twl_bytes += twl_before.metadata()?.len();
+    }
     if twl_bytes > MAX_TRACE_BYTES {
         bail!(
             "this trace takes {}, which no browser opens from one file; {FOLDER_ADVICE}",
@@ -218,10 +215,11 @@ fn write_file(
     output::write_whole(path, audience, |out| {
         Ok(page.write_whole(&assets, copy, out)?)
     })?;
-    if twl_bytes / 3 * 4 > LARGE_FILE_BYTES {
+    let base64_bytes = twl_bytes / 3 * 4;
+    if base64_bytes > LARGE_FILE_BYTES {
         terminal::warn(&format!(
             "at {}, this file is slow to open and to send; {FOLDER_ADVICE}",
-            format_bytes(twl_bytes as i64 / 3 * 4)
+            format_bytes(base64_bytes as i64)
         ));
     }
     Ok(())

@@ -75,12 +75,11 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             count::summary_table(&plan, runs)
         }
     };
-    // Mistakes are found before the command has taken its time.
-    let sort_column = args
-        .sort
-        .as_deref()
-        .map(|name| column_named(&tabulate(&[], &[]), name))
-        .transpose()?;
+    // Check the flags now, so that a mistake does not show only after the command has run.
+    let sort_column = match &args.sort {
+        Some(name) => Some(column_named(&tabulate(&[], &[]), name)?),
+        None => None,
+    };
     args.output.check()?;
     let destination = args
         .output
@@ -100,14 +99,17 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let mut signals = Signals::catch()?;
     let mut runs = Vec::<count::Run>::new();
     let mut calls = Vec::new();
-    while runs.len() < args.repeat.get() as usize
-        && runs
-            .last()
-            .is_none_or(|run| run.exit == Exit::Status(0) && !run.was_interrupted)
-    {
-        runs.push(count::run(&plan, &target, &mut signals, |call| {
-            calls.extend(args.each.then_some(call))
-        })?);
+    for _ in 0..args.repeat.get() {
+        let run = count::run(&plan, &target, &mut signals, |call| {
+            if args.each {
+                calls.push(call);
+            }
+        })?;
+        let has_succeeded = run.exit == Exit::Status(0) && !run.was_interrupted;
+        runs.push(run);
+        if !has_succeeded {
+            break;
+        }
     }
     let exit = signals.restore(runs.last().map_or(Exit::Status(0), |run| run.exit));
     if runs.len() < args.repeat.get() as usize {
@@ -140,7 +142,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     Ok(exit.finish())
 }
 
-/// As the table for people shows it, or as CSV does.
+/// Finds a column by its name in CSV, or by its heading for people, which lacks the `_ns`.
 fn column_named(table: &Table, name: &str) -> Result<String> {
     let names: Vec<_> = table
         .columns
@@ -164,17 +166,14 @@ fn show_clocks_as_times(table: &mut Table, plan: &Plan) {
         plan.events()
             .any(|event| event.is_clock() && name.as_str() == Some(&event.name))
     };
-    for index in ["value", "stddev"]
-        .map(|column| table.column_index(column))
-        .into_iter()
-        .flatten()
-    {
-        for row in table
-            .rows
-            .iter_mut()
-            .filter(|row| is_clock(&row.cells[0]) && !row.cells[index].is_empty())
-        {
-            row.cells[index] = row.cells[index].for_people(Unit::Duration).into();
+    for column in ["value", "stddev"] {
+        let Some(index) = table.column_index(column) else {
+            continue;
+        };
+        for row in &mut table.rows {
+            if is_clock(&row.cells[0]) && !row.cells[index].is_empty() {
+                row.cells[index] = row.cells[index].for_people(Unit::Duration).into();
+            }
         }
     }
 }

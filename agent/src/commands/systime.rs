@@ -53,9 +53,9 @@ fn write_csv(table: &Table, args: &Args, out: &mut dyn Write) -> io::Result<()> 
     }
     for (time, shares) in table.rows.iter().filter_map(|row| row.cells.split_first()) {
         let seconds = format_seconds(time.as_i64().unwrap_or_default());
-        out.write_all(
-            &seconds.as_bytes()[..seconds.len() - if args.bin % 1000 == 0 { 3 } else { 0 }],
-        )?;
+        // pystrace writes microseconds. The three digits of the nanoseconds stay only if the bins need them.
+        let unneeded_digits = if args.bin % 1000 == 0 { 3 } else { 0 };
+        write!(out, "{}", &seconds[..seconds.len() - unneeded_digits])?;
         for share in shares {
             match share.as_f64() {
                 Some(share) => write!(out, ",{share:.6}")?,

@@ -35,10 +35,10 @@ impl Entry {
             &mut state_hasher,
         )?;
         for path in paths {
-            let path = path
-                .canonicalize()
-                .ok()
-                .filter(|_| path != Path::new("-"))?;
+            if path == Path::new("-") {
+                return None;
+            }
+            let path = path.canonicalize().ok()?;
             path.hash(&mut paths_hasher);
             for entry in walkdir::WalkDir::new(path)
                 .follow_links(true)
@@ -58,14 +58,8 @@ impl Entry {
             return None;
         }
         let folder = own_folder()?;
-        let input = super::plain_name(
-            &paths
-                .first()?
-                .canonicalize()
-                .ok()?
-                .file_name()?
-                .to_string_lossy(),
-        );
+        let first = paths.first()?.canonicalize().ok()?;
+        let input = super::plain_name(&first.file_name()?.to_string_lossy());
         let input: String = input
             .trim_start_matches(['.', '-'])
             .chars()
@@ -110,10 +104,10 @@ impl Entry {
         others.sort_by_cached_key(|entry| {
             std::cmp::Reverse(entry.metadata().and_then(|file| file.modified()).ok())
         });
-        outdated
-            .iter()
-            .chain(others.iter().skip(ENTRIES_KEPT - 1))
-            .try_for_each(|entry| fs::remove_file(entry.path()))
+        for entry in outdated.iter().chain(others.iter().skip(ENTRIES_KEPT - 1)) {
+            fs::remove_file(entry.path())?;
+        }
+        Ok(())
     }
 }
 

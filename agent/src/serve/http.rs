@@ -114,11 +114,8 @@ async fn answer(
     let size = bytes.size();
     let ranges =
         single_range(&request).and_then(|range| http_range_header::parse_range_header(range).ok());
-    match ranges
-        .map(|ranges| ranges.validate(size))
-        .as_ref()
-        .map(|ranges| ranges.as_deref())
-    {
+    let ranges = ranges.map(|ranges| ranges.validate(size));
+    match ranges.as_ref().map(|ranges| ranges.as_deref()) {
         Some(Ok([range])) if *range.end() < size => {
             let part = [(
                 header::CONTENT_RANGE,

@@ -60,13 +60,13 @@ const FIRST_VIEWER: [(&str, Fingerprint); 6] = [
         },
     ),
 ];
-/// Stands in every list of runs.
+/// Every front page that lists runs holds this.
 const LIST_TITLE: &str = "<title>Tracewell runs</title>";
 
 pub struct Contents {
     folder: PathBuf,
     pub ledger: Ledger,
-    /// From the newest.
+    /// The newest comes first.
     pub runs: Vec<StoredRun>,
 }
 

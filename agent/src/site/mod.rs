@@ -66,11 +66,12 @@ pub fn check(
     for name in shared_files().chain([ledger::FILE_NAME]) {
         sources.refuse_as_output(&folder.join(name))?;
     }
-    let _lock = folder
-        .join(LOCK)
-        .is_file()
-        .then(|| lock(folder))
-        .transpose()?;
+    // A folder that has no lock file yet must not get one from a mere check.
+    let _lock = if folder.join(LOCK).is_file() {
+        Some(lock(folder)?)
+    } else {
+        None
+    };
     let mut contents = Contents::read(folder)?;
     contents.refuse_foreign_files()?;
     if keep.is_none() {
@@ -134,7 +135,8 @@ pub fn update(
         site.add(run)?;
     }
     site.publish(keep)?;
-    drop((held, lock));
+    drop(held);
+    drop(lock);
 
     let name = folder.display();
     if earlier_audience.is_none() && audience != Audience::Everyone {
@@ -211,11 +213,8 @@ struct Site {
 
 impl Site {
     fn add(&mut self, new: NewRun) -> Result<()> {
-        let name = run_name(
-            runs::numbers_in_use(&self.folder)?
-                .last()
-                .map_or(1, |last| last + 1),
-        );
+        let last_number = runs::numbers_in_use(&self.folder)?.pop_last().unwrap_or(0);
+        let name = run_name(last_number + 1);
         let parts = Part::all_of(&new.twl, &name, new.part_bytes)?;
         let parts_before = match &new.twl_before {
             Some(twl) => Part::all_of(twl, &format!("{name}.before"), new.part_bytes)?,

@@ -59,7 +59,7 @@ pub fn numbers_in_use(folder: &Path) -> Result<BTreeSet<u64>> {
     Ok(numbers)
 }
 
-/// From the newest.
+/// The newest comes first.
 pub fn stored_runs(folder: &Path) -> Result<Vec<StoredRun>> {
     let mut runs = Vec::new();
     for number in numbers_in_use(folder)?.into_iter().rev() {

@@ -9,7 +9,7 @@ use super::{Printer, put_integer};
 const USUAL_COLUMNS: [&str; 7] = ["ts_ns", "name", "cpu", "pid", "tid", "fields", "context"];
 
 pub struct Columns {
-    /// Empty for the usual ones.
+    /// The columns that `--fields` names. If there are none, the usual columns are written.
     pub picked: Vec<String>,
     pub with_kind: bool,
 }
@@ -23,15 +23,15 @@ enum Cell<'a> {
 
 impl Columns {
     fn names(&self) -> Vec<&str> {
-        let names = if self.picked.is_empty() {
+        let mut names: Vec<&str> = if self.picked.is_empty() {
             USUAL_COLUMNS.into()
         } else {
-            self.picked.iter().map(String::as_str).collect::<Vec<_>>()
+            self.picked.iter().map(String::as_str).collect()
         };
+        if self.with_kind {
+            names.push("kind");
+        }
         names
-            .into_iter()
-            .chain(self.with_kind.then_some("kind"))
-            .collect()
     }
 
     #[inline]
@@ -49,13 +49,13 @@ impl Columns {
         }
         for name in &self.picked {
             // A column called `name` or `tid` is the same with and without `--fields`; `fields.name` is the other.
-            let column = USUAL_COLUMNS
-                .contains(&name.as_str())
-                .then(|| event.column(name))
-                .flatten();
-            visit(Cell::Value(
-                column.or_else(|| event.field(name)).unwrap_or(Value::Null),
-            ));
+            let column = if USUAL_COLUMNS.contains(&name.as_str()) {
+                event.column(name)
+            } else {
+                None
+            };
+            let value = column.or_else(|| event.field(name));
+            visit(Cell::Value(value.unwrap_or(Value::Null)));
         }
         if self.with_kind {
             visit(Cell::Value(event.kind.name().into()));
@@ -76,16 +76,14 @@ pub struct Json {
 
 impl Json {
     pub fn new(columns: Columns) -> Self {
-        let key = |(index, name)| {
-            format!(
-                "{}{}:",
-                if index == 0 { "\n{" } else { "," },
-                serde_json::Value::from(name)
-            )
-        };
+        let mut keys = Vec::new();
+        for name in columns.names() {
+            let opening = if keys.is_empty() { "\n{" } else { "," };
+            keys.push(format!("{opening}{}:", serde_json::Value::from(name)));
+        }
         Self {
-            keys: columns.names().into_iter().enumerate().map(key).collect(),
             columns,
+            keys,
             is_empty: true,
         }
     }
@@ -147,7 +145,7 @@ impl Printer for Csv {
                 Cell::Value(Value::Int(integer)) => put_integer(integer, out),
                 Cell::Value(Value::UInt(integer)) => put_integer(integer, out),
                 Cell::Value(Value::Text(text)) => {
-                    put_quoted(spreadsheet_safe(&text).as_bytes(), out)
+                    put_quoted(spreadsheet_safe(&text).as_bytes(), out);
                 }
                 Cell::Value(other) => put_quoted(other.to_string().as_bytes(), out),
                 Cell::Fields(fields) => {
@@ -162,7 +160,7 @@ impl Printer for Csv {
     }
 }
 
-/// Takes the place of the last cell's comma.
+/// Replaces the comma after the last cell by a line break.
 fn end_record(out: &mut Vec<u8>) {
     out.pop();
     out.push(b'\n');
@@ -173,12 +171,14 @@ fn put_quoted(text: &[u8], out: &mut Vec<u8>) {
         .iter()
         .any(|byte| matches!(byte, b',' | b'"' | b'\n' | b'\r'))
     {
-        return out.extend_from_slice(text);
+        out.extend_from_slice(text);
+        return;
     }
     out.push(b'"');
     for part in text.split(|&byte| byte == b'"') {
         out.extend_from_slice(part);
         out.extend_from_slice(b"\"\"");
     }
+    // The loop has put two quotes after the last part too, where only the closing one belongs.
     out.pop();
 }

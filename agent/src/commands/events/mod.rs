@@ -20,6 +20,9 @@ const EXAMPLES: &str = "Examples:
   agent events trace/ --name 'syscall_exit_*' --where 'ret<0'
   agent events trace/ --format csv --fields ts_ns,name,fd";
 
+/// Lines are collected until there is this much to write.
+const BUFFER_BYTES: usize = 1 << 16;
+
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -53,7 +56,7 @@ pub struct Args {
     output: OutputArgs,
 }
 
-/// Appends to a buffer, so that the many small parts of a line cost no calls.
+/// Formats events. It appends to a buffer, which is much quicker than a `write` for each small part of a line.
 trait Printer {
     fn start(&mut self, _out: &mut Vec<u8>) {}
     fn event(&mut self, event: &Event, wall_offset_ns: Option<i64>, out: &mut Vec<u8>);
@@ -65,13 +68,14 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let inputs = args.input.inputs()?;
     let patterns: Vec<NamePattern> = args.name.iter().map(|name| name.as_str().into()).collect();
     let mut printer = printer(args);
+    // The fields that the user named, and that no event has had so far.
     let mut unseen: Vec<&str> = args
         .conditions
         .iter()
         .map(Condition::field)
         .chain(args.fields.iter().map(String::as_str))
         .collect();
-    let mut has_named = false;
+    let mut has_matched_a_name = false;
     output.write(|out| {
         let mut text = Vec::new();
         printer.start(&mut text);
@@ -85,7 +89,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
                     {
                         return Ok(());
                     }
-                    has_named = true;
+                    has_matched_a_name = true;
                     unseen.retain(|field| event.field(field).is_none());
                     if !args
                         .conditions
@@ -96,7 +100,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
                     }
                 }
                 printer.event(event, wall_offset_ns, &mut text);
-                if text.len() >= 1 << 16 {
+                if text.len() >= BUFFER_BYTES {
                     out.write_all(&text)?;
                     text.clear();
                 }
@@ -108,7 +112,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         out.flush()?;
         args.input.reading.report(&warnings)
     })?;
-    if has_named {
+    if has_matched_a_name {
         for field in unseen.iter() {
             terminal::note(&format!("none of these events has a field {field:?}"));
         }

@@ -50,11 +50,8 @@ impl Readable {
 
     fn time(&mut self, ts_ns: i64, wall_offset_ns: Option<i64>, out: &mut Vec<u8>) {
         self.paint(TIME, out);
-        match self
-            .zone
-            .as_ref()
-            .zip(wall_offset_ns.and_then(|offset_ns| ts_ns.checked_add(offset_ns)))
-        {
+        let wall_ns = wall_offset_ns.and_then(|offset_ns| ts_ns.checked_add(offset_ns));
+        match self.zone.as_ref().zip(wall_ns) {
             Some((zone, wall_ns)) => {
                 let second = wall_ns.div_euclid(NANOS as i64);
                 self.second.take_if(|(shown, _)| *shown != second);
@@ -71,18 +68,20 @@ impl Readable {
         self.paint(PLAIN, out);
         self.paint(FAINT, out);
         out.push(b' ');
-        put_seconds(
-            ts_ns.saturating_sub(self.previous_ns.replace(ts_ns).unwrap_or(ts_ns)),
-            "+",
-            out,
-        );
+        let previous_ns = self.previous_ns.replace(ts_ns).unwrap_or(ts_ns);
+        put_seconds(ts_ns.saturating_sub(previous_ns), "+", out);
         self.paint(PLAIN, out);
         out.push(b' ');
     }
 
     fn place(&self, event: &Event, out: &mut Vec<u8>) {
         if let Some(cpu) = event.cpu {
-            out.extend_from_slice(&b"[00"[..1 + usize::from(cpu < 100) + usize::from(cpu < 10)]);
+            let padded_opening = match cpu {
+                0..10 => "[00",
+                10..100 => "[0",
+                _ => "[",
+            };
+            out.extend_from_slice(padded_opening.as_bytes());
             put_integer(cpu, out);
             out.extend_from_slice(b"] ");
         }
@@ -129,14 +128,12 @@ impl Printer for Readable {
             self.time(ts_ns, wall_offset_ns, out);
         }
         self.place(event, out);
-        self.paint(
-            if event.kind == Kind::Event {
-                NAME
-            } else {
-                NOTICE
-            },
-            out,
-        );
+        let colour = if event.kind == Kind::Event {
+            NAME
+        } else {
+            NOTICE
+        };
+        self.paint(colour, out);
         put_printable(event.name, out);
         self.paint(PLAIN, out);
         if self.picked.is_empty() {
@@ -152,8 +149,8 @@ impl Printer for Readable {
             });
         }
         for key in &self.picked {
-            if let Some(value) = &event.field(key) {
-                self.field(KEY, key, value, false, out);
+            if let Some(value) = event.field(key) {
+                self.field(KEY, key, &value, false, out);
             }
         }
         out.push(b'\n');
@@ -206,9 +203,13 @@ fn put_group<'a>(
 ) {
     out.push(open);
     for (index, (key, value)) in items.enumerate() {
-        out.extend((index > 0).then_some(b' '));
-        put_printable(key, out);
-        out.extend((!key.is_empty()).then_some(b'='));
+        if index > 0 {
+            out.push(b' ');
+        }
+        if !key.is_empty() {
+            put_printable(key, out);
+            out.push(b'=');
+        }
         put_value(value, out);
     }
     out.push(close);
@@ -230,7 +231,8 @@ fn put_seconds(ns: i64, plus: &str, out: &mut Vec<u8>) {
     put_fraction(ns.unsigned_abs() % NANOS, out);
 }
 
-/// The leading 1 keeps the zeros, and becomes the point.
+/// Writes a point and nine digits. For 42 ns it writes 1000000042, which has the leading zeros, and then replaces the 1
+/// by the point.
 #[inline]
 fn put_fraction(ns: u64, out: &mut Vec<u8>) {
     let point = out.len();
@@ -240,9 +242,9 @@ fn put_fraction(ns: u64, out: &mut Vec<u8>) {
 
 fn put_hex(integer: u64, out: &mut Vec<u8>) {
     out.extend_from_slice(b"0x");
-    out.extend(
-        (0..=(integer | 1).ilog2() / 4)
-            .rev()
-            .map(|digit| b"0123456789abcdef"[(integer >> (digit * 4) & 15) as usize]),
-    );
+    let digits = (integer | 1).ilog2() / 4 + 1;
+    for position in (0..digits).rev() {
+        let digit = (integer >> (position * 4)) & 0xf;
+        out.push(b"0123456789abcdef"[digit as usize]);
+    }
 }

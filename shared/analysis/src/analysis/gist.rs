@@ -2,34 +2,45 @@
 
 const MAX_WHOLE_COMMAND_CHARS: usize = 36;
 
-/// The arguments of a command line; of a long one, the file that it seems to work on.
+/// Flags of compilers and linkers that are followed by a file which is not the input.
+const FLAGS_WITH_OTHER_FILES: [&str; 7] =
+    ["-o", "-include", "-plugin", "-MF", "-MT", "-MD", "-MMD"];
+
+/// Gives the arguments of a short command line. Of a long one, it gives only the file that the command seems to work on.
 pub fn command_gist(cmdline: &str) -> String {
     let arguments = cmdline
         .split_once(' ')
         .map_or("", |(_, arguments)| arguments);
-    if arguments.len() <= MAX_WHOLE_COMMAND_CHARS {
-        return arguments.to_owned();
+    if arguments.len() > MAX_WHOLE_COMMAND_CHARS
+        && let Some(path) = main_file(cmdline)
+    {
+        let name = path.rsplit('/').next().unwrap_or(path);
+        return format!("… {name} …");
     }
+    arguments.to_owned()
+}
+
+/// The first input file, or else the output file.
+fn main_file(cmdline: &str) -> Option<&str> {
     let words: Vec<&str> = cmdline.split(' ').collect();
-    let is_input = |pair: &&[&str]| {
-        let extension = pair[1]
-            .rsplit_once('.')
-            .map_or("", |(_, extension)| extension);
-        let is_file = extension.starts_with(char::is_alphabetic)
-            && extension.chars().all(char::is_alphanumeric);
-        is_file
-            && !pair[1].starts_with('-')
-            && !["-o", "-include", "-plugin", "-MF", "-MT", "-MD", "-MMD"].contains(&pair[0])
-    };
-    // A linker's first input is the C library's start-up code, which says nothing.
-    let input = words
-        .windows(2)
-        .find(is_input)
-        .filter(|pair| !pair[1].ends_with(".o"));
-    let input = input
-        .or(words.windows(2).find(|pair| pair[0] == "-o"))
-        .and_then(|pair| pair[1].rsplit('/').next());
-    input.map_or_else(|| arguments.to_owned(), |file| format!("… {file} …"))
+    let mut with_previous = words.windows(2).map(|pair| (pair[0], pair[1]));
+    let input = with_previous.clone().find(|&(previous, word)| {
+        looks_like_file(word) && !FLAGS_WITH_OTHER_FILES.contains(&previous)
+    });
+    match input {
+        // A linker's first input is the C library's start-up code, which says nothing about the work.
+        Some((_, file)) if !file.ends_with(".o") => Some(file),
+        _ => with_previous
+            .find(|&(previous, _)| previous == "-o")
+            .map(|(_, file)| file),
+    }
+}
+
+fn looks_like_file(word: &str) -> bool {
+    let extension = word.rsplit_once('.').map_or("", |(_, extension)| extension);
+    !word.starts_with('-')
+        && extension.starts_with(char::is_alphabetic)
+        && extension.chars().all(char::is_alphanumeric)
 }
 
 #[cfg(test)]

@@ -16,14 +16,14 @@ pub struct Info {
     pub threads: u64,
     pub slices: u64,
     pub unfinished_slices: u64,
-    /// These two are `None` for a recording whose back end could not see them.
+    /// This and `switches` are `None` for a recording whose back end could not see them.
     pub syscalls: Option<u64>,
     pub switches: Option<u64>,
     pub counter_samples: u64,
     pub instants: u64,
     pub flows: u64,
     pub samples: u64,
-    /// Events. `None` if some were lost, but no tracer said how many.
+    /// The number of lost events. It is `None` if some were lost, but no tracer said how many.
     pub lost: Option<u64>,
     pub lost_packets: u64,
     pub warnings: Vec<String>,
@@ -54,12 +54,13 @@ impl Info {
             .iter()
             .any(|loss| loss.events.is_none() && loss.packets == 0);
         let if_seen = |kind, count: u64| {
-            (count > 0
-                || catalog
-                    .sources
-                    .iter()
-                    .all(|source| !source.unseen.contains(&kind)))
-            .then_some(count)
+            let mut sources = catalog.sources.iter();
+            let was_unseen = sources.any(|source| source.unseen.contains(&kind));
+            if count == 0 && was_unseen {
+                None
+            } else {
+                Some(count)
+            }
         };
         Self {
             formats,

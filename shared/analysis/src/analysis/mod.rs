@@ -9,6 +9,7 @@ pub mod diff;
 mod gist;
 mod info;
 mod latency;
+mod losses;
 mod maps;
 #[doc(hidden)]
 pub mod memory;
@@ -53,6 +54,7 @@ pub const ALL: &[Analysis] = &[
     memory::ANALYSIS,
     maps::ANALYSIS,
     why::WAITS,
+    losses::ANALYSIS,
     // One line for each analysis, in the order of the viewer's tabs.
 ];
 

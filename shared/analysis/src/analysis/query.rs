@@ -10,7 +10,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{Context, Poll, Waker};
 
 use crate::Result;
-use crate::model::{Catalog, Cursor, Owner, Row, TaskId, Trace, Track, TrackId, TrackKind};
+use crate::model::{
+    Catalog, Cursor, Owner, ProcessId, Row, TaskId, Trace, Track, TrackId, TrackKind,
+};
 use crate::table::Table;
 use crate::time::Span;
 
@@ -22,9 +24,9 @@ pub(crate) type Answer<T = Table> = Pin<Box<dyn Future<Output = Result<T>>>>;
 #[non_exhaustive]
 pub struct Query {
     pub trace: Trace,
-    /// Rows that cross its edges are clipped.
+    /// The time to look at. Rows that cross its edges are clipped.
     pub span: Span,
-    /// `None` for all. A process's tracks count when any of its tasks does.
+    /// The tasks to look at, or `None` for all. A process's own tracks are selected if any of its tasks is.
     pub tasks: Option<HashSet<TaskId>>,
     /// The values of the analysis's [`Setting`](super::Setting)s; a switch that is on has any value.
     pub settings: Vec<(String, String)>,
@@ -92,12 +94,7 @@ impl Query {
     pub fn tracks(&self, kind: TrackKind) -> impl Iterator<Item = (TrackId, &Track)> {
         let catalog = self.catalog();
         let covers_all_time = self.covers_all_time();
-        let processes: Option<HashSet<_>> = self.tasks.as_ref().map(|tasks| {
-            tasks
-                .iter()
-                .filter_map(|&task| catalog.task(task)?.process)
-                .collect()
-        });
+        let processes = self.selected_processes();
         catalog.tracks_of_kind(kind).filter(move |(_, track)| {
             let is_selected = match track.owner {
                 Owner::Task(task) => self.includes(task),
@@ -124,7 +121,8 @@ impl Query {
         self.scan_lanes(track, true, visit).await
     }
 
-    /// For loops of one's own: counts rows as read, and gives way when enough have been.
+    /// Counts rows as read, and yields to the caller once enough have been. Call it from any long loop that does not use
+    /// [`scan`](Self::scan).
     pub async fn pause(&self, rows: u64) {
         let before = self.rows_read.fetch_add(rows, Ordering::Relaxed);
         let mut must_yield = before / ROWS_PER_STEP != (before + rows) / ROWS_PER_STEP;
@@ -136,6 +134,16 @@ impl Query {
             }
         })
         .await;
+    }
+
+    /// The processes of the selected tasks, or `None` if all tasks are selected.
+    fn selected_processes(&self) -> Option<HashSet<ProcessId>> {
+        let tasks = self.tasks.as_ref()?.iter();
+        Some(
+            tasks
+                .filter_map(|&task| self.catalog().task(task)?.process)
+                .collect(),
+        )
     }
 
     async fn scan_lanes(
@@ -167,7 +175,8 @@ impl Query {
     }
 }
 
-/// Apart from the async function, so that the loop's state stays in registers.
+/// Visits one step's worth of rows, and returns how many there were. This loop is outside the async function so that its
+/// state can stay in registers.
 fn visit_some(rows: &mut Cursor, visit: &mut impl FnMut(Row, &Cursor)) -> Result<u64> {
     for read in 0..ROWS_PER_STEP {
         let Some(row) = rows.next_row()? else {
@@ -195,11 +204,8 @@ impl<T> Job<T> {
 
     /// Does a small part of the work. Do not call it again once it has given the result.
     pub fn step(&mut self) -> Option<Result<T>> {
-        match self
-            .work
-            .as_mut()
-            .poll(&mut Context::from_waker(Waker::noop()))
-        {
+        let mut context = Context::from_waker(Waker::noop());
+        match self.work.as_mut().poll(&mut context) {
             Poll::Ready(result) => Some(result),
             Poll::Pending => None,
         }

@@ -2,6 +2,10 @@
 //!
 //! Durations are kept while there are few. Past a budget, large groups keep only a histogram, and a second pass counts
 //! the values in the buckets where the percentiles fall.
+//!
+//! For example, the median of a million durations is the 500,000th smallest. If the histogram has 499,990 durations in
+//! the buckets below 1,024 to 1,031 ns, and 40 in that bucket, then the median is the 10th smallest of those 40. The
+//! second pass looks only at them.
 
 use std::collections::BTreeMap;
 
@@ -55,8 +59,11 @@ pub(crate) struct Spread {
 }
 
 enum Values {
+    /// Every duration.
     Kept(Vec<i64>),
+    /// How many durations fell into each bucket.
     Histogram(Vec<u64>),
+    /// In the second pass, the bucket of each percentile.
     Narrowed(Box<[Target; 3]>),
 }
 
@@ -88,6 +95,7 @@ impl Passes {
         !self.is_second
     }
 
+    /// Call it after each pass. It returns true if the durations must all be added once more.
     pub fn again(&mut self) -> bool {
         self.is_second = std::mem::take(&mut self.needs_second);
         self.is_second
@@ -116,7 +124,8 @@ impl Spread {
     #[inline]
     pub fn add(&mut self, ns: i64, row: Option<RowId>, passes: &mut Passes) {
         if passes.is_second {
-            return self.add_again(ns);
+            self.add_again(ns);
+            return;
         }
         self.min_ns = if self.count == 0 {
             ns
@@ -137,7 +146,7 @@ impl Spread {
                     for &ns in values.iter() {
                         histogram[bucket_of(ns)] += 1;
                     }
-                    passes.kept = passes.kept - values.len();
+                    passes.kept -= values.len();
                     passes.needs_second = true;
                     self.values = Values::Histogram(histogram);
                 }
@@ -204,11 +213,9 @@ impl Spread {
         let ranks = self.ranks();
         match &mut self.values {
             Values::Kept(values) => ranks.map(|rank| {
-                Some(
-                    *values
-                        .select_nth_unstable((rank as usize).checked_sub(1)?)
-                        .1,
-                )
+                let index = (rank as usize).checked_sub(1)?;
+                let (_, value, _) = values.select_nth_unstable(index);
+                Some(*value)
             }),
             Values::Histogram(_) => [None; 3],
             Values::Narrowed(targets) => targets.each_ref().map(|target| {

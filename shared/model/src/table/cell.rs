@@ -51,21 +51,27 @@ impl Cell {
 
     /// A total order: empty, then truth values, numbers and text.
     pub fn compare(&self, other: &Self) -> Ordering {
-        let rank = |cell: &Self| match cell {
-            Self::Empty => (0, 0.0, 0),
-            Self::Bool(value) => (1, 0.0, i64::from(*value)),
-            Self::Int(value) => (2, *value as f64, *value),
-            Self::Float(value) => (2, *value, *value as i64),
-            Self::Text(_) => (3, 0.0, 0),
+        let left = self.sort_key();
+        let right = other.sort_key();
+        (left.kind.cmp(&right.kind))
+            .then(left.approximate.total_cmp(&right.approximate))
+            .then(left.exact.cmp(&right.exact))
+            .then_with(|| self.as_str().cmp(&other.as_str()))
+    }
+
+    fn sort_key(&self) -> SortKey {
+        let (kind, approximate, exact) = match *self {
+            Self::Empty => (CellKind::Empty, 0.0, 0),
+            Self::Bool(value) => (CellKind::Bool, 0.0, i64::from(value)),
+            Self::Int(value) => (CellKind::Number, value as f64, value),
+            Self::Float(value) => (CellKind::Number, value, value as i64),
+            Self::Text(_) => (CellKind::Text, 0.0, 0),
         };
-        let left = rank(self);
-        let right = rank(other);
-        (left
-            .0
-            .cmp(&right.0)
-            .then(left.1.total_cmp(&right.1))
-            .then(left.2.cmp(&right.2)))
-        .then_with(|| self.as_str().cmp(&other.as_str()))
+        SortKey {
+            kind,
+            approximate,
+            exact,
+        }
     }
 
     /// The order of a sorted column, which has its empty cells last in both directions.
@@ -79,7 +85,7 @@ impl Cell {
         self.is_empty().cmp(&other.is_empty()).then(order)
     }
 
-    /// With units and separators, and with control characters made visible.
+    /// The text for people has a unit and thousands separators, and shows control characters as escapes.
     pub fn for_people(&self, unit: Unit) -> String {
         match (self, unit) {
             (Self::Empty, _) => String::new(),
@@ -92,26 +98,47 @@ impl Cell {
             (Self::Int(value), Unit::Share) => Self::Float(*value as f64).for_people(unit),
             (Self::Int(value), _) => format_count(*value),
             (Self::Float(share), Unit::Share) => format!("{:.1}%", share * 100.0),
-            (Self::Float(value), _)
-                if value.abs() >= 9e18 || (*value != 0.0 && value.abs() < 1e-3) =>
-            {
-                format!("{value:.3e}")
-            }
-            (Self::Float(value), _)
-                if value.abs() >= 1e4
-                    || matches!(unit, Unit::Duration | Unit::Time | Unit::Bytes) =>
-            {
-                Self::Int(value.round() as i64).for_people(unit)
-            }
-            (Self::Float(value), _) => format!("{value:.3}")
-                .trim_end_matches('0')
-                .trim_end_matches('.')
-                .to_owned(),
+            (Self::Float(value), _) => format_float(*value, unit),
         }
     }
 }
 
-/// The derived code would try each variant in turn, and make an error message for each that does not fit.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum CellKind {
+    Empty,
+    Bool,
+    Number,
+    Text,
+}
+
+struct SortKey {
+    kind: CellKind,
+    /// Lets integers be compared with fractions.
+    approximate: f64,
+    /// Tells apart integers that round to the same `f64`.
+    exact: i64,
+}
+
+fn format_float(value: f64, unit: Unit) -> String {
+    /// Larger numbers do not fit an `i64`, and smaller ones would show as 0.
+    const PLAIN: std::ops::Range<f64> = 1e-3..9e18;
+    /// From here on, decimals add nothing for a reader.
+    const SMALLEST_ROUNDED: f64 = 1e4;
+
+    let size = value.abs();
+    if value != 0.0 && !value.is_nan() && !PLAIN.contains(&size) {
+        format!("{value:.3e}")
+    } else if size >= SMALLEST_ROUNDED || matches!(unit, Unit::Duration | Unit::Time | Unit::Bytes)
+    {
+        Cell::Int(value.round() as i64).for_people(unit)
+    } else {
+        let text = format!("{value:.3}");
+        text.trim_end_matches('0').trim_end_matches('.').to_owned()
+    }
+}
+
+/// This is written by hand for speed. The derived code would try each variant in turn, and make an error message for each
+/// one that does not fit.
 impl<'de> Deserialize<'de> for Cell {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(CellVisitor)
@@ -169,14 +196,17 @@ pub fn format_count(value: i64) -> String {
 }
 
 pub fn format_bytes(bytes: i64) -> String {
-    let power = (bytes.unsigned_abs().max(1).ilog2() / 10).min(4);
-    match ["KiB", "MiB", "GiB", "TiB"].get((power as usize).wrapping_sub(1)) {
-        Some(unit) => format!("{:.1} {unit}", bytes as f64 / 1024f64.powi(power as i32)),
-        None => format!("{bytes} B"),
+    const UNITS: [&str; 5] = ["B", "KiB", "MiB", "GiB", "TiB"];
+    let power_of_1024 = bytes.unsigned_abs().max(1).ilog(1024) as usize;
+    let power = power_of_1024.min(UNITS.len() - 1);
+    if power == 0 {
+        return format!("{bytes} B");
     }
+    let scaled = bytes as f64 / 1024f64.powi(power as i32);
+    format!("{scaled:.1} {}", UNITS[power])
 }
 
-/// Escapes what could steer a terminal or reorder a line.
+/// Escapes control characters, which could steer a terminal, and Unicode's bidirectional controls, which could reorder a line.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let steers = |character: char| {
         character.is_control()
@@ -188,9 +218,9 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     let mut escaped = String::new();
     for character in text.chars() {
         if steers(character) {
-            escaped.extend(character.escape_default())
+            escaped.extend(character.escape_default());
         } else {
-            escaped.push(character)
+            escaped.push(character);
         }
     }
     escaped.into()

@@ -19,13 +19,11 @@ pub fn spreadsheet_safe(text: &str) -> Cow<'_, str> {
 pub fn write_csv(table: &Table, has_header: bool, out: &mut dyn Write) -> io::Result<()> {
     let mut csv = csv::WriterBuilder::new().flexible(true).from_writer(out);
     if has_header {
-        csv.write_record(
-            table
-                .columns
-                .iter()
-                .map(|column| spreadsheet_safe(&column.name).into_owned()),
-        )
-        .map_err(csv_error)?;
+        let names = table
+            .columns
+            .iter()
+            .map(|column| spreadsheet_safe(&column.name).into_owned());
+        csv.write_record(names).map_err(csv_error)?;
     }
     for row in &table.rows {
         let fields = row.cells.iter().map(|cell| match cell {
@@ -40,7 +38,7 @@ pub fn write_csv(table: &Table, has_header: bool, out: &mut dyn Write) -> io::Re
     csv.flush()
 }
 
-/// Keeps the kind of the error, by which a closed pipe is known.
+/// Keeps the kind of an I/O error, so that the caller can still recognise a closed pipe.
 #[doc(hidden)]
 pub fn csv_error(error: csv::Error) -> io::Error {
     match error.into_kind() {
@@ -49,7 +47,7 @@ pub fn csv_error(error: csv::Error) -> io::Error {
     }
 }
 
-/// An array with one object a line.
+/// Writes an array with an object for each row, each on a line of its own.
 pub fn write_json(table: &Table, out: &mut dyn Write) -> io::Result<()> {
     out.write_all(b"[")?;
     for (index, row) in table.rows.iter().enumerate() {

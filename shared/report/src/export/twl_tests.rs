@@ -219,6 +219,22 @@ fn the_table_of_tasks_is_the_same_whether_it_is_made_whole_or_row_by_row() {
 }
 
 #[test]
+fn every_analysis_gives_the_same_table_from_a_file_that_stores_results() {
+    let trace = many_threads("server");
+    let reopened = import_bytes(saved(&trace));
+
+    assert!(!reopened.catalog().answers.is_empty());
+    for analysis in analysis::ALL {
+        let run = |trace| {
+            analysis
+                .run(analysis::Query::new(trace))
+                .map_err(|error| error.to_string())
+        };
+        assert_eq!(run(&reopened), run(&trace), "{}", analysis.name);
+    }
+}
+
+#[test]
 fn threads_share_one_copy_of_their_command_line_before_and_after_saving() {
     // A file repeats it for each thread, which makes the catalog's text longer than any other block may be.
     let cmdline = format!("java -cp {}", "lib.jar:".repeat(2000));

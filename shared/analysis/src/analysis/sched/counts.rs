@@ -20,13 +20,10 @@ pub(super) fn join_cpus(query: &Query, table: &mut Table) -> Result<()> {
             .find(|row| row.cells[0] == given.cells[0])
         {
             Some(row) => {
-                let gaps = row
-                    .cells
-                    .iter_mut()
-                    .zip(given.cells)
-                    .filter(|(cell, _)| cell.is_empty());
-                for (cell, value) in gaps {
-                    *cell = value;
+                for (cell, value) in row.cells.iter_mut().zip(given.cells) {
+                    if cell.is_empty() {
+                        *cell = value;
+                    }
                 }
             }
             None => table.rows.push(given),

@@ -36,11 +36,7 @@ pub(super) async fn cpus(query: &Query) -> Result<Table> {
         ("switches", Unit::Count),
         ("top_tasks", Unit::Text),
     ]);
-    let Some(whole_ns) = catalog
-        .span
-        .and_then(|span| span.intersection(query.span))
-        .map(|span| span.duration_ns())
-    else {
+    let Some(whole_ns) = query.time_in_trace().map(|span| span.duration_ns()) else {
         return Ok(table);
     };
     let mut has_gaps = false;
@@ -62,47 +58,60 @@ pub(super) async fn cpus(query: &Query) -> Result<Table> {
             .saturating_sub(idle_ns.unwrap_or(0))
             .max(0);
         has_gaps |= unseen_ns > whole_ns / 100;
-        let mut ranked: Vec<_> = by_actor.into_iter().collect();
-        ranked.order_by_key(|&(code, ns)| (Reverse(ns), code));
-        let describe = |&(code, ns): &(u32, i64)| {
-            let [name, tid] = name_and_tid(catalog, Actor::from_code(code));
-            let tid = tid
-                .as_i64()
-                .map(|tid| format!(" [{tid}]"))
-                .unwrap_or_default();
-            format!(
-                "{}{tid} {}",
-                name.as_str().unwrap_or_default(),
-                format_duration(ns)
-            )
-        };
-        let top = ranked
-            .iter()
-            .take(TOP_TASKS)
-            .map(describe)
-            .collect::<Vec<_>>()
-            .join(", ");
+        let top = describe_top_tasks(catalog, by_actor.into_iter().collect());
         let share = busy_ns as f64 / whole_ns as f64;
         let idle_ns = idle_ns.or((unseen_ns == 0).then_some(0));
-        table
-            .push(cells![
-                track.owner.cpu(),
-                busy_ns,
-                share,
-                idle_ns,
-                unseen_ns,
-                switches,
-                top
-            ])
-            .track = Some(id);
+        let link = table.push(cells![
+            track.owner.cpu(),
+            busy_ns,
+            share,
+            idle_ns,
+            unseen_ns,
+            switches,
+            top
+        ]);
+        link.track = Some(id);
     }
-    table.notes.extend(has_gaps.then(|| {
-        "For some time the trace does not show what a CPU did: see unseen_ns.".to_owned()
-    }));
+    if has_gaps {
+        let note = "For some time the trace does not show what a CPU did: see unseen_ns.";
+        table.notes.push(note.to_owned());
+    }
     Ok(table)
 }
 
-/// A wakeup belongs to the CPU on which its task then ran.
+/// Names those who ran longest on a CPU, given the code of each actor and its time there.
+fn describe_top_tasks(catalog: &Catalog, mut times: Vec<(u32, i64)>) -> String {
+    times.order_by_key(|&(code, ns)| (Reverse(ns), code));
+    let mut parts = Vec::new();
+    for &(code, ns) in times.iter().take(TOP_TASKS) {
+        let [name, tid] = name_and_tid(catalog, Actor::from_code(code));
+        let name = name.as_str().unwrap_or_default();
+        let time = format_duration(ns);
+        parts.push(match tid.as_i64() {
+            Some(tid) => format!("{name} [{tid}] {time}"),
+            None => format!("{name} {time}"),
+        });
+    }
+    parts.join(", ")
+}
+
+/// How many wakeups or migrations of one sort there were, and the row of the first.
+struct Tally {
+    count: u64,
+    first: RowId,
+}
+
+impl Tally {
+    fn add<Key: Ord>(tallies: &mut BTreeMap<Key, Self>, key: Key, row: RowId) {
+        let tally = tallies.entry(key).or_insert(Self {
+            count: 0,
+            first: row,
+        });
+        tally.count += 1;
+    }
+}
+
+/// Counts who woke whom. If `cpus` is given, a wakeup counts only if its task went on to run on one of them.
 pub(super) async fn wakers(query: &Query, cpus: Option<&Cpus>) -> Result<Table> {
     let catalog = query.catalog();
     if cpus.is_some() && catalog.table_names().any(|name| name == WAKER_TABLE) {
@@ -110,7 +119,7 @@ pub(super) async fn wakers(query: &Query, cpus: Option<&Cpus>) -> Result<Table> 
             "these counts of wakeups do not say on which CPUs they were".to_owned(),
         ));
     }
-    let mut counts = BTreeMap::<(TaskId, u32), (u64, RowId)>::new();
+    let mut counts = BTreeMap::<(TaskId, u32), Tally>::new();
     let states: BTreeMap<_, _> = query
         .tracks(TrackKind::States)
         .map(|(id, track)| (track.owner, id))
@@ -119,8 +128,11 @@ pub(super) async fn wakers(query: &Query, cpus: Option<&Cpus>) -> Result<Table> 
         let Some(task) = track.owner.task() else {
             continue;
         };
+        // For each time that the task ran: when that ended, and whether it was on one of the CPUs.
         let mut runs = Vec::new();
-        if let Some((cpus, &states)) = cpus.zip(states.get(&track.owner)) {
+        if let Some(cpus) = cpus
+            && let Some(&states) = states.get(&track.owner)
+        {
             let scan = query.scan(states, |row, _| {
                 if row.as_state().state() == State::Running {
                     runs.push((row.end_ns(), cpus.holds(&row.as_state().cpu().into())));
@@ -131,22 +143,19 @@ pub(super) async fn wakers(query: &Query, cpus: Option<&Cpus>) -> Result<Table> 
         let scan = query.scan(id, |row, rows| {
             let run = runs.get(runs.partition_point(|&(end_ns, _)| end_ns <= row.start_ns));
             if cpus.is_none() || run.is_some_and(|&(_, is_selected)| is_selected) {
-                counts
-                    .entry((task, row.as_wakeup().waker().code()))
-                    .or_insert((0, rows.id()))
-                    .0 += 1;
+                let waker = row.as_wakeup().waker().code();
+                Tally::add(&mut counts, (task, waker), rows.id());
             }
         });
         scan.await?;
     }
     let mut table = Table::new(&WAKER_COLUMNS);
-    for ((task, waker), (wakeups, first)) in counts {
-        let both = [Actor::from_code(waker), Actor::Task(task)]
-            .into_iter()
-            .flat_map(|actor| name_and_tid(catalog, actor));
-        let link = table.push(both.chain([wakeups.into()]).collect());
+    for ((task, waker), tally) in counts {
+        let [waker_name, waker_tid] = name_and_tid(catalog, Actor::from_code(waker));
+        let [name, tid] = name_and_tid(catalog, Actor::Task(task));
+        let link = table.push(cells![waker_name, waker_tid, name, tid, tally.count]);
         link.task = Some(task);
-        link.row = Some(first);
+        link.row = Some(tally.first);
     }
     Ok(table)
 }
@@ -159,26 +168,30 @@ pub(super) async fn migrations(query: &Query) -> Result<Table> {
         };
         // The CPU of the run before, and whether the task slept after it.
         let mut last = None;
-        let mut counts = BTreeMap::<_, (u64, RowId)>::new();
+        let mut counts = BTreeMap::new();
         let scan = query.scan(id, |row, rows| {
             if row.as_state().state() == State::Running {
                 if row.has(Flags::MIGRATED) {
-                    counts
-                        .entry((last, row.as_state().cpu()))
-                        .or_insert((0, rows.id()))
-                        .0 += 1;
+                    Tally::add(&mut counts, (last, row.as_state().cpu()), rows.id());
                 }
                 let slept = (!row.has(Flags::NO_REASON)).then_some(!row.has(Flags::PREEMPTED));
                 last = row.as_state().cpu().map(|cpu| (cpu, slept));
             }
         });
         scan.await?;
-        for ((last, to), (migrations, first)) in counts {
+        for ((last, to), tally) in counts {
             let [name, tid] = name_and_tid(query.catalog(), Actor::Task(task));
             let (from, on_wakeup) = last.unzip();
-            let link = table.push(cells![name, tid, from, to, on_wakeup.flatten(), migrations]);
+            let link = table.push(cells![
+                name,
+                tid,
+                from,
+                to,
+                on_wakeup.flatten(),
+                tally.count
+            ]);
             link.task = Some(task);
-            link.row = Some(first);
+            link.row = Some(tally.first);
         }
     }
     Ok(table)

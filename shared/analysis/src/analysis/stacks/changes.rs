@@ -10,7 +10,7 @@ pub struct TreeChanges {
     /// Each stack weighs what it does on its heavier side, so that what has gone shows as well as what is new.
     #[doc(hidden)]
     pub tree: CallTree,
-    /// By node: its total before and after, as means over the runs.
+    /// For each node, its total before and its total after, as means over the runs.
     #[doc(hidden)]
     pub totals: Vec<[f64; 2]>,
     /// The same for the stacks that end there.
@@ -26,31 +26,16 @@ impl TreeChanges {
         let mut selves = vec![[0.0; 2]];
         for (side, runs) in [before, after].into_iter().enumerate() {
             for tree in runs {
-                // What a tree left out for its lightness stays with the frame that called it.
-                let mut placed = Vec::new();
-                let mut own = Vec::from_iter(tree.nodes.iter().map(|node| node.total));
-                for node in &tree.nodes {
-                    let parent = node
-                        .parent
-                        .map_or(Paths::ROOT, |parent| placed[parent as usize]);
-                    placed.push(
-                        paths.named_child(parent, &tree.functions[node.function as usize].name),
-                    );
-                    if let Some(parent) = node.parent {
-                        own[parent as usize] -= node.total;
-                    }
-                }
+                let placed = place(tree, &mut paths);
                 selves.resize(paths.nodes.len(), [0.0; 2]);
-                for (node, weight) in placed.into_iter().zip(own) {
+                for (node, weight) in placed.into_iter().zip(self_weights(tree)) {
                     selves[node][side] += weight as f64 / runs.len() as f64;
                 }
-                paths.notes.extend(
-                    tree.notes
-                        .iter()
-                        .filter(|note| !paths.notes.contains(note))
-                        .cloned()
-                        .collect::<Vec<_>>(),
-                );
+                for note in &tree.notes {
+                    if !paths.notes.contains(note) {
+                        paths.notes.push(note.clone());
+                    }
+                }
             }
         }
         let mut totals = selves.clone();
@@ -113,4 +98,29 @@ impl TreeChanges {
         }
         text
     }
+}
+
+/// Adds a tree's nodes to `paths`, and returns where each of them is there.
+fn place(tree: &CallTree, paths: &mut Paths) -> Vec<usize> {
+    let mut placed = Vec::with_capacity(tree.nodes.len());
+    for node in &tree.nodes {
+        let parent = node
+            .parent
+            .map_or(Paths::ROOT, |parent| placed[parent as usize]);
+        let name = &tree.functions[node.function as usize].name;
+        placed.push(paths.named_child(parent, name));
+    }
+    placed
+}
+
+/// The total of each node, less those of its children. So the weight of a frame that was too light to be in the tree
+/// stays with the frame that called it.
+fn self_weights(tree: &CallTree) -> Vec<i64> {
+    let mut weights: Vec<i64> = tree.nodes.iter().map(|node| node.total).collect();
+    for node in &tree.nodes {
+        if let Some(parent) = node.parent {
+            weights[parent as usize] -= node.total;
+        }
+    }
+    weights
 }

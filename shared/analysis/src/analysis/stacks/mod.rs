@@ -29,7 +29,7 @@ pub enum Measure {
 }
 
 impl Measure {
-    /// Those that a trace has, the most likely first.
+    /// The measures that a trace has. The one that a user most likely wants comes first.
     pub fn all_in(catalog: &Catalog) -> Vec<Self> {
         let mut measures = Vec::new();
         for (_, track) in catalog.tracks_of_kind(TrackKind::Samples) {
@@ -40,20 +40,20 @@ impl Measure {
                 measures.push(Self::Samples(track.name.clone()));
             }
         }
-        measures.extend(
-            catalog
-                .has(TrackKind::OffCpuSamples)
-                .then_some(Self::OffCpu),
-        );
+        if catalog.has(TrackKind::OffCpuSamples) {
+            measures.push(Self::OffCpu);
+        }
         let has_slices = catalog
             .tracks
             .iter()
             .any(|track| track.kind.holds_slices() && catalog.is_timed(track));
-        measures.extend(has_slices.then_some(Self::Slices));
+        if has_slices {
+            measures.push(Self::Slices);
+        }
         measures
     }
 
-    /// For a menu, and the value of `--of`.
+    /// The name in a menu, which is also the value of `--of`.
     pub fn name(&self) -> &str {
         match self {
             Self::Samples(event) if event.is_empty() => "samples",

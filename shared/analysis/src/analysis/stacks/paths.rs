@@ -24,8 +24,10 @@ pub struct Paths {
     pub nodes: Vec<PathNode>,
     pub functions: Vec<Function>,
     pub notes: Vec<String>,
+    /// The node for each pair of a parent node and a function.
     children: FxHashMap<(usize, usize), usize>,
     by_name: FxHashMap<Function, usize>,
+    /// The function for each pair of a name's and a module's string id.
     by_id: FxHashMap<(StringId, StringId), usize>,
 }
 
@@ -33,14 +35,13 @@ impl Paths {
     pub const ROOT: usize = 0;
 
     pub(super) fn new(functions: Vec<Function>) -> Self {
-        let (notes, children, by_name, by_id) = Default::default();
         Self {
             nodes: vec![PathNode::default()],
             functions,
-            notes,
-            children,
-            by_name,
-            by_id,
+            notes: Vec::new(),
+            children: FxHashMap::default(),
+            by_name: FxHashMap::default(),
+            by_id: FxHashMap::default(),
         }
     }
 
@@ -71,7 +72,7 @@ impl Paths {
                 _ => {
                     paths
                         .add_samples(query, id, track, root, &mut known)
-                        .await?
+                        .await?;
                 }
             }
         }
@@ -101,7 +102,7 @@ impl Paths {
             while from != Self::ROOT {
                 to = inverted.child(to, self.nodes[from].function);
                 from = self.nodes[from].parent;
-                depth = depth + 1;
+                depth += 1;
             }
             inverted.add(to, weighed.self_weight);
             query.pause(depth).await;
@@ -109,7 +110,7 @@ impl Paths {
         inverted
     }
 
-    /// By node: its own weight and that of all below it.
+    /// For each node, its own weight plus that of all the nodes below it.
     pub fn totals(&self) -> Vec<i64> {
         let mut totals: Vec<i64> = self.nodes.iter().map(|node| node.self_weight).collect();
         for (index, node) in self.nodes.iter().enumerate().skip(1).rev() {
@@ -150,6 +151,7 @@ impl Paths {
         order
     }
 
+    /// `known` remembers the node of each stack under each root, so that a stack is walked only once.
     async fn add_samples(
         &mut self,
         query: &Query,
@@ -171,6 +173,7 @@ impl Paths {
         scan.await?;
         let mut unplaced = Vec::new();
         for (leaf, weight) in weights {
+            // Walk towards the callers until a stack has a node already, and then make nodes on the way back.
             let mut stack = leaf;
             while stack != StackId::EMPTY && !known.contains_key(&(root, stack)) {
                 let frame = query.trace.frame(stack)?;
@@ -192,7 +195,7 @@ impl Paths {
         Ok(())
     }
 
-    /// Gives the number of unfinished slices.
+    /// Treats nested slices as stacks, and returns the number of unfinished slices.
     async fn add_slices(
         &mut self,
         query: &Query,
@@ -212,12 +215,14 @@ impl Paths {
         let mut unfinished = 0;
         while let Some((row, cursor)) = rows.next_row()? {
             let lane = cursor.id().lane.index as usize;
-            let parent_lane = lane.checked_sub(1).filter(|_| track.lanes[lane].depth > 0);
+            // A nested slice lies in the latest slice of the lane above its own.
+            let parent = if lane > 0 && track.lanes[lane].depth > 0 {
+                latest_in_lane[lane - 1]
+            } else {
+                root
+            };
             let function = self.function_by_id(query, row.name_id(), StringId::EMPTY)?;
-            latest_in_lane[lane] = self.child(
-                parent_lane.map_or(root, |lane| latest_in_lane[lane]),
-                function,
-            );
+            latest_in_lane[lane] = self.child(parent, function);
             self.add(latest_in_lane[lane], row.as_slice().self_ns().max(0));
             unfinished += u64::from(row.has(Flags::UNFINISHED));
             query.pause(1).await;

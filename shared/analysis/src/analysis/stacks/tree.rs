@@ -59,7 +59,7 @@ pub struct CallNode {
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct CallTree {
-    /// Of every weight: samples, nanoseconds or bytes.
+    /// The unit of every weight: samples, nanoseconds or bytes.
     pub unit: Unit,
     pub total: i64,
     pub functions: Vec<Function>,
@@ -84,7 +84,7 @@ pub fn call_tree(query: Query, request: TreeRequest) -> Job<CallTree> {
     })
 }
 
-/// With the node of `paths` that each of the tree's stands for.
+/// Returns the tree, and for each of its nodes the node of `paths` that it stands for.
 pub(super) fn lay_out(paths: Paths, max_nodes: usize) -> (CallTree, Vec<usize>) {
     let totals = paths.totals();
     let mut order = paths.preorder(&totals);
@@ -103,7 +103,7 @@ pub(super) fn lay_out(paths: Paths, max_nodes: usize) -> (CallTree, Vec<usize>) 
             "the {dropped} lightest frames are not drawn; select less time to see them"
         ));
     }
-    // By depth: the latest node's index, and where its next sibling begins.
+    // For each depth, the index of the latest node there, and the offset at which its next sibling begins.
     let mut ancestors: Vec<(u32, i64)> = Vec::new();
     let mut renumbered = vec![None; paths.functions.len()];
     for &(node, depth) in &order {

@@ -12,7 +12,7 @@ pub(super) struct Descriptors {
     /// A clone shares its tree with the original, and a change copies only the path to the changed entry. So a forked
     /// child costs what it changes, however many descriptors it inherits.
     pub known: RedBlackTreeMap<i64, Option<u32>>,
-    /// The first ancestor in the trace, from which it has all the others.
+    /// The process's oldest ancestor in the trace. Any descriptor that is not in `known` was inherited from it.
     pub origin: Owner,
 }
 

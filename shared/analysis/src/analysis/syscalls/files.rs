@@ -5,6 +5,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -17,6 +18,7 @@ use crate::model::system_calls::{Effect, Role, Syscall, Transfer};
 use crate::model::{Args, Catalog, Cursor, LaneId, Owner, Row, RowId, StringId, TaskId, TrackKind};
 use crate::time::Span;
 
+/// The values of `F_DUPFD` and `F_DUPFD_CLOEXEC`, with which `fcntl` duplicates a descriptor.
 const F_DUPFD_COMMANDS: [i64; 2] = [0, 1030];
 
 /// A call on a file, clipped to the query's time.
@@ -41,13 +43,14 @@ impl Files {
     }
 
     fn id(&mut self, name: &str) -> u32 {
-        self.ids.get(name).copied().unwrap_or_else(|| {
-            self.names.push(name.into());
-            *self
-                .ids
-                .entry(name.into())
-                .or_insert(self.names.len() as u32 - 1)
-        })
+        if let Some(&id) = self.ids.get(name) {
+            return id;
+        }
+        let id = self.names.len() as u32;
+        let name: Arc<str> = name.into();
+        self.names.push(name.clone());
+        self.ids.insert(name, id);
+        id
     }
 }
 
@@ -68,7 +71,7 @@ impl<'a> Arguments<'a> {
         let mut found = Self::default();
         args.visit(&mut |key, value| match key {
             "fd" | "fildes" | "oldfd" | "dfd" | "out_fd" | "fd_in" => {
-                found.fd = value.as_i64().map(|fd| (fd as i32).into())
+                found.fd = value.as_i64().map(|fd| (fd as i32).into());
             }
             "fd0" => found.pair[0] = value.as_i64(),
             "fd1" => found.pair[1] = value.as_i64(),
@@ -93,26 +96,50 @@ fn text<'a>(value: &'a Option<Value<'_>>) -> Option<&'a str> {
     value.as_ref()?.as_str().filter(|text| !text.is_empty())
 }
 
-/// When it comes to be, whose it is, its number, and its file.
-type NewDescriptor = (i64, Owner, i64, Option<u32>);
+/// A descriptor that a call is about to return. These sort by their time.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct NewDescriptor {
+    returned_ns: i64,
+    holder: Owner,
+    fd: i64,
+    file: Option<u32>,
+}
 
 struct Replay<'a> {
     catalog: &'a Catalog,
     files: Files,
     tables: Tables<'a>,
+    /// The task that each parent started with each thread id.
     children: FxHashMap<(TaskId, i64), TaskId>,
     /// A call picks its descriptor as it returns, and another thread may close that number while it waits.
     returning: BinaryHeap<Reverse<NewDescriptor>>,
+    /// How many pipes and socket pairs have been made. They have no names, so they are numbered.
     pairs: u64,
 }
 
 impl Replay<'_> {
     fn owned_name(&mut self, what: &str, holder: Owner) -> u32 {
         let id = self.catalog.pid_of(holder).or(self.catalog.tid_of(holder));
-        self.files
-            .id(&id.map_or_else(|| what.to_owned(), |id| format!("{what} of process {id}")))
+        match id {
+            Some(id) => self.files.id(&format!("{what} of process {id}")),
+            None => self.files.id(what),
+        }
     }
 
+    /// Puts the descriptors of the calls that have returned by now into their tables.
+    #[inline]
+    fn install_returned(&mut self, now_ns: i64) {
+        while let Some(&Reverse(new)) = self.returning.peek()
+            && new.returned_ns <= now_ns
+        {
+            self.returning.pop();
+            if let Some(table) = self.tables.of_holder(new.holder) {
+                table.set(new.fd, new.file);
+            }
+        }
+    }
+
+    /// The file behind a descriptor. If the trace does not show its opening, it is named after its number.
     fn descriptor(&mut self, task: TaskId, fd: i64) -> u32 {
         let table = self.tables.of_task(task);
         let holder = match table.known.get(&fd) {
@@ -152,7 +179,7 @@ impl Replay<'_> {
         })
     }
 
-    /// Gives the file that the call counts under.
+    /// Applies a call to the descriptor tables, and returns the file that the call counts under.
     fn call(
         &mut self,
         task: TaskId,
@@ -160,14 +187,7 @@ impl Replay<'_> {
         (name, call): (&str, Syscall),
         args: Args<'_>,
     ) -> Option<u32> {
-        while let Some(&Reverse((_, holder, fd, file))) =
-            self.returning.peek().filter(|due| due.0.0 <= row.start_ns)
-        {
-            self.returning.pop();
-            if let Some(table) = self.tables.of_holder(holder) {
-                table.set(fd, file);
-            }
-        }
+        self.install_returned(row.start_ns);
         let effect = call.effect;
         let args = Arguments::of(args, effect);
         let result = row.as_syscall().success();
@@ -194,18 +214,15 @@ impl Replay<'_> {
             }
             Effect::Pair(kind, _) => {
                 self.pairs += 1;
-                let what = format!(
-                    "{} {}",
-                    if kind == "pipe" {
+                if file.is_none() && args.pair[0].is_some() {
+                    let noun = if kind == "pipe" {
                         "pipe"
                     } else {
                         "socket pair"
-                    },
-                    self.pairs
-                );
-                file = file.or_else(|| {
-                    args.pair[0].map(|_| self.owned_name(&what, self.tables.holder(task)))
-                });
+                    };
+                    let what = format!("{noun} {}", self.pairs);
+                    file = Some(self.owned_name(&what, self.tables.holder(task)));
+                }
                 made = args.pair;
             }
             Effect::Create(_) | Effect::Obtain => file = Some(self.files.id(&format!("[{name}]"))),
@@ -222,14 +239,15 @@ impl Replay<'_> {
         );
         let result_file = text(&args.result_file).map(|file| self.files.id(file));
         if has_succeeded && (makes || args.is_dupfd || result_file.is_some()) {
+            // This makes the table if it is new, so that it is there when the call returns.
             self.tables.of_task(task);
             for fd in made.into_iter().flatten() {
-                self.returning.push(Reverse((
-                    row.end_ns(),
-                    self.tables.holder(task),
+                self.returning.push(Reverse(NewDescriptor {
+                    returned_ns: row.end_ns(),
+                    holder: self.tables.holder(task),
                     fd,
-                    result_file.or(file),
-                )));
+                    file: result_file.or(file),
+                }));
             }
         }
         if matches!(
@@ -249,8 +267,28 @@ struct CallLane {
     task: TaskId,
     /// The time in which its calls count; `None` if the query leaves the lane out.
     span: Option<Span>,
-    /// Its rows, and the one that is due next. It holds none until its first row is due, nor after its last.
-    open: Option<Box<(Cursor, Option<Row>)>>,
+    /// To save memory, a lane is open only from when its first row is due until after its last.
+    open: Option<Box<OpenLane>>,
+}
+
+struct OpenLane {
+    rows: Cursor,
+    /// The row that is due next. It is `None` until the first one has been read.
+    next: Option<Row>,
+}
+
+/// The part of a call that lies in `span`. A call that merely ends where the span starts is not in it.
+#[inline]
+fn clipped(row: Row, span: Span) -> Option<Row> {
+    if row.start_ns < span.start_ns && row.end_ns() <= span.start_ns {
+        return None;
+    }
+    let inside = span.intersection(row.span())?;
+    Some(Row {
+        start_ns: inside.start_ns,
+        dur_ns: inside.duration_ns(),
+        ..row
+    })
 }
 
 /// Visits the selected calls that were on a file. The others are read too, since they open what those use.
@@ -301,27 +339,23 @@ pub(super) async fn follow(query: &Query, mut visit: impl FnMut(Use)) -> Result<
             span,
             open,
         } = &mut lanes[index];
-        let (rows, next) = &mut **open
-            .get_or_insert_with(|| Box::new((query.trace.rows(*id, Span::ALL).with_args(), None)));
+        let OpenLane { rows, next } = &mut **open.get_or_insert_with(|| {
+            let rows = query.trace.rows(*id, Span::ALL).with_args();
+            Box::new(OpenLane { rows, next: None })
+        });
         if let Some(row) = *next {
             let (name, call) = match calls.entry(row.name_id()) {
-                std::collections::hash_map::Entry::Occupied(known) => known.into_mut(),
-                std::collections::hash_map::Entry::Vacant(new) => {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => {
                     let name = query.trace.text(row.name_id())?;
                     new.insert((name.clone(), Syscall::named(&name)))
                 }
             };
             let file = replay.call(*task, row, (name, *call), rows.args());
-            let inside =
-                span.filter(|span| row.start_ns >= span.start_ns || row.end_ns() > span.start_ns);
-            if let Some((file, inside)) =
-                file.zip(inside.and_then(|span| span.intersection(row.span())))
+            if let Some(file) = file
+                && let Some(span) = *span
+                && let Some(row) = clipped(row, span)
             {
-                let row = Row {
-                    start_ns: inside.start_ns,
-                    dur_ns: inside.duration_ns(),
-                    ..row
-                };
                 visit(Use {
                     file,
                     task: *task,

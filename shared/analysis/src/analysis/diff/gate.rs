@@ -1,0 +1,59 @@
+//! Limits on how much a metric may grow.
+
+use std::str::FromStr;
+
+use super::change::Change;
+use super::measure::Kind;
+use crate::{Error, Result};
+
+/// A limit on how much a metric may grow: `10%`, `running_ns=10%`, `fsync=25%` or `fsync:calls=0%`.
+#[derive(Debug, Clone)]
+pub struct Gate {
+    pub(super) metric: String,
+    pub(super) percent: f64,
+}
+
+impl FromStr for Gate {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (metric, limit) = text.rsplit_once('=').unwrap_or(("wall_ns", text));
+        match limit
+            .strip_suffix('%')
+            .and_then(|percent| percent.parse::<f64>().ok())
+        {
+            Some(percent) if percent >= 0.0 && percent.is_finite() => Ok(Self {
+                metric: metric.to_owned(),
+                percent,
+            }),
+            _ => Err(Error::Usage(
+                "write a limit like 10%, running_ns=10% or fsync:calls=0%".to_owned(),
+            )),
+        }
+    }
+}
+
+impl Gate {
+    pub(super) fn applies_to(&self, change: &Change) -> bool {
+        if change.kind == Kind::Run {
+            return change.has_metric(&self.metric);
+        }
+        if self.names(&change.name, change) {
+            return true;
+        }
+        // A task may also go by its own name, without those of its ancestors.
+        let own_name = change.name.rsplit(" > ").next().unwrap_or_default();
+        change.kind == Kind::Task && self.names(own_name, change)
+    }
+
+    /// True if the gate reads `NAME:METRIC` with the change's metric, or just `NAME` and that metric is the main one.
+    fn names(&self, name: &str, change: &Change) -> bool {
+        match self.metric.strip_prefix(name) {
+            None => false,
+            Some("") => change.metric == change.kind.main_metric(),
+            Some(rest) => rest
+                .strip_prefix(':')
+                .is_some_and(|metric| change.has_metric(metric)),
+        }
+    }
+}
