@@ -3,14 +3,14 @@
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use tracewell::event::Event;
 use tracewell::import::linux::Architecture;
 use tracewell::import::{self, Options};
 use tracewell::model::{Trace, TrackKind, clocks};
 use tracewell::source::Input;
 use tracewell::time::{self, Span};
-use tracewell::{Error, Warnings, compose};
+use tracewell::{Error, WarningKind, Warnings, compose};
 
 use crate::output::Sources;
 use crate::reading::{default_options, symbols_under};
@@ -65,7 +65,7 @@ pub struct ReadingArgs {
     #[arg(long, value_name = "NAME")]
     cut: Option<String>,
 
-    /// Treat any warning as an error
+    /// Fail if data was lost or damaged, or if results may be wrong
     #[arg(long)]
     strict: bool,
 }
@@ -182,6 +182,9 @@ impl InputArgs {
     fn load_with(&self, options: &Options) -> Result<(Trace, Span)> {
         let trace = import::load(self.inputs()?, options)?;
         self.reading.report(&trace.catalog().warnings)?;
+        if self.reading.strict && !trace.catalog().losses.is_empty() {
+            return Err(lost_events_error());
+        }
         let span = self.reading.span_in(&trace)?;
         Ok((trace, span))
     }
@@ -191,6 +194,14 @@ impl InputArgs {
         let (trace, span) = self.load()?;
         Ok(compose::clip(&trace, span, &default_options())?)
     }
+}
+
+/// A trace counts the events that its tracer dropped apart from its warnings, so `--strict` checks both.
+fn lost_events_error() -> anyhow::Error {
+    anyhow!(
+        "stopped, since the tracer lost events and --strict makes that an error. {}",
+        WarningKind::Lost.remedy()
+    )
 }
 
 impl ReadingArgs {
@@ -246,13 +257,16 @@ impl ReadingArgs {
         self.begin.is_some() || self.end.is_some()
     }
 
-    /// Prints warnings, and fails on any under `--strict`.
+    /// Prints warnings, and fails on a serious one under `--strict`.
     pub fn report(&self, warnings: &Warnings) -> Result<()> {
-        for warning in warnings.iter() {
-            terminal::warn(&warning.to_string());
-        }
-        if self.strict && !warnings.is_empty() {
-            bail!("stopped, since --strict makes a warning an error");
+        terminal::warn_with_remedies(warnings, ToString::to_string);
+        if self.strict
+            && let Some(warning) = warnings.first_serious()
+        {
+            bail!(
+                "stopped, since --strict makes a serious warning an error: {}",
+                warning.message
+            );
         }
         Ok(())
     }
@@ -294,7 +308,12 @@ impl ReadingArgs {
         if span.is_none() {
             self.span(None, None)?;
         }
-        Ok(events.take_warnings())
+        let warnings = events.take_warnings();
+        if self.strict && events.has_losses() {
+            self.report(&warnings)?;
+            return Err(lost_events_error());
+        }
+        Ok(warnings)
     }
 
     pub fn span_in(&self, trace: &Trace) -> Result<Span> {
@@ -309,7 +328,12 @@ impl ReadingArgs {
             let message = format!(
                 "--begin and --end miss the trace, which is from {start} to {end} s; +1.5s counts from its start"
             );
-            warnings.add("", tracewell::Position::Whole, &message);
+            warnings.add_as(
+                WarningKind::Request,
+                "",
+                tracewell::Position::Whole,
+                &message,
+            );
             self.report(&warnings)?;
         }
         Ok(span)

@@ -27,7 +27,8 @@ pub use tracewell_formats::import;
 pub use tracewell_formats::{address_space, compose};
 #[doc(inline)]
 pub use tracewell_model::{
-    Error, Place, Position, Result, Warning, Warnings, cells, event, model, source, table, time,
+    Error, Place, Position, Result, Severity, Warning, WarningKind, Warnings, cells, event, model,
+    source, table, time,
 };
 #[doc(hidden)]
 pub use tracewell_model::{build, sorting};

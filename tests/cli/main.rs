@@ -31,4 +31,5 @@ mod scoreboard;
 mod seapi;
 mod sharing;
 mod strace;
+mod strict;
 mod support;

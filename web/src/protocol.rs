@@ -215,7 +215,7 @@ pub struct Summary {
     /// What a flame graph can show.
     pub measures: Vec<Measure>,
     pub parts: Vec<Part>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<tracewell::Warning>,
     /// How much was lost, in words.
     pub losses: Option<String>,
     pub lost: Vec<Span>,

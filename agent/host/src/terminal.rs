@@ -3,6 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 
 use tracewell::table::{Cell, Column, Table, Unit, printable};
+use tracewell::{Warning, Warnings};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 const GAP: &str = "  ";
@@ -15,6 +16,19 @@ pub fn error(message: &str) {
 
 pub fn warn(message: &str) {
     say("warning", "1;33", message);
+}
+
+/// Prints warnings about a trace, each in the words that `describe` gives. The first warning of
+/// each kind is followed by the remedy.
+pub fn warn_with_remedies(warnings: &Warnings, describe: impl Fn(&Warning) -> String) {
+    let mut explained = Vec::new();
+    for warning in warnings.iter() {
+        warn(&describe(warning));
+        if !explained.contains(&warning.kind) {
+            explained.push(warning.kind);
+            say("   help", "1;36", warning.kind.remedy());
+        }
+    }
 }
 
 pub fn note(message: &str) {

@@ -35,7 +35,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 }
 
 fn as_row(info: &Info) -> Result<Table> {
-    let members: serde_json::Map<_, _> = serde_json::from_value(serde_json::to_value(info)?)?;
+    let mut members: serde_json::Map<_, _> = serde_json::from_value(serde_json::to_value(info)?)?;
+    // A list of objects does not fit in a cell, and the column `warnings` has their text.
+    members.retain(|name, _| name != "warning_details");
     let mut table = Table::new(
         &members
             .keys()

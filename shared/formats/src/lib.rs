@@ -11,6 +11,6 @@ pub mod import;
 mod protobuf;
 
 use tracewell_model::{
-    Error, Position, Result, Warning, Warnings, build, cells, event, model, parallel, sorting,
-    source, store, table, time,
+    Error, Position, Result, Warning, WarningKind, Warnings, build, cells, event, model, parallel,
+    sorting, source, store, table, time,
 };

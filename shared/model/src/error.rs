@@ -1,4 +1,4 @@
-//! Errors stop a load; warnings count what was skipped or estimated while the rest loads.
+//! The errors that stop a request, and the place in a file that an error or a warning is about.
 
 use std::fmt;
 
@@ -6,16 +6,20 @@ use serde::{Deserialize, Serialize};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// Why a request failed. Trouble that leaves the rest of a trace usable is a
+/// [`Warning`](crate::Warning) instead.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
+    /// The operating system or the network could not supply the bytes of a file.
     #[error("{file}: could not read: {cause}")]
     Read { file: String, cause: std::io::Error },
 
-    /// The message gives the cause and, where there is one, the next step.
+    /// The contents of a file cannot be used. The message says why, and what to do if anything helps.
     #[error("{place}: {message}")]
     Invalid { place: Place, message: String },
 
+    /// The output, or a temporary file, could not be written.
     #[error("could not write: {0}")]
     Write(std::io::Error),
 
@@ -49,16 +53,19 @@ impl Error {
     }
 }
 
+/// Where in a file something was found.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Position {
+    /// The file as a whole, or a place that is not known.
     Whole,
-    /// Counted from 1.
+    /// A line number. The first line is 1.
     Line(u64),
-    /// Counted from 0, after decompression.
+    /// An offset in bytes from the start. In a compressed file, it counts decompressed bytes.
     Byte(u64),
 }
 
+/// A file and a position in it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Place {
     pub file: String,
@@ -72,134 +79,5 @@ impl fmt::Display for Place {
             Position::Line(line) => write!(out, "{}, line {line}", self.file),
             Position::Byte(offset) => write!(out, "{}, byte {offset}", self.file),
         }
-    }
-}
-
-/// One kind of trouble in one file: how often it happened, and the first few places.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Warning {
-    pub file: String,
-    pub message: String,
-    pub count: u64,
-    pub positions: Vec<Position>,
-}
-
-impl fmt::Display for Warning {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if !self.file.is_empty() {
-            write!(out, "{}: ", self.file)?;
-        }
-        out.write_str(&self.message)?;
-        let mut details = Vec::new();
-        if self.count > 1 {
-            details.push(format!("{} times", self.count));
-        }
-        details.extend(self.positions.iter().filter_map(|position| match position {
-            Position::Whole => None,
-            Position::Line(line) => Some(format!("line {line}")),
-            Position::Byte(offset) => Some(format!("byte {offset}")),
-        }));
-        if !self.positions.is_empty() && self.count > self.positions.len() as u64 {
-            details.push("…".to_owned());
-        }
-        if details.is_empty() {
-            Ok(())
-        } else {
-            write!(out, " ({})", details.join(", "))
-        }
-    }
-}
-
-/// Warnings grouped by file and message, in the order of their first occurrence.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Warnings(Vec<Warning>);
-
-impl Warnings {
-    const POSITIONS_KEPT: usize = 5;
-    /// Messages that quote the input could otherwise grow with it.
-    const KINDS_KEPT: usize = 200;
-
-    pub fn add(&mut self, file: &str, position: Position, message: &str) {
-        self.add_many(file, position, message, 1);
-    }
-
-    #[doc(hidden)]
-    pub fn add_many(&mut self, file: &str, position: Position, message: &str, count: u64) {
-        if count == 0 {
-            return;
-        }
-        let find = |file, message| {
-            self.0
-                .iter()
-                .position(|known| known.message == message && known.file == file)
-        };
-        let (file, position, message) =
-            if self.0.len() < Self::KINDS_KEPT || find(file, message).is_some() {
-                (file, position, message)
-            } else {
-                ("", Position::Whole, "further warnings of other kinds")
-            };
-        let index = find(file, message).unwrap_or(self.0.len());
-        if index == self.0.len() {
-            self.0.push(Warning {
-                file: file.into(),
-                message: message.into(),
-                count: 0,
-                positions: Vec::new(),
-            });
-        }
-        let warning = &mut self.0[index];
-        warning.count = warning.count.saturating_add(count);
-        if position != Position::Whole && warning.positions.len() < Self::POSITIONS_KEPT {
-            warning.positions.push(position);
-        }
-    }
-
-    pub fn extend(&mut self, other: Warnings) {
-        for Warning {
-            file,
-            message,
-            count,
-            positions,
-        } in other.0
-        {
-            for &position in &positions {
-                self.add(&file, position, &message);
-            }
-            self.add_many(
-                &file,
-                Position::Whole,
-                &message,
-                count.saturating_sub(positions.len() as u64),
-            );
-        }
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = &Warning> {
-        self.0.iter()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_repeated_warning_is_counted_and_keeps_its_first_places() {
-        let mut warnings = Warnings::default();
-        for line in 1..=7 {
-            warnings.add("a.txt", Position::Line(line), "unreadable line");
-        }
-
-        let texts: Vec<_> = warnings.iter().map(Warning::to_string).collect();
-        assert_eq!(
-            texts,
-            ["a.txt: unreadable line (7 times, line 1, line 2, line 3, line 4, line 5, …)"]
-        );
     }
 }

@@ -15,5 +15,7 @@ pub mod source;
 pub mod store;
 pub mod table;
 pub mod time;
+mod warning;
 
-pub use error::{Error, Place, Position, Result, Warning, Warnings};
+pub use error::{Error, Place, Position, Result};
+pub use warning::{Severity, Warning, WarningKind, Warnings};

@@ -59,16 +59,18 @@ fn a_damaged_stream_gives_what_came_before_and_the_offset() {
     let sandbox = Sandbox::new();
     let trace = bare_trace(&sandbox, SCRIPT);
     let whole = fs::read(trace.join("channel0_0")).unwrap();
-    for (stream, events, cause, place) in [
-        (whole[..25].to_vec(), 2, "channel0_0: the file is cut", "byte 18"),
-        ([&whole[..9], &[0xff; 9], &whole[9..]].concat(), 1, "event id 255 is not in the metadata", "byte 9"),
-        ([&whole[..], &[0; 100]].concat(), 3, "zeros follow the last event", "byte 27"),
-        ([b"\r\n*** Booting Zephyr OS ***\r\n", &whole[..]].concat(), 3, "boot banner", "byte 29"),
+    for (stream, events, cause, place, is_damaged) in [
+        (whole[..25].to_vec(), 2, "channel0_0: the file is cut", "byte 18", true),
+        ([&whole[..9], &[0xff; 9], &whole[9..]].concat(), 1, "event id 255 is not in the metadata", "byte 9", true),
+        ([&whole[..], &[0; 100]].concat(), 3, "zeros follow the last event", "byte 27", false),
+        ([&whole[..], &[0; 100], &whole[..]].concat(), 3, "zeros follow the last event", "byte 27", true),
+        ([b"\r\n*** Booting Zephyr OS ***\r\n", &whole[..]].concat(), 3, "boot banner", "byte 29", false),
     ] {
         sandbox.write("trace/channel0_0", stream);
         let (found, warnings) = events_and_warnings(&trace);
         assert!(found == events && warnings.contains(cause) && warnings.contains(place), "{found} {warnings}");
-        agent!["events", trace, "--strict"].failure(1);
+        let status = agent!["events", trace, "--strict"].output().unwrap().status;
+        assert_eq!(status.code(), Some(is_damaged.into()), "{cause}");
     }
 }
 

@@ -70,7 +70,7 @@ pub fn of(timeline: &Timeline, parts: &[compose::Part]) -> Summary {
             .collect(),
         measures: analysis::stacks::Measure::all_in(catalog),
         parts: parts.iter().zip(&sources).map(part).collect(),
-        warnings: info.warnings,
+        warnings: catalog.warnings.iter().cloned().collect(),
         losses: (!amounts.is_empty()).then(|| format!("{} lost", amounts.join(" and "))),
         lost: catalog.losses.iter().filter_map(|loss| loss.span).collect(),
     }

@@ -3,6 +3,7 @@
 use std::os::fd::BorrowedFd;
 
 use anyhow::{Context, Result, bail, ensure};
+use tracewell::WarningKind;
 use tracewell::import::journal::{Moment, Record, Setup};
 
 use super::contention::Contention;
@@ -329,7 +330,7 @@ impl Sources {
             log.add_now(&Record::Note(note));
         }
         for warning in self.warnings.iter() {
-            log.add_now(&Record::Warning(warning));
+            log.add_now(&Record::Warning(WarningKind::NotRecorded, warning));
         }
     }
 

@@ -1,8 +1,8 @@
 //! `record -r`: each call of a region becomes a slice that carries its counts.
 
 use anyhow::{Result, bail};
-use tracewell::Error;
 use tracewell::import::journal::Record;
+use tracewell::{Error, WarningKind};
 
 use super::log::Log;
 use super::options::Options;
@@ -46,7 +46,7 @@ pub fn log_calls(tracer: Tracer, plan: &Plan, end_ns: i64, log: &mut Log) {
         |error| vec![format!("{error:#}")],
         |findings| findings.warnings,
     ) {
-        log.add(end_ns, &Record::Warning(&warning));
+        log.add(end_ns, &Record::Warning(WarningKind::NotRecorded, &warning));
     }
     log.add(
         end_ns,

@@ -8,6 +8,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 
 use perf_event_open_sys::bindings as sys;
 use rustc_hash::{FxHashMap, FxHashSet};
+use tracewell::WarningKind;
 use tracewell::import::journal::Record;
 
 use super::log::Log;
@@ -170,10 +171,13 @@ impl Stacks {
             libc::malloc_trim(0);
         }
         if self.dropped > 0 {
-            log.add_now(&Record::Warning(&format!(
-                "{} stacks were dropped: unwinding could not keep up",
-                self.dropped
-            )));
+            log.add_now(&Record::Warning(
+                WarningKind::Lost,
+                &format!(
+                    "{} stacks were dropped: unwinding could not keep up",
+                    self.dropped
+                ),
+            ));
         }
     }
 }
@@ -190,9 +194,10 @@ impl Outcome {
                 frames.push(frame);
             }
             Self::Sample(ts_ns, sample) => log.add(ts_ns, &sample),
-            Self::MissingFile(path) => log.add_now(&Record::Warning(&format!(
-                "no symbols for {path}: it could not be read"
-            ))),
+            Self::MissingFile(path) => log.add_now(&Record::Warning(
+                WarningKind::Unnamed,
+                &format!("no symbols for {path}: it could not be read"),
+            )),
         }
     }
 }

@@ -65,9 +65,7 @@ pub fn print(trace: &Trace, output: &Output, backend: Backend, remarks: &[String
             "the ring buffers overflowed, so counts are too low: raise --ring, or record less with --syscalls=none",
         );
     }
-    for warning in catalog.warnings.iter() {
-        terminal::warn(&warning.message);
-    }
+    terminal::warn_with_remedies(&catalog.warnings, |warning| warning.message.clone());
     let unread = catalog
         .tasks
         .iter()

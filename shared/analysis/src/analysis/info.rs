@@ -1,6 +1,7 @@
 //! What a trace holds, from its catalog alone.
 
 use serde::Serialize;
+use tracewell_model::{Severity, Warning, WarningKind};
 
 use crate::model::{Catalog, TrackKind};
 use crate::table::Unit;
@@ -28,6 +29,31 @@ pub struct Info {
     pub lost_packets: u64,
     pub warnings: Vec<String>,
     pub notes: Vec<String>,
+    /// One entry for each of `warnings`, in the same order.
+    pub warning_details: Vec<WarningDetails>,
+}
+
+/// A warning in parts, for a program to act on.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct WarningDetails {
+    pub kind: WarningKind,
+    pub severity: Severity,
+    pub message: String,
+    pub count: u64,
+    pub remedy: &'static str,
+}
+
+impl WarningDetails {
+    fn of(warning: &Warning) -> Self {
+        Self {
+            kind: warning.kind,
+            severity: warning.kind.severity(),
+            message: warning.message.clone(),
+            count: warning.count,
+            remedy: warning.kind.remedy(),
+        }
+    }
 }
 
 impl Info {
@@ -89,6 +115,7 @@ impl Info {
             lost: (lost > 0 || !has_uncounted_loss).then_some(lost),
             lost_packets: sum(catalog.losses.iter().map(|loss| loss.packets)),
             warnings: catalog.warnings.iter().map(ToString::to_string).collect(),
+            warning_details: catalog.warnings.iter().map(WarningDetails::of).collect(),
             notes: catalog
                 .sources
                 .iter()

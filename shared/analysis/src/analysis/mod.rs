@@ -25,7 +25,7 @@ pub mod why;
 
 #[doc(hidden)]
 pub use gist::command_gist;
-pub use info::Info;
+pub use info::{Info, WarningDetails};
 pub use latency::Latency;
 pub use query::{Job, Query};
 #[doc(hidden)]

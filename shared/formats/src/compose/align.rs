@@ -5,7 +5,7 @@ use super::identity::are_apart;
 use crate::model::{Catalog, clocks};
 use crate::sorting::Sorting;
 use crate::time::{Span, format_duration};
-use crate::{Position, Warnings};
+use crate::{Position, WarningKind, Warnings};
 
 /// These count from a machine's boot, so they mean nothing on another machine.
 const MACHINE_CLOCKS: [&str; 3] = [clocks::MONOTONIC, clocks::BOOTTIME, clocks::MONOTONIC_RAW];
@@ -42,7 +42,7 @@ pub(super) fn shifts(parts: &[Part], warnings: &mut Warnings) -> Vec<Shift> {
             if let Some((clock, _)) = guess {
                 let message =
                     format!("names no clock; its times were taken to be on the {clock} clock, where they fit");
-                warnings.add(name_of(catalogs[first_open]), Position::Whole, &message);
+                warnings.add_as(WarningKind::Clock, name_of(catalogs[first_open]), Position::Whole, &message);
             }
             (first_open, guess.map_or(0, |(_, shift_ns)| shift_ns))
         });
@@ -125,7 +125,7 @@ fn warn_of_gaps(catalogs: &[&Catalog], shifts: &[Shift], warnings: &mut Warnings
                 "does not overlap {before} in time, but begins {gap} after it; \
                  if their clocks are unrelated, shift one with --clock-offset FILE=DURATION"
             );
-            warnings.add(name, Position::Whole, &message);
+            warnings.add_as(WarningKind::Clock, name, Position::Whole, &message);
         }
         latest = latest.max(Some((span.end_ns, name)));
     }

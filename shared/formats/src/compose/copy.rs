@@ -13,7 +13,7 @@ use crate::sorting::Sorting;
 use crate::store::{Interner, LaneWriter, ScratchBlocks, Tally};
 use crate::table::Table;
 use crate::time::Span;
-use crate::{Error, Position, Result};
+use crate::{Error, Position, Result, WarningKind};
 
 /// Changes to make while a trace is copied. By default there are none.
 pub trait Edit {
@@ -263,7 +263,7 @@ impl Copier {
             "two files give a thread's system calls for the same time, and both are counted";
         self.catalog
             .warnings
-            .add_many("", Position::Whole, message, doubled);
+            .add_many(WarningKind::Request, "", Position::Whole, message, doubled);
     }
 
     fn drop_poorer_schedules(&mut self) {

@@ -5,7 +5,7 @@ use super::{Files, Format};
 use crate::build::Builder;
 use crate::model::{Owner, StackId, StringId, TrackKind};
 use crate::source::Head;
-use crate::{Position, Result};
+use crate::{Position, Result, WarningKind};
 
 pub const FORMAT: Format = Format::new(
     "bpftrace",
@@ -50,12 +50,13 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
                 })
                 .is_some()
             {
-                trace.warn(line.position, CUT_ENTRY);
+                trace.warn(WarningKind::Damaged, line.position, CUT_ENTRY);
             }
             text = keys.trim_start();
         }
         let Some(entry) = &mut open else {
             trace.warn(
+                WarningKind::Irregular,
                 line.position,
                 "skipped a line that is no part of a map, perhaps the script's own output",
             );
@@ -87,7 +88,12 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
             open = None;
         }
     }
-    trace.warn_many(Position::Whole, CUT_ENTRY, open.is_some().into());
+    trace.warn_many(
+        WarningKind::Damaged,
+        Position::Whole,
+        CUT_ENTRY,
+        open.is_some().into(),
+    );
     lines.report_damage_or_cut(trace.warnings());
     maps.report(trace);
     Ok(())

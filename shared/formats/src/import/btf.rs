@@ -12,7 +12,7 @@ use crate::model::{Actor, Args, ArgsWriter, Number, Owner, StringId, TaskId, Tra
 use crate::sorting::Sorting;
 use crate::source::Head;
 use crate::time::{MICROS, MILLIS, SECONDS, parse_decimal};
-use crate::{Position, Result};
+use crate::{Position, Result, WarningKind};
 
 pub const FORMAT: Format = Format::new("btf", "Best Trace Format", sniff, import);
 
@@ -136,6 +136,7 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
             parse_decimal(time.trim().as_bytes(), scale).zip(instance.trim().parse().ok());
         let Some((time, instance)) = numbers.filter(|_| !event.is_empty()) else {
             trace.warn(
+                WarningKind::Damaged,
                 Position::Line(record.position().map_or(0, csv::Position::line)),
                 "skipped a line that is not an event",
             );
@@ -188,6 +189,7 @@ impl Entities {
                 );
                 let Some(start_ns) = self.open.get_mut(&key).and_then(Vec::pop) else {
                     trace.warn(
+                        WarningKind::Unpaired,
                         Position::Whole,
                         "skipped the end of a runnable whose start is not in the trace",
                     );

@@ -6,7 +6,7 @@ use super::{Files, Format, v8};
 use crate::build::Builder;
 use crate::model::TrackKind;
 use crate::source::Head;
-use crate::{Position, Result};
+use crate::{Position, Result, WarningKind};
 
 pub const FORMAT: Format = Format::new("cpuprofile", "V8 CPU profile", sniff, import);
 
@@ -42,6 +42,7 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     let profile: Profile = serde_json::from_str(&text).or_else(|cause| {
         let position = Position::Line(cause.line().max(1) as u64);
         trace.warn(
+            WarningKind::Damaged,
             position,
             "the file is cut; the samples whose times are whole are loaded",
         );

@@ -5,10 +5,11 @@ use std::collections::{HashMap, HashSet};
 use super::{FORMATS, Files, Format, Options};
 use crate::sorting::Sorting;
 use crate::source::{self, Head, Input};
-use crate::{Error, Position, Result, Warnings};
+use crate::{Error, Position, Result, WarningKind, Warnings};
 
 const MAX_ARCHIVE_DEPTH: usize = 3;
 const MAX_BANNER_LINES: usize = 30;
+const ELF_MAGIC: &[u8] = b"\x7fELF";
 
 /// Formats that we know by sight but do not read: a magic number, a name, and the way out.
 const FOREIGN: &[(&[u8], &str, &str)] = &[
@@ -65,7 +66,7 @@ const FOREIGN: &[(&[u8], &str, &str)] = &[
         "convert it with Perfetto's `traceconv json`",
     ),
     (
-        b"\x7fELF",
+        ELF_MAGIC,
         "a program, not a trace",
         "record it with `agent record -- PROGRAM`",
     ),
@@ -102,7 +103,8 @@ pub(super) fn find_sources(inputs: Vec<Input>, options: &Options) -> Result<Foun
                 "holds no trace in a format that Tracewell reads",
             ));
         }
-        found.warnings.add(
+        found.warnings.add_as(
+            kind_of_skipped(&input.head()?),
             container,
             Position::Whole,
             &format!("skipped {}, which is not a trace", input.file_name()),
@@ -119,6 +121,21 @@ pub(super) fn find_sources(inputs: Vec<Input>, options: &Options) -> Result<Foun
         Err(Error::Usage("no file to read".to_owned()))
     } else {
         Ok(found)
+    }
+}
+
+/// A folder often holds notes and programs beside its traces, and those can be ignored. An empty file
+/// may be a trace that was never written, and one in a foreign format is a trace that we cannot read.
+fn kind_of_skipped(head: &Head) -> WarningKind {
+    let is_foreign = FOREIGN
+        .iter()
+        .any(|(magic, ..)| head.bytes.starts_with(magic));
+    if head.bytes.is_empty() {
+        WarningKind::Damaged
+    } else if is_foreign && !head.bytes.starts_with(ELF_MAGIC) {
+        WarningKind::Unsupported
+    } else {
+        WarningKind::Irregular
     }
 }
 

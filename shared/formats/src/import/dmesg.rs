@@ -4,11 +4,11 @@ use jiff::civil::DateTime;
 use jiff::tz::Offset;
 
 use super::{Files, Format};
-use crate::Result;
 use crate::build::Builder;
 use crate::model::{Args, ArgsWriter, Owner, TrackKind, clocks};
 use crate::source::Head;
 use crate::time::{MICROS, SECONDS, parse_decimal};
+use crate::{Result, WarningKind};
 
 pub const FORMAT: Format = Format::new("dmesg", "kernel log", sniff, import);
 
@@ -71,7 +71,11 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
             message,
         }) = parse_line(line.text).or_else(continued)
         else {
-            trace.warn(line.position, "skipped a line that has no time");
+            trace.warn(
+                WarningKind::Irregular,
+                line.position,
+                "skipped a line that has no time",
+            );
             continue;
         };
         last = Some((ts_ns, clock));

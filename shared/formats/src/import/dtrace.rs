@@ -9,7 +9,7 @@ use crate::build::{Builder, Label, Leaving, WakePhase};
 use crate::model::{Actor, Args, ArgsWriter, Owner, StackId, StringId, TaskId, TrackKind};
 use crate::sorting::Sorting;
 use crate::source::Head;
-use crate::{Position, Result};
+use crate::{Position, Result, WarningKind};
 
 pub(super) const FORMAT: Format =
     Format::new("dtrace", "the DTrace text of Intel SEAPI", sniff, import);
@@ -44,7 +44,11 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
             None if line.text.trim().is_empty() => continue,
             None if is_frame => {}
             None => {
-                trace.warn(line.position, "a line that is not an event was skipped");
+                trace.warn(
+                    WarningKind::Damaged,
+                    line.position,
+                    "a line that is not an event was skipped",
+                );
                 continue;
             }
         }
@@ -68,7 +72,11 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
             trace,
         ) {
             Some(()) => trace.count_events(1),
-            None => trace.warn(position, "an event that lacks a field was skipped"),
+            None => trace.warn(
+                WarningKind::Damaged,
+                position,
+                "an event that lacks a field was skipped",
+            ),
         }
     }
     if trace.source().events == 0 {

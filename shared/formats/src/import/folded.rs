@@ -1,11 +1,11 @@
 //! Folded stacks: `root;caller;leaf 12`, one stack a line. A differential file has two counts, before and after.
 
 use super::{Files, Format};
-use crate::Result;
 use crate::build::Builder;
 use crate::model::{Owner, StackId, StringId, TrackKind};
 use crate::source::{Head, Input};
 use crate::time::parse_decimal;
+use crate::{Result, WarningKind};
 
 pub const FORMAT: Format = Format::new(
     "folded",
@@ -51,6 +51,7 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
             _ if is_comment(line.text) => {}
             Some((names, ..)) if is_differential && parse_line(names).is_none() => {
                 trace.warn(
+                    WarningKind::Damaged,
                     line.position,
                     "skipped a line that has only one of its two counts",
                 );
@@ -70,10 +71,15 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
                 }
                 trace.count_events(1);
                 if !is_whole {
-                    trace.warn(line.position, "rounded a count that is not a whole number");
+                    trace.warn(
+                        WarningKind::Estimated,
+                        line.position,
+                        "rounded a count that is not a whole number",
+                    );
                 }
             }
             None => trace.warn(
+                WarningKind::Damaged,
                 line.position,
                 "skipped a line that is not a stack and a count",
             ),

@@ -1,10 +1,10 @@
 //! The CSV that FutureSDR's latency benchmarks keep: `time,event,cpu,block,samples`, usually with no header.
 
 use super::{Files, Format};
-use crate::Result;
 use crate::build::Builder;
 use crate::model::{ArgsWriter, Owner, TrackKind};
 use crate::source::Head;
+use crate::{Result, WarningKind};
 
 pub(crate) const FORMAT: Format = Format::new(
     "futuresdr",
@@ -28,6 +28,7 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
         let Some((ts_ns, name, cpu, block, samples)) = parse_line(line.text) else {
             if cells(line.text).next().is_some() && !cells(line.text).eq(HEADER) {
                 trace.warn(
+                    WarningKind::Damaged,
                     line.position,
                     "skipped a line that is not time,event,cpu,block,samples",
                 );

@@ -8,7 +8,7 @@ use crate::event::{self, EventStream};
 use crate::model::{Trace, TrackKind};
 use crate::source::{Input, ScratchSpace};
 use crate::time::Span;
-use crate::{Error, Position, Result, compose};
+use crate::{Error, Position, Result, WarningKind, compose};
 
 #[derive(Clone, Default)]
 #[non_exhaustive]
@@ -171,7 +171,12 @@ fn read_parts(found: Found<'_>, options: &Options) -> Result<Vec<compose::Part>>
                         .into_iter()
                         .map(|trace| compose::Part { trace, offset_ns }),
                 ),
-                Err(error) => warnings.add("", Position::Whole, &format!("skipped {error}")),
+                Err(error) => warnings.add_as(
+                    WarningKind::Damaged,
+                    "",
+                    Position::Whole,
+                    &format!("skipped {error}"),
+                ),
             }
         }
     }

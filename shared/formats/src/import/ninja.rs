@@ -11,7 +11,7 @@ use crate::model::{ArgsWriter, StringId, TrackKind};
 use crate::sorting::Sorting;
 use crate::source::Head;
 use crate::time::{MILLIS, parse_decimal};
-use crate::{Position, Result};
+use crate::{Position, Result, WarningKind};
 
 pub const FORMAT: Format = Format::new("ninja", "Ninja build log", sniff, import);
 
@@ -49,7 +49,11 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
         else {
             let is_comment = line.text.starts_with('#') && !line.text.contains('\t');
             if !is_comment && !line.text.trim().is_empty() {
-                trace.warn(line.position, "skipped a line that is not a build step");
+                trace.warn(
+                    WarningKind::Damaged,
+                    line.position,
+                    "skipped a line that is not a build step",
+                );
             }
             continue;
         };
@@ -82,7 +86,12 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     }
     let message =
         "skipped a step of an earlier build; delete .ninja_log before a build to see all of it";
-    trace.warn_many(Position::Whole, message, earlier as u64);
+    trace.warn_many(
+        WarningKind::NotShown,
+        Position::Whole,
+        message,
+        earlier as u64,
+    );
     report(steps, trace);
     Ok(())
 }

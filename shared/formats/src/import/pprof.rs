@@ -11,7 +11,7 @@ use crate::protobuf::{Field, Message, Wire};
 use crate::source::Head;
 use crate::table::Unit;
 use crate::time::format_duration;
-use crate::{Position, Result};
+use crate::{Position, Result, WarningKind};
 
 pub const FORMAT: Format = Format::new("pprof", "pprof profile", sniff, import);
 
@@ -69,6 +69,7 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
             .invalid(Position::Byte(bytes.len() as u64), message));
     }
     trace.warn_many(
+        WarningKind::Damaged,
         Position::Whole,
         "the profile is cut or damaged; names may be missing",
         (!profile.is_well_formed()).into(),

@@ -3,9 +3,9 @@
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
-use crate::Position;
 use crate::build::Builder;
 use crate::model::{StackId, TrackId};
+use crate::{Position, WarningKind};
 
 /// A tree is linked by `parent` in traces, and by `children` in `.cpuprofile` files.
 #[derive(Deserialize, Default)]
@@ -69,6 +69,7 @@ impl Nodes {
             }
         }
         trace.warn_many(
+            WarningKind::Damaged,
             Position::Whole,
             "skipped a sample whose time or stack is not in the profile",
             skipped,

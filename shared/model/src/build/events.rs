@@ -1,10 +1,10 @@
 //! Slices, system calls, instants, counter values, samples and flows, as they are reported.
 
 use super::Builder;
-use crate::Position;
 use crate::model::{
     Args, ArgsWriter, Flags, Number, Owner, Row, StackId, StringId, TaskId, TrackId, TrackKind,
 };
+use crate::{Position, WarningKind};
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Label {
@@ -208,6 +208,7 @@ impl Builder {
             Number::Float(value) if value.is_finite() => (value.to_bits() as i64, Flags::FLOAT),
             Number::Float(_) => {
                 return self.warn(
+                    WarningKind::Damaged,
                     Position::Whole,
                     "skipped a counter value that is not finite",
                 );

@@ -3,9 +3,9 @@
 use rustc_hash::FxHashMap;
 
 use super::{Builder, Label};
-use crate::Position;
 use crate::model::{ArgsWriter, Owner, StringId, TrackId, TrackKind};
 use crate::table::Unit;
+use crate::{Position, WarningKind};
 
 /// The name of the instant tracks. An instant is named after the site, and has the two arguments below.
 #[doc(hidden)]
@@ -44,6 +44,7 @@ impl Builder {
             .insert((heap, address), (site, bytes))
         {
             self.warn(
+                WarningKind::Estimated,
                 Position::Whole,
                 "an address was allocated again with no free between; the first block ends there",
             );

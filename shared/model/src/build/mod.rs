@@ -30,7 +30,7 @@ use crate::source::{Input, ScratchSpace};
 use crate::store::Interner;
 use crate::table::{Table, Unit};
 use crate::time::Span;
-use crate::{Position, Warnings};
+use crate::{Position, WarningKind, Warnings};
 
 const MAX_LOSSES: usize = 10_000;
 const MAX_TRACKS: usize = 4_000_000;
@@ -166,15 +166,15 @@ impl Builder {
         }
     }
 
-    pub fn warn(&mut self, position: Position, message: &str) {
-        self.warn_many(position, message, 1);
+    pub fn warn(&mut self, kind: WarningKind, position: Position, message: &str) {
+        self.warn_many(kind, position, message, 1);
     }
 
     #[doc(hidden)]
-    pub fn warn_many(&mut self, position: Position, message: &str, count: u64) {
+    pub fn warn_many(&mut self, kind: WarningKind, position: Position, message: &str, count: u64) {
         self.catalog
             .warnings
-            .add_many(&self.source.name, position, message, count);
+            .add_many(kind, &self.source.name, position, message, count);
     }
 
     /// For warnings about one file of a set.
@@ -323,6 +323,7 @@ impl Builder {
     fn push_to_log(&mut self, log: LogId, row: Row, args: Args<'_>) {
         if !is_possible(&row) {
             return self.warn(
+                WarningKind::Damaged,
                 Position::Whole,
                 "skipped an event with a negative duration or an impossible time",
             );

@@ -6,7 +6,7 @@ use super::Builder;
 use super::logs::LogId;
 use crate::model::{Args, ArgsWriter, Flags, Row, StringId, TaskId, TrackId, TrackKind};
 use crate::sorting::Sorting;
-use crate::{Position, Result};
+use crate::{Position, Result, WarningKind};
 
 /// How far below the innermost open slice a named end looks for its begin.
 const SEARCH_DEPTH: usize = 1024;
@@ -96,11 +96,13 @@ impl Builder {
         // The ends of the slices that were cut are among the strays.
         let stray_ends = u64::saturating_sub(stray_ends, cut_slices);
         self.warn_many(
+            WarningKind::Unpaired,
             Position::Whole,
             "skipped the end of a slice whose beginning is not in the trace",
             stray_ends,
         );
         self.warn_many(
+            WarningKind::Estimated,
             Position::Whole,
             "a slice whose end cannot be told from others counts as unfinished",
             cut_slices,
@@ -160,6 +162,7 @@ impl Builder {
             self.close(begun, depth, None);
         }
         self.warn_many(
+            WarningKind::Unpaired,
             Position::Whole,
             "skipped the end of an async slice whose beginning is not in the trace",
             stray_ends,
@@ -232,6 +235,7 @@ impl Builder {
         }
         loose_ends += tails.values().filter(|tail| never_left(tail)).count() as u64;
         self.warn_many(
+            WarningKind::Unpaired,
             Position::Whole,
             "skipped a flow whose other end is not in the trace",
             loose_ends,

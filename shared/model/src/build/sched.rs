@@ -4,8 +4,8 @@
 //! nothing says where it ended and the wait for a CPU began, so all of it is `unsplit`.
 
 use super::Builder;
-use crate::Position;
 use crate::model::{Actor, Args, Flags, Owner, Row, State, TaskId, TrackId, TrackKind};
+use crate::{Position, WarningKind};
 
 const MAX_CPUS: u32 = 1 << 16;
 /// A waker on another CPU can begin while its target is still on the way out, so the wakeup precedes the switch.
@@ -316,7 +316,12 @@ impl Builder {
             self.hand_over(end_ns, cpu, Actor::Unknown, Flags::UNFINISHED);
         }
         let message = "a run lacks one of its two switches, so its time is counted as unsplit, not as running";
-        self.warn_many(Position::Whole, message, self.scheduler.unknown_runs);
+        self.warn_many(
+            WarningKind::Lost,
+            Position::Whole,
+            message,
+            self.scheduler.unknown_runs,
+        );
     }
 
     #[inline]
@@ -484,6 +489,7 @@ impl Builder {
     fn hand_over(&mut self, ts_ns: i64, cpu: u32, next: Actor, closing: Flags) {
         if cpu >= MAX_CPUS {
             return self.warn(
+                WarningKind::Limit,
                 Position::Whole,
                 "a CPU number above the limit of 65535 has no track",
             );

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{Event, EventStream, Tournament};
 use crate::time::Span;
-use crate::{Position, Result, Warnings};
+use crate::{Position, Result, WarningKind, Warnings};
 
 type Shifted = (Box<dyn EventStream>, i64);
 
@@ -24,7 +24,7 @@ pub fn merge(
     {
         let message = "some of these traces count from 1970 and others do not, so their order means nothing; \
                        shift one with --clock-offset FILE=DURATION";
-        warnings.add("", Position::Whole, message);
+        warnings.add_as(WarningKind::Clock, "", Position::Whole, message);
     }
     let order = Tournament::new(streams.len());
     let window = window.unwrap_or(Span::ALL);
@@ -78,6 +78,10 @@ impl EventStream for Merged {
         self.streams
             .iter()
             .find_map(|(stream, _)| stream.wall_clock_offset_ns())
+    }
+
+    fn has_losses(&self) -> bool {
+        self.streams.iter().any(|(stream, _)| stream.has_losses())
     }
 
     fn take_warnings(&mut self) -> Warnings {

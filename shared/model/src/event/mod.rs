@@ -98,6 +98,11 @@ pub trait EventStream {
         None
     }
 
+    /// Whether the tracer has reported dropped events so far, other than through a warning.
+    fn has_losses(&self) -> bool {
+        false
+    }
+
     /// Hands over the warnings gathered so far.
     fn take_warnings(&mut self) -> Warnings;
 }

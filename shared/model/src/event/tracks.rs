@@ -202,6 +202,10 @@ impl EventStream for TrackEvents {
             .offset_to(crate::model::clocks::REALTIME)
     }
 
+    fn has_losses(&self) -> bool {
+        !self.trace.catalog().losses.is_empty()
+    }
+
     fn take_warnings(&mut self) -> Warnings {
         std::mem::take(&mut self.warnings)
     }

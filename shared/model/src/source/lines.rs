@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::{Error, Position, Result, Warnings};
+use crate::{Error, Position, Result, WarningKind, Warnings};
 
 const READ_BYTES: usize = 1 << 18;
 const MAX_LINE_BYTES: usize = 64 << 20;
@@ -79,7 +79,12 @@ impl Lines {
         if let Some(cause) = &self.damage {
             let message =
                 format!("could not read past this point ({cause}); what came before is loaded");
-            warnings.add(&self.file, Position::Line(self.number), &message);
+            warnings.add_as(
+                WarningKind::Damaged,
+                &self.file,
+                Position::Line(self.number),
+                &message,
+            );
         }
     }
 
@@ -88,6 +93,7 @@ impl Lines {
         self.report_damage(warnings);
         let is_doubtful = self.lacks_ending && self.damage.is_none();
         warnings.add_many(
+            WarningKind::Damaged,
             &self.file,
             Position::Line(self.number),
             Line::MAY_BE_CUT,

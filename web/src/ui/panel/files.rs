@@ -2,11 +2,21 @@
 
 use leptos::prelude::*;
 use tracewell::time::{format_seconds, parse_duration};
+use tracewell::{Severity, WarningKind};
 
 use crate::protocol::{Part, Summary};
 use crate::ui::intake::pick;
 use crate::ui::opening::Purpose;
 use crate::ui::state::App;
+
+/// A warning with its remedy. A minor one is shown without the colour of caution.
+fn trouble(kind: WarningKind, text: String) -> AnyView {
+    let class = match kind.severity() {
+        Severity::Minor => "note minor",
+        _ => "note",
+    };
+    view! { <p class=class>{text}<span class="remedy">{kind.remedy()}</span></p> }.into_any()
+}
 
 pub fn files(app: App, summary: &Summary) -> AnyView {
     app.finish_without_timeline();
@@ -66,10 +76,13 @@ let text = format!("{}s", format_seconds(part.offset_ns));
         .losses
         .as_ref()
         .map(|losses| format!("The tracer reports {losses}, so totals may be too low.{hatched}"));
-    let troubles: Vec<String> = losses
-        .into_iter()
-        .chain(summary.warnings.iter().cloned())
-        .collect();
+    let mut troubles = Vec::new();
+    if let Some(text) = losses {
+        troubles.push(trouble(WarningKind::Lost, text));
+    }
+    for warning in &summary.warnings {
+        troubles.push(trouble(warning.kind, warning.to_string()));
+    }
     view! {
         <div class="controls">
             <button hidden=app.is_before on:click=move |_| pick(app, "pick-files", Purpose::Add)>"Add files"</button>
@@ -78,7 +91,7 @@ let text = format!("{}s", format_seconds(part.offset_ns));
             {troubles.is_empty().then(|| view! { <span class="muted">"No warnings, and no loss was reported."</span> })}
         </div>
         <div class="files" tabindex="0" role="group" aria-label="Files and warnings">
-            {troubles.into_iter().map(|text| view! { <p class="note">{text}</p> }).collect_view()}
+            {troubles}
             <div class="cards">{summary.parts.iter().enumerate().map(part).collect_view()}</div>
         </div>
     }

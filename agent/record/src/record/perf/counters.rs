@@ -8,6 +8,7 @@ use std::os::fd::OwnedFd;
 use anyhow::{Result, anyhow};
 use perf_event_open_sys::bindings as sys;
 use rustc_hash::FxHashMap;
+use tracewell::WarningKind;
 use tracewell::import::journal::Record;
 
 use super::events::{self, Events, Observed, Source};
@@ -129,9 +130,12 @@ impl Counters {
             let (total, is_partial) = share.read();
             if is_partial && tid.is_some() {
                 let name = &self.names[counter as usize];
-                log.add_now(&Record::Warning(&format!(
-                    "{name} had to share a counter, so it is too low: ask for fewer events"
-                )));
+                log.add_now(&Record::Warning(
+                    WarningKind::NotRecorded,
+                    &format!(
+                        "{name} had to share a counter, so it is too low: ask for fewer events"
+                    ),
+                ));
             }
             let is_shared = |tid| {
                 self.origins

@@ -2,6 +2,7 @@
 
 use perf_event_open_sys::bindings as sys;
 use rustc_hash::{FxHashMap, FxHashSet};
+use tracewell::WarningKind;
 use tracewell::import::journal::{Left, Record, Who};
 
 use super::counters::Counters;
@@ -217,7 +218,10 @@ impl Decoder {
             sys::PERF_RECORD_THROTTLE => {
                 log.add(
                     ts_ns,
-                    &Record::Warning("the kernel throttled sampling, so some samples are missing"),
+                    &Record::Warning(
+                        WarningKind::Lost,
+                        "the kernel throttled sampling, so some samples are missing",
+                    ),
                 );
             }
             _ => {}

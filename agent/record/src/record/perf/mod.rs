@@ -16,6 +16,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 
 use anyhow::{Context, Result};
 use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
+use tracewell::WarningKind;
 use tracewell::import::journal::{Record, Setup};
 
 use super::bpf::Probes;
@@ -327,6 +328,7 @@ impl Perf {
                     let is_wanted = wire.ts_ns >= self.start_ns && !duplicates.is_duplicate(&wire);
                     if is_wanted && self.decoder.decode(cpu, wire, sources, log).is_none() {
                         log.add_now(&Record::Warning(
+                            WarningKind::Damaged,
                             "a record from the kernel could not be read",
                         ));
                     }

@@ -5,6 +5,7 @@ use std::io::IoSliceMut;
 use nix::errno::Errno;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
+use tracewell::WarningKind;
 use tracewell::import::journal::{CallShape, Record};
 
 use crate::record::procfs::{self, Emit};
@@ -46,6 +47,7 @@ pub fn observe(pid: u32, tid: u32, call: &mut Option<Call>, emit: Emit) {
     if Errno::result(size) == Err(Errno::EIO) {
         emit(&Record::WithoutCalls);
         emit(&Record::Warning(
+            WarningKind::NotRecorded,
             "no system calls: reading them with ptrace needs Linux 5.3",
         ));
     }

@@ -393,6 +393,7 @@ impl Edit for Redactor {
             self.clean_named("path", &mut warning.file);
             self.clean_message(&mut warning.message);
             warnings.add_many(
+                warning.kind,
                 &warning.file,
                 crate::Position::Whole,
                 &warning.message,

@@ -10,7 +10,7 @@ use super::record::{Record, Stop, parse_events, parse_record};
 use super::scan::Scanner;
 use crate::parallel::Pipeline;
 use crate::source::{self, Input};
-use crate::{Position, Result, Warnings};
+use crate::{Position, Result, WarningKind, Warnings};
 
 /// With its records, a block stays in a core's own cache.
 const BLOCK_BYTES: usize = if cfg!(test) { 256 } else { 128 << 10 };
@@ -168,8 +168,12 @@ struct Walker<'a> {
 impl Walker<'_> {
     fn fault(&mut self, offset: u64, message: &str) {
         self.first_fault.get_or_insert(offset);
-        self.warnings
-            .add(self.input.name(), Position::Byte(offset), message);
+        self.warnings.add_as(
+            WarningKind::Damaged,
+            self.input.name(),
+            Position::Byte(offset),
+            message,
+        );
     }
 
     fn consume(&mut self, length: usize) {
@@ -215,7 +219,8 @@ impl Walker<'_> {
         self.text.read_more(START_BYTES);
         let start = find_start(&self.text.unused).unwrap_or(0);
         if !self.text.unused[..start].trim_ascii().is_empty() {
-            self.warnings.add(
+            self.warnings.add_as(
+                WarningKind::Irregular,
                 self.input.name(),
                 Position::Line(1),
                 "skipped text before the JSON",

@@ -12,7 +12,7 @@ use crate::build::{Builder, FlowPhase, Label};
 use crate::event::Value;
 use crate::import::Options;
 use crate::model::{ArgsWriter, Number, Owner, StringId, TaskId, TrackKind};
-use crate::{Position, Result};
+use crate::{Position, Result, WarningKind};
 
 pub struct Meaning<'a> {
     trace: &'a mut Builder,
@@ -78,14 +78,15 @@ impl Visitor for Meaning<'_> {
         self.trace.count_events(1);
         if record.has_control_character {
             self.trace.warn(
+                WarningKind::Irregular,
                 position,
                 "a string holds a raw control character, which JSON forbids; it was kept",
             );
         }
         match (record.phase, record.ts_ns) {
-            (0, _) => self.trace.warn(position, "skipped an event with no phase (\"ph\")"),
+            (0, _) => self.trace.warn(WarningKind::Damaged, position, "skipped an event with no phase (\"ph\")"),
             (b'M', _) => self.metadata(record, bytes),
-            (_, None) => self.trace.warn(
+            (_, None) => self.trace.warn(WarningKind::Damaged, 
                 position,
                 "skipped an event whose time (\"ts\") is missing, no number, or too large for microseconds",
             ),
@@ -221,9 +222,11 @@ impl<'a> Meaning<'a> {
             | b')' | b'=' => {
                 self.instant(record, bytes, ts_ns, label, &more);
             }
-            _ => self
-                .trace
-                .warn(position, "skipped an event of an unknown phase"),
+            _ => self.trace.warn(
+                WarningKind::Unsupported,
+                position,
+                "skipped an event of an unknown phase",
+            ),
         }
     }
 
@@ -286,8 +289,11 @@ impl<'a> Meaning<'a> {
                     .map(Number::Float)
             };
             let Some(number) = scan::integer(value).map(Number::Int).or_else(float) else {
-                self.trace
-                    .warn(position, "skipped a counter value that is not a number");
+                self.trace.warn(
+                    WarningKind::Damaged,
+                    position,
+                    "skipped a counter value that is not a number",
+                );
                 continue;
             };
             let full_name = &mut self.counter_name;

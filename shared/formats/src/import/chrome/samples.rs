@@ -13,7 +13,7 @@ use crate::import::v8;
 use crate::model::{Owner, ProcessId, StackId, StringId, TrackId, TrackKind};
 use crate::source::ScratchSpace;
 use crate::time::{MICROS, parse_decimal};
-use crate::{Position, Result};
+use crate::{Position, Result, WarningKind};
 
 /// Deeper than any real stack; it ends a loop of parents.
 const MAX_DEPTH: usize = 100_000;
@@ -91,6 +91,7 @@ impl Samples {
                 .is_none()
             {
                 reporter.trace.warn(
+                    WarningKind::Damaged,
                     Position::Whole,
                     "skipped samples whose time, stack or profile is missing",
                 );
@@ -146,6 +147,7 @@ impl Reporter<'_> {
         }
         if unseen.len() == MAX_DEPTH {
             self.trace.warn(
+                WarningKind::Limit,
                 crate::Position::Whole,
                 "cut a stack that is circular, or reaches the limit of 100,000 frames",
             );

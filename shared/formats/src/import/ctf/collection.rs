@@ -10,7 +10,7 @@ use super::discover::TraceFiles;
 use super::stream::Stream;
 use crate::event::{Event, EventStream, Kind, Tournament};
 use crate::time::Span;
-use crate::{Position, Result, Warnings};
+use crate::{Position, Result, WarningKind, Warnings};
 
 /// Shared among the streams' buffers.
 const BUFFER_BYTES: usize = 16 << 20;
@@ -110,6 +110,7 @@ impl Collection {
             ),
         };
         self.warnings.add_many(
+            WarningKind::Lost,
             file,
             Position::Whole,
             message,

@@ -23,9 +23,13 @@ pub struct StreamFile {
     pub start_offset: u64,
 }
 
+pub const ZEROS_FOLLOW: &str = "zeros follow the last event, as in a buffer that was not filled";
+
 pub enum Stop {
     /// What is wrong at the cursor's [`offset`](Cursor::offset).
     Damage(String),
+    /// Only zeros are left, in a stream whose packets do not state their size.
+    Unfilled,
     Io(std::io::Error),
 }
 
@@ -366,6 +370,12 @@ impl Cursor {
         )
     }
 
+    /// Whether the next bytes that have been read, up to `count` of them, are all zero.
+    fn zeros_follow(&self, count: usize) -> bool {
+        let rest = self.event_view().window.rest(self.bit);
+        rest.iter().take(count).all(|&byte| byte == 0)
+    }
+
     /// Returns if the event deserves another try.
     #[cold]
     fn recover(&mut self, fault: Fault, clock: u64) -> Result<(), Stop> {
@@ -382,16 +392,10 @@ impl Cursor {
                 "an event reaches past the end of its packet".into()
             }
             Fault::Short => "the file is cut: it ends inside an event or a packet".into(),
-            _ if self
-                .event_view()
-                .window
-                .rest(self.bit)
-                .iter()
-                .take(64)
-                .all(|&byte| byte == 0) =>
-            {
-                "zeros follow the last event, as in a buffer that was not filled".into()
+            _ if is_all_read && !self.packet.is_sized && self.zeros_follow(usize::MAX) => {
+                return Err(Stop::Unfilled);
             }
+            _ if self.zeros_follow(64) => ZEROS_FOLLOW.into(),
             Fault::NoSuchOption => "an event selects an option that its variant lacks".into(),
             Fault::NoSuchEvent => format!(
                 "event id {} is not in the metadata, so the stream is damaged or the metadata is of another build",

@@ -11,7 +11,7 @@ use super::metadata::{self, class::Role};
 use crate::sorting::Sorting;
 use crate::source::{Input, ScratchSpace};
 use crate::time::Span;
-use crate::{Position, Result, Warnings};
+use crate::{Position, Result, WarningKind, Warnings};
 
 /// The files that one `metadata` describes.
 pub struct Folder {
@@ -115,7 +115,8 @@ fn banner_bytes(input: &Input, layout: &Layout, warnings: &mut Warnings) -> Resu
         }
     }
     if banner_end > 0 {
-        warnings.add(
+        warnings.add_as(
+            WarningKind::Irregular,
             input.name(),
             Position::Byte(banner_end),
             "a boot banner before the first event is skipped",

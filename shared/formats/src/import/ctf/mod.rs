@@ -18,7 +18,7 @@ use super::{Files, Format};
 use crate::build::Builder;
 use crate::event::EventStream;
 use crate::time::Span;
-use crate::{Error, Position, Result, Warnings};
+use crate::{Error, Position, Result, WarningKind, Warnings};
 
 pub(crate) const FORMAT: Format = Format::new(
     "ctf",
@@ -54,7 +54,8 @@ fn open(files: &Files<'_>, window: Span, all_messages: bool) -> Result<Collectio
         && only.container().is_none()
         && files.options.metadata.is_none()
     {
-        warnings.add(
+        warnings.add_as(
+            WarningKind::Request,
             only.name(),
             Position::Whole,
             "this is only the trace's metadata; open the folder that holds it",

@@ -3,13 +3,13 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use super::cursor::{Cursor, Packet, Stop, StreamFile};
+use super::cursor::{Cursor, Packet, Stop, StreamFile, ZEROS_FOLLOW};
 use super::decode::Layout;
 use super::fields::Record;
 use super::metadata::class::Role;
 use crate::event::{Event, Kind, Value};
 use crate::time::Span;
-use crate::{Error, Position, Result, Warnings};
+use crate::{Error, Position, Result, WarningKind, Warnings};
 
 /// A message that is not an event.
 struct Notice {
@@ -170,7 +170,8 @@ impl Stream {
             "a short timestamp falls slightly, which reads as a whole wrap of silence; if an interrupt put two events \
              out of order instead, every later time is one wrap too late"
         };
-        warnings.add(
+        warnings.add_as(
+            WarningKind::Clock,
             &self.cursor().file.name,
             Position::Byte(self.cursor().offset()),
             message,
@@ -180,16 +181,17 @@ impl Stream {
     #[cold]
     fn report(&mut self, stop: Stop, consequence: &str, warnings: &mut Warnings) -> Result<()> {
         let cursor = self.record.cursor_mut();
-        match stop {
+        let (kind, cause) = match stop {
             Stop::Io(cause) => return Err(Error::read(&cursor.file.name, cause)),
-            Stop::Damage(cause) => {
-                warnings.add(
-                    &cursor.file.name,
-                    Position::Byte(cursor.offset()),
-                    &format!("{cause}; {consequence}"),
-                );
-            }
-        }
+            Stop::Damage(cause) => (WarningKind::Damaged, cause),
+            Stop::Unfilled => (WarningKind::Irregular, ZEROS_FOLLOW.to_owned()),
+        };
+        warnings.add_as(
+            kind,
+            &cursor.file.name,
+            Position::Byte(cursor.offset()),
+            &format!("{cause}; {consequence}"),
+        );
         cursor.skip_packet();
         Ok(())
     }
@@ -301,7 +303,8 @@ impl Stream {
             || packets.is_some_and(|count| count > i64::MAX as u64)
         {
             let position = Position::Byte(self.cursor().packet_offset);
-            return warnings.add(
+            return warnings.add_as(
+                WarningKind::Damaged,
                 &self.cursor().file.name,
                 position,
                 "a packet's counters go back; losses are unknown here",

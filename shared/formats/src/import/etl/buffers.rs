@@ -10,7 +10,7 @@ use super::record::{Record, number};
 use super::xpress;
 use crate::sorting::Sorting;
 use crate::source::ReadAt;
-use crate::{Position, Warnings};
+use crate::{Position, WarningKind, Warnings};
 
 pub(super) const HEADER_BYTES: usize = 72;
 const MAX_BYTES: u64 = 64 << 20;
@@ -44,7 +44,8 @@ impl Buffers {
             let buffer = Buffer::read(&*file, offset);
             let position = Position::Byte(offset);
             if !buffer.as_ref().is_some_and(|buffer| buffer.is_whole) {
-                warnings.add(
+                warnings.add_as(
+                    WarningKind::Damaged,
                     name,
                     position,
                     "a buffer is cut or damaged; its whole records are loaded",
@@ -52,6 +53,7 @@ impl Buffers {
             }
             let Some(buffer) = buffer else { break };
             warnings.add_many(
+                WarningKind::NotShown,
                 name,
                 position,
                 "a record of WPP or with an instance header was skipped",

@@ -6,10 +6,10 @@ use rustc_hash::FxHashMap;
 
 use super::samples::Samples;
 use super::stream::Stream;
-use crate::Position;
 use crate::build::{Builder, Label, Leaving, WakePhase};
 use crate::event::{Event, EventStream};
 use crate::model::{Actor, ArgsWriter, Owner, ProcessId, StringId, TaskId, TrackKind};
+use crate::{Position, WarningKind};
 
 const OPCODE_START: u8 = 1;
 const OPCODE_STOP: u8 = 2;
@@ -54,6 +54,7 @@ impl Windows {
             }
             ("Thread", "CompactCSwitch") => {
                 trace.warn(
+                    WarningKind::Unsupported,
                     Position::Whole,
                     "a batch of compact context switches was skipped; record with CSWITCH",
                 );

@@ -9,7 +9,7 @@ use super::record::{Provider, Record, format_guid, number};
 use super::trace_logging::{self, Items};
 use crate::event::{Event, EventStream, Value};
 use crate::import::Files;
-use crate::{Position, Result, Warnings};
+use crate::{Position, Result, WarningKind, Warnings};
 
 /// What the first record says of the whole log.
 pub(super) struct Log {
@@ -113,6 +113,7 @@ impl Stream {
             .and_then(|schema| trace_logging::decode(schema, items.payload, &mut self.fields))
         {
             self.warnings.add_many(
+                WarningKind::Damaged,
                 &self.file,
                 Position::Whole,
                 "an event's last fields could not be decoded",
@@ -153,6 +154,10 @@ impl EventStream for Stream {
             fields: &self.fields,
             ..Event::new(Some(self.log.ts_ns(record.ticks)), &self.name)
         }
+    }
+
+    fn has_losses(&self) -> bool {
+        self.log.lost_events > 0 || self.log.lost_buffers > 0
     }
 
     fn take_warnings(&mut self) -> Warnings {

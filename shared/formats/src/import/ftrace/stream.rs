@@ -9,7 +9,7 @@ use crate::event::{Event, EventStream};
 use crate::import::linux::{CLOCK_WITHOUT_UNIT, Loss};
 use crate::import::tracepoint::PrintedEvent;
 use crate::source::{Input, Line, Lines};
-use crate::{Position, Result, Warnings};
+use crate::{Position, Result, WarningKind, Warnings};
 
 pub(super) struct Stream {
     lines: Lines,
@@ -21,6 +21,8 @@ pub(super) struct Parser {
     /// What was lost just before the current event.
     pub losses: Vec<Loss>,
     pub has_overwritten: bool,
+    /// Whether anything was lost since the start of the file.
+    has_losses: bool,
     input: Input,
     event: PrintedEvent,
     /// By default function_graph names a CPU's task only when it changes.
@@ -37,6 +39,7 @@ impl Stream {
         let parser = Parser {
             losses,
             has_overwritten,
+            has_losses: false,
             input: input.clone(),
             event,
             graph_tasks,
@@ -59,6 +62,7 @@ impl EventStream for Stream {
             match self.container.unwrap(line.text) {
                 Content::Text(text) if parser.read(Line { text, ..line })? => return Ok(true),
                 Content::Foreign => parser.warn(
+                    WarningKind::NotShown,
                     line.position,
                     "a block of data that is not ftrace text was skipped",
                 ),
@@ -71,6 +75,10 @@ impl EventStream for Stream {
 
     fn event(&self) -> Event<'_> {
         self.parser.event.event()
+    }
+
+    fn has_losses(&self) -> bool {
+        self.parser.has_losses
     }
 
     fn take_warnings(&mut self) -> Warnings {
@@ -95,11 +103,16 @@ impl Parser {
         };
         if is_event.is_none() {
             self.warn(
+                WarningKind::Damaged,
                 line.position,
                 "a line that is not an ftrace event was skipped",
             );
         } else if is_event == Some(false) && !line.is_terminated {
-            self.warn(line.position, crate::source::Line::MAY_BE_CUT);
+            self.warn(
+                WarningKind::Damaged,
+                line.position,
+                crate::source::Line::MAY_BE_CUT,
+            );
         }
         Ok(is_event == Some(true)
             && self
@@ -133,7 +146,7 @@ impl Parser {
             self.event.context.push_text("flags", columns.flags);
         }
         if columns.lacks_unit && !std::mem::replace(&mut self.has_warned_of_clock, true) {
-            self.warn(Position::Whole, CLOCK_WITHOUT_UNIT);
+            self.warn(WarningKind::Clock, Position::Whole, CLOCK_WITHOUT_UNIT);
         }
         self.read_payload(columns.rest.trim_ascii())
     }
@@ -213,12 +226,17 @@ impl Parser {
     fn read_notice(&mut self, text: &str) -> Option<()> {
         let text = text.trim();
         if let Some((cpu, events)) = line::loss(text) {
+            self.has_losses = true;
             self.losses.push(Loss {
                 cpu: Some(cpu),
                 events,
             });
         } else if text.starts_with("=> ") {
-            self.warn(Position::Whole, "a frame of a stack trace was skipped");
+            self.warn(
+                WarningKind::NotShown,
+                Position::Whole,
+                "a frame of a stack trace was skipped",
+            );
         } else if let Some((cpu, [_, (name, tid)])) = graph::task_change(text) {
             for tasks in self.graph_tasks.iter_mut() {
                 drop(tasks.insert(cpu, (name.to_owned(), tid)));
@@ -241,12 +259,13 @@ impl Parser {
             let message = format!(
                 "{overwritten} older events were overwritten, so CPUs may start at different times; raise buffer_size_kb"
             );
-            self.warn(Position::Whole, &message);
+            self.warn(WarningKind::Lost, Position::Whole, &message);
         }
     }
 
-    fn warn(&mut self, position: Position, message: &str) {
-        self.warnings.add(self.input.name(), position, message);
+    fn warn(&mut self, kind: WarningKind, position: Position, message: &str) {
+        self.warnings
+            .add_as(kind, self.input.name(), position, message);
     }
 }
 

@@ -22,7 +22,7 @@ pub use shape::{CallShape, Effect};
 
 use super::{Files, Format};
 use crate::build::Builder;
-use crate::{Position, Result};
+use crate::{Position, Result, WarningKind};
 use replay::Replay;
 
 pub(super) const FORMAT: Format = Format::new(
@@ -57,12 +57,13 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
                 Block::End => break,
             };
         if !is_read {
-            trace.warn(position, "skipped a damaged block");
+            trace.warn(WarningKind::Damaged, position, "skipped a damaged block");
             replay.skip_block(trace);
         }
     }
     if !replay.has_ended {
         trace.warn(
+            WarningKind::Damaged,
             Position::Whole,
             "the recorder did not finish, so the last moments and some totals are missing",
         );

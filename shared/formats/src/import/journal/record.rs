@@ -4,6 +4,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::WarningKind;
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Record<'a> {
     /// The first record of every journal.
@@ -15,7 +17,8 @@ pub enum Record<'a> {
     },
     /// Why the recording lacks something, by no fault of its own.
     Note(&'a str),
-    Warning(&'a str),
+    /// A warning as the first release wrote it. Recorders now write [`Record::Warning`].
+    WarningWithoutKind(&'a str),
     Lost {
         cpu: Option<u32>,
         count: u64,
@@ -203,6 +206,7 @@ pub enum Record<'a> {
         peak_bytes: Option<u64>,
         faulted_bytes: u64,
     },
+    Warning(WarningKind, &'a str),
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -283,3 +283,23 @@ proptest! {
         table(&import::load(vec![input], &Options::default()).unwrap(), "tasks");
     }
 }
+
+#[test]
+fn a_warning_keeps_its_kind_and_one_from_the_first_release_still_loads() {
+    // The first release wrote a warning as the tag 3, and then the length and bytes of its text.
+    let old: Record = postcard::from_bytes(b"\x03\x03old").unwrap();
+    let new = Record::Warning(WarningKind::Unnamed, "new");
+    let trace = import_bytes(journal(&[
+        &start(true),
+        &[(1, old), (2, new), (3, Record::End)],
+    ]));
+
+    let warnings = trace.catalog().warnings.iter();
+    let found: Vec<_> = warnings
+        .map(|warning| (warning.message.as_str(), warning.kind))
+        .collect();
+    assert_eq!(
+        found,
+        [("old", WarningKind::Other), ("new", WarningKind::Unnamed)]
+    );
+}

@@ -6,9 +6,9 @@
 use std::collections::BTreeMap;
 
 use super::Moment;
-use crate::Position;
 use crate::build::Builder;
 use crate::model::{Args, StringId, TrackId, TrackKind};
+use crate::{Position, WarningKind};
 
 const MAX_DEPTH: usize = 4096;
 
@@ -75,6 +75,7 @@ impl Calls {
         // An interrupt that comes as a call is entered has that call's depth, so only deeper calls have lost their end.
         while thread.open.pop_if(|open| open.depth > depth).is_some() {
             trace.warn(
+                WarningKind::Lost,
                 Position::Whole,
                 "a function call whose return was lost is left out",
             );

@@ -3,9 +3,9 @@
 use std::fmt::Write;
 
 use super::{Kernel, Moment};
-use crate::Position;
 use crate::build::{Builder, Label};
 use crate::model::{Args, Owner, StringId, TrackId, TrackKind};
+use crate::{Position, WarningKind};
 
 const SOFTIRQS: [&str; 10] = [
     "HI", "TIMER", "NET_TX", "NET_RX", "BLOCK", "IRQ_POLL", "TASKLET", "SCHED", "HRTIMER", "RCU",
@@ -56,6 +56,7 @@ impl Stack {
             let instants = trace.track(owner, TrackKind::Instants, "");
             trace.instant(instants, start_ns, label, Args::NONE);
             trace.warn(
+                WarningKind::Lost,
                 Position::Whole,
                 "an interrupt lacks its exit, and is shown as an instant",
             );

@@ -26,11 +26,11 @@ pub(crate) use shortcut::{Indexed, Shortcut};
 pub(crate) use syscalls::takes_descriptor;
 
 use super::tracepoint::without_system;
-use crate::Position;
 use crate::build::{Builder, Leaving, WakePhase};
 use crate::event::{Event, NoFields};
 use crate::model::{self, Actor, ArgsWriter, Owner, TaskId, TrackKind};
 use crate::time::Span;
+use crate::{Position, WarningKind};
 
 pub(crate) const CLOCK_WITHOUT_UNIT: &str = "the trace clock counts ticks, which are read as nanoseconds; record with a trace_clock such as mono for true times";
 const MAX_CPUS: u32 = 1 << 16;
@@ -190,6 +190,7 @@ impl Kernel {
         ) && at.actor.task().is_some()
         {
             trace.warn(
+                WarningKind::Damaged,
                 Position::Whole,
                 "a switch, wakeup or system call lacks a field, and is shown as an instant",
             );

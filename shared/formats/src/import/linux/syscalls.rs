@@ -10,7 +10,7 @@ use crate::build::{Builder, Outcome};
 use crate::event::{Event, EventStream, Fields, Value};
 use crate::import::tracepoint::without_system;
 use crate::model::{Args, StringId, TaskId, TrackKind};
-use crate::{Position, Result};
+use crate::{Position, Result, WarningKind};
 
 const MAX_ERRNO: i64 = 4095;
 const ARGUMENT_KEYS: [&str; 6] = ["arg0", "arg1", "arg2", "arg3", "arg4", "arg5"];
@@ -87,7 +87,7 @@ impl Names {
 
     pub fn finish(&self, trace: &mut Builder) {
         if self.lacks_architecture {
-            trace.warn(
+            trace.warn(WarningKind::Unnamed, 
                 Position::Whole,
                 "system calls go by number, since the trace's architecture is unknown or has no table",
             );

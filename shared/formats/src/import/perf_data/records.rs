@@ -10,7 +10,7 @@ use std::sync::Arc;
 use super::expand::Expander;
 use super::header::{FEATURE_TRACING_DATA, Header, RECORD_HEADER_BYTES};
 use crate::source::{Input, ReadAt};
-use crate::{Position, Result, Warnings};
+use crate::{Position, Result, WarningKind, Warnings};
 
 pub(super) const SAMPLE: u64 = 9;
 const ATTRIBUTE: u64 = 64;
@@ -93,7 +93,7 @@ impl Records {
         };
         if records.header.is_cut {
             records
-                .warn("the end of the file, which describes its events, is missing, so tracepoints cannot be decoded");
+                .warn(WarningKind::Damaged, "the end of the file, which describes its events, is missing, so tracepoints cannot be decoded");
         }
         // A pipe describes its events in its first records.
         records.refill();
@@ -103,7 +103,7 @@ impl Records {
             .iter()
             .any(|attribute| attribute.leads_group())
         {
-            records.warn("of a sampled group only the leader is read; open the output of `perf script` for the others");
+            records.warn(WarningKind::Unsupported, "of a sampled group only the leader is read; open the output of `perf script` for the others");
         }
         Ok(records)
     }
@@ -121,8 +121,9 @@ impl Records {
         &self.blocks[entry.block()][entry.address as usize % BLOCK_BYTES..][..entry.size.into()]
     }
 
-    pub fn warn(&mut self, message: &str) {
-        self.warnings.add(&self.file_name, Position::Whole, message);
+    pub fn warn(&mut self, kind: WarningKind, message: &str) {
+        self.warnings
+            .add_as(kind, &self.file_name, Position::Whole, message);
     }
 
     fn refill(&mut self) {
@@ -172,8 +173,12 @@ impl Records {
                 && self.expander.expanded.is_empty();
             if outcome.is_err() || !is_whole {
                 let message = "the records are cut or damaged here; the earlier ones are loaded";
-                self.warnings
-                    .add(&self.file_name, Position::Byte(offset), message);
+                self.warnings.add_as(
+                    WarningKind::Damaged,
+                    &self.file_name,
+                    Position::Byte(offset),
+                    message,
+                );
             }
         }
     }
@@ -272,6 +277,7 @@ impl Records {
             }
             HARDWARE_TRACE => {
                 self.warn(
+                    WarningKind::Unsupported,
                     "hardware trace data was skipped; `perf inject --itrace` turns it into samples",
                 );
                 return Ok(number(0, 8)?);
@@ -336,7 +342,10 @@ impl Records {
                 })
             });
         let Some(entry) = located else {
-            return self.warn("a record of no known event was skipped");
+            return self.warn(
+                WarningKind::Damaged,
+                "a record of no known event was skipped",
+            );
         };
         self.latest_time = self.latest_time.max(entry.time);
         self.entries.push(entry);

@@ -8,11 +8,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::exits::Exits;
 use super::layout::Parts;
-use crate::Position;
 use crate::address_space::AddressSpace;
 use crate::build::Builder;
 use crate::import::tracepoint::ByteOrder;
 use crate::model::{StackId, StringId};
+use crate::{Position, WarningKind};
 
 /// Addresses from here on are not frames: they say whose the next ones are.
 const FIRST_CONTEXT: u64 = -4095i64 as u64;
@@ -180,7 +180,12 @@ impl Stacks {
             );
         }
         let message = "a stack lacks its outer callers, since unwinding needs the programs' files and a long enough copy";
-        trace.warn_many(Position::Whole, message, self.short_stacks);
+        trace.warn_many(
+            WarningKind::NotRecorded,
+            Position::Whole,
+            message,
+            self.short_stacks,
+        );
     }
 
     fn collect_frames(&mut self, sample: &Sampled) {

@@ -15,7 +15,7 @@ use crate::import::linux::PerfStream;
 use crate::import::tracepoint::{Printed, Record, Tracepoint, c_string};
 use crate::model::StackId;
 use crate::source::{Input, ReadAt};
-use crate::{Result, Warnings};
+use crate::{Result, WarningKind, Warnings};
 
 const MMAP: u64 = 1;
 const LOST: u64 = 2;
@@ -40,6 +40,7 @@ const MISC_FILTERED: u64 = 1 << 15;
 const OFF_CPU_TIME: u64 = u64::MAX << 32;
 
 pub(super) struct Stream {
+    has_losses: bool,
     pub stacks: Stacks,
     records: Records,
     /// By attribute.
@@ -97,6 +98,7 @@ impl Stream {
             task_names,
             current,
             fields,
+            has_losses: false,
         })
     }
 
@@ -139,8 +141,10 @@ impl Stream {
             return Some(self.current.record_name.is_some());
         }
         if entry.time >= OFF_CPU_TIME {
-            self.records
-                .warn("a total of `perf record --off-cpu` was skipped; `perf report` shows it");
+            self.records.warn(
+                WarningKind::Unsupported,
+                "a total of `perf record --off-cpu` was skipped; `perf report` shows it",
+            );
             return Some(false);
         }
         if attribute.tracepoint.is_some() {
@@ -211,6 +215,7 @@ impl Stream {
             LOST_SAMPLES if misc & MISC_FILTERED != 0 => return Some(None),
             LOST | LOST_SAMPLES => {
                 self.stacks.exits.records_were_lost();
+                self.has_losses |= kind == LOST || order.at(body, 0, 8)? > 0;
                 fields.push_int(
                     "lost",
                     order.at(body, if kind == LOST { 8 } else { 0 }, 8)? as i64,
@@ -232,13 +237,15 @@ impl Stream {
                 return Some(None);
             }
             DEFERRED_CALL_CHAIN => {
-                self.records
-                    .warn("a deferred user stack was skipped; open the output of `perf script`");
+                self.records.warn(
+                    WarningKind::Unsupported,
+                    "a deferred user stack was skipped; open the output of `perf script`",
+                );
                 return Some(None);
             }
             THROTTLE => {
                 self.records
-                    .warn("the kernel paused sampling to limit its cost, so samples are missing; use a lower -F");
+                    .warn(WarningKind::Lost, "the kernel paused sampling to limit its cost, so samples are missing; use a lower -F");
                 return Some(None);
             }
             _ => return Some(None),
@@ -288,7 +295,9 @@ impl EventStream for Stream {
             match self.read(entry) {
                 Some(true) => return Ok(true),
                 Some(false) => {}
-                None => self.records.warn("a damaged record was skipped"),
+                None => self
+                    .records
+                    .warn(WarningKind::Damaged, "a damaged record was skipped"),
             }
         }
         Ok(false)
@@ -320,6 +329,10 @@ impl EventStream for Stream {
             },
             ..Event::new(Some(entry.time as i64).filter(|&ts_ns| ts_ns != 0), name)
         }
+    }
+
+    fn has_losses(&self) -> bool {
+        self.has_losses
     }
 
     fn take_warnings(&mut self) -> Warnings {

@@ -10,7 +10,7 @@ use crate::build::Builder;
 use crate::event::{Event, EventStream};
 use crate::model::{StackId, StringId};
 use crate::source::{Head, Input, Line, Lines};
-use crate::{Position, Result, Warnings};
+use crate::{Position, Result, WarningKind, Warnings};
 
 pub(super) const FORMAT: Format =
     Format::new("perf-script", "the text of perf script", sniff, import)
@@ -78,6 +78,7 @@ struct Stream {
     current: Entry,
     next: Entry,
     has_next: bool,
+    has_losses: bool,
     warnings: Warnings,
 }
 
@@ -90,6 +91,7 @@ impl Stream {
             current,
             next,
             has_next: false,
+            has_losses: false,
             warnings,
         }
     }
@@ -118,11 +120,14 @@ impl Stream {
                 {
                     return Ok(true);
                 }
-                Some(false) if !text.is_terminated => {
-                    self.warnings
-                        .add(&self.file, position, crate::source::Line::MAY_BE_CUT)
-                }
-                None => self.warnings.add(
+                Some(false) if !text.is_terminated => self.warnings.add_as(
+                    WarningKind::Damaged,
+                    &self.file,
+                    position,
+                    crate::source::Line::MAY_BE_CUT,
+                ),
+                None => self.warnings.add_as(
+                    WarningKind::Damaged,
                     &self.file,
                     position,
                     "a line that is neither an event nor a frame was skipped",
@@ -191,12 +196,20 @@ impl EventStream for Stream {
             return Ok(false);
         }
         std::mem::swap(&mut self.current, &mut self.next);
+        let event = self.event();
+        let is_loss =
+            event.name.starts_with("PERF_RECORD_LOST") && event.fields.int("lost") != Some(0);
+        self.has_losses |= is_loss;
         self.has_next = self.read_to_next()?;
         Ok(true)
     }
 
     fn event(&self) -> Event<'_> {
         self.current.event.event()
+    }
+
+    fn has_losses(&self) -> bool {
+        self.has_losses
     }
 
     fn take_warnings(&mut self) -> Warnings {

@@ -12,7 +12,7 @@ use crate::build::Builder;
 use crate::model::{Owner, TrackKind};
 use crate::source::Head;
 use crate::table::{Table, Unit};
-use crate::{Position, Result, cells};
+use crate::{Position, Result, WarningKind, cells};
 
 pub const FORMAT: Format = Format::new(
     "perf-stat",
@@ -72,7 +72,11 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
         {
             seen.report(reading, trace);
         } else if has_begun && !line::is_remark(text) {
-            trace.warn(line.position, "skipped a line that is not a count");
+            trace.warn(
+                WarningKind::Damaged,
+                line.position,
+                "skipped a line that is not a count",
+            );
         }
     }
     lines.report_damage_or_cut(trace.warnings());

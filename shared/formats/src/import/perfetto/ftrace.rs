@@ -13,7 +13,7 @@ use crate::import::linux::{Kernel, Loss};
 use crate::model::Actor;
 use crate::protobuf::{Message, Wire, Writer};
 use crate::store::varint::{self, Decoder};
-use crate::{Position, Result};
+use crate::{Position, Result, WarningKind};
 
 /// The fields of `CompactSched`: one column of numbers each, with times as deltas.
 mod compact {
@@ -224,7 +224,11 @@ impl Ftrace {
         };
         while let Some((ts_ns, record)) = records.next_record()? {
             if replay.report(ts_ns, record, trace).is_none() {
-                trace.warn(Position::Whole, "skipped a damaged ftrace event");
+                trace.warn(
+                    WarningKind::Damaged,
+                    Position::Whole,
+                    "skipped a damaged ftrace event",
+                );
             }
         }
         replay.kernel.finish(trace);

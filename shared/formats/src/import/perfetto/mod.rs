@@ -27,7 +27,7 @@ use crate::build::Builder;
 use crate::model::{ArgsWriter, Loss};
 use crate::protobuf::{Field, Message, Wire};
 use crate::source::Head;
-use crate::{Position, Result};
+use crate::{Position, Result, WarningKind};
 
 pub const FORMAT: Format = Format::new("perfetto", "Perfetto protobuf", sniff, import);
 
@@ -217,12 +217,16 @@ impl Reader<'_> {
         sequences: &mut FxHashMap<u64, Sequence>,
     ) {
         let Some(envelope) = Envelope::of(packet) else {
-            return self.trace.warn(position, "skipped a damaged packet");
-        };
-        if envelope.is_remote {
             return self
                 .trace
-                .warn(position, "skipped a packet from another machine");
+                .warn(WarningKind::Damaged, position, "skipped a damaged packet");
+        };
+        if envelope.is_remote {
+            return self.trace.warn(
+                WarningKind::Unsupported,
+                position,
+                "skipped a packet from another machine",
+            );
         }
         let is_new = !sequences.contains_key(&envelope.sequence);
         let sequence = sequences.entry(envelope.sequence).or_default();
@@ -239,6 +243,7 @@ impl Reader<'_> {
         } else if envelope.flags & packet::FLAG_NEEDS_STATE != 0 && (is_new || sequence.is_broken) {
             sequence.is_broken = true;
             return self.trace.warn(
+                WarningKind::Lost,
                 position,
                 "skipped a packet that depends on lost ones; record with a larger buffer, or with \
                  incremental_state_config",
@@ -268,6 +273,7 @@ impl Reader<'_> {
         }
         if self.data(data, ts_ns, sequence, position).is_none() {
             self.trace.warn(
+                WarningKind::Damaged,
                 position,
                 "skipped an event that is damaged, or whose time, clock or track is unknown",
             );
@@ -300,12 +306,16 @@ impl Reader<'_> {
             }
             // The same field also carries Chrome's metadata, which is no loss.
             packet::CHROME_EVENTS if message.field(1).is_some() => {
-                self.trace
-                    .warn(at, "skipped events in Chrome's format of before 2019");
+                self.trace.warn(
+                    WarningKind::Unsupported,
+                    at,
+                    "skipped events in Chrome's format of before 2019",
+                );
             }
             number => {
                 if let Some((_, kind)) = UNREAD.iter().find(|(unread, _)| *unread == number) {
                     self.trace.warn(
+                        WarningKind::NotShown,
                         at,
                         &format!("skipped a packet of {kind}, which Tracewell does not read"),
                     );

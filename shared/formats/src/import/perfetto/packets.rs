@@ -6,7 +6,7 @@ use super::schema::packet;
 use crate::protobuf::{Message, Wire};
 use crate::source::Input;
 use crate::store::varint::Decoder;
-use crate::{Position, Result, Warnings};
+use crate::{Position, Result, WarningKind, Warnings};
 
 const READ_BYTES: u64 = 1 << 18;
 /// Perfetto's own limit.
@@ -24,7 +24,8 @@ pub fn each(input: &Input, mut visit: impl FnMut(Message<'_>, Position)) -> Resu
             None => visit(packet, position),
             Some(mut inner) => {
                 if frame(&mut inner, &mut |packet, _| visit(packet, position)).is_err() {
-                    warnings.add(
+                    warnings.add_as(
+                        WarningKind::Damaged,
                         input.name(),
                         position,
                         "skipped the rest of a damaged run of compressed packets",
@@ -37,7 +38,8 @@ pub fn each(input: &Input, mut visit: impl FnMut(Message<'_>, Position)) -> Resu
         Err((position, cause)) if !has_packets => {
             return Err(input.invalid(position, cause.to_string()));
         }
-        Err((position, cause)) => warnings.add(
+        Err((position, cause)) => warnings.add_as(
+            WarningKind::Damaged,
             input.name(),
             position,
             &format!("{cause}; what came before is loaded"),

@@ -3,9 +3,9 @@
 use super::Reader;
 use super::schema::{interned, sample};
 use super::sequence::Sequence;
-use crate::Position;
 use crate::model::{Loss, Owner, StackId, StringId, TrackKind};
 use crate::protobuf::Message;
+use crate::{Position, WarningKind};
 
 /// `PerfEvents.Timebase`.
 pub fn event_name(timebase: &Message<'_>) -> String {
@@ -39,8 +39,11 @@ impl Reader<'_> {
             });
         }
         if message.is_set(sample::SKIP_REASON) {
-            self.trace
-                .warn(Position::Whole, "the profiler skipped a sample");
+            self.trace.warn(
+                WarningKind::Lost,
+                Position::Whole,
+                "the profiler skipped a sample",
+            );
         } else if let Some(tid) = message.int(sample::TID) {
             let task = self
                 .tracks

@@ -2,11 +2,11 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::Position;
 use crate::build::Builder;
 use crate::model::{CommandLine, Owner, TaskId};
 use crate::protobuf::{Field, Message};
 use crate::table::Unit;
+use crate::{Position, WarningKind};
 
 /// The fields of `ProcessStats.Process` that are in KiB.
 const MEMORY_COUNTERS: [(u32, &str); 8] = [
@@ -114,7 +114,7 @@ pub fn report_buffers(stats: &Message<'_>, trace: &mut Builder) {
             let message = format!(
                 "a buffer was full, so the {end} of the trace is incomplete; raise its size_kb"
             );
-            trace.warn(Position::Whole, &message);
+            trace.warn(WarningKind::Lost, Position::Whole, &message);
         }
     }
 }

@@ -3,10 +3,10 @@
 use super::schema::{event, interned, legacy};
 use super::sequence::Sequence;
 use super::{Reader, annotations};
-use crate::Position;
 use crate::build::{Builder, FlowPhase, Label};
 use crate::model::{Args, Number, Owner, StringId, TaskId, TrackKind};
 use crate::protobuf::{Field, Message, Wire};
+use crate::{Position, WarningKind};
 
 #[derive(Default)]
 struct TrackEvent<'a> {
@@ -123,6 +123,7 @@ impl Reader<'_> {
     fn interned(&mut self, kind: u32, id: u64, sequence: &Sequence) -> StringId {
         sequence.string(kind, id).unwrap_or_else(|| {
             self.trace.warn(
+                WarningKind::Lost,
                 Position::Whole,
                 "an event's name or category is not in the trace",
             );
@@ -151,6 +152,7 @@ impl Reader<'_> {
         if uuid != 0 {
             if !self.tracks.is_described(uuid) {
                 self.trace.warn(
+                    WarningKind::Lost,
                     Position::Whole,
                     "a track has no descriptor, so its name and thread are unknown",
                 );
@@ -296,6 +298,7 @@ impl Reader<'_> {
                     .is_none()
                 {
                     self.trace.warn(
+                        WarningKind::Lost,
                         Position::Whole,
                         "skipped a counter value whose track is unknown",
                     );
@@ -331,6 +334,7 @@ impl Reader<'_> {
         match place.owner.task().or(sequence.thread) {
             Some(task) => self.trace.flow(key, phase, task, place.ts_ns, name),
             None => self.trace.warn(
+                WarningKind::NotShown,
                 Position::Whole,
                 "skipped a point of a flow that is on no thread",
             ),

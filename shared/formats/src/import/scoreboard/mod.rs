@@ -18,7 +18,7 @@ use crate::build::Builder;
 use crate::model::Owner;
 use crate::source::{Head, Input};
 use crate::table::Unit;
-use crate::{Position, Result};
+use crate::{Position, Result, WarningKind};
 
 pub(super) const FORMAT: Format = Format::new(
     "scoreboard",
@@ -150,7 +150,8 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
         folder.tid = None;
         while let Some(line) = lines.next_line()? {
             if folder.read(role, line.text, trace).is_none() {
-                trace.warnings().add(
+                trace.warnings().add_as(
+                    WarningKind::Damaged,
                     input.name(),
                     line.position,
                     "skipped a line that could not be read",

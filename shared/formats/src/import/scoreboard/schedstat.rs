@@ -6,7 +6,7 @@ use crate::build::Builder;
 use crate::model::given::{CPU_TABLE, DOMAIN_TABLE, cpu_list};
 use crate::sorting::Sorting;
 use crate::table::{Cell, Column, Table, Unit};
-use crate::{Position, cells};
+use crate::{Position, WarningKind, cells};
 
 const CPU_FIELDS: &str =
     "yields - schedule_calls to_idle wakeups local_wakeups run_ns wait_ns time_slices";
@@ -155,6 +155,7 @@ impl Schedstat {
         let before = earlier.first();
         if before.is_some_and(|before| before.version != after.version) {
             return trace.warn(
+                WarningKind::Damaged,
                 Position::Whole,
                 "the snapshots of schedstat are of different kernels, and are left out",
             );
@@ -169,7 +170,7 @@ impl Schedstat {
                 "schedstat version {} is not 15, 16 or 17, so its domains are left out",
                 after.version
             );
-            trace.warn(Position::Whole, &message);
+            trace.warn(WarningKind::Unsupported, Position::Whole, &message);
             Vec::new()
         });
         let mut cpus = table(&[], &cpu_fields);

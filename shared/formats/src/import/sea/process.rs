@@ -15,7 +15,7 @@ use crate::model::{
 };
 use crate::source::Input;
 use crate::table::Unit;
-use crate::{Position, Result};
+use crate::{Position, Result, WarningKind};
 
 pub(super) const NO_TASK: &str = "(outside any task)";
 const MAX_TEXT_BYTES: u64 = 1 << 20;
@@ -99,7 +99,8 @@ pub(super) fn import(
             )
             .is_none()
         {
-            trace.warnings().add(
+            trace.warnings().add_as(
+                WarningKind::Damaged,
                 input.name(),
                 Position::Whole,
                 "skipped, since its name or content is not the collector's",
@@ -134,7 +135,8 @@ pub(super) fn import(
             );
         }
         *waiting = Record::read(reader).unwrap_or_else(|_| {
-            trace.warnings().add(
+            trace.warnings().add_as(
+                WarningKind::Damaged,
                 input.name(),
                 Position::Whole,
                 "cut or damaged; the records before that are loaded",
@@ -157,7 +159,8 @@ pub(super) fn import(
         match heap::totals(&mut record::reader(input), process.pointer_bytes, name_of) {
             Ok(table) if table.rows.is_empty() => {}
             Ok(table) => trace.table("memory", table),
-            Err(_) => trace.warnings().add(
+            Err(_) => trace.warnings().add_as(
+                WarningKind::Damaged,
                 input.name(),
                 Position::Whole,
                 "skipped, since it is cut or damaged",
@@ -250,6 +253,7 @@ impl Process {
             (Some(Ok(&name)), _) => name,
             (Some(Err(handle)), _) => {
                 trace.warn(
+                    WarningKind::Damaged,
                     Position::Whole,
                     "a name is shown as its number, since its .str file is missing",
                 );
@@ -376,6 +380,7 @@ impl Process {
         match nested.or(self.overlapped.get_mut(&(at.domain, id))) {
             Some(args) => _ = args.value(&key, &value),
             None => trace.warn(
+                WarningKind::Unpaired,
                 Position::Whole,
                 "skipped an argument of a task that is not open",
             ),
@@ -434,6 +439,7 @@ impl Process {
                 .zip(self.begun.get(&(domain, head)))
             else {
                 trace.warn(
+                    WarningKind::Unpaired,
                     Position::Whole,
                     "skipped a relation to a task that is not in the recording",
                 );

@@ -6,6 +6,7 @@ use super::arguments::{self, Kind};
 use super::clock::Timekeeper;
 use super::line::{self, Body, Ending, Returned};
 use super::threads::{Call, Threads};
+use crate::WarningKind;
 use crate::build::{Builder, Outcome};
 use crate::import::linux::signal_number;
 use crate::model::{Args, ArgsWriter, Owner, StackId, StringId, TaskId, TrackKind};
@@ -291,6 +292,7 @@ impl<'a> Calls<'a> {
             ));
         } else {
             self.trace.warn(
+                WarningKind::Limit,
                 crate::Position::Whole,
                 "left out a frame beyond the limit of 1,024 in one stack",
             );

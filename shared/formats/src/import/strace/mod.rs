@@ -21,7 +21,7 @@ use crate::model::given::SYSCALL_SUMMARY;
 use crate::model::{TaskId, clocks};
 use crate::sorting::Sorting;
 use crate::source::{self, Head, Input};
-use crate::{Position, Result};
+use crate::{Position, Result, WarningKind};
 
 pub(crate) use arguments::unescape_bytes;
 
@@ -131,17 +131,46 @@ struct Log<'a> {
     output_lines: u64,
 }
 
+/// The kind and the message of a warning about a line.
+type Trouble = (WarningKind, &'static str);
+
+const CUT: Trouble = (
+    WarningKind::Damaged,
+    "the log is cut in the middle of its last line",
+);
+const NO_RESULT: Trouble = (
+    WarningKind::Damaged,
+    "the call before this line has no readable result, and is not counted",
+);
+
+/// strace writes to standard error, so a healthy log often has the program's own output in it. But
+/// a stray line that ends as a system call does is more likely a call whose start is damaged.
+fn stray_line(text: &str) -> Trouble {
+    let has_result = text
+        .rsplit_once(" = ")
+        .is_some_and(|(call, _)| call.trim_end().ends_with(')'));
+    let kind = if has_result || text.ends_with("<unfinished ...>") {
+        WarningKind::Damaged
+    } else {
+        WarningKind::Irregular
+    };
+    (
+        kind,
+        "skipped a line that is not strace's, perhaps the program's own output",
+    )
+}
+
 impl Log<'_> {
     fn read(&mut self, input: &Input, tid: Option<i64>) -> Result<()> {
         let mut lines = input.lines();
         self.broken = None;
         self.unfinished = None;
         while let Some(line) = lines.next_line()? {
-            if let Some(trouble) = self.line(&line, tid) {
+            if let Some((kind, message)) = self.line(&line, tid) {
                 self.calls
                     .trace
                     .warnings()
-                    .add(input.name(), line.position, trouble);
+                    .add_as(kind, input.name(), line.position, message);
             }
         }
         lines.report_damage(self.calls.trace.warnings());
@@ -150,8 +179,7 @@ impl Log<'_> {
 
     /// Gives what was wrong with the line.
     #[inline]
-    fn line(&mut self, raw: &source::Line<'_>, file_tid: Option<i64>) -> Option<&'static str> {
-        const CUT: &str = "the log is cut in the middle of its last line";
+    fn line(&mut self, raw: &source::Line<'_>, file_tid: Option<i64>) -> Option<Trouble> {
         let was_broken = self.broken.is_some();
         let unfinished = self.unfinished.take();
         // Output with no line end may stand before an id.
@@ -160,8 +188,7 @@ impl Log<'_> {
         if let Some(line) = parsed.filter(|line| line.stamp.is_some() == self.has_stamps)
             && self.own_line(line, file_tid, raw.is_terminated)
         {
-            let no_result = was_broken
-                .then_some("the call before this line has no readable result, and is not counted");
+            let no_result = was_broken.then_some(NO_RESULT);
             return (!raw.is_terminated && self.broken.is_some())
                 .then_some(CUT)
                 .or(no_result);
@@ -169,9 +196,7 @@ impl Log<'_> {
         match (self.other_line(raw, unfinished), raw.is_terminated) {
             (true, true) => None,
             (true, false) => self.broken.map(|_| CUT),
-            (false, true) => {
-                Some("skipped a line that is not strace's, perhaps the program's own output")
-            }
+            (false, true) => Some(stray_line(raw.text)),
             (false, false) => Some(CUT),
         }
     }
@@ -307,7 +332,12 @@ impl Log<'_> {
             return Err(input.invalid(Position::Whole, "holds no line of strace's output"));
         }
         let lacking = "a call that began before the log does is left out";
-        trace.warn_many(Position::Whole, lacking, calls.returns_without_entry);
+        trace.warn_many(
+            WarningKind::Unpaired,
+            Position::Whole,
+            lacking,
+            calls.returns_without_entry,
+        );
         if let Some(table) = summary {
             trace.table(SYSCALL_SUMMARY, table);
         }

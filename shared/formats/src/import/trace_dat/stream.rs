@@ -12,7 +12,7 @@ use crate::event::{Event, EventStream, Fields, Value};
 use crate::import::linux::Loss;
 use crate::import::tracepoint::Record;
 use crate::source::{Input, ScratchSpace};
-use crate::{Position, Result, Warnings};
+use crate::{Position, Result, WarningKind, Warnings};
 
 const COMMON_PID_OFFSET: usize = 4;
 /// The clock `uptime` counts hundredths of a second.
@@ -22,6 +22,8 @@ pub(super) struct Stream {
     pub header: Header,
     /// What was lost just before the current event.
     pub losses: Vec<Loss>,
+    /// Whether anything was lost since the start of the file.
+    has_losses: bool,
     file: String,
     rings: Vec<Ring>,
     /// The stamp of each ring's next record.
@@ -55,6 +57,7 @@ impl Stream {
         let mut stream = Self {
             header,
             losses,
+            has_losses: false,
             file: input.name().to_owned(),
             rings,
             waiting,
@@ -66,7 +69,8 @@ impl Stream {
             "counter" | "x86-tsc" | "ppc-tb"
         ) && stream.header.ticks_to_ns.is_none()
         {
-            stream.warnings.add(
+            stream.warnings.add_as(
+                WarningKind::Clock,
                 input.name(),
                 Position::Whole,
                 crate::import::linux::CLOCK_WITHOUT_UNIT,
@@ -74,11 +78,14 @@ impl Stream {
         }
         if stream.header.host_clock.is_none() {
             let message = "the corrections to the host's clock are damaged, so times are on the guest's own clock";
-            stream.warnings.add(input.name(), Position::Whole, message);
+            stream
+                .warnings
+                .add_as(WarningKind::Damaged, input.name(), Position::Whole, message);
         }
         if stream.header.is_cut {
             let message = "the file is cut: whole CPUs may be missing, and the others are numbered in their order";
-            stream.warnings.add(
+            stream.warnings.add_as(
+                WarningKind::Damaged,
                 input.name(),
                 Position::Byte(stream.header.file.bytes.size()),
                 message,
@@ -96,6 +103,7 @@ impl Stream {
         let position = Position::Byte(ring.offset);
         let damaged_pages = std::mem::take(&mut ring.damaged_pages);
         self.warnings.add_many(
+            WarningKind::Damaged,
             &self.file,
             position,
             "the rest of a cut or damaged page was skipped",
@@ -106,7 +114,8 @@ impl Stream {
                 .waiting
                 .push(Reverse((corrected_stamp(&self.header, ring), index))),
             Ok(false) => {}
-            Err(_) => self.warnings.add(
+            Err(_) => self.warnings.add_as(
+                WarningKind::Damaged,
                 &self.file,
                 position,
                 "a CPU's events are cut or damaged; the earlier ones are loaded",
@@ -173,6 +182,7 @@ impl EventStream for Stream {
                 return Ok(false);
             };
             let ring = &mut self.rings[index];
+            self.has_losses |= ring.missed.is_some();
             self.losses.extend(ring.missed.take().map(|events| Loss {
                 cpu: Some(ring.buffer.cpu),
                 events,
@@ -181,7 +191,8 @@ impl EventStream for Stream {
             if self.record().is_some() {
                 return Ok(true);
             }
-            self.warnings.add(
+            self.warnings.add_as(
+                WarningKind::Damaged,
                 &self.file,
                 Position::Whole,
                 "a record of a kind that the file does not describe was skipped",
@@ -220,6 +231,10 @@ impl EventStream for Stream {
                 &record.tracepoint.name,
             )
         }
+    }
+
+    fn has_losses(&self) -> bool {
+        self.has_losses
     }
 
     fn take_warnings(&mut self) -> Warnings {

@@ -1,9 +1,9 @@
 //! An event that outlives the line that it was read from.
 
 use super::Printed;
-use crate::Warnings;
 use crate::event::{Event, Fields};
 use crate::source::Line;
+use crate::{WarningKind, Warnings};
 
 #[derive(Default)]
 pub(crate) struct PrintedEvent {
@@ -63,7 +63,7 @@ impl PrintedEvent {
         } else {
             "the last line is cut"
         };
-        warnings.add(file, line.position, message);
+        warnings.add_as(WarningKind::Damaged, file, line.position, message);
         is_whole
     }
 

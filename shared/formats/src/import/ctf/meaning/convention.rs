@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::super::decode::EventLayout;
 use super::report::Report;
+use crate::WarningKind;
 use crate::build::{Builder, Label};
 use crate::model::{ArgsWriter, StringId, TrackId, TrackKind};
 use crate::sorting::Sorting;
@@ -170,6 +171,11 @@ impl Pairs {
         self.cut_all(trace);
         let message =
             "skipped the end of a slice whose beginning, with the same ids, is not in the trace";
-        trace.warn_many(crate::Position::Whole, message, self.stray_ends);
+        trace.warn_many(
+            WarningKind::Unpaired,
+            crate::Position::Whole,
+            message,
+            self.stray_ends,
+        );
     }
 }

@@ -27,7 +27,7 @@ use crate::event::{Event, Kind};
 use crate::import::linux::{Architecture, Kernel, Shortcut};
 use crate::model::{ArgsWriter, Loss, Owner, TaskId, clocks};
 use crate::time::Span;
-use crate::{Position, Result};
+use crate::{Position, Result, WarningKind};
 
 enum Meaning {
     Zephyr(ZephyrEvent),
@@ -247,9 +247,12 @@ impl Interpreter {
         else {
             let message =
                 "an event with no time has no place among timed ones; `agent events` lists it";
-            return trace
-                .warnings()
-                .add(&cursor.file.name, Position::Whole, message);
+            return trace.warnings().add_as(
+                WarningKind::Clock,
+                &cursor.file.name,
+                Position::Whole,
+                message,
+            );
         };
         trace.include_time(ts_ns);
         self.last_event_ns = ts_ns;
@@ -263,7 +266,7 @@ impl Interpreter {
         {
             let message = "events name no thread, so slices are inferred from their nesting on each CPU; record with \
                            `lttng add-context --userspace --type vpid --type vtid`";
-            trace.warn(Position::Whole, message);
+            trace.warn(WarningKind::Estimated, Position::Whole, message);
         }
         let owner = task
             .map(Owner::Task)

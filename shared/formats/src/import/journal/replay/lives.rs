@@ -1,10 +1,10 @@
 //! Threads come and go.
 
 use super::{Glimpses, Replay, Thread, Totals};
-use crate::Position;
 use crate::build::Builder;
 use crate::model::{State, TaskId};
 use crate::sorting::Sorting;
+use crate::{Position, WarningKind};
 
 impl Replay {
     fn living(&self, tid: u32, trace: &mut Builder) -> Option<&Thread> {
@@ -186,7 +186,7 @@ impl Replay {
             "the kernel hides {name:?} from perf events, as it does any setuid program, so it and its children were \
              polled: they have no stacks or system calls, and short-lived ones may be missing"
         );
-        trace.warn(Position::Whole, &message);
+        trace.warn(WarningKind::NotRecorded, Position::Whole, &message);
     }
 
     pub(super) fn exit(&mut self, ts_ns: i64, tid: u32, trace: &mut Builder) {

@@ -12,7 +12,6 @@ use super::teardown::Teardown;
 use super::totals::Totals;
 use super::usage::UsageTracks;
 use super::{Left, Record, Setup, Who};
-use crate::Position;
 use crate::build::{Builder, WakePhase};
 use crate::import::scoreboard::Schedstat;
 use crate::import::tracepoint::{ByteOrder, Tracepoint};
@@ -20,6 +19,7 @@ use crate::model::{Actor, ArgsWriter, Owner, StackId, StringId, TaskId, TrackKin
 use crate::sorting::Sorting;
 use crate::table::{Cell, Unit};
 use crate::time::format_duration;
+use crate::{Position, WarningKind};
 
 /// Times beyond this are damage. Below it, no sum or difference of two overflows.
 const MAX_NS: i64 = 1 << 61;
@@ -89,7 +89,11 @@ impl Replay {
     #[inline]
     pub fn apply(&mut self, ts_ns: i64, record: Record, trace: &mut Builder) {
         if !(0..MAX_NS).contains(&ts_ns) {
-            return trace.warn(Position::Whole, "skipped a record with an impossible time");
+            return trace.warn(
+                WarningKind::Damaged,
+                Position::Whole,
+                "skipped a record with an impossible time",
+            );
         }
         trace.count_events(1);
         match record {
@@ -234,6 +238,7 @@ impl Replay {
     fn update_thread(&mut self, ts_ns: i64, tid: u32, record: Record, trace: &mut Builder) {
         let Some(thread) = self.threads.get_mut(&tid) else {
             return trace.warn(
+                WarningKind::Limit,
                 Position::Whole,
                 "skipped totals that came long after their thread had ended",
             );
@@ -330,7 +335,10 @@ impl Replay {
                 trace.source().unseen.push(TrackKind::Syscalls)
             }
             Record::Note(note) => trace.source().notes.push(note.to_owned()),
-            Record::Warning(message) => trace.warn(Position::Whole, message),
+            Record::Warning(kind, message) => trace.warn(kind, Position::Whole, message),
+            Record::WarningWithoutKind(message) => {
+                trace.warn(WarningKind::Other, Position::Whole, message)
+            }
             Record::Schedstat { text, .. } => {
                 self.schedstat_readings += 1;
                 self.schedstat.add(text);
@@ -460,7 +468,7 @@ impl Replay {
         let [missed, all] = [missed_ns, all_ns].map(|ns| format_duration(ns as i64));
         let message = format!("polling missed {missed} of the command's {all} of CPU time");
         if missed_ns > (all_ns / 50).max(2_000_000) {
-            trace.warn(Position::Whole, &message);
+            trace.warn(WarningKind::NotRecorded, Position::Whole, &message);
         } else if missed_ns > 0 {
             trace.source().notes.push(message);
         }
