@@ -86,7 +86,8 @@ impl Visitor for Meaning<'_> {
         match (record.phase, record.ts_ns) {
             (0, _) => self.trace.warn(WarningKind::Damaged, position, "skipped an event with no phase (\"ph\")"),
             (b'M', _) => self.metadata(record, bytes),
-            (_, None) => self.trace.warn(WarningKind::Damaged, 
+            (_, None) => self.trace.warn(
+                WarningKind::Damaged,
                 position,
                 "skipped an event whose time (\"ts\") is missing, no number, or too large for microseconds",
             ),

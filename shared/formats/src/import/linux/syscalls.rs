@@ -87,7 +87,8 @@ impl Names {
 
     pub fn finish(&self, trace: &mut Builder) {
         if self.lacks_architecture {
-            trace.warn(WarningKind::Unnamed, 
+            trace.warn(
+                WarningKind::Unnamed,
                 Position::Whole,
                 "system calls go by number, since the trace's architecture is unknown or has no table",
             );
