@@ -21,12 +21,25 @@ fn a_minor_warning_is_shown_with_its_remedy_and_passes() {
 
     for file in [trace, stored] {
         let info = agent!["info", file, "--strict"].json();
-        assert!(info["warnings"][0].as_str().unwrap().contains("skipped a flow"));
+        assert!(
+            info["warnings"][0]
+                .as_str()
+                .unwrap()
+                .contains("skipped a flow")
+        );
         let details = &info["warning_details"][0];
-        assert_has(details, &json!({"kind": "unpaired", "severity": "minor", "count": 1}), &file);
+        assert_has(
+            details,
+            &json!({"kind": "unpaired", "severity": "minor", "count": 1}),
+            &file,
+        );
 
         let stderr = agent!["slices", file, "--strict"].output().unwrap().stderr;
-        assert!(String::from_utf8(stderr).unwrap().contains(details["remedy"].as_str().unwrap()));
+        assert!(
+            String::from_utf8(stderr)
+                .unwrap()
+                .contains(details["remedy"].as_str().unwrap())
+        );
     }
 }
 
@@ -39,7 +52,10 @@ fn damage_fails_even_beside_a_minor_warning_and_after_it_is_stored() {
 
     for file in [cut, stored] {
         let stderr = agent!["slices", file, "--strict"].failure(1);
-        assert!(stderr.contains("skipped a flow") && stderr.contains("an error: the file is cut"), "{stderr}");
+        assert!(
+            stderr.contains("skipped a flow") && stderr.contains("an error: the file is cut"),
+            "{stderr}"
+        );
     }
 }
 
@@ -48,15 +64,23 @@ fn events_that_the_tracer_dropped_fail() {
     let sandbox = Sandbox::new();
     let ftrace = |between: &str| {
         let marker = |time| format!("  app-7  [000] ..... {time}: tracing_mark_write: hello\n");
-        format!("# tracer: nop\n{}{between}{}", marker("1.000000"), marker("2.000000"))
+        format!(
+            "# tracer: nop\n{}{between}{}",
+            marker("1.000000"),
+            marker("2.000000")
+        )
     };
     let perf = |between: &str| {
-        let sample = |time| format!("app  7 [000] {time}:  1000 cycles:  401000 main+0x10 (/bin/app)\n");
+        let sample =
+            |time| format!("app  7 [000] {time}:  1000 cycles:  401000 main+0x10 (/bin/app)\n");
         format!("{}{between}{}", sample("1.000000"), sample("2.000000"))
     };
     for (whole, lossy) in [
         (ftrace(""), ftrace("CPU:0 [LOST 5 EVENTS]\n")),
-        (perf(""), perf("app  7 [000] 1.500000: PERF_RECORD_LOST lost 5\n")),
+        (
+            perf(""),
+            perf("app  7 [000] 1.500000: PERF_RECORD_LOST lost 5\n"),
+        ),
     ] {
         let whole = sandbox.write("whole.txt", whole);
         let lossy = sandbox.write("lossy.txt", lossy);
@@ -65,7 +89,11 @@ fn events_that_the_tracer_dropped_fail() {
         for command in ["info", "events"] {
             agent![command, whole, "--strict"].text();
             for file in [&lossy, &stored] {
-                assert!(agent![command, file, "--strict"].failure(1).contains("the tracer lost events"));
+                assert!(
+                    agent![command, file, "--strict"]
+                        .failure(1)
+                        .contains("the tracer lost events")
+                );
             }
         }
     }
@@ -76,11 +104,21 @@ fn a_programs_output_in_a_strace_log_passes_and_a_damaged_call_does_not() {
     let sandbox = Sandbox::new();
     let log = |line: &str| {
         let call = |time| format!("{time} close(3) = 0 <0.000010>\n");
-        let start = ["10:00:00.000100", "10:00:00.000200", "10:00:00.000300"].map(call).concat();
-        sandbox.write("strace.log", format!("{start}{line}\n{}", call("10:00:00.000500")))
+        let start = ["10:00:00.000100", "10:00:00.000200", "10:00:00.000300"]
+            .map(call)
+            .concat();
+        sandbox.write(
+            "strace.log",
+            format!("{start}{line}\n{}", call("10:00:00.000500")),
+        )
     };
 
-    let info = agent!["info", log("make: Nothing to be done for 'all'."), "--strict"].json();
+    let info = agent![
+        "info",
+        log("make: Nothing to be done for 'all'."),
+        "--strict"
+    ]
+    .json();
     assert_eq!(info["warning_details"][0]["kind"], "irregular");
     agent!["info", log("se(4) = 0 <0.000010>"), "--strict"].failure(1);
 }
@@ -93,5 +131,9 @@ fn notes_beside_a_trace_pass_and_an_empty_file_does_not() {
     agent!["info", sandbox.path("run"), "--strict"].text();
 
     sandbox.write("run/rank-1.json", "");
-    assert!(agent!["info", sandbox.path("run"), "--strict"].failure(1).contains("an error: skipped rank-1.json"));
+    assert!(
+        agent!["info", sandbox.path("run"), "--strict"]
+            .failure(1)
+            .contains("an error: skipped rank-1.json")
+    );
 }

@@ -9,10 +9,14 @@ mod cursor;
 pub mod given;
 mod marks;
 mod ordered;
+mod reads;
 mod row;
 mod seeker;
 mod stats;
+#[doc(hidden)]
+pub mod system_calls;
 mod trace;
+mod views;
 
 pub use args::{Args, ArgsWriter};
 pub use catalog::{
@@ -25,8 +29,14 @@ pub use cursor::Cursor;
 pub use marks::Mark;
 pub(crate) use marks::Summary;
 pub use ordered::OrderedRows;
+pub use reads::Reads;
 pub use row::{Actor, Flags, Frame, LaneId, Number, Row, RowId, StackId, State, StringId};
 #[doc(hidden)]
 pub use seeker::Seeker;
 pub use stats::Stats;
 pub use trace::Trace;
+#[doc(hidden)]
+pub use views::NewIds;
+pub use views::{
+    CounterRow, CpuRow, FlowRow, SampleRow, SliceRow, StateRow, SyscallRow, WakeupRow,
+};

@@ -3,7 +3,7 @@
 use std::os::fd::OwnedFd;
 
 use anyhow::{Context, Result};
-use tracewell::import::journal::{CallShape, Effect};
+use tracewell::model::system_calls::{Effect, Syscall};
 
 use super::btf::Btf;
 use super::machine_code::Argument::{self, Number, Sum, ThisCpu};
@@ -199,7 +199,7 @@ impl Programs<'_> {
 
         program.set(pointer, Sum(entry, -PATH_ENTRY));
         program.unless(entry, Test::SignedBelow, PAIR_ENTRY, |program| {
-            program.set(pointer, Sum(entry, -PAIR_ENTRY))
+            program.set(pointer, Sum(entry, -PAIR_ENTRY));
         });
         program.add(pointer, registers);
         read_pointer(&mut program, pointer, Sum(pointer, 0));
@@ -267,7 +267,7 @@ impl Programs<'_> {
         program.store_64(buffer, 8, start);
         program.store_64(buffer, 16, length);
         program.unless(length, Test::Below, MAX_ARGUMENT_BYTES, |program| {
-            program.set(length, Number(MAX_ARGUMENT_BYTES))
+            program.set(length, Number(MAX_ARGUMENT_BYTES));
         });
         program.call(
             Helper::ReadUser,
@@ -352,12 +352,12 @@ fn pointer_table(calls: &Calls, argument_offsets: [u32; 4]) -> Result<Map> {
     {
         match architecture()
             .and_then(|native| native.syscall_name(number.into()))
-            .map(CallShape::of)
+            .map(Syscall::named)
         {
-            Some(CallShape {
+            Some(Syscall {
                 path: Some(index), ..
             }) => table.insert(number, PATH_ENTRY as u32 + argument_offsets[index])?,
-            Some(CallShape {
+            Some(Syscall {
                 effect: Effect::Pair(_, index),
                 ..
             }) => {
