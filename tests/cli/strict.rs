@@ -137,3 +137,21 @@ fn notes_beside_a_trace_pass_and_an_empty_file_does_not() {
             .contains("an error: skipped rank-1.json")
     );
 }
+
+#[test]
+fn stray_text_passes_and_what_is_left_of_an_event_does_not() {
+    let sandbox = Sandbox::new();
+    let event = r#"{"ph":"X","name":"draw","pid":1,"tid":1,"ts":5,"dur":1}"#;
+    let kernel = "[    1.000000] one\n[    2.000000] two\n[    3.000000] three\n";
+    for (healthy, damaged) in [
+        (
+            format!("starting\n{event}\n"),
+            format!("{}\n{event}\n", &event[20..]),
+        ),
+        (format!("{kernel}$ exit\n"), format!("{kernel}[    4.0\n")),
+    ] {
+        let info = agent!["info", sandbox.write("log", healthy), "--strict"].json();
+        assert_eq!(info["warning_details"][0]["kind"], "irregular");
+        agent!["info", sandbox.write("log", damaged), "--strict"].failure(1);
+    }
+}

@@ -1,4 +1,5 @@
-//! What bpftrace prints. A key of `@[kstack, ustack, comm] = count()` has a frame a line, the leaf first.
+//! What bpftrace prints. A key of `@[kstack, ustack, comm] = count()` has a frame a line, the leaf
+//! first.
 
 use super::scoreboard::{Maps, map_entry};
 use super::{Files, Format};
@@ -23,12 +24,13 @@ fn sniff(head: &Head) -> bool {
     has_stack || head.lines().any(|line| map_entry(line).is_some())
 }
 
+/// An entry of a map whose key is being read. A key that holds a stack spans several lines.
 #[derive(Default)]
 struct Entry {
     map: String,
     /// Keys that are not stacks, such as `comm`; they become the outermost frames.
     labels: Vec<StringId>,
-    /// Function and module, the leaf first.
+    /// The function and the module of each frame, the innermost first.
     frames: Vec<(StringId, StringId)>,
 }
 
@@ -43,15 +45,13 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
             continue;
         }
         if let Some((map, keys)) = opening(text) {
-            if open
-                .replace(Entry {
-                    map: map.to_owned(),
-                    ..Entry::default()
-                })
-                .is_some()
-            {
+            if open.is_some() {
                 trace.warn(WarningKind::Damaged, line.position, CUT_ENTRY);
             }
+            open = Some(Entry {
+                map: map.to_owned(),
+                ..Entry::default()
+            });
             text = keys.trim_start();
         }
         let Some(entry) = &mut open else {
@@ -88,23 +88,20 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
             open = None;
         }
     }
-    trace.warn_many(
-        WarningKind::Damaged,
-        Position::Whole,
-        CUT_ENTRY,
-        open.is_some().into(),
-    );
+    if open.is_some() {
+        trace.warn(WarningKind::Damaged, Position::Whole, CUT_ENTRY);
+    }
     lines.report_damage_or_cut(trace.warnings());
     maps.report(trace);
     Ok(())
 }
 
-/// `@name[keys`
+/// Splits the first line of an entry, `@name[keys`, into the map's name and the keys.
 fn opening(line: &str) -> Option<(&str, &str)> {
     line.strip_prefix('@')?.split_once('[')
 }
 
-/// `keys]: count`
+/// Splits the last line of an entry, `keys]: count`, into the keys and the count.
 fn closing(line: &str) -> Option<(&str, i64)> {
     let (keys, count) = line.rsplit_once("]:")?;
     Some((keys, count.trim().parse().ok().filter(|&count| count >= 0)?))
@@ -114,7 +111,8 @@ fn is_frame(line: &str) -> bool {
     line.starts_with([' ', '\t']) && !line.trim().is_empty()
 }
 
-/// `function+12`, or in perf mode `address function+12 (/path/module)`.
+/// Gives the function and the module of a frame. bpftrace prints `function+12`, or in its perf mode
+/// `address function+12 (/path/module)`.
 fn parse_frame(text: &str) -> (&str, &str) {
     let is_address =
         |word: &str| word.len() >= 6 && word.bytes().all(|digit| digit.is_ascii_hexdigit());

@@ -1,6 +1,7 @@
 //! The Best Trace Format: `TIME,SOURCE,INSTANCE,TYPE,TARGET,INSTANCE,EVENT[,NOTE]`.
 //!
-//! Tasks and interrupts are threads, runnables are slices, and signals are counters. Any other event is an instant.
+//! Tasks and interrupts are threads, runnables are slices, and signals are counters. Any other
+//! event is an instant.
 
 use std::collections::VecDeque;
 
@@ -49,6 +50,7 @@ impl Mappings {
     const ENTITIES: usize = 0;
     const TYPES: usize = 1;
 
+    /// Takes the mapping from a line of the header. Returns `None` if the line has none.
     fn read(&mut self, parameter: &str) -> Option<()> {
         let (table, entry) = match parameter.strip_prefix("#-") {
             Some(entry) => (self.open_table?, entry),
@@ -81,30 +83,53 @@ struct Entities {
     tasks: FxHashMap<StringId, TaskId>,
     cores: FxHashMap<StringId, u32>,
     last_cores: FxHashMap<TaskId, u32>,
-    /// Who triggered each stimulus last.
+    /// The task that last triggered each stimulus.
     stimuli: FxHashMap<StringId, Actor>,
-    /// An activation that comes while its task has not terminated waits here, behind the one in progress.
+    /// An activation that comes while its task has not terminated waits here, behind the one in
+    /// progress.
     activations: FxHashMap<TaskId, VecDeque<Actor>>,
     /// The starts of the runnables that have not terminated, by owner, name and instance.
     open: FxHashMap<(Owner, StringId, i64), Vec<i64>>,
     args: ArgsWriter,
 }
 
+/// The unit of the file's times.
+#[derive(Clone, Copy)]
+enum TimeScale {
+    Picoseconds,
+    /// A unit of 10 to this power nanoseconds.
+    Decimal(u32),
+}
+
+impl TimeScale {
+    fn named(name: &str) -> Option<Self> {
+        match name {
+            "ps" => Some(Self::Picoseconds),
+            "ns" => Some(Self::Decimal(0)),
+            "us" => Some(Self::Decimal(MICROS)),
+            "ms" => Some(Self::Decimal(MILLIS)),
+            "s" => Some(Self::Decimal(SECONDS)),
+            _ => None,
+        }
+    }
+
+    fn parse_ns(self, time: &str) -> Option<i64> {
+        let digits = time.trim().as_bytes();
+        match self {
+            Self::Picoseconds => Some(parse_decimal(digits, 0)? / 1000),
+            Self::Decimal(scale) => parse_decimal(digits, scale),
+        }
+    }
+}
+
 fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     let input = files.first();
-    let head = files.first().head()?;
-    let (scale, divisor) = match head.lines().find_map(time_scale) {
-        Some("ps") => (0, 1000),
-        Some("ns") => (0, 1),
-        Some("us") => (MICROS, 1),
-        Some("ms") => (MILLIS, 1),
-        Some("s") => (SECONDS, 1),
-        _ => {
-            return Err(input.invalid(
-                Position::Whole,
-                "the header has no #timeScale of ps, ns, us, ms or s",
-            ));
-        }
+    let head = input.head()?;
+    let Some(scale) = head.lines().find_map(time_scale).and_then(TimeScale::named) else {
+        return Err(input.invalid(
+            Position::Whole,
+            "the header has no #timeScale of ps, ns, us, ms or s",
+        ));
     };
     let mut csv = csv::ReaderBuilder::new()
         .has_headers(false)
@@ -113,43 +138,29 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     let mut record = csv::ByteRecord::new();
     let mut entities = Entities::default();
     let mut mappings = Mappings::default();
-    loop {
-        match csv.read_byte_record(&mut record) {
-            Ok(true) if record.iter().all(|column| column.trim_ascii().is_empty()) => continue,
-            Ok(true) => {}
-            Ok(false) => break,
-            Err(cause) => return Err(input.read_error(cause.into())),
+    while csv
+        .read_byte_record(&mut record)
+        .map_err(|cause| input.read_error(cause.into()))?
+    {
+        if record.iter().all(|column| column.trim_ascii().is_empty()) {
+            continue;
         }
         let columns: [_; 8] = std::array::from_fn(|index| {
             String::from_utf8_lossy(record.get(index).unwrap_or_default())
         });
-        let [time, source, _, kind, target, instance, event, note] =
-            columns.each_ref().map(|column| &**column);
-        if time.starts_with('#') {
-            mappings.read(time);
+        let columns = columns.each_ref().map(|column| &**column);
+        if columns[0].starts_with('#') {
+            mappings.read(columns[0]);
             continue;
         }
-        let [source, target] =
-            [source, target].map(|entity| mappings.name(Mappings::ENTITIES, entity));
-        let kind = mappings.name(Mappings::TYPES, kind);
-        let numbers =
-            parse_decimal(time.trim().as_bytes(), scale).zip(instance.trim().parse().ok());
-        let Some((time, instance)) = numbers.filter(|_| !event.is_empty()) else {
+        let Some(line) = parse_line(columns, scale, &mappings) else {
+            let position = Position::Line(record.position().map_or(0, csv::Position::line));
             trace.warn(
                 WarningKind::Damaged,
-                Position::Line(record.position().map_or(0, csv::Position::line)),
+                position,
                 "skipped a line that is not an event",
             );
             continue;
-        };
-        let line = Line {
-            ts_ns: time / divisor,
-            source,
-            kind: kind.trim(),
-            target,
-            instance,
-            event: event.trim(),
-            note,
         };
         trace.count_events(1);
         trace.include_time(line.ts_ns);
@@ -158,6 +169,7 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
         }
     }
     csv.into_inner().report_damage_or_cut(trace.warnings());
+
     let mut open: Vec<_> = entities.open.into_iter().collect();
     open.order();
     for ((owner, name, _), starts) in open {
@@ -169,24 +181,41 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     Ok(())
 }
 
+fn parse_line<'a>(
+    columns: [&'a str; 8],
+    scale: TimeScale,
+    mappings: &'a Mappings,
+) -> Option<Line<'a>> {
+    let [time, source, _, kind, target, instance, event, note] = columns;
+    if event.is_empty() {
+        return None;
+    }
+    Some(Line {
+        ts_ns: scale.parse_ns(time)?,
+        source: mappings.name(Mappings::ENTITIES, source),
+        kind: mappings.name(Mappings::TYPES, kind).trim(),
+        target: mappings.name(Mappings::ENTITIES, target),
+        instance: instance.trim().parse().ok()?,
+        event: event.trim(),
+        note,
+    })
+}
+
 impl Entities {
+    /// Returns `None` if the event should be shown as an instant.
     fn report(&mut self, line: &Line<'_>, trace: &mut Builder) -> Option<()> {
         match (line.kind, line.event) {
             ("T" | "I" | "ISR", _) => self.schedule(line, trace)?,
             ("R", "start") => {
-                let key = (
-                    self.owner(line, trace),
-                    trace.string(line.target),
-                    line.instance,
-                );
+                let owner = self.owner(line, trace);
+                let name = trace.string(line.target);
+                let key = (owner, name, line.instance);
                 self.open.entry(key).or_default().push(line.ts_ns);
             }
             ("R", "terminate") => {
-                let key @ (owner, name, _) = (
-                    self.owner(line, trace),
-                    trace.string(line.target),
-                    line.instance,
-                );
+                let owner = self.owner(line, trace);
+                let name = trace.string(line.target);
+                let key = (owner, name, line.instance);
                 let Some(start_ns) = self.open.get_mut(&key).and_then(Vec::pop) else {
                     trace.warn(
                         WarningKind::Unpaired,
@@ -212,7 +241,7 @@ impl Entities {
                 self.stimuli.insert(trace.string(line.target), by);
                 return None;
             }
-            // The states of its task already show these.
+            // A runnable is suspended and resumed with its task, whose states already show that.
             ("R", "suspend" | "resume") => {}
             ("SIG", "write") => {
                 let note = line.note.trim();
@@ -221,7 +250,8 @@ impl Entities {
                     .map(Number::Int)
                     .or_else(|_| note.parse().map(Number::Float))
                     .ok()?;
-                // A signal is one value, whichever task writes it. Only our own export has one for each thread.
+                // A signal is one value, whichever task writes it. Only our own export has one for
+                // each thread.
                 let owner = match self.owner(line, trace) {
                     Owner::Task(task) if trace.task_mut(task).tid.is_none() => Owner::Global,
                     owner => owner,
@@ -234,6 +264,7 @@ impl Entities {
         Some(())
     }
 
+    /// Applies a change of a task's state. Returns `None` for any other event.
     fn schedule(&mut self, line: &Line<'_>, trace: &mut Builder) -> Option<()> {
         let task = self.task(line.target, trace);
         let leaving = match line.event {
@@ -271,10 +302,8 @@ impl Entities {
             task,
             leaving,
         );
-        if let Some(activations) = self
-            .activations
-            .get_mut(&task)
-            .filter(|_| line.event == "terminate")
+        if line.event == "terminate"
+            && let Some(activations) = self.activations.get_mut(&task)
         {
             activations.pop_front();
             if let Some(&waker) = activations.front() {
@@ -306,7 +335,8 @@ impl Entities {
         trace.instant(track, line.ts_ns, name.into(), self.args.args());
     }
 
-    /// Intel SEAPI makes each runnable its own source, and so names no thread.
+    /// The core, process or task on whose track an event belongs. Intel SEAPI makes each runnable
+    /// its own source, so its events belong to no thread.
     fn owner(&mut self, line: &Line<'_>, trace: &mut Builder) -> Owner {
         let number = |prefix| line.source.strip_prefix(prefix)?.parse::<u32>().ok();
         match (number("Core_"), number("Process_")) {
@@ -324,7 +354,8 @@ impl Entities {
         }
     }
 
-    /// Our own export puts a thread's id after its name, in brackets.
+    /// Finds or adds the task of that name. Our own export puts a thread's id after its name, as in
+    /// `worker[42]`.
     fn task(&mut self, entity: &str, trace: &mut Builder) -> TaskId {
         *self.tasks.entry(trace.string(entity)).or_insert_with(|| {
             let with_id = entity
@@ -338,25 +369,28 @@ impl Entities {
         })
     }
 
-    /// Some RTOS loggers give the task that ran before as the source, in place of the core.
+    /// The number of the core that `source` names. Some RTOS loggers give the task that ran before
+    /// in place of the core, and then it is that task's core.
     fn core(&mut self, source: &str, trace: &mut Builder) -> u32 {
         let name = trace.string(source);
         if let Some(previous) = self.tasks.get(&name) {
             return self.last_cores.get(previous).copied().unwrap_or(0);
         }
-        self.cores.get(&name).copied().unwrap_or_else(|| {
-            let is_free = |number: &u32| self.cores.values().all(|taken| taken != number);
-            let own = source
-                .rsplit(|each: char| !each.is_ascii_digit())
-                .next()
-                .and_then(|digits| digits.parse().ok());
-            let number = own
-                .into_iter()
-                .chain(self.cores.len() as u32..)
-                .find(is_free)
-                .unwrap_or(0);
-            *self.cores.entry(name).or_insert(number)
-        })
+        if let Some(&known) = self.cores.get(&name) {
+            return known;
+        }
+        // Prefer the number that ends the core's name, as in `Core_2`, unless another core has it.
+        let is_free = |number: &u32| self.cores.values().all(|taken| taken != number);
+        let digits = source
+            .rsplit(|character: char| !character.is_ascii_digit())
+            .next()
+            .unwrap_or_default();
+        let number = match digits.parse() {
+            Ok(own) if is_free(&own) => own,
+            _ => (self.cores.len() as u32..).find(is_free).unwrap_or(0),
+        };
+        self.cores.insert(name, number);
+        number
     }
 }
 

@@ -21,7 +21,7 @@ struct Profile {
     time_deltas: Vec<f64>,
 }
 
-/// A trace with profile chunks has these keys too, but only after those of its events.
+/// A Chrome trace with profile chunks has `callFrame` too, but there it follows an event's `ph`.
 fn sniff(head: &Head) -> bool {
     let first_key = head
         .text
@@ -35,36 +35,47 @@ fn sniff(head: &Head) -> bool {
             .is_some_and(|(before, _)| !before.contains("\"ph\""))
 }
 
+/// Reads a profile whose end is cut off, by adding the brackets that it lacks.
+fn mend(text: &str) -> Option<Profile> {
+    let with_ending = |ending: &str| serde_json::from_str(&format!("{text}{ending}")).ok();
+    if let Some(profile) = with_ending("}") {
+        return Some(profile);
+    }
+    // The list of times comes last. The cut may have shortened its last number, so drop that.
+    let mut profile = with_ending("0]}")?;
+    profile.time_deltas.pop()?;
+    Some(profile)
+}
+
+/// Converts the fraction separately, since an `f64` cannot hold a large count of nanoseconds
+/// exactly.
+fn nanos(micros: f64) -> i64 {
+    let whole_ns = (micros as i64).saturating_mul(1000);
+    whole_ns.saturating_add((micros.fract() * 1e3).round() as i64)
+}
+
 fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     let input = files.first();
     let text = input.whole_text()?;
-    let read = |ending: &str| serde_json::from_str::<Profile>(&(text.clone() + ending));
-    let profile: Profile = serde_json::from_str(&text).or_else(|cause| {
-        let position = Position::Line(cause.line().max(1) as u64);
-        trace.warn(
-            WarningKind::Damaged,
-            position,
-            "the file is cut; the samples whose times are whole are loaded",
-        );
-        // The times come last. The one that the cut may have shortened is dropped.
-        let within_times = || {
-            read("0]}")
-                .ok()
-                .and_then(|mut profile| profile.time_deltas.pop().map(|_| profile))
-        };
-        let mended = cause
-            .is_eof()
-            .then(|| read("}").ok().or_else(within_times))
-            .flatten();
-        mended.ok_or_else(|| input.invalid(position, format!("not a whole CPU profile: {cause}")))
-    })?;
+    let profile = match serde_json::from_str::<Profile>(&text) {
+        Ok(profile) => profile,
+        Err(cause) => {
+            let position = Position::Line(cause.line().max(1) as u64);
+            let mended = if cause.is_eof() { mend(&text) } else { None };
+            let Some(profile) = mended else {
+                return Err(input.invalid(position, format!("not a whole CPU profile: {cause}")));
+            };
+            trace.warn(
+                WarningKind::Damaged,
+                position,
+                "the file is cut; the samples whose times are whole are loaded",
+            );
+            profile
+        }
+    };
     let task = trace.add_task(None, None);
     trace.name_task(task, "JavaScript");
-    let nanos = |micros: f64| {
-        (micros as i64)
-            .saturating_mul(1000)
-            .saturating_add((micros.fract() * 1e3).round() as i64)
-    };
+
     let track = trace.task_track(task, TrackKind::Samples);
     let mut now_ns = nanos(profile.start_time);
     trace.include_time(now_ns);

@@ -1,4 +1,5 @@
-//! The kernel's log, as `dmesg`, `/dev/kmsg` and syslog print it. Lines are instants, and timed calls are slices too.
+//! The kernel's log, as `dmesg`, `/dev/kmsg` and syslog print it. Lines are instants, and timed
+//! calls are slices too.
 
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
@@ -37,12 +38,8 @@ fn sniff(head: &Head) -> bool {
         .filter(|line| !line.starts_with('#'))
         .take(40)
         .collect();
-    lines
-        .iter()
-        .filter(|line| parse_line(line).is_some())
-        .count()
-        * 2
-        > lines.len()
+    let entries = lines.iter().filter_map(|line| parse_line(line)).count();
+    entries * 2 > lines.len()
 }
 
 fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
@@ -52,35 +49,32 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     let mut args = ArgsWriter::default();
     let mut last = None;
     while let Some(line) = lines.next_line()? {
-        let continued = || {
-            let (ts_ns, clock) = last.filter(|_| line.text.starts_with([' ', '\t']))?;
-            Some(Entry {
-                ts_ns,
-                clock,
-                level: None,
-                message: line.text.trim(),
-            })
-        };
         if line.text.starts_with('#') || line.text.trim().is_empty() {
             continue;
         }
+        let entry = parse_line(line.text).or_else(|| parse_continuation(line.text, last));
         let Some(Entry {
             ts_ns,
             clock,
             level,
             message,
-        }) = parse_line(line.text).or_else(continued)
+        }) = entry
         else {
-            trace.warn(
-                WarningKind::Irregular,
-                line.position,
-                "skipped a line that has no time",
-            );
+            // A syslog also has other programs' lines, but one that opens a bracket is the
+            // kernel's.
+            let kind = if line.text.starts_with(['[', '<']) {
+                WarningKind::Damaged
+            } else {
+                WarningKind::Irregular
+            };
+            trace.warn(kind, line.position, "skipped a line that has no time");
             continue;
         };
         last = Some((ts_ns, clock));
         args.clear();
-        level.map(|level| args.text("level", level));
+        if let Some(level) = level {
+            args.text("level", level);
+        }
         let name = trace.string(message);
         trace.instant(log, ts_ns, name.into(), args.args());
         trace.count_events(1);
@@ -108,37 +102,59 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     Ok(())
 }
 
-fn parse_line(line: &str) -> Option<Entry<'_>> {
-    let (level, rest) =
-        split_level(line.trim()).map_or((None, line.trim()), |(level, rest)| (Some(level), rest));
-    let in_syslog = || rest.split_once(" kernel: [").map(|(_, stamped)| stamped);
-    let (ts_ns, clock, message) = match rest.strip_prefix('[').or_else(in_syslog) {
-        Some(stamped) => {
-            let (stamp, message) = stamped.split_once(']')?;
-            // `dmesg -d` adds the time since the line before.
-            let (ts_ns, clock) = parse_stamp(stamp.split('<').next()?.trim())?;
-            (ts_ns, clock, without_caller(message))
-        }
-        None => {
-            let (stamp, message) = rest.split_once(' ').unwrap_or((rest, ""));
-            let Ok(time) = stamp.parse::<jiff::Timestamp>() else {
-                return parse_kmsg(rest);
-            };
-            // Many logs have such dates, but only dmesg writes them with a comma.
-            (
-                stamp
-                    .contains(',')
-                    .then_some(time.as_nanosecond())?
-                    .try_into()
-                    .ok()?,
-                Clock::Utc,
-                message,
-            )
-        }
-    };
+/// The further lines of a message are indented. They take the time of the entry before.
+fn parse_continuation(line: &str, last: Option<(i64, Clock)>) -> Option<Entry<'_>> {
+    let (ts_ns, clock) = last?;
+    if !line.starts_with([' ', '\t']) {
+        return None;
+    }
     Some(Entry {
         ts_ns,
         clock,
+        level: None,
+        message: line.trim(),
+    })
+}
+
+/// Reads any of these forms, each of which may follow a level:
+///
+/// ```text
+/// [    1.500000] message                            dmesg
+/// [Thu Jan  1 10:00:00 2026] message                dmesg -T
+/// Jan  1 10:00:00 host kernel: [1.500000] message   syslog
+/// 2026-01-01T10:00:00,500000+00:00 message          dmesg --time-format iso
+/// 6,339,1500000,-;message                           /dev/kmsg
+/// ```
+fn parse_line(line: &str) -> Option<Entry<'_>> {
+    let line = line.trim();
+    let (level, rest) = match split_level(line) {
+        Some((level, rest)) => (Some(level), rest),
+        None => (None, line),
+    };
+    let in_syslog = || rest.split_once(" kernel: [").map(|(_, stamped)| stamped);
+    if let Some(stamped) = rest.strip_prefix('[').or_else(in_syslog) {
+        let (stamp, message) = stamped.split_once(']')?;
+        // `dmesg -d` adds the time since the line before, in angle brackets.
+        let (ts_ns, clock) = parse_stamp(stamp.split('<').next()?.trim())?;
+        return Some(Entry {
+            ts_ns,
+            clock,
+            level,
+            message: without_caller(message).trim(),
+        });
+    }
+
+    let (stamp, message) = rest.split_once(' ').unwrap_or((rest, ""));
+    let Ok(time) = stamp.parse::<jiff::Timestamp>() else {
+        return parse_kmsg(rest);
+    };
+    // Many logs have such dates, but only dmesg writes them with a comma.
+    if !stamp.contains(',') {
+        return None;
+    }
+    Some(Entry {
+        ts_ns: time.as_nanosecond().try_into().ok()?,
+        clock: Clock::Utc,
         level,
         message: message.trim(),
     })
@@ -155,12 +171,13 @@ fn without_caller(message: &str) -> &str {
         .trim_start()
         .strip_prefix('[')
         .and_then(|rest| rest.split_once(']'));
-    bracketed
-        .filter(|(id, _)| is_caller(id))
-        .map_or(message, |(_, rest)| rest)
+    match bracketed {
+        Some((id, rest)) if is_caller(id) => rest,
+        _ => message,
+    }
 }
 
-/// `<6>` of `dmesg -r`, or `kern  :info  : ` of `dmesg -x`.
+/// Splits off the log level, which `dmesg -r` prints as `<6>`, and `dmesg -x` as `kern  :info  : `.
 fn split_level(line: &str) -> Option<(&str, &str)> {
     if let Some((priority, rest)) = line.strip_prefix('<').and_then(|line| line.split_once('>')) {
         return Some((level_of(priority)?, rest));
@@ -171,34 +188,33 @@ fn split_level(line: &str) -> Option<(&str, &str)> {
         .then(|| (level.trim(), rest.trim_start()))
 }
 
+/// A syslog priority is the facility times 8, plus the level.
 fn level_of(priority: &str) -> Option<&'static str> {
     Some(LEVELS[priority.parse::<usize>().ok()? % LEVELS.len()])
 }
 
 fn parse_stamp(stamp: &str) -> Option<(i64, Clock)> {
-    if let Some(ts_ns) = parse_decimal(stamp.as_bytes(), SECONDS).filter(|_| stamp.contains('.')) {
+    if stamp.contains('.')
+        && let Some(ts_ns) = parse_decimal(stamp.as_bytes(), SECONDS)
+    {
         return Some((ts_ns, Clock::Boot));
     }
     let date = DateTime::strptime("%a %b %e %H:%M:%S %Y", stamp).ok()?;
-    Some((
-        Offset::UTC
-            .to_timestamp(date)
-            .ok()?
-            .as_nanosecond()
-            .try_into()
-            .ok()?,
-        Clock::Local,
-    ))
+    let time = Offset::UTC.to_timestamp(date).ok()?;
+    Some((time.as_nanosecond().try_into().ok()?, Clock::Local))
 }
 
-/// `PRIORITY,SEQUENCE,MICROSECONDS,FLAGS;MESSAGE`
+/// Reads a record of `/dev/kmsg`: `PRIORITY,SEQUENCE,MICROSECONDS,FLAGS;MESSAGE`.
 fn parse_kmsg(line: &str) -> Option<Entry<'_>> {
     let (header, message) = line.split_once(';')?;
     let mut parts = header.split(',');
     let level = level_of(parts.next()?)?;
     let micros = parts.nth(1)?;
-    let ts_ns = parse_decimal(micros.as_bytes(), MICROS)
-        .filter(|_| matches!(parts.next(), Some("-" | "c" | "+")))?;
+    let flags = parts.next()?;
+    if !matches!(flags, "-" | "c" | "+") {
+        return None;
+    }
+    let ts_ns = parse_decimal(micros.as_bytes(), MICROS)?;
     Some(Entry {
         ts_ns,
         clock: Clock::Boot,
@@ -207,7 +223,8 @@ fn parse_kmsg(line: &str) -> Option<Entry<'_>> {
     })
 }
 
-/// `initcall_debug` prints `initcall ahci_init+0x0/0x20 returned 0 after 35 usecs`, and the like for devices.
+/// The name and duration of a call that `initcall_debug` timed. For example, `initcall
+/// ahci_init+0x0/0x20 returned 0 after 35 usecs` gives `ahci_init` and 35,000 ns.
 fn parse_return(message: &str) -> Option<(String, i64)> {
     let (call, outcome) = message.strip_suffix(" usecs")?.rsplit_once(" returned ")?;
     let dur_ns = parse_decimal(outcome.split_once(" after ")?.1.as_bytes(), MICROS)?;

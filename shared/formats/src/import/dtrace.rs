@@ -1,12 +1,13 @@
-//! What the D script of Intel's SEAPI prints on macOS: `TIME KIND FIELD…`, with tabs between them and numbers in bare
-//! hexadecimal. DTrace empties one CPU's buffer at a time, so the lines are not in time order.
+//! What the D script of Intel's SEAPI prints on macOS: `TIME KIND FIELD…`, with tabs between them
+//! and numbers in bare hexadecimal. DTrace empties one CPU's buffer at a time, so the lines are not
+//! in time order.
 
 use rustc_hash::FxHashMap;
 
 use super::tracepoint::hex;
 use super::{Files, Format};
 use crate::build::{Builder, Label, Leaving, WakePhase};
-use crate::model::{Actor, Args, ArgsWriter, Owner, StackId, StringId, TaskId, TrackKind};
+use crate::model::{Actor, Args, ArgsWriter, Owner, StackId, TaskId, TrackKind};
 use crate::sorting::Sorting;
 use crate::source::Head;
 use crate::{Position, Result, WarningKind};
@@ -64,13 +65,8 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     let mut open = FxHashMap::default();
     for (ts_ns, position, range) in events {
         let (line, frames) = text[range].split_once('\n').unwrap_or_default();
-        match report(
-            ts_ns,
-            &line.split('\t').skip(1).collect::<Vec<_>>(),
-            frames,
-            &mut open,
-            trace,
-        ) {
+        let fields: Vec<_> = line.split('\t').skip(1).collect();
+        match report(ts_ns, &fields, frames, &mut open, trace) {
             Some(()) => trace.count_events(1),
             None => trace.warn(
                 WarningKind::Damaged,
@@ -80,15 +76,18 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
         }
     }
     if trace.source().events == 0 {
-        Err(files
+        return Err(files
             .first()
-            .invalid(Position::Whole, "holds no DTrace events"))
-    } else {
-        Ok(())
+            .invalid(Position::Whole, "holds no DTrace events"));
     }
+    Ok(())
 }
 
-/// `open` has the arguments of each task's open calls.
+/// Reports one event, or returns `None` if it lacks a field. The kinds are: `off` for a context
+/// switch, `wkp` for a wakeup, `e` and `r` for the entry to and return from a call, `arg` for an
+/// argument of that call, and `ie` and `ir` for an interrupt.
+///
+/// `open` collects the arguments of each task's calls that have not returned yet.
 fn report(
     ts_ns: i64,
     fields: &[&str],
@@ -137,10 +136,9 @@ fn report(
             trace.end(track, ts_ns, name, args.unwrap_or_default().args());
         }
         ["arg", pid, tid, key, value, ..] => {
-            _ = open
-                .get_mut(&task(pid, tid, trace)?)?
-                .last_mut()?
-                .text(key, value)
+            let task = task(pid, tid, trace)?;
+            let innermost_call = open.get_mut(&task)?.last_mut()?;
+            innermost_call.text(key, value);
         }
         [edge @ ("ie" | "ir"), _, _, _, cpu, module, function, ..] => {
             let track = trace.track(Owner::Cpu(cpu_of(cpu)?), TrackKind::Slices, "interrupts");
@@ -149,23 +147,14 @@ fn report(
                 category: trace.string(module),
             };
             if edge == "ie" {
-                trace.begin(track, ts_ns, label, Args::NONE)
+                trace.begin(track, ts_ns, label, Args::NONE);
             } else {
-                trace.end(track, ts_ns, label.name, Args::NONE)
+                trace.end(track, ts_ns, label.name, Args::NONE);
             }
         }
         [kind @ ("ustack" | "kstack" | "jstack"), pid, tid, ..] => {
             let task = task(pid, tid.trim_end_matches(':'), trace)?;
-            let stack = frames.lines().rev().fold(StackId::EMPTY, |caller, frame| {
-                let (module, function) = frame.trim().split_once('`').unwrap_or(("", frame.trim()));
-                let function = trace.string(
-                    function
-                        .rsplit_once("+0x")
-                        .map_or(function, |(name, _)| name),
-                );
-                let module = trace.string(module);
-                trace.frame(caller, function, module)
-            });
+            let stack = parse_stack(frames, trace);
             let track = trace.track(Owner::Task(task), TrackKind::Samples, kind);
             trace.sample(track, ts_ns, stack, 1);
         }
@@ -173,21 +162,48 @@ fn report(
             if matches!(kind, "io" | "m" | "args") || kind.starts_with("dtHook") =>
         {
             let task = task(pid, tid, trace)?;
-            let mut args = ArgsWriter::default();
-            let (name, rest) = if matches!(kind, "io" | "m") {
-                rest.split_first()?
-            } else {
-                (&kind, rest)
-            };
-            if !rest.is_empty() {
-                args.text(if kind == "io" { "path" } else { "data" }, &rest.join("\t"));
-            }
-            let track = trace.task_track(task, TrackKind::Instants);
-            let name: StringId = trace.string(name);
-            trace.instant(track, ts_ns, name.into(), args.args());
+            report_instant(ts_ns, task, kind, rest, trace)?;
         }
         _ => return None,
     }
+    Some(())
+}
+
+/// Reads frames such as ``libsystem.dylib`write+0xa``, one a line, the innermost first.
+fn parse_stack(frames: &str, trace: &mut Builder) -> StackId {
+    let mut stack = StackId::EMPTY;
+    for frame in frames.lines().rev().map(str::trim) {
+        let (module, function) = frame.split_once('`').unwrap_or(("", frame));
+        let function = function
+            .rsplit_once("+0x")
+            .map_or(function, |(name, _)| name);
+        let function = trace.string(function);
+        let module = trace.string(module);
+        stack = trace.frame(stack, function, module);
+    }
+    stack
+}
+
+/// I/O events and markers have a name as their first field. Other instants are named by their kind.
+fn report_instant(
+    ts_ns: i64,
+    task: TaskId,
+    kind: &str,
+    fields: &[&str],
+    trace: &mut Builder,
+) -> Option<()> {
+    let (name, rest) = match kind {
+        "io" | "m" => fields.split_first()?,
+        _ => (&kind, fields),
+    };
+    let mut args = ArgsWriter::default();
+    if !rest.is_empty() {
+        let key = if kind == "io" { "path" } else { "data" };
+        args.text(key, &rest.join("\t"));
+    }
+    let track = trace.task_track(task, TrackKind::Instants);
+    let name = trace.string(name);
+    trace.instant(track, ts_ns, name.into(), args.args());
     Some(())
 }
 
@@ -198,6 +214,7 @@ fn task(pid: &str, tid: &str, trace: &mut Builder) -> Option<TaskId> {
     Some(task)
 }
 
+/// One side of a context switch. macOS idles in `kernel_task`, at priority 0.
 fn actor(tid: &str, priority: &str, name: &str, trace: &mut Builder) -> Option<Actor> {
     if name == "kernel_task" && hex(priority)? == 0 {
         return Some(Actor::Idle);

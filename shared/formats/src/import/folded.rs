@@ -1,4 +1,5 @@
-//! Folded stacks: `root;caller;leaf 12`, one stack a line. A differential file has two counts, before and after.
+//! Folded stacks: `root;caller;leaf 12`, one stack a line. A differential file has two counts,
+//! before and after.
 
 use super::{Files, Format};
 use crate::build::Builder;
@@ -22,9 +23,10 @@ fn sniff(head: &Head) -> bool {
         .collect();
     let stacks: Vec<&str> = lines
         .iter()
-        .filter_map(|line| Some(parse_line(line)?.0))
+        .filter_map(|line| Some(parse_line(line)?.stack))
         .collect();
-    // Any line that ends in a number would do, so there must be a call, or else nothing but bare names.
+    // Any line that ends in a number would do, so there must be a call, or else nothing but bare
+    // names.
     let has_calls = stacks.iter().any(|stack| stack.contains(';'));
     let are_names = stacks.len() == lines.len()
         && stacks
@@ -47,84 +49,107 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
         is_differential.then(|| trace.track(Owner::Global, TrackKind::Samples, "before"));
     let mut lines = files.first().lines();
     while let Some(line) = lines.next_line()? {
-        match parse_line(line.text) {
-            _ if is_comment(line.text) => {}
-            Some((names, ..)) if is_differential && parse_line(names).is_none() => {
+        if is_comment(line.text) {
+            continue;
+        }
+        let Some(last) = parse_line(line.text) else {
+            trace.warn(
+                WarningKind::Damaged,
+                line.position,
+                "skipped a line that is not a stack and a count",
+            );
+            continue;
+        };
+        if let Some(before_track) = before_track {
+            // The line is `stack before after`, and only `after` has been split off so far.
+            let Some(before) = parse_line(last.stack) else {
                 trace.warn(
                     WarningKind::Damaged,
                     line.position,
                     "skipped a line that has only one of its two counts",
                 );
+                continue;
+            };
+            let stack = add_stack(before.stack, trace);
+            if last.count > 0 {
+                trace.sample(track, 0, stack, last.count);
             }
-            Some((names, count, is_whole)) => {
-                let before = before_track.and_then(|track| Some((track, parse_line(names)?)));
-                let names = before.map_or(names, |(_, (names, ..))| names);
-                let stack = names.split(';').fold(StackId::EMPTY, |caller, name| {
-                    let function = trace.string(name);
-                    trace.frame(caller, function, StringId::EMPTY)
-                });
-                if count > 0 || !is_differential {
-                    trace.sample(track, 0, stack, count);
-                }
-                if let Some((track, (_, count @ 1.., _))) = before {
-                    trace.sample(track, 0, stack, count);
-                }
-                trace.count_events(1);
-                if !is_whole {
-                    trace.warn(
-                        WarningKind::Estimated,
-                        line.position,
-                        "rounded a count that is not a whole number",
-                    );
-                }
+            if before.count > 0 {
+                trace.sample(before_track, 0, stack, before.count);
             }
-            None => trace.warn(
-                WarningKind::Damaged,
+        } else {
+            let stack = add_stack(last.stack, trace);
+            trace.sample(track, 0, stack, last.count);
+        }
+        trace.count_events(1);
+        if !last.is_exact {
+            trace.warn(
+                WarningKind::Estimated,
                 line.position,
-                "skipped a line that is not a stack and a count",
-            ),
+                "rounded a count that is not a whole number",
+            );
         }
     }
     lines.report_damage_or_cut(trace.warnings());
     Ok(())
 }
 
-/// A name may end in a number, as `worker 1` does. So a file is differential only if it has several stacks, and every
-/// one is followed by two numbers. For any other file this reads a line or two.
+/// A name may end in a number, as `worker 1` does. So a file is differential only if it has several
+/// stacks, and every one is followed by two numbers. For any other file this reads a line or two.
 fn is_differential(input: &Input) -> Result<bool> {
     let mut lines = input.lines();
     let mut stacks = 0;
     while let Some(line) = lines.next_line()? {
-        match parse_line(line.text).filter(|_| !is_comment(line.text)) {
-            // The file may be cut between the two counts.
-            _ if !line.is_terminated && stacks > 1 => {}
-            Some((rest, ..)) if parse_line(rest).is_none() => return Ok(false),
-            Some(_) => stacks += 1,
-            None => {}
+        // The file may be cut between the two counts of its last line.
+        let may_be_cut = !line.is_terminated && stacks > 1;
+        if may_be_cut || is_comment(line.text) {
+            continue;
+        }
+        if let Some(last) = parse_line(line.text) {
+            if parse_line(last.stack).is_none() {
+                return Ok(false);
+            }
+            stacks += 1;
         }
     }
     Ok(stacks > 1)
+}
+
+fn add_stack(names: &str, trace: &mut Builder) -> StackId {
+    let mut stack = StackId::EMPTY;
+    for name in names.split(';') {
+        let function = trace.string(name);
+        stack = trace.frame(stack, function, StringId::EMPTY);
+    }
+    stack
 }
 
 fn is_comment(line: &str) -> bool {
     line.starts_with("# ") || line.trim().is_empty()
 }
 
-/// The stack, its count, and whether the count was exact.
-fn parse_line(line: &str) -> Option<(&str, i64, bool)> {
+struct CountedStack<'a> {
+    stack: &'a str,
+    count: i64,
+    /// False if the count had a fraction, and was rounded.
+    is_exact: bool,
+}
+
+fn parse_line(line: &str) -> Option<CountedStack<'_>> {
     // Function names may hold spaces, so the count is found from the right.
-    let (stack, count) = line
-        .trim()
-        .rsplit_once([' ', '\t'])
-        .filter(|(stack, _)| !stack.contains('\r'))?;
-    let is_whole = count
+    let (stack, number) = line.trim().rsplit_once([' ', '\t'])?;
+    let count = parse_decimal(number.as_bytes(), 0)?;
+    if count < 0 || stack.contains('\r') {
+        return None;
+    }
+    let is_exact = number
         .split_once('.')
         .is_none_or(|(_, fraction)| fraction.bytes().all(|digit| digit == b'0'));
-    Some((
-        stack.trim_end(),
-        parse_decimal(count.as_bytes(), 0).filter(|&count| count >= 0)?,
-        is_whole,
-    ))
+    Some(CountedStack {
+        stack: stack.trim_end(),
+        count,
+        is_exact,
+    })
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! What a format tells the registry.
+//! How an importer describes its format: how to recognise it, and how to read it.
 
 use super::Options;
 use crate::Result;
@@ -7,7 +7,8 @@ use crate::event::EventStream;
 use crate::model::Trace;
 use crate::source::{Head, Input};
 
-/// The inputs of one source, never none, and how to read them.
+/// The files that together make one source, and the options to read them with. There is always at
+/// least one file.
 #[doc(hidden)]
 pub struct Files<'a> {
     pub inputs: Vec<Input>,
@@ -15,39 +16,45 @@ pub struct Files<'a> {
 }
 
 impl Files<'_> {
-    /// The only input of a format that claims no sets.
+    /// The first file. For a format that does not span files, it is the only one.
     pub fn first(&self) -> &Input {
         &self.inputs[0]
     }
 
-    /// The file's name, or the folder that a set shares.
+    /// The name of the only file, or of the deepest folder that holds all the files.
     pub fn name(&self) -> &str {
-        let folders = std::iter::successors(Some(self.first().name()), |path| {
-            Some(path.rsplit_once('/')?.0)
-        });
-        let holds = |folder: &str, input: &Input| {
-            input
-                .name()
-                .strip_prefix(folder)
-                .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-        };
-        let mut shared =
-            folders.filter(|folder| self.inputs.iter().all(|input| holds(folder, input)));
-        shared
-            .next()
-            .filter(|folder| !folder.is_empty())
-            .unwrap_or(self.first().name())
+        let first = self.first().name();
+        let mut path = first;
+        while !self
+            .inputs
+            .iter()
+            .all(|input| is_within(input.name(), path))
+        {
+            match path.rsplit_once('/') {
+                Some((parent, _)) => path = parent,
+                None => return first,
+            }
+        }
+        if path.is_empty() { first } else { path }
     }
+}
+
+/// Whether `name` is `path` itself, or a file somewhere below it.
+fn is_within(name: &str, path: &str) -> bool {
+    name.strip_prefix(path)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 #[doc(hidden)]
 pub enum Reader {
+    /// Reads the files and reports their events to the builder.
     Import(fn(&Files<'_>, &mut Builder) -> Result<()>),
-    /// For what already is a trace.
+    /// For a file that already holds a finished trace.
     Open(fn(&Files<'_>) -> Result<Trace>),
 }
 
-/// Picks, by index, the sets of inputs that each make one source. No two inputs have the same name.
+/// Finds the groups of files that each make one source, and gives them as indices into the slice.
+/// No two of the inputs have the same name.
 type Claim = fn(&[Input], &Options) -> Result<Vec<Vec<usize>>>;
 type Stream = fn(&Files<'_>) -> Result<Box<dyn EventStream>>;
 
@@ -55,6 +62,7 @@ type Stream = fn(&Files<'_>) -> Result<Box<dyn EventStream>>;
 pub struct Format {
     pub name: &'static str,
     pub about: &'static str,
+    /// Says whether the start of a file looks like this format.
     pub(super) sniff: fn(&Head) -> bool,
     pub(super) reader: Reader,
     pub(super) claim: Option<Claim>,

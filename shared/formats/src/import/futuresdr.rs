@@ -1,4 +1,5 @@
-//! The CSV that FutureSDR's latency benchmarks keep: `time,event,cpu,block,samples`, usually with no header.
+//! The CSV that FutureSDR's latency benchmarks keep: `time,event,cpu,block,samples`, usually with
+//! no header.
 
 use super::{Files, Format};
 use crate::build::Builder;
@@ -25,7 +26,7 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     let mut lines = files.first().lines();
     let mut args = ArgsWriter::default();
     while let Some(line) = lines.next_line()? {
-        let Some((ts_ns, name, cpu, block, samples)) = parse_line(line.text) else {
+        let Some(event) = parse_line(line.text) else {
             if cells(line.text).next().is_some() && !cells(line.text).eq(HEADER) {
                 trace.warn(
                     WarningKind::Damaged,
@@ -35,24 +36,20 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
             }
             continue;
         };
-        let track = trace.track(Owner::Cpu(cpu), TrackKind::Instants, "");
-        let name = trace.string(name);
+        let track = trace.track(Owner::Cpu(event.cpu), TrackKind::Instants, "");
+        let name = trace.string(event.name);
         trace.count_events(1);
-        trace.instant(
-            track,
-            ts_ns,
-            name.into(),
-            args.clear()
-                .int("block", block)
-                .int("samples", samples)
-                .args(),
-        );
+        args.clear()
+            .int("block", event.block)
+            .int("samples", event.samples);
+        trace.instant(track, event.ts_ns, name.into(), args.args());
     }
     lines.report_damage_or_cut(trace.warnings());
     Ok(())
 }
 
-/// A spreadsheet may quote them, part them with semicolons or tabs, and add empty ones.
+/// The cells of a line. A spreadsheet may have quoted them, separated them with semicolons or tabs,
+/// or added empty ones at the end.
 fn cells(line: &str) -> impl Iterator<Item = &str> {
     const SEPARATORS: [char; 3] = [',', ';', '\t'];
     let filled = line.trim().trim_end_matches(SEPARATORS);
@@ -61,16 +58,22 @@ fn cells(line: &str) -> impl Iterator<Item = &str> {
         .map(|cell| cell.trim().trim_matches('"'))
 }
 
-fn parse_line(line: &str) -> Option<(i64, &str, u32, i64, i64)> {
+struct Event<'a> {
+    ts_ns: i64,
+    name: &'a str,
+    cpu: u32,
+    block: i64,
+    samples: i64,
+}
+
+fn parse_line(line: &str) -> Option<Event<'_>> {
     let mut cells = cells(line);
-    let ts_ns = cells.next()?.parse().ok()?;
-    let name = cells.next().filter(|&name| matches!(name, "tx" | "rx"))?;
-    let parsed = (
-        ts_ns,
-        name,
-        cells.next()?.parse().ok()?,
-        cells.next()?.parse().ok()?,
-        cells.next()?.parse().ok()?,
-    );
-    cells.next().is_none().then_some(parsed)
+    let event = Event {
+        ts_ns: cells.next()?.parse().ok()?,
+        name: cells.next().filter(|&name| matches!(name, "tx" | "rx"))?,
+        cpu: cells.next()?.parse().ok()?,
+        block: cells.next()?.parse().ok()?,
+        samples: cells.next()?.parse().ok()?,
+    };
+    cells.next().is_none().then_some(event)
 }

@@ -50,6 +50,8 @@ impl Options {
     }
 }
 
+/// Whether `name`, as a user would write it, means one of these files or the folder that holds
+/// them.
 fn is_named(files: &Files<'_>, name: &str) -> bool {
     let name = name.trim_end_matches('/');
     files.inputs.iter().any(|input| {
@@ -73,12 +75,14 @@ pub fn load(inputs: Vec<Input>, options: &Options) -> Result<Trace> {
     merge(find(inputs, options)?, options)
 }
 
-/// Reads each source by itself, for a caller that will [`merge`](compose::merge) them more than once.
+/// Reads each source by itself, for a caller that will [`merge`](compose::merge) them more than
+/// once.
 pub fn load_parts(inputs: Vec<Input>, options: &Options) -> Result<Vec<compose::Part>> {
     read_parts(find(inputs, options)?, options)
 }
 
-/// The inputs' events in time order. Sources of one format that is a stream of events are read in constant memory.
+/// The inputs' events in time order. Sources of one format that is a stream of events are read in
+/// constant memory.
 ///
 /// ```
 /// use tracewell::import::{self, Options};
@@ -106,34 +110,34 @@ pub fn load_parts(inputs: Vec<Input>, options: &Options) -> Result<Vec<compose::
 pub fn events(inputs: Vec<Input>, options: &Options) -> Result<Box<dyn EventStream>> {
     let found = find(inputs, options)?;
     // Sources of different formats may be on different clocks, which only their traces can tell.
+    let format = found.sources[0].0;
     let is_one_format = found
         .sources
-        .windows(2)
-        .all(|pair| pair[0].0.name == pair[1].0.name);
-    let needs_traces = !is_one_format
-        || (options.intersect
-            && found.sources.len() > 1
-            && !intersects_itself(found.sources[0].0.name));
-    let Some(open) = found.sources[0].0.stream.filter(|_| !needs_traces) else {
-        let tracks = event::from_tracks(merge(found, options)?)?;
-        return Ok(event::merge(
-            vec![(tracks, 0)],
-            options.window,
-            Default::default(),
-        ));
-    };
-    let streams = found
-        .sources
         .iter()
-        .map(|(_, files)| Ok((open(files)?, options.offset_of(files))));
-    Ok(event::merge(
-        streams.collect::<Result<_>>()?,
-        options.window,
-        found.warnings,
-    ))
+        .all(|(other, _)| other.name == format.name);
+    // To find the time that all the sources cover, each must be read to its end first.
+    let needs_spans =
+        options.intersect && found.sources.len() > 1 && !intersects_itself(format.name);
+    let open = match format.stream {
+        Some(open) if is_one_format && !needs_spans => open,
+        _ => {
+            let tracks = event::from_tracks(merge(found, options)?)?;
+            return Ok(event::merge(
+                vec![(tracks, 0)],
+                options.window,
+                Default::default(),
+            ));
+        }
+    };
+    let mut streams = Vec::new();
+    for (_, files) in &found.sources {
+        streams.push((open(files)?, options.offset_of(files)));
+    }
+    Ok(event::merge(streams, options.window, found.warnings))
 }
 
-/// For CTF, `--intersect` is about the streams within each trace, as in Babeltrace, and not about the files.
+/// For CTF, `--intersect` is about the streams within each trace, as in Babeltrace, and not about
+/// the files.
 pub(crate) fn intersects_itself(format: &str) -> bool {
     format == super::ctf::FORMAT.name
 }
@@ -151,11 +155,11 @@ fn read_parts(found: Found<'_>, options: &Options) -> Result<Vec<compose::Part>>
         parts.push(compose::Part { trace, offset_ns });
         for attachment in attachments {
             match read_attachment(attachment, options) {
-                Ok(traces) => parts.extend(
-                    traces
-                        .into_iter()
-                        .map(|trace| compose::Part { trace, offset_ns }),
-                ),
+                Ok(traces) => {
+                    for trace in traces {
+                        parts.push(compose::Part { trace, offset_ns });
+                    }
+                }
                 Err(error) => warnings.add_as(
                     WarningKind::Damaged,
                     "",
@@ -171,26 +175,28 @@ fn read_parts(found: Found<'_>, options: &Options) -> Result<Vec<compose::Part>>
     Ok(parts)
 }
 
+/// Reads a trace that was embedded in another, such as the ftrace text in a Chrome trace.
 fn read_attachment(attachment: Input, options: &Options) -> Result<Vec<Trace>> {
     let options = Options {
         format: None,
         metadata: None,
         ..options.clone()
     };
-    let read_one = |(format, files): &(&Format, Files<'_>)| match read(format, files)? {
-        (trace, nested) if nested.is_empty() => Ok(trace),
-        _ => Err(files
-            .first()
-            .invalid(Position::Whole, "a trace within a trace holds yet another")),
-    };
-    find_sources(vec![attachment], &options)?
-        .sources
-        .iter()
-        .map(read_one)
-        .collect()
+    let mut traces = Vec::new();
+    for (format, files) in find_sources(vec![attachment], &options)?.sources {
+        let (trace, nested) = read(format, &files)?;
+        if !nested.is_empty() {
+            return Err(files
+                .first()
+                .invalid(Position::Whole, "a trace within a trace holds yet another"));
+        }
+        traces.push(trace);
+    }
+    Ok(traces)
 }
 
-/// Also gives the traces in other formats that the source carries.
+/// Reads one source. It also returns the traces in other formats that the source has embedded in
+/// it.
 fn read(format: &Format, files: &Files<'_>) -> Result<(Trace, Vec<Input>)> {
     match format.reader {
         Reader::Open(open) => Ok((open(files)?, Vec::new())),

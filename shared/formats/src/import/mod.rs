@@ -1,4 +1,5 @@
-//! One module for each format that we read. Importers know nothing of each other, of analyses or of the screen.
+//! One module for each format that we read. Importers know nothing of each other, of analyses or of
+//! the screen.
 
 mod bpftrace;
 mod btf;
@@ -35,13 +36,15 @@ mod trace_dat;
 #[doc(hidden)]
 pub mod tracepoint;
 mod twl;
+mod unreadable;
 mod v8;
 
 pub(crate) use format::{Files, Format};
 pub(crate) use load::intersects_itself;
 pub use load::{Options, events, load, load_parts};
 
-/// The first that recognises an input reads it, so formats with a magic number come before those that are guessed.
+/// An input is read by the first format that recognises it. So formats with a magic number come
+/// before those that can only be guessed.
 const FORMATS: &[Format] = &[
     // Binary.
     twl::FORMAT,

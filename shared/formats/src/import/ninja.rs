@@ -1,4 +1,5 @@
-//! `.ninja_log`: `START END MTIME OUTPUT HASH`, with tabs between, in milliseconds since the build began.
+//! `.ninja_log`: `START END MTIME OUTPUT HASH`, with tabs between, in milliseconds since the build
+//! began.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -60,9 +61,11 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
         trace.count_events(1);
         // Steps are logged as they end, and each build starts again from 0.
         if steps.last().is_some_and(|last| end_ns < last.end_ns) {
-            earlier += steps.drain(..).count();
+            earlier += steps.len();
+            steps.clear();
         }
         let output = trace.string(output);
+        // A step with several outputs has a line for each.
         match steps.last_mut() {
             Some(last)
                 if (last.start_ns, last.end_ns, &*last.command_hash)
@@ -79,7 +82,9 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
         }
     }
     lines.report_damage(trace.warnings());
-    // A build makes an output once. This finds an earlier build that ended before the first step of the last did.
+    // A short build can end before the first step of the next one does, and then the times never go
+    // back. But a build makes each output once, so a step whose output is made again is an earlier
+    // one.
     let mut made = FxHashSet::default();
     if let Some(last_earlier) = steps.iter().rposition(|step| !made.insert(step.outputs[0])) {
         earlier += steps.drain(..=last_earlier).count();
@@ -119,9 +124,8 @@ fn report(mut steps: Vec<Step>, trace: &mut Builder) {
     let mut busy = BinaryHeap::new();
     let mut args = ArgsWriter::default();
     for step in steps {
-        while let Some(&Reverse((_, job))) = busy
-            .peek()
-            .filter(|&&Reverse((end_ns, _))| end_ns <= step.start_ns)
+        while let Some(&Reverse((end_ns, job))) = busy.peek()
+            && end_ns <= step.start_ns
         {
             busy.pop();
             free.push(Reverse(job));
@@ -135,17 +139,12 @@ fn report(mut steps: Vec<Step>, trace: &mut Builder) {
         });
         busy.push(Reverse((step.end_ns, job)));
         args.clear();
-        if let [_, others @ ..] = step.outputs.as_slice()
-            && !others.is_empty()
-        {
-            args.text(
-                "also",
-                &others
-                    .iter()
-                    .map(|&other| trace.text(other))
-                    .collect::<Vec<_>>()
-                    .join(" "),
-            );
+        if step.outputs.len() > 1 {
+            let others: Vec<_> = step.outputs[1..]
+                .iter()
+                .map(|&other| trace.text(other))
+                .collect();
+            args.text("also", &others.join(" "));
         }
         let track = trace.task_track(job, TrackKind::Slices);
         trace.slice(

@@ -1,4 +1,5 @@
-//! pprof's `profile.proto`. Each sample has a value for each of the profile's sample types, and no time.
+//! pprof's `profile.proto`. Each sample has a value for each of the profile's sample types, and no
+//! time.
 
 use std::borrow::Cow;
 
@@ -17,16 +18,36 @@ pub const FORMAT: Format = Format::new("pprof", "pprof profile", sniff, import);
 
 const MAX_BYTES: u64 = 1 << 30;
 
+// The numbers of the fields of `Profile`.
 const SAMPLE_TYPES: u32 = 1;
 const SAMPLES: u32 = 2;
 const MAPPINGS: u32 = 3;
 const LOCATIONS: u32 = 4;
 const FUNCTIONS: u32 = 5;
 const STRINGS: u32 = 6;
+const DROP_FRAMES: u32 = 7;
 const DURATION_NS: u32 = 10;
 const PERIOD_TYPE: u32 = 11;
+const PERIOD: u32 = 12;
+const COMMENTS: u32 = 13;
 const DEFAULT_SAMPLE_TYPE: u32 = 14;
+const DOC_URL: u32 = 15;
 
+// The numbers of the fields of the messages in it. Mappings, locations and functions all have `ID`.
+const ID: u32 = 1;
+const VALUE_TYPE_NAME: u32 = 1;
+const VALUE_TYPE_UNIT: u32 = 2;
+const SAMPLE_LOCATION_IDS: u32 = 1;
+const SAMPLE_VALUES: u32 = 2;
+const MAPPING_FILENAME: u32 = 5;
+const LOCATION_MAPPING_ID: u32 = 2;
+const LOCATION_ADDRESS: u32 = 3;
+const LOCATION_LINES: u32 = 4;
+const LINE_FUNCTION_ID: u32 = 1;
+const FUNCTION_NAME: u32 = 2;
+const FUNCTION_SYSTEM_NAME: u32 = 3;
+
+/// A profile has no magic number, so this checks that each field has the type that a profile's has.
 fn sniff(head: &Head) -> bool {
     let is_value_type = |field: Field<'_>| {
         field.message().is_well_formed()
@@ -37,19 +58,22 @@ fn sniff(head: &Head) -> bool {
     let fits = |field: Field<'_>| match (field.number, field.wire) {
         (SAMPLE_TYPES | PERIOD_TYPE, Wire::Sized) => is_value_type(field),
         (SAMPLES..=FUNCTIONS, Wire::Sized) => field.message().is_well_formed(),
-        (STRINGS | 13, Wire::Sized) | (7..=10 | 12..=15, Wire::Varint) => true,
+        (STRINGS | COMMENTS, Wire::Sized) => true,
+        (DROP_FRAMES..=DURATION_NS | PERIOD..=DOC_URL, Wire::Varint) => true,
         _ => false,
     };
     let profile = Message(&head.bytes);
     profile.clone().all(fits)
         && profile
             .messages(SAMPLE_TYPES)
-            .any(|sample_type| sample_type.is_set(1))
+            .any(|sample_type| sample_type.is_set(VALUE_TYPE_NAME))
 }
 
+/// The profile's string table. Every other message gives its texts as indices into it.
 struct Strings<'a>(Vec<Cow<'a, str>>);
 
 impl Strings<'_> {
+    /// The text that field `number` of `message` refers to, or an empty one.
     fn of(&self, message: &Message<'_>, number: u32) -> &str {
         usize::try_from(message.uint(number).unwrap_or(0))
             .ok()
@@ -68,12 +92,13 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
             .first()
             .invalid(Position::Byte(bytes.len() as u64), message));
     }
-    trace.warn_many(
-        WarningKind::Damaged,
-        Position::Whole,
-        "the profile is cut or damaged; names may be missing",
-        (!profile.is_well_formed()).into(),
-    );
+    if !profile.is_well_formed() {
+        trace.warn(
+            WarningKind::Damaged,
+            Position::Whole,
+            "the profile is cut or damaged; names may be missing",
+        );
+    }
     trace.set_untimed();
     if let Some(duration_ns) = profile.int(DURATION_NS) {
         trace
@@ -90,14 +115,14 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
         leaf_first.clear();
         leaf_first.extend(
             sample
-                .varints(1)
+                .varints(SAMPLE_LOCATION_IDS)
                 .flat_map(|id| locations.get(&id).map_or(&unknown[..], Vec::as_slice)),
         );
         let frames = leaf_first.iter().rev();
         let stack = frames.fold(StackId::EMPTY, |caller, &&(function, module)| {
             trace.frame(caller, function, module)
         });
-        for (value, &track) in sample.varints(2).zip(&tracks) {
+        for (value, &track) in sample.varints(SAMPLE_VALUES).zip(&tracks) {
             match value as i64 {
                 value @ ..0 => {
                     let negative = negative_track(track, trace);
@@ -112,11 +137,17 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     Ok(())
 }
 
-/// One for each sample type. That which tables show first is made first.
+/// Makes a track for each sample type, and returns them in the order of a sample's values. The
+/// default type's track is made first, since tables show the first track.
 fn tracks(profile: &Message<'_>, strings: &Strings<'_>, trace: &mut Builder) -> Vec<TrackId> {
     let types: Vec<_> = profile
         .messages(SAMPLE_TYPES)
-        .map(|of| (strings.of(&of, 1), strings.of(&of, 2)))
+        .map(|of| {
+            (
+                strings.of(&of, VALUE_TYPE_NAME),
+                strings.of(&of, VALUE_TYPE_UNIT),
+            )
+        })
         .collect();
     let named = |wanted: &str| types.iter().find(|(name, _)| *name == wanted);
     let first = named(strings.of(profile, DEFAULT_SAMPLE_TYPE))
@@ -133,12 +164,14 @@ fn tracks(profile: &Message<'_>, strings: &Strings<'_>, trace: &mut Builder) -> 
         trace.track_mut(track).unit = unit;
         track
     };
-    first.map(&mut track);
+    if let Some(first) = first {
+        track(first);
+    }
     types.iter().map(track).collect()
 }
 
-/// A difference of two profiles holds the base's values with a minus sign. They are an event of their own, as in
-/// `cpu (negative)`, since a weight cannot be negative.
+/// A difference of two profiles holds the base's values with a minus sign. They are an event of
+/// their own, as in `cpu (negative)`, since a weight cannot be negative.
 fn negative_track(track: TrackId, trace: &mut Builder) -> TrackId {
     let name = format!("{} (negative)", trace.track_mut(track).name);
     let unit = trace.track_mut(track).unit;
@@ -147,48 +180,50 @@ fn negative_track(track: TrackId, trace: &mut Builder) -> TrackId {
     negative
 }
 
-/// By id: function and module. There are several, the innermost first, where calls were inlined.
+/// The frames of each location, by its id. A frame is a function and a module. A location has
+/// several frames, the innermost first, where calls were inlined.
 fn locations(
     profile: &Message<'_>,
     strings: &Strings<'_>,
     trace: &mut Builder,
 ) -> FxHashMap<u64, Vec<(StringId, StringId)>> {
-    let mut names = |table: u32,
-                     name_of: &dyn Fn(&Message<'_>) -> String|
-     -> FxHashMap<Option<u64>, StringId> {
-        profile
-            .messages(table)
-            .map(|entry| (entry.uint(1), trace.string(&name_of(&entry))))
-            .collect()
-    };
-    let modules = names(MAPPINGS, &|mapping| {
-        strings
-            .of(mapping, 5)
-            .rsplit('/')
-            .next()
-            .unwrap_or_default()
-            .to_owned()
-    });
-    let functions = names(FUNCTIONS, &|function| {
-        strings
-            .of(function, if function.is_set(2) { 2 } else { 3 })
-            .to_owned()
-    });
-    let frames = |location: Message<'_>| {
-        let module = modules.get(&location.uint(2)).copied().unwrap_or_default();
-        let lines = location
-            .messages(4)
-            .filter_map(|line| functions.get(&line.uint(1)));
-        let mut frames: Vec<_> = lines.map(|&function| (function, module)).collect();
-        if frames.is_empty() {
-            frames.push((
-                trace.string(&format!("{:#x}", location.uint(3).unwrap_or(0))),
-                module,
-            ));
+    let mut modules = FxHashMap::default();
+    for mapping in profile.messages(MAPPINGS) {
+        let path = strings.of(&mapping, MAPPING_FILENAME);
+        let file_name = path.rsplit('/').next().unwrap_or_default();
+        modules.insert(mapping.uint(ID), trace.string(file_name));
+    }
+
+    let mut functions = FxHashMap::default();
+    for function in profile.messages(FUNCTIONS) {
+        let field = if function.is_set(FUNCTION_NAME) {
+            FUNCTION_NAME
+        } else {
+            FUNCTION_SYSTEM_NAME
+        };
+        functions.insert(
+            function.uint(ID),
+            trace.string(strings.of(&function, field)),
+        );
+    }
+
+    let mut locations = FxHashMap::default();
+    for location in profile.messages(LOCATIONS) {
+        let mapping_id = location.uint(LOCATION_MAPPING_ID);
+        let module = modules.get(&mapping_id).copied().unwrap_or_default();
+        let mut frames = Vec::new();
+        for line in location.messages(LOCATION_LINES) {
+            if let Some(&function) = functions.get(&line.uint(LINE_FUNCTION_ID)) {
+                frames.push((function, module));
+            }
         }
-        (location.uint(1).unwrap_or(0), frames)
-    };
-    profile.messages(LOCATIONS).map(frames).collect()
+        if frames.is_empty() {
+            let address = location.uint(LOCATION_ADDRESS).unwrap_or(0);
+            frames.push((trace.string(&format!("{address:#x}")), module));
+        }
+        locations.insert(location.uint(ID).unwrap_or(0), frames);
+    }
+    locations
 }
 
 #[cfg(test)]
@@ -232,7 +267,7 @@ mod tests {
         profile.message(2, |sample| _ = sample.bytes(1, [2, 1]).bytes(2, [3, 30]));
         profile.message(2, |sample| _ = sample.uint(1, 1).uint(2, 1).uint(2, 10));
         profile.message(4, |location| {
-            _ = location.uint(1, 1).message(4, |line| _ = line.uint(1, 5))
+            location.uint(1, 1).message(4, |line| _ = line.uint(1, 5));
         });
         profile.message(4, |location| {
             location

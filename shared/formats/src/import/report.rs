@@ -45,7 +45,8 @@ fn open(files: &Files<'_>) -> Result<Trace> {
     }
 }
 
-/// The tag starts a line, and the writer lets no other text of the page look like it.
+/// Moves to the first byte of the base64, and returns false if the page has none. The tag starts a
+/// line, and the writer lets no other text of the page look like it.
 fn skip_to_trace(page: &mut impl BufRead) -> io::Result<bool> {
     let mut start = Vec::new();
     while page
@@ -54,8 +55,10 @@ fn skip_to_trace(page: &mut impl BufRead) -> io::Result<bool> {
         > 0
     {
         if start == TRACE_TAG.as_bytes() {
-            return page.skip_until(b'>').map(|_| true);
-        } else if !start.ends_with(b"\n") {
+            page.skip_until(b'>')?;
+            return Ok(true);
+        }
+        if !start.ends_with(b"\n") {
             page.skip_until(b'\n')?;
         }
         start.clear();
@@ -63,6 +66,7 @@ fn skip_to_trace(page: &mut impl BufRead) -> io::Result<bool> {
     Ok(false)
 }
 
+/// A reader that ends at the next `<`.
 struct UpToTag<R>(R);
 
 impl<R: BufRead> Read for UpToTag<R> {

@@ -1,6 +1,7 @@
 //! Our own format. It is opened, not imported: its rows stay in the file until they are needed.
 //!
-//! For hosts that cap the size of a file, it may be cut anywhere into `NAME.twl.001`, `NAME.twl.002` and so on.
+//! For hosts that cap the size of a file, it may be cut anywhere into `NAME.twl.001`,
+//! `NAME.twl.002` and so on.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -26,46 +27,49 @@ fn open(files: &Files<'_>) -> Result<Trace> {
     let mut size = 0;
     for input in &files.inputs {
         let bytes = input.seekable(&files.options.scratch)?;
+        let start = size;
         size += bytes.size();
-        parts.push((size - bytes.size(), bytes));
+        parts.push((start, bytes));
     }
     store::open(files.first().name(), Arc::new(Joined { parts, size }))
 }
 
+/// Groups `NAME.twl.001`, `NAME.twl.002` and so on into one source, in that order.
 fn claim_parts(inputs: &[Input], _: &Options) -> Result<Vec<Vec<usize>>> {
     let mut sets = BTreeMap::<&str, BTreeMap<usize, usize>>::new();
     for (index, input) in inputs.iter().enumerate() {
         // Log rotation makes `.twl.1`, which is a whole file.
-        let part = input
-            .name()
-            .rsplit_once(".twl.")
-            .filter(|(_, digits)| digits.len() >= 3);
-        if let Some((stem, Ok(number))) = part.map(|(stem, digits)| (stem, digits.parse())) {
+        if let Some((stem, digits)) = input.name().rsplit_once(".twl.")
+            && digits.len() >= 3
+            && let Ok(number) = digits.parse()
+        {
             sets.entry(stem).or_default().insert(number, index);
         }
     }
     sets.retain(|_, parts| parts.len() > 1);
-    let in_order = |parts: BTreeMap<usize, usize>| match (1..)
-        .zip(&parts)
-        .find(|(expected, (number, _))| expected != *number)
-    {
-        Some((missing, (_, &index))) => Err(inputs[index].invalid(
-            Position::Whole,
-            format!("part {missing:03} of this trace is missing"),
-        )),
-        None => Ok(parts.into_values().collect()),
-    };
-    sets.into_values().map(in_order).collect()
+
+    let mut claimed = Vec::new();
+    for parts in sets.into_values() {
+        for (expected, (&number, &index)) in (1..).zip(&parts) {
+            if number != expected {
+                let message = format!("part {expected:03} of this trace is missing");
+                return Err(inputs[index].invalid(Position::Whole, message));
+            }
+        }
+        claimed.push(parts.into_values().collect());
+    }
+    Ok(claimed)
 }
 
+/// The parts of a split file, read as one file.
 struct Joined {
-    /// Each with the offset of its first byte.
+    /// Each part, after the offset in the whole file at which it starts.
     parts: Vec<(u64, Arc<dyn ReadAt>)>,
     size: u64,
 }
 
 impl Joined {
-    /// The parts that a range touches, each with the offset and length in it.
+    /// For each part that the range touches: its index, and the offset and length within that part.
     fn pieces(&self, offset: u64, length: u64) -> impl Iterator<Item = (usize, u64, u64)> {
         self.parts
             .iter()

@@ -1,4 +1,5 @@
-//! V8's CPU profile: a tree of call frames, and samples that name its nodes. Traces and `.cpuprofile` files hold it.
+//! V8's CPU profile: a tree of call frames, and samples that name its nodes. Traces and
+//! `.cpuprofile` files hold it.
 
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
@@ -26,7 +27,7 @@ struct CallFrame {
 
 #[derive(Default)]
 pub struct Nodes {
-    /// Those that no sample has reached yet.
+    /// The nodes that no sample has reached yet. Once one does, the node moves to `stacks`.
     frames: FxHashMap<u64, CallFrame>,
     parents: FxHashMap<u64, u64>,
     stacks: FxHashMap<u64, StackId>,
@@ -34,24 +35,19 @@ pub struct Nodes {
 
 impl Nodes {
     pub fn add(&mut self, nodes: Vec<Node>) {
-        for Node {
-            id,
-            call_frame,
-            parent,
-            children,
-        } in nodes
-        {
-            self.parents.extend(
-                children
-                    .into_iter()
-                    .map(|child| (child, id))
-                    .chain(parent.map(|parent| (id, parent))),
-            );
-            self.frames.insert(id, call_frame);
+        for node in nodes {
+            for child in node.children {
+                self.parents.insert(child, node.id);
+            }
+            if let Some(parent) = node.parent {
+                self.parents.insert(node.id, parent);
+            }
+            self.frames.insert(node.id, node.call_frame);
         }
     }
 
-    /// Each delta is the microseconds since the sample before, which was at `now_ns`.
+    /// Reports samples, each of which is a node's id. Each delta is the microseconds since the
+    /// sample before. `now_ns` is the time of the last sample so far, and is moved on.
     pub fn report(
         &mut self,
         samples: &[u64],
@@ -76,6 +72,8 @@ impl Nodes {
         );
     }
 
+    /// The stack that ends in `node`. This walks up to the first ancestor whose stack is known, and
+    /// then builds the stacks of the nodes on the way back down.
     fn stack(&mut self, node: u64, trace: &mut Builder) -> Option<StackId> {
         let mut next = Some(node);
         let mut unseen = Vec::new();

@@ -1,7 +1,8 @@
 //! Walks the file around its events, a block at a time, and reads on past cuts and damage.
 //!
-//! Blocks are cut where one event seems to end and the next to begin, and parsed side by side. The guess is right
-//! exactly when the block before parses to its last byte; otherwise the two are joined and parsed again.
+//! Blocks are cut where one event seems to end and the next to begin, and parsed side by side. The
+//! guess is right exactly when the block before parses to its last byte; otherwise the two are
+//! joined and parsed again.
 
 use std::io::Read;
 use std::thread::{self, Scope};
@@ -12,13 +13,20 @@ use crate::parallel::Pipeline;
 use crate::source::{self, Input};
 use crate::{Position, Result, WarningKind, Warnings};
 
-/// With its records, a block stays in a core's own cache.
+/// A block and its parsed records are small enough to stay in a core's own cache.
 const BLOCK_BYTES: usize = if cfg!(test) { 256 } else { 128 << 10 };
-/// The kind of file is decided from this much.
+/// How much is read at first, to find where the JSON starts and whether it is an event or an
+/// object.
 const START_BYTES: usize = 8 * BLOCK_BYTES;
 const MAX_VALUE_BYTES: usize = 1 << 30;
 /// Each brace that is never closed costs a scan of all that follows.
 const MAX_UNCLOSED_EVENTS: u32 = 16;
+/// How many lines at the start of a file are searched for the start of the JSON.
+const MAX_BANNER_LINES: usize = 20;
+/// How many opening braces at the end of a block are tried as the place to cut it.
+const MAX_CUTS_TRIED: usize = 1000;
+/// After damage, reading resumes only at an event that is at most this long.
+const MAX_RESUMING_EVENT_BYTES: usize = 1 << 16;
 
 pub trait Visitor {
     /// `offset` is the place of `bytes` in the file.
@@ -31,7 +39,7 @@ pub trait Visitor {
 pub fn find_start(bytes: &[u8]) -> Option<usize> {
     let line_starts =
         std::iter::once(0).chain(memchr::memchr_iter(b'\n', bytes).map(|end| end + 1));
-    line_starts.take(20).find_map(|line_start| {
+    line_starts.take(MAX_BANNER_LINES).find_map(|line_start| {
         let mut scanner = Scanner::new(bytes, line_start);
         let first = scanner.peek()?;
         let start = scanner.at;
@@ -85,7 +93,7 @@ pub fn walk(
 
 struct Text {
     reader: Box<dyn Read>,
-    /// Read, but not parsed.
+    /// The bytes that have been read but not yet parsed.
     unused: Vec<u8>,
     is_exhausted: bool,
     damage: Option<std::io::Error>,
@@ -100,7 +108,8 @@ impl Text {
         }
     }
 
-    /// Fills `block` up to the last place that looks like the start of an event.
+    /// Fills `block` with text up to the last place that looks like the start of an event, which is
+    /// a `{` after `},`. Returns false if no text is left.
     fn next_block(&mut self, block: &mut Block) -> bool {
         self.read_more(BLOCK_BYTES);
         let follows_an_object = |&at: &usize| {
@@ -109,10 +118,13 @@ impl Text {
                 .strip_suffix(b",")
                 .is_some_and(|before| before.trim_ascii_end().ends_with(b"}"))
         };
-        let cut = memchr::memrchr_iter(b'{', &self.unused)
-            .take(1000)
-            .find(follows_an_object)
-            .filter(|_| !self.is_exhausted);
+        let cut = if self.is_exhausted {
+            None
+        } else {
+            memchr::memrchr_iter(b'{', &self.unused)
+                .take(MAX_CUTS_TRIED)
+                .find(follows_an_object)
+        };
         std::mem::swap(&mut block.bytes, &mut self.unused);
         self.unused.clear();
         self.unused
@@ -125,21 +137,23 @@ impl Text {
 struct Block {
     bytes: Vec<u8>,
     records: Vec<Record>,
+    /// Once the block is parsed: why the parser stopped, and how many bytes it used.
     parsed: Option<(Stop, usize)>,
 }
 
 impl Block {
     fn parse_from(&mut self, start: usize) -> (Stop, usize) {
         self.records.clear();
-        *self
-            .parsed
-            .insert(parse_events(&self.bytes, start, &mut self.records))
+        let parsed = parse_events(&self.bytes, start, &mut self.records);
+        self.parsed = Some(parsed);
+        parsed
     }
 
-    /// The next whole event that has a phase; what lies in another's arguments has none.
+    /// Finds the first whole event after the offset `damage`. It must have a phase, since that
+    /// tells an event from an object in another event's arguments.
     fn next_event_after(&self, damage: usize) -> Option<usize> {
         let begins_event = |&start: &usize| {
-            let nearby = &self.bytes[..self.bytes.len().min(start + (1 << 16))];
+            let nearby = &self.bytes[..self.bytes.len().min(start + MAX_RESUMING_EVENT_BYTES)];
             let may_begin = matches!(self.bytes[..start].trim_ascii_end().last(), Some(b','))
                 || self.bytes[start - 1] == b'\n';
             may_begin
@@ -155,7 +169,7 @@ impl Block {
 struct Walker<'a> {
     input: &'a Input,
     text: Text,
-    /// Of the first byte that is not used yet.
+    /// The offset in the file of the first byte that has not been parsed yet.
     offset: u64,
     extra_threads: usize,
     visitor: &'a mut dyn Visitor,
@@ -181,7 +195,8 @@ impl Walker<'_> {
         self.offset += length as u64;
     }
 
-    /// Reads until `scan` succeeds. `None` if the text is cut or malformed there.
+    /// Runs `scan` on the unparsed text, and reads more for as long as the text runs out. Returns
+    /// what it found and how many bytes that took, or `None` if the text is cut or malformed there.
     fn scan<T>(
         &mut self,
         scan: impl Fn(&mut Scanner<'_>, &[u8]) -> Option<T>,
@@ -208,19 +223,32 @@ impl Walker<'_> {
         }
     }
 
+    /// Skips white space and commas, and returns the next byte without using it.
     fn peek(&mut self) -> Result<Option<u8>> {
-        let (byte, at) = self.scan(|scanner, _| scanner.peek_item())?.unzip();
-        self.consume(at.unwrap_or(self.text.unused.len()));
-        Ok(byte)
+        let Some((byte, at)) = self.scan(|scanner, _| scanner.peek_item())? else {
+            self.consume(self.text.unused.len());
+            return Ok(None);
+        };
+        self.consume(at);
+        Ok(Some(byte))
     }
 
-    /// Files that were joined end to end are read as one.
+    /// Reads every JSON document in the file. Files that were joined end to end are read as one
+    /// trace.
     fn documents(&mut self) -> Result<()> {
         self.text.read_more(START_BYTES);
         let start = find_start(&self.text.unused).unwrap_or(0);
-        if !self.text.unused[..start].trim_ascii().is_empty() {
+        let banner = self.text.unused[..start].trim_ascii();
+        if !banner.is_empty() {
+            // Text that closes an object is no banner, but what is left of an event whose start is
+            // cut off.
+            let kind = if banner.contains(&b'}') {
+                WarningKind::Damaged
+            } else {
+                WarningKind::Irregular
+            };
             self.warnings.add_as(
-                WarningKind::Irregular,
+                kind,
                 self.input.name(),
                 Position::Line(1),
                 "skipped text before the JSON",
@@ -231,9 +259,13 @@ impl Walker<'_> {
             let is_whole = match first {
                 b'[' => {
                     self.consume(1);
-                    self.events().map(|_| true)?
+                    self.events()?;
+                    true
                 }
-                b'{' if self.begins_with_event() => self.events().map(|_| true)?,
+                b'{' if self.begins_with_event() => {
+                    self.events()?;
+                    true
+                }
                 b'{' => self.object()?,
                 _ => false,
             };
@@ -253,7 +285,8 @@ impl Walker<'_> {
             .is_some_and(|record| record.phase != 0)
     }
 
-    /// Whether it was whole.
+    /// Reads the outer object, which holds `traceEvents`. Returns false if the caller must warn
+    /// that it is cut or malformed.
     fn object(&mut self) -> Result<bool> {
         self.consume(1);
         while self.peek()? != Some(b'}') {
@@ -267,6 +300,7 @@ impl Walker<'_> {
                 match self.events()? {
                     Ending::Closed => continue,
                     Ending::BetweenEvents => return Ok(false),
+                    // That cut already has its warning.
                     Ending::WithinEvent => return Ok(true),
                 }
             }
@@ -284,13 +318,17 @@ impl Walker<'_> {
         thread::scope(|scope| self.events_in(scope))
     }
 
+    /// Reads an array of events, while other threads parse the blocks ahead. If a block was cut
+    /// inside an event, the rest of it is carried over to the next block, which is then parsed
+    /// again.
     fn events_in<'scope>(&mut self, scope: &'scope Scope<'scope, '_>) -> Result<Ending> {
         let mut ahead = Pipeline::new(scope, self.extra_threads, |block: &mut Block| {
-            _ = block.parse_from(0)
+            block.parse_from(0);
         });
         let mut spare = Vec::<Block>::new();
         let mut carried = Vec::<u8>::new();
-        // Bytes are carried over without a new parse until they double, so that a huge event costs linear time.
+        // Bytes are carried over without a new parse until they double, so that a huge event costs
+        // linear time.
         let mut parse_again_at = 0;
         loop {
             while ahead.has_room() {
@@ -338,7 +376,8 @@ impl Walker<'_> {
         }
     }
 
-    /// Returns how many bytes are done with.
+    /// Visits the events of a block, and skips the damaged ones. Returns why it stopped, and how
+    /// many of the block's bytes it used.
     fn visit_block(&mut self, block: &mut Block, is_last: bool) -> Result<(Stop, usize)> {
         let (mut stop, mut used) = block.parsed.unwrap_or_else(|| block.parse_from(0));
         loop {
@@ -347,10 +386,10 @@ impl Walker<'_> {
                 self.visitor.event(record, &block.bytes, self.offset);
             }
             let is_unclosed = stop == Stop::RanOut && is_last && used < block.bytes.len();
-            let resumed = (stop == Stop::Malformed || is_unclosed)
-                .then(|| block.next_event_after(used))
-                .flatten();
-            let Some(next) = resumed else {
+            if stop != Stop::Malformed && !is_unclosed {
+                return Ok((stop, used));
+            }
+            let Some(next) = block.next_event_after(used) else {
                 return Ok((stop, used));
             };
             self.unclosed += u32::from(is_unclosed);
@@ -369,7 +408,8 @@ impl Walker<'_> {
     }
 }
 
-/// How an array of events ended. Streaming writers leave a bare array open, so only a cut event is a fault there.
+/// How an array of events ended. Streaming writers leave a bare array open, so only a cut event is
+/// a fault there.
 enum Ending {
     Closed,
     BetweenEvents,

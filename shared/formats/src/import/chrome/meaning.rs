@@ -1,4 +1,4 @@
-//! What each phase means.
+//! Turns events into slices, flows, counters and instants, according to their phase (`ph`).
 
 use std::fmt::Write;
 
@@ -13,6 +13,9 @@ use crate::event::Value;
 use crate::import::Options;
 use crate::model::{ArgsWriter, Number, Owner, StringId, TaskId, TrackKind};
 use crate::{Position, Result, WarningKind};
+
+/// A `dur` of -1 microsecond marks a slice that had not ended when the trace was written.
+const UNFINISHED_DUR_NS: i64 = -1000;
 
 pub struct Meaning<'a> {
     trace: &'a mut Builder,
@@ -98,7 +101,11 @@ impl Visitor for Meaning<'_> {
     fn member(&mut self, key: &[u8], value: &[u8]) {
         match key {
             b"stackFrames" => self.samples.set_frames(value),
-            b"samples" => scan::items(value).for_each(|sample| self.samples.add_listed(sample)),
+            b"samples" => {
+                for sample in scan::items(value) {
+                    self.samples.add_listed(sample);
+                }
+            }
             _ => super::members::report(key, value, self.trace),
         }
     }
@@ -106,14 +113,13 @@ impl Visitor for Meaning<'_> {
 
 impl<'a> Meaning<'a> {
     pub fn new(trace: &'a mut Builder, options: &Options) -> Self {
-        let (threads, names, args, counter_name) = Default::default();
         Self {
             trace,
-            threads,
+            threads: Threads::default(),
             samples: Samples::new(&options.scratch),
-            names,
-            args,
-            counter_name,
+            names: Names::default(),
+            args: ArgsWriter::default(),
+            counter_name: String::new(),
             unread_stacks: 0,
         }
     }
@@ -157,6 +163,7 @@ impl<'a> Meaning<'a> {
             self.pack_args(record, bytes, &more);
         }
         match record.phase {
+            // A whole slice, or its begin or end.
             b'X' | b'B' | b'E' => {
                 let task = self.threads.task(record, bytes, self.trace);
                 let track = self.trace.task_track(task, TrackKind::Slices);
@@ -164,59 +171,16 @@ impl<'a> Meaning<'a> {
                 match (record.phase, record.dur_ns) {
                     (b'B', _) => self.trace.begin(track, ts_ns, label, args),
                     (b'E', _) => self.trace.end(track, ts_ns, label.name, args),
-                    (_, None | Some(-1000)) => {
-                        self.trace.unfinished_slice(track, ts_ns, label, args)
+                    (_, None | Some(UNFINISHED_DUR_NS)) => {
+                        self.trace.unfinished_slice(track, ts_ns, label, args);
                     }
                     (_, Some(dur_ns)) => self.trace.slice(track, ts_ns, dur_ns, label, args),
                 }
                 self.bound_flow(&more, task, ts_ns, label.name);
             }
             b'C' => self.counter(record, bytes, ts_ns, label.name, more.id, position),
-            b'b' | b'e' | b'S' | b'F' => {
-                let process = self.threads.process(record, bytes, self.trace);
-                // The old phases do not nest, so their name is part of what identifies them.
-                let name = record.phase.is_ascii_uppercase().then_some(label.name);
-                let key = Builder::key((
-                    more.id,
-                    more.scope,
-                    label.category,
-                    name,
-                    more.is_id_local.then_some(process),
-                ));
-                match record.phase {
-                    b'b' | b'S' => self.trace.async_begin(
-                        Owner::Process(process),
-                        key,
-                        ts_ns,
-                        label,
-                        self.args.args(),
-                    ),
-                    _ => self
-                        .trace
-                        .async_end(key, ts_ns, label.name, self.args.args()),
-                }
-            }
-            b's' | b't' | b'f' => {
-                let task = self.threads.task(record, bytes, self.trace);
-                let process = self
-                    .trace
-                    .task_mut(task)
-                    .process
-                    .filter(|_| more.is_id_local);
-                let phase = match record.phase {
-                    b's' => FlowPhase::Start,
-                    b't' => FlowPhase::Step,
-                    _ if more.binds_to_enclosing => FlowPhase::End,
-                    _ => FlowPhase::EndAtNext,
-                };
-                self.trace.flow(
-                    Builder::key((more.id, label.category, label.name, process)),
-                    phase,
-                    task,
-                    ts_ns,
-                    label.name,
-                );
-            }
+            b'b' | b'e' | b'S' | b'F' => self.async_slice(record, bytes, ts_ns, label, &more),
+            b's' | b't' | b'f' => self.flow(record, bytes, ts_ns, label, &more),
             b'P' => self.samples.add(ts_ns, record.whole.of(bytes)),
             b'c' => super::members::clock_sync(record.args.of(bytes), ts_ns, self.trace),
             b'i' | b'I' | b'R' | b'n' | b'T' | b'p' | b'N' | b'O' | b'D' | b'v' | b'V' | b'('
@@ -229,6 +193,49 @@ impl<'a> Meaning<'a> {
                 "skipped an event of an unknown phase",
             ),
         }
+    }
+
+    /// The begin (`b`) or end (`e`) of an async slice. `S` and `F` are their older forms.
+    #[inline]
+    fn async_slice(
+        &mut self,
+        record: &Record,
+        bytes: &[u8],
+        ts_ns: i64,
+        label: Label,
+        more: &More<'_>,
+    ) {
+        let process = self.threads.process(record, bytes, self.trace);
+        // The older forms do not nest, so their name is part of what identifies them.
+        let name = record.phase.is_ascii_uppercase().then_some(label.name);
+        let id_owner = more.is_id_local.then_some(process);
+        let key = Builder::key((more.id, more.scope, label.category, name, id_owner));
+        let args = self.args.args();
+        match record.phase {
+            b'b' | b'S' => self
+                .trace
+                .async_begin(Owner::Process(process), key, ts_ns, label, args),
+            _ => self.trace.async_end(key, ts_ns, label.name, args),
+        }
+    }
+
+    /// The start (`s`), a step (`t`) or the end (`f`) of a flow.
+    #[inline]
+    fn flow(&mut self, record: &Record, bytes: &[u8], ts_ns: i64, label: Label, more: &More<'_>) {
+        let task = self.threads.task(record, bytes, self.trace);
+        let id_owner = if more.is_id_local {
+            self.trace.task_mut(task).process
+        } else {
+            None
+        };
+        let phase = match record.phase {
+            b's' => FlowPhase::Start,
+            b't' => FlowPhase::Step,
+            _ if more.binds_to_enclosing => FlowPhase::End,
+            _ => FlowPhase::EndAtNext,
+        };
+        let key = Builder::key((more.id, label.category, label.name, id_owner));
+        self.trace.flow(key, phase, task, ts_ns, label.name);
     }
 
     /// Marks, steps of async work, object records and memory dumps are all shown as instants.
@@ -258,6 +265,8 @@ impl<'a> Meaning<'a> {
         self.trace.instant(track, ts_ns, label, self.args.args());
     }
 
+    /// A slice or an instant can itself be a point of a flow, through `bind_id`, `flow_in` and
+    /// `flow_out`.
     #[inline]
     fn bound_flow(&mut self, more: &More<'_>, task: TaskId, ts_ns: i64, name: StringId) {
         let phase = match (more.flows_in, more.flows_out) {
@@ -322,19 +331,17 @@ impl<'a> Meaning<'a> {
             b"thread_name" | b"thread_sort_index" => {
                 let task = self.threads.task(record, bytes, self.trace);
                 let task = self.trace.task_mut(task);
-                (task.name, task.sort_index) =
-                    (name.or(task.name.take()), sort_index.or(task.sort_index));
+                task.name = name.or(task.name.take());
+                task.sort_index = sort_index.or(task.sort_index);
             }
             b"process_name" | b"process_sort_index" | b"process_labels" => {
                 let process = self.threads.process(record, bytes, self.trace);
                 let process = self.trace.process_mut(process);
-                (process.name, process.sort_index) = (
-                    name.or(process.name.take()),
-                    sort_index.or(process.sort_index),
-                );
-                process.labels = arg("labels")
-                    .map(|labels| scan::text(labels).into_owned())
-                    .or(process.labels.take());
+                process.name = name.or(process.name.take());
+                process.sort_index = sort_index.or(process.sort_index);
+                if let Some(labels) = arg("labels") {
+                    process.labels = Some(scan::text(labels).into_owned());
+                }
             }
             _ => {}
         }

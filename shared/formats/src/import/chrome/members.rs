@@ -14,10 +14,13 @@ pub fn report(key: &[u8], value: &[u8], trace: &mut Builder) {
         }
     };
     match key {
-        // PyTorch and VizTracer, Clang, and Bazel.
+        // PyTorch.
         b"baseTimeNanoseconds" => starts_at(Some(value), 0),
+        // VizTracer.
         b"viztracer_metadata" => starts_at(scan::member(value, "baseTimeNanoseconds"), 0),
+        // Clang.
         b"beginningOfTime" => starts_at(Some(value), MICROS),
+        // Bazel.
         b"otherData" => starts_at(scan::member(value, "profile_start_ts"), MILLIS),
         b"metadata"
             if scan::member(value, "clock-domain") == Some(b"\"LINUX_CLOCK_MONOTONIC\"") =>
@@ -25,7 +28,7 @@ pub fn report(key: &[u8], value: &[u8], trace: &mut Builder) {
             trace.link_clock(clocks::MONOTONIC, 0);
         }
         b"distributedInfo" => {
-            trace.source().rank = scan::member(value, "rank").and_then(scan::integer)
+            trace.source().rank = scan::member(value, "rank").and_then(scan::integer);
         }
         b"host_name" => trace.source().host = Some(scan::text(value).into_owned()),
         b"systemTraceEvents" if !scan::text(value).trim().is_empty() => {
@@ -38,7 +41,8 @@ pub fn report(key: &[u8], value: &[u8], trace: &mut Builder) {
     }
 }
 
-/// The issuer of a marker knows only that it was taken between its request and the answer.
+/// Links the trace's clock to a marker that another trace also has. The process that asked for the
+/// marker knows only that it was written between `issue_ts` and this event, so the middle is used.
 pub fn clock_sync(args: &[u8], ts_ns: i64, trace: &mut Builder) {
     let issued_ns = scan::member(args, "issue_ts").and_then(|micros| parse_decimal(micros, MICROS));
     if let Some(id) = scan::member(args, "sync_id") {

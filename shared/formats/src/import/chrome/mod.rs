@@ -22,9 +22,10 @@ pub const FORMAT: Format =
     Format::new("chrome", "Chrome trace JSON", sniff, import).with_events(stream::open);
 
 fn sniff(head: &Head) -> bool {
-    let Some(start) =
-        document::find_start(head.text.as_bytes()).filter(|_| !head.is_coloured_json())
-    else {
+    if head.is_coloured_json() {
+        return false;
+    }
+    let Some(start) = document::find_start(head.text.as_bytes()) else {
         return false;
     };
     let json = &head.text[start..];
@@ -33,12 +34,11 @@ fn sniff(head: &Head) -> bool {
             .skip(1)
             .any(|after| after.trim_start().starts_with(':'))
     };
-    has_key("\"traceEvents\"")
-        || has_key("\"ph\"")
-        || json
-            .split_whitespace()
-            .flat_map(str::chars)
-            .eq("[]".chars())
+    let is_empty_array = json
+        .split_whitespace()
+        .flat_map(str::chars)
+        .eq("[]".chars());
+    has_key("\"traceEvents\"") || has_key("\"ph\"") || is_empty_array
 }
 
 fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {

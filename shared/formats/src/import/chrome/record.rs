@@ -1,4 +1,5 @@
-//! One event's members, found in place. Parsing keeps no state, so blocks of events can be parsed side by side.
+//! One event's members, found in place. Parsing keeps no state, so blocks of events can be parsed
+//! side by side.
 
 use super::scan::{self, Piece, Scanner};
 use crate::time::{MICROS, parse_decimal};
@@ -15,10 +16,11 @@ pub enum Id {
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Record {
     pub whole: Piece,
-    /// 0 if there is none.
+    /// The letter in `ph`. It is 0 if the event has none, and `?` if `ph` is not one letter.
     pub phase: u8,
-    /// How many members it has besides those here and `tts`, and where the first of them begin.
+    /// How many members the event has that no field here holds, not counting `tts`.
     other_count: u32,
+    /// Where the first three of those members begin.
     other_starts: [u32; 3],
     pub has_control_character: bool,
     pub ts_ns: Option<i64>,
@@ -32,7 +34,9 @@ pub struct Record {
 }
 
 impl Record {
-    /// Gives each one's key and value. Known members may be among them.
+    /// Visits the key and value of each member that the record has no field for. If there are more
+    /// than three, it visits every member from the third on, so the caller must ignore keys that it
+    /// does not know.
     #[inline]
     pub fn each_other_member<'a>(
         &self,
@@ -61,7 +65,8 @@ pub enum Stop {
     Malformed,
 }
 
-/// Parses events from `start` on. Returns why it stopped, and where the text that it did not use begins.
+/// Parses events from `start` on. Returns why it stopped, and where the text that it did not use
+/// begins.
 pub fn parse_events(bytes: &[u8], start: usize, records: &mut Vec<Record>) -> (Stop, usize) {
     let mut scanner = Scanner::new(bytes, start);
     loop {
@@ -72,16 +77,8 @@ pub fn parse_events(bytes: &[u8], start: usize, records: &mut Vec<Record>) -> (S
             Some(b']') => return (Stop::ArrayEnd, start + 1),
             Some(_) => match parse_record(&mut scanner, bytes) {
                 Some(record) => records.push(record),
-                None => {
-                    return (
-                        if scanner.is_at_end() {
-                            Stop::RanOut
-                        } else {
-                            Stop::Malformed
-                        },
-                        start,
-                    );
-                }
+                None if scanner.is_at_end() => return (Stop::RanOut, start),
+                None => return (Stop::Malformed, start),
             },
         }
     }
@@ -97,11 +94,10 @@ pub fn parse_record(scanner: &mut Scanner<'_>, bytes: &[u8]) -> Option<Record> {
         let member_start = scanner.at as u32;
         match key(scanner)? {
             Key::Phase => {
-                record.phase = if let [phase] = scan::unquoted(scanner.value()?.of(bytes)) {
-                    *phase
-                } else {
-                    b'?'
-                }
+                record.phase = match scan::unquoted(scanner.value()?.of(bytes)) {
+                    [phase] => *phase,
+                    _ => b'?',
+                };
             }
             Key::Ts => record.ts_ns = micros(scanner, bytes)?,
             Key::Dur => record.dur_ns = micros(scanner, bytes)?,
@@ -165,7 +161,8 @@ fn key(scanner: &mut Scanner<'_>) -> Option<Key> {
     scanner.expect(b':').map(|()| key)
 }
 
-/// The inner `None` is a value that is no time.
+/// Reads a time in microseconds, and returns it in nanoseconds. The outer `None` means that the
+/// JSON is cut or malformed, and the inner one that the value is not a time.
 #[inline(always)]
 fn micros(scanner: &mut Scanner<'_>, bytes: &[u8]) -> Option<Option<i64>> {
     scanner.peek()?;
@@ -178,6 +175,8 @@ fn micros(scanner: &mut Scanner<'_>, bytes: &[u8]) -> Option<Option<i64>> {
     } else {
         0
     };
+    // A plain number with up to 16 whole digits and 3 decimals cannot overflow a `u64`. Anything
+    // else, such as an exponent or a quoted number, is parsed again in the general way.
     match [1000, 100, 10, 1].get(decimals) {
         Some(scale)
             if (1..=16).contains(&whole_digits) && matches!(scanner.rest(), [b',' | b'}', ..]) =>
@@ -199,6 +198,7 @@ fn id(scanner: &mut Scanner<'_>, bytes: &[u8]) -> Option<Id> {
     scanner.peek()?;
     let start = scanner.at;
     let mut number = 0;
+    // Up to 18 digits always fit in an `i64`.
     if (1..=18).contains(&scanner.digits(&mut number))
         && matches!(scanner.rest(), [b',' | b'}', ..])
     {
@@ -206,16 +206,11 @@ fn id(scanner: &mut Scanner<'_>, bytes: &[u8]) -> Option<Id> {
     }
     scanner.at = start;
     let value = scanner.value()?;
-    Some(if value.of(bytes) == b"null" {
-        Id::Missing
-    } else {
-        // A table that went through pandas has ids such as `10.0`.
-        scan::integer(
-            value
-                .of(bytes)
-                .strip_suffix(b".0")
-                .unwrap_or(value.of(bytes)),
-        )
-        .map_or(Id::Name(value), Id::Number)
-    })
+    let text = value.of(bytes);
+    if text == b"null" {
+        return Some(Id::Missing);
+    }
+    // A table that went through pandas has ids such as `10.0`.
+    let digits = text.strip_suffix(b".0").unwrap_or(text);
+    Some(scan::integer(digits).map_or(Id::Name(value), Id::Number))
 }

@@ -1,6 +1,7 @@
 //! Stack samples: the `samples` list, `P` events, and V8's profile chunks.
 //!
-//! They are held back to the end, since the frames and profiles that they refer to may come later in the file.
+//! They are held back to the end, since the frames and profiles that they refer to may come later
+//! in the file.
 
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
@@ -15,7 +16,7 @@ use crate::source::ScratchSpace;
 use crate::time::{MICROS, parse_decimal};
 use crate::{Position, Result, WarningKind};
 
-/// Deeper than any real stack; it ends a loop of parents.
+/// This is deeper than any real stack. It stops the walk if frames are each other's parents.
 const MAX_DEPTH: usize = 100_000;
 
 pub struct Samples {
@@ -67,29 +68,29 @@ impl Samples {
         self.held.push(ts_ns, event);
     }
 
+    /// Holds an entry of the `samples` list. These sort after all events, in the order of the file.
     pub fn add_listed(&mut self, sample: &[u8]) {
         self.held.push(i64::MAX, sample);
     }
 
     pub fn report(self, threads: &mut Threads, trace: &mut Builder) -> Result<()> {
-        let (stacks, profiles) = Default::default();
         let mut reporter = Reporter {
             trace,
             threads,
             frames: scan::members(&self.frames).collect(),
-            stacks,
-            profiles,
+            stacks: FxHashMap::default(),
+            profiles: FxHashMap::default(),
         };
         let mut held = self.held.finish()?;
         while let Some((_, event)) = held.next_record()? {
             let record = parse_record(&mut Scanner::new(event, 0), event);
-            reporter
-                .trace
-                .count_events(record.is_none_or(|record| record.phase == 0).into());
-            if record
-                .and_then(|record| reporter.report(&record, event))
-                .is_none()
-            {
+            // A `P` event was counted when it was read. An entry of the list has no phase, and was
+            // not.
+            if record.is_none_or(|record| record.phase == 0) {
+                reporter.trace.count_events(1);
+            }
+            let reported = record.and_then(|record| reporter.report(&record, event));
+            if reported.is_none() {
                 reporter.trace.warn(
                     WarningKind::Damaged,
                     Position::Whole,
@@ -104,8 +105,8 @@ impl Samples {
 impl Reporter<'_> {
     fn report(&mut self, record: &Record, event: &[u8]) -> Option<()> {
         let name = scan::text(record.name.of(event));
-        if let Some(data) =
-            scan::member(record.args.of(event), "data").filter(|_| name.starts_with("Profile"))
+        if name.starts_with("Profile")
+            && let Some(data) = scan::member(record.args.of(event), "data")
         {
             return self.profile(record, event, data, name == "Profile");
         }
@@ -130,11 +131,14 @@ impl Reporter<'_> {
         Some(())
     }
 
+    /// The stack that ends in the frame of `stackFrames` that has this id.
     fn stack(&mut self, id: &[u8]) -> Option<StackId> {
         let mut next = Some(id);
         let mut caller = StackId::EMPTY;
         let mut unseen = Vec::new();
-        while let Some(id) = next.filter(|_| unseen.len() < MAX_DEPTH) {
+        while let Some(id) = next
+            && unseen.len() < MAX_DEPTH
+        {
             if let Some(&known) = self.stacks.get(id) {
                 caller = known;
                 break;
@@ -148,7 +152,7 @@ impl Reporter<'_> {
         if unseen.len() == MAX_DEPTH {
             self.trace.warn(
                 WarningKind::Limit,
-                crate::Position::Whole,
+                Position::Whole,
                 "cut a stack that is circular, or reaches the limit of 100,000 frames",
             );
         }
@@ -163,7 +167,8 @@ impl Reporter<'_> {
         Some(caller)
     }
 
-    /// A profile is of the thread that began it, though another writes its chunks.
+    /// Reads the start of a V8 profile, or a chunk of its samples. The samples belong to the thread
+    /// that started the profile, although another thread writes the chunks.
     fn profile(
         &mut self,
         record: &Record,

@@ -1,6 +1,7 @@
 //! Finds the ends of JSON values, and decodes nothing that is not asked for.
 //!
-//! A general pull parser checks and decodes every byte, where most of a trace is arguments that are only kept as text.
+//! A general pull parser checks and decodes every byte, where most of a trace is arguments that are
+//! only kept as text.
 
 use std::borrow::Cow;
 
@@ -46,7 +47,8 @@ impl Piece {
     }
 }
 
-/// Methods give `None` on failure. The input ran out if [`is_at_end`](Self::is_at_end), and is malformed otherwise.
+/// Methods give `None` on failure. The input ran out if [`is_at_end`](Self::is_at_end), and is
+/// malformed otherwise.
 pub struct Scanner<'a> {
     bytes: &'a [u8],
     pub at: usize,
@@ -82,9 +84,15 @@ impl<'a> Scanner<'a> {
         }
     }
 
+    /// Moves past `byte`, and any white space before it. Fails if something else comes next.
     #[inline(always)]
     pub fn expect(&mut self, byte: u8) -> Option<()> {
-        (self.bytes.get(self.at) == Some(&byte) || self.peek()? == byte).then(|| self.at += 1)
+        // The first test is a shortcut for the usual case, in which no white space comes first.
+        if self.bytes.get(self.at) != Some(&byte) && self.peek()? != byte {
+            return None;
+        }
+        self.at += 1;
+        Some(())
     }
 
     /// The next byte that is neither white space nor a comma.
@@ -94,13 +102,14 @@ impl<'a> Scanner<'a> {
         self.peek()
     }
 
-    /// A member's key, without its quotes, up to the colon.
+    /// Reads a member's key and the colon after it. Returns the key without its quotes.
     pub fn key(&mut self) -> Option<&'a [u8]> {
         self.expect(b'"')?;
         let start = self.at;
         self.finish_string()?;
         let key = &self.bytes[start..self.at - 1];
-        self.expect(b':').map(|()| key)
+        self.expect(b':')?;
+        Some(key)
     }
 
     /// The whole text of a value, with any quotes.
@@ -119,7 +128,8 @@ impl<'a> Scanner<'a> {
         Some(Piece::new(start, self.at))
     }
 
-    /// Adds the digits that come next to `number`, and gives how many they were. Past 19 the number wraps.
+    /// Appends the digits that come next to `number`, and returns how many there were. With more
+    /// than 19 digits in all, the number wraps around.
     #[inline(always)]
     pub fn digits(&mut self, number: &mut u64) -> usize {
         let start = self.at;
@@ -145,6 +155,7 @@ impl<'a> Scanner<'a> {
         self.at - start
     }
 
+    /// Moves from inside a string to just past its closing quote.
     #[inline(always)]
     fn finish_string(&mut self) -> Option<()> {
         loop {
@@ -165,20 +176,25 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    /// Gives up, and moves nowhere, at an unusual string or near the end.
+    /// Skips an object or an array, 32 bytes at a time. It gives up without moving if a string has
+    /// an escape or a control character, or if fewer than 32 bytes are left. [`Self::skip_nested`]
+    /// then does the same a byte at a time.
     #[inline(always)]
     fn skip_plain_nested(&mut self) -> Option<()> {
         let mut at = self.at;
         let mut depth = 0usize;
+        // All ones if the window begins inside a string, and otherwise 0.
         let mut begins_quoted = 0;
         loop {
             let window = Window::at_start_of(&self.bytes[at..])?;
             let quoted = window.quoted() ^ begins_quoted;
             let (opening, closing) = window.brackets();
             let unusual = window.unusual() & quoted;
+            // Keep the brackets that are outside strings, and before the first unusual byte.
             let mut brackets = (opening | closing) & !quoted & !unusual & unusual.wrapping_sub(1);
             while brackets != 0 {
                 let index = brackets.trailing_zeros();
+                // Add 1 for an opening bracket and subtract 1 for a closing one, without a branch.
                 depth = depth + 2 * (opening >> index & 1) as usize - 1;
                 if depth == 0 {
                     self.at = at + index as usize + 1;
@@ -189,7 +205,8 @@ impl<'a> Scanner<'a> {
             if unusual != 0 {
                 return None;
             }
-            at = at + WIDTH;
+            at += WIDTH;
+            // The shift copies the last byte's bit into all the others.
             begins_quoted = (quoted.cast_signed() >> 31).cast_unsigned();
         }
     }
@@ -224,10 +241,9 @@ impl<'a> Scanner<'a> {
 /// The keys and the values' texts of a JSON object, as far as it can be read.
 pub fn members(object: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     let mut scanner = Scanner::new(object, 0);
-    members_from(
-        object,
-        scanner.expect(b'{').map_or(object.len(), |()| scanner.at),
-    )
+    let is_object = scanner.expect(b'{').is_some();
+    let start = if is_object { scanner.at } else { object.len() };
+    members_from(object, start)
 }
 
 pub fn members_from(bytes: &[u8], start: usize) -> impl Iterator<Item = (&[u8], &[u8])> {
@@ -248,10 +264,8 @@ pub fn member<'a>(object: &'a [u8], key: &str) -> Option<&'a [u8]> {
 pub fn items(array: &[u8]) -> impl Iterator<Item = &[u8]> {
     let mut scanner = Scanner::new(array, 1);
     std::iter::from_fn(move || {
-        scanner
-            .peek_item()
-            .and_then(|_| scanner.value())
-            .map(|item| item.of(array))
+        scanner.peek_item()?;
+        Some(scanner.value()?.of(array))
     })
 }
 
@@ -270,12 +284,13 @@ pub fn text(value: &[u8]) -> Cow<'_, str> {
     if !text.contains('\\') {
         return text;
     }
+    // serde_json decodes the escapes, but refuses raw control characters, so escape those first.
     let mut quoted = String::from('"');
     for character in text.chars() {
         if character < ' ' {
-            quoted.push_str(&format!("\\u{:04x}", character as u32))
+            quoted.push_str(&format!("\\u{:04x}", character as u32));
         } else {
-            quoted.push(character)
+            quoted.push(character);
         }
     }
     serde_json::from_str::<String>(&(quoted + "\"")).map_or(text, Cow::Owned)

@@ -1,4 +1,5 @@
-//! The file's own records in time order: `fields` are a record's `args`, and `context` its other members.
+//! The file's own records in time order: `fields` are a record's `args`, and `context` its other
+//! members.
 
 use super::document::{self, Visitor};
 use super::record::{Id, Record, parse_record};
@@ -18,18 +19,17 @@ pub fn open(files: &Files<'_>) -> Result<Box<dyn EventStream>> {
         &mut sorter,
         &mut warnings,
     )?;
-    let (record, name, args, context) = Default::default();
     Ok(Box::new(Records {
         sorted: sorter.finish()?,
-        record,
-        name,
-        args,
-        context,
+        record: Record::default(),
+        name: String::new(),
+        args: ArgsWriter::default(),
+        context: Vec::new(),
         warnings,
     }))
 }
 
-/// Metadata is of the whole trace, whatever time it carries.
+/// A metadata event applies to the whole trace, so it has no time even if it gives one.
 fn time_of(record: &Record) -> Option<i64> {
     record.ts_ns.filter(|_| record.phase != b'M')
 }
@@ -42,9 +42,12 @@ impl Visitor for Sorter {
     }
 
     fn member(&mut self, key: &[u8], value: &[u8]) {
-        for sample in scan::items(value).take_while(|_| key == b"samples") {
-            if let Some(record) = &parse_record(&mut Scanner::new(sample, 0), sample) {
-                self.event(record, sample, 0);
+        if key != b"samples" {
+            return;
+        }
+        for sample in scan::items(value) {
+            if let Some(record) = parse_record(&mut Scanner::new(sample, 0), sample) {
+                self.event(&record, sample, 0);
             }
         }
     }
@@ -90,25 +93,20 @@ impl EventStream for Records {
         self.context.clear();
         self.context
             .extend(others.map(|(key, json)| (scan::text(key).into_owned(), value(json))));
-        self.context.extend(
-            self.record
-                .dur_ns
-                .map(|dur_ns| ("dur_ns".to_owned(), dur_ns.into())),
-        );
+        if let Some(dur_ns) = self.record.dur_ns {
+            self.context.push(("dur_ns".to_owned(), dur_ns.into()));
+        }
         Ok(true)
     }
 
     fn event(&self) -> Event<'_> {
-        let [pid, tid] = [self.record.pid, self.record.tid].map(|id| {
-            if let Id::Number(number) = id {
-                Some(number)
-            } else {
-                None
-            }
-        });
+        let number = |id| match id {
+            Id::Number(number) => Some(number),
+            Id::Missing | Id::Name(_) => None,
+        };
         Event {
-            pid,
-            tid,
+            pid: number(self.record.pid),
+            tid: number(self.record.tid),
             fields: self,
             context: &self.context,
             ..Event::new(time_of(&self.record), &self.name)

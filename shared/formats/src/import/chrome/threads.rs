@@ -1,4 +1,5 @@
-//! Processes and threads. A thread id means something only within its process, and either may be a name.
+//! Processes and threads. A thread id means something only within its process, and either may be a
+//! name.
 
 use rustc_hash::FxHashMap;
 
@@ -38,7 +39,8 @@ pub struct Threads {
     processes: FxHashMap<Key, ProcessId>,
     tasks: FxHashMap<(Key, Key), TaskId>,
     first_with_tid: FxHashMap<i64, TaskId>,
-    /// Writers flush a thread's events together.
+    /// The pid, tid and task of the last event. Writers flush a thread's events together, so the
+    /// next event is usually of the same task.
     last: Option<(i64, i64, TaskId)>,
 }
 
@@ -59,8 +61,13 @@ impl Threads {
         let (Id::Number(pid), Id::Number(tid)) = (record.pid, record.tid) else {
             return self.find(record, bytes, trace);
         };
-        let same = self.last.filter(|last| (last.0, last.1) == (pid, tid));
-        let task = same.map_or_else(|| self.find(record, bytes, trace), |(.., task)| task);
+        if let Some((last_pid, last_tid, task)) = self.last
+            && last_pid == pid
+            && last_tid == tid
+        {
+            return task;
+        }
+        let task = self.find(record, bytes, trace);
         self.last = Some((pid, tid, task));
         task
     }
@@ -75,20 +82,23 @@ impl Threads {
             Key::of(record.pid, bytes, trace),
             Key::of(tid, bytes, trace),
         );
-        self.tasks.get(&key).copied().unwrap_or_else(|| {
-            let process = self.process(record, bytes, trace);
-            let (tid, name) = key.1.number_and_name(trace);
-            let task = trace.add_task(tid, Some(process));
-            trace.task_mut(task).name = name;
-            self.tasks.insert(key, task);
-            if let Some(tid) = tid {
-                self.first_with_tid.entry(tid).or_insert(task);
-            }
-            task
-        })
+        if let Some(&known) = self.tasks.get(&key) {
+            return known;
+        }
+
+        let process = self.process(record, bytes, trace);
+        let (tid, name) = key.1.number_and_name(trace);
+        let task = trace.add_task(tid, Some(process));
+        trace.task_mut(task).name = name;
+        self.tasks.insert(key, task);
+        if let Some(tid) = tid {
+            self.first_with_tid.entry(tid).or_insert(task);
+        }
+        task
     }
 
-    /// The list of samples need not name processes.
+    /// An entry of the `samples` list may give a tid and no pid. It then belongs to the first task
+    /// that had that tid.
     pub fn task_of_sample(&mut self, record: &Record, bytes: &[u8], trace: &mut Builder) -> TaskId {
         let known = match (record.pid, record.tid) {
             (Id::Missing, Id::Number(tid)) => self.first_with_tid.get(&tid).copied(),

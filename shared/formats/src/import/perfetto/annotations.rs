@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::schema::{annotation, event, interned};
+use super::schema::{annotation, event, interned, location, nested};
 use super::sequence::Sequence;
 use crate::event::Value;
 use crate::model::ArgsWriter;
@@ -10,48 +10,46 @@ use crate::protobuf::{Field, Message};
 
 const MAX_DEPTH: usize = 32;
 
-/// Adds what a field of a track event says. `None` if the field is no argument that we know.
+/// Adds the arguments that a field of a track event holds. Returns `None` if the field is not one
+/// that we read.
 pub fn add(field: Field<'_>, sequence: &Sequence, args: &mut ArgsWriter) -> Option<()> {
     let message = field.message();
-    let location = |id| sequence.message(interned::SOURCE_LOCATIONS, id);
+    let interned_location = |id| sequence.message(interned::SOURCE_LOCATIONS, id);
     match field.number {
         event::ANNOTATIONS => {
-            _ = args.value(&name(&message, sequence), &value(&message, sequence, 0))
+            args.value(&name(&message, sequence), &value(&message, sequence, 0));
         }
         event::SOURCE_LOCATION => add_location(&message, args),
-        event::SOURCE_LOCATION_IID => add_location(&location(field.value)?, args),
-        event::TASK_EXECUTION => add_location(&location(message.uint(1)?)?, args),
+        event::SOURCE_LOCATION_IID => add_location(&interned_location(field.value)?, args),
+        event::TASK_EXECUTION => {
+            let id = message.uint(event::TASK_POSTED_FROM_IID)?;
+            add_location(&interned_location(id)?, args);
+        }
         event::LOG_MESSAGE => {
-            _ = args.text(
-                "message",
-                &sequence
-                    .message(interned::LOG_BODIES, message.uint(2)?)?
-                    .text(2)?,
-            )
+            let id = message.uint(event::LOG_BODY_IID)?;
+            args.text("message", &sequence.text(interned::LOG_BODIES, id)?);
         }
         _ => return None,
     }
     Some(())
 }
 
-fn add_location(location: &Message<'_>, args: &mut ArgsWriter) {
-    location.text(2).map(|file| args.text("file", &file));
-    location
-        .text(3)
-        .map(|function| args.text("function", &function));
-    location.int(4).map(|line| args.int("line", line));
+fn add_location(source: &Message<'_>, args: &mut ArgsWriter) {
+    if let Some(file) = source.text(location::FILE) {
+        args.text("file", &file);
+    }
+    if let Some(function) = source.text(location::FUNCTION) {
+        args.text("function", &function);
+    }
+    if let Some(line) = source.int(location::LINE) {
+        args.int("line", line);
+    }
 }
 
 fn name<'a>(annotation: &Message<'a>, sequence: &'a Sequence) -> Cow<'a, str> {
-    let interned = || {
-        sequence
-            .message(
-                interned::ANNOTATION_NAMES,
-                annotation.uint(annotation::NAME_IID)?,
-            )?
-            .text(2)
-    };
-    interned()
+    annotation
+        .uint(annotation::NAME_IID)
+        .and_then(|id| sequence.text(interned::ANNOTATION_NAMES, id))
         .or_else(|| annotation.text(annotation::NAME))
         .unwrap_or_default()
 }
@@ -66,11 +64,9 @@ fn value<'a>(annotation: &Message<'a>, sequence: &'a Sequence, depth: usize) -> 
             annotation::DOUBLE => Value::Float(f64::from_bits(field.value)),
             annotation::STRING => Value::Text(field.text()),
             annotation::POINTER => format!("{:#x}", field.value).into(),
-            annotation::STRING_IID => Value::Text(
-                sequence
-                    .message(interned::ANNOTATION_STRINGS, field.value)?
-                    .text(2)?,
-            ),
+            annotation::STRING_IID => {
+                Value::Text(sequence.text(interned::ANNOTATION_STRINGS, field.value)?)
+            }
             annotation::JSON => serde_json::from_slice::<serde_json::Value>(field.bytes)
                 .map_or(Value::Text(field.text()), Value::from),
             annotation::NESTED => old_nested_value(&field.message(), depth),
@@ -94,23 +90,34 @@ fn value<'a>(annotation: &Message<'a>, sequence: &'a Sequence, depth: usize) -> 
     annotation.clone().find_map(of_field).unwrap_or(Value::Null)
 }
 
-/// `DebugAnnotation.NestedValue`.
-fn old_nested_value<'a>(nested: &Message<'a>, depth: usize) -> Value<'a> {
+/// Older writers put maps and lists in a `NestedValue`, in place of nested annotations.
+fn old_nested_value<'a>(value: &Message<'a>, depth: usize) -> Value<'a> {
+    if depth >= MAX_DEPTH {
+        return Value::Null;
+    }
     let children = |number| {
-        nested
+        value
             .messages(number)
             .map(move |child| old_nested_value(&child, depth + 1))
     };
-    match nested.uint(1) {
-        _ if depth >= MAX_DEPTH => Value::Null,
-        Some(1) => Value::Map(nested.each(2).map(Field::text).zip(children(3)).collect()),
-        Some(2) => Value::List(children(4).collect()),
-        _ => (nested.int(5).map(Value::Int))
-            .or(nested
-                .uint(6)
-                .map(|bits| Value::Float(f64::from_bits(bits))))
-            .or(nested.uint(7).map(|truth| Value::Bool(truth != 0)))
-            .or(nested.text(8).map(Value::Text))
-            .unwrap_or(Value::Null),
+    match value.uint(nested::TYPE) {
+        Some(nested::TYPE_MAP) => {
+            let keys = value.each(nested::KEYS).map(Field::text);
+            Value::Map(keys.zip(children(nested::VALUES)).collect())
+        }
+        Some(nested::TYPE_LIST) => Value::List(children(nested::ITEMS).collect()),
+        _ => old_scalar(value),
+    }
+}
+
+fn old_scalar<'a>(value: &Message<'a>) -> Value<'a> {
+    if let Some(number) = value.int(nested::INT) {
+        Value::Int(number)
+    } else if let Some(bits) = value.uint(nested::DOUBLE) {
+        Value::Float(f64::from_bits(bits))
+    } else if let Some(truth) = value.uint(nested::BOOL) {
+        Value::Bool(truth != 0)
+    } else {
+        value.text(nested::STRING).map_or(Value::Null, Value::Text)
     }
 }

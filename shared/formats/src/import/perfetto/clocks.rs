@@ -1,4 +1,9 @@
-//! Puts timestamps on the trace's clock, by snapshots that read several clocks at one moment.
+//! Converts timestamps to the trace's clock, using snapshots that read several clocks at one
+//! moment.
+//!
+//! Say that the trace's clock is BOOTTIME. One snapshot reads BOOTTIME 1000 and MONOTONIC 900, and
+//! another reads MONOTONIC 950 and REALTIME 5000. The first gives MONOTONIC an offset of 100. The
+//! second was therefore taken at 1050, which gives REALTIME an offset of -3950.
 
 use rustc_hash::FxHashMap;
 
@@ -9,7 +14,7 @@ use crate::sorting::Sorting;
 
 /// These ids mean something only within one sequence of packets.
 const SEQUENCE_CLOCKS: std::ops::Range<u64> = 64..128;
-/// How many snapshots may lie between a clock and the trace's.
+/// The longest chain of snapshots that may link a clock to the trace's.
 const MAX_HOPS: usize = 4;
 
 struct Reading {
@@ -34,8 +39,10 @@ fn readings(snapshot: &Message<'_>) -> impl Iterator<Item = Reading> {
 #[derive(Default)]
 pub struct Clocks {
     primary: Option<u64>,
-    unplaced: Vec<Vec<Reading>>,
-    /// By clock, in order: from this reading on, add that to get the trace's time.
+    /// The snapshots that read at least two global clocks.
+    snapshots: Vec<Vec<Reading>>,
+    /// For each clock, its readings in order, each with the offset to the trace's clock from then
+    /// on.
     offsets: FxHashMap<u64, Vec<(i64, i64)>>,
     units_ns: FxHashMap<u64, i64>,
 }
@@ -53,14 +60,17 @@ impl Clocks {
                 .iter()
                 .map(|reading| (reading.clock, reading.unit_ns)),
         );
-        self.unplaced.extend((global.len() > 1).then_some(global));
+        if global.len() > 1 {
+            self.snapshots.push(global);
+        }
     }
 
-    /// Call it after the last snapshot.
+    /// Works out each clock's offsets, once all the snapshots have been added. Each round links the
+    /// clocks that share a snapshot with one that is already linked.
     pub fn settle(&mut self, trace: &mut Builder) {
         for _ in 0..MAX_HOPS {
             let mut found = FxHashMap::<u64, Vec<(i64, i64)>>::default();
-            for snapshot in &self.unplaced {
+            for snapshot in &self.snapshots {
                 let Some(now_ns) = snapshot
                     .iter()
                     .find_map(|known| self.linked(known.clock, known.ns))
@@ -98,14 +108,18 @@ impl Clocks {
     /// In a trace with no snapshots, all clocks are taken to be one.
     #[inline]
     pub fn convert(&self, clock: u64, ns: i64) -> Option<i64> {
-        self.linked(clock, ns)
-            .or(self.unplaced.is_empty().then_some(ns))
+        if self.snapshots.is_empty() {
+            Some(ns)
+        } else {
+            self.linked(clock, ns)
+        }
     }
 
     fn trace_clock(&self) -> u64 {
         self.primary.unwrap_or(snapshot::BOOTTIME)
     }
 
+    /// Converts a time to the trace's clock, if a chain of snapshots links the two.
     #[inline]
     fn linked(&self, clock: u64, ns: i64) -> Option<i64> {
         if clock == self.trace_clock() {
@@ -119,9 +133,17 @@ impl Clocks {
     }
 }
 
-/// A sequence's own clocks: each one's latest reading, the global clock that it follows, and the offset to that.
+/// A clock that exists only within one sequence.
+struct SequenceClock {
+    latest: Reading,
+    /// The global clock that it follows.
+    base: u64,
+    /// What to add to its time to get the time on `base`.
+    offset_ns: i64,
+}
+
 #[derive(Default)]
-pub struct SequenceClocks(Vec<(Reading, u64, i64)>);
+pub struct SequenceClocks(Vec<SequenceClock>);
 
 impl SequenceClocks {
     pub fn add_snapshot(&mut self, snapshot: &Message<'_>, global: &Clocks) {
@@ -130,13 +152,18 @@ impl SequenceClocks {
         let known = others
             .iter()
             .filter(|other| global.convert(other.clock, other.ns).is_some());
+        // Prefer the trace's own clock as the base, since false sorts before true.
         let Some(base) = known.min_by_key(|other| other.clock != global.trace_clock()) else {
             return;
         };
         for reading in own {
             let offset_ns = base.ns.saturating_sub(reading.ns);
-            self.0.retain(|(known, ..)| known.clock != reading.clock);
-            self.0.push((reading, base.clock, offset_ns));
+            self.0.retain(|known| known.latest.clock != reading.clock);
+            self.0.push(SequenceClock {
+                latest: reading,
+                base: base.clock,
+                offset_ns,
+            });
         }
     }
 
@@ -149,21 +176,17 @@ impl SequenceClocks {
                 .or(Some(timestamp));
         };
         if !SEQUENCE_CLOCKS.contains(&clock) {
-            return global.convert(
-                clock,
-                timestamp.checked_mul(*global.units_ns.get(&clock).unwrap_or(&1))?,
-            );
+            let unit_ns = global.units_ns.get(&clock).copied().unwrap_or(1);
+            return global.convert(clock, timestamp.checked_mul(unit_ns)?);
         }
-        let (reading, base, offset_ns) = self
-            .0
-            .iter_mut()
-            .find(|(reading, ..)| reading.clock == clock)?;
+        let own = self.0.iter_mut().find(|own| own.latest.clock == clock)?;
+        let reading = &mut own.latest;
         let since_ns = if reading.is_incremental {
             reading.ns
         } else {
             0
         };
         reading.ns = since_ns.checked_add(timestamp.checked_mul(reading.unit_ns)?)?;
-        global.convert(*base, reading.ns.checked_add(*offset_ns)?)
+        global.convert(own.base, reading.ns.checked_add(own.offset_ns)?)
     }
 }

@@ -1,10 +1,11 @@
-//! Kernel events. They come in bundles, one CPU at a time, so they are sorted before they get their meaning.
+//! Kernel events. They come in bundles, one CPU at a time, so they are sorted before they get their
+//! meaning.
 
 use rustc_hash::FxHashMap;
 
 use super::clocks::Clocks;
 use super::ftrace_schema::{Generic, Layout, Payload, WithFlags, layouts};
-use super::schema::{bundle, interned, sched_switch, sched_waking, snapshot};
+use super::schema::{bundle, generic, interned, sched_switch, sched_waking, snapshot, system_info};
 use super::sequence::Sequence;
 use crate::build::{Builder, Sorter};
 use crate::event::{Event, Fields};
@@ -29,13 +30,14 @@ mod compact {
 }
 
 pub struct Ftrace {
-    /// The one that carries the bundles.
+    /// The sequence of packets that carries the bundles.
     pub sequence: Option<u64>,
-    /// By CPU: whether packets were lost since its last event.
+    /// For each CPU, whether packets were lost since its last event.
     has_gap: FxHashMap<u64, bool>,
     kernel: Kernel,
     layouts: FxHashMap<u32, Layout>,
-    /// Each record is a CPU, a sized symbol, and an `FtraceEvent`, which is empty where events were lost.
+    /// Each record is a CPU, a sized symbol, and an `FtraceEvent`, which is empty where events were
+    /// lost.
     sorter: Sorter,
     record: Writer,
 }
@@ -44,18 +46,17 @@ impl Ftrace {
     pub fn new(options: &Options) -> Self {
         let mut kernel = Kernel::default();
         kernel.architecture = options.architecture;
-        let (sequence, has_gap, record) = Default::default();
         Self {
-            sequence,
-            has_gap,
+            sequence: None,
+            has_gap: FxHashMap::default(),
             kernel,
             layouts: layouts(),
             sorter: Sorter::new(&options.scratch),
-            record,
+            record: Writer::default(),
         }
     }
 
-    /// Any CPU's bundle may have been among them.
+    /// Marks a gap on every CPU, since the lost packets may have held any CPU's bundle.
     pub fn lose_packets(&mut self, sequence: u64) {
         if self.sequence == Some(sequence) {
             for has_gap in self.has_gap.values_mut() {
@@ -65,11 +66,11 @@ impl Ftrace {
     }
 
     pub fn describe_system(&mut self, info: &Message<'_>, trace: &mut Builder) {
-        if let Some(uname) = info
-            .message(1)
-            .filter(|_| trace.source().fact("kernel").is_none())
+        if trace.source().fact("kernel").is_none()
+            && let Some(uname) = info.message(system_info::UNAME)
         {
-            let [release, machine] = [3, 4].map(|number| uname.text(number).unwrap_or_default());
+            let release = uname.text(system_info::UNAME_RELEASE).unwrap_or_default();
+            let machine = uname.text(system_info::UNAME_MACHINE).unwrap_or_default();
             self.kernel.describe("", &release, &machine, trace);
         }
     }
@@ -110,6 +111,7 @@ impl Ftrace {
                 compact.varints(compact::WAKING_TIME).next(),
             ];
             if let Some(first) = firsts.into_iter().flatten().min() {
+                // An empty record marks the loss, just before the first event that follows it.
                 self.push(time(first), cpu, "", |_| {});
                 self.has_gap.insert(cpu, false);
             }
@@ -139,7 +141,7 @@ impl Ftrace {
         bundle.is_well_formed().then_some(())
     }
 
-    /// Writes compact events out as ordinary ones.
+    /// Expands the compact switches and wakings, which are stored by column, into ordinary events.
     fn add_compact(
         &mut self,
         compact: &Message<'_>,
@@ -156,12 +158,9 @@ impl Ftrace {
                 Some(time(*sum))
             })
         };
-        let [mut states, mut tids, mut named] = [
-            compact::SWITCH_PREV_STATE,
-            compact::SWITCH_NEXT_TID,
-            compact::SWITCH_NEXT_NAME,
-        ]
-        .map(|n| compact.varints(n));
+        let mut states = compact.varints(compact::SWITCH_PREV_STATE);
+        let mut tids = compact.varints(compact::SWITCH_NEXT_TID);
+        let mut named = compact.varints(compact::SWITCH_NEXT_NAME);
         for ts_ns in times(compact::SWITCH_TIME) {
             let state = states.next()?;
             let tid = tids.next()?;
@@ -175,12 +174,9 @@ impl Ftrace {
                 });
             });
         }
-        let [mut flags, mut tids, mut named] = [
-            compact::WAKING_FLAGS,
-            compact::WAKING_TID,
-            compact::WAKING_NAME,
-        ]
-        .map(|n| compact.varints(n));
+        let mut flags = compact.varints(compact::WAKING_FLAGS);
+        let mut tids = compact.varints(compact::WAKING_TID);
+        let mut named = compact.varints(compact::WAKING_NAME);
         for ts_ns in times(compact::WAKING_TIME) {
             let flags = flags.next().unwrap_or(0);
             let tid = tids.next()?;
@@ -239,8 +235,10 @@ impl Ftrace {
 struct Replay {
     kernel: Kernel,
     layouts: FxHashMap<u32, Layout>,
+    /// A buffer for a compact switch, with the id of the task that left added to it.
     completed: Writer,
-    /// By CPU: who was last switched in, which compact switches leave out.
+    /// The task that was last switched in on each CPU. A compact switch does not say which task
+    /// left.
     running: FxHashMap<u32, i64>,
 }
 
@@ -275,23 +273,15 @@ impl Replay {
         let (number, mut message) = payload?;
         if number == bundle::SCHED_SWITCH {
             let next = message.int(sched_switch::NEXT_TID)?;
-            match (
-                message.field(sched_switch::PREV_TID),
-                self.running.insert(cpu, next),
-            ) {
-                (Some(_), _) => {}
-                (None, Some(prev)) => {
-                    self.completed
-                        .clear()
-                        .int(sched_switch::PREV_TID, prev)
-                        .0
-                        .extend(message.0);
-                    message = Message(&self.completed.0);
-                }
-                (None, None) => {
+            let previous = self.running.insert(cpu, next);
+            if message.field(sched_switch::PREV_TID).is_none() {
+                let Some(previous) = previous else {
                     first_arrival(ts_ns, cpu, next, &message, trace);
                     return Some(());
-                }
+                };
+                self.completed.clear().int(sched_switch::PREV_TID, previous);
+                self.completed.0.extend(message.0);
+                message = Message(&self.completed.0);
             }
         }
         let unknown = Layout::default();
@@ -299,7 +289,7 @@ impl Replay {
         let layout = self.layouts.get(&number);
         let name = match layout {
             Some(layout) => layout.name.as_str().into(),
-            None if number == bundle::GENERIC => message.text(1)?,
+            None if number == bundle::GENERIC => message.text(generic::NAME)?,
             None => format!("ftrace event {number}").into(),
         };
         let numbered = Payload {
@@ -307,14 +297,12 @@ impl Replay {
             message,
             symbol,
         };
-        let fields = WithFlags(
-            if number == bundle::GENERIC {
-                &generic as &dyn Fields
-            } else {
-                &numbered
-            },
-            flags,
-        );
+        let payload: &dyn Fields = if number == bundle::GENERIC {
+            &generic
+        } else {
+            &numbered
+        };
+        let fields = WithFlags { payload, flags };
         self.kernel.event(
             &Event {
                 cpu: Some(cpu),

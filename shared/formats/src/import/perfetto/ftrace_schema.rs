@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use rustc_hash::FxHashMap;
 
+use super::schema::{described, generic};
 use crate::event::{Fields, Value};
 use crate::protobuf::{Field, Message, Wire};
 
@@ -13,25 +14,28 @@ const SYMBOL_FIELDS: [&str; 3] = ["function", "func", "caller"];
 #[derive(Default)]
 pub struct Layout {
     pub name: String,
-    /// By number, from 1. The name of a list ends in `[]`.
+    /// The names of the fields, starting with number 1. The name of a list ends in `[]`, and `-`
+    /// stands for a number that is not used.
     fields: Vec<String>,
     pub symbol_field: Option<u32>,
 }
 
 impl Layout {
-    /// From version 53 on, Perfetto describes the events for which it has no message, each by a `DescriptorProto`.
+    /// From version 53 on, Perfetto describes the events for which it has no message, each by a
+    /// `DescriptorProto`.
     pub fn described(entry: &Message<'_>) -> Option<(u32, Self)> {
-        let descriptor = entry.message(2)?;
+        let descriptor = entry.message(described::DESCRIPTOR)?;
         let mut fields = Vec::new();
-        for field in descriptor.messages(2) {
-            let index = usize::from(u8::try_from(field.uint(3)?).ok()?.checked_sub(1)?);
+        for field in descriptor.messages(described::FIELDS) {
+            let number = u8::try_from(field.uint(described::FIELD_NUMBER)?).ok()?;
+            let index = usize::from(number.checked_sub(1)?);
             fields.resize(fields.len().max(index + 1), "-".to_owned());
-            fields[index] = field.text(1)?.into_owned();
+            fields[index] = field.text(described::FIELD_NAME)?.into_owned();
         }
         Some((
-            entry.uint(1)?.try_into().ok()?,
+            entry.uint(described::EVENT_NUMBER)?.try_into().ok()?,
             Self {
-                name: descriptor.text(1)?.into_owned(),
+                name: descriptor.text(described::NAME)?.into_owned(),
                 fields,
                 symbol_field: None,
             },
@@ -39,6 +43,8 @@ impl Layout {
     }
 }
 
+/// The events that Perfetto has a message for, by field number. Each line of `ftrace_events.txt` is
+/// that number, the event's name and the names of its fields.
 pub fn layouts() -> FxHashMap<u32, Layout> {
     let layout = |line: &'static str| {
         let mut words = line.split(' ');
@@ -107,6 +113,7 @@ impl Fields for Payload<'_> {
                 .filter(|&name| name != "-");
             let name = name.map_or_else(|| Cow::from(format!("field{}", field.number)), Cow::from);
             match name.strip_suffix("[]") {
+                // The whole list was given at its first element.
                 Some(_) if previous == field.number => {}
                 Some(name) => visit(name, self.list(field.number)),
                 None => visit(&name, self.value(field)),
@@ -121,11 +128,10 @@ impl Fields for Payload<'_> {
     }
 
     fn each_element(&self, name: &str, visit: &mut dyn FnMut(usize, i64)) {
-        let items = self
-            .number_of(name)
-            .into_iter()
-            .flat_map(|number| self.message.varints(number));
-        for (index, value) in items.enumerate() {
+        let Some(number) = self.number_of(name) else {
+            return;
+        };
+        for (index, value) in self.message.varints(number).enumerate() {
             visit(index, value as i64);
         }
     }
@@ -136,38 +142,42 @@ pub struct Generic<'a>(pub Message<'a>);
 
 impl Fields for Generic<'_> {
     fn each<'a>(&'a self, visit: &mut dyn FnMut(&str, Value<'a>)) {
-        for field in self.0.messages(2) {
+        for field in self.0.messages(generic::FIELDS) {
             let value = field
-                .text(3)
+                .text(generic::FIELD_STRING)
                 .map(Value::Text)
-                .or(field.int(4).map(Value::Int))
-                .or(field.uint(5).map(Value::UInt));
+                .or(field.int(generic::FIELD_INT).map(Value::Int))
+                .or(field.uint(generic::FIELD_UINT).map(Value::UInt));
             visit(
-                &field.text(1).unwrap_or_default(),
+                &field.text(generic::FIELD_NAME).unwrap_or_default(),
                 value.unwrap_or(Value::Null),
             );
         }
     }
 }
 
-/// What the kernel's `common_flags` add to a payload.
-pub struct WithFlags<'a>(pub &'a dyn Fields, pub Option<i64>);
+/// An event's fields, which also answer to `common_flags`. Perfetto stores those outside the
+/// payload.
+pub struct WithFlags<'a> {
+    pub payload: &'a dyn Fields,
+    pub flags: Option<i64>,
+}
 
 impl Fields for WithFlags<'_> {
     fn each<'a>(&'a self, visit: &mut dyn FnMut(&str, Value<'a>)) {
-        self.0.each(visit);
+        self.payload.each(visit);
     }
 
     #[inline]
     fn get(&self, name: &str) -> Option<Value<'_>> {
         if name == "common_flags" {
-            self.1.map(Value::Int)
+            self.flags.map(Value::Int)
         } else {
-            self.0.get(name)
+            self.payload.get(name)
         }
     }
 
     fn each_element(&self, name: &str, visit: &mut dyn FnMut(usize, i64)) {
-        self.0.each_element(name, visit);
+        self.payload.each_element(name, visit);
     }
 }

@@ -1,11 +1,14 @@
-//! Perfetto's protobuf traces. Field numbers are those of the `.proto` files under `protos/perfetto/trace`.
+//! Perfetto's protobuf traces. Field numbers are those of the `.proto` files under
+//! `protos/perfetto/trace`.
 //!
-//! The file is read twice: first for what describes tracks and clocks, which may come after the events that need it.
+//! The file is read twice. The first pass finds the descriptions of tracks and clocks, since they
+//! may come after the events that need them.
 
 mod annotations;
 mod clocks;
 mod ftrace;
 mod ftrace_schema;
+mod legacy_event;
 mod packets;
 mod samples;
 pub(crate) mod schema;
@@ -31,7 +34,8 @@ use crate::{Position, Result, WarningKind};
 
 pub const FORMAT: Format = Format::new("perfetto", "Perfetto protobuf", sniff, import);
 
-/// Packets with data that is not read, apart from those of Android's user interface and services.
+/// The kinds of packet that we skip with a warning, by field number. Packets of Android's user
+/// interface and services are skipped without one.
 const UNREAD: &[(u32, &str)] = &[
     (7, "system statistics"),
     (37, "heap profiles"),
@@ -65,8 +69,30 @@ const UNREAD: &[(u32, &str)] = &[
     (135, "generic stack samples"),
 ];
 
+/// Perfetto has no magic number, so this checks that the file starts with plausible packets.
 fn sniff(head: &Head) -> bool {
-    let is_telling = |field: Field<'_>| match field.number {
+    let first: Vec<_> = Message(&head.bytes).take(4).collect();
+    if first.is_empty() {
+        return starts_with_long_packet(&head.bytes);
+    }
+    // Text that begins with an empty line can look like one packet. But it does not look like
+    // several, or like a whole file, and it has no control characters below the tab.
+    let may_be_text = first.len() == 1
+        && !Message(&head.bytes).is_well_formed()
+        && head.bytes.iter().all(|&byte| byte >= b'\t');
+    let is_packet = |field: &Field<'_>| {
+        field.number == packet::IN_TRACE
+            && field.wire == Wire::Sized
+            && field.message().is_well_formed()
+    };
+    !may_be_text
+        && first.iter().all(is_packet)
+        && first.iter().any(|packet| packet.message().any(is_telling))
+}
+
+/// Whether this is a field that almost every trace has in one of its first packets.
+fn is_telling(field: Field<'_>) -> bool {
+    match field.number {
         packet::TIMESTAMP | packet::SEQUENCE_ID => field.wire == Wire::Varint,
         packet::FTRACE_EVENTS
         | packet::PROCESS_TREE
@@ -75,35 +101,28 @@ fn sniff(head: &Head) -> bool {
         | packet::ZSTD_COMPRESSED
         | packet::TRACK_DESCRIPTOR => field.wire == Wire::Sized,
         _ => false,
-    };
-    let first: Vec<_> = Message(&head.bytes).take(4).collect();
-    if first.is_empty() {
-        // One packet of compressed packets or of ftrace events may be longer than the head.
-        let after_length = head
-            .bytes
-            .iter()
-            .skip(1)
-            .position(|&byte| byte < 0x80)
-            .map(|last| &head.bytes[last + 2..]);
-        let mut fields = Message(after_length.unwrap_or_default());
-        let is_long = head.bytes.first() == Some(&0x0a)
-            && head.bytes.get(1).is_some_and(|&length| length >= 0x80);
-        return is_long
-            && (fields.any(is_telling)
-                || matches!(
-                    fields.0,
-                    [0x92, 0x03, ..] | [0xaa, 0x08, ..] | [0x0a, 0x80..=0xff, ..]
-                ));
     }
-    // Text that begins with an empty line can look like one packet, but not like several, or like a whole file.
-    (first.len() > 1
-        || Message(&head.bytes).is_well_formed()
-        || head.bytes.iter().any(|&byte| byte < b'\t'))
-        && first
-            .iter()
-            .all(|packet| packet.number == 1 && packet.wire == Wire::Sized)
-        && first.iter().all(|packet| packet.message().is_well_formed())
-        && first.iter().any(|packet| packet.message().any(is_telling))
+}
+
+/// A packet of compressed packets or of ftrace events can be longer than the bytes that are
+/// sniffed.
+fn starts_with_long_packet(bytes: &[u8]) -> bool {
+    // The top bit is set in all but the last byte of a length.
+    let [packet::KEY, 0x80..=0xff, rest @ ..] = bytes else {
+        return false;
+    };
+    let Some(end_of_length) = rest.iter().position(|&byte| byte < 0x80) else {
+        return false;
+    };
+    let mut fields = Message(&rest[end_of_length + 1..]);
+    if fields.any(is_telling) {
+        return true;
+    }
+    // What is left is a field that is cut off, of which only the key can be read.
+    let is_compressed = matches!(fields.0, [0x92, 0x03, ..]);
+    let is_zstd_compressed = matches!(fields.0, [0xaa, 0x08, ..]);
+    let is_long_ftrace_bundle = matches!(fields.0, [0x0a, 0x80..=0xff, ..]);
+    is_compressed || is_zstd_compressed || is_long_ftrace_bundle
 }
 
 fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
@@ -118,14 +137,14 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
                 packet::CLOCK_SNAPSHOT if is_local() => clocks.add_snapshot(&field.message()),
                 packet::TRACK_DESCRIPTOR if is_local() => tracks.describe(&field.message(), trace),
                 packet::PROCESS_DESCRIPTOR if is_local() => {
-                    _ = tracks.describe_process(&field.message(), trace)
+                    tracks.describe_process(&field.message(), trace);
                 }
                 packet::THREAD_DESCRIPTOR if is_local() => {
-                    _ = tracks.describe_thread(&field.message(), trace)
+                    tracks.describe_thread(&field.message(), trace);
                 }
                 packet::PROCESS_TREE if is_local() => system.add_process_tree(&field.message()),
                 packet::SYSTEM_INFO if is_local() => {
-                    ftrace.describe_system(&field.message(), trace)
+                    ftrace.describe_system(&field.message(), trace);
                 }
                 _ => {}
             }
@@ -143,7 +162,7 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     };
     let mut sequences = FxHashMap::<u64, Sequence>::default();
     let warnings = packets::each(files.first(), |packet, position| {
-        reader.packet(packet, position, &mut sequences)
+        reader.packet(packet, position, &mut sequences);
     })?;
     let Reader {
         trace,
@@ -217,16 +236,17 @@ impl Reader<'_> {
         sequences: &mut FxHashMap<u64, Sequence>,
     ) {
         let Some(envelope) = Envelope::of(packet) else {
-            return self
-                .trace
+            self.trace
                 .warn(WarningKind::Damaged, position, "skipped a damaged packet");
+            return;
         };
         if envelope.is_remote {
-            return self.trace.warn(
+            self.trace.warn(
                 WarningKind::Unsupported,
                 position,
                 "skipped a packet from another machine",
             );
+            return;
         }
         let is_new = !sequences.contains_key(&envelope.sequence);
         let sequence = sequences.entry(envelope.sequence).or_default();
@@ -242,12 +262,13 @@ impl Reader<'_> {
             sequence.clear();
         } else if envelope.flags & packet::FLAG_NEEDS_STATE != 0 && (is_new || sequence.is_broken) {
             sequence.is_broken = true;
-            return self.trace.warn(
+            self.trace.warn(
                 WarningKind::Lost,
                 position,
                 "skipped a packet that depends on lost ones; record with a larger buffer, or with \
                  incremental_state_config",
             );
+            return;
         }
         if let Some(defaults) = &envelope.defaults {
             sequence.set_defaults(defaults);
@@ -255,15 +276,14 @@ impl Reader<'_> {
         if let Some(interned) = &envelope.interned {
             sequence.intern(interned, self.trace);
         }
-        if let Some(snapshot) = envelope
-            .data
-            .filter(|data| data.number == packet::CLOCK_SNAPSHOT)
+        if let Some(data) = envelope.data
+            && data.number == packet::CLOCK_SNAPSHOT
         {
-            return sequence
-                .clocks
-                .add_snapshot(&snapshot.message(), &self.clocks);
+            sequence.clocks.add_snapshot(&data.message(), &self.clocks);
+            return;
         }
         let clock = envelope.clock.or(sequence.defaults.clock);
+        // An incremental clock moves on even in a packet that has no data.
         let ts_ns = envelope
             .timestamp
             .and_then(|timestamp| sequence.clocks.convert(clock, timestamp, &self.clocks));
@@ -292,7 +312,7 @@ impl Reader<'_> {
             packet::TRACK_EVENT => self.track_event(message, ts_ns, sequence)?,
             packet::FTRACE_EVENTS => {
                 self.ftrace
-                    .add_bundle(&message, sequence, &self.clocks, self.trace)?
+                    .add_bundle(&message, sequence, &self.clocks, self.trace)?;
             }
             packet::PERF_SAMPLE => self.perf_sample(&message, ts_ns, sequence)?,
             packet::STREAMING_PROFILE => self.streamed_samples(&message, ts_ns, sequence)?,
@@ -300,8 +320,8 @@ impl Reader<'_> {
             packet::TRACE_STATS => system::report_buffers(&message, self.trace),
             packet::THREAD_DESCRIPTOR => self.adopt_thread(&message, sequence),
             packet::TRACK_DESCRIPTOR => {
-                if let Some(thread) = &message.message(schema::track::THREAD) {
-                    self.adopt_thread(thread, sequence);
+                if let Some(thread) = message.message(schema::track::THREAD) {
+                    self.adopt_thread(&thread, sequence);
                 }
             }
             // The same field also carries Chrome's metadata, which is no loss.

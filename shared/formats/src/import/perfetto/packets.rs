@@ -12,9 +12,13 @@ const READ_BYTES: u64 = 1 << 18;
 /// Perfetto's own limit.
 const MAX_PACKET_BYTES: u64 = 1 << 28;
 
+/// A byte for the key, and up to ten for the length.
+const MAX_HEADER_BYTES: usize = 11;
+
 type Visit<'a> = dyn FnMut(Message<'_>, Position) + 'a;
 
-/// A packet inside a compressed one has the position of that one.
+/// Visits every packet of the file. A packet inside a compressed one is given the position of that
+/// one.
 pub fn each(input: &Input, mut visit: impl FnMut(Message<'_>, Position)) -> Result<Warnings> {
     let mut warnings = Warnings::default();
     let mut has_packets = false;
@@ -49,6 +53,7 @@ pub fn each(input: &Input, mut visit: impl FnMut(Message<'_>, Position)) -> Resu
     Ok(warnings)
 }
 
+/// If the packet holds compressed packets, a reader of them.
 #[inline]
 fn expanded<'a>(packet: &Message<'a>) -> Option<Box<dyn Read + 'a>> {
     let field = packet
@@ -57,13 +62,26 @@ fn expanded<'a>(packet: &Message<'a>) -> Option<Box<dyn Read + 'a>> {
     if field.number == packet::COMPRESSED {
         return Some(Box::new(flate2::bufread::ZlibDecoder::new(field.bytes)));
     }
-    // What is not zstd is passed on as it is, to be reported as damaged.
-    Some(
-        ruzstd::decoding::StreamingDecoder::new(field.bytes)
-            .map_or(Box::new(&[0][..]), |reader| Box::new(reader)),
-    )
+    match ruzstd::decoding::StreamingDecoder::new(field.bytes) {
+        Ok(reader) => Some(Box::new(reader)),
+        // No packet starts with a zero, so the caller will report this as damage.
+        Err(_) => Some(Box::new(&[0][..])),
+    }
 }
 
+/// Whether these bytes, which are not a whole packet, could be the start of one.
+fn may_start_packet(bytes: &[u8]) -> bool {
+    let mut header = Decoder::new(bytes);
+    if header.byte().is_some_and(|key| key != packet::KEY) {
+        return false;
+    }
+    match header.unsigned() {
+        Some(length) => length <= MAX_PACKET_BYTES,
+        None => bytes.len() <= MAX_HEADER_BYTES,
+    }
+}
+
+/// Splits a stream into packets, and visits each.
 fn frame(reader: &mut dyn Read, visit: &mut Visit<'_>) -> Result<(), (Position, io::Error)> {
     let mut buffer = Vec::new();
     let mut offset = 0;
@@ -77,7 +95,7 @@ fn frame(reader: &mut dyn Read, visit: &mut Visit<'_>) -> Result<(), (Position, 
             |unread: &Message<'_>| Position::Byte(offset + (buffer.len() - unread.0.len()) as u64);
         let mut start = position(&unread);
         while let Some(field) = unread.next() {
-            if field.number != 1 || field.wire != Wire::Sized {
+            if field.number != packet::IN_TRACE || field.wire != Wire::Sized {
                 return Err((
                     start,
                     io::Error::other("this is not the start of a packet, so the file is damaged"),
@@ -86,11 +104,8 @@ fn frame(reader: &mut dyn Read, visit: &mut Visit<'_>) -> Result<(), (Position, 
             visit(field.message(), start);
             start = position(&unread);
         }
-        let mut header = Decoder::new(unread.0);
-        let is_damaged = header.byte().is_some_and(|key| key != 0x0a)
-            || header
-                .unsigned()
-                .map_or(unread.0.len() > 11, |length| length > MAX_PACKET_BYTES);
+
+        let is_damaged = !may_start_packet(unread.0);
         match read {
             Err(cause) => return Err((start, cause)),
             Ok(_) if is_damaged => {

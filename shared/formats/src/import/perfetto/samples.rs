@@ -7,9 +7,9 @@ use crate::model::{Loss, Owner, StackId, StringId, TrackKind};
 use crate::protobuf::Message;
 use crate::{Position, WarningKind};
 
-/// `PerfEvents.Timebase`.
+/// The name of the event that triggers samples, from a `PerfEvents.Timebase`.
 pub fn event_name(timebase: &Message<'_>) -> String {
-    let counter = match timebase.uint(4) {
+    let counter = match timebase.uint(sample::TIMEBASE_COUNTER) {
         Some(1) => "cpu-clock".to_owned(),
         Some(2) => "page-faults".to_owned(),
         Some(3) => "task-clock".to_owned(),
@@ -18,7 +18,11 @@ pub fn event_name(timebase: &Message<'_>) -> String {
         Some(other) => format!("counter {other}"),
         None => String::new(),
     };
-    let tracepoint = || timebase.message(3)?.text(1);
+    let tracepoint = || {
+        timebase
+            .message(sample::TIMEBASE_TRACEPOINT)?
+            .text(sample::TRACEPOINT_NAME)
+    };
     timebase
         .text(sample::TIMEBASE_NAME)
         .or_else(tracepoint)
@@ -48,9 +52,10 @@ impl Reader<'_> {
             let task = self
                 .tracks
                 .task(message.int(sample::PID).unwrap_or(tid), tid, self.trace);
-            let stack = message
-                .uint(sample::CALLSTACK)
-                .map_or(Some(StackId::EMPTY), |id| self.stack(id, sequence))?;
+            let stack = match message.uint(sample::CALLSTACK) {
+                Some(id) => self.stack(id, sequence)?,
+                None => StackId::EMPTY,
+            };
             let track = self.trace.track(
                 Owner::Task(task),
                 TrackKind::Samples,
@@ -62,7 +67,8 @@ impl Reader<'_> {
         Some(())
     }
 
-    /// `StreamingProfilePacket`, whose times run on from the thread's descriptor, or else from the packet's.
+    /// `StreamingProfilePacket`, whose times run on from the thread's descriptor, or else from the
+    /// packet's.
     pub(super) fn streamed_samples(
         &mut self,
         message: &Message<'_>,
@@ -71,15 +77,16 @@ impl Reader<'_> {
     ) -> Option<()> {
         let track = self.trace.task_track(sequence.thread?, TrackKind::Samples);
         let mut elapsed_us = 0i64;
-        for (id, delta_us) in message.varints(1).zip(message.varints(2)) {
+        let ids = message.varints(sample::STREAMED_CALLSTACKS);
+        for (id, delta_us) in ids.zip(message.varints(sample::STREAMED_DELTAS_US)) {
             elapsed_us = elapsed_us.checked_add(delta_us as i64)?;
             sequence.legacy_us = sequence
                 .legacy_us
                 .and_then(|micros| micros.checked_add(delta_us as i64));
-            let after_packet = || ts_ns?.checked_add(elapsed_us.checked_mul(1000)?);
-            let ts_ns = sequence
-                .legacy_us
-                .map_or_else(after_packet, |micros| self.legacy_time(micros))?;
+            let ts_ns = match sequence.legacy_us {
+                Some(micros) => self.legacy_time(micros)?,
+                None => ts_ns?.checked_add(elapsed_us.checked_mul(1000)?)?,
+            };
             let stack = self.stack(id, sequence)?;
             self.trace.sample(track, ts_ns, stack, 1);
             self.trace.count_events(1);
@@ -107,14 +114,11 @@ impl Reader<'_> {
             let name = frame
                 .uint(interned::FRAME_FUNCTION)
                 .and_then(|id| sequence.string(interned::FUNCTION_NAMES, id));
-            let function = name
-                .filter(|&name| name != StringId::EMPTY)
-                .unwrap_or_else(|| {
-                    let address = frame
-                        .uint(interned::FRAME_ADDRESS)
-                        .map(|address| format!("{address:#x}"));
-                    self.trace.string(address.as_deref().unwrap_or("[unknown]"))
-                });
+            let function = match (name, frame.uint(interned::FRAME_ADDRESS)) {
+                (Some(name), _) if name != StringId::EMPTY => name,
+                (_, Some(address)) => self.trace.string(&format!("{address:#x}")),
+                (_, None) => self.trace.string("[unknown]"),
+            };
             stack = self.trace.frame(stack, function, module);
         }
         sequence.stacks.insert(id, stack);

@@ -1,4 +1,4 @@
-//! The field numbers that both the reader and the writer need, by message.
+//! The numbers of Perfetto's fields, with a module for each message. The writer uses them too.
 
 pub mod packet {
     pub const FTRACE_EVENTS: u32 = 1;
@@ -29,6 +29,11 @@ pub mod packet {
 
     pub const FLAG_STATE_CLEARED: u64 = 1;
     pub const FLAG_NEEDS_STATE: u64 = 2;
+
+    /// The field of the outer `Trace` message that holds the packets.
+    pub const IN_TRACE: u32 = 1;
+    /// The first byte of every packet: the key of that field, whose value has a length.
+    pub const KEY: u8 = 0x0a;
 }
 
 pub mod snapshot {
@@ -39,17 +44,18 @@ pub mod snapshot {
     pub const CLOCK_IS_INCREMENTAL: u32 = 3;
     pub const CLOCK_UNIT_NS: u32 = 4;
 
+    pub const MONOTONIC: u64 = 3;
     pub const BOOTTIME: u64 = 6;
     /// Perfetto's ids, and our names.
     pub const NAMED: [(u64, &str); 4] = [
         (1, crate::model::clocks::REALTIME),
-        (3, crate::model::clocks::MONOTONIC),
+        (MONOTONIC, crate::model::clocks::MONOTONIC),
         (5, crate::model::clocks::MONOTONIC_RAW),
         (BOOTTIME, crate::model::clocks::BOOTTIME),
     ];
 }
 
-/// Each entry has its id in field 1, and a string has its text in field 2.
+/// `InternedData`, which holds a list of entries for each kind of value.
 pub mod interned {
     pub const CATEGORIES: u32 = 1;
     pub const EVENT_NAMES: u32 = 2;
@@ -71,6 +77,10 @@ pub mod interned {
     pub const MAPPING_BUILD_ID: u32 = 2;
     pub const MAPPING_PATH: u32 = 7;
     pub const CALLSTACK_FRAMES: u32 = 2;
+
+    /// Every entry has an id, and an entry for a string has its text.
+    pub const ID: u32 = 1;
+    pub const TEXT: u32 = 2;
 }
 
 pub mod track {
@@ -110,6 +120,9 @@ pub mod counter {
         (2, crate::table::Unit::Count),
         (3, crate::table::Unit::Bytes),
     ];
+
+    pub const BUILTIN_THREAD_TIME: u64 = 1;
+    pub const BUILTIN_THREAD_INSTRUCTIONS: u64 = 2;
 }
 
 pub mod event {
@@ -143,6 +156,9 @@ pub mod event {
     pub const TYPE_INSTANT: u64 = 3;
     pub const TYPE_COUNTER: u64 = 4;
     pub const TYPE_STATE: u64 = 5;
+
+    pub const TASK_POSTED_FROM_IID: u32 = 1;
+    pub const LOG_BODY_IID: u32 = 2;
 }
 
 /// An event with a phase of Chrome's JSON format.
@@ -160,6 +176,12 @@ pub mod legacy {
     pub const INSTANT_SCOPE: u32 = 14;
     pub const PID: u32 = 18;
     pub const TID: u32 = 19;
+
+    pub const SCOPE_GLOBAL: u64 = 1;
+    pub const SCOPE_PROCESS: u64 = 2;
+    pub const FLOW_IN: u64 = 1;
+    pub const FLOW_OUT: u64 = 2;
+    pub const FLOW_IN_OUT: u64 = 3;
 }
 
 pub mod annotation {
@@ -185,10 +207,18 @@ pub mod sample {
     pub const RECORDS_LOST: u32 = 17;
     pub const SKIP_REASON: u32 = 18;
 
-    /// The way to the sampled event's name in a packet's defaults.
+    /// These fields lead from a packet's defaults to the name of the sampled event.
     pub const DEFAULTS: u32 = 12;
     pub const DEFAULTS_TIMEBASE: u32 = 1;
     pub const TIMEBASE_NAME: u32 = 10;
+
+    pub const TIMEBASE_TRACEPOINT: u32 = 3;
+    pub const TIMEBASE_COUNTER: u32 = 4;
+    pub const TRACEPOINT_NAME: u32 = 1;
+
+    /// The two columns of a `StreamingProfilePacket`.
+    pub const STREAMED_CALLSTACKS: u32 = 1;
+    pub const STREAMED_DELTAS_US: u32 = 2;
 }
 
 pub mod bundle {
@@ -222,4 +252,74 @@ pub mod sched_switch {
 pub mod sched_waking {
     pub const NAME: u32 = 1;
     pub const TID: u32 = 2;
+}
+
+/// `SourceLocation`.
+pub mod location {
+    pub const FILE: u32 = 2;
+    pub const FUNCTION: u32 = 3;
+    pub const LINE: u32 = 4;
+}
+
+/// `DebugAnnotation.NestedValue`.
+pub mod nested {
+    pub const TYPE: u32 = 1;
+    pub const KEYS: u32 = 2;
+    pub const VALUES: u32 = 3;
+    pub const ITEMS: u32 = 4;
+    pub const INT: u32 = 5;
+    pub const DOUBLE: u32 = 6;
+    pub const BOOL: u32 = 7;
+    pub const STRING: u32 = 8;
+
+    pub const TYPE_MAP: u64 = 1;
+    pub const TYPE_LIST: u64 = 2;
+}
+
+/// `GenericFtraceEvent`, and each of its fields.
+pub mod generic {
+    pub const NAME: u32 = 1;
+    pub const FIELDS: u32 = 2;
+    pub const FIELD_NAME: u32 = 1;
+    pub const FIELD_STRING: u32 = 3;
+    pub const FIELD_INT: u32 = 4;
+    pub const FIELD_UINT: u32 = 5;
+}
+
+/// An entry of a bundle's descriptors, the `DescriptorProto` in it, and that one's fields.
+pub mod described {
+    pub const EVENT_NUMBER: u32 = 1;
+    pub const DESCRIPTOR: u32 = 2;
+    pub const NAME: u32 = 1;
+    pub const FIELDS: u32 = 2;
+    pub const FIELD_NAME: u32 = 1;
+    pub const FIELD_NUMBER: u32 = 3;
+}
+
+/// `SystemInfo`.
+pub mod system_info {
+    pub const UNAME: u32 = 1;
+    pub const UNAME_RELEASE: u32 = 3;
+    pub const UNAME_MACHINE: u32 = 4;
+}
+
+/// `ProcessTree`.
+pub mod tree {
+    pub const PROCESSES: u32 = 1;
+    pub const PROCESS_PID: u32 = 1;
+    pub const PROCESS_PARENT: u32 = 2;
+    pub const PROCESS_CMDLINE: u32 = 3;
+    pub const THREADS: u32 = 2;
+    pub const THREAD_TID: u32 = 1;
+    pub const THREAD_NAME: u32 = 2;
+    pub const THREAD_PID: u32 = 3;
+}
+
+/// `ProcessStats` and `TraceStats`.
+pub mod stats {
+    pub const PROCESSES: u32 = 1;
+    pub const PROCESS_PID: u32 = 1;
+    pub const BUFFERS: u32 = 1;
+    pub const BUFFER_OVERWRITTEN: u32 = 3;
+    pub const BUFFER_DISCARDED: u32 = 18;
 }

@@ -1,4 +1,7 @@
-//! What earlier packets of one writer leave for later ones: interned values, defaults and running totals.
+//! What earlier packets of one writer leave for later ones: interned values, defaults and running
+//! totals.
+
+use std::borrow::Cow;
 
 use rustc_hash::FxHashMap;
 
@@ -26,10 +29,11 @@ pub struct Sequence {
     pub thread: Option<TaskId>,
     /// The time from which old writers count their deltas.
     pub legacy_us: Option<i64>,
-    /// Of incremental counters, by track.
+    /// The running total of each incremental counter, by its track's uuid.
     pub totals: FxHashMap<u64, Number>,
     pub stacks: FxHashMap<u64, StackId>,
-    /// These two are by field of `InternedData`, and id.
+    /// Interned values, by their field of `InternedData` and their id. Names go straight into the
+    /// trace's strings. Other values are kept as encoded messages until an event refers to them.
     strings: FxHashMap<(u32, u64), StringId>,
     messages: FxHashMap<(u32, u64), Box<[u8]>>,
 }
@@ -61,17 +65,18 @@ impl Sequence {
 
     pub fn intern(&mut self, data: &Message<'_>, trace: &mut Builder) {
         for field in data.clone() {
-            let key = (field.number, field.message().uint(1).unwrap_or(0));
+            let key = (
+                field.number,
+                field.message().uint(interned::ID).unwrap_or(0),
+            );
             match field.number {
                 interned::CATEGORIES
                 | interned::EVENT_NAMES
                 | interned::FUNCTION_NAMES
                 | interned::MAPPING_PATHS
                 | interned::KERNEL_SYMBOLS => {
-                    self.strings.insert(
-                        key,
-                        trace.string(&field.message().text(2).unwrap_or_default()),
-                    );
+                    let text = field.message().text(interned::TEXT).unwrap_or_default();
+                    self.strings.insert(key, trace.string(&text));
                 }
                 interned::ANNOTATION_NAMES
                 | interned::ANNOTATION_STRINGS
@@ -79,7 +84,9 @@ impl Sequence {
                 | interned::SOURCE_LOCATIONS
                 | interned::FRAMES
                 | interned::CALLSTACKS
-                | interned::MAPPINGS => _ = self.messages.insert(key, field.bytes.into()),
+                | interned::MAPPINGS => {
+                    self.messages.insert(key, field.bytes.into());
+                }
                 _ => {}
             }
         }
@@ -93,5 +100,11 @@ impl Sequence {
     #[inline]
     pub fn message(&self, kind: u32, id: u64) -> Option<Message<'_>> {
         self.messages.get(&(kind, id)).map(|bytes| Message(bytes))
+    }
+
+    /// The text of an interned string that was kept as a message.
+    #[inline]
+    pub fn text(&self, kind: u32, id: u64) -> Option<Cow<'_, str>> {
+        self.message(kind, id)?.text(interned::TEXT)
     }
 }

@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::schema::{stats, tree};
 use crate::build::Builder;
 use crate::model::{CommandLine, Owner, TaskId};
 use crate::protobuf::{Field, Message};
@@ -20,6 +21,7 @@ const MEMORY_COUNTERS: [(u32, &str); 8] = [
     (9, "mem.rss.watermark"),
 ];
 
+/// What a process tree says about one process or thread.
 #[derive(Default)]
 struct Listed {
     pid: Option<i64>,
@@ -28,24 +30,33 @@ struct Listed {
     cmdline: Vec<String>,
 }
 
-/// Process trees list the whole system; only tasks that the trace shows take anything from them.
+/// The tasks in the process trees, by id. A tree lists the whole system, so it only adds names and
+/// parents to the tasks that have events in the trace.
 #[derive(Default)]
 pub struct System(FxHashMap<i64, Listed>);
 
 impl System {
-    pub fn add_process_tree(&mut self, tree: &Message<'_>) {
-        for process in tree.messages(1) {
-            let Some(pid) = process.int(1) else { continue };
+    pub fn add_process_tree(&mut self, message: &Message<'_>) {
+        for process in message.messages(tree::PROCESSES) {
+            let Some(pid) = process.int(tree::PROCESS_PID) else {
+                continue;
+            };
             let listed = self.0.entry(pid).or_default();
             listed.pid = Some(pid);
-            listed.parent = process.int(2);
-            listed.cmdline = process.each(3).map(Field::text).map(String::from).collect();
+            listed.parent = process.int(tree::PROCESS_PARENT);
+            listed.cmdline = process
+                .each(tree::PROCESS_CMDLINE)
+                .map(Field::text)
+                .map(String::from)
+                .collect();
         }
-        for thread in tree.messages(2) {
-            let Some(tid) = thread.int(1) else { continue };
+        for thread in message.messages(tree::THREADS) {
+            let Some(tid) = thread.int(tree::THREAD_TID) else {
+                continue;
+            };
             let listed = self.0.entry(tid).or_default();
-            listed.pid = thread.int(3);
-            listed.name = thread.text(2).map(String::from);
+            listed.pid = thread.int(tree::THREAD_PID);
+            listed.name = thread.text(tree::THREAD_NAME).map(String::from);
         }
     }
 
@@ -90,14 +101,16 @@ impl System {
     }
 }
 
-pub fn process_counters(stats: &Message<'_>, ts_ns: i64, trace: &mut Builder) {
+pub fn process_counters(message: &Message<'_>, ts_ns: i64, trace: &mut Builder) {
     trace.count_events(1);
-    for process in stats.messages(1) {
-        let Some(pid) = process.int(1) else { continue };
-        for (kib, name) in MEMORY_COUNTERS
-            .into_iter()
-            .filter_map(|(number, name)| Some((process.int(number)?, name)))
-        {
+    for process in message.messages(stats::PROCESSES) {
+        let Some(pid) = process.int(stats::PROCESS_PID) else {
+            continue;
+        };
+        for (number, name) in MEMORY_COUNTERS {
+            let Some(kib) = process.int(number) else {
+                continue;
+            };
             let owner = Owner::Process(trace.process(pid));
             let track = trace.counter_track(owner, name, Unit::Bytes);
             trace.counter(track, ts_ns, kib.saturating_mul(1024));
@@ -105,12 +118,16 @@ pub fn process_counters(stats: &Message<'_>, ts_ns: i64, trace: &mut Builder) {
     }
 }
 
-/// `TraceStats`.
-pub fn report_buffers(stats: &Message<'_>, trace: &mut Builder) {
-    const OVERWRITTEN: u32 = 3;
-    const DISCARDED: u32 = 18;
-    for (number, end) in [(OVERWRITTEN, "start"), (DISCARDED, "end")] {
-        if stats.messages(1).any(|buffer| buffer.is_set(number)) {
+/// Warns if a `TraceStats` says that one of the service's buffers was full.
+pub fn report_buffers(message: &Message<'_>, trace: &mut Builder) {
+    for (number, end) in [
+        (stats::BUFFER_OVERWRITTEN, "start"),
+        (stats::BUFFER_DISCARDED, "end"),
+    ] {
+        if message
+            .messages(stats::BUFFERS)
+            .any(|buffer| buffer.is_set(number))
+        {
             let message = format!(
                 "a buffer was full, so the {end} of the trace is incomplete; raise its size_kb"
             );

@@ -1,11 +1,11 @@
 //! Track events: slices, instants, counters and flows.
 
-use super::schema::{event, interned, legacy};
+use super::schema::{event, interned, legacy, snapshot};
 use super::sequence::Sequence;
 use super::{Reader, annotations};
-use crate::build::{Builder, FlowPhase, Label};
+use crate::build::{FlowPhase, Label};
 use crate::model::{Args, Number, Owner, StringId, TaskId, TrackKind};
-use crate::protobuf::{Field, Message, Wire};
+use crate::protobuf::{Message, Wire};
 use crate::{Position, WarningKind};
 
 #[derive(Default)]
@@ -23,12 +23,12 @@ struct TrackEvent<'a> {
 
 /// Where and when an event happened.
 #[derive(Clone, Copy)]
-struct Place {
-    ts_ns: i64,
+pub(super) struct Place {
+    pub ts_ns: i64,
     uuid: u64,
-    owner: Owner,
-    /// The thread on whose stack its slices lie.
-    stack: Option<TaskId>,
+    pub owner: Owner,
+    /// The thread, if the event is on a thread's own track. Slices on any other track are async.
+    pub stack: Option<TaskId>,
 }
 
 impl Reader<'_> {
@@ -53,7 +53,7 @@ impl Reader<'_> {
             event::TYPE_INSTANT => self.instant(place, event.label),
             event::TYPE_COUNTER => self.counter(place.uuid, ts_ns, event.value?, sequence)?,
             event::TYPE_STATE => self.change_state(place, event.label),
-            _ => self.legacy_event(&event, place, sequence)?,
+            _ => self.legacy_event(&event.legacy, event.label, place, sequence)?,
         }
         if event.has_flows {
             self.flows(message, place, event.label.name, sequence);
@@ -62,8 +62,8 @@ impl Reader<'_> {
     }
 
     pub(super) fn legacy_time(&self, micros: i64) -> Option<i64> {
-        const MONOTONIC: u64 = 3;
-        self.clocks.convert(MONOTONIC, micros.checked_mul(1000)?)
+        self.clocks
+            .convert(snapshot::MONOTONIC, micros.checked_mul(1000)?)
     }
 
     #[inline]
@@ -79,7 +79,7 @@ impl Reader<'_> {
                 event::TYPE => event.kind = field.value,
                 event::TRACK => event.track = Some(field.value),
                 event::NAME_IID => {
-                    event.label.name = self.interned(interned::EVENT_NAMES, field.value, sequence)
+                    event.label.name = self.interned(interned::EVENT_NAMES, field.value, sequence);
                 }
                 event::NAME => event.label.name = self.trace.string(&field.text()),
                 event::CATEGORY_IIDS => {
@@ -94,7 +94,7 @@ impl Reader<'_> {
                 }
                 event::VALUE => event.value = Some(Number::Int(field.value as i64)),
                 event::DOUBLE_VALUE => {
-                    event.value = Some(Number::Float(f64::from_bits(field.value)))
+                    event.value = Some(Number::Float(f64::from_bits(field.value)));
                 }
                 event::LEGACY => event.legacy = field.message(),
                 event::ABSOLUTE_US => event.own_time_us = Some(field.value as i64),
@@ -103,7 +103,7 @@ impl Reader<'_> {
                     event.own_time_us = sequence.legacy_us;
                 }
                 event::FLOWS | event::ENDING_FLOWS | event::OLD_FLOWS | event::OLD_ENDING_FLOWS => {
-                    event.has_flows = true
+                    event.has_flows = true;
                 }
                 event::EXTRA_VALUES | event::EXTRA_DOUBLE_VALUES => event.has_extra_counters = true,
                 event::EXTRA_TRACKS | event::EXTRA_DOUBLE_TRACKS => {}
@@ -162,13 +162,13 @@ impl Reader<'_> {
                 ts_ns,
                 uuid,
                 owner,
-                stack: owner.task().filter(|_| is_own),
+                stack: if is_own { owner.task() } else { None },
             };
         }
-        // Track 0 is global only where an event with a type asks for it.
-        let mut task = sequence
-            .thread
-            .filter(|_| event.track.is_none() || event.kind == 0);
+        // Track 0 is global only where an event with a type names it. Otherwise the event belongs
+        // to the sequence's thread, unless its legacy part names another.
+        let is_global = event.track.is_some() && event.kind != 0;
+        let mut task = if is_global { None } else { sequence.thread };
         let pid = event.legacy.int(legacy::PID);
         let tid = event.legacy.int(legacy::TID);
         let own_pid = task
@@ -186,7 +186,7 @@ impl Reader<'_> {
     }
 
     #[inline]
-    fn begin(&mut self, place: Place, label: Label) {
+    pub(super) fn begin(&mut self, place: Place, label: Label) {
         if let Some(task) = place.stack {
             let track = self.trace.task_track(task, TrackKind::Slices);
             self.trace
@@ -201,7 +201,7 @@ impl Reader<'_> {
     }
 
     #[inline]
-    fn end(&mut self, place: Place) {
+    pub(super) fn end(&mut self, place: Place) {
         if let Some(task) = place.stack {
             let track = self.trace.task_track(task, TrackKind::Slices);
             self.trace
@@ -212,7 +212,7 @@ impl Reader<'_> {
         }
     }
 
-    fn instant(&mut self, place: Place, label: Label) {
+    pub(super) fn instant(&mut self, place: Place, label: Label) {
         let track = match place.stack {
             Some(task) => self.trace.task_track(task, TrackKind::Instants),
             None => self
@@ -223,7 +223,7 @@ impl Reader<'_> {
             .instant(track, place.ts_ns, label, self.args.args());
     }
 
-    /// A state lasts until the next; one with no name is none.
+    /// A state lasts until the next change. A change with no name only ends the state before.
     fn change_state(&mut self, place: Place, label: Label) {
         let has_state = label.name != StringId::EMPTY;
         if self.tracks.set_state(place.uuid, has_state) {
@@ -264,6 +264,8 @@ impl Reader<'_> {
         Some(())
     }
 
+    /// Any event can carry counter values, such as its thread's CPU time. Each goes to the track at
+    /// the same place in the event's list of tracks, or else in the sequence's default list.
     fn extra_counters(&mut self, message: &Message<'_>, ts_ns: i64, sequence: &mut Sequence) {
         let lists = [
             (event::EXTRA_VALUES, event::EXTRA_TRACKS, Wire::Varint),
@@ -293,10 +295,8 @@ impl Reader<'_> {
                 } else {
                     Number::Float(f64::from_bits(bits))
                 };
-                if uuid
-                    .and_then(|uuid| self.counter(uuid, ts_ns, value, sequence))
-                    .is_none()
-                {
+                let reported = uuid.and_then(|uuid| self.counter(uuid, ts_ns, value, sequence));
+                if reported.is_none() {
                     self.trace.warn(
                         WarningKind::Lost,
                         Position::Whole,
@@ -308,14 +308,14 @@ impl Reader<'_> {
     }
 
     fn flows(&mut self, message: Message<'_>, place: Place, name: StringId, sequence: &Sequence) {
-        let points = |field: Field<'_>| match field.number {
-            event::FLOWS => Some((FlowPhase::Link, Wire::Fixed64)),
-            event::OLD_FLOWS => Some((FlowPhase::Link, Wire::Varint)),
-            event::ENDING_FLOWS => Some((FlowPhase::Close, Wire::Fixed64)),
-            event::OLD_ENDING_FLOWS => Some((FlowPhase::Close, Wire::Varint)),
-            _ => None,
-        };
-        for (field, (phase, wire)) in message.filter_map(|field| Some((field, points(field)?))) {
+        for field in message {
+            let (phase, wire) = match field.number {
+                event::FLOWS => (FlowPhase::Link, Wire::Fixed64),
+                event::OLD_FLOWS => (FlowPhase::Link, Wire::Varint),
+                event::ENDING_FLOWS => (FlowPhase::Close, Wire::Fixed64),
+                event::OLD_ENDING_FLOWS => (FlowPhase::Close, Wire::Varint),
+                _ => continue,
+            };
             for id in field.numbers(wire) {
                 self.flow(id, phase, place, name, sequence);
             }
@@ -323,7 +323,7 @@ impl Reader<'_> {
     }
 
     /// Arrows join threads, so a point on any other track is put on the thread that wrote it.
-    fn flow(
+    pub(super) fn flow(
         &mut self,
         key: u64,
         phase: FlowPhase,
@@ -340,113 +340,6 @@ impl Reader<'_> {
             ),
         }
     }
-
-    fn legacy_event(
-        &mut self,
-        event: &TrackEvent<'_>,
-        place: Place,
-        sequence: &Sequence,
-    ) -> Option<()> {
-        let legacy = &event.legacy;
-        let label = event.label;
-        let ts_ns = place.ts_ns;
-        let process = match place.owner {
-            Owner::Task(task) => self
-                .trace
-                .task_mut(task)
-                .process
-                .map_or(Owner::Global, Owner::Process),
-            owner => owner,
-        };
-        let key = |name: Option<StringId>| {
-            let local = legacy.uint(legacy::LOCAL_ID).map(|id| (id, process));
-            let global = legacy.uint(legacy::ID).or(legacy.uint(legacy::GLOBAL_ID));
-            Builder::key((
-                local,
-                global,
-                legacy.text(legacy::ID_SCOPE),
-                label.category,
-                name,
-            ))
-        };
-        let named_key = key(Some(label.name));
-        let mut instant_of = |owner| {
-            let track = self.trace.track(owner, TrackKind::Instants, "");
-            self.trace.instant(track, ts_ns, label, self.args.args());
-        };
-        match (
-            u8::try_from(legacy.uint(legacy::PHASE)?).ok()?,
-            legacy.uint(legacy::INSTANT_SCOPE),
-        ) {
-            (b'i' | b'I', Some(1)) => instant_of(Owner::Global),
-            (b'i' | b'I', Some(2)) | (b'n' | b'T' | b'p', _) => instant_of(process),
-            (b'B', _) => self.begin(place, label),
-            (b'E', _) => self.end(place),
-            (b'X', _) => {
-                let dur_ns = legacy.int(legacy::DURATION_US)?.checked_mul(1000)?;
-                let track = self.trace.task_track(place.stack?, TrackKind::Slices);
-                self.trace
-                    .slice(track, ts_ns, dur_ns, label, self.args.args());
-            }
-            (b'b', _) => self
-                .trace
-                .async_begin(process, key(None), ts_ns, label, self.args.args()),
-            (b'e', _) => self
-                .trace
-                .async_end(key(None), ts_ns, label.name, self.args.args()),
-            (b'S', _) => self
-                .trace
-                .async_begin(process, named_key, ts_ns, label, self.args.args()),
-            (b'F', _) => self
-                .trace
-                .async_end(named_key, ts_ns, label.name, self.args.args()),
-            (b's', _) => self.flow(named_key, FlowPhase::Start, place, label.name, sequence),
-            (b't', _) => self.flow(named_key, FlowPhase::Step, place, label.name, sequence),
-            (b'f', _) if legacy.is_set(legacy::BINDS_TO_ENCLOSING) => {
-                self.flow(named_key, FlowPhase::End, place, label.name, sequence);
-            }
-            (b'f', _) => self.flow(named_key, FlowPhase::EndAtNext, place, label.name, sequence),
-            (b'C', _) => self.legacy_counters(process, ts_ns, label.name),
-            (b'M', _) => {}
-            _ => self.instant(place, label),
-        }
-        let bound = match legacy.uint(legacy::FLOW_DIRECTION) {
-            Some(1) => FlowPhase::End,
-            Some(2) => FlowPhase::Start,
-            Some(3) => FlowPhase::Link,
-            _ => return Some(()),
-        };
-        self.flow(
-            Builder::key(legacy.uint(legacy::BIND_ID)),
-            bound,
-            place,
-            label.name,
-            sequence,
-        );
-        Some(())
-    }
-
-    /// Each argument is a series.
-    fn legacy_counters(&mut self, owner: Owner, ts_ns: i64, name: StringId) {
-        let name = self.trace.text(name).to_owned();
-        let trace = &mut *self.trace;
-        self.args.args().visit(&mut |series, value| {
-            let Some(number) = value
-                .as_i64()
-                .map(Number::Int)
-                .or(value.as_f64().map(Number::Float))
-            else {
-                return;
-            };
-            let name = if series == "value" {
-                &name
-            } else {
-                &format!("{name} {series}")
-            };
-            let track = trace.track(owner, TrackKind::Counter, name);
-            trace.counter(track, ts_ns, number);
-        });
-    }
 }
 
 /// Integers stay integers for as long as they fit.
@@ -456,13 +349,10 @@ fn combine(
     exact: fn(i64, i64) -> Option<i64>,
     inexact: fn(f64, f64) -> f64,
 ) -> Number {
-    let exact = if let (Number::Int(left), Number::Int(right)) = (left, right) {
-        exact(left, right)
-    } else {
-        None
-    };
-    exact.map_or_else(
-        || Number::Float(inexact(left.as_f64(), right.as_f64())),
-        Number::Int,
-    )
+    if let (Number::Int(left), Number::Int(right)) = (left, right)
+        && let Some(result) = exact(left, right)
+    {
+        return Number::Int(result);
+    }
+    Number::Float(inexact(left.as_f64(), right.as_f64()))
 }

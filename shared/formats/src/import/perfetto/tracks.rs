@@ -25,6 +25,7 @@ struct Descriptor {
     owner: Option<Owner>,
     counter: Counter,
     has_state: bool,
+    /// The tracks of the trace that were made for it, at most one of each kind.
     made: Vec<(TrackKind, TrackId)>,
 }
 
@@ -56,11 +57,13 @@ impl Tracks {
             .or(descriptor.owner);
         let mut name = [track::NAME, track::STATIC_NAME, track::ATRACE_NAME]
             .into_iter()
-            .find_map(|n| message.text(n));
+            .find_map(|number| message.text(number));
         if let Some(described) = message.message(track::COUNTER) {
             let builtin = match described.uint(counter::BUILTIN) {
-                Some(1) => Some(("thread_time", Unit::Duration)),
-                Some(2) => Some(("thread_instruction_count", Unit::Count)),
+                Some(counter::BUILTIN_THREAD_TIME) => Some(("thread_time", Unit::Duration)),
+                Some(counter::BUILTIN_THREAD_INSTRUCTIONS) => {
+                    Some(("thread_instruction_count", Unit::Count))
+                }
                 _ => None,
             };
             let unit = counter::UNITS
@@ -82,10 +85,12 @@ impl Tracks {
             descriptor.name = name.into_owned();
         }
         if let Some(task) = task
-            .map(|task| trace.task_mut(task))
-            .filter(|_| !descriptor.name.is_empty())
+            && !descriptor.name.is_empty()
         {
-            task.name.get_or_insert_with(|| descriptor.name.clone());
+            trace
+                .task_mut(task)
+                .name
+                .get_or_insert_with(|| descriptor.name.clone());
         }
     }
 
@@ -127,7 +132,8 @@ impl Tracks {
         ))
     }
 
-    /// Sandboxed processes repeat each other's thread ids. Kernel events go to the first thread with an id.
+    /// Finds or adds a thread. Sandboxed processes can have the same thread ids, so the pid is part
+    /// of the key. Kernel events give only a tid, and go to the first thread that had it.
     pub fn task(&mut self, pid: i64, tid: i64, trace: &mut Builder) -> TaskId {
         *self.tasks.entry((pid, tid)).or_insert_with(|| {
             let task = if trace.find_task(tid).is_some() {
@@ -144,16 +150,21 @@ impl Tracks {
         self.descriptors.contains_key(&uuid)
     }
 
-    /// The owner, and whether this is the owner's own track and not one below it.
+    /// The thread or process of the nearest ancestor that has one, and whether that is this track
+    /// itself.
     #[inline]
     pub fn owner(&self, uuid: u64) -> (Owner, bool) {
-        let parent = |descriptor: &&Descriptor| self.descriptors.get(&descriptor.parent?);
-        let mut lineage = std::iter::successors(self.descriptors.get(&uuid), parent)
-            .take(MAX_ANCESTORS)
-            .enumerate();
-        lineage
-            .find_map(|(depth, descriptor)| Some((descriptor.owner?, depth == 0)))
-            .unwrap_or((Owner::Global, false))
+        let mut next = self.descriptors.get(&uuid);
+        for depth in 0..MAX_ANCESTORS {
+            let Some(descriptor) = next else { break };
+            if let Some(owner) = descriptor.owner {
+                return (owner, depth == 0);
+            }
+            next = descriptor
+                .parent
+                .and_then(|parent| self.descriptors.get(&parent));
+        }
+        (Owner::Global, false)
     }
 
     /// Gives whether the track had a state until now.

@@ -22,10 +22,32 @@ struct Entry {
     value: Value,
 }
 
+impl Entry {
+    /// Whether the map is `@comm`, or is named after one of the scheduler's statistics.
+    fn is_schedulers(&self) -> bool {
+        self.map == "comm" || label_of(&self.map).is_some()
+    }
+
+    /// The key and the value as numbers, if this could be a statistic or the name of a thread.
+    fn by_id(&self) -> Option<(i64, Option<i64>)> {
+        let Value::Plain(text) = &self.value else {
+            return None;
+        };
+        let id = self.key.parse().ok()?;
+        if self.map == "comm" {
+            return Some((id, text.parse().ok()));
+        }
+        Some((id, Some(parse_integer(text)?)))
+    }
+}
+
 enum Value {
     Plain(String),
-    /// Count, average and total.
-    Stats([i64; 3]),
+    Stats {
+        count: i64,
+        average: i64,
+        total: i64,
+    },
     Bucket {
         from: Option<i64>,
         below: Option<i64>,
@@ -33,7 +55,9 @@ enum Value {
     },
 }
 
-/// `@map[key]: value` or `@map: value`. Both the key and the value may hold `]: `; a key of digits cannot.
+/// Splits `@map[key]: value` or `@map: value` into its three parts. Both the key and the value may
+/// hold `]:`. If the text before the first one is a number, that is the key. Otherwise the key
+/// reaches to the last one.
 pub(crate) fn entry(line: &str) -> Option<(&str, &str, &str)> {
     let rest = line.strip_prefix('@')?;
     let (map, rest) =
@@ -50,19 +74,9 @@ pub(crate) fn entry(line: &str) -> Option<(&str, &str, &str)> {
     Some((map, key, value.strip_prefix(' ').unwrap_or(value)))
 }
 
-/// `[2K, 4K)   7 |@@ |`, `[0]`, `(..., 0)` or `[8, ...)`.
+/// Reads a line of a histogram, such as `[2K, 4K)   7 |@@ |`. The range may also be `[0]`, `(...,
+/// 0)` or `[8, ...)`.
 fn bucket(line: &str) -> Option<Value> {
-    let bound = |text: &str| {
-        let power = text
-            .chars()
-            .last()
-            .and_then(|suffix| "KMGTPE".find(suffix))
-            .map_or(0, |index| index as u32 + 1);
-        text[..text.len() - power.min(1) as usize]
-            .parse::<i64>()
-            .ok()?
-            .checked_mul(1024i64.pow(power))
-    };
     let (range, count) = line
         .strip_prefix(['[', '('])?
         .split_once('|')?
@@ -79,22 +93,34 @@ fn bucket(line: &str) -> Option<Value> {
     })
 }
 
-/// `count 96, average 223, total 21455`, or `{ .count = 96, .average = 223, .total = 21455 }`.
+/// Reads a number such as `4K`. Each of the suffixes K, M, G, T, P and E is 1024 times the one
+/// before.
+fn bound(text: &str) -> Option<i64> {
+    for (power, suffix) in (1..).zip("KMGTPE".chars()) {
+        if let Some(number) = text.strip_suffix(suffix) {
+            return number.parse::<i64>().ok()?.checked_mul(1024i64.pow(power));
+        }
+    }
+    text.parse().ok()
+}
+
+/// Reads `count 96, average 223, total 21455`, or
+/// `{ .count = 96, .average = 223, .total = 21455 }`.
 fn stats(value: &str) -> Option<Value> {
     let mut words = value
         .split([' ', ',', '{', '}', '.', '='])
         .filter(|word| !word.is_empty());
     let mut after = |name| {
-        words
-            .next()
-            .filter(|&word| word == name)
-            .and_then(|_| words.next()?.parse().ok())
+        if words.next()? != name {
+            return None;
+        }
+        words.next()?.parse().ok()
     };
-    Some(Value::Stats([
-        after("count")?,
-        after("average")?,
-        after("total")?,
-    ]))
+    Some(Value::Stats {
+        count: after("count")?,
+        average: after("average")?,
+        total: after("total")?,
+    })
 }
 
 impl Maps {
@@ -112,50 +138,53 @@ impl Maps {
             }
             return true;
         }
-        let found = self
-            .histogram
-            .clone()
-            .zip(bucket(line))
-            .map(|((map, key), value)| Entry { map, key, value });
-        let is_known = found.is_some() || line.trim().is_empty() || line.starts_with("Attach");
-        self.entries.extend(found);
-        is_known
+        if let Some((map, key)) = &self.histogram
+            && let Some(value) = bucket(line)
+        {
+            self.entries.push(Entry {
+                map: map.clone(),
+                key: key.clone(),
+                value,
+            });
+            return true;
+        }
+        // bpftrace starts by printing `Attaching 3 probes...`.
+        line.trim().is_empty() || line.starts_with("Attach")
     }
 
-    /// Takes out the maps that are keyed by thread: the scheduler's, and any whose keys `@comm` names.
+    /// Takes out the maps that are keyed by thread: the scheduler's, and any whose keys `@comm`
+    /// names.
     pub(super) fn take_threads(&mut self) -> BTreeMap<i64, Statistics> {
-        let by_id = |entry: &Entry| match &entry.value {
-            Value::Plain(text) if entry.map == "comm" => {
-                Some((entry.key.parse::<i64>().ok()?, text.parse().ok()))
+        let mut tids = BTreeSet::new();
+        for entry in &self.entries {
+            if entry.is_schedulers()
+                && let Some((tid, _)) = entry.by_id()
+            {
+                tids.insert(tid);
             }
-            Value::Plain(text) => Some((entry.key.parse().ok()?, Some(parse_integer(text)?))),
-            _ => None,
-        };
-        let is_theirs = |entry: &&Entry| entry.map == "comm" || label_of(&entry.map).is_some();
-        let tids: BTreeSet<i64> = self
-            .entries
-            .iter()
-            .filter(is_theirs)
-            .filter_map(by_id)
-            .map(|(tid, _)| tid)
-            .collect();
-        let strangers = self
-            .entries
-            .iter()
-            .filter(|entry| by_id(entry).is_none_or(|(id, _)| !tids.contains(&id)));
-        let others: BTreeSet<String> = strangers
-            .filter(|entry| !is_theirs(entry))
-            .map(|entry| entry.map.clone())
-            .collect();
+        }
+        // Any other map is by thread only if every one of its keys is such a thread.
+        let mut other_maps = BTreeSet::new();
+        for entry in &self.entries {
+            let is_of_thread = entry.by_id().is_some_and(|(id, _)| tids.contains(&id));
+            if !is_of_thread && !entry.is_schedulers() {
+                other_maps.insert(entry.map.clone());
+            }
+        }
+
         let mut threads = BTreeMap::<i64, Statistics>::new();
         self.entries.retain(|entry| {
-            let Some((tid, value)) = by_id(entry).filter(|_| !others.contains(&entry.map)) else {
+            if other_maps.contains(&entry.map) {
+                return true;
+            }
+            let Some((tid, value)) = entry.by_id() else {
                 return true;
             };
             let thread = threads.entry(tid).or_default();
-            match &entry.value {
-                Value::Plain(name) if entry.map == "comm" => thread.name = Some(name.clone()),
-                _ => _ = value.inspect(|&value| thread.set(&entry.map, value)),
+            match (&entry.value, value) {
+                (Value::Plain(name), _) if entry.map == "comm" => thread.name = Some(name.clone()),
+                (_, Some(value)) => thread.set(&entry.map, value),
+                (_, None) => {}
             }
             false
         });
@@ -167,23 +196,26 @@ impl Maps {
             super::report_thread(tid, None, Some(thread), trace);
         }
         trace.count_events(self.entries.len() as u64);
-        let [mut rest, mut wakers, mut migrations] =
-            [&MAP_COLUMNS[..], &WAKER_COLUMNS, &MIGRATION_COLUMNS].map(Table::new);
+        let mut rest = Table::new(&MAP_COLUMNS);
+        let mut wakers = Table::new(&WAKER_COLUMNS);
+        let mut migrations = Table::new(&MIGRATION_COLUMNS);
         let mut names = BTreeMap::new();
+        // bpftrace prints its maps in the order of their names. Going backwards reads
+        // `@waking_graph`, which names threads, before `@migrations`, which needs those names.
         for Entry { map, key, value } in self.entries.into_iter().rev() {
             let count = if let Value::Plain(text) = &value {
                 parse_integer(text)
             } else {
                 None
             };
-            if let Some([waker, waker_tid, wakee, tid]) =
-                waking(&key).filter(|_| map == "waking_graph")
+            if map == "waking_graph"
+                && let Some([waker, waker_tid, wakee, tid]) = waking(&key)
             {
                 let [waker_tid, tid] = [waker_tid, tid].map(parse_integer);
                 names.insert(tid, wakee.to_owned());
                 wakers.push(cells![waker, waker_tid, wakee, tid, count]);
-            } else if let Some([tid, from, to, is_waking]) =
-                numbers(&key).filter(|_| map == "migrations")
+            } else if map == "migrations"
+                && let Some([tid, from, to, is_waking]) = numbers(&key)
             {
                 let known = trace
                     .find_task(tid)
@@ -194,7 +226,11 @@ impl Maps {
                 let mut cells = cells![map, Some(key).filter(|key| !key.is_empty())];
                 cells.extend(match value {
                     Value::Plain(text) => vec![count.map_or(Cell::Text(text), Cell::Int)],
-                    Value::Stats([count, average, total]) => {
+                    Value::Stats {
+                        count,
+                        average,
+                        total,
+                    } => {
                         cells![Cell::Empty, count, average, total]
                     }
                     Value::Bucket { from, below, count } => {
@@ -234,7 +270,7 @@ fn numbers(key: &str) -> Option<[i64; 4]> {
         .ok()
 }
 
-/// `waker, tid, wakee, tid`, where a name may hold a comma.
+/// Splits a key of `@waking_graph`, `waker, tid, wakee, tid`, where a name may hold a comma.
 fn waking(key: &str) -> Option<[&str; 4]> {
     let (rest, tid) = key.rsplit_once(", ")?;
     rest.match_indices(", ").find_map(|(at, _)| {

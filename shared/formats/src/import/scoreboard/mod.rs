@@ -1,4 +1,5 @@
-//! The kernel's scheduler statistics: `/proc/PID/sched`, `/proc/schedstat`, and the log folders of sched-scoreboard.
+//! The kernel's scheduler statistics: `/proc/PID/sched`, `/proc/schedstat`, and the log folders of
+//! sched-scoreboard.
 
 mod maps;
 mod schedstat;
@@ -28,7 +29,7 @@ pub(super) const FORMAT: Format = Format::new(
 )
 .with_sets(claim);
 
-/// What the scoreboard works out from its other files.
+/// The files that sched-scoreboard computes from its others. We compute the same, and so skip them.
 const DERIVED: &str = "taskstat_fields.py report.csv report.json schedstat-summary topology-info migrations.csv \
     tasks-summary.log";
 
@@ -44,7 +45,7 @@ enum Role {
     Derived,
 }
 
-/// The log folder that a file is in, and its part there, by its name.
+/// Goes by a file's name to find the log folder that it belongs to, and its role there.
 fn place(input: &Input) -> Option<(&str, Role)> {
     let (above, folder) = input
         .folder()
@@ -83,9 +84,15 @@ fn sniff(head: &Head) -> bool {
     role_by_content(head).is_some()
 }
 
-/// A log folder is a set, and so are the snapshots of `/proc/schedstat` in one folder, whatever their names.
+/// A log folder is a set, and so are the snapshots of `/proc/schedstat` in one folder, whatever
+/// their names.
 fn claim(inputs: &[Input], _: &Options) -> Result<Vec<Vec<usize>>> {
-    let mut folders = BTreeMap::<&str, (Vec<usize>, bool)>::new();
+    #[derive(Default)]
+    struct Set {
+        indices: Vec<usize>,
+        has_data: bool,
+    }
+    let mut folders = BTreeMap::<&str, Set>::new();
     for (index, input) in inputs.iter().enumerate() {
         let (folder, role) = match place(input) {
             Some(place) => place,
@@ -94,17 +101,18 @@ fn claim(inputs: &[Input], _: &Options) -> Result<Vec<Vec<usize>>> {
             }
             None => continue,
         };
-        let (set, has_data) = folders.entry(folder).or_default();
-        set.push(index);
-        *has_data |= !matches!(role, Role::DomainNames | Role::KernelConfig | Role::Derived);
+        let set = folders.entry(folder).or_default();
+        set.indices.push(index);
+        set.has_data |= !matches!(role, Role::DomainNames | Role::KernelConfig | Role::Derived);
     }
     Ok(folders
         .into_values()
-        .filter_map(|(set, has_data)| has_data.then_some(set))
+        .filter(|set| set.has_data)
+        .map(|set| set.indices)
         .collect())
 }
 
-/// `[   Timestamp],CPU  0,CPU  1,`
+/// Reads the heading of `runqlen.csv`, `[   Timestamp],CPU  0,CPU  1,`, and returns its CPUs.
 fn queue_cpus(line: &str) -> Option<Vec<u32>> {
     let cpus = line
         .strip_prefix('[')?
@@ -179,9 +187,9 @@ impl Folder {
                 };
                 self.tid = Some(tid);
                 // A thread that is dumped twice has a before and an after.
-                threads
-                    .insert(tid, thread)
-                    .map(|earlier| self.before.entry(tid).or_insert(earlier));
+                if let Some(earlier) = threads.insert(tid, thread) {
+                    self.before.entry(tid).or_insert(earlier);
+                }
             }
             Role::Schedstat => self.schedstat.read(line)?,
             Role::Maps => self.maps.read(line).then_some(())?,
@@ -193,17 +201,17 @@ impl Folder {
                     .insert(level.parse().ok()?, name.trim().to_owned());
             }
             Role::KernelConfig => {
-                trace.source().facts.extend(
-                    line.strip_prefix("CONFIG_HZ=")
-                        .map(|hz| ("hz".to_owned(), hz.to_owned())),
-                );
+                if let Some(hz) = line.strip_prefix("CONFIG_HZ=") {
+                    trace.source().facts.push(("hz".to_owned(), hz.to_owned()));
+                }
             }
             Role::Derived => {}
         }
         Some(())
     }
 
-    /// `[   100234567],  1,  0,`
+    /// Reads a line of `runqlen.csv`. A row, such as `[   100234567],  1,  0,`, has a length for
+    /// each CPU.
     fn read_queues(&mut self, line: &str, trace: &mut Builder) -> Option<()> {
         if let Some(cpus) = queue_cpus(line) {
             self.queue_cpus = cpus;
@@ -263,7 +271,9 @@ impl Folder {
         for tid in tids {
             let before = self.before.remove(&tid);
             let after = self.after.remove(&tid);
-            // A thread may exit after the second snapshot, or be in it as a zombie; or else its id was used again.
+            // An id can be both among the exits and in the second snapshot. It is the same thread
+            // if that exited after the snapshot, or was a zombie in it. Then the snapshot is used.
+            // Otherwise the id was reused, and there are two threads.
             let has_successor = |exit: &Statistics| {
                 after.as_ref().is_none_or(|after| {
                     after.get("exec_start") > exit.get("exec_start")
@@ -289,13 +299,13 @@ fn report_thread(
     after: Option<Statistics>,
     trace: &mut Builder,
 ) {
-    if before
-        .as_ref()
-        .zip(after.as_ref())
-        .is_some_and(|(before, after)| !after.can_follow(before))
+    if let (Some(first), Some(last)) = (&before, &after)
+        && !last.can_follow(first)
     {
+        // The id was reused, so these are two threads.
         report_thread(tid, before, None, trace);
-        return report_thread(tid, None, after, trace);
+        report_thread(tid, None, after, trace);
+        return;
     }
     let readings = || after.iter().chain(&before);
     if readings().next().is_none() {
@@ -308,7 +318,10 @@ fn report_thread(
     }
     trace.count_events(readings().count() as u64);
     if let Some(after) = after {
-        let change = before.iter().fold(after, Statistics::since);
+        let change = match &before {
+            Some(before) => after.since(before),
+            None => after,
+        };
         change.report_states(task, trace);
         change.report(task, false, trace);
     }

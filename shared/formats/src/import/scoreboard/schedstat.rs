@@ -8,12 +8,17 @@ use crate::sorting::Sorting;
 use crate::table::{Cell, Column, Table, Unit};
 use crate::{Position, WarningKind, cells};
 
+// The names of the counts, in the order in which the kernel prints them. `-` stands for a count
+// that the kernel no longer keeps.
 const CPU_FIELDS: &str =
     "yields - schedule_calls to_idle wakeups local_wakeups run_ns wait_ns time_slices";
 const BALANCE_FIELDS: &str =
     "count balanced failed imbalance gained hot_gained no_busier_queue no_busier_group";
 const SPLIT_IMBALANCE: &str = "imbalance_load imbalance_util imbalance_task imbalance_misfit";
 const LAST_DOMAIN_FIELDS: &str = "active_count active_failed active_pushed - - - - - - remote_wakeups affine_moves passive_moves";
+
+/// The counts to subtract when there is only one snapshot.
+const SINCE_BOOT: Option<&[u64]> = Some(&[]);
 
 #[derive(Default)]
 struct Domain {
@@ -22,14 +27,20 @@ struct Domain {
     counts: Vec<u64>,
 }
 
+struct Cpu {
+    counts: Vec<u64>,
+    /// By level.
+    domains: BTreeMap<u32, Domain>,
+}
+
 #[derive(Default)]
 struct Snapshot {
     version: u64,
     jiffies: u64,
-    cpus: BTreeMap<u32, (Vec<u64>, BTreeMap<u32, Domain>)>,
+    cpus: BTreeMap<u32, Cpu>,
 }
 
-/// Snapshots, of which the earliest and the latest count.
+/// Snapshots of `/proc/schedstat`. Only the earliest and the latest are used.
 #[derive(Default)]
 pub(crate) struct Schedstat {
     snapshots: Vec<Snapshot>,
@@ -46,7 +57,7 @@ pub(super) fn begins(mut lines: impl Iterator<Item = impl AsRef<str>>) -> bool {
     })
 }
 
-/// `-` for a field that the kernel no longer counts.
+/// The names of the counts on a `domain` line, which depend on the version.
 fn domain_fields(version: u64) -> Option<Vec<String>> {
     let (kinds, imbalance) = match version {
         15 => (["idle", "busy", "newly_idle"], "imbalance"),
@@ -67,6 +78,7 @@ fn domain_fields(version: u64) -> Option<Vec<String>> {
     )
 }
 
+/// The CPUs in a mask such as `00000001,0000000f`, whose last word holds CPUs 0 to 31.
 fn cpus_in(mask: &str) -> Option<Vec<u32>> {
     let mut cpus = Vec::new();
     for (word, first) in mask.rsplit(',').zip((0..1 << 16).step_by(32)) {
@@ -109,14 +121,16 @@ impl Schedstat {
         };
         if let Some(cpu) = first.strip_prefix("cpu") {
             self.last_cpu = None;
+            let cpu = cpu.parse().ok()?;
+            let counts = numbers(words, CPU_FIELDS.split(' ').count())?;
             snapshot.cpus.insert(
-                cpu.parse().ok()?,
-                (
-                    numbers(words, CPU_FIELDS.split(' ').count())?,
-                    BTreeMap::new(),
-                ),
+                cpu,
+                Cpu {
+                    counts,
+                    domains: BTreeMap::new(),
+                },
             );
-            self.last_cpu = cpu.parse().ok();
+            self.last_cpu = Some(cpu);
         } else if let Some(level) = first.strip_prefix("domain") {
             let Some(fields) = domain_fields(snapshot.version) else {
                 return Some(());
@@ -131,22 +145,18 @@ impl Schedstat {
                 cpus: cpus_in(words.next()?)?,
                 counts: numbers(words, fields.len())?,
             };
-            snapshot
-                .cpus
-                .get_mut(&self.last_cpu?)?
-                .1
-                .insert(level.parse().ok()?, domain);
+            let cpu = snapshot.cpus.get_mut(&self.last_cpu?)?;
+            cpu.domains.insert(level.parse().ok()?, domain);
+        } else if first == "timestamp" {
+            snapshot.jiffies = words.next()?.parse().ok()?;
         } else {
-            snapshot.jiffies = words
-                .next()
-                .filter(|_| first == "timestamp")?
-                .parse()
-                .ok()?;
+            return None;
         }
         Some(())
     }
 
-    /// Gives the change between the snapshots, or the totals of the only one. The source's `hz` fact makes jiffies time.
+    /// Reports the change between the snapshots, or the totals if there is only one. If the source
+    /// has the fact `hz`, the jiffies between them are also given as a time.
     pub fn report(mut self, trace: &mut Builder) {
         self.snapshots.order_by_key(|snapshot| snapshot.jiffies);
         let Some((after, earlier)) = self.snapshots.split_last() else {
@@ -154,11 +164,12 @@ impl Schedstat {
         };
         let before = earlier.first();
         if before.is_some_and(|before| before.version != after.version) {
-            return trace.warn(
+            trace.warn(
                 WarningKind::Damaged,
                 Position::Whole,
                 "the snapshots of schedstat are of different kernels, and are left out",
             );
+            return;
         }
         let jiffies = before.map(|before| after.jiffies - before.jiffies);
         let hz = trace.source().fact("hz").and_then(|hz| hz.parse().ok());
@@ -178,41 +189,33 @@ impl Schedstat {
             &[("domain", Unit::Text), ("cpus", Unit::Text)],
             &domain_fields,
         );
-        for (&cpu, (counts, levels)) in &after.cpus {
-            let earlier = before.map(|before| before.cpus.get(&cpu));
-            let start = earlier.map_or(Some(&[][..]), |found| Some(&found?.0[..]));
-            let last = cells![jiffies, elapsed_ns];
-            cpus.push(
-                [
-                    cells![cpu],
-                    changes(&cpu_fields, counts, start),
-                    last.clone(),
-                ]
-                .concat(),
-            );
-            for (level, domain) in levels {
-                let same = |found: &&Domain| found.cpus == domain.cpus;
-                let start = earlier.map_or(Some(&[][..]), |found| {
-                    Some(&found?.1.get(level).filter(same)?.counts[..])
-                });
-                let name = domain
-                    .name
-                    .as_ref()
-                    .or(self.domain_names.get(level))
-                    .cloned();
-                let first = cells![
-                    cpu,
-                    name.unwrap_or_else(|| format!("domain{level}")),
-                    cpu_list(&domain.cpus)
-                ];
-                domains.push(
-                    [
-                        first,
-                        changes(&domain_fields, &domain.counts, start),
-                        last.clone(),
-                    ]
-                    .concat(),
-                );
+        let elapsed = cells![jiffies, elapsed_ns];
+        for (&cpu, now) in &after.cpus {
+            let then = before.and_then(|before| before.cpus.get(&cpu));
+            let start = match before {
+                Some(_) => then.map(|then| &then.counts[..]),
+                None => SINCE_BOOT,
+            };
+            let counts = changes(&cpu_fields, &now.counts, start);
+            cpus.push([cells![cpu], counts, elapsed.clone()].concat());
+
+            for (level, domain) in &now.domains {
+                // The kernel rebuilds its domains when CPUs come and go, and their counts start
+                // again.
+                let same_domain = then
+                    .and_then(|then| then.domains.get(level))
+                    .filter(|earlier| earlier.cpus == domain.cpus);
+                let start = match before {
+                    Some(_) => same_domain.map(|earlier| &earlier.counts[..]),
+                    None => SINCE_BOOT,
+                };
+                let name = match domain.name.as_ref().or(self.domain_names.get(level)) {
+                    Some(name) => name.clone(),
+                    None => format!("domain{level}"),
+                };
+                let keys = cells![cpu, name, cpu_list(&domain.cpus)];
+                let counts = changes(&domain_fields, &domain.counts, start);
+                domains.push([keys, counts, elapsed.clone()].concat());
             }
         }
         if before.is_none() {
@@ -250,11 +253,13 @@ fn table(keys: &[(&str, Unit)], fields: &[String]) -> Table {
     table
 }
 
-/// `before` is empty to count from 0, and `None` for a CPU that came online in between.
+/// How much each count grew. `before` is `None` for a CPU or a domain that appeared between the
+/// snapshots, whose changes are unknown.
 fn changes(fields: &[String], after: &[u64], before: Option<&[u64]>) -> Vec<Cell> {
     let change = |(index, field): (usize, &String)| {
         let before = before?.get(index).copied().unwrap_or(0);
         let after = *after.get(index)?;
+        // The kernel keeps times in 64 bits, and other counts in 32.
         let can_wrap = !field.ends_with("_ns") && before <= u32::MAX.into();
         after
             .checked_sub(before)

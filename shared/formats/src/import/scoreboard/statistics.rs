@@ -1,4 +1,5 @@
-//! One thread's scheduler statistics, from `/proc/PID/sched` or a bpftrace map, and their change over a run.
+//! One thread's scheduler statistics, from `/proc/PID/sched` or a bpftrace map, and their change
+//! over a run.
 
 use crate::build::Builder;
 use crate::model::TaskId;
@@ -13,14 +14,17 @@ enum Kind {
     Count,
     /// A reading of the scheduler's clock, or a setting in nanoseconds.
     Moment,
+    /// The longest that something has taken.
     Longest,
+    /// A value that goes up and down, such as a load.
     Level,
     Setting,
-    /// Worked out anew, since the kernel's covers the thread's life.
+    /// An average. It is left out of tables, since the kernel's covers the thread's whole life.
     Average,
 }
 
-/// By the labels that `/proc` gives them. A statistic's key is what follows its label's last dot.
+/// The statistics of each kind, by their labels in `/proc`. A statistic's key is the part of its
+/// label after the last dot.
 const KNOWN: [(Kind, &str); 7] = [
     (
         Kind::TimeSum,
@@ -103,7 +107,7 @@ pub(crate) struct Statistics {
     pub(super) values: Vec<Statistic>,
 }
 
-/// `NAME (TID, #threads: N)`
+/// Reads the line that starts a thread's statistics: `NAME (TID, #threads: N)`.
 pub(super) fn heading(line: &str) -> Option<(i64, Statistics)> {
     let (rest, threads) = line
         .trim_end()
@@ -149,18 +153,25 @@ impl Statistics {
         let words = label
             .split(|letter: char| !letter.is_ascii_alphanumeric())
             .filter(|word| !word.is_empty());
-        let key = known.map_or_else(
-            || words.collect::<Vec<_>>().join("_"),
-            |_| last_part(label).to_owned(),
-        );
-        let kind = known.map_or_else(
-            || guess_kind(&key, has_decimals || label == "se.slice"),
-            |(_, kind)| kind,
-        );
-        let statistic = Statistic { key, value, kind };
-        let is_whole = known.is_none() || statistic.is_time() == has_decimals;
-        self.values.extend(is_whole.then_some(statistic));
-        is_whole
+        let statistic = match known {
+            Some((_, kind)) => Statistic {
+                key: last_part(label).to_owned(),
+                value,
+                kind,
+            },
+            None => {
+                let key = words.collect::<Vec<_>>().join("_");
+                let kind = guess_kind(&key, has_decimals || label == "se.slice");
+                Statistic { key, value, kind }
+            }
+        };
+        // The kernel prints times in milliseconds with six decimals, so a time without them was
+        // cut.
+        if known.is_some() && statistic.is_time() != has_decimals {
+            return false;
+        }
+        self.values.push(statistic);
+        true
     }
 
     /// Adds a value of a bpftrace map, where times are nanoseconds.
@@ -206,23 +217,29 @@ impl Statistics {
     /// Sums and counts become differences; the others stay as they last were.
     pub fn since(mut self, before: &Self) -> Self {
         self.values.retain_mut(|statistic| {
+            if !statistic.is_cumulative() {
+                return true;
+            }
             let start = if statistic.key == "nr_switches" {
                 before.switches()
             } else {
                 before.get(&statistic.key)
             };
-            let change = start
-                .and_then(|start| statistic.value.checked_sub(start))
-                .filter(|&change| change >= 0);
-            if statistic.is_cumulative() {
-                statistic.value = change.unwrap_or_default();
+            match start.and_then(|start| statistic.value.checked_sub(start)) {
+                Some(change) if change >= 0 => {
+                    statistic.value = change;
+                    true
+                }
+                // The change is unknown, so the statistic is dropped.
+                _ => false,
             }
-            !statistic.is_cumulative() || change.is_some()
         });
         self
     }
 
-    /// Gives the task a column for each statistic. `has_switches` says that events give its waits and migrations better.
+    /// Gives the task a column for each statistic. `has_switches` says that the trace also has
+    /// context switches, from which the longest wait, the migrations and the wakeups are known
+    /// better.
     pub fn report(&self, task: TaskId, has_switches: bool, trace: &mut Builder) {
         for statistic in &self.values {
             let unit = match statistic.kind {
@@ -254,13 +271,15 @@ impl Statistics {
                 "avg_idle_runtime_ns",
                 per(self.interruptible_ns(), "nr_voluntary_switches"),
             ),
-            (
-                "migrations",
-                self.get("nr_migrations").filter(|_| !has_switches),
-            ),
-            ("wakeups", self.get("nr_wakeups").filter(|_| !has_switches)),
         ];
         report_known(task, derived, trace);
+        if !has_switches {
+            let counts = [
+                ("migrations", self.get("nr_migrations")),
+                ("wakeups", self.get("nr_wakeups")),
+            ];
+            report_known(task, counts, trace);
+        }
         let mean_wait = Total::ratio("wait_sum_ns", "wait_count");
         trace.set_stat_total("avg_wait_time_ns", mean_wait);
         let mean_idle = Total::ratio("sum_idle_runtime_ns", "nr_voluntary_switches");
@@ -269,16 +288,17 @@ impl Statistics {
 
     /// For a source that has nothing else to say where the task's time went.
     pub(super) fn report_states(&self, task: TaskId, trace: &mut Builder) {
+        // Older kernels do not say how much of the sleep was spent blocked.
+        let unsplit_ns = match self.get("sum_block_runtime") {
+            Some(_) => None,
+            None => self.get("sum_sleep_runtime"),
+        };
         let totals = [
             ("running_ns", self.get("sum_exec_runtime")),
             ("runnable_ns", self.get("wait_sum")),
             ("sleeping_ns", self.interruptible_ns()),
             ("blocked_ns", self.get("sum_block_runtime")),
-            (
-                "unsplit_ns",
-                self.get("sum_sleep_runtime")
-                    .filter(|_| self.get("sum_block_runtime").is_none()),
-            ),
+            ("unsplit_ns", unsplit_ns),
             ("switches", self.switches()),
             ("voluntary_switches", self.get("nr_voluntary_switches")),
             ("involuntary_switches", self.get("nr_involuntary_switches")),
@@ -311,7 +331,7 @@ fn report_known<const N: usize>(
     }
 }
 
-/// For a label from another kernel, by the habits of the known ones.
+/// Guesses the kind of a statistic that we do not know, from the words in its name.
 fn guess_kind(key: &str, is_time: bool) -> Kind {
     let has = |wanted: &[&str]| key.split('_').any(|word| wanted.contains(&word));
     match is_time {

@@ -33,52 +33,60 @@ pub fn workload_files(exits: Input, fields: Option<Input>) -> Result<Vec<(i64, S
         .collect())
 }
 
+/// Writes one thread's statistics in the layout of sched-scoreboard, which follows
+/// `/proc/PID/sched`.
 fn text(tid: i64, thread: &Statistics, labels: &BTreeMap<String, String>) -> String {
-    let shown = thread.values.iter().map(|statistic| {
-        let value = if statistic.is_time() {
-            milliseconds(statistic.value as f64)
-        } else {
-            statistic.value.to_string()
-        };
-        (statistic.key.as_str(), value)
-    });
-    let average = |count: Option<i64>| {
-        let ns = thread.get("sum_exec_runtime")?;
-        let count = count?;
-        let rounded = format!("{:.6}", ns as f64 / count as f64)
-            .parse()
-            .ok()
-            .filter(|_| count != 0);
-        Some(rounded.map_or("-1".to_owned(), milliseconds))
-    };
-    let derived = [
-        (
-            "nr_switches",
-            thread.switches().map(|switches| switches.to_string()),
-        ),
-        ("avg_atom", average(thread.switches())),
-        ("avg_per_cpu", average(thread.get("nr_migrations"))),
-    ];
-    let derived = derived
-        .into_iter()
-        .filter_map(|(key, value)| Some((key, value.filter(|_| thread.get(key).is_none())?)));
-    let mut text = format!(
-        "{} {tid}\n{:-<67}\n",
-        thread.name.as_deref().unwrap_or("?"),
-        ""
-    );
-    for (key, value) in shown.chain(derived) {
+    let name = thread.name.as_deref().unwrap_or("?");
+    let mut text = format!("{name} {tid}\n{:-<67}\n", "");
+    let mut add_line = |key: &str, value: String| {
         let label = labels
             .get(key)
             .map(String::as_str)
             .or(label_of(key))
             .unwrap_or(key);
         let _ = writeln!(text, "{label:<47}:{value:>21}");
+    };
+    for statistic in &thread.values {
+        let value = if statistic.is_time() {
+            milliseconds(statistic.value as f64)
+        } else {
+            statistic.value.to_string()
+        };
+        add_line(&statistic.key, value);
+    }
+
+    let switches = thread.switches();
+    let derived = [
+        ("nr_switches", switches.map(|count| count.to_string())),
+        ("avg_atom", runtime_per(thread, switches)),
+        (
+            "avg_per_cpu",
+            runtime_per(thread, thread.get("nr_migrations")),
+        ),
+    ];
+    for (key, value) in derived {
+        if let Some(value) = value
+            && thread.get(key).is_none()
+        {
+            add_line(key, value);
+        }
     }
     text
 }
 
-/// As Python prints a float.
+/// The thread's time on a CPU divided by `count`. As in the kernel, it is -1 if `count` is 0.
+fn runtime_per(thread: &Statistics, count: Option<i64>) -> Option<String> {
+    let runtime_ns = thread.get("sum_exec_runtime")?;
+    let count = count?;
+    if count == 0 {
+        return Some("-1".to_owned());
+    }
+    // sched-scoreboard rounds to six decimals before it converts to milliseconds.
+    let rounded = format!("{:.6}", runtime_ns as f64 / count as f64);
+    Some(milliseconds(rounded.parse().ok()?))
+}
+
+/// Formats a time in milliseconds as Python prints a float, which has two digits in its exponent.
 fn milliseconds(ns: f64) -> String {
     format!("{:?}", ns / 1e6).replace("e-", "e-0")
 }

@@ -1,4 +1,5 @@
-//! The collector reports the heap as counters of live blocks, one for each size, and as totals in `stat.mem`.
+//! The collector reports the heap as counters of live blocks, one for each size, and as totals in
+//! `stat.mem`.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -12,10 +13,19 @@ use crate::cells;
 use crate::model::{Owner, StringId};
 use crate::table::{Cell, Table};
 
+/// The live blocks of one size.
+#[derive(Default)]
+struct Blocks {
+    live: i64,
+    /// The tasks that hold them, each with its number of blocks, in the order in which they
+    /// allocated.
+    holders: Vec<(StringId, i64)>,
+}
+
 #[derive(Default)]
 pub(super) struct Heap {
-    /// For each counter, its last value, and the tasks that hold its blocks, in the order in which they allocated.
-    counters: FxHashMap<StringId, (i64, Vec<(StringId, i64)>)>,
+    /// By the name of the counter.
+    counters: FxHashMap<StringId, Blocks>,
     has_noted_frees: bool,
 }
 
@@ -23,7 +33,8 @@ const FREES_ARE_INFERRED: &str = "The collector records no addresses, so each fr
     size. Live and peak bytes by task are estimates; those by size are exact.";
 
 impl Heap {
-    /// `counter` is named like `malloc:size<64>(count)`. Blocks have no addresses, so a free takes the newest.
+    /// `counter` is named like `malloc:size<64>(count)`. Blocks have no addresses, so a free takes
+    /// the newest.
     pub fn count(
         &mut self,
         owner: Owner,
@@ -33,15 +44,13 @@ impl Heap {
         site: StringId,
         trace: &mut Builder,
     ) -> Option<()> {
-        let block_bytes = trace
-            .text(counter)
-            .split_once(":size<")?
-            .1
-            .strip_suffix(">(count)")?
-            .parse()
-            .ok()?;
-        let (known, holders) = self.counters.entry(counter).or_default();
-        let mut change = live.max(0) - std::mem::replace(known, live.max(0));
+        let (_, size) = trace.text(counter).split_once(":size<")?;
+        let block_bytes = size.strip_suffix(">(count)")?.parse().ok()?;
+        let blocks = self.counters.entry(counter).or_default();
+        let live = live.max(0);
+        let mut change = live - blocks.live;
+        blocks.live = live;
+        let holders = &mut blocks.holders;
         if change > 0 {
             holders.push((site, change));
             trace.change_heap(owner, ts_ns, site, block_bytes, change);
@@ -56,7 +65,9 @@ impl Heap {
         while change < 0 {
             let (holder, held) = holders.pop()?;
             let freed = held.min(-change);
-            holders.extend((held > freed).then_some((holder, held - freed)));
+            if held > freed {
+                holders.push((holder, held - freed));
+            }
             trace.change_heap(owner, ts_ns, holder, block_bytes, -freed);
             change += freed;
         }
@@ -64,13 +75,22 @@ impl Heap {
     }
 }
 
-/// The file is a tree of tasks, each with its sizes, but the collector hangs all from the root.
+#[derive(Default)]
+struct Totals {
+    peak_bytes: i64,
+    live_bytes: i64,
+    live_blocks: i64,
+}
+
+/// Reads `stat.mem`, which is a tree of tasks. A node is a list of block sizes, each with its live
+/// and peak count, and then its number of children. Each child starts with its domain and its name.
+/// The collector puts every task directly under the root, so the nodes are read as a flat list.
 pub(super) fn totals(
     from: &mut Reader,
     pointer_bytes: usize,
     mut name_of: impl FnMut(u64) -> String,
 ) -> io::Result<Table> {
-    let mut by_name = BTreeMap::<String, [i64; 3]>::new();
+    let mut by_name = BTreeMap::<String, Totals>::new();
     let mut name = super::process::NO_TASK.to_owned();
     let mut nodes_left = 0u64;
     loop {
@@ -79,12 +99,9 @@ pub(super) fn totals(
             let live = i64::from(from.number(4)? as i32);
             let peak = from.number(4)? as i64;
             let sums = by_name.entry(name.clone()).or_default();
-            for (sum, more) in
-                sums.iter_mut()
-                    .zip([bytes.saturating_mul(peak), bytes.saturating_mul(live), live])
-            {
-                *sum = sum.saturating_add(more);
-            }
+            sums.peak_bytes = sums.peak_bytes.saturating_add(bytes.saturating_mul(peak));
+            sums.live_bytes = sums.live_bytes.saturating_add(bytes.saturating_mul(live));
+            sums.live_blocks = sums.live_blocks.saturating_add(live);
         }
         nodes_left = nodes_left.saturating_add(from.number(4)?);
         let Some(left) = nodes_left.checked_sub(1) else {
@@ -95,14 +112,14 @@ pub(super) fn totals(
         nodes_left = left;
     }
     let mut table = Table::new(&HEAP_COLUMNS);
-    for (name, [peak_bytes, live_bytes, live_blocks]) in by_name {
+    for (name, sums) in by_name {
         table.push(cells![
             name,
             Cell::Empty,
             Cell::Empty,
-            peak_bytes,
-            live_bytes,
-            live_blocks
+            sums.peak_bytes,
+            sums.live_bytes,
+            sums.live_blocks
         ]);
     }
     table.notes.push(

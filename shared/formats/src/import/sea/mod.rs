@@ -1,5 +1,6 @@
-//! Recordings of Intel's Single Event API. A run's folder holds a folder for each process, in which each thread has a
-//! file of records for each domain. The records have no magic number, and ids and strings are in the names of files.
+//! Recordings of Intel's Single Event API. A run's folder holds a folder for each process, in which
+//! each thread has a file of records for each domain. The records have no magic number, and ids and
+//! strings are in the names of files.
 
 mod clock;
 mod heap;
@@ -21,27 +22,30 @@ use crate::{Error, Position, Result};
 pub(super) const FORMAT: Format =
     Format::new("sea", "an Intel SEAPI recording folder", |_| false, import).with_sets(claim);
 
-/// Inputs by the folder of their process; the others under `None`.
+/// Groups the inputs by the folder of their process. Those that belong to none are under `None`.
+///
+/// Records are in `PROCESS/DOMAIN/TID.sea`, and a process's other files are directly in `PROCESS`.
 fn by_process(inputs: &[Input]) -> BTreeMap<Option<&str>, Vec<usize>> {
+    const ENDINGS: [&str; 8] = [
+        ".sea", ".str", ".tid", ".pid", ".mdl", ".dct", ".mem", ".jit",
+    ];
+    let has_records = |input: &Input| input.name().ends_with(".sea");
     let mut processes = BTreeMap::new();
-    for input in inputs.iter().filter(|input| input.name().ends_with(".sea")) {
-        processes.insert(Some(parent(input.folder())), Vec::new());
+    for input in inputs {
+        if has_records(input) {
+            processes.insert(Some(parent(input.folder())), Vec::new());
+        }
     }
     for (index, input) in inputs.iter().enumerate() {
-        let folder = Some(if input.name().ends_with(".sea") {
+        let folder = if has_records(input) {
             parent(input.folder())
         } else {
             input.folder()
-        });
-        let kinds = [
-            ".sea", ".str", ".tid", ".pid", ".mdl", ".dct", ".mem", ".jit",
-        ];
-        let belongs = processes.contains_key(&folder)
-            && kinds.iter().any(|kind| input.name().ends_with(kind));
-        processes
-            .entry(folder.filter(|_| belongs))
-            .or_default()
-            .push(index);
+        };
+        let belongs = processes.contains_key(&Some(folder))
+            && ENDINGS.iter().any(|ending| input.name().ends_with(ending));
+        let process = belongs.then_some(folder);
+        processes.entry(process).or_default().push(index);
     }
     processes
 }
@@ -60,7 +64,13 @@ fn claim(inputs: &[Input], _: &Options) -> Result<Vec<Vec<usize>>> {
             .or_default()
             .extend(files);
     }
-    let only_run = runs.keys().next().copied().filter(|_| runs.len() == 1);
+    // If there is only one run, its ftrace text may be anywhere. Otherwise it must be in the run's
+    // folder.
+    let only_run = if runs.len() == 1 {
+        runs.keys().next().copied()
+    } else {
+        None
+    };
     for index in others {
         let Some(run) = runs.get_mut(only_run.unwrap_or(inputs[index].folder())) else {
             continue;
@@ -102,21 +112,17 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     let wanted = files.options.cut.as_deref();
     let mut cuts = Vec::new();
     for (folder, indexes) in processes {
-        let mut inputs: Vec<_> = indexes
-            .into_iter()
-            .map(|index| &files.inputs[index])
-            .collect();
-        cuts.extend(
-            inputs
-                .iter()
-                .filter_map(|input| process::thread_and_cut(input)?.1),
-        );
-        inputs.retain(|input| {
-            process::thread_and_cut(input)
-                .and_then(|(_, cut)| cut)
-                .zip(wanted)
-                .is_none_or(|(cut, wanted)| cut == wanted)
-        });
+        let mut inputs = Vec::new();
+        for index in indexes {
+            let input = &files.inputs[index];
+            if let Some((_, Some(cut))) = process::thread_and_cut(input) {
+                cuts.push(cut);
+                if wanted.is_some_and(|wanted| wanted != cut) {
+                    continue;
+                }
+            }
+            inputs.push(input);
+        }
         process::import(
             folder.unwrap_or_default(),
             &inputs,

@@ -19,8 +19,10 @@ use crate::{Position, Result, WarningKind};
 
 pub(super) const NO_TASK: &str = "(outside any task)";
 const MAX_TEXT_BYTES: u64 = 1 << 20;
+const MAX_FACTS: usize = 1000;
 
-/// From `TID[!CUT][-HALF].sea`, where the halves are those of a ring.
+/// Reads the thread id and the name of the cut from `TID[!CUT][-HALF].sea`. In its ring mode the
+/// collector alternates between two files, whose `HALF` is 0 and 1.
 pub(super) fn thread_and_cut(input: &Input) -> Option<(i64, Option<&str>)> {
     let stem = input.file_name().strip_suffix(".sea")?;
     let stem = stem
@@ -33,12 +35,21 @@ pub(super) fn thread_and_cut(input: &Input) -> Option<(i64, Option<&str>)> {
     Some((tid.parse().ok()?, cut))
 }
 
+/// A task, in SEAPI's sense of a slice, that has begun and not ended.
 struct Open {
     domain: StringId,
     id: Option<u64>,
     name: StringId,
     /// They come as records of their own, and are given to the builder with the end.
     args: ArgsWriter,
+}
+
+/// A link between two tasks of one domain, by their ids.
+struct Relation {
+    domain: StringId,
+    tail: u64,
+    head: u64,
+    name: StringId,
 }
 
 /// Where a record belongs.
@@ -65,12 +76,44 @@ struct Process {
     overlapped: FxHashMap<(StringId, u64), ArgsWriter>,
     /// The tracks on which a marker lasts until the next.
     phases: Vec<TrackId>,
+    /// Where and when each task with an id began, by its domain and that id.
     begun: FxHashMap<(StringId, u64), (TaskId, i64)>,
-    /// Domain, tail, head and kind.
-    relations: Vec<(StringId, u64, u64, StringId)>,
+    relations: Vec<Relation>,
     heap: Heap,
 }
 
+/// The records of one thread in one domain.
+struct RecordFile<'a> {
+    input: &'a Input,
+    tid: i64,
+    domain: StringId,
+    reader: record::Reader,
+    /// The record that has been read but not yet reported.
+    waiting: Option<Record>,
+}
+
+impl RecordFile<'_> {
+    /// Reads the next record, and returns its time.
+    fn advance(&mut self, trace: &mut Builder) -> Option<i64> {
+        match Record::read(&mut self.reader) {
+            Ok(record) => self.waiting = record,
+            Err(_) => warn_of_damage(
+                self.input,
+                "cut or damaged; the records before that are loaded",
+                trace,
+            ),
+        }
+        Some(self.waiting.as_ref()?.ts_ns)
+    }
+}
+
+fn warn_of_damage(input: &Input, message: &str, trace: &mut Builder) {
+    trace
+        .warnings()
+        .add_as(WarningKind::Damaged, input.name(), Position::Whole, message);
+}
+
+/// Reads the files of the process whose folder is `NAME-PID`.
 pub(super) fn import(
     folder: &str,
     inputs: &[&Input],
@@ -86,97 +129,110 @@ pub(super) fn import(
         pointer_bytes: 8,
         ..Process::default()
     };
-    for input in inputs.iter().filter(|input| {
-        ![".sea", ".mem", ".jit"]
+    for input in inputs {
+        let is_binary = [".sea", ".mem", ".jit"]
             .iter()
-            .any(|kind| input.name().ends_with(kind))
-    }) {
+            .any(|ending| input.name().ends_with(ending));
+        if is_binary {
+            continue;
+        }
+        let bytes = input.read_all(MAX_TEXT_BYTES)?;
         if process
-            .describe(
-                input.file_name(),
-                &c_string(&input.read_all(MAX_TEXT_BYTES)?),
-                trace,
-            )
+            .describe(input.file_name(), &c_string(&bytes), trace)
             .is_none()
         {
-            trace.warnings().add_as(
-                WarningKind::Damaged,
-                input.name(),
-                Position::Whole,
+            warn_of_damage(
+                input,
                 "skipped, since its name or content is not the collector's",
-            );
-        }
-    }
-    let mut files = Vec::new();
-    for &input in inputs.iter().filter(|input| input.name().ends_with(".sea")) {
-        let (tid, _) = thread_and_cut(input)
-            .ok_or_else(|| input.invalid(Position::Whole, "its name is not a thread's id"))?;
-        let domain = trace.string(input.folder().rsplit('/').next().unwrap_or_default());
-        files.push((input, tid, domain, record::reader(input), None::<Record>));
-    }
-    let mut earliest = Tournament::new(files.len());
-    let mut unstarted = 0..files.len();
-    while let Some(index) = unstarted.next().or_else(|| earliest.earliest()) {
-        let (input, tid, domain, reader, waiting) = &mut files[index];
-        if let Some(record) = waiting.take() {
-            let (task, owner) = process.task(
-                record.virtual_pid.or(pid),
-                record.virtual_tid.unwrap_or(*tid),
-                trace,
-            );
-            process.report(
-                &record,
-                Place {
-                    task,
-                    process: owner,
-                    domain: *domain,
-                },
                 trace,
             );
         }
-        *waiting = Record::read(reader).unwrap_or_else(|_| {
-            trace.warnings().add_as(
-                WarningKind::Damaged,
-                input.name(),
-                Position::Whole,
-                "cut or damaged; the records before that are loaded",
-            );
-            None
-        });
-        earliest.set(index, waiting.as_ref().map(|record| record.ts_ns));
     }
+    process.report_records(inputs, trace)?;
     process.report_relations(trace);
-    for input in inputs
-        .iter()
-        .filter(|input| input.file_name() == "stat.mem")
-    {
-        let name_of = |handle| {
-            process.strings.get(&handle).map_or_else(
-                || process.place(handle),
-                |&name| trace.text(name).to_owned(),
-            )
-        };
-        match heap::totals(&mut record::reader(input), process.pointer_bytes, name_of) {
-            Ok(table) if table.rows.is_empty() => {}
-            Ok(table) => trace.table("memory", table),
-            Err(_) => trace.warnings().add_as(
-                WarningKind::Damaged,
-                input.name(),
-                Position::Whole,
-                "skipped, since it is cut or damaged",
-            ),
+    for input in inputs {
+        if input.file_name() == "stat.mem" {
+            process.report_heap_totals(input, trace);
         }
     }
     Ok(())
 }
 
 impl Process {
+    /// Reports the records of all the `.sea` files, in time order.
+    fn report_records(&mut self, inputs: &[&Input], trace: &mut Builder) -> Result<()> {
+        let mut files = Vec::new();
+        for &input in inputs.iter().filter(|input| input.name().ends_with(".sea")) {
+            let (tid, _) = thread_and_cut(input)
+                .ok_or_else(|| input.invalid(Position::Whole, "its name is not a thread's id"))?;
+            let domain = trace.string(input.folder().rsplit('/').next().unwrap_or_default());
+            files.push(RecordFile {
+                input,
+                tid,
+                domain,
+                reader: record::reader(input),
+                waiting: None,
+            });
+        }
+        let mut order = Tournament::new(files.len());
+        for (index, file) in files.iter_mut().enumerate() {
+            order.set(index, file.advance(trace));
+        }
+        while let Some(index) = order.earliest() {
+            let file = &mut files[index];
+            if let Some(record) = file.waiting.take() {
+                let pid = record.virtual_pid.or(self.pid);
+                let tid = record.virtual_tid.unwrap_or(file.tid);
+                let (task, process) = self.task(pid, tid, trace);
+                let place = Place {
+                    task,
+                    process,
+                    domain: file.domain,
+                };
+                self.report(&record, place, trace);
+            }
+            order.set(index, file.advance(trace));
+        }
+        Ok(())
+    }
+
+    fn report_heap_totals(&self, input: &Input, trace: &mut Builder) {
+        let name_of = |handle| match self.strings.get(&handle) {
+            Some(&name) => trace.text(name).to_owned(),
+            None => self.place(handle),
+        };
+        match heap::totals(&mut record::reader(input), self.pointer_bytes, name_of) {
+            Ok(table) if table.rows.is_empty() => {}
+            Ok(table) => trace.table("memory", table),
+            Err(_) => warn_of_damage(input, "skipped, since it is cut or damaged", trace),
+        }
+    }
+
+    /// A record is named by a string, or else by its function's address, or else by its domain.
+    fn name_of(&self, record: &Record, domain: StringId, trace: &mut Builder) -> StringId {
+        let Some(handle) = record.name else {
+            return match record.function {
+                Some(address) => trace.string(&self.place(address)),
+                None => domain,
+            };
+        };
+        if let Some(&name) = self.strings.get(&handle) {
+            return name;
+        }
+        trace.warn(
+            WarningKind::Damaged,
+            Position::Whole,
+            "a name is shown as its number, since its .str file is missing",
+        );
+        trace.string(&handle.to_string())
+    }
+
+    /// Reads one of the small text files that name a string, a thread, a process or a module.
     fn describe(&mut self, file_name: &str, text: &str, trace: &mut Builder) -> Option<()> {
         match file_name.rsplit_once('.')? {
             (handle, "str") => {
-                _ = self
-                    .strings
-                    .insert(handle.parse().ok()?, trace.string(text))
+                self.strings
+                    .insert(handle.parse().ok()?, trace.string(text));
             }
             (ids, "tid") => {
                 let (pid, tid) = ids.split_once(',')?;
@@ -198,15 +254,16 @@ impl Process {
                     ),
                 );
             }
-            _ if text
-                .split_once("bits")?
-                .1
-                .trim_start_matches(['\'', '"', ':', ' '])
-                .starts_with("32") =>
-            {
-                self.pointer_bytes = 4
+            // The `.dct` file is a Python dictionary, such as `{'bits': 64}`.
+            _ => {
+                let (_, bits) = text.split_once("bits")?;
+                if bits
+                    .trim_start_matches(['\'', '"', ':', ' '])
+                    .starts_with("32")
+                {
+                    self.pointer_bytes = 4;
+                }
             }
-            _ => {}
         }
         Some(())
     }
@@ -231,7 +288,8 @@ impl Process {
         })
     }
 
-    /// The collector gives the size of the main program as 0.
+    /// Names an address by its module and its offset there. The collector gives the size of the
+    /// main program as 0, so a module of that size has no upper bound.
     fn place(&self, address: u64) -> String {
         match self.modules.range(..=address).next_back() {
             Some((base, (name, size))) if *size == 0 || address - base < *size => {
@@ -244,24 +302,7 @@ impl Process {
     fn report(&mut self, record: &Record, at: Place, trace: &mut Builder) {
         let ts_ns = self.clock.convert(record.ts_ns);
         let Place { task, domain, .. } = at;
-        let name = match (
-            record
-                .name
-                .map(|handle| self.strings.get(&handle).ok_or(handle)),
-            record.function,
-        ) {
-            (Some(Ok(&name)), _) => name,
-            (Some(Err(handle)), _) => {
-                trace.warn(
-                    WarningKind::Damaged,
-                    Position::Whole,
-                    "a name is shown as its number, since its .str file is missing",
-                );
-                trace.string(&handle.to_string())
-            }
-            (None, Some(address)) => trace.string(&self.place(address)),
-            (None, None) => domain,
-        };
+        let name = self.name_of(record, domain, trace);
         let label = Label {
             name,
             category: domain,
@@ -298,23 +339,27 @@ impl Process {
                 trace.async_begin(Owner::Task(task), key, ts_ns, label, Args::NONE);
             }
             Kind::FrameBegin => {
-                trace.async_begin(Owner::Process(at.process), key, ts_ns, label, Args::NONE)
+                trace.async_begin(Owner::Process(at.process), key, ts_ns, label, Args::NONE);
             }
             Kind::OverlappedEnd | Kind::FrameEnd => {
-                let args = (record.kind == Kind::OverlappedEnd)
-                    .then(|| self.overlapped.remove(&(domain, id)))
-                    .flatten();
+                let args = match record.kind {
+                    Kind::OverlappedEnd => self.overlapped.remove(&(domain, id)),
+                    _ => None,
+                };
                 trace.async_end(key, ts_ns, StringId::EMPTY, args.unwrap_or_default().args());
             }
             Kind::Metadata => self.metadata(record, at, name, trace),
             Kind::Marker => self.marker(record, at, label, trace),
             Kind::Counter => self.counter(record, at, name, trace),
             Kind::ObjectNew | Kind::ObjectSnapshot | Kind::ObjectDelete => {
-                object(record, at, ts_ns, label, trace)
+                object(record, at, ts_ns, label, trace);
             }
-            Kind::Relation => self
-                .relations
-                .push((domain, record.parent.unwrap_or(0), id, name)),
+            Kind::Relation => self.relations.push(Relation {
+                domain,
+                tail: record.parent.unwrap_or(0),
+                head: id,
+                name,
+            }),
         }
     }
 
@@ -339,13 +384,14 @@ impl Process {
             let end_ns = self
                 .clock
                 .convert(record.ts_ns.saturating_add(dur_ns as i64));
-            return trace.slice(
+            trace.slice(
                 track,
                 ts_ns,
                 end_ns.saturating_sub(ts_ns),
                 label,
                 args.args(),
             );
+            return;
         }
         trace.begin(track, ts_ns, label, args.args());
         args.clear();
@@ -368,7 +414,7 @@ impl Process {
         let Some(id) = record.id else {
             if key == "__process__" {
                 trace.process_mut(at.process).name = Some(value.to_string());
-            } else if trace.source().facts.len() < 1000 {
+            } else if trace.source().facts.len() < MAX_FACTS {
                 trace.source().facts.push((key, value.to_string()));
             }
             return;
@@ -378,7 +424,9 @@ impl Process {
             .find(|open| open.domain == at.domain && open.id.unwrap_or(0) == id)
             .map(|open| &mut open.args);
         match nested.or(self.overlapped.get_mut(&(at.domain, id))) {
-            Some(args) => _ = args.value(&key, &value),
+            Some(args) => {
+                args.value(&key, &value);
+            }
             None => trace.warn(
                 WarningKind::Unpaired,
                 Position::Whole,
@@ -395,11 +443,12 @@ impl Process {
             b"task" => {
                 let track = trace.track(Owner::Task(at.task), TrackKind::Slices, "markers");
                 if self.phases.contains(&track) {
-                    trace.end(track, ts_ns, StringId::EMPTY, Args::NONE)
+                    trace.end(track, ts_ns, StringId::EMPTY, Args::NONE);
                 } else {
-                    self.phases.push(track)
+                    self.phases.push(track);
                 }
-                return trace.begin(track, ts_ns, label, Args::NONE);
+                trace.begin(track, ts_ns, label, Args::NONE);
+                return;
             }
             _ => Owner::Task(at.task),
         };
@@ -432,12 +481,9 @@ impl Process {
 
     /// An arrow joins the beginnings of the two tasks, from the earlier.
     fn report_relations(&self, trace: &mut Builder) {
-        for (index, &(domain, tail, head, name)) in self.relations.iter().enumerate() {
-            let Some((&tail, &head)) = self
-                .begun
-                .get(&(domain, tail))
-                .zip(self.begun.get(&(domain, head)))
-            else {
+        for (index, relation) in self.relations.iter().enumerate() {
+            let begun = |id| self.begun.get(&(relation.domain, id));
+            let (Some(&tail), Some(&head)) = (begun(relation.tail), begun(relation.head)) else {
                 trace.warn(
                     WarningKind::Unpaired,
                     Position::Whole,
@@ -451,8 +497,8 @@ impl Process {
             } else {
                 (head, tail)
             };
-            trace.flow(key, FlowPhase::Start, from.0, from.1, name);
-            trace.flow(key, FlowPhase::End, to.0, to.1, name);
+            trace.flow(key, FlowPhase::Start, from.0, from.1, relation.name);
+            trace.flow(key, FlowPhase::End, to.0, to.1, relation.name);
         }
     }
 }
@@ -474,7 +520,7 @@ fn object(record: &Record, at: Place, ts_ns: i64, label: Label, trace: &mut Buil
         .value("id", &record.id.map_or(Value::Null, Value::UInt));
     let state = c_string(record.data.as_deref().unwrap_or_default());
     for (key, value) in state.split(',').filter_map(|pair| pair.split_once('=')) {
-        _ = args.text(key, value);
+        args.text(key, value);
     }
     let track = trace.task_track(at.task, TrackKind::Instants);
     trace.instant(track, ts_ns, label, args.args());

@@ -8,6 +8,17 @@ use crate::source::Input;
 #[doc(hidden)]
 pub type Reader = HeaderReader<BufReader<Box<dyn Read>>>;
 
+// The bits of a record's flags. Each says that a field is present, and the fields come in this
+// order.
+const HAS_ID: u64 = 0x01;
+const HAS_PARENT: u64 = 0x02;
+const HAS_NAME: u64 = 0x04;
+const HAS_VIRTUAL_TID: u64 = 0x08;
+const HAS_DATA: u64 = 0x10;
+const HAS_VALUE: u64 = 0x20;
+const HAS_FUNCTION: u64 = 0x40;
+const HAS_VIRTUAL_PID: u64 = 0x80;
+
 pub(super) fn reader(input: &Input) -> Reader {
     HeaderReader {
         bytes: BufReader::new(input.reader()),
@@ -48,7 +59,8 @@ pub(super) struct Record {
 }
 
 impl Record {
-    /// `None` at the end, which a killed process pads with zeros.
+    /// Reads the next record. Returns `None` at the end of the file, or at the zeros with which the
+    /// file of a killed process ends.
     pub fn read(from: &mut Reader) -> io::Result<Option<Self>> {
         if from.bytes.fill_buf()?.is_empty() {
             return Ok(None);
@@ -63,21 +75,23 @@ impl Record {
             |from: &mut Reader, flag: u64| (flags & flag != 0).then(|| from.number(8)).transpose();
         // An id has two words, of which only the first is in use.
         let id = |from: &mut Reader, flag| {
-            io::Result::Ok(word(from, flag)?.zip(word(from, flag)?).map(|(id, _)| id))
+            let first = word(from, flag)?;
+            word(from, flag)?;
+            io::Result::Ok(first)
         };
         Ok(Some(Self {
             ts_ns,
             kind: postcard::from_bytes(&[kind as u8]).map_err(|_| io::ErrorKind::InvalidData)?,
-            id: id(from, 0x01)?,
-            parent: id(from, 0x02)?,
-            name: word(from, 0x04)?,
-            virtual_tid: word(from, 0x08)?.map(|tid| tid as i64),
-            data: word(from, 0x10)?
+            id: id(from, HAS_ID)?,
+            parent: id(from, HAS_PARENT)?,
+            name: word(from, HAS_NAME)?,
+            virtual_tid: word(from, HAS_VIRTUAL_TID)?.map(|tid| tid as i64),
+            data: word(from, HAS_DATA)?
                 .map(|length| from.block(length))
                 .transpose()?,
-            value: word(from, 0x20)?.map(f64::from_bits),
-            function: word(from, 0x40)?,
-            virtual_pid: word(from, 0x80)?.map(|pid| pid as i64),
+            value: word(from, HAS_VALUE)?.map(f64::from_bits),
+            function: word(from, HAS_FUNCTION)?,
+            virtual_pid: word(from, HAS_VIRTUAL_PID)?.map(|pid| pid as i64),
         }))
     }
 }

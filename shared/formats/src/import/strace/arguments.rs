@@ -1,4 +1,5 @@
-//! Picks from a call's text the descriptor, path and peer that tables go by. The text itself is kept whole.
+//! Picks from a call's text the descriptor, path and peer that tables go by. The text itself is
+//! kept whole.
 
 use std::borrow::Cow;
 
@@ -58,77 +59,76 @@ impl Kind {
 pub(super) fn pack(kind: Kind, text: &str, result: Option<Returned<'_>>, args: &mut ArgsWriter) {
     args.clear();
     match kind {
-        Kind::OnDescriptor => _ = pack_descriptor(text, ("fd", "file"), args),
-        Kind::OnPath | Kind::Exec => {
-            _ = first_string(text).map(|(path, _)| args.text("path", &path))
+        Kind::OnDescriptor => {
+            pack_descriptor(text, "fd", args);
         }
-        Kind::OnSecondPath => {
-            let rest = match first_string(text) {
-                Some((_, rest)) if text.starts_with('"') => rest,
-                _ => text,
-            };
-            let second = rest.split_once(", ").map_or("", |(_, second)| second);
-            if second.starts_with('"')
-                && let Some((path, _)) = first_string(second)
-            {
-                args.text("path", &path);
-            }
-        }
+        Kind::OnPath | Kind::Exec => pack_path(text, args),
         Kind::AtFolder => {
-            let rest = pack_descriptor(text, ("fd", "file"), args).unwrap_or(text);
-            if let Some(folder) = text.strip_prefix("AT_FDCWD").and_then(description) {
-                args.text("cwd", &unescape(folder.0));
+            let rest = pack_descriptor(text, "fd", args).unwrap_or(text);
+            if let Some((folder, _)) = text.strip_prefix("AT_FDCWD").and_then(description) {
+                args.text("cwd", &unescape(folder));
             }
-            first_string(rest).map(|(path, _)| args.text("path", &path));
+            pack_path(rest, args);
         }
         Kind::Addressed => {
-            let rest = pack_descriptor(text, ("fd", "file"), args);
-            rest.and_then(socket_address)
-                .map(|address| args.text("endpoint", &address));
+            if let Some(rest) = pack_descriptor(text, "fd", args)
+                && let Some(address) = socket_address(rest)
+            {
+                args.text("endpoint", &address);
+            }
         }
         Kind::Pair => {
-            let rest = text
-                .split_once('[')
-                .and_then(|(_, pair)| pack_descriptor(pair, ("fd0", "file"), args));
-            rest.and_then(|rest| number(rest.strip_prefix(", ")?))
-                .map(|(fd, _)| args.int("fd1", fd));
+            if let Some((_, pair)) = text.split_once('[')
+                && let Some(rest) = pack_descriptor(pair, "fd0", args)
+                && let Some((fd, _)) = rest.strip_prefix(", ").and_then(number)
+            {
+                args.int("fd1", fd);
+            }
         }
-        Kind::Futex => _ = number(text).map(|(address, _)| args.int("address", address)),
+        Kind::Futex => {
+            if let Some((address, _)) = number(text) {
+                args.int("address", address);
+            }
+        }
         _ => {}
     }
     if !text.is_empty() {
         args.text("args", text);
     }
-    if let Some(Returned {
-        remark,
-        error: None,
-        ..
-    }) = result.filter(|result| !result.remark.is_empty())
+    if let Some(result) = result
+        && result.error.is_none()
+        && !result.remark.is_empty()
     {
-        match description(remark).filter(|_| kind != Kind::Fork) {
-            Some((file, _)) => args.text("result_file", &unescape(file)),
-            None => args.text("remark", remark.trim_ascii_start()),
+        // After the result of a fork, the angle brackets hold the child's name, not a file.
+        match description(result.remark) {
+            Some((file, _)) if kind != Kind::Fork => args.text("result_file", &unescape(file)),
+            _ => args.text("remark", result.remark.trim_ascii_start()),
         };
+    }
+}
+
+#[inline]
+fn pack_path(text: &str, args: &mut ArgsWriter) {
+    if let Some((path, _)) = first_string(text) {
+        args.text("path", &path);
     }
 }
 
 /// Packs `3` or `3</etc/passwd>`, and gives what follows.
 #[inline]
-fn pack_descriptor<'a>(
-    text: &'a str,
-    (fd_key, file_key): (&str, &str),
-    args: &mut ArgsWriter,
-) -> Option<&'a str> {
+fn pack_descriptor<'a>(text: &'a str, fd_key: &str, args: &mut ArgsWriter) -> Option<&'a str> {
     let (fd, rest) = number(text)?;
     args.int(fd_key, fd);
     let Some((file, rest)) = description(rest) else {
         return Some(rest);
     };
-    args.text(file_key, &unescape(file));
+    args.text("file", &unescape(file));
     Some(rest)
 }
 
-/// What `-y` prints after a descriptor, less the device numbers of `-yy`. A socket's may hold `->`; a path's never does.
+/// Splits what `-y` prints after a descriptor from the text that follows. The device numbers of
+/// `-yy` are dropped, so `</dev/null<char 1:3>>` gives `/dev/null`. A socket's description may hold
+/// `->`, which does not end it. A path never does, since strace escapes it.
 fn description(text: &str) -> Option<(&str, &str)> {
     let inside = text.strip_prefix('<')?;
     let is_path = inside.starts_with(['/', '\\']);
@@ -196,29 +196,40 @@ pub(crate) fn unescape_bytes(text: &str) -> Vec<u8> {
     let mut rest = text;
     while let Some((plain, escaped)) = rest.split_once('\\') {
         bytes.extend(plain.bytes());
-        let (radix, most, code) = escaped
-            .strip_prefix('x')
-            .map_or((8, 3, escaped), |hex| (16, 2, hex));
-        let length = take(code, |byte| char::from(byte).is_digit(radix))
-            .0
-            .len()
-            .min(most);
-        rest = if let Ok(byte) = u8::from_str_radix(&code[..length], radix) {
-            bytes.push(byte);
-            &code[length..]
-        } else if let Some(known) = escaped
-            .chars()
-            .next()
-            .and_then(|letter| "ntrvf\\\"".find(letter))
-        {
-            bytes.push(b"\n\t\r\x0b\x0c\\\""[known]);
-            &escaped[1..]
-        } else {
-            escaped
+        rest = match first_escape(escaped) {
+            Some((byte, after)) => {
+                bytes.push(byte);
+                after
+            }
+            None => escaped,
         };
     }
     bytes.extend(rest.bytes());
     bytes
+}
+
+/// Decodes what follows a backslash: `x1b`, octal as in `33`, or a letter as in C. Also returns the
+/// text after it.
+fn first_escape(escaped: &str) -> Option<(u8, &str)> {
+    let (radix, max_digits, code) = match escaped.strip_prefix('x') {
+        Some(hex) => (16, 2, hex),
+        None => (8, 3, escaped),
+    };
+    let (digits, _) = take(code, |byte| char::from(byte).is_digit(radix));
+    let (digits, after) = code.split_at(digits.len().min(max_digits));
+    if let Ok(byte) = u8::from_str_radix(digits, radix) {
+        return Some((byte, after));
+    }
+    let byte = match escaped.bytes().next()? {
+        b'n' => b'\n',
+        b't' => b'\t',
+        b'r' => b'\r',
+        b'v' => 0x0b,
+        b'f' => 0x0c,
+        itself @ (b'\\' | b'"') => itself,
+        _ => return None,
+    };
+    Some((byte, &escaped[1..]))
 }
 
 /// The file name of the program that an exec starts, and its command line.
@@ -226,11 +237,15 @@ pub(super) fn program(text: &str) -> Option<(String, Option<CommandLine>)> {
     let (path, rest) = first_string(text)?;
     let mut words = Vec::new();
     let mut rest = rest.strip_prefix(", [").unwrap_or_default();
-    while let Some((word, after)) = first_string(rest).filter(|_| rest.starts_with('"')) {
+    while rest.starts_with('"')
+        && let Some((word, after)) = first_string(rest)
+    {
         words.push(word);
         rest = after.strip_prefix(", ").unwrap_or_default();
     }
-    words.extend(rest.starts_with("...").then_some("...".into()));
+    if rest.starts_with("...") {
+        words.push("...".into());
+    }
     let path = if path.is_empty() {
         words.first()?
     } else {

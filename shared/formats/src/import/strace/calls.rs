@@ -6,10 +6,10 @@ use super::arguments::{self, Kind};
 use super::clock::Timekeeper;
 use super::line::{self, Body, Ending, Returned};
 use super::threads::{Call, Threads};
-use crate::WarningKind;
 use crate::build::{Builder, Outcome};
 use crate::import::linux::signal_number;
 use crate::model::{Args, ArgsWriter, Owner, StackId, StringId, TaskId, TrackKind};
+use crate::{Position, WarningKind};
 
 const MAX_FRAMES: usize = 1024;
 
@@ -22,29 +22,28 @@ pub(super) struct Calls<'a> {
     pub returns_without_entry: u64,
     names: FxHashMap<Box<str>, (StringId, Kind)>,
     args: ArgsWriter,
-    /// The last call, and the functions and modules that `-k` has printed under it, innermost first.
+    /// The last call. The stack that `-k` prints next belongs to it.
     stack_owner: Option<(TaskId, Call)>,
+    /// The function and module of each frame of that stack so far, the innermost first.
     frames: Vec<(StringId, StringId)>,
 }
 
 impl<'a> Calls<'a> {
     pub fn new(trace: &'a mut Builder, time: Timekeeper) -> Self {
-        let (threads, has_durations, returns_without_entry, names, args, stack_owner, frames) =
-            Default::default();
         Self {
             trace,
-            threads,
+            threads: Threads::default(),
             time,
-            has_durations,
-            returns_without_entry,
-            names,
-            args,
-            stack_owner,
-            frames,
+            has_durations: false,
+            returns_without_entry: 0,
+            names: FxHashMap::default(),
+            args: ArgsWriter::default(),
+            stack_owner: None,
+            frames: Vec::new(),
         }
     }
 
-    /// A line that is not a call's.
+    /// Reports a line about a signal or an exit.
     pub fn event(&mut self, task: TaskId, body: Body<'_>) {
         let now_ns = self.time.now_ns;
         self.end_stack();
@@ -69,16 +68,13 @@ impl<'a> Calls<'a> {
                         details: "",
                     },
                 );
-                self.exit(
-                    task,
-                    signal
-                        .split(' ')
-                        .next()
-                        .and_then(signal_number)
-                        .map(|number| 128 + number),
-                );
+                // A shell reports 128 plus the signal's number. The name may be followed by
+                // `(core dumped)`.
+                let number = signal.split(' ').next().and_then(signal_number);
+                self.exit(task, number.map(|number| 128 + number));
             }
             Body::Superseded { by_tid } => {
+                // The thread that called `execve` takes over this id, so its open call moves here.
                 self.abandon(task, now_ns);
                 if let Some(caller) = self.threads.find(by_tid).filter(|&caller| caller != task) {
                     let from = self.threads.get(caller);
@@ -121,6 +117,8 @@ impl<'a> Calls<'a> {
         thread.open_text.clear();
     }
 
+    /// Checks that `<... name resumed>` continues the thread's open call. If it does not, the call
+    /// began before the log did.
     #[inline]
     pub fn resume(&mut self, task: TaskId, name: &str) {
         let (name, _) = self.look_up(name);
@@ -137,12 +135,12 @@ impl<'a> Calls<'a> {
 
     #[inline]
     fn look_up(&mut self, name: &str) -> (StringId, Kind) {
-        self.names.get(name).copied().unwrap_or_else(|| {
-            *self
-                .names
-                .entry(name.into())
-                .or_insert((self.trace.string(name), Kind::of(name)))
-        })
+        if let Some(&known) = self.names.get(name) {
+            return known;
+        }
+        let found = (self.trace.string(name), Kind::of(name));
+        self.names.insert(name.into(), found);
+        found
     }
 
     /// Adds `text`, which ends as `ending` says, to the thread's open call.
@@ -212,7 +210,8 @@ impl<'a> Calls<'a> {
                 }
             }
             (Kind::Fork, Outcome::Returned(child)) if child > 0 => {
-                // In another PID namespace, `--decode-pids=pidns` adds the id that the child's lines bear.
+                // In another PID namespace, `--decode-pids=pidns` adds the id that the child's
+                // lines bear.
                 let translated = result
                     .remark
                     .split_once("/* ")
@@ -273,44 +272,40 @@ impl<'a> Calls<'a> {
         }
     }
 
-    /// `/usr/lib/libc.so.6(fsync+0x10) [0xfec20]`
+    /// Adds a frame that `-k` printed, such as `/usr/lib/libc.so.6(fsync+0x10) [0xfec20]`.
     pub fn frame(&mut self, text: &str) {
-        let (module, symbol) = text.split_once('(').unwrap_or(("", text));
-        let function = symbol
-            .rsplit_once("+0x")
-            .map_or("", |(function, _)| function);
-        if self.frames.len() < MAX_FRAMES {
-            let function = self.trace.string(if function.is_empty() {
-                "[unknown]"
-            } else {
-                function
-            });
-            self.frames.push((
-                function,
-                self.trace
-                    .string(module.rsplit('/').next().unwrap_or_default()),
-            ));
-        } else {
+        if self.frames.len() >= MAX_FRAMES {
             self.trace.warn(
                 WarningKind::Limit,
-                crate::Position::Whole,
+                Position::Whole,
                 "left out a frame beyond the limit of 1,024 in one stack",
             );
+            return;
         }
+        let (path, symbol) = text.split_once('(').unwrap_or(("", text));
+        let function = match symbol.rsplit_once("+0x") {
+            Some((function, _)) if !function.is_empty() => function,
+            _ => "[unknown]",
+        };
+        let function = self.trace.string(function);
+        let module = self
+            .trace
+            .string(path.rsplit('/').next().unwrap_or_default());
+        self.frames.push((function, module));
     }
 
+    /// Reports the frames that were collected as one sample, with the call as its innermost frame.
     #[inline]
     fn end_stack(&mut self) {
-        if let Some((task, call)) = self.stack_owner.filter(|_| !self.frames.is_empty()) {
-            let frames = self
-                .frames
-                .iter()
-                .rev()
-                .copied()
-                .chain([(call.name, self.trace.string("[kernel]"))]);
-            let stack = frames.fold(StackId::EMPTY, |caller, (name, module)| {
-                self.trace.frame(caller, name, module)
-            });
+        if !self.frames.is_empty()
+            && let Some((task, call)) = self.stack_owner
+        {
+            let kernel = self.trace.string("[kernel]");
+            let mut stack = StackId::EMPTY;
+            for &(function, module) in self.frames.iter().rev() {
+                stack = self.trace.frame(stack, function, module);
+            }
+            stack = self.trace.frame(stack, call.name, kernel);
             let track = self
                 .trace
                 .track(Owner::Task(task), TrackKind::Samples, "system calls");

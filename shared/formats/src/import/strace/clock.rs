@@ -1,9 +1,12 @@
-//! From a line's stamp, of whichever kind, to a time.
+//! Turns a line's timestamp into a time, whether it is a date, a time of day or a gap (`-r`).
 
 use super::line::{Clock, Stamp};
 
 const HOUR_NS: i64 = 3_600_000_000_000;
 const DAY_NS: i64 = 24 * HOUR_NS;
+
+/// In a set with no times, each file gets this much room for its lines.
+const UNTIMED_FILE_NS: i64 = 1 << 40;
 
 pub(super) struct Timekeeper {
     /// `None` for a log that gives only order.
@@ -12,8 +15,10 @@ pub(super) struct Timekeeper {
     pub is_coarse: bool,
     /// The time of the last line.
     pub now_ns: i64,
+    /// The latest time so far, which may be the end of a call.
     pub latest_ns: i64,
     first_ns: i64,
+    /// The time at which the current day began, counted from the midnight before the log.
     midnight_ns: i64,
     is_new_file: bool,
 }
@@ -34,9 +39,10 @@ impl Timekeeper {
         }
     }
 
-    /// Files of a set that has no clock keep the order of their ids, so that parents come before children.
+    /// Files of a set that has no clock keep the order of their ids, so that parents come before
+    /// children.
     pub fn start_file(&mut self, index: usize) {
-        self.now_ns = (index as i64).saturating_mul(1 << 40);
+        self.now_ns = (index as i64).saturating_mul(UNTIMED_FILE_NS);
         self.is_new_file = true;
     }
 
@@ -52,15 +58,18 @@ impl Timekeeper {
                     .saturating_add(stamp.ns)
                     .saturating_sub(self.now_ns);
                 if std::mem::take(&mut self.is_new_file) {
+                    // A file whose first time is well before the log's first began after midnight.
                     self.midnight_ns = if stamp.ns < self.first_ns - HOUR_NS {
                         DAY_NS
                     } else {
                         0
                     };
                 } else if step_ns < -DAY_NS / 2 {
+                    // The time fell from about 23:59 to about 00:00.
                     self.midnight_ns = self.midnight_ns.saturating_add(DAY_NS);
                 } else if step_ns > DAY_NS - HOUR_NS {
-                    // `-z` and `-Z` print a call when it returns, with the time at which it began.
+                    // `-z` and `-Z` print a call when it returns, with the time at which it began,
+                    // which can be before the last midnight.
                     self.midnight_ns = self.midnight_ns.saturating_sub(DAY_NS);
                 }
                 self.midnight_ns.saturating_add(stamp.ns)

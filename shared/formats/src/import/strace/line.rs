@@ -29,7 +29,7 @@ pub(super) struct Stamp {
 #[doc(hidden)]
 pub struct Line<'a> {
     pub tid: Option<i64>,
-    /// From `-Y`.
+    /// The thread's name, which `-Y` prints after its id.
     pub comm: Option<&'a str>,
     pub stamp: Option<Stamp>,
     pub body: Body<'a>,
@@ -79,14 +79,15 @@ pub(super) enum Ending<'a> {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Returned<'a> {
-    /// `None` for `?`.
+    /// `None` where strace printed `?`.
     pub value: Option<i64>,
     pub error: Option<&'a str>,
     /// All that follows the value, such as `</etc/passwd>` or ` (Timeout)`.
     pub remark: &'a str,
 }
 
-/// Splits before the first byte that `is_part` does not hold for. It must treat all bytes above 127 alike.
+/// Splits before the first byte that `is_part` does not hold for. It must treat all bytes above 127
+/// alike.
 #[inline]
 pub(super) fn take(text: &str, is_part: impl Fn(u8) -> bool) -> (&str, &str) {
     text.split_at(
@@ -117,23 +118,26 @@ pub(super) fn number(text: &str) -> Option<(i64, &str)> {
         None => (if text.starts_with('0') { 8 } else { 10 }, digits(text)),
     };
     let value = u64::from_str_radix(figures, radix).ok()? as i64;
-    Some((
-        if is_negative {
-            value.wrapping_neg()
-        } else {
-            value
-        },
-        rest,
-    ))
+    let value = if is_negative {
+        value.wrapping_neg()
+    } else {
+        value
+    };
+    Some((value, rest))
 }
 
 #[inline]
 pub(super) fn parse(text: &str) -> Option<Line<'_>> {
-    let (tid, comm, rest) = thread(text).map_or((None, None, text), |(tid, comm, rest)| {
-        (Some(tid), comm, rest)
-    });
-    let (stamp, rest) = stamp(rest).map_or((None, rest), |(stamp, rest)| (Some(stamp), rest));
+    let (tid, comm, rest) = match thread(text) {
+        Some((tid, comm, rest)) => (Some(tid), comm, rest),
+        None => (None, None, text),
+    };
+    let (stamp, rest) = match stamp(rest) {
+        Some((stamp, rest)) => (Some(stamp), rest),
+        None => (None, rest),
+    };
     let mut rest = rest.trim_ascii_start();
+    // Skip the gap that `-r` adds after a time, then the number of `-n` and the address of `-i`.
     if rest.starts_with("(+") {
         rest = rest.split_once(") ")?.1;
     }
@@ -148,6 +152,8 @@ pub(super) fn parse(text: &str) -> Option<Line<'_>> {
     })
 }
 
+/// Splits off `[pid 123] `, `123 ` or `123<name> `. Returns the id, any name, and the rest of the
+/// line.
 #[inline]
 fn thread(text: &str) -> Option<(i64, Option<&str>, &str)> {
     let bracketed = text.strip_prefix("[pid ").map(str::trim_ascii_start);
@@ -175,13 +181,15 @@ fn thread(text: &str) -> Option<(i64, Option<&str>, &str)> {
     Some((id.parse().ok()?, comm, rest))
 }
 
+/// Splits off a timestamp: `10:00:00.123456` of `-tt`, `1767225600.123456` of `-ttt`, or `0.000123`
+/// of `-r`. The last two look alike, but `-r` pads its seconds with spaces, and starts at 0.
 #[inline]
 fn stamp(padded: &str) -> Option<(Stamp, &str)> {
     let text = padded.trim_ascii_start();
-    let (whole, after) = digits(text);
+    let (whole, mut after) = digits(text);
     let mut minutes = None;
     let mut seconds = text;
-    let mut after = after;
+
     if let Some(time) = after.strip_prefix(':') {
         let (minute, rest) = digits(time);
         minutes =
@@ -210,14 +218,14 @@ fn stamp(padded: &str) -> Option<(Stamp, &str)> {
 
 #[inline]
 fn body(text: &str) -> Option<Body<'_>> {
-    if let (name, rest) = word(text)
-        && !name.is_empty()
-    {
+    let (name, rest) = word(text);
+    if !name.is_empty() {
         let is_name = name.starts_with(|first: char| first.is_ascii_lowercase() || first == '_');
-        return Some(Body::Call {
-            name,
-            rest: rest.strip_prefix('(').filter(|_| is_name)?,
-        });
+        if !is_name {
+            return None;
+        }
+        let rest = rest.strip_prefix('(')?;
+        return Some(Body::Call { name, rest });
     }
     if let Some(resumed) = text.strip_prefix("<... ") {
         let (name, rest) = word(resumed);
@@ -253,7 +261,9 @@ fn body(text: &str) -> Option<Body<'_>> {
     }
 }
 
-/// Reads from the right, since arguments may hold anything, even what looks like a result.
+/// Finds how the text of a call ends. For `3, "a) = 1", 6) = 6 <0.000010>`, the result is 6 and the
+/// duration 10,000 ns. It reads from the right, since an argument can look like a result, as it
+/// does here.
 #[inline]
 pub(super) fn ending(text: &str) -> Ending<'_> {
     let mut text = text.trim_ascii_end();
@@ -263,10 +273,9 @@ pub(super) fn ending(text: &str) -> Ending<'_> {
     {
         let before = &inside[..open];
         let mark = &inside[open + 1..];
-        dur_ns = before
-            .ends_with(' ')
-            .then(|| parse_decimal(mark.as_bytes(), SECONDS))
-            .flatten();
+        if before.ends_with(' ') {
+            dur_ns = parse_decimal(mark.as_bytes(), SECONDS);
+        }
         if dur_ns.is_some() {
             text = before.trim_ascii_end();
         } else if matches!(mark, "unfinished ..." | "detached ...")
@@ -312,28 +321,26 @@ fn returned(text: &str) -> Option<Returned<'_>> {
     if !remark.starts_with([' ', '<']) || !remark.ends_with([')', '>', '/']) {
         return None;
     }
-    let error = remark
-        .strip_prefix(' ')
-        .filter(|_| value.is_none_or(|value| value == -1))
-        .and_then(|remark| {
-            let unnamed = || {
-                remark
-                    .strip_prefix('(')?
-                    .split(')')
-                    .next()
-                    .filter(|error| error.starts_with("errno "))
-            };
-            if remark.starts_with('E') {
-                Some(word(remark).0)
-            } else {
-                unnamed()
-            }
-        });
+    let error = match value {
+        None | Some(-1) => error_name(remark),
+        Some(_) => None,
+    };
     Some(Returned {
         value,
         error,
         remark,
     })
+}
+
+/// Finds `ENOENT` in ` ENOENT (No such file or directory)`, or `errno 530` in ` (errno 530)`.
+#[inline]
+fn error_name(remark: &str) -> Option<&str> {
+    let remark = remark.strip_prefix(' ')?;
+    if remark.starts_with('E') {
+        return Some(word(remark).0);
+    }
+    let inside = remark.strip_prefix('(')?.split(')').next()?;
+    inside.starts_with("errno ").then_some(inside)
 }
 
 /// What strace says of its own work, which may land in the middle of a line.
@@ -354,11 +361,9 @@ pub(super) fn notice(text: &str) -> Option<(&str, Notice)> {
             has_threads: what.strip_prefix("attached")?.ends_with(" threads"),
         },
     };
-    let program = before.strip_suffix("strace: ");
-    Some((
-        program.map_or(before, |before| {
-            before.strip_suffix("/usr/bin/").unwrap_or(before)
-        }),
-        notice,
-    ))
+    let before = before
+        .strip_suffix("/usr/bin/strace: ")
+        .or(before.strip_suffix("strace: "))
+        .unwrap_or(before);
+    Some((before, notice))
 }

@@ -1,9 +1,11 @@
-//! strace's text, in a file, on standard error among the program's own output, or in the files of `-ff`.
+//! strace's text, in a file, on standard error among the program's own output, or in the files of
+//! `-ff`.
 
 mod arguments;
 mod calls;
 mod clock;
 mod line;
+mod log;
 mod summary;
 #[cfg(test)]
 mod tests;
@@ -13,15 +15,14 @@ use std::collections::BTreeMap;
 
 use self::calls::Calls;
 use self::clock::Timekeeper;
-use self::line::{Body, Clock, Ending, Line, Notice};
-use self::summary::Summary;
+use self::line::{Body, Clock, Ending, Line};
+use self::log::Log;
 use super::{Files, Format, Options};
 use crate::build::Builder;
-use crate::model::given::SYSCALL_SUMMARY;
-use crate::model::{TaskId, clocks};
+
+use crate::Result;
 use crate::sorting::Sorting;
-use crate::source::{self, Head, Input};
-use crate::{Position, Result, WarningKind};
+use crate::source::{Head, Input};
 
 pub(crate) use arguments::unescape_bytes;
 
@@ -30,8 +31,6 @@ pub const FORMAT: Format =
 
 /// A program may print this much before strace's first line.
 const LINES_SNIFFED: usize = 200;
-/// The year 2000. A board whose clock was never set counts from its boot.
-const EARLIEST_DATE_NS: i64 = 946_684_800_000_000_000;
 
 /// The first line that only strace would print.
 fn first_line(head: &Head) -> Option<Line<'_>> {
@@ -59,8 +58,15 @@ fn stem_and_tid(input: &Input) -> Option<(&str, i64)> {
     Some((stem, tid.parse::<u32>().ok()?.into()))
 }
 
+/// Groups the files that `-ff` writes, one for each thread, by the part of their names before the
+/// id.
 fn claim(inputs: &[Input], _: &Options) -> Result<Vec<Vec<usize>>> {
-    let mut sets = BTreeMap::<&str, (Vec<usize>, bool)>::new();
+    #[derive(Default)]
+    struct Set {
+        indices: Vec<usize>,
+        has_log: bool,
+    }
+    let mut sets = BTreeMap::<&str, Set>::new();
     for (index, input) in inputs.iter().enumerate() {
         let Some((stem, _)) = stem_and_tid(input) else {
             continue;
@@ -69,14 +75,15 @@ fn claim(inputs: &[Input], _: &Options) -> Result<Vec<Vec<usize>>> {
         // A filter can leave a thread's file empty.
         let is_log = first_line(&head).is_some_and(|line| line.tid.is_none());
         if is_log || head.bytes.is_empty() {
-            let (set, has_log) = sets.entry(stem).or_default();
-            set.push(index);
-            *has_log |= is_log;
+            let set = sets.entry(stem).or_default();
+            set.indices.push(index);
+            set.has_log |= is_log;
         }
     }
     Ok(sets
         .into_values()
-        .filter_map(|(set, has_log)| has_log.then_some(set))
+        .filter(|set| set.has_log)
+        .map(|set| set.indices)
         .collect())
 }
 
@@ -95,284 +102,20 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
             break;
         }
     }
-    // The gaps of `-r` count from the last line in any file, so those of a set place nothing.
+    // The gaps of `-r` count from the last line in any file, so in a set they cannot give times.
     let time = Timekeeper::new(first_stamp.filter(|stamp| !is_set || stamp.clock != Clock::Gaps));
-    let has_stamps = first_stamp.is_some();
-    let summary = Summary::default();
-    let mut log = Log {
-        calls: Calls::new(trace, time),
-        has_stamps,
-        summary,
-        broken: None,
-        unfinished: None,
-        output_lines: 0,
-    };
-    for &(tid, _) in inputs.iter().filter(|_| is_set) {
-        if let Some(tid) = tid {
+    let mut log = Log::new(Calls::new(trace, time), first_stamp.is_some());
+    if is_set {
+        for tid in inputs.iter().filter_map(|&(tid, _)| tid) {
             log.calls.threads.attach(tid, false, log.calls.trace);
         }
     }
-    // Backwards, since a thread that calls `execve` ends the call in the file of its process, whose id is lower.
+    // Backwards, since a thread that calls `execve` ends the call in the file of its process, whose
+    // id is lower.
     for (index, &(tid, input)) in inputs.iter().enumerate().rev() {
         log.calls.time.start_file(index);
-        log.read(input, tid.filter(|_| is_set))?;
+        let file_tid = if is_set { tid } else { None };
+        log.read(input, file_tid)?;
     }
     log.finish(first_stamp.map(|stamp| stamp.ns), files.first())
-}
-
-struct Log<'a> {
-    calls: Calls<'a>,
-    has_stamps: bool,
-    summary: Summary,
-    /// Whose line other output broke into.
-    broken: Option<TaskId>,
-    /// Whose call the line before left unfinished. With `-z`, the rest follows with no id and no time.
-    unfinished: Option<TaskId>,
-    output_lines: u64,
-}
-
-/// The kind and the message of a warning about a line.
-type Trouble = (WarningKind, &'static str);
-
-const CUT: Trouble = (
-    WarningKind::Damaged,
-    "the log is cut in the middle of its last line",
-);
-const NO_RESULT: Trouble = (
-    WarningKind::Damaged,
-    "the call before this line has no readable result, and is not counted",
-);
-
-/// strace writes to standard error, so a healthy log often has the program's own output in it. But
-/// a stray line that ends as a system call does is more likely a call whose start is damaged.
-fn stray_line(text: &str) -> Trouble {
-    let has_result = text
-        .rsplit_once(" = ")
-        .is_some_and(|(call, _)| call.trim_end().ends_with(')'));
-    let kind = if has_result || text.ends_with("<unfinished ...>") {
-        WarningKind::Damaged
-    } else {
-        WarningKind::Irregular
-    };
-    (
-        kind,
-        "skipped a line that is not strace's, perhaps the program's own output",
-    )
-}
-
-impl Log<'_> {
-    fn read(&mut self, input: &Input, tid: Option<i64>) -> Result<()> {
-        let mut lines = input.lines();
-        self.broken = None;
-        self.unfinished = None;
-        while let Some(line) = lines.next_line()? {
-            if let Some((kind, message)) = self.line(&line, tid) {
-                self.calls
-                    .trace
-                    .warnings()
-                    .add_as(kind, input.name(), line.position, message);
-            }
-        }
-        lines.report_damage(self.calls.trace.warnings());
-        Ok(())
-    }
-
-    /// Gives what was wrong with the line.
-    #[inline]
-    fn line(&mut self, raw: &source::Line<'_>, file_tid: Option<i64>) -> Option<Trouble> {
-        let was_broken = self.broken.is_some();
-        let unfinished = self.unfinished.take();
-        // Output with no line end may stand before an id.
-        let parsed =
-            line::parse(raw.text).or_else(|| line::parse(&raw.text[raw.text.find("[pid ")?..]));
-        if let Some(line) = parsed.filter(|line| line.stamp.is_some() == self.has_stamps)
-            && self.own_line(line, file_tid, raw.is_terminated)
-        {
-            let no_result = was_broken.then_some(NO_RESULT);
-            return (!raw.is_terminated && self.broken.is_some())
-                .then_some(CUT)
-                .or(no_result);
-        }
-        match (self.other_line(raw, unfinished), raw.is_terminated) {
-            (true, true) => None,
-            (true, false) => self.broken.map(|_| CUT),
-            (false, true) => Some(stray_line(raw.text)),
-            (false, false) => Some(CUT),
-        }
-    }
-
-    /// A line with no line end was cut if it lacks the duration that others have, or ends inside a string.
-    #[inline]
-    fn ending<'a>(&self, text: &'a str, is_terminated: bool) -> Ending<'a> {
-        match line::ending(text) {
-            Ending::Returned {
-                dur_ns: None,
-                result,
-                ..
-            } if !is_terminated && self.calls.has_durations && result.value.is_some() => {
-                Ending::Broken
-            }
-            Ending::Returned { args, .. } if !is_terminated && arguments::ends_in_string(args) => {
-                Ending::Broken
-            }
-            ending => ending,
-        }
-    }
-
-    /// False if it only looks like one of strace's.
-    #[inline]
-    fn own_line(&mut self, line: Line<'_>, file_tid: Option<i64>, is_terminated: bool) -> bool {
-        let rest = match line.body {
-            Body::Call { rest, .. } | Body::Resumed { rest, .. } => {
-                Some((rest, self.ending(rest, is_terminated)))
-            }
-            _ => None,
-        };
-        let is_bare = line.tid.is_none() && !self.has_stamps;
-        if is_bare && self.broken.is_some() && matches!(rest, Some((_, Ending::Broken))) {
-            return false;
-        }
-        let calls = &mut self.calls;
-        let task = calls
-            .threads
-            .owner(line.tid.or(file_tid), line.body, calls.trace);
-        calls.trace.include_time(calls.time.advance(line.stamp));
-        calls.trace.count_events(1);
-        if let Some(comm) = line
-            .comm
-            .filter(|&comm| calls.threads.get(task).comm.as_deref() != Some(comm))
-        {
-            calls.threads.get(task).comm = Some(comm.to_owned());
-            calls.trace.name_task(task, &arguments::unescape(comm));
-        }
-        match line.body {
-            Body::Call { name, .. } => calls.enter(task, name),
-            Body::Resumed { name, .. } => calls.resume(task, name),
-            body => calls.event(task, body),
-        }
-        self.broken = None;
-        match rest {
-            Some((text, Ending::Broken)) => {
-                self.broken = Some(task);
-                let text = self.before_notice(text).unwrap_or(text);
-                self.calls.go_on(task, text, Ending::Broken);
-            }
-            Some((text, ending)) => {
-                self.unfinished = matches!(ending, Ending::Unfinished { .. }).then_some(task);
-                calls.go_on(task, text, ending);
-            }
-            None => {}
-        }
-        true
-    }
-
-    /// Acts on a notice at the end of `text`, and gives what stands before it.
-    fn before_notice<'a>(&mut self, text: &'a str) -> Option<&'a str> {
-        let (before, notice) = line::notice(text)?;
-        let Calls { threads, trace, .. } = &mut self.calls;
-        match notice {
-            Notice::Attached { tid, has_threads } => threads.attach(tid, has_threads, trace),
-            Notice::Detached { tid } => {
-                _ = threads.find(tid).map(|task| threads.forget(task, trace))
-            }
-        }
-        Some(before)
-    }
-
-    /// False if the line means nothing.
-    #[cold]
-    fn other_line(&mut self, raw: &source::Line<'_>, unfinished: Option<TaskId>) -> bool {
-        let text = raw.text;
-        if self.summary.read(text) {
-            self.broken = None;
-            return true;
-        }
-        if let Some(before) = self.before_notice(text) {
-            if let Some(task) = self.broken {
-                self.calls.go_on(task, before, Ending::Broken);
-            }
-            return true;
-        }
-        if let Some(task) = self.broken {
-            match self.ending(text, raw.is_terminated) {
-                Ending::Broken => self.output_lines += 1,
-                ending => self
-                    .calls
-                    .go_on(self.broken.take().unwrap_or(task), text, ending),
-            }
-            return true;
-        }
-        if let (Some(task), ending @ Ending::Returned { .. }) =
-            (unfinished, self.ending(text, raw.is_terminated))
-        {
-            self.calls.go_on(task, text, ending);
-            return true;
-        }
-        if let Some(frame) = text.strip_prefix(" > ") {
-            self.calls.frame(frame);
-            return true;
-        }
-        let is_dump = text.starts_with(" | ") || (text.starts_with(" * ") && text.contains(" in "));
-        is_dump
-            || text.trim_ascii().is_empty()
-            || (text.contains("Process PID=") && text.contains(" runs in "))
-    }
-
-    fn finish(self, first_ns: Option<i64>, input: &Input) -> Result<()> {
-        let Self {
-            calls,
-            summary,
-            output_lines,
-            ..
-        } = self;
-        let trace = &mut *calls.trace;
-        let summary = summary.into_table();
-        let has_lines = trace.source().events > 0;
-        if !has_lines && summary.is_none() {
-            return Err(input.invalid(Position::Whole, "holds no line of strace's output"));
-        }
-        let lacking = "a call that began before the log does is left out";
-        trace.warn_many(
-            WarningKind::Unpaired,
-            Position::Whole,
-            lacking,
-            calls.returns_without_entry,
-        );
-        if let Some(table) = summary {
-            trace.table(SYSCALL_SUMMARY, table);
-        }
-        let mut notes = Vec::new();
-        match calls.time.clock {
-            Some(Clock::Epoch) if first_ns > Some(EARLIEST_DATE_NS) => {
-                trace.link_clock(clocks::REALTIME, 0)
-            }
-            Some(Clock::TimeOfDay) => trace.link_clock("time of day", 0),
-            Some(_) => {}
-            None => {
-                trace.set_untimed();
-                notes.extend(
-                    has_lines.then(|| {
-                        "This log has order but no times; strace -ttt adds them.".to_owned()
-                    }),
-                );
-            }
-        }
-        if has_lines && !calls.has_durations {
-            notes
-                .push("This log does not say how long calls took; strace -T adds that.".to_owned());
-        } else if calls.time.is_coarse && calls.time.clock.is_some() {
-            notes.push(
-                "These stamps are not exact, so calls that would overlap are set end to end."
-                    .to_owned(),
-            );
-        }
-        if output_lines > 0 {
-            notes.push(format!(
-                "{output_lines} lines of the program's own output, inside calls, were left out."
-            ));
-        }
-        trace.source().notes.extend(notes);
-        calls.finish();
-        Ok(())
-    }
 }

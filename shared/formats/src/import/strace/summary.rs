@@ -1,4 +1,5 @@
-//! The table that `-c` and `-C` print. `-U` picks its columns, so they are found by the rule under their headings.
+//! The table that `-c` and `-C` print. `-U` picks its columns, so they are found by the rule under
+//! their headings.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -11,7 +12,8 @@ use crate::time::{SECONDS, parse_decimal};
 pub(super) struct Summary {
     heading: String,
     columns: Vec<Range<usize>>,
-    /// Calls, errors and time. There is a table for each word size, so names repeat.
+    /// The calls, errors and time of each name. strace prints a table for each word size, so a name
+    /// can come twice, and is then added up.
     rows: BTreeMap<String, [Option<i64>; 3]>,
 }
 
@@ -70,14 +72,14 @@ impl Summary {
             )
         }
         let cell = |title| {
-            part(
-                line,
-                self.columns
-                    .iter()
-                    .find(|columns| part(&self.heading, columns) == Some(title))?,
-            )
+            let columns = self
+                .columns
+                .iter()
+                .find(|columns| part(&self.heading, columns) == Some(title))?;
+            part(line, columns)
         };
         let name = cell("syscall").filter(|name| !name.is_empty() && !name.contains([' ', '(']))?;
+        // A missing column is unknown, while strace leaves a cell blank for 0.
         let read = |title, scale| match cell(title) {
             None => Some(None),
             Some("") => Some(Some(0)),
@@ -89,13 +91,8 @@ impl Summary {
             read("seconds", SECONDS)?,
         ];
         if name != "total" {
-            for (sum, value) in self
-                .rows
-                .entry(name.to_owned())
-                .or_default()
-                .iter_mut()
-                .zip(values)
-            {
+            let sums = self.rows.entry(name.to_owned()).or_default();
+            for (sum, value) in sums.iter_mut().zip(values) {
                 *sum = value.map(|value| value.saturating_add(sum.unwrap_or(0)));
             }
         }

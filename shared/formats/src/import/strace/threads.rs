@@ -1,7 +1,8 @@
-//! Whose line it is, and who made whom.
+//! Works out which thread a line belongs to, and which thread started which.
 //!
-//! On standard error strace prints an id only while it follows several threads, so the first thread's id comes late or
-//! never. A child's lines may come before the clone that names it, or in another file, so the tree is made at the end.
+//! On standard error strace prints an id only while it follows several threads, so the first
+//! thread's id comes late or never. A child's lines may come before the clone that names it, or in
+//! another file, so the tree is made at the end.
 
 use std::collections::BTreeSet;
 
@@ -40,7 +41,7 @@ struct Birth {
     ts_ns: i64,
     parent: TaskId,
     is_thread: bool,
-    /// The parent's own at that moment; `None` where it had only what it inherited.
+    /// The parent's name at that moment. It is `None` if the parent had only an inherited one.
     name: Option<String>,
     cmdline: Option<CommandLine>,
 }
@@ -50,8 +51,10 @@ struct Birth {
 pub(super) struct Threads {
     all: Vec<Thread>,
     by_tid: FxHashMap<i64, TaskId>,
-    /// Those that strace follows; the ones that have called `exit` come last.
+    /// The threads that strace follows, each after a flag that says whether it has called `exit`. A
+    /// line with no id goes to the first of them, so those that are exiting are chosen last.
     followed: BTreeSet<(bool, TaskId)>,
+    /// The first thread, for as long as no line has given its id.
     without_tid: Option<TaskId>,
     /// By the child's id, in the order read.
     births: FxHashMap<i64, Vec<Birth>>,
@@ -73,35 +76,42 @@ impl Threads {
         (0..self.all.len() as u32).map(TaskId)
     }
 
+    /// The thread that a line belongs to, given the id that it has, if any.
     #[inline]
     pub fn owner(&mut self, tid: Option<i64>, body: Body<'_>, trace: &mut Builder) -> TaskId {
         let Some(tid) = tid else {
-            return self
-                .followed
-                .first()
-                .map(|&(_, task)| task)
-                .unwrap_or_else(|| self.add(None, trace));
+            return match self.followed.first() {
+                Some(&(_, task)) => task,
+                None => self.add(None, trace),
+            };
         };
         if let Some(task) = self.find(tid) {
             return task;
         }
-        let is_forking = |thread: &Thread| thread.open.is_some_and(|call| call.kind == Kind::Fork);
-        match self.without_tid.filter(|_| !self.births.contains_key(&tid)) {
-            Some(first)
-                if matches!(body, Body::Resumed { .. })
-                    || !is_forking(&self.all[first.0 as usize]) =>
-            {
+        // A new id that no fork has returned is probably the first thread's. But while that thread
+        // is in a fork, it is the child's, unless the line resumes a call, which a new thread
+        // cannot do.
+        if let Some(first) = self.without_tid
+            && !self.births.contains_key(&tid)
+        {
+            let is_forking = self
+                .get(first)
+                .open
+                .is_some_and(|call| call.kind == Kind::Fork);
+            if !is_forking || matches!(body, Body::Resumed { .. }) {
                 self.without_tid = None;
                 self.by_tid.insert(tid, first);
                 trace.task_mut(first).tid = Some(tid);
-                first
+                return first;
             }
-            _ => self.add(Some(tid), trace),
         }
+        self.add(Some(tid), trace)
     }
 
     pub fn attach(&mut self, tid: i64, has_threads: bool, trace: &mut Builder) {
-        self.attached_pids.extend(has_threads.then_some(tid));
+        if has_threads {
+            self.attached_pids.push(tid);
+        }
         if self.find(tid).is_none() {
             self.add(Some(tid), trace);
         }
@@ -116,26 +126,30 @@ impl Threads {
         });
         self.followed.insert((false, task));
         match tid {
-            Some(tid) => _ = self.by_tid.insert(tid, task),
+            Some(tid) => {
+                self.by_tid.insert(tid, task);
+            }
             None => self.without_tid = Some(task),
         }
         task
     }
 
-    /// With `-qq` no line will say that it is gone.
+    /// Notes that the thread has called `exit`. With `-qq`, no later line will say that it is gone.
     pub fn mark_exiting(&mut self, task: TaskId) {
         if self.followed.remove(&(false, task)) {
             self.followed.insert((true, task));
         }
     }
 
-    /// Its id may be used again.
+    /// Stops following a thread, so that another can reuse its id.
     pub fn forget(&mut self, task: TaskId, trace: &mut Builder) {
         if std::mem::take(&mut self.get(task).is_listed) {
             self.followed.remove(&(false, task));
             self.followed.remove(&(true, task));
             self.without_tid.take_if(|first| *first == task);
-            trace.task_mut(task).tid.map(|tid| self.by_tid.remove(&tid));
+            if let Some(tid) = trace.task_mut(task).tid {
+                self.by_tid.remove(&tid);
+            }
         }
     }
 
@@ -160,6 +174,8 @@ impl Threads {
 
     /// Gives each thread its parent, its process, and the name that it inherited.
     pub fn finish(mut self, trace: &mut Builder) {
+        // An id can be reused. Its births are popped from the end, so the earliest goes to its
+        // first thread.
         for births in self.births.values_mut() {
             births.order_by_key(|birth| std::cmp::Reverse(birth.ts_ns));
         }
@@ -183,23 +199,26 @@ impl Threads {
         for &root in &roots {
             let thread = &self.all[root.0 as usize];
             let tid = trace.task_mut(root).tid;
-            let attached = self
-                .attached_pids
-                .first()
-                .copied()
-                .filter(|_| self.attached_pids.len() == 1);
+            let attached = match self.attached_pids[..] {
+                [only] => Some(only),
+                _ => None,
+            };
+            // A thread that has called `execve` leads its process, so its id is the pid. A lone
+            // thread is taken to lead its process too, if nothing says otherwise.
             let is_leader = thread.has_execed || self.all.len() == 1;
-            match tid
-                .filter(|_| thread.has_execed)
-                .or(attached)
-                .or(thread.own_pid)
-                .or(tid.filter(|_| is_leader))
-            {
+            let pid = match tid {
+                Some(tid) if thread.has_execed => Some(tid),
+                _ if is_leader => attached.or(thread.own_pid).or(tid),
+                _ => attached.or(thread.own_pid),
+            };
+            match pid {
                 Some(pid) => trace.set_pid(root, pid),
                 None if is_leader => trace.task_mut(root).process = Some(trace.add_process(None)),
                 None => {}
             }
         }
+        // Walk down from the roots, so that each parent has its process and name before its
+        // children.
         let mut unvisited: Vec<_> = roots.into_iter().map(|root| (root, None, None)).collect();
         while let Some((parent, inherited_name, inherited_cmdline)) = unvisited.pop() {
             for (child, birth) in children.remove(&parent).unwrap_or_default() {
