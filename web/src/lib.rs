@@ -1,9 +1,10 @@
-//! The viewer. One module runs twice: as the page, and as the worker that owns the trace.
+//! The viewer. The same WebAssembly module runs as the page (`ui`) and as the worker that owns the trace (`engine`).
+//! The two exchange the messages of `protocol`.
 
 #![cfg(target_arch = "wasm32")]
 
 mod engine;
-mod inquiry;
+
 mod protocol;
 mod ui;
 
@@ -29,11 +30,11 @@ extern "C" {
     #[wasm_bindgen(method, js_name = spawnWorker)]
     fn spawn_worker(this: &Host) -> web_sys::Worker;
 
-    /// Gives an array with the compiled module, which is fetched the first time.
+    /// Resolves to an array that holds SQLite's compiled module, which is fetched on first use.
     #[wasm_bindgen(method, js_name = sqlModule)]
     fn sql_module(this: &Host) -> js_sys::Promise;
 
-    /// Gives an array of the script, the style sheet, and each of these modules in gzip.
+    /// Resolves to an array of the script, the style sheet, and each of `modules` compressed with gzip.
     #[wasm_bindgen(method, js_name = reportParts)]
     fn report_parts(this: &Host, modules: Vec<String>) -> js_sys::Promise;
 }
@@ -50,9 +51,9 @@ pub fn start_engine() {
     engine::start();
 }
 
-/// Otherwise all that reaches the console, or the page from its worker, is "unreachable".
+/// Turns a panic into an exception that carries its message. Without this, the browser reports only "unreachable".
 fn throw_on_panic() {
     std::panic::set_hook(Box::new(|panic| {
-        wasm_bindgen::throw_str(&panic.to_string())
+        wasm_bindgen::throw_str(&panic.to_string());
     }));
 }

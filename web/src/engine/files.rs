@@ -1,4 +1,4 @@
-//! Writes the files that the user saves. Each answer is some remarks on the file, and the file as a blob.
+//! Writes the files that the user saves.
 
 use std::io::{self, BufWriter, Write};
 
@@ -15,7 +15,9 @@ use web_sys::Blob;
 use super::options;
 use super::session::unknown;
 use super::sql::Sql;
-use crate::protocol::{MODULES, Report, SQLITE_FORMAT, describe, to_bytes};
+use crate::protocol::requests::WriteReport;
+use crate::protocol::wire::SavedFile;
+use crate::protocol::{MODULES, SQLITE_FORMAT, describe};
 
 /// Browsers hold no text longer than about 512 MiB.
 const MAX_REPORT_BYTES: f64 = (490 << 20) as f64;
@@ -39,6 +41,7 @@ fn blob_of(parts: &Array) -> Result<Blob> {
         .map_err(|error| Error::Write(io::Error::other(describe(&error))))
 }
 
+/// Returns what `write` returns, and a blob of what it wrote.
 fn written<T>(write: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<(T, Blob)> {
     let parts = Array::new();
     let mut out = BufWriter::with_capacity(1 << 20, BlobWriter(parts.clone()));
@@ -47,24 +50,19 @@ fn written<T>(write: impl FnOnce(&mut dyn Write) -> Result<T>) -> Result<(T, Blo
     Ok((outcome, blob_of(&parts)?))
 }
 
-pub fn export(trace: &Trace, format: &str, span: Span) -> Result<Array> {
-    let (omissions, blob) = if format == SQLITE_FORMAT.name {
-        (
-            relational::omissions(trace.catalog()),
-            blob_of(&Array::of1(&Sql::write(trace, span)?.into()))?,
-        )
-    } else {
-        let exporter = export::find(format).ok_or_else(|| unknown(format))?;
-        let options = options();
-        written(|out| {
-            (exporter.write)(
-                &compose::clip(trace, span, &options)?,
-                out,
-                &options.scratch,
-            )
-        })?
-    };
-    Ok(Array::of2(&to_bytes(&omissions), &blob))
+pub fn export(trace: &Trace, format: &str, span: Span) -> Result<SavedFile> {
+    if format == SQLITE_FORMAT.name {
+        let database = Sql::write(trace, span)?;
+        return Ok(SavedFile {
+            content: blob_of(&Array::of1(&database))?,
+            remarks: relational::omissions(trace.catalog()),
+        });
+    }
+    let exporter = export::find(format).ok_or_else(|| unknown(format))?;
+    let options = options();
+    let clipped = compose::clip(trace, span, &options)?;
+    let (remarks, content) = written(|out| (exporter.write)(&clipped, out, &options.scratch))?;
+    Ok(SavedFile { content, remarks })
 }
 
 /// The notes and searches of a view are typed by the user, who may have pasted a command line into one.
@@ -78,26 +76,21 @@ fn masked_setting(redactor: &Redactor, key: &str, value: &str) -> String {
 }
 
 /// `parts` are the viewer's script and style sheet as texts, and then its [`MODULES`] in gzip.
-pub fn report(
-    trace: &Trace,
-    Report {
-        mut view,
-        masks_credentials,
-    }: Report,
-    parts: &Array,
-) -> Result<Array> {
+pub fn report(trace: &Trace, request: WriteReport, parts: &Array) -> Result<SavedFile> {
+    let mut view = request.view;
     let options = options();
     let mut remarks = Vec::new();
     let mut trace = trace.clone();
-    if masks_credentials {
+    if request.masks_credentials {
         let redactor = Redactor::new(&[&trace], &[Kind::Credentials])?;
         trace = redactor.trace(&trace, Span::ALL, &options)?;
         remarks.extend(redactor.remark());
-        for (key, value) in view.iter_mut() {
+        for (key, value) in &mut view {
             *value = masked_setting(&redactor, key, value);
         }
     }
-    let [script, style] = [(); 2].map(|()| parts.shift().as_string().unwrap_or_default());
+    let script = parts.shift().as_string().unwrap_or_default();
+    let style = parts.shift().as_string().unwrap_or_default();
     let gzipped = |name| (name, Uint8Array::new(&parts.shift()).to_vec());
     let modules = MODULES.map(gzipped);
     let assets = Assets {
@@ -123,5 +116,8 @@ pub fn report(
             "no browser opens a trace this large from one file; {advice}"
         )));
     }
-    Ok(Array::of2(&to_bytes(&remarks), &blob))
+    Ok(SavedFile {
+        content: blob,
+        remarks,
+    })
 }

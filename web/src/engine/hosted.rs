@@ -18,7 +18,7 @@ pub const CHANGED: &str = "it changed while it was open; open it again";
 
 pub enum Opened {
     Ranges(Hosted),
-    /// From a host that does not answer ranges.
+    /// A local file, or the whole download from a server that does not support range requests.
     Whole(Blob),
 }
 
@@ -29,7 +29,9 @@ pub struct Hosted {
 }
 
 enum Failure {
+    /// Trying again may help.
     Passing(String),
+    /// Trying again will not help.
     Lasting(String),
 }
 
@@ -46,6 +48,7 @@ impl Failure {
     }
 }
 
+/// Asks for the first byte of the file, to learn its size and whether the server supports range requests.
 pub fn open(url: &str) -> Result<Opened, String> {
     let get = |range: Option<Range<u64>>| {
         with_retries(|| answered(send(url, range.clone(), Body::Blob, false)?))
@@ -88,10 +91,9 @@ impl Hosted {
         for pause_ms in PAUSES_MS {
             let request = send(&self.url, Some(range.clone()), Body::Arraybuffer, true)
                 .map_err(Failure::into_cause)?;
-            let _ = JsFuture::from(Promise::new(&mut |end, _| {
-                request.set_onloadend(Some(&end))
-            }))
-            .await;
+            // The event comes whether the request succeeds or fails, so this promise is never rejected.
+            let ended = Promise::new(&mut |resolve, _| request.set_onloadend(Some(&resolve)));
+            let _ = JsFuture::from(ended).await;
             match self.bytes_of(request, &range) {
                 Err(Failure::Passing(cause)) => last_cause = cause,
                 outcome => return outcome.map_err(Failure::into_cause),
@@ -114,11 +116,13 @@ impl Hosted {
         let asked = format!(" {}-{}/", range.start, range.end - 1);
         let is_as_asked =
             header(&response, "Content-Range").is_some_and(|sent| sent.contains(&asked));
-        let bytes = Some(Uint8Array::new(&response.response()?)).filter(|_| is_as_asked);
-        let whole = bytes.filter(|bytes| u64::from(bytes.length()) == range.end - range.start);
-        whole.ok_or_else(|| {
-            Failure::Passing("its server sent another range than was asked for".to_owned())
-        })
+        let bytes = Uint8Array::new(&response.response()?);
+        if !is_as_asked || u64::from(bytes.length()) != range.end - range.start {
+            return Err(Failure::Passing(
+                "its server sent another range than was asked for".to_owned(),
+            ));
+        }
+        Ok(bytes)
     }
 }
 
@@ -150,7 +154,8 @@ fn send(
             RANGE_TIMEOUT_MS
         });
     }
-    // The browser's cache could mix two versions of a file. Another origin would have to allow this header.
+    // The browser's cache could mix ranges from two versions of a file. The header that prevents this is sent only to
+    // the page's own origin, because another origin would have to allow it.
     if url
         .strip_prefix(&super::scope().origin())
         .is_some_and(|path| path.starts_with('/'))
@@ -166,7 +171,7 @@ fn send(
 fn answered(request: XmlHttpRequest) -> Result<XmlHttpRequest, Failure> {
     let cause = |status| format!("its server answered with HTTP status {status}");
     match request.status()? {
-        // An empty file has no first byte, and one that shrank may lack any.
+        // 416 says that the range is past the end. The file is then empty or has shrunk, which the caller finds out.
         200 | 206 | 416 => Ok(request),
         0 => Err(Failure::Passing(UNREACHABLE.to_owned())),
         status @ (408 | 429 | 500..) => Err(Failure::Passing(cause(status))),
@@ -184,11 +189,9 @@ fn header(response: &XmlHttpRequest, name: &str) -> Option<String> {
 }
 
 fn size_in(response: &XmlHttpRequest) -> Option<u64> {
-    header(response, "Content-Range")?
-        .rsplit_once('/')?
-        .1
-        .parse()
-        .ok()
+    let content_range = header(response, "Content-Range")?;
+    let (_, size) = content_range.rsplit_once('/')?;
+    size.parse().ok()
 }
 
 fn version_in(response: &XmlHttpRequest) -> Option<String> {

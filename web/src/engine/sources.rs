@@ -1,4 +1,7 @@
-//! Reads of a dropped file or of a hosted one. They are synchronous, which only a worker may be, except while drawing.
+//! Reads local and hosted files.
+//!
+//! Reads are synchronous, which browsers allow only in a worker. Drawing is the exception: it needs many small ranges,
+//! so [`fetching`] collects them and fetches them in parallel.
 
 use std::cell::RefCell;
 use std::io;
@@ -19,15 +22,16 @@ use super::windows::{MAX_WINDOW_BYTES, Windows};
 use crate::protocol::describe;
 
 const MIN_WINDOW_BYTES: u64 = 16 << 10;
-/// The worker hears nothing while it waits for a server.
+/// The worker receives no messages while it waits for a server, so each request is kept short.
 const MAX_REQUEST_BYTES: u64 = 4 << 20;
 /// Formats are found from their first bytes, and indexes lie in the last.
 const END_WINDOW_BYTES: u64 = 64 << 10;
-/// Fetching this much in vain costs less than another request.
+/// Ranges with a gap up to this size between them are fetched as one, which costs less than a second request.
 const BRIDGED_BYTES: u64 = 2 << 10;
-/// Past this, what is drawn does not fit in the caches, and is read a block at a time.
+/// A drawing that still misses data after this many rounds does not fit in the caches. It then reads synchronously.
 const MAX_ROUNDS: usize = 16;
 
+/// A range of a file that was needed and had not been fetched.
 type Miss = (Rc<File>, Range<u64>);
 
 thread_local! {
@@ -43,8 +47,11 @@ pub async fn fetching<T>(draw: impl Fn() -> T) -> (T, Option<Error>) {
         MISSES.set(Some(Vec::new()));
         let drawn = draw();
         let misses = MISSES.take().unwrap_or_default();
-        if misses.is_empty() || failure.is_some() {
-            return (drawn, failure.filter(|_| !misses.is_empty()));
+        if misses.is_empty() {
+            return (drawn, None);
+        }
+        if failure.is_some() {
+            return (drawn, failure);
         }
         failure = fetch_all(misses).await.err();
     }
@@ -57,11 +64,9 @@ async fn fetch_all(mut misses: Vec<Miss>) -> Result<()> {
         let is_near =
             next.start <= last.end + BRIDGED_BYTES && next.end <= last.start + MAX_WINDOW_BYTES;
         let joins = Rc::ptr_eq(file, last_file) && is_near;
-        last.end = if joins {
-            last.end.max(next.end)
-        } else {
-            last.end
-        };
+        if joins {
+            last.end = last.end.max(next.end);
+        }
         joins
     });
     let failure = Rc::new(RefCell::new(None));
@@ -77,10 +82,9 @@ async fn fetch_all(mut misses: Vec<Miss>) -> Result<()> {
             Ok(JsValue::UNDEFINED)
         })
     };
-    let _ = JsFuture::from(Promise::all(
-        &misses.into_iter().map(start).collect::<Array>(),
-    ))
-    .await;
+    let fetches: Array = misses.into_iter().map(start).collect();
+    // No promise is rejected, since each stores its error in `failure`.
+    let _ = JsFuture::from(Promise::all(&fetches)).await;
     failure.take().map_or(Ok(()), Err)
 }
 
@@ -133,46 +137,45 @@ impl File {
         Ok(())
     }
 
-    /// Each fetch is a round trip to another process or machine, so reads in sequence fetch ever further ahead.
+    /// Chooses the range to fetch for a read. Each fetch is a round trip to another process or machine, so sequential
+    /// reads double the size of the window each time: 16 KiB, 32 KiB, 64 KiB, and so on up to a limit.
     fn window_for(&self, offset: u64, length: u64) -> Range<u64> {
         let mut windows = self.windows.borrow_mut();
-        let continued = windows
-            .before(offset)
-            .filter(|last| offset < last.end + END_WINDOW_BYTES);
-        let ahead = continued
-            .as_ref()
-            .map_or(0, |last| 2 * (last.end - last.start));
-        let most = if matches!(self.origin, Opened::Whole(_)) {
-            MAX_WINDOW_BYTES
-        } else {
-            MAX_REQUEST_BYTES
-        };
-        // A stream does not come back, and would push out what the screen needs.
-        if let Some(last) = &continued.filter(|_| ahead >= MAX_REQUEST_BYTES) {
-            windows.remove(last.start);
+        let mut read_ahead = 0;
+        if let Some(previous) = windows.before(offset)
+            && offset < previous.end + END_WINDOW_BYTES
+        {
+            read_ahead = 2 * (previous.end - previous.start);
+            // A long sequential read does not return to its old windows, which would evict those that drawing needs.
+            if read_ahead >= MAX_REQUEST_BYTES {
+                windows.remove(previous.start);
+            }
         }
-        let least = if offset == 0 {
+        let max_bytes = match self.origin {
+            Opened::Whole(_) => MAX_WINDOW_BYTES,
+            Opened::Ranges(_) => MAX_REQUEST_BYTES,
+        };
+        let min_bytes = if offset == 0 {
             END_WINDOW_BYTES
         } else {
             MIN_WINDOW_BYTES
         };
         let start = offset.min(self.size.saturating_sub(END_WINDOW_BYTES));
-        start
-            ..self
-                .size
-                .min((offset + ahead.max(length).max(least)).min(start + most))
+        let wanted_end = offset + read_ahead.max(length).max(min_bytes);
+        start..wanted_end.min(start + max_bytes).min(self.size)
     }
 
-    /// Whether reads are being put off.
+    /// Notes that `range` must be fetched, and returns true, if this is called from within [`fetching`].
     fn note_miss(self: &Rc<Self>, range: Range<u64>) -> bool {
-        let pieces = range.clone().step_by(MAX_WINDOW_BYTES as usize);
-        let pieces =
-            pieces.map(|start| (self.clone(), start..range.end.min(start + MAX_WINDOW_BYTES)));
         MISSES.with_borrow_mut(|misses| {
-            misses
-                .as_mut()
-                .map(|misses| misses.extend(pieces))
-                .is_some()
+            let Some(misses) = misses else {
+                return false;
+            };
+            for start in range.clone().step_by(MAX_WINDOW_BYTES as usize) {
+                let end = range.end.min(start + MAX_WINDOW_BYTES);
+                misses.push((self.clone(), start..end));
+            }
+            true
         })
     }
 }
@@ -180,7 +183,7 @@ impl File {
 pub struct Source(SendWrapper<Rc<File>>);
 
 impl Source {
-    /// `on_fetch` hears the size of every fetch.
+    /// `on_fetch` is called with the size of every fetch.
     pub fn of_blob(name: &str, blob: Blob, on_fetch: Rc<dyn Fn(u64)>) -> Self {
         Self::new(name, Opened::Whole(blob), on_fetch)
     }
@@ -237,7 +240,7 @@ impl ReadAt for Source {
             let copied = self.0.windows.borrow().copy(offset, buffer);
             match copied {
                 Some(length) => {
-                    offset = offset + length as u64;
+                    offset += length as u64;
                     buffer = &mut buffer[length..];
                 }
                 None if self.0.note_miss(offset..end) => {

@@ -20,17 +20,17 @@ use wire::{Rows, Value};
 use super::options;
 use crate::protocol::describe;
 
-/// A result is held whole, several times as large as in SQLite.
+/// A result is held in memory, where it takes several times as much space as in SQLite.
 const MAX_ROWS: usize = 1_000_000;
 const BATCH_BYTES: usize = 1 << 20;
 
 #[wasm_bindgen(js_namespace = sql_bindgen)]
 extern "C" {
-    /// It does nothing the second time.
+    /// Instantiates SQLite's module. Later calls do nothing.
     #[wasm_bindgen(catch, js_name = initSync)]
     fn start(options: &Object) -> Result<JsValue, JsValue>;
 
-    /// As in `web/sql`.
+    /// The type of the same name in `web/sql`, where its methods are described.
     type Database;
     #[wasm_bindgen(constructor, catch)]
     fn new(schema: &str) -> Result<Database, JsValue>;
@@ -209,24 +209,21 @@ fn table_of(rows: &[u8]) -> postcard::Result<Table> {
         table.push(cells);
     }
     // The grid aligns and filters a column by its unit, which a name alone does not tell for text.
-    for (index, column) in table
-        .columns
-        .iter_mut()
-        .enumerate()
-        .filter(|(_, column)| column.unit == Unit::Number)
-    {
-        if table
-            .rows
-            .iter()
-            .any(|row| row.cells[index].as_str().is_some())
+    for (index, column) in table.columns.iter_mut().enumerate() {
+        if column.unit == Unit::Number
+            && table
+                .rows
+                .iter()
+                .any(|row| row.cells[index].as_str().is_some())
         {
             column.unit = Unit::Text;
         }
     }
-    let most = format_count(MAX_ROWS as i64);
-    table.notes.extend(
-        (!is_complete)
-            .then(|| format!("These are the first {most} rows; `agent query` gives all.")),
-    );
+    if !is_complete {
+        let most = format_count(MAX_ROWS as i64);
+        table.notes.push(format!(
+            "These are the first {most} rows; `agent query` gives all."
+        ));
+    }
     Ok(table)
 }

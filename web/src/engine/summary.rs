@@ -12,14 +12,19 @@ use crate::protocol::{Part, Summary};
 pub fn of(timeline: &Timeline, parts: &[compose::Part]) -> Summary {
     let catalog = timeline.trace().catalog();
     let info = Info::of(catalog);
-    let amounts = [
-        info.lost.map_or(Some("events".to_owned()), |events| {
-            (events > 0).then(|| format!("{} events", format_count(events as i64)))
-        }),
-        (info.lost_packets > 0)
-            .then(|| format!("{} packets", format_count(info.lost_packets as i64))),
-    ];
-    let amounts: Vec<String> = amounts.into_iter().flatten().collect();
+    let mut amounts = Vec::new();
+    match info.lost {
+        // The tracer lost events, and did not say how many.
+        None => amounts.push("events".to_owned()),
+        Some(0) => {}
+        Some(events) => amounts.push(format!("{} events", format_count(events as i64))),
+    }
+    if info.lost_packets > 0 {
+        amounts.push(format!(
+            "{} packets",
+            format_count(info.lost_packets as i64)
+        ));
+    }
 
     // The merged trace has the sources of each part in turn.
     let mut sources = catalog.sources.iter();
@@ -98,23 +103,20 @@ fn facts_of(source: &Source) -> Vec<(String, String)> {
         Some(_) if linked.is_empty() => "its own".to_owned(),
         Some(_) => format!("tied to {}", linked.join(", ")),
     };
-    let known = [
-        ("format", Some(source.format.clone())),
-        ("events", Some(format_count(source.events as i64))),
-        (
-            "length",
-            source.span.map(|span| format_duration(span.duration_ns())),
-        ),
-        ("clock", Some(clock)),
-        (
-            "shifted by",
-            (source.shifted_ns != 0).then(|| format_duration(source.shifted_ns)),
-        ),
-        ("host", source.host.clone()),
-    ];
-    known
-        .into_iter()
-        .filter_map(|(key, value)| Some((key.to_owned(), value?)))
-        .chain(source.facts.iter().cloned())
-        .collect()
+    let mut facts = Vec::new();
+    let mut add = |key: &str, value: String| facts.push((key.to_owned(), value));
+    add("format", source.format.clone());
+    add("events", format_count(source.events as i64));
+    if let Some(span) = source.span {
+        add("length", format_duration(span.duration_ns()));
+    }
+    add("clock", clock);
+    if source.shifted_ns != 0 {
+        add("shifted by", format_duration(source.shifted_ns));
+    }
+    if let Some(host) = &source.host {
+        add("host", host.clone());
+    }
+    facts.extend(source.facts.iter().cloned());
+    facts
 }

@@ -1,4 +1,4 @@
-//! The stretches of a file that were fetched last. They stay outside the module's memory.
+//! A cache of the ranges of a file that were fetched last, called windows. They stay outside the module's memory.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
@@ -11,6 +11,7 @@ const KEPT_BYTES: u64 = 64 << 20;
 
 #[derive(Default)]
 pub struct Windows {
+    /// The end and the content of each window, by its start.
     by_start: BTreeMap<u64, (u64, Uint8Array)>,
     oldest_first: VecDeque<u64>,
     bytes: u64,
@@ -32,7 +33,8 @@ impl Windows {
     pub fn remove(&mut self, start: u64) {
         if let Some((end, bytes)) = self.by_start.remove(&start) {
             self.bytes -= end - start;
-            // This frees it now, where the collector would wait for the import to end. Old browsers throw.
+            // This frees the buffer now. The garbage collector would not run until the import has ended.
+            // Old browsers lack the method, and then the error is ignored.
             let _ = bytes.buffer().transfer_with_length(0);
         }
     }

@@ -1,19 +1,21 @@
 //! A second worker with its own copy of the open trace, for work that cannot pause: SQL and exports.
 //!
-//! Drawing goes on meanwhile, and stopping the work is ending that worker.
+//! The first worker goes on drawing meanwhile. The work is stopped by ending the second worker.
 
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use js_sys::Array;
+use js_sys::{Array, Promise};
 use leptos::{prelude::*, task::spawn_local};
 use send_wrapper::SendWrapper;
-use serde::de::DeserializeOwned;
+use wasm_bindgen_futures::JsFuture;
 
 use super::client::Client;
-use super::state::App;
-use crate::protocol::{Request, STOPPED, Summary, describe};
+use super::state::OpenTrace;
+use crate::protocol::requests::Request;
+use crate::protocol::{STOPPED, describe};
 
+/// Sends a request once the worker has opened the trace, or fails it.
 type Waiting = Box<dyn FnOnce(Result<&Client, String>)>;
 
 #[derive(Default)]
@@ -22,18 +24,28 @@ enum Stage {
     Closed,
     Opening(Rc<Client>, Vec<Waiting>),
     Open(Rc<Client>),
-    /// The files are no longer as they were read, so only the drawing worker has the trace.
+    /// The files have changed since they were opened, so only the first worker has the trace, and it does the work.
     Shared,
 }
 
+#[derive(Clone, Copy)]
 pub struct Aside {
-    stage: SendWrapper<RefCell<Stage>>,
+    trace: OpenTrace,
+    stage: &'static SendWrapper<RefCell<Stage>>,
     unanswered: RwSignal<u32>,
+    /// How often [`Self::stop`] was called.
     stops: StoredValue<u32>,
 }
 
-/// Counts a request until its callback has run, or was dropped for a newer one.
+/// Counts a request as unanswered until its callback has run, or was dropped for that of a newer request.
 struct Ticket(RwSignal<u32>);
+
+impl Ticket {
+    fn new(unanswered: RwSignal<u32>) -> Self {
+        unanswered.update(|count| *count += 1);
+        Self(unanswered)
+    }
+}
 
 impl Drop for Ticket {
     fn drop(&mut self) {
@@ -42,88 +54,108 @@ impl Drop for Ticket {
 }
 
 impl Aside {
-    pub fn new() -> Self {
+    pub fn new(trace: OpenTrace) -> Self {
         Self {
-            stage: SendWrapper::new(RefCell::default()),
+            trace,
+            stage: Box::leak(Box::new(SendWrapper::new(RefCell::default()))),
             unanswered: RwSignal::new(0),
             stops: StoredValue::new(0),
         }
     }
 
-    pub fn is_busy(&self) -> bool {
+    pub fn is_busy(self) -> bool {
         self.unanswered.get() > 0
     }
 
-    /// As [`Client::exchange`]. The request waits for `attachments`, which give an array.
-    pub fn exchange<R: DeserializeOwned>(
-        &'static self,
-        app: App,
-        request: Request,
-        attachments: js_sys::Promise,
-        then: impl FnOnce(Result<R, String>, Array) + 'static,
+    /// Like [`Client::ask`], but first waits for `attachments`, which must resolve to an array.
+    pub fn ask<R: Request + 'static>(
+        self,
+        request: R,
+        attachments: Promise,
+        then: impl FnOnce(Result<R::Reply, String>) + 'static,
     ) {
-        self.unanswered.update(|count| *count += 1);
-        let ticket = Ticket(self.unanswered);
-        let stops = self.stops.get_value();
-        let then = move |reply, blobs| {
+        let ticket = Ticket::new(self.unanswered);
+        let then = move |reply| {
             drop(ticket);
-            then(reply, blobs);
+            then(reply);
         };
+        let stops_before = self.stops.get_value();
         spawn_local(async move {
-            match wasm_bindgen_futures::JsFuture::from(attachments).await {
-                _ if self.stops.get_value() != stops => then(Err(STOPPED.to_owned()), Array::new()),
-                Ok(blobs) => self.when_open(
-                    app,
-                    Box::new(move |client| match client {
-                        Ok(client) => client.exchange(request, &blobs.into(), then),
-                        Err(message) => then(Err(message), Array::new()),
-                    }),
-                ),
-                Err(error) => then(Err(describe(&error)), Array::new()),
+            let attachments = JsFuture::from(attachments).await;
+            if self.stops.get_value() != stops_before {
+                then(Err(STOPPED.to_owned()));
+                return;
+            }
+            match attachments {
+                Ok(attachments) => self.when_open(Box::new(move |client| match client {
+                    Ok(client) => client.ask(request, &Array::from(&attachments), then),
+                    Err(message) => then(Err(message)),
+                })),
+                Err(error) => then(Err(describe(&error))),
             }
         });
     }
 
-    pub fn stop(&self) {
-        self.stops.update_value(|stops| *stops += 1);
-        self.close(STOPPED.to_owned());
+    /// Sends a request that needs SQLite.
+    pub fn ask_with_sqlite<R: Request + 'static>(
+        self,
+        request: R,
+        then: impl FnOnce(Result<R::Reply, String>) + 'static,
+    ) {
+        self.ask(request, self.trace.host().sql_module(), then);
     }
 
-    fn close(&self, reason: String) {
+    /// Ends the worker, and fails its requests with [`STOPPED`].
+    pub fn stop(self) {
+        self.stops.update_value(|stops| *stops += 1);
+        self.close(STOPPED);
+    }
+
+    fn close(self, reason: &str) {
         match self.stage.replace(Stage::Closed) {
-            Stage::Opening(_client, waiting) => waiting
-                .into_iter()
-                .for_each(|go_on| go_on(Err(reason.clone()))),
-            Stage::Open(client) => client.fail_all(&reason),
+            Stage::Opening(_client, waiting) => {
+                for go_on in waiting {
+                    go_on(Err(reason.to_owned()));
+                }
+            }
+            Stage::Open(client) => client.fail_all(reason),
             Stage::Closed | Stage::Shared => {}
         }
     }
 
-    fn when_open(&'static self, app: App, go_on: Waiting) {
+    fn when_open(self, go_on: Waiting) {
         let client = match &mut *self.stage.borrow_mut() {
-            Stage::Opening(_, waiting) => return waiting.push(go_on),
+            Stage::Opening(_, waiting) => {
+                waiting.push(go_on);
+                return;
+            }
             Stage::Open(client) => Some(client.clone()),
-            Stage::Shared => app.client(),
+            Stage::Shared => self.trace.client(),
             Stage::Closed => None,
         };
-        if let Some(client) = client {
-            return go_on(Ok(&client));
+        match client {
+            Some(client) => go_on(Ok(&client)),
+            None => self.open(go_on),
         }
-        let on_crash = move |cause: String| self.close(format!("its worker stopped: {cause}"));
-        let client = Client::new(app.host.spawn_worker(), |_, _| {}, |_| {}, on_crash);
+    }
+
+    fn open(self, go_on: Waiting) {
+        let on_crash = move |cause: String| self.close(&format!("its worker stopped: {cause}"));
+        let worker = self.trace.host().spawn_worker();
+        let client = Client::new(worker, |_, _| {}, |_| {}, on_crash);
         self.stage
             .replace(Stage::Opening(client.clone(), vec![go_on]));
-        let (request, blobs) = app.request_for_copy();
-        client.exchange(request, &blobs, move |copy: Result<Summary, String>, _| {
+        let (request, blobs) = self.trace.request_for_copy();
+        client.ask(request, &blobs, move |copy| {
             let Stage::Opening(client, waiting) = self.stage.replace(Stage::Shared) else {
                 return;
             };
-            let open = app.summary.get_untracked().unwrap_or_default();
-            if copy.is_ok_and(|copy| copy.span == open.span && copy.parts == open.parts) {
+            let original = self.trace.facts();
+            if copy.is_ok_and(|copy| copy.span == original.span && copy.parts == original.parts) {
                 self.stage.replace(Stage::Open(client));
             }
             for go_on in waiting {
-                self.when_open(app, go_on);
+                self.when_open(go_on);
             }
         });
     }

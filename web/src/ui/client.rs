@@ -6,19 +6,23 @@ use std::rc::Rc;
 
 use gloo_events::EventListener;
 use js_sys::Array;
-use serde::de::DeserializeOwned;
+
 use wasm_bindgen::JsCast;
 use web_sys::{ErrorEvent, MessageEvent, Worker};
 
-use crate::protocol::{Kind, Notice, Request, pack, unpack};
+use crate::protocol::describe;
+use crate::protocol::requests::{AnyRequest, Kind, Request};
+use crate::protocol::wire::{Notice, Reply, pack, unpack};
 
-type Callback = Box<dyn FnOnce(Result<Vec<u8>, String>, Array)>;
+/// Takes the parts of a reply, or the message of an error.
+type Callback = Box<dyn FnOnce(Result<Array, String>)>;
 
+/// A request that was sent and has not been answered.
 struct Call {
     id: u32,
     callback: Callback,
-    /// The newest request of this kind, which waits for the answer.
-    next: Option<(Request, Callback)>,
+    /// A newer request of the same kind, which is sent when this one is answered.
+    next: Option<(AnyRequest, Callback)>,
 }
 
 /// Dropping it ends the worker, and no callback runs after that.
@@ -30,7 +34,7 @@ pub struct Client {
 }
 
 impl Client {
-    /// `on_progress` hears how many bytes were read, and of how many.
+    /// `on_progress` is called with the bytes read and the total size, and `on_working` as [`Notice::Working`] says.
     pub fn new(
         worker: Worker,
         on_progress: impl Fn(u64, u64) + 'static,
@@ -40,24 +44,26 @@ impl Client {
         Rc::new_cyclic(|client: &std::rc::Weak<Self>| {
             let client = client.clone();
             let messages = EventListener::new(&worker, "message", move |event| {
-                match (
-                    client.upgrade(),
-                    unpack(&event.unchecked_ref::<MessageEvent>().data()),
-                ) {
-                    (Some(client), Some((Notice::Reply(id, reply), blobs))) => {
-                        client.receive(id, reply, blobs)
+                let data = event.unchecked_ref::<MessageEvent>().data();
+                let Some((notice, parts)) = unpack(&data) else {
+                    return;
+                };
+                match notice {
+                    Notice::Reply(id, outcome) => {
+                        if let Some(client) = client.upgrade() {
+                            client.receive(id, outcome.map(|()| parts));
+                        }
                     }
-                    (_, Some((Notice::Progress { read, size }, _))) => on_progress(read, size),
-                    (_, Some((Notice::Working(rows), _))) => on_working(rows),
-                    _ => {}
+                    Notice::Progress { read, size } => on_progress(read, size),
+                    Notice::Working(rows) => on_working(rows),
                 }
             });
             let errors = EventListener::new(&worker, "error", move |event| {
-                on_crash(
-                    event
-                        .dyn_ref()
-                        .map_or_else(|| "it could not start".to_owned(), ErrorEvent::message),
-                );
+                let cause = match event.dyn_ref::<ErrorEvent>() {
+                    Some(error) => error.message(),
+                    None => "it could not start".to_owned(),
+                };
+                on_crash(cause);
             });
             Self {
                 worker,
@@ -68,76 +74,63 @@ impl Client {
         })
     }
 
-    /// Only the newest request of a kind is sure to be answered.
-    pub fn ask<R: DeserializeOwned>(
+    /// Sends `request`, and calls `then` with its reply. Only the newest request of a kind is sure to be answered.
+    pub fn ask<R: Request>(
         &self,
-        request: Request,
-        then: impl FnOnce(Result<R, String>) + 'static,
+        request: R,
+        attachments: &Array,
+        then: impl FnOnce(Result<R::Reply, String>) + 'static,
     ) {
-        self.exchange(request, &Array::new(), |reply, _| then(reply));
+        let callback: Callback =
+            Box::new(move |parts| then(parts.and_then(|parts| Reply::decode(&parts))));
+        self.send_or_queue(request.into(), attachments, callback);
     }
 
-    /// As [`Self::ask`], with blobs going both ways.
-    pub fn exchange<R: DeserializeOwned>(
-        &self,
-        request: Request,
-        blobs: &Array,
-        then: impl FnOnce(Result<R, String>, Array) + 'static,
-    ) {
-        let decode =
-            |bytes: Vec<u8>| postcard::from_bytes(&bytes).map_err(|error| error.to_string());
-        let callback: Callback = Box::new(move |reply, blobs| then(reply.and_then(decode), blobs));
-        if let Some(call) = self
-            .calls
-            .borrow_mut()
-            .get_mut(&request.kind())
-            .filter(|_| request.waits_its_turn())
+    /// Fails every request that has been sent and not answered. Call this before the worker is ended.
+    pub fn fail_all(&self, reason: &str) {
+        for call in self.calls.take().into_values() {
+            (call.callback)(Err(reason.to_owned()));
+        }
+    }
+
+    fn send_or_queue(&self, request: AnyRequest, attachments: &Array, callback: Callback) {
+        if request.waits_its_turn()
+            && let Some(call) = self.calls.borrow_mut().get_mut(&request.kind())
         {
             call.next = Some((request, callback));
             return;
         }
-        self.send(request, blobs, callback);
+        self.send(&request, attachments, callback);
     }
 
-    /// For a worker that will answer no more.
-    pub fn fail_all(&self, reason: &str) {
-        for call in self.calls.take().into_values() {
-            (call.callback)(Err(reason.to_owned()), Array::new());
-        }
-    }
-
-    fn send(&self, request: Request, blobs: &Array, callback: Callback) {
+    fn send(&self, request: &AnyRequest, attachments: &Array, callback: Callback) {
         let id = self.last_id.get().wrapping_add(1);
         self.last_id.set(id);
-        match self.worker.post_message(&pack(&(id, &request), blobs)) {
-            Ok(()) => drop(self.calls.borrow_mut().insert(
-                request.kind(),
-                Call {
-                    id,
-                    callback,
-                    next: None,
-                },
-            )),
-            Err(error) => callback(Err(crate::protocol::describe(&error)), Array::new()),
+        if let Err(error) = self.worker.post_message(&pack(&(id, request), attachments)) {
+            callback(Err(describe(&error)));
+            return;
         }
+        let call = Call {
+            id,
+            callback,
+            next: None,
+        };
+        self.calls.borrow_mut().insert(request.kind(), call);
     }
 
-    fn receive(&self, id: u32, reply: Result<(), String>, blobs: Array) {
-        let Some((_, call)) = self
+    fn receive(&self, id: u32, reply: Result<Array, String>) {
+        let answered = self
             .calls
             .borrow_mut()
             .extract_if(|_, call| call.id == id)
-            .next()
-        else {
+            .next();
+        let Some((_, call)) = answered else {
             return;
         };
         if let Some((request, callback)) = call.next {
-            self.send(request, &Array::new(), callback);
+            self.send(&request, &Array::new(), callback);
         }
-        (call.callback)(
-            reply.map(|()| js_sys::Uint8Array::new(&blobs.shift()).to_vec()),
-            blobs,
-        );
+        (call.callback)(reply);
     }
 }
 

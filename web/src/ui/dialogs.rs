@@ -33,26 +33,26 @@ fn dialog(id: &str) -> Option<HtmlDialogElement> {
 }
 
 pub fn show(id: &str) {
-    dialog(id).map(|dialog| dialog.show_modal());
+    if let Some(dialog) = dialog(id) {
+        // This fails only if the dialog is open already.
+        let _ = dialog.show_modal();
+    }
 }
 
 pub fn close(id: &str) {
-    if let Some(dialog) = &dialog(id) {
+    if let Some(dialog) = dialog(id) {
         dialog.close();
     }
 }
 
 fn key_name(key: &'static str) -> &'static str {
-    let arrows = [
-        ("ArrowUp", "↑"),
-        ("ArrowDown", "↓"),
-        ("ArrowLeft", "←"),
-        ("ArrowRight", "→"),
-    ];
-    arrows
-        .into_iter()
-        .find(|&(name, _)| name == key)
-        .map_or(key, |(_, arrow)| arrow)
+    match key {
+        "ArrowUp" => "↑",
+        "ArrowDown" => "↓",
+        "ArrowLeft" => "←",
+        "ArrowRight" => "→",
+        _ => key,
+    }
 }
 
 #[derive(Clone)]
@@ -62,29 +62,30 @@ struct Command {
     run: Arc<dyn Fn() + Send + Sync>,
 }
 
+/// The commands whose names contain every word of `wanted`.
 fn commands(app: App, wanted: &str) -> Vec<Command> {
     let mut all: Vec<Command> = Vec::new();
     let mut add = |name: String, key, run| all.push(Command { name, key, run });
-    for action in actions::ALL.iter() {
+    for action in actions::ALL {
         add(
             action.name.to_owned(),
             key_name(action.key),
             Arc::new(move || (action.run)(app)),
         );
     }
-    if let Some(summary) = app.summary.get() {
-        for (name, title) in panel::tabs(&summary) {
+    if let Some(summary) = app.main.trace.summary() {
+        for panel::Tab { name, title } in panel::tabs(&summary) {
             add(
                 format!("Show the tab {title}"),
                 "",
-                Arc::new(move || app.tab.set(name.to_owned())),
+                Arc::new(move || app.shared.tabs.choose(name)),
             );
         }
         for format in saving::formats() {
             add(
                 format!("Export as {}", format.about),
                 "",
-                Arc::new(move || saving::export(app, format)),
+                Arc::new(move || app.saving.export(format, app.main.selection)),
             );
         }
     }
@@ -105,7 +106,7 @@ pub fn palette(app: App) -> impl IntoView {
             .into_iter()
             .nth(index);
         close(PALETTE_ID);
-        if let Some(command) = &command {
+        if let Some(command) = command {
             (command.run)();
         }
     };
@@ -118,7 +119,7 @@ pub fn palette(app: App) -> impl IntoView {
             _ => return,
         }
         event.prevent_default();
-        if let Some(item) = &dom::by_id(&format!("command-{}", current.get_untracked())) {
+        if let Some(item) = dom::by_id(&format!("command-{}", current.get_untracked())) {
             item.scroll_into_view_with_bool(false);
         }
     };

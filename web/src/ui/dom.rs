@@ -10,9 +10,14 @@ use web_sys::{
     MouseEvent,
 };
 
+use crate::protocol::Point;
+
 pub const CANVAS_FONT: &str = "11px Inter, system-ui, sans-serif";
 
-/// For as long as the page lives. The handler may prevent the default.
+/// A saved file's URL is released after this long, by when the browser has begun its download.
+const DOWNLOAD_MS: u32 = 60_000;
+
+/// Listens for as long as the page lives. The handler may prevent the default.
 pub fn listen<E: JsCast>(
     target: &EventTarget,
     name: &'static str,
@@ -20,14 +25,16 @@ pub fn listen<E: JsCast>(
 ) {
     let options = EventListenerOptions::enable_prevent_default();
     EventListener::new_with_options(target, name, options, move |event| {
-        handle(event.unchecked_ref())
+        handle(event.unchecked_ref());
     })
     .forget();
 }
 
 /// An effect that may give up early, with `?`.
 pub fn effect(mut run: impl FnMut() -> Option<()> + 'static) {
-    Effect::new(move || _ = run());
+    Effect::new(move || {
+        run();
+    });
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -40,9 +47,14 @@ pub struct Size {
 
 impl Size {
     pub fn in_device_pixels(self) -> (u32, u32) {
-        let [width, height] =
-            [self.width_px, self.height_px].map(|px| (px * self.scale).round().max(1.0) as u32);
-        (width, height)
+        let scaled = |css_px: f64| (css_px * self.scale).round().max(1.0) as u32;
+        (scaled(self.width_px), scaled(self.height_px))
+    }
+
+    /// The width in device pixels.
+    pub fn columns(self) -> u16 {
+        let (width, _) = self.in_device_pixels();
+        width as u16
     }
 }
 
@@ -77,7 +89,7 @@ pub fn context_of(canvas: &HtmlCanvasElement, size: Size) -> Option<CanvasRender
         canvas.set_width(width);
         canvas.set_height(height);
     }
-    // Each canvas is painted whole, and one that says so is cheaper to put on the screen.
+    // Every pixel is painted, and the browser composites a canvas faster if it knows that it is opaque.
     let opaque = js_sys::Object::new();
     js_sys::Reflect::set(&opaque, &"alpha".into(), &false.into()).ok()?;
     let context: CanvasRenderingContext2d = canvas
@@ -87,7 +99,8 @@ pub fn context_of(canvas: &HtmlCanvasElement, size: Size) -> Option<CanvasRender
     context
         .set_transform(size.scale, 0.0, 0.0, size.scale, 0.0, 0.0)
         .ok()?;
-    // Resizing resets these. Setting a font works out the page's styles, so it is not done for every frame.
+    // Resizing resets the font and the baseline. Setting a font makes the browser recompute the page's styles, so it
+    // is done only then.
     if context.text_baseline() != "middle" {
         context.set_font(CANVAS_FONT);
         context.set_text_baseline("middle");
@@ -103,13 +116,23 @@ pub fn put_pixels(context: &CanvasRenderingContext2d, pixels: &Pixels, size: Siz
     context.put_image_data(&image.ok()?, 0.0, 0.0).ok()
 }
 
-/// Where the pointer is on `element`: as a share of its width, and in pixels from its top.
-pub fn place_on(element: &Element, event: &MouseEvent) -> (f64, f64) {
+/// Where the pointer is on `element`.
+pub fn point_on(element: &Element, event: &MouseEvent) -> Point {
     let bounds = element.get_bounding_client_rect();
-    (
-        (f64::from(event.client_x()) - bounds.left()) / bounds.width().max(1.0),
-        f64::from(event.client_y()) - bounds.top(),
-    )
+    Point {
+        share: (f64::from(event.client_x()) - bounds.left()) / bounds.width().max(1.0),
+        y_px: f64::from(event.client_y()) - bounds.top(),
+    }
+}
+
+/// Where the pointer is in the window, in pixels from its left and top edges.
+pub fn position_of(event: &MouseEvent) -> (i32, i32) {
+    (event.client_x(), event.client_y())
+}
+
+/// How far the element that sent a `scroll` event is scrolled down.
+pub fn scroll_top(event: &web_sys::Event) -> f64 {
+    event_target::<Element>(event).scroll_top().into()
 }
 
 /// Keeps the events of a drag coming to the element where it began.
@@ -127,45 +150,47 @@ pub fn by_id(id: &str) -> Option<HtmlElement> {
 }
 
 pub fn focus(id: &str) {
-    by_id(id).map(|element| element.focus());
+    if let Some(element) = by_id(id) {
+        // An element that cannot take the focus is left without it.
+        let _ = element.focus();
+    }
 }
 
+/// True if an element of the page matches the CSS selector.
+pub fn exists(selector: &str) -> bool {
+    matches!(document().query_selector(selector), Ok(Some(_)))
+}
+
+/// Makes the browser download `content` as a file.
 pub fn save(name: &str, content: &Blob) -> Option<()> {
     let link: web_sys::HtmlAnchorElement = document().create_element("a").ok()?.unchecked_into();
     let url = web_sys::Url::create_object_url_with_blob(content).ok()?;
     link.set_href(&url);
     link.set_download(name);
     link.click();
-    gloo_timers::callback::Timeout::new(60_000, move || {
-        drop(web_sys::Url::revoke_object_url(&url))
+    gloo_timers::callback::Timeout::new(DOWNLOAD_MS, move || {
+        let _ = web_sys::Url::revoke_object_url(&url);
     })
     .forget();
     Some(())
 }
 
-/// A setting that outlives the page. Storage may be forbidden; then there is none.
+/// `None` if the browser forbids storage. Settings then last only as long as the page.
+fn storage() -> Option<web_sys::Storage> {
+    window().local_storage().ok()?
+}
+
+/// Reads a setting that outlives the page.
 pub fn stored(key: &str) -> Option<String> {
-    window()
-        .local_storage()
-        .ok()??
-        .get_item(&format!("tracewell.{key}"))
-        .ok()?
+    storage()?.get_item(&format!("tracewell.{key}")).ok()?
 }
 
 pub fn store(key: &str, value: &str) -> Option<()> {
-    window()
-        .local_storage()
-        .ok()??
-        .set_item(&format!("tracewell.{key}"), value)
-        .ok()
+    storage()?.set_item(&format!("tracewell.{key}"), value).ok()
 }
 
 pub fn unstore(key: &str) -> Option<()> {
-    window()
-        .local_storage()
-        .ok()??
-        .remove_item(&format!("tracewell.{key}"))
-        .ok()
+    storage()?.remove_item(&format!("tracewell.{key}")).ok()
 }
 
 pub fn px(value: impl Into<f64>) -> String {

@@ -10,43 +10,67 @@ use web_sys::{
 };
 
 use super::dom::{by_id, listen};
-use super::opening::{Picked, Purpose};
-use super::state::App;
+use super::opening::{Opener, Purpose};
+use super::picked::Picked;
+use super::state::{Messages, OpenTrace};
+use crate::Host;
 use crate::protocol::describe;
 use tracewell::sorting::Sorting;
 
-/// The traces that the page's address or its own markup names: any that they are compared with, and then themselves.
-pub fn named_by_page(app: App) -> [Vec<Picked>; 2] {
+const FILES_INPUT_ID: &str = "pick-files";
+const FOLDER_INPUT_ID: &str = "pick-folder";
+
+/// The traces that the page's address or its own markup names.
+pub struct Named {
+    pub files: Vec<Picked>,
+    /// The run to compare them with, if any.
+    pub files_before: Vec<Picked>,
+}
+
+pub fn named_by_page(host: &Host) -> Named {
+    let mut urls = query_values("url");
+    let mut urls_before = query_values("before");
+    // A trace in the address takes the place of those in the markup.
+    if urls.is_empty() {
+        urls = meta_values("tracewell-trace");
+        urls_before.extend(meta_values("tracewell-before"));
+    }
+    let mut names = query_values("name").into_iter();
+    let mut files: Vec<_> = urls
+        .iter()
+        .map(|url| Picked::hosted(url, names.next()))
+        .collect();
+    files.extend(host.embedded().into_iter().map(picked));
+    let mut files_before: Vec<_> = urls_before
+        .iter()
+        .map(|url| Picked::hosted(url, None))
+        .collect();
+    files_before.extend(host.embedded_before().into_iter().map(picked));
+    Named {
+        files,
+        files_before,
+    }
+}
+
+/// Every value of `key` in the query string of the page's address.
+fn query_values(key: &str) -> Vec<String> {
     let query = window().location().search().unwrap_or_default();
-    let values = |key: &str| -> Vec<String> {
-        let pairs = form_urlencoded::parse(query.trim_start_matches('?').as_bytes());
-        pairs
-            .filter(|(name, _)| name == key)
-            .map(|(_, value)| value.into_owned())
-            .collect()
+    form_urlencoded::parse(query.trim_start_matches('?').as_bytes())
+        .filter(|(name, _)| name == key)
+        .map(|(_, value)| value.into_owned())
+        .collect()
+}
+
+/// The content of every `<meta>` tag with this name.
+fn meta_values(name: &str) -> Vec<String> {
+    let Ok(tags) = document().query_selector_all(&format!("meta[name={name}]")) else {
+        return Vec::new();
     };
-    let named = |key: &str, tag: &str, names: Vec<String>, embedded: Vec<File>| {
-        let mut urls = values(key);
-        if values("url").is_empty()
-            && let Ok(tags) = document().query_selector_all(&format!("meta[name=tracewell-{tag}]"))
-        {
-            let content = |index| {
-                tags.item(index)?
-                    .unchecked_into::<web_sys::Element>()
-                    .get_attribute("content")
-            };
-            urls.extend((0..tags.length()).filter_map(content));
-        }
-        let hosted = urls
-            .iter()
-            .enumerate()
-            .map(|(index, url)| Picked::hosted(url, names.get(index).cloned()));
-        hosted.chain(embedded.into_iter().map(picked)).collect()
+    let content = |index| {
+        let tag: web_sys::Element = tags.item(index)?.unchecked_into();
+        tag.get_attribute("content")
     };
-    [
-        named("before", "before", Vec::new(), app.host.embedded_before()),
-        named("url", "trace", values("name"), app.host.embedded()),
-    ]
+    (0..tags.length()).filter_map(content).collect()
 }
 
 fn picked(file: File) -> Picked {
@@ -61,58 +85,85 @@ fn picked(file: File) -> Picked {
 }
 
 fn listed(files: Option<FileList>) -> Vec<Picked> {
-    files
-        .iter()
-        .flat_map(|files| (0..files.length()).filter_map(|index| files.item(index)))
+    let Some(files) = files else {
+        return Vec::new();
+    };
+    (0..files.length())
+        .filter_map(|index| files.item(index))
         .map(picked)
         .collect()
 }
 
-pub fn pick(app: App, input_id: &str, purpose: Purpose) {
-    app.picking_for.set(purpose);
-    if let Some(input) = &by_id(input_id) {
-        input.click();
+/// The browser's dialogs for choosing files, and what the chosen files will be opened for.
+#[derive(Clone, Copy)]
+pub struct FilePicker {
+    purpose: StoredValue<Purpose>,
+}
+
+impl FilePicker {
+    pub fn new() -> Self {
+        Self {
+            purpose: StoredValue::new(Purpose::Replace),
+        }
+    }
+
+    pub fn pick_files(self, purpose: Purpose) {
+        self.pick(FILES_INPUT_ID, purpose);
+    }
+
+    pub fn pick_folder(self, purpose: Purpose) {
+        self.pick(FOLDER_INPUT_ID, purpose);
+    }
+
+    fn pick(self, input_id: &str, purpose: Purpose) {
+        self.purpose.set_value(purpose);
+        if let Some(input) = by_id(input_id) {
+            input.click();
+        }
+    }
+
+    /// The hidden inputs that open the dialogs.
+    pub fn inputs(self, opener: Opener) -> impl IntoView {
+        let take = move |event: web_sys::Event| {
+            let input: HtmlInputElement = event_target(&event);
+            opener.open(listed(input.files()), self.purpose.get_value());
+            self.purpose.set_value(Purpose::Replace);
+            // Otherwise picking the same file again would send no `change` event.
+            input.set_value("");
+        };
+        let folder = NodeRef::<leptos::html::Input>::new();
+        folder.on_load(|input| input.set_webkitdirectory(true));
+        view! {
+            <input id=FILES_INPUT_ID type="file" multiple hidden on:change=take />
+            <input id=FOLDER_INPUT_ID type="file" hidden node_ref=folder on:change=take />
+        }
     }
 }
 
-pub fn inputs(app: App) -> impl IntoView {
-    let take = move |event: web_sys::Event| {
-        let input: HtmlInputElement = event_target(&event);
-        app.open(listed(input.files()), app.picking_for.get_untracked());
-        app.picking_for.set(Purpose::Replace);
-        // Or picking the same file again would be no change.
-        input.set_value("");
+/// The bottom quarter of the page compares. Above it the right third adds to the open trace, and the rest replaces it.
+fn purpose_at(event: &DragEvent, trace: OpenTrace) -> Purpose {
+    let Some(body) = document().body() else {
+        return Purpose::Replace;
     };
-    let folder = NodeRef::<leptos::html::Input>::new();
-    folder.on_load(|input| input.set_webkitdirectory(true));
-    view! {
-        <input id="pick-files" type="file" multiple hidden on:change=take />
-        <input id="pick-folder" type="file" hidden node_ref=folder on:change=take />
+    if event.client_y() > body.client_height() * 3 / 4 {
+        Purpose::Compare
+    } else if untrack(|| trace.is_open()) && event.client_x() > body.client_width() * 2 / 3 {
+        Purpose::Add
+    } else {
+        Purpose::Replace
     }
 }
 
 /// Listens for drops and pastes, and shows where to drop while files hover over the page.
-pub fn drop_zones(app: App) -> impl IntoView {
+pub fn drop_zones(trace: OpenTrace, opener: Opener, messages: Messages) -> impl IntoView {
     let hovered = RwSignal::new(None);
-    let purpose_at = move |event: &DragEvent| {
-        if document()
-            .body()
-            .is_some_and(|body| event.client_y() > body.client_height() * 3 / 4)
-        {
-            return Purpose::Compare;
-        }
-        let width_px = document().body().map_or(0, |body| body.client_width());
-        let adds =
-            app.summary.with_untracked(Option::is_some) && event.client_x() > width_px * 2 / 3;
-        if adds { Purpose::Add } else { Purpose::Replace }
-    };
     listen(&window(), "dragover", move |event: &DragEvent| {
         if event
             .data_transfer()
             .is_some_and(|data| data.types().includes(&"Files".into(), 0))
         {
             event.prevent_default();
-            hovered.set(Some(purpose_at(event)));
+            hovered.set(Some(purpose_at(event, trace)));
         }
     });
     listen(&window(), "dragleave", move |event: &DragEvent| {
@@ -123,8 +174,8 @@ pub fn drop_zones(app: App) -> impl IntoView {
     listen(&window(), "drop", move |event: &DragEvent| {
         event.prevent_default();
         hovered.set(None);
-        if let Some(data) = &event.data_transfer() {
-            receive(app, data, purpose_at(event));
+        if let Some(data) = event.data_transfer() {
+            receive(&data, purpose_at(event, trace), opener, messages);
         }
     });
     listen(&window(), "paste", move |event: &ClipboardEvent| {
@@ -133,57 +184,68 @@ pub fn drop_zones(app: App) -> impl IntoView {
         };
         let text = data.get_data("text/plain").unwrap_or_default();
         if data.files().is_some_and(|files| files.length() > 0) {
-            receive(app, &data, Purpose::Replace);
+            receive(&data, Purpose::Replace, opener, messages);
         } else if !super::actions::is_typing(event)
             && !text.trim().is_empty()
             && let Ok(blob) = Blob::new_with_str_sequence(&Array::of1(&text.into()))
         {
-            app.open(
+            opener.open(
                 vec![Picked::local("pasted text".to_owned(), blob)],
                 Purpose::Replace,
             );
         }
     });
-    let zone = move |purpose, text| view! { <div class:compare=purpose == Purpose::Compare class:active=move || hovered.get() == Some(purpose)>{text}</div> };
+    let zone = move |purpose, text| {
+        let is_active = move || hovered.get() == Some(purpose);
+        view! { <div class:compare=purpose == Purpose::Compare class:active=is_active>{text}</div> }
+    };
+    let compare_text = move || {
+        if trace.is_open() {
+            "Drop to compare with this run"
+        } else {
+            "Drop two runs to compare them"
+        }
+    };
     view! {
         <div class="drop-zones" hidden=move || hovered.get().is_none()>
             {zone(Purpose::Replace, "Drop to open")}
-            {move || app.summary.with(Option::is_some).then(|| zone(Purpose::Add, "Drop to add to this trace"))}
-            {move || zone(Purpose::Compare, if app.summary.with(Option::is_some) { "Drop to compare with this run" } else { "Drop two runs to compare them" })}
+            {move || trace.is_open().then(|| zone(Purpose::Add, "Drop to add to this trace"))}
+            {move || zone(Purpose::Compare, compare_text())}
         </div>
     }
 }
 
-fn receive(app: App, data: &DataTransfer, purpose: Purpose) {
+/// Opens the files and folders of a drop or a paste.
+fn receive(data: &DataTransfer, purpose: Purpose, opener: Opener, messages: Messages) {
     // The items are readable only while the event lasts.
     let items = data.items();
     let mut files = Vec::new();
     let mut folders = Vec::new();
     for item in (0..items.length()).filter_map(|index| items.get(index)) {
-        match item
-            .webkit_get_as_entry()
-            .ok()
-            .flatten()
-            .filter(FileSystemEntry::is_directory)
+        if let Ok(Some(entry)) = item.webkit_get_as_entry()
+            && entry.is_directory()
         {
-            Some(folder) => folders.push(folder),
-            None => files.extend(item.get_as_file().ok().flatten().map(picked)),
+            folders.push(entry);
+        } else if let Ok(Some(file)) = item.get_as_file() {
+            files.push(picked(file));
         }
     }
     spawn_local(async move {
         for folder in folders {
             let name = folder.name();
             if let Err(error) = walk(folder, &mut files).await {
-                return app.fail(format!(
+                messages.fail(format!(
                     "{name}: could not read the folder: {}",
                     describe(&error)
                 ));
+                return;
             }
         }
-        app.open(files, purpose);
+        opener.open(files, purpose);
     });
 }
 
+/// Appends every file under `folder` to `files`, sorted by path.
 async fn walk(folder: FileSystemEntry, files: &mut Vec<Picked>) -> Result<(), JsValue> {
     let known = files.len();
     let mut waiting = vec![folder];
@@ -205,7 +267,8 @@ async fn walk(folder: FileSystemEntry, files: &mut Vec<Picked>) -> Result<(), Js
         // Entries come in batches, until an empty one.
         loop {
             let batch = Promise::new(&mut |done, fail| {
-                drop(reader.read_entries_with_callback_and_callback(&done, &fail))
+                // Errors are passed to `fail`.
+                let _ = reader.read_entries_with_callback_and_callback(&done, &fail);
             });
             let batch: Array = JsFuture::from(batch).await?.unchecked_into();
             if batch.length() == 0 {
@@ -223,7 +286,7 @@ async fn walk(folder: FileSystemEntry, files: &mut Vec<Picked>) -> Result<(), Js
 }
 
 /// Takes `{tracewell: {name, data}}` from another page, and opens it only if the user agrees.
-pub fn offers(app: App) -> impl IntoView {
+pub fn offers(opener: Opener) -> impl IntoView {
     let offer = RwSignal::new(None::<(String, Picked)>);
     listen(&window(), "message", move |event: &MessageEvent| {
         let field =
@@ -246,7 +309,7 @@ pub fn offers(app: App) -> impl IntoView {
         let (origin, file) = offer.get()?;
         let question = format!("{origin} offers the trace “{}”.", file.name);
         let accept = move |_| {
-            app.open(vec![file.clone()], Purpose::Replace);
+            opener.open(vec![file.clone()], Purpose::Replace);
             offer.set(None);
         };
         Some(view! {

@@ -10,7 +10,10 @@ use web_sys::CanvasRenderingContext2d;
 use super::dom::{self, Size};
 
 const PADDING_PX: f64 = 4.0;
+/// The width that is assumed for a character outside ASCII.
 const WIDE_CHAR_PX: f64 = 11.0;
+const ELLIPSIS_PX: f64 = 0.8 * WIDE_CHAR_PX;
+/// A label that would be cut to less than this is not drawn.
 const MIN_CHARS: usize = 2;
 
 /// The widths of the ASCII characters. Asking the canvas for each label would cost more than drawing it.
@@ -22,13 +25,9 @@ impl Labels {
         let context =
             canvas.and_then(|canvas| dom::context_of(canvas.unchecked_ref(), Size::default()));
         let width_of = |code: u8| {
-            Some(
-                context
-                    .as_ref()?
-                    .measure_text(&char::from(code).to_string())
-                    .ok()?
-                    .width(),
-            )
+            let letter = char::from(code).to_string();
+            let metrics = context.as_ref()?.measure_text(&letter).ok()?;
+            Some(metrics.width())
         };
         Self(
             (0..128)
@@ -54,6 +53,7 @@ impl Labels {
         }
     }
 
+    /// Writes `text` between two horizontal positions, cut with an ellipsis if it is too long.
     pub fn write(
         &self,
         context: &CanvasRenderingContext2d,
@@ -62,21 +62,27 @@ impl Labels {
         middle_px: f64,
     ) {
         let room_px = x_px.end - x_px.start - 1.5 * PADDING_PX;
-        let fitting = |room_px: f64| {
-            let mut used_px = 0.0;
-            text.char_indices().find(|&(_, letter)| {
-                used_px += self.0.get(letter as usize).copied().unwrap_or(WIDE_CHAR_PX);
-                used_px > room_px
-            })
-        };
         let x_px = (x_px.start + PADDING_PX).round();
         let y_px = middle_px + 0.5;
-        let _ = match fitting(room_px).and_then(|_| fitting(room_px - 0.8 * WIDE_CHAR_PX)) {
-            None => context.fill_text(text, x_px, y_px),
-            Some((end, _)) if end >= MIN_CHARS => {
-                context.fill_text(&format!("{}…", &text[..end]), x_px, y_px)
+        if self.fitting(text, room_px).len() == text.len() {
+            let _ = context.fill_text(text, x_px, y_px);
+            return;
+        }
+        let start = self.fitting(text, room_px - ELLIPSIS_PX);
+        if start.len() >= MIN_CHARS {
+            let _ = context.fill_text(&format!("{start}…"), x_px, y_px);
+        }
+    }
+
+    /// The longest start of `text` that is no wider than `room_px`.
+    fn fitting<'a>(&self, text: &'a str, room_px: f64) -> &'a str {
+        let mut used_px = 0.0;
+        for (index, letter) in text.char_indices() {
+            used_px += self.0.get(letter as usize).copied().unwrap_or(WIDE_CHAR_PX);
+            if used_px > room_px {
+                return &text[..index];
             }
-            Some(_) => Ok(()),
-        };
+        }
+        text
     }
 }

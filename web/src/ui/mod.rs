@@ -2,6 +2,7 @@
 
 mod actions;
 mod aside;
+mod banners;
 mod client;
 mod compare;
 mod dialogs;
@@ -12,6 +13,7 @@ mod kept;
 mod labels;
 mod opening;
 mod panel;
+mod picked;
 mod recovery;
 mod saving;
 mod search;
@@ -21,69 +23,89 @@ mod toolbar;
 mod welcome;
 mod why;
 mod widgets;
-mod working;
-
 use leptos::prelude::*;
-use tracewell_view::timeline::Theme;
 
 use crate::Host;
 use opening::Purpose;
-use state::{App, State};
+use state::{App, AppState};
 
 pub fn start(host: Host) {
-    leptos::mount::mount_to_body(move || page(State::new(host)));
+    leptos::mount::mount_to_body(move || page(AppState::new(&host)));
 }
 
 fn page(app: App) -> impl IntoView {
+    let run = app.main;
+    let opener = app.opener();
+    let messages = app.shared.messages;
     dom::effect(move || {
         document()
             .body()?
-            .set_attribute("data-state", app.phase())
+            .set_attribute("data-state", phase(app))
             .ok()
     });
     dom::effect(move || {
-        let theme = if app.theme.get() == Theme::Dark {
-            "dark"
-        } else {
-            "light"
-        };
+        let theme = app.shared.appearance.theme_name();
         document()
             .document_element()?
             .set_attribute("data-theme", theme)
             .ok()
     });
     actions::bind_keys(app);
-    timeline::steer_by_keys(app);
-    fragment::keep_in_step(app);
-    kept::start(app);
-    match intake::named_by_page(app) {
-        [_, named] if named.is_empty() => kept::reopen_after_reload(app),
-        [before, named] if before.is_empty() => app.open(named, Purpose::Replace),
-        [before, after] => app.compare(before, after),
+    timeline::steer_by_keys(run.axis, app.shared.mouse);
+    fragment::keep_in_step(run, app.kept);
+    app.kept.start(run.trace, run.drawing);
+    let shelf = kept::Shelf::new(app.kept, run.trace, opener, messages);
+
+    let named = intake::named_by_page(run.trace.host());
+    if named.files.is_empty() {
+        app.kept.reopen_after_reload(opener, messages);
+    } else if named.files_before.is_empty() {
+        opener.open(named.files, Purpose::Replace);
+    } else {
+        opener.compare(named.files_before, named.files);
     }
 
     // Each trace gets components of its own, so that nothing of the one before lingers.
-    let content = move || match app.summary.get() {
-        None => welcome::welcome(app).into_any(),
-        Some(_) if app.is_comparing.get() => {
-            app.sides()[0].summary.track();
+    let content = move || match run.trace.summary() {
+        None => welcome::welcome(run.trace.host(), opener, app.picker, shelf).into_any(),
+        Some(_) if app.comparing.is_on() => {
+            app.before.trace.track();
             untrack(|| compare::comparison(app))
         }
         Some(summary) => untrack(|| {
-            let timeline = summary.span.map(|_| timeline::timeline(app));
-            view! { {why::findings(app, &summary)} {timeline} {panel::panel(app, summary)} }
-                .into_any()
+            let timeline = summary.span.is_some().then(|| timeline::timeline(run));
+            view! {
+                {why::findings(run.why, run.trace, run.navigator(), app.shared.tabs)}
+                {timeline}
+                {panel::panel(app, run, summary)}
+            }
+            .into_any()
         }),
     };
     view! {
         {toolbar::toolbar(app)}
-        {opening::banners(app)}
-        {intake::offers(app)}
+        {banners::banners(app)}
+        {intake::offers(opener)}
         <main>{content}</main>
-        {intake::inputs(app)}
-        {intake::drop_zones(app)}
+        {app.picker.inputs(opener)}
+        {intake::drop_zones(run.trace, opener, messages)}
         {dialogs::palette(app)}
         {dialogs::help()}
-        {kept::dialog(app)}
+        {shelf.dialog()}
+    }
+}
+
+/// The value of `<body data-state>`, which scripts can wait for.
+fn phase(app: App) -> &'static str {
+    if app.progress.is_loading() {
+        "loading"
+    } else if app.shared.messages.error().is_some() {
+        "error"
+    } else if !app.main.trace.is_open() {
+        "empty"
+    } else if app.main.drawing.is_drawn() {
+        "ready"
+    } else {
+        "loading"
     }
 }

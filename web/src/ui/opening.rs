@@ -1,166 +1,169 @@
 //! Opening files. Each load gets a worker of its own, so that it can fail or be cancelled without harm to what is open.
 
+use std::cell::Cell;
 use std::rc::Rc;
-use std::sync::Arc;
 
-use js_sys::Array;
-use leptos::prelude::*;
-use send_wrapper::SendWrapper;
-use tracewell::table::format_bytes;
-use tracewell_view::timeline::{Arrangement, Viewport};
-use web_sys::{Blob, Worker};
+use leptos::{prelude::*, task::spawn_local};
+use tracewell::sorting::Sorting;
+use wasm_bindgen::JsCast;
 
 use super::client::Client;
-use super::dom::icons;
-use super::recovery::Recovery;
-use super::state::{App, State};
-use super::widgets::icon_button;
-use crate::Host;
-use crate::protocol::{OUT_OF_MEMORY, Part, Request, Summary};
+use super::picked::{self, Picked};
+use super::state::{App, Run, Side};
+use super::{fragment, panel, recovery};
+use crate::protocol::requests::Shift;
+use crate::protocol::{OUT_OF_MEMORY, Summary};
 
+/// Why files are opened.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
     Replace,
     Add,
     Compare,
-    /// The same files, as they were shifted.
+    /// The same files are opened with the same offsets, after a crash.
     Reopen,
 }
 
 #[derive(Clone)]
-pub struct Picked {
-    pub name: String,
-    url: Option<String>,
-    pub blob: Option<SendWrapper<Blob>>,
+struct Loading {
+    title: String,
+    read_bytes: u64,
+    total_bytes: u64,
 }
 
-impl Picked {
-    pub fn local(name: String, blob: Blob) -> Self {
-        Self {
-            name,
-            url: None,
-            blob: Some(SendWrapper::new(blob)),
-        }
+/// How far the files that are being opened have been read.
+#[derive(Clone, Copy, Default)]
+pub struct Progress(RwSignal<Option<Loading>>);
+
+impl Progress {
+    pub fn is_loading(self) -> bool {
+        self.0.with(Option::is_some)
     }
 
-    /// The address is made absolute, as a worker has a base of its own.
-    pub fn hosted(url: &str, name: Option<String>) -> Self {
-        let absolute =
-            web_sys::Url::new_with_base(url, &window().location().href().unwrap_or_default()).ok();
-        let file_name = || {
-            let path = js_sys::decode_uri_component(&absolute.as_ref()?.pathname())
-                .ok()?
-                .as_string()?;
-            Some(path.rsplit('/').next()?.to_owned()).filter(|name| !name.is_empty())
-        };
-        let name = name.or_else(file_name).unwrap_or_else(|| url.to_owned());
-        Self {
-            name,
-            url: Some(absolute.map_or_else(|| url.to_owned(), |url| url.href())),
-            blob: None,
-        }
+    /// The title of what is being opened.
+    pub fn title(self) -> Option<String> {
+        self.0.get().map(|loading| loading.title)
     }
-}
 
-#[derive(Clone, PartialEq)]
-pub struct Loading {
-    name: String,
-    read: u64,
-    size: u64,
-}
+    /// The bytes read, and the total.
+    pub fn bytes(self) -> (u64, u64) {
+        self.0
+            .get()
+            .map_or((0, 0), |loading| (loading.read_bytes, loading.total_bytes))
+    }
 
-#[derive(Default)]
-pub struct Workers {
-    /// Started ahead, so that a load begins at once.
-    spare: Option<Worker>,
-    loading: Option<Rc<Client>>,
-    pub open: Option<Rc<Client>>,
-    pub files: Vec<Picked>,
-    pub recovery: Recovery,
-}
+    fn begin(self, title: String) {
+        self.0.set(Some(Loading {
+            title,
+            read_bytes: 0,
+            total_bytes: 0,
+        }));
+    }
 
-impl Workers {
-    pub fn new(host: &Host) -> Self {
-        Self {
-            spare: Some(host.spawn_worker()),
-            ..Self::default()
-        }
+    fn advance(self, read_bytes: u64, total_bytes: u64) {
+        self.0.update(|loading| {
+            if let Some(loading) = loading {
+                loading.read_bytes = read_bytes;
+                loading.total_bytes = total_bytes;
+            }
+        });
+    }
+
+    fn end(self) {
+        self.0.set(None);
     }
 }
 
-/// The first name, or the folder that it is in, and how many more there are.
-pub fn title_of<'a>(names: impl Iterator<Item = &'a str>) -> String {
-    let mut tops: Vec<&str> = names
-        .map(|name| {
-            name.split_once('/')
-                .filter(|(top, _)| !["", ".", ".."].contains(top))
-                .map_or(name, |(top, _)| top)
-        })
-        .collect();
-    tops.dedup();
-    match tops[..] {
-        [] => String::new(),
-        [only] => only.to_owned(),
-        [first, ..] => format!("{first} and {} more", tops.len() - 1),
-    }
+/// The only way to change what is open. Another trace resets most of the state, so this holds all of it, privately.
+#[derive(Clone, Copy)]
+pub struct Opener {
+    app: App,
 }
 
-fn request_to_open(files: &[Picked], earlier: Vec<Part>) -> (Request, Array) {
-    let blobs = files
-        .iter()
-        .filter_map(|file| file.blob.as_deref().cloned())
-        .collect();
-    (
-        Request::Open(
-            files
-                .iter()
-                .map(|file| (file.name.clone(), file.url.clone()))
-                .collect(),
-            earlier,
-        ),
-        blobs,
-    )
-}
-
-impl State {
-    /// What makes another worker open the same trace.
-    pub fn request_for_copy(&self) -> (Request, Array) {
-        request_to_open(
-            &self.workers.borrow().files,
-            self.summary
-                .get_untracked()
-                .unwrap_or_default()
-                .parts
-                .clone(),
-        )
+impl Opener {
+    pub fn new(app: App) -> Self {
+        Self { app }
     }
 
-    pub fn client(&self) -> Option<Rc<Client>> {
-        self.workers.borrow().open.clone()
-    }
-
-    pub fn files(&self) -> Vec<Picked> {
-        self.workers.borrow().files.clone()
-    }
-
-    /// Ends the worker, which frees the trace.
-    pub fn close(&self) {
-        self.querier.stop();
-        self.writer.stop();
-        self.workers.replace(Workers::default());
-    }
-
-    pub fn open(&'static self, files: Vec<Picked>, purpose: Purpose) {
+    pub fn open(self, files: Vec<Picked>, purpose: Purpose) {
+        let main = self.app.main;
         match purpose {
-            Purpose::Replace => self.load(files, purpose, || self.stop_comparing()),
-            Purpose::Add | Purpose::Reopen => self.load(files, purpose, || {}),
+            Purpose::Replace => self.load(main, files, purpose, move || self.stop_comparing()),
+            Purpose::Add | Purpose::Reopen => self.load(main, files, purpose, || {}),
             Purpose::Compare => self.compare_picked(files),
         }
     }
 
+    /// Opens the two runs one after the other, since the view of the second depends on the length of the first.
+    pub fn compare(self, files_before: Vec<Picked>, files_after: Vec<Picked>) {
+        let app = self.app;
+        self.load(app.before, files_before, Purpose::Replace, move || {
+            app.comparing.set(false);
+            spawn_local(async move {
+                self.load(app.main, files_after, Purpose::Replace, move || {
+                    app.comparing.set(true);
+                    app.shared.tabs.choose(panel::CHANGES_TAB);
+                });
+            });
+        });
+    }
+
+    /// Two runs are compared with each other, the older first. One run is compared with what is open.
+    fn compare_picked(self, files: Vec<Picked>) {
+        let app = self.app;
+        let messages = app.shared.messages;
+        let baseline = if app.comparing.is_on_untracked() {
+            app.before
+        } else {
+            app.main
+        };
+        let open_files = baseline.trace.files();
+        match &runs_in(&files)[..] {
+            [] => {}
+            [only] if open_files.is_empty() => self.load(app.main, only.clone(), Purpose::Replace, move || {
+                // Showing the trace clears the notice, so this has to come after that.
+                spawn_local(async move {
+                    messages.tell("Now drop the other run at the foot of the page, or choose Open, Compare with.");
+                });
+            }),
+            [after] => self.compare(open_files, after.clone()),
+            [before, after] => self.compare(before.clone(), after.clone()),
+            runs => messages.fail(format!("{} files or folders were given, and a comparison takes two", runs.len())),
+        }
+    }
+
+    pub fn swap_runs(self) {
+        self.compare(self.app.main.trace.files(), self.app.before.trace.files());
+    }
+
+    pub fn stop_comparing(self) {
+        let app = self.app;
+        if !app.comparing.is_on_untracked() {
+            return;
+        }
+        app.comparing.set(false);
+        app.before.queries.worker().stop();
+        app.before.trace.close();
+        app.before.recovery.reset();
+        // The bounds may have shrunk, and the viewport has to stay within them.
+        app.main.axis.steer(|viewport| viewport);
+    }
+
+    /// Sets the offset of each part of the run's trace.
+    pub fn shift(self, run: Run, offsets_ns: Vec<i64>) {
+        run.trace
+            .ask(Shift { offsets_ns }, move |summary| self.show(run, summary));
+    }
+
+    /// What the Cancel button does.
+    pub fn cancel(self) {
+        self.end_loading(self.app.main);
+    }
+
     /// `on_open` runs just before the trace is shown.
-    pub fn load(
-        &'static self,
+    fn load(
+        self,
+        run: Run,
         mut files: Vec<Picked>,
         purpose: Purpose,
         on_open: impl FnOnce() + 'static,
@@ -168,193 +171,138 @@ impl State {
         if files.is_empty() {
             return;
         }
-        let name = title_of(files.iter().map(|file| file.name.as_str()));
-        let mut earlier = Vec::new();
+        let app = self.app;
+        let title = picked::title_of(&files);
         if purpose == Purpose::Add {
-            files.splice(0..0, self.workers.borrow().files.clone());
+            files.splice(0..0, run.trace.files());
         }
-        if purpose != Purpose::Replace {
-            earlier = self
-                .summary
-                .get_untracked()
-                .unwrap_or_default()
-                .parts
-                .clone();
-        }
-        self.error.set(None);
-        self.cancel_loading();
-        self.loading.set(Some(Loading {
-            name: name.clone(),
-            read: 0,
-            size: 0,
-        }));
+        let earlier_parts = if purpose == Purpose::Replace {
+            Vec::new()
+        } else {
+            run.trace.facts().parts.clone()
+        };
+        app.shared.messages.clear_error();
+        self.end_loading(run);
+        app.progress.begin(title.clone());
 
-        let worker = self
-            .workers
-            .borrow_mut()
-            .spare
-            .take()
-            .unwrap_or_else(|| self.host.spawn_worker());
-        let is_open = Rc::new(std::cell::Cell::new(false));
-        let was_opened = is_open.clone();
-        let is_reading = is_open.clone();
-        let on_progress = move |read, size| {
-            if !is_reading.get() {
-                self.loading.update(|loading| {
-                    loading
-                        .iter_mut()
-                        .for_each(|loading| (loading.read, loading.size) = (read, size))
-                });
+        let has_opened = Rc::new(Cell::new(false));
+        let client = self.start_client(run, title, has_opened.clone());
+        run.trace.begin_loading(client.clone());
+        let (request, blobs) = picked::request_to_open(&files, earlier_parts);
+        client.ask(request, &blobs, move |reply| {
+            match reply {
+                Ok(summary) => {
+                    has_opened.set(true);
+                    if run.side == Side::After {
+                        app.kept.keep_copy(&files);
+                    }
+                    run.trace.finish_loading(files);
+                    on_open();
+                    self.show(run, summary);
+                    if purpose == Purpose::Reopen {
+                        fragment::apply(run, app.kept, &run.recovery.finish());
+                    }
+                }
+                Err(message) => app.shared.messages.fail(message),
+            }
+            self.end_loading(run);
+        });
+    }
+
+    /// Starts the worker of a load. `has_opened` tells its callbacks when the load is over.
+    fn start_client(self, run: Run, title: String, has_opened: Rc<Cell<bool>>) -> Rc<Client> {
+        let on_progress = {
+            let has_opened = has_opened.clone();
+            move |read_bytes, total_bytes| {
+                if !has_opened.get() {
+                    self.app.progress.advance(read_bytes, total_bytes);
+                }
             }
         };
+        let on_working = move |rows| run.trace.set_rows_scanned(rows);
         let on_crash = move |cause: String| {
-            // That is how a failed allocation ends.
+            // A failed allocation aborts the module, which the browser reports as "unreachable".
             let cause = if cause.contains("unreachable") {
                 OUT_OF_MEMORY
             } else {
                 &cause
             };
-            let message = format!("{name}: the viewer stopped: {cause}");
-            if was_opened.get() {
-                return super::recovery::recover(self, message);
+            let message = format!("{title}: the viewer stopped: {cause}");
+            if has_opened.get() {
+                self.recover(run, message);
+            } else {
+                run.shared.messages.fail(message);
+                self.end_loading(run);
             }
-            self.fail(message);
-            self.cancel_loading();
         };
-        let client = Client::new(
-            worker,
+        Client::new(
+            run.trace.worker_for_loading(),
             on_progress,
-            move |rows| self.rows_scanned.set(rows),
+            on_working,
             on_crash,
-        );
-        let (request, blobs) = request_to_open(&files, earlier);
-        self.workers.borrow_mut().loading = Some(client.clone());
-        client.exchange(request, &blobs, move |reply: Result<Summary, String>, _| {
-            match reply {
-                Ok(summary) => {
-                    is_open.set(true);
-                    self.title
-                        .set(title_of(files.iter().map(|file| file.name.as_str())));
-                    if !self.is_before {
-                        super::kept::keep_copy(self, self.title.get_untracked(), &files);
-                    }
-                    let mut workers = self.workers.borrow_mut();
-                    workers.open = workers.loading.take();
-                    workers.files = files;
-                    drop(workers);
-                    on_open();
-                    self.show(summary);
-                    if purpose == Purpose::Reopen {
-                        super::recovery::restore(self);
-                    }
-                }
-                Err(message) => self.fail(message),
-            }
-            self.cancel_loading();
-        });
+        )
     }
 
-    pub fn cancel_loading(&self) {
-        let was_loading = self.workers.borrow_mut().loading.take().is_some();
-        if let Some(twin) = &self.twin.get() {
-            twin.workers.borrow_mut().loading = None;
+    /// Opens the files again after their worker has crashed, unless it keeps crashing.
+    fn recover(self, run: Run, message: String) {
+        let messages = run.shared.messages;
+        let outcome = run.recovery.note_crash(untrack(|| fragment::view(run)));
+        run.trace.end_worker();
+        if outcome == recovery::Outcome::GiveUp {
+            run.trace.hide();
+            messages.fail(message);
+            return;
         }
-        self.loading.set(None);
-        // What is on screen has no worker while it is being reopened.
-        if was_loading && self.client().is_none() && self.summary.with_untracked(Option::is_some) {
-            self.summary.set(None);
+        // A load that the user has begun in the meantime takes precedence.
+        if !untrack(|| self.app.progress.is_loading()) {
+            self.load(run, run.trace.files(), Purpose::Reopen, || {});
+        }
+        messages.fail(format!(
+            "{}. It was started again.",
+            message.trim_end_matches('.')
+        ));
+    }
+
+    /// Abandons whatever either run is loading.
+    fn end_loading(self, run: Run) {
+        let was_loading = run.trace.abandon_loading();
+        self.app.main.trace.abandon_loading();
+        self.app.before.trace.abandon_loading();
+        self.app.progress.end();
+        // If the load was a reopening after a crash, the trace on screen is left without a worker.
+        if was_loading && run.trace.client().is_none() && untrack(|| run.trace.is_open()) {
+            run.trace.hide();
         }
     }
 
-    pub fn shift(&'static self, offsets_ns: Vec<i64>) {
-        self.ask(Request::Shift(offsets_ns), move |summary| {
-            self.show(summary)
-        });
-    }
-
-    /// The first trace gets the view of the page's address. Later ones keep only what goes by name.
-    fn show(&'static self, summary: Summary) {
-        let is_first = self.summary.with_untracked(Option::is_none) && !self.is_before;
-        document().set_title(&format!("{} – Tracewell", self.title.get_untracked()));
-        self.querier.stop();
-        self.writer.stop();
-        self.summary.set(Some(Arc::new(summary)));
-        self.is_drawn.set(false);
-        self.scene.set(Arc::default());
-        self.viewport.set(Viewport::of(self.bounds()));
-        self.scroll_px.set(0.0);
-        self.arrangement.update(|now| {
-            *now = Arrangement {
-                pinned: now.pinned.clone(),
-                order: now.order,
-                ..Arrangement::default()
-            }
-        });
-        self.selected.set(None);
-        self.target.set(None);
-        self.range.set(None);
-        self.markers.set(Vec::new());
-        self.found.set(None);
-        self.event_filter.set(Default::default());
-        self.choices.reset();
-        self.notice.set(None);
-        self.rows_scanned.set(None);
-        self.why.reset();
+    /// The first trace gets the view in the page's address. Later ones start afresh.
+    fn show(self, run: Run, summary: Summary) {
+        let is_main = run.side == Side::After;
+        let is_first = is_main && !untrack(|| run.trace.is_open());
+        document().set_title(&format!("{} – Tracewell", untrack(|| run.trace.title())));
+        run.queries.worker().stop();
+        if is_main {
+            self.app.saving.cancel();
+        }
+        run.trace.show(summary);
+        run.reset_for_new_trace();
+        run.shared.messages.clear_notice();
         if is_first {
-            super::fragment::apply(self, &super::fragment::of_page());
+            fragment::apply(run, self.app.kept, &fragment::of_page());
         }
     }
 }
 
-pub fn banners(app: App) -> impl IntoView {
-    let name = Memo::new(move |_| {
-        app.loading
-            .with(|loading| Some(loading.as_ref()?.name.clone()))
-    });
-    let bytes = move || {
-        app.loading.with(|loading| {
-            loading
-                .as_ref()
-                .map_or((0, 0), |loading| (loading.read, loading.size))
-        })
-    };
-    // A bar with no value would be animated, and take time from the load.
-    let share = move || bytes().0 as f64 / bytes().1.max(1) as f64;
-    let amount = move || match bytes() {
-        (0, _) => String::new(),
-        (read, size) if read < size => format!(
-            "{} of {}",
-            format_bytes(read as i64),
-            format_bytes(size as i64)
-        ),
-        _ => "Indexing".to_owned(),
-    };
-    let progress = move |name: String| {
-        view! {
-            <div class="banner" role="status">
-                <span>"Reading " <b>{name}</b></span>
-                <progress aria-label="Share of the file that is read" value=share />
-                <span class="muted amount">{amount}</span>
-                <button on:click=move |_| app.cancel_loading()>"Cancel"</button>
-            </div>
-        }
-    };
-    let message = move |signal: RwSignal<Option<String>>, role: &'static str| {
-        let text = signal.get()?;
-        Some(view! {
-            <div class="banner" class:failure=role == "alert">
-                <span role=role>{text}</span>
-                {icon_button("Dismiss", icons::CLOSE, move || signal.set(None))}
-            </div>
-        })
-    };
-    view! {
-        <div class="banners">
-            {move || name.get().map(progress)}
-            {super::working::banner(app)}
-            {move || super::saving::banner(app)}
-            {move || message(app.error, "alert")}
-            {move || message(app.notice, "status")}
-        </div>
-    }
+/// Groups files into runs, the oldest first. Each folder is one run, and so is each file outside a folder.
+pub fn runs_in(files: &[Picked]) -> Vec<Vec<Picked>> {
+    let share_a_folder =
+        |one: &Picked, next: &Picked| one.folder().is_some() && one.folder() == next.folder();
+    let mut runs: Vec<_> = files.chunk_by(share_a_folder).map(<[_]>::to_vec).collect();
+    runs.order_by_key(|run| modified_at_ms(&run[0]));
+    runs
+}
+
+fn modified_at_ms(file: &Picked) -> Option<i64> {
+    let file = file.blob.as_deref()?.dyn_ref::<web_sys::File>()?;
+    Some(file.last_modified() as i64)
 }

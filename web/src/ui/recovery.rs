@@ -1,59 +1,62 @@
-//! After a crash of the worker that owns the trace, a new one opens the same files, and the view comes back.
+//! Decides what comes back after a crash of the worker that owns the trace.
+//!
+//! After the first crash a new worker opens the same files, and the whole view is restored. The view itself may have
+//! caused the crash, so after a second one only the markers are restored. After a third the trace is closed.
 
 use leptos::prelude::*;
 
-use super::opening::Purpose;
-use super::state::App;
-use super::{fragment, panel};
+use super::panel;
 use crate::protocol::encode_view;
 
-/// A crash this soon after the last is taken to have the same cause.
+/// A crash this soon after the trace was reopened is taken to have the same cause as the last.
 const RELAPSE_MS: f64 = 30_000.0;
 
+#[derive(Clone, Copy, Default)]
+pub struct Recovery(StoredValue<Attempt>);
+
 #[derive(Default)]
-pub struct Recovery {
-    view: String,
-    crashes: u32,
-    reopened_ms: f64,
+struct Attempt {
+    /// The view to restore, as the fragment of a link.
+    fragment: String,
+    crashes_in_a_row: u32,
+    reopened_at_ms: f64,
 }
 
-/// The view may be what caused it, so the second attempt restores only the markers, and there is no third.
-pub fn recover(app: App, message: String) {
-    let mut view = untrack(|| fragment::view(app));
-    let mut workers = app.workers.borrow_mut();
-    let files = workers.files.clone();
-    let recovery = &mut workers.recovery;
-    recovery.crashes = if js_sys::Date::now() - recovery.reopened_ms < RELAPSE_MS {
-        recovery.crashes + 1
-    } else {
-        1
-    };
-    let crashes = recovery.crashes;
-    if crashes > 1 {
-        view.retain(|(key, _)| ["of", "mark"].contains(&key.as_str()));
-        view.push(("tab".to_owned(), panel::FILES_TAB.to_owned()));
-    }
-    recovery.view = encode_view(&view);
-    workers.open = None;
-    drop(workers);
-    if crashes > 2 {
-        app.summary.set(None);
-        return app.fail(message);
-    }
-    // A load that the user began meanwhile goes first.
-    if app.loading.with_untracked(Option::is_none) {
-        app.open(files, Purpose::Reopen);
-    }
-    app.fail(format!(
-        "{}. It was started again.",
-        message.trim_end_matches('.')
-    ));
+#[derive(PartialEq)]
+pub enum Outcome {
+    Reopen,
+    GiveUp,
 }
 
-pub fn restore(app: App) {
-    let mut workers = app.workers.borrow_mut();
-    workers.recovery.reopened_ms = js_sys::Date::now();
-    let view = std::mem::take(&mut workers.recovery.view);
-    drop(workers);
-    fragment::apply(app, &view);
+impl Recovery {
+    /// `view` has the keys and values of the link at the time of the crash.
+    pub fn note_crash(self, mut view: Vec<(String, String)>) -> Outcome {
+        let mut attempt = self.0.write_value();
+        if js_sys::Date::now() - attempt.reopened_at_ms < RELAPSE_MS {
+            attempt.crashes_in_a_row += 1;
+        } else {
+            attempt.crashes_in_a_row = 1;
+        }
+        if attempt.crashes_in_a_row > 1 {
+            view.retain(|(key, _)| key == "of" || key == "mark");
+            view.push(("tab".to_owned(), panel::FILES_TAB.to_owned()));
+        }
+        attempt.fragment = encode_view(&view);
+        if attempt.crashes_in_a_row > 2 {
+            Outcome::GiveUp
+        } else {
+            Outcome::Reopen
+        }
+    }
+
+    /// Call this once the trace is open again. It returns the fragment of the view to restore.
+    pub fn finish(self) -> String {
+        let mut attempt = self.0.write_value();
+        attempt.reopened_at_ms = js_sys::Date::now();
+        std::mem::take(&mut attempt.fragment)
+    }
+
+    pub fn reset(self) {
+        self.0.set_value(Attempt::default());
+    }
 }

@@ -2,13 +2,20 @@
 
 use leptos::prelude::*;
 
-use super::intake::pick;
-use super::opening::{Picked, Purpose};
-use super::state::App;
+use super::intake::FilePicker;
+use super::kept::Shelf;
+use super::opening::{Opener, Purpose};
+use super::picked::Picked;
+use crate::Host;
 
-pub fn welcome(app: App) -> impl IntoView {
+pub fn welcome(
+    host: &'static Host,
+    opener: Opener,
+    picker: FilePicker,
+    shelf: Shelf,
+) -> impl IntoView {
     let open_example =
-        move |_| app.open(vec![Picked::hosted("example.twl", None)], Purpose::Replace);
+        move |_| opener.open(vec![Picked::hosted("example.twl", None)], Purpose::Replace);
     let formats = tracewell::import::formats().map(|(_, about)| view! { <li>{about}</li> });
     view! {
         <section class="welcome">
@@ -16,14 +23,14 @@ pub fn welcome(app: App) -> impl IntoView {
             <div class="target">
                 <p>"Drop traces or a folder anywhere on this page, or paste one."</p>
                 <p class="row">
-                    <button class="primary" on:click=move |_| pick(app, "pick-files", Purpose::Replace)>"Open files"</button>
-                    <button on:click=move |_| pick(app, "pick-folder", Purpose::Replace)>"Open a folder"</button>
-                    <button on:click=move |_| pick(app, "pick-files", Purpose::Compare)>"Compare two runs"</button>
-                    <button hidden=app.host.is_single_file() on:click=open_example>"Open the example"</button>
+                    <button class="primary" on:click=move |_| picker.pick_files(Purpose::Replace)>"Open files"</button>
+                    <button on:click=move |_| picker.pick_folder(Purpose::Replace)>"Open a folder"</button>
+                    <button on:click=move |_| picker.pick_files(Purpose::Compare)>"Compare two runs"</button>
+                    <button hidden=host.is_single_file() on:click=open_example>"Open the example"</button>
                 </p>
                 <p class="muted">"Files are read in this tab, and never leave your machine."</p>
             </div>
-            {super::kept::list(app)}
+            {shelf.list()}
             <h3>"Record one"</h3>
             <p><code>"agent record --open -- make -j2"</code></p>
             <h3>"It reads"</h3>

@@ -9,6 +9,12 @@ use web_sys::{Element, HtmlSelectElement};
 
 use super::dom::{icon, icons, percent, px};
 
+/// The widest that a digit of a tick's label is, and the space before the label.
+const TICK_CHAR_PX: f64 = 6.5;
+const TICK_PADDING_PX: f64 = 4.0;
+/// A tooltip this near the bottom of the window opens upwards.
+const TOOLTIP_HEIGHT_PX: f64 = 130.0;
+
 pub fn icon_button(
     label: impl Into<String>,
     path: &'static str,
@@ -19,6 +25,7 @@ pub fn icon_button(
         .into_any()
 }
 
+/// A drop-down list. Each choice is a value and its text.
 pub fn picker<T>(
     label: &str,
     choices: Vec<(T, impl Into<String>)>,
@@ -35,7 +42,9 @@ where
     });
     let change = move |event| {
         let index = event_target::<HtmlSelectElement>(&event).selected_index();
-        values.get(index as usize).cloned().map(&choose);
+        if let Some(value) = values.get(index as usize) {
+            choose(value.clone());
+        }
     };
     view! { <select aria-label=label.to_owned() title=label.to_owned() on:change=change>{options.collect_view()}</select> }.into_any()
 }
@@ -68,10 +77,11 @@ pub fn menu(id: &'static str, label: &'static str, content: AnyView) -> AnyView 
     .into_any()
 }
 
-/// A label that the right edge would cut is left out, as its first digits would read as another number.
+/// The ticks of a ruler. A label that the right edge would cut is left out, as its first digits would read as
+/// another number.
 pub fn ticks(viewport: Viewport, width_px: f64, clock: Clock) -> AnyView {
     let tick = |(share, label): (f64, String)| {
-        let fits = (1.0 - share) * width_px > 6.5 * label.len() as f64 + 4.0;
+        let fits = (1.0 - share) * width_px > TICK_CHAR_PX * label.len() as f64 + TICK_PADDING_PX;
         view! { <span class="tick" style:left=percent(share)>{if fits { label } else { "\u{a0}".to_owned() }}</span> }
     };
     Ruler::new(viewport, width_px, clock)
@@ -82,13 +92,20 @@ pub fn ticks(viewport: Viewport, width_px: f64, clock: Clock) -> AnyView {
         .into_any()
 }
 
-/// It opens away from the nearer edges of the page.
+/// A tooltip at a position in the window. It opens away from the nearer edges of the page.
 pub fn tooltip((x_px, y_px): (i32, i32), heading: AnyView, lines: Vec<String>) -> AnyView {
-    let [width_px, height_px] = [window().inner_width(), window().inner_height()]
-        .map(|size| size.ok()?.as_f64())
-        .map(Option::unwrap_or_default);
+    let width_px = window()
+        .inner_width()
+        .ok()
+        .and_then(|px| px.as_f64())
+        .unwrap_or_default();
+    let height_px = window()
+        .inner_height()
+        .ok()
+        .and_then(|px| px.as_f64())
+        .unwrap_or_default();
     let is_leftward = f64::from(x_px) > width_px * 0.7;
-    let is_upward = f64::from(y_px) > height_px - 130.0;
+    let is_upward = f64::from(y_px) > height_px - TOOLTIP_HEIGHT_PX;
     view! {
         <div class="tooltip" role="tooltip" class:leftward=is_leftward class:upward=is_upward style:left=px(x_px) style:top=px(y_px)>
             <p>{heading}</p>
@@ -98,7 +115,7 @@ pub fn tooltip((x_px, y_px): (i32, i32), heading: AnyView, lines: Vec<String>) -
     .into_any()
 }
 
-/// `lit` is the durations whose bars stand out, and `choose` hears of a click on a bar.
+/// A histogram of durations. The bars that overlap `lit` are highlighted, and a click calls `choose` with a bar's range.
 pub fn histogram(
     histogram: &Histogram,
     lit: Option<Span>,

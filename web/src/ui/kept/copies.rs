@@ -10,9 +10,10 @@ use leptos::{prelude::*, task::spawn_local};
 use wasm_bindgen::prelude::*;
 use web_sys::Blob;
 
-use super::{Deletion, Place};
-use crate::ui::opening::{Picked, Purpose};
-use crate::ui::state::App;
+use super::{Deletion, Kept, Place};
+use crate::ui::opening::{Opener, Purpose};
+use crate::ui::picked::{self, Picked};
+use crate::ui::state::Messages;
 
 const PREFIX: &str = "tracewell: ";
 /// Entries need an address. It is never fetched.
@@ -22,7 +23,7 @@ const OPEN_IN_THIS_TAB: &str = "tracewell.open";
 const MAX_TRACES: usize = 5;
 const MAX_FILES: usize = 200;
 const MAX_BYTES: f64 = (64 << 20) as f64;
-/// The first frame comes first.
+/// Copying waits this long, so that it does not delay the first frame.
 const COPY_AFTER_MS: u32 = 500;
 
 #[wasm_bindgen]
@@ -49,7 +50,7 @@ extern "C" {
     async fn blob(this: &Response) -> Result<JsValue, JsValue>;
 }
 
-/// The newest first.
+/// The titles of the copies, the newest first.
 pub async fn titles() -> Vec<String> {
     let names = cache_names()
         .await
@@ -82,63 +83,117 @@ fn digest_of_open_copy() -> Option<String> {
 }
 
 fn forget_open_copy() {
-    tab_storage().map(|storage| storage.remove_item(OPEN_IN_THIS_TAB));
+    if let Some(storage) = tab_storage() {
+        let _ = storage.remove_item(OPEN_IN_THIS_TAB);
+    }
 }
 
-/// Call this for each trace that has opened. Only those that are local and small are kept.
-pub fn keep_copy(app: App, title: String, files: &[Picked]) {
-    let kept = &app.kept;
-    if kept.place != Place::Site {
-        return;
-    }
-    forget_open_copy();
-    kept.planned_copy.set_value(None);
-    let local = |file: &Picked| Some((file.name.clone(), file.blob.as_deref()?.clone()));
-    let Some(files) = files.iter().map(local).collect::<Option<Vec<_>>>() else {
-        return;
-    };
-    if files.len() > MAX_FILES || files.iter().map(|(_, blob)| blob.size()).sum::<f64>() > MAX_BYTES
-    {
-        return;
-    }
-    kept.copies_planned.update_value(|count| *count += 1);
-    let plan = Some((title.clone(), kept.copies_planned.get_value()));
-    kept.planned_copy.set_value(plan.clone());
-    // A deletion, or the opening of another trace, calls the copy off.
-    let is_wanted = move || kept.planned_copy.with_value(|planned| *planned == plan);
-    spawn_local(async move {
-        TimeoutFuture::new(COPY_AFTER_MS).await;
-        if !is_wanted() {
+impl Kept {
+    /// Call this for each trace that has opened. Only those that are local and small are kept.
+    pub fn keep_copy(self, files: &[Picked]) {
+        if self.place != Place::Site {
             return;
         }
-        if copy(&title, files).await.is_err() {
-            forget(&title).await;
-        } else if is_wanted() {
-            tab_storage().map(|storage| storage.set_item(OPEN_IN_THIS_TAB, &digest(&title)));
-        }
-        for old in titles().await.iter().skip(MAX_TRACES) {
-            forget(old).await;
-        }
-        kept.changes.notify();
-    });
-}
-
-pub async fn delete(app: App, deletion: Deletion) {
-    app.kept
-        .planned_copy
-        .update_value(|planned| _ = planned.take_if(|(title, _)| deletion.covers(title)));
-    let (deleted, remaining): (Vec<_>, Vec<_>) = titles()
-        .await
-        .into_iter()
-        .partition(|title| deletion.covers(title));
-    if !remaining
-        .iter()
-        .any(|title| Some(digest(title)) == digest_of_open_copy())
-    {
         forget_open_copy();
+        self.planned_copy.set_value(None);
+        let title = picked::title_of(files);
+        let local = |file: &Picked| Some((file.name.clone(), file.blob.as_deref()?.clone()));
+        let Some(files) = files.iter().map(local).collect::<Option<Vec<_>>>() else {
+            return;
+        };
+        let bytes: f64 = files.iter().map(|(_, blob)| blob.size()).sum();
+        if files.len() > MAX_FILES || bytes > MAX_BYTES {
+            return;
+        }
+        self.copies_planned.update_value(|count| *count += 1);
+        let plan = Some((title.clone(), self.copies_planned.get_value()));
+        self.planned_copy.set_value(plan.clone());
+        // A deletion, or the opening of another trace, calls the copy off.
+        let is_wanted = move || self.planned_copy.with_value(|planned| *planned == plan);
+        spawn_local(async move {
+            TimeoutFuture::new(COPY_AFTER_MS).await;
+            if !is_wanted() {
+                return;
+            }
+            if copy(&title, files).await.is_err() {
+                forget(&title).await;
+            } else if is_wanted()
+                && let Some(storage) = tab_storage()
+            {
+                // If this fails, a reload says that no copy is kept.
+                let _ = storage.set_item(OPEN_IN_THIS_TAB, &digest(&title));
+            }
+            for old in titles().await.iter().skip(MAX_TRACES) {
+                forget(old).await;
+            }
+            self.changes.notify();
+        });
     }
-    for title in deleted {
-        forget(&title).await;
+
+    pub(super) async fn delete_copies(self, deletion: Deletion) {
+        if let Some((title, _)) = self.planned_copy.get_value()
+            && deletion.covers(&title)
+        {
+            self.planned_copy.set_value(None);
+        }
+        let (deleted, remaining): (Vec<_>, Vec<_>) = titles()
+            .await
+            .into_iter()
+            .partition(|title| deletion.covers(title));
+        let open_copy = digest_of_open_copy();
+        if !remaining
+            .iter()
+            .any(|title| Some(digest(title)) == open_copy)
+        {
+            forget_open_copy();
+        }
+        for title in deleted {
+            forget(&title).await;
+        }
+    }
+
+    pub(super) fn reopen(self, title: String, opener: Opener, messages: Messages) {
+        spawn_local(async move {
+            if let Some(files) = files_of(&title).await {
+                opener.open(files, Purpose::Replace);
+                return;
+            }
+            forget(&title).await;
+            self.changes.notify();
+            messages.tell(format!(
+                "The browser no longer has its copy of {title}. Open it again."
+            ));
+        });
+    }
+
+    /// Call this on a page that names no trace. It opens the copy that this tab had open, if the page was reloaded.
+    pub fn reopen_after_reload(self, opener: Opener, messages: Messages) {
+        // A reload keeps the fragment of the address, and going to the viewer afresh does not.
+        let has_view = window()
+            .location()
+            .hash()
+            .is_ok_and(|fragment| !fragment.is_empty());
+        let wanted = if has_view && self.place == Place::Site {
+            digest_of_open_copy()
+        } else {
+            None
+        };
+        spawn_local(async move {
+            let titles = titles().await;
+            if let Some(title) = titles
+                .into_iter()
+                .find(|title| Some(digest(title)) == wanted)
+            {
+                self.reopen(title, opener, messages);
+                return;
+            }
+            forget_open_copy();
+            if has_view {
+                messages.tell(
+                    "No copy of the trace is kept here. Open it again, and its view returns.",
+                );
+            }
+        });
     }
 }
 
@@ -148,7 +203,7 @@ async fn copy(title: &str, files: Vec<(String, Blob)>) -> Result<(), JsValue> {
         .await?
         .unchecked_into();
     for (index, (name, blob)) in files.iter().enumerate() {
-        // The count shows a copy that the closing of its tab cut short.
+        // Each address holds the number of files, so that a copy that was cut short can be recognised.
         let address = format!(
             "{ADDRESS}{index}/{}?{}",
             files.len(),
@@ -169,58 +224,12 @@ async fn files_of(title: &str) -> Option<Vec<Picked>> {
     for request in requests.iter() {
         let address = Reflect::get(&request, &"url".into()).ok()?.as_string()?;
         let (_, name) = address.split_once(&format!("/{}?", requests.length()))?;
-        let blob = cache
-            .find(&request)
-            .await
-            .ok()?
-            .unchecked_into::<Response>()
-            .blob()
-            .await
-            .ok()?;
+        let response: Response = cache.find(&request).await.ok()?.unchecked_into();
+        let blob = response.blob().await.ok()?;
         files.push(Picked::local(
             js_sys::decode_uri_component(name).ok()?.into(),
             blob.unchecked_into(),
         ));
     }
-    Some(files).filter(|files| !files.is_empty())
-}
-
-pub fn reopen(app: App, title: String) {
-    spawn_local(async move {
-        match files_of(&title).await {
-            Some(files) => app.open(files, Purpose::Replace),
-            None => {
-                forget(&title).await;
-                app.kept.changes.notify();
-                app.notice.set(Some(format!(
-                    "The browser no longer has its copy of {title}. Open it again."
-                )));
-            }
-        }
-    });
-}
-
-/// Call this on a page that names no trace. A reload keeps the fragment, which going to the viewer afresh does not.
-pub fn reopen_after_reload(app: App) {
-    let has_view = window()
-        .location()
-        .hash()
-        .is_ok_and(|fragment| !fragment.is_empty());
-    let wanted = digest_of_open_copy().filter(|_| has_view && app.kept.place == Place::Site);
-    spawn_local(async move {
-        if let Some(title) = titles()
-            .await
-            .into_iter()
-            .find(|title| Some(digest(title)) == wanted)
-        {
-            return reopen(app, title);
-        }
-        forget_open_copy();
-        if has_view {
-            app.notice.set(Some(
-                "No copy of the trace is kept here. Open it again, and its view returns."
-                    .to_owned(),
-            ));
-        }
-    });
+    (!files.is_empty()).then_some(files)
 }

@@ -2,7 +2,7 @@
 //!
 //! Storage belongs to an origin, and only a page of that origin can list or delete it. So something is kept only where
 //! the user can come back to such a page; see [`Place`]. Everything that is kept is filed under the title of a trace,
-//! and [`list`] shows each title with a button that deletes all that goes with it.
+//! and [`Shelf`] shows each title with a button that deletes all that goes with it.
 
 mod copies;
 mod list;
@@ -10,10 +10,9 @@ mod pins;
 
 use leptos::{prelude::*, task::spawn_local};
 
-pub use self::copies::{keep_copy, reopen_after_reload};
-pub use self::list::{dialog, list, show_dialog};
-pub use self::pins::stored_pins;
-use super::state::App;
+pub use self::list::Shelf;
+use super::dom;
+use super::state::{Drawing, OpenTrace, Pins};
 use crate::Host;
 
 /// Where the page came from, which decides what it may keep.
@@ -30,9 +29,7 @@ enum Place {
 
 impl Place {
     fn of(host: &Host) -> Self {
-        let is_from_agent = document()
-            .query_selector("meta[name=tracewell-temporary]")
-            .is_ok_and(|tag| tag.is_some());
+        let is_from_agent = dom::exists("meta[name=tracewell-temporary]");
         let is_from_web = window()
             .location()
             .protocol()
@@ -48,8 +45,11 @@ impl Place {
 }
 
 /// The page's state of what is kept.
+#[derive(Clone, Copy)]
 pub struct Kept {
     place: Place,
+    /// The pins of the open trace.
+    pins: Pins,
     /// Notified when storage has changed, so that lists read it again.
     changes: Trigger,
     shows_dialog: RwSignal<bool>,
@@ -59,9 +59,10 @@ pub struct Kept {
 }
 
 impl Kept {
-    pub fn new(host: &Host) -> Self {
+    pub fn new(host: &Host, pins: Pins) -> Self {
         Self {
             place: Place::of(host),
+            pins,
             changes: Trigger::new(),
             shows_dialog: RwSignal::new(false),
             planned_copy: StoredValue::new(None),
@@ -70,17 +71,25 @@ impl Kept {
     }
 
     /// True if there may be something to list here.
-    pub fn has_list(&self) -> bool {
+    pub fn has_list(self) -> bool {
         self.place != Place::Temporary
     }
-}
 
-/// Call this once, before any trace is opened.
-pub fn start(app: App) {
-    match app.kept.place {
-        Place::Site => pins::store_changes(app),
-        Place::HostedReport => {}
-        Place::Temporary => delete(app, Deletion::All),
+    /// Call this once, before any trace is opened.
+    pub fn start(self, trace: OpenTrace, drawing: Drawing) {
+        match self.place {
+            Place::Site => self.store_pin_changes(trace, drawing),
+            Place::HostedReport => {}
+            Place::Temporary => self.delete(Deletion::All),
+        }
+    }
+
+    fn delete(self, deletion: Deletion) {
+        self.delete_pins(&deletion);
+        spawn_local(async move {
+            self.delete_copies(deletion).await;
+            self.changes.notify();
+        });
     }
 }
 
@@ -98,12 +107,4 @@ impl Deletion {
             Self::One(deleted) => deleted == title,
         }
     }
-}
-
-fn delete(app: App, deletion: Deletion) {
-    pins::delete(app, &deletion);
-    spawn_local(async move {
-        copies::delete(app, deletion).await;
-        app.kept.changes.notify();
-    });
 }

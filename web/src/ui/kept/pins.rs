@@ -4,9 +4,9 @@
 use leptos::prelude::*;
 use tracewell::sorting::Sorting;
 
-use super::{Deletion, Place};
+use super::{Deletion, Kept, Place};
 use crate::ui::dom;
-use crate::ui::state::App;
+use crate::ui::state::{Drawing, OpenTrace};
 
 const STORAGE_KEY: &str = "pins";
 /// Each line is a track's name, this character, and the URL-encoded title of its trace.
@@ -56,29 +56,39 @@ fn write(pins: &[Pin]) {
     }
 }
 
-/// The tracks to pin in a trace that opens with no view of its own.
-pub fn stored_pins(app: App) -> Vec<String> {
-    if app.kept.place != Place::Site {
-        return Vec::new();
-    }
-    read().into_iter().map(|pin| pin.track).collect()
-}
-
-/// Stores each pin that the user sets, and removes each that they take away. The pins that a trace opens with are not
-/// stored again, so a tab that is still open cannot bring back what was deleted in another.
-pub fn store_changes(app: App) {
-    let pinned = Memo::new(move |_| {
-        app.arrangement
-            .with(|now| app.is_drawn.get().then(|| now.pinned.clone()))
-    });
-    Effect::new(move |before: Option<Option<Vec<String>>>| {
-        let now = pinned.get()?;
-        if let Some(before) = before.flatten() {
-            store_change(&before, &now, &app.title.get_untracked());
-            app.kept.changes.notify();
+impl Kept {
+    /// The tracks to pin in a trace that opens with no view of its own.
+    pub fn stored_pins(self) -> Vec<String> {
+        if self.place != Place::Site {
+            return Vec::new();
         }
-        Some(now)
-    });
+        read().into_iter().map(|pin| pin.track).collect()
+    }
+
+    /// Stores each pin that the user sets, and removes each that they take away. The pins that a trace opens with are
+    /// not stored again, so a tab that is still open cannot bring back what was deleted in another.
+    pub(super) fn store_pin_changes(self, trace: OpenTrace, drawing: Drawing) {
+        let pinned = Memo::new(move |_| drawing.is_drawn().then(|| self.pins.all()));
+        Effect::new(move |before: Option<Option<Vec<String>>>| {
+            let now = pinned.get()?;
+            if let Some(before) = before.flatten() {
+                store_change(&before, &now, &untrack(|| trace.title()));
+                self.changes.notify();
+            }
+            Some(now)
+        });
+    }
+
+    /// Also unpins the tracks on the page, since its address would go on naming them.
+    pub(super) fn delete_pins(self, deletion: &Deletion) {
+        // A pin with no title may have come from any trace, so it goes with the first one that is deleted.
+        let is_deleted =
+            |pin: &Pin| pin.trace_title.is_empty() || deletion.covers(&pin.trace_title);
+        let (deleted, remaining): (Vec<Pin>, Vec<Pin>) = read().into_iter().partition(is_deleted);
+        write(&remaining);
+        self.pins
+            .retain(|track| !deleted.iter().any(|pin| pin.track == track));
+    }
 }
 
 fn store_change(before: &[String], now: &[String], trace_title: &str) {
@@ -95,16 +105,4 @@ fn store_change(before: &[String], now: &[String], trace_title: &str) {
     // The user may have reordered the pins.
     pins.order_by_key(|pin| now.iter().position(|track| *track == pin.track));
     write(&pins);
-}
-
-/// Also unpins the tracks on the page, since its address would go on naming them.
-pub fn delete(app: App, deletion: &Deletion) {
-    // A pin with no title may have come from any trace, so it goes with the first one that is deleted.
-    let is_deleted = |pin: &Pin| pin.trace_title.is_empty() || deletion.covers(&pin.trace_title);
-    let (deleted, remaining): (Vec<Pin>, Vec<Pin>) = read().into_iter().partition(is_deleted);
-    write(&remaining);
-    app.arrangement.update(|now| {
-        now.pinned
-            .retain(|track| !deleted.iter().any(|pin| pin.track == *track))
-    });
 }

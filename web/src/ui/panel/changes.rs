@@ -3,66 +3,62 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use leptos::prelude::*;
-use serde::de::DeserializeOwned;
-use tracewell::analysis::stacks::Measure;
 use tracewell::table::Unit;
 
-use super::{chart, table};
-use crate::inquiry::Inquiry;
-use crate::protocol::{Picture, Request, Subject};
-use crate::ui::state::App;
+use super::choices::Choices;
+use super::{Tab, chart, table};
+use crate::protocol::requests::{BuildCallTree, MeasureRun, Request, SetRunBefore, SetTreeBefore};
+use crate::protocol::{Picture, Subject};
+use crate::ui::state::{Comparing, OpenTrace, Run};
 use crate::ui::widgets::picker;
 
 pub const CHANGES_TAB: &str = "changes";
 pub const FLAME_CHANGES_TAB: &str = "flame-changes";
 
-pub fn tabs(app: App) -> Vec<(&'static str, &'static str)> {
-    let all = [
-        (CHANGES_TAB, "Changes"),
-        (FLAME_CHANGES_TAB, "Flame changes"),
-    ];
-    all[..app.peer().map_or(0, |_| {
-        if shared_measures(app).is_empty() {
-            1
-        } else {
-            2
+pub fn tabs(comparing: Comparing) -> Vec<Tab> {
+    let mut tabs = Vec::new();
+    if comparing.is_on_untracked() {
+        tabs.push(Tab {
+            name: CHANGES_TAB,
+            title: "Changes",
+        });
+        if !comparing.shared_measures().is_empty() {
+            tabs.push(Tab {
+                name: FLAME_CHANGES_TAB,
+                title: "Flame changes",
+            });
         }
-    })]
-        .to_vec()
+    }
+    tabs
 }
 
-fn shared_measures(app: App) -> Vec<Measure> {
-    let [before, after] = app
-        .sides()
-        .map(|side| side.summary.get_untracked().unwrap_or_default());
-    after
-        .measures
-        .iter()
-        .filter(|measure| before.measures.contains(measure))
-        .cloned()
-        .collect()
-}
-
-/// Asks the run before, and passes its answer to the run after. Gives a new number whenever that has taken one.
-fn relay<Answer: DeserializeOwned>(
-    app: App,
-    question: impl Fn(App) -> Inquiry + 'static,
-    pass: impl Fn(Answer) -> Inquiry + Copy + 'static,
+/// Asks `question` of the run before, and sends the reply to the run after in the request that `pass_on` makes. This
+/// happens again whenever the question changes.
+///
+/// Returns a revision, which is 0 at first, and gets a new number each time that the run after has taken a reply.
+fn relay<Question: Request, Passed: Request<Reply = ()>>(
+    before: OpenTrace,
+    after: OpenTrace,
+    question: impl Fn() -> Question + 'static,
+    pass_on: impl Fn(Question::Reply) -> Passed + Copy + 'static,
 ) -> RwSignal<u32> {
-    static RELAYED: AtomicU32 = AtomicU32::new(1);
-    let [before, after] = app.sides();
+    static NEXT_REVISION: AtomicU32 = AtomicU32::new(1);
     let revision = RwSignal::new(0);
     Effect::new(move || {
-        before.ask(Request::Inquire(question(before)), move |answer| {
-            if !revision.is_disposed() {
-                let taken = move |()| _ = revision.try_set(RELAYED.fetch_add(1, Ordering::Relaxed));
-                after.ask(Request::Inquire(pass(answer)), taken);
+        before.ask(question(), move |reply| {
+            // The user may have left the tab.
+            if revision.is_disposed() {
+                return;
             }
+            after.ask(pass_on(reply), move |()| {
+                revision.try_set(NEXT_REVISION.fetch_add(1, Ordering::Relaxed));
+            });
         });
     });
     revision
 }
 
+/// Shows `content` from the first revision on.
 fn once_relayed(
     revision: RwSignal<u32>,
     content: impl Fn() -> AnyView + Send + 'static,
@@ -71,19 +67,15 @@ fn once_relayed(
     (move || has_begun.get().then(|| untrack(&content))).into_any()
 }
 
-pub fn changes(app: App, choices: super::choices::Choices) -> AnyView {
-    let [before, after] = app.sides();
+pub fn changes(before: Run, after: Run, choices: Choices) -> AnyView {
     let unit = RwSignal::new(Unit::Duration);
-    let revision = relay(
-        app,
-        |before| Inquiry::Measure(before.range.get()),
-        Inquiry::RunBefore,
-    );
-    let limits = move || match [before, after].map(|side| side.range.with(Option::is_some)) {
-        [false, false] => None,
-        [true, true] => Some("Range against range"),
-        [true, false] => Some("A range before against all of after"),
-        [false, true] => Some("All of before against a range after"),
+    let question = move || MeasureRun(before.selection.range());
+    let revision = relay(before.trace, after.trace, question, SetRunBefore);
+    let limits = move || match (before.selection.has_range(), after.selection.has_range()) {
+        (false, false) => None,
+        (true, true) => Some("Range against range"),
+        (true, false) => Some("A range before against all of after"),
+        (false, true) => Some("All of before against a range after"),
     };
     once_relayed(revision, move || {
         let units = vec![
@@ -102,20 +94,20 @@ pub fn changes(app: App, choices: super::choices::Choices) -> AnyView {
     })
 }
 
-pub fn flame_changes(app: App) -> AnyView {
-    let Some((request, controls)) = chart::flame_controls(&shared_measures(app)) else {
+pub fn flame_changes(before: Run, after: Run) -> AnyView {
+    let Some((request, controls)) = chart::flame_controls(&after.comparing.shared_measures())
+    else {
         return ().into_any();
     };
-    let question = move |before: App| Inquiry::Stacks(request.get(), before.range.get());
-    let revision = relay(app, question, move |tree| {
-        Inquiry::StacksBefore(request.get_untracked(), tree)
-    });
+    let question = move || BuildCallTree(request.get(), before.selection.range());
+    let pass_on = move |tree| SetTreeBefore(request.get_untracked(), tree);
+    let revision = relay(before.trace, after.trace, question, pass_on);
     let controls = StoredValue::new_local(Some(controls));
     once_relayed(revision, move || {
         let controls = controls.try_update_value(Option::take).flatten().into_any();
         let picture = Signal::derive(move || Picture::FlameChanges(revision.get()));
         chart::chart(
-            app.sides()[1],
+            after,
             "Differential flame graph",
             "Find functions",
             picture,

@@ -5,23 +5,24 @@ use std::sync::Arc;
 use leptos::{html, prelude::*};
 use tracewell::analysis::Analysis;
 use tracewell::analysis::stacks::{Direction, Measure, TreeRequest};
-use tracewell_view::timeline::{Chart, Ink, Lens, Pixels, Ruler, Spot};
+use tracewell_view::timeline::{Chart, Ink, Lens, Pixels, Ruler, Spot, Strip};
 use web_sys::MouseEvent;
 
 use super::choices::Choices;
 use super::settings;
 use super::table::{self, filter_box, notes};
-use crate::protocol::{Picture, Request};
-use crate::ui::dom::{self, px};
-use crate::ui::state::App;
+use crate::protocol::requests::{ClickChart, DrawChart, HoverChart};
+use crate::protocol::{Picture, Point};
+use crate::ui::dom::{self, Size, px};
+use crate::ui::state::{Appearance, Axis, Navigator, Run};
 use crate::ui::widgets::{picker, ticks, tooltip};
 
-pub fn flame_graph(app: App, measures: &[Measure]) -> AnyView {
+pub fn flame_graph(run: Run, measures: &[Measure]) -> AnyView {
     let Some((request, controls)) = flame_controls(measures) else {
         return ().into_any();
     };
     chart(
-        app,
+        run,
         "Flame graph",
         "Find functions",
         Signal::derive(move || Picture::Flame(request.get())),
@@ -29,6 +30,7 @@ pub fn flame_graph(app: App, measures: &[Measure]) -> AnyView {
     )
 }
 
+/// Returns what to draw, and the controls that change it, or `None` if there is nothing to measure.
 pub fn flame_controls(measures: &[Measure]) -> Option<(RwSignal<TreeRequest>, AnyView)> {
     let request = RwSignal::new(TreeRequest::new(measures.first()?.clone()));
     let measures = measures
@@ -51,8 +53,8 @@ pub fn flame_controls(measures: &[Measure]) -> Option<(RwSignal<TreeRequest>, An
     Some((request, controls.into_any()))
 }
 
-/// The same answer as a heat map or as a table.
-pub fn heat_map(app: App, analysis: &'static Analysis, choices: Choices) -> AnyView {
+/// Shows the result of `analysis` as a heat map, or as a table if the user prefers.
+pub fn heat_map(run: Run, analysis: &'static Analysis, choices: Choices) -> AnyView {
     let is_table = RwSignal::new(false);
     let switch = move || {
         picker(
@@ -64,7 +66,7 @@ pub fn heat_map(app: App, analysis: &'static Analysis, choices: Choices) -> AnyV
     };
     let content = move || {
         if is_table.get() {
-            return untrack(|| table::of_analysis(app, analysis, choices, switch()));
+            return untrack(|| table::of_analysis(run, analysis, choices, switch()));
         }
         let bin = analysis
             .options
@@ -73,7 +75,7 @@ pub fn heat_map(app: App, analysis: &'static Analysis, choices: Choices) -> AnyV
         let controls = view! { {switch()} {bin.collect_view()} };
         untrack(|| {
             chart(
-                app,
+                run,
                 "Heat map",
                 "Filter threads",
                 Signal::derive(move || Picture::Heat(choices.settings.get())),
@@ -85,7 +87,7 @@ pub fn heat_map(app: App, analysis: &'static Analysis, choices: Choices) -> AnyV
 }
 
 pub fn chart(
-    app: App,
+    run: Run,
     title: &'static str,
     search_label: &'static str,
     picture: Signal<Picture>,
@@ -104,95 +106,54 @@ pub fn chart(
     let hovered = RwSignal::new(None::<Spot>);
     let pointer = RwSignal::new(None);
     let is_heat = matches!(picture.get_untracked(), Picture::Heat(_));
-    let lens = move || {
-        let size = size.get();
-        let scroll_px = scroll_px.get();
-        let columns = size.in_device_pixels().0 as u16;
-        Lens {
-            width_px: size.width_px,
-            height_px: size.height_px,
-            columns,
-            scroll_px,
-            focus: focus.get(),
-            search: search.get(),
-        }
+    let lens = move || Lens {
+        width_px: size.get().width_px,
+        height_px: size.get().height_px,
+        columns: size.get().columns(),
+        scroll_px: scroll_px.get(),
+        focus: focus.get(),
+        search: search.get(),
     };
-    // A node's number means nothing in another tree.
+    // The focus is the number of a node, which means nothing in the tree of another picture or range.
     Effect::new(move || {
-        let _ = (picture.track(), app.range.track());
+        picture.track();
+        run.selection.range();
         focus.set(None);
     });
     Effect::new(move || {
-        app.try_ask(
-            Request::Chart(picture.get(), app.range.get(), lens()),
-            move |reply: Result<Chart, String>| {
-                trouble.try_set(reply.as_ref().err().cloned());
-                chart.try_set(Arc::new(reply.unwrap_or_default()));
-                app.finish_without_timeline();
-            },
-        );
+        let request = DrawChart(picture.get(), run.selection.range(), lens());
+        run.trace.try_ask(request, move |reply| {
+            trouble.try_set(reply.as_ref().err().cloned());
+            chart.try_set(Arc::new(reply.unwrap_or_default()));
+            run.drawing.mark_tab_ready();
+        });
     });
+    let appearance = run.shared.appearance;
     dom::effect(move || {
-        let mut pixels = Pixels::default();
-        let size = size.get();
-        let chart = chart.get();
-        let theme = app.theme.get();
-        let scroll_px = scroll_px.get();
-        let context = dom::context_of(&canvas.get()?, size)?;
-        pixels.reset(size.in_device_pixels(), size.scale, theme, &[]);
-        pixels.map(chart.viewport, chart.columns, chart.viewport);
-        for (_, strip) in chart.strips.iter() {
-            pixels.draw(strip, -scroll_px);
-        }
-        dom::put_pixels(&context, &pixels, size);
-        context.set_fill_style_str(&theme.css(Ink::TEXT));
-        for (_, strip) in &chart.strips {
-            app.labels
-                .write_strip(&context, strip, -scroll_px, chart.viewport, size.width_px);
-        }
-        Some(())
+        let canvas = canvas.get()?;
+        paint(
+            &canvas,
+            size.get(),
+            &chart.get(),
+            scroll_px.get(),
+            appearance,
+        )
     });
 
-    let place = move |event: &MouseEvent| {
-        stage
-            .get_untracked()
-            .map(|stage| dom::place_on(&stage, event))
-            .unwrap_or_default()
-    };
     let hover = move |event: MouseEvent| {
-        let (share, y_px) = place(&event);
-        pointer.set(Some((event.client_x(), event.client_y())));
-        app.ask(
-            Request::Spot(untrack(lens), share, y_px),
-            move |spot: Option<Spot>| _ = hovered.try_set(spot),
-        );
+        pointer.set(Some(dom::position_of(&event)));
+        let request = HoverChart(untrack(lens), point_on(stage, &event));
+        run.trace.ask(request, move |spot| {
+            hovered.try_set(spot);
+        });
     };
     let click = move |event: MouseEvent| {
-        let (share, y_px) = place(&event);
-        app.ask(
-            Request::Choose(untrack(lens), share, y_px),
-            move |spot: Option<Spot>| match spot {
-                Some(Spot {
-                    target: Some(target),
-                    ..
-                }) => app.go_to(target),
-                Some(Spot { node, .. }) => _ = focus.try_set(node),
-                None => {}
-            },
-        );
+        let request = ClickChart(untrack(lens), point_on(stage, &event));
+        let navigator = run.navigator();
+        run.trace
+            .ask(request, move |spot| follow(spot, navigator, focus));
     };
-    let titles = move || {
-        let title = |(text, strip): &(String, tracewell_view::timeline::Strip)| {
-            view! { <span style:top=px(f64::from(strip.top_px) - scroll_px.get())>{text.clone()}</span> }
-        };
-        chart.get().strips.iter().map(title).collect_view()
-    };
-    let ticks = move || ticks(chart.get().viewport, size.get().width_px, app.clock.get());
-    let base = move || {
-        Ruler::new(chart.get().viewport, 0.0, app.clock.get())
-            .base
-            .map(|base| base + " +")
-    };
+    let describe = move || Some(describe(hovered.get()?, pointer.get()?));
     view! {
         <div class="controls">
             {filter_box(search_label, search.into(), move |text| search.set(text))}
@@ -200,18 +161,18 @@ pub fn chart(
             <output class="tally muted">{move || chart.get().caption.clone()}</output>
         </div>
         {move || notes(trouble.get(), chart.get().notes.clone())}
-        {is_heat.then(|| view! { <div class="chart-head"><span class="muted">{base}</span><div class="ruler">{ticks}</div></div> })}
+        {is_heat.then(|| heat_ruler(chart, size, run.axis))}
         <div
             class="scroller"
             tabindex="0"
             role="group"
             aria-label=title
             node_ref=scroller
-            on:scroll=move |event| scroll_px.set(event_target::<web_sys::Element>(&event).scroll_top().into())
+            on:scroll=move |event| scroll_px.set(dom::scroll_top(&event))
         >
             <div class="track-list" style:height=move || px(chart.get().height_px)>
                 <div class="screen" style:height=move || px(scroller_size.get().height_px)>
-                    {is_heat.then(|| view! { <div class="titles chart-titles">{titles}</div> })}
+                    {is_heat.then(|| heat_titles(chart, scroll_px))}
                     <div
                         class="stage chart"
                         class:pointing=move || hovered.with(Option::is_some)
@@ -225,7 +186,74 @@ pub fn chart(
                 </div>
             </div>
         </div>
-        {move || hovered.get().zip(pointer.get()).map(|(spot, at)| tooltip(at, view! { <b>{spot.title}</b> }.into_any(), spot.lines))}
+        {describe}
     }
     .into_any()
+}
+
+fn describe(spot: Spot, at: (i32, i32)) -> AnyView {
+    tooltip(at, view! { <b>{spot.title}</b> }.into_any(), spot.lines)
+}
+
+fn point_on(stage: NodeRef<html::Div>, event: &MouseEvent) -> Point {
+    match stage.get_untracked() {
+        Some(stage) => dom::point_on(&stage, event),
+        None => Point::default(),
+    }
+}
+
+/// A click on the heat map goes to that moment, and a click on a flame graph zooms to that frame.
+fn follow(clicked: Option<Spot>, navigator: Navigator, focus: RwSignal<Option<u32>>) {
+    let Some(spot) = clicked else {
+        return;
+    };
+    if let Some(target) = spot.target {
+        navigator.go_to(target);
+    } else {
+        focus.try_set(spot.node);
+    }
+}
+
+fn paint(
+    canvas: &web_sys::HtmlCanvasElement,
+    size: Size,
+    chart: &Chart,
+    scroll_px: f64,
+    appearance: Appearance,
+) -> Option<()> {
+    let theme = appearance.theme();
+    let context = dom::context_of(canvas, size)?;
+    let mut pixels = Pixels::default();
+    pixels.reset(size.in_device_pixels(), size.scale, theme, &[]);
+    pixels.map(chart.viewport, chart.columns, chart.viewport);
+    for (_, strip) in &chart.strips {
+        pixels.draw(strip, -scroll_px);
+    }
+    dom::put_pixels(&context, &pixels, size);
+    context.set_fill_style_str(&theme.css(Ink::TEXT));
+    for (_, strip) in &chart.strips {
+        appearance
+            .labels()
+            .write_strip(&context, strip, -scroll_px, chart.viewport, size.width_px);
+    }
+    Some(())
+}
+
+fn heat_ruler(chart: RwSignal<Arc<Chart>>, size: Memo<Size>, axis: Axis) -> impl IntoView {
+    let ticks = move || ticks(chart.get().viewport, size.get().width_px, axis.clock());
+    let base = move || {
+        Ruler::new(chart.get().viewport, 0.0, axis.clock())
+            .base
+            .map(|base| base + " +")
+    };
+    view! { <div class="chart-head"><span class="muted">{base}</span><div class="ruler">{ticks}</div></div> }
+}
+
+/// The names of the threads, to the left of the heat map.
+fn heat_titles(chart: RwSignal<Arc<Chart>>, scroll_px: RwSignal<f64>) -> impl IntoView {
+    let title = move |(text, strip): &(String, Strip)| {
+        view! { <span style:top=px(f64::from(strip.top_px) - scroll_px.get())>{text.clone()}</span> }
+    };
+    let titles = move || chart.get().strips.iter().map(title).collect_view();
+    view! { <div class="titles chart-titles">{titles}</div> }
 }

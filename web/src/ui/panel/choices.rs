@@ -1,4 +1,5 @@
-//! What the user chose on each tab. It waits there for their return, and that of the open tab is part of the address.
+//! What the user chose on each tab: settings, sorting, grouping and a filter. The choices are kept while another tab is
+//! open, and those of the open tab are part of the page's address.
 
 use leptos::prelude::*;
 use tracewell::analysis;
@@ -9,8 +10,8 @@ use super::{CHANGES_TAB, EVENTS_TAB, SQL_TAB};
 
 #[derive(Clone, Copy, Default)]
 pub struct Choices {
-    pub settings: Settings,
-    pub view: RwSignal<View>,
+    pub(super) settings: Settings,
+    pub(super) view: RwSignal<View>,
 }
 
 pub struct TabChoices(Vec<(&'static str, Choices)>);
@@ -34,13 +35,14 @@ impl TabChoices {
     }
 
     pub fn reset(&self) {
-        for (_, choices) in self.0.iter() {
+        for (_, choices) in &self.0 {
             choices.apply(&[]);
         }
     }
 }
 
 impl Choices {
+    /// The choices as keys and values of a link.
     pub fn pairs(self) -> Vec<(&'static str, String)> {
         let View {
             filter,
@@ -49,18 +51,17 @@ impl Choices {
             ..
         } = self.view.get();
         let mut pairs = vec![("rows", filter)];
-        pairs.extend(sort.map(|(column, descends)| (if descends { "down" } else { "up" }, column)));
-        pairs.extend(match shape {
-            Shape::Flat => None,
-            Shape::ProcessTree => Some(("tree", "processes".to_owned())),
-            Shape::GroupedBy(column) => Some(("by", column)),
-        });
-        pairs.extend(
-            self.settings
-                .get()
-                .into_iter()
-                .map(|(name, value)| ("set", format!("{name}={value}"))),
-        );
+        if let Some((column, descends)) = sort {
+            pairs.push((if descends { "down" } else { "up" }, column));
+        }
+        match shape {
+            Shape::Flat => {}
+            Shape::ProcessTree => pairs.push(("tree", "processes".to_owned())),
+            Shape::GroupedBy(column) => pairs.push(("by", column)),
+        }
+        for (name, value) in self.settings.get() {
+            pairs.push(("set", format!("{name}={value}")));
+        }
         pairs
     }
 
@@ -73,11 +74,11 @@ impl Choices {
                 "up" | "down" => view.sort = Some((value, key == "down")),
                 "tree" => view.shape = Shape::ProcessTree,
                 "by" => view.shape = Shape::GroupedBy(value),
-                "set" => settings.extend(
-                    value
-                        .split_once('=')
-                        .map(|(name, value)| (name.to_owned(), value.to_owned())),
-                ),
+                "set" => {
+                    if let Some((name, value)) = value.split_once('=') {
+                        settings.push((name.to_owned(), value.to_owned()));
+                    }
+                }
                 _ => {}
             }
         }

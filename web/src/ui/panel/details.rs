@@ -6,64 +6,72 @@ use tracewell::table::format_count;
 use tracewell::time::{Span, format_duration};
 use tracewell_view::timeline::{Comparison, Details, Entry, EventFilter};
 
-use crate::protocol::Request;
-use crate::ui::actions;
+use super::EventList;
+use crate::protocol::requests::{CompareEvent, DescribeEvent};
 use crate::ui::dom::{self, icons, px};
-use crate::ui::state::App;
+use crate::ui::state::{Appearance, Navigator, Run, Selection};
 use crate::ui::widgets::{histogram, icon_button};
 
-pub fn details(app: App) -> impl IntoView {
-    let selected = Memo::new(move |_| app.selected.get());
+/// How far a nested argument is indented for each level.
+const INDENT_PX: u32 = 12;
+
+pub fn details(run: Run) -> impl IntoView {
+    let appearance = run.shared.appearance;
+    let navigator = run.navigator();
+    let selected = Memo::new(move |_| run.selection.event());
     let details = RwSignal::new(None::<(RowId, Details)>);
     let comparison = RwSignal::new(None::<(RowId, Comparison)>);
     Effect::new(move || match selected.get() {
-        Some(id) => app.ask(Request::Details(id, app.colouring.get()), move |reply| {
-            _ = details.try_set(Some((id, reply)))
-        }),
+        Some(id) => run
+            .trace
+            .ask(DescribeEvent(id, appearance.colouring()), move |reply| {
+                details.try_set(Some((id, reply)));
+            }),
         None => details.set(None),
     });
     dom::effect(move || {
         let id = selected.get()?;
-        let show =
-            move |reply: Option<Comparison>| _ = comparison.try_set(reply.map(|reply| (id, reply)));
-        app.ask(Request::Compare(id, app.range.get()), show);
+        run.trace
+            .ask(CompareEvent(id, run.selection.range()), move |reply| {
+                comparison.try_set(reply.map(|reply| (id, reply)));
+            });
         Some(())
     });
     move || {
-        let (
-            id,
-            Details {
-                kind,
-                title,
-                ink,
-                span,
-                sections,
-            },
-        ) = selected.get().and(details.get())?;
-        let sections = sections.into_iter().enumerate().map(|(index, (heading, entries))| {
-            let start = (index == 0)
-                .then(|| view! { <dt>"Start"</dt><dd>{move || app.clock.get().format_in_full(span.start_ns)}</dd> });
-            view! {
-                {(!heading.is_empty()).then(|| view! { <h3>{heading}</h3> })}
-                <dl>{start}{entries.into_iter().map(|item| entry(app, item)).collect_view()}</dl>
-            }
-        });
+        selected.get()?;
+        let (id, details) = details.get()?;
+        let Details {
+            kind,
+            title,
+            ink,
+            span,
+            sections,
+        } = details;
+        let start = move || run.axis.clock().format_in_full(span.start_ns);
+        let section = |(index, (heading, entries)): (usize, (String, Vec<Entry>))| {
+            let heading = (!heading.is_empty()).then(|| view! { <h3>{heading}</h3> });
+            let start = (index == 0).then(|| view! { <dt>"Start"</dt><dd>{start}</dd> });
+            let entries = entries
+                .into_iter()
+                .map(|item| entry(item, navigator, appearance));
+            view! { {heading} <dl>{start}{entries.collect_view()}</dl> }
+        };
+        let sections = sections.into_iter().enumerate().map(section);
         let others = move || {
-            comparison
-                .get()
-                .filter(|(of, _)| *of == id)
-                .map(|(_, comparison)| others(app, id, span, &comparison))
+            // The comparison may still be that of the event that was selected before.
+            let (compared_id, comparison) = comparison.get()?;
+            (compared_id == id).then(|| others(id, span, &comparison, run.selection, run.events))
         };
         Some(view! {
             <aside class="details" aria-label="Details" tabindex="0">
                 <header>
-                    <h2>{app.swatch(ink)}{title}</h2>
-                    {icon_button("Close the details", icons::CLOSE, move || app.selected.set(None))}
+                    <h2>{appearance.swatch(ink)}{title}</h2>
+                    {icon_button("Close the details", icons::CLOSE, move || run.selection.set_event(None))}
                 </header>
                 <p class="row">
                     <span class="muted kind">{kind}</span>
-                    <button class="link" title="F" on:click=move |_| app.zoom_to_selection()>"Zoom to it"</button>
-                    <button class="link" title="R" hidden=span.duration_ns() == 0 on:click=move |_| actions::select_range(app)>"Make it the range"</button>
+                    <button class="link" title="F" on:click=move |_| navigator.zoom_to_selection()>"Zoom to it"</button>
+                    <button class="link" title="R" hidden=span.duration_ns() == 0 on:click=move |_| navigator.select_range()>"Make it the range"</button>
                 </p>
                 {sections.collect_view()}
                 {others}
@@ -72,37 +80,41 @@ pub fn details(app: App) -> impl IntoView {
     }
 }
 
-fn entry(
-    app: App,
-    Entry {
+fn entry(entry: Entry, navigator: Navigator, appearance: Appearance) -> impl IntoView {
+    let Entry {
         label,
         value,
         depth,
         target,
         ink,
-    }: Entry,
-) -> impl IntoView {
+    } = entry;
     let value = match target {
         Some(target) => {
-            view! { <button class="link" on:click=move |_| app.go_to(target)>{value}</button> }
+            view! { <button class="link" on:click=move |_| navigator.go_to(target)>{value}</button> }
                 .into_any()
         }
         None => value.into_any(),
     };
     view! {
-        <dt style:padding-left=px(12 * u32::from(depth))>{ink.map(|ink| app.swatch(ink))}{label}</dt>
+        <dt style:padding-left=px(INDENT_PX * u32::from(depth))>{ink.map(|ink| appearance.swatch(ink))}{label}</dt>
         <dd>{value}</dd>
     }
 }
 
-fn others(app: App, id: RowId, span: Span, comparison: &Comparison) -> impl IntoView + use<> {
+/// Says how the event's duration compares with those of the others of its name.
+fn others(
+    id: RowId,
+    span: Span,
+    comparison: &Comparison,
+    selection: Selection,
+    events: EventList,
+) -> impl IntoView + use<> {
     let list = move |durations| {
-        app.event_filter.set(EventFilter {
+        events.list(EventFilter {
             like: Some(id),
             durations,
             ..EventFilter::default()
         });
-        app.tab.set(super::EVENTS_TAB.to_owned());
     };
     let count = format_count(comparison.count as i64);
     let mean = format_duration(comparison.mean_ns);
@@ -117,7 +129,7 @@ fn others(app: App, id: RowId, span: Span, comparison: &Comparison) -> impl Into
     };
     let own = Span::new(span.duration_ns(), span.duration_ns());
     view! {
-        <h3>{if app.range.with(Option::is_some) { "Others of its name, in the range" } else { "Others of its name" }}</h3>
+        <h3>{if selection.has_range() { "Others of its name, in the range" } else { "Others of its name" }}</h3>
         <p>{verdict} " " <button class="link" on:click=move |_| list(None)>"List them"</button></p>
         {(comparison.count > 1).then(|| histogram(&comparison.histogram, Some(own), move |bar| list(Some(bar))))}
     }

@@ -4,12 +4,14 @@ use leptos::prelude::*;
 use tracewell::time::{format_seconds, parse_duration};
 
 use crate::protocol::{Part, Summary};
-use crate::ui::intake::pick;
-use crate::ui::opening::Purpose;
-use crate::ui::state::App;
+use crate::ui::intake::FilePicker;
+use crate::ui::opening::{Opener, Purpose};
+use crate::ui::state::{Run, Side};
 
-pub fn files(app: App, summary: &Summary) -> AnyView {
-    app.finish_without_timeline();
+pub fn files(run: Run, opener: Opener, picker: FilePicker, summary: &Summary) -> AnyView {
+    run.drawing.mark_tab_ready();
+    let messages = run.shared.messages;
+    let shift_all = move |offsets_ns| opener.shift(run, offsets_ns);
     let offsets_ns = StoredValue::new(
         summary
             .parts
@@ -34,14 +36,14 @@ pub fn files(app: App, summary: &Summary) -> AnyView {
             Ok(offset_ns) => {
                 let mut offsets_ns = offsets_ns.get_value();
                 offsets_ns[index] = offset_ns;
-                app.error.set(None);
-                app.shift(offsets_ns);
+                messages.clear_error();
+                shift_all(offsets_ns);
             }
-            Err(error) => app.fail(error.to_string()),
+            Err(error) => messages.fail(error.to_string()),
         };
         let offset = (can_shift && part.aligning_offset_ns.is_some()).then(|| {
             let label = format!("Offset of {}", part.name);
-let text = format!("{}s", format_seconds(part.offset_ns));
+            let text = format!("{}s", format_seconds(part.offset_ns));
             view! { <dt>"offset"</dt><dd><input aria-label=label value=text on:change=shift /></dd> }
         });
         let facts = part
@@ -72,9 +74,9 @@ let text = format!("{}s", format_seconds(part.offset_ns));
         .collect();
     view! {
         <div class="controls">
-            <button hidden=app.is_before on:click=move |_| pick(app, "pick-files", Purpose::Add)>"Add files"</button>
-            <button hidden=!can_shift on:click=move |_| app.shift(aligned_ns.clone())>"Align starts"</button>
-            <button hidden=!can_shift on:click=move |_| app.shift(vec![0; offsets_ns.with_value(Vec::len)])>"Clear offsets"</button>
+            <button hidden=run.side == Side::Before on:click=move |_| picker.pick_files(Purpose::Add)>"Add files"</button>
+            <button hidden=!can_shift on:click=move |_| shift_all(aligned_ns.clone())>"Align starts"</button>
+            <button hidden=!can_shift on:click=move |_| shift_all(vec![0; offsets_ns.with_value(Vec::len)])>"Clear offsets"</button>
             {troubles.is_empty().then(|| view! { <span class="muted">"No warnings, and no loss was reported."</span> })}
         </div>
         <div class="files" tabindex="0" role="group" aria-label="Files and warnings">

@@ -1,273 +1,326 @@
 //! The rows of a table that are in sight.
+//!
+//! A table may have millions of rows, so the page holds only a window of them. The body is as tall as all rows together
+//! would be, and padding at its top puts the window's rows in their place.
 
 use std::sync::Arc;
 
 use leptos::{html, prelude::*};
 use tracewell::model::State;
-use tracewell_view::grid::{Heading, Line, Page, View};
+use tracewell_view::grid::{Heading, Line, Page, Shape, View};
 use tracewell_view::timeline::Ink;
-use web_sys::KeyboardEvent;
+use web_sys::{KeyboardEvent, MouseEvent};
 
-use crate::ui::dom::{self, icon, icons, percent, px};
-use crate::ui::state::App;
+use crate::ui::dom::{self, Size, icon, icons, percent, px};
+use crate::ui::state::{Appearance, Navigator, Tabs};
+use crate::ui::why;
 
-/// As in the style sheet.
+/// The height of a row, which must match the style sheet.
 const ROW_PX: u32 = 22;
 /// The window moves in steps of this many rows, and has as many to spare on each side.
 const SPARE_ROWS: u32 = 12;
-/// Browsers cannot make an element much taller. Past it, a pixel of scrolling moves more than a pixel.
+/// Browsers cannot make an element much taller. In a longer table, a pixel of scrolling moves the rows further.
 const MAX_BODY_PX: f64 = 15e6;
+/// The header and the line of totals stay on screen, and take up this many rows.
+const FIXED_ROWS: u32 = 2;
+/// A nested row is indented this far for each level, up to a limit.
+const INDENT_PX: u32 = 14;
+const MAX_INDENT_LEVELS: u32 = 12;
+/// A cell with a longer text may be cut, so it gets the text as a tooltip.
+const MAX_UNCUT_BYTES: usize = 24;
 
+/// The lines that the page asks the worker for.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Window {
     pub first: u32,
     pub count: u32,
 }
 
+/// What a grid shows, and what it reports back.
 #[derive(Clone, Copy)]
-struct Rows {
-    app: App,
+pub struct Content {
+    pub page: Signal<Arc<Page>>,
+    pub headings: Memo<Vec<Heading>>,
+    pub is_busy: Signal<bool>,
+    pub view: RwSignal<View>,
+    pub window: RwSignal<Window>,
+}
+
+#[derive(Clone, Copy)]
+struct Grid {
+    navigator: Navigator,
+    tabs: Tabs,
+    appearance: Appearance,
+    page: Signal<Arc<Page>>,
     view: RwSignal<View>,
+    node: NodeRef<html::Div>,
+    size: Memo<Size>,
+    scroll_px: RwSignal<f64>,
+    line_count: Memo<u32>,
+    /// The headings of the columns that are shown.
+    shown: Memo<Vec<Heading>>,
+    /// The position of the extra column with a bar of thread states, if the table has one.
+    states_at: Memo<Option<usize>>,
     /// The line that the keyboard is on.
     current: RwSignal<Option<u32>>,
 }
 
 pub fn grid(
-    app: App,
     title: &'static str,
-    page: Signal<Arc<Page>>,
-    headings: Memo<Vec<Heading>>,
-    view: RwSignal<View>,
-    window: RwSignal<Window>,
-    is_busy: Signal<bool>,
+    content: Content,
+    navigator: Navigator,
+    tabs: Tabs,
+    appearance: Appearance,
 ) -> impl IntoView {
-    let node = NodeRef::<html::Div>::new();
-    let size = dom::size_of(node);
-    let scroll_px = RwSignal::new(0.0);
-    let rows = Rows {
-        app,
+    let Content {
+        page,
+        headings,
+        is_busy,
         view,
+        window,
+    } = content;
+    let node = NodeRef::<html::Div>::new();
+    let shown = Memo::new(move |_| {
+        let mut headings = headings.get();
+        headings.retain(|heading| heading.is_shown);
+        headings
+    });
+    let grid = Grid {
+        navigator,
+        tabs,
+        appearance,
+        page,
+        view,
+        node,
+        size: dom::size_of(node),
+        scroll_px: RwSignal::new(0.0),
+        line_count: Memo::new(move |_| page.get().line_count),
+        shown,
+        states_at: Memo::new(move |_| page.get().has_states.then(|| states_position(&shown.get()))),
         current: RwSignal::new(None),
     };
-    let line_count = Memo::new(move |_| page.with(|page| page.line_count));
-    let full_px = move || f64::from(line_count.get()) * f64::from(ROW_PX);
-    // How much of the list above the screen has no pixels of its own.
-    let skipped_px = Memo::new(move |_| {
-        let scrolled =
-            scroll_px.get() / (MAX_BODY_PX + f64::from(2 * ROW_PX) - size.get().height_px);
-        (full_px() - MAX_BODY_PX).max(0.0) * f64::min(scrolled, 1.0)
-    });
+    let skipped_px = Memo::new(move |_| grid.skipped_px());
     Effect::new(move || {
-        let top = ((scroll_px.get() + skipped_px.get()) / f64::from(ROW_PX)) as u32;
-        let count = size.get().height_px as u32 / ROW_PX + 3 * SPARE_ROWS;
+        let top_line = ((grid.scroll_px.get() + skipped_px.get()) / f64::from(ROW_PX)) as u32;
         let next = Window {
-            first: (top / SPARE_ROWS).saturating_sub(1) * SPARE_ROWS,
-            count,
+            first: (top_line / SPARE_ROWS).saturating_sub(1) * SPARE_ROWS,
+            count: grid.size.get().height_px as u32 / ROW_PX + 3 * SPARE_ROWS,
         };
-        window.maybe_update(|window| std::mem::replace(window, next) != next);
+        if window.get_untracked() != next {
+            window.set(next);
+        }
     });
 
-    let shown = Memo::new(move |_| {
-        headings
-            .get()
-            .into_iter()
-            .filter(|heading| heading.is_shown)
-            .collect::<Vec<_>>()
-    });
-    // The bar of states goes before the first number.
-    let bar_at = Memo::new(move |_| {
-        page.with(|page| page.has_states).then(|| {
-            shown.with(|shown| {
-                shown
-                    .iter()
-                    .skip(1)
-                    .take_while(|heading| !heading.is_numeric)
-                    .count()
-                    + 1
-            })
-        })
-    });
-    let is_nested =
-        Memo::new(move |_| view.with(|view| view.shape != tracewell_view::grid::Shape::Flat));
-    let widths = move || {
-        let width = |(index, heading): (usize, &Heading)| {
-            let chars = heading.width_chars + if index == 0 && is_nested.get() { 14 } else { 0 };
-            format!("calc({chars}ch + 10px)")
-        };
-        let mut widths: Vec<String> = shown.get().iter().enumerate().map(width).collect();
-        if let Some(at) = bar_at.get() {
-            widths.insert(at.min(widths.len()), "150px".to_owned());
-        }
-        widths.join(" ")
-    };
-    let header = move || {
-        let mut cells: Vec<AnyView> = shown
-            .get()
-            .into_iter()
-            .map(|heading| column_header(heading, view))
-            .collect();
-        if let Some(at) = bar_at.get() {
-            cells.insert(
-                at.min(cells.len()),
-                view! { <div role="columnheader"><span>"states"</span></div> }.into_any(),
-            )
-        }
-        cells
-    };
+    let is_nested = Memo::new(move |_| view.with(|view| view.shape != Shape::Flat));
     let body = move || {
         let page = page.get();
         let shown = shown.get();
-        (page.first..)
-            .zip(&page.lines)
-            .map(|(index, line)| rows.row(Some(index), line, &shown, bar_at.get()))
+        let numbered = (page.first..).zip(&page.lines);
+        numbered
+            .map(|(index, line)| grid.row(Some(index), line, &shown))
             .collect_view()
     };
-    let on_key = move |event: KeyboardEvent| {
-        let current = rows.current.get_untracked();
-        let last = line_count.get_untracked().saturating_sub(1);
-        let screenful = (size.get_untracked().height_px as u32 / ROW_PX).saturating_sub(2);
-        let line = page.with_untracked(|page| {
-            page.lines
-                .get(current?.checked_sub(page.first)? as usize)
-                .cloned()
-        });
-        let next = match (event.key().as_str(), line) {
-            ("ArrowDown", _) => current.map_or(0, |index| index + 1),
-            ("ArrowUp", _) => current.unwrap_or(0).saturating_sub(1),
-            ("PageDown", _) => current.unwrap_or(0) + screenful,
-            ("PageUp", _) => current.unwrap_or(0).saturating_sub(screenful),
-            ("Home", _) => 0,
-            ("End", _) => last,
-            ("Enter", Some(line)) if event.target() == event.current_target() => {
-                return rows.activate(&line);
-            }
-            (key @ ("ArrowLeft" | "ArrowRight"), Some(line))
-                if line.is_open == Some(key == "ArrowLeft") =>
-            {
-                rows.toggle(line.key);
-                current.unwrap_or(0)
-            }
-            _ => return,
-        };
-        event.prevent_default();
-        rows.current.set(Some(next.min(last)));
-        let top_px = f64::from(next.min(last) * ROW_PX) * (MAX_BODY_PX / untrack(full_px)).min(1.0);
-        let least_px = top_px - f64::from(screenful.saturating_sub(1) * ROW_PX);
-        if let Some(grid) = &node.get_untracked() {
-            grid.set_scroll_top(f64::clamp(scroll_px.get_untracked(), least_px, top_px) as i32);
-        }
-    };
+    let totals = move || Some(grid.row(None, page.get().totals.as_ref()?, &shown.get()));
     let active_id = move || {
-        let index = rows.current.get().filter(|index| {
-            page.with(|page| (page.first..page.first + page.lines.len() as u32).contains(index))
-        })?;
+        let index = grid.current.get()?;
+        grid.line(index)?;
         Some(format!("line-{index}"))
     };
+    let padding_px = move || (f64::from(page.get().first * ROW_PX) - skipped_px.get()).max(0.0);
     view! {
         <div
             class="grid"
             role="grid"
             tabindex="0"
             aria-label=title
-            aria-rowcount=move || line_count.get() + 1
+            aria-rowcount=move || grid.line_count.get() + 1
             aria-busy=move || is_busy.get().to_string()
             aria-activedescendant=active_id
-            style=("--columns", widths)
+            style=("--columns", move || grid.widths(is_nested.get()))
             node_ref=node
-            on:scroll=move |event| scroll_px.set(event_target::<web_sys::Element>(&event).scroll_top().into())
-            on:keydown=on_key
+            on:scroll=move |event| grid.scroll_px.set(dom::scroll_top(&event))
+            on:keydown=move |event| untrack(|| grid.on_key(&event))
         >
-            <div class="header" role="row" aria-rowindex="1" hidden=move || shown.with(Vec::is_empty)>{header}</div>
+            <div class="header" role="row" aria-rowindex="1" hidden=move || shown.with(Vec::is_empty)>
+                {move || grid.header()}
+            </div>
             <div
                 class="lines"
                 role="rowgroup"
-                style:height=move || px(full_px().min(MAX_BODY_PX))
-                style:padding-top=move || px((f64::from(page.with(|page| page.first) * ROW_PX) - skipped_px.get()).max(0.0))
+                style:height=move || px(grid.full_px().min(MAX_BODY_PX))
+                style:padding-top=move || px(padding_px())
             >
                 {body}
             </div>
-            {move || page.with(|page| page.totals.as_ref().map(|totals| rows.row(None, totals, &shown.get(), bar_at.get())))}
+            {totals}
         </div>
     }
 }
 
-/// Numbers sort with the largest first, and then the other way; a third click gives the table's own order back.
-fn column_header(
-    Heading {
-        name,
-        title,
-        is_numeric,
-        ..
-    }: Heading,
-    view: RwSignal<View>,
-) -> AnyView {
-    let name = StoredValue::new(name);
+/// The bar of states goes before the first numeric column, but never before the first column.
+fn states_position(shown: &[Heading]) -> usize {
+    let first_number = shown.iter().skip(1).position(|heading| heading.is_numeric);
+    first_number.map_or(shown.len(), |position| position + 1)
+}
+
+/// A click sorts numbers with the largest first, and text with the smallest. A second click sorts the other way, and a
+/// third gives the table's own order back.
+fn column_header(heading: Heading, view: RwSignal<View>) -> AnyView {
+    let is_numeric = heading.is_numeric;
+    let name = StoredValue::new(heading.name);
+    // This is `None` unless the table is sorted by this column.
     let descends = move || {
-        view.with(|view| view.sort.clone())
-            .filter(|(sorted, _)| *sorted == name.get_value())
-            .map(|(_, descends)| descends)
+        let (sorted_by, descends) = view.with(|view| view.sort.clone())?;
+        (sorted_by == name.get_value()).then_some(descends)
     };
     let sort = move |_| {
-        let next = untrack(descends).map_or(Some(is_numeric), |descends| {
-            (descends == is_numeric).then_some(!descends)
-        });
+        let next = match untrack(descends) {
+            None => Some(is_numeric),
+            Some(descends) if descends == is_numeric => Some(!descends),
+            Some(_) => None,
+        };
         view.update(|view| view.sort = next.map(|descends| (name.get_value(), descends)));
     };
     let order =
         move || descends().map(|descends| if descends { "descending" } else { "ascending" });
-    view! { <div role="columnheader" class:number=is_numeric aria-sort=order><button title=name.get_value() on:click=sort>{title}</button></div> }.into_any()
+    view! {
+        <div role="columnheader" class:number=is_numeric aria-sort=order>
+            <button title=name.get_value() on:click=sort>{heading.title}</button>
+        </div>
+    }
+    .into_any()
 }
 
-impl Rows {
+impl Grid {
+    /// The height of all lines together.
+    fn full_px(self) -> f64 {
+        f64::from(self.line_count.get()) * f64::from(ROW_PX)
+    }
+
+    /// How much of the height above the screen is left out because the body cannot be taller.
+    ///
+    /// If the lines need 20 million pixels and the body has 15 million, then 5 million are left out in all. Halfway
+    /// through the scrolling, 2.5 million of them are above the screen.
+    fn skipped_px(self) -> f64 {
+        let max_scroll_px =
+            MAX_BODY_PX + f64::from(FIXED_ROWS * ROW_PX) - self.size.get().height_px;
+        let share_scrolled = (self.scroll_px.get() / max_scroll_px).min(1.0);
+        (self.full_px() - MAX_BODY_PX).max(0.0) * share_scrolled
+    }
+
+    /// `None` if the line is outside the window.
+    fn line(self, index: u32) -> Option<Line> {
+        let page = self.page.get();
+        page.lines
+            .get(index.checked_sub(page.first)? as usize)
+            .cloned()
+    }
+
+    /// Inserts the cell of the states column among the others, if the table has that column.
+    fn insert_states<T>(self, cells: &mut Vec<T>, cell: impl FnOnce() -> T) {
+        if let Some(at) = self.states_at.get() {
+            cells.insert(at.min(cells.len()), cell());
+        }
+    }
+
+    /// The widths of the columns, for CSS. In a nested table the first has room for the indentation.
+    fn widths(self, is_nested: bool) -> String {
+        let mut widths = Vec::new();
+        for (index, heading) in self.shown.get().iter().enumerate() {
+            let indent_chars = if index == 0 && is_nested { 14 } else { 0 };
+            widths.push(format!(
+                "calc({}ch + 10px)",
+                heading.width_chars + indent_chars
+            ));
+        }
+        self.insert_states(&mut widths, || "150px".to_owned());
+        widths.join(" ")
+    }
+
+    fn header(self) -> Vec<AnyView> {
+        let shown = self.shown.get().into_iter();
+        let mut cells = shown
+            .map(|heading| column_header(heading, self.view))
+            .collect();
+        self.insert_states(&mut cells, || {
+            view! { <div role="columnheader"><span>"states"</span></div> }.into_any()
+        });
+        cells
+    }
+
+    fn on_key(self, event: &KeyboardEvent) {
+        let current = self.current.get();
+        let index = current.unwrap_or(0);
+        let last = self.line_count.get().saturating_sub(1);
+        let screenful = (self.size.get().height_px as u32 / ROW_PX).saturating_sub(FIXED_ROWS);
+        let line = current.and_then(|index| self.line(index));
+        let next = match (event.key().as_str(), line) {
+            ("ArrowDown", _) => current.map_or(0, |index| index + 1),
+            ("ArrowUp", _) => index.saturating_sub(1),
+            ("PageDown", _) => index + screenful,
+            ("PageUp", _) => index.saturating_sub(screenful),
+            ("Home", _) => 0,
+            ("End", _) => last,
+            // Enter on a column's button sorts instead.
+            ("Enter", Some(line)) if event.target() == event.current_target() => {
+                self.activate(&line);
+                return;
+            }
+            // The left arrow closes an open group, and the right arrow opens a closed one.
+            (key @ ("ArrowLeft" | "ArrowRight"), Some(line))
+                if line.is_open == Some(key == "ArrowLeft") =>
+            {
+                self.toggle(line.key);
+                index
+            }
+            _ => return,
+        };
+        event.prevent_default();
+        let next = next.min(last);
+        self.current.set(Some(next));
+
+        // Scroll as little as it takes to have the line on screen.
+        let most_px = f64::from(next * ROW_PX) * (MAX_BODY_PX / self.full_px()).min(1.0);
+        let least_px = most_px - f64::from(screenful.saturating_sub(1) * ROW_PX);
+        if let Some(element) = self.node.get() {
+            element.set_scroll_top(self.scroll_px.get().clamp(least_px, most_px) as i32);
+        }
+    }
+
+    /// Opens or closes a group.
     fn toggle(self, key: u32) {
-        self.view
-            .update(|view| _ = view.toggled.remove(&key) || view.toggled.insert(key));
+        self.view.update(|view| {
+            if !view.toggled.remove(&key) {
+                view.toggled.insert(key);
+            }
+        });
     }
 
     fn activate(self, line: &Line) {
         match line.target {
-            Some(target) if self.app.tab.get_untracked() == crate::ui::why::TAB => {
-                self.app.show_evidence(target)
+            Some(target) if untrack(|| self.tabs.chosen()) == why::TAB => {
+                self.navigator.show_evidence(target);
             }
-            Some(target) => self.app.go_to(target),
+            Some(target) => self.navigator.go_to(target),
             None if line.is_open.is_some() => self.toggle(line.key),
             None => {}
         }
     }
 
-    /// With no `index` it is the line of totals.
-    fn row(
-        self,
-        index: Option<u32>,
-        line: &Line,
-        shown: &[Heading],
-        bar_at: Option<usize>,
-    ) -> AnyView {
-        let key = line.key;
-        let is_open = line.is_open;
-        let depth = line.depth.min(12);
-        let cell = |(at, ((text, whole), heading)): (
-            usize,
-            (&(String, Option<String>), &Heading),
-        )| {
-            let hint = whole
+    /// `index` is `None` for the line of totals.
+    fn row(self, index: Option<u32>, line: &Line, shown: &[Heading]) -> AnyView {
+        let mut cells = Vec::new();
+        for (column, ((text, whole_text), heading)) in line.cells.iter().zip(shown).enumerate() {
+            let hint = whole_text
                 .clone()
-                .or_else(|| (text.len() > 24).then(|| text.clone()));
-            let fold = move |event: web_sys::MouseEvent| {
-                event.stop_propagation();
-                self.toggle(key);
-            };
-            let twisty = (at == 0 && (is_open.is_some() || depth > 0)).then(|| {
-                let state = is_open.map(|is_open| if is_open { "open" } else { "closed" });
-                view! { <span class="twisty" data-state=state style:margin-left=px(14 * depth) on:click=fold>{icon(icons::CHEVRON)}</span> }
-            });
+                .or_else(|| (text.len() > MAX_UNCUT_BYTES).then(|| text.clone()));
+            let is_nested = line.is_open.is_some() || line.depth > 0;
+            let twisty = (column == 0 && is_nested).then(|| self.twisty(line));
             let is_number = heading.is_numeric && twisty.is_none();
-            view! { <div role="gridcell" class:number=is_number title=hint>{twisty}{text.clone()}</div> }.into_any()
-        };
-        let mut cells: Vec<AnyView> = line.cells.iter().zip(shown).enumerate().map(cell).collect();
-        if let Some(at) = bar_at {
-            cells.insert(at.min(cells.len()), self.states(line.states));
+            let cell = view! { <div role="gridcell" class:number=is_number title=hint>{twisty}{text.clone()}</div> };
+            cells.push(cell.into_any());
         }
+        self.insert_states(&mut cells, || self.states(line.states));
         let clicked = line.clone();
         let click = move |_| {
             self.current.set(index);
@@ -278,7 +331,7 @@ impl Rows {
                 role="row"
                 id=index.map(|index| format!("line-{index}"))
                 class:total=line.is_total
-                class:leads=line.target.is_some() || is_open.is_some()
+                class:leads=line.target.is_some() || line.is_open.is_some()
                 aria-rowindex=index.map(|index| index + 2)
                 aria-selected=move || (index.is_some() && self.current.get() == index).to_string()
                 on:click=click
@@ -289,18 +342,35 @@ impl Rows {
         .into_any()
     }
 
+    /// The indentation of a nested line, with the arrow that opens and closes it.
+    fn twisty(self, line: &Line) -> impl IntoView + use<> {
+        let key = line.key;
+        let state = line
+            .is_open
+            .map(|is_open| if is_open { "open" } else { "closed" });
+        let indent = px(INDENT_PX * line.depth.min(MAX_INDENT_LEVELS));
+        let toggle = move |event: MouseEvent| {
+            event.stop_propagation();
+            self.toggle(key);
+        };
+        view! { <span class="twisty" data-state=state style:margin-left=indent on:click=toggle>{icon(icons::CHEVRON)}</span> }
+    }
+
+    /// A bar that shows the share of the time in each thread state.
     fn states(self, shares: Option<[f32; 5]>) -> AnyView {
-        let parts: Vec<_> = State::ALL
-            .into_iter()
-            .zip(shares.unwrap_or_default())
-            .filter(|&(_, share)| share > 0.0)
-            .collect();
-        let words: Vec<_> = parts
-            .iter()
-            .map(|(state, share)| format!("{} {:.1}%", state.name(), share * 100.0))
-            .collect();
-        let theme = self.app.theme.get();
-        let part = |(state, share): (State, f32)| view! { <span style:width=percent(share.into()) style:background=theme.css(Ink::of_state(state)) /> };
-        view! { <div role="gridcell" class="states" title=words.join(", ")>{parts.into_iter().map(part).collect_view()}</div> }.into_any()
+        let theme = self.appearance.theme();
+        let mut words = Vec::new();
+        let mut parts = Vec::new();
+        for (state, share) in State::ALL.into_iter().zip(shares.unwrap_or_default()) {
+            if share > 0.0 {
+                words.push(format!("{} {:.1}%", state.name(), share * 100.0));
+                let colour = theme.css(Ink::of_state(state));
+                parts.push(
+                    view! { <span style:width=percent(share.into()) style:background=colour /> },
+                );
+            }
+        }
+        view! { <div role="gridcell" class="states" title=words.join(", ")>{parts}</div> }
+            .into_any()
     }
 }

@@ -4,6 +4,7 @@ mod changes;
 mod chart;
 mod choices;
 mod details;
+mod events;
 mod files;
 mod grid;
 mod settings;
@@ -15,71 +16,89 @@ use std::sync::Arc;
 use leptos::prelude::*;
 use tracewell::analysis;
 use tracewell::model::State;
-use tracewell::time::format_duration;
+use tracewell::time::{format_duration, format_seconds};
 use tracewell_view::timeline::Ink;
 use web_sys::{KeyboardEvent, PointerEvent};
 
 use super::dom::{self, icons, percent};
-use super::state::App;
+use super::state::{App, Run, Selection};
 use super::widgets::icon_button;
 use crate::protocol::Summary;
 pub use changes::CHANGES_TAB;
 pub use choices::TabChoices;
+pub use events::EventList;
 
-pub const EVENTS_TAB: &str = "events";
+const EVENTS_TAB: &str = "events";
 const FLAME_TAB: &str = "flame";
 const SQL_TAB: &str = "sql";
 pub const FILES_TAB: &str = "files";
 
-/// Their names and titles.
-pub fn tabs(summary: &Summary) -> Vec<(&'static str, &'static str)> {
-    let analyses = summary
+/// The share of the page's height that the panel takes until the user resizes it.
+const USUAL_SHARE: f64 = 0.36;
+/// The panel takes at least this share, and an arrow key resizes it by as much.
+const SHARE_STEP: f64 = 0.05;
+const MAX_SHARE: f64 = 0.85;
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Tab {
+    /// What links call it.
+    pub name: &'static str,
+    pub title: &'static str,
+}
+
+/// The tabs that apply to a trace by itself.
+pub fn tabs(summary: &Summary) -> Vec<Tab> {
+    let mut tabs = Vec::new();
+    let mut add = |name, title| tabs.push(Tab { name, title });
+    for analysis in summary
         .analyses
         .iter()
         .filter_map(|name| analysis::find(name))
-        .map(|found| (found.name, found.title));
-    let own = [
-        (FLAME_TAB, "Flame graph", !summary.measures.is_empty()),
-        (EVENTS_TAB, "Events", summary.has_events),
-        (FILES_TAB, "Files", true),
-        (SQL_TAB, "SQL", true),
-    ];
-    analyses
-        .chain(
-            own.into_iter()
-                .filter_map(|(name, title, applies)| applies.then_some((name, title))),
-        )
-        .collect()
+    {
+        add(analysis.name, analysis.title);
+    }
+    if !summary.measures.is_empty() {
+        add(FLAME_TAB, "Flame graph");
+    }
+    if summary.has_events {
+        add(EVENTS_TAB, "Events");
+    }
+    add(FILES_TAB, "Files");
+    add(SQL_TAB, "SQL");
+    tabs
 }
 
-/// The first stands in for one that the trace does not have.
-pub fn open_tab(app: App) -> &'static str {
-    let tabs = [
-        changes::tabs(app),
-        app.summary
-            .with(|summary| summary.as_deref().map(tabs))
-            .unwrap_or_default(),
-    ]
-    .concat();
-    tabs.iter()
-        .find(|(name, _)| app.tab.with(|tab| tab == name))
-        .or(tabs.first())
-        .map_or("", |&(name, _)| name)
+/// The tabs of a comparison, if there is one, and then those of the run's own trace.
+fn all_tabs(run: Run) -> Vec<Tab> {
+    let mut all = changes::tabs(run.comparing);
+    if let Some(summary) = run.trace.summary() {
+        all.extend(tabs(&summary));
+    }
+    all
 }
 
-pub fn panel(app: App, summary: Arc<Summary>) -> impl IntoView {
-    sql::load_tracks(app);
-    let tabs = StoredValue::new([changes::tabs(app), tabs(&summary)].concat());
-    let current = Memo::new(move |_| {
-        tabs.with_value(|tabs| {
-            tabs.iter()
-                .position(|(name, _)| app.tab.with(|tab| tab == name))
-                .unwrap_or(0)
-        })
-    });
+/// The first tab stands in for one that the trace does not have.
+fn position_of(name: &str, tabs: &[Tab]) -> usize {
+    tabs.iter().position(|tab| tab.name == name).unwrap_or(0)
+}
+
+/// The name of the tab that is shown.
+pub fn open_tab(run: Run) -> &'static str {
+    let tabs = all_tabs(run);
+    let position = position_of(&run.shared.tabs.chosen(), &tabs);
+    tabs.get(position).map_or("", |tab| tab.name)
+}
+
+/// `summary` is that of the run's trace.
+pub fn panel(app: App, run: Run, summary: Arc<Summary>) -> impl IntoView {
+    sql::load_tracks(run.queries, run.trace, run.drawing, run.shared.messages);
+    let chooser = run.shared.tabs;
+    let tabs = StoredValue::new(untrack(|| all_tabs(run)));
+    let current = Memo::new(move |_| position_of(&chooser.chosen(), &tabs.read_value()));
+    let current_tab = move || tabs.read_value()[current.get()];
     let choose = move |index: usize| {
-        let (name, _) = tabs.with_value(|tabs| tabs[index % tabs.len()]);
-        app.tab.set(name.to_owned());
+        let name = tabs.with_value(|tabs| tabs[index % tabs.len()].name);
+        chooser.choose(name);
         dom::focus(&format!("tab-{name}"));
     };
     let on_key = move |event: KeyboardEvent| {
@@ -90,7 +109,7 @@ pub fn panel(app: App, summary: Arc<Summary>) -> impl IntoView {
         }
         event.prevent_default();
     };
-    let tab = move |(index, (name, title)): (usize, (&'static str, &'static str))| {
+    let button = move |(index, Tab { name, title })| {
         view! {
             <button
                 id=format!("tab-{name}")
@@ -105,100 +124,110 @@ pub fn panel(app: App, summary: Arc<Summary>) -> impl IntoView {
             </button>
         }
     };
+    let buttons = tabs
+        .get_value()
+        .into_iter()
+        .enumerate()
+        .map(button)
+        .collect_view();
     let has_timeline = summary.span.is_some();
-    let has_states = summary.has_states;
-    let content = move || {
-        let (name, title) = tabs.with_value(|tabs| tabs[current.get()]);
-        let choices = app.choices.of(name).unwrap_or_default();
-        untrack(|| match analysis::find(name) {
-            Some(found) if found.presentation == analysis::Presentation::HeatMap => {
-                chart::heat_map(app, found, choices)
-            }
-            Some(found) => table::of_analysis(app, found, choices, ().into_any()),
-            None if name == CHANGES_TAB => changes::changes(app, choices),
-            None if name == changes::FLAME_CHANGES_TAB => changes::flame_changes(app),
-            None if name == FLAME_TAB => chart::flame_graph(app, &summary.measures),
-            None if name == EVENTS_TAB => table::of_events(app, title, choices),
-            None if name == SQL_TAB => sql::tab(app, title, choices),
-            None => files::files(app, &summary),
+    let legend = summary.has_states.then(|| {
+        State::ALL.map(|state| {
+            let swatch = run.shared.appearance.swatch(Ink::of_state(state));
+            view! { <span>{swatch}{state.name()}</span> }
         })
+    });
+    let content = move || {
+        let tab = current_tab();
+        untrack(|| content_of(tab, app, run, &summary))
     };
 
-    let share = RwSignal::new(
-        dom::stored("panel")
-            .and_then(|share| share.parse().ok())
-            .unwrap_or(0.36),
-    );
-    let hides_tables = app.sides()[1].hides_tables;
-    // Whatever asks for a tab wants to see it.
+    let stored_share = dom::stored("panel").and_then(|share| share.parse().ok());
+    let share = RwSignal::new(stored_share.unwrap_or(USUAL_SHARE));
+    // Choosing a tab or resizing the panel shows the tables if they were hidden.
     Effect::watch(
-        move || (app.tab.track(), share.track()),
-        move |_, _, _| hides_tables.set(false),
+        move || (chooser.chosen(), share.get()),
+        move |_, _, _| chooser.show_tables(),
         false,
     );
-    let is_hidden = move || has_timeline && hides_tables.get();
+    let is_hidden = move || has_timeline && chooser.hides_tables();
     let height = move || {
-        percent(if is_hidden() {
+        if is_hidden() {
             0.0
         } else if has_timeline {
             share.get()
         } else {
             1.0
-        })
+        }
     };
-    let legend = State::ALL
-        .map(|state| view! { <span>{app.swatch(Ink::of_state(state))}{state.name()}</span> });
     view! {
-        <section class="panel" aria-label="Tables" style:height=height>
+        <section class="panel" aria-label="Tables" style:height=move || percent(height())>
             {has_timeline.then(|| splitter(share))}
             <div class="tabs">
-                <div role="tablist" aria-label="Questions">{tabs.get_value().into_iter().enumerate().map(tab).collect_view()}</div>
-                {move || range_chip(app)}
-                <span class="legend muted">{has_states.then_some(legend)}</span>
+                <div role="tablist" aria-label="Questions">{buttons}</div>
+                {move || range_chip(run.selection)}
+                <span class="legend muted">{legend}</span>
             </div>
             <div class="panes" hidden=is_hidden>
-                <div class="tab-content" role="tabpanel" aria-label=move || tabs.with_value(|tabs| tabs[current.get()].1)>{content}</div>
-                {details::details(app)}
+                <div class="tab-content" role="tabpanel" aria-label=move || current_tab().title>{content}</div>
+                {details::details(run)}
             </div>
         </section>
     }
 }
 
-fn range_chip(app: App) -> Option<impl IntoView> {
-    let range = app.range.get()?;
+fn content_of(tab: Tab, app: App, run: Run, summary: &Summary) -> AnyView {
+    let choices = run.choices.of(tab.name).unwrap_or_default();
+    if let Some(analysis) = analysis::find(tab.name) {
+        if analysis.presentation == analysis::Presentation::HeatMap {
+            return chart::heat_map(run, analysis, choices);
+        }
+        return table::of_analysis(run, analysis, choices, ().into_any());
+    }
+    match tab.name {
+        CHANGES_TAB => changes::changes(app.before, app.main, choices),
+        changes::FLAME_CHANGES_TAB => changes::flame_changes(app.before, app.main),
+        FLAME_TAB => chart::flame_graph(run, &summary.measures),
+        EVENTS_TAB => events::tab(run, tab.title, choices),
+        SQL_TAB => sql::tab(run, tab.title, choices),
+        _ => files::files(run, app.opener(), app.picker, summary),
+    }
+}
+
+fn range_chip(selection: Selection) -> Option<impl IntoView> {
+    let range = selection.range()?;
     let tracks = match range.bands.len() {
         0 => String::new(),
         1 => " of 1 track".to_owned(),
         count => format!(" of {count} tracks"),
     };
-    let ends = [range.span.start_ns, range.span.end_ns].map(tracewell::time::format_seconds);
+    let begin = format_seconds(range.span.start_ns);
+    let end = format_seconds(range.span.end_ns);
     Some(view! {
-        <span class="chip" title=format!("--begin {} --end {}", ends[0], ends[1])>
+        <span class="chip" title=format!("--begin {begin} --end {end}")>
             {format!("Only {}{tracks}", format_duration(range.span.duration_ns()))}
-            {icon_button("Clear the range", icons::CLOSE, move || app.range.set(None))}
+            {icon_button("Clear the range", icons::CLOSE, move || selection.set_range(None))}
         </span>
     })
 }
 
+/// The bar by which the panel is resized.
 fn splitter(share: RwSignal<f64>) -> impl IntoView {
     let resize = move |to: f64| {
-        share.set(to.clamp(0.05, 0.85));
+        share.set(to.clamp(SHARE_STEP, MAX_SHARE));
         dom::store("panel", &share.get_untracked().to_string());
     };
     let follow = move |event: PointerEvent| {
-        if let Some(main) = document()
-            .query_selector("main")
-            .ok()
-            .flatten()
-            .filter(|_| event.buttons() == 1)
+        if event.buttons() == 1
+            && let Ok(Some(main)) = document().query_selector("main")
         {
-            resize(1.0 - dom::place_on(&main, &event).1 / f64::from(main.client_height()));
+            resize(1.0 - dom::point_on(&main, &event).y_px / f64::from(main.client_height()));
         }
     };
     let on_key = move |event: KeyboardEvent| {
         match event.key().as_str() {
-            "ArrowUp" => resize(share.get_untracked() + 0.05),
-            "ArrowDown" => resize(share.get_untracked() - 0.05),
+            "ArrowUp" => resize(share.get_untracked() + SHARE_STEP),
+            "ArrowDown" => resize(share.get_untracked() - SHARE_STEP),
             _ => return,
         }
         event.prevent_default();

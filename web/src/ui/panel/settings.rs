@@ -36,9 +36,8 @@ pub fn control(
     match setting.kind {
         SettingKind::Switch => {
             let toggle = move |event| {
-                set(Vec::from_iter(
-                    event_target_checked(&event).then_some("true"),
-                ))
+                let is_on = event_target_checked(&event);
+                set(if is_on { vec!["true"] } else { Vec::new() });
             };
             view! { <label title=setting.help><input type="checkbox" prop:checked=move || !values().is_empty() on:change=toggle />{label}</label> }.into_any()
         }
@@ -49,9 +48,14 @@ pub fn control(
                     .position(|choice| values().iter().any(|value| value == choice))
                     .unwrap_or(0)
             });
-            // The default is left unsaid, so that an answer that the file carries can be used.
-            let choose =
-                move |index: usize| set(Vec::from_iter((index > 0).then(|| choices[index])));
+            // The first choice is the default. It is not set, so that an answer that is stored in the file can be used.
+            let choose = move |index: usize| {
+                set(if index == 0 {
+                    Vec::new()
+                } else {
+                    vec![choices[index]]
+                });
+            };
             let picker = picker(
                 setting.help,
                 choices.iter().copied().enumerate().collect(),

@@ -10,55 +10,56 @@ use web_sys::KeyboardEvent;
 
 use super::choices::Choices;
 use super::table;
-use crate::protocol::{Request, STOPPED, Subject};
+use crate::protocol::requests::{AddQueryTrack, MakeQueryTrack};
+use crate::protocol::wire::TrackFile;
+use crate::protocol::{STOPPED, Subject};
 use crate::ui::dom;
-use crate::ui::state::App;
+use crate::ui::state::{Drawing, Messages, OpenTrace, Queries, Run, Tabs};
 
 const EDITOR_ID: &str = "sql-editor";
 const EXAMPLE: &str =
     "select name, ts_ns, dur_ns, thread_id\nfrom slices order by dur_ns desc limit 20";
 
-pub fn tab(app: App, title: &'static str, choices: Choices) -> AnyView {
-    app.finish_without_timeline();
-    let draft = app.sql_draft;
-    let runs = app.sql_runs;
+pub fn tab(run: Run, title: &'static str, choices: Choices) -> AnyView {
+    run.drawing.mark_tab_ready();
+    let queries = run.queries;
+    let worker = queries.worker();
     let stop = move || {
-        app.querier.stop();
-        app.sql.set(String::new());
+        worker.stop();
+        queries.close_result();
     };
-    let run = move || {
-        if untrack(|| app.querier.is_busy()) {
+    let execute = move || {
+        if untrack(|| worker.is_busy()) {
             stop();
         }
-        if draft.with_untracked(|draft| draft.trim().is_empty()) {
-            draft.set(EXAMPLE.to_owned());
+        if untrack(|| queries.is_draft_blank()) {
+            queries.set_draft(EXAMPLE.to_owned());
         }
         choices.view.set(Default::default());
-        runs.update(|runs| *runs += 1);
-        app.sql.set(draft.get_untracked());
+        queries.run_draft();
     };
     let on_key = move |event: KeyboardEvent| {
         if event.key() == "Enter" && (event.ctrl_key() || event.meta_key()) {
             event.prevent_default();
-            run();
+            execute();
         }
     };
-    let has_query = Memo::new(move |_| app.sql.with(|sql| !sql.is_empty()));
+    let has_query = Memo::new(move |_| !queries.shown().is_empty());
     let answer = move || {
         if !has_query.get() {
             return schema(move |sql| {
-                draft.set(sql);
-                run();
+                queries.set_draft(sql);
+                execute();
                 dom::focus(EDITOR_ID);
             });
         }
         let subject = Signal::derive(move || Subject::Sql {
-            text: app.sql.get(),
-            run: runs.get(),
+            text: queries.shown(),
+            run: queries.runs(),
         });
-        untrack(|| table::table(app, title, subject, choices.view, choices.row_filter()))
+        untrack(|| table::table(run, title, subject, choices.view, choices.row_filter()))
     };
-    let has_timeline = app.own_span().is_some();
+    let has_timeline = run.trace.span().is_some();
     view! {
         <div class="sql">
             <div class="editor">
@@ -68,22 +69,22 @@ pub fn tab(app: App, title: &'static str, choices: Choices) -> AnyView {
                     placeholder=EXAMPLE
                     spellcheck="false"
                     autocapitalize="off"
-                    prop:value=draft
-                    on:input=move |event| draft.set(event_target_value(&event))
+                    prop:value=move || queries.draft()
+                    on:input=move |event| queries.set_draft(event_target_value(&event))
                     on:keydown=on_key
                 />
                 <div class="row">
-                    <button class="primary" title="Ctrl+Enter" on:click=move |_| run()>"Run"</button>
+                    <button class="primary" title="Ctrl+Enter" on:click=move |_| execute()>"Run"</button>
                     <button
                         title="Draw the rows by their ts_ns, and dur_ns or value"
                         hidden=!has_timeline
-                        disabled=move || draft.with(|draft| draft.trim().is_empty())
-                        on:click=move |_| show_as_track(app)
+                        disabled=move || queries.is_draft_blank()
+                        on:click=move |_| show_as_track(queries, run.shared.messages)
                     >
                         "Show as track"
                     </button>
-                    <button class="quiet" hidden=move || !has_query.get() || app.querier.is_busy() on:click=move |_| app.sql.set(String::new())>"Tables"</button>
-                    <button hidden=move || !app.querier.is_busy() on:click=move |_| stop()>"Stop"</button>
+                    <button class="quiet" hidden=move || !has_query.get() || worker.is_busy() on:click=move |_| queries.close_result()>"Tables"</button>
+                    <button hidden=move || !worker.is_busy() on:click=move |_| stop()>"Stop"</button>
                 </div>
             </div>
             <div class="tab-content">{answer}</div>
@@ -92,6 +93,7 @@ pub fn tab(app: App, title: &'static str, choices: Choices) -> AnyView {
     .into_any()
 }
 
+/// Lists the tables and their columns. A click on a table calls `run` with a query for its first rows.
 fn schema(run: impl Fn(String) + Copy + 'static) -> AnyView {
     let table = move |table: &'static Relation| {
         let columns: Vec<_> = table.columns.iter().map(|&(name, _)| name).collect();
@@ -113,63 +115,63 @@ fn schema(run: impl Fn(String) + Copy + 'static) -> AnyView {
     .into_any()
 }
 
-pub fn edit(app: App) {
-    app.tab.set(super::SQL_TAB.to_owned());
+/// Opens the SQL tab, and puts the cursor in its editor.
+pub fn edit(tabs: Tabs) {
+    tabs.choose(super::SQL_TAB);
     request_animation_frame(|| dom::focus(EDITOR_ID));
 }
 
-pub fn show_as_track(app: App) {
-    let sql = app.sql_draft.get_untracked();
-    if !sql.trim().is_empty()
-        && app
-            .arrangement
-            .with_untracked(|now| !now.queries.contains(&sql))
-    {
-        app.error.set(None);
-        app.arrangement.update(|now| now.queries.push(sql));
+pub fn show_as_track(queries: Queries, messages: Messages) {
+    if queries.add_draft_as_track() {
+        messages.clear_error();
     }
 }
 
-/// One at a time: the querying worker makes a small trace of each, and the drawing worker opens it.
-pub fn load_tracks(app: App) {
+/// Loads the queries that are shown as tracks, one at a time. The querying worker makes a small trace of a query's
+/// result, and the drawing worker opens that.
+pub fn load_tracks(queries: Queries, trace: OpenTrace, drawing: Drawing, messages: Messages) {
     let loaded = RwSignal::new(BTreeSet::new());
     let is_loading = RwSignal::new(false);
-    let wanted = Memo::new(move |_| app.arrangement.with(|now| now.queries.clone()));
+    let wanted = Memo::new(move |_| queries.tracks());
+    let finish = move |sql: String, outcome: Result<(), String>| {
+        // Another trace may have been opened in the meantime.
+        if is_loading.is_disposed() {
+            return;
+        }
+        is_loading.set(false);
+        match outcome {
+            Ok(()) => {
+                loaded.write().insert(sql);
+                drawing.invalidate();
+            }
+            Err(message) => {
+                queries.remove_track(&sql);
+                if message != STOPPED {
+                    messages.fail(format!("The query's track: {message}"));
+                }
+            }
+        }
+    };
     dom::effect(move || {
         let sql = wanted
             .get()
             .into_iter()
-            .find(|sql| loaded.with(|loaded| !loaded.contains(sql)))?;
+            .find(|sql| !loaded.read().contains(sql))?;
         if is_loading.get() {
             return None;
         }
         is_loading.set(true);
-        let request = Request::ResultTrack(sql.clone());
-        let addition = Request::AddTrack(sql.clone());
-        let finish = move |outcome: Result<(), String>| {
-            if is_loading.try_set(false).is_some() {
-                return;
-            }
-            let Err(message) = outcome else {
-                loaded.update(|loaded| _ = loaded.insert(sql));
-                return app.found.notify();
-            };
-            app.arrangement
-                .update(|now| now.queries.retain(|other| *other != sql));
-            if message != STOPPED {
-                app.fail(format!("The query's track: {message}"));
-            }
-        };
-        app.querier.exchange(
-            app,
-            request,
-            app.host.sql_module(),
-            move |made: Result<(), String>, twl: Array| match app.client().filter(|_| made.is_ok())
-            {
-                Some(client) => client.exchange(addition, &twl, |added, _| finish(added)),
-                None => finish(made),
-            },
-        );
+        let request = MakeQueryTrack { sql: sql.clone() };
+        queries
+            .worker()
+            .ask_with_sqlite(request, move |made| match (made, trace.client()) {
+                (Ok(TrackFile(twl)), Some(client)) => {
+                    let request = AddQueryTrack { sql: sql.clone() };
+                    client.ask(request, &Array::of1(&twl), move |added| finish(sql, added));
+                }
+                (Ok(_), None) => finish(sql, Ok(())),
+                (Err(message), _) => finish(sql, Err(message)),
+            });
         Some(())
     });
 }

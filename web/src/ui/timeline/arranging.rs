@@ -1,33 +1,41 @@
 //! Moving and resizing a band by its title, with the pointer or the keyboard.
 
 use leptos::prelude::*;
-use tracewell_view::timeline::{Arrangement, BandId, Destination, HEIGHT_PERCENTS, Place};
+use tracewell_view::timeline::{BandId, Destination, Place};
 use web_sys::{KeyboardEvent, PointerEvent};
 
-use crate::protocol::Request;
+use crate::protocol::requests::MoveBand;
 use crate::ui::dom;
-use crate::ui::state::App;
+use crate::ui::state::{OpenTrace, Scroll, Tracks};
 
 /// A press that moves less than this is a click.
 const DRAG_SLACK_PX: i32 = 5;
 const RESIZE_STEP: f64 = 1.25;
 
+/// What the pointer has pressed. `from_px` is the height on the page at which it did.
 #[derive(Clone, Copy)]
 enum Grip {
-    /// At this height on the page.
-    Title(i32),
-    /// The same, with the band's percentage and its height then.
-    Edge(i32, u32, u32),
+    Title {
+        from_px: i32,
+    },
+    /// The lower edge of a band that had this size at the time.
+    Edge {
+        from_px: i32,
+        percent: u32,
+        height_px: u32,
+    },
 }
 
+/// The handle by which one band is moved and resized.
 #[derive(Clone, Copy)]
 pub struct Handle {
-    app: App,
+    trace: OpenTrace,
+    tracks: Tracks,
+    scroll: Scroll,
     id: BandId,
     place: Signal<Place>,
     grip: StoredValue<Option<Grip>>,
-    /// How far the title is dragged from its place.
-    pub dragged_px: RwSignal<Option<i32>>,
+    dragged_px: RwSignal<Option<i32>>,
 }
 
 pub fn element_id(id: BandId, is_pinned: bool) -> String {
@@ -35,9 +43,17 @@ pub fn element_id(id: BandId, is_pinned: bool) -> String {
 }
 
 impl Handle {
-    pub fn new(app: App, id: BandId, place: Signal<Place>) -> Self {
+    pub fn new(
+        trace: OpenTrace,
+        tracks: Tracks,
+        scroll: Scroll,
+        id: BandId,
+        place: Signal<Place>,
+    ) -> Self {
         Self {
-            app,
+            trace,
+            tracks,
+            scroll,
             id,
             place,
             grip: StoredValue::new(None),
@@ -45,29 +61,30 @@ impl Handle {
         }
     }
 
+    /// How far the title is dragged from its place.
+    pub fn dragged_px(self) -> Option<i32> {
+        self.dragged_px.get()
+    }
+
     pub fn percent(self) -> u32 {
-        self.app
-            .arrangement
-            .with_untracked(|now| now.heights.get(&self.id).copied().unwrap_or(100))
+        untrack(|| self.tracks.height_percent(self.id))
     }
 
     pub fn resize(self, percent: f64) {
-        let percent =
-            (percent.round() as u32).clamp(*HEIGHT_PERCENTS.start(), *HEIGHT_PERCENTS.end());
-        self.app.arrangement.update(|now| {
-            now.heights.insert(self.id, percent);
-            now.heights.retain(|_, percent| *percent != 100);
-        });
+        self.tracks.resize(self.id, percent);
     }
 
     fn move_to(self, destination: Destination) {
-        let app = self.app;
-        let band = (self.id, self.place.get_untracked().is_pinned);
-        let request = Request::Move(app.arrangement.get_untracked(), band, destination);
-        app.ask(request, move |moved: Option<(Arrangement, Place)>| {
+        let request = MoveBand {
+            arrangement: untrack(|| self.tracks.arrangement()),
+            band: self.id,
+            is_pinned: self.place.get_untracked().is_pinned,
+            destination,
+        };
+        self.trace.ask(request, move |moved| {
             if let Some((arrangement, place)) = moved {
-                app.arrangement.set(arrangement);
-                app.scroll_goal.set(Some(place));
+                self.tracks.set_arrangement(arrangement);
+                self.scroll.set_goal(Some(place));
             }
         });
     }
@@ -84,33 +101,44 @@ impl Handle {
     }
 
     pub fn press_title(self, event: &PointerEvent) {
-        // The first move may already leave the title. Captured by the button itself, a press can still end as a click.
+        // The pointer is captured at once, since its first move may leave the title. It is the button that captures it,
+        // so that the press can still end as a click.
         let _ = event_target::<web_sys::Element>(event).set_pointer_capture(event.pointer_id());
-        self.grip.set_value(
-            (event.button() == 0 && !self.id.is_of_query()).then(|| Grip::Title(event.client_y())),
-        );
+        let can_move = event.button() == 0 && !self.id.is_of_query();
+        let grip = Grip::Title {
+            from_px: event.client_y(),
+        };
+        self.grip.set_value(can_move.then_some(grip));
     }
 
     pub fn press_edge(self, event: &PointerEvent) {
         event.stop_propagation();
         dom::capture(event);
-        self.grip.set_value(Some(Grip::Edge(
-            event.client_y(),
-            self.percent(),
-            self.place.get_untracked().height_px,
-        )));
+        self.grip.set_value(Some(Grip::Edge {
+            from_px: event.client_y(),
+            percent: self.percent(),
+            height_px: self.place.get_untracked().height_px,
+        }));
     }
 
     pub fn follow(self, event: &PointerEvent) {
-        match self.grip.get_value().filter(|_| event.buttons() == 1) {
-            Some(Grip::Edge(from_px, percent, height_px)) => {
+        if event.buttons() != 1 {
+            self.let_go();
+            return;
+        }
+        match self.grip.get_value() {
+            Some(Grip::Edge {
+                from_px,
+                percent,
+                height_px,
+            }) => {
                 let growth = f64::from(event.client_y() - from_px) / f64::from(height_px.max(1));
                 self.resize(f64::from(percent) * (1.0 + growth));
             }
-            Some(Grip::Title(from_px)) => {
+            Some(Grip::Title { from_px }) => {
                 let distance_px = event.client_y() - from_px;
                 if distance_px.abs() >= DRAG_SLACK_PX || self.dragged_px.get_untracked().is_some() {
-                    // From here on the release is no click on the title's button.
+                    // The title takes the pointer from its button, so that the release will not count as a click.
                     dom::capture(event);
                     self.dragged_px.set(Some(distance_px));
                 }
@@ -120,16 +148,16 @@ impl Handle {
     }
 
     pub fn release(self, event: &PointerEvent) {
-        if let Some(scroller) = dom::by_id(&self.app.id(super::SCROLLER_ID))
-            .filter(|_| self.dragged_px.get_untracked().is_some())
+        if self.dragged_px.get_untracked().is_some()
+            && let Some(scroller) = self.scroll.element()
         {
             let scroll_px = if self.place.get_untracked().is_pinned {
                 0.0
             } else {
-                self.app.scroll_px.get_untracked()
+                untrack(|| self.scroll.px())
             };
             self.move_to(Destination::At(
-                dom::place_on(&scroller, event).1 + scroll_px,
+                dom::point_on(&scroller, event).y_px + scroll_px,
             ));
         }
         self.let_go();

@@ -1,47 +1,39 @@
 //! The column of titles beside the bands, and the controls above it.
 
 use leptos::prelude::*;
-use tracewell_view::timeline::{Arrangement, Band, Order};
+use tracewell_view::timeline::{Band, Order};
 
 use super::arranging::{Handle, element_id};
 use crate::ui::dom::{self, icon, icons, px};
-use crate::ui::state::App;
+use crate::ui::state::{Run, Side, Tracks};
 use crate::ui::widgets::{icon_button, picker};
 
 pub const FILTER_ID: &str = "track-filter";
 
-pub fn controls(app: App) -> impl IntoView {
+/// The height that the Resize button switches a band to, as a percentage of its usual height.
+const TALL_HEIGHT: u32 = 300;
+
+pub fn controls(tracks: Tracks, side: Side) -> impl IntoView {
     let orders = vec![
         (Order::Busiest, "Busiest"),
         (Order::Start, "By start"),
         (Order::Name, "By name"),
     ];
-    let order = Signal::derive(move || app.arrangement.with(|arrangement| arrangement.order));
+    let order = Signal::derive(move || tracks.order());
     view! {
         <div class="track-controls">
             <input
-                id=app.id(FILTER_ID)
+                id=side.element_id(FILTER_ID)
                 type="search"
                 placeholder="Filter tracks"
                 aria-label="Filter tracks"
-                prop:value=move || app.arrangement.with(|arrangement| arrangement.filter.clone())
-                on:input=move |event| app.arrangement.update(|arrangement| arrangement.filter = event_target_value(&event))
+                prop:value=move || tracks.filter()
+                on:input=move |event| tracks.set_filter(event_target_value(&event))
             />
-            {picker("Order of processes", orders, order, move |order| app.arrangement.update(|now| now.order = order))}
-            {icon_button("Collapse all tracks", icons::COLLAPSE, move || app.fold_all(true))}
-            {icon_button("Expand all tracks", icons::EXPAND, move || app.fold_all(false))}
+            {picker("Order of processes", orders, order, move |order| tracks.set_order(order))}
+            {icon_button("Collapse all tracks", icons::COLLAPSE, move || tracks.fold_all(true))}
+            {icon_button("Expand all tracks", icons::EXPAND, move || tracks.fold_all(false))}
         </div>
-    }
-}
-
-pub fn toggle_pin(arrangement: &mut Arrangement, key: &str) {
-    if arrangement
-        .pinned
-        .extract_if(.., |pinned| pinned == key)
-        .count()
-        == 0
-    {
-        arrangement.pinned.push(key.to_owned());
     }
 }
 
@@ -62,10 +54,10 @@ fn keep_focus() {
     }
 }
 
-pub fn titles(app: App) -> impl IntoView {
+pub fn titles(run: Run) -> impl IntoView {
     let bands = move |pinned: bool| {
         let of_layer = move || {
-            let scene = app.scene.get();
+            let scene = run.drawing.scene();
             scene
                 .bands
                 .iter()
@@ -77,17 +69,17 @@ pub fn titles(app: App) -> impl IntoView {
             keep_focus();
             of_layer()
         });
-        view! { <For each=move || bands.get() key=|band| (band.id, band.key.clone()) children=move |band| title(app, band, bands) /> }
+        view! { <For each=move || bands.get() key=|band| (band.id, band.key.clone()) children=move |band| title(run, band, bands) /> }
     };
-    let hidden = Memo::new(move |_| app.arrangement.with(|arrangement| arrangement.hidden.len()));
+    let hidden = Memo::new(move |_| run.tracks.hidden_count());
     view! {
         <div class="titles">
-            <div style:transform=move || format!("translateY({}px)", -app.scroll_px.get())>{bands(false)}</div>
-            <div class="pinned" style:height=move || px(app.scene.with(|scene| scene.pinned_px))>{bands(true)}</div>
+            <div style:transform=move || format!("translateY({}px)", -run.scroll.px())>{bands(false)}</div>
+            <div class="pinned" style:height=move || px(run.drawing.scene().pinned_px)>{bands(true)}</div>
             <button
                 class="unhide"
                 hidden=move || hidden.get() == 0
-                on:click=move |_| app.arrangement.update(|arrangement| arrangement.hidden.clear())
+                on:click=move |_| run.tracks.show_hidden()
             >
                 "Show " {hidden} " hidden"
             </button>
@@ -95,8 +87,8 @@ pub fn titles(app: App) -> impl IntoView {
     }
 }
 
-/// It stays the same element while its band moves and folds, so that it keeps the keyboard's focus.
-fn title(app: App, first: Band, bands: Memo<Vec<Band>>) -> impl IntoView {
+/// The title of a band. It stays the same element while its band moves and folds, so that it keeps the keyboard's focus.
+fn title(run: Run, first: Band, bands: Memo<Vec<Band>>) -> impl IntoView {
     let Band {
         id,
         title,
@@ -107,53 +99,46 @@ fn title(app: App, first: Band, bands: Memo<Vec<Band>>) -> impl IntoView {
         ink,
         ..
     } = first.clone();
+    let tracks = run.tracks;
     let now = Memo::new(move |_| {
-        bands.with(|bands| {
-            bands
-                .iter()
-                .find(|band| band.id == id)
-                .map(|band| (band.place, band.is_folded))
-                .unwrap_or_default()
-        })
+        let bands = bands.read();
+        let band = bands.iter().find(|band| band.id == id);
+        band.map(|band| (band.place, band.is_folded))
+            .unwrap_or_default()
     });
-    let arrange = move |change: &dyn Fn(&mut Arrangement)| app.arrangement.update(change);
+    let place = Signal::derive(move || now.get().0);
+    // This is `None` for a band that cannot be folded.
+    let is_folded = move || now.get().1;
     let fold = move |_| {
-        let is_folded = now.get_untracked().1;
-        arrange(&|arrangement| {
-            arrangement
-                .folded
-                .extend(is_folded.map(|is_folded| (id, !is_folded)))
-        });
+        if let Some(is_folded) = untrack(is_folded) {
+            tracks.fold(id, !is_folded);
+        }
     };
+    // The key of a query's band is its SQL.
     let key = StoredValue::new(key);
-    let pin = move || arrange(&|arrangement| toggle_pin(arrangement, &key.get_value()));
-    let remove = move || {
-        arrange(&|arrangement| {
-            arrangement.queries.retain(|sql| *sql != key.get_value());
-            // The ids of the other queries' bands go by their places.
-            arrangement.heights.retain(|id, _| !id.is_of_query());
-            arrangement.folded.retain(|id, _| !id.is_of_query());
-        });
-    };
-    let handle = Handle::new(app, id, Signal::derive(move || now.get().0));
+    let pin = move || tracks.toggle_pin(&key.get_value());
+    let remove = move || tracks.remove_query_track(&key.get_value());
+    let handle = Handle::new(run.trace, tracks, run.scroll, id, place);
     let resize = move || {
-        handle.resize(if handle.percent() == 100 {
-            300.0
+        let is_usual = handle.percent() == Tracks::USUAL_HEIGHT;
+        let percent = if is_usual {
+            TALL_HEIGHT
         } else {
-            100.0
-        })
+            Tracks::USUAL_HEIGHT
+        };
+        handle.resize(percent.into());
     };
-    let hide = move || arrange(&|arrangement| _ = arrangement.hidden.insert(id));
+    let hide = move || tracks.hide(id);
     let is_pinned = first.place.is_pinned;
     let hint = format!("{title} {note}\n{cmdline}");
     view! {
         <div
             class="title"
             class:root=level == 0
-            style:top=move || px(now.get().0.top_px)
-            style:height=move || px(now.get().0.height_px)
-            class:dragged=move || handle.dragged_px.get().is_some()
-            style:translate=move || format!("0 {}px", handle.dragged_px.get().unwrap_or(0))
+            style:top=move || px(place.get().top_px)
+            style:height=move || px(place.get().height_px)
+            class:dragged=move || handle.dragged_px().is_some()
+            style:translate=move || format!("0 {}px", handle.dragged_px().unwrap_or(0))
             on:pointerdown=move |event| handle.press_title(&event)
             on:pointermove=move |event| handle.follow(&event)
             on:pointerup=move |event| handle.release(&event)
@@ -161,15 +146,15 @@ fn title(app: App, first: Band, bands: Memo<Vec<Band>>) -> impl IntoView {
             on:keydown=move |event| handle.on_key(&event)
         >
             <button
-                id=app.id(&element_id(id, is_pinned))
+                id=run.side.element_id(&element_id(id, is_pinned))
                 class="name"
                 title=hint.trim().to_owned()
                 style:padding-left=px(4 + 12 * u32::from(level))
-                aria-expanded=move || now.get().1.map(|is_folded| (!is_folded).to_string())
+                aria-expanded=move || is_folded().map(|is_folded| (!is_folded).to_string())
                 on:click=fold
             >
                 {icon(icons::CHEVRON)}
-                {ink.map(|ink| app.swatch(ink))}
+                {ink.map(|ink| run.shared.appearance.swatch(ink))}
                 <span class="text">{title.clone()}</span>
                 <span class="note">{note}</span>
                 <span class="command">{tracewell::analysis::command_gist(&cmdline)}</span>
@@ -183,7 +168,7 @@ fn title(app: App, first: Band, bands: Memo<Vec<Band>>) -> impl IntoView {
             <span
                 class="edge"
                 on:pointerdown=move |event| handle.press_edge(&event)
-                on:dblclick=move |_| handle.resize(100.0)
+                on:dblclick=move |_| handle.resize(Tracks::USUAL_HEIGHT.into())
             />
         </div>
     }

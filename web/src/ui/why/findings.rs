@@ -1,27 +1,27 @@
-//! The bar of top findings that opens a trace.
+//! The bar of top findings above the timeline.
 
 use leptos::prelude::*;
 
-use crate::inquiry::{Finding, Findings, Inquiry};
-use crate::protocol::{Request, Summary};
+use super::Explaining;
+use crate::protocol::requests::ListFindings;
+use crate::protocol::why::{Finding, Findings};
 use crate::ui::dom::{self, icons};
-use crate::ui::state::App;
+use crate::ui::state::{Navigator, OpenTrace, Tabs};
 use crate::ui::widgets::icon_button;
 
-type Reply = Result<Option<Findings>, String>;
-
-pub fn findings(app: App, summary: &Summary) -> AnyView {
+pub fn findings(why: Explaining, trace: OpenTrace, navigator: Navigator, tabs: Tabs) -> AnyView {
+    let summary = trace.facts();
     if !summary.analyses.iter().any(|name| name == super::TAB) {
         return ().into_any();
     }
-    let focus = super::focus(app);
-    let reply = RwSignal::new(None::<Reply>);
-    // Where findings are the rule the bar is there from the start, and it never leaves, so that the tracks stay in place.
+    let focus = why.focus();
+    let reply = RwSignal::new(None::<Result<Option<Findings>, String>>);
+    // So that the tracks do not move, the bar is there from the start if findings are likely, and it never goes away.
     let is_shown = RwSignal::new(summary.has_activity);
     dom::effect(move || {
-        let request = Request::Inquire(Inquiry::Findings(focus.get()?));
+        let request = ListFindings(focus.get()?);
         reply.set(None);
-        app.try_ask(request, move |answer: Reply| {
+        trace.try_ask(request, move |answer| {
             if matches!(&answer, Ok(Some(found)) if !found.top.is_empty()) {
                 is_shown.try_set(true);
             }
@@ -30,40 +30,21 @@ pub fn findings(app: App, summary: &Summary) -> AnyView {
         Some(())
     });
 
-    let card = move |Finding {
-                         share,
-                         summary,
-                         evidence,
-                     }| {
-        let show = move |_| _ = evidence.inspect(|&evidence| app.show_evidence(evidence));
-        view! { <button class="finding" title=summary.clone() on:click=show><b>{share}</b><span>{summary.clone()}</span></button> }
-    };
-    let remark = |text: String| view! { <p class="muted">{text}</p> }.into_any();
-    let content = move || {
-        match reply.get() {
+    let content = move || match reply.get() {
         None => remark("Looking for where the time went…".to_owned()),
         Some(Err(message)) => remark(message),
         Some(Ok(None)) => {
-            view! { <p><button class="link" on:click=move |_| app.why.insists.set(true)>"Read all of this large trace to find where the time went"</button></p> }
-                .into_any()
+            let offer = "Read all of this large trace to find where the time went";
+            view! { <p><button class="link" on:click=move |_| why.insists.set(true)>{offer}</button></p> }.into_any()
         }
-        Some(Ok(Some(Findings { top, notes }))) if top.is_empty() => remark(notes.join(" ")),
-        Some(Ok(Some(Findings { top, notes }))) => {
-            let limits = (!notes.is_empty()).then(|| {
-                view! { <button class="caution" title=notes.join("\n") on:click=move |_| app.tab.set(super::TAB.to_owned())>"Limits"</button> }
-            });
-            view! { {top.into_iter().map(card).collect_view()} {limits} }.into_any()
-        }
-    }
+        Some(Ok(Some(findings))) => cards(findings, navigator, tabs),
     };
     let chip = move || {
+        why.target.get()?;
         let clear = icon_button("Explain the whole again", icons::CLOSE, move || {
-            app.why.target.set(None)
+            why.target.set(None);
         });
-        app.why
-            .target
-            .get()
-            .map(|_| view! { <span class="chip">"Of one selection" {clear}</span> })
+        Some(view! { <span class="chip">"Of one selection" {clear}</span> })
     };
     view! {
         <section class="findings" aria-label="Top findings" hidden=move || !is_shown.get()>
@@ -72,12 +53,44 @@ pub fn findings(app: App, summary: &Summary) -> AnyView {
             <button
                 hidden=!summary.has_activity
                 title="Findings and critical path of the selected task or event (E)"
-                disabled=move || super::selection(app).is_none()
-                on:click=move |_| super::explain_selection(app)
+                disabled=move || why.selection.event_or_target().is_none()
+                on:click=move |_| why.explain_selection()
             >
                 "Explain the selection"
             </button>
         </section>
     }
     .into_any()
+}
+
+fn remark(text: String) -> AnyView {
+    view! { <p class="muted">{text}</p> }.into_any()
+}
+
+fn cards(findings: Findings, navigator: Navigator, tabs: Tabs) -> AnyView {
+    let Findings { top, notes } = findings;
+    if top.is_empty() {
+        return remark(notes.join(" "));
+    }
+    let limits = (!notes.is_empty()).then(|| {
+        let show_tab = move |_| tabs.choose(super::TAB);
+        view! { <button class="caution" title=notes.join("\n") on:click=show_tab>"Limits"</button> }
+    });
+    let cards = top.into_iter().map(|finding| card(finding, navigator));
+    view! { {cards.collect_view()} {limits} }.into_any()
+}
+
+fn card(finding: Finding, navigator: Navigator) -> impl IntoView {
+    let Finding {
+        share,
+        summary,
+        evidence,
+    } = finding;
+    let show = move |_| {
+        if let Some(evidence) = evidence {
+            navigator.show_evidence(evidence);
+        }
+    };
+    let hint = summary.clone();
+    view! { <button class="finding" title=hint on:click=show><b>{share}</b><span>{summary}</span></button> }
 }

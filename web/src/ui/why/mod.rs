@@ -6,61 +6,71 @@ mod path;
 use std::sync::Arc;
 
 use leptos::prelude::*;
-use tracewell_view::timeline::{PathScene, Target, Viewport};
+use tracewell_view::timeline::{PathScene, Target};
 
-use super::state::{App, State};
-use crate::inquiry::Focus;
+use super::state::{Drawing, Selection};
+use crate::protocol::why::Focus;
 pub use findings::findings;
-pub use path::{paint_path, ribbons};
+pub use path::ribbons;
 
 pub const TAB: &str = tracewell::analysis::why::ANALYSIS.name;
 
-#[derive(Clone, Copy, Default)]
+/// What the findings and the critical path are about.
+#[derive(Clone, Copy)]
 pub struct Explaining {
+    drawing: Drawing,
+    selection: Selection,
     /// What the user asked to have explained, in place of the range or the whole trace.
     target: RwSignal<Option<Target>>,
+    /// True once the user has asked for an answer that takes long.
     insists: RwSignal<bool>,
-    /// What is drawn across the tracks.
-    pub path: RwSignal<Option<Arc<PathScene>>>,
+    drawn_path: RwSignal<Option<Arc<PathScene>>>,
 }
 
 impl Explaining {
-    /// For another trace.
+    pub fn new(drawing: Drawing, selection: Selection) -> Self {
+        Self {
+            drawing,
+            selection,
+            target: RwSignal::default(),
+            insists: RwSignal::default(),
+            drawn_path: RwSignal::default(),
+        }
+    }
+
     pub fn reset(self) {
         self.target.set(None);
         self.insists.set(false);
-        self.path.set(None);
+        self.drawn_path.set(None);
     }
-}
 
-/// `None` until the first frame is drawn, as the tracks come first.
-fn focus(app: App) -> Memo<Option<Focus>> {
-    Memo::new(move |_| {
-        let target = app.why.target.get();
-        let insists = app.why.insists.get();
-        app.is_drawn.get().then(|| Focus {
-            target,
-            range: app.range.get().filter(|_| target.is_none()),
-            insists,
+    /// The critical path to draw across the tracks.
+    pub fn drawn_path(self) -> Option<Arc<PathScene>> {
+        self.drawn_path.get()
+    }
+
+    /// With nothing selected, this goes back to explaining the range or the whole trace.
+    pub fn explain_selection(self) {
+        self.target
+            .set(untrack(|| self.selection.event_or_target()));
+    }
+
+    /// What to ask the worker about. It is `None` until the first frame is drawn, so that the tracks appear first.
+    fn focus(self) -> Memo<Option<Focus>> {
+        Memo::new(move |_| {
+            if !self.drawing.is_drawn() {
+                return None;
+            }
+            let target = self.target.get();
+            Some(Focus {
+                target,
+                range: if target.is_some() {
+                    None
+                } else {
+                    self.selection.range()
+                },
+                insists: self.insists.get(),
+            })
         })
-    })
-}
-
-fn selection(app: App) -> Option<Target> {
-    app.selected.get().map(Target::Event).or(app.target.get())
-}
-
-/// With nothing selected, it goes back to the range or the whole trace.
-pub fn explain_selection(app: App) {
-    app.why.target.set(untrack(|| selection(app)));
-}
-
-impl State {
-    /// As [`go_to`](Self::go_to), and the evidence fills the screen.
-    pub fn show_evidence(&'static self, evidence: Target) {
-        if let Target::Moment(_, span) = evidence {
-            self.jump(|_| Viewport::around(span));
-        }
-        self.go_to(evidence);
     }
 }
