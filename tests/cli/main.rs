@@ -34,4 +34,5 @@ mod scoreboard;
 mod seapi;
 mod sharing;
 mod strace;
+mod strict;
 mod support;

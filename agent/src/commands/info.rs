@@ -36,7 +36,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 
 /// A table of one row, with a column for each member of the JSON. A list of texts is joined into one cell.
 fn as_row(info: &Info) -> Result<Table> {
-    let members: serde_json::Map<_, _> = serde_json::from_value(serde_json::to_value(info)?)?;
+    let mut members: serde_json::Map<_, _> = serde_json::from_value(serde_json::to_value(info)?)?;
+    // A list of objects does not fit in a cell, and the column `warnings` has their text.
+    members.retain(|name, _| name != "warning_details");
     let mut table = Table::default();
     let mut cells = Vec::new();
     for (name, value) in &members {

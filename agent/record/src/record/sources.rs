@@ -3,6 +3,7 @@
 use std::os::fd::BorrowedFd;
 
 use anyhow::{Context, Result, bail};
+use tracewell::WarningKind;
 use tracewell::import::journal::{Moment, Record, Setup};
 
 use super::backend::Backend;
@@ -264,7 +265,7 @@ impl Sources {
             log.add_now(&Record::Note(note));
         }
         for warning in &self.warnings {
-            log.add_now(&Record::Warning(warning));
+            log.add_now(&Record::Warning(WarningKind::NotRecorded, warning));
         }
     }
 

@@ -36,7 +36,7 @@ use declaration::Stored;
 pub use declaration::{EventReader, Presentation, answers_to_keep};
 #[doc(hidden)]
 pub use gist::command_gist;
-pub use info::Info;
+pub use info::{Info, WarningDetails};
 pub use latency::Latency;
 pub use query::{Job, Query};
 pub use settings::{Setting, SettingKind};

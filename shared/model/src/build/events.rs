@@ -1,11 +1,11 @@
 //! Slices, system calls, instants, counter values, samples and flows, as they are reported.
 
 use super::Builder;
-use crate::Position;
 use crate::model::{
     Args, ArgsWriter, CounterRow, Flags, Number, Owner, Row, SampleRow, SliceRow, StackId,
     StringId, SyscallRow, TaskId, TrackId, TrackKind,
 };
+use crate::{Position, WarningKind};
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Label {
@@ -184,6 +184,7 @@ impl Builder {
         let number = number.into();
         if matches!(number, Number::Float(value) if !value.is_finite()) {
             self.warn(
+                WarningKind::Damaged,
                 Position::Whole,
                 "skipped a counter value that is not finite",
             );
