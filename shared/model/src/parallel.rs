@@ -7,7 +7,9 @@ use std::thread::{self, Scope, ScopedJoinHandle};
 
 use crate::Result;
 
-/// The caller works too. Each thread begins with a state of its own, and stops at its first error.
+/// Does `work` for each item, on the calling thread and up to `extra_threads` others.
+///
+/// Each thread begins with a state of its own, and stops at its first error.
 pub fn for_each<Item, State>(
     items: impl Iterator<Item = Item> + Send,
     extra_threads: usize,
@@ -47,10 +49,20 @@ pub struct Pipeline<'scope, 'env, Item> {
     most_threads: usize,
     /// Each starts when it is first needed.
     threads: Vec<(Sender<Item>, Receiver<Item>)>,
-    /// An item, or the thread that has it.
-    pending: VecDeque<Result<Item, usize>>,
+    pending: VecDeque<Pending<Item>>,
     pushed: usize,
 }
+
+enum Pending<Item> {
+    /// No thread could take the item, so it comes back unprepared.
+    Kept(Item),
+    /// The thread with this index has the item.
+    Sent(usize),
+}
+
+/// The caller consumes the items alone, and cannot keep up with more threads than this.
+const MAX_PIPELINE_THREADS: usize = 3;
+const PENDING_ITEMS_PER_THREAD: usize = 8;
 
 impl<'scope, 'env, Item: Send + 'scope> Pipeline<'scope, 'env, Item> {
     pub fn new(
@@ -58,8 +70,7 @@ impl<'scope, 'env, Item: Send + 'scope> Pipeline<'scope, 'env, Item> {
         extra_threads: usize,
         prepare: fn(&mut Item),
     ) -> Self {
-        // The caller takes the items alone, and cannot keep up with more.
-        let most_threads = extra_threads.min(3);
+        let most_threads = extra_threads.min(MAX_PIPELINE_THREADS);
         Self {
             scope,
             prepare,
@@ -71,7 +82,7 @@ impl<'scope, 'env, Item: Send + 'scope> Pipeline<'scope, 'env, Item> {
     }
 
     pub fn has_room(&self) -> bool {
-        self.pending.len() <= 8 * self.most_threads
+        self.pending.len() <= PENDING_ITEMS_PER_THREAD * self.most_threads
     }
 
     pub fn push(&mut self, item: Item) {
@@ -80,22 +91,26 @@ impl<'scope, 'env, Item: Send + 'scope> Pipeline<'scope, 'env, Item> {
             let (done, receiver) = channel();
             let prepare = self.prepare;
             let work = move || {
-                items.into_iter().try_for_each(|mut item| {
+                for mut item in items {
                     prepare(&mut item);
-                    done.send(item).ok()
-                })
+                    if done.send(item).is_err() {
+                        return;
+                    }
+                }
             };
-            self.threads
-                .extend(start(self.scope, work).map(|_| (sender, receiver)));
+            if start(self.scope, work).is_some() {
+                self.threads.push((sender, receiver));
+            }
         }
-        self.pending
-            .push_back(match self.pushed.checked_rem(self.threads.len()) {
-                Some(thread) => self.threads[thread]
-                    .0
-                    .send(item)
-                    .map_or_else(|unsent| Ok(unsent.0), |()| Err(thread)),
-                None => Ok(item),
-            });
+        // The threads take the items in turn.
+        let pending = match self.pushed.checked_rem(self.threads.len()) {
+            Some(thread) => match self.threads[thread].0.send(item) {
+                Ok(()) => Pending::Sent(thread),
+                Err(unsent) => Pending::Kept(unsent.0),
+            },
+            None => Pending::Kept(item),
+        };
+        self.pending.push_back(pending);
         self.pushed += 1;
     }
 }
@@ -105,9 +120,10 @@ impl<Item> Iterator for Pipeline<'_, '_, Item> {
 
     /// If a thread panics, the items end early, and its scope passes the panic on.
     fn next(&mut self) -> Option<Item> {
-        self.pending
-            .pop_front()?
-            .map_or_else(|thread| self.threads[thread].1.recv().ok(), Some)
+        match self.pending.pop_front()? {
+            Pending::Kept(item) => Some(item),
+            Pending::Sent(thread) => self.threads[thread].1.recv().ok(),
+        }
     }
 }
 

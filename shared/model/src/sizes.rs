@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 static ARE_SMALL: AtomicBool = AtomicBool::new(cfg!(test));
 
-/// For the rest of this process.
+/// Makes the pieces small for the rest of this process.
 pub fn shrink_for_tests() {
     ARE_SMALL.store(true, Ordering::Relaxed);
 }

@@ -36,6 +36,10 @@ impl<T> Sorting<T> for [T] {
     }
 }
 
+/// Sorts the indices `0..length`, and gives the swaps that put the items in that order. It is the only part that calls
+/// the standard sort, and it is not generic.
+///
+/// For example, `c a b` sorts to the indices `1 2 0`. That is one cycle, which the swaps `(0, 1)` and `(1, 2)` undo.
 #[inline(never)]
 fn swaps_that_sort(
     length: usize,

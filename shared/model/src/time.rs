@@ -68,6 +68,7 @@ pub fn parse_decimal(text: &[u8], scale: u32) -> Option<i64> {
     parse_short_decimal(text, scale).or_else(|| parse_any_decimal(text, scale))
 }
 
+/// The fast path, for an unsigned number that needs no rounding. Its 19 digits at most cannot overflow a `u64`.
 #[inline]
 fn parse_short_decimal(text: &[u8], scale: u32) -> Option<i64> {
     if text.len() > 19 || !text.first()?.is_ascii_digit() {
@@ -91,17 +92,17 @@ fn parse_short_decimal(text: &[u8], scale: u32) -> Option<i64> {
 #[cold]
 fn parse_any_decimal(text: &[u8], scale: u32) -> Option<i64> {
     let text = std::str::from_utf8(text).ok()?;
-    let (sign, text) = text
-        .strip_prefix('-')
-        .map_or((1, text.strip_prefix('+').unwrap_or(text)), |rest| {
-            (-1, rest)
-        });
+    let (sign, text) = match text.strip_prefix('-') {
+        Some(rest) => (-1, rest),
+        None => (1, text.strip_prefix('+').unwrap_or(text)),
+    };
     let (number, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     let mut digits = whole.bytes().chain(fraction.bytes());
     if whole.len() + fraction.len() == 0 || !digits.clone().all(|byte| byte.is_ascii_digit()) {
         return None;
     }
+    // How many digits stand before the point once the number is scaled. The digit after them decides the rounding.
     let kept = whole.len() as i64 + i64::from(scale) + i64::from(exponent.parse::<i16>().ok()?);
     let mut value = 0i64;
     for _ in 0..kept {
@@ -144,7 +145,12 @@ pub fn format_duration(ns: i64) -> String {
         _ => (1e9, "s"),
     };
     let value = ns as f64 / per_unit;
-    let decimals = usize::from(value.abs() < 99.95) + usize::from(value.abs() < 9.995);
+    // The limits are where a value rounds up to 10.0 and to 100.
+    let decimals = match value.abs() {
+        ..9.995 => 2,
+        ..99.95 => 1,
+        _ => 0,
+    };
     format!("{value:.decimals$} {unit}")
 }
 

@@ -6,7 +6,7 @@ use crate::model::State;
 
 pub type Rgba = [u8; 4];
 
-/// Light and dark, for each hue. Names take the first [`NAMED_HUES`].
+/// Each hue as RGB, for the light theme and for the dark one. Names take the first [`NAMED_HUES`].
 const HUES: [[u32; 2]; 21] = [
     [0x8fb8e8, 0x3b6aa0],
     [0xf2b880, 0x94602c],
@@ -31,7 +31,9 @@ const HUES: [[u32; 2]; 21] = [
     [0x1c2430, 0xe4e8ee],
 ];
 const NAMED_HUES: u32 = 12;
-const STRONGEST: u8 = 7;
+/// An ink has its strength in this many low bits, and its hue above them.
+const STRENGTH_BITS: u8 = 3;
+const STRONGEST: u8 = (1 << STRENGTH_BITS) - 1;
 
 /// A hue and how strongly it is laid on, in one byte.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -57,17 +59,17 @@ impl Ink {
     pub const DIMMED: Self = Self::GREY.at(0.3);
 
     const fn hue(index: u8) -> Self {
-        Self(index << 3 | STRONGEST)
+        Self(index << STRENGTH_BITS | STRONGEST)
     }
 
     pub fn of_state(state: State) -> Self {
-        [
-            Self::RUNNING,
-            Self::RUNNABLE,
-            Self::SLEEPING,
-            Self::BLOCKED,
-            Self::UNSPLIT,
-        ][state as usize]
+        match state {
+            State::Running => Self::RUNNING,
+            State::Runnable => Self::RUNNABLE,
+            State::Sleeping => Self::SLEEPING,
+            State::Blocked => Self::BLOCKED,
+            State::Unsplit => Self::UNSPLIT,
+        }
     }
 
     pub fn of_name(name: &str) -> Self {
@@ -96,14 +98,21 @@ pub enum Theme {
 }
 
 impl Theme {
+    /// Blends the ink's hue with the background, in proportion to its strength.
     pub fn rgba(self, ink: Ink) -> Rgba {
-        let paper: u32 = [0xffffff, 0x15181e][self as usize];
+        let paper: u32 = match self {
+            Self::Light => 0xffffff,
+            Self::Dark => 0x15181e,
+        };
         let hue = HUES
-            .get(usize::from(ink.0 >> 3))
+            .get(usize::from(ink.0 >> STRENGTH_BITS))
             .map_or(paper, |pair| pair[self as usize]);
         let strength = u32::from(ink.0 & STRONGEST);
+        let full = u32::from(STRONGEST);
         let mix = |shift: u32| {
-            ((hue >> shift & 255) * strength + (paper >> shift & 255) * (7 - strength)) / 7
+            let of_hue = hue >> shift & 0xff;
+            let of_paper = paper >> shift & 0xff;
+            (of_hue * strength + of_paper * (full - strength)) / full
         };
         [mix(16) as u8, mix(8) as u8, mix(0) as u8, 255]
     }
@@ -114,7 +123,8 @@ impl Theme {
     }
 }
 
-/// Red for a frame that grew and blue for one that shrank, the stronger the more. `growth` is from -1 to 1.
+/// Red for a frame that grew and blue for one that shrank. A larger change gets a stronger colour.
+/// `growth` is from -1 to 1.
 pub fn ink_of_growth(growth: f64) -> Ink {
     const LEAST_GROWTH: f64 = 0.05;
     let hue = if growth > 0.0 {

@@ -1,4 +1,8 @@
 //! Finds what to add to each part's times to put it on the first part's clock.
+//!
+//! Parts are placed one at a time. One that shares a clock with a part that is already placed goes next, so links may
+//! form a chain. For example, in `a` a time plus 100 is the monotonic time, and in `b` a time plus 130 is. Then `b` is
+//! shifted by 30. If `c` shares only a sync marker with `b`, it is placed after `b`, by that marker.
 
 use super::Part;
 use super::identity::are_apart;
@@ -21,27 +25,34 @@ pub(super) fn shifts(parts: &[Part], warnings: &mut Warnings) -> Vec<Shift> {
     let catalogs: Vec<&Catalog> = parts.iter().map(|part| part.trace.catalog()).collect();
     let mut aligned: Vec<Option<i64>> = vec![None; parts.len()];
     let timed = || (0..parts.len()).filter(|&index| catalogs[index].span.is_some());
+    // The time that the placed parts cover.
     let mut covered: Option<Span> = None;
     while let Some(first_open) = timed().find(|&index| aligned[index].is_none()) {
         let placed = || timed().filter_map(|index| Some((catalogs[index], aligned[index]?)));
+        let place_by_clock = |index: usize| {
+            placed().find_map(|(other, other_ns)| {
+                let shift_ns = shared_clock_shift(catalogs[index], other)?;
+                Some((index, shift_ns.saturating_add(other_ns)))
+            })
+        };
         let by_clock = timed()
             .filter(|&index| aligned[index].is_none())
-            .find_map(|index| {
-                placed().find_map(|(other, other_ns)| {
-                    Some((
-                        index,
-                        shared_clock_shift(catalogs[index], other)?.saturating_add(other_ns),
-                    ))
-                })
-            });
+            .find_map(place_by_clock);
         let (index, shift_ns) = by_clock.unwrap_or_else(|| {
-            let is_placed_by_user = parts.iter().any(|part| part.offset_ns != parts[0].offset_ns);
-            let guess = covered
-                .filter(|_| !is_placed_by_user)
-                .and_then(|covered| guess_clock(catalogs[first_open], placed(), covered));
+            let is_placed_by_user = parts
+                .iter()
+                .any(|part| part.offset_ns != parts[0].offset_ns);
+            let guess = match covered {
+                Some(covered) if !is_placed_by_user => {
+                    guess_clock(catalogs[first_open], placed(), covered)
+                }
+                _ => None,
+            };
             if let Some((clock, _)) = guess {
-                let message =
-                    format!("names no clock; its times were taken to be on the {clock} clock, where they fit");
+                let message = format!(
+                    "names no clock; its times were taken to be on the {clock} clock, \
+                     where they fit"
+                );
                 warnings.add(name_of(catalogs[first_open]), Position::Whole, &message);
             }
             (first_open, guess.map_or(0, |(_, shift_ns)| shift_ns))
@@ -68,7 +79,9 @@ fn name_of(catalog: &Catalog) -> &str {
     catalog.sources.first().map_or("", |source| &source.name)
 }
 
-/// Sync markers are trusted most, and the wall clock, which can be stepped, least.
+/// What to add to the times of `own` to put them on the clock of `other`, if the two share a clock.
+///
+/// A sync marker is trusted most, then a machine's own clock, and least the wall clock, which can be stepped.
 fn shared_clock_shift(own: &Catalog, other: &Catalog) -> Option<i64> {
     let is_elsewhere = own
         .sources
@@ -79,15 +92,23 @@ fn shared_clock_shift(own: &Catalog, other: &Catalog) -> Option<i64> {
     let shared = links.filter_map(|link| {
         let is_machine_clock = MACHINE_CLOCKS.contains(&link.clock.as_str());
         let shift_ns = link.offset_ns.checked_sub(other.offset_to(&link.clock)?)?;
-        let distrust = u8::from(is_machine_clock) + 2 * u8::from(link.clock == clocks::REALTIME);
-        (!(is_machine_clock && is_elsewhere)).then_some((distrust, shift_ns))
+        if is_machine_clock && is_elsewhere {
+            return None;
+        }
+        let distrust = match link.clock.as_str() {
+            clocks::REALTIME => 2,
+            _ if is_machine_clock => 1,
+            _ => 0,
+        };
+        Some((distrust, shift_ns))
     });
     shared
         .min_by_key(|&(distrust, _)| distrust)
         .map(|(_, shift_ns)| shift_ns)
 }
 
-/// Where two parts miss each other, one that names no clock may fit on a clock that the other knows.
+/// Guesses the clock of a part that does not overlap the others in time. Gives the first clock on which it would
+/// overlap them, with the shift for that clock.
 fn guess_clock<'a>(
     own: &'a Catalog,
     placed: impl Iterator<Item = (&'a Catalog, i64)>,

@@ -34,7 +34,7 @@ pub trait Edit {
 
     fn table(&self, _table: &mut Table) {}
 
-    /// Comes last. It may change any text, but no id.
+    /// It is called last. It may change any text, but no id.
     fn catalog(&self, _catalog: &mut Catalog) {}
 }
 
@@ -43,7 +43,8 @@ pub(super) struct Copier {
     blocks: ScratchBlocks,
     interner: Interner,
     identities: Identities,
-    /// By track: the time whose state is known. Of two that describe the same time of a task, the richer is kept.
+    /// For each track, how much of its time has a state that was observed. If two tracks describe a task at the same
+    /// time, the richer one is kept.
     richness: Vec<i64>,
 }
 
@@ -59,17 +60,16 @@ struct Renumbering<'a> {
 
 impl Copier {
     pub fn new(options: &Options) -> Self {
-        let (catalog, interner, identities, richness) = Default::default();
         Self {
-            catalog,
+            catalog: Catalog::default(),
             blocks: ScratchBlocks::new(&options.scratch, options.for_drawing),
-            interner,
-            identities,
-            richness,
+            interner: Interner::default(),
+            identities: Identities::default(),
+            richness: Vec::new(),
         }
     }
 
-    /// `kept` is on the new clock.
+    /// Copies the part of a trace that falls in `kept`, which is a span on the new clock.
     pub fn add(
         &mut self,
         from: &Trace,
@@ -129,6 +129,7 @@ impl Copier {
                 &mut renumbering,
             )?;
             copy.source += first_source as u32;
+            // The source's events must be counted again for a part of it. These two kinds repeat what other tracks hold.
             if !is_whole && !matches!(copy.kind, TrackKind::Cpu | TrackKind::FlowsIn) {
                 self.catalog.sources[copy.source as usize].events +=
                     if copy.kind == TrackKind::States {
@@ -141,15 +142,9 @@ impl Copier {
             self.richness.push(richness);
         }
 
-        for (name, block) in catalog.tables.iter().filter(|_| is_whole) {
-            let mut table: Table = from.blocks.json(*block)?;
-            for row in table.rows.iter_mut() {
-                row.link = Default::default();
-            }
-            edit.table(&mut table);
-            self.catalog
-                .tables
-                .push((name.clone(), self.blocks.writer.put_json(&table)?));
+        // Ready-made tables describe the whole trace, so a part of it does not get them.
+        if is_whole {
+            self.copy_tables(from, edit)?;
         }
         let losses = catalog.losses.iter().map(|loss| Loss {
             span: loss.span.map(|span| span.shifted(shift_ns)),
@@ -179,28 +174,42 @@ impl Copier {
         Ok(Trace::new(self.catalog, self.blocks.reader))
     }
 
-    /// Totals for the whole trace do not hold for a part of it.
+    fn copy_tables(&mut self, from: &Trace, edit: &dyn Edit) -> Result<()> {
+        for (name, block) in &from.catalog().tables {
+            let mut table: Table = from.blocks.json(*block)?;
+            // The links use the ids of the old trace.
+            for row in &mut table.rows {
+                row.link = Default::default();
+            }
+            edit.table(&mut table);
+            let copy = self.blocks.writer.put_json(&table)?;
+            self.catalog.tables.push((name.clone(), copy));
+        }
+        Ok(())
+    }
+
+    /// A task with its times shifted. It keeps its totals only if the whole trace is copied.
     fn moved_task(&mut self, from: &Catalog, task: &Task, shift_ns: i64, is_whole: bool) -> Task {
         let columns = &mut self.catalog.stat_columns;
-        let stats = task
-            .stats
-            .iter()
-            .filter(|_| is_whole)
-            .map(|(index, value)| {
-                let column = &from.stat_columns[index as usize];
-                let index = columns
-                    .iter()
-                    .position(|known| known.name == column.name)
-                    .unwrap_or(columns.len());
-                columns.extend((index == columns.len()).then(|| column.clone()));
-                (index as u32, value)
-            });
-        let [start_ns, end_ns] =
-            [task.start_ns, task.end_ns].map(|ts_ns| Some(ts_ns?.saturating_add(shift_ns)));
+        let mut stats = Vec::new();
+        if is_whole {
+            for (old_index, value) in task.stats.iter() {
+                let column = &from.stat_columns[old_index as usize];
+                let index = match columns.iter().position(|known| known.name == column.name) {
+                    Some(index) => index,
+                    None => {
+                        columns.push(column.clone());
+                        columns.len() - 1
+                    }
+                };
+                stats.push((index as u32, value));
+            }
+        }
+        let shifted = |ts_ns: i64| ts_ns.saturating_add(shift_ns);
         Task {
-            stats: stats.collect(),
-            start_ns,
-            end_ns,
+            stats: stats.into_iter().collect(),
+            start_ns: task.start_ns.map(shifted),
+            end_ns: task.end_ns.map(shifted),
             ..task.clone()
         }
     }
@@ -221,6 +230,7 @@ impl Copier {
             .add_many("", Position::Whole, message, doubled);
     }
 
+    /// Where two sources describe a task's states at the same time, drops the states and wakeups of the poorer one.
     fn drop_poorer_schedules(&mut self) {
         let tracks = &mut self.catalog.tracks;
         let mut by_richness: Vec<usize> = (0..tracks.len())
@@ -230,10 +240,10 @@ impl Copier {
         let mut described = FxHashMap::<Owner, Vec<Span>>::default();
         let mut dropped = FxHashSet::default();
         for track in by_richness.into_iter().map(|index| &tracks[index]) {
-            let (spans, Some(span)) = (described.entry(track.owner).or_default(), track.span())
-            else {
+            let Some(span) = track.span() else {
                 continue;
             };
+            let spans = described.entry(track.owner).or_default();
             if spans.iter().any(|known| {
                 known
                     .intersection(span)
@@ -252,6 +262,7 @@ impl Copier {
     }
 }
 
+/// Gives the copy of a track, and its richness.
 fn copy_track(
     blocks: &mut ScratchBlocks,
     id: TrackId,

@@ -6,6 +6,7 @@ use super::Part;
 use crate::model::{Catalog, Process, ProcessId, Source, Task, TaskId};
 use crate::time::Span;
 
+/// True if two sources are known to come from different hosts or ranks.
 pub(super) fn are_apart(left: &Source, right: &Source) -> bool {
     fn differ<T: PartialEq>(left: &Option<T>, right: &Option<T>) -> bool {
         left.is_some() && right.is_some() && left != right
@@ -13,7 +14,7 @@ pub(super) fn are_apart(left: &Source, right: &Source) -> bool {
     differ(&left.host, &right.host) || differ(&left.rank, &right.rank)
 }
 
-/// A label for each part's machine, or none at all where they are on one.
+/// A label for each part's machine. If all parts come from one machine, none gets a label.
 pub(super) fn machines(parts: &[Part]) -> Vec<Option<String>> {
     let sources: Vec<Option<&Source>> = parts
         .iter()
@@ -44,6 +45,7 @@ pub(super) struct Ids {
 
 #[derive(Default)]
 pub(super) struct Identities {
+    /// Both maps are keyed by a machine and an id on it.
     by_pid: FxHashMap<(Option<String>, i64), ProcessId>,
     by_tid: FxHashMap<(Option<String>, i64), Vec<TaskId>>,
 }
@@ -71,61 +73,19 @@ impl Identities {
             tasks: Vec::new(),
         };
         for process in processes {
-            let machine = process.machine.clone().or(machine.cloned());
-            let next = ProcessId(merged.processes.len() as u32);
-            let known = process
-                .pid
-                .map(|pid| *self.by_pid.entry((machine.clone(), pid)).or_insert(next));
-            let id = known
-                .filter(|known| (known.0 as usize) < earlier_processes)
-                .unwrap_or(next);
-            match merged.processes.get_mut(id.0 as usize) {
-                Some(known) => known.name = known.name.take().or(process.name.clone()),
-                None => merged.processes.push(Process {
-                    machine,
-                    ..process.clone()
-                }),
-            }
+            let id = self.add_process(merged, process, machine, earlier_processes);
             ids.processes.push(id);
         }
 
+        // A parent may come after its child, so parents are set once every task has its id.
         let parents: Vec<Option<TaskId>> = tasks.iter().map(|task| task.parent).collect();
         for mut task in tasks {
             task.process = task
                 .process
                 .map(|process| ids.processes[process.0 as usize]);
             task.parent = None;
-            let process = task.process.and_then(|process| merged.process(process));
-            let machine = process
-                .and_then(|process| process.machine.as_ref())
-                .or(machine)
-                .cloned();
-            let mut same_tid = task
-                .tid
-                .map(|tid| self.by_tid.entry((machine, tid)).or_default());
-            let earlier = same_tid
-                .iter()
-                .flat_map(|known| known.iter())
-                .take_while(|known| (known.0 as usize) < earlier_tasks);
-            let same = earlier.copied().find(|known| {
-                let known = &merged.tasks[known.0 as usize];
-                let shares_process = known
-                    .process
-                    .zip(task.process)
-                    .is_none_or(|(left, right)| left == right);
-                shares_process && lifetime(known).intersection(lifetime(&task)).is_some()
-            });
-            let id = same.unwrap_or(TaskId(merged.tasks.len() as u32));
-            match merged.tasks.get_mut(id.0 as usize) {
-                Some(known) => fill_in(known, task),
-                None => {
-                    for known in same_tid.iter_mut() {
-                        known.push(id);
-                    }
-                    merged.tasks.push(task);
-                }
-            }
-            ids.tasks.push(id);
+            ids.tasks
+                .push(self.add_task(merged, task, machine, earlier_tasks));
         }
         for (id, parent) in ids.tasks.iter().zip(parents) {
             let known = &mut merged.tasks[id.0 as usize].parent;
@@ -135,8 +95,66 @@ impl Identities {
         }
         ids
     }
+
+    /// Joins a process with the one of the same id among the first `earlier` in `merged`, or else adds it.
+    fn add_process(
+        &mut self,
+        merged: &mut Catalog,
+        process: &Process,
+        machine: Option<&String>,
+        earlier: usize,
+    ) -> ProcessId {
+        let machine = process.machine.clone().or(machine.cloned());
+        let new = ProcessId(merged.processes.len() as u32);
+        if let Some(pid) = process.pid {
+            let first = *self.by_pid.entry((machine.clone(), pid)).or_insert(new);
+            if (first.0 as usize) < earlier {
+                let known = &mut merged.processes[first.0 as usize];
+                known.name = known.name.take().or(process.name.clone());
+                return first;
+            }
+        }
+        merged.processes.push(Process {
+            machine,
+            ..process.clone()
+        });
+        new
+    }
+
+    /// Joins a task with the same thread among the first `earlier` in `merged`, or else adds it. The same thread has
+    /// the same id on the same machine, is not in another process, and is alive at the same time.
+    fn add_task(
+        &mut self,
+        merged: &mut Catalog,
+        task: Task,
+        machine: Option<&String>,
+        earlier: usize,
+    ) -> TaskId {
+        let new = TaskId(merged.tasks.len() as u32);
+        if let Some(tid) = task.tid {
+            let process = task.process.and_then(|process| merged.process(process));
+            let own_machine = process.and_then(|process| process.machine.as_ref());
+            let machine = own_machine.or(machine).cloned();
+            let same_tid = self.by_tid.entry((machine, tid)).or_default();
+            for &id in same_tid.iter().take_while(|id| (id.0 as usize) < earlier) {
+                let known = &mut merged.tasks[id.0 as usize];
+                let shares_process = known
+                    .process
+                    .zip(task.process)
+                    .is_none_or(|(left, right)| left == right);
+                if shares_process && lifetime(known).intersection(lifetime(&task)).is_some() {
+                    fill_in(known, task);
+                    return id;
+                }
+            }
+            same_tid.push(new);
+        }
+        merged.tasks.push(task);
+        new
+    }
 }
 
+/// Gives `known` what only `other` knows of the same task.
 fn fill_in(known: &mut Task, other: Task) {
     known.process = known.process.or(other.process);
     known.inherit_command_line(other.command_line());

@@ -24,39 +24,43 @@ pub struct Part {
 
 /// Puts the parts on the clock of the first that has one. The same thread in two parts becomes one task.
 pub fn merge(parts: &[Part], options: &Options) -> Result<Trace> {
-    if let [
-        Part {
-            trace,
-            offset_ns: 0,
-        },
-    ] = parts
+    if let [only] = parts
+        && only.offset_ns == 0
     {
-        return Ok(trace.clone());
+        return Ok(only.trace.clone());
     }
     let mut copier = Copier::new(options);
     let shifts = align::shifts(parts, &mut copier.catalog.warnings);
-    let spans = parts
-        .iter()
-        .zip(&shifts)
-        .filter_map(|(part, &shift)| Some(part.trace.catalog().span?.shifted(shift.total_ns)));
-    let mut kept = Span::ALL;
     let mut sources = parts.iter().flat_map(|part| &part.trace.catalog().sources);
     let intersects = options.intersect
         && parts.len() > 1
         && !sources.all(|source| intersects_itself(&source.format));
-    for span in spans.filter(|_| intersects) {
-        let disjoint = || {
-            Error::Unanswerable(
-                "the files have no time in common, so --intersect leaves nothing".to_owned(),
-            )
-        };
-        kept = kept.intersection(span).ok_or_else(disjoint)?;
-    }
+    let kept = if intersects {
+        common_span(parts, &shifts)?
+    } else {
+        Span::ALL
+    };
     let machines = identity::machines(parts);
     for ((part, shift), machine) in parts.iter().zip(shifts).zip(machines) {
         copier.add(&part.trace, shift, machine, kept, &Keep)?;
     }
     copier.finish()
+}
+
+/// The time that all parts with a clock cover, once they are shifted.
+fn common_span(parts: &[Part], shifts: &[align::Shift]) -> Result<Span> {
+    let mut common = Span::ALL;
+    for (part, shift) in parts.iter().zip(shifts) {
+        let Some(span) = part.trace.catalog().span else {
+            continue;
+        };
+        let Some(narrower) = common.intersection(span.shifted(shift.total_ns)) else {
+            let message = "the files have no time in common, so --intersect leaves nothing";
+            return Err(Error::Unanswerable(message.to_owned()));
+        };
+        common = narrower;
+    }
+    Ok(common)
 }
 
 /// Keeps `span`, with the rows that cross its edges clipped.

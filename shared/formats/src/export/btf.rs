@@ -4,7 +4,7 @@ use std::io::Write;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::edges::{each_edge, timed};
+use super::edges::{Edge, each_edge, timed};
 use super::labels::Texts;
 use super::schedule::Departures;
 use super::{Exporter, Omissions, omissions};
@@ -34,122 +34,29 @@ fn write(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
         Cpu,
         Wakeups,
     ];
-    let start = catalog
-        .span
-        .zip(catalog.offset_to(clocks::REALTIME))
-        .and_then(|(span, to_wall_ns)| {
-            jiff::Timestamp::from_second(span.start_ns.saturating_add(to_wall_ns) / 1_000_000_000)
-                .ok()
-        });
-    let date = start
-        .map(|start| format!("#creationDate {start}\n"))
-        .unwrap_or_default();
-    write!(
-        out,
-        "#version 2.1.3\n#creator Tracewell\n{date}#timeScale ns\n"
-    )
-    .map_err(Error::Write)?;
-
-    let mut csv = csv::WriterBuilder::new().flexible(true).from_writer(out);
-    let mut texts = Texts::new(trace);
-    let departures = Departures::new(trace);
+    write_header(catalog, out).map_err(Error::Write)?;
     let entities = entities(catalog);
-    let entity = |owner| entities.get(&owner).map_or("Trace", String::as_str);
-    let mut instances = FxHashMap::<StringId, u64>::default();
-    let mut open = FxHashMap::<RowId, u64>::default();
-    let mut last_cores = FxHashMap::default();
+    let mut events = Events {
+        csv: csv::WriterBuilder::new().flexible(true).from_writer(out),
+        texts: Texts::new(trace),
+        departures: Departures::new(trace),
+        entities: &entities,
+        instances: FxHashMap::default(),
+        open: FxHashMap::default(),
+        last_cores: FxHashMap::default(),
+    };
     let has_switches = catalog.has(Cpu);
     each_edge(trace, timed(catalog, &carried), |edge| {
-        let row = &edge.row;
-        let source = entity(edge.track.owner);
-        let mut line = |source: &str,
-                        kind: &str,
-                        target: &str,
-                        instance: u64,
-                        event: &str,
-                        note: Option<&str>| {
-            let [mut time, mut number] = [itoa::Buffer::new(); 2];
-            let columns = [
-                time.format(edge.ts_ns),
-                source,
-                "0",
-                kind,
-                target,
-                number.format(instance),
-                event,
-            ];
-            csv.write_record(columns.into_iter().chain(note))
-                .map_err(|cause| Error::Write(csv_error(cause)))
-        };
         match edge.track.kind {
-            Cpu => {
-                let Some(task) = row.as_cpu().actor().task() else {
-                    return Ok(());
-                };
-                let event = match edge.is_end {
-                    false if last_cores.insert(task, source).is_none() => "start",
-                    false => "resume",
-                    true if row.has(Flags::UNFINISHED | Flags::CLIPPED)
-                        && !row.has(Flags::SWITCHED_OUT) =>
-                    {
-                        return Ok(());
-                    }
-                    true => match departures.after(row)? {
-                        Leaving::Preempted => "preempt",
-                        Leaving::Dead => "terminate",
-                        _ => "wait",
-                    },
-                };
-                line(source, "T", entity(Owner::Task(task)), 0, event, None)
-            }
-            Wakeups if !has_switches => Ok(()),
-            Wakeups => {
-                let core = edge
-                    .track
-                    .owner
-                    .task()
-                    .and_then(|task| last_cores.get(&task).copied());
-                line(core.unwrap_or("Core_0"), "T", source, 0, "release", None)
-            }
-            Counter => {
-                let value = match row.as_counter().number() {
-                    Number::Int(value) => value.to_string(),
-                    Number::Float(value) => format!("{value:?}"),
-                };
-                line(source, "SIG", &edge.track.name, 0, "write", Some(&value))
-            }
-            Instants => line(
-                source,
-                "STI",
-                &texts.get(row.name_id())?,
-                0,
-                "trigger",
-                None,
-            ),
-            _ if edge.is_end => line(
-                source,
-                "R",
-                &texts.get(row.name_id())?,
-                open.remove(&edge.id).unwrap_or(0),
-                "terminate",
-                None,
-            ),
-            _ => {
-                let count = instances.entry(row.name_id()).or_default();
-                open.insert(edge.id, *count);
-                *count += 1;
-                line(
-                    source,
-                    "R",
-                    &texts.get(row.name_id())?,
-                    *count - 1,
-                    "start",
-                    None,
-                )
-            }
+            Cpu => events.run(edge),
+            Wakeups if has_switches => events.wakeup(edge),
+            Wakeups => Ok(()),
+            Counter => events.counter(edge),
+            Instants => events.instant(edge),
+            _ => events.slice(edge),
         }
     })?;
-    csv.flush().map_err(Error::Write)?;
+    events.csv.flush().map_err(Error::Write)?;
     let mut omissions = omissions::unless_timed(catalog, &carried);
     omissions.push(
         "BTF has no arguments, categories, processes or wakers, and one kind of wait".to_owned(),
@@ -157,7 +64,162 @@ fn write(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
     Ok(omissions)
 }
 
-/// An entity is known only by its name, so a thread's ends in its id, and no two are the same.
+fn write_header(catalog: &Catalog, out: &mut dyn Write) -> std::io::Result<()> {
+    writeln!(out, "#version 2.1.3\n#creator Tracewell")?;
+    if let Some(span) = catalog.span
+        && let Some(to_wall_ns) = catalog.offset_to(clocks::REALTIME)
+    {
+        let seconds = span.start_ns.saturating_add(to_wall_ns) / 1_000_000_000;
+        if let Ok(start) = jiff::Timestamp::from_second(seconds) {
+            writeln!(out, "#creationDate {start}")?;
+        }
+    }
+    writeln!(out, "#timeScale ns")
+}
+
+/// The columns of one line, after its time. The instance of the source is always 0.
+#[derive(Default)]
+struct Line<'a> {
+    source: &'a str,
+    /// The type of the target: `T` for a task, `R` for a runnable, `SIG` for a signal, `STI` for a stimulus.
+    kind: &'a str,
+    target: &'a str,
+    instance: u64,
+    event: &'a str,
+    note: Option<&'a str>,
+}
+
+struct Events<'a> {
+    csv: csv::Writer<&'a mut dyn Write>,
+    texts: Texts<'a>,
+    departures: Departures<'a>,
+    entities: &'a FxHashMap<Owner, String>,
+    /// How many slices of each name have begun. BTF tells them apart by this number.
+    instances: FxHashMap<StringId, u64>,
+    /// The instance of each slice that is open.
+    open: FxHashMap<RowId, u64>,
+    last_cores: FxHashMap<Owner, &'a str>,
+}
+
+impl<'a> Events<'a> {
+    fn entity(&self, owner: Owner) -> &'a str {
+        self.entities.get(&owner).map_or("Trace", String::as_str)
+    }
+
+    fn run(&mut self, edge: &Edge<'_>) -> Result<()> {
+        let row = &edge.row;
+        let Some(task) = row.as_cpu().actor().task().map(Owner::Task) else {
+            return Ok(());
+        };
+        let core = self.entity(edge.track.owner);
+        let event = if !edge.is_end {
+            match self.last_cores.insert(task, core) {
+                None => "start",
+                Some(_) => "resume",
+            }
+        } else if row.has(Flags::UNFINISHED | Flags::CLIPPED) && !row.has(Flags::SWITCHED_OUT) {
+            // The trace ends here, but the run does not.
+            return Ok(());
+        } else {
+            match self.departures.after(row)? {
+                Leaving::Preempted => "preempt",
+                Leaving::Dead => "terminate",
+                _ => "wait",
+            }
+        };
+        let line = Line {
+            source: core,
+            kind: "T",
+            target: self.entity(task),
+            event,
+            ..Line::default()
+        };
+        self.write(edge.ts_ns, line)
+    }
+
+    fn wakeup(&mut self, edge: &Edge<'_>) -> Result<()> {
+        let task = edge.track.owner;
+        let line = Line {
+            source: self.last_cores.get(&task).copied().unwrap_or("Core_0"),
+            kind: "T",
+            target: self.entity(task),
+            event: "release",
+            ..Line::default()
+        };
+        self.write(edge.ts_ns, line)
+    }
+
+    fn counter(&mut self, edge: &Edge<'_>) -> Result<()> {
+        let value = match edge.row.as_counter().number() {
+            Number::Int(value) => value.to_string(),
+            Number::Float(value) => format!("{value:?}"),
+        };
+        let line = Line {
+            source: self.entity(edge.track.owner),
+            kind: "SIG",
+            target: &edge.track.name,
+            event: "write",
+            note: Some(&value),
+            ..Line::default()
+        };
+        self.write(edge.ts_ns, line)
+    }
+
+    fn instant(&mut self, edge: &Edge<'_>) -> Result<()> {
+        let name = self.texts.get(edge.row.name_id())?;
+        let line = Line {
+            source: self.entity(edge.track.owner),
+            kind: "STI",
+            target: &name,
+            event: "trigger",
+            ..Line::default()
+        };
+        self.write(edge.ts_ns, line)
+    }
+
+    /// Slices and system calls become runnables.
+    fn slice(&mut self, edge: &Edge<'_>) -> Result<()> {
+        let (instance, event) = if edge.is_end {
+            (self.open.remove(&edge.id).unwrap_or(0), "terminate")
+        } else {
+            let count = self.instances.entry(edge.row.name_id()).or_default();
+            let instance = *count;
+            *count += 1;
+            self.open.insert(edge.id, instance);
+            (instance, "start")
+        };
+        let name = self.texts.get(edge.row.name_id())?;
+        let line = Line {
+            source: self.entity(edge.track.owner),
+            kind: "R",
+            target: &name,
+            instance,
+            event,
+            note: None,
+        };
+        self.write(edge.ts_ns, line)
+    }
+
+    fn write(&mut self, ts_ns: i64, line: Line<'_>) -> Result<()> {
+        let mut time = itoa::Buffer::new();
+        let mut instance = itoa::Buffer::new();
+        let columns = [
+            time.format(ts_ns),
+            line.source,
+            "0",
+            line.kind,
+            line.target,
+            instance.format(line.instance),
+            line.event,
+        ];
+        self.csv
+            .write_record(columns.into_iter().chain(line.note))
+            .map_err(|cause| Error::Write(csv_error(cause)))
+    }
+}
+
+/// Names each thread, process and CPU. BTF knows an entity only by its name, so a thread's name ends in its id, and a
+/// name that is taken gets a number.
 fn entities(catalog: &Catalog) -> FxHashMap<Owner, String> {
     let tasks = (0..catalog.tasks.len() as u32).map(TaskId).map(Owner::Task);
     let mut names = FxHashMap::default();
@@ -183,12 +245,13 @@ fn entities(catalog: &Catalog) -> FxHashMap<Owner, String> {
         };
         let id = id.map(|id| format!("[{id}]")).unwrap_or_default();
         let candidates = [format!("{name}{id}"), format!("{name}#{}{id}", names.len())];
-        names.extend(
-            candidates
-                .into_iter()
-                .find(|unique| taken.insert(unique.clone()))
-                .map(|unique| (owner, unique)),
-        );
+        if let Some(unique) = candidates
+            .into_iter()
+            .find(|candidate| !taken.contains(candidate))
+        {
+            taken.insert(unique.clone());
+            names.insert(owner, unique);
+        }
     }
     names
 }

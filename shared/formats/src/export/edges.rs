@@ -59,7 +59,7 @@ fn beginning<'a>(trace: &'a Trace, row: Row, cursor: &'a Cursor) -> Edge<'a> {
     }
 }
 
-/// Only the beginnings.
+/// Visits the beginning of each row, in time order.
 pub fn each_row<'a>(
     trace: &Trace,
     tracks: impl IntoIterator<Item = (TrackId, &'a Track)>,
@@ -72,6 +72,8 @@ pub fn each_row<'a>(
     Ok(())
 }
 
+/// Visits the beginnings and the ends of rows, in time order.
+///
 /// Parents begin before their children and end after them. Only finished slices, calls and runs have an end.
 pub fn each_edge<'a>(
     trace: &Trace,
@@ -79,16 +81,16 @@ pub fn each_edge<'a>(
     mut visit: impl FnMut(&Edge<'_>) -> Result<()>,
 ) -> Result<()> {
     let mut rows = ordered(trace, tracks)?;
-    // The heap holds an end, the order of its beginning, and a slot of `open`.
+    // For each open row: its end, the serial number of its beginning, and its index in `open`. The earliest end comes
+    // first, and of equal ends the one that began last.
     let mut ends = BinaryHeap::new();
     let mut open = Vec::<(Row, RowId, &Track)>::new();
     let mut free_slots = Vec::new();
     for serial in 0u64.. {
         let next = rows.next_row()?;
         let now_ns = next.map_or(i64::MAX, |(row, _)| row.start_ns);
-        while let Some(&(Reverse(ts_ns), _, slot)) = ends
-            .peek()
-            .filter(|&&(Reverse(end_ns), _, _)| end_ns <= now_ns)
+        while let Some(&(Reverse(ts_ns), _, slot)) = ends.peek()
+            && ts_ns <= now_ns
         {
             let (row, id, track): (Row, RowId, &Track) = open[slot];
             ends.pop();
@@ -121,7 +123,8 @@ pub fn each_edge<'a>(
     Ok(())
 }
 
-/// A system call that never returned still ends, with its task or at the next call.
+/// True for a slice whose end is not in the trace. A system call that never returned still ends,
+/// with its task or at the next call.
 pub fn never_ends(track: &Track, row: &Row) -> bool {
     row.has(Flags::UNFINISHED) && track.kind.holds_slices()
 }

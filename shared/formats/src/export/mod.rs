@@ -3,6 +3,7 @@
 pub mod btf;
 pub mod chrome;
 pub mod edges;
+pub mod ids;
 pub mod labels;
 pub mod omissions;
 pub mod perfetto;
@@ -25,7 +26,7 @@ pub type Omissions = Vec<String>;
 pub struct Exporter {
     pub name: &'static str,
     pub about: &'static str,
-    /// With the dot; the first is the usual one.
+    /// The endings of its file names, each with its dot. The first is the usual one.
     pub extensions: &'static [&'static str],
     /// Writes the whole trace; cut it first with [`compose::clip`](crate::compose::clip). Buffer the output.
     pub write: fn(&Trace, &mut dyn Write, &ScratchSpace) -> Result<Omissions>,

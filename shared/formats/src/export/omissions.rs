@@ -18,7 +18,8 @@ const KINDS: [(TrackKind, &str); 11] = [
     (TrackKind::Wakeups, "wakeups"),
 ];
 
-/// For a format that carries the timed tracks of some kinds. Thread states follow from the runs on CPUs.
+/// What is left out by a format that carries only the tracks of these kinds, and only if they have a clock. Thread
+/// states and wakeups count as carried if the runs on CPUs are, since a reader derives them from those.
 pub fn unless_timed(catalog: &Catalog, kinds: &[TrackKind]) -> Omissions {
     let has_switches = kinds.contains(&TrackKind::Cpu) && catalog.has(TrackKind::Cpu);
     let mut omissions = unless(catalog, |track| {
@@ -38,6 +39,7 @@ pub fn unless_timed(catalog: &Catalog, kinds: &[TrackKind]) -> Omissions {
     omissions
 }
 
+/// What is left out by a format that carries only the tracks for which `is_carried` holds.
 pub fn unless(catalog: &Catalog, is_carried: impl Fn(&Track) -> bool) -> Omissions {
     let rows = |kind| {
         let left_out = catalog
@@ -60,7 +62,8 @@ pub fn unless(catalog: &Catalog, is_carried: impl Fn(&Track) -> bool) -> Omissio
     if !catalog.losses.is_empty() {
         parts.push("the record of where the tracer lost events".to_owned());
     }
-    Vec::from_iter(
-        (!parts.is_empty()).then(|| format!("this format leaves out: {}", parts.join(", "))),
-    )
+    if parts.is_empty() {
+        return Vec::new();
+    }
+    vec![format!("this format leaves out: {}", parts.join(", "))]
 }

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::edges::{Edge, each_row, timed};
 use super::labels::{Texts, is_seapi_frame};
 use super::{Exporter, Omissions, omissions};
-use crate::model::{Number, Trace, TrackKind};
+use crate::model::{Catalog, Number, StringId, Trace, TrackKind};
 use crate::time::Span;
 use crate::{Error, Result};
 
@@ -27,6 +27,40 @@ const CARRIED: [TrackKind; 5] = [
     TrackKind::Counter,
 ];
 
+/// What the rows of one entry in the list of events have in common.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Kind {
+    /// The group of Qt Creator's timeline in which they are shown.
+    group: &'static str,
+    /// It goes before the name, in the details.
+    prefix: &'static str,
+    /// The id of their name, or of a counter's track.
+    name: u32,
+    category: Option<StringId>,
+}
+
+impl Kind {
+    fn of(catalog: &Catalog, edge: &Edge<'_>) -> Self {
+        let (group, prefix) = match edge.track.kind {
+            TrackKind::Counter => ("Painting", "counter:"),
+            TrackKind::Instants => ("Painting", "marker:"),
+            _ if is_seapi_frame(catalog, edge.track) => ("Creating", "frame:"),
+            _ => ("Javascript", ""),
+        };
+        let (name, category) = match edge.track.kind {
+            TrackKind::Counter => (edge.id.lane.track.0, None),
+            TrackKind::Syscalls => (edge.row.name_id().0, None),
+            _ => (edge.row.name_id().0, Some(edge.row.as_slice().category())),
+        };
+        Self {
+            group,
+            prefix,
+            name,
+            category,
+        }
+    }
+}
+
 fn write(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
     let catalog = trace.catalog();
     let mut texts = Texts::new(trace);
@@ -34,30 +68,9 @@ fn write(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
     let each_row = |visit: &mut dyn FnMut(&Edge<'_>) -> Result<()>| {
         each_row(trace, timed(catalog, &CARRIED), visit)
     };
-    let kind_of = |&Edge { track, row, id, .. }: &Edge<'_>| match track.kind {
-        TrackKind::Counter => ("Painting", "counter:", id.lane.track.0, None),
-        TrackKind::Instants => (
-            "Painting",
-            "marker:",
-            row.name,
-            Some(row.as_slice().category().0),
-        ),
-        TrackKind::Syscalls => ("Javascript", "", row.name, None),
-        _ if is_seapi_frame(catalog, track) => (
-            "Creating",
-            "frame:",
-            row.name,
-            Some(row.as_slice().category().0),
-        ),
-        _ => (
-            "Javascript",
-            "",
-            row.name,
-            Some(row.as_slice().category().0),
-        ),
-    };
 
-    let span @ Span { start_ns, end_ns } = catalog.span.unwrap_or(Span::new(0, 0));
+    let span = catalog.span.unwrap_or(Span::new(0, 0));
+    let Span { start_ns, end_ns } = span;
     print(format_args!(r#"<?xml version="1.0" encoding="UTF-8"?>"#))?;
     print(format_args!(
         r#"<trace version="1.02" traceStart="{start_ns}" traceEnd="{end_ns}">"#
@@ -66,9 +79,11 @@ fn write(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
         r#"<eventData totalTime="{}">"#,
         span.duration_ns()
     ))?;
+    // The file has three lists, so the rows are read three times. The first list has each kind of event once.
     let mut indexes = FxHashMap::default();
     each_row(&mut |edge| {
-        let kind @ (group, prefix, ..) = kind_of(edge);
+        let kind = Kind::of(catalog, edge);
+        let Kind { group, prefix, .. } = kind;
         let index = indexes.len();
         if *indexes.entry(kind).or_insert(index) != index {
             return Ok(());
@@ -89,7 +104,7 @@ fn write(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
     let range = |edge: &Edge<'_>| {
         let start_ns = edge.ts_ns;
         let dur_ns = edge.row.dur_ns;
-        let index = indexes.get(&kind_of(edge)).copied().unwrap_or(0);
+        let index = indexes.get(&Kind::of(catalog, edge)).copied().unwrap_or(0);
         fmt::from_fn(move |out| {
             write!(
                 out,

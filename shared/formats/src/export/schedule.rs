@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::edges::{each_edge, timed};
-use super::labels::Ids;
+use super::ids::Ids;
 use crate::Result;
 use crate::build::Leaving;
 use crate::import::linux::OTHER_TID;
@@ -19,6 +19,16 @@ pub enum Change {
         waker: Actor,
         task: TaskId,
     },
+}
+
+impl Change {
+    /// Who was on the CPU when it happened.
+    pub fn current(&self) -> Actor {
+        match *self {
+            Self::Switch { prev, .. } => prev,
+            Self::Wakeup { waker, .. } => waker,
+        }
+    }
 }
 
 /// Finds the state in which a run left its task.
@@ -40,21 +50,12 @@ impl<'a> Departures<'a> {
     }
 
     pub fn after(&self, run: &Row) -> Result<Leaving> {
-        let Some(task) = run
-            .as_cpu()
-            .actor()
-            .task()
-            .filter(|_| !run.has(Flags::PREEMPTED))
-        else {
-            return Ok(Leaving::Preempted);
+        let task = match run.as_cpu().actor() {
+            Actor::Task(task) if !run.has(Flags::PREEMPTED) => task,
+            _ => return Ok(Leaving::Preempted),
         };
-        if self
-            .trace
-            .catalog()
-            .task(task)
-            .and_then(|task| task.end_ns)
-            .is_some_and(|end_ns| end_ns <= run.end_ns())
-        {
+        let exit_ns = self.trace.catalog().task(task).and_then(|task| task.end_ns);
+        if exit_ns.is_some_and(|exit_ns| exit_ns <= run.end_ns()) {
             return Ok(Leaving::Dead);
         }
         for &lane in self.states.get(&Owner::Task(task)).into_iter().flatten() {
@@ -67,101 +68,121 @@ impl<'a> Departures<'a> {
         }
         Ok(Leaving::Sleeping)
     }
+
+    fn switch_after(&self, run: &Row, next: Actor) -> Result<Change> {
+        Ok(Change::Switch {
+            prev: run.as_cpu().actor(),
+            leaving: self.after(run)?,
+            next,
+        })
+    }
 }
 
 /// Visits each change with its time and CPU, in time order.
-pub fn each_change(
-    trace: &Trace,
-    mut visit: impl FnMut(i64, u32, Change) -> Result<()>,
-) -> Result<()> {
+///
+/// For example, a CPU runs `a` from 0 to 5, `b` from 5 to 8, and `c` from 10 on. That gives a switch from `a` to `b`
+/// at 5. Nothing is known from 8 to 10, so `b` switches to [`Actor::Other`] at 8, and that switches to `c` at 10.
+pub fn each_change(trace: &Trace, visit: impl FnMut(i64, u32, Change) -> Result<()>) -> Result<()> {
     let catalog = trace.catalog();
-    let departures = Departures::new(trace);
-    let Some(first_cpu) = catalog
-        .tracks_of_kind(TrackKind::Cpu)
-        .find_map(|(_, track)| track.owner.cpu())
-    else {
+    let mut cpu_tracks = catalog.tracks_of_kind(TrackKind::Cpu);
+    let Some(first_cpu) = cpu_tracks.find_map(|(_, track)| track.owner.cpu()) else {
         return Ok(());
     };
-    // Runs that have just ended. Each makes one switch with the run that follows it, if that begins at once.
-    let mut ended = Vec::<(u32, Row)>::new();
-    let mut occupants = FxHashMap::<u32, Actor>::default();
-    let mut cpus_of_tasks = FxHashMap::<TaskId, u32>::default();
-    let leave = |run: &Row, next| {
-        Ok(Change::Switch {
-            prev: run.as_cpu().actor(),
-            leaving: departures.after(run)?,
-            next,
-        })
+    let mut changes = Changes {
+        departures: Departures::new(trace),
+        ended: Vec::new(),
+        occupants: FxHashMap::default(),
+        last_cpus: FxHashMap::default(),
+        first_cpu,
+        visit,
     };
-    each_edge(
-        trace,
-        timed(catalog, &[TrackKind::Cpu, TrackKind::Wakeups]),
-        |edge| {
-            for (cpu, run) in ended.extract_if(.., |(_, run)| run.end_ns() < edge.ts_ns) {
-                if occupants.insert(cpu, Actor::Other) != Some(Actor::Other) {
-                    visit(run.end_ns(), cpu, leave(&run, Actor::Other)?)?;
-                }
+    let tracks = timed(catalog, &[TrackKind::Cpu, TrackKind::Wakeups]);
+    each_edge(trace, tracks, |edge| {
+        changes.leave_for_gaps(edge.ts_ns)?;
+        match edge.track.owner {
+            Owner::Cpu(cpu) if edge.is_end => changes.ended.push((cpu, edge.row)),
+            Owner::Cpu(cpu) => changes.begin_run(cpu, &edge.row)?,
+            Owner::Task(task) => changes.wake(task, &edge.row)?,
+            _ => {}
+        }
+        Ok(())
+    })?;
+    changes.finish()
+}
+
+struct Changes<'a, Visit> {
+    departures: Departures<'a>,
+    /// The runs that have just ended, with their CPUs. If the next run begins at once, the two make one switch.
+    ended: Vec<(u32, Row)>,
+    /// Who the last switch put on each CPU.
+    occupants: FxHashMap<u32, Actor>,
+    last_cpus: FxHashMap<TaskId, u32>,
+    /// A wakeup is put on this CPU if its waker's is not known.
+    first_cpu: u32,
+    visit: Visit,
+}
+
+impl<Visit: FnMut(i64, u32, Change) -> Result<()>> Changes<'_, Visit> {
+    /// Reports the runs that ended before `now_ns` and were not followed at once by another.
+    fn leave_for_gaps(&mut self, now_ns: i64) -> Result<()> {
+        for (cpu, run) in self.ended.extract_if(.., |(_, run)| run.end_ns() < now_ns) {
+            if self.occupants.insert(cpu, Actor::Other) != Some(Actor::Other) {
+                let switch = self.departures.switch_after(&run, Actor::Other)?;
+                (self.visit)(run.end_ns(), cpu, switch)?;
             }
-            match edge.track.owner {
-                Owner::Cpu(cpu) if edge.is_end => ended.push((cpu, edge.row)),
-                Owner::Cpu(cpu) => {
-                    let next = if edge.row.as_cpu().actor() == Actor::Unknown {
-                        Actor::Other
-                    } else {
-                        edge.row.as_cpu().actor()
-                    };
-                    let prev = occupants
-                        .insert(cpu, next)
-                        .unwrap_or(if next == Actor::Idle {
-                            next
-                        } else {
-                            Actor::Other
-                        });
-                    cpus_of_tasks.extend(next.task().map(|task| (task, cpu)));
-                    match ended
-                        .iter()
-                        .position(|&(known, _)| known == cpu)
-                        .map(|index| ended.swap_remove(index).1)
-                    {
-                        run if prev == next
-                            && !run.is_some_and(|run| run.has(Flags::SWITCHED_OUT)) => {}
-                        Some(run) => visit(edge.ts_ns, cpu, leave(&run, next)?)?,
-                        None => visit(
-                            edge.ts_ns,
-                            cpu,
-                            Change::Switch {
-                                prev,
-                                leaving: Leaving::Preempted,
-                                next,
-                            },
-                        )?,
-                    }
-                }
-                Owner::Task(task) => {
-                    let waker = edge.row.as_wakeup().waker();
-                    let cpu = waker
-                        .task()
-                        .and_then(|waker| cpus_of_tasks.get(&waker).copied());
-                    visit(
-                        edge.ts_ns,
-                        cpu.unwrap_or(first_cpu),
-                        Change::Wakeup { waker, task },
-                    )?;
-                }
-                _ => {}
+        }
+        Ok(())
+    }
+
+    fn begin_run(&mut self, cpu: u32, run: &Row) -> Result<()> {
+        let next = match run.as_cpu().actor() {
+            Actor::Unknown => Actor::Other,
+            known => known,
+        };
+        let prev = match self.occupants.insert(cpu, next) {
+            Some(prev) => prev,
+            // A CPU that starts out idle needs no switch.
+            None if next == Actor::Idle => Actor::Idle,
+            None => Actor::Other,
+        };
+        if let Actor::Task(task) = next {
+            self.last_cpus.insert(task, cpu);
+        }
+        let position = self.ended.iter().position(|&(known, _)| known == cpu);
+        let last_run = position.map(|index| self.ended.swap_remove(index).1);
+        if prev == next && !last_run.is_some_and(|run| run.has(Flags::SWITCHED_OUT)) {
+            return Ok(());
+        }
+        let switch = match last_run {
+            Some(last_run) => self.departures.switch_after(&last_run, next)?,
+            None => Change::Switch {
+                prev,
+                leaving: Leaving::Preempted,
+                next,
+            },
+        };
+        (self.visit)(run.start_ns, cpu, switch)
+    }
+
+    fn wake(&mut self, task: TaskId, wakeup: &Row) -> Result<()> {
+        let waker = wakeup.as_wakeup().waker();
+        let wakers_cpu = waker.task().and_then(|waker| self.last_cpus.get(&waker));
+        let cpu = wakers_cpu.copied().unwrap_or(self.first_cpu);
+        (self.visit)(wakeup.start_ns, cpu, Change::Wakeup { waker, task })
+    }
+
+    /// The runs that are left were the last on their CPUs. One gets a switch only if the trace saw it end.
+    fn finish(mut self) -> Result<()> {
+        for (cpu, run) in self.ended {
+            let is_task = run.as_cpu().actor().task().is_some();
+            let is_cut_off = run.has(Flags::UNFINISHED | Flags::CLIPPED);
+            if run.has(Flags::SWITCHED_OUT) || (is_task && !is_cut_off) {
+                let switch = self.departures.switch_after(&run, Actor::Idle)?;
+                (self.visit)(run.end_ns(), cpu, switch)?;
             }
-            Ok(())
-        },
-    )?;
-    // What is left ended with the trace, and is a switch only if the trace saw one.
-    ended.retain(|(_, run)| {
-        run.has(Flags::SWITCHED_OUT)
-            || (run.as_cpu().actor().task().is_some()
-                && !run.has(Flags::UNFINISHED | Flags::CLIPPED))
-    });
-    ended
-        .iter()
-        .try_for_each(|(cpu, run)| visit(run.end_ns(), *cpu, leave(run, Actor::Idle)?))
+        }
+        Ok(())
+    }
 }
 
 /// The thread id and the name that Linux would give.

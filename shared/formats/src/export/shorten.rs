@@ -1,4 +1,4 @@
-//! `--min-duration`.
+//! Drops short slices before an export, for `--min-duration`.
 
 use std::cell::Cell;
 

@@ -7,6 +7,7 @@ use crate::model::{
     StringId, SyscallRow, TaskId, TrackId, TrackKind,
 };
 
+/// The name and the category of a slice or an instant.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Label {
     pub name: StringId,
@@ -56,11 +57,12 @@ pub enum FlowPhase {
     Close,
 }
 
-/// Only on points that have yet to be joined.
+/// Marks a [`FlowPhase::Close`]. It borrows a flag that a point of a flow has no other use for.
 pub(super) const CLOSES_FLOW: Flags = Flags::CLIPPED;
 
 #[derive(Default)]
 pub(super) struct OpenSyscall {
+    /// The time of the entry, and the name of the call.
     entered: Option<(i64, StringId)>,
     args: ArgsWriter,
 }
@@ -192,7 +194,7 @@ impl Builder {
         self.push(track, CounterRow::pack(ts_ns, number), Args::NONE);
     }
 
-    /// `samples` equal samples, on a [`TrackKind::Samples`] track.
+    /// Reports `samples` samples of one stack, on a [`TrackKind::Samples`] track.
     #[inline]
     pub fn sample(&mut self, track: TrackId, ts_ns: i64, stack: StackId, samples: i64) {
         self.push(track, SampleRow::pack(ts_ns, 0, stack, samples), Args::NONE);
@@ -210,6 +212,8 @@ impl Builder {
 
     /// One point of a flow. Points with one [`key`](Self::key) are joined by arrows, in time order.
     pub fn flow(&mut self, key: u64, phase: FlowPhase, task: TaskId, ts_ns: i64, name: StringId) {
+        // BEGIN marks a point that an arrow may leave, and END one at which an arrow arrives. ESTIMATED marks a point
+        // that needs no partner.
         let flags = match phase {
             FlowPhase::Start => Flags::BEGIN,
             FlowPhase::Step => Flags::BEGIN | Flags::END,
@@ -238,7 +242,8 @@ impl Builder {
         self.push(track, row, args);
     }
 
-    /// A call that is still open at the next entry, the task's exit or the end of the trace never returned.
+    /// Reports the entry to a system call. If the call is still open at the task's next entry, at its exit or at the
+    /// end of the trace, it counts as one that never returned.
     #[inline(always)]
     #[doc(hidden)]
     pub fn syscall_enter(&mut self, task: TaskId, ts_ns: i64, name: StringId, args: Args<'_>) {
@@ -257,7 +262,7 @@ impl Builder {
         self.tasks.get(task).syscall.entered.map(|(_, name)| name)
     }
 
-    /// A return with no entry is not a call, and is ignored.
+    /// Reports the return from the task's open system call. It is ignored if there is none.
     #[inline(always)]
     #[doc(hidden)]
     pub fn syscall_exit(

@@ -67,6 +67,7 @@ impl Builder {
             catalog.tables.push((name, writer.put_json(&table)?));
         }
         if !is_timed {
+            // These times are only ordinals.
             for task in catalog.tasks.iter_mut() {
                 task.start_ns = None;
                 task.end_ns = None;
@@ -79,7 +80,10 @@ impl Builder {
     }
 }
 
-/// A browser optimises a function only between calls, so the loop over rows must not end up in one that runs once.
+/// Writes one track's rows to lanes.
+///
+/// A browser switches to optimised WebAssembly only when a function is called again. Inlined into `finish`, which runs
+/// once, this loop would stay unoptimised.
 #[inline(never)]
 fn lay_out(track: &mut Track, log: Unsorted, writer: &mut BlockWriter<'_>) -> Result<()> {
     let mut rows = log.sort()?;
@@ -89,7 +93,7 @@ fn lay_out(track: &mut Track, log: Unsorted, writer: &mut BlockWriter<'_>) -> Re
         layout.place(row, args, writer)?;
     }
     track.lanes = layout.finish(writer, &mut tally)?;
-    track.count = track.count + tally.count;
+    track.count += tally.count;
     track.busy_ns = tally.busy_ns;
     Ok(())
 }

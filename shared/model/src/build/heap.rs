@@ -7,7 +7,8 @@ use crate::Position;
 use crate::model::{ArgsWriter, Owner, StringId, TrackId, TrackKind};
 use crate::table::Unit;
 
-/// The name of the instant tracks. An instant is named after the site, and has the two arguments below.
+/// The name of the tracks of changes. Each change is an instant that is named after its site, and has the arguments
+/// [`BLOCK_BYTES`] and [`BLOCKS`].
 #[doc(hidden)]
 pub const HEAP_TRACK: &str = "heap";
 #[doc(hidden)]
@@ -15,7 +16,7 @@ pub const BLOCK_BYTES: &str = "block_bytes";
 /// How many blocks were allocated; negative for blocks that were freed.
 #[doc(hidden)]
 pub const BLOCKS: &str = "blocks";
-/// Of the `memory` table, which a source that has only totals fills by itself.
+/// The columns of the `memory` table. The importer of a source that has only totals fills that table itself.
 #[doc(hidden)]
 pub const HEAP_COLUMNS: [(&str, Unit); 6] = [
     ("name", Unit::Text),
@@ -26,9 +27,17 @@ pub const HEAP_COLUMNS: [(&str, Unit); 6] = [
     ("live_blocks", Unit::Count),
 ];
 
+#[derive(Clone, Copy)]
+struct Heap {
+    changes: TrackId,
+    counter: TrackId,
+    live_bytes: i64,
+}
+
 #[derive(Default)]
 pub(super) struct Heaps {
-    totals: FxHashMap<Owner, (TrackId, TrackId, i64)>,
+    by_owner: FxHashMap<Owner, Heap>,
+    /// The site and the size of each live block, by its heap and address.
     live_blocks: FxHashMap<(Owner, u64), (StringId, u64)>,
     args: ArgsWriter,
     has_noted_earlier_blocks: bool,
@@ -55,7 +64,8 @@ impl Builder {
     pub fn free(&mut self, heap: Owner, ts_ns: i64, address: u64) {
         if let Some((site, bytes)) = self.heaps.live_blocks.remove(&(heap, address)) {
             self.change_heap(heap, ts_ns, site, bytes, -1);
-        } else if !std::mem::replace(&mut self.heaps.has_noted_earlier_blocks, true) {
+        } else if !self.heaps.has_noted_earlier_blocks {
+            self.heaps.has_noted_earlier_blocks = true;
             let note = "some blocks were allocated before the trace began; their sizes are unknown and are not counted";
             self.source.notes.push(note.to_owned());
         }
@@ -70,35 +80,30 @@ impl Builder {
         block_bytes: u64,
         blocks: i64,
     ) {
-        let (changes, counter, live_bytes) =
-            self.heaps.totals.get(&heap).copied().unwrap_or_else(|| {
-                (
-                    self.track(heap, TrackKind::Instants, HEAP_TRACK),
-                    self.counter_track(heap, "live bytes", Unit::Bytes),
-                    0,
-                )
-            });
+        let mut state = match self.heaps.by_owner.get(&heap) {
+            Some(&known) => known,
+            None => Heap {
+                changes: self.track(heap, TrackKind::Instants, HEAP_TRACK),
+                counter: self.counter_track(heap, "live bytes", Unit::Bytes),
+                live_bytes: 0,
+            },
+        };
         let block_bytes = i64::try_from(block_bytes).unwrap_or(i64::MAX);
-        let live_bytes = live_bytes.saturating_add(block_bytes.saturating_mul(blocks));
-        self.heaps
-            .totals
-            .insert(heap, (changes, counter, live_bytes));
-        self.counter(counter, ts_ns, live_bytes);
+        state.live_bytes = state
+            .live_bytes
+            .saturating_add(block_bytes.saturating_mul(blocks));
+        self.heaps.by_owner.insert(heap, state);
+        self.counter(state.counter, ts_ns, state.live_bytes);
 
         let label = Label {
             name: site,
             category: self.string(if blocks < 0 { "free" } else { "allocation" }),
         };
         let mut args = std::mem::take(&mut self.heaps.args);
-        self.instant(
-            changes,
-            ts_ns,
-            label,
-            args.clear()
-                .int(BLOCK_BYTES, block_bytes)
-                .int(BLOCKS, blocks)
-                .args(),
-        );
+        args.clear()
+            .int(BLOCK_BYTES, block_bytes)
+            .int(BLOCKS, blocks);
+        self.instant(state.changes, ts_ns, label, args.args());
         self.heaps.args = args;
     }
 }

@@ -2,6 +2,18 @@
 //!
 //! Lanes come in piles. Within a pile, each row lies inside a row of the lane above. A row that fits inside nothing
 //! starts on the first pile that is free, so overlapping rows are kept whole, side by side.
+//!
+//! For example, take the slices `a` from 0 to 10, `b` from 2 to 5, `c` from 8 to 14 and `d` from 12 to 20:
+//!
+//! ```text
+//! time              0 2  5  8 10 12 14    20
+//! pile 0, depth 0   [a        ]  [d       ]
+//! pile 0, depth 1     [b ]
+//! pile 1, depth 0           [c      ]
+//! ```
+//!
+//! `b` lies inside `a`, so it is its child. `c` starts inside `a` but ends after it, so it needs a second pile. `d` does
+//! not fit inside `c`, and by then the first pile is free again.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -24,7 +36,7 @@ struct Pile {
 }
 
 impl Pile {
-    /// The start of the row that would be the parent.
+    /// Forgets the rows that end before `row` starts. If the innermost of the others encloses `row`, gives its start.
     #[inline]
     fn parent_start(&mut self, row: &Row) -> Option<i64> {
         while self
@@ -32,10 +44,8 @@ impl Pile {
             .pop_if(|(_, end_ns)| *end_ns <= row.start_ns)
             .is_some()
         {}
-        self.open
-            .last()
-            .filter(|(_, end_ns)| row.end_ns() <= *end_ns)
-            .map(|(start_ns, _)| *start_ns)
+        let &(start_ns, end_ns) = self.open.last()?;
+        (row.end_ns() <= end_ns).then_some(start_ns)
     }
 
     #[inline]
@@ -66,8 +76,11 @@ pub(super) struct Layout {
     kind: TrackKind,
     /// The first pile is all that most tracks need, so it goes without the bookkeeping of the others.
     piles: Vec<Pile>,
+    /// The indices of the piles that are free, lowest first.
     free: BinaryHeap<Reverse<usize>>,
+    /// The time at which each busy pile becomes free, with its index; soonest first.
     busy_until: BinaryHeap<Reverse<(i64, usize)>>,
+    /// The busy piles of each family of slices, oldest first.
     busy_by_family: FxHashMap<u32, Vec<usize>>,
 }
 
@@ -77,13 +90,13 @@ impl Layout {
             lanes: vec![LaneWriter::new(kind, 0)],
             ..Pile::default()
         };
-        let (free, busy_until, busy_by_family) = Default::default();
+
         Self {
             kind,
             piles: vec![first],
-            free,
-            busy_until,
-            busy_by_family,
+            free: BinaryHeap::new(),
+            busy_until: BinaryHeap::new(),
+            busy_by_family: FxHashMap::default(),
         }
     }
 
@@ -100,19 +113,22 @@ impl Layout {
             return self.piles[0].lanes[0].push(row, args, blocks);
         }
         self.release_piles(row.start_ns);
-        let family = self.kind.holds_slices().then(|| row.take_family());
-        let index = family
-            .and_then(|family| self.find_parent(family, &row))
-            .unwrap_or_else(|| {
-                let index = if first_is_free {
-                    0
-                } else {
-                    self.claim_pile(family, &row)
-                };
-                self.piles[index].family = family.unwrap_or(0);
-                self.piles[index].open.clear();
-                index
-            });
+        // Only slices have a family, and only slices nest.
+        let mut family = None;
+        if self.kind.holds_slices() {
+            let own_family = row.take_family();
+            if let Some(index) = self.find_parent(own_family, &row) {
+                return self.piles[index].push(self.kind, row, args, blocks);
+            }
+            family = Some(own_family);
+        }
+        let index = if first_is_free {
+            0
+        } else {
+            self.claim_pile(family, &row)
+        };
+        self.piles[index].family = family.unwrap_or(0);
+        self.piles[index].open.clear();
         self.piles[index].push(self.kind, row, args, blocks)
     }
 
@@ -125,7 +141,7 @@ impl Layout {
         Ok(lanes)
     }
 
-    /// Of the rows that enclose `row`, the one that began last is its parent.
+    /// Finds the pile that holds the parent of `row`. Of the rows that enclose it, the parent is the one that began last.
     #[inline]
     fn find_parent(&mut self, family: u32, row: &Row) -> Option<usize> {
         let first = &mut self.piles[0];
@@ -134,33 +150,26 @@ impl Layout {
         } else {
             None
         };
-        if !self.busy_until.is_empty() {
-            for &index in self
-                .busy_by_family
-                .get(&family)
-                .into_iter()
-                .flatten()
-                .rev()
-                .take(PILES_SEARCHED)
-            {
-                best = best.max(
-                    self.piles[index]
-                        .parent_start(row)
-                        .map(|start_ns| (start_ns, index)),
-                );
+        if !self.busy_until.is_empty()
+            && let Some(busy) = self.busy_by_family.get(&family)
+        {
+            for &index in busy.iter().rev().take(PILES_SEARCHED) {
+                if let Some(start_ns) = self.piles[index].parent_start(row) {
+                    best = best.max(Some((start_ns, index)));
+                }
             }
         }
         best.map(|(_, index)| index)
     }
 
     fn claim_pile(&mut self, family: Option<u32>, row: &Row) -> usize {
-        let index = self
-            .free
-            .pop()
-            .map_or(self.piles.len(), |Reverse(index)| index);
-        if index == self.piles.len() {
-            self.piles.push(Pile::default());
-        }
+        let index = match self.free.pop() {
+            Some(Reverse(index)) => index,
+            None => {
+                self.piles.push(Pile::default());
+                self.piles.len() - 1
+            }
+        };
         self.busy_until.push(Reverse((row.end_ns(), index)));
         if let Some(family) = family {
             let piles = self.busy_by_family.entry(family).or_default();
@@ -174,8 +183,8 @@ impl Layout {
 
     #[inline]
     fn release_piles(&mut self, now_ns: i64) {
-        while let Some(&Reverse((_, index))) =
-            self.busy_until.peek().filter(|first| first.0.0 <= now_ns)
+        while let Some(&Reverse((free_ns, index))) = self.busy_until.peek()
+            && free_ns <= now_ns
         {
             self.busy_until.pop();
             self.free.push(Reverse(index));

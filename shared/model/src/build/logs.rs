@@ -1,4 +1,11 @@
 //! Puts rows in time order, in bounded memory: a stable sort whose runs spill to scratch space.
+//!
+//! Each track has a log, to which rows are appended as they are reported. When all logs together exceed the memory
+//! budget, each large log sorts its rows and writes them out as a run. Reading a log merges its runs.
+//!
+//! For example, a log gets rows at the times 5, 1, 3, and spills the run `1 3 5`. It then gets 7, 6 and spills again.
+//! `6 7` continues the first run, so it is appended to it, and a source that is nearly in order ends up with few runs.
+//! A row at 2 is still in memory when the log is read, and is merged with the run to give `1 2 3 5 6 7`.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -11,7 +18,7 @@ use crate::source::ScratchSpace;
 use crate::store::{self, BlockReader, BlockRef, BlockWriter, Chunk, PackedArgs, ScratchBlocks};
 use crate::{Error, Result};
 
-/// Fresh memory costs more than spilling does, so the budget is only as large as keeps spilled runs long.
+/// Touching fresh memory costs more than spilling does, so the budget is just large enough to keep spilled runs long.
 fn budget_bytes_for(logs: usize) -> usize {
     logs.clamp(128, 1024) * crate::sizes::budget_bytes_per_log()
 }
@@ -46,6 +53,7 @@ struct Log {
     pending_bytes: usize,
     /// Each run is sorted; each entry is a block of rows and one of arguments.
     runs: Vec<Vec<(BlockRef, BlockRef)>>,
+    /// The key of the last row of the last run.
     last_spilled: Option<Key>,
 }
 
@@ -60,6 +68,7 @@ impl Log {
         }
     }
 
+    /// Takes the rows that are in memory as a run. The rows stay where they are, and only their indices are sorted.
     fn sort_pending(&mut self) -> Run {
         let chunk = std::mem::take(&mut self.pending);
         let order = self.order;
@@ -111,9 +120,9 @@ impl Log {
         }
         self.pending = sorted.chunk;
         self.pending.clear();
-        match self.runs.last_mut().filter(|_| continues) {
-            Some(last) => last.append(&mut run),
-            None => {
+        match self.runs.last_mut() {
+            Some(last) if continues => last.append(&mut run),
+            _ => {
                 // Most logs of a trace with many tasks never have a second run.
                 self.runs.reserve_exact(usize::from(self.runs.is_empty()));
                 self.runs.push(run);
@@ -155,16 +164,17 @@ impl Entry {
 
 /// Many logs of rows that share one memory budget.
 pub(super) struct Logs {
-    /// By `LogId`.
+    /// Indexed by `LogId`.
     entries: Vec<Entry>,
     short: ShortLogs,
     long: Vec<Log>,
-    /// Of the long logs.
+    /// The size of the rows that the long logs hold in memory.
     pending_bytes: usize,
     budget_bytes: usize,
     writer: BlockWriter<'static>,
     reader: Arc<BlockReader>,
     failure: Option<Error>,
+    /// A buffer that the builder reuses, to save an allocation for each row.
     pub spare_bytes: Vec<u8>,
 }
 
@@ -255,7 +265,7 @@ impl Logs {
         self.push_to_long(index, row, args);
     }
 
-    /// Small logs stay, as together they hold at most half the budget.
+    /// Spills the large logs. The small ones stay in memory, since together they hold at most half the budget.
     #[cold]
     fn spill(&mut self) {
         let small_bytes = self.budget_bytes / 2 / self.long.len();
@@ -299,7 +309,10 @@ impl Logs {
                 reader.clone(),
             )
         };
-        failure.map_or(Ok(ids.iter().map(take)), Err)
+        match failure {
+            Some(error) => Err(error),
+            None => Ok(ids.iter().map(take)),
+        }
     }
 }
 
@@ -321,10 +334,9 @@ impl Unsorted {
             reader,
         };
         for (index, run) in sorted.runs.iter_mut().enumerate() {
-            sorted.waiting.extend(
-                run.head(&sorted.reader)?
-                    .map(|row| Reverse((log.order.key(&row), index))),
-            );
+            if let Some(row) = run.head(&sorted.reader)? {
+                sorted.waiting.push(Reverse((log.order.key(&row), index)));
+            }
         }
         Ok(sorted)
     }
@@ -333,7 +345,7 @@ impl Unsorted {
 #[derive(Default)]
 struct Run {
     chunk: Chunk,
-    /// Empty where the chunk is in order as it stands.
+    /// The start and the index of each row of the chunk, in sorted order. Empty if the chunk is sorted already.
     permutation: Vec<(i64, u32)>,
     next: usize,
     unread: std::vec::IntoIter<(BlockRef, BlockRef)>,
@@ -387,6 +399,7 @@ impl Sorted {
                 .head(&self.reader)?
                 .map(|row| (self.order.key(&row), index));
         }
+        // Usually the current run also has the next row, and the heap is left alone.
         self.current = match (head, self.waiting.peek_mut()) {
             (Some(head), Some(mut first)) if first.0 < head => {
                 Some(std::mem::replace(&mut first.0, head).1)

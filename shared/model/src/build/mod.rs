@@ -1,6 +1,84 @@
-//! Importers report facts; the builder alone derives states, nesting and lanes.
+//! Builds a trace from the facts that an importer reports.
 //!
-//! Scheduling facts and the two halves of a system call must come in time order. All else may come in any order.
+//! An importer only says what its file says: this slice began, that task left its CPU. The [`Builder`] derives the rest,
+//! so that every format gets the same answers: which end belongs to which begin, how slices nest, what state each task
+//! was in, and on which lane each row is drawn.
+//!
+//! Context switches, wakeups and the two halves of a system call must be reported in time order. Everything else may
+//! come in any order.
+//!
+//! # The steps
+//!
+//! 1. Each fact becomes a row in its track's log (`events`, `sched`, `heap`). A log spills to scratch space when memory
+//!    runs short (`logs`).
+//! 2. [`Builder::finish`] sorts each log by time, and joins begins with their ends (`pairing`).
+//! 3. It places each track's rows on lanes (`layout`), and writes the lanes to the store.
+//!
+//! # Example: slices
+//!
+//! A thread reports `frame` as a begin and an end, and `draw` as a whole slice. The builder finds that `draw` lies
+//! inside `frame`, puts it on the lane below, and takes its time off the self time of `frame`.
+//!
+//! ```text
+//! time     0    20        50            100
+//! lane 0   [frame                       ]     self time 70
+//! lane 1        [draw     ]                   self time 30
+//! ```
+//!
+//! ```
+//! use tracewell_model::build::Builder;
+//! use tracewell_model::model::{Args, LaneId, TrackKind};
+//! use tracewell_model::source::ScratchSpace;
+//! use tracewell_model::time::Span;
+//!
+//! let mut builder = Builder::new("example", "example", &ScratchSpace::default());
+//! let thread = builder.task(42);
+//! let track = builder.task_track(thread, TrackKind::Slices);
+//! let frame = builder.string("frame");
+//! let draw = builder.string("draw");
+//! builder.slice(track, 20, 30, draw.into(), Args::NONE);
+//! builder.end(track, 100, frame, Args::NONE);
+//! builder.begin(track, 0, frame.into(), Args::NONE);
+//! let trace = builder.finish(false)?;
+//!
+//! let (track, _) = trace.catalog().tracks_of_kind(TrackKind::Slices).next().unwrap();
+//! let outer = trace.rows(LaneId { track, index: 0 }, Span::ALL).next_row()?.unwrap();
+//! assert_eq!(&*trace.text(outer.as_slice().name())?, "frame");
+//! assert_eq!(outer.as_slice().self_ns(), 70);
+//! # Ok::<(), tracewell_model::Error>(())
+//! ```
+//!
+//! # Example: scheduling states
+//!
+//! A thread gets CPU 0 at time 0 and goes to sleep at 10. An interrupt wakes it at 40, it gets the CPU back at 45, and
+//! it exits at 60. The builder turns these five facts into four states.
+//!
+//! ```
+//! use tracewell_model::build::{Builder, Leaving, WakePhase};
+//! use tracewell_model::model::{Actor, LaneId, State, TrackKind};
+//! use tracewell_model::source::ScratchSpace;
+//! use tracewell_model::time::Span;
+//!
+//! let mut builder = Builder::new("example", "example", &ScratchSpace::default());
+//! let task = builder.task(42);
+//! let thread = Actor::Task(task);
+//! builder.switch(0, 0, Actor::Idle, Leaving::Preempted, thread);
+//! builder.switch(10, 0, thread, Leaving::Sleeping, Actor::Idle);
+//! builder.wakeup(40, task, Actor::Interrupt, WakePhase::Done);
+//! builder.switch(45, 0, Actor::Idle, Leaving::Preempted, thread);
+//! builder.switch(60, 0, thread, Leaving::Dead, Actor::Idle);
+//! let trace = builder.finish(false)?;
+//!
+//! let (track, _) = trace.catalog().tracks_of_kind(TrackKind::States).next().unwrap();
+//! let mut rows = trace.rows(LaneId { track, index: 0 }, Span::ALL);
+//! let mut states = Vec::new();
+//! while let Some(row) = rows.next_row()? {
+//!     states.push((row.as_state().state(), row.dur_ns));
+//! }
+//! use State::{Runnable, Running, Sleeping};
+//! assert_eq!(states, [(Running, 10), (Sleeping, 30), (Runnable, 5), (Running, 15)]);
+//! # Ok::<(), tracewell_model::Error>(())
+//! ```
 
 mod events;
 mod finish;
@@ -33,6 +111,8 @@ use crate::table::{Table, Unit};
 use crate::time::Span;
 use crate::{Position, Warnings};
 
+const MAX_CLOCK_LINKS: usize = 64;
+/// Further losses are added to the last one.
 const MAX_LOSSES: usize = 10_000;
 const MAX_TRACKS: usize = 4_000_000;
 
@@ -47,17 +127,17 @@ pub struct Builder {
     keeps_args: bool,
     #[doc(hidden)]
     pub extra_threads: usize,
-    /// Reversed while there is no event.
+    /// The time from the first event to the last. Until there is an event, it ends before it starts.
     seen: Span,
     interner: Interner,
     space: ScratchSpace,
     logs: Logs,
-    /// By `TrackId`.
+    /// The log of each track, indexed by `TrackId`.
     track_logs: Vec<LogId>,
     track_ids: FxHashMap<(Owner, TrackKind, StringId), TrackId>,
     async_log: LogId,
     flow_log: LogId,
-    /// Gives each a family of its own.
+    /// How many [lone slices](Self::lone_slice) there have been.
     lone_slices: u32,
     tables: Vec<(String, Table)>,
     #[doc(hidden)]
@@ -99,7 +179,7 @@ impl Builder {
         }
     }
 
-    /// For its host, rank, facts and notes.
+    /// The description of the source, in which an importer may set the host, the rank, facts and notes.
     pub fn source(&mut self) -> &mut Source {
         &mut self.source
     }
@@ -144,7 +224,7 @@ impl Builder {
     /// Says that a time of this source plus `offset_ns` is the time on `clock`. The first link to a clock stands.
     #[doc(hidden)]
     pub fn link_clock(&mut self, clock: &str, offset_ns: i64) {
-        if self.source.offset_to(clock).is_none() && self.source.clocks.len() < 64 {
+        if self.source.offset_to(clock).is_none() && self.source.clocks.len() < MAX_CLOCK_LINKS {
             self.source.clocks.push(ClockLink {
                 clock: clock.to_owned(),
                 offset_ns,
@@ -152,13 +232,13 @@ impl Builder {
         }
     }
 
-    /// Counts records of the source, whatever they gave.
+    /// Counts records of the source, whether or not they became rows.
     #[inline]
     pub fn count_events(&mut self, events: u64) {
         self.source.events = self.source.events.saturating_add(events);
     }
 
-    /// Widens the trace to a time that no row may reach.
+    /// Extends the span of the trace to this time, even if no row reaches it.
     #[inline]
     #[doc(hidden)]
     pub fn include_time(&mut self, ts_ns: i64) {
@@ -186,21 +266,13 @@ impl Builder {
     /// Counts dropped data and has it drawn. Where switches may be among it, also call [`lose_sight`](Self::lose_sight).
     pub fn lost(&mut self, loss: Loss) {
         let losses = &mut self.catalog.losses;
-        let is_full = losses.len() >= MAX_LOSSES;
-        match losses
-            .last_mut()
-            .filter(|last| is_full && last.events.is_some() == loss.events.is_some())
+        if losses.len() >= MAX_LOSSES
+            && let Some(last) = losses.last_mut()
+            && last.events.is_some() == loss.events.is_some()
         {
-            None => losses.push(loss),
-            Some(last) => {
-                last.span = last.span.into_iter().chain(loss.span).reduce(Span::union);
-                last.cpu = last.cpu.filter(|_| last.cpu == loss.cpu);
-                last.events = last
-                    .events
-                    .zip(loss.events)
-                    .map(|(before, more)| before.saturating_add(more));
-                last.packets = last.packets.saturating_add(loss.packets);
-            }
+            last.absorb(loss);
+        } else {
+            losses.push(loss);
         }
     }
 
@@ -254,29 +326,27 @@ impl Builder {
             // `finish` will refuse the trace.
             return TrackId(MAX_TRACKS as u32);
         }
-        let name = name.to_owned();
-        let unit = Unit::Number;
-        let lanes = Vec::new();
+
         self.catalog.tracks.push(Track {
             kind,
             owner,
-            name,
-            unit,
+            name: name.to_owned(),
+            unit: Unit::Number,
             source: 0,
             count: 0,
             busy_ns: 0,
-            lanes,
+            lanes: Vec::new(),
         });
-        self.track_logs
-            .push(self.logs.create(if kind.holds_slices() {
-                Order::Nesting
-            } else {
-                Order::Start
-            }));
+        let order = if kind.holds_slices() {
+            Order::Nesting
+        } else {
+            Order::Start
+        };
+        self.track_logs.push(self.logs.create(order));
         TrackId(self.track_logs.len() as u32 - 1)
     }
 
-    /// For a track's name, owner or unit, where the source gives them late.
+    /// Lets an importer set a track's name, owner or unit after the track was made.
     #[doc(hidden)]
     pub fn track_mut(&mut self, track: TrackId) -> &mut Track {
         &mut self.catalog.tracks[track.0 as usize]
@@ -310,9 +380,11 @@ impl Builder {
     #[inline(always)]
     fn push(&mut self, id: TrackId, row: Row, args: Args<'_>) {
         let kind = self.catalog.tracks[id.0 as usize].kind;
+        // An impossible row goes on even if its kind is not kept, so that it is warned about.
         if self.keeps(kind) || !is_possible(&row) {
             let args = if self.keeps_args { args } else { Args::NONE };
-            return self.push_to_log(self.track_logs[id.0 as usize], row, args);
+            self.push_to_log(self.track_logs[id.0 as usize], row, args);
+            return;
         }
         if self.counts_dropped_rows {
             let count = &mut self.catalog.tracks[id.0 as usize].count;

@@ -24,7 +24,7 @@ struct Open {
 struct OpenSlices(Vec<Open>);
 
 impl OpenSlices {
-    /// Also gives its depth.
+    /// Removes the innermost slice with this name, or with any name if `name` is empty. Returns its depth too.
     fn take(&mut self, name: StringId) -> Option<(usize, Open)> {
         let matches = |open: &Open| name == StringId::EMPTY || open.row.name_id() == name;
         let (depth, _) = self
@@ -39,7 +39,11 @@ impl OpenSlices {
 }
 
 impl Builder {
-    /// Turns a track's begins and ends into whole slices.
+    /// Turns a track's begins and ends into whole slices, which it puts back into the log.
+    ///
+    /// For example, `begin a` at 0, `begin b` at 1, `end a` at 5 and `end c` at 6 give the slice `a` from 0 to 5.
+    /// Nothing ends `b`, so it lasts to the end of the trace and is marked unfinished. Nothing began `c`, so its end
+    /// is skipped with a warning.
     #[inline(never)]
     pub(super) fn pair_slices(&mut self, log: LogId) -> Result<()> {
         let mut halves = self.logs.take_sorted(log)?;
@@ -58,6 +62,7 @@ impl Builder {
                     family: 0,
                 });
             } else if !row.has(Flags::END) {
+                // A whole slice, or one that is known to have no end.
                 let dur_ns = if row.has(Flags::UNFINISHED) {
                     self.seen.end_ns - row.start_ns
                 } else {
@@ -66,6 +71,7 @@ impl Builder {
                 let whole = Row { dur_ns, ..row }.with_nesting(open.0.len(), 0);
                 self.logs.push(log, whole, args);
             } else if row.has(Flags::UNFINISHED) {
+                // This comes from `cut_open_slices`.
                 for (depth, begun) in open.0.drain(..).enumerate() {
                     self.close_at(&begun, depth, row.start_ns, Flags::UNFINISHED);
                     cut_slices += 1;
@@ -96,6 +102,8 @@ impl Builder {
         Ok(())
     }
 
+    /// Joins the begins and ends that share a key. The slices that are open under one key at one time are a family:
+    /// they nest, and go on the track of the outermost.
     pub(super) fn pair_async_slices(&mut self) -> Result<()> {
         let mut halves = self.logs.take_sorted(self.async_log)?;
         let mut by_key = FxHashMap::<u64, OpenSlices>::default();
@@ -103,23 +111,17 @@ impl Builder {
         let mut stray_ends = 0;
         while let Some((row, args)) = halves.next_row()? {
             let open = by_key.entry(row.key()).or_default();
-            if let Some((owners_track, args)) =
-                args.0.split_first_chunk().filter(|_| row.has(Flags::BEGIN))
+            if row.has(Flags::BEGIN)
+                && let Some((owners_track, args)) = args.0.split_first_chunk()
             {
-                let (log, family) = open
-                    .0
-                    .first()
-                    .map(|outer| (outer.log, outer.family))
-                    .unwrap_or_else(|| {
+                let (log, family) = match open.0.first() {
+                    Some(outermost) => (outermost.log, outermost.family),
+                    None => {
                         families = families.wrapping_add(1);
-                        (
-                            self.async_log_for(
-                                TrackId(u32::from_le_bytes(*owners_track)),
-                                row.name_id(),
-                            ),
-                            families,
-                        )
-                    });
+                        let owners_track = TrackId(u32::from_le_bytes(*owners_track));
+                        (self.async_log_for(owners_track, row.name_id()), families)
+                    }
+                };
                 let mut kept = ArgsWriter::default();
                 kept.extend(Args(args));
                 open.0.push(Open {
@@ -155,19 +157,19 @@ impl Builder {
         Ok(())
     }
 
+    /// The log for a family of async slices whose outermost has this name.
     fn async_log_for(&mut self, owners_track: TrackId, name: StringId) -> LogId {
         if !self.track_mut(owners_track).name.is_empty() {
             return self.track_logs[owners_track.0 as usize];
         }
-        let key = (
-            self.track_mut(owners_track).owner,
-            TrackKind::AsyncSlices,
-            name,
-        );
-        let track = self.track_ids.get(&key).copied().unwrap_or_else(|| {
-            let name = self.text(name).to_owned();
-            self.track(key.0, key.1, &name)
-        });
+        let owner = self.track_mut(owners_track).owner;
+        let track = match self.track_ids.get(&(owner, TrackKind::AsyncSlices, name)) {
+            Some(&track) => track,
+            None => {
+                let name = self.text(name).to_owned();
+                self.track(owner, TrackKind::AsyncSlices, &name)
+            }
+        };
         self.track_logs[track.0 as usize]
     }
 
@@ -191,25 +193,27 @@ impl Builder {
         self.logs.push(begun.log, row, begun.args.args());
     }
 
+    /// Joins the points that share a key with arrows. For example, a start at 1, a step at 4 and an end at 9 give an
+    /// arrow from 1 to 4 and one from 4 to 9.
     pub(super) fn pair_flows(&mut self) -> Result<()> {
         let mut points = self.logs.take_sorted(self.flow_log)?;
+        // The point that the next arrow of each key will leave from.
         let mut tails = FxHashMap::<u64, Row>::default();
         let mut loose_ends = 0;
+        // True for a start from which no arrow has left.
         let never_left = |tail: &Row| !tail.has(Flags::END | Flags::ESTIMATED);
         while let Some((point, _)) = points.next_row()? {
-            let tail = match point.has(Flags::BEGIN) {
-                true => tails.insert(point.key(), point),
-                false if point.has(super::events::CLOSES_FLOW) => tails.remove(&point.key()),
+            let tail = if point.has(Flags::BEGIN) {
+                tails.insert(point.key(), point)
+            } else if point.has(super::events::CLOSES_FLOW) {
+                tails.remove(&point.key())
+            } else if let Some(stored) = tails.get_mut(&point.key()) {
                 // The tail stays, marked as used, since one start may lead to several ends.
-                false => tails.get_mut(&point.key()).map(|tail| {
-                    std::mem::replace(
-                        tail,
-                        Row {
-                            flags: Flags::END,
-                            ..*tail
-                        },
-                    )
-                }),
+                let tail = *stored;
+                stored.flags = Flags::END;
+                Some(tail)
+            } else {
+                None
             };
             match tail {
                 Some(tail) if point.has(Flags::END) => self.add_arrow(tail, point),
@@ -228,6 +232,7 @@ impl Builder {
         Ok(())
     }
 
+    /// Stores an arrow twice: with the task that it leaves, and with the task that it arrives at.
     fn add_arrow(&mut self, tail: Row, head: Row) {
         let flags = Flags::BINDS_TO_NEXT.when(head.has(Flags::BINDS_TO_NEXT));
         for (kind, here, there) in [

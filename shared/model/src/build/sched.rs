@@ -1,7 +1,16 @@
-//! The one scheduler logic: from switches and wakeups to thread states and CPU occupancy.
+//! Derives each task's states, and who is on each CPU, from context switches and wakeups. All formats share this code.
 //!
-//! A task is always in one open stretch. A wait is `sleeping` or `blocked` only once its wakeup is seen; without one,
-//! nothing says where it ended and the wait for a CPU began, so all of it is `unsplit`.
+//! Each task is always in one open stretch. An event closes that stretch, which becomes a row, and opens the next:
+//!
+//! ```text
+//! event         switch in     switch out     wakeup         switch in
+//!               |             |              |              |
+//! with wakeup   |  running    |  sleeping    |  runnable    |  running
+//! without       |  running    |  unsplit                    |  running
+//! ```
+//!
+//! A wait counts as `sleeping` or `blocked` only once its wakeup is seen. Without the wakeup, nothing says where the
+//! wait ended and the wait for a CPU began, so all of it is `unsplit`.
 
 use super::Builder;
 use crate::Position;
@@ -10,7 +19,8 @@ use crate::model::{
 };
 
 const MAX_CPUS: u32 = 1 << 16;
-/// A waker on another CPU can begin while its target is still on the way out, so the wakeup precedes the switch.
+/// A task on another CPU can begin a wakeup while its target is still leaving its own CPU. The wakeup then comes
+/// before the switch that it undoes, by at most this long.
 const WAKE_RACE_NS: i64 = 100_000;
 
 /// The state in which a task leaves the CPU.
@@ -37,13 +47,16 @@ pub enum WakePhase {
     NewTask,
 }
 
+/// What a task is doing now. The flags are those that its row will have.
 #[derive(Default, Clone, Copy)]
 enum Stretch {
+    /// The task has had no scheduling event yet.
     #[default]
     Unseen,
-    /// Forked, with no sign yet that the source has scheduling events.
+    /// The task was forked by this parent, but there is no sign yet that the source has scheduling events.
     Born(Actor),
     Running(Flags),
+    /// The task waits for a CPU, and was woken by this actor.
     Runnable(Actor, Flags),
     Waiting(State),
     Dead,
@@ -53,12 +66,21 @@ enum Stretch {
 pub(super) struct TaskSchedule {
     stretch: Stretch,
     since_ns: i64,
-    /// Of the current or the last run.
+    /// The CPU of the current run, or of the last one.
     cpu: Option<u32>,
-    /// A wakeup whose second event has not come yet.
+    /// The time and the waker of a `sched_waking` whose `sched_wakeup` has not come yet.
     begun_wake: Option<(i64, Actor)>,
     last_wake_ns: Option<i64>,
+    /// True if the task has come out of a wait without a wakeup in the trace.
     lacks_wakeups: bool,
+}
+
+impl TaskSchedule {
+    /// True unless the task's run is known to be on another CPU than `cpu`.
+    #[inline]
+    fn may_be_on(&self, cpu: Option<u32>) -> bool {
+        cpu.is_none() || self.cpu.is_none() || self.cpu == cpu
+    }
 }
 
 #[derive(Default, Clone, Copy)]
@@ -74,11 +96,12 @@ pub(super) struct Scheduler {
     cpus: Vec<Cpu>,
     has_wakeups: bool,
     has_lost_sight: bool,
+    /// How many runs lacked the switch that began or ended them.
     unknown_runs: u64,
 }
 
 impl Builder {
-    /// One event that names both sides. `next` may be [`Actor::Unknown`] where a later record gives the arrival.
+    /// Reports a context switch from `prev` to `next`. `next` may be [`Actor::Unknown`] where a later record gives the arrival.
     #[inline]
     pub fn switch(&mut self, ts_ns: i64, cpu: u32, prev: Actor, leaving: Leaving, next: Actor) {
         self.include_time(ts_ns);
@@ -86,7 +109,7 @@ impl Builder {
         self.switch_in(ts_ns, Some(cpu), next);
     }
 
-    /// A record of one side. It is ignored if the task is already known to be off the CPU.
+    /// Reports only that a task left its CPU. It is ignored if the task is already known to be off the CPU.
     pub fn switch_out(&mut self, ts_ns: i64, cpu: Option<u32>, task: TaskId, leaving: Leaving) {
         self.include_time(ts_ns);
         let TaskSchedule {
@@ -102,12 +125,14 @@ impl Builder {
         }
     }
 
-    /// It is ignored if `next` is already known to run there.
+    /// Reports only that `next` got a CPU. It is ignored if `next` is already known to run there.
     #[inline]
     #[doc(hidden)]
     pub fn switch_in(&mut self, ts_ns: i64, cpu: Option<u32>, next: Actor) {
         self.include_time(ts_ns);
-        if let Some(cpu) = cpu.filter(|&cpu| self.occupant(cpu) != next) {
+        if let Some(cpu) = cpu
+            && self.occupant(cpu) != next
+        {
             self.evict(ts_ns, cpu);
             self.hand_over(ts_ns, cpu, next, Flags::NONE);
         }
@@ -115,23 +140,21 @@ impl Builder {
         let schedule = *self.schedule(task);
         match schedule.stretch {
             Stretch::Dead => return,
-            Stretch::Running(_)
-                if cpu.is_none() || schedule.cpu.is_none_or(|last| Some(last) == cpu) =>
-            {
+            Stretch::Running(_) if schedule.may_be_on(cpu) => {
                 self.schedule(task).cpu = cpu.or(schedule.cpu);
                 return;
             }
             Stretch::Running(_) => self.forget_run(ts_ns, task),
-            Stretch::Waiting(_) => {
-                let raced = schedule
-                    .begun_wake
-                    .filter(|&(at_ns, _)| schedule.since_ns.saturating_sub(at_ns) < WAKE_RACE_NS);
-                self.schedule(task).lacks_wakeups |= raced.is_none();
-                self.schedule(task).stretch = raced
-                    .map_or(Stretch::Waiting(State::Unsplit), |(_, waker)| {
-                        Stretch::Runnable(waker, Flags::NONE)
-                    });
-            }
+            // The task comes straight out of a wait. Either its wakeup raced with the switch, or the trace lacks it.
+            Stretch::Waiting(_) => match schedule.begun_wake {
+                Some((at_ns, waker)) if schedule.since_ns.saturating_sub(at_ns) < WAKE_RACE_NS => {
+                    self.schedule(task).stretch = Stretch::Runnable(waker, Flags::NONE);
+                }
+                _ => {
+                    self.schedule(task).lacks_wakeups = true;
+                    self.schedule(task).stretch = Stretch::Waiting(State::Unsplit);
+                }
+            },
             Stretch::Born(parent) => {
                 self.schedule(task).stretch = Stretch::Runnable(parent, Flags::NEW_TASK)
             }
@@ -150,17 +173,25 @@ impl Builder {
         schedule.last_wake_ns = None;
     }
 
+    /// Reports that `waker` made a task runnable.
+    ///
+    /// Linux reports one wakeup twice. For example, `sched_waking` at 40 names the waker, and `sched_wakeup` at 42 may
+    /// fire on the target's CPU and name nobody. The task is then runnable from 40, and has one row on its track of
+    /// wakeups, at 40.
     #[inline]
     pub fn wakeup(&mut self, ts_ns: i64, task: TaskId, waker: Actor, phase: WakePhase) {
         self.include_time(ts_ns);
         self.scheduler.has_wakeups = true;
+        // After a loss, a second event may have lost its first, so it too can be the start of a new wakeup.
         let may_start = phase == WakePhase::Begun || self.scheduler.has_lost_sight;
         let schedule = self.schedule(task);
         let starts_another = may_start && schedule.begun_wake.is_none();
-        let begun = schedule
-            .begun_wake
-            .take()
-            .filter(|_| phase == WakePhase::Done);
+        let pending = schedule.begun_wake.take();
+        let begun = if phase == WakePhase::Done {
+            pending
+        } else {
+            None
+        };
         // The second event may fire on the target's CPU, so only the first knows the waker.
         let waker = begun.map_or(waker, |(_, waker)| waker);
         if phase == WakePhase::Begun {
@@ -178,14 +209,12 @@ impl Builder {
         let flags = Flags::NEW_TASK.when(phase == WakePhase::NewTask);
         match schedule.stretch {
             Stretch::Born(parent) => {
-                schedule.stretch = Stretch::Runnable(
-                    if parent == Actor::Unknown {
-                        waker
-                    } else {
-                        parent
-                    },
-                    Flags::NEW_TASK,
-                );
+                let waker = if parent == Actor::Unknown {
+                    waker
+                } else {
+                    parent
+                };
+                schedule.stretch = Stretch::Runnable(waker, Flags::NEW_TASK);
                 // Until now its parent was still making it, and it could not have run.
                 schedule.since_ns = ts_ns;
                 self.task_mut(task).start_ns = Some(ts_ns);
@@ -269,7 +298,7 @@ impl Builder {
         }
     }
 
-    /// Withdraws the warning about runs that lack a switch, for a source that by its nature has only those.
+    /// Withdraws the warning about runs that lack a switch. It is for a source that never has both switches of a run.
     #[doc(hidden)]
     pub fn excuse_unknown_runs(&mut self) {
         self.scheduler.unknown_runs = 0;
@@ -297,7 +326,7 @@ impl Builder {
 
     pub(super) fn end_schedules(&mut self, end_ns: i64) {
         for task in (0..self.catalog.tasks.len() as u32).map(TaskId) {
-            // Where every other wakeup was seen, a wait with none did last to the edge.
+            // If the trace has every wakeup, a wait without one really lasted to the end of the trace.
             let is_complete = self.scheduler.has_wakeups && !self.scheduler.has_lost_sight;
             let schedule = self.schedule(task);
             if matches!(schedule.stretch, Stretch::Waiting(_))
@@ -319,6 +348,8 @@ impl Builder {
         &mut self.tasks.get(task).schedule
     }
 
+    /// Takes `prev` off its CPU. If this is the first event of that CPU, `prev` is taken to have been on it since the
+    /// trace began.
     #[inline]
     fn leave(&mut self, ts_ns: i64, cpu: Option<u32>, prev: Actor, leaving: Leaving) {
         let flags = Flags::SWITCHED_OUT
@@ -345,12 +376,10 @@ impl Builder {
             }
             self.hand_over(ts_ns, cpu, Actor::Unknown, flags);
         }
-        let Some(task) = prev
-            .task()
-            .filter(|&task| !matches!(self.schedule(task).stretch, Stretch::Dead))
-        else {
+        let Actor::Task(task) = prev else { return };
+        if matches!(self.schedule(task).stretch, Stretch::Dead) {
             return;
-        };
+        }
         let next = match leaving {
             Leaving::Preempted => Stretch::Runnable(Actor::Unknown, Flags::NONE),
             Leaving::Sleeping => Stretch::Waiting(State::Sleeping),
@@ -364,7 +393,7 @@ impl Builder {
         }
     }
 
-    /// A task that leaves a CPU was on it. Returns since when that is known.
+    /// Opens a run for a task that is leaving a CPU, unless it has one. Returns the start of the run.
     #[inline]
     fn ensure_running(
         &mut self,
@@ -375,9 +404,7 @@ impl Builder {
     ) -> i64 {
         let schedule = *self.schedule(task);
         let start_ns = match schedule.stretch {
-            Stretch::Running(_)
-                if cpu.is_none() || schedule.cpu.is_none_or(|last| Some(last) == cpu) =>
-            {
+            Stretch::Running(_) if schedule.may_be_on(cpu) => {
                 self.schedule(task).cpu = cpu;
                 return schedule.since_ns;
             }
@@ -402,7 +429,7 @@ impl Builder {
         start_ns.min(ts_ns)
     }
 
-    /// Someone else shows up on a CPU, so its task left at a time that the trace does not give.
+    /// Called when another actor appears on a CPU. The task that was there left at a time that the trace does not give.
     #[inline]
     fn evict(&mut self, ts_ns: i64, cpu: u32) {
         if let Actor::Task(task) = self.occupant(cpu) {
@@ -413,11 +440,13 @@ impl Builder {
         }
     }
 
-    /// The open stretch holds a run of unknown length.
+    /// Turns a task's open stretch into `unsplit` time, because it holds a run of unknown length.
     fn forget_run(&mut self, ts_ns: i64, task: TaskId) {
         self.scheduler.unknown_runs += 1;
         let TaskSchedule { stretch, cpu, .. } = *self.schedule(task);
-        if let Some(cpu) = cpu.filter(|&cpu| self.occupant(cpu) == Actor::Task(task)) {
+        if let Some(cpu) = cpu
+            && self.occupant(cpu) == Actor::Task(task)
+        {
             self.scheduler.cpus[cpu as usize].occupant = Actor::Unknown;
         }
         let schedule = self.schedule(task);
@@ -428,11 +457,10 @@ impl Builder {
         schedule.lacks_wakeups = true;
     }
 
+    /// Takes a task off the track of the CPU that it is on.
     fn vacate(&mut self, ts_ns: i64, task: TaskId) {
-        if let Some(cpu) = self
-            .schedule(task)
-            .cpu
-            .filter(|&cpu| self.occupant(cpu) == Actor::Task(task))
+        if let Some(cpu) = self.schedule(task).cpu
+            && self.occupant(cpu) == Actor::Task(task)
         {
             self.hand_over(ts_ns, cpu, Actor::Unknown, Flags::NONE);
         }

@@ -13,6 +13,7 @@ pub(super) struct Tasks {
     progress: Vec<TaskProgress>,
     by_tid: FxHashMap<i64, TaskId>,
     by_pid: FxHashMap<i64, ProcessId>,
+    /// The main thread of each process, which is the thread whose id is the process id.
     leaders: FxHashMap<ProcessId, TaskId>,
     stat_columns: FxHashMap<String, u32>,
 }
@@ -88,11 +89,10 @@ impl Builder {
 
     /// The current process with this id, made if there is none.
     pub fn process(&mut self, pid: i64) -> ProcessId {
-        self.tasks
-            .by_pid
-            .get(&pid)
-            .copied()
-            .unwrap_or_else(|| self.next_process(pid))
+        match self.tasks.by_pid.get(&pid) {
+            Some(&process) => process,
+            None => self.next_process(pid),
+        }
     }
 
     /// Makes a process that [`process`](Self::process) does not find.
@@ -133,15 +133,17 @@ impl Builder {
             task.end_ns.is_none_or(|end_ns| end_ns > ts_ns)
                 && (task.parent.is_none() || task.start_ns == Some(ts_ns))
         };
-        let known = self
-            .find_task(child_tid)
-            .filter(|&known| Some(known) != parent);
-        let known = known.filter(|&known| is_this_lifetime(self.task_mut(known)));
-        let child = known.unwrap_or_else(|| self.next_lifetime(child_tid));
-        let inherited = parent
-            .map(|parent| self.task_mut(parent))
-            .map(|from| (from.name.clone(), from.command_line()));
-        let (name, cmdline) = inherited.unwrap_or_default();
+        let child = match self.find_task(child_tid) {
+            Some(known) if Some(known) != parent && is_this_lifetime(self.task_mut(known)) => known,
+            _ => self.next_lifetime(child_tid),
+        };
+        let mut name = None;
+        let mut cmdline = None;
+        if let Some(parent) = parent {
+            let parent = self.task_mut(parent);
+            name.clone_from(&parent.name);
+            cmdline = parent.command_line();
+        }
         let task = self.task_mut(child);
         task.parent = parent;
         task.start_ns = Some(ts_ns);
@@ -168,17 +170,15 @@ impl Builder {
     ///
     /// The name of one of that table's own columns, such as `running_ns`, replaces what the rows would give there.
     pub fn stat(&mut self, task: TaskId, name: &str, unit: Unit, value: impl Into<Cell>) {
-        let column = self
-            .tasks
-            .stat_columns
-            .get(name)
-            .copied()
-            .unwrap_or_else(|| {
+        let column = match self.tasks.stat_columns.get(name) {
+            Some(&column) => column,
+            None => {
                 let column = self.catalog.stat_columns.len() as u32;
                 self.catalog.stat_columns.push(Column::new(name, unit));
                 self.tasks.stat_columns.insert(name.to_owned(), column);
                 column
-            });
+            }
+        };
         self.task_mut(task).stats.set(column, &value.into());
     }
 
@@ -190,22 +190,22 @@ impl Builder {
         process
     }
 
-    /// A process that has no name of its own goes by that of its main thread, which only its other threads may have placed.
+    /// Names each process that has no name after its main thread.
     pub(super) fn name_processes(&mut self) {
         for task in &mut self.catalog.tasks {
-            let leaderless = || {
-                self.tasks
-                    .by_pid
-                    .get(&task.tid?)
-                    .filter(|process| !self.tasks.leaders.contains_key(process))
-            };
-            task.process = task.process.or_else(|| leaderless().copied());
-            let process = task
-                .process
-                .map(|process| &mut self.catalog.processes[process.0 as usize]);
-            if let Some(process) =
-                process.filter(|process| process.name.is_none() && process.pid == task.tid)
+            // The source may give the process id only for the other threads. The main thread is then the task with that id.
+            if task.process.is_none()
+                && let Some(tid) = task.tid
+                && let Some(process) = self.tasks.by_pid.get(&tid)
+                && !self.tasks.leaders.contains_key(process)
             {
+                task.process = Some(*process);
+            }
+            let Some(process) = task.process else {
+                continue;
+            };
+            let process = &mut self.catalog.processes[process.0 as usize];
+            if process.name.is_none() && process.pid == task.tid {
                 process.name.clone_from(&task.name);
             }
         }

@@ -6,6 +6,7 @@ use super::{Event, EventStream, Tournament};
 use crate::time::Span;
 use crate::{Position, Result, Warnings};
 
+/// A stream, and the nanoseconds to add to its times.
 type Shifted = (Box<dyn EventStream>, i64);
 
 #[doc(hidden)]
@@ -40,7 +41,7 @@ pub fn merge(
 struct Merged {
     streams: Vec<Shifted>,
     order: Tournament,
-    /// All the streams at first, and then the current one.
+    /// The streams that must move on before the next event is known: all of them at first, and then the current one.
     to_advance: Range<usize>,
     window: Span,
     warnings: Warnings,
@@ -60,9 +61,11 @@ impl EventStream for Merged {
             let stream = &mut self.streams[index];
             let mut next_ns = None;
             while next_ns.is_none() && stream.0.advance()? {
-                next_ns = shifted(stream).ts_ns.map_or(Some(i64::MIN), |ts_ns| {
-                    self.window.contains(ts_ns).then_some(ts_ns)
-                });
+                next_ns = match shifted(stream).ts_ns {
+                    // Events without a time come before all others.
+                    None => Some(i64::MIN),
+                    Some(ts_ns) => self.window.contains(ts_ns).then_some(ts_ns),
+                };
             }
             self.order.set(index, next_ns);
         }

@@ -87,13 +87,34 @@ impl NamePattern {
 #[derive(Debug, Clone)]
 pub struct Condition {
     field: String,
-    /// Whether it holds for a field that is less than, equal to, and greater than the value.
-    holds: [bool; 3],
+    operator: Operator,
+    /// The value as it was written, and then as each thing that it can be read as.
     text: String,
     pattern: WildMatch,
     integer: Option<i128>,
     float: Option<f64>,
 }
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Operator {
+    Equal,
+    NotEqual,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+}
+
+/// The longer spellings come first, so that `<=` is not read as `<`.
+const OPERATORS: [(&str, Operator); 7] = [
+    ("==", Operator::Equal),
+    ("!=", Operator::NotEqual),
+    ("<=", Operator::LessOrEqual),
+    (">=", Operator::GreaterOrEqual),
+    ("=", Operator::Equal),
+    ("<", Operator::Less),
+    (">", Operator::Greater),
+];
 
 impl FromStr for Condition {
     type Err = Error;
@@ -104,37 +125,27 @@ impl FromStr for Condition {
                 "{condition:?} is no condition; write it like fd=3, ret<0 or 'comm=kworker*'"
             ))
         };
-        let (field, rest) = condition.split_at(
-            condition
-                .find(['=', '!', '<', '>'])
-                .filter(|&at| at > 0)
-                .ok_or_else(wrong)?,
-        );
-        let (operator, holds) = ["==", "!=", "<=", ">=", "=", "<", ">"]
-            .into_iter()
-            .find(|operator| rest.starts_with(operator))
-            .map(|operator| {
-                (
-                    operator,
-                    ['<', '=', '>'].map(|sign| operator.contains(sign) != (operator == "!=")),
-                )
-            })
+        let field_length = condition
+            .find(['=', '!', '<', '>'])
+            .filter(|&at| at > 0)
             .ok_or_else(wrong)?;
-        let text = rest[operator.len()..].trim();
-        let integer = text
-            .strip_prefix("0x")
-            .map_or(text.parse(), |hex| i128::from_str_radix(hex, 16))
-            .ok();
-        let field = field.trim().to_owned();
-        let pattern = WildMatch::new(text);
-        let float = text.parse().ok();
+        let (field, rest) = condition.split_at(field_length);
+        let (spelling, operator) = OPERATORS
+            .into_iter()
+            .find(|(spelling, _)| rest.starts_with(spelling))
+            .ok_or_else(wrong)?;
+        let text = rest[spelling.len()..].trim();
+        let integer = match text.strip_prefix("0x") {
+            Some(hex) => i128::from_str_radix(hex, 16),
+            None => text.parse(),
+        };
         Ok(Self {
-            field,
-            holds,
+            field: field.trim().to_owned(),
+            operator,
             text: text.to_owned(),
-            pattern,
-            integer,
-            float,
+            pattern: WildMatch::new(text),
+            integer: integer.ok(),
+            float: text.parse().ok(),
         })
     }
 }
@@ -145,12 +156,20 @@ impl Condition {
     }
 
     pub(crate) fn holds_for(&self, value: &Value) -> bool {
-        match self.compare(value) {
-            Some(order) => self.holds[(order as i8 + 1) as usize],
-            None => self.holds == [true, false, true],
+        let Some(order) = self.compare(value) else {
+            return self.operator == Operator::NotEqual;
+        };
+        match self.operator {
+            Operator::Equal => order.is_eq(),
+            Operator::NotEqual => order.is_ne(),
+            Operator::Less => order.is_lt(),
+            Operator::LessOrEqual => order.is_le(),
+            Operator::Greater => order.is_gt(),
+            Operator::GreaterOrEqual => order.is_ge(),
         }
     }
 
+    /// Compares a field with the condition's value. `None` if they differ but have no order, as a word and a number do.
     fn compare(&self, value: &Value) -> Option<Ordering> {
         let as_text = |text: &str| {
             if self.pattern.matches(text) {

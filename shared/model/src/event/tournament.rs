@@ -1,10 +1,13 @@
 //! Finds which of several streams is earliest.
 
-/// A tree of matches in which a new time costs one comparison a level, with no branch to mispredict.
+/// A tournament tree: each inner entry holds the lesser of its two children. Changing the time of a stream costs one
+/// comparison on each level, with no branch to mispredict.
+///
 /// Of equal times, the stream with the lower index wins.
 #[doc(hidden)]
 pub struct Tournament {
-    /// The time above the stream's index. The leaves are the second half, and the winner is at 1.
+    /// Each entry has a time in its high 64 bits and a stream's index in the low ones. The children of entry `n` are
+    /// `2n` and `2n + 1`, so the leaves are the second half and the winner is entry 1.
     entries: Vec<i128>,
 }
 
@@ -24,11 +27,8 @@ impl Tournament {
         let mut at = self.entries.len() / 2 + stream;
         while at > 1 {
             self.entries[at] = winner;
-            winner = std::hint::select_unpredictable(
-                winner < self.entries[at ^ 1],
-                winner,
-                self.entries[at ^ 1],
-            );
+            let sibling = self.entries[at ^ 1];
+            winner = std::hint::select_unpredictable(winner < sibling, winner, sibling);
             at /= 2;
         }
         self.entries[1] = winner;

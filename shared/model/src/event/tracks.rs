@@ -37,7 +37,7 @@ struct TrackEvents {
     trace: Trace,
     rows: OrderedRows,
     name: Arc<str>,
-    /// Those that are not among the row's arguments.
+    /// The fields of the current event that are not among its row's arguments.
     fields: Entries,
     context: Entries,
     warnings: Warnings,
@@ -49,7 +49,7 @@ impl TrackEvents {
         Some((row, self.trace.catalog().track(cursor.id().lane.track)?))
     }
 
-    /// `false` for a row that is no event of its own.
+    /// Fills in the name, fields and context for a row. Returns false if the row is not an event of its own.
     fn describe(&mut self, row: Row, id: TrackId) -> Result<bool> {
         let Self {
             trace,
@@ -88,7 +88,7 @@ impl TrackEvents {
                 }
                 "syscall"
             }
-            // A wait follows a run that may or may not have ended in a switch, so a switch is told from its run.
+            // A context switch is listed as the run that it ends. The wait after it does not say whether there was one.
             TrackKind::States if row.has(Flags::SWITCHED_OUT) => {
                 *name = "run".into();
                 fields.push((
@@ -165,11 +165,8 @@ impl Fields for TrackEvents {
 
 impl EventStream for TrackEvents {
     fn advance(&mut self) -> Result<bool> {
-        while let Some((row, track)) = self
-            .rows
-            .next_row()?
-            .map(|(row, cursor)| (row, cursor.id().lane.track))
-        {
+        while let Some((row, cursor)) = self.rows.next_row()? {
+            let track = cursor.id().lane.track;
             if self.describe(row, track)? {
                 return Ok(true);
             }

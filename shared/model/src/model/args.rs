@@ -3,6 +3,7 @@
 use crate::event::{Fields, Value};
 use crate::store::varint::{self, Decoder};
 
+// An entry is one of these tags, then its key, then its value.
 const NULL: u8 = 0;
 const FALSE: u8 = 1;
 const TRUE: u8 = 2;
@@ -26,7 +27,7 @@ impl<'a> Args<'a> {
         self.0.is_empty()
     }
 
-    /// The packed form, in which keys and texts stand as they are: a quick first test for a search.
+    /// The packed bytes. Keys and texts appear in them unchanged, so a search can rule a row out without decoding it.
     pub fn packed(&self) -> &'a [u8] {
         self.0
     }
@@ -62,10 +63,14 @@ fn visit_entry<'a>(
         _ => return None,
     };
     match value {
-        Value::Map(members) if tag == JSON_MEMBERS => members
-            .into_iter()
-            .for_each(|(key, value)| visit(&key, value)),
-        value => visit(if tag == JSON_MEMBERS { "args" } else { key }, value),
+        Value::Map(members) if tag == JSON_MEMBERS => {
+            for (key, value) in members {
+                visit(&key, value);
+            }
+        }
+        // What should have been an object is not one.
+        value if tag == JSON_MEMBERS => visit("args", value),
+        value => visit(key, value),
     }
     Some(())
 }

@@ -163,13 +163,13 @@ pub struct Source {
     /// What was added to the source's own times.
     pub shifted_ns: i64,
     pub host: Option<String>,
-    /// Its place in a distributed job. Sources with different hosts or ranks share no task.
+    /// The rank of its process in a distributed job. Sources with different hosts or ranks share no task.
     pub rank: Option<i64>,
-    /// For people: `command`, `kernel`, `cpus` and the like.
+    /// Keys and values that are shown to the user, such as `command`, `kernel` and `cpus`.
     pub facts: Vec<(String, String)>,
     /// Why the source lacks something that users may look for. Unlike warnings, these are no fault of the file.
     pub notes: Vec<String>,
-    /// What its recorder could not see, so that a count of none says nothing.
+    /// The kinds of event that its recorder could not see. Their absence does not mean that none happened.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[doc(hidden)]
     pub unseen: Vec<TrackKind>,
@@ -200,7 +200,7 @@ pub struct Process {
     pub labels: Option<String>,
     /// Set when the trace spans several machines.
     pub machine: Option<String>,
-    /// The source's wish for the order on screen.
+    /// Where the source asks for it to be placed on screen, relative to the other processes.
     pub sort_index: Option<i64>,
 }
 
@@ -311,7 +311,7 @@ pub struct Track {
     pub owner: Owner,
     /// Empty for the owner's main track of this kind.
     pub name: String,
-    /// Of a counter's values.
+    /// The unit of a counter's values.
     pub unit: Unit,
     /// An index into [`Catalog::sources`].
     pub source: u32,
@@ -366,4 +366,19 @@ pub struct Loss {
     /// `None` where the tracer does not say how many.
     pub events: Option<u64>,
     pub packets: u64,
+}
+
+impl Loss {
+    /// Makes this loss stand for `other` too.
+    pub(crate) fn absorb(&mut self, other: Self) {
+        self.span = self.span.into_iter().chain(other.span).reduce(Span::union);
+        if self.cpu != other.cpu {
+            self.cpu = None;
+        }
+        self.events = match (self.events, other.events) {
+            (Some(own), Some(more)) => Some(own.saturating_add(more)),
+            _ => None,
+        };
+        self.packets = self.packets.saturating_add(other.packets);
+    }
 }

@@ -36,7 +36,7 @@ impl CommandLine {
         }
     }
 
-    /// `None` if their bounds are unknown.
+    /// The arguments, or `None` if their bounds are unknown.
     pub fn arguments(&self) -> Option<Vec<&str>> {
         let inner_spaces = self.inner_spaces.as_ref()?;
         let mut arguments = Vec::new();

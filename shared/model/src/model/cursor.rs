@@ -1,4 +1,4 @@
-//! The range read: the rows of one lane in a stretch of time, with one chunk in memory.
+//! Reads the rows of one lane that fall in a span of time, with one chunk in memory.
 
 use std::sync::atomic::Ordering;
 
@@ -13,11 +13,12 @@ pub struct Cursor {
     span: Span,
     reads_args: bool,
     clips: bool,
-    /// The next to visit is last.
+    /// A stack of the nodes of the lane's index that are still to be visited.
     unvisited: Vec<Node>,
     rows: Vec<Row>,
     args: PackedArgs,
     first_ordinal: u64,
+    /// `rows[next..end]` are in the span, and have yet to be returned.
     next: usize,
     end: usize,
 }
@@ -29,19 +30,19 @@ impl Cursor {
             .map(|(_, found)| found.root)
             .into_iter()
             .collect();
-        let (reads_args, clips, rows, args, first_ordinal, next, end) = Default::default();
+
         Self {
             trace: trace.clone(),
             lane,
             span,
-            reads_args,
-            clips,
+            reads_args: false,
+            clips: false,
             unvisited,
-            rows,
-            args,
-            first_ordinal,
-            next,
-            end,
+            rows: Vec::new(),
+            args: PackedArgs::default(),
+            first_ordinal: 0,
+            next: 0,
+            end: 0,
         }
     }
 
@@ -69,13 +70,13 @@ impl Cursor {
         Ok(Some(self.rows[self.next - 1]))
     }
 
-    /// Of the row that [`next_row`](Self::next_row) gave last.
+    /// The arguments of the row that [`next_row`](Self::next_row) gave last.
     #[inline]
     pub fn args(&self) -> Args<'_> {
         self.args.get(self.next.wrapping_sub(1))
     }
 
-    /// Of the row that [`next_row`](Self::next_row) gave last.
+    /// The id of the row that [`next_row`](Self::next_row) gave last.
     #[inline]
     pub fn id(&self) -> RowId {
         RowId {
@@ -131,6 +132,7 @@ impl Cursor {
         else {
             return Ok(());
         };
+        // Some flags describe how the row began or ended, and are untrue of an edge that is cut off.
         let before = (Flags::MIGRATED | Flags::NEW_TASK).when(row.start_ns < inside.start_ns);
         let after = (Flags::SWITCHED_OUT | Flags::PREEMPTED | Flags::NO_REASON)
             .when(row.end_ns() > inside.end_ns);

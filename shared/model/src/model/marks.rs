@@ -1,8 +1,11 @@
-//! What to draw, at a cost in pixels and not in rows.
+//! Summarises a lane for drawing, so that the cost depends on the number of pixels and not on the number of rows.
 //!
 //! Time is cut into columns of `2^shift` ns. A row at least as long as a column is a mark of its own. The shorter rows
 //! that start in one column merge into one mark. Merging the marks of a finer shift gives exactly the marks of a
 //! coarser one, so each inner node of a lane's index stores its marks at one shift, and serves every coarser view.
+//!
+//! For example, at shift 3 a column is 8 ns wide. Rows of 1 ns at the times 0, 2 and 5 become one mark of three rows. A
+//! row of 20 ns at time 7 is longer than a column, so it is a second mark.
 
 use super::{Actor, Flags, LaneId, Row, State, Trace, TrackKind};
 use crate::Result;
@@ -18,12 +21,13 @@ pub struct Mark {
     pub rows: u64,
     /// The sum of their durations.
     pub covered_ns: i64,
-    /// The ordinal of the longest row, which the next four describe.
+    /// The ordinal of the longest row, which the next four fields describe.
     pub ordinal: u64,
     pub longest_ns: i64,
     pub name: u32,
     pub extra: u32,
     pub flags: Flags,
+    /// See [`active_ns`](Self::active_ns) and [`min_max_last`](Self::min_max_last).
     pub(crate) measures: [i64; 3],
 }
 
@@ -138,6 +142,7 @@ impl Summary {
 
     /// Goes to the finest shift, from `min_shift` up, that leaves at most `max_marks`.
     pub(crate) fn coarsen(&mut self, min_shift: u8, max_marks: usize) {
+        // How many pairs of neighbours merge at each shift, and not at a finer one.
         let mut merging_at = [0; 65];
         for pair in self.marks.windows(2) {
             merging_at[usize::from(Self::merging_shift(&pair[0], &pair[1]))] += 1;
@@ -167,7 +172,9 @@ impl Summary {
     /// The finest shift at which two neighbours start in one column and the second is shorter than a column.
     #[inline]
     fn merging_shift(last: &Mark, next: &Mark) -> u8 {
-        (64 - (((last.start_ns ^ next.start_ns) | next.longest_ns) as u64).leading_zeros()) as u8
+        // Both hold once the shift drops every bit in which the starts differ, and every bit of the length.
+        let bits = ((last.start_ns ^ next.start_ns) | next.longest_ns) as u64;
+        (u64::BITS - bits.leading_zeros()) as u8
     }
 }
 
@@ -203,12 +210,11 @@ impl Trace {
                 );
             }
         }
-        Ok(View {
+        let exact_view = View {
             span: window,
             ..view
-        }
-        .select(&summary.marks, mark_span)
-        .to_vec())
+        };
+        Ok(exact_view.select(&summary.marks, mark_span).to_vec())
     }
 
     /// Tells the source what [`marks`](Self::marks) will read for these lanes, a level of the index at a time.
@@ -267,9 +273,11 @@ fn mark_span(mark: &Mark) -> Span {
     Span::new(mark.start_ns, mark.end_ns)
 }
 
+/// The part of a lane that is needed to draw a window.
 #[derive(Clone, Copy)]
 struct View {
     span: Span,
+    /// True if the last item before the span is needed too.
     keeps_previous: bool,
 }
 

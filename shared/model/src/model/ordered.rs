@@ -8,7 +8,9 @@ use crate::Result;
 
 /// Where starts tie, the earlier cursor comes first; so with a track's lanes in order, parents precede their children.
 pub struct OrderedRows {
+    /// Each cursor, with the row that it gave last.
     cursors: Vec<(Cursor, Row)>,
+    /// The start of that row and the index of the cursor, for all cursors but the current one.
     waiting: BinaryHeap<Reverse<(i64, usize)>>,
     current: Option<usize>,
 }
@@ -39,13 +41,13 @@ impl OrderedRows {
             match cursor.next_row()? {
                 Some(row) => {
                     *head = row;
-                    if let Some(mut first) = self
-                        .waiting
-                        .peek_mut()
-                        .filter(|first| first.0 < (row.start_ns, index))
+                    let own = (row.start_ns, index);
+                    if let Some(mut first) = self.waiting.peek_mut()
+                        && first.0 < own
                     {
-                        self.current =
-                            Some(std::mem::replace(&mut first.0, (row.start_ns, index)).1);
+                        // Another cursor is due first, and this one takes its place in the heap.
+                        let (_, due) = std::mem::replace(&mut first.0, own);
+                        self.current = Some(due);
                     }
                 }
                 None => self.current = None,

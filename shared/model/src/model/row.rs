@@ -26,7 +26,7 @@ impl StackId {
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Frame {
-    /// Always a smaller id than the frame's own.
+    /// The stack of the caller. Its id is always smaller than this frame's, so a stack cannot loop.
     pub caller: StackId,
     pub function: StringId,
     pub module: StringId,
@@ -170,6 +170,7 @@ impl Flags {
     pub(crate) const BEGIN: Self = Self(1 << 14);
     pub(crate) const END: Self = Self(1 << 15);
 
+    /// These flags if `condition` holds, and otherwise none.
     pub const fn when(self, condition: bool) -> Self {
         if condition { self } else { Self::NONE }
     }
@@ -207,7 +208,13 @@ impl State {
     ];
 
     pub fn name(self) -> &'static str {
-        ["running", "runnable", "sleeping", "blocked", "unsplit"][self as usize]
+        match self {
+            Self::Running => "running",
+            Self::Runnable => "runnable",
+            Self::Sleeping => "sleeping",
+            Self::Blocked => "blocked",
+            Self::Unsplit => "unsplit",
+        }
     }
 }
 
@@ -225,7 +232,9 @@ pub enum Actor {
 
 impl Actor {
     const NAMELESS: [Self; 4] = [Self::Unknown, Self::Idle, Self::Other, Self::Interrupt];
+    const FIRST_TASK_CODE: u32 = Self::NAMELESS.len() as u32;
 
+    /// The number that stands for it in a row.
     #[doc(hidden)]
     pub const fn code(self) -> u32 {
         match self {
@@ -233,7 +242,7 @@ impl Actor {
             Self::Idle => 1,
             Self::Other => 2,
             Self::Interrupt => 3,
-            Self::Task(task) => task.0 + 4,
+            Self::Task(task) => task.0 + Self::FIRST_TASK_CODE,
         }
     }
 
@@ -241,7 +250,7 @@ impl Actor {
         Self::NAMELESS
             .get(code as usize)
             .copied()
-            .unwrap_or_else(|| Self::Task(TaskId(code - 4)))
+            .unwrap_or_else(|| Self::Task(TaskId(code - Self::FIRST_TASK_CODE)))
     }
 
     pub fn task(self) -> Option<TaskId> {
@@ -252,7 +261,7 @@ impl Actor {
     }
 }
 
-/// Integers stay exact beyond the 53 bits of a double.
+/// The value of a counter. Integers are kept apart, so that they stay exact beyond the 53 bits of a double.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Number {
     Int(i64),

@@ -53,22 +53,24 @@ impl Seeker {
         }
         let is_earlier =
             |index: usize| self.rows.get(index).is_some_and(|row| row.start_ns < ts_ns);
-        let nearby = [self.earlier, self.earlier.saturating_sub(1)];
-        let found = nearby
-            .into_iter()
-            .find(|&count| is_earlier(count.wrapping_sub(1)) && !is_earlier(count));
-        self.earlier =
-            found.unwrap_or_else(|| self.rows.partition_point(|row| row.start_ns < ts_ns));
-        let index = self.earlier.checked_sub(1);
-        Ok(index.map(|index| {
-            (
-                RowId {
-                    lane: self.lane,
-                    ordinal: self.first_ordinal + index as u64,
-                },
-                self.rows[index],
-            )
-        }))
+        // A walk most often asks for the same row again, or for the one before it.
+        let is_answer = |count: usize| count > 0 && is_earlier(count - 1) && !is_earlier(count);
+        if !is_answer(self.earlier) {
+            let one_fewer = self.earlier.saturating_sub(1);
+            self.earlier = if is_answer(one_fewer) {
+                one_fewer
+            } else {
+                self.rows.partition_point(|row| row.start_ns < ts_ns)
+            };
+        }
+        let Some(index) = self.earlier.checked_sub(1) else {
+            return Ok(None);
+        };
+        let id = RowId {
+            lane: self.lane,
+            ordinal: self.first_ordinal + index as u64,
+        };
+        Ok(Some((id, self.rows[index])))
     }
 
     /// The row after the one that [`before`](Self::before) gave last.

@@ -11,7 +11,7 @@ use crate::store::{self, BlockReader, BlockRef, Node};
 use crate::table::Table;
 use crate::time::Span;
 
-/// Cheap to clone.
+/// A trace that has been imported or opened. Clones share its data, so they are cheap.
 #[derive(Clone)]
 pub struct Trace {
     catalog: Arc<Catalog>,
@@ -50,7 +50,7 @@ impl Trace {
         }
     }
 
-    /// Innermost first.
+    /// The frames of a stack, innermost first.
     pub fn frames(&self, mut stack: StackId) -> Result<Vec<Frame>> {
         let mut frames = Vec::new();
         while stack != StackId::EMPTY {
@@ -102,18 +102,12 @@ impl Trace {
             return Ok(None);
         };
         let rows = self.blocks.rows(&leaf)?;
-        let index = rows
-            .partition_point(|row| row.start_ns <= ts_ns)
-            .checked_sub(1);
-        Ok(index.map(|index| {
-            (
-                RowId {
-                    lane,
-                    ordinal: leaf.first_ordinal + index as u64,
-                },
-                rows[index],
-            )
-        }))
+        let started = rows.partition_point(|row| row.start_ns <= ts_ns);
+        let Some(index) = started.checked_sub(1) else {
+            return Ok(None);
+        };
+        let ordinal = leaf.first_ordinal + index as u64;
+        Ok(Some((RowId { lane, ordinal }, rows[index])))
     }
 
     #[doc(hidden)]
@@ -123,14 +117,16 @@ impl Trace {
     }
 
     pub(super) fn leaf_at_or_before(&self, lane: LaneId, ts_ns: i64) -> Result<Option<Node>> {
-        let found = self
-            .lane(lane)
-            .filter(|(_, found)| found.span().start_ns <= ts_ns);
-        found
-            .map(|(_, found)| self.descend(found.root, |child| child.span.start_ns <= ts_ns))
-            .transpose()
+        match self.lane(lane) {
+            Some((_, found)) if found.span().start_ns <= ts_ns => {
+                let leaf = self.descend(found.root, |child| child.span.start_ns <= ts_ns)?;
+                Ok(Some(leaf))
+            }
+            _ => Ok(None),
+        }
     }
 
+    /// The chunk that holds a row, and the index of the row in it.
     fn leaf_with(&self, id: RowId) -> Result<Option<(Node, usize)>> {
         let Some((_, lane)) = self
             .lane(id.lane)
@@ -154,6 +150,7 @@ impl Trace {
         Ok(node)
     }
 
+    /// Reads the string or the frame with this id from the page that holds it.
     fn paged<T: Clone + Send + Sync + 'static>(
         &self,
         pages: &[BlockRef],

@@ -22,12 +22,14 @@ impl Ahead {
             loop {
                 let mut piece = Vec::with_capacity(PIECE_BYTES as usize);
                 let outcome = stream.by_ref().take(PIECE_BYTES).read_to_end(&mut piece);
-                // What came before a fault is whole, and goes first.
+                // The bytes before an error are sound, so they are sent before it.
                 if !piece.is_empty() && sender.send(Ok(piece)).is_err() {
                     return;
                 }
                 if !matches!(outcome, Ok(1..)) {
-                    return drop(sender.send(outcome.map(|_| Vec::new())));
+                    // Send the error, or the empty piece that marks the end. The reader may be gone by now.
+                    _ = sender.send(outcome.map(|_| Vec::new()));
+                    return;
                 }
             }
         })?;
@@ -42,11 +44,11 @@ impl Ahead {
 impl Read for Ahead {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if !self.has_ended && self.piece.position() == self.piece.get_ref().len() as u64 {
-            self.piece = Cursor::new(
-                self.pieces
-                    .recv()
-                    .map_err(|_| io::ErrorKind::UnexpectedEof)??,
-            );
+            let received = self
+                .pieces
+                .recv()
+                .map_err(|_| io::ErrorKind::UnexpectedEof)?;
+            self.piece = Cursor::new(received?);
             self.has_ended = self.piece.get_ref().is_empty();
         }
         self.piece.read(buffer)

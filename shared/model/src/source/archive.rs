@@ -8,14 +8,16 @@ use super::{Input, ReadAt, Reader, ScratchSpace, Section};
 use crate::{Position, Result};
 
 const MAX_MEMBERS: usize = 1_000_000;
+/// Where a tar header has its magic.
+const TAR_MAGIC_RANGE: std::ops::Range<usize> = 257..263;
 
-/// `None` if `input` is no archive.
+/// The files in an archive, or `None` if `input` is not one.
 #[doc(hidden)]
 pub fn members(input: &Input, space: &ScratchSpace) -> Result<Option<Vec<Input>>> {
     let head = input.first_bytes(512)?;
     if head.starts_with(b"PK\x03\x04") || head.starts_with(b"PK\x05\x06") {
         zip_members(input, input.seekable(space)?).map(Some)
-    } else if matches!(head.get(257..263), Some(b"ustar\0" | b"ustar ")) {
+    } else if matches!(head.get(TAR_MAGIC_RANGE), Some(b"ustar\0" | b"ustar ")) {
         tar_members(input, input.seekable(space)?).map(Some)
     } else {
         Ok(None)
@@ -57,10 +59,13 @@ fn zip_members(input: &Input, bytes: Arc<dyn ReadAt>) -> Result<Vec<Input>> {
     let mut stored_bytes = 0u64;
     for index in 0..archive.len() {
         let file = archive.by_index_raw(index).map_err(damaged)?;
-        let Some(start) = file.data_start().filter(|_| file.is_file()) else {
+        if !file.is_file() {
+            continue;
+        }
+        let Some(start) = file.data_start() else {
             continue;
         };
-        // Members that share their bytes would each expand them again.
+        // A zip bomb can have many members that share the same bytes, each of which would expand them again.
         stored_bytes = stored_bytes.saturating_add(file.compressed_size());
         if stored_bytes > bytes.size() {
             return Err(input.invalid(
@@ -80,7 +85,7 @@ fn zip_members(input: &Input, bytes: Arc<dyn ReadAt>) -> Result<Vec<Input>> {
                 return Err(stored.invalid(Position::Whole, "encrypted; unzip it first"));
             }
             zip::CompressionMethod::DEFLATE => stored.through(Compression::Deflate),
-            // The last two begin with their own magic.
+            // zstd and xz begin with their own magic, so `Input::unwrapped` will find them.
             zip::CompressionMethod::STORE
             | zip::CompressionMethod::ZSTD
             | zip::CompressionMethod::XZ => stored,

@@ -6,7 +6,8 @@ use ruzstd::decoding::errors::{FrameDecoderError, ReadFrameHeaderError};
 use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 
 const BUFFER_BYTES: usize = 1 << 18;
-/// Past the first GiB. Traces shrink by 100 at best, and gzip cannot pass about 1,030.
+/// How many times its size an input may expand to, if that is more than 1 GiB. Traces compress by a factor of 100 at
+/// best, and gzip cannot exceed about 1,030.
 const MAX_EXPANSION: u64 = 2000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -22,6 +23,7 @@ impl Compression {
     pub fn of(head: &[u8]) -> Option<Self> {
         match head {
             [0x1f, 0x8b, 8, ..] => Some(Self::Gzip),
+            // The second pattern is a skippable frame.
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
             [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Some(Self::Xz),
             _ => None,

@@ -18,7 +18,7 @@ const MAX_COMPRESSION_LAYERS: usize = 4;
 pub struct Input {
     name: String,
     bytes: Arc<dyn ReadAt>,
-    /// Outermost first.
+    /// The layers of compression around the content, outermost first.
     layers: Vec<Compression>,
     container: Option<String>,
     expands_ahead: bool,
@@ -51,7 +51,7 @@ impl Input {
         self.container.as_deref()
     }
 
-    /// For a file that people know by another name.
+    /// Gives the input another name, by which messages will refer to it.
     pub fn renamed(mut self, name: &str) -> Self {
         self.name = name.to_owned();
         self
@@ -68,7 +68,7 @@ impl Input {
             .map_or(&self.name, |(_, file)| file)
     }
 
-    /// Empty for a bare file name.
+    /// The name up to its last `/`. It is empty for a bare file name.
     #[doc(hidden)]
     pub fn folder(&self) -> &str {
         self.name.rsplit_once('/').map_or("", |(folder, _)| folder)
@@ -167,13 +167,13 @@ impl Input {
         let mut reader = self.reader();
         let mut buffer = vec![0; 1 << 18];
         loop {
-            match reader
+            let length = reader
                 .read(&mut buffer)
-                .map_err(|cause| self.read_error(cause))?
-            {
-                0 => return Ok(scratch),
-                length => scratch.append(&buffer[..length]).map_err(Error::Write)?,
-            };
+                .map_err(|cause| self.read_error(cause))?;
+            if length == 0 {
+                return Ok(scratch);
+            }
+            scratch.append(&buffer[..length]).map_err(Error::Write)?;
         }
     }
 
@@ -222,7 +222,8 @@ pub struct Head {
 }
 
 impl Head {
-    /// As `jq -C` and `grep --color` print it. JSON keeps its control characters, so they cannot be dropped as they are from lines.
+    /// True for JSON with the colour codes of `jq -C` or `grep --color`. Such codes are removed from lines of text, but
+    /// JSON is parsed as it is.
     #[doc(hidden)]
     pub fn is_coloured_json(&self) -> bool {
         (self.bytes.starts_with(b"\x1b[")

@@ -42,13 +42,12 @@ pub struct Lines {
 
 impl Lines {
     pub fn new(file: &str, reader: Box<dyn Read>) -> Self {
-        let (block, partial) = Default::default();
         Self {
             file: file.to_owned(),
             reader,
-            block,
+            block: String::new(),
             consumed: 0,
-            partial,
+            partial: Vec::new(),
             number: 0,
             lacks_ending: false,
             damage: None,
@@ -95,6 +94,7 @@ impl Lines {
         );
     }
 
+    /// Reads the next block of whole lines. Returns false at the end of the text.
     fn refill(&mut self) -> Result<bool> {
         let mut bytes = std::mem::take(&mut self.block).into_bytes();
         bytes.clear();
@@ -140,7 +140,7 @@ impl Lines {
     }
 }
 
-/// For a parser that finds the lines by itself.
+/// Gives the same text as bytes, for a parser that finds the lines itself.
 impl Read for Lines {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.consumed == self.block.len() {

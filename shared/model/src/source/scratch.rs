@@ -24,7 +24,12 @@ impl ScratchSpace {
     /// All its areas together fail with [`io::ErrorKind::OutOfMemory`] rather than hold more than `limit_bytes`.
     pub fn in_memory(limit_bytes: u64) -> Self {
         let pages_left = Arc::new(AtomicU64::new(limit_bytes / PAGE_BYTES as u64));
-        Self::new(move || Arc::new(MemoryScratch(RwLock::default(), Some(pages_left.clone()))))
+        Self::new(move || {
+            Arc::new(MemoryScratch {
+                pages: RwLock::default(),
+                pages_left: Some(pages_left.clone()),
+            })
+        })
     }
 
     pub fn create(&self) -> Arc<dyn Scratch> {
@@ -40,20 +45,31 @@ impl Default for ScratchSpace {
 
 /// Grows by pages, since doubling one buffer would need three times its size in a 4 GB address space.
 #[derive(Default)]
-pub struct MemoryScratch(RwLock<Vec<Vec<u8>>>, Option<PagesLeft>);
+pub struct MemoryScratch {
+    pages: RwLock<Vec<Vec<u8>>>,
+    /// How many more pages the areas of one [`ScratchSpace`] may take together. `None` if there is no limit.
+    pages_left: Option<Arc<AtomicU64>>,
+}
 
-type PagesLeft = Arc<AtomicU64>;
+impl MemoryScratch {
+    fn new_page(&self) -> io::Result<Vec<u8>> {
+        if let Some(left) = &self.pages_left {
+            left.try_update(Relaxed, Relaxed, |left| left.checked_sub(1))
+                .map_err(|_| io::ErrorKind::OutOfMemory)?;
+        }
+        let mut page = Vec::new();
+        page.try_reserve_exact(PAGE_BYTES)
+            .map_err(|_| io::ErrorKind::OutOfMemory)?;
+        Ok(page)
+    }
+}
 
 impl Drop for MemoryScratch {
     fn drop(&mut self) {
-        let pages = self
-            .0
-            .get_mut()
-            .unwrap_or_else(PoisonError::into_inner)
-            .len();
-        self.1
-            .as_ref()
-            .map(|left| left.fetch_add(pages as u64, Relaxed));
+        let pages = self.pages.get_mut().unwrap_or_else(PoisonError::into_inner);
+        if let Some(left) = &self.pages_left {
+            left.fetch_add(pages.len() as u64, Relaxed);
+        }
     }
 }
 
@@ -67,15 +83,15 @@ fn size_of_pages(pages: &[Vec<u8>]) -> u64 {
 
 impl ReadAt for MemoryScratch {
     fn size(&self) -> u64 {
-        size_of_pages(&self.0.read().unwrap_or_else(PoisonError::into_inner))
+        size_of_pages(&self.pages.read().unwrap_or_else(PoisonError::into_inner))
     }
 
     fn read_at(&self, mut offset: u64, mut buffer: &mut [u8]) -> io::Result<()> {
-        let pages = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        let pages = self.pages.read().unwrap_or_else(PoisonError::into_inner);
         check_range(size_of_pages(&pages), offset, buffer.len() as u64)?;
         while !buffer.is_empty() {
-            let available = &pages[(offset / PAGE_BYTES as u64) as usize]
-                [(offset % PAGE_BYTES as u64) as usize..];
+            let page = &pages[(offset / PAGE_BYTES as u64) as usize];
+            let available = &page[(offset % PAGE_BYTES as u64) as usize..];
             let (filled, rest) = buffer.split_at_mut(available.len().min(buffer.len()));
             filled.copy_from_slice(&available[..filled.len()]);
             offset += filled.len() as u64;
@@ -87,7 +103,7 @@ impl ReadAt for MemoryScratch {
 
 impl Scratch for MemoryScratch {
     fn append(&self, mut bytes: &[u8]) -> io::Result<u64> {
-        let mut pages = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        let mut pages = self.pages.write().unwrap_or_else(PoisonError::into_inner);
         let offset = size_of_pages(&pages);
         while !bytes.is_empty() {
             match pages.last_mut().filter(|page| page.len() < PAGE_BYTES) {
@@ -96,20 +112,7 @@ impl Scratch for MemoryScratch {
                     page.extend_from_slice(taken);
                     bytes = rest;
                 }
-                None => {
-                    let take_one = |left: &PagesLeft| {
-                        left.try_update(Relaxed, Relaxed, |left| left.checked_sub(1))
-                    };
-                    self.1
-                        .as_ref()
-                        .map(take_one)
-                        .transpose()
-                        .map_err(|_| io::ErrorKind::OutOfMemory)?;
-                    let mut page = Vec::new();
-                    page.try_reserve_exact(PAGE_BYTES)
-                        .map_err(|_| io::ErrorKind::OutOfMemory)?;
-                    pages.push(page);
-                }
+                None => pages.push(self.new_page()?),
             }
         }
         Ok(offset)

@@ -1,31 +1,25 @@
-//! Blocks: runs of bytes that are compressed and checksummed one by one.
+//! Writes blocks, which are runs of bytes that are compressed and checksummed one by one.
+//!
+//! A block is a byte for its codec, the length of its content as a varint, the compressed content, and a CRC-32.
 
-use std::borrow::Cow;
 use std::io::{self, Read, Write};
-use std::sync::atomic::AtomicU64;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::cache::Cache;
-use super::json;
-use super::varint::{self, Decoder};
-use crate::source::{ReadAt, Scratch, ScratchSpace};
-use crate::{Error, Position, Result};
+use super::{BlockReader, json, varint};
+use crate::source::{Scratch, ScratchSpace};
+use crate::{Error, Result};
 
-/// No codec here expands further, so a larger claim is damage.
-const MAX_EXPANSION: u64 = 1100;
-/// Of what is held in memory at once. JSON that is parsed as it is expanded counts as its compressed bytes.
-const MAX_BLOCK_BYTES: u64 = if cfg!(test) { 8 << 20 } else { 1 << 30 };
+/// The limit on a block in memory. JSON that is parsed as it is expanded counts as its compressed bytes.
+pub(super) const MAX_BLOCK_BYTES: u64 = if cfg!(test) { 8 << 20 } else { 1 << 30 };
 /// Scratch blocks are stored as they are until there are this many bytes of them.
 const UNCOMPRESSED_SCRATCH_BYTES: u64 = 128 << 20;
 
-/// Shorter JSON is expanded first and then parsed, which is quicker than both at once.
-const STREAMED_JSON_BYTES: u64 = if cfg!(test) { 1 << 10 } else { 16 << 20 };
+const COPY_PIECE_BYTES: u64 = 1 << 20;
 pub(super) const DEFLATE_LEVEL: flate2::Compression = flate2::Compression::new(2);
 
-/// Offset and length.
+/// Where a block is: its offset and its length, in bytes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BlockRef(pub u64, pub u32);
 
@@ -53,18 +47,19 @@ enum Out<'a> {
 pub struct BlockWriter<'a> {
     out: Out<'a>,
     offset: u64,
+    /// Blocks before this offset are stored without compression.
     compresses_from: u64,
-    /// Scratch blocks never leave the program, and in wasm a checksum costs as much as decoding does.
+    /// Scratch blocks have no checksums. They never leave the program, and in wasm a checksum costs as much as decoding.
     has_checksums: bool,
-    /// Summaries serve only drawing, so a trace that is built to be tabled goes without.
+    /// Whether lanes get summaries. Only drawing needs them, so a trace that is built for tables has none.
     pub summarises: bool,
-    /// Deflate in a file, where summaries are what crosses the network first.
+    /// A file uses deflate for its summaries, because they are the first thing that the viewer downloads.
     pub(super) summary_codec: Codec,
     /// Where the roots of lanes go, if they are to be stored together.
     pub(super) roots: Option<Box<BlockWriter<'a>>>,
     content: Vec<u8>,
     framed: Vec<u8>,
-    /// Making one costs as much as a small block does.
+    /// It is reused, because making one costs as much as compressing a small block.
     deflater: Option<flate2::Compress>,
 }
 
@@ -80,34 +75,31 @@ impl<'a> BlockWriter<'a> {
 
     /// For blocks that never leave the program.
     pub fn to_scratch(scratch: Arc<dyn Scratch>, summarises: bool) -> Self {
-        let compresses_from = UNCOMPRESSED_SCRATCH_BYTES;
-        let summary_codec = Codec::Lz4;
         Self {
-            compresses_from,
+            compresses_from: UNCOMPRESSED_SCRATCH_BYTES,
             has_checksums: false,
             summarises,
-            summary_codec,
+            summary_codec: Codec::Lz4,
             ..Self::staging_in(scratch)
         }
     }
 
     fn new(out: Out<'a>) -> Self {
-        let (offset, compresses_from, roots, content, framed, deflater) = Default::default();
-        let summary_codec = Codec::Deflate;
         Self {
             out,
-            offset,
-            compresses_from,
+            offset: 0,
+            compresses_from: 0,
             has_checksums: true,
             summarises: true,
-            summary_codec,
-            roots,
-            content,
-            framed,
-            deflater,
+            summary_codec: Codec::Deflate,
+            roots: None,
+            content: Vec::new(),
+            framed: Vec::new(),
+            deflater: None,
         }
     }
 
+    /// The writer for a block of a lane: `roots` for the root, if there is one, and otherwise this one.
     pub(super) fn area(&mut self, is_root: bool) -> &mut Self {
         match (is_root, self) {
             (
@@ -142,36 +134,35 @@ impl<'a> BlockWriter<'a> {
     pub fn put_with(&mut self, codec: Codec, fill: impl FnOnce(&mut Vec<u8>)) -> Result<BlockRef> {
         self.content.clear();
         fill(&mut self.content);
-        self.frame(if self.stores_plainly() {
+        let codec = if self.stores_plainly() {
             Codec::Stored
         } else {
             codec
-        })
-        .map_err(Error::Write)?;
+        };
+        self.frame(codec).map_err(Error::Write)?;
         self.write_framed().map_err(Error::Write)
     }
 
     fn write_framed(&mut self) -> io::Result<BlockRef> {
         let start = match &mut self.out {
-            Out::Stream(out) => out.write_all(&self.framed).map(|()| self.offset)?,
+            Out::Stream(out) => {
+                out.write_all(&self.framed)?;
+                self.offset
+            }
             Out::Scratch(scratch) => scratch.append(&self.framed)?,
         };
         self.offset = start + self.framed.len() as u64;
         Ok(BlockRef(start, self.framed.len() as u32))
     }
 
-    /// Returns the offset of the first byte.
+    /// Copies bytes to the output as they are. Returns the offset of the first.
     pub(super) fn append(&mut self, mut bytes: impl Read) -> Result<u64> {
         let start = self.offset;
         loop {
             self.framed.clear();
-            if bytes
-                .by_ref()
-                .take(1 << 20)
-                .read_to_end(&mut self.framed)
-                .map_err(Error::Write)?
-                == 0
-            {
+            let mut piece = bytes.by_ref().take(COPY_PIECE_BYTES);
+            let length = piece.read_to_end(&mut self.framed).map_err(Error::Write)?;
+            if length == 0 {
                 return Ok(start);
             }
             self.write_framed().map_err(Error::Write)?;
@@ -268,7 +259,7 @@ impl JsonBlock {
     }
 }
 
-/// Blocks in scratch space, with both ends.
+/// A writer and a reader for the same blocks in scratch space.
 pub struct ScratchBlocks {
     pub writer: BlockWriter<'static>,
     pub reader: BlockReader,
@@ -293,176 +284,5 @@ impl Write for Appender {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
-    }
-}
-
-pub struct BlockReader {
-    file: String,
-    bytes: Arc<dyn ReadAt>,
-    has_checksums: bool,
-    cache: Mutex<Cache>,
-    pub rows_scanned: AtomicU64,
-}
-
-impl BlockReader {
-    pub(super) fn new(file: &str, bytes: Arc<dyn ReadAt>) -> Self {
-        Self {
-            file: file.to_owned(),
-            bytes,
-            has_checksums: true,
-            cache: Mutex::default(),
-            rows_scanned: AtomicU64::new(0),
-        }
-    }
-
-    pub fn of_scratch(scratch: Arc<dyn Scratch>) -> Self {
-        Self {
-            has_checksums: false,
-            ..Self::new("scratch space", scratch)
-        }
-    }
-
-    pub fn decode<T>(&self, block: BlockRef, decode: impl FnOnce(&[u8]) -> Option<T>) -> Result<T> {
-        self.read(block, |body| decode(&body.expand()?))
-    }
-
-    fn read<T>(&self, block: BlockRef, decode: impl FnOnce(Body<'_>) -> Option<T>) -> Result<T> {
-        let framed = self
-            .bytes
-            .read_vec(block.0, block.1.into())
-            .map_err(|cause| Error::read(&self.file, cause))?;
-        let damaged = |why| {
-            Error::invalid(
-                &self.file,
-                Position::Byte(block.0),
-                format!("the file is damaged: {why}"),
-            )
-        };
-        let body = match framed.split_last_chunk() {
-            _ if !self.has_checksums => &framed,
-            Some((body, sum)) if cfg!(fuzzing) || crc32fast::hash(body).to_le_bytes() == *sum => {
-                body
-            }
-            _ => return Err(damaged("a block does not match its checksum")),
-        };
-        Body::parse(body)
-            .and_then(decode)
-            .ok_or_else(|| damaged("a block cannot be decoded"))
-    }
-
-    pub fn cached<T: Send + Sync + 'static>(
-        &self,
-        block: BlockRef,
-        decode: impl FnOnce(&[u8]) -> Option<T>,
-    ) -> Result<Arc<T>> {
-        /// Decoded rows take about this many times the bytes of their columns.
-        const DECODED_GROWTH: usize = 5;
-        if let Some(value) = self.cache().get(block.0) {
-            return Ok(value);
-        }
-        let (value, bytes) = self.decode(block, |content| {
-            Some((Arc::new(decode(content)?), content.len()))
-        })?;
-        self.cache().insert(
-            block.0,
-            value.clone(),
-            bytes.saturating_mul(DECODED_GROWTH).min(1 << 30) + 128,
-        );
-        Ok(value)
-    }
-
-    pub fn json<T: DeserializeOwned>(&self, block: BlockRef) -> Result<T> {
-        self.read(block, |body| {
-            if body.codec == Codec::Deflate && body.length >= STREAMED_JSON_BYTES {
-                json::inflate(body.bytes, body.length)
-            } else {
-                serde_json::from_slice(&body.expand()?).ok()
-            }
-        })
-    }
-
-    pub fn prefetch(&self, blocks: impl Iterator<Item = BlockRef>) {
-        let cache = self.cache();
-        let ranges: Vec<_> = blocks
-            .filter(|block| !cache.contains(block.0))
-            .map(|block| (block.0, block.1.into()))
-            .collect();
-        drop(cache);
-        if !ranges.is_empty() {
-            self.bytes.prefetch(&ranges);
-        }
-    }
-
-    pub fn prepare_for_drawing(&self) {
-        self.cache().serves_drawing = true;
-    }
-
-    pub(super) fn serves_drawing(&self) -> bool {
-        self.cache().serves_drawing
-    }
-
-    pub fn is_at_hand(&self, block: BlockRef) -> bool {
-        self.cache().contains(block.0) || self.bytes.is_at_hand(block.0, block.1.into())
-    }
-
-    pub fn damaged(&self, why: &str) -> Error {
-        Error::invalid(
-            &self.file,
-            Position::Whole,
-            format!("the file is damaged: {why}"),
-        )
-    }
-
-    fn cache(&self) -> MutexGuard<'_, Cache> {
-        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-/// A block's content, as it is stored.
-struct Body<'a> {
-    codec: Codec,
-    /// Once expanded.
-    length: u64,
-    bytes: &'a [u8],
-}
-
-impl<'a> Body<'a> {
-    fn parse(block: &'a [u8]) -> Option<Self> {
-        let mut header = Decoder::new(block);
-        let codec =
-            *[Codec::Stored, Codec::Lz4, Codec::Deflate].get(usize::from(header.byte()?))?;
-        let length = header.unsigned()?;
-        let is_possible = length <= block.len() as u64 * MAX_EXPANSION;
-        is_possible.then_some(Self {
-            codec,
-            length,
-            bytes: header.rest(),
-        })
-    }
-
-    fn expand(self) -> Option<Cow<'a, [u8]>> {
-        let Self {
-            codec,
-            length,
-            bytes,
-        } = self;
-        if length > MAX_BLOCK_BYTES {
-            return None;
-        }
-        let content: Cow<[u8]> = match codec {
-            Codec::Stored => bytes.into(),
-            Codec::Lz4 => lz4_flex::block::decompress(bytes, length as usize)
-                .ok()?
-                .into(),
-            Codec::Deflate => {
-                let mut content = Vec::with_capacity(length as usize);
-                flate2::bufread::DeflateDecoder::new(bytes)
-                    .take(length)
-                    .read_to_end(&mut content)
-                    .ok()?;
-                content.into()
-            }
-        };
-        (content.len() as u64 == length).then_some(content)
     }
 }

@@ -1,4 +1,7 @@
-//! Decoded blocks, in bounded memory: what was not used for a whole generation is dropped.
+//! Caches decoded blocks in bounded memory.
+//!
+//! A block that is used goes into the young generation. When that is full it becomes the old generation, and the
+//! blocks that were still in the old one are dropped.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -10,6 +13,7 @@ const GENERATION_BYTES: usize = 64 << 20;
 /// with blocks that it never comes back to.
 const GENERATION_BLOCKS: usize = 1 << 14;
 
+/// A decoded block, and about how many bytes it takes.
 type Entry = (Arc<dyn Any + Send + Sync>, usize);
 
 #[derive(Default)]

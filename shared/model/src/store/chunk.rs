@@ -16,6 +16,7 @@ impl Chunk {
     #[inline]
     pub fn push(&mut self, row: Row, args: Args<'_>) {
         if !args.is_empty() {
+            // The rows before this one that had no arguments get empty ones.
             self.args
                 .ends
                 .resize(self.rows.len(), self.args.bytes.len() as u32);
@@ -45,11 +46,11 @@ impl Chunk {
     pub fn encode_rows(&self, out: &mut Vec<u8>) {
         let rows = self.rows.iter();
         let mut columns = ColumnWriter::new(out, rows.len());
+        // A start is stored as the gap since the previous end.
         columns.put(rows.clone().scan(0i64, |last_end, row| {
-            Some(row.start_ns.wrapping_sub(std::mem::replace(
-                last_end,
-                row.start_ns.wrapping_add(row.dur_ns),
-            )))
+            let gap_ns = row.start_ns.wrapping_sub(*last_end);
+            *last_end = row.start_ns.wrapping_add(row.dur_ns);
+            Some(gap_ns)
         }));
         columns.put(rows.clone().map(|row| row.dur_ns));
         columns.put_smooth(rows.clone().map(|row| row.value));
@@ -78,6 +79,7 @@ pub fn decode_rows(bytes: &[u8], rows: &mut Vec<Row>) -> Option<()> {
 /// The arguments of a run of rows. Rows past the last that has any are left out.
 #[derive(Default)]
 pub struct PackedArgs {
+    /// Where each row's arguments end in `bytes`.
     ends: Vec<u32>,
     bytes: Vec<u8>,
 }
@@ -104,7 +106,9 @@ impl PackedArgs {
 
     pub fn encode(&self, out: &mut Vec<u8>) {
         let lengths = self.ends.iter().scan(0, |start, &end| {
-            Some(i64::from(end - std::mem::replace(start, end)))
+            let length = end - *start;
+            *start = end;
+            Some(i64::from(length))
         });
         ColumnWriter::new(out, self.ends.len()).put(lengths);
         out.extend_from_slice(&self.bytes);

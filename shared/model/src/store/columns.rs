@@ -2,13 +2,17 @@
 //!
 //! The high planes are mostly zeros, which the block's compression removes. Unlike varints, planes need no branch
 //! for a value, so both directions vectorise.
+//!
+//! For example, the column `1000, 261, 5, 7` is stored as its first value 1000, the least of the others 5, and what is
+//! left of those: `256, 0, 2`. That needs two planes, the low bytes `0 0 2` and then the high bytes `1 0 0`.
 
 use super::varint::{self, Decoder};
 
 /// Far above what is written; it bounds what a damaged count can allocate.
 const MAX_ENTRIES: u64 = 1 << 20;
+/// Set in a column's first byte if it holds the differences between its values. The rest of that byte counts planes.
 const IS_DELTA: u8 = 0x10;
-/// Of a column, to choose between values and differences.
+/// How many values of a column are looked at to choose between storing values and storing differences.
 const VALUES_JUDGED: usize = 256;
 
 pub(super) struct ColumnWriter<'a> {
@@ -34,13 +38,17 @@ impl<'a> ColumnWriter<'a> {
     /// For a column whose neighbours may be close to each other, as a counter's are.
     pub fn put_smooth(&mut self, values: impl Iterator<Item = i64> + Clone) {
         let deltas = values.clone().scan(0i64, |last, value| {
-            Some(value.wrapping_sub(std::mem::replace(last, value)))
+            let delta = value.wrapping_sub(*last);
+            *last = value;
+            Some(delta)
         });
         let bits = |value: i64| 64 - varint::zigzag(value).leading_zeros();
-        let is_smooth = deltas.clone().take(VALUES_JUDGED).map(bits).sum::<u32>() * 3
-            < values.clone().take(VALUES_JUDGED).map(bits).sum::<u32>() * 2;
-        if !is_smooth {
-            return self.put(values);
+        let delta_bits: u32 = deltas.clone().take(VALUES_JUDGED).map(bits).sum();
+        let value_bits: u32 = values.clone().take(VALUES_JUDGED).map(bits).sum();
+        // Differences are used only if they save more than a third.
+        if delta_bits * 3 >= value_bits * 2 {
+            self.put(values);
+            return;
         }
         self.values.clear();
         self.values.extend(deltas.map(|delta| delta as u64));
@@ -105,7 +113,10 @@ impl<'a> ColumnReader<'a> {
 
     pub fn column(&mut self) -> Option<&[i64]> {
         let mode = self.bytes.byte()?;
-        let planes = Some(mode & !IS_DELTA).filter(|&planes| planes <= 8)?;
+        let planes = mode & !IS_DELTA;
+        if planes > 8 {
+            return None;
+        }
         let first = self.bytes.signed()?;
         if let Some((head, rest)) = self.values.split_first_mut() {
             *head = first;

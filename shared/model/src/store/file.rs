@@ -12,10 +12,12 @@ use crate::table::Column;
 use crate::time::Span;
 use crate::{Error, Position, Result, Warnings};
 
-/// As in PNG, the odd bytes show a transfer that treated the file as text.
+/// As in PNG, the unusual bytes reveal a transfer that treated the file as text.
 pub const MAGIC: [u8; 8] = *b"\x89TWL\r\n\x1a\n";
 const VERSION: u32 = 1;
+/// The magic and the version.
 const HEADER_BYTES: u64 = 12;
+/// The offset and the length of the catalog's block, and the magic again.
 const TRAILER_BYTES: u64 = 20;
 
 /// A [`Catalog`] as it is written. It borrows all that is the same in the file, since a copy would double the memory.
@@ -60,7 +62,7 @@ impl Serialize for SavedTracks<'_> {
     }
 }
 
-/// `answers` is asked last, so that they can be worked out meanwhile.
+/// Writes a trace as a `.twl` file. `answers` is called last, so another thread can work on them in the meantime.
 pub fn save(
     trace: &Trace,
     answers: impl FnOnce() -> Result<Vec<(String, JsonBlock)>>,
@@ -68,11 +70,8 @@ pub fn save(
     space: &ScratchSpace,
 ) -> Result<()> {
     let mut blocks = BlockWriter::to_stream(out);
-    blocks.append(
-        [MAGIC.as_slice(), &VERSION.to_le_bytes()]
-            .concat()
-            .as_slice(),
-    )?;
+    let header = [MAGIC.as_slice(), &VERSION.to_le_bytes()].concat();
+    blocks.append(header.as_slice())?;
     let Catalog {
         span,
         sources,
@@ -118,19 +117,18 @@ pub fn save(
         catalog.answers.push((name, blocks.put_ready(answer)?));
     }
     let BlockRef(offset, length) = blocks.put_json(&catalog)?;
-    blocks.append(
-        [
-            offset.to_le_bytes().as_slice(),
-            &length.to_le_bytes(),
-            &MAGIC,
-        ]
-        .concat()
-        .as_slice(),
-    )?;
+    let trailer = [
+        offset.to_le_bytes().as_slice(),
+        &length.to_le_bytes(),
+        &MAGIC,
+    ]
+    .concat();
+    blocks.append(trailer.as_slice())?;
     Ok(())
 }
 
-/// The roots, which a first frame needs, end up side by side after all else.
+/// Copies the rows of every lane into the file. The viewer's first frame needs the root of each lane, so the roots are
+/// collected in scratch space and written side by side at the end, where one read fetches them all.
 fn copy_lanes<'a>(
     trace: &'a Trace,
     blocks: &mut BlockWriter<'_>,
@@ -163,7 +161,7 @@ fn copy_lanes<'a>(
     })
 }
 
-/// Reads the two ends and the catalog; all else is read when it is asked for.
+/// Opens a `.twl` file. Only its header, trailer and catalog are read now, and the rest when it is asked for.
 pub fn open(file: &str, bytes: Arc<dyn ReadAt>) -> Result<Trace> {
     let invalid = |message: &str| Error::invalid(file, Position::Whole, message);
     let remedy = if file.ends_with(".twl.001") {
@@ -221,19 +219,13 @@ fn refers_only_to_itself(catalog: &Catalog) -> bool {
         Owner::Task(task) => catalog.task(task).is_some(),
         Owner::Global | Owner::Cpu(_) => true,
     };
-    catalog
-        .tracks
-        .iter()
-        .all(|track| exists(track.owner) && (track.source as usize) < catalog.sources.len())
-        && catalog.tasks.iter().all(|task| {
-            task.process
-                .map(Owner::Process)
-                .into_iter()
-                .chain(task.parent.map(Owner::Task))
-                .all(exists)
-                && task
-                    .stats
-                    .iter()
-                    .all(|(column, _)| (column as usize) < catalog.stat_columns.len())
-        })
+    let track_is_sound =
+        |track: &Track| exists(track.owner) && (track.source as usize) < catalog.sources.len();
+    let task_is_sound = |task: &Task| {
+        let column_exists = |(column, _)| (column as usize) < catalog.stat_columns.len();
+        task.process.map(Owner::Process).is_none_or(exists)
+            && task.parent.map(Owner::Task).is_none_or(exists)
+            && task.stats.iter().all(column_exists)
+    };
+    catalog.tracks.iter().all(track_is_sound) && catalog.tasks.iter().all(task_is_sound)
 }

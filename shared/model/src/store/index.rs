@@ -17,9 +17,9 @@ pub struct Node {
     pub span: Span,
     pub first_ordinal: u64,
     pub rows: u64,
-    /// 0 for a chunk.
+    /// The number of levels below it: 0 for a chunk.
     pub height: u8,
-    /// Of the summary.
+    /// The columns of its summary are `2^shift` ns wide.
     pub shift: u8,
     /// The rows of a chunk, or the children of an inner node.
     pub block: BlockRef,
@@ -27,59 +27,50 @@ pub struct Node {
     pub side: BlockRef,
 }
 
+/// A node as it is stored: its fields in order, with a span and a block as two numbers each.
 type NodeFields = [i64; 10];
 
 impl From<Node> for NodeFields {
     fn from(node: Node) -> Self {
-        let Node {
-            span,
-            first_ordinal,
-            rows,
-            height,
-            shift,
-            block: BlockRef(at, length),
-            side,
-        } = node;
-        let [first_ordinal, rows, at, side_at] =
-            [first_ordinal, rows, at, side.0].map(|field| field as i64);
+        let BlockRef(block_offset, block_length) = node.block;
+        let BlockRef(side_offset, side_length) = node.side;
         [
-            span.start_ns,
-            span.end_ns,
-            first_ordinal,
-            rows,
-            height.into(),
-            shift.into(),
-            at,
-            length.into(),
-            side_at,
-            side.1.into(),
+            node.span.start_ns,
+            node.span.end_ns,
+            node.first_ordinal as i64,
+            node.rows as i64,
+            node.height.into(),
+            node.shift.into(),
+            block_offset as i64,
+            block_length.into(),
+            side_offset as i64,
+            side_length.into(),
         ]
     }
 }
 
 impl From<NodeFields> for Node {
-    fn from(
-        [
+    fn from(fields: NodeFields) -> Self {
+        let [
             start_ns,
             end_ns,
             first_ordinal,
             rows,
             height,
             shift,
-            at,
-            length,
-            side_at,
+            block_offset,
+            block_length,
+            side_offset,
             side_length,
-        ]: NodeFields,
-    ) -> Self {
+        ] = fields;
         Self {
             span: Span::new(start_ns, end_ns),
             first_ordinal: first_ordinal.max(0) as u64,
             rows: rows.max(0) as u64,
             height: height as u8,
             shift: shift as u8,
-            block: BlockRef(at as u64, length as u32),
-            side: BlockRef(side_at as u64, side_length as u32),
+            block: BlockRef(block_offset as u64, block_length as u32),
+            side: BlockRef(side_offset as u64, side_length as u32),
         }
     }
 }
@@ -94,7 +85,7 @@ impl Node {
         !self.is_leaf() && !self.side.is_absent() && self.shift <= shift
     }
 
-    /// What a drawing at that shift reads of it.
+    /// The block that must be read to draw this node at that shift.
     pub fn block_for(&self, shift: u8) -> BlockRef {
         if self.serves(shift) {
             self.side
@@ -123,11 +114,11 @@ fn decode_children(bytes: &[u8]) -> Option<Vec<Node>> {
 pub(super) fn encode_summary(marks: &[Mark], out: &mut Vec<u8>) {
     let marks = marks.iter();
     let mut columns = ColumnWriter::new(out, marks.len());
-    columns.put(marks.clone().scan(0, |end_ns, mark| {
-        Some(
-            mark.start_ns
-                .wrapping_sub(std::mem::replace(end_ns, mark.end_ns)),
-        )
+    // A start is stored as the gap since the previous end.
+    columns.put(marks.clone().scan(0, |last_end_ns, mark| {
+        let gap_ns = mark.start_ns.wrapping_sub(*last_end_ns);
+        *last_end_ns = mark.end_ns;
+        Some(gap_ns)
     }));
     columns.put(
         marks
@@ -171,17 +162,22 @@ fn decode_summary(bytes: &[u8]) -> Option<Vec<Mark>> {
 
 fn decode_new_rows(bytes: &[u8]) -> Option<Vec<Row>> {
     let mut rows = Vec::new();
-    decode_rows(bytes, &mut rows).map(|()| rows)
+    decode_rows(bytes, &mut rows)?;
+    Some(rows)
 }
 
 impl BlockReader {
-    /// Never empty. The checks keep a damaged index from looping or repeating itself.
+    /// The children of an inner node, of which there is at least one. The checks keep a damaged index from looping or repeating itself.
     pub fn children(&self, node: &Node) -> Result<Arc<Vec<Node>>> {
         let children = self.cached(node.block, decode_children)?;
         let end = children.iter().try_fold(node.first_ordinal, |next, child| {
             let is_sound =
                 child.height < node.height && child.first_ordinal == next && child.rows > 0;
-            next.checked_add(child.rows).filter(|_| is_sound)
+            if is_sound {
+                next.checked_add(child.rows)
+            } else {
+                None
+            }
         });
         if children.is_empty() || end != Some(node.first_ordinal + node.rows) {
             return Err(self.damaged("its index contradicts itself"));
@@ -197,7 +193,8 @@ impl BlockReader {
         self.cached(leaf.block, decode_new_rows)
     }
 
-    /// For a caller that will not ask for them again. They are cached only where drawing may want them too.
+    /// The rows of a chunk, for a caller that will not ask for them again.
+    /// They are cached only where drawing may want them too.
     pub fn rows_once(&self, leaf: &Node) -> Result<Arc<Vec<Row>>> {
         if self.serves_drawing() {
             self.rows(leaf)

@@ -1,10 +1,15 @@
-//! Writes one lane, front to back, keeping one open chunk and one open node a level.
+//! Writes one lane, front to back, keeping only the last chunk and the last node of each level in memory.
+//!
+//! A full chunk is written and becomes a node of level 0. When a level is full and gets one more node, the nodes that it
+//! has are written as the children of a new node, which goes to the level above. For example, 20 chunks give three
+//! nodes with 8, 8 and 4 children, under one root.
 
 use super::index::{encode_children, encode_summary};
 use super::{BlockRef, BlockWriter, Chunk, Node};
 use crate::Result;
 use crate::model::{Actor, Args, Lane, Mark, Row, State, Summary, TrackKind};
 
+/// The most children that a node of the index has.
 const FANOUT: usize = 8;
 
 /// What lanes add to their track's `count` and `busy_ns`.
@@ -29,6 +34,15 @@ struct Level {
     summary: Summary,
 }
 
+impl Level {
+    fn new(kind: TrackKind) -> Self {
+        Self {
+            nodes: Vec::new(),
+            summary: Summary::new(kind, 0),
+        }
+    }
+}
+
 impl LaneWriter {
     pub fn new(kind: TrackKind, depth: u32) -> Self {
         Self {
@@ -44,7 +58,7 @@ impl LaneWriter {
     /// `row` starts no earlier than the last one ends.
     #[inline]
     pub fn push(&mut self, row: Row, args: Args<'_>, blocks: &mut BlockWriter<'_>) -> Result<()> {
-        // Sealing only now keeps the last row open to its children.
+        // A full chunk is sealed only when the next row comes, because until then its last row can still gain children.
         if self.chunk.is_full() {
             self.seal_chunk(blocks)?;
         }
@@ -75,6 +89,7 @@ impl LaneWriter {
             self.write_chunk(blocks, true)?
         } else {
             self.seal_chunk(blocks)?;
+            // Sealing a level can add another above it, so the number of levels is not known ahead.
             let mut height = 0;
             while height + 1 < self.levels.len() {
                 self.seal_level(height, blocks)?;
@@ -99,10 +114,8 @@ impl LaneWriter {
                 _ => self.depth == 0,
             };
             self.tally.count = self.tally.count.saturating_add(self.kind.count_of(row));
-            self.tally.busy_ns = self
-                .tally
-                .busy_ns
-                .saturating_add(row.dur_ns * i64::from(is_busy));
+            let busy_ns = if is_busy { row.dur_ns } else { 0 };
+            self.tally.busy_ns = self.tally.busy_ns.saturating_add(busy_ns);
         }
         let block = blocks
             .area(is_root)
@@ -149,10 +162,7 @@ impl LaneWriter {
     fn add_node(&mut self, node: Node, blocks: &mut BlockWriter<'_>) -> Result<()> {
         let height = usize::from(node.height);
         match self.levels.get(height) {
-            None => self.levels.push(Level {
-                nodes: Vec::new(),
-                summary: Summary::new(self.kind, 0),
-            }),
+            None => self.levels.push(Level::new(self.kind)),
             Some(level) if level.nodes.len() == FANOUT => self.seal_level(height, blocks)?,
             Some(_) => {}
         }
@@ -166,10 +176,7 @@ impl LaneWriter {
         blocks: &mut BlockWriter<'_>,
         is_root: bool,
     ) -> Result<(Node, Summary)> {
-        let empty = Level {
-            nodes: Vec::new(),
-            summary: Summary::new(self.kind, 0),
-        };
+        let empty = Level::new(self.kind);
         let Level { nodes, summary } = std::mem::replace(&mut self.levels[height], empty);
         let summarises = blocks.summarises;
         let area = blocks.area(is_root);
@@ -180,11 +187,12 @@ impl LaneWriter {
             height: height as u8 + 1,
             shift: summary.shift,
             block: area.put(|out| encode_children(&nodes, out))?,
-            side: match summarises {
-                true => area.put_with(area.summary_codec, |out| {
+            side: if summarises {
+                area.put_with(area.summary_codec, |out| {
                     encode_summary(&summary.marks, out)
-                })?,
-                false => BlockRef::ABSENT,
+                })?
+            } else {
+                BlockRef::ABSENT
             },
         };
         Ok((node, summary))

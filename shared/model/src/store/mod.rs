@@ -9,11 +9,12 @@ mod index;
 mod json;
 mod lane_writer;
 mod pages;
+mod reader;
 #[doc(hidden)]
 pub mod varint;
 
 #[doc(hidden)]
-pub use blocks::{Appender, BlockReader, BlockRef, BlockWriter, Codec, JsonBlock, ScratchBlocks};
+pub use blocks::{Appender, BlockRef, BlockWriter, Codec, JsonBlock, ScratchBlocks};
 pub(crate) use chunk::{Chunk, PackedArgs, decode_rows};
 #[doc(hidden)]
 pub use file::{MAGIC, open, save};
@@ -22,3 +23,5 @@ pub(crate) use index::Node;
 pub use lane_writer::{LaneWriter, Tally};
 #[doc(hidden)]
 pub use pages::{Interner, PAGE_ENTRIES, decode_frames, decode_strings};
+#[doc(hidden)]
+pub use reader::BlockReader;

@@ -21,12 +21,12 @@ pub struct Interner {
 
 impl Default for Interner {
     fn default() -> Self {
-        let (strings, string_ids, frame_ids) = Default::default();
+        // The empty string and the empty stack have the id 0.
         let mut interner = Self {
-            strings,
-            string_ids,
+            strings: Vec::new(),
+            string_ids: FxHashMap::default(),
             frames: vec![Frame::default()],
-            frame_ids,
+            frame_ids: FxHashMap::default(),
         };
         interner.string("");
         interner
@@ -61,8 +61,9 @@ impl Interner {
     pub fn write(&self, blocks: &mut BlockWriter<'_>, catalog: &mut Catalog) -> Result<()> {
         for page in self.strings.chunks(PAGE_ENTRIES) {
             let fill = |out: &mut Vec<u8>| {
-                page.iter()
-                    .for_each(|text| varint::put_sized(out, text.as_bytes()))
+                for text in page {
+                    varint::put_sized(out, text.as_bytes());
+                }
             };
             catalog
                 .string_pages

@@ -12,7 +12,7 @@ use crate::analysis::stacks::{Measure, Paths};
 use crate::analysis::{self, Job, Query};
 use crate::build::heap::{BLOCK_BYTES, BLOCKS, HEAP_TRACK};
 use crate::event::Fields;
-use crate::model::{Flags, Row, RowId, StringId, Trace, Track, TrackKind};
+use crate::model::{Flags, Owner, RowId, StringId, Trace, Track, TrackKind};
 use crate::sorting::Sorting;
 use crate::table::{Table, Unit, write_csv};
 use crate::{Error, Result, cells};
@@ -37,6 +37,14 @@ pub const FOLDED: Exporter = Exporter::new(
     &[".folded", ".collapsed"],
     |trace, out, _| write_folded(trace, out),
 );
+
+/// The durations of the slices that have one name.
+struct Durations {
+    min_ns: i64,
+    max_ns: i64,
+    total_ns: i64,
+    count: i64,
+}
 
 fn write_stat(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
     let catalog = trace.catalog();
@@ -65,35 +73,40 @@ fn write_stat(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
                 .rsplit_once(':')
                 .filter(|(_, number)| is_numbered && number.parse::<u64>().is_ok());
             let name = stem.map_or_else(|| name.clone(), |(stem, _)| stem.into());
-            let (min, max, total, count) = groups
-                .entry((domain, name))
-                .or_insert((dur_ns, dur_ns, 0i64, 0i64));
-            *min = dur_ns.min(*min);
-            *max = dur_ns.max(*max);
-            *total = total.saturating_add(dur_ns);
-            *count = *count + 1;
+            let group = groups.entry((domain, name)).or_insert(Durations {
+                min_ns: dur_ns,
+                max_ns: dur_ns,
+                total_ns: 0,
+                count: 0,
+            });
+            group.min_ns = group.min_ns.min(dur_ns);
+            group.max_ns = group.max_ns.max(dur_ns);
+            group.total_ns = group.total_ns.saturating_add(dur_ns);
+            group.count += 1;
             Ok(())
         })?;
     }
     let columns = ["domain", "name", "min", "max", "avg", "total", "count"];
     let mut table = Table::new(&columns.map(|name| (name, Unit::Number)));
-    for ((domain, name), (min, max, total, count)) in BTreeMap::from_iter(groups) {
+    for ((domain, name), group) in BTreeMap::from_iter(groups) {
+        let mean_ns = group.total_ns as f64 / group.count as f64;
         table.push(cells![
             domain,
             name,
-            min,
-            max,
-            total as f64 / count as f64,
-            total,
-            count
+            group.min_ns,
+            group.max_ns,
+            mean_ns,
+            group.total_ns,
+            group.count
         ]);
     }
     write_csv(&table, true, out).map_err(Error::Write)?;
     let mut omissions = omissions::unless(catalog, is_carried);
-    omissions.extend(
-        (endless > 0)
-            .then(|| format!("slices and calls with no known end are not counted ({endless})")),
-    );
+    if endless > 0 {
+        omissions.push(format!(
+            "slices and calls with no known end are not counted ({endless})"
+        ));
+    }
     Ok(omissions)
 }
 
@@ -139,53 +152,62 @@ fn write_mem(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
     ])
 }
 
-/// By slice name: the net bytes of the call sites that were slices inside it. Empty where no call site is a slice.
+/// For each name of a slice, the live bytes of the call sites that ran as slices inside it. The map is empty if no call
+/// site is a slice.
+///
+/// For example, the slice `load` holds the slice `parse`, in which 100 bytes are allocated. 30 of them are freed after
+/// both have ended. Then `load` has 70 nested bytes, and `parse` has none.
 fn bytes_of_nested_slices(trace: &Trace) -> Result<FxHashMap<StringId, i64>> {
-    let kinds = [TrackKind::Slices, TrackKind::Instants];
-    let tracks = timed(trace.catalog(), &kinds)
-        .filter(|(_, track)| track.kind == kinds[0] || track.name == HEAP_TRACK);
-    let mut open = Vec::<(RowId, Row, &Track)>::new();
+    let tracks = timed(trace.catalog(), &[TrackKind::Slices, TrackKind::Instants])
+        .filter(|(_, track)| track.kind == TrackKind::Slices || track.name == HEAP_TRACK);
+    let mut open = Vec::<OpenSlice>::new();
     let mut bytes = FxHashMap::<StringId, i64>::default();
-    // By call site: the slices around it when it last ran, which also pay for what is freed later.
+    // For each call site, the slices that were around it when it last ran. They also pay for what is freed later.
     let mut callers = FxHashMap::<StringId, Vec<StringId>>::default();
     each_edge(trace, tracks, |edge| {
-        let site = edge.row.name_id();
-        match edge
-            .args
-            .int(BLOCK_BYTES)
-            .zip(edge.args.int(BLOCKS))
-            .filter(|_| edge.track.kind == TrackKind::Instants)
+        let name = edge.row.name_id();
+        if edge.is_end {
+            open.retain(|slice| slice.id != edge.id);
+        } else if edge.track.kind == TrackKind::Slices {
+            open.push(OpenSlice {
+                id: edge.id,
+                name,
+                owner: edge.track.owner,
+            });
+        } else if let Some(block_bytes) = edge.args.int(BLOCK_BYTES)
+            && let Some(blocks) = edge.args.int(BLOCKS)
         {
-            None if edge.is_end => open.retain(|(id, ..)| *id != edge.id),
-            None if edge.track.kind == TrackKind::Instants => {}
-            None => open.push((
-                edge.id,
-                edge.row,
-                &trace.catalog().tracks[edge.id.lane.track.0 as usize],
-            )),
-            Some((block_bytes, blocks)) => {
-                if let Some(index) = open.iter().rposition(|(_, row, _)| row.name_id() == site) {
-                    let around = open[..index]
-                        .iter()
-                        .filter(|(.., track)| track.owner == open[index].2.owner);
-                    let mut names: Vec<_> = around
-                        .map(|(_, row, _)| row.name_id())
-                        .filter(|&name| name != site)
-                        .collect();
-                    names.order();
-                    names.dedup();
-                    callers.insert(site, names);
-                    bytes.entry(site).or_default();
-                }
-                for &caller in callers.get(&site).into_iter().flatten() {
-                    let sum = bytes.entry(caller).or_default();
-                    *sum = sum.saturating_add(block_bytes.saturating_mul(blocks));
-                }
+            if let Some(names) = names_around(&open, name) {
+                callers.insert(name, names);
+                bytes.entry(name).or_default();
+            }
+            for &caller in callers.get(&name).into_iter().flatten() {
+                let sum = bytes.entry(caller).or_default();
+                *sum = sum.saturating_add(block_bytes.saturating_mul(blocks));
             }
         }
         Ok(())
     })?;
     Ok(bytes)
+}
+
+struct OpenSlice {
+    id: RowId,
+    name: StringId,
+    owner: Owner,
+}
+
+/// The other names of the slices around the innermost open slice that is named `site`, if there is one.
+fn names_around(open: &[OpenSlice], site: StringId) -> Option<Vec<StringId>> {
+    let index = open.iter().rposition(|slice| slice.name == site)?;
+    let mut names: Vec<_> = open[..index]
+        .iter()
+        .filter(|slice| slice.owner == open[index].owner && slice.name != site)
+        .map(|slice| slice.name)
+        .collect();
+    names.order();
+    names.dedup();
+    Some(names)
 }
 
 fn write_folded(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {

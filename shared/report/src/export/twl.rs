@@ -8,13 +8,14 @@ use crate::model::{Trace, Track};
 use crate::source::ScratchSpace;
 use crate::{Result, parallel, store};
 
-/// Below this, working a table out is as quick as fetching it.
+/// A trace with fewer rows is saved without answers, since working a table out is then as quick as reading it.
 const ROWS_WORTH_ANSWERS: u64 = if cfg!(test) { 1000 } else { 200_000 };
 /// Copying the lanes and working out the answers each take memory for every track. From this many on, they take turns.
 const TRACKS_TOO_MANY_TO_OVERLAP: usize = 100_000;
 
 pub const EXPORTER: Exporter = Exporter::new("twl", "Tracewell", &[".twl"], |trace, out, space| {
-    write_twl(trace, out, space).map(|()| Vec::new())
+    write_twl(trace, out, space)?;
+    Ok(Vec::new())
 });
 
 /// Whether these bytes begin a `.twl` file.
@@ -24,14 +25,9 @@ pub fn is_twl(mut file: impl Read) -> bool {
 }
 
 pub fn write_twl(trace: &Trace, out: &mut dyn Write, space: &ScratchSpace) -> Result<()> {
-    let is_large = trace
-        .catalog()
-        .tracks
-        .iter()
-        .map(Track::rows)
-        .fold(0, u64::saturating_add)
-        >= ROWS_WORTH_ANSWERS;
-    if !is_large {
+    let tracks = trace.catalog().tracks.iter();
+    let rows = tracks.map(Track::rows).fold(0, u64::saturating_add);
+    if rows < ROWS_WORTH_ANSWERS {
         return store::save(trace, || Ok(Vec::new()), out, space);
     }
     let answers = || {

@@ -76,7 +76,10 @@ proptest! {
         let (trace, window) = (import_bytes(saved(&slices(&spans))), window_in(&spans, share, length_ns));
         for shift in [0, 6, 12, 17, 21, 24, 28] {
             let mut columns = BTreeMap::<(i64, bool), Vec<(i64, i64)>>::new();
-            spans.iter().for_each(|&row| columns.entry((row.0 >> shift, row.1 >> shift > 0)).or_default().push(row));
+            for &(start_ns, dur_ns) in &spans {
+                let column = (start_ns >> shift, dur_ns >> shift > 0);
+                columns.entry(column).or_default().push((start_ns, dur_ns));
+            }
             let expected = columns.values().map(|rows| {
                 let (durations, last) = (rows.iter().map(|row| row.1), rows[rows.len() - 1]);
                 (rows[0].0, last.0 + last.1, rows.len() as u64, durations.clone().sum(), durations.max().unwrap())

@@ -1,21 +1,24 @@
 //! Perfetto's protobuf: track events, with ftrace events for scheduling and perf samples for stacks.
 
+mod packets;
 mod system;
 
 use std::io::Write;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use self::packets::Packets;
 use super::edges::{Edge, each_edge, each_row, never_ends, piles, timed};
-use super::labels::{Ids, SYSCALL_CATEGORY, Texts};
+use super::ids::Ids;
+use super::labels::{SYSCALL_CATEGORY, Texts};
 use super::{Exporter, Omissions, omissions, schedule};
+use crate::Result;
 use crate::event::Value;
 use crate::import::perfetto::schema::{
     annotation, counter, event, interned, legacy, packet, process, thread, track,
 };
-use crate::model::{Flags, Number, Owner, StringId, TaskId, Trace, Track, TrackId, TrackKind};
+use crate::model::{Flags, Number, Owner, TaskId, Trace, Track, TrackId, TrackKind};
 use crate::protobuf::Writer;
-use crate::{Error, Result};
 
 pub const EXPORTER: Exporter = Exporter {
     name: "perfetto",
@@ -39,18 +42,16 @@ fn write(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
         last_uuid: 0,
     };
     events.describe_owners()?;
-    let mut on_own_track = FxHashSet::default();
+    // A thread's main instants, and one track of its main slices, go on the track of the thread itself.
+    let mut has_own_slices = FxHashSet::default();
     for (id, track) in timed(catalog, &[Slices, AsyncSlices, Syscalls, Instants, Counter]) {
-        let is_main = track.name.is_empty()
-            && matches!(
-                (track.kind, track.owner),
-                (Slices | Instants, Owner::Task(_))
-            );
-        events.write_track(
-            id,
-            track,
-            is_main && (track.kind == Instants || on_own_track.insert(track.owner)),
-        )?;
+        let is_main = track.name.is_empty() && track.owner.task().is_some();
+        let is_owners = match track.kind {
+            Instants if is_main => true,
+            Slices if is_main => has_own_slices.insert(track.owner),
+            _ => false,
+        };
+        events.write_track(id, track, is_owners)?;
     }
     // A flow binds to the slice that is open at its time, so at equal times it must come after the beginning.
     let mut last_flow = 0;
@@ -73,89 +74,14 @@ fn write(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
         Samples,
         Cpu,
     ];
-    let negative = catalog.span.filter(|span| span.start_ns < 0).map(|_| {
-        "Perfetto drops events before time zero; move them with --clock-offset".to_owned()
-    });
-    let remarks = [events.ids.omission(), schedule::omission(catalog), negative]
-        .into_iter()
-        .flatten();
-    Ok(omissions::unless_timed(catalog, &carried)
-        .into_iter()
-        .chain(remarks)
-        .collect())
-}
-
-struct Packets<'a> {
-    out: &'a mut dyn Write,
-    buffer: Writer,
-    sequence: u64,
-    is_sequence_new: bool,
-    /// What the next packet is to intern, and what the sequence has: a field of `InternedData`, and an id.
-    to_intern: Writer,
-    interned: FxHashSet<(u32, u64)>,
-}
-
-impl<'a> Packets<'a> {
-    fn new(out: &'a mut dyn Write) -> Self {
-        let (buffer, to_intern, interned) = Default::default();
-        Self {
-            out,
-            buffer,
-            sequence: 1,
-            is_sequence_new: true,
-            to_intern,
-            interned,
-        }
+    let mut omissions = omissions::unless_timed(catalog, &carried);
+    omissions.extend(events.ids.omission());
+    omissions.extend(schedule::omission(catalog));
+    if catalog.span.is_some_and(|span| span.start_ns < 0) {
+        let message = "Perfetto drops events before time zero; move them with --clock-offset";
+        omissions.push(message.to_owned());
     }
-
-    fn start_sequence(&mut self) {
-        self.sequence = self.sequence + 1;
-        self.is_sequence_new = true;
-        self.interned.clear();
-    }
-
-    /// Gives the id by which the sequence knows an entry. Perfetto's start from 1.
-    #[inline]
-    fn intern(&mut self, kind: u32, id: u32, fill: impl FnOnce(&mut Writer)) -> u64 {
-        let id = u64::from(id) + 1;
-        if self.interned.insert((kind, id)) {
-            self.to_intern
-                .message(kind, |entry| fill(entry.uint(1, id)));
-        }
-        id
-    }
-
-    #[inline]
-    fn intern_text(&mut self, kind: u32, id: StringId, text: &str) -> u64 {
-        self.intern(kind, id.0, |entry| _ = entry.bytes(2, text))
-    }
-
-    #[inline]
-    fn write(
-        &mut self,
-        ts_ns: Option<i64>,
-        kind: u32,
-        fill: impl FnOnce(&mut Writer),
-    ) -> Result<()> {
-        let is_first = std::mem::take(&mut self.is_sequence_new);
-        let flags = if is_first {
-            packet::FLAG_STATE_CLEARED
-        } else {
-            packet::FLAG_NEEDS_STATE
-        };
-        self.buffer.clear().message(1, |packet| {
-            ts_ns.map(|ts_ns| packet.int(packet::TIMESTAMP, ts_ns));
-            packet
-                .uint(packet::SEQUENCE_ID, self.sequence)
-                .uint(packet::SEQUENCE_FLAGS, flags);
-            if !self.to_intern.0.is_empty() {
-                packet.bytes(packet::INTERNED_DATA, &self.to_intern.0);
-                self.to_intern.clear();
-            }
-            packet.message(kind, fill);
-        });
-        self.out.write_all(&self.buffer.0).map_err(Error::Write)
-    }
+    Ok(omissions)
 }
 
 struct Events<'a> {
@@ -168,6 +94,7 @@ struct Events<'a> {
 }
 
 impl Events<'_> {
+    /// Writes the descriptor of a new track, and gives its uuid.
     fn describe(&mut self, fill: impl FnOnce(&mut Writer)) -> Result<u64> {
         self.last_uuid += 1;
         self.packets
@@ -189,7 +116,9 @@ impl Events<'_> {
                 Owner::Process(_) | Owner::Task(_) => self.describe(|track| {
                     track.message(track::PROCESS, |process| {
                         process.int(process::PID, pid);
-                        name.map(|name| process.bytes(process::NAME, name));
+                        if let Some(name) = name {
+                            process.bytes(process::NAME, name);
+                        }
                     });
                 })?,
             };
@@ -205,9 +134,9 @@ impl Events<'_> {
             let uuid = self.describe(|track| {
                 track.message(track::THREAD, |thread| {
                     thread.int(thread::PID, pid).int(thread::TID, tid);
-                    task.name
-                        .as_ref()
-                        .map(|name| thread.bytes(thread::NAME, name));
+                    if let Some(name) = &task.name {
+                        thread.bytes(thread::NAME, name);
+                    }
                 });
             })?;
             self.uuids.insert(owner, uuid);
@@ -240,7 +169,9 @@ impl Events<'_> {
                             .into_iter()
                             .find(|&(_, unit)| unit == track.unit);
                         descriptor.message(track::COUNTER, |of| {
-                            _ = unit.map(|(code, _)| of.uint(counter::UNIT, code))
+                            if let Some((code, _)) = unit {
+                                of.uint(counter::UNIT, code);
+                            }
                         });
                     }
                 })?,
@@ -248,6 +179,7 @@ impl Events<'_> {
             uuids.push(uuid);
         }
         let mut fields = Writer::default();
+        // How many slices are open on each of those tracks, and will end.
         let mut awaited_ends = FxHashMap::<u64, i64>::default();
         each_edge(self.trace, [(id, track)], |edge| {
             let mut uuid = uuids[edge.id.lane.index as usize];
@@ -255,7 +187,7 @@ impl Events<'_> {
             if !never_ends(track, &edge.row) {
                 *awaited += if edge.is_end { -1 } else { 1 };
             } else if *awaited > 0 {
-                // On the same track, it would take the end of the slice around it.
+                // This slice never ends. On the same track it would take the end of the slice around it.
                 uuid = self.describe(|descriptor| {
                     _ = descriptor
                         .uint(track::PARENT, parent)
@@ -314,7 +246,7 @@ impl Events<'_> {
             })
     }
 
-    /// Flow ids belong to whole slices, while these events keep an arrow's own times.
+    /// Writes legacy flow events. Perfetto's newer flow ids belong to whole slices, and would lose an arrow's own times.
     fn write_flow(&mut self, &Edge { row, track, .. }: &Edge<'_>, id: u64) -> Result<()> {
         let name = self.packets.intern_text(
             interned::EVENT_NAMES,
@@ -357,14 +289,16 @@ fn annotate(out: &mut Writer, value: &Value<'_>) {
         Value::Bytes(_) => _ = out.bytes(annotation::STRING, value.to_string()),
         Value::List(items) if !items.is_empty() => {
             for item in items.iter() {
-                _ = out.message(annotation::ITEMS, |out| annotate(out, item));
+                out.message(annotation::ITEMS, |out| annotate(out, item));
             }
         }
-        Value::Map(entries) if !entries.is_empty() => entries.iter().for_each(|(key, value)| {
-            out.message(annotation::ENTRIES, |out| {
-                annotate(out.bytes(annotation::NAME, key.as_bytes()), value)
-            });
-        }),
+        Value::Map(entries) if !entries.is_empty() => {
+            for (key, value) in entries {
+                out.message(annotation::ENTRIES, |out| {
+                    annotate(out.bytes(annotation::NAME, key.as_bytes()), value);
+                });
+            }
+        }
         other => _ = out.bytes(annotation::JSON, other.to_string()),
     }
 }

@@ -1,4 +1,4 @@
-//! What Perfetto would have had from the kernel: samples and scheduling.
+//! Writes samples and scheduling events, in the form in which Perfetto records them from the kernel.
 
 use std::collections::BTreeMap;
 
@@ -17,7 +17,7 @@ const BUNDLE_BYTES: usize = 1 << 15;
 /// `SCHED_OTHER` at nice 0; the model has no priorities.
 const USUAL_PRIORITY: u64 = 120;
 
-/// The sampled event is a property of a sequence, so each has its own.
+/// Perfetto takes the sampled event from the sequence of a sample, so each event gets a sequence of its own.
 pub fn write_samples(events: &mut Events<'_>) -> Result<()> {
     let mut tracks: Vec<_> = timed(events.trace.catalog(), &[TrackKind::Samples]).collect();
     tracks.order_by_key(|(_, track)| &track.name);
@@ -35,7 +35,7 @@ pub fn write_samples(events: &mut Events<'_>) -> Result<()> {
             let owner = edge.track.owner;
             let pid = events.ids.pid(owner);
             let tid = events.ids.tid(owner);
-            (0..edge.row.as_sample().samples()).try_for_each(|_| {
+            for _ in 0..edge.row.as_sample().samples() {
                 events
                     .packets
                     .write(Some(edge.ts_ns), packet::PERF_SAMPLE, |sample| {
@@ -43,8 +43,9 @@ pub fn write_samples(events: &mut Events<'_>) -> Result<()> {
                             .int(sample::PID, pid)
                             .int(sample::TID, tid)
                             .uint(sample::CALLSTACK, stack);
-                    })
-            })
+                    })?;
+            }
+            Ok(())
         })?;
     }
     Ok(())
@@ -53,10 +54,7 @@ pub fn write_samples(events: &mut Events<'_>) -> Result<()> {
 fn intern_stack(events: &mut Events<'_>, leaf: StackId) -> Result<u64> {
     let mut frames = Vec::new();
     let mut stack = leaf;
-    let is_new = !events
-        .packets
-        .interned
-        .contains(&(interned::CALLSTACKS, u64::from(leaf.0) + 1));
+    let is_new = !events.packets.has_interned(interned::CALLSTACKS, leaf.0);
     while is_new && stack != StackId::EMPTY {
         let Frame {
             caller,
@@ -87,7 +85,7 @@ fn intern_stack(events: &mut Events<'_>, leaf: StackId) -> Result<u64> {
         .packets
         .intern(interned::CALLSTACKS, leaf.0, |stack| {
             for &frame in frames.iter().rev() {
-                _ = stack.uint(interned::CALLSTACK_FRAMES, frame);
+                stack.uint(interned::CALLSTACK_FRAMES, frame);
             }
         }))
 }
@@ -97,8 +95,7 @@ pub fn write_schedule(events: &mut Events<'_>) -> Result<()> {
     let mut bundles = BTreeMap::<u32, Writer>::new();
     let identify = |actor: Actor| schedule::identify(actor, &events.ids, catalog);
     schedule::each_change(events.trace, |ts_ns, cpu, change| {
-        let (Change::Switch { prev: current, .. } | Change::Wakeup { waker: current, .. }) = change;
-        let (tid, name) = identify(current);
+        let (tid, name) = identify(change.current());
         let pending = bundles.entry(cpu).or_default();
         pending.message(bundle::EVENTS, |event| {
             event
@@ -135,9 +132,10 @@ pub fn write_schedule(events: &mut Events<'_>) -> Result<()> {
             flush(cpu, pending, &mut events.packets)
         }
     })?;
-    bundles
-        .iter_mut()
-        .try_for_each(|(&cpu, pending)| flush(cpu, pending, &mut events.packets))
+    for (&cpu, pending) in &mut bundles {
+        flush(cpu, pending, &mut events.packets)?;
+    }
+    Ok(())
 }
 
 fn flush(cpu: u32, pending: &mut Writer, packets: &mut Packets<'_>) -> Result<()> {

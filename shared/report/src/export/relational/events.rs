@@ -113,7 +113,8 @@ const WITH_IDS: [TrackKind; 4] = [
     TrackKind::Instants,
 ];
 
-/// Ids count through the tracks, and through each in time order, so a parent's is below its children's.
+/// Visits the rows of these kinds with their ids. Ids count through all tracks of [`WITH_IDS`], so that every table
+/// gives a row the same id. Within a track they follow time, so a parent's id is less than its children's.
 fn each_with_id(
     trace: &Trace,
     kinds: &[TrackKind],
@@ -139,105 +140,88 @@ fn slices(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
     let catalog = trace.catalog();
     let mut texts = Texts::new(trace);
     let mut latest_in_lane = Vec::new();
-    each_with_id(
-        trace,
-        &[TrackKind::Slices, TrackKind::AsyncSlices],
-        |id,
-         &Edge {
-             row,
-             track,
-             id: place,
-             ..
-         }| {
-            let lane = place.lane.index as usize;
-            latest_in_lane.resize(track.lanes.len(), 0);
-            latest_in_lane[lane] = id;
-            let depth = track.lanes[lane].depth;
-            let parent_id = lane
-                .checked_sub(1)
-                .filter(|_| depth > 0)
-                .map(|above| latest_in_lane[above]);
-            let (name, category) = texts.label(track, &row)?;
-            let [thread_id, pid, tid] = ids_of(catalog, track.owner);
-            let ts_ns = time_of(catalog, track, &row);
-            let (dur_ns, self_ns) = ts_ns
-                .filter(|_| !row.has(Flags::UNFINISHED))
-                .map(|_| (row.dur_ns, row.as_slice().self_ns()))
-                .unzip();
-            sink(data![
-                id,
-                &name,
-                unless_empty(&category),
-                ts_ns,
-                dur_ns,
-                self_ns,
-                depth,
-                parent_id,
-                thread_id,
-                pid,
-                tid,
-                track.owner.cpu(),
-                unless_empty(&track.name),
-                track.kind == TrackKind::AsyncSlices,
-            ])
-        },
-    )
+    let kinds = [TrackKind::Slices, TrackKind::AsyncSlices];
+    each_with_id(trace, &kinds, |id, edge| {
+        let Edge { row, track, .. } = *edge;
+        let lane = edge.id.lane.index as usize;
+        latest_in_lane.resize(track.lanes.len(), 0);
+        latest_in_lane[lane] = id;
+        let depth = track.lanes[lane].depth;
+        // The parent of a nested slice is the latest slice on the lane above.
+        let parent_id = (depth > 0 && lane > 0).then(|| latest_in_lane[lane - 1]);
+        let (name, category) = texts.label(track, &row)?;
+        let [thread_id, pid, tid] = ids_of(catalog, track.owner);
+        let ts_ns = time_of(catalog, track, &row);
+        let has_duration = ts_ns.is_some() && !row.has(Flags::UNFINISHED);
+        let dur_ns = has_duration.then_some(row.dur_ns);
+        let self_ns = has_duration.then_some(row.as_slice().self_ns());
+        sink(data![
+            id,
+            &name,
+            unless_empty(&category),
+            ts_ns,
+            dur_ns,
+            self_ns,
+            depth,
+            parent_id,
+            thread_id,
+            pid,
+            tid,
+            track.owner.cpu(),
+            unless_empty(&track.name),
+            track.kind == TrackKind::AsyncSlices,
+        ])
+    })
 }
 
 fn syscalls(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
     let catalog = trace.catalog();
     let mut texts = Texts::new(trace);
-    each_with_id(
-        trace,
-        &[TrackKind::Syscalls],
-        |id, &Edge { row, track, .. }| {
-            let name = texts.get(row.name_id())?;
-            let error = texts.get(row.as_syscall().error().unwrap_or_default())?;
-            let ts_ns = time_of(catalog, track, &row);
-            let [thread_id, pid, tid] = ids_of(catalog, track.owner);
-            let dur_ns = (!row.has(Flags::UNFINISHED | Flags::NO_DURATION)).then_some(row.dur_ns);
-            let result = row.as_syscall().result();
-            let returned = !row.has(Flags::UNFINISHED);
-            sink(data![
-                id,
-                &name,
-                ts_ns,
-                dur_ns,
-                thread_id,
-                pid,
-                tid,
-                result,
-                unless_empty(&error),
-                returned
-            ])
-        },
-    )
+    each_with_id(trace, &[TrackKind::Syscalls], |id, edge| {
+        let Edge { row, track, .. } = *edge;
+        let name = texts.get(row.name_id())?;
+        let error = texts.get(row.as_syscall().error().unwrap_or_default())?;
+        let ts_ns = time_of(catalog, track, &row);
+        let [thread_id, pid, tid] = ids_of(catalog, track.owner);
+        let dur_ns = (!row.has(Flags::UNFINISHED | Flags::NO_DURATION)).then_some(row.dur_ns);
+        let result = row.as_syscall().result();
+        let returned = !row.has(Flags::UNFINISHED);
+        sink(data![
+            id,
+            &name,
+            ts_ns,
+            dur_ns,
+            thread_id,
+            pid,
+            tid,
+            result,
+            unless_empty(&error),
+            returned
+        ])
+    })
 }
 
 fn instants(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
     let catalog = trace.catalog();
     let mut texts = Texts::new(trace);
-    each_with_id(
-        trace,
-        &[TrackKind::Instants],
-        |id, &Edge { row, track, .. }| {
-            let (name, category) = texts.label(track, &row)?;
-            let [thread_id, pid, tid] = ids_of(catalog, track.owner);
-            let ts_ns = time_of(catalog, track, &row);
-            let cpu = track.owner.cpu();
-            sink(data![
-                id,
-                &name,
-                unless_empty(&category),
-                ts_ns,
-                thread_id,
-                pid,
-                tid,
-                cpu,
-                unless_empty(&track.name)
-            ])
-        },
-    )
+    each_with_id(trace, &[TrackKind::Instants], |id, edge| {
+        let Edge { row, track, .. } = *edge;
+        let (name, category) = texts.label(track, &row)?;
+        let [thread_id, pid, tid] = ids_of(catalog, track.owner);
+        let ts_ns = time_of(catalog, track, &row);
+        let cpu = track.owner.cpu();
+        sink(data![
+            id,
+            &name,
+            unless_empty(&category),
+            ts_ns,
+            thread_id,
+            pid,
+            tid,
+            cpu,
+            unless_empty(&track.name)
+        ])
+    })
 }
 
 fn args(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
@@ -255,9 +239,12 @@ fn args(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
 /// The members of an object are rows of their own, with keys like `data.url`. A list is one row of JSON.
 fn add_arg(id: i64, key: &str, value: &Value<'_>, sink: &mut Sink<'_>) -> Result<()> {
     match value {
-        Value::Map(members) if !members.is_empty() => members
-            .iter()
-            .try_for_each(|(member, value)| add_arg(id, &format!("{key}.{member}"), value, sink)),
+        Value::Map(members) if !members.is_empty() => {
+            for (member, value) in members {
+                add_arg(id, &format!("{key}.{member}"), value, sink)?;
+            }
+            Ok(())
+        }
         Value::Null => sink(data![id, key, None::<&str>, None::<i64>, None::<f64>]),
         Value::Text(text) => sink(data![id, key, &**text, None::<i64>, None::<f64>]),
         other => {
@@ -272,32 +259,30 @@ fn add_arg(id: i64, key: &str, value: &Value<'_>, sink: &mut Sink<'_>) -> Result
 }
 
 fn counters(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
-    trace
-        .catalog()
-        .tracks_of_kind(TrackKind::Counter)
-        .try_for_each(|(id, track)| {
-            let [thread_id, pid, tid] = ids_of(trace.catalog(), track.owner);
-            each_row(trace, [(id, track)], |Edge { row, .. }| {
-                let ts_ns = time_of(trace.catalog(), track, row);
-                let number = row.as_counter().number();
-                let exact = if let Number::Int(value) = number {
-                    Some(value)
-                } else {
-                    None
-                };
-                sink(data![
-                    &track.name,
-                    ts_ns,
-                    number.as_f64(),
-                    exact,
-                    thread_id,
-                    pid,
-                    tid,
-                    track.owner.cpu(),
-                    id.0
-                ])
-            })
-        })
+    for (id, track) in trace.catalog().tracks_of_kind(TrackKind::Counter) {
+        let [thread_id, pid, tid] = ids_of(trace.catalog(), track.owner);
+        each_row(trace, [(id, track)], |Edge { row, .. }| {
+            let ts_ns = time_of(trace.catalog(), track, row);
+            let number = row.as_counter().number();
+            let exact = if let Number::Int(value) = number {
+                Some(value)
+            } else {
+                None
+            };
+            sink(data![
+                &track.name,
+                ts_ns,
+                number.as_f64(),
+                exact,
+                thread_id,
+                pid,
+                tid,
+                track.owner.cpu(),
+                id.0
+            ])
+        })?;
+    }
+    Ok(())
 }
 
 fn flows(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
@@ -310,7 +295,8 @@ fn flows(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
             let name = texts.get(row.name_id())?;
             let ts_ns = time_of(catalog, track, &row);
             let [thread_id, pid, tid] = ids_of(catalog, track.owner);
-            let to = ids_of(catalog, Owner::Task(row.as_flow().other_task()));
+            let [to_thread_id, to_pid, to_tid] =
+                ids_of(catalog, Owner::Task(row.as_flow().other_task()));
             sink(data![
                 &name,
                 ts_ns,
@@ -318,9 +304,9 @@ fn flows(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
                 thread_id,
                 pid,
                 tid,
-                to[0],
-                to[1],
-                to[2]
+                to_thread_id,
+                to_pid,
+                to_tid
             ])
         },
     )

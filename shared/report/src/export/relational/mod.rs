@@ -101,7 +101,7 @@ impl Relation {
     }
 }
 
-/// Tells a trace from others in a data set: its first file's name, and a checksum of what it holds.
+/// An id that distinguishes a trace from the others in a data set: its first file's name, and a checksum of what it holds.
 pub fn trace_id(catalog: &Catalog) -> String {
     let mut summary = String::new();
     for source in &catalog.sources {
@@ -136,12 +136,13 @@ pub fn omissions(catalog: &Catalog) -> super::Omissions {
                 .all(|(known, _)| known != name)
         })
         .collect();
-    parts.extend(
-        (!catalog.losses.is_empty()).then_some("the record of where the tracer lost events"),
-    );
-    Vec::from_iter(
-        (!parts.is_empty()).then(|| format!("the tables leave out: {}", parts.join(", "))),
-    )
+    if !catalog.losses.is_empty() {
+        parts.push("the record of where the tracer lost events");
+    }
+    if parts.is_empty() {
+        return Vec::new();
+    }
+    vec![format!("the tables leave out: {}", parts.join(", "))]
 }
 
 /// Converts each value to a [`Datum`].
@@ -165,7 +166,7 @@ fn time_of(catalog: &Catalog, track: &Track, row: &Row) -> Option<i64> {
 }
 
 fn unless_empty(text: &str) -> Option<&str> {
-    Some(text).filter(|text| !text.is_empty())
+    (!text.is_empty()).then_some(text)
 }
 
 macro_rules! datum_from {

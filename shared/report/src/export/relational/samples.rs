@@ -37,10 +37,12 @@ pub const FRAMES: Relation = Relation {
 };
 
 fn each_sample(trace: &Trace, mut visit: impl FnMut(&Edge<'_>) -> Result<()>) -> Result<()> {
-    let kinds = [TrackKind::Samples, TrackKind::OffCpuSamples].into_iter();
-    kinds
-        .flat_map(|kind| trace.catalog().tracks_of_kind(kind))
-        .try_for_each(|track| each_row(trace, [track], &mut visit))
+    for kind in [TrackKind::Samples, TrackKind::OffCpuSamples] {
+        for track in trace.catalog().tracks_of_kind(kind) {
+            each_row(trace, [track], &mut visit)?;
+        }
+    }
+    Ok(())
 }
 
 fn id_of(stack: StackId) -> Option<u32> {

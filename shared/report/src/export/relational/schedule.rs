@@ -51,35 +51,31 @@ pub const WAKEUPS: Relation = Relation {
 };
 
 fn states(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
-    trace
-        .catalog()
-        .tracks_of_kind(TrackKind::States)
-        .try_for_each(|(id, track)| {
-            let [thread_id, pid, tid] = ids_of(trace.catalog(), track.owner);
-            each_row(trace, [(id, track)], |Edge { row, .. }| {
-                let state = row.as_state().state();
-                let ts_ns = time_of(trace.catalog(), track, row);
-                let waker_id = row
-                    .as_state()
-                    .waker()
-                    .task()
-                    .filter(|_| state == State::Runnable)
-                    .map(|waker| waker.0);
-                let dur_ns = ts_ns.and(Some(row.dur_ns));
-                let is_estimate = row.has(Flags::ESTIMATED);
-                sink(data![
-                    state.name(),
-                    ts_ns,
-                    dur_ns,
-                    thread_id,
-                    pid,
-                    tid,
-                    row.as_state().cpu(),
-                    waker_id,
-                    is_estimate
-                ])
-            })
-        })
+    for (id, track) in trace.catalog().tracks_of_kind(TrackKind::States) {
+        let [thread_id, pid, tid] = ids_of(trace.catalog(), track.owner);
+        each_row(trace, [(id, track)], |Edge { row, .. }| {
+            let state = row.as_state().state();
+            let ts_ns = time_of(trace.catalog(), track, row);
+            let waker_id = match (state, row.as_state().waker()) {
+                (State::Runnable, Actor::Task(waker)) => Some(waker.0),
+                _ => None,
+            };
+            let dur_ns = ts_ns.and(Some(row.dur_ns));
+            let is_estimate = row.has(Flags::ESTIMATED);
+            sink(data![
+                state.name(),
+                ts_ns,
+                dur_ns,
+                thread_id,
+                pid,
+                tid,
+                row.as_state().cpu(),
+                waker_id,
+                is_estimate
+            ])
+        })?;
+    }
+    Ok(())
 }
 
 /// Idle and unknown time has no rows. Tasks outside the recording have no thread.

@@ -6,6 +6,7 @@ use serde_json::json;
 use super::Type::{Integer, Json, Text};
 use super::{Relation, Sink, data};
 use crate::Result;
+use crate::build::heap::HEAP_TRACK;
 use crate::event::{Fields, Value};
 use crate::export::edges::{Edge, each_row, never_ends, timed};
 use crate::export::labels::{Texts, is_seapi_frame};
@@ -39,7 +40,16 @@ pub const CONTEXT_SWITCH: Relation = Relation {
     rows: switches,
 };
 
+// The types of SEAPI's records. The record that ends a task or a frame has the type of its beginning plus one.
+const TASK_BEGIN: u8 = 0;
+const OVERLAPPED_TASK_BEGIN: u8 = 2;
 const METADATA: u8 = 4;
+const MARKER: u8 = 5;
+const COUNTER: u8 = 6;
+const FRAME_BEGIN: u8 = 7;
+const OBJECT_NEW: u8 = 9;
+const OBJECT_SNAPSHOT: u8 = 10;
+const OBJECT_DELETE: u8 = 11;
 const RELATED: u8 = 12;
 
 #[derive(Serialize, Default)]
@@ -61,13 +71,15 @@ struct Record<'a> {
 }
 
 impl Record<'_> {
-    /// What belongs to a process was recorded by its main thread, for all that is known.
+    /// Every record needs a thread, so one that belongs to a process is given to its main thread.
     fn of(catalog: &Catalog, owner: Owner, time: i64, kind: u8) -> Self {
         let pid = catalog.pid_of(owner);
+        let tid = match owner {
+            Owner::Task(_) => catalog.tid_of(owner),
+            _ => pid,
+        };
         Self {
-            tid: catalog
-                .tid_of(owner)
-                .or(pid.filter(|_| owner.task().is_none())),
+            tid,
             pid,
             time,
             kind,
@@ -80,19 +92,19 @@ impl Record<'_> {
     }
 }
 
-/// The value of `tasks.type`, and the type of the first record. That of an end is one more.
+/// The value of `tasks.type`, and the type of the first record.
 fn kind_of(catalog: &Catalog, track: &Track, args: &dyn Fields) -> (&'static str, u8) {
     match track.kind {
-        TrackKind::Counter => ("counter", 6),
+        TrackKind::Counter => ("counter", COUNTER),
         TrackKind::Instants => match args.text("object").as_deref() {
-            Some("new") => ("object_new", 9),
-            Some("snapshot") => ("object_snapshot", 10),
-            Some("delete") => ("object_delete", 11),
-            _ => ("marker", 5),
+            Some("new") => ("object_new", OBJECT_NEW),
+            Some("snapshot") => ("object_snapshot", OBJECT_SNAPSHOT),
+            Some("delete") => ("object_delete", OBJECT_DELETE),
+            _ => ("marker", MARKER),
         },
-        _ if is_seapi_frame(catalog, track) => ("frame", 7),
-        TrackKind::AsyncSlices => ("task", 2),
-        _ => ("task", 0),
+        _ if is_seapi_frame(catalog, track) => ("frame", FRAME_BEGIN),
+        TrackKind::AsyncSlices => ("task", OVERLAPPED_TASK_BEGIN),
+        _ => ("task", TASK_BEGIN),
     }
 }
 
@@ -100,54 +112,62 @@ fn tasks(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
     use TrackKind::{AsyncSlices, Counter, Instants, Slices};
     let catalog = trace.catalog();
     let mut texts = Texts::new(trace);
-    let tracks = timed(catalog, &[Slices, AsyncSlices, Instants, Counter]);
-    tracks
-        .filter(|(_, track)| track.name != crate::build::heap::HEAP_TRACK || track.kind != Instants)
-        .try_for_each(|track| {
-            each_row(
-                trace,
-                [track],
-                |&Edge {
-                     row, track, args, ..
-                 }| {
-                    let (label, kind) = kind_of(catalog, track, &args);
-                    let (name, domain) = texts.label(track, &row)?;
-                    let scope = match track.owner {
-                        Owner::Task(_) => "track",
-                        Owner::Process(_) => "track_group",
-                        _ => "global",
-                    };
-                    let begin = Record {
-                        domain: &domain,
-                        name: Some(if track.kind == Counter {
-                            &track.name
-                        } else {
-                            &name
-                        }),
-                        data: (label == "marker").then_some(scope),
-                        delta: (track.kind == Counter).then(|| row.as_counter().number().as_f64()),
-                        args: (!args.is_empty()).then(|| args.to_value()),
-                        ..Record::of(catalog, track.owner, row.start_ns, kind)
-                    }
-                    .text();
-                    let end = || {
-                        Record {
-                            domain: &domain,
-                            ..Record::of(catalog, track.owner, row.end_ns(), kind + 1)
-                        }
-                        .text()
-                    };
-                    match track.kind.holds_slices() {
-                        true => sink(data![
-                            label,
-                            &begin,
-                            (!never_ends(track, &row)).then(end).as_ref()
-                        ]),
-                        false => sink(data![label, &begin, &begin]),
-                    }
-                },
-            )
-        })
+    for (id, track) in timed(catalog, &[Slices, AsyncSlices, Instants, Counter]) {
+        let is_heap = track.kind == Instants && track.name == HEAP_TRACK;
+        if !is_heap {
+            each_row(trace, [(id, track)], |edge| {
+                task(catalog, edge, &mut texts, sink)
+            })?;
+        }
+    }
+    Ok(())
+}
+
+/// Gives one row of `tasks`. An event without a duration has the same record for its beginning and its end.
+fn task(
+    catalog: &Catalog,
+    edge: &Edge<'_>,
+    texts: &mut Texts<'_>,
+    sink: &mut Sink<'_>,
+) -> Result<()> {
+    let Edge {
+        row, track, args, ..
+    } = *edge;
+    let (label, kind) = kind_of(catalog, track, &args);
+    let (name, domain) = texts.label(track, &row)?;
+    let mut begin = Record {
+        domain: &domain,
+        name: Some(&name),
+        ..Record::of(catalog, track.owner, row.start_ns, kind)
+    };
+    if kind == COUNTER {
+        begin.name = Some(&track.name);
+        begin.delta = Some(row.as_counter().number().as_f64());
+    }
+    if kind == MARKER {
+        // A marker's data is its scope.
+        begin.data = Some(match track.owner {
+            Owner::Task(_) => "track",
+            Owner::Process(_) => "track_group",
+            _ => "global",
+        });
+    }
+    if !args.is_empty() {
+        begin.args = Some(args.to_value());
+    }
+    let begin = begin.text();
+
+    if !track.kind.holds_slices() {
+        return sink(data![label, &begin, &begin]);
+    }
+    if never_ends(track, &row) {
+        return sink(data![label, &begin, None::<&str>]);
+    }
+    let end = Record {
+        domain: &domain,
+        ..Record::of(catalog, track.owner, row.end_ns(), kind + 1)
+    };
+    sink(data![label, &begin, &end.text()])
 }
 
 fn meta(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
@@ -162,24 +182,20 @@ fn meta(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
         .flat_map(|source| &source.facts)
         .map(|(key, value)| (None, key.as_str(), value));
     let time = catalog.span.map_or(0, |span| span.start_ns);
-    names.chain(facts).try_for_each(|(pid, key, value)| {
+    for (pid, key, value) in names.chain(facts) {
         let record = Record {
             tid: pid,
             pid,
             domain: "IntelSEAPI",
             time,
             kind: METADATA,
+            name: Some(key),
+            data: Some(value),
             ..Record::default()
         };
-        sink(data![
-            &Record {
-                name: Some(key),
-                data: Some(value),
-                ..record
-            }
-            .text()
-        ])
-    })
+        sink(data![&record.text()])?;
+    }
+    Ok(())
 }
 
 fn relations(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
@@ -196,14 +212,12 @@ fn relations(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
             .take_while(|(_, track)| track.owner == owner)
         {
             for lane in track.lane_ids(id) {
-                let row = trace
-                    .row_at_or_before(lane, ts_ns)?
-                    .map(|(_, row)| row)
-                    .filter(|row| ts_ns <= row.end_ns());
-                found = found
-                    .into_iter()
-                    .chain(row.map(|row| (row, track)))
-                    .max_by_key(|(row, _)| row.start_ns);
+                if let Some((_, row)) = trace.row_at_or_before(lane, ts_ns)?
+                    && ts_ns <= row.end_ns()
+                    && found.is_none_or(|(outer, _)| outer.start_ns <= row.start_ns)
+                {
+                    found = Some((row, track));
+                }
             }
         }
         let Some((row, track)) = found else {
@@ -211,14 +225,12 @@ fn relations(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
         };
         let (name, domain) = texts.label(track, &row)?;
         let (_, kind) = kind_of(catalog, track, &crate::event::NoFields);
-        Ok(Some(
-            Record {
-                domain: &domain,
-                name: Some(&name),
-                ..Record::of(catalog, owner, row.start_ns, kind)
-            }
-            .text(),
-        ))
+        let record = Record {
+            domain: &domain,
+            name: Some(&name),
+            ..Record::of(catalog, owner, row.start_ns, kind)
+        };
+        Ok(Some(record.text()))
     };
     each_row(
         trace,

@@ -6,7 +6,7 @@ use crate::palette::{Ink, Theme, ink_of_growth};
 use crate::table::printable;
 
 const WIDTH: f64 = 1200.0;
-const ROW: u32 = 18;
+const ROW_HEIGHT: u32 = 18;
 const MIN_FRAME_WIDTH: f64 = 0.5;
 const MIN_LABEL_WIDTH: f64 = 20.0;
 
@@ -15,7 +15,7 @@ pub fn flame_svg(changes: &TreeChanges) -> String {
     let scale = WIDTH / tree.total.max(1) as f64;
     let frame = |row: u32, offset: i64, weight: i64, name: &str, sides: [f64; 2]| {
         let x = offset as f64 * scale;
-        let y = row * ROW;
+        let y = row * ROW_HEIGHT;
         let width = weight as f64 * scale;
         let name = escape(&printable(name));
         let amounts = changes.describe(sides);
@@ -25,12 +25,13 @@ pub fn flame_svg(changes: &TreeChanges) -> String {
         } else {
             String::new()
         };
-        // An inner picture cuts the label to its frame.
+        // Each frame is an `svg` element of its own, which clips the label.
         format!(
-            r#"<svg x="{x:.1}" y="{y}" width="{width:.1}" height="{ROW}" style="overflow:hidden"><title>{name}: {amounts}</title><rect width="{width:.1}" height="{ROW}" fill="{fill}" stroke="white"/>{label}</svg>
+            r#"<svg x="{x:.1}" y="{y}" width="{width:.1}" height="{ROW_HEIGHT}" style="overflow:hidden"><title>{name}: {amounts}</title><rect width="{width:.1}" height="{ROW_HEIGHT}" fill="{fill}" stroke="white"/>{label}</svg>
 "#
         )
     };
+    // Row 0 is the caption, and row 1 the frame for all stacks.
     let mut frames = frame(1, 0, tree.total, "all", changes.all);
     let mut rows = 2;
     for (node, &sides) in tree.nodes.iter().zip(&changes.totals) {
@@ -45,7 +46,7 @@ pub fn flame_svg(changes: &TreeChanges) -> String {
             rows = rows.max(node.depth + 3);
         }
     }
-    let height = rows * ROW;
+    let height = rows * ROW_HEIGHT;
     let all = changes.describe(changes.all);
     let ink = Theme::Light.css(Ink::TEXT);
     format!(

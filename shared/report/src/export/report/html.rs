@@ -1,8 +1,12 @@
-//! Text as HTML.
+//! Writes text and tables as HTML.
 
 use crate::table::{Cell, Table, Unit};
 
-/// For the pages that stand without the viewer's styles, or before them.
+/// A longer cell may wrap onto several lines.
+const MAX_UNWRAPPED_BYTES: usize = 30;
+const MAX_CELL_CHARACTERS: usize = 200;
+
+/// The styles of the pages that are shown without the viewer, or before it has started.
 pub(super) const STYLE: &str = "<style>
 .report { box-sizing: border-box; max-width: 72rem; margin: 0 auto; padding: 2rem 1.5rem; font: 14px/1.5 system-ui, sans-serif }
 body:has(> .report) { display: block; height: auto; overflow: auto; user-select: text }
@@ -23,7 +27,7 @@ body:has(> .report) { display: block; height: auto; overflow: auto; user-select:
 .report svg text { fill: currentColor; opacity: .7 }
 </style>";
 
-/// Safe between tags and in a quoted attribute.
+/// Makes text safe to put between tags or in a quoted attribute.
 pub(super) fn escape(text: &str) -> String {
     text.replace('&', "&amp;")
         .replace('<', "&lt;")
@@ -60,12 +64,14 @@ pub(super) fn table(table: &Table, link: impl Fn(usize) -> Option<String>) -> St
         html += "</tr>\n<tr>";
         for (index, column) in columns.iter().enumerate() {
             let mut text = cell(table.cell(row, &column.name), column.unit);
-            let class = if text.len() > 30 {
+            let class = if text.len() > MAX_UNWRAPPED_BYTES {
                 " class=\"long\""
             } else {
                 class(column.unit)
             };
-            if let Some(url) = link(row).filter(|_| index == 0) {
+            if index == 0
+                && let Some(url) = link(row)
+            {
                 text = format!("<a href=\"{}\">{text}</a>", escape(&url));
             }
             html += &format!("<td{class}>{text}</td>");
@@ -75,12 +81,13 @@ pub(super) fn table(table: &Table, link: impl Fn(usize) -> Option<String>) -> St
 }
 
 pub(super) fn cell(cell: &Cell, unit: Unit) -> String {
-    const MAX_CHARACTERS: usize = 200;
-    let text = cell.for_people(unit);
-    escape(
-        &text
-            .char_indices()
-            .nth(MAX_CHARACTERS)
-            .map_or(text.clone(), |(end, _)| format!("{}…", &text[..end])),
-    )
+    escape(&shortened(&cell.for_people(unit), MAX_CELL_CHARACTERS))
+}
+
+/// Cuts a text that is too long, and marks the cut with an ellipsis.
+pub(super) fn shortened(text: &str, max_characters: usize) -> String {
+    match text.char_indices().nth(max_characters) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
 }

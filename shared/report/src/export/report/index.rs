@@ -13,15 +13,15 @@ const CHART_HEIGHT: f64 = 90.0;
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Run {
     pub title: String,
-    /// For people.
+    /// When the run was added to the site, as text to show.
     pub added: String,
     pub figures: Figures,
-    /// Its page, beside the index.
+    /// The file name of its page, which is in the same folder as the index.
     #[serde(skip)]
     pub page: String,
 }
 
-/// `runs` go from the newest.
+/// `runs` must be ordered with the newest first.
 pub fn index_html(runs: &[Run]) -> String {
     let mut table = Table::new(&[
         ("run", Unit::Text),

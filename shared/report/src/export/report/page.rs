@@ -5,11 +5,12 @@ use std::io::{self, Write};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use sha2::{Digest, Sha256};
 
-use super::html::escape;
+use super::html::{escape, shortened};
 use crate::import::report::{GENERATOR, TRACE_TAG};
 use crate::model::Trace;
 use crate::{Error, Result};
 
+const MAX_TITLE_CHARACTERS: usize = 80;
 const TITLE: &str = "<title>Tracewell</title>";
 const STYLE_LINK: &str = r#"<link rel="stylesheet" href="viewer.css">"#;
 const SCRIPT_LINK: &str = r#"<script src="viewer.js"></script>"#;
@@ -25,11 +26,12 @@ pub struct Page<'a> {
 pub struct Assets<'a> {
     pub script: &'a str,
     pub style: &'a str,
-    /// With their file names.
+    /// The file name and the compressed bytes of each WebAssembly module.
     pub gzipped_modules: &'a [(&'a str, Vec<u8>)],
 }
 
-/// From the trace rather than from a file's name as the user gave it, so that it is redacted too.
+/// The recorded command, or else the name of the first source. Both are taken from the trace and not from the command
+/// line, so that redaction applies to them.
 pub fn default_title(trace: &Trace) -> String {
     let source = trace.catalog().sources.first();
     let title = source.map(|source| {
@@ -39,13 +41,10 @@ pub fn default_title(trace: &Trace) -> String {
             .unwrap_or_default()
     });
     let title = title.filter(|title| !title.is_empty()).unwrap_or("Trace");
-    title
-        .char_indices()
-        .nth(80)
-        .map_or(title.to_owned(), |(end, _)| format!("{}…", &title[..end]))
+    shortened(title, MAX_TITLE_CHARACTERS)
 }
 
-/// To follow the summary: the fragment that the viewer opens on when its address has none.
+/// A tag to put after the summary. It gives the URL fragment that the viewer opens on when its address has none.
 pub fn opening_view(fragment: &str) -> String {
     format!(
         r#"<meta name="tracewell-view" content="{}">"#,
@@ -67,7 +66,8 @@ impl Page<'_> {
         ))
     }
 
-    /// One file that needs no other, and may ask for none. `write_trace` writes the `.twl`.
+    /// Writes a self-contained page, whose content security policy forbids any request.
+    /// `write_trace` writes the `.twl`.
     pub fn write_whole(
         &self,
         assets: &Assets,
@@ -112,7 +112,7 @@ impl Page<'_> {
             .map_err(Error::Write)
     }
 
-    /// What lies around the title, the style sheet and the script.
+    /// Splits the template at its title, its style sheet and its script, and gives the four pieces around them.
     fn parts(&self) -> Result<[&str; 4]> {
         let split = || {
             let (start, rest) = self.template.split_once(TITLE)?;
@@ -126,7 +126,7 @@ impl Page<'_> {
     }
 }
 
-/// To follow the summary of a whole page: the `.twl` of the run that the page's own is compared with.
+/// A tag to put after the summary of a self-contained page. It holds the `.twl` of the earlier run of a comparison.
 pub fn before_embedded(title: &str, twl: &[u8]) -> String {
     let title = escape(title);
     let twl = BASE64_STANDARD.encode(twl);
