@@ -113,9 +113,9 @@ pub fn each_edge<'a>(
         if has_length && !never_ends(track, &row) {
             let slot = free_slots.pop().unwrap_or(open.len());
             if slot == open.len() {
-                open.push((row, id, track))
+                open.push((row, id, track));
             } else {
-                open[slot] = (row, id, track)
+                open[slot] = (row, id, track);
             }
             ends.push((Reverse(row.end_ns()), serial, slot));
         }

@@ -122,7 +122,7 @@ fn write(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
             _ => String::new(),
         };
         texts.each_arg(edge.track, &edge.row, edge.args, &mut |key, value| {
-            note += &format!("{key} = {value}\n")
+            note += &format!("{key} = {value}\n");
         })?;
         let Some(note) = note.strip_suffix('\n') else {
             return Ok(());

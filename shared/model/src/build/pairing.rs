@@ -219,7 +219,7 @@ impl Builder {
                 Some(tail) if point.has(Flags::END) => self.add_arrow(tail, point),
                 Some(tail) => loose_ends += u64::from(never_left(&tail)),
                 None => {
-                    loose_ends += u64::from(point.has(Flags::END) && !point.has(Flags::ESTIMATED))
+                    loose_ends += u64::from(point.has(Flags::END) && !point.has(Flags::ESTIMATED));
                 }
             }
         }

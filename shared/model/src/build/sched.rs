@@ -156,7 +156,7 @@ impl Builder {
                 }
             },
             Stretch::Born(parent) => {
-                self.schedule(task).stretch = Stretch::Runnable(parent, Flags::NEW_TASK)
+                self.schedule(task).stretch = Stretch::Runnable(parent, Flags::NEW_TASK);
             }
             Stretch::Unseen | Stretch::Runnable(..) => {}
         }
@@ -221,7 +221,7 @@ impl Builder {
                 return;
             }
             Stretch::Unseen | Stretch::Waiting(_) => {
-                self.enter(ts_ns, task, Stretch::Runnable(waker, flags), Flags::NONE)
+                self.enter(ts_ns, task, Stretch::Runnable(waker, flags), Flags::NONE);
             }
             Stretch::Running(_) | Stretch::Runnable(..) | Stretch::Dead => {}
         }
@@ -317,7 +317,7 @@ impl Builder {
             Stretch::Running(_) => self.vacate(ts_ns, task),
             // It must have run to exit.
             Stretch::Runnable(..) | Stretch::Waiting(_) => {
-                self.schedule(task).stretch = Stretch::Waiting(State::Unsplit)
+                self.schedule(task).stretch = Stretch::Waiting(State::Unsplit);
             }
             Stretch::Unseen | Stretch::Born(_) | Stretch::Dead => {}
         }

@@ -134,7 +134,7 @@ impl Summary {
     pub fn push(&mut self, next: Mark) {
         match self.marks.last_mut() {
             Some(last) if Self::merging_shift(last, &next) <= self.shift => {
-                last.absorb(&next, self.kind)
+                last.absorb(&next, self.kind);
             }
             _ => self.marks.push(next),
         }

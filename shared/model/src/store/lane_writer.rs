@@ -189,7 +189,7 @@ impl LaneWriter {
             block: area.put(|out| encode_children(&nodes, out))?,
             side: if summarises {
                 area.put_with(area.summary_codec, |out| {
-                    encode_summary(&summary.marks, out)
+                    encode_summary(&summary.marks, out);
                 })?
             } else {
                 BlockRef::ABSENT

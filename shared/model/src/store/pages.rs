@@ -94,13 +94,13 @@ pub fn decode_frames(bytes: &[u8]) -> Option<Vec<Frame>> {
     let mut columns = ColumnReader::new(bytes)?;
     let mut frames = vec![Frame::default(); columns.entries()];
     columns.fill(&mut frames, |frame, caller| {
-        frame.caller = StackId(caller as u32)
+        frame.caller = StackId(caller as u32);
     })?;
     columns.fill(&mut frames, |frame, function| {
-        frame.function = StringId(function as u32)
+        frame.function = StringId(function as u32);
     })?;
     columns.fill(&mut frames, |frame, module| {
-        frame.module = StringId(module as u32)
+        frame.module = StringId(module as u32);
     })?;
     Some(frames)
 }

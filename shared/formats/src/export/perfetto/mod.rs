@@ -99,7 +99,7 @@ impl Events<'_> {
         self.last_uuid += 1;
         self.packets
             .write(None, packet::TRACK_DESCRIPTOR, |track| {
-                fill(track.uint(track::UUID, self.last_uuid))
+                fill(track.uint(track::UUID, self.last_uuid));
             })?;
         Ok(self.last_uuid)
     }
@@ -191,7 +191,7 @@ impl Events<'_> {
                 uuid = self.describe(|descriptor| {
                     _ = descriptor
                         .uint(track::PARENT, parent)
-                        .bytes(track::NAME, name)
+                        .bytes(track::NAME, name);
                 })?;
             }
             self.write_edge(edge, uuid, fields.clear())
@@ -227,7 +227,7 @@ impl Events<'_> {
                 self.texts
                     .each_arg(edge.track, &edge.row, edge.args, &mut |key, value| {
                         fields.message(event::ANNOTATIONS, |entry| {
-                            annotate(entry.bytes(annotation::NAME, key), &value)
+                            annotate(entry.bytes(annotation::NAME, key), &value);
                         });
                     })?;
                 fields.uint(
@@ -242,7 +242,7 @@ impl Events<'_> {
         };
         self.packets
             .write(Some(edge.ts_ns), packet::TRACK_EVENT, |event| {
-                event.uint(event::TRACK, uuid).0.extend(&fields.0)
+                event.uint(event::TRACK, uuid).0.extend(&fields.0);
             })
     }
 

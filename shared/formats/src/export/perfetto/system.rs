@@ -26,7 +26,7 @@ pub fn write_samples(events: &mut Events<'_>) -> Result<()> {
         events.packets.write(None, packet::DEFAULTS, |defaults| {
             defaults.message(sample::DEFAULTS, |own| {
                 own.message(sample::DEFAULTS_TIMEBASE, |base| {
-                    _ = base.bytes(sample::TIMEBASE_NAME, &of_event[0].1.name)
+                    _ = base.bytes(sample::TIMEBASE_NAME, &of_event[0].1.name);
                 });
             });
         })?;
@@ -143,6 +143,6 @@ fn flush(cpu: u32, pending: &mut Writer, packets: &mut Packets<'_>) -> Result<()
         bundle
             .uint(bundle::CPU, cpu.into())
             .0
-            .append(&mut pending.0)
+            .append(&mut pending.0);
     })
 }
