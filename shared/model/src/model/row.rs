@@ -262,7 +262,7 @@ impl Actor {
 }
 
 /// The value of a counter. Integers are kept apart, so that they stay exact beyond the 53 bits of a double.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Number {
     Int(i64),
     Float(f64),
