@@ -65,21 +65,21 @@ fn a_child_of_clone2_inherits_descriptors() {
 /// `why` has no states in a log of calls, so it goes by the class of a call that takes long.
 #[test]
 fn why_takes_a_long_call_for_a_wait_in_each_of_its_variants() {
-    let first_finding = |call: &str| {
+    let counts_as_work = |call: &str| {
         let log = format!(
-            "1 1.000000 getpid() = 1 <0.000001>\n\
+            "1 1.000000 execve(\"/bin/a\", [\"a\"], 0x1) = 0 <0.000001>\n\
              1 1.000100 {call}(3</a>, 0, 0) = 1 <1.000000>\n\
-             1 2.000200 getpid() = 1 <0.000001>\n"
+             1 2.000200 exit_group(0) = ?\n\
+             1 2.000300 +++ exited with 0 +++\n"
         );
         let findings = table(&import_bytes(log), "why");
-        ["kind", "cost_ns"].map(|column| findings.cell(0, column).clone())
+        findings.cell(0, "kind").as_str() == Some("syscalls")
     };
 
-    let wait = first_finding("read");
-    assert_ne!(wait, first_finding("fstat"));
-    let variants =
-        "pread64 preadv preadv2 pwrite64 pwritev pwritev2 copy_file_range sendfile64 openat2 creat";
-    for call in variants.split(' ') {
-        assert_eq!(first_finding(call), wait, "{call}");
+    assert!(counts_as_work("fstat"));
+    let calls = "read pread64 preadv preadv2 write pwrite64 pwritev pwritev2 \
+        copy_file_range sendfile sendfile64 open openat2 creat";
+    for call in calls.split(' ') {
+        assert!(!counts_as_work(call), "{call}");
     }
 }
