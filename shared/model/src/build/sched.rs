@@ -13,10 +13,10 @@
 //! wait ended and the wait for a CPU began, so all of it is `unsplit`.
 
 use super::Builder;
-use crate::Position;
 use crate::model::{
     Actor, Args, CpuRow, Flags, Owner, State, StateRow, TaskId, TrackId, TrackKind, WakeupRow,
 };
+use crate::{Position, WarningKind};
 
 const MAX_CPUS: u32 = 1 << 16;
 /// A task on another CPU can begin a wakeup while its target is still leaving its own CPU. The wakeup then comes
@@ -340,7 +340,12 @@ impl Builder {
             self.hand_over(end_ns, cpu, Actor::Unknown, Flags::UNFINISHED);
         }
         let message = "a run lacks one of its two switches, so its time is counted as unsplit, not as running";
-        self.warn_many(Position::Whole, message, self.scheduler.unknown_runs);
+        self.warn_many(
+            WarningKind::Lost,
+            Position::Whole,
+            message,
+            self.scheduler.unknown_runs,
+        );
     }
 
     #[inline]
@@ -500,10 +505,12 @@ impl Builder {
     #[inline]
     fn hand_over(&mut self, ts_ns: i64, cpu: u32, next: Actor, closing: Flags) {
         if cpu >= MAX_CPUS {
-            return self.warn(
+            self.warn(
+                WarningKind::Limit,
                 Position::Whole,
                 "a CPU number above the limit of 65535 has no track",
             );
+            return;
         }
         let cpus = &mut self.scheduler.cpus;
         if cpus.len() <= cpu as usize {

@@ -16,6 +16,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 
 use anyhow::{Context, Result};
 use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
+use tracewell::WarningKind;
 use tracewell::import::journal::{Record, Setup};
 
 use super::bpf::Probes;
@@ -59,7 +60,7 @@ pub struct Perf {
     decoder: Decoder,
     /// The time of each ring's oldest record.
     oldest: BinaryHeap<Reverse<(i64, usize)>>,
-    /// Events are switched on one by one, so what comes before this is not whole.
+    /// The events are switched on one by one. Records from before this time show only some of what happened, and are dropped.
     start_ns: i64,
     last_ns: i64,
 }
@@ -267,7 +268,7 @@ impl Perf {
         self.events.add_threads(threads)
     }
 
-    /// Whether it sees command lines and exit statistics by itself.
+    /// True if BPF probes are loaded, which give command lines and the statistics at each exit.
     pub fn has_probes(&self) -> bool {
         self.decoder.probes.is_some()
     }
@@ -327,6 +328,7 @@ impl Perf {
                     let is_wanted = wire.ts_ns >= self.start_ns && !duplicates.is_duplicate(&wire);
                     if is_wanted && self.decoder.decode(cpu, wire, sources, log).is_none() {
                         log.add_now(&Record::Warning(
+                            WarningKind::Damaged,
                             "a record from the kernel could not be read",
                         ));
                     }

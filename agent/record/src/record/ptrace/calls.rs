@@ -5,6 +5,7 @@ use std::io::IoSliceMut;
 use nix::errno::Errno;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
+use tracewell::WarningKind;
 use tracewell::import::journal::Record;
 use tracewell::model::system_calls::Syscall;
 
@@ -47,6 +48,7 @@ pub fn observe(pid: u32, tid: u32, call: &mut Option<Call>, emit: Emit) {
     if Errno::result(size) == Err(Errno::EIO) {
         emit(&Record::WithoutCalls);
         emit(&Record::Warning(
+            WarningKind::NotRecorded,
             "no system calls: reading them with ptrace needs Linux 5.3",
         ));
     }
@@ -65,7 +67,8 @@ pub fn observe(pid: u32, tid: u32, call: &mut Option<Call>, emit: Emit) {
                 .syscall_name(number.into())
             });
             let shape = name.map(Syscall::named).unwrap_or_default();
-            // Asking each time is right whatever calls were skipped, and costs little beside a stop.
+            // Read the descriptor from /proc at every call, since the call that opened it may have been filtered out.
+            // That costs little compared with the stop.
             if let Some(fd) = shape
                 .fd
                 .map(|index| info.arguments[index] as i32)
