@@ -58,7 +58,7 @@ pub fn of(timeline: &Timeline, parts: &[compose::Part]) -> Summary {
         span: catalog.span.filter(|_| timeline.has_bands()),
         wall_offset_ns: catalog.offset_to(clocks::REALTIME),
         has_states: catalog.has(TrackKind::States),
-        has_activity: analysis::why::has_activity(catalog),
+        has_activity: analysis::why::has_path(catalog),
         has_events: catalog
             .tracks
             .iter()

@@ -156,9 +156,8 @@ pub fn answers_to_keep(query: &Query) -> Result<Vec<(String, JsonBlock)>> {
         .iter()
         .filter(|analysis| KEPT_IN_FILES.contains(&analysis.name));
     // With no path to walk, `why` needs only the stored table of slices.
-    let kept = kept.filter(|analysis| {
-        analysis.name != why::ANALYSIS.name || why::has_activity(query.catalog())
-    });
+    let kept = kept
+        .filter(|analysis| analysis.name != why::ANALYSIS.name || why::has_path(query.catalog()));
     kept.map(|analysis| {
         let block = if analysis.name == tasks::ANALYSIS.name {
             tasks::as_block(query)?

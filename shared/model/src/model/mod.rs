@@ -5,6 +5,7 @@ mod catalog;
 mod command_line;
 pub(crate) mod compact;
 mod cursor;
+mod flows;
 #[doc(hidden)]
 pub mod given;
 mod marks;
@@ -22,6 +23,8 @@ pub use catalog::{
 #[doc(hidden)]
 pub use command_line::CommandLine;
 pub use cursor::Cursor;
+#[doc(hidden)]
+pub use flows::{Flow, FlowEnd, TaskRows};
 pub use marks::Mark;
 pub(crate) use marks::Summary;
 pub use ordered::OrderedRows;

@@ -48,9 +48,10 @@ fn ink_of(cause: Cause) -> Ink {
         Cause::Runnable => Ink::RUNNABLE,
         Cause::Disk | Cause::PageFault => Ink::BLOCKED,
         Cause::Lock => Ink::FAILED,
-        Cause::Ipc | Cause::Child => Ink::ACCENT.at(0.6),
+        Cause::Slice => Ink::RUNNING.at(0.6),
+        Cause::Ipc | Cause::Child | Cause::Flow => Ink::ACCENT.at(0.6),
         Cause::Timer => Ink::GREY,
-        Cause::Unknown => Ink::UNSPLIT.at(0.5),
+        Cause::Unknown | Cause::NoSlice => Ink::UNSPLIT.at(0.5),
     }
 }
 
@@ -161,7 +162,9 @@ impl Timeline {
         let Some(leg) = route.index_at(ts_ns).map(|index| route.legs[index]) else {
             return Ok(None);
         };
-        let Leg { span, task, cause } = leg;
+        let Leg {
+            span, task, cause, ..
+        } = leg;
         let doing = if cause == Cause::Lock {
             "holds a lock that the path waits for"
         } else {

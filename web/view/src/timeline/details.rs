@@ -231,7 +231,8 @@ impl Timeline {
         );
         if let Some(task) =
             task.filter(|_| track.kind == TrackKind::States && !is_state(State::Running))
-            && let Some((call, found)) = self.enclosing(task, TrackKind::Syscalls, row.span())?
+            && let Some((call, found)) =
+                self.rows.enclosing(task, TrackKind::Syscalls, row.span())?
         {
             entries.push(link(
                 "In call",
@@ -258,7 +259,7 @@ impl Timeline {
 
     async fn states_within(&self, query: &Query, task: TaskId, span: Span) -> Result<Vec<Entry>> {
         let mut totals_ns = [0i64; State::ALL.len()];
-        for lane in self.lanes_of(task, TrackKind::States) {
+        for lane in self.rows.lanes_of(task, TrackKind::States) {
             let mut rows = self.trace.rows(lane, span).clipped();
             while let Some(row) = rows.next_row()? {
                 totals_ns[row.state() as usize] =
@@ -290,6 +291,7 @@ impl Timeline {
         let stack = match (self.track_of(id.lane)?.kind, task) {
             (TrackKind::Samples | TrackKind::OffCpuSamples, _) => row.stack(),
             (TrackKind::States, Some(task)) if row.state() != State::Running => self
+                .rows
                 .enclosing(task, TrackKind::OffCpuSamples, row.span())?
                 .map_or(StackId::EMPTY, |(_, row)| row.stack()),
             _ => StackId::EMPTY,

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Arrangement, Place, Timeline};
 use crate::Result;
-use crate::model::{Actor, Flags, LaneId, Row, RowId, State, TaskId, TrackKind};
+use crate::model::{Actor, FlowEnd, LaneId, Row, RowId, State, TaskId, TrackKind};
 use crate::time::Span;
 
 const MAX_LINKS: usize = 20;
@@ -41,18 +41,11 @@ pub struct Location {
     pub arrangement: Arrangement,
 }
 
-#[derive(Debug, Clone, Copy)]
-pub(super) struct End {
-    pub task: TaskId,
-    pub ts_ns: i64,
-    pub row: Option<RowId>,
-}
-
 #[derive(Debug, Clone)]
 pub(super) struct Link {
     pub name: String,
-    pub from: End,
-    pub to: End,
+    pub from: FlowEnd,
+    pub to: FlowEnd,
     pub is_inward: bool,
 }
 
@@ -67,7 +60,7 @@ impl Timeline {
             },
             Target::Task(task) | Target::Pair([task, _], _) => (None, Some(task)),
             Target::Moment(task, span) => (
-                task.map(|task| self.event_over(task, span))
+                task.map(|task| self.rows.event_over(task, span))
                     .transpose()?
                     .flatten(),
                 task,
@@ -132,8 +125,8 @@ impl Timeline {
     }
 
     pub(super) fn span_of_task(&self, task: TaskId) -> Option<Span> {
-        self.tracks_of_task
-            .get(&task)?
+        self.rows
+            .tracks_of(task)
             .iter()
             .filter_map(|&id| self.catalog().track(id)?.span())
             .reduce(Span::union)
@@ -177,54 +170,6 @@ impl Timeline {
         })
     }
 
-    /// The innermost row of a kind that holds `span`.
-    pub(super) fn enclosing(
-        &self,
-        task: TaskId,
-        kind: TrackKind,
-        span: Span,
-    ) -> Result<Option<(RowId, Row)>> {
-        let mut innermost: Option<(RowId, Row)> = None;
-        for lane in self.lanes_of(task, kind).take(256) {
-            let holder = self
-                .trace
-                .row_at_or_before(lane, span.start_ns)?
-                .filter(|(_, row)| row.span().covers(span));
-            innermost = holder
-                .filter(|(_, row)| innermost.is_none_or(|(_, best)| row.dur_ns <= best.dur_ns))
-                .or(innermost);
-        }
-        Ok(innermost)
-    }
-
-    /// The shortest event of a task that holds `span`; a state only if it fits exactly or there is nothing else.
-    fn event_over(&self, task: TaskId, span: Span) -> Result<Option<RowId>> {
-        let mut found = Vec::new();
-        for kind in [
-            TrackKind::Instants,
-            TrackKind::Syscalls,
-            TrackKind::Slices,
-            TrackKind::States,
-        ] {
-            found.extend(
-                self.enclosing(task, kind, span)?
-                    .map(|(id, row)| (kind, id, row)),
-            );
-        }
-        let best = found.iter().min_by_key(|(kind, _, row)| {
-            (*kind == TrackKind::States && row.span() != span, row.dur_ns)
-        });
-        Ok(best.map(|&(_, id, _)| id))
-    }
-
-    pub(super) fn end_at(&self, task: TaskId, ts_ns: i64) -> Result<End> {
-        Ok(End {
-            task,
-            ts_ns,
-            row: self.event_over(task, Span::new(ts_ns, ts_ns))?,
-        })
-    }
-
     /// The first `limit` flows that leave a task, or arrive at it, within `span`.
     pub(super) fn flows(
         &self,
@@ -234,7 +179,7 @@ impl Timeline {
         limit: usize,
     ) -> Result<Vec<Link>> {
         let mut links = Vec::new();
-        for lane in self.lanes_of(task, kind) {
+        for lane in self.rows.lanes_of(task, kind) {
             let mut flows = self.trace.rows(lane, span);
             while links.len() < limit
                 && let Some(flow) = flows.next_row()?
@@ -255,7 +200,7 @@ impl Timeline {
         let mut count = 0;
         for lane in tasks
             .iter()
-            .flat_map(|&task| self.lanes_of(task, TrackKind::FlowsOut))
+            .flat_map(|&task| self.rows.lanes_of(task, TrackKind::FlowsOut))
         {
             let mut flows = self.trace.rows(lane, span);
             while count <= limit && flows.next_row()?.is_some() {
@@ -266,40 +211,12 @@ impl Timeline {
     }
 
     fn link_of_flow(&self, task: TaskId, kind: TrackKind, flow: &Row) -> Result<Link> {
-        let here = self.end_at(task, flow.start_ns)?;
-        let there = self.end_at(TaskId(flow.extra), flow.start_ns.saturating_add(flow.value))?;
-        let is_inward = kind == TrackKind::FlowsIn;
-        let (from, mut to) = if is_inward {
-            (there, here)
-        } else {
-            (here, there)
-        };
-        if flow.has(Flags::BINDS_TO_NEXT) {
-            let mut next: Option<(i64, RowId)> = None;
-            for lane in self.lanes_of(to.task, TrackKind::Slices).take(256) {
-                let before = self
-                    .trace
-                    .row_at_or_before(lane, to.ts_ns.saturating_sub(1))?;
-                let id = RowId {
-                    lane,
-                    ordinal: before.map_or(0, |(id, _)| id.ordinal + 1),
-                };
-                next = next
-                    .into_iter()
-                    .chain(self.trace.row(id)?.map(|row| (row.start_ns, id)))
-                    .min();
-            }
-            to = next.map_or(to, |(ts_ns, id)| End {
-                ts_ns,
-                row: Some(id),
-                ..to
-            });
-        }
+        let flow = self.rows.flow(task, kind, flow)?;
         Ok(Link {
-            name: self.trace.text(flow.name_id())?.to_string(),
-            from,
-            to,
-            is_inward,
+            name: self.trace.text(flow.name)?.to_string(),
+            from: flow.from,
+            to: flow.to,
+            is_inward: kind == TrackKind::FlowsIn,
         })
     }
 
@@ -327,7 +244,7 @@ impl Timeline {
             return Ok(Vec::from_iter(self.wakeup(task, ts_ns)?));
         }
         let mut links = self.flows(task, TrackKind::FlowsIn, row.span(), MAX_LINKS)?;
-        for lane in self.lanes_of(task, TrackKind::FlowsIn) {
+        for lane in self.rows.lanes_of(task, TrackKind::FlowsIn) {
             if let Some((_, earlier)) = self
                 .trace
                 .row_at_or_before(lane, row.start_ns.saturating_sub(1))?
@@ -344,7 +261,9 @@ impl Timeline {
 
     /// If the task was runnable at `ts_ns` because another woke it.
     fn wakeup(&self, task: TaskId, ts_ns: i64) -> Result<Option<Link>> {
-        let Some((id, wait)) = self.enclosing(task, TrackKind::States, Span::new(ts_ns, ts_ns))?
+        let Some((id, wait)) =
+            self.rows
+                .enclosing(task, TrackKind::States, Span::new(ts_ns, ts_ns))?
         else {
             return Ok(None);
         };
@@ -352,18 +271,18 @@ impl Timeline {
             return Ok(None);
         };
         // A task wakes its parent just after its own last state has ended.
-        let states = self.lanes_of(waker, TrackKind::States).next();
+        let states = self.rows.lanes_of(waker, TrackKind::States).next();
         let row = states
             .map(|lane| self.trace.row_at_or_before(lane, wait.start_ns))
             .transpose()?
             .flatten()
             .map(|(id, _)| id);
-        let from = End {
+        let from = FlowEnd {
             task: waker,
             ts_ns: wait.start_ns,
             row,
         };
-        let to = End {
+        let to = FlowEnd {
             task,
             ts_ns: wait.end_ns(),
             row: Some(id),

@@ -54,7 +54,7 @@ pub use search::{Found, Search};
 pub use strip::Strip;
 pub use viewport::Viewport;
 
-use crate::model::{Catalog, LaneId, Row, RowId, TaskId, Trace, Track, TrackId, TrackKind};
+use crate::model::{Catalog, LaneId, Row, RowId, TaskRows, Trace, Track, TrackKind};
 use crate::sorting::Sorting;
 use crate::{Error, Result};
 use layout::Layout;
@@ -67,7 +67,7 @@ pub struct Timeline {
     /// For the arrangement that was asked for last.
     layout: RefCell<Option<Rc<Layout>>>,
     hits: RefCell<Option<search::Hits>>,
-    tracks_of_task: FxHashMap<TaskId, Vec<TrackId>>,
+    rows: TaskRows,
     /// By their SQL.
     results: RefCell<FxHashMap<String, Rc<Timeline>>>,
 }
@@ -77,18 +77,13 @@ impl Timeline {
         trace.blocks.prepare_for_drawing();
         let outline = Outline::new(trace.catalog());
         let first_folds = layout::first_folds(trace.catalog(), &outline);
-        let mut tracks_of_task: FxHashMap<_, Vec<_>> = FxHashMap::default();
-        for (id, track) in (0..).map(TrackId).zip(&trace.catalog().tracks) {
-            if let Some(task) = track.owner.task() {
-                tracks_of_task.entry(task).or_default().push(id);
-            }
-        }
+        let rows = TaskRows::new(&trace);
         let (layout, hits, results) = Default::default();
         Self {
             trace,
             outline,
             first_folds,
-            tracks_of_task,
+            rows,
             layout,
             hits,
             results,
@@ -139,18 +134,6 @@ impl Timeline {
             .lane(lane)
             .map(|(track, _)| track)
             .ok_or_else(no_such_event)
-    }
-
-    fn lanes_of(&self, task: TaskId, kind: TrackKind) -> impl Iterator<Item = LaneId> {
-        let tracks = self
-            .tracks_of_task
-            .get(&task)
-            .into_iter()
-            .flatten()
-            .map(|&id| (id, &self.catalog().tracks[id.0 as usize]));
-        tracks
-            .filter(move |(_, track)| track.kind == kind)
-            .flat_map(|(id, track)| track.lane_ids(id))
     }
 
     fn row(&self, id: RowId) -> Result<Row> {

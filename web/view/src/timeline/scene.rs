@@ -311,8 +311,8 @@ impl Timeline {
                 .unwrap_or_default(),
         );
         if let Some(Target::Pair([from, to], span)) = camera.target {
-            let from = self.end_at(from, span.start_ns)?;
-            let to = self.end_at(to, span.end_ns)?;
+            let from = self.rows.end_at(from, span.start_ns)?;
+            let to = self.rows.end_at(to, span.end_ns)?;
             links.push(Link {
                 name: String::new(),
                 from,

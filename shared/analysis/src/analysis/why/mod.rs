@@ -1,30 +1,46 @@
 //! Why it was slow: the critical path, what it adds up to, and the waits of all tasks by what they waited on.
+//!
+//! An answer is made in four steps:
+//!
+//! 1. `start` chooses the task and the interval to explain.
+//! 2. `walker` goes back through that interval, and yields [`Segment`]s. It asks a provider, `kernel` or `flows`, what
+//!    ended each wait.
+//! 3. Each provider's `findings` module sums its segments into typed [`Finding`]s.
+//! 4. `sentences` puts those into words.
 
-mod endings;
-mod findings;
-mod history;
+mod detail;
+mod finding;
+mod flows;
+mod kernel;
 mod outliers;
-mod parallelism;
-mod path;
 mod route;
+mod segment;
 mod sentences;
-#[cfg(test)]
-mod tests;
+mod start;
+mod tables;
 mod waits;
+mod walker;
 
-pub use history::Cause;
-pub use route::Leg;
-pub use route::Route;
+pub use finding::{
+    CallCount, Command, Facts, Finding, Findings, Kind, NamedCall, Note, Part, Rival,
+};
+pub use kernel::Call;
+pub use route::{Leg, Route};
+pub use segment::{Cause, Inference, Object, Segment};
+pub use start::Start;
 pub(super) use waits::ANALYSIS as WAITS;
+pub use walker::Walker;
 
-use self::history::History;
-use self::path::{Segment, Start};
+use std::cmp::Reverse;
+
+use self::finding::{LEAST_COST_NS, LEAST_SHARE};
+use self::kernel::has_activity;
 use super::{Analysis, Query, Setting, SettingKind};
-use crate::model::{Catalog, Owner, TaskId, TrackKind};
+use crate::Result;
+use crate::model::{Catalog, TrackKind};
 use crate::sorting::Sorting;
-use crate::table::{Table, Unit};
+use crate::table::Table;
 use crate::time::Span;
-use crate::{Result, cells};
 
 pub const ANALYSIS: Analysis = Analysis {
     name: "why",
@@ -55,222 +71,160 @@ pub const ANALYSIS: Analysis = Analysis {
     answer: |query| Box::pin(answer(query)),
 };
 
-/// Below either, a cause is not worth a line.
-const LEAST_SHARE: f64 = 0.05;
-const LEAST_COST_NS: i64 = 5_000_000;
 const MAX_FINDINGS: usize = 10;
-/// About a second of work in a browser.
+/// Reading this many rows is about a second of work in a browser.
 const ROWS_READ_UNASKED: f64 = 3e6;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-enum Kind {
-    Cpu,
-    Runqueue,
-    Io,
-    Lock,
-    Ipc,
-    Child,
-    Sleep,
-    Syscalls,
-    Memory,
-    Serial,
-    Throttled,
-    Outlier,
-}
-
-struct Finding {
-    kind: Kind,
-    summary: String,
-    cost_ns: i64,
-    /// Where the cause lies.
-    task: Option<TaskId>,
-    evidence: Span,
-}
-
-/// Whether the trace tells when its tasks waited, without which there is no path.
-pub fn has_activity(catalog: &Catalog) -> bool {
-    catalog.has(TrackKind::States)
-        || catalog
-            .tracks_of_kind(TrackKind::Syscalls)
-            .any(|(_, calls)| calls.busy_ns > 0)
+/// Whether the trace records any kind of dependency between tasks, without which it has no critical path.
+pub fn has_path(catalog: &Catalog) -> bool {
+    has_activity(catalog) || flows::has_flows(catalog)
 }
 
 /// Whether a viewer may look for the findings unasked. For a hosted file, reading rows means fetching them.
 pub fn are_findings_quick(query: &Query) -> bool {
     let lists_slices = super::slices::ANALYSIS.stored_for(query).is_some()
-        || has_few_rows(query, TrackKind::holds_slices);
+        || rows_in_range(query, TrackKind::holds_slices) <= ROWS_READ_UNASKED;
     ANALYSIS.stored_for(query).is_some() || (lists_slices && is_path_quick(query))
 }
 
 pub fn is_path_quick(query: &Query) -> bool {
-    has_few_rows(query, |kind| {
+    let catalog = query.catalog();
+    let mut rows = rows_in_range(query, |kind| {
         matches!(kind, TrackKind::States | TrackKind::Syscalls)
-    })
+    });
+    if flows::has_flows(catalog) && !has_activity(catalog) {
+        rows += rows_in_range(query, |kind| {
+            matches!(kind, TrackKind::Slices | TrackKind::FlowsIn)
+        });
+    }
+    rows <= ROWS_READ_UNASKED
 }
 
-fn has_few_rows(query: &Query, is_read: fn(TrackKind) -> bool) -> bool {
-    let rows = query
-        .catalog()
-        .tracks
-        .iter()
-        .filter(|track| is_read(track.kind))
-        .filter_map(|track| {
-            let whole = track.span()?;
-            let inside = track.span()?.intersection(query.span)?;
-            Some(
-                track.rows() as f64 * inside.duration_ns() as f64
-                    / whole.duration_ns().max(1) as f64,
-            )
-        });
-    rows.sum::<f64>() <= ROWS_READ_UNASKED
+/// An estimate, which takes each track's rows to be spread evenly over its time.
+fn rows_in_range(query: &Query, is_read: fn(TrackKind) -> bool) -> f64 {
+    let mut rows = 0.0;
+    for track in &query.catalog().tracks {
+        if is_read(track.kind)
+            && let Some(whole) = track.span()
+            && let Some(inside) = whole.intersection(query.span)
+        {
+            let share = inside.duration_ns() as f64 / whole.duration_ns().max(1) as f64;
+            rows += track.rows() as f64 * share;
+        }
+    }
+    rows
 }
 
 async fn answer(query: Query) -> Result<Table> {
-    let mut history = History::new(&query);
-    let mut notes = Vec::new();
-    let start = Start::find(&query).await?;
-    let is_outside = query
-        .catalog()
-        .span
-        .is_some_and(|span| span.intersection(query.span).is_none());
-    let mut table = if query.setting("path").is_some() {
-        path_table(&mut history, start).await?
-    } else {
-        let mut findings = match start {
-            Some(start) => findings::on_path(&mut history, start, &mut notes).await?,
-            None if !has_activity(query.catalog()) => Vec::new(),
-            None => waits::worst_stalls(&mut history).await?,
-        };
-        let span = start.map(|start| start.span).or(query
-            .catalog()
-            .span
-            .and_then(|span| span.intersection(query.span)));
-        if let Some(span) = span.filter(|_| query.settings.is_empty()) {
-            findings.extend(outliers::find(&query, span).await?);
-        }
-        findings_table(query.catalog(), findings, span.map_or(0, Span::duration_ns))
-    };
-    let is_quiet = table.rows.is_empty() && notes.is_empty() && query.setting("path").is_none();
-    notes.extend(
-        (is_quiet && (ANALYSIS.applies)(query.catalog())).then(|| "Nothing stands out.".to_owned()),
-    );
-    notes.extend(what_is_lacking(query.catalog(), start.is_some()).map(str::to_owned));
-    table.notes = if is_outside { Vec::new() } else { notes };
-    Ok(table)
-}
-
-fn what_is_lacking(catalog: &Catalog, has_path: bool) -> Option<&'static str> {
-    Some(if catalog.span.is_none() {
-        "This trace has no times, so nothing can be said of where they went."
-    } else if !has_activity(catalog) && catalog.has(TrackKind::Syscalls) {
-        "The calls of this trace have no durations, so waiting cannot be told from running. Give strace -T."
-    } else if !has_activity(catalog) {
-        "This trace has no scheduling events and no system calls, so it has no critical path; only slices were examined."
-    } else if !has_path {
-        "No command ends in this trace, so there is no path to walk back; the worst stalls are ranked. Name a thread with --task."
-    } else if !catalog.has(TrackKind::States) {
-        "This trace has no scheduling events: the path comes from forks, exits and calls, and waiting for a CPU counts as running."
-    } else if !catalog.has(TrackKind::Wakeups) {
-        "This trace has no wakeups: the path comes from forks, exits and CPU time. Record as root to follow locks and pipes."
-    } else {
-        return None;
-    })
-}
-
-fn findings_table(catalog: &Catalog, mut findings: Vec<Finding>, wall_ns: i64) -> Table {
-    let mut table = Table::new(&[
-        ("kind", Unit::Text),
-        ("cost_ns", Unit::Duration),
-        ("share", Unit::Share),
-        ("summary", Unit::Text),
-        ("tid", Unit::Id),
-        ("name", Unit::Text),
-        ("start_ns", Unit::Time),
-        ("end_ns", Unit::Time),
-    ])
-    .with_details(&["tid", "name", "start_ns", "end_ns"]);
-    let share = |finding: &Finding| finding.cost_ns as f64 / wall_ns.max(1) as f64;
-    findings.retain(|finding| finding.cost_ns >= LEAST_COST_NS);
-    findings.order_by_key(|finding| {
-        (
-            std::cmp::Reverse(finding.cost_ns),
-            finding.kind,
-            finding.task,
-        )
-    });
-    for finding in findings.iter().take(MAX_FINDINGS) {
-        let Finding {
-            kind,
-            summary,
-            cost_ns,
-            task,
-            evidence,
-        } = finding;
-        let described = task.and_then(|task| catalog.task(task));
-        let tid = described.and_then(|task| task.tid);
-        let name = described.and_then(|task| task.name.as_deref());
-        let kind = format!("{kind:?}").to_lowercase();
-        let link = table.push(cells![
-            kind,
-            *cost_ns,
-            share(finding),
-            summary.as_str(),
-            tid,
-            name,
-            evidence.start_ns,
-            evidence.end_ns
-        ]);
-        link.task = *task;
-        link.span = Some(*evidence);
+    if query.setting("path").is_some() {
+        return tables::path(&query).await;
     }
-    table
+    Ok(Findings::find(&query).await?.table(query.catalog()))
 }
 
-async fn path_table(history: &mut History<'_>, start: Option<Start>) -> Result<Table> {
-    let mut segments = Vec::<Segment>::new();
-    if let Some(start) = start {
-        let join = |segment: Segment| match segments.last_mut() {
-            Some(later) if (later.task, later.cause) == (segment.task, segment.cause) => {
-                later.span.start_ns = segment.span.start_ns
+impl Findings {
+    pub async fn find(query: &Query) -> Result<Self> {
+        let catalog = query.catalog();
+        let start = Start::find(query).await?;
+        let mut findings = Self::default();
+        let span = match start {
+            Some(start) => {
+                findings.add_path(query, start).await?;
+                Some(start.span)
             }
-            _ => segments.push(segment),
+            None => {
+                if has_activity(catalog) {
+                    findings.ranked = waits::worst_stalls(query).await?;
+                }
+                catalog.span.and_then(|span| span.intersection(query.span))
+            }
         };
-        path::walk(history, start, join).await?;
+        findings.wall_ns = span.map_or(0, Span::duration_ns);
+        // Outliers belong to the whole range, so they are left out when one thread or slice is asked about.
+        if let Some(span) = span
+            && query.settings.is_empty()
+        {
+            findings.ranked.extend(outliers::find(query, span).await?);
+        }
+
+        let ranked = &mut findings.ranked;
+        ranked.retain(|finding| finding.cost_ns >= LEAST_COST_NS);
+        ranked.order_by_key(|finding| (Reverse(finding.cost_ns), finding.kind, finding.task));
+        ranked.truncate(MAX_FINDINGS);
+
+        let is_quiet = findings.ranked.is_empty() && findings.notes.is_empty();
+        if is_quiet && span.is_some() && (ANALYSIS.applies)(catalog) {
+            findings.notes.push(Note::NothingStandsOut);
+        }
+        findings.notes.extend(limit_of(query, start));
+        Ok(findings)
     }
-    let mut table = Table::new(&[
-        ("start_ns", Unit::Time),
-        ("end_ns", Unit::Time),
-        ("dur_ns", Unit::Duration),
-        ("cause", Unit::Text),
-        ("pid", Unit::Id),
-        ("tid", Unit::Id),
-        ("name", Unit::Text),
-        ("detail", Unit::Text),
-    ])
-    .with_details(&["end_ns", "pid"]);
-    let catalog = history.query.catalog();
-    for segment in segments.iter().rev() {
-        let Segment {
-            span, task, cause, ..
-        } = *segment;
-        let detail = sentences::detail(history, *segment)?;
-        let owner = Owner::Task(task);
-        let name = catalog.task(task).and_then(|task| task.name.as_deref());
-        let pid = catalog.pid_of(owner);
-        let tid = catalog.tid_of(owner);
-        let link = table.push(cells![
-            span.start_ns,
-            span.end_ns,
-            span.duration_ns(),
-            cause.name(),
-            pid,
-            tid,
-            name,
-            detail
-        ]);
-        link.task = Some(task);
-        link.span = Some(span);
-        history.query.pause(64).await;
+
+    async fn add_path(&mut self, query: &Query, start: Start) -> Result<()> {
+        let mut of_kernel = kernel::findings::Sums::new(query, start.span).await?;
+        let mut of_flows = flows::findings::Sums::default();
+        let mut inferred_steps = 0;
+        let mut walker = Walker::for_one_walk(query);
+        let add = |segment: Segment| {
+            if segment.inference.is_some_and(Inference::is_about_flow) {
+                inferred_steps += 1;
+            }
+            match segment.cause {
+                Cause::Slice | Cause::Flow | Cause::NoSlice => of_flows.add(&segment),
+                _ => of_kernel.add(&segment),
+            }
+        };
+        walker.walk(start, add).await?;
+        let mut history = walker.into_history();
+
+        // A crowded machine must not hide what the program itself spent its time on.
+        let own_ns = start.span.duration_ns() - of_kernel.runqueue_ns();
+        let least_ns = (LEAST_SHARE * own_ns as f64) as i64;
+
+        self.notes = of_kernel.notes(&query.trace, least_ns)?;
+        self.notes.extend(of_flows.note(least_ns));
+        if inferred_steps > 0 {
+            self.notes.push(Note::InferredSteps {
+                count: inferred_steps,
+            });
+        }
+        self.ranked = of_kernel.into_findings(&mut history, least_ns)?;
+        self.ranked
+            .extend(of_flows.into_findings(&query.trace, least_ns)?);
+        Ok(())
     }
-    Ok(table)
+}
+
+/// What the trace lacks for a full answer.
+fn limit_of(query: &Query, start: Option<Start>) -> Option<Note> {
+    let catalog = query.catalog();
+    let Some(whole) = catalog.span else {
+        return Some(Note::NoTimes);
+    };
+    // There is nothing to say of a range that lies outside the trace.
+    whole.intersection(query.span)?;
+
+    if let Some(Start { task, .. }) = start
+        && flows::tasks_explained(catalog).contains(&task)
+    {
+        return Some(Note::FollowsFlows { task });
+    }
+    if !has_activity(catalog) {
+        return Some(if flows::has_flows(catalog) {
+            Note::NoSliceEnds
+        } else if catalog.has(TrackKind::Syscalls) {
+            Note::NoCallDurations
+        } else {
+            Note::OnlySlices
+        });
+    }
+    if start.is_none() {
+        Some(Note::NoCommandEnds)
+    } else if !catalog.has(TrackKind::States) {
+        Some(Note::NoScheduling)
+    } else if !catalog.has(TrackKind::Wakeups) {
+        Some(Note::NoWakeups)
+    } else {
+        None
+    }
 }

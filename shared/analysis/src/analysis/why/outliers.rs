@@ -1,11 +1,10 @@
 //! One instance of a repeated slice that took far longer than the rest.
 
-use super::{Finding, Kind, LEAST_SHARE};
+use super::finding::{Facts, Finding, Kind, LEAST_SHARE};
 use crate::Result;
 use crate::analysis::{Query, slices};
 use crate::sorting::Sorting;
-use crate::table::format_count;
-use crate::time::{Span, format_duration};
+use crate::time::Span;
 
 const LEAST_INSTANCES: i64 = 8;
 const TIMES_THE_MEDIAN: i64 = 5;
@@ -27,14 +26,14 @@ pub async fn find(query: &Query, span: Span) -> Result<Vec<Finding>> {
             continue;
         };
         let name = row.cells[0].as_str().unwrap_or_default();
-        let longest = format_duration(max_ns);
-        let median = format_duration(median_ns);
         findings.push(Finding {
             kind: Kind::Outlier,
-            summary: format!(
-                "One {name} took {longest}, where the median of {} is {median}.",
-                format_count(count)
-            ),
+            facts: Facts::Outlier {
+                name: name.to_owned(),
+                count,
+                median_ns,
+                longest_ns: max_ns,
+            },
             cost_ns,
             task: query
                 .catalog()

@@ -2,20 +2,24 @@
 
 use std::ops::Range;
 
-use super::history::{Cause, History};
-use super::path::{self, Segment, Start};
-use super::sentences;
+use super::detail;
+use super::kernel::History;
+use super::segment::{Cause, Inference, Object, Segment};
+use super::start::Start;
+use super::walker::Walker;
 use crate::Result;
 use crate::analysis::Query;
-use crate::model::TaskId;
+use crate::model::{TaskId, TaskRows, TrackKind};
 use crate::time::Span;
 
+/// Segments in a row that have the same task and cause.
 #[derive(Clone, Copy)]
 #[doc(hidden)]
 pub struct Leg {
     pub span: Span,
     pub task: TaskId,
     pub cause: Cause,
+    pub inference: Option<Inference>,
 }
 
 pub struct Route {
@@ -28,21 +32,24 @@ pub struct Route {
 }
 
 impl Route {
-    /// `None` where nothing has an end to walk back from.
+    /// `None` if nothing has an end to walk back from.
     pub async fn find(query: &Query) -> Result<Option<Self>> {
         let Some(start) = Start::find(query).await? else {
             return Ok(None);
         };
         let mut legs = Vec::<Leg>::new();
-        let join = |Segment {
-                        span, task, cause, ..
-                    }| match legs.last_mut() {
-            Some(later) if (later.task, later.cause) == (task, cause) => {
-                later.span.start_ns = span.start_ns
+        let join = |segment: Segment| match legs.last_mut() {
+            Some(later) if later.task == segment.task && later.cause == segment.cause => {
+                later.span.start_ns = segment.span.start_ns;
             }
-            _ => legs.push(Leg { span, task, cause }),
+            _ => legs.push(Leg {
+                span: segment.span,
+                task: segment.task,
+                cause: segment.cause,
+                inference: segment.inference,
+            }),
         };
-        path::walk(&mut History::new(query), start, join).await?;
+        Walker::for_one_walk(query).walk(start, join).await?;
         legs.reverse();
         Ok(Some(Self {
             task: start.task,
@@ -53,38 +60,51 @@ impl Route {
     #[doc(hidden)]
     pub fn index_at(&self, ts_ns: i64) -> Option<usize> {
         let index = self.legs.partition_point(|leg| leg.span.end_ns <= ts_ns);
-        self.legs
-            .get(index)
-            .filter(|leg| leg.span.start_ns <= ts_ns)
-            .map(|_| index)
+        let leg = self.legs.get(index)?;
+        (leg.span.start_ns <= ts_ns).then_some(index)
     }
 
-    /// From the first of these legs to the last.
+    /// The time from the first of these legs to the last.
     #[doc(hidden)]
     pub fn span_of(&self, legs: Range<usize>) -> Span {
-        self.legs[legs.start]
-            .span
-            .union(self.legs[legs.end - 1].span)
+        let first = self.legs[legs.start];
+        let last = self.legs[legs.end - 1];
+        first.span.union(last.span)
     }
 }
 
 impl Leg {
+    /// A leg does not keep its object, so this looks it up again.
     #[doc(hidden)]
     pub fn detail(self, query: &Query) -> Result<Option<String>> {
         let mut history = History::new(query);
-        let Self { span, task, cause } = self;
-        // Under a lock the call that matters is the waiter's, which a leg does not keep.
-        let call = history
-            .call_before(task, span.end_ns)?
-            .filter(|call| call.row.end_ns() > span.start_ns);
-        sentences::detail(
-            &mut history,
-            Segment {
-                span,
-                task,
-                cause,
-                call: call.filter(|_| cause != Cause::Lock),
-            },
-        )
+        let object = match self.cause {
+            // These objects lie with another task: the call that waits for the lock, and the flow's sender.
+            Cause::Lock | Cause::Flow => Object::None,
+            Cause::Slice => self.last_slice(query)?,
+            _ => {
+                let call = history.call_before(self.task, self.span.end_ns)?;
+                let is_during = call.is_some_and(|call| call.row.end_ns() > self.span.start_ns);
+                if is_during { call.into() } else { Object::None }
+            }
+        };
+        let segment = Segment {
+            span: self.span,
+            task: self.task,
+            cause: self.cause,
+            object,
+            inference: self.inference,
+        };
+        detail::describe(&mut history, &segment)
+    }
+
+    fn last_slice(self, query: &Query) -> Result<Object> {
+        let last_moment = Span::new(self.span.end_ns - 1, self.span.end_ns);
+        let rows = TaskRows::new(&query.trace);
+        let slice = rows.enclosing(self.task, TrackKind::Slices, last_moment)?;
+        Ok(slice.map_or(Object::None, |(id, row)| Object::Slice {
+            id,
+            name: row.name_id(),
+        }))
     }
 }

@@ -1,330 +1,343 @@
-//! Puts findings and their evidence into words.
+//! Puts findings, notes and the details of segments into words. Nothing here reads a row or decides what is true.
 
-use std::collections::BTreeMap;
-
-use super::Kind;
-use super::findings::{CallTotals, Group, Share};
-use super::history::{Cause, History};
-use super::path::Segment;
-use crate::Result;
-use crate::analysis::command_gist;
-use crate::event::Fields;
-use crate::model::{Actor, Catalog, LaneId, Owner, RowId, StackId, StringId, TaskId, TrackKind};
-use crate::sorting::Sorting;
+use super::detail::Detail;
+use super::finding::{CallCount, Command, Facts, Finding, Kind, NamedCall, Note, Part, Rival};
+use super::segment::Inference;
+use crate::model::{Catalog, TaskId, TrackKind};
 use crate::table::{format_bytes, format_count};
-use crate::time::{Span, format_duration};
+use crate::time::format_duration;
 
-const COMMAND_CHARS: usize = 70;
+/// A task that sleeps this many times may be polling.
 const POLLING_SLEEPS: i64 = 10;
-/// Of a longer wait for a CPU, only the end is looked at.
-const MAX_RUNS_READ: usize = 256;
+/// The name of a GPU kernel may have thousands of characters.
+const MAX_NAME_CHARS: usize = 100;
 
-pub fn name_of(catalog: &Catalog, task: TaskId) -> String {
+pub(super) fn name_of(catalog: &Catalog, task: TaskId) -> String {
     let task = catalog.task(task);
-    let unnamed = || {
-        task.and_then(|task| task.tid)
-            .map_or("a task".to_owned(), |tid| format!("thread {tid}"))
-    };
-    task.and_then(|task| task.name.clone())
-        .unwrap_or_else(unnamed)
+    if let Some(name) = task.and_then(|task| task.name.clone()) {
+        return name;
+    }
+    match task.and_then(|task| task.tid) {
+        Some(tid) => format!("thread {tid}"),
+        None => "a task".to_owned(),
+    }
 }
 
 fn counted(count: i64, thing: &str) -> String {
-    format!(
-        "{} {thing}{}",
-        format_count(count),
-        if count == 1 { "" } else { "s" }
-    )
+    let plural = if count == 1 { "" } else { "s" };
+    format!("{} {thing}{plural}", format_count(count))
 }
 
-pub fn fork_storm(catalog: &Catalog, starter: TaskId, processes: usize, cost_ns: i64) -> String {
-    let cost = format_duration(cost_ns);
-    let starter = name_of(catalog, starter);
-    format!(
-        "{starter} spent {cost} starting and ending {processes} short-lived processes, one after another."
-    )
-}
-
-/// The task with the largest share, and how many of other names have the rest.
-fn subject(catalog: &Catalog, shares: &[Share], cost_ns: i64) -> String {
-    let name = name_of(catalog, shares[0].task);
-    let others = shares
-        .iter()
-        .filter(|share| name_of(catalog, share.task) != name);
-    let (count, others_ns) =
-        others.fold((0, 0), |(count, ns), share| (count + 1, ns + share.cost_ns));
-    if others_ns > cost_ns / 10 {
-        format!("{name} and {}", counted(count, "other task"))
-    } else {
-        name
+fn quoted(name: &str) -> String {
+    match name.char_indices().nth(MAX_NAME_CHARS) {
+        Some((cut, _)) => format!("\"{}…\"", &name[..cut]),
+        None => format!("\"{name}\""),
     }
 }
 
-/// The group has its largest share first.
-pub fn summary(
-    history: &mut History<'_>,
-    kind: Kind,
-    group: &Group,
-    cost_ns: i64,
-) -> Result<String> {
-    let shares = &group.shares;
-    let catalog = history.query.catalog();
-    let top = &shares[0];
-    let name = subject(catalog, shares, cost_ns);
-    let cost = format_duration(cost_ns);
-    let calls = group.calls.values().map(|totals| totals.calls).sum();
-    let worst_call = top
-        .longest_call
-        .map(|(id, name)| call_and_object(history, id, name))
-        .transpose()?;
-    let place = match &worst_call {
-        Some(call) if calls > 1 => format!(" in {}; the longest is {call}", counted(calls, "call")),
-        Some(call) => format!(" in {call}"),
-        None => String::new(),
-    };
-    Ok(match kind {
-        Kind::Cpu | Kind::Serial => {
-            let how = if kind == Kind::Serial {
-                "ran alone, with nothing else ready to run,"
-            } else {
-                "ran on a CPU"
-            };
-            let hottest = hottest_functions(history, top.task, top.hull)?
-                .map(|functions| format!(", mostly in {functions}"));
-            format!(
-                "{name} {how} for {cost}{}{}.",
-                hottest.unwrap_or_default(),
-                which_one(catalog, shares)
-            )
+/// The words for a value, or nothing if there is no value.
+fn optional<T>(value: Option<T>, words: impl FnOnce(T) -> String) -> String {
+    value.map(words).unwrap_or_default()
+}
+
+impl Finding {
+    pub fn sentence(&self, catalog: &Catalog) -> String {
+        let who = self.subject(catalog);
+        let cost = format_duration(self.cost_ns);
+        match &self.facts {
+            Facts::Ran {
+                functions, command, ..
+            } => self.ran(&who, functions, command.as_ref()),
+            Facts::WaitedForCpu { rival, .. } => {
+                let rival = optional(rival.zip(self.task), |(rival, waiter)| {
+                    format!(" In the longest wait, {}.", rival.words(catalog, waiter))
+                });
+                format!("{who} waited {cost} for a CPU.{rival}")
+            }
+            Facts::MadeCalls { busiest, .. } => {
+                let calls: Vec<_> = busiest.iter().map(CallCount::words).collect();
+                let calls = calls.join("; ");
+                format!("{who} spent {cost} making system calls: {calls}.")
+            }
+            Facts::Waited {
+                calls,
+                longest_call,
+                ..
+            } => self.waited(catalog, *calls, longest_call.as_ref()),
+            Facts::ForkStorm { processes } => format!(
+                "{who} spent {cost} starting and ending {processes} short-lived processes, one after another."
+            ),
+            Facts::Throttled => format!("The cgroup's CPU quota held the command back for {cost}."),
+            Facts::Stall {
+                waiter,
+                object,
+                holder,
+                count,
+                total_ns,
+            } => {
+                let waiter = name_of(catalog, *waiter);
+                let awaited = stalled_on(self.kind);
+                let object = optional(object.as_ref(), |object| format!(" ({object})"));
+                let holder = optional(*holder, |_| format!(", mostly held by {who}"));
+                let others = other_stalls(*count, *total_ns);
+                format!("{waiter} waited {cost} for {awaited}{object}{holder}{others}.")
+            }
+            Facts::Outlier {
+                name,
+                count,
+                median_ns,
+                longest_ns,
+            } => format!(
+                "One {name} took {}, where the median of {} is {}.",
+                format_duration(*longest_ns),
+                format_count(*count),
+                format_duration(*median_ns)
+            ),
+            Facts::InSlice { name } => format!(
+                "{who} spent {cost} of the path in {} (self time).",
+                quoted(name)
+            ),
+            Facts::InSmallSlices {
+                names,
+                largest,
+                largest_ns,
+            } => format!(
+                "{who} spent {cost} of the path in slices of {} that each have little of it; the largest is {}, with {}.",
+                counted(*names, "name"),
+                quoted(largest),
+                format_duration(*largest_ns)
+            ),
+            Facts::AwaitedFlows {
+                name,
+                count,
+                sender,
+            } => {
+                let name = quoted(name);
+                let sender = name_of(catalog, *sender);
+                let flows = match count {
+                    1 => format!("the flow {name} from {sender}"),
+                    _ => format!(
+                        "{} {name} (the slowest from {sender})",
+                        counted(*count, "flow")
+                    ),
+                };
+                format!(
+                    "{cost} of the path passed between the sending of {flows} and the work that followed on {who}. The trace does not show why."
+                )
+            }
         }
-        Kind::Runqueue => {
-            let rival = who_had_the_cpu(history, top.task, top.longest)?
-                .map(|rival| format!(" In the longest wait, {rival}."));
-            format!(
-                "{name} waited {cost} for a CPU.{}",
-                rival.unwrap_or_default()
-            )
+    }
+
+    /// The name of the finding's task.
+    fn name(&self, catalog: &Catalog) -> String {
+        optional(self.task, |task| name_of(catalog, task))
+    }
+
+    /// The finding's task, and how many of other names share its cost.
+    fn subject(&self, catalog: &Catalog) -> String {
+        let name = self.name(catalog);
+        match self.facts {
+            Facts::Ran { other_tasks, .. }
+            | Facts::WaitedForCpu { other_tasks, .. }
+            | Facts::MadeCalls { other_tasks, .. }
+            | Facts::Waited { other_tasks, .. }
+                if other_tasks > 0 =>
+            {
+                format!("{name} and {}", counted(other_tasks, "other task"))
+            }
+            _ => name,
         }
-        Kind::Syscalls => format!(
-            "{name} spent {cost} making system calls: {}.",
-            busiest_calls(history, group)?
-        ),
-        Kind::Sleep if calls >= POLLING_SLEEPS => {
-            format!(
-                "{name} slept for {cost}, in {} of about {}: it may be polling.",
+    }
+
+    fn ran(&self, who: &str, functions: &[Part], command: Option<&Command>) -> String {
+        let cost = format_duration(self.cost_ns);
+        let how = match self.kind {
+            Kind::Serial => "ran alone, with nothing else ready to run,",
+            _ => "ran on a CPU",
+        };
+        let hottest = optional(parts(functions), |names| format!(", mostly in {names}"));
+        let which = optional(command, |Command { text, cost_ns }| match cost_ns {
+            Some(cost_ns) => format!(" ({} of it: {text})", format_duration(*cost_ns)),
+            None => format!(" ({text})"),
+        });
+        format!("{who} {how} for {cost}{hottest}{which}.")
+    }
+
+    fn waited(&self, catalog: &Catalog, calls: i64, longest_call: Option<&NamedCall>) -> String {
+        let who = self.subject(catalog);
+        let cost = format_duration(self.cost_ns);
+        let longest_call = longest_call.map(NamedCall::words);
+        let place = match &longest_call {
+            Some(call) if calls > 1 => {
+                format!(" in {}; the longest is {call}", counted(calls, "call"))
+            }
+            Some(call) => format!(" in {call}"),
+            None => String::new(),
+        };
+        match self.kind {
+            Kind::Sleep if calls >= POLLING_SLEEPS => format!(
+                "{who} slept for {cost}, in {} of about {}: it may be polling.",
                 counted(calls, "sleep"),
-                format_duration(cost_ns / calls)
-            )
+                format_duration(self.cost_ns / calls)
+            ),
+            Kind::Sleep => format!("{who} slept for {cost}{place}."),
+            Kind::Io => format!("{who} waited {cost} for the disk{place}."),
+            Kind::Memory => format!("{who} waited {cost} for pages to be read in (major faults)."),
+            Kind::Lock => {
+                let holder = self.name(catalog);
+                let call = optional(longest_call, |call| format!(": {call}"));
+                format!("Tasks waited {cost} for a lock, mostly while {holder} held it{call}.")
+            }
+            Kind::Child => {
+                format!("{who} waited {cost} for a child that the trace does not show at work.")
+            }
+            _ if catalog.has(TrackKind::Wakeups) => {
+                format!("{who} waited {cost} for something outside the trace{place}.")
+            }
+            _ => format!("{who} waited {cost} for another task or machine{place}."),
         }
-        Kind::Sleep => format!("{name} slept for {cost}{place}."),
-        Kind::Io => format!("{name} waited {cost} for the disk{place}."),
-        Kind::Memory => format!("{name} waited {cost} for pages to be read in (major faults)."),
-        Kind::Lock => format!(
-            "Tasks waited {cost} for a lock, mostly while {} held it{}.",
-            name_of(catalog, top.task),
-            worst_call
-                .map(|call| format!(": {call}"))
-                .unwrap_or_default()
-        ),
-        Kind::Child => {
-            format!("{name} waited {cost} for a child that the trace does not show at work.")
-        }
-        _ if !catalog.has(TrackKind::Wakeups) => {
-            format!("{name} waited {cost} for another task or machine{place}.")
-        }
-        _ => format!("{name} waited {cost} for something outside the trace{place}."),
-    })
+    }
 }
 
-/// Tasks of one name are told apart by their command lines, and most by the files that those name.
-fn which_one(catalog: &Catalog, shares: &[Share]) -> String {
-    let task = catalog.task(shares[0].task);
-    let is_ambiguous = |cmdline: &&str| {
-        catalog.tasks.iter().any(|other| {
-            Some(&other.name) == task.map(|task| &task.name)
-                && other
-                    .cmdline
-                    .as_deref()
-                    .is_some_and(|other| other != *cmdline)
-        })
-    };
-    let Some(cmdline) = task
-        .and_then(|task| task.cmdline.as_deref())
-        .filter(is_ambiguous)
-    else {
+fn stalled_on(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Runqueue => "a CPU",
+        Kind::Io => "the disk",
+        Kind::Memory => "a page to be read in",
+        _ => "a lock",
+    }
+}
+
+fn other_stalls(count: i64, total_ns: i64) -> String {
+    if count <= 1 {
         return String::new();
-    };
-    let shown = if cmdline.chars().count() <= COMMAND_CHARS {
-        cmdline.to_owned()
-    } else {
-        command_gist(cmdline)
-    };
-    let shown = shown.trim_matches(['…', ' ']);
-    if shares.len() == 1 {
-        format!(" ({shown})")
-    } else {
-        format!(" ({} of it: {shown})", format_duration(shares[0].cost_ns))
     }
-}
-
-fn busiest_calls(history: &History<'_>, group: &Group) -> Result<String> {
-    let mut ranked: Vec<_> = group
-        .calls
-        .iter()
-        .map(|(&name, &totals)| (name, totals))
-        .collect();
-    ranked.order_by_key(|&(name, totals)| (std::cmp::Reverse(totals.cost_ns), name));
-    let most_ns = ranked.first().map_or(0, |(_, totals)| totals.cost_ns);
-    let describe = |&(
-        name,
-        CallTotals {
-            calls,
-            errors,
-            results,
-            ..
-        },
-    ): &(_, CallTotals)| {
-        let name = history.query.trace.text(name)?;
-        let moves_bytes = matches!(
-            &*name,
-            "read" | "write" | "pread64" | "pwrite64" | "readv" | "writev" | "sendto" | "recvfrom"
-        );
-        let remark = match results.checked_div(calls) {
-            _ if errors * 2 > calls => format!(", of which {} fail", format_count(errors)),
-            Some(each) if moves_bytes => format!(" of {} each", format_bytes(each)),
-            _ => String::new(),
-        };
-        Ok(format!("{} {name}{remark}", format_count(calls)))
-    };
-    Ok(ranked
-        .iter()
-        .take(3)
-        .filter(|(_, totals)| totals.cost_ns >= most_ns / 4)
-        .map(describe)
-        .collect::<Result<Vec<_>>>()?
-        .join("; "))
-}
-
-/// What there is to say of a segment beyond its cause.
-pub fn detail(
-    history: &mut History<'_>,
-    Segment {
-        span,
-        task,
-        cause,
-        call,
-    }: Segment,
-) -> Result<Option<String>> {
-    match cause {
-        Cause::Running => hottest_functions(history, task, span),
-        Cause::Runnable => who_had_the_cpu(history, task, span),
-        _ => call
-            .map(|call| call_and_object(history, call.id, call.row.name_id()))
-            .transpose(),
-    }
-}
-
-/// The file, pipe, socket or futex of a call.
-pub fn object_of(history: &History<'_>, call: RowId) -> Result<Option<String>> {
-    let packed = history.query.trace.args(call)?;
-    let args = packed.args();
-    let named = args.text("file").or(args.text("path")).map(String::from);
-    Ok(named
-        .or(args.int("address").map(|address| format!("{address:#x}")))
-        .or(args.int("fd").map(|fd| format!("descriptor {fd}"))))
-}
-
-fn call_and_object(history: &History<'_>, call: RowId, name: StringId) -> Result<String> {
-    let name = history.query.trace.text(name)?;
-    Ok(object_of(history, call)?.map_or(name.to_string(), |object| format!("{name} on {object}")))
-}
-
-pub fn hottest_functions(
-    history: &History<'_>,
-    task: TaskId,
-    span: Span,
-) -> Result<Option<String>> {
-    let trace = &history.query.trace;
-    let mut samples = BTreeMap::<_, i64>::new();
-    if let Some(track) = history.samples_of(task) {
-        let mut rows = trace.rows(LaneId { track, index: 0 }, span);
-        while let Some(row) = rows.next_row()? {
-            if row.stack() != StackId::EMPTY {
-                *samples
-                    .entry(trace.frame(row.stack())?.function)
-                    .or_default() += row.value;
-            }
-        }
-    }
-    let all: i64 = samples.values().sum();
-    samples.retain(|&function, _| {
-        trace
-            .text(function)
-            .is_ok_and(|name| !matches!(&*name, "" | "[unknown]"))
-    });
-    let mut ranked: Vec<_> = samples
-        .into_iter()
-        .filter(|&(_, count)| count > 1 && count * 5 >= all)
-        .collect();
-    ranked.order_by_key(|&(_, count)| std::cmp::Reverse(count));
-    let named = ranked.iter().take(2).map(|&(function, count)| {
-        Ok(format!(
-            "{} ({}%)",
-            trace.text(function)?,
-            count * 100 / all.max(1)
-        ))
-    });
-    Ok(Some(named.collect::<Result<Vec<_>>>()?.join(" and ")).filter(|text| !text.is_empty()))
-}
-
-/// Who ran longest, during a wait, on the CPU that the task then got.
-pub fn who_had_the_cpu(
-    history: &mut History<'_>,
-    task: TaskId,
-    wait: Span,
-) -> Result<Option<String>> {
-    let (trace, Some(cpu)) = (&history.query.trace, history.cpu_at(task, wait.end_ns)?) else {
-        return Ok(None);
-    };
-    let Some((track, _)) = trace
-        .catalog()
-        .tracks_of_kind(TrackKind::Cpu)
-        .find(|(_, track)| track.owner == Owner::Cpu(cpu))
-    else {
-        return Ok(None);
-    };
-    let mut latest = trace.row_at_or_before(LaneId { track, index: 0 }, wait.end_ns - 1)?;
-    let mut rivals = Vec::new();
-    for _ in 0..MAX_RUNS_READ {
-        let Some((id, run)) = latest.filter(|(_, run)| run.end_ns() > wait.start_ns) else {
-            break;
-        };
-        let ns = run.span().intersection(wait).map_or(0, Span::duration_ns);
-        match rivals.iter_mut().find(|(rival, _)| *rival == run.actor()) {
-            Some((_, total_ns)) => *total_ns += ns,
-            None => rivals.push((run.actor(), ns)),
-        }
-        let earlier = id
-            .ordinal
-            .checked_sub(1)
-            .map(|ordinal| RowId { ordinal, ..id });
-        latest = earlier.zip(earlier.map(|id| trace.row(id)).transpose()?.flatten());
-    }
-    Ok(
-        match rivals
-            .into_iter()
-            .max_by_key(|&(_, ns)| ns)
-            .map(|(rival, _)| rival)
-        {
-            Some(Actor::Task(rival)) if rival != task => {
-                let [name, own] = [rival, task].map(|task| name_of(trace.catalog(), task));
-                Some(format!(
-                    "{}{name} had CPU {cpu}",
-                    if name == own { "another " } else { "" }
-                ))
-            }
-            Some(Actor::Other) => Some(format!("a task outside the recording had CPU {cpu}")),
-            _ => None,
-        },
+    format!(
+        ": the longest of {} such stalls, which add up to {}",
+        format_count(count),
+        format_duration(total_ns)
     )
+}
+
+fn parts(parts: &[Part]) -> Option<String> {
+    if parts.is_empty() {
+        return None;
+    }
+    let words = |part: &Part| format!("{} ({}%)", part.name, part.percent);
+    Some(parts.iter().map(words).collect::<Vec<_>>().join(" and "))
+}
+
+impl Rival {
+    fn words(self, catalog: &Catalog, waiter: TaskId) -> String {
+        let cpu = self.cpu;
+        match self.task.map(|rival| name_of(catalog, rival)) {
+            Some(name) if name == name_of(catalog, waiter) => {
+                format!("another {name} had CPU {cpu}")
+            }
+            Some(name) => format!("{name} had CPU {cpu}"),
+            None => format!("a task outside the recording had CPU {cpu}"),
+        }
+    }
+}
+
+impl NamedCall {
+    fn words(&self) -> String {
+        match &self.object {
+            Some(object) => format!("{} on {object}", self.name),
+            None => self.name.clone(),
+        }
+    }
+}
+
+impl CallCount {
+    fn words(&self) -> String {
+        let remark = if self.errors * 2 > self.calls {
+            format!(", of which {} fail", format_count(self.errors))
+        } else {
+            optional(self.bytes_each, |bytes| {
+                format!(" of {} each", format_bytes(bytes))
+            })
+        };
+        format!("{} {}{remark}", format_count(self.calls), self.name)
+    }
+}
+
+impl Note {
+    pub fn sentence(&self, catalog: &Catalog) -> String {
+        match *self {
+            Self::UnknownWaits {
+                total_ns,
+                task,
+                task_ns,
+            } => {
+                let total = format_duration(total_ns);
+                let name = catalog.task(task).and_then(|task| task.name.as_ref());
+                let most = optional(name, |name| {
+                    format!(" ({} in {name})", format_duration(task_ns))
+                });
+                format!("{total} of the path is waiting whose cause the trace does not show{most}.")
+            }
+            Self::OutsideSlices {
+                total_ns,
+                task,
+                task_ns,
+            } => format!(
+                "{} of the path lies outside finished slices, with no flow to explain it ({} on {}).",
+                format_duration(total_ns),
+                format_duration(task_ns),
+                name_of(catalog, task)
+            ),
+            Self::InferredSteps { count } => format!(
+                "At {} between threads, the path infers that a flow ended a wait. The detail column of --path says where and why.",
+                counted(count, "step")
+            ),
+            Self::Stolen { total_ns } => format!(
+                "A hypervisor took {} from this machine's CPUs meanwhile, which counts as running.",
+                format_duration(total_ns)
+            ),
+            Self::FollowsFlows { task } => format!(
+                "The path follows flows back from {}; choose another end with --slice or --task. Time in a slice may be running or waiting.",
+                name_of(catalog, task)
+            ),
+            Self::NothingStandsOut => "Nothing stands out.".into(),
+            Self::NoTimes => "This trace has no times, so nothing can be said of where they went.".into(),
+            Self::NoCallDurations => "The calls of this trace have no durations, so waiting cannot be told from running. Give strace -T.".into(),
+            Self::OnlySlices => "This trace has no scheduling events and no system calls, so it has no critical path; only slices were examined.".into(),
+            Self::NoCommandEnds => "No command ends in this trace, so there is no path to walk back; the worst stalls are ranked. Name a thread with --task.".into(),
+            Self::NoSliceEnds => "No thread that sends or receives flows has a slice here, so there is no path to walk back. Name a thread with --task.".into(),
+            Self::NoScheduling => "This trace has no scheduling events: the path comes from forks, exits and calls, and waiting for a CPU counts as running.".into(),
+            Self::NoWakeups => "This trace has no wakeups: the path comes from forks, exits and CPU time. Record as root to follow locks and pipes.".into(),
+        }
+    }
+}
+
+/// The `detail` of a segment of `task`.
+pub(super) fn detail(
+    catalog: &Catalog,
+    task: TaskId,
+    detail: Option<Detail>,
+    inference: Option<Inference>,
+) -> Option<String> {
+    let words = match detail {
+        Some(Detail::Largest(largest)) => parts(&largest),
+        Some(Detail::Rival(rival)) => Some(rival.words(catalog, task)),
+        Some(Detail::Call(call)) => Some(call.words()),
+        Some(Detail::Flow { name, sender }) => {
+            Some(format!("{name} from {}", name_of(catalog, sender)))
+        }
+        None => None,
+    };
+    let assumption = match inference {
+        Some(Inference::WaitInSlice) => "the next slice is taken to have waited for the flow",
+        Some(Inference::SlowFlow) => {
+            "the flow left long before, so something else may have ended the wait"
+        }
+        Some(Inference::SentAtSliceEnd) => {
+            "the flow is taken to have left as late as its slice allows"
+        }
+        // A note says this of the whole trace.
+        Some(Inference::ChildExit | Inference::EndedByOther) | None => return words,
+    };
+    let words = optional(words, |words| format!("{words}; "));
+    Some(format!("{words}inferred: {assumption}"))
 }

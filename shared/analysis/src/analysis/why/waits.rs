@@ -1,16 +1,18 @@
 //! The waits of all tasks, by what they waited on: each lock, pipe, socket and file, with who waited and who ended it.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::findings::kind_of;
-use super::history::{Cause, History, ROWS_PER_BATCH, Stretch};
-use super::sentences::{name_of, object_of};
-use super::{Finding, LEAST_COST_NS, has_activity};
+use super::finding::{Facts, Finding, Kind, LEAST_COST_NS};
+use super::kernel::evidence::object_of;
+use super::kernel::{History, ROWS_PER_BATCH, Stretch, has_activity};
+use super::segment::Cause;
+use super::sentences::name_of;
 use crate::analysis::{Analysis, Query};
 use crate::model::{Catalog, ProcessId, State, TaskId};
 use crate::sorting::Sorting;
-use crate::table::{Table, Unit, format_count};
-use crate::time::{Span, format_duration};
+use crate::table::{Table, Unit};
+use crate::time::Span;
 use crate::{Result, cells};
 
 pub const ANALYSIS: Analysis = Analysis {
@@ -24,15 +26,31 @@ pub const ANALYSIS: Analysis = Analysis {
 
 const NAMES_LISTED: usize = 4;
 
-/// An address or a descriptor means something only within its process.
-type Object = (Cause, Option<String>, Option<ProcessId>);
+/// What tasks waited on.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Awaited {
+    cause: Cause,
+    /// The file, address or descriptor, or else the name of the call.
+    name: Option<String>,
+    /// Set for an address or a descriptor, which means something only within its process.
+    process: Option<ProcessId>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Which {
+    AllWaits,
+    /// Long waits for a CPU, the disk, a page or a lock.
+    Stalls,
+}
 
 #[derive(Default)]
 struct Waits {
     count: i64,
     total_ns: i64,
     longest: Option<(Span, TaskId)>,
+    /// The time that each task waited.
     waiters: BTreeMap<TaskId, i64>,
+    /// The time of the waits that each task ended.
     wakers: BTreeMap<TaskId, i64>,
 }
 
@@ -53,37 +71,33 @@ impl Waits {
     }
 }
 
-async fn by_object(
-    history: &mut History<'_>,
-    only_stalls: bool,
-) -> Result<BTreeMap<Object, Waits>> {
-    let query = history.query;
-    let mut objects = BTreeMap::<Object, Waits>::new();
-    let mut batch = Vec::new();
-    let Some(range) = query
-        .catalog()
-        .span
-        .and_then(|span| span.intersection(query.span))
-    else {
+async fn by_object(query: &Query, which: Which) -> Result<BTreeMap<Awaited, Waits>> {
+    let catalog = query.catalog();
+    let mut objects = BTreeMap::<Awaited, Waits>::new();
+    let Some(range) = catalog.span.and_then(|span| span.intersection(query.span)) else {
         return Ok(objects);
     };
-    for task in (0..query.catalog().tasks.len() as u32)
-        .map(TaskId)
-        .filter(|&task| query.includes(task))
-    {
-        let mut cursor = history.waits_of(task, range, if only_stalls { LEAST_COST_NS } else { 1 });
-        while let Some(unread) = &mut cursor {
-            if !history.read_waits(unread, &mut batch)? {
-                cursor = None;
-            }
+    let least_ns = match which {
+        Which::AllWaits => 1,
+        Which::Stalls => LEAST_COST_NS,
+    };
+    let mut history = History::new(query);
+    let mut batch = Vec::new();
+    let tasks = (0..catalog.tasks.len() as u32).map(TaskId);
+    for task in tasks.filter(|&task| query.includes(task)) {
+        let Some(mut cursor) = history.waits_of(task, range, least_ns) else {
+            continue;
+        };
+        let mut has_more = true;
+        while has_more {
+            has_more = history.read_waits(&mut cursor, &mut batch)?;
             for wait in batch.drain(..) {
-                if !only_stalls || history.may_be_stall(task, wait)? {
-                    let inside = wait.span.intersection(range).unwrap_or(wait.span);
-                    objects
-                        .entry(awaited(history, task, wait).await?)
-                        .or_default()
-                        .add(task, inside, wait);
+                if which == Which::Stalls && !history.may_be_stall(task, wait)? {
+                    continue;
                 }
+                let awaited = awaited(&mut history, task, wait).await?;
+                let inside = wait.span.intersection(range).unwrap_or(wait.span);
+                objects.entry(awaited).or_default().add(task, inside, wait);
             }
             query.pause(ROWS_PER_BATCH).await;
         }
@@ -91,55 +105,61 @@ async fn by_object(
     Ok(objects)
 }
 
-async fn awaited(history: &mut History<'_>, task: TaskId, wait: Stretch) -> Result<Object> {
-    let (cause, call) = if wait.state == State::Runnable {
-        (Cause::Runnable, None)
-    } else {
-        history.explain(task, wait).await?
+async fn awaited(history: &mut History<'_>, task: TaskId, wait: Stretch) -> Result<Awaited> {
+    let mut awaited = Awaited {
+        cause: Cause::Runnable,
+        name: None,
+        process: None,
     };
-    let Some(call) = call else {
-        return Ok((cause, None, None));
-    };
-    let name = match object_of(history, call.id)? {
-        Some(object) => object,
-        None => history.query.trace.text(call.row.name_id())?.to_string(),
-    };
-    let is_local = name.starts_with("0x") || name.starts_with("descriptor ");
-    Ok((
-        cause,
-        Some(name),
-        history
-            .query
-            .catalog()
-            .task(task)
-            .and_then(|task| task.process)
-            .filter(|_| is_local),
-    ))
+    if wait.state == State::Runnable {
+        return Ok(awaited);
+    }
+    let segment = history.explain(task, wait).await?;
+    awaited.cause = segment.cause;
+    if let Some(call) = segment.call() {
+        let trace = &history.query.trace;
+        let name = match object_of(trace, call.id)? {
+            Some(object) => object,
+            None => trace.text(call.row.name_id())?.to_string(),
+        };
+        if name.starts_with("0x") || name.starts_with("descriptor ") {
+            awaited.process = trace.catalog().task(task).and_then(|task| task.process);
+        }
+        awaited.name = Some(name);
+    }
+    Ok(awaited)
 }
 
-/// The names of the tasks with the most time.
+/// The names of the tasks with the most time, such as `cc ×4, ld, 2 more`.
 fn names(catalog: &Catalog, time_by_task: &BTreeMap<TaskId, i64>) -> Option<String> {
-    let mut by_name = BTreeMap::<String, (i64, usize)>::new();
+    #[derive(Default)]
+    struct Namesakes {
+        total_ns: i64,
+        tasks: usize,
+    }
+
+    if time_by_task.is_empty() {
+        return None;
+    }
+    let mut by_name = BTreeMap::<String, Namesakes>::new();
     for (&task, &ns) in time_by_task {
-        let (total_ns, tasks) = by_name.entry(name_of(catalog, task)).or_default();
-        *total_ns = total_ns.saturating_add(ns);
-        *tasks = *tasks + 1;
+        let namesakes = by_name.entry(name_of(catalog, task)).or_default();
+        namesakes.total_ns = namesakes.total_ns.saturating_add(ns);
+        namesakes.tasks += 1;
     }
     let mut ranked: Vec<_> = by_name.into_iter().collect();
-    ranked.order_by_key(|&(_, (ns, _))| std::cmp::Reverse(ns));
-    let more =
-        (ranked.len() > NAMES_LISTED).then(|| format!("{} more", ranked.len() - NAMES_LISTED));
-    let listed = ranked
-        .into_iter()
-        .take(NAMES_LISTED)
-        .map(|(name, (_, tasks))| {
-            if tasks > 1 {
-                format!("{name} ×{tasks}")
-            } else {
-                name
-            }
+    ranked.order_by_key(|(_, namesakes)| Reverse(namesakes.total_ns));
+    let mut listed = Vec::new();
+    for (name, namesakes) in ranked.iter().take(NAMES_LISTED) {
+        listed.push(match namesakes.tasks {
+            1 => name.clone(),
+            tasks => format!("{name} ×{tasks}"),
         });
-    Some(listed.chain(more).collect::<Vec<_>>().join(", ")).filter(|names| !names.is_empty())
+    }
+    if ranked.len() > NAMES_LISTED {
+        listed.push(format!("{} more", ranked.len() - NAMES_LISTED));
+    }
+    Some(listed.join(", "))
 }
 
 async fn answer(query: Query) -> Result<Table> {
@@ -154,19 +174,18 @@ async fn answer(query: Query) -> Result<Table> {
         ("wakers", Unit::Text),
     ]);
     let catalog = query.catalog();
-    for ((cause, object, process), waits) in by_object(&mut History::new(&query), false).await? {
-        let pid = process.and_then(|process| catalog.process(process)?.pid);
+    for (awaited, waits) in by_object(&query, Which::AllWaits).await? {
+        let process = awaited.process.and_then(|id| catalog.process(id));
         let (span, task) = waits.longest.unzip();
-        let [waiters, wakers] = [&waits.waiters, &waits.wakers].map(|tasks| names(catalog, tasks));
         let link = table.push(cells![
-            cause.name(),
-            object,
-            pid,
+            awaited.cause.name(),
+            awaited.name,
+            process.and_then(|process| process.pid),
             waits.count,
             waits.total_ns,
             span.map(Span::duration_ns),
-            waiters,
-            wakers
+            names(catalog, &waits.waiters),
+            names(catalog, &waits.wakers)
         ]);
         link.task = task;
         link.span = span;
@@ -175,51 +194,38 @@ async fn answer(query: Query) -> Result<Table> {
     Ok(table)
 }
 
-/// For a trace with no end to walk back from. A worker that waits for work, a timer or a child is idle, not stalled.
-pub(super) async fn worst_stalls(history: &mut History<'_>) -> Result<Vec<Finding>> {
-    let catalog = history.query.catalog();
-    let stall = |((cause, object, _), waits): (Object, Waits)| {
-        let (span, waiter) = waits.longest?;
-        let awaited = match cause {
-            Cause::Runnable => "a CPU",
-            Cause::Disk => "the disk",
-            Cause::PageFault => "a page to be read in",
-            Cause::Lock => "a lock",
-            _ => return None,
+/// The findings of a trace that has no end to walk back from: the longest stall on each object. A worker that waits for
+/// work, a timer or a child is idle, not stalled.
+pub(super) async fn worst_stalls(query: &Query) -> Result<Vec<Finding>> {
+    let mut findings = Vec::new();
+    for (awaited, waits) in by_object(query, Which::Stalls).await? {
+        let Some(kind @ (Kind::Runqueue | Kind::Io | Kind::Memory | Kind::Lock)) =
+            Kind::of(awaited.cause)
+        else {
+            continue;
         };
-        let holder = waits
-            .wakers
-            .iter()
-            .filter(|_| cause == Cause::Lock)
-            .max_by_key(|&(_, ns)| ns)
-            .map(|(&holder, _)| holder);
-        let count = format_count(waits.count);
-        let total = format_duration(waits.total_ns);
-        let others = (waits.count > 1)
-            .then(|| format!(": the longest of {count} such stalls, which add up to {total}"));
-        let summary = format!(
-            "{} waited {} for {awaited}{}{}{}.",
-            name_of(catalog, waiter),
-            format_duration(span.duration_ns()),
-            object
-                .map(|object| format!(" ({object})"))
-                .unwrap_or_default(),
-            holder
-                .map(|holder| format!(", mostly held by {}", name_of(catalog, holder)))
-                .unwrap_or_default(),
-            others.unwrap_or_default(),
-        );
-        Some(Finding {
-            kind: kind_of(cause),
-            summary,
+        let Some((span, waiter)) = waits.longest else {
+            continue;
+        };
+        // Whoever ends a wait for a lock has just released it.
+        let main_waker = waits.wakers.iter().max_by_key(|&(_, ns)| ns);
+        let holder = match (kind, main_waker) {
+            (Kind::Lock, Some((&waker, _))) => Some(waker),
+            _ => None,
+        };
+        findings.push(Finding {
+            kind,
             cost_ns: span.duration_ns(),
             task: holder.or(Some(waiter)),
             evidence: span,
-        })
-    };
-    Ok(by_object(history, true)
-        .await?
-        .into_iter()
-        .filter_map(stall)
-        .collect())
+            facts: Facts::Stall {
+                waiter,
+                object: awaited.name,
+                holder,
+                count: waits.count,
+                total_ns: waits.total_ns,
+            },
+        });
+    }
+    Ok(findings)
 }

@@ -1,10 +1,12 @@
 //! Times here are milliseconds.
 
-use crate::analysis::Query;
-use crate::build::{Builder, Leaving, Outcome, WakePhase};
+use crate::analysis::why::{Cause, Inference, Segment, Start, Walker};
+use crate::analysis::{Job, Query};
+use crate::build::{Builder, FlowPhase, Leaving, Outcome, WakePhase};
 use crate::model::{Actor, Args, ArgsWriter, TaskId, Trace, TrackKind};
 use crate::table::Table;
 use crate::testing::{answer, build, import_bytes, table};
+use crate::time::Span;
 
 const MS: i64 = 1_000_000;
 
@@ -351,7 +353,7 @@ fn a_long_wait_of_unknown_cause_is_named_and_a_range_outside_the_trace_says_noth
         "200 ms of the path is waiting whose cause the trace does not show (200 ms in app).";
     assert_eq!(table(&unknown, "why").notes[0], first);
 
-    let later = crate::time::Span::new(5000 * MS, 6000 * MS);
+    let later = Span::new(5000 * MS, 6000 * MS);
     assert_eq!(
         answer(Query::new(&unknown).within(later), "why").notes,
         [""; 0]
@@ -391,4 +393,79 @@ fn a_rival_for_the_cpu_that_has_the_waiters_name_is_called_another() {
             "{why:?}"
         );
     }
+}
+
+/// Walks each interval of a task with one walker, and gives each path in time order.
+fn paths(trace: &Trace, task: TaskId, intervals: Vec<Span>) -> Vec<Vec<Segment>> {
+    let job = Job::new(Query::new(trace), |query| async move {
+        let mut walker = Walker::new(&query);
+        let mut paths = Vec::new();
+        for span in intervals {
+            let mut path = Vec::new();
+            let start = Start::new(task, span);
+            walker.walk(start, |segment| path.push(segment)).await?;
+            path.reverse();
+            paths.push(path);
+        }
+        Ok(paths)
+    });
+    job.finish().unwrap()
+}
+
+#[test]
+fn one_walker_explains_many_intervals_and_carries_nothing_from_one_to_the_next() {
+    let trace = futex_wait(true, true);
+    let ms_under_lock = |path: &Vec<Segment>| {
+        let locked = path.iter().filter(|segment| segment.cause == Cause::Lock);
+        locked
+            .map(|segment| segment.span.duration_ns())
+            .sum::<i64>()
+            / MS
+    };
+    let intervals = [(0, 100), (91, 100), (50, 95), (0, 100)];
+    let spans = intervals.map(|(start, end)| Span::new(start * MS, end * MS));
+
+    let paths = paths(&trace, TaskId(0), spans.to_vec());
+
+    let locked: Vec<_> = paths.iter().map(ms_under_lock).collect();
+    assert_eq!(locked, [80, 0, 40, 80]);
+}
+
+#[test]
+fn a_step_to_a_child_is_inferred_only_where_no_wakeup_names_it() {
+    for has_wakeups in [true, false] {
+        let whole = vec![Span::new(0, 102 * MS)];
+        let path = paths(&two_jobs(has_wakeups), TaskId(0), whole).remove(0);
+
+        let is_inferred = |segment: &Segment| segment.inference == Some(Inference::ChildExit);
+        assert_eq!(path.iter().any(is_inferred), !has_wakeups);
+    }
+}
+
+#[test]
+fn a_gap_on_a_stream_leads_by_a_flow_into_the_host_and_on_to_its_waker() {
+    let trace = build(|trace| {
+        let mut script = Script(trace);
+        let host = script.start(0, "host", None);
+        let loader = script.start(0, "loader", Some(host));
+        script.wait(0, host, "recv");
+        script.wake(60, host, Actor::Task(loader));
+        trace.exit(100 * MS, loader);
+        trace.exit(100 * MS, host);
+
+        let stream = trace.task(7);
+        trace.name_task(stream, "stream");
+        let kernel = trace.string("gemm");
+        let track = trace.task_track(stream, TrackKind::Slices);
+        trace.slice(track, 70 * MS, 30 * MS, kernel.into(), Args::NONE);
+        trace.flow(1, FlowPhase::Start, host, 70 * MS - 1, kernel);
+        trace.flow(1, FlowPhase::End, stream, 70 * MS, kernel);
+    });
+
+    let why = answer(Query::new(&trace).with("task", "7"), "why");
+
+    assert_eq!(
+        texts(&why, ["kind", "name", "cost_ns"]),
+        ["cpu loader 60", "slice stream 30", "cpu host 10"]
+    );
 }

@@ -1,0 +1,272 @@
+//! What `why` finds, as typed values. The sentences are made from these, last of all.
+
+use serde::{Deserialize, Serialize};
+
+use super::segment::Cause;
+use crate::model::TaskId;
+use crate::time::Span;
+
+/// A finding must have at least this share of the wall time, and cost at least this much.
+pub(super) const LEAST_SHARE: f64 = 0.05;
+pub(super) const LEAST_COST_NS: i64 = 5_000_000;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Findings {
+    /// The length of the interval that was explained.
+    pub wall_ns: i64,
+    /// The most costly comes first.
+    pub ranked: Vec<Finding>,
+    pub notes: Vec<Note>,
+}
+
+impl Findings {
+    pub fn share_of(&self, finding: &Finding) -> f64 {
+        finding.cost_ns as f64 / self.wall_ns.max(1) as f64
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Finding {
+    pub kind: Kind,
+    pub cost_ns: i64,
+    /// The task where the cause lies. Of several, it is the one with the largest part.
+    pub task: Option<TaskId>,
+    /// The time to look at.
+    pub evidence: Span,
+    pub facts: Facts,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Kind {
+    Cpu,
+    Runqueue,
+    Io,
+    Lock,
+    Ipc,
+    Child,
+    Sleep,
+    Syscalls,
+    Memory,
+    Serial,
+    Throttled,
+    Outlier,
+    Slice,
+    Flow,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cpu => "cpu",
+            Self::Runqueue => "runqueue",
+            Self::Io => "io",
+            Self::Lock => "lock",
+            Self::Ipc => "ipc",
+            Self::Child => "child",
+            Self::Sleep => "sleep",
+            Self::Syscalls => "syscalls",
+            Self::Memory => "memory",
+            Self::Serial => "serial",
+            Self::Throttled => "throttled",
+            Self::Outlier => "outlier",
+            Self::Slice => "slice",
+            Self::Flow => "flow",
+        }
+    }
+
+    /// `None` for time that the trace does not explain, which gets a note instead of a finding.
+    #[inline]
+    pub fn of(cause: Cause) -> Option<Self> {
+        match cause {
+            Cause::Running => Some(Self::Cpu),
+            Cause::Runnable => Some(Self::Runqueue),
+            Cause::Disk => Some(Self::Io),
+            Cause::PageFault => Some(Self::Memory),
+            Cause::Lock => Some(Self::Lock),
+            Cause::Ipc => Some(Self::Ipc),
+            Cause::Child => Some(Self::Child),
+            Cause::Timer => Some(Self::Sleep),
+            Cause::Slice => Some(Self::Slice),
+            Cause::Flow => Some(Self::Flow),
+            Cause::Unknown | Cause::NoSlice => None,
+        }
+    }
+}
+
+/// What is known of a finding besides its kind, its cost and its task.
+///
+/// `other_tasks` counts the tasks of other names that share the cost. It is 0 if their part is too small to mention.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Facts {
+    Ran {
+        other_tasks: i64,
+        functions: Vec<Part>,
+        command: Option<Command>,
+    },
+    WaitedForCpu {
+        other_tasks: i64,
+        /// Who had the CPU during the longest wait.
+        rival: Option<Rival>,
+    },
+    MadeCalls {
+        other_tasks: i64,
+        busiest: Vec<CallCount>,
+    },
+    /// The finding's kind says what for.
+    Waited {
+        other_tasks: i64,
+        calls: i64,
+        longest_call: Option<NamedCall>,
+    },
+    ForkStorm {
+        processes: usize,
+    },
+    Throttled,
+    /// The longest of `count` waits for one thing, in a trace that has no path.
+    Stall {
+        waiter: TaskId,
+        object: Option<String>,
+        holder: Option<TaskId>,
+        count: i64,
+        total_ns: i64,
+    },
+    Outlier {
+        name: String,
+        count: i64,
+        median_ns: i64,
+        longest_ns: i64,
+    },
+    /// Self time in the slices of one name.
+    InSlice {
+        name: String,
+    },
+    /// Self time in slices of several names, none of which is a finding by itself.
+    InSmallSlices {
+        names: i64,
+        largest: String,
+        largest_ns: i64,
+    },
+    /// Time between the sending of flows and the work that they lead to.
+    AwaitedFlows {
+        name: String,
+        count: i64,
+        /// Who sent the slowest of them.
+        sender: TaskId,
+    },
+}
+
+/// A function or a slice, with its share of some time.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Part {
+    pub name: String,
+    pub percent: i64,
+}
+
+/// Tells a task apart from others of the same name.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Command {
+    /// Its command line, shortened if it is long.
+    pub text: String,
+    /// Its part of the finding's cost. `None` if it has all of it.
+    pub cost_ns: Option<i64>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Rival {
+    /// `None` for a task outside the recording.
+    pub task: Option<TaskId>,
+    pub cpu: u32,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct NamedCall {
+    pub name: String,
+    /// Its file, pipe, socket or futex.
+    pub object: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct CallCount {
+    pub name: String,
+    pub calls: i64,
+    pub errors: i64,
+    /// The mean, for a call that moves bytes.
+    pub bytes_each: Option<i64>,
+}
+
+/// What a reader must know to judge the findings.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Note {
+    NothingStandsOut,
+    /// Time off the CPU with no known cause, and the task that has most of it.
+    UnknownWaits {
+        total_ns: i64,
+        task: TaskId,
+        task_ns: i64,
+    },
+    /// Gaps between slices that no flow explains, and the task that has most of them.
+    OutsideSlices {
+        total_ns: i64,
+        task: TaskId,
+        task_ns: i64,
+    },
+    InferredSteps {
+        count: i64,
+    },
+    Stolen {
+        total_ns: i64,
+    },
+    NoTimes,
+    NoCallDurations,
+    OnlySlices,
+    NoCommandEnds,
+    NoSliceEnds,
+    NoScheduling,
+    NoWakeups,
+    /// The path is made of slices and flows, and ends on this task.
+    FollowsFlows {
+        task: TaskId,
+    },
+}
+
+/// A sum of segments.
+#[derive(Clone, Copy)]
+pub(super) struct Tally {
+    pub cost_ns: i64,
+    pub longest: Span,
+    /// From the start of the first segment to the end of the last.
+    pub hull: Span,
+}
+
+impl Tally {
+    /// An empty sum, to which the segment at `span` is about to be added.
+    pub fn at(span: Span) -> Self {
+        Self {
+            cost_ns: 0,
+            longest: span,
+            hull: span,
+        }
+    }
+
+    /// Returns true if the segment is longer than all before it.
+    #[inline]
+    pub fn add(&mut self, span: Span, cost_ns: i64) -> bool {
+        self.cost_ns += cost_ns;
+        self.hull = self.hull.union(span);
+        let is_longest = span.duration_ns() > self.longest.duration_ns();
+        if is_longest {
+            self.longest = span;
+        }
+        is_longest
+    }
+
+    /// The time to show for it: the hull, unless the segments are sparse and one of them is much of the cost.
+    pub fn evidence(&self) -> Span {
+        let is_sparse = self.cost_ns < self.hull.duration_ns() / 2;
+        if is_sparse && self.longest.duration_ns() >= self.cost_ns / 4 {
+            self.longest
+        } else {
+            self.hull
+        }
+    }
+}

@@ -1,0 +1,373 @@
+//! Reads what a task was doing at a moment: its state, and the system call that it was in.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::causes::Futex;
+use crate::Result;
+use crate::analysis::Query;
+use crate::model::{
+    Actor, Cursor, Flags, LaneId, Owner, Row, RowId, Seeker, StackId, State, StringId, TaskId,
+    TrackId, TrackKind,
+};
+use crate::time::Span;
+
+/// In a trace that has calls and no states, a call that can wait and takes longer than this is taken to have waited.
+const WAITING_CALL_NS: i64 = 500_000;
+pub const ROWS_PER_BATCH: u64 = 4096;
+/// A walk that has visited this many tasks drops their rows, and reads again those that it comes back to.
+const MAX_OPEN_TASKS: usize = if cfg!(test) { 2 } else { 1 << 14 };
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum CallClass {
+    Sleep,
+    Poll,
+    Futex,
+    Lock,
+    Wait,
+    Fork,
+    Sync,
+    /// Of a file, a pipe or a socket.
+    Transfer,
+    Message,
+    Memory,
+    Other,
+}
+
+const CALL_CLASSES: [(CallClass, &str); 10] = [
+    (CallClass::Sleep, "nanosleep clock_nanosleep"),
+    (
+        CallClass::Poll,
+        "poll ppoll select _newselect pselect6 epoll_wait epoll_pwait epoll_pwait2",
+    ),
+    (CallClass::Futex, "futex futex_wait futex_waitv"),
+    (CallClass::Lock, "flock fcntl fcntl64 semop semtimedop"),
+    (CallClass::Wait, "wait4 waitid waitpid"),
+    (CallClass::Fork, "fork vfork clone clone3"),
+    (
+        CallClass::Sync,
+        "fsync fdatasync sync syncfs msync sync_file_range io_getevents",
+    ),
+    (
+        CallClass::Transfer,
+        "read write readv writev splice sendfile open openat",
+    ),
+    (
+        CallClass::Message,
+        "accept accept4 connect recv recvfrom recvmsg recvmmsg send sendto sendmsg sendmmsg msgrcv msgsnd \
+         mq_timedreceive mq_timedsend pause rt_sigsuspend rt_sigtimedwait",
+    ),
+    (
+        CallClass::Memory,
+        "mmap mmap2 munmap mremap mprotect madvise brk membarrier exit exit_group",
+    ),
+];
+
+#[derive(Clone, Copy)]
+pub struct Call {
+    pub id: RowId,
+    pub row: Row,
+    pub class: CallClass,
+}
+
+/// A time in which a task was in one state.
+#[derive(Clone, Copy)]
+pub struct Stretch {
+    pub span: Span,
+    pub state: State,
+    /// Who ended it, if it is a wait.
+    pub waker: Actor,
+    /// True if the state was polled, so that its edges are only roughly right.
+    pub is_sampled: bool,
+}
+
+impl Stretch {
+    /// The waker of a wait is stored with the runnable stretch that follows it.
+    #[inline]
+    fn of_state(row: Row, next: Option<Row>) -> Self {
+        let waker = next
+            .filter(|next| next.state() == State::Runnable)
+            .map_or(Actor::Unknown, |next| next.waker());
+        Self {
+            span: row.span(),
+            state: row.state(),
+            waker,
+            is_sampled: row.has(Flags::ESTIMATED),
+        }
+    }
+
+    /// A stretch of a task that has calls and no states.
+    fn inferred(span: Span, state: State) -> Self {
+        Self {
+            span,
+            state,
+            waker: Actor::Unknown,
+            is_sampled: false,
+        }
+    }
+}
+
+fn has_waited(call: Row, class: CallClass) -> bool {
+    call.dur_ns >= WAITING_CALL_NS && !matches!(class, CallClass::Other | CallClass::Memory)
+}
+
+/// Goes through one task's waits in time order.
+pub struct WaitCursor {
+    rows: Cursor,
+    are_states: bool,
+    least_ns: i64,
+    /// A wait that is held back until the next row says who ended it.
+    open_wait: Option<Row>,
+}
+
+#[derive(Default, Clone, Copy)]
+struct Tracks {
+    states: Option<TrackId>,
+    calls: Option<TrackId>,
+    samples: Option<TrackId>,
+    /// Where the task's [`Seekers`] were last put. They may have been dropped since.
+    seekers_index: u32,
+}
+
+/// The open lanes of one task. Each seeker holds on to the chunk of rows that it read last.
+struct Seekers {
+    task: TaskId,
+    states: Option<Seeker>,
+    calls: Option<Seeker>,
+}
+
+fn first_lane(track: TrackId) -> LaneId {
+    LaneId { track, index: 0 }
+}
+
+pub struct History<'q> {
+    pub query: &'q Query,
+    /// The tracks of each task.
+    tracks: Vec<Tracks>,
+    seekers: Vec<Seekers>,
+    is_one_pass: bool,
+    classes: FxHashMap<StringId, CallClass>,
+    /// Each task's track of off-CPU samples. They are indexed when first needed.
+    off_cpu_samples: Option<FxHashMap<Owner, TrackId>>,
+    /// The futexes that are mutexes. They are found when first needed, since that reads every call.
+    pub(super) mutexes: Option<FxHashSet<Futex>>,
+}
+
+impl<'q> History<'q> {
+    pub fn new(query: &'q Query) -> Self {
+        let catalog = query.catalog();
+        let mut tracks = vec![Tracks::default(); catalog.tasks.len()];
+        for (id, track) in (0..).map(TrackId).zip(&catalog.tracks) {
+            let first_of_kind = match (track.kind, track.owner.task()) {
+                _ if !catalog.is_timed(track) => continue,
+                (TrackKind::States, Some(task)) => &mut tracks[task.0 as usize].states,
+                (TrackKind::Syscalls, Some(task)) => &mut tracks[task.0 as usize].calls,
+                (TrackKind::Samples, Some(task)) => &mut tracks[task.0 as usize].samples,
+                _ => continue,
+            };
+            first_of_kind.get_or_insert(id);
+        }
+        Self {
+            query,
+            tracks,
+            seekers: Vec::new(),
+            is_one_pass: false,
+            classes: FxHashMap::default(),
+            off_cpu_samples: None,
+            mutexes: None,
+        }
+    }
+
+    /// For a caller that goes through time once, in one direction, so that caching the rows would be of no use.
+    pub fn for_one_pass(query: &'q Query) -> Self {
+        Self {
+            is_one_pass: true,
+            ..Self::new(query)
+        }
+    }
+
+    pub fn has_calls(&self, task: TaskId) -> bool {
+        self.tracks[task.0 as usize].calls.is_some()
+    }
+
+    #[inline]
+    fn seekers_of(&mut self, task: TaskId) -> Option<&mut Seekers> {
+        let tracks = self.tracks.get_mut(task.0 as usize)?;
+        let last_used = self.seekers.get(tracks.seekers_index as usize);
+        if last_used.is_none_or(|seekers| seekers.task != task) {
+            if self.seekers.len() == MAX_OPEN_TASKS {
+                self.seekers.clear();
+            }
+            tracks.seekers_index = self.seekers.len() as u32;
+            let seeker = |track| Seeker::new(first_lane(track), self.is_one_pass);
+            self.seekers.push(Seekers {
+                task,
+                states: tracks.states.map(seeker),
+                calls: tracks.calls.map(seeker),
+            });
+        }
+        self.seekers.get_mut(tracks.seekers_index as usize)
+    }
+
+    pub fn samples_of(&self, task: TaskId) -> Option<TrackId> {
+        self.tracks.get(task.0 as usize)?.samples
+    }
+
+    /// The last call that a task entered before `ts_ns`.
+    #[inline]
+    pub fn call_before(&mut self, task: TaskId, ts_ns: i64) -> Result<Option<Call>> {
+        let trace = &self.query.trace;
+        let Some(calls) = self
+            .seekers_of(task)
+            .and_then(|seekers| seekers.calls.as_mut())
+        else {
+            return Ok(None);
+        };
+        let Some((id, row)) = calls.before(trace, ts_ns)? else {
+            return Ok(None);
+        };
+        Ok(Some(Call {
+            id,
+            row,
+            class: self.class_of(row.name_id())?,
+        }))
+    }
+
+    /// The last stretch of a task that began before `ts_ns`.
+    #[inline]
+    pub fn stretch_before(&mut self, task: TaskId, ts_ns: i64) -> Result<Option<Stretch>> {
+        let trace = &self.query.trace;
+        let Some(states) = self
+            .seekers_of(task)
+            .and_then(|seekers| seekers.states.as_mut())
+        else {
+            return self.stretch_from_calls(task, ts_ns);
+        };
+        let Some((_, row)) = states.before(trace, ts_ns)? else {
+            return Ok(None);
+        };
+        let is_wait = !matches!(row.state(), State::Running | State::Runnable);
+        let next = if is_wait {
+            states.following(trace)?
+        } else {
+            None
+        };
+        Ok(Some(Stretch::of_state(row, next)))
+    }
+
+    /// A task's waits that touch `range` and last at least `least_ns`. Waits for a CPU are among them.
+    pub fn waits_of(&self, task: TaskId, range: Span, least_ns: i64) -> Option<WaitCursor> {
+        let tracks = self.tracks.get(task.0 as usize)?;
+        let rows = self
+            .query
+            .trace
+            .rows(first_lane(tracks.states.or(tracks.calls)?), range);
+        Some(WaitCursor {
+            rows,
+            are_states: tracks.states.is_some(),
+            least_ns,
+            open_wait: None,
+        })
+    }
+
+    /// Adds the waits among the next [`ROWS_PER_BATCH`] rows, and says whether more may follow.
+    pub fn read_waits(
+        &mut self,
+        cursor: &mut WaitCursor,
+        waits: &mut Vec<Stretch>,
+    ) -> Result<bool> {
+        for _ in 0..ROWS_PER_BATCH {
+            let next = cursor.rows.next_row()?;
+            if let Some(wait) = cursor.open_wait.take() {
+                waits.push(Stretch::of_state(wait, next));
+            }
+            let Some(row) = next else {
+                return Ok(false);
+            };
+            if row.dur_ns < cursor.least_ns {
+                continue;
+            }
+            if cursor.are_states {
+                if row.state() != State::Running {
+                    cursor.open_wait = Some(row);
+                }
+            } else if has_waited(row, self.class_of(row.name_id())?) {
+                waits.push(Stretch::inferred(row.span(), State::Unsplit));
+            }
+        }
+        Ok(true)
+    }
+
+    /// The CPU that a task got when its wait for one ended at `ts_ns`.
+    pub fn cpu_at(&mut self, task: TaskId, ts_ns: i64) -> Result<Option<u32>> {
+        let trace = &self.query.trace;
+        let Some(states) = self
+            .seekers_of(task)
+            .and_then(|seekers| seekers.states.as_mut())
+        else {
+            return Ok(None);
+        };
+        states.before(trace, ts_ns)?;
+        Ok(states.following(trace)?.and_then(|next| next.cpu()))
+    }
+
+    /// For a task that has no states: it waited during its long calls, and ran at all other times.
+    fn stretch_from_calls(&mut self, task: TaskId, ts_ns: i64) -> Result<Option<Stretch>> {
+        let running_since =
+            |start_ns| Stretch::inferred(Span::new(start_ns, ts_ns), State::Running);
+        let Some(Call { row, class, .. }) = self.call_before(task, ts_ns)? else {
+            let task = self.query.catalog().task(task);
+            let born_ns = task.and_then(|task| task.start_ns);
+            return Ok(born_ns
+                .filter(|&born_ns| born_ns < ts_ns)
+                .map(running_since));
+        };
+        Ok(Some(if !has_waited(row, class) {
+            running_since(row.start_ns)
+        } else if row.end_ns() < ts_ns {
+            running_since(row.end_ns())
+        } else {
+            Stretch::inferred(row.span(), State::Unsplit)
+        }))
+    }
+
+    /// The stack of the last sample that was taken during a run, or of the off-CPU sample that covers a wait.
+    pub fn stack_in(&mut self, task: TaskId, span: Span, is_on_cpu: bool) -> Result<StackId> {
+        let track = if is_on_cpu {
+            self.samples_of(task)
+        } else {
+            let catalog = self.query.catalog();
+            let off_cpu_tracks = self.off_cpu_samples.get_or_insert_with(|| {
+                let tracks = catalog.tracks_of_kind(TrackKind::OffCpuSamples);
+                tracks.map(|(id, track)| (track.owner, id)).collect()
+            });
+            off_cpu_tracks.get(&Owner::Task(task)).copied()
+        };
+        let Some(lane) = track.map(first_lane) else {
+            return Ok(StackId::EMPTY);
+        };
+        let last_ns = span.end_ns.saturating_sub(1);
+        Ok(match self.query.trace.row_at_or_before(lane, last_ns)? {
+            Some((_, row)) if row.start_ns >= span.start_ns || row.end_ns() > span.start_ns => {
+                row.stack()
+            }
+            _ => StackId::EMPTY,
+        })
+    }
+
+    #[inline]
+    pub(super) fn class_of(&mut self, name: StringId) -> Result<CallClass> {
+        if let Some(&class) = self.classes.get(&name) {
+            return Ok(class);
+        }
+        let text = self.query.trace.text(name)?;
+        let listed = CALL_CLASSES.iter().find(|(_, names)| {
+            names
+                .split_whitespace()
+                .any(|known| known == text.trim_end_matches("_time64"))
+        });
+        Ok(*self
+            .classes
+            .entry(name)
+            .or_insert(listed.map_or(CallClass::Other, |&(class, _)| class)))
+    }
+}

@@ -1,0 +1,319 @@
+//! Dependencies that the kernel knows of: a wait ends with a wakeup or a child's exit, and a task begins with a fork.
+//!
+//! # Example: a lock
+//!
+//! ```text
+//! ms       0    10                 90   100
+//! main     #####....futex wait.....#####
+//! worker   ########################
+//! ```
+//!
+//! At 90 the walk finds that `worker` woke `main`, and goes to `worker`. If the futex is a mutex, the walk keeps that wait
+//! in mind, and emits `worker`'s run as two segments: 10–90 is `lock`, since `main` was kept out meanwhile, and 0–10 is
+//! plain `running`. If it is a condition variable, all of 0–90 is `running`: `main` was waiting for the work itself.
+
+mod causes;
+mod children;
+mod endings;
+pub(super) mod evidence;
+pub(super) mod findings;
+mod group;
+mod history;
+mod parallelism;
+#[cfg(test)]
+mod tests;
+
+pub(super) use endings::Endings;
+pub use history::Call;
+pub(super) use history::{History, ROWS_PER_BATCH, Stretch};
+
+use self::children::{Children, Exit};
+use self::endings::EXIT_TO_RUN_NS;
+use self::history::CallClass;
+use super::segment::{Cause, Inference, Object, Segment};
+use super::start::Start;
+use super::walker::{Handover, Path, Provider};
+use crate::Result;
+use crate::model::{Actor, Catalog, Flags, State, StringId, TaskId, TrackKind};
+
+/// A very short time between two calls is the cost of making and recording them, not work of the program's own. That cost
+/// grows on a slow or busy machine, so it is taken as a multiple of the length of the call before, within limits.
+const OVERHEAD_PER_CALL: i64 = 4;
+const LEAST_CALL_OVERHEAD_NS: i64 = 3_000;
+const MOST_CALL_OVERHEAD_NS: i64 = 10_000;
+/// strace costs more, because it stops the task twice for each call.
+const MOST_STRACE_OVERHEAD_NS: i64 = 60_000;
+
+/// Whether the trace tells when its tasks waited, through scheduling events or the durations of system calls.
+pub fn has_activity(catalog: &Catalog) -> bool {
+    catalog.has(TrackKind::States)
+        || catalog
+            .tracks_of_kind(TrackKind::Syscalls)
+            .any(|(_, calls)| calls.busy_ns > 0)
+}
+
+pub(super) struct Kernel<'q> {
+    catalog: &'q Catalog,
+    history: History<'q>,
+    children: Children<'q>,
+    endings: Endings<'q>,
+    most_overhead_ns: i64,
+    /// Of the waits for a lock that led the current walk here, the one that began first.
+    lock: Option<Segment>,
+}
+
+impl Provider for Kernel<'_> {
+    /// Even a task with no events has a birth and a parent.
+    fn knows(&self, _task: TaskId) -> bool {
+        true
+    }
+
+    fn begin(&mut self, start: Start, path: &mut Path<impl FnMut(Segment)>) -> Result<()> {
+        self.lock = None;
+        if start.is_command
+            && let Some(ending) =
+                self.endings
+                    .by_sibling(&mut self.history, start.task, start.span.end_ns)?
+        {
+            path.plan_handover(ending);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    async fn step(&mut self, path: &mut Path<impl FnMut(Segment)>) -> Result<()> {
+        let Some(stretch) = self.history.stretch_before(path.task(), path.now_ns())? else {
+            self.leave_newborn(path);
+            return Ok(());
+        };
+        if stretch.span.end_ns < path.now_ns() {
+            self.cross_gap(path, stretch);
+            return Ok(());
+        }
+        match stretch.state {
+            State::Running => {
+                while path.has_time_since(stretch.span.start_ns) {
+                    self.emit_part_of_run(path, stretch.span.start_ns)?;
+                    self.history.query.pause(1).await;
+                }
+            }
+            State::Runnable => path.emit(stretch.span.start_ns, Cause::Runnable, Object::None),
+            _ => self.explain_wait(path, stretch).await?,
+        }
+        Ok(())
+    }
+
+    fn stack_of(&mut self, segment: &Segment) -> Result<Vec<StringId>> {
+        let is_on_cpu = matches!(segment.cause, Cause::Running | Cause::Lock);
+        let stack = self
+            .history
+            .stack_in(segment.task, segment.span, is_on_cpu)?;
+        let frames = self.history.query.trace.frames(stack)?;
+        Ok(frames.iter().map(|frame| frame.function).collect())
+    }
+}
+
+impl<'q> Kernel<'q> {
+    pub fn new(history: History<'q>) -> Self {
+        let catalog = history.query.catalog();
+        let most_overhead_ns = if catalog.has(TrackKind::States) {
+            MOST_CALL_OVERHEAD_NS
+        } else {
+            MOST_STRACE_OVERHEAD_NS
+        };
+        Self {
+            catalog,
+            history,
+            children: Children::new(catalog),
+            endings: Endings::new(catalog),
+            most_overhead_ns,
+            lock: None,
+        }
+    }
+
+    pub fn into_history(self) -> History<'q> {
+        self.history
+    }
+
+    /// The task has no earlier events, so the path goes on in the task that created it.
+    fn leave_newborn(&self, path: &mut Path<impl FnMut(Segment)>) {
+        if let Some(task) = self.catalog.task(path.task())
+            && let Some(parent) = task.parent
+            && let Some(born_ns) = task.start_ns
+        {
+            path.emit(born_ns, Cause::Unknown, Object::None);
+            if path.go_to(parent) {
+                return;
+            }
+        }
+        path.fall_back(Cause::Unknown);
+    }
+
+    /// A task's events end a little before it wakes its parent, while it is still tearing itself down. Any other gap in
+    /// its events is unknown.
+    fn cross_gap(&self, path: &mut Path<impl FnMut(Segment)>, last: Stretch) {
+        let exit_ns = self.catalog.task(path.task()).and_then(|task| task.end_ns);
+        let cause = if exit_ns == Some(last.span.end_ns) {
+            Cause::Running
+        } else {
+            Cause::Unknown
+        };
+        path.emit(last.span.end_ns, cause, Object::None);
+    }
+
+    /// Emits the last part of a run: either a system call with its overhead, or the program's own code since the last call.
+    #[inline]
+    fn emit_part_of_run(
+        &mut self,
+        path: &mut Path<impl FnMut(Segment)>,
+        run_start_ns: i64,
+    ) -> Result<()> {
+        let now_ns = path.now_ns();
+        let mut from_ns = run_start_ns;
+        let mut call = None;
+        if let Some(last) = self.history.call_before(path.task(), now_ns)?
+            && !last.row.has(Flags::NO_DURATION)
+        {
+            let overhead_ns = last
+                .row
+                .dur_ns
+                .saturating_mul(OVERHEAD_PER_CALL)
+                .clamp(LEAST_CALL_OVERHEAD_NS, self.most_overhead_ns);
+            if last.row.end_ns().saturating_add(overhead_ns) >= now_ns {
+                from_ns = from_ns.max(last.row.start_ns);
+                call = Some(last);
+            } else {
+                from_ns = from_ns.max(last.row.end_ns());
+            }
+        }
+
+        if call.is_some_and(|call| call.class == CallClass::Sync) {
+            path.emit(from_ns, Cause::Disk, call.into());
+        } else if let Some(lock) = &self.lock
+            && lock.span.start_ns < now_ns
+        {
+            path.emit(from_ns.max(lock.span.start_ns), Cause::Lock, lock.object);
+        } else {
+            path.emit(from_ns, Cause::Running, call.into());
+        }
+        Ok(())
+    }
+
+    /// Goes to the task that ended a wait. If no task did, the wait itself is on the path.
+    async fn explain_wait(
+        &mut self,
+        path: &mut Path<impl FnMut(Segment)>,
+        stretch: Stretch,
+    ) -> Result<()> {
+        let wait = self.history.explain(path.task(), stretch).await?;
+        let mut inference = None;
+        let waker = match (wait.cause, stretch.waker) {
+            // The task that happened to be running when the disk or the timer interrupted is not to blame.
+            (Cause::Disk | Cause::PageFault | Cause::Timer, _) => None,
+            (_, Actor::Task(waker)) => Some(waker),
+            (Cause::Child, _) | (_, Actor::Unknown) => {
+                let exit = self.awaited_child(&wait, stretch, path.now_ns());
+                if let Some(exit) = exit {
+                    path.emit(exit.ts_ns, Cause::Child, wait.object);
+                    inference = Some(Inference::ChildExit);
+                }
+                exit.map(|exit| exit.child)
+            }
+            _ => None,
+        };
+        if let Some(waker) = waker
+            && self.follow(path, &wait, waker).await?
+        {
+            path.mark(inference);
+            return Ok(());
+        }
+
+        // A sampled state says only that the task was off the CPU at about that time.
+        let is_vague = stretch.is_sampled && stretch.state != State::Blocked;
+        let cause = if is_vague { Cause::Unknown } else { wait.cause };
+        path.emit(stretch.span.start_ns, cause, wait.object);
+        Ok(())
+    }
+
+    /// Goes from a wait to its waker, and returns false if it cannot. A waker that is dying because another task ended it
+    /// is on the path only from the moment at which it was ended.
+    async fn follow(
+        &mut self,
+        path: &mut Path<impl FnMut(Segment)>,
+        wait: &Segment,
+        waker: TaskId,
+    ) -> Result<bool> {
+        let now_ns = path.now_ns();
+        let ending = if path.has_handover() {
+            None
+        } else if self.has_just_killed(wait, waker, now_ns).await? {
+            Some(Handover {
+                to: wait.task,
+                ts_ns: wait.span.start_ns,
+                inference: Some(Inference::EndedByOther),
+            })
+        } else {
+            self.endings.by_sibling(&mut self.history, waker, now_ns)?
+        };
+        if !path.go_to(waker) {
+            return Ok(false);
+        }
+        if let Some(ending) = ending {
+            path.plan_handover(ending);
+        }
+        path.remember(*wait);
+        let is_earliest = |lock: &Segment| wait.span.start_ns < lock.span.start_ns;
+        if wait.cause == Cause::Lock && self.lock.as_ref().is_none_or(is_earliest) {
+            self.lock = Some(*wait);
+        }
+        Ok(true)
+    }
+
+    /// Recognises `kill $!; wait`: the child died of a signal soon after `wait` began, and until a moment before that the
+    /// parent was busy with something else.
+    async fn has_just_killed(
+        &mut self,
+        wait: &Segment,
+        child: TaskId,
+        now_ns: i64,
+    ) -> Result<bool> {
+        let is_reaping =
+            self.endings.was_killed(child) && self.endings.is_ending(child, wait.span.start_ns);
+        if !is_reaping {
+            return Ok(false);
+        }
+        let mut ts_ns = wait.span.start_ns;
+        let since_ns = wait.span.start_ns.saturating_sub(EXIT_TO_RUN_NS);
+        while ts_ns > since_ns
+            && let Some(stretch) = self.history.stretch_before(wait.task, ts_ns)?
+        {
+            ts_ns = stretch.span.start_ns;
+            if matches!(
+                stretch.state,
+                State::Running | State::Runnable | State::Blocked
+            ) {
+                continue;
+            }
+            let earlier = self.history.explain(wait.task, stretch).await?;
+            let waker = match stretch.waker.task() {
+                Some(waker) => Some(waker),
+                None => self
+                    .awaited_child(&earlier, stretch, now_ns)
+                    .map(|exit| exit.child),
+            };
+            if earlier.cause == Cause::Timer || waker.is_some_and(|waker| waker != child) {
+                return Ok(true);
+            }
+            // A parent that a signal from outside woke from a long wait, as happens to `timeout`, was waiting for the
+            // child all along.
+            if ts_ns <= since_ns {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn awaited_child(&self, wait: &Segment, stretch: Stretch, now_ns: i64) -> Option<Exit> {
+        self.children.awaited(wait, stretch, now_ns, &self.endings)
+    }
+}

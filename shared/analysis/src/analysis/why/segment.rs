@@ -1,0 +1,131 @@
+//! The pieces that a critical path is made of.
+
+use serde::{Deserialize, Serialize};
+
+use super::kernel::Call;
+use crate::model::{RowId, StringId, TaskId};
+use crate::time::Span;
+
+/// A stretch of the path in which one task did one thing.
+///
+/// Its stack takes a look-up that most callers do not need, so [`Walker::stack_of`](super::Walker::stack_of) gives it.
+#[derive(Clone, Copy)]
+pub struct Segment {
+    pub span: Span,
+    /// For [`Cause::Lock`], this is the task that holds the lock.
+    pub task: TaskId,
+    pub cause: Cause,
+    pub object: Object,
+    /// Set if the step from this segment to the next one in time was inferred, rather than recorded.
+    pub inference: Option<Inference>,
+}
+
+impl Segment {
+    #[inline]
+    pub fn call(&self) -> Option<Call> {
+        match self.object {
+            Object::Call(call) => Some(call),
+            _ => None,
+        }
+    }
+}
+
+/// What the time of a segment went to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Cause {
+    Running,
+    Runnable,
+    Disk,
+    PageFault,
+    Lock,
+    /// A pipe, a socket, a signal or a condition variable.
+    Ipc,
+    Child,
+    Timer,
+    /// The task was off the CPU, for no reason that the trace gives.
+    Unknown,
+    /// The task was in a slice. It may have been running or waiting.
+    Slice,
+    /// A flow had left its sender, and the work that it leads to had not begun.
+    Flow,
+    /// The task was in no slice. It may have been idle, or doing work that was not traced.
+    NoSlice,
+}
+
+impl Cause {
+    /// The causes that say what the path waited for.
+    pub const WAITS: [Self; 7] = [
+        Self::Disk,
+        Self::PageFault,
+        Self::Lock,
+        Self::Ipc,
+        Self::Child,
+        Self::Timer,
+        Self::Flow,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Runnable => "runnable",
+            Self::Disk => "disk",
+            Self::PageFault => "page fault",
+            Self::Lock => "lock",
+            Self::Ipc => "ipc",
+            Self::Child => "child",
+            Self::Timer => "timer",
+            Self::Unknown => "unknown",
+            Self::Slice => "slice",
+            Self::Flow => "flow",
+            Self::NoSlice => "no slice",
+        }
+    }
+}
+
+/// What a task was in, or was waiting for.
+#[derive(Clone, Copy)]
+pub enum Object {
+    None,
+    /// The system call that the task is in. For [`Cause::Lock`], it is the call that waits for the lock.
+    Call(Call),
+    /// The innermost slice that the task is in.
+    Slice {
+        id: RowId,
+        name: StringId,
+    },
+    Flow {
+        name: StringId,
+        sender: TaskId,
+    },
+}
+
+impl From<Option<Call>> for Object {
+    #[inline]
+    fn from(call: Option<Call>) -> Self {
+        call.map_or(Self::None, Self::Call)
+    }
+}
+
+/// The assumption behind a step from one task to another that the trace does not record outright.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Inference {
+    /// No wakeup was recorded, but a child exited as the wait ended.
+    ChildExit,
+    /// A task died just after another one ended its process or killed it.
+    EndedByOther,
+    /// A flow arrived in the middle of a slice, which is taken to have been waiting for it.
+    WaitInSlice,
+    /// A flow left long before the work that it leads to began, so something else may have ended the wait.
+    SlowFlow,
+    /// A flow is attached to a whole slice, and is taken to have left as late as that slice allows.
+    SentAtSliceEnd,
+}
+
+impl Inference {
+    pub fn is_about_flow(self) -> bool {
+        matches!(
+            self,
+            Self::WaitInSlice | Self::SlowFlow | Self::SentAtSliceEnd
+        )
+    }
+}

@@ -1,0 +1,190 @@
+//! Chooses the task and the interval to explain.
+
+use std::cmp::Reverse;
+
+use super::flows;
+use super::kernel::{Endings, has_activity};
+use crate::analysis::{Query, slices};
+use crate::model::{Catalog, TaskId, TaskRows, TrackKind};
+use crate::time::Span;
+use crate::{Error, Result};
+
+/// Where a walk starts: on `task`, at the end of `span`.
+#[derive(Debug, Clone, Copy)]
+pub struct Start {
+    pub task: TaskId,
+    pub span: Span,
+    /// True if the task stands for its whole process, because nobody asked for this very thread.
+    pub(super) is_command: bool,
+}
+
+impl Start {
+    pub fn new(task: TaskId, span: Span) -> Self {
+        Self {
+            task,
+            span,
+            is_command: false,
+        }
+    }
+
+    /// What a query asks about. `None` if nothing has an end to walk back from.
+    pub async fn find(query: &Query) -> Result<Option<Self>> {
+        let catalog = query.catalog();
+        let Some(whole) = catalog.span else {
+            return Ok(None);
+        };
+        if !super::has_path(catalog) {
+            return Ok(None);
+        }
+        let tasks = Tasks { query, whole };
+        let start = if let Some(name) = query.setting("slice") {
+            Some(longest_slice(query, name).await?)
+        } else if let Some(tid) = query.setting("task") {
+            Some(tasks.whole_thread(tasks.with_tid(tid)?)?)
+        } else if let Some(task) = tasks.only_selected() {
+            Some(tasks.whole_thread(task)?)
+        } else if has_activity(catalog) {
+            tasks.command()
+        } else {
+            tasks.last_in_a_slice()?
+        };
+        Ok(start.and_then(|start| {
+            let span = start.span.intersection(query.span)?;
+            Some(Self { span, ..start })
+        }))
+    }
+}
+
+async fn longest_slice(query: &Query, name: &str) -> Result<Start> {
+    let slices = (slices::ANALYSIS.answer)(query.clone()).await?;
+    let id = slices
+        .rows
+        .iter()
+        .find(|row| row.cells[0].as_str() == Some(name))
+        .and_then(|row| row.link.row);
+    if let Some(id) = id
+        && let Some(track) = query.catalog().track(id.lane.track)
+        && let Some(task) = track.owner.task()
+        && let Some(slice) = query.trace.row(id)?
+    {
+        return Ok(Start::new(task, slice.span()));
+    }
+    Err(Error::Unanswerable(format!(
+        "no thread has a finished slice named {name:?}"
+    )))
+}
+
+/// The tasks that a query selects.
+struct Tasks<'q> {
+    query: &'q Query,
+    /// The span of the trace.
+    whole: Span,
+}
+
+impl Tasks<'_> {
+    fn catalog(&self) -> &Catalog {
+        self.query.catalog()
+    }
+
+    fn selected(&self) -> impl Iterator<Item = TaskId> {
+        let all = (0..self.catalog().tasks.len() as u32).map(TaskId);
+        all.filter(|&task| self.query.includes(task))
+    }
+
+    fn only_selected(&self) -> Option<TaskId> {
+        match &self.query.tasks {
+            Some(tasks) if tasks.len() == 1 => self.selected().next(),
+            _ => None,
+        }
+    }
+
+    fn lifetime(&self, task: TaskId) -> Span {
+        let task = &self.catalog().tasks[task.0 as usize];
+        Span::new(
+            task.start_ns.unwrap_or(self.whole.start_ns),
+            task.end_ns.unwrap_or(self.whole.end_ns),
+        )
+    }
+
+    fn longest_lived(&self, is_wanted: impl Fn(TaskId) -> bool) -> Option<TaskId> {
+        self.selected()
+            .filter(|&task| is_wanted(task))
+            .max_by_key(|&task| (self.lifetime(task).duration_ns(), Reverse(task)))
+    }
+
+    fn with_tid(&self, tid: &str) -> Result<TaskId> {
+        let has_tid = |task: TaskId| {
+            let known = self.catalog().tasks[task.0 as usize].tid;
+            known.is_some_and(|known| known.to_string() == tid)
+        };
+        self.longest_lived(has_tid)
+            .ok_or_else(|| Error::Unanswerable(format!("this trace has no thread {tid}")))
+    }
+
+    /// A thread's lifetime. A trace of slices does not say when a thread ended, so its last slice stands for that.
+    fn whole_thread(&self, task: TaskId) -> Result<Start> {
+        let mut span = self.lifetime(task);
+        if flows::tasks_explained(self.catalog()).contains(&task) {
+            let rows = TaskRows::new(&self.query.trace);
+            let last_ns = flows::last_in_slice_ns(self.query, &rows, task, span.end_ns)?;
+            if let Some(last_ns) = last_ns
+                && last_ns > span.start_ns.max(self.query.span.start_ns)
+            {
+                span.end_ns = last_ns;
+            }
+        }
+        Ok(Start::new(task, span))
+    }
+
+    /// The recorded command is the longest-lived task that ends. In a trace of a whole machine, where some tasks never
+    /// end, it must also last for half of the trace.
+    fn command(&self) -> Option<Start> {
+        let catalog = self.catalog();
+        let all_end = catalog.tasks.iter().all(|task| task.end_ns.is_some());
+        let task = self.longest_lived(|task| {
+            let has_ended = catalog.tasks[task.0 as usize].end_ns.is_some();
+            let is_long = self.lifetime(task).duration_ns() >= self.whole.duration_ns() / 2;
+            all_end || (has_ended && is_long)
+        })?;
+        let mut span = self.lifetime(task);
+        if let Some(leader) = Endings::new(catalog).leader(task) {
+            span.start_ns = span.start_ns.min(self.lifetime(leader).start_ns);
+        }
+        Some(Start {
+            task,
+            span,
+            is_command: true,
+        })
+    }
+
+    /// The thread that is last to be in a slice, and the busiest of them if there are several. Only threads that have
+    /// flows count, since a profiler may put a slice around the whole trace on a thread of its own.
+    fn last_in_a_slice(&self) -> Result<Option<Start>> {
+        let Some(span) = self.whole.intersection(self.query.span) else {
+            return Ok(None);
+        };
+        let rows = TaskRows::new(&self.query.trace);
+        let mut candidates = Vec::new();
+        for task in self.selected() {
+            let mut has_flows = false;
+            let mut busy_ns = 0;
+            for &id in rows.tracks_of(task) {
+                let track = &self.catalog().tracks[id.0 as usize];
+                match track.kind {
+                    TrackKind::FlowsIn | TrackKind::FlowsOut => has_flows = true,
+                    TrackKind::Slices => busy_ns = track.busy_ns.max(busy_ns),
+                    _ => {}
+                }
+            }
+            if has_flows
+                && let Some(last_ns) =
+                    flows::last_in_slice_ns(self.query, &rows, task, span.end_ns)?
+                && last_ns > span.start_ns
+            {
+                candidates.push((last_ns, busy_ns, task));
+            }
+        }
+        let last = candidates.into_iter().max();
+        Ok(last.map(|(_, _, task)| Start::new(task, span)))
+    }
+}

@@ -1,0 +1,104 @@
+//! The tables of `why` and `why --path`.
+
+use super::detail;
+use super::finding::Findings;
+use super::segment::Segment;
+use super::start::Start;
+use super::walker::Walker;
+use crate::analysis::Query;
+use crate::model::{Catalog, Owner};
+use crate::table::{Table, Unit};
+use crate::{Result, cells};
+
+/// Describing a segment takes about as long as reading this many rows.
+const ROWS_PER_DETAIL: u64 = 64;
+
+impl Findings {
+    pub fn table(&self, catalog: &Catalog) -> Table {
+        let mut table = Table::new(&[
+            ("kind", Unit::Text),
+            ("cost_ns", Unit::Duration),
+            ("share", Unit::Share),
+            ("summary", Unit::Text),
+            ("tid", Unit::Id),
+            ("name", Unit::Text),
+            ("start_ns", Unit::Time),
+            ("end_ns", Unit::Time),
+        ])
+        .with_details(&["tid", "name", "start_ns", "end_ns"]);
+        for finding in &self.ranked {
+            let task = finding.task.and_then(|task| catalog.task(task));
+            let link = table.push(cells![
+                finding.kind.name(),
+                finding.cost_ns,
+                self.share_of(finding),
+                finding.sentence(catalog),
+                task.and_then(|task| task.tid),
+                task.and_then(|task| task.name.as_deref()),
+                finding.evidence.start_ns,
+                finding.evidence.end_ns
+            ]);
+            link.task = finding.task;
+            link.span = Some(finding.evidence);
+        }
+        table.notes = self.note_sentences(catalog);
+        table
+    }
+
+    pub fn note_sentences(&self, catalog: &Catalog) -> Vec<String> {
+        let notes = self.notes.iter();
+        notes.map(|note| note.sentence(catalog)).collect()
+    }
+}
+
+/// One row for each run of segments that have the same task and cause.
+pub async fn path(query: &Query) -> Result<Table> {
+    let mut table = Table::new(&[
+        ("start_ns", Unit::Time),
+        ("end_ns", Unit::Time),
+        ("dur_ns", Unit::Duration),
+        ("cause", Unit::Text),
+        ("pid", Unit::Id),
+        ("tid", Unit::Id),
+        ("name", Unit::Text),
+        ("detail", Unit::Text),
+    ])
+    .with_details(&["end_ns", "pid"]);
+    let catalog = query.catalog();
+    let start = Start::find(query).await?;
+    if let Some(limit) = super::limit_of(query, start) {
+        table.notes.push(limit.sentence(catalog));
+    }
+    let Some(start) = start else {
+        return Ok(table);
+    };
+
+    let mut segments = Vec::<Segment>::new();
+    let join = |segment: Segment| match segments.last_mut() {
+        Some(later) if later.task == segment.task && later.cause == segment.cause => {
+            later.span.start_ns = segment.span.start_ns;
+        }
+        _ => segments.push(segment),
+    };
+    let mut walker = Walker::for_one_walk(query);
+    walker.walk(start, join).await?;
+
+    let mut history = walker.into_history();
+    for segment in segments.iter().rev() {
+        let Segment { span, task, .. } = *segment;
+        let link = table.push(cells![
+            span.start_ns,
+            span.end_ns,
+            span.duration_ns(),
+            segment.cause.name(),
+            catalog.pid_of(Owner::Task(task)),
+            catalog.tid_of(Owner::Task(task)),
+            catalog.task(task).and_then(|task| task.name.as_deref()),
+            detail::describe(&mut history, segment)?
+        ]);
+        link.task = Some(task);
+        link.span = Some(span);
+        query.pause(ROWS_PER_DETAIL).await;
+    }
+    Ok(table)
+}
