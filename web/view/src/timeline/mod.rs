@@ -54,7 +54,7 @@ pub use search::{Found, Search};
 pub use strip::Strip;
 pub use viewport::Viewport;
 
-use crate::model::{Catalog, LaneId, Row, RowId, TaskRows, Trace, Track, TrackKind};
+use crate::model::{Catalog, LaneId, Row, RowId, TaskId, TaskRows, Trace, Track, TrackKind};
 use crate::sorting::Sorting;
 use crate::{Error, Result};
 use layout::Layout;

@@ -2,7 +2,7 @@ use super::strip::{Cell, FULL};
 use super::*;
 use crate::analysis::Query;
 use crate::build::{Builder, Leaving, WakePhase};
-use crate::model::{Actor, ArgsWriter, Owner};
+use crate::model::{Actor, ArgsWriter, Owner, TrackId};
 use crate::table::{Table, Unit};
 use crate::time::Span;
 use tracewell_testing::build;

@@ -220,9 +220,9 @@ fn futex_wait(unlocks_too: bool, ends: bool) -> Trace {
             script.call(100, main, "futex", 1);
         }
         if ends {
-            script.0.exit(100 * MS, main)
+            script.0.exit(100 * MS, main);
         } else {
-            script.0.include_time(100 * MS)
+            script.0.include_time(100 * MS);
         }
     })
 }
@@ -261,7 +261,7 @@ fn one_slow_instance_of_a_steady_slice_is_an_outlier() {
                     if index == 19 { slowest } else { 10 } * MS,
                     name.into(),
                     Args::NONE,
-                )
+                );
             }
         })
     };
