@@ -25,11 +25,12 @@ const SCRIPT: &str = "set -e; chmod 777 .
 #[test]
 #[ignore = "boots a kernel under emulation"]
 fn the_whole_system_and_a_refused_user_on_a_second_kernel() {
-    let Some(guest) = reference("guest/run") else { return };
+    let guest = reference("guest/run");
     let sandbox = Sandbox::new();
     let mut boot = Command::new(guest);
     // On a busy host, the kernel takes a late timer for a broken one and panics.
-    boot.env("GUEST_TIMEOUT", "900").env("GUEST_APPEND", "no_timer_check");
+    boot.env("GUEST_TIMEOUT", "900")
+        .env("GUEST_APPEND", "no_timer_check");
     boot.args(["--with", AGENT, "--with"])
         .arg(&*WORKLOAD)
         .arg(sandbox.path(""))
@@ -39,31 +40,80 @@ fn the_whole_system_and_a_refused_user_on_a_second_kernel() {
 
     for file in ["root.twl", "user.twl", "all.twl"] {
         let tasks = table("tasks", file);
-        (0..20).for_each(|number| {
-            _ = row(&tasks, json!({"cmdline": format!("workload exit {number}"), "exit_status": number}))
-        });
-        assert_has(&table("info", file), &json!({"lost": 0, "warnings": []}), file);
+        for number in 0..20 {
+            row(
+                &tasks,
+                json!({"cmdline": format!("workload exit {number}"), "exit_status": number}),
+            );
+        }
+        assert_has(
+            &table("info", file),
+            &json!({"lost": 0, "warnings": []}),
+            file,
+        );
     }
-    assert!(table("events", "files.twl").to_string().contains(r#""path":"/no/such/file""#));
-    assert!(table("info", "user.twl")["notes"].to_string().contains("the ptrace back end"));
-    assert!(table("info", "polled.twl")["notes"].to_string().contains("the procfs back end"));
+    assert!(
+        table("events", "files.twl")
+            .to_string()
+            .contains(r#""path":"/no/such/file""#)
+    );
+    assert!(
+        table("info", "user.twl")["notes"]
+            .to_string()
+            .contains("the ptrace back end")
+    );
+    assert!(
+        table("info", "polled.twl")["notes"]
+            .to_string()
+            .contains("the procfs back end")
+    );
     let doctor = crate::support::read_json(sandbox.path("doctor.json"));
-    row(&doctor, json!({"name": "perf-user", "unlock": "sudo sysctl kernel.perf_event_paranoid=2"}));
+    row(
+        &doctor,
+        json!({"name": "perf-user", "unlock": "sudo sysctl kernel.perf_event_paranoid=2"}),
+    );
 
     assert_eq!(table("why", "quota.twl")[0]["kind"], "throttled");
-    assert!(table("info", "off.twl")["notes"].to_string().contains("sysctl kernel.sched_schedstats=1"));
+    assert!(
+        table("info", "off.twl")["notes"]
+            .to_string()
+            .contains("sysctl kernel.sched_schedstats=1")
+    );
     assert!(table("tasks", "off.twl")[0]["wait_count"].is_null());
     let tasks = table("tasks", "all.twl");
     row(&tasks, json!({"tid": 2, "name": "kthreadd"}));
     // One task was there before and after, and one ended early. The kernel's counts and the events are independent.
     for name in ["workload ticks", "workload known"] {
         let task = row(&tasks, json!({"cmdline": name}));
-        let (counted, seen) = (int(&task["nr_wakeups"]), int(&task["wakeups"]));
-        assert!(counted > 0 && (counted - seen).abs() <= 2 + seen / 4, "{task}");
+        let counted = int(&task["nr_wakeups"]);
+        let seen = int(&task["wakeups"]);
+        assert!(
+            counted > 0 && (counted - seen).abs() <= 2 + counted / 4,
+            "{task}"
+        );
     }
     let cpus = agent!["sched", sandbox.path("all.twl"), "--by", "cpu"].json();
-    assert_eq!(cpus.as_array().unwrap().iter().filter(|cpu| cpu["cpu"].is_i64()).count(), 2, "{cpus}");
-    assert!(!agent!["sched", sandbox.path("all.twl"), "--by", "domain"].json().as_array().unwrap().is_empty());
+    assert_eq!(
+        cpus.as_array()
+            .unwrap()
+            .iter()
+            .filter(|cpu| cpu["cpu"].is_i64())
+            .count(),
+        2,
+        "{cpus}"
+    );
+    assert!(
+        !agent!["sched", sandbox.path("all.twl"), "--by", "domain"]
+            .json()
+            .as_array()
+            .unwrap()
+            .is_empty()
+    );
     let described = agent!["info", sandbox.path("all.twl")].text();
-    assert!(["kernel", "hz", "topology"].iter().all(|fact| described.contains(fact)), "{described}");
+    assert!(
+        ["kernel", "hz", "topology"]
+            .iter()
+            .all(|fact| described.contains(fact)),
+        "{described}"
+    );
 }

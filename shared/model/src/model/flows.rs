@@ -118,7 +118,8 @@ impl TaskRows {
     /// Resolves a row of a task's [`FlowsOut`](TrackKind::FlowsOut) or [`FlowsIn`](TrackKind::FlowsIn) track.
     pub fn flow(&self, task: TaskId, kind: TrackKind, row: &Row) -> Result<Flow> {
         let here = self.end_at(task, row.start_ns)?;
-        let there = self.end_at(TaskId(row.extra), row.start_ns.saturating_add(row.value))?;
+        let stored = row.as_flow();
+        let there = self.end_at(stored.other_task(), stored.other_ns())?;
         let (from, mut to) = match kind {
             TrackKind::FlowsIn => (there, here),
             _ => (here, there),
@@ -129,7 +130,7 @@ impl TaskRows {
             to = next;
         }
         Ok(Flow {
-            name: row.name_id(),
+            name: stored.name(),
             from,
             to,
         })

@@ -225,7 +225,7 @@ impl Timeline {
         let row = self.row(id)?;
         let track = self.track_of(id.lane)?;
         let task = if track.kind == TrackKind::Cpu {
-            row.actor().task()
+            row.as_cpu().actor().task()
         } else {
             track.owner.task()
         };
@@ -234,8 +234,9 @@ impl Timeline {
         };
         if matches!(track.kind, TrackKind::Cpu | TrackKind::States) {
             let is_asleep = track.kind == TrackKind::States
-                && !matches!(row.state(), State::Running | State::Runnable);
-            let was_waiting = track.kind == TrackKind::Cpu || row.state() == State::Running;
+                && !matches!(row.as_state().state(), State::Running | State::Runnable);
+            let was_waiting =
+                track.kind == TrackKind::Cpu || row.as_state().state() == State::Running;
             let ts_ns = if is_asleep {
                 row.end_ns()
             } else {
@@ -267,7 +268,9 @@ impl Timeline {
         else {
             return Ok(None);
         };
-        let (State::Runnable, Actor::Task(waker)) = (wait.state(), wait.waker()) else {
+        let (State::Runnable, Actor::Task(waker)) =
+            (wait.as_state().state(), wait.as_state().waker())
+        else {
             return Ok(None);
         };
         // A task wakes its parent just after its own last state has ended.

@@ -29,7 +29,7 @@ pub fn describe(history: &mut History<'_>, segment: &Segment) -> Result<Option<S
         }
         (Cause::Runnable, _) => evidence::who_had_the_cpu(history, task, span)?.map(Detail::Rival),
         (_, Object::Call(call)) => {
-            let named = evidence::named_call(&query.trace, call.id, call.row.name_id())?;
+            let named = evidence::named_call(&query.trace, call.id, call.name())?;
             Some(Detail::Call(named))
         }
         (_, Object::Slice { id, .. }) => {

@@ -104,7 +104,7 @@ impl Leg {
         let slice = rows.enclosing(self.task, TrackKind::Slices, last_moment)?;
         Ok(slice.map_or(Object::None, |(id, row)| Object::Slice {
             id,
-            name: row.name_id(),
+            name: row.as_slice().name(),
         }))
     }
 }

@@ -120,7 +120,7 @@ async fn awaited(history: &mut History<'_>, task: TaskId, wait: Stretch) -> Resu
         let trace = &history.query.trace;
         let name = match object_of(trace, call.id)? {
             Some(object) => object,
-            None => trace.text(call.row.name_id())?.to_string(),
+            None => trace.text(call.name())?.to_string(),
         };
         if name.starts_with("0x") || name.starts_with("descriptor ") {
             awaited.process = trace.catalog().task(task).and_then(|task| task.process);

@@ -211,6 +211,11 @@ impl<Visit: FnMut(Segment)> Path<Visit> {
         self.inference = inference.or(self.inference);
     }
 
+    /// Replaces the task that the walk starts on. Only [`Provider::begin`] should call it.
+    pub fn start_on(&mut self, task: TaskId) {
+        self.task = task;
+    }
+
     pub fn may_go_to(&self, task: TaskId) -> bool {
         task != self.task && !self.tried.contains(&task) && (task.0 as usize) < self.task_count
     }

@@ -29,12 +29,8 @@ pub struct Arrivals<'a> {
     pub piece: &'a Piece,
 }
 
-fn sender_of(arrival: &Row) -> TaskId {
-    TaskId(arrival.extra)
-}
-
 fn sent_ns(arrival: &Row) -> i64 {
-    arrival.start_ns.saturating_add(arrival.value)
+    arrival.as_flow().other_ns()
 }
 
 impl Arrivals<'_> {
@@ -113,7 +109,7 @@ impl Arrivals<'_> {
     /// A quick test that spares looking up the rows of most flows.
     fn may_end_wait(&self, arrival: &Row) -> bool {
         let is_in_gap = self.piece.innermost.is_none();
-        sender_of(arrival) != self.piece.task
+        arrival.as_flow().other_task() != self.piece.task
             && sent_ns(arrival) <= arrival.start_ns
             && (is_in_gap || sent_ns(arrival) > self.piece.span().start_ns)
     }

@@ -137,9 +137,9 @@ pub fn largest_slices(trace: &Trace, track: TrackId, span: Span) -> Result<Vec<P
     for index in 0..lanes as u32 {
         let mut rows = trace.rows(LaneId { track, index }, span).clipped();
         while let Some(row) = rows.next_row()? {
-            if !row.has(Flags::UNFINISHED) && row.self_ns() > 0 {
-                let total_ns = self_ns.entry(row.name_id()).or_default();
-                *total_ns = total_ns.saturating_add(row.self_ns());
+            if !row.has(Flags::UNFINISHED) && row.as_slice().self_ns() > 0 {
+                let total_ns = self_ns.entry(row.as_slice().name()).or_default();
+                *total_ns = total_ns.saturating_add(row.as_slice().self_ns());
             }
         }
     }

@@ -107,7 +107,7 @@ impl Provider for Flows<'_> {
         let piece = self.slices.piece_before(rows, path.task(), path.now_ns())?;
         let (cause, object) = match piece.innermost {
             Some((id, row)) => {
-                let name = row.name_id();
+                let name = row.as_slice().name();
                 (Cause::Slice, Object::Slice { id, name })
             }
             None => (Cause::NoSlice, Object::None),
@@ -158,7 +158,7 @@ impl Provider for Flows<'_> {
             if let Some((_, row)) = trace.row_at_or_before(lane, segment.span.start_ns)?
                 && row.span().covers(segment.span)
             {
-                names.push(row.name_id());
+                names.push(row.as_slice().name());
             }
         }
         names.reverse();

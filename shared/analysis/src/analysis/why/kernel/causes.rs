@@ -2,12 +2,13 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::history::{Call, CallClass, History, Stretch};
+use super::history::{Call, History, Stretch};
 use crate::Result;
 use crate::analysis::Query;
 use crate::analysis::why::segment::{Cause, Segment};
 use crate::event::Fields;
-use crate::model::{Flags, ProcessId, State, TaskId, TrackKind};
+use crate::model::system_calls::CallClass;
+use crate::model::{ProcessId, State, TaskId, TrackKind};
 
 /// The bits of a futex operation that are its command, without flags such as `FUTEX_PRIVATE_FLAG`.
 const FUTEX_COMMAND_MASK: i64 = 0x7f;
@@ -80,12 +81,15 @@ impl History<'_> {
 
     fn has_timed_out(&self, wait: Stretch, call: Call) -> Result<bool> {
         if call.class == CallClass::Poll {
-            return Ok(call.row.value == 0 && !call.row.has(Flags::NO_RESULT));
+            return Ok(call.result() == Some(0));
         }
-        if !call.row.has(Flags::ERROR) || wait.waker.task().is_some() {
+        let Some(error) = call.row.as_syscall().error() else {
+            return Ok(false);
+        };
+        if wait.waker.task().is_some() {
             return Ok(false);
         }
-        let error = self.query.trace.text(call.row.extra_id())?;
+        let error = self.query.trace.text(error)?;
         Ok(matches!(&*error, "ETIMEDOUT" | "EAGAIN"))
     }
 
@@ -135,7 +139,7 @@ impl History<'_> {
         for (id, track) in whole.tracks(TrackKind::Syscalls) {
             let mut uses = FxHashMap::<i64, FutexUse>::default();
             let scan = whole.scan_with_args(id, |row, rows| {
-                if let Ok(CallClass::Futex) = self.class_of(row.name_id())
+                if let Ok(CallClass::Futex) = self.class_of(row.as_syscall().name())
                     && let Some(address) = rows.args().int("address")
                 {
                     let is_wake = match rows.args().int("op") {
@@ -144,7 +148,7 @@ impl History<'_> {
                             FUTEX_WAKE | FUTEX_UNLOCK_PI | FUTEX_WAKE_BITSET
                         ),
                         // Only a wake returns a count of the tasks that it woke.
-                        None => row.value > 0,
+                        None => row.as_syscall().result() > Some(0),
                     };
                     let used = uses.entry(address).or_default();
                     used.has_woken |= is_wake;

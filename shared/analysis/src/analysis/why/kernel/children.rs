@@ -3,8 +3,9 @@
 use rustc_hash::FxHashMap;
 
 use super::endings::{EXIT_TO_RUN_NS, Endings};
-use super::history::{CallClass, Stretch};
+use super::history::Stretch;
 use crate::analysis::why::segment::{Cause, Segment};
+use crate::model::system_calls::CallClass;
 use crate::model::{Catalog, State, Task, TaskId, TrackKind};
 use crate::sorting::Sorting;
 
@@ -56,9 +57,9 @@ impl<'c> Children<'c> {
         // `vfork` waits for its child to run a program, and `wait4` for it to end. Both return the child's id.
         if let Some(call) = wait.call()
             && matches!(call.class, CallClass::Wait | CallClass::Fork)
-            && call.row.value > 0
+            && let Some(tid @ 1..) = call.result()
         {
-            let is_named = |exit: &&Exit| self.child_of(exit).tid == Some(call.row.value);
+            let is_named = |exit: &&Exit| self.child_of(exit).tid == Some(tid);
             return exits.iter().find(is_named).copied().filter(was_born);
         }
 

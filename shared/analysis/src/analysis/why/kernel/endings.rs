@@ -101,7 +101,7 @@ impl<'c> Endings<'c> {
             let Some(last_call) = history.call_before(thread, i64::MAX)? else {
                 continue;
             };
-            match &*history.query.trace.text(last_call.row.name_id())? {
+            match &*history.query.trace.text(last_call.name())? {
                 "exit_group" => {
                     return Ok(Some(Handover {
                         to: thread,

@@ -45,9 +45,10 @@ pub fn hottest_functions(history: &History<'_>, task: TaskId, span: Span) -> Res
     let mut samples = BTreeMap::<StringId, i64>::new();
     let mut rows = trace.rows(LaneId { track, index: 0 }, span);
     while let Some(row) = rows.next_row()? {
-        if row.stack() != StackId::EMPTY {
-            let function = trace.frame(row.stack())?.function;
-            *samples.entry(function).or_default() += row.value;
+        let sample = row.as_sample();
+        if sample.stack() != StackId::EMPTY {
+            let function = trace.frame(sample.stack())?.function;
+            *samples.entry(function).or_default() += sample.samples();
         }
     }
 
@@ -91,9 +92,10 @@ pub fn who_had_the_cpu(
             break;
         };
         let ns = run.span().intersection(wait).map_or(0, Span::duration_ns);
-        match rivals.iter_mut().find(|(rival, _)| *rival == run.actor()) {
+        let actor = run.as_cpu().actor();
+        match rivals.iter_mut().find(|(rival, _)| *rival == actor) {
             Some((_, total_ns)) => *total_ns += ns,
-            None => rivals.push((run.actor(), ns)),
+            None => rivals.push((actor, ns)),
         }
         let Some(ordinal) = id.ordinal.checked_sub(1) else {
             break;

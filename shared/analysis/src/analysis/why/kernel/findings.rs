@@ -5,14 +5,15 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::group::{Group, Share};
-use super::history::{CallClass, History};
+use super::history::History;
 use super::parallelism::SerialTime;
 use crate::Result;
 use crate::analysis::Query;
 use crate::analysis::why::finding::{Facts, Finding, Kind, LEAST_COST_NS, Note};
 use crate::analysis::why::segment::Segment;
+use crate::model::system_calls::CallClass;
 use crate::model::{
-    Catalog, LaneId, Owner, STOLEN_COUNTER, THROTTLED_COUNTER, TaskId, Trace, TrackKind,
+    Catalog, LaneId, Number, Owner, STOLEN_COUNTER, THROTTLED_COUNTER, TaskId, Trace, TrackKind,
 };
 use crate::time::Span;
 
@@ -256,7 +257,11 @@ fn growth_of(trace: &Trace, counter: &str, span: Span) -> Result<i64> {
     };
     let total_at = |ts_ns| -> Result<i64> {
         let found = trace.row_at_or_before(LaneId { track, index: 0 }, ts_ns)?;
-        Ok(found.map_or(0, |(_, row)| row.value))
+        Ok(match found.map(|(_, row)| row.as_counter().number()) {
+Some(Number::Int(total)) => total,
+Some(Number::Float(total)) => total as i64,
+None => 0,
+})
     };
     Ok(total_at(span.end_ns)?.saturating_sub(total_at(span.start_ns)?))
 }

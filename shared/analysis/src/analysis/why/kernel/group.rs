@@ -11,7 +11,8 @@ use crate::analysis::command_gist;
 use crate::analysis::why::finding::{CallCount, Command, Facts, Kind, Tally};
 use crate::analysis::why::segment::Segment;
 use crate::analysis::why::sentences::name_of;
-use crate::model::{Catalog, Flags, RowId, StringId, TaskId, Trace};
+use crate::model::system_calls::Syscall;
+use crate::model::{Catalog, RowId, StringId, TaskId, Trace};
 use crate::sorting::Sorting;
 
 /// A longer command line is shortened to the files that it names.
@@ -46,7 +47,7 @@ struct CallTotals {
 
 #[inline]
 fn call_of(segment: &Segment) -> Option<(RowId, StringId)> {
-    segment.call().map(|call| (call.id, call.row.name_id()))
+    segment.call().map(|call| (call.id, call.name()))
 }
 
 impl Share {
@@ -78,13 +79,14 @@ impl Group {
         let Some(call) = segment.call() else {
             return;
         };
-        let totals = self.calls.entry(call.row.name_id()).or_default();
+        let totals = self.calls.entry(call.name()).or_default();
         totals.cost_ns += cost_ns;
         if share.last_call != Some(call.id) {
             share.last_call = Some(call.id);
             totals.calls += 1;
-            totals.errors += i64::from(call.row.has(Flags::ERROR));
-            totals.results = totals.results.saturating_add(call.row.value.max(0));
+            totals.errors += i64::from(call.row.as_syscall().error().is_some());
+            let result = call.result().unwrap_or(0);
+totals.results = totals.results.saturating_add(result.max(0));
         }
     }
 
@@ -173,17 +175,7 @@ impl Group {
                 break;
             }
             let name = trace.text(name)?.to_string();
-            let moves_bytes = matches!(
-                name.as_str(),
-                "read"
-                    | "write"
-                    | "pread64"
-                    | "pwrite64"
-                    | "readv"
-                    | "writev"
-                    | "sendto"
-                    | "recvfrom"
-            );
+            let moves_bytes = Syscall::named(&name).transfer.is_some();
             let bytes_each = if moves_bytes {
                 totals.results.checked_div(totals.calls)
             } else {

@@ -5,6 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::causes::Futex;
 use crate::Result;
 use crate::analysis::Query;
+use crate::model::system_calls::{CallClass, Syscall};
 use crate::model::{
     Actor, Cursor, Flags, LaneId, Owner, Row, RowId, Seeker, StackId, State, StringId, TaskId,
     TrackId, TrackKind,
@@ -17,56 +18,24 @@ pub const ROWS_PER_BATCH: u64 = 4096;
 /// A walk that has visited this many tasks drops their rows, and reads again those that it comes back to.
 const MAX_OPEN_TASKS: usize = if cfg!(test) { 2 } else { 1 << 14 };
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum CallClass {
-    Sleep,
-    Poll,
-    Futex,
-    Lock,
-    Wait,
-    Fork,
-    Sync,
-    /// Of a file, a pipe or a socket.
-    Transfer,
-    Message,
-    Memory,
-    Other,
-}
-
-const CALL_CLASSES: [(CallClass, &str); 10] = [
-    (CallClass::Sleep, "nanosleep clock_nanosleep"),
-    (
-        CallClass::Poll,
-        "poll ppoll select _newselect pselect6 epoll_wait epoll_pwait epoll_pwait2",
-    ),
-    (CallClass::Futex, "futex futex_wait futex_waitv"),
-    (CallClass::Lock, "flock fcntl fcntl64 semop semtimedop"),
-    (CallClass::Wait, "wait4 waitid waitpid"),
-    (CallClass::Fork, "fork vfork clone clone3"),
-    (
-        CallClass::Sync,
-        "fsync fdatasync sync syncfs msync sync_file_range io_getevents",
-    ),
-    (
-        CallClass::Transfer,
-        "read write readv writev splice sendfile open openat",
-    ),
-    (
-        CallClass::Message,
-        "accept accept4 connect recv recvfrom recvmsg recvmmsg send sendto sendmsg sendmmsg msgrcv msgsnd \
-         mq_timedreceive mq_timedsend pause rt_sigsuspend rt_sigtimedwait",
-    ),
-    (
-        CallClass::Memory,
-        "mmap mmap2 munmap mremap mprotect madvise brk membarrier exit exit_group",
-    ),
-];
-
+/// A system call that a task made.
 #[derive(Clone, Copy)]
 pub struct Call {
     pub id: RowId,
     pub row: Row,
     pub class: CallClass,
+}
+
+impl Call {
+    #[inline]
+    pub fn name(&self) -> StringId {
+        self.row.as_syscall().name()
+    }
+
+    #[inline]
+    pub fn result(&self) -> Option<i64> {
+        self.row.as_syscall().result()
+    }
 }
 
 /// A time in which a task was in one state.
@@ -85,11 +54,11 @@ impl Stretch {
     #[inline]
     fn of_state(row: Row, next: Option<Row>) -> Self {
         let waker = next
-            .filter(|next| next.state() == State::Runnable)
-            .map_or(Actor::Unknown, |next| next.waker());
+            .filter(|next| next.as_state().state() == State::Runnable)
+            .map_or(Actor::Unknown, |next| next.as_state().waker());
         Self {
             span: row.span(),
-            state: row.state(),
+            state: row.as_state().state(),
             waker,
             is_sampled: row.has(Flags::ESTIMATED),
         }
@@ -228,7 +197,7 @@ impl<'q> History<'q> {
         Ok(Some(Call {
             id,
             row,
-            class: self.class_of(row.name_id())?,
+            class: self.class_of(row.as_syscall().name())?,
         }))
     }
 
@@ -245,7 +214,7 @@ impl<'q> History<'q> {
         let Some((_, row)) = states.before(trace, ts_ns)? else {
             return Ok(None);
         };
-        let is_wait = !matches!(row.state(), State::Running | State::Runnable);
+        let is_wait = !matches!(row.as_state().state(), State::Running | State::Runnable);
         let next = if is_wait {
             states.following(trace)?
         } else {
@@ -287,10 +256,10 @@ impl<'q> History<'q> {
                 continue;
             }
             if cursor.are_states {
-                if row.state() != State::Running {
+                if row.as_state().state() != State::Running {
                     cursor.open_wait = Some(row);
                 }
-            } else if has_waited(row, self.class_of(row.name_id())?) {
+            } else if has_waited(row, self.class_of(row.as_syscall().name())?) {
                 waits.push(Stretch::inferred(row.span(), State::Unsplit));
             }
         }
@@ -307,7 +276,7 @@ impl<'q> History<'q> {
             return Ok(None);
         };
         states.before(trace, ts_ns)?;
-        Ok(states.following(trace)?.and_then(|next| next.cpu()))
+        Ok(states.following(trace)?.and_then(|next| next.as_state().cpu()))
     }
 
     /// For a task that has no states: it waited during its long calls, and ran at all other times.
@@ -348,7 +317,7 @@ impl<'q> History<'q> {
         let last_ns = span.end_ns.saturating_sub(1);
         Ok(match self.query.trace.row_at_or_before(lane, last_ns)? {
             Some((_, row)) if row.start_ns >= span.start_ns || row.end_ns() > span.start_ns => {
-                row.stack()
+                row.as_sample().stack()
             }
             _ => StackId::EMPTY,
         })
@@ -359,15 +328,8 @@ impl<'q> History<'q> {
         if let Some(&class) = self.classes.get(&name) {
             return Ok(class);
         }
-        let text = self.query.trace.text(name)?;
-        let listed = CALL_CLASSES.iter().find(|(_, names)| {
-            names
-                .split_whitespace()
-                .any(|known| known == text.trim_end_matches("_time64"))
-        });
-        Ok(*self
-            .classes
-            .entry(name)
-            .or_insert(listed.map_or(CallClass::Other, |&(class, _)| class)))
+        let class = Syscall::named(&self.query.trace.text(name)?).class;
+        self.classes.insert(name, class);
+        Ok(class)
     }
 }

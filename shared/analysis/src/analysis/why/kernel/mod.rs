@@ -29,11 +29,11 @@ pub(super) use history::{History, ROWS_PER_BATCH, Stretch};
 
 use self::children::{Children, Exit};
 use self::endings::EXIT_TO_RUN_NS;
-use self::history::CallClass;
 use super::segment::{Cause, Inference, Object, Segment};
 use super::start::Start;
 use super::walker::{Handover, Path, Provider};
 use crate::Result;
+use crate::model::system_calls::CallClass;
 use crate::model::{Actor, Catalog, Flags, State, StringId, TaskId, TrackKind};
 
 /// A very short time between two calls is the cost of making and recording them, not work of the program's own. That cost
@@ -70,12 +70,16 @@ impl Provider for Kernel<'_> {
 
     fn begin(&mut self, start: Start, path: &mut Path<impl FnMut(Segment)>) -> Result<()> {
         self.lock = None;
-        if start.is_command
-            && let Some(ending) =
-                self.endings
-                    .by_sibling(&mut self.history, start.task, start.span.end_ns)?
-        {
-            path.plan_handover(ending);
+        if !start.is_command {
+            return Ok(());
+        }
+        let exit_ns = self.catalog.task(start.task).and_then(|task| task.end_ns);
+        let exit_ns = exit_ns.unwrap_or(start.span.end_ns);
+        match self.endings.by_sibling(&mut self.history, start.task, exit_ns)? {
+            // The range stops before another thread ends this one, so none of this one's time is on the path.
+            Some(ending) if ending.ts_ns > start.span.end_ns => path.start_on(ending.to),
+            Some(ending) => path.plan_handover(ending),
+            None => {}
         }
         Ok(())
     }

@@ -180,6 +180,22 @@ fn a_busy_thread_is_on_the_path_only_from_when_its_process_was_ended() {
 }
 
 #[test]
+fn a_busy_thread_is_off_the_path_of_a_range_that_stops_before_its_process_was_ended() {
+    for last_call in [Some("exit_group"), None] {
+        let trace = busy_thread(last_call, false);
+        let in_range = answer(
+            Query::new(&trace).within(Span::new(20 * MS, 80 * MS)),
+            "why",
+        );
+
+        assert_eq!(
+            texts(&in_range, ["kind", "name", "cost_ns"]),
+            ["sleep main 60"]
+        );
+    }
+}
+
+#[test]
 fn a_job_that_is_killed_and_reaped_is_off_the_path_unless_its_parent_was_waiting_for_it() {
     let job = |first_wait: &str, status: i64| {
         build(|trace| {
