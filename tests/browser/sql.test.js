@@ -16,11 +16,11 @@ pageTest("SQLite is fetched when first used, and every table equals the agent's"
   page.on("request", (request) => request.url().endsWith("sql.wasm") && fetched.push(request.url()));
   await viewer.visit(await agentOpen(example));
   await viewer.tab("SQL");
-  const tables = await page.locator(".schema dt").allInnerTexts();
+  const tables = await page.locator(".schema dt:not(.analysis)").allInnerTexts();
   assert.ok(tables.includes("states"));
   assert.equal(fetched.length, 0);
 
-  const queries = tables.map((table) => `select * from ${table} limit 3000`);
+  const queries = [...tables, "why", "tasks_summary"].map((table) => `select * from ${table} limit 3000`);
   for (const sql of [...queries, "select 1 a, 1.5 a, x'00ff', 'é', null, 9223372036854775807, sqlite_version()"]) {
     await viewer.query(sql);
     assert.equal(await viewer.csv(), agent("query", sql, example, "--format", "csv"), sql);

@@ -10,6 +10,7 @@ mod flows;
 pub mod given;
 mod marks;
 mod ordered;
+mod reads;
 mod row;
 mod seeker;
 mod stats;
@@ -31,6 +32,7 @@ pub use flows::{Flow, FlowEnd, TaskRows};
 pub use marks::Mark;
 pub(crate) use marks::Summary;
 pub use ordered::OrderedRows;
+pub use reads::Reads;
 pub use row::{Actor, Flags, Frame, LaneId, Number, Row, RowId, StackId, State, StringId};
 #[doc(hidden)]
 pub use seeker::Seeker;

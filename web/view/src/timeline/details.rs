@@ -240,7 +240,8 @@ impl Timeline {
         );
         if let Some(task) =
             task.filter(|_| track.kind == TrackKind::States && !is_state(State::Running))
-            && let Some((call, found)) = self.rows.enclosing(task, TrackKind::Syscalls, row.span())?
+            && let Some((call, found)) =
+                self.rows.enclosing(task, TrackKind::Syscalls, row.span())?
         {
             entries.push(link(
                 "In call",
@@ -298,7 +299,8 @@ impl Timeline {
     fn stack_of(&self, id: RowId, row: &Row, task: Option<TaskId>) -> Result<Vec<Entry>> {
         let stack = match (self.track_of(id.lane)?.kind, task) {
             (TrackKind::Samples | TrackKind::OffCpuSamples, _) => row.as_sample().stack(),
-            (TrackKind::States, Some(task)) if row.as_state().state() != State::Running => self.rows
+            (TrackKind::States, Some(task)) if row.as_state().state() != State::Running => self
+                .rows
                 .enclosing(task, TrackKind::OffCpuSamples, row.span())?
                 .map_or(StackId::EMPTY, |(_, row)| row.as_sample().stack()),
             _ => StackId::EMPTY,

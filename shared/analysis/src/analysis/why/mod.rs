@@ -18,6 +18,7 @@ mod segment;
 mod sentences;
 mod start;
 mod tables;
+mod verdict;
 mod waits;
 mod walker;
 
@@ -28,6 +29,7 @@ pub use kernel::Call;
 pub use route::{Leg, Route};
 pub use segment::{Cause, Inference, Object, Segment};
 pub use start::Start;
+pub use verdict::{Conclusion, Verdict, verdict};
 pub(super) use waits::ANALYSIS as WAITS;
 pub use walker::Walker;
 
@@ -35,40 +37,39 @@ use std::cmp::Reverse;
 
 use self::finding::{LEAST_COST_NS, LEAST_SHARE};
 use self::kernel::has_activity;
-use super::{Analysis, Query, Setting, SettingKind};
+use super::settings::{Switch, Text};
+use super::{Analysis, Query, Stored};
 use crate::Result;
 use crate::model::{Catalog, TrackKind};
 use crate::sorting::Sorting;
 use crate::table::Table;
 use crate::time::Span;
 
+const PATH: Switch = Switch::new("path", "List the segments of the critical path");
+const TASK: Text = Text::new(
+    "task",
+    "TID",
+    "Explain this thread, not the recorded command",
+);
+const SLICE: Text = Text::new("slice", "NAME", "Explain the longest slice of this name");
+
 pub const ANALYSIS: Analysis = Analysis {
     name: "why",
     title: "Why",
     about: "What the time was really spent on, most costly first",
-    options: &[
-        Setting {
-            name: "path",
-            help: "List the segments of the critical path",
-            kind: SettingKind::Switch,
-        },
-        Setting {
-            name: "task",
-            help: "Explain this thread, not the recorded command",
-            kind: SettingKind::Text { placeholder: "TID" },
-        },
-        Setting {
-            name: "slice",
-            help: "Explain the longest slice of this name",
-            kind: SettingKind::Text {
-                placeholder: "NAME",
-            },
-        },
-    ],
+    examples: &["trace.twl"],
+    options: &[PATH.setting, TASK.setting, SLICE.setting],
     applies: |catalog| {
         catalog.span.is_some() && (has_activity(catalog) || catalog.has(TrackKind::Slices))
     },
     answer: |query| Box::pin(answer(query)),
+    stored: Some(Stored {
+        revision: 4,
+        // With no path to walk, `why` needs only the stored results of `slices`.
+        is_worthwhile: has_path,
+        work_out: |query| Stored::block(async move { Findings::find(&query).await }),
+    }),
+    ..Analysis::DEFAULTS
 };
 
 const MAX_FINDINGS: usize = 10;
@@ -82,9 +83,9 @@ pub fn has_path(catalog: &Catalog) -> bool {
 
 /// Whether a viewer may look for the findings unasked. For a hosted file, reading rows means fetching them.
 pub fn are_findings_quick(query: &Query) -> bool {
-    let lists_slices = super::slices::ANALYSIS.stored_for(query).is_some()
+    let lists_slices = super::slices::ANALYSIS.is_stored_for(query)
         || rows_in_range(query, TrackKind::holds_slices) <= ROWS_READ_UNASKED;
-    ANALYSIS.stored_for(query).is_some() || (lists_slices && is_path_quick(query))
+    ANALYSIS.is_stored_for(query) || (lists_slices && is_path_quick(query))
 }
 
 pub fn is_path_quick(query: &Query) -> bool {
@@ -116,14 +117,19 @@ fn rows_in_range(query: &Query, is_read: fn(TrackKind) -> bool) -> f64 {
 }
 
 async fn answer(query: Query) -> Result<Table> {
-    if query.setting("path").is_some() {
+    if PATH.is_on(&query.settings) {
         return tables::path(&query).await;
     }
     Ok(Findings::find(&query).await?.table(query.catalog()))
 }
 
 impl Findings {
+    /// Reads them from the file if it has them stored, and otherwise works them out.
     pub async fn find(query: &Query) -> Result<Self> {
+        ANALYSIS.recall_or(query, Self::work_out(query)).await
+    }
+
+    async fn work_out(query: &Query) -> Result<Self> {
         let catalog = query.catalog();
         let start = Start::find(query).await?;
         let mut findings = Self::default();

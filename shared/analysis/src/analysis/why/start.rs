@@ -37,9 +37,9 @@ impl Start {
             return Ok(None);
         }
         let tasks = Tasks { query, whole };
-        let start = if let Some(name) = query.setting("slice") {
+        let start = if let Some(name) = super::SLICE.value(&query.settings) {
             Some(longest_slice(query, name).await?)
-        } else if let Some(tid) = query.setting("task") {
+        } else if let Some(tid) = super::TASK.value(&query.settings) {
             Some(tasks.whole_thread(tasks.with_tid(tid)?)?)
         } else if let Some(task) = tasks.only_selected() {
             Some(tasks.whole_thread(task)?)
@@ -56,13 +56,9 @@ impl Start {
 }
 
 async fn longest_slice(query: &Query, name: &str) -> Result<Start> {
-    let slices = (slices::ANALYSIS.answer)(query.clone()).await?;
-    let id = slices
-        .rows
-        .iter()
-        .find(|row| row.cells[0].as_str() == Some(name))
-        .and_then(|row| row.link.row);
-    if let Some(id) = id
+    let by_name = slices::by_name(query).await?;
+    if let Some(named) = by_name.iter().find(|slices| slices.name == name)
+        && let Some(id) = named.durations.longest_row
         && let Some(track) = query.catalog().track(id.lane.track)
         && let Some(task) = track.owner.task()
         && let Some(slice) = query.trace.row(id)?

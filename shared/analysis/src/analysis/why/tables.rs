@@ -7,7 +7,7 @@ use super::start::Start;
 use super::walker::Walker;
 use crate::analysis::Query;
 use crate::model::{Catalog, Owner};
-use crate::table::{Table, Unit};
+use crate::table::{Role, Table, Total, Unit};
 use crate::{Result, cells};
 
 /// Describing a segment takes about as long as reading this many rows.
@@ -25,6 +25,8 @@ impl Findings {
             ("start_ns", Unit::Time),
             ("end_ns", Unit::Time),
         ])
+        // Findings may overlap in time.
+        .with_total(Total::None, &["cost_ns"])
         .with_details(&["tid", "name", "start_ns", "end_ns"]);
         for finding in &self.ranked {
             let task = finding.task.and_then(|task| catalog.task(task));
@@ -63,6 +65,8 @@ pub async fn path(query: &Query) -> Result<Table> {
         ("name", Unit::Text),
         ("detail", Unit::Text),
     ])
+    .with_role(Role::EventDuration, "dur_ns")
+    .with_title("duration", "dur_ns")
     .with_details(&["end_ns", "pid"]);
     let catalog = query.catalog();
     let start = Start::find(query).await?;

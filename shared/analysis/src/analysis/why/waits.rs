@@ -11,7 +11,7 @@ use super::sentences::name_of;
 use crate::analysis::{Analysis, Query};
 use crate::model::{Catalog, ProcessId, State, TaskId};
 use crate::sorting::Sorting;
-use crate::table::{Table, Unit};
+use crate::table::{Table, Total, Unit};
 use crate::time::Span;
 use crate::{Result, cells};
 
@@ -19,9 +19,10 @@ pub const ANALYSIS: Analysis = Analysis {
     name: "waits",
     title: "Waits",
     about: "Time off the CPU by lock, pipe, socket and file, with who waited and who ended the wait",
-    options: &[],
+    examples: &["trace.twl"],
     applies: |catalog| catalog.span.is_some() && has_activity(catalog),
     answer: |query| Box::pin(answer(query)),
+    ..Analysis::DEFAULTS
 };
 
 const NAMES_LISTED: usize = 4;
@@ -172,7 +173,8 @@ async fn answer(query: Query) -> Result<Table> {
         ("max_ns", Unit::Duration),
         ("waiters", Unit::Text),
         ("wakers", Unit::Text),
-    ]);
+    ])
+    .with_total(Total::Max, &["max_ns"]);
     let catalog = query.catalog();
     for (awaited, waits) in by_object(&query, Which::AllWaits).await? {
         let process = awaited.process.and_then(|id| catalog.process(id));

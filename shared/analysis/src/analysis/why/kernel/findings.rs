@@ -258,10 +258,10 @@ fn growth_of(trace: &Trace, counter: &str, span: Span) -> Result<i64> {
     let total_at = |ts_ns| -> Result<i64> {
         let found = trace.row_at_or_before(LaneId { track, index: 0 }, ts_ns)?;
         Ok(match found.map(|(_, row)| row.as_counter().number()) {
-Some(Number::Int(total)) => total,
-Some(Number::Float(total)) => total as i64,
-None => 0,
-})
+            Some(Number::Int(total)) => total,
+            Some(Number::Float(total)) => total as i64,
+            None => 0,
+        })
     };
     Ok(total_at(span.end_ns)?.saturating_sub(total_at(span.start_ns)?))
 }

@@ -86,7 +86,7 @@ impl Group {
             totals.calls += 1;
             totals.errors += i64::from(call.row.as_syscall().error().is_some());
             let result = call.result().unwrap_or(0);
-totals.results = totals.results.saturating_add(result.max(0));
+            totals.results = totals.results.saturating_add(result.max(0));
         }
     }
 

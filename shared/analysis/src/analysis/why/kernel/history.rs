@@ -276,7 +276,9 @@ impl<'q> History<'q> {
             return Ok(None);
         };
         states.before(trace, ts_ns)?;
-        Ok(states.following(trace)?.and_then(|next| next.as_state().cpu()))
+        Ok(states
+            .following(trace)?
+            .and_then(|next| next.as_state().cpu()))
     }
 
     /// For a task that has no states: it waited during its long calls, and ran at all other times.

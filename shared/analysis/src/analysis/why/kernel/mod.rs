@@ -75,7 +75,10 @@ impl Provider for Kernel<'_> {
         }
         let exit_ns = self.catalog.task(start.task).and_then(|task| task.end_ns);
         let exit_ns = exit_ns.unwrap_or(start.span.end_ns);
-        match self.endings.by_sibling(&mut self.history, start.task, exit_ns)? {
+        match self
+            .endings
+            .by_sibling(&mut self.history, start.task, exit_ns)?
+        {
             // The range stops before another thread ends this one, so none of this one's time is on the path.
             Some(ending) if ending.ts_ns > start.span.end_ns => path.start_on(ending.to),
             Some(ending) => path.plan_handover(ending),
