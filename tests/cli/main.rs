@@ -9,6 +9,7 @@ mod counting;
 mod ctf;
 mod diff;
 mod export;
+mod flows;
 mod formats;
 mod help;
 mod kernel;
