@@ -76,7 +76,7 @@ fn the_path_of_a_perfetto_trace_goes_through_the_worker_that_the_last_slice_wait
     let folder = Sandbox::new();
     let perfetto = folder.write("app.pftrace", packets.concat());
     let stored = folder.path("app.twl");
-    agent!["export", perfetto, "-o", stored].text();
+    agent!["convert", perfetto, "-o", stored].text();
 
     for file in [&perfetto, &stored] {
         let expected = [

@@ -6,7 +6,7 @@ use super::kernel::{History, evidence};
 use super::segment::{Cause, Object, Segment};
 use super::sentences;
 use crate::Result;
-use crate::model::TaskId;
+use crate::model::{TaskId, TaskRows};
 
 pub enum Detail {
     /// The functions or slices that have most of the time.
@@ -19,33 +19,56 @@ pub enum Detail {
     },
 }
 
-pub fn describe(history: &mut History<'_>, segment: &Segment) -> Result<Option<String>> {
-    let Segment { task, span, .. } = *segment;
-    let query = history.query;
-    let detail = match (segment.cause, segment.object) {
-        (Cause::Running, _) => {
-            let functions = evidence::hottest_functions(history, task, span)?;
-            Some(Detail::Largest(functions))
+pub struct Describer<'q> {
+    history: History<'q>,
+    /// Built for the first segment that is in a slice.
+    rows: Option<TaskRows>,
+}
+
+impl<'q> Describer<'q> {
+    pub fn new(history: History<'q>) -> Self {
+        Self {
+            history,
+            rows: None,
         }
-        (Cause::Runnable, _) => evidence::who_had_the_cpu(history, task, span)?.map(Detail::Rival),
-        (_, Object::Call(call)) => {
-            let named = evidence::named_call(&query.trace, call.id, call.name())?;
-            Some(Detail::Call(named))
-        }
-        (_, Object::Slice { id, .. }) => {
-            let slices = largest_slices(&query.trace, id.lane.track, span)?;
-            Some(Detail::Largest(slices))
-        }
-        (_, Object::Flow { name, sender }) => {
-            let name = query.trace.text(name)?.to_string();
-            Some(Detail::Flow { name, sender })
-        }
-        (_, Object::None) => None,
-    };
-    Ok(sentences::detail(
-        query.catalog(),
-        task,
-        detail,
-        segment.inference,
-    ))
+    }
+
+    pub fn describe(&mut self, segment: &Segment) -> Result<Option<String>> {
+        let detail = self.look_up(segment)?;
+        let catalog = self.history.query.catalog();
+        Ok(sentences::detail(
+            catalog,
+            segment.task,
+            detail,
+            segment.inference,
+        ))
+    }
+
+    fn look_up(&mut self, segment: &Segment) -> Result<Option<Detail>> {
+        let Segment { task, span, .. } = *segment;
+        let trace = &self.history.query.trace;
+        Ok(match (segment.cause, segment.object) {
+            (Cause::Running, _) => {
+                let functions = evidence::hottest_functions(&self.history, task, span)?;
+                Some(Detail::Largest(functions))
+            }
+            (Cause::Runnable, _) => {
+                evidence::who_had_the_cpu(&mut self.history, task, span)?.map(Detail::Rival)
+            }
+            (Cause::Slice, _) => {
+                let rows = self.rows.get_or_insert_with(|| TaskRows::new(trace));
+                Some(Detail::Largest(largest_slices(trace, rows, task, span)?))
+            }
+            (_, Object::Call(call)) => Some(Detail::Call(evidence::named_call(
+                trace,
+                call.id,
+                call.name(),
+            )?)),
+            (_, Object::Flow { name, sender }) => {
+                let name = trace.text(name)?.to_string();
+                Some(Detail::Flow { name, sender })
+            }
+            (_, Object::Slice { .. } | Object::None) => None,
+        })
+    }
 }

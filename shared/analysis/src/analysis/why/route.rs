@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use super::detail;
+use super::detail::Describer;
 use super::kernel::History;
 use super::segment::{Cause, Inference, Object, Segment};
 use super::start::Start;
 use super::walker::Walker;
 use crate::Result;
 use crate::analysis::Query;
-use crate::model::{TaskId, TaskRows, TrackKind};
+use crate::model::TaskId;
 use crate::time::Span;
 
 /// Segments in a row that have the same task and cause.
@@ -81,7 +81,6 @@ impl Leg {
         let object = match self.cause {
             // These objects lie with another task: the call that waits for the lock, and the flow's sender.
             Cause::Lock | Cause::Flow => Object::None,
-            Cause::Slice => self.last_slice(query)?,
             _ => {
                 let call = history.call_before(self.task, self.span.end_ns)?;
                 let is_during = call.is_some_and(|call| call.row.end_ns() > self.span.start_ns);
@@ -95,16 +94,6 @@ impl Leg {
             object,
             inference: self.inference,
         };
-        detail::describe(&mut history, &segment)
-    }
-
-    fn last_slice(self, query: &Query) -> Result<Object> {
-        let last_moment = Span::new(self.span.end_ns - 1, self.span.end_ns);
-        let rows = TaskRows::new(&query.trace);
-        let slice = rows.enclosing(self.task, TrackKind::Slices, last_moment)?;
-        Ok(slice.map_or(Object::None, |(id, row)| Object::Slice {
-            id,
-            name: row.as_slice().name(),
-        }))
+        Describer::new(history).describe(&segment)
     }
 }

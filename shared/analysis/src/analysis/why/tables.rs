@@ -1,6 +1,6 @@
 //! The tables of `why` and `why --path`.
 
-use super::detail;
+use super::detail::Describer;
 use super::finding::Findings;
 use super::segment::Segment;
 use super::start::Start;
@@ -87,7 +87,7 @@ pub async fn path(query: &Query) -> Result<Table> {
     let mut walker = Walker::for_one_walk(query);
     walker.walk(start, join).await?;
 
-    let mut history = walker.into_history();
+    let mut describer = Describer::new(walker.into_history());
     for segment in segments.iter().rev() {
         let Segment { span, task, .. } = *segment;
         let link = table.push(cells![
@@ -98,7 +98,7 @@ pub async fn path(query: &Query) -> Result<Table> {
             catalog.pid_of(Owner::Task(task)),
             catalog.tid_of(Owner::Task(task)),
             catalog.task(task).and_then(|task| task.name.as_deref()),
-            detail::describe(&mut history, segment)?
+            describer.describe(segment)?
         ]);
         link.task = Some(task);
         link.span = Some(span);

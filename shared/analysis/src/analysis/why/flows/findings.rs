@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
+use super::slices::Slices;
 use crate::Result;
 use crate::analysis::why::finding::{Facts, Finding, Kind, LEAST_COST_NS, Note, Part, Tally};
 use crate::analysis::why::segment::{Object, Segment};
-use crate::model::{Flags, LaneId, StringId, TaskId, Trace, TrackId};
+use crate::model::{StringId, TaskId, TaskRows, Trace};
 use crate::sorting::Sorting;
 use crate::time::Span;
 
@@ -130,26 +131,30 @@ impl Sums {
     }
 }
 
-/// The names of the slices of a track that have the most self time within `span`.
-pub fn largest_slices(trace: &Trace, track: TrackId, span: Span) -> Result<Vec<Part>> {
-    let lanes = trace.catalog().track(track).map_or(0, |it| it.lanes.len());
+/// The names of the innermost slices in which a task spent most of `span`.
+pub fn largest_slices(
+    trace: &Trace,
+    rows: &TaskRows,
+    task: TaskId,
+    span: Span,
+) -> Result<Vec<Part>> {
+    let mut slices = Slices::new(trace);
     let mut self_ns = BTreeMap::<StringId, i64>::new();
-    for index in 0..lanes as u32 {
-        let mut rows = trace.rows(LaneId { track, index }, span).clipped();
-        while let Some(row) = rows.next_row()? {
-            if !row.has(Flags::UNFINISHED) && row.as_slice().self_ns() > 0 {
-                let total_ns = self_ns.entry(row.as_slice().name()).or_default();
-                *total_ns = total_ns.saturating_add(row.as_slice().self_ns());
-            }
+    let mut now_ns = span.end_ns;
+    while now_ns > span.start_ns {
+        let piece = slices.piece_before(rows, task, now_ns)?;
+        let from_ns = piece.span().start_ns.max(span.start_ns);
+        if let Some((_, row)) = piece.innermost {
+            *self_ns.entry(row.as_slice().name()).or_default() += now_ns - from_ns;
         }
+        now_ns = from_ns;
     }
+
     let mut ranked: Vec<_> = self_ns.into_iter().collect();
     ranked.order_by_key(|&(_, ns)| Reverse(ns));
     let mut parts = Vec::new();
     for (name, ns) in ranked.into_iter().take(SLICES_NAMED) {
-        // Slices that overlap without nesting can add up to more than the span.
-        let share = (ns as f64 / span.duration_ns() as f64).min(1.0);
-        let percent = (share * 100.0).round() as i64;
+        let percent = (100.0 * ns as f64 / span.duration_ns() as f64).round() as i64;
         if percent > 0 {
             let name = trace.text(name)?.to_string();
             parts.push(Part { name, percent });

@@ -251,6 +251,20 @@ fn a_slice_that_never_ends_is_not_counted_as_work() {
 }
 
 #[test]
+fn slices_that_overlap_without_nesting_are_counted_once() {
+    let trace = Events::default()
+        .slice(MAIN, "parent", 0.0, 60.0)
+        .slice(MAIN, "late child", 30.0, 100.0)
+        .flow((WORKER, 0.0), (MAIN, 0.0))
+        .trace();
+
+    let table = answer(Query::new(&trace).with("path", "on"), "why");
+
+    let detail = table.cell(0, "detail").as_str();
+    assert_eq!(detail, Some("late child (70%) and parent (30%)"));
+}
+
+#[test]
 fn flows_that_form_a_loop_at_one_moment_end() {
     let events = Events::default()
         .slice(HELPER, "first", 0.0, 1.0)
