@@ -102,7 +102,7 @@ impl Finding {
                 largest,
                 largest_ns,
             } => format!(
-                "{who} spent {cost} of the path in slices of {} that each have little of it; the largest is {}, with {}.",
+                "{who} spent {cost} of the path in slices of {} that are not listed by themselves; the largest is {}, with {}.",
                 counted(*names, "name"),
                 quoted(largest),
                 format_duration(*largest_ns)
