@@ -2,11 +2,21 @@
 
 use leptos::prelude::*;
 use tracewell::time::{format_seconds, parse_duration};
+use tracewell::{Severity, WarningKind};
 
 use crate::protocol::{Part, Summary};
 use crate::ui::intake::FilePicker;
 use crate::ui::opening::{Opener, Purpose};
 use crate::ui::state::{Run, Side};
+
+/// A warning with its remedy. A minor one is shown without the colour of caution.
+fn trouble(kind: WarningKind, text: String) -> AnyView {
+    let class = match kind.severity() {
+        Severity::Minor => "note minor",
+        _ => "note",
+    };
+    view! { <p class=class>{text}<span class="remedy">{kind.remedy()}</span></p> }.into_any()
+}
 
 pub fn files(run: Run, opener: Opener, picker: FilePicker, summary: &Summary) -> AnyView {
     run.drawing.mark_tab_ready();
@@ -68,10 +78,13 @@ pub fn files(run: Run, opener: Opener, picker: FilePicker, summary: &Summary) ->
         .losses
         .as_ref()
         .map(|losses| format!("The tracer reports {losses}, so totals may be too low.{hatched}"));
-    let troubles: Vec<String> = losses
-        .into_iter()
-        .chain(summary.warnings.iter().cloned())
-        .collect();
+    let mut troubles = Vec::new();
+    if let Some(text) = losses {
+        troubles.push(trouble(WarningKind::Lost, text));
+    }
+    for warning in &summary.warnings {
+        troubles.push(trouble(warning.kind, warning.to_string()));
+    }
     view! {
         <div class="controls">
             <button hidden=run.side == Side::Before on:click=move |_| picker.pick_files(Purpose::Add)>"Add files"</button>
@@ -80,7 +93,7 @@ pub fn files(run: Run, opener: Opener, picker: FilePicker, summary: &Summary) ->
             {troubles.is_empty().then(|| view! { <span class="muted">"No warnings, and no loss was reported."</span> })}
         </div>
         <div class="files" tabindex="0" role="group" aria-label="Files and warnings">
-            {troubles.into_iter().map(|text| view! { <p class="note">{text}</p> }).collect_view()}
+            {troubles}
             <div class="cards">{summary.parts.iter().enumerate().map(part).collect_view()}</div>
         </div>
     }

@@ -20,7 +20,7 @@ pub use record::{Left, Moment, Record, SchedTimes, Setup, Usage, Who};
 
 use super::{Files, Format};
 use crate::build::Builder;
-use crate::{Position, Result};
+use crate::{Position, Result, WarningKind};
 use replay::Replay;
 
 pub(super) const FORMAT: Format = Format::new(
@@ -55,12 +55,13 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
                 Block::End => break,
             };
         if !is_read {
-            trace.warn(position, "skipped a damaged block");
+            trace.warn(WarningKind::Damaged, position, "skipped a damaged block");
             replay.skip_block(trace);
         }
     }
     if !replay.has_ended {
         trace.warn(
+            WarningKind::Damaged,
             Position::Whole,
             "the recorder did not finish, so the last moments and some totals are missing",
         );
