@@ -21,12 +21,12 @@ pub struct Interner {
 
 impl Default for Interner {
     fn default() -> Self {
-        let (strings, string_ids, frame_ids) = Default::default();
+        // The empty string and the empty stack have the id 0.
         let mut interner = Self {
-            strings,
-            string_ids,
+            strings: Vec::new(),
+            string_ids: FxHashMap::default(),
             frames: vec![Frame::default()],
-            frame_ids,
+            frame_ids: FxHashMap::default(),
         };
         interner.string("");
         interner
@@ -61,8 +61,9 @@ impl Interner {
     pub fn write(&self, blocks: &mut BlockWriter<'_>, catalog: &mut Catalog) -> Result<()> {
         for page in self.strings.chunks(PAGE_ENTRIES) {
             let fill = |out: &mut Vec<u8>| {
-                page.iter()
-                    .for_each(|text| varint::put_sized(out, text.as_bytes()))
+                for text in page {
+                    varint::put_sized(out, text.as_bytes());
+                }
             };
             catalog
                 .string_pages
@@ -93,13 +94,13 @@ pub fn decode_frames(bytes: &[u8]) -> Option<Vec<Frame>> {
     let mut columns = ColumnReader::new(bytes)?;
     let mut frames = vec![Frame::default(); columns.entries()];
     columns.fill(&mut frames, |frame, caller| {
-        frame.caller = StackId(caller as u32)
+        frame.caller = StackId(caller as u32);
     })?;
     columns.fill(&mut frames, |frame, function| {
-        frame.function = StringId(function as u32)
+        frame.function = StringId(function as u32);
     })?;
     columns.fill(&mut frames, |frame, module| {
-        frame.module = StringId(module as u32)
+        frame.module = StringId(module as u32);
     })?;
     Some(frames)
 }
