@@ -79,6 +79,17 @@ pub fn over_time(trace: &Trace) -> Result<Option<Table>> {
     Ok(Some(table))
 }
 
+/// What [`over_time`] gave when the file was written, if the file stores it.
+pub fn stored_over_time(trace: &Trace) -> Result<Option<Vec<f32>>> {
+    let answers = &trace.catalog().answers;
+    let Some(&(_, block)) = answers.iter().find(|(name, _)| name == ANSWER) else {
+        return Ok(None);
+    };
+    let table: Table = trace.blocks.json(block)?;
+    let busy = |row| table.cell(row, "busy").as_f64().unwrap_or(0.0) as f32;
+    Ok(Some((0..table.rows.len()).map(busy).collect()))
+}
+
 /// Adds `density` to the bins from `start` to `end`, and a share of it to those that are partly covered. An instant
 /// adds the least amount there is, so that its bin is not drawn as idle.
 fn spread(bins: &mut [f32], start: f64, end: f64, density: f64) {

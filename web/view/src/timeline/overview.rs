@@ -3,22 +3,21 @@
 use super::lanes::{Painter, bars_of};
 use super::{Camera, Ink, Strip, Timeline, Viewport};
 use crate::Result;
-use crate::analysis::activity::{ANSWER, telling_tracks};
+use crate::analysis::activity::{stored_over_time, telling_tracks};
 use crate::model::TrackKind;
-use crate::table::Table;
 
 impl Timeline {
     /// The load over the camera's viewport, and above it the hits of the search.
     pub fn overview(&self, camera: &Camera) -> Result<Vec<Strip>> {
         let tracks = telling_tracks(self.catalog());
         let is_whole = self.catalog().span.map(Viewport::of) == Some(camera.viewport);
-        let busy = match self
-            .catalog()
-            .answers
-            .iter()
-            .find(|(name, _)| is_whole && name == ANSWER)
-        {
-            Some(&(_, block)) => resampled(&self.trace.blocks.json(block)?, camera.columns.into()),
+        let stored = if is_whole {
+            stored_over_time(&self.trace)?
+        } else {
+            None
+        };
+        let busy = match stored {
+            Some(busy) => resampled(&busy, camera.columns.into()),
             None => Painter::new(self, camera, None).busy(&tracks)?,
         };
         let full = self.catalog().has(TrackKind::Cpu).then_some(tracks.len());
@@ -38,10 +37,7 @@ impl Timeline {
     }
 }
 
-fn resampled(kept: &Table, columns: usize) -> Vec<f32> {
-    let busy: Vec<f32> = (0..kept.rows.len())
-        .map(|row| kept.cell(row, "busy").as_f64().unwrap_or(0.0) as f32)
-        .collect();
+fn resampled(busy: &[f32], columns: usize) -> Vec<f32> {
     let mean = |column: usize| {
         let covered =
             &busy[column * busy.len() / columns..((column + 1) * busy.len()).div_ceil(columns)];
