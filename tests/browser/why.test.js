@@ -163,3 +163,21 @@ pageTest("without scripts, a report opens with its findings, or with what change
   const opening = /^.*\s+What changed\s+Wall time went from 100 ms to 130 ms[^]*encode\s+self\s+60\.0 ms[^]*Stacks, by slices/;
   assert.match(await page.getByRole("main").innerText(), opening);
 }, { javaScriptEnabled: false });
+
+pageTest("the path of a trace of slices follows its flows", async (viewer, page) => {
+  const event = (tid, name, ms, rest) => ({ pid: 1, tid, name, ts: ms * 1e3, ...rest });
+  const handover = file("handover.json", [
+    event(2, "thread_name", 0, { ph: "M", args: { name: "main" } }),
+    event(3, "thread_name", 0, { ph: "M", args: { name: "loader" } }),
+    event(3, "decode", 0, { ph: "X", dur: 70e3 }),
+    event(3, "loaded", 70, { ph: "s", id: 1 }),
+    event(2, "draw", 70, { ph: "X", dur: 30e3 }),
+    event(2, "loaded", 70, { ph: "f", bp: "e", id: 1 }),
+  ]);
+  await viewer.open(handover);
+  await viewer.says(findings(page), /^70\.0%\s+loader spent 70\.0 ms of the path in "decode"/);
+
+  const strip = page.getByRole("img", { name: "Critical path" });
+  await page.mouse.move(...(await pointOn(strip, 0.3)));
+  await viewer.says(page.getByRole("tooltip"), /loader 3\s+slice, 70\.0 ms\s+decode/);
+});
