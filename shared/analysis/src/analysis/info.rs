@@ -1,6 +1,7 @@
 //! What a trace holds, from its catalog alone.
 
 use serde::Serialize;
+use tracewell_model::{Severity, Warning, WarningKind};
 
 use crate::model::{Catalog, TrackKind};
 use crate::table::Unit;
@@ -16,18 +17,43 @@ pub struct Info {
     pub threads: u64,
     pub slices: u64,
     pub unfinished_slices: u64,
-    /// These two are `None` for a recording whose back end could not see them.
+    /// This and `switches` are `None` for a recording whose back end could not see them.
     pub syscalls: Option<u64>,
     pub switches: Option<u64>,
     pub counter_samples: u64,
     pub instants: u64,
     pub flows: u64,
     pub samples: u64,
-    /// Events. `None` if some were lost, but no tracer said how many.
+    /// The number of lost events. It is `None` if some were lost, but no tracer said how many.
     pub lost: Option<u64>,
     pub lost_packets: u64,
     pub warnings: Vec<String>,
     pub notes: Vec<String>,
+    /// One entry for each of `warnings`, in the same order.
+    pub warning_details: Vec<WarningDetails>,
+}
+
+/// A warning in parts, for a program to act on.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct WarningDetails {
+    pub kind: WarningKind,
+    pub severity: Severity,
+    pub message: String,
+    pub count: u64,
+    pub remedy: &'static str,
+}
+
+impl WarningDetails {
+    fn of(warning: &Warning) -> Self {
+        Self {
+            kind: warning.kind,
+            severity: warning.kind.severity(),
+            message: warning.message.clone(),
+            count: warning.count,
+            remedy: warning.kind.remedy(),
+        }
+    }
 }
 
 impl Info {
@@ -54,12 +80,13 @@ impl Info {
             .iter()
             .any(|loss| loss.events.is_none() && loss.packets == 0);
         let if_seen = |kind, count: u64| {
-            (count > 0
-                || catalog
-                    .sources
-                    .iter()
-                    .all(|source| !source.unseen.contains(&kind)))
-            .then_some(count)
+            let mut sources = catalog.sources.iter();
+            let was_unseen = sources.any(|source| source.unseen.contains(&kind));
+            if count == 0 && was_unseen {
+                None
+            } else {
+                Some(count)
+            }
         };
         Self {
             formats,
@@ -89,6 +116,7 @@ impl Info {
             lost: (lost > 0 || !has_uncounted_loss).then_some(lost),
             lost_packets: sum(catalog.losses.iter().map(|loss| loss.packets)),
             warnings: catalog.warnings.iter().map(ToString::to_string).collect(),
+            warning_details: catalog.warnings.iter().map(WarningDetails::of).collect(),
             notes: catalog
                 .sources
                 .iter()

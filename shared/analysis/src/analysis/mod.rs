@@ -9,6 +9,7 @@ pub mod diff;
 mod gist;
 mod info;
 mod latency;
+mod losses;
 mod maps;
 #[doc(hidden)]
 pub mod memory;
@@ -35,7 +36,7 @@ use declaration::Stored;
 pub use declaration::{EventReader, Presentation, answers_to_keep};
 #[doc(hidden)]
 pub use gist::command_gist;
-pub use info::Info;
+pub use info::{Info, WarningDetails};
 pub use latency::Latency;
 pub use query::{Job, Query};
 pub use settings::{Setting, SettingKind};
@@ -53,6 +54,7 @@ pub const ALL: &[Analysis] = &[
     memory::ANALYSIS,
     maps::ANALYSIS,
     why::WAITS,
+    losses::ANALYSIS,
     // One line for each analysis, in the order of the viewer's tabs.
 ];
 

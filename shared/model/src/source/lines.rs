@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::{Error, Position, Result, Warnings};
+use crate::{Error, Position, Result, WarningKind, Warnings};
 
 const READ_BYTES: usize = 1 << 18;
 const MAX_LINE_BYTES: usize = 64 << 20;
@@ -42,13 +42,12 @@ pub struct Lines {
 
 impl Lines {
     pub fn new(file: &str, reader: Box<dyn Read>) -> Self {
-        let (block, partial) = Default::default();
         Self {
             file: file.to_owned(),
             reader,
-            block,
+            block: String::new(),
             consumed: 0,
-            partial,
+            partial: Vec::new(),
             number: 0,
             lacks_ending: false,
             damage: None,
@@ -79,7 +78,12 @@ impl Lines {
         if let Some(cause) = &self.damage {
             let message =
                 format!("could not read past this point ({cause}); what came before is loaded");
-            warnings.add(&self.file, Position::Line(self.number), &message);
+            warnings.add_as(
+                WarningKind::Damaged,
+                &self.file,
+                Position::Line(self.number),
+                &message,
+            );
         }
     }
 
@@ -88,6 +92,7 @@ impl Lines {
         self.report_damage(warnings);
         let is_doubtful = self.lacks_ending && self.damage.is_none();
         warnings.add_many(
+            WarningKind::Damaged,
             &self.file,
             Position::Line(self.number),
             Line::MAY_BE_CUT,
@@ -95,6 +100,7 @@ impl Lines {
         );
     }
 
+    /// Reads the next block of whole lines. Returns false at the end of the text.
     fn refill(&mut self) -> Result<bool> {
         let mut bytes = std::mem::take(&mut self.block).into_bytes();
         bytes.clear();
@@ -140,7 +146,7 @@ impl Lines {
     }
 }
 
-/// For a parser that finds the lines by itself.
+/// Gives the same text as bytes, for a parser that finds the lines itself.
 impl Read for Lines {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.consumed == self.block.len() {
