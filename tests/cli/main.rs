@@ -15,10 +15,10 @@ mod help;
 mod kernel;
 mod kernel_corpus;
 mod limits;
-#[cfg(unix)]
-mod many_inputs;
 #[cfg(target_os = "linux")]
 mod manual;
+#[cfg(unix)]
+mod many_inputs;
 mod masking;
 #[cfg(target_os = "linux")]
 mod memory;
