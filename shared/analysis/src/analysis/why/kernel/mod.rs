@@ -221,7 +221,14 @@ impl<'q> Kernel<'q> {
             (Cause::Child, _) | (_, Actor::Unknown) => {
                 let exit = self.awaited_child(&wait, stretch, path.now_ns());
                 if let Some(exit) = exit {
-                    path.emit(exit.ts_ns, Cause::Child, wait.object);
+                    // With no wakeup and no call, the time after the exit may as well be a wait for a CPU.
+                    let is_vague = stretch.state == State::Unsplit || stretch.is_sampled;
+                    let cause = if is_vague && wait.cause != Cause::Child {
+                        Cause::Unknown
+                    } else {
+                        Cause::Child
+                    };
+                    path.emit(exit.ts_ns, cause, wait.object);
                     inference = Some(Inference::ChildExit);
                 }
                 exit.map(|exit| exit.child)

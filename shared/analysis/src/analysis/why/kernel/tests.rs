@@ -126,6 +126,21 @@ fn the_path_follows_the_job_that_ended_last_and_adds_up_exactly() {
 }
 
 #[test]
+fn with_switches_alone_the_time_after_a_childs_exit_is_not_blamed_on_a_child() {
+    let trace = build(|trace| {
+        let mut script = Script(trace);
+        let shell = script.start(0, "sh", None);
+        let job = script.start(1, "job", Some(shell));
+        script.0.switch_out(MS, None, shell, Leaving::Waiting);
+        script.0.exit(61 * MS, job);
+        script.0.switch_in(100 * MS, Some(0), Actor::Task(shell));
+        script.0.exit(101 * MS, shell);
+    });
+
+    assert_eq!(findings(&trace), ["cpu job 60"]);
+}
+
+#[test]
 fn findings_leave_out_the_busiest_task_when_it_is_off_the_path() {
     assert_eq!(
         findings(&two_jobs(true)),
