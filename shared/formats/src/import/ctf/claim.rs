@@ -11,12 +11,12 @@ use crate::import::{FORMATS, Options};
 use crate::source::{Head, Input};
 use crate::{Position, Result};
 
-/// Indexes into the inputs.
+/// The files of one trace folder, as indexes into the inputs.
 #[derive(Default)]
 struct Members {
     metadata: Option<usize>,
     streams: Vec<usize>,
-    /// They belong to the trace, but need not be read.
+    /// Files that belong to the trace but need not be read, such as LTTng's packet indexes.
     extras: Vec<usize>,
 }
 
@@ -26,38 +26,44 @@ pub fn has_magic(head: &Head) -> bool {
         .any(|magic| head.bytes.starts_with(magic))
 }
 
-/// Folders join if they are chunks of one trace, or the domains of one LTTng session, whose threads are the same.
+/// Groups the inputs that are CTF into recordings, each a list of indexes into `inputs`.
+///
+/// Several folders make one recording if they are chunks of one trace (they have the same UUID), or
+/// if they are the kernel and user-space domains of one LTTng session, which trace the same threads.
 pub fn claim(inputs: &[Input], options: &Options) -> Result<Vec<Vec<usize>>> {
     let mut sets = Vec::<Vec<usize>>::new();
     let mut by_uuid = FxHashMap::default();
     let mut by_session = FxHashMap::default();
     let folders = group(inputs, options)?;
     let is_alone = folders.len() == 1;
-    for (
-        folder,
-        Members {
-            metadata,
-            streams,
-            extras,
-        },
-    ) in folders
-    {
-        let input = metadata.map(|index| &inputs[index]).filter(|_| !is_alone);
+    for (folder, members) in folders {
+        // A lone folder has nothing to be joined with, so its metadata need not be parsed here.
+        let input = match members.metadata {
+            Some(index) if !is_alone => Some(&inputs[index]),
+            _ => None,
+        };
         let uuid = input.and_then(|input| metadata::read(input).ok()?.uuid);
         let session = (input.and_then(Input::container), session_folder(folder));
-        let known = uuid
-            .as_ref()
-            .and_then(|uuid| by_uuid.get(uuid))
-            .or(by_session.get(&session));
-        let set = known.copied().unwrap_or(sets.len());
-        sets.resize_with(sets.len().max(set + 1), Vec::new);
-        sets[set].extend(metadata.into_iter().chain(streams).chain(extras));
-        by_uuid.extend(uuid.map(|uuid| (uuid, set)));
+        let same_trace = uuid.as_ref().and_then(|uuid| by_uuid.get(uuid));
+        let set = match same_trace.or(by_session.get(&session)) {
+            Some(&set) => set,
+            None => {
+                sets.push(Vec::new());
+                sets.len() - 1
+            }
+        };
+        sets[set].extend(members.metadata);
+        sets[set].extend(members.streams);
+        sets[set].extend(members.extras);
+        if let Some(uuid) = uuid {
+            by_uuid.insert(uuid, set);
+        }
         by_session.entry(session).or_insert(set);
     }
     Ok(sets)
 }
 
+/// The folder of the LTTng session, which keeps its traces in `SESSION/kernel` and under `SESSION/ust`.
 fn session_folder(folder: &str) -> &str {
     folder
         .strip_suffix("/kernel")
@@ -96,6 +102,7 @@ pub fn folders(inputs: &[Input], options: &Options) -> Result<Vec<Folder>> {
     })
 }
 
+/// Finds the metadata file of each folder, and then assigns each other input to a folder.
 fn group<'a>(inputs: &'a [Input], options: &Options) -> Result<BTreeMap<&'a str, Members>> {
     let mut folders = BTreeMap::<&str, Members>::new();
     for (index, input) in inputs.iter().enumerate() {
@@ -104,33 +111,34 @@ fn group<'a>(inputs: &'a [Input], options: &Options) -> Result<BTreeMap<&'a str,
             is_named || input.file_name().contains("metadata") || input.container().is_none();
         if is_candidate && metadata::is_metadata(&input.head()?, is_named) {
             let members = folders.entry(input.folder()).or_default();
-            members.metadata = members.metadata.filter(|_| !is_named).or(Some(index));
+            // A file that is called exactly `metadata` wins over others that only look like metadata.
+            if is_named || members.metadata.is_none() {
+                members.metadata = Some(index);
+            }
         }
     }
-    let only_folder = folders
-        .keys()
-        .next()
-        .copied()
-        .filter(|_| folders.len() == 1);
+    let only_folder = match folders.len() {
+        1 => folders.keys().next().copied(),
+        _ => None,
+    };
     let has_no_metadata = folders.is_empty();
     for (index, input) in inputs.iter().enumerate() {
-        let indexed = input
-            .folder()
-            .strip_suffix("index")
-            .filter(|_| input.name().ends_with(".idx"));
-        if let Some(members) =
-            indexed.and_then(|folder| folders.get_mut(folder.trim_end_matches('/')))
+        if input.name().ends_with(".idx")
+            && let Some(parent) = input.folder().strip_suffix("index")
+            && let Some(members) = folders.get_mut(parent.trim_end_matches('/'))
         {
             members.extras.push(index);
             continue;
         }
-        // Loose files may come from different places, and Zephyr's tools call their capture `channel0_0`.
-        let home = Some(input.folder()).filter(|folder| folders.contains_key(folder));
-        let home = home.or(only_folder.filter(|_| input.container().is_none()));
+        // Zephyr's tools call their capture `channel0_0`, and write no metadata beside it.
         let is_orphan = options.metadata.is_some()
             || (has_no_metadata && input.file_name().starts_with("channel"));
-        let Some(folder) = home.or(is_orphan.then(|| input.folder())) else {
-            continue;
+        let folder = match only_folder {
+            _ if folders.contains_key(input.folder()) => input.folder(),
+            // Files that were named one by one may lie in another folder than their metadata.
+            Some(only_folder) if input.container().is_none() => only_folder,
+            _ if is_orphan => input.folder(),
+            _ => continue,
         };
         let head = input.head()?;
         let members = folders.get_mut(folder);
@@ -148,7 +156,8 @@ fn group<'a>(inputs: &'a [Input], options: &Options) -> Result<BTreeMap<&'a str,
     Ok(folders)
 }
 
-/// A stream need have no magic number, so it is whatever is not something else: another format, a program or a text.
+/// A stream need not start with a magic number, so any file may be one unless it is recognised as
+/// something else: another trace format, a program or text.
 fn may_be_stream(head: &Head) -> bool {
     let is_text = head
         .text

@@ -12,8 +12,10 @@ use crate::event::{Event, EventStream, Kind, Tournament};
 use crate::time::Span;
 use crate::{Position, Result, Warnings};
 
-/// Shared among the streams' buffers.
+/// The memory that the read buffers of all streams share.
 const BUFFER_BYTES: usize = 16 << 20;
+const MIN_READ_BYTES: usize = 4 << 10;
+const MAX_READ_BYTES: usize = 128 << 10;
 
 pub struct Collection {
     streams: Vec<Stream>,
@@ -24,13 +26,14 @@ pub struct Collection {
 }
 
 impl Collection {
-    /// Each trace comes with the time of it to keep.
+    /// Each trace comes with the span of time to keep from it. With `all_messages`, losses and the
+    /// bounds of packets and streams are delivered as well as events.
     pub fn new(parts: Vec<(TraceFiles, Span)>, all_messages: bool, warnings: Warnings) -> Self {
         let count = parts
             .iter()
             .map(|(trace, _)| trace.streams.len())
             .sum::<usize>();
-        let read_bytes = (BUFFER_BYTES / count.max(1)).clamp(1 << 12, 1 << 17);
+        let read_bytes = (BUFFER_BYTES / count.max(1)).clamp(MIN_READ_BYTES, MAX_READ_BYTES);
         let mut streams = Vec::new();
         for (trace, window) in parts {
             for mut files in trace.streams.into_iter().filter(|files| !files.is_empty()) {
@@ -49,7 +52,8 @@ impl Collection {
         }
     }
 
-    /// Moves to the next event or loss, or bound if those were asked for, and returns its stream's index.
+    /// Moves to the next message in time order, and returns the index of its stream. A message is an
+    /// event, a loss, or (with `all_messages`) the start or end of a packet or stream.
     #[inline(always)]
     pub fn next_message(&mut self) -> Result<Option<usize>> {
         match self.current {
@@ -62,7 +66,8 @@ impl Collection {
         Ok(self.current)
     }
 
-    /// After the end it is harmless, as a stream that has ended stays so.
+    /// Reads the first message of every stream. Calling it again after the end is harmless, because
+    /// a stream that has ended stays ended.
     #[cold]
     fn start(&mut self) -> Result<()> {
         for (index, stream) in self.streams.iter_mut().enumerate() {
@@ -81,7 +86,7 @@ impl Collection {
         self.streams[stream].message()
     }
 
-    /// Each once, in the order of the streams.
+    /// The distinct layouts of the streams, in the order of the streams.
     pub fn layouts(&self) -> Vec<Rc<Layout>> {
         let mut seen = FxHashSet::default();
         self.streams

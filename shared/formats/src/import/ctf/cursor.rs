@@ -19,7 +19,7 @@ pub struct StreamFile {
     pub name: String,
     pub bytes: Arc<dyn ReadAt>,
     pub layout: Rc<Layout>,
-    /// Of the first packet to read.
+    /// The byte offset of the first packet to read.
     pub start_offset: u64,
 }
 
@@ -29,15 +29,17 @@ pub enum Stop {
     Io(std::io::Error),
 }
 
+/// What a packet's header and context say. A field is `None` if the metadata does not declare it.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Packet {
     pub instance: Option<u64>,
     pub sequence_number: Option<u64>,
     pub discarded_events: Option<u64>,
     pub begin_ns: Option<i64>,
-    /// `None` too for a packet that was never closed.
+    /// It is also `None` for a packet that the tracer never closed.
     pub end_ns: Option<i64>,
     content_bits: u64,
+    /// False if the packet declares no size, and so reaches to the end of the file.
     is_sized: bool,
 }
 
@@ -47,13 +49,15 @@ pub struct Cursor {
     pub packet: Packet,
     pub packet_offset: u64,
     next_packet_offset: u64,
-    /// Where the next event starts.
+    /// Where the next event starts, in bits from the start of the packet.
     bit: u64,
-    /// An index into the class's events.
+    /// The class of the current event, as an index into `class.events`.
     pub event: usize,
+    /// The latest value of each field that decoding depends on: roles, lengths and selectors.
     registers: Vec<u64>,
+    /// Where each step of the current event's plan starts, in bits from the start of the packet.
     step_starts: Vec<u64>,
-    /// The packet's header and context, which outlive their place in the buffer.
+    /// A copy of the packet's header and context, which are still needed after the buffer has moved on.
     packet_head: Vec<u8>,
     packet_step_starts: Vec<u64>,
     buffer: Vec<u8>,
@@ -84,7 +88,7 @@ impl Cursor {
         }
     }
 
-    /// Moves on to the stream's next file. The clock runs on.
+    /// Moves on to the stream's next file. The clock keeps its value, since timestamps may hold only its low bits.
     pub fn continue_in(&mut self, file: StreamFile) {
         let clock = self.get(Role::Clock);
         *self = Self::new(file, self.read_bytes);
@@ -148,7 +152,8 @@ impl Cursor {
             .min(self.packet.content_bits);
     }
 
-    /// Makes the buffer start at the cursor and reach further than it did. `false` if the file has no more.
+    /// Refills the buffer so that it starts at the cursor and reaches further than before. Returns
+    /// `false` if the file has no more bytes.
     #[cold]
     fn read_more(&mut self) -> Result<bool, Stop> {
         let offset = self.offset();
@@ -181,7 +186,8 @@ impl Cursor {
         if self.next_packet_offset >= size {
             return Ok(false);
         }
-        // After a bad header nothing says where the next packet starts.
+        // If the header turns out to be damaged, nothing says where the next packet starts, so the
+        // rest of the file is skipped. `open_packet` sets the real offset.
         self.packet_offset = std::mem::replace(&mut self.next_packet_offset, size);
         self.bit = 0;
         self.packet.content_bits = u64::MAX;
@@ -195,7 +201,8 @@ impl Cursor {
 
     /// Gives up the rest of the packet's events.
     pub fn skip_packet(&mut self) {
-        (self.packet.content_bits, self.end_bit) = (self.bit, self.end_bit.min(self.bit));
+        self.packet.content_bits = self.bit;
+        self.end_bit = self.end_bit.min(self.bit);
     }
 
     fn open_packet(&mut self) -> Result<(), Stop> {
@@ -224,6 +231,7 @@ impl Cursor {
         if !(head_bits.max(1)..=packet_bits).contains(&content_bits) {
             return Err(Stop::Damage("a packet declares an impossible size".into()));
         }
+        // An end time of 0 after a later start time means that the packet was never closed.
         let end = field(Role::PacketEnd).filter(|&end| end != 0 || self.get(Role::Clock) == 0);
         let end =
             end.map(|end| advanced(self.get(Role::Clock), end, bits_of(Role::PacketEnd).into()));
@@ -248,6 +256,8 @@ impl Cursor {
         Ok(())
     }
 
+    /// Scans the packet's header and context, and returns their size in bits. The inner error may go
+    /// away when more of the file is read; the outer one is final.
     fn scan_packet_head(&mut self) -> Result<Result<u64, Fault>, Stop> {
         let layout = &self.file.layout;
         let packet_start = self.packet_start();
@@ -285,7 +295,7 @@ impl Cursor {
         ))
     }
 
-    /// `false` at the end of the packet.
+    /// Moves to the packet's next event. Returns `false` at the end of the packet.
     #[inline(always)]
     pub fn next_event(&mut self) -> Result<bool, Stop> {
         if self.next_usual_event().is_some() {
@@ -295,7 +305,8 @@ impl Cursor {
         }
     }
 
-    /// Leaves the cursor where it was if anything is out of the ordinary.
+    /// The fast path, for an event that has a quick header and lies wholly in the buffer. For any
+    /// other it returns `None`, and leaves the position and the clock as they were.
     #[inline(always)]
     fn next_usual_event(&mut self) -> Option<()> {
         let window = Window {
@@ -366,7 +377,8 @@ impl Cursor {
         )
     }
 
-    /// Returns if the event deserves another try.
+    /// Handles a fault in an event. `Ok` means that the caller should try again, because more of the
+    /// file was read or only padding was left.
     #[cold]
     fn recover(&mut self, fault: Fault, clock: u64) -> Result<(), Stop> {
         self.registers[Role::Clock as usize] = clock;

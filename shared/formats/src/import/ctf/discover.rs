@@ -21,7 +21,7 @@ pub struct Folder {
 
 /// One trace, which rotation may have spread over several folders.
 pub struct TraceFiles {
-    /// Its first folder.
+    /// The name of its first folder.
     pub name: String,
     /// For each data stream, its files in time order.
     pub streams: Vec<Vec<StreamFile>>,
@@ -124,7 +124,8 @@ fn banner_bytes(input: &Input, layout: &Layout, warnings: &mut Warnings) -> Resu
     Ok(banner_end)
 }
 
-/// Up to any damage, which is reported when the events are read.
+/// The offset and header of each packet. It stops silently at damage, which is reported when the
+/// events are read.
 fn packets(file: &StreamFile) -> impl Iterator<Item = (u64, Packet)> + use<> {
     let mut cursor = Cursor::new(file.clone(), HEADER_READ_BYTES);
     std::iter::from_fn(move || {
@@ -135,8 +136,10 @@ fn packets(file: &StreamFile) -> impl Iterator<Item = (u64, Packet)> + use<> {
     })
 }
 
-/// Chains files of one stream instance. Snapshots repeat packets, which are read once. A file that overlaps the others
-/// in any other way is of another recording, and becomes a stream of its own.
+/// Chains the files of one stream instance, which come sorted by time, into one stream.
+///
+/// Successive snapshots repeat packets, and these are read only once. A file that overlaps the chain
+/// in any other way comes from another recording, and becomes a stream of its own.
 fn join(files: Vec<StreamFile>) -> Vec<Vec<StreamFile>> {
     if files.len() == 1 {
         return vec![files];
@@ -181,7 +184,8 @@ impl TraceFiles {
     }
 }
 
-/// Stretched to the first and last event, which some tracers put outside their packets.
+/// The time that a stream's packets cover. It is stretched to include the first and last event,
+/// because some tracers give events times outside those of their packets.
 fn stream_span(files: &[StreamFile]) -> Option<Span> {
     let packet_span = |file: StreamFile| {
         let mut cursor = Cursor::new(file, 1 << 16);

@@ -6,7 +6,8 @@ use super::metadata::class::Role;
 use crate::event::{Event, Fields, Value};
 use crate::import::linux::Indexed;
 
-/// One cursor serves as two sets of [`Fields`] by being wrapped twice.
+/// A cursor offers two sets of [`Fields`], and a type can implement that trait only once. So the
+/// cursor is wrapped twice: `Record` gives the context fields, and `Payload` the payload's.
 pub struct Record(Payload);
 struct Payload(Cursor);
 
@@ -96,7 +97,7 @@ impl Fields for Payload {
     }
 }
 
-/// The packet's context, then the event's two.
+/// The fields of the packet's context, then those of the event's common and specific contexts.
 impl Fields for Record {
     fn each<'a>(&'a self, visit: &mut dyn FnMut(&str, Value<'a>)) {
         let cursor = self.cursor();

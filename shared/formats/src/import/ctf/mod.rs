@@ -1,7 +1,8 @@
 //! The Common Trace Format, versions 1.8 and 2, as LTTng, Zephyr, barectf, DPDK and perf write it.
 //!
-//! `metadata` is parsed and `decode` compiles it. A `cursor` reads one file, a `stream` adds times and losses, and a
-//! `collection` merges streams. `agent events` prints that; `meaning` makes a trace of it.
+//! Reading goes in layers. `metadata` parses the description of the events, and `decode` compiles it.
+//! A `cursor` reads one file, a `stream` adds times and losses, and a `collection` merges the streams
+//! in time order. `agent events` prints that collection, and `meaning` turns it into a trace.
 
 mod claim;
 mod collection;
@@ -69,7 +70,9 @@ fn open(files: &Files<'_>, window: Span, all_messages: bool) -> Result<Collectio
         };
         let common =
             common.map_err(|message| Error::invalid(&trace.name, Position::Whole, message))?;
-        windowed.extend(common.intersection(window).map(|window| (trace, window)));
+        if let Some(window) = common.intersection(window) {
+            windowed.push((trace, window));
+        }
     }
     Ok(Collection::new(windowed, all_messages, warnings))
 }

@@ -1,4 +1,5 @@
-//! One data stream as messages in time order: its events, its losses, and the bounds of it and its packets.
+//! One data stream as messages in time order: its events, its losses, and the start and end of the
+//! stream and of each packet.
 
 use std::collections::VecDeque;
 use std::rc::Rc;
@@ -29,17 +30,18 @@ enum State {
 pub struct Stream {
     record: Record,
     later_files: std::vec::IntoIter<StreamFile>,
-    /// Messages outside it are left out.
+    /// Messages outside this span of time are left out.
     pub window: Span,
     pub with_bounds: bool,
     state: State,
-    /// They come before the event that the cursor holds.
+    /// Messages that are delivered before the event that the cursor holds.
     notices: VecDeque<Notice>,
     holds_event: bool,
-    /// Of the latest event.
+    /// The time of the latest event.
     ts_ns: Option<i64>,
     previous_packet: Option<Packet>,
-    /// A step of the clock from here up is more likely a small step back.
+    /// If the clock advances by more than this from one event to the next, that is nearly a whole wrap
+    /// of the timestamp, and more likely a small step back.
     suspect_cycles: u64,
     is_started: bool,
 }
@@ -66,7 +68,7 @@ impl Stream {
         self.record.cursor()
     }
 
-    /// Of the files that it has yet to finish.
+    /// The layouts of the current file and of those still to come.
     pub fn layouts(&self) -> impl Iterator<Item = &Rc<Layout>> {
         std::iter::once(&self.cursor().file)
             .chain(self.later_files.as_slice())
@@ -103,7 +105,8 @@ impl Stream {
 
     #[cold]
     fn advance_slowly(&mut self, warnings: &mut Warnings) -> Result<Option<i64>> {
-        // Coming from the quick path, the notices are new. Otherwise the first has been seen.
+        // If `advance` has just found the end of the packet, no notice has been delivered yet.
+        // Otherwise the first notice was the previous message, and is dropped.
         if self.state == State::InPacket && !self.holds_event {
             self.close_packet();
         } else {
@@ -123,7 +126,7 @@ impl Stream {
         ))
     }
 
-    /// `false` if the packet has no further event inside the window.
+    /// Moves to the next event inside the window. Returns `false` if the packet has none left.
     #[inline(always)]
     fn next_event(&mut self, warnings: &mut Warnings) -> Result<bool> {
         self.holds_event = false;
@@ -134,9 +137,8 @@ impl Stream {
                 Ok(true) => {}
                 Ok(false) => return Ok(false),
                 Err(stop) => {
-                    return self
-                        .report(stop, "the rest of the packet is skipped", warnings)
-                        .map(|()| false);
+                    self.report(stop, "the rest of the packet is skipped", warnings)?;
+                    return Ok(false);
                 }
             }
             let cycles = cursor.get(Role::Clock);
@@ -146,9 +148,8 @@ impl Stream {
                     let stop = Stop::Damage(
                         "an event's time is more than 292 years from the origin".into(),
                     );
-                    return self
-                        .report(stop, "the rest of the packet is skipped", warnings)
-                        .map(|()| false);
+                    self.report(stop, "the rest of the packet is skipped", warnings)?;
+                    return Ok(false);
                 }
                 Some(ts_ns) if !self.window.contains(ts_ns) => continue,
                 _ => {}
@@ -195,14 +196,16 @@ impl Stream {
     }
 
     fn open_packet(&mut self, warnings: &mut Warnings) -> Result<()> {
-        if !std::mem::replace(&mut self.is_started, true) {
+        if !self.is_started {
+            self.is_started = true;
             self.notify_bound(Kind::StreamBeginning, None);
         }
         let is_open = match self.record.cursor_mut().next_packet() {
             Ok(is_open) => is_open,
-            Err(stop) => self
-                .report(stop, "the rest of the file is skipped", warnings)
-                .map(|()| false)?,
+            Err(stop) => {
+                self.report(stop, "the rest of the file is skipped", warnings)?;
+                false
+            }
         };
         if !is_open {
             match self.later_files.next() {
@@ -215,6 +218,7 @@ impl Stream {
         let class = &self.cursor().class;
         let is_wrapping = packet.begin_ns.is_none() && (32..64).contains(&class.timestamp_bits);
         self.suspect_cycles = if is_wrapping {
+            // This is 4095/4096 of one wrap.
             4095 << (class.timestamp_bits - 12)
         } else {
             u64::MAX
@@ -272,7 +276,11 @@ impl Stream {
         let cursor = self.cursor();
         let has_cpu =
             self.previous_packet.is_some() && cursor.class.packet_roles[Role::Cpu as usize] > 0;
-        let cpu = cursor.get(Role::Cpu).try_into().ok().filter(|_| has_cpu);
+        let cpu = if has_cpu {
+            cursor.get(Role::Cpu).try_into().ok()
+        } else {
+            None
+        };
         fields.push(("stream", cursor.file.name.clone().into()));
         let ts_ns = ts_ns.map(|ts_ns| ts_ns.max(self.window.start_ns).min(self.window.end_ns));
         self.notices.push_back(Notice {
@@ -283,7 +291,8 @@ impl Stream {
         });
     }
 
-    /// Both counters are running totals, and may wrap.
+    /// Compares the new packet with the previous one, and queues a notice if events or whole packets
+    /// were lost between them. The packet's counters are running totals, and may wrap.
     fn notify_losses(&mut self, warnings: &mut Warnings) {
         let packet = self.cursor().packet;
         let roles = self.cursor().class.packet_roles;

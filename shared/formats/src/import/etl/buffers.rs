@@ -1,4 +1,8 @@
-//! A log is a chain of buffers, each from one CPU and in no useful order. This gives their records by time.
+//! The records of a log in time order.
+//!
+//! A log is a chain of buffers. Each holds records of one CPU, and the buffers come in no useful order.
+//! A first pass notes the earliest time in each buffer. The merge then opens a buffer only when that
+//! time is reached and drops it after its last record, so only buffers that overlap are in memory.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -14,6 +18,10 @@ use crate::{Position, Warnings};
 
 pub(super) const HEADER_BYTES: usize = 72;
 const MAX_BYTES: u64 = 64 << 20;
+/// Offsets in a buffer's header, which starts with the buffer's size in the file.
+const CPU_OFFSET: usize = 0x28;
+const USED_BYTES_OFFSET: usize = 0x30;
+const FLAGS_OFFSET: usize = 0x34;
 const FLAG_WIDE_CPU: u64 = 0x20;
 const FLAG_COMPRESSED: u64 = 0x40;
 
@@ -32,6 +40,7 @@ pub(super) struct Buffers {
     /// The time of the earliest record and the offset of each buffer, the earliest last.
     unopened: Vec<(u64, u64)>,
     open: FxHashMap<u64, Buffer>,
+    /// For each open buffer but the current one, the time of its next record and the buffer's offset.
     waiting: BinaryHeap<Reverse<(u64, u64)>>,
     current: Option<u64>,
 }
@@ -57,7 +66,9 @@ impl Buffers {
                 "a record of WPP or with an instance header was skipped",
                 buffer.unknown_records,
             );
-            unopened.extend(buffer.records.last().map(|&(ticks, _)| (ticks, offset)));
+            if let Some(&(earliest_ticks, _)) = buffer.records.last() {
+                unopened.push((earliest_ticks, offset));
+            }
             offset += buffer.stored_bytes;
         }
         unopened.order_by_key(|&start| Reverse(start));
@@ -71,30 +82,32 @@ impl Buffers {
     }
 
     pub fn advance(&mut self) -> bool {
-        if let Some((offset, buffer)) = self
-            .current
-            .take()
-            .and_then(|offset| Some((offset, self.open.get_mut(&offset)?)))
+        if let Some(offset) = self.current.take()
+            && let Some(buffer) = self.open.get_mut(&offset)
         {
             buffer.records.pop();
             match buffer.records.last() {
                 Some(&(ticks, _)) => self.waiting.push(Reverse((ticks, offset))),
-                None => _ = self.open.remove(&offset),
+                None => {
+                    self.open.remove(&offset);
+                }
             }
         }
         while let Some(start) = self
             .unopened
             .pop_if(|start| self.waiting.peek().is_none_or(|first| *start < first.0))
         {
-            self.open
-                .extend(Buffer::read(&*self.file, start.1).map(|buffer| (start.1, buffer)));
+            let (_, offset) = start;
+            if let Some(buffer) = Buffer::read(&*self.file, offset) {
+                self.open.insert(offset, buffer);
+            }
             self.waiting.push(Reverse(start));
         }
         self.current = self.waiting.pop().map(|Reverse((_, offset))| offset);
         self.current.is_some()
     }
 
-    /// With its CPU.
+    /// The current record and its CPU.
     pub fn record(&self) -> Option<(Record<'_>, u32)> {
         let buffer = self.open.get(&self.current?)?;
         Some((
@@ -112,13 +125,10 @@ impl Buffer {
                 .filter(|size| (HEADER_BYTES as u64..=MAX_BYTES).contains(size))
         };
         let stored_bytes = size(0)?;
-        let used_bytes = size(0x30).unwrap_or(0) as usize;
-        let flags = number(&header, 0x34, 2)?;
-        let cpu = number(
-            &header,
-            0x28,
-            if flags & FLAG_WIDE_CPU == 0 { 1 } else { 2 },
-        )? as u32;
+        let used_bytes = size(USED_BYTES_OFFSET).unwrap_or(0) as usize;
+        let flags = number(&header, FLAGS_OFFSET, 2)?;
+        let cpu_bytes = if flags & FLAG_WIDE_CPU == 0 { 1 } else { 2 };
+        let cpu = number(&header, CPU_OFFSET, cpu_bytes)? as u32;
         let mut bytes = file
             .read_vec(offset, stored_bytes.min(file.size() - offset))
             .ok()?;
@@ -142,7 +152,7 @@ impl Buffer {
             .get(start..)
             .filter(|rest| !rest.is_empty() && !rest.starts_with(&[0xff; 4]))
         {
-            start += match Record::parse(rest) {
+            let size = match Record::parse(rest) {
                 Ok(record) => {
                     buffer.records.push((record.ticks, start));
                     record.size
@@ -155,8 +165,8 @@ impl Buffer {
                     buffer.is_whole = false;
                     break;
                 }
-            }
-            .next_multiple_of(8);
+            };
+            start += size.next_multiple_of(8);
         }
         buffer
             .records

@@ -2,7 +2,7 @@
 
 use self::Part::*;
 use super::payload::{FieldList, Payload};
-use super::record::Record;
+use super::record::{Record, group};
 use crate::event::Value;
 
 #[derive(Clone, Copy)]
@@ -11,10 +11,13 @@ enum Part {
     Pointer(&'static str),
     Text(&'static str),
     WideText(&'static str),
-    /// Bytes and pointers to pass over.
+    /// Passes over this many bytes and this many pointers.
     Skip(usize, usize),
+    /// A part that exists only from this version of the event on.
     Since(u8, &'static Part),
+    /// The security id of a user.
     User,
+    /// Addresses, up to the end of the payload.
     Frames,
 }
 
@@ -94,39 +97,42 @@ const FLUSH: &[Part] = &[
     Number("IssuingThreadId", 4),
 ];
 
-/// Gives the event's name. Older versions of an event end sooner, and then lack their last fields.
+/// Fills in the fields of a kernel event and returns its name, or `None` if the event is unknown.
+/// Older versions of an event end sooner, and so lack its last fields.
 pub(super) fn decode(group: u8, record: &Record, fields: &mut FieldList) -> Option<&'static str> {
     let (name, parts): (_, &[Part]) = match (group, record.opcode) {
-        (0, 0) => ("EventTrace/Header", &[]),
-        (1, 10) => ("DiskIo/Read", TRANSFER),
-        (1, 11) => ("DiskIo/Write", TRANSFER),
-        (1, 14) => ("DiskIo/FlushBuffers", FLUSH),
-        (3, 1) => ("Process/Start", PROCESS),
-        (3, 2) => ("Process/End", PROCESS),
-        (3, 3) => ("Process/DCStart", PROCESS),
-        (3, 4) => ("Process/DCEnd", PROCESS),
-        (5, 1) => ("Thread/Start", THREAD),
-        (5, 2) => ("Thread/End", THREAD),
-        (5, 3) => ("Thread/DCStart", THREAD),
-        (5, 4) => ("Thread/DCEnd", THREAD),
-        (5, 36) => ("Thread/CSwitch", SWITCH),
-        (5, 37) => ("Thread/CompactCSwitch", &[]),
-        (5, 50) => ("Thread/ReadyThread", &[Number("TThreadId", 4)]),
-        (5, 72) => ("Thread/SetName", THREAD_NAME),
-        (15, 46) => ("PerfInfo/SampleProfile", SAMPLE),
-        (3 | 20, 10) => ("Image/Load", IMAGE),
-        (20, 2) => ("Image/Unload", IMAGE),
-        (20, 3) => ("Image/DCStart", IMAGE),
-        (20, 4) => ("Image/DCEnd", IMAGE),
-        (24, 32) => ("StackWalk/Stack", STACK),
-        (24, 35 | 36) => ("StackWalk/KeyDefinition", &[Pointer("StackKey"), Frames]),
-        (24, 37 | 38) => ("StackWalk/Key", STACK_BY_KEY),
+        (group::EVENT_TRACE, 0) => ("EventTrace/Header", &[]),
+        (group::DISK_IO, 10) => ("DiskIo/Read", TRANSFER),
+        (group::DISK_IO, 11) => ("DiskIo/Write", TRANSFER),
+        (group::DISK_IO, 14) => ("DiskIo/FlushBuffers", FLUSH),
+        (group::PROCESS, 1) => ("Process/Start", PROCESS),
+        (group::PROCESS, 2) => ("Process/End", PROCESS),
+        (group::PROCESS, 3) => ("Process/DCStart", PROCESS),
+        (group::PROCESS, 4) => ("Process/DCEnd", PROCESS),
+        (group::THREAD, 1) => ("Thread/Start", THREAD),
+        (group::THREAD, 2) => ("Thread/End", THREAD),
+        (group::THREAD, 3) => ("Thread/DCStart", THREAD),
+        (group::THREAD, 4) => ("Thread/DCEnd", THREAD),
+        (group::THREAD, 36) => ("Thread/CSwitch", SWITCH),
+        (group::THREAD, 37) => ("Thread/CompactCSwitch", &[]),
+        (group::THREAD, 50) => ("Thread/ReadyThread", &[Number("TThreadId", 4)]),
+        (group::THREAD, 72) => ("Thread/SetName", THREAD_NAME),
+        (group::PERF_INFO, 46) => ("PerfInfo/SampleProfile", SAMPLE),
+        (group::PROCESS | group::IMAGE, 10) => ("Image/Load", IMAGE),
+        (group::IMAGE, 2) => ("Image/Unload", IMAGE),
+        (group::IMAGE, 3) => ("Image/DCStart", IMAGE),
+        (group::IMAGE, 4) => ("Image/DCEnd", IMAGE),
+        (group::STACK_WALK, 32) => ("StackWalk/Stack", STACK),
+        (group::STACK_WALK, 35 | 36) => ("StackWalk/KeyDefinition", &[Pointer("StackKey"), Frames]),
+        (group::STACK_WALK, 37 | 38) => ("StackWalk/Key", STACK_BY_KEY),
         _ => return None,
     };
     let mut payload = Payload(record.payload);
-    parts
-        .iter()
-        .try_for_each(|&part| read(part, record, &mut payload, fields));
+    for &part in parts {
+        if read(part, record, &mut payload, fields).is_none() {
+            break;
+        }
+    }
     Some(name)
 }
 
@@ -137,7 +143,10 @@ fn read(part: Part, record: &Record, payload: &mut Payload, fields: &mut FieldLi
         Pointer(name) => (name, Value::UInt(payload.unsigned(pointer_bytes)?)),
         Text(name) => (name, payload.narrow_text()?.into()),
         WideText(name) => (name, payload.wide_text()?.into()),
-        Skip(bytes, pointers) => return payload.take(bytes + pointers * pointer_bytes).map(drop),
+        Skip(bytes, pointers) => {
+            payload.take(bytes + pointers * pointer_bytes)?;
+            return Some(());
+        }
         Since(version, &part) => {
             return if record.version >= version {
                 read(part, record, payload, fields)
@@ -145,17 +154,16 @@ fn read(part: Part, record: &Record, payload: &mut Payload, fields: &mut FieldLi
                 Some(())
             };
         }
-        // A user is two pointers, which may be null too, and an id of revision 1. No user is four zero bytes.
+        // A user is stored as two pointers and a security id, and a missing user as four zero bytes.
+        // The pointers may be zero too, so the id's first byte, which is always 1, tells the two apart.
         User if payload.0.starts_with(&[0; 4]) && payload.0.get(2 * pointer_bytes) != Some(&1) => {
-            return payload.take(4).map(drop);
+            payload.take(4)?;
+            return Some(());
         }
-        User => (
-            "UserSID",
-            payload
-                .take(2 * pointer_bytes)
-                .and_then(|_| payload.security_id())?
-                .into(),
-        ),
+        User => {
+            payload.take(2 * pointer_bytes)?;
+            ("UserSID", payload.security_id()?.into())
+        }
         Frames => (
             "Stack",
             Value::List(

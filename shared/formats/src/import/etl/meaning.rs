@@ -15,6 +15,13 @@ const OPCODE_START: u8 = 1;
 const OPCODE_STOP: u8 = 2;
 /// A sample that was taken in a deferred call or an interrupt handler.
 const IN_DPC_OR_ISR: i64 = 3;
+/// The states of a thread that a context switch reports, from the kernel's `KTHREAD_STATE`.
+const READY: i64 = 1;
+const RUNNING: i64 = 2;
+const STANDBY: i64 = 3;
+const TERMINATED: i64 = 4;
+const WAITING: i64 = 5;
+const DEFERRED_READY: i64 = 7;
 
 #[derive(Default)]
 struct Program {
@@ -46,9 +53,10 @@ impl Windows {
             ("Process", step) => self.process(step, &event, trace),
             ("Thread", "CSwitch") => self.switch(&event, trace),
             ("Thread", "ReadyThread") => {
-                let waker = Some(trace.occupant(cpu))
-                    .filter(|&waker| waker != Actor::Idle)
-                    .unwrap_or(Actor::Interrupt);
+                let waker = match trace.occupant(cpu) {
+                    Actor::Idle => Actor::Interrupt,
+                    occupant => occupant,
+                };
                 thread(&event, "TThreadId", trace)
                     .map(|task| trace.wakeup(ts_ns, task, waker, WakePhase::Done))
             }
@@ -85,18 +93,19 @@ impl Windows {
         let owner = task.map_or(Owner::Cpu(cpu), Owner::Task);
         let label = Label::from(trace.string(event.name));
         // Without an activity's id, a start and a stop can only pair on their thread.
-        let key = Builder::key((
-            event.pid,
-            record.activity,
-            event.tid.filter(|_| record.activity == [0; 16]),
-        ));
+        let pairing_tid = if record.activity == [0; 16] {
+            event.tid
+        } else {
+            None
+        };
+        let key = Builder::key((event.pid, record.activity, pairing_tid));
         let args = self.args.clear().fields(event.fields).args();
         match record.opcode {
             OPCODE_START if stream.describes_itself => {
-                trace.async_begin(owner, key, ts_ns, label, args)
+                trace.async_begin(owner, key, ts_ns, label, args);
             }
             OPCODE_STOP if stream.describes_itself => {
-                trace.async_end(key, ts_ns, StringId::EMPTY, args)
+                trace.async_end(key, ts_ns, StringId::EMPTY, args);
             }
             _ => {
                 let track = trace.track(owner, TrackKind::Instants, "");
@@ -130,7 +139,7 @@ impl Windows {
     fn process(&mut self, step: &str, event: &Event, trace: &mut Builder) -> Option<()> {
         let fields = event.fields;
         let pid = event.fields.int("ProcessId")?;
-        // Windows soon reuses an id.
+        // Windows reuses ids quickly, so a start under the id of a process that has ended is a new process.
         let has_ended = self
             .programs
             .get(&trace.process(pid))
@@ -172,14 +181,12 @@ impl Windows {
         };
         trace.set_pid(task, pid);
         self.first_threads.entry(pid).or_insert(task);
-        if let Some(name) = &event
-            .fields
-            .text("ThreadName")
-            .filter(|name| !name.is_empty())
+        if let Some(name) = event.fields.text("ThreadName")
+            && !name.is_empty()
         {
-            trace.name_task(task, name);
+            trace.name_task(task, &name);
         }
-        // With switches, a thread ends at its last one.
+        // In a trace with context switches, a thread ends at its last switch instead.
         if step == "End" && !self.has_switches {
             trace.exit(ts_ns, task);
         }
@@ -188,9 +195,9 @@ impl Windows {
 
     fn switch(&mut self, event: &Event, trace: &mut Builder) -> Option<()> {
         let leaving = match event.fields.int("OldThreadState")? {
-            1 | 2 | 3 | 7 => Leaving::Preempted,
-            4 => Leaving::Dead,
-            5 => Leaving::Sleeping,
+            READY | RUNNING | STANDBY | DEFERRED_READY => Leaving::Preempted,
+            TERMINATED => Leaving::Dead,
+            WAITING => Leaving::Sleeping,
             _ => Leaving::Waiting,
         };
         let [old, new] = ["OldThreadId", "NewThreadId"]
@@ -200,7 +207,7 @@ impl Windows {
         Some(())
     }
 
-    /// The event comes as the request completes.
+    /// Windows logs a request when it completes, with its duration, from which its start follows.
     fn disk_request(
         &mut self,
         operation: &str,
@@ -235,7 +242,7 @@ impl Windows {
     }
 }
 
-/// `None` for the idle thread.
+/// The thread whose id is in the field `key`, or `None` for the idle thread.
 fn thread(event: &Event, key: &str, trace: &mut Builder) -> Option<TaskId> {
     event
         .fields

@@ -8,7 +8,7 @@ use crate::import::tracepoint::c_string;
 
 pub(super) type FieldList = Vec<(Cow<'static, str>, Value<'static>)>;
 
-/// 1970 in the 100 ns since 1601 that Windows counts.
+/// The start of 1970 as a `FILETIME`, which counts units of 100 ns since 1601.
 const UNIX_EPOCH: i128 = 116_444_736_000_000_000;
 
 pub(super) fn unix_ns(file_time: u64) -> i128 {
@@ -27,10 +27,11 @@ impl<'a> Payload<'a> {
     }
 
     pub fn signed(&mut self, bytes: usize) -> Option<i64> {
-        Some((self.unsigned(bytes)? as i64) << (64 - 8 * bytes) >> (64 - 8 * bytes))
+        let unused_bits = 64 - 8 * bytes;
+        Some((self.unsigned(bytes)? as i64) << unused_bits >> unused_bits)
     }
 
-    /// Bytes after their 16-bit count.
+    /// Reads a 16-bit count and then that many bytes.
     pub fn counted(&mut self) -> Option<&'a [u8]> {
         let bytes = self.unsigned(2)?;
         self.take(bytes as usize)
@@ -45,6 +46,7 @@ impl<'a> Payload<'a> {
         Some(utf16(&self.take(2 * units + 2)?[..2 * units]))
     }
 
+    /// Reads a security identifier, and formats it as Windows does: `S-1-5-18`.
     pub fn security_id(&mut self) -> Option<String> {
         let revision = self.unsigned(1)?;
         let parts = self.unsigned(1)?;
@@ -52,9 +54,11 @@ impl<'a> Payload<'a> {
             .take(6)?
             .iter()
             .fold(0, |number, &byte| number << 8 | u64::from(byte));
-        (0..parts).try_fold(format!("S-{revision}-{authority}"), |text, _| {
-            Some(format!("{text}-{}", self.unsigned(4)?))
-        })
+        let mut text = format!("S-{revision}-{authority}");
+        for _ in 0..parts {
+            text = format!("{text}-{}", self.unsigned(4)?);
+        }
+        Some(text)
     }
 }
 

@@ -1,4 +1,7 @@
-//! Profile samples. Their stacks come later, in parts or by key, and the images that name them may come last of all.
+//! Profile samples, which are held until the end of the log.
+//!
+//! A sample's stack comes in later events, in a kernel part and a user part, each given either in full
+//! or as a key. The images (programs and libraries) that name its addresses may come last of all.
 
 use std::collections::BTreeMap;
 
@@ -15,18 +18,19 @@ struct Sample {
     ts_ns: i64,
     owner: Owner,
     address: u64,
-    /// Indexes of `parts`, the kernel's first.
+    /// The parts of its stack, as indexes into [`Samples::parts`].
     parts: Vec<usize>,
 }
 
 #[derive(Default)]
 pub(super) struct Samples {
     samples: Vec<Sample>,
-    /// By raw time and thread.
+    /// The index of each sample by its raw timestamp and thread id, which is how a stack refers to it.
     by_event: FxHashMap<(i64, i64), usize>,
     /// Addresses, leaf first.
     parts: Vec<Vec<u64>>,
-    /// A key is used, then defined, and may then be used for another stack.
+    /// The index in `parts` of each key that has been used but not yet defined. The definition comes
+    /// after the uses, and from then on the key may stand for another stack.
     undefined: FxHashMap<i64, usize>,
     /// Size and file name, by process and base.
     images: BTreeMap<(i64, u64), (u64, String)>,
@@ -49,7 +53,7 @@ impl Samples {
         Some(())
     }
 
-    /// `None` for the stack of some other event.
+    /// Attaches a part of a stack to its sample. Returns `None` if it belongs to an event that is no sample.
     pub fn stack(&mut self, event: &Event) -> Option<()> {
         let &sample = self.by_event.get(&(
             event.fields.int("EventTimeStamp")?,
@@ -67,7 +71,9 @@ impl Samples {
     }
 
     pub fn define_key(&mut self, event: &Event) -> Option<()> {
-        self.parts[self.undefined.remove(&event.fields.int("StackKey")?)?] = frames(event);
+        let key = event.fields.int("StackKey")?;
+        let part = self.undefined.remove(&key)?;
+        self.parts[part] = frames(event);
         Some(())
     }
 
@@ -101,20 +107,19 @@ impl Samples {
                 .map(|&part| &self.parts[part][..])
                 .filter(|part| !part.is_empty())
                 .collect();
-            // Kernel addresses are the higher ones, and the kernel is called by the program.
+            // The user part goes first, since it calls the kernel. It has the lower addresses.
             parts.order_by_key(|part| part[0]);
-            let only_address = parts.is_empty().then_some(&sample.address);
-            let stack = parts
-                .iter()
-                .flat_map(|part| part.iter().rev())
-                .chain(only_address)
-                .fold(StackId::EMPTY, |caller, &address| {
-                    let (function, module) = *names.entry((pid, address)).or_insert_with(|| {
-                        let (function, module) = self.name(pid, address);
-                        (trace.string(&function), trace.string(module))
-                    });
-                    trace.frame(caller, function, module)
+            if parts.is_empty() {
+                parts.push(std::slice::from_ref(&sample.address));
+            }
+            let mut stack = StackId::EMPTY;
+            for &address in parts.iter().flat_map(|part| part.iter().rev()) {
+                let (function, module) = *names.entry((pid, address)).or_insert_with(|| {
+                    let (function, module) = self.name(pid, address);
+                    (trace.string(&function), trace.string(module))
                 });
+                stack = trace.frame(stack, function, module);
+            }
             let track = trace.track(sample.owner, TrackKind::Samples, "cpu");
             trace.sample(track, sample.ts_ns, stack, 1);
         }

@@ -15,7 +15,7 @@ use crate::{Position, Result, Warnings};
 pub(super) struct Log {
     pub lost_events: u64,
     pub lost_buffers: u64,
-    /// Of the performance counter, which times disk requests whichever clock stamps the records.
+    /// The frequency of the performance counter, which times disk requests whatever clock stamps the records.
     pub counter_hertz: u64,
     hertz: u64,
     start_ticks: u64,
@@ -24,21 +24,34 @@ pub(super) struct Log {
 
 impl Log {
     fn parse(first: &Record) -> Option<Self> {
+        // The payload is a `TRACE_LOGFILE_HEADER`. These are its offsets with 64-bit pointers.
+        const EVENTS_LOST: usize = 48;
+        const CPU_MEGAHERTZ: usize = 52;
+        const COUNTER_HERTZ: usize = 256;
+        const START_TIME: usize = 264;
+        const CLOCK_TYPE: usize = 272;
+        const BUFFERS_LOST: usize = 276;
+        const CLOCK_SYSTEM_TIME: u64 = 2;
+        const CLOCK_CPU_CYCLES: u64 = 3;
+
         let field = |offset, width| number(first.payload, offset, width);
-        // Two pointers lie before the later fields.
+        // Two pointers lie before the later fields, which therefore come earlier in a 32-bit log.
         let late = |offset: usize, width| field(offset - 2 * (8 - first.pointer_bytes), width);
-        let hertz = match late(272, 4)? {
-            2 => 10_000_000,
-            3 => field(52, 4)? * 1_000_000,
-            _ => late(256, 8)?,
+        let hertz = match late(CLOCK_TYPE, 4)? {
+            CLOCK_SYSTEM_TIME => 10_000_000,
+            CLOCK_CPU_CYCLES => field(CPU_MEGAHERTZ, 4)? * 1_000_000,
+            _ => late(COUNTER_HERTZ, 8)?,
         };
+        if hertz == 0 {
+            return None;
+        }
         Some(Self {
-            lost_events: field(48, 4)?,
-            lost_buffers: late(276, 4)?,
-            counter_hertz: late(256, 8)?,
-            hertz: Some(hertz).filter(|&hertz| hertz > 0)?,
+            lost_events: field(EVENTS_LOST, 4)?,
+            lost_buffers: late(BUFFERS_LOST, 4)?,
+            counter_hertz: late(COUNTER_HERTZ, 8)?,
+            hertz,
             start_ticks: first.ticks,
-            start_ns: unix_ns(late(264, 8)?),
+            start_ns: unix_ns(late(START_TIME, 8)?),
         })
     }
 
@@ -80,14 +93,13 @@ impl Stream {
             input.name(),
             &mut warnings,
         );
-        let (describes_itself, name, fields) = Default::default();
         Ok(Self {
             log,
             buffers,
-            describes_itself,
+            describes_itself: false,
             file: input.name().to_owned(),
-            name,
-            fields,
+            name: String::new(),
+            fields: FieldList::new(),
             warnings,
         })
     }

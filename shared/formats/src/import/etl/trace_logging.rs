@@ -7,14 +7,44 @@ use crate::import::tracepoint::c_string;
 
 const ITEM_SCHEMA: u64 = 11;
 const ITEM_PROVIDER: u64 = 12;
+/// In a schema, this bit of a byte says that another byte follows.
 const MORE: u64 = 0x80;
+/// A field's `in_type` holds its type in the low bits, and two flags that make it an array.
+const TYPE_MASK: u64 = 0x1f;
 const FIXED_COUNT: u64 = 0x20;
 const VARIABLE_COUNT: u64 = 0x40;
-const STRUCTURE: u64 = 24;
 const OUT_BOOLEAN: u64 = 3;
 const MAX_DEPTH: usize = 16;
 /// Empty structures take no bytes, so arrays of them could otherwise multiply without bound.
 const MAX_VALUES: usize = 1 << 17;
+
+/// The types of fields, from `TlgIn_t` in `TraceLoggingProvider.h`.
+mod in_type {
+    pub const UNICODE_STRING: u64 = 1;
+    pub const ANSI_STRING: u64 = 2;
+    pub const INT8: u64 = 3;
+    pub const UINT8: u64 = 4;
+    pub const INT16: u64 = 5;
+    pub const UINT16: u64 = 6;
+    pub const INT32: u64 = 7;
+    pub const UINT32: u64 = 8;
+    pub const INT64: u64 = 9;
+    pub const UINT64: u64 = 10;
+    pub const FLOAT: u64 = 11;
+    pub const DOUBLE: u64 = 12;
+    pub const BOOL32: u64 = 13;
+    pub const BINARY: u64 = 14;
+    pub const GUID: u64 = 15;
+    pub const FILE_TIME: u64 = 17;
+    pub const SYSTEM_TIME: u64 = 18;
+    pub const SECURITY_ID: u64 = 19;
+    pub const HEX_INT32: u64 = 20;
+    pub const HEX_INT64: u64 = 21;
+    pub const COUNTED_STRING: u64 = 22;
+    pub const COUNTED_ANSI_STRING: u64 = 23;
+    pub const STRUCTURE: u64 = 24;
+    pub const COUNTED_BINARY: u64 = 25;
+}
 
 /// The extra items before a payload.
 #[derive(Default)]
@@ -86,7 +116,10 @@ fn skip_tags(schema: &mut Payload) -> Option<()> {
 
 impl Field {
     fn parse(schema: &mut Payload, depth: usize) -> Option<Self> {
-        let name = schema.narrow_text().filter(|_| depth < MAX_DEPTH)?;
+        if depth >= MAX_DEPTH {
+            return None;
+        }
+        let name = schema.narrow_text()?;
         let in_type = schema.unsigned(1)?;
         let out_type = if in_type & MORE == 0 {
             0
@@ -98,14 +131,14 @@ impl Field {
         }
         let count = if in_type & FIXED_COUNT == 0 {
             None
+        } else if in_type & VARIABLE_COUNT == 0 {
+            Some(schema.unsigned(2)?)
         } else {
-            Some(
-                schema
-                    .unsigned(2)
-                    .filter(|_| in_type & VARIABLE_COUNT == 0)?,
-            )
+            // Both flags together mark a custom encoding, which cannot be read.
+            return None;
         };
-        let members = if in_type & 31 == STRUCTURE {
+        // For a structure, `out_type` holds the number of its members.
+        let members = if in_type & TYPE_MASK == in_type::STRUCTURE {
             out_type & !MORE
         } else {
             0
@@ -123,11 +156,12 @@ impl Field {
     }
 
     fn read(&self, payload: &mut Payload, budget: &mut usize) -> Option<Value<'static>> {
-        match if self.in_type & VARIABLE_COUNT == 0 {
+        let count = if self.in_type & VARIABLE_COUNT == 0 {
             self.count
         } else {
             Some(payload.unsigned(2)?)
-        } {
+        };
+        match count {
             Some(count) => (0..count)
                 .map(|_| self.read_one(payload, budget))
                 .collect::<Option<_>>()
@@ -138,20 +172,27 @@ impl Field {
 
     fn read_one(&self, payload: &mut Payload, budget: &mut usize) -> Option<Value<'static>> {
         *budget = budget.checked_sub(1)?;
-        Some(match self.in_type & 31 {
-            1 => payload.wide_text()?.into(),
-            2 => payload.narrow_text()?.into(),
-            4 if self.out_type == OUT_BOOLEAN => Value::Bool(payload.unsigned(1)? != 0),
-            kind @ (3 | 5 | 7 | 9) => Value::Int(payload.signed(1 << ((kind - 3) / 2))?),
-            kind @ (4 | 6 | 8 | 10) => Value::UInt(payload.unsigned(1 << ((kind - 4) / 2))?),
-            11 => Value::Float(f32::from_bits(payload.unsigned(4)? as u32).into()),
-            12 => Value::Float(f64::from_bits(payload.unsigned(8)?)),
-            13 => Value::Bool(payload.unsigned(4)? != 0),
-            14 | 25 => Value::Bytes(payload.counted()?.to_owned().into()),
-            15 => format_guid(payload.take(16)?.try_into().ok()?).into(),
-            17 => jiff::Timestamp::from_nanosecond(unix_ns(payload.unsigned(8)?))
+        use in_type::*;
+        Some(match self.in_type & TYPE_MASK {
+            UNICODE_STRING => payload.wide_text()?.into(),
+            ANSI_STRING => payload.narrow_text()?.into(),
+            UINT8 if self.out_type == OUT_BOOLEAN => Value::Bool(payload.unsigned(1)? != 0),
+            INT8 => Value::Int(payload.signed(1)?),
+            INT16 => Value::Int(payload.signed(2)?),
+            INT32 => Value::Int(payload.signed(4)?),
+            INT64 => Value::Int(payload.signed(8)?),
+            UINT8 => Value::UInt(payload.unsigned(1)?),
+            UINT16 => Value::UInt(payload.unsigned(2)?),
+            UINT32 | HEX_INT32 => Value::UInt(payload.unsigned(4)?),
+            UINT64 | HEX_INT64 => Value::UInt(payload.unsigned(8)?),
+            FLOAT => Value::Float(f32::from_bits(payload.unsigned(4)? as u32).into()),
+            DOUBLE => Value::Float(f64::from_bits(payload.unsigned(8)?)),
+            BOOL32 => Value::Bool(payload.unsigned(4)? != 0),
+            BINARY | COUNTED_BINARY => Value::Bytes(payload.counted()?.to_owned().into()),
+            GUID => format_guid(payload.take(16)?.try_into().ok()?).into(),
+            FILE_TIME => jiff::Timestamp::from_nanosecond(unix_ns(payload.unsigned(8)?))
                 .map_or(Value::Null, |time| time.to_string().into()),
-            18 => {
+            SYSTEM_TIME => {
                 let mut parts = Payload(payload.take(16)?);
                 let [year, month, _, day, hour, minute, second, milli] =
                     [(); 8].map(|()| parts.unsigned(2).unwrap_or(0));
@@ -160,11 +201,9 @@ impl Field {
                 )
                 .into()
             }
-            19 => payload.security_id()?.into(),
-            20 => Value::UInt(payload.unsigned(4)?),
-            21 => Value::UInt(payload.unsigned(8)?),
-            22 => utf16(payload.counted()?).into(),
-            23 => String::from_utf8_lossy(payload.counted()?)
+            SECURITY_ID => payload.security_id()?.into(),
+            COUNTED_STRING => utf16(payload.counted()?).into(),
+            COUNTED_ANSI_STRING => String::from_utf8_lossy(payload.counted()?)
                 .into_owned()
                 .into(),
             STRUCTURE => {

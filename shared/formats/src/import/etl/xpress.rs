@@ -2,7 +2,11 @@
 
 use crate::import::tracepoint::ByteOrder;
 
-/// Appends to `out` until it is `size` long. `None` if the input is damaged.
+/// Appends to `out` until it is `size` long. Returns `None` if the input is damaged.
+///
+/// A word of 32 flags, read from the top, says of each of the next 32 items whether it is a literal
+/// byte (0) or a match (1). A match is a 16-bit token: 13 bits hold its distance less 1, and 3 bits
+/// its length less 3. So the token `0x0011` copies 4 bytes, starting 3 bytes back.
 pub(super) fn expand(mut input: &[u8], out: &mut Vec<u8>, size: usize) -> Option<()> {
     let mut take = |bytes: usize| {
         ByteOrder::Little
@@ -23,19 +27,27 @@ pub(super) fn expand(mut input: &[u8], out: &mut Vec<u8>, size: usize) -> Option
             continue;
         }
         let token = take(2)?;
-        // Each field of the length that is all ones continues in a wider one. Two matches share a byte for the second.
+        // A length that fills its field continues in a wider one: 3 bits, then 4, 8, 16 and 32.
+        // Two matches share one byte for their 4-bit fields.
         let mut length = token & 7;
         if length == 7 {
             length += match spare_nibble.take() {
                 Some(nibble) => nibble,
-                None => take(1).inspect(|byte| spare_nibble = Some(byte >> 4))? & 15,
+                None => {
+                    let byte = take(1)?;
+                    spare_nibble = Some(byte >> 4);
+                    byte & 15
+                }
             };
         }
         if length == 7 + 15 {
             length += take(1)?;
         }
         if length == 7 + 15 + 255 {
-            length = take(2).and_then(|length| if length == 0 { take(4) } else { Some(length) })?;
+            length = match take(2)? {
+                0 => take(4)?,
+                length => length,
+            };
         }
         let start = out.len().checked_sub((token >> 3) + 1)?;
         for index in start..start + length.saturating_add(3).min(size - out.len()) {

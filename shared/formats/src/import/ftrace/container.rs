@@ -28,14 +28,12 @@ pub(super) fn compressed_at(head: &Head) -> Option<usize> {
 pub(super) fn open(input: &Input) -> Result<(Lines, Container)> {
     let head = input.head()?;
     let Some(start) = compressed_at(&head) else {
-        return Ok((
-            input.lines(),
-            if is_page(&head) {
-                Container::Page
-            } else {
-                Container::Plain
-            },
-        ));
+        let container = if is_page(&head) {
+            Container::Page
+        } else {
+            Container::Plain
+        };
+        return Ok((input.lines(), container));
     };
     let mut reader = input.reader();
     io::copy(&mut (&mut reader).take(start as u64), &mut io::sink())
@@ -49,6 +47,7 @@ pub(super) fn open(input: &Input) -> Result<(Lines, Container)> {
     ))
 }
 
+/// What the text is wrapped in and, for a web page, which part of the page the reader is in.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Container {
     Plain,

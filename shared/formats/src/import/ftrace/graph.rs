@@ -4,7 +4,7 @@ use super::line::{self, Columns};
 use crate::import::tracepoint::Printed;
 use crate::time::{MICROS, SECONDS, parse_decimal};
 
-/// `rest` starts at the flags or the duration.
+/// Reads the columns up to the task. The result's `rest` starts at the flags or the duration.
 pub(super) fn parse(line: &str) -> Option<Columns<'_>> {
     let (before, rest) = line.split_once(')')?;
     let (times, cpu) = before
@@ -16,7 +16,10 @@ pub(super) fn parse(line: &str) -> Option<Columns<'_>> {
         }
         absolute => parse_decimal(absolute.as_bytes(), SECONDS),
     };
-    let ts_ns = times.map_or(Some(None), |times| time(times).map(Some))?;
+    let ts_ns = match times {
+        Some(times) => Some(time(times)?),
+        None => None,
+    };
     let columns = Columns {
         cpu: Some(cpu.trim().parse().ok()?),
         ts_ns,
@@ -24,17 +27,18 @@ pub(super) fn parse(line: &str) -> Option<Columns<'_>> {
         ..Columns::default()
     };
     let (first, after) = rest.split_once('|')?;
-    Some(
-        line::task(first).map_or(columns, |(task_name, tid)| Columns {
+    match line::task(first) {
+        Some((task_name, tid)) => Some(Columns {
             task_name,
             tid: Some(tid),
             rest: after,
             ..columns
         }),
-    )
+        None => Some(columns),
+    }
 }
 
-/// ` 1)  sh-109  =>  cat-113`: the CPU, the task that left it, and the one that came.
+/// Reads a line such as ` 1)  sh-109  =>  cat-113`: the CPU, the task that left it, and the one that came.
 pub(super) fn task_change(line: &str) -> Option<(u32, [(&str, i64); 2])> {
     let (cpu, tasks) = line.split_once(')')?;
     let (old, new) = tasks.split_once("=>")?;
@@ -45,7 +49,7 @@ pub(super) fn task_change(line: &str) -> Option<(u32, [(&str, i64); 2])> {
 }
 
 pub(super) enum Call<'a> {
-    /// Its fields have been filled in.
+    /// An entry or an exit, with the name of its event. Its fields have been filled in.
     Event(&'static str),
     /// Another event, printed among the calls.
     Comment(&'a str),
@@ -84,6 +88,7 @@ pub(super) fn call<'a>(text: &'a str, fields: &mut Printed) -> Option<Call<'a>> 
     if let Some(function) = function.filter(|function| !function.is_empty()) {
         fields.push_text("func", function);
     }
+    // The outermost call is indented by two spaces, and each level adds two more.
     fields.push_int(
         "depth",
         (indented.len() - indented.trim_start().len()).saturating_sub(2) as i64 / 2,
@@ -107,8 +112,10 @@ fn returning_function(comment: &str) -> Option<&str> {
         .split(' ')
         .next()
         .filter(|word| !word.contains('='))?;
-    let module_end = comment
-        .find(']')
-        .filter(|_| comment[name.len()..].starts_with(" ["));
-    Some(module_end.map_or(name, |end| &comment[..=end]))
+    if comment[name.len()..].starts_with(" [")
+        && let Some(module_end) = comment.find(']')
+    {
+        return Some(&comment[..=module_end]);
+    }
+    Some(name)
 }

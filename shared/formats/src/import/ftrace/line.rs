@@ -1,6 +1,11 @@
 //! The columns of one line of ftrace text.
 //!
-//! A task's name may hold anything, so the time is found first, and the columns are read leftwards from it.
+//! A task's name may hold anything, so the time is found first, and the columns are read leftwards from it:
+//!
+//! ```text
+//! my-app [2]-77  (   75) [005] d..2.  12.000345: sched_waking: comm=sh pid=80
+//! task_name  tid    pid   cpu  flags  time       rest
+//! ```
 
 use crate::time::{MICROS, SECONDS, parse_decimal};
 
@@ -16,7 +21,7 @@ pub(super) struct Columns<'a> {
     /// Such as `d.h1.`; empty if the column is off.
     pub flags: &'a str,
     pub ts_ns: Option<i64>,
-    /// The clock is a bare count.
+    /// True if the time is a bare count of ticks, as with the `counter` and `x86-tsc` clocks.
     pub lacks_unit: bool,
     pub rest: &'a str,
 }
@@ -37,14 +42,19 @@ pub(super) fn parse(line: &str) -> Option<Columns<'_>> {
 #[inline]
 fn before_colon(text: &str) -> Option<Columns<'_>> {
     // The latency format counts microseconds from its start, and marks long gaps: `1042us+:`.
-    let micros = (!text.as_bytes().last()?.is_ascii_digit())
-        .then(|| text.get(..text.len() - 1)?.strip_suffix("us"));
-    let (text, time) = last_word(micros.unwrap_or(Some(text))?);
-    let lacks_unit = micros.is_none() && !time.as_bytes().contains(&b'.');
-    let scale = if micros.is_some() {
-        MICROS
+    let (text, is_micros) = if text.as_bytes().last()?.is_ascii_digit() {
+        (text, false)
     } else {
-        SECONDS * u32::from(!lacks_unit)
+        (text.get(..text.len() - 1)?.strip_suffix("us")?, true)
+    };
+    let (text, time) = last_word(text);
+    let lacks_unit = !is_micros && !time.as_bytes().contains(&b'.');
+    let scale = if is_micros {
+        MICROS
+    } else if lacks_unit {
+        0
+    } else {
+        SECONDS
     };
     let ts_ns = parse_decimal(time.as_bytes(), scale)?;
     let (text, cpu, flags) = cpu_and_flags(text)?;
@@ -68,7 +78,7 @@ fn before_colon(text: &str) -> Option<Columns<'_>> {
     })
 }
 
-/// `[002]`, `[002] d..1.` or `2d..1.`
+/// Takes the CPU and the flags off the end of `text`, in any of the forms `[002]`, `[002] d..1.` and `2d..1.`.
 #[inline]
 fn cpu_and_flags(text: &str) -> Option<(&str, u32, &str)> {
     fn bracketed(text: &str) -> Option<(&str, u32)> {
@@ -83,10 +93,13 @@ fn cpu_and_flags(text: &str) -> Option<(&str, u32, &str)> {
         return Some((text, cpu, flags));
     }
     let (cpu, flags) = flags.split_at(flags.bytes().position(|byte| !byte.is_ascii_digit())?);
-    Some((before, cpu.parse().ok()?, flags)).filter(|_| flags.len() > 2)
+    if flags.len() <= 2 {
+        return None;
+    }
+    Some((before, cpu.parse().ok()?, flags))
 }
 
-/// `name-12`
+/// Splits `name-12` into a task's name and id.
 #[inline]
 pub(super) fn task(text: &str) -> Option<(&str, i64)> {
     let (name, tid) = split_digits(text.trim_ascii_end());
@@ -111,7 +124,8 @@ fn split_digits(text: &str) -> (&str, &str) {
     text.split_at(text.len() - text.bytes().rev().take_while(u8::is_ascii_digit).count())
 }
 
-/// `CPU:1 [LOST 299 EVENTS]` from the kernel, or `CPU:1 [299 EVENTS DROPPED]` from trace-cmd; the number may be absent.
+/// Reads the CPU and the number of lost events from the kernel's `CPU:1 [LOST 299 EVENTS]`, or from
+/// trace-cmd's `CPU:1 [299 EVENTS DROPPED]`. The number may be absent.
 pub(super) fn loss(line: &str) -> Option<(u32, Option<u64>)> {
     let (cpu, notice) = line.trim().strip_prefix("CPU:")?.split_once(" [")?;
     let count = notice.split(' ').find_map(|word| word.parse().ok());

@@ -33,6 +33,7 @@ fn sniff(head: &Head) -> bool {
     head.lines()
         .take(20)
         .any(|text| text.trim_start().starts_with("# tracer: "))
+        // At least half of the first lines are events.
         || lines.iter().filter(|text| is_event(text)).count() > (lines.len().max(1) - 1) / 2
         || container::is_page(head)
         || container::compressed_at(head).is_some()

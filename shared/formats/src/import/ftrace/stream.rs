@@ -1,4 +1,4 @@
-//! Lines in, events out.
+//! Turns lines of ftrace text into events.
 
 use rustc_hash::FxHashMap;
 
@@ -32,16 +32,14 @@ pub(super) struct Parser {
 impl Stream {
     pub fn open(input: &Input) -> Result<Self> {
         let (lines, container) = container::open(input)?;
-        let (losses, has_overwritten, event, graph_tasks, has_warned_of_clock, warnings) =
-            Default::default();
         let parser = Parser {
-            losses,
-            has_overwritten,
+            losses: Vec::new(),
+            has_overwritten: false,
             input: input.clone(),
-            event,
-            graph_tasks,
-            has_warned_of_clock,
-            warnings,
+            event: PrintedEvent::default(),
+            graph_tasks: None,
+            has_warned_of_clock: false,
+            warnings: Warnings::default(),
         };
         Ok(Self {
             lines,
@@ -79,7 +77,10 @@ impl EventStream for Stream {
 }
 
 impl Parser {
-    /// Whether the line was an event.
+    /// Reads one line, and returns whether it was an event.
+    ///
+    /// The `read_…` functions that it calls return `Some(true)` for an event, `Some(false)` for
+    /// another line that they know, and `None` for a line that they do not understand.
     #[inline]
     fn read(&mut self, line: Line) -> Result<bool> {
         if line.text.starts_with('#') {
@@ -138,6 +139,15 @@ impl Parser {
         self.read_payload(columns.rest.trim_ascii())
     }
 
+    /// Reads what follows the time. It has one of these forms:
+    ///
+    /// ```text
+    /// sched_waking: comm=sh pid=80    a tracepoint
+    /// sys_close(fd: 3)                the entry of a system call
+    /// sys_close -> 0x0                its exit
+    /// vfs_read <-ksys_read            a call, from the function tracer
+    /// <stack trace>                   the start of a stack
+    /// ```
     #[inline]
     fn read_payload(&mut self, text: &str) -> Option<bool> {
         let (name, rest) = text.split_at(
@@ -152,7 +162,9 @@ impl Parser {
                 }
                 _ => self.event.parse(&[name], payload.trim_ascii_start()),
             }
-        } else if let Some(call) = name.strip_prefix("sys_").filter(|_| !rest.contains(" <-")) {
+        } else if let Some(call) = name.strip_prefix("sys_")
+            && !rest.contains(" <-")
+        {
             match rest.strip_prefix(" -> ") {
                 Some(result) => self.event.parse(&["sys_exit_", call], result),
                 None => self.event.parse(
@@ -165,12 +177,12 @@ impl Parser {
             self.event.fields.push_text("ip", name);
             self.event.fields.push_text("parent_ip", caller.trim());
         } else {
-            let stacks = [
-                ("<stack trace>", "kernel_stack"),
-                ("<user stack trace>", "user_stack"),
-            ];
-            self.event
-                .parse(&[stacks.iter().find(|(title, _)| *title == text)?.1], "");
+            let name = match text {
+                "<stack trace>" => "kernel_stack",
+                "<user stack trace>" => "user_stack",
+                _ => return None,
+            };
+            self.event.parse(&[name], "");
         }
         Some(true)
     }
@@ -179,14 +191,14 @@ impl Parser {
         if columns.tid.is_none() && self.graph_tasks.is_none() {
             self.graph_tasks = Some(first_graph_tasks(&self.input)?);
         }
-        let known = self
-            .graph_tasks
-            .as_ref()
-            .and_then(|tasks| tasks.get(&columns.cpu?))
-            .filter(|_| columns.tid.is_none());
-        let (name, tid) = known.map_or((columns.task_name, columns.tid), |(name, tid)| {
-            (name, Some(*tid))
-        });
+        let known = match (&self.graph_tasks, columns.cpu) {
+            (Some(tasks), Some(cpu)) if columns.tid.is_none() => tasks.get(&cpu),
+            _ => None,
+        };
+        let (name, tid) = match known {
+            Some((name, tid)) => (name.as_str(), Some(*tid)),
+            None => (columns.task_name, columns.tid),
+        };
         self.event.start(
             columns.ts_ns,
             columns.cpu,
@@ -201,7 +213,7 @@ impl Parser {
         match graph::call(text, &mut self.event.fields)? {
             Call::Event(name) => name.clone_into(&mut self.event.name),
             Call::Comment(text) if self.read_payload(text).is_none() => {
-                self.event.parse(&["tracing_mark_write"], text)
+                self.event.parse(&["tracing_mark_write"], text);
             }
             Call::Comment(_) => {}
             Call::Decoration => return Some(false),
@@ -220,8 +232,8 @@ impl Parser {
         } else if text.starts_with("=> ") {
             self.warn(Position::Whole, "a frame of a stack trace was skipped");
         } else if let Some((cpu, [_, (name, tid)])) = graph::task_change(text) {
-            for tasks in self.graph_tasks.iter_mut() {
-                drop(tasks.insert(cpu, (name.to_owned(), tid)));
+            if let Some(tasks) = &mut self.graph_tasks {
+                tasks.insert(cpu, (name.to_owned(), tid));
             }
         } else {
             return is_notice(text).then_some(());
@@ -257,7 +269,7 @@ pub(super) fn is_notice(text: &str) -> bool {
         || starts.iter().any(|start| text.starts_with(start))
 }
 
-/// The task that each CPU started with is the one that leaves it first.
+/// Reads ahead to find the task that each CPU started with, which is the first that leaves it.
 fn first_graph_tasks(input: &Input) -> Result<FxHashMap<u32, (String, i64)>> {
     let mut lines = container::open(input)?.0;
     let mut tasks = FxHashMap::default();

@@ -9,6 +9,10 @@ use crate::sorting::Sorting;
 
 const MINOR_BITS: u32 = 20;
 const SECTOR_BYTES: i64 = 512;
+/// LTTng gives a request's operation as bits, where ftrace and perf give letters.
+const LTTNG_WRITE: i64 = 1;
+const LTTNG_DISCARD: i64 = 2;
+const LTTNG_READ: i64 = 4;
 
 struct Request {
     start_ns: i64,
@@ -37,22 +41,24 @@ impl Requests {
             Some(letters) => letters.contains(letter),
             None => at.int("rwbs").is_some_and(|bits| bits & lttng_bit != 0),
         };
-        let operation = match () {
-            () if sectors == 0 => "disk flush",
-            () if has('W', 1) => "disk write",
-            () if has('D', 2) => "disk discard",
-            () if has('R', 4) => "disk read",
-            () => "disk request",
+        let operation = if sectors == 0 {
+            "disk flush"
+        } else if has('W', LTTNG_WRITE) {
+            "disk write"
+        } else if has('D', LTTNG_DISCARD) {
+            "disk discard"
+        } else if has('R', LTTNG_READ) {
+            "disk read"
+        } else {
+            "disk request"
         };
-        if let Some(earlier) = self.open.insert(
-            key,
-            Request {
-                start_ns: at.ts_ns,
-                issuer: at.owner(),
-                operation,
-                sectors,
-            },
-        ) {
+        let request = Request {
+            start_ns: at.ts_ns,
+            issuer: at.owner(),
+            operation,
+            sectors,
+        };
+        if let Some(earlier) = self.open.insert(key, request) {
             self.report(key, &earlier, None, trace);
         }
         Some(())
@@ -72,7 +78,8 @@ impl Requests {
         }
     }
 
-    /// A recording of one process has few completions, since interrupts bring them. A request with none is an instant.
+    /// Reports a request as a slice, or as an instant if its completion was not seen. That is usual in
+    /// a recording of one process, since completions happen in interrupts.
     fn report(
         &mut self,
         (device, sector): (i64, i64),
@@ -91,14 +98,14 @@ impl Requests {
         let args = self
             .args
             .clear()
-            .text("device", &self.name[5..])
+            .text("device", &self.name["disk ".len()..])
             .int("sector", sector);
         args.int("bytes", request.sectors.saturating_mul(SECTOR_BYTES));
-        request
-            .issuer
-            .task()
-            .and_then(|task| trace.task_mut(task).tid)
-            .map(|tid| args.int("tid", tid));
+        if let Some(task) = request.issuer.task()
+            && let Some(tid) = trace.task_mut(task).tid
+        {
+            args.int("tid", tid);
+        }
         let label = Label {
             name: trace.string(request.operation),
             category: trace.string("block"),
@@ -119,14 +126,11 @@ impl Requests {
     }
 }
 
-/// A flush has no sectors, and its two events disagree on where it starts.
+/// Returns the key that pairs a request's two events (its device and first sector), and its number of sectors.
 fn identify(at: Moment) -> Option<((i64, i64), i64)> {
     let sectors = at.int("nr_sector")?;
-    Some((
-        (
-            at.int("dev")?,
-            if sectors == 0 { 0 } else { at.int("sector")? },
-        ),
-        sectors,
-    ))
+    let device = at.int("dev")?;
+    // A flush has no sectors, and its two events disagree on where it starts.
+    let first_sector = if sectors == 0 { 0 } else { at.int("sector")? };
+    Some(((device, first_sector), sectors))
 }

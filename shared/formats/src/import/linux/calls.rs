@@ -1,7 +1,18 @@
 //! The calls that the function_graph tracer reports, as slices.
 //!
-//! Its durations are exact to the nanosecond, but its stamps are coarser or absent. So a call is placed only once its
-//! outermost caller has returned: as near to its stamp as lets it lie inside its caller and after its predecessor.
+//! Its durations are exact to the nanosecond, but its timestamps are coarser or absent. So a call is
+//! placed only once its outermost caller has returned. It goes as near to its timestamp as it can
+//! while lying inside its caller and after the previous call.
+//!
+//! For example, a caller lasts 1,000 ns, and has two callees of 300 ns each:
+//!
+//! ```text
+//! timestamps of the callees,      placed at
+//! from the caller's start
+//! 0 and 0                         0 and 300      the second must follow the first
+//! 0 and 1,000                     0 and 700      the second must end with the caller
+//! 1,000 and 1,000                 400 and 700    the first must leave room for the second
+//! ```
 
 use std::collections::BTreeMap;
 
@@ -17,14 +28,14 @@ struct Open {
     name: StringId,
     depth: i64,
     stamp_ns: i64,
-    /// Where its callees begin among the calls that have no caller yet.
+    /// The index in [`Thread::without_caller`] at which its callees begin.
     first_callee: usize,
 }
 
 struct Closed {
     name: StringId,
     depth: i64,
-    /// Its stamp; once it has a caller, counted from the caller's start.
+    /// At first this is its timestamp. Once it has a caller, it counts from the caller's start.
     start_ns: i64,
     dur_ns: i64,
     caller: Option<usize>,
@@ -35,7 +46,9 @@ struct Thread {
     open: Vec<Open>,
     /// Callees come before their callers.
     closed: Vec<Closed>,
+    /// The indexes in `closed` of the calls whose caller has not returned yet.
     without_caller: Vec<usize>,
+    /// The end of the latest outermost call, before which the next cannot start.
     free_from_ns: i64,
 }
 
@@ -43,7 +56,7 @@ struct Thread {
 pub(super) struct Calls(BTreeMap<TrackId, Thread>);
 
 impl Calls {
-    /// An entry with a duration is a whole call.
+    /// Handles the entry of a function. An entry with a duration is a whole call that had no callees.
     pub fn entry(&mut self, at: Moment, trace: &mut Builder) -> Option<()> {
         let track = track(at, trace);
         let depth = at.int("depth")?;
@@ -120,6 +133,7 @@ impl Calls {
 }
 
 impl Thread {
+    /// Records a call that has returned, and places its callees inside it.
     fn close(&mut self, call: Open, dur_ns: i64, track: TrackId, trace: &mut Builder) {
         let index = self.closed.len();
         let dur_ns = dur_ns.max(0);
@@ -133,8 +147,8 @@ impl Thread {
             if callee.depth <= call.depth || callee.dur_ns > dur_ns - needed_ns {
                 break;
             }
-            callees = callees + 1;
-            needed_ns = needed_ns + callee.dur_ns;
+            callees += 1;
+            needed_ns += callee.dur_ns;
         }
         let mut free_from_ns = 0;
         for callee in self
@@ -148,7 +162,7 @@ impl Thread {
                 .clamp(free_from_ns, dur_ns - needed_ns);
             callee.caller = Some(index);
             free_from_ns = callee.start_ns + callee.dur_ns;
-            needed_ns = needed_ns - callee.dur_ns;
+            needed_ns -= callee.dur_ns;
         }
         self.closed.push(Closed {
             name: call.name,
@@ -172,6 +186,7 @@ impl Thread {
         }
     }
 
+    /// Reports all closed calls. Going backwards makes each caller's start absolute before its callees need it.
     fn report(&mut self, track: TrackId, trace: &mut Builder) {
         for index in (0..self.closed.len()).rev() {
             let caller_ns = self.closed[index]

@@ -21,7 +21,7 @@ pub(super) struct Program {
 }
 
 impl Kernel {
-    /// Call it as the task enters a system call.
+    /// Whether the task runs a 32-bit program. Call it when the task enters a system call.
     #[inline]
     pub(super) fn runs_32_bit_program(&mut self, task: TaskId, trace: &mut Builder) -> bool {
         self.task(task).program.is_starting = false;
@@ -35,7 +35,7 @@ impl Kernel {
         is_32_bit
     }
 
-    /// Learns from a system call that returned 0 under this number.
+    /// Looks for a sign of the task's word size in a system call that returned 0 under this number.
     #[inline]
     pub(super) fn learn_word_size(&mut self, task: TaskId, number: i64, trace: &mut Builder) {
         if self.architecture != Some(Architecture::X86_64) {

@@ -10,7 +10,7 @@ use crate::model::{Args, Owner, StringId, TrackId, TrackKind};
 const SOFTIRQS: [&str; 10] = [
     "HI", "TIMER", "NET_TX", "NET_RX", "BLOCK", "IRQ_POLL", "TASKLET", "SCHED", "HRTIMER", "RCU",
 ];
-/// x86 handles these without `irq_handler_entry`.
+/// The interrupts that x86 reports with tracepoints of their own, in place of `irq_handler_entry`.
 const VECTORS: [&str; 6] = [
     "local_timer",
     "reschedule",
@@ -27,7 +27,7 @@ pub(super) enum Kind {
     Vector,
 }
 
-/// The interrupts that a CPU is in, outermost first. Those of one kind do not nest.
+/// The interrupts that a CPU is handling, outermost first. Two of the same kind never nest.
 #[derive(Default)]
 pub(super) struct Stack {
     open: Vec<(Kind, TrackId, i64, Label)>,
@@ -80,12 +80,14 @@ impl Kernel {
     }
 
     pub(super) fn vector(&mut self, at: Moment, event: &str, trace: &mut Builder) -> Option<()> {
-        let (event, is_entry) = event
-            .strip_suffix("_entry")
-            .map(|name| (name, true))
-            .or(event.strip_suffix("_exit").zip(Some(false)))?;
-        let name = Some(event.trim_start_matches("x86_irq_vectors_"))
-            .filter(|name| VECTORS.contains(name))?;
+        let (event, is_entry) = match event.strip_suffix("_entry") {
+            Some(event) => (event, true),
+            None => (event.strip_suffix("_exit")?, false),
+        };
+        let name = event.trim_start_matches("x86_irq_vectors_");
+        if !VECTORS.contains(&name) {
+            return None;
+        }
         if is_entry {
             self.interrupt_entry(at, Kind::Vector, format_args!("irq: {name}"), trace)
         } else {

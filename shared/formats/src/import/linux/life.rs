@@ -7,8 +7,11 @@ use crate::build::Builder;
 use crate::model::{Actor, TaskId};
 
 const CLONE_THREAD: i64 = 0x1_0000;
-/// Up to three events report one fork, within the same system call.
+/// Up to three events report one fork. Reports of the same parent and child that are closer than this
+/// are taken for the same fork.
 const SAME_FORK_NS: i64 = 1_000_000_000;
+/// The kernel cuts a task's name to this length.
+const MAX_TASK_NAME_BYTES: usize = 15;
 
 /// In a container, perf stamps a record with the container's ids, while the tracepoint's fields hold the host's.
 #[derive(Default)]
@@ -18,18 +21,18 @@ pub(super) struct Namespace {
 }
 
 impl Namespace {
-    /// `host_id` is that of the task in which the event happened.
+    /// Learns the container's id of the task in which the event happened. `host_id` is its id on the host.
     #[inline]
     pub fn learn(&mut self, host_id: i64, at: Moment) {
-        if let Some(tid @ 1..) = at
-            .event
-            .tid
-            .filter(|&tid| self.is_possible && tid != host_id)
+        if self.is_possible
+            && let Some(tid @ 1..) = at.event.tid
+            && tid != host_id
         {
             self.local_ids.insert(host_id, tid);
         }
     }
 
+    /// Translates a host id to the container's. Returns `None` for a task that has not been seen in it.
     #[inline]
     pub fn local(&self, id: i64) -> Option<i64> {
         if self.local_ids.is_empty() || id == 0 {
@@ -52,9 +55,9 @@ impl Kernel {
             .find_map(|key| at.int(key))?;
         self.namespace.learn(parent_id, at);
         let parent = self.actor(parent_id, trace).task();
-        if let Some((parent, pid)) = parent
-            .zip(at.int("parent_pid"))
-            .filter(|_| child_pid.is_some())
+        if child_pid.is_some()
+            && let Some(parent) = parent
+            && let Some(pid) = at.int("parent_pid")
         {
             trace.set_pid(parent, pid);
         }
@@ -67,20 +70,21 @@ impl Kernel {
         if let Some(pid) = child_pid {
             trace.set_pid(child, pid);
         }
-        if let Some(name) = &at.event.fields.text("child_comm") {
-            trace.name_task(child, name);
+        if let Some(name) = at.event.fields.text("child_comm") {
+            trace.name_task(child, &name);
         }
         Some(())
     }
 
     pub(super) fn new_task(&mut self, at: Moment, trace: &mut Builder) -> Option<()> {
-        let tid = at
-            .int("pid")
-            .filter(|_| self.namespace.local_ids.is_empty())?;
+        if !self.namespace.local_ids.is_empty() {
+            return None;
+        }
+        let tid = at.int("pid")?;
         let parent = at.actor.task();
         let child = born(at.ts_ns, parent, tid, trace)?;
-        if let Some(name) = &at.event.fields.text("comm") {
-            trace.name_task(child, name);
+        if let Some(name) = at.event.fields.text("comm") {
+            trace.name_task(child, &name);
         }
         match at.int("clone_flags") {
             Some(flags) if flags & CLONE_THREAD == 0 => trace.set_pid(child, tid),
@@ -125,16 +129,12 @@ impl Kernel {
         }
         trace.set_pid(task, pid);
         self.task(task).program.is_starting = true;
-        if let Some(path) = at
-            .event
-            .fields
-            .text("filename")
-            .filter(|_| self.doubts_task_names || at.event.task_name.is_none())
-        {
+        let needs_name = self.doubts_task_names || at.event.task_name.is_none();
+        if needs_name && let Some(path) = at.event.fields.text("filename") {
             let name = path.rsplit('/').next().unwrap_or_default();
-            trace.name_task(task, &name[..name.floor_char_boundary(15)]);
+            trace.name_task(task, &name[..name.floor_char_boundary(MAX_TASK_NAME_BYTES)]);
         }
-        // It stays an instant too, for the program's path.
+        // Returning `None` keeps the event as an instant too, which shows the program's path.
         None
     }
 
@@ -142,8 +142,8 @@ impl Kernel {
         let id = at.int("pid").or_else(|| at.int("tid"))?;
         self.namespace.learn(id, at);
         let task = self.actor(id, trace).task()?;
-        if let Some(name) = &at.event.fields.text("comm") {
-            trace.name_task(task, name);
+        if let Some(name) = at.event.fields.text("comm") {
+            trace.name_task(task, &name);
         }
         if !self.has_exit_records {
             self.exiting(at, task, trace);
@@ -151,7 +151,8 @@ impl Kernel {
         Some(())
     }
 
-    /// A task runs on for a while after it reports its exit. Where its last switch will be seen, it ends there.
+    /// Notes that a task has reported its exit. It runs on for a while, so if the trace will show its
+    /// last context switch, it ends there instead of here.
     pub(super) fn exiting(&mut self, at: Moment, task: TaskId, trace: &mut Builder) {
         self.task(task).is_exiting = true;
         if self.coverage != Coverage::System || !self.has_switches {
@@ -160,6 +161,7 @@ impl Kernel {
     }
 }
 
+/// Starts a new task, unless another event has already reported the same fork.
 pub(super) fn born(
     ts_ns: i64,
     parent: Option<TaskId>,
@@ -173,7 +175,10 @@ pub(super) fn born(
             .is_some_and(|start_ns| ts_ns.saturating_sub(start_ns) < SAME_FORK_NS);
         is_recent && known.parent == parent && known.end_ns.is_none()
     });
-    (tid > 0).then(|| reported.unwrap_or_else(|| trace.fork(ts_ns, parent, tid)))
+    if tid <= 0 {
+        return None;
+    }
+    Some(reported.unwrap_or_else(|| trace.fork(ts_ns, parent, tid)))
 }
 
 /// LTTng lists the tasks that exist as it starts.
@@ -181,9 +186,8 @@ pub(super) fn dumped_task(at: Moment, trace: &mut Builder) -> Option<()> {
     let task = trace.task(at.int("tid").filter(|&tid| tid > 0)?);
     trace.set_pid(task, at.int("pid")?);
     trace.name_task(task, &at.event.fields.text("name")?);
-    if let Some(parent @ 1..) = at
-        .int("ppid")
-        .filter(|_| trace.task_mut(task).parent.is_none())
+    if let Some(parent @ 1..) = at.int("ppid")
+        && trace.task_mut(task).parent.is_none()
     {
         trace.task_mut(task).parent = Some(trace.task(parent));
     }

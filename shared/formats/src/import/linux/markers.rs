@@ -1,6 +1,12 @@
-//! Text that programs write to `trace_marker`. Android's conventions make slices and counters of it: `B|PID|NAME`,
-//! `E`, `C|PID|NAME|VALUE`, `S` and `F|PID|NAME|COOKIE`, `G|PID|TRACK|NAME|COOKIE`, `H|PID|TRACK|COOKIE`,
-//! `I|PID|NAME` and `N|PID|TRACK|NAME`.
+//! Text that programs write to `trace_marker`. Android's conventions make slices and counters of it:
+//!
+//! ```text
+//! B|PID|NAME                 E                     begin and end a slice on the thread
+//! S|PID|NAME|COOKIE          F|PID|NAME|COOKIE     begin and end an asynchronous slice
+//! G|PID|TRACK|NAME|COOKIE    H|PID|TRACK|COOKIE    the same, on a named track
+//! C|PID|NAME|VALUE                                 set a counter
+//! I|PID|NAME                 N|PID|TRACK|NAME      an instant, on the thread or on a named track
+//! ```
 
 use super::Moment;
 use crate::build::Builder;
@@ -111,6 +117,7 @@ fn instant(at: Moment, owner: Owner, track: &str, name: &str, trace: &mut Builde
     trace.instant(track, at.ts_ns, name.into(), Args::NONE);
 }
 
+/// Reads a marker with which a tool noted the time on another clock, so that traces can be aligned.
 fn link_clock(at: Moment, text: &str, trace: &mut Builder) -> Option<()> {
     let time =
         |text: &str, scale| parse_decimal(text.as_bytes(), scale).filter(|&ts_ns| ts_ns != 0);

@@ -34,7 +34,7 @@ use crate::time::Span;
 
 pub(crate) const CLOCK_WITHOUT_UNIT: &str = "the trace clock counts ticks, which are read as nanoseconds; record with a trace_clock such as mono for true times";
 const MAX_CPUS: u32 = 1 << 16;
-/// In our exports, whatever else ran on a CPU. Linux gives no id this high.
+/// The thread id that Tracewell's own exports give to unrecorded tasks. Linux gives no id this high.
 pub(crate) const OTHER_TID: i64 = (1 << 30) - 1;
 
 /// Events that the kernel dropped, just before the next event of that CPU.
@@ -68,14 +68,15 @@ pub(crate) struct Kernel {
     states: sched::StateBits,
     namespace: life::Namespace,
     cpus: Vec<Cpu>,
-    /// By `TaskId`.
+    /// The state of each task, indexed by `TaskId`.
     tasks: Vec<Task>,
     syscalls: syscalls::Names,
     requests: block::Requests,
     calls: calls::Calls,
     has_switches: bool,
-    /// Whether the recording has wakeups of tasks outside it, and of its own.
+    /// True if the recording has wakeups of tasks that it did not record.
     has_outside_wakeups: bool,
+    /// True if it has wakeups of recorded tasks, other than the first wakeup of a new task.
     has_wakeups: bool,
     lacks_interrupt_flags: bool,
     has_exit_records: bool,
@@ -92,7 +93,7 @@ struct Cpu {
 
 #[derive(Default)]
 struct Task {
-    /// From `sched_switch`, for the switch record that follows it.
+    /// Why the task left its CPU, kept from `sched_switch` for perf's switch record that follows it.
     leaving: Option<Leaving>,
     is_introduced: bool,
     is_exiting: bool,
@@ -136,12 +137,11 @@ impl Kernel {
             .host
             .take()
             .or(Some(host.to_owned()).filter(|host| !host.is_empty()));
-        let facts = [("kernel", release), ("architecture", machine)]
-            .into_iter()
-            .filter(|(_, value)| !value.is_empty());
-        source
-            .facts
-            .extend(facts.map(|(key, value)| (key.to_owned(), value.to_owned())));
+        for (key, value) in [("kernel", release), ("architecture", machine)] {
+            if !value.is_empty() {
+                source.facts.push((key.to_owned(), value.to_owned()));
+            }
+        }
     }
 
     /// Counts the event and reports what it means. One that has no meaning here, or lacks a field, is an instant.
@@ -197,7 +197,8 @@ impl Kernel {
         self.instant(at, name, trace);
     }
 
-    /// `until_ns` is the time of the next event. What the CPU was doing is unknown from its last event on.
+    /// Records a loss of events. What the CPU did is unknown from its last event until `until_ns`,
+    /// which is the time of the next event.
     pub fn lost(&mut self, Loss { cpu, events }: Loss, until_ns: Option<i64>, trace: &mut Builder) {
         let last_ns = cpu.and_then(|cpu| self.lose_sight(cpu, trace));
         let span = until_ns
@@ -223,7 +224,7 @@ impl Kernel {
         {
             trace.abandon_syscall(task, last_ns);
         }
-        // Like a run that lacks a switch for any other reason, all of this one is unsplit.
+        // The CPU's whole current run becomes unknown, as does any run that lacks one of its switches.
         trace.lose_sight(state.last_switch_ns.unwrap_or(last_ns), cpu);
         Some(last_ns)
     }
@@ -259,22 +260,24 @@ impl Kernel {
                 if let Some(pid @ 1..) = event.pid {
                     trace.set_pid(task, pid);
                 }
-                if let Some(name) = event
-                    .task_name
-                    .filter(|_| !self.doubts_task_names || trace.task_mut(task).name.is_none())
+                if let Some(name) = event.task_name
+                    && (!self.doubts_task_names || trace.task_mut(task).name.is_none())
                 {
                     trace.name_task(task, name);
                 }
                 Actor::Task(task)
             }
-            // LTTng names no task unless asked to, and perf gives -1 for one that is all but gone.
+            // LTTng names no task unless asked to, and perf gives -1 for a task that is exiting.
             _ => event.cpu.map_or(Actor::Unknown, |cpu| trace.occupant(cpu)),
         };
         let ts_ns = event.ts_ns.unwrap_or(0);
         let is_first = self
             .cpu(event.cpu)
             .is_some_and(|cpu| cpu.last_event.replace((ts_ns, actor)).is_none());
-        if let Some(cpu) = event.cpu.filter(|_| is_first && self.has_uneven_start) {
+        if is_first
+            && self.has_uneven_start
+            && let Some(cpu) = event.cpu
+        {
             trace.lose_sight(ts_ns, cpu);
         }
         Moment {
@@ -314,6 +317,7 @@ impl Kernel {
     }
 }
 
+/// The item at `index`. The vector first grows with default items if it is too short.
 #[inline]
 fn grown<Item: Default>(items: &mut Vec<Item>, index: u32) -> &mut Item {
     if items.len() <= index as usize {

@@ -23,7 +23,7 @@ pub(crate) trait PerfStream: EventStream {
     fn stack(&mut self, trace: &mut Builder) -> StackId;
 }
 
-/// `open` gives the stream from its start, for looking ahead.
+/// Imports all events of `stream`. `open` opens the stream again from its start, for looking ahead.
 pub(crate) fn import_perf<Stream: PerfStream>(
     mut kernel: Kernel,
     stream: &mut Stream,
@@ -38,8 +38,8 @@ pub(crate) fn import_perf<Stream: PerfStream>(
         if let Some(record) = event.name.strip_prefix(RECORD) {
             perf.record(record, &event, &mut kernel, trace);
         } else if stream.is_sample() {
-            if let Some((tid, (ts_ns, parent))) =
-                event.tid.and_then(|tid| perf.unsampled.remove_entry(&tid))
+            if let Some(tid) = event.tid
+                && let Some((ts_ns, parent)) = perf.unsampled.remove(&tid)
             {
                 born(ts_ns, trace.find_task(parent), tid, trace);
             }
@@ -55,7 +55,8 @@ pub(crate) fn import_perf<Stream: PerfStream>(
             kernel.event(&event, trace);
         }
     }
-    // Both kinds of record tell of the same loss, but only the totals include one at the very end.
+    // `LOST` and `LOST_SAMPLES` records count the same losses, but only the totals in the second kind
+    // include a loss at the very end.
     if perf.lost_in_totals > perf.lost {
         trace.lost(model::Loss {
             events: Some(perf.lost_in_totals - perf.lost),
@@ -71,17 +72,20 @@ pub(crate) fn import_perf<Stream: PerfStream>(
 struct Perf {
     has_switch_tracepoints: bool,
     has_begun: bool,
-    /// It has only samples. Like the text of `perf script`, it then shows only the threads that were sampled.
+    /// True if the recording has only samples. Only the threads that were sampled are then shown, as
+    /// in the text of `perf script`.
     is_profile: bool,
-    /// When each of the other threads began, and its parent.
+    /// The start time and parent of each thread that has not been sampled yet.
     unsampled: FxHashMap<i64, (i64, i64)>,
     lost: u64,
     lost_in_totals: u64,
 }
 
 impl Perf {
-    /// Script text does not say whether all tasks were recorded. If they were, the task that leaves a CPU is the last
-    /// one that came to it, and the idle task leaves too.
+    /// Reads the first events to find out what kind of recording this is.
+    ///
+    /// The text of `perf script` does not say whether all tasks were recorded. If they were, the task
+    /// that leaves a CPU is always the last one that came to it, and the idle task is seen to leave too.
     fn surveyed(stream: &mut impl PerfStream, kernel: &mut Kernel) -> Result<Self> {
         let mut arrivals = FxHashMap::default();
         let mut is_profile = true;
@@ -103,11 +107,10 @@ impl Perf {
                 "sched:sched_switch" => {
                     let prev = event.fields.int("prev_pid");
                     switches += 1;
-                    breaks += usize::from(
-                        arrivals
-                            .insert(event.cpu, event.fields.int("next_pid"))
-                            .is_some_and(|last| last != prev),
-                    );
+                    let last_arrival = arrivals.insert(event.cpu, event.fields.int("next_pid"));
+                    if last_arrival.is_some_and(|last| last != prev) {
+                        breaks += 1;
+                    }
                     is_system_wide |= prev == Some(0);
                 }
                 "PERF_RECORD_SWITCH" => has_switch_records = true,
@@ -116,12 +119,13 @@ impl Perf {
                 _ => {}
             }
         }
-        kernel.coverage = match () {
-            () if has_switch_records => Coverage::SwitchRecords,
-            () if is_system_wide || breaks == 0 && switches > 2 * arrivals.len() => {
-                Coverage::System
-            }
-            () => Coverage::Departures,
+        let is_unbroken = breaks == 0 && switches > 2 * arrivals.len();
+        kernel.coverage = if has_switch_records {
+            Coverage::SwitchRecords
+        } else if is_system_wide || is_unbroken {
+            Coverage::System
+        } else {
+            Coverage::Departures
         };
         Ok(Self {
             has_switch_tracepoints: switches > 0,
@@ -155,7 +159,7 @@ impl Perf {
             // perf logs its own threads before it turns the events on, and the trace must not reach back to them.
             "FORK" if !self.has_begun && kernel.coverage == Coverage::System => {}
             "FORK" if self.is_profile => {
-                _ = self.unsampled.insert(
+                self.unsampled.insert(
                     event.fields.int("tid")?,
                     (event.ts_ns?, event.fields.int("ptid")?),
                 );
@@ -164,10 +168,10 @@ impl Perf {
                 if self.is_profile && trace.find_task(event.fields.int("tid")?).is_none() => {}
             "SWITCH" => own_switch(kernel.moment(event, trace), kernel, trace)?,
             "SWITCH_CPU_WIDE" if !self.has_switch_tracepoints => {
-                cpu_switch(kernel.moment(event, trace), kernel, trace)?
+                cpu_switch(kernel.moment(event, trace), kernel, trace)?;
             }
             "COMM" | "FORK" | "EXIT" => {
-                task_record(record, kernel.moment(event, trace), kernel, trace)?
+                task_record(record, kernel.moment(event, trace), kernel, trace)?;
             }
             _ => {}
         }
@@ -221,7 +225,7 @@ fn own_switch(at: Moment, kernel: &mut Kernel, trace: &mut Builder) -> Option<()
     Some(())
 }
 
-/// Each switch has two records, and the first names both sides.
+/// Handles a `SWITCH_CPU_WIDE` record. Each switch has two, and the outgoing one names both tasks.
 fn cpu_switch(at: Moment, kernel: &mut Kernel, trace: &mut Builder) -> Option<()> {
     if at.int("out")? == 0 {
         trace.switch_in(at.ts_ns, at.event.cpu, at.actor);

@@ -27,8 +27,15 @@ impl StateBits {
         }
     }
 
+    /// Why a task left its CPU, from the number in `prev_state`.
+    ///
+    /// 0 is running, 1 is an interruptible sleep and 2 an uninterruptible one. 16 and 32 are the exit
+    /// states. 64 meant dead in old kernels, and means parked in new ones. A preempted task has one
+    /// more bit set, just above all the states, and that bit has moved as states were added: it is 512
+    /// before Linux 3.9, 1024 before 4.2, then 2048 and 4096, and 256 from 4.14 on.
     #[inline]
     pub fn leaving(&mut self, state: i64) -> Leaving {
+        // Only a kernel that reports one bit gives these values, so they reveal an unknown version.
         if matches!(state, 128 | 256) {
             self.version.get_or_insert(Self::ONE_BIT);
         }
@@ -67,16 +74,15 @@ impl Kernel {
             Some(prev_id) => (prev_id, at.int("next_pid")?),
             None => (at.int("prev_tid")?, at.int("next_tid")?),
         };
-        let leaving = (fields
+        let leaving = fields
             .text("prev_state")
-            .and_then(|letters| self.states.leaving_of_letters(&letters)))
-        .or_else(|| Some(self.states.leaving(at.int("prev_state")?)))
-        .unwrap_or(Leaving::Waiting);
+            .and_then(|letters| self.states.leaving_of_letters(&letters))
+            .or_else(|| Some(self.states.leaving(at.int("prev_state")?)))
+            .unwrap_or(Leaving::Waiting);
         self.namespace.learn(prev_id, at);
         let prev = self.actor(prev_id, trace);
-        if let Some((task, name)) = prev
-            .task()
-            .and_then(|task| Some((task, fields.text("prev_comm")?)))
+        if let Some(task) = prev.task()
+            && let Some(name) = fields.text("prev_comm")
         {
             trace.name_task(task, &name);
         }
@@ -108,7 +114,7 @@ impl Kernel {
         self.has_switches = true;
         if prev == Actor::Other && self.coverage == Coverage::System && !self.namespace.is_possible
         {
-            // An export of ours has no other way to say that a task arrived.
+            // Tracewell's own exports say that a task arrived by switching to it from `OTHER_TID`.
             trace.switch_in(at.ts_ns, at.event.cpu, next);
         } else {
             trace.switch(at.ts_ns, at.event.cpu?, prev, leaving, next);
@@ -146,17 +152,19 @@ impl Kernel {
     /// Names a task from the first field that mentions it. A later name is picked up as it leaves a CPU.
     #[inline]
     pub(super) fn introduce(&mut self, task: TaskId, at: Moment, key: &str, trace: &mut Builder) {
-        if !std::mem::replace(&mut self.task(task).is_introduced, true) {
-            if let Some(name) = &at.event.fields.text(key) {
-                trace.name_task(task, name);
-            }
+        if !std::mem::replace(&mut self.task(task).is_introduced, true)
+            && let Some(name) = at.event.fields.text(key)
+        {
+            trace.name_task(task, &name);
         }
     }
 
-    /// An interrupt borrows whichever task it finds, and that task is not the waker.
+    /// Whether the event happened in an interrupt. It then bears the id of whichever task was
+    /// interrupted, and that task is not the waker.
     #[inline]
     fn is_in_interrupt(&mut self, at: Moment) -> bool {
-        // PREEMPT_RT moves the letter by one column, and no other column uses these.
+        // These letters mark a hard or soft interrupt or an NMI. PREEMPT_RT moves them by one column,
+        // but no other column uses them, so all columns are searched.
         let printed = || {
             Some(
                 at.event
@@ -194,16 +202,20 @@ impl Kernel {
         }
     }
 
-    /// A task that starts to run is not the one that died with its id, even if the trace lacks the fork.
+    /// Like [`actor`](Self::actor), for a task that is about to run. If the task with that id has died,
+    /// the id has been reused and a new task begins, even though the trace lacks its fork.
     #[inline]
     pub(super) fn living_actor(&self, id: i64, trace: &mut Builder) -> Actor {
         let actor = self.actor(id, trace);
-        let dead = actor
-            .task()
-            .map(|task| trace.task_mut(task))
-            .filter(|task| task.end_ns.is_some());
-        dead.and_then(|task| task.tid)
-            .map_or(actor, |tid| Actor::Task(trace.next_lifetime(tid)))
+        if let Some(task) = actor.task() {
+            let task = trace.task_mut(task);
+            if task.end_ns.is_some()
+                && let Some(tid) = task.tid
+            {
+                return Actor::Task(trace.next_lifetime(tid));
+            }
+        }
+        actor
     }
 
     pub(super) fn finish_switches(&self, trace: &mut Builder) {
@@ -222,24 +234,15 @@ impl Kernel {
         }
         trace.excuse_unknown_runs();
         for task in (0..trace.task_count()).map(TaskId) {
-            for column in [
-                "running_ns",
-                "runnable_ns",
-                "wait_max_ns",
-                "avg_atom_ns",
-                "avg_per_cpu_ns",
-                "migrations",
+            for (column, unit) in [
+                ("running_ns", Unit::Duration),
+                ("runnable_ns", Unit::Duration),
+                ("wait_max_ns", Unit::Duration),
+                ("avg_atom_ns", Unit::Duration),
+                ("avg_per_cpu_ns", Unit::Duration),
+                ("migrations", Unit::Count),
             ] {
-                trace.stat(
-                    task,
-                    column,
-                    if column == "migrations" {
-                        Unit::Count
-                    } else {
-                        Unit::Duration
-                    },
-                    Cell::Empty,
-                );
+                trace.stat(task, column, unit, Cell::Empty);
             }
         }
         trace.source().notes.push(

@@ -11,7 +11,7 @@ use crate::model::{Actor, Args, StringId};
 /// Fields by their position in the payload.
 pub(crate) trait Indexed {
     fn int(&self, index: usize) -> i64;
-    /// Up to its zero, or beyond.
+    /// The bytes of a text field. They may include its terminating zero and whatever follows that.
     fn text(&self, index: usize) -> &[u8];
 }
 
@@ -135,7 +135,7 @@ impl Kernel {
     }
 }
 
-/// Names seldom change, so the bytes are compared before they are made text.
+/// Gives a task the name in a field. Names seldom change, so the bytes are compared before they are decoded.
 #[inline]
 fn rename(actor: Actor, fields: &impl Indexed, index: usize, trace: &mut Builder) {
     let Some(task) = actor.task() else { return };

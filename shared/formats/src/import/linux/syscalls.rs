@@ -96,6 +96,7 @@ impl Names {
 }
 
 impl Kernel {
+    /// Handles the event if its name is one of the forms of a system call's entry or exit.
     #[inline]
     pub(super) fn syscall(&mut self, at: Moment, event: &str, trace: &mut Builder) -> Option<()> {
         let (event, is_compat) = event
@@ -111,9 +112,8 @@ impl Kernel {
             .unwrap_or(rest)
             .strip_prefix('_')?;
         // In old LTTng, `sys_exit` and `sys_exit_group` are entries, and have no result.
-        if let Some((call, result)) = call
-            .strip_prefix("exit")
-            .and_then(|call| Some((call, at.int("ret")?)))
+        if let Some(call) = call.strip_prefix("exit")
+            && let Some(result) = at.int("ret")
         {
             return self.syscall_exit(
                 at,
@@ -135,7 +135,7 @@ impl Kernel {
     fn numbered_entry(&mut self, at: Moment, is_compat: bool, trace: &mut Builder) -> Option<()> {
         let task = at.actor.task()?;
         let number = at.int("id")?;
-        // With both kinds of event on, each call is entered twice.
+        // If both the raw and the named tracepoints are on, each call is entered twice. The first entry counts.
         if self.task(task).entry == Entry::Named
             && trace.open_syscall(task).is_some()
             && at.event.name.ends_with("enter")
@@ -151,13 +151,16 @@ impl Kernel {
             .syscalls
             .of(number, is_compat, self.architecture, trace);
         let args = self.args.clear();
-        at.event
-            .fields
-            .each_element("args", &mut |index, value| match index {
-                0 if first_key == "fd" => _ = args.int(first_key, (value as i32).into()),
-                0 => _ = args.int(first_key, value),
-                _ => _ = ARGUMENT_KEYS.get(index).map(|key| args.int(key, value)),
-            });
+        at.event.fields.each_element("args", &mut |index, value| {
+            if index == 0 && first_key == "fd" {
+                // A descriptor is an `int`, so the upper half of its register means nothing.
+                args.int(first_key, (value as i32).into());
+            } else if index == 0 {
+                args.int(first_key, value);
+            } else if let Some(key) = ARGUMENT_KEYS.get(index) {
+                args.int(key, value);
+            }
+        });
         if is_exit {
             trace.task_mut(task).exit_status = args.args().int(first_key).map(|code| code & 0xff);
         }
@@ -166,7 +169,7 @@ impl Kernel {
         Some(())
     }
 
-    /// `name` is `call`, interned.
+    /// Enters a call that the event names. `name` is the interned form of `call`.
     #[inline(always)]
     pub(super) fn enter_call(
         &mut self,
@@ -216,12 +219,22 @@ impl Kernel {
                     has_path = true;
                     args.text("path", path);
                 }
-                ("path", _) => _ = args.value("pathname", &value),
-                ("fd", _) => _ = value.as_i64().map(|fd| args.int("fd", (fd as i32).into())),
-                ("uaddr", _) if call.starts_with("futex") => {
-                    _ = value.as_i64().map(|address| args.int("address", address))
+                ("path", _) => {
+                    args.value("pathname", &value);
                 }
-                _ => _ = args.value(key, &value),
+                ("fd", _) => {
+                    if let Some(fd) = value.as_i64() {
+                        args.int("fd", (fd as i32).into());
+                    }
+                }
+                ("uaddr", _) if call.starts_with("futex") => {
+                    if let Some(address) = value.as_i64() {
+                        args.int("address", address);
+                    }
+                }
+                _ => {
+                    args.value(key, &value);
+                }
             }
         });
         if matches!(call, "exit" | "exit_group") {
@@ -239,7 +252,9 @@ impl Kernel {
     ) -> Option<()> {
         let task = at.actor.task()?;
         let number = if call.is_none() { at.int("id") } else { None };
-        if let Some(number) = number.filter(|_| result == 0) {
+        if result == 0
+            && let Some(number) = number
+        {
             self.learn_word_size(task, number, trace);
         }
         let Some(open) = trace.open_syscall(task) else {
@@ -271,7 +286,8 @@ impl Kernel {
             && event.name.ends_with("sys_enter")
     }
 
-    /// Text does not name its architecture. The right table is the one in which most calls are frequent ones.
+    /// Guesses the architecture of a text trace, which does not name it. The size of the arguments gives
+    /// the word size. Of the tables for that size, the one that makes the most numbers frequent calls wins.
     pub fn guess_architecture(
         &mut self,
         from_start: &mut dyn EventStream,
@@ -285,9 +301,11 @@ impl Kernel {
             let event = from_start.event();
             if without_system(event.name) == "sys_enter" {
                 entries += 1;
-                numbers.extend(event.fields.int("id"));
+                if let Some(number) = event.fields.int("id") {
+                    numbers.insert(number);
+                }
                 event.fields.each_element("args", &mut |_, value| {
-                    is_64_bit |= value as u64 > u32::MAX.into()
+                    is_64_bit |= value as u64 > u32::MAX.into();
                 });
             }
         }

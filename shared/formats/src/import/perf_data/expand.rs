@@ -6,13 +6,15 @@ use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 
 const MAX_EXPANDED_BYTES: usize = 512 << 20;
 const BLOCK_HEADER_BYTES: usize = 3;
+/// Where a frame's header says how large its window is: after the magic number and a byte of flags.
+const WINDOW_DESCRIPTOR_OFFSET: usize = 5;
 const BLOCK_REPEATED_BYTE: u32 = 1;
 /// An empty last block, and room for a checksum.
 const END_OF_FRAME: [u8; 7] = [1, 0, 0, 0, 0, 0, 0];
 
 #[derive(Default)]
 pub(super) struct Expander {
-    /// The last record in it may be incomplete.
+    /// The decompressed records. The last one may be incomplete.
     pub expanded: Vec<u8>,
     /// The decoder gives out nothing of its window until the frame ends, so `expanded` lags by up to this much.
     pub window_bytes: u64,
@@ -30,7 +32,8 @@ impl Expander {
                 .as_mut()
                 .filter(|decoder| !decoder.is_finished())
             else {
-                let Some(&descriptor) = rest.get(5) else {
+                // A frame starts here. Its window is a power of two, plus up to seven eighths of that.
+                let Some(&descriptor) = rest.get(WINDOW_DESCRIPTOR_OFFSET) else {
                     break;
                 };
                 let base = 1u64 << (10 + (descriptor >> 3));
@@ -41,6 +44,8 @@ impl Expander {
                     .map_err(io::Error::other)?;
                 continue;
             };
+            // The decoder must be given whole blocks. A block's header has 1 bit that marks the last
+            // block, 2 bits of type and 21 bits of size.
             let block = u32::from_le_bytes([low, middle, high, 0]);
             let stored_bytes = if block >> 1 & 3 == BLOCK_REPEATED_BYTE {
                 1
@@ -62,7 +67,7 @@ impl Expander {
         Ok(())
     }
 
-    /// Releases the window. Gives `false` if the stream stopped inside a block.
+    /// Ends the frame, so that the decoder gives out its window. Returns `false` if the stream stopped inside a block.
     pub fn finish(&mut self) -> bool {
         let Some(mut decoder) = self.decoder.take().filter(|decoder| !decoder.is_finished()) else {
             return true;

@@ -28,6 +28,14 @@ const FEATURES_READ: [u64; 8] = [
     FEATURE_CLOCK_DATA,
 ];
 const PIPE_HEADER_BYTES: u64 = 16;
+/// Where a file's header has its fields, counted in 64-bit words. A section is two words: an offset and a size.
+const ATTRIBUTE_SIZE_WORD: usize = 2;
+const ATTRIBUTES_SECTION_WORD: usize = 3;
+const RECORDS_SECTION_WORD: usize = 5;
+const FEATURE_BITS_WORD: usize = 9;
+const FILE_HEADER_BYTES: u64 = 104;
+const SECTION_BYTES: u64 = 16;
+pub(super) const MAX_BUILD_ID_BYTES: usize = 20;
 const MISC_BUILD_ID_SIZE: u64 = 1 << 15;
 const MAX_IDS: usize = 1 << 22;
 
@@ -35,7 +43,7 @@ pub(super) struct Header {
     pub order: ByteOrder,
     pub attributes: Vec<Attribute>,
     pub catalog: Catalog,
-    /// By path.
+    /// The build id of each program and library, by its path.
     pub build_ids: FxHashMap<String, Vec<u8>>,
     pub host: String,
     pub release: String,
@@ -57,24 +65,19 @@ impl Header {
         } else {
             ByteOrder::Big
         };
-        let (attributes, catalog, build_ids, host, release, machine, clock, attribute_of_id) =
-            Default::default();
-        let is_folder = false;
-        let is_cut = false;
-        let records = PIPE_HEADER_BYTES..file.size();
         let mut header = Self {
             order,
-            attributes,
-            catalog,
-            build_ids,
-            host,
-            release,
-            machine,
-            clock,
-            is_folder,
-            is_cut,
-            records,
-            attribute_of_id,
+            attributes: Vec::new(),
+            catalog: Catalog::default(),
+            build_ids: FxHashMap::default(),
+            host: String::new(),
+            release: String::new(),
+            machine: String::new(),
+            clock: None,
+            is_folder: false,
+            is_cut: false,
+            records: PIPE_HEADER_BYTES..file.size(),
+            attribute_of_id: FxHashMap::default(),
         };
         if order.at(&start, 8, 8) != Some(PIPE_HEADER_BYTES) {
             header.read_sections(file)?;
@@ -87,27 +90,34 @@ impl Header {
         let word = |bytes: &[u8], index: usize| order.at(bytes, index * 8, 8).unwrap_or(0);
         let section =
             |bytes: &[u8], index| file.read_vec(word(bytes, index), word(bytes, index + 1));
-        let fixed = file.read_vec(0, 104)?;
-        for entry in section(&fixed, 3)?.chunks_exact(word(&fixed, 2).clamp(16, 1 << 16) as usize) {
-            let (attribute, ids) = entry.split_at(entry.len() - 16);
+        let fixed = file.read_vec(0, FILE_HEADER_BYTES)?;
+        // Each entry is an attribute, followed by the section that holds its event ids.
+        let entry_bytes = word(&fixed, ATTRIBUTE_SIZE_WORD).clamp(SECTION_BYTES, 1 << 16) as usize;
+        for entry in section(&fixed, ATTRIBUTES_SECTION_WORD)?.chunks_exact(entry_bytes) {
+            let (attribute, ids) = entry.split_at(entry.len() - SECTION_BYTES as usize);
             self.add_attribute(attribute, &section(ids, 0)?)?;
         }
         // perf writes the size, and all that follows the records, only when it ends in good order.
-        let start = word(&fixed, 5);
-        let size = word(&fixed, 6);
+        let start = word(&fixed, RECORDS_SECTION_WORD);
+        let size = word(&fixed, RECORDS_SECTION_WORD + 1);
         self.records = start..if size == 0 {
             file.size()
         } else {
             start.saturating_add(size)
         };
         self.is_cut = size == 0;
-        let features = (0..64).filter(|bit| size > 0 && word(&fixed, 9) >> bit & 1 == 1);
+        // After the records comes one section for each feature whose bit is set.
+        let features =
+            (0..64).filter(|bit| size > 0 && word(&fixed, FEATURE_BITS_WORD) >> bit & 1 == 1);
         for (index, feature) in (0..)
             .zip(features)
             .filter(|(_, feature)| FEATURES_READ.contains(feature))
         {
             let bytes = file
-                .read_vec(self.records.end.saturating_add(16 * index), 16)
+                .read_vec(
+                    self.records.end.saturating_add(SECTION_BYTES * index),
+                    SECTION_BYTES,
+                )
                 .and_then(|at| section(&at, 0));
             self.is_cut |= bytes
                 .and_then(|bytes| self.add_feature(feature, &bytes))
@@ -170,16 +180,15 @@ impl Header {
         Ok(())
     }
 
-    /// Takes a whole record.
+    /// Reads a whole build id record. The id is at byte 12, its size at byte 32, and the path at byte 36.
     pub fn add_build_id(&mut self, record: &[u8]) -> Option<()> {
         let has_size = self.order.at(record, 4, 2)? & MISC_BUILD_ID_SIZE != 0;
-        let id = record.get(12..)?.get(
-            ..if has_size {
-                usize::from(*record.get(32)?).min(20)
-            } else {
-                20
-            },
-        )?;
+        let id_bytes = if has_size {
+            usize::from(*record.get(32)?).min(MAX_BUILD_ID_BYTES)
+        } else {
+            MAX_BUILD_ID_BYTES
+        };
+        let id = record.get(12..12 + id_bytes)?;
         self.build_ids
             .insert(c_string(record.get(36..)?).into(), id.to_owned());
         Some(())
@@ -196,7 +205,8 @@ impl Header {
         }
     }
 
-    /// The index of a record's attribute, and where the parts that all kinds of record share start.
+    /// Returns the index of a record's attribute, and the offset in `body` of the fields that all records
+    /// share (task, time, CPU). They are at the start of a sample, and at the end of any other record.
     #[inline]
     pub fn locate(&self, body: &[u8], is_sample: bool) -> Option<(usize, usize)> {
         let start = |offsets: &Offsets| {
@@ -207,7 +217,8 @@ impl Header {
             }
         };
         let first = self.attributes.first()?.offsets(is_sample);
-        let index = match first.id.filter(|_| self.attributes.len() > 1) {
+        let index = match first.id {
+            Some(_) if self.attributes.len() == 1 => 0,
             None => 0,
             Some(offset) => {
                 let at = if is_sample {
@@ -215,11 +226,12 @@ impl Header {
                 } else {
                     body.len().checked_sub(first.bytes - offset)?
                 };
-                // The records that perf makes up for tasks that existed before have no id.
-                self.attribute_of_id
-                    .get(&self.order.at(body, at, 8)?)
-                    .copied()
-                    .or((!is_sample).then_some(0))?
+                match self.attribute_of_id.get(&self.order.at(body, at, 8)?) {
+                    Some(&index) => index,
+                    None if is_sample => return None,
+                    // The records that perf makes up for tasks that existed before have no id.
+                    None => 0,
+                }
             }
         };
         Some((

@@ -2,6 +2,7 @@
 
 use crate::import::tracepoint::ByteOrder;
 
+// The bits of an attribute's `sample_type`, which are `PERF_SAMPLE_…` in `perf_event.h`.
 const IP: u64 = 1 << 0;
 const TID: u64 = 1 << 1;
 const TIME: u64 = 1 << 2;
@@ -28,7 +29,17 @@ const READ_GROUP: u64 = 0b1000;
 const BRANCH_HARDWARE_INDEX: u64 = 1 << 17;
 const BRANCH_COUNTERS: u64 = 1 << 19;
 const FLAG_SAMPLE_ID_ALL: u32 = 18;
+const TYPE_HARDWARE: u64 = 0;
+const TYPE_SOFTWARE: u64 = 1;
 const TYPE_TRACEPOINT: u64 = 2;
+
+// The offsets of the fields of a `perf_event_attr`, which starts with its type.
+const CONFIG_OFFSET: usize = 8;
+const SAMPLE_TYPE_OFFSET: usize = 24;
+const READ_FORMAT_OFFSET: usize = 32;
+const FLAGS_OFFSET: usize = 40;
+const BRANCH_SAMPLE_TYPE_OFFSET: usize = 72;
+const USER_REGISTER_MASK_OFFSET: usize = 80;
 
 /// Offsets in the fixed part of a sample, or in the trailer of any other record.
 #[derive(Clone, Copy, Default)]
@@ -43,6 +54,8 @@ pub(super) struct Offsets {
 }
 
 impl Offsets {
+    /// Each part whose bit is set in `sampled` takes one word, in the given order. A sample of
+    /// `IP | TID | CPU` thus has its address at byte 0, its task at 8 and its CPU at 16.
     fn new(sampled: u64, order: &[u64]) -> Self {
         let present = || order.iter().filter(|&part| sampled & part != 0);
         let of = |wanted| {
@@ -89,37 +102,31 @@ impl Attribute {
     pub fn parse(bytes: &[u8], order: ByteOrder) -> Option<Self> {
         let word = |offset| order.at(bytes, offset, 8);
         let kind = order.at(bytes, 0, 4)?;
-        let config = word(8)?;
-        let sampled = word(24)?;
+        let config = word(CONFIG_OFFSET)?;
+        let sampled = word(SAMPLE_TYPE_OFFSET)?;
         // A big-endian compiler fills bit fields from the top.
         let flags = if order == ByteOrder::Big {
-            word(40)?.reverse_bits()
+            word(FLAGS_OFFSET)?.reverse_bits()
         } else {
-            word(40)?
+            word(FLAGS_OFFSET)?
         };
         let name = match (kind, config) {
-            (0, 0) => "cycles".into(),
-            (1, 0) => "cpu-clock".into(),
-            (1, 1) => "task-clock".into(),
+            (TYPE_HARDWARE, 0) => "cycles".into(),
+            (TYPE_SOFTWARE, 0) => "cpu-clock".into(),
+            (TYPE_SOFTWARE, 1) => "task-clock".into(),
             (TYPE_TRACEPOINT, _) => format!("tracepoint {config}"),
             _ => format!("event {kind}:{config:#x}"),
         };
+        let has_trailer = flags >> FLAG_SAMPLE_ID_ALL & 1 == 1;
         Some(Self {
             name,
             tracepoint: (kind == TYPE_TRACEPOINT).then_some(config),
             sample: Offsets::new(sampled, &SAMPLE_ORDER),
-            trailer: Offsets::new(
-                if flags >> FLAG_SAMPLE_ID_ALL & 1 == 1 {
-                    sampled
-                } else {
-                    0
-                },
-                &TRAILER_ORDER,
-            ),
-            register_mask: word(80).unwrap_or(0),
+            trailer: Offsets::new(if has_trailer { sampled } else { 0 }, &TRAILER_ORDER),
+            register_mask: word(USER_REGISTER_MASK_OFFSET).unwrap_or(0),
             sampled,
-            read_format: word(32)?,
-            branch_format: word(72).unwrap_or(0),
+            read_format: word(READ_FORMAT_OFFSET)?,
+            branch_format: word(BRANCH_SAMPLE_TYPE_OFFSET).unwrap_or(0),
         })
     }
 
@@ -163,18 +170,16 @@ impl Attribute {
         }
         if self.sampled & BRANCH_STACK != 0 {
             let branches = order.unsigned(take(8)?)?;
-            take(if self.branch_format & BRANCH_HARDWARE_INDEX == 0 {
-                0
+            if self.branch_format & BRANCH_HARDWARE_INDEX != 0 {
+                take(8)?;
+            }
+            // A branch is a source, a target and flags, and may have a word of counters too.
+            let branch_bytes = if self.branch_format & BRANCH_COUNTERS == 0 {
+                24
             } else {
-                8
-            })?;
-            take(
-                branches.checked_mul(if self.branch_format & BRANCH_COUNTERS == 0 {
-                    24
-                } else {
-                    32
-                })?,
-            )?;
+                32
+            };
+            take(branches.checked_mul(branch_bytes)?)?;
         }
         if self.sampled & USER_REGISTERS != 0 && order.unsigned(take(8)?)? != 0 {
             parts.registers = take(8 * u64::from(self.register_mask.count_ones()))?;

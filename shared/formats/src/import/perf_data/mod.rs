@@ -42,12 +42,14 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     kernel.architecture = options.architecture;
     kernel.describe(&header.host, &header.release, &header.machine, trace);
     if let Some((id, ts_ns, time_of_day_ns)) = header.clock {
-        let named = [
-            (1, clocks::MONOTONIC),
-            (4, clocks::MONOTONIC_RAW),
-            (7, clocks::BOOTTIME),
-        ];
-        for (_, clock) in named.iter().filter(|(known, _)| *known == id) {
+        // These are Linux's numbers for its POSIX clocks.
+        let clock = match id {
+            1 => Some(clocks::MONOTONIC),
+            4 => Some(clocks::MONOTONIC_RAW),
+            7 => Some(clocks::BOOTTIME),
+            _ => None,
+        };
+        if let Some(clock) = clock {
             trace.link_clock(clock, 0);
         }
         trace.link_clock(clocks::REALTIME, time_of_day_ns.saturating_sub(ts_ns));

@@ -2,6 +2,18 @@
 //!
 //! perf empties each CPU's buffer in turn, then marks the end of a round. No record after the end of a round is older
 //! than any record from before that round began, so only about two rounds need to be held and sorted.
+//!
+//! For example, with two CPUs and these times in the file:
+//!
+//! ```text
+//!            CPU 0    CPU 1    latest so far    safe to give out afterwards
+//! round 1    1 4      2 5      5                nothing
+//! round 2    3 8      6 7      8                up to 5: 1 2 3 4 5
+//! round 3    9 11     10       11               up to 8: 6 7 8
+//! ```
+//!
+//! The record at 3 reached CPU 0's buffer late, so round 1 could not be given out at its own end. The
+//! time up to which records are safe is called the horizon.
 
 use std::collections::VecDeque;
 use std::io;
@@ -22,7 +34,7 @@ const FEATURE: u64 = 80;
 const COMPRESSED: u64 = 81;
 const COMPRESSED_WITH_SIZE: u64 = 83;
 const BLOCK_BYTES: usize = 1 << 18;
-/// A gigabyte. A file with no rounds is sorted in parts of this size.
+/// At most a gigabyte is held. A file that marks no rounds is sorted in parts of this size.
 const MAX_HELD_BLOCKS: usize = 1 << 12;
 
 #[derive(Clone, Copy, Default)]
@@ -47,7 +59,7 @@ pub(super) struct Records {
     pub warnings: Warnings,
     pub file_name: String,
     file: Arc<dyn ReadAt>,
-    /// Where the next read starts, until the records end.
+    /// Where the next read starts, or `None` once the records have ended.
     offset: Option<u64>,
     expander: Expander,
     /// Records stay where they were read, and a block is used again once all its records have been given out.
@@ -56,10 +68,12 @@ pub(super) struct Records {
     entries: Vec<Entry>,
     /// The entries that are sorted, safe to give out and not given out yet.
     ready: std::ops::Range<usize>,
+    /// How many decompressed bytes have been moved into blocks.
     taken_bytes: u64,
     latest_time: u64,
     latest_time_before_round: u64,
-    /// A time up to which records are complete, once that many bytes have been taken.
+    /// Each is a horizon, and the value that `taken_bytes` must reach before it holds. In a compressed
+    /// file, a round's last records are still inside the decompressor when its end is marked.
     horizons: VecDeque<(u64, u64)>,
 }
 
@@ -125,6 +139,7 @@ impl Records {
         self.warnings.add(&self.file_name, Position::Whole, message);
     }
 
+    /// Drops the entries that have been given out, and reads on until some others are safe to give out.
     fn refill(&mut self) {
         self.entries.drain(..self.ready.end);
         self.ready = 0..0;
@@ -149,9 +164,11 @@ impl Records {
                     horizon = Some(time);
                 }
             }
-            let horizon = horizon
-                .filter(|_| self.offset.is_some())
-                .unwrap_or(u64::MAX);
+            let horizon = match horizon {
+                Some(time) if self.offset.is_some() => time,
+                // The file has ended or the memory is full, so all that is held goes out.
+                _ => u64::MAX,
+            };
             self.entries.sort_by_key(|entry| entry.time);
             self.ready = 0..self.entries.partition_point(|entry| entry.time <= horizon);
             if self.offset.is_none() {
@@ -168,8 +185,9 @@ impl Records {
             .with_block(|records, block, address| records.read_block(&mut offset, block, address));
         self.offset = (outcome.is_ok() && offset < self.header.records.end).then_some(offset);
         if self.offset.is_none() {
-            let is_whole = self.expander.finish() & self.take_expanded(0).is_ok()
-                && self.expander.expanded.is_empty();
+            let is_finished = self.expander.finish();
+            let is_taken = self.take_expanded(0).is_ok();
+            let is_whole = is_finished && is_taken && self.expander.expanded.is_empty();
             if outcome.is_err() || !is_whole {
                 let message = "the records are cut or damaged here; the earlier ones are loaded";
                 self.warnings
@@ -178,7 +196,7 @@ impl Records {
         }
     }
 
-    /// Lends a free block, with its address.
+    /// Calls `fill` with a free block and the address of that block's start.
     fn with_block(
         &mut self,
         fill: impl FnOnce(&mut Self, &mut Vec<u8>, u32) -> io::Result<()>,
@@ -200,15 +218,13 @@ impl Records {
         address: u32,
     ) -> io::Result<()> {
         let start = *offset;
-        block.resize(
-            self.header
-                .records
-                .end
-                .min(self.file.size())
-                .saturating_sub(start)
-                .min(BLOCK_BYTES as u64) as usize,
-            0,
-        );
+        let remaining_bytes = self
+            .header
+            .records
+            .end
+            .min(self.file.size())
+            .saturating_sub(start);
+        block.resize(remaining_bytes.min(BLOCK_BYTES as u64) as usize, 0);
         self.file.read_at(start, block)?;
         let mut rest = block.as_slice();
         while let Some(record) = self.split_record(&mut rest)? {
@@ -239,7 +255,8 @@ impl Records {
         }
     }
 
-    /// Gives the number of bytes that follow the record, at `end`, without being counted in its size.
+    /// Handles a record that perf itself wrote, which ends at the file offset `end`. Returns how many
+    /// bytes follow it that belong to it but are not counted in its size.
     fn take_tool_record(&mut self, record: &[u8], end: u64) -> io::Result<u64> {
         let order = self.header.order;
         let body = &record[RECORD_HEADER_BYTES..];
@@ -262,7 +279,9 @@ impl Records {
                 )?;
                 return Ok(number(0, 4)?);
             }
-            BUILD_ID => drop(self.header.add_build_id(record)),
+            BUILD_ID => {
+                self.header.add_build_id(record);
+            }
             FINISHED_ROUND => {
                 let before_round =
                     std::mem::replace(&mut self.latest_time_before_round, self.latest_time);
@@ -278,15 +297,13 @@ impl Records {
             }
             FEATURE => self.header.add_feature(number(0, 8)?, &body[8..])?,
             kind @ (COMPRESSED | COMPRESSED_WITH_SIZE) => {
-                let size = if kind == COMPRESSED {
-                    None
+                let compressed = if kind == COMPRESSED {
+                    body
                 } else {
-                    Some(number(0, 8)? as usize)
+                    let size = number(0, 8)? as usize;
+                    body[8..].get(..size).ok_or(io::ErrorKind::InvalidData)?
                 };
-                self.expander.feed(
-                    size.map_or(Some(body), |size| body[8..].get(..size))
-                        .ok_or(io::ErrorKind::InvalidData)?,
-                )?;
+                self.expander.feed(compressed)?;
                 self.take_expanded(BLOCK_BYTES)?;
             }
             _ => {}
@@ -298,8 +315,10 @@ impl Records {
     fn take_expanded(&mut self, left_bytes: usize) -> io::Result<()> {
         let mut expanded = std::mem::take(&mut self.expander.expanded);
         let mut rest = expanded.as_slice();
-        let mut before = usize::MAX;
-        while rest.len() > left_bytes && rest.len() < std::mem::replace(&mut before, rest.len()) {
+        // A pass that moves nothing means that only an incomplete record is left.
+        let mut length_before = usize::MAX;
+        while rest.len() > left_bytes && rest.len() < length_before {
+            length_before = rest.len();
             self.with_block(|records, block, address| {
                 block.clear();
                 let mut fitting = &rest[..rest.len().min(BLOCK_BYTES)];

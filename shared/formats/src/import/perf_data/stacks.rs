@@ -14,7 +14,8 @@ use crate::build::Builder;
 use crate::import::tracepoint::ByteOrder;
 use crate::model::{StackId, StringId};
 
-/// Addresses from here on are not frames: they say whose the next ones are.
+/// In a call chain, values from here up are not addresses but markers, which say whether the next
+/// addresses are the kernel's or the process's.
 const FIRST_CONTEXT: u64 = -4095i64 as u64;
 const CONTEXT_USER: u64 = -512i64 as u64;
 /// What follows it is a cookie, not an address.
@@ -70,7 +71,7 @@ pub type SymbolizerSource = Arc<dyn Fn(Recording<'_>) -> Box<dyn Symbolizer> + S
 
 #[derive(Default)]
 struct Process {
-    /// Its files are paths.
+    /// Each mapping's file is given by its path.
     mappings: AddressSpace<Rc<str>>,
     /// The function and the module of the addresses seen so far.
     named: FxHashMap<u64, (StringId, StringId)>,
@@ -102,7 +103,7 @@ pub(super) struct Sampled<'a> {
 
 impl Stacks {
     pub fn map(&mut self, pid: Option<u32>, mapping: Mapping) {
-        for symbolizer in self.symbolizer.iter_mut() {
+        if let Some(symbolizer) = &mut self.symbolizer {
             symbolizer.map(pid, &mapping);
         }
         let path = self
@@ -121,13 +122,14 @@ impl Stacks {
             .map(mapping.addresses, mapping.file_offset, path);
     }
 
-    /// A new thread has its parent's pid.
+    /// Handles a new process or thread. For a new thread, `parent` and `child` are the same pid.
     pub fn fork(&mut self, parent: u32, child: u32) {
         if parent == child {
-            return self.exits.thread_started(child);
+            self.exits.thread_started(child);
+            return;
         }
         self.exits.process_started(child);
-        for symbolizer in self.symbolizer.iter_mut() {
+        if let Some(symbolizer) = &mut self.symbolizer {
             symbolizer.fork(parent, child);
         }
         let mappings = self
@@ -145,7 +147,7 @@ impl Stacks {
     }
 
     pub fn exec(&mut self, pid: u32) {
-        for symbolizer in self.symbolizer.iter_mut() {
+        if let Some(symbolizer) = &mut self.symbolizer {
             symbolizer.exec(pid);
         }
         self.processes.remove(&Some(pid));
@@ -184,7 +186,12 @@ impl Stacks {
     }
 
     fn collect_frames(&mut self, sample: &Sampled) {
-        let mut pid = Some(sample.pid).filter(|_| !sample.is_in_kernel);
+        let sampled_space = if sample.is_in_kernel {
+            None
+        } else {
+            Some(sample.pid)
+        };
+        let mut pid = sampled_space;
         let mut is_return = false;
         for address in sample
             .order
@@ -192,14 +199,17 @@ impl Stacks {
             .take_while(|&word| word != CONTEXT_DEFERRED)
         {
             if address >= FIRST_CONTEXT {
-                pid = Some(sample.pid).filter(|_| address == CONTEXT_USER);
+                pid = if address == CONTEXT_USER {
+                    Some(sample.pid)
+                } else {
+                    None
+                };
                 is_return = false;
             } else if address != 0 {
-                // One less than a return address is inside the call, which may be the last instruction of its function.
-                self.frames.push((
-                    pid,
-                    address - u64::from(std::mem::replace(&mut is_return, true)),
-                ));
+                // All but the first address are return addresses. One less than such an address is
+                // inside the call, even if that was the last instruction of its function.
+                self.frames.push((pid, address - u64::from(is_return)));
+                is_return = true;
             }
         }
         if !sample.parts.stack.is_empty() && self.frames.iter().all(|(pid, _)| pid.is_none()) {
@@ -223,12 +233,10 @@ impl Stacks {
                     .map(|&address| (Some(sample.pid), address)),
             );
         }
-        if self.frames.is_empty() {
-            self.frames.extend(
-                sample
-                    .ip
-                    .map(|ip| (Some(sample.pid).filter(|_| !sample.is_in_kernel), ip)),
-            );
+        if self.frames.is_empty()
+            && let Some(ip) = sample.ip
+        {
+            self.frames.push((sampled_space, ip));
         }
     }
 

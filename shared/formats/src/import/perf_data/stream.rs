@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::header::{Header, RECORD_HEADER_BYTES};
+use super::header::{Header, MAX_BUILD_ID_BYTES, RECORD_HEADER_BYTES};
 use super::records::{Entry, Records, SAMPLE};
 use super::stacks::{Mapping, Recording, Sampled, Stacks, SymbolizerSource};
 use crate::build::Builder;
@@ -30,7 +30,8 @@ const SWITCH_CPU_WIDE: u64 = 15;
 const DEFERRED_CALL_CHAIN: u64 = 22;
 const MISC_MODE: u64 = 7;
 const MODE_KERNEL: u64 = 1;
-/// One bit says that a name comes from an exec, a switch is outwards, or a mapping is of data.
+/// What this bit means depends on the record: the name comes from an exec, the switch is outwards,
+/// or the mapping is of data.
 const MISC_KIND: u64 = 1 << 13;
 /// One bit says that a switch is a preemption, or that a mapping has a build id.
 const MISC_DETAIL: u64 = 1 << 14;
@@ -42,23 +43,23 @@ const OFF_CPU_TIME: u64 = u64::MAX << 32;
 pub(super) struct Stream {
     pub stacks: Stacks,
     records: Records,
-    /// By attribute.
+    /// The tracepoint of each attribute that has one.
     tracepoints: Vec<Option<Tracepoint>>,
     task_names: FxHashMap<i64, String>,
     current: Current,
-    /// Of any event that is not a tracepoint.
+    /// The fields of the current event, unless it is a tracepoint.
     fields: Printed,
 }
 
 #[derive(Default)]
 struct Current {
     entry: Entry,
-    /// `None` for a sample, which goes by its attribute.
+    /// `None` for a sample, which takes the name of its attribute.
     record_name: Option<&'static str>,
     cpu: Option<u32>,
     pid: Option<i64>,
     tid: Option<i64>,
-    /// Within the record.
+    /// Where in the record the tracepoint's data lies.
     raw: Range<usize>,
 }
 
@@ -89,14 +90,13 @@ impl Stream {
             .iter()
             .map(|attribute| Some(catalog.get(attribute.tracepoint?)?.1.clone()))
             .collect();
-        let (task_names, current, fields) = Default::default();
         Ok(Self {
             stacks,
             records,
             tracepoints,
-            task_names,
-            current,
-            fields,
+            task_names: FxHashMap::default(),
+            current: Current::default(),
+            fields: Printed::default(),
         })
     }
 
@@ -104,7 +104,7 @@ impl Stream {
         &self.records.header
     }
 
-    /// Whether the record is an event; `None` if it is too short.
+    /// Makes the record current. Returns whether it is an event, or `None` if it is too short.
     #[inline]
     fn read(&mut self, entry: Entry) -> Option<bool> {
         let record = self.records.get(entry);
@@ -158,6 +158,8 @@ impl Stream {
         Some(true)
     }
 
+    /// Reads a record that is not a sample. Returns `None` if it is too short, `Some(None)` if it is
+    /// not shown as an event, and otherwise the event's name.
     fn read_record(&mut self, kind: u64) -> Option<Option<&'static str>> {
         let record = self.records.get(self.current.entry);
         let order = self.records.header.order;
@@ -166,8 +168,10 @@ impl Stream {
         let fields = &mut self.fields;
         let id = |index: usize| order.at(body, index * 4, 4).map(|id| i64::from(id as i32));
         let mut push_ids = |keys: &[(&'static str, usize)]| {
-            keys.iter()
-                .try_for_each(|&(key, at)| id(at).map(|id| fields.push_int(key, id)))
+            for &(key, index) in keys {
+                fields.push_int(key, id(index)?);
+            }
+            Some(())
         };
         Some(Some(match kind {
             COMM => {
@@ -195,11 +199,9 @@ impl Stream {
                 "PERF_RECORD_FORK"
             }
             SWITCH | SWITCH_CPU_WIDE => {
-                push_ids(if kind == SWITCH {
-                    &[]
-                } else {
-                    &[("other_pid", 0), ("other_tid", 1)]
-                })?;
+                if kind == SWITCH_CPU_WIDE {
+                    push_ids(&[("other_pid", 0), ("other_tid", 1)])?;
+                }
                 fields.push_int("out", (misc & MISC_KIND != 0).into());
                 fields.push_int("preempt", (misc & MISC_DETAIL != 0).into());
                 if kind == SWITCH {
@@ -223,12 +225,12 @@ impl Stream {
             }
             MMAP | MMAP2 if misc & MISC_KIND == 0 => {
                 let mapping = read_mapping(kind, misc, body, &self.records.header)?;
-                self.stacks.map(
-                    id(0)
-                        .filter(|_| misc & MISC_MODE != MODE_KERNEL)
-                        .map(|pid| pid as u32),
-                    mapping,
-                );
+                let pid = if misc & MISC_MODE == MODE_KERNEL {
+                    None
+                } else {
+                    id(0).map(|pid| pid as u32)
+                };
+                self.stacks.map(pid, mapping);
                 return Some(None);
             }
             DEFERRED_CALL_CHAIN => {
@@ -258,19 +260,21 @@ impl Stream {
     }
 }
 
+/// Both kinds of record have the address at byte 8, the length at 16 and the file offset at 24. `MMAP`
+/// has its path next. `MMAP2` has 32 bytes before the path, which may hold a build id and its size.
 fn read_mapping(kind: u64, misc: u64, body: &[u8], header: &Header) -> Option<Mapping> {
     let word = |offset| header.order.at(body, offset, 8);
     let path = c_string(body.get(if kind == MMAP { 32 } else { 64 }..)?).into_owned();
     let build_id = if kind == MMAP2 && misc & MISC_DETAIL != 0 {
         body.get(36..)?
-            .get(..usize::from(body[32]).min(20))?
+            .get(..usize::from(body[32]).min(MAX_BUILD_ID_BYTES))?
             .to_owned()
     } else {
-        // The kernel's mapping has the name of a symbol after its own.
-        let file = path
-            .find(']')
-            .filter(|_| path.starts_with('['))
-            .map_or(&*path, |end| &path[..=end]);
+        // The kernel's mapping is called `[kernel.kallsyms]_text`, but its build id is listed without the symbol.
+        let file = match path.find(']') {
+            Some(end) if path.starts_with('[') => &path[..=end],
+            _ => path.as_str(),
+        };
         header.build_ids.get(file).cloned().unwrap_or_default()
     };
     Some(Mapping {
@@ -373,7 +377,7 @@ impl Fields for Stream {
     }
 
     fn each_element(&self, name: &str, visit: &mut dyn FnMut(usize, i64)) {
-        if let Some(record) = &self.tracepoint() {
+        if let Some(record) = self.tracepoint() {
             record.each_element(name, visit);
         }
     }

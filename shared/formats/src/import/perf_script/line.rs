@@ -21,7 +21,7 @@ pub(super) struct Heading<'a> {
 }
 
 impl Heading<'_> {
-    /// `sched:sched_switch` is one, and `cycles:ppp` is not.
+    /// Whether the event is a tracepoint, like `sched:sched_switch`, and not a counter with modifiers, like `cycles:ppp`.
     pub fn is_tracepoint(&self) -> bool {
         let is_name = |name: &str| !name.chars().all(|each| EVENT_MODIFIERS.contains(each));
         self.event
@@ -35,11 +35,11 @@ pub(super) fn heading(line: &str) -> Option<Heading<'_>> {
         let (before, time) = last_word(&line[..colon]);
         let rest = &line[colon + 1..];
         let is_time = time.contains('.') && (rest.is_empty() || rest.starts_with(' '));
-        Some((
-            before,
-            parse_decimal(time.as_bytes(), SECONDS).filter(|_| is_time)?,
-            rest.trim_ascii_start(),
-        ))
+        if !is_time {
+            return None;
+        }
+        let ts_ns = parse_decimal(time.as_bytes(), SECONDS)?;
+        Some((before, ts_ns, rest.trim_ascii_start()))
     })?;
     let (shorter, word) = last_word(before);
     let cpu = word
@@ -55,10 +55,13 @@ pub(super) fn heading(line: &str) -> Option<Heading<'_>> {
 
     let (word, after) = first_word(rest);
     let next = first_word(after).0;
-    // An address may be all digits too, but a function's name follows it.
-    let period = word.parse().ok().filter(|_| {
-        next.is_empty() || next.ends_with(':') || hex(next).is_some() && next.len() > 3
-    });
+    // A number here is the period or an address that happens to be all digits. A function's name
+    // follows an address, while the event's name, an address or nothing follows a period.
+    let period = match word.parse() {
+        Ok(period) if next.is_empty() || next.ends_with(':') => Some(period),
+        Ok(period) if hex(next).is_some() && next.len() > 3 => Some(period),
+        _ => None,
+    };
     let rest = if period.is_some() { after } else { rest };
     let (event, rest) = if rest.starts_with("PERF_RECORD_") {
         rest.split_at(rest.find([' ', ':', '(']).unwrap_or(rest.len()))
@@ -79,7 +82,7 @@ pub(super) fn heading(line: &str) -> Option<Heading<'_>> {
     })
 }
 
-/// The function and the module's file name, which is empty for an inlined function.
+/// Reads a frame's function and the file name of its module. The second is empty for an inlined function.
 pub(super) fn frame(line: &str) -> Option<(&str, &str)> {
     let (address, rest) = first_word(line.trim());
     // A function's name may end in parentheses too, and a path may hold some.
@@ -104,16 +107,13 @@ pub(super) fn frame(line: &str) -> Option<(&str, &str)> {
     } else {
         path.trim_end_matches(" (deleted)").rsplit('/').next()?
     };
-    hex(address).map(|_| {
-        (
-            if function.is_empty() {
-                UNKNOWN
-            } else {
-                function
-            },
-            module,
-        )
-    })
+    hex(address)?;
+    let function = if function.is_empty() {
+        UNKNOWN
+    } else {
+        function
+    };
+    Some((function, module))
 }
 
 /// Fills in the fields that the same record has in a perf.data.
@@ -127,18 +127,21 @@ pub(super) fn record(name: &str, text: &str, fields: &mut Printed) -> Option<()>
             fields.push_int("exec", kind.ends_with("exec").into());
         }
         "PERF_RECORD_FORK" | "PERF_RECORD_EXIT" => {
-            numbers(text, ["pid", "tid", "ppid", "ptid"], fields)?
+            numbers(text, ["pid", "tid", "ppid", "ptid"], fields)?;
         }
         "PERF_RECORD_SWITCH" | "PERF_RECORD_SWITCH_CPU_WIDE" => {
             let is_out = text.contains("OUT");
-            (is_out || text.contains("IN")).then(|| fields.push_int("out", is_out.into()))?;
+            if !is_out && !text.contains("IN") {
+                return None;
+            }
+            fields.push_int("out", is_out.into());
             fields.push_int("preempt", text.contains("preempt").into());
             if name.ends_with("WIDE") {
                 numbers(text, ["other_pid", "other_tid"], fields)?;
             }
         }
         "PERF_RECORD_LOST" | "PERF_RECORD_LOST_SAMPLES" => {
-            fields.push_int("lost", last_word(text.trim_end()).1.parse().ok()?)
+            fields.push_int("lost", last_word(text.trim_end()).1.parse().ok()?);
         }
         _ => {}
     }
@@ -153,8 +156,10 @@ fn numbers<const COUNT: usize>(
     let mut numbers = text
         .split(|each: char| !each.is_ascii_digit() && each != '-')
         .filter_map(|word| word.parse().ok());
-    keys.into_iter()
-        .try_for_each(|key| numbers.next().map(|number| fields.push_int(key, number)))
+    for key in keys {
+        fields.push_int(key, numbers.next()?);
+    }
+    Some(())
 }
 
 fn first_word(text: &str) -> (&str, &str) {

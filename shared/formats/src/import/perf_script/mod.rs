@@ -83,23 +83,25 @@ struct Stream {
 
 impl Stream {
     fn open(input: &Input) -> Self {
-        let (current, next, warnings) = Default::default();
         Self {
             file: input.name().to_owned(),
             lines: input.lines(),
-            current,
-            next,
+            current: Entry::default(),
+            next: Entry::default(),
             has_next: false,
-            warnings,
+            warnings: Warnings::default(),
         }
     }
 
     /// Adds frames to the current event until the next is found.
     fn read_to_next(&mut self) -> Result<bool> {
         while let Some(text @ Line { position, .. }) = self.lines.next_line()? {
-            let heading = (!text.text.starts_with('\t'))
-                .then(|| line::heading(text.text))
-                .flatten();
+            let heading = if text.text.starts_with('\t') {
+                None
+            } else {
+                line::heading(text.text)
+            };
+            // This is `Some(true)` for an event, `Some(false)` for another known line, and `None` for the rest.
             let is_understood = match heading {
                 // Nothing marks the end of a record's name, so a cut one looks whole.
                 Some(heading) if !text.is_terminated && text.text.ends_with(heading.event) => {
@@ -152,7 +154,12 @@ impl Entry {
         let is_nameless = task_name
             .strip_prefix(':')
             .is_some_and(|id| id.parse::<i64>().is_ok());
-        let ts_ns = Some(ts_ns).filter(|&ts_ns| ts_ns != 0 || !is_record);
+        // A record about something that existed before the recording has the time 0, which means none.
+        let ts_ns = if is_record && ts_ns == 0 {
+            None
+        } else {
+            Some(ts_ns)
+        };
         self.event.start(
             ts_ns,
             cpu,
@@ -178,8 +185,11 @@ impl Entry {
     }
 
     fn add_frame(&mut self, text: &str) -> Option<()> {
-        hex(text.split_ascii_whitespace().next()?)
-            .filter(|_| self.frames.len() < MAX_STACK_BYTES)?;
+        // A frame starts with its address.
+        hex(text.split_ascii_whitespace().next()?)?;
+        if self.frames.len() >= MAX_STACK_BYTES {
+            return None;
+        }
         self.frames.extend([text, "\n"]);
         Some(())
     }

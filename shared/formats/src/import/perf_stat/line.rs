@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::model::Number;
 use crate::time::{SECONDS, parse_decimal};
 
-/// In the plain layout, only the word tells a unit from an event that is followed by its cgroup.
+/// In the plain layout, `UNIT EVENT` and `EVENT CGROUP` look alike, so units must be known by name.
 const UNITS: [&str; 12] = [
     "msec", "ns", "us", "ms", "Joules", "Watts", "MiB", "MB", "Bytes", "C", "'C", "rpm",
 ];
@@ -38,7 +38,7 @@ pub fn is_interval_header(line: &str) -> bool {
         && line.contains(" counts ")
 }
 
-/// Comments, lines that only continue the metrics of the line before, and perf's advice.
+/// Whether a line is a comment, perf's advice, or only more metrics for the line before.
 pub fn is_remark(line: &str) -> bool {
     let (first, rest) = line.split_at(line.find([' ', ',', ';', '|', '\t']).unwrap_or(0));
     let after_time = if is_time(first) {
@@ -104,7 +104,8 @@ fn parse_separated(line: &str, separator: char) -> Option<Reading> {
     let (mut reading, [unit, rest @ ..]) = parse_start(&columns)? else {
         return None;
     };
-    // An event's terms may hold the separator, so its end is found by the running time and its share, which follow.
+    // An event's terms may hold the separator. So the event is taken to end where the next two columns
+    // look like the running time and its share, such as `1000000,100.00`.
     let is_share =
         |text: &str| text.len() >= 4 && matches!(text.as_bytes()[text.len() - 3], b'.' | b',');
     let running = rest
@@ -121,7 +122,7 @@ fn parse_separated(line: &str, separator: char) -> Option<Reading> {
     (reading.event.contains(char::is_alphabetic) && parse_number(unit).is_none()).then_some(reading)
 }
 
-/// The columns up to the value, and those that are left.
+/// Reads the columns up to and including the value, and returns the others too.
 fn parse_start<'a, 'b>(columns: &'a [&'b str]) -> Option<(Reading, &'a [&'b str])> {
     let mut reading = Reading::default();
     let mut rest = columns;
@@ -143,8 +144,10 @@ fn parse_start<'a, 'b>(columns: &'a [&'b str]) -> Option<(Reading, &'a [&'b str]
 }
 
 fn parse_json(line: &str) -> Option<Reading> {
-    let object: Value =
-        serde_json::from_str(Some(line).filter(|line| line.contains("\"counter-value\""))?).ok()?;
+    if !line.contains("\"counter-value\"") {
+        return None;
+    }
+    let object: Value = serde_json::from_str(line).ok()?;
     let text = |key: &str| {
         object.get(key).map(|value| {
             value
@@ -169,6 +172,7 @@ fn parse_json(line: &str) -> Option<Reading> {
     })
 }
 
+/// Returns `Some(None)` for `<not counted>` and `<not supported>`, and `None` for text that is no value.
 fn parse_value(text: &str) -> Option<Option<Number>> {
     if text.starts_with("<not") {
         Some(None)
@@ -177,7 +181,8 @@ fn parse_value(text: &str) -> Option<Option<Number>> {
     }
 }
 
-/// Numbers follow the locale. perf never prints three decimals, so a mark before three digits groups them.
+/// Reads a number in any locale. perf never prints three decimals, so a mark before three digits
+/// separates thousands: `1,234` and `1.234` are both 1234, while `1,23` is 1.23.
 fn parse_number(text: &str) -> Option<Number> {
     let (whole, fraction) = text
         .rsplit_once(['.', ','])
@@ -192,14 +197,12 @@ fn parse_number(text: &str) -> Option<Number> {
     {
         return None;
     }
-    let exact = whole
+    let is_integer = fraction.bytes().all(|digit| digit == b'0');
+    if is_integer && let Ok(exact) = whole.parse() {
+        return Some(Number::Int(exact));
+    }
+    format!("{whole}.{fraction}")
         .parse()
         .ok()
-        .filter(|_| fraction.bytes().all(|digit| digit == b'0'));
-    exact.map(Number::Int).or_else(|| {
-        format!("{whole}.{fraction}")
-            .parse()
-            .ok()
-            .map(Number::Float)
-    })
+        .map(Number::Float)
 }

@@ -25,13 +25,13 @@ const BANNER: &str = "Performance counter stats for ";
 
 fn layout(head: &Head) -> Option<Layout> {
     head.lines().take(1000).find_map(|line| {
-        let is_plain = line.trim_start().starts_with(BANNER) || line::is_interval_header(line);
-        let mut machine = [Layout::Json]
+        if line.trim_start().starts_with(BANNER) || line::is_interval_header(line) {
+            return Some(Layout::Plain);
+        }
+        [Layout::Json]
             .into_iter()
-            .chain([',', ';', '\t', '|'].map(Layout::Separated));
-        is_plain
-            .then_some(Layout::Plain)
-            .or_else(|| machine.find(|layout| layout.parse(line).is_some()))
+            .chain([',', ';', '\t', '|'].map(Layout::Separated))
+            .find(|layout| layout.parse(line).is_some())
     })
 }
 
@@ -60,7 +60,7 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
                 "command".to_owned(),
                 command.trim_end_matches(':').replace('\'', ""),
             ));
-        } else if let Some((seconds, what)) = text.split_once(" seconds ").filter(|_| has_begun) {
+        } else if has_begun && let Some((seconds, what)) = text.split_once(" seconds ") {
             let what = what.split('(').next().unwrap_or(what).trim();
             trace
                 .source()
@@ -106,12 +106,13 @@ impl Seen {
                 &name,
             );
             trace.counter(track, reading.ts_ns.unwrap_or(0), value);
-            self.units.extend(
-                (!reading.unit.is_empty())
-                    .then(|| format!("{} is in {}", reading.event, reading.unit)),
-            );
-            self.scaled
-                .extend(reading.is_scaled.then_some(reading.event));
+            if !reading.unit.is_empty() {
+                self.units
+                    .insert(format!("{} is in {}", reading.event, reading.unit));
+            }
+            if reading.is_scaled {
+                self.scaled.insert(reading.event);
+            }
         }
         *self.counters.entry((name, cpu)).or_default() |= reading.value.is_some();
     }

@@ -1,4 +1,6 @@
-//! Finds the events of a version 7 file that has lost its table of buffers. Each CPU's start on a page boundary.
+//! Finds the events of a version 7 file that is cut, and so has lost its table of buffers.
+//!
+//! The search relies on each CPU's events starting on a page boundary.
 
 use super::header::{Buffer, Codec, File, MAX_BUFFERS, PAGE_BYTES};
 
@@ -8,9 +10,10 @@ const SECTION_OF_EVENTS: u64 = 3;
 /// Looks at the sections from `section` on.
 pub(super) fn find_buffers(file: &File, section: u64, page_bytes: u64) -> Vec<Buffer> {
     let mut buffers = Vec::new();
-    let Some((mut offset, end, codec)) =
-        events(file, section).filter(|_| PAGE_BYTES.contains(&page_bytes))
-    else {
+    if !PAGE_BYTES.contains(&page_bytes) {
+        return buffers;
+    }
+    let Some((mut offset, end, codec)) = events(file, section) else {
         return buffers;
     };
     while buffers.len() < MAX_BUFFERS {
@@ -49,11 +52,15 @@ fn events(file: &File, mut section: u64) -> Option<(u64, u64, Codec)> {
     }
 }
 
+/// Compressed events are a 32-bit count of chunks. Each chunk is two 32-bit sizes, stored and expanded,
+/// and the stored bytes.
 fn end_of_chunks(file: &File, start: u64) -> Option<u64> {
     let chunks = file.number_at(start, 4).ok()?;
-    (0..chunks).try_fold(start + 4, |chunk, _| {
-        Some(chunk + 8 + file.number_at(chunk, 4).ok()?)
-    })
+    let mut end = start + 4;
+    for _ in 0..chunks {
+        end += 8 + file.number_at(end, 4).ok()?;
+    }
+    Some(end)
 }
 
 /// Nothing marks where the next CPU's pages begin, except that time goes back.

@@ -27,6 +27,7 @@ const OPTION_KALLSYMS: u64 = 19;
 const OPTION_PRINTK: u64 = 20;
 const OPTION_TASK_NAMES: u64 = 21;
 const OPTION_LATENCY_TEXT: u64 = 22;
+const SECTION_IS_COMPRESSED: u64 = 1;
 const MAX_EXPANDED_BYTES: u64 = 256 << 20;
 pub(super) const MAX_BUFFERS: usize = 1 << 14;
 pub(super) const PAGE_BYTES: std::ops::RangeInclusive<u64> = 64..=1 << 24;
@@ -67,12 +68,12 @@ pub(super) struct Header {
     pub task_names: FxHashMap<i64, String>,
     pub buffers: Vec<Buffer>,
     pub clock: String,
-    /// System, host, release and machine.
+    /// The system, host, release and machine, separated by spaces.
     pub uname: String,
     pub offset_ns: i64,
     /// Whether the offset leads to the time of day.
     pub has_date: bool,
-    /// Multiplier and shift.
+    /// A multiplier and a shift: nanoseconds are `ticks * multiplier >> shift`.
     pub ticks_to_ns: Option<(u64, u64)>,
     /// `None` if the file's corrections are damaged. Only a guest's trace has any.
     pub host_clock: Option<HostClock>,
@@ -97,7 +98,7 @@ impl File {
         .number(width)
     }
 
-    /// Reads two sizes and the compressed bytes.
+    /// Decompresses a chunk, which is its stored size, its expanded size and the stored bytes.
     pub fn expand(codec: Codec, from: &mut HeaderReader<impl BufRead>) -> io::Result<Vec<u8>> {
         let stored_bytes = from.number(4)?;
         let expanded_bytes = from.number(4)?;
@@ -116,7 +117,7 @@ impl File {
         Ok(expanded)
     }
 
-    /// Gives the reader of its content, its codec and its size.
+    /// Reads a section's header. Returns a reader at its content, its codec and its size.
     pub fn section_header(
         &self,
         offset: u64,
@@ -126,15 +127,12 @@ impl File {
         let flags = from.number(2)?;
         let _description = from.number(4)?;
         let size = from.number(8)?;
-        Ok((
-            from,
-            if flags & 1 == 0 {
-                Codec::None
-            } else {
-                self.codec
-            },
-            size,
-        ))
+        let codec = if flags & SECTION_IS_COMPRESSED == 0 {
+            Codec::None
+        } else {
+            self.codec
+        };
+        Ok((from, codec, size))
     }
 
     fn section(&self, offset: u64) -> io::Result<HeaderReader<io::Cursor<Vec<u8>>>> {
@@ -214,9 +212,9 @@ impl Header {
                         self.file
                             .at(self.file.order.at(&option, 0, 8).unwrap_or(u64::MAX));
                     instance.c_string()?;
-                    (0..cpus).try_for_each(|cpu| {
-                        self.read_buffer(&mut instance, cpu, page_bytes, Codec::None)
-                    })?;
+                    for cpu in 0..cpus {
+                        self.read_buffer(&mut instance, cpu, page_bytes, Codec::None)?;
+                    }
                 }
                 self.read_setting(id, &option);
             }
@@ -229,7 +227,10 @@ impl Header {
                 "it has no events"
             }));
         }
-        (0..cpus).try_for_each(|cpu| self.read_buffer(from, cpu, page_bytes, Codec::None))
+        for cpu in 0..cpus {
+            self.read_buffer(from, cpu, page_bytes, Codec::None)?;
+        }
+        Ok(())
     }
 
     fn read_version_7(
@@ -247,7 +248,8 @@ impl Header {
                 )));
             }
         };
-        from.c_string()?;
+        let _codec_version = from.c_string()?;
+        // Each section of options points to the next. A damaged file may make them a loop.
         let mut next = from.number(8)?;
         let mut visited = BTreeSet::new();
         while next != 0 && visited.insert(next) {
@@ -267,7 +269,7 @@ impl Header {
         Ok(())
     }
 
-    /// Gives the offset of the next section of options.
+    /// Reads one section of options, and returns the offset of the next, or 0 after the last.
     fn read_options(&mut self, options: &mut HeaderReader<impl BufRead>) -> io::Result<u64> {
         loop {
             let id = options.number(2)?;
@@ -301,7 +303,7 @@ impl Header {
                     self.symbols = Symbols::new(text);
                 }
                 OPTION_PAGE_HEADER..=OPTION_TASK_NAMES => {
-                    self.read_part(id, &mut self.file.section(from.number(8)?)?)?
+                    self.read_part(id, &mut self.file.section(from.number(8)?)?)?;
                 }
                 OPTION_LATENCY_TEXT => return Err(io::Error::other(LATENCY_TEXT)),
                 _ => self.read_setting(id, &option),
@@ -324,23 +326,10 @@ impl Header {
             OPTION_EVENTS => self.catalog.read_systems(from)?,
             OPTION_PRINTK => self
                 .formats
-                .extend(from.sized_text(4)?.lines().filter_map(|line| {
-                    let (address, quoted) = line.split_once(" : ")?;
-                    let format = quoted.strip_prefix('"')?.strip_suffix('"')?;
-                    Some((
-                        hex(address)?,
-                        format
-                            .replace("\\n", "\n")
-                            .replace("\\t", "\t")
-                            .replace("\\\"", "\""),
-                    ))
-                })),
+                .extend(from.sized_text(4)?.lines().filter_map(parse_printk_format)),
             _ => self
                 .task_names
-                .extend(from.sized_text(8)?.lines().filter_map(|line| {
-                    let (tid, name) = line.split_once(' ')?;
-                    Some((tid.parse().ok()?, name.to_owned()))
-                })),
+                .extend(from.sized_text(8)?.lines().filter_map(parse_task_name)),
         }
         Ok(())
     }
@@ -381,28 +370,44 @@ impl Header {
         self.has_date |= id == OPTION_DATE;
         match id {
             OPTION_DATE => {
+                let offset_us = integer().unwrap_or(0);
                 self.offset_ns = self
                     .offset_ns
-                    .saturating_add(integer().unwrap_or(0).saturating_mul(1000))
+                    .saturating_add(offset_us.saturating_mul(1000));
             }
             OPTION_OFFSET => self.offset_ns = self.offset_ns.saturating_add(integer().unwrap_or(0)),
             OPTION_UNAME => self.uname = text.into(),
             OPTION_CLOCK => {
+                // The option lists all clocks, with the chosen one in brackets: `local [mono] boot`.
                 self.clock = text
                     .split(['[', ']'])
                     .nth(1)
                     .unwrap_or(&self.clock)
-                    .to_owned()
+                    .to_owned();
             }
             OPTION_TIME_SHIFT => self.host_clock = HostClock::parse(option, self.file.order),
             OPTION_TSC_TO_NS => {
-                self.ticks_to_ns = self
-                    .file
-                    .order
-                    .at(option, 0, 4)
-                    .zip(self.file.order.at(option, 4, 4))
+                let order = self.file.order;
+                self.ticks_to_ns = order.at(option, 0, 4).zip(order.at(option, 4, 4));
             }
             _ => {}
         }
     }
+}
+
+/// Reads a line such as `0xffffffff81e0 : "took %d ms\n"`.
+fn parse_printk_format(line: &str) -> Option<(u64, String)> {
+    let (address, quoted) = line.split_once(" : ")?;
+    let format = quoted.strip_prefix('"')?.strip_suffix('"')?;
+    let format = format
+        .replace("\\n", "\n")
+        .replace("\\t", "\t")
+        .replace("\\\"", "\"");
+    Some((hex(address)?, format))
+}
+
+/// Reads a line such as `123 bash`.
+fn parse_task_name(line: &str) -> Option<(i64, String)> {
+    let (tid, name) = line.split_once(' ')?;
+    Some((tid.parse().ok()?, name.to_owned()))
 }

@@ -13,7 +13,8 @@ pub(super) struct Arguments<'a> {
 }
 
 impl Arguments<'_> {
-    /// From the first conversion that cannot be printed, the format is left as it is.
+    /// Prints the arguments by `format`. From the first conversion that cannot be printed, the rest of
+    /// the format is kept as it is.
     pub fn print(&self, format: &str) -> String {
         let mut text = String::new();
         let mut rest = format;
@@ -28,11 +29,14 @@ impl Arguments<'_> {
         text + rest
     }
 
+    /// Prints the conversion that follows a `%`, such as `-8.3lx`, and returns the rest of the format too.
+    /// `offset` is that of the next argument, and is moved on.
     fn convert<'f>(&self, conversion: &'f str, offset: &mut usize) -> Option<(String, &'f str)> {
         let (flags, rest) = conversion.split_at(conversion.find(|each| !"-+ #0".contains(each))?);
         let (size, rest) = rest.split_at(rest.find(|each| !"0123456789.*".contains(each))?);
         let (length, rest) = rest.split_at(rest.find(|each| !"hlLzZt".contains(each))?);
         let (kind, mut rest) = rest.split_at_checked(1)?;
+        // These are the width and the precision. A `*` takes either from an argument.
         let mut sizes = [None; 2];
         for (slot, size) in sizes.iter_mut().zip(size.split('.')) {
             *slot = if size == "*" {
@@ -51,9 +55,11 @@ impl Arguments<'_> {
         let text = match kind {
             "%" => "%".to_owned(),
             "c" => char::from(self.integer(1, offset)? as u8).into(),
-            "d" | "i" => ((self.integer(bytes, offset)? as i64) << (64 - 8 * bytes)
-                >> (64 - 8 * bytes))
-                .to_string(),
+            "d" | "i" => {
+                let unused_bits = 64 - 8 * bytes;
+                let value = (self.integer(bytes, offset)? as i64) << unused_bits >> unused_bits;
+                value.to_string()
+            }
             "u" => self.integer(bytes, offset)?.to_string(),
             "o" => format!("{:o}", self.integer(bytes, offset)?),
             "x" if flags.contains('#') => format!("{:#x}", self.integer(bytes, offset)?),
@@ -65,23 +71,22 @@ impl Arguments<'_> {
                 .take(sizes[1].unwrap_or(usize::MAX))
                 .collect(),
             "p" => {
-                let extension;
-                (extension, rest) = rest.split_at(
-                    rest.find(|each: char| !each.is_alphanumeric())
-                        .unwrap_or(rest.len()),
-                );
+                let end = rest
+                    .find(|each: char| !each.is_alphanumeric())
+                    .unwrap_or(rest.len());
+                let extension = &rest[..end];
+                rest = &rest[end..];
                 self.pointer(extension, offset)?
             }
             _ => return None,
         };
         let width = sizes[0].unwrap_or(0).min(MAX_WIDTH);
-        let padded = match (
-            flags.contains('-'),
-            flags.contains('0') && !text.starts_with('-'),
-        ) {
-            (true, _) => format!("{text:<width$}"),
-            (_, true) => format!("{text:0>width$}"),
-            _ => format!("{text:>width$}"),
+        let padded = if flags.contains('-') {
+            format!("{text:<width$}")
+        } else if flags.contains('0') && !text.starts_with('-') {
+            format!("{text:0>width$}")
+        } else {
+            format!("{text:>width$}")
         };
         Some((padded, rest))
     }
@@ -89,12 +94,14 @@ impl Arguments<'_> {
     fn pointer(&self, extension: &str, offset: &mut usize) -> Option<String> {
         let is_function = extension.starts_with(['s', 'S', 'f', 'F']);
         if !is_function && !matches!(extension, "" | "x" | "K" | "e") {
-            // The kernel follows any other pointer at once, and stores the text.
+            // For any other kind of pointer, the kernel prints what it points to at once, and stores that text.
             return self.string(offset);
         }
         let address = self.integer(self.long_bytes, offset)?;
-        let name = is_function.then(|| self.symbols.name(address)).flatten();
-        Some(name.map_or_else(|| format!("{address:#x}"), str::to_owned))
+        if is_function && let Some(name) = self.symbols.name(address) {
+            return Some(name.to_owned());
+        }
+        Some(format!("{address:#x}"))
     }
 
     fn integer(&self, bytes: usize, offset: &mut usize) -> Option<u64> {

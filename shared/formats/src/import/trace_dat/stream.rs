@@ -24,7 +24,7 @@ pub(super) struct Stream {
     pub losses: Vec<Loss>,
     file: String,
     rings: Vec<Ring>,
-    /// The stamp of each ring's next record.
+    /// For each ring that has a next record, that record's timestamp and the ring's index.
     waiting: BinaryHeap<Reverse<(u64, usize)>>,
     current: Option<usize>,
     warnings: Warnings,
@@ -51,15 +51,14 @@ impl Stream {
             .into_iter()
             .map(|buffer| Ring::new(buffer, header.long_bytes, header.file.order))
             .collect();
-        let (losses, waiting, warnings) = Default::default();
         let mut stream = Self {
             header,
-            losses,
+            losses: Vec::new(),
             file: input.name().to_owned(),
             rings,
-            waiting,
+            waiting: BinaryHeap::new(),
             current: None,
-            warnings,
+            warnings: Warnings::default(),
         };
         if matches!(
             stream.header.clock.as_str(),
@@ -116,13 +115,9 @@ impl Stream {
 
     fn record(&self) -> Option<Record<'_>> {
         let bytes = self.rings[self.current?].record();
-        Some(
-            self.header
-                .catalog
-                .get(self.header.file.order.at(bytes, 0, 2)?)?
-                .1
-                .record(bytes),
-        )
+        let id = self.header.file.order.at(bytes, 0, 2)?;
+        let (_, tracepoint) = self.header.catalog.get(id)?;
+        Some(tracepoint.record(bytes))
     }
 
     /// Gives names to kernel addresses, and prints the messages of `trace_printk`.
@@ -154,7 +149,7 @@ impl Stream {
     }
 }
 
-/// The stamp of a ring's current record; in a guest's trace, on the host's clock.
+/// The timestamp of a ring's current record. In a guest's trace, it is moved to the host's clock.
 #[inline]
 fn corrected_stamp(header: &Header, ring: &Ring) -> u64 {
     header.host_clock.as_ref().map_or(ring.stamp, |clock| {
@@ -173,10 +168,12 @@ impl EventStream for Stream {
                 return Ok(false);
             };
             let ring = &mut self.rings[index];
-            self.losses.extend(ring.missed.take().map(|events| Loss {
-                cpu: Some(ring.buffer.cpu),
-                events,
-            }));
+            if let Some(events) = ring.missed.take() {
+                self.losses.push(Loss {
+                    cpu: Some(ring.buffer.cpu),
+                    events,
+                });
+            }
             self.current = Some(index);
             if self.record().is_some() {
                 return Ok(true);
@@ -240,7 +237,7 @@ impl Fields for Stream {
     }
 
     fn each_element(&self, name: &str, visit: &mut dyn FnMut(usize, i64)) {
-        if let Some(record) = &self.record() {
+        if let Some(record) = self.record() {
             record.each_element(name, visit);
         }
     }

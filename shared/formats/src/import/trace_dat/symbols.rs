@@ -27,7 +27,8 @@ impl Symbols {
         })))
     }
 
-    /// The function that holds the address. Nothing tells where the last one ends.
+    /// The function that holds the address. Nothing tells where the last function ends, so it matches
+    /// only at its start.
     pub fn name(&self, address: u64) -> Option<&str> {
         let after = self.0.partition_point(|&(start, _)| start <= address);
         let (start, name) = self.0.get(after.checked_sub(1)?)?;

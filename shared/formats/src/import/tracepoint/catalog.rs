@@ -15,7 +15,7 @@ pub(crate) struct HeaderReader<R> {
 }
 
 impl<R: BufRead> HeaderReader<R> {
-    /// An unsigned integer of 1, 2, 4 or 8 bytes.
+    /// Reads an unsigned integer of 1, 2, 4 or 8 bytes.
     pub fn number(&mut self, width: usize) -> io::Result<u64> {
         let bytes = &mut [0; 8][..width];
         self.bytes.read_exact(bytes)?;
@@ -34,7 +34,7 @@ impl<R: BufRead> HeaderReader<R> {
         }
     }
 
-    /// Text after its length, which takes `width` bytes.
+    /// Reads a length of `width` bytes, and then that much text.
     pub fn sized_text(&mut self, width: usize) -> io::Result<String> {
         let length = self.number(width)?;
         Ok(super::c_string(&self.block(length)?).into_owned())
@@ -50,7 +50,7 @@ impl<R: BufRead> HeaderReader<R> {
         }
     }
 
-    /// Reads from the magic on, and takes its byte order. Gives the version and the page size.
+    /// Reads the start of a header and adopts its byte order. Returns the version and the page size.
     pub fn preamble(&mut self) -> io::Result<(String, u64)> {
         if self.block(MAGIC.len() as u64)? != MAGIC {
             return Err(io::Error::other(
@@ -97,7 +97,11 @@ impl Catalog {
     }
 
     pub fn read_systems(&mut self, header: &mut HeaderReader<impl BufRead>) -> io::Result<()> {
-        (0..header.number(4)?).try_for_each(|_| self.read_system(&header.c_string()?, header))
+        for _ in 0..header.number(4)? {
+            let system = header.c_string()?;
+            self.read_system(&system, header)?;
+        }
+        Ok(())
     }
 
     #[inline]

@@ -11,13 +11,15 @@ pub enum ByteOrder {
 }
 
 impl ByteOrder {
-    /// An integer of 1, 2, 4 or 8 bytes.
+    /// Reads an unsigned integer of 1, 2, 4 or 8 bytes.
     #[inline]
     pub(crate) fn unsigned(self, bytes: &[u8]) -> Option<u64> {
         let little = match *bytes {
-            [a] => a.into(),
-            [a, b] => u16::from_le_bytes([a, b]).into(),
-            [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
+            [byte] => byte.into(),
+            [first, second] => u16::from_le_bytes([first, second]).into(),
+            [first, second, third, fourth] => {
+                u32::from_le_bytes([first, second, third, fourth]).into()
+            }
             _ => u64::from_le_bytes(bytes.try_into().ok()?),
         };
         Some(if self == Self::Little {
@@ -33,6 +35,7 @@ impl ByteOrder {
             .filter_map(move |word| self.unsigned(word))
     }
 
+    /// Reads the unsigned integer of `width` bytes at `offset`.
     #[inline]
     pub(crate) fn at(self, bytes: &[u8], offset: usize, width: usize) -> Option<u64> {
         self.unsigned(bytes.get(offset..)?.get(..width)?)
@@ -159,7 +162,7 @@ impl Field {
         )
     }
 
-    /// Up to the first NUL.
+    /// The field's text, up to the first NUL.
     #[inline]
     pub fn text(self, record: &[u8]) -> Option<Cow<'_, str>> {
         if self.shape == Shape::Text {
@@ -178,6 +181,7 @@ impl Field {
             Location::Absolute => 0,
             Location::Relative => usize::from(self.offset) + usize::from(self.size),
         };
+        // The low 16 bits are the offset of the content, and the high 16 bits its length.
         let locator = self.order.unsigned(self.inline(record)?)?;
         record
             .get(base + usize::from(locator as u16)..)?
@@ -240,10 +244,11 @@ fn fixed_width(c_type: &str) -> Option<u16> {
 /// The text before the first NUL.
 #[inline]
 pub(crate) fn c_string(bytes: &[u8]) -> Cow<'_, str> {
-    let text = &bytes[..bytes
+    let length = bytes
         .iter()
         .position(|&byte| byte == 0)
-        .unwrap_or(bytes.len())];
+        .unwrap_or(bytes.len());
+    let text = &bytes[..length];
     // The strict check is several times faster than the lossy one on short, valid text.
     std::str::from_utf8(text).map_or_else(|_| String::from_utf8_lossy(text), Cow::Borrowed)
 }

@@ -28,7 +28,7 @@ pub struct Tracepoint {
     payload_fields: usize,
     /// The [`name_key`] of each field.
     keys: Vec<NameKey>,
-    /// For `sched_switch` only.
+    /// The names of the bits of `prev_state`. Only `sched_switch` has them.
     states: Option<StateNames>,
 }
 
@@ -47,9 +47,10 @@ impl Tracepoint {
         fields.order_by_key(|(name, _)| name.starts_with("common_"));
         let payload_fields = fields.partition_point(|(name, _)| !name.starts_with("common_"));
         let keys = fields.iter().map(|(name, _)| name_key(name)).collect();
-        let states = value_of("print fmt:")
-            .filter(|_| name == "sched_switch")
-            .and_then(StateNames::parse);
+        let states = match name {
+            "sched_switch" => value_of("print fmt:").and_then(StateNames::parse),
+            _ => None,
+        };
         Some(Self {
             name: name.to_owned(),
             id,
@@ -66,7 +67,9 @@ impl Tracepoint {
         let key = name_key(name);
         let mut fields = self.keys.iter().zip(&self.fields);
         fields
-            .find(|(known, (whole, _))| **known == key && (name.len() <= 16 || whole == name))
+            .find(|(known, (whole, _))| {
+                **known == key && (name.len() <= KEY_NAME_BYTES || whole == name)
+            })
             .map(|(_, field)| field.1)
     }
 
@@ -75,7 +78,7 @@ impl Tracepoint {
         Some(self.states.as_ref()?.letters(prev_state as u64))
     }
 
-    /// `bytes` start at `common_type`.
+    /// Views `bytes`, which start at the field `common_type`, as a record of this kind.
     pub fn record<'a>(&'a self, bytes: &'a [u8]) -> Record<'a> {
         Record {
             tracepoint: self,
@@ -86,13 +89,17 @@ impl Tracepoint {
 
 type NameKey = (u64, u64, usize);
 
-/// The first and the last bytes of a name, which are all of one of up to 16. Comparing keys needs no call.
+/// A [`NameKey`] holds the whole of a name of up to this length.
+const KEY_NAME_BYTES: usize = 16;
+
+/// The first bytes, the last bytes and the length of a name. Fields are looked up by name for every
+/// event, and comparing three integers is much faster than a call to compare strings.
 #[inline]
 fn name_key(name: &str) -> NameKey {
     let bytes = name.as_bytes();
     let (first, last) = match (
-        bytes.first_chunk().zip(bytes.last_chunk()),
-        bytes.first_chunk().zip(bytes.last_chunk()),
+        bytes.first_chunk::<8>().zip(bytes.last_chunk::<8>()),
+        bytes.first_chunk::<4>().zip(bytes.last_chunk::<4>()),
     ) {
         (Some((first, last)), _) => (u64::from_le_bytes(*first), u64::from_le_bytes(*last)),
         (_, Some((first, last))) => (
@@ -148,14 +155,16 @@ impl<'a> Record<'a> {
 
     fn value(&self, name: &str, field: Field) -> Option<Value<'a>> {
         let value = field.value(self.bytes)?;
-        let letters = || self.tracepoint.state_letters(value.as_i64()?);
-        match (name == "prev_state").then(letters).flatten() {
-            Some(letters) => Some(Value::Enum {
-                value: value.as_i64()?.into(),
+        if name == "prev_state"
+            && let Some(state) = value.as_i64()
+            && let Some(letters) = self.tracepoint.state_letters(state)
+        {
+            return Some(Value::Enum {
+                value: state.into(),
                 labels: vec![letters],
-            }),
-            None => Some(value),
+            });
         }
+        Some(value)
     }
 }
 

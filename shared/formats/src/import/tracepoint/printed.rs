@@ -7,6 +7,8 @@ use crate::event::{Fields, Value};
 
 /// The kernel keeps 15 bytes of a task's name.
 const MAX_NAME_BYTES: usize = 15;
+/// A device number holds the minor number in this many low bits.
+const MINOR_BITS: u32 = 20;
 
 #[derive(Clone)]
 enum Key {
@@ -14,9 +16,10 @@ enum Key {
     Printed(Range<usize>),
 }
 
+/// A field's value. Most are kept as a range of the text, and are parsed only when asked for.
 #[derive(Clone)]
 enum Content {
-    /// A number if it reads as one.
+    /// A number if it reads as one, and otherwise text.
     Any(Range<usize>),
     Text(Range<usize>),
     Hex(Range<usize>),
@@ -24,7 +27,7 @@ enum Content {
     Number(i64),
 }
 
-/// The fields of one printed event. It is filled again for each, so it allocates only while it grows.
+/// The fields of one printed event. It is reused for every event, so it allocates only while it grows.
 #[derive(Default)]
 pub(crate) struct Printed {
     text: String,
@@ -84,7 +87,9 @@ impl Printed {
         let hex_value = |text| hex(text).map_or(Value::Text(Cow::Borrowed(text)), Value::UInt);
         match content {
             Content::Any(range) if part(range).starts_with("0x") => hex_value(part(range)),
-            Content::Any(range) => (part(range).parse().map(Value::Int))
+            Content::Any(range) => part(range)
+                .parse()
+                .map(Value::Int)
                 .or_else(|_| part(range).parse().map(Value::UInt))
                 .unwrap_or(part(range).into()),
             Content::Text(range) => part(range).into(),
@@ -146,7 +151,7 @@ pub(crate) fn hex(text: &str) -> Option<u64> {
     u64::from_str_radix(text.strip_prefix("0x").unwrap_or(text), 16).ok()
 }
 
-/// Every `part` is a slice of `text`.
+/// Finds the fields in an event's text. Every `part` that its methods take must be a slice of `text`.
 struct Scan<'a> {
     text: &'a str,
     fields: &'a mut Vec<(Key, Content)>,
@@ -163,7 +168,7 @@ impl Scan<'_> {
             "sched_switch" | "sched_wakeup" | "sched_wakeup_new" | "sched_waking"
             | "sched_process_fork" | "sched_process_exit" => self.pairs(text, true),
             "sys_enter" if text.starts_with("NR ") => {
-                let (id, arguments) = text[3..].split_once(' ')?;
+                let (id, arguments) = text.strip_prefix("NR ")?.split_once(' ')?;
                 self.any("id", id);
                 let arguments = self.range(arguments.strip_prefix('(')?.strip_suffix(')')?);
                 self.fields
@@ -171,7 +176,7 @@ impl Scan<'_> {
                 Some(())
             }
             "sys_exit" if text.starts_with("NR ") => {
-                let (id, result) = text[3..].split_once(' ')?;
+                let (id, result) = text.strip_prefix("NR ")?.split_once(' ')?;
                 self.any("id", id);
                 self.any("ret", result.strip_prefix("= ")?);
                 Some(())
@@ -190,9 +195,8 @@ impl Scan<'_> {
             "workqueue_execute_start" | "workqueue_execute_end"
                 if text.starts_with("work struct ") =>
             {
-                let (work, function) = text[12..]
-                    .split_once(": function ")
-                    .unwrap_or((&text[12..], ""));
+                let rest = text.strip_prefix("work struct ")?;
+                let (work, function) = rest.split_once(": function ").unwrap_or((rest, ""));
                 self.fields
                     .push((Key::Fixed("work"), Content::Hex(self.range(work))));
                 self.text("function", function);
@@ -223,21 +227,22 @@ impl Scan<'_> {
                 // A 32-bit kernel prints its errors in 32 bits.
                 let result = hex(text)?;
                 let is_short_error = (0xffff_f001..=0xffff_ffff).contains(&result);
-                self.number(
-                    "ret",
-                    if is_short_error {
-                        (result as i32).into()
-                    } else {
-                        result as i64
-                    },
-                );
+                let result = if is_short_error {
+                    (result as i32).into()
+                } else {
+                    result as i64
+                };
+                self.number("ret", result);
                 Some(())
             }
             _ => self.pairs(text, false),
         }
     }
 
-    /// `a=1 b=two words c=3`. With `ids_follow_names`, a task's name runs up to its id even if it holds a `=`.
+    /// Reads `a=1 b=two words c=3`. A value may hold spaces, so it runs up to the next `key=`.
+    ///
+    /// A task's name may even hold ` key=`. With `ids_follow_names`, only a key that ends in `pid` ends
+    /// a name within its first 15 bytes, so `comm=a b=c pid=7` gives the name `a b=c`.
     fn pairs(&mut self, text: &str, ids_follow_names: bool) -> Option<()> {
         let bytes = text.as_bytes();
         let mut open: Option<(&str, usize)> = None;
@@ -271,13 +276,14 @@ impl Scan<'_> {
         let content = if key.ends_with("comm") || key.ends_with("name") {
             Content::Text(self.range(value))
         } else {
-            let value = match value.as_bytes().last() {
+            // Drop what the kernel prints between this value and the next key.
+            let trimmed = match value.as_bytes().last() {
                 Some(b'>') => value.strip_suffix(" ==>"),
                 Some(b']') => value.strip_suffix(" [ns]"),
                 Some(b' ' | b',') => Some(value.trim_end_matches([' ', ','])),
                 _ => None,
-            }
-            .unwrap_or(value);
+            };
+            let value = trimmed.unwrap_or(value);
             if key == "clone_flags" {
                 Content::Hex(self.range(value))
             } else {
@@ -287,7 +293,7 @@ impl Scan<'_> {
         self.fields.push((Key::Printed(self.range(key)), content));
     }
 
-    /// `name:12 [120] S ==> name:13 [120]`, from the plugin that trace-cmd and perf share.
+    /// Reads `name:12 [120] S ==> name:13 [120]`, as the plugin that trace-cmd and perf share prints it.
     fn short_switch(&mut self) -> Option<()> {
         let (previous, next) = self.text.split_once(" ==> ")?;
         let (previous, state) = previous.rsplit_once(' ')?;
@@ -296,7 +302,7 @@ impl Scan<'_> {
         self.short_task(next, ["next_comm", "next_pid", "next_prio"])
     }
 
-    /// `name:12 [120] success=1 CPU:003`
+    /// Reads `name:12 [120] success=1 CPU:003`, from the same plugin.
     fn short_wakeup(&mut self) -> Option<()> {
         let (task, rest) = self.text.split_at(self.text.rfind(']')? + 1);
         self.short_task(task, ["comm", "pid", "prio"])?;
@@ -323,14 +329,15 @@ impl Scan<'_> {
         Some(())
     }
 
-    /// `254,0 WS 8192 () 3262 + 16 [name]`; a completion has no byte count, and ends with its error.
+    /// Reads `254,0 WS 8192 () 3262 + 16 [name]`. A completion has no byte count, and ends with its error.
     fn request(&mut self) -> Option<()> {
         let (device, rest) = self.text.split_once(' ')?;
         let (major, minor) = device.split_once(',')?;
         let mut words = rest.split_once(") ")?.1.split(' ');
         self.number(
             "dev",
-            i64::from(major.parse::<u16>().ok()?) << 20 | i64::from(minor.parse::<u32>().ok()?),
+            i64::from(major.parse::<u16>().ok()?) << MINOR_BITS
+                | i64::from(minor.parse::<u32>().ok()?),
         );
         self.any("sector", words.next()?);
         self.any("nr_sector", words.nth(1)?);
@@ -338,7 +345,7 @@ impl Scan<'_> {
         Some(())
     }
 
-    /// `fd: 3, buf: 7ffe0b, name: 0x55d0 "a, b"`, in hexadecimal with or without `0x`.
+    /// Reads `fd: 3, buf: 7ffe0b, name: 0x55d0 "a, b"`. Numbers are hexadecimal, with or without `0x`.
     fn arguments(&mut self) -> Option<()> {
         let mut rest = self.text;
         while !rest.is_empty() {

@@ -18,7 +18,7 @@ pub(crate) struct PrintedEvent {
 }
 
 impl PrintedEvent {
-    /// `task_name` is empty if it is not known.
+    /// Begins a new event. `task_name` is empty if it is not known.
     #[inline]
     pub fn start(
         &mut self,
@@ -37,7 +37,8 @@ impl PrintedEvent {
         self.task_name.push_str(task_name);
     }
 
-    /// The name comes in pieces, and may start with the event's system.
+    /// Sets the event's name, which is the pieces of `name` joined, and reads its fields from `payload`.
+    /// The name may start with the event's system.
     #[inline]
     pub fn parse(&mut self, name: &[&str], payload: &str) {
         self.name.clear();
@@ -45,7 +46,8 @@ impl PrintedEvent {
         self.fields.parse(without_system(&self.name), payload);
     }
 
-    /// A last line with no ending may have been cut inside an id, which would make up a task.
+    /// Whether to keep the event. A last line with no newline may have been cut inside a task's id, which
+    /// would make up a task. So a switch or wakeup there is kept only if a later field is present.
     #[inline]
     pub fn accept(&self, line: &Line, file: &str, warnings: &mut Warnings) -> bool {
         if line.is_terminated {

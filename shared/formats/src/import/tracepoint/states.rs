@@ -17,7 +17,12 @@ impl StateNames {
                 .ok()?;
             Some((bit, letter.trim().trim_matches('"').to_owned()))
         });
-        Some(Self(pairs.collect())).filter(|names| !names.0.is_empty())
+        let names = Self(pairs.collect());
+        if names.0.is_empty() {
+            None
+        } else {
+            Some(names)
+        }
     }
 
     /// A state that has none of the named bits is runnable; the bit above them marks preemption.
@@ -28,9 +33,11 @@ impl StateNames {
             .filter(|(bit, _)| state & bit != 0)
             .map(|(_, letter)| letter.as_str());
         let first = set.next().unwrap_or(if state == 0 { "R" } else { "R+" });
-        set.fold(first.into(), |letters, letter| {
-            format!("{letters}|{letter}").into()
-        })
+        let mut letters = Cow::from(first);
+        for letter in set {
+            letters = format!("{letters}|{letter}").into();
+        }
+        letters
     }
 }
 

@@ -16,7 +16,8 @@ pub struct Integer {
 #[derive(Clone, Copy)]
 pub struct Window<'a> {
     pub bytes: &'a [u8],
-    /// Where in `bytes` the packet starts. It wraps below zero once that has left the buffer.
+    /// The index in `bytes` at which the packet starts. Once the start has left the buffer, this is
+    /// a negative number that has wrapped around.
     pub packet_start: usize,
     pub end_bit: u64,
 }
@@ -30,13 +31,16 @@ impl<'a> Window<'a> {
     /// The whole bytes from `bit` on.
     #[inline]
     pub fn rest(&self, bit: u64) -> &'a [u8] {
+        if bit > self.end_bit {
+            return &[];
+        }
         self.bytes
             .get(self.index(bit)..self.index(self.end_bit))
-            .filter(|_| bit <= self.end_bit)
             .unwrap_or_default()
     }
 
-    /// Sign-extended where the integer is signed. The caller has checked that it lies before `end_bit`.
+    /// Reads the integer at `bit`, sign-extended if it is signed. The caller has checked that it
+    /// ends before `end_bit`.
     #[inline(always)]
     pub fn integer(&self, bit: u64, integer: Integer) -> u64 {
         let Some(&[word @ .., ninth]) = self
@@ -48,7 +52,9 @@ impl<'a> Window<'a> {
         };
         let skipped = (bit % 8) as u32;
         let unused = 64 - u32::from(integer.bits);
-        // The field is moved to the top of a word, from where one shift extends it.
+        // A field that starts inside a byte can span nine bytes. It is first moved to the top of a
+        // word, so that one right shift both drops the other bits and extends the sign.
+        // The ninth byte is shifted left in two steps because a shift by 64 would overflow.
         let mut top = if integer.is_big_endian {
             u64::from_be_bytes(word) << skipped | u64::from(ninth) >> (8 - skipped)
         } else {
@@ -97,7 +103,8 @@ pub fn text_length(bytes: &[u8], unit_bytes: usize) -> Option<usize> {
     )
 }
 
-/// `align_bits` is a power of two below 2^32, and `bit` is far from overflow.
+/// Rounds `bit` up to a multiple of `align_bits`, which is a power of two below 2^32. `bit` must be
+/// far from overflow.
 #[inline(always)]
 pub fn aligned(bit: u64, align_bits: u64) -> u64 {
     (bit + align_bits - 1) & !(align_bits - 1)

@@ -1,7 +1,16 @@
 //! The usual event header, read with no loop and no branch on its content.
 //!
-//! Nearly every header is an id and a timestamp, in one layout or in a compact and an extended one. Which of the two
-//! comes next is as good as random, so a branch would be mispredicted for many events.
+//! Nearly every header is an id and a timestamp, in one layout or in a compact and an extended one.
+//! Which of the two comes next is as good as random, so a branch would often be mispredicted.
+//!
+//! For example, LTTng's compact header starts with a 5-bit selector, and has two shapes:
+//!
+//! ```text
+//! selector 0 to 30: the selector is the id, and a 27-bit timestamp follows
+//! selector 31:      a 32-bit id and a 64-bit timestamp follow
+//! ```
+//!
+//! [`QuickHeader::read`] uses the selector to index an array of the two shapes.
 
 use super::super::metadata::class::Role;
 use super::bits::{Window, aligned};
@@ -19,7 +28,8 @@ pub struct QuickHeader {
 
 #[derive(Clone, Copy, Default)]
 struct Shape {
-    /// The selector's values that choose it: the first, and how many there are. None, for a shape that is not quick.
+    /// The selector values that choose this shape: the first, and how many there are. A shape that
+    /// cannot be read quickly has a count of 0, and so is never chosen.
     first: u64,
     count: u64,
     bits: u64,
@@ -27,6 +37,7 @@ struct Shape {
     clock: Field,
 }
 
+/// How to extract an integer: read the word at `byte`, shift it right by `shift`, and apply `mask`.
 #[derive(Clone, Copy, Default)]
 struct Field {
     byte: u8,
@@ -59,7 +70,7 @@ impl Field {
 }
 
 impl QuickHeader {
-    /// `None` for any other header, which its plan then reads.
+    /// Returns `None` if the header is not of the usual form. Its plan then reads it.
     pub(super) fn of(plan: &Plan) -> Option<Self> {
         let [step] = &plan.0[..] else { return None };
         let is_big_endian = step.loads.first()?.integer.is_big_endian;
@@ -97,7 +108,8 @@ impl QuickHeader {
                         ..shape
                     });
                 }
-                // Where the ranges overlap the first wins, which only holds if it is there to be tried.
+                // Where the ranges overlap, the first must win. If the first shape is not quick, the
+                // second would be chosen in its place.
                 if header.shapes[0].count == 0 {
                     return None;
                 }
@@ -131,7 +143,8 @@ impl QuickHeader {
         (shape.id.bits > 0 && shape.clock.bits > 0).then_some(shape)
     }
 
-    /// The position after the header, the event's id and the new clock. `None` leaves the header to its plan.
+    /// Returns the position after the header, the event's id and the new clock. `None` means that
+    /// this header must be read by its plan.
     #[inline(always)]
     pub fn read(&self, window: Window, bit: u64, clock: u64) -> Option<(u64, u64, u64)> {
         let start = aligned(bit, self.align_bits);
@@ -140,23 +153,21 @@ impl QuickHeader {
             let word = bytes[usize::from(field.byte % 16)..]
                 .first_chunk()
                 .map_or(0, |word| u64::from_le_bytes(*word));
-            (if self.is_big_endian {
+            let word = if self.is_big_endian {
                 word.swap_bytes()
             } else {
                 word
-            }) >> field.shift
-                & field.mask
+            };
+            (word >> field.shift) & field.mask
         };
         let selector = read(self.selector);
         let is_chosen = |shape: &Shape| selector.wrapping_sub(shape.first) < shape.count;
         let shape = &self.shapes[usize::from(!is_chosen(&self.shapes[0]))];
         let end = start + shape.bits;
-        (is_chosen(shape) && start.is_multiple_of(8) && end <= window.end_bit).then(|| {
-            (
-                end,
-                read(shape.id),
-                advanced(clock, read(shape.clock), shape.clock.bits.into()),
-            )
-        })
+        if !(is_chosen(shape) && start.is_multiple_of(8) && end <= window.end_bit) {
+            return None;
+        }
+        let clock = advanced(clock, read(shape.clock), shape.clock.bits.into());
+        Some((end, read(shape.id), clock))
     }
 }

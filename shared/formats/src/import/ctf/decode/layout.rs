@@ -1,4 +1,4 @@
-//! One trace's metadata, compiled.
+//! One trace's metadata, compiled into plans for its packets and events.
 
 use std::rc::Rc;
 
@@ -11,7 +11,7 @@ use super::header::QuickHeader;
 use super::nodes::{Kind, Node, NodeId, Resolver, RoleBits};
 use super::plan::{Member, Plan};
 
-/// Ids below this are found by index.
+/// Event ids below this are looked up in an array, and the others in a hash map.
 const DENSE_IDS: u64 = 1 << 12;
 const NANOS: i128 = 1_000_000_000;
 
@@ -31,10 +31,11 @@ pub struct StreamLayout {
     /// The time at which the clock read 0.
     origin_ns: i64,
     pub packet_roles: RoleBits,
-    /// Of the widest timestamp in an event's header.
+    /// The width of the widest timestamp in an event's header.
     pub timestamp_bits: u8,
     pub packet_context: Plan,
-    /// Without the fields that only frame the packet.
+    /// The fields of the packet context that are shown to users. Those that only frame the packet,
+    /// such as its size, are left out.
     pub packet_members: Vec<Member>,
     pub event_header: Plan,
     pub quick_header: Option<QuickHeader>,
@@ -47,7 +48,7 @@ pub struct StreamLayout {
 
 pub struct EventLayout {
     pub name: String,
-    /// Both contexts and the payload.
+    /// The plan for the common context, the specific context and the payload, in that order.
     pub plan: Plan,
     pub context: Vec<Member>,
     pub payload: Vec<Member>,
@@ -58,13 +59,16 @@ pub struct EventLayout {
     pub hex_mask: u64,
 }
 
-/// A stream class whose nodes exist. Its plans must wait, since a later event may still ask for one of its fields.
+/// A stream class whose nodes have been made. Its plans cannot be made yet, because an event that is
+/// resolved later may use one of its fields as a length or a selector, which adds a load to the plan.
 struct Resolved<'a> {
     id: u64,
     clock: Option<Clock>,
     packet_roles: RoleBits,
     timestamp_bits: u8,
+    /// The packet context, the event header and the common context.
     scopes: [Option<NodeId>; 3],
+    /// Each event class, with its specific context and payload, and the roles of its fields.
     events: Vec<(&'a EventClass, [Option<NodeId>; 2], RoleBits)>,
 }
 
@@ -166,7 +170,7 @@ fn resolve_stream<'a>(
             )
         }
         None if timestamp_bits == 0 && packet_roles[Role::Clock as usize] == 0 => None,
-        // A timestamp that names no clock reads the trace's own, or else counts nanoseconds.
+        // A timestamp that names no clock uses the trace's first clock, or else counts nanoseconds.
         None => Some(trace.clocks.first().cloned().unwrap_or_default()),
     };
     let scopes = [packet_context, event_header, common_context];
@@ -200,6 +204,7 @@ impl StreamLayout {
         let mut packet_context = Plan::default();
         let mut event_header = Plan::default();
         let mut packet_members = packet_context.add_scope(nodes, packet);
+        // The roles before `Cpu` are those that frame the packet.
         packet_members.retain(|member| {
             number(member).is_none_or(|number| {
                 number
@@ -245,7 +250,7 @@ impl StreamLayout {
             });
         }
 
-        // As in Babeltrace, the offset and each reading are rounded down apart.
+        // Babeltrace rounds the offset and each reading down separately. Doing the same gives the same times.
         let origin_ns = clock.as_ref().map_or(0, |clock| {
             clock.offset_s * NANOS + (clock.offset_cycles * NANOS).div_euclid(clock.hertz.into())
         });
@@ -271,7 +276,7 @@ impl StreamLayout {
         })
     }
 
-    /// An index into `events`.
+    /// Finds the event class with this id, and returns its index in `events`.
     #[inline(always)]
     pub fn find_event(&self, id: u64) -> Option<usize> {
         match usize::try_from(id)
@@ -284,7 +289,7 @@ impl StreamLayout {
         }
     }
 
-    /// `None` where there is no clock, or the time is beyond `i64`.
+    /// Converts a clock reading to nanoseconds. Returns `None` if there is no clock, or the time overflows.
     #[inline(always)]
     pub fn time_ns(&self, cycles: u64) -> Option<i64> {
         let since_origin = match self.clock.as_ref()?.hertz {

@@ -19,7 +19,7 @@ pub struct Node {
 
 pub enum Kind {
     Number(NumberNode),
-    /// Without a count it ends at a zero.
+    /// A string or a blob. Without a count, it ends at the first zero.
     Bytes {
         count: Option<Count>,
         content: Content,
@@ -54,7 +54,8 @@ pub enum Count {
 #[derive(Clone)]
 pub struct Selector {
     pub register: Register,
-    /// First value, how many follow it, and the option. Wrapping arithmetic serves signed and unsigned alike.
+    /// Each range is its first value, how many values follow that, and the index of its option. With
+    /// wrapping arithmetic, one comparison then serves both signed and unsigned selectors.
     pub ranges: Rc<[(u64, u64, usize)]>,
 }
 
@@ -68,13 +69,14 @@ impl Selector {
     }
 }
 
-/// The width of the widest field that has each role; 0 where there is none.
+/// For each role, the width of the widest field that has it, or 0 if no field has it.
 pub type RoleBits = [u8; Role::COUNT];
 
 /// A structure whose later members are still to come.
 #[derive(Default)]
 struct Open {
     members: Vec<(String, NodeId)>,
+    /// The name of the member that is being resolved.
     current: String,
 }
 
@@ -92,16 +94,15 @@ pub struct Resolver<'a> {
 
 impl<'a> Resolver<'a> {
     pub fn new(trace: &'a TraceClass) -> Self {
-        let (nodes, roles, roots, open) = Default::default();
         Self {
             trace,
-            nodes,
+            nodes: Vec::new(),
             register_count: Role::COUNT,
-            roles,
+            roles: RoleBits::default(),
             clock: None,
             scope: Scope::PacketHeader,
-            roots,
-            open,
+            roots: [None; 6],
+            open: Vec::new(),
         }
     }
 
@@ -222,10 +223,13 @@ impl<'a> Resolver<'a> {
         }
     }
 
+    /// The role that a field has by convention: all of CTF 1.8's, and the CPU, process and thread
+    /// that LTTng and perf record.
     fn role_by_name(&self, number: &Number, name: &str) -> Option<Role> {
         use Scope::*;
         let is_top = self.open.len() == 1;
-        // `pid` is the kernel's own view, which scheduler events share, so `vpid` serves only where it is alone.
+        // `pid` is the id outside any namespace, which scheduler events also use. So `vpid` counts
+        // only if there is no `pid`.
         let lacks = |role: Role| self.roles[role as usize] == 0;
         Some(match (self.scope, name) {
             (PacketContext | CommonContext | SpecificContext, "cpu_id") if is_top => Role::Cpu,
@@ -274,12 +278,10 @@ impl<'a> Resolver<'a> {
             &[]
         };
         let labelled = |name: &str| -> Option<&Ranges> {
-            Some(
-                &labels[labels
-                    .binary_search_by(|(label, _)| label.as_str().cmp(name))
-                    .ok()?]
-                .1,
-            )
+            let index = labels
+                .binary_search_by(|(label, _)| label.as_str().cmp(name))
+                .ok()?;
+            Some(&labels[index].1)
         };
         let (lowest, highest) = if is_signed {
             (i64::MIN.into(), i64::MAX.into())
@@ -287,24 +289,19 @@ impl<'a> Resolver<'a> {
             (0, u64::MAX.into())
         };
         let mut ranges = Vec::new();
-        for (
-            index,
-            Choice {
-                name, ranges: own, ..
-            },
-        ) in options.iter().enumerate()
-        {
-            for range in own
+        for (index, option) in options.iter().enumerate() {
+            // CTF 2 lists an option's ranges. CTF 1.8 takes them from the label of the same name.
+            let own = option
+                .ranges
                 .as_ref()
-                .or(labelled(name))
-                .or(labelled(unescaped(name)))
-                .into_iter()
-                .flatten()
-            {
+                .or(labelled(&option.name))
+                .or(labelled(unescaped(&option.name)));
+            for range in own.into_iter().flatten() {
                 let first = *range.start().max(&lowest);
                 let last = *range.end().min(&highest);
-                ranges
-                    .extend((first <= last).then(|| (first as u64, (last - first) as u64, index)));
+                if first <= last {
+                    ranges.push((first as u64, (last - first) as u64, index));
+                }
             }
         }
         let options = options
@@ -321,7 +318,8 @@ impl<'a> Resolver<'a> {
         })
     }
 
-    /// A new register that the field at `path` loads, with how that field is read and whether it is signed.
+    /// Makes the field at `path` load a new register. Returns the register, how the field is read,
+    /// and whether it is signed.
     fn register(&mut self, path: &Path) -> Result<(Register, Reading, bool)> {
         let register = self.register_count;
         let mut found = None;
@@ -340,7 +338,7 @@ impl<'a> Resolver<'a> {
         })
     }
 
-    /// A path through a variant has a target in each option.
+    /// The nodes that a path names. A path through a variant can name one in each option.
     fn targets(&self, Path { origin, names }: &Path) -> Vec<NodeId> {
         let in_root = |root: &Option<NodeId>| {
             root.map(|root| self.descend(root, names))
@@ -367,6 +365,7 @@ impl<'a> Resolver<'a> {
         }
     }
 
+    /// Follows `names` from the structure at `depth` among those that are still being resolved.
     fn descend_open(&self, depth: usize, names: &[String]) -> Vec<NodeId> {
         let (Some(open), [name, rest @ ..]) = (self.open.get(depth), names) else {
             return Vec::new();
@@ -399,19 +398,20 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    /// A CTF 1.8 path may name a variant's option on its way.
+    /// A CTF 1.8 path through a variant may or may not name the option. This tries `find` with the
+    /// whole path, and then without its first name.
     fn past_option(
         &self,
         names: &[String],
         find: impl Fn(&[String]) -> Vec<NodeId>,
     ) -> Vec<NodeId> {
-        match (find(names), names) {
-            (found, [_, rest @ ..])
-                if found.is_empty() && !self.trace.has_roles && names.len() <= 8 =>
-            {
-                find(rest)
-            }
-            (found, _) => found,
+        // Each variant on the way doubles the search, so long paths get no second try.
+        const MAX_RETRIED_NAMES: usize = 8;
+        let found = find(names);
+        let may_retry = !self.trace.has_roles && names.len() <= MAX_RETRIED_NAMES;
+        match names {
+            [_, rest @ ..] if found.is_empty() && may_retry => find(rest),
+            _ => found,
         }
     }
 }

@@ -1,4 +1,24 @@
-//! Flat decode plans. A step is a run of fields at fixed offsets, and then at most one field whose size varies.
+//! Flat decode plans, which find where an event ends without decoding its fields.
+//!
+//! A plan is a list of steps. A step is a run of fields at fixed offsets, followed by at most one
+//! field whose size varies, its tail. For example, this payload, with every field aligned to a byte,
+//!
+//! ```text
+//! struct { uint32_t fd; uint16_t len; uint8_t data[len]; string path; uint64_t ret; }
+//! ```
+//!
+//! becomes three steps:
+//!
+//! ```text
+//! step  fixed bits     loads                        tail
+//! 0     48 (fd, len)   len, at bit 32, into reg. R  a run of R bytes (data)
+//! 1     0                                           text up to a zero (path)
+//! 2     64 (ret)
+//! ```
+//!
+//! Running the plan reads only `len`, searches for the end of `path`, and notes where each step
+//! starts. A field that is asked for later lies at a known offset from the start of its step:
+//! `ret` is at bit 0 of step 2.
 
 use super::super::metadata::class::{Content, Reading, Role};
 use super::bits::{Integer, Window, aligned, text_length};
@@ -16,12 +36,14 @@ pub(super) struct Step {
     pub tail: Option<Box<Tail>>,
 }
 
+/// An integer that is read into a register while scanning, because something later depends on it.
 pub(super) struct Load {
     pub offset_bits: u64,
     pub integer: Integer,
     pub register: Register,
 }
 
+/// The field of variable size that ends a step.
 pub(super) enum Tail {
     Text {
         unit_bytes: usize,
@@ -30,16 +52,19 @@ pub(super) enum Tail {
         is_signed: bool,
         registers: Vec<Register>,
     },
-    /// Elements of one size. The last has no padding after it.
+    /// An array whose elements all have one size, so that it can be skipped with a multiplication.
+    /// The last element has no padding after it.
     Run {
         count: Register,
         stride_bits: u64,
         last_bits: u64,
     },
+    /// Any other array. The plan of its element is run once for each element.
     Repeat {
         count: Count,
         element: Plan,
     },
+    /// A variant or an optional field.
     Choice {
         selector: Selector,
         options: Vec<Plan>,
@@ -64,7 +89,7 @@ pub(super) enum Form {
         integer: Integer,
         is_enum: bool,
     },
-    /// UTF-8 up to a zero, in at most so many bytes.
+    /// UTF-8 text that ends at a zero, or after this many bytes.
     Text(usize),
     Other,
 }
@@ -149,19 +174,19 @@ impl Plan {
             return Vec::new();
         };
         self.align(*align_bits);
-        let place = |(name, node): &(String, NodeId)| {
+        let mut placed = Vec::with_capacity(members.len());
+        for (name, node) in members {
             let offset_bits = self.align(nodes[*node].align_bits).fixed_bits;
-            let member = Member {
+            placed.push(Member {
                 name: name.clone(),
                 node: *node,
                 step: self.0.len() - 1,
                 offset_bits,
                 form: Form::of(&nodes[*node].kind),
-            };
+            });
             self.add(nodes, *node);
-            member
-        };
-        members.iter().map(place).collect()
+        }
+        placed
     }
 
     fn of(nodes: &[Node], node: NodeId) -> Self {
@@ -170,7 +195,10 @@ impl Plan {
         plan
     }
 
-    /// The step in which a field of this alignment comes next. Padding is known only up to the step's own alignment.
+    /// Pads the plan for a field of this alignment, and returns the step that the field goes in.
+    ///
+    /// Padding can be computed in advance only if the step's start is aligned at least as strictly
+    /// as the field. Otherwise, and after a tail, the field starts a new step.
     fn align(&mut self, align_bits: u64) -> &mut Step {
         match self.0.last_mut() {
             Some(
@@ -189,6 +217,7 @@ impl Plan {
         &mut self.0[last]
     }
 
+    /// Appends a field. One of fixed size makes the last step longer, and any other becomes its tail.
     fn add(&mut self, nodes: &[Node], node: NodeId) {
         let step = self.align(nodes[node].align_bits);
         let tail = match &nodes[node].kind {
@@ -199,13 +228,15 @@ impl Plan {
             Kind::Number(number) => {
                 let offset_bits = step.fixed_bits;
                 let integer = number.integer;
-                step.loads
-                    .extend(number.registers.iter().map(|&register| Load {
+                for &register in &number.registers {
+                    step.loads.push(Load {
                         offset_bits,
                         integer,
                         register,
-                    }));
-                return step.grow(integer.bits.into());
+                    });
+                }
+                step.grow(integer.bits.into());
+                return;
             }
             Kind::Bytes {
                 count: None,
@@ -216,7 +247,10 @@ impl Plan {
             Kind::Bytes {
                 count: Some(Count::Fixed(count)),
                 ..
-            } => return step.grow(count.saturating_mul(8)),
+            } => {
+                step.grow(count.saturating_mul(8));
+                return;
+            }
             Kind::Bytes {
                 count: Some(Count::In(count)),
                 ..
@@ -226,9 +260,10 @@ impl Plan {
                 last_bits: 8,
             },
             Kind::Struct(members) => {
-                return members
-                    .iter()
-                    .for_each(|(_, member)| self.add(nodes, *member));
+                for (_, member) in members {
+                    self.add(nodes, *member);
+                }
+                return;
             }
             Kind::Array { count, element } => {
                 let element = Self::of(nodes, *element);
@@ -238,7 +273,8 @@ impl Plan {
                         let last_bits = only.fixed_bits;
                         match count {
                             Count::Fixed(count) => {
-                                return step.grow(run_bits(count, stride_bits, last_bits));
+                                step.grow(run_bits(count, stride_bits, last_bits));
+                                return;
                             }
                             Count::In(count) => Tail::Run {
                                 count,
@@ -293,7 +329,8 @@ pub struct Scan<'a> {
 }
 
 impl Scan<'_> {
-    /// Returns the position after the plan's fields. `starts` takes the position of each step, as far as it has room.
+    /// Runs `plan` from `bit`, and returns the position after its last field. The position of each
+    /// step is written to `starts`, as far as that has room.
     #[inline(always)]
     pub fn run(&mut self, plan: &Plan, mut bit: u64, starts: &mut [u64]) -> Result<u64, Fault> {
         for (index, step) in plan.0.iter().enumerate() {
@@ -375,10 +412,11 @@ impl Scan<'_> {
                 };
                 for _ in 0..count {
                     let end = self.run(element, bit, &mut [])?;
-                    // An element that takes no room loads nothing, so the rest are the same.
-                    if std::mem::replace(&mut bit, end) == end {
+                    // An element that takes no room loads no register, so all the others are empty too.
+                    if end == bit {
                         break;
                     }
+                    bit = end;
                 }
                 Ok(bit)
             }
@@ -386,8 +424,13 @@ impl Scan<'_> {
     }
 }
 
-/// A timestamp replaces the low bits of its stream's clock; a value below the old one means one wrap.
+/// The clock after a timestamp that holds only its lowest `bits` bits.
+///
+/// The timestamp replaces those bits. If it is below their old value, they have wrapped once. With
+/// 8 bits and the clock at `0x1f0`, the timestamp `0xf8` gives `0x1f8`, and `0x05` gives `0x205`.
 #[inline(always)]
 pub fn advanced(clock: u64, low: u64, bits: u32) -> u64 {
-    clock.wrapping_add(low.wrapping_sub(clock) & u64::MAX >> (64 - bits))
+    let mask = u64::MAX >> (64 - bits);
+    let elapsed = low.wrapping_sub(clock) & mask;
+    clock.wrapping_add(elapsed)
 }

@@ -9,7 +9,7 @@ use super::nodes::{Count, Kind, NodeId, NumberNode, Register};
 use super::plan::{Form, Member, unit_bytes};
 use crate::event::Value;
 
-/// Elements that take no room are the only ones that the size of the input does not bound.
+/// The size of the input bounds the length of every array, except one whose elements take no room.
 const MAX_EMPTY_ELEMENTS: u32 = 4096;
 
 #[derive(Clone, Copy)]
@@ -73,10 +73,10 @@ impl<'a> View<'a> {
     /// The bytes of a text, with its zero and whatever follows that.
     #[inline]
     pub fn text_room(&self, member: &Member) -> &'a [u8] {
-        let (Form::Text(most_bytes), rest) = (member.form, self.window.rest(self.start(member)))
-        else {
+        let Form::Text(most_bytes) = member.form else {
             return &[];
         };
+        let rest = self.window.rest(self.start(member));
         &rest[..most_bytes.min(rest.len())]
     }
 }
@@ -86,10 +86,12 @@ fn utf8(bytes: &[u8]) -> Value<'_> {
     Value::Text(str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::from))
 }
 
+/// Decodes a field of any kind by walking its nodes.
 struct Walk<'a, 'view> {
     view: &'view View<'a>,
     bit: u64,
-    /// Inside an array a register changes from element to element, and the plan has left only its last value.
+    /// The registers that this walk has loaded again. Inside an array a register changes from element
+    /// to element, and the plan has left only its last value.
     reloaded: Vec<(Register, u64)>,
     empty_elements: u32,
 }
@@ -142,12 +144,12 @@ impl<'a> Walk<'a, '_> {
                     text_length(room, unit_bytes)
                 };
                 let bytes = &room[..length.unwrap_or(room.len())];
-                self.bit += if count.is_some() {
+                let taken_bytes = if count.is_some() {
                     room.len()
                 } else {
                     bytes.len() + unit_bytes
-                } as u64
-                    * 8;
+                };
+                self.bit += taken_bytes as u64 * 8;
                 match *content {
                     Content::Blob => Value::Bytes(bytes.into()),
                     Content::Utf8 => utf8(bytes),
@@ -213,6 +215,7 @@ fn read(number: &NumberNode, raw: u64) -> Value<'_> {
     }
 }
 
+/// Decodes an IEEE 754 binary16 number: 1 bit of sign, 5 of exponent and 10 of fraction.
 fn half_float(bits: u16) -> f64 {
     let fraction = f64::from(bits & 0x3ff);
     let size = match bits >> 10 & 0x1f {

@@ -22,9 +22,9 @@ const BEGINNINGS_SEARCHED: usize = 256;
 pub struct Convention {
     pub is_begin: bool,
     name: StringId,
-    /// The fields of the beginning, which the end need not repeat.
+    /// The field names of the begin event. The end event's fields of the same names are dropped.
     begin_fields: Vec<String>,
-    /// Fields of both that say which of several things under way is meant.
+    /// The id fields that both events have, which tell overlapping operations apart.
     id_fields: Vec<String>,
 }
 
@@ -38,11 +38,9 @@ impl Convention {
         let at = class.name.rfind(['_', '.', ':']).filter(|&at| at > 0)?;
         let (stem, suffix) = class.name.split_at(at + 1);
         let sibling = |suffix: &str| classes.get(format!("{stem}{suffix}").as_str());
-        let pairs = SUFFIXES
+        let (begin, end) = SUFFIXES
             .iter()
-            .filter(|(begin, end)| suffix == *begin || suffix == *end);
-        let (begin, end) = pairs
-            .into_iter()
+            .filter(|(begin, end)| suffix == *begin || suffix == *end)
             .find_map(|(begin, end)| sibling(begin).zip(sibling(end)))?;
         let begin_fields: Vec<String> = begin
             .payload
@@ -62,12 +60,13 @@ impl Convention {
         })
     }
 
-    /// An end closes the innermost slice of its name on its thread.
+    /// Reports the event as the begin or end of a nested slice. An end closes the innermost slice of
+    /// its name on its thread.
     pub fn nest(&self, report: &mut Report) {
         if self.is_begin {
-            report.begin(self.name)
+            report.begin(self.name);
         } else {
-            report.end(self.name, &self.begin_fields)
+            report.end(self.name, &self.begin_fields);
         }
     }
 }
@@ -90,7 +89,8 @@ pub struct Pairs {
 impl Pairs {
     pub fn report(&mut self, half: &Convention, report: &mut Report) {
         if half.id_fields.is_empty() {
-            return half.nest(report);
+            half.nest(report);
+            return;
         }
         report.args.clear();
         for value in half
@@ -109,7 +109,7 @@ impl Pairs {
         if half.is_begin {
             let mut args = self.spare_args.pop().unwrap_or_default();
             args.clear().fields(report.event.fields);
-            return open.push(Begun {
+            open.push(Begun {
                 track,
                 ts_ns,
                 label: Label {
@@ -118,18 +118,17 @@ impl Pairs {
                 },
                 args,
             });
+            return;
         }
+        // An end prefers the latest beginning on its own thread, and else takes the latest of all.
         let own = open
             .iter()
             .enumerate()
             .rev()
             .take(BEGINNINGS_SEARCHED)
             .find(|(_, begun)| begun.track == track);
-        match own
-            .map(|(index, _)| index)
-            .or(open.len().checked_sub(1))
-            .map(|index| open.remove(index))
-        {
+        let index = own.map(|(index, _)| index).or(open.len().checked_sub(1));
+        match index.map(|index| open.remove(index)) {
             Some(mut begun) => {
                 begun.args.extend(report.new_fields(&half.begin_fields));
                 report.trace.slice(
@@ -148,7 +147,8 @@ impl Pairs {
         }
     }
 
-    /// For a loss of events. Ids are reused, so a later end may belong to a beginning that was lost.
+    /// Leaves every open pair unfinished. This is needed after a loss of events: ids are reused, so
+    /// a later end may belong to a beginning that was lost.
     pub fn cut_all(&mut self, trace: &mut Builder) {
         let mut unfinished: Vec<Begun> = std::mem::take(&mut self.open)
             .into_values()

@@ -39,7 +39,7 @@ enum Meaning {
 
 struct EventMeaning {
     meaning: Meaning,
-    /// Serves where there is no other meaning, or the event lacks a field that it needs.
+    /// It applies if the event has no other meaning, or lacks a field that its meaning needs.
     convention: Option<Convention>,
     label: Label,
 }
@@ -67,6 +67,7 @@ struct Interpreter {
     architecture: Option<Architecture>,
     args: ArgsWriter,
     is_timed: bool,
+    /// How many events have been seen. In a trace without clocks, this stands in for the time.
     ordinal: i64,
     /// The streams whose open packet reports discarded events.
     lossy_streams: FxHashSet<usize>,
@@ -105,12 +106,12 @@ pub fn import(
         known.take_if(|(last, _)| *last != class);
         match known.get_or_insert_with(|| (class, &by_class[&class])).1 {
             meaning if event.kind != Kind::Event => {
-                interpreter.notice(stream, &event, meaning, trace)
+                interpreter.notice(stream, &event, meaning, trace);
             }
             StreamMeaning::Kernel(shortcuts) => {
                 match (&mut interpreter.kernel, &shortcuts[cursor.event]) {
                     (Some(kernel), Some(shortcut)) => {
-                        kernel.shortcut(shortcut, &event, cursor, trace)
+                        kernel.shortcut(shortcut, &event, cursor, trace);
                     }
                     (kernel, _) => kernel.get_or_insert_default().event(&event, trace),
                 }
@@ -129,6 +130,7 @@ pub fn import(
     Ok(())
 }
 
+/// Copies the host, the tracer, the session and the clocks of a trace into its description.
 fn describe(layout: &Layout, trace: &mut Builder) {
     let source = trace.source();
     source.host = source
@@ -151,13 +153,16 @@ fn describe(layout: &Layout, trace: &mut Builder) {
         if clock.is_unix_time {
             trace.link_clock(clocks::REALTIME, 0);
         }
-        if let Some(origin_ns) = class.time_ns(0).filter(|_| clock.name == "monotonic") {
+        if clock.name == "monotonic"
+            && let Some(origin_ns) = class.time_ns(0)
+        {
             trace.link_clock(clocks::MONOTONIC, origin_ns.saturating_neg());
         }
     }
 }
 
 impl Interpreter {
+    /// Works out the meaning of every event class of a stream class, before any event is read.
     fn prepare(
         &mut self,
         layout: &Layout,
@@ -202,10 +207,14 @@ impl Interpreter {
         let is_zephyr = classes.keys().any(|name| ZephyrEvent::is_typical(name));
         let prepare = |class: &EventLayout| {
             let name = class.name.as_str();
-            let meaning = (is_zephyr.then(|| Meaning::Zephyr(ZephyrEvent::named(name))))
-                .or(UstEvent::named(name).map(Meaning::Ust))
-                .or(ReactorEvent::named(name).map(Meaning::Reactor))
-                .or(RosEvent::named(name).map(Meaning::Ros));
+            let meaning = if is_zephyr {
+                Some(Meaning::Zephyr(ZephyrEvent::named(name)))
+            } else {
+                UstEvent::named(name)
+                    .map(Meaning::Ust)
+                    .or(ReactorEvent::named(name).map(Meaning::Reactor))
+                    .or(RosEvent::named(name).map(Meaning::Ros))
+            };
             let provider = name.split_once(':').map_or("", |(provider, _)| provider);
             let label = Label {
                 name: trace.string(name),
@@ -234,11 +243,10 @@ impl Interpreter {
     ) {
         trace.count_events(1);
         self.ordinal += 1;
-        let own_time = || {
-            event
-                .fields
-                .int("timestamp")
-                .filter(|_| matches!(class.meaning, Meaning::Zephyr(_)))
+        // Zephyr's function instrumentation keeps the time in the payload.
+        let own_time = || match class.meaning {
+            Meaning::Zephyr(_) => event.fields.int("timestamp"),
+            _ => None,
         };
         let Some(ts_ns) = event
             .ts_ns
@@ -281,9 +289,13 @@ impl Interpreter {
         };
         let understood = match class.meaning {
             Meaning::Zephyr(kind) => {
-                return self.zephyr.report(kind, class.convention.as_ref(), report);
+                self.zephyr.report(kind, class.convention.as_ref(), report);
+                return;
             }
-            Meaning::Ust(kind) => return self.ust.report(kind, report),
+            Meaning::Ust(kind) => {
+                self.ust.report(kind, report);
+                return;
+            }
             Meaning::Reactor(kind) => self.reactors.report(kind, report),
             Meaning::Ros(kind) => self.ros.report(kind, report),
             Meaning::None => None,
@@ -295,6 +307,7 @@ impl Interpreter {
         }
     }
 
+    /// Handles a message that is not an event: a loss, or the bound of a packet or stream.
     #[cold]
     fn notice(
         &mut self,
@@ -310,9 +323,12 @@ impl Interpreter {
                 (count, 0)
             }
             Kind::DiscardedPackets => (None, count.unwrap_or(0)),
-            // A full buffer drops events after a packet's last one, but after a flush they come before its first.
+            // The lost events may lie at either end of the packet that reports them: after its last
+            // event if the buffer was full, or before its first after a flush. So what is open is
+            // cut at the packet's end as well.
             Kind::PacketEnd if self.lossy_streams.remove(&stream) => {
-                return self.lose_sight(notice, meaning, trace);
+                self.lose_sight(notice, meaning, trace);
+                return;
             }
             _ => return,
         };
@@ -329,6 +345,7 @@ impl Interpreter {
         self.lose_sight(notice, meaning, trace);
     }
 
+    /// Forgets what was under way, since the events that ended it may have been lost.
     fn lose_sight(&mut self, notice: &Event, meaning: &StreamMeaning, trace: &mut Builder) {
         if matches!(meaning, StreamMeaning::Events { .. }) {
             self.open_slices.cut_all(self.last_event_ns, trace);
@@ -347,11 +364,17 @@ fn architecture_of(stream: &StreamLayout) -> Option<Architecture> {
             .iter()
             .any(|class| !class.name.starts_with("compat_") && class.name.ends_with(call))
     };
-    let x86_64 = (has("_arch_prctl") && !has("_mmap2")).then_some(Architecture::X86_64);
-    x86_64.or(has("_arm_fadvise64_64").then_some(Architecture::Arm))
+    if has("_arch_prctl") && !has("_mmap2") {
+        Some(Architecture::X86_64)
+    } else if has("_arm_fadvise64_64") {
+        Some(Architecture::Arm)
+    } else {
+        None
+    }
 }
 
-/// Without a context that names it, the thread is the one that a kernel trace of the same session has on that CPU.
+/// The thread of an event. If the event's context names none, it is the thread that the session's
+/// kernel trace shows on that CPU.
 fn thread(event: &Event, trace: &mut Builder) -> Option<TaskId> {
     let task = event
         .tid

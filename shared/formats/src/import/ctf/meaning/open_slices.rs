@@ -45,7 +45,7 @@ impl OpenSlices {
         }
     }
 
-    /// For a loss of events. Any thread may have moved to the CPU that lost them, so all are cut.
+    /// Cuts every open slice, after a loss of events. Any thread may have moved to the CPU that lost them.
     pub fn cut_all(&mut self, ts_ns: i64, trace: &mut Builder) {
         let mut tracks = Vec::from_iter(std::mem::take(&mut self.tracks));
         tracks.sort();

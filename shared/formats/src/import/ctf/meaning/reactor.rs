@@ -29,7 +29,7 @@ impl ReactorEvent {
 #[derive(Default)]
 pub struct Reactors {
     execution: Option<ProcessId>,
-    /// By the program's real process id too, as each program numbers its workers from 0.
+    /// The key is the real process id and the worker's number, as each program numbers its workers from 0.
     workers: FxHashMap<(Option<i64>, i64), TaskId>,
     reactors: FxHashMap<StringId, (ProcessId, FxHashMap<StringId, TaskId>)>,
 }

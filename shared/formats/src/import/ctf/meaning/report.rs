@@ -12,7 +12,7 @@ pub struct Report<'a> {
     pub ts_ns: i64,
     /// The event's name, with its provider as the category.
     pub label: Label,
-    /// Its thread, or else the nearest thing to one that the trace gives.
+    /// The event's thread, or its CPU if it names no thread, or else the whole trace.
     pub owner: Owner,
     /// True if the owner is a CPU that several threads share, since the event does not say which one it is of.
     pub lacks_thread: bool,
@@ -32,7 +32,7 @@ impl Report<'_> {
         }
     }
 
-    /// Keeps the event as it is.
+    /// Reports the event as an instant, with its own name and fields.
     pub fn instant(&mut self) {
         let track = self.track(TrackKind::Instants);
         self.trace.instant(
@@ -72,7 +72,7 @@ impl Report<'_> {
         self.args.args()
     }
 
-    /// For an end that says nothing new. An empty name ends the innermost slice.
+    /// Ends a slice without adding arguments to it. An empty name ends the innermost slice.
     pub fn end_bare(&mut self, name: StringId) {
         let track = self.track_to_end_on(name);
         self.trace

@@ -13,7 +13,8 @@ const SYMBOL_CHARS: usize = 80;
 pub enum RosEvent {
     CallbackStart,
     CallbackEnd,
-    /// Tells of the object in the field `object`, and of the object in `parent` to which it belongs.
+    /// A start-up event. The field `object` holds the address of the object that it describes, and
+    /// the field `parent` holds the address of that object's owner.
     Describes {
         object: &'static str,
         parent: Option<&'static str>,
@@ -41,7 +42,7 @@ impl RosEvent {
     }
 }
 
-/// Addresses mean something only within a process.
+/// A process id and an address, since an address means something only within its process.
 type Handle = (Option<i64>, i64);
 
 #[derive(Default)]
@@ -118,10 +119,14 @@ impl Ros {
         Some(())
     }
 
-    /// From the node down to the symbol, as far as they are known.
+    /// Names a callback by its chain of owners, as far as they are known: `/node | /topic | symbol`.
     fn name(&self, (pid, address): Handle) -> String {
         let object = |address| self.objects.get(&(pid, address));
-        let chain = std::iter::successors(object(address), |child| object(child.parent?)).take(4);
+        // The longest chain is callback, subscription, subscription handle and node. The limit also
+        // ends a cycle in a damaged trace.
+        const MAX_CHAIN: usize = 4;
+        let chain =
+            std::iter::successors(object(address), |child| object(child.parent?)).take(MAX_CHAIN);
         let mut parts: Vec<_> = chain
             .filter_map(|object| object.description.as_deref())
             .collect();

@@ -40,7 +40,7 @@ impl UstEvent {
 struct Module {
     file_name: String,
     end: u64,
-    /// What to take from an address to get the one that `addr2line` wants.
+    /// What to subtract from an address to get the one that `addr2line` wants.
     bias: u64,
 }
 
@@ -107,26 +107,19 @@ impl Ust {
         Some(())
     }
 
-    /// `module+0xOFFSET`, which is the same in every run, or else the bare address.
+    /// Names a code address as `module+0xOFFSET`, which is the same in every run. An address outside
+    /// all known modules is named by its number.
     fn place(&mut self, address: Option<i64>, report: &mut Report) -> Option<StringId> {
         let address = address? as u64;
         let space = self.spaces.entry(report.event.pid).or_default();
         let name = space.names.entry(address).or_insert_with(|| {
-            report
-                .trace
-                .string(&match space.modules.range(..=address).next_back() {
-                    Some((
-                        _,
-                        Module {
-                            file_name,
-                            end,
-                            bias,
-                        },
-                    )) if address < *end => {
-                        format!("{file_name}+{:#x}", address - bias)
-                    }
-                    _ => format!("{address:#x}"),
-                })
+            let name = match space.modules.range(..=address).next_back() {
+                Some((_, module)) if address < module.end => {
+                    format!("{}+{:#x}", module.file_name, address - module.bias)
+                }
+                _ => format!("{address:#x}"),
+            };
+            report.trace.string(&name)
         });
         Some(*name)
     }
@@ -136,12 +129,13 @@ impl Ust {
             .saturating_mul(report.int("nmemb").unwrap_or(1) as u64);
         let address = report.int("ptr").or(report.int("out_ptr")).unwrap_or(0) as u64;
         let has_failed = address == 0 || report.int("result").is_some_and(|result| result != 0);
-        // A `realloc` that fails leaves the old block, but one to no bytes frees it.
+        // A `realloc` that fails keeps the old block, but a `realloc` to 0 bytes frees it.
         if !has_failed || bytes == 0 {
             free(report, "in_ptr");
         }
         if has_failed {
-            return report.instant();
+            report.instant();
+            return;
         }
         let site = self.place(report.event.context.int("ip"), report);
         let site = site.or_else(|| self.open_functions.get(&report.owner)?.last().copied());

@@ -33,7 +33,7 @@ pub enum ZephyrEvent {
     Named,
     FunctionEntry,
     FunctionExit,
-    /// Its name pairs with another, but a timer is no call.
+    /// `timer_start` and `timer_stop` look like the two ends of a slice, but are separate instants.
     Timer,
     Other,
 }
@@ -77,7 +77,7 @@ enum Step {
     In {
         cpu: u32,
     },
-    /// `None` if it came back with no sign of having waited.
+    /// `leaving` is `None` if the thread later came back with no sign of having waited.
     Out {
         cpu: u32,
         leaving: Option<Leaving>,
@@ -92,7 +92,7 @@ enum Step {
 struct Thread {
     /// How it will leave the CPU, where an event has said so.
     leaving: Option<Leaving>,
-    /// An index into the steps, while it is switched out and not yet known to be ready.
+    /// The index of its latest `Step::Out`, while it is switched out and not yet known to be ready.
     last_out: Option<usize>,
     is_aborted: bool,
 }
@@ -129,12 +129,18 @@ impl Zephyr {
             .or(report.event.cpu)
             .unwrap_or(0);
         let cpu = *self.cpus.entry(number).or_default();
-        let running = cpu.thread.filter(|_| cpu.isr_depth == 0);
+        let running = if cpu.isr_depth == 0 { cpu.thread } else { None };
         let subject = self.subject(kind, report);
         report.owner = subject.or(running).map_or(Owner::Cpu(number), Owner::Task);
         match (kind, subject) {
-            (SwitchedIn, Some(task)) => return self.switch_in(report.ts_ns, number, task),
-            (SwitchedOut, Some(task)) => return self.switch_out(report, number, task),
+            (SwitchedIn, Some(task)) => {
+                self.switch_in(report.ts_ns, number, task);
+                return;
+            }
+            (SwitchedOut, Some(task)) => {
+                self.switch_out(report, number, task);
+                return;
+            }
             (Create, Some(task)) => {
                 report.trace.task_mut(task).parent = running.filter(|&parent| parent != task);
                 self.steps.push((report.ts_ns, task, Step::Created));
@@ -157,31 +163,43 @@ impl Zephyr {
                         .get_or_insert(Leaving::Sleeping);
                 }
             }
-            (IsrEnter | IsrExit, _) => return self.interrupt(kind == IsrEnter, number, report),
-            (MutexLocked | MutexUnlocked, _) if report.int("ret").unwrap_or(0) == 0 => {
-                self.lock(kind, report)
+            (IsrEnter | IsrExit, _) => {
+                self.interrupt(kind == IsrEnter, number, report);
+                return;
             }
-            (StartCall | EndCall, _) => return old_call(kind == StartCall, report),
+            (MutexLocked | MutexUnlocked, _) if report.int("ret").unwrap_or(0) == 0 => {
+                self.lock(kind, report);
+            }
+            (StartCall | EndCall, _) => {
+                old_call(kind == StartCall, report);
+                return;
+            }
             (FunctionEntry | FunctionExit, _) => {
-                return self.function(kind == FunctionEntry, report);
+                self.function(kind == FunctionEntry, report);
+                return;
             }
             (Named, _) => {
                 let name = report.event.fields.text("name");
                 report.label.name =
                     name.map_or(report.label.name, |name| report.trace.string(&name));
             }
-            (Timer, _) => return report.instant(),
+            (Timer, _) => {
+                report.instant();
+                return;
+            }
             _ => {}
         }
         let Some(call) = convention else {
-            return report.instant();
+            report.instant();
+            return;
         };
         // A call is on the stack of its caller, whichever thread it is about.
         report.owner = running.map_or(Owner::Cpu(number), Owner::Task);
         call.nest(report);
     }
 
-    /// The thread that the event names, with what the event tells of it. Its id is its address, which can be reused.
+    /// Finds the thread that the event names, and records its name, stack size and priority if the
+    /// event has them. A thread's id is its address, which a later thread may reuse.
     fn subject(&mut self, kind: ZephyrEvent, report: &mut Report) -> Option<TaskId> {
         let id = report.int("thread_id")?;
         let fields = report.event.fields;
@@ -281,13 +299,14 @@ impl Zephyr {
         let name = report.trace.string("isr");
         report.owner = Owner::Cpu(cpu);
         if is_entry {
-            report.begin(name)
+            report.begin(name);
         } else {
-            report.end_bare(name)
+            report.end_bare(name);
         }
     }
 
-    /// The time for which a mutex is held, from its outermost lock.
+    /// Keeps a span for the time that a mutex is held. Mutexes are recursive, so only the outermost
+    /// lock and unlock count.
     fn lock(&mut self, kind: ZephyrEvent, report: &mut Report) {
         let Some(id) = report.int("id") else { return };
         let depth = self.locks.entry(id).or_default();
@@ -302,31 +321,37 @@ impl Zephyr {
                 .trace
                 .async_end(key, report.ts_ns, StringId::EMPTY, Args::NONE);
         }
-        *depth = depth.saturating_add_signed(if kind == ZephyrEvent::MutexLocked {
+        let change = if kind == ZephyrEvent::MutexLocked {
             1
         } else {
             -1
-        });
+        };
+        *depth = depth.saturating_add_signed(change);
     }
 
     fn function(&mut self, is_entry: bool, report: &mut Report) {
         let Some(address) = report.int("callee") else {
-            return report.instant();
+            report.instant();
+            return;
         };
         let name = *self
             .functions
             .entry(address)
             .or_insert_with(|| report.trace.string(&format!("{address:#x}")));
         let Owner::Task(task) = report.owner else {
-            return report.instant();
+            report.instant();
+            return;
         };
         if !is_entry {
-            return report.end_bare(name);
+            report.end_bare(name);
+            return;
         }
         let track = report.trace.task_track(task, TrackKind::Slices);
         let caller = report.int("caller");
         report.args.clear();
-        caller.map(|caller| report.args.int("caller", caller));
+        if let Some(caller) = caller {
+            report.args.int("caller", caller);
+        }
         report.open_slices.begin(track, name, false);
         report
             .trace
@@ -356,7 +381,7 @@ impl Zephyr {
                     trace.switch_out(ts_ns, Some(cpu), task, Leaving::Unknown);
                 }
                 Step::Out { cpu, leaving } => {
-                    trace.switch_out(ts_ns, Some(cpu), task, leaving.unwrap_or(unexplained))
+                    trace.switch_out(ts_ns, Some(cpu), task, leaving.unwrap_or(unexplained));
                 }
                 Step::Ready { waker } => trace.wakeup(ts_ns, task, waker, WakePhase::Done),
                 Step::Aborted => trace.exit(ts_ns, task),
@@ -365,7 +390,9 @@ impl Zephyr {
     }
 }
 
+/// Before version 2.6, Zephyr traced every call as `start_call` and `end_call`, with an id for the call.
 fn old_call(is_start: bool, report: &mut Report) {
+    const FIRST_CALL_ID: i64 = 33;
     const CALLS: [&str; 7] = [
         "mutex_init",
         "mutex_unlock",
@@ -376,7 +403,7 @@ fn old_call(is_start: bool, report: &mut Report) {
         "sleep",
     ];
     let id = report.int("id").unwrap_or(0);
-    let name = match usize::try_from(id.saturating_sub(33))
+    let name = match usize::try_from(id.saturating_sub(FIRST_CALL_ID))
         .ok()
         .and_then(|index| CALLS.get(index))
     {
@@ -384,8 +411,8 @@ fn old_call(is_start: bool, report: &mut Report) {
         None => report.trace.string(&format!("call {id}")),
     };
     if is_start {
-        report.begin(name)
+        report.begin(name);
     } else {
-        report.end_bare(name)
+        report.end_bare(name);
     }
 }

@@ -13,7 +13,7 @@ pub type Ranges = Vec<RangeInclusive<i128>>;
 #[derive(Default)]
 pub struct TraceClass {
     pub uuid: Option<String>,
-    /// The order of the integers that name none.
+    /// The byte order of the integers that do not declare their own.
     pub is_big_endian: bool,
     /// CTF 1.8 knows its special fields by their names, and CTF 2 by their roles.
     pub has_roles: bool,
@@ -26,7 +26,8 @@ pub struct TraceClass {
 }
 
 impl TraceClass {
-    /// Call it on each new compound type. Named types can nest without end, and double in size at each level.
+    /// Counts a new type against the limits on depth and size. Call it on each new compound type:
+    /// named types can nest without end, and double in size at each level.
     pub fn charge(&mut self, class: &Class) -> Result<(), String> {
         self.charge_at(class, 0)
     }
@@ -123,7 +124,7 @@ pub enum Class {
 
 #[derive(Clone, Default)]
 pub struct Number {
-    /// `None` for LEB128.
+    /// The width, or `None` for a variable-length (LEB128) integer.
     pub bits: Option<u8>,
     pub align_bits: u64,
     pub is_big_endian: Option<bool>,
@@ -165,7 +166,7 @@ pub enum Length {
 
 #[derive(Clone)]
 pub struct Choice {
-    /// As it is written, since CTF 1.8 matches it with the selector's labels.
+    /// The name with any leading underscore kept, since CTF 1.8 matches it against the selector's labels.
     pub name: String,
     pub ranges: Option<Ranges>,
     pub class: Rc<Class>,
@@ -186,7 +187,7 @@ pub enum Origin {
     Nearest,
 }
 
-/// In the order in which they are decoded.
+/// The parts of a packet and of an event, in the order in which they are decoded.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Scope {
     PacketHeader,
@@ -197,7 +198,8 @@ pub enum Scope {
     Payload,
 }
 
-/// A field that the reader itself needs. Each has the register of its number.
+/// The meaning of a field that the reader itself needs. A role's number is also the index of the
+/// register that holds the field's value.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     Clock,

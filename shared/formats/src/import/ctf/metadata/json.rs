@@ -257,10 +257,10 @@ fn encoding(json: &Json) -> Result<Content> {
 }
 
 fn length(json: &Json) -> Result<Length> {
-    json["length"].as_u64().map_or_else(
-        || path(&json["length-field-location"]).map(Length::Field),
-        |n| Ok(Length::Fixed(n)),
-    )
+    match json["length"].as_u64() {
+        Some(length) => Ok(Length::Fixed(length)),
+        None => path(&json["length-field-location"]).map(Length::Field),
+    }
 }
 
 fn path(json: &Json) -> Result<Path> {
@@ -269,7 +269,12 @@ fn path(json: &Json) -> Result<Path> {
     for step in items(&json["path"]) {
         match step.as_str() {
             Some(name) => names.push(name.to_owned()),
-            None => levels_up += usize::from(names.pop().is_none()),
+            // A null step goes up one level, like `..` in a file path.
+            None => {
+                if names.pop().is_none() {
+                    levels_up += 1;
+                }
+            }
         }
     }
     let origin = match json["origin"].as_str() {

@@ -46,7 +46,7 @@ pub fn read(input: &Input) -> Result<TraceClass> {
     })
 }
 
-/// How to read the words of the packet headers, if the metadata has any.
+/// If the metadata is cut into packets, returns the function that reads a word in their byte order.
 fn packet_word(bytes: &[u8]) -> Option<fn([u8; 4]) -> u32> {
     let magic = *bytes.first_chunk()?;
     [u32::from_le_bytes, u32::from_be_bytes]
@@ -54,6 +54,13 @@ fn packet_word(bytes: &[u8]) -> Option<fn([u8; 4]) -> u32> {
         .find(|word| word(magic) == PACKET_MAGIC)
 }
 
+/// Joins the text of all metadata packets. A packet's header is laid out as follows:
+///
+/// ```text
+/// byte 0   magic         byte 24  content size in bits   byte 32  compression, encryption and checksum schemes
+/// byte 4   UUID          byte 28  packet size in bits    byte 35  major and minor version
+/// byte 20  checksum                                      byte 37  seven more bytes, in CTF 2 only
+/// ```
 fn join_packets(input: &Input, bytes: &[u8], word: fn([u8; 4]) -> u32) -> Result<Vec<u8>> {
     let mut text = Vec::new();
     let mut offset = 0;
@@ -98,7 +105,7 @@ fn alignment(bits: i128) -> Result<u64, String> {
         .ok_or_else(|| format!("an alignment of {bits} bits is no power of two below 2^32"))
 }
 
-/// Gives `number` its size. What no machine word holds is shown as its bytes.
+/// Gives `number` its size. A number that no machine type holds becomes a blob of its bytes.
 fn sized(number: class::Number, bits: i128) -> Result<class::Class, String> {
     use class::{Class, Content, Length, Number, Reading};
     let fits = if matches!(number.reading, Reading::Float) {

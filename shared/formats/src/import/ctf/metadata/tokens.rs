@@ -61,8 +61,13 @@ impl<'a> Tokens<'a> {
         matches!(self.current, Token::Word(text) | Token::Mark(text) if text == wanted)
     }
 
+    /// Takes the current token if it is `wanted`, and says whether it was.
     pub fn eat(&mut self, wanted: &str) -> Parsed<bool> {
-        Ok(self.is_at(wanted) && self.take().map(|_| true)?)
+        if !self.is_at(wanted) {
+            return Ok(false);
+        }
+        self.take()?;
+        Ok(true)
     }
 
     pub fn expect(&mut self, wanted: &str) -> Parsed<()> {
@@ -77,14 +82,15 @@ impl<'a> Tokens<'a> {
         let Token::Word(word) = self.current else {
             return Ok(None);
         };
-        self.take().map(|_| Some(word))
+        self.take()?;
+        Ok(Some(word))
     }
 
     pub fn word(&mut self) -> Parsed<&'a str> {
         self.eat_word()?.ok_or_else(|| self.unexpected("a name"))
     }
 
-    /// `a.b.c`
+    /// Reads a path such as `a.b.c`.
     pub fn dotted(&mut self) -> Parsed<String> {
         let mut path = self.word()?.to_owned();
         while self.eat(".")? || self.eat("->")? {
@@ -99,7 +105,8 @@ impl<'a> Tokens<'a> {
         let Token::Number(number) = self.current else {
             return Err(self.unexpected("a number"));
         };
-        self.take().map(|_| sign * i128::from(number))
+        self.take()?;
+        Ok(sign * i128::from(number))
     }
 
     fn split_off(&mut self, length: usize) -> &'a str {
@@ -155,15 +162,18 @@ impl<'a> Tokens<'a> {
         }
         let digits = word.trim_end_matches(['u', 'U', 'l', 'L']);
         let hex = digits.strip_prefix("0x").or(digits.strip_prefix("0X"));
-        let (digits, radix) = hex.map_or((digits, if first == '0' { 8 } else { 10 }), |digits| {
-            (digits, 16)
-        });
+        let (digits, radix) = match hex {
+            Some(digits) => (digits, 16),
+            None if first == '0' => (digits, 8),
+            None => (digits, 10),
+        };
         let number = u64::from_str_radix(digits, radix);
         number
             .map(Token::Number)
             .map_err(|_| self.error(format!("{word:?} is no 64-bit number")))
     }
 
+    /// Reads a string literal with C's escapes. Returns `None` if it has no closing quote.
     fn quoted(&mut self, quote: u8) -> Option<String> {
         let bytes = self.rest.as_bytes();
         let mut at = 1;
@@ -180,24 +190,32 @@ impl<'a> Tokens<'a> {
                 continue;
             }
             let escape = *bytes.get(at)?;
-            at += usize::from(!matches!(escape, b'0'..=b'7'));
-            let mut code = |radix, most| {
-                let digits = bytes[at..]
-                    .iter()
-                    .take(most)
-                    .map_while(|&digit| char::from(digit).to_digit(radix));
-                digits
-                    .inspect(|_| at += 1)
-                    .fold(0, |code, digit| code * radix + digit) as u8
+            // In an octal escape, the character after the backslash is already the first digit.
+            if !matches!(escape, b'0'..=b'7') {
+                at += 1;
+            }
+            let mut code = |radix: u32, most_digits: usize| {
+                let mut code = 0;
+                for &byte in bytes[at..].iter().take(most_digits) {
+                    let Some(digit) = char::from(byte).to_digit(radix) else {
+                        break;
+                    };
+                    code = code * radix + digit;
+                    at += 1;
+                }
+                code as u8
             };
             text.push(match escape {
                 b'0'..=b'7' => code(8, 3),
                 b'x' => code(16, 2),
-                // C's letters for the codes 7 to 13.
-                _ => b"abtnvfr"
-                    .iter()
-                    .position(|&letter| letter == escape)
-                    .map_or(escape, |index| index as u8 + 7),
+                b'a' => 0x07,
+                b'b' => 0x08,
+                b't' => b'\t',
+                b'n' => b'\n',
+                b'v' => 0x0b,
+                b'f' => 0x0c,
+                b'r' => b'\r',
+                other => other,
             });
         }
     }

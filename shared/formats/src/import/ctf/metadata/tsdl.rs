@@ -70,7 +70,9 @@ pub fn parse(text: &str) -> Parsed<TraceClass> {
                     .map_err(|message| parser.tokens.error(message))?;
                 parser.tokens.expect(";")?;
             }
-            _ => drop(parser.declaration()?),
+            _ => {
+                parser.declaration()?;
+            }
         }
     }
     if !has_trace_block {
@@ -98,7 +100,8 @@ impl Parser<'_> {
         self.braces(|parser| {
             let keywords = ["typealias", "typedef", "struct", "variant", "enum"];
             if keywords.iter().any(|keyword| parser.tokens.is_at(keyword)) {
-                return parser.declaration().map(drop);
+                parser.declaration()?;
+                return Ok(());
             }
             let key = parser.tokens.dotted()?;
             if parser.tokens.eat(":=")? {
@@ -115,7 +118,10 @@ impl Parser<'_> {
     fn attribute_value(&mut self) -> Parsed<String> {
         match self.tokens.current.clone() {
             Token::Word(_) => self.tokens.dotted(),
-            Token::Text(text) => self.tokens.take().map(|_| text),
+            Token::Text(text) => {
+                self.tokens.take()?;
+                Ok(text)
+            }
             _ => Ok(self.tokens.integer()?.to_string()),
         }
     }

@@ -54,9 +54,11 @@ impl Parser<'_> {
                 }
             }
         }
-        self.tokens.expect(";").map(|()| members)
+        self.tokens.expect(";")?;
+        Ok(members)
     }
 
+    /// Reads a type. `is_before_name` says that a field's name follows it, as in `unsigned long count`.
     pub fn class(&mut self, is_before_name: bool) -> Parsed<Rc<Class>> {
         self.nesting += 1;
         if self.nesting > MAX_NESTING {
@@ -94,7 +96,8 @@ impl Parser<'_> {
         Ok(class)
     }
 
-    /// A name such as `unsigned long`. Before a field's name, the last word is that name and is left.
+    /// Reads a type's name, which may have several words, such as `unsigned long`. With
+    /// `is_before_name`, the last word is the field's name, and is left unread.
     fn type_name(&mut self, is_before_name: bool) -> Parsed<String> {
         let mut name = self.tokens.word()?.to_owned();
         loop {
@@ -135,7 +138,7 @@ impl Parser<'_> {
             self.tokens.expect(">")?;
         }
         let has_body = self.tokens.is_at("{") || (kind == "enum" && self.tokens.is_at(":"));
-        if let Some(name) = name.as_ref().filter(|_| !has_body) {
+        if !has_body && let Some(name) = &name {
             let class = self.named(name)?;
             return Ok(match &*class {
                 Class::Variant { options, .. } if selector.is_some() => Rc::new(Class::Variant {
@@ -170,9 +173,8 @@ impl Parser<'_> {
     fn members(&mut self) -> Parsed<Members> {
         let mut members = Vec::new();
         self.braces(|parser| {
-            parser
-                .declaration()
-                .map(|declared| members.extend(declared))
+            members.extend(parser.declaration()?);
+            Ok(())
         })?;
         Ok(members)
     }
@@ -217,7 +219,10 @@ impl Parser<'_> {
         let mut next = 0;
         self.braces(|Parser { tokens, .. }| {
             let label = match tokens.current.clone() {
-                Token::Text(text) => tokens.take().map(|_| text)?,
+                Token::Text(text) => {
+                    tokens.take()?;
+                    text
+                }
                 _ => tokens.word()?.to_owned(),
             };
             let first = if tokens.eat("=")? {
@@ -232,7 +237,8 @@ impl Parser<'_> {
             };
             labels.entry(label).or_default().push(first..=last);
             next = last + 1;
-            tokens.eat(",").map(drop)
+            tokens.eat(",")?;
+            Ok(())
         })?;
         let reading = Reading::Enum(labels.into_iter().collect());
         Ok(Class::Number(Number {
@@ -273,7 +279,8 @@ impl Parser<'_> {
 
     fn length(&mut self) -> Parsed<Length> {
         if let Token::Number(length) = self.tokens.current {
-            return self.tokens.take().map(|_| Length::Fixed(length));
+            self.tokens.take()?;
+            return Ok(Length::Fixed(length));
         }
         let name = self.tokens.dotted()?;
         let constant = name
@@ -326,12 +333,9 @@ fn number(attributes: &Attributes, is_integer: bool) -> Result<Class, String> {
     let clock = attributes
         .text("map")
         .and_then(|map| map.strip_prefix("clock.")?.strip_suffix(".value"));
+    let default_align_bits = if bits % 8 == 0 { 8 } else { 1 };
     let number = Number {
-        align_bits: alignment(attributes.number("align")?.unwrap_or(if bits % 8 == 0 {
-            8
-        } else {
-            1
-        }))?,
+        align_bits: alignment(attributes.number("align")?.unwrap_or(default_align_bits))?,
         is_big_endian: attributes.is_big_endian()?,
         is_signed: attributes.is_true("signed"),
         is_hex: matches!(

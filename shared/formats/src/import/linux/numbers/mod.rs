@@ -1,4 +1,7 @@
-//! The names of system calls and error numbers. Each line of a table is a number, then the names that count on from it.
+//! The names of system calls and error numbers.
+//!
+//! Each line of a table is a number, then the names that count on from it: `3 close stat` says that
+//! `close` is 3 and `stat` is 4.
 
 use std::sync::LazyLock;
 
@@ -31,7 +34,7 @@ impl Architecture {
         })
     }
 
-    /// What a 32-bit program is on such a machine.
+    /// The architecture of a 32-bit program on such a machine.
     pub fn of_32_bits(self) -> Self {
         match self {
             Self::X86_64 => Self::I386,
