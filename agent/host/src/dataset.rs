@@ -26,7 +26,7 @@ pub fn files_in(folder: &Path) -> impl Iterator<Item = PathBuf> {
         .map(|relation| folder.join(relation.name).with_extension("parquet"))
 }
 
-/// Neither the folder nor any file appears before all are written.
+/// Writes one file for each table. Neither the folder nor any file appears before all are written.
 pub fn write_folder(
     trace: &Trace,
     trace_id: &str,
@@ -39,10 +39,13 @@ pub fn write_folder(
         write_table(relation, trace, trace_id, draft.file())?;
         drafts.push(draft);
     }
-    // A signal waits, so that the folder never holds tables of two traces.
+    // Signals are held back while the files are published, so that the folder never mixes two traces.
     let _held = HeldSignals::hold();
     audience.create_folder(folder)?;
-    Ok(drafts.iter().try_for_each(Draft::publish)?)
+    for draft in &drafts {
+        draft.publish()?;
+    }
+    Ok(())
 }
 
 fn write_table(relation: &Relation, trace: &Trace, trace_id: &str, file: &File) -> Result<()> {
@@ -62,7 +65,7 @@ fn write_table(relation: &Relation, trace: &Trace, trace_id: &str, file: &File) 
         columns().map(field).collect::<String>()
     ))?;
     let mut properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
-    // These rise, and never repeat.
+    // The values of these columns mostly rise, so differences pack better than a dictionary.
     for name in ["id", "ts_ns"] {
         properties = properties
             .set_column_dictionary_enabled(name.into(), false)
@@ -86,7 +89,8 @@ fn write_table(relation: &Relation, trace: &Trace, trace_id: &str, file: &File) 
     if !group[0].is_present.is_empty() {
         flush(&mut group, &mut writer)?;
     }
-    Ok(writer.close().map(drop)?)
+    writer.close()?;
+    Ok(())
 }
 
 fn flush(
@@ -113,7 +117,8 @@ fn flush(
         out.close()?;
         *column = Column::new(column.kind);
     }
-    rows.close().map(drop)
+    rows.close()?;
+    Ok(())
 }
 
 /// One column of a row group. Only the list of its type is used.
@@ -129,14 +134,13 @@ struct Column {
 
 impl Column {
     fn new(kind: Type) -> Self {
-        let (is_present, integers, reals, texts, known_texts) = Default::default();
         Self {
             kind,
-            is_present,
-            integers,
-            reals,
-            texts,
-            known_texts,
+            is_present: Vec::new(),
+            integers: Vec::new(),
+            reals: Vec::new(),
+            texts: Vec::new(),
+            known_texts: HashMap::new(),
         }
     }
 

@@ -13,7 +13,10 @@ use tracewell::source::{Input, ReadAt};
 pub use crate::disk::scratch_space;
 use crate::disk::{DiskFile, SCRATCH_MEMORY_BYTES};
 
-/// A file, every file under a folder, or standard input for `-`.
+/// A file smaller than this is read into memory at once.
+const SMALL_FILE_BYTES: u64 = 64 << 10;
+
+/// The inputs that a path names: a file, every file under a folder, or standard input for `-`.
 pub fn inputs_at(path: &Path) -> Result<Vec<Input>> {
     if path == Path::new("-") {
         return Ok(vec![spooled("stdin", io::stdin().lock())?]);
@@ -52,7 +55,7 @@ pub fn input_at(path: &Path) -> Result<Input> {
         return spooled(&name, file);
     }
     // A folder of many small files would otherwise hold a descriptor for each.
-    if metadata.len() < 1 << 16 {
+    if metadata.len() < SMALL_FILE_BYTES {
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes).with_context(context)?;
         return Ok(Input::from_bytes(name, bytes));
@@ -61,14 +64,15 @@ pub fn input_at(path: &Path) -> Result<Input> {
     Ok(Input::new(name, bytes))
 }
 
-/// The usual limit of 1,024 is fewer than the streams of a large machine's trace, or the tasks of a recording need.
-/// Gives the soft and the hard limit from before, if it raised the soft one.
+/// Raises the soft limit on open files to the hard one. The usual 1,024 is too few for the streams of
+/// a large machine's trace, or for the tasks of a recording. If that works, returns the old soft and
+/// hard limits.
 #[cfg(target_os = "linux")]
 pub fn allow_many_open_files() -> Option<(libc::rlim_t, libc::rlim_t)> {
     use nix::sys::resource::{Resource, getrlimit, setrlimit};
-    getrlimit(Resource::RLIMIT_NOFILE)
-        .ok()
-        .filter(|&(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard).is_ok())
+    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE).ok()?;
+    setrlimit(Resource::RLIMIT_NOFILE, hard, hard).ok()?;
+    Some((soft, hard))
 }
 
 /// The file stays open, so its bytes stay the same when another takes its name.
@@ -89,7 +93,8 @@ pub fn write_twl(trace: &Trace, mut file: &File) -> Result<()> {
 
 pub fn temporary_twl(trace: &Trace) -> Result<File> {
     let file = tempfile::tempfile().context("could not make a file in TMPDIR")?;
-    write_twl(trace, &file).map(|()| file)
+    write_twl(trace, &file)?;
+    Ok(file)
 }
 
 pub fn name_of(path: &Path) -> String {
@@ -99,6 +104,7 @@ pub fn name_of(path: &Path) -> String {
         .replace(std::path::MAIN_SEPARATOR, "/")
 }
 
+/// Copies a stream, into memory or a temporary file, so that it can be read more than once.
 fn spooled(name: &str, mut stream: impl Read) -> Result<Input> {
     let mut copy = SpooledTempFile::new(SCRATCH_MEMORY_BYTES as usize);
     let size =

@@ -34,13 +34,15 @@ struct LocalFiles {
     unwinder: Unwinder,
     is_this_kernel: bool,
     is_this_architecture: bool,
-    /// A symbol of the kernel and its address then. Each boot puts the kernel somewhere else.
+    /// The name of a kernel symbol and its address during the recording. Each boot puts the kernel
+    /// somewhere else, so this tells whether `/proc/kallsyms` still applies.
     landmark: Option<(String, u64)>,
     is_this_boot: Option<bool>,
 }
 
 impl LocalFiles {
-    /// `perf record` keeps a copy of each file by its build id, which outlives a rebuild.
+    /// Finds a mapped file under `root`, or else in the cache where `perf record` keeps a copy of each
+    /// file by its build id. That copy outlives a rebuild.
     fn path_of(&self, mapping: &perf_data::Mapping) -> Option<PathBuf> {
         let under_root = self
             .root
@@ -61,8 +63,10 @@ impl LocalFiles {
 
     fn is_this_boot(&mut self) -> bool {
         *self.is_this_boot.get_or_insert_with(|| {
-            let Some((name, address)) = self.landmark.as_ref().filter(|_| self.is_this_kernel)
-            else {
+            if !self.is_this_kernel {
+                return false;
+            }
+            let Some((name, address)) = &self.landmark else {
                 return false;
             };
             let start = format!("{address:016x} ");
@@ -95,11 +99,10 @@ impl Symbolizer for LocalFiles {
                     build_id: mapping.build_id.clone(),
                 },
             );
-        } else if let Some(name) = mapping
-            .path
-            .strip_prefix(KERNEL)
-            .filter(|_| mapping.file_offset != 0)
+        } else if mapping.file_offset != 0
+            && let Some(name) = mapping.path.strip_prefix(KERNEL)
         {
+            // perf calls the kernel's mapping `[kernel.kallsyms]_text`, and gives that symbol's address as the offset.
             self.landmark = Some((name.to_owned(), mapping.file_offset));
         }
     }
@@ -115,7 +118,8 @@ impl Symbolizer for LocalFiles {
     fn function(&mut self, pid: Option<u32>, address: u64) -> Option<String> {
         let frames = match pid {
             Some(pid) => self.symbols.user(pid, address),
-            None => self.is_this_boot().then(|| self.symbols.kernel(address))?,
+            None if self.is_this_boot() => self.symbols.kernel(address),
+            None => return None,
         };
         // Like `perf report`, count a sample for the function that holds it, not for what was inlined there.
         frames

@@ -16,7 +16,8 @@ pub fn default_options() -> Options {
     options
 }
 
-/// The reader of programs is the recorder's, so other systems show modules and offsets.
+/// The source of function names for perf.data files. It exists only on Linux. Other systems show
+/// modules and offsets.
 pub fn symbols_under(root: Option<PathBuf>) -> Option<import::perf_data::SymbolizerSource> {
     cfg_select! {
         target_os = "linux" => Some(crate::perf_symbols::source(root)),

@@ -15,10 +15,11 @@ use tracewell::table::{Cell, Table};
 
 use crate::output::{HIDDEN_PREFIX, HeldSignals};
 
-/// With every table, and no rows. An empty path is a database that spills to a temporary file.
+/// Creates a database with every table and no rows. An empty path gives a temporary database, which
+/// spills to a file when it grows.
 fn create(path: &Path) -> Result<Connection> {
     let database = Connection::open(path)?;
-    // The file is a draft until it is whole, so it needs no journal.
+    // The file is a draft until it is whole, so it needs no journal. A negative cache size is in KiB: 256 MiB.
     database.execute_batch(
         "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -262144",
     )?;
@@ -36,10 +37,10 @@ fn fill(database: &Connection, relation: &Relation, trace: &Trace) -> Result<()>
             Datum::Real(value) => ValueRef::Real(value),
             Datum::Text(text) => ValueRef::Text(text.as_bytes()),
         });
-        let inserted = insert.execute(rusqlite::params_from_iter(values));
-        inserted
-            .map(drop)
-            .map_err(|cause| Error::Write(io::Error::other(cause)))
+        insert
+            .execute(rusqlite::params_from_iter(values))
+            .map_err(|cause| Error::Write(io::Error::other(cause)))?;
+        Ok(())
     })?;
     Ok(database.execute_batch("RELEASE fill")?)
 }

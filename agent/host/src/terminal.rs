@@ -8,24 +8,28 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 const GAP: &str = "  ";
 const WIDEST_TEXT: usize = 100;
 const NARROWEST_TEXT: usize = 16;
+/// The codes of ANSI escape sequences.
+const BOLD: &str = "1";
+const BOLD_RED: &str = "1;31";
+const BOLD_YELLOW: &str = "1;33";
 
 pub fn error(message: &str) {
-    say("error", "1;31", message);
+    say("error", BOLD_RED, message);
 }
 
 pub fn warn(message: &str) {
-    say("warning", "1;33", message);
+    say("warning", BOLD_YELLOW, message);
 }
 
 pub fn note(message: &str) {
-    say("note", "1", message);
+    say("note", BOLD, message);
 }
 
 pub fn takes_colour(stream: &impl IsTerminal) -> bool {
     stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
 
-/// Of standard output, if that is a terminal.
+/// The width of standard output, if that is a terminal.
 pub fn width() -> Option<usize> {
     terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into())
 }
@@ -48,30 +52,23 @@ pub struct Escaping(Vec<u8>);
 impl Escaping {
     fn print(&mut self, length: usize) -> io::Result<()> {
         let text = String::from_utf8_lossy(self.0.drain(..length).as_slice()).into_owned();
-        io::stdout().write_all(
-            text.split('\n')
-                .map(printable)
-                .collect::<Vec<_>>()
-                .join("\n")
-                .as_bytes(),
-        )
+        let lines: Vec<_> = text.split('\n').map(printable).collect();
+        io::stdout().write_all(lines.join("\n").as_bytes())
     }
 }
 
 impl Write for Escaping {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.0.extend(bytes);
-        self.print(
-            self.0
-                .iter()
-                .rposition(|&byte| byte == b'\n')
-                .map_or(0, |end| end + 1),
-        )?;
+        if let Some(last_newline) = self.0.iter().rposition(|&byte| byte == b'\n') {
+            self.print(last_newline + 1)?;
+        }
         Ok(bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.print(self.0.len()).and_then(|()| io::stdout().flush())
+        self.print(self.0.len())?;
+        io::stdout().flush()
     }
 }
 
@@ -80,7 +77,7 @@ pub struct Style {
     pub has_header: bool,
     /// Shows every column and cuts no text.
     pub is_wide: bool,
-    /// Text is cut to fit.
+    /// The width that text is cut to fit, if there is one.
     pub width: Option<usize>,
 }
 
@@ -105,12 +102,11 @@ impl Shown {
                 .unwrap_or(&Cell::Empty)
                 .for_people(column.unit)
         });
-        let texts: Vec<String> = style
-            .has_header
-            .then_some(header)
-            .into_iter()
-            .chain(cells)
-            .collect();
+        let mut texts = Vec::new();
+        if style.has_header {
+            texts.push(header);
+        }
+        texts.extend(cells);
         let width = texts.iter().map(|text| text.width()).max().unwrap_or(0);
         Self {
             texts,
@@ -145,14 +141,14 @@ fn shown_columns(table: &Table, style: Style) -> Vec<Shown> {
 
 /// Escapes what Markdown would take for markup.
 pub fn markdown(text: &str) -> String {
-    let escaped = |character| {
-        "\\`*_[]<>|~&#@$"
-            .contains(character)
-            .then_some('\\')
-            .into_iter()
-            .chain([character])
-    };
-    printable(text).chars().flat_map(escaped).collect()
+    let mut escaped = String::new();
+    for character in printable(text).chars() {
+        if "\\`*_[]<>|~&#@$".contains(character) {
+            escaped.push('\\');
+        }
+        escaped.push(character);
+    }
+    escaped
 }
 
 pub fn write_markdown(table: &Table, style: Style, out: &mut dyn Write) -> io::Result<()> {
@@ -176,7 +172,9 @@ pub fn write_markdown(table: &Table, style: Style, out: &mut dyn Write) -> io::R
 
 pub fn write_table(table: &Table, style: Style, out: &mut dyn Write) -> io::Result<()> {
     let mut columns = shown_columns(table, style);
-    if let Some(width) = style.width.filter(|_| !style.is_wide) {
+    if !style.is_wide
+        && let Some(width) = style.width
+    {
         narrow(&mut columns, width);
     }
     for row in 0..table.rows.len() + usize::from(style.has_header) {
@@ -200,7 +198,7 @@ pub fn write_table(table: &Table, style: Style, out: &mut dyn Write) -> io::Resu
     Ok(())
 }
 
-/// Takes from the widest text until the table fits, or no text can spare more.
+/// Narrows the widest text column, one character at a time, until the table fits or all are at their minimum.
 fn narrow(columns: &mut [Shown], width: usize) {
     let needed: usize = columns.iter().map(|column| column.width + GAP.len()).sum();
     for _ in width + GAP.len()..needed {
@@ -218,6 +216,7 @@ fn cut(text: &str, width: usize) -> String {
     if text.width() <= width {
         return text.to_owned();
     }
+    // The ellipsis takes one column.
     let mut used = 1;
     let fits = |character: &char| {
         used += character.width().unwrap_or(0);

@@ -15,6 +15,7 @@ mod arch {
 
     pub type Rules = UnwinderAarch64<&'static [u8]>;
     pub type Cache = CacheAarch64;
+    /// perf's numbers 29 to 32: the frame pointer, the link register, the stack pointer and the program counter.
     pub const REGISTERS: u64 = 0b1111 << 29;
 
     pub fn start([fp, lr, sp, pc]: [u64; 4]) -> (u64, u64, UnwindRegsAarch64) {
@@ -33,6 +34,7 @@ mod arch {
 
     pub type Rules = UnwinderX86_64<&'static [u8]>;
     pub type Cache = CacheX86_64;
+    /// perf's numbers 6 to 8: `bp`, `sp` and `ip`.
     pub const REGISTERS: u64 = if cfg!(target_arch = "x86_64") {
         0b111 << 6
     } else {
@@ -49,7 +51,7 @@ pub const REGISTERS: u64 = arch::REGISTERS;
 
 #[derive(Default)]
 pub struct Unwinder {
-    /// Each works in the addresses that its file states, so that all processes share it.
+    /// The unwind rules of each file. They use the file's own addresses, so that all processes can share them.
     by_file: HashMap<usize, arch::Rules>,
     frame_pointers: arch::Rules,
     cache: arch::Cache,
@@ -91,9 +93,10 @@ impl Unwinder {
                 ),
                 None => (&self.frame_pointers, address),
             };
-            let caller =
-                FrameAddress::from_return_address(stated.wrapping_add(1)).filter(|_| !is_leaf);
-            let frame = caller.unwrap_or(FrameAddress::from_instruction_pointer(stated));
+            let frame = match FrameAddress::from_return_address(stated.wrapping_add(1)) {
+                Some(caller) if !is_leaf => caller,
+                _ => FrameAddress::from_instruction_pointer(stated),
+            };
             match rules.unwind_frame(frame, &mut registers, &mut self.cache, &mut read_stack) {
                 // One less is inside the call, which may be the last instruction of its function.
                 Ok(Some(return_address @ 1..)) => address = return_address - 1,
@@ -108,7 +111,8 @@ fn rules_of(elf: &Elf) -> arch::Rules {
     let base = elf.lowest_address();
     let (eh_frame_svma, eh_frame) = elf.section(".eh_frame").unzip();
     let (eh_frame_hdr_svma, eh_frame_hdr) = elf.section(".eh_frame_hdr").unzip();
-    // Without unwind tables, the C runtime's start code still brings an `.eh_frame` that covers nothing else.
+    // A program built without unwind tables still gets a tiny `.eh_frame` from the C runtime's start
+    // code. So whichever of the two sections is larger is used.
     let debug_frame = elf.section(".debug_frame").map(|(_, bytes)| bytes);
     let debug_frame = debug_frame.filter(|bytes| bytes.len() > eh_frame.map_or(0, <[u8]>::len));
     let sections = ExplicitModuleSectionInfo {
@@ -116,7 +120,11 @@ fn rules_of(elf: &Elf) -> arch::Rules {
         text_svma: elf.section(".text").map(|(addresses, _)| addresses),
         got_svma: elf.section(".got").map(|(addresses, _)| addresses),
         eh_frame_svma,
-        eh_frame: eh_frame.filter(|_| debug_frame.is_none()),
+        eh_frame: if debug_frame.is_some() {
+            None
+        } else {
+            eh_frame
+        },
         eh_frame_hdr_svma,
         eh_frame_hdr,
         debug_frame,

@@ -11,7 +11,7 @@ pub(super) type Dwarf = gimli::Dwarf<DwarfReader>;
 type Entry = DebuggingInformationEntry<DwarfReader>;
 
 pub struct InlinedCopy {
-    /// As the linker would have it.
+    /// The function's mangled name.
     pub name: &'static str,
     pub entry: u64,
     pub ranges: Vec<Range<u64>>,
@@ -58,13 +58,17 @@ fn ranges(unit: UnitRef<DwarfReader>, entry: &Entry) -> gimli::Result<Vec<Range<
     let mut ranges = Vec::new();
     let mut stated = unit.die_ranges(entry)?;
     while let Some(range) = stated.next()? {
-        ranges.extend((range.begin < range.end).then_some(range.begin..range.end));
+        if range.begin < range.end {
+            ranges.push(range.begin..range.end);
+        }
     }
     Ok(ranges)
 }
 
-/// A copy has no name of its own; it refers to the function's definition, and that to its declaration.
+/// The name of an inlined copy. A copy has no name of its own: it refers to the function's definition,
+/// which may refer to a declaration. `hops` counts the references followed, since they may form a loop.
 fn name(unit: UnitRef<DwarfReader>, entry: &Entry, hops: u32) -> Option<&'static str> {
+    const MAX_HOPS: u32 = 8;
     let text = |attribute| {
         unit.attr_string(entry.attr_value(attribute)?)
             .ok()?
@@ -74,7 +78,8 @@ fn name(unit: UnitRef<DwarfReader>, entry: &Entry, hops: u32) -> Option<&'static
     let origin = entry
         .attr_value(gimli::DW_AT_abstract_origin)
         .or(entry.attr_value(gimli::DW_AT_specification));
-    let inherited = || match origin.filter(|_| hops < 8)? {
+    let origin = if hops < MAX_HOPS { origin } else { None };
+    let inherited = || match origin? {
         AttributeValue::UnitRef(offset) => name(unit, &unit.entry(offset).ok()?, hops + 1),
         AttributeValue::DebugInfoRef(offset) => {
             let mut headers = unit.dwarf.units();
@@ -95,7 +100,8 @@ fn name(unit: UnitRef<DwarfReader>, entry: &Entry, hops: u32) -> Option<&'static
         .or_else(|| text(gimli::DW_AT_name))
 }
 
-/// For each source file whose path ends in `file`: the statements of its first line with code from `line` on.
+/// For each source file whose path ends in `file`, the addresses of the statements of `line`. If that
+/// line has no code, the next line that has some is used.
 pub(super) fn statements(
     dwarf: &Dwarf,
     file: &str,
@@ -141,7 +147,9 @@ pub(super) fn statements(
                 *nearest = at;
                 *addresses = Vec::new();
             }
-            addresses.extend((at == *nearest).then_some(row.address()));
+            if at == *nearest {
+                addresses.push(row.address());
+            }
         }
     }
     Ok(found

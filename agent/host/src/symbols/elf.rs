@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
-use std::fs::{self, File};
+use std::fs::File;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -23,7 +23,7 @@ type ObjectFile = object::File<'static>;
 /// A file stays mapped until the agent ends: each is opened once, and everything read from it borrows from it.
 pub struct Elf {
     file: ObjectFile,
-    /// Where the process that uses it has its `/`, and its path from there.
+    /// Where the process that uses the file has its `/`. `path` is the file's path from there.
     root: PathBuf,
     path: PathBuf,
     debug_file: OnceCell<Option<ObjectFile>>,
@@ -84,13 +84,11 @@ impl Elf {
     }
 
     pub fn section(&self, name: &str) -> Option<(Range<u64>, &'static [u8])> {
-        let in_debug_file = || {
-            section(
-                self.debug_file().filter(|_| name.starts_with(".debug"))?,
-                name,
-            )
-        };
-        section(&self.file, name).or_else(in_debug_file)
+        let own = section(&self.file, name);
+        if own.is_none() && name.starts_with(".debug") {
+            return section(self.debug_file()?, name);
+        }
+        own
     }
 
     /// The functions at an address, demangled: those inlined there from the innermost, then the one that holds them.
@@ -101,14 +99,14 @@ impl Elf {
             .map(|lines| lines.find_frames(address).skip_all_loads())
         {
             while let Ok(Some(frame)) = frames.next() {
-                names.extend(
-                    frame.function.and_then(|function| {
-                        Some(demangle(&function.raw_name().ok()?).into_owned())
-                    }),
-                );
+                if let Some(function) = frame.function
+                    && let Ok(name) = function.raw_name()
+                {
+                    names.push(demangle(&name).into_owned());
+                }
             }
         }
-        // The symbol table has `read` where DWARF has `__GI___libc_read`.
+        // The symbol table's name is the better one: it has `read` where DWARF has `__GI___libc_read`.
         if let Some(symbol) = self.symbol_table().at(address) {
             names.pop();
             names.push(demangle(&symbol.name).into_owned());
@@ -169,28 +167,19 @@ impl Elf {
         self.file.is_64()
     }
 
-    /// In the file itself, rather than in its debug file.
+    /// Whether the file itself has the section. Its debug file does not count.
     pub fn has_section(&self, name: &str) -> bool {
         self.file.section_by_name(name).is_some()
     }
 
     fn symbol_table(&self) -> &SymbolTable {
         self.symbols.get_or_init(|| {
-            let files = [Some(&self.file), self.debug_file()].into_iter().flatten();
-            let symbols = files.flat_map(|file| file.symbols().chain(file.dynamic_symbols()).map(move |s| (file, s)));
-            let functions =
-                symbols.filter(|(_, symbol)| symbol.kind() == SymbolKind::Text).filter_map(|(file, symbol)| {
-                    let section = file.section_by_index(symbol.section_index()?).ok()?;
-                    let rest_of_section =
-                        section.address().checked_add(section.size())?.checked_sub(symbol.address())?;
-                    // `_init` states no size, and must not claim the PLT, which follows its section.
-                    let size =
-                        if symbol.size() == 0 && rest_of_section < 256 { rest_of_section } else { symbol.size() };
-                    let name = Cow::Borrowed(symbol.name().ok()?);
-                    let is_indirect = matches!(symbol.flags(), SymbolFlags::Elf { st_info, .. } if st_info.st_type() == STT_GNU_IFUNC);
-Some(Symbol { start: symbol.address(), size, name, is_global: symbol.is_global(), is_indirect })
-                });
-            SymbolTable::new(functions.collect())
+            let mut functions = Vec::new();
+            for file in [Some(&self.file), self.debug_file()].into_iter().flatten() {
+                let symbols = file.symbols().chain(file.dynamic_symbols());
+                functions.extend(symbols.filter_map(|symbol| function_symbol(file, &symbol)));
+            }
+            SymbolTable::new(functions)
         })
     }
 
@@ -210,14 +199,12 @@ Some(Symbol { start: symbol.address(), size, name, is_global: symbol.is_global()
             };
             let read = |file, id: gimli::SectionId| {
                 // Lists of variables' locations are large, and say nothing of functions or lines.
-                let wanted = section(
-                    file,
-                    if id.name().starts_with(".debug_loc") {
-                        "?"
-                    } else {
-                        id.name()
-                    },
-                );
+                let is_needed = !id.name().starts_with(".debug_loc");
+                let wanted = if is_needed {
+                    section(file, id.name())
+                } else {
+                    None
+                };
                 Ok::<_, gimli::Error>(EndianSlice::new(
                     wanted.map_or(&[], |(_, bytes)| bytes),
                     endian,
@@ -273,7 +260,7 @@ Some(Symbol { start: symbol.address(), size, name, is_global: symbol.is_global()
         ObjectFile::parse(bytes?).ok()
     }
 
-    /// `dwz` moves what the debug files of a package have in common into one more.
+    /// The file into which `dwz` has moved what the debug files of a package have in common.
     fn shared_debug_file(&self, file: &ObjectFile) -> Option<ObjectFile> {
         let (path, id) = file.gnu_debugaltlink().ok()??;
         let path = self.path.parent()?.join(OsStr::from_bytes(path));
@@ -287,6 +274,34 @@ Some(Symbol { start: symbol.address(), size, name, is_global: symbol.is_global()
             .into_iter()
             .filter_map(|path| map_file(&path))
     }
+}
+
+/// Returns `None` for a symbol that is not a function defined in `file`.
+fn function_symbol(file: &ObjectFile, symbol: &object::Symbol<'static, '_>) -> Option<Symbol> {
+    const SMALL_SECTION_BYTES: u64 = 256;
+    if symbol.kind() != SymbolKind::Text {
+        return None;
+    }
+    let section = file.section_by_index(symbol.section_index()?).ok()?;
+    let section_end = section.address().checked_add(section.size())?;
+    let rest_of_section = section_end.checked_sub(symbol.address())?;
+    // `_init` states no size, and must not claim the PLT, which follows its section.
+    let size = if symbol.size() == 0 && rest_of_section < SMALL_SECTION_BYTES {
+        rest_of_section
+    } else {
+        symbol.size()
+    };
+    let is_indirect = match symbol.flags() {
+        SymbolFlags::Elf { st_info, .. } => st_info.st_type() == STT_GNU_IFUNC,
+        _ => false,
+    };
+    Some(Symbol {
+        start: symbol.address(),
+        size,
+        name: Cow::Borrowed(symbol.name().ok()?),
+        is_global: symbol.is_global(),
+        is_indirect,
+    })
 }
 
 pub(super) fn under(root: &Path, path: &Path) -> PathBuf {
@@ -313,7 +328,9 @@ fn section(file: &ObjectFile, name: &str) -> Option<(Range<u64>, &'static [u8])>
 
 fn map_file(path: &Path) -> Option<&'static [u8]> {
     // Opening a pipe or a device could block, or have effects.
-    fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
+    if !path.is_file() {
+        return None;
+    }
     // SAFETY: the mapping is read-only, and linkers and package managers replace such files rather than change them.
     let mapped = unsafe { memmap2::Mmap::map(&File::open(path).ok()?) }.ok()?;
     Some(Box::leak(Box::new(mapped)))

@@ -30,9 +30,10 @@ impl Mapping {
     fn parse(line: &str) -> Option<Self> {
         let mut fields = line.splitn(6, ' ');
         let (start, end) = fields.next()?.split_once('-')?;
-        fields
-            .next()
-            .filter(|permissions| permissions.contains('x'))?;
+        let permissions = fields.next()?;
+        if !permissions.contains('x') {
+            return None;
+        }
         Some(Self {
             start: parse_hex(start)?,
             end: parse_hex(end)?,

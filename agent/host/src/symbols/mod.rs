@@ -36,7 +36,7 @@ pub struct Frame {
 
 struct Module {
     mapping: Mapping,
-    /// The first process to map it, through whose root it is looked for.
+    /// The first process that mapped it. The file is looked for under that process's root.
     pid: u32,
     elf: OnceCell<Option<Elf>>,
 }
@@ -53,7 +53,7 @@ pub struct Symbols {
 
 #[derive(Default)]
 struct Process {
-    /// Its files are indexes of `modules`.
+    /// Each mapping's file is an index into [`Symbols::modules`].
     space: AddressSpace<usize>,
     jit: OnceCell<SymbolTable>,
     /// The frames of addresses that lie in no file.
@@ -245,7 +245,8 @@ impl Mapping {
             .unwrap_or_default()
     }
 
-    /// The file that process `pid` mapped: through its own root while it lives, which finds a container's files.
+    /// Opens the file that process `pid` mapped. While the process lives, the file is found through its
+    /// own root, which works inside a container too.
     pub fn open(&self, pid: u32) -> Option<Elf> {
         let is_the_build = |elf: &Elf| {
             // perf pads shorter ids to 20 bytes.
@@ -263,7 +264,7 @@ impl Mapping {
         let deleted = self.path.strip_suffix(" (deleted)");
         let files = match deleted {
             None => [elf::under(&root, path), path.to_owned()],
-            // Root may open any mapped file; its owner, only the program.
+            // Root may open any deleted file that is still mapped. The process's owner may open only the program.
             Some(_) => {
                 let program = Some(process.join("exe"))
                     .filter(|link| link.read_link().is_ok_and(|file| file == path));
@@ -280,7 +281,7 @@ impl Mapping {
     }
 }
 
-/// The kernel gives every process of one architecture the same.
+/// The vDSO of this process, which is the same as that of every process of its architecture.
 fn own_vdso() -> Option<Elf> {
     let vdso = Mapping::of_process(std::process::id())
         .ok()?
@@ -294,7 +295,7 @@ fn own_vdso() -> Option<Elf> {
     Elf::from_bytes(bytes.leak(), Path::new("/"), Path::new("[vdso]"))
 }
 
-/// A JIT in a container names its map by its id there, and writes it to its own `/tmp`.
+/// Reads the `/tmp/perf-PID.map` that a JIT writes. In a container, the JIT uses its id there and its own `/tmp`.
 fn jit_map(pid: u32) -> SymbolTable {
     let process = PathBuf::from(format!("/proc/{pid}"));
     let status = fs::read_to_string(process.join("status")).unwrap_or_default();

@@ -8,10 +8,10 @@ pub struct Symbol {
     pub start: u64,
     /// 0 if not stated; it then lasts until the next symbol.
     pub size: u64,
-    /// As the linker has it.
+    /// The mangled name.
     pub name: Cow<'static, str>,
     pub is_global: bool,
-    /// Its code only chooses, when the program is loaded, which function the name will mean.
+    /// True for a GNU indirect function. Its code only chooses, at load time, which function the name means.
     pub is_indirect: bool,
 }
 
@@ -86,7 +86,7 @@ pub(super) fn parse_hex(text: &str) -> Option<u64> {
     u64::from_str_radix(text.trim_start_matches("0x"), 16).ok()
 }
 
-/// Without Rust's hash, and without C++'s parameters and return type.
+/// Demangles a name, and leaves out Rust's hash and C++'s parameters and return type.
 pub fn demangle(name: &str) -> Cow<'_, str> {
     // Versioned names look like `memcpy@@GLIBC_2.14`.
     let name = name.split('@').next().unwrap_or(name);
@@ -97,11 +97,11 @@ pub fn demangle(name: &str) -> Cow<'_, str> {
         .no_params()
         .no_return_type();
     // Without the prefix, a C function named `f` would be read as the type `float`.
-    let symbol = name
-        .starts_with("_Z")
-        .then(|| cpp_demangle::Symbol::new(name).ok())
-        .flatten();
-    symbol
-        .and_then(|symbol| symbol.demangle_with_options(&options).ok())
-        .map_or(name.into(), Cow::Owned)
+    if name.starts_with("_Z")
+        && let Ok(symbol) = cpp_demangle::Symbol::new(name)
+        && let Ok(demangled) = symbol.demangle_with_options(&options)
+    {
+        return demangled.into();
+    }
+    name.into()
 }

@@ -31,7 +31,7 @@ impl Reading {
         self.running_ns < self.enabled_ns
     }
 
-    /// Of another task, or another stretch of time.
+    /// Adds the reading of another task, or of another stretch of time.
     pub fn plus(self, other: Self) -> Self {
         self.combine(other, u64::saturating_add)
     }
@@ -40,7 +40,8 @@ impl Reading {
         self.combine(earlier, u64::saturating_sub)
     }
 
-    /// Each core type's counter is enabled all the time, and runs while the task is on such a core.
+    /// Adds the reading of another core type of a hybrid CPU. Each type's counter is enabled all the time,
+    /// but runs only while the task is on such a core, so the enabled times do not add up.
     fn with_core_type(self, other: Self) -> Self {
         Self {
             enabled_ns: self.enabled_ns.max(other.enabled_ns),
@@ -59,13 +60,14 @@ impl Reading {
 
 pub type Outcome = Result<Reading, Unavailable>;
 
+/// What a counter covers.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Scope {
-    /// From its next exec, with the threads and children that it starts.
+    /// A task from its next exec, with the threads and children that it starts.
     Command,
-    /// From now, with the threads and children that it starts.
+    /// A task from now on, with the threads and children that it starts.
     Running,
-    /// From now, alone.
+    /// One thread from now on.
     Thread,
 }
 
@@ -83,31 +85,35 @@ impl Counters {
     }
 
     pub fn read(&mut self) -> Vec<Outcome> {
-        let read = |counters: &mut Vec<Counter>| {
-            counters
-                .iter_mut()
-                .try_fold(Reading::default(), |sum, counter| {
-                    let read = counter
-                        .read_count_and_time()
-                        .map_err(|error| Unavailable::Other(error.to_string()))?;
-                    let raw = read.count;
-                    let enabled_ns = read.time_enabled;
-                    let running_ns = read.time_running;
-                    Ok(sum.with_core_type(Reading {
-                        raw,
-                        enabled_ns,
-                        running_ns,
-                    }))
-                })
-        };
-        self.0
-            .iter_mut()
-            .map(|counters| read(counters.as_mut().map_err(|reason| reason.clone())?))
-            .collect()
+        let mut outcomes = Vec::with_capacity(self.0.len());
+        for counters in &mut self.0 {
+            outcomes.push(match counters {
+                Ok(counters) => read_core_types(counters),
+                Err(reason) => Err(reason.clone()),
+            });
+        }
+        outcomes
     }
 }
 
-/// Every thread needs a descriptor for each event. The old limit is back, for the next command, once this is dropped.
+/// Reads one event's counters, one for each core type, as a single reading.
+fn read_core_types(counters: &mut [Counter]) -> Outcome {
+    let mut sum = Reading::default();
+    for counter in counters {
+        let read = counter
+            .read_count_and_time()
+            .map_err(|error| Unavailable::Other(error.to_string()))?;
+        sum = sum.with_core_type(Reading {
+            raw: read.count,
+            enabled_ns: read.time_enabled,
+            running_ns: read.time_running,
+        });
+    }
+    Ok(sum)
+}
+
+/// Raises the limit on open files, since every thread needs a descriptor for each event. Dropping this
+/// restores the old limit, so that the next command does not inherit the raised one.
 pub struct ManyDescriptors(Option<(libc::rlim_t, libc::rlim_t)>);
 
 impl ManyDescriptors {
@@ -119,15 +125,16 @@ impl ManyDescriptors {
 
 impl Drop for ManyDescriptors {
     fn drop(&mut self) {
-        let _ = self
-            .0
-            .map(|(soft, hard)| setrlimit(Resource::RLIMIT_NOFILE, soft, hard));
+        if let Some((soft, hard)) = self.0 {
+            let _ = setrlimit(Resource::RLIMIT_NOFILE, soft, hard);
+        }
     }
 }
 
 fn open_group(group: &[Event], tid: i32, scope: Scope) -> Vec<Result<Vec<Counter>, Unavailable>> {
     let mut opened: Vec<Result<Vec<Counter>, Unavailable>> = Vec::new();
-    // A group cannot span core types, so each has its own leader: the index of an event in `opened`.
+    // A group cannot span core types, so events with different numbers of counters get different leaders.
+    // This maps a number of counters to the index of its leader in `opened`.
     let mut leaders = HashMap::<usize, usize>::new();
     for event in group {
         let counters = event.builders().and_then(|builders| {
@@ -153,7 +160,11 @@ fn open_group(group: &[Event], tid: i32, scope: Scope) -> Vec<Result<Vec<Counter
         }
         opened.push(counters);
     }
-    for leader in leaders.into_values().filter(|_| scope != Scope::Command) {
+    // A command's counters are enabled by its exec.
+    if scope == Scope::Command {
+        return opened;
+    }
+    for leader in leaders.into_values() {
         if let Err(error) = opened[leader]
             .iter_mut()
             .flatten()

@@ -16,7 +16,7 @@ const DEFAULT_EVENTS: &str = "task-clock,context-switches,cpu-migrations,page-fa
 
 /// What to count.
 pub struct Plan {
-    /// One that cannot be counted keeps its place, and knows why.
+    /// An event that cannot be counted keeps its place here, with the reason.
     pub groups: Vec<Vec<Event>>,
     pub regions: Vec<Region>,
     /// Default events that were left out, because this machine or user cannot count them.
@@ -38,7 +38,7 @@ impl Plan {
         for group in if is_default { &defaults } else { args }.resolve()? {
             let mut kept = Vec::new();
             for event in group {
-                // The kernel's work on a breakpoint would drown a small function's own.
+                // In kernel mode, handling the breakpoints would count for more than a small function does.
                 let event = if regions.is_empty() {
                     event
                 } else {
@@ -46,9 +46,9 @@ impl Plan {
                 };
                 match event.probe() {
                     Ok(event) => kept.push(event),
-                    // The clock keeps its row, so that calls and the reason have somewhere to stand.
+                    // The clock is kept even so, since its row shows the number of calls and the reason.
                     Err(reason) if is_default && !event.is_clock() => {
-                        plan.left_out.push((event.name, reason))
+                        plan.left_out.push((event.name, reason));
                     }
                     Err(reason) => kept.push(event.refused(reason)),
                 }

@@ -35,7 +35,8 @@ pub struct Totals {
 }
 
 pub struct Run {
-    /// One for each region, and None for one that was not found. With no regions, one for everything.
+    /// The totals of each region, or `None` for one that was not found. Without regions, there is one
+    /// entry for the whole run.
     pub totals: Vec<Option<Totals>>,
     pub warnings: Vec<String>,
     pub exit: Exit,
@@ -65,9 +66,11 @@ pub fn run(
             .pid(),
     };
     let is_running = target.pid.is_some();
-    let tracer = (!plan.regions.is_empty())
-        .then(|| Tracer::attach(plan, pid, is_running))
-        .transpose()?;
+    let tracer = if plan.regions.is_empty() {
+        None
+    } else {
+        Some(Tracer::attach(plan, pid, is_running)?)
+    };
     let _limit = ManyDescriptors::allow();
     let mut counters = Vec::new();
     if tracer.is_none() {
@@ -93,19 +96,20 @@ pub fn run(
         .map(|event| event.builders().map(|_| Reading::default()))
         .collect();
     let elapsed_ns = now_ns() - start_ns;
-    let mut none = Totals {
+    let mut sum = Totals {
         readings,
         elapsed_ns: 0,
         calls: Some(0),
     };
     let Some(tracer) = tracer else {
         for thread in counters.iter_mut() {
-            none.add(&thread.read());
+            sum.add(&thread.read());
         }
         let is_hidden = !is_running && target.program.as_ref().is_some_and(Program::changes_user);
-        let shortfall = cpu_ns
-            .filter(|_| !is_running)
-            .and_then(|cpu_ns| none.shortfall(cpu_ns));
+        let shortfall = match cpu_ns {
+            Some(cpu_ns) if !is_running => sum.shortfall(cpu_ns),
+            _ => None,
+        };
         let warning = if is_hidden {
             Some(HIDDEN.to_owned())
         } else {
@@ -114,7 +118,7 @@ pub fn run(
         let totals = vec![Some(Totals {
             elapsed_ns,
             calls: None,
-            ..none
+            ..sum
         })];
         return Ok(Run {
             totals,
@@ -123,7 +127,7 @@ pub fn run(
             was_interrupted,
         });
     };
-    let mut totals = vec![none; plan.regions.len()];
+    let mut totals = vec![sum; plan.regions.len()];
     let findings = tracer.finish(|call| {
         let sum = &mut totals[call.region];
         sum.add(&call.readings);
@@ -145,7 +149,7 @@ pub fn run(
 }
 
 impl Totals {
-    /// Says so if the counters missed much of `cpu_ns`, the CPU time that the kernel charged to the command.
+    /// Returns a warning if the counters missed much of `cpu_ns`, the CPU time that the kernel charged to the command.
     fn shortfall(&self, cpu_ns: u64) -> Option<String> {
         // A counter is enabled for as long as its tasks are on a CPU.
         let counted_ns = self
@@ -155,16 +159,19 @@ impl Totals {
             .map(|reading| reading.enabled_ns)
             .max()?;
         let missed_ns = cpu_ns.saturating_sub(counted_ns);
-        (missed_ns > (cpu_ns / 10).max(LEAST_SHORTFALL_NS)).then(|| {
-            let percent = missed_ns * 10 / cpu_ns * 10;
-            format!(
-                "these counts lack over {percent}% of the command's CPU time: the kernel stops counting a setuid \
+        if missed_ns <= (cpu_ns / 10).max(LEAST_SHORTFALL_NS) {
+            return None;
+        }
+        // The share is rounded down to a multiple of ten.
+        let percent = missed_ns * 10 / cpu_ns * 10;
+        Some(format!(
+            "these counts lack over {percent}% of the command's CPU time: the kernel stops counting a setuid \
                  program as it starts, and any process as it begins to exit"
-            )
-        })
+        ))
     }
 
-    /// A sum that lacks a part would be wrong, so one failure fails it.
+    /// Adds the readings of one thread or call. A sum that lacks a part would be wrong, so if a part has
+    /// failed, the sum fails too. A thread that ended before it could be counted is left out.
     fn add(&mut self, part: &[Outcome]) {
         for (sum, part) in self
             .readings
@@ -181,7 +188,7 @@ struct Ending {
     exit: Exit,
     /// True if a signal asked to stop.
     was_interrupted: bool,
-    /// Of the command, and the children that it waited for.
+    /// The CPU time of the command and of the children that it waited for.
     cpu_ns: Option<u64>,
 }
 
@@ -209,7 +216,7 @@ fn wait(mut child: Option<Child>, target: &Target, signals: &mut Signals) -> Res
             left_ms.clamp(1, POLL_MS.into()) as u8,
         );
         while let Some(received) = signals.next() {
-            for child in child.iter() {
+            if let Some(child) = &child {
                 child.pass_on(received);
             }
             was_interrupted |= received.asks_to_stop();
@@ -221,7 +228,7 @@ fn wait(mut child: Option<Child>, target: &Target, signals: &mut Signals) -> Res
             .take_if(|deadline_ns| now_ns() >= *deadline_ns)
             .is_some()
         {
-            for child in child.iter() {
+            if let Some(child) = &child {
                 child.signal(Signal::SIGTERM);
             }
             is_time_up = true;

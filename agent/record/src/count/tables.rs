@@ -8,13 +8,14 @@ use super::Plan;
 use super::counters::{Outcome, Reading};
 use super::regions::Call;
 use super::run::{Run, Totals};
-use crate::events::{Event, Kind, Mode};
+use crate::events::{Event, Kind, Mode, generic};
 
 /// The mean of one event over the runs.
 #[derive(Default)]
 struct Mean {
     value: Option<f64>,
     stddev: Option<f64>,
+    /// The mean time for which the event was enabled, and for which it was running.
     times_ns: Option<[u64; 2]>,
     note: Option<String>,
 }
@@ -181,16 +182,18 @@ fn derive(
     means: &[Mean],
     elapsed_ns: f64,
 ) -> Option<(f64, &'static str)> {
-    const MISSES: u64 = 1 << 16;
+    use generic::*;
     let (config, scale, unit) = match (event.kind, event.config) {
         _ if event.is_clock() => {
             return (elapsed_ns > 0.0).then(|| (value / elapsed_ns, "CPUs in use"));
         }
-        (Kind::Hardware, 1) => (0, 1.0, "instructions per cycle"),
-        (Kind::Hardware, 3) => (2, 100.0, "% of cache references"),
-        (Kind::Hardware, 5) => (4, 100.0, "% of branches"),
-        (Kind::Hardware, 7 | 8) => (0, 100.0, "% of cycles"),
-        (Kind::Cache, config @ MISSES..) => (config - MISSES, 100.0, "% of accesses"),
+        (Kind::Hardware, INSTRUCTIONS) => (CYCLES, 1.0, "instructions per cycle"),
+        (Kind::Hardware, CACHE_MISSES) => (CACHE_REFERENCES, 100.0, "% of cache references"),
+        (Kind::Hardware, BRANCH_MISSES) => (BRANCHES, 100.0, "% of branches"),
+        (Kind::Hardware, STALLED_FRONTEND | STALLED_BACKEND) => (CYCLES, 100.0, "% of cycles"),
+        (Kind::Cache, config @ CACHE_RESULT_MISS..) => {
+            (config - CACHE_RESULT_MISS, 100.0, "% of accesses")
+        }
         _ => return None,
     };
     let base = events.iter().position(|other| {
@@ -213,18 +216,16 @@ pub fn calls_table(plan: &Plan, calls: &[Call]) -> Table {
     ])
     .with_details(&["pid", "start_ns"]);
     for (index, event) in plan.events().enumerate() {
-        table.columns.push(Column::new(
-            &event.name,
-            if event.is_clock() {
-                Unit::Duration
-            } else {
-                Unit::Count
-            },
-        ));
+        let unit = if event.is_clock() {
+            Unit::Duration
+        } else {
+            Unit::Count
+        };
+        table.columns.push(Column::new(&event.name, unit));
         let note = Mean::of(calls.iter().map(|call| &call.readings[index])).note;
-        table
-            .notes
-            .extend(note.map(|note| format!("{}: {note}", event.name)));
+        if let Some(note) = note {
+            table.notes.push(format!("{}: {note}", event.name));
+        }
     }
     for call in calls {
         let mut cells = cells![

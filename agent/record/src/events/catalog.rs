@@ -34,7 +34,7 @@ impl Catalog {
         }
     }
 
-    /// Sorted by name.
+    /// All events of one kind, sorted by name.
     pub fn list(&self, kind: Kind) -> Result<Vec<Event>, Unavailable> {
         let mut events: Vec<_> = if kind == Kind::Tracepoint {
             let folder = self.tracepoint_folder()?;
@@ -54,7 +54,7 @@ impl Catalog {
 
     /// `list` is what follows one `-e` or `-g`.
     pub fn parse(&self, list: &str) -> Result<Vec<Event>, Error> {
-        // Commas between slashes part the terms of one event.
+        // A comma between slashes separates the terms of one event, as in `cpu/event=0x3c,umask=1/`.
         let mut in_terms = false;
         let names = list.split(|c| {
             in_terms ^= c == '/';
@@ -135,6 +135,7 @@ impl Catalog {
             type_,
             configs: [config, 0, 0],
         };
+        // On a hybrid CPU, a generic event names its core type in the upper half of `config`.
         let encodings = match kind {
             Kind::Hardware | Kind::Cache if self.cores.len() > 1 => self
                 .cores

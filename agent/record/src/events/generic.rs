@@ -2,7 +2,26 @@
 
 use super::Kind;
 
-/// Each in the order of its `config`, with its aliases after it.
+// The `config` of some hardware events, which is their index in `HARDWARE`.
+pub const CYCLES: u64 = 0;
+pub const INSTRUCTIONS: u64 = 1;
+pub const CACHE_REFERENCES: u64 = 2;
+pub const CACHE_MISSES: u64 = 3;
+pub const BRANCHES: u64 = 4;
+pub const BRANCH_MISSES: u64 = 5;
+pub const STALLED_FRONTEND: u64 = 7;
+pub const STALLED_BACKEND: u64 = 8;
+
+// The `config` of some software events, which is their index in `SOFTWARE`.
+pub const CPU_CLOCK: u64 = 0;
+pub const TASK_CLOCK: u64 = 1;
+pub const CONTEXT_SWITCHES: u64 = 3;
+pub const CPU_MIGRATIONS: u64 = 4;
+
+/// The bit that turns the `config` of a cache's accesses into that of its misses.
+pub const CACHE_RESULT_MISS: u64 = 1 << 16;
+
+/// Each table is in the order of the kernel's numbers. A row is an event's name and then its aliases.
 const HARDWARE: [&[&str]; 10] = [
     &["cpu-cycles", "cycles"],
     &["instructions"],
@@ -49,7 +68,7 @@ const RESULTS: [&[&str]; 2] = [
 pub(super) struct Generic {
     pub kind: Kind,
     pub config: u64,
-    /// In lower case; the first is the one that we list.
+    /// Its names in lower case. The first is the one that `agent list` shows.
     pub names: Vec<String>,
 }
 

@@ -1,7 +1,7 @@
 //! Event names, as `-e` and `-g` take them, and how the kernel is asked for each.
 
 mod catalog;
-mod generic;
+pub(crate) mod generic;
 mod pmu;
 #[cfg(test)]
 mod tests;
@@ -77,10 +77,10 @@ struct Encoding {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Event {
-    /// As it was typed, with its modifier; a glob gives each match's own name.
+    /// The name as it was typed, with its modifier. The matches of a glob have their own names.
     pub name: String,
     pub kind: Kind,
-    /// The same on every core type. A tracepoint's is its id.
+    /// The kernel's number for it, which is the same on every core type. For a tracepoint, this is its id.
     pub config: u64,
     /// None leaves the choice to `probe`.
     pub mode: Option<Mode>,
@@ -134,22 +134,23 @@ impl Event {
         }
     }
 
-    /// What it means that opening this event failed so.
+    /// Turns an error from opening this event into the reason that it is unavailable.
     pub fn explain(&self, error: &io::Error) -> Unavailable {
         Unavailable::of(error, self.lacks_pmu)
     }
 
     /// Whether it counts nanoseconds: `cpu-clock` and `task-clock`.
     pub fn is_clock(&self) -> bool {
-        self.kind == Kind::Software && self.config <= 1
+        self.kind == Kind::Software
+            && matches!(self.config, generic::CPU_CLOCK | generic::TASK_CLOCK)
     }
 
     pub fn counts_switches(&self) -> bool {
-        self.kind == Kind::Software && self.config == 3
+        self.kind == Kind::Software && self.config == generic::CONTEXT_SWITCHES
             || self.tracepoint() == Some(("sched", "sched_switch"))
     }
 
-    /// User mode alone for an event of the CPU, unless a mode was chosen.
+    /// Restricts a hardware event to user mode, unless a mode was chosen.
     pub fn in_user_mode_by_default(self) -> Self {
         let is_of_cpu = matches!(self.kind, Kind::Hardware | Kind::Cache | Kind::Raw);
         if is_of_cpu && self.mode.is_none() {
@@ -159,14 +160,18 @@ impl Event {
         }
     }
 
-    /// Subsystem and event.
+    /// The subsystem and the name of a tracepoint, or `None` for any other event.
     pub fn tracepoint(&self) -> Option<(&str, &str)> {
+        if self.kind != Kind::Tracepoint {
+            return None;
+        }
         let mut parts = self.name.split(':');
-        (self.kind == Kind::Tracepoint).then(|| parts.next().zip(parts.next()))?
+        Some((parts.next()?, parts.next()?))
     }
 
     fn is_kernel_only(&self) -> bool {
-        const SWITCHES_AND_MIGRATIONS: [u64; 2] = [3, 4];
+        const SWITCHES_AND_MIGRATIONS: [u64; 2] =
+            [generic::CONTEXT_SWITCHES, generic::CPU_MIGRATIONS];
         // These report the registers of user code, so the kernel counts them as its doing.
         const FROM_USER_CODE: [&str; 5] = ["syscalls", "uprobes", "probe_", "sdt_", "user_events"];
         match self.tracepoint() {
@@ -188,31 +193,30 @@ impl Event {
     }
 
     fn open_on_self(&self) -> Result<(), Unavailable> {
-        self.builders()?.iter_mut().try_for_each(|builder| {
-            // Closing a tracepoint waits for every CPU, some 40 ms. Any with an id opens for whoever may use its mode.
+        for mut builder in self.builders()? {
+            // Closing a tracepoint waits for every CPU, which takes some 40 ms. A tracepoint that has an
+            // id opens for anyone who may use its mode, so a dummy event is tried in its place.
             if self
                 .tracepoint()
                 .is_some_and(|(subsystem, event)| subsystem != "ftrace" || event == "function")
             {
                 builder.event(Software::DUMMY);
             }
-            builder
-                .build()
-                .map(drop)
-                .map_err(|error| self.explain(&error))
-        })
+            builder.build().map_err(|error| self.explain(&error))?;
+        }
+        Ok(())
     }
 }
 
-/// Decimal, or hexadecimal after `0x`.
+/// Reads a decimal number, or a hexadecimal one after `0x`.
 pub fn parse_number(text: &str) -> Option<u64> {
-    text.strip_prefix("0x").map_or_else(
-        || text.parse().ok(),
-        |digits| u64::from_str_radix(digits, 16).ok(),
-    )
+    match text.strip_prefix("0x") {
+        Some(digits) => u64::from_str_radix(digits, 16).ok(),
+        None => text.parse().ok(),
+    }
 }
 
-/// Sorted; none if the folder cannot be read.
+/// The sorted names in a folder. The list is empty if the folder cannot be read.
 fn names_in(folder: &Path) -> Vec<String> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let mut names: Vec<_> = entries

@@ -13,14 +13,12 @@ pub(super) struct Pmu {
 impl Pmu {
     pub fn named(devices: &Path, name: &str) -> Option<Self> {
         let folder = devices.join(name);
-        Some(Self {
-            type_: fs::read_to_string(folder.join("type"))
-                .ok()?
-                .trim()
-                .parse()
-                .ok()?,
-            folder,
-        })
+        let type_ = fs::read_to_string(folder.join("type"))
+            .ok()?
+            .trim()
+            .parse()
+            .ok()?;
+        Some(Self { type_, folder })
     }
 
     /// One unit per core type. A machine with a single type has `cpu`, or on Arm one unit that lists its `cpus`.
@@ -39,10 +37,11 @@ impl Pmu {
         let mut configs = [0; 3];
         for term in terms.split(',') {
             match fs::read_to_string(self.folder.join("events").join(term)) {
-                Ok(alias) => alias
-                    .trim()
-                    .split(',')
-                    .try_for_each(|term| self.set(term, &mut configs))?,
+                Ok(alias) => {
+                    for term in alias.trim().split(',') {
+                        self.set(term, &mut configs)?;
+                    }
+                }
                 Err(_) => self.set(term, &mut configs)?,
             }
         }
@@ -56,7 +55,8 @@ impl Pmu {
         let (key, value) = term.split_once('=').unwrap_or((term, "1"));
         let mut value =
             super::parse_number(value).ok_or_else(|| format!("{value:?} is not a number"))?;
-        // A format such as `config:0-7,32-35` spreads the value over those bits, lowest first.
+        // A format such as `config:0-7,32-35` spreads the value over those bits, lowest first. The value
+        // 0x1c2 then puts 0xc2 in bits 0 to 7, and 1 in bit 32.
         let format = fs::read_to_string(self.folder.join("format").join(key))
             .unwrap_or_else(|_| format!("{key}:0-63"));
         let (field, ranges) = format.trim().split_once(':').unwrap_or_default();

@@ -101,7 +101,7 @@ fn names_open_what_perf_opens() {
         match opened_by_perf(&perf_name) {
             // On a hybrid CPU, perf adds the core type above bit 32.
             Some([type_, config, user, kernel]) => {
-                assert_eq!(ours, [type_, config as u32 as u64, user, kernel], "{name}")
+                assert_eq!(ours, [type_, config as u32 as u64, user, kernel], "{name}");
             }
             None => refused += 1,
         }

@@ -38,12 +38,12 @@ pub struct Call {
     pub region: usize,
     pub pid: i32,
     pub tid: i32,
-    /// On `CLOCK_MONOTONIC`.
+    /// The times are on `CLOCK_MONOTONIC`.
     pub start_ns: i64,
     pub end_ns: i64,
-    /// Otherwise its thread ended in it.
+    /// False if the thread ended or called exec inside the region.
     pub is_finished: bool,
-    /// For each event of the plan.
+    /// One reading for each event of the plan.
     pub readings: Vec<Outcome>,
 }
 
@@ -77,13 +77,15 @@ pub struct Findings {
 
 pub struct Tracer {
     process: Child,
+    /// The tracer removes its breakpoints and ends when this closes, even if the agent was killed.
     lifeline: UnixStream,
     reports: File,
     regions: Vec<Region>,
 }
 
 impl Tracer {
-    /// Returns once the process is traced. One that is not running yet is a held child, about to exec the command.
+    /// Starts the tracer, and returns once the process is traced. If the process is not running yet, it
+    /// is a child that waits to exec the command.
     pub fn attach(plan: &Plan, pid: u32, is_running: bool) -> Result<Self> {
         let job = Job {
             pid: pid.cast_signed(),
@@ -95,7 +97,7 @@ impl Tracer {
         let (mut lifeline, far_end) = UnixStream::pair()?;
         let reports = tempfile::tempfile()?;
         let process = Command::new("/proc/self/exe")
-            // Under another name and group, so that what is meant for the agent does not hit it too.
+            // It gets another name and process group, so that signals meant for the agent miss it.
             .arg0("tracewell")
             .process_group(0)
             .arg(TRACER_COMMAND)
@@ -146,28 +148,19 @@ impl Tracer {
                     notes: mut warnings,
                 } => {
                     for (index, Region { name, .. }) in self.regions.iter().enumerate() {
-                        let mut warn =
-                            |applies: bool, text: String| warnings.extend(applies.then_some(text));
                         let skipped = skipped[index];
                         let unfinished = unfinished[index];
-                        warn(
-                            !found[index],
-                            format!(
-                                "{name} was not found; it needs symbols, and for lines or inlined code -g"
-                            ),
-                        );
-                        warn(
-                            skipped > 0,
-                            format!(
+                        if !found[index] {
+                            warnings.push(format!("{name} was not found; it needs symbols, and for lines or inlined code -g"));
+                        }
+                        if skipped > 0 {
+                            warnings.push(format!(
                                 "{name}: calls left out because their end was not seen: {skipped}"
-                            ),
-                        );
-                        warn(
-                            unfinished > 0,
-                            format!(
-                                "{name}: calls counted up to an exit or exec inside them: {unfinished}"
-                            ),
-                        );
+                            ));
+                        }
+                        if unfinished > 0 {
+                            warnings.push(format!("{name}: calls counted up to an exit or exec inside them: {unfinished}"));
+                        }
                     }
                     return Ok(Findings { found, warnings });
                 }

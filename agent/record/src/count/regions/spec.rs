@@ -1,4 +1,4 @@
-//! What follows `-r`.
+//! The syntax of a region, as `-r` takes it: a function's name, or a range of lines or addresses.
 
 use std::str::FromStr;
 
@@ -19,7 +19,7 @@ pub(super) enum Point {
         file: String,
         line: u64,
     },
-    /// As the program's file states it.
+    /// An address as the program's file states it, which is what `objdump -d` shows.
     Address(u64),
 }
 
@@ -49,6 +49,7 @@ impl FromStr for Region {
             None if text.is_empty() || Point::parse(text).is_some() => {
                 Err("a region is FUNCTION, FILE:LINE-FILE:LINE or 0xSTART-0xEND")
             }
+            // In `app.c:10-20`, the second number is a line of the same file.
             Some([Point::Line { file, line }, Point::Address(end)])
                 if !text.contains("-0x") && end > line =>
             {

@@ -12,13 +12,13 @@ use crate::record::now_ns;
 
 struct Open {
     region: usize,
-    /// None once only a return can end it.
+    /// The stretch that was entered, or `None` if only a return can end this call.
     stretch: Option<u64>,
     stack_pointer: u64,
     return_address: Option<u64>,
     /// The stack pointers at which recursion has entered the same stretch again.
     nested: Vec<u64>,
-    /// Taken last, as the thread is about to go on.
+    /// The readings at its start. They are taken last, just before the thread goes on.
     start: Option<Snapshot>,
 }
 
@@ -34,7 +34,7 @@ pub struct Calls<'a> {
     groups: &'a [Vec<Event>],
     counters: Option<Counters>,
     open: Vec<Open>,
-    /// Each is a context switch of our making.
+    /// How often the tracer has stopped the thread. Each stop is a context switch that must not be counted.
     pub stops: u64,
 }
 
@@ -50,7 +50,12 @@ impl<'a> Calls<'a> {
         }
     }
 
-    /// The thread is at `address`, with its stack pointer at `sp`. A deeper frame has a lower one.
+    /// Applies a breakpoint that the thread has hit at `address`, with its stack pointer at `sp`.
+    ///
+    /// Stack pointers tell calls apart, since a deeper frame has a lower one. Say `f` is entered with
+    /// `sp` at 0x900, which opens a call and sets a breakpoint at its return address. It calls itself,
+    /// at 0x8c0, which opens nothing. That inner call returns with `sp` at 0x8c8, still below 0x900.
+    /// Only the return with `sp` at 0x908 closes the call.
     pub fn pass(
         &mut self,
         role: Role,
@@ -108,7 +113,9 @@ impl<'a> Calls<'a> {
                     open.return_address = Some(return_address);
                 }
             }
-            Role::SetJump => drop(space.set(top_of_stack(space)?, Role::Landing)?),
+            Role::SetJump => {
+                space.set(top_of_stack(space)?, Role::Landing)?;
+            }
             Role::EnterFunction { .. } | Role::Libraries | Role::ProgramStart => {}
         }
         Ok(())
@@ -135,7 +142,8 @@ impl<'a> Calls<'a> {
         }));
     }
 
-    /// Only the outermost call of a recursion counts. One from a frame that is gone was left in a way that we missed.
+    /// Whether the thread is outside the region, since only the outermost call of a recursion counts.
+    /// An open call whose frame is gone was left in some way that was not seen, and is skipped.
     fn is_outside(&mut self, region: usize, sp: u64, out: &mut Vec<Report>) -> bool {
         let stale = self
             .open
@@ -187,8 +195,10 @@ impl<'a> Calls<'a> {
             if let Ok(Reading { raw, .. }) = reading
                 && event.counts_switches()
             {
-                // Offset, because stops before the counter was opened are in `stops` too. Only differences are used.
-                *raw = (*raw + (1 << 62)) - self.stops;
+                // `stops` includes stops from before the counter was opened, so it may exceed the count.
+                // The bias keeps the result positive, and cancels out since only differences are used.
+                const BIAS: u64 = 1 << 62;
+                *raw = (*raw + BIAS) - self.stops;
             }
         }
         Snapshot {

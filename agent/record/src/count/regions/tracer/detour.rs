@@ -1,16 +1,27 @@
 //! The instruction under a breakpoint, rewritten to run elsewhere and jump back.
 //!
-//! Putting it back for one step would let other threads pass the breakpoint unseen.
+//! Putting the original instruction back for one step instead would let other threads pass the
+//! breakpoint unseen.
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl};
 
 pub const MAX_BYTES: u64 = 64;
 const JUMP_BYTES: u8 = 14;
+const PUSH_RAX: u8 = 0x50;
+const PUSH_TOP_OF_STACK: [u8; 3] = [0xff, 0x34, 0x24];
+const RET: u8 = 0xc3;
 
-/// `code` begins with the instruction at `from`. None if it is invalid, or its operand is out of reach of `to`.
+/// Rewrites the instruction at `from`, with which `code` begins, to run at `to`. Returns `None` if it is
+/// invalid, or its operand is out of reach from there.
+///
+/// For example, `jz TARGET` becomes `jz +14; jmp NEXT; jmp TARGET`, where `NEXT` is the instruction
+/// after the original and each `jmp` takes 14 bytes.
 pub fn assemble(code: &[u8], from: u64, to: u64) -> Option<Vec<u8>> {
     let mut decoder = Decoder::with_ip(64, code, from, DecoderOptions::NONE);
-    let instruction = Some(decoder.decode()).filter(|instruction| !instruction.is_invalid())?;
+    let instruction = decoder.decode();
+    if instruction.is_invalid() {
+        return None;
+    }
     let fields = decoder.get_constant_offsets(&instruction);
     let next = instruction.next_ip();
     let mut bytes = code.get(..instruction.len())?.to_vec();
@@ -25,28 +36,31 @@ pub fn assemble(code: &[u8], from: u64, to: u64) -> Option<Vec<u8>> {
     // A call must leave its own return address, or exceptions and backtraces would lose their way.
     let set_return_address = |slot: u8| {
         let [low, high] = [next as u32, (next >> 32) as u32].map(u32::to_le_bytes);
+        // Two of `mov dword [rsp+slot], VALUE`, one for each half of the address.
         [
             [0xc7, 0x44, 0x24, slot],
             low,
             [0xc7, 0x44, 0x24, slot + 4],
             high,
         ]
-        .concat() // mov dword [rsp+slot], …
+        .concat()
     };
     let target = instruction.near_branch_target();
     Some(match instruction.flow_control() {
         FlowControl::Call if instruction.is_call_near() => {
-            [vec![0x50], set_return_address(0), jump(target)].concat()
+            // The push only makes room for the return address.
+            [vec![PUSH_RAX], set_return_address(0), jump(target)].concat()
         }
         FlowControl::IndirectCall => {
-            // `call OPERAND` (ff /2) becomes `push OPERAND` (ff /6); then push [rsp], and `ret` goes there.
+            // `call OPERAND` (ff /2) becomes `push OPERAND` (ff /6). The target is then pushed again,
+            // its first copy is overwritten with the return address, and `ret` jumps to the second.
             let opcode = bytes.iter().position(|&byte| byte == 0xff)?;
             *bytes.get_mut(opcode + 1)? |= 0b100 << 3;
             [
                 bytes,
-                vec![0xff, 0x34, 0x24],
+                PUSH_TOP_OF_STACK.to_vec(),
                 set_return_address(8),
-                vec![0xc3],
+                vec![RET],
             ]
             .concat()
         }

@@ -28,15 +28,18 @@ pub fn instructions(
     .into_iter()
 }
 
-/// A copy lasts from its entry for as long as more of its code can be reached without entering again.
+/// Finds where an inlined copy ends. It lasts from its entry for as long as more of its own code can
+/// be reached without passing the entry again. So instructions of the host that the compiler placed
+/// between two pieces of the copy count as part of it.
 pub fn ends(elf: &Elf, copy: &InlinedCopy) -> Option<Ends> {
     let code = copy.host.iter().flat_map(|range| instructions(elf, range));
     let code: BTreeMap<_, _> = code
         .map(|instruction| (instruction.ip(), instruction))
         .collect();
     // The linker leaves the debug information of code that it discards, with addresses near 0.
-    code.get(&copy.entry)
-        .filter(|_| elf.symbol_at(copy.entry).is_some())?;
+    if !code.contains_key(&copy.entry) || elf.symbol_at(copy.entry).is_none() {
+        return None;
+    }
     let successors = successors(&code);
     let mut predecessors = HashMap::<u64, Vec<u64>>::new();
     for (&from, targets) in &successors {
@@ -54,11 +57,14 @@ pub fn ends(elf: &Elf, copy: &InlinedCopy) -> Option<Ends> {
         predecessors.get(&address)
     });
     let mut ends = Ends::default();
-    for address in reachable([copy.entry], |address| {
-        successors
-            .get(&address)
-            .filter(|_| leads_to_copy.contains(&address))
-    }) {
+    let successors_inside = |address| {
+        if leads_to_copy.contains(&address) {
+            successors.get(&address)
+        } else {
+            None
+        }
+    };
+    for address in reachable([copy.entry], successors_inside) {
         if !leads_to_copy.contains(&address) {
             ends.exits.push(address);
         } else if successors[&address].is_empty() && leaves(&code[&address]) {
@@ -93,7 +99,7 @@ fn successors(code: &BTreeMap<u64, Instruction>) -> HashMap<u64, Vec<u64>> {
         .iter()
         .map(|(&address, instruction)| (address, direct(instruction)))
         .collect();
-    // The cases of a `switch` are what nothing else leads to.
+    // An indirect jump is taken for a `switch`. Its cases are the instructions that nothing else leads to.
     let targets: HashSet<u64> = successors.values().flatten().copied().collect();
     let cases: Vec<u64> = code
         .keys()

@@ -85,14 +85,16 @@ pub(super) fn run(job: &Job, mut lifeline: impl AsFd + Write, out: impl Write) -
             &mut waited[..if tracer.is_leaving { 1 } else { 2 }],
             PollTimeout::NONE,
         );
-        let signal = (waited[0].any() == Some(true))
-            .then(|| signals.read_signal().ok()?)
-            .flatten();
+        let signal = if waited[0].any() == Some(true) {
+            signals.read_signal().ok().flatten()
+        } else {
+            None
+        };
         let is_signalled = signal.is_some_and(|signal| signal.ssi_signo != Signal::SIGCHLD as u32);
         if is_signalled || written.is_err() || waited[1].any() == Some(true) {
             tracer.leave();
         }
-        // All are collected before any goes on, so that none starves the others.
+        // All stopped threads are collected before any is resumed, so that a busy one cannot starve the others.
         for (tracee, status) in std::iter::from_fn(next_change).collect::<Vec<_>>() {
             tracer.handle(tracee, status);
         }
@@ -113,12 +115,11 @@ fn next_change() -> Option<(Tracee, i32)> {
     (tid > 0).then_some((Tracee(tid), status))
 }
 
-fn write_reports(
-    out: &mut impl Write,
-    mut reports: impl Iterator<Item = Report>,
-) -> io::Result<()> {
-    reports
-        .try_for_each(|report| serde_json::to_writer(&mut *out, &report).map_err(io::Error::from))
+fn write_reports(out: &mut impl Write, reports: impl Iterator<Item = Report>) -> io::Result<()> {
+    for report in reports {
+        serde_json::to_writer(&mut *out, &report)?;
+    }
+    Ok(())
 }
 
 impl Tracer<'_> {
@@ -132,7 +133,8 @@ impl Tracer<'_> {
         if !self.job.is_running {
             return Ok(());
         }
-        // Threads that traced ones start are attached by the kernel; those of the others turn up in the next round.
+        // The kernel attaches the threads that traced threads start. A thread that is not traced yet may
+        // start others too, so the list is read again until it holds nothing new.
         let mut seen = HashSet::from([leader.0]);
         let threads = || {
             procfs::threads(leader.0.cast_unsigned())
@@ -176,7 +178,7 @@ impl Tracer<'_> {
             return;
         }
         for (tracee, thread) in &mut self.threads {
-            for space in thread.space.iter() {
+            if let Some(space) = &thread.space {
                 space.borrow().restore();
             }
             thread.calls.abandon(&mut self.reports);
@@ -187,11 +189,12 @@ impl Tracer<'_> {
 
     fn handle(&mut self, tracee: Tracee, status: i32) {
         if !libc::WIFSTOPPED(status) {
-            return self.remove(tracee);
+            self.remove(tracee);
+            return;
         }
         match self.stopped(tracee, status >> 16, libc::WSTOPSIG(status)) {
             Ok(()) => {}
-            // Killed while we looked at it; it may be waiting at its exit.
+            // The thread was killed meanwhile. It may be waiting at its exit, which `waitpid` will report.
             Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}
             Err(error) => {
                 self.reports.push(Report::Failed(error.to_string()));
@@ -218,10 +221,14 @@ impl Tracer<'_> {
                 self.remove(tracee);
                 tracee.request(libc::PTRACE_DETACH, 0)
             }
-            libc::PTRACE_EVENT_EXEC => self.executed(tracee).and_then(|()| self.resume(tracee, 0)),
-            libc::PTRACE_EVENT_CLONE | libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK => self
-                .cloned(tracee, event)
-                .and_then(|()| self.resume(tracee, 0)),
+            libc::PTRACE_EVENT_EXEC => {
+                self.executed(tracee)?;
+                self.resume(tracee, 0)
+            }
+            libc::PTRACE_EVENT_CLONE | libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK => {
+                self.cloned(tracee, event)?;
+                self.resume(tracee, 0)
+            }
             _ => self.resume(tracee, 0),
         }
     }
@@ -231,23 +238,24 @@ impl Tracer<'_> {
         if !self.is_leaving || tracee.has_pending_trap() {
             return tracee.request(libc::PTRACE_CONT, signal);
         }
-        tracee
-            .request(libc::PTRACE_DETACH, signal)
-            .map(|()| self.remove(tracee))
+        tracee.request(libc::PTRACE_DETACH, signal)?;
+        self.remove(tracee);
+        Ok(())
     }
 
     fn executed(&mut self, tracee: Tracee) -> io::Result<()> {
         // A thread that execs takes over the id of its leader.
         self.remove(tracee.event_subject()?);
         self.remove(tracee);
-        let space = Space::of(tracee)
-            .ok()
-            .filter(|_| !self.is_leaving)
-            .map(|space| Rc::new(RefCell::new(space)));
+        let space = match Space::of(tracee) {
+            Ok(space) if !self.is_leaving => Some(Rc::new(RefCell::new(space))),
+            _ => None,
+        };
         self.add(tracee, space.clone());
-        space.map_or(Ok(()), |space| {
-            space.borrow_mut().scan(tracee, &mut self.finder)
-        })
+        if let Some(space) = space {
+            space.borrow_mut().scan(tracee, &mut self.finder)?;
+        }
+        Ok(())
     }
 
     fn cloned(&mut self, parent: Tracee, event: i32) -> io::Result<()> {
@@ -262,7 +270,9 @@ impl Tracer<'_> {
                 .and_then(|space| space.borrow().forked(child).ok())
                 .map(|space| Rc::new(RefCell::new(space)));
         }
-        for space in space.iter().filter(|_| self.is_leaving) {
+        if self.is_leaving
+            && let Some(space) = &space
+        {
             space.borrow().restore();
         }
         self.add(child, space);
@@ -272,7 +282,7 @@ impl Tracer<'_> {
         Ok(())
     }
 
-    /// False if the trap is not ours.
+    /// Handles a SIGTRAP. Returns `false` if it did not come from one of the tracer's breakpoints.
     fn trapped(&mut self, tracee: Tracee) -> io::Result<bool> {
         let Some(Thread {
             space: Some(space),
@@ -284,12 +294,12 @@ impl Tracer<'_> {
         let mut space = space.borrow_mut();
         let mut registers = tracee.registers()?;
         let address = registers.rip.wrapping_sub(1);
-        let Some(roles) = space
-            .roles(address)
-            .filter(|_| tracee.hit_breakpoint().unwrap_or(true))
-        else {
+        let Some(roles) = space.roles(address) else {
             return Ok(false);
         };
+        if !tracee.hit_breakpoint().unwrap_or(true) {
+            return Ok(false);
+        }
 
         let mut pass = || {
             for &role in &roles {

@@ -6,7 +6,8 @@ use super::flow;
 use crate::count::regions::spec::{Point, Region};
 use tracewell_host::symbols::{Elf, Mapping, demangle};
 
-/// Several at one address apply in this order: what ends there, before what begins.
+/// What a breakpoint means. Several at one address apply in the order given here, so that what ends
+/// there comes before what begins.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
     /// A function that is a region has been called from just before here.
@@ -48,14 +49,14 @@ const HOOKS: [(&str, Role); 6] = [
     ("_setjmp", Role::SetJump),
 ];
 
-/// By the address that the file states.
+/// Breakpoints, each with its address as the file states it.
 type Sites = Vec<(u64, Role)>;
 
 pub struct Finder {
     regions: Vec<Region>,
-    /// By path and inode.
+    /// The files seen so far, by path and inode.
     files: HashMap<(String, u64), Option<(Elf, Sites)>>,
-    /// The first program that ran. Addresses mean that one, and only there is part of a name enough.
+    /// The first program that ran. A region given by addresses, or by part of a name, is looked for only there.
     program: Option<(String, u64)>,
     pub found: Vec<bool>,
     pub notes: BTreeSet<String>,
@@ -81,9 +82,10 @@ impl Finder {
         if !self.files.contains_key(&key) {
             let elf = mapping.open(pid).filter(Elf::is_64_bit);
             let is_first = self.program.as_ref() == Some(&key);
-            let file = elf
-                .map(|elf| (self.search(&elf, mapping, is_program, is_first), elf))
-                .map(|(sites, elf)| (elf, sites));
+            let file = elf.map(|elf| {
+                let sites = self.search(&elf, mapping, is_program, is_first);
+                (elf, sites)
+            });
             self.files.insert(key.clone(), file);
         }
         let Some((elf, sites)) = &self.files[&key] else {
@@ -99,7 +101,7 @@ impl Finder {
         placed.collect()
     }
 
-    /// Takes each name that no file had as part of the name of one of the program's functions.
+    /// For each name that no file had, looks for a function of the program whose name contains it.
     pub fn complete_names(&mut self) {
         let Some((key, Some((elf, mut sites)))) = self
             .program
@@ -109,7 +111,12 @@ impl Finder {
             return;
         };
         // A stripped program is likely to be a shell or a launcher, whose child has the function.
-        for region in (0..self.regions.len()).filter(|_| elf.has_section(".symtab")) {
+        let region_count = if elf.has_section(".symtab") {
+            self.regions.len()
+        } else {
+            0
+        };
+        for region in 0..region_count {
             let Region {
                 name: part,
                 range: None,
@@ -154,6 +161,7 @@ impl Finder {
 
     fn search(&mut self, elf: &Elf, mapping: &Mapping, is_program: bool, is_first: bool) -> Sites {
         let hook = |raw: &str| {
+            // Only Rust's hooks are mangled, and both hold this, so no other name need be demangled.
             let name = if raw.contains("7cleanup") {
                 demangle(raw)
             } else {
@@ -165,9 +173,10 @@ impl Finder {
             .function_symbols()
             .iter()
             .filter_map(|symbol| Some((symbol.start, hook(&symbol.name)?)));
-        let mut sites: Sites = hooks
-            .chain(is_first.then(|| (elf.entry_point(), Role::ProgramStart)))
-            .collect();
+        let mut sites: Sites = hooks.collect();
+        if is_first {
+            sites.push((elf.entry_point(), Role::ProgramStart));
+        }
         // glibc's loader has private copies of `strlen` and the like, which the program never calls.
         if mapping.file_name().starts_with("ld-linux") && !is_program {
             return sites;
@@ -221,11 +230,12 @@ impl Finder {
             .iter()
             .map(|symbol| (symbol.start, Role::EnterFunction { region }))
             .collect();
-        for copy in if use_dwarf {
+        let copies = if use_dwarf {
             elf.inlined_copies(&is_named)
         } else {
             Vec::new()
-        } {
+        };
+        for copy in copies {
             let Some(ends) = flow::ends(elf, &copy) else {
                 continue;
             };
@@ -259,7 +269,8 @@ impl Finder {
         by_file.into_values().flatten().collect()
     }
 
-    /// A breakpoint inside an instruction would change what the program does.
+    /// Accepts an address only if an instruction begins there. A breakpoint inside an instruction would
+    /// change what the program does.
     fn address(&mut self, elf: &Elf, address: u64) -> Vec<u64> {
         let text = || {
             elf.section(".text")
@@ -303,13 +314,9 @@ fn source_name(raw: &str) -> Option<String> {
         return None;
     }
     let clones = [".constprop.", ".isra.", ".part.", ".llvm.", ".lto_priv."];
-    let name = demangle(
-        &raw[..clones
-            .iter()
-            .filter_map(|suffix| raw.find(suffix))
-            .min()
-            .unwrap_or(raw.len())],
-    );
+    let suffix_start = clones.iter().filter_map(|suffix| raw.find(suffix)).min();
+    let name = demangle(&raw[..suffix_start.unwrap_or(raw.len())]);
+    // Search backwards for the `<` that matches a final `>`.
     let mut depth = 0;
     let arguments = name.rfind(|c| {
         depth += i32::from(c == '>') - i32::from(c == '<');

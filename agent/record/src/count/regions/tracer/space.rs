@@ -14,6 +14,8 @@ use tracewell_host::symbols::Mapping;
 
 const INT3: u8 = 0xcc;
 const SYSCALL: [u8; 2] = [0x0f, 0x05];
+const MAX_INSTRUCTION_BYTES: usize = 15;
+const PAGE_BYTES: usize = 4096;
 const ARENA_BYTES: u64 = 1 << 16;
 /// A detour lies this near its instruction, so that a 32-bit displacement still reaches the same data.
 const NEAR_BYTES: u64 = 1 << 30;
@@ -47,7 +49,8 @@ impl Space {
         })
     }
 
-    /// Another thread may have met new breakpoints since the fork, so the child's are set again, and its detours anew.
+    /// The address space of a forked child. Another thread may have set breakpoints since the fork, so all
+    /// are written into the child again, and its detours are made afresh.
     pub fn forked(&self, child: Tracee) -> io::Result<Self> {
         let mut space = Self {
             files: self.files.clone(),
@@ -66,7 +69,7 @@ impl Space {
         let pid = tracee.0.cast_unsigned();
         let mut files = Mapping::of_process(pid)?;
         files.retain(Mapping::is_file);
-        // By number, since the path changes when a file is deleted.
+        // Files are compared by inode and load address, since the path changes when a file is deleted.
         let identity = |file: &Mapping| (file.inode, file.start.wrapping_sub(file.file_offset));
         for gone in self
             .files
@@ -86,7 +89,7 @@ impl Space {
         Ok(())
     }
 
-    /// False for generated code, which may be moved or rewritten under a breakpoint.
+    /// Sets a breakpoint. Returns `false` and sets none in generated code, which may be moved or rewritten.
     pub fn set(&mut self, address: u64, role: Role) -> io::Result<bool> {
         if let Some(breakpoint) = self.breakpoints.get_mut(&address) {
             breakpoint.roles.insert(role);
@@ -125,9 +128,8 @@ impl Space {
 
     pub fn read<const N: usize>(&self, address: u64) -> io::Result<[u8; N]> {
         let mut bytes = [0; N];
-        self.memory
-            .read_exact_at(&mut bytes, address)
-            .map(|()| bytes)
+        self.memory.read_exact_at(&mut bytes, address)?;
+        Ok(bytes)
     }
 
     /// Where a thread that has stopped at this breakpoint goes on.
@@ -139,13 +141,12 @@ impl Space {
         {
             return Ok(detour);
         }
-        let mut code = [0; 15];
+        let mut code = [0; MAX_INSTRUCTION_BYTES];
         self.memory.read_at(&mut code, address)?;
         for (at, byte) in (address..).zip(&mut code) {
-            *byte = self
-                .breakpoints
-                .get(&at)
-                .map_or(*byte, |breakpoint| breakpoint.original);
+            if let Some(breakpoint) = self.breakpoints.get(&at) {
+                *byte = breakpoint.original;
+            }
         }
         let detour = self.allocate(tracee, address)?;
         let unmovable =
@@ -154,13 +155,13 @@ impl Space {
             &detour::assemble(&code, address, detour).ok_or_else(unmovable)?,
             detour,
         )?;
-        self.breakpoints
-            .entry(address)
-            .and_modify(|breakpoint| breakpoint.detour = Some(detour));
+        if let Some(breakpoint) = self.breakpoints.get_mut(&address) {
+            breakpoint.detour = Some(detour);
+        }
         Ok(detour)
     }
 
-    /// Mapping each cost one thread a stop.
+    /// How many arenas have been mapped. Mapping one stops a thread once more.
     pub fn arena_count(&self) -> usize {
         self.arenas.len()
     }
@@ -187,15 +188,11 @@ impl Space {
             .files
             .iter()
             .rev()
-            .flat_map(|file| (file.start..file.end).step_by(4096));
-        let in_page = |page| {
-            Some(
-                page + self
-                    .read::<4096>(page)
-                    .ok()?
-                    .windows(2)
-                    .position(|pair| pair == SYSCALL)? as u64,
-            )
+            .flat_map(|file| (file.start..file.end).step_by(PAGE_BYTES));
+        let in_page = |page: u64| {
+            let bytes = self.read::<PAGE_BYTES>(page).ok()?;
+            let offset = bytes.windows(2).position(|pair| pair == SYSCALL)?;
+            Some(page + offset as u64)
         };
         pages
             .find_map(in_page)
@@ -203,7 +200,8 @@ impl Space {
     }
 }
 
-/// The nearest room for an arena below an address, where the heap does not grow; or else the farthest above it.
+/// Finds room for an arena within reach of `near`. It takes the nearest gap below, where the heap does
+/// not grow, or else the farthest gap above.
 fn free_place(maps: &[u8], near: u64) -> u64 {
     const LOWEST: u64 = 1 << 16;
     let maps = String::from_utf8_lossy(maps);
@@ -211,6 +209,7 @@ fn free_place(maps: &[u8], near: u64) -> u64 {
         .lines()
         .flat_map(|line| line.split([' ', '-']).take(2))
         .filter_map(|hex| u64::from_str_radix(hex, 16).ok());
+    // With `LOWEST` in front, each pair of bounds is the start and end of a gap between mappings.
     let bounds: Vec<_> = [LOWEST].into_iter().chain(bounds).collect();
     let top = (near + NEAR_BYTES) & !0xfff;
     let place = |&[start, end]: &[u64; 2]| {

@@ -11,7 +11,7 @@ pub struct Tracee(pub i32);
 
 impl Tracee {
     pub fn seize(self) -> io::Result<()> {
-        // Were the tracer itself killed, its breakpoints would crash the program at some later moment.
+        // `EXITKILL` kills the program with the tracer, since the breakpoints left in it would crash it later.
         let options = Options::PTRACE_O_EXITKILL
             | Options::PTRACE_O_TRACECLONE
             | Options::PTRACE_O_TRACEFORK
@@ -51,11 +51,8 @@ impl Tracee {
     }
 
     pub fn process(self) -> Option<i32> {
-        Some(
-            crate::record::procfs::family(self.0.cast_unsigned())?
-                .0
-                .cast_signed(),
-        )
+        let (pid, _) = crate::record::procfs::family(self.0.cast_unsigned())?;
+        Some(pid.cast_signed())
     }
 
     /// Makes the stopped thread call `mmap` for executable memory, through the `syscall` instruction at `gadget`.
