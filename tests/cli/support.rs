@@ -1,7 +1,6 @@
 //! Runs the agent as a user would, and finds test inputs.
 
 use std::ffi::OsStr;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
@@ -24,7 +23,10 @@ pub fn agent(args: &[&OsStr]) -> Command {
 /// The same on a terminal, which gets both of its streams.
 pub fn agent_on_terminal(args: &[&OsStr]) -> Command {
     let mut command = Command::new("python3");
-    command.args(["-c", "import pty, sys; pty.spawn(sys.argv[1:])", AGENT]).args(args).env("TERM", "xterm");
+    command
+        .args(["-c", "import pty, sys; pty.spawn(sys.argv[1:])", AGENT])
+        .args(args)
+        .env("TERM", "xterm");
     command
 }
 
@@ -57,14 +59,25 @@ impl Run for Command {
 #[track_caller]
 fn exiting_with(command: &mut Command, status: i32) -> Output {
     let output = command.output().unwrap();
-    assert_eq!(output.status.code(), Some(status), "{command:?}\n{}", String::from_utf8_lossy(&output.stderr));
+    assert_eq!(
+        output.status.code(),
+        Some(status),
+        "{command:?}\n{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     output
 }
 
 /// The one row of a table that has all the members of `wanted`.
 #[track_caller]
 pub fn row(table: &Value, wanted: Value) -> &Value {
-    let has_all = |row: &&Value| wanted.as_object().unwrap().iter().all(|(column, value)| row[column] == *value);
+    let has_all = |row: &&Value| {
+        wanted
+            .as_object()
+            .unwrap()
+            .iter()
+            .all(|(column, value)| row[column] == *value)
+    };
     let rows: Vec<&Value> = table.as_array().unwrap().iter().filter(has_all).collect();
     assert_eq!(rows.len(), 1, "rows with {wanted}: {rows:?}");
     rows[0]
@@ -74,7 +87,11 @@ pub fn row(table: &Value, wanted: Value) -> &Value {
 #[track_caller]
 pub fn assert_has(actual: &Value, expected: &Value, what: impl std::fmt::Debug) {
     for (column, value) in expected.as_object().unwrap() {
-        assert_eq!(actual.get(column), Some(value), "{column} of {what:?} in {actual}");
+        assert_eq!(
+            actual.get(column),
+            Some(value),
+            "{column} of {what:?} in {actual}"
+        );
     }
 }
 
@@ -86,17 +103,17 @@ pub fn fixture(name: &str) -> PathBuf {
     repository().join("tests/fixtures").join(name)
 }
 
-/// A path in the reference material beside the checkout. Where that is absent, it says that the test is skipped.
-pub fn reference(path: &str) -> Option<PathBuf> {
+/// A path in the reference material beside the checkout. See `optional.rs` for how a test says that it needs this.
+#[track_caller]
+pub fn reference(path: &str) -> PathBuf {
     let full = repository().join("../shared").join(path);
-    if !full.exists() {
-        // Written directly, since the test runner hides what a passing test prints.
-        let _ = writeln!(std::io::stderr(), "skipped: ../shared/{path} is not beside the checkout");
-    }
-    full.exists().then_some(full)
+    assert!(full.exists(), "../shared/{path} is missing");
+    full
 }
 
-pub fn corpus(path: &str) -> Option<PathBuf> {
+/// A path in the corpus of real traces, which is part of the reference material.
+#[track_caller]
+pub fn corpus(path: &str) -> PathBuf {
     reference(&format!("corpus/{path}"))
 }
 
@@ -106,23 +123,39 @@ pub fn read_json(path: impl AsRef<Path>) -> Value {
 
 /// The entries of a folder, in name order.
 pub fn entries(folder: &Path) -> Vec<PathBuf> {
-    let mut paths: Vec<_> = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+    let mut paths: Vec<_> = folder
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
     paths.sort();
     paths
 }
 
 /// Runs the checks of every input in the corpus's `reports` whose name begins with `prefix`.
 pub fn check_reports(prefix: &str) {
-    let Some(folder) = corpus("reports") else { return };
-    let name = |path: &Path| path.file_name().unwrap().to_str().unwrap().to_owned();
-    let mut inputs = entries(&folder);
-    inputs.retain(|path| name(path).starts_with(prefix) && !name(path).ends_with(".check.json"));
-    assert!(!inputs.is_empty());
+    let mut inputs = entries(&corpus("reports"));
+    inputs.retain(|path| {
+        let name = path.file_name().unwrap().to_str().unwrap();
+        name.starts_with(prefix) && !name.ends_with(".check.json")
+    });
+    assert!(!inputs.is_empty(), "no report's name begins with {prefix}");
+
     for input in inputs {
-        for check in read_json(input.with_extension("check.json"))["checks"].as_array().unwrap() {
-            let args = check["args"].as_array().unwrap().iter().map(|arg| arg.as_str().unwrap());
+        let description = read_json(input.with_extension("check.json"));
+        let checks = description["checks"].as_array().unwrap();
+        assert!(!checks.is_empty(), "{input:?} has no checks");
+        for check in checks {
+            let args = check["args"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|arg| arg.as_str().unwrap());
             let result = agent(&[]).args(args).arg(&input).json();
-            let actual = check.get("where").map_or(&result, |wanted| row(&result, wanted.clone()));
+            let actual = match check.get("where") {
+                Some(wanted) => row(&result, wanted.clone()),
+                None => &result,
+            };
             assert_has(actual, &check["expect"], &input);
         }
     }
