@@ -151,7 +151,8 @@ impl Tracer {
                         let skipped = skipped[index];
                         let unfinished = unfinished[index];
                         if !found[index] {
-                            warnings.push(format!("{name} was not found; it needs symbols, and for lines or inlined code -g"));
+                            let advice = "it needs symbols, and for lines or inlined code -g";
+                            warnings.push(format!("{name} was not found; {advice}"));
                         }
                         if skipped > 0 {
                             warnings.push(format!(
@@ -159,7 +160,8 @@ impl Tracer {
                             ));
                         }
                         if unfinished > 0 {
-                            warnings.push(format!("{name}: calls counted up to an exit or exec inside them: {unfinished}"));
+                            let what = "calls counted up to an exit or exec inside them";
+                            warnings.push(format!("{name}: {what}: {unfinished}"));
                         }
                     }
                     return Ok(Findings { found, warnings });

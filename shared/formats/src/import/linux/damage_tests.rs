@@ -68,7 +68,9 @@ proptest! {
         cut in any::<Option<prop::sample::Index>>(),
     ) {
         let mut bytes = recording(name);
-        changes.iter().for_each(|(at, byte)| *at.get_mut(&mut bytes) = *byte);
+        for (at, byte) in &changes {
+            *at.get_mut(&mut bytes) = *byte;
+        }
         bytes.truncate(cut.map_or(usize::MAX, |cut| cut.index(bytes.len())));
         if let Err(error) = import::load(vec![Input::from_bytes(name, bytes)], &Options::default()) {
             prop_assert!(error.to_string().starts_with(name), "{error}");

@@ -58,7 +58,8 @@ impl Names {
             let architecture = match native {
                 Some(Architecture::X86_64) if is_compat => Some(Architecture::I386),
                 Some(Architecture::Arm64) if is_compat => Some(Architecture::Arm),
-                native => native.filter(|_| !is_compat),
+                _ if is_compat => None,
+                native => native,
             };
             let name = architecture.and_then(|architecture| architecture.syscall_name(number));
             let call = name.map(Syscall::named).unwrap_or_default();

@@ -127,8 +127,12 @@ impl Header {
     }
 
     pub fn add_attribute(&mut self, attribute: &[u8], ids: &[u8]) -> io::Result<()> {
-        let attribute = Attribute::parse(attribute, self.order)
-            .filter(|_| self.attribute_of_id.len() < MAX_IDS);
+        let has_room = self.attribute_of_id.len() < MAX_IDS;
+        let attribute = if has_room {
+            Attribute::parse(attribute, self.order)
+        } else {
+            None
+        };
         self.attribute_of_id
             .extend(self.order.words(ids).map(|id| (id, self.attributes.len())));
         self.attributes

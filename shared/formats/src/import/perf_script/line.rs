@@ -21,7 +21,8 @@ pub(super) struct Heading<'a> {
 }
 
 impl Heading<'_> {
-    /// Whether the event is a tracepoint, like `sched:sched_switch`, and not a counter with modifiers, like `cycles:ppp`.
+    /// Whether the event is a tracepoint, like `sched:sched_switch`, and not a counter with
+    /// modifiers, like `cycles:ppp`.
     pub fn is_tracepoint(&self) -> bool {
         let is_name = |name: &str| !name.chars().all(|each| EVENT_MODIFIERS.contains(each));
         self.event

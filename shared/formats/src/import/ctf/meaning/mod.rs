@@ -200,7 +200,12 @@ impl Interpreter {
                 };
                 let int = |name: &str| find(name, Member::is_integer);
                 let text = |name: &str| find(name, Member::is_text);
-                Shortcut::of(&class.name, int, text, trace).filter(|_| tracer == "lttng-modules")
+                let shortcut = Shortcut::of(&class.name, int, text, trace);
+                if tracer == "lttng-modules" {
+                    shortcut
+                } else {
+                    None
+                }
             };
             return StreamMeaning::Kernel(stream.events.iter().map(shortcut).collect());
         }

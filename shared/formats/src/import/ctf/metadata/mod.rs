@@ -87,10 +87,10 @@ fn join_packets(input: &Input, bytes: &[u8], word: fn([u8; 4]) -> u32) -> Result
             ));
         }
         let header_bytes = if major == 2 { 44 } else { 37 };
-        let content = packet
-            .get(header_bytes..content_bits as usize / 8)
-            .filter(|_| content_bits <= packet_bits);
-        text.extend(content.ok_or_else(|| invalid("this CTF metadata packet is cut or damaged"))?);
+        match packet.get(header_bytes..content_bits as usize / 8) {
+            Some(content) if content_bits <= packet_bits => text.extend(content),
+            _ => return Err(invalid("this CTF metadata packet is cut or damaged")),
+        }
         offset += packet_bits as usize / 8;
     }
     Ok(text)
