@@ -33,4 +33,5 @@ mod scoreboard;
 mod seapi;
 mod sharing;
 mod strace;
+mod strict;
 mod support;

@@ -66,9 +66,7 @@ pub fn print(trace: &Trace, output: &Output, backend: Backend, remarks: &[String
             "the ring buffers overflowed, so counts are too low: raise --ring, or record less with --syscalls=none",
         );
     }
-    for warning in catalog.warnings.iter() {
-        terminal::warn(&warning.message);
-    }
+    terminal::warn_with_remedies(&catalog.warnings, |warning| warning.message.clone());
     let unread = catalog
         .tasks
         .iter()
@@ -80,7 +78,7 @@ pub fn print(trace: &Trace, output: &Output, backend: Backend, remarks: &[String
             "{unread} of {all} tasks ended before their command line could be read; sudo or --ptrace gets them all"
         ));
     }
-    for remark in remarks.iter() {
+    for remark in remarks {
         terminal::note(remark);
     }
     if let Some(path) = output.path() {

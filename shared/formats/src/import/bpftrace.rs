@@ -1,11 +1,12 @@
-//! What bpftrace prints. A key of `@[kstack, ustack, comm] = count()` has a frame a line, the leaf first.
+//! What bpftrace prints. A key of `@[kstack, ustack, comm] = count()` has a frame a line, the leaf
+//! first.
 
 use super::scoreboard::{Maps, map_entry};
 use super::{Files, Format};
 use crate::build::Builder;
 use crate::model::{Owner, StackId, StringId, TrackKind};
 use crate::source::Head;
-use crate::{Position, Result};
+use crate::{Position, Result, WarningKind};
 
 pub const FORMAT: Format = Format::new(
     "bpftrace",
@@ -23,12 +24,13 @@ fn sniff(head: &Head) -> bool {
     has_stack || head.lines().any(|line| map_entry(line).is_some())
 }
 
+/// An entry of a map whose key is being read. A key that holds a stack spans several lines.
 #[derive(Default)]
 struct Entry {
     map: String,
     /// Keys that are not stacks, such as `comm`; they become the outermost frames.
     labels: Vec<StringId>,
-    /// Function and module, the leaf first.
+    /// The function and the module of each frame, the innermost first.
     frames: Vec<(StringId, StringId)>,
 }
 
@@ -43,19 +45,18 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
             continue;
         }
         if let Some((map, keys)) = opening(text) {
-            if open
-                .replace(Entry {
-                    map: map.to_owned(),
-                    ..Entry::default()
-                })
-                .is_some()
-            {
-                trace.warn(line.position, CUT_ENTRY);
+            if open.is_some() {
+                trace.warn(WarningKind::Damaged, line.position, CUT_ENTRY);
             }
+            open = Some(Entry {
+                map: map.to_owned(),
+                ..Entry::default()
+            });
             text = keys.trim_start();
         }
         let Some(entry) = &mut open else {
             trace.warn(
+                WarningKind::Irregular,
                 line.position,
                 "skipped a line that is no part of a map, perhaps the script's own output",
             );
@@ -87,18 +88,20 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
             open = None;
         }
     }
-    trace.warn_many(Position::Whole, CUT_ENTRY, open.is_some().into());
+    if open.is_some() {
+        trace.warn(WarningKind::Damaged, Position::Whole, CUT_ENTRY);
+    }
     lines.report_damage_or_cut(trace.warnings());
     maps.report(trace);
     Ok(())
 }
 
-/// `@name[keys`
+/// Splits the first line of an entry, `@name[keys`, into the map's name and the keys.
 fn opening(line: &str) -> Option<(&str, &str)> {
     line.strip_prefix('@')?.split_once('[')
 }
 
-/// `keys]: count`
+/// Splits the last line of an entry, `keys]: count`, into the keys and the count.
 fn closing(line: &str) -> Option<(&str, i64)> {
     let (keys, count) = line.rsplit_once("]:")?;
     Some((keys, count.trim().parse().ok().filter(|&count| count >= 0)?))
@@ -108,7 +111,8 @@ fn is_frame(line: &str) -> bool {
     line.starts_with([' ', '\t']) && !line.trim().is_empty()
 }
 
-/// `function+12`, or in perf mode `address function+12 (/path/module)`.
+/// Gives the function and the module of a frame. bpftrace prints `function+12`, or in its perf mode
+/// `address function+12 (/path/module)`.
 fn parse_frame(text: &str) -> (&str, &str) {
     let is_address =
         |word: &str| word.len() >= 6 && word.bytes().all(|digit| digit.is_ascii_hexdigit());

@@ -2,14 +2,26 @@
 
 use leptos::prelude::*;
 use tracewell::time::{format_seconds, parse_duration};
+use tracewell::{Severity, WarningKind};
 
 use crate::protocol::{Part, Summary};
-use crate::ui::intake::pick;
-use crate::ui::opening::Purpose;
-use crate::ui::state::App;
+use crate::ui::intake::FilePicker;
+use crate::ui::opening::{Opener, Purpose};
+use crate::ui::state::{Run, Side};
 
-pub fn files(app: App, summary: &Summary) -> AnyView {
-    app.finish_without_timeline();
+/// A warning with its remedy. A minor one is shown without the colour of caution.
+fn trouble(kind: WarningKind, text: String) -> AnyView {
+    let class = match kind.severity() {
+        Severity::Minor => "note minor",
+        _ => "note",
+    };
+    view! { <p class=class>{text}<span class="remedy">{kind.remedy()}</span></p> }.into_any()
+}
+
+pub fn files(run: Run, opener: Opener, picker: FilePicker, summary: &Summary) -> AnyView {
+    run.drawing.mark_tab_ready();
+    let messages = run.shared.messages;
+    let shift_all = move |offsets_ns| opener.shift(run, offsets_ns);
     let offsets_ns = StoredValue::new(
         summary
             .parts
@@ -34,14 +46,14 @@ pub fn files(app: App, summary: &Summary) -> AnyView {
             Ok(offset_ns) => {
                 let mut offsets_ns = offsets_ns.get_value();
                 offsets_ns[index] = offset_ns;
-                app.error.set(None);
-                app.shift(offsets_ns);
+                messages.clear_error();
+                shift_all(offsets_ns);
             }
-            Err(error) => app.fail(error.to_string()),
+            Err(error) => messages.fail(error.to_string()),
         };
         let offset = (can_shift && part.aligning_offset_ns.is_some()).then(|| {
             let label = format!("Offset of {}", part.name);
-let text = format!("{}s", format_seconds(part.offset_ns));
+            let text = format!("{}s", format_seconds(part.offset_ns));
             view! { <dt>"offset"</dt><dd><input aria-label=label value=text on:change=shift /></dd> }
         });
         let facts = part
@@ -66,19 +78,22 @@ let text = format!("{}s", format_seconds(part.offset_ns));
         .losses
         .as_ref()
         .map(|losses| format!("The tracer reports {losses}, so totals may be too low.{hatched}"));
-    let troubles: Vec<String> = losses
-        .into_iter()
-        .chain(summary.warnings.iter().cloned())
-        .collect();
+    let mut troubles = Vec::new();
+    if let Some(text) = losses {
+        troubles.push(trouble(WarningKind::Lost, text));
+    }
+    for warning in &summary.warnings {
+        troubles.push(trouble(warning.kind, warning.to_string()));
+    }
     view! {
         <div class="controls">
-            <button hidden=app.is_before on:click=move |_| pick(app, "pick-files", Purpose::Add)>"Add files"</button>
-            <button hidden=!can_shift on:click=move |_| app.shift(aligned_ns.clone())>"Align starts"</button>
-            <button hidden=!can_shift on:click=move |_| app.shift(vec![0; offsets_ns.with_value(Vec::len)])>"Clear offsets"</button>
+            <button hidden=run.side == Side::Before on:click=move |_| picker.pick_files(Purpose::Add)>"Add files"</button>
+            <button hidden=!can_shift on:click=move |_| shift_all(aligned_ns.clone())>"Align starts"</button>
+            <button hidden=!can_shift on:click=move |_| shift_all(vec![0; offsets_ns.with_value(Vec::len)])>"Clear offsets"</button>
             {troubles.is_empty().then(|| view! { <span class="muted">"No warnings, and no loss was reported."</span> })}
         </div>
         <div class="files" tabindex="0" role="group" aria-label="Files and warnings">
-            {troubles.into_iter().map(|text| view! { <p class="note">{text}</p> }).collect_view()}
+            {troubles}
             <div class="cards">{summary.parts.iter().enumerate().map(part).collect_view()}</div>
         </div>
     }

@@ -8,6 +8,7 @@ use std::os::fd::OwnedFd;
 use anyhow::{Result, anyhow};
 use perf_event_open_sys::bindings as sys;
 use rustc_hash::FxHashMap;
+use tracewell::WarningKind;
 use tracewell::import::journal::Record;
 
 use super::events::{self, Events, Observed, Source};
@@ -42,7 +43,8 @@ impl Counters {
         events: &mut Events,
     ) -> Result<()> {
         if self.names.is_empty() {
-            // The kernel swaps the events of two tasks whose sets are equal. One that is not inherited keeps the
+            // When the kernel switches between two tasks with equal sets of events, it swaps the sets to save time, and
+            // counts would go to the wrong thread. An extra event that is not inherited makes the sets differ, and keeps the
             // originals where they are.
             let anchor = |&tid: &u32| events::open(events::dummy(), Some(tid), None, -1).ok();
             self.anchors = observed.iter().flatten().filter_map(anchor).collect();
@@ -129,9 +131,12 @@ impl Counters {
             let (total, is_partial) = share.read();
             if is_partial && tid.is_some() {
                 let name = &self.names[counter as usize];
-                log.add_now(&Record::Warning(&format!(
-                    "{name} had to share a counter, so it is too low: ask for fewer events"
-                )));
+                log.add_now(&Record::Warning(
+                    WarningKind::NotRecorded,
+                    &format!(
+                        "{name} had to share a counter, so it is too low: ask for fewer events"
+                    ),
+                ));
             }
             let is_shared = |tid| {
                 self.origins

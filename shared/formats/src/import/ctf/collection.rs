@@ -10,7 +10,7 @@ use super::discover::TraceFiles;
 use super::stream::Stream;
 use crate::event::{Event, EventStream, Kind, Tournament};
 use crate::time::Span;
-use crate::{Position, Result, Warnings};
+use crate::{Position, Result, WarningKind, Warnings};
 
 /// The memory that the read buffers of all streams share.
 const BUFFER_BYTES: usize = 16 << 20;
@@ -115,6 +115,7 @@ impl Collection {
             ),
         };
         self.warnings.add_many(
+            WarningKind::Lost,
             file,
             Position::Whole,
             message,

@@ -8,11 +8,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::exits::Exits;
 use super::layout::Parts;
-use crate::Position;
 use crate::address_space::AddressSpace;
 use crate::build::Builder;
 use crate::import::tracepoint::ByteOrder;
 use crate::model::{StackId, StringId};
+use crate::{Position, WarningKind};
 
 /// In a call chain, values from here up are not addresses but markers, which say whether the next
 /// addresses are the kernel's or the process's.
@@ -182,7 +182,12 @@ impl Stacks {
             );
         }
         let message = "a stack lacks its outer callers, since unwinding needs the programs' files and a long enough copy";
-        trace.warn_many(Position::Whole, message, self.short_stacks);
+        trace.warn_many(
+            WarningKind::NotRecorded,
+            Position::Whole,
+            message,
+            self.short_stacks,
+        );
     }
 
     fn collect_frames(&mut self, sample: &Sampled) {

@@ -1,10 +1,10 @@
-//! Threads come and go.
+//! Replays the records of a thread's life: its fork, its `exec` calls and its exit.
 
 use super::{Glimpses, Replay, Thread, Totals};
-use crate::Position;
 use crate::build::Builder;
 use crate::model::{State, TaskId};
 use crate::sorting::Sorting;
+use crate::{Position, WarningKind};
 
 impl Replay {
     fn living(&self, tid: u32, trace: &mut Builder) -> Option<&Thread> {
@@ -88,7 +88,7 @@ impl Replay {
         parent_tid: u32,
         trace: &mut Builder,
     ) {
-        // Its exit may have been lost.
+        // An earlier thread with this id must have ended, even if the record of its exit was lost.
         self.exit(ts_ns, tid, trace);
         let parent = self.threads.get(&parent_tid);
         let is_32_bit = parent.is_some_and(|parent| parent.is_32_bit);
@@ -186,7 +186,7 @@ impl Replay {
             "the kernel hides {name:?} from perf events, as it does any setuid program, so it and its children were \
              polled: they have no stacks or system calls, and short-lived ones may be missing"
         );
-        trace.warn(Position::Whole, &message);
+        trace.warn(WarningKind::NotRecorded, Position::Whole, &message);
     }
 
     pub(super) fn exit(&mut self, ts_ns: i64, tid: u32, trace: &mut Builder) {
