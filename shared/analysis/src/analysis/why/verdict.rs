@@ -1,11 +1,13 @@
 //! The findings of `why` for those who quote them: the recorder's summary, a report and the viewer.
 
-use super::recall_or_answer;
+use super::finding::{Finding, Findings};
 use crate::Result;
 use crate::analysis::Query;
 use crate::table::{Cell, Link, Unit, printable};
 
+/// A finding, with its sentence.
 pub struct Conclusion {
+    pub finding: Finding,
     /// The part of the wall time that it accounts for, from 0 to 1.
     pub share: f64,
     pub summary: String,
@@ -28,20 +30,25 @@ pub struct Verdict {
     pub notes: Vec<String>,
 }
 
-/// A file stores the findings as their table, so they are read back from that.
 pub async fn verdict(query: Query) -> Result<Verdict> {
-    let table = recall_or_answer(query).await?;
+    let catalog = query.catalog();
+    let findings = Findings::find(&query).await?;
     let mut conclusions = Vec::new();
-    for (index, row) in table.rows.iter().enumerate() {
-        let summary = table.cell(index, "summary").as_str();
+    for finding in &findings.ranked {
+        let evidence = Link {
+            task: finding.task,
+            span: Some(finding.evidence),
+            ..Link::default()
+        };
         conclusions.push(Conclusion {
-            share: table.cell(index, "share").as_f64().unwrap_or_default(),
-            summary: summary.unwrap_or_default().to_owned(),
-            evidence: row.link,
+            finding: finding.clone(),
+            share: findings.share_of(finding),
+            summary: finding.sentence(catalog),
+            evidence,
         });
     }
     Ok(Verdict {
         conclusions,
-        notes: table.notes,
+        notes: findings.note_sentences(catalog),
     })
 }
