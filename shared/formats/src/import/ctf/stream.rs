@@ -312,12 +312,13 @@ impl Stream {
             || packets.is_some_and(|count| count > i64::MAX as u64)
         {
             let position = Position::Byte(self.cursor().packet_offset);
-            return warnings.add_as(
+            warnings.add_as(
                 WarningKind::Damaged,
                 &self.cursor().file.name,
                 position,
                 "a packet's counters go back; losses are unknown here",
             );
+            return;
         }
         // In a first packet, the total may also count losses from before the part that was kept.
         if events

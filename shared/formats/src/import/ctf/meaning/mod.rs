@@ -260,12 +260,13 @@ impl Interpreter {
         else {
             let message =
                 "an event with no time has no place among timed ones; `agent events` lists it";
-            return trace.warnings().add_as(
+            trace.warnings().add_as(
                 WarningKind::Clock,
                 &cursor.file.name,
                 Position::Whole,
                 message,
             );
+            return;
         };
         trace.include_time(ts_ns);
         self.last_event_ns = ts_ns;
