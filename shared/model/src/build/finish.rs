@@ -73,7 +73,7 @@ impl Builder {
                 task.end_ns = None;
             }
         }
-        source.span = span.filter(|_| is_timed);
+        source.span = if is_timed { span } else { None };
         catalog.span = source.span;
         catalog.sources.push(source);
         Ok(Trace::new(catalog, BlockReader::of_scratch(scratch)))

@@ -41,10 +41,11 @@ pub(super) fn mask(text: &str, masker: &Masker) -> String {
             None => vec![masker.text(&group[0].value)],
         };
         for (string, masked) in group.iter().zip(&masked) {
-            let masked = masked
-                .strip_suffix(CUT)
-                .filter(|_| string.is_cut && string.array.is_some())
-                .unwrap_or(masked);
+            let has_cut_mark = string.is_cut && string.array.is_some();
+            let masked = match masked.strip_suffix(CUT) {
+                Some(unmarked) if has_cut_mark => unmarked,
+                _ => masked,
+            };
             shown += &masker.by_patterns(&text[copied..string.range.start]);
             if masked == string.value {
                 shown += &text[string.range.clone()];
@@ -67,11 +68,10 @@ fn quoted_strings(text: &str) -> Vec<Quoted> {
         let array = if before.ends_with('[') && !before.contains('<') || before.ends_with(", [") {
             arrays += 1;
             Some(arrays - 1)
+        } else if before.contains(']') {
+            None
         } else {
-            strings
-                .last()
-                .and_then(|last| last.array)
-                .filter(|_| !before.contains(']'))
+            strings.last().and_then(|last| last.array)
         };
         let start = offset + gap + 1;
         let end = start + length_inside_quotes(&text[start..]);

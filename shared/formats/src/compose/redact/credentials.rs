@@ -50,7 +50,9 @@ impl Role {
 impl Masker {
     pub fn new(traces: &[&Trace]) -> Result<Self> {
         let mut evidence = Evidence::default();
-        traces.iter().try_for_each(|trace| evidence.add(trace))?;
+        for trace in traces {
+            evidence.add(trace)?;
+        }
         let mut masker = Self::knowing(evidence);
 
         let tasks = traces.iter().flat_map(|trace| &trace.catalog().tasks);
@@ -268,12 +270,16 @@ impl Masker {
             Value::List(items) => self.list(kind, key, items),
             Value::Map(members) => {
                 match role {
-                    Role::Secret => members
-                        .iter_mut()
-                        .for_each(|(_, member)| self.value(kind, key, member)),
-                    Role::Environment => members
-                        .iter_mut()
-                        .for_each(|(name, value)| self.setting(kind, name, value)),
+                    Role::Secret => {
+                        for (_, member) in members.iter_mut() {
+                            self.value(kind, key, member);
+                        }
+                    }
+                    Role::Environment => {
+                        for (name, value) in members.iter_mut() {
+                            self.setting(kind, name, value);
+                        }
+                    }
                     _ => self.members(kind, members),
                 }
                 for (key, _) in members.iter_mut() {

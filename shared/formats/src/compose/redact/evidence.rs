@@ -69,11 +69,9 @@ impl Evidence {
     }
 
     pub fn has_run(&self, name: &str) -> bool {
-        let cut_name = name.get(..TASK_NAME_BYTES).filter(|_| !name.contains(' '));
-        [Some(name), cut_name]
-            .into_iter()
-            .flatten()
-            .any(|name| self.programs.contains(&fingerprint(name)))
+        let is_known = |name| self.programs.contains(&fingerprint(name));
+        // The kernel cuts the name of a task short.
+        is_known(name) || (!name.contains(' ') && name.get(..TASK_NAME_BYTES).is_some_and(is_known))
     }
 
     pub fn has_file(&self, path: &str) -> bool {

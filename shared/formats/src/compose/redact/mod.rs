@@ -107,11 +107,10 @@ impl Redactor {
 
     /// For what a person wrote, which may be prose or a command line.
     pub fn title(&self, title: &str) -> String {
-        let known_line = self
-            .command_lines
-            .get(title)
-            .filter(|_| title.contains(' '))
-            .map(|line| &*line.text);
+        let known_line = match self.command_lines.get(title) {
+            Some(line) if title.contains(' ') => Some(&*line.text),
+            _ => None,
+        };
         if let Some(known) = self
             .recorded_commands
             .get(title)
@@ -234,9 +233,11 @@ impl Redactor {
                 }
                 self.alias_named(key, text.to_mut());
             }
-            Value::List(items) => items
-                .iter_mut()
-                .for_each(|item| self.alias_value(kind, key, item)),
+            Value::List(items) => {
+                for item in items {
+                    self.alias_value(kind, key, item);
+                }
+            }
             Value::Map(members) => {
                 for (key, member) in members {
                     self.alias_value(kind, key, member);
@@ -260,13 +261,9 @@ impl Redactor {
 
     /// A program that sets its own title may be named by its whole command line.
     fn clean_program_name(&self, name: &mut String) {
-        match self
-            .command_lines
-            .get(name.as_str())
-            .filter(|_| name.contains(' '))
-        {
-            Some(line) => *name = line.text.to_string(),
-            None => self.clean(name),
+        match self.command_lines.get(name.as_str()) {
+            Some(line) if name.contains(' ') => *name = line.text.to_string(),
+            _ => self.clean(name),
         }
     }
 
@@ -282,13 +279,9 @@ impl Redactor {
             self.clean_named("host", host);
         }
         for (key, value) in &mut source.facts {
-            match self
-                .recorded_commands
-                .get(value.as_str())
-                .filter(|_| key == "command")
-            {
-                Some(command) => value.clone_from(command),
-                None => self.clean_named(key, value),
+            match self.recorded_commands.get(value.as_str()) {
+                Some(command) if key == "command" => value.clone_from(command),
+                _ => self.clean_named(key, value),
             }
             self.clean(key);
         }

@@ -19,7 +19,7 @@ pub const SOURCES: Relation = Relation {
         ("events", Integer),
     ],
     rows: |trace, sink| {
-        trace.catalog().sources.iter().try_for_each(|source| {
+        for source in &trace.catalog().sources {
             let (start_ns, end_ns) = source.span.map(|span| (span.start_ns, span.end_ns)).unzip();
             let command = source.fact("command");
             let events = i64::try_from(source.events).ok();
@@ -31,8 +31,9 @@ pub const SOURCES: Relation = Relation {
                 start_ns,
                 end_ns,
                 events
-            ])
-        })
+            ])?;
+        }
+        Ok(())
     },
 };
 

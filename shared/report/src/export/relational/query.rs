@@ -19,7 +19,8 @@ pub fn schema() -> String {
         + SEAPI_VIEW
 }
 
-/// Going by the words may fill a table in vain, but never leaves one empty that is read.
+/// The tables whose names are among the words of a query. That may include one that the query does not read, but it
+/// never misses one that it does.
 pub fn named_in(sql: &str) -> impl Iterator<Item = &'static Relation> + use<> {
     let words = sql.split(|each: char| !each.is_ascii_alphanumeric() && each != '_');
     let words: HashSet<String> = words
@@ -28,7 +29,7 @@ pub fn named_in(sql: &str) -> impl Iterator<Item = &'static Relation> + use<> {
     all().filter(move |relation| words.contains(relation.name))
 }
 
-/// With no rows yet.
+/// An empty table for the result of a query with these columns.
 pub fn result_table<'a>(columns: impl IntoIterator<Item = &'a str>) -> Table {
     let mut names: Vec<String> = Vec::new();
     for name in columns {
@@ -61,8 +62,11 @@ fn result_column(name: &str) -> Column {
 }
 
 pub fn with_columns(result: Table) -> Result<Table> {
-    let has_columns = Some(result).filter(|table| !table.columns.is_empty());
-    has_columns.ok_or_else(|| Error::Usage("the SQL has no statement that gives rows".to_owned()))
+    if result.columns.is_empty() {
+        let message = "the SQL has no statement that gives rows";
+        return Err(Error::Usage(message.to_owned()));
+    }
+    Ok(result)
 }
 
 /// The manual promises that the name of a result's column chooses the unit in which people see it.

@@ -1,4 +1,4 @@
-//! What a reader sees first, and all that one without scripts sees.
+//! The summary at the top of a report. It is shown until the viewer starts, and stays if scripts are off.
 
 use serde::{Deserialize, Serialize};
 
@@ -55,7 +55,7 @@ pub struct Figures {
 
 pub struct Summary {
     pub figures: Figures,
-    /// HTML that answers before the facts begin.
+    /// The HTML that comes before the facts: the findings, and what changed if two runs are compared.
     opening: String,
     facts: Vec<(String, String)>,
     tables: Vec<(&'static str, Table)>,
@@ -99,7 +99,7 @@ impl Summary {
         })
     }
 
-    /// Of `after`, opened by what changed since `before`.
+    /// The summary of `after`, which begins with what changed since `before`.
     pub fn of_change(before: &Trace, after: &Trace) -> Result<Self> {
         let summary = Self::of(after)?;
         Ok(Self {

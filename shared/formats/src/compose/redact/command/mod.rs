@@ -67,7 +67,9 @@ impl Commands {
         let mut shown = Vec::new();
         for argument in arguments.iter().map(T::as_ref) {
             shown.push(reader.mask(argument));
-            if let Some(program) = program.filter(|_| shown.len() == 1 && argument.ends_with("..."))
+            if let Some(program) = program
+                && shown.len() == 1
+                && argument.ends_with("...")
             {
                 reader.assume_program(program);
             }
