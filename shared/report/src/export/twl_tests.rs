@@ -76,7 +76,10 @@ proptest! {
         let (trace, window) = (import_bytes(saved(&slices(&spans))), window_in(&spans, share, length_ns));
         for shift in [0, 6, 12, 17, 21, 24, 28] {
             let mut columns = BTreeMap::<(i64, bool), Vec<(i64, i64)>>::new();
-            spans.iter().for_each(|&row| columns.entry((row.0 >> shift, row.1 >> shift > 0)).or_default().push(row));
+            for &(start_ns, dur_ns) in &spans {
+                let column = (start_ns >> shift, dur_ns >> shift > 0);
+                columns.entry(column).or_default().push((start_ns, dur_ns));
+            }
             let expected = columns.values().map(|rows| {
                 let (durations, last) = (rows.iter().map(|row| row.1), rows[rows.len() - 1]);
                 (rows[0].0, last.0 + last.1, rows.len() as u64, durations.clone().sum(), durations.max().unwrap())
@@ -216,6 +219,22 @@ fn the_table_of_tasks_is_the_same_whether_it_is_made_whole_or_row_by_row() {
     let tasks = analysis::Job::new(analysis::Query::new(&trace), analysis::tasks::Tasks::of);
     let tasks = tasks.finish().unwrap();
     assert_eq!(tasks.table(tasks.ranked_ids()), whole);
+}
+
+#[test]
+fn every_analysis_gives_the_same_table_from_a_file_that_stores_results() {
+    let trace = many_threads("server");
+    let reopened = import_bytes(saved(&trace));
+
+    assert!(!reopened.catalog().answers.is_empty());
+    for analysis in analysis::ALL {
+        let run = |trace| {
+            analysis
+                .run(analysis::Query::new(trace))
+                .map_err(|error| error.to_string())
+        };
+        assert_eq!(run(&reopened), run(&trace), "{}", analysis.name);
+    }
 }
 
 #[test]
