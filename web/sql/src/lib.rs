@@ -74,17 +74,18 @@ impl Database {
         Ok(postcard::to_stdvec(&last)?)
     }
 
-    /// Whether a query may have left it other than it was filled.
+    /// True if a query may have changed the database since it was filled.
     pub fn is_changed(&self) -> bool {
         self.is_changed
     }
 
+    /// The bytes of the database as a file.
     pub fn to_file(&mut self) -> Result<js_sys::Uint8Array> {
         Ok((*self.connection.serialize(rusqlite::MAIN_DB)?).into())
     }
 }
 
-/// The usual message repeats the whole of the SQL.
+/// Keeps only the cause of a syntax error, since rusqlite's own message repeats the whole of the SQL.
 fn explain(error: rusqlite::Error) -> JsError {
     if let rusqlite::Error::SqlInputError { msg, .. } = &error {
         JsError::new(msg)

@@ -16,7 +16,7 @@ pub enum Value<'a> {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Rows {
     pub columns: Vec<String>,
-    /// Each [`Value`] of each row in turn.
+    /// The encoded [`Value`]s, row after row.
     pub values: Vec<u8>,
     /// False if there were more rows than were asked for.
     pub is_complete: bool,

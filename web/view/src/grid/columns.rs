@@ -9,9 +9,13 @@ use crate::sorting::Sorting;
 use crate::table::{Cell, Column, Role, Table, Unit, format_count, printable};
 use crate::timeline::Clock;
 
+/// The width of a column is chosen from this many rows at its top.
 const ROWS_MEASURED: usize = 500;
+/// The greatest width of a column, and that of the last one, in characters.
 const MAX_TEXT_CHARS: u32 = 48;
 const MAX_LAST_TEXT_CHARS: usize = 240;
+/// The length of a time of day with nanoseconds, such as "12:34:56.123456789Z".
+const TIME_OF_DAY_CHARS: usize = 19;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Heading {
@@ -23,7 +27,8 @@ pub struct Heading {
     pub width_chars: u32,
 }
 
-/// With the index of each in the table. What tells rows apart comes first.
+/// The headings in their order on screen, each with the index of its column in the table. The columns that tell rows
+/// apart come first.
 pub(super) fn headings(table: &Table, view: &View) -> Vec<(usize, Heading)> {
     let is_grouped_by =
         |column: &Column| matches!(&view.shape, Shape::GroupedBy(name) if *name == column.name);
@@ -42,21 +47,20 @@ pub(super) fn headings(table: &Table, view: &View) -> Vec<(usize, Heading)> {
             .unwrap_or(0);
         // There must be room for the total too, and for a time of day.
         let least = if column.unit == Unit::Time {
-            19
+            TIME_OF_DAY_CHARS
         } else {
             total(table, index, &all_rows).for_people(column.unit).len()
         };
-        let longest = longest.max(least);
+        // The title needs one more character for the arrow that shows the sort order.
+        let content_chars = longest.max(least).min(MAX_LAST_TEXT_CHARS);
+        let width_chars = content_chars.max(title.chars().count() + 1) as u32 + 1;
         let heading = Heading {
             name: column.name.clone(),
             is_numeric: column.unit != Unit::Text,
             is_shown: is_grouped_by(column)
                 || view.shown.get(&column.name).copied().unwrap_or(by_default),
             can_group: says_something,
-            width_chars: longest
-                .min(MAX_LAST_TEXT_CHARS)
-                .max(title.chars().count() + 1) as u32
-                + 1,
+            width_chars,
             title,
         };
         (index, heading)
@@ -80,7 +84,7 @@ pub(super) fn headings(table: &Table, view: &View) -> Vec<(usize, Heading)> {
     headings
 }
 
-/// The text of a cell, and the whole of it where that is shortened.
+/// The text of a cell. If that is rounded or shortened, the full text comes with it, for a tooltip.
 pub(super) fn text_of(cell: &Cell, column: &Column, clock: Clock) -> (String, Option<String>) {
     match (cell, column.unit) {
         (Cell::Int(ts_ns), Unit::Time) => (clock.format_in_full(*ts_ns), None),
@@ -94,10 +98,8 @@ pub(super) fn text_of(cell: &Cell, column: &Column, clock: Clock) -> (String, Op
                 .next()
                 .and_then(|path| path.rsplit('/').next())
                 .unwrap_or_default();
-            (
-                printable(format!("{program} {}", command_gist(line)).trim_end()).into_owned(),
-                Some(line.clone()),
-            )
+            let short = format!("{program} {}", command_gist(line));
+            (printable(short.trim_end()).into_owned(), Some(line.clone()))
         }
         _ => (cell.for_people(column.unit), None),
     }

@@ -11,10 +11,11 @@ use crate::timeline::Histogram;
 
 pub(super) enum Content {
     Row(usize),
-    /// Its totals, and how many rows it has.
+    /// The totals of a group, and how many rows it has.
     Group(Vec<Cell>, usize),
 }
 
+/// A line of the grid. Its other fields are those of [`Line`](super::Line).
 pub(super) struct Placed {
     pub content: Content,
     pub key: u32,
@@ -35,7 +36,7 @@ impl Placed {
 
 pub(super) struct Arranged {
     pub columns: Vec<(usize, Heading)>,
-    /// Those that pass the filter, sorted.
+    /// The indexes of the rows that pass the filter, in sorted order.
     pub rows: Vec<usize>,
     pub lines: Vec<Placed>,
     pub totals: Option<Vec<Cell>>,
@@ -85,14 +86,13 @@ impl Arranged {
             _ => rows.iter().map(|&row| Placed::row(row, 0, None)).collect(),
         };
         let columns = headings(table, view);
-        // Single events nest and overlap, so their sum would mean nothing.
-        let totals = Some(totals_of(table, &rows)).filter(|totals| {
-            rows.len() > 1
-                && histogram.is_none()
-                && columns
-                    .iter()
-                    .any(|(index, shown)| shown.is_shown && !totals[*index].is_empty())
-        });
+        let totals = totals_of(table, &rows);
+        let shows_a_total = columns
+            .iter()
+            .any(|(index, heading)| heading.is_shown && !totals[*index].is_empty());
+        // A table with a histogram lists single events. They nest and overlap, so their sum would mean nothing.
+        let has_totals = shows_a_total && rows.len() > 1 && histogram.is_none();
+        let totals = has_totals.then_some(totals);
         Self {
             columns,
             rows,
@@ -103,7 +103,7 @@ impl Arranged {
     }
 }
 
-/// Empty cells come last in both directions.
+/// Compares two rows by the column that the view sorts by. Empty cells come last in both directions.
 fn order(table: &Table, view: &View, one: &[Cell], other: &[Cell]) -> std::cmp::Ordering {
     let sort = view
         .sort
@@ -114,11 +114,12 @@ fn order(table: &Table, view: &View, one: &[Cell], other: &[Cell]) -> std::cmp::
     };
     let one = &one[index];
     let other = &other[index];
-    one.is_empty().cmp(&other.is_empty()).then(if descends {
+    let by_value = if descends {
         other.compare(one)
     } else {
         one.compare(other)
-    })
+    };
+    one.is_empty().cmp(&other.is_empty()).then(by_value)
 }
 
 fn totals_of(table: &Table, rows: &[usize]) -> Vec<Cell> {
@@ -127,6 +128,8 @@ fn totals_of(table: &Table, rows: &[usize]) -> Vec<Cell> {
         .collect()
 }
 
+/// A line for each value of `column`, with the group's rows below it if it is open. Unless the view sorts them, groups
+/// are ordered by their first total of durations, and then by their size.
 fn groups(table: &Table, rows: &[usize], column: usize, view: &View) -> Vec<Placed> {
     let value = |row: usize| &table.rows[row].cells[column];
     let mut by_value = rows.to_vec();
@@ -154,6 +157,7 @@ fn groups(table: &Table, rows: &[usize], column: usize, view: &View) -> Vec<Plac
 
     let mut lines = Vec::new();
     for (totals, members) in groups {
+        // A row's key is its index. A group's is the complement of its lowest index, so that the two never clash.
         let key = !(members.iter().min().copied().unwrap_or(0) as u32);
         let is_open = view.toggled.contains(&key);
         lines.push(Placed {
@@ -162,18 +166,17 @@ fn groups(table: &Table, rows: &[usize], column: usize, view: &View) -> Vec<Plac
             depth: 0,
             is_open: Some(is_open),
         });
-        lines.extend(
-            members
-                .iter()
-                .filter(|_| is_open)
-                .map(|&row| Placed::row(row, 1, None)),
-        );
+        if is_open {
+            lines.extend(members.iter().map(|&row| Placed::row(row, 1, None)));
+        }
     }
     lines
 }
 
-/// A row whose parent is filtered out goes under its nearest ancestor that is not.
+/// The rows as a tree, depth first. A row whose parent is filtered out goes under its nearest ancestor that
+/// is not.
 fn tree(rows: &[usize], parents: &[Option<usize>], view: &View) -> Vec<Placed> {
+    // The key `None` holds the roots. Each list is in reverse order, because it is pushed onto a stack below.
     let mut children: FxHashMap<Option<usize>, Vec<usize>> =
         rows.iter().map(|&row| (Some(row), Vec::new())).collect();
     for &row in rows.iter().rev() {
@@ -196,17 +199,15 @@ fn tree(rows: &[usize], parents: &[Option<usize>], view: &View) -> Vec<Placed> {
             depth,
             (!below.is_empty()).then_some(is_open),
         ));
-        waiting.extend(
-            below
-                .into_iter()
-                .filter(|_| is_open)
-                .map(|row| (row, depth + 1)),
-        );
+        if is_open {
+            waiting.extend(below.into_iter().map(|row| (row, depth + 1)));
+        }
     }
     lines
 }
 
-/// Threads go under the main thread of their process, and that under the task which started it.
+/// The row that each row goes under in the process tree. A thread goes under the main thread of its process, and a main
+/// thread under the task that started it. There is no tree unless each row is about a different task.
 pub(super) fn parents(table: &Table, catalog: &Catalog) -> Vec<Option<usize>> {
     let mut parents = vec![None; table.rows.len()];
     let row_of: FxHashMap<TaskId, usize> = table
@@ -228,17 +229,20 @@ pub(super) fn parents(table: &Table, catalog: &Catalog) -> Vec<Option<usize>> {
         .enumerate()
         .filter_map(|(at, row)| Some((at, row.link.task?)))
     {
-        let above = catalog.task(id).and_then(|task| {
-            task.process
-                .and_then(|process| main_of.get(&process).copied())
-                .filter(|main| *main != id)
-                .or(task.parent)
-        });
+        let Some(task) = catalog.task(id) else {
+            continue;
+        };
+        let above = match task.process.and_then(|process| main_of.get(&process)) {
+            Some(&main) if main != id => Some(main),
+            _ => task.parent,
+        };
         let parent = above.and_then(|task| row_of.get(&task).copied());
         // Only a damaged file has a loop, but it must not hang the tree.
-        parents[row] = parent.filter(|_| {
-            std::iter::successors(parent, |&row| parents[row]).all(|ancestor| ancestor != row)
-        });
+        let makes_loop =
+            std::iter::successors(parent, |&row| parents[row]).any(|ancestor| ancestor == row);
+        if !makes_loop {
+            parents[row] = parent;
+        }
     }
     parents
 }

@@ -20,11 +20,12 @@ use crate::timeline::{Clock, Histogram, Target, TasksByTid};
 pub struct View {
     /// Words that must all be in a row.
     pub filter: String,
-    /// With whether it descends.
+    /// The name of the column to sort by, and true if the largest comes first.
     pub sort: Option<(String, bool)>,
     pub shape: Shape,
-    /// The keys of the lines that are not as they start: open groups, and closed branches of a tree.
+    /// The keys of the lines that the user has opened or closed. Groups start closed, and branches of a tree open.
     pub toggled: BTreeSet<u32>,
+    /// The columns that the user has shown or hidden.
     pub shown: BTreeMap<String, bool>,
     /// Keeps the rows of one bar of [`Page::histogram`].
     pub durations: Option<crate::time::Span>,
@@ -40,25 +41,27 @@ pub enum Shape {
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Page {
-    /// All of them, in their order on screen.
+    /// The headings of all columns, hidden ones included, in their order on screen.
     pub headings: Vec<Heading>,
     pub has_states: bool,
     pub can_be_tree: bool,
     pub line_count: u32,
     pub row_count: u32,
+    /// The index of the first of `lines`.
     pub first: u32,
     pub lines: Vec<Line>,
-    /// Of the rows that pass the filter, if any column can be summed.
+    /// The totals of the rows that pass the filter, if any column can be summed.
     pub totals: Option<Line>,
-    /// Where each row is one event with a duration.
+    /// The distribution of durations, in a table in which each row is one event.
     pub histogram: Option<Histogram>,
     pub notes: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Line {
+    /// Identifies the line in [`View::toggled`].
     pub key: u32,
-    /// For the shown columns: the text, and the whole of it where that is shortened.
+    /// The text in each shown column, and the full text if that is rounded or shortened.
     pub cells: Vec<(String, Option<String>)>,
     pub depth: u32,
     /// `None` if nothing is below it.
@@ -71,7 +74,7 @@ pub struct Line {
 
 pub struct Grid {
     table: Table,
-    /// For each row, that of the task which it lies under in a process tree.
+    /// For each row, the row that it goes under in the process tree.
     parents: Vec<Option<usize>>,
     tasks: TasksByTid,
     arranged: Option<(View, Arranged)>,
@@ -99,6 +102,7 @@ impl Grid {
             .arranged
             .get_or_insert_with(|| (view.clone(), Arranged::new(table, parents, view)));
         let state_columns = State::ALL.map(|state| table.column_with_role(Role::TimeIn(state)));
+        // `size` is the number of rows in a group, and `None` for any other line.
         let line = |cells: &[Cell], size: Option<usize>| {
             let shown = arranged
                 .columns
@@ -108,15 +112,12 @@ impl Grid {
                 .map(|&(index, _)| columns::text_of(&cells[index], &table.columns[index], clock))
                 .collect();
             if let (Some(size), Some((first, _))) = (size, texts.first_mut()) {
-                *first = format!(
-                    "{} ({})",
-                    if first.is_empty() {
-                        "none"
-                    } else {
-                        first.as_str()
-                    },
-                    format_count(size as i64)
-                );
+                let name = if first.is_empty() {
+                    "none"
+                } else {
+                    first.as_str()
+                };
+                *first = format!("{name} ({})", format_count(size as i64));
             }
             Line {
                 cells: texts,
@@ -151,10 +152,9 @@ impl Grid {
             is_total: true,
             ..line(cells, None)
         });
-        if let Some((first, _)) = totals
-            .as_mut()
-            .and_then(|totals| totals.cells.first_mut())
-            .filter(|(text, _)| text.is_empty())
+        if let Some(totals) = &mut totals
+            && let Some((first, _)) = totals.cells.first_mut()
+            && first.is_empty()
         {
             *first = "Total".to_owned();
         }
@@ -180,7 +180,7 @@ impl Grid {
         }
     }
 
-    /// Every column of the rows that pass the filter, in their order; of a grouped table, the groups' totals.
+    /// The rows that pass the filter, in their order and with every column. A grouped table gives its groups' totals.
     pub fn to_table(&self, view: &View) -> Table {
         let arranged = Arranged::new(&self.table, &self.parents, view);
         let groups = arranged
@@ -216,12 +216,15 @@ fn shares(cells: &[Cell], state_columns: [Option<usize>; 5]) -> Option<[f32; 5]>
     (total_ns > 0.0).then(|| times_ns.map(|ns| (ns / total_ns) as f32))
 }
 
+/// Where a click on a row leads: to the most specific thing that the row names.
 fn target_of(table: &Table, row: usize, tasks: &TasksByTid) -> Option<Target> {
     let link = table.rows[row].link;
-    let [from, to] = [Role::StartThread, Role::StopThread].map(|role| {
+    let thread_in = |role| {
         let tid = table.rows[row].cells[table.column_with_role(role)?].as_i64()?;
         tasks.find(tid, link.span?)
-    });
+    };
+    let from = thread_in(Role::StartThread);
+    let to = thread_in(Role::StopThread);
     if let (Some(from), Some(to), Some(span)) = (from, to, link.span) {
         return Some(Target::Pair([from, to], span));
     }

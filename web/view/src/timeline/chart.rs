@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::{Strip, Target, Viewport};
 
 pub(super) const ROW_PX: u32 = 18;
+/// This many rows above and below the screen are drawn too, so that scrolling does not wait for them.
+const SPARE_ROWS_ABOVE: u32 = 4;
+const SPARE_ROWS_BELOW: u32 = 6;
 
 /// What the page sees of a chart.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -16,15 +19,16 @@ pub struct Lens {
     pub height_px: f64,
     /// The [`Spot::node`] that fills the width.
     pub focus: Option<u32>,
-    /// Whatever does not have it in its name is dimmed.
+    /// A flame graph dims the frames whose names lack this text, and a heat map leaves out such threads.
     pub search: String,
 }
 
 impl Lens {
-    /// The rows in sight and a few more, of `count`.
+    /// The rows to draw, out of `count`.
     pub(super) fn rows(&self, count: u32) -> std::ops::Range<u32> {
         let first = self.scroll_px as u32 / ROW_PX;
-        first.saturating_sub(4)..count.min(first.saturating_add(self.height_px as u32 / ROW_PX + 6))
+        let end = first.saturating_add(self.height_px as u32 / ROW_PX + SPARE_ROWS_BELOW);
+        first.saturating_sub(SPARE_ROWS_ABOVE)..end.min(count)
     }
 
     pub(super) fn row_at(&self, y_px: f64) -> u32 {
@@ -36,7 +40,7 @@ impl Lens {
 pub struct Chart {
     pub viewport: Viewport,
     pub columns: u16,
-    /// With their titles, if they have any.
+    /// The rows, each with its title, which may be empty.
     pub strips: Vec<(String, Strip)>,
     pub height_px: u32,
     pub caption: String,

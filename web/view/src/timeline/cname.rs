@@ -5,7 +5,8 @@ use crate::Result;
 use crate::event::{Fields, Value};
 use crate::model::RowId;
 
-/// The name is among a row's arguments, which summaries lack. Reading it for denser pixels would cost events.
+/// A `cname` is one of an event's arguments, and summaries hold no arguments. A pixel with more events than this gets
+/// no colour, because finding it would mean reading the events themselves.
 const MAX_ROWS_IN_PIXEL: u64 = 64;
 const UNNAMED: Ink = Ink::GREY.at(0.6);
 
@@ -28,7 +29,7 @@ fn ink_named(cname: &str) -> Ink {
         | "vsync_highlight_color"
         | "rail_response"
         | "heap_dump_object_type" => Ink::BLUE,
-        // Chrome's own list has the last one's spelling.
+        // The last name is misspelled in Chrome's own list.
         "yellow"
         | "startup"
         | "cq_build_running"
@@ -43,13 +44,13 @@ fn ink_named(cname: &str) -> Ink {
 }
 
 impl Timeline {
-    /// For the longest of the `rows` that share a pixel.
+    /// The colour of the event `id`, which is the longest of `rows` events that share a pixel.
     pub(super) fn ink_of_cname(&self, id: RowId, rows: u64) -> Result<Ink> {
+        if rows > MAX_ROWS_IN_PIXEL {
+            return Ok(UNNAMED);
+        }
         let mut ink = UNNAMED;
-        let args = (rows <= MAX_ROWS_IN_PIXEL)
-            .then(|| self.trace.args(id))
-            .transpose()?
-            .unwrap_or_default();
+        let args = self.trace.args(id)?;
         if memchr::memmem::find(args.args().packed(), b"cname").is_some() {
             args.args().each(&mut |key, value| {
                 if let ("cname", Value::Text(cname)) = (key, value) {

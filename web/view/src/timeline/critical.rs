@@ -15,7 +15,8 @@ use crate::model::{LaneId, TaskId, TrackKind};
 use crate::time::{Span, format_duration};
 
 const STRIP_PX: u32 = 16;
-/// A long queue for the CPUs must not flatten the bars of those that ran.
+/// The scale has room for this many waiting tasks for each running one, so that a long queue for the CPUs does not
+/// flatten the bars of the tasks that ran.
 const MAX_WAITING_PER_RUNNING: f32 = 3.0;
 
 /// A strip that stands above the bands, and what it was made for.
@@ -61,12 +62,7 @@ impl Timeline {
             Target::Event(id) => {
                 let row = self.row(id)?;
                 let track = self.track_of(id.lane)?;
-                let task = if track.kind == TrackKind::Cpu {
-                    row.as_cpu().actor().task()
-                } else {
-                    track.owner.task()
-                };
-                task.map(|task| (task, row.span()))
+                super::task_of(track, &row).map(|task| (task, row.span()))
             }
             Target::Task(task) => Some((task, Span::ALL)),
             Target::Moment(task, span) => task.map(|task| (task, span)),
@@ -101,7 +97,7 @@ impl Timeline {
             cells.extend(causes().map(|cause| Cell::bar(ink_of(cause), FULL)));
             if stay.len() as f64 * camera.width_px / f64::from(camera.columns) >= MIN_LABEL_WIDTH_PX
             {
-                // A gap parts it from the next task's stay, which may have the same colour.
+                // An empty column separates it from the next task's stay, which may have the same colour.
                 if let Some(edge) = cells.last_mut() {
                     *edge = Cell::default();
                 }
@@ -124,13 +120,7 @@ impl Timeline {
                     ),
                 ));
             }
-            let place = || {
-                Some(
-                    layout
-                        .nearest(&self.outline, *self.outline.band_of_task.get(&task)?)?
-                        .place,
-                )
-            };
+            let place = || layout.place_of_task(&self.outline, task);
             stays.push((span, *places.entry(task).or_insert_with(place)));
         }
         let wall_ns = route
@@ -195,23 +185,23 @@ impl Timeline {
             .map(|(track, _)| LaneId { track, index: 0 })
             .collect();
         self.trace.prefetch_marks(&lanes, window, shift)?;
-        let mut coverages = [(); 2].map(|()| Coverage::new(viewport, columns));
+        let mut running = Coverage::new(viewport, columns);
+        let mut waiting = Coverage::new(viewport, columns);
         for lane in lanes {
             let marks = self.trace.marks(lane, window, shift)?;
             for mark in &marks {
-                for (coverage, ns) in coverages
-                    .iter_mut()
-                    .zip(mark.active_ns())
-                    .filter(|&(_, ns)| ns > 0)
-                {
-                    coverage.add(span_of(mark), ns, Ink::RUNNING);
+                let [running_ns, runnable_ns, _] = mark.active_ns();
+                if running_ns > 0 {
+                    running.add(span_of(mark), running_ns, Ink::RUNNING);
+                }
+                if runnable_ns > 0 {
+                    waiting.add(span_of(mark), runnable_ns, Ink::RUNNABLE);
                 }
             }
             query.pause(marks.len() as u64 + 64).await;
         }
-        let [running, waiting] =
-            coverages.map(|coverage| coverage.columns.into_iter().map(|column| column.covered));
-        let tasks: Vec<[f32; 2]> = running.zip(waiting).map(<[f32; 2]>::from).collect();
+        let both = running.shares().into_iter().zip(waiting.shares());
+        let tasks: Vec<[f32; 2]> = both.map(<[f32; 2]>::from).collect();
 
         let peak = |of: fn(&[f32; 2]) -> f32| tasks.iter().map(of).fold(1.0, f32::max).round();
         let full = peak(|[running, waiting]| running + waiting)

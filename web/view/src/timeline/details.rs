@@ -21,7 +21,7 @@ pub struct Details {
     pub title: String,
     pub ink: Ink,
     pub span: Span,
-    /// The first has no heading.
+    /// Each section's heading and entries. The first has an empty heading.
     pub sections: Vec<(String, Vec<Entry>)>,
 }
 
@@ -29,7 +29,7 @@ pub struct Details {
 pub struct Entry {
     pub label: String,
     pub value: String,
-    /// Of nesting in a tree of arguments.
+    /// How deeply the entry is nested in a tree of arguments.
     pub depth: u8,
     pub target: Option<Target>,
     pub ink: Option<Ink>,
@@ -67,12 +67,12 @@ fn add_argument(entries: &mut Vec<Entry>, key: &str, value: &Value<'_>, depth: u
         entries.push(Entry {
             depth,
             ..entry(key, value)
-        })
+        });
     };
     match value {
         Value::Map(members) if !members.is_empty() => {
             add(String::new());
-            for (key, value) in members.iter() {
+            for (key, value) in members {
                 add_argument(entries, key, value, depth.saturating_add(1));
             }
         }
@@ -90,11 +90,7 @@ impl Timeline {
     pub async fn details(&self, query: &Query, id: RowId, colouring: Colouring) -> Result<Details> {
         let row = self.row(id)?;
         let track = self.track_of(id.lane)?;
-        let task = if track.kind == TrackKind::Cpu {
-            row.as_cpu().actor().task()
-        } else {
-            track.owner.task()
-        };
+        let task = super::task_of(track, &row);
         let mut facts = self.measures(id, &row)?;
         facts.extend(self.whereabouts(id, &row, task)?);
         let mut arguments = Vec::new();
@@ -102,11 +98,12 @@ impl Timeline {
             .args(id)?
             .args()
             .each(&mut |key, value| add_argument(&mut arguments, key, &value, 0));
-        let states =
-            match task.filter(|_| matches!(track.kind, TrackKind::Slices | TrackKind::Syscalls)) {
-                Some(task) => self.states_within(query, task, row.span()).await?,
-                None => Vec::new(),
-            };
+        let states = match (task, track.kind) {
+            (Some(task), TrackKind::Slices | TrackKind::Syscalls) => {
+                self.states_within(query, task, row.span()).await?
+            }
+            _ => Vec::new(),
+        };
         let arrows = self.links_of(id)?.into_iter().map(|arrow| {
             let (word, end) = if arrow.is_inward {
                 ("from", arrow.from)
@@ -132,7 +129,9 @@ impl Timeline {
             .map(|(heading, mut entries)| {
                 let left_out = entries.len().saturating_sub(MAX_SECTION_ENTRIES);
                 entries.truncate(MAX_SECTION_ENTRIES);
-                entries.extend((left_out > 0).then(|| entry("…", format!("{left_out} more"))));
+                if left_out > 0 {
+                    entries.push(entry("…", format!("{left_out} more")));
+                }
                 (heading.to_owned(), entries)
             });
         Ok(Details {
@@ -144,6 +143,7 @@ impl Timeline {
         })
     }
 
+    /// The entries that say how long or how much, and with what result.
     fn measures(&self, id: RowId, row: &Row) -> Result<Vec<Entry>> {
         let track = self.track_of(id.lane)?;
         let mut entries = Vec::new();
@@ -184,34 +184,32 @@ impl Timeline {
             }
         }
         if let Some(was_preempted) = row.was_preempted() {
-            entries.push(entry(
-                "Ended",
-                if was_preempted {
-                    "preempted"
-                } else {
-                    "left the CPU by itself"
-                },
-            ));
+            let how = if was_preempted {
+                "preempted"
+            } else {
+                "left the CPU by itself"
+            };
+            entries.push(entry("Ended", how));
         }
-        entries.extend(
-            row.has(Flags::ESTIMATED)
-                .then(|| entry("Accuracy", "sampled or inferred, not observed")),
-        );
+        if row.has(Flags::ESTIMATED) {
+            entries.push(entry("Accuracy", "sampled or inferred, not observed"));
+        }
         Ok(entries)
     }
 
+    /// The entries that say where the event happened, and what came before and after it.
     fn whereabouts(&self, id: RowId, row: &Row, task: Option<TaskId>) -> Result<Vec<Entry>> {
         let catalog = self.catalog();
         let track = self.track_of(id.lane)?;
         let mut entries = Vec::new();
         let is_state = |state| track.kind == TrackKind::States && row.as_state().state() == state;
-        entries.extend(
-            track
-                .owner
-                .cpu()
-                .or(row.as_state().cpu().filter(|_| is_state(State::Running)))
-                .map(|cpu| entry("CPU", cpu)),
-        );
+        let mut cpu = track.owner.cpu();
+        if cpu.is_none() && is_state(State::Running) {
+            cpu = row.as_state().cpu();
+        }
+        if let Some(cpu) = cpu {
+            entries.push(entry("CPU", cpu));
+        }
         let waker = row.as_state().waker();
         if is_state(State::Runnable) && !matches!(waker, Actor::Task(_) | Actor::Unknown) {
             entries.push(entry("Woken by", self.actor_label(waker)));
@@ -234,12 +232,14 @@ impl Timeline {
                 words.into_iter().flatten().collect::<Vec<_>>().join(" "),
             ));
         }
-        entries.extend(
-            task.and_then(|task| catalog.task(task)?.cmdline.as_ref())
-                .map(|line| entry("Command", line)),
-        );
-        if let Some(task) =
-            task.filter(|_| track.kind == TrackKind::States && !is_state(State::Running))
+        if let Some(line) = task.and_then(|task| catalog.task(task)?.cmdline.as_ref()) {
+            entries.push(entry("Command", line));
+        }
+        if track.kind != TrackKind::States {
+            return Ok(entries);
+        }
+        if !is_state(State::Running)
+            && let Some(task) = task
             && let Some((call, found)) = self.enclosing(task, TrackKind::Syscalls, row.span())?
         {
             entries.push(link(
@@ -249,10 +249,7 @@ impl Timeline {
             ));
         }
         for (label, step) in [("Before", Step::Previous), ("After", Step::Next)] {
-            if let Some(other) = self
-                .step(id, step)?
-                .filter(|_| track.kind == TrackKind::States)
-            {
+            if let Some(other) = self.step(id, step)? {
                 let state = self.row(other)?;
                 let text = format!(
                     "{} for {}",
@@ -265,13 +262,14 @@ impl Timeline {
         Ok(entries)
     }
 
+    /// How long the task was in each state during `span`.
     async fn states_within(&self, query: &Query, task: TaskId, span: Span) -> Result<Vec<Entry>> {
         let mut totals_ns = [0i64; State::ALL.len()];
         for lane in self.lanes_of(task, TrackKind::States) {
             let mut rows = self.trace.rows(lane, span).clipped();
             while let Some(row) = rows.next_row()? {
-                totals_ns[row.as_state().state() as usize] =
-                    totals_ns[row.as_state().state() as usize].saturating_add(row.dur_ns);
+                let total_ns = &mut totals_ns[row.as_state().state() as usize];
+                *total_ns = total_ns.saturating_add(row.dur_ns);
                 query.pause(1).await;
             }
         }
@@ -294,7 +292,8 @@ impl Timeline {
             .collect())
     }
 
-    /// Innermost first: the enclosing slices, a sample's frames, or those at which a waiting thread left the CPU.
+    /// The event's stack, innermost first. That is a sample's frames, the frames at which a waiting thread left the CPU,
+    /// or the slices that enclose a slice.
     fn stack_of(&self, id: RowId, row: &Row, task: Option<TaskId>) -> Result<Vec<Entry>> {
         let stack = match (self.track_of(id.lane)?.kind, task) {
             (TrackKind::Samples | TrackKind::OffCpuSamples, _) => row.as_sample().stack(),

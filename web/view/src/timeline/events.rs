@@ -15,7 +15,7 @@ use crate::table::{Cell, Column, Role, Table, Unit, format_count};
 use crate::time::Span;
 use crate::{Error, Result, cells};
 
-/// How many events a list holds that says that it has only the first or the longest.
+/// The length of a list that shows only the first or the longest events.
 const MAX_LISTED_ROWS: usize = 10_000;
 /// How many events fit in the viewer's memory as a table.
 const MAX_WHOLE_ROWS: usize = 250_000;
@@ -104,7 +104,8 @@ fn kinds_like(kind: TrackKind) -> Vec<TrackKind> {
 }
 
 impl Timeline {
-    /// Among the whole events that reach into the query's range. `None` if none of them has a duration.
+    /// Compares an event with the others of its name that reach into the query's range, which are not clipped to it.
+    /// The result is `None` if none of them has a duration.
     pub async fn compare(&self, query: &Query, id: RowId) -> Result<Option<Comparison>> {
         let own = self.row(id)?;
         let kind = self.track_of(id.lane)?.kind;
@@ -118,7 +119,9 @@ impl Timeline {
             for lane in track.lane_ids(track_id) {
                 let mut rows = self.trace.rows(lane, query.span);
                 while let Some(row) = rows.next_row()? {
-                    if let Some(ns) = duration_of(kind, &row).filter(|_| row.name == own.name) {
+                    if row.name == own.name
+                        && let Some(ns) = duration_of(kind, &row)
+                    {
                         comparison.count += 1;
                         comparison.histogram.add(ns);
                         total_ns += i128::from(ns);
@@ -128,14 +131,14 @@ impl Timeline {
                 }
             }
         }
-        let longer = duration_of(kind, &own).map(|_| longer);
-        Ok(total_ns
-            .checked_div(comparison.count.into())
-            .map(|mean_ns| Comparison {
-                longer,
-                mean_ns: mean_ns as i64,
-                ..comparison
-            }))
+        if comparison.count == 0 {
+            return Ok(None);
+        }
+        comparison.mean_ns = (total_ns / i128::from(comparison.count)) as i64;
+        if duration_of(kind, &own).is_some() {
+            comparison.longer = Some(longer);
+        }
+        Ok(Some(comparison))
     }
 
     /// The events that reach into the query's range, unclipped, in time order.
@@ -181,13 +184,14 @@ impl Timeline {
             table.rows[index].link.row = Some(id);
             query.pause(16).await;
         }
-        for row in table.rows.iter_mut() {
+        for row in &mut table.rows {
             row.cells.resize(table.columns.len(), Cell::Empty);
         }
         Ok(table)
     }
 
-    /// One more than is shown, if there are that many.
+    /// The best events that pass the filter, each with its rank, in which lower is better. One more than is shown is
+    /// kept, so that the caller can tell whether there were too many.
     async fn choose_events(
         &self,
         query: &Query,
@@ -225,9 +229,9 @@ impl Timeline {
                     {
                         if filter.is_longest_first() {
                             continue;
-                        } else {
-                            break;
                         }
+                        // The lane is in time order, so its other rows rank even worse.
+                        break;
                     }
                     let lasts = |durations: Span| {
                         duration_of(track.kind, &row).is_some_and(|ns| durations.contains(ns))
@@ -255,16 +259,12 @@ impl Timeline {
         Ok(chosen)
     }
 
-    /// Each argument also gets a column of its own, to sort or group by.
+    /// The cells of an event's row. Each argument also gets a column of its own, to sort or group by.
     fn cells_of(&self, id: RowId, columns: &mut Vec<Column>) -> Result<Vec<Cell>> {
         let catalog = self.catalog();
         let row = self.row(id)?;
         let track = self.track_of(id.lane)?;
-        let task = if track.kind == TrackKind::Cpu {
-            row.as_cpu().actor().task()
-        } else {
-            track.owner.task()
-        };
+        let task = super::task_of(track, &row);
         let result = match track.kind {
             TrackKind::Syscalls => match row.as_syscall().error() {
                 Some(error) => self.trace.text(error)?.into(),
@@ -280,7 +280,11 @@ impl Timeline {
         let mut cells = cells![
             is_timed.then_some(row.start_ns),
             self.title_of(id.lane, &row)?,
-            duration_of(track.kind, &row).filter(|_| is_timed),
+            if is_timed {
+                duration_of(track.kind, &row)
+            } else {
+                None
+            },
             kind_name(track.kind),
             task.map(|task| task_name(catalog, task)),
             task.and_then(|task| catalog.task(task)?.tid),
@@ -297,10 +301,12 @@ impl Timeline {
                 .position(|column| column.name == name)
                 .unwrap_or(columns.len());
             if index < COLUMNS.len() + MAX_ARGUMENT_COLUMNS {
-                columns.extend((index == columns.len()).then(|| Column {
-                    is_detail: true,
-                    ..Column::new(&name, Unit::Text).titled(name.clone())
-                }));
+                if index == columns.len() {
+                    columns.push(Column {
+                        is_detail: true,
+                        ..Column::new(&name, Unit::Text).titled(name.clone())
+                    });
+                }
                 cells.resize(columns.len(), Cell::Empty);
                 cells[index] = if let Value::Int(number) = value {
                     number.into()

@@ -9,7 +9,8 @@ use crate::palette::ink_of_growth;
 use crate::table::{Cell, Unit};
 use crate::time::Span;
 
-/// Weights stand in for times, and a viewport cannot be as narrow as one sample.
+/// The graph is drawn as if weights were times. They are multiplied by this, because a viewport is at least 10 ns wide
+/// and the user may zoom to a single sample.
 const STRETCH: i64 = 16;
 
 fn span_of(offset: i64, weight: i64) -> Span {
@@ -39,7 +40,7 @@ fn describe(tree: &CallTree, weight: i64) -> String {
     )
 }
 
-/// `ink_of` hears the index of a node and its function's name.
+/// `ink_of` chooses a frame's colour from the index of its node and the name of its function.
 fn draw(tree: &CallTree, lens: &Lens, ink_of: impl Fn(usize, &str) -> Ink) -> Chart {
     let viewport = viewport_of(tree, lens);
     let search = lens.search.to_lowercase();
@@ -58,6 +59,7 @@ fn draw(tree: &CallTree, lens: &Lens, ink_of: impl Fn(usize, &str) -> Ink) -> Ch
             .enumerate()
             .filter(|(_, node)| width_px(span_of(node.offset, node.total)) > 0.0)
     };
+    // The row "all" lies above the nodes of depth 0.
     let row_count = in_sight()
         .map(|(_, node)| node.depth + 2)
         .max()
@@ -74,7 +76,9 @@ fn draw(tree: &CallTree, lens: &Lens, ink_of: impl Fn(usize, &str) -> Ink) -> Ch
             .and_then(|at| drawn.get_mut(at as usize))
         {
             coverage.add(span, span.duration_ns(), ink);
-            labels.extend((width_px(span) >= MIN_LABEL_WIDTH_PX).then(|| (span, name.to_owned())));
+            if width_px(span) >= MIN_LABEL_WIDTH_PX {
+                labels.push((span, name.to_owned()));
+            }
         }
     };
     add(0, span_of(0, tree.total), Ink::GREY.at(0.6), "all");
@@ -102,21 +106,15 @@ fn draw(tree: &CallTree, lens: &Lens, ink_of: impl Fn(usize, &str) -> Ink) -> Ch
         )
     });
 
-    // A match inside a match adds nothing.
-    let outermost = |(weight, end): (i64, i64), node: &CallNode| {
-        let counts = matches[node.function as usize] && node.offset >= end;
-        if counts {
-            (weight + node.total, node.offset + node.total)
-        } else {
-            (weight, end)
-        }
-    };
-    let caption = match tree.nodes.iter().fold((0, 0), outermost) {
-        _ if tree.total == 0 => "No stacks here.".to_owned(),
-        _ if search.is_empty() => {
-            "Click a frame to zoom in, and one above it to zoom out".to_owned()
-        }
-        (weight, _) => format!("Matches: {}", describe(tree, weight)),
+    let caption = if tree.total == 0 {
+        "No stacks here.".to_owned()
+    } else if search.is_empty() {
+        "Click a frame to zoom in, and one above it to zoom out".to_owned()
+    } else {
+        format!(
+            "Matches: {}",
+            describe(tree, weight_of_matches(tree, &matches))
+        )
     };
     Chart {
         viewport,
@@ -126,6 +124,20 @@ fn draw(tree: &CallTree, lens: &Lens, ink_of: impl Fn(usize, &str) -> Ink) -> Ch
         caption,
         notes: tree.notes.clone(),
     }
+}
+
+/// The weight of the stacks that pass through a matching function. `matches` has an entry for each function.
+fn weight_of_matches(tree: &CallTree, matches: &[bool]) -> i64 {
+    let mut weight = 0;
+    let mut counted_until = 0;
+    // Nodes come depth first, so a match that starts before `counted_until` is inside one that has been counted.
+    for node in &tree.nodes {
+        if matches[node.function as usize] && node.offset >= counted_until {
+            weight += node.total;
+            counted_until = node.offset + node.total;
+        }
+    }
+    weight
 }
 
 impl Plot for CallTree {
@@ -150,7 +162,9 @@ impl Plot for CallTree {
             format!("total {}", describe(self, node.total)),
             format!("self {}", describe(self, node.self_weight)),
         ];
-        lines.extend(Some(function.module.clone()).filter(|module| !module.is_empty()));
+        if !function.module.is_empty() {
+            lines.push(function.module.clone());
+        }
         Some(Spot {
             title: function.name.clone(),
             lines,

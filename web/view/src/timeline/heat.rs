@@ -10,11 +10,12 @@ use crate::time::{Span, format_duration};
 
 const BINS_ACROSS: f64 = 250.0;
 const MIN_LABELLED_BIN_PX: f64 = 34.0;
+/// A bin with any time in system calls is at least this strongly coloured.
 const MIN_STRENGTH: f32 = 0.14;
 
 pub struct HeatMap {
     table: Table,
-    /// The columns that hold shares, with the thread that each names as `[tid] name`.
+    /// The index of each thread's column, and the thread id from its name, which has the form `[tid] name`.
     threads: Vec<(usize, Option<i64>)>,
     tasks: TasksByTid,
     viewport: Viewport,
@@ -80,11 +81,8 @@ impl Plot for HeatMap {
             let mut coverage = Coverage::new(self.viewport, lens.columns);
             let busy = || self.bins(column).filter(|&(_, share)| share > 0.0);
             for (span, share) in busy() {
-                coverage.add(
-                    span,
-                    (share * span.duration_ns() as f64).round() as i64,
-                    Ink::ACCENT,
-                )
+                let busy_ns = (share * span.duration_ns() as f64).round() as i64;
+                coverage.add(span, busy_ns, Ink::ACCENT);
             }
             let strength = |covered: f32| {
                 if covered > 0.0 {
@@ -98,10 +96,10 @@ impl Plot for HeatMap {
                 .iter()
                 .map(|at| Cell::bar(at.ink.at(strength(at.covered)), FULL))
                 .collect();
-            let labels = busy().take_while(|_| lens.width_px / bin_count >= MIN_LABELLED_BIN_PX);
-            let labels = labels
-                .map(|(span, share)| (span, format!("{:.0}%", share * 100.0)))
-                .collect();
+            let mut labels = Vec::new();
+            if lens.width_px / bin_count >= MIN_LABELLED_BIN_PX {
+                labels.extend(busy().map(|(span, share)| (span, format!("{:.0}%", share * 100.0))));
+            }
             (
                 self.table.columns[column].name.clone(),
                 Strip {

@@ -1,4 +1,7 @@
-//! Durations counted in buckets that grow by half an octave.
+//! A histogram of durations, with two buckets for each power of two.
+//!
+//! The buckets start at 0, 1, 2, 3, 4, 6, 8, 12, 16, 24 ns, and so on. A duration's highest set bit chooses a pair of
+//! buckets, and the bit after it chooses one of the two. So 13 ns, which is 1101 in binary, is in bucket 2 × 3 + 1.
 
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +16,11 @@ impl Histogram {
     pub(crate) fn add(&mut self, ns: i64) {
         let bucket = match ns {
             ..2 => ns.max(0) as usize,
-            _ => 2 * ns.ilog2() as usize + (ns >> (ns.ilog2() - 1) & 1) as usize,
+            _ => {
+                let highest_bit = ns.ilog2();
+                let is_upper_half = (ns >> (highest_bit - 1)) & 1 == 1;
+                2 * highest_bit as usize + usize::from(is_upper_half)
+            }
         };
         if self.counts.len() <= bucket {
             self.counts.resize(bucket + 1, 0);
@@ -36,8 +43,9 @@ impl Histogram {
             .enumerate()
             .skip_while(|&(_, &count)| count == 0);
         buckets.map(move |(bucket, &count)| {
+            let greatest_ns = least_ns(bucket + 1) - 1;
             (
-                Span::new(least_ns(bucket) as i64, (least_ns(bucket + 1) - 1) as i64),
+                Span::new(least_ns(bucket) as i64, greatest_ns as i64),
                 count,
             )
         })

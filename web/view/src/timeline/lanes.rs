@@ -22,12 +22,17 @@ const MAX_LABEL_CHARS: usize = 200;
 /// How many tracks of a folded group are drawn at full resolution.
 const DETAILED_TRACKS: usize = 128;
 
+/// A group with more tracks than this is summed in columns that are twice as wide.
+const FEW_TRACKS: usize = 8;
+/// The widest columns whose width still fits in an `i64`.
+const MAX_SHIFT: u8 = 62;
+
 /// The shift whose columns are nearest to a pixel in width.
 pub(super) fn shift_for(viewport: Viewport, width_px: f64) -> u8 {
     (viewport.duration_ns() / width_px.max(1.0))
         .log2()
         .round()
-        .clamp(0.0, 62.0) as u8
+        .clamp(0.0, MAX_SHIFT.into()) as u8
 }
 
 pub(super) fn span_of(mark: &Mark) -> Span {
@@ -141,7 +146,7 @@ impl Timeline {
     }
 }
 
-/// Bars for a number of busy tracks, of which `full`, or else the peak, fills the height.
+/// A bar for each column's number of busy tracks. `full` tracks fill the height, or else the greatest number does.
 pub(super) fn bars_of(busy: &[f32], full: Option<usize>, ink: Ink) -> Vec<Cell> {
     let peak = || busy.iter().copied().fold(f32::MIN_POSITIVE, f32::max);
     let full = full.map_or_else(peak, |tracks| tracks.max(1) as f32);
@@ -150,10 +155,12 @@ pub(super) fn bars_of(busy: &[f32], full: Option<usize>, ink: Ink) -> Vec<Cell> 
         .collect()
 }
 
+/// Draws the lanes of one scene.
 pub(super) struct Painter<'a> {
     timeline: &'a Timeline,
     camera: &'a Camera,
     hits: Option<&'a Hits>,
+    /// A cache of colours, by the kind of track, the event's name and category, and whether it failed.
     inks: FxHashMap<(TrackKind, u32, u32, bool), Ink>,
     pub is_rough: std::cell::Cell<bool>,
     /// Why something could not be read.
@@ -162,18 +169,17 @@ pub(super) struct Painter<'a> {
 
 impl<'a> Painter<'a> {
     pub fn new(timeline: &'a Timeline, camera: &'a Camera, hits: Option<&'a Hits>) -> Self {
-        let (inks, is_rough, gap) = Default::default();
         Self {
             timeline,
             camera,
             hits,
-            inks,
-            is_rough,
-            gap,
+            inks: FxHashMap::default(),
+            is_rough: false.into(),
+            gap: RefCell::default(),
         }
     }
 
-    /// What cannot be read leaves a gap in the picture, and spares the rest.
+    /// Turns a failure to read the file into `None`, and notes its cause, so that the rest can still be drawn.
     pub(crate) fn unless_unread<T>(&self, drawn: Result<T>) -> Result<Option<T>> {
         match drawn {
             Err(error @ Error::Read { .. }) => {
@@ -187,14 +193,15 @@ impl<'a> Painter<'a> {
     pub(crate) fn gap_strip(&self, top_px: u32, height_px: u32) -> Strip {
         let cells = vec![Cell::bar(Ink::FAILED.at(0.3), FULL); self.camera.columns.into()];
         let mut strip = Strip::new(top_px, height_px, &cells);
-        strip.labels.extend(
-            (height_px >= MIN_LABEL_HEIGHT_PX)
-                .then(|| (self.camera.viewport.span(), "not loaded".into())),
-        );
+        if height_px >= MIN_LABEL_HEIGHT_PX {
+            strip
+                .labels
+                .push((self.camera.viewport.span(), "not loaded".into()));
+        }
         strip
     }
 
-    /// Announces the least that these lanes can be drawn from, where they have nothing at hand.
+    /// Asks for the coarsest summaries that the camera allows, for those lanes that have no finer ones at hand.
     pub fn prefetch(&self, lanes: &[LaneId], shift: u8) -> Result<()> {
         let coarsest = shift.saturating_add(self.camera.blur);
         let lacking: Vec<_> = lanes
@@ -210,6 +217,7 @@ impl<'a> Painter<'a> {
         .map(drop)
     }
 
+    /// The finest shift from `shift` on whose marks need no fetching, or else the coarsest that the camera allows.
     fn shift_at_hand(&self, lane: LaneId, shift: u8) -> u8 {
         let coarsest = shift.saturating_add(self.camera.blur);
         let span = self.camera.viewport.span();
@@ -272,14 +280,10 @@ impl<'a> Painter<'a> {
         let mut coverage = self.coverage();
         self.add_busy(
             tracks,
-            self.shift() + u8::from(tracks.len() > 8),
+            self.shift() + u8::from(tracks.len() > FEW_TRACKS),
             &mut coverage,
         )?;
-        Ok(coverage
-            .columns
-            .iter()
-            .map(|column| column.covered)
-            .collect())
+        Ok(coverage.shares())
     }
 
     /// Like [`busy`](Self::busy), but cheap enough for every frame. `tracks` has the busiest first.
@@ -318,14 +322,10 @@ impl<'a> Painter<'a> {
             coarse_ns / (self.camera.viewport.duration_ns() * DETAILED_TRACKS as f64);
         let coarse_shift = shift
             .saturating_add(times_over_budget.log2().ceil().max(0.0) as u8)
-            .min(62);
+            .min(MAX_SHIFT);
         self.add_busy(detailed, shift, &mut coverage)?;
         self.add_busy(coarse, coarse_shift, &mut coverage)?;
-        Ok(coverage
-            .columns
-            .iter()
-            .map(|column| column.covered)
-            .collect())
+        Ok(coverage.shares())
     }
 
     fn add_busy(&self, tracks: &[TrackId], shift: u8, coverage: &mut Coverage) -> Result<()> {
@@ -353,6 +353,7 @@ impl<'a> Painter<'a> {
     fn bars(&mut self, lane: LaneId, kind: TrackKind, marks: &[Mark]) -> Result<Vec<Cell>> {
         let mut coverage = self.coverage();
         let is_points = matches!(kind, TrackKind::Instants | TrackKind::Samples);
+        // An event with no duration is drawn a pixel and a half wide.
         let point_ns = (self.camera.viewport.duration_ns() * 1.5 / self.camera.width_px) as i64;
         let takes_cname = self.camera.colouring == Colouring::Cname
             && (kind.holds_slices() || kind == TrackKind::Instants);
@@ -362,26 +363,24 @@ impl<'a> Painter<'a> {
                 ordinal: mark.ordinal,
             };
             let row = mark.longest();
-            let key = (
-                kind,
-                row.name,
-                if self.camera.colouring == Colouring::Name {
-                    0
-                } else {
-                    row.as_slice().category().0
-                },
-                row.has(Flags::ERROR),
-            );
-            let ink = match self.inks.get(&key) {
-                _ if self.is_dimmed(lane, kind, mark) => Ink::DIMMED,
-                _ if takes_cname => self.timeline.ink_of_cname(id, mark.rows)?,
-                Some(&ink) => ink,
-                None => *self.inks.entry(key).or_insert(self.timeline.ink_of(
-                    id,
-                    kind,
-                    &row,
-                    self.camera.colouring,
-                )?),
+            let category = if self.camera.colouring == Colouring::Name {
+                0
+            } else {
+                row.as_slice().category().0
+            };
+            let key = (kind, row.name, category, row.has(Flags::ERROR));
+            let ink = if self.is_dimmed(lane, kind, mark) {
+                Ink::DIMMED
+            } else if takes_cname {
+                self.timeline.ink_of_cname(id, mark.rows)?
+            } else if let Some(&ink) = self.inks.get(&key) {
+                ink
+            } else {
+                let ink = self
+                    .timeline
+                    .ink_of(id, kind, &row, self.camera.colouring)?;
+                self.inks.insert(key, ink);
+                ink
             };
             if is_points {
                 let span = Span::new(mark.start_ns, mark.end_ns.saturating_add(point_ns));
@@ -398,6 +397,7 @@ impl<'a> Painter<'a> {
         })
     }
 
+    /// A search dims what it did not find. Hovering over a run on a CPU dims the runs of other processes.
     fn is_dimmed(&self, lane: LaneId, kind: TrackKind, mark: &Mark) -> bool {
         if kind != TrackKind::Cpu {
             return self.hits.is_some_and(|hits| !hits.touch(lane, mark));
@@ -413,9 +413,12 @@ impl<'a> Painter<'a> {
         })
     }
 
-    /// Running stands on the floor, waiting for a CPU or a disk on top of it, and the rest shows behind.
+    /// Stacks the states in each column: running at the bottom, waiting for a CPU or a disk on top of that, and sleeping
+    /// as the background.
     fn states(&self, marks: &[Mark]) -> Vec<Cell> {
-        let [mut running, mut waiting, mut resting] = [(); 3].map(|()| self.coverage());
+        let mut running = self.coverage();
+        let mut waiting = self.coverage();
+        let mut resting = self.coverage();
         for mark in marks {
             let [running_ns, runnable_ns, blocked_ns] = mark.active_ns();
             let resting_ns = mark
@@ -429,7 +432,9 @@ impl<'a> Painter<'a> {
                 Ink::SLEEPING
             };
             let add = |coverage: &mut Coverage, ns, ink| {
-                (ns > 0).then(|| coverage.add(span_of(mark), ns, ink))
+                if ns > 0 {
+                    coverage.add(span_of(mark), ns, ink);
+                }
             };
             add(&mut running, running_ns, Ink::RUNNING);
             add(&mut waiting, runnable_ns, Ink::RUNNABLE);
@@ -489,36 +494,32 @@ impl<'a> Painter<'a> {
                 .lane(lane)
                 .is_some_and(|(_, lane)| lane.span().end_ns > mark.end_ns);
             widen(mark.start_ns, mark.end_ns, min, max);
-            widen(
-                mark.end_ns,
-                if index + 1 == marks.len() && is_followed {
-                    i64::MAX
-                } else {
-                    next_ns
-                },
-                last,
-                last,
-            );
+            // The last value holds until the next mark, which may be beyond the right edge.
+            let is_last_in_sight = index + 1 == marks.len();
+            let holds_until_ns = if is_last_in_sight && is_followed {
+                i64::MAX
+            } else {
+                next_ns
+            };
+            widen(mark.end_ns, holds_until_ns, last, last);
         }
         let (floor, ceiling) = self.timeline.scale_of(lane)?;
+        // The line is a little over a pixel thick, so that rounding never makes it vanish.
         let line = f64::from(FULL) * 1.1 / f64::from(height_px);
         let level = |value: f64| {
             (value - floor) / (ceiling - floor).max(f64::MIN_POSITIVE) * (f64::from(FULL) - line)
         };
-        let cell = |&(min, max): &(f64, f64)| Cell {
-            back: Ink::ACCENT,
-            back_height: (level(max) + line) as u8,
-            ..Cell::bar(Ink::ACCENT.at(0.2), level(min) as u8)
+        let cell = |(min, max): (f64, f64)| {
+            // The counter has no value in this column.
+            if min > max {
+                return Cell::default();
+            }
+            Cell {
+                back: Ink::ACCENT,
+                back_height: (level(max) + line) as u8,
+                ..Cell::bar(Ink::ACCENT.at(0.2), level(min) as u8)
+            }
         };
-        Ok(extremes
-            .iter()
-            .map(|range| {
-                if range.0 <= range.1 {
-                    cell(range)
-                } else {
-                    Cell::default()
-                }
-            })
-            .collect())
+        Ok(extremes.into_iter().map(cell).collect())
     }
 }

@@ -10,7 +10,7 @@ use super::Timeline;
 use super::moves::{Move, reorder};
 use super::outline::{BandId, Node, Outline};
 use super::search::Hits;
-use crate::model::{Catalog, LaneId, Owner, TrackKind};
+use crate::model::{Catalog, LaneId, Owner, TaskId, TrackKind};
 use crate::sorting::Sorting;
 
 /// How low and how tall a band can be made.
@@ -29,6 +29,8 @@ const MAX_OPENED_THREAD_PX: u32 = 320;
 /// A recorded process has six counters, which would push the other processes off the screen.
 const MAX_OPENED_CHILDREN: usize = 3;
 const MAX_OPENED_BANDS: usize = 200;
+/// The group of CPUs or of global tracks opens folded if it has more bands than this.
+const MAX_OPENED_GLOBAL_BANDS: usize = 16;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Order {
@@ -40,19 +42,19 @@ pub enum Order {
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Arrangement {
-    /// What bands that are not in `folded` do; `None` leaves it to the size of the trace.
+    /// Whether the bands that are not in `folded` are folded. `None` leaves it to the size of the trace.
     pub all_folded: Option<bool>,
     pub folded: BTreeMap<BandId, bool>,
     /// Keys of bands, in their order on screen.
     pub pinned: Vec<String>,
     pub hidden: BTreeSet<BandId>,
-    /// As percentages of the usual height.
+    /// The heights of resized bands, as percentages of the usual height.
     pub heights: BTreeMap<BandId, u32>,
     pub filter: String,
     /// While there is a search, only its hits are shown, and only the lanes that have any.
     pub only_hits: bool,
     pub order: Order,
-    /// They apply in turn, on top of `order`.
+    /// The bands that the user has moved. The moves are applied one after the other, after sorting by `order`.
     pub moves: Vec<Move>,
     /// The SQL of the results that are shown as tracks.
     pub queries: Vec<String>,
@@ -63,7 +65,7 @@ pub struct Arrangement {
 pub struct Place {
     pub top_px: u32,
     pub height_px: u32,
-    /// It does not scroll.
+    /// A pinned place stays on screen when the list scrolls.
     pub is_pinned: bool,
 }
 
@@ -89,29 +91,31 @@ pub(super) struct Placed {
 }
 
 impl Placed {
+    /// The band's lanes from top to bottom, each with its place.
     pub(crate) fn lanes(self, timeline: &Timeline) -> Vec<(LaneId, Place)> {
+        let hits = timeline.hits.borrow();
+        let only = if self.only_hits { hits.as_ref() } else { None };
+        let node = timeline.outline.node(self.id);
         let mut top_px = self.place.top_px + PADDING_PX;
-        let place = |(lane, height_px): (LaneId, u32)| {
-            top_px += height_px;
-            (
+        let mut lanes = Vec::new();
+        for (lane, height_px) in
+            lane_heights(timeline.catalog(), node, self.is_folded, self.percent, only)
+        {
+            lanes.push((
                 lane,
                 Place {
-                    top_px: top_px - height_px,
+                    top_px,
                     height_px,
                     ..self.place
                 },
-            )
-        };
-        let hits = timeline.hits.borrow();
-        let node = timeline.outline.node(self.id);
-        let only = hits.as_ref().filter(|_| self.only_hits);
-        lane_heights(timeline.catalog(), node, self.is_folded, self.percent, only)
-            .map(place)
-            .collect()
+            ));
+            top_px += height_px;
+        }
+        lanes
     }
 }
 
-/// With `only`, of the lanes that have any of those hits.
+/// The lanes of a band with their heights in pixels. If `only` is given, lanes with none of its hits are left out.
 fn lane_heights(
     catalog: &Catalog,
     node: &Node,
@@ -127,26 +131,19 @@ fn lane_heights(
             TrackKind::Cpu => 20,
             _ => LANE_PX,
         };
-        let [full_px, thin_px] = [usual_px, THIN_LANE_PX].map(|px| px * percent / 100);
+        let full_px = (usual_px * percent / 100).max(MIN_LANE_PX);
+        let thin_px = THIN_LANE_PX * percent / 100;
+        let max_lanes = if is_folded {
+            READABLE_LANES + THIN_LANES
+        } else {
+            usize::MAX
+        };
         let lanes = track
             .lane_ids(id)
             .filter(move |lane| only.is_none_or(|hits| hits.of_lane.contains_key(lane)));
-        let shown = lanes
-            .take(if is_folded {
-                READABLE_LANES + THIN_LANES
-            } else {
-                usize::MAX
-            })
-            .enumerate();
-        shown.map(move |(at, lane)| {
-            (
-                lane,
-                if is_folded && at >= READABLE_LANES {
-                    thin_px
-                } else {
-                    full_px.max(MIN_LANE_PX)
-                },
-            )
+        lanes.take(max_lanes).enumerate().map(move |(index, lane)| {
+            let is_thin = is_folded && index >= READABLE_LANES;
+            (lane, if is_thin { thin_px } else { full_px })
         })
     })
 }
@@ -191,10 +188,13 @@ pub(super) fn first_folds(catalog: &Catalog, outline: &Outline) -> Vec<bool> {
         .iter()
         .enumerate()
         .map(|(index, node)| match node.owner {
-            Owner::Global if node.tracks.is_empty() => node.children.len() > 16,
+            Owner::Global if node.tracks.is_empty() => {
+                node.children.len() > MAX_OPENED_GLOBAL_BANDS
+            }
             _ => !node.tracks.is_empty() || is_large(index, node),
         });
     let mut folds: Vec<bool> = folds.collect();
+    // The first thread is the busiest. Its groups are opened, and so is the thread itself unless it is tall.
     if let Some(busiest) = outline
         .nodes
         .iter()
@@ -212,9 +212,9 @@ pub(super) fn first_folds(catalog: &Catalog, outline: &Outline) -> Vec<bool> {
 #[derive(Debug, Default)]
 pub(super) struct Layout {
     pub arrangement: Arrangement,
-    /// The pinned ones first.
+    /// The bands from top to bottom, with the pinned ones first.
     pub bands: Vec<Placed>,
-    /// The results of queries lie above them.
+    /// The height of the tracks of queries, which lie above the bands.
     pub results_px: u32,
     pub pinned_px: u32,
     pub height_px: u32,
@@ -227,7 +227,11 @@ impl Layout {
         let first_folds = &timeline.first_folds;
         let matches = matches_of(outline, &arrangement.filter);
         let hits = timeline.hits.borrow();
-        let only = hits.as_ref().filter(|_| arrangement.only_hits);
+        let only = if arrangement.only_hits {
+            hits.as_ref()
+        } else {
+            None
+        };
         let with_hits = only.map(|hits| bands_with_hits(outline, hits));
         let results_px = timeline.results_px(arrangement);
         let mut layout = Self {
@@ -236,8 +240,10 @@ impl Layout {
             height_px: results_px,
             ..Self::default()
         };
+        // This appends a band, and returns whether it is folded.
         let add = |layout: &mut Self, id: BandId, is_pinned: bool| {
             let node = outline.node(id);
+            // A band that holds what the user is looking for is open by default.
             let hides_match = with_hits.is_some()
                 || matches
                     .as_ref()
@@ -280,7 +286,7 @@ impl Layout {
             Order::Busiest => {}
             Order::Start => waiting[processes..].order_by_key(|&id| outline.node(id).start_ns),
             Order::Name => {
-                waiting[processes..].order_by_key(|&id| outline.node(id).title.to_lowercase())
+                waiting[processes..].order_by_key(|&id| outline.node(id).title.to_lowercase());
             }
         }
         reorder(&mut waiting, &arrangement.moves);
@@ -290,13 +296,23 @@ impl Layout {
                 .as_ref()
                 .is_some_and(|matches| matches[id.0 as usize] == Match::No)
                 || with_hits.as_ref().is_some_and(|bands| !bands.contains(&id));
-            if !is_filtered && !arrangement.hidden.contains(&id) && !add(&mut layout, id, false) {
+            if is_filtered || arrangement.hidden.contains(&id) {
+                continue;
+            }
+            let is_folded = add(&mut layout, id, false);
+            if !is_folded {
                 let mut children = outline.node(id).children.clone();
                 reorder(&mut children, &arrangement.moves);
                 waiting.extend(children.iter().rev());
             }
         }
         layout
+    }
+
+    /// Where a task's band is, or the folded band that stands for it.
+    pub fn place_of_task(&self, outline: &Outline, task: TaskId) -> Option<Place> {
+        let band = *outline.band_of_task.get(&task)?;
+        Some(self.nearest(outline, band)?.place)
     }
 
     /// The band, or the folded one that stands for it.
@@ -308,7 +324,7 @@ impl Layout {
     }
 }
 
-/// With the groups that they are in.
+/// The bands that have hits, and the groups that they are in.
 fn bands_with_hits(outline: &Outline, hits: &Hits) -> FxHashSet<BandId> {
     let bands = hits
         .of_lane
@@ -320,13 +336,18 @@ fn bands_with_hits(outline: &Outline, hits: &Hits) -> FxHashSet<BandId> {
 #[derive(Clone, Copy, PartialEq)]
 enum Match {
     No,
-    /// The band or one above it.
+    /// The band matches the filter, or a group that it is in does.
     Yes,
+    /// Only a band within it matches.
     Below,
 }
 
+/// How each band matches the track filter, or `None` if the filter is empty.
 fn matches_of(outline: &Outline, filter: &str) -> Option<Vec<Match>> {
-    let filter = Some(filter.trim().to_lowercase()).filter(|filter| !filter.is_empty())?;
+    let filter = filter.trim().to_lowercase();
+    if filter.is_empty() {
+        return None;
+    }
     let mut matches = vec![Match::No; outline.nodes.len()];
     for (index, node) in outline.nodes.iter().enumerate() {
         if node

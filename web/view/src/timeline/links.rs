@@ -2,12 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Arrangement, Place, Timeline};
+use super::{Arrangement, BandId, Place, Timeline};
 use crate::Result;
 use crate::model::{Actor, Flags, LaneId, Row, RowId, State, TaskId, TrackKind};
 use crate::time::Span;
 
 const MAX_LINKS: usize = 20;
+/// A lane up to this high is one of the thin lanes of a folded band, and an event in it does not count as shown.
+const MAX_THIN_LANE_PX: u32 = 4;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Step {
@@ -37,7 +39,7 @@ pub struct Location {
     pub row: Option<RowId>,
     pub span: Option<Span>,
     pub place: Option<Place>,
-    /// With whatever hid the target undone.
+    /// The arrangement that was asked about, changed as little as it takes for the target to be shown.
     pub arrangement: Arrangement,
 }
 
@@ -66,12 +68,8 @@ impl Timeline {
                 found => (found, None),
             },
             Target::Task(task) | Target::Pair([task, _], _) => (None, Some(task)),
-            Target::Moment(task, span) => (
-                task.map(|task| self.event_over(task, span))
-                    .transpose()?
-                    .flatten(),
-                task,
-            ),
+            Target::Moment(Some(task), span) => (self.event_over(task, span)?, Some(task)),
+            Target::Moment(None, _) => (None, None),
         };
         let task = task.or(row.and_then(|id| self.catalog().track(id.lane.track)?.owner.task()));
         let of_row = row.and_then(|id| self.outline.band_of_track.get(&id.lane.track));
@@ -80,44 +78,12 @@ impl Timeline {
             .copied();
 
         let mut arrangement = arrangement.clone();
-        let mut place = None;
-        if let Some(band) = band {
-            let shown_at = |arrangement: &Arrangement| {
-                let placed = self
-                    .layout(arrangement)
-                    .nearest(&self.outline, band)
-                    .filter(|placed| placed.id == band)?;
-                let Some(id) = row.filter(|_| of_row.is_some()) else {
-                    return Some(placed.place);
-                };
-                let lanes = placed.lanes(self);
-                lanes
-                    .into_iter()
-                    .find(|&(lane, place)| lane == id.lane && place.height_px > 4)
-                    .map(|(_, place)| place)
-            };
-            // From the mildest change to the greatest, until it shows.
-            let changes: [&dyn Fn(&mut Arrangement); 4] = [
-                &|_| {},
-                &|changed| {
-                    changed
-                        .folded
-                        .extend(self.outline.lineage(band).skip(1).map(|id| (id, false)))
-                },
-                &|changed| changed.folded.extend(row.map(|_| (band, false))),
-                &|changed| {
-                    changed.filter.clear();
-                    changed.only_hits = false;
-                    changed
-                        .hidden
-                        .retain(|&hidden| self.outline.lineage(band).all(|id| id != hidden));
-                },
-            ];
-            place = changes.iter().find_map(|change| {
-                change(&mut arrangement);
-                shown_at(&arrangement)
-            });
-        }
+        let lane = if of_row.is_some() {
+            row.map(|id| id.lane)
+        } else {
+            None
+        };
+        let place = band.and_then(|band| self.reveal(&mut arrangement, band, lane, row.is_some()));
         let span = match (target, row) {
             (Target::Moment(_, span) | Target::Pair(_, span), _) => Some(span),
             (_, Some(id)) => Some(self.row(id)?.span()),
@@ -129,6 +95,56 @@ impl Timeline {
             place,
             arrangement,
         }))
+    }
+
+    /// Changes `arrangement` until `band` is shown, or `lane` within it, and returns its place. The mildest change is
+    /// tried first. The band itself is unfolded only if `is_for_event` is set.
+    fn reveal(
+        &self,
+        arrangement: &mut Arrangement,
+        band: BandId,
+        lane: Option<LaneId>,
+        is_for_event: bool,
+    ) -> Option<Place> {
+        if let Some(place) = self.place_if_shown(arrangement, band, lane) {
+            return Some(place);
+        }
+        for group in self.outline.lineage(band).skip(1) {
+            arrangement.folded.insert(group, false);
+        }
+        if let Some(place) = self.place_if_shown(arrangement, band, lane) {
+            return Some(place);
+        }
+        if is_for_event {
+            arrangement.folded.insert(band, false);
+        }
+        if let Some(place) = self.place_if_shown(arrangement, band, lane) {
+            return Some(place);
+        }
+        arrangement.filter.clear();
+        arrangement.only_hits = false;
+        for id in self.outline.lineage(band) {
+            arrangement.hidden.remove(&id);
+        }
+        self.place_if_shown(arrangement, band, lane)
+    }
+
+    fn place_if_shown(
+        &self,
+        arrangement: &Arrangement,
+        band: BandId,
+        lane: Option<LaneId>,
+    ) -> Option<Place> {
+        let layout = self.layout(arrangement);
+        let placed = layout.bands.iter().find(|placed| placed.id == band)?;
+        let Some(wanted) = lane else {
+            return Some(placed.place);
+        };
+        let (_, place) = placed
+            .lanes(self)
+            .into_iter()
+            .find(|&(lane, _)| lane == wanted)?;
+        (place.height_px > MAX_THIN_LANE_PX).then_some(place)
     }
 
     pub(super) fn span_of_task(&self, task: TaskId) -> Option<Span> {
@@ -307,12 +323,7 @@ impl Timeline {
     pub(super) fn links_of(&self, id: RowId) -> Result<Vec<Link>> {
         let row = self.row(id)?;
         let track = self.track_of(id.lane)?;
-        let task = if track.kind == TrackKind::Cpu {
-            row.as_cpu().actor().task()
-        } else {
-            track.owner.task()
-        };
-        let Some(task) = task else {
+        let Some(task) = super::task_of(track, &row) else {
             return Ok(Vec::new());
         };
         if matches!(track.kind, TrackKind::Cpu | TrackKind::States) {
@@ -343,7 +354,7 @@ impl Timeline {
         Ok(links)
     }
 
-    /// If the task was runnable at `ts_ns` because another woke it.
+    /// The arrow from the task's waker, if the task was runnable at `ts_ns` because another had woken it.
     fn wakeup(&self, task: TaskId, ts_ns: i64) -> Result<Option<Link>> {
         let Some((id, wait)) = self.enclosing(task, TrackKind::States, Span::new(ts_ns, ts_ns))?
         else {
@@ -355,12 +366,13 @@ impl Timeline {
             return Ok(None);
         };
         // A task wakes its parent just after its own last state has ended.
-        let states = self.lanes_of(waker, TrackKind::States).next();
-        let row = states
-            .map(|lane| self.trace.row_at_or_before(lane, wait.start_ns))
-            .transpose()?
-            .flatten()
-            .map(|(id, _)| id);
+        let row = match self.lanes_of(waker, TrackKind::States).next() {
+            Some(lane) => self
+                .trace
+                .row_at_or_before(lane, wait.start_ns)?
+                .map(|(id, _)| id),
+            None => None,
+        };
         let from = End {
             task: waker,
             ts_ns: wait.start_ns,

@@ -2,6 +2,16 @@
 //!
 //! A [`Timeline`] lives beside the trace, in the worker. The page sends it a [`Camera`] and gets a [`Scene`] back, which
 //! it turns into [`Pixels`], as often as it likes and for whichever [`Viewport`] the user has moved to since.
+//!
+//! Some words have a fixed meaning here:
+//!
+//! - A *band* is one titled row of the timeline, such as a thread. It shows one or more tracks.
+//! - A *lane* is one line of a track, in which events do not overlap. Nested slices take a lane for each depth.
+//! - A *mark* is the store's summary of the events of a lane that fall in one column.
+//! - A *shift* is the width of such a column, which is `2^shift` nanoseconds.
+//! - A *strip* is a lane as it is drawn, with one cell for each column of pixels.
+//! - A *share* is a horizontal position, from 0 at the left edge to 1 at the right.
+//! - An *ink* is a colour of the palette, which the theme turns into RGB.
 
 mod chart;
 mod cname;
@@ -63,12 +73,13 @@ use outline::Outline;
 pub struct Timeline {
     trace: Trace,
     outline: Outline,
+    /// Whether each band is folded when the trace opens.
     first_folds: Vec<bool>,
-    /// For the arrangement that was asked for last.
+    /// The layout of the arrangement that was asked for last.
     layout: RefCell<Option<Rc<Layout>>>,
     hits: RefCell<Option<search::Hits>>,
     tracks_of_task: FxHashMap<TaskId, Vec<TrackId>>,
-    /// By their SQL.
+    /// The results of the queries that are shown as tracks, by their SQL.
     results: RefCell<FxHashMap<String, Rc<Timeline>>>,
 }
 
@@ -83,15 +94,15 @@ impl Timeline {
                 tracks_of_task.entry(task).or_default().push(id);
             }
         }
-        let (layout, hits, results) = Default::default();
+
         Self {
             trace,
             outline,
             first_folds,
             tracks_of_task,
-            layout,
-            hits,
-            results,
+            layout: RefCell::default(),
+            hits: RefCell::default(),
+            results: RefCell::default(),
         }
     }
 
@@ -104,7 +115,8 @@ impl Timeline {
         !self.outline.nodes.is_empty()
     }
 
-    /// The tasks that these bands show, folded ones included. `None` if that is no limit, as with a CPU.
+    /// The tasks that these bands show, including those inside a folded band. Each band comes with whether it is
+    /// folded. The result is `None`, meaning all tasks, if a band belongs to no process, as that of a CPU does.
     pub fn tasks_of(&self, bands: &[(BandId, bool)]) -> Option<Vec<TaskId>> {
         let mut tasks = Vec::new();
         for &(id, is_folded) in bands
@@ -126,14 +138,14 @@ impl Timeline {
         }
         tasks.order();
         tasks.dedup();
-        Some(tasks).filter(|tasks| !tasks.is_empty())
+        (!tasks.is_empty()).then_some(tasks)
     }
 
     fn catalog(&self) -> &Catalog {
         self.trace.catalog()
     }
 
-    /// Ids also come from links, which may have been made for another trace.
+    /// This can fail, because ids also come from links, which may have been made for another trace.
     fn track_of(&self, lane: LaneId) -> Result<&Track> {
         self.trace
             .lane(lane)
@@ -162,6 +174,15 @@ impl Timeline {
         last.take_if(|layout| layout.arrangement != *arrangement);
         let make = || Rc::new(Layout::new(self, arrangement));
         last.get_or_insert_with(make).clone()
+    }
+}
+
+/// The task that an event is about. On the track of a CPU that is the task that ran, and elsewhere the track's owner.
+fn task_of(track: &Track, row: &Row) -> Option<TaskId> {
+    if track.kind == TrackKind::Cpu {
+        row.as_cpu().actor().task()
+    } else {
+        track.owner.task()
     }
 }
 

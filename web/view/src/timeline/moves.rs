@@ -20,11 +20,10 @@ pub enum Destination {
     At(f64),
 }
 
-/// Leaves the list as it is unless it has both.
+/// Moves `moved` to just above or just below `beside`. If the list lacks either, it is left as it is.
 fn put_beside<T: PartialEq>(list: &mut [T], moved: &T, beside: &T, is_below: bool) {
-    let [Some(from), Some(to)] =
-        [moved, beside].map(|wanted| list.iter().position(|item| item == wanted))
-    else {
+    let position = |wanted| list.iter().position(|item| item == wanted);
+    let (Some(from), Some(to)) = (position(moved), position(beside)) else {
         return;
     };
     if from < to {
@@ -35,7 +34,7 @@ fn put_beside<T: PartialEq>(list: &mut [T], moved: &T, beside: &T, is_below: boo
 }
 
 pub(super) fn reorder(siblings: &mut [BandId], moves: &[Move]) {
-    for step in moves.iter() {
+    for step in moves {
         put_beside(siblings, &step.band, &step.beside, step.is_below);
     }
 }
@@ -64,7 +63,10 @@ impl Timeline {
                 .partition_point(|other| f64::from(other.place.top_px) <= y_px)
                 .saturating_sub(1),
         };
-        let beside = siblings.get(to).filter(|_| to != from)?.id;
+        if to == from {
+            return None;
+        }
+        let beside = siblings.get(to)?.id;
         let is_below = to > from;
         let mut next = arrangement.clone();
         if is_pinned {
@@ -75,6 +77,7 @@ impl Timeline {
                 is_below,
             );
         } else {
+            // Several moves of one band in a row need only the last, which keeps links short.
             next.moves.pop_if(|last| last.band == band);
             next.moves.push(Move {
                 band,

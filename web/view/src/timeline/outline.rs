@@ -40,7 +40,7 @@ pub(super) struct Outline {
     pub band_of_task: FxHashMap<TaskId, BandId>,
 }
 
-/// From the top of a band down. The other kinds are arrows.
+/// The kinds of track that get lanes, in their order from the top of a band. The others are drawn as arrows.
 const DRAWN: [TrackKind; 9] = [
     TrackKind::Cpu,
     TrackKind::States,
@@ -68,15 +68,11 @@ pub(super) fn task_name(catalog: &Catalog, id: TaskId) -> String {
 
 pub(super) fn task_label(catalog: &Catalog, id: TaskId) -> String {
     let name = task_name(catalog, id);
-    format!(
-        "{name} {}",
-        number_after(&name, catalog.tid_of(Owner::Task(id)))
-    )
-    .trim_end()
-    .to_owned()
+    let tid = number_after(&name, catalog.tid_of(Owner::Task(id)));
+    format!("{name} {tid}").trim_end().to_owned()
 }
 
-/// Empty if the name already ends in it.
+/// The number to write after a name. It is empty if the name already ends in that number.
 fn number_after(name: &str, number: Option<i64>) -> String {
     number
         .map(|number| number.to_string())
@@ -84,7 +80,7 @@ fn number_after(name: &str, number: Option<i64>) -> String {
         .unwrap_or_default()
 }
 
-/// For tables that name threads by number.
+/// Finds the task that a table names by its thread id. Ids are reused, so each task comes with its lifetime.
 pub(crate) struct TasksByTid(FxHashMap<i64, Vec<(TaskId, Span)>>);
 
 impl TasksByTid {
@@ -109,10 +105,10 @@ impl TasksByTid {
             .get(&tid)?
             .iter()
             .filter(|(_, life)| life.intersection(span).is_some());
-        alive
-            .next()
-            .filter(|_| alive.next().is_none())
-            .map(|&(id, _)| id)
+        match (alive.next(), alive.next()) {
+            (Some(&(id, _)), None) => Some(id),
+            _ => None,
+        }
     }
 }
 
@@ -167,20 +163,17 @@ impl Outline {
             maker.add_tracks(group, Owner::Global, false);
         }
         let mut groups: Vec<_> = tasks_of.into_iter().collect();
+        // The order that the trace asks for comes first, and then the busiest process.
         groups.order_by_key(|(group, tasks)| {
-            let wish = catalog
+            let sort_index = catalog
                 .process_of(*group)
                 .and_then(|id| catalog.process(id)?.sort_index)
                 .unwrap_or(0);
-            (
-                wish,
-                Reverse(
-                    tasks
-                        .iter()
-                        .map(|&task| i128::from(maker.busy_ns(task)))
-                        .sum::<i128>(),
-                ),
-            )
+            let busy_ns: i128 = tasks
+                .iter()
+                .map(|&task| i128::from(maker.busy_ns(task)))
+                .sum();
+            (sort_index, Reverse(busy_ns))
         });
         for (group, tasks) in groups {
             maker.add_process(group, tasks);
@@ -206,8 +199,10 @@ impl Outline {
     }
 }
 
+/// Builds an [`Outline`].
 struct Maker<'a> {
     catalog: &'a Catalog,
+    /// The tracks that have no band yet.
     tracks_of: BTreeMap<Owner, Vec<TrackId>>,
     outline: Outline,
     uses_of_key: FxHashMap<String, u32>,
@@ -253,25 +248,23 @@ impl<'a> Maker<'a> {
 
     fn add_process(&mut self, owner: Owner, mut tasks: Vec<TaskId>) {
         let catalog = self.catalog;
-        let wish = |id| {
+        let sort_index = |id| {
             catalog
                 .task(id)
                 .and_then(|task| task.sort_index)
                 .unwrap_or(0)
         };
-        tasks.order_by_key(|&id| (wish(id), Reverse(self.busy_ns(id))));
+        tasks.order_by_key(|&id| (sort_index(id), Reverse(self.busy_ns(id))));
         let process = catalog.process_of(owner).and_then(|id| catalog.process(id));
         let first_name = tasks.first().and_then(|&id| catalog.task(id)?.name.clone());
         let name = process
             .and_then(|process| process.name.clone())
             .or(first_name.clone());
         let title = name.clone().unwrap_or_else(|| "Process".to_owned());
-        let number = Some(number_after(
-            &title,
-            catalog.pid_of(owner).or(catalog.tid_of(owner)),
-        ));
-        let note = [number, process.and_then(|process| process.machine.clone())];
-        let note = note.into_iter().flatten().collect::<Vec<_>>().join(" on ");
+        let mut note = number_after(&title, catalog.pid_of(owner).or(catalog.tid_of(owner)));
+        if let Some(machine) = process.and_then(|process| process.machine.as_ref()) {
+            note = format!("{note} on {machine}");
+        }
 
         // A process of one thread, as most are in a build, needs no line of its own.
         let group = if let [only] = tasks[..]
@@ -311,9 +304,9 @@ impl<'a> Maker<'a> {
             self.outline.band_of_track.insert(id, holder);
             let root = self.outline.lineage(holder).last().unwrap_or(holder);
             let start_ns = &mut self.outline.nodes[root.0 as usize].start_ns;
-            *start_ns = track
-                .span()
-                .map_or(*start_ns, |span| span.start_ns.min(*start_ns));
+            if let Some(span) = track.span() {
+                *start_ns = span.start_ns.min(*start_ns);
+            }
         }
     }
 
@@ -340,8 +333,7 @@ impl<'a> Maker<'a> {
             .and_then(|task| self.catalog.task(task)?.cmdline.clone())
             .unwrap_or_default();
         let ink = ink_of(self.catalog, owner);
-        let tracks = Vec::new();
-        let children = Vec::new();
+
         outline.nodes.push(Node {
             title,
             note,
@@ -349,9 +341,9 @@ impl<'a> Maker<'a> {
             key,
             owner,
             ink,
-            tracks,
+            tracks: Vec::new(),
             parent,
-            children,
+            children: Vec::new(),
             start_ns: i64::MAX,
         });
         id

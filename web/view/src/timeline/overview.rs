@@ -7,11 +7,15 @@ use crate::analysis::activity::{ANSWER, telling_tracks};
 use crate::model::TrackKind;
 use crate::table::Table;
 
+/// The height of the strip of hits at the top. A pixel separates it from the load.
+const HITS_PX: u32 = 5;
+
 impl Timeline {
     /// The load over the camera's viewport, and above it the hits of the search.
     pub fn overview(&self, camera: &Camera) -> Result<Vec<Strip>> {
         let tracks = telling_tracks(self.catalog());
         let is_whole = self.catalog().span.map(Viewport::of) == Some(camera.viewport);
+        // A file may carry the load of the whole trace, which saves reading every track.
         let busy = match self
             .catalog()
             .answers
@@ -23,21 +27,17 @@ impl Timeline {
         };
         let full = self.catalog().has(TrackKind::Cpu).then_some(tracks.len());
         let load = bars_of(&busy, full, Ink::ACCENT.at(0.45));
-        let mut strips = vec![Strip::new(
-            6,
-            (camera.height_px as u32).saturating_sub(6),
-            &load,
-        )];
-        strips.extend(
-            self.hits
-                .borrow()
-                .iter()
-                .map(|hits| Strip::new(0, 5, &hits.cells(camera))),
-        );
+        let load_top_px = HITS_PX + 1;
+        let load_px = (camera.height_px as u32).saturating_sub(load_top_px);
+        let mut strips = vec![Strip::new(load_top_px, load_px, &load)];
+        if let Some(hits) = &*self.hits.borrow() {
+            strips.push(Strip::new(0, HITS_PX, &hits.cells(camera)));
+        }
         Ok(strips)
     }
 }
 
+/// Averages the stored load into `columns` columns.
 fn resampled(kept: &Table, columns: usize) -> Vec<f32> {
     let busy: Vec<f32> = (0..kept.rows.len())
         .map(|row| kept.cell(row, "busy").as_f64().unwrap_or(0.0) as f32)

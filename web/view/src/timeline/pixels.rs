@@ -15,7 +15,7 @@ pub struct Pixels {
     inks: Vec<Rgba>,
     /// What a line looks like where nothing is drawn.
     paper: Vec<Rgba>,
-    /// For each column of the image, the cell that it shows.
+    /// For each column of the image, the index of the cell that it shows. It is out of range where there is none.
     cell_of_column: Vec<usize>,
 }
 
@@ -96,12 +96,14 @@ impl Pixels {
         let height = f64::from(strip.height_px) * self.scale;
         let mut level_above = None;
         for y in lines {
+            // This is the height of the line's middle above the strip's floor, out of `FULL`.
             let level = ((floor - y as f64 - 0.5) / height * f64::from(FULL))
                 .min(f64::from(FULL - 1)) as u8;
             let start = y * self.width;
-            if level_above.is_some_and(|above: u8| {
+            let is_like_line_above = level_above.is_some_and(|above: u8| {
                 !is_top[usize::from(level) + 1..=above.into()].contains(&true)
-            }) {
+            });
+            if is_like_line_above {
                 self.image.copy_within(start - self.width..start, start);
             } else {
                 for ((pixel, cell), paper) in

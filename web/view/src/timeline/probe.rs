@@ -3,12 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::details::format_number;
-use super::lanes::{shift_for, span_of};
+use super::lanes::shift_for;
 use super::outline::task_label;
 use super::{Camera, Ink, Place, Target, Timeline};
 use crate::Result;
 use crate::event::Fields;
-use crate::model::{Flags, RowId, TaskId, TrackKind};
+use crate::model::{Flags, LaneId, Mark, RowId, TaskId, TrackKind};
 use crate::time::{Span, format_duration};
 
 /// How far the pointer may miss something thin.
@@ -47,63 +47,27 @@ impl Timeline {
         };
 
         let track = self.track_of(lane)?;
-        let ts_ns = camera.viewport.time_at(share);
-        let reach = REACH_PX / camera.width_px;
-        let found = if track.kind == TrackKind::Counter {
-            self.trace
-                .row_at_or_before(lane, ts_ns)?
-                .map(|(id, _)| (id, 1))
-        } else {
-            let window = camera.viewport.span_between(share - reach, share + reach);
-            let mut marks =
-                self.trace
-                    .marks(lane, window, shift_for(camera.viewport, camera.width_px))?;
-            self.keep_shown(&camera.arrangement, lane, &mut marks);
-            // The pointer lies between nanoseconds when they are wider than a pixel.
-            let distance = |span: Span| {
-                let [start, end] =
-                    [span.start_ns, span.end_ns].map(|ts_ns| camera.viewport.share_of(ts_ns));
-                (start - share).max(share - end)
-            };
-            let near = marks
-                .iter()
-                .map(|mark| (distance(span_of(mark)), mark))
-                .filter(|(distance, _)| *distance <= reach);
-            let nearest = near.min_by(|one, other| one.0.total_cmp(&other.0));
-            nearest.map(|(_, mark)| {
-                (
-                    RowId {
-                        lane,
-                        ordinal: mark.ordinal,
-                    },
-                    mark.rows,
-                )
-            })
-        };
-        let Some((id, merged)) = found else {
+
+        let Some((id, merged)) = self.event_near(camera, lane, share)? else {
             return Ok(None);
         };
         let row = self.row(id)?;
 
-        let on_cpu = row
-            .as_cpu()
-            .actor()
-            .task()
-            .filter(|_| track.kind == TrackKind::Cpu);
-        let mut lines = Vec::from_iter(
-            track
-                .owner
-                .task()
-                .map(|task| task_label(self.catalog(), task)),
-        );
-        if matches!(track.kind, TrackKind::Cpu | TrackKind::States) {
-            lines.extend(on_cpu.or(track.owner.task()).and_then(|task| {
-                self.catalog()
-                    .task(task)?
-                    .cmdline
-                    .as_deref()
-                    .map(str::to_owned)
-            }));
+        let task = super::task_of(track, &row);
+        let on_cpu = if track.kind == TrackKind::Cpu {
+            task
+        } else {
+            None
+        };
+        let mut lines = Vec::new();
+        if let Some(owner) = track.owner.task() {
+            lines.push(task_label(self.catalog(), owner));
+        }
+        if matches!(track.kind, TrackKind::Cpu | TrackKind::States)
+            && let Some(cmdline) =
+                task.and_then(|task| self.catalog().task(task)?.cmdline.as_deref())
+        {
+            lines.push(cmdline.to_owned());
         }
         if track.kind == TrackKind::Syscalls
             && let Some(error) = row.as_syscall().error()
@@ -116,9 +80,11 @@ impl Timeline {
             .args()
             .each(&mut |key, value| lines.push(format!("{key}: {value}")));
         lines.truncate(limit);
-        lines.extend(
-            (merged > 1).then(|| format!("One of {merged} in this pixel; zoom in for the others")),
-        );
+        if merged > 1 {
+            lines.push(format!(
+                "One of {merged} in this pixel; zoom in for the others"
+            ));
+        }
         Ok(Some(Probe {
             row: id,
             span: row.span(),
@@ -138,6 +104,44 @@ impl Timeline {
                 .collect(),
             on_cpu,
             stands_for: None,
+        }))
+    }
+
+    /// The event of `lane` that is nearest to the pointer and within reach, and how many events share its pixel.
+    fn event_near(
+        &self,
+        camera: &Camera,
+        lane: LaneId,
+        share: f64,
+    ) -> Result<Option<(RowId, u64)>> {
+        let viewport = camera.viewport;
+        if self.track_of(lane)?.kind == TrackKind::Counter {
+            let last_value = self.trace.row_at_or_before(lane, viewport.time_at(share))?;
+            return Ok(last_value.map(|(id, _)| (id, 1)));
+        }
+        let reach = REACH_PX / camera.width_px;
+        let window = viewport.span_between(share - reach, share + reach);
+        let mut marks = self
+            .trace
+            .marks(lane, window, shift_for(viewport, camera.width_px))?;
+        self.keep_shown(&camera.arrangement, lane, &mut marks);
+        // The distance is in shares, since at a deep zoom the pointer lies between two nanoseconds. It is negative for
+        // a mark that the pointer is on.
+        let distance = |mark: &Mark| {
+            let to_start = viewport.share_of(mark.start_ns) - share;
+            let from_end = share - viewport.share_of(mark.end_ns);
+            to_start.max(from_end)
+        };
+        let in_reach = marks.iter().filter(|mark| distance(mark) <= reach);
+        let nearest = in_reach.min_by(|one, other| distance(one).total_cmp(&distance(other)));
+        Ok(nearest.map(|mark| {
+            (
+                RowId {
+                    lane,
+                    ordinal: mark.ordinal,
+                },
+                mark.rows,
+            )
         }))
     }
 }

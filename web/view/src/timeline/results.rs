@@ -22,11 +22,11 @@ fn whole(cell: &Cell) -> Option<i64> {
 fn span_of(result: &Table, row: usize) -> Option<Span> {
     let start_ns = whole(result.cell(row, "ts_ns"))?;
     let dur_ns = whole(result.cell(row, "dur_ns")).unwrap_or(0);
-    Some(Span::new(
-        start_ns,
-        start_ns.checked_add(dur_ns).filter(|_| dur_ns >= 0)?,
-    ))
-    .filter(|span| Span::VALID.covers(*span))
+    if dur_ns < 0 {
+        return None;
+    }
+    let span = Span::new(start_ns, start_ns.checked_add(dur_ns)?);
+    Span::VALID.covers(span).then_some(span)
 }
 
 /// Makes each row of a result lead to its `ts_ns` and `dur_ns`, on the thread of its `thread_id` or `tid`.
@@ -47,20 +47,24 @@ pub fn link_result(result: &mut Table, catalog: &Catalog) {
     }
 }
 
-/// Slices if the result has `dur_ns`, else a counter if it has `value`, else instants. It takes [`link_result`]'s links.
+/// Makes a trace with one track out of a result that has been through [`link_result`].
 ///
-/// The trace's one note counts the rows.
+/// The track holds slices if the result has a column `dur_ns`, a counter if it has `value`, and otherwise instants. The
+/// trace has one note, which says how many rows are drawn.
 pub fn trace_of_result(result: &Table, within: Span, space: &ScratchSpace) -> Result<Trace> {
-    let kind = match ["dur_ns", "value"].map(|name| result.column_index(name).is_some()) {
-        [true, _] => TrackKind::AsyncSlices,
-        [false, true] => TrackKind::Counter,
-        [false, false] => TrackKind::Instants,
+    let kind = if result.column_index("dur_ns").is_some() {
+        TrackKind::AsyncSlices
+    } else if result.column_index("value").is_some() {
+        TrackKind::Counter
+    } else {
+        TrackKind::Instants
     };
     let mut trace = Builder::new("SQL", "sql", space);
     let track = trace.track(Owner::Global, kind, "SQL");
     let mut args = ArgsWriter::default();
     let mut drawn = 0;
     let is_own = |name: &str| ["name", "ts_ns", "dur_ns", "thread_id"].contains(&name);
+    // Events are named by the column `name`, or else by the first column of text.
     let label_at = result.column_index("name");
     let label_at = label_at.or_else(|| {
         result
@@ -78,18 +82,18 @@ pub fn trace_of_result(result: &Table, within: Span, space: &ScratchSpace) -> Re
                 args.text(&column.name, &cell.for_people(column.unit));
             }
         }
-        row.link
-            .task
-            .map(|task| args.int("thread_id", task.0.into()));
+        if let Some(task) = row.link.task {
+            args.int("thread_id", task.0.into());
+        }
         let label = trace
             .string(&label_at.map_or("row".to_owned(), |at| row.cells[at].for_people(Unit::Text)))
             .into();
         match (kind, result.cell(index, "value")) {
             (TrackKind::Counter, &Cell::Int(value)) => {
-                trace.counter(track, span.start_ns, Number::Int(value))
+                trace.counter(track, span.start_ns, Number::Int(value));
             }
             (TrackKind::Counter, &Cell::Float(value)) if value.is_finite() => {
-                trace.counter(track, span.start_ns, value)
+                trace.counter(track, span.start_ns, value);
             }
             (TrackKind::Counter, _) => continue,
             (TrackKind::Instants, _) => trace.instant(track, span.start_ns, label, args.args()),
@@ -104,19 +108,20 @@ pub fn trace_of_result(result: &Table, within: Span, space: &ScratchSpace) -> Re
     }
     // A counter's last value holds until the end.
     trace.include_time(within.end_ns);
-    let of_all = (drawn < result.rows.len())
-        .then(|| format!(" of {}", format_count(result.rows.len() as i64)));
-    let more = if result.notes.is_empty() { "" } else { "+" };
-    let noun = if result.rows.len() == 1 {
-        "row"
+    let mut note = format_count(drawn as i64);
+    if drawn < result.rows.len() {
+        note += &format!(" of {}", format_count(result.rows.len() as i64));
+    }
+    // A result has a note if it was cut short.
+    if !result.notes.is_empty() {
+        note.push('+');
+    }
+    note += if result.rows.len() == 1 {
+        " row"
     } else {
-        "rows"
+        " rows"
     };
-    trace.source().notes.push(format!(
-        "{}{}{more} {noun}",
-        format_count(drawn as i64),
-        of_all.unwrap_or_default()
-    ));
+    trace.source().notes.push(note);
     trace.finish(true)
 }
 
@@ -153,7 +158,7 @@ impl BandId {
 }
 
 impl Timeline {
-    /// From then on it is drawn above all else, while [`Arrangement::queries`] has `sql`.
+    /// Keeps the result of `sql`. It is drawn above all bands whenever [`Arrangement::queries`] has `sql`.
     pub fn add_result(&self, sql: String, trace: Trace) {
         self.results
             .borrow_mut()
@@ -163,33 +168,37 @@ impl Timeline {
 
     fn shown_results<'a>(&self, all: &'a Arrangement) -> Vec<Shown<'a>> {
         let mut top_px = 0;
-        let shown = all.queries.iter().enumerate().filter_map(|(index, sql)| {
+        let mut shown = Vec::new();
+        for (index, sql) in all.queries.iter().enumerate() {
+            let Some(timeline) = self.results.borrow().get(sql).cloned() else {
+                continue;
+            };
+            let Some(node) = timeline.outline.nodes.get(BAND.0 as usize) else {
+                continue;
+            };
+            // The result's own timeline shows nothing but its one band, which is pinned so that it does not scroll.
             let id = BandId::of_query(index);
-            let timeline = self.results.borrow().get(sql)?.clone();
-            let arrangement = Arrangement {
-                pinned: vec![timeline.outline.nodes.get(BAND.0 as usize)?.key.clone()],
+            let mut arrangement = Arrangement {
+                pinned: vec![node.key.clone()],
                 hidden: [GROUP].into(),
                 folded: [(BAND, all.folded.get(&id).copied().unwrap_or(true))].into(),
-                heights: all
-                    .heights
-                    .get(&id)
-                    .map(|&percent| (BAND, percent))
-                    .into_iter()
-                    .collect(),
                 ..Arrangement::default()
             };
+            if let Some(&percent) = all.heights.get(&id) {
+                arrangement.heights.insert(BAND, percent);
+            }
             let height_px = timeline.layout(&arrangement).pinned_px;
-            top_px += height_px;
-            Some(Shown {
+            shown.push(Shown {
                 sql,
                 id,
                 timeline,
                 arrangement,
-                top_px: top_px - height_px,
+                top_px,
                 height_px,
-            })
-        });
-        shown.collect()
+            });
+            top_px += height_px;
+        }
+        shown
     }
 
     pub(super) fn results_px(&self, arrangement: &Arrangement) -> u32 {

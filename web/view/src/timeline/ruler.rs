@@ -25,19 +25,17 @@ impl Clock {
         }
     }
 
-    /// With all nine decimals.
+    /// Writes a time with all nine decimals.
     pub fn format_in_full(self, ts_ns: i64) -> String {
-        match (
-            self,
-            jiff::Timestamp::from_nanosecond(self.reading_ns(ts_ns).into()),
-        ) {
-            (Self::Wall(_), Ok(time)) => format!("{time:.9}")
-                .split_once('T')
-                .unwrap_or_default()
-                .1
-                .to_owned(),
-            _ => format!("{} s", format_seconds(self.reading_ns(ts_ns))),
+        let reading_ns = self.reading_ns(ts_ns);
+        if let Self::Wall(_) = self
+            && let Ok(time) = jiff::Timestamp::from_nanosecond(reading_ns.into())
+        {
+            let text = format!("{time:.9}");
+            let (_date, time_of_day) = text.split_once('T').unwrap_or_default();
+            return time_of_day.to_owned();
         }
+        format!("{} s", format_seconds(reading_ns))
     }
 
     fn format_reading(self, reading_ns: i64) -> String {
@@ -57,6 +55,9 @@ pub struct Ruler {
 }
 
 impl Ruler {
+    /// For example, take the 17 ns from 12.345678003 s on, in 400 pixels. Ticks are then 5 ns apart, and their unit is
+    /// the nanosecond. The base is the start rounded down to a thousand units, "12.345678 s", and the labels are
+    /// "5 ns", "10 ns", "15 ns" and "20 ns".
     pub fn new(viewport: Viewport, width_px: f64, clock: Clock) -> Self {
         let step_ns =
             round_step(viewport.duration_ns() * MIN_TICK_GAP_PX / width_px.max(MIN_TICK_GAP_PX));
@@ -101,18 +102,14 @@ pub(super) fn round_step(least_ns: f64) -> i64 {
 /// `ns` in a unit, with as many decimals as it needs.
 fn exact(ns: i64, unit_ns: i64) -> String {
     let digits = unit_ns.ilog10() as usize;
-    let size = ns.unsigned_abs();
-    let unit = unit_ns.unsigned_abs();
-    let number = format!(
-        "{}{}.{:0digits$}",
-        if ns < 0 { "-" } else { "" },
-        size / unit,
-        size % unit
-    );
+    let sign = if ns < 0 { "-" } else { "" };
+    let whole = ns.unsigned_abs() / unit_ns.unsigned_abs();
+    let fraction = ns.unsigned_abs() % unit_ns.unsigned_abs();
+    let number = format!("{sign}{whole}.{fraction:0digits$}");
+    let unit = ["ns", "µs", "ms", "s"][digits / 3];
     format!(
-        "{} {}",
-        number.trim_end_matches('0').trim_end_matches('.'),
-        ["ns", "µs", "ms", "s"][digits / 3]
+        "{} {unit}",
+        number.trim_end_matches('0').trim_end_matches('.')
     )
 }
 

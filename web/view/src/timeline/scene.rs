@@ -71,10 +71,10 @@ impl Camera {
 pub struct Scene {
     pub viewport: Viewport,
     pub columns: u16,
-    /// The pinned ones first.
+    /// The bands near the screen with their strips. The pinned ones come first.
     pub bands: Vec<(Band, Vec<Strip>)>,
     pub pinned_px: u32,
-    /// Of all bands, in sight or not.
+    /// The height of all bands together, in sight or not.
     pub height_px: u32,
     pub selected: Option<(Span, Place)>,
     pub arrows: Vec<Arrow>,
@@ -133,34 +133,7 @@ impl Timeline {
         painter.prefetch(&lanes, painter.shift())?;
         let mut bands = self.result_bands(camera)?;
         for (band, lanes) in &near {
-            let draw = |&(
-                lane,
-                Place {
-                    top_px, height_px, ..
-                },
-            ): &(_, Place)| {
-                let top_px = top_px - band.place.top_px;
-                let strip = painter.lane(lane, top_px, height_px);
-                Ok(painter
-                    .unless_unread(strip)?
-                    .unwrap_or_else(|| painter.gap_strip(top_px, height_px)))
-            };
-            let mut strips = lanes.iter().map(draw).collect::<Result<Vec<_>>>()?;
-            let node = self.outline.node(band.id);
-            if band.is_folded && node.tracks.is_empty() {
-                let tracks = self.activity_tracks(&[band.id]);
-                let top_px = PADDING_PX;
-                let height_px = band.place.height_px - 2 * PADDING_PX;
-                let full = (node.owner == Owner::Global).then_some(tracks.len());
-                strips.push(
-                    match painter.unless_unread(painter.busy_in_group(&tracks))? {
-                        Some(busy) => {
-                            Strip::new(top_px, height_px, &bars_of(&busy, full, node.ink))
-                        }
-                        None => painter.gap_strip(top_px, height_px),
-                    },
-                );
-            }
+            let strips = self.strips(*band, lanes, &mut painter)?;
             bands.push((self.band(*band, &painter)?, strips));
         }
 
@@ -188,18 +161,49 @@ impl Timeline {
         })
     }
 
-    fn band(
+    /// A strip for each of `lanes`. A folded group has no lanes, and gets a strip of how busy its members are.
+    fn strips(
         &self,
-        Placed {
+        band: Placed,
+        lanes: &[(LaneId, Place)],
+        painter: &mut Painter<'_>,
+    ) -> Result<Vec<Strip>> {
+        let mut strips = Vec::new();
+        for &(lane, place) in lanes {
+            let top_px = place.top_px - band.place.top_px;
+            let drawn = painter.lane(lane, top_px, place.height_px);
+            strips.push(match painter.unless_unread(drawn)? {
+                Some(strip) => strip,
+                None => painter.gap_strip(top_px, place.height_px),
+            });
+        }
+        let node = self.outline.node(band.id);
+        if band.is_folded && node.tracks.is_empty() {
+            let tracks = self.activity_tracks(&[band.id]);
+            let height_px = band.place.height_px - 2 * PADDING_PX;
+            let full = (node.owner == Owner::Global).then_some(tracks.len());
+            strips.push(
+                match painter.unless_unread(painter.busy_in_group(&tracks))? {
+                    Some(busy) => {
+                        Strip::new(PADDING_PX, height_px, &bars_of(&busy, full, node.ink))
+                    }
+                    None => painter.gap_strip(PADDING_PX, height_px),
+                },
+            );
+        }
+        Ok(strips)
+    }
+
+    fn band(&self, placed: Placed, painter: &Painter<'_>) -> Result<Band> {
+        let Placed {
             id,
             place,
             is_folded,
             ..
-        }: Placed,
-        painter: &Painter<'_>,
-    ) -> Result<Band> {
+        } = placed;
         let node = self.outline.node(id);
         let mut note = node.note.clone();
+        // The note of a counter's band is its scale.
         if let [only] = node.tracks[..]
             && let Some(track) = self
                 .catalog()
@@ -244,23 +248,18 @@ impl Timeline {
         })
     }
 
+    /// The rectangle that marks a target that is not an event.
     fn extent_of(&self, layout: &Layout, target: Target) -> Option<(Span, Place)> {
-        let place_of = |task| {
-            Some(
-                layout
-                    .nearest(&self.outline, *self.outline.band_of_task.get(&task)?)?
-                    .place,
-            )
+        let place_of = |task| layout.place_of_task(&self.outline, task);
+        let all_bands = Place {
+            height_px: layout.height_px,
+            ..Place::default()
         };
         match target {
             Target::Task(task) => Some((self.span_of_task(task)?, place_of(task)?)),
-            Target::Moment(task, span) => Some((
-                span,
-                task.and_then(place_of).unwrap_or(Place {
-                    height_px: layout.height_px,
-                    ..Place::default()
-                }),
-            )),
+            Target::Moment(task, span) => {
+                Some((span, task.and_then(place_of).unwrap_or(all_bands)))
+            }
             _ => None,
         }
     }
@@ -304,12 +303,9 @@ impl Timeline {
             }
         }
         let unselected = links.len();
-        links.extend(
-            selected
-                .map(|id| self.links_of(id))
-                .transpose()?
-                .unwrap_or_default(),
-        );
+        if let Some(id) = selected {
+            links.extend(self.links_of(id)?);
+        }
         if let Some(Target::Pair([from, to], span)) = camera.target {
             let from = self.end_at(from, span.start_ns)?;
             let to = self.end_at(to, span.end_ns)?;

@@ -21,7 +21,7 @@ pub(super) const NAMED_KINDS: [TrackKind; 4] = [
 /// The search stops here, as each hit is kept.
 const MAX_HITS: usize = 2_000_000;
 
-/// Either way, case does not matter.
+/// A text or a regular expression to look for. Case does not matter in either.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Search {
     pub text: String,
@@ -38,32 +38,27 @@ pub struct Found {
 pub(super) struct Matcher {
     lowercase: String,
     regex: Option<Regex>,
-    /// Such a text stands in packed arguments as it is, so most rows are ruled out without being decoded.
+    /// True if the text can occur in an argument only if it occurs in the row's packed bytes. Most rows are then ruled
+    /// out without being decoded.
     is_verbatim: bool,
+    /// Whether each title that was seen so far matches, by the kind of track and the id of the name.
     titles: FxHashMap<(TrackKind, u32), bool>,
 }
 
 impl Matcher {
     pub fn new(search: &Search) -> Result<Self> {
-        let regex = search
-            .is_regex
-            .then(|| {
-                RegexBuilder::new(&search.text)
-                    .case_insensitive(true)
-                    .build()
-            })
-            .transpose();
-        let regex =
-            regex.map_err(|error| Error::Usage(format!("not a regular expression: {error}")))?;
+        let mut regex = None;
+        if search.is_regex {
+            let built = RegexBuilder::new(&search.text)
+                .case_insensitive(true)
+                .build();
+            regex = Some(
+                built
+                    .map_err(|error| Error::Usage(format!("not a regular expression: {error}")))?,
+            );
+        }
         let lowercase = search.text.to_lowercase();
-        let is_verbatim = regex.is_none()
-            && lowercase
-                .bytes()
-                .all(|byte| byte.is_ascii_alphanumeric() || b" _-.".contains(&byte))
-            && lowercase.bytes().any(|byte| (b'g'..=b'z').contains(&byte))
-            && !["true", "false", "null"]
-                .iter()
-                .any(|word| word.contains(&lowercase));
+        let is_verbatim = regex.is_none() && occurs_only_in_texts(&lowercase);
         Ok(Self {
             lowercase,
             regex,
@@ -83,14 +78,13 @@ impl Matcher {
         row: &Row,
         args: Args<'_>,
     ) -> Result<bool> {
-        let key = (
-            kind,
-            if kind == TrackKind::Counter {
-                lane.track.0
-            } else {
-                row.name
-            },
-        );
+        // The events of a counter have no names, and take their title from their track.
+        let name = if kind == TrackKind::Counter {
+            lane.track.0
+        } else {
+            row.name
+        };
+        let key = (kind, name);
         let by_title = match self.titles.get(&key) {
             Some(&known) => known,
             None => {
@@ -102,10 +96,10 @@ impl Matcher {
     }
 
     fn is_in(&self, text: &str) -> bool {
-        self.regex.as_ref().map_or_else(
-            || text.to_lowercase().contains(&self.lowercase),
-            |regex| regex.is_match(text.as_bytes()),
-        )
+        match &self.regex {
+            Some(regex) => regex.is_match(text.as_bytes()),
+            None => text.to_lowercase().contains(&self.lowercase),
+        }
     }
 
     fn is_in_args(&self, args: Args<'_>) -> bool {
@@ -124,14 +118,29 @@ impl Matcher {
     }
 }
 
+/// Texts are packed as they are, but numbers, bytes, booleans and lists read differently once they are written out. This
+/// is true if `lowercase` could not be part of one of those: it has no punctuation of a list, it has a letter that is
+/// not a hexadecimal digit, and it is not part of a keyword.
+fn occurs_only_in_texts(lowercase: &str) -> bool {
+    let is_plain = lowercase
+        .bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || b" _-.".contains(&byte));
+    let has_other_letter = lowercase.bytes().any(|byte| (b'g'..=b'z').contains(&byte));
+    let is_in_keyword = ["true", "false", "null"]
+        .iter()
+        .any(|word| word.contains(lowercase));
+    is_plain && has_other_letter && !is_in_keyword
+}
+
 #[derive(Default)]
 pub(super) struct Hits {
     in_time_order: Vec<(i64, RowId)>,
-    /// Starts and ordinals.
+    /// The start time and the ordinal of each hit in a lane.
     pub of_lane: FxHashMap<LaneId, Vec<(i64, u64)>>,
 }
 
 impl Hits {
+    /// True if any of the events that `mark` summarises may be a hit.
     pub fn touch(&self, lane: LaneId, mark: &Mark) -> bool {
         let Some(hits) = self.of_lane.get(&lane) else {
             return false;
@@ -208,17 +217,15 @@ impl Timeline {
         lane: LaneId,
         marks: &mut Vec<Mark>,
     ) {
-        if let Some(hits) = self
-            .hits
-            .borrow()
-            .as_ref()
-            .filter(|_| arrangement.only_hits)
+        if arrangement.only_hits
+            && let Some(hits) = &*self.hits.borrow()
         {
             marks.retain(|mark| hits.touch(lane, mark));
         }
     }
 
-    /// The hit after or before `from`, or else the first from `ts_ns` on, with its number from 1. It goes round.
+    /// The hit after or before the event `from`, or else the time `ts_ns`, and its number, counting from 1. After the
+    /// last hit comes the first again.
     pub fn next_hit(
         &self,
         from: Option<RowId>,
@@ -226,15 +233,21 @@ impl Timeline {
         is_forward: bool,
     ) -> Option<(u64, RowId)> {
         let hits = self.hits.borrow();
-        let hits = Some(&hits.as_ref()?.in_time_order).filter(|hits| !hits.is_empty())?;
+        let hits = &hits.as_ref()?.in_time_order;
+        if hits.is_empty() {
+            return None;
+        }
         let from = from.and_then(|id| Some((self.row(id).ok()?.start_ns, id)));
-        let is_passed = |hit: &(i64, RowId)| {
-            from.map_or(hit.0 < ts_ns, |from| {
-                *hit < from || (is_forward && *hit == from)
-            })
+        let passed = hits.partition_point(|&hit| match from {
+            Some(from) if is_forward => hit <= from,
+            Some(from) => hit < from,
+            None => hit.0 < ts_ns,
+        });
+        let index = if is_forward {
+            passed % hits.len()
+        } else {
+            (passed + hits.len() - 1) % hits.len()
         };
-        let index =
-            (hits.partition_point(is_passed) + hits.len() - usize::from(!is_forward)) % hits.len();
         Some((index as u64 + 1, hits[index].1))
     }
 }

@@ -9,6 +9,7 @@ pub(super) const FULL: u8 = u8::MAX;
 /// Something that is there never vanishes, however small its share of a column.
 const MIN_HEIGHT: f32 = 0.14;
 const MIN_STRENGTH: f32 = 0.55;
+/// The last column of a wide event is pale, which separates it from a neighbour of the same colour.
 const EDGE_STRENGTH: f32 = 0.3;
 const MIN_COLUMNS_FOR_EDGE: usize = 4;
 
@@ -43,7 +44,7 @@ pub(super) fn height_of(share: f32) -> u8 {
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Strip {
-    /// From the top of its row.
+    /// The distance from the top of its band.
     pub top_px: u32,
     pub height_px: u32,
     pub labels: Vec<(Span, String)>,
@@ -76,14 +77,14 @@ impl Strip {
 pub(super) struct Column {
     /// The share of the column's time that is covered.
     pub covered: f32,
-    /// That of whatever covers most of it.
+    /// The ink of the event that covers most of the column, and that event's share.
     pub ink: Ink,
     ink_share: f32,
     is_edge: bool,
 }
 
 impl Column {
-    /// Half busy looks pale.
+    /// A cell of full height, which is paler the less of the column is covered.
     pub(crate) fn shaded(self) -> Cell {
         let strength = if self.is_edge {
             EDGE_STRENGTH
@@ -97,7 +98,7 @@ impl Column {
         }
     }
 
-    /// Half busy is half as tall.
+    /// A cell whose height is the share of the column that is covered.
     pub fn filled(self) -> Cell {
         Cell::bar(
             self.inked(if self.is_edge { EDGE_STRENGTH } else { 1.0 }),
@@ -128,6 +129,11 @@ impl Coverage {
         }
     }
 
+    /// The covered share of each column. It exceeds 1 where several tracks were added.
+    pub fn shares(&self) -> Vec<f32> {
+        self.columns.iter().map(|column| column.covered).collect()
+    }
+
     /// Spreads `covered_ns` evenly over `span`.
     pub fn add(&mut self, span: Span, covered_ns: i64, ink: Ink) {
         let width = self.columns.len() as f64;
@@ -143,7 +149,7 @@ impl Coverage {
             let overlap = end.min(x as f64 + 1.0) - start.max(x as f64);
             let share = ((overlap * density) as f32).max(f32::MIN_POSITIVE);
             column.covered += share;
-            // What the user is looking for shows through whatever is dimmed.
+            // A dimmed event gets a negative weight, so that any hit of the search in the column shows through it.
             let weight = if ink == Ink::DIMMED {
                 share - 2.0
             } else {
@@ -154,7 +160,7 @@ impl Coverage {
                 column.ink_share = weight;
             }
         }
-        // A pale last column parts neighbours of one colour.
+
         if after - first >= MIN_COLUMNS_FOR_EDGE && end < width && covered_ns == span.duration_ns()
         {
             self.columns[end.round() as usize - 1].is_edge = true;

@@ -5,6 +5,10 @@ use serde::{Deserialize, Serialize};
 use crate::time::Span;
 
 const MIN_DURATION_NS: f64 = 10.0;
+/// A span that takes less than this share of the width is too thin to see.
+const MIN_VISIBLE_SHARE: f64 = 0.004;
+/// Revealing such a span makes the viewport this many times as long as the span.
+const REVEALED_WIDTHS: f64 = 12.0;
 
 /// The start is an integer and a fraction, as a double alone cannot tell the nanoseconds of a date apart.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -106,9 +110,10 @@ impl Viewport {
     pub fn revealing(self, span: Span) -> Self {
         let start = self.share_of(span.start_ns);
         let end = self.share_of(span.end_ns);
-        if span.duration_ns() > 0 && end - start < 0.004 {
-            Self::of(span).zoomed(12.0, 0.5)
+        if span.duration_ns() > 0 && end - start < MIN_VISIBLE_SHARE {
+            Self::of(span).zoomed(REVEALED_WIDTHS, 0.5)
         } else if end <= 0.0 || start >= 1.0 {
+            // This centres the span. A very long one starts a tenth of the way from the left edge.
             self.centred_on(span.start_ns)
                 .panned((end - start).min(0.8) / 2.0)
         } else {
@@ -116,6 +121,7 @@ impl Viewport {
         }
     }
 
+    /// Moves the viewport inside `bounds`, and shortens it if it is longer.
     pub fn within(self, bounds: Span) -> Self {
         let whole = Self::of(bounds);
         if self.duration_ns >= whole.duration_ns {
