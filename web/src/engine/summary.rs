@@ -63,7 +63,7 @@ pub fn of(timeline: &Timeline, parts: &[compose::Part]) -> Summary {
         span: catalog.span.filter(|_| timeline.has_bands()),
         wall_offset_ns: catalog.offset_to(clocks::REALTIME),
         has_states: catalog.has(TrackKind::States),
-        has_activity: analysis::why::has_activity(catalog),
+        has_activity: analysis::why::has_path(catalog),
         has_events: catalog
             .tracks
             .iter()
@@ -75,7 +75,7 @@ pub fn of(timeline: &Timeline, parts: &[compose::Part]) -> Summary {
             .collect(),
         measures: analysis::stacks::Measure::all_in(catalog),
         parts: parts.iter().zip(&sources).map(part).collect(),
-        warnings: info.warnings,
+        warnings: catalog.warnings.iter().cloned().collect(),
         losses: (!amounts.is_empty()).then(|| format!("{} lost", amounts.join(" and "))),
         lost: catalog.losses.iter().filter_map(|loss| loss.span).collect(),
     }

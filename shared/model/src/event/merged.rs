@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use super::{Event, EventStream, Tournament};
 use crate::time::Span;
-use crate::{Position, Result, Warnings};
+use crate::{Position, Result, WarningKind, Warnings};
 
+/// A stream, and the nanoseconds to add to its times.
 type Shifted = (Box<dyn EventStream>, i64);
 
 #[doc(hidden)]
@@ -24,7 +25,7 @@ pub fn merge(
     {
         let message = "some of these traces count from 1970 and others do not, so their order means nothing; \
                        shift one with --clock-offset FILE=DURATION";
-        warnings.add("", Position::Whole, message);
+        warnings.add_as(WarningKind::Clock, "", Position::Whole, message);
     }
     let order = Tournament::new(streams.len());
     let window = window.unwrap_or(Span::ALL);
@@ -40,7 +41,7 @@ pub fn merge(
 struct Merged {
     streams: Vec<Shifted>,
     order: Tournament,
-    /// All the streams at first, and then the current one.
+    /// The streams that must move on before the next event is known: all of them at first, and then the current one.
     to_advance: Range<usize>,
     window: Span,
     warnings: Warnings,
@@ -60,9 +61,11 @@ impl EventStream for Merged {
             let stream = &mut self.streams[index];
             let mut next_ns = None;
             while next_ns.is_none() && stream.0.advance()? {
-                next_ns = shifted(stream).ts_ns.map_or(Some(i64::MIN), |ts_ns| {
-                    self.window.contains(ts_ns).then_some(ts_ns)
-                });
+                next_ns = match shifted(stream).ts_ns {
+                    // Events without a time come before all others.
+                    None => Some(i64::MIN),
+                    Some(ts_ns) => self.window.contains(ts_ns).then_some(ts_ns),
+                };
             }
             self.order.set(index, next_ns);
         }
@@ -78,6 +81,10 @@ impl EventStream for Merged {
         self.streams
             .iter()
             .find_map(|(stream, _)| stream.wall_clock_offset_ns())
+    }
+
+    fn has_losses(&self) -> bool {
+        self.streams.iter().any(|(stream, _)| stream.has_losses())
     }
 
     fn take_warnings(&mut self) -> Warnings {
