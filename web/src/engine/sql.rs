@@ -180,7 +180,9 @@ impl Sql {
     /// A database file with every table.
     pub fn write(trace: &Trace, span: Span) -> Result<Uint8Array> {
         let mut tables = Tables::new(trace, span, &[])?;
-        query::all().try_for_each(|relation| tables.fill(relation))?;
+        for relation in query::all() {
+            tables.fill(relation)?;
+        }
         tables.database.to_file().map_err(failed)
     }
 }

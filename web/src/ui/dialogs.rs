@@ -167,7 +167,10 @@ pub fn help() -> impl IntoView {
         .map(|(what, how)| view! { <li>{what}<kbd>{how}</kbd></li> });
     view! {
         <dialog id=HELP_ID aria-label="Keys and gestures">
-            <div class="row spread"><h2>"Keys and gestures"</h2>{icon_button("Close", icons::CLOSE, || close(HELP_ID))}</div>
+            <div class="row spread">
+                <h2>"Keys and gestures"</h2>
+                {icon_button("Close", icons::CLOSE, || close(HELP_ID))}
+            </div>
             <ul>{lines.collect_view()}</ul>
         </dialog>
     }

@@ -62,7 +62,12 @@ pub fn toolbar(app: App) -> impl IntoView {
             {move || has_timeline.get().then(tools)}
             {move || is_open.get().then(menus)}
             {icon_button("Switch between light and dark", icons::THEME, move || appearance.switch_theme())}
-            <button class="quiet" title="Keys and gestures" aria-label="Keys and gestures" on:click=|_| dialogs::show(dialogs::HELP_ID)>
+            <button
+                class="quiet"
+                title="Keys and gestures"
+                aria-label="Keys and gestures"
+                on:click=|_| dialogs::show(dialogs::HELP_ID)
+            >
                 "?"
             </button>
         </header>
@@ -102,13 +107,19 @@ fn view_menu(appearance: Appearance, tracks: Tracks) -> AnyView {
     let colouring = move |(colouring, name): (Colouring, &'static str)| {
         let is_chosen = move || appearance.colouring() == colouring;
         let choose = move |_| appearance.set_colouring(colouring);
-        view! { <label><input type="radio" name="colouring" prop:checked=is_chosen on:change=choose />"Colour by "{name}</label> }
+        view! {
+            <label>
+                <input type="radio" name="colouring" prop:checked=is_chosen on:change=choose />
+                "Colour by "{name}
+            </label>
+        }
     };
+    let show_palette = || request_animation_frame(|| dialogs::show(dialogs::PALETTE_ID));
     let content = view! {
         {Colouring::ALL.map(colouring)}
         <hr />
         {item("view-menu", "Reset the order and heights of tracks", "", move || tracks.reset_order_and_heights())}
-        {item("view-menu", "All commands…", "Ctrl+K", || request_animation_frame(|| dialogs::show(dialogs::PALETTE_ID)))}
+        {item("view-menu", "All commands…", "Ctrl+K", show_palette)}
     };
     menu("view-menu", "View", content.into_any())
 }
@@ -136,7 +147,10 @@ fn export_menu(saving: Saving, run: Run, has_timeline: Memo<bool>) -> AnyView {
     let content = view! {
         <p class="muted">"This view"</p>
         {item("export-menu", "Report, with the whole trace", ".html", move || saving.report(run))}
-        <label class="option"><input type="checkbox" prop:checked=is_masked on:change=mask />"Mask credentials in it"</label>
+        <label class="option">
+            <input type="checkbox" prop:checked=is_masked on:change=mask />
+            "Mask credentials in it"
+        </label>
         {move || has_timeline.get().then(picture)}
         <hr />
         <p class="muted">{extent}</p>

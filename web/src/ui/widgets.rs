@@ -46,7 +46,12 @@ where
             choose(value.clone());
         }
     };
-    view! { <select aria-label=label.to_owned() title=label.to_owned() on:change=change>{options.collect_view()}</select> }.into_any()
+    view! {
+        <select aria-label=label.to_owned() title=label.to_owned() on:change=change>
+            {options.collect_view()}
+        </select>
+    }
+    .into_any()
 }
 
 /// A button that opens a box of controls. The browser closes it on Escape or a click elsewhere.
@@ -70,8 +75,11 @@ pub fn menu(id: &'static str, label: &'static str, content: AnyView) -> AnyView 
         };
         style.set_property("inset", &inset).ok()
     };
+    let on_click = move |event| {
+        place(event);
+    };
     view! {
-        <button class="quiet" popovertarget=id on:click=move |event| _ = place(event)>{label}{icon(icons::DOWN)}</button>
+        <button class="quiet" popovertarget=id on:click=on_click>{label}{icon(icons::DOWN)}</button>
         <div class="menu" id=id popover="auto" role="group" aria-label=label>{content}</div>
     }
     .into_any()
@@ -107,7 +115,14 @@ pub fn tooltip((x_px, y_px): (i32, i32), heading: AnyView, lines: Vec<String>) -
     let is_leftward = f64::from(x_px) > width_px * 0.7;
     let is_upward = f64::from(y_px) > height_px - TOOLTIP_HEIGHT_PX;
     view! {
-        <div class="tooltip" role="tooltip" class:leftward=is_leftward class:upward=is_upward style:left=px(x_px) style:top=px(y_px)>
+        <div
+            class="tooltip"
+            role="tooltip"
+            class:leftward=is_leftward
+            class:upward=is_upward
+            style:left=px(x_px)
+            style:top=px(y_px)
+        >
             <p>{heading}</p>
             {lines.into_iter().map(|line| view! { <p class="muted">{line}</p> }).collect_view()}
         </div>
@@ -134,7 +149,13 @@ pub fn histogram(
         // The square root keeps a tail of single events in sight beside a peak of thousands.
         let height = percent((count as f64 / tallest).sqrt());
         view! {
-            <button title=label.clone() aria-label=label disabled=count == 0 class:lit=is_lit on:click=move |_| choose(durations)>
+            <button
+                title=label.clone()
+                aria-label=label
+                disabled=count == 0
+                class:lit=is_lit
+                on:click=move |_| choose(durations)
+            >
                 <span style:height=height />
             </button>
         }

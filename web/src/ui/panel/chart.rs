@@ -45,9 +45,11 @@ pub fn flame_controls(measures: &[Measure]) -> Option<(RwSignal<TreeRequest>, An
     let direction = Signal::derive(move || request.get().direction);
     let split =
         move |event| request.update(|request| request.by_thread = event_target_checked(&event));
+    let set_measure = move |measure| request.update(|request| request.measure = measure);
+    let set_direction = move |direction| request.update(|request| request.direction = direction);
     let controls = view! {
-        {picker("What a frame's width measures", measures, measure, move |measure| request.update(|request| request.measure = measure))}
-        {picker("Direction", directions, direction, move |direction| request.update(|request| request.direction = direction))}
+        {picker("What a frame's width measures", measures, measure, set_measure)}
+        {picker("Direction", directions, direction, set_direction)}
         <label><input type="checkbox" on:change=split />"by thread"</label>
     };
     Some((request, controls.into_any()))

@@ -71,7 +71,14 @@ pub fn details(run: Run) -> impl IntoView {
                 <p class="row">
                     <span class="muted kind">{kind}</span>
                     <button class="link" title="F" on:click=move |_| navigator.zoom_to_selection()>"Zoom to it"</button>
-                    <button class="link" title="R" hidden=span.duration_ns() == 0 on:click=move |_| navigator.select_range()>"Make it the range"</button>
+                    <button
+                        class="link"
+                        title="R"
+                        hidden=span.duration_ns() == 0
+                        on:click=move |_| navigator.select_range()
+                    >
+                        "Make it the range"
+                    </button>
                 </p>
                 {sections.collect_view()}
                 {others}

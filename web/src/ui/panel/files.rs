@@ -85,11 +85,12 @@ pub fn files(run: Run, opener: Opener, picker: FilePicker, summary: &Summary) ->
     for warning in &summary.warnings {
         troubles.push(trouble(warning.kind, warning.to_string()));
     }
+    let clear_offsets = move |_| shift_all(vec![0; offsets_ns.with_value(Vec::len)]);
     view! {
         <div class="controls">
             <button hidden=run.side == Side::Before on:click=move |_| picker.pick_files(Purpose::Add)>"Add files"</button>
             <button hidden=!can_shift on:click=move |_| shift_all(aligned_ns.clone())>"Align starts"</button>
-            <button hidden=!can_shift on:click=move |_| shift_all(vec![0; offsets_ns.with_value(Vec::len)])>"Clear offsets"</button>
+            <button hidden=!can_shift on:click=clear_offsets>"Clear offsets"</button>
             {troubles.is_empty().then(|| view! { <span class="muted">"No warnings, and no loss was reported."</span> })}
         </div>
         <div class="files" tabindex="0" role="group" aria-label="Files and warnings">

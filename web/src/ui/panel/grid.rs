@@ -353,7 +353,11 @@ impl Grid {
             event.stop_propagation();
             self.toggle(key);
         };
-        view! { <span class="twisty" data-state=state style:margin-left=indent on:click=toggle>{icon(icons::CHEVRON)}</span> }
+        view! {
+            <span class="twisty" data-state=state style:margin-left=indent on:click=toggle>
+                {icon(icons::CHEVRON)}
+            </span>
+        }
     }
 
     /// A bar that shows the share of the time in each thread state.

@@ -39,7 +39,13 @@ pub fn control(
                 let is_on = event_target_checked(&event);
                 set(if is_on { vec!["true"] } else { Vec::new() });
             };
-            view! { <label title=setting.help><input type="checkbox" prop:checked=move || !values().is_empty() on:change=toggle />{label}</label> }.into_any()
+            view! {
+                <label title=setting.help>
+                    <input type="checkbox" prop:checked=move || !values().is_empty() on:change=toggle />
+                    {label}
+                </label>
+            }
+            .into_any()
         }
         SettingKind::Choice(choices) => {
             let chosen = Signal::derive(move || {
@@ -73,16 +79,22 @@ pub fn control(
                     .map(str::trim)
                     .collect());
             };
-            let hint = format!(
-                "{}{}",
-                setting.help,
-                if is_list {
-                    " (several, with commas)"
-                } else {
-                    ""
-                }
-            );
-            view! { <label title=hint>{label}<input class="setting" placeholder=default.unwrap_or(placeholder) prop:value=move || values().join(", ") on:change=change /></label> }.into_any()
+            let mut hint = setting.help.to_owned();
+            if is_list {
+                hint += " (several, with commas)";
+            }
+            view! {
+                <label title=hint>
+                    {label}
+                    <input
+                        class="setting"
+                        placeholder=default.unwrap_or(placeholder)
+                        prop:value=move || values().join(", ")
+                        on:change=change
+                    />
+                </label>
+            }
+            .into_any()
         }
         _ => ().into_any(),
     }

@@ -83,7 +83,13 @@ pub fn tab(run: Run, title: &'static str, choices: Choices) -> AnyView {
                     >
                         "Show as track"
                     </button>
-                    <button class="quiet" hidden=move || !has_query.get() || worker.is_busy() on:click=move |_| queries.close_result()>"Tables"</button>
+                    <button
+                        class="quiet"
+                        hidden=move || !has_query.get() || worker.is_busy()
+                        on:click=move |_| queries.close_result()
+                    >
+                        "Tables"
+                    </button>
                     <button hidden=move || !worker.is_busy() on:click=move |_| stop()>"Stop"</button>
                 </div>
             </div>
@@ -98,13 +104,19 @@ fn schema(run: impl Fn(String) + Copy + 'static) -> AnyView {
     let table = move |table: &'static Relation| {
         let columns: Vec<_> = table.columns.iter().map(|&(name, _)| name).collect();
         let show = move |_| run(format!("select * from {} limit 100", table.name));
-        view! { <dt><button class="link" on:click=show>{table.name}</button></dt><dd class="muted">{columns.join(", ")}</dd> }
+        view! {
+            <dt><button class="link" on:click=show>{table.name}</button></dt>
+            <dd class="muted">{columns.join(", ")}</dd>
+        }
     };
     let table_of_analysis = move |analysis: &'static Analysis| {
         let name = answers::table_name(analysis);
         let sql = format!("select * from {name} limit 100");
         let show = move |_| run(sql.clone());
-        view! { <dt class="analysis"><button class="link" on:click=show>{name}</button></dt><dd class="muted">{analysis.about}</dd> }
+        view! {
+            <dt class="analysis"><button class="link" on:click=show>{name}</button></dt>
+            <dd class="muted">{analysis.about}</dd>
+        }
     };
     view! {
         <dl class="schema" aria-label="Tables and their columns">

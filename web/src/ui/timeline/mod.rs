@@ -81,7 +81,11 @@ pub fn timeline(run: Run) -> impl IntoView {
 
     let describe = move || {
         let (probe, hover) = hovered.get().zip(pointer.get())?;
-        let heading = view! { {appearance.swatch(probe.ink)}<b>{probe.title}</b><span class="amount">{probe.amount}</span> };
+        let heading = view! {
+            {appearance.swatch(probe.ink)}
+            <b>{probe.title}</b>
+            <span class="amount">{probe.amount}</span>
+        };
         Some(tooltip(hover.in_window, heading.into_any(), probe.lines))
     };
     let list_height = move || {

@@ -69,7 +69,13 @@ pub fn titles(run: Run) -> impl IntoView {
             keep_focus();
             of_layer()
         });
-        view! { <For each=move || bands.get() key=|band| (band.id, band.key.clone()) children=move |band| title(run, band, bands) /> }
+        view! {
+            <For
+                each=move || bands.get()
+                key=|band| (band.id, band.key.clone())
+                children=move |band| title(run, band, bands)
+            />
+        }
     };
     let hidden = Memo::new(move |_| run.tracks.hidden_count());
     view! {
@@ -130,6 +136,7 @@ fn title(run: Run, first: Band, bands: Memo<Vec<Band>>) -> impl IntoView {
     };
     let hide = move || tracks.hide(id);
     let is_pinned = first.place.is_pinned;
+    let pin_verb = if is_pinned { "Unpin" } else { "Pin" };
     let hint = format!("{title} {note}\n{cmdline}");
     view! {
         <div
@@ -160,7 +167,7 @@ fn title(run: Run, first: Band, bands: Memo<Vec<Band>>) -> impl IntoView {
                 <span class="command">{tracewell::analysis::command_gist(&cmdline)}</span>
             </button>
             <span class="tools">
-                {(!id.is_of_query()).then(|| icon_button(format!("{} {title}", if is_pinned { "Unpin" } else { "Pin" }), icons::PIN, pin))}
+                {(!id.is_of_query()).then(|| icon_button(format!("{pin_verb} {title}"), icons::PIN, pin))}
                 {icon_button(format!("Resize {title}"), icons::EXPAND, resize)}
                 {(!is_pinned).then(|| icon_button(format!("Hide {title}"), icons::HIDE, hide))}
                 {id.is_of_query().then(|| icon_button("Remove this query's track", icons::CLOSE, remove))}

@@ -244,27 +244,26 @@ impl Timeline {
             return Ok(Vec::new());
         };
         if matches!(track.kind, TrackKind::Cpu | TrackKind::States) {
-            let is_asleep = track.kind == TrackKind::States
-                && !matches!(row.as_state().state(), State::Running | State::Runnable);
-            let was_waiting =
-                track.kind == TrackKind::Cpu || row.as_state().state() == State::Running;
-            let ts_ns = if is_asleep {
-                row.end_ns()
-            } else {
-                row.start_ns.saturating_sub(was_waiting.into())
+            // Find a moment in the wait for a CPU that belongs to this event: before a run, or after a sleep.
+            let state = if track.kind == TrackKind::Cpu { State::Running } else { row.as_state().state() };
+            let ts_ns = match state {
+                State::Running => row.start_ns.saturating_sub(1),
+                State::Runnable => row.start_ns,
+                _ => row.end_ns(),
             };
-            return Ok(Vec::from_iter(self.wakeup(task, ts_ns)?));
+            return Ok(self.wakeup(task, ts_ns)?.into_iter().collect());
         }
         let mut links = self.flows(task, TrackKind::FlowsIn, row.span(), MAX_LINKS)?;
+        // A flow that binds to the next slice arrives before that slice starts.
         for lane in self.rows.lanes_of(task, TrackKind::FlowsIn) {
             if let Some((_, earlier)) = self
                 .trace
                 .row_at_or_before(lane, row.start_ns.saturating_sub(1))?
             {
-                links.extend(
-                    Some(self.link_of_flow(task, TrackKind::FlowsIn, &earlier)?)
-                        .filter(|link| link.to.row == Some(id)),
-                );
+                let link = self.link_of_flow(task, TrackKind::FlowsIn, &earlier)?;
+                if link.to.row == Some(id) {
+                    links.push(link);
+                }
             }
         }
         links.extend(self.flows(task, TrackKind::FlowsOut, row.span(), MAX_LINKS)?);
