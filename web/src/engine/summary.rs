@@ -60,7 +60,11 @@ pub fn of(timeline: &Timeline, parts: &[compose::Part]) -> Summary {
             }),
     };
     Summary {
-        span: if timeline.has_bands() { catalog.span } else { None },
+        span: if timeline.has_bands() {
+            catalog.span
+        } else {
+            None
+        },
         wall_offset_ns: catalog.offset_to(clocks::REALTIME),
         has_states: catalog.has(TrackKind::States),
         has_activity: analysis::why::has_path(catalog),

@@ -245,7 +245,11 @@ impl Timeline {
         };
         if matches!(track.kind, TrackKind::Cpu | TrackKind::States) {
             // Find a moment in the wait for a CPU that belongs to this event: before a run, or after a sleep.
-            let state = if track.kind == TrackKind::Cpu { State::Running } else { row.as_state().state() };
+            let state = if track.kind == TrackKind::Cpu {
+                State::Running
+            } else {
+                row.as_state().state()
+            };
             let ts_ns = match state {
                 State::Running => row.start_ns.saturating_sub(1),
                 State::Runnable => row.start_ns,
