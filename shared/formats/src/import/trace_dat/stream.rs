@@ -26,7 +26,7 @@ pub(super) struct Stream {
     has_losses: bool,
     file: String,
     rings: Vec<Ring>,
-    /// The stamp of each ring's next record.
+    /// For each ring that has a next record, that record's timestamp and the ring's index.
     waiting: BinaryHeap<Reverse<(u64, usize)>>,
     current: Option<usize>,
     warnings: Warnings,
@@ -53,16 +53,15 @@ impl Stream {
             .into_iter()
             .map(|buffer| Ring::new(buffer, header.long_bytes, header.file.order))
             .collect();
-        let (losses, waiting, warnings) = Default::default();
         let mut stream = Self {
             header,
-            losses,
+            losses: Vec::new(),
             has_losses: false,
             file: input.name().to_owned(),
             rings,
-            waiting,
+            waiting: BinaryHeap::new(),
             current: None,
-            warnings,
+            warnings: Warnings::default(),
         };
         if matches!(
             stream.header.clock.as_str(),
@@ -125,13 +124,9 @@ impl Stream {
 
     fn record(&self) -> Option<Record<'_>> {
         let bytes = self.rings[self.current?].record();
-        Some(
-            self.header
-                .catalog
-                .get(self.header.file.order.at(bytes, 0, 2)?)?
-                .1
-                .record(bytes),
-        )
+        let id = self.header.file.order.at(bytes, 0, 2)?;
+        let (_, tracepoint) = self.header.catalog.get(id)?;
+        Some(tracepoint.record(bytes))
     }
 
     /// Gives names to kernel addresses, and prints the messages of `trace_printk`.
@@ -163,7 +158,7 @@ impl Stream {
     }
 }
 
-/// The stamp of a ring's current record; in a guest's trace, on the host's clock.
+/// The timestamp of a ring's current record. In a guest's trace, it is moved to the host's clock.
 #[inline]
 fn corrected_stamp(header: &Header, ring: &Ring) -> u64 {
     header.host_clock.as_ref().map_or(ring.stamp, |clock| {
@@ -182,11 +177,13 @@ impl EventStream for Stream {
                 return Ok(false);
             };
             let ring = &mut self.rings[index];
-            self.has_losses |= ring.missed.is_some();
-            self.losses.extend(ring.missed.take().map(|events| Loss {
-                cpu: Some(ring.buffer.cpu),
-                events,
-            }));
+            if let Some(events) = ring.missed.take() {
+                self.has_losses = true;
+                self.losses.push(Loss {
+                    cpu: Some(ring.buffer.cpu),
+                    events,
+                });
+            }
             self.current = Some(index);
             if self.record().is_some() {
                 return Ok(true);
@@ -255,7 +252,7 @@ impl Fields for Stream {
     }
 
     fn each_element(&self, name: &str, visit: &mut dyn FnMut(usize, i64)) {
-        if let Some(record) = &self.record() {
+        if let Some(record) = self.record() {
             record.each_element(name, visit);
         }
     }
