@@ -53,7 +53,7 @@ pageTest("a link reproduces the scrolling, and the table as it was sorted and fi
   await page.reload();
   await viewer.shows(["name"], [["paint"], ["frame"], ["layout"]]);
   await eventually(async () => assert.equal((await title(page, "loader").boundingBox()).y, y));
-}, { viewport: { width: 1024, height: 320 } });
+}, { viewport: { width: 1024, height: 420 } });
 
 pageTest("tracks can be hidden, and collapse to their activity", async (viewer, page) => {
   await viewer.open(frames);
