@@ -117,10 +117,10 @@ impl Check<'_> {
             // Without a birth and an exit in the file, a task also has a wait at an edge, which the corpus leaves out.
             let is_whole = !found["start_ns"].is_null() && !found["end_ns"].is_null();
             if is_whole && expected["waits_without_wakeup"] == 0 {
-                (expected["sleeping_ns"], expected["blocked_ns"]) = (
-                    json!(part("off_s_ns") + part("off_i_ns")),
-                    json!(part("off_d_ns")),
-                );
+                let sleeping_ns = part("off_s_ns") + part("off_i_ns");
+                let blocked_ns = part("off_d_ns");
+                expected["sleeping_ns"] = json!(sleeping_ns);
+                expected["blocked_ns"] = json!(blocked_ns);
             }
             if cut_by_edge.contains(&expected["tid"])
                 && found["running_ns"].as_i64() >= expected["running_ns"].as_i64()
