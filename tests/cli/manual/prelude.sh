@@ -16,4 +16,4 @@ on_failure() {
 trap 'on_failure $? "$BASH_COMMAND"' ERR
 
 # An example that fails may leave its server running.
-trap 'jobs -p | xargs --no-run-if-empty kill 2>/dev/null' EXIT
+trap 'jobs -p | xargs --no-run-if-empty kill 2>/dev/null || true' EXIT

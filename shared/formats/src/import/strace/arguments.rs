@@ -63,6 +63,7 @@ pub(super) fn pack(kind: Kind, text: &str, result: Option<Returned<'_>>, args: &
             pack_descriptor(text, "fd", args);
         }
         Kind::OnPath | Kind::Exec => pack_path(text, args),
+        Kind::OnSecondPath => pack_second_path(text, args),
         Kind::AtFolder => {
             let rest = pack_descriptor(text, "fd", args).unwrap_or(text);
             if let Some((folder, _)) = text.strip_prefix("AT_FDCWD").and_then(description) {
@@ -111,6 +112,19 @@ pub(super) fn pack(kind: Kind, text: &str, result: Option<Returned<'_>>, args: &
 fn pack_path(text: &str, args: &mut ArgsWriter) {
     if let Some((path, _)) = first_string(text) {
         args.text("path", &path);
+    }
+}
+
+/// The first argument may be a string with a comma in it, and the second may be `NULL`.
+fn pack_second_path(text: &str, args: &mut ArgsWriter) {
+    let after_first_string = match first_string(text) {
+        Some((_, rest)) if text.starts_with('"') => rest,
+        _ => text,
+    };
+    if let Some((_, second)) = after_first_string.split_once(", ")
+        && second.starts_with('"')
+    {
+        pack_path(second, args);
     }
 }
 
