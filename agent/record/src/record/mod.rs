@@ -13,6 +13,7 @@ mod helper;
 mod journal;
 mod log;
 mod machine;
+mod memory;
 mod missed;
 mod options;
 mod orphans;

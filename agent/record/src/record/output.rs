@@ -10,6 +10,7 @@ use tracewell::source::Input;
 use tracewell::{export, import};
 
 use super::destination::{Destination, with_suffix};
+use super::memory;
 use super::owner::private_file_beside;
 use super::partial::Partial;
 use crate::files;
@@ -90,6 +91,7 @@ impl Output {
                 &options,
             )?
         };
+        memory::release_freed();
         let write = |out: &mut dyn Write| -> Result<()> {
             let mut out = BufWriter::with_capacity(1 << 18, out);
             export::write_twl(&trace, &mut out, &files::scratch_space())?;
@@ -110,6 +112,7 @@ impl Output {
                 file.persist(path).with_context(failed)?;
             }
         }
+        memory::release_freed();
         Ok(trace)
     }
 }

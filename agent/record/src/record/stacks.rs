@@ -163,13 +163,8 @@ impl Stacks {
         for outcome in self.outcomes.iter() {
             outcome.report(&mut self.frames, log);
         }
-        // The worker has freed its symbols, tens of megabytes, but glibc would keep them for a thread that is gone.
-        // Making the file comes next, and needs the most memory.
-        #[cfg(target_env = "gnu")]
-        // SAFETY: it touches only memory that is free.
-        unsafe {
-            libc::malloc_trim(0);
-        }
+        // The worker has freed its symbols, which take tens of megabytes.
+        super::memory::release_freed();
         if self.dropped > 0 {
             log.add_now(&Record::Warning(
                 WarningKind::Lost,

@@ -1,7 +1,9 @@
 //! Each time that the tracer dropped data.
 
+use tracewell_model::{Warning, WarningKind};
+
 use super::{Analysis, Query};
-use crate::model::Reads;
+use crate::model::{Catalog, Reads};
 use crate::table::{Table, Total, Unit};
 use crate::{Result, cells};
 
@@ -12,10 +14,18 @@ pub const ANALYSIS: Analysis = Analysis {
     examples: &["trace.dat"],
     // The catalog lists the losses, so no rows are needed.
     reads: Reads::Rows(&[]),
-    applies: |catalog| !catalog.losses.is_empty(),
+    applies: |catalog| !catalog.losses.is_empty() || warnings_of_loss(catalog).next().is_some(),
     answer: |query| Box::pin(answer(query)),
     ..Analysis::DEFAULTS
 };
+
+/// Some losses have no place in the trace, such as the events that a ring buffer overwrote before its start.
+fn warnings_of_loss(catalog: &Catalog) -> impl Iterator<Item = &Warning> {
+    catalog
+        .warnings
+        .iter()
+        .filter(|warning| warning.kind == WarningKind::Lost)
+}
 
 async fn answer(query: Query) -> Result<Table> {
     let mut table = Table::new(&[
@@ -48,6 +58,11 @@ async fn answer(query: Query) -> Result<Table> {
             packets,
         ]);
         link.span = loss.span;
+    }
+    for warning in warnings_of_loss(query.catalog()) {
+        table
+            .notes
+            .push(format!("The tracer also says: {}.", warning.message));
     }
     table.sort_by("start_ns", false);
     Ok(table)

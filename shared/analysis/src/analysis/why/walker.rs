@@ -143,9 +143,10 @@ pub(super) struct Path<Visit> {
     now_ns: i64,
     /// The start of the interval that is being explained.
     start_ns: i64,
-    /// No segment may begin before this: the time of the handover if there is one, and otherwise `start_ns`.
+    /// No segment may begin before this: the time of the next handover if there is one, and otherwise `start_ns`.
     floor_ns: i64,
-    handover: Option<Handover>,
+    /// The handovers that the walk has yet to reach. The last is the next.
+    handovers: Vec<Handover>,
     /// The waits that led here, to fall back on where a task's history runs out. The last began latest.
     waits: Vec<Segment>,
     /// The tasks that the walk has been with at `now_ns`. Going to one of them again would be a loop.
@@ -163,7 +164,7 @@ impl<Visit: FnMut(Segment)> Path<Visit> {
             now_ns: start.span.end_ns,
             start_ns: start.span.start_ns,
             floor_ns: start.span.start_ns,
-            handover: None,
+            handovers: Vec::new(),
             waits: Vec::new(),
             tried: Vec::new(),
             task_count,
@@ -255,22 +256,25 @@ impl<Visit: FnMut(Segment)> Path<Visit> {
     }
 
     pub fn has_handover(&self) -> bool {
-        self.handover.is_some()
+        !self.handovers.is_empty()
     }
 
     pub fn plan_handover(&mut self, handover: Handover) {
         if handover.ts_ns > self.floor_ns {
             self.floor_ns = handover.ts_ns;
-            self.handover = Some(handover);
+            self.handovers.push(handover);
         }
     }
 
     #[inline]
     fn take_due_handover(&mut self) {
         if self.now_ns <= self.floor_ns
-            && let Some(handover) = self.handover.take()
+            && let Some(handover) = self.handovers.pop()
         {
-            self.floor_ns = self.start_ns;
+            self.floor_ns = self
+                .handovers
+                .last()
+                .map_or(self.start_ns, |next| next.ts_ns);
             if self.go_to(handover.to) {
                 self.mark(handover.inference);
             }

@@ -54,6 +54,10 @@ pub(super) static CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| {
         r#"\bhttps?://([^\s/:@"']{16,})@"#,
         &format!(r"<[\w:-]*{SECRET_NAME}>([^<]+)</"),
         r"\b(?i:password|identified (?:with \w+ )?by) \\?'([^']+)'",
+        // These services put a token into a URL's path: Slack, Discord and Telegram.
+        r"/services/T[A-Z0-9]+/B[A-Z0-9]+/(\w{16,})",
+        r"/api/webhooks/\d+/([\w-]{16,})",
+        r"/bot\d+:([\w-]{30,})",
         r"\bBearer ([\w.~+/=-]{8,})",
         SERVICE_TOKENS[0],
         SERVICE_TOKENS[1],
@@ -87,7 +91,7 @@ pub(super) static HINT: LazyLock<Regex> = LazyLock::new(|| {
         // A packed key has a byte on each side that may be a letter, so word boundaries mean nothing here.
         &SECRET_NAME.replace(r"\b", ""),
         r"PASS|KEY|(?i:identified|pin|command|cmd|argv|env|signature)|[?&](?i:sig|key|code|sid|pass|pwd)=",
-        r"-u|-p|@|Bearer|gh[pousr]_|github_pat_|glpat-|xox|sk-|k_live|k_test|AIza|hf_|npm_|A[KS]IA|eyJ",
+        r"-u|-p|@|/services/T|/webhooks/|/bot|Bearer|gh[pousr]_|github_pat_|glpat-|xox|sk-|k_live|k_test|AIza|hf_|npm_|A[KS]IA|eyJ",
         // The signs of a command line, arrays of strings, escapes that may spell any of the above, and earlier masks.
         r#"[ "]--?[A-Za-z]|://|\./|(?i:key|log[io]n|pass)|\["|\\x|\\u00|\[masked"#,
     ])

@@ -269,7 +269,7 @@ fn a_path_or_host_keeps_one_number_wherever_it_stands() {
 }
 
 #[test]
-fn passwords_in_xml_and_sql_are_masked() {
+fn passwords_in_xml_and_sql_and_tokens_in_paths_are_masked() {
     let masker = super::credentials::Masker::knowing(Default::default());
     for text in [
         "<password>otter</password>",
@@ -277,5 +277,15 @@ fn passwords_in_xml_and_sql_are_masked() {
         "IDENTIFIED BY 'otter'",
     ] {
         assert_eq!(masker.text(text), text.replace("otter", "[masked]"));
+    }
+    for start in [
+        "POST /services/T01/B02/",
+        "https://example.org/api/webhooks/12/",
+        "https://example.org/bot12:",
+    ] {
+        assert_eq!(
+            masker.text(&format!("{start}{}", "otter".repeat(7))),
+            format!("{start}[masked]")
+        );
     }
 }

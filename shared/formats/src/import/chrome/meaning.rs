@@ -334,6 +334,7 @@ impl<'a> Meaning<'a> {
                 task.name = name.or(task.name.take());
                 task.sort_index = sort_index.or(task.sort_index);
             }
+            b"trace_buffer_overflowed" => super::members::report_full_buffer(self.trace),
             b"process_name" | b"process_sort_index" | b"process_labels" => {
                 let process = self.threads.process(record, bytes, self.trace);
                 let process = self.trace.process_mut(process);

@@ -1,9 +1,10 @@
-//! What the outer object says of clocks and machines, and the system trace that it may carry.
+//! What the outer object says of clocks, machines and losses, and the system trace that it may carry.
 
 use super::scan;
 use crate::build::Builder;
-use crate::model::clocks;
+use crate::model::{Loss, clocks};
 use crate::time::{MICROS, MILLIS, parse_decimal};
+use crate::{Position, WarningKind};
 
 pub fn report(key: &[u8], value: &[u8], trace: &mut Builder) {
     let mut starts_at = |since_1970: Option<&[u8]>, scale| {
@@ -22,11 +23,7 @@ pub fn report(key: &[u8], value: &[u8], trace: &mut Builder) {
         b"beginningOfTime" => starts_at(Some(value), MICROS),
         // Bazel.
         b"otherData" => starts_at(scan::member(value, "profile_start_ts"), MILLIS),
-        b"metadata"
-            if scan::member(value, "clock-domain") == Some(b"\"LINUX_CLOCK_MONOTONIC\"") =>
-        {
-            trace.link_clock(clocks::MONOTONIC, 0);
-        }
+        b"metadata" => chromium_metadata(value, trace),
         b"distributedInfo" => {
             trace.source().rank = scan::member(value, "rank").and_then(scan::integer);
         }
@@ -39,6 +36,30 @@ pub fn report(key: &[u8], value: &[u8], trace: &mut Builder) {
         }
         _ => {}
     }
+}
+
+fn chromium_metadata(metadata: &[u8], trace: &mut Builder) {
+    if scan::member(metadata, "clock-domain") == Some(b"\"LINUX_CLOCK_MONOTONIC\"") {
+        trace.link_clock(clocks::MONOTONIC, 0);
+    }
+    let stats = scan::member(metadata, "trace_processor_stats");
+    let Some(buffers) = stats.and_then(|stats| scan::member(stats, "traced_buf")) else {
+        return;
+    };
+    let has_any = |counter| {
+        scan::items(buffers)
+            .any(|buffer| scan::member(buffer, counter).and_then(scan::integer) > Some(0))
+    };
+    if has_any("chunks_discarded") || has_any("chunks_overwritten") {
+        report_full_buffer(trace);
+    }
+}
+
+/// Chromium says that it dropped events, but not how many or when.
+pub fn report_full_buffer(trace: &mut Builder) {
+    let message = "a buffer was full, so the trace is incomplete";
+    trace.warn(WarningKind::Lost, Position::Whole, message);
+    trace.lost(Loss::default());
 }
 
 /// Links the trace's clock to a marker that another trace also has. The process that asked for the

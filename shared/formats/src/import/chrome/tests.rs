@@ -206,3 +206,20 @@ fn an_id_with_a_decimal_point_is_a_number() {
         [Some(10), Some(1)]
     );
 }
+
+#[test]
+fn a_full_buffer_is_a_loss_of_unknown_size() {
+    let slice = r#"{"ph":"X","name":"a","pid":1,"tid":1,"ts":0,"dur":5}"#;
+    let with_stats = |discarded: u32| {
+        let stats = format!(r#"{{"traced_buf":[{{"chunks_discarded":{discarded}}}]}}"#);
+        format!(r#"{{"traceEvents":[{slice}],"metadata":{{"trace_processor_stats":{stats}}}}}"#)
+    };
+    let with_event = format!(r#"[{slice},{{"ph":"M","name":"trace_buffer_overflowed","pid":1}}]"#);
+    let lost =
+        |json: String| tracewell_analysis::analysis::Info::of(import_bytes(json).catalog()).lost;
+
+    assert_eq!(
+        [with_stats(0), with_stats(558), with_event].map(lost),
+        [Some(0), None, None]
+    );
+}

@@ -132,6 +132,7 @@ pub fn report_buffers(message: &Message<'_>, trace: &mut Builder) {
                 "a buffer was full, so the {end} of the trace is incomplete; raise its size_kb"
             );
             trace.warn(WarningKind::Lost, Position::Whole, &message);
+            trace.lost(crate::model::Loss::default());
         }
     }
 }

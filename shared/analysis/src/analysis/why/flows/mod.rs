@@ -29,8 +29,8 @@ use rustc_hash::FxHashSet;
 use self::arrivals::Arrivals;
 use self::slices::Slices;
 use super::kernel::has_activity;
-use super::segment::{Cause, Object, Segment};
-use super::walker::{Path, Provider};
+use super::segment::{Cause, Inference, Object, Segment};
+use super::walker::{Handover, Path, Provider};
 use crate::Result;
 use crate::analysis::Query;
 use crate::model::{Catalog, StringId, TaskId, TaskRows, TrackKind};
@@ -140,6 +140,15 @@ impl Provider for Flows<'_> {
                     object,
                     inference: None,
                 });
+                // A slice is only guessed to have waited, and before this piece its thread was at work on something else.
+                // So the sender answers for the piece alone.
+                if edge.inference == Some(Inference::WaitInSlice) {
+                    path.plan_handover(Handover {
+                        to: piece.task,
+                        ts_ns: piece.span().start_ns,
+                        inference: None,
+                    });
+                }
             }
             return Ok(());
         }

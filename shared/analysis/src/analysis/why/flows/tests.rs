@@ -313,3 +313,23 @@ fn the_viewer_gets_the_same_path_with_its_details() {
     let detail = legs[1].detail(&query).unwrap();
     assert_eq!(detail.unwrap(), "inflate (42%) and resize (33%)");
 }
+
+#[test]
+fn a_sender_is_not_blamed_for_the_time_in_which_its_target_was_busy() {
+    let events = Events::default()
+        .slice(MAIN, "task", 0.0, 100.0)
+        .slice(MAIN, "parse", 0.0, 88.0)
+        .slice(MAIN, "on ping", 90.0, 91.0)
+        .slice(WORKER, "log", 0.0, 90.0)
+        .flow((WORKER, 89.5), (MAIN, 90.0));
+
+    assert_eq!(
+        path(events),
+        [
+            "main slice 88",
+            "worker slice 1.5",
+            "main flow 0.5?",
+            "main slice 10"
+        ]
+    );
+}
