@@ -19,7 +19,7 @@ use super::partial::Partial;
 use super::priority::Urgency;
 use super::signals::{Exit, Received, Signals};
 use super::sources::Sources;
-use super::{machine, now_ns, poller, procfs, regions, shell_word, summary};
+use super::{machine, memory, now_ns, poller, procfs, regions, shell_word, summary};
 use crate::count::regions::Tracer;
 use crate::{files, terminal};
 
@@ -53,6 +53,7 @@ struct Session<'a> {
 }
 
 pub fn record(options: &Options, program: Option<&Program>, output: &Output) -> Result<Exit> {
+    memory::map_large_blocks();
     let signals = Signals::catch()?;
     let child = program
         .map(|program| Child::hold(program, &signals.inherited, output.takes_stdout()))
