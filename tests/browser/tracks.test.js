@@ -46,6 +46,8 @@ pageTest("a link reproduces the scrolling, and the table as it was sorted and fi
   await page.getByLabel("Filter rows").fill("a");
   await title(page, "main").hover();
   await page.getByRole("button", { name: "Resize main" }).click();
+  // There is nothing to scroll until the worker has laid out the taller track.
+  await isTall(page, "main", 2 * 16 * 3 + 6);
   await page.mouse.wheel(0, 40);
   await eventually(() => assert.match(page.url(), /top=40&/));
   const { y } = await title(page, "loader").boundingBox();
