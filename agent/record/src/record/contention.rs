@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use nix::unistd::{SysconfVar, sysconf};
 use tracewell::import::journal::Record;
 use tracewell::model::{STOLEN_COUNTER, THROTTLED_COUNTER};
 use tracewell::time::format_duration;
@@ -125,7 +124,7 @@ fn stolen_ns() -> Option<u64> {
         .nth(8)?
         .parse()
         .ok()?;
-    Some(ticks * (1_000_000_000 / sysconf(SysconfVar::CLK_TCK).ok()?? as u64))
+    Some(ticks * procfs::tick_ns()?)
 }
 
 fn pressure_ns(resource: &str) -> Option<u64> {
