@@ -9,7 +9,7 @@ use std::process::{Child, Command, Stdio};
 use serde_json::{Value, json};
 
 use crate::agent;
-use crate::support::{AGENT, Run, Sandbox, assert_has, repository, row};
+use crate::support::{AGENT, Run, Sandbox, assert_has, read_json, repository, row};
 
 fn source() -> PathBuf {
     repository().join("tests/workloads/regions.cpp")
@@ -255,27 +255,55 @@ mod regions {
         );
         assert!(
             agent!["stat", "-r", inside, optimised(), "lines"]
-                .failure(0)
+                .failure(1)
                 .contains("no instruction of the program begins")
         );
     }
 
     #[test]
-    fn a_missing_region_is_empty_and_one_never_called_is_zero() {
-        let table = stat(
-            &[
-                "-e",
-                "page-faults",
-                "-r",
-                "nowhere",
-                "-r",
-                "descend",
-                "-r",
-                "strlen",
-            ],
-            &optimised(),
-            &["plain"],
-        );
+    fn a_call_in_go_is_followed_across_threads_and_stacks() {
+        let sandbox = Sandbox::new();
+        let program = sandbox.path("regions");
+        Command::new("go")
+            .args(["build", "-o"])
+            .arg(&program)
+            .arg(repository().join("tests/workloads/regions.go"))
+            .env("GOCACHE", Path::new(env!("CARGO_TARGET_TMPDIR")).join("go"))
+            .text();
+
+        for region in ["main.blocks", "main.yields", "main.descend", "main.panics"] {
+            let table = stat(
+                &["-e", "page-faults", "-r", region, "--each"],
+                &program,
+                &[],
+            );
+            let calls = table.as_array().unwrap();
+            assert_eq!(calls.len(), 4, "{table}");
+            // The runtime's own first touches of stacks and code add a few. Another goroutine would add hundreds.
+            for call in calls {
+                let faults = call["page-faults"].as_i64().unwrap();
+                assert!((1000..1100).contains(&faults), "{table}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_missing_region_is_an_error_and_one_never_called_is_zero() {
+        let sandbox = Sandbox::new();
+        let regions = ["-r", "nowhere", "-r", "descend", "-r", "strlen"];
+        for (command, output) in [("stat", "counts.json"), ("record", "trace.twl")] {
+            let said = agent![command, "-e", "page-faults", "-o", sandbox.path(output)]
+                .args(regions)
+                .arg(optimised())
+                .arg("plain")
+                .failure(1);
+            assert!(
+                said.contains("error: not found: nowhere, strlen;"),
+                "{said}"
+            );
+        }
+
+        let table = read_json(sandbox.path("counts.json"));
         row(
             &table,
             json!({"region": "nowhere", "value": null, "calls": null}),

@@ -10,7 +10,7 @@ use tracewell::Error;
 use tracewell::table::{Cell, Table, Unit};
 
 use super::record::{find_program, positive_duration};
-use crate::count::regions::Region;
+use crate::count::regions::{self, Region};
 use crate::count::{self, Plan, Target};
 use crate::events::EventArgs;
 use crate::output::{Format, OutputArgs};
@@ -139,6 +139,11 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         output.output = Some(path.to_owned());
     }
     output.write_table(&table)?;
+    let is_found = |region: usize| runs.iter().any(|run| run.totals[region].is_some());
+    if let Some(error) = regions::not_found(&plan.regions, is_found) {
+        terminal::error(&error);
+        return Ok(exit.as_failure().finish());
+    }
     Ok(exit.finish())
 }
 

@@ -29,17 +29,20 @@ fn after_kill_9_the_journal_opens_and_the_command_goes_on() {
     };
     for lab in Lab::one_of_each() {
         for flag in calls(&lab) {
-            lab.shell("rm -f stop done; echo previous > trace.twl")
+            lab.shell("rm -f stop done *.partial; echo previous > trace.twl")
                 .text();
             let (mut recorder, pid) =
                 lab.start(&format!("exec $RECORD {flag} -- ./workload ticks"));
-            let journal = lab.path("trace.twl.partial");
             let has_ticks = |task: &Value| {
                 task["sleeping_ns"].as_i64() > Some(0) || task["syscalls"].as_i64() > Some(0)
             };
-            wait_until("a flush", || has_ticks(&agent!["tasks", journal].json()[0]));
+            wait_until("a flush", || {
+                has_ticks(&agent!["tasks", recorder.unnamed_journal()].json()[0])
+            });
             recorder.signal(Signal::SIGKILL);
             recorder.status();
+            let journal = lab.path("trace.twl.partial");
+            wait_until("the journal has its name", || journal.exists());
 
             row(
                 &agent!["tasks", journal].json(),
@@ -79,7 +82,9 @@ fn kill_9_leaves_no_mount_no_probe_and_no_tracer() {
 
         // Events and BPF programs live only as long as a descriptor of them does.
         assert!(
-            !held.contains("anon_inode") && !held.contains(".partial"),
+            !held.contains("anon_inode")
+                && !held.contains(".partial")
+                && !held.contains("(deleted)"),
             "{held}"
         );
         wait_until("the tracer ends", || status_of(pid, "TracerPid") == "0");

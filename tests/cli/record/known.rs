@@ -185,7 +185,7 @@ fn memory_and_faults_are_counted_for_each_process() {
         let (mut recorder, pid) = lab.start("exec $RECORD -- ./workload faults-then-ticks");
         // Memory is polled, so the workload keeps its pages until a poll has come.
         wait_until("a poll finds the memory", || {
-            let counters = agent!["counters", lab.path("trace.twl.partial")].json();
+            let counters = agent!["counters", recorder.unnamed_journal()].json();
             let mut of_parent = counters
                 .as_array()
                 .unwrap()

@@ -207,14 +207,21 @@ impl Running {
         line
     }
 
-    pub fn has_child_named(&self, word: &str) -> bool {
+    /// The process that holds a recorder's journal with it.
+    pub fn keeper(&self) -> Pid {
         let children =
             fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.pid())).unwrap();
-        let command_line =
-            |child| fs::read_to_string(format!("/proc/{child}/cmdline")).unwrap_or_default();
-        children
-            .split_whitespace()
-            .any(|child| command_line(child).contains(word))
+        let is_keeper = |child: &&str| {
+            fs::read_to_string(format!("/proc/{child}/cmdline"))
+                .is_ok_and(|line| line.contains("keep-journal"))
+        };
+        let keeper = children.split_whitespace().find(is_keeper).unwrap();
+        Pid::from_raw(keeper.parse().unwrap())
+    }
+
+    /// A path to the journal of a recorder with a command, which has no name yet.
+    pub fn unnamed_journal(&self) -> String {
+        format!("/proc/{}/fd/1", self.keeper())
     }
 
     /// `None` if a signal has killed it.

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::lab::{Lab, wait_until};
 use crate::support::{Run, row};
 
-/// Longer than the recorder waits after SIGTERM.
+/// Long enough to show that the recorder does not give up on a command that has survived a signal.
 const LONGER_THAN_THE_GRACE: Duration = Duration::from_millis(2300);
 
 #[test]
@@ -63,20 +63,32 @@ fn a_command_that_handles_a_signal_gets_it_once_and_stays_recorded() {
 }
 
 #[test]
-fn sigterm_finishes_the_file_even_if_the_command_ignores_it() {
-    let Some(lab) = Lab::unprivileged("procfs") else {
-        return;
+fn a_command_that_outlives_sigterm_is_saved_at_once_and_stays_recorded() {
+    let start = |lab: Lab| {
+        let script =
+            "echo previous > trace.twl; exec $RECORD -- env --ignore-signal=TERM ./workload ticks";
+        let (recorder, _) = lab.start(script);
+        recorder.signal(Signal::SIGTERM);
+        (lab, recorder)
     };
-    let (mut recorder, _) = lab.start("exec $RECORD -- env --ignore-signal=TERM ./workload ticks");
-    recorder.signal(Signal::SIGTERM);
+    for (lab, mut recorder) in Lab::all().map(start).collect::<Vec<_>>() {
+        wait_until("the first save", || {
+            lab.path("trace.twl.old").exists() && lab.path("trace.twl").exists()
+        });
+        row(
+            &lab.table("tasks"),
+            json!({"name": "workload", "end_ns": null}),
+        );
 
-    assert_eq!(recorder.status(), Some(143));
-    row(
-        &lab.table("tasks"),
-        json!({"name": "workload", "end_ns": null}),
-    );
-    fs::write(lab.path("stop"), "").unwrap();
-    wait_until("the command ends by itself", || lab.path("done").exists());
+        fs::write(lab.path("stop"), "").unwrap();
+        assert_eq!(recorder.status(), Some(0));
+        row(
+            &lab.table("tasks"),
+            json!({"name": "workload", "exit_status": 0}),
+        );
+        let previous = fs::read_to_string(lab.path("trace.twl.old")).unwrap();
+        assert_eq!(previous, "previous\n");
+    }
 }
 
 /// Runs its arguments on a terminal, and presses Ctrl-C once they have printed `pid=`.

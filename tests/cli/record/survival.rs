@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
-use nix::sys::signal::Signal;
+use nix::sys::signal::{Signal, kill};
 use serde_json::json;
 
 use super::lab::{Lab, NOBODY, wait_until};
@@ -25,11 +25,14 @@ fn assert_recorded(lab: &Lab, file: &str) {
 }
 
 #[test]
-fn the_command_may_remove_the_journal_and_finds_it_gone() {
+fn the_command_finds_no_file_of_the_recorders() {
     for lab in Lab::all() {
-        let script = "mkdir work; cd work; git init -q; ../$RECORD -- sh -c 'git clean -fdq; sleep 0.3; git status -s'";
+        let command = "ls -A; git clone -q ../origin .; sleep 0.3; git status -s; git clean -fd";
+        let script = format!(
+            "git init -q origin; mkdir work; cd work; ../$RECORD -- sh -ec '{command}; true'"
+        );
 
-        assert_eq!(lab.shell(script).text(), "", "{}", lab.backend);
+        assert_eq!(lab.shell(&script).text(), "", "{}", lab.backend);
         assert_recorded(&lab, "work/trace.twl");
     }
 }
@@ -52,17 +55,17 @@ fn the_command_may_remove_remake_or_move_the_folder() {
 }
 
 #[test]
-fn the_command_may_overwrite_the_journal_or_replace_it_by_a_copy() {
+fn an_attached_recording_survives_the_removal_of_its_journal() {
     for lab in Lab::defaults() {
-        for script in [
-            ": > trace.twl.partial",
-            "cp trace.twl.partial copy; mv copy trace.twl.partial",
-        ] {
-            lab.record(&format!("-- sh -c 'sleep 0.3; {script}; sleep 0.3; true'"))
-                .text();
+        let (_server, pid) = lab.start("exec ./workload ticks");
+        let (mut recorder, _) = lab.start(&format!("echo pid=0; exec $RECORD -p {pid}"));
+        let journal = lab.path("trace.twl.partial");
+        wait_until("it records", || journal.exists());
+        fs::remove_file(journal).unwrap();
+        recorder.signal(Signal::SIGTERM);
 
-            assert_recorded(&lab, "trace.twl");
-        }
+        assert_eq!(recorder.status(), Some(0));
+        row(&lab.table("tasks"), json!({"pid": pid}));
     }
 }
 
@@ -125,13 +128,10 @@ fn where_the_recording_cannot_be_saved_the_message_names_a_file_that_holds_it() 
 }
 
 #[test]
-fn a_journal_that_the_command_removed_is_back_after_kill_9() {
+fn a_folder_that_the_command_removed_is_back_with_the_journal_after_kill_9() {
     for lab in Lab::defaults() {
         let script = "mkdir build; exec $RECORD -o build/t.twl -- sh -c 'rm -r build; exec ./workload ticks'";
         let (mut recorder, pid) = lab.start(script);
-        wait_until("the keeper starts", || {
-            recorder.has_child_named("keep-journal")
-        });
         assert!(!lab.path("build").exists());
         recorder.signal_group(Signal::SIGKILL);
         recorder.status();
@@ -139,6 +139,25 @@ fn a_journal_that_the_command_removed_is_back_after_kill_9() {
         let journal = lab.path("build/t.twl.partial");
         wait_until("the journal is back", || journal.exists());
         row(&agent!["tasks", journal].json(), json!({"pid": pid}));
+    }
+}
+
+#[test]
+fn the_next_recording_recovers_a_journal_whose_keeper_was_killed_too() {
+    for lab in Lab::defaults() {
+        let (mut recorder, pid) = lab.start("exec $RECORD -- ./workload ticks");
+        // As when a whole container is killed. Stopped, the recorder cannot start another keeper.
+        recorder.signal(Signal::SIGSTOP);
+        kill(recorder.keeper(), Signal::SIGKILL).unwrap();
+        recorder.signal_group(Signal::SIGKILL);
+        recorder.status();
+        assert!(!lab.path("trace.twl.partial").exists());
+
+        lab.record("-- true").text();
+        row(
+            &agent!["tasks", lab.path("trace.twl.partial.old")].json(),
+            json!({"pid": pid}),
+        );
     }
 }
 

@@ -273,6 +273,23 @@ fn the_time_that_an_exit_takes_to_free_memory_is_counted() {
 }
 
 #[test]
+fn bpf_gets_more_locked_memory_and_the_command_does_not() {
+    let Some(lab) = Lab::new("perf") else { return };
+    let limits = "grep -h 'locked memory' /proc/$$/limits /proc/$PPID/limits";
+    let shown = lab
+        .shell("ulimit -S -l 64; exec $RECORD -- sh -c \"$LIMITS\"")
+        .env("LIMITS", limits)
+        .text();
+
+    let soft_limits: Vec<_> = shown
+        .lines()
+        .map(|line| line.split_whitespace().nth(3).unwrap())
+        .collect();
+    assert_eq!(soft_limits[0], "65536");
+    assert_ne!(soft_limits[1], "65536");
+}
+
+#[test]
 fn threads_that_start_while_the_recorder_attaches_are_recorded_once() {
     let Some(lab) = Lab::new("perf") else { return };
     let (mut program, pid) = lab.start("exec ./bystander multiply");

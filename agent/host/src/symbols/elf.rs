@@ -118,6 +118,13 @@ impl Elf {
         self.symbol_table().all()
     }
 
+    /// The address of the symbol with exactly this name, which need not be a function.
+    pub fn address_of(&self, name: &str) -> Option<u64> {
+        let symbol = self.file.symbol_by_name(name);
+        let symbol = symbol.or_else(|| self.debug_file()?.symbol_by_name(name))?;
+        Some(symbol.address())
+    }
+
     pub fn symbol_at(&self, address: u64) -> Option<&Symbol> {
         self.symbol_table().at(address)
     }

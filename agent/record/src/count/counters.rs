@@ -65,7 +65,7 @@ pub type Outcome = Result<Reading, Unavailable>;
 pub enum Scope {
     /// A task from its next exec, with the threads and children that it starts.
     Command,
-    /// A task from now on, with the threads and children that it starts.
+    /// A task from now on, with the threads and children that it starts. The events of a group begin one after another.
     Running,
     /// One thread from now on.
     Thread,
@@ -145,7 +145,9 @@ fn open_group(group: &[Event], tid: i32, scope: Scope) -> Vec<Result<Vec<Counter
                     Some(leader) => builder
                         .enabled(true)
                         .build_with_group(&mut leader[core_type]),
-                    None => builder.enable_on_exec(scope == Scope::Command).build(),
+                    None if scope == Scope::Command => builder.enable_on_exec(true).build(),
+                    // A thread that starts just as its creator's counter is switched on can inherit it switched off.
+                    None => builder.enabled(scope == Scope::Running).build(),
                 };
                 counter.map_err(|error| event.explain(&error))
             };
@@ -160,8 +162,7 @@ fn open_group(group: &[Event], tid: i32, scope: Scope) -> Vec<Result<Vec<Counter
         }
         opened.push(counters);
     }
-    // A command's counters are enabled by its exec.
-    if scope == Scope::Command {
+    if scope != Scope::Thread {
         return opened;
     }
     for leader in leaders.into_values() {

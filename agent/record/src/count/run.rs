@@ -1,5 +1,6 @@
 //! One counted run of a command, or one stretch of a running process.
 
+use std::collections::HashSet;
 use std::os::fd::AsFd;
 
 use anyhow::{Context, Result};
@@ -15,6 +16,7 @@ use crate::record::signals::{Exit, Signals};
 use crate::record::{now_ns, procfs};
 
 const POLL_MS: u8 = 20;
+const MOST_ATTEMPTS_TO_ATTACH: u32 = 10;
 /// Starting the command takes a little CPU time before the counters begin.
 const LEAST_SHORTFALL_NS: u64 = 10_000_000;
 const HIDDEN: &str = "the kernel stops counting a setuid program as it starts, so these counts lack its work; run this as its owner";
@@ -73,17 +75,17 @@ pub fn run(
     };
     let _limit = ManyDescriptors::allow();
     let mut counters = Vec::new();
-    if tracer.is_none() {
-        let (scope, tids) = if is_running {
-            (Scope::Running, procfs::threads(pid))
-        } else {
-            (Scope::Command, vec![pid])
-        };
-        counters.extend(
-            tids.into_iter()
-                .map(|tid| Counters::open(&plan.groups, tid.cast_signed(), scope)),
-        );
+    let mut warnings = Vec::new();
+    if tracer.is_none() && is_running {
+        counters = attach(plan, pid, &mut warnings);
+    } else if tracer.is_none() {
+        counters.push(Counters::open(
+            &plan.groups,
+            pid.cast_signed(),
+            Scope::Command,
+        ));
     }
+    let before_start: Vec<_> = counters.iter_mut().map(Counters::read).collect();
 
     let start_ns = now_ns();
     let Ending {
@@ -102,19 +104,21 @@ pub fn run(
         calls: Some(0),
     };
     let Some(tracer) = tracer else {
-        for thread in counters.iter_mut() {
-            sum.add(&thread.read());
+        for (thread, before_start) in counters.iter_mut().zip(before_start) {
+            let readings = thread.read().into_iter().zip(before_start);
+            let during = readings.map(|(end, start)| Ok(end?.since(start?)));
+            sum.add(&during.collect::<Vec<_>>());
         }
         let is_hidden = !is_running && target.program.as_ref().is_some_and(Program::changes_user);
         let shortfall = match cpu_ns {
             Some(cpu_ns) if !is_running => sum.shortfall(cpu_ns),
             _ => None,
         };
-        let warning = if is_hidden {
-            Some(HIDDEN.to_owned())
+        if is_hidden {
+            warnings.push(HIDDEN.to_owned());
         } else {
-            shortfall
-        };
+            warnings.extend(shortfall);
+        }
         let totals = vec![Some(Totals {
             elapsed_ns,
             calls: None,
@@ -122,7 +126,7 @@ pub fn run(
         })];
         return Ok(Run {
             totals,
-            warnings: Vec::from_iter(warning),
+            warnings,
             exit,
             was_interrupted,
         });
@@ -146,6 +150,31 @@ pub fn run(
         exit,
         was_interrupted,
     })
+}
+
+/// Opens counters on every thread of a running process.
+///
+/// Nothing says whether a thread that started meanwhile has inherited counters from its creator. With counters of its
+/// own it might count twice, and without them not at all. So the whole is done again until no thread has started.
+fn attach(plan: &Plan, pid: u32, warnings: &mut Vec<String>) -> Vec<Counters> {
+    let mut attempts = 1;
+    loop {
+        let tids: HashSet<u32> = procfs::threads(pid).into_iter().collect();
+        let open = |tid: &u32| Counters::open(&plan.groups, tid.cast_signed(), Scope::Running);
+        let counters = tids.iter().map(open).collect();
+        let mut latecomers = procfs::threads(pid);
+        latecomers.retain(|tid| !tids.contains(tid));
+        if latecomers.is_empty() {
+            return counters;
+        } else if attempts == MOST_ATTEMPTS_TO_ATTACH {
+            warnings.push(format!(
+                "threads that started while the agent attached, and may be missing from the counts: {}",
+                latecomers.len()
+            ));
+            return counters;
+        }
+        attempts += 1;
+    }
 }
 
 impl Totals {

@@ -31,7 +31,11 @@ impl Contention {
             "/proc/{}/cgroup",
             pid.map_or("self".to_owned(), |pid| pid.to_string())
         ));
-        let quota = cgroups.and_then(|cgroups| cgroups.lines().find_map(quota_of));
+        let quota = cgroups.and_then(|cgroups| {
+            cgroups
+                .lines()
+                .find_map(|line| quota_of(line, Path::new("/sys/fs/cgroup")))
+        });
         let first_ns = totals_ns(quota.as_ref());
         Self {
             quota,
@@ -88,21 +92,25 @@ impl Contention {
 }
 
 /// The nearest cgroup, from a line of `/proc/PID/cgroup` upwards, that has a quota.
-fn quota_of(line: &str) -> Option<Quota> {
+fn quota_of(line: &str, root: &Path) -> Option<Quota> {
     let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
-    let (mount, key, unit_ns) = match controllers {
-        "" => ("/sys/fs/cgroup", "throttled_usec", 1000),
+    let (mount, limit_file, key, unit_ns) = match controllers {
+        "" => (root.to_owned(), "cpu.max", "throttled_usec", 1000),
         _ if controllers.split(',').any(|name| name == "cpu") => {
-            ("/sys/fs/cgroup/cpu", "throttled_time", 1)
+            (root.join("cpu"), "cpu.cfs_quota_us", "throttled_time", 1)
         }
         _ => return None,
     };
-    let mut files = Path::new(path)
+    // Without a quota, the file begins with `max` or `-1`.
+    let has_quota = |group: &String| {
+        procfs::text(&format!("{group}/{limit_file}"))
+            .is_some_and(|limit| limit.starts_with(|first: char| first.is_ascii_digit()))
+    };
+    let group = Path::new(path)
         .ancestors()
-        .map(|group| format!("{mount}{}/cpu.stat", group.display()));
-    files
-        .find(|file| value_in(file, "nr_periods").is_some_and(|periods| periods > 0))
-        .map(|file| (file, key, unit_ns))
+        .map(|group| format!("{}{}", mount.display(), group.display()))
+        .find(has_quota)?;
+    Some((format!("{group}/cpu.stat"), key, unit_ns))
 }
 
 fn value_in(file: &str, key: &str) -> Option<u64> {
@@ -138,4 +146,35 @@ fn pressure_ns(resource: &str) -> Option<u64> {
             .ok()?
             * 1000,
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn the_nearest_quota_is_found_before_it_has_had_a_period() {
+        let root = tempfile::tempdir().unwrap();
+        for (file, content) in [
+            ("outer/cpu.max", "50000 100000\n"),
+            ("outer/cpu.stat", "nr_periods 0\nthrottled_usec 0\n"),
+            ("outer/inner/cpu.max", "max 100000\n"),
+            ("free/cpu.max", "max 100000\n"),
+            ("free/cpu.stat", "nr_periods 7\nthrottled_usec 0\n"),
+            ("cpu/old/cpu.cfs_quota_us", "20000\n"),
+            ("cpu/old/inner/cpu.cfs_quota_us", "-1\n"),
+        ] {
+            let path = root.path().join(file);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, content).unwrap();
+        }
+        let found = |line| quota_of(line, root.path()).map(|quota| quota.0);
+        let file = |name| Some(root.path().join(name).display().to_string());
+
+        assert_eq!(found("0::/outer/inner"), file("outer/cpu.stat"));
+        assert_eq!(found("4:cpu,cpuacct:/old/inner"), file("cpu/old/cpu.stat"));
+        assert_eq!(found("0::/free"), None);
+    }
 }

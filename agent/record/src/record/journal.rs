@@ -15,7 +15,7 @@ use super::partial::Partial;
 
 const BLOCK_BYTES: usize = 1 << 20;
 const FLUSH_INTERVAL_NS: i64 = 250_000_000;
-/// How often the recorder checks that the command has not removed the file.
+/// How often the recorder checks that nobody has removed the file.
 const GUARD_INTERVAL_NS: i64 = 50_000_000;
 
 struct Segment {

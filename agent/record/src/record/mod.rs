@@ -6,6 +6,7 @@
 mod backend;
 mod bpf;
 pub mod child;
+mod claim;
 mod contention;
 mod destination;
 mod doctor;
@@ -29,6 +30,7 @@ mod regions;
 mod session;
 pub mod signals;
 mod sources;
+mod spare;
 mod stacks;
 mod statuses;
 mod summary;

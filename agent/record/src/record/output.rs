@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result, bail, ensure};
 use tracewell::model::Trace;
@@ -15,8 +16,13 @@ use super::owner::private_file_beside;
 use super::partial::Partial;
 use crate::files;
 
+#[derive(Clone)]
 pub enum Output {
-    File(Destination),
+    File {
+        destination: Destination,
+        /// Set once this recording is under the name. A later save then replaces it, and leaves `NAME.old` alone.
+        is_saved: Arc<Mutex<bool>>,
+    },
     /// A device or a pipe, which is written to and never replaced.
     Stream(PathBuf),
     Stdout,
@@ -37,13 +43,20 @@ impl Output {
                 path.display()
             ),
             Ok(found) if !found.is_file() => Self::Stream(path.to_owned()),
-            Ok(_) if path.is_symlink() => Self::File(Destination::new(&path.canonicalize()?)),
-            _ => Self::File(Destination::new(path)),
+            Ok(_) if path.is_symlink() => Self::file(Destination::new(&path.canonicalize()?)),
+            _ => Self::file(Destination::new(path)),
         })
     }
 
+    fn file(destination: Destination) -> Self {
+        Self::File {
+            destination,
+            is_saved: Arc::default(),
+        }
+    }
+
     pub fn path(&self) -> Option<&Path> {
-        if let Self::File(destination) = self {
+        if let Self::File { destination, .. } = self {
             Some(destination.path())
         } else {
             None
@@ -57,7 +70,7 @@ impl Output {
 
     pub(super) fn create_partial(&self, has_command: bool) -> Result<Partial> {
         match self {
-            Self::File(destination) => Partial::create(destination, has_command),
+            Self::File { destination, .. } => Partial::create(destination, has_command),
             Self::Stream(_) | Self::Stdout => Partial::temporary(),
         }
     }
@@ -65,16 +78,21 @@ impl Output {
     /// The first of `NAME.1.twl`, `NAME.2.twl`… after `number` that does not exist.
     pub(super) fn snapshot(&self, number: &mut u32) -> Self {
         let recording = match self {
-            Self::File(destination) => destination.clone(),
+            Self::File { destination, .. } => destination.clone(),
             Self::Stream(_) | Self::Stdout => Destination::new(Path::new("trace.twl")),
         };
         loop {
             *number += 1;
             let snapshot = recording.map(|path| path.with_extension(format!("{number}.twl")));
             if !snapshot.path().exists() {
-                return Self::File(snapshot);
+                return Self::file(snapshot);
             }
         }
+    }
+
+    /// The output, if it can be written now and again at the end. A stream cannot.
+    pub(super) fn for_early_save(&self) -> Option<Self> {
+        self.path().map(|_| self.clone())
     }
 
     /// Converts a journal. The previous recording is moved aside only once the new one is whole.
@@ -100,16 +118,21 @@ impl Output {
         match self {
             Self::Stdout => write(&mut io::stdout().lock())?,
             Self::Stream(path) => write(&mut File::options().write(true).open(path)?)?,
-            Self::File(destination) => {
+            Self::File {
+                destination,
+                is_saved,
+            } => {
                 let failed = || format!("could not write {}", destination.path().display());
                 let path = destination.prepare().with_context(failed)?;
                 ensure!(!path.is_dir(), "{} has become a folder", path.display());
                 let mut file = private_file_beside(path).with_context(failed)?;
                 write(file.as_file_mut())?;
-                if path.exists() {
+                let mut is_saved = is_saved.lock().unwrap_or_else(PoisonError::into_inner);
+                if path.exists() && !*is_saved {
                     fs::rename(path, with_suffix(path, ".old")).with_context(failed)?;
                 }
                 file.persist(path).with_context(failed)?;
+                *is_saved = true;
             }
         }
         memory::release_freed();

@@ -7,7 +7,7 @@ use tracewell::{Error, WarningKind};
 use super::log::Log;
 use super::options::Options;
 use crate::count::Plan;
-use crate::count::regions::Tracer;
+use crate::count::regions::{Tracer, not_found};
 
 pub fn attach(options: &Options, held: Option<u32>) -> Result<Option<Tracer>> {
     let Some(plan) = &options.regions else {
@@ -21,8 +21,8 @@ pub fn attach(options: &Options, held: Option<u32>) -> Result<Option<Tracer>> {
     }
 }
 
-/// A failure is only a warning, since the rest of the recording is sound.
-pub fn log_calls(tracer: Tracer, plan: &Plan, end_ns: i64, log: &mut Log) {
+/// Gives the error for regions that were not found. The rest of the recording is sound, so it is saved all the same.
+pub fn log_calls(tracer: Tracer, plan: &Plan, end_ns: i64, log: &mut Log) -> Option<String> {
     let findings = tracer.finish(|call| {
         let counts = plan
             .events()
@@ -42,11 +42,15 @@ pub fn log_calls(tracer: Tracer, plan: &Plan, end_ns: i64, log: &mut Log) {
             );
         }
     });
-    for warning in findings.map_or_else(
-        |error| vec![format!("{error:#}")],
-        |findings| findings.warnings,
-    ) {
-        log.add(end_ns, &Record::Warning(WarningKind::NotRecorded, &warning));
+    let (warnings, error) = match findings {
+        Ok(findings) => {
+            let error = not_found(&plan.regions, |region| findings.found[region]);
+            (findings.warnings, error)
+        }
+        Err(error) => (vec![format!("{error:#}")], None),
+    };
+    for warning in warnings.iter().chain(&error) {
+        log.add(end_ns, &Record::Warning(WarningKind::NotRecorded, warning));
     }
     log.add(
         end_ns,
@@ -54,4 +58,5 @@ pub fn log_calls(tracer: Tracer, plan: &Plan, end_ns: i64, log: &mut Log) {
             "threads stop at both ends of each region, which adds to their switches and waits",
         ),
     );
+    error
 }

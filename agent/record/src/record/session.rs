@@ -23,11 +23,12 @@ use super::{machine, memory, now_ns, poller, procfs, regions, shell_word, summar
 use crate::count::regions::Tracer;
 use crate::{files, terminal};
 
-/// How long a command has to end by itself after SIGTERM, before the file is finished without its end.
+/// SIGKILL often follows SIGTERM. So if the command has not ended this long after SIGTERM, the recording so far is saved.
 const GRACE_NS: i64 = 2_000_000_000;
 /// A task inherits its events from one that has them, so each round leaves out only the latecomers' own latecomers.
 const ROUNDS_OF_ATTACHING: usize = 4;
-const SPARE_DESCRIPTORS: usize = 5;
+const SPARE_DESCRIPTORS: usize = 10;
+const LEAST_DESCRIPTORS_OF_BACK_END: usize = 2;
 const SEGMENTS_IN_WINDOW: i64 = 10;
 const MIN_SEGMENT_NS: i64 = 100_000_000;
 
@@ -66,9 +67,10 @@ pub fn record(options: &Options, program: Option<&Program>, output: &Output) -> 
         .filter(|_| options.pids.is_empty());
     let mut threads = threads_to_record(options, held)?;
     // Keep a few descriptors out of the back end's reach. The journal and the reads of /proc will need them.
-    let spare: Vec<_> = (0..SPARE_DESCRIPTORS)
-        .map(|_| signals.as_fd().try_clone_to_owned())
+    let mut spare: Vec<_> = (0..SPARE_DESCRIPTORS + LEAST_DESCRIPTORS_OF_BACK_END)
+        .map_while(|_| signals.as_fd().try_clone_to_owned().ok())
         .collect();
+    spare.truncate(spare.len().saturating_sub(LEAST_DESCRIPTORS_OF_BACK_END));
     let mut sources = Sources::open(options, &threads, held.is_some())?;
     if !options.pids.is_empty() {
         add_latecomers(options, &mut sources, &mut threads)?;
@@ -135,6 +137,7 @@ fn add_latecomers(
     threads: &mut Vec<(u32, u32)>,
 ) -> Result<()> {
     for _ in 0..ROUNDS_OF_ATTACHING {
+        std::thread::sleep(procfs::TIME_TO_APPEAR);
         let known: FxHashSet<_> = threads.iter().copied().collect();
         // It fails if a process has ended meanwhile.
         let mut latecomers = threads_to_record(options, None).unwrap_or_default();
@@ -169,7 +172,9 @@ impl Session<'_> {
             .flat_map(|program| &program.arguments)
             .map(|word| shell_word(&word.to_string_lossy()));
         sources.describe(options, &words.collect::<Vec<_>>().join(" "), log);
-        sources.start(threads, log);
+        sources
+            .start(threads, log)
+            .context("could not watch the tasks")?;
         sources.begin_segment(threads, log);
         if let Some((pid, program)) = held.zip(program) {
             // Until its `exec`, /proc shows the command as a copy of the recorder, and it may end before the next look.
@@ -217,10 +222,11 @@ impl Session<'_> {
     }
 
     fn run(&mut self) -> Ending {
-        let mut deadline = self
+        let deadline_ns = self
             .options
             .duration_ns
-            .map(|ns| (now_ns().saturating_add(ns), Ending::TimeUp));
+            .map(|ns| now_ns().saturating_add(ns));
+        let mut save_at_ns = None;
         let mut segment_start_ns = now_ns();
         loop {
             let descriptors = self.sources.descriptors().chain([self.signals.as_fd()]);
@@ -233,7 +239,8 @@ impl Session<'_> {
 
             while let Some(received) = self.signals.receive() {
                 if received.signal == Signal::SIGUSR2 && self.options.window_ns.is_some() {
-                    self.save_snapshot();
+                    let snapshot = self.output.snapshot(&mut self.snapshot_number);
+                    self.save_copy(snapshot);
                     continue;
                 }
                 let Some(child) = &mut self.child else {
@@ -244,11 +251,13 @@ impl Session<'_> {
                 };
                 // A signal is the command's to answer. It may reload and go on, and then the recording does too.
                 child.pass_on(received);
-                if received.signal == Signal::SIGTERM
-                    && !matches!(deadline, Some((_, Ending::Signal(_))))
-                {
-                    deadline = Some((now_ns() + GRACE_NS, Ending::Signal(received)));
+                if received.signal == Signal::SIGTERM {
+                    save_at_ns.get_or_insert(now_ns() + GRACE_NS);
                 }
+            }
+            let is_save_due = save_at_ns.take_if(|at_ns| now_ns() >= *at_ns).is_some();
+            if is_save_due && let Some(same_file) = self.output.for_early_save() {
+                self.save_copy(same_file);
             }
             if self
                 .child
@@ -258,10 +267,8 @@ impl Session<'_> {
                 return Ending::Natural;
             } else if self.log.journal.failure().is_some() {
                 return Ending::WriteFailed;
-            } else if let Some((_, ending)) =
-                deadline.filter(|&(deadline_ns, _)| now_ns() >= deadline_ns)
-            {
-                return ending;
+            } else if deadline_ns.is_some_and(|deadline_ns| now_ns() >= deadline_ns) {
+                return Ending::TimeUp;
             }
             if let Some(window_ns) = self.options.window_ns {
                 if now_ns() - segment_start_ns
@@ -278,9 +285,8 @@ impl Session<'_> {
         }
     }
 
-    /// Copies the window, and converts the copy while recording goes on.
-    fn save_snapshot(&mut self) {
-        let output = self.output.snapshot(&mut self.snapshot_number);
+    /// Copies the journal, and converts the copy while recording goes on.
+    fn save_copy(&mut self, output: Output) {
         let copy = self.log.journal.snapshot(self.sources.drained_ns);
         let save = move || match copy
             .map_err(anyhow::Error::from)
@@ -312,9 +318,9 @@ impl Session<'_> {
         let backend = sources.backend;
         let mut remarks = sources.remarks();
         let (end_ns, mut command_cpu) = sources.finish(&mut log);
-        if let Some((tracer, plan)) = tracer.zip(options.regions.as_ref()) {
-            regions::log_calls(tracer, plan, end_ns, &mut log);
-        }
+        let missing_regions = tracer
+            .zip(options.regions.as_ref())
+            .and_then(|(tracer, plan)| regions::log_calls(tracer, plan, end_ns, &mut log));
 
         let mut exit = match ending {
             Ending::Signal(received) if received.is_interrupt() => Exit::Interrupted,
@@ -384,7 +390,11 @@ impl Session<'_> {
         if let Some(child) = child {
             exit = outlast(child, ending, &mut signals);
         }
-        let exit = signals.restore(exit);
+        let mut exit = signals.restore(exit);
+        if let Some(error) = missing_regions {
+            terminal::error(&error);
+            exit = exit.as_failure();
+        }
         let has_failed = saved.is_err() || write_failure.is_some();
         match saved {
             Err(error) if exit == Exit::Interrupted => terminal::error(&format!("{error:#}")),
@@ -414,23 +424,14 @@ fn save(partial: Partial, output: &Output) -> Result<Trace> {
 
 /// How the agent ends, where the recording has ended before the command.
 fn outlast(mut child: Child, ending: Ending, signals: &mut Signals) -> Exit {
-    let mut is_terminated = matches!(ending, Ending::Signal(_));
     // Wait for the command. If the agent ended first, the shell would take the terminal from it.
     while !child.has_ended() {
-        if is_terminated {
-            terminal::note(&format!(
-                "the command (pid {}) is still running",
-                child.pid()
-            ));
-            return Exit::Status(128 + Signal::SIGTERM as u8);
-        }
         let _ = poll(
             &mut [PollFd::new(signals.as_fd(), PollFlags::POLLIN)],
             PollTimeout::from(100u8),
         );
         while let Some(received) = signals.receive() {
             child.pass_on(received);
-            is_terminated |= received.signal == Signal::SIGTERM;
         }
     }
     let ended = child.reap();

@@ -138,6 +138,14 @@ impl Received {
 }
 
 impl Exit {
+    /// For when the agent has failed at its own job. The command's failure says more, so it stays.
+    pub fn as_failure(self) -> Self {
+        match self {
+            Self::Status(0) => Self::Status(1),
+            other => other,
+        }
+    }
+
     /// Call it last: after an interrupt it does not return.
     pub fn finish(self) -> ExitCode {
         match self {

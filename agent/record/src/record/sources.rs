@@ -269,14 +269,15 @@ impl Sources {
         }
     }
 
-    pub fn start(&mut self, threads: &[(u32, u32)], log: &mut Log) {
+    pub fn start(&mut self, threads: &[(u32, u32)], log: &mut Log) -> std::io::Result<()> {
         if let Some(lookout) = &mut self.lookout {
-            lookout.start();
+            lookout.start()?;
         }
-        log.start_ns = self
-            .perf
-            .as_mut()
-            .map_or_else(now_ns, |perf| perf.start(threads));
+        log.start_ns = match &mut self.perf {
+            Some(perf) => perf.start(threads)?,
+            None => now_ns(),
+        };
+        Ok(())
     }
 
     /// Starts a segment of the journal, with all that a reader needs if the earlier segments are dropped.

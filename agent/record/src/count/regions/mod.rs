@@ -75,6 +75,16 @@ pub struct Findings {
     pub warnings: Vec<String>,
 }
 
+/// The error for the regions that were not found, if there are any.
+pub fn not_found(regions: &[Region], is_found: impl Fn(usize) -> bool) -> Option<String> {
+    let missing: Vec<&str> = (0..regions.len())
+        .filter(|&index| !is_found(index))
+        .map(|index| regions[index].name.as_str())
+        .collect();
+    let advice = "a region needs symbols, and for lines or inlined code the compiler's -g";
+    (!missing.is_empty()).then(|| format!("not found: {}; {advice}", missing.join(", ")))
+}
+
 pub struct Tracer {
     process: Child,
     /// The tracer removes its breakpoints and ends when this closes, even if the agent was killed.
@@ -150,10 +160,6 @@ impl Tracer {
                     for (index, Region { name, .. }) in self.regions.iter().enumerate() {
                         let skipped = skipped[index];
                         let unfinished = unfinished[index];
-                        if !found[index] {
-                            let advice = "it needs symbols, and for lines or inlined code -g";
-                            warnings.push(format!("{name} was not found; {advice}"));
-                        }
                         if skipped > 0 {
                             warnings.push(format!(
                                 "{name}: calls left out because their end was not seen: {skipped}"

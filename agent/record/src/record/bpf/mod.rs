@@ -10,6 +10,7 @@ mod statistics;
 use std::os::fd::OwnedFd;
 
 use anyhow::{Context, Result};
+use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit, setrlimit};
 use tracewell::import::journal::Record;
 
 use super::log::Log;
@@ -30,8 +31,20 @@ pub struct Probes {
     _attached: Vec<OwnedFd>,
 }
 
+/// Before Linux 5.11, maps and programs count against the limit on locked memory, even for root. That is often 64 KiB.
+/// The command has been forked by now, so it keeps its own limit.
+fn allow_locked_memory() {
+    let resource = Resource::RLIMIT_MEMLOCK;
+    if setrlimit(resource, RLIM_INFINITY, RLIM_INFINITY).is_err()
+        && let Ok((_, hard)) = getrlimit(resource)
+    {
+        let _ = setrlimit(resource, hard, hard);
+    }
+}
+
 impl Probes {
     pub fn load(is_whole_system: bool, calls: &Calls) -> Result<Self> {
+        allow_locked_memory();
         let cpus = machine::online_cpus().into_iter().max().unwrap_or(0) + 1;
         let outputs = Map::new(MapKind::PerfEvents, cpus, 4).context("it is refused")?;
         let followed = (!is_whole_system)

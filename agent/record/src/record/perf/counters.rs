@@ -26,6 +26,8 @@ pub struct Counters {
     origins: FxHashMap<u32, u32>,
     anchors: Vec<OwnedFd>,
     due_ns: i64,
+    /// True if threads started while the recorder attached. Nothing says whether those have inherited the counters.
+    pub has_latecomers: bool,
 }
 
 #[derive(Default)]
@@ -33,6 +35,8 @@ struct Share {
     /// One for each CPU.
     fds: Vec<i32>,
     reported: u64,
+    /// What was counted before the recording began.
+    before_start: u64,
 }
 
 impl Counters {
@@ -81,6 +85,12 @@ impl Counters {
         Ok(())
     }
 
+    pub fn start(&mut self) {
+        for share in self.shares.values_mut() {
+            share.before_start = share.read().0;
+        }
+    }
+
     pub fn fork(&mut self, parent_tid: u32, tid: u32) {
         if !self.names.is_empty() {
             self.origins.insert(
@@ -127,6 +137,13 @@ impl Counters {
 
     pub fn finish(&self, has_lost_records: bool, log: &mut Log) {
         self.read_totals(log);
+        if self.has_latecomers && !self.names.is_empty() {
+            log.add_now(&Record::Warning(
+                WarningKind::NotRecorded,
+                "threads that started while the recorder attached may be missing from the counts of -e",
+            ));
+        }
+        let are_shares_known = !has_lost_records && !self.has_latecomers;
         for (&(counter, tid), share) in &self.shares {
             let (total, is_partial) = share.read();
             if is_partial && tid.is_some() {
@@ -143,7 +160,7 @@ impl Counters {
                     .iter()
                     .any(|(&heir, &origin)| origin == tid && log.has(heir))
             };
-            if let Some(tid) = tid.filter(|&tid| !has_lost_records && !is_shared(tid)) {
+            if let Some(tid) = tid.filter(|&tid| are_shares_known && !is_shared(tid)) {
                 log.add_now(&Record::TaskCount {
                     tid,
                     counter,
@@ -157,7 +174,7 @@ impl Counters {
 impl Share {
     /// The count, and whether the event was left off the CPU for a part of the time.
     fn read(&self) -> (u64, bool) {
-        let mut total = 0;
+        let mut total: u64 = 0;
         let mut least_enabled_ns = u64::MAX;
         let mut running_ns = 0;
         for [count, enabled_ns, running_here_ns] in
@@ -167,7 +184,8 @@ impl Share {
             least_enabled_ns = least_enabled_ns.min(enabled_ns);
             running_ns += running_here_ns;
         }
-        (total, running_ns < least_enabled_ns / 20 * 19)
+        let is_partial = running_ns < least_enabled_ns / 20 * 19;
+        (total.saturating_sub(self.before_start), is_partial)
     }
 }
 

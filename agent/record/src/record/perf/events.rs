@@ -43,6 +43,8 @@ pub struct Events {
     /// The events that follow tasks, each with its filter.
     of_tasks: Vec<(Source, perf_event_attr, Option<String>)>,
     opened: Vec<OwnedFd>,
+    /// Until the start: the events that follow tasks, each with the index of its ring.
+    unconnected: Vec<(i32, usize)>,
     counts_losses: bool,
 }
 
@@ -143,6 +145,7 @@ impl Events {
             duplicates: Duplicates::default(),
             of_tasks: Vec::new(),
             opened: Vec::new(),
+            unconnected: Vec::new(),
             counts_losses,
         })
     }
@@ -214,36 +217,55 @@ impl Events {
         ring: usize,
         leader: i32,
     ) -> io::Result<Option<i32>> {
-        let ring = &self.rings[ring];
-        attributes.set_inherit(tid.is_some().into());
-        let event = match open(attributes, tid, Some(ring.cpu), leader) {
+        // A thread that starts just as its creator's event is switched on can inherit it switched off, for good. So an
+        // event that follows tasks is on from the beginning, and stays silent until `start` gives it a ring.
+        if tid.is_some() {
+            attributes.set_inherit(1);
+            attributes.set_disabled(0);
+        }
+        let event = match open(attributes, tid, Some(self.rings[ring].cpu), leader) {
             Err(error) if error.raw_os_error() == Some(libc::ESRCH) => return Ok(None),
             other => other?,
         };
         let fd = event.as_raw_fd();
         let mut id = 0;
-        // SAFETY: both descriptors are open, and `id` outlives the call.
-        unsafe {
-            Errno::result(ioctls::SET_OUTPUT(fd, ring.owner.as_raw_fd()))?;
-            Errno::result(ioctls::ID(fd, &mut id))?;
-        }
+        // SAFETY: the descriptor is open, and `id` outlives the call.
+        Errno::result(unsafe { ioctls::ID(fd, &mut id) })?;
         self.sources.insert(id, source);
-        if let Some(tid) = tid {
-            self.duplicates.add_event(id, source, tid);
+        match tid {
+            Some(tid) => {
+                self.duplicates.add_event(id, source, tid);
+                self.unconnected.push((fd, ring));
+            }
+            None => self.connect(fd, ring)?,
         }
         self.opened.push(event);
         Ok(Some(fd))
     }
 
-    pub fn set_enabled(&self, is_enabled: bool) {
-        let request = if is_enabled {
-            ioctls::ENABLE
-        } else {
-            ioctls::DISABLE
-        };
+    fn connect(&self, fd: i32, ring: usize) -> io::Result<()> {
+        let ring_fd = self.rings[ring].owner.as_raw_fd();
+        // SAFETY: both descriptors are open.
+        Errno::result(unsafe { ioctls::SET_OUTPUT(fd, ring_fd) })?;
+        Ok(())
+    }
+
+    /// From now on, every event writes its records.
+    pub fn start(&mut self) -> io::Result<()> {
+        for (fd, ring) in std::mem::take(&mut self.unconnected) {
+            self.connect(fd, ring)?;
+        }
         for event in &self.opened {
             // SAFETY: the descriptor is open.
-            unsafe { request(event.as_raw_fd(), 0) };
+            unsafe { ioctls::ENABLE(event.as_raw_fd(), 0) };
+        }
+        Ok(())
+    }
+
+    pub fn stop(&self) {
+        for event in &self.opened {
+            // SAFETY: the descriptor is open.
+            unsafe { ioctls::DISABLE(event.as_raw_fd(), 0) };
         }
     }
 

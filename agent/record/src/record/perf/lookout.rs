@@ -82,13 +82,14 @@ impl Lookout {
             .map_or(Ok(()), |watcher| watcher.events.add_threads(threads))
     }
 
-    pub fn start(&mut self) {
-        if let Some(watcher) = self.watcher.take() {
-            watcher.events.set_enabled(true);
+    pub fn start(&mut self) -> std::io::Result<()> {
+        if let Some(mut watcher) = self.watcher.take() {
+            watcher.events.start()?;
             self.thread = std::thread::Builder::new()
                 .spawn(move || watcher.run())
                 .ok();
         }
+        Ok(())
     }
 
     /// Returns once the thread has sent its last reports.

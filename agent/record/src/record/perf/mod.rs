@@ -66,7 +66,7 @@ pub struct Perf {
 }
 
 impl Perf {
-    /// Opens everything, disabled. `setup` and `warnings` get what the journal must say of it.
+    /// Opens everything, but records nothing yet. `setup` and `warnings` get what the journal must say of it.
     pub fn open(
         options: &Options,
         with_tracepoints: bool,
@@ -265,6 +265,7 @@ impl Perf {
     }
 
     pub fn add_threads(&mut self, threads: &[(u32, u32)]) -> std::io::Result<()> {
+        self.decoder.counters.has_latecomers = true;
         self.events.add_threads(threads)
     }
 
@@ -274,13 +275,14 @@ impl Perf {
     }
 
     /// Gives the time from which all events are on.
-    pub fn start(&mut self, threads: &[(u32, u32)]) -> i64 {
+    pub fn start(&mut self, threads: &[(u32, u32)]) -> std::io::Result<i64> {
         for &(pid, tid) in threads.iter() {
             self.decoder.introduce(pid, tid);
         }
-        self.events.set_enabled(true);
+        self.events.start()?;
+        self.decoder.counters.start();
         self.start_ns = now_ns();
-        self.start_ns
+        Ok(self.start_ns)
     }
 
     /// Each is readable once its ring is a quarter full.
@@ -347,7 +349,7 @@ impl Perf {
     }
 
     pub fn disable(&self) {
-        self.events.set_enabled(false);
+        self.events.stop();
     }
 
     /// Call it after the last drain.

@@ -1,7 +1,9 @@
 //! Which regions one thread is in, as it passes breakpoints.
 
+use std::collections::HashMap;
 use std::io;
 
+use super::go::{self, Goroutine};
 use super::sites::Role;
 use super::space::Space;
 use super::tracee::Tracee;
@@ -10,16 +12,69 @@ use crate::count::regions::{Call, Report};
 use crate::events::Event;
 use crate::record::now_ns;
 
+/// Where a thread is when it hits a breakpoint.
+#[derive(Clone, Copy)]
+pub struct Place {
+    address: u64,
+    /// The address of the top of the stack, where a function that has just been entered has its return address.
+    top_of_stack: u64,
+    /// The same, except in Go, where it is [steadied](go::steady_stack_pointer).
+    stack_pointer: u64,
+    goroutine: Option<Goroutine>,
+}
+
+impl Place {
+    pub fn new(
+        address: u64,
+        sp: u64,
+        goroutine: Option<Goroutine>,
+        space: &Space,
+    ) -> io::Result<Self> {
+        let stack_pointer = match goroutine {
+            Some(goroutine) => go::steady_stack_pointer(goroutine, sp, space)?,
+            None => sp,
+        };
+        Ok(Self {
+            address,
+            top_of_stack: sp,
+            stack_pointer,
+            goroutine,
+        })
+    }
+
+    /// Sets a breakpoint where the present function will return to. Gives that address, if it can have one.
+    fn watch_return(self, space: &mut Space) -> io::Result<Option<u64>> {
+        let address = space.read_word(self.top_of_stack)?;
+        if self.goroutine.is_some() {
+            space.set(address, Role::InGo)?;
+        }
+        Ok(space.set(address, Role::Return)?.then_some(address))
+    }
+}
+
 struct Open {
     region: usize,
+    goroutine: Option<Goroutine>,
     /// The stretch that was entered, or `None` if only a return can end this call.
     stretch: Option<u64>,
     stack_pointer: u64,
     return_address: Option<u64>,
     /// The stack pointers at which recursion has entered the same stretch again.
     nested: Vec<u64>,
-    /// The readings at its start. They are taken last, just before the thread goes on.
+    /// The readings from when it last began to run. They are taken last, just before the thread goes on.
     start: Option<Snapshot>,
+    /// For a goroutine that has been off its thread: when the call began, and what it had counted before.
+    earlier: Option<Snapshot>,
+}
+
+/// The open calls of goroutines that are on no thread, by process and goroutine.
+#[derive(Default)]
+pub struct Waiting(HashMap<(i32, Goroutine), Vec<Open>>);
+
+impl Waiting {
+    pub fn abandon(self, out: &mut Vec<Report>) {
+        out.extend(self.0.into_values().flatten().map(Open::skipped));
+    }
 }
 
 #[derive(Clone)]
@@ -50,7 +105,7 @@ impl<'a> Calls<'a> {
         }
     }
 
-    /// Applies a breakpoint that the thread has hit at `address`, with its stack pointer at `sp`.
+    /// Applies a breakpoint that the thread has hit.
     ///
     /// Stack pointers tell calls apart, since a deeper frame has a lower one. Say `f` is entered with
     /// `sp` at 0x900, which opens a call and sets a breakpoint at its return address. It calls itself,
@@ -59,66 +114,93 @@ impl<'a> Calls<'a> {
     pub fn pass(
         &mut self,
         role: Role,
-        address: u64,
-        sp: u64,
+        place: Place,
         space: &mut Space,
         out: &mut Vec<Report>,
     ) -> io::Result<()> {
-        let top_of_stack = |space: &Space| space.read(sp).map(u64::from_ne_bytes);
+        let sp = place.stack_pointer;
         match role {
             Role::Return => self.close(out, true, |open| {
-                open.return_address == Some(address) && open.stack_pointer < sp
+                open.return_address == Some(place.address) && open.is_left_at(place)
             }),
-            Role::Landing => self.close(out, true, |open| open.stack_pointer < sp),
-            Role::Catch => self.close(out, true, |open| open.stack_pointer <= sp),
+            Role::Landing => self.close(out, true, |open| open.is_left_at(place)),
+            Role::Catch => self.close(out, true, |open| {
+                open.goroutine.is_none() && open.stack_pointer <= sp
+            }),
             Role::EndStretch { region, stretch } => {
                 self.close(out, true, |open| {
-                    open.is(region, stretch) && open.nested.pop().is_none()
+                    open.is(region, stretch, place) && open.nested.pop().is_none()
                 });
             }
-            Role::EnterFunction { region } if self.is_outside(region, sp, out) => {
-                let return_address = top_of_stack(space)?;
-                if space.set(return_address, Role::Return)? {
-                    self.open.push(Open {
-                        return_address: Some(return_address),
-                        ..Open::new(region, None, sp)
-                    });
+            Role::EnterFunction { region } if self.is_outside(region, place, out) => {
+                let mut open = Open::new(region, None, place);
+                open.return_address = place.watch_return(space)?;
+                if open.return_address.is_some() {
+                    self.open.push(open);
                 } else {
-                    out.push(Report::Skipped { region });
+                    out.push(open.skipped());
                 }
             }
-            Role::BeginStretch { region, stretch } if self.is_outside(region, sp, out) => {
-                self.open.push(Open::new(region, Some(stretch), sp));
+            Role::BeginStretch { region, stretch } if self.is_outside(region, place, out) => {
+                self.open.push(Open::new(region, Some(stretch), place));
             }
             Role::BeginStretch { region, stretch } => {
-                let is_deeper =
-                    |open: &&mut Open| sp < *open.nested.last().unwrap_or(&open.stack_pointer);
-                if let Some(open) = self
-                    .open
-                    .iter_mut()
-                    .find(|open| open.is(region, stretch))
-                    .filter(is_deeper)
+                if let Some(open) = self.find(region, stretch, place)
+                    && sp < *open.nested.last().unwrap_or(&open.stack_pointer)
                 {
                     open.nested.push(sp);
                 }
             }
             Role::LeaveHost { region, stretch } => {
-                if let Some(open) = self.open.iter_mut().find(|open| open.is(region, stretch))
+                if let Some(open) = self.find(region, stretch, place)
                     && open.nested.pop().is_none()
                 {
-                    let return_address = top_of_stack(space)?;
-                    space.set(return_address, Role::Return)?;
                     open.stretch = None;
                     open.stack_pointer = sp;
-                    open.return_address = Some(return_address);
+                    open.return_address = place.watch_return(space)?;
                 }
             }
             Role::SetJump => {
-                space.set(top_of_stack(space)?, Role::Landing)?;
+                space.set(space.read_word(place.top_of_stack)?, Role::Landing)?;
             }
-            Role::EnterFunction { .. } | Role::Libraries | Role::ProgramStart => {}
+            Role::EnterFunction { .. }
+            | Role::InGo
+            | Role::LeaveGoroutine
+            | Role::ResumeGoroutine
+            | Role::Libraries
+            | Role::ProgramStart => {}
         }
         Ok(())
+    }
+
+    fn find(&mut self, region: usize, stretch: u64, place: Place) -> Option<&mut Open> {
+        self.open
+            .iter_mut()
+            .find(|open| open.is(region, stretch, place))
+    }
+
+    /// Stops counting for the calls of the thread's goroutine, which wait until some thread runs it again.
+    pub fn leave_goroutine(&mut self, waiting: &mut Waiting) {
+        let leaving: Vec<_> = self
+            .open
+            .extract_if(.., |open| open.goroutine.is_some())
+            .collect();
+        if leaving.is_empty() {
+            return;
+        }
+        let now = self.snapshot();
+        for mut open in leaving {
+            open.earlier = open.take_counts(&now);
+            let key = (self.pid, open.goroutine.unwrap_or_default());
+            waiting.0.entry(key).or_default().push(open);
+        }
+    }
+
+    /// Takes over the calls of the goroutine that goes on at `place`. After a recovered panic, that is outside some.
+    pub fn resume_goroutine(&mut self, place: Place, waiting: &mut Waiting, out: &mut Vec<Report>) {
+        let key = (self.pid, place.goroutine.unwrap_or_default());
+        self.open.extend(waiting.0.remove(&key).unwrap_or_default());
+        self.close(out, true, |open| open.is_left_at(place));
     }
 
     /// Starts counting for the regions that were entered at this stop.
@@ -137,18 +219,16 @@ impl<'a> Calls<'a> {
     }
 
     pub fn abandon(&mut self, out: &mut Vec<Report>) {
-        out.extend(self.open.drain(..).map(|open| Report::Skipped {
-            region: open.region,
-        }));
+        out.extend(self.open.drain(..).map(Open::skipped));
     }
 
     /// Whether the thread is outside the region, since only the outermost call of a recursion counts.
     /// An open call whose frame is gone was left in some way that was not seen, and is skipped.
-    fn is_outside(&mut self, region: usize, sp: u64, out: &mut Vec<Report>) -> bool {
+    fn is_outside(&mut self, region: usize, place: Place, out: &mut Vec<Report>) -> bool {
         let stale = self
             .open
-            .extract_if(.., |open| open.region == region && open.stack_pointer < sp);
-        out.extend(stale.map(|_| Report::Skipped { region }));
+            .extract_if(.., |open| open.region == region && open.is_left_at(place));
+        out.extend(stale.map(Open::skipped));
         !self.open.iter().any(|open| open.region == region)
     }
 
@@ -163,25 +243,18 @@ impl<'a> Calls<'a> {
             return;
         }
         let end = self.snapshot();
-        for (region, start) in closed
-            .into_iter()
-            .rev()
-            .filter_map(|open| Some((open.region, open.start?)))
-        {
-            let during = |(start, end): (Outcome, &Outcome)| Ok(end.clone()?.since(start?));
+        for mut open in closed.into_iter().rev() {
+            let Some(counted) = open.take_counts(&end) else {
+                continue;
+            };
             out.push(Report::Call(Call {
-                region,
+                region: open.region,
                 pid: self.pid,
                 tid: self.tracee.0,
-                start_ns: start.ts_ns,
+                start_ns: counted.ts_ns,
                 end_ns: end.ts_ns,
                 is_finished,
-                readings: start
-                    .readings
-                    .into_iter()
-                    .zip(&end.readings)
-                    .map(during)
-                    .collect(),
+                readings: counted.readings,
             }));
         }
     }
@@ -209,18 +282,51 @@ impl<'a> Calls<'a> {
 }
 
 impl Open {
-    fn new(region: usize, stretch: Option<u64>, stack_pointer: u64) -> Self {
+    fn new(region: usize, stretch: Option<u64>, place: Place) -> Self {
         Self {
             region,
+            goroutine: place.goroutine,
             stretch,
-            stack_pointer,
+            stack_pointer: place.stack_pointer,
             return_address: None,
             nested: Vec::new(),
             start: None,
+            earlier: None,
         }
     }
 
-    fn is(&self, region: usize, stretch: u64) -> bool {
-        self.region == region && self.stretch == Some(stretch)
+    fn is(&self, region: usize, stretch: u64, place: Place) -> bool {
+        self.region == region && self.stretch == Some(stretch) && self.goroutine == place.goroutine
+    }
+
+    /// True if `place` is on the same stack, and above the call's frame.
+    fn is_left_at(&self, place: Place) -> bool {
+        self.goroutine == place.goroutine && self.stack_pointer < place.stack_pointer
+    }
+
+    /// When the call began, and all that it has counted until `now`. `None` if it has not run yet.
+    fn take_counts(&mut self, now: &Snapshot) -> Option<Snapshot> {
+        let earlier = self.earlier.take();
+        let Some(mut counted) = self.start.take() else {
+            return earlier;
+        };
+        for (reading, end) in counted.readings.iter_mut().zip(&now.readings) {
+            *reading = reading
+                .clone()
+                .and_then(|start| Ok(end.clone()?.since(start)));
+        }
+        if let Some(earlier) = earlier {
+            counted.ts_ns = earlier.ts_ns;
+            for (reading, before) in counted.readings.iter_mut().zip(earlier.readings) {
+                *reading = reading.clone().and_then(|since| Ok(since.plus(before?)));
+            }
+        }
+        Some(counted)
+    }
+
+    fn skipped(self) -> Report {
+        Report::Skipped {
+            region: self.region,
+        }
     }
 }

@@ -3,6 +3,7 @@
 mod calls;
 mod detour;
 mod flow;
+mod go;
 mod sites;
 mod space;
 mod tracee;
@@ -21,7 +22,7 @@ use nix::sys::signalfd::SignalFd;
 use super::{Job, Report};
 use crate::count::counters::ManyDescriptors;
 use crate::record::procfs;
-use calls::Calls;
+use calls::{Calls, Place, Waiting};
 use sites::{Finder, Role};
 use space::Space;
 use tracee::Tracee;
@@ -38,6 +39,7 @@ struct Tracer<'a> {
     threads: HashMap<Tracee, Thread<'a>>,
     /// New threads whose first stop came before their parent's event.
     early: HashSet<Tracee>,
+    waiting: Waiting,
     is_leaving: bool,
     reports: Vec<Report>,
 }
@@ -62,6 +64,7 @@ pub(super) fn run(job: &Job, mut lifeline: impl AsFd + Write, out: impl Write) -
         finder,
         threads,
         early,
+        waiting: Waiting::default(),
         is_leaving: false,
         reports: Vec::new(),
     };
@@ -100,6 +103,7 @@ pub(super) fn run(job: &Job, mut lifeline: impl AsFd + Write, out: impl Write) -
         }
         written = written.and_then(|()| write_reports(&mut out, tracer.reports.drain(..)));
     }
+    tracer.waiting.abandon(&mut tracer.reports);
     let end = Report::End {
         found: tracer.finder.found,
         notes: tracer.finder.notes.into_iter().collect(),
@@ -302,8 +306,19 @@ impl Tracer<'_> {
         }
 
         let mut pass = || {
+            // Go keeps the running goroutine in this register.
+            let goroutine = roles.contains(&Role::InGo).then_some(registers.r14);
+            let place = Place::new(address, registers.rsp, goroutine, &space)?;
             for &role in &roles {
-                calls.pass(role, address, registers.rsp, &mut space, &mut self.reports)?;
+                calls.pass(role, place, &mut space, &mut self.reports)?;
+            }
+            if roles.contains(&Role::LeaveGoroutine) {
+                calls.leave_goroutine(&mut self.waiting);
+            }
+            if roles.contains(&Role::ResumeGoroutine) {
+                let (goroutine, sp) = go::resumed(registers.rsp, &space)?;
+                let place = Place::new(address, sp, Some(goroutine), &space)?;
+                calls.resume_goroutine(place, &mut self.waiting, &mut self.reports);
             }
             if roles.contains(&Role::ProgramStart) {
                 self.finder.complete_names();

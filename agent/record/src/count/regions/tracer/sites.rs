@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::flow;
+use super::{flow, go};
 use crate::count::regions::spec::{Point, Region};
 use tracewell_host::symbols::{Elf, Mapping, demangle};
 
@@ -10,6 +10,8 @@ use tracewell_host::symbols::{Elf, Mapping, demangle};
 /// there comes before what begins.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
+    /// This is Go code, so the other roles concern the goroutine that runs it.
+    InGo,
     /// A function that is a region has been called from just before here.
     Return,
     /// `setjmp` returns here, and so may `longjmp`.
@@ -34,6 +36,10 @@ pub enum Role {
         stretch: u64,
     },
     SetJump,
+    /// The thread's goroutine is about to block, to be preempted, or to get a larger stack.
+    LeaveGoroutine,
+    /// The thread is about to run a goroutine.
+    ResumeGoroutine,
     /// The dynamic linker has loaded or unloaded libraries.
     Libraries,
     /// The command's program is about to run, with its libraries loaded.
@@ -198,16 +204,11 @@ impl Finder {
                     "{name} begins and ends at the same instruction; the compiler merged its lines"
                 ));
             } else if !starts.is_empty() && !ends.is_empty() {
-                self.found[region] = true;
-                sites.extend(
-                    starts
-                        .into_iter()
-                        .map(|address| (address, Role::BeginStretch { region, stretch: 0 })),
-                );
-                sites.extend(
-                    ends.into_iter()
-                        .map(|address| (address, Role::EndStretch { region, stretch: 0 })),
-                );
+                let begin = Role::BeginStretch { region, stretch: 0 };
+                let end = Role::EndStretch { region, stretch: 0 };
+                let starts = starts.into_iter().map(|address| (address, begin));
+                let ends = ends.into_iter().map(|address| (address, end));
+                sites.extend(self.accept(elf, region, starts.chain(ends).collect()));
             }
         }
         sites
@@ -252,7 +253,30 @@ impl Finder {
                     .map(|address| (address, Role::LeaveHost { region, stretch })),
             );
         }
-        self.found[region] |= !sites.is_empty();
+        self.accept(elf, region, sites)
+    }
+
+    /// Notes that a region is found at `sites`, if there are any. Those in Go code need more breakpoints.
+    fn accept(&mut self, elf: &Elf, region: usize, mut sites: Sites) -> Sites {
+        if sites.is_empty() {
+            return sites;
+        }
+        if let Some(runtime) = go::Runtime::of(elf) {
+            let in_go: Sites = sites
+                .iter()
+                .filter(|(address, _)| runtime.code.contains(address))
+                .map(|&(address, _)| (address, Role::InGo))
+                .collect();
+            if !in_go.is_empty() {
+                let Some(hooks) = runtime.hooks else {
+                    self.notes
+                        .insert("regions in Go need Go 1.17 or later".to_owned());
+                    return Vec::new();
+                };
+                sites.extend(in_go.into_iter().chain(hooks));
+            }
+        }
+        self.found[region] = true;
         sites
     }
 

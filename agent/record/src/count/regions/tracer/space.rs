@@ -132,6 +132,10 @@ impl Space {
         Ok(bytes)
     }
 
+    pub fn read_word(&self, address: u64) -> io::Result<u64> {
+        self.read(address).map(u64::from_ne_bytes)
+    }
+
     /// Where a thread that has stopped at this breakpoint goes on.
     pub fn detour(&mut self, tracee: Tracee, address: u64) -> io::Result<u64> {
         if let Some(detour) = self
