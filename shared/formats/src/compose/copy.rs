@@ -6,8 +6,8 @@ use super::align::Shift;
 use super::identity::{Identities, Ids};
 use crate::import::Options;
 use crate::model::{
-    Args, ArgsWriter, Catalog, Flags, Frame, Loss, NewIds, Owner, Row, Source, StackId, State,
-    StringId, Task, TaskId, Trace, Track, TrackId, TrackKind,
+    Args, ArgsWriter, Catalog, Definition, Flags, Frame, Loss, NewIds, Owner, Row, Source, StackId,
+    State, StringId, Task, TaskId, Trace, Track, TrackId, TrackKind,
 };
 use crate::sorting::Sorting;
 use crate::store::{Interner, LaneWriter, ScratchBlocks, Tally};
@@ -27,7 +27,7 @@ pub trait Edit {
         args
     }
 
-    /// Gives what replaces a name, a category, a function or a module.
+    /// Gives what replaces a name, a category, a function, a module or a source file.
     fn text(&self, _text: &str) -> Option<String> {
         None
     }
@@ -363,10 +363,15 @@ impl NewIds for Renumbering<'_> {
         for (id, frame) in uncopied.into_iter().rev() {
             let function = self.string(frame.function)?;
             let module = self.string(frame.module)?;
+            let definition = Definition {
+                file: self.string(frame.definition.file)?,
+                ..frame.definition
+            };
             caller = self.interner.frame(Frame {
                 caller,
                 function,
                 module,
+                definition,
             });
             self.stacks.insert(id, caller);
         }

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Files, Format};
 use crate::build::Builder;
-use crate::model::{Owner, StackId, StringId, TrackId, TrackKind};
+use crate::model::{Definition, Owner, StackId, StringId, TrackId, TrackKind};
 use crate::protobuf::{Field, Message, Wire};
 use crate::source::Head;
 use crate::table::Unit;
@@ -46,6 +46,8 @@ const LOCATION_LINES: u32 = 4;
 const LINE_FUNCTION_ID: u32 = 1;
 const FUNCTION_NAME: u32 = 2;
 const FUNCTION_SYSTEM_NAME: u32 = 3;
+const FUNCTION_FILENAME: u32 = 4;
+const FUNCTION_START_LINE: u32 = 5;
 
 /// A profile has no magic number, so this checks that each field has the type that a profile's has.
 fn sniff(head: &Head) -> bool {
@@ -82,6 +84,14 @@ impl Strings<'_> {
     }
 }
 
+/// A frame without its caller.
+#[derive(Clone, Copy, Default)]
+struct Call {
+    function: StringId,
+    module: StringId,
+    definition: Definition,
+}
+
 fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     let bytes = files.first().read_all(MAX_BYTES)?;
     let profile = Message(&bytes);
@@ -109,8 +119,11 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
 
     let tracks = tracks(&profile, &strings, trace);
     let locations = locations(&profile, &strings, trace);
-    let unknown = [(trace.string("[unknown]"), StringId::EMPTY)];
-    let mut leaf_first = Vec::new();
+    let unknown = [Call {
+        function: trace.string("[unknown]"),
+        ..Call::default()
+    }];
+    let mut leaf_first = Vec::<&Call>::new();
     for sample in profile.messages(SAMPLES) {
         leaf_first.clear();
         leaf_first.extend(
@@ -119,8 +132,8 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
                 .flat_map(|id| locations.get(&id).map_or(&unknown[..], Vec::as_slice)),
         );
         let frames = leaf_first.iter().rev();
-        let stack = frames.fold(StackId::EMPTY, |caller, &&(function, module)| {
-            trace.frame(caller, function, module)
+        let stack = frames.fold(StackId::EMPTY, |caller, call| {
+            trace.defined_frame(caller, call.function, call.module, call.definition)
         });
         for (value, &track) in sample.varints(SAMPLE_VALUES).zip(&tracks) {
             match value as i64 {
@@ -180,13 +193,13 @@ fn negative_track(track: TrackId, trace: &mut Builder) -> TrackId {
     negative
 }
 
-/// The frames of each location, by its id. A frame is a function and a module. A location has
-/// several frames, the innermost first, where calls were inlined.
+/// The frames of each location, by its id. A location has several frames, the
+/// innermost first, where calls were inlined.
 fn locations(
     profile: &Message<'_>,
     strings: &Strings<'_>,
     trace: &mut Builder,
-) -> FxHashMap<u64, Vec<(StringId, StringId)>> {
+) -> FxHashMap<u64, Vec<Call>> {
     let mut modules = FxHashMap::default();
     for mapping in profile.messages(MAPPINGS) {
         let path = strings.of(&mapping, MAPPING_FILENAME);
@@ -201,10 +214,14 @@ fn locations(
         } else {
             FUNCTION_SYSTEM_NAME
         };
-        functions.insert(
-            function.uint(ID),
-            trace.string(strings.of(&function, field)),
-        );
+        let file = trace.string(strings.of(&function, FUNCTION_FILENAME));
+        let line = function.int(FUNCTION_START_LINE).unwrap_or(0);
+        let call = Call {
+            function: trace.string(strings.of(&function, field)),
+            module: StringId::EMPTY,
+            definition: Definition::new(file, line, 0),
+        };
+        functions.insert(function.uint(ID), call);
     }
 
     let mut locations = FxHashMap::default();
@@ -213,13 +230,17 @@ fn locations(
         let module = modules.get(&mapping_id).copied().unwrap_or_default();
         let mut frames = Vec::new();
         for line in location.messages(LOCATION_LINES) {
-            if let Some(&function) = functions.get(&line.uint(LINE_FUNCTION_ID)) {
-                frames.push((function, module));
+            if let Some(&call) = functions.get(&line.uint(LINE_FUNCTION_ID)) {
+                frames.push(Call { module, ..call });
             }
         }
         if frames.is_empty() {
             let address = location.uint(LOCATION_ADDRESS).unwrap_or(0);
-            frames.push((trace.string(&format!("{address:#x}")), module));
+            frames.push(Call {
+                function: trace.string(&format!("{address:#x}")),
+                module,
+                definition: Definition::default(),
+            });
         }
         locations.insert(location.uint(ID).unwrap_or(0), frames);
     }

@@ -195,10 +195,34 @@ impl Builder {
         self.push(track, CounterRow::pack(ts_ns, number), Args::NONE);
     }
 
-    /// Reports `samples` samples of one stack, on a [`TrackKind::Samples`] track.
+    /// Reports `samples` samples of one stack, on a [`TrackKind::Samples`] track. Each weighs 1.
     #[inline]
     pub fn sample(&mut self, track: TrackId, ts_ns: i64, stack: StackId, samples: i64) {
         self.push(track, SampleRow::pack(ts_ns, 0, stack, samples), Args::NONE);
+    }
+
+    /// Reports `samples` samples of one stack that together weigh `weight`, such as one sample and its period. Shares
+    /// go by weight, which is in the track's unit. `samples` is 0 if the source gives only the weight.
+    #[inline]
+    pub fn weighted_sample(
+        &mut self,
+        track: TrackId,
+        ts_ns: i64,
+        stack: StackId,
+        samples: u32,
+        weight: impl Into<Number>,
+    ) {
+        let weight = weight.into();
+        if !(0.0..f64::INFINITY).contains(&weight.as_f64()) {
+            self.warn(
+                WarningKind::Damaged,
+                Position::Whole,
+                "skipped a sample whose weight is negative or not finite",
+            );
+            return;
+        }
+        let row = SampleRow::pack_weighted(ts_ns, stack, samples, weight);
+        self.push(track, row, Args::NONE);
     }
 
     #[doc(hidden)]

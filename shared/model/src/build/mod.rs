@@ -102,8 +102,8 @@ pub use sched::{Leaving, WakePhase};
 
 use self::logs::{LogId, Logs, Order};
 use crate::model::{
-    Args, Catalog, ClockLink, Frame, Loss, Owner, Reads, Row, Source, StackId, StringId, TaskId,
-    Track, TrackId, TrackKind,
+    Args, Catalog, ClockLink, Definition, Frame, Loss, Owner, Reads, Row, Source, StackId,
+    StringId, TaskId, Track, TrackId, TrackKind,
 };
 use crate::source::{Input, ScratchSpace};
 use crate::store::Interner;
@@ -289,10 +289,23 @@ impl Builder {
     /// Adds a callee to a stack. Start from [`StackId::EMPTY`] and the outermost frame.
     #[inline]
     pub fn frame(&mut self, caller: StackId, function: StringId, module: StringId) -> StackId {
+        self.defined_frame(caller, function, module, Definition::default())
+    }
+
+    /// As [`frame`](Self::frame), for a function whose place in the source code is known.
+    #[inline]
+    pub fn defined_frame(
+        &mut self,
+        caller: StackId,
+        function: StringId,
+        module: StringId,
+        definition: Definition,
+    ) -> StackId {
         self.interner.frame(Frame {
             caller,
             function,
             module,
+            definition,
         })
     }
 

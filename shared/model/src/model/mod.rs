@@ -33,7 +33,9 @@ pub use marks::Mark;
 pub(crate) use marks::Summary;
 pub use ordered::OrderedRows;
 pub use reads::Reads;
-pub use row::{Actor, Flags, Frame, LaneId, Number, Row, RowId, StackId, State, StringId};
+pub use row::{
+    Actor, Definition, Flags, Frame, LaneId, Number, Row, RowId, StackId, State, StringId,
+};
 #[doc(hidden)]
 pub use seeker::Seeker;
 pub use stats::Stats;

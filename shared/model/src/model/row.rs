@@ -1,5 +1,7 @@
 //! The one row type that every track stores, and the small types that its fields stand for.
 
+use std::num::NonZeroU32;
+
 use serde::{Deserialize, Serialize};
 
 use super::{TaskId, TrackId};
@@ -30,6 +32,31 @@ pub struct Frame {
     pub caller: StackId,
     pub function: StringId,
     pub module: StringId,
+    pub definition: Definition,
+}
+
+/// Where a function begins in its source code. It tells apart functions that have the same name. It is not the place
+/// that was running when a sample was taken, since that would make each line a function of its own.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Definition {
+    /// A path or a URL. Empty if it is unknown.
+    pub file: StringId,
+    /// Counted from 1.
+    pub line: Option<NonZeroU32>,
+    /// Counted from 1. A minified script has all its functions on one line.
+    pub column: Option<NonZeroU32>,
+}
+
+impl Definition {
+    /// `line` and `column` count from 1. Any number below that, or too large to be true, means unknown.
+    pub fn new(file: StringId, line: i64, column: i64) -> Self {
+        let known = |number: i64| u32::try_from(number).ok().and_then(NonZeroU32::new);
+        Self {
+            file,
+            line: known(line),
+            column: known(column),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -152,7 +179,7 @@ impl Flags {
     pub const ERROR: Self = Self(1 << 4);
     /// A system call whose duration the source does not give.
     pub const NO_DURATION: Self = Self(1 << 5);
-    /// A counter value that holds the bits of an `f64`.
+    /// A counter value or a sample's weight that holds the bits of an `f64`.
     pub const FLOAT: Self = Self(1 << 6);
     /// Sampled or inferred, not observed.
     pub const ESTIMATED: Self = Self(1 << 7);

@@ -12,7 +12,7 @@
 //! | wakeups | [`WakeupRow`] | | waker | |
 //! | a CPU | [`CpuRow`] | who is on it | | |
 //! | a counter | [`CounterRow`] | | an integer, or a float's bits | |
-//! | samples | [`SampleRow`] | stack | number of samples | |
+//! | samples | [`SampleRow`] | stack | weight | number of samples + 1, or 0 if that is the weight |
 //! | flows | [`FlowRow`] | name | time to the other end | task at the other end |
 
 use super::{Actor, Flags, Number, Row, StackId, State, StringId, TaskId, TrackKind};
@@ -293,14 +293,40 @@ impl SampleRow<'_> {
     }
 
     #[inline]
+    pub(crate) fn pack_weighted(ts_ns: i64, stack: StackId, samples: u32, weight: Number) -> Row {
+        Row {
+            name: stack.0,
+            extra: samples.saturating_add(1),
+            ..CounterRow::pack(ts_ns, weight)
+        }
+    }
+
+    #[inline]
     pub fn stack(self) -> StackId {
         StackId(self.0.name)
     }
 
-    /// How many equal samples the row stands for. An off-CPU sample stands for one.
+    /// How many equal samples the row stands for. An off-CPU sample stands for one. It is 0 if the source gives
+    /// only a weight.
     #[inline]
     pub fn samples(self) -> i64 {
-        self.0.value
+        match self.0.extra.checked_sub(1) {
+            Some(samples) => samples.into(),
+            None => self.0.value,
+        }
+    }
+
+    /// What the row's samples weigh together, such as the cycles that they stand for. If the source gives no weights,
+    /// each sample weighs 1.
+    #[inline]
+    pub fn weight(self) -> Number {
+        self.0.as_counter().number()
+    }
+
+    /// True if the source gave a [weight](Self::weight) apart from the number of samples.
+    #[inline]
+    pub fn is_weighted(self) -> bool {
+        self.0.extra != 0
     }
 }
 

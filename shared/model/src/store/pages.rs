@@ -1,5 +1,6 @@
 //! Strings and stack frames: each is stored once, in pages that are read when a row refers to them.
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -75,6 +76,11 @@ impl Interner {
                 columns.put(page.iter().map(|frame| frame.caller.0.into()));
                 columns.put(page.iter().map(|frame| frame.function.0.into()));
                 columns.put(page.iter().map(|frame| frame.module.0.into()));
+                let definitions = page.iter().map(|frame| frame.definition);
+                let or_zero = |number: Option<NonZeroU32>| number.map_or(0, NonZeroU32::get).into();
+                columns.put(definitions.clone().map(|place| place.file.0.into()));
+                columns.put(definitions.clone().map(|place| or_zero(place.line)));
+                columns.put(definitions.map(|place| or_zero(place.column)));
             })?);
         }
         Ok(())
@@ -101,6 +107,19 @@ pub fn decode_frames(bytes: &[u8]) -> Option<Vec<Frame>> {
     })?;
     columns.fill(&mut frames, |frame, module| {
         frame.module = StringId(module as u32);
+    })?;
+    // A page may end here, and then no frame has a definition.
+    if columns.rest().is_empty() {
+        return Some(frames);
+    }
+    columns.fill(&mut frames, |frame, file| {
+        frame.definition.file = StringId(file as u32);
+    })?;
+    columns.fill(&mut frames, |frame, line| {
+        frame.definition.line = NonZeroU32::new(line as u32);
+    })?;
+    columns.fill(&mut frames, |frame, column| {
+        frame.definition.column = NonZeroU32::new(column as u32);
     })?;
     Some(frames)
 }

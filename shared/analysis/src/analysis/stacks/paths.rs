@@ -1,11 +1,13 @@
 //! Gathers a trace's stacks into a trie of functions, each node with the weight that ends there.
 
+use std::num::NonZeroU32;
+
 use rustc_hash::FxHashMap;
 
 use super::{Function, Measure};
 use crate::Result;
 use crate::analysis::Query;
-use crate::model::{Flags, OrderedRows, StackId, StringId, Track, TrackId, TrackKind};
+use crate::model::{Flags, Frame, OrderedRows, StackId, Track, TrackId, TrackKind};
 
 const NO_STACK: &str = "[unknown]";
 
@@ -27,8 +29,8 @@ pub struct Paths {
     /// The node for each pair of a parent node and a function.
     children: FxHashMap<(usize, usize), usize>,
     by_name: FxHashMap<Function, usize>,
-    /// The function for each pair of a name's and a module's string id.
-    by_id: FxHashMap<(StringId, StringId), usize>,
+    /// The function of each frame, whose caller is left out.
+    by_id: FxHashMap<Frame, usize>,
 }
 
 impl Paths {
@@ -167,7 +169,7 @@ impl Paths {
             *weight = weight.saturating_add(if is_time {
                 row.dur_ns
             } else {
-                row.as_sample().samples().max(0)
+                (row.as_sample().weight().as_f64().round() as i64).max(0)
             });
         });
         scan.await?;
@@ -183,7 +185,7 @@ impl Paths {
             query.pause(unplaced.len() as u64 + 1).await;
             let mut node = known.get(&(root, stack)).copied().unwrap_or(root);
             while let Some((stack, frame)) = unplaced.pop() {
-                let function = self.function_by_id(query, frame.function, frame.module)?;
+                let function = self.function_of(query, frame)?;
                 node = self.child(node, function);
                 known.insert((root, stack), node);
             }
@@ -221,7 +223,11 @@ impl Paths {
             } else {
                 root
             };
-            let function = self.function_by_id(query, row.name_id(), StringId::EMPTY)?;
+            let frame = Frame {
+                function: row.name_id(),
+                ..Frame::default()
+            };
+            let function = self.function_of(query, frame)?;
             latest_in_lane[lane] = self.child(parent, function);
             self.add(latest_in_lane[lane], row.as_slice().self_ns().max(0));
             unfinished += u64::from(row.has(Flags::UNFINISHED));
@@ -259,24 +265,33 @@ impl Paths {
     }
 
     pub(super) fn named_child(&mut self, parent: usize, name: &str) -> usize {
-        let function = self.function(name, "");
+        let function = self.function(Function {
+            name: name.to_owned(),
+            ..Function::default()
+        });
         self.child(parent, function)
     }
 
-    fn function_by_id(&mut self, query: &Query, name: StringId, module: StringId) -> Result<usize> {
-        if let Some(&function) = self.by_id.get(&(name, module)) {
+    fn function_of(&mut self, query: &Query, frame: Frame) -> Result<usize> {
+        let key = Frame {
+            caller: StackId::EMPTY,
+            ..frame
+        };
+        if let Some(&function) = self.by_id.get(&key) {
             return Ok(function);
         }
-        let function = self.function(&query.trace.text(name)?, &query.trace.text(module)?);
-        self.by_id.insert((name, module), function);
+        let function = self.function(Function {
+            name: query.trace.text(frame.function)?.to_string(),
+            module: query.trace.text(frame.module)?.to_string(),
+            file: query.trace.text(frame.definition.file)?.to_string(),
+            line: frame.definition.line.map(NonZeroU32::get),
+            column: frame.definition.column.map(NonZeroU32::get),
+        });
+        self.by_id.insert(key, function);
         Ok(function)
     }
 
-    fn function(&mut self, name: &str, module: &str) -> usize {
-        let function = Function {
-            name: name.to_owned(),
-            module: module.to_owned(),
-        };
+    fn function(&mut self, function: Function) -> usize {
         *self.by_name.entry(function).or_insert_with_key(|function| {
             self.functions.push(function.clone());
             self.functions.len() - 1

@@ -86,7 +86,11 @@ async fn answer(query: Query) -> Result<Table> {
             row.self_weight,
             row.total_weight,
             share(row.self_weight),
-            share(row.total_weight)
+            share(row.total_weight),
+            Some(row.function.file).filter(|file| !file.is_empty()),
+            row.function.line.map(i64::from),
+            row.self_weight,
+            row.total_weight
         ];
         cells.resize(table.columns.len(), Cell::Empty);
         table.push(cells);
@@ -145,6 +149,10 @@ fn empty_table(unit: Unit) -> Table {
     columns.extend(weight_columns(unit));
     columns.push(Column::new("self_share", Unit::Share));
     columns.push(Column::new("total_share", Unit::Share));
+    columns.push(Column::new("file", Unit::Text));
+    columns.push(Column::new("line", Unit::Id));
+    columns.push(Column::new("self_weight", Unit::Count));
+    columns.push(Column::new("total_weight", Unit::Count).totalled(Total::None));
     if unit != Unit::Count {
         // These stay empty. They are there so that scripts find them whatever is weighed.
         columns.extend(weight_columns(Unit::Count));

@@ -36,11 +36,16 @@ impl TreeRequest {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Function {
     pub name: String,
     /// Empty where it is unknown.
     pub module: String,
+    /// The source file that defines it. Empty where that is unknown.
+    pub file: String,
+    /// Where it begins in that file, counted from 1.
+    pub line: Option<u32>,
+    pub column: Option<u32>,
 }
 
 /// A box of the flame graph: it spans `offset..offset + total` of [`CallTree::total`], in row `depth`.

@@ -60,6 +60,7 @@ fn intern_stack(events: &mut Events<'_>, leaf: StackId) -> Result<u64> {
             caller,
             function,
             module,
+            ..
         } = events.trace.frame(stack)?;
         let packets = &mut events.packets;
         let function = packets.intern_text(
