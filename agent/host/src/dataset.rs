@@ -56,7 +56,7 @@ fn write_table(relation: &Relation, trace: &Trace, trace_id: &str, file: &File) 
     };
     let field = |(name, kind)| match kind {
         Type::Key | Type::Integer => format!("OPTIONAL INT64 {name};"),
-        Type::Real => format!("OPTIONAL DOUBLE {name};"),
+        Type::Real | Type::Number => format!("OPTIONAL DOUBLE {name};"),
         Type::Text | Type::Json => format!("OPTIONAL BYTE_ARRAY {name} (STRING);"),
     };
     let schema = parse_message_type(&format!(
@@ -106,9 +106,10 @@ fn flush(
                 out.typed::<Int64Type>()
                     .write_batch(&column.integers, levels, None)
             }
-            Type::Real => out
-                .typed::<DoubleType>()
-                .write_batch(&column.reals, levels, None),
+            Type::Real | Type::Number => {
+                out.typed::<DoubleType>()
+                    .write_batch(&column.reals, levels, None)
+            }
             Type::Text | Type::Json => {
                 out.typed::<ByteArrayType>()
                     .write_batch(&column.texts, levels, None)

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use tracewell::import::perf_data::{self, Recording, Symbolizer, SymbolizerSource};
 
-use crate::symbols::{Mapping, Symbols, UNKNOWN};
+use crate::symbols::{Copies, Mapping, Symbols, UNKNOWN};
 use crate::unwind::{REGISTERS, Unwinder};
 
 const KERNEL: &str = "[kernel.kallsyms]";
@@ -41,24 +41,18 @@ struct LocalFiles {
 }
 
 impl LocalFiles {
-    /// Finds a mapped file under `root`, or else in the cache where `perf record` keeps a copy of each
-    /// file by its build id. That copy outlives a rebuild.
-    fn path_of(&self, mapping: &perf_data::Mapping) -> Option<PathBuf> {
-        let under_root = self
-            .root
-            .as_ref()
-            .zip(mapping.path.strip_prefix('/'))
-            .map(|(root, path)| root.join(path));
-        let cached = std::env::home_dir()
+    /// `perf record` keeps a copy of each file by its build id, which outlives a rebuild.
+    fn copies_of(&self, mapping: &perf_data::Mapping) -> Copies {
+        let cache = std::env::home_dir()
             .zip(mapping.build_id.split_first())
             .map(|(home, (first, rest))| {
                 let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
-                home.join(format!(".debug/.build-id/{first:02x}/{rest}/elf"))
+                home.join(format!(".debug/.build-id/{first:02x}/{rest}"))
             });
-        under_root
-            .into_iter()
-            .chain(cached)
-            .find(|path| path.is_file())
+        Copies {
+            root: self.root.clone(),
+            cache,
+        }
     }
 
     fn is_this_boot(&mut self) -> bool {
@@ -82,22 +76,21 @@ impl LocalFiles {
 impl Symbolizer for LocalFiles {
     fn map(&mut self, pid: Option<u32>, mapping: &perf_data::Mapping) {
         if let Some(pid) = pid {
-            let path = self
-                .path_of(mapping)
-                .map_or_else(|| mapping.path.clone(), |path| path.display().to_string());
+            let copies = self.copies_of(mapping);
             let start = mapping.addresses.start;
             let end = mapping.addresses.end;
             let file_offset = mapping.file_offset;
-            self.symbols.map(
+            self.symbols.map_with_copies(
                 pid,
                 &Mapping {
                     start,
                     end,
                     file_offset,
-                    path,
+                    path: mapping.path.clone(),
                     inode: 0,
                     build_id: mapping.build_id.clone(),
                 },
+                copies,
             );
         } else if mapping.file_offset != 0
             && let Some(name) = mapping.path.strip_prefix(KERNEL)

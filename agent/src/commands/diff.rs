@@ -1,9 +1,9 @@
 //! `agent diff`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 use tracewell::analysis::diff::{Diff, Gate, Run};
 use tracewell::analysis::stacks::{CallTree, Measure, TreeChanges, TreeRequest, call_tree};
 use tracewell::analysis::{Job, Query};
@@ -47,8 +47,8 @@ pub struct Args {
     #[arg(long, value_name = "FILE.svg")]
     flame: Option<PathBuf>,
 
-    /// What the flame graph weighs: an event of the samples, off-cpu or slices [default: the first that BEFORE has]
-    #[arg(long, value_name = "WHAT", requires = "flame")]
+    /// The sampled event to compare functions by; for the flame graph also off-cpu or slices [default: the first that all runs have]
+    #[arg(long, value_name = "WHAT")]
     of: Option<String>,
 
     #[command(flatten)]
@@ -73,12 +73,26 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         Some(pair) => pair,
         None => (&args.before[..], &args.after[..]),
     };
-    let mut weighed = args.of.clone();
-    let before = measure_side(args, paths_before, &mut weighed)?;
-    let after = measure_side(args, paths_after, &mut weighed)?;
-    let diff = Diff::new(&before.runs, &after.runs);
-    if let Some(path) = &args.flame {
-        let changes = TreeChanges::new(&before.trees, &after.trees);
+    let before = measure_side(args, paths_before)?;
+    let after = measure_side(args, paths_after)?;
+    let measures: Vec<_> = before
+        .measures
+        .iter()
+        .chain(&after.measures)
+        .cloned()
+        .collect();
+    let shared = Measure::shared(&measures, args.of.as_deref());
+    if shared.is_none() && (args.flame.is_some() || args.of.is_some()) {
+        let paths = paths_before.iter().chain(paths_after);
+        bail!(nothing_shared(args.of.as_deref(), paths, &measures));
+    }
+    let event = match &shared {
+        Some(event @ Measure::Samples(_)) => Some(event.name()),
+        _ => None,
+    };
+    let diff = Diff::of_event(&before.runs, &after.runs, event);
+    if let Some((path, measure)) = args.flame.as_ref().zip(shared.as_ref()) {
+        let changes = TreeChanges::new(&before.trees_of(measure), &after.trees_of(measure));
         let is_folded = path
             .extension()
             .is_some_and(|extension| extension == "folded");
@@ -111,12 +125,24 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 #[derive(Default)]
 struct Side {
     runs: Vec<Run>,
-    /// The call tree of each run, if a flame graph was asked for.
-    trees: Vec<CallTree>,
+    /// What the stacks of each run can be weighed by.
+    measures: Vec<Vec<Measure>>,
+    /// The call trees of each run, if a flame graph was asked for. Which of them is drawn depends on the later runs.
+    trees: Vec<Vec<(Measure, CallTree)>>,
+}
+
+impl Side {
+    fn trees_of(&self, measure: &Measure) -> Vec<CallTree> {
+        self.trees
+            .iter()
+            .filter_map(|trees| measure.find_in(trees, |(own, _)| own))
+            .map(|(_, tree)| tree.clone())
+            .collect()
+    }
 }
 
 /// Loads the traces one at a time, and keeps only their measurements.
-fn measure_side(args: &Args, paths: &[PathBuf], weighed: &mut Option<String>) -> Result<Side> {
+fn measure_side(args: &Args, paths: &[PathBuf]) -> Result<Side> {
     let mut side = Side::default();
     for path in paths {
         let input = InputArgs {
@@ -125,28 +151,45 @@ fn measure_side(args: &Args, paths: &[PathBuf], weighed: &mut Option<String>) ->
         };
         let (trace, span) = input.load()?;
         let query = Query::new(&trace).within(span);
+        let measures = Measure::all_in(trace.catalog());
         if args.flame.is_some() {
-            side.trees.push(stacks_of(path, query.clone(), weighed)?);
+            let mut trees = Vec::new();
+            for measure in &measures {
+                let request = TreeRequest::new(measure.clone());
+                trees.push((measure.clone(), call_tree(query.clone(), request).finish()?));
+            }
+            side.trees.push(trees);
         }
+        side.measures.push(measures);
         side.runs.push(Job::new(query, Run::measure).finish()?);
     }
     Ok(side)
 }
 
-/// `weighed` names the measure that all the trees must use. If the user named none, the first run sets it.
-fn stacks_of(path: &Path, query: Query, weighed: &mut Option<String>) -> Result<CallTree> {
-    let mut measures = Measure::all_in(query.catalog()).into_iter();
-    let measure = measures
-        .find(|measure| weighed.as_ref().is_none_or(|name| measure.name() == name))
-        .with_context(|| {
-            format!(
-                "{}: has no {} to draw a flame graph of",
-                path.display(),
-                weighed.as_deref().unwrap_or("samples or slices")
-            )
-        })?;
-    *weighed = Some(measure.name().to_owned());
-    Ok(call_tree(query, TreeRequest::new(measure)).finish()?)
+/// Says why the runs' stacks cannot be compared. `measures` has those of each path.
+fn nothing_shared<'a>(
+    wanted: Option<&str>,
+    paths: impl Iterator<Item = &'a PathBuf>,
+    measures: &[Vec<Measure>],
+) -> String {
+    let mut offers = Vec::new();
+    for (path, own) in paths.zip(measures) {
+        let path = path.display();
+        let names: Vec<_> = own.iter().map(Measure::name).collect();
+        match wanted {
+            Some(name) if !names.contains(&name) => {
+                return format!("{path}: has no {name} to compare");
+            }
+            None if names.is_empty() => {
+                return format!("{path}: has no samples or slices to draw a flame graph of");
+            }
+            _ => offers.push(format!("{path} has {}", names.join(", "))),
+        }
+    }
+    format!(
+        "the runs have no event in common to draw a flame graph of: {}",
+        offers.join("; ")
+    )
 }
 
 fn write(diff: &Diff, breaches: &[String], top: Option<usize>, output: &OutputArgs) -> Result<()> {

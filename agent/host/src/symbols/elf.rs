@@ -26,6 +26,8 @@ pub struct Elf {
     /// Where the process that uses the file has its `/`. `path` is the file's path from there.
     root: PathBuf,
     path: PathBuf,
+    /// Where perf may have kept a copy of the debug file.
+    pub(super) cached_debug_file: Option<PathBuf>,
     debug_file: OnceCell<Option<ObjectFile>>,
     symbols: OnceCell<SymbolTable>,
     dwarf: OnceCell<Option<Arc<Dwarf>>>,
@@ -43,6 +45,7 @@ impl Elf {
             file: ObjectFile::parse(bytes).ok()?,
             root: root.to_owned(),
             path: path.to_owned(),
+            cached_debug_file: None,
             debug_file: OnceCell::new(),
             symbols: OnceCell::new(),
             dwarf: OnceCell::new(),
@@ -172,6 +175,11 @@ impl Elf {
         self.file.section_by_name(name).is_some()
     }
 
+    /// False for a stripped file without a debug file, which names only what it exports.
+    pub(super) fn has_all_symbols(&self) -> bool {
+        self.has_section(".symtab") || self.debug_file().is_some()
+    }
+
     fn symbol_table(&self) -> &SymbolTable {
         self.symbols.get_or_init(|| {
             let mut functions = Vec::new();
@@ -228,6 +236,12 @@ impl Elf {
             self.build_id()
                 .and_then(|id| self.by_build_id(id))
                 .or_else(|| self.by_debug_link())
+                .or_else(|| {
+                    with_build_id(
+                        map_file(self.cached_debug_file.as_ref()?)?,
+                        self.build_id()?,
+                    )
+                })
         };
         self.debug_file.get_or_init(find).as_ref()
     }

@@ -34,8 +34,18 @@ pub struct Frame {
     pub module: String,
 }
 
+/// Where else a mapped file may be, if it was recorded earlier or on another machine.
+#[derive(Default)]
+pub struct Copies {
+    /// A folder that holds files at their recorded paths.
+    pub root: Option<PathBuf>,
+    /// The file's folder in perf's build-id cache. It holds the file as `elf`, and may hold its debug file as `debug`.
+    pub cache: Option<PathBuf>,
+}
+
 struct Module {
     mapping: Mapping,
+    copies: Copies,
     /// The first process that mapped it. The file is looked for under that process's root.
     pid: u32,
     elf: OnceCell<Option<Elf>>,
@@ -69,6 +79,10 @@ enum Place {
 
 impl Symbols {
     pub fn map(&mut self, pid: u32, mapping: &Mapping) {
+        self.map_with_copies(pid, mapping, Copies::default());
+    }
+
+    pub fn map_with_copies(&mut self, pid: u32, mapping: &Mapping, copies: Copies) {
         let key = (
             mapping.path.clone(),
             mapping.inode,
@@ -77,6 +91,7 @@ impl Symbols {
         let module = *self.module_ids.entry(key).or_insert_with(|| {
             self.modules.push(Module {
                 mapping: mapping.clone(),
+                copies,
                 pid,
                 elf: OnceCell::new(),
             });
@@ -230,9 +245,35 @@ impl Module {
     }
 
     fn elf(&self) -> Option<&Elf> {
-        self.elf
-            .get_or_init(|| self.mapping.open(self.pid))
-            .as_ref()
+        self.elf.get_or_init(|| self.open()).as_ref()
+    }
+
+    /// Opens the best copy of the file. A copy goes by the recorded path, since its debug file is found from there.
+    fn open(&self) -> Option<Elf> {
+        let path = Path::new(self.mapping.path.trim_end_matches(" (deleted)"));
+        let root = self.copies.root.as_deref();
+        let cache = self.copies.cache.as_deref();
+        let files = [
+            root.map(|root| elf::under(root, path)),
+            cache.map(|folder| folder.join("elf")),
+        ];
+        let copies = files
+            .into_iter()
+            .flatten()
+            .filter_map(|file| Elf::open(&file, root.unwrap_or(Path::new("/")), path))
+            .filter(|elf| self.mapping.is_build(elf));
+        let original = std::iter::once_with(|| self.mapping.open(self.pid)).flatten();
+
+        let mut stripped = None;
+        for mut elf in copies.chain(original) {
+            elf.cached_debug_file = cache.map(|folder| folder.join("debug"));
+            // Stripping keeps the build id, so a later copy may have the names. Without an id, it may be another build.
+            if self.mapping.build_id.is_empty() || elf.has_all_symbols() {
+                return Some(elf);
+            }
+            stripped.get_or_insert(elf);
+        }
+        stripped
     }
 }
 
@@ -245,16 +286,18 @@ impl Mapping {
             .unwrap_or_default()
     }
 
+    fn is_build(&self, elf: &Elf) -> bool {
+        // perf pads shorter ids to 20 bytes.
+        self.build_id.is_empty()
+            || elf
+                .build_id()
+                .is_some_and(|id| self.build_id.starts_with(id))
+    }
+
     /// Opens the file that process `pid` mapped. While the process lives, the file is found through its
     /// own root, which works inside a container too.
     pub fn open(&self, pid: u32) -> Option<Elf> {
-        let is_the_build = |elf: &Elf| {
-            // perf pads shorter ids to 20 bytes.
-            self.build_id.is_empty()
-                || elf
-                    .build_id()
-                    .is_some_and(|id| self.build_id.starts_with(id))
-        };
+        let is_the_build = |elf: &Elf| self.is_build(elf);
         if self.path == "[vdso]" {
             return own_vdso().filter(is_the_build);
         }

@@ -249,6 +249,13 @@ impl Sources {
                     .unwrap_or_default(),
             ),
             ("topology", machine::topology()),
+            (
+                "sample_period_ns",
+                options
+                    .sample_period_ns
+                    .map(|period_ns| period_ns.to_string())
+                    .unwrap_or_default(),
+            ),
         ];
         for (key, value) in facts.iter().filter(|(_, value)| !value.is_empty()) {
             log.add_now(&Record::About { key, value });

@@ -1,9 +1,11 @@
 //! What a trace holds, from its catalog alone.
 
+use std::collections::HashSet;
+
 use serde::Serialize;
 use tracewell_model::{Severity, Warning, WarningKind};
 
-use crate::model::{Catalog, TrackKind};
+use crate::model::{Catalog, Track, TrackKind};
 use crate::table::Unit;
 
 #[derive(Debug, Clone, Serialize)]
@@ -72,8 +74,20 @@ impl Info {
             .tracks
             .iter()
             .filter(|track| track.kind == TrackKind::Samples);
-        // A profile may also weigh its samples in time or in bytes.
-        let is_counted = |unit| !matches!(unit, Unit::Duration | Unit::Bytes);
+        // A profile may give times or sizes in place of samples. pprof gives the samples of a time as an event of their
+        // own as well, and they must not be counted twice.
+        let counted_apart: HashSet<u32> = sample_tracks
+            .clone()
+            .filter(|track| track.name == "samples" && !track.is_weighted)
+            .map(|track| track.source)
+            .collect();
+        let is_counted = |track: &&Track| {
+            if track.is_weighted {
+                !counted_apart.contains(&track.source)
+            } else {
+                !matches!(track.unit, Unit::Duration | Unit::Bytes)
+            }
+        };
         let lost = sum(catalog.losses.iter().filter_map(|loss| loss.events));
         let has_uncounted_loss = catalog
             .losses
@@ -110,9 +124,7 @@ impl Info {
             counter_samples: catalog.count(TrackKind::Counter),
             instants: catalog.count(TrackKind::Instants),
             flows: catalog.count(TrackKind::FlowsOut),
-            samples: sum(sample_tracks
-                .filter(|track| is_counted(track.unit))
-                .map(|track| track.count)),
+            samples: sum(sample_tracks.filter(is_counted).map(|track| track.count)),
             lost: (lost > 0 || !has_uncounted_loss).then_some(lost),
             lost_packets: sum(catalog.losses.iter().map(|loss| loss.packets)),
             warnings: catalog.warnings.iter().map(ToString::to_string).collect(),

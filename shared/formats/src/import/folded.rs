@@ -3,10 +3,9 @@
 
 use super::{Files, Format};
 use crate::build::Builder;
-use crate::model::{Owner, StackId, StringId, TrackKind};
+use crate::model::{Number, Owner, StackId, StringId, TrackId, TrackKind};
 use crate::source::{Head, Input};
-use crate::time::parse_decimal;
-use crate::{Result, WarningKind};
+use crate::{Position, Result, WarningKind};
 
 pub const FORMAT: Format = Format::new(
     "folded",
@@ -16,11 +15,20 @@ pub const FORMAT: Format = Format::new(
 );
 
 fn sniff(head: &Head) -> bool {
-    let lines: Vec<&str> = head
+    let mut lines: Vec<&str> = head
         .lines()
         .filter(|line| !is_comment(line))
         .take(20)
         .collect();
+    // A deep stack may be longer than the head, which then ends before the stack's count.
+    let is_cut = head.is_partial() && lines.last().is_some_and(|line| head.text.ends_with(line));
+    if is_cut
+        && let Some(last) = lines.pop_if(|last| could_begin_stack(last))
+        && lines.iter().all(|line| parse_line(line).is_some())
+        && last.len() > head.text.len() / 2
+    {
+        return true;
+    }
     let stacks: Vec<&str> = lines
         .iter()
         .filter_map(|line| Some(parse_line(line)?.stack))
@@ -37,16 +45,23 @@ fn sniff(head: &Head) -> bool {
         && (are_names || (has_calls && stacks.len() * 2 >= lines.len()))
 }
 
+/// Whether this could be the start of a long stack, and is not JSON or markup on one line.
+fn could_begin_stack(text: &str) -> bool {
+    const OTHER_STARTS: [&str; 8] = ["{", "[{", "[[", "[\"", "<!", "<?", "<html", "<svg"];
+    text.contains(';')
+        && !text.contains(|character: char| character.is_control() && character != '\t')
+        && !OTHER_STARTS.iter().any(|start| text.starts_with(start))
+}
+
 fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     trace.set_untimed();
-    let is_differential = is_differential(files.first())?;
-    let track = trace.track(
-        Owner::Global,
-        TrackKind::Samples,
-        if is_differential { "after" } else { "" },
-    );
-    let before_track =
-        is_differential.then(|| trace.track(Owner::Global, TrackKind::Samples, "before"));
+    let layout = Layout::of(files.first())?;
+    let name = if layout.is_differential { "after" } else { "" };
+    let track = trace.track(Owner::Global, TrackKind::Samples, name);
+    trace.track_mut(track).is_main_event = true;
+    let before_track = layout
+        .is_differential
+        .then(|| trace.track(Owner::Global, TrackKind::Samples, "before"));
     let mut lines = files.first().lines();
     while let Some(line) = lines.next_line()? {
         if is_comment(line.text) {
@@ -71,48 +86,69 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
                 continue;
             };
             let stack = add_stack(before.stack, trace);
-            if last.count > 0 {
-                trace.sample(track, 0, stack, last.count);
-            }
-            if before.count > 0 {
-                trace.sample(before_track, 0, stack, before.count);
+            for (track, count) in [(track, last.count), (before_track, before.count)] {
+                if count.as_f64() > 0.0 {
+                    layout.report(track, stack, count, trace);
+                }
             }
         } else {
             let stack = add_stack(last.stack, trace);
-            trace.sample(track, 0, stack, last.count);
+            layout.report(track, stack, last.count, trace);
         }
         trace.count_events(1);
-        if !last.is_exact {
-            trace.warn(
-                WarningKind::Estimated,
-                line.position,
-                "rounded a count that is not a whole number",
-            );
-        }
     }
     lines.report_damage_or_cut(trace.warnings());
+    if trace.source().events == 0 {
+        return Err(files
+            .first()
+            .invalid(Position::Whole, "no line is a stack followed by a count"));
+    }
     Ok(())
 }
 
-/// A name may end in a number, as `worker 1` does. So a file is differential only if it has several
-/// stacks, and every one is followed by two numbers. For any other file this reads a line or two.
-fn is_differential(input: &Input) -> Result<bool> {
-    let mut lines = input.lines();
-    let mut stacks = 0;
-    while let Some(line) = lines.next_line()? {
-        // The file may be cut between the two counts of its last line.
-        let may_be_cut = !line.is_terminated && stacks > 1;
-        if may_be_cut || is_comment(line.text) {
-            continue;
-        }
-        if let Some(last) = parse_line(line.text) {
-            if parse_line(last.stack).is_none() {
-                return Ok(false);
+/// What holds for all the lines of a file.
+struct Layout {
+    is_differential: bool,
+    /// True if any count has a fraction. All the counts are then weights, such as seconds, and not numbers of samples.
+    has_fractions: bool,
+}
+
+impl Layout {
+    /// A name may end in a number, as `worker 1` does. So a file is differential only if it has several stacks, and
+    /// every one is followed by two numbers.
+    fn of(input: &Input) -> Result<Self> {
+        let is_fraction = |counted: &CountedStack<'_>| matches!(counted.count, Number::Float(_));
+        let mut lines = input.lines();
+        let mut stacks = 0;
+        let mut have_two_counts = true;
+        let mut has_last_fraction = false;
+        let mut has_first_fraction = false;
+        while let Some(line) = lines.next_line()? {
+            let Some(last) = parse_line(line.text).filter(|_| !is_comment(line.text)) else {
+                continue;
+            };
+            has_last_fraction |= is_fraction(&last);
+            // The file may be cut between the two counts of its last line.
+            let may_be_cut = !line.is_terminated && stacks > 1;
+            match parse_line(last.stack) {
+                Some(first) => has_first_fraction |= is_fraction(&first),
+                None => have_two_counts &= may_be_cut,
             }
             stacks += 1;
         }
+        let is_differential = have_two_counts && stacks > 1;
+        Ok(Self {
+            is_differential,
+            has_fractions: has_last_fraction || (is_differential && has_first_fraction),
+        })
     }
-    Ok(stacks > 1)
+
+    fn report(&self, track: TrackId, stack: StackId, count: Number, trace: &mut Builder) {
+        match count {
+            Number::Int(samples) if !self.has_fractions => trace.sample(track, 0, stack, samples),
+            weight => trace.weighted_sample(track, 0, stack, 0, weight),
+        }
+    }
 }
 
 fn add_stack(names: &str, trace: &mut Builder) -> StackId {
@@ -130,25 +166,34 @@ fn is_comment(line: &str) -> bool {
 
 struct CountedStack<'a> {
     stack: &'a str,
-    count: i64,
-    /// False if the count had a fraction, and was rounded.
-    is_exact: bool,
+    count: Number,
 }
 
 fn parse_line(line: &str) -> Option<CountedStack<'_>> {
     // Function names may hold spaces, so the count is found from the right.
     let (stack, number) = line.trim().rsplit_once([' ', '\t'])?;
-    let count = parse_decimal(number.as_bytes(), 0)?;
-    if count < 0 || stack.contains('\r') {
+    if stack.contains('\r') {
         return None;
     }
-    let is_exact = number
-        .split_once('.')
-        .is_none_or(|(_, fraction)| fraction.bytes().all(|digit| digit == b'0'));
     Some(CountedStack {
         stack: stack.trim_end(),
-        count,
-        is_exact,
+        count: parse_count(number)?,
+    })
+}
+
+/// Gives an integer for a whole number, even if it is written as `2.0`.
+fn parse_count(text: &str) -> Option<Number> {
+    if let Ok(whole) = text.parse::<i64>() {
+        return (whole >= 0).then_some(Number::Int(whole));
+    }
+    let value = text.parse::<f64>().ok()?;
+    if !(0.0..i64::MAX as f64).contains(&value) {
+        return None;
+    }
+    Some(if value.fract() == 0.0 {
+        Number::Int(value as i64)
+    } else {
+        Number::Float(value)
     })
 }
 

@@ -17,6 +17,8 @@ use crate::{Position, Result, WarningKind};
 pub const FORMAT: Format = Format::new("pprof", "pprof profile", sniff, import);
 
 const MAX_BYTES: u64 = 1 << 30;
+/// A profile of two types whose first has this name gives each stack's samples, and then what they weigh.
+const SAMPLE_COUNT: &str = "samples";
 
 // The numbers of the fields of `Profile`.
 const SAMPLE_TYPES: u32 = 1;
@@ -39,6 +41,7 @@ const VALUE_TYPE_NAME: u32 = 1;
 const VALUE_TYPE_UNIT: u32 = 2;
 const SAMPLE_LOCATION_IDS: u32 = 1;
 const SAMPLE_VALUES: u32 = 2;
+const SAMPLE_LABELS: u32 = 3;
 const MAPPING_FILENAME: u32 = 5;
 const LOCATION_MAPPING_ID: u32 = 2;
 const LOCATION_ADDRESS: u32 = 3;
@@ -65,10 +68,34 @@ fn sniff(head: &Head) -> bool {
         _ => false,
     };
     let profile = Message(&head.bytes);
+    let has_sample_type = profile
+        .messages(SAMPLE_TYPES)
+        .any(|sample_type| sample_type.is_set(VALUE_TYPE_NAME));
     profile.clone().all(fits)
-        && profile
-            .messages(SAMPLE_TYPES)
-            .any(|sample_type| sample_type.is_set(VALUE_TYPE_NAME))
+        && (has_sample_type || head.is_partial() && is_full_of_entries(&profile))
+}
+
+/// Fields may come in any order, so the sample types may lie beyond the head. The head must then be filled with
+/// entries of the other tables, each with what such an entry needs.
+fn is_full_of_entries(head: &Message<'_>) -> bool {
+    let has_id = |entry: Message<'_>| entry.field(ID).is_some_and(|id| id.wire == Wire::Varint);
+    let is_entry = |field: Field<'_>| match field.number {
+        SAMPLES => {
+            let sample = field.message();
+            sample.field(SAMPLE_VALUES).is_some()
+                && sample.clone().all(|part| part.number <= SAMPLE_LABELS)
+        }
+        MAPPINGS..=FUNCTIONS => has_id(field.message()),
+        _ => true,
+    };
+    let mut fields = head.clone();
+    let are_entries = fields.all(is_entry);
+    // What is left is the field that the end of the head cuts.
+    let is_filled = fields.0.len() < head.0.len() / 2;
+    let begins_with_empty_string = head
+        .field(STRINGS)
+        .is_none_or(|first| first.bytes.is_empty());
+    are_entries && is_filled && begins_with_empty_string
 }
 
 /// The profile's string table. Every other message gives its texts as indices into it.
@@ -118,6 +145,11 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     }
 
     let tracks = tracks(&profile, &strings, trace);
+    if tracks.is_empty() {
+        let message = "the profile has no sample types, so it is cut or damaged";
+        return Err(files.first().invalid(Position::Whole, message));
+    }
+    let is_pair = matches!(tracks[..], [first, _] if trace.track_mut(first).name == SAMPLE_COUNT);
     let locations = locations(&profile, &strings, trace);
     let unknown = [Call {
         function: trace.string("[unknown]"),
@@ -135,13 +167,20 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
         let stack = frames.fold(StackId::EMPTY, |caller, call| {
             trace.defined_frame(caller, call.function, call.module, call.definition)
         });
-        for (value, &track) in sample.varints(SAMPLE_VALUES).zip(&tracks) {
+        let samples = sample
+            .varints(SAMPLE_VALUES)
+            .next()
+            .and_then(|count| u32::try_from(count).ok());
+        for (index, (value, &track)) in sample.varints(SAMPLE_VALUES).zip(&tracks).enumerate() {
             match value as i64 {
                 value @ ..0 => {
                     let negative = negative_track(track, trace);
                     trace.sample(negative, 0, stack, value.saturating_neg());
                 }
                 0 => {}
+                weight if is_pair && index == 1 => {
+                    trace.weighted_sample(track, 0, stack, samples.unwrap_or(0), weight)
+                }
                 value => trace.sample(track, 0, stack, value),
             }
         }
@@ -150,8 +189,7 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     Ok(())
 }
 
-/// Makes a track for each sample type, and returns them in the order of a sample's values. The
-/// default type's track is made first, since tables show the first track.
+/// Makes a track for each sample type, and returns them in the order of a sample's values.
 fn tracks(profile: &Message<'_>, strings: &Strings<'_>, trace: &mut Builder) -> Vec<TrackId> {
     let types: Vec<_> = profile
         .messages(SAMPLE_TYPES)
@@ -163,10 +201,8 @@ fn tracks(profile: &Message<'_>, strings: &Strings<'_>, trace: &mut Builder) -> 
         })
         .collect();
     let named = |wanted: &str| types.iter().find(|(name, _)| *name == wanted);
-    let first = named(strings.of(profile, DEFAULT_SAMPLE_TYPE))
-        .or(named("samples"))
-        .or(types.last());
-    let mut track = |&(name, unit): &(&str, &str)| {
+    let main = named(strings.of(profile, DEFAULT_SAMPLE_TYPE)).or(types.last());
+    let track = |sample_type @ &(name, unit): &(&str, &str)| {
         let (name, unit) = match unit {
             "nanoseconds" => (name.to_owned(), Unit::Duration),
             "bytes" => (name.to_owned(), Unit::Bytes),
@@ -175,11 +211,9 @@ fn tracks(profile: &Message<'_>, strings: &Strings<'_>, trace: &mut Builder) -> 
         };
         let track = trace.track(Owner::Global, TrackKind::Samples, &name);
         trace.track_mut(track).unit = unit;
+        trace.track_mut(track).is_main_event = main == Some(sample_type);
         track
     };
-    if let Some(first) = first {
-        track(first);
-    }
     types.iter().map(track).collect()
 }
 

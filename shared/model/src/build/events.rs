@@ -221,6 +221,7 @@ impl Builder {
             );
             return;
         }
+        self.track_mut(track).is_weighted = true;
         let row = SampleRow::pack_weighted(ts_ns, stack, samples, weight);
         self.push(track, row, Args::NONE);
     }

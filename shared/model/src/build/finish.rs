@@ -2,7 +2,7 @@
 
 use super::layout::Layout;
 use super::logs::Unsorted;
-use super::{Builder, MAX_TRACKS};
+use super::{Builder, MAX_TRACKS, sampled};
 use crate::model::{TaskId, Trace, Track};
 use crate::store::{BlockReader, BlockWriter, Tally};
 use crate::{Error, Position, Result, parallel};
@@ -62,6 +62,7 @@ impl Builder {
         catalog
             .tracks
             .retain(|track| !track.lanes.is_empty() || track.count > 0);
+        sampled::describe_events(&mut catalog.tracks);
         interner.write(&mut writer, &mut catalog)?;
         for (name, table) in tables {
             catalog.tables.push((name, writer.put_json(&table)?));

@@ -88,6 +88,7 @@ mod layout;
 mod logs;
 mod pairing;
 mod pending;
+mod sampled;
 mod sched;
 mod short_logs;
 mod tasks;
@@ -336,6 +337,8 @@ impl Builder {
             source: 0,
             count: 0,
             busy_ns: 0,
+            is_weighted: false,
+            is_main_event: false,
             lanes: Vec::new(),
         });
         let order = if kind.holds_slices() {

@@ -133,6 +133,13 @@ impl TrackEvents {
                     ("stack", Value::List(functions.collect::<Result<_>>()?)),
                     ("samples", row.as_sample().samples().into()),
                 ]);
+                if track.is_weighted {
+                    let weight = match row.as_sample().weight() {
+                        Number::Int(weight) => Value::Int(weight),
+                        Number::Float(weight) => Value::Float(weight),
+                    };
+                    fields.push(("weight", weight));
+                }
                 if track.kind == TrackKind::Samples {
                     "sample"
                 } else {

@@ -319,6 +319,13 @@ pub struct Track {
     pub count: u64,
     /// The time that its outermost rows cover; on a CPU or state track, the time spent running a task.
     pub busy_ns: i64,
+    /// True if its samples have weights, such as periods, besides their number.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_weighted: bool,
+    /// True if its samples are of the event that is shown unless the user chooses another. An importer may set it.
+    /// Otherwise it is the event with the most samples in its source.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_main_event: bool,
     /// A lane of depth `d + 1` directly follows the lane that holds its parents.
     #[serde(deserialize_with = "super::compact::list")]
     pub lanes: Vec<Lane>,

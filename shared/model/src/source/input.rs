@@ -232,6 +232,11 @@ impl Head {
             && self.text.contains("\":")
     }
 
+    /// True if the input may go on after the head.
+    pub fn is_partial(&self) -> bool {
+        self.bytes.len() as u64 >= HEAD_BYTES
+    }
+
     /// The lines that are not blank. The last may be cut.
     pub fn lines(&self) -> impl Iterator<Item = &str> {
         self.text.lines().filter(|line| !line.trim().is_empty())

@@ -8,11 +8,11 @@ use rustc_hash::FxHashMap;
 use super::edges::{each_edge, each_row, timed};
 use super::labels::{Texts, is_from_seapi, is_seapi_frame};
 use super::{Exporter, Omissions, omissions};
-use crate::analysis::stacks::{Measure, Paths};
+use crate::analysis::stacks::{FunctionNames, Measure, Paths};
 use crate::analysis::{Job, Query, memory};
 use crate::build::heap::{BLOCK_BYTES, BLOCKS, HEAP_TRACK};
 use crate::event::Fields;
-use crate::model::{Flags, Owner, RowId, StringId, Trace, Track, TrackKind};
+use crate::model::{Flags, Number, Owner, RowId, StringId, Trace, Track, TrackKind};
 use crate::sorting::Sorting;
 use crate::table::{Table, Unit, write_csv};
 use crate::{Error, Result, cells};
@@ -219,30 +219,35 @@ fn write_folded(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
         Paths::gather(&query, &measure, true).await
     })
     .finish()?;
-    let names: Vec<_> = paths
+    if paths.weighing.is_weighted && !paths.weighing.noun.is_empty() {
+        omissions.push(format!(
+            "the counts are {}, not samples",
+            paths.weighing.noun
+        ));
+    }
+    let distinct = FunctionNames::within(&paths.functions);
+    let true_names: Vec<_> = paths
         .functions
         .iter()
-        .map(|function| {
-            function
-                .name
-                .replace(';', ":")
-                .replace(char::is_control, " ")
-        })
+        .map(|function| distinct.of(function))
+        .collect();
+    let names: Vec<_> = true_names
+        .iter()
+        .map(|name| name.replace(';', ":").replace(char::is_control, " "))
         .collect();
     let mut stack = Vec::new();
     for (index, depth) in paths.preorder(&paths.totals()) {
         stack.truncate(depth as usize);
         stack.push(names[paths.nodes[index].function].as_str());
         if let weight @ 1.. = paths.nodes[index].self_weight {
+            let weight = match paths.weighing.number(weight) {
+                Number::Int(whole) => whole.to_string(),
+                Number::Float(fraction) => fraction.to_string(),
+            };
             writeln!(out, "{} {weight}", stack.join(";")).map_err(Error::Write)?;
         }
     }
-    if paths
-        .functions
-        .iter()
-        .zip(&names)
-        .any(|(function, name)| function.name != *name)
-    {
+    if names != true_names {
         omissions.push(
             "in names, a semicolon became a colon and a control character a space".to_owned(),
         );

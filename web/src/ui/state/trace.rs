@@ -218,9 +218,9 @@ impl Comparing {
 
     /// What a flame graph can show of both runs. This does not subscribe.
     pub fn shared_measures(self) -> Vec<Measure> {
-        let before = self.before.facts();
-        let mut measures = self.after.facts().measures.clone();
-        measures.retain(|measure| before.measures.contains(measure));
+        let after = self.after.facts();
+        let mut measures = self.before.facts().measures.clone();
+        measures.retain(|measure| after.measures.contains(measure));
         measures
     }
 }

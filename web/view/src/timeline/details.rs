@@ -152,7 +152,15 @@ impl Timeline {
                 "Value",
                 format_number(row.as_counter().number(), track.unit),
             )),
-            TrackKind::Samples => entries.push(entry("Samples", row.as_sample().samples())),
+            TrackKind::Samples => {
+                let sample = row.as_sample();
+                if sample.samples() > 0 {
+                    entries.push(entry("Samples", sample.samples()));
+                }
+                if track.is_weighted {
+                    entries.push(entry("Weight", format_number(sample.weight(), track.unit)));
+                }
+            }
             TrackKind::Instants | TrackKind::Wakeups => {}
             _ if row.has(Flags::NO_DURATION) => entries.push(entry("Duration", "not in the trace")),
             _ if row.has(Flags::UNFINISHED) => {

@@ -6,7 +6,7 @@ use super::strip::Coverage;
 use super::{Ink, Strip, Viewport};
 use crate::analysis::stacks::{CallNode, CallTree, TreeChanges};
 use crate::palette::ink_of_growth;
-use crate::table::{Cell, Unit};
+use crate::table::format_count;
 use crate::time::Span;
 
 /// The graph is drawn as if weights were times. They are multiplied by this, because a viewport is at least 10 ns wide
@@ -28,16 +28,11 @@ fn viewport_of(tree: &CallTree, lens: &Lens) -> Viewport {
 }
 
 fn describe(tree: &CallTree, weight: i64) -> String {
-    let noun = if tree.unit == Unit::Count {
-        " samples"
-    } else {
-        ""
-    };
+    let amount = tree
+        .weighing
+        .describe(tree.weighing.number(weight), tree.unit);
     let share = 100.0 * weight as f64 / tree.total.max(1) as f64;
-    format!(
-        "{}{noun} ({share:.1}%)",
-        Cell::Int(weight).for_people(tree.unit)
-    )
+    format!("{amount} ({share:.1}%)")
 }
 
 /// `ink_of` chooses a frame's colour from the index of its node and the name of its function.
@@ -162,9 +157,16 @@ impl Plot for CallTree {
             format!("total {}", describe(self, node.total)),
             format!("self {}", describe(self, node.self_weight)),
         ];
-        if !function.module.is_empty() {
-            lines.push(function.module.clone());
+        if self.weighing.is_weighted && self.weighing.has_samples {
+            let noun = if node.total_samples == 1 {
+                "sample"
+            } else {
+                "samples"
+            };
+            lines.push(format!("{} {noun}", format_count(node.total_samples)));
         }
+        lines.extend([function.module.clone(), function.place()]);
+        lines.retain(|line| !line.is_empty());
         Some(Spot {
             title: function.name.clone(),
             lines,

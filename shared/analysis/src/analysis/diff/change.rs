@@ -2,6 +2,7 @@
 
 use super::measure::Kind;
 use super::noise::Side;
+use super::profiles::SELF_WEIGHT;
 use crate::table::{Cell, Link, Unit};
 
 /// A larger number may not fit an `i64`.
@@ -12,7 +13,7 @@ pub(super) struct Change {
     pub name: String,
     pub metric: String,
     pub unit: Unit,
-    /// True for a wait for children, whose change only repeats theirs.
+    /// True for a wait for children, whose change only repeats theirs, and for samples beside their weight.
     pub is_echo: bool,
     /// Leads to the evidence in the last run.
     pub link: Link,
@@ -64,10 +65,10 @@ impl Change {
         }
     }
 
-    /// A time weighs what it changed by. A count weighs by how many standard errors of a Poisson process it moved, so
+    /// A time, or the weight of a function, weighs what it changed by. A count weighs by how many standard errors of a Poisson process it moved, so
     /// that going from 1 to 2 is less than going from 900 to 1,200.
     pub fn weight(&self) -> f64 {
-        if self.unit == Unit::Duration {
+        if self.unit == Unit::Duration || self.metric == SELF_WEIGHT {
             return self.size();
         }
         let sides = [self.before, self.after].into_iter().flatten();

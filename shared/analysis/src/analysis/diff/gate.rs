@@ -41,6 +41,12 @@ impl Gate {
         if self.names(&change.name, change) {
             return true;
         }
+        // A function may also go by its name without the place that tells it from its namesakes.
+        if change.kind == Kind::Function
+            && let Some((own_name, _)) = change.name.rsplit_once(" (")
+        {
+            return self.names(own_name, change);
+        }
         // A task may also go by its own name, without those of its ancestors.
         let own_name = change.name.rsplit(" > ").next().unwrap_or_default();
         change.kind == Kind::Task && self.names(own_name, change)
@@ -50,6 +56,8 @@ impl Gate {
     fn names(&self, name: &str, change: &Change) -> bool {
         match self.metric.strip_prefix(name) {
             None => false,
+            // A function's main metric is its weight, or its samples if it has no other weight.
+            Some("") if change.kind == Kind::Function => !change.is_echo,
             Some("") => change.metric == change.kind.main_metric(),
             Some(rest) => rest
                 .strip_prefix(':')

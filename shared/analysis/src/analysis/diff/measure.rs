@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::profiles::Profile;
 use crate::Result;
 use crate::analysis::tasks::Tasks;
-use crate::analysis::{Query, counters, sched, slices, stacks, syscalls};
+use crate::analysis::{Query, counters, sched, slices, syscalls};
 use crate::model::system_calls::{CallClass, Syscall};
-use crate::model::{Catalog, Number, Task, TaskId, TrackKind};
+use crate::model::{Catalog, Number, Task, TaskId};
 use crate::table::{Column, Link, Total, Unit};
 
 /// How many ancestors of a task, at most, are part of its name.
@@ -46,7 +47,7 @@ impl Kind {
         match self {
             Self::Slice | Self::Syscall => "total_ns",
             Self::Task => "running_ns",
-            Self::Function => "self_samples",
+            Self::Function => "self_weight",
             Self::Counter => "last",
             Self::Cpu => "run_ns",
             Self::Domain => "idle_count",
@@ -76,13 +77,13 @@ pub(super) struct Measure {
     /// True if two values under one name combine to the larger. Otherwise they add up.
     pub is_maximum: bool,
     pub value: f64,
-    /// True for a wait for children, whose change only repeats theirs.
+    /// True for a wait for children, whose change only repeats theirs, and for samples beside their weight.
     pub is_echo: bool,
     pub link: Link,
 }
 
 impl Measure {
-    fn new(kind: Kind, path: Vec<String>, column: &Column, value: f64) -> Self {
+    pub fn new(kind: Kind, path: Vec<String>, column: &Column, value: f64) -> Self {
         Self {
             kind,
             path,
@@ -129,6 +130,7 @@ impl<'a> Subject<'a> {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Run {
     pub(super) measures: Vec<Measure>,
+    pub(super) profiles: Vec<Profile>,
 }
 
 impl Run {
@@ -144,7 +146,7 @@ impl Run {
         run.add_syscalls(&query).await?;
         run.add_slices(&query).await?;
         run.add_counters(&query).await?;
-        run.add_functions(&query).await?;
+        run.profiles = Profile::all_in(&query).await?;
         run.add_scheduler(&query).await?;
         Ok(run)
     }
@@ -200,24 +202,6 @@ impl Run {
             self.add(&counter, &max, range.max.map(Number::as_f64));
             self.add(&counter, &mean, range.mean);
             self.add(&counter, &last, range.last.map(Number::as_f64));
-        }
-        Ok(())
-    }
-
-    /// Functions are compared by their samples of the trace's first event, if those are counted rather than weighed.
-    async fn add_functions(&mut self, query: &Query) -> Result<()> {
-        let catalog = query.catalog();
-        let measures = stacks::Measure::all_in(catalog);
-        let Some(event) = measures.first() else {
-            return Ok(());
-        };
-        if !catalog.has(TrackKind::Samples) || event.unit_in(catalog) != Unit::Count {
-            return Ok(());
-        }
-        let samples = Column::new("self_samples", Unit::Count);
-        for weight in stacks::by_function(query, event).await?.functions {
-            let function = Subject::new(Kind::Function, &weight.function.name);
-            self.add(&function, &samples, Some(weight.self_weight as f64));
         }
         Ok(())
     }

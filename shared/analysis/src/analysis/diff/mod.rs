@@ -5,6 +5,7 @@ mod gate;
 mod measure;
 mod names;
 mod noise;
+mod profiles;
 #[cfg(test)]
 mod tests;
 
@@ -17,6 +18,7 @@ pub use self::measure::Run;
 use self::measure::{Kind, Measure};
 use self::names::TaskNames;
 use self::noise::Side;
+use self::profiles::Functions;
 use crate::sorting::Sorting;
 use crate::table::{Cell, Column, Link, Table, Total, Unit};
 use crate::{Error, Result, cells};
@@ -30,17 +32,27 @@ struct Series<'a> {
 }
 
 /// The changes, with the largest first.
-pub struct Diff(Vec<Change>);
+pub struct Diff {
+    changes: Vec<Change>,
+    /// Says by which event functions were compared.
+    note: Option<String>,
+}
 
 impl Diff {
     pub fn new(before: &[Run], after: &[Run]) -> Self {
+        Self::of_event(before, after, None)
+    }
+
+    /// Compares functions by the sampled event of this name, or else by the first one that the runs share.
+    pub fn of_event(before: &[Run], after: &[Run], event: Option<&str>) -> Self {
+        let functions = Functions::new(before, after, event);
         let run_count = before.len() + after.len();
         let names = TaskNames::new(before, after);
         let mut all = BTreeMap::new();
         // Which metrics each run measures, for anything at all.
         let mut measured = HashSet::new();
         for (run_index, run) in before.iter().chain(after).enumerate() {
-            for measure in &run.measures {
+            for measure in run.measures.iter().chain(&functions.measures[run_index]) {
                 measured.insert((run_index, measure.kind, &measure.metric));
                 let key = (measure.kind, names.of(measure), &measure.metric);
                 let series = all.entry(key).or_insert_with(|| Series {
@@ -94,7 +106,10 @@ impl Diff {
             let by_group = left.group().cmp(&right.group());
             by_group.then_with(|| right.weight().total_cmp(&left.weight()))
         });
-        Self(changes)
+        Self {
+            changes,
+            note: functions.note,
+        }
     }
 
     /// The table for programs has every row, with numbers as numbers.
@@ -109,7 +124,8 @@ impl Diff {
             "within_noise",
         ];
         let mut table = empty_table(&numbers, Unit::Number);
-        for change in &self.0 {
+        table.notes.extend(self.note.clone());
+        for change in &self.changes {
             table.push(cells![
                 change.kind.name(),
                 change.name.as_str(),
@@ -132,7 +148,7 @@ impl Diff {
             &["before", "after", "change", "relative", "noise"],
             Unit::Number,
         );
-        for change in &self.0 {
+        for change in &self.changes {
             if change.absolute().is_none_or(|size| size == 0.0) {
                 continue;
             }
@@ -151,7 +167,12 @@ impl Diff {
                 noise,
             ]);
         }
-        if self.0.iter().any(|change| change.absolute().is_none()) {
+        table.notes.extend(self.note.clone());
+        if self
+            .changes
+            .iter()
+            .any(|change| change.absolute().is_none())
+        {
             let note = "What only one side measured is left out here; CSV and JSON have it.";
             table.notes.push(note.to_owned());
         }
@@ -162,7 +183,8 @@ impl Diff {
     pub fn table_in(&self, unit: Unit) -> Table {
         let mut table = empty_table(&["before", "after", "change"], unit);
         table.columns.push(Column::new("relative", Unit::Share));
-        for change in &self.0 {
+        table.notes.extend(self.note.clone());
+        for change in &self.changes {
             let mut sides = [change.before, change.after].into_iter().flatten();
             if change.unit != unit || sides.all(|side| side.mean == 0.0) {
                 continue;
@@ -184,7 +206,7 @@ impl Diff {
     /// The change in wall time, as a sentence.
     pub fn headline(&self) -> Option<String> {
         let is_wall = |change: &&Change| change.kind == Kind::Run && change.metric == "wall_ns";
-        let wall = self.0.iter().find(is_wall)?;
+        let wall = self.changes.iter().find(is_wall)?;
         wall.absolute().is_some().then(|| wall.sentence())
     }
 
@@ -192,7 +214,7 @@ impl Diff {
     pub fn breaches(&self, gate: &Gate) -> Result<Vec<String>> {
         let mut is_measured = false;
         let mut breaches = Vec::new();
-        for change in self.0.iter().filter(|change| gate.applies_to(change)) {
+        for change in self.changes.iter().filter(|change| gate.applies_to(change)) {
             let Some(relative) = change.relative() else {
                 continue;
             };

@@ -4,10 +4,12 @@ use std::num::NonZeroU32;
 
 use rustc_hash::FxHashMap;
 
-use super::{Function, Measure};
+use super::weighing::decimals_for;
+use super::{Function, Measure, Weighing};
 use crate::Result;
 use crate::analysis::Query;
-use crate::model::{Flags, Frame, OrderedRows, StackId, Track, TrackId, TrackKind};
+use crate::model::{Flags, Frame, Number, OrderedRows, StackId, Track, TrackId, TrackKind};
+use crate::table::Unit;
 
 const NO_STACK: &str = "[unknown]";
 
@@ -18,6 +20,17 @@ pub struct PathNode {
     pub parent: usize,
     pub function: usize,
     pub self_weight: i64,
+    /// It means nothing unless [`Weighing::has_samples`] is set.
+    pub self_samples: i64,
+}
+
+/// What the samples of one stack add up to.
+#[derive(Default)]
+struct Sum {
+    samples: i64,
+    /// Weights that are integers are added apart from the others, so that they stay exact.
+    whole: i64,
+    fractional: f64,
 }
 
 /// Node 0 is the root, and stands for no function.
@@ -26,6 +39,9 @@ pub struct Paths {
     pub nodes: Vec<PathNode>,
     pub functions: Vec<Function>,
     pub notes: Vec<String>,
+    pub weighing: Weighing,
+    /// For each node, the sum of its weights that are not integers, until they are added to its `self_weight`.
+    fractions: FxHashMap<usize, f64>,
     /// The node for each pair of a parent node and a function.
     children: FxHashMap<(usize, usize), usize>,
     by_name: FxHashMap<Function, usize>,
@@ -41,6 +57,8 @@ impl Paths {
             nodes: vec![PathNode::default()],
             functions,
             notes: Vec::new(),
+            weighing: Weighing::default(),
+            fractions: FxHashMap::default(),
             children: FxHashMap::default(),
             by_name: FxHashMap::default(),
             by_id: FxHashMap::default(),
@@ -61,6 +79,14 @@ impl Paths {
                 .chain(query.tracks(TrackKind::AsyncSlices))
                 .collect(),
         };
+        let is_in_units = measure.declared_unit_in(query.catalog()) != Unit::Count;
+        let are_all_weighted = measure
+            .tracks_in(query.catalog())
+            .all(|track| track.is_weighted);
+        paths.weighing.is_weighted = is_in_units || are_all_weighted;
+        // In a time or a size that comes alone, a row holds that amount and no number of samples.
+        paths.weighing.has_samples =
+            matches!(measure, Measure::Samples(_)) && (are_all_weighted || !is_in_units);
         let mut known = FxHashMap::default();
         let mut unfinished = 0;
         for (id, track) in tracks {
@@ -83,20 +109,80 @@ impl Paths {
                 "slices that never end count up to the end of the trace ({unfinished})"
             ));
         }
+        paths.settle_weights(measure, query);
         Ok(paths)
+    }
+
+    /// Decides what the weights are, now that all the rows have been seen.
+    fn settle_weights(&mut self, measure: &Measure, query: &Query) {
+        let catalog = query.catalog();
+        self.weighing.is_weighted |= !self.weighing.has_samples;
+        if !self.weighing.is_weighted {
+            self.weighing.noun = "samples".to_owned();
+            if measure.tracks_in(catalog).any(|track| track.is_weighted) {
+                self.notes.push(
+                    "only some of the files give their samples weights, so each sample counts once"
+                        .to_owned(),
+                );
+                for node in &mut self.nodes {
+                    node.self_weight = node.self_samples;
+                }
+            }
+            return;
+        }
+        if measure.unit_in(catalog) == Unit::Count
+            && self.weighing.has_samples
+            && measure.name() != "samples"
+        {
+            self.weighing.noun = measure.event().to_owned();
+        }
+        if !self.fractions.is_empty() {
+            // Nanoseconds and bytes are always shown as integers.
+            let keeps_decimals = measure.unit_in(catalog) == Unit::Count;
+            self.add_fractions(keeps_decimals);
+        }
+    }
+
+    /// Scales all weights by a power of ten, so that they are integers: 1.5 and 0.25 become 150 and 25.
+    fn add_fractions(&mut self, keeps_decimals: bool) {
+        let mut weights: Vec<f64> = self
+            .nodes
+            .iter()
+            .map(|node| node.self_weight as f64)
+            .collect();
+        for (node, fraction) in self.fractions.drain() {
+            weights[node] += fraction;
+        }
+        let mut decimals = if keeps_decimals {
+            decimals_for(weights.iter().sum())
+        } else {
+            0
+        };
+        let scale = 10f64.powi(decimals.into());
+        for (node, weight) in self.nodes.iter_mut().zip(weights) {
+            node.self_weight = (weight * scale).round() as i64;
+        }
+        while decimals > 0 && self.nodes.iter().all(|node| node.self_weight % 10 == 0) {
+            decimals -= 1;
+            for node in &mut self.nodes {
+                node.self_weight /= 10;
+            }
+        }
+        self.weighing.decimals = decimals;
     }
 
     /// The same weights, with each stack read from its leaf to its root.
     pub async fn inverted(self, query: &Query) -> Self {
         let mut inverted = Self {
             notes: self.notes,
+            weighing: self.weighing,
             ..Self::new(self.functions)
         };
         for (leaf, weighed) in self
             .nodes
             .iter()
             .enumerate()
-            .filter(|(_, node)| node.self_weight != 0)
+            .filter(|(_, node)| node.self_weight != 0 || node.self_samples != 0)
         {
             let mut from = leaf;
             let mut to = Self::ROOT;
@@ -106,7 +192,7 @@ impl Paths {
                 from = self.nodes[from].parent;
                 depth += 1;
             }
-            inverted.add(to, weighed.self_weight);
+            inverted.add(to, weighed.self_weight, weighed.self_samples);
             query.pause(depth).await;
         }
         inverted
@@ -114,7 +200,16 @@ impl Paths {
 
     /// For each node, its own weight plus that of all the nodes below it.
     pub fn totals(&self) -> Vec<i64> {
-        let mut totals: Vec<i64> = self.nodes.iter().map(|node| node.self_weight).collect();
+        self.totals_of(|node| node.self_weight)
+    }
+
+    /// As [`totals`](Self::totals), for the numbers of samples.
+    pub fn total_samples(&self) -> Vec<i64> {
+        self.totals_of(|node| node.self_samples)
+    }
+
+    fn totals_of(&self, own: fn(&PathNode) -> i64) -> Vec<i64> {
+        let mut totals: Vec<i64> = self.nodes.iter().map(own).collect();
         for (index, node) in self.nodes.iter().enumerate().skip(1).rev() {
             totals[node.parent] = totals[node.parent].saturating_add(totals[index]);
         }
@@ -162,19 +257,24 @@ impl Paths {
         root: usize,
         known: &mut FxHashMap<(usize, StackId), usize>,
     ) -> Result<()> {
-        let mut weights = FxHashMap::<StackId, i64>::default();
+        let mut sums = FxHashMap::<StackId, Sum>::default();
         let is_time = track.kind == TrackKind::OffCpuSamples;
+        let mut has_samples = true;
         let scan = query.scan(id, |row, _| {
-            let weight = weights.entry(row.as_sample().stack()).or_default();
-            *weight = weight.saturating_add(if is_time {
-                row.dur_ns
-            } else {
-                (row.as_sample().weight().as_f64().round() as i64).max(0)
-            });
+            let sample = row.as_sample();
+            let sum = sums.entry(sample.stack()).or_default();
+            sum.samples = sum.samples.saturating_add(sample.samples().max(0));
+            has_samples &= !sample.is_weighted() || sample.samples() > 0;
+            match sample.weight() {
+                _ if is_time => sum.whole = sum.whole.saturating_add(row.dur_ns),
+                Number::Int(weight) => sum.whole = sum.whole.saturating_add(weight.max(0)),
+                Number::Float(weight) => sum.fractional += weight.max(0.0),
+            }
         });
         scan.await?;
+        self.weighing.has_samples &= has_samples;
         let mut unplaced = Vec::new();
-        for (leaf, weight) in weights {
+        for (leaf, sum) in sums {
             // Walk towards the callers until a stack has a node already, and then make nodes on the way back.
             let mut stack = leaf;
             while stack != StackId::EMPTY && !known.contains_key(&(root, stack)) {
@@ -192,7 +292,10 @@ impl Paths {
             if leaf == StackId::EMPTY {
                 node = self.named_child(root, NO_STACK);
             }
-            self.add(node, weight);
+            self.add(node, sum.whole, sum.samples);
+            if sum.fractional > 0.0 {
+                *self.fractions.entry(node).or_default() += sum.fractional;
+            }
         }
         Ok(())
     }
@@ -229,7 +332,7 @@ impl Paths {
             };
             let function = self.function_of(query, frame)?;
             latest_in_lane[lane] = self.child(parent, function);
-            self.add(latest_in_lane[lane], row.as_slice().self_ns().max(0));
+            self.add(latest_in_lane[lane], row.as_slice().self_ns().max(0), 0);
             unfinished += u64::from(row.has(Flags::UNFINISHED));
             query.pause(1).await;
         }
@@ -249,8 +352,10 @@ impl Paths {
         name.map_or(Self::ROOT, |name| self.named_child(Self::ROOT, &name))
     }
 
-    fn add(&mut self, node: usize, weight: i64) {
-        self.nodes[node].self_weight = self.nodes[node].self_weight.saturating_add(weight);
+    fn add(&mut self, node: usize, weight: i64, samples: i64) {
+        let node = &mut self.nodes[node];
+        node.self_weight = node.self_weight.saturating_add(weight);
+        node.self_samples = node.self_samples.saturating_add(samples);
     }
 
     fn child(&mut self, parent: usize, function: usize) -> usize {
@@ -258,7 +363,7 @@ impl Paths {
             self.nodes.push(PathNode {
                 parent,
                 function,
-                self_weight: 0,
+                ..PathNode::default()
             });
             self.nodes.len() - 1
         })

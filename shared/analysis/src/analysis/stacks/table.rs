@@ -1,6 +1,8 @@
 //! Weight by function.
 
-use super::{Function, Measure, Paths};
+use serde::{Deserialize, Serialize};
+
+use super::{Function, Measure, Paths, Weighing};
 use crate::analysis::settings::Text;
 use crate::analysis::{Analysis, Query};
 use crate::model::TrackKind;
@@ -11,8 +13,11 @@ use crate::{Error, Result, cells};
 const OF: Text = Text::new(
     "of",
     "EVENT",
-    "What to weigh: a sampled event, off-cpu or slices [default: the first event]",
+    "What to weigh: a sampled event, off-cpu or slices [default: the event with the most samples]",
 );
+
+const SAMPLE_COLUMNS: [&str; 2] = ["self_samples", "total_samples"];
+const WEIGHT_COLUMNS: [&str; 2] = ["self_weight", "total_weight"];
 
 pub const ANALYSIS: Analysis = Analysis {
     name: "stacks",
@@ -25,16 +30,22 @@ pub const ANALYSIS: Analysis = Analysis {
     ..Analysis::DEFAULTS
 };
 
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct FunctionWeight {
     pub function: Function,
     /// The weight of the stacks that end in this function.
     pub self_weight: i64,
     /// The weight of the stacks that hold this function anywhere.
     pub total_weight: i64,
+    /// The numbers of samples in the two weights, if [`Weighing::has_samples`] is set.
+    pub self_samples: i64,
+    pub total_samples: i64,
 }
 
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct FunctionWeights {
     pub unit: Unit,
+    pub weighing: Weighing,
     /// In the order of their names.
     pub functions: Vec<FunctionWeight>,
     /// The weight of all the stacks.
@@ -45,21 +56,12 @@ pub struct FunctionWeights {
 pub async fn by_function(query: &Query, measure: &Measure) -> Result<FunctionWeights> {
     let paths = Paths::gather(query, measure, false).await?;
     let totals = paths.totals();
-    let weights = weights_by_function(&paths, &totals);
-    let mut rows: Vec<_> = paths.functions.iter().zip(weights).collect();
-    rows.order();
-    let mut functions = Vec::new();
-    for (function, (self_weight, total_weight)) in rows {
-        if total_weight > 0 {
-            functions.push(FunctionWeight {
-                function: function.clone(),
-                self_weight,
-                total_weight,
-            });
-        }
-    }
+    let mut functions = weights_by_function(&paths, &totals);
+    functions.retain(|row| row.total_weight > 0 || row.total_samples > 0);
+    functions.order_by(|left, right| left.function.cmp(&right.function));
     Ok(FunctionWeights {
         unit: measure.unit_in(query.catalog()),
+        weighing: paths.weighing,
         functions,
         whole: totals[Paths::ROOT],
         notes: paths.notes,
@@ -72,30 +74,38 @@ async fn answer(query: Query) -> Result<Table> {
     let measure = match (asked, measures.first()) {
         (Some(name), _) => measure_named(name, &measures)?,
         (None, Some(first)) => first,
-        (None, None) => return Ok(empty_table(Unit::Count)),
+        (None, None) => return Ok(empty_table(Unit::Count, Unit::Count)),
     };
     let weights = by_function(&query, measure).await?;
 
-    let mut table = empty_table(weights.unit);
+    let declared_unit = measure.declared_unit_in(query.catalog());
+    let weighing = &weights.weighing;
+    let mut table = empty_table(declared_unit, weights.unit);
+    if declared_unit != Unit::Count || !weighing.is_weighted {
+        // They only repeat the first two numbers.
+        table = table.with_details(&WEIGHT_COLUMNS);
+    }
     let share = |weight: i64| weight as f64 / weights.whole as f64;
+    let unless_empty = |text: String| Some(text).filter(|text| !text.is_empty());
     for row in weights.functions {
-        let module = Some(row.function.module).filter(|module| !module.is_empty());
-        let mut cells = cells![
-            row.function.name,
-            module,
-            row.self_weight,
-            row.total_weight,
-            share(row.self_weight),
-            share(row.total_weight),
-            Some(row.function.file).filter(|file| !file.is_empty()),
-            row.function.line.map(i64::from),
-            row.self_weight,
-            row.total_weight
-        ];
-        cells.resize(table.columns.len(), Cell::Empty);
+        let weight_cells =
+            [row.self_weight, row.total_weight].map(|weight| Cell::from(weighing.number(weight)));
+        let sample_cells = [row.self_samples, row.total_samples]
+            .map(|samples| Cell::from(weighing.has_samples.then_some(samples)));
+        let mut cells = cells![row.function.name, unless_empty(row.function.module)];
+        if declared_unit == Unit::Count {
+            cells.extend(sample_cells);
+            cells.extend(cells![share(row.self_weight), share(row.total_weight)]);
+        } else {
+            cells.extend(weight_cells.clone());
+            cells.extend(cells![share(row.self_weight), share(row.total_weight)]);
+            cells.extend(sample_cells);
+        }
+        cells.extend(weight_cells);
+        cells.extend(cells![unless_empty(row.function.file), row.function.line]);
         table.push(cells);
     }
-    table.rank_by(&weight_column_names(weights.unit));
+    table.rank_by(&WEIGHT_COLUMNS);
     table.notes = weights.notes;
 
     let others = measures
@@ -125,38 +135,33 @@ fn measure_named<'a>(name: &str, measures: &'a [Measure]) -> Result<&'a Measure>
     )))
 }
 
-fn weight_column_names(unit: Unit) -> [&'static str; 2] {
-    match unit {
-        Unit::Duration => ["self_ns", "total_ns"],
-        Unit::Bytes => ["self_bytes", "total_bytes"],
-        _ => ["self_samples", "total_samples"],
-    }
-}
-
-fn empty_table(unit: Unit) -> Table {
-    let weight_columns = |unit| {
-        let [own, total] = weight_column_names(unit);
-        // A function's total includes those of the functions that it calls, so totals do not add up.
+/// `declared_unit` decides what the first two numbers are, and `weight_unit` is the unit of the weights.
+fn empty_table(declared_unit: Unit, weight_unit: Unit) -> Table {
+    // A function's total includes those of the functions that it calls, so totals do not add up.
+    let pair = |[own, total]: [&str; 2], unit| {
         [
             Column::new(own, unit),
             Column::new(total, unit).totalled(Total::None),
         ]
     };
+    let first_names = match declared_unit {
+        Unit::Duration => ["self_ns", "total_ns"],
+        Unit::Bytes => ["self_bytes", "total_bytes"],
+        _ => SAMPLE_COLUMNS,
+    };
     let mut columns = vec![
         Column::new("name", Unit::Text),
         Column::new("module", Unit::Text),
     ];
-    columns.extend(weight_columns(unit));
+    columns.extend(pair(first_names, declared_unit));
     columns.push(Column::new("self_share", Unit::Share));
     columns.push(Column::new("total_share", Unit::Share));
+    if declared_unit != Unit::Count {
+        columns.extend(pair(SAMPLE_COLUMNS, Unit::Count));
+    }
+    columns.extend(pair(WEIGHT_COLUMNS, weight_unit));
     columns.push(Column::new("file", Unit::Text));
     columns.push(Column::new("line", Unit::Id));
-    columns.push(Column::new("self_weight", Unit::Count));
-    columns.push(Column::new("total_weight", Unit::Count).totalled(Total::None));
-    if unit != Unit::Count {
-        // These stay empty. They are there so that scripts find them whatever is weighed.
-        columns.extend(weight_columns(Unit::Count));
-    }
     Table::with_columns(columns)
 }
 
@@ -164,23 +169,39 @@ fn names<'a>(measures: impl Iterator<Item = &'a Measure>) -> String {
     measures.map(Measure::name).collect::<Vec<_>>().join(", ")
 }
 
-/// The self weight and the total weight of each function. A recursive function's total counts only its outermost call.
-fn weights_by_function(paths: &Paths, totals: &[i64]) -> Vec<(i64, i64)> {
-    let mut weights = vec![(0i64, 0i64); paths.functions.len()];
+/// A row for each function. A recursive function's total counts only its outermost call.
+fn weights_by_function(paths: &Paths, totals: &[i64]) -> Vec<FunctionWeight> {
+    let empty_row = |function: &Function| FunctionWeight {
+        function: function.clone(),
+        self_weight: 0,
+        total_weight: 0,
+        self_samples: 0,
+        total_samples: 0,
+    };
+    let mut rows: Vec<_> = paths.functions.iter().map(empty_row).collect();
+    let total_samples = paths.total_samples();
+    // A stack whose samples weigh nothing must be visited too.
+    let sizes: Vec<i64> = totals
+        .iter()
+        .zip(&total_samples)
+        .map(|(&weight, &samples)| weight.max(samples))
+        .collect();
     let mut callers = Vec::<usize>::new();
     let mut open_calls = vec![0u32; paths.functions.len()];
-    for (index, depth) in paths.preorder(totals) {
+    for (index, depth) in paths.preorder(&sizes) {
         for returned in callers.drain(depth as usize..) {
             open_calls[returned] -= 1;
         }
         let node = paths.nodes[index];
-        let (own, total) = &mut weights[node.function];
-        *own = own.saturating_add(node.self_weight);
+        let row = &mut rows[node.function];
+        row.self_weight = row.self_weight.saturating_add(node.self_weight);
+        row.self_samples = row.self_samples.saturating_add(node.self_samples);
         if open_calls[node.function] == 0 {
-            *total = total.saturating_add(totals[index]);
+            row.total_weight = row.total_weight.saturating_add(totals[index]);
+            row.total_samples = row.total_samples.saturating_add(total_samples[index]);
         }
         open_calls[node.function] += 1;
         callers.push(node.function);
     }
-    weights
+    rows
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Measure, Paths};
+use super::{Measure, Paths, Weighing};
 use crate::analysis::{Job, Query};
 use crate::table::Unit;
 
@@ -48,6 +48,22 @@ pub struct Function {
     pub column: Option<u32>,
 }
 
+impl Function {
+    /// `FILE:LINE:COLUMN`, as far as that is known.
+    pub fn place(&self) -> String {
+        format!("{}{}", self.file, self.position())
+    }
+
+    /// What follows the file in [`place`](Self::place).
+    pub(super) fn position(&self) -> String {
+        match (self.line, self.column) {
+            (Some(line), Some(column)) => format!(":{line}:{column}"),
+            (Some(line), None) => format!(":{line}"),
+            (None, _) => String::new(),
+        }
+    }
+}
+
 /// A box of the flame graph: it spans `offset..offset + total` of [`CallTree::total`], in row `depth`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CallNode {
@@ -60,12 +76,15 @@ pub struct CallNode {
     pub total: i64,
     /// The weight of the stacks that end here.
     pub self_weight: i64,
+    /// The number of samples in `total`, if [`Weighing::has_samples`] is set.
+    pub total_samples: i64,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct CallTree {
-    /// The unit of every weight: samples, nanoseconds or bytes.
+    /// The unit of every weight: a count, nanoseconds or bytes.
     pub unit: Unit,
+    pub weighing: Weighing,
     pub total: i64,
     pub functions: Vec<Function>,
     /// Each node comes before its children, and heavier siblings first.
@@ -92,9 +111,11 @@ pub fn call_tree(query: Query, request: TreeRequest) -> Job<CallTree> {
 /// Returns the tree, and for each of its nodes the node of `paths` that it stands for.
 pub(super) fn lay_out(paths: Paths, max_nodes: usize) -> (CallTree, Vec<usize>) {
     let totals = paths.totals();
+    let total_samples = paths.total_samples();
     let mut order = paths.preorder(&totals);
     let mut tree = CallTree {
         total: totals[Paths::ROOT],
+        weighing: paths.weighing.clone(),
         ..CallTree::default()
     };
     if order.len() > max_nodes {
@@ -132,6 +153,7 @@ pub(super) fn lay_out(paths: Paths, max_nodes: usize) -> (CallTree, Vec<usize>) 
             offset,
             total,
             self_weight: path.self_weight,
+            total_samples: total_samples[node],
         });
     }
     tree.notes.extend(paths.notes);

@@ -279,13 +279,20 @@ impl Json<'_> {
                         .caller;
                 }
                 let sample = edge.row.as_sample();
-                for _ in 0..sample.samples() {
+                let samples = sample.samples().max(sample.is_weighted().into());
+                let weight = match sample.weight() {
+                    Number::Int(weight) if samples > 0 && weight % samples == 0 => {
+                        serde_json::Value::from(weight / samples)
+                    }
+                    weight => (weight.as_f64() / samples as f64).into(),
+                };
+                for _ in 0..samples {
                     self.open()
                         .member("name", &track.name)
                         .ids_of(track.owner)
                         .time("ts", edge.ts_ns)
                         .member("sf", &sample.stack().0)
-                        .member("weight", &1)
+                        .member("weight", &weight)
                         .end()?;
                 }
                 Ok(())
@@ -306,6 +313,18 @@ impl Json<'_> {
                 &function
             };
             self.member("name", name).member("category", &*module);
+            let file = self.texts.get(frame.definition.file)?;
+            if !file.is_empty() {
+                self.member("file", &*file);
+            }
+            for (key, number) in [
+                ("line", frame.definition.line),
+                ("column", frame.definition.column),
+            ] {
+                if let Some(number) = number {
+                    self.member(key, &number);
+                }
+            }
             if frame.caller != StackId::EMPTY {
                 self.member("parent", &frame.caller.0.to_string());
             }

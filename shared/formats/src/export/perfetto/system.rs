@@ -30,12 +30,17 @@ pub fn write_samples(events: &mut Events<'_>) -> Result<()> {
                 });
             });
         })?;
+        // Perfetto holds no periods, but the total so far of the sampled counter.
+        let mut total = 0.0;
+        let is_weighted = of_event.iter().all(|(_, track)| track.is_weighted);
         each_row(events.trace, of_event.iter().copied(), |edge| {
             let stack = intern_stack(events, edge.row.as_sample().stack())?;
             let owner = edge.track.owner;
             let pid = events.ids.pid(owner);
             let tid = events.ids.tid(owner);
-            for _ in 0..edge.row.as_sample().samples() {
+            let samples = edge.row.as_sample().samples().max(is_weighted.into());
+            for _ in 0..samples {
+                total += edge.row.as_sample().weight().as_f64() / samples as f64;
                 events
                     .packets
                     .write(Some(edge.ts_ns), packet::PERF_SAMPLE, |sample| {
@@ -43,6 +48,9 @@ pub fn write_samples(events: &mut Events<'_>) -> Result<()> {
                             .int(sample::PID, pid)
                             .int(sample::TID, tid)
                             .uint(sample::CALLSTACK, stack);
+                        if is_weighted {
+                            sample.int(sample::TIMEBASE_TOTAL, total.round() as i64);
+                        }
                     })?;
             }
             Ok(())
@@ -60,7 +68,7 @@ fn intern_stack(events: &mut Events<'_>, leaf: StackId) -> Result<u64> {
             caller,
             function,
             module,
-            ..
+            definition,
         } = events.trace.frame(stack)?;
         let packets = &mut events.packets;
         let function = packets.intern_text(
@@ -69,6 +77,11 @@ fn intern_stack(events: &mut Events<'_>, leaf: StackId) -> Result<u64> {
             &events.texts.get(function)?,
         );
         let path = packets.intern_text(interned::MAPPING_PATHS, module, &events.texts.get(module)?);
+        let source = packets.intern_text(
+            interned::SOURCE_PATHS,
+            definition.file,
+            &events.texts.get(definition.file)?,
+        );
         let build_id = packets.intern_text(interned::BUILD_IDS, StringId::EMPTY, "");
         let mapping = packets.intern(interned::MAPPINGS, module.0, |mapping| {
             mapping
@@ -79,6 +92,12 @@ fn intern_stack(events: &mut Events<'_>, leaf: StackId) -> Result<u64> {
             frame
                 .uint(interned::FRAME_FUNCTION, function)
                 .uint(interned::FRAME_MAPPING, mapping);
+            if definition.file != StringId::EMPTY {
+                frame.uint(interned::FRAME_SOURCE_PATH, source);
+            }
+            if let Some(line) = definition.line {
+                frame.uint(interned::FRAME_LINE, line.get().into());
+            }
         }));
         stack = caller;
     }

@@ -11,7 +11,7 @@ use super::scan::{self, Scanner};
 use super::threads::Threads;
 use crate::build::{Builder, Sorter};
 use crate::import::v8;
-use crate::model::{Owner, ProcessId, StackId, StringId, TrackId, TrackKind};
+use crate::model::{Definition, Number, Owner, ProcessId, StackId, StringId, TrackId, TrackKind};
 use crate::source::ScratchSpace;
 use crate::time::{MICROS, parse_decimal};
 use crate::{Position, Result, WarningKind};
@@ -102,6 +102,12 @@ impl Samples {
     }
 }
 
+fn number_in(object: &[u8], key: &str) -> Option<Number> {
+    let text = scan::text(scan::member(object, key)?);
+    let whole = text.parse().ok().map(Number::Int);
+    whole.or_else(|| text.parse().ok().map(Number::Float))
+}
+
 impl Reporter<'_> {
     fn report(&mut self, record: &Record, event: &[u8]) -> Option<()> {
         let name = scan::text(record.name.of(event));
@@ -127,7 +133,12 @@ impl Reporter<'_> {
         let track = self
             .trace
             .track(Owner::Task(task), TrackKind::Samples, &name);
-        self.trace.sample(track, record.ts_ns?, stack, 1);
+        match number_in(event, "weight") {
+            None | Some(Number::Int(1)) => self.trace.sample(track, record.ts_ns?, stack, 1),
+            Some(weight) => self
+                .trace
+                .weighted_sample(track, record.ts_ns?, stack, 1, weight),
+        }
         Some(())
     }
 
@@ -157,11 +168,16 @@ impl Reporter<'_> {
             );
         }
         for (id, frame) in unseen.into_iter().rev() {
-            let [function, module] = ["name", "category"].map(|key| {
+            let [function, module, file] = ["name", "category", "file"].map(|key| {
                 self.trace
                     .string(&scan::text(scan::member(frame, key).unwrap_or_default()))
             });
-            caller = self.trace.frame(caller, function, module);
+            let [line, column] = ["line", "column"]
+                .map(|key| number_in(frame, key).map_or(0, |number| number.as_f64() as i64));
+            let definition = Definition::new(file, line, column);
+            caller = self
+                .trace
+                .defined_frame(caller, function, module, definition);
             self.stacks.insert(id, caller);
         }
         Some(caller)

@@ -7,6 +7,7 @@ mod calls;
 mod compat;
 #[cfg(test)]
 mod damage_tests;
+mod hybrid;
 mod interrupts;
 mod life;
 mod markers;

@@ -5,7 +5,7 @@
 use rustc_hash::FxHashMap;
 
 use super::life::born;
-use super::{Coverage, Kernel, Loss, Moment};
+use super::{Coverage, Kernel, Loss, Moment, hybrid};
 use crate::Result;
 use crate::build::{Builder, Leaving};
 use crate::event::{Event, EventStream};
@@ -45,9 +45,15 @@ pub(crate) fn import_perf<Stream: PerfStream>(
             }
             let at = kernel.moment(&event, trace);
             let ts_ns = at.ts_ns;
-            let track = trace.track(at.owner(), TrackKind::Samples, event.name);
+            let common_name = hybrid::common_name(event.name);
+            let name = common_name.as_deref().unwrap_or(event.name);
+            let track = trace.track(at.owner(), TrackKind::Samples, name);
+            let period = event.fields.int("period").filter(|&period| period > 0);
             let stack = stream.stack(trace);
-            trace.sample(track, ts_ns, stack, 1);
+            match period {
+                Some(period) => trace.weighted_sample(track, ts_ns, stack, 1, period),
+                None => trace.sample(track, ts_ns, stack, 1),
+            }
         } else {
             if kernel.needs_architecture_for(&event) {
                 kernel.guess_architecture(&mut open()?, trace)?;

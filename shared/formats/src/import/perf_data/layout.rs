@@ -28,6 +28,7 @@ const READ_ID_AND_LOST: u64 = 0b1_0100;
 const READ_GROUP: u64 = 0b1000;
 const BRANCH_HARDWARE_INDEX: u64 = 1 << 17;
 const BRANCH_COUNTERS: u64 = 1 << 19;
+const FLAG_FREQUENCY: u32 = 10;
 const FLAG_SAMPLE_ID_ALL: u32 = 18;
 const TYPE_HARDWARE: u64 = 0;
 const TYPE_SOFTWARE: u64 = 1;
@@ -35,6 +36,7 @@ const TYPE_TRACEPOINT: u64 = 2;
 
 // The offsets of the fields of a `perf_event_attr`, which starts with its type.
 const CONFIG_OFFSET: usize = 8;
+const PERIOD_OFFSET: usize = 16;
 const SAMPLE_TYPE_OFFSET: usize = 24;
 const READ_FORMAT_OFFSET: usize = 32;
 const FLAGS_OFFSET: usize = 40;
@@ -81,6 +83,8 @@ impl Offsets {
 pub(super) struct Attribute {
     pub name: String,
     pub tracepoint: Option<u64>,
+    /// The period of all its samples, unless they were taken at a frequency.
+    pub fixed_period: Option<u64>,
     sample: Offsets,
     trailer: Offsets,
     pub register_mask: u64,
@@ -111,7 +115,8 @@ impl Attribute {
             word(FLAGS_OFFSET)?
         };
         let name = match (kind, config) {
-            (TYPE_HARDWARE, 0) => "cycles".into(),
+            // On a hybrid CPU, the upper half says which kind of core.
+            (TYPE_HARDWARE, _) if config as u32 == 0 => "cycles".into(),
             (TYPE_SOFTWARE, 0) => "cpu-clock".into(),
             (TYPE_SOFTWARE, 1) => "task-clock".into(),
             (TYPE_TRACEPOINT, _) => format!("tracepoint {config}"),
@@ -121,6 +126,7 @@ impl Attribute {
         Some(Self {
             name,
             tracepoint: (kind == TYPE_TRACEPOINT).then_some(config),
+            fixed_period: word(PERIOD_OFFSET).filter(|_| flags >> FLAG_FREQUENCY & 1 == 0),
             sample: Offsets::new(sampled, &SAMPLE_ORDER),
             trailer: Offsets::new(if has_trailer { sampled } else { 0 }, &TRAILER_ORDER),
             register_mask: word(USER_REGISTER_MASK_OFFSET).unwrap_or(0),

@@ -158,6 +158,8 @@ impl Stream {
         } else if let Some(offset) = offsets.period {
             self.fields
                 .push_int("period", order.at(body, offset, 8)? as i64);
+        } else if let Some(period) = attribute.fixed_period {
+            self.fields.push_int("period", period as i64);
         }
         Some(true)
     }

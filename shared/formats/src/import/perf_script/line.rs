@@ -1,10 +1,14 @@
-//! The lines of `perf script`: `NAME PID/TID [CPU] TIME: PERIOD EVENT: …`, of which only the time is required,
-//! and frames, `ADDRESS FUNCTION+OFFSET (MODULE)`.
+//! The lines of `perf script`: `NAME PID/TID [CPU] TIME: PERIOD EVENT: …`, of which any column may be missing, and
+//! frames, `ADDRESS FUNCTION+OFFSET (MODULE)`. Android's simpleperf prints the same with tabs.
 
 use crate::import::tracepoint::{Printed, hex};
 use crate::time::{SECONDS, parse_decimal};
 
 pub(super) const UNKNOWN: &str = "[unknown]";
+/// The kernel cuts a thread's name to this length.
+pub(super) const MAX_NAME_BYTES: usize = 15;
+/// What `-F +misc` prints between the CPU and the time.
+const MODES: [&str; 9] = ["K", "U", "H", "G", "g", "M", "E", "S", "Sp"];
 const EVENT_MODIFIERS: &str = "ukhpPGHISDWebR";
 
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -13,7 +17,7 @@ pub(super) struct Heading<'a> {
     pub pid: Option<i64>,
     pub tid: Option<i64>,
     pub cpu: Option<u32>,
-    pub ts_ns: i64,
+    pub ts_ns: Option<i64>,
     pub period: Option<i64>,
     /// Empty if it was not printed.
     pub event: &'a str,
@@ -31,28 +35,41 @@ impl Heading<'_> {
     }
 }
 
+/// Reads a line that has a time.
+///
+/// A thread may be called `io [0] 1.5: x`. So a time that could lie within a name gives way to a later one, provided
+/// that what comes before that one is short enough to be a name.
 pub(super) fn heading(line: &str) -> Option<Heading<'_>> {
-    let (before, ts_ns, rest) = memchr::memchr_iter(b':', line.as_bytes()).find_map(|colon| {
-        let (before, time) = last_word(&line[..colon]);
-        let rest = &line[colon + 1..];
-        let is_time = time.contains('.') && (rest.is_empty() || rest.starts_with(' '));
-        if !is_time {
-            return None;
+    let line = line.trim_ascii_start();
+    let mut found = None;
+    for colon in memchr::memchr_iter(b':', line.as_bytes()) {
+        let Some(heading) = heading_with_time_before(line, colon) else {
+            continue;
+        };
+        if found.is_none() || heading.task_name.len() <= MAX_NAME_BYTES {
+            found = Some(heading);
         }
-        let ts_ns = parse_decimal(time.as_bytes(), SECONDS)?;
-        Some((before, ts_ns, rest.trim_ascii_start()))
-    })?;
-    let (shorter, word) = last_word(before);
-    let cpu = word
-        .strip_prefix('[')
-        .and_then(|open| open.strip_suffix(']')?.parse::<i64>().ok());
-    let before = if cpu.is_some() { shorter } else { before };
-    let (shorter, ids) = last_word(before);
-    let (pid, tid) = ids
-        .split_once('/')
-        .map_or((None, ids), |(pid, tid)| (pid.parse().ok(), tid));
-    let tid = tid.parse().ok();
-    let task_name = if tid.is_some() { shorter } else { before }.trim_ascii_start();
+        if colon >= MAX_NAME_BYTES {
+            break;
+        }
+    }
+    found
+}
+
+fn heading_with_time_before(line: &str, colon: usize) -> Option<Heading<'_>> {
+    let (before, time) = last_word(&line[..colon]);
+    let rest = &line[colon + 1..];
+    let (seconds, fraction) = time.split_once('.')?;
+    if !rest.is_empty() && !rest.starts_with(is_space) {
+        return None;
+    }
+    // Early versions of simpleperf print microseconds without their leading zeros.
+    let ts_ns = if rest.starts_with('\t') && fraction.len() < 6 {
+        parse_decimal(format!("{seconds}.{fraction:0>6}").as_bytes(), SECONDS)?
+    } else {
+        parse_decimal(time.as_bytes(), SECONDS)?
+    };
+    let rest = rest.trim_ascii_start();
 
     let (word, after) = first_word(rest);
     let next = first_word(after).0;
@@ -64,23 +81,52 @@ pub(super) fn heading(line: &str) -> Option<Heading<'_>> {
         _ => None,
     };
     let rest = if period.is_some() { after } else { rest };
-    let (event, rest) = if rest.starts_with("PERF_RECORD_") {
-        rest.split_at(rest.find([' ', ':', '(']).unwrap_or(rest.len()))
-    } else {
-        let (word, after) = first_word(rest);
-        word.strip_suffix(':')
-            .map_or(("", rest), |event| (event, after))
-    };
+    let (event, rest) = event_and_rest(rest);
     Some(Heading {
-        task_name,
-        pid,
-        tid,
-        cpu: cpu.and_then(|cpu| cpu.try_into().ok()),
-        ts_ns,
+        ts_ns: Some(ts_ns),
         period,
         event,
         rest,
+        ..task_columns(before)
     })
+}
+
+/// Reads `NAME PID/TID [CPU]` from the right, since a name may hold anything.
+pub(super) fn task_columns(text: &str) -> Heading<'_> {
+    let (shorter, word) = last_word(text);
+    let follows_number = shorter.ends_with(|last: char| last.is_ascii_digit() || last == ']');
+    let text = if follows_number && MODES.contains(&word) {
+        shorter
+    } else {
+        text
+    };
+    let (shorter, word) = last_word(text);
+    let cpu = word
+        .strip_prefix('[')
+        .and_then(|open| open.strip_suffix(']')?.parse::<i64>().ok());
+    let text = if cpu.is_some() { shorter } else { text };
+    let (shorter, ids) = last_word(text);
+    let (pid, tid) = ids
+        .split_once('/')
+        .map_or((None, ids), |(pid, tid)| (pid.parse().ok(), tid));
+    let tid = tid.parse().ok();
+    Heading {
+        task_name: if tid.is_some() { shorter } else { text }.trim_ascii_start(),
+        pid,
+        tid,
+        cpu: cpu.and_then(|cpu| cpu.try_into().ok()),
+        ..Heading::default()
+    }
+}
+
+/// Splits off the name of the event, which is empty if the text does not begin with one.
+pub(super) fn event_and_rest(text: &str) -> (&str, &str) {
+    if text.starts_with("PERF_RECORD_") {
+        return text.split_at(text.find([' ', ':', '(']).unwrap_or(text.len()));
+    }
+    let (word, after) = first_word(text);
+    word.strip_suffix(':')
+        .map_or(("", text), |event| (event, after))
 }
 
 /// Reads a frame's function and the file name of its module. The second is empty for an inlined function.
@@ -163,13 +209,17 @@ fn numbers<const COUNT: usize>(
     Some(())
 }
 
+fn is_space(character: char) -> bool {
+    matches!(character, ' ' | '\t')
+}
+
 fn first_word(text: &str) -> (&str, &str) {
-    text.split_once(' ')
+    text.split_once(is_space)
         .map_or((text, ""), |(word, rest)| (word, rest.trim_ascii_start()))
 }
 
-fn last_word(text: &str) -> (&str, &str) {
-    text.rsplit_once(' ')
+pub(super) fn last_word(text: &str) -> (&str, &str) {
+    text.rsplit_once(is_space)
         .map_or(("", text), |(before, word)| (before.trim_ascii_end(), word))
 }
 
@@ -195,6 +245,28 @@ mod tests {
             (bare.tid, bare.period, bare.event, bare.rest),
             (Some(14), None, "", "401136 main (/a)")
         );
+    }
+
+    #[test]
+    fn a_name_may_look_like_the_columns() {
+        for name in [
+            "io [0] 1.5: x",
+            "a 1 1.500000: x",
+            "1.5: 2.5: 3.5:",
+            "x prev_pid=1",
+        ] {
+            let line = format!("{name:>16} 28554 [001] 11605.539267: ev:print: text 7 8.5: more");
+            let found = heading(&line).unwrap();
+            assert_eq!(
+                (found.task_name, found.tid, found.ts_ns, found.rest),
+                (
+                    name,
+                    Some(28554),
+                    Some(11_605_539_267_000),
+                    "text 7 8.5: more"
+                )
+            );
+        }
     }
 
     #[test]

@@ -1,8 +1,9 @@
 //! The text of `perf script`: a line for each event, followed by its stack if it has one.
 
 mod line;
+mod untimed;
 
-use self::line::{Heading, UNKNOWN};
+use self::line::{Heading, MAX_NAME_BYTES, UNKNOWN};
 use super::linux::{Kernel, PerfStream, import_perf};
 use super::tracepoint::{PrintedEvent, hex};
 use super::{Files, Format};
@@ -14,21 +15,73 @@ use crate::{Position, Result, WarningKind, Warnings};
 
 pub(super) const FORMAT: Format =
     Format::new("perf-script", "the text of perf script", sniff, import)
-        .with_events(|files| Ok(Box::new(Stream::open(files.first()))));
+        .with_events(|files| Ok(Box::new(Stream::open(files.first())?)));
 
 const MAX_STACK_BYTES: usize = 1 << 24;
 
 fn sniff(head: &Head) -> bool {
+    let lines = first_lines(head);
+    if !has_times(&lines) {
+        return is_untimed_profile(&lines);
+    }
     let is_heading = |text: &&str| line::heading(text).is_some_and(|heading| heading.tid.is_some());
-    let lines: Vec<_> = head
-        .lines()
-        .filter(|text| !text.starts_with('#'))
-        .take(20)
-        .collect();
     let known = lines
         .iter()
         .filter(|text| is_heading(text) || line::frame(text).is_some());
     lines.iter().take(4).any(is_heading) && known.count() > (lines.len() - 1) / 2
+}
+
+fn first_lines(head: &Head) -> Vec<&str> {
+    let is_comment = |text: &&str| *text == "#" || text.starts_with("# ");
+    head.lines()
+        .filter(|text| !is_comment(text))
+        .take(20)
+        .collect()
+}
+
+/// What looks like a time may be part of a thread's name. A true time is followed by an event, a frame or nothing.
+fn has_times(lines: &[&str]) -> bool {
+    lines
+        .iter()
+        .filter_map(|text| line::heading(text))
+        .any(|heading| {
+            !heading.event.is_empty()
+                || heading.rest.is_empty()
+                || line::frame(heading.rest).is_some()
+        })
+}
+
+/// Without times, the evidence is the addresses: each line is a frame, holds one or is followed by one. Tracepoints
+/// have the name of their event in place of that.
+fn is_untimed_profile(lines: &[&str]) -> bool {
+    let is_frame = |text: &str| untimed::address_start(text) == Some(0);
+    let mut evidence = 0;
+    for (index, text) in lines.iter().enumerate() {
+        let heading = untimed::heading(text);
+        let is_event = heading.tid.is_some() && !heading.event.is_empty();
+        let has_frame = untimed::address_start(text).is_some();
+        let next = lines.get(index + 1);
+        let is_followed_by_frame = next.is_some_and(|next| {
+            next.starts_with('\t') && is_frame(next) || is_event && line::frame(next).is_some()
+        });
+        // bpftrace can print frames in the same way, as the keys of its maps.
+        if text.starts_with('@') || heading.task_name.len() > MAX_NAME_BYTES && !is_event {
+            continue;
+        }
+        let is_known = has_frame
+            || is_followed_by_frame
+            || is_event
+                && (heading.is_tracepoint()
+                    || heading.period.is_some()
+                    || heading.event.starts_with("PERF_RECORD_"));
+        if is_known {
+            evidence += 1;
+        } else if index == 0 {
+            return false;
+        }
+    }
+    let has_map = lines.iter().any(|text| text.starts_with('@'));
+    evidence > 0 && evidence * 2 >= lines.len() && !has_map
 }
 
 fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
@@ -50,15 +103,12 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     );
     import_perf(
         kernel,
-        &mut Stream::open(input),
-        || Ok(Stream::open(input)),
+        &mut Stream::open(input)?,
+        || Stream::open(input),
         trace,
     )?;
     if trace.source().events == 0 {
-        return Err(input.invalid(
-            Position::Whole,
-            "holds no events; `perf script` must print the field `time`",
-        ));
+        return Err(input.invalid(Position::Whole, "holds no events"));
     }
     Ok(())
 }
@@ -79,12 +129,15 @@ struct Stream {
     next: Entry,
     has_next: bool,
     has_losses: bool,
+    has_times: bool,
+    /// True if a heading has been read, and no blank line since, which would end its stack.
+    is_in_stack: bool,
     warnings: Warnings,
 }
 
 impl Stream {
-    fn open(input: &Input) -> Self {
-        Self {
+    fn open(input: &Input) -> Result<Self> {
+        Ok(Self {
             file: input.name().to_owned(),
             lines: input.lines(),
             current: Entry::default(),
@@ -92,16 +145,20 @@ impl Stream {
             has_next: false,
             warnings: Warnings::default(),
             has_losses: false,
-        }
+            has_times: has_times(&first_lines(&input.head()?)),
+            is_in_stack: false,
+        })
     }
 
     /// Adds frames to the current event until the next is found.
     fn read_to_next(&mut self) -> Result<bool> {
         while let Some(text @ Line { position, .. }) = self.lines.next_line()? {
-            let heading = if text.text.starts_with('\t') {
-                None
+            let heading = if self.has_times {
+                Some(text.text)
+                    .filter(|text| !text.starts_with('\t'))
+                    .and_then(line::heading)
             } else {
-                line::heading(text.text)
+                untimed_heading(text.text, &mut self.is_in_stack)
             };
             // This is `Some(true)` for an event, `Some(false)` for another known line, and `None` for the rest.
             let is_understood = match heading {
@@ -142,6 +199,32 @@ impl Stream {
     }
 }
 
+/// Reads a line of a text without times, unless it is a comment, a blank or a further frame of a stack.
+fn untimed_heading<'a>(text: &'a str, is_in_stack: &mut bool) -> Option<Heading<'a>> {
+    if text.trim().is_empty() {
+        *is_in_stack = false;
+        return None;
+    }
+    if text == "#" || text.starts_with("# ") {
+        return None;
+    }
+    if text.starts_with('\t') {
+        // If only addresses are printed, a stack has no heading.
+        let is_first = !std::mem::replace(is_in_stack, true);
+        return is_first.then(|| Heading {
+            rest: text,
+            ..Heading::default()
+        });
+    }
+    let heading = untimed::heading(text);
+    // Inside a stack, a line without an event is a frame that is indented with spaces, or the source line of a frame.
+    if *is_in_stack && heading.event.is_empty() {
+        return None;
+    }
+    *is_in_stack = heading.rest.is_empty() || heading.is_tracepoint();
+    Some(heading)
+}
+
 impl Entry {
     fn read(&mut self, heading: &Heading) -> Option<()> {
         let Heading {
@@ -160,11 +243,7 @@ impl Entry {
             .strip_prefix(':')
             .is_some_and(|id| id.parse::<i64>().is_ok());
         // A record about something that existed before the recording has the time 0, which means none.
-        let ts_ns = if is_record && ts_ns == 0 {
-            None
-        } else {
-            Some(ts_ns)
-        };
+        let ts_ns = ts_ns.filter(|&ts_ns| !is_record || ts_ns != 0);
         self.event.start(
             ts_ns,
             cpu,

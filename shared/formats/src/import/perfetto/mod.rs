@@ -10,6 +10,7 @@ mod ftrace;
 mod ftrace_schema;
 mod legacy_event;
 mod packets;
+mod periods;
 mod samples;
 pub(crate) mod schema;
 mod sequence;
@@ -22,6 +23,7 @@ mod tracks;
 use rustc_hash::FxHashMap;
 
 use self::clocks::Clocks;
+use self::periods::Periods;
 use self::schema::packet;
 use self::sequence::Sequence;
 use self::tracks::Tracks;
@@ -157,6 +159,7 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
         clocks,
         tracks,
         ftrace,
+        periods: Periods::new(&files.options.scratch),
         args: ArgsWriter::default(),
         has_typed_args: false,
     };
@@ -167,10 +170,12 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     let Reader {
         trace,
         ftrace,
+        periods,
         has_typed_args,
         ..
     } = reader;
     ftrace.finish(trace)?;
+    periods.finish(trace)?;
     system.name_tasks(trace);
     trace.warnings().extend(warnings);
     if has_typed_args {
@@ -185,6 +190,7 @@ struct Reader<'a> {
     clocks: Clocks,
     tracks: Tracks,
     ftrace: ftrace::Ftrace,
+    periods: Periods,
     args: ArgsWriter,
     has_typed_args: bool,
 }
@@ -250,7 +256,9 @@ impl Reader<'_> {
         }
         let is_new = !sequences.contains_key(&envelope.sequence);
         let sequence = sequences.entry(envelope.sequence).or_default();
+        sequence.id = envelope.sequence;
         if envelope.follows_loss && !is_new && !envelope.is_first {
+            self.periods.has_gaps |= !sequence.defaults.sampled_event.is_empty();
             sequence.is_broken = true;
             self.trace.lost(Loss {
                 packets: 1,
@@ -316,6 +324,7 @@ impl Reader<'_> {
             }
             packet::PERF_SAMPLE => self.perf_sample(&message, ts_ns, sequence)?,
             packet::STREAMING_PROFILE => self.streamed_samples(&message, ts_ns, sequence)?,
+            packet::TRACE_CONFIG => self.periods.configure(&message),
             packet::PROCESS_STATS => system::process_counters(&message, ts_ns?, self.trace),
             packet::TRACE_STATS => system::report_buffers(&message, self.trace),
             packet::THREAD_DESCRIPTOR => self.adopt_thread(&message, sequence),

@@ -1,18 +1,19 @@
 //! Stack samples, from `traced_perf` and from Chrome's sampler.
 
 use super::Reader;
+use super::periods::Counted;
 use super::schema::{interned, sample};
 use super::sequence::Sequence;
-use crate::model::{Loss, Owner, StackId, StringId, TrackKind};
+use crate::model::{Definition, Loss, Owner, StackId, StringId, TrackKind};
 use crate::protobuf::Message;
 use crate::{Position, WarningKind};
 
 /// The name of the event that triggers samples, from a `PerfEvents.Timebase`.
 pub fn event_name(timebase: &Message<'_>) -> String {
     let counter = match timebase.uint(sample::TIMEBASE_COUNTER) {
-        Some(1) => "cpu-clock".to_owned(),
+        Some(sample::CPU_CLOCK) => "cpu-clock".to_owned(),
         Some(2) => "page-faults".to_owned(),
-        Some(3) => "task-clock".to_owned(),
+        Some(sample::TASK_CLOCK) => "task-clock".to_owned(),
         Some(10) => "cycles".to_owned(),
         Some(11) => "instructions".to_owned(),
         Some(other) => format!("counter {other}"),
@@ -37,11 +38,13 @@ impl Reader<'_> {
         sequence: &mut Sequence,
     ) -> Option<()> {
         if let Some(events) = message.uint(sample::RECORDS_LOST) {
+            self.periods.has_gaps = true;
             self.trace.lost(Loss {
                 events: Some(events),
                 ..Loss::default()
             });
         }
+        let mut taken = None;
         if message.is_set(sample::SKIP_REASON) {
             self.trace.warn(
                 WarningKind::Lost,
@@ -61,8 +64,24 @@ impl Reader<'_> {
                 TrackKind::Samples,
                 &sequence.defaults.sampled_event,
             );
-            self.trace.sample(track, ts_ns?, stack, 1);
+            taken = Some((track, ts_ns?, stack));
             self.trace.count_events(1);
+        }
+        let total = message.int(sample::TIMEBASE_TOTAL);
+        match (sequence.defaults.fixed_period, total, taken) {
+            (Some(period), _, Some((track, ts_ns, stack))) => {
+                self.trace.weighted_sample(track, ts_ns, stack, 1, period)
+            }
+            (None, Some(total), _) => {
+                let counted = Counted {
+                    sequence: sequence.id,
+                    cpu: message.uint(sample::CPU),
+                    taken,
+                };
+                self.periods.hold(total, &counted)?;
+            }
+            (None, None, Some((track, ts_ns, stack))) => self.trace.sample(track, ts_ns, stack, 1),
+            (_, _, None) => {}
         }
         Some(())
     }
@@ -119,7 +138,17 @@ impl Reader<'_> {
                 (_, Some(address)) => self.trace.string(&format!("{address:#x}")),
                 (_, None) => self.trace.string("[unknown]"),
             };
-            stack = self.trace.frame(stack, function, module);
+            let source = frame
+                .uint(interned::FRAME_SOURCE_PATH)
+                .and_then(|id| sequence.string(interned::SOURCE_PATHS, id));
+            // In a frame with an address, the line is that of the address, and not where the function begins.
+            let line = frame
+                .int(interned::FRAME_LINE)
+                .filter(|_| frame.uint(interned::FRAME_ADDRESS).is_none());
+            let definition = Definition::new(source.unwrap_or_default(), line.unwrap_or(0), 0);
+            stack = self
+                .trace
+                .defined_frame(stack, function, module, definition);
         }
         sequence.stacks.insert(id, stack);
         Some(stack)

@@ -11,6 +11,7 @@ pub mod packet {
     pub const TRACK_EVENT: u32 = 11;
     pub const INTERNED_DATA: u32 = 12;
     pub const SEQUENCE_FLAGS: u32 = 13;
+    pub const TRACE_CONFIG: u32 = 33;
     pub const TRACE_STATS: u32 = 35;
     pub const STATE_CLEARED: u32 = 41;
     pub const PREVIOUS_DROPPED: u32 = 42;
@@ -66,6 +67,7 @@ pub mod interned {
     pub const CALLSTACKS: u32 = 7;
     pub const BUILD_IDS: u32 = 16;
     pub const MAPPING_PATHS: u32 = 17;
+    pub const SOURCE_PATHS: u32 = 18;
     pub const MAPPINGS: u32 = 19;
     pub const LOG_BODIES: u32 = 20;
     pub const KERNEL_SYMBOLS: u32 = 26;
@@ -74,6 +76,8 @@ pub mod interned {
     pub const FRAME_FUNCTION: u32 = 2;
     pub const FRAME_MAPPING: u32 = 3;
     pub const FRAME_ADDRESS: u32 = 4;
+    pub const FRAME_SOURCE_PATH: u32 = 5;
+    pub const FRAME_LINE: u32 = 6;
     pub const MAPPING_BUILD_ID: u32 = 2;
     pub const MAPPING_PATH: u32 = 7;
     pub const CALLSTACK_FRAMES: u32 = 2;
@@ -200,10 +204,23 @@ pub mod annotation {
     pub const STRING_IID: u32 = 17;
 }
 
+/// These fields lead from a `TraceConfig` to the processes that `traced_perf` samples.
+pub mod config {
+    pub const DATA_SOURCES: u32 = 2;
+    pub const OF_SOURCE: u32 = 1;
+    pub const PERF_EVENT: u32 = 111;
+    pub const CALLSTACK_SAMPLING: u32 = 16;
+    pub const SCOPE: u32 = 1;
+    /// The fields of `PerfEventConfig` that did this before it had a scope.
+    pub const OLD_SCOPE: std::ops::RangeInclusive<u32> = 4..=7;
+}
+
 pub mod sample {
+    pub const CPU: u32 = 1;
     pub const PID: u32 = 2;
     pub const TID: u32 = 3;
     pub const CALLSTACK: u32 = 4;
+    pub const TIMEBASE_TOTAL: u32 = 6;
     pub const RECORDS_LOST: u32 = 17;
     pub const SKIP_REASON: u32 = 18;
 
@@ -212,9 +229,15 @@ pub mod sample {
     pub const DEFAULTS_TIMEBASE: u32 = 1;
     pub const TIMEBASE_NAME: u32 = 10;
 
+    pub const TIMEBASE_PERIOD: u32 = 1;
+    pub const TIMEBASE_FREQUENCY: u32 = 2;
     pub const TIMEBASE_TRACEPOINT: u32 = 3;
     pub const TIMEBASE_COUNTER: u32 = 4;
     pub const TRACEPOINT_NAME: u32 = 1;
+
+    /// Two values of `TIMEBASE_COUNTER`.
+    pub const CPU_CLOCK: u64 = 1;
+    pub const TASK_CLOCK: u64 = 3;
 
     /// The two columns of a `StreamingProfilePacket`.
     pub const STREAMED_CALLSTACKS: u32 = 1;

@@ -18,10 +18,12 @@ pub struct Defaults {
     pub extra_tracks: Vec<u64>,
     pub extra_double_tracks: Vec<u64>,
     pub sampled_event: String,
+    pub fixed_period: Option<i64>,
 }
 
 #[derive(Default)]
 pub struct Sequence {
+    pub id: u64,
     /// Packets were lost since the state was last cleared.
     pub is_broken: bool,
     pub defaults: Defaults,
@@ -41,6 +43,7 @@ pub struct Sequence {
 impl Sequence {
     pub fn clear(&mut self) {
         *self = Self {
+            id: self.id,
             clocks: std::mem::take(&mut self.clocks),
             thread: self.thread,
             ..Self::default()
@@ -57,6 +60,7 @@ impl Sequence {
             track: events.uint(event::TRACK),
             extra_tracks: events.varints(event::EXTRA_TRACKS).collect(),
             extra_double_tracks: events.varints(event::EXTRA_DOUBLE_TRACKS).collect(),
+            fixed_period: timebase.as_ref().and_then(super::periods::fixed_period),
             sampled_event: timebase
                 .map(|timebase| super::samples::event_name(&timebase))
                 .unwrap_or_default(),
@@ -74,6 +78,7 @@ impl Sequence {
                 | interned::EVENT_NAMES
                 | interned::FUNCTION_NAMES
                 | interned::MAPPING_PATHS
+                | interned::SOURCE_PATHS
                 | interned::KERNEL_SYMBOLS => {
                     let text = field.message().text(interned::TEXT).unwrap_or_default();
                     self.strings.insert(key, trace.string(&text));

@@ -46,6 +46,8 @@ pub enum Type {
     Key,
     Integer,
     Real,
+    /// It is given as a [`Datum::Real`], which SQLite stores as an integer if it is whole.
+    Number,
     Text,
     Json,
 }
@@ -76,6 +78,7 @@ impl Relation {
                 Type::Key => "INTEGER PRIMARY KEY",
                 Type::Integer => "INTEGER",
                 Type::Real => "REAL",
+                Type::Number => "NUMERIC",
                 Type::Text => "TEXT",
                 Type::Json => "JSON",
             };

@@ -21,13 +21,17 @@ pub(super) fn html(before: &Trace, after: &Trace) -> Result<String> {
         html::table(&table, |_| None)
     );
 
-    let measured_before = Measure::all_in(before.catalog());
-    if let Some(measure) = Measure::all_in(after.catalog())
-        .into_iter()
-        .find(|known| measured_before.contains(known))
-    {
-        let tree = |trace| call_tree(Query::new(trace), TreeRequest::new(measure.clone())).finish();
-        let picture = flame_svg(&TreeChanges::new(&[tree(before)?], &[tree(after)?]));
+    let measures = [before, after].map(|trace| Measure::all_in(trace.catalog()));
+    if let Some(measure) = Measure::shared(&measures, None) {
+        let tree = |trace, own: &[Measure]| {
+            let own = measure.find_in(own, |each| each).unwrap_or(&measure);
+            call_tree(Query::new(trace), TreeRequest::new(own.clone())).finish()
+        };
+        let changes = TreeChanges::new(
+            &[tree(before, &measures[0])?],
+            &[tree(after, &measures[1])?],
+        );
+        let picture = flame_svg(&changes);
         html += &format!("<h2>Stacks, by {}</h2>\n{picture}", escape(measure.name()));
     }
     Ok(html)

@@ -1,13 +1,14 @@
 //! Looks up what stands behind a segment or a finding: its call's object, its hot functions, its rival for the CPU.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use rustc_hash::FxHashMap;
 
 use super::history::History;
 use crate::Result;
 use crate::analysis::why::finding::{NamedCall, Part, Rival};
 use crate::event::Fields;
-use crate::model::{Actor, LaneId, Owner, RowId, StackId, StringId, TaskId, Trace, TrackKind};
+use crate::model::{
+    Actor, Frame, LaneId, Owner, RowId, StackId, StringId, TaskId, Trace, TrackKind,
+};
 use crate::sorting::Sorting;
 use crate::time::Span;
 
@@ -36,34 +37,63 @@ pub fn named_call(trace: &Trace, call: RowId, name: StringId) -> Result<NamedCal
     })
 }
 
-/// The functions in which a large share of a task's samples were taken.
+/// The samples that were taken in one function.
+struct Sampled {
+    function: StringId,
+    samples: i64,
+    weight: f64,
+}
+
+/// The functions in which a large share of a task's samples were taken, by weight.
 pub fn hottest_functions(history: &History<'_>, task: TaskId, span: Span) -> Result<Vec<Part>> {
     let trace = &history.query.trace;
     let Some(track) = history.samples_of(task) else {
         return Ok(Vec::new());
     };
-    let mut samples = BTreeMap::<StringId, i64>::new();
+    let mut sampled = Vec::<Sampled>::new();
+    let mut indexes = FxHashMap::default();
     let mut rows = trace.rows(LaneId { track, index: 0 }, span);
     while let Some(row) = rows.next_row()? {
         let sample = row.as_sample();
-        if sample.stack() != StackId::EMPTY {
-            let function = trace.frame(sample.stack())?.function;
-            *samples.entry(function).or_default() += sample.samples();
+        if sample.stack() == StackId::EMPTY {
+            continue;
         }
+        let Frame {
+            function,
+            definition,
+            ..
+        } = trace.frame(sample.stack())?;
+        let index = *indexes.entry((function, definition)).or_insert_with(|| {
+            sampled.push(Sampled {
+                function,
+                samples: 0,
+                weight: 0.0,
+            });
+            sampled.len() - 1
+        });
+        sampled[index].samples = sampled[index].samples.saturating_add(sample.samples());
+        sampled[index].weight += sample.weight().as_f64();
     }
 
-    let all: i64 = samples.values().sum();
-    let mut ranked: Vec<_> = samples.into_iter().collect();
-    ranked.order_by_key(|&(_, count)| Reverse(count));
+    let all: f64 = sampled.iter().map(|each| each.weight).sum();
+    sampled.order_by(|left, right| {
+        let by_weight = right.weight.total_cmp(&left.weight);
+        by_weight.then(left.function.cmp(&right.function))
+    });
     let mut hottest = Vec::new();
-    for (function, count) in ranked {
-        let percent = count.saturating_mul(100) / all.max(1);
-        // A single sample may be chance.
-        if count <= 1 || percent < LEAST_FUNCTION_PERCENT || hottest.len() == FUNCTIONS_NAMED {
+    for Sampled {
+        function,
+        samples,
+        weight,
+    } in sampled
+    {
+        let percent = (weight * 100.0 / all) as i64;
+        if percent < LEAST_FUNCTION_PERCENT || hottest.len() == FUNCTIONS_NAMED {
             break;
         }
         let name = trace.text(function)?.to_string();
-        if !matches!(name.as_str(), "" | "[unknown]") {
+        // A single sample may be chance.
+        if samples != 1 && !matches!(name.as_str(), "" | "[unknown]") {
             hottest.push(Part { name, percent });
         }
     }

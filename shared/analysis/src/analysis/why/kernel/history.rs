@@ -5,6 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::causes::Futex;
 use crate::Result;
 use crate::analysis::Query;
+use crate::analysis::stacks::Measure;
 use crate::model::system_calls::{CallClass, Syscall};
 use crate::model::{
     Actor, Cursor, Flags, LaneId, Owner, Row, RowId, Seeker, StackId, State, StringId, TaskId,
@@ -125,12 +126,21 @@ impl<'q> History<'q> {
     pub fn new(query: &'q Query) -> Self {
         let catalog = query.catalog();
         let mut tracks = vec![Tracks::default(); catalog.tasks.len()];
+        let events = Measure::all_in(catalog);
+        let event = events
+            .iter()
+            .find(|event| event.follows_cpu_time())
+            .or(events.first());
+        let is_chosen =
+            |name: &String| matches!(event, Some(Measure::Samples(chosen)) if chosen == name);
         for (id, track) in (0..).map(TrackId).zip(&catalog.tracks) {
             let first_of_kind = match (track.kind, track.owner.task()) {
                 _ if !catalog.is_timed(track) => continue,
                 (TrackKind::States, Some(task)) => &mut tracks[task.0 as usize].states,
                 (TrackKind::Syscalls, Some(task)) => &mut tracks[task.0 as usize].calls,
-                (TrackKind::Samples, Some(task)) => &mut tracks[task.0 as usize].samples,
+                (TrackKind::Samples, Some(task)) if is_chosen(&track.name) => {
+                    &mut tracks[task.0 as usize].samples
+                }
                 _ => continue,
             };
             first_of_kind.get_or_insert(id);

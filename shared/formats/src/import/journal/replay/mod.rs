@@ -383,7 +383,11 @@ impl Replay {
             }
             None if ts_ns == start_ns => {
                 let track = trace.track(Owner::Task(task), TrackKind::Samples, "cpu-clock");
-                trace.sample(track, ts_ns, stack, 1);
+                let period = trace.source().fact("sample_period_ns");
+                match period.and_then(|period| period.parse::<i64>().ok()) {
+                    Some(period_ns) => trace.weighted_sample(track, ts_ns, stack, 1, period_ns),
+                    None => trace.sample(track, ts_ns, stack, 1),
+                }
             }
             _ => {}
         }

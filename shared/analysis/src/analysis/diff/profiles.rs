@@ -1,0 +1,142 @@
+//! The functions of several runs, measured by one event and in one way.
+
+use serde::{Deserialize, Serialize};
+
+use super::measure::{Kind, Measure, Run};
+use crate::Result;
+use crate::analysis::Query;
+use crate::analysis::stacks::{self, FunctionNames, FunctionWeights, Weighing};
+use crate::table::{Column, Unit};
+
+pub(super) const SELF_WEIGHT: &str = "self_weight";
+
+/// The functions of one sampled event. Which event is compared is known only once every run has been measured.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Profile {
+    event: stacks::Measure,
+    weights: FunctionWeights,
+}
+
+impl Profile {
+    pub async fn all_in(query: &Query) -> Result<Vec<Self>> {
+        let mut profiles = Vec::new();
+        for event in stacks::Measure::all_in(query.catalog()) {
+            if matches!(event, stacks::Measure::Samples(_)) {
+                let weights = stacks::by_function(query, &event).await?;
+                profiles.push(Self { event, weights });
+            }
+        }
+        Ok(profiles)
+    }
+}
+
+pub(super) struct Functions {
+    /// For each run, first those before and then those after.
+    pub measures: Vec<Vec<Measure>>,
+    /// Says which event was compared, where there was a choice.
+    pub note: Option<String>,
+}
+
+impl Functions {
+    /// `wanted` names the event. Without it, the first event that all the runs with samples share is taken.
+    pub fn new(before: &[Run], after: &[Run], wanted: Option<&str>) -> Self {
+        let runs: Vec<&Run> = before.iter().chain(after).collect();
+        let events: Vec<Vec<stacks::Measure>> = runs
+            .iter()
+            .map(|run| run.profiles.iter().map(|each| each.event.clone()).collect())
+            .filter(|events: &Vec<_>| !events.is_empty())
+            .collect();
+        let shared = stacks::Measure::shared(&events, wanted);
+        let profiles: Vec<Option<&Profile>> = runs
+            .iter()
+            .map(|run| shared.as_ref()?.find_in(&run.profiles, |each| &each.event))
+            .collect();
+
+        let (profiles_before, profiles_after) = profiles.split_at(before.len());
+        let names = FunctionNames::new(&functions(profiles_before), &functions(profiles_after));
+        let weighings = profiles.iter().flatten().map(|each| &each.weights.weighing);
+        let is_by_weight = Weighing::agree(weighings);
+        let measures = profiles
+            .iter()
+            .map(|profile| match profile {
+                Some(profile) => measures_of(&profile.weights, &names, is_by_weight),
+                None => Vec::new(),
+            })
+            .collect();
+        Self {
+            measures,
+            note: note_on(&events, &profiles),
+        }
+    }
+}
+
+fn functions<'a>(side: &[Option<&'a Profile>]) -> Vec<Vec<&'a stacks::Function>> {
+    let mut runs = Vec::new();
+    for profile in side.iter().flatten() {
+        let rows = profile.weights.functions.iter();
+        runs.push(rows.map(|row| &row.function).collect());
+    }
+    runs
+}
+
+fn measures_of(
+    weights: &FunctionWeights,
+    names: &FunctionNames<'_>,
+    is_by_weight: bool,
+) -> Vec<Measure> {
+    let weight_column = Column::new(SELF_WEIGHT, weights.unit);
+    let samples_column = Column::new("self_samples", Unit::Count);
+    let mut measures = Vec::new();
+    for row in &weights.functions {
+        let path = vec![names.of(&row.function)];
+        if is_by_weight {
+            let weight = weights.weighing.number(row.self_weight).as_f64();
+            measures.push(Measure::new(
+                Kind::Function,
+                path.clone(),
+                &weight_column,
+                weight,
+            ));
+        }
+        if weights.weighing.has_samples {
+            measures.push(Measure {
+                is_echo: is_by_weight,
+                ..Measure::new(
+                    Kind::Function,
+                    path,
+                    &samples_column,
+                    row.self_samples as f64,
+                )
+            });
+        }
+    }
+    measures
+}
+
+/// `events` has the events of each run that has any, and `compared` the profiles that were chosen.
+fn note_on(events: &[Vec<stacks::Measure>], compared: &[Option<&Profile>]) -> Option<String> {
+    let all = distinct_names(events.iter().flatten());
+    let chosen = distinct_names(compared.iter().flatten().map(|profile| &profile.event));
+    if all.len() <= 1 {
+        return None;
+    }
+    let all = all.join(", ");
+    Some(if chosen.is_empty() {
+        format!("Functions are not compared, since the runs sampled different events: {all}.")
+    } else {
+        format!(
+            "Functions are compared by {}; the runs have {all}.",
+            chosen.join(" against ")
+        )
+    })
+}
+
+fn distinct_names<'a>(events: impl Iterator<Item = &'a stacks::Measure>) -> Vec<&'a str> {
+    let mut names = Vec::new();
+    for event in events {
+        if !names.contains(&event.name()) {
+            names.push(event.name());
+        }
+    }
+    names
+}
