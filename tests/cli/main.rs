@@ -39,3 +39,4 @@ mod sharing;
 mod strace;
 mod strict;
 mod support;
+mod weights;

@@ -172,23 +172,19 @@ fn nothing_shared<'a>(
     paths: impl Iterator<Item = &'a PathBuf>,
     measures: &[Vec<Measure>],
 ) -> String {
-    let mut offers = Vec::new();
+    let first = measures.first().and_then(|own| own.first());
+    let wanted = wanted
+        .or(first.map(Measure::name))
+        .unwrap_or("samples or slices");
+    let mut lacking = Vec::new();
     for (path, own) in paths.zip(measures) {
-        let path = path.display();
-        let names: Vec<_> = own.iter().map(Measure::name).collect();
-        match wanted {
-            Some(name) if !names.contains(&name) => {
-                return format!("{path}: has no {name} to compare");
-            }
-            None if names.is_empty() => {
-                return format!("{path}: has no samples or slices to draw a flame graph of");
-            }
-            _ => offers.push(format!("{path} has {}", names.join(", "))),
+        if own.iter().all(|measure| measure.name() != wanted) {
+            lacking.push(path.display().to_string());
         }
     }
     format!(
-        "the runs have no event in common to draw a flame graph of: {}",
-        offers.join("; ")
+        "{}: has no {wanted} to compare the stacks by",
+        lacking.join(", ")
     )
 }
 

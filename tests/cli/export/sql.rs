@@ -42,7 +42,7 @@ fn the_manuals_questions_get_the_answers_that_the_fixtures_hold() {
         json!({"name": "openat", "error": "ENOENT", "count": 1}),
         json!({"cpu": 0, "ms": 0, "busy_ns": 1_000_000}),
         json!({"name": "queue", "value": 9.0, "held_ns": 3_000_000}),
-        json!({"caller": "draw", "samples": 2}),
+        json!({"caller": "draw", "weight": 2}),
     ];
     let manual = read("docs/sql.md");
     let questions: Vec<_> = manual

@@ -117,6 +117,8 @@ fn samples_split_75_to_25_with_full_stacks_and_no_frame_pointers() {
                 format!("{} gave {stacks} for {truth}", lab.backend),
             );
         }
+        let weight = int(&row(&stacks, json!({"name": "split"}))["total_weight"]);
+        assert_eq!(weight, samples("split") * (1000 * MS / 249));
         let both = samples("three_quarters") + samples("one_quarter");
         assert!(
             samples("split") >= both && samples("__libc_start_main") >= both,

@@ -119,6 +119,37 @@ fn each_way_of_building_gives_the_names_that_it_kept() {
 }
 
 #[test]
+fn a_cached_copy_hides_no_names() {
+    let cached = "mkdir cache; cp program cache/elf";
+    for build in [
+        format!("{SPLIT}; {cached}"),
+        format!("{SPLIT}; {cached}; mv p.debug cache/debug"),
+        format!("cc -O1 -g -o program program.c; {cached}; strip cache/elf"),
+    ] {
+        let mut program = Waiting::start(PROGRAM, &build);
+        program.symbols = Symbols::default();
+        for mut mapping in Mapping::of_process(program.pid).unwrap() {
+            if mapping.file_name() == "program" {
+                mapping.build_id = mapping
+                    .open(program.pid)
+                    .unwrap()
+                    .build_id()
+                    .unwrap()
+                    .to_vec();
+                let copies = Copies {
+                    root: None,
+                    cache: Some(program.folder.path().join("cache")),
+                };
+                program
+                    .symbols
+                    .map_with_copies(program.pid, &mapping, copies);
+            }
+        }
+        assert_eq!(program.callers_of_report(), ["inner", "outer"], "{build}");
+    }
+}
+
+#[test]
 fn a_debug_file_is_found_by_build_id_under_the_root_of_the_process() {
     let build = "cc -O1 -g -Wl,--build-id=0xabcdef01 -o program program.c; mkdir -p usr/lib/debug/.build-id/ab
         cp program usr/lib/debug/.build-id/ab/cdef01.debug; strip program";

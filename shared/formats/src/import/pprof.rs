@@ -314,6 +314,46 @@ mod tests {
     }
 
     #[test]
+    fn samples_may_come_first_and_are_weighed_by_the_second_type() {
+        let mut profile = Writer::default();
+        for _ in 0..20_000 {
+            profile.message(2, |sample| _ = sample.uint(1, 1).bytes(2, [1, 1]));
+        }
+        profile.message(2, |sample| _ = sample.uint(1, 2).uint(2, 1).uint(2, 60_000));
+        for id in 1..=2 {
+            profile.message(4, |location| {
+                _ = location.uint(1, id).message(4, |line| _ = line.uint(1, id))
+            });
+            profile.message(5, |function| {
+                _ = function.uint(1, id).uint(2, 5).uint(4, 6).uint(5, id * 10)
+            });
+        }
+        profile.message(1, |of| _ = of.uint(1, 1).uint(2, 2));
+        profile.message(1, |of| _ = of.uint(1, 3).uint(2, 4));
+        for text in [
+            "",
+            "samples",
+            "count",
+            "cpu",
+            "nanoseconds",
+            "init",
+            "main.go",
+        ] {
+            profile.bytes(6, text);
+        }
+        let trace = import_bytes(profile.0);
+
+        let stacks = table(&trace, "stacks");
+        assert_eq!(
+            ints(&stacks, ("line", 20), ["self_samples", "self_weight"]),
+            [Some(1), Some(60_000)]
+        );
+        assert_eq!(stacks.cell(0, "self_share").as_f64(), Some(0.75));
+        assert_eq!(stacks.cell(0, "file").as_str(), Some("main.go"));
+        assert_eq!(Info::of(trace.catalog()).samples, 20_001);
+    }
+
+    #[test]
     fn sample_types_stay_apart_and_inlined_calls_are_frames() {
         let mut profile = Writer::default();
         profile

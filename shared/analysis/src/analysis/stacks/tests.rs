@@ -140,13 +140,13 @@ fn different_events_and_off_cpu_time_are_never_added_up() {
     };
 
     let first = table(&trace, "stacks");
-    assert_eq!(ints(&first, ("name", "work"), ["self_samples"]), [Some(5)]);
+    assert_eq!(ints(&first, ("name", "work"), ["self_samples"]), [Some(70)]);
     assert_eq!(
         first.notes,
-        ["these are the stacks of cycles; --of also takes page-faults, off-cpu"]
+        ["these are the stacks of page-faults; --of also takes cycles, off-cpu"]
     );
     assert_eq!(
-        [of("page-faults", "self_samples"), of("off-cpu", "self_ns")],
-        [[Some(70)], [Some(900)]]
+        [of("cycles", "self_samples"), of("off-cpu", "self_ns")],
+        [[Some(5)], [Some(900)]]
     );
 }

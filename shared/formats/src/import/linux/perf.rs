@@ -54,6 +54,10 @@ pub(crate) fn import_perf<Stream: PerfStream>(
                 Some(period) => trace.weighted_sample(track, ts_ns, stack, 1, period),
                 None => trace.sample(track, ts_ns, stack, 1),
             }
+        } else if event.ts_ns.is_none() {
+            // Without times, the calls and waits that tracepoints stand for would all seem to last 0 ns.
+            let at = kernel.moment(&event, trace);
+            kernel.instant(at, event.name, trace);
         } else {
             if kernel.needs_architecture_for(&event) {
                 kernel.guess_architecture(&mut open()?, trace)?;

@@ -1,16 +1,18 @@
 //! The text of `perf script`: a line for each event, followed by its stack if it has one.
 
 mod line;
+mod recognise;
 mod untimed;
 
-use self::line::{Heading, MAX_NAME_BYTES, UNKNOWN};
+use self::line::{Heading, UNKNOWN};
+use self::recognise::{first_lines, has_module, has_times, sniff};
 use super::linux::{Kernel, PerfStream, import_perf};
 use super::tracepoint::{PrintedEvent, hex};
 use super::{Files, Format};
 use crate::build::Builder;
 use crate::event::{Event, EventStream};
 use crate::model::{StackId, StringId};
-use crate::source::{Head, Input, Line, Lines};
+use crate::source::{Input, Line, Lines};
 use crate::{Position, Result, WarningKind, Warnings};
 
 pub(super) const FORMAT: Format =
@@ -18,71 +20,6 @@ pub(super) const FORMAT: Format =
         .with_events(|files| Ok(Box::new(Stream::open(files.first())?)));
 
 const MAX_STACK_BYTES: usize = 1 << 24;
-
-fn sniff(head: &Head) -> bool {
-    let lines = first_lines(head);
-    if !has_times(&lines) {
-        return is_untimed_profile(&lines);
-    }
-    let is_heading = |text: &&str| line::heading(text).is_some_and(|heading| heading.tid.is_some());
-    let known = lines
-        .iter()
-        .filter(|text| is_heading(text) || line::frame(text).is_some());
-    lines.iter().take(4).any(is_heading) && known.count() > (lines.len() - 1) / 2
-}
-
-fn first_lines(head: &Head) -> Vec<&str> {
-    let is_comment = |text: &&str| *text == "#" || text.starts_with("# ");
-    head.lines()
-        .filter(|text| !is_comment(text))
-        .take(20)
-        .collect()
-}
-
-/// What looks like a time may be part of a thread's name. A true time is followed by an event, a frame or nothing.
-fn has_times(lines: &[&str]) -> bool {
-    lines
-        .iter()
-        .filter_map(|text| line::heading(text))
-        .any(|heading| {
-            !heading.event.is_empty()
-                || heading.rest.is_empty()
-                || line::frame(heading.rest).is_some()
-        })
-}
-
-/// Without times, the evidence is the addresses: each line is a frame, holds one or is followed by one. Tracepoints
-/// have the name of their event in place of that.
-fn is_untimed_profile(lines: &[&str]) -> bool {
-    let is_frame = |text: &str| untimed::address_start(text) == Some(0);
-    let mut evidence = 0;
-    for (index, text) in lines.iter().enumerate() {
-        let heading = untimed::heading(text);
-        let is_event = heading.tid.is_some() && !heading.event.is_empty();
-        let has_frame = untimed::address_start(text).is_some();
-        let next = lines.get(index + 1);
-        let is_followed_by_frame = next.is_some_and(|next| {
-            next.starts_with('\t') && is_frame(next) || is_event && line::frame(next).is_some()
-        });
-        // bpftrace can print frames in the same way, as the keys of its maps.
-        if text.starts_with('@') || heading.task_name.len() > MAX_NAME_BYTES && !is_event {
-            continue;
-        }
-        let is_known = has_frame
-            || is_followed_by_frame
-            || is_event
-                && (heading.is_tracepoint()
-                    || heading.period.is_some()
-                    || heading.event.starts_with("PERF_RECORD_"));
-        if is_known {
-            evidence += 1;
-        } else if index == 0 {
-            return false;
-        }
-    }
-    let has_map = lines.iter().any(|text| text.starts_with('@'));
-    evidence > 0 && evidence * 2 >= lines.len() && !has_map
-}
 
 fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     let input = files.first();
@@ -218,7 +155,8 @@ fn untimed_heading<'a>(text: &'a str, is_in_stack: &mut bool) -> Option<Heading<
     }
     let heading = untimed::heading(text);
     // Inside a stack, a line without an event is a frame that is indented with spaces, or the source line of a frame.
-    if *is_in_stack && heading.event.is_empty() {
+    let is_frame = heading.event.is_empty() || heading.tid.is_none() && has_module(text);
+    if *is_in_stack && is_frame {
         return None;
     }
     *is_in_stack = heading.rest.is_empty() || heading.is_tracepoint();

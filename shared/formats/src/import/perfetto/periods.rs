@@ -110,3 +110,68 @@ impl Periods {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::protobuf::Writer;
+    use tracewell_testing::{import_bytes, ints, table};
+
+    /// What thread 7's samples weigh. Each sample is a CPU, its counter's total, and whether it was skipped.
+    fn weight(counter: u64, samples: &[(u64, u64, bool)], is_scoped: bool) -> Option<i64> {
+        let mut file = Writer::default();
+        let mut packet = |fill: &dyn Fn(&mut Writer)| {
+            _ = file.message(1, |packet| fill(packet.uint(10, 1).uint(8, 5)))
+        };
+        packet(&|packet| {
+            packet.uint(13, 1).message(59, |defaults| {
+                defaults.message(12, |own| {
+                    _ = own.message(1, |timebase| _ = timebase.uint(4, counter).uint(2, 100))
+                });
+            });
+        });
+        if is_scoped {
+            // From the inside out: a target pid, the scope, callstack_sampling, perf_event_config, and so on.
+            let mut config = Writer::default();
+            config.uint(1, 7);
+            for number in [1, 16, 111, 1, 2] {
+                let inner = std::mem::take(&mut config);
+                config.bytes(number, inner.0);
+            }
+            packet(&|packet| _ = packet.bytes(33, &config.0));
+        }
+        for &(cpu, total, is_skipped) in samples {
+            packet(&|packet| {
+                packet.message(66, |sample| {
+                    _ = sample
+                        .uint(1, cpu)
+                        .uint(3, 7)
+                        .uint(6, total)
+                        .uint(18, is_skipped.into())
+                });
+            });
+        }
+        let [weight] = ints(
+            &table(&import_bytes(file.0), "stacks"),
+            ("name", "[unknown]"),
+            ["self_weight"],
+        );
+        weight
+    }
+
+    #[test]
+    fn a_period_is_what_the_counter_of_the_cpu_gained() {
+        const CPU_CLOCK: u64 = 1;
+        const CYCLES: u64 = 10;
+        let samples = [
+            (0, 500, false),
+            (0, 900, true),
+            (0, 600, false),
+            (1, 700, false),
+            (0, 950, false),
+        ];
+
+        assert_eq!(weight(CYCLES, &samples, false), Some(1 + 100 + 1 + 50));
+        assert_eq!(weight(CYCLES, &samples, true), Some(4));
+        assert_eq!(weight(CPU_CLOCK, &samples, false), Some(4 * 10_000_000));
+    }
+}

@@ -500,3 +500,25 @@ fn a_gap_on_a_stream_leads_by_a_flow_into_the_host_and_on_to_its_waker() {
         ["cpu loader 60", "slice stream 30", "cpu host 10"]
     );
 }
+
+#[test]
+fn the_hot_function_has_the_most_cycles() {
+    let trace = build(|trace| {
+        let task = Script(trace).start(0, "app", None);
+        for (event, function, samples, weight) in [
+            ("page-faults", "touch", 50, 50),
+            ("cycles:P", "wake", 8, 100),
+            ("cycles:P", "grind", 2, 900),
+        ] {
+            let track = trace.track(crate::model::Owner::Task(task), TrackKind::Samples, event);
+            let function = trace.string(function);
+            let stack = trace.frame(Default::default(), function, Default::default());
+            trace.weighted_sample(track, 50 * MS, stack, samples, i64::from(weight));
+        }
+        trace.switch_out(100 * MS, None, task, Leaving::Dead);
+    });
+
+    let why = table(&trace, "why");
+    let summary = why.cell(0, "summary").as_str().unwrap();
+    assert!(summary.ends_with("mostly in grind (90%)."), "{summary}");
+}
