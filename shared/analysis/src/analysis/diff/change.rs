@@ -65,8 +65,8 @@ impl Change {
         }
     }
 
-    /// A time, or the weight of a function, weighs what it changed by. A count weighs by how many standard errors of a Poisson process it moved, so
-    /// that going from 1 to 2 is less than going from 900 to 1,200.
+    /// A time, or the weight of a function, weighs what it changed by. A count weighs by how many standard errors of a
+    /// Poisson process it moved, so that going from 1 to 2 is less than going from 900 to 1,200.
     pub fn weight(&self) -> f64 {
         if self.unit == Unit::Duration || self.metric == SELF_WEIGHT {
             return self.size();
