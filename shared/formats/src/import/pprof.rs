@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Files, Format};
 use crate::build::Builder;
-use crate::model::{Owner, StackId, StringId, TrackId, TrackKind};
+use crate::model::{Definition, Owner, StackId, StringId, TrackId, TrackKind};
 use crate::protobuf::{Field, Message, Wire};
 use crate::source::Head;
 use crate::table::Unit;
@@ -17,6 +17,8 @@ use crate::{Position, Result, WarningKind};
 pub const FORMAT: Format = Format::new("pprof", "pprof profile", sniff, import);
 
 const MAX_BYTES: u64 = 1 << 30;
+/// A profile of two types whose first has this name gives each stack's samples, and then what they weigh.
+const SAMPLE_COUNT: &str = "samples";
 
 // The numbers of the fields of `Profile`.
 const SAMPLE_TYPES: u32 = 1;
@@ -39,6 +41,7 @@ const VALUE_TYPE_NAME: u32 = 1;
 const VALUE_TYPE_UNIT: u32 = 2;
 const SAMPLE_LOCATION_IDS: u32 = 1;
 const SAMPLE_VALUES: u32 = 2;
+const SAMPLE_LABELS: u32 = 3;
 const MAPPING_FILENAME: u32 = 5;
 const LOCATION_MAPPING_ID: u32 = 2;
 const LOCATION_ADDRESS: u32 = 3;
@@ -46,6 +49,8 @@ const LOCATION_LINES: u32 = 4;
 const LINE_FUNCTION_ID: u32 = 1;
 const FUNCTION_NAME: u32 = 2;
 const FUNCTION_SYSTEM_NAME: u32 = 3;
+const FUNCTION_FILENAME: u32 = 4;
+const FUNCTION_START_LINE: u32 = 5;
 
 /// A profile has no magic number, so this checks that each field has the type that a profile's has.
 fn sniff(head: &Head) -> bool {
@@ -63,10 +68,34 @@ fn sniff(head: &Head) -> bool {
         _ => false,
     };
     let profile = Message(&head.bytes);
+    let has_sample_type = profile
+        .messages(SAMPLE_TYPES)
+        .any(|sample_type| sample_type.is_set(VALUE_TYPE_NAME));
     profile.clone().all(fits)
-        && profile
-            .messages(SAMPLE_TYPES)
-            .any(|sample_type| sample_type.is_set(VALUE_TYPE_NAME))
+        && (has_sample_type || head.is_partial() && is_full_of_entries(&profile))
+}
+
+/// Fields may come in any order, so the sample types may lie beyond the head. The head must then be filled with
+/// entries of the other tables, each with what such an entry needs.
+fn is_full_of_entries(head: &Message<'_>) -> bool {
+    let has_id = |entry: Message<'_>| entry.field(ID).is_some_and(|id| id.wire == Wire::Varint);
+    let is_entry = |field: Field<'_>| match field.number {
+        SAMPLES => {
+            let sample = field.message();
+            sample.field(SAMPLE_VALUES).is_some()
+                && sample.clone().all(|part| part.number <= SAMPLE_LABELS)
+        }
+        MAPPINGS..=FUNCTIONS => has_id(field.message()),
+        _ => true,
+    };
+    let mut fields = head.clone();
+    let are_entries = fields.all(is_entry);
+    // What is left is the field that the end of the head cuts.
+    let is_filled = fields.0.len() < head.0.len() / 2;
+    let begins_with_empty_string = head
+        .field(STRINGS)
+        .is_none_or(|first| first.bytes.is_empty());
+    are_entries && is_filled && begins_with_empty_string
 }
 
 /// The profile's string table. Every other message gives its texts as indices into it.
@@ -80,6 +109,14 @@ impl Strings<'_> {
             .and_then(|index| self.0.get(index))
             .map_or("", |text| text)
     }
+}
+
+/// A frame without its caller.
+#[derive(Clone, Copy, Default)]
+struct Call {
+    function: StringId,
+    module: StringId,
+    definition: Definition,
 }
 
 fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
@@ -108,9 +145,17 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     }
 
     let tracks = tracks(&profile, &strings, trace);
+    if tracks.is_empty() {
+        let message = "the profile has no sample types, so it is cut or damaged";
+        return Err(files.first().invalid(Position::Whole, message));
+    }
+    let is_pair = matches!(tracks[..], [first, _] if trace.track_mut(first).name == SAMPLE_COUNT);
     let locations = locations(&profile, &strings, trace);
-    let unknown = [(trace.string("[unknown]"), StringId::EMPTY)];
-    let mut leaf_first = Vec::new();
+    let unknown = [Call {
+        function: trace.string("[unknown]"),
+        ..Call::default()
+    }];
+    let mut leaf_first = Vec::<&Call>::new();
     for sample in profile.messages(SAMPLES) {
         leaf_first.clear();
         leaf_first.extend(
@@ -119,16 +164,23 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
                 .flat_map(|id| locations.get(&id).map_or(&unknown[..], Vec::as_slice)),
         );
         let frames = leaf_first.iter().rev();
-        let stack = frames.fold(StackId::EMPTY, |caller, &&(function, module)| {
-            trace.frame(caller, function, module)
+        let stack = frames.fold(StackId::EMPTY, |caller, call| {
+            trace.defined_frame(caller, call.function, call.module, call.definition)
         });
-        for (value, &track) in sample.varints(SAMPLE_VALUES).zip(&tracks) {
+        let samples = sample
+            .varints(SAMPLE_VALUES)
+            .next()
+            .and_then(|count| u32::try_from(count).ok());
+        for (index, (value, &track)) in sample.varints(SAMPLE_VALUES).zip(&tracks).enumerate() {
             match value as i64 {
                 value @ ..0 => {
                     let negative = negative_track(track, trace);
                     trace.sample(negative, 0, stack, value.saturating_neg());
                 }
                 0 => {}
+                weight if is_pair && index == 1 => {
+                    trace.weighted_sample(track, 0, stack, samples.unwrap_or(0), weight)
+                }
                 value => trace.sample(track, 0, stack, value),
             }
         }
@@ -137,8 +189,7 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     Ok(())
 }
 
-/// Makes a track for each sample type, and returns them in the order of a sample's values. The
-/// default type's track is made first, since tables show the first track.
+/// Makes a track for each sample type, and returns them in the order of a sample's values.
 fn tracks(profile: &Message<'_>, strings: &Strings<'_>, trace: &mut Builder) -> Vec<TrackId> {
     let types: Vec<_> = profile
         .messages(SAMPLE_TYPES)
@@ -150,10 +201,8 @@ fn tracks(profile: &Message<'_>, strings: &Strings<'_>, trace: &mut Builder) -> 
         })
         .collect();
     let named = |wanted: &str| types.iter().find(|(name, _)| *name == wanted);
-    let first = named(strings.of(profile, DEFAULT_SAMPLE_TYPE))
-        .or(named("samples"))
-        .or(types.last());
-    let mut track = |&(name, unit): &(&str, &str)| {
+    let main = named(strings.of(profile, DEFAULT_SAMPLE_TYPE)).or(types.last());
+    let track = |sample_type @ &(name, unit): &(&str, &str)| {
         let (name, unit) = match unit {
             "nanoseconds" => (name.to_owned(), Unit::Duration),
             "bytes" => (name.to_owned(), Unit::Bytes),
@@ -162,11 +211,9 @@ fn tracks(profile: &Message<'_>, strings: &Strings<'_>, trace: &mut Builder) -> 
         };
         let track = trace.track(Owner::Global, TrackKind::Samples, &name);
         trace.track_mut(track).unit = unit;
+        trace.track_mut(track).is_main_event = main == Some(sample_type);
         track
     };
-    if let Some(first) = first {
-        track(first);
-    }
     types.iter().map(track).collect()
 }
 
@@ -180,13 +227,13 @@ fn negative_track(track: TrackId, trace: &mut Builder) -> TrackId {
     negative
 }
 
-/// The frames of each location, by its id. A frame is a function and a module. A location has
-/// several frames, the innermost first, where calls were inlined.
+/// The frames of each location, by its id. A location has several frames, the
+/// innermost first, where calls were inlined.
 fn locations(
     profile: &Message<'_>,
     strings: &Strings<'_>,
     trace: &mut Builder,
-) -> FxHashMap<u64, Vec<(StringId, StringId)>> {
+) -> FxHashMap<u64, Vec<Call>> {
     let mut modules = FxHashMap::default();
     for mapping in profile.messages(MAPPINGS) {
         let path = strings.of(&mapping, MAPPING_FILENAME);
@@ -201,10 +248,14 @@ fn locations(
         } else {
             FUNCTION_SYSTEM_NAME
         };
-        functions.insert(
-            function.uint(ID),
-            trace.string(strings.of(&function, field)),
-        );
+        let file = trace.string(strings.of(&function, FUNCTION_FILENAME));
+        let line = function.int(FUNCTION_START_LINE).unwrap_or(0);
+        let call = Call {
+            function: trace.string(strings.of(&function, field)),
+            module: StringId::EMPTY,
+            definition: Definition::new(file, line, 0),
+        };
+        functions.insert(function.uint(ID), call);
     }
 
     let mut locations = FxHashMap::default();
@@ -213,13 +264,17 @@ fn locations(
         let module = modules.get(&mapping_id).copied().unwrap_or_default();
         let mut frames = Vec::new();
         for line in location.messages(LOCATION_LINES) {
-            if let Some(&function) = functions.get(&line.uint(LINE_FUNCTION_ID)) {
-                frames.push((function, module));
+            if let Some(&call) = functions.get(&line.uint(LINE_FUNCTION_ID)) {
+                frames.push(Call { module, ..call });
             }
         }
         if frames.is_empty() {
             let address = location.uint(LOCATION_ADDRESS).unwrap_or(0);
-            frames.push((trace.string(&format!("{address:#x}")), module));
+            frames.push(Call {
+                function: trace.string(&format!("{address:#x}")),
+                module,
+                definition: Definition::default(),
+            });
         }
         locations.insert(location.uint(ID).unwrap_or(0), frames);
     }
@@ -256,6 +311,46 @@ mod tests {
             ints(&negative, ("name", "0x10"), ["self_samples"]),
             [Some(5)]
         );
+    }
+
+    #[test]
+    fn samples_may_come_first_and_are_weighed_by_the_second_type() {
+        let mut profile = Writer::default();
+        for _ in 0..20_000 {
+            profile.message(2, |sample| _ = sample.uint(1, 1).bytes(2, [1, 1]));
+        }
+        profile.message(2, |sample| _ = sample.uint(1, 2).uint(2, 1).uint(2, 60_000));
+        for id in 1..=2 {
+            profile.message(4, |location| {
+                _ = location.uint(1, id).message(4, |line| _ = line.uint(1, id))
+            });
+            profile.message(5, |function| {
+                _ = function.uint(1, id).uint(2, 5).uint(4, 6).uint(5, id * 10)
+            });
+        }
+        profile.message(1, |of| _ = of.uint(1, 1).uint(2, 2));
+        profile.message(1, |of| _ = of.uint(1, 3).uint(2, 4));
+        for text in [
+            "",
+            "samples",
+            "count",
+            "cpu",
+            "nanoseconds",
+            "init",
+            "main.go",
+        ] {
+            profile.bytes(6, text);
+        }
+        let trace = import_bytes(profile.0);
+
+        let stacks = table(&trace, "stacks");
+        assert_eq!(
+            ints(&stacks, ("line", 20), ["self_samples", "self_weight"]),
+            [Some(1), Some(60_000)]
+        );
+        assert_eq!(stacks.cell(0, "self_share").as_f64(), Some(0.75));
+        assert_eq!(stacks.cell(0, "file").as_str(), Some("main.go"));
+        assert_eq!(Info::of(trace.catalog()).samples, 20_001);
     }
 
     #[test]
