@@ -34,6 +34,7 @@ async function serve(mood = {}) {
     if (status) return response.writeHead(status).end();
     await sleep(mood.delayMs ?? 0);
     const headers = { etag: mood.tag ?? '"first"', ...(mood.compresses && { "content-encoding": "gzip" }) };
+    if (mood.edit) body = mood.edit(body);
     if (mood.compresses) body = gzipSync(body);
     const range = /bytes=(\d+)-(\d+)/.exec(request.headers.range ?? "")?.slice(1).map(Number);
     if (range) headers["content-range"] = `bytes ${range[0]}-${range[1]}/${body.length}`;
@@ -100,13 +101,35 @@ pageTest("what cannot be fetched is a gap with a message, until the host is back
   await showsSingleSlices(viewer);
 });
 
-pageTest("a file that changes on the host is noticed", async (viewer, page) => {
+pageTest("an unchanged file that gets a new ETag stays open, and is not fetched whole", async (viewer, page) => {
   const mood = {};
   await viewer.visit(quietly(await serve(mood)));
   mood.tag = '"second"';
+  mood.sentBytes = 0;
   await zoomIn(viewer, page);
-  await viewer.says(page.getByRole("alert"), /it changed while it was open; open it again/);
+  await showsSingleSlices(viewer);
+  assert.ok(mood.sentBytes < TRACE_BYTES, `${mood.sentBytes} of ${TRACE_BYTES}`);
+
+  mood.tag = '"third"';
+  await viewer.query("select count(*) as n from slices");
+  await viewer.shows(["n"], [["240,000"]]);
+  assert.equal(await page.getByRole("alert").count(), 0);
 });
+
+const CHANGES = {
+  "its size": (body) => Buffer.concat([body, Buffer.from("more")]),
+  // The catalog comes last, and is not read again once the file is open.
+  "one byte of its catalog": (body) => body.fill(body.at(-30) ^ 1, body.length - 30, body.length - 29),
+};
+for (const [what, edit] of Object.entries(CHANGES)) {
+  pageTest(`a file that changes ${what} on the host is noticed`, async (viewer, page) => {
+    const mood = {};
+    await viewer.visit(quietly(await serve(mood)));
+    Object.assign(mood, { tag: '"second"', edit });
+    await zoomIn(viewer, page);
+    await viewer.says(page.getByRole("alert"), /it changed while it was open; open it again/);
+  });
+}
 
 pageTest("a host that compresses ranges in transit gives the same trace", async (viewer) => {
   await viewer.visit(await serve({ compresses: true }));

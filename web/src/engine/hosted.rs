@@ -1,9 +1,11 @@
 //! Ranges of a file on a web server. A request that fails is tried again, and a file that changes is noticed.
 
+use std::cell::RefCell;
 use std::ops::Range;
 
 use gloo_timers::future::TimeoutFuture;
 use js_sys::{Promise, Uint8Array};
+use tracewell_view::versions::{Fetched, Verdict, Versions};
 use wasm_bindgen::JsValue;
 use wasm_bindgen_futures::JsFuture;
 use web_sys::{Blob, XmlHttpRequest, XmlHttpRequestResponseType as Body};
@@ -25,7 +27,8 @@ pub enum Opened {
 pub struct Hosted {
     url: String,
     pub size: u64,
-    version: Option<String>,
+    /// `None` if the host gives neither an `ETag` nor a date. Only the size can then show a change.
+    versions: Option<RefCell<Versions>>,
 }
 
 enum Failure {
@@ -64,7 +67,7 @@ pub fn open(url: &str) -> Result<Opened, String> {
             return Ok(Opened::Ranges(Hosted {
                 url: url.to_owned(),
                 size,
-                version: version_in(&response),
+                versions: version_in(&response).map(|first| RefCell::new(Versions::new(first))),
             }));
         }
         // Another origin may answer ranges and yet hide their headers.
@@ -103,20 +106,58 @@ impl Hosted {
         Err(last_cause)
     }
 
+    /// The bytes of an answer, if they belong to the same file as those that were read before.
     fn bytes_of(&self, request: XmlHttpRequest, range: &Range<u64>) -> Result<Uint8Array, Failure> {
-        let response = answered(request)?;
-        if response.status()? == 200 && version_in(&response) == self.version {
+        let bytes = self.range_in(&request, range)?;
+        let Some(versions) = &self.versions else {
+            return match version_in(&request) {
+                None => Ok(bytes),
+                Some(_) => Err(Failure::Lasting(CHANGED.to_owned())),
+            };
+        };
+        let fetched = Fetched {
+            version: version_in(&request),
+            bytes: bytes.to_vec(),
+        };
+        // This waits for the server, so that of many answers with a new version only the first starts a comparison.
+        let fetch_again = |range: Range<u64>| -> Result<Fetched, Failure> {
+            let request = send(&self.url, Some(range.clone()), Body::Arraybuffer, false)?;
+            Ok(Fetched {
+                bytes: self.range_in(&request, &range)?.to_vec(),
+                version: version_in(&request),
+            })
+        };
+        match versions
+            .borrow_mut()
+            .admit(range.start, &fetched, fetch_again)?
+        {
+            Verdict::Same => Ok(bytes),
+            Verdict::Changed => Err(Failure::Lasting(CHANGED.to_owned())),
+            Verdict::Unsettled => Err(Failure::Passing(
+                "its server answers with several versions of it".to_owned(),
+            )),
+        }
+    }
+
+    /// The bytes of an answer, if they are the range that was asked for, of a file of the same size.
+    fn range_in(
+        &self,
+        request: &XmlHttpRequest,
+        range: &Range<u64>,
+    ) -> Result<Uint8Array, Failure> {
+        let response = answered(request.clone())?;
+        let bytes = Uint8Array::new(&response.response()?);
+        if response.status()? == 200 && u64::from(bytes.length()) == self.size {
             return Err(Failure::Passing(
                 "its server has stopped answering ranges".to_owned(),
             ));
         }
-        if size_in(&response) != Some(self.size) || version_in(&response) != self.version {
+        if size_in(&response) != Some(self.size) {
             return Err(Failure::Lasting(CHANGED.to_owned()));
         }
         let asked = format!(" {}-{}/", range.start, range.end - 1);
         let is_as_asked =
             header(&response, "Content-Range").is_some_and(|sent| sent.contains(&asked));
-        let bytes = Uint8Array::new(&response.response()?);
         if !is_as_asked || u64::from(bytes.length()) != range.end - range.start {
             return Err(Failure::Passing(
                 "its server sent another range than was asked for".to_owned(),
