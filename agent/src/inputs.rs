@@ -65,6 +65,10 @@ pub struct ReadingArgs {
     #[arg(long, value_name = "NAME")]
     cut: Option<String>,
 
+    /// Read this build of a Ninja log in place of the last; `agent info` lists them
+    #[arg(long, value_name = "N|all")]
+    build: Option<import::BuildChoice>,
+
     /// Fail if data was lost or damaged, or if results may be wrong
     #[arg(long)]
     strict: bool,
@@ -215,6 +219,7 @@ impl ReadingArgs {
             symfs,
             arch,
             cut,
+            build,
         } = self;
         let chooses = from.is_some()
             || begin.is_some()
@@ -222,6 +227,7 @@ impl ReadingArgs {
             || metadata.is_some()
             || symfs.is_some()
             || cut.is_some()
+            || build.is_some()
             || arch.is_some();
         !chooses && !intersect && !strict && clock_offset.is_empty()
     }
@@ -234,6 +240,7 @@ impl ReadingArgs {
         options.symbols = symbols_under(self.symfs.clone());
         options.architecture = self.arch;
         options.cut = self.cut.clone();
+        options.build = self.build;
         options.intersect = self.intersect;
         Ok(options)
     }

@@ -22,6 +22,7 @@ mod many_inputs;
 mod masking;
 #[cfg(target_os = "linux")]
 mod memory;
+mod ninja;
 mod optional;
 mod ordinary_files;
 #[cfg(target_os = "linux")]
@@ -36,6 +37,7 @@ mod samples;
 mod scoreboard;
 mod seapi;
 mod sharing;
+mod slices;
 mod strace;
 mod strict;
 mod support;

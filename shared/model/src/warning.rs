@@ -109,8 +109,8 @@ impl WarningKind {
                  to a file and a folder of its own."
             }
             Self::NotShown => {
-                "The rest of the trace is not affected. To see this part, use the tracer's own \
-                 tools."
+                "The rest of the trace is not affected. To see this part, use the flag that the \
+                 warning names, or else the tracer's own tools."
             }
             Self::Unnamed => {
                 "Times and counts are not affected. For names, keep the programs' files readable \

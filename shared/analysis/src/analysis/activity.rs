@@ -106,7 +106,7 @@ pub fn telling_tracks(catalog: &Catalog) -> Vec<TrackId> {
     let timed = |kind| {
         catalog
             .tracks_of_kind(kind)
-            .filter(|(_, track)| catalog.is_timed(track))
+            .filter(|(_, track)| catalog.is_timed(track) && !track.is_summary())
     };
     let Some(kind) = ACTIVITY_KINDS
         .into_iter()

@@ -31,6 +31,8 @@ pub struct Options {
     pub reads: Reads,
     /// The one part of a SEAPI recording to read.
     pub cut: Option<String>,
+    /// Which builds of a Ninja log to read. Without a choice it is the last, with a warning if there are others.
+    pub build: Option<super::BuildChoice>,
     /// How many threads an importer may start besides the caller's.
     pub extra_threads: usize,
     pub scratch: ScratchSpace,

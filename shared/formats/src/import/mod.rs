@@ -44,6 +44,7 @@ mod v8;
 pub(crate) use format::{Files, Format};
 pub(crate) use load::intersects_itself;
 pub use load::{Options, events, load, load_parts};
+pub use ninja::BuildChoice;
 
 /// An input is read by the first format that recognises it. So formats with a magic number come
 /// before those that can only be guessed.

@@ -14,14 +14,18 @@
 //!
 //! `b` lies inside `a`, so it is its child. `c` starts inside `a` but ends after it, so it needs a second pile. `d` does
 //! not fit inside `c`, and by then the first pile is free again.
+//!
+//! The layout also works out each slice's self time. Slices of one thread share its time across piles, as
+//! [`Innermost`] describes. Any other slice loses time only to the children on its own pile.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use rustc_hash::FxHashMap;
 
+use super::innermost::{Innermost, Place};
 use crate::Result;
-use crate::model::{Args, Lane, Row, SliceRow, TrackKind};
+use crate::model::{Args, Lane, Row, SliceRow, TrackKind, shares_time};
 use crate::store::{BlockWriter, LaneWriter, Tally};
 
 /// How many of the newest piles of a family are searched for a parent.
@@ -57,19 +61,18 @@ impl Pile {
         blocks: &mut BlockWriter<'_>,
     ) -> Result<()> {
         let depth = self.open.len();
-        if let Some(parent) = depth
-            .checked_sub(1)
-            .and_then(|above| self.lanes[above].last_mut())
-        {
-            let children_ns = parent.as_slice().children_ns() + row.dur_ns;
-            SliceRow::set_children_ns(parent, children_ns);
-        }
         if depth == self.lanes.len() {
             self.lanes.push(LaneWriter::new(kind, depth as u32));
         }
         self.open.push((row.start_ns, row.end_ns()));
         self.lanes[depth].push(row, args, blocks)
     }
+}
+
+#[inline]
+fn add_to_children(row: &mut Row, more_ns: i64) {
+    let children_ns = row.as_slice().children_ns() + more_ns;
+    SliceRow::set_children_ns(row, children_ns);
 }
 
 pub(super) struct Layout {
@@ -82,6 +85,7 @@ pub(super) struct Layout {
     busy_until: BinaryHeap<Reverse<(i64, usize)>>,
     /// The busy piles of each family of slices, oldest first.
     busy_by_family: FxHashMap<u32, Vec<usize>>,
+    innermost: Innermost,
 }
 
 impl Layout {
@@ -97,6 +101,7 @@ impl Layout {
             free: BinaryHeap::new(),
             busy_until: BinaryHeap::new(),
             busy_by_family: FxHashMap::default(),
+            innermost: Innermost::default(),
         }
     }
 
@@ -118,7 +123,7 @@ impl Layout {
         if self.kind.holds_slices() {
             let own_family = row.take_family();
             if let Some(index) = self.find_parent(own_family, &row) {
-                return self.piles[index].push(self.kind, row, args, blocks);
+                return self.push(index, row, args, blocks);
             }
             family = Some(own_family);
         }
@@ -129,7 +134,39 @@ impl Layout {
         };
         self.piles[index].family = family.unwrap_or(0);
         self.piles[index].open.clear();
-        self.piles[index].push(self.kind, row, args, blocks)
+        self.push(index, row, args, blocks)
+    }
+
+    /// Puts a row on a pile, and takes its time from the self time of the slices around it.
+    #[inline]
+    fn push(
+        &mut self,
+        index: usize,
+        row: Row,
+        args: Args<'_>,
+        blocks: &mut BlockWriter<'_>,
+    ) -> Result<()> {
+        let kind = self.kind;
+        let piles = &mut self.piles;
+        let family = piles[index].family;
+        let depth = piles[index].open.len();
+        let is_sharing = |row: &Row| family == 0 && shares_time(kind, index, row);
+        if depth > 0
+            && let Some(parent) = piles[index].lanes[depth - 1].last_mut()
+            && !is_sharing(parent)
+        {
+            add_to_children(parent, row.dur_ns);
+        }
+        if is_sharing(&row) {
+            let place = Place { pile: index, depth };
+            self.innermost.begin(row.span(), place, |loser, lost_ns| {
+                // A slice that is still open is the last on its lane.
+                if let Some(open) = piles[loser.pile].lanes[loser.depth].last_mut() {
+                    add_to_children(open, lost_ns);
+                }
+            });
+        }
+        piles[index].push(kind, row, args, blocks)
     }
 
     pub fn finish(self, blocks: &mut BlockWriter<'_>, tally: &mut Tally) -> Result<Vec<Lane>> {

@@ -84,6 +84,7 @@ mod events;
 mod finish;
 #[doc(hidden)]
 pub mod heap;
+mod innermost;
 mod layout;
 mod logs;
 mod pairing;

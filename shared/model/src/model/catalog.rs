@@ -130,6 +130,8 @@ impl Catalog {
 /// The counter of how long the command's cgroup has been throttled since the trace began.
 pub const THROTTLED_COUNTER: &str = "throttled by the CPU quota";
 pub const STOLEN_COUNTER: &str = "stolen by the hypervisor";
+/// The name of a track of slices that stand for no work: see [`Track::is_summary`].
+pub const SUMMARY_TRACK: &str = "the tracer's summary";
 
 /// Names for [`ClockLink::clock`]. Any other name is a sync marker that two files may share.
 pub mod clocks {
@@ -325,6 +327,16 @@ pub struct Track {
 }
 
 impl Track {
+    /// True if the tracer made up its slices to sum up others, as Clang does with `Total Frontend`.
+    pub fn is_summary(&self) -> bool {
+        self.kind.holds_slices() && self.name == SUMMARY_TRACK
+    }
+
+    /// False if some of its rows overlap without nesting.
+    pub fn is_nested(&self) -> bool {
+        self.lanes.iter().skip(1).all(|lane| lane.depth > 0)
+    }
+
     pub fn lane_ids(&self, track: TrackId) -> impl Iterator<Item = LaneId> + use<> {
         (0..self.lanes.len() as u32).map(move |index| LaneId { track, index })
     }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
-use super::{Args, Flags, LaneId, Row, RowId, SliceRow, Trace};
+use super::{Args, Flags, LaneId, Row, RowId, SliceRow, Trace, overlaps};
 use crate::Result;
 use crate::store::{self, Node, PackedArgs};
 use crate::time::Span;
@@ -145,25 +145,11 @@ impl Cursor {
                 .lane(self.lane)
                 .is_some_and(|(track, _)| track.kind.holds_slices())
         {
-            SliceRow::set_children_ns(&mut row, self.time_in_children(inside)?);
+            let whole = &self.rows[index];
+            let children_ns = overlaps::time_in_children(&self.trace, self.lane, whole, inside)?;
+            SliceRow::set_children_ns(&mut row, children_ns);
         }
         self.rows[index] = row;
         Ok(())
-    }
-
-    fn time_in_children(&self, span: Span) -> Result<i64> {
-        let mut children = self.trace.rows(
-            LaneId {
-                index: self.lane.index + 1,
-                ..self.lane
-            },
-            span,
-        );
-        let mut total_ns = 0i64;
-        while let Some(child) = children.next_row()? {
-            total_ns = total_ns
-                .saturating_add(span.intersection(child.span()).map_or(0, Span::duration_ns));
-        }
-        Ok(total_ns)
     }
 }

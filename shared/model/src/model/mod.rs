@@ -10,6 +10,7 @@ mod flows;
 pub mod given;
 mod marks;
 mod ordered;
+mod overlaps;
 mod reads;
 mod row;
 mod seeker;
@@ -21,8 +22,8 @@ mod views;
 
 pub use args::{Args, ArgsWriter};
 pub use catalog::{
-    Catalog, ClockLink, Lane, Loss, Owner, Process, ProcessId, STOLEN_COUNTER, Source,
-    THROTTLED_COUNTER, Task, TaskId, Track, TrackId, TrackKind, clocks,
+    Catalog, ClockLink, Lane, Loss, Owner, Process, ProcessId, STOLEN_COUNTER, SUMMARY_TRACK,
+    Source, THROTTLED_COUNTER, Task, TaskId, Track, TrackId, TrackKind, clocks,
 };
 #[doc(hidden)]
 pub use command_line::CommandLine;
@@ -32,6 +33,7 @@ pub use flows::{Flow, FlowEnd, TaskRows};
 pub use marks::Mark;
 pub(crate) use marks::Summary;
 pub use ordered::OrderedRows;
+pub(crate) use overlaps::shares_time;
 pub use reads::Reads;
 pub use row::{Actor, Flags, Frame, LaneId, Number, Row, RowId, StackId, State, StringId};
 #[doc(hidden)]

@@ -96,7 +96,8 @@ impl SliceRow<'_> {
         StringId(self.0.extra)
     }
 
-    /// The total duration of the slices that are nested directly inside it.
+    /// The part of its duration that its children cover. On a thread, that includes any slice that begins inside it,
+    /// even one that ends after it.
     #[inline]
     pub fn children_ns(self) -> i64 {
         self.0.value

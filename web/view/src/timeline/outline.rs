@@ -217,7 +217,9 @@ impl<'a> Maker<'a> {
         let tracks = self.tracks_of.get(&Owner::Task(task));
         tracks
             .and_then(|tracks| activity_of(self.catalog, tracks))
-            .map_or(0, |id| self.track(id).busy_ns)
+            .map(|id| self.track(id))
+            .filter(|track| !track.is_summary())
+            .map_or(0, |track| track.busy_ns)
     }
 
     fn add_cpus(&mut self) {

@@ -12,8 +12,10 @@ pub(super) struct Change {
     pub name: String,
     pub metric: String,
     pub unit: Unit,
-    /// True for a wait for children, whose change only repeats theirs.
+    /// True if it only repeats the change of others, as a wait for children does.
     pub is_echo: bool,
+    /// True if another row of the same name has the very same values, so that people need not see this one.
+    pub is_copy: bool,
     /// Leads to the evidence in the last run.
     pub link: Link,
     /// A side is `None` if its traces do not measure the metric.

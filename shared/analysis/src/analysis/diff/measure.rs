@@ -76,7 +76,7 @@ pub(super) struct Measure {
     /// True if two values under one name combine to the larger. Otherwise they add up.
     pub is_maximum: bool,
     pub value: f64,
-    /// True for a wait for children, whose change only repeats theirs.
+    /// True for a wait for children or a tracer's summary, whose change only repeats that of others.
     pub is_echo: bool,
     pub link: Link,
 }
@@ -180,12 +180,15 @@ impl Run {
         let count = Column::new("count", Unit::Count);
         let total = Column::new("total_ns", Unit::Duration);
         let own = Column::new("self_ns", Unit::Duration);
+        let covered = Column::new("covered_ns", Unit::Duration);
         for totals in slices::by_name(query).await? {
             let mut slice = Subject::new(Kind::Slice, &totals.name);
             slice.link.row = totals.durations.longest_row;
+            slice.is_echo = totals.is_summary;
             self.add(&slice, &count, Some(totals.count as f64));
             self.add(&slice, &total, as_float(totals.durations.total_ns));
             self.add(&slice, &own, as_float(totals.self_ns));
+            self.add(&slice, &covered, as_float(totals.covered_ns));
         }
         Ok(())
     }

@@ -81,6 +81,7 @@ impl Diff {
                 metric: metric.clone(),
                 unit: series.latest.unit,
                 is_echo: series.latest.is_echo,
+                is_copy: false,
                 link: if is_in_last_run {
                     series.latest.link
                 } else {
@@ -89,6 +90,11 @@ impl Diff {
                 before: side(0..before.len()),
                 after: side(before.len()..run_count),
             });
+        }
+        for metrics in
+            changes.chunk_by_mut(|left, right| left.kind == right.kind && left.name == right.name)
+        {
+            prefer_time_covered(metrics);
         }
         changes.order_by(|left, right| {
             let by_group = left.group().cmp(&right.group());
@@ -133,7 +139,7 @@ impl Diff {
             Unit::Number,
         );
         for change in &self.0 {
-            if change.absolute().is_none_or(|size| size == 0.0) {
+            if change.is_copy || change.absolute().is_none_or(|size| size == 0.0) {
                 continue;
             }
             let noise = match change.is_within_noise() {
@@ -164,7 +170,7 @@ impl Diff {
         table.columns.push(Column::new("relative", Unit::Share));
         for change in &self.0 {
             let mut sides = [change.before, change.after].into_iter().flatten();
-            if change.unit != unit || sides.all(|side| side.mean == 0.0) {
+            if change.is_copy || change.unit != unit || sides.all(|side| side.mean == 0.0) {
                 continue;
             }
             let link = table.push(cells![
@@ -212,6 +218,26 @@ impl Diff {
             )));
         }
         Ok(breaches)
+    }
+}
+
+/// Takes the metrics of one name. If its slices nest in each other, their total counts some time more than once, and the
+/// time covered is ranked in its place. Otherwise the two are equal, and the total stands for both.
+fn prefer_time_covered(metrics: &mut [Change]) {
+    let find = |metric| {
+        let is_wanted = |change: &Change| change.kind == Kind::Slice && change.metric == metric;
+        metrics.iter().position(is_wanted)
+    };
+    let (Some(covered), Some(total)) = (find("covered_ns"), find("total_ns")) else {
+        return;
+    };
+    let means =
+        |change: &Change| [change.before, change.after].map(|side| side.map(|side| side.mean));
+    if means(&metrics[covered]) == means(&metrics[total]) {
+        metrics[covered].is_copy = true;
+        metrics[covered].is_echo = true;
+    } else {
+        metrics[total].is_echo = true;
     }
 }
 

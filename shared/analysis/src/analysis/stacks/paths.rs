@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 use super::{Function, Measure};
 use crate::Result;
 use crate::analysis::Query;
+use crate::analysis::slices::Callers;
 use crate::model::{Flags, OrderedRows, StackId, StringId, Track, TrackId, TrackKind};
 
 const NO_STACK: &str = "[unknown]";
@@ -57,6 +58,7 @@ impl Paths {
             Measure::Slices => query
                 .tracks(TrackKind::Slices)
                 .chain(query.tracks(TrackKind::AsyncSlices))
+                .filter(|(_, track)| !track.is_summary())
                 .collect(),
         };
         let mut known = FxHashMap::default();
@@ -212,6 +214,7 @@ impl Paths {
                 .map(|lane| query.trace.rows(lane, query.span).clipped()),
         )?;
         let mut latest_in_lane = vec![root; track.lanes.len()];
+        let mut callers = Callers::new(track);
         let mut unfinished = 0;
         while let Some((row, cursor)) = rows.next_row()? {
             let lane = cursor.id().lane.index as usize;
@@ -219,8 +222,11 @@ impl Paths {
             let parent = if lane > 0 && track.lanes[lane].depth > 0 {
                 latest_in_lane[lane - 1]
             } else {
-                root
+                callers
+                    .lane_around(&row)
+                    .map_or(root, |lane| latest_in_lane[lane])
             };
+            callers.begin(lane, &row);
             let function = self.function_by_id(query, row.name_id(), StringId::EMPTY)?;
             latest_in_lane[lane] = self.child(parent, function);
             self.add(latest_in_lane[lane], row.as_slice().self_ns().max(0));

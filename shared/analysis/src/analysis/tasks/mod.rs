@@ -24,7 +24,7 @@ pub const ANALYSIS: Analysis = Analysis {
     applies: |catalog| !catalog.tasks.is_empty(),
     answer: |query| Box::pin(answer(query)),
     stored: Some(Stored {
-        revision: 4,
+        revision: 5,
         is_worthwhile: |_| true,
         work_out: |query| Stored::block(recall_or_sum(query)),
     }),

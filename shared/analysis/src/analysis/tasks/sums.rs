@@ -80,9 +80,14 @@ pub(super) async fn sum_rows(query: &Query) -> Result<Vec<Sums>> {
                 continue;
             };
             let sums = &mut all[task.0 as usize];
-            let is_timed = catalog.has_durations(track);
+            // A thread spends no time in a summary.
+            let is_timed = catalog.has_durations(track) && !track.is_summary();
             let are_all_finished = track.count == track.rows();
-            if kind == TrackKind::Slices && query.covers_all_time() && are_all_finished {
+            if kind == TrackKind::Slices
+                && query.covers_all_time()
+                && are_all_finished
+                && track.is_nested()
+            {
                 // The catalog has these totals already, so no row needs to be read.
                 sums.slices += track.count;
                 if is_timed {

@@ -64,7 +64,7 @@ pub const ANALYSIS: Analysis = Analysis {
     },
     answer: |query| Box::pin(answer(query)),
     stored: Some(Stored {
-        revision: 4,
+        revision: 5,
         // With no path to walk, `why` needs only the stored results of `slices`.
         is_worthwhile: has_path,
         work_out: |query| Stored::block(async move { Findings::find(&query).await }),

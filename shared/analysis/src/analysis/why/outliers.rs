@@ -15,7 +15,9 @@ const MAX_OUTLIERS: usize = 3;
 pub async fn find(query: &Query, span: Span) -> Result<Vec<Finding>> {
     let mut outliers = Vec::new();
     for slices in slices::by_name(query).await? {
-        if let Some(outlier) = outlier_among(query, slices, span)? {
+        if !slices.is_summary
+            && let Some(outlier) = outlier_among(query, slices, span)?
+        {
             outliers.push(outlier);
         }
     }

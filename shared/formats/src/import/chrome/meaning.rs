@@ -11,7 +11,7 @@ use super::threads::Threads;
 use crate::build::{Builder, FlowPhase, Label};
 use crate::event::Value;
 use crate::import::Options;
-use crate::model::{ArgsWriter, Number, Owner, StringId, TaskId, TrackKind};
+use crate::model::{ArgsWriter, Number, Owner, SUMMARY_TRACK, StringId, TaskId, TrackKind};
 use crate::{Position, Result, WarningKind};
 
 /// A `dur` of -1 microsecond marks a slice that had not ended when the trace was written.
@@ -166,7 +166,12 @@ impl<'a> Meaning<'a> {
             // A whole slice, or its begin or end.
             b'X' | b'B' | b'E' => {
                 let task = self.threads.task(record, bytes, self.trace);
-                let track = self.trace.task_track(task, TrackKind::Slices);
+                let track = if super::summaries::is_summary(record, bytes) {
+                    self.trace
+                        .track(Owner::Task(task), TrackKind::Slices, SUMMARY_TRACK)
+                } else {
+                    self.trace.task_track(task, TrackKind::Slices)
+                };
                 let args = self.args.args();
                 match (record.phase, record.dur_ns) {
                     (b'B', _) => self.trace.begin(track, ts_ns, label, args),

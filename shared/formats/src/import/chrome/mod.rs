@@ -8,6 +8,7 @@ mod record;
 mod samples;
 mod scan;
 mod stream;
+mod summaries;
 #[cfg(test)]
 mod tests;
 mod threads;

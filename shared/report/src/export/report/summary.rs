@@ -33,7 +33,14 @@ const TABLES: [(&Analysis, &[&str]); 3] = [
     ),
     (
         &slices::ANALYSIS,
-        &["name", "count", "total_ns", "self_ns", "max_ns"],
+        &[
+            "name",
+            "count",
+            "covered_ns",
+            "total_ns",
+            "self_ns",
+            "max_ns",
+        ],
     ),
     (
         &stacks::ANALYSIS,

@@ -58,6 +58,9 @@ impl<'t> Slices<'t> {
             let Some((track, lane)) = self.trace.lane(id) else {
                 continue;
             };
+            if track.is_summary() {
+                continue;
+            }
             // The children of a slice that is over are over too.
             if (lane.depth > 0 && !is_parent_open) || !self.trace.catalog().is_timed(track) {
                 continue;

@@ -1,11 +1,16 @@
 //! Time by slice name.
 
+mod callers;
+mod covered;
+
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+pub(super) use self::callers::Callers;
+use self::covered::Overlaps;
 use super::spread::{Durations, Passes, Spread};
 use super::{Analysis, Query, Stored};
-use crate::model::{Flags, Reads, StringId, TrackKind};
+use crate::model::{Flags, LaneId, Reads, StringId, TrackKind};
 use crate::sorting::Sorting;
 use crate::table::{Column, Role, Table, Total, Unit};
 use crate::{Result, cells};
@@ -21,7 +26,7 @@ pub const ANALYSIS: Analysis = Analysis {
     applies: |catalog| catalog.tracks.iter().any(|track| track.kind.holds_slices()),
     answer: |query| Box::pin(answer(query)),
     stored: Some(Stored {
-        revision: 4,
+        revision: 5,
         is_worthwhile: |_| true,
         work_out: |query| Stored::block(async move { by_name(&query).await }),
     }),
@@ -36,10 +41,14 @@ pub struct SliceTotals {
     pub unfinished: u64,
     /// Their time, less that of the slices nested in them.
     pub self_ns: Option<i64>,
+    /// The time during which at least one of them was open, summed over the tracks.
+    pub covered_ns: Option<i64>,
     pub durations: Durations,
+    /// True if they are all [summaries](crate::model::Track::is_summary), which have no self time.
+    pub is_summary: bool,
 }
 
-/// The name with the most time comes first.
+/// The name that covers the most time comes first, and summaries come last.
 pub async fn by_name(query: &Query) -> Result<Vec<SliceTotals>> {
     let query = &query.without_settings();
     ANALYSIS.recall_or(query, work_out(query)).await
@@ -51,24 +60,36 @@ struct Group {
     unfinished: u64,
     self_ns: i64,
     durations: Spread,
+    /// True if one of the slices is no summary.
+    has_work: bool,
+    /// Where the last slice with a duration was found.
+    last_lane: Option<LaneId>,
 }
 
 async fn work_out(query: &Query) -> Result<Vec<SliceTotals>> {
     let mut groups = FxHashMap::<StringId, Group>::default();
+    let mut overlaps = Overlaps::default();
     let mut passes = Passes::default();
     loop {
         for (id, track) in KINDS.into_iter().flat_map(|kind| query.tracks(kind)) {
             let is_timed = query.catalog().has_durations(track);
+            let is_work = !track.is_summary();
             let scan = query.scan(id, |row, rows| {
                 let group = groups.entry(row.name_id()).or_default();
                 let is_finished = !row.has(Flags::UNFINISHED);
                 if passes.is_first() {
                     group.finished += u64::from(is_finished);
                     group.unfinished += u64::from(!is_finished);
+                    group.has_work |= is_work;
                 }
                 if is_finished && is_timed {
                     if passes.is_first() {
-                        group.self_ns = group.self_ns.saturating_add(row.as_slice().self_ns());
+                        let self_ns = if is_work { row.as_slice().self_ns() } else { 0 };
+                        group.self_ns = group.self_ns.saturating_add(self_ns);
+                        let lane = rows.id().lane;
+                        if let Some(last_lane) = group.last_lane.replace(lane) {
+                            overlaps.suspect(last_lane, lane);
+                        }
                     }
                     group
                         .durations
@@ -76,6 +97,7 @@ async fn work_out(query: &Query) -> Result<Vec<SliceTotals>> {
                 }
             });
             scan.await?;
+            overlaps.measure(query, id, track).await?;
         }
         if !passes.again() {
             break;
@@ -92,14 +114,22 @@ async fn work_out(query: &Query) -> Result<Vec<SliceTotals>> {
             name: query.trace.text(name)?.to_string(),
             count: group.finished,
             unfinished: group.unfinished,
-            self_ns: durations.total_ns.map(|_| group.self_ns),
+            self_ns: durations
+                .total_ns
+                .and(group.has_work.then_some(group.self_ns)),
+            covered_ns: durations
+                .total_ns
+                .map(|total_ns| total_ns - overlaps.repeated_ns(name)),
             durations,
+            is_summary: !group.has_work,
         });
     }
     totals.order_by(|left, right| {
-        let by_time = right.durations.total_ns.cmp(&left.durations.total_ns);
+        let by_kind = left.is_summary.cmp(&right.is_summary);
+        let by_time = right.covered_ns.cmp(&left.covered_ns);
         let by_count = right.count.cmp(&left.count);
-        by_time
+        by_kind
+            .then(by_time)
             .then(by_count)
             .then_with(|| left.name.cmp(&right.name))
     });
@@ -116,9 +146,17 @@ async fn answer(query: Query) -> Result<Table> {
     ];
     columns.extend(Durations::range_columns());
     columns.push(Column::new("unfinished", Unit::Count).with_role(Role::Exception));
+    columns.push(Column::new("covered_ns", Unit::Duration).totalled(Total::None));
 
     let mut table = Table::with_columns(columns);
-    for slice in by_name(&query).await? {
+    let slices = by_name(&query).await?;
+    if let Some(first) = slices.iter().find(|slice| slice.is_summary) {
+        table.notes.push(format!(
+            "The tracer's own summaries come last, from {:?} on. They stand for no further work.",
+            first.name
+        ));
+    }
+    for slice in slices {
         let mut cells = cells![
             slice.name,
             slice.count,
@@ -127,6 +165,7 @@ async fn answer(query: Query) -> Result<Table> {
         ];
         cells.extend(slice.durations.range_cells());
         cells.push(slice.unfinished.into());
+        cells.push(slice.covered_ns.into());
         table.push(cells).row = slice.durations.longest_row;
     }
     Ok(table)
