@@ -161,3 +161,15 @@ pageTest("the flame graph zooms, searches and turns over", async (viewer, page) 
   await page.getByLabel("Direction").selectOption("Bottom-up");
   await names(0.1, 1, /^read\s+total 70 samples/);
 });
+
+pageTest("slices rank by the time that they cover, and a tracer's summaries come last", async (viewer) => {
+  const slice = (name, ts, dur, more) => ({ ph: "X", pid: 1, tid: 1, name, ts, dur, ...more });
+  const summary = slice("Total Source", 0, 9000, { tid: 2, args: { count: 1, "avg ms": 9 } });
+  await viewer.open(file("compile.json", [summary, slice("Source", 0, 4000), slice("Source", 500, 3000), slice("Backend", 4000, 5000)]));
+  await viewer.tab("Slices");
+  await viewer.shows(["name", "total", "covered"], [
+    ["Backend", "5.00 ms", "5.00 ms"],
+    ["Source", "7.00 ms", "4.00 ms"],
+    ["Total Source", "9.00 ms", "9.00 ms"],
+  ]);
+});

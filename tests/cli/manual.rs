@@ -55,6 +55,7 @@ pages! {
     format_chrome: "docs/formats/chrome.md",
     format_ctf: "docs/formats/ctf.md",
     format_kernel: "docs/formats/kernel.md",
+    format_ninja: "docs/formats/ninja.md",
     format_profiles: "docs/formats/profiles.md",
     #[cfg_attr(not(has_proc_sched), ignore = "needs a kernel with /proc/PID/sched")]
     format_scoreboard: "docs/formats/scoreboard.md",

@@ -115,6 +115,9 @@ fn compacted_steps_are_told_apart_even_if_their_ends_rise() {
         (200, 900, Some(60_200), "b"),
     ];
     assert_eq!(builds_of(7, &lines), ["old", "a b"]);
+
+    let waited = [(0, 200, Some(60_000), "a"), (200, 300, Some(0), "copy")];
+    assert_eq!(builds_of(7, &waited), ["a copy"]);
 }
 
 #[test]

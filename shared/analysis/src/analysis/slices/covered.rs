@@ -39,7 +39,7 @@ impl Overlaps {
         let cursors = lanes.map(|index| query.trace.rows(LaneId { track: id, index }, span));
         let mut rows = OrderedRows::new(cursors)?;
         let mut open_until_ns = FxHashMap::<StringId, i64>::default();
-        let mut rows_read = 0;
+        let mut rows_read = 0u64;
         while let Some((row, _)) = rows.next_row()? {
             if !row.has(Flags::UNFINISHED)
                 && let Some(inside) = row.span().intersection(span)
@@ -53,7 +53,7 @@ impl Overlaps {
                 *until_ns = inside.end_ns.max(*until_ns);
             }
             rows_read += 1;
-            if rows_read % ROWS_PER_PAUSE == 0 {
+            if rows_read.is_multiple_of(ROWS_PER_PAUSE) {
                 query.pause(ROWS_PER_PAUSE).await;
             }
         }

@@ -83,14 +83,22 @@ impl Divider<'_> {
     fn count_shuffled(&self, limit: usize) -> usize {
         let mut first_with_origin = FxHashMap::default();
         let mut run_start = 0;
+        let mut ends_in_run_ns = BTreeSet::new();
         let mut shuffled = 0;
         for index in 0..limit {
             if index > 0 && self.goes_back(index) {
                 run_start = index;
+                ends_in_run_ns.clear();
             }
-            if index > 0 && self.predates_the_step_before(index) {
+            let step = &self.steps[index];
+            // A step that waited for one of its run is in its place, whatever its mtime.
+            if index > 0
+                && self.predates_the_step_before(index)
+                && !follows(step.start_ns, &ends_in_run_ns)
+            {
                 shuffled = index + 1;
             }
+            ends_in_run_ns.insert(step.end_ns);
             if let Some(origin) = self.origins[index]
                 && *first_with_origin.entry(origin).or_insert(index) < run_start.max(shuffled)
             {
