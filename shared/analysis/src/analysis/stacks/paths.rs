@@ -8,6 +8,7 @@ use super::weighing::decimals_for;
 use super::{Function, Measure, Weighing};
 use crate::Result;
 use crate::analysis::Query;
+use crate::analysis::slices::Callers;
 use crate::model::{Flags, Frame, Number, OrderedRows, StackId, Track, TrackId, TrackKind};
 use crate::table::Unit;
 
@@ -77,6 +78,7 @@ impl Paths {
             Measure::Slices => query
                 .tracks(TrackKind::Slices)
                 .chain(query.tracks(TrackKind::AsyncSlices))
+                .filter(|(_, track)| !track.is_summary())
                 .collect(),
         };
         let is_in_units = measure.declared_unit_in(query.catalog()) != Unit::Count;
@@ -317,6 +319,7 @@ impl Paths {
                 .map(|lane| query.trace.rows(lane, query.span).clipped()),
         )?;
         let mut latest_in_lane = vec![root; track.lanes.len()];
+        let mut callers = Callers::new(track);
         let mut unfinished = 0;
         while let Some((row, cursor)) = rows.next_row()? {
             let lane = cursor.id().lane.index as usize;
@@ -324,8 +327,11 @@ impl Paths {
             let parent = if lane > 0 && track.lanes[lane].depth > 0 {
                 latest_in_lane[lane - 1]
             } else {
-                root
+                callers
+                    .lane_around(&row)
+                    .map_or(root, |lane| latest_in_lane[lane])
             };
+            callers.begin(lane, &row);
             let frame = Frame {
                 function: row.name_id(),
                 ..Frame::default()
