@@ -24,7 +24,8 @@ def main() -> None:
 
     spark.read.parquet(*map(str, out.glob("*/slices.parquet"))).createOrReplaceTempView("slices")
     query = Path(__file__).with_name("regressions.sql").read_text()
-    spark.sql(query.replace("'runs/*/slices.parquet'", "slices")).show(truncate=False)
+    query = query.replace("'runs/*/slices.parquet'", "slices").replace("DOUBLE[]", "ARRAY<DOUBLE>")
+    spark.sql(query).show(truncate=False)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 pub mod address_space;
+mod annex;
 pub mod compose;
 pub mod export;
 pub mod import;

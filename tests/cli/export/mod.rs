@@ -1,6 +1,8 @@
 //! Exports, each read back by a program that is not ours.
 
+mod edited;
 mod peers;
+mod round_trip;
 mod seapi;
 mod sql;
 

@@ -4,9 +4,14 @@ use std::path::Path;
 use std::process::Command;
 
 use serde_json::{Value, json};
+use tracewell::export;
+use tracewell::model::{Actor, Row, State, Trace, TrackKind};
+use tracewell::source::ScratchSpace;
+use tracewell::time::Span;
 
+use super::round_trip::{load, with_ranges};
 use super::{SLICES_NS, SYSCALLS_NS, convert, fixtures};
-use crate::support::{Run, Sandbox, reference};
+use crate::support::{Run, Sandbox, fixture, reference};
 
 /// Each question is an SQL expression that gives one value.
 fn ask_perfetto(file: &Path, questions: &[&str]) -> Vec<Value> {
@@ -67,5 +72,72 @@ fn perfetto_finds_our_slices_counters_flows_and_states() {
     for name in ["trace.json", "trace.pftrace"] {
         let export = convert(&sandbox, &fixtures(), name);
         assert_eq!(ask_perfetto(&export, &questions), expected, "{name}");
+    }
+}
+
+/// The total length of the rows of one kind for which `is_counted` holds, and their number.
+fn total_ns(trace: &Trace, kind: TrackKind, is_counted: impl Fn(&Row) -> bool) -> (i64, i64) {
+    let mut sum_ns = 0;
+    let mut count = 0;
+    for (id, track) in trace.catalog().tracks_of_kind(kind) {
+        for lane in track.lane_ids(id) {
+            let mut rows = trace.rows(lane, Span::ALL);
+            while let Some(row) = rows.next_row().unwrap() {
+                if is_counted(&row) {
+                    sum_ns += row.dur_ns;
+                    count += 1;
+                }
+            }
+        }
+    }
+    (sum_ns, count)
+}
+
+#[test]
+#[cfg_attr(
+    not(all(has_peer_drivers, has_perfetto)),
+    ignore = "needs ../shared/peers, then `tests/run install`"
+)]
+fn perfetto_finds_no_load_that_the_trace_lacks() {
+    // The engine gives -1 for what is still open, and draws that to the end of the trace.
+    let total = "select ifnull(sum(iif(dur < 0, trace_end() - ts, dur)), 0)";
+    let questions = [
+        &*format!("{total} from sched join thread using (utid) where tid != 0"),
+        &*format!(
+            "{total} from thread_state join thread using (utid) where tid != 0 and state in ('R', 'R+')"
+        ),
+        "select count(*) from sched join thread using (utid) where tid != 0",
+        "select count(*) from stats where value > 0 and severity != 'info'",
+    ];
+    let sandbox = Sandbox::new();
+
+    for (input, ranges) in [("export/gaps.txt", 2), ("kernel/task.data.zst", 1)] {
+        for trace in with_ranges(load(&[fixture(input)]), ranges) {
+            let is_load = |row: &Row| matches!(row.actor(), Actor::Task(_) | Actor::Other);
+            let (busy_ns, runs) = total_ns(&trace, TrackKind::Cpu, is_load);
+            let is_runnable = |row: &Row| row.state() == State::Runnable;
+            let (runnable_ns, waits) = total_ns(&trace, TrackKind::States, is_runnable);
+            for format in ["chrome", "perfetto"] {
+                let mut bytes = Vec::new();
+                let write = export::find(format).unwrap().write;
+                write(&trace, &mut bytes, &ScratchSpace::default()).unwrap();
+                let answers = ask_perfetto(&sandbox.write("export", bytes), &questions);
+
+                let what = format!(
+                    "{input} in {:?} as {format}: {answers:?}",
+                    trace.catalog().span
+                );
+                let [its_busy_ns, its_runnable_ns, its_runs, errors] =
+                    std::array::from_fn(|index| answers[index].as_i64().unwrap());
+                // The engine reads the times of ftrace text as doubles, so each row can be a nanosecond off.
+                assert!((its_busy_ns - busy_ns).abs() <= runs, "{what}: {busy_ns}");
+                assert!(
+                    its_runnable_ns <= runnable_ns + waits,
+                    "{what}: {runnable_ns}"
+                );
+                assert!(its_runs <= runs, "{what}: {runs}");
+                assert_eq!(errors, 0, "{what}");
+            }
+        }
     }
 }

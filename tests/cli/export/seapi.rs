@@ -1,5 +1,7 @@
 //! Our exports of a SEAPI recording against those of SEAPI's own converter.
 
+use std::path::PathBuf;
+
 use serde_json::{Value, json};
 
 use super::{convert, csv_rows};
@@ -55,4 +57,48 @@ fn seapis_btf_gives_the_totals_of_its_statistics() {
             ["count", "total"].map(|key| task[key].as_str().unwrap())
         );
     }
+}
+
+/// How many markers the exports of `input` have, as Chrome JSON, as BTF and for Qt Creator.
+fn markers(input: PathBuf) -> [usize; 3] {
+    let sandbox = Sandbox::new();
+    let inputs = [input];
+    [
+        ("trace.json", r#""ph":"i""#),
+        ("trace.btf", ",STI,"),
+        ("trace.qtd", "marker:"),
+    ]
+    .map(|(name, marker)| {
+        let text = std::fs::read_to_string(convert(&sandbox, &inputs, name)).unwrap();
+        text.matches(marker).count()
+    })
+}
+
+#[test]
+fn allocations_are_not_written_as_markers() {
+    let sandbox = Sandbox::new();
+    sandbox.write("run/pid-7/1.str", "malloc:size<64>(count)");
+    // A time, the type of a counter, the flags for a name and a value, the name's handle, and the value.
+    let live_blocks = |ts_ns: u64, count: f64| {
+        let name = 1u64.to_le_bytes();
+        [
+            &ts_ns.to_le_bytes()[..],
+            &[6, 0x24],
+            &name,
+            &count.to_le_bytes(),
+        ]
+        .concat()
+    };
+    let records = [live_blocks(1000, 3.0), live_blocks(2000, 1.0)].concat();
+    sandbox.write("run/pid-7/Memory/7.sea", records);
+    let input = sandbox.path("run");
+
+    assert_eq!(agent!["memory", input].json()[0]["live_bytes"], 64);
+    assert_eq!(markers(input), [0; 3]);
+}
+
+#[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
+fn a_recording_keeps_only_the_marker_that_its_program_set() {
+    assert_eq!(markers(corpus("upstream/sea/recording")), [1; 3]);
 }

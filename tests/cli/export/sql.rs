@@ -140,7 +140,7 @@ fn duckdb_finds_the_build_that_regressed_in_a_folder_of_exports() {
     let python = Path::new(env!("TEST_PYTHON_TOOLS")).join("bin/python3");
     let sandbox = Sandbox::new();
     let app = read("tests/fixtures/export/app.json");
-    for (build, load_us) in [("101", 2000), ("102", 2010), ("103", 2400), ("104", 2390)] {
+    for (build, load_us) in [("98", 2000), ("99", 2010), ("100", 2400), ("101", 2390)] {
         let input = sandbox.write(
             "app.json",
             app.replace("\"dur\": 2000", &format!("\"dur\": {load_us}")),
@@ -171,10 +171,10 @@ fn duckdb_finds_the_build_that_regressed_in_a_folder_of_exports() {
 
     assert_eq!(
         duckdb(&read("examples/regressions.sql")),
-        json!([["103", "load", 2_010_000, 2_400_000]])
+        json!([["100", "load", 2_010_000, 2_400_000]])
     );
     let totals =
-        "select count(*), sum(dur_ns), count(parent_id), min(name) from 'runs/101/slices.parquet'";
+        "select count(*), sum(dur_ns), count(parent_id), min(name) from 'runs/98/slices.parquet'";
     assert_eq!(duckdb(totals), json!([[7, SLICES_NS, 2, AWKWARD]]));
     assert_eq!(
         duckdb("select count(*), sum(value) from 'runs/*/counters.parquet'"),

@@ -22,6 +22,8 @@ use crate::support::{Run, Sandbox, assert_has, row};
 macro_rules! fixtures {
     ($($test:ident: $format:literal => $check:path,)*) => {
         const FORMATS_WITH_FIXTURES: &[&str] = &[$($format),*];
+        /// Each gives an input in one of the formats.
+        pub const INPUTS: &[fn(&Sandbox) -> std::path::PathBuf] = &[$($check),*];
         $(
             #[test]
             fn $test() {

@@ -4,13 +4,14 @@ use std::io::Write;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::edges::{Edge, each_edge, timed};
+use super::edges::{EVENT_KINDS, Edge, each_edge, shown};
 use super::labels::Texts;
 use super::schedule::Departures;
 use super::{Exporter, Omissions, omissions};
+use crate::annex::{self, BtfDetails, COPY, Tag};
 use crate::build::Leaving;
 use crate::model::{
-    Catalog, Flags, Number, Owner, RowId, StringId, TaskId, Trace, TrackKind, clocks,
+    Catalog, Number, Owner, RowId, StringId, TaskId, Trace, TrackId, TrackKind, clocks,
 };
 use crate::table::csv_error;
 use crate::{Error, Result};
@@ -23,17 +24,9 @@ pub const EXPORTER: Exporter = Exporter {
 };
 
 fn write(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
-    use TrackKind::{AsyncSlices, Counter, Cpu, Instants, Slices, Syscalls, Wakeups};
+    use TrackKind::{Counter, Cpu, Instants, Wakeups};
     let catalog = trace.catalog();
-    let carried = [
-        Slices,
-        AsyncSlices,
-        Syscalls,
-        Instants,
-        Counter,
-        Cpu,
-        Wakeups,
-    ];
+    let carried = [EVENT_KINDS.as_slice(), &[Cpu, Wakeups]].concat();
     write_header(catalog, out).map_err(Error::Write)?;
     let entities = entities(catalog);
     let mut events = Events {
@@ -44,9 +37,12 @@ fn write(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
         instances: FxHashMap::default(),
         open: FxHashMap::default(),
         last_cores: FxHashMap::default(),
+        signals: FxHashMap::default(),
     };
+    annex::each_entry(trace, &mut |entry| events.comment(annex::BTF_ENTRY, entry))?;
+    events.name_signals(catalog)?;
     let has_switches = catalog.has(Cpu);
-    each_edge(trace, timed(catalog, &carried), |edge| {
+    each_edge(trace, shown(catalog, &carried), |edge| {
         match edge.track.kind {
             Cpu => events.run(edge),
             Wakeups if has_switches => events.wakeup(edge),
@@ -57,9 +53,9 @@ fn write(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
         }
     })?;
     events.csv.flush().map_err(Error::Write)?;
-    let mut omissions = omissions::unless_timed(catalog, &carried);
+    let mut omissions = omissions::with_annex(catalog, &carried);
     omissions.push(
-        "BTF has no arguments, categories, processes or wakers, and one kind of wait".to_owned(),
+        "other tools will see no processes or wakers in BTF, and one kind of wait".to_owned(),
     );
     Ok(omissions)
 }
@@ -99,9 +95,55 @@ struct Events<'a> {
     /// The instance of each slice that is open.
     open: FxHashMap<RowId, u64>,
     last_cores: FxHashMap<Owner, &'a str>,
+    /// The name of each counter's signal.
+    signals: FxHashMap<TrackId, String>,
 }
 
 impl<'a> Events<'a> {
+    fn comment(&mut self, opening: &str, json: &[u8]) -> Result<()> {
+        self.csv
+            .write_record([opening.as_bytes(), json])
+            .map_err(|cause| Error::Write(csv_error(cause)))
+    }
+
+    /// BTF knows a signal only by its name. If an owner has two counters of one name, the second gets a number.
+    fn name_signals(&mut self, catalog: &Catalog) -> Result<()> {
+        let mut taken = FxHashSet::default();
+        for (id, track) in shown(catalog, &[TrackKind::Counter]) {
+            let source = self.entity(track.owner);
+            let mut name = track.name.clone();
+            while !taken.insert((source, name.clone())) {
+                name = format!("{name}#{}", id.0);
+            }
+            let signal = serde_json::json!([source, name, id.0.to_string()]);
+            self.comment(annex::BTF_SIGNAL, signal.to_string().as_bytes())?;
+            self.signals.insert(id, name);
+        }
+        Ok(())
+    }
+
+    /// The note of a runnable or a stimulus: its tag, and its category and arguments if it has any.
+    fn note(&mut self, edge: &Edge<'_>) -> Result<String> {
+        if edge.is_end {
+            return Ok(format!("{}{COPY}", annex::BTF_TAG));
+        }
+        let mut details = BtfDetails::default();
+        if edge.track.kind != TrackKind::Syscalls {
+            details.category = self.texts.get(edge.row.as_slice().category())?.to_string();
+        }
+        self.texts
+            .each_arg(edge.track, &edge.row, edge.args, &mut |key, value| {
+                details
+                    .args
+                    .insert(key.to_owned(), serde_json::json!(value));
+            })?;
+        let mut note = format!("{}{}", annex::BTF_TAG, Tag::of_beginning(edge));
+        if !details.category.is_empty() || !details.args.is_empty() {
+            note = format!("{note} {}", serde_json::json!(details));
+        }
+        Ok(note)
+    }
+
     fn entity(&self, owner: Owner) -> &'a str {
         self.entities.get(&owner).map_or("Trace", String::as_str)
     }
@@ -117,8 +159,7 @@ impl<'a> Events<'a> {
                 None => "start",
                 Some(_) => "resume",
             }
-        } else if row.has(Flags::UNFINISHED | Flags::CLIPPED) && !row.has(Flags::SWITCHED_OUT) {
-            // The trace ends here, but the run does not.
+        } else if self.departures.is_cut(row) {
             return Ok(());
         } else {
             match self.departures.after(row)? {
@@ -139,6 +180,11 @@ impl<'a> Events<'a> {
 
     fn wakeup(&mut self, edge: &Edge<'_>) -> Result<()> {
         let task = edge.track.owner;
+        if let Some(id) = task.task()
+            && !self.departures.is_followed(id, &edge.row)?
+        {
+            return Ok(());
+        }
         let line = Line {
             source: self.last_cores.get(&task).copied().unwrap_or("Core_0"),
             kind: "T",
@@ -154,10 +200,11 @@ impl<'a> Events<'a> {
             Number::Int(value) => value.to_string(),
             Number::Float(value) => format!("{value:?}"),
         };
+        let name = self.signals[&edge.id.lane.track].clone();
         let line = Line {
             source: self.entity(edge.track.owner),
             kind: "SIG",
-            target: &edge.track.name,
+            target: &name,
             event: "write",
             note: Some(&value),
             ..Line::default()
@@ -167,11 +214,13 @@ impl<'a> Events<'a> {
 
     fn instant(&mut self, edge: &Edge<'_>) -> Result<()> {
         let name = self.texts.get(edge.row.name_id())?;
+        let note = self.note(edge)?;
         let line = Line {
             source: self.entity(edge.track.owner),
             kind: "STI",
             target: &name,
             event: "trigger",
+            note: Some(&note),
             ..Line::default()
         };
         self.write(edge.ts_ns, line)
@@ -189,13 +238,14 @@ impl<'a> Events<'a> {
             (instance, "start")
         };
         let name = self.texts.get(edge.row.name_id())?;
+        let note = self.note(edge)?;
         let line = Line {
             source: self.entity(edge.track.owner),
             kind: "R",
             target: &name,
             instance,
             event,
-            note: None,
+            note: Some(&note),
         };
         self.write(edge.ts_ns, line)
     }

@@ -4,10 +4,20 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use crate::Result;
+use crate::build::heap::HEAP_TRACK;
 use crate::model::{
     Args, Catalog, Cursor, Flags, OrderedRows, Row, RowId, Trace, Track, TrackId, TrackKind,
 };
 use crate::time::Span;
+
+/// The kinds of track whose rows every timeline format has events for.
+pub const EVENT_KINDS: [TrackKind; 5] = [
+    TrackKind::Slices,
+    TrackKind::AsyncSlices,
+    TrackKind::Syscalls,
+    TrackKind::Instants,
+    TrackKind::Counter,
+];
 
 pub struct Edge<'a> {
     pub is_end: bool,
@@ -26,6 +36,19 @@ pub fn timed<'a>(
 ) -> impl Iterator<Item = (TrackId, &'a Track)> + Clone {
     let tracks = (0..).map(TrackId).zip(&catalog.tracks);
     tracks.filter(|(_, track)| kinds.contains(&track.kind) && catalog.is_timed(track))
+}
+
+/// As [`timed`], without the tracks of allocations, which other tools would show as markers that the program set.
+pub fn shown<'a>(
+    catalog: &'a Catalog,
+    kinds: &'a [TrackKind],
+) -> impl Iterator<Item = (TrackId, &'a Track)> + Clone {
+    timed(catalog, kinds).filter(|(_, track)| !is_heap(track))
+}
+
+/// True for a track whose instants are allocations and frees.
+pub fn is_heap(track: &Track) -> bool {
+    track.kind == TrackKind::Instants && track.name == HEAP_TRACK
 }
 
 /// For each lane of a track, the first lane of its pile. Slices of one pile nest; those of two may overlap.

@@ -95,8 +95,8 @@ impl Ids {
             return None;
         }
         Some(format!(
-            "process and thread ids that were missing, reused or out of range are made up, \
-             from {FIRST_MADE_UP} on ({count})"
+            "for other tools, process and thread ids that were missing, reused or out of range \
+             are made up, from {FIRST_MADE_UP} on ({count})"
         ))
     }
 }

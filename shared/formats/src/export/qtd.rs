@@ -5,7 +5,7 @@ use std::io::Write;
 
 use rustc_hash::FxHashMap;
 
-use super::edges::{Edge, each_row, timed};
+use super::edges::{EVENT_KINDS, Edge, each_row, shown};
 use super::labels::{Texts, is_seapi_frame};
 use super::{Exporter, Omissions, omissions};
 use crate::model::{Catalog, Number, StringId, Trace, TrackKind};
@@ -18,14 +18,6 @@ pub const EXPORTER: Exporter = Exporter {
     extensions: &[".qtd"],
     write: |trace, out, _| write(trace, out),
 };
-
-const CARRIED: [TrackKind; 5] = [
-    TrackKind::Slices,
-    TrackKind::AsyncSlices,
-    TrackKind::Syscalls,
-    TrackKind::Instants,
-    TrackKind::Counter,
-];
 
 /// What the rows of one entry in the list of events have in common.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -66,7 +58,7 @@ fn write(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
     let mut texts = Texts::new(trace);
     let mut print = |text: fmt::Arguments<'_>| writeln!(out, "{text}").map_err(Error::Write);
     let each_row = |visit: &mut dyn FnMut(&Edge<'_>) -> Result<()>| {
-        each_row(trace, timed(catalog, &CARRIED), visit)
+        each_row(trace, shown(catalog, &EVENT_KINDS), visit)
     };
 
     let span = catalog.span.unwrap_or(Span::new(0, 0));
@@ -137,7 +129,7 @@ fn write(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
         r#"</noteData><v8profile totalTime="0"/></trace>"#
     ))?;
 
-    let mut omissions = omissions::unless_timed(catalog, &CARRIED);
+    let mut omissions = omissions::unless_shown(catalog, &EVENT_KINDS);
     omissions.push(
         "a Qt Creator trace has no threads, and a slice that never ends lasts to the end of it"
             .to_owned(),

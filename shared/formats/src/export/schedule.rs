@@ -14,6 +14,8 @@ pub enum Change {
         prev: Actor,
         leaving: Leaving,
         next: Actor,
+        /// True if no switch happened, and this one only closes a run that the end of the trace cuts off.
+        is_cut: bool,
     },
     Wakeup {
         waker: Actor,
@@ -31,7 +33,7 @@ impl Change {
     }
 }
 
-/// Finds the state in which a run left its task.
+/// Looks up the states of tasks, so that switches and wakeups claim no more than the trace knows.
 pub struct Departures<'a> {
     trace: &'a Trace,
     states: FxHashMap<Owner, Vec<LaneId>>,
@@ -49,39 +51,56 @@ impl<'a> Departures<'a> {
         Self { trace, states }
     }
 
-    pub fn after(&self, run: &Row) -> Result<Leaving> {
-        let task = match run.as_cpu().actor() {
-            Actor::Task(task) if !run.has(Flags::PREEMPTED) => task,
-            _ => return Ok(Leaving::Preempted),
-        };
-        let exit_ns = self.trace.catalog().task(task).and_then(|task| task.end_ns);
-        if exit_ns.is_some_and(|exit_ns| exit_ns <= run.end_ns()) {
-            return Ok(Leaving::Dead);
-        }
+    fn state_at(&self, task: TaskId, ts_ns: i64) -> Result<Option<State>> {
         for &lane in self.states.get(&Owner::Task(task)).into_iter().flatten() {
-            let next = self.trace.row_at_or_before(lane, run.end_ns())?;
-            if next.is_some_and(|(_, next)| {
-                next.start_ns == run.end_ns() && next.as_state().state() == State::Blocked
-            }) {
-                return Ok(Leaving::Blocked);
+            if let Some((_, row)) = self.trace.row_at_or_before(lane, ts_ns)?
+                && (ts_ns < row.end_ns() || ts_ns == row.start_ns)
+            {
+                return Ok(Some(row.as_state().state()));
             }
         }
-        Ok(Leaving::Sleeping)
+        Ok(None)
     }
 
-    fn switch_after(&self, run: &Row, next: Actor) -> Result<Change> {
-        Ok(Change::Switch {
-            prev: run.as_cpu().actor(),
-            leaving: self.after(run)?,
-            next,
+    /// True if the run was still going on when the trace ended.
+    pub fn is_cut(&self, run: &Row) -> bool {
+        let span = self.trace.catalog().span;
+        span.is_some_and(|span| span.end_ns <= run.end_ns())
+            && run.has(Flags::UNFINISHED | Flags::CLIPPED)
+            && !run.has(Flags::SWITCHED_OUT)
+    }
+
+    /// How a run left its task. Other tools count a preempted task as runnable until its next run, so a task is only
+    /// said to be preempted if that is known.
+    pub fn after(&self, run: &Row) -> Result<Leaving> {
+        let task = match run.as_cpu().actor() {
+            Actor::Task(task) => task,
+            Actor::Other => return Ok(Leaving::Unknown),
+            _ => return Ok(Leaving::Preempted),
+        };
+        let next_state = self.state_at(task, run.end_ns())?;
+        let exit_ns = self.trace.catalog().task(task).and_then(|task| task.end_ns);
+        Ok(match next_state {
+            Some(State::Blocked) => Leaving::Blocked,
+            Some(State::Unsplit) => Leaving::Unknown,
+            _ if exit_ns.is_some_and(|exit_ns| exit_ns <= run.end_ns()) => Leaving::Dead,
+            _ if run.has(Flags::PREEMPTED) || self.is_cut(run) => Leaving::Preempted,
+            _ => Leaving::Sleeping,
         })
+    }
+
+    /// False for a wakeup after which the trace lost sight of the task. Other tools would count all of that time as
+    /// runnable.
+    pub fn is_followed(&self, task: TaskId, wakeup: &Row) -> Result<bool> {
+        let state = self.state_at(task, wakeup.start_ns)?;
+        Ok(matches!(state, Some(State::Runnable | State::Running)))
     }
 }
 
 /// Visits each change with its time and CPU, in time order.
 ///
 /// For example, a CPU runs `a` from 0 to 5, `b` from 5 to 8, and `c` from 10 on. That gives a switch from `a` to `b`
-/// at 5. Nothing is known from 8 to 10, so `b` switches to [`Actor::Other`] at 8, and that switches to `c` at 10.
+/// at 5. Nothing is known from 8 to 10, so `b` switches to [`Actor::Unknown`] at 8, and that switches to `c` at 10.
 pub fn each_change(trace: &Trace, visit: impl FnMut(i64, u32, Change) -> Result<()>) -> Result<()> {
     let catalog = trace.catalog();
     let mut cpu_tracks = catalog.tracks_of_kind(TrackKind::Cpu);
@@ -90,8 +109,8 @@ pub fn each_change(trace: &Trace, visit: impl FnMut(i64, u32, Change) -> Result<
     };
     let mut changes = Changes {
         departures: Departures::new(trace),
+        runs: FxHashMap::default(),
         ended: Vec::new(),
-        occupants: FxHashMap::default(),
         last_cpus: FxHashMap::default(),
         first_cpu,
         visit,
@@ -107,15 +126,15 @@ pub fn each_change(trace: &Trace, visit: impl FnMut(i64, u32, Change) -> Result<
         }
         Ok(())
     })?;
-    changes.finish()
+    changes.leave_for_gaps(i64::MAX)
 }
 
 struct Changes<'a, Visit> {
     departures: Departures<'a>,
+    /// The run that each CPU is in, or that it has just ended.
+    runs: FxHashMap<u32, Row>,
     /// The runs that have just ended, with their CPUs. If the next run begins at once, the two make one switch.
     ended: Vec<(u32, Row)>,
-    /// Who the last switch put on each CPU.
-    occupants: FxHashMap<u32, Actor>,
     last_cpus: FxHashMap<TaskId, u32>,
     /// A wakeup is put on this CPU if its waker's is not known.
     first_cpu: u32,
@@ -125,67 +144,70 @@ struct Changes<'a, Visit> {
 impl<Visit: FnMut(i64, u32, Change) -> Result<()>> Changes<'_, Visit> {
     /// Reports the runs that ended before `now_ns` and were not followed at once by another.
     fn leave_for_gaps(&mut self, now_ns: i64) -> Result<()> {
-        for (cpu, run) in self.ended.extract_if(.., |(_, run)| run.end_ns() < now_ns) {
-            if self.occupants.insert(cpu, Actor::Other) != Some(Actor::Other) {
-                let switch = self.departures.switch_after(&run, Actor::Other)?;
-                (self.visit)(run.end_ns(), cpu, switch)?;
+        while let Some(index) = self.ended.iter().position(|(_, run)| run.end_ns() < now_ns) {
+            let (cpu, run) = self.ended.remove(index);
+            if self.runs.get(&cpu) == Some(&run) {
+                self.runs.remove(&cpu);
+                self.switch(run.end_ns(), cpu, Some(run), Actor::Unknown)?;
             }
         }
         Ok(())
     }
 
     fn begin_run(&mut self, cpu: u32, run: &Row) -> Result<()> {
-        let next = match run.as_cpu().actor() {
-            Actor::Unknown => Actor::Other,
-            known => known,
-        };
-        let prev = match self.occupants.insert(cpu, next) {
-            Some(prev) => prev,
-            // A CPU that starts out idle needs no switch.
-            None if next == Actor::Idle => Actor::Idle,
-            None => Actor::Other,
-        };
+        let next = run.as_cpu().actor();
         if let Actor::Task(task) = next {
             self.last_cpus.insert(task, cpu);
         }
-        let position = self.ended.iter().position(|&(known, _)| known == cpu);
-        let last_run = position.map(|index| self.ended.swap_remove(index).1);
-        if prev == next && !last_run.is_some_and(|run| run.has(Flags::SWITCHED_OUT)) {
+        self.ended.retain(|&(known, _)| known != cpu);
+        let last_run = self.runs.insert(cpu, *run);
+        self.switch(run.start_ns, cpu, last_run, next)
+    }
+
+    /// `last_run` is `None` if nothing is known of the time before.
+    fn switch(&mut self, ts_ns: i64, cpu: u32, last_run: Option<Row>, next: Actor) -> Result<()> {
+        let prev = last_run.map_or(Actor::Unknown, |run| run.as_cpu().actor());
+        // Two sources that describe one CPU can give runs that overlap. The later run then ends the earlier one.
+        let finished = last_run.filter(|run| run.end_ns() == ts_ns);
+        let goes_on = prev == next && !finished.is_some_and(|run| run.has(Flags::SWITCHED_OUT));
+        if goes_on || !(is_load(prev) || is_load(next)) {
             return Ok(());
         }
-        let switch = match last_run {
-            Some(last_run) => self.departures.switch_after(&last_run, next)?,
-            None => Change::Switch {
-                prev,
-                leaving: Leaving::Preempted,
-                next,
-            },
+        let leaving = match finished {
+            Some(run) => self.departures.after(&run)?,
+            None if is_load(prev) => Leaving::Unknown,
+            None => Leaving::Preempted,
         };
-        (self.visit)(run.start_ns, cpu, switch)
+        let switch = Change::Switch {
+            prev,
+            leaving,
+            next,
+            is_cut: finished.is_some_and(|run| self.departures.is_cut(&run)),
+        };
+        (self.visit)(ts_ns, cpu, switch)
     }
 
     fn wake(&mut self, task: TaskId, wakeup: &Row) -> Result<()> {
-        let waker = wakeup.as_wakeup().waker();
+        if !self.departures.is_followed(task, wakeup)? {
+            return Ok(());
+        }
+        let waker = match wakeup.as_wakeup().waker() {
+            Actor::Unknown => Actor::Other,
+            known => known,
+        };
         let wakers_cpu = waker.task().and_then(|waker| self.last_cpus.get(&waker));
         let cpu = wakers_cpu.copied().unwrap_or(self.first_cpu);
         (self.visit)(wakeup.start_ns, cpu, Change::Wakeup { waker, task })
     }
-
-    /// The runs that are left were the last on their CPUs. One gets a switch only if the trace saw it end.
-    fn finish(mut self) -> Result<()> {
-        for (cpu, run) in self.ended {
-            let is_task = run.as_cpu().actor().task().is_some();
-            let is_cut_off = run.has(Flags::UNFINISHED | Flags::CLIPPED);
-            if run.has(Flags::SWITCHED_OUT) || (is_task && !is_cut_off) {
-                let switch = self.departures.switch_after(&run, Actor::Idle)?;
-                (self.visit)(run.end_ns(), cpu, switch)?;
-            }
-        }
-        Ok(())
-    }
 }
 
-/// The thread id and the name that Linux would give.
+/// True if a CPU is known to be busy while this actor has it.
+fn is_load(actor: Actor) -> bool {
+    matches!(actor, Actor::Task(_) | Actor::Other)
+}
+
+/// The thread id and the name that Linux would give. Other tools count every thread but the idle one as load, so a
+/// CPU of which nothing is known must be given to that.
 pub fn identify<'a>(actor: Actor, ids: &Ids, catalog: &'a Catalog) -> (i64, &'a str) {
     match actor {
         Actor::Task(task) => (
@@ -195,8 +217,8 @@ pub fn identify<'a>(actor: Actor, ids: &Ids, catalog: &'a Catalog) -> (i64, &'a 
                 .and_then(|task| task.name.as_deref())
                 .unwrap_or("<...>"),
         ),
-        Actor::Idle | Actor::Interrupt => (0, "swapper"),
-        Actor::Other | Actor::Unknown => (OTHER_TID, "other"),
+        Actor::Idle | Actor::Interrupt | Actor::Unknown => (0, "swapper"),
+        Actor::Other => (OTHER_TID, "other"),
     }
 }
 
@@ -208,10 +230,4 @@ pub fn linux_state(leaving: Leaving) -> (&'static str, i64) {
         Leaving::Blocked => ("D", 2),
         Leaving::Dead => ("X", 16),
     }
-}
-
-pub fn omission(catalog: &Catalog) -> Option<String> {
-    let message = "thread states are written as switches and wakeups, so other tools show an unsplit wait as sleep, \
-        and what else ran on a CPU as a thread named \"other\"; a new thread's first wait is left out";
-    catalog.has(TrackKind::Cpu).then(|| message.to_owned())
 }

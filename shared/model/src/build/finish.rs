@@ -75,7 +75,7 @@ impl Builder {
         }
         source.span = if is_timed { span } else { None };
         catalog.span = source.span;
-        catalog.sources.push(source);
+        catalog.sources.insert(0, source);
         Ok(Trace::new(catalog, BlockReader::of_scratch(scratch)))
     }
 }

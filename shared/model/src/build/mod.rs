@@ -90,6 +90,7 @@ mod pairing;
 mod pending;
 mod sched;
 mod short_logs;
+mod stored;
 mod tasks;
 
 use std::hash::{DefaultHasher, Hash, Hasher};

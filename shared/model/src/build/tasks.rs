@@ -15,7 +15,7 @@ pub(super) struct Tasks {
     by_pid: FxHashMap<i64, ProcessId>,
     /// The main thread of each process, which is the thread whose id is the process id.
     leaders: FxHashMap<ProcessId, TaskId>,
-    stat_columns: FxHashMap<String, u32>,
+    pub(super) stat_columns: FxHashMap<String, u32>,
 }
 
 /// What the builder must remember of a task between facts.

@@ -7,11 +7,12 @@ use std::io::Write;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::edges::{Edge, each_edge, each_row, never_ends, piles, timed};
+use super::edges::{Edge, each_edge, each_row, never_ends, piles, shown, timed};
 use super::ids::Ids;
 use super::labels::Texts;
 
 use super::{Exporter, Omissions, omissions, schedule};
+use crate::annex::{self, COPY, Tag};
 use crate::model::{Flags, Number, Owner, StackId, TaskId, Trace, TrackKind};
 use crate::sorting::Sorting;
 
@@ -27,7 +28,6 @@ pub const EXPORTER: Exporter = Exporter {
 const ON_THREADS: [TrackKind; 2] = [TrackKind::Slices, TrackKind::Syscalls];
 
 fn write(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
-    use TrackKind::{AsyncSlices, Counter, Cpu, FlowsOut, Instants, Samples, Slices, Syscalls};
     let catalog = trace.catalog();
     let ids = Ids::new(catalog, 0);
     let texts = Texts::new(trace);
@@ -41,6 +41,7 @@ fn write(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
         last_id: 0,
     };
     json.raw("{\"displayTimeUnit\":\"ns\",\"traceEvents\":[")?;
+    json.annex()?;
     json.metadata()?;
     json.thread_slices()?;
     json.async_slices()?;
@@ -51,20 +52,7 @@ fn write(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
     json.samples()?;
     json.system_trace()?;
     json.raw("}\n")?;
-    let carried = [
-        Slices,
-        AsyncSlices,
-        Syscalls,
-        Instants,
-        Counter,
-        FlowsOut,
-        Samples,
-        Cpu,
-    ];
-    let mut omissions = omissions::unless_timed(catalog, &carried);
-    omissions.extend(json.ids.omission());
-    omissions.extend(schedule::omission(catalog));
-    Ok(omissions)
+    Ok(omissions::of_chrome_and_perfetto(catalog, &json.ids))
 }
 
 struct Json<'a> {
@@ -81,6 +69,19 @@ struct Json<'a> {
 }
 
 impl Json<'_> {
+    fn annex(&mut self) -> Result<()> {
+        annex::each_entry(self.trace, &mut |entry| {
+            self.open()
+                .member("ph", "M")
+                .member("name", annex::JSON_ENTRY)
+                .member("pid", &0)
+                .key("args")
+                .line
+                .extend(entry);
+            self.end()
+        })
+    }
+
     fn metadata(&mut self) -> Result<()> {
         let catalog = self.trace.catalog();
         for (owner, _, name) in self.ids.processes.clone() {
@@ -112,11 +113,13 @@ impl Json<'_> {
         if let Some(name) = name {
             self.start("M", &format!("{kind}_name"), owner)
                 .member("args", &serde_json::json!({ "name": name }))
+                .tag(COPY)
                 .end()?;
         }
         if let Some(sort_index) = sort_index {
             self.start("M", &format!("{kind}_sort_index"), owner)
                 .member("args", &serde_json::json!({ "sort_index": sort_index }))
+                .tag(COPY)
                 .end()?;
         }
         Ok(())
@@ -152,9 +155,11 @@ impl Json<'_> {
             open_until.push(end_ns);
             if has_end {
                 self.start_row("X", edge, edge.ts_ns)?
-                    .time("dur", edge.row.dur_ns);
+                    .time("dur", edge.row.dur_ns)
+                    .tag(Tag::of_whole(edge));
             } else {
-                self.start_row("B", edge, edge.ts_ns)?;
+                self.start_row("B", edge, edge.ts_ns)?
+                    .tag(Tag::of_beginning(edge));
             }
             return self.end_with_args(edge);
         }
@@ -193,14 +198,14 @@ impl Json<'_> {
         self.line.extend(itoa::Buffer::new().format(id).as_bytes());
         self.line.extend(b"\"}");
         if phase == "b" {
-            self.end_with_args(edge)
+            self.tag(Tag::of_beginning(edge)).end_with_args(edge)
         } else {
-            self.end()
+            self.tag(COPY).end()
         }
     }
 
     fn instants(&mut self) -> Result<()> {
-        for (id, track) in timed(self.trace.catalog(), &[TrackKind::Instants]) {
+        for (id, track) in shown(self.trace.catalog(), &[TrackKind::Instants]) {
             let scope = match track.owner {
                 Owner::Task(_) => "t",
                 Owner::Global => "g",
@@ -209,6 +214,7 @@ impl Json<'_> {
             each_row(self.trace, [(id, track)], |edge| {
                 self.start_row("i", edge, edge.ts_ns)?
                     .member("s", scope)
+                    .tag(Tag::of_beginning(edge))
                     .end_with_args(edge)
             })?;
         }
@@ -220,12 +226,13 @@ impl Json<'_> {
         let mut named = FxHashSet::default();
         for (id, track) in timed(self.trace.catalog(), &[TrackKind::Counter]) {
             let is_repeat = !named.insert((self.ids.pid(track.owner), &track.name));
-            let tag = is_repeat.then(|| format!("{}.{}", self.ids.tid(track.owner), id.0));
+            let suffix = is_repeat.then(|| format!("{}.{}", self.ids.tid(track.owner), id.0));
             each_row(self.trace, [(id, track)], |edge| {
                 self.start("C", &track.name, track.owner)
-                    .time("ts", edge.ts_ns);
-                if let Some(tag) = &tag {
-                    self.member("id", tag);
+                    .time("ts", edge.ts_ns)
+                    .tag(Tag::of_whole(edge));
+                if let Some(suffix) = &suffix {
+                    self.member("id", suffix);
                 }
                 self.key("args").line.extend(b"{\"value\":");
                 match edge.row.as_counter().number() {
@@ -249,6 +256,7 @@ impl Json<'_> {
                     .member("cat", "flow")
                     .member("id", &id)
                     .time("ts", row.start_ns)
+                    .tag(COPY)
                     .end()?;
                 self.start("f", &name, Owner::Task(row.as_flow().other_task()))
                     .member("cat", "flow")
@@ -256,7 +264,7 @@ impl Json<'_> {
                 if !row.has(Flags::BINDS_TO_NEXT) {
                     self.member("bp", "e");
                 }
-                self.time("ts", row.as_flow().other_ns()).end()
+                self.time("ts", row.as_flow().other_ns()).tag(COPY).end()
             })?;
         }
         Ok(())
@@ -286,6 +294,7 @@ impl Json<'_> {
                         .time("ts", edge.ts_ns)
                         .member("sf", &sample.stack().0)
                         .member("weight", &1)
+                        .tag(COPY)
                         .end()?;
                 }
                 Ok(())
@@ -320,7 +329,8 @@ impl Json<'_> {
         if !catalog.has(TrackKind::Cpu) {
             return Ok(());
         }
-        self.raw(",\"systemTraceEvents\":\"# tracer: nop\\n")?;
+        self.raw(",\"systemTraceEvents\":\"")?;
+        self.raw(annex::JSON_SYSTEM_TRACE)?;
         let mut text = Vec::new();
         schedule::each_change(self.trace, |ts_ns, cpu, change| {
             text.clear();

@@ -1,6 +1,9 @@
 //! Builds the JSON object of one event in a buffer, a member at a time, and writes it out.
 
+use std::fmt::Display;
+
 use super::Json;
+use crate::annex::JSON_TAG;
 use crate::export::edges::Edge;
 use crate::model::Owner;
 use crate::{Error, Result};
@@ -46,6 +49,10 @@ impl Json<'_> {
         let pid = self.ids.pid(owner);
         let tid = self.ids.tid(owner);
         self.member("pid", &pid).member("tid", &tid)
+    }
+
+    pub(super) fn tag(&mut self, tag: impl Display) -> &mut Self {
+        self.member(JSON_TAG, &format_args!("{tag}"))
     }
 
     /// Writes a time as microseconds with three decimals, so that no float is involved.

@@ -8,11 +8,12 @@ use std::io::Write;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::packets::Packets;
-use super::edges::{Edge, each_edge, each_row, never_ends, piles, timed};
+use super::edges::{EVENT_KINDS, Edge, each_edge, each_row, never_ends, piles, shown, timed};
 use super::ids::Ids;
 use super::labels::{SYSCALL_CATEGORY, Texts};
-use super::{Exporter, Omissions, omissions, schedule};
+use super::{Exporter, Omissions, omissions};
 use crate::Result;
+use crate::annex::{self, Tag};
 use crate::event::Value;
 use crate::import::perfetto::schema::{
     annotation, counter, event, interned, legacy, packet, process, thread, track,
@@ -28,7 +29,7 @@ pub const EXPORTER: Exporter = Exporter {
 };
 
 fn write(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
-    use TrackKind::{AsyncSlices, Counter, Cpu, FlowsOut, Instants, Samples, Slices, Syscalls};
+    use TrackKind::{FlowsOut, Instants, Slices};
     let catalog = trace.catalog();
     let ids = Ids::new(catalog, 1);
     let texts = Texts::new(trace);
@@ -42,9 +43,14 @@ fn write(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
         last_uuid: 0,
     };
     events.describe_owners()?;
+    annex::each_entry(trace, &mut |entry| {
+        events
+            .packets
+            .write(None, packet::ANNEX_ENTRY, |field| field.0.extend(entry))
+    })?;
     // A thread's main instants, and one track of its main slices, go on the track of the thread itself.
     let mut has_own_slices = FxHashSet::default();
-    for (id, track) in timed(catalog, &[Slices, AsyncSlices, Syscalls, Instants, Counter]) {
+    for (id, track) in shown(catalog, &EVENT_KINDS) {
         let is_main = track.name.is_empty() && track.owner.task().is_some();
         let is_owners = match track.kind {
             Instants if is_main => true,
@@ -64,19 +70,7 @@ fn write(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
     system::write_samples(&mut events)?;
     system::write_schedule(&mut events)?;
 
-    let carried = [
-        Slices,
-        AsyncSlices,
-        Syscalls,
-        Instants,
-        Counter,
-        FlowsOut,
-        Samples,
-        Cpu,
-    ];
-    let mut omissions = omissions::unless_timed(catalog, &carried);
-    omissions.extend(events.ids.omission());
-    omissions.extend(schedule::omission(catalog));
+    let mut omissions = omissions::of_chrome_and_perfetto(catalog, &events.ids);
     if catalog.span.is_some_and(|span| span.start_ns < 0) {
         let message = "Perfetto drops events before time zero; move them with --clock-offset";
         omissions.push(message.to_owned());
@@ -240,6 +234,9 @@ impl Events<'_> {
                 )
             }
         };
+        if !edge.is_end {
+            self.packets.tag_next(Tag::of_beginning(edge));
+        }
         self.packets
             .write(Some(edge.ts_ns), packet::TRACK_EVENT, |event| {
                 event.uint(event::TRACK, uuid).0.extend(&fields.0);

@@ -4,6 +4,7 @@ use std::io::Write;
 
 use rustc_hash::FxHashSet;
 
+use crate::annex::Tag;
 use crate::import::perfetto::schema::packet;
 use crate::model::StringId;
 use crate::protobuf::Writer;
@@ -25,6 +26,8 @@ pub(super) struct Packets<'a> {
     to_intern: Writer,
     /// The entries that the sequence has, each as a field of `InternedData` and an id.
     interned: FxHashSet<(u32, u64)>,
+    /// The tag of the next packet. If it is empty, that packet is a copy for other tools.
+    tag: Vec<u8>,
 }
 
 impl<'a> Packets<'a> {
@@ -36,6 +39,7 @@ impl<'a> Packets<'a> {
             is_sequence_new: true,
             to_intern: Writer::default(),
             interned: FxHashSet::default(),
+            tag: Vec::new(),
         }
     }
 
@@ -65,6 +69,11 @@ impl<'a> Packets<'a> {
         self.intern(kind, id.0, |entry| _ = entry.bytes(ENTRY_TEXT, text))
     }
 
+    pub fn tag_next(&mut self, tag: Tag) {
+        // Writing to memory cannot fail.
+        _ = write!(self.tag, "{tag}");
+    }
+
     #[inline]
     pub fn write(
         &mut self,
@@ -89,7 +98,10 @@ impl<'a> Packets<'a> {
                 packet.bytes(packet::INTERNED_DATA, &self.to_intern.0);
                 self.to_intern.clear();
             }
-            packet.message(kind, fill);
+            packet
+                .message(kind, fill)
+                .bytes(packet::ANNEX_TAG, &self.tag);
+            self.tag.clear();
         });
         self.out.write_all(&self.buffer.0).map_err(Error::Write)
     }

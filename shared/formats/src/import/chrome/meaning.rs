@@ -3,11 +3,13 @@
 use std::fmt::Write;
 
 use super::document::Visitor;
+use super::exported::{self, Exported};
 use super::names::Names;
 use super::record::Record;
 use super::samples::Samples;
 use super::scan;
 use super::threads::Threads;
+use crate::annex::{COPY, JSON_TAG, TaggedEvent};
 use crate::build::{Builder, FlowPhase, Label};
 use crate::event::Value;
 use crate::import::Options;
@@ -22,6 +24,7 @@ pub struct Meaning<'a> {
     threads: Threads,
     samples: Samples,
     names: Names,
+    exported: Exported,
     args: ArgsWriter,
     counter_name: String,
     /// How many events that are not samples have a stack.
@@ -41,6 +44,8 @@ struct More<'a> {
     flows_out: bool,
     colour: &'a [u8],
     has_stack: bool,
+    /// Set in our own exports.
+    tag: Option<&'a [u8]>,
 }
 
 impl<'a> More<'a> {
@@ -64,6 +69,7 @@ impl<'a> More<'a> {
                 b"flow_out" => more.flows_out = word == b"true",
                 b"sf" | b"stack" => more.has_stack = true,
                 b"cname" => more.colour = value,
+                _ if key == JSON_TAG.as_bytes() => more.tag = Some(word),
                 _ => {}
             }
         });
@@ -71,11 +77,27 @@ impl<'a> More<'a> {
     }
 }
 
+fn parse_number(json: &[u8]) -> Option<Number> {
+    if let Some(integer) = scan::integer(json) {
+        return Some(Number::Int(integer));
+    }
+    let text = std::str::from_utf8(scan::unquoted(json)).ok()?;
+    text.parse().ok().map(Number::Float)
+}
+
 impl Visitor for Meaning<'_> {
     fn event(&mut self, record: &Record, bytes: &[u8], offset: u64) {
         let position = Position::Byte(offset + record.whole.start() as u64);
         // Some writers end the array with `{}`, to follow the last comma.
         if record.phase == 0 && scan::members(record.whole.of(bytes)).next().is_none() {
+            return;
+        }
+        if exported::is_entry(record, bytes) {
+            let entry = record.args.of(bytes);
+            let annex = &mut self.exported.annex;
+            return annex.entry(entry, position, &mut self.threads, self.trace);
+        }
+        if self.exported.annex.has_annex() && self.tagged(record, bytes, position).is_some() {
             return;
         }
         self.trace.count_events(1);
@@ -99,6 +121,9 @@ impl Visitor for Meaning<'_> {
     }
 
     fn member(&mut self, key: &[u8], value: &[u8]) {
+        if self.exported.holds_back(key, value) {
+            return;
+        }
         match key {
             b"stackFrames" => self.samples.set_frames(value),
             b"samples" => {
@@ -118,6 +143,7 @@ impl<'a> Meaning<'a> {
             threads: Threads::default(),
             samples: Samples::new(&options.scratch),
             names: Names::default(),
+            exported: Exported::default(),
             args: ArgsWriter::default(),
             counter_name: String::new(),
             unread_stacks: 0,
@@ -125,6 +151,9 @@ impl<'a> Meaning<'a> {
     }
 
     pub fn finish(mut self) -> Result<()> {
+        for (key, value) in self.exported.release() {
+            self.member(&key, &value);
+        }
         if self.unread_stacks > 0 {
             let note = format!(
                 "Stacks of events that are not samples are not read: {}.",
@@ -133,6 +162,33 @@ impl<'a> Meaning<'a> {
             self.trace.source().notes.push(note);
         }
         self.samples.report(&mut self.threads, self.trace)
+    }
+
+    /// Reads an event of one of our own exports. Returns `None` for any other event.
+    fn tagged(&mut self, record: &Record, bytes: &[u8], position: Position) -> Option<()> {
+        let more = More::of(record, bytes);
+        let tag = more.tag?;
+        if tag == COPY.as_bytes() {
+            return Some(());
+        }
+        let label = Label {
+            name: self.names.id(record.name.of(bytes), self.trace),
+            category: self.names.id(record.category.of(bytes), self.trace),
+        };
+        self.pack_args(record, bytes, &more);
+        let number = match record.phase {
+            b'C' => scan::member(record.args.of(bytes), "value").and_then(parse_number),
+            _ => None,
+        };
+        let event = TaggedEvent {
+            ts_ns: record.ts_ns?,
+            dur_ns: record.dur_ns,
+            label,
+            number,
+            args: self.args.args(),
+        };
+        self.exported.annex.event(tag, &event, position, self.trace);
+        Some(())
     }
 
     #[inline]
@@ -291,14 +347,7 @@ impl<'a> Meaning<'a> {
     ) {
         let owner = Owner::Process(self.threads.process(record, bytes, self.trace));
         for (series, value) in scan::members(record.args.of(bytes)) {
-            let float = || {
-                std::str::from_utf8(scan::unquoted(value))
-                    .ok()?
-                    .parse()
-                    .ok()
-                    .map(Number::Float)
-            };
-            let Some(number) = scan::integer(value).map(Number::Int).or_else(float) else {
+            let Some(number) = parse_number(value) else {
                 self.trace.warn(
                     WarningKind::Damaged,
                     position,

@@ -1,6 +1,7 @@
 //! Chrome's Trace Event Format: an array of events, an object that holds one, or one event a line.
 
 mod document;
+mod exported;
 mod meaning;
 mod members;
 mod names;

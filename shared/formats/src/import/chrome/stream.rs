@@ -2,8 +2,10 @@
 //! members.
 
 use super::document::{self, Visitor};
+use super::exported;
 use super::record::{Id, Record, parse_record};
 use super::scan::{self, Scanner};
+use crate::annex::JSON_TAG;
 use crate::build::{SortedRecords, Sorter};
 use crate::event::{Event, EventStream, Fields, Value};
 use crate::import::Files;
@@ -36,7 +38,9 @@ fn time_of(record: &Record) -> Option<i64> {
 
 impl Visitor for Sorter {
     fn event(&mut self, record: &Record, bytes: &[u8], _: u64) {
-        if scan::members(record.whole.of(bytes)).next().is_some() {
+        if scan::members(record.whole.of(bytes)).next().is_some()
+            && !exported::is_entry(record, bytes)
+        {
             self.push(time_of(record).unwrap_or(i64::MIN), record.whole.of(bytes));
         }
     }
@@ -83,7 +87,7 @@ impl EventStream for Records {
         let is_shown_elsewhere = |key: &[u8]| match key {
             b"pid" => matches!(self.record.pid, Id::Number(_)),
             b"tid" => matches!(self.record.tid, Id::Number(_)),
-            _ => matches!(key, b"name" | b"ts" | b"dur" | b"args"),
+            _ => matches!(key, b"name" | b"ts" | b"dur" | b"args") || key == JSON_TAG.as_bytes(),
         };
         let value = |json| {
             serde_json::from_slice::<serde_json::Value>(json)

@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::record::{Id, Record};
 use super::scan;
+use crate::annex::Identities;
 use crate::build::Builder;
 use crate::model::{ProcessId, StringId, TaskId};
 
@@ -44,9 +45,23 @@ pub struct Threads {
     last: Option<(i64, i64, TaskId)>,
 }
 
+impl Identities for Threads {
+    fn process_with_id(&mut self, pid: i64, trace: &mut Builder) -> ProcessId {
+        self.process_with_key(Key::Number(pid), trace)
+    }
+
+    fn task_with_ids(&mut self, pid: i64, tid: i64, trace: &mut Builder) -> TaskId {
+        self.task_with_key((Key::Number(pid), Key::Number(tid)), trace)
+    }
+}
+
 impl Threads {
     pub fn process(&mut self, record: &Record, bytes: &[u8], trace: &mut Builder) -> ProcessId {
         let key = Key::of(record.pid, bytes, trace);
+        self.process_with_key(key, trace)
+    }
+
+    fn process_with_key(&mut self, key: Key, trace: &mut Builder) -> ProcessId {
         *self.processes.entry(key).or_insert_with(|| {
             let (pid, name) = key.number_and_name(trace);
             let process = trace.add_process(pid);
@@ -82,11 +97,15 @@ impl Threads {
             Key::of(record.pid, bytes, trace),
             Key::of(tid, bytes, trace),
         );
+        self.task_with_key(key, trace)
+    }
+
+    fn task_with_key(&mut self, key: (Key, Key), trace: &mut Builder) -> TaskId {
         if let Some(&known) = self.tasks.get(&key) {
             return known;
         }
 
-        let process = self.process(record, bytes, trace);
+        let process = self.process_with_key(key.0, trace);
         let (tid, name) = key.1.number_and_name(trace);
         let task = trace.add_task(tid, Some(process));
         trace.task_mut(task).name = name;

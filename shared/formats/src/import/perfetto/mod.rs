@@ -26,6 +26,7 @@ use self::schema::packet;
 use self::sequence::Sequence;
 use self::tracks::Tracks;
 use super::{Files, Format};
+use crate::annex::{COPY, Restorer};
 use crate::build::Builder;
 use crate::model::{ArgsWriter, Loss};
 use crate::protobuf::{Field, Message, Wire};
@@ -131,7 +132,9 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     let mut system = system::System::default();
     let mut ftrace = ftrace::Ftrace::new(files.options);
     packets::each(files.first(), |packet, _| {
-        let is_local = || !packet.is_set(packet::MACHINE_ID);
+        // Our own exports describe their tracks in their annex.
+        let is_local =
+            || !packet.is_set(packet::MACHINE_ID) && packet.field(packet::ANNEX_TAG).is_none();
         for field in packet.clone() {
             match field.number {
                 packet::CLOCK_SNAPSHOT if is_local() => clocks.add_snapshot(&field.message()),
@@ -157,6 +160,7 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
         clocks,
         tracks,
         ftrace,
+        annex: Restorer::default(),
         args: ArgsWriter::default(),
         has_typed_args: false,
     };
@@ -185,6 +189,7 @@ struct Reader<'a> {
     clocks: Clocks,
     tracks: Tracks,
     ftrace: ftrace::Ftrace,
+    annex: Restorer,
     args: ArgsWriter,
     has_typed_args: bool,
 }
@@ -202,6 +207,8 @@ struct Envelope<'a> {
     defaults: Option<Message<'a>>,
     interned: Option<Message<'a>>,
     data: Option<Field<'a>>,
+    /// Set in our own exports.
+    tag: Option<&'a [u8]>,
 }
 
 impl<'a> Envelope<'a> {
@@ -220,6 +227,7 @@ impl<'a> Envelope<'a> {
                 packet::MACHINE_ID => envelope.is_remote = field.value != 0,
                 packet::DEFAULTS => envelope.defaults = Some(field.message()),
                 packet::INTERNED_DATA => envelope.interned = Some(field.message()),
+                packet::ANNEX_TAG => envelope.tag = Some(field.bytes),
                 _ if field.wire == Wire::Sized => envelope.data = Some(field),
                 _ => {}
             }
@@ -275,6 +283,16 @@ impl Reader<'_> {
         }
         if let Some(interned) = &envelope.interned {
             sequence.intern(interned, self.trace);
+        }
+        if let Some((tag, data)) = envelope.tag.zip(envelope.data) {
+            if data.number == packet::ANNEX_ENTRY {
+                self.annex
+                    .entry(data.bytes, position, &mut self.tracks, self.trace);
+            } else if tag != COPY.as_bytes() {
+                let ts_ns = envelope.timestamp.unwrap_or(0) as i64;
+                self.tagged_event(data.message(), tag, ts_ns, sequence, position);
+            }
+            return;
         }
         if let Some(data) = envelope.data
             && data.number == packet::CLOCK_SNAPSHOT

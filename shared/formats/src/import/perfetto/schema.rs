@@ -26,6 +26,10 @@ pub mod packet {
     pub const FIRST_ON_SEQUENCE: u32 = 87;
     pub const MACHINE_ID: u32 = 98;
     pub const ZSTD_COMPRESSED: u32 = 133;
+    /// These two are our own, and lie above the numbers that Perfetto keeps for extensions. Every packet of our exports
+    /// has a tag.
+    pub const ANNEX_ENTRY: u32 = 2040;
+    pub const ANNEX_TAG: u32 = 2041;
 
     pub const FLAG_STATE_CLEARED: u64 = 1;
     pub const FLAG_NEEDS_STATE: u64 = 2;

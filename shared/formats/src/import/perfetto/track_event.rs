@@ -3,6 +3,7 @@
 use super::schema::{event, interned, legacy, snapshot};
 use super::sequence::Sequence;
 use super::{Reader, annotations};
+use crate::annex::TaggedEvent;
 use crate::build::{FlowPhase, Label};
 use crate::model::{Args, Number, Owner, StringId, TaskId, TrackKind};
 use crate::protobuf::{Message, Wire};
@@ -59,6 +60,30 @@ impl Reader<'_> {
             self.flows(message, place, event.label.name, sequence);
         }
         Some(())
+    }
+
+    /// An event of one of our own exports.
+    pub(super) fn tagged_event(
+        &mut self,
+        message: Message<'_>,
+        tag: &[u8],
+        ts_ns: i64,
+        sequence: &mut Sequence,
+        position: Position,
+    ) {
+        let Some(parsed) = self.parse(message, sequence) else {
+            self.trace
+                .warn(WarningKind::Damaged, position, "skipped a damaged packet");
+            return;
+        };
+        let event = TaggedEvent {
+            ts_ns,
+            dur_ns: None,
+            label: parsed.label,
+            number: parsed.value,
+            args: self.args.args(),
+        };
+        self.annex.event(tag, &event, position, self.trace);
     }
 
     pub(super) fn legacy_time(&self, micros: i64) -> Option<i64> {

@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::schema::{counter, process, thread, track};
+use crate::annex::Identities;
 use crate::build::Builder;
 use crate::model::{Owner, ProcessId, TaskId, TrackId, TrackKind};
 use crate::protobuf::Message;
@@ -33,6 +34,16 @@ struct Descriptor {
 pub struct Tracks {
     descriptors: FxHashMap<u64, Descriptor>,
     tasks: FxHashMap<(i64, i64), TaskId>,
+}
+
+impl Identities for Tracks {
+    fn process_with_id(&mut self, pid: i64, trace: &mut Builder) -> ProcessId {
+        trace.process(pid)
+    }
+
+    fn task_with_ids(&mut self, pid: i64, tid: i64, trace: &mut Builder) -> TaskId {
+        self.task(pid, tid, trace)
+    }
 }
 
 impl Tracks {

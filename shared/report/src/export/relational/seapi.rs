@@ -6,9 +6,8 @@ use serde_json::json;
 use super::Type::{Integer, Json, Text};
 use super::{Relation, Sink, data};
 use crate::Result;
-use crate::build::heap::HEAP_TRACK;
 use crate::event::{Fields, Value};
-use crate::export::edges::{Edge, each_row, never_ends, timed};
+use crate::export::edges::{Edge, each_row, is_heap, never_ends, timed};
 use crate::export::labels::{Texts, is_seapi_frame};
 use crate::export::schedule::{self, Change};
 use crate::model::{Actor, Catalog, Owner, Row, Trace, Track, TrackKind};
@@ -113,8 +112,7 @@ fn tasks(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
     let catalog = trace.catalog();
     let mut texts = Texts::new(trace);
     for (id, track) in timed(catalog, &[Slices, AsyncSlices, Instants, Counter]) {
-        let is_heap = track.kind == Instants && track.name == HEAP_TRACK;
-        if !is_heap {
+        if !is_heap(track) {
             each_row(trace, [(id, track)], |edge| {
                 task(catalog, edge, &mut texts, sink)
             })?;
@@ -261,6 +259,7 @@ fn switches(trace: &Trace, sink: &mut Sink<'_>) -> Result<()> {
             prev,
             leaving,
             next,
+            is_cut: false,
         } = change
         else {
             return Ok(());

@@ -3,10 +3,13 @@
 //! Tasks and interrupts are threads, runnables are slices, and signals are counters. Any other
 //! event is an instant.
 
+mod exported;
+
 use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
 
+use self::exported::Exported;
 use super::{Files, Format};
 use crate::build::{Builder, Leaving, WakePhase};
 use crate::model::{Actor, Args, ArgsWriter, Number, Owner, StringId, TaskId, TrackKind};
@@ -36,6 +39,15 @@ struct Line<'a> {
     instance: i64,
     event: &'a str,
     note: &'a str,
+}
+
+impl Line<'_> {
+    /// The value that a signal is given.
+    fn number(&self) -> Option<Number> {
+        let note = self.note.trim();
+        let integer = note.parse().map(Number::Int);
+        integer.or_else(|_| note.parse().map(Number::Float)).ok()
+    }
 }
 
 /// Events may give numbers in place of the names of entities and types.
@@ -138,6 +150,7 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     let mut record = csv::ByteRecord::new();
     let mut entities = Entities::default();
     let mut mappings = Mappings::default();
+    let mut exported = Exported::default();
     while csv
         .read_byte_record(&mut record)
         .map_err(|cause| input.read_error(cause.into()))?
@@ -149,12 +162,13 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
             String::from_utf8_lossy(record.get(index).unwrap_or_default())
         });
         let columns = columns.each_ref().map(|column| &**column);
+        let position = Position::Line(record.position().map_or(0, csv::Position::line));
         if columns[0].starts_with('#') {
+            exported.comment(columns[0], columns[1], position, trace);
             mappings.read(columns[0]);
             continue;
         }
         let Some(line) = parse_line(columns, scale, &mappings) else {
-            let position = Position::Line(record.position().map_or(0, csv::Position::line));
             trace.warn(
                 WarningKind::Damaged,
                 position,
@@ -162,6 +176,9 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
             );
             continue;
         };
+        if exported.line(&line, position, trace).is_some() {
+            continue;
+        }
         trace.count_events(1);
         trace.include_time(line.ts_ns);
         if entities.report(&line, trace).is_none() {
@@ -244,12 +261,7 @@ impl Entities {
             // A runnable is suspended and resumed with its task, whose states already show that.
             ("R", "suspend" | "resume") => {}
             ("SIG", "write") => {
-                let note = line.note.trim();
-                let value = note
-                    .parse()
-                    .map(Number::Int)
-                    .or_else(|_| note.parse().map(Number::Float))
-                    .ok()?;
+                let value = line.number()?;
                 // A signal is one value, whichever task writes it. Only our own export has one for
                 // each thread.
                 let owner = match self.owner(line, trace) {

@@ -1,0 +1,189 @@
+//! A trace, or any range of it, gives the same tables after a trip through Chrome JSON, Perfetto or BTF.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde_json::json;
+use tracewell::analysis::{self, Info, Query, SettingKind};
+use tracewell::compose;
+use tracewell::export::{self, relational};
+use tracewell::import::{self, Options};
+use tracewell::model::Trace;
+use tracewell::source::{Input, ScratchSpace};
+use tracewell::time::Span;
+
+use super::fixtures;
+use crate::agent;
+use crate::support::{Run, Sandbox, assert_has, corpus, fixture, row};
+
+const FORMATS: [&str; 3] = ["chrome", "perfetto", "btf"];
+
+fn open(bytes: Vec<u8>) -> Trace {
+    import::load(vec![Input::from_bytes("input", bytes)], &Options::default()).unwrap()
+}
+
+pub fn load(inputs: &[PathBuf]) -> Trace {
+    let sandbox = Sandbox::new();
+    let twl = super::convert(&sandbox, inputs, "trace.twl");
+    open(std::fs::read(twl).unwrap())
+}
+
+/// The trace itself, and `count` seeded random ranges of it.
+pub fn with_ranges(trace: Trace, count: usize) -> Vec<Trace> {
+    let mut random = fastrand::Rng::with_seed(7);
+    let mut traces = Vec::new();
+    if let Some(whole) = trace.catalog().span {
+        for _ in 0..count {
+            let mut edges = [(); 2].map(|()| random.i64(whole.start_ns..=whole.end_ns));
+            edges.sort_unstable();
+            let range = Span::new(edges[0], edges[1]);
+            traces.push(compose::clip(&trace, range, &Options::default()).unwrap());
+        }
+    }
+    traces.push(trace);
+    traces
+}
+
+/// The lines of every table, by its name: each analysis with each of its choices, the SQL tables, and `info`.
+fn tables(trace: &Trace) -> BTreeMap<String, Vec<String>> {
+    let mut tables = BTreeMap::new();
+    for analysis in analysis::ALL {
+        let mut queries = vec![(analysis.name.to_owned(), Query::new(trace))];
+        for setting in analysis.options {
+            let SettingKind::Choice(choices) = setting.kind else {
+                continue;
+            };
+            for choice in &choices[1..] {
+                let name = format!("{} --{} {choice}", analysis.name, setting.name);
+                queries.push((name, Query::new(trace).with(setting.name, choice)));
+            }
+        }
+        for (name, query) in queries {
+            let lines = match analysis.run(query) {
+                Ok(table) => {
+                    let rows = table.rows.iter().map(|row| format!("{:?}", row.cells));
+                    rows.chain(table.notes.clone()).collect()
+                }
+                Err(refusal) => vec![refusal.to_string()],
+            };
+            tables.insert(name, lines);
+        }
+    }
+
+    // The sources are now the export. Stacks are numbered anew, and `stacks` has compared them by name.
+    let comparable = relational::TABLES
+        .iter()
+        .filter(|table| !["sources", "frames"].contains(&table.name));
+    for table in comparable {
+        let mut lines = Vec::new();
+        let mut add = |row: &[relational::Datum<'_>]| {
+            let cells = table.columns.iter().zip(row);
+            let kept = cells.filter(|((name, _), _)| !["stack_id", "frame_id"].contains(name));
+            lines.push(format!("{:?}", Vec::from_iter(kept.map(|(_, cell)| cell))));
+            Ok(())
+        };
+        (table.rows)(trace, &mut add).unwrap();
+        lines.sort();
+        tables.insert(format!("SQL {}", table.name), lines);
+    }
+
+    let mut info = json!(Info::of(trace.catalog()));
+    let members = info.as_object_mut().unwrap();
+    // These name the file. `warning_details` has the rest of each warning.
+    members.retain(|key, _| key != "formats" && key != "warnings");
+    let lines = members.iter().map(|(key, value)| format!("{key}: {value}"));
+    tables.insert("info".to_owned(), lines.collect());
+    tables
+}
+
+fn assert_comes_back(inputs: &[PathBuf], ranges: usize) {
+    for trace in with_ranges(load(inputs), ranges) {
+        let catalog = trace.catalog();
+        let lacks_times = catalog.tracks.iter().any(|track| !catalog.is_timed(track));
+        let before = tables(&trace);
+        for format in FORMATS {
+            let what = format!("{inputs:?} in {:?} through {format}", catalog.span);
+            let mut bytes = Vec::new();
+            let write = export::find(format).unwrap().write;
+            let omissions = write(&trace, &mut bytes, &ScratchSpace::default()).unwrap();
+            let admits_loss = omissions.join("\n").contains("this format leaves out");
+            assert_eq!(admits_loss, lacks_times, "{what}: {omissions:?}");
+            if lacks_times {
+                continue;
+            }
+            let after = tables(&open(bytes));
+            for (name, lines) in &before {
+                let difference = lines.iter().zip(&after[name]).find(|(old, new)| old != new);
+                assert_eq!(difference, None, "{name} of {what}");
+                assert_eq!(lines.len(), after[name].len(), "{name} of {what}");
+            }
+        }
+    }
+}
+
+#[test]
+fn the_fixture_of_each_format_comes_back_whole_and_in_ranges() {
+    for make in crate::formats::INPUTS {
+        let sandbox = Sandbox::new();
+        assert_comes_back(&[make(&sandbox)], 3);
+    }
+}
+
+#[test]
+fn merged_inputs_come_back() {
+    assert_comes_back(&fixtures(), 20);
+}
+
+#[test]
+fn traces_with_gaps_and_allocations_come_back() {
+    assert_comes_back(&[fixture("export/gaps.txt")], 20);
+    for name in ["kernel/task.data.zst", "ctf/lttng-ust"] {
+        assert_comes_back(&[fixture(name)], 2);
+    }
+}
+
+#[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
+fn real_files_come_back() {
+    let seapi = ["recording", "nop-0.ftrace"].map(|name| corpus("upstream/sea").join(name));
+    assert_comes_back(&seapi, 3);
+    for name in [
+        "faults/chrome-child-outlasts-parent.json",
+        "faults/trace-dat-pid-filter.dat",
+        "faults/zephyr-mutex-handover",
+        "faults/cpuprofile-same-names.cpuprofile",
+    ] {
+        assert_comes_back(&[corpus(name)], 2);
+    }
+}
+
+/// `TRACEWELL_INPUTS` names the files or folders, as `PATH` does.
+#[test]
+#[ignore = "needs traces of your own"]
+fn any_traces_come_back() {
+    let inputs = std::env::var_os("TRACEWELL_INPUTS").unwrap_or_default();
+    for input in std::env::split_paths(&inputs).filter(|input| input.exists()) {
+        assert_comes_back(&[input], 2);
+    }
+}
+
+/// The comments in the fixture work out these numbers.
+#[test]
+fn waits_gaps_and_unfinished_calls_keep_their_values_in_a_range() {
+    const MS: i64 = 1_000_000;
+    let sandbox = Sandbox::new();
+    for name in ["part.json", "part.pftrace", "part.btf"] {
+        let out = sandbox.path(name);
+        agent!["convert", fixture("export/gaps.txt"), "-o", out]
+            .args(["--begin", "1.020", "--arch", "x86_64"])
+            .text();
+
+        let tasks = agent!["tasks", out].json();
+        let writer = json!({"blocked_ns": 117 * MS, "running_ns": 10 * MS, "switches": 1});
+        assert_has(row(&tasks, json!({"tid": 10})), &writer, name);
+        let worker = json!({"running_ns": 15 * MS, "runnable_ns": 0, "unsplit_ns": (70 + 60 + 15) * MS});
+        assert_has(row(&tasks, json!({"tid": 11})), &worker, name);
+        let info = json!({"syscalls": 1, "slices": 0});
+        assert_has(&agent!["info", out].json(), &info, name);
+    }
+}
