@@ -6,9 +6,10 @@ use std::path::PathBuf;
 use serde_json::json;
 use tracewell::analysis::{self, Info, Query, SettingKind};
 use tracewell::compose;
-use tracewell::export::{self, relational};
+use tracewell::export;
+use tracewell::export::relational::{self, Datum};
 use tracewell::import::{self, Options};
-use tracewell::model::Trace;
+use tracewell::model::{Trace, TrackId};
 use tracewell::source::{Input, ScratchSpace};
 use tracewell::time::Span;
 
@@ -17,6 +18,7 @@ use crate::agent;
 use crate::support::{Run, Sandbox, assert_has, corpus, fixture, row};
 
 const FORMATS: [&str; 3] = ["chrome", "perfetto", "btf"];
+const RENUMBERED: [&str; 3] = ["id", "parent_id", "frame_id"];
 
 fn open(bytes: Vec<u8>) -> Trace {
     import::load(vec![Input::from_bytes("input", bytes)], &Options::default()).unwrap()
@@ -28,17 +30,31 @@ pub fn load(inputs: &[PathBuf]) -> Trace {
     open(std::fs::read(twl).unwrap())
 }
 
-/// The trace itself, and `count` seeded random ranges of it.
+/// The trace itself, and `count` seeded random ranges of it. Half of their edges fall exactly on the edge of a row.
 pub fn with_ranges(trace: Trace, count: usize) -> Vec<Trace> {
-    let mut random = fastrand::Rng::with_seed(7);
-    let mut traces = Vec::new();
-    if let Some(whole) = trace.catalog().span {
-        for _ in 0..count {
-            let mut edges = [(); 2].map(|()| random.i64(whole.start_ns..=whole.end_ns));
-            edges.sort_unstable();
-            let range = Span::new(edges[0], edges[1]);
-            traces.push(compose::clip(&trace, range, &Options::default()).unwrap());
+    let Some(whole) = trace.catalog().span else {
+        return vec![trace];
+    };
+    let mut row_edges = vec![whole.start_ns];
+    for (id, track) in (0..).map(TrackId).zip(&trace.catalog().tracks) {
+        for lane in track.lane_ids(id) {
+            let mut rows = trace.rows(lane, whole);
+            while let Some(row) = rows.next_row().unwrap() {
+                row_edges.extend([row.start_ns, row.end_ns()]);
+            }
         }
+    }
+    let mut random = fastrand::Rng::with_seed(7);
+    let mut random_time = || match random.bool() {
+        true => row_edges[random.usize(..row_edges.len())],
+        false => random.i64(whole.start_ns..=whole.end_ns),
+    };
+    let mut traces = Vec::new();
+    for _ in 0..count {
+        let mut edges = [random_time(), random_time()];
+        edges.sort_unstable();
+        let range = Span::new(edges[0], edges[1]);
+        traces.push(compose::clip(&trace, range, &Options::default()).unwrap());
     }
     traces.push(trace);
     traces
@@ -70,15 +86,21 @@ fn tables(trace: &Trace) -> BTreeMap<String, Vec<String>> {
         }
     }
 
-    // The sources are now the export. Stacks are numbered anew, and `stacks` has compared them by name.
+    // The sources are now the export. Rows and frames are numbered anew, and `stacks` has compared frames by name.
     let comparable = relational::TABLES
         .iter()
         .filter(|table| !["sources", "frames"].contains(&table.name));
+    let end = trace.catalog().span.map(|span| Datum::Integer(span.end_ns));
     for table in comparable {
         let mut lines = Vec::new();
-        let mut add = |row: &[relational::Datum<'_>]| {
-            let cells = table.columns.iter().zip(row);
-            let kept = cells.filter(|((name, _), _)| !["stack_id", "frame_id"].contains(name));
+        let mut add = |row: &[Datum<'_>]| {
+            let cells = table.columns.iter().map(|&(name, _)| name).zip(row);
+            // A slice that begins at the very end of a range has no length there, and so lies inside nothing.
+            let is_at_end = cells
+                .clone()
+                .any(|(name, cell)| name == "ts_ns" && Some(*cell) == end);
+            let kept = cells
+                .filter(|(name, _)| !(RENUMBERED.contains(name) || is_at_end && *name == "depth"));
             lines.push(format!("{:?}", Vec::from_iter(kept.map(|(_, cell)| cell))));
             Ok(())
         };
@@ -131,7 +153,24 @@ fn the_fixture_of_each_format_comes_back_whole_and_in_ranges() {
 
 #[test]
 fn merged_inputs_come_back() {
-    assert_comes_back(&fixtures(), 20);
+    assert_comes_back(&fixtures(), 40);
+}
+
+#[test]
+fn overlapping_slices_and_repeated_arguments_come_back() {
+    let json = r#"[
+        {"ph": "B", "name": "load", "pid": 1, "ts": 0, "args": {"step": "begin"}},
+        {"ph": "X", "name": "read", "pid": 1, "ts": 2, "dur": 3, "cname": "good"},
+        {"ph": "X", "name": "overhang", "pid": 1, "ts": 60, "dur": 90},
+        {"ph": "E", "name": "load", "pid": 1, "ts": 100, "args": {"step": "end"}},
+        {"ph": "b", "name": "request", "id": 1, "pid": 1, "ts": 10},
+        {"ph": "b", "name": "request", "id": 2, "pid": 1, "ts": 20},
+        {"ph": "e", "name": "request", "id": 2, "pid": 1, "ts": 70},
+        {"ph": "e", "name": "request", "id": 1, "pid": 1, "ts": 80},
+        {"ph": "B", "name": "unfinished", "pid": 1, "ts": 120}
+    ]"#;
+    let sandbox = Sandbox::new();
+    assert_comes_back(&[sandbox.write("app.json", json)], 20);
 }
 
 #[test]
@@ -154,6 +193,31 @@ fn real_files_come_back() {
         "faults/cpuprofile-same-names.cpuprofile",
     ] {
         assert_comes_back(&[corpus(name)], 2);
+    }
+}
+
+#[test]
+fn the_time_of_slices_that_were_too_short_does_not_become_self_time() {
+    let sandbox = Sandbox::new();
+    for name in ["long.json", "long.pftrace", "long.btf"] {
+        let out = sandbox.path(name);
+        agent![
+            "convert",
+            fixtures()[0],
+            "-o",
+            out,
+            "--min-duration",
+            "500us"
+        ]
+        .text();
+
+        let slices = agent!["slices", out].json();
+        let self_ns = (1_000_000 - 300_001) + (5_000_000 - 4_000_000);
+        assert_eq!(
+            row(&slices, json!({"name": "frame"}))["self_ns"],
+            self_ns,
+            "{name}"
+        );
     }
 }
 
@@ -181,7 +245,8 @@ fn waits_gaps_and_unfinished_calls_keep_their_values_in_a_range() {
         let tasks = agent!["tasks", out].json();
         let writer = json!({"blocked_ns": 117 * MS, "running_ns": 10 * MS, "switches": 1});
         assert_has(row(&tasks, json!({"tid": 10})), &writer, name);
-        let worker = json!({"running_ns": 15 * MS, "runnable_ns": 0, "unsplit_ns": (70 + 60 + 15) * MS});
+        let worker =
+            json!({"running_ns": 15 * MS, "runnable_ns": 0, "unsplit_ns": (70 + 60 + 15) * MS});
         assert_has(row(&tasks, json!({"tid": 11})), &worker, name);
         let info = json!({"syscalls": 1, "slices": 0});
         assert_has(&agent!["info", out].json(), &info, name);

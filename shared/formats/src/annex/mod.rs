@@ -19,7 +19,7 @@ mod write;
 
 pub use read::{Identities, Restorer, TaggedEvent};
 use serde::{Deserialize, Serialize};
-pub use tag::{COPY, Tag};
+pub use tag::{COPY, Tag, Tags};
 pub use write::each_entry;
 
 use crate::Warnings;
@@ -49,8 +49,9 @@ pub const BTF_TAG: &str = "tw=";
 pub struct BtfDetails {
     #[serde(skip_serializing_if = "String::is_empty")]
     pub category: String,
-    #[serde(skip_serializing_if = "serde_json::Map::is_empty")]
-    pub args: serde_json::Map<String, serde_json::Value>,
+    /// Keys and values. A key may repeat.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub args: Vec<(String, serde_json::Value)>,
 }
 
 /// One piece of the annex, which is written as JSON. It uses only ids that earlier entries have defined.

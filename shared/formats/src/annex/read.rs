@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Entry, Rows, SourceSummary, Tag};
-use crate::build::{Builder, Label, Outcome};
+use crate::build::{Builder, Label, Nesting, Outcome};
 use crate::event::Value;
 use crate::model::{
     Args, ArgsWriter, Definition, Flags, NewIds, Number, Owner, Process, ProcessId, Row, Source,
@@ -169,7 +169,7 @@ impl Restorer {
 
     fn add_event(&mut self, tag: Tag, event: &TaggedEvent<'_>, trace: &mut Builder) -> Option<()> {
         let track = *self.ids.as_ref()?.tracks.get(&tag.track)?;
-        let dur_ns = tag.dur_ns.or(event.dur_ns).unwrap_or(0);
+        let dur_ns = event.dur_ns.unwrap_or(tag.dur_ns);
         let (row, args) = match trace.track_mut(track).kind {
             TrackKind::Counter => {
                 trace.counter(track, event.ts_ns, event.number?);
@@ -186,7 +186,7 @@ impl Restorer {
             _ => return None,
         };
         let flags = row.flags | tag.flags;
-        trace.stored_row(track, Row { flags, ..row }, tag.pile, args);
+        trace.stored_row(track, Row { flags, ..row }, tag.nesting, args);
         Some(())
     }
 }
@@ -334,7 +334,7 @@ impl Ids {
             if let Some(object) = objects.next() {
                 args.json_members(object.to_string().as_bytes());
             }
-            trace.stored_row(track, row, 0, args.args());
+            trace.stored_row(track, row, Nesting::default(), args.args());
         }
         Some(())
     }

@@ -8,7 +8,7 @@ use super::edges::{EVENT_KINDS, Edge, each_edge, shown};
 use super::labels::Texts;
 use super::schedule::Departures;
 use super::{Exporter, Omissions, omissions};
-use crate::annex::{self, BtfDetails, COPY, Tag};
+use crate::annex::{self, BtfDetails, COPY, Tags};
 use crate::build::Leaving;
 use crate::model::{
     Catalog, Number, Owner, RowId, StringId, TaskId, Trace, TrackId, TrackKind, clocks,
@@ -32,6 +32,7 @@ fn write(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
     let mut events = Events {
         csv: csv::WriterBuilder::new().flexible(true).from_writer(out),
         texts: Texts::new(trace),
+        tags: Tags::new(trace),
         departures: Departures::new(trace),
         entities: &entities,
         instances: FxHashMap::default(),
@@ -88,6 +89,7 @@ struct Line<'a> {
 struct Events<'a> {
     csv: csv::Writer<&'a mut dyn Write>,
     texts: Texts<'a>,
+    tags: Tags<'a>,
     departures: Departures<'a>,
     entities: &'a FxHashMap<Owner, String>,
     /// How many slices of each name have begun. BTF tells them apart by this number.
@@ -135,9 +137,9 @@ impl<'a> Events<'a> {
             .each_arg(edge.track, &edge.row, edge.args, &mut |key, value| {
                 details
                     .args
-                    .insert(key.to_owned(), serde_json::json!(value));
+                    .push((key.to_owned(), serde_json::json!(value)));
             })?;
-        let mut note = format!("{}{}", annex::BTF_TAG, Tag::of_beginning(edge));
+        let mut note = format!("{}{}", annex::BTF_TAG, self.tags.of(edge)?);
         if !details.category.is_empty() || !details.args.is_empty() {
             note = format!("{note} {}", serde_json::json!(details));
         }

@@ -1,8 +1,9 @@
 //! Says what a format leaves out.
 
-use super::Omissions;
 use super::edges::{EVENT_KINDS, is_heap};
 use super::ids::Ids;
+use super::{Omissions, chrome};
+use crate::import;
 use crate::model::{Catalog, Track, TrackKind};
 use crate::table::format_count;
 
@@ -51,6 +52,12 @@ pub(super) fn with_annex(catalog: &Catalog, kinds: &[TrackKind]) -> Omissions {
     let mut ours = count_rows(catalog, |track| catalog.is_timed(track) && !is_shown(track));
     ours.extend(besides_rows(catalog));
     omissions.extend(sentence("other tools will not see", &ours));
+    let mut formats = catalog.sources.iter().map(|source| source.format.as_str());
+    if formats.any(|format| import::is_stream(format) && format != chrome::EXPORTER.name) {
+        let message = "the tracer's original events are not kept, so `events` and `latency` will see only the rows \
+            that were made of them";
+        omissions.push(message.to_owned());
+    }
     omissions
 }
 

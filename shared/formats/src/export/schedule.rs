@@ -7,7 +7,9 @@ use super::ids::Ids;
 use crate::Result;
 use crate::build::Leaving;
 use crate::import::linux::OTHER_TID;
-use crate::model::{Actor, Catalog, Flags, LaneId, Owner, Row, State, TaskId, Trace, TrackKind};
+use crate::model::{
+    Actor, Catalog, Flags, LaneId, Owner, Row, RowId, State, TaskId, Trace, TrackKind,
+};
 
 pub enum Change {
     Switch {
@@ -51,27 +53,41 @@ impl<'a> Departures<'a> {
         Self { trace, states }
     }
 
+    /// Other tools count a task as runnable until its next run. So if the trace loses sight of a task that waits for a
+    /// CPU, this gives all of that wait as unsplit.
     fn state_at(&self, task: TaskId, ts_ns: i64) -> Result<Option<State>> {
         for &lane in self.states.get(&Owner::Task(task)).into_iter().flatten() {
-            if let Some((_, row)) = self.trace.row_at_or_before(lane, ts_ns)?
-                && (ts_ns < row.end_ns() || ts_ns == row.start_ns)
-            {
-                return Ok(Some(row.as_state().state()));
+            let Some((id, row)) = self.trace.row_at_or_before(lane, ts_ns)? else {
+                continue;
+            };
+            if ts_ns >= row.end_ns() && ts_ns != row.start_ns {
+                continue;
             }
+            let state = row.as_state().state();
+            if state != State::Runnable || self.reaches_end(&row) {
+                return Ok(Some(state));
+            }
+            let ordinal = id.ordinal + 1;
+            let next = self.trace.row(RowId { lane, ordinal })?;
+            let gets_cpu = next.is_some_and(|next| next.as_state().cpu().is_some());
+            return Ok(Some(if gets_cpu { state } else { State::Unsplit }));
         }
         Ok(None)
     }
 
+    fn reaches_end(&self, row: &Row) -> bool {
+        let span = self.trace.catalog().span;
+        span.is_some_and(|span| span.end_ns <= row.end_ns())
+    }
+
     /// True if the run was still going on when the trace ended.
     pub fn is_cut(&self, run: &Row) -> bool {
-        let span = self.trace.catalog().span;
-        span.is_some_and(|span| span.end_ns <= run.end_ns())
+        self.reaches_end(run)
             && run.has(Flags::UNFINISHED | Flags::CLIPPED)
             && !run.has(Flags::SWITCHED_OUT)
     }
 
-    /// How a run left its task. Other tools count a preempted task as runnable until its next run, so a task is only
-    /// said to be preempted if that is known.
+    /// How a run left its task.
     pub fn after(&self, run: &Row) -> Result<Leaving> {
         let task = match run.as_cpu().actor() {
             Actor::Task(task) => task,
@@ -89,8 +105,7 @@ impl<'a> Departures<'a> {
         })
     }
 
-    /// False for a wakeup after which the trace lost sight of the task. Other tools would count all of that time as
-    /// runnable.
+    /// False for a wakeup after which the trace lost sight of the task.
     pub fn is_followed(&self, task: TaskId, wakeup: &Row) -> Result<bool> {
         let state = self.state_at(task, wakeup.start_ns)?;
         Ok(matches!(state, Some(State::Runnable | State::Running)))

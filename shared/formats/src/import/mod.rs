@@ -78,6 +78,12 @@ const FORMATS: &[Format] = &[
     folded::FORMAT,
 ];
 
+/// True if `agent events` gives the original events of a source in this format, and not the rows that they became.
+pub(crate) fn is_stream(format: &str) -> bool {
+    let known = FORMATS.iter().find(|known| known.name == format);
+    known.is_some_and(|known| known.stream.is_some())
+}
+
 /// The name and a short description of each format.
 pub fn formats() -> impl Iterator<Item = (&'static str, &'static str)> {
     FORMATS.iter().map(|format| (format.name, format.about))

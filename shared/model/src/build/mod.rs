@@ -100,6 +100,8 @@ pub use events::{FlowPhase, Label, Outcome};
 pub use logs::{SortedRecords, Sorter};
 use rustc_hash::FxHashMap;
 pub use sched::{Leaving, WakePhase};
+#[doc(hidden)]
+pub use stored::Nesting;
 
 use self::logs::{LogId, Logs, Order};
 use crate::model::{

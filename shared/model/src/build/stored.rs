@@ -4,6 +4,16 @@ use super::{Builder, Label, Outcome};
 use crate::model::{Args, Flags, Row, SliceRow, Source, StringId, SyscallRow, TrackId};
 use crate::table::Column;
 
+/// How a slice stood among the others of its track.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Nesting {
+    /// It nests only in slices of the same pile.
+    pub pile: u32,
+    /// The part of its duration that is neither its self time nor that of its children on the pile. That part went to
+    /// a slice that overlaps it, or to children that were left out.
+    pub ceded_ns: i64,
+}
+
 impl Row {
     #[doc(hidden)]
     pub fn of_slice(start_ns: i64, dur_ns: i64, label: Label) -> Self {
@@ -17,13 +27,17 @@ impl Row {
 }
 
 impl Builder {
-    /// Adds a whole row with its flags. A slice nests only in others of the same `pile`.
+    /// Adds a whole row with its flags.
     #[inline]
     #[doc(hidden)]
-    pub fn stored_row(&mut self, track: TrackId, mut row: Row, pile: u32, args: Args<'_>) {
+    pub fn stored_row(&mut self, track: TrackId, mut row: Row, nesting: Nesting, args: Args<'_>) {
         row.flags = row.flags.without(Flags::BEGIN | Flags::END);
         if self.track_mut(track).kind.holds_slices() {
-            row = row.with_nesting(0, pile);
+            row = row.with_nesting(0, nesting.pile);
+            let ceded_ns = nesting.ceded_ns.min(row.dur_ns);
+            if ceded_ns > 0 {
+                row = row.with_children_ns(ceded_ns, nesting.pile).unwrap_or(row);
+            }
         }
         self.push(track, row, args);
     }

@@ -12,7 +12,7 @@ use super::ids::Ids;
 use super::labels::Texts;
 
 use super::{Exporter, Omissions, omissions, schedule};
-use crate::annex::{self, COPY, Tag};
+use crate::annex::{self, COPY, Tag, Tags};
 use crate::model::{Flags, Number, Owner, StackId, TaskId, Trace, TrackKind};
 use crate::sorting::Sorting;
 
@@ -36,6 +36,7 @@ fn write(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
         out,
         ids,
         texts,
+        tags: Tags::new(trace),
         line: Vec::new(),
         is_first: true,
         last_id: 0,
@@ -60,6 +61,7 @@ struct Json<'a> {
     out: &'a mut dyn Write,
     ids: Ids,
     texts: Texts<'a>,
+    tags: Tags<'a>,
     /// The object being written.
     line: Vec<u8>,
     /// True if no object has been written to the current list yet.
@@ -153,13 +155,13 @@ impl Json<'_> {
         let nests = open_until.last().is_none_or(|&until_ns| end_ns <= until_ns);
         if nests {
             open_until.push(end_ns);
+            let tag = self.tags.of(edge)?;
             if has_end {
                 self.start_row("X", edge, edge.ts_ns)?
                     .time("dur", edge.row.dur_ns)
-                    .tag(Tag::of_whole(edge));
+                    .tag(Tag { dur_ns: 0, ..tag });
             } else {
-                self.start_row("B", edge, edge.ts_ns)?
-                    .tag(Tag::of_beginning(edge));
+                self.start_row("B", edge, edge.ts_ns)?.tag(tag);
             }
             return self.end_with_args(edge);
         }
@@ -198,7 +200,8 @@ impl Json<'_> {
         self.line.extend(itoa::Buffer::new().format(id).as_bytes());
         self.line.extend(b"\"}");
         if phase == "b" {
-            self.tag(Tag::of_beginning(edge)).end_with_args(edge)
+            let tag = self.tags.of(edge)?;
+            self.tag(tag).end_with_args(edge)
         } else {
             self.tag(COPY).end()
         }
@@ -212,9 +215,10 @@ impl Json<'_> {
                 Owner::Process(_) | Owner::Cpu(_) => "p",
             };
             each_row(self.trace, [(id, track)], |edge| {
+                let tag = self.tags.of(edge)?;
                 self.start_row("i", edge, edge.ts_ns)?
                     .member("s", scope)
-                    .tag(Tag::of_beginning(edge))
+                    .tag(tag)
                     .end_with_args(edge)
             })?;
         }
@@ -228,9 +232,10 @@ impl Json<'_> {
             let is_repeat = !named.insert((self.ids.pid(track.owner), &track.name));
             let suffix = is_repeat.then(|| format!("{}.{}", self.ids.tid(track.owner), id.0));
             each_row(self.trace, [(id, track)], |edge| {
+                let tag = self.tags.of(edge)?;
                 self.start("C", &track.name, track.owner)
                     .time("ts", edge.ts_ns)
-                    .tag(Tag::of_whole(edge));
+                    .tag(tag);
                 if let Some(suffix) = &suffix {
                     self.member("id", suffix);
                 }

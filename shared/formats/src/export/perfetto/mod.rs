@@ -13,7 +13,7 @@ use super::ids::Ids;
 use super::labels::{SYSCALL_CATEGORY, Texts};
 use super::{Exporter, Omissions, omissions};
 use crate::Result;
-use crate::annex::{self, Tag};
+use crate::annex::{self, Tags};
 use crate::event::Value;
 use crate::import::perfetto::schema::{
     annotation, counter, event, interned, legacy, packet, process, thread, track,
@@ -38,6 +38,7 @@ fn write(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
         trace,
         ids,
         texts,
+        tags: Tags::new(trace),
         packets,
         uuids: FxHashMap::default(),
         last_uuid: 0,
@@ -82,6 +83,7 @@ struct Events<'a> {
     trace: &'a Trace,
     ids: Ids,
     texts: Texts<'a>,
+    tags: Tags<'a>,
     packets: Packets<'a>,
     uuids: FxHashMap<Owner, u64>,
     last_uuid: u64,
@@ -235,7 +237,7 @@ impl Events<'_> {
             }
         };
         if !edge.is_end {
-            self.packets.tag_next(Tag::of_beginning(edge));
+            self.packets.tag_next(self.tags.of(edge)?);
         }
         self.packets
             .write(Some(edge.ts_ns), packet::TRACK_EVENT, |event| {

@@ -175,7 +175,13 @@ impl<'a> Meaning<'a> {
             name: self.names.id(record.name.of(bytes), self.trace),
             category: self.names.id(record.category.of(bytes), self.trace),
         };
-        self.pack_args(record, bytes, &more);
+        self.args.clear();
+        // A key repeats where both the begin and the end of a slice gave it. Parsed as one object, only one would stay.
+        for (key, value) in scan::members(record.args.of(bytes)) {
+            self.args
+                .json_members(&[b"{\"", key, b"\":", value, b"}"].concat());
+        }
+        self.pack_colour(&more);
         let number = match record.phase {
             b'C' => scan::member(record.args.of(bytes), "value").and_then(parse_number),
             _ => None,
@@ -200,6 +206,11 @@ impl<'a> Meaning<'a> {
         if let Some(thread_dur_ns) = record.thread_dur_ns {
             self.args.int("thread_dur_ns", thread_dur_ns);
         }
+        self.pack_colour(more);
+    }
+
+    #[inline]
+    fn pack_colour(&mut self, more: &More<'_>) {
         if !more.colour.is_empty() {
             self.args
                 .value("cname", &Value::Text(scan::text(more.colour)));
