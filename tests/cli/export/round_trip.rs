@@ -252,3 +252,18 @@ fn waits_gaps_and_unfinished_calls_keep_their_values_in_a_range() {
         assert_has(&agent!["info", out].json(), &info, name);
     }
 }
+
+/// The file was written once from `app.json` and `kernel.txt`, and never changes. It shows that an annex stays readable.
+#[test]
+fn an_earlier_export_still_gives_the_values_of_its_sources() {
+    let table = |command| agent![command, fixture("export/with-annex.json"), "--strict"].json();
+
+    let info = json!({"slices": 7, "syscalls": 2, "flows": 1, "counter_samples": 3});
+    assert_has(&table("info"), &info, "info");
+    let loader = json!({"blocked_ns": 900_000, "syscall_ns": super::SYSCALLS_NS});
+    assert_has(row(&table("tasks"), json!({"tid": 11})), &loader, "loader");
+    assert_eq!(
+        row(&table("stacks"), json!({"name": "main"}))["total_samples"],
+        2
+    );
+}

@@ -10,7 +10,7 @@ use crate::export::edges::{EVENT_KINDS, each_row, is_heap};
 use crate::model::{
     Catalog, NewIds, ProcessId, Source, StackId, StringId, TaskId, Trace, Track, TrackId,
 };
-use crate::{Error, Result};
+use crate::{Error, Position, Result, Warnings};
 
 /// Some readers keep a whole line or event in memory, so an entry stays small.
 const ROWS_PER_ENTRY: usize = 256;
@@ -29,7 +29,7 @@ pub fn each_entry(trace: &Trace, visit: &mut dyn FnMut(&[u8]) -> Result<()>) -> 
         sources: catalog.sources.iter().map(summarise).collect(),
         stat_columns: catalog.stat_columns.clone(),
         losses: catalog.losses.clone(),
-        warnings: catalog.warnings.clone(),
+        warnings: without_files(&catalog.warnings),
     })?;
     entries.write_owners(catalog)?;
     for (name, block) in &catalog.tables {
@@ -41,6 +41,15 @@ pub fn each_entry(trace: &Trace, visit: &mut dyn FnMut(&[u8]) -> Result<()>) -> 
         }
     }
     Ok(())
+}
+
+/// The paths of the inputs are not exported.
+fn without_files(warnings: &Warnings) -> Warnings {
+    let mut bare = Warnings::default();
+    for old in warnings.iter() {
+        bare.add_many(old.kind, "", Position::Whole, &old.message, old.count);
+    }
+    bare
 }
 
 fn summarise(source: &Source) -> SourceSummary {

@@ -19,6 +19,8 @@ pub const EVENT_KINDS: [TrackKind; 5] = [
     TrackKind::Counter,
 ];
 
+const MAX_SAMPLE_EVENTS: i64 = 10_000;
+
 pub struct Edge<'a> {
     pub is_end: bool,
     pub ts_ns: i64,
@@ -49,6 +51,12 @@ pub fn shown<'a>(
 /// True for a track whose instants are allocations and frees.
 pub fn is_heap(track: &Track) -> bool {
     track.kind == TrackKind::Instants && track.name == HEAP_TRACK
+}
+
+/// How many events to write for a row of samples, in a format that has one for each sample. The limit keeps a small
+/// input from making an endless export.
+pub fn sample_events(row: &Row) -> i64 {
+    row.as_sample().samples().min(MAX_SAMPLE_EVENTS)
 }
 
 /// For each lane of a track, the first lane of its pile. Slices of one pile nest; those of two may overlap.

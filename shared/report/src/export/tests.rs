@@ -123,17 +123,12 @@ proptest! {
                 assert_eq!(select(&back, table, columns), select(&trace, table, columns), "{table} through {format}");
             };
             assert_eq!(warnings(&back), [""; 0], "{format}");
-            same("slices", &["name", "ts_ns", "dur_ns"]);
             same("events", &["name", "ts_ns", "tid"]);
             same("counters", &["ts_ns", "value", "int_value"]);
-            if format != "chrome" {
-                same("slices", &["name", "ts_ns", "dur_ns", "tid"]);
-                same("counters", &["name", "ts_ns", "tid"]);
-            }
-            if format != "btf" {
-                same("flows", &["name", "ts_ns", "dur_ns", "tid", "to_tid"]);
-                same("args", &["key", "value"]);
-            }
+            same("slices", &["name", "ts_ns", "dur_ns", "self_ns", "tid"]);
+            same("counters", &["name", "ts_ns", "tid"]);
+            same("flows", &["name", "ts_ns", "dur_ns", "tid", "to_tid"]);
+            same("args", &["key", "value"]);
         }
     }
 }
@@ -165,17 +160,16 @@ fn thread_states_come_back_through_switches_and_wakeups() {
         "wakeups",
     ];
 
-    for (format, writers_waits) in [("perfetto", [0, 20]), ("chrome", [0, 20]), ("btf", [20, 0])] {
+    for format in ["perfetto", "chrome", "btf"] {
         let tasks = table(&import_bytes(written(&trace, format)), "tasks");
         assert_eq!(
             ints(&tasks, ("tid", 7), columns),
             [10 + 40, 5 + 30, 15, 0, 2, 1].map(Some),
             "{format}"
         );
-        let [sleeping_ns, blocked_ns] = writers_waits;
         assert_eq!(
             ints(&tasks, ("tid", 8), columns),
-            [30 + 30, 10, sleeping_ns, blocked_ns, 2, 1].map(Some),
+            [30 + 30, 10, 0, 20, 2, 1].map(Some),
             "{format}"
         );
     }
@@ -219,7 +213,7 @@ fn samples_come_back_with_their_stacks() {
             {"id":2,"callFrame":{"functionName":"x;y"}}],"startTime":0,"samples":[2,1,2],"timeDeltas":[1,1,1]}"#,
     );
 
-    for format in ["perfetto", "chrome"] {
+    for format in ["perfetto", "chrome", "btf"] {
         assert_eq!(
             table(&import_bytes(written(&trace, format)), "stacks"),
             table(&trace, "stacks"),

@@ -7,7 +7,7 @@ use std::io::Write;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::edges::{Edge, each_edge, each_row, never_ends, piles, shown, timed};
+use super::edges::{Edge, each_edge, each_row, never_ends, piles, sample_events, shown, timed};
 use super::ids::Ids;
 use super::labels::Texts;
 
@@ -292,7 +292,7 @@ impl Json<'_> {
                         .caller;
                 }
                 let sample = edge.row.as_sample();
-                for _ in 0..sample.samples() {
+                for _ in 0..sample_events(&edge.row) {
                     self.open()
                         .member("name", &track.name)
                         .ids_of(track.owner)

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Events, Packets};
 use crate::Result;
-use crate::export::edges::{each_row, timed};
+use crate::export::edges::{each_row, sample_events, timed};
 use crate::export::schedule::{self, Change};
 use crate::import::perfetto::schema::{
     bundle, interned, packet, sample, sched_switch, sched_waking,
@@ -35,7 +35,7 @@ pub fn write_samples(events: &mut Events<'_>) -> Result<()> {
             let owner = edge.track.owner;
             let pid = events.ids.pid(owner);
             let tid = events.ids.tid(owner);
-            for _ in 0..edge.row.as_sample().samples() {
+            for _ in 0..sample_events(&edge.row) {
                 events
                     .packets
                     .write(Some(edge.ts_ns), packet::PERF_SAMPLE, |sample| {
