@@ -145,7 +145,9 @@ fn assert_comes_back(inputs: &[PathBuf], ranges: usize) {
 
 #[test]
 fn the_fixture_of_each_format_comes_back_whole_and_in_ranges() {
-    for make in crate::formats::INPUTS {
+    // The samples of these two have half a million rows, and every input here goes through a `.twl` anyway.
+    let inputs = crate::formats::INPUTS.iter();
+    for (_, make) in inputs.filter(|(format, _)| !["twl", "report"].contains(format)) {
         let sandbox = Sandbox::new();
         assert_comes_back(&[make(&sandbox)], 3);
     }

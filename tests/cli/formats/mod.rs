@@ -17,13 +17,15 @@ use serde_json::{Value, json};
 use crate::agent;
 use crate::support::{Run, Sandbox, assert_has, row};
 
+type MakeInput = fn(&Sandbox) -> std::path::PathBuf;
+
 /// Makes a test of each line `TEST: "FORMAT" => CHECK`. The function `CHECK` checks what the agent reads from one input,
 /// and returns the input's path, so that the test can confirm that it is really of that format.
 macro_rules! fixtures {
     ($($test:ident: $format:literal => $check:path,)*) => {
         const FORMATS_WITH_FIXTURES: &[&str] = &[$($format),*];
-        /// Each gives an input in one of the formats.
-        pub const INPUTS: &[fn(&Sandbox) -> std::path::PathBuf] = &[$($check),*];
+        /// Each format, with what gives an input in it.
+        pub const INPUTS: &[(&str, MakeInput)] = &[$(($format, $check)),*];
         $(
             #[test]
             fn $test() {
