@@ -18,7 +18,7 @@ use crate::agent;
 use crate::support::{Run, Sandbox, assert_has, corpus, fixture, row};
 
 const FORMATS: [&str; 3] = ["chrome", "perfetto", "btf"];
-const RENUMBERED: [&str; 3] = ["id", "parent_id", "frame_id"];
+const NESTING: [&str; 3] = ["id", "parent_id", "depth"];
 
 fn open(bytes: Vec<u8>) -> Trace {
     import::load(vec![Input::from_bytes("input", bytes)], &Options::default()).unwrap()
@@ -86,7 +86,7 @@ fn tables(trace: &Trace) -> BTreeMap<String, Vec<String>> {
         }
     }
 
-    // The sources are now the export. Rows and frames are numbered anew, and `stacks` has compared frames by name.
+    // The sources are now the export. Frames are numbered anew, and `stacks` has compared them by name.
     let comparable = relational::TABLES
         .iter()
         .filter(|table| !["sources", "frames"].contains(&table.name));
@@ -100,7 +100,7 @@ fn tables(trace: &Trace) -> BTreeMap<String, Vec<String>> {
                 .clone()
                 .any(|(name, cell)| name == "ts_ns" && Some(*cell) == end);
             let kept = cells
-                .filter(|(name, _)| !(RENUMBERED.contains(name) || is_at_end && *name == "depth"));
+                .filter(|(name, _)| *name != "frame_id" && !(is_at_end && NESTING.contains(name)));
             lines.push(format!("{:?}", Vec::from_iter(kept.map(|(_, cell)| cell))));
             Ok(())
         };

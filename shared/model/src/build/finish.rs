@@ -45,6 +45,7 @@ impl Builder {
             track_logs,
             space,
             extra_threads,
+            stored_piles,
             ..
         } = self;
         let scratch = space.create();
@@ -57,6 +58,7 @@ impl Builder {
         parallel::for_each(tracks, extra_threads, new_writer, |writer, (track, log)| {
             lay_out(track, log, writer)
         })?;
+        stored_piles.join(&mut catalog.tracks);
 
         let mut writer = new_writer();
         catalog

@@ -147,6 +147,7 @@ pub struct Builder {
     tasks: tasks::Tasks,
     scheduler: sched::Scheduler,
     heaps: heap::Heaps,
+    stored_piles: stored::StoredPiles,
 }
 
 impl Builder {
@@ -177,6 +178,7 @@ impl Builder {
             tasks: tasks::Tasks::default(),
             scheduler: sched::Scheduler::default(),
             heaps: heap::Heaps::default(),
+            stored_piles: stored::StoredPiles::default(),
         }
     }
 

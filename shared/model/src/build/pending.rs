@@ -5,9 +5,8 @@
 use crate::model::{Flags, Row, StringId, TaskId};
 
 /// The notes of a slice have one of two forms. The usual one is a depth in the upper half and a family in the lower.
-/// If this bit is set, the lowest [`SHORT_FAMILY_BITS`] are the family, and those between are a time in children.
+/// If this bit is set, the other 63 are a signed time in children, and the depth and the family are 0.
 const HAS_CHILDREN_NS: i64 = i64::MIN;
-const SHORT_FAMILY_BITS: u32 = 12;
 
 impl Row {
     /// Marks one half of an async slice with the key that the other half has too.
@@ -56,15 +55,12 @@ impl Row {
         }
     }
 
-    /// As [`with_nesting`](Self::with_nesting), for a slice that has lost `children_ns` of its self time before the
-    /// layout takes off that of its children. `None` if the numbers do not fit: the time may be up to 26 days.
-    pub(super) fn with_children_ns(self, children_ns: i64, family: u32) -> Option<Self> {
-        let fits = (0..=i64::MAX >> SHORT_FAMILY_BITS).contains(&children_ns)
-            && family < 1 << SHORT_FAMILY_BITS;
-        fits.then_some(Self {
-            value: HAS_CHILDREN_NS | children_ns << SHORT_FAMILY_BITS | i64::from(family),
+    /// Tells the layout what to add to the time that it finds in a whole slice's children.
+    pub(super) fn with_children_ns(self, children_ns: i64) -> Self {
+        Self {
+            value: HAS_CHILDREN_NS | children_ns,
             ..self
-        })
+        }
     }
 
     #[inline]
@@ -80,7 +76,8 @@ impl Row {
         if notes & HAS_CHILDREN_NS == 0 {
             return notes as u32;
         }
-        self.value = (notes & !HAS_CHILDREN_NS) >> SHORT_FAMILY_BITS;
-        notes as u32 % (1 << SHORT_FAMILY_BITS)
+        // The shifts put the sign of the time in place of the mark.
+        self.value = (notes << 1) >> 1;
+        0
     }
 }
