@@ -67,10 +67,6 @@ pub(super) fn of_chrome_and_perfetto(catalog: &Catalog, ids: &Ids) -> Omissions 
     let kinds = [EVENT_KINDS.as_slice(), &[FlowsOut, Samples, Cpu]].concat();
     let mut omissions = with_annex(catalog, &kinds);
     omissions.extend(ids.omission());
-    if catalog.has(Samples) {
-        omissions
-            .push("other tools will see samples without their weights and source lines".to_owned());
-    }
     if catalog.has(Cpu) {
         let message = "other tools will see thread states only from each thread's first switch on, an unsplit wait as \
             sleep, a CPU that was not watched as idle, and tasks outside the recording as a thread named \"other\"";
