@@ -4,10 +4,22 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use crate::Result;
+use crate::build::heap::HEAP_TRACK;
 use crate::model::{
     Args, Catalog, Cursor, Flags, OrderedRows, Row, RowId, Trace, Track, TrackId, TrackKind,
 };
 use crate::time::Span;
+
+/// The kinds of track whose rows every timeline format has events for.
+pub const EVENT_KINDS: [TrackKind; 5] = [
+    TrackKind::Slices,
+    TrackKind::AsyncSlices,
+    TrackKind::Syscalls,
+    TrackKind::Instants,
+    TrackKind::Counter,
+];
+
+const MAX_SAMPLE_EVENTS: i64 = 10_000;
 
 pub struct Edge<'a> {
     pub is_end: bool,
@@ -26,6 +38,28 @@ pub fn timed<'a>(
 ) -> impl Iterator<Item = (TrackId, &'a Track)> + Clone {
     let tracks = (0..).map(TrackId).zip(&catalog.tracks);
     tracks.filter(|(_, track)| kinds.contains(&track.kind) && catalog.is_timed(track))
+}
+
+/// As [`timed`], without the tracks of allocations, which other tools would show as markers that the program set.
+pub fn shown<'a>(
+    catalog: &'a Catalog,
+    kinds: &'a [TrackKind],
+) -> impl Iterator<Item = (TrackId, &'a Track)> + Clone {
+    timed(catalog, kinds).filter(|(_, track)| !is_heap(track))
+}
+
+/// True for a track whose instants are allocations and frees.
+pub fn is_heap(track: &Track) -> bool {
+    track.kind == TrackKind::Instants && track.name == HEAP_TRACK
+}
+
+/// How many events to write for a row of samples, in a format that has one for each sample. The limit keeps a small
+/// input from making an endless export.
+pub fn sample_events(row: &Row) -> i64 {
+    let sample = row.as_sample();
+    // A weight that comes with no number of samples still needs an event to carry it.
+    let least = sample.is_weighted().into();
+    sample.samples().clamp(least, MAX_SAMPLE_EVENTS)
 }
 
 /// For each lane of a track, the first lane of its pile. Slices of one pile nest; those of two may overlap.

@@ -45,6 +45,7 @@ impl Builder {
             track_logs,
             space,
             extra_threads,
+            stored_piles,
             ..
         } = self;
         let scratch = space.create();
@@ -57,6 +58,7 @@ impl Builder {
         parallel::for_each(tracks, extra_threads, new_writer, |writer, (track, log)| {
             lay_out(track, log, writer)
         })?;
+        stored_piles.join(&mut catalog.tracks);
 
         let mut writer = new_writer();
         catalog
@@ -76,7 +78,7 @@ impl Builder {
         }
         source.span = if is_timed { span } else { None };
         catalog.span = source.span;
-        catalog.sources.push(source);
+        catalog.sources.insert(0, source);
         Ok(Trace::new(catalog, BlockReader::of_scratch(scratch)))
     }
 }

@@ -92,6 +92,7 @@ mod pending;
 mod sampled;
 mod sched;
 mod short_logs;
+mod stored;
 mod tasks;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -101,6 +102,8 @@ pub use events::{FlowPhase, Label, Outcome};
 pub use logs::{SortedRecords, Sorter};
 use rustc_hash::FxHashMap;
 pub use sched::{Leaving, WakePhase};
+#[doc(hidden)]
+pub use stored::Nesting;
 
 use self::logs::{LogId, Logs, Order};
 use crate::model::{
@@ -146,6 +149,7 @@ pub struct Builder {
     tasks: tasks::Tasks,
     scheduler: sched::Scheduler,
     heaps: heap::Heaps,
+    stored_piles: stored::StoredPiles,
 }
 
 impl Builder {
@@ -176,6 +180,7 @@ impl Builder {
             tasks: tasks::Tasks::default(),
             scheduler: sched::Scheduler::default(),
             heaps: heap::Heaps::default(),
+            stored_piles: stored::StoredPiles::default(),
         }
     }
 

@@ -4,6 +4,10 @@
 
 use crate::model::{Flags, Row, StringId, TaskId};
 
+/// The notes of a slice have one of two forms. The usual one is a depth in the upper half and a family in the lower.
+/// If this bit is set, the other 63 are a signed time in children, and the depth and the family are 0.
+const HAS_CHILDREN_NS: i64 = i64::MIN;
+
 impl Row {
     /// Marks one half of an async slice with the key that the other half has too.
     #[inline]
@@ -51,14 +55,29 @@ impl Row {
         }
     }
 
-    #[inline]
-    pub(super) fn nesting_depth(&self) -> i64 {
-        self.value >> 32
+    /// Tells the layout what to add to the time that it finds in a whole slice's children.
+    pub(super) fn with_children_ns(self, children_ns: i64) -> Self {
+        Self {
+            value: HAS_CHILDREN_NS | children_ns,
+            ..self
+        }
     }
 
-    /// Gives a slice's family and clears the notes, so that the row is a finished slice without children.
+    #[inline]
+    pub(super) fn nesting_depth(&self) -> i64 {
+        // The form with a time in children is negative.
+        self.value.max(0) >> 32
+    }
+
+    /// Gives a slice's family and clears the notes, so that the row is a finished slice that has no children yet.
     #[inline]
     pub(super) fn take_family(&mut self) -> u32 {
-        std::mem::take(&mut self.value) as u32
+        let notes = std::mem::take(&mut self.value);
+        if notes & HAS_CHILDREN_NS == 0 {
+            return notes as u32;
+        }
+        // The shifts put the sign of the time in place of the mark.
+        self.value = (notes << 1) >> 1;
+        0
     }
 }

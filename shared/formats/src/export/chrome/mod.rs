@@ -7,11 +7,12 @@ use std::io::Write;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::edges::{Edge, each_edge, each_row, never_ends, piles, timed};
+use super::edges::{Edge, each_edge, each_row, never_ends, piles, sample_events, shown, timed};
 use super::ids::Ids;
 use super::labels::Texts;
 
 use super::{Exporter, Omissions, omissions, schedule};
+use crate::annex::{self, COPY, Tag, Tags};
 use crate::model::{Flags, Number, Owner, StackId, TaskId, Trace, TrackKind};
 use crate::sorting::Sorting;
 
@@ -27,7 +28,6 @@ pub const EXPORTER: Exporter = Exporter {
 const ON_THREADS: [TrackKind; 2] = [TrackKind::Slices, TrackKind::Syscalls];
 
 fn write(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
-    use TrackKind::{AsyncSlices, Counter, Cpu, FlowsOut, Instants, Samples, Slices, Syscalls};
     let catalog = trace.catalog();
     let ids = Ids::new(catalog, 0);
     let texts = Texts::new(trace);
@@ -36,11 +36,13 @@ fn write(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
         out,
         ids,
         texts,
+        tags: Tags::new(trace),
         line: Vec::new(),
         is_first: true,
         last_id: 0,
     };
     json.raw("{\"displayTimeUnit\":\"ns\",\"traceEvents\":[")?;
+    json.annex()?;
     json.metadata()?;
     json.thread_slices()?;
     json.async_slices()?;
@@ -51,20 +53,7 @@ fn write(trace: &Trace, out: &mut dyn Write) -> Result<Omissions> {
     json.samples()?;
     json.system_trace()?;
     json.raw("}\n")?;
-    let carried = [
-        Slices,
-        AsyncSlices,
-        Syscalls,
-        Instants,
-        Counter,
-        FlowsOut,
-        Samples,
-        Cpu,
-    ];
-    let mut omissions = omissions::unless_timed(catalog, &carried);
-    omissions.extend(json.ids.omission());
-    omissions.extend(schedule::omission(catalog));
-    Ok(omissions)
+    Ok(omissions::of_chrome_and_perfetto(catalog, &json.ids))
 }
 
 struct Json<'a> {
@@ -72,6 +61,7 @@ struct Json<'a> {
     out: &'a mut dyn Write,
     ids: Ids,
     texts: Texts<'a>,
+    tags: Tags<'a>,
     /// The object being written.
     line: Vec<u8>,
     /// True if no object has been written to the current list yet.
@@ -81,6 +71,19 @@ struct Json<'a> {
 }
 
 impl Json<'_> {
+    fn annex(&mut self) -> Result<()> {
+        annex::each_entry(self.trace, &mut |entry| {
+            self.open()
+                .member("ph", "M")
+                .member("name", annex::JSON_ENTRY)
+                .member("pid", &0)
+                .key("args")
+                .line
+                .extend(entry);
+            self.end()
+        })
+    }
+
     fn metadata(&mut self) -> Result<()> {
         let catalog = self.trace.catalog();
         for (owner, _, name) in self.ids.processes.clone() {
@@ -112,11 +115,13 @@ impl Json<'_> {
         if let Some(name) = name {
             self.start("M", &format!("{kind}_name"), owner)
                 .member("args", &serde_json::json!({ "name": name }))
+                .tag(COPY)
                 .end()?;
         }
         if let Some(sort_index) = sort_index {
             self.start("M", &format!("{kind}_sort_index"), owner)
                 .member("args", &serde_json::json!({ "sort_index": sort_index }))
+                .tag(COPY)
                 .end()?;
         }
         Ok(())
@@ -150,11 +155,13 @@ impl Json<'_> {
         let nests = open_until.last().is_none_or(|&until_ns| end_ns <= until_ns);
         if nests {
             open_until.push(end_ns);
+            let tag = self.tags.of(edge)?;
             if has_end {
                 self.start_row("X", edge, edge.ts_ns)?
-                    .time("dur", edge.row.dur_ns);
+                    .time("dur", edge.row.dur_ns)
+                    .tag(Tag { dur_ns: 0, ..tag });
             } else {
-                self.start_row("B", edge, edge.ts_ns)?;
+                self.start_row("B", edge, edge.ts_ns)?.tag(tag);
             }
             return self.end_with_args(edge);
         }
@@ -193,22 +200,25 @@ impl Json<'_> {
         self.line.extend(itoa::Buffer::new().format(id).as_bytes());
         self.line.extend(b"\"}");
         if phase == "b" {
-            self.end_with_args(edge)
+            let tag = self.tags.of(edge)?;
+            self.tag(tag).end_with_args(edge)
         } else {
-            self.end()
+            self.tag(COPY).end()
         }
     }
 
     fn instants(&mut self) -> Result<()> {
-        for (id, track) in timed(self.trace.catalog(), &[TrackKind::Instants]) {
+        for (id, track) in shown(self.trace.catalog(), &[TrackKind::Instants]) {
             let scope = match track.owner {
                 Owner::Task(_) => "t",
                 Owner::Global => "g",
                 Owner::Process(_) | Owner::Cpu(_) => "p",
             };
             each_row(self.trace, [(id, track)], |edge| {
+                let tag = self.tags.of(edge)?;
                 self.start_row("i", edge, edge.ts_ns)?
                     .member("s", scope)
+                    .tag(tag)
                     .end_with_args(edge)
             })?;
         }
@@ -220,12 +230,14 @@ impl Json<'_> {
         let mut named = FxHashSet::default();
         for (id, track) in timed(self.trace.catalog(), &[TrackKind::Counter]) {
             let is_repeat = !named.insert((self.ids.pid(track.owner), &track.name));
-            let tag = is_repeat.then(|| format!("{}.{}", self.ids.tid(track.owner), id.0));
+            let suffix = is_repeat.then(|| format!("{}.{}", self.ids.tid(track.owner), id.0));
             each_row(self.trace, [(id, track)], |edge| {
+                let tag = self.tags.of(edge)?;
                 self.start("C", &track.name, track.owner)
-                    .time("ts", edge.ts_ns);
-                if let Some(tag) = &tag {
-                    self.member("id", tag);
+                    .time("ts", edge.ts_ns)
+                    .tag(tag);
+                if let Some(suffix) = &suffix {
+                    self.member("id", suffix);
                 }
                 self.key("args").line.extend(b"{\"value\":");
                 match edge.row.as_counter().number() {
@@ -249,6 +261,7 @@ impl Json<'_> {
                     .member("cat", "flow")
                     .member("id", &id)
                     .time("ts", row.start_ns)
+                    .tag(COPY)
                     .end()?;
                 self.start("f", &name, Owner::Task(row.as_flow().other_task()))
                     .member("cat", "flow")
@@ -256,7 +269,7 @@ impl Json<'_> {
                 if !row.has(Flags::BINDS_TO_NEXT) {
                     self.member("bp", "e");
                 }
-                self.time("ts", row.as_flow().other_ns()).end()
+                self.time("ts", row.as_flow().other_ns()).tag(COPY).end()
             })?;
         }
         Ok(())
@@ -279,7 +292,7 @@ impl Json<'_> {
                         .caller;
                 }
                 let sample = edge.row.as_sample();
-                let samples = sample.samples().max(sample.is_weighted().into());
+                let samples = sample_events(&edge.row);
                 let weight = match sample.weight() {
                     Number::Int(weight) if samples > 0 && weight % samples == 0 => {
                         serde_json::Value::from(weight / samples)
@@ -293,6 +306,7 @@ impl Json<'_> {
                         .time("ts", edge.ts_ns)
                         .member("sf", &sample.stack().0)
                         .member("weight", &weight)
+                        .tag(COPY)
                         .end()?;
                 }
                 Ok(())
@@ -339,7 +353,8 @@ impl Json<'_> {
         if !catalog.has(TrackKind::Cpu) {
             return Ok(());
         }
-        self.raw(",\"systemTraceEvents\":\"# tracer: nop\\n")?;
+        self.raw(",\"systemTraceEvents\":\"")?;
+        self.raw(annex::JSON_SYSTEM_TRACE)?;
         let mut text = Vec::new();
         schedule::each_change(self.trace, |ts_ns, cpu, change| {
             text.clear();

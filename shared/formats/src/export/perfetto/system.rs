@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Events, Packets};
 use crate::Result;
-use crate::export::edges::{each_row, timed};
+use crate::export::edges::{each_row, sample_events, timed};
 use crate::export::schedule::{self, Change};
 use crate::import::perfetto::schema::{
     bundle, interned, packet, sample, sched_switch, sched_waking,
@@ -38,7 +38,7 @@ pub fn write_samples(events: &mut Events<'_>) -> Result<()> {
             let owner = edge.track.owner;
             let pid = events.ids.pid(owner);
             let tid = events.ids.tid(owner);
-            let samples = edge.row.as_sample().samples().max(is_weighted.into());
+            let samples = sample_events(&edge.row);
             for _ in 0..samples {
                 total += edge.row.as_sample().weight().as_f64() / samples as f64;
                 events
