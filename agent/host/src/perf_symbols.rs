@@ -128,6 +128,12 @@ impl Symbolizer for LocalFiles {
             .filter(|function| function != UNKNOWN)
     }
 
+    fn function_from_base(&mut self, pid: u32, address: u64) -> Option<String> {
+        let elf = self.symbols.file_at(pid, 0)?;
+        let offset = elf.offset_of_address(elf.lowest_address().checked_add(address)?)?;
+        self.function(Some(pid), offset)
+    }
+
     fn unwind(
         &mut self,
         pid: u32,

@@ -137,6 +137,13 @@ impl Symbols {
             .map(|module| module.mapping.path.as_str())
     }
 
+    pub fn file_at(&self, pid: u32, address: u64) -> Option<&Elf> {
+        let Place::File { module, .. } = self.place(pid, address) else {
+            return None;
+        };
+        self.modules[module].elf()
+    }
+
     /// A number that stands for the file at `address`, the file, and the address as the file states it.
     pub(super) fn locate(&self, pid: u32, address: u64) -> Option<(usize, &Elf, u64)> {
         let Place::File { module, offset } = self.place(pid, address) else {

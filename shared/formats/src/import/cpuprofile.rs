@@ -1,96 +1,54 @@
-//! `.cpuprofile`, as Node.js, Deno and Chrome's DevTools save it.
+//! `.cpuprofile` and `.heapprofile`, as Node.js, Deno and Chrome's DevTools save them.
 
-use serde::Deserialize;
-
+use super::json::{self, Outline};
 use super::{Files, Format, v8};
 use crate::build::Builder;
-use crate::model::TrackKind;
 use crate::source::Head;
-use crate::{Position, Result, WarningKind};
+use crate::time::format_duration;
+use crate::{Position, Result};
 
-pub const FORMAT: Format = Format::new("cpuprofile", "V8 CPU profile", sniff, import);
+pub const FORMAT: Format = Format::new("cpuprofile", "V8 CPU or heap profile", sniff, import);
 
-/// Times are in microseconds.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Profile {
-    nodes: Vec<v8::Node>,
-    start_time: f64,
-    end_time: Option<f64>,
-    samples: Vec<u64>,
-    time_deltas: Vec<f64>,
-}
-
-/// A Chrome trace with profile chunks has `callFrame` too, but there it follows an event's `ph`.
 fn sniff(head: &Head) -> bool {
-    let first_key = head
-        .text
-        .trim_start()
-        .strip_prefix('{')
-        .and_then(|members| members.split('"').nth(1));
-    matches!(first_key, Some("nodes" | "startTime" | "endTime"))
-        && head
-            .text
-            .split_once("\"callFrame\"")
-            .is_some_and(|(before, _)| !before.contains("\"ph\""))
-}
-
-/// Reads a profile whose end is cut off, by adding the brackets that it lacks.
-fn mend(text: &str) -> Option<Profile> {
-    let with_ending = |ending: &str| serde_json::from_str(&format!("{text}{ending}")).ok();
-    if let Some(profile) = with_ending("}") {
-        return Some(profile);
-    }
-    // The list of times comes last. The cut may have shortened its last number, so drop that.
-    let mut profile = with_ending("0]}")?;
-    profile.time_deltas.pop()?;
-    Some(profile)
-}
-
-/// Converts the fraction separately, since an `f64` cannot hold a large count of nanoseconds
-/// exactly.
-fn nanos(micros: f64) -> i64 {
-    let whole_ns = (micros as i64).saturating_mul(1000);
-    whole_ns.saturating_add((micros.fract() * 1e3).round() as i64)
+    let outline = Outline::of(head);
+    let has_profile_at = |depth| {
+        let has_tree = outline.has_any(depth, &["nodes", "head"])
+            && outline.has_any(depth + 1, &["callFrame", "functionName"]);
+        // If the members are in another order, the tree may begin after the bytes that are sniffed.
+        has_tree
+            || outline.has_all(depth, &["timeDeltas"])
+            || outline.has_all(depth, &["startTime", "endTime", "samples"])
+    };
+    // The inspector's reply wraps the profile in one or two objects.
+    has_profile_at(1)
+        || outline.has_any(1, &["profile", "cpuProfile"]) && has_profile_at(2)
+        || outline.has_all(1, &["result"]) && outline.has_all(2, &["profile"]) && has_profile_at(3)
 }
 
 fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     let input = files.first();
-    let text = input.whole_text()?;
-    let profile = match serde_json::from_str::<Profile>(&text) {
-        Ok(profile) => profile,
-        Err(cause) => {
-            let position = Position::Line(cause.line().max(1) as u64);
-            let mended = if cause.is_eof() { mend(&text) } else { None };
-            let Some(profile) = mended else {
-                return Err(input.invalid(position, format!("not a whole CPU profile: {cause}")));
-            };
-            trace.warn(
-                WarningKind::Damaged,
-                position,
-                "the file is cut; the samples whose times are whole are loaded",
-            );
-            profile
+    let text = json::read(input, trace)?;
+    let profile = v8::Profile::parse(&text).map_err(|cause| {
+        let position = Position::Line(cause.line().max(1) as u64);
+        input.invalid(position, format!("not a CPU profile: {cause}"))
+    })?;
+    drop(text);
+    if !profile.has_nodes() {
+        return Err(input.invalid(Position::Whole, "not a CPU profile: it has no nodes"));
+    }
+
+    let duration_ns = profile.span().map_or(0, |span| span.duration_ns());
+    if profile.has_only_totals() || !profile.has_times() && duration_ns == 0 {
+        trace.set_untimed();
+        if duration_ns > 0 {
+            let fact = ("duration".to_owned(), format_duration(duration_ns));
+            trace.source().facts.push(fact);
         }
-    };
+    }
     let task = trace.add_task(None, None);
     trace.name_task(task, "JavaScript");
-
-    let track = trace.task_track(task, TrackKind::Samples);
-    let mut now_ns = nanos(profile.start_time);
-    trace.include_time(now_ns);
-    trace.include_time(profile.end_time.map_or(now_ns, nanos));
-    trace.count_events(profile.samples.len() as u64);
-
-    let mut nodes = v8::Nodes::default();
-    nodes.add(profile.nodes);
-    nodes.report(
-        &profile.samples,
-        &profile.time_deltas,
-        &mut now_ns,
-        track,
-        trace,
-    );
+    trace.count_events(profile.samples().count() as u64);
+    profile.report(task, "", 0, trace);
     Ok(())
 }
 

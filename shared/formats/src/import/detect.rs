@@ -2,7 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::unreadable::{kind_of_skipped, why_unreadable};
+use super::foreign::Foreign;
+use super::unreadable::{why_no_trace, why_skipped, why_unreadable};
 use super::{FORMATS, Files, Format, Options};
 use crate::sorting::Sorting;
 use crate::source::{self, Input};
@@ -36,18 +37,16 @@ pub(super) fn find_sources(inputs: Vec<Input>, options: &Options) -> Result<Foun
     for input in &skipped {
         let container = input.container().unwrap_or_default();
         if !with_traces.contains(container) {
-            return Err(Error::invalid(
-                container,
-                Position::Whole,
-                "holds no trace in a format that Tracewell reads",
-            ));
+            let files = skipped
+                .iter()
+                .filter(|file| file.container() == Some(container));
+            let message = why_no_trace(files)?;
+            return Err(Error::invalid(container, Position::Whole, message));
         }
-        found.warnings.add_as(
-            kind_of_skipped(&input.head()?),
-            container,
-            Position::Whole,
-            &format!("skipped {}, which is not a trace", input.file_name()),
-        );
+        let (kind, message) = why_skipped(input.file_name(), &input.head()?);
+        found
+            .warnings
+            .add_as(kind, container, Position::Whole, &message);
     }
     // Decompress ahead on a thread, but only for a lone file, since each file would need its own.
     if let [(_, Files { inputs, .. })] = &mut found.sources[..]
@@ -156,9 +155,10 @@ fn find_in_pool<'a>(
         let input = &pool[index];
         let head = input.head()?;
         let is_forced = options.format.is_some() && input.container().is_none();
+        let is_foreign = Foreign::of(&head).is_some();
         match formats
             .iter()
-            .find(|format| is_forced || (format.sniff)(&head))
+            .find(|format| is_forced || !is_foreign && (format.sniff)(&head))
         {
             Some(&format) => sources.push((format, vec![index])),
             None if input.container().is_some() => skipped.push(input.clone()),

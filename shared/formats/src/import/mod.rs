@@ -12,12 +12,15 @@ mod dtrace;
 mod etl;
 #[cfg(test)]
 mod example;
+mod firefox;
 mod folded;
+mod foreign;
 mod format;
 mod ftrace;
 mod futuresdr;
 #[doc(hidden)]
 pub mod journal;
+mod json;
 #[doc(hidden)]
 pub mod linux;
 mod load;
@@ -33,6 +36,7 @@ pub mod report;
 #[doc(hidden)]
 pub mod scoreboard;
 mod sea;
+mod speedscope;
 pub(crate) mod strace;
 mod trace_dat;
 #[doc(hidden)]
@@ -59,6 +63,8 @@ const FORMATS: &[Format] = &[
     sea::FORMAT,
     etl::FORMAT,
     // JSON.
+    speedscope::FORMAT,
+    firefox::FORMAT,
     cpuprofile::FORMAT,
     chrome::FORMAT,
     // Text.

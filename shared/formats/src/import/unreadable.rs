@@ -1,96 +1,63 @@
 //! Explains why a file is in no format that we read, and what the user can do about it.
 
 use super::FORMATS;
-use crate::WarningKind;
-use crate::source::{self, Head};
+use super::foreign::Foreign;
+use crate::source::{self, Head, Input};
+use crate::{Result, WarningKind};
 
 const MAX_BANNER_LINES: usize = 30;
 /// How many characters of a file's first line an error quotes.
 const QUOTED_CHARACTERS: usize = 60;
 const ELF_MAGIC: &[u8] = b"\x7fELF";
+const SQLITE_MAGIC: &[u8] = b"SQLite format 3\0";
 
-/// Formats that we recognise but do not read. Each has its magic number, its name and a remedy.
-const FOREIGN: &[(&[u8], &str, &str)] = &[
-    (b"BZh", "bzip2 data", "expand it with `bunzip2`"),
-    (b"\x04\x22\x4d\x18", "LZ4 data", "expand it with `lz4 -d`"),
-    (
-        b"7z\xbc\xaf\x27\x1c",
-        "a 7z archive",
-        "unpack it with `7z x`",
-    ),
-    (
-        b"Ftrace!",
-        "uftrace data",
-        "convert it with `uftrace dump --chrome > trace.json`",
-    ),
-    (
-        b"SIMPLEPERF",
-        "a simpleperf report",
-        "open the perf.data that it was made from",
-    ),
-    (
-        b"FLR\0",
-        "a Java Flight Recorder file",
-        "convert it with async-profiler's `jfrconv -o collapsed`",
-    ),
-    (
-        b"tracy",
-        "a Tracy capture",
-        "open it in Tracy, or export it with `tracy-csvexport`",
-    ),
-    (
-        b"tlZ\x04",
-        "a Tracy capture",
-        "open it in Tracy, or export it with `tracy-csvexport`",
-    ),
-    (
-        b"tZst",
-        "a Tracy capture",
-        "open it in Tracy, or export it with `tracy-csvexport`",
-    ),
-    (
-        b"go 1.",
-        "a Go execution trace",
-        "convert it with `go tool trace -pprof=sched FILE > sched.pprof`",
-    ),
-    (
-        b"Nettrace",
-        "a .NET trace",
-        "convert it with `dotnet-trace convert --format Chromium`",
-    ),
-    (
-        b"\x10\x00\x04FxT",
-        "a Fuchsia trace",
-        "convert it with Perfetto's `traceconv json`",
-    ),
-    (
-        ELF_MAGIC,
-        "a program, not a trace",
-        "record it with `agent record -- PROGRAM`",
-    ),
-];
-
+/// The warning for a file of a folder or an archive that is in no format that we read.
+///
 /// A folder often holds notes and programs beside its traces, and those can be ignored. An empty
 /// file may be a trace that was never written, and one in a foreign format is a trace that we
 /// cannot read.
-pub(super) fn kind_of_skipped(head: &Head) -> WarningKind {
-    let is_foreign = FOREIGN
-        .iter()
-        .any(|(magic, ..)| head.bytes.starts_with(magic));
-    if head.bytes.is_empty() {
+pub(super) fn why_skipped(name: &str, head: &Head) -> (WarningKind, String) {
+    let kind = if head.bytes.is_empty() {
         WarningKind::Damaged
-    } else if is_foreign && !head.bytes.starts_with(ELF_MAGIC) {
-        WarningKind::Unsupported
     } else {
         WarningKind::Irregular
+    };
+    match Foreign::of(head) {
+        Some(Foreign {
+            name: what, remedy, ..
+        }) => (
+            WarningKind::Unsupported,
+            format!("skipped {name}, which is {what}; {remedy}"),
+        ),
+        None => (kind, format!("skipped {name}, which is not a trace")),
     }
 }
 
-pub(super) fn why_unreadable(head: &Head) -> String {
-    for (magic, name, remedy) in FOREIGN {
-        if head.bytes.starts_with(magic) {
-            return format!("this is {name}; {remedy}");
+/// The error for a folder or an archive in which all `files` were skipped.
+pub(super) fn why_no_trace<'a>(files: impl Iterator<Item = &'a Input>) -> Result<String> {
+    let message = "holds no trace in a format that Tracewell reads";
+    for file in files {
+        if let Some(Foreign { name, remedy, .. }) = Foreign::of(&file.head()?) {
+            let file = file.file_name();
+            return Ok(format!("{message}: {file} is {name}; {remedy}"));
         }
+    }
+    Ok(message.to_owned())
+}
+
+pub(super) fn why_unreadable(head: &Head) -> String {
+    if let Some(Foreign { name, remedy, .. }) = Foreign::of(head) {
+        return format!("this is {name}; {remedy}");
+    }
+    // A database may hold anything, so in a folder it is not taken for a trace.
+    if head.bytes.starts_with(SQLITE_MAGIC) {
+        return "this is an SQLite database; if `nsys export` wrote it, convert it with \
+                `nsys2json.py -f FILE -o trace.json`"
+            .to_owned();
+    }
+    if head.bytes.starts_with(ELF_MAGIC) {
+        return "this is a program, not a trace; record it with `agent record -- PROGRAM`"
+            .to_owned();
     }
     let Some(first_line) = head.lines().next() else {
         return "the file is empty".to_owned();

@@ -160,7 +160,8 @@ impl Read for Lines {
 }
 
 /// A tool that was told to colour its output, or that wrote to a terminal, leaves these codes in it.
-pub(super) fn without_colours(text: &str) -> Cow<'_, str> {
+#[doc(hidden)]
+pub fn without_colours(text: &str) -> Cow<'_, str> {
     static CODE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new("\x1b\\[[0-9;]*[mK]").expect("the pattern is fixed"));
     if memchr::memchr(0x1b, text.as_bytes()).is_some() {

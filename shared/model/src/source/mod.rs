@@ -17,5 +17,5 @@ pub use bytes::{Reader, read_more};
 pub use input::Head;
 pub use input::Input;
 #[doc(hidden)]
-pub use lines::{CR_ALONE, Line, Lines};
+pub use lines::{CR_ALONE, Line, Lines, without_colours};
 pub use scratch::{MemoryScratch, Scratch, ScratchSpace};

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use super::document::Visitor;
 use super::names::Names;
 use super::record::Record;
-use super::samples::Samples;
+use super::samples::{Samples, holds_whole_profile};
 use super::scan;
 use super::threads::Threads;
 use crate::build::{Builder, FlowPhase, Label};
@@ -103,7 +103,7 @@ impl Visitor for Meaning<'_> {
             b"stackFrames" => self.samples.set_frames(value),
             b"samples" => {
                 for sample in scan::items(value) {
-                    self.samples.add_listed(sample);
+                    self.samples.add_last(sample);
                 }
             }
             _ => super::members::report(key, value, self.trace),
@@ -159,7 +159,10 @@ impl<'a> Meaning<'a> {
             name,
             category: self.names.id(record.category.of(bytes), self.trace),
         };
-        if self.trace.keeps_args() {
+        if record.phase != b'P' && holds_whole_profile(record, bytes) {
+            self.samples.add_last(record.whole.of(bytes));
+            self.args.clear();
+        } else if self.trace.keeps_args() {
             self.pack_args(record, bytes, &more);
         }
         match record.phase {

@@ -1,47 +1,53 @@
-//! Stack samples: the `samples` list, `P` events, and V8's profile chunks.
+//! Stack samples: the `samples` list, `P` events, and V8's profiles, whole or in chunks.
 //!
 //! They are held back to the end, since the frames and profiles that they refer to may come later
 //! in the file.
 
 use rustc_hash::FxHashMap;
-use serde::Deserialize;
 
 use super::record::{Record, parse_record};
 use super::scan::{self, Scanner};
 use super::threads::Threads;
 use crate::build::{Builder, Sorter};
 use crate::import::v8;
-use crate::model::{Owner, ProcessId, StackId, StringId, TrackId, TrackKind};
+use crate::model::{Owner, ProcessId, StackId, StringId, TaskId, TrackId, TrackKind};
 use crate::source::ScratchSpace;
-use crate::time::{MICROS, parse_decimal};
+use crate::time::{MICROS, Span, parse_decimal};
 use crate::{Position, Result, WarningKind};
 
 /// This is deeper than any real stack. It stops the walk if frames are each other's parents.
 const MAX_DEPTH: usize = 100_000;
+/// A profile starts when its `Profile` event is written. If the two times are further apart than
+/// this, they are on different clocks.
+const MAX_START_DELAY_NS: u64 = 1_000_000_000;
 
 pub struct Samples {
     held: Sorter,
     frames: Vec<u8>,
 }
 
+/// A V8 profile that comes in chunks.
 struct Profile {
+    task: TaskId,
     track: TrackId,
+    start_ns: i64,
     now_ns: i64,
     nodes: v8::Nodes,
 }
 
-#[derive(Deserialize, Default)]
-#[serde(default, rename_all = "camelCase")]
-struct Chunk {
-    cpu_profile: ChunkProfile,
-    time_deltas: Vec<f64>,
+/// What the chunks of V8's profiles have said of one thread.
+struct Profiled {
+    /// Who asked for the thread's first profile, such as `Internal` or `Inspector`.
+    source: String,
+    /// The time that its samples cover.
+    span: Option<Span>,
 }
 
-#[derive(Deserialize, Default)]
-#[serde(default)]
-struct ChunkProfile {
-    nodes: Vec<v8::Node>,
-    samples: Vec<u64>,
+/// True for the event in which DevTools stores a whole profile. Its phase is `I` or `X`.
+pub fn holds_whole_profile(record: &Record, event: &[u8]) -> bool {
+    scan::unquoted(record.name.of(event)) == b"CpuProfile"
+        && scan::member(record.args.of(event), "data")
+            .is_some_and(|data| scan::member(data, "cpuProfile").is_some())
 }
 
 struct Reporter<'a> {
@@ -50,6 +56,7 @@ struct Reporter<'a> {
     frames: FxHashMap<&'a [u8], &'a [u8]>,
     stacks: FxHashMap<&'a [u8], StackId>,
     profiles: FxHashMap<(ProcessId, Vec<u8>), Profile>,
+    profiled: FxHashMap<TaskId, Profiled>,
 }
 
 impl Samples {
@@ -68,8 +75,9 @@ impl Samples {
         self.held.push(ts_ns, event);
     }
 
-    /// Holds an entry of the `samples` list. These sort after all events, in the order of the file.
-    pub fn add_listed(&mut self, sample: &[u8]) {
+    /// Holds an entry of the `samples` list, or a whole profile. These sort after all events, in the
+    /// order of the file.
+    pub fn add_last(&mut self, sample: &[u8]) {
         self.held.push(i64::MAX, sample);
     }
 
@@ -80,6 +88,7 @@ impl Samples {
             frames: scan::members(&self.frames).collect(),
             stacks: FxHashMap::default(),
             profiles: FxHashMap::default(),
+            profiled: FxHashMap::default(),
         };
         let mut held = self.held.finish()?;
         while let Some((_, event)) = held.next_record()? {
@@ -105,10 +114,18 @@ impl Samples {
 impl Reporter<'_> {
     fn report(&mut self, record: &Record, event: &[u8]) -> Option<()> {
         let name = scan::text(record.name.of(event));
-        if name.starts_with("Profile")
-            && let Some(data) = scan::member(record.args.of(event), "data")
-        {
-            return self.profile(record, event, data, name == "Profile");
+        let data = scan::member(record.args.of(event), "data");
+        match (&*name, data) {
+            ("CpuProfile", Some(data)) if holds_whole_profile(record, event) => {
+                return self.whole_profile(record, event, data);
+            }
+            ("Profile" | "CpuProfile", Some(data)) => return self.start(record, event, data),
+            ("ProfileChunk" | "CpuProfileChunk", Some(data)) => {
+                return self.chunk(record, event, data);
+            }
+            // The last chunk of a profile may be empty.
+            ("ProfileChunk", None) => return Some(()),
+            _ => {}
         }
         let stack = match (scan::member(event, "sf"), scan::member(event, "stack")) {
             (Some(frame), _) => self.stack(scan::unquoted(frame))?,
@@ -167,43 +184,74 @@ impl Reporter<'_> {
         Some(caller)
     }
 
-    /// Reads the start of a V8 profile, or a chunk of its samples. The samples belong to the thread
-    /// that started the profile, although another thread writes the chunks.
-    fn profile(
-        &mut self,
-        record: &Record,
-        event: &[u8],
-        data: &[u8],
-        is_start: bool,
-    ) -> Option<()> {
+    fn profile_key(&mut self, record: &Record, event: &[u8]) -> Option<(ProcessId, Vec<u8>)> {
         let id = scan::member(event, "id").or(scan::member(event, "id2"))?;
-        let key = (self.threads.process(record, event, self.trace), id.to_vec());
-        if is_start {
-            let task = self.threads.task(record, event, self.trace);
-            let now_ns = scan::member(data, "startTime")
-                .and_then(|micros| parse_decimal(micros, MICROS))
-                .or(record.ts_ns)?;
-            let track = self.trace.task_track(task, TrackKind::Samples);
-            self.profiles.insert(
-                key,
-                Profile {
-                    track,
-                    now_ns,
-                    nodes: v8::Nodes::default(),
-                },
-            );
-            return Some(());
-        }
+        Some((self.threads.process(record, event, self.trace), id.to_vec()))
+    }
+
+    /// Reads the start of a V8 profile. Its samples belong to this thread, although another thread
+    /// writes the chunks.
+    fn start(&mut self, record: &Record, event: &[u8], data: &[u8]) -> Option<()> {
+        let key = self.profile_key(record, event)?;
+        let task = self.threads.task(record, event, self.trace);
+        let ts_ns = record.ts_ns?;
+        let start_ns = scan::member(data, "startTime")
+            .and_then(|micros| parse_decimal(micros, MICROS))
+            .filter(|start_ns| start_ns.abs_diff(ts_ns) <= MAX_START_DELAY_NS)
+            .unwrap_or(ts_ns);
+
+        // A page or a debugger can profile a thread while the tracer does. Their samples are of the
+        // same time, so they become an event of their own.
+        let source = scan::text(scan::member(data, "source").unwrap_or_default());
+        let first = self.profiled.entry(task).or_insert_with(|| Profiled {
+            source: source.to_string(),
+            span: None,
+        });
+        let name = if first.source == source { "" } else { &source };
+        let profile = Profile {
+            task,
+            track: self
+                .trace
+                .track(Owner::Task(task), TrackKind::Samples, name),
+            start_ns,
+            now_ns: start_ns,
+            nodes: v8::Nodes::default(),
+        };
+        self.profiles.insert(key, profile);
+        Some(())
+    }
+
+    fn chunk(&mut self, record: &Record, event: &[u8], data: &[u8]) -> Option<()> {
+        let key = self.profile_key(record, event)?;
         let profile = self.profiles.get_mut(&key)?;
-        let chunk = serde_json::from_slice::<Chunk>(data).ok()?;
-        profile.nodes.add(chunk.cpu_profile.nodes);
-        profile.nodes.report(
-            &chunk.cpu_profile.samples,
-            &chunk.time_deltas,
+        let chunk = v8::Profile::parse(&String::from_utf8_lossy(data)).ok()?;
+        chunk.report_chunk(
+            &mut profile.nodes,
             &mut profile.now_ns,
             profile.track,
             self.trace,
         );
+        let covered = Span::new(profile.start_ns, profile.now_ns);
+        let known = &mut self.profiled.get_mut(&profile.task)?.span;
+        *known = Some(known.map_or(covered, |span| span.union(covered)));
+        Some(())
+    }
+
+    fn whole_profile(&mut self, record: &Record, event: &[u8], data: &[u8]) -> Option<()> {
+        let profile = v8::Profile::parse(&String::from_utf8_lossy(data)).ok()?;
+        let task = self.threads.task(record, event, self.trace);
+        if profile.has_only_totals() {
+            let message = "a profile has only totals, so its samples are all placed at its start";
+            self.trace
+                .warn(WarningKind::Estimated, Position::Whole, message);
+        }
+        // If chunks cover the same time, adding the two would count that time twice.
+        let chunked = self.profiled.get(&task).and_then(|known| known.span);
+        let is_repeat = chunked
+            .zip(profile.span())
+            .is_some_and(|(chunked, whole)| chunked.intersection(whole).is_some());
+        let name = if is_repeat { "CpuProfile" } else { "" };
+        profile.report(task, name, record.ts_ns?, self.trace);
         Some(())
     }
 }

@@ -52,6 +52,10 @@ pub trait Symbolizer {
 
     fn function(&mut self, pid: Option<u32>, address: u64) -> Option<String>;
 
+    /// As `function`, for a process that has one file mapped whole at 0, and an address that counts
+    /// from that file's first segment.
+    fn function_from_base(&mut self, pid: u32, address: u64) -> Option<String>;
+
     /// Gives addresses inside each call, from the leaf, and says whether it reached the outermost.
     /// `registers` has a value for each bit of `register_mask`.
     fn unwind(

@@ -97,9 +97,8 @@ fn is_telling(field: Field<'_>) -> bool {
         packet::FTRACE_EVENTS
         | packet::PROCESS_TREE
         | packet::CLOCK_SNAPSHOT
-        | packet::COMPRESSED
-        | packet::ZSTD_COMPRESSED
-        | packet::TRACK_DESCRIPTOR => field.wire == Wire::Sized,
+        | packet::TRACK_DESCRIPTOR => field.wire == Wire::Sized && field.message().is_well_formed(),
+        packet::COMPRESSED | packet::ZSTD_COMPRESSED => field.wire == Wire::Sized,
         _ => false,
     }
 }
