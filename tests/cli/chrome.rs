@@ -53,9 +53,15 @@ fn real_traces_give_perfettos_values_and_keep_what_it_drops() {
             "{path:?}"
         );
         assert_eq!(ours("instants"), records("iIRnTNOD"), "{path:?}");
+        // Perfetto does not read `CpuProfile` events. This trace has one, which lists 4,081 samples.
+        let samples = if path.ends_with("devtools-65.json.gz") {
+            json!(4081)
+        } else {
+            expected["samples"].clone()
+        };
         assert_has(
             &info,
-            &json!({"counter_samples": expected["counter_samples"], "samples": expected["samples"]}),
+            &json!({"counter_samples": expected["counter_samples"], "samples": samples}),
             &path,
         );
         let dropped_nothing = expected["import_errors"] == json!({}) && records("SFNOD") == 0;

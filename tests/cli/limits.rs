@@ -287,6 +287,15 @@ fn sizes_and_counts_that_take_long_to_reach() {
         )],
         "limit of 1 GiB",
     );
+    assert_says(
+        [repeating(
+            "input",
+            r#"{"shared":{"frames":["#,
+            b" ",
+            1025 * MIB,
+        )],
+        "limit of 1 GiB",
+    );
     assert!(
         said([repeating("input", "", b"\0", 1025 * MIB)], Some("pprof"))
             .contains("limit of 1073741824 bytes")

@@ -131,6 +131,11 @@ const FOREIGN: &[Foreign] = &[
         "a call tree from Instruments",
         THROUGH_SPEEDSCOPE,
     ),
+    foreign(
+        Sign::Test(is_pmcstat),
+        "a call graph from FreeBSD's pmcstat",
+        "convert it with FlameGraph's `stackcollapse-pmc.pl FILE > stacks.folded`",
+    ),
     // Accelerators.
     foreign(
         Sign::Test(is_xplane),
@@ -218,11 +223,9 @@ const FOREIGN: &[Foreign] = &[
         THROUGH_SPEEDSCOPE,
     ),
     foreign(
-        Sign::Test(|head| {
-            head.text.starts_with('{') && has_early(head, 64, b"profileJSONWithSymbolicationTable")
-        }),
-        "a profile from Cleopatra, the Firefox Profiler's forerunner",
-        THROUGH_FIREFOX,
+        Sign::JsonTest(|json| json.has_all(1, &["code"]) && json.has_all(2, &["name", "type"])),
+        "a V8 log, as `node --prof-process --preprocess` writes",
+        THROUGH_SPEEDSCOPE,
     ),
     foreign(
         Sign::Magic(&[b"\xdc\xdfJSLB"]),
@@ -338,7 +341,14 @@ fn is_instruments(head: &Head) -> bool {
 fn is_instruments_copy(head: &Head) -> bool {
     head.lines()
         .next()
-        .is_some_and(|line| line.contains("\tSelf ") && line.contains("\tSymbol Name"))
+        .is_some_and(|line| line.contains("\tSymbol Name"))
+}
+
+/// It begins with a line such as `@ cycles [120 samples]`.
+fn is_pmcstat(head: &Head) -> bool {
+    head.lines()
+        .next()
+        .is_some_and(|line| line.starts_with("@ ") && line.trim_end().ends_with(" samples]"))
 }
 
 /// A dictionary as Python's `marshal` writes it, whose first key is a tuple of three: a file, a

@@ -14,6 +14,9 @@ use crate::model::{Definition, StackId, StringId};
 #[derive(Clone, Copy, Default)]
 struct Function {
     name: StringId,
+    /// Set for an address that may be a return address. That follows the call, so it may already be
+    /// in the next function, and this is the function of the address before it.
+    name_as_caller: Option<StringId>,
     module: StringId,
     definition: Definition,
 }
@@ -54,10 +57,11 @@ impl<'a> Frames<'a> {
         let table = owner.get("stackTable");
         let [frames, prefixes, offsets] =
             ["frame", "prefix", "prefixOffset"].map(|name| table.column(name));
-        let mut stacks = Vec::<Option<StackId>>::new();
+        let mut stacks = Vec::new();
+        let mut as_callers = Vec::<Option<StackId>>::new();
         for row in 0..frames.len() {
             // A caller always has an earlier row. Since version 66, the table says how much earlier.
-            let earlier = |index: usize| *stacks.get(index)?;
+            let earlier = |index: usize| *as_callers.get(index)?;
             let caller = match (offsets.at(row).index(), prefixes.at(row).index()) {
                 (Some(0), _) => Some(StackId::EMPTY),
                 (Some(offset), _) => row.checked_sub(offset).and_then(earlier),
@@ -65,9 +69,16 @@ impl<'a> Frames<'a> {
                 (None, None) => (row < prefixes.len()).then_some(StackId::EMPTY),
             };
             let function = frames.at(row).index().and_then(|at| *functions.get(at)?);
-            stacks.push(caller.zip(function).map(|(caller, function)| {
-                trace.defined_frame(caller, function.name, function.module, function.definition)
-            }));
+            let (Some(caller), Some(function)) = (caller, function) else {
+                stacks.push(None);
+                as_callers.push(None);
+                continue;
+            };
+            let mut named =
+                |name| trace.defined_frame(caller, name, function.module, function.definition);
+            let stack = named(function.name);
+            stacks.push(Some(stack));
+            as_callers.push(Some(function.name_as_caller.map_or(stack, named)));
         }
         stacks
     }
@@ -140,6 +151,7 @@ impl<'a> Frames<'a> {
             );
             functions.push(strings.id(names.at(row), trace).map(|name| Function {
                 name: or_anonymous(name, trace),
+                name_as_caller: None,
                 module: module.unwrap_or_default(),
                 definition,
             }));
@@ -206,7 +218,12 @@ fn of_location(
     let mut definition = Definition::default();
     let (name, module) = match Location::parse(text) {
         Location::Address(address) => match libraries.locate(address) {
-            Some((library, address)) => return at_address(library, address, symbols, trace),
+            Some((library, address)) => {
+                return Function {
+                    name_as_caller: Some(symbols.name(library, address.saturating_sub(1), trace)),
+                    ..at_address(library, address, symbols, trace)
+                };
+            }
             None => (text, ""),
         },
         Location::Native { function, library } => (function, library),
@@ -224,6 +241,7 @@ fn of_location(
     let name = trace.string(name);
     Function {
         name: or_anonymous(name, trace),
+        name_as_caller: None,
         module: trace.string(file_name(module)),
         definition,
     }
@@ -238,7 +256,7 @@ fn at_address(
     Function {
         name: symbols.name(library, address, trace),
         module: library.name,
-        definition: Definition::default(),
+        ..Function::default()
     }
 }
 

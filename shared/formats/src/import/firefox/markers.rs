@@ -12,6 +12,8 @@ use crate::{Position, WarningKind};
 
 /// An argument can refer to a long shared string, such as a screenshot. It is cut to this length.
 const MAX_SHARED_TEXT_BYTES: usize = 4096;
+/// The name of a category or of a type of payload is used many times over. A longer one is ignored.
+const MAX_NAME_BYTES: usize = 256;
 
 /// Where a marker is in time, in nanoseconds.
 enum Timing {
@@ -60,16 +62,16 @@ impl<'a> Markers<'a> {
     pub fn new(meta: &'a Json, offset_ns: i64, trace: &mut Builder) -> Self {
         let mut categories = Vec::new();
         for category in meta.get("categories").items() {
-            categories.push(trace.string(category.get("name").text().unwrap_or_default()));
+            categories.push(trace.string(short_name(category.get("name"))));
         }
         let mut string_fields = FxHashSet::default();
         for schema in meta.get("markerSchema").items() {
-            let payload_type = schema.get("name").text();
+            let payload_type = short_name(schema.get("name"));
             for field in schema.get("fields").or(schema.get("data")).items() {
                 if let Some("unique-string" | "flow-id" | "terminating-flow-id") =
                     field.get("format").text()
                 {
-                    string_fields.extend(payload_type.zip(field.get("key").text()));
+                    string_fields.insert((payload_type, short_name(field.get("key"))));
                 }
             }
         }
@@ -167,7 +169,7 @@ impl<'a> Markers<'a> {
 
     fn pack_args(&self, payload: &Json, strings: &Strings<'_>, args: &mut ArgsWriter) {
         args.clear();
-        let payload_type = payload.get("type").text().unwrap_or_default();
+        let payload_type = short_name(payload.get("type"));
         for (key, value) in payload.members() {
             // These refer to the tables of stacks, and mean nothing without them.
             if matches!((&**key, value), ("stack" | "cause", Json::Object(_))) {
@@ -183,6 +185,11 @@ impl<'a> Markers<'a> {
             };
         }
     }
+}
+
+fn short_name(name: &Json) -> &str {
+    let short = name.text().filter(|name| name.len() <= MAX_NAME_BYTES);
+    short.unwrap_or_default()
 }
 
 fn to_value(json: &Json) -> Value<'_> {

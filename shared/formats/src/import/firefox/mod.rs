@@ -107,10 +107,10 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     };
     reader.profile(profile);
     if reader.symbols.has_unnamed() {
-        let message = "some functions are shown as a library and an offset, since the profile has \
-                       no names for them; open it where it was recorded, name a folder that holds \
-                       its programs with --symfs, or add the .syms.json that samply can write";
-        trace.warn(WarningKind::Unnamed, Position::Whole, message);
+        let note = "Functions that could not be named are shown as a module and an offset. Open the \
+                    profile where it was recorded, name a folder that holds its programs with \
+                    --symfs, or add the .syms.json that samply can write.";
+        trace.source().notes.push(note.to_owned());
     }
     Ok(())
 }

@@ -112,7 +112,9 @@ struct Function {
 
 impl Function {
     fn of(frame: &Frame, keeps_lines: bool, trace: &mut Builder) -> Self {
-        let file = frame.file.as_deref().unwrap_or_default();
+        // rbspy gives this file to functions that are written in C.
+        let file = frame.file.as_deref().filter(|&file| file != "(unknown)");
+        let file = file.unwrap_or_default();
         let name = frame.name.as_deref().filter(|name| !name.is_empty());
         let kept = |number: Option<i64>| number.filter(|_| keeps_lines).unwrap_or(0);
         Self {
