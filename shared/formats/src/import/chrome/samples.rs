@@ -10,9 +10,9 @@ use super::scan::{self, Scanner};
 use super::threads::Threads;
 use crate::build::{Builder, Sorter};
 use crate::import::v8;
-use crate::model::{Owner, ProcessId, StackId, StringId, TaskId, TrackId, TrackKind};
+use crate::model::{Owner, StackId, StringId, TrackKind};
 use crate::source::ScratchSpace;
-use crate::time::{MICROS, Span, parse_decimal};
+use crate::time::{MICROS, parse_decimal};
 use crate::{Position, Result, WarningKind};
 
 /// This is deeper than any real stack. It stops the walk if frames are each other's parents.
@@ -24,23 +24,6 @@ const MAX_START_DELAY_NS: u64 = 1_000_000_000;
 pub struct Samples {
     held: Sorter,
     frames: Vec<u8>,
-}
-
-/// A V8 profile that comes in chunks.
-struct Profile {
-    task: TaskId,
-    track: TrackId,
-    start_ns: i64,
-    now_ns: i64,
-    nodes: v8::Nodes,
-}
-
-/// What the chunks of V8's profiles have said of one thread.
-struct Profiled {
-    /// Who asked for the thread's first profile, such as `Internal` or `Inspector`.
-    source: String,
-    /// The time that its samples cover.
-    span: Option<Span>,
 }
 
 /// True for the event in which DevTools stores a whole profile. Its phase is `I` or `X`.
@@ -55,8 +38,7 @@ struct Reporter<'a> {
     threads: &'a mut Threads,
     frames: FxHashMap<&'a [u8], &'a [u8]>,
     stacks: FxHashMap<&'a [u8], StackId>,
-    profiles: FxHashMap<(ProcessId, Vec<u8>), Profile>,
-    profiled: FxHashMap<TaskId, Profiled>,
+    chunks: v8::Chunks,
 }
 
 impl Samples {
@@ -87,8 +69,7 @@ impl Samples {
             threads,
             frames: scan::members(&self.frames).collect(),
             stacks: FxHashMap::default(),
-            profiles: FxHashMap::default(),
-            profiled: FxHashMap::default(),
+            chunks: v8::Chunks::default(),
         };
         let mut held = self.held.finish()?;
         while let Some((_, event)) = held.next_record()? {
@@ -121,7 +102,10 @@ impl Reporter<'_> {
             }
             ("Profile" | "CpuProfile", Some(data)) => return self.start(record, event, data),
             ("ProfileChunk" | "CpuProfileChunk", Some(data)) => {
-                return self.chunk(record, event, data);
+                let key = self.profile_key(record, event)?;
+                return self
+                    .chunks
+                    .add(key, &String::from_utf8_lossy(data), self.trace);
             }
             // The last chunk of a profile may be empty.
             ("ProfileChunk", None) => return Some(()),
@@ -184,13 +168,12 @@ impl Reporter<'_> {
         Some(caller)
     }
 
-    fn profile_key(&mut self, record: &Record, event: &[u8]) -> Option<(ProcessId, Vec<u8>)> {
+    fn profile_key(&mut self, record: &Record, event: &[u8]) -> Option<u64> {
         let id = scan::member(event, "id").or(scan::member(event, "id2"))?;
-        Some((self.threads.process(record, event, self.trace), id.to_vec()))
+        let process = self.threads.process(record, event, self.trace);
+        Some(Builder::key((process, id)))
     }
 
-    /// Reads the start of a V8 profile. Its samples belong to this thread, although another thread
-    /// writes the chunks.
     fn start(&mut self, record: &Record, event: &[u8], data: &[u8]) -> Option<()> {
         let key = self.profile_key(record, event)?;
         let task = self.threads.task(record, event, self.trace);
@@ -199,41 +182,8 @@ impl Reporter<'_> {
             .and_then(|micros| parse_decimal(micros, MICROS))
             .filter(|start_ns| start_ns.abs_diff(ts_ns) <= MAX_START_DELAY_NS)
             .unwrap_or(ts_ns);
-
-        // A page or a debugger can profile a thread while the tracer does. Their samples are of the
-        // same time, so they become an event of their own.
         let source = scan::text(scan::member(data, "source").unwrap_or_default());
-        let first = self.profiled.entry(task).or_insert_with(|| Profiled {
-            source: source.to_string(),
-            span: None,
-        });
-        let name = if first.source == source { "" } else { &source };
-        let profile = Profile {
-            task,
-            track: self
-                .trace
-                .track(Owner::Task(task), TrackKind::Samples, name),
-            start_ns,
-            now_ns: start_ns,
-            nodes: v8::Nodes::default(),
-        };
-        self.profiles.insert(key, profile);
-        Some(())
-    }
-
-    fn chunk(&mut self, record: &Record, event: &[u8], data: &[u8]) -> Option<()> {
-        let key = self.profile_key(record, event)?;
-        let profile = self.profiles.get_mut(&key)?;
-        let chunk = v8::Profile::parse(&String::from_utf8_lossy(data)).ok()?;
-        chunk.report_chunk(
-            &mut profile.nodes,
-            &mut profile.now_ns,
-            profile.track,
-            self.trace,
-        );
-        let covered = Span::new(profile.start_ns, profile.now_ns);
-        let known = &mut self.profiled.get_mut(&profile.task)?.span;
-        *known = Some(known.map_or(covered, |span| span.union(covered)));
+        self.chunks.start(key, task, &source, start_ns, self.trace);
         Some(())
     }
 
@@ -246,10 +196,9 @@ impl Reporter<'_> {
                 .warn(WarningKind::Estimated, Position::Whole, message);
         }
         // If chunks cover the same time, adding the two would count that time twice.
-        let chunked = self.profiled.get(&task).and_then(|known| known.span);
-        let is_repeat = chunked
-            .zip(profile.span())
-            .is_some_and(|(chunked, whole)| chunked.intersection(whole).is_some());
+        let is_repeat = profile
+            .span()
+            .is_some_and(|span| self.chunks.overlap(task, span));
         let name = if is_repeat { "CpuProfile" } else { "" };
         profile.report(task, name, record.ts_ns?, self.trace);
         Some(())

@@ -77,6 +77,13 @@ impl Reader<'_> {
             b'f' => self.flow(named_key, FlowPhase::EndAtNext, place, label.name, sequence),
             b'C' => self.legacy_counters(process, ts_ns, label.name),
             b'M' => {}
+            b'P' if matches!(self.trace.text(label.name), "Profile" | "ProfileChunk") => {
+                let is_start = self.trace.text(label.name) == "Profile";
+                let task = place.owner.task()?;
+                let args = self.args.args();
+                self.v8_profiles
+                    .hold(is_start, legacy, task, ts_ns, args, self.trace)?;
+            }
             _ => self.instant(place, label),
         }
         let bound = match legacy.uint(legacy::FLOW_DIRECTION) {

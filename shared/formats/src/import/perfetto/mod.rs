@@ -18,6 +18,7 @@ mod system;
 mod tests;
 mod track_event;
 mod tracks;
+mod v8_profiles;
 
 use rustc_hash::FxHashMap;
 
@@ -156,6 +157,7 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
         clocks,
         tracks,
         ftrace,
+        v8_profiles: v8_profiles::V8Profiles::new(&files.options.scratch),
         args: ArgsWriter::default(),
         has_typed_args: false,
     };
@@ -166,9 +168,11 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     let Reader {
         trace,
         ftrace,
+        v8_profiles,
         has_typed_args,
         ..
     } = reader;
+    v8_profiles.report(trace)?;
     ftrace.finish(trace)?;
     system.name_tasks(trace);
     trace.warnings().extend(warnings);
@@ -184,6 +188,7 @@ struct Reader<'a> {
     clocks: Clocks,
     tracks: Tracks,
     ftrace: ftrace::Ftrace,
+    v8_profiles: v8_profiles::V8Profiles,
     args: ArgsWriter,
     has_typed_args: bool,
 }

@@ -288,3 +288,34 @@ fn an_event_that_its_bundle_describes_has_its_meaning() {
         [Some(42)]
     );
 }
+
+#[test]
+fn v8_chunks_become_samples_even_if_they_come_before_their_profile() {
+    let chunk = r#"{"cpuProfile": {"nodes": [{"id": 1, "callFrame": {"functionName": "hot"}}], "samples": [1, 1]},
+                    "timeDeltas": [1, 2]}"#;
+    let mut trace = Writer::default();
+    for (name, tid, ts_ns, data) in [("ProfileChunk", 9, 9000, chunk), ("Profile", 7, 1000, "{}")] {
+        packet(&mut trace, |p| {
+            nested(p.uint(8, ts_ns), 11, |event| {
+                nested(event.bytes(23, name), 4, |arg| {
+                    arg.bytes(10, "data").bytes(9, data)
+                });
+                nested(event, 6, |legacy| {
+                    legacy
+                        .uint(2, b'P'.into())
+                        .uint(6, 1)
+                        .uint(18, 5)
+                        .uint(19, tid)
+                })
+            })
+        });
+    }
+    let trace = import_bytes(trace.0);
+
+    let hot = ints(&table(&trace, "stacks"), ("name", "hot"), ["self_samples"]);
+    assert_eq!(hot, [Some(2)]);
+    assert_eq!(
+        trace.catalog().span.map(|span| span.end_ns),
+        Some(1000 + 3000)
+    );
+}

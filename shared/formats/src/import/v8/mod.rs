@@ -8,17 +8,18 @@
 //!
 //! A profile in either layout may lack the times, or have no samples and only a total in each node.
 
+mod chunks;
 mod head;
 mod nodes;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use self::nodes::Node;
-pub use self::nodes::Nodes;
+pub use self::chunks::Chunks;
+use self::nodes::{Node, Nodes};
 use super::json::nanos;
 use crate::build::Builder;
-use crate::model::{Owner, TaskId, TrackId, TrackKind};
+use crate::model::{Owner, TaskId, TrackKind};
 use crate::time::Span;
 use crate::{Position, WarningKind};
 
@@ -131,21 +132,6 @@ impl Profile {
             trace.include_time(span.start_ns);
             trace.include_time(span.end_ns);
         }
-        nodes.report(self.samples(), &times_ns, track, trace);
-    }
-
-    /// Reports one chunk of a profile, whose nodes so far are `nodes`. `now_ns` is the time of the
-    /// last sample so far, and is moved on.
-    pub fn report_chunk(
-        mut self,
-        nodes: &mut Nodes,
-        now_ns: &mut i64,
-        track: TrackId,
-        trace: &mut Builder,
-    ) {
-        nodes.add(std::mem::take(&mut self.nodes));
-        let times_ns = self.times_after(*now_ns);
-        *now_ns = times_ns.last().copied().unwrap_or(*now_ns);
         nodes.report(self.samples(), &times_ns, track, trace);
     }
 
