@@ -6,7 +6,7 @@ use super::document::Visitor;
 use super::exported::{self, Exported};
 use super::names::Names;
 use super::record::Record;
-use super::samples::Samples;
+use super::samples::{Samples, holds_whole_profile};
 use super::scan;
 use super::threads::Threads;
 use crate::annex::{COPY, JSON_TAG, TaggedEvent};
@@ -128,7 +128,7 @@ impl Visitor for Meaning<'_> {
             b"stackFrames" => self.samples.set_frames(value),
             b"samples" => {
                 for sample in scan::items(value) {
-                    self.samples.add_listed(sample);
+                    self.samples.add_last(sample);
                 }
             }
             _ => super::members::report(key, value, self.trace),
@@ -226,7 +226,10 @@ impl<'a> Meaning<'a> {
             name,
             category: self.names.id(record.category.of(bytes), self.trace),
         };
-        if self.trace.keeps_args() {
+        if record.phase != b'P' && holds_whole_profile(record, bytes) {
+            self.samples.add_last(record.whole.of(bytes));
+            self.args.clear();
+        } else if self.trace.keeps_args() {
             self.pack_args(record, bytes, &more);
         }
         match record.phase {

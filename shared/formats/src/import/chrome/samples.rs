@@ -1,47 +1,36 @@
-//! Stack samples: the `samples` list, `P` events, and V8's profile chunks.
+//! Stack samples: the `samples` list, `P` events, and V8's profiles, whole or in chunks.
 //!
 //! They are held back to the end, since the frames and profiles that they refer to may come later
 //! in the file.
 
 use rustc_hash::FxHashMap;
-use serde::Deserialize;
 
 use super::record::{Record, parse_record};
 use super::scan::{self, Scanner};
 use super::threads::Threads;
 use crate::build::{Builder, Sorter};
 use crate::import::v8;
-use crate::model::{Definition, Number, Owner, ProcessId, StackId, StringId, TrackId, TrackKind};
+use crate::model::{Definition, Number, Owner, StackId, StringId, TrackKind};
 use crate::source::ScratchSpace;
 use crate::time::{MICROS, parse_decimal};
 use crate::{Position, Result, WarningKind};
 
 /// This is deeper than any real stack. It stops the walk if frames are each other's parents.
 const MAX_DEPTH: usize = 100_000;
+/// A profile starts when its `Profile` event is written. If the two times are further apart than
+/// this, they are on different clocks.
+const MAX_START_DELAY_NS: u64 = 1_000_000_000;
 
 pub struct Samples {
     held: Sorter,
     frames: Vec<u8>,
 }
 
-struct Profile {
-    track: TrackId,
-    now_ns: i64,
-    nodes: v8::Nodes,
-}
-
-#[derive(Deserialize, Default)]
-#[serde(default, rename_all = "camelCase")]
-struct Chunk {
-    cpu_profile: ChunkProfile,
-    time_deltas: Vec<f64>,
-}
-
-#[derive(Deserialize, Default)]
-#[serde(default)]
-struct ChunkProfile {
-    nodes: Vec<v8::Node>,
-    samples: Vec<u64>,
+/// True for the event in which DevTools stores a whole profile. Its phase is `I` or `X`.
+pub fn holds_whole_profile(record: &Record, event: &[u8]) -> bool {
+    scan::unquoted(record.name.of(event)) == b"CpuProfile"
+        && scan::member(record.args.of(event), "data")
+            .is_some_and(|data| scan::member(data, "cpuProfile").is_some())
 }
 
 struct Reporter<'a> {
@@ -49,7 +38,7 @@ struct Reporter<'a> {
     threads: &'a mut Threads,
     frames: FxHashMap<&'a [u8], &'a [u8]>,
     stacks: FxHashMap<&'a [u8], StackId>,
-    profiles: FxHashMap<(ProcessId, Vec<u8>), Profile>,
+    chunks: v8::Chunks,
 }
 
 impl Samples {
@@ -68,8 +57,9 @@ impl Samples {
         self.held.push(ts_ns, event);
     }
 
-    /// Holds an entry of the `samples` list. These sort after all events, in the order of the file.
-    pub fn add_listed(&mut self, sample: &[u8]) {
+    /// Holds an entry of the `samples` list, or a whole profile. These sort after all events, in the
+    /// order of the file.
+    pub fn add_last(&mut self, sample: &[u8]) {
         self.held.push(i64::MAX, sample);
     }
 
@@ -79,7 +69,7 @@ impl Samples {
             threads,
             frames: scan::members(&self.frames).collect(),
             stacks: FxHashMap::default(),
-            profiles: FxHashMap::default(),
+            chunks: v8::Chunks::default(),
         };
         let mut held = self.held.finish()?;
         while let Some((_, event)) = held.next_record()? {
@@ -111,10 +101,21 @@ fn number_in(object: &[u8], key: &str) -> Option<Number> {
 impl Reporter<'_> {
     fn report(&mut self, record: &Record, event: &[u8]) -> Option<()> {
         let name = scan::text(record.name.of(event));
-        if name.starts_with("Profile")
-            && let Some(data) = scan::member(record.args.of(event), "data")
-        {
-            return self.profile(record, event, data, name == "Profile");
+        let data = scan::member(record.args.of(event), "data");
+        match (&*name, data) {
+            ("CpuProfile", Some(data)) if holds_whole_profile(record, event) => {
+                return self.whole_profile(record, event, data);
+            }
+            ("Profile" | "CpuProfile", Some(data)) => return self.start(record, event, data),
+            ("ProfileChunk" | "CpuProfileChunk", Some(data)) => {
+                let key = self.profile_key(record, event)?;
+                return self
+                    .chunks
+                    .add(key, &String::from_utf8_lossy(data), self.trace);
+            }
+            // The last chunk of a profile may be empty.
+            ("ProfileChunk", None) => return Some(()),
+            _ => {}
         }
         let stack = match (scan::member(event, "sf"), scan::member(event, "stack")) {
             (Some(frame), _) => self.stack(scan::unquoted(frame))?,
@@ -183,43 +184,39 @@ impl Reporter<'_> {
         Some(caller)
     }
 
-    /// Reads the start of a V8 profile, or a chunk of its samples. The samples belong to the thread
-    /// that started the profile, although another thread writes the chunks.
-    fn profile(
-        &mut self,
-        record: &Record,
-        event: &[u8],
-        data: &[u8],
-        is_start: bool,
-    ) -> Option<()> {
+    fn profile_key(&mut self, record: &Record, event: &[u8]) -> Option<u64> {
         let id = scan::member(event, "id").or(scan::member(event, "id2"))?;
-        let key = (self.threads.process(record, event, self.trace), id.to_vec());
-        if is_start {
-            let task = self.threads.task(record, event, self.trace);
-            let now_ns = scan::member(data, "startTime")
-                .and_then(|micros| parse_decimal(micros, MICROS))
-                .or(record.ts_ns)?;
-            let track = self.trace.task_track(task, TrackKind::Samples);
-            self.profiles.insert(
-                key,
-                Profile {
-                    track,
-                    now_ns,
-                    nodes: v8::Nodes::default(),
-                },
-            );
-            return Some(());
+        let process = self.threads.process(record, event, self.trace);
+        Some(Builder::key((process, id)))
+    }
+
+    fn start(&mut self, record: &Record, event: &[u8], data: &[u8]) -> Option<()> {
+        let key = self.profile_key(record, event)?;
+        let task = self.threads.task(record, event, self.trace);
+        let ts_ns = record.ts_ns?;
+        let start_ns = scan::member(data, "startTime")
+            .and_then(|micros| parse_decimal(micros, MICROS))
+            .filter(|start_ns| start_ns.abs_diff(ts_ns) <= MAX_START_DELAY_NS)
+            .unwrap_or(ts_ns);
+        let source = scan::text(scan::member(data, "source").unwrap_or_default());
+        self.chunks.start(key, task, &source, start_ns, self.trace);
+        Some(())
+    }
+
+    fn whole_profile(&mut self, record: &Record, event: &[u8], data: &[u8]) -> Option<()> {
+        let profile = v8::Profile::parse(&String::from_utf8_lossy(data)).ok()?;
+        let task = self.threads.task(record, event, self.trace);
+        if profile.has_only_totals() {
+            let message = "a profile has only totals, so its samples are all placed at its start";
+            self.trace
+                .warn(WarningKind::Estimated, Position::Whole, message);
         }
-        let profile = self.profiles.get_mut(&key)?;
-        let chunk = serde_json::from_slice::<Chunk>(data).ok()?;
-        profile.nodes.add(chunk.cpu_profile.nodes);
-        profile.nodes.report(
-            &chunk.cpu_profile.samples,
-            &chunk.time_deltas,
-            &mut profile.now_ns,
-            profile.track,
-            self.trace,
-        );
+        // If chunks cover the same time, adding the two would count that time twice.
+        let is_repeat = profile
+            .span()
+            .is_some_and(|span| self.chunks.overlap(task, span));
+        let name = if is_repeat { "CpuProfile" } else { "" };
+        profile.report(task, name, record.ts_ns?, self.trace);
         Some(())
     }
 }

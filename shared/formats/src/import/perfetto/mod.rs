@@ -19,6 +19,7 @@ mod system;
 mod tests;
 mod track_event;
 mod tracks;
+mod v8_profiles;
 
 use rustc_hash::FxHashMap;
 
@@ -100,9 +101,8 @@ fn is_telling(field: Field<'_>) -> bool {
         packet::FTRACE_EVENTS
         | packet::PROCESS_TREE
         | packet::CLOCK_SNAPSHOT
-        | packet::COMPRESSED
-        | packet::ZSTD_COMPRESSED
-        | packet::TRACK_DESCRIPTOR => field.wire == Wire::Sized,
+        | packet::TRACK_DESCRIPTOR => field.wire == Wire::Sized && field.message().is_well_formed(),
+        packet::COMPRESSED | packet::ZSTD_COMPRESSED => field.wire == Wire::Sized,
         _ => false,
     }
 }
@@ -164,6 +164,7 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
         ftrace,
         periods: Periods::new(&files.options.scratch),
         annex: Restorer::default(),
+        v8_profiles: v8_profiles::V8Profiles::new(&files.options.scratch),
         args: ArgsWriter::default(),
         has_typed_args: false,
     };
@@ -175,9 +176,11 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
         trace,
         ftrace,
         periods,
+        v8_profiles,
         has_typed_args,
         ..
     } = reader;
+    v8_profiles.report(trace)?;
     ftrace.finish(trace)?;
     periods.finish(trace)?;
     system.name_tasks(trace);
@@ -196,6 +199,7 @@ struct Reader<'a> {
     ftrace: ftrace::Ftrace,
     periods: Periods,
     annex: Restorer,
+    v8_profiles: v8_profiles::V8Profiles,
     args: ArgsWriter,
     has_typed_args: bool,
 }
