@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, bail};
 use tracewell::event::Event;
-use tracewell::import::linux::Architecture;
+use tracewell::import::linux::{Architecture, TickRate};
 use tracewell::import::{self, Options};
 use tracewell::model::{Reads, Trace, clocks};
 use tracewell::source::Input;
@@ -60,6 +60,10 @@ pub struct ReadingArgs {
     /// The machine whose system call numbers the trace holds, if it does not say: x86_64, i386, arm64, arm or riscv64
     #[arg(long, value_name = "NAME", value_parser = |name: &str| Architecture::from_machine(name).ok_or("not known"))]
     arch: Option<Architecture>,
+
+    /// How fast the clock of a kernel trace ticks, if it does not count nanoseconds and the file does not say, as in 2.4GHz
+    #[arg(long, value_name = "HZ", value_parser = |text: &str| TickRate::parse(text).ok_or("write a frequency, such as 100Hz or 2.4GHz"))]
+    tick_rate: Option<TickRate>,
 
     /// Read only this named part of a SEAPI recording
     #[arg(long, value_name = "NAME")]
@@ -214,6 +218,7 @@ impl ReadingArgs {
             strict,
             symfs,
             arch,
+            tick_rate,
             cut,
         } = self;
         let chooses = from.is_some()
@@ -222,6 +227,7 @@ impl ReadingArgs {
             || metadata.is_some()
             || symfs.is_some()
             || cut.is_some()
+            || tick_rate.is_some()
             || arch.is_some();
         !chooses && !intersect && !strict && clock_offset.is_empty()
     }
@@ -233,6 +239,7 @@ impl ReadingArgs {
         options.offsets = self.clock_offset.clone();
         options.symbols = symbols_under(self.symfs.clone());
         options.architecture = self.arch;
+        options.tick_rate = self.tick_rate;
         options.cut = self.cut.clone();
         options.intersect = self.intersect;
         Ok(options)

@@ -208,3 +208,27 @@ fn inputs_that_other_tools_got_wrong() {
     check_reports("ftrace-");
     check_reports("perf-script-");
 }
+
+#[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
+fn inputs_that_were_misread() {
+    let tasks = |name: &str| agent!["tasks", corpus("faults").join(name)];
+    let running = |tasks: &Value, key| row(tasks, key)["running_ns"].clone();
+
+    let filtered = tasks("trace-dat-pid-filter.dat").json();
+    let rows = filtered.as_array().unwrap().iter();
+    assert_eq!(rows.filter(|task| task["running_ns"].is_i64()).count(), 1);
+    assert_eq!(running(&filtered, json!({"name": "app"})), 20_000_000);
+
+    let many = tasks("perf-data-many-threads.data.gz").json();
+    assert_eq!(running(&many, json!({"name": "app"})), 100_000_000);
+
+    let snapshots = tasks("sched-two-snapshots").json();
+    assert_eq!(running(&snapshots, json!({"tid": 3898})), 63_038_729);
+
+    assert!(
+        tasks("trace-dat-old-tsc-clock.dat")
+            .failure(1)
+            .contains("counts ticks")
+    );
+}

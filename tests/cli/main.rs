@@ -14,6 +14,7 @@ mod formats;
 mod help;
 mod kernel;
 mod kernel_corpus;
+mod kernel_oddities;
 mod limits;
 #[cfg(target_os = "linux")]
 mod manual;

@@ -36,6 +36,11 @@ pub struct Options {
     pub scratch: ScratchSpace,
     /// Names the system calls of a trace that does not say where it was made.
     pub architecture: Option<super::linux::Architecture>,
+    /// The rate of a kernel trace's clock, where that counts ticks and the file does not give it.
+    pub tick_rate: Option<super::linux::TickRate>,
+    /// Whether the input was found inside another trace.
+    #[doc(hidden)]
+    pub is_embedded: bool,
     /// Names the addresses in a perf.data.
     pub symbols: Option<super::perf_data::SymbolizerSource>,
 }
@@ -180,6 +185,7 @@ fn read_attachment(attachment: Input, options: &Options) -> Result<Vec<Trace>> {
     let options = Options {
         format: None,
         metadata: None,
+        is_embedded: true,
         ..options.clone()
     };
     let mut traces = Vec::new();

@@ -23,6 +23,7 @@ impl Builder {
                 self.abandon_syscall(TaskId(task), span.end_ns);
             }
         }
+        self.cut_waits_at_gaps()?;
         self.pair_flows()?;
         self.name_processes();
         for log in self.track_logs.clone() {

@@ -82,6 +82,7 @@
 
 mod events;
 mod finish;
+mod gaps;
 #[doc(hidden)]
 pub mod heap;
 mod layout;
@@ -143,6 +144,8 @@ pub struct Builder {
     pub attachments: Vec<Input>,
     tasks: tasks::Tasks,
     scheduler: sched::Scheduler,
+    /// The times at which tasks [may have run unseen](Self::may_lack_runs).
+    gaps: Vec<Span>,
     heaps: heap::Heaps,
 }
 
@@ -173,6 +176,7 @@ impl Builder {
             attachments: Vec::new(),
             tasks: tasks::Tasks::default(),
             scheduler: sched::Scheduler::default(),
+            gaps: Vec::new(),
             heaps: heap::Heaps::default(),
         }
     }

@@ -96,6 +96,8 @@ pub(super) struct Scheduler {
     cpus: Vec<Cpu>,
     has_wakeups: bool,
     has_lost_sight: bool,
+    /// True if a task may have come to a CPU unseen before the first switch there.
+    doubts_first_runs: bool,
     /// How many runs lacked the switch that began or ended them.
     unknown_runs: u64,
 }
@@ -298,6 +300,12 @@ impl Builder {
         }
     }
 
+    /// Says that the source lacks arrivals, so the first task to leave a CPU need not have been there from the start.
+    #[doc(hidden)]
+    pub fn doubt_first_runs(&mut self) {
+        self.scheduler.doubts_first_runs = true;
+    }
+
     /// Withdraws the warning about runs that lack a switch. It is for a source that never has both switches of a run.
     #[doc(hidden)]
     pub fn excuse_unknown_runs(&mut self) {
@@ -360,12 +368,11 @@ impl Builder {
         let flags = Flags::SWITCHED_OUT
             | Flags::PREEMPTED.when(leaving == Leaving::Preempted)
             | Flags::NO_REASON.when(leaving == Leaving::Unknown);
-        let is_first_on_cpu = cpu.is_none_or(|cpu| {
-            self.scheduler
-                .cpus
-                .get(cpu as usize)
-                .is_none_or(|cpu| !cpu.was_seen)
-        });
+        let is_unseen = |cpu: u32| {
+            let cpu = self.scheduler.cpus.get(cpu as usize);
+            cpu.is_none_or(|cpu| !cpu.was_seen)
+        };
+        let is_first_on_cpu = !self.scheduler.doubts_first_runs && cpu.is_none_or(is_unseen);
         let mut run_start_ns = if is_first_on_cpu && prev.task().is_none() {
             self.seen.start_ns
         } else {
@@ -377,6 +384,10 @@ impl Builder {
         if let Some(cpu) = cpu {
             if self.occupant(cpu) != prev {
                 self.evict(ts_ns, cpu);
+                if self.occupant(cpu) == Actor::Idle && prev.task().is_some() {
+                    // The task's arrival is missing, and with it the end of the idle time.
+                    self.scheduler.cpus[cpu as usize].occupant = Actor::Unknown;
+                }
                 self.hand_over(run_start_ns, cpu, prev, Flags::NONE);
             }
             self.hand_over(ts_ns, cpu, Actor::Unknown, flags);

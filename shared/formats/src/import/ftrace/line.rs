@@ -7,6 +7,7 @@
 //! task_name  tid    pid   cpu  flags  time       rest
 //! ```
 
+use crate::import::tracepoint::MAX_NAME_LENGTH;
 use crate::time::{MICROS, SECONDS, parse_decimal};
 
 /// How far into a line its time can end.
@@ -29,14 +30,24 @@ pub(super) struct Columns<'a> {
 #[inline]
 pub(super) fn parse(line: &str) -> Option<Columns<'_>> {
     let prefix = &line.as_bytes()[..line.len().min(MAX_PREFIX_BYTES)];
-    memchr::memchr_iter(b':', prefix)
+    let mut readings = memchr::memchr_iter(b':', prefix)
         .filter(|&colon| prefix.get(colon + 1) == Some(&b' '))
-        .find_map(|colon| {
+        .filter_map(|colon| {
             Some(Columns {
                 rest: &line[colon + 2..],
                 ..before_colon(&line[..colon])?
             })
-        })
+        });
+    let first = readings.next()?;
+
+    // A task may be called `a-1 [0] 1.5: x`. If all these columns would fit in a name, the real ones may follow.
+    let columns = line[..line.len() - first.rest.len()].trim_ascii();
+    let fits_in_name = |text: &str| text.chars().nth(MAX_NAME_LENGTH).is_none();
+    if !fits_in_name(columns) {
+        return Some(first);
+    }
+    let later = readings.take_while(|later| fits_in_name(later.task_name));
+    Some(later.last().unwrap_or(first))
 }
 
 #[inline]

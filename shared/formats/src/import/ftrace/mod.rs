@@ -6,7 +6,7 @@ mod line;
 mod stream;
 
 use self::stream::Stream;
-use super::linux::Kernel;
+use super::linux::{Kernel, import_ftrace};
 use super::{Files, Format};
 use crate::build::Builder;
 use crate::event::EventStream;
@@ -19,7 +19,7 @@ pub(super) const FORMAT: Format = Format::new(
     sniff,
     import,
 )
-.with_events(|files| Ok(Box::new(Stream::open(files.first())?)));
+.with_events(|files| Ok(Box::new(Stream::open(files)?)));
 
 fn sniff(head: &Head) -> bool {
     let is_event = |text: &str| {
@@ -45,24 +45,9 @@ pub(super) fn time_of(line: &str) -> Option<i64> {
 
 pub(super) fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     let input = files.first();
-    let mut kernel = Kernel::default();
-    let mut stream = Stream::open(input)?;
-    kernel.architecture = files.options.architecture;
-    kernel.doubts_task_names = true;
-    while stream.advance()? {
-        let event = stream.event();
-        kernel.has_uneven_start |= stream.parser.has_overwritten;
-        for &loss in stream.parser.losses.iter() {
-            kernel.lost(loss, event.ts_ns, trace);
-        }
-        if kernel.needs_architecture_for(&event) {
-            kernel.guess_architecture(&mut Stream::open(input)?, trace)?;
-        }
-        kernel.event(&event, trace);
-    }
-    for &loss in stream.parser.losses.iter() {
-        kernel.lost(loss, None, trace);
-    }
+    let kernel = Kernel::new(files.options.architecture);
+    let mut stream = Stream::open(files)?;
+    import_ftrace(kernel, &mut stream, || Stream::open(files), files, trace)?;
     if trace.source().events == 0 {
         let skipped = stream
             .take_warnings()
@@ -80,6 +65,5 @@ pub(super) fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
         return Err(input.invalid(Position::Whole, message));
     }
     trace.warnings().extend(stream.take_warnings());
-    kernel.finish(trace);
     Ok(())
 }

@@ -6,7 +6,8 @@ use super::container::{self, Container, Content};
 use super::graph::{self, Call};
 use super::line::{self, Columns};
 use crate::event::{Event, EventStream};
-use crate::import::linux::{CLOCK_WITHOUT_UNIT, Loss};
+use crate::import::Files;
+use crate::import::linux::{EVENTS_LACK_TIMES, FtraceStream, Gap, Loss, TickRate};
 use crate::import::tracepoint::PrintedEvent;
 use crate::source::{Input, Line, Lines};
 use crate::{Position, Result, WarningKind, Warnings};
@@ -14,34 +15,35 @@ use crate::{Position, Result, WarningKind, Warnings};
 pub(super) struct Stream {
     lines: Lines,
     container: Container,
-    pub parser: Parser,
+    parser: Parser,
 }
 
-pub(super) struct Parser {
-    /// What was lost just before the current event.
-    pub losses: Vec<Loss>,
-    pub has_overwritten: bool,
+struct Parser {
+    gaps: Vec<Gap>,
     /// Whether anything was lost since the start of the file.
     has_losses: bool,
     input: Input,
     event: PrintedEvent,
     /// By default function_graph names a CPU's task only when it changes.
     graph_tasks: Option<FxHashMap<u32, (String, i64)>>,
-    has_warned_of_clock: bool,
+    /// Whether the times are bare counts of ticks. The first event decides.
+    counts_ticks: Option<bool>,
+    tick_rate: Option<TickRate>,
     warnings: Warnings,
 }
 
 impl Stream {
-    pub fn open(input: &Input) -> Result<Self> {
+    pub fn open(files: &Files<'_>) -> Result<Self> {
+        let input = files.first();
         let (lines, container) = container::open(input)?;
         let parser = Parser {
-            losses: Vec::new(),
-            has_overwritten: false,
+            gaps: Vec::new(),
             has_losses: false,
             input: input.clone(),
             event: PrintedEvent::default(),
             graph_tasks: None,
-            has_warned_of_clock: false,
+            counts_ticks: None,
+            tick_rate: files.options.tick_rate,
             warnings: Warnings::default(),
         };
         Ok(Self {
@@ -55,7 +57,7 @@ impl Stream {
 impl EventStream for Stream {
     fn advance(&mut self) -> Result<bool> {
         let parser = &mut self.parser;
-        parser.losses.clear();
+        parser.gaps.clear();
         while let Some(line) = self.lines.next_line()? {
             match self.container.unwrap(line.text) {
                 Content::Text(text) if parser.read(Line { text, ..line })? => return Ok(true),
@@ -81,6 +83,16 @@ impl EventStream for Stream {
 
     fn take_warnings(&mut self) -> Warnings {
         std::mem::take(&mut self.parser.warnings)
+    }
+}
+
+impl FtraceStream for Stream {
+    fn gaps(&self) -> &[Gap] {
+        &self.parser.gaps
+    }
+
+    fn lacks_tick_rate(&self) -> bool {
+        self.parser.counts_ticks == Some(true) && self.parser.tick_rate.is_none()
     }
 }
 
@@ -123,8 +135,19 @@ impl Parser {
 
     #[inline]
     fn read_event(&mut self, columns: Columns) -> Option<bool> {
+        if self.counts_ticks.is_none() && columns.lacks_unit && self.tick_rate.is_none() {
+            self.warn(WarningKind::Clock, Position::Whole, EVENTS_LACK_TIMES);
+        }
+        // A change of clock empties the kernel's buffers, so a line with the other kind of time is damaged.
+        if *self.counts_ticks.get_or_insert(columns.lacks_unit) != columns.lacks_unit {
+            return None;
+        }
+        let ticks = columns.ts_ns.filter(|_| columns.lacks_unit);
+        let ts_ns = match ticks {
+            Some(ticks) => self.tick_rate.map(|rate| rate.to_ns(ticks as u64)),
+            None => columns.ts_ns,
+        };
         let Columns {
-            ts_ns,
             cpu,
             pid,
             tid,
@@ -146,8 +169,8 @@ impl Parser {
         if !columns.flags.is_empty() {
             self.event.context.push_text("flags", columns.flags);
         }
-        if columns.lacks_unit && !std::mem::replace(&mut self.has_warned_of_clock, true) {
-            self.warn(WarningKind::Clock, Position::Whole, CLOCK_WITHOUT_UNIT);
+        if let Some(ticks) = ticks {
+            self.event.context.push_int("ticks", ticks);
         }
         self.read_payload(columns.rest.trim_ascii())
     }
@@ -239,10 +262,10 @@ impl Parser {
         let text = text.trim();
         if let Some((cpu, events)) = line::loss(text) {
             self.has_losses = true;
-            self.losses.push(Loss {
+            self.gaps.push(Gap::Lost(Loss {
                 cpu: Some(cpu),
                 events,
-            });
+            }));
         } else if text.starts_with("=> ") {
             self.warn(
                 WarningKind::NotShown,
@@ -267,7 +290,7 @@ impl Parser {
                 written.parse::<u64>().ok()?.checked_sub(kept.parse().ok()?)
             });
         if let Some(overwritten @ 1..) = counts {
-            self.has_overwritten = true;
+            self.gaps.push(Gap::Overwritten);
             let message = format!(
                 "{overwritten} older events were overwritten, so CPUs may start at different times; raise buffer_size_kb"
             );

@@ -128,7 +128,7 @@ impl Kernel {
             trace.switch_in(at.ts_ns, at.event.cpu, Actor::Task(task));
         }
         trace.set_pid(task, pid);
-        self.task(task).program.is_starting = true;
+        self.start_program(task, trace);
         let needs_name = self.doubts_task_names || at.event.task_name.is_none();
         if needs_name && let Some(path) = at.event.fields.text("filename") {
             let name = path.rsplit('/').next().unwrap_or_default();
@@ -155,7 +155,9 @@ impl Kernel {
     /// last context switch, it ends there instead of here.
     pub(super) fn exiting(&mut self, at: Moment, task: TaskId, trace: &mut Builder) {
         self.task(task).is_exiting = true;
-        if self.coverage != Coverage::System || !self.has_switches {
+        self.release_held_calls(task, trace);
+        let has_last_switch = matches!(self.coverage, Coverage::System | Coverage::Filtered);
+        if !has_last_switch || !self.has_switches {
             trace.exit(at.ts_ns, task);
         }
     }

@@ -7,22 +7,33 @@ mod calls;
 mod compat;
 #[cfg(test)]
 mod damage_tests;
+#[cfg(test)]
+mod doubt_tests;
+mod filter;
+mod ftrace;
 mod interrupts;
 mod life;
 mod markers;
 mod numbers;
 mod perf;
+mod perf_survey;
 mod power;
 mod sched;
 mod shortcut;
 mod syscalls;
 #[cfg(test)]
 mod tests;
+mod ticks;
 
+use rustc_hash::FxHashSet;
+
+pub(crate) use ftrace::{FtraceStream, Gap, import_ftrace};
 pub(crate) use numbers::signal_number;
 pub use numbers::{Architecture, errno_name};
 pub(crate) use perf::{PerfStream, import_perf};
 pub(crate) use shortcut::{Indexed, Shortcut};
+pub(crate) use ticks::EVENTS_LACK_TIMES;
+pub use ticks::TickRate;
 
 use super::tracepoint::without_system;
 use crate::build::{Builder, Leaving, WakePhase};
@@ -31,7 +42,6 @@ use crate::model::{self, Actor, ArgsWriter, Owner, TaskId, TrackKind};
 use crate::time::Span;
 use crate::{Position, WarningKind};
 
-pub(crate) const CLOCK_WITHOUT_UNIT: &str = "the trace clock counts ticks, which are read as nanoseconds; record with a trace_clock such as mono for true times";
 const MAX_CPUS: u32 = 1 << 16;
 /// The thread id that Tracewell's own exports give to unrecorded tasks. Linux gives no id this high.
 pub(crate) const OTHER_TID: i64 = (1 << 30) - 1;
@@ -49,6 +59,10 @@ pub(crate) enum Coverage {
     /// Every switch of every CPU.
     #[default]
     System,
+    /// Only the switches and wakeups in which a [followed](Kernel::followed) task takes part, on either side.
+    Filtered,
+    /// As `Departures`, but the [followed](Kernel::followed) tasks hand their CPUs to each other, so they are seen to arrive too.
+    Handovers,
     /// Only the events of some tasks, so `sched_switch` shows them leave but never arrive.
     Departures,
     /// Only the events of some tasks, with perf's switch records, which give the times of both.
@@ -62,8 +76,14 @@ pub(crate) struct Kernel {
     pub coverage: Coverage,
     /// Set it where an event's `task_name` may be cut or out of date: it then only names a task that has no name.
     pub doubts_task_names: bool,
-    /// Set it where old events were overwritten: a CPU's first run may then have begun after the trace did.
+    /// The ids of the tasks that were recorded, where the coverage refers to them.
+    followed: FxHashSet<i64>,
+    /// True if some CPUs' oldest events were overwritten, so that nothing is known of a CPU before its first event.
+    has_overwritten_events: bool,
+    /// True if a CPU's first run may have begun after the trace did.
     pub has_uneven_start: bool,
+    /// How often events have been lost so far.
+    losses: u64,
     states: sched::StateBits,
     namespace: life::Namespace,
     cpus: Vec<Cpu>,
@@ -87,6 +107,8 @@ pub(crate) struct Kernel {
 struct Cpu {
     last_event: Option<(i64, Actor)>,
     last_switch_ns: Option<i64>,
+    /// Set from a loss until the CPU's next event.
+    unseen_since_ns: Option<i64>,
     interrupts: interrupts::Stack,
 }
 
@@ -98,6 +120,8 @@ struct Task {
     is_exiting: bool,
     newest_child: Option<i64>,
     entry: syscalls::Entry,
+    /// What [`Kernel::losses`] was when it entered its open call.
+    losses_at_entry: u64,
     program: compat::Program,
 }
 
@@ -125,6 +149,16 @@ impl Moment<'_> {
 }
 
 impl Kernel {
+    /// `architecture` is the one that the user has named, if any.
+    pub fn new(architecture: Option<Architecture>) -> Self {
+        let mut kernel = Self {
+            architecture,
+            ..Self::default()
+        };
+        kernel.syscalls.is_architecture_chosen = architecture.is_some();
+        kernel
+    }
+
     /// Takes what `uname` says; any part may be empty. Where `prev_state` is a bare number, its meaning depends on
     /// the release.
     pub fn describe(&mut self, host: &str, release: &str, machine: &str, trace: &mut Builder) {
@@ -204,6 +238,12 @@ impl Kernel {
         let span = until_ns
             .or(last_ns)
             .map(|end_ns| Span::new(last_ns.unwrap_or(end_ns).min(end_ns), end_ns));
+        if cpu.is_none()
+            && let Some(span) = span
+        {
+            self.losses += 1;
+            trace.may_lack_runs(span);
+        }
         trace.lost(model::Loss {
             span,
             cpu,
@@ -215,7 +255,9 @@ impl Kernel {
     /// Like [`lost`](Self::lost), for an importer that counts the loss itself. Gives the time of the CPU's last event.
     pub fn lose_sight(&mut self, cpu: u32, trace: &mut Builder) -> Option<i64> {
         self.has_uneven_start |= self.cpu(Some(cpu))?.last_event.is_none();
+        self.losses += 1;
         let state = self.cpu(Some(cpu))?;
+        state.unseen_since_ns = Some(state.last_event.map_or(i64::MIN, |(ts_ns, _)| ts_ns));
         let (last_ns, actor) = state.last_event?;
         state.interrupts.forget(trace);
         for task in [actor, trace.occupant(cpu)]
@@ -233,6 +275,12 @@ impl Kernel {
     pub fn finish(mut self, trace: &mut Builder) {
         for cpu in self.cpus.iter_mut() {
             cpu.interrupts.finish(trace);
+            if let Some(since_ns) = cpu.unseen_since_ns {
+                trace.may_lack_runs(Span::new(since_ns, i64::MAX));
+            }
+        }
+        for task in (0..self.tasks.len() as u32).map(TaskId) {
+            self.release_held_calls(task, trace);
         }
         self.requests.finish(trace);
         self.calls.finish(trace);
@@ -271,19 +319,29 @@ impl Kernel {
             _ => event.cpu.map_or(Actor::Unknown, |cpu| trace.occupant(cpu)),
         };
         let ts_ns = event.ts_ns.unwrap_or(0);
-        let is_first = self
-            .cpu(event.cpu)
-            .is_some_and(|cpu| cpu.last_event.replace((ts_ns, actor)).is_none());
-        if is_first
-            && self.has_uneven_start
-            && let Some(cpu) = event.cpu
-        {
-            trace.lose_sight(ts_ns, cpu);
+        if let Some(cpu) = self.cpu(event.cpu) {
+            let is_first = cpu.last_event.replace((ts_ns, actor)).is_none();
+            if let Some(since_ns) = cpu.unseen_since_ns.take() {
+                trace.may_lack_runs(Span::new(since_ns.min(ts_ns), ts_ns));
+            }
+            if is_first && let Some(cpu) = event.cpu {
+                self.first_event_of(cpu, ts_ns, trace);
+            }
         }
         Moment {
             event,
             ts_ns,
             actor,
+        }
+    }
+
+    #[cold]
+    fn first_event_of(&self, cpu: u32, ts_ns: i64, trace: &mut Builder) {
+        if self.has_overwritten_events {
+            trace.may_lack_runs(Span::new(i64::MIN, ts_ns));
+        }
+        if self.has_overwritten_events || self.has_uneven_start {
+            trace.lose_sight(ts_ns, cpu);
         }
     }
 

@@ -5,14 +5,14 @@
 use rustc_hash::FxHashMap;
 
 use super::life::born;
+use super::perf_survey::Survey;
 use super::{Coverage, Kernel, Loss, Moment};
 use crate::Result;
 use crate::build::{Builder, Leaving};
 use crate::event::{Event, EventStream};
 use crate::model::{self, Actor, StackId, TrackKind};
 
-const RECORD: &str = "PERF_RECORD_";
-const EVENTS_SURVEYED: usize = 20_000;
+pub(super) const RECORD: &str = "PERF_RECORD_";
 
 /// perf's own records are events named `PERF_RECORD_…`; those about what existed beforehand have no time.
 pub(crate) trait PerfStream: EventStream {
@@ -31,10 +31,16 @@ pub(crate) fn import_perf<Stream: PerfStream>(
     trace: &mut Builder,
 ) -> Result<()> {
     kernel.namespace.is_possible = true;
-    let mut perf = Perf::surveyed(&mut open()?, &mut kernel)?;
+    let mut perf = Perf::default();
+    perf.adopt(Survey::of_start(&mut open()?)?, &mut kernel, trace);
     while stream.advance()? {
         let event = stream.event();
         perf.has_begun |= !event.name.starts_with(RECORD) || event.name.contains("SWITCH");
+        if !perf.has_switch_tracepoints && event.name == "sched:sched_switch" {
+            // The first survey ended before the first switch.
+            perf.adopt(Survey::of_switches(&mut open()?)?, &mut kernel, trace);
+            perf.has_switch_tracepoints = true;
+        }
         if let Some(record) = event.name.strip_prefix(RECORD) {
             perf.record(record, &event, &mut kernel, trace);
         } else if stream.is_sample() {
@@ -82,56 +88,19 @@ struct Perf {
 }
 
 impl Perf {
-    /// Reads the first events to find out what kind of recording this is.
-    ///
-    /// The text of `perf script` does not say whether all tasks were recorded. If they were, the task
-    /// that leaves a CPU is always the last one that came to it, and the idle task is seen to leave too.
-    fn surveyed(stream: &mut impl PerfStream, kernel: &mut Kernel) -> Result<Self> {
-        let mut arrivals = FxHashMap::default();
-        let mut is_profile = true;
-        let mut switches = 0;
-        let mut breaks = 0;
-        let mut is_system_wide = false;
-        let mut has_switch_records = false;
-        for _ in 0..EVENTS_SURVEYED {
-            if !stream.advance()? {
-                break;
-            }
-            let event = stream.event();
-            is_profile &= if event.name.starts_with(RECORD) {
-                !event.name.contains("SWITCH")
-            } else {
-                stream.is_sample()
-            };
-            match event.name {
-                "sched:sched_switch" => {
-                    let prev = event.fields.int("prev_pid");
-                    switches += 1;
-                    let last_arrival = arrivals.insert(event.cpu, event.fields.int("next_pid"));
-                    if last_arrival.is_some_and(|last| last != prev) {
-                        breaks += 1;
-                    }
-                    is_system_wide |= prev == Some(0);
-                }
-                "PERF_RECORD_SWITCH" => has_switch_records = true,
-                "PERF_RECORD_SWITCH_CPU_WIDE" => is_system_wide = true,
-                "PERF_RECORD_COMM" | "PERF_RECORD_EXIT" => kernel.has_exit_records = true,
-                _ => {}
-            }
+    fn adopt(&mut self, survey: Survey, kernel: &mut Kernel, trace: &mut Builder) {
+        self.has_switch_tracepoints = survey.switches > 0;
+        self.is_profile = !survey.has_more_than_samples;
+        kernel.has_exit_records = survey.has_task_records;
+        kernel.coverage = survey.coverage();
+        if survey.switches > 0
+            && matches!(kernel.coverage, Coverage::Handovers | Coverage::Departures)
+        {
+            trace.doubt_first_runs();
         }
-        let is_unbroken = breaks == 0 && switches > 2 * arrivals.len();
-        kernel.coverage = if has_switch_records {
-            Coverage::SwitchRecords
-        } else if is_system_wide || is_unbroken {
-            Coverage::System
-        } else {
-            Coverage::Departures
-        };
-        Ok(Self {
-            has_switch_tracepoints: switches > 0,
-            is_profile,
-            ..Self::default()
-        })
+        if kernel.coverage == Coverage::Handovers {
+            kernel.followed = survey.leavers;
+        }
     }
 
     fn record(
@@ -200,7 +169,7 @@ fn task_record(record: &str, at: Moment, kernel: &mut Kernel, trace: &mut Builde
         _ => {}
     }
     if at.int("exec") == Some(1) {
-        kernel.task(task).program.is_starting = true;
+        kernel.start_program(task, trace);
     }
     // perf starts to record a command as it calls exec, so its first run has no switch.
     if kernel.coverage == Coverage::SwitchRecords && at.int("exec") == Some(1) {

@@ -90,7 +90,7 @@ impl Kernel {
             self.task(prev.task()?).leaving = Some(leaving);
             return Some(());
         }
-        let next = if self.coverage == Coverage::System {
+        let next = if self.sees_arrivals_of(next_id) {
             self.living_actor(next_id, trace)
         } else {
             Actor::Unknown
@@ -98,7 +98,21 @@ impl Kernel {
         if let Some(task) = next.task() {
             self.introduce(task, at, "next_comm", trace);
         }
+        if self.is_bystander(prev_id) {
+            return self.report_switch(at, Actor::Unknown, leaving, next, trace);
+        }
         self.report_switch(at, prev, leaving, next, trace)
+    }
+
+    #[inline]
+    fn sees_arrivals_of(&self, id: i64) -> bool {
+        self.coverage == Coverage::System || self.followed.contains(&id)
+    }
+
+    /// Whether a task is in the recording only where it meets a followed task, so that its states are unknown.
+    #[inline]
+    fn is_bystander(&self, id: i64) -> bool {
+        self.coverage == Coverage::Filtered && !self.followed.contains(&id)
     }
 
     #[inline]
@@ -110,14 +124,24 @@ impl Kernel {
         next: Actor,
         trace: &mut Builder,
     ) -> Option<()> {
-        self.cpu(at.event.cpu)?.last_switch_ns = Some(at.ts_ns);
         self.has_switches = true;
-        if prev == Actor::Other && self.coverage == Coverage::System && !self.namespace.is_possible
-        {
-            // Tracewell's own exports say that a task arrived by switching to it from `OTHER_TID`.
-            trace.switch_in(at.ts_ns, at.event.cpu, next);
+        let Some(cpu) = at.event.cpu else {
+            if let Some(task) = prev.task() {
+                trace.switch_out(at.ts_ns, None, task, leaving);
+            }
+            trace.switch_in(at.ts_ns, None, next);
+            return Some(());
+        };
+        self.cpu(Some(cpu))?.last_switch_ns = Some(at.ts_ns);
+        // Tracewell's own exports say that a task arrived by switching to it from `OTHER_TID`.
+        let is_exported_arrival = prev == Actor::Other
+            && self.coverage == Coverage::System
+            && !self.namespace.is_possible;
+        let is_from_bystander = prev == Actor::Unknown && self.coverage == Coverage::Filtered;
+        if is_exported_arrival || is_from_bystander {
+            trace.switch_in(at.ts_ns, Some(cpu), next);
         } else {
-            trace.switch(at.ts_ns, at.event.cpu?, prev, leaving, next);
+            trace.switch(at.ts_ns, cpu, prev, leaving, next);
         }
         Some(())
     }
@@ -129,6 +153,9 @@ impl Kernel {
         trace: &mut Builder,
     ) -> Option<()> {
         let id = at.int("pid").or_else(|| at.int("tid"))?;
+        if self.is_bystander(id) {
+            return Some(());
+        }
         let target = if phase == WakePhase::NewTask {
             self.living_actor(id, trace)
         } else {
@@ -195,7 +222,7 @@ impl Kernel {
         match self.namespace.local(id) {
             Some(0) => Actor::Idle,
             Some(OTHER_TID) => Actor::Other,
-            Some(tid @ 1..) if self.coverage == Coverage::System => Actor::Task(trace.task(tid)),
+            Some(tid @ 1..) if self.sees_arrivals_of(id) => Actor::Task(trace.task(tid)),
             tid => tid
                 .and_then(|tid| trace.find_task(tid))
                 .map_or(Actor::Other, Actor::Task),
@@ -219,6 +246,11 @@ impl Kernel {
     }
 
     pub(super) fn finish_switches(&self, trace: &mut Builder) {
+        if self.coverage == Coverage::Filtered {
+            let note = "The switches are those of some tasks only, as from `trace-cmd record -F`. Other tasks have no \
+                        times, and the rest of each CPU's time is unseen.";
+            trace.source().notes.push(note.to_owned());
+        }
         if self.has_outside_wakeups && !self.has_wakeups {
             for task in 0..trace.task_count() {
                 trace.stat(TaskId(task), "wakeups", Unit::Count, 0);

@@ -2,11 +2,11 @@
 //!
 //! [`Kernel::event`] matches an event's name and looks each field up. Here that is done once for a class.
 
-use super::syscalls::{outcome_of, usual_name};
+use super::syscalls::{leave, usual_name};
 use super::{Coverage, Kernel};
-use crate::build::{Builder, Outcome, WakePhase};
+use crate::build::{Builder, WakePhase};
 use crate::event::Event;
-use crate::model::{Actor, Args, StringId};
+use crate::model::{Actor, StringId};
 
 /// Fields by their position in the payload.
 pub(crate) trait Indexed {
@@ -94,12 +94,9 @@ impl Kernel {
             Shortcut::Exit { call, result } => at.actor.task().map(|task| {
                 let is_another_call =
                     trace.open_syscall(task) != Some(call) && self.was_entered_by_name(task);
-                let outcome = if is_another_call {
-                    Outcome::NeverReturned
-                } else {
-                    outcome_of(fields.int(result), trace)
-                };
-                trace.syscall_exit(task, at.ts_ns, outcome, Args::NONE);
+                let is_in_doubt = is_another_call || self.has_lost_since_entry(task);
+                let result = (!is_in_doubt).then(|| fields.int(result));
+                leave(task, at.ts_ns, result, trace);
             }),
             Shortcut::Switch {
                 ids,

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::compat::Numbering;
 use super::{Architecture, Kernel, Moment, errno_name};
 use crate::build::{Builder, Outcome};
 use crate::event::{Event, EventStream, Fields, Value};
@@ -29,6 +30,51 @@ pub(super) enum Entry {
     Numbered(i64),
 }
 
+/// The entry to a call that the event gives by number.
+#[derive(Clone, Copy)]
+pub(super) struct RawCall {
+    pub number: i64,
+    ts_ns: i64,
+    registers: [i64; ARGUMENT_KEYS.len()],
+    /// How many of the registers the event has.
+    count: usize,
+}
+
+impl RawCall {
+    #[inline]
+    fn of(at: Moment) -> Option<Self> {
+        let mut call = Self {
+            number: at.int("id")?,
+            ts_ns: at.ts_ns,
+            registers: Default::default(),
+            count: 0,
+        };
+        at.event.fields.each_element("args", &mut |index, value| {
+            if let Some(register) = call.registers.get_mut(index) {
+                *register = value;
+                call.count = index + 1;
+            }
+        });
+        Some(call)
+    }
+
+    #[inline]
+    pub fn arguments(&self) -> &[i64] {
+        &self.registers[..self.count]
+    }
+
+    pub fn has_all_arguments(&self) -> bool {
+        self.count == self.registers.len()
+    }
+
+    #[inline]
+    pub fn has_wide_argument(&self) -> bool {
+        self.registers
+            .iter()
+            .any(|&value| u32::try_from(value).is_err())
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Numbered {
     name: StringId,
@@ -38,10 +84,13 @@ struct Numbered {
 
 #[derive(Default)]
 pub(super) struct Names {
-    numbered: FxHashMap<(i64, bool), Numbered>,
+    numbered: FxHashMap<(i64, Numbering), Numbered>,
     /// The architecture has been stated or guessed, even if it is none that has a table.
     pub is_settled: bool,
+    /// The user has named the architecture, so it holds for every program that gives no sign of another.
+    pub is_architecture_chosen: bool,
     lacks_architecture: bool,
+    lacks_word_size: bool,
 }
 
 impl Names {
@@ -49,19 +98,22 @@ impl Names {
     fn of(
         &mut self,
         number: i64,
-        is_compat: bool,
+        numbering: Numbering,
         native: Option<Architecture>,
         trace: &mut Builder,
     ) -> Numbered {
-        *self.numbered.entry((number, is_compat)).or_insert_with(|| {
+        *self.numbered.entry((number, numbering)).or_insert_with(|| {
             self.lacks_architecture |= native.is_none();
-            let architecture = match native {
-                Some(Architecture::X86_64) if is_compat => Some(Architecture::I386),
-                Some(Architecture::Arm64) if is_compat => Some(Architecture::Arm),
-                _ if is_compat => None,
-                native => native,
+            let compat = native
+                .map(Architecture::of_32_bits)
+                .filter(|&compat| Some(compat) != native);
+            let name_in = |table: Option<Architecture>| table?.syscall_name(number);
+            let name = match numbering {
+                Numbering::Native => name_in(native),
+                Numbering::Compat => name_in(compat),
+                Numbering::Unknown => name_in(native).filter(|&name| Some(name) == name_in(compat)),
             };
-            let name = architecture.and_then(|architecture| architecture.syscall_name(number));
+            self.lacks_word_size |= numbering == Numbering::Unknown && name.is_none();
             let call = name.map(Syscall::named).unwrap_or_default();
             let first_key = match call.role {
                 Role::Futex => "address",
@@ -84,6 +136,13 @@ impl Names {
                 WarningKind::Unnamed,
                 Position::Whole,
                 "system calls go by number, since the trace's architecture is unknown or has no table",
+            );
+        }
+        if self.lacks_word_size {
+            trace.warn(
+                WarningKind::Unnamed,
+                Position::Whole,
+                "some system calls go by number, since nothing shows whether their program has 32 or 64 bits",
             );
         }
     }
@@ -128,7 +187,7 @@ impl Kernel {
 
     fn numbered_entry(&mut self, at: Moment, is_compat: bool, trace: &mut Builder) -> Option<()> {
         let task = at.actor.task()?;
-        let number = at.int("id")?;
+        let call = RawCall::of(at)?;
         // If both the raw and the named tracepoints are on, each call is entered twice. The first entry counts.
         if self.task(task).entry == Entry::Named
             && trace.open_syscall(task).is_some()
@@ -136,31 +195,52 @@ impl Kernel {
         {
             return Some(());
         }
-        let is_compat = self.runs_32_bit_program(task, trace) || is_compat;
+        self.task(task).losses_at_entry = self.losses;
+        let numbering = if is_compat {
+            Some(Numbering::Compat)
+        } else if at.event.name.ends_with("unknown") {
+            // LTTng marks the calls of 32-bit programs itself.
+            Some(Numbering::Native)
+        } else {
+            self.numbering_or_hold(task, call, trace)
+        };
+        if let Some(numbering) = numbering {
+            self.enter_numbered(task, call, numbering, trace);
+        }
+        Some(())
+    }
+
+    #[inline]
+    pub(super) fn enter_numbered(
+        &mut self,
+        task: TaskId,
+        call: RawCall,
+        numbering: Numbering,
+        trace: &mut Builder,
+    ) {
         let Numbered {
             name,
             first_key,
             is_exit,
         } = self
             .syscalls
-            .of(number, is_compat, self.architecture, trace);
+            .of(call.number, numbering, self.architecture, trace);
         let args = self.args.clear();
-        at.event.fields.each_element("args", &mut |index, value| {
+        for (index, &value) in call.arguments().iter().enumerate() {
             if index == 0 && first_key == "fd" {
                 // A descriptor is an `int`, so the upper half of its register means nothing.
                 args.int(first_key, (value as i32).into());
             } else if index == 0 {
                 args.int(first_key, value);
-            } else if let Some(key) = ARGUMENT_KEYS.get(index) {
-                args.int(key, value);
+            } else {
+                args.int(ARGUMENT_KEYS[index], value);
             }
-        });
+        }
         if is_exit {
             trace.task_mut(task).exit_status = args.args().int(first_key).map(|code| code & 0xff);
         }
-        trace.syscall_enter(task, at.ts_ns, name, args.args());
-        self.task(task).entry = Entry::Numbered(number);
-        Some(())
+        trace.syscall_enter(task, call.ts_ns, name, args.args());
+        self.task(task).entry = Entry::Numbered(call.number);
     }
 
     /// Enters a call that the event names. `name` is the interned form of `call`.
@@ -173,6 +253,8 @@ impl Kernel {
         trace: &mut Builder,
     ) -> Option<()> {
         let task = at.actor.task()?;
+        self.settle(task, Numbering::Native, trace);
+        self.task(task).losses_at_entry = self.losses;
         if !self.was_entered_by_name(task) && trace.open_syscall(task) == Some(name) {
             return Some(());
         }
@@ -191,6 +273,13 @@ impl Kernel {
     #[inline]
     pub(super) fn was_entered_by_name(&mut self, task: TaskId) -> bool {
         self.task(task).entry == Entry::Named
+    }
+
+    /// Whether events were lost during the task's open call. The task may then have returned and entered another
+    /// call unseen, on whichever CPU lost them.
+    #[inline]
+    pub(super) fn has_lost_since_entry(&mut self, task: TaskId) -> bool {
+        self.task(task).losses_at_entry != self.losses
     }
 
     fn named_arguments(
@@ -246,10 +335,13 @@ impl Kernel {
     ) -> Option<()> {
         let task = at.actor.task()?;
         let number = if call.is_none() { at.int("id") } else { None };
+        if self.hold_exit(task, at.ts_ns, number, result, trace) {
+            return Some(());
+        }
         if result == 0
             && let Some(number) = number
         {
-            self.learn_word_size(task, number, trace);
+            self.learn_from_return(task, number, trace);
         }
         let Some(open) = trace.open_syscall(task) else {
             return Some(());
@@ -263,12 +355,8 @@ impl Kernel {
             }
             _ => false,
         };
-        let outcome = if is_another_call {
-            Outcome::NeverReturned
-        } else {
-            outcome_of(result, trace)
-        };
-        trace.syscall_exit(task, at.ts_ns, outcome, Args::NONE);
+        let is_in_doubt = is_another_call || self.has_lost_since_entry(task);
+        leave(task, at.ts_ns, (!is_in_doubt).then_some(result), trace);
         Some(())
     }
 
@@ -303,14 +391,7 @@ impl Kernel {
                 });
             }
         }
-        let score = |architecture: &Architecture| {
-            let names = numbers
-                .iter()
-                .filter_map(|&number| architecture.syscall_name(number));
-            names
-                .filter(|name| FREQUENT_CALLS.split(' ').any(|frequent| frequent == *name))
-                .count()
-        };
+        let score = |table: &Architecture| frequent_calls(*table, numbers.iter().copied());
         let candidates = if is_64_bit {
             [Architecture::Arm64, Architecture::X86_64]
         } else {
@@ -329,8 +410,23 @@ impl Kernel {
     }
 }
 
+/// How many of these numbers are frequent calls on an architecture.
+pub(super) fn frequent_calls(table: Architecture, numbers: impl Iterator<Item = i64>) -> usize {
+    numbers
+        .filter_map(|number| table.syscall_name(number))
+        .filter(|name| FREQUENT_CALLS.split(' ').any(|frequent| frequent == *name))
+        .count()
+}
+
+/// Ends a task's open call. Without a result, it counts as a call that never returned.
 #[inline]
-pub(super) fn outcome_of(result: i64, trace: &mut Builder) -> Outcome {
+pub(super) fn leave(task: TaskId, ts_ns: i64, result: Option<i64>, trace: &mut Builder) {
+    let outcome = result.map_or(Outcome::NeverReturned, |result| outcome_of(result, trace));
+    trace.syscall_exit(task, ts_ns, outcome, Args::NONE);
+}
+
+#[inline]
+fn outcome_of(result: i64, trace: &mut Builder) -> Outcome {
     if !(-MAX_ERRNO..0).contains(&result) {
         return Outcome::Returned(result);
     }

@@ -4,7 +4,7 @@ use crate::model::Trace;
 use tracewell_testing::{build, import_bytes, ints, table, warnings};
 
 /// Each line is `TID CPU MICROSECONDS EVENT`.
-fn ftrace(lines: &str) -> Trace {
+pub(super) fn ftrace(lines: &str) -> Trace {
     let line = |line: &str| {
         let [tid, cpu, us, event] = line.trim().splitn(4, ' ').collect::<Vec<_>>()[..] else {
             return format!("{line}\n");

@@ -8,6 +8,8 @@ use super::layout::{Attribute, Offsets};
 use crate::import::tracepoint::{ByteOrder, Catalog, HeaderReader, c_string};
 use crate::source::ReadAt;
 
+/// How a recording starts, in little-endian and in big-endian byte order.
+pub(super) const MAGICS: [&[u8]; 2] = [b"PERFILE2", b"2ELIFREP"];
 pub(super) const RECORD_HEADER_BYTES: usize = 8;
 pub(super) const FEATURE_TRACING_DATA: u64 = 1;
 const FEATURE_BUILD_IDS: u64 = 2;
@@ -33,6 +35,7 @@ const ATTRIBUTE_SIZE_WORD: usize = 2;
 const ATTRIBUTES_SECTION_WORD: usize = 3;
 const RECORDS_SECTION_WORD: usize = 5;
 const FEATURE_BITS_WORD: usize = 9;
+const FEATURE_WORDS: usize = 4;
 const FILE_HEADER_BYTES: u64 = 104;
 const SECTION_BYTES: u64 = 16;
 pub(super) const MAX_BUILD_ID_BYTES: usize = 20;
@@ -54,6 +57,8 @@ pub(super) struct Header {
     /// Whether the part after the records is missing.
     pub is_cut: bool,
     pub records: std::ops::Range<u64>,
+    /// Where the recording ends, if it says so.
+    pub end: Option<u64>,
     attribute_of_id: FxHashMap<u64, usize>,
 }
 
@@ -77,6 +82,7 @@ impl Header {
             is_folder: false,
             is_cut: false,
             records: PIPE_HEADER_BYTES..file.size(),
+            end: None,
             attribute_of_id: FxHashMap::default(),
         };
         if order.at(&start, 8, 8) != Some(PIPE_HEADER_BYTES) {
@@ -106,6 +112,18 @@ impl Header {
             start.saturating_add(size)
         };
         self.is_cut = size == 0;
+        if size > 0 {
+            let features = (0..FEATURE_WORDS).map(|index| word(&fixed, FEATURE_BITS_WORD + index));
+            let table_bytes = SECTION_BYTES * u64::from(features.map(u64::count_ones).sum::<u32>());
+            // A file that is cut in this table has nothing after it.
+            let table = file
+                .read_vec(self.records.end, table_bytes)
+                .unwrap_or_default();
+            let ends = table
+                .chunks_exact(SECTION_BYTES as usize)
+                .map(|section| word(section, 0).saturating_add(word(section, 1)));
+            self.end = Some(ends.fold(self.records.end.saturating_add(table_bytes), u64::max));
+        }
         // After the records comes one section for each feature whose bit is set.
         let features =
             (0..64).filter(|bit| size > 0 && word(&fixed, FEATURE_BITS_WORD) >> bit & 1 == 1);

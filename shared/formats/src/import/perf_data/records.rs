@@ -26,10 +26,10 @@ use crate::{Position, Result, WarningKind, Warnings};
 
 pub(super) const SAMPLE: u64 = 9;
 const ATTRIBUTE: u64 = 64;
-const TRACING_DATA: u64 = 66;
+pub(super) const TRACING_DATA: u64 = 66;
 const BUILD_ID: u64 = 67;
 const FINISHED_ROUND: u64 = 68;
-const HARDWARE_TRACE: u64 = 71;
+pub(super) const HARDWARE_TRACE: u64 = 71;
 const FEATURE: u64 = 80;
 const COMPRESSED: u64 = 81;
 const COMPRESSED_WITH_SIZE: u64 = 83;

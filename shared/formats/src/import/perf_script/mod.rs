@@ -33,7 +33,7 @@ fn sniff(head: &Head) -> bool {
 
 fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     let input = files.first();
-    let mut kernel = Kernel::default();
+    let mut kernel = Kernel::new(files.options.architecture);
     let head = input.head()?;
     let fact = |key| {
         head.lines()
@@ -41,7 +41,6 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
             .unwrap_or_default()
             .trim()
     };
-    kernel.architecture = files.options.architecture;
     kernel.describe(
         fact("# hostname :"),
         fact("# os release :"),

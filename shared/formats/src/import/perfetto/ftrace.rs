@@ -44,8 +44,7 @@ pub struct Ftrace {
 
 impl Ftrace {
     pub fn new(options: &Options) -> Self {
-        let mut kernel = Kernel::default();
-        kernel.architecture = options.architecture;
+        let kernel = Kernel::new(options.architecture);
         Self {
             sequence: None,
             has_gap: FxHashMap::default(),

@@ -3,6 +3,7 @@
 
 mod maps;
 mod schedstat;
+mod snapshots;
 mod statistics;
 #[cfg(test)]
 mod tests;
@@ -12,6 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub(crate) use self::maps::{Maps, entry as map_entry};
 pub(crate) use self::schedstat::Schedstat;
+use self::snapshots::{Readings, Snapshots};
 pub(crate) use self::statistics::Statistics;
 pub use self::workload::workload_files;
 use super::{Files, Format, Options};
@@ -37,6 +39,8 @@ const DERIVED: &str = "taskstat_fields.py report.csv report.json schedstat-summa
 enum Role {
     ThreadsBefore,
     ThreadsAfter,
+    /// Copies of `/proc/PID/sched` outside a log folder.
+    Snapshots,
     Schedstat,
     Maps,
     QueueLengths,
@@ -71,7 +75,7 @@ fn role_by_content(head: &Head) -> Option<Role> {
     if schedstat::begins(head.lines()) {
         Some(Role::Schedstat)
     } else if statistics::heading(first).is_some() {
-        Some(Role::ThreadsAfter)
+        Some(Role::Snapshots)
     } else {
         head.lines()
             .take(3)
@@ -85,7 +89,7 @@ fn sniff(head: &Head) -> bool {
 }
 
 /// A log folder is a set, and so are the snapshots of `/proc/schedstat` in one folder, whatever
-/// their names.
+/// their names. All other copies of `/proc/PID/sched` are one set, wherever they are.
 fn claim(inputs: &[Input], _: &Options) -> Result<Vec<Vec<usize>>> {
     #[derive(Default)]
     struct Set {
@@ -93,13 +97,19 @@ fn claim(inputs: &[Input], _: &Options) -> Result<Vec<Vec<usize>>> {
         has_data: bool,
     }
     let mut folders = BTreeMap::<&str, Set>::new();
+    let mut snapshots = Vec::new();
     for (index, input) in inputs.iter().enumerate() {
         let (folder, role) = match place(input) {
             Some(place) => place,
             None if input.first_bytes(8)? == b"version " && sniff(&input.head()?) => {
                 (input.folder(), Role::Schedstat)
             }
-            None => continue,
+            None => {
+                if is_snapshot(input)? {
+                    snapshots.push(index);
+                }
+                continue;
+            }
         };
         let set = folders.entry(folder).or_default();
         set.indices.push(index);
@@ -109,7 +119,15 @@ fn claim(inputs: &[Input], _: &Options) -> Result<Vec<Vec<usize>>> {
         .into_values()
         .filter(|set| set.has_data)
         .map(|set| set.indices)
+        .chain([snapshots])
         .collect())
+}
+
+fn is_snapshot(input: &Input) -> Result<bool> {
+    const MAX_HEADING_BYTES: u64 = 128;
+    let start = input.first_bytes(MAX_HEADING_BYTES)?;
+    let start = String::from_utf8_lossy(&start);
+    Ok(start.lines().next().and_then(statistics::heading).is_some())
 }
 
 /// Reads the heading of `runqlen.csv`, `[   Timestamp],CPU  0,CPU  1,`, and returns its CPUs.
@@ -128,6 +146,9 @@ fn queue_cpus(line: &str) -> Option<Vec<u32>> {
 struct Folder {
     before: BTreeMap<i64, Statistics>,
     after: BTreeMap<i64, Statistics>,
+    snapshots: Snapshots,
+    /// The index of the file that is being read.
+    file: usize,
     /// The thread whose lines are being read.
     tid: Option<i64>,
     schedstat: Schedstat,
@@ -137,7 +158,7 @@ struct Folder {
 
 fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     let mut folder = Folder::default();
-    for input in &files.inputs {
+    for (index, input) in files.inputs.iter().enumerate() {
         let role = match place(input) {
             Some((_, Role::Derived)) => continue,
             Some((_, role)) => role,
@@ -155,6 +176,7 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
                 .push(("kernel".to_owned(), release.to_owned()));
         }
         let mut lines = input.lines();
+        folder.file = index;
         folder.tid = None;
         while let Some(line) = lines.next_line()? {
             if folder.read(role, line.text, trace).is_none() {
@@ -190,6 +212,13 @@ impl Folder {
                 if let Some(earlier) = threads.insert(tid, thread) {
                     self.before.entry(tid).or_insert(earlier);
                 }
+            }
+            Role::Snapshots => {
+                let Some((tid, thread)) = statistics::heading(line) else {
+                    return self.snapshots.newest(self.tid?)?.read(line).then_some(());
+                };
+                self.tid = Some(tid);
+                self.snapshots.add(tid, self.file, thread);
             }
             Role::Schedstat => self.schedstat.read(line)?,
             Role::Maps => self.maps.read(line).then_some(())?,
@@ -240,26 +269,14 @@ impl Folder {
         if self.after.is_empty() && exits.is_empty() {
             self.after = std::mem::take(&mut self.before);
         }
-        let mut notes = Vec::new();
-        if self.before.is_empty() && !self.after.is_empty() {
-            notes.push(
-                "There is no earlier snapshot, so these totals cover each thread's whole life.",
-            );
-        }
-        if !self.after.is_empty()
-            && self
-                .after
-                .values()
-                .all(|thread| thread.get("wait_sum").is_none())
-        {
-            notes.push(
-                "Waits and wakeups are missing: they need CONFIG_SCHEDSTATS, and `sysctl kernel.sched_schedstats=1`.",
-            );
-        }
-        trace
-            .source()
-            .notes
-            .extend(notes.into_iter().map(str::to_owned));
+        let mut threads = self.snapshots.into_readings();
+        let has_before =
+            !self.before.is_empty() || threads.iter().any(|thread| thread.before.is_some());
+        let last_snapshots = threads.iter().filter_map(|thread| thread.after.as_ref());
+        let notes = notes(
+            has_before,
+            self.after.values().chain(last_snapshots).collect(),
+        );
 
         let tids: BTreeSet<i64> = self
             .before
@@ -282,15 +299,50 @@ impl Folder {
             };
             match exits.remove(&tid).filter(has_successor) {
                 Some(exit) => {
-                    report_thread(tid, before, Some(exit), trace);
-                    report_thread(tid, None, after, trace);
+                    let exit = Some(exit);
+                    threads.push(Readings {
+                        tid,
+                        before,
+                        after: exit,
+                    });
+                    threads.push(Readings {
+                        tid,
+                        before: None,
+                        after,
+                    });
                 }
-                None => report_thread(tid, before, after, trace),
+                None => threads.push(Readings { tid, before, after }),
             }
+        }
+        trace
+            .source()
+            .notes
+            .extend(notes.into_iter().map(str::to_owned));
+        for Readings { tid, before, after } in threads {
+            report_thread(tid, before, after, trace);
         }
         self.schedstat.report(trace);
         self.maps.report(trace);
     }
+}
+
+fn notes(has_before: bool, last_snapshots: Vec<&Statistics>) -> Vec<&'static str> {
+    let mut notes = Vec::new();
+    if last_snapshots.is_empty() {
+        return notes;
+    }
+    if !has_before {
+        notes.push("There is no earlier snapshot, so these totals cover each thread's whole life.");
+    }
+    if last_snapshots
+        .iter()
+        .all(|thread| thread.get("wait_sum").is_none())
+    {
+        notes.push(
+            "Waits and wakeups are missing: they need CONFIG_SCHEDSTATS, and `sysctl kernel.sched_schedstats=1`.",
+        );
+    }
+    notes
 }
 
 fn report_thread(

@@ -2,10 +2,77 @@
 //!
 //! The search relies on each CPU's events starting on a page boundary.
 
-use super::header::{Buffer, Codec, File, MAX_BUFFERS, PAGE_BYTES};
+use super::header::{Buffer, Codec, File, Header, MAX_BUFFERS, PAGE_BYTES};
+use super::ring::Ring;
 
 const SECTION_HEADER_BYTES: u64 = 16;
 const SECTION_OF_EVENTS: u64 = 3;
+
+/// What the start of a file says about its CPUs.
+#[derive(Default)]
+pub(super) struct Census {
+    pub cpus: Option<u64>,
+    /// Each CPU that had events, in order, with their number.
+    records: Vec<(u32, u64)>,
+    /// True once the statistics of the main instance are over.
+    has_other_instances: bool,
+}
+
+impl Census {
+    /// Reads the kernel's statistics of one CPU: `CPU: 1`, then lines such as `entries: 39`.
+    pub fn read_statistics(&mut self, text: &str) {
+        self.has_other_instances |= text.contains("Buffer: ");
+        let value = |label: &str| {
+            let mut lines = text.lines();
+            lines.find_map(|line| line.strip_prefix(label)?.parse::<u32>().ok())
+        };
+        // The file has the events that had been read by then, and those that were still in the buffer.
+        let count = |label| u64::from(value(label).unwrap_or(0));
+        let records = count("read events: ") + count("entries: ");
+        if let Some(cpu) = value("CPU: ")
+            && records > 0
+            && !self.has_other_instances
+        {
+            self.records.push((cpu, records));
+        }
+    }
+}
+
+/// Gives the buffers that were found their CPUs, where those are certain.
+///
+/// They are in the order of their CPUs, but a CPU without events has none. So their numbers are known if every CPU has
+/// one, or if they hold as many records as the statistics give for the CPUs that had events.
+pub(super) fn number_buffers(header: &mut Header) {
+    let found = header.buffers.len();
+    let census = &header.census;
+    let agrees = |(buffer, &(_, records)): (&Buffer, &(u32, u64))| {
+        let counted = count_records(header, buffer);
+        counted == records || buffer.is_cut && counted < records
+    };
+    let cpus: Vec<u32> = if census.cpus == Some(found as u64) {
+        (0..found as u32).collect()
+    } else if found <= census.records.len()
+        && header.buffers.iter().zip(&census.records).all(agrees)
+    {
+        census.records.iter().map(|&(cpu, _)| cpu).collect()
+    } else {
+        Vec::new()
+    };
+    let is_whole = header.buffers.last().is_some_and(|last| !last.is_cut);
+    header.lacks_cpus = cpus.len() > found || cpus.is_empty() && !is_whole;
+    for (buffer, cpu) in header.buffers.iter_mut().zip(cpus) {
+        buffer.cpu = Some(cpu);
+    }
+}
+
+fn count_records(header: &Header, buffer: &Buffer) -> u64 {
+    let mut ring = Ring::new(buffer.clone(), header.long_bytes, header.file.order);
+    let mut records = 0;
+    while let Ok(true) = ring.advance(&header.file) {
+        records += 1;
+    }
+    records
+}
 
 /// Looks at the sections from `section` on.
 pub(super) fn find_buffers(file: &File, section: u64, page_bytes: u64) -> Vec<Buffer> {
@@ -13,9 +80,10 @@ pub(super) fn find_buffers(file: &File, section: u64, page_bytes: u64) -> Vec<Bu
     if !PAGE_BYTES.contains(&page_bytes) {
         return buffers;
     }
-    let Some((mut offset, end, codec)) = events(file, section) else {
+    let Some((mut offset, stated_end, codec)) = events(file, section) else {
         return buffers;
     };
+    let end = stated_end.min(file.bytes.size());
     while buffers.len() < MAX_BUFFERS {
         offset = offset.next_multiple_of(page_bytes);
         if offset >= end {
@@ -28,7 +96,9 @@ pub(super) fn find_buffers(file: &File, section: u64, page_bytes: u64) -> Vec<Bu
         };
         let size = next.unwrap_or(end).min(end) - offset;
         buffers.push(Buffer {
-            cpu: buffers.len() as u32,
+            cpu: None,
+            clock: String::new(),
+            is_cut: end < stated_end && next.is_none_or(|next| next >= end),
             offset,
             size,
             page_bytes,
@@ -39,12 +109,12 @@ pub(super) fn find_buffers(file: &File, section: u64, page_bytes: u64) -> Vec<Bu
     buffers
 }
 
-/// The start, the end and the codec of the first section of events.
+/// The start, the stated end and the codec of the first section of events.
 fn events(file: &File, mut section: u64) -> Option<(u64, u64, Codec)> {
     loop {
         let (_, codec, size) = file.section_header(section).ok()?;
         let start = section + SECTION_HEADER_BYTES;
-        let end = start.saturating_add(size).min(file.bytes.size());
+        let end = start.saturating_add(size);
         if file.number_at(section, 2).ok()? == SECTION_OF_EVENTS {
             return Some((start, end, codec));
         }

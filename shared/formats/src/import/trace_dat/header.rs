@@ -9,15 +9,18 @@ use rustc_hash::FxHashMap;
 use super::cut;
 use super::guest::HostClock;
 use super::symbols::Symbols;
+use crate::import::linux::TickRate;
 use crate::import::tracepoint::{ByteOrder, Catalog, HeaderReader, c_string, fields_of, hex};
 use crate::source::{ReadAt, Reader, Section};
 
 const OPTION_DONE: u64 = 0;
 const OPTION_DATE: u64 = 1;
+const OPTION_CPU_STATISTICS: u64 = 2;
 const OPTION_BUFFER: u64 = 3;
 const OPTION_CLOCK: u64 = 4;
 const OPTION_UNAME: u64 = 5;
 const OPTION_OFFSET: u64 = 7;
+const OPTION_CPU_COUNT: u64 = 8;
 const OPTION_TIME_SHIFT: u64 = 12;
 const OPTION_TSC_TO_NS: u64 = 14;
 const OPTION_PAGE_HEADER: u64 = 16;
@@ -28,6 +31,7 @@ const OPTION_PRINTK: u64 = 20;
 const OPTION_TASK_NAMES: u64 = 21;
 const OPTION_LATENCY_TEXT: u64 = 22;
 const SECTION_IS_COMPRESSED: u64 = 1;
+const MAX_CLOCK_LIST_BYTES: u64 = 1024;
 const MAX_EXPANDED_BYTES: u64 = 256 << 20;
 pub(super) const MAX_BUFFERS: usize = 1 << 14;
 pub(super) const PAGE_BYTES: std::ops::RangeInclusive<u64> = 64..=1 << 24;
@@ -42,8 +46,14 @@ pub(super) enum Codec {
 }
 
 /// The pages of one CPU in one tracing instance.
+#[derive(Clone)]
 pub(super) struct Buffer {
-    pub cpu: u32,
+    /// `None` if the file is cut and no longer says.
+    pub cpu: Option<u32>,
+    /// The name of the instance's clock. It is empty where that of the file holds.
+    pub clock: String,
+    /// Whether the file is known to end before these pages do.
+    pub is_cut: bool,
     pub offset: u64,
     pub size: u64,
     pub page_bytes: u64,
@@ -73,12 +83,15 @@ pub(super) struct Header {
     pub offset_ns: i64,
     /// Whether the offset leads to the time of day.
     pub has_date: bool,
-    /// A multiplier and a shift: nanoseconds are `ticks * multiplier >> shift`.
-    pub ticks_to_ns: Option<(u64, u64)>,
+    /// The rate of the clock `x86-tsc`, which `trace-cmd record --tsc2nsec` stores.
+    pub tick_rate: Option<TickRate>,
     /// `None` if the file's corrections are damaged. Only a guest's trace has any.
     pub host_clock: Option<HostClock>,
     /// Whether the table of buffers, which ends a version 7 file, is missing.
     pub is_cut: bool,
+    /// Whether the cut may have taken all the events of some CPUs.
+    pub lacks_cpus: bool,
+    pub census: cut::Census,
 }
 
 impl File {
@@ -173,9 +186,11 @@ impl Header {
             uname: String::new(),
             offset_ns: 0,
             has_date: false,
-            ticks_to_ns: None,
+            tick_rate: None,
             host_clock: Some(HostClock::default()),
             is_cut: false,
+            lacks_cpus: false,
+            census: cut::Census::default(),
         };
         match version.as_str() {
             "6" => header.read_version_6(&mut from, page_bytes)?,
@@ -212,9 +227,7 @@ impl Header {
                         self.file
                             .at(self.file.order.at(&option, 0, 8).unwrap_or(u64::MAX));
                     instance.c_string()?;
-                    for cpu in 0..cpus {
-                        self.read_buffer(&mut instance, cpu, page_bytes, Codec::None)?;
-                    }
+                    self.read_cpu_table(&mut instance, cpus, page_bytes)?;
                 }
                 self.read_setting(id, &option);
             }
@@ -227,10 +240,45 @@ impl Header {
                 "it has no events"
             }));
         }
+        let of_instances = self.buffers.len();
+        let clock = self.read_cpu_table(from, cpus, page_bytes)?;
+        if self.clock.is_empty() {
+            self.clock = clock;
+        }
+        for buffer in &mut self.buffers[of_instances..] {
+            buffer.clock.clear();
+        }
+        Ok(())
+    }
+
+    /// Reads the buffers of one instance of a version 6 file, and returns the name of their clock.
+    ///
+    /// Up to trace-cmd 2.9.2, a file has that name only here, after the table. It is empty if there is none.
+    fn read_cpu_table(
+        &mut self,
+        from: &mut HeaderReader<impl BufRead>,
+        cpus: u32,
+        page_bytes: u64,
+    ) -> io::Result<String> {
+        let first = self.buffers.len();
         for cpu in 0..cpus {
             self.read_buffer(from, cpu, page_bytes, Codec::None)?;
         }
-        Ok(())
+        let list = match from.number(8) {
+            Ok(size @ ..=MAX_CLOCK_LIST_BYTES) => from.block(size).unwrap_or_default(),
+            _ => Vec::new(),
+        };
+        let clock = chosen_clock(&c_string(&list))
+            .unwrap_or_default()
+            .to_owned();
+        self.set_clock_from(first, &clock);
+        Ok(clock)
+    }
+
+    fn set_clock_from(&mut self, first_buffer: usize, clock: &str) {
+        for buffer in &mut self.buffers[first_buffer..] {
+            clock.clone_into(&mut buffer.clock);
+        }
     }
 
     fn read_version_7(
@@ -261,6 +309,7 @@ impl Header {
                     self.is_cut = true;
                     if self.buffers.is_empty() {
                         self.buffers = cut::find_buffers(&self.file, *last_whole, page_bytes);
+                        cut::number_buffers(self);
                     }
                     break;
                 }
@@ -283,12 +332,17 @@ impl Header {
                 OPTION_DONE => return from.number(8),
                 OPTION_BUFFER => {
                     let (_, codec, _) = self.file.section_header(from.number(8)?)?;
-                    let _instance = from.c_string()?;
-                    self.clock = from.c_string()?;
+                    let instance = from.c_string()?;
+                    let clock = from.c_string()?;
+                    let first = self.buffers.len();
                     let page_bytes = from.number(4)?;
                     for _ in 0..from.number(4)? {
                         let cpu = from.number(4)? as u32;
                         self.read_buffer(&mut from, cpu, page_bytes, codec)?;
+                    }
+                    self.set_clock_from(first, &clock);
+                    if instance.is_empty() || first == 0 {
+                        self.clock = clock;
                     }
                 }
                 OPTION_KALLSYMS => {
@@ -348,7 +402,9 @@ impl Header {
         }
         if size > 0 {
             self.buffers.push(Buffer {
-                cpu,
+                cpu: Some(cpu),
+                clock: String::new(),
+                is_cut: false,
                 offset,
                 size,
                 page_bytes,
@@ -378,21 +434,27 @@ impl Header {
             OPTION_OFFSET => self.offset_ns = self.offset_ns.saturating_add(integer().unwrap_or(0)),
             OPTION_UNAME => self.uname = text.into(),
             OPTION_CLOCK => {
-                // The option lists all clocks, with the chosen one in brackets: `local [mono] boot`.
-                self.clock = text
-                    .split(['[', ']'])
-                    .nth(1)
-                    .unwrap_or(&self.clock)
-                    .to_owned();
+                if let Some(clock) = chosen_clock(&text) {
+                    clock.clone_into(&mut self.clock);
+                }
             }
+            OPTION_CPU_STATISTICS => self.census.read_statistics(&text),
+            OPTION_CPU_COUNT => self.census.cpus = self.file.order.at(option, 0, 4),
             OPTION_TIME_SHIFT => self.host_clock = HostClock::parse(option, self.file.order),
             OPTION_TSC_TO_NS => {
                 let order = self.file.order;
-                self.ticks_to_ns = order.at(option, 0, 4).zip(order.at(option, 4, 4));
+                let ratio = order.at(option, 0, 4).zip(order.at(option, 4, 4));
+                self.tick_rate =
+                    ratio.and_then(|(multiplier, shift)| TickRate::from_shift(multiplier, shift));
             }
             _ => {}
         }
     }
+}
+
+/// Reads a list of all clocks that has the chosen one in brackets: `local [mono] boot`.
+fn chosen_clock(list: &str) -> Option<&str> {
+    Some(list.split_once('[')?.1.split_once(']')?.0)
 }
 
 /// Reads a line such as `0xffffffff81e0 : "took %d ms\n"`.

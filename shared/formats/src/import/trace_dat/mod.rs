@@ -11,7 +11,7 @@ mod symbols;
 mod tests;
 
 use self::stream::Stream;
-use super::linux::Kernel;
+use super::linux::{Kernel, import_ftrace};
 use super::tracepoint::MAGIC;
 use super::{Files, Format};
 use crate::Result;
@@ -28,14 +28,12 @@ pub(super) const FORMAT: Format = Format::new(
 .with_events(|files| Ok(Box::new(open(files)?)));
 
 fn open(files: &Files<'_>) -> Result<Stream> {
-    Stream::open(files.first(), &files.options.scratch)
+    Stream::open(files.first(), files.options)
 }
 
 fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     let mut stream = open(files)?;
-    let mut kernel = Kernel::default();
-    kernel.architecture = files.options.architecture;
-    kernel.doubts_task_names = true;
+    let mut kernel = Kernel::new(files.options.architecture);
     if let [_system, host, release, machine] =
         stream.header.uname.split(' ').collect::<Vec<_>>()[..]
     {
@@ -51,17 +49,7 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     if let Some((clock, offset_ns)) = clock {
         trace.link_clock(clock, offset_ns);
     }
-    while stream.advance()? {
-        let event = stream.event();
-        for &loss in stream.losses.iter() {
-            kernel.lost(loss, event.ts_ns, trace);
-        }
-        if kernel.needs_architecture_for(&event) {
-            kernel.guess_architecture(&mut open(files)?, trace)?;
-        }
-        kernel.event(&event, trace);
-    }
+    import_ftrace(kernel, &mut stream, || open(files), files, trace)?;
     trace.warnings().extend(stream.take_warnings());
-    kernel.finish(trace);
     Ok(())
 }

@@ -9,32 +9,42 @@ use super::header::Header;
 use super::printk::Arguments;
 use super::ring::Ring;
 use crate::event::{Event, EventStream, Fields, Value};
-use crate::import::linux::Loss;
-use crate::import::tracepoint::Record;
-use crate::source::{Input, ScratchSpace};
+use crate::import::Options;
+use crate::import::linux::{EVENTS_LACK_TIMES, FtraceStream, Gap, Loss, TickRate};
+use crate::import::tracepoint::{Printed, Record};
+use crate::source::Input;
 use crate::{Position, Result, WarningKind, Warnings};
 
 const COMMON_PID_OFFSET: usize = 4;
 /// The clock `uptime` counts hundredths of a second.
 const UPTIME_TICK_NS: u64 = 10_000_000;
+/// The clocks that count nanoseconds. A file that names none has `local`.
+const NANOSECOND_CLOCKS: [&str; 8] = [
+    "", "local", "global", "perf", "mono", "mono_raw", "boot", "tai",
+];
 
 pub(super) struct Stream {
     pub header: Header,
-    /// What was lost just before the current event.
-    pub losses: Vec<Loss>,
+    gaps: Vec<Gap>,
+    /// What was found to be missing as the file was opened.
+    first_gaps: Vec<Gap>,
     /// Whether anything was lost since the start of the file.
     has_losses: bool,
     file: String,
     rings: Vec<Ring>,
-    /// For each ring that has a next record, that record's timestamp and the ring's index.
-    waiting: BinaryHeap<Reverse<(u64, usize)>>,
+    /// The rate of each ring's clock. It is empty if any of them is unknown.
+    rates: Vec<TickRate>,
+    /// For each ring that has a next record, that record's time and the ring's index. Without rates, it is in ticks.
+    waiting: BinaryHeap<Reverse<(i64, usize)>>,
     current: Option<usize>,
+    current_time: i64,
+    context: Printed,
     warnings: Warnings,
 }
 
 impl Stream {
-    pub fn open(input: &Input, scratch: &ScratchSpace) -> Result<Self> {
-        let mut header = Header::read(input.seekable(scratch)?).map_err(|cause| {
+    pub fn open(input: &Input, options: &Options) -> Result<Self> {
+        let mut header = Header::read(input.seekable(&options.scratch)?).map_err(|cause| {
             let message = match cause.kind() {
                 io::ErrorKind::UnexpectedEof => {
                     "this trace.dat is cut, or damaged, in the part that describes its \
@@ -45,9 +55,11 @@ impl Stream {
             };
             input.invalid(Position::Whole, message)
         })?;
-        if header.clock == "uptime" {
-            header.ticks_to_ns = Some((UPTIME_TICK_NS, 0));
-        }
+        let rates: Option<Vec<TickRate>> = header
+            .buffers
+            .iter()
+            .map(|buffer| stated_rate(&header, &buffer.clock).or(options.tick_rate))
+            .collect();
         let buffers = std::mem::take(&mut header.buffers);
         let rings = buffers
             .into_iter()
@@ -55,24 +67,24 @@ impl Stream {
             .collect();
         let mut stream = Self {
             header,
-            losses: Vec::new(),
+            gaps: Vec::new(),
+            first_gaps: Vec::new(),
             has_losses: false,
             file: input.name().to_owned(),
             rings,
             waiting: BinaryHeap::new(),
+            rates: rates.unwrap_or_default(),
             current: None,
+            current_time: 0,
+            context: Printed::default(),
             warnings: Warnings::default(),
         };
-        if matches!(
-            stream.header.clock.as_str(),
-            "counter" | "x86-tsc" | "ppc-tb"
-        ) && stream.header.ticks_to_ns.is_none()
-        {
+        if stream.lacks_tick_rate() {
             stream.warnings.add_as(
                 WarningKind::Clock,
                 input.name(),
                 Position::Whole,
-                crate::import::linux::CLOCK_WITHOUT_UNIT,
+                EVENTS_LACK_TIMES,
             );
         }
         if stream.header.host_clock.is_none() {
@@ -82,7 +94,11 @@ impl Stream {
                 .add_as(WarningKind::Damaged, input.name(), Position::Whole, message);
         }
         if stream.header.is_cut {
-            let message = "the file is cut: whole CPUs may be missing, and the others are numbered in their order";
+            let message = if stream.rings.iter().all(|ring| ring.buffer.cpu.is_some()) {
+                "the file is cut, so events may be missing"
+            } else {
+                "the file is cut, so events may be missing, and it no longer says on which CPUs the others happened"
+            };
             stream.warnings.add_as(
                 WarningKind::Damaged,
                 input.name(),
@@ -93,6 +109,10 @@ impl Stream {
         for index in 0..stream.rings.len() {
             stream.queue_next(index);
         }
+        if stream.header.lacks_cpus {
+            stream.gaps.push(Gap::Cut(None));
+        }
+        stream.first_gaps = std::mem::take(&mut stream.gaps);
         Ok(stream)
     }
 
@@ -108,17 +128,28 @@ impl Stream {
             "the rest of a cut or damaged page was skipped",
             damaged_pages,
         );
-        match outcome {
-            Ok(true) => self
-                .waiting
-                .push(Reverse((corrected_stamp(&self.header, ring), index))),
-            Ok(false) => {}
-            Err(_) => self.warnings.add_as(
+        if matches!(outcome, Ok(true)) {
+            if damaged_pages > 0 {
+                ring.missed = Some(None);
+            }
+            let stamp = corrected_stamp(&self.header, ring);
+            let time = self
+                .rates
+                .get(index)
+                .map_or(stamp as i64, |rate| rate.to_ns(stamp));
+            self.waiting.push(Reverse((time, index)));
+            return;
+        }
+        if outcome.is_err() || damaged_pages > 0 || ring.buffer.is_cut {
+            self.gaps.push(Gap::Cut(ring.buffer.cpu));
+        }
+        if outcome.is_err() {
+            self.warnings.add_as(
                 WarningKind::Damaged,
                 &self.file,
                 position,
                 "a CPU's events are cut or damaged; the earlier ones are loaded",
-            ),
+            );
         }
     }
 
@@ -161,30 +192,63 @@ impl Stream {
 /// The timestamp of a ring's current record. In a guest's trace, it is moved to the host's clock.
 #[inline]
 fn corrected_stamp(header: &Header, ring: &Ring) -> u64 {
-    header.host_clock.as_ref().map_or(ring.stamp, |clock| {
-        clock.host_stamp(ring.buffer.cpu, ring.stamp)
-    })
+    match (&header.host_clock, ring.buffer.cpu) {
+        (Some(clock), Some(cpu)) => clock.host_stamp(cpu, ring.stamp),
+        _ => ring.stamp,
+    }
+}
+
+/// The rate of an instance's clock, as far as the file gives it.
+fn stated_rate(header: &Header, clock: &str) -> Option<TickRate> {
+    let clock = if clock.is_empty() {
+        header.clock.as_str()
+    } else {
+        clock
+    };
+    match clock {
+        "uptime" => Some(TickRate::every(UPTIME_TICK_NS)),
+        "counter" => None,
+        _ if clock == header.clock && header.tick_rate.is_some() => header.tick_rate,
+        _ if NANOSECOND_CLOCKS.contains(&clock) => Some(TickRate::NANOSECONDS),
+        _ => header.tick_rate,
+    }
+}
+
+impl FtraceStream for Stream {
+    fn gaps(&self) -> &[Gap] {
+        &self.gaps
+    }
+
+    fn lacks_tick_rate(&self) -> bool {
+        self.rates.len() < self.rings.len()
+    }
 }
 
 impl EventStream for Stream {
     fn advance(&mut self) -> Result<bool> {
-        self.losses.clear();
+        self.gaps.clear();
+        self.gaps.append(&mut self.first_gaps);
         loop {
             if let Some(index) = self.current.take() {
                 self.queue_next(index);
             }
-            let Some(Reverse((_, index))) = self.waiting.pop() else {
+            let Some(Reverse((time, index))) = self.waiting.pop() else {
                 return Ok(false);
             };
             let ring = &mut self.rings[index];
             if let Some(events) = ring.missed.take() {
                 self.has_losses = true;
-                self.losses.push(Loss {
-                    cpu: Some(ring.buffer.cpu),
+                self.gaps.push(Gap::Lost(Loss {
+                    cpu: ring.buffer.cpu,
                     events,
-                });
+                }));
             }
             self.current = Some(index);
+            self.current_time = time;
+            if self.lacks_tick_rate() {
+                self.context.clear();
+                self.context.push_int("ticks", time);
+            }
             if self.record().is_some() {
                 return Ok(true);
             }
@@ -202,14 +266,7 @@ impl EventStream for Stream {
             return Event::new(None, "");
         };
         let ring = &self.rings[index];
-        let stamp = corrected_stamp(&self.header, ring);
-        let scale = |(multiplier, shift): (u64, u64)| {
-            (u128::from(stamp) * u128::from(multiplier)) >> shift.min(64)
-        };
-        let stamp_ns = self
-            .header
-            .ticks_to_ns
-            .map_or(stamp as i64, |ratio| scale(ratio) as i64);
+        let ts_ns = self.current_time.saturating_add(self.header.offset_ns);
         let tid = self
             .header
             .file
@@ -217,14 +274,15 @@ impl EventStream for Stream {
             .at(record.bytes, COMMON_PID_OFFSET, 4)
             .map(|tid| i64::from(tid as i32));
         Event {
-            cpu: Some(ring.buffer.cpu),
+            cpu: ring.buffer.cpu,
             tid,
             task_name: tid
                 .and_then(|tid| self.header.task_names.get(&tid))
                 .map(String::as_str),
             fields: self,
+            context: &self.context,
             ..Event::new(
-                Some(stamp_ns.saturating_add(self.header.offset_ns)),
+                (!self.lacks_tick_rate()).then_some(ts_ns),
                 &record.tracepoint.name,
             )
         }

@@ -11,7 +11,7 @@ use std::borrow::Cow;
 pub(crate) use catalog::{Catalog, HeaderReader, MAGIC};
 pub(crate) use field::c_string;
 pub use field::{ByteOrder, Field};
-pub(crate) use printed::{Printed, hex};
+pub(crate) use printed::{MAX_NAME_LENGTH, Printed, hex};
 pub(crate) use printed_event::{PrintedEvent, without_system};
 use states::StateNames;
 

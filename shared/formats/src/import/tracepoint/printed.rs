@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use crate::event::{Fields, Value};
 
-/// The kernel keeps 15 bytes of a task's name.
-const MAX_NAME_BYTES: usize = 15;
+/// The kernel keeps 15 bytes of a task's name. Each may have become a character of its own, if it was not UTF-8.
+pub(crate) const MAX_NAME_LENGTH: usize = 15;
 /// A device number holds the minor number in this many low bits.
 const MINOR_BITS: u32 = 20;
 
@@ -151,6 +151,46 @@ pub(crate) fn hex(text: &str) -> Option<u64> {
     u64::from_str_radix(text.strip_prefix("0x").unwrap_or(text), 16).ok()
 }
 
+/// If the value of `key` is a task's name or a program's path, gives its length at the start of `rest`.
+///
+/// Such a value may hold anything, even the key that follows it. So it ends at the last such key that can be reached:
+/// in `comm=x pid=1 pid=7 prio=120`, the name is `x pid=1`.
+#[inline]
+fn name_length(event: &str, key: &str, rest: &str) -> Option<usize> {
+    let next_key = match (key, event) {
+        ("prev_comm", _) => " prev_pid=",
+        ("next_comm", _) => " next_pid=",
+        ("child_comm", _) => " child_pid=",
+        ("parent_comm", _) => " parent_pid=",
+        ("oldcomm", _) => " newcomm=",
+        ("newcomm", _) | ("comm", "oom_score_adj_update") => " oom_score_adj=",
+        ("comm", "task_newtask") => " clone_flags=",
+        ("comm", _) => " pid=",
+        ("filename", "sched_process_exec") => return rest.rfind(" pid="),
+        _ => return None,
+    };
+    let starts = rest.char_indices().take(MAX_NAME_LENGTH + 1);
+    starts
+        .filter(|&(start, letter)| letter == ' ' && rest[start..].starts_with(next_key))
+        .map(|(start, _)| start)
+        .last()
+}
+
+/// Whether a wakeup is printed as `name:12 [120] CPU:003`. The name may itself start with `comm=`.
+#[inline]
+fn is_short_wakeup(text: &str) -> bool {
+    let last_word = text.rsplit(' ').next().unwrap_or_default();
+    !text.starts_with("comm=") || last_word.starts_with("CPU:")
+}
+
+/// Splits `name:12 [120]` into a task's name, id and priority.
+#[inline]
+fn split_task(task: &str) -> Option<[&str; 3]> {
+    let (task, priority) = task.strip_suffix(']')?.rsplit_once('[')?;
+    let (name, id) = task.trim_end().rsplit_once(':')?;
+    Some([name, id, priority])
+}
+
 /// Finds the fields in an event's text. Every `part` that its methods take must be a slice of `text`.
 struct Scan<'a> {
     text: &'a str,
@@ -161,12 +201,12 @@ impl Scan<'_> {
     fn event(&mut self, event: &str) -> Option<()> {
         let text = self.text;
         match event {
-            "sched_switch" if !text.starts_with("prev_comm=") => self.short_switch(),
-            "sched_wakeup" | "sched_wakeup_new" | "sched_waking" if !text.starts_with("comm=") => {
+            "sched_switch" if !text.starts_with("prev_comm=") || text.ends_with(']') => {
+                self.short_switch()
+            }
+            "sched_wakeup" | "sched_wakeup_new" | "sched_waking" if is_short_wakeup(text) => {
                 self.short_wakeup()
             }
-            "sched_switch" | "sched_wakeup" | "sched_wakeup_new" | "sched_waking"
-            | "sched_process_fork" | "sched_process_exit" => self.pairs(text, true),
             "sys_enter" if text.starts_with("NR ") => {
                 let (id, arguments) = text.strip_prefix("NR ")?.split_once(' ')?;
                 self.any("id", id);
@@ -182,7 +222,7 @@ impl Scan<'_> {
                 Some(())
             }
             "softirq_entry" | "softirq_exit" | "softirq_raise" => {
-                self.pairs(text.split_once('[').map_or(text, |(pairs, _)| pairs), false)
+                self.pairs(text.split_once('[').map_or(text, |(pairs, _)| pairs), event)
             }
             "tracing_mark_write" | "0" => None,
             "print" | "bprint" | "bputs" => {
@@ -210,7 +250,7 @@ impl Scan<'_> {
             "clock_set_rate" if !text.starts_with("name=") => {
                 let (name, rest) = text.split_once(' ')?;
                 self.text("name", name);
-                self.pairs(rest, false)
+                self.pairs(rest, event)
             }
             "suspend_resume" if !text.starts_with("action=") => {
                 let (action, rest) = text.rsplit_once('[')?;
@@ -221,7 +261,7 @@ impl Scan<'_> {
                 Some(())
             }
             _ if event.starts_with("sys_enter_") => {
-                self.arguments().or_else(|| self.pairs(text, false))
+                self.arguments().or_else(|| self.pairs(text, event))
             }
             _ if event.starts_with("sys_exit_") && text.starts_with("0x") => {
                 // A 32-bit kernel prints its errors in 32 bits.
@@ -235,35 +275,29 @@ impl Scan<'_> {
                 self.number("ret", result);
                 Some(())
             }
-            _ => self.pairs(text, false),
+            _ => self.pairs(text, event),
         }
     }
 
     /// Reads `a=1 b=two words c=3`. A value may hold spaces, so it runs up to the next `key=`.
-    ///
-    /// A task's name may even hold ` key=`. With `ids_follow_names`, only a key that ends in `pid` ends
-    /// a name within its first 15 bytes, so `comm=a b=c pid=7` gives the name `a b=c`.
-    fn pairs(&mut self, text: &str, ids_follow_names: bool) -> Option<()> {
+    fn pairs(&mut self, text: &str, event: &str) -> Option<()> {
         let bytes = text.as_bytes();
         let mut open: Option<(&str, usize)> = None;
+        // No key starts before this offset, since the text up to it belongs to a name.
+        let mut name_end = 0;
         for equals in memchr::memchr_iter(b'=', bytes) {
             let is_word = |byte: &&u8| byte.is_ascii_alphanumeric() || **byte == b'_';
             let start = equals - bytes[..equals].iter().rev().take_while(is_word).count();
-            if start == equals || (start > 0 && bytes[start - 1] != b' ') {
+            if start == equals || start < name_end || (start > 0 && bytes[start - 1] != b' ') {
                 continue;
             }
-            let key = &text[start..equals];
             match open {
                 None if start > 0 => return None,
                 None => {}
-                Some((name, value_start)) => {
-                    let may_be_inside = ids_follow_names && equals < value_start + MAX_NAME_BYTES;
-                    if may_be_inside && name.ends_with("comm") && !key.ends_with("pid") {
-                        continue;
-                    }
-                    self.pair(name, &text[value_start..start - 1]);
-                }
+                Some((key, value_start)) => self.pair(key, &text[value_start..start - 1]),
             }
+            let key = &text[start..equals];
+            name_end = equals + 1 + name_length(event, key, &text[equals + 1..]).unwrap_or(0);
             open = Some((key, equals + 1));
         }
         let (key, value_start) = open?;
@@ -295,17 +329,31 @@ impl Scan<'_> {
 
     /// Reads `name:12 [120] S ==> name:13 [120]`, as the plugin that trace-cmd and perf share prints it.
     fn short_switch(&mut self) -> Option<()> {
-        let (previous, next) = self.text.split_once(" ==> ")?;
-        let (previous, state) = previous.rsplit_once(' ')?;
-        self.short_task(previous, ["prev_comm", "prev_pid", "prev_prio"])?;
+        let text = self.text;
+        // A name may hold an arrow too. The real one has a task on each side whose name is not too long.
+        let mut readings = text.match_indices(" ==>").filter_map(|(arrow, _)| {
+            let (previous, state) = text[..arrow].rsplit_once(' ')?;
+            let next = text[arrow..].strip_prefix(" ==> ")?;
+            Some((split_task(previous)?, state, split_task(next)?))
+        });
+        let is_possible = |[name, ..]: [&str; 3]| name.chars().nth(MAX_NAME_LENGTH).is_none();
+        let mut best = readings.next()?;
+        if !is_possible(best.2) {
+            best = readings
+                .find(|&(previous, _, next)| is_possible(previous) && is_possible(next))
+                .unwrap_or(best);
+        }
+        let (previous, state, next) = best;
+        self.short_task(previous, ["prev_comm", "prev_pid", "prev_prio"]);
         self.text("prev_state", state);
-        self.short_task(next, ["next_comm", "next_pid", "next_prio"])
+        self.short_task(next, ["next_comm", "next_pid", "next_prio"]);
+        Some(())
     }
 
     /// Reads `name:12 [120] success=1 CPU:003`, from the same plugin.
     fn short_wakeup(&mut self) -> Option<()> {
         let (task, rest) = self.text.split_at(self.text.rfind(']')? + 1);
-        self.short_task(task, ["comm", "pid", "prio"])?;
+        self.short_task(split_task(task)?, ["comm", "pid", "prio"]);
         for word in rest.split_ascii_whitespace() {
             if let Some(cpu) = word.strip_prefix("CPU:") {
                 self.any("target_cpu", cpu);
@@ -318,15 +366,12 @@ impl Scan<'_> {
 
     fn short_task(
         &mut self,
-        task: &str,
+        [name, id, priority]: [&str; 3],
         [name_key, id_key, priority_key]: [&'static str; 3],
-    ) -> Option<()> {
-        let (task, priority) = task.strip_suffix(']')?.rsplit_once('[')?;
-        let (name, id) = task.trim_end().rsplit_once(':')?;
+    ) {
         self.text(name_key, name);
         self.any(id_key, id);
         self.any(priority_key, priority);
-        Some(())
     }
 
     /// Reads `254,0 WS 8192 () 3262 + 16 [name]`. A completion has no byte count, and ends with its error.

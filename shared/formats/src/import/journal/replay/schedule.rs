@@ -151,6 +151,7 @@ impl Replay {
             trace.lose_sight(last_ns, number);
             since_ns = since_ns.min(last_ns);
         }
+        trace.may_lack_runs(Span::new(since_ns, ts_ns));
         self.calls.lose_returns();
         for thread in self.threads.values_mut() {
             thread.glimpses.runs.lose_track();
