@@ -57,10 +57,10 @@ fn under_a_filter_only_the_followed_tasks_have_times() {
         for thread in timed.iter().filter(|task| task["name"] != "names") {
             let whole = row(&unfiltered, json!({"tid": thread["tid"]}));
             assert_eq!(thread["switches"], whole["switches"]);
-            // Each instance reads the clock by itself, a few microseconds apart.
+            // Each instance reads the clock by itself, and the virtual machine may have been paused in between.
             let running_ns = |task: &Value| task["running_ns"].as_i64().unwrap();
             assert!(
-                (running_ns(thread) - running_ns(whole)).abs() < 50_000,
+                (running_ns(thread) - running_ns(whole)).abs() < running_ns(whole) / 10,
                 "{thread} {whole}"
             );
         }
@@ -186,6 +186,25 @@ fn the_cpus_of_a_cut_trace_dat_are_right_or_unknown() {
     let statistics = position(&bytes, b"CPU: 1\n");
     bytes[statistics] = b'?';
     check(&bytes, Value::Null);
+}
+
+#[test]
+fn a_cpu_whose_events_are_cut_off_adds_no_time_to_any_task() {
+    let sandbox = Sandbox::new();
+    let bytes = bytes_of("system-v6.dat");
+    let whole = agent!["tasks", recording("system-v6.dat")].json();
+    for missing_bytes in [4096, 6000, 12_000] {
+        let cut = sandbox.write("cut.dat", &bytes[..bytes.len() - missing_bytes]);
+        for task in rows("tasks", &cut) {
+            let known = row(&whole, json!({"tid": task["tid"]}));
+            for column in ["running_ns", "runnable_ns", "sleeping_ns", "blocked_ns"] {
+                assert!(
+                    task[column].as_i64() <= known[column].as_i64(),
+                    "{column} of {task}"
+                );
+            }
+        }
+    }
 }
 
 #[test]

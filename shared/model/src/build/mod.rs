@@ -80,6 +80,7 @@
 //! # Ok::<(), tracewell_model::Error>(())
 //! ```
 
+mod cpus;
 mod events;
 mod finish;
 mod gaps;

@@ -13,12 +13,10 @@
 //! wait ended and the wait for a CPU began, so all of it is `unsplit`.
 
 use super::Builder;
-use crate::model::{
-    Actor, Args, CpuRow, Flags, Owner, State, StateRow, TaskId, TrackId, TrackKind, WakeupRow,
-};
+use super::cpus::Cpu;
+use crate::model::{Actor, Args, Flags, State, StateRow, TaskId, TrackKind, WakeupRow};
 use crate::{Position, WarningKind};
 
-const MAX_CPUS: u32 = 1 << 16;
 /// A task on another CPU can begin a wakeup while its target is still leaving its own CPU. The wakeup then comes
 /// before the switch that it undoes, by at most this long.
 const WAKE_RACE_NS: i64 = 100_000;
@@ -83,17 +81,9 @@ impl TaskSchedule {
     }
 }
 
-#[derive(Default, Clone, Copy)]
-struct Cpu {
-    track: Option<TrackId>,
-    occupant: Actor,
-    since_ns: i64,
-    was_seen: bool,
-}
-
 #[derive(Default)]
 pub(super) struct Scheduler {
-    cpus: Vec<Cpu>,
+    pub cpus: Vec<Cpu>,
     has_wakeups: bool,
     has_lost_sight: bool,
     /// True if a task may have come to a CPU unseen before the first switch there.
@@ -240,16 +230,6 @@ impl Builder {
         if matches!(self.schedule(task).stretch, Stretch::Unseen) {
             self.enter(ts_ns, task, Stretch::Waiting(state), Flags::NONE);
         }
-    }
-
-    /// Who is known to be on a CPU, for events that name no task.
-    #[inline]
-    #[doc(hidden)]
-    pub fn occupant(&self, cpu: u32) -> Actor {
-        self.scheduler
-            .cpus
-            .get(cpu as usize)
-            .map_or(Actor::Unknown, |cpu| cpu.occupant)
     }
 
     /// Events of a CPU were dropped after `ts_ns`: the run and the system call there end, and what follows is unknown.
@@ -510,42 +490,5 @@ impl Builder {
         let row = StateRow::pack(since_ns, dur_ns, state, waker, cpu, flags | closing);
         let track = self.task_track(task, TrackKind::States);
         self.push(track, row, Args::NONE);
-    }
-
-    /// Closes a CPU's open stretch, with `closing` flags, and opens the next.
-    #[inline]
-    fn hand_over(&mut self, ts_ns: i64, cpu: u32, next: Actor, closing: Flags) {
-        if cpu >= MAX_CPUS {
-            self.warn(
-                WarningKind::Limit,
-                Position::Whole,
-                "a CPU number above the limit of 65535 has no track",
-            );
-            return;
-        }
-        let cpus = &mut self.scheduler.cpus;
-        if cpus.len() <= cpu as usize {
-            cpus.resize(cpu as usize + 1, Cpu::default());
-        }
-        let Cpu {
-            mut track,
-            occupant,
-            since_ns,
-            was_seen,
-        } = cpus[cpu as usize];
-        let ts_ns = if was_seen { ts_ns.max(since_ns) } else { ts_ns };
-        if occupant != Actor::Unknown {
-            let track =
-                *track.get_or_insert_with(|| self.track(Owner::Cpu(cpu), TrackKind::Cpu, ""));
-            let dur_ns = ts_ns.saturating_sub(since_ns);
-            let row = CpuRow::pack(since_ns, dur_ns, occupant, closing);
-            self.push(track, row, Args::NONE);
-        }
-        self.scheduler.cpus[cpu as usize] = Cpu {
-            track,
-            occupant: next,
-            since_ns: ts_ns,
-            was_seen: true,
-        };
     }
 }
