@@ -80,8 +80,10 @@
 //! # Ok::<(), tracewell_model::Error>(())
 //! ```
 
+mod cpus;
 mod events;
 mod finish;
+mod gaps;
 #[doc(hidden)]
 pub mod heap;
 mod innermost;
@@ -148,6 +150,8 @@ pub struct Builder {
     pub attachments: Vec<Input>,
     tasks: tasks::Tasks,
     scheduler: sched::Scheduler,
+    /// The times at which tasks [may have run unseen](Self::may_lack_runs).
+    gaps: Vec<Span>,
     heaps: heap::Heaps,
     stored_piles: stored::StoredPiles,
 }
@@ -179,6 +183,7 @@ impl Builder {
             attachments: Vec::new(),
             tasks: tasks::Tasks::default(),
             scheduler: sched::Scheduler::default(),
+            gaps: Vec::new(),
             heaps: heap::Heaps::default(),
             stored_piles: stored::StoredPiles::default(),
         }

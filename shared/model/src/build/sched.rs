@@ -13,12 +13,10 @@
 //! wait ended and the wait for a CPU began, so all of it is `unsplit`.
 
 use super::Builder;
-use crate::model::{
-    Actor, Args, CpuRow, Flags, Owner, State, StateRow, TaskId, TrackId, TrackKind, WakeupRow,
-};
+use super::cpus::Cpu;
+use crate::model::{Actor, Args, Flags, State, StateRow, TaskId, TrackKind, WakeupRow};
 use crate::{Position, WarningKind};
 
-const MAX_CPUS: u32 = 1 << 16;
 /// A task on another CPU can begin a wakeup while its target is still leaving its own CPU. The wakeup then comes
 /// before the switch that it undoes, by at most this long.
 const WAKE_RACE_NS: i64 = 100_000;
@@ -83,19 +81,13 @@ impl TaskSchedule {
     }
 }
 
-#[derive(Default, Clone, Copy)]
-struct Cpu {
-    track: Option<TrackId>,
-    occupant: Actor,
-    since_ns: i64,
-    was_seen: bool,
-}
-
 #[derive(Default)]
 pub(super) struct Scheduler {
-    cpus: Vec<Cpu>,
+    pub cpus: Vec<Cpu>,
     has_wakeups: bool,
     has_lost_sight: bool,
+    /// True if a task may have come to a CPU unseen before the first switch there.
+    doubts_first_runs: bool,
     /// How many runs lacked the switch that began or ended them.
     unknown_runs: u64,
 }
@@ -240,16 +232,6 @@ impl Builder {
         }
     }
 
-    /// Who is known to be on a CPU, for events that name no task.
-    #[inline]
-    #[doc(hidden)]
-    pub fn occupant(&self, cpu: u32) -> Actor {
-        self.scheduler
-            .cpus
-            .get(cpu as usize)
-            .map_or(Actor::Unknown, |cpu| cpu.occupant)
-    }
-
     /// Events of a CPU were dropped after `ts_ns`: the run and the system call there end, and what follows is unknown.
     #[doc(hidden)]
     pub fn lose_sight(&mut self, ts_ns: i64, cpu: u32) {
@@ -296,6 +278,12 @@ impl Builder {
             self.task_mut(task).start_ns = Some(ts_ns);
             self.enter(ts_ns, task, Stretch::Waiting(State::Unsplit), Flags::NONE);
         }
+    }
+
+    /// Says that the source lacks arrivals, so the first task to leave a CPU need not have been there from the start.
+    #[doc(hidden)]
+    pub fn doubt_first_runs(&mut self) {
+        self.scheduler.doubts_first_runs = true;
     }
 
     /// Withdraws the warning about runs that lack a switch. It is for a source that never has both switches of a run.
@@ -360,12 +348,11 @@ impl Builder {
         let flags = Flags::SWITCHED_OUT
             | Flags::PREEMPTED.when(leaving == Leaving::Preempted)
             | Flags::NO_REASON.when(leaving == Leaving::Unknown);
-        let is_first_on_cpu = cpu.is_none_or(|cpu| {
-            self.scheduler
-                .cpus
-                .get(cpu as usize)
-                .is_none_or(|cpu| !cpu.was_seen)
-        });
+        let is_unseen = |cpu: u32| {
+            let cpu = self.scheduler.cpus.get(cpu as usize);
+            cpu.is_none_or(|cpu| !cpu.was_seen)
+        };
+        let is_first_on_cpu = !self.scheduler.doubts_first_runs && cpu.is_none_or(is_unseen);
         let mut run_start_ns = if is_first_on_cpu && prev.task().is_none() {
             self.seen.start_ns
         } else {
@@ -377,6 +364,10 @@ impl Builder {
         if let Some(cpu) = cpu {
             if self.occupant(cpu) != prev {
                 self.evict(ts_ns, cpu);
+                if self.occupant(cpu) == Actor::Idle && prev.task().is_some() {
+                    // The task's arrival is missing, and with it the end of the idle time.
+                    self.scheduler.cpus[cpu as usize].occupant = Actor::Unknown;
+                }
                 self.hand_over(run_start_ns, cpu, prev, Flags::NONE);
             }
             self.hand_over(ts_ns, cpu, Actor::Unknown, flags);
@@ -499,42 +490,5 @@ impl Builder {
         let row = StateRow::pack(since_ns, dur_ns, state, waker, cpu, flags | closing);
         let track = self.task_track(task, TrackKind::States);
         self.push(track, row, Args::NONE);
-    }
-
-    /// Closes a CPU's open stretch, with `closing` flags, and opens the next.
-    #[inline]
-    fn hand_over(&mut self, ts_ns: i64, cpu: u32, next: Actor, closing: Flags) {
-        if cpu >= MAX_CPUS {
-            self.warn(
-                WarningKind::Limit,
-                Position::Whole,
-                "a CPU number above the limit of 65535 has no track",
-            );
-            return;
-        }
-        let cpus = &mut self.scheduler.cpus;
-        if cpus.len() <= cpu as usize {
-            cpus.resize(cpu as usize + 1, Cpu::default());
-        }
-        let Cpu {
-            mut track,
-            occupant,
-            since_ns,
-            was_seen,
-        } = cpus[cpu as usize];
-        let ts_ns = if was_seen { ts_ns.max(since_ns) } else { ts_ns };
-        if occupant != Actor::Unknown {
-            let track =
-                *track.get_or_insert_with(|| self.track(Owner::Cpu(cpu), TrackKind::Cpu, ""));
-            let dur_ns = ts_ns.saturating_sub(since_ns);
-            let row = CpuRow::pack(since_ns, dur_ns, occupant, closing);
-            self.push(track, row, Args::NONE);
-        }
-        self.scheduler.cpus[cpu as usize] = Cpu {
-            track,
-            occupant: next,
-            since_ns: ts_ns,
-            was_seen: true,
-        };
     }
 }
