@@ -53,7 +53,8 @@ pub(super) fn with_annex(catalog: &Catalog, kinds: &[TrackKind]) -> Omissions {
     ours.extend(besides_rows(catalog));
     omissions.extend(sentence("other tools will not see", &ours));
     if catalog.tasks.iter().any(|task| task.cmdline.is_some()) {
-        let message = "the file holds the tasks' command lines, although other tools do not show them";
+        let message =
+            "the file holds the tasks' command lines, although other tools do not show them";
         omissions.push(message.to_owned());
     }
     let mut formats = catalog.sources.iter().map(|source| source.format.as_str());

@@ -179,7 +179,7 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
                 }
                 0 => {}
                 weight if is_pair && index == 1 => {
-                    trace.weighted_sample(track, 0, stack, samples.unwrap_or(0), weight)
+                    trace.weighted_sample(track, 0, stack, samples.unwrap_or(0), weight);
                 }
                 value => trace.sample(track, 0, stack, value),
             }
@@ -322,10 +322,10 @@ mod tests {
         profile.message(2, |sample| _ = sample.uint(1, 2).uint(2, 1).uint(2, 60_000));
         for id in 1..=2 {
             profile.message(4, |location| {
-                _ = location.uint(1, id).message(4, |line| _ = line.uint(1, id))
+                _ = location.uint(1, id).message(4, |line| _ = line.uint(1, id));
             });
             profile.message(5, |function| {
-                _ = function.uint(1, id).uint(2, 5).uint(4, 6).uint(5, id * 10)
+                _ = function.uint(1, id).uint(2, 5).uint(4, 6).uint(5, id * 10);
             });
         }
         profile.message(1, |of| _ = of.uint(1, 1).uint(2, 2));

@@ -112,10 +112,7 @@ impl TrackEvents {
             }
             TrackKind::Counter => {
                 *name = track.name.as_str().into();
-                fields.push(match row.as_counter().number() {
-                    Number::Int(value) => ("value", Value::Int(value)),
-                    Number::Float(value) => ("value", Value::Float(value)),
-                });
+                fields.push(("value", number_value(row.as_counter().number())));
                 "counter"
             }
             TrackKind::Samples | TrackKind::OffCpuSamples => {
@@ -134,11 +131,7 @@ impl TrackEvents {
                     ("samples", row.as_sample().samples().into()),
                 ]);
                 if track.is_weighted {
-                    let weight = match row.as_sample().weight() {
-                        Number::Int(weight) => Value::Int(weight),
-                        Number::Float(weight) => Value::Float(weight),
-                    };
-                    fields.push(("weight", weight));
+                    fields.push(("weight", number_value(row.as_sample().weight())));
                 }
                 if track.kind == TrackKind::Samples {
                     "sample"
@@ -158,6 +151,13 @@ impl TrackEvents {
             context.push(("dur_ns", row.dur_ns.into()));
         }
         Ok(true)
+    }
+}
+
+fn number_value(number: Number) -> Value<'static> {
+    match number {
+        Number::Int(value) => Value::Int(value),
+        Number::Float(value) => Value::Float(value),
     }
 }
 

@@ -120,12 +120,12 @@ mod tests {
     fn weight(counter: u64, samples: &[(u64, u64, bool)], is_scoped: bool) -> Option<i64> {
         let mut file = Writer::default();
         let mut packet = |fill: &dyn Fn(&mut Writer)| {
-            _ = file.message(1, |packet| fill(packet.uint(10, 1).uint(8, 5)))
+            _ = file.message(1, |packet| fill(packet.uint(10, 1).uint(8, 5)));
         };
         packet(&|packet| {
             packet.uint(13, 1).message(59, |defaults| {
                 defaults.message(12, |own| {
-                    _ = own.message(1, |timebase| _ = timebase.uint(4, counter).uint(2, 100))
+                    _ = own.message(1, |timebase| _ = timebase.uint(4, counter).uint(2, 100));
                 });
             });
         });
@@ -146,7 +146,7 @@ mod tests {
                         .uint(1, cpu)
                         .uint(3, 7)
                         .uint(6, total)
-                        .uint(18, is_skipped.into())
+                        .uint(18, is_skipped.into());
                 });
             });
         }

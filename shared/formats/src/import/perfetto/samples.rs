@@ -70,7 +70,7 @@ impl Reader<'_> {
         let total = message.int(sample::TIMEBASE_TOTAL);
         match (sequence.defaults.fixed_period, total, taken) {
             (Some(period), _, Some((track, ts_ns, stack))) => {
-                self.trace.weighted_sample(track, ts_ns, stack, 1, period)
+                self.trace.weighted_sample(track, ts_ns, stack, 1, period);
             }
             (None, Some(total), _) => {
                 let counted = Counted {
