@@ -1,6 +1,8 @@
 //! The kernel's log, as `dmesg`, `/dev/kmsg` and syslog print it. Lines are instants, and timed
 //! calls are slices too.
 
+use std::borrow::Cow;
+
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
 
@@ -33,8 +35,9 @@ struct Entry<'a> {
 }
 
 fn sniff(head: &Head) -> bool {
-    let lines: Vec<&str> = head
+    let lines: Vec<_> = head
         .lines()
+        .map(with_plain_spaces)
         .filter(|line| !line.starts_with('#'))
         .take(40)
         .collect();
@@ -52,7 +55,8 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
         if line.text.starts_with('#') || line.text.trim().is_empty() {
             continue;
         }
-        let entry = parse_line(line.text).or_else(|| parse_continuation(line.text, last));
+        let text = with_plain_spaces(line.text);
+        let entry = parse_line(&text).or_else(|| parse_continuation(&text, last));
         let Some(Entry {
             ts_ns,
             clock,
@@ -100,6 +104,15 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
         _ => {}
     }
     Ok(())
+}
+
+/// A log that is copied from a web page or a mail has no-break spaces where the kernel wrote plain ones.
+fn with_plain_spaces(line: &str) -> Cow<'_, str> {
+    if line.is_ascii() {
+        return line.into();
+    }
+    let is_other_space = |letter: char| letter.is_whitespace() && !letter.is_ascii();
+    line.replace(is_other_space, " ").into()
 }
 
 /// The further lines of a message are indented. They take the time of the entry before.
@@ -256,19 +269,18 @@ mod tests {
             ("1970-01-01T01:00:02,500000+01:00 ", 2_500_000_000),
             ("[Thu Jan  1 00:00:02 1970] ", 2_000_000_000),
         ] {
-            let trace = import_bytes(format!(
-                "{prefix}initcall ahci_init+0x0/0x20 returned 0 after 35 usecs\n"
-            ));
+            let line = format!("{prefix}initcall ahci_init+0x0/0x20 returned 0 after 35 usecs\n");
+            // A log that is copied from a web page has no-break spaces.
+            for space in [" ", "\u{a0}", "\u{202f}"] {
+                let trace = import_bytes(line.replace(' ', space));
 
-            assert_eq!(Info::of(trace.catalog()).end_ns, Some(end_ns), "{prefix}");
-            assert_eq!(
-                ints(
-                    &table(&trace, "slices"),
-                    ("name", "ahci_init"),
-                    ["total_ns"]
-                ),
-                [Some(35_000)]
-            );
+                assert_eq!(Info::of(trace.catalog()).end_ns, Some(end_ns), "{prefix}");
+                let slices = table(&trace, "slices");
+                assert_eq!(
+                    ints(&slices, ("name", "ahci_init"), ["total_ns"]),
+                    [Some(35_000)]
+                );
+            }
         }
     }
 }
