@@ -417,3 +417,109 @@ fn kernel_traces_go_through_the_scheduler() {
         );
     }
 }
+
+#[test]
+fn without_thread_ids_slices_that_could_be_each_others_are_marked_as_inferred() {
+    for name in ["job", "call"] {
+        let [begin, end] = ["begin", "end"].map(|half| format!("{name}_{half}"));
+        // One thread is preempted at 11. Nothing says which of the two ends at 20.
+        let events = [
+            (0, &*begin),
+            (2, &end),
+            (10, &begin),
+            (11, &begin),
+            (20, &end),
+            (40, &end),
+        ];
+        let sandbox = Sandbox::new();
+
+        let slices = agent!["slices", user_trace(&sandbox, None, &[(0, 0, &events)])].json();
+        assert_row(
+            &slices,
+            &format!("app:{name}"),
+            json!({"count": 1, "max_ns": 2}),
+        );
+        assert_row(
+            &slices,
+            &format!("app:{name} (inferred)"),
+            json!({"count": 2, "total_ns": 39}),
+        );
+    }
+}
+
+#[test]
+fn a_zephyr_mutex_that_is_handed_over_is_held_twice() {
+    let sandbox = Sandbox::new();
+    // The trace begins while `low` runs. It locks twice, and `high` gets the mutex inside its second unlock.
+    let script = "10 mutex_lock_exit id=16 ret=0
+        11 mutex_lock_exit id=16 ret=0
+        12 mutex_unlock_enter id=16
+        13 mutex_unlock_exit id=16 ret=0
+        29 mutex_unlock_enter id=16
+        30 thread_switched_out thread_id=1 name=low
+        31 thread_switched_in thread_id=2 name=high
+        32 mutex_lock_exit id=16 ret=0
+        36 mutex_unlock_enter id=16
+        37 mutex_unlock_exit id=16 ret=0
+        90 thread_switched_out thread_id=2 name=high
+        90 thread_switched_in thread_id=1 name=low
+        91 mutex_unlock_exit id=16 ret=0";
+
+    let slices = agent!["slices", bare_trace(&sandbox, script)].json();
+    let holds = json!({"count": 2, "min_ns": 37 - 32, "max_ns": 30 - 10, "unfinished": 0});
+    assert_row(&slices, "mutex 0x10 held", holds);
+}
+
+#[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
+fn the_corpus_has_every_hold_of_its_mutex() {
+    let slices = agent!["slices", corpus("faults/zephyr-mutex-handover")].json();
+    assert_row(&slices, "mutex 0x20001f00 held", json!({"count": 21}));
+}
+
+#[test]
+fn a_zephyr_silence_beyond_the_wrap_of_the_clock_is_found_from_a_timeout() {
+    let sandbox = Sandbox::new();
+    // The script has the true times, of which the stream keeps 32 bits. The sleep takes 10 s, and the wait 5 s.
+    let trace = |sleep_us: u64| {
+        let script = format!(
+            "0 thread_switched_in thread_id=1 name=main
+            1000 k_sleep_enter timeout={sleep_us}
+            2000 thread_switched_out thread_id=1 name=main
+            10000002000 thread_switched_in thread_id=1 name=main
+            10000003000 k_sleep_exit timeout={sleep_us} ret=0
+            10000004000 semaphore_take_enter timeout=5000000
+            10000005000 thread_switched_out thread_id=1 name=main
+            15000005000 thread_switched_in thread_id=1 name=main
+            15000006000 semaphore_take_exit timeout=5000000 ret={}
+            15500006000 idle",
+            -11_i32 as u32
+        );
+        bare_trace(&sandbox, &script)
+    };
+
+    let slices = agent!["slices", trace(10_000_000)].json();
+    assert_row(&slices, "k_sleep", json!({"total_ns": 10_000_002_000_u64}));
+    assert_row(
+        &slices,
+        "semaphore_take",
+        json!({"total_ns": 5_000_002_000_u64}),
+    );
+    let tasks = agent!["tasks", trace(10_000_000)].json();
+    assert_row(&tasks, "main", json!({"running_ns": 500_006_000}));
+    let info = agent!["info", trace(10_000_000)].json();
+    let warning = info["warnings"][0].as_str().unwrap();
+    assert!(
+        warning.contains("inferred from a timeout (2 times"),
+        "{warning}"
+    );
+    let info = agent!["info", trace(10_000_000)].text();
+    assert!(
+        info.contains("silences whose length is inferred: 1."),
+        "{info}"
+    );
+
+    // No number of wraps makes this sleep last 8 s.
+    let refusal = agent!["info", trace(8_000_000), "--strict"].failure(1);
+    assert!(refusal.contains("ended before its timeout"), "{refusal}");
+}

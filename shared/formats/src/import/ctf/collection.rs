@@ -7,6 +7,7 @@ use rustc_hash::FxHashSet;
 use super::cursor::Cursor;
 use super::decode::Layout;
 use super::discover::TraceFiles;
+use super::silences::{self, Silences};
 use super::stream::Stream;
 use crate::event::{Event, EventStream, Kind, Tournament};
 use crate::time::Span;
@@ -23,33 +24,47 @@ pub struct Collection {
     current: Option<usize>,
     all_messages: bool,
     pub warnings: Warnings,
+    /// How many silences may be longer than their short timestamps say.
+    pub unconfirmed_silences: usize,
 }
 
 impl Collection {
     /// Each trace comes with the span of time to keep from it. With `all_messages`, losses and the
     /// bounds of packets and streams are delivered as well as events.
-    pub fn new(parts: Vec<(TraceFiles, Span)>, all_messages: bool, warnings: Warnings) -> Self {
+    pub fn new(
+        parts: Vec<(TraceFiles, Span)>,
+        all_messages: bool,
+        mut warnings: Warnings,
+    ) -> Result<Self> {
         let count = parts
             .iter()
             .map(|(trace, _)| trace.streams.len())
             .sum::<usize>();
         let read_bytes = (BUFFER_BYTES / count.max(1)).clamp(MIN_READ_BYTES, MAX_READ_BYTES);
         let mut streams = Vec::new();
+        let mut unconfirmed_silences = 0;
         for (trace, window) in parts {
             for mut files in trace.streams.into_iter().filter(|files| !files.is_empty()) {
+                let silences = match &files[..] {
+                    [only] => silences::survey(only, read_bytes, &mut warnings)?,
+                    _ => Silences::default(),
+                };
+                unconfirmed_silences += silences.unconfirmed;
                 let mut stream = Stream::new(files.remove(0), files, read_bytes);
+                stream.hidden_wraps = silences.hidden;
                 stream.window = window;
                 stream.with_bounds = all_messages;
                 streams.push(stream);
             }
         }
-        Self {
+        Ok(Self {
             order: Tournament::new(streams.len()),
             streams,
             current: None,
             all_messages,
             warnings,
-        }
+            unconfirmed_silences,
+        })
     }
 
     /// Moves to the next message in time order, and returns the index of its stream. A message is an

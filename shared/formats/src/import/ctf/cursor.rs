@@ -104,6 +104,10 @@ impl Cursor {
         self.registers[role as usize]
     }
 
+    pub fn advance_clock(&mut self, cycles: u64) {
+        self.registers[Role::Clock as usize] = self.get(Role::Clock).wrapping_add(cycles);
+    }
+
     pub fn offset(&self) -> u64 {
         self.packet_offset + self.bit / 8
     }

@@ -12,6 +12,7 @@ mod discover;
 mod fields;
 mod meaning;
 mod metadata;
+mod silences;
 mod stream;
 
 use self::collection::Collection;
@@ -72,5 +73,5 @@ fn open(files: &Files<'_>, window: Span, all_messages: bool) -> Result<Collectio
             windowed.push((trace, window));
         }
     }
-    Ok(Collection::new(windowed, all_messages, warnings))
+    Collection::new(windowed, all_messages, warnings)
 }

@@ -33,6 +33,8 @@ pub struct Stream {
     /// Messages outside this span of time are left out.
     pub window: Span,
     pub with_bounds: bool,
+    /// The byte offsets of events before which the clock ran on unseen, each with the number of cycles.
+    pub hidden_wraps: VecDeque<(u64, u64)>,
     state: State,
     /// Messages that are delivered before the event that the cursor holds.
     notices: VecDeque<Notice>,
@@ -53,6 +55,7 @@ impl Stream {
             later_files: later_files.into_iter(),
             window: Span::ALL,
             with_bounds: false,
+            hidden_wraps: VecDeque::new(),
             state: State::BetweenPackets,
             notices: VecDeque::new(),
             holds_event: false,
@@ -132,6 +135,12 @@ impl Stream {
         self.holds_event = false;
         loop {
             let cursor = self.record.cursor_mut();
+            if let Some(&(offset, cycles)) = self.hidden_wraps.front()
+                && offset <= cursor.offset()
+            {
+                cursor.advance_clock(cycles);
+                self.hidden_wraps.pop_front();
+            }
             let cycles_before = cursor.get(Role::Clock);
             match cursor.next_event() {
                 Ok(true) => {}

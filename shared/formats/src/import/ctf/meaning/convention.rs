@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::super::decode::EventLayout;
+use super::open_slices::inferred;
 use super::report::Report;
 use crate::WarningKind;
 use crate::build::{Builder, Label};
@@ -77,6 +78,8 @@ struct Begun {
     ts_ns: i64,
     label: Label,
     args: ArgsWriter,
+    /// True if another slice with the same ids was open too, and no thread tells the two apart.
+    is_confusable: bool,
 }
 
 /// Pairs that carry ids, and so may overlap and end on another thread.
@@ -110,7 +113,12 @@ impl Pairs {
         if half.is_begin {
             let mut args = self.spare_args.pop().unwrap_or_default();
             args.clear().fields(report.event.fields);
+            let is_confusable = report.lacks_thread && !open.is_empty();
+            if let Some(earlier) = open.last_mut() {
+                earlier.is_confusable |= is_confusable;
+            }
             open.push(Begun {
+                is_confusable,
                 track,
                 ts_ns,
                 label: Label {
@@ -132,6 +140,9 @@ impl Pairs {
         match index.map(|index| open.remove(index)) {
             Some(mut begun) => {
                 begun.args.extend(report.new_fields(&half.begin_fields));
+                if begun.is_confusable {
+                    begun.label = inferred(begun.label, report.trace);
+                }
                 report.trace.slice(
                     begun.track,
                     begun.ts_ns,
@@ -161,6 +172,7 @@ impl Pairs {
             ts_ns,
             label,
             args,
+            ..
         } in unfinished
         {
             trace.unfinished_slice(track, ts_ns, label, args.args());

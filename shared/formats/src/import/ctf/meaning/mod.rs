@@ -1,6 +1,7 @@
 //! What the events of each tracer mean. The meaning of an event class is worked out once, from its name.
 
 mod convention;
+mod mutexes;
 mod open_slices;
 mod reactor;
 mod report;
@@ -126,6 +127,14 @@ pub fn import(
     }
     interpreter.zephyr.finish(trace);
     interpreter.pairs.finish(trace);
+    interpreter.open_slices.leave_unfinished(trace);
+    if messages.unconfirmed_silences > 0 {
+        trace.source().notes.push(format!(
+            "silences whose length is inferred: {}. 32-bit timestamps repeat every 4.29 s, and no timeout says that \
+             these were shorter than that",
+            messages.unconfirmed_silences
+        ));
+    }
     trace.warnings().extend(messages.warnings);
     Ok(())
 }

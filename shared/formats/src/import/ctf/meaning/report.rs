@@ -46,19 +46,19 @@ impl Report<'_> {
     pub fn begin(&mut self, name: StringId) {
         let track = self.track(TrackKind::Slices);
         let label = Label { name, ..self.label };
-        self.open_slices.begin(track, name, self.lacks_thread);
-        self.trace.begin(
-            track,
-            self.ts_ns,
-            label,
-            self.args.clear().fields(self.event.fields).args(),
-        );
+        self.args.clear().fields(self.event.fields);
+        if self.lacks_thread {
+            self.open_slices
+                .begin_on_cpu(track, self.ts_ns, label, self.args.clone());
+        } else {
+            self.open_slices.begin_on_thread(track);
+            self.trace.begin(track, self.ts_ns, label, self.args.args());
+        }
     }
 
     pub fn end(&mut self, name: StringId, begin_fields: &[String]) {
-        let track = self.track_to_end_on(name);
         self.new_fields(begin_fields);
-        self.trace.end(track, self.ts_ns, name, self.args.args());
+        self.end_with_args(name);
     }
 
     /// The fields of an end that its beginning does not have.
@@ -74,17 +74,18 @@ impl Report<'_> {
 
     /// Ends a slice without adding arguments to it. An empty name ends the innermost slice.
     pub fn end_bare(&mut self, name: StringId) {
-        let track = self.track_to_end_on(name);
-        self.trace
-            .end(track, self.ts_ns, name, self.args.clear().args());
+        self.args.clear();
+        self.end_with_args(name);
     }
 
-    fn track_to_end_on(&mut self, name: StringId) -> TrackId {
+    fn end_with_args(&mut self, name: StringId) {
         let track = self.track(TrackKind::Slices);
+        let args = self.args.args();
         if self.lacks_thread {
             self.open_slices
-                .check_end_on_cpu(track, name, self.ts_ns, self.trace);
+                .end_on_cpu(track, self.ts_ns, name, args, self.trace);
+        } else {
+            self.trace.end(track, self.ts_ns, name, args);
         }
-        track
     }
 }

@@ -6,9 +6,10 @@
 use rustc_hash::FxHashMap;
 
 use super::convention::Convention;
+use super::mutexes::Mutexes;
 use super::report::Report;
-use crate::build::{Builder, Label, Leaving, WakePhase};
-use crate::model::{Actor, Args, Owner, StringId, TaskId, TrackKind};
+use crate::build::{Builder, Leaving, WakePhase};
+use crate::model::{Actor, Owner, StringId, TaskId, TrackKind};
 use crate::table::Unit;
 
 /// A stream that has this event has its times in a field of each payload.
@@ -26,6 +27,7 @@ pub enum ZephyrEvent {
     IsrEnter,
     IsrExit,
     MutexLocked,
+    MutexUnlocking,
     MutexUnlocked,
     /// The one pair of events for all calls, before version 2.6.
     StartCall,
@@ -59,6 +61,7 @@ impl ZephyrEvent {
             "isr_enter" => Self::IsrEnter,
             "isr_exit" | "isr_exit_to_scheduler" => Self::IsrExit,
             "mutex_lock_exit" => Self::MutexLocked,
+            "mutex_unlock_enter" => Self::MutexUnlocking,
             "mutex_unlock_exit" => Self::MutexUnlocked,
             "start_call" => Self::StartCall,
             "end_call" => Self::EndCall,
@@ -108,8 +111,7 @@ pub struct Zephyr {
     steps: Vec<(i64, TaskId, Step)>,
     threads: FxHashMap<TaskId, Thread>,
     cpus: FxHashMap<u32, Cpu>,
-    /// How many times each mutex is locked.
-    locks: FxHashMap<i64, u32>,
+    mutexes: Mutexes,
     functions: FxHashMap<i64, StringId>,
     has_ready_events: bool,
 }
@@ -167,9 +169,7 @@ impl Zephyr {
                 self.interrupt(kind == IsrEnter, number, report);
                 return;
             }
-            (MutexLocked | MutexUnlocked, _) if report.int("ret").unwrap_or(0) == 0 => {
-                self.lock(kind, report);
-            }
+            (MutexLocked | MutexUnlocking | MutexUnlocked, _) => self.mutex(kind, report),
             (StartCall | EndCall, _) => {
                 old_call(kind == StartCall, report);
                 return;
@@ -255,6 +255,8 @@ impl Zephyr {
             Leaving::Waiting
         });
         thread.last_out = Some(self.steps.len());
+        self.mutexes
+            .switched_out(report.ts_ns, cpu, Owner::Task(task));
         self.cpus.entry(cpu).or_default().thread = None;
         self.steps.push((
             report.ts_ns,
@@ -305,28 +307,21 @@ impl Zephyr {
         }
     }
 
-    /// Keeps a span for the time that a mutex is held. Mutexes are recursive, so only the outermost
-    /// lock and unlock count.
-    fn lock(&mut self, kind: ZephyrEvent, report: &mut Report) {
+    fn mutex(&mut self, kind: ZephyrEvent, report: &mut Report) {
         let Some(id) = report.int("id") else { return };
-        let depth = self.locks.entry(id).or_default();
-        let key = Builder::key(("mutex", id));
-        if kind == ZephyrEvent::MutexLocked && *depth == 0 {
-            let label = Label::from(report.trace.string(&format!("mutex {id:#x} held")));
-            report
-                .trace
-                .async_begin(report.owner, key, report.ts_ns, label, Args::NONE);
-        } else if kind == ZephyrEvent::MutexUnlocked && *depth == 1 {
-            report
-                .trace
-                .async_end(key, report.ts_ns, StringId::EMPTY, Args::NONE);
+        let has_succeeded = report.int("ret").unwrap_or(0) == 0;
+        let Report { ts_ns, owner, .. } = *report;
+        match kind {
+            ZephyrEvent::MutexLocked if has_succeeded => {
+                self.mutexes.locked(ts_ns, id, owner, report.trace)
+            }
+            ZephyrEvent::MutexUnlocking => self.mutexes.begin_unlock(id, owner),
+            ZephyrEvent::MutexUnlocked => {
+                self.mutexes
+                    .end_unlock(ts_ns, id, owner, has_succeeded, report.trace)
+            }
+            _ => {}
         }
-        let change = if kind == ZephyrEvent::MutexLocked {
-            1
-        } else {
-            -1
-        };
-        *depth = depth.saturating_add_signed(change);
     }
 
     fn function(&mut self, is_entry: bool, report: &mut Report) {
@@ -352,7 +347,7 @@ impl Zephyr {
         if let Some(caller) = caller {
             report.args.int("caller", caller);
         }
-        report.open_slices.begin(track, name, false);
+        report.open_slices.begin_on_thread(track);
         report
             .trace
             .begin(track, report.ts_ns, name.into(), report.args.args());
