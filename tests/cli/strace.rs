@@ -190,3 +190,30 @@ fn systime_gives_the_exact_bins_of_the_corpus() {
     }
     assert_eq!(csv, expected);
 }
+
+#[test]
+fn a_file_is_found_after_a_change_of_directory_with_the_bytes_that_were_copied() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a/data", [b'x'; 1000]);
+    sandbox.write("b/data", [b'x'; 30]);
+    // `cat` copies with `copy_file_range` where it can.
+    let script = "cd a; cat data > ../b/copy; cd ../b; cat data > second";
+    let mut command = Command::new("strace");
+    command.args(["-f", "-ttt", "-o", "log", "sh", "-c", script]);
+    let folder = sandbox.path("").canonicalize().unwrap();
+    command.current_dir(&folder).text();
+
+    let files = agent!["syscalls", "--by", "file", sandbox.path("log")].json();
+    for (name, column, bytes) in [
+        ("a/data", "read_bytes", 1000),
+        ("b/copy", "written_bytes", 1000),
+        ("b/data", "read_bytes", 30),
+        ("b/second", "written_bytes", 30),
+    ] {
+        assert_eq!(
+            row(&files, json!({"name": folder.join(name)}))[column],
+            bytes,
+            "{name}"
+        );
+    }
+}

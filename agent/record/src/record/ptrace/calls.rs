@@ -69,17 +69,19 @@ pub fn observe(pid: u32, tid: u32, call: &mut Option<Call>, emit: Emit) {
             let shape = name.map(Syscall::named).unwrap_or_default();
             // Read the descriptor from /proc at every call, since the call that opened it may have been filtered out.
             // That costs little compared with the stop.
-            if let Some(fd) = shape
+            let descriptor = |index: usize| info.arguments[index] as i32;
+            let own_fd = shape
                 .fd
-                .map(|index| info.arguments[index] as i32)
-                .or(shape.path.map(|_| libc::AT_FDCWD))
-                && let Some(file) = procfs::file_of(tid, fd)
-            {
-                emit(&Record::Descriptor {
-                    pid,
-                    fd,
-                    file: &file,
-                });
+                .map(descriptor)
+                .or(shape.path.map(|_| libc::AT_FDCWD));
+            for fd in own_fd.into_iter().chain(shape.other_fd.map(descriptor)) {
+                if let Some(file) = procfs::file_of(tid, fd) {
+                    emit(&Record::Descriptor {
+                        pid,
+                        fd,
+                        file: &file,
+                    });
+                }
             }
             emit(&Record::Enter {
                 tid,

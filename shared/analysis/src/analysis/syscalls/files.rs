@@ -1,7 +1,4 @@
 //! Which file each system call was on. It replays all calls in time order against each process's descriptors.
-//!
-//! Importers give what they know under these keys: `fd` and `file` (the first argument, and what it is), `path` and `cwd`,
-//! `result_file`, `fd0` and `fd1` (a pipe's ends), and `endpoint` (of a connect or bind).
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -10,16 +7,14 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::arguments::{Arguments, text};
 use super::descriptors::Tables;
+use super::folders::Folders;
 use crate::Result;
 use crate::analysis::Query;
-use crate::event::Value;
-use crate::model::system_calls::{Effect, Role, Syscall, Transfer};
-use crate::model::{Args, Catalog, Cursor, LaneId, Owner, Row, RowId, StringId, TaskId, TrackKind};
+use crate::model::system_calls::{Effect, Role, Syscall, Transfer, resolve_path};
+use crate::model::{Catalog, Cursor, LaneId, Owner, Row, RowId, StringId, TaskId, TrackKind};
 use crate::time::Span;
-
-/// The values of `F_DUPFD` and `F_DUPFD_CLOEXEC`, with which `fcntl` duplicates a descriptor.
-const F_DUPFD_COMMANDS: [i64; 2] = [0, 1030];
 
 /// A call on a file, clipped to the query's time.
 pub(super) struct Use {
@@ -27,7 +22,8 @@ pub(super) struct Use {
     pub task: TaskId,
     pub row: Row,
     pub id: RowId,
-    pub transfer: Option<Transfer>,
+    /// The ways in which its bytes moved. A copy within one file has both.
+    pub transfers: [Option<Transfer>; 2],
 }
 
 #[derive(Default)]
@@ -35,6 +31,8 @@ pub(super) struct Files {
     names: Vec<Arc<str>>,
     ids: FxHashMap<Arc<str>, u32>,
     pub has_unnamed: bool,
+    /// True if a call was counted under two files.
+    pub has_copies: bool,
 }
 
 impl Files {
@@ -54,48 +52,6 @@ impl Files {
     }
 }
 
-#[derive(Default)]
-struct Arguments<'a> {
-    fd: Option<i64>,
-    pair: [Option<i64>; 2],
-    file: Option<Value<'a>>,
-    path: Option<Value<'a>>,
-    cwd: Option<Value<'a>>,
-    result_file: Option<Value<'a>>,
-    endpoint: Option<Value<'a>>,
-    is_dupfd: bool,
-}
-
-impl<'a> Arguments<'a> {
-    fn of(args: Args<'a>, effect: Effect) -> Self {
-        let mut found = Self::default();
-        args.visit(&mut |key, value| match key {
-            "fd" | "fildes" | "oldfd" | "dfd" | "out_fd" | "fd_in" => {
-                found.fd = value.as_i64().map(|fd| (fd as i32).into());
-            }
-            "fd0" => found.pair[0] = value.as_i64(),
-            "fd1" => found.pair[1] = value.as_i64(),
-            "file" => found.file = Some(value),
-            "path" => found.path = Some(value),
-            "cwd" => found.cwd = Some(value),
-            "result_file" => found.result_file = Some(value),
-            "endpoint" => found.endpoint = Some(value),
-            "cmd" | "arg1" | "args" if effect == Effect::Control => {
-                found.is_dupfd = value.as_str().is_some_and(|text| text.contains("F_DUPFD"))
-                    || value
-                        .as_i64()
-                        .is_some_and(|command| F_DUPFD_COMMANDS.contains(&command));
-            }
-            _ => {}
-        });
-        found
-    }
-}
-
-fn text<'a>(value: &'a Option<Value<'_>>) -> Option<&'a str> {
-    value.as_ref()?.as_str().filter(|text| !text.is_empty())
-}
-
 /// A descriptor that a call is about to return. These sort by their time.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct NewDescriptor {
@@ -109,6 +65,7 @@ struct Replay<'a> {
     catalog: &'a Catalog,
     files: Files,
     tables: Tables<'a>,
+    folders: Folders<'a>,
     /// The task that each parent started with each thread id.
     children: FxHashMap<(TaskId, i64), TaskId>,
     /// A call picks its descriptor as it returns, and another thread may close that number while it waits.
@@ -157,42 +114,44 @@ impl Replay<'_> {
     fn named(&mut self, task: TaskId, args: &Arguments<'_>) -> Option<u32> {
         let fd = args.fd.filter(|&fd| fd >= 0);
         let given = text(&args.file).map(|file| self.files.id(file));
+        if let Some(folder) = text(&args.cwd) {
+            *self.folders.of(task) = self.files.id(folder);
+        }
         let Some(path) = text(&args.path) else {
             return given.or_else(|| Some(self.descriptor(task, fd?)));
         };
-        if path.starts_with('/') {
-            return Some(self.files.id(path));
-        }
-        let folder = given
-            .or_else(|| *self.tables.of_task(task).known.get(&fd?)?)
-            .map(|folder| self.files.name(folder));
-        let path = path
-            .strip_prefix("./")
-            .filter(|path| !path.is_empty())
-            .unwrap_or(path);
-        Some(match folder.as_deref().or(text(&args.cwd)) {
-            Some(folder) if path == "." => self.files.id(folder),
-            Some(folder) => self
-                .files
-                .id(&format!("{}/{path}", folder.trim_end_matches('/'))),
-            None => self.files.id(path),
-        })
+        let folder = match (given, fd) {
+            _ if path.starts_with('/') => return Some(self.files.id(&resolve_path("/", path))),
+            (Some(folder), _) => folder,
+            (None, Some(fd)) => self.descriptor(task, fd),
+            (None, None) => *self.folders.of(task),
+        };
+        Some(self.files.id(&resolve_path(&self.files.name(folder), path)))
     }
 
-    /// Applies a call to the descriptor tables, and returns the file that the call counts under.
+    /// The file at the other end of a copy.
+    fn other_end(&mut self, task: TaskId, args: &Arguments<'_>) -> Option<u32> {
+        let given = text(&args.other_file).map(|file| self.files.id(file));
+        given.or_else(|| Some(self.descriptor(task, args.other_fd.filter(|&fd| fd >= 0)?)))
+    }
+
+    /// Applies a call to the descriptor tables and working directories, and returns the file that it counts under.
     fn call(
         &mut self,
         task: TaskId,
         row: Row,
         (name, call): (&str, Syscall),
-        args: Args<'_>,
+        args: &Arguments<'_>,
     ) -> Option<u32> {
         self.install_returned(row.start_ns);
         let effect = call.effect;
-        let args = Arguments::of(args, effect);
         let result = row.as_syscall().success();
         let has_succeeded = result.is_some();
-        let mut file = self.named(task, &args);
+        let mut file = match (effect, text(&args.path)) {
+            // The name of such an object is no path.
+            (Effect::CreateNamed(_), Some(name)) => Some(self.files.id(name)),
+            _ => self.named(task, args),
+        };
         if let Some((endpoint, fd)) = text(&args.endpoint).zip(args.fd) {
             file = Some(self.files.id(&format!("socket {endpoint}")));
             self.tables.of_task(task).set(fd, file);
@@ -210,8 +169,14 @@ impl Replay<'_> {
                     && let Some(&child) = self.children.get(&(task, tid))
                 {
                     self.tables.fork(task, child);
+                    self.folders.fork(task, child, args.has_clone_fs);
                 }
             }
+            Effect::ChangeDirectory => {
+                *self.folders.of(task) = file
+                    .unwrap_or_else(|| self.owned_name("unknown folder", self.tables.holder(task)));
+            }
+            Effect::Unshare if args.has_clone_fs == Some(true) => self.folders.unshare(task),
             Effect::Pair(kind, _) => {
                 self.pairs += 1;
                 if file.is_none() && args.pair[0].is_some() {
@@ -235,6 +200,7 @@ impl Replay<'_> {
                 | Effect::Close
                 | Effect::CloseRange
                 | Effect::ChangeDirectory
+                | Effect::Unshare
                 | Effect::Control
         );
         let result_file = text(&args.result_file).map(|file| self.files.id(file));
@@ -298,9 +264,11 @@ pub(super) async fn follow(query: &Query, mut visit: impl FnMut(Use)) -> Result<
         .map(TaskId)
         .zip(&catalog.tasks)
         .filter_map(|(id, task)| Some(((task.parent?, task.tid?), id)));
+    let mut files = Files::default();
     let mut replay = Replay {
         catalog,
-        files: Files::default(),
+        folders: Folders::new(catalog, files.id(".")),
+        files,
         tables: Tables::new(catalog),
         children: children.collect(),
         returning: BinaryHeap::new(),
@@ -351,18 +319,31 @@ pub(super) async fn follow(query: &Query, mut visit: impl FnMut(Use)) -> Result<
                     new.insert((name.clone(), Syscall::named(&name)))
                 }
             };
-            let file = replay.call(*task, row, (name, *call), rows.args());
-            if let Some(file) = file
-                && let Some(span) = *span
+            let args = Arguments::of(rows.args(), name, *call);
+            let file = replay.call(*task, row, (name, *call), &args);
+            let other_file = call.other_fd.and_then(|_| replay.other_end(*task, &args));
+            if let Some(span) = *span
                 && let Some(row) = clipped(row, span)
             {
-                visit(Use {
-                    file,
-                    task: *task,
-                    row,
-                    id: rows.id(),
-                    transfer: call.transfer,
-                });
+                let mut count_under = |file: Option<u32>, transfers| {
+                    if let Some(file) = file {
+                        visit(Use {
+                            file,
+                            task: *task,
+                            row,
+                            id: rows.id(),
+                            transfers,
+                        });
+                    }
+                };
+                let opposite = call.transfer.map(Transfer::opposite);
+                if other_file == file {
+                    count_under(file, [call.transfer, opposite]);
+                } else {
+                    count_under(file, [call.transfer, None]);
+                    count_under(other_file, [opposite, None]);
+                    replay.files.has_copies |= other_file.is_some();
+                }
             }
         }
         *next = rows.next_row()?;

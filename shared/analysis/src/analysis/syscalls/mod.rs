@@ -1,7 +1,9 @@
 //! Time in system calls: by name, thread, error, or file.
 
+mod arguments;
 mod descriptors;
 mod files;
+mod folders;
 #[cfg(test)]
 mod tests;
 
@@ -128,7 +130,7 @@ impl Groups {
         task: Option<TaskId>,
         row: Row,
         id: RowId,
-        transfer: Option<Transfer>,
+        transfers: &[Option<Transfer>],
     ) {
         let has_duration = !row.has(Flags::UNFINISHED | Flags::NO_DURATION);
         let bucket = (self.split.is_histogram && has_duration)
@@ -145,9 +147,10 @@ impl Groups {
             group.calls += u64::from(!row.has(Flags::UNFINISHED));
             group.never_returned += u64::from(row.has(Flags::UNFINISHED));
             group.errors += u64::from(row.has(Flags::ERROR));
-            if let Some(transfer) = transfer
-                && let Some(moved) = row.as_syscall().success()
-            {
+            for &transfer in transfers.iter().flatten() {
+                let Some(moved) = row.as_syscall().success() else {
+                    break;
+                };
                 let bytes = if transfer == Transfer::Read {
                     &mut group.read_bytes
                 } else {
@@ -210,19 +213,25 @@ async fn group_calls(query: &Query, split: Split) -> Result<Calls> {
     loop {
         if by == By::File {
             files = files::follow(query, |used| {
-                groups.add(used.file, Some(used.task), used.row, used.id, used.transfer);
+                groups.add(
+                    used.file,
+                    Some(used.task),
+                    used.row,
+                    used.id,
+                    &used.transfers,
+                );
             })
             .await?;
         } else {
             for (id, track) in query.tracks(TrackKind::Syscalls) {
                 let scan = query.scan(id, |row, rows| match by {
-                    By::Call => groups.add(row.name, track.owner.task(), row, rows.id(), None),
+                    By::Call => groups.add(row.name, track.owner.task(), row, rows.id(), &[]),
                     By::Error => {
                         if let Some(error) = row.as_syscall().error() {
-                            groups.add(error.0, track.owner.task(), row, rows.id(), None);
+                            groups.add(error.0, track.owner.task(), row, rows.id(), &[]);
                         }
                     }
-                    By::Task | By::File => groups.add(0, track.owner.task(), row, rows.id(), None),
+                    By::Task | By::File => groups.add(0, track.owner.task(), row, rows.id(), &[]),
                 });
                 scan.await?;
             }
@@ -258,6 +267,10 @@ async fn group_calls(query: &Query, split: Split) -> Result<Calls> {
     }
     if files.has_unnamed {
         let note = "A descriptor whose opening or path the trace lacks goes by its number.";
+        calls.notes.push(note.to_owned());
+    }
+    if files.has_copies {
+        let note = "A call that copies from one file to another counts under both.";
         calls.notes.push(note.to_owned());
     }
     Ok(calls)

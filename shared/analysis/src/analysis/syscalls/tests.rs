@@ -197,3 +197,114 @@ fn a_summary_alone_gives_counts_and_no_time_in_calls() {
         [Some(20), Some(0)]
     );
 }
+
+/// The name of each file, in name order, after how many calls it had.
+fn calls_by_name(log: &str) -> Vec<String> {
+    let files = by("file", log);
+    let mut rows: Vec<_> = (0..files.rows.len())
+        .map(|row| {
+            (
+                files.cell(row, "name").as_str().unwrap(),
+                files.cell(row, "calls").as_i64().unwrap(),
+            )
+        })
+        .collect();
+    rows.sort_unstable();
+    rows.iter()
+        .map(|(name, calls)| format!("{calls} {name}"))
+        .collect()
+}
+
+#[test]
+fn a_relative_path_starts_from_the_working_directory_of_that_moment() {
+    let log = r#"1 1.000001 stat("x", {}) = 0
+1 1.000002 chdir("sub") = 0
+1 1.000003 stat("x", {}) = 0
+1 1.000004 chdir("/a/b") = 0
+1 1.000005 chdir("/gone") = -1 ENOENT (No such file or directory)
+1 1.000006 openat(AT_FDCWD, "../c", O_RDONLY) = 3
+1 1.000007 stat("./x", {}) = 0
+1 1.000008 fchdir(3) = 0
+1 1.000009 unlinkat(AT_FDCWD, "x", 0) = 0
+1 1.000010 symlinkat("target", 3, "x") = 0
+1 1.000011 unlinkat(9, "x", 0) = 0
+"#;
+    let expected = [
+        "1 /a/b",
+        "1 /a/b/x",
+        "2 /a/c",
+        "2 /a/c/x",
+        "1 /gone",
+        "1 fd 9 of process 1/x",
+        "1 sub",
+        "1 sub/x",
+        "1 x",
+    ];
+    assert_eq!(calls_by_name(log), expected);
+}
+
+#[test]
+fn only_tasks_that_share_their_working_directory_see_each_others_changes() {
+    for (start, is_shared) in [
+        ("fork() = 2", false),
+        ("clone(flags=CLONE_FS|SIGCHLD) = 2", true),
+        ("clone(flags=0x211) = 2", true),
+        ("clone3({flags=CLONE_FS|CLONE_THREAD}, 88) = 2", true),
+        ("clone3({flags=CLONE_VM|CLONE_THREAD}, 88) = 2", false),
+        (
+            "clone(flags=CLONE_FS|CLONE_THREAD) = 2\n2 1.000003 unshare(CLONE_FS) = 0",
+            false,
+        ),
+    ] {
+        let log = format!(
+            "1 1.000000 execve(\"/sh\", [\"sh\"], 0x1) = 0\n1 1.000001 chdir(\"/a\") = 0\n1 1.000002 {start}\n\
+             2 1.000004 chdir(\"b\") = 0\n2 1.000005 unlink(\"child\") = 0\n1 1.000006 unlink(\"parent\") = 0\n"
+        );
+        let parents = if is_shared {
+            "1 /a/b/parent"
+        } else {
+            "1 /a/parent"
+        };
+        assert_eq!(
+            calls_by_name(&log),
+            ["1 /a", "1 /a/b", "1 /a/b/child", parents, "1 /sh"],
+            "{start}"
+        );
+    }
+}
+
+#[test]
+fn a_copy_counts_as_a_read_of_one_file_and_a_write_of_the_other() {
+    let files = by(
+        "file",
+        r#"1 1.000001 open("/in", O_RDWR) = 3
+1 1.000002 open("/out", O_WRONLY) = 4
+1 1.000003 copy_file_range(3, NULL, 4, NULL, 99, 0) = 1
+1 1.000004 sendfile(4, 3, [0] => [10], 99) = 10
+1 1.000005 splice(3, [0], 5<pipe:[7]>, NULL, 999, 0) = 100
+1 1.000006 copy_file_range(3, [0], 3, [5000], 1000, 0) = 1000
+"#,
+    );
+    assert_eq!(traffic(&files, "/in"), [5, 1111, 1000].map(Some));
+    assert_eq!(traffic(&files, "/out"), [Some(3), None, Some(11)]);
+    assert_eq!(traffic(&files, "pipe:[7]"), [Some(1), None, Some(100)]);
+}
+
+#[test]
+fn a_kernel_trace_gives_both_ends_of_a_copy() {
+    let files = by(
+        "file",
+        "# tracer: nop
+ cp-5 [000] .... 1.000001: sys_sendfile64(out_fd: 4, in_fd: 3, offset: 0, count: 9)
+ cp-5 [000] .... 1.000002: sys_sendfile64 -> 0x9
+",
+    );
+    assert_eq!(
+        traffic(&files, "fd 3 of process 5"),
+        [Some(1), Some(9), None]
+    );
+    assert_eq!(
+        traffic(&files, "fd 4 of process 5"),
+        [Some(1), None, Some(9)]
+    );
+}

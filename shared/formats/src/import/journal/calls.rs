@@ -4,12 +4,12 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::files::Files;
+use super::files::{Files, WORKING_DIRECTORY};
 use super::replay::Thread;
 use super::{Record, Setup};
 use crate::build::{Builder, Outcome};
 use crate::import::linux::{Architecture, errno_name};
-use crate::model::system_calls::{Effect, Role, Syscall};
+use crate::model::system_calls::{CLONE_FS, Effect, Role, Syscall, resolve_path};
 use crate::model::{ArgsWriter, StringId};
 
 #[derive(Clone, Copy)]
@@ -17,6 +17,8 @@ struct Kind {
     name: StringId,
     shape: Syscall,
     is_shown: bool,
+    /// True if the first argument is the flags of `clone`.
+    has_clone_flags: bool,
 }
 
 pub(super) struct Call {
@@ -24,13 +26,23 @@ pub(super) struct Call {
     number: i32,
     start_ns: i64,
     arguments: [u64; 3],
-    /// What its descriptor was at the entry.
+    /// What its descriptor was at the entry, or the folder from which its path starts.
     file: Option<Rc<str>>,
+    /// The same for the other descriptor of a copy.
+    other_file: Option<Rc<str>>,
     path: Option<String>,
     pair: Option<[i32; 2]>,
     /// The time and the result of its return. The call is not reported at once, since BPF sends the path after the return.
     returned: Option<(i64, i64)>,
     losses_before: u64,
+}
+
+impl Call {
+    /// `None` for a call that has no such flags.
+    pub fn has_clone_fs(&self) -> Option<bool> {
+        let is_set = self.arguments[0] as i64 & CLONE_FS != 0;
+        self.kind.has_clone_flags.then_some(is_set)
+    }
 }
 
 #[derive(Default)]
@@ -128,11 +140,11 @@ impl Calls {
         };
         thread.is_held &= kind.shape.role != Role::Exec;
         if !thread.is_held {
-            let file = kind
-                .shape
-                .fd
-                .and_then(|index| self.files.get(thread.pid, arguments[index] as i32))
-                .cloned();
+            let argument = |index: Option<usize>| Some(*arguments.get(index?)? as i32);
+            let fd = argument(kind.shape.fd).or(kind.shape.path.map(|_| WORKING_DIRECTORY));
+            let mut file_of = |fd: Option<i32>| self.files.seen_by(thread.pid, thread.task, fd?);
+            let file = file_of(fd);
+            let other_file = file_of(argument(kind.shape.other_fd));
             let path = None;
             let pair = None;
             let returned = None;
@@ -143,6 +155,7 @@ impl Calls {
                 start_ns,
                 arguments,
                 file,
+                other_file,
                 path,
                 pair,
                 returned,
@@ -167,6 +180,7 @@ impl Calls {
             .take_if(|call| self.losses > 0 || (call.kind.shape.role == Role::Fork && result == 0));
         if let Some(call) = &mut thread.call {
             call.kind.shape = Syscall::default();
+            call.kind.has_clone_flags = false;
             call.file = None;
         }
     }
@@ -189,6 +203,7 @@ impl Calls {
             name: trace.string(&name),
             shape: Syscall::named(&name),
             is_shown,
+            has_clone_flags: matches!(name.as_str(), "clone" | "unshare"),
         };
         self.kinds.insert((is_32_bit, number), kind);
         kind
@@ -202,7 +217,7 @@ impl Calls {
     #[inline]
     pub fn abandon(&mut self, ts_ns: i64, thread: &mut Thread, trace: &mut Builder) -> Option<i64> {
         let call = thread.call.take()?;
-        let path = self.describe(&call, thread.pid);
+        let path = self.describe(&call);
         let (end_ns, outcome) = match call.returned {
             Some((end_ns, result @ -4095..0)) => (
                 end_ns,
@@ -216,8 +231,18 @@ impl Calls {
                     path.filter(|_| call.kind.shape.effect != Effect::None)
                         .map(Rc::from)
                 } else {
-                    call.file
+                    call.file.clone()
                 };
+                match call.kind.shape.effect {
+                    Effect::ChangeDirectory => {
+                        self.files
+                            .change_directory(thread.pid, thread.task, file.clone());
+                    }
+                    Effect::Unshare if call.has_clone_fs() == Some(true) => {
+                        self.files.unshare_directory(thread.pid, thread.task);
+                    }
+                    _ => {}
+                }
                 self.files.apply(
                     thread.pid,
                     call.kind.shape.effect,
@@ -248,7 +273,7 @@ impl Calls {
     pub fn conclude(&mut self, thread: &mut Thread, trace: &mut Builder) {
         match &thread.call {
             Some(call) if call.returned.is_none() && call.kind.is_shown => {
-                self.describe(call, thread.pid);
+                self.describe(call);
                 trace.syscall_enter(thread.task, call.start_ns, call.kind.name, self.args.args());
             }
             _ => _ = self.abandon(0, thread, trace),
@@ -257,25 +282,22 @@ impl Calls {
 
     /// Fills `args`, and gives the call's path: from the root, where its folder is known.
     #[inline]
-    fn describe(&mut self, call: &Call, pid: u32) -> Option<String> {
+    fn describe(&mut self, call: &Call) -> Option<String> {
         let args = self.args.clear();
         let shape = call.kind.shape;
         if let Some(path) = call.path.as_deref().filter(|path| !path.is_empty()) {
-            let folder = if shape.fd.is_some() {
-                call.file.as_ref()
-            } else {
-                self.files.working_directory(pid)
+            let path = match call
+                .file
+                .as_deref()
+                .filter(|folder| folder.starts_with('/'))
+            {
+                Some(folder) if !path.starts_with('/') => resolve_path(folder, path),
+                _ => path.to_owned(),
             };
-            let path =
-                match folder.filter(|folder| folder.starts_with('/') && !path.starts_with('/')) {
-                    Some(folder) if path == "." => folder.to_string(),
-                    Some(folder) => format!(
-                        "{}/{}",
-                        folder.trim_end_matches('/'),
-                        path.trim_start_matches("./")
-                    ),
-                    None => path.to_owned(),
-                };
+            // Without the descriptor, a path that stays relative would seem to start from the working directory.
+            if let Some(index) = shape.fd.filter(|_| !path.starts_with('/')) {
+                args.int("fd", (call.arguments[index] as i32).into());
+            }
             args.text("path", &path);
             return Some(path);
         }
@@ -288,6 +310,14 @@ impl Calls {
             if let Some(file) = &call.file {
                 args.text("file", file);
             }
+            if let Some(index) = shape.other_fd {
+                args.int("other_fd", (call.arguments[index] as i32).into());
+            }
+            if let Some(file) = &call.other_file {
+                args.text("other_file", file);
+            }
+        } else if call.kind.has_clone_flags {
+            args.int("clone_flags", call.arguments[0] as i64);
         } else if call.kind.shape.role == Role::Futex {
             args.int("address", call.arguments[0] as i64)
                 .int("op", (call.arguments[1] as i32).into());

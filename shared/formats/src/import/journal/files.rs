@@ -1,13 +1,15 @@
-//! What each process's descriptors are.
+//! What each process's descriptors are, and its working directory.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use rpds::RedBlackTreeMap;
 use rustc_hash::FxHashMap;
 
+use crate::model::TaskId;
 use crate::model::system_calls::Effect;
 
-const WORKING_DIRECTORY: i32 = -100;
+pub(super) const WORKING_DIRECTORY: i32 = -100;
 const F_DUPFD: u64 = 0;
 const F_DUPFD_CLOEXEC: u64 = 1030;
 const CLOSE_RANGE_CLOEXEC: u64 = 4;
@@ -18,9 +20,13 @@ const CLOSE_RANGE_CLOEXEC: u64 = 4;
 /// A closed descriptor keeps its entry, since its number will soon be used again.
 type Table = RedBlackTreeMap<i32, Option<Rc<str>>>;
 
+/// A working directory, which several tasks may share.
+type Folder = Rc<RefCell<Option<Rc<str>>>>;
+
 #[derive(Default)]
 struct Process {
     table: Table,
+    folder: Folder,
     /// How many threads may still use the table.
     threads: u32,
 }
@@ -28,6 +34,8 @@ struct Process {
 #[derive(Default)]
 pub(super) struct Files {
     processes: FxHashMap<u32, Process>,
+    /// The working directories of the few threads that do not use that of their process.
+    own_folders: FxHashMap<TaskId, Folder>,
     /// Numbers the pipes and sockets, so that both ends of one have the same name.
     created: u64,
 }
@@ -38,11 +46,58 @@ impl Files {
         self.processes.get(&pid)?.table.get(&fd)?.as_ref()
     }
 
-    pub fn working_directory(&self, pid: u32) -> Option<&Rc<str>> {
-        self.get(pid, WORKING_DIRECTORY)
+    /// What a descriptor is to one thread. It may be [`WORKING_DIRECTORY`].
+    #[inline]
+    pub fn seen_by(&mut self, pid: u32, task: TaskId, fd: i32) -> Option<Rc<str>> {
+        if fd == WORKING_DIRECTORY {
+            self.folder(pid, task).borrow().clone()
+        } else {
+            self.get(pid, fd).cloned()
+        }
+    }
+
+    fn folder(&mut self, pid: u32, task: TaskId) -> &Folder {
+        match self.own_folders.get(&task) {
+            Some(own) => own,
+            None => &self.processes.entry(pid).or_default().folder,
+        }
+    }
+
+    pub fn change_directory(&mut self, pid: u32, task: TaskId, folder: Option<Rc<str>>) {
+        self.folder(pid, task).replace(folder);
+    }
+
+    pub fn unshare_directory(&mut self, pid: u32, task: TaskId) {
+        let copy = RefCell::clone(self.folder(pid, task));
+        self.own_folders.insert(task, Rc::new(copy));
+    }
+
+    /// Gives a new task its parent's working directory, or a copy of it. Each task comes after its process id.
+    pub fn inherit_directory(
+        &mut self,
+        parent: (u32, TaskId),
+        child: (u32, TaskId),
+        is_shared: bool,
+    ) {
+        let (parent_pid, parent) = parent;
+        let (pid, child) = child;
+        let mut folder = self.folder(parent_pid, parent).clone();
+        if !is_shared {
+            folder = Rc::new(RefCell::clone(&folder));
+        }
+        let process = self.processes.entry(pid).or_default();
+        if pid != parent_pid {
+            process.folder = folder;
+        } else if !Rc::ptr_eq(&process.folder, &folder) {
+            self.own_folders.insert(child, folder);
+        }
     }
 
     pub fn set(&mut self, pid: u32, fd: i32, file: Option<Rc<str>>) {
+        if fd == WORKING_DIRECTORY {
+            self.processes.entry(pid).or_default().folder.replace(file);
+            return;
+        }
         let table = &mut self.processes.entry(pid).or_default().table;
         match table.get_mut(&fd) {
             Some(known) => *known = file,
@@ -52,11 +107,12 @@ impl Files {
     }
 
     pub fn fork(&mut self, parent_pid: u32, pid: u32) {
-        let inherited = self
-            .processes
-            .get(&parent_pid)
-            .map(|parent| parent.table.clone());
-        self.processes.entry(pid).or_default().table = inherited.unwrap_or_default();
+        let parent = self.processes.get(&parent_pid);
+        let table = parent.map(|parent| parent.table.clone());
+        let folder = parent.map(|parent| RefCell::clone(&parent.folder));
+        let process = self.processes.entry(pid).or_default();
+        process.table = table.unwrap_or_default();
+        process.folder = Rc::new(folder.unwrap_or_default());
     }
 
     pub fn add_thread(&mut self, pid: u32) {
@@ -64,7 +120,8 @@ impl Files {
     }
 
     /// The table is dropped with the last thread of its process.
-    pub fn remove_thread(&mut self, pid: u32) {
+    pub fn remove_thread(&mut self, pid: u32, task: TaskId) {
+        self.own_folders.remove(&task);
         match self.processes.get_mut(&pid) {
             Some(process) if process.threads > 1 => process.threads -= 1,
             _ => _ = self.processes.remove(&pid),
@@ -100,7 +157,6 @@ impl Files {
             Effect::CloseRange if third & CLOSE_RANGE_CLOEXEC == 0 => {
                 self.close_range(pid, first as u32, second as u32);
             }
-            Effect::ChangeDirectory => self.set(pid, WORKING_DIRECTORY, file),
             _ => {}
         }
     }
@@ -146,22 +202,20 @@ mod tests {
     use super::*;
 
     fn open_descriptors(files: &Files, pid: u32) -> Vec<i32> {
-        (WORKING_DIRECTORY..10)
-            .filter(|&fd| files.get(pid, fd).is_some())
-            .collect()
+        (0..10).filter(|&fd| files.get(pid, fd).is_some()).collect()
     }
 
     #[test]
     fn a_child_closes_a_range_of_its_own_descriptors_and_none_of_its_parents() {
-        let all = [WORKING_DIRECTORY, 0, 1, 2, 3, 4, 5];
+        let all = [0, 1, 2, 3, 4, 5];
         let mut files = Files::default();
         for fd in all {
             files.set(1, fd, Some("/file".into()));
         }
         let ranges: [(u32, u32, &[i32]); 4] = [
-            (3, u32::MAX, &[WORKING_DIRECTORY, 0, 1, 2]),
-            (0, 3, &[WORKING_DIRECTORY, 4, 5]),
-            (5, 5, &[WORKING_DIRECTORY, 0, 1, 2, 3, 4]),
+            (3, u32::MAX, &[0, 1, 2]),
+            (0, 3, &[4, 5]),
+            (5, 5, &[0, 1, 2, 3, 4]),
             (u32::MAX, u32::MAX, &all),
         ];
         for (first, last, left) in ranges {
@@ -187,9 +241,9 @@ mod tests {
         files.add_thread(1);
         files.set(1, 3, Some("/file".into()));
 
-        files.remove_thread(1);
+        files.remove_thread(1, TaskId(0));
         assert_eq!(open_descriptors(&files, 1), [3]);
-        files.remove_thread(1);
+        files.remove_thread(1, TaskId(0));
         assert!(files.processes.is_empty());
     }
 }

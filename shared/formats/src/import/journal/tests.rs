@@ -337,3 +337,54 @@ fn a_warning_keeps_its_kind_and_one_from_the_first_release_still_loads() {
         [("old", WarningKind::Other), ("new", WarningKind::Unnamed)]
     );
 }
+
+#[test]
+fn a_recording_follows_a_shared_working_directory_and_both_ends_of_a_copy() {
+    const OPEN: i32 = 2;
+    const CLONE: i32 = 56;
+    const CHDIR: i32 = 80;
+    const COPY_FILE_RANGE: i32 = 326;
+    for (flags, copy) in [(0x200, "/a/b/out"), (0, "/a/out")] {
+        let mut records = vec![Record::Descriptor {
+            pid: 7,
+            fd: -100,
+            file: "/a",
+        }];
+        for (tid, number, arguments, path, result) in [
+            (7, CLONE, [flags, 0, 0], "", 8),
+            (8, CHDIR, [0; 3], "b", 0),
+            (7, OPEN, [0; 3], "/in", 3),
+            (7, OPEN, [0; 3], "out", 4),
+            (7, COPY_FILE_RANGE, [3, 0, 4], "", 50),
+        ] {
+            records.push(Record::Enter {
+                tid,
+                number,
+                arguments,
+            });
+            if number == CLONE {
+                records.push(Record::Fork {
+                    pid: 8,
+                    tid: 8,
+                    parent_pid: 7,
+                    parent_tid: 7,
+                });
+            } else if !path.is_empty() {
+                records.push(Record::Path { tid, path });
+            }
+            records.push(Record::Return {
+                tid,
+                number,
+                result,
+            });
+        }
+        let records: Vec<_> = (1..).zip(records).collect();
+
+        let trace = import_bytes(journal(&[&start(true), &records]));
+        let query = tracewell_analysis::analysis::Query::new(&trace).with("by", "file");
+        let files = tracewell_testing::answer(query, "syscalls");
+        let bytes = |name| ints(&files, ("name", name), ["read_bytes", "written_bytes"]);
+        assert_eq!(bytes("/in"), [Some(50), None]);
+        assert_eq!(bytes(copy), [None, Some(50)]);
+    }
+}

@@ -11,6 +11,14 @@ use crate::model::{ArgsWriter, CommandLine};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
     OnDescriptor,
+    /// Like `OnDescriptor`. What it writes may land in the log.
+    Write,
+    /// Like `OnDescriptor`. A child's output may land before its buffer.
+    Read,
+    /// Between two descriptors. The second is the argument with this index.
+    Copy(usize),
+    /// `symlinkat`, whose folder and path follow the link's target.
+    AtSecondFolder,
     OnPath,
     /// The path is the second argument, and the first is not its folder.
     OnSecondPath,
@@ -23,6 +31,7 @@ pub(super) enum Kind {
     Exec,
     Fork,
     Exit,
+    Wait,
     Prctl,
     GivesTid,
     GivesPid,
@@ -32,6 +41,9 @@ pub(super) enum Kind {
 impl Kind {
     pub fn of(name: &str) -> Self {
         let call = Syscall::named(name);
+        if let Some(index) = call.other_fd {
+            return Self::Copy(index);
+        }
         match (call.role, call.effect) {
             (Role::Addressed, _) => Self::Addressed,
             (Role::Futex, _) => Self::Futex,
@@ -45,6 +57,10 @@ impl Kind {
                 ("prctl", ..) => Self::Prctl,
                 ("gettid" | "set_tid_address", ..) => Self::GivesTid,
                 ("getpid", ..) => Self::GivesPid,
+                ("write" | "writev", ..) => Self::Write,
+                ("read", ..) => Self::Read,
+                ("wait4" | "waitpid", ..) => Self::Wait,
+                (_, Some(1), Some(_)) => Self::AtSecondFolder,
                 (_, Some(_), None) => Self::OnDescriptor,
                 (_, Some(_), Some(_)) => Self::AtFolder,
                 (_, None, Some(0)) => Self::OnPath,
@@ -59,17 +75,28 @@ impl Kind {
 pub(super) fn pack(kind: Kind, text: &str, result: Option<Returned<'_>>, args: &mut ArgsWriter) {
     args.clear();
     match kind {
-        Kind::OnDescriptor => {
+        Kind::OnDescriptor | Kind::Read | Kind::Write => {
             pack_descriptor(text, "fd", args);
+        }
+        Kind::Copy(index) => {
+            // The arguments between the two descriptors are offsets, which hold no comma.
+            if let Some(rest) = pack_descriptor(text, "fd", args)
+                && let Some(other) = rest.splitn(index + 1, ", ").nth(index)
+                && let Some((fd, rest)) = number(other)
+            {
+                args.int("other_fd", fd);
+                if let Some((file, _)) = description(rest) {
+                    args.text("other_file", &unescape(file));
+                }
+            }
         }
         Kind::OnPath | Kind::Exec => pack_path(text, args),
         Kind::OnSecondPath => pack_second_path(text, args),
-        Kind::AtFolder => {
-            let rest = pack_descriptor(text, "fd", args).unwrap_or(text);
-            if let Some((folder, _)) = text.strip_prefix("AT_FDCWD").and_then(description) {
-                args.text("cwd", &unescape(folder));
+        Kind::AtFolder => pack_folder_and_path(text, args),
+        Kind::AtSecondFolder => {
+            if let Some(rest) = first_string(text).and_then(|(_, rest)| rest.strip_prefix(", ")) {
+                pack_folder_and_path(rest, args);
             }
-            pack_path(rest, args);
         }
         Kind::Addressed => {
             if let Some(rest) = pack_descriptor(text, "fd", args)
@@ -109,6 +136,15 @@ pub(super) fn pack(kind: Kind, text: &str, result: Option<Returned<'_>>, args: &
 }
 
 #[inline]
+fn pack_folder_and_path(text: &str, args: &mut ArgsWriter) {
+    let rest = pack_descriptor(text, "fd", args).unwrap_or(text);
+    if let Some((folder, _)) = text.strip_prefix("AT_FDCWD").and_then(description) {
+        args.text("cwd", &unescape(folder));
+    }
+    pack_path(rest, args);
+}
+
+#[inline]
 fn pack_path(text: &str, args: &mut ArgsWriter) {
     if let Some((path, _)) = first_string(text) {
         args.text("path", &path);
@@ -143,7 +179,7 @@ fn pack_descriptor<'a>(text: &'a str, fd_key: &str, args: &mut ArgsWriter) -> Op
 /// Splits what `-y` prints after a descriptor from the text that follows. The device numbers of
 /// `-yy` are dropped, so `</dev/null<char 1:3>>` gives `/dev/null`. A socket's description may hold
 /// `->`, which does not end it. A path never does, since strace escapes it.
-fn description(text: &str) -> Option<(&str, &str)> {
+pub(super) fn description(text: &str) -> Option<(&str, &str)> {
     let inside = text.strip_prefix('<')?;
     let is_path = inside.starts_with(['/', '\\']);
     let ends = |&(at, mark): &(usize, &str)| is_path || mark == "<" || !inside[..at].ends_with('-');

@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 use super::arguments::{self, Kind};
 use super::clock::Timekeeper;
 use super::line::{self, Body, Ending, Returned};
+use super::output;
 use super::threads::{Call, Threads};
 use crate::build::{Builder, Outcome};
 use crate::import::linux::signal_number;
@@ -143,11 +144,25 @@ impl<'a> Calls<'a> {
         found
     }
 
+    /// Whether a call of this name has been read before.
+    #[inline]
+    pub fn has_seen(&self, name: &str) -> bool {
+        self.names.contains_key(name)
+    }
+
     /// Adds `text`, which ends as `ending` says, to the thread's open call.
     #[inline]
     pub fn go_on(&mut self, task: TaskId, text: &str, ending: Ending<'_>) {
         let thread = self.threads.get(task);
         let Some(call) = thread.open else { return };
+        let repaired;
+        let mut ending = ending;
+        if let Ending::Returned { args, .. } | Ending::Unfinished { args } = &mut ending
+            && thread.open_text.is_empty()
+        {
+            repaired = output::without_unended_output(call.kind, args);
+            *args = &repaired;
+        }
         match ending {
             Ending::Broken => thread.open_text.push_str(text),
             Ending::Unfinished { args } => thread.open_text.push_str(args),

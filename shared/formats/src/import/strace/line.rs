@@ -25,7 +25,7 @@ pub(super) struct Stamp {
     pub is_coarse: bool,
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[doc(hidden)]
 pub struct Line<'a> {
     pub tid: Option<i64>,

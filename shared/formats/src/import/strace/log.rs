@@ -8,9 +8,10 @@
 //! ) = 6
 //! ```
 
-use super::arguments;
+use super::arguments::{self, Kind};
 use super::calls::Calls;
 use super::line::{self, Body, Clock, Ending, Line, Notice};
+use super::output::{self, Expected};
 use super::summary::Summary;
 use crate::model::given::SYSCALL_SUMMARY;
 use crate::model::{TaskId, clocks};
@@ -23,9 +24,15 @@ const EARLIEST_DATE_NS: i64 = 946_684_800_000_000_000;
 pub(super) struct Log<'a> {
     pub calls: Calls<'a>,
     has_stamps: bool,
+    /// That of the log's first stamp.
+    clock: Option<Clock>,
     summary: Summary,
     /// The task whose line was interrupted by other output, and has not been completed yet.
     broken: Option<TaskId>,
+    /// True if the program's output is among what interrupted that line.
+    has_output: bool,
+    /// Set while the interruption is the output of the call itself, whose length is known.
+    expected: Option<Expected>,
     /// The task whose call the line before left unfinished.
     /// With `-z`, the rest follows with no id and no time.
     unfinished: Option<TaskId>,
@@ -62,12 +69,15 @@ fn stray_line(text: &str) -> Trouble {
 }
 
 impl<'a> Log<'a> {
-    pub fn new(calls: Calls<'a>, has_stamps: bool) -> Self {
+    pub fn new(calls: Calls<'a>, clock: Option<Clock>) -> Self {
         Self {
             calls,
-            has_stamps,
+            has_stamps: clock.is_some(),
+            clock,
             summary: Summary::default(),
             broken: None,
+            has_output: false,
+            expected: None,
             unfinished: None,
             output_lines: 0,
         }
@@ -78,6 +88,7 @@ impl Log<'_> {
     pub fn read(&mut self, input: &Input, tid: Option<i64>) -> Result<()> {
         let mut lines = input.lines();
         self.broken = None;
+        self.expected = None;
         self.unfinished = None;
         while let Some(line) = lines.next_line()? {
             if let Some((kind, message)) = self.line(&line, tid) {
@@ -96,10 +107,16 @@ impl Log<'_> {
     fn line(&mut self, raw: &source::Line<'_>, file_tid: Option<i64>) -> Option<Trouble> {
         let was_broken = self.broken.is_some();
         let unfinished = self.unfinished.take();
-        // Output with no line end may stand before an id.
-        let parsed =
-            line::parse(raw.text).or_else(|| line::parse(&raw.text[raw.text.find("[pid ")?..]));
-        if let Some(line) = parsed.filter(|line| line.stamp.is_some() == self.has_stamps)
+        if self
+            .expected
+            .as_mut()
+            .is_some_and(|expected| expected.takes(raw.text))
+        {
+            self.output_lines += 1;
+            return (!raw.is_terminated).then_some(CUT);
+        }
+        self.expected = None;
+        if let Some(line) = self.parse(raw.text)
             && self.own_line(line, file_tid, raw.is_terminated)
         {
             if !raw.is_terminated && self.broken.is_some() {
@@ -115,6 +132,39 @@ impl Log<'_> {
         } else {
             None
         }
+    }
+
+    /// Finds strace's own line in `text`. Output with no line end may stand before it.
+    #[inline]
+    fn parse<'a>(&self, text: &'a str) -> Option<Line<'a>> {
+        let fits = |line: &Line<'_>| line.stamp.is_some() == self.has_stamps;
+        let whole = line::parse(text).filter(fits);
+        match whole {
+            // With no id and no time, only the name tells a call from output.
+            Some(Line {
+                tid: None,
+                stamp: None,
+                body: Body::Call { name, .. },
+                ..
+            }) if !self.calls.has_seen(name) && !output::is_system_call(name) => {
+                let unknown_call = whole.filter(|_| !output::only_looks_like_call(text));
+                self.parse_after_output(text).or(unknown_call)
+            }
+            Some(_) => whole,
+            None => self.parse_after_output(text).filter(fits),
+        }
+    }
+
+    #[cold]
+    fn parse_after_output<'a>(&self, text: &'a str) -> Option<Line<'a>> {
+        if let Some(at) = text.find("[pid ") {
+            return line::parse(&text[at..]);
+        }
+        // These are the rest of a call, a frame of a stack, and a hex dump.
+        if self.broken.is_some() || text.starts_with(" > ") || text.starts_with(" | ") {
+            return None;
+        }
+        output::line_after_output(text, self.clock)
     }
 
     /// A line with no line end was cut if it lacks the duration that others have, or ends inside a
@@ -139,12 +189,21 @@ impl Log<'_> {
     /// Reports a line that has the form of strace's. Returns false if it only looks like one.
     #[inline]
     fn own_line(&mut self, line: Line<'_>, file_tid: Option<i64>, is_terminated: bool) -> bool {
-        let rest = match line.body {
+        let mut rest = match line.body {
             Body::Call { rest, .. } | Body::Resumed { rest, .. } => {
                 Some((rest, self.ending(rest, is_terminated)))
             }
             _ => None,
         };
+        if let Body::Call {
+            name: "write" | "writev",
+            ..
+        } = line.body
+            && let Some((text, Ending::Returned { args, .. })) = rest
+            && output::ends_in_output(text, args)
+        {
+            rest = Some((text, Ending::Broken));
+        }
         let is_bare = line.tid.is_none() && !self.has_stamps;
         if is_bare && self.broken.is_some() && matches!(rest, Some((_, Ending::Broken))) {
             return false;
@@ -170,7 +229,9 @@ impl Log<'_> {
         match rest {
             Some((text, Ending::Broken)) => {
                 self.broken = Some(task);
-                let text = self.before_notice(text).unwrap_or(text);
+                let before_notice = self.before_notice(text);
+                self.has_output = before_notice.is_none();
+                let text = before_notice.unwrap_or_else(|| self.before_output(task, text));
                 self.calls.go_on(task, text, Ending::Broken);
             }
             Some((text, ending)) => {
@@ -180,6 +241,36 @@ impl Log<'_> {
             None => {}
         }
         true
+    }
+
+    /// The part of a call's interrupted line that is strace's own.
+    fn before_output<'a>(&mut self, task: TaskId, text: &'a str) -> &'a str {
+        let open = self.calls.threads.get(task).open;
+        if open.is_some_and(|call| call.kind == Kind::Write)
+            && let Some(write) = output::split_write(text, true)
+        {
+            let read = write.output.len() + 1;
+            self.expected = write.bytes.map(|bytes| Expected { bytes, read });
+            return write.args;
+        }
+        output::before_output(text)
+    }
+
+    /// Ends an interrupted call with `text`, which may begin with the last of the program's output.
+    fn complete(&mut self, task: TaskId, text: &str, ending: Ending<'_>) {
+        let repaired;
+        let mut ending = ending;
+        if self.has_output
+            && let Ending::Returned { args, .. } | Ending::Unfinished { args } = &mut ending
+        {
+            let thread = self.calls.threads.get(task);
+            // A write has all its arguments on its first line.
+            let is_write = thread.open.is_some_and(|call| call.kind == Kind::Write);
+            repaired = output::after_output(&thread.open_text, if is_write { "" } else { args });
+            *args = &repaired;
+        }
+        self.broken = None;
+        self.calls.go_on(task, text, ending);
     }
 
     /// Acts on a notice at the end of `text`, and gives what stands before it.
@@ -207,18 +298,16 @@ impl Log<'_> {
             return true;
         }
         if let Some(before) = self.before_notice(text) {
-            if let Some(task) = self.broken {
-                self.calls.go_on(task, before, Ending::Broken);
-            }
+            self.has_output |= !before.is_empty();
             return true;
         }
         if let Some(task) = self.broken {
             match self.ending(text, raw.is_terminated) {
-                Ending::Broken => self.output_lines += 1,
-                ending => {
-                    self.broken = None;
-                    self.calls.go_on(task, text, ending);
+                Ending::Broken => {
+                    self.output_lines += 1;
+                    self.has_output = true;
                 }
+                ending => self.complete(task, text, ending),
             }
             return true;
         }

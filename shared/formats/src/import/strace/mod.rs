@@ -6,6 +6,7 @@ mod calls;
 mod clock;
 mod line;
 mod log;
+mod output;
 mod summary;
 #[cfg(test)]
 mod tests;
@@ -104,7 +105,10 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
     }
     // The gaps of `-r` count from the last line in any file, so in a set they cannot give times.
     let time = Timekeeper::new(first_stamp.filter(|stamp| !is_set || stamp.clock != Clock::Gaps));
-    let mut log = Log::new(Calls::new(trace, time), first_stamp.is_some());
+    let mut log = Log::new(
+        Calls::new(trace, time),
+        first_stamp.map(|stamp| stamp.clock),
+    );
     if is_set {
         for tid in inputs.iter().filter_map(|&(tid, _)| tid) {
             log.calls.threads.attach(tid, false, log.calls.trace);

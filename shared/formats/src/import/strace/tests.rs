@@ -289,3 +289,89 @@ fn with_only_successful_calls_shown_the_rest_of_a_call_follows_bare() {
         ([1, 0, 15_000].map(Some), vec![])
     );
 }
+
+/// The name, the text of the arguments and the result of each call, in time order.
+fn listed(log: &str) -> Vec<String> {
+    let mut events = crate::event::from_tracks(import_bytes(log)).unwrap();
+    let mut calls = Vec::new();
+    while let Some(event) = events.next_event().unwrap() {
+        let args = event.fields.text("args").unwrap_or_default();
+        let result = event.fields.int("result").unwrap();
+        calls.push(format!("{}({args}) = {result}", event.name));
+    }
+    calls
+}
+
+#[test]
+fn a_call_reads_the_same_with_the_programs_output_inside_it() {
+    let long = format!("{}\nclose(9) = 0\n", "1".repeat(40));
+    let long_call = format!("write(1, \"{}\"..., 54|) = 54", "1".repeat(32));
+    // The output lands at the `|`.
+    for (call, output) in [
+        (r#"write(1, "42\n", 3|) = 3"#, "42\n"),
+        (r#"write(1, "abc", 3|) = 3"#, "abc"),
+        (r#"write(1, "12", 2|) = 2"#, "12"),
+        (r#"write(1, "\n\na, 5", 6|) = 6"#, "\n\na, 5"),
+        (
+            r#"write(1, "f(2) = 4\nsync() = 0\n", 20|) = 20"#,
+            "f(2) = 4\nsync() = 0\n",
+        ),
+        (
+            r#"write(1, "a\nbcdefghijklmnopqrstuvwxyz", 27|) = 4"#,
+            "a\nbc",
+        ),
+        (&long_call, &long),
+        (
+            r#"writev(2, [{iov_base="7\n", iov_len=2}, {iov_base="b) = 1\n", iov_len=7}], 2|) = 9"#,
+            "7\nb) = 1\n",
+        ),
+        (
+            "wait4(-1, |[{WIFEXITED(s)}], 0, NULL) = 8",
+            "hello, world\nbye\n",
+        ),
+        ("wait4(-1, |[{WIFEXITED(s)}], 0, NULL) = 8", "hello\nbye"),
+        ("wait4(-1, |[{WIFEXITED(s)}], 0, NULL) = 8", "bye"),
+        (r#"read(3</a, b>, |"x", 9) = 1"#, "oops"),
+        (r#"read(3, |"x", 9) = 1"#, "oops\n"),
+        ("clone3({flags=CLONE_VM|CLONE_VFORK}, 88|) = 8", "abc"),
+        ("vfork(|) = 8", "abc"),
+        ("|close(3) = 0", "abc"),
+        ("|close(3) = 0", "50% done"),
+        ("|close(3) = 0", "area(2) = 4\n"),
+    ] {
+        let (before, after) = call.rsplit_once('|').unwrap();
+        let log = format!("getpid() = 7\n{before}{output}{after}\ngetuid() = 0\n");
+        let clean = format!("{before}{after}");
+        assert_eq!(
+            listed(&log),
+            ["getpid() = 7", &clean, "getuid() = 0"],
+            "{log}"
+        );
+    }
+}
+
+#[test]
+fn an_argument_that_cannot_be_told_from_output_is_unknown() {
+    assert_eq!(
+        listed("getpid() = 7\nfsync(342\n) = 0\n")[1],
+        "fsync(?) = 0"
+    );
+}
+
+#[test]
+fn a_line_keeps_its_time_after_output_that_has_no_line_end() {
+    for (first, second) in [
+        ("1700000000.000000", "1700000001.500000"),
+        ("10:00:00.000000", "10:00:01.500000"),
+        ("     0.000000", "     1.500000"),
+    ] {
+        for output in ["abc", "step 12"] {
+            let trace = import_bytes(format!("{first} sync() = 0\n{output}{second} sync() = 0\n"));
+            assert_eq!(
+                trace.catalog().span.unwrap().duration_ns(),
+                1_500_000_000,
+                "{output}{second}"
+            );
+        }
+    }
+}

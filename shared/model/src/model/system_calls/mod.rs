@@ -2,10 +2,12 @@
 //!
 //! The recorder, the importers and the analyses all ask here, so that they agree. The facts come from the man pages.
 
+mod folders;
 mod table;
 
 use std::sync::LazyLock;
 
+pub use folders::{CLONE_FS, resolve_path};
 use rustc_hash::FxHashMap;
 
 /// The facts about one system call. The default is a call of which we know nothing.
@@ -19,6 +21,8 @@ pub struct Syscall {
     pub path: Option<usize>,
     /// Set if the call's result is the number of bytes that it moved from or to [`fd`](Self::fd).
     pub transfer: Option<Transfer>,
+    /// For a call that copies between two files, the index of the other descriptor. The bytes move the other way there.
+    pub other_fd: Option<usize>,
     pub effect: Effect,
     pub role: Role,
 }
@@ -71,6 +75,15 @@ pub enum Transfer {
     Write,
 }
 
+impl Transfer {
+    pub fn opposite(self) -> Self {
+        match self {
+            Self::Read => Self::Write,
+            Self::Write => Self::Read,
+        }
+    }
+}
+
 /// What a call that succeeds does to the descriptors of its process.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Effect {
@@ -95,6 +108,8 @@ pub enum Effect {
     Close,
     CloseRange,
     ChangeDirectory,
+    /// `unshare`, which may give the thread a working directory of its own.
+    Unshare,
 }
 
 /// Marks the calls from which an importer learns something besides the file.

@@ -9,9 +9,11 @@ use super::{Effect, Role, Syscall};
 /// Each entry has the names of the calls that share its facts. A call is in at most one entry.
 #[rustfmt::skip]
 const TABLE: &[(&str, Syscall)] = &[
-    // Reading and writing. Of the two descriptors of `splice`, `copy_file_range` and `sendfile`, the first counts.
-    ("read readv pread64 preadv preadv2 splice copy_file_range", class(Transfer).fd(0).moves(Read)),
-    ("write writev pwrite64 pwritev pwritev2 sendfile sendfile64", class(Transfer).fd(0).moves(Write)),
+    // Reading and writing.
+    ("read readv pread64 preadv preadv2", class(Transfer).fd(0).moves(Read)),
+    ("write writev pwrite64 pwritev pwritev2", class(Transfer).fd(0).moves(Write)),
+    ("splice copy_file_range", class(Transfer).fd(0).moves(Read).other_fd(2)),
+    ("sendfile sendfile64", class(Transfer).fd(0).moves(Write).other_fd(1)),
     ("fsync fdatasync syncfs sync_file_range", class(Sync).fd(0)),
     ("sync msync io_getevents", class(Sync)),
 
@@ -24,6 +26,7 @@ const TABLE: &[(&str, Syscall)] = &[
     ("close_range", class(Other).effect(Effect::CloseRange)),
     ("chdir", class(Other).path(0).effect(Effect::ChangeDirectory)),
     ("fchdir", class(Other).fd(0).effect(Effect::ChangeDirectory)),
+    ("unshare", class(Other).effect(Effect::Unshare)),
 
     // Descriptors that have no path.
     ("pipe pipe2", class(Other).effect(Effect::Pair("pipe", 0))),
@@ -58,6 +61,7 @@ const TABLE: &[(&str, Syscall)] = &[
     ("newfstatat fstatat64 statx faccessat faccessat2 readlinkat", class(Other).fd(0).path(1)),
     ("mkdirat mknodat linkat unlinkat renameat renameat2", class(Other).fd(0).path(1)),
     ("fchmodat fchmodat2 fchownat utimensat futimesat", class(Other).fd(0).path(1)),
+    ("symlinkat", class(Other).fd(1).path(2)),
 
     // Sockets, message queues and signals. `recvmmsg` and `sendmmsg` return a number of messages, not of bytes.
     ("recv recvfrom recvmsg", class(Message).fd(0).moves(Read)),
@@ -102,6 +106,7 @@ const fn class(class: CallClass) -> Syscall {
         fd: None,
         path: None,
         transfer: None,
+        other_fd: None,
         effect: Effect::None,
         role: Role::None,
     }
@@ -114,6 +119,11 @@ const fn creates(kind: &'static str) -> Syscall {
 impl Syscall {
     const fn fd(mut self, index: usize) -> Self {
         self.fd = Some(index);
+        self
+    }
+
+    const fn other_fd(mut self, index: usize) -> Self {
+        self.other_fd = Some(index);
         self
     }
 

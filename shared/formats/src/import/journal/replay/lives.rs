@@ -94,6 +94,11 @@ impl Replay {
         let is_32_bit = parent.is_some_and(|parent| parent.is_32_bit);
         let is_hidden = parent.is_some_and(|parent| parent.is_hidden);
         let has_switches = self.setup.has_switches && !is_hidden;
+        let creator = parent.map(|parent| (parent.pid, parent.task));
+        // The flags of `clone3` are not recorded. Every library lets threads share the working directory.
+        let shares_directory = parent
+            .and_then(|parent| parent.call.as_ref()?.has_clone_fs())
+            .unwrap_or(pid != tid);
         let task = trace.fork(ts_ns, parent.map(|parent| parent.task), tid.into());
         let thread = self.insert(pid, tid, task, Some(ts_ns), trace);
         thread.is_32_bit = is_32_bit;
@@ -109,6 +114,10 @@ impl Replay {
         if pid == tid {
             self.calls.files.fork(parent_pid, pid);
             self.usage.begin(ts_ns, pid);
+        }
+        if let Some(creator) = creator {
+            let files = &mut self.calls.files;
+            files.inherit_directory(creator, (pid, task), shares_directory);
         }
     }
 

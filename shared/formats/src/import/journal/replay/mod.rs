@@ -423,7 +423,7 @@ impl Replay {
             trace.found_waiting(since_ns, thread.task, thread.glimpses.wait());
         }
         self.calls.conclude(&mut thread, trace);
-        self.calls.files.remove_thread(thread.pid);
+        self.calls.files.remove_thread(thread.pid, thread.task);
         self.seen_cpu_ns = self
             .seen_cpu_ns
             .saturating_add(thread.glimpses.running_ns());
