@@ -67,7 +67,7 @@ pub struct ReadingArgs {
 
     /// Fail if data was lost or damaged, or if results may be wrong
     #[arg(long)]
-    strict: bool,
+    pub strict: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -163,9 +163,14 @@ impl InputArgs {
 
     /// Like [`load`](Self::load), but the trace may lack whatever the caller says that it will not read.
     pub fn load_for(&self, reads: Reads) -> Result<(Trace, Span)> {
+        self.load_from(self.inputs()?, reads)
+    }
+
+    /// Like [`load_for`](Self::load_for), for a caller that has the inputs already. A pipe gives them only once.
+    pub fn load_from(&self, inputs: Vec<Input>, reads: Reads) -> Result<(Trace, Span)> {
         let mut options = self.reading.options()?;
         options.reads = reads;
-        let trace = import::load(self.inputs()?, &options)?;
+        let trace = import::load(inputs, &options)?;
         self.reading.report(&trace.catalog().warnings)?;
         if self.reading.strict && !trace.catalog().losses.is_empty() {
             return Err(lost_events_error());
@@ -182,7 +187,7 @@ impl InputArgs {
 }
 
 /// A trace counts the events that its tracer dropped apart from its warnings, so `--strict` checks both.
-fn lost_events_error() -> anyhow::Error {
+pub fn lost_events_error() -> anyhow::Error {
     anyhow!(
         "stopped, since the tracer lost events and --strict makes that an error. {}",
         WarningKind::Lost.remedy()
@@ -238,7 +243,7 @@ impl ReadingArgs {
         Ok(options)
     }
 
-    fn is_trimmed(&self) -> bool {
+    pub fn is_trimmed(&self) -> bool {
         self.begin.is_some() || self.end.is_some()
     }
 

@@ -22,6 +22,7 @@ mod many_inputs;
 mod masking;
 #[cfg(target_os = "linux")]
 mod memory;
+mod one_answer;
 mod optional;
 mod ordinary_files;
 #[cfg(target_os = "linux")]

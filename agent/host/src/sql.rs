@@ -122,8 +122,8 @@ pub fn query(sql: &str, load: impl Fn() -> Result<Trace>) -> Result<Table> {
                 }
             }
             // The batch stays at a statement that it could not prepare, and tries it again in the next round.
-            Err(analysis) => {
-                let answer = Answer::of(analysis, trace)?;
+            Err(wanted) => {
+                let answer = Answer::of(wanted, trace)?;
                 add_answer(&database, &answer)
                     .with_context(|| format!("could not make the table {}", answer.name))?;
                 notes.extend(answer.notes());

@@ -4,11 +4,12 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Arg, ArgAction, ArgMatches, Args as _, Command, FromArgMatches};
-use tracewell::Warnings;
 use tracewell::analysis::{Analysis, EventReader, Query, Setting, SettingKind};
+use tracewell::source::Input;
 use tracewell::table::Table;
+use tracewell::{Warnings, import};
 
-use crate::inputs::InputArgs;
+use crate::inputs::{InputArgs, ReadingArgs, lost_events_error};
 use crate::output::OutputArgs;
 use crate::terminal;
 
@@ -65,12 +66,15 @@ pub fn answer(
             settings.push((setting.name.to_owned(), value.clone()));
         }
     }
-    if let Some(new_reader) = analysis.event_reader {
-        output.write_table(&read_events(new_reader(&settings)?, input)?)?;
+    let inputs = input.inputs()?;
+    if let Some(new_reader) = analysis.event_reader
+        && let Some(table) = read_events(new_reader(&settings)?, &inputs, &input.reading)?
+    {
+        output.write_table(&table)?;
         return Ok(ExitCode::SUCCESS);
     }
 
-    let (trace, span) = input.load_for(analysis.reads)?;
+    let (trace, span) = input.load_from(inputs, analysis.reads)?;
     let mut query = Query::new(&trace).within(span);
     query.settings = settings;
     let table = analysis.run(query)?;
@@ -84,16 +88,36 @@ pub fn answer(
     Ok(ExitCode::SUCCESS)
 }
 
-fn read_events(mut reader: Box<dyn EventReader>, input: &InputArgs) -> Result<Table> {
-    let inputs = input.inputs()?;
+/// Answers from the original events of one source, without loading it. Gives `None` if the answer needs a trace.
+fn read_events(
+    mut reader: Box<dyn EventReader>,
+    inputs: &[Input],
+    reading: &ReadingArgs,
+) -> Result<Option<Table>> {
+    // A range is measured from the start of the trace, which may be before its first event.
+    if reading.is_trimmed() {
+        return Ok(None);
+    }
     // Every pass gives the same warnings, so only those of the last are reported.
     let mut warnings = Warnings::default();
+    let mut has_losses = false;
     while reader.next_pass()? {
-        warnings = input.reading.each_event(&inputs, false, |event, _| {
-            reader.add(event);
-            Ok(())
-        })?;
+        let Some(mut events) = import::original_events(inputs.to_vec(), &reading.options()?)?
+        else {
+            return Ok(None);
+        };
+        while let Some(event) = events.next_event()? {
+            reader.add(&event);
+        }
+        warnings = events.take_warnings();
+        has_losses = events.has_losses();
     }
-    input.reading.report(&warnings)?;
-    Ok(reader.into_table()?)
+    if reader.needs_tracks() {
+        return Ok(None);
+    }
+    reading.report(&warnings)?;
+    if reading.strict && has_losses {
+        return Err(lost_events_error());
+    }
+    Ok(Some(reader.into_table()?))
 }

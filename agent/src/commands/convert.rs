@@ -31,6 +31,10 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", value_parser = time::parse_duration)]
     min_duration: Option<i64>,
 
+    /// Leave out the tracer's original events, which only `latency` reads; a .twl is then about a third smaller
+    #[arg(long)]
+    tracks_only: bool,
+
     /// What Parquet's column `trace_id` holds [default: the first file's name and a checksum]
     #[arg(long, value_name = "ID")]
     trace_id: Option<String>,
@@ -128,7 +132,10 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 
 impl Args {
     fn load(&self) -> Result<Trace> {
-        let trace = self.redaction.load(&self.input)?;
+        let mut trace = self.redaction.load(&self.input)?;
+        if self.tracks_only {
+            trace.originals = Default::default();
+        }
         let Some(min_ns) = self.min_duration else {
             return Ok(trace);
         };

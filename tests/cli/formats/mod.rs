@@ -18,7 +18,8 @@ use crate::agent;
 use crate::support::{Run, Sandbox, assert_has, row};
 
 /// Makes a test of each line `TEST: "FORMAT" => CHECK`. The function `CHECK` checks what the agent reads from one input,
-/// and returns the input's path, so that the test can confirm that it is really of that format.
+/// and returns the input's path, so that the test can confirm that it is really of that format, and
+/// that it gives the same answers as its `.twl`.
 macro_rules! fixtures {
     ($($test:ident: $format:literal => $check:path,)*) => {
         const FORMATS_WITH_FIXTURES: &[&str] = &[$($format),*];
@@ -28,6 +29,10 @@ macro_rules! fixtures {
                 let sandbox = Sandbox::new();
                 let input = $check(&sandbox);
                 assert_eq!(agent!["info", input].json(), agent!["info", input, "--from", $format].json());
+                // These two hold a `.twl` already, and a large one.
+                if !matches!($format, "twl" | "report") {
+                    crate::one_answer::check(&input);
+                }
             }
         )*
     };

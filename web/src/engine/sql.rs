@@ -159,12 +159,10 @@ impl Sql {
         let mut rows = tables.query(sql)?;
         // The statements before the one that was refused may have changed the database, so each round starts afresh.
         while let Err(refusal) = &rows
-            && let Some(analysis) = answers::missing_in(&describe(refusal))
-            && used
-                .iter()
-                .all(|answer| answer.name != answers::table_name(analysis))
+            && let Some(wanted) = answers::missing_in(&describe(refusal))
+            && used.iter().all(|answer| answer.name != wanted.name)
         {
-            used.push(Answer::of(analysis, &tables.trace)?);
+            used.push(Answer::of(wanted, &tables.trace)?);
             tables = Tables::new(trace, span, &used)?;
             rows = tables.query(sql)?;
         }

@@ -28,8 +28,8 @@ pub struct Analysis {
     pub applies: fn(&Catalog) -> bool,
     #[doc(hidden)]
     pub presentation: Presentation,
-    /// Set if the analysis can read the files' own events, some of which a trace would have turned into states and
-    /// slices. The command then loads no trace.
+    /// Set if the analysis can answer from a source's original events alone. The command then tries that first, and
+    /// is spared loading a trace.
     #[doc(hidden)]
     pub event_reader: Option<NewEventReader>,
     /// Set if a large `.twl` file stores the results for the whole trace.
@@ -50,6 +50,8 @@ type NewEventReader = fn(&Given) -> Result<Box<dyn EventReader>>;
 pub trait EventReader {
     fn next_pass(&mut self) -> Result<bool>;
     fn add(&mut self, event: &Event);
+    /// True if the events that it was given are not enough, so that the analysis must be run on the trace.
+    fn needs_tracks(&self) -> bool;
     fn into_table(self: Box<Self>) -> Result<Table>;
 }
 

@@ -4,6 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::align::Shift;
 use super::identity::{Identities, Ids};
+use crate::event::Originals;
 use crate::import::Options;
 use crate::model::{
     Args, ArgsWriter, Catalog, Flags, Frame, Loss, NewIds, Owner, Row, Source, StackId, State,
@@ -46,6 +47,7 @@ pub(super) struct Copier {
     /// For each track, how much of its time has a state that was observed. If two tracks describe a task at the same
     /// time, the richer one is kept.
     richness: Vec<i64>,
+    originals: Vec<Originals>,
 }
 
 /// How one trace's ids map into the copy.
@@ -66,6 +68,7 @@ impl Copier {
             interner: Interner::default(),
             identities: Identities::default(),
             richness: Vec::new(),
+            originals: Vec::new(),
         }
     }
 
@@ -114,6 +117,11 @@ impl Copier {
                 .iter()
                 .map(|source| moved_source(source, shift, kept, is_whole)),
         );
+        for originals in from.originals.iter() {
+            let mut moved = originals.moved(shift_ns, kept);
+            moved.source += first_source as u32;
+            self.originals.push(moved);
+        }
         for (id, track) in (0..).map(TrackId).zip(&catalog.tracks) {
             let (own_span, shift_ns) = if catalog.is_timed(track) {
                 (kept.shifted(-shift_ns), shift_ns)
@@ -171,7 +179,9 @@ impl Copier {
         self.catalog.tracks.retain(|track| !track.lanes.is_empty());
         self.interner
             .write(&mut self.blocks.writer, &mut self.catalog)?;
-        Ok(Trace::new(self.catalog, self.blocks.reader))
+        let mut trace = Trace::new(self.catalog, self.blocks.reader);
+        trace.originals = self.originals.into();
+        Ok(trace)
     }
 
     fn copy_tables(&mut self, from: &Trace, edit: &dyn Edit) -> Result<()> {

@@ -68,12 +68,19 @@ pub fn clip(trace: &Trace, span: Span, options: &Options) -> Result<Trace> {
     if trace.catalog().span.is_none_or(|whole| span.covers(whole)) {
         Ok(trace.clone())
     } else {
-        edit(trace, span, &Keep, options)
+        copy(trace, span, &Keep, options)
     }
 }
 
-/// Copies `span` of a trace through `edit`. Nothing that the copy does not use is carried over.
+/// Copies `span` of a trace through `edit`. Nothing that the copy does not use is carried over, and neither are the
+/// original events, which would undo the edit.
 pub fn edit(trace: &Trace, span: Span, edit: &dyn Edit, options: &Options) -> Result<Trace> {
+    let mut edited = copy(trace, span, edit, options)?;
+    edited.originals = Default::default();
+    Ok(edited)
+}
+
+fn copy(trace: &Trace, span: Span, edit: &dyn Edit, options: &Options) -> Result<Trace> {
     let mut copier = Copier::new(options);
     copier.add(trace, align::Shift::default(), None, span, edit)?;
     copier.finish()

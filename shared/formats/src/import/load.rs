@@ -4,7 +4,7 @@ use super::detect::{Found, find_sources};
 use super::format::Reader;
 use super::{Files, Format};
 use crate::build::Builder;
-use crate::event::{self, EventStream};
+use crate::event::{self, EventStream, Originals};
 use crate::model::{Reads, Trace};
 use crate::source::{Input, ScratchSpace};
 use crate::time::Span;
@@ -136,6 +136,41 @@ pub fn events(inputs: Vec<Input>, options: &Options) -> Result<Box<dyn EventStre
     Ok(event::merge(streams, options.window, found.warnings))
 }
 
+/// The original events of a lone source, as a trace that is loaded from it would give them. `None` for any other inputs.
+pub fn original_events(
+    inputs: Vec<Input>,
+    options: &Options,
+) -> Result<Option<Box<dyn EventStream>>> {
+    let found = find(inputs, options)?;
+    let [(format, files)] = &found.sources[..] else {
+        return Ok(None);
+    };
+    let Some(originals) = originals_of(format, files) else {
+        return Ok(None);
+    };
+    let streams = vec![(originals.open()?, options.offset_of(files))];
+    Ok(Some(event::merge(streams, None, found.warnings)))
+}
+
+/// Remembers how to read a source again, if it is a stream of events.
+fn originals_of(format: &Format, files: &Files<'_>) -> Option<Originals> {
+    let open = format
+        .stream
+        .filter(|_| event::has_originals(format.name))?;
+    let inputs = files.inputs.clone();
+    let options = Options {
+        all_messages: false,
+        window: None,
+        ..files.options.clone()
+    };
+    Some(Originals::new(0, move || {
+        open(&Files {
+            inputs: inputs.clone(),
+            options: &options,
+        })
+    }))
+}
+
 /// For CTF, `--intersect` is about the streams within each trace, as in Babeltrace, and not about
 /// the files.
 pub(crate) fn intersects_itself(format: &str) -> bool {
@@ -206,7 +241,9 @@ fn read(format: &Format, files: &Files<'_>) -> Result<(Trace, Vec<Input>)> {
             builder.keep_only(files.options.reads);
             import(files, &mut builder)?;
             let attachments = std::mem::take(&mut builder.attachments);
-            Ok((builder.finish(files.options.for_drawing)?, attachments))
+            let mut trace = builder.finish(files.options.for_drawing)?;
+            trace.originals = originals_of(format, files).into_iter().collect();
+            Ok((trace, attachments))
         }
     }
 }

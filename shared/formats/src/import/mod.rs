@@ -43,6 +43,8 @@ mod v8;
 
 pub(crate) use format::{Files, Format};
 pub(crate) use load::intersects_itself;
+#[doc(hidden)]
+pub use load::original_events;
 pub use load::{Options, events, load, load_parts};
 
 /// An input is read by the first format that recognises it. So formats with a magic number come

@@ -1,6 +1,7 @@
 //! Named events with fields: what stream formats decode to, and what `agent events` prints.
 
 mod merged;
+mod originals;
 mod select;
 mod tournament;
 mod tracks;
@@ -8,11 +9,13 @@ mod value;
 
 #[doc(hidden)]
 pub use merged::merge;
+#[doc(hidden)]
+pub use originals::{Originals, has_originals};
 pub use select::{Condition, NamePattern};
 #[doc(hidden)]
 pub use tournament::Tournament;
 #[doc(hidden)]
-pub use tracks::from_tracks;
+pub use tracks::{from_some_tracks, from_tracks};
 pub use value::{Fields, NoFields, Value};
 
 use crate::{Result, Warnings};

@@ -13,12 +13,21 @@ type Entries = Vec<(&'static str, Value<'static>)>;
 
 #[doc(hidden)]
 pub fn from_tracks(trace: Trace) -> Result<Box<dyn EventStream>> {
+    from_some_tracks(trace, |_| true)
+}
+
+#[doc(hidden)]
+pub fn from_some_tracks(
+    trace: Trace,
+    is_wanted: impl Fn(&Track) -> bool,
+) -> Result<Box<dyn EventStream>> {
     let tracks = (0..).map(TrackId).zip(&trace.catalog().tracks);
     let listed = tracks.filter(|(_, track)| {
-        !matches!(
-            track.kind,
-            TrackKind::Cpu | TrackKind::FlowsIn | TrackKind::FlowsOut
-        )
+        is_wanted(track)
+            && !matches!(
+                track.kind,
+                TrackKind::Cpu | TrackKind::FlowsIn | TrackKind::FlowsOut
+            )
     });
     let lanes = listed.flat_map(|(id, track)| track.lane_ids(id));
     let rows = OrderedRows::new(lanes.map(|lane| trace.rows(lane, Span::ALL).with_args()))?;

@@ -40,6 +40,8 @@ pub struct Catalog {
     /// Whole-trace results of analyses, kept so that a large file answers without being read.
     #[doc(hidden)]
     pub answers: Vec<(String, BlockRef)>,
+    /// In a file, the index of each source that has original events, and the block that lists their blocks.
+    pub(crate) originals: Vec<(u32, BlockRef)>,
     pub(crate) string_pages: Vec<BlockRef>,
     pub(crate) frame_pages: Vec<BlockRef>,
 }

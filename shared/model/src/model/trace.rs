@@ -7,6 +7,7 @@ use super::{
     ArgsWriter, Catalog, Cursor, Frame, Lane, LaneId, Row, RowId, StackId, StringId, Track,
 };
 use crate::Result;
+use crate::event::Originals;
 use crate::store::{self, BlockReader, BlockRef, Node};
 use crate::table::Table;
 use crate::time::Span;
@@ -17,6 +18,9 @@ pub struct Trace {
     catalog: Arc<Catalog>,
     #[doc(hidden)]
     pub blocks: Arc<BlockReader>,
+    /// For each source that has them.
+    #[doc(hidden)]
+    pub originals: Arc<[Originals]>,
 }
 
 impl Trace {
@@ -25,6 +29,7 @@ impl Trace {
         Self {
             catalog: Arc::new(catalog),
             blocks: Arc::new(blocks),
+            originals: Arc::default(),
         }
     }
 

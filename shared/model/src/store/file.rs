@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 
-use super::{BlockReader, BlockRef, BlockWriter, Codec, JsonBlock, LaneWriter, Tally};
+use super::{BlockReader, BlockRef, BlockWriter, Codec, JsonBlock, LaneWriter, Tally, events};
 use crate::model::{Catalog, Lane, Loss, Owner, Process, Source, Task, Trace, Track, TrackId};
-use crate::source::{ReadAt, Reader, ScratchSpace};
+use crate::source::{ReadAt, Reader, Scratch, ScratchSpace};
 use crate::table::Column;
 use crate::time::Span;
-use crate::{Error, Position, Result, Warnings};
+use crate::{Error, Position, Result, Warnings, parallel};
 
 /// As in PNG, the unusual bytes reveal a transfer that treated the file as text.
 pub const MAGIC: [u8; 8] = *b"\x89TWL\r\n\x1a\n";
@@ -33,6 +33,8 @@ struct SavedCatalog<'a> {
     warnings: &'a Warnings,
     tables: Vec<(String, BlockRef)>,
     answers: Vec<(String, BlockRef)>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    originals: Vec<(u32, BlockRef)>,
     string_pages: Vec<BlockRef>,
     frame_pages: Vec<BlockRef>,
 }
@@ -69,6 +71,40 @@ pub fn save(
     out: &mut dyn Write,
     space: &ScratchSpace,
 ) -> Result<()> {
+    let pack = || pack_originals(trace, space);
+    if trace.originals.is_empty() {
+        return save_parts(trace, pack, answers, out, space);
+    }
+    parallel::meanwhile(pack, |packed| {
+        save_parts(trace, packed, answers, out, space)
+    })
+}
+
+/// Blocks of original events that wait in scratch space for their turn.
+struct PackedOriginals {
+    bytes: Arc<dyn Scratch>,
+    /// The blocks of each source, with offsets that count from the start of `bytes`.
+    by_source: Vec<(u32, Vec<BlockRef>)>,
+}
+
+fn pack_originals(trace: &Trace, space: &ScratchSpace) -> Result<PackedOriginals> {
+    let bytes = space.create();
+    let mut blocks = BlockWriter::staging_in(bytes.clone());
+    let mut by_source = Vec::new();
+    for originals in trace.originals.iter() {
+        let written = events::write(&mut *originals.open()?, &mut blocks)?;
+        by_source.push((originals.source, written));
+    }
+    Ok(PackedOriginals { bytes, by_source })
+}
+
+fn save_parts(
+    trace: &Trace,
+    originals: impl FnOnce() -> Result<PackedOriginals>,
+    answers: impl FnOnce() -> Result<Vec<(String, JsonBlock)>>,
+    out: &mut dyn Write,
+    space: &ScratchSpace,
+) -> Result<()> {
     let mut blocks = BlockWriter::to_stream(out);
     let header = [MAGIC.as_slice(), &VERSION.to_le_bytes()].concat();
     blocks.append(header.as_slice())?;
@@ -83,6 +119,7 @@ pub fn save(
         warnings,
         tables,
         answers: _,
+        originals: _,
         string_pages,
         frame_pages,
     } = trace.catalog();
@@ -97,9 +134,19 @@ pub fn save(
         warnings,
         tables: tables.clone(),
         answers: Vec::new(),
+        originals: Vec::new(),
         string_pages: string_pages.clone(),
         frame_pages: frame_pages.clone(),
     };
+
+    let packed = originals()?;
+    let packed_offset = blocks.append(Reader::new(packed.bytes))?;
+    for (source, mut listed) in packed.by_source {
+        for block in &mut listed {
+            block.0 += packed_offset;
+        }
+        catalog.originals.push((source, blocks.put_json(&listed)?));
+    }
 
     let tables = catalog.tables.iter_mut().map(|(_, block)| block);
     for block in catalog
@@ -203,7 +250,12 @@ pub fn open(file: &str, bytes: Arc<dyn ReadAt>) -> Result<Trace> {
     if !refers_only_to_itself(&catalog) {
         return Err(blocks.damaged("its catalog names a task, process or source that is not there"));
     }
-    Ok(Trace::new(catalog, blocks))
+    let mut trace = Trace::new(catalog, blocks);
+    let listed = trace.catalog().originals.iter();
+    trace.originals = listed
+        .map(|&(source, index)| events::originals_in(trace.blocks.clone(), source, index))
+        .collect();
+    Ok(trace)
 }
 
 fn little_endian(bytes: &[u8]) -> u64 {
@@ -227,5 +279,8 @@ fn refers_only_to_itself(catalog: &Catalog) -> bool {
             && task.parent.map(Owner::Task).is_none_or(exists)
             && task.stats.iter().all(column_exists)
     };
-    catalog.tracks.iter().all(track_is_sound) && catalog.tasks.iter().all(task_is_sound)
+    let source_exists = |&(source, _): &(u32, BlockRef)| (source as usize) < catalog.sources.len();
+    catalog.originals.iter().all(source_exists)
+        && catalog.tracks.iter().all(track_is_sound)
+        && catalog.tasks.iter().all(task_is_sound)
 }

@@ -4,6 +4,7 @@ mod blocks;
 mod cache;
 mod chunk;
 mod columns;
+mod events;
 mod file;
 mod index;
 mod json;

@@ -12,6 +12,11 @@ pub enum Side {
     Stop,
 }
 
+impl Side {
+    /// An event that is both stops one pair and then starts the next, which measures a period.
+    pub const BOTH: [Self; 2] = [Self::Stop, Self::Start];
+}
+
 /// How many pairs of ranked values a note lists.
 const RANKS_LISTED: usize = 8;
 
@@ -21,7 +26,7 @@ const RANKS_LISTED: usize = 8;
 /// stops have 4 and 8, then a stop with 4 goes with a start with 1, and a stop with 8 with a start with 5.
 #[derive(Default)]
 pub struct Key {
-    fields: [String; 2],
+    pub fields: [String; 2],
     /// The values seen, while a key that goes by rank is surveyed.
     values: Option<[BTreeSet<i128>; 2]>,
     /// True if the user asked for ranks. Otherwise, equal values are paired if the two ends cannot be matched by rank.

@@ -1,24 +1,20 @@
 //! The time from one event to another.
 
+mod fields;
 mod keys;
+mod pairing;
+mod tables;
 
-use std::collections::VecDeque;
-use std::rc::Rc;
+use rustc_hash::FxHashSet;
 
-use rustc_hash::FxHashMap;
-
-use self::keys::{Key, Side};
+use self::keys::Side;
+pub use self::pairing::Latency;
 use super::settings::{Choice, List, Switch, Text, choices};
 use super::{Analysis, EventReader, Query};
-use crate::event::{self, Event, Kind, NamePattern};
-use crate::model::TrackKind;
-use crate::sorting::Sorting;
-use crate::table::{Column, Role, Table, Total, Unit};
-use crate::time::Span;
-use crate::{Error, Result, cells};
-
-const NEEDS_EVENTS: &str =
-    "name the two events with --start and --stop, and what ties them together with --key";
+use crate::event::{self, Event, EventStream};
+use crate::model::{Source, Trace, TrackKind};
+use crate::table::Table;
+use crate::{Error, Result};
 
 choices! {
     /// Which start a stop is paired with, when its key has started more than once.
@@ -26,6 +22,14 @@ choices! {
         Latest = "latest",
         Queue = "queue",
         Stack = "stack",
+    }
+}
+
+choices! {
+    /// Which of the stops after a start are paired with it.
+    enum Stops {
+        First = "first",
+        All = "all",
     }
 }
 
@@ -53,6 +57,21 @@ const REPEATS: Choice<Repeats> = Choice::new(
     "repeats",
     "When a key starts again before it stops: keep only the latest start, or pair as a queue or a stack",
 );
+const STOPS: Choice<Stops> = Choice::new(
+    "stops",
+    "Pair a start with the first stop of its key, or with all until the key starts again",
+);
+const WHERE: List = List::new(
+    "where",
+    "CONDITION",
+    "Leave out the starts and stops whose field fails this, as in size>100; start.size or stop.size tests one end",
+);
+const BY_KEY: Switch = Switch::new("by-key", "One row for each key");
+const BY: List = List::new(
+    "by",
+    "FIELD",
+    "One row for each value of this field, as in comm or stop.tid",
+);
 const PAIRS: Switch = Switch::new("pairs", "One row for each pair");
 
 pub const ANALYSIS: Analysis = Analysis {
@@ -66,9 +85,16 @@ pub const ANALYSIS: Analysis = Analysis {
         KEY.setting,
         RANK.setting,
         REPEATS.setting,
+        STOPS.setting,
+        WHERE.setting,
+        BY_KEY.setting,
+        BY.setting,
         PAIRS.setting,
     ],
-    applies: |catalog| catalog.span.is_some() && catalog.has(TrackKind::Instants),
+    applies: |catalog| {
+        let has_originals = catalog.sources.iter().any(Source::had_originals);
+        catalog.span.is_some() && (has_originals || catalog.has(TrackKind::Instants))
+    },
     answer: |query| Box::pin(answer(query)),
     event_reader: Some(|settings| Ok(Box::new(Latency::new(settings)?))),
     ..Analysis::DEFAULTS
@@ -83,337 +109,115 @@ impl EventReader for Latency {
         Latency::add(self, event);
     }
 
+    fn needs_tracks(&self) -> bool {
+        !self.missing_sides().is_empty()
+    }
+
     fn into_table(self: Box<Self>) -> Result<Table> {
         self.finish()
     }
 }
 
+/// Pairs the sources' own events. A name that none of them has may still be that of a slice or a call that the
+/// importer made of them, such as `read` of `syscall_entry_read`, so it is then looked for on the tracks.
 async fn answer(query: Query) -> Result<Table> {
-    let mut latency = Latency::new(&query.settings)?;
-    let catalog = query.catalog();
-    let tids: Option<rustc_hash::FxHashSet<_>> = query.tasks.as_ref().map(|tasks| {
-        tasks
-            .iter()
-            .filter_map(|&task| catalog.task(task)?.tid)
-            .collect()
+    let trace = &query.trace;
+    let mut attempt = Attempt::over(&query, &[]).await?;
+    let missing = attempt.latency.missing_sides();
+    if !missing.is_empty() && !trace.originals.is_empty() {
+        attempt = Attempt::over(&query, &missing).await?;
+    }
+    let mut sources = (0..).zip(&trace.catalog().sources);
+    let lacks_originals = sources.any(|(index, source)| {
+        source.had_originals() && trace.originals.iter().all(|kept| kept.source != index)
     });
-    while latency.next_pass()? {
-        let mut events = event::from_tracks(query.trace.clone())?;
-        while let Some(event) = events.next_event()? {
-            let is_selected = tids
-                .as_ref()
-                .is_none_or(|tids| event.tid.is_some_and(|tid| tids.contains(&tid)));
-            if is_selected && event.ts_ns.is_none_or(|ts_ns| query.span.contains(ts_ns)) {
-                latency.add(&event);
-            }
-            query.pause(1).await;
-        }
+    if lacks_originals && let Some(&side) = attempt.latency.missing_sides().first() {
+        return Err(Error::Unanswerable(format!(
+            "no event is named {:?}, but this copy of the trace lacks the tracer's original events; use the \
+             tracer's own files, or convert them again",
+            attempt.latency.name(side)
+        )));
     }
-    match latency.finish() {
-        // The viewer's tab opens before anything has been typed into it.
-        Err(Error::Usage(hint)) => Err(Error::Unanswerable(hint)),
-        table => table,
+    let mut table = attempt.latency.finish()?;
+    if attempt.has_threadless_events {
+        let note = "some events name no thread, and count whichever threads are selected";
+        table.notes.push(note.to_owned());
     }
+    Ok(table)
 }
 
-#[derive(Clone, Copy)]
-struct Point {
-    ts_ns: i64,
-    tid: Option<i64>,
-    cpu: Option<u32>,
+/// One attempt at pairing the events that a query selects.
+struct Attempt {
+    latency: Latency,
+    /// `None` if all threads are selected.
+    tids: Option<FxHashSet<i64>>,
+    has_threadless_events: bool,
 }
 
-struct Pair {
-    key: Rc<str>,
-    start: Point,
-    stop: Point,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Pass {
-    NotStarted,
-    /// Only learns the values of the keys that go by rank. It is skipped if there are none.
-    Survey,
-    Pairing,
-}
-
-/// Pairs the events of any stream. Give it all of them for as long as [`next_pass`](Self::next_pass) says so.
-pub struct Latency {
-    /// The names of the start and the stop event. Like the other arrays here, it is indexed by `Side`.
-    names: [String; 2],
-    patterns: [NamePattern; 2],
-    /// True if the user named no events, so that FutureSDR's are looked for.
-    is_default: bool,
-    keys: Vec<Key>,
-    repeats: Repeats,
-    pass: Pass,
-    /// The key of the current event. The buffer is reused from event to event.
-    key_text: String,
-    /// The starts that have not been stopped yet, by key.
-    open: FxHashMap<Rc<str>, VecDeque<Point>>,
-    latencies_ns: Vec<i64>,
-    slowest: Option<Span>,
-    /// `None` unless the user asked for a row for each pair.
-    pairs: Option<Vec<Pair>>,
-    /// How many starts and how many stops there were.
-    seen: [u64; 2],
-    /// How many starts were dropped because their key started again.
-    replaced: u64,
-    untimed: u64,
-}
-
-impl Latency {
-    /// Takes the names and values of the `latency` analysis's settings.
-    pub fn new(settings: &[(String, String)]) -> Result<Self> {
-        let names = match (START.value(settings), STOP.value(settings)) {
-            (Some(start), Some(stop)) => [start, stop],
-            (None, None) => ["tx", "rx"],
-            _ => return Err(Error::Usage(NEEDS_EVENTS.to_owned())),
+impl Attempt {
+    /// The sides in `on_tracks` are taken from the tracks of the sources that have original events.
+    async fn over(query: &Query, on_tracks: &[Side]) -> Result<Self> {
+        let tids = query.tasks.as_ref().map(|tasks| {
+            let tid_of = |&task| query.catalog().task(task)?.tid;
+            tasks.iter().filter_map(tid_of).collect()
+        });
+        let mut attempt = Self {
+            latency: Latency::new(&query.settings)?,
+            tids,
+            has_threadless_events: false,
         };
-        let is_default = START.value(settings).is_none();
-        let is_futuresdr = names.map(|name| name.rsplit(':').next()) == [Some("tx"), Some("rx")];
-        let fields_of = |list: &List| -> Vec<&str> {
-            let values = list.values(settings).into_iter();
-            values
-                .flat_map(|value| value.split(','))
-                .map(str::trim)
-                .collect()
-        };
-        let mut fields = fields_of(&KEY);
-        if is_default && fields.is_empty() {
-            fields = vec!["block", "samples"];
-        }
-        let ranked = fields_of(&RANK);
-        let mut keys: Vec<Key> = ranked
-            .iter()
-            .map(|field| Key::ranked(field, true))
-            .collect();
-        for field in fields.into_iter().filter(|field| !ranked.contains(field)) {
-            // FutureSDR gives the two ends of a pipeline different block ids, in the same order.
-            if is_futuresdr && field == "block" {
-                keys.push(Key::ranked(field, false));
-            } else {
-                keys.push(Key::plain(field));
-            }
-        }
-        Ok(Self {
-            names: names.map(str::to_owned),
-            patterns: names.map(NamePattern::from),
-            is_default,
-            keys,
-            repeats: REPEATS.value(settings)?,
-            pass: Pass::NotStarted,
-            key_text: String::new(),
-            open: FxHashMap::default(),
-            latencies_ns: Vec::new(),
-            slowest: None,
-            pairs: PAIRS.is_on(settings).then(Vec::new),
-            seen: [0; 2],
-            replaced: 0,
-            untimed: 0,
-        })
-    }
-
-    /// Returns true if the events must be given once more, from the first.
-    pub fn next_pass(&mut self) -> Result<bool> {
-        self.pass = match self.pass {
-            Pass::NotStarted if self.keys.iter().any(Key::is_ranked) => Pass::Survey,
-            Pass::NotStarted => Pass::Pairing,
-            Pass::Survey => {
-                for key in &mut self.keys {
-                    key.end_survey()?;
+        let trace = &query.trace;
+        let with_originals: FxHashSet<u32> =
+            trace.originals.iter().map(|kept| kept.source).collect();
+        while attempt.latency.next_pass()? {
+            let mut own = own_events(trace, &with_originals)?;
+            let mut made = event::from_some_tracks(trace.clone(), |track| {
+                !on_tracks.is_empty() && with_originals.contains(&track.source)
+            })?;
+            let mut has_own = own.advance()?;
+            let mut has_made = made.advance()?;
+            // Of two events at the same time, the start comes first.
+            let made_is_start = on_tracks.contains(&Side::Start);
+            while has_own || has_made {
+                let is_own_next = !has_made
+                    || has_own && (own.event().ts_ns, made_is_start) <= (made.event().ts_ns, false);
+                if is_own_next {
+                    attempt.add(query, &Side::BOTH, &own.event());
+                    has_own = own.advance()?;
+                } else {
+                    attempt.add(query, on_tracks, &made.event());
+                    has_made = made.advance()?;
                 }
-                Pass::Pairing
-            }
-            Pass::Pairing => return Ok(false),
-        };
-        Ok(true)
-    }
-
-    pub fn add(&mut self, event: &Event) {
-        // An event that is both stops one pair and starts the next, which measures a period.
-        for side in [Side::Stop, Side::Start] {
-            if event.kind == Kind::Event && self.patterns[side as usize].matches(event.name) {
-                self.add_side(side, event);
+                query.pause(1).await;
             }
         }
+        Ok(attempt)
     }
 
-    fn add_side(&mut self, side: Side, event: &Event) {
-        if self.pass == Pass::Survey {
-            for key in &mut self.keys {
-                key.survey(side, event);
-            }
+    fn add(&mut self, query: &Query, sides: &[Side], event: &Event) {
+        if event.ts_ns.is_some_and(|ts_ns| !query.span.contains(ts_ns)) {
             return;
         }
-        self.seen[side as usize] += 1;
-        let Some(ts_ns) = event.ts_ns else {
-            self.untimed += 1;
-            return;
-        };
-        self.key_text.clear();
-        for key in &mut self.keys {
-            if key.write(side, event, &mut self.key_text).is_none() {
-                return;
-            }
+        match (&self.tids, event.tid) {
+            (Some(tids), Some(tid)) if !tids.contains(&tid) => return,
+            (Some(_), None) => self.has_threadless_events = true,
+            _ => {}
         }
-        let point = Point {
-            ts_ns,
-            tid: event.tid,
-            cpu: event.cpu,
-        };
-        match side {
-            Side::Start => self.start(point),
-            Side::Stop => self.stop(point),
-        }
-    }
-
-    fn start(&mut self, start: Point) {
-        let starts = self.open.entry(self.key_text.as_str().into()).or_default();
-        if self.repeats == Repeats::Latest && starts.pop_back().is_some() {
-            self.replaced += 1;
-        }
-        starts.push_back(start);
-    }
-
-    fn stop(&mut self, stop: Point) {
-        let Some((key, mut starts)) = self.open.remove_entry(self.key_text.as_str()) else {
-            return;
-        };
-        let start = match self.repeats {
-            Repeats::Queue => starts.pop_front(),
-            Repeats::Latest | Repeats::Stack => starts.pop_back(),
-        };
-        let Some(start) = start else {
-            return;
-        };
-        let span = Span::new(start.ts_ns, stop.ts_ns);
-        self.latencies_ns.push(span.duration_ns());
-        if self
-            .slowest
-            .is_none_or(|slowest| span.duration_ns() > slowest.duration_ns())
-        {
-            self.slowest = Some(span);
-        }
-        if let Some(pairs) = &mut self.pairs {
-            pairs.push(Pair {
-                key: key.clone(),
-                start,
-                stop,
-            });
-        }
-        if !starts.is_empty() {
-            self.open.insert(key, starts);
-        }
-    }
-
-    pub fn finish(mut self) -> Result<Table> {
-        if self.is_default && self.seen == [0; 2] {
-            return Err(Error::Usage(NEEDS_EVENTS.to_owned()));
-        }
-        if self.untimed > 0 && self.latencies_ns.is_empty() {
-            return Err(Error::Unanswerable(
-                "these events have no times, so they have no latency".to_owned(),
-            ));
-        }
-        let name = self.names.join(" → ");
-        let mut table = match self.pairs.take() {
-            Some(pairs) => pairs_table(&name, pairs),
-            None => self.summary(&name),
-        };
-        for (pattern, seen) in self.names.iter().zip(self.seen) {
-            if seen == 0 {
-                table.notes.push(format!(
-                    "no event is named {pattern:?}; `agent events` lists them"
-                ));
-            }
-        }
-        table.notes.extend(self.keys.iter().flat_map(Key::notes));
-        if self.replaced > 0 {
-            table.notes.push(format!(
-                "{} starts were followed by another with the same key, and count as unmatched; if several can be \
-                 under way at once, add a --key, or use --repeats queue or --repeats stack",
-                self.replaced
-            ));
-        }
-        Ok(table)
-    }
-
-    fn summary(&mut self, name: &str) -> Table {
-        let statistic = |name| Column::new(name, Unit::Duration).totalled(Total::None);
-        let mut table = Table::with_columns(vec![
-            Column::new("name", Unit::Text),
-            Column::new("count", Unit::Count),
-            Column::new("unmatched", Unit::Count),
-            Column::new("total_ns", Unit::Duration),
-            Column::new("min_ns", Unit::Duration).totalled(Total::Min),
-            statistic("p50_ns"),
-            statistic("p95_ns"),
-            statistic("p99_ns"),
-            Column::new("max_ns", Unit::Duration).totalled(Total::Max),
-            statistic("mean_ns"),
-            statistic("p5_ns").detail(),
-            Column::new("unmatched_starts", Unit::Count).detail(),
-            Column::new("unmatched_stops", Unit::Count).detail(),
-        ]);
-
-        self.latencies_ns.sort_unstable();
-        let sorted = &self.latencies_ns;
-        let count = sorted.len() as u64;
-        let percentile_ns = |percent: u64| {
-            let nearest_rank = (count * percent).div_ceil(100).max(1);
-            sorted.get(nearest_rank as usize - 1).copied()
-        };
-        let total_ns = sorted.iter().copied().reduce(i64::saturating_add);
-        let mean_ns = total_ns.map(|total_ns| total_ns / count as i64);
-        let [unmatched_starts, unmatched_stops] = self.seen.map(|seen| seen - count);
-        let link = table.push(cells![
-            name,
-            count,
-            unmatched_starts + unmatched_stops,
-            total_ns,
-            percentile_ns(0),
-            percentile_ns(50),
-            percentile_ns(95),
-            percentile_ns(99),
-            percentile_ns(100),
-            mean_ns,
-            percentile_ns(5),
-            unmatched_starts,
-            unmatched_stops
-        ]);
-        link.span = self.slowest;
-        table
+        self.latency.add_as(sides, event);
     }
 }
 
-fn pairs_table(name: &str, mut pairs: Vec<Pair>) -> Table {
-    let mut table = Table::with_columns(vec![
-        Column::new("name", Unit::Text).detail(),
-        Column::new("start_ns", Unit::Time),
-        Column::new("stop_ns", Unit::Time),
-        Column::new("latency_ns", Unit::Duration).with_role(Role::EventDuration),
-        Column::new("key", Unit::Text),
-        Column::new("start_tid", Unit::Id).with_role(Role::StartThread),
-        Column::new("stop_tid", Unit::Id).with_role(Role::StopThread),
-        Column::new("start_cpu", Unit::Id),
-        Column::new("stop_cpu", Unit::Id),
-    ]);
-    pairs.order_by_key(|pair| pair.start.ts_ns);
-    for Pair { key, start, stop } in pairs {
-        let span = Span::new(start.ts_ns, stop.ts_ns);
-        let link = table.push(cells![
-            name,
-            start.ts_ns,
-            stop.ts_ns,
-            span.duration_ns(),
-            key.trim_end(),
-            start.tid,
-            stop.tid,
-            start.cpu,
-            stop.cpu
-        ]);
-        link.span = Some(span);
+/// The original events of the sources that have them, and the rows of the other sources' tracks.
+fn own_events(trace: &Trace, with_originals: &FxHashSet<u32>) -> Result<Box<dyn EventStream>> {
+    let mut streams = Vec::new();
+    for originals in trace.originals.iter() {
+        streams.push((originals.open()?, 0));
     }
-    table
+    if with_originals.len() < trace.catalog().sources.len() {
+        let rows = event::from_some_tracks(trace.clone(), |track| {
+            !with_originals.contains(&track.source)
+        });
+        streams.push((rows?, 0));
+    }
+    Ok(event::merge(streams, None, Default::default()))
 }

@@ -5,6 +5,7 @@ mod command;
 mod credentials;
 mod evidence;
 mod numbering;
+mod originals;
 mod patterns;
 #[cfg(test)]
 mod tests;
@@ -102,7 +103,12 @@ impl Redactor {
 
     /// A copy of `span` of one of the traces that this was made for.
     pub fn trace(&self, trace: &Trace, span: Span, options: &Options) -> Result<Trace> {
-        super::edit(trace, span, self, options)
+        let mut copy = super::edit(trace, span, self, options)?;
+        if self.kinds.iter().all(|&kind| kind == Kind::Credentials) {
+            let within = trace.originals.iter().map(|whole| whole.moved(0, span));
+            copy.originals = originals::masked(within, copy.catalog());
+        }
+        Ok(copy)
     }
 
     /// For what a person wrote, which may be prose or a command line.

@@ -6,10 +6,10 @@
 use std::collections::HashSet;
 
 use super::{Datum, Sink, query};
-use crate::Result;
 use crate::analysis::{self, Analysis, Query};
 use crate::model::Trace;
 use crate::table::{Cell, Table, Unit};
+use crate::{Error, Result};
 
 /// The table has the name of the command. If a table of events has that name already, `_summary` is added.
 pub fn table_name(analysis: &Analysis) -> String {
@@ -20,26 +20,61 @@ pub fn table_name(analysis: &Analysis) -> String {
     }
 }
 
-/// The analysis whose table a statement lacks, given the message with which SQLite refused the statement.
-pub fn missing_in(message: &str) -> Option<&'static Analysis> {
-    let (_, name) = message.split_once("no such table: ")?;
-    let name = name.strip_prefix("main.").unwrap_or(name);
-    analysis::ALL
-        .iter()
-        .find(|analysis| table_name(analysis).eq_ignore_ascii_case(name))
+/// A table that a statement reads, and how to work it out.
+pub struct Wanted {
+    pub name: String,
+    analysis: &'static Analysis,
+    settings: Vec<(String, String)>,
 }
 
-/// What an analysis gives with its default settings.
+/// The table that a statement lacks, given the message with which SQLite refused the statement.
+///
+/// A quoted name may go on with flags, as in `"syscalls --by file"`. A flag's value reaches to the next flag.
+pub fn missing_in(message: &str) -> Option<Wanted> {
+    let (_, name) = message.split_once("no such table: ")?;
+    let name = name.strip_prefix("main.").unwrap_or(name);
+    let mut parts = name.split(" --").map(str::trim);
+    let first_word = parts.next()?;
+    let settings: Vec<_> = parts
+        .map(|flag| flag.split_once([' ', '=']).unwrap_or((flag, "on")))
+        .map(|(flag, value)| (flag.to_owned(), value.trim().trim_matches('\'').to_owned()))
+        .collect();
+    let analysis = analysis::ALL.iter().find(|analysis| {
+        table_name(analysis).eq_ignore_ascii_case(first_word)
+            || (!settings.is_empty() && analysis.name.eq_ignore_ascii_case(first_word))
+    })?;
+    let name = if settings.is_empty() {
+        table_name(analysis)
+    } else {
+        name.to_owned()
+    };
+    Some(Wanted {
+        name,
+        analysis,
+        settings,
+    })
+}
+
+/// What an analysis gives.
 pub struct Answer {
     pub name: String,
     table: Table,
 }
 
 impl Answer {
-    pub fn of(analysis: &Analysis, trace: &Trace) -> Result<Self> {
+    pub fn of(wanted: Wanted, trace: &Trace) -> Result<Self> {
+        let mut query = Query::new(trace);
+        query.settings = wanted.settings;
+        let table = wanted.analysis.run(query).map_err(|error| match error {
+            Error::Usage(advice) => Error::Unanswerable(format!(
+                "{advice}; in SQL, flags go into the table's name, as in \"{} --FLAG VALUE\"",
+                wanted.analysis.name
+            )),
+            other => other,
+        })?;
         Ok(Self {
-            name: table_name(analysis),
-            table: analysis.run(Query::new(trace))?,
+            name: wanted.name,
+            table,
         })
     }
 
@@ -59,18 +94,19 @@ impl Answer {
                 Unit::Number => "",
                 Unit::Id | Unit::Count | Unit::Duration | Unit::Time | Unit::Bytes => "INTEGER",
             };
-            columns.push(format!("\"{}\" {kind}", name.replace('"', "\"\"")));
+            columns.push(format!("{} {kind}", quoted(&name)));
         }
         format!(
-            "CREATE TABLE main.\"{}\" ({})",
-            self.name,
+            "CREATE TABLE main.{} ({})",
+            quoted(&self.name),
             columns.join(", ")
         )
     }
 
     pub fn insert_statement(&self) -> String {
         let placeholders = vec!["?"; self.table.columns.len()].join(", ");
-        format!("INSERT INTO main.\"{}\" VALUES ({placeholders})", self.name)
+        let name = quoted(&self.name);
+        format!("INSERT INTO main.{name} VALUES ({placeholders})")
     }
 
     pub fn rows(&self, sink: &mut Sink<'_>) -> Result<()> {
@@ -86,6 +122,10 @@ impl Answer {
         let notes = self.table.notes.iter();
         notes.map(|note| format!("{}: {note}", self.name))
     }
+}
+
+fn quoted(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
 }
 
 impl<'a> From<&'a Cell> for Datum<'a> {
