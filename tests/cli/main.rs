@@ -26,6 +26,7 @@ mod masking;
 #[cfg(target_os = "linux")]
 mod memory;
 mod ninja;
+mod one_answer;
 mod optional;
 mod ordinary_files;
 #[cfg(target_os = "linux")]

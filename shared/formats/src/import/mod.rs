@@ -47,6 +47,8 @@ mod v8;
 
 pub(crate) use format::{Files, Format};
 pub(crate) use load::intersects_itself;
+#[doc(hidden)]
+pub use load::original_events;
 pub use load::{Options, events, load, load_parts};
 pub use ninja::BuildChoice;
 
