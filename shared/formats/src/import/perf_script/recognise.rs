@@ -58,6 +58,17 @@ fn is_untimed_profile(lines: &[&str]) -> bool {
     if lines.iter().any(|text| text.starts_with('@')) {
         return false;
     }
+    // Any table has words and widely spaced numbers. Here some line must name an event, or have a number in hexadecimal.
+    let is_telling = |text: &&str| {
+        let address =
+            untimed::address_start(text).and_then(|start| text[start..].split_whitespace().next());
+        address.is_some_and(|digits| digits.parse::<u64>().is_err())
+            || has_module(text)
+            || !untimed::heading(text).event.is_empty()
+    };
+    if !lines.iter().any(is_telling) {
+        return false;
+    }
     let is_known = |index: usize| {
         let text = lines[index];
         let next = lines.get(index + 1).copied().unwrap_or_default();
@@ -80,4 +91,20 @@ fn is_untimed_profile(lines: &[&str]) -> bool {
 /// Whether this is a frame that names its module. Such a line is known for a frame however it is indented.
 pub(super) fn has_module(text: &str) -> bool {
     text.ends_with(')') && line::frame(text).is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_table_of_something_else_is_no_profile() {
+        let is_profile = |text: &str| is_untimed_profile(&text.lines().collect::<Vec<_>>());
+
+        assert!(is_profile("     dd      7fa8fdd19ba0 _start"));
+        assert!(!is_profile(
+            "apples                  12 kg\npears                    7 kg"
+        ));
+        assert!(!is_profile("0\t20\t7a17032020000000\ta.o"));
+    }
 }

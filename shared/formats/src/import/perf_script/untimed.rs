@@ -49,7 +49,9 @@ pub(super) fn address_start(line: &str) -> Option<usize> {
     let mut start = 0;
     for word in line.split_ascii_whitespace() {
         let end = word.as_ptr().addr() - line.as_ptr().addr() + word.len();
-        if end - start >= ADDRESS_WIDTH && hex(word).is_some() {
+        // perf pads with spaces. Only a frame of a stack has a tab, at the start of its line.
+        let is_padded = start == 0 || !line[start..end].contains('\t');
+        if is_padded && end - start >= ADDRESS_WIDTH && hex(word).is_some() {
             return Some(start);
         }
         start = end;

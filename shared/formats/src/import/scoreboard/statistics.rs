@@ -114,6 +114,10 @@ pub(super) fn heading(line: &str) -> Option<(i64, Statistics)> {
         .strip_suffix(')')?
         .rsplit_once(", #threads: ")?;
     let (name, tid) = rest.rsplit_once(" (")?;
+    // No name has a NUL. A binary file does, and may quote such a line, as our own journal does.
+    if name.contains('\0') {
+        return None;
+    }
     let statistics = Statistics {
         name: Some(name.to_owned()),
         is_only_thread: threads == "1",
