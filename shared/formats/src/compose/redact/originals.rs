@@ -146,7 +146,7 @@ impl EventStream for Masked {
         for (masked, fields) in self.scopes.iter_mut().zip([event.fields, event.context]) {
             masked.clear();
             Fields::each(fields, &mut |key, value| {
-                masked.push(masks.field(key, value))
+                masked.push(masks.field(key, value));
             });
         }
         Ok(true)

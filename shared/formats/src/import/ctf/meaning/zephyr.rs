@@ -313,12 +313,12 @@ impl Zephyr {
         let Report { ts_ns, owner, .. } = *report;
         match kind {
             ZephyrEvent::MutexLocked if has_succeeded => {
-                self.mutexes.locked(ts_ns, id, owner, report.trace)
+                self.mutexes.locked(ts_ns, id, owner, report.trace);
             }
             ZephyrEvent::MutexUnlocking => self.mutexes.begin_unlock(id, owner),
             ZephyrEvent::MutexUnlocked => {
                 self.mutexes
-                    .end_unlock(ts_ns, id, owner, has_succeeded, report.trace)
+                    .end_unlock(ts_ns, id, owner, has_succeeded, report.trace);
             }
             _ => {}
         }
