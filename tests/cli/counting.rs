@@ -261,6 +261,16 @@ mod regions {
     }
 
     #[test]
+    fn an_inlined_copy_in_pieces_gets_none_of_its_hosts_work() {
+        assert_region(&optimised(), &["scattered"], "scattered", 150, 300);
+    }
+
+    #[test]
+    fn a_call_counts_only_while_its_fiber_runs() {
+        assert_region(&optimised(), &["fiber"], "pause_midway", 3, 3000);
+    }
+
+    #[test]
     fn a_call_in_go_is_followed_across_threads_and_stacks() {
         let sandbox = Sandbox::new();
         let program = sandbox.path("regions");
@@ -271,14 +281,21 @@ mod regions {
             .env("GOCACHE", Path::new(env!("CARGO_TARGET_TMPDIR")).join("go"))
             .text();
 
-        for region in ["main.blocks", "main.yields", "main.descend", "main.panics"] {
+        for (region, count) in [
+            ("main.blocks", 4),
+            ("main.yields", 4),
+            ("main.descend", 4),
+            ("main.panics", 4),
+            ("main.quits", 4),
+            ("main.inlined", 8),
+        ] {
             let table = stat(
                 &["-e", "page-faults", "-r", region, "--each"],
                 &program,
                 &[],
             );
             let calls = table.as_array().unwrap();
-            assert_eq!(calls.len(), 4, "{table}");
+            assert_eq!(calls.len(), count, "{table}");
             // The runtime's own first touches of stacks and code add a few. Another goroutine would add hundreds.
             for call in calls {
                 let faults = call["page-faults"].as_i64().unwrap();

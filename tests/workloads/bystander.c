@@ -30,10 +30,12 @@ static void report_signal(int number) {
     if (write(STDOUT_FILENO, line, strlen(line)) < 0) abort();
 }
 
-/* Prints a line for each SIGHUP and SIGINT, and goes on until the file `stop` exists. Its status is 7. */
+/* Prints a line for each signal that it handles, and goes on until the file `stop` exists. Its status is 7. */
 static int serve(void) {
     signal(SIGHUP, report_signal);
     signal(SIGINT, report_signal);
+    signal(SIGRTMIN + 3, report_signal);
+    signal(SIGWINCH, report_signal);
     printf("pid=%d\n", getpid());
     fflush(stdout);
     for (int i = 0; i < 12000 && access("stop", F_OK); i++) usleep(10000);

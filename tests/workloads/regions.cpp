@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <thread>
+#include <ucontext.h>
 #include <unistd.h>
 #include <vector>
 
@@ -41,6 +42,37 @@ CALLED void descend(int depth) {
 CALLED void fail() { fault(1000); throw 1; }
 CALLED void escape() { fault(1000); std::longjmp(landing, 1); }
 CALLED void nap() { touch(1); poll(nullptr, 0, 20); touch(1); sink = 1; }
+
+// The compiler puts its first store ahead of its stated entry, and its cold parts among those of its host.
+static INLINED void scattered(volatile char *pages, int choice) {
+    pages[0] = 1;
+    if (__builtin_expect(choice == 1000, 0)) perror("scattered"), abort();
+    if (__builtin_expect(choice % 7 == 6, 0)) sink = choice;
+    pages[4096] = 1;
+}
+
+CALLED void host_of_scattered(int rounds) {
+    for (int round = 0; round < rounds; round++) {
+        void *memory = mmap(nullptr, 2 * 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        scattered(static_cast<char *>(memory), round * rounds + 1);
+        touch(20);
+    }
+}
+
+static ucontext_t scheduler, fiber;
+
+CALLED void pause_midway() { touch(500); swapcontext(&fiber, &scheduler); touch(500); sink = 1; }
+
+CALLED void run_fiber() {
+    static char stack[1 << 16];
+    getcontext(&fiber);
+    fiber.uc_stack = {stack, 0, sizeof stack};
+    fiber.uc_link = &scheduler;
+    makecontext(&fiber, pause_midway, 0);
+    swapcontext(&scheduler, &fiber);
+    touch(700);
+    swapcontext(&scheduler, &fiber);
+}
 
 CALLED void phases() {
     touch(500);
@@ -78,6 +110,8 @@ int main(int count, char **arguments) {
         if (what == "inlined") shapes::sketch(1000);
         if (what == "recursive") descend(4);
         if (what == "lines") phases();
+        if (what == "scattered") host_of_scattered(48 + count);
+        if (what == "fiber") run_fiber();
         if (what == "nap") nap();
         if (what == "throw") try { fail(); } catch (int) {}
         if (what == "jump" && setjmp(landing) == 0) escape();

@@ -125,6 +125,10 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     }
 
     let mut table = tabulate(&runs, &calls);
+    if !plan.regions.is_empty() {
+        let note = "a region's times include the stops at its ends, which take some microseconds for each call";
+        table.notes.push(note.to_owned());
+    }
     if let Some(column) = &sort_column {
         table.sort_by(column, !args.reverse);
     }

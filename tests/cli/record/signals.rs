@@ -63,6 +63,20 @@ fn a_command_that_handles_a_signal_gets_it_once_and_stays_recorded() {
 }
 
 #[test]
+fn signals_that_containers_use_to_stop_a_server_are_passed_on() {
+    for lab in Lab::defaults() {
+        let (mut recorder, pid) = lab.start("exec $RECORD -- ./bystander serve");
+        for signal in ["RTMIN+3", "WINCH"] {
+            let parent = format!("$(cut -d ' ' -f 4 /proc/{pid}/stat)");
+            lab.shell(&format!("kill -s {signal} {parent}")).text();
+            assert_eq!(recorder.next_line(), "interrupted\n", "{}", lab.backend);
+        }
+        fs::write(lab.path("stop"), "").unwrap();
+        assert_eq!(recorder.status(), Some(7));
+    }
+}
+
+#[test]
 fn a_command_that_outlives_sigterm_is_saved_at_once_and_stays_recorded() {
     let start = |lab: Lab| {
         let script =

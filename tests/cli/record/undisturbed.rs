@@ -273,6 +273,20 @@ fn the_time_that_an_exit_takes_to_free_memory_is_counted() {
 }
 
 #[test]
+fn a_flight_recorder_gives_no_count_from_before_its_window() {
+    let Some(lab) = Lab::unprivileged("perf-user") else {
+        return;
+    };
+    lab.record("--last 60s -e page-faults:u -- sh -c '/bin/true; exit'")
+        .text();
+
+    let tasks = lab.table("tasks");
+    let faults_of = |name| &row(&tasks, json!({"name": name}))["page-faults:u"];
+    assert!(faults_of("sh").is_null(), "{tasks}");
+    assert!(int(faults_of("true")) > 0, "{tasks}");
+}
+
+#[test]
 fn bpf_gets_more_locked_memory_and_the_command_does_not() {
     let Some(lab) = Lab::new("perf") else { return };
     let limits = "grep -h 'locked memory' /proc/$$/limits /proc/$PPID/limits";

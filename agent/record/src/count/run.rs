@@ -1,6 +1,6 @@
 //! One counted run of a command, or one stretch of a running process.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::os::fd::AsFd;
 
 use anyhow::{Context, Result};
@@ -19,6 +19,7 @@ const POLL_MS: u8 = 20;
 const MOST_ATTEMPTS_TO_ATTACH: u32 = 10;
 /// Starting the command takes a little CPU time before the counters begin.
 const LEAST_SHORTFALL_NS: u64 = 10_000_000;
+const LATECOMERS: &str = "threads kept starting while the agent attached, so these counts may lack some, with all that those start";
 const HIDDEN: &str = "the kernel stops counting a setuid program as it starts, so these counts lack its work; run this as its owner";
 
 pub struct Target {
@@ -159,18 +160,14 @@ pub fn run(
 fn attach(plan: &Plan, pid: u32, warnings: &mut Vec<String>) -> Vec<Counters> {
     let mut attempts = 1;
     loop {
-        let tids: HashSet<u32> = procfs::threads(pid).into_iter().collect();
+        // The newest threads are the likeliest to end soon, or to start others.
+        let tids: BTreeSet<u32> = procfs::threads(pid).into_iter().collect();
         let open = |tid: &u32| Counters::open(&plan.groups, tid.cast_signed(), Scope::Running);
-        let counters = tids.iter().map(open).collect();
-        let mut latecomers = procfs::threads(pid);
-        latecomers.retain(|tid| !tids.contains(tid));
-        if latecomers.is_empty() {
+        let counters = tids.iter().rev().map(open).collect();
+        if procfs::threads(pid).iter().all(|tid| tids.contains(tid)) {
             return counters;
         } else if attempts == MOST_ATTEMPTS_TO_ATTACH {
-            warnings.push(format!(
-                "threads that started while the agent attached, and may be missing from the counts: {}",
-                latecomers.len()
-            ));
+            warnings.push(LATECOMERS.to_owned());
             return counters;
         }
         attempts += 1;

@@ -8,7 +8,7 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use nix::sys::signal::{Signal, kill, killpg};
+use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::{AccessFlags, ForkResult, Pid, access, execvp, fork, getpgid, getpgrp};
 
@@ -158,7 +158,7 @@ impl Child {
     pub fn release(&mut self, calls: &[u32], signals: &mut Signals) -> io::Result<()> {
         // What came before the fork has not reached it. A second copy does no harm yet: it has them blocked.
         while let Some(received) = signals.receive() {
-            self.signal(received.signal);
+            send(self.pid.as_raw(), received.signal);
         }
         let words = [calls.len() as u32]
             .into_iter()
@@ -179,10 +179,10 @@ impl Child {
             self.has_missed_interrupt = true;
         }
         if !received.is_for_group {
-            self.signal(received.signal);
+            send(self.pid.as_raw(), received.signal);
         } else if getpgid(Some(self.pid)) == Ok(self.pid) && getpgrp() == Pid::this() {
             // It has made a group of its own, as `timeout` does. Without the agent, it would be leading this one.
-            let _ = killpg(self.pid, received.signal);
+            send(-self.pid.as_raw(), received.signal);
         }
     }
 
@@ -273,4 +273,10 @@ fn await_release(gate: &mut UnixStream) -> io::Result<Vec<u32>> {
 pub fn exit_now(status: u8) -> ! {
     // SAFETY: `_exit` has no preconditions.
     unsafe { libc::_exit(status.into()) }
+}
+
+/// Signals a process, or with a negative id its group. Unlike `nix`, it takes real-time signals too.
+fn send(target: i32, signal: i32) {
+    // SAFETY: the call takes only numbers.
+    unsafe { libc::kill(target, signal) };
 }

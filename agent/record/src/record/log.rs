@@ -38,6 +38,8 @@ pub struct Log {
     /// The processes and threads whose perf events have closed, and that may still be freeing their memory.
     pub exiting: Vec<(u32, u32)>,
     pub start_ns: i64,
+    /// While it is set, it collects every thread that is reported.
+    pub started_threads: Option<FxHashSet<u32>>,
 }
 
 impl Log {
@@ -48,6 +50,7 @@ impl Log {
             hidden: FxHashSet::default(),
             exiting: Vec::new(),
             start_ns: now_ns(),
+            started_threads: None,
         }
     }
 
@@ -105,6 +108,9 @@ impl Log {
 
     fn insert(&mut self, ts_ns: i64, pid: u32, tid: u32, name: &str) {
         self.threads.insert(tid, Thread::new(ts_ns, pid, name));
+        if let Some(started) = &mut self.started_threads {
+            started.insert(tid);
+        }
     }
 
     pub fn born_ns(&self, tid: u32) -> Option<i64> {

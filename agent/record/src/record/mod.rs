@@ -3,6 +3,7 @@
 //! While the command runs, each source (perf events, BPF, ptrace, polls of `/proc`) reports to a [`log::Log`], which
 //! appends to a journal on disk. At the end the journal is imported like any other trace and saved as a `.twl`.
 
+mod attach;
 mod backend;
 mod bpf;
 pub mod child;

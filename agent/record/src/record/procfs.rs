@@ -10,10 +10,6 @@ use tracewell::import::journal::{Moment, Record, SchedTimes, Usage};
 
 use super::nanoseconds;
 
-/// A thread inherits its perf events a moment before `/proc` lists it. Whoever has just attached waits this long before
-/// looking for threads that started too early to inherit them.
-pub const TIME_TO_APPEAR: std::time::Duration = std::time::Duration::from_millis(10);
-
 /// Bits of a task's flags.
 const PF_EXITING: u64 = 0x04;
 const PF_FORKNOEXEC: u64 = 0x40;

@@ -3,13 +3,13 @@
 use std::os::fd::AsFd;
 use std::thread::JoinHandle;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::Signal;
-use rustc_hash::FxHashSet;
 use tracewell::import::journal::{Moment, Record};
 use tracewell::model::Trace;
 
+use super::attach::{EscapeCheck, add_latecomers, threads_to_record};
 use super::child::{Child, Program};
 use super::journal::Journal;
 use super::log::Log;
@@ -25,8 +25,6 @@ use crate::{files, terminal};
 
 /// SIGKILL often follows SIGTERM. So if the command has not ended this long after SIGTERM, the recording so far is saved.
 const GRACE_NS: i64 = 2_000_000_000;
-/// A task inherits its events from one that has them, so each round leaves out only the latecomers' own latecomers.
-const ROUNDS_OF_ATTACHING: usize = 4;
 const SPARE_DESCRIPTORS: usize = 10;
 const LEAST_DESCRIPTORS_OF_BACK_END: usize = 2;
 const SEGMENTS_IN_WINDOW: i64 = 10;
@@ -95,62 +93,6 @@ pub fn record(options: &Options, program: Option<&Program>, output: &Output) -> 
     let ending = session.run();
     drop(urgency);
     session.finish(ending)
-}
-
-fn threads_to_record(options: &Options, held: Option<u32>) -> Result<Vec<(u32, u32)>> {
-    let mut pids = if options.is_whole_system {
-        procfs::processes()
-    } else {
-        Vec::new()
-    };
-    for &pid in &options.pids {
-        let (pid, _) = procfs::family(pid).with_context(|| format!("there is no process {pid}"))?;
-        ensure!(
-            pid != std::process::id(),
-            "the recorder cannot record itself"
-        );
-        pids.push(pid);
-    }
-    let mut threads: Vec<_> = held.map(|pid| (pid, pid)).into_iter().collect();
-    while let Some(pid) = pids.pop() {
-        for tid in procfs::threads(pid) {
-            threads.push((pid, tid));
-            if !options.is_whole_system {
-                pids.extend(
-                    procfs::children(pid, tid)
-                        .into_iter()
-                        .filter(|&child| child != std::process::id()),
-                );
-            }
-        }
-    }
-    // Parents come first, unless ids have wrapped.
-    threads.sort_unstable_by_key(|&(pid, tid)| (pid, tid != pid, tid));
-    threads.dedup();
-    Ok(threads)
-}
-
-/// Attaching takes a while, and the processes go on starting threads and children meanwhile.
-fn add_latecomers(
-    options: &Options,
-    sources: &mut Sources,
-    threads: &mut Vec<(u32, u32)>,
-) -> Result<()> {
-    for _ in 0..ROUNDS_OF_ATTACHING {
-        std::thread::sleep(procfs::TIME_TO_APPEAR);
-        let known: FxHashSet<_> = threads.iter().copied().collect();
-        // It fails if a process has ended meanwhile.
-        let mut latecomers = threads_to_record(options, None).unwrap_or_default();
-        latecomers.retain(|thread| !known.contains(thread));
-        if latecomers.is_empty() {
-            break;
-        }
-        sources
-            .add_threads(&latecomers)
-            .context("could not watch the tasks")?;
-        threads.extend(latecomers);
-    }
-    Ok(())
 }
 
 impl Session<'_> {
@@ -227,6 +169,9 @@ impl Session<'_> {
             .duration_ns
             .map(|ns| now_ns().saturating_add(ns));
         let mut save_at_ns = None;
+        let inherits_events = !self.options.pids.is_empty() && self.sources.backend.has_switches();
+        let mut escape_check =
+            inherits_events.then(|| EscapeCheck::start(self.options, &mut self.log));
         let mut segment_start_ns = now_ns();
         loop {
             let descriptors = self.sources.descriptors().chain([self.signals.as_fd()]);
@@ -236,9 +181,12 @@ impl Session<'_> {
             let _ = poll(&mut descriptors, self.sources.patience_ms(&self.log));
             self.sources.step(&mut self.log);
             self.log.journal.flush_if_due();
+            escape_check.take_if(|check| {
+                check.advance(self.options, self.sources.drained_ns, &mut self.log)
+            });
 
             while let Some(received) = self.signals.receive() {
-                if received.signal == Signal::SIGUSR2 && self.options.window_ns.is_some() {
+                if received.signal == libc::SIGUSR2 && self.options.window_ns.is_some() {
                     let snapshot = self.output.snapshot(&mut self.snapshot_number);
                     self.save_copy(snapshot);
                     continue;
@@ -251,7 +199,7 @@ impl Session<'_> {
                 };
                 // A signal is the command's to answer. It may reload and go on, and then the recording does too.
                 child.pass_on(received);
-                if received.signal == Signal::SIGTERM {
+                if received.signal == libc::SIGTERM {
                     save_at_ns.get_or_insert(now_ns() + GRACE_NS);
                 }
             }

@@ -27,7 +27,8 @@ pub struct Inherited {
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Received {
-    pub signal: Signal,
+    /// Its number, since real-time signals have no names.
+    pub signal: i32,
     /// True if it was sent to the whole process group, as Ctrl-C is. The command then has a copy of its own.
     pub is_for_group: bool,
 }
@@ -43,9 +44,10 @@ pub enum Exit {
 impl Signals {
     pub fn catch() -> nix::Result<Self> {
         use Signal::*;
-        let mut caught = SigSet::from_iter([
-            SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGCHLD, SIGXFSZ,
+        let named = SigSet::from_iter([
+            SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGCHLD, SIGXFSZ, SIGWINCH, SIGPWR,
         ]);
+        let mut caught = with_real_time_signals(named);
         // Under `nohup` it stays ignored.
         if !is_ignored(SIGHUP) {
             caught.add(SIGHUP);
@@ -71,13 +73,13 @@ impl Signals {
     pub fn receive(&mut self) -> Option<Received> {
         loop {
             let info = self.descriptor.read_signal().ok()??;
-            let signal = Signal::try_from(info.ssi_signo as i32).ok()?;
-            if matches!(signal, Signal::SIGCHLD | Signal::SIGXFSZ) {
+            let signal = info.ssi_signo as i32;
+            if matches!(signal, libc::SIGCHLD | libc::SIGXFSZ) {
                 continue;
             }
-            let is_key = matches!(signal, Signal::SIGINT | Signal::SIGQUIT)
+            let is_from_terminal = matches!(signal, libc::SIGINT | libc::SIGQUIT | libc::SIGWINCH)
                 && info.ssi_code == libc::SI_KERNEL;
-            let is_for_group = self.witness.has_got(signal) || is_key;
+            let is_for_group = self.witness.has_got(signal) || is_from_terminal;
             return Some(Received {
                 signal,
                 is_for_group,
@@ -127,13 +129,13 @@ impl Received {
     pub fn asks_to_stop(self) -> bool {
         matches!(
             self.signal,
-            Signal::SIGINT | Signal::SIGTERM | Signal::SIGHUP | Signal::SIGQUIT
+            libc::SIGINT | libc::SIGTERM | libc::SIGHUP | libc::SIGQUIT
         )
     }
 
     /// Ctrl-C, or its like. A shell's background job ignores that, and so does the agent's way of ending.
     pub fn is_interrupt(self) -> bool {
-        self.signal == Signal::SIGINT && self.is_for_group && !is_ignored(Signal::SIGINT)
+        self.signal == libc::SIGINT && self.is_for_group && !is_ignored(Signal::SIGINT)
     }
 }
 
@@ -179,7 +181,7 @@ impl Witness {
         }
     }
 
-    fn has_got(&mut self, signal: Signal) -> bool {
+    fn has_got(&mut self, signal: i32) -> bool {
         let pending = self
             .process
             .as_ref()
@@ -190,7 +192,7 @@ impl Witness {
             self.process = Self::start().process;
             self.pending |= pending;
         }
-        let bit = 1 << (signal as u32 - 1);
+        let bit = 1 << (signal - 1);
         let has_got = self.pending & bit != 0;
         self.pending &= !bit;
         has_got
@@ -208,6 +210,17 @@ static NOTE_SIGPIPE: extern "C" fn() = {
     }
     note_sigpipe
 };
+
+fn with_real_time_signals(named: SigSet) -> SigSet {
+    let mut signals = *named.as_ref();
+    // SAFETY: the set is initialised, and stays so.
+    unsafe {
+        for signal in libc::SIGRTMIN()..=libc::SIGRTMAX() {
+            libc::sigaddset(&mut signals, signal);
+        }
+        SigSet::from_sigset_t_unchecked(signals)
+    }
+}
 
 fn is_ignored(signal: Signal) -> bool {
     // SAFETY: zeros are a valid `sigaction`, and with no new action the call only reads the current one.

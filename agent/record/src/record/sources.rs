@@ -231,6 +231,7 @@ impl Sources {
             } else {
                 None
             },
+            is_windowed: options.window_ns.is_some(),
             is_big_endian: cfg!(target_endian = "big"),
             ..self.setup.clone()
         };

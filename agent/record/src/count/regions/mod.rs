@@ -81,7 +81,8 @@ pub fn not_found(regions: &[Region], is_found: impl Fn(usize) -> bool) -> Option
         .filter(|&index| !is_found(index))
         .map(|index| regions[index].name.as_str())
         .collect();
-    let advice = "a region needs symbols, and for lines or inlined code the compiler's -g";
+    let advice =
+        "a region needs symbols, and for lines or inlined code debug information (-g in C)";
     (!missing.is_empty()).then(|| format!("not found: {}; {advice}", missing.join(", ")))
 }
 

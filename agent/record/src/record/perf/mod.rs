@@ -93,7 +93,6 @@ impl Perf {
             last_ns: 0,
         };
 
-        perf.add_tasks(&observed)?;
         perf.add_tracepoints(options, &observed)?;
         if with_tracepoints {
             match perf.add_probes(options) {
@@ -107,6 +106,8 @@ impl Perf {
         for group in &options.events {
             perf.add_chosen(group, &observed, setup, warnings)?;
         }
+        // This comes last, so that a thread whose start is reported has inherited all the other events too.
+        perf.add_tasks(&observed)?;
         setup.counters.clone_from(&perf.decoder.counters.names);
         setup.has_switches = true;
         setup.has_wakeups = with_tracepoints;

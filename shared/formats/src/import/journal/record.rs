@@ -226,6 +226,8 @@ pub struct Setup {
     /// Each one's name and `format` file.
     pub tracepoints: Vec<(String, String)>,
     pub is_big_endian: bool,
+    /// Whether only the most recent part of the recording is kept.
+    pub is_windowed: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -63,17 +63,41 @@ struct Open {
     nested: Vec<u64>,
     /// The readings from when it last began to run. They are taken last, just before the thread goes on.
     start: Option<Snapshot>,
-    /// For a goroutine that has been off its thread: when the call began, and what it had counted before.
+    /// For a call that has been off its thread: when the call began, and what it had counted before.
     earlier: Option<Snapshot>,
 }
 
-/// The open calls of goroutines that are on no thread, by process and goroutine.
+/// The open calls that are on no thread, by their process and what they run on. That is a goroutine, or for a fiber
+/// the stack pointer with which it will go on.
 #[derive(Default)]
-pub struct Waiting(HashMap<(i32, Goroutine), Vec<Open>>);
+pub struct Waiting(HashMap<(i32, u64), Vec<Parked>>);
+
+struct Parked {
+    open: Open,
+    /// The thread that it left, and when.
+    tid: i32,
+    left_ns: i64,
+}
 
 impl Waiting {
-    pub fn abandon(self, out: &mut Vec<Report>) {
-        out.extend(self.0.into_values().flatten().map(Open::skipped));
+    /// At the end, reports the calls that never went on. With `has_left`, the tracer let go while they still could.
+    pub fn finish(self, has_left: bool, out: &mut Vec<Report>) {
+        for ((pid, _), calls) in self.0 {
+            for mut call in calls {
+                out.push(match call.open.earlier.take().filter(|_| !has_left) {
+                    Some(counted) => Report::Call(Call {
+                        region: call.open.region,
+                        pid,
+                        tid: call.tid,
+                        start_ns: counted.ts_ns,
+                        end_ns: call.left_ns,
+                        is_finished: false,
+                        readings: counted.readings,
+                    }),
+                    None => call.open.skipped(),
+                });
+            }
+        }
     }
 }
 
@@ -116,6 +140,7 @@ impl<'a> Calls<'a> {
         role: Role,
         place: Place,
         space: &mut Space,
+        waiting: &mut Waiting,
         out: &mut Vec<Report>,
     ) -> io::Result<()> {
         let sp = place.stack_pointer;
@@ -163,12 +188,23 @@ impl<'a> Calls<'a> {
             Role::SetJump => {
                 space.set(space.read_word(place.top_of_stack)?, Role::Landing)?;
             }
-            Role::EnterFunction { .. }
-            | Role::InGo
-            | Role::LeaveGoroutine
-            | Role::ResumeGoroutine
-            | Role::Libraries
-            | Role::ProgramStart => {}
+            Role::LeaveFiber => {
+                if self.park(waiting, |open| open.goroutine.is_none().then_some(sp + 8)) {
+                    space.set(space.read_word(place.top_of_stack)?, Role::ResumeFiber)?;
+                }
+            }
+            Role::ResumeFiber => self.unpark(sp, waiting),
+            Role::LeaveGoroutine => {
+                self.park(waiting, |open| open.goroutine);
+            }
+            Role::ResumeGoroutine => {
+                let (goroutine, resumed_sp) = go::resumed(place.top_of_stack, space)?;
+                let resumed = Place::new(place.address, resumed_sp, Some(goroutine), space)?;
+                self.unpark(goroutine, waiting);
+                // After a recovered panic, it goes on outside some of its calls.
+                self.close(out, true, |open| open.is_left_at(resumed));
+            }
+            Role::EnterFunction { .. } | Role::InGo | Role::Libraries | Role::ProgramStart => {}
         }
         Ok(())
     }
@@ -179,28 +215,31 @@ impl<'a> Calls<'a> {
             .find(|open| open.is(region, stretch, place))
     }
 
-    /// Stops counting for the calls of the thread's goroutine, which wait until some thread runs it again.
-    pub fn leave_goroutine(&mut self, waiting: &mut Waiting) {
+    /// Stops counting for the calls that have a key, and lets them wait under it. Returns true if there were any.
+    fn park(&mut self, waiting: &mut Waiting, key_of: impl Fn(&Open) -> Option<u64>) -> bool {
         let leaving: Vec<_> = self
             .open
-            .extract_if(.., |open| open.goroutine.is_some())
+            .extract_if(.., |open| key_of(open).is_some())
             .collect();
         if leaving.is_empty() {
-            return;
+            return false;
         }
         let now = self.snapshot();
         for mut open in leaving {
             open.earlier = open.take_counts(&now);
-            let key = (self.pid, open.goroutine.unwrap_or_default());
-            waiting.0.entry(key).or_default().push(open);
+            let key = (self.pid, key_of(&open).unwrap_or_default());
+            waiting.0.entry(key).or_default().push(Parked {
+                open,
+                tid: self.tracee.0,
+                left_ns: now.ts_ns,
+            });
         }
+        true
     }
 
-    /// Takes over the calls of the goroutine that goes on at `place`. After a recovered panic, that is outside some.
-    pub fn resume_goroutine(&mut self, place: Place, waiting: &mut Waiting, out: &mut Vec<Report>) {
-        let key = (self.pid, place.goroutine.unwrap_or_default());
-        self.open.extend(waiting.0.remove(&key).unwrap_or_default());
-        self.close(out, true, |open| open.is_left_at(place));
+    fn unpark(&mut self, key: u64, waiting: &mut Waiting) {
+        let calls = waiting.0.remove(&(self.pid, key)).unwrap_or_default();
+        self.open.extend(calls.into_iter().map(|call| call.open));
     }
 
     /// Starts counting for the regions that were entered at this stop.

@@ -9,6 +9,8 @@ use tracewell_host::symbols::{Elf, InlinedCopy};
 
 #[derive(Default)]
 pub struct Ends {
+    /// Its first instruction.
+    pub entry: u64,
     /// The first instructions that are no longer part of it.
     pub exits: Vec<u64>,
     /// Its own instructions that leave the host: returns and tail calls.
@@ -28,9 +30,9 @@ pub fn instructions(
     .into_iter()
 }
 
-/// Finds where an inlined copy ends. It lasts from its entry for as long as more of its own code can
-/// be reached without passing the entry again. So instructions of the host that the compiler placed
-/// between two pieces of the copy count as part of it.
+/// Finds where an inlined copy begins and ends. It lasts from its entry for as long as more of its own code
+/// can be reached without passing the entry again. So instructions of the host that the compiler placed
+/// between two pieces of the copy count as part of it. But a call by the host always ends it.
 pub fn ends(elf: &Elf, copy: &InlinedCopy) -> Option<Ends> {
     let code = copy.host.iter().flat_map(|range| instructions(elf, range));
     let code: BTreeMap<_, _> = code
@@ -47,16 +49,32 @@ pub fn ends(elf: &Elf, copy: &InlinedCopy) -> Option<Ends> {
             predecessors.entry(to).or_default().push(from);
         }
     }
-    predecessors.remove(&copy.entry);
-
-    let own = copy
+    let own: HashSet<u64> = copy
         .ranges
         .iter()
-        .flat_map(|range| code.range(range.clone()).map(|(&address, _)| address));
-    let leads_to_copy = reachable(own.chain([copy.entry]), |address| {
-        predecessors.get(&address)
+        .flat_map(|range| code.range(range.clone()).map(|(&address, _)| address))
+        .chain([copy.entry])
+        .collect();
+    let entry = earliest_entry(copy.entry, &own, &code, &predecessors);
+    predecessors.remove(&entry);
+    // This also keeps a call that never returns from seeming to lead to whatever was placed after it.
+    for earlier in predecessors.values_mut() {
+        earlier.retain(|address| own.contains(address) || !is_call(&code[address]));
+    }
+
+    // In a loop, the host's code leads to a piece that was moved ahead of the entry. That piece belongs to the next pass.
+    let host_start = copy.host.first().map(|range| range.start);
+    let before_entry = reachable(host_start, |address| {
+        successors.get(&address).filter(|_| address != entry)
     });
-    let mut ends = Ends::default();
+    let after_entry = own.difference(&before_entry).copied();
+    let mut leads_to_copy = reachable(after_entry, |address| predecessors.get(&address));
+    leads_to_copy.extend(own);
+
+    let mut ends = Ends {
+        entry,
+        ..Ends::default()
+    };
     let successors_inside = |address| {
         if leads_to_copy.contains(&address) {
             successors.get(&address)
@@ -64,7 +82,7 @@ pub fn ends(elf: &Elf, copy: &InlinedCopy) -> Option<Ends> {
             None
         }
     };
-    for address in reachable([copy.entry], successors_inside) {
+    for address in reachable([entry], successors_inside) {
         if !leads_to_copy.contains(&address) {
             ends.exits.push(address);
         } else if successors[&address].is_empty() && leaves(&code[&address]) {
@@ -72,6 +90,34 @@ pub fn ends(elf: &Elf, copy: &InlinedCopy) -> Option<Ends> {
         }
     }
     Some(ends)
+}
+
+/// The compiler may put some of a copy's instructions ahead of the entry that it states. This finds the first of them
+/// from which the code runs straight to that entry.
+fn earliest_entry(
+    stated: u64,
+    own: &HashSet<u64>,
+    code: &BTreeMap<u64, Instruction>,
+    predecessors: &HashMap<u64, Vec<u64>>,
+) -> u64 {
+    let mut entry = stated;
+    let mut address = stated;
+    while let Some(&[earlier]) = predecessors.get(&address).map(Vec::as_slice)
+        && code[&earlier].flow_control() == FlowControl::Next
+    {
+        address = earlier;
+        if own.contains(&address) {
+            entry = address;
+        }
+    }
+    entry
+}
+
+fn is_call(instruction: &Instruction) -> bool {
+    matches!(
+        instruction.flow_control(),
+        FlowControl::Call | FlowControl::IndirectCall
+    )
 }
 
 fn leaves(instruction: &Instruction) -> bool {

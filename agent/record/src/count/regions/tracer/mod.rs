@@ -41,6 +41,8 @@ struct Tracer<'a> {
     early: HashSet<Tracee>,
     waiting: Waiting,
     is_leaving: bool,
+    /// True once a thread has been let go that had not ended.
+    has_let_go: bool,
     reports: Vec<Report>,
 }
 
@@ -66,6 +68,7 @@ pub(super) fn run(job: &Job, mut lifeline: impl AsFd + Write, out: impl Write) -
         early,
         waiting: Waiting::default(),
         is_leaving: false,
+        has_let_go: false,
         reports: Vec::new(),
     };
     let attached = tracer.attach();
@@ -103,7 +106,9 @@ pub(super) fn run(job: &Job, mut lifeline: impl AsFd + Write, out: impl Write) -
         }
         written = written.and_then(|()| write_reports(&mut out, tracer.reports.drain(..)));
     }
-    tracer.waiting.abandon(&mut tracer.reports);
+    tracer
+        .waiting
+        .finish(tracer.has_let_go, &mut tracer.reports);
     let end = Report::End {
         found: tracer.finder.found,
         notes: tracer.finder.notes.into_iter().collect(),
@@ -243,6 +248,7 @@ impl Tracer<'_> {
             return tracee.request(libc::PTRACE_CONT, signal);
         }
         tracee.request(libc::PTRACE_DETACH, signal)?;
+        self.has_let_go = true;
         self.remove(tracee);
         Ok(())
     }
@@ -310,15 +316,13 @@ impl Tracer<'_> {
             let goroutine = roles.contains(&Role::InGo).then_some(registers.r14);
             let place = Place::new(address, registers.rsp, goroutine, &space)?;
             for &role in &roles {
-                calls.pass(role, place, &mut space, &mut self.reports)?;
-            }
-            if roles.contains(&Role::LeaveGoroutine) {
-                calls.leave_goroutine(&mut self.waiting);
-            }
-            if roles.contains(&Role::ResumeGoroutine) {
-                let (goroutine, sp) = go::resumed(registers.rsp, &space)?;
-                let place = Place::new(address, sp, Some(goroutine), &space)?;
-                calls.resume_goroutine(place, &mut self.waiting, &mut self.reports);
+                calls.pass(
+                    role,
+                    place,
+                    &mut space,
+                    &mut self.waiting,
+                    &mut self.reports,
+                )?;
             }
             if roles.contains(&Role::ProgramStart) {
                 self.finder.complete_names();

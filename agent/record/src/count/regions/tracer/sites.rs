@@ -12,6 +12,8 @@ use tracewell_host::symbols::{Elf, Mapping, demangle};
 pub enum Role {
     /// This is Go code, so the other roles concern the goroutine that runs it.
     InGo,
+    /// A fiber that has switched to another goes on here.
+    ResumeFiber,
     /// A function that is a region has been called from just before here.
     Return,
     /// `setjmp` returns here, and so may `longjmp`.
@@ -36,6 +38,8 @@ pub enum Role {
         stretch: u64,
     },
     SetJump,
+    /// The thread is about to switch to another fiber, which has a stack of its own.
+    LeaveFiber,
     /// The thread's goroutine is about to block, to be preempted, or to get a larger stack.
     LeaveGoroutine,
     /// The thread is about to run a goroutine.
@@ -46,13 +50,15 @@ pub enum Role {
     ProgramStart,
 }
 
-const HOOKS: [(&str, Role); 6] = [
+const HOOKS: [(&str, Role); 8] = [
     ("_dl_debug_state", Role::Libraries),
     ("__cxa_begin_catch", Role::Catch),
     ("std::panicking::catch_unwind::cleanup", Role::Catch),
     ("std::panicking::try::cleanup", Role::Catch),
     ("__sigsetjmp", Role::SetJump),
     ("_setjmp", Role::SetJump),
+    ("swapcontext", Role::LeaveFiber),
+    ("jump_fcontext", Role::LeaveFiber),
 ];
 
 /// Breakpoints, each with its address as the file states it.
@@ -241,7 +247,7 @@ impl Finder {
                 continue;
             };
             let stretch = copy.entry;
-            sites.push((copy.entry, Role::BeginStretch { region, stretch }));
+            sites.push((ends.entry, Role::BeginStretch { region, stretch }));
             sites.extend(
                 ends.exits
                     .into_iter()

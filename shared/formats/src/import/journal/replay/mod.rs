@@ -21,6 +21,9 @@ use crate::table::{Cell, Unit};
 use crate::time::format_duration;
 use crate::{Position, WarningKind};
 
+const CALLS_OF_32_BITS: &str = "the system calls of a 32-bit program lack their paths, and --syscalls=NAMES misses them; \
+    record it with --backend ptrace --syscalls";
+
 /// Times beyond this are damage. Below it, no sum or difference of two overflows.
 const MAX_NS: i64 = 1 << 61;
 
@@ -264,6 +267,10 @@ impl Replay {
                 trace.task_mut(thread.task).set_command_line(Some(line));
                 thread.is_32_bit = is_32_bit;
                 thread.glimpses.was_stopped = true;
+                // Only the back end with tracepoints has wakeups, and it picks calls by their 64-bit numbers.
+                if is_32_bit && self.setup.has_wakeups && self.setup.has_paths {
+                    trace.warn(WarningKind::NotRecorded, Position::Whole, CALLS_OF_32_BITS);
+                }
             }
             Record::Glimpse { state, times, .. } if !thread.totals.is_final() => {
                 let has_switches = self.setup.has_switches && !thread.is_hidden;
@@ -294,7 +301,9 @@ impl Replay {
             Record::TaskCount {
                 counter, amount, ..
             } => {
-                if let Some(name) = self.setup.counters.get(counter as usize) {
+                // An older thread's count may go back to before the part that is kept.
+                let is_of_this_trace = thread.was_forked || !self.setup.is_windowed;
+                if is_of_this_trace && let Some(name) = self.setup.counters.get(counter as usize) {
                     thread.totals.count(name, counter_unit(name), amount);
                 }
             }
