@@ -120,6 +120,78 @@ fn compacted_steps_are_told_apart_even_if_their_ends_rise() {
     assert_eq!(builds_of(7, &waited), ["a copy"]);
 }
 
+/// The times are those of a CMake project, after a full build and then `cmake`.
+#[test]
+fn a_regeneration_whose_mtime_was_restated_is_not_the_last_build() {
+    let in_order = [
+        (0, 10, Some(0), "a"),
+        (10, 500, Some(10), "b"),
+        (15, 63, Some(1800), "build.ninja"),
+    ];
+    assert_eq!(builds_of(7, &in_order), ["build.ninja", "a b"]);
+    let shuffled = [
+        (10, 500, Some(500), "b"),
+        (16, 49, Some(1900), "build.ninja"),
+        (0, 10, Some(10), "a"),
+    ];
+    assert_eq!(builds_of(5, &shuffled), ["build.ninja", "a b"]);
+
+    let appended = [
+        (0, 500, Some(0), "a"),
+        (0, 400, Some(60_000), "a"),
+        (15, 63, Some(120_015), "build.ninja"),
+    ];
+    assert_eq!(builds_of(7, &appended), ["a", "a", "build.ninja"]);
+}
+
+#[test]
+fn compacted_steps_that_wrote_their_output_early_stay_in_their_build() {
+    let mut lines = [
+        (400, 760, Some(755), "library"),
+        (20, 1530, Some(25), "stamp"),
+        (760, 1800, Some(790), "link"),
+        (0, 400, Some(395), "a"),
+        (0, 300, Some(-60_000), "old"),
+        (1, 200, Some(195), "b"),
+    ];
+    for _ in 0..lines.len() {
+        assert_eq!(
+            builds_of(5, &lines),
+            ["old", "a b library link stamp"],
+            "{lines:?}"
+        );
+        lines.rotate_left(1);
+    }
+}
+
+#[test]
+fn a_compacted_copy_of_a_packaged_file_is_no_build() {
+    let sandbox = Sandbox::new();
+    let log = sandbox.write(
+        ".ninja_log",
+        "# ninja log v5\n117\t228\t1798570394349548773\tc\t1\n\
+         1\t117\t1798570394241548772\tb\t2\n0\t110\t1779294449000000000\ta\t3\n",
+    );
+    assert_eq!(builds(&log), ["a b c"]);
+}
+
+#[test]
+fn builds_are_called_inferred_only_if_mtimes_alone_divide_them() {
+    let sandbox = Sandbox::new();
+    let compacted = [(16, 49, Some(60_016), "a"), (0, 300, Some(0), "b")];
+    let info = agent!["info", write_log(&sandbox, 7, &compacted)].json();
+    assert!(info["warnings"].to_string().contains("inferred"), "{info}");
+    let expected = json!({"start_ns": 16_000_000, "end_ns": 49_000_000, "notes": [
+        "Build 1 (inferred from mtimes): 1 step in 300 ms, from 2023-11-14 22:13:20 UTC.",
+        "Build 2 (shown, inferred from mtimes): 1 step in 33.0 ms, from 2023-11-14 22:14:20 UTC.",
+    ]});
+    assert_has(&info, &expected, "compacted");
+
+    let appended = [(0, 300, Some(0), "a"), (0, 200, Some(60_000), "a")];
+    let info = agent!["info", write_log(&sandbox, 7, &appended)].json();
+    assert!(!info.to_string().contains("inferred"), "{info}");
+}
+
 #[test]
 fn a_build_goes_on_after_the_machine_has_slept() {
     let lines = [
@@ -146,8 +218,8 @@ fn mtimes_are_read_in_each_unit_that_ninja_has_used() {
         );
         let sandbox = Sandbox::new();
         let notes = json!({"notes": [
-            "Build 1: 2 steps in 2.00 s, from 2023-11-14 22:13:20 UTC.",
-            "Build 2 (shown): 1 step in 5.00 s, from 2023-11-14 22:14:20 UTC.",
+            "Build 1 (inferred from mtimes): 2 steps in 2.00 s, from 2023-11-14 22:13:20 UTC.",
+            "Build 2 (shown, inferred from mtimes): 1 step in 5.00 s, from 2023-11-14 22:14:20 UTC.",
         ]});
         assert_has(
             &agent!["info", sandbox.write("log", &text)].json(),
@@ -211,9 +283,10 @@ fn published_logs_give_the_builds_that_their_mtimes_show() {
     };
     assert_eq!(steps("faults/ninja-lines-out-of-order.ninja_log"), [6]);
     assert_eq!(steps("faults/ninja-two-builds.ninja_log"), [2, 1]);
-    // Its lines have seven values of mtime minus end, each to within 0.2 s, and at least 20 s apart.
+    // Its lines have seven values of mtime minus end, each to within 0.2 s, and at least 20 s apart. The step
+    // for `build.ninja` is in the compacted part, so its date is unknown and it comes first.
     assert_eq!(
         steps("published/several-builds.ninja_log"),
-        [2, 6, 4, 1, 6, 1, 9]
+        [1, 2, 6, 4, 6, 1, 9]
     );
 }

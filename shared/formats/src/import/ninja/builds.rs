@@ -23,7 +23,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::log::{Log, Step};
+use super::log::{Log, SECOND_NS, Step};
 use super::origins::{self, Origin, TICK_NS};
 use crate::sorting::Sorting;
 
@@ -34,11 +34,23 @@ pub struct Build {
     pub origin: Option<Origin>,
     /// Indices into the log's steps.
     pub steps: Vec<usize>,
+    /// True if only mtimes set it apart from other builds, and neither the order of the lines nor a repeated output.
+    pub is_inferred: bool,
+}
+
+impl Build {
+    fn new(origin: Option<Origin>, steps: Vec<usize>) -> Self {
+        Self {
+            origin,
+            steps,
+            is_inferred: false,
+        }
+    }
 }
 
 /// The earliest build comes first.
 pub fn divide(log: &Log) -> Vec<Build> {
-    let divider = Divider {
+    let mut divider = Divider {
         log,
         steps: &log.steps,
         origins: origins::of_steps(log),
@@ -46,7 +58,12 @@ pub fn divide(log: &Log) -> Vec<Build> {
     // Compacting leaves each output once, so the steps from the first repeat on were appended.
     let unique = log.steps.iter().take_while(|step| step.repeats.is_none());
     let first_repeat = unique.count();
-    let shuffled = divider.count_shuffled(first_repeat);
+    let mut shuffled = divider.count_shuffled(first_repeat);
+    if shuffled > 0 && !log.has_whole_seconds {
+        let origins = &mut divider.origins[..first_repeat];
+        origins::correct_early_writers(&log.steps[..first_repeat], origins);
+        shuffled = shuffled.max(divider.count_shuffled(first_repeat));
+    }
     let mut builds = divider.by_origin(shuffled);
     for run in divider.rising_runs(shuffled) {
         for part in divider.split(run) {
@@ -54,7 +71,67 @@ pub fn divide(log: &Log) -> Vec<Build> {
         }
     }
 
-    // A build that is known to be appended, or has no date, stays after those that are before it in the log.
+    let regenerations = take_regenerations(log, &mut builds);
+    let mut builds = in_order_of_dates(builds, first_repeat);
+    let is_compacted = shuffled > 0 || !builds.is_sorted_by_key(|build| build.steps[0]);
+    if is_compacted {
+        merge_builds_of_copies(log, &mut builds, first_repeat);
+    }
+    for build in &mut builds {
+        let first = build.steps[0];
+        let repeats_nothing = build
+            .steps
+            .iter()
+            .all(|&index| log.steps[index].repeats.is_none());
+        let goes_on_rising = first > 0 && !divider.goes_back(first);
+        build.is_inferred =
+            is_compacted && first < first_repeat || goes_on_rising && repeats_nothing;
+    }
+    regenerations.into_iter().chain(builds).collect()
+}
+
+/// Takes out the steps that [may be restated](Step::may_be_restated). Ninja regenerates its manifest in a pass of its
+/// own, so each is a build, of which the date is unknown.
+fn take_regenerations(log: &Log, builds: &mut Vec<Build>) -> Vec<Build> {
+    let mut regenerations = Vec::new();
+    for build in builds.iter_mut() {
+        let taken = build
+            .steps
+            .extract_if(.., |index| log.steps[*index].may_be_restated);
+        regenerations.extend(taken.map(|index| Build::new(None, vec![index])));
+    }
+    builds.retain(|build| !build.steps.is_empty());
+    regenerations
+}
+
+/// Where the clock gives fractions, an mtime of a whole second was copied from a package or an archive. So it dates no
+/// build, and in a compacted log its step goes with the largest one.
+fn merge_builds_of_copies(log: &Log, builds: &mut Vec<Build>, first_repeat: usize) {
+    let is_of_copies = |build: &Build| {
+        let mut mtimes_ns = build
+            .steps
+            .iter()
+            .filter_map(|&index| log.steps[index].mtime_ns);
+        build.origin.is_some()
+            && build.steps[0] < first_repeat
+            && mtimes_ns.all(|mtime_ns| mtime_ns % SECOND_NS == 0)
+    };
+    let is_dated_by_clock = |build: &Build| {
+        build.origin.is_some() && build.steps[0] < first_repeat && !is_of_copies(build)
+    };
+    if !builds.iter().any(is_dated_by_clock) {
+        return;
+    }
+    let copies = builds.extract_if(.., |build| is_of_copies(build));
+    let copies: Vec<_> = copies.flat_map(|build| build.steps).collect();
+    let candidates = builds.iter_mut().filter(|build| is_dated_by_clock(build));
+    if let Some(largest) = candidates.max_by_key(|build| build.steps.len()) {
+        largest.steps.extend(copies);
+    }
+}
+
+/// A build that is known to be appended, or has no date, stays after those that are before it in the log.
+fn in_order_of_dates(builds: Vec<Build>, first_repeat: usize) -> Vec<Build> {
     let mut latest = None;
     let mut dated = Vec::new();
     for build in builds {
@@ -160,7 +237,7 @@ impl Divider<'_> {
         }
         let builds = steps_of
             .into_iter()
-            .map(|(origin, steps)| Build { origin, steps });
+            .map(|(origin, steps)| Build::new(origin, steps));
         let mut builds: Vec<_> = builds.collect();
         // The build that comes last in the log may go on after these steps.
         builds.order_by_key(|build| build.steps.iter().copied().max());
@@ -248,10 +325,7 @@ impl Divider<'_> {
             Some(last) if may_join && last.origin == origin && repeats < Some(last.steps[0]) => {
                 last.steps.extend(part);
             }
-            _ => builds.push(Build {
-                origin,
-                steps: part.collect(),
-            }),
+            _ => builds.push(Build::new(origin, part.collect())),
         }
     }
 }

@@ -29,11 +29,14 @@ pub struct Log {
 pub struct Step {
     pub start_ns: i64,
     pub end_ns: i64,
-    /// Nanoseconds since 1970. `None` if the step made no file, or left it as an earlier step had.
+    /// Nanoseconds since 1970. `None` if the step made no file, left it as an earlier step had, or `may_be_restated`.
     pub mtime_ns: Option<i64>,
     pub outputs: Vec<StringId>,
     /// The index of the last step before this one that made one of its outputs. It must be of an earlier build.
     pub repeats: Option<usize>,
+    /// True if the step regenerated `build.ninja`, and its line may have been rewritten since. Whenever CMake, Meson or
+    /// GN is run by hand, it calls `ninja -t restat`, which gives that line a new mtime and leaves its old times.
+    pub may_be_restated: bool,
 }
 
 impl Step {
@@ -109,6 +112,7 @@ impl Steps {
                     mtime_ns: None,
                     outputs: Vec::new(),
                     repeats: None,
+                    may_be_restated: false,
                 });
                 self.all.len() - 1
             }
@@ -122,7 +126,19 @@ impl Steps {
         if earlier.is_none_or(|(_, mtime_ns)| mtime_ns != entry.mtime_ns) {
             step.mtime_ns = step.mtime_ns.max(entry.mtime_ns);
         }
+        // `restat` compacts the log, so a line after a repeat is as Ninja appended it.
+        step.may_be_restated |= !self.has_repeats && is_manifest(entry.output);
+        if step.may_be_restated {
+            step.mtime_ns = None;
+        }
     }
+}
+
+/// True for `build.ninja`, for CMake's `build-Release.ninja`, and for GN's `build.ninja.stamp`.
+fn is_manifest(output: &str) -> bool {
+    let name = output.strip_suffix(".stamp").unwrap_or(output);
+    name.strip_suffix(".ninja")
+        .is_some_and(|stem| stem == "build" || stem.starts_with("build-") && !stem.contains('/'))
 }
 
 fn parse_line(line: &str) -> Option<Entry<'_>> {

@@ -78,17 +78,23 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
             .enumerate()
             .skip(count.saturating_sub(MAX_BUILDS_LISTED))
         {
-            let shown = if chosen.contains(&index) {
-                " (shown)"
-            } else {
-                ""
+            let remarks = match (chosen.contains(&index), build.is_inferred) {
+                (true, true) => " (shown, inferred from mtimes)",
+                (true, false) => " (shown)",
+                (false, true) => " (inferred from mtimes)",
+                (false, false) => "",
             };
-            let note = format!("Build {}{shown}: {}.", index + 1, describe(build, &log));
+            let note = format!("Build {}{remarks}: {}.", index + 1, describe(build, &log));
             trace.source().notes.push(note);
         }
         if files.options.build.is_none() {
+            let doubt = if builds.iter().any(|build| build.is_inferred) {
+                "the division into builds is inferred from mtimes, and may be wrong; "
+            } else {
+                ""
+            };
             let message = format!(
-                "only the last of {count} builds is shown, with {} of {} steps; \
+                "only the last of {count} builds is shown, with {} of {} steps; {doubt}\
                  `agent info` lists them, and --build N or --build all chooses",
                 builds[count - 1].steps.len(),
                 log.steps.len()
@@ -105,7 +111,7 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
             "ninja".to_owned()
         };
         report(&builds[index], &log, name, offset_ns, trace);
-        offset_ns = offset_ns.saturating_add(length_ns(&builds[index], &log));
+        offset_ns = offset_ns.saturating_add(end_ns(&builds[index], &log));
     }
     Ok(())
 }
@@ -114,19 +120,21 @@ fn steps_of<'a>(build: &Build, log: &'a Log) -> impl Iterator<Item = &'a Step> {
     build.steps.iter().map(|&index| &log.steps[index])
 }
 
-fn length_ns(build: &Build, log: &Log) -> i64 {
+fn end_ns(build: &Build, log: &Log) -> i64 {
     let ends_ns = steps_of(build, log).map(|step| step.end_ns);
     ends_ns.max().unwrap_or(0)
 }
 
-/// Such as `12 steps in 3.5 s, from 2024-05-01 09:30:00 UTC`.
+/// Such as `12 steps in 3.5 s, from 2024-05-01 09:30:00 UTC`. The length is from the first step's start, as the trace's is.
 fn describe(build: &Build, log: &Log) -> String {
     let count = build.steps.len();
     let noun = if count == 1 { "step" } else { "steps" };
-    let mut text = format!(
-        "{count} {noun} in {}",
-        format_duration(length_ns(build, log))
-    );
+    let starts_ns = steps_of(build, log).map(|step| step.start_ns);
+    let length_ns = end_ns(build, log) - starts_ns.min().unwrap_or(0);
+    let mut text = format!("{count} {noun} in {}", format_duration(length_ns));
+    if steps_of(build, log).all(|step| step.may_be_restated) {
+        text += ", which regenerated the build files at an unknown date";
+    }
     if let Some(origin) = build.origin
         && let Ok(date) = jiff::Timestamp::from_second(origin.date_ns / SECOND_NS)
     {

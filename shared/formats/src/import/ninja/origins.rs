@@ -6,6 +6,8 @@
 //! The guesses of one build scatter, since clocks drift and tools write their outputs early. But Ninja runs one build
 //! at a time, so the origin of the next lies at least a whole build's length later.
 
+use std::collections::BTreeMap;
+
 use super::log::{Log, SECOND_NS, Step};
 use crate::sorting::Sorting;
 
@@ -48,6 +50,38 @@ pub fn of_steps(log: &Log) -> Vec<Option<Origin>> {
         rest = later;
     }
     origins
+}
+
+/// Corrects the origins of steps that went on long after they wrote their output, as a link does that has a slow
+/// command after it. Such a step seems to be of an earlier build, which was still running when a later one began. Since
+/// builds never overlap, it is of the last build that began in time to run it.
+///
+/// For example, a step from 1 s to 9 s with an mtime of 12:00:02 suggests the origin 11:59:53. If other steps agree on
+/// 12:00:00, then their build wrote that file.
+pub fn correct_early_writers(steps: &[Step], origins: &mut [Option<Origin>]) {
+    let mut sizes = BTreeMap::<Origin, usize>::new();
+    for &origin in origins.iter().flatten() {
+        *sizes.entry(origin).or_default() += 1;
+    }
+    let from_end_ns = |step: &Step| Some(step.mtime_ns? - step.end_ns);
+    let mut if_at_end: Vec<_> = steps.iter().filter_map(from_end_ns).collect();
+    if_at_end.order();
+
+    for (step, origin) in steps.iter().zip(origins) {
+        let Some(mtime_ns) = step.mtime_ns else {
+            continue;
+        };
+        let latest_possible = Origin {
+            date_ns: mtime_ns - step.start_ns,
+        };
+        // The other origin may be the wrong one, so it needs at least as many steps as agree with this step.
+        if let Some((&other, &size)) = sizes.range(..=latest_possible).next_back()
+            && Some(other) > *origin
+            && size >= count_near(&if_at_end, mtime_ns - step.end_ns)
+        {
+            *origin = Some(other);
+        }
+    }
 }
 
 /// The earliest comes first.
