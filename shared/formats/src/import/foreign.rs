@@ -29,6 +29,8 @@ const fn foreign(sign: Sign, name: &'static str, remedy: &'static str) -> Foreig
 
 const THROUGH_SPEEDSCOPE: &str = "open it with `speedscope FILE`, and export it from there";
 const THROUGH_FIREFOX: &str = "load it in the Firefox Profiler, and download it from there";
+const FROM_PERF_DATA: &str =
+    "open the perf.data that it was made from, or the output of `perf script`";
 const DISTRIBUTED: &str =
     "Tracewell does not read distributed traces, so open it in Jaeger or Zipkin";
 
@@ -80,6 +82,21 @@ const FOREIGN: &[Foreign] = &[
         Sign::Magic(&[b"gmon"]),
         "gprof's data, which has no stacks",
         "print it with `gprof PROGRAM FILE`, or record the program with `agent record`",
+    ),
+    foreign(
+        Sign::Test(is_gprof_report),
+        "a report by gprof, which has no stacks",
+        "record the program with `agent record`",
+    ),
+    foreign(
+        Sign::Test(is_perf_report),
+        "the text of `perf report`",
+        FROM_PERF_DATA,
+    ),
+    foreign(
+        Sign::Keys(&["linux-perf-json-version"]),
+        "the JSON of `perf data convert`",
+        FROM_PERF_DATA,
     ),
     foreign(
         // Its header is the words 0, 3 and 0, of 64 bits each.
@@ -175,6 +192,12 @@ const FOREIGN: &[Foreign] = &[
         "convert it with `go tool trace -pprof=sched FILE > sched.pprof`",
     ),
     foreign(
+        Sign::Test(is_go_text_profile),
+        "a Go profile as text (debug=1)",
+        "take it again with debug=0, or convert it with `go tool pprof -proto PROGRAM FILE > \
+         profile.pb.gz`",
+    ),
+    foreign(
         Sign::Magic(&[b"Nettrace"]),
         "a .NET trace",
         "convert it with `dotnet-trace convert --format Speedscope FILE`",
@@ -183,6 +206,17 @@ const FOREIGN: &[Foreign] = &[
         Sign::Test(is_pstats),
         "Python's cProfile data (pstats)",
         "convert it with `python -m flameprof --format log FILE > stacks.folded`",
+    ),
+    foreign(
+        Sign::Keys(&["sample_count", "root_frame"]),
+        "pyinstrument's own JSON",
+        "record again with `pyinstrument -r speedscope -o profile.json`",
+    ),
+    foreign(
+        // Older releases write the long list `frame_records` first.
+        Sign::JsonTest(|json| json.has_any(1, &["frame_records", "start_call_stack"])),
+        "a pyinstrument session",
+        "convert it with `pyinstrument --load FILE -r speedscope -o profile.json`",
     ),
     foreign(
         Sign::Magic(&[b"HCAT", b"TACH"]),
@@ -290,6 +324,37 @@ fn is_bzip2(head: &Head) -> bool {
 /// LZ4 keeps the first bytes of its content as they are, after a short header.
 fn is_memray(head: &Head) -> bool {
     has_early(head, 32, b"memray\0")
+}
+
+/// It begins with the flat profile, or with the call graph if only that was asked for.
+fn is_gprof_report(head: &Head) -> bool {
+    let mut lines = head.lines().map(str::trim).filter(|line| !line.is_empty());
+    match lines.next() {
+        Some("Flat profile:") => true,
+        Some(title) if title.starts_with("Call graph") => lines
+            .next()
+            .is_some_and(|line| line.starts_with("granularity:")),
+        _ => false,
+    }
+}
+
+/// The comments at its top count the samples. Those of `perf script --header` do not.
+fn is_perf_report(head: &Head) -> bool {
+    head.lines()
+        .take_while(|line| line.starts_with('#') || line.trim().is_empty())
+        .any(|line| line.starts_with("# Samples: ") && line.contains(" of event"))
+}
+
+/// It begins with `goroutine profile: total 4`, `heap profile: 1: 16 [2: 32] @ heap/1048576`, or for
+/// the block and mutex profiles, `--- contention:` or `--- mutex:`.
+fn is_go_text_profile(head: &Head) -> bool {
+    let first = head.lines().next().unwrap_or_default().trim_end();
+    let is_of_counts = first
+        .split_once(" profile: total ")
+        .is_some_and(|(name, total)| !name.contains([' ', ';']) && total.parse::<u64>().is_ok());
+    is_of_counts
+        || first.starts_with("heap profile: ") && first.contains("] @ heap/")
+        || matches!(first, "--- contention:" | "--- mutex:")
 }
 
 /// The first line has two versions, as in `v 10400 3`.
