@@ -153,7 +153,8 @@ impl Layout {
 
 fn add_stack(names: &str, trace: &mut Builder) -> StackId {
     let mut stack = StackId::EMPTY;
-    for name in names.split(';') {
+    // heaptrack ends each name with a semicolon, the last one too.
+    for name in names.split(';').filter(|name| !name.trim().is_empty()) {
         let function = trace.string(name);
         stack = trace.frame(stack, function, StringId::EMPTY);
     }
@@ -220,6 +221,18 @@ mod tests {
             ints(&before, ("name", "main"), ["total_samples"]),
             [Some(30 + 7)]
         );
+    }
+
+    #[test]
+    fn a_frame_without_a_name_is_dropped() {
+        let trace =
+            import_bytes("main (t.c);grow (t.c); 3\nmain (t.c); 1\n;main (t.c);;grow (t.c) 2\n");
+
+        let stacks = table(&trace, "stacks");
+        assert_eq!(stacks.rows.len(), 2);
+        let samples = |name| ints(&stacks, ("name", name), ["self_samples", "total_samples"]);
+        assert_eq!(samples("grow (t.c)"), [Some(3 + 2); 2]);
+        assert_eq!(samples("main (t.c)"), [Some(1), Some(3 + 1 + 2)]);
     }
 
     #[test]
