@@ -34,6 +34,9 @@ pub struct TableRow {
     pub cells: Vec<Cell>,
     #[serde(default)]
     pub link: Link,
+    /// True if the row only sums up what other rows hold. It counts in no total, and comes last in any order.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_summary: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -101,7 +104,7 @@ impl Table {
         debug_assert_eq!(cells.len(), self.columns.len());
         let row = self.rows.push_mut(TableRow {
             cells,
-            link: Link::default(),
+            ..TableRow::default()
         });
         &mut row.link
     }
@@ -125,7 +128,7 @@ impl Table {
             for (&index, cell) in indexes.iter().zip(row.cells) {
                 cells[index] = cell;
             }
-            *self.push(cells) = row.link;
+            self.rows.push(TableRow { cells, ..row });
         }
     }
 
@@ -156,15 +159,16 @@ impl Table {
         }
     }
 
-    /// A stable sort, with empty cells last in both directions.
+    /// A stable sort, in which empty cells come last in both directions, and summaries after all other rows.
     pub fn sort_by(&mut self, column: &str, is_descending: bool) {
         let Some(index) = self.column_index(column) else {
             return;
         };
         self.rows.order_by(|left, right| {
+            let by_kind = left.is_summary.cmp(&right.is_summary);
             let left = left.cells.get(index).unwrap_or(&Cell::Empty);
             let right = right.cells.get(index).unwrap_or(&Cell::Empty);
-            left.compare_in_column(right, is_descending)
+            by_kind.then(left.compare_in_column(right, is_descending))
         });
     }
 

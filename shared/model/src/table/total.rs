@@ -39,11 +39,12 @@ impl Total {
 }
 
 impl Table {
-    /// The total of the column at this index, over some of the table's rows.
+    /// The total of the column at this index, over some of the table's rows. Summaries are left out.
     pub fn total<'a, Rows>(&self, column: usize, rows: Rows) -> Cell
     where
         Rows: Iterator<Item = &'a TableRow> + Clone,
     {
+        let rows = rows.filter(|row| !row.is_summary);
         let mut cells = rows.clone().map(|row| &row.cells[column]);
         let known = cells.clone().filter(|cell| !cell.is_empty());
         let picked = match &self.columns[column].total {

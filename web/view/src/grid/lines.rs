@@ -70,12 +70,10 @@ impl Arranged {
             histogram
         });
         rows.order_by(|&one, &other| {
-            order(
-                table,
-                view,
-                &table.rows[one].cells,
-                &table.rows[other].cells,
-            )
+            let one = &table.rows[one];
+            let other = &table.rows[other];
+            let by_kind = one.is_summary.cmp(&other.is_summary);
+            by_kind.then_with(|| order(table, view, &one.cells, &other.cells))
         });
 
         let lines = match &view.shape {
@@ -154,6 +152,7 @@ fn groups(table: &Table, rows: &[usize], column: usize, view: &View) -> Vec<Plac
         ))
     });
     groups.order_by(|one, other| order(table, view, &one.0, &other.0));
+    groups.order_by_key(|(_, members)| members.iter().all(|&row| table.rows[row].is_summary));
 
     let mut lines = Vec::new();
     for (totals, members) in groups {

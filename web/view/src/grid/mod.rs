@@ -12,7 +12,7 @@ use lines::{Arranged, Content};
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Catalog, LaneId, RowId, State};
-use crate::table::{Cell, Link, Role, Table, TableRow, format_count};
+use crate::table::{Cell, Role, Table, TableRow, format_count};
 use crate::timeline::{Clock, Histogram, Target, TasksByTid};
 
 /// What the user has chosen. Columns go by their names, so that it outlasts a change of range or of options.
@@ -189,7 +189,7 @@ impl Grid {
             .filter_map(|placed| match placed.content {
                 Content::Group(cells, _) => Some(TableRow {
                     cells,
-                    link: Link::default(),
+                    ..TableRow::default()
                 }),
                 Content::Row(_) => None,
             });

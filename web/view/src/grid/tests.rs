@@ -128,3 +128,27 @@ fn a_tree_keeps_descent_through_a_filter_and_folds() {
         ["make 1", "-cc 2"]
     );
 }
+
+#[test]
+fn a_tracers_summary_is_last_in_any_order_and_in_no_total() {
+    let trace = tracewell_testing::import_bytes(
+        r#"[{"ph":"X","cat":"Trace","name":"PyTorch Profiler (0)","pid":2,"tid":2,"ts":0,"dur":1000},
+            {"ph":"X","name":"long","pid":1,"tid":1,"ts":0,"dur":100},
+            {"ph":"X","name":"short","pid":1,"tid":1,"ts":100,"dur":40}]"#,
+    );
+    let mut grid = Grid::new(tracewell_testing::table(&trace, "slices"), trace.catalog());
+
+    for shape in [Shape::Flat, Shape::GroupedBy("name".to_owned())] {
+        for (column, descends) in [("total_ns", true), ("max_ns", true), ("name", false)] {
+            let view = View {
+                sort: Some((column.to_owned(), descends)),
+                shape: shape.clone(),
+                ..View::default()
+            };
+            let page = grid.page(&view, Clock::Since(0), 0, 10);
+            assert!(text(&page.lines[2]).starts_with("PyTorch"), "{view:?}");
+            let totals = text(&page.totals.unwrap());
+            assert_eq!(totals, "Total|2||140 µs|40.0 µs|||100 µs|");
+        }
+    }
+}

@@ -12,7 +12,7 @@ use super::spread::{Durations, Passes, Spread};
 use super::{Analysis, Query, Stored};
 use crate::model::{Flags, LaneId, Reads, StringId, TrackKind};
 use crate::sorting::Sorting;
-use crate::table::{Column, Role, Table, Total, Unit};
+use crate::table::{Column, Link, Role, Table, TableRow, Total, Unit};
 use crate::{Result, cells};
 
 const KINDS: [TrackKind; 2] = [TrackKind::Slices, TrackKind::AsyncSlices];
@@ -152,7 +152,7 @@ async fn answer(query: Query) -> Result<Table> {
     let slices = by_name(&query).await?;
     if let Some(first) = slices.iter().find(|slice| slice.is_summary) {
         table.notes.push(format!(
-            "The tracer's own summaries come last, from {:?} on. They stand for no further work.",
+            "The tracer's own summaries, such as {:?}, come last. They stand for no further work.",
             first.name
         ));
     }
@@ -166,7 +166,14 @@ async fn answer(query: Query) -> Result<Table> {
         cells.extend(slice.durations.range_cells());
         cells.push(slice.unfinished.into());
         cells.push(slice.covered_ns.into());
-        table.push(cells).row = slice.durations.longest_row;
+        table.rows.push(TableRow {
+            cells,
+            link: Link {
+                row: slice.durations.longest_row,
+                ..Link::default()
+            },
+            is_summary: slice.is_summary,
+        });
     }
     Ok(table)
 }

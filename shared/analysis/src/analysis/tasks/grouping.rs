@@ -153,7 +153,11 @@ fn combine(table: &Table, rows: &[&TableRow], name: Option<&str>) -> TableRow {
         [only] => only.link,
         _ => Link::default(),
     };
-    TableRow { cells, link }
+    TableRow {
+        cells,
+        link,
+        is_summary: false,
+    }
 }
 
 fn common_value(rows: &[&TableRow], column: usize) -> Cell {

@@ -168,6 +168,7 @@ impl Tasks {
                 task: Some(id),
                 ..Link::default()
             },
+            is_summary: false,
         };
         Table {
             columns: self.columns.clone(),
