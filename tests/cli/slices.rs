@@ -132,6 +132,28 @@ fn self_time_and_time_covered_agree_with_a_count_of_each_microsecond() {
 }
 
 #[test]
+fn any_number_of_slices_side_by_side_count_each_moment_once() {
+    // Each is innermost for 1 µs, until the next begins. The last is innermost for all of its 1,000 µs.
+    let mut events: Vec<_> = (0..500)
+        .map(|us| slice(1, "early", us, us + 1000))
+        .collect();
+    events.push(slice(1, "last", 500, 1500));
+    let sandbox = Sandbox::new();
+    let trace = write(&sandbox, "trace.json", &events);
+
+    for (begin_us, end_us, self_us) in [
+        (0, 1500, [500, 1000]),
+        (100, 700, [400, 200]),
+        (600, 1200, [0, 600]),
+    ] {
+        let slices = in_range("slices", &trace, begin_us, end_us);
+        assert_eq!(micros(&slices, "self_ns", ["early", "last"]), self_us);
+        let tasks = in_range("tasks", &trace, begin_us, end_us);
+        assert_eq!(tasks[0]["slice_ns"], (end_us - begin_us) * US);
+    }
+}
+
+#[test]
 fn a_slice_whose_end_was_lost_takes_no_time_from_its_parent() {
     let sandbox = Sandbox::new();
     let events = [

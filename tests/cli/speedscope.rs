@@ -82,6 +82,44 @@ fn events_give_stacks_in_any_unit_and_slices_in_time() {
 }
 
 #[test]
+fn a_range_counts_the_part_of_each_weight_that_lies_in_it() {
+    // In both, `a` runs for 20 ms, and calls `b` from 4 to 14.
+    let events = [("O", 0, 0), ("O", 1, 4), ("C", 1, 14), ("C", 0, 20)];
+    let samples = json!({
+        "type": "sampled", "unit": "milliseconds", "samples": [[0], [0, 1], [0]], "weights": [4, 10, 6],
+    });
+    for profile in [evented("milliseconds", &events), samples] {
+        let sandbox = Sandbox::new();
+        let source = write(&sandbox, json!([profile]));
+        let mut inputs = vec![source.clone()];
+        for name in ["copy.twl", "copy.json", "copy.pftrace"] {
+            agent!["convert", source, "-o", sandbox.path(name)].text();
+            inputs.push(sandbox.path(name));
+        }
+        for (begin, end, self_and_total) in [
+            ("+3ms", "+6ms", [1e6, 3e6]),
+            ("+6ms", "+9ms", [0.0, 3e6]),
+            ("+12ms", "+17ms", [3e6, 5e6]),
+        ] {
+            for input in &inputs {
+                let stacks = agent!["stacks", input, "--begin", begin, "--end", end].json();
+                let found = weights(&stacks, json!({"name": "a"}));
+                assert_eq!(found, self_and_total, "{input:?} from {begin}");
+            }
+            let part = sandbox.path(&format!("part{begin}.twl"));
+            agent![
+                "convert", source, "--begin", begin, "--end", end, "-o", part
+            ]
+            .text();
+            let stacks = agent!["stacks", part].json();
+            assert_eq!(weights(&stacks, json!({"name": "a"})), self_and_total);
+        }
+        let before_b = agent!["stacks", source, "--end", "+4ms"].json();
+        assert_eq!(before_b.as_array().unwrap().len(), 1, "{before_b}");
+    }
+}
+
+#[test]
 fn unbalanced_events_are_read_with_a_warning() {
     let cases: [(&[_], _, _); 4] = [
         (&[("O", 0, 0)], 20.0, "never closed"),

@@ -226,6 +226,26 @@ impl Builder {
         self.push(track, row, Args::NONE);
     }
 
+    /// Reports a stack that lasted from `start_ns` for `dur_ns`, which is also its weight. A time range counts only the
+    /// part that lies inside it. `samples` is as for [`weighted_sample`](Self::weighted_sample).
+    pub fn lasting_sample(
+        &mut self,
+        track: TrackId,
+        start_ns: i64,
+        dur_ns: i64,
+        stack: StackId,
+        samples: u32,
+    ) {
+        if dur_ns < 0 {
+            let message = "skipped a sample whose weight is negative";
+            self.warn(WarningKind::Damaged, Position::Whole, message);
+            return;
+        }
+        self.track_mut(track).is_weighted = true;
+        let row = SampleRow::pack_lasting(start_ns, dur_ns, stack, samples);
+        self.push(track, row, Args::NONE);
+    }
+
     #[doc(hidden)]
     pub fn off_cpu_sample(&mut self, task: TaskId, start_ns: i64, dur_ns: i64, stack: StackId) {
         let track = self.task_track(task, TrackKind::OffCpuSamples);

@@ -13,21 +13,15 @@
 
 use crate::time::Span;
 
-/// The lane that a slice is on.
-#[derive(Clone, Copy)]
-pub(super) struct Place {
-    pub pile: usize,
-    pub depth: usize,
-}
-
+/// `Place` is whatever the caller needs to find a slice again.
 #[derive(Default)]
-pub(super) struct Innermost {
+pub(crate) struct Innermost<Place> {
     /// The slices that will be innermost if no other begins, each with its end. The last is innermost now, the one
     /// before it takes over when it ends, and so on.
     heirs: Vec<(i64, Place)>,
 }
 
-impl Innermost {
+impl<Place: Copy> Innermost<Place> {
     /// Slices must come in the order of their starts. `lose` is told how much self time each open slice loses to this one.
     #[inline]
     pub fn begin(&mut self, span: Span, place: Place, mut lose: impl FnMut(Place, i64)) {

@@ -23,13 +23,20 @@ use std::collections::BinaryHeap;
 
 use rustc_hash::FxHashMap;
 
-use super::innermost::{Innermost, Place};
+use super::innermost::Innermost;
 use crate::Result;
 use crate::model::{Args, Lane, Row, SliceRow, TrackKind, shares_time};
 use crate::store::{BlockWriter, LaneWriter, Tally};
 
 /// How many of the newest piles of a family are searched for a parent.
 const PILES_SEARCHED: usize = 32;
+
+/// The lane that a slice is on.
+#[derive(Clone, Copy, Default)]
+struct Place {
+    pile: usize,
+    depth: usize,
+}
 
 #[derive(Default)]
 struct Pile {
@@ -85,7 +92,7 @@ pub(super) struct Layout {
     busy_until: BinaryHeap<Reverse<(i64, usize)>>,
     /// The busy piles of each family of slices, oldest first.
     busy_by_family: FxHashMap<u32, Vec<usize>>,
-    innermost: Innermost,
+    innermost: Innermost<Place>,
 }
 
 impl Layout {

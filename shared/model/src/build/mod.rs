@@ -86,7 +86,7 @@ mod finish;
 mod gaps;
 #[doc(hidden)]
 pub mod heap;
-mod innermost;
+pub(crate) mod innermost;
 mod layout;
 mod logs;
 mod pairing;

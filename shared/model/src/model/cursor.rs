@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
-use super::{Args, Flags, LaneId, Row, RowId, SliceRow, Trace, overlaps};
+use super::{Args, Flags, LaneId, Row, RowId, SampleRow, SliceRow, Trace, TrackKind, overlaps};
 use crate::Result;
 use crate::store::{self, Node, PackedArgs};
 use crate::time::Span;
@@ -53,7 +53,7 @@ impl Cursor {
         self
     }
 
-    /// Shortens the rows that cross an edge of the span, with their self time.
+    /// Shortens the rows that cross an edge of the span, with their self time or their weight.
     pub fn clipped(mut self) -> Self {
         self.clips = true;
         self
@@ -139,14 +139,13 @@ impl Cursor {
         row.flags = row.flags.without(before | after) | Flags::CLIPPED;
         row.start_ns = inside.start_ns;
         row.dur_ns = inside.duration_ns();
-        if row.as_slice().children_ns() != 0
-            && self
-                .trace
-                .lane(self.lane)
-                .is_some_and(|(track, _)| track.kind.holds_slices())
-        {
+        let kind = self.trace.lane(self.lane).map(|(track, _)| track.kind);
+        if kind == Some(TrackKind::Samples) {
+            SampleRow::weigh_by_duration(&mut row);
+        }
+        if kind.is_some_and(TrackKind::holds_slices) && row.as_slice().children_ns() != 0 {
             let whole = &self.rows[index];
-            let children_ns = overlaps::time_in_children(&self.trace, self.lane, whole, inside)?;
+            let children_ns = overlaps::time_in_children(&self.trace, self.lane, whole, self.span)?;
             SliceRow::set_children_ns(&mut row, children_ns);
         }
         self.rows[index] = row;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use super::overlaps::LastSweep;
 use super::{
     ArgsWriter, Catalog, Cursor, Frame, Lane, LaneId, Row, RowId, StackId, StringId, Track,
 };
@@ -21,6 +22,7 @@ pub struct Trace {
     /// For each source that has them.
     #[doc(hidden)]
     pub originals: Arc<[Originals]>,
+    pub(super) last_sweep: Arc<LastSweep>,
 }
 
 impl Trace {
@@ -30,6 +32,7 @@ impl Trace {
             catalog: Arc::new(catalog),
             blocks: Arc::new(blocks),
             originals: Arc::default(),
+            last_sweep: Arc::default(),
         }
     }
 
@@ -39,6 +42,7 @@ impl Trace {
 
     #[doc(hidden)]
     pub fn catalog_mut(&mut self) -> &mut Catalog {
+        self.last_sweep = Arc::default();
         Arc::make_mut(&mut self.catalog)
     }
 

@@ -302,6 +302,19 @@ impl SampleRow<'_> {
         }
     }
 
+    /// A stack that was the thread's for a whole stretch of time. Its weight is its duration.
+    pub(crate) fn pack_lasting(start_ns: i64, dur_ns: i64, stack: StackId, samples: u32) -> Row {
+        Row {
+            dur_ns,
+            ..Self::pack_weighted(start_ns, stack, samples, Number::Int(dur_ns))
+        }
+    }
+
+    /// Gives a sample that lasts, and has been shortened, the weight of what is left of it.
+    pub(crate) fn weigh_by_duration(row: &mut Row) {
+        row.value = row.dur_ns;
+    }
+
     #[inline]
     pub fn stack(self) -> StackId {
         StackId(self.0.name)

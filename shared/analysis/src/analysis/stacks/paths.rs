@@ -263,6 +263,10 @@ impl Paths {
         let is_time = track.kind == TrackKind::OffCpuSamples;
         let mut has_samples = true;
         let scan = query.scan(id, |row, _| {
+            // A sample that lasts, and only touches the end of the range, is not in it.
+            if !is_time && row.has(Flags::CLIPPED) && row.dur_ns == 0 {
+                return;
+            }
             let sample = row.as_sample();
             let sum = sums.entry(sample.stack()).or_default();
             sum.samples = sum.samples.saturating_add(sample.samples().max(0));

@@ -126,8 +126,8 @@ impl Replay<'_> {
             && weight.as_f64() > 0.0
         {
             let ts_ns = self.profile.time_ns(self.now);
-            self.trace
-                .weighted_sample(self.samples, ts_ns, stack, 0, weight);
+            self.profile
+                .report_stack(self.samples, ts_ns, stack, 0, weight, self.trace);
         }
         self.now = position;
     }

@@ -97,6 +97,22 @@ impl Profile {
         }
     }
 
+    /// A weight that is a time is also how long the stack lasts, so that a time range can take a part of it.
+    fn report_stack(
+        &self,
+        track: TrackId,
+        ts_ns: i64,
+        stack: StackId,
+        samples: u32,
+        weight: Number,
+        trace: &mut Builder,
+    ) {
+        match self.unit_ns() {
+            Some(_) => trace.lasting_sample(track, ts_ns, self.time_ns(weight), stack, samples),
+            None => trace.weighted_sample(track, ts_ns, stack, samples, weight),
+        }
+    }
+
     fn start(&self) -> Number {
         let start = self.start_value.as_ref();
         start.map_or(Number::Int(0), |start| self.amount(start))
@@ -213,7 +229,7 @@ fn report_samples(profile: &Profile, functions: &[Function], track: TrackId, tra
             Some(functions.get(frame)?.called_by(caller, trace))
         });
         match stack {
-            Some(stack) => trace.weighted_sample(track, now_ns, stack, 1, weight),
+            Some(stack) => profile.report_stack(track, now_ns, stack, 1, weight, trace),
             None => skipped += 1,
         }
         now_ns = now_ns.saturating_add(profile.time_ns(weight).max(0));
