@@ -7,6 +7,7 @@ use std::path::Path;
 
 use tracewell::analysis::{ALL, Analysis, Query, SettingKind};
 use tracewell::event::Value;
+use tracewell::import::linux::TickRate;
 use tracewell::import::{self, Options};
 use tracewell::model::{Reads, Trace};
 use tracewell::source::Input;
@@ -24,9 +25,18 @@ fn settings(pairs: &[(&str, &str)]) -> Settings {
     pairs.iter().map(owned).collect()
 }
 
+/// The rate for the one fixture whose clock counts ticks. The other clocks ignore it.
+const TICK_RATE: &str = "2.5GHz";
+
+fn import_options() -> Options {
+    let mut options = Options::default();
+    options.tick_rate = TickRate::parse(TICK_RATE);
+    options
+}
+
 /// The names of the input's events, the most frequent first, each with the fields of its first event.
 fn commonest_events(inputs: Vec<Input>) -> Vec<(String, Vec<String>)> {
-    let mut events = import::events(inputs, &Options::default()).unwrap();
+    let mut events = import::events(inputs, &import_options()).unwrap();
     let mut found = BTreeMap::<String, (usize, Vec<String>)>::new();
     while let Some(event) = events.next_event().unwrap() {
         let (count, keys) = found.entry(event.name.to_owned()).or_default();
@@ -102,12 +112,12 @@ fn settings_to_try(analysis: &Analysis, trace: &Trace, event: &str) -> Vec<Setti
 pub fn check(path: &Path) {
     let inputs = inputs_at(path).unwrap();
     let load = |reads: Reads| {
-        let mut options = Options::default();
+        let mut options = import_options();
         options.reads = reads;
         import::load(inputs.clone(), &options).unwrap()
     };
     let source = load(Reads::Everything);
-    let mut options = Options::default();
+    let mut options = import_options();
     let mut bytes = Vec::new();
     export::write_twl(&source, &mut bytes, &options.scratch).unwrap();
     let twl = import::load(vec![Input::from_bytes("copy.twl", bytes)], &options).unwrap();
@@ -158,14 +168,14 @@ pub fn check(path: &Path) {
 fn check_latency_command(path: &Path, events: &[(String, Vec<String>)]) {
     let sandbox = Sandbox::new();
     let twl = sandbox.path("copy.twl");
-    agent!["convert", path, "-o", twl].text();
+    agent!["convert", path, "--tick-rate", TICK_RATE, "-o", twl].text();
     for settings in latency_settings(events).iter().take(2) {
         let flags = settings.iter().map(|(name, value)| match value.as_str() {
             "on" => format!("--{name}"),
             _ => format!("--{name}={value}"),
         });
         let answer = |input: &Path| {
-            let mut command = agent!["latency", input, "--format=csv"];
+            let mut command = agent!["latency", input, "--tick-rate", TICK_RATE, "--format=csv"];
             let output = command.args(flags.clone()).output().unwrap();
             (
                 output.status.code(),
