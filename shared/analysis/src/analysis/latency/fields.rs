@@ -1,7 +1,9 @@
 //! The fields that choose which starts and stops count, and in which row.
 
+use std::collections::BTreeSet;
+
 use super::keys::{Key, Side};
-use crate::event::{Condition, Event};
+use crate::event::{Condition, Event, Value};
 use crate::{Error, Result};
 
 /// Splits `start.` or `stop.` off the front of a field's name.
@@ -10,6 +12,60 @@ fn side_of(text: &str) -> (Option<Side>, &str) {
         Some(("start", rest)) => (Some(Side::Start), rest),
         Some(("stop", rest)) => (Some(Side::Stop), rest),
         _ => (None, text),
+    }
+}
+
+/// The fields that the options name, and whether a report or `--redact` has masked any value of theirs.
+#[derive(Default)]
+pub struct MaskedFields {
+    /// Each with the side in which it is read.
+    unmasked: Vec<(Side, String)>,
+    masked: BTreeSet<String>,
+}
+
+impl MaskedFields {
+    pub fn among(keys: &[Key], filters: &[Filter], row_fields: &[RowField]) -> Self {
+        let mut fields = Self::default();
+        for side in Side::BOTH {
+            let of_keys = keys.iter().map(|key| key.fields[side as usize].as_str());
+            let of_filters = filters
+                .iter()
+                .filter(|filter| filter.side.is_none_or(|own| own == side))
+                .map(|filter| filter.condition.field());
+            let of_rows = row_fields
+                .iter()
+                .filter_map(|field| field.fields[side as usize].as_deref());
+            let names = of_keys.chain(of_filters).chain(of_rows);
+            fields
+                .unmasked
+                .extend(names.map(|name| (side, name.to_owned())));
+        }
+        fields
+    }
+
+    pub fn survey(&mut self, side: Side, event: &Event) {
+        let found = self.unmasked.extract_if(.., |(own, name)| {
+            *own == side && event.field(name).is_some_and(|value| is_masked(&value))
+        });
+        self.masked.extend(found.map(|(_, name)| name));
+    }
+
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        self.masked.iter().map(|name| {
+            format!(
+                "values of {name:?} are masked in this copy of the trace: equal values have equal masks, but --where \
+                 and --rank see only the masks; for those, use the tracer's own files"
+            )
+        })
+    }
+}
+
+fn is_masked(value: &Value) -> bool {
+    match value {
+        Value::Text(text) => text.starts_with("[text-") || text.contains("[masked"),
+        Value::List(items) => items.iter().any(is_masked),
+        Value::Map(members) => members.iter().any(|(_, member)| is_masked(member)),
+        _ => false,
     }
 }
 

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::fields::{Filter, RowField};
+use super::fields::{Filter, MaskedFields, RowField};
 use super::keys::{Key, Side};
 use super::tables::{self, Group, Pair, Point};
 use super::{BY, BY_KEY, KEY, PAIRS, RANK, REPEATS, Repeats, START, STOP, STOPS, Stops, WHERE};
@@ -70,6 +70,7 @@ pub struct Latency {
     is_default: bool,
     keys: Vec<Key>,
     filters: Vec<Filter>,
+    masked_fields: MaskedFields,
     repeats: Repeats,
     stops: Stops,
     pass: Pass,
@@ -130,6 +131,7 @@ impl Latency {
             return Err(Error::Usage(message.to_owned()));
         }
         let filters = WHERE.values(settings).into_iter().map(Filter::parse);
+        let filters = filters.collect::<Result<Vec<_>>>()?;
         let row_fields = fields_of(&BY).into_iter();
         let rows = Rows {
             is_by_key: BY_KEY.is_on(settings),
@@ -140,8 +142,9 @@ impl Latency {
             names: names.map(str::to_owned),
             patterns: names.map(NamePattern::from),
             is_default,
+            masked_fields: MaskedFields::among(&keys, &filters, &rows.fields),
             keys,
-            filters: filters.collect::<Result<_>>()?,
+            filters,
             repeats,
             stops,
             pass: Pass::NotStarted,
@@ -200,6 +203,7 @@ impl Latency {
 
     fn add_side(&mut self, side: Side, event: &Event) {
         self.is_found[side as usize] = true;
+        self.masked_fields.survey(side, event);
         // Every filter sees the event, since each notes whether its field exists.
         let mut passes = true;
         for filter in &mut self.filters {
@@ -336,6 +340,7 @@ impl Latency {
             }
         }
         notes.extend(self.keys.iter().flat_map(Key::notes));
+        notes.extend(self.masked_fields.notes());
         if self.replaced > 0 {
             notes.push(format!(
                 "{} starts were followed by another with the same key, and count as unmatched; if several can be \

@@ -16,6 +16,7 @@ use crate::{Error, Result};
 /// How every mask starts, with a number or without.
 const MASK_START: &str = "[masked";
 
+#[derive(Clone)]
 pub(super) struct Masker {
     commands: Commands,
     /// The credentials on the tasks' command lines. A program often goes on to write them, or to name a file by them.
@@ -264,6 +265,11 @@ impl Masker {
 
     fn value(&self, kind: TrackKind, key: &str, value: &mut Value<'_>) {
         let role = Role::of(key);
+        // A mask for each byte would show the secret's length, and which of its bytes are equal.
+        if role == Role::Secret && is_array_of_codes(value) {
+            *value = self.finish(key, &value.to_string(), MASK.to_owned()).into();
+            return;
+        }
         match value {
             Value::Null | Value::Bool(_) => {}
             Value::Text(text) => *text = self.named(key, text).into(),
@@ -347,6 +353,26 @@ impl Masker {
             self.value(kind, secret_name.as_deref().unwrap_or(key), item);
             secret_name = next_name;
         }
+    }
+}
+
+/// Whether it is an array of numbers, of single characters, or of such arrays. JavaScript writes a typed array as a map
+/// from its indexes.
+fn is_array_of_codes(value: &Value<'_>) -> bool {
+    let is_code = |item: &Value<'_>| match item {
+        Value::Int(_) | Value::UInt(_) | Value::Float(_) | Value::Enum { .. } => true,
+        Value::Text(text) => text.chars().count() <= 1,
+        _ => is_array_of_codes(item),
+    };
+    match value {
+        Value::List(items) => !items.is_empty() && items.iter().all(is_code),
+        Value::Map(members) => {
+            !members.is_empty()
+                && members
+                    .iter()
+                    .all(|(key, member)| key.parse::<usize>().is_ok() && is_code(member))
+        }
+        _ => false,
     }
 }
 

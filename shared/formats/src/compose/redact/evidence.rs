@@ -15,7 +15,7 @@ const TASK_NAME_BYTES: usize = 15;
 const MAX_RELATIVE_PARTS: usize = 6;
 
 /// It holds fingerprints, since a trace can name millions of files.
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub(super) struct Evidence {
     programs: HashSet<u64>,
     /// The paths that a system call accepted, and their endings.

@@ -106,7 +106,7 @@ impl Redactor {
         let mut copy = super::edit(trace, span, self, options)?;
         if self.kinds.iter().all(|&kind| kind == Kind::Credentials) {
             let within = trace.originals.iter().map(|whole| whole.moved(0, span));
-            copy.originals = originals::masked(within, copy.catalog());
+            copy.originals = originals::masked(within, copy.catalog(), self);
         }
         Ok(copy)
     }

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use super::{MASK, fingerprint, patterns, replace};
 
 /// It holds fingerprints, since each system call of a trace may have a text of its own.
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub(super) struct Numbering {
     /// By original and masked text.
     numbers: HashMap<u64, u32>,

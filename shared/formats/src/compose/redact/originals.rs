@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::credentials::Role;
-use super::{fingerprint, patterns};
+use super::credentials::{Masker, Role};
+use super::{Redactor, fingerprint, patterns};
 use crate::event::{Event, EventStream, Fields, Originals, Value};
 use crate::model::Catalog;
 use crate::{Result, Warnings};
@@ -18,15 +18,25 @@ use crate::{Result, Warnings};
 const HARMLESS_TEXT_BYTES: usize = 3;
 /// The arguments of a system call make a list of this length. A longer list may be the bytes of a message.
 const HARMLESS_LIST_ITEMS: usize = 6;
+/// The kernel cuts a task's name to this length.
+const MAX_COMM_BYTES: usize = 15;
 
-/// `catalog` is that of the masked trace. The names of its tasks are the texts that are kept.
+/// `catalog` is that of the masked trace. Only the names of tasks are kept, which includes their earlier names.
 pub(super) fn masked(
     originals: impl Iterator<Item = Originals>,
     catalog: &Catalog,
+    redactor: &Redactor,
 ) -> Arc<[Originals]> {
     let task_names = catalog.tasks.iter().filter_map(|task| task.name.clone());
+    let lines = redactor.command_lines.iter();
+    let masked_lines = lines.filter(|(line, shown)| line.contains(' ') && **line != shown.text);
     let masks = Arc::new(Mutex::new(Masks {
         task_names: task_names.collect(),
+        masker: redactor.masker.clone(),
+        // A program that sets its own title may be named by its whole command line.
+        is_harmless: masked_lines
+            .map(|(line, _)| (line.to_string(), false))
+            .collect(),
         ..Masks::default()
     }));
     let mask = |unmasked: Originals| {
@@ -36,7 +46,7 @@ pub(super) fn masked(
                 events: unmasked.open()?,
                 masks: masks.clone(),
                 name: String::new(),
-                has_known_task: false,
+                task_name: None,
                 scopes: Default::default(),
             }))
         })
@@ -49,11 +59,16 @@ pub(super) fn masked(
 struct Name {
     shown: Arc<str>,
     is_of_secret: bool,
+    /// True for the fields in which the kernel and LTTng give the name of a task.
+    is_of_task: bool,
 }
 
 #[derive(Default)]
 struct Masks {
     task_names: FxHashSet<String>,
+    masker: Option<Masker>,
+    /// For each other name that a task has had, whether it would be shown unchanged as the task's own.
+    is_harmless: FxHashMap<String, bool>,
     names: FxHashMap<String, Name>,
     /// The number of each value that was masked, by its fingerprint.
     numbers: FxHashMap<u64, usize>,
@@ -64,6 +79,25 @@ impl Masks {
         let next = self.numbers.len() + 1;
         let number = self.numbers.entry(fingerprint(text)).or_insert(next);
         format!("[text-{number}]")
+    }
+
+    fn task_name(&mut self, name: &str) -> String {
+        let is_harmless = self.task_names.contains(name) || self.is_harmless_name(name);
+        if is_harmless {
+            name.to_owned()
+        } else {
+            self.mask_of(name)
+        }
+    }
+
+    fn is_harmless_name(&mut self, name: &str) -> bool {
+        if let Some(&known) = self.is_harmless.get(name) {
+            return known;
+        }
+        let masker = self.masker.as_ref();
+        let is_harmless = masker.is_none_or(|masker| masker.text(name) == name);
+        self.is_harmless.insert(name.to_owned(), is_harmless);
+        is_harmless
     }
 
     fn name(&mut self, name: &str) -> Name {
@@ -78,6 +112,8 @@ impl Masks {
         let found = Name {
             shown,
             is_of_secret: Role::of(name) != Role::Other,
+            is_of_task: matches!(name, "comm" | "oldcomm" | "newcomm" | "procname")
+                || name.ends_with("_comm"),
         };
         self.names.insert(name.to_owned(), found.clone());
         found
@@ -87,6 +123,11 @@ impl Masks {
         let name = self.name(key);
         if name.is_of_secret {
             (name.shown, self.mask_of(&value.to_string()).into())
+        } else if name.is_of_task
+            && let Value::Text(text) = &value
+            && text.len() <= MAX_COMM_BYTES
+        {
+            (name.shown, self.task_name(text).into())
         } else {
             (name.shown, self.value(value))
         }
@@ -128,7 +169,7 @@ struct Masked {
     events: Box<dyn EventStream>,
     masks: Arc<Mutex<Masks>>,
     name: String,
-    has_known_task: bool,
+    task_name: Option<String>,
     /// The payload and the context of the current event.
     scopes: [Vec<(Arc<str>, Value<'static>)>; 2],
 }
@@ -140,9 +181,7 @@ impl EventStream for Masked {
         };
         let mut masks = self.masks.lock().unwrap_or_else(PoisonError::into_inner);
         self.name.replace_range(.., &masks.name(event.name).shown);
-        self.has_known_task = event
-            .task_name
-            .is_some_and(|name| masks.task_names.contains(name));
+        self.task_name = event.task_name.map(|name| masks.task_name(name));
         for (masked, fields) in self.scopes.iter_mut().zip([event.fields, event.context]) {
             masked.clear();
             Fields::each(fields, &mut |key, value| {
@@ -156,7 +195,7 @@ impl EventStream for Masked {
         let event = self.events.event();
         Event {
             name: &self.name,
-            task_name: event.task_name.filter(|_| self.has_known_task),
+            task_name: self.task_name.as_deref(),
             fields: &self.scopes[0],
             context: &self.scopes[1],
             ..event

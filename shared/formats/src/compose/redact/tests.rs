@@ -289,3 +289,18 @@ fn passwords_in_xml_and_sql_and_tokens_in_paths_are_masked() {
         );
     }
 }
+
+#[test]
+fn a_secret_that_is_an_array_of_numbers_gets_one_mask() {
+    for secret in [
+        "[104,117,104]",
+        "[[1,2],[1,3]]",
+        r#"["h","u","h"]"#,
+        r#"{"0":104,"1":117}"#,
+    ] {
+        assert_eq!(
+            masked_args(&format!(r#"{{"sizes":[1,2],"token":{secret}}}"#)),
+            r#"{"sizes":[1,2],"token":"[masked]"}"#
+        );
+    }
+}

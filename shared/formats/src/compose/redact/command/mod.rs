@@ -38,6 +38,7 @@ enum Start {
     Written,
 }
 
+#[derive(Clone)]
 pub(super) struct Commands {
     evidence: Evidence,
     /// The values so far that were surely credentials.
