@@ -6,7 +6,7 @@ use crate::analysis::Query;
 use crate::table::{Cell, Column, Table, TableRow, Total, Unit};
 
 const BALANCE_KINDS: [&str; 3] = ["idle", "busy", "newly_idle"];
-const MAIN_COLUMNS: &str = "cpu domain cpus busy_ns busy_share idle_ns switches top_tasks schedule_calls to_idle_share \
+const MAIN_COLUMNS: &str = "cpu source domain cpus busy_ns busy_share idle_ns switches top_tasks schedule_calls to_idle_share \
     wakeups local_wakeup_share run_ns wait_ns wait_to_run idle_count idle_gained busy_count busy_gained newly_idle_count \
     newly_idle_gained active_pushed remote_wakeups affine_moves";
 

@@ -7,7 +7,7 @@ use super::{Cpus, MIGRATION_COLUMNS, WAKER_COLUMNS, WAKER_TABLE};
 use crate::analysis::Query;
 use crate::model::{Actor, Catalog, Flags, RowId, State, TaskId, TrackKind};
 use crate::sorting::Sorting;
-use crate::table::{Cell, Table, Unit};
+use crate::table::{Cell, Column, Table, TableRow, Unit};
 use crate::time::format_duration;
 use crate::{Error, Result, cells};
 
@@ -72,11 +72,27 @@ pub(super) async fn cpus(query: &Query) -> Result<Table> {
         ]);
         link.track = Some(id);
     }
+    name_sources(catalog, &mut table);
     if has_gaps {
         let note = "For some time the trace does not show what a CPU did: see unseen_ns.";
         table.notes.push(note.to_owned());
     }
     Ok(table)
+}
+
+/// Adds a column `source` after `cpu` if several sources have CPUs, since each has a row of its own for a CPU.
+fn name_sources(catalog: &Catalog, table: &mut Table) {
+    let source_of = |row: &TableRow| Some(catalog.tracks.get(row.link.track?.0 as usize)?.source);
+    let first = table.rows.first().and_then(source_of);
+    if table.rows.iter().all(|row| source_of(row) == first) {
+        return;
+    }
+    table.columns.insert(1, Column::new("source", Unit::Text));
+    for row in &mut table.rows {
+        let source = source_of(row).and_then(|index| catalog.sources.get(index as usize));
+        row.cells
+            .insert(1, source.map(|source| source.name.as_str()).into());
+    }
 }
 
 /// Names those who ran longest on a CPU, given the code of each actor and its time there.
