@@ -226,6 +226,105 @@ fn a_perf_data_that_is_appended_to_another_is_read_too() {
 }
 
 #[test]
+fn the_cpus_of_several_recordings_name_their_source() {
+    let sandbox = Sandbox::new();
+    let joined = sandbox.write(
+        "joined.data",
+        ["all.data", "pipe.data"].map(bytes_of).concat(),
+    );
+    let cpus = agent!["sched", joined].json();
+    for (name, suffix) in [("all.data", ""), ("pipe.data", " (recording 2)")] {
+        let source = format!("{}{suffix}", joined.display());
+        for alone in rows("sched", &recording(name)) {
+            assert!(alone.get("source").is_none());
+            let found = row(&cpus, json!({"cpu": alone["cpu"], "source": source}));
+            assert_eq!(found["busy_ns"], alone["busy_ns"]);
+        }
+    }
+}
+
+#[test]
+fn a_recording_of_some_cpus_has_no_waits() {
+    let waits_ns = |file: &Path| -> i64 {
+        let of_task = |task: &Value| {
+            ["runnable_ns", "sleeping_ns", "blocked_ns"].map(|wait| task[wait].as_i64())
+        };
+        rows("tasks", file).iter().flat_map(of_task).flatten().sum()
+    };
+    let has_note = |file: &Path| {
+        let said = agent!["tasks", file].output().unwrap().stderr;
+        String::from_utf8_lossy(&said).contains("Only some CPUs were recorded")
+    };
+    let sandbox = Sandbox::new();
+    for file in [
+        recording("second-cpu.dat"),
+        report(&sandbox, "second-cpu.dat", &[]),
+        recording("first-cpu.data"),
+        recording("first-cpu.txt"),
+    ] {
+        assert!(waits_ns(&file) == 0 && has_note(&file), "{file:?}");
+    }
+    for name in [
+        "system.dat",
+        "followed.dat",
+        "all.data",
+        "pipe.data",
+        "task.data",
+    ] {
+        let file = recording(name);
+        assert!(waits_ns(&file) > 0 && !has_note(&file), "{name}");
+    }
+}
+
+#[test]
+fn a_report_keeps_the_earlier_names_of_tasks_and_says_what_it_masked() {
+    let sandbox = Sandbox::new();
+    let source = sandbox.write(
+        "trace.txt",
+        "sh-7 [000] 1.000010: sched_waking: comm=launcher pid=8 prio=120 target_cpu=000
+         sh-7 [000] 1.000020: sched_switch: sh:7 [120] S ==> swapper/0:0 [120]
+         <idle>-0 [000] 1.000030: sched_switch: swapper/0:0 [120] R ==> launcher:8 [120]
+         launcher-8 [000] 1.000040: task_rename: pid=8 oldcomm=launcher newcomm=token=marmot oom_score_adj=0
+         token=marmot-8 [000] 1.000050: sched_process_exec: filename=/bin/server pid=8 old_pid=8
+         server-8 [000] 1.000060: sched_switch: server:8 [120] S ==> swapper/0:0 [120]\n",
+    );
+    let report = sandbox.path("report.twl");
+    agent!["convert", source, "--redact=credentials", "-o", report].text();
+    let latency = |file: &Path, flags: &[&str]| {
+        let output = agent!["latency", file].args(flags).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+    };
+
+    for option in [
+        "--where=comm=launcher",
+        "--where=prev_comm=swapper/0",
+        "--by=stop.task",
+    ] {
+        let flags = [
+            "--start=sched_waking",
+            "--stop=sched_switch",
+            "--key=pid=next_pid",
+            option,
+        ];
+        assert_eq!(latency(&report, &flags), latency(&source, &flags));
+    }
+    for (option, field) in [
+        ("--by=newcomm", "newcomm"),
+        ("--by=stop.task", "task"),
+        ("--where=filename=/bin/server", "filename"),
+    ] {
+        let flags = ["--start=task_rename", "--stop=sched_process_exec", option];
+        let said = latency(&report, &flags);
+        assert!(
+            said.contains(&format!("values of {field:?} are masked")),
+            "{said}"
+        );
+        assert!(!said.contains("marmot"), "{said}");
+    }
+}
+
+#[test]
 fn snapshots_of_a_thread_in_files_of_their_own_give_the_change() {
     let snapshot = |tid: i64, now_ms: i64, ran_ms: i64| {
         format!(

@@ -18,7 +18,7 @@ impl Builder {
         }
         let span = (self.seen.start_ns <= self.seen.end_ns).then_some(self.seen);
         if let Some(span) = span {
-            self.end_schedules(span.end_ns);
+            self.end_schedules();
             for task in 0..self.catalog.tasks.len() as u32 {
                 self.abandon_syscall(TaskId(task), span.end_ns);
             }

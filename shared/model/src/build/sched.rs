@@ -15,6 +15,7 @@
 use super::Builder;
 use super::cpus::Cpu;
 use crate::model::{Actor, Args, Flags, State, StateRow, TaskId, TrackKind, WakeupRow};
+use crate::time::Span;
 use crate::{Position, WarningKind};
 
 /// A task on another CPU can begin a wakeup while its target is still leaving its own CPU. The wakeup then comes
@@ -88,6 +89,8 @@ pub(super) struct Scheduler {
     has_lost_sight: bool,
     /// True if a task may have come to a CPU unseen before the first switch there.
     doubts_first_runs: bool,
+    /// The time in which switches were recorded, if that is not the whole trace.
+    watched: Option<Span>,
     /// How many runs lacked the switch that began or ended them.
     unknown_runs: u64,
 }
@@ -286,6 +289,13 @@ impl Builder {
         self.scheduler.doubts_first_runs = true;
     }
 
+    /// Says that switches were recorded only in `span`, so that no first run or last state is stretched beyond it.
+    #[inline]
+    #[doc(hidden)]
+    pub fn limit_switches_to(&mut self, span: Span) {
+        self.scheduler.watched = Some(span);
+    }
+
     /// Withdraws the warning about runs that lack a switch. It is for a source that never has both switches of a run.
     #[doc(hidden)]
     pub fn excuse_unknown_runs(&mut self) {
@@ -312,7 +322,8 @@ impl Builder {
         self.enter(ts_ns, task, Stretch::Dead, Flags::NONE);
     }
 
-    pub(super) fn end_schedules(&mut self, end_ns: i64) {
+    pub(super) fn end_schedules(&mut self) {
+        let end_ns = self.watched().end_ns;
         for task in (0..self.catalog.tasks.len() as u32).map(TaskId) {
             // If the trace has every wakeup, a wait without one really lasted to the end of the trace.
             let is_complete = self.scheduler.has_wakeups && !self.scheduler.has_lost_sight;
@@ -336,13 +347,17 @@ impl Builder {
         );
     }
 
+    fn watched(&self) -> Span {
+        self.scheduler.watched.unwrap_or(self.seen)
+    }
+
     #[inline]
     fn schedule(&mut self, task: TaskId) -> &mut TaskSchedule {
         &mut self.tasks.get(task).schedule
     }
 
     /// Takes `prev` off its CPU. If this is the first event of that CPU, `prev` is taken to have been on it since the
-    /// trace began.
+    /// recording of switches began.
     #[inline]
     fn leave(&mut self, ts_ns: i64, cpu: Option<u32>, prev: Actor, leaving: Leaving) {
         let flags = Flags::SWITCHED_OUT
@@ -354,7 +369,7 @@ impl Builder {
         };
         let is_first_on_cpu = !self.scheduler.doubts_first_runs && cpu.is_none_or(is_unseen);
         let mut run_start_ns = if is_first_on_cpu && prev.task().is_none() {
-            self.seen.start_ns
+            self.watched().start_ns
         } else {
             ts_ns
         };
@@ -409,7 +424,7 @@ impl Builder {
                 .task_mut(task)
                 .start_ns
                 .unwrap_or(i64::MIN)
-                .max(self.seen.start_ns),
+                .max(self.watched().start_ns),
             _ => {
                 self.forget_run(ts_ns, task);
                 ts_ns

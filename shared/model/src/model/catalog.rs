@@ -180,6 +180,11 @@ pub struct Source {
 }
 
 impl Source {
+    /// The note of a source that has the switches of some CPUs only.
+    #[doc(hidden)]
+    pub const UNWATCHED_CPUS: &str = "Only some CPUs were recorded. Runs and switches are those on these CPUs. All other \
+        time is unsplit, because a task may have run elsewhere. To see waits, record every CPU.";
+
     pub fn offset_to(&self, clock: &str) -> Option<i64> {
         self.clocks
             .iter()

@@ -122,6 +122,53 @@ fn switches_count_however_much_comes_before_them() {
     }
 }
 
+#[test]
+fn no_run_reaches_into_the_time_in_which_perf_had_only_its_own_records() {
+    let record = |seconds: &str| format!("t5 5 [001] {seconds}: PERF_RECORD_COMM: t5:5/5\n");
+    let text = [
+        record("0.100000"),
+        "t7 7 [000] 1.000000: sched:sched_stat_runtime: comm=t7 pid=7 runtime=5 [ns]\n".to_owned(),
+        perf_switch(10, 7, 0),
+        perf_switch(20, 0, 8),
+        perf_switch(50, 8, 9),
+        record("2.000000"),
+    ];
+    let trace = import_bytes(text.concat());
+    assert_eq!(
+        [7, 8, 9].map(|tid| states(&trace, tid)[0]),
+        [10, 30, 0].map(Some)
+    );
+}
+
+#[test]
+fn a_cpu_without_events_is_idle_unless_a_task_ran_there() {
+    let waits = |event: &str| {
+        let trace = ftrace(&format!(
+            "0 0 0 sched_switch: idle:0 [120] R ==> a:7 [120]
+             7 0 10 sched_switch: a:7 [120] R ==> b:8 [120]
+             8 0 20 {event}
+             8 0 30 sched_switch: b:8 [120] S ==> a:7 [120]
+             7 0 40 sched_switch: a:7 [120] S ==> idle:0 [120]
+             0 0 50 sched_switch: idle:0 [120] R ==> c:9 [120]
+             9 0 60 sched_switch: c:9 [120] S ==> idle:0 [120]
+             0 0 900000 cpu_idle: state=1 cpu_id=0"
+        ));
+        states(&trace, 7)[1]
+    };
+    // This names the CPU on which the task ran before the trace.
+    assert_eq!(
+        waits("sched_waking: comm=c pid=9 prio=120 target_cpu=001"),
+        Some(20)
+    );
+    for sign in [
+        "sched_waking: comm=a pid=7 prio=120 target_cpu=001",
+        "sched_wakeup: comm=c pid=9 prio=120 target_cpu=001",
+        "sched_migrate_task: comm=a pid=7 prio=120 orig_cpu=0 dest_cpu=1",
+    ] {
+        assert_eq!(waits(sign), Some(0), "{sign}");
+    }
+}
+
 /// Task 9 makes the trace one of arm64. There, 3 and 4 are `io_cancel` and `io_getevents`; on arm, `read` and `write`.
 const ON_ARM64: &str = "9 1 0 sys_enter: NR 63 (3, 7fe0001000, 1, 0, 0, 0)
     9 1 1 sys_exit: NR 63 = 1

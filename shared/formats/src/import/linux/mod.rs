@@ -25,6 +25,7 @@ mod syscalls;
 #[cfg(test)]
 mod tests;
 mod ticks;
+mod unwatched;
 
 use rustc_hash::FxHashSet;
 
@@ -83,6 +84,9 @@ pub(crate) struct Kernel {
     has_overwritten_events: bool,
     /// True if a CPU's first run may have begun after the trace did.
     pub has_uneven_start: bool,
+    /// True if the file says that some CPUs were not recorded.
+    lacks_cpus: bool,
+    lone_cpu: unwatched::LoneCpu,
     /// How often events have been lost so far.
     losses: u64,
     states: sched::StateBits,
@@ -111,6 +115,7 @@ struct Cpu {
     /// Set from a loss until the CPU's next event.
     unseen_since_ns: Option<i64>,
     interrupts: interrupts::Stack,
+    signs: unwatched::Signs,
 }
 
 #[derive(Default)]
@@ -118,6 +123,8 @@ struct Task {
     /// Why the task left its CPU, kept from `sched_switch` for perf's switch record that follows it.
     leaving: Option<Leaving>,
     is_introduced: bool,
+    /// True if it has been seen to leave a CPU, or to be woken.
+    was_awake: bool,
     is_exiting: bool,
     newest_child: Option<i64>,
     entry: syscalls::Entry,
@@ -182,12 +189,20 @@ impl Kernel {
     #[inline]
     pub fn event(&mut self, event: &Event, trace: &mut Builder) {
         let at = self.moment(event, trace);
+        if let Some(cpu) = self.cpu(event.cpu) {
+            cpu.signs.is_watched = true;
+        }
         let name = without_system(event.name);
         let understood = match name {
             "sched_switch" => self.switch(at, trace),
             "sched_waking" => self.wakeup(at, WakePhase::Begun, trace),
             "sched_wakeup" => self.wakeup(at, WakePhase::Done, trace),
             "sched_wakeup_new" => self.wakeup(at, WakePhase::NewTask, trace),
+            "sched_migrate_task" => {
+                self.note_next_cpu(at, "dest_cpu");
+                // It is kept as an instant too.
+                None
+            }
             "sched_process_fork" => self.fork(at, trace),
             "sched_process_exec" => self.exec(at, trace),
             "sched_process_exit" => self.exit(at, trace),
@@ -286,6 +301,7 @@ impl Kernel {
         self.requests.finish(trace);
         self.calls.finish(trace);
         self.finish_switches(trace);
+        self.finish_unwatched_cpus(trace);
         if self.lacks_interrupt_flags {
             let note = "events have no flags, so a wakeup from an interrupt may be credited to the task that it landed on; \
                         the binary file and `trace-cmd report -l` have them";

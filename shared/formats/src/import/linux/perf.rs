@@ -11,6 +11,7 @@ use crate::Result;
 use crate::build::{Builder, Leaving};
 use crate::event::{Event, EventStream};
 use crate::model::{self, Actor, StackId, TrackKind};
+use crate::time::Span;
 
 pub(super) const RECORD: &str = "PERF_RECORD_";
 
@@ -21,6 +22,11 @@ pub(crate) trait PerfStream: EventStream {
 
     /// Empty if the current event has none.
     fn stack(&mut self, trace: &mut Builder) -> StackId;
+
+    /// Whether the file says that switches were recorded on only some of the machine's CPUs.
+    fn lacks_cpus(&self) -> bool {
+        false
+    }
 }
 
 /// Imports all events of `stream`. `open` opens the stream again from its start, for looking ahead.
@@ -40,6 +46,16 @@ pub(crate) fn import_perf<Stream: PerfStream>(
             // The first survey ended before the first switch.
             perf.adopt(Survey::of_switches(&mut open()?)?, &mut kernel, trace);
             perf.has_switch_tracepoints = true;
+        }
+        if !event.name.starts_with(RECORD)
+            && let Some(ts_ns) = event.ts_ns
+        {
+            let now = Span::new(ts_ns, ts_ns);
+            let enabled = perf.enabled.map_or(now, |so_far| so_far.union(now));
+            perf.enabled = Some(enabled);
+            if perf.has_switch_tracepoints && kernel.coverage == Coverage::System {
+                trace.limit_switches_to(enabled);
+            }
         }
         if let Some(record) = event.name.strip_prefix(RECORD) {
             perf.record(record, &event, &mut kernel, trace);
@@ -80,6 +96,7 @@ pub(crate) fn import_perf<Stream: PerfStream>(
         });
     }
     trace.warnings().extend(stream.take_warnings());
+    kernel.lacks_cpus = stream.lacks_cpus();
     kernel.finish(trace);
     Ok(())
 }
@@ -88,6 +105,9 @@ pub(crate) fn import_perf<Stream: PerfStream>(
 struct Perf {
     has_switch_tracepoints: bool,
     has_begun: bool,
+    /// From the first tracepoint or sample to the latest. perf's own records begin before these are turned on, and may
+    /// go on after they are turned off.
+    enabled: Option<Span>,
     /// True if the recording has only samples. Only the threads that were sampled are then shown, as
     /// in the text of `perf script`.
     is_profile: bool,

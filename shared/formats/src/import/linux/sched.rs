@@ -105,7 +105,7 @@ impl Kernel {
     }
 
     #[inline]
-    fn sees_arrivals_of(&self, id: i64) -> bool {
+    pub(super) fn sees_arrivals_of(&self, id: i64) -> bool {
         self.coverage == Coverage::System || self.followed.contains(&id)
     }
 
@@ -132,7 +132,15 @@ impl Kernel {
             trace.switch_in(at.ts_ns, None, next);
             return Some(());
         };
-        self.cpu(Some(cpu))?.last_switch_ns = Some(at.ts_ns);
+        let state = self.cpu(Some(cpu))?;
+        state.last_switch_ns = Some(at.ts_ns);
+        state.signs.is_watched = true;
+        if let Some(task) = prev.task() {
+            self.task(task).was_awake = true;
+        }
+        if self.coverage == Coverage::System {
+            self.lone_cpu.switch(cpu, prev, leaving, next, trace);
+        }
         // Tracewell's own exports say that a task arrived by switching to it from `OTHER_TID`.
         let is_exported_arrival = prev == Actor::Other
             && self.coverage == Coverage::System
@@ -167,6 +175,11 @@ impl Kernel {
         };
         self.has_wakeups |= phase != WakePhase::NewTask;
         self.introduce(task, at, "comm", trace);
+        if phase != WakePhase::Begun {
+            self.note_next_cpu(at, "target_cpu");
+        } else if self.sees_arrivals_of(id) {
+            self.note_last_cpu(at, task);
+        }
         let waker = if self.is_in_interrupt(at) {
             Actor::Interrupt
         } else {

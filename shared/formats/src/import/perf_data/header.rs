@@ -16,15 +16,17 @@ const FEATURE_BUILD_IDS: u64 = 2;
 const FEATURE_HOST: u64 = 3;
 const FEATURE_RELEASE: u64 = 4;
 const FEATURE_MACHINE: u64 = 6;
+const FEATURE_CPU_COUNTS: u64 = 7;
 const FEATURE_EVENT_NAMES: u64 = 12;
 const FEATURE_FOLDER: u64 = 24;
 const FEATURE_CLOCK_DATA: u64 = 29;
-const FEATURES_READ: [u64; 8] = [
+const FEATURES_READ: [u64; 9] = [
     FEATURE_TRACING_DATA,
     FEATURE_BUILD_IDS,
     FEATURE_HOST,
     FEATURE_RELEASE,
     FEATURE_MACHINE,
+    FEATURE_CPU_COUNTS,
     FEATURE_EVENT_NAMES,
     FEATURE_FOLDER,
     FEATURE_CLOCK_DATA,
@@ -51,6 +53,7 @@ pub(super) struct Header {
     pub host: String,
     pub release: String,
     pub machine: String,
+    online_cpus: Option<u64>,
     /// A POSIX clock id, and one moment on that clock and as the time of day.
     pub clock: Option<(u64, i64, i64)>,
     pub is_folder: bool,
@@ -78,6 +81,7 @@ impl Header {
             host: String::new(),
             release: String::new(),
             machine: String::new(),
+            online_cpus: None,
             clock: None,
             is_folder: false,
             is_cut: false,
@@ -153,8 +157,9 @@ impl Header {
         };
         self.attribute_of_id
             .extend(self.order.words(ids).map(|id| (id, self.attributes.len())));
-        self.attributes
-            .push(attribute.ok_or(io::ErrorKind::InvalidData)?);
+        let mut attribute = attribute.ok_or(io::ErrorKind::InvalidData)?;
+        attribute.copies = self.order.words(ids).count();
+        self.attributes.push(attribute);
         self.name_tracepoints();
         Ok(())
     }
@@ -179,6 +184,10 @@ impl Header {
             FEATURE_HOST => self.host = from.sized_text(4)?,
             FEATURE_RELEASE => self.release = from.sized_text(4)?,
             FEATURE_MACHINE => self.machine = from.sized_text(4)?,
+            FEATURE_CPU_COUNTS => {
+                let _available = from.number(4)?;
+                self.online_cpus = Some(from.number(4)?);
+            }
             FEATURE_EVENT_NAMES => {
                 let events = from.number(4)?;
                 let attribute_bytes = from.number(4)?;
@@ -200,6 +209,18 @@ impl Header {
         }
         self.name_tracepoints();
         Ok(())
+    }
+
+    /// Whether the event that gives the switches was opened on fewer CPUs than were online.
+    pub fn lacks_cpus(&self) -> bool {
+        let attributes = || self.attributes.iter();
+        let of_switches = attributes()
+            .find(|attribute| attribute.name == "sched:sched_switch")
+            .or_else(|| attributes().find(|attribute| attribute.has_switch_records));
+        of_switches.is_some_and(|attribute| {
+            let too_few = 1..self.online_cpus.unwrap_or(0);
+            attribute.is_inherited && too_few.contains(&(attribute.copies as u64))
+        })
     }
 
     /// Reads a whole build id record. The id is at byte 12, its size at byte 32, and the path at byte 36.

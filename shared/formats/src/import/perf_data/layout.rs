@@ -28,8 +28,10 @@ const READ_ID_AND_LOST: u64 = 0b1_0100;
 const READ_GROUP: u64 = 0b1000;
 const BRANCH_HARDWARE_INDEX: u64 = 1 << 17;
 const BRANCH_COUNTERS: u64 = 1 << 19;
+const FLAG_INHERIT: u32 = 1;
 const FLAG_FREQUENCY: u32 = 10;
 const FLAG_SAMPLE_ID_ALL: u32 = 18;
+const FLAG_CONTEXT_SWITCH: u32 = 26;
 const TYPE_HARDWARE: u64 = 0;
 const TYPE_SOFTWARE: u64 = 1;
 const TYPE_TRACEPOINT: u64 = 2;
@@ -85,6 +87,11 @@ pub(super) struct Attribute {
     pub tracepoint: Option<u64>,
     /// The period of all its samples, unless they were taken at a frequency.
     pub fixed_period: Option<u64>,
+    /// How many times perf opened the event: once for each CPU and each thread that it was told to record.
+    pub copies: usize,
+    /// perf opens an event that children inherit on each CPU. Any other may be one for all CPUs.
+    pub is_inherited: bool,
+    pub has_switch_records: bool,
     sample: Offsets,
     trailer: Offsets,
     pub register_mask: u64,
@@ -127,6 +134,9 @@ impl Attribute {
             name,
             tracepoint: (kind == TYPE_TRACEPOINT).then_some(config),
             fixed_period: word(PERIOD_OFFSET).filter(|_| flags >> FLAG_FREQUENCY & 1 == 0),
+            copies: 0,
+            is_inherited: flags >> FLAG_INHERIT & 1 == 1,
+            has_switch_records: flags >> FLAG_CONTEXT_SWITCH & 1 == 1,
             sample: Offsets::new(sampled, &SAMPLE_ORDER),
             trailer: Offsets::new(if has_trailer { sampled } else { 0 }, &TRAILER_ORDER),
             register_mask: word(USER_REGISTER_MASK_OFFSET).unwrap_or(0),

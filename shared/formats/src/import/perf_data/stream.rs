@@ -354,6 +354,10 @@ impl PerfStream for Stream {
             .is_none()
     }
 
+    fn lacks_cpus(&self) -> bool {
+        self.header().lacks_cpus()
+    }
+
     fn stack(&mut self, trace: &mut Builder) -> StackId {
         let entry = self.current.entry;
         let header = &self.records.header;
