@@ -66,7 +66,7 @@ fn an_argument_is_masked_by_its_name_or_by_the_name_beside_it() {
         ),
         (
             r#"{"credentials":{"id":"ann","n":[1.5]}}"#,
-            r#"{"credentials":{"id":"[masked]","n":["[masked-2]"]}}"#,
+            r#"{"credentials":{"id":"[masked]","n":"[masked-2]"}}"#,
         ),
         (r#"{"pa\u0073sword":"otter"}"#, r#"{"password":"[masked]"}"#),
         (
