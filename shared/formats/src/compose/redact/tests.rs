@@ -66,7 +66,7 @@ fn an_argument_is_masked_by_its_name_or_by_the_name_beside_it() {
         ),
         (
             r#"{"credentials":{"id":"ann","n":[1.5]}}"#,
-            r#"{"credentials":{"id":"[masked]","n":["[masked-2]"]}}"#,
+            r#"{"credentials":{"id":"[masked]","n":"[masked-2]"}}"#,
         ),
         (r#"{"pa\u0073sword":"otter"}"#, r#"{"password":"[masked]"}"#),
         (
@@ -286,6 +286,21 @@ fn passwords_in_xml_and_sql_and_tokens_in_paths_are_masked() {
         assert_eq!(
             masker.text(&format!("{start}{}", "otter".repeat(7))),
             format!("{start}[masked]")
+        );
+    }
+}
+
+#[test]
+fn a_secret_that_is_an_array_of_numbers_gets_one_mask() {
+    for secret in [
+        "[104,117,104]",
+        "[[1,2],[1,3]]",
+        r#"["h","u","h"]"#,
+        r#"{"0":104,"1":117}"#,
+    ] {
+        assert_eq!(
+            masked_args(&format!(r#"{{"sizes":[1,2],"token":{secret}}}"#)),
+            r#"{"sizes":[1,2],"token":"[masked]"}"#
         );
     }
 }
