@@ -2,6 +2,7 @@
 
 mod edited;
 mod peers;
+mod ranges;
 mod round_trip;
 mod seapi;
 mod sql;

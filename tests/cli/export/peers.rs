@@ -4,8 +4,10 @@ use std::path::Path;
 use std::process::Command;
 
 use serde_json::{Value, json};
+use tracewell::compose;
 use tracewell::export;
-use tracewell::model::{Actor, Row, State, Trace, TrackKind};
+use tracewell::import::Options;
+use tracewell::model::{Actor, Catalog, Row, State, Trace, TrackKind};
 use tracewell::source::ScratchSpace;
 use tracewell::time::Span;
 
@@ -138,6 +140,55 @@ fn perfetto_finds_no_load_that_the_trace_lacks() {
                 assert!(its_runs <= runs, "{what}: {runs}");
                 assert_eq!(errors, 0, "{what}");
             }
+        }
+    }
+}
+
+#[test]
+#[cfg_attr(
+    not(all(has_peer_drivers, has_perfetto)),
+    ignore = "needs ../shared/peers, then `tests/run install`"
+)]
+fn perfetto_reads_thread_names_that_look_like_columns() {
+    let names = [
+        "x prev_pid=1",
+        "n next_pid=7",
+        "a-1 [001] d..",
+        "#1",
+        "Web Content",
+    ];
+    // Threads 11 to 15 run for a second each, one after another.
+    let mut lines = vec!["# tracer: nop".to_owned()];
+    for (index, pair) in [0, 11, 12, 13, 14, 15, 0].windows(2).enumerate() {
+        lines.push(format!(
+            "  t-{0} [000] d..2 1{index}.000000: sched_switch: prev_comm=t prev_pid={0} prev_prio=120 prev_state=S \
+             ==> next_comm=t next_pid={1} next_prio=120",
+            pair[0], pair[1]
+        ));
+    }
+    let sandbox = Sandbox::new();
+    let trace = load(&[sandbox.write("trace.txt", lines.join("\n") + "\n")]);
+    let trace = compose::edit(&trace, Span::ALL, &Rename(&names), &Options::default()).unwrap();
+    let mut bytes = Vec::new();
+    (export::find("chrome").unwrap().write)(&trace, &mut bytes, &ScratchSpace::default()).unwrap();
+
+    let runs = "select group_concat(run, ',') from (select tid || ' ' || name || ' ' || dur as run \
+                from sched join thread using (utid) where tid != 0 order by ts)";
+    let expected = (11..)
+        .zip(names)
+        .map(|(tid, name)| format!("{tid} {name} 1000000000"));
+    let answers = ask_perfetto(&sandbox.write("trace.json", bytes), &[runs]);
+    assert_eq!(answers, [json!(Vec::from_iter(expected).join(","))]);
+}
+
+/// Gives these names to the threads from 11 on.
+struct Rename<'a>(&'a [&'a str]);
+
+impl compose::Edit for Rename<'_> {
+    fn catalog(&self, catalog: &mut Catalog) {
+        for (tid, name) in (11..).zip(self.0) {
+            let task = catalog.tasks.iter_mut().find(|task| task.tid == Some(tid));
+            task.unwrap().name = Some((*name).to_owned());
         }
     }
 }

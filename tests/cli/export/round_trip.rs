@@ -11,6 +11,7 @@ use tracewell::export::relational::{self, Datum};
 use tracewell::import::{self, Options};
 use tracewell::model::{Trace, TrackId};
 use tracewell::source::{Input, ScratchSpace};
+use tracewell::table::Table;
 use tracewell::time::Span;
 
 use super::fixtures;
@@ -30,10 +31,18 @@ pub fn load(inputs: &[PathBuf]) -> Trace {
     open(std::fs::read(twl).unwrap())
 }
 
-/// The trace itself, and `count` seeded random ranges of it. Half of their edges fall exactly on the edge of a row.
+/// The trace itself, and `count` random ranges of it.
 pub fn with_ranges(trace: Trace, count: usize) -> Vec<Trace> {
+    let clip = |range| compose::clip(&trace, range, &Options::default()).unwrap();
+    let mut traces = Vec::from_iter(random_ranges(&trace, count).into_iter().map(clip));
+    traces.push(trace);
+    traces
+}
+
+/// The ranges are seeded. Half of their edges fall exactly on the edge of a row.
+pub fn random_ranges(trace: &Trace, count: usize) -> Vec<Span> {
     let Some(whole) = trace.catalog().span else {
-        return vec![trace];
+        return Vec::new();
     };
     let mut row_edges = vec![whole.start_ns];
     for (id, track) in (0..).map(TrackId).zip(&trace.catalog().tracks) {
@@ -49,41 +58,48 @@ pub fn with_ranges(trace: Trace, count: usize) -> Vec<Trace> {
         true => row_edges[random.usize(..row_edges.len())],
         false => random.i64(whole.start_ns..=whole.end_ns),
     };
-    let mut traces = Vec::new();
+    let mut ranges = Vec::new();
     for _ in 0..count {
         let mut edges = [random_time(), random_time()];
         edges.sort_unstable();
-        let range = Span::new(edges[0], edges[1]);
-        traces.push(compose::clip(&trace, range, &Options::default()).unwrap());
+        ranges.push(Span::new(edges[0], edges[1]));
     }
-    traces.push(trace);
-    traces
+    ranges
 }
 
-/// The lines of every table, by its name: each analysis with each of its choices, the SQL tables, and `info`.
-fn tables(trace: &Trace) -> BTreeMap<String, Vec<String>> {
-    let mut tables = BTreeMap::new();
+/// What each analysis answers with each of its choices, by its command line.
+pub fn answers(query: &Query) -> BTreeMap<String, tracewell::Result<Table>> {
+    let mut answers = BTreeMap::new();
     for analysis in analysis::ALL {
-        let mut queries = vec![(analysis.name.to_owned(), Query::new(trace))];
+        answers.insert(analysis.name.to_owned(), analysis.run(query.clone()));
         for setting in analysis.options {
             let SettingKind::Choice(choices) = setting.kind else {
                 continue;
             };
             for choice in &choices[1..] {
                 let name = format!("{} --{} {choice}", analysis.name, setting.name);
-                queries.push((name, Query::new(trace).with(setting.name, choice)));
+                answers.insert(name, analysis.run(query.clone().with(setting.name, choice)));
             }
         }
-        for (name, query) in queries {
-            let lines = match analysis.run(query) {
-                Ok(table) => {
-                    let rows = table.rows.iter().map(|row| format!("{:?}", row.cells));
-                    rows.chain(table.notes.clone()).collect()
-                }
-                Err(refusal) => vec![refusal.to_string()],
-            };
-            tables.insert(name, lines);
+    }
+    answers
+}
+
+fn lines_of(answer: &tracewell::Result<Table>) -> Vec<String> {
+    match answer {
+        Ok(table) => {
+            let rows = table.rows.iter().map(|row| format!("{:?}", row.cells));
+            rows.chain(table.notes.clone()).collect()
         }
+        Err(refusal) => vec![refusal.to_string()],
+    }
+}
+
+/// The lines of every table, by its name: each analysis with each of its choices, the SQL tables, and `info`.
+fn tables(trace: &Trace) -> BTreeMap<String, Vec<String>> {
+    let mut tables = BTreeMap::new();
+    for (name, answer) in answers(&Query::new(trace)) {
+        tables.insert(name, lines_of(&answer));
     }
 
     // The sources are now the export. Frames are numbered anew, and `stacks` has compared them by name.

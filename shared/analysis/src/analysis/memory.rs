@@ -162,19 +162,23 @@ async fn answer(query: Query) -> Result<Table> {
     }
 
     let heap = replay(&query, by).await?;
+    let knows_live = !query.catalog().is_cut_before(i64::MIN);
     for (name, usage) in heap.groups {
         let link = table.push(cells![
             name,
             usage.allocations,
             usage.bytes,
-            usage.peak_bytes,
-            usage.live_bytes,
-            usage.live_blocks
+            knows_live.then_some(usage.peak_bytes),
+            knows_live.then_some(usage.live_bytes),
+            knows_live.then_some(usage.live_blocks)
         ]);
         link.row = usage.peak_row;
     }
     table.rank_by(&["peak_bytes", "bytes"]);
-    if !table.rows.is_empty() {
+    if has_changes && !knows_live {
+        let note = "what was live is unknown, since the allocations before this range are cut off";
+        table.notes.push(note.to_owned());
+    } else if !table.rows.is_empty() {
         let peak = format_bytes(heap.all.peak_bytes);
         let live = format_bytes(heap.all.live_bytes);
         table.notes.push(format!(

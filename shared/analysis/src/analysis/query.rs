@@ -78,6 +78,11 @@ impl Query {
             .is_none_or(|span| self.span.covers(span))
     }
 
+    /// True if the query is about a part of what was recorded: it selects a range, or the trace is an exported one.
+    pub(crate) fn is_about_range(&self) -> bool {
+        !self.covers_all_time() || self.catalog().is_range()
+    }
+
     /// True if the query selects all of the time and all of the tasks.
     pub(crate) fn is_whole(&self) -> bool {
         self.covers_all_time() && self.tasks.is_none()

@@ -40,7 +40,7 @@ fn has_timed_calls(catalog: &Catalog) -> bool {
         .any(|(_, track)| catalog.is_timed(track))
 }
 
-/// The table has a `TIME` column, which counts from the start, and then a column for each thread.
+/// The table has a `TIME` column, which counts from the start, and then a column for each thread that was in a call.
 async fn answer(query: Query) -> Result<Table> {
     let catalog = query.catalog();
     let bin_ns = match BIN.value(&query.settings) {
@@ -74,7 +74,9 @@ async fn answer(query: Query) -> Result<Table> {
     for (id, track) in tracks {
         let mut busy_ns = vec![0i64; bins];
         let mut is_known = true;
+        let mut has_calls = false;
         let scan = query.scan(id, |row, _| {
+            has_calls = true;
             is_known &= !row.has(Flags::NO_DURATION);
             with_duration += u64::from(!row.has(Flags::NO_DURATION | Flags::UNFINISHED));
             without_duration += u64::from(row.has(Flags::NO_DURATION));
@@ -85,6 +87,9 @@ async fn answer(query: Query) -> Result<Table> {
             }
         });
         scan.await?;
+        if !has_calls {
+            continue;
+        }
         let name = column_name(catalog, track, &table.columns);
         table.columns.push(Column::new(&name, Unit::Share));
         for (row, busy_ns) in table.rows.iter_mut().zip(busy_ns) {
@@ -108,7 +113,8 @@ async fn answer(query: Query) -> Result<Table> {
 }
 
 fn require_timed_calls(catalog: &Catalog) -> Result<()> {
-    if has_timed_calls(catalog) {
+    let are_all_cut_off = catalog.records(TrackKind::Syscalls) && !catalog.has(TrackKind::Syscalls);
+    if has_timed_calls(catalog) || are_all_cut_off {
         return Ok(());
     }
     let lacking = if catalog.has(TrackKind::Syscalls) {

@@ -24,7 +24,7 @@ pub use write::each_entry;
 
 use crate::Warnings;
 use crate::model::{
-    Loss, Process, ProcessId, StackId, StringId, Task, TaskId, Track, TrackId, TrackKind,
+    Loss, Process, ProcessId, StackId, StringId, Task, TaskId, Track, TrackId, TrackKind, Uncut,
 };
 use crate::table::{Column, Table};
 use crate::time::Span;
@@ -101,6 +101,8 @@ struct SourceSummary {
     span: Option<Span>,
     notes: Vec<String>,
     unseen: Vec<TrackKind>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    uncut: Option<Uncut>,
 }
 
 /// Some rows of one track, in time order.

@@ -197,6 +197,7 @@ fn add_source(summary: SourceSummary, is_first: bool, trace: &mut Builder) -> u3
     if is_first {
         own.notes.extend(summary.notes);
         own.unseen.extend(summary.unseen);
+        own.uncut = summary.uncut;
         trace.count_events(summary.events);
         return 0;
     }
@@ -207,6 +208,7 @@ fn add_source(summary: SourceSummary, is_first: bool, trace: &mut Builder) -> u3
         span: summary.span,
         notes: summary.notes,
         unseen: summary.unseen,
+        uncut: summary.uncut,
         ..Source::default()
     };
     trace.stored_source(source)

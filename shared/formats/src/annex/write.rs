@@ -58,6 +58,7 @@ fn summarise(source: &Source) -> SourceSummary {
         span: source.span,
         notes: source.notes.clone(),
         unseen: source.unseen.clone(),
+        uncut: source.uncut.clone(),
     }
 }
 

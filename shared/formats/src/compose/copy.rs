@@ -7,8 +7,8 @@ use super::identity::{Identities, Ids};
 use crate::event::Originals;
 use crate::import::Options;
 use crate::model::{
-    Args, ArgsWriter, Catalog, Definition, Flags, Frame, Loss, NewIds, Owner, Row, Source, StackId,
-    State, StringId, Task, TaskId, Trace, Track, TrackId, TrackKind,
+    Args, ArgsWriter, Catalog, Definition, Flags, Frame, Loss, NewIds, Owner, Row, RowId, Source,
+    StackId, State, StringId, Task, TaskId, Trace, Track, TrackId, TrackKind, Uncut,
 };
 use crate::sorting::Sorting;
 use crate::store::{Interner, LaneWriter, ScratchBlocks, Tally};
@@ -90,10 +90,11 @@ impl Copier {
             ));
         }
         let is_whole = span.is_none_or(|span| kept.covers(span));
+        let stat_indexes = self.add_stat_columns(catalog);
         let tasks = catalog
             .tasks
             .iter()
-            .map(|task| self.moved_task(catalog, task, shift_ns, is_whole))
+            .map(|task| moved_task(task, &stat_indexes, shift_ns, is_whole))
             .collect();
         let ids = self.identities.add(
             &mut self.catalog,
@@ -111,12 +112,14 @@ impl Copier {
         };
 
         let first_source = self.catalog.sources.len();
-        self.catalog.sources.extend(
-            catalog
-                .sources
-                .iter()
-                .map(|source| moved_source(source, shift, kept, is_whole)),
-        );
+        for (index, source) in (0..).zip(&catalog.sources) {
+            let mut moved = moved_source(source, shift, kept, is_whole);
+            if !is_whole && moved.uncut.is_none() {
+                let kinds = kinds_of_source(catalog, index);
+                moved.uncut = span.map(|span| Uncut { span, kinds });
+            }
+            self.catalog.sources.push(moved);
+        }
         for originals in from.originals.iter() {
             let mut moved = originals.moved(shift_ns, kept);
             moved.source += first_source as u32;
@@ -198,30 +201,18 @@ impl Copier {
         Ok(())
     }
 
-    /// A task with its times shifted. It keeps its totals only if the whole trace is copied.
-    fn moved_task(&mut self, from: &Catalog, task: &Task, shift_ns: i64, is_whole: bool) -> Task {
+    /// Gives the index that each of a trace's `stat_columns` has in the copy.
+    fn add_stat_columns(&mut self, from: &Catalog) -> Vec<u32> {
         let columns = &mut self.catalog.stat_columns;
-        let mut stats = Vec::new();
-        if is_whole {
-            for (old_index, value) in task.stats.iter() {
-                let column = &from.stat_columns[old_index as usize];
-                let index = match columns.iter().position(|known| known.name == column.name) {
-                    Some(index) => index,
-                    None => {
-                        columns.push(column.clone());
-                        columns.len() - 1
-                    }
-                };
-                stats.push((index as u32, value));
+        let mut indexes = Vec::new();
+        for column in &from.stat_columns {
+            let known = columns.iter().position(|known| known.name == column.name);
+            indexes.push(known.unwrap_or(columns.len()) as u32);
+            if known.is_none() {
+                columns.push(column.clone());
             }
         }
-        let shifted = |ts_ns: i64| ts_ns.saturating_add(shift_ns);
-        Task {
-            stats: stats.into_iter().collect(),
-            start_ns: task.start_ns.map(shifted),
-            end_ns: task.end_ns.map(shifted),
-            ..task.clone()
-        }
+        indexes
     }
 
     fn warn_of_doubled_calls(&mut self) {
@@ -272,6 +263,44 @@ impl Copier {
     }
 }
 
+/// A task with its times shifted. It keeps its totals only if the whole trace is copied.
+fn moved_task(task: &Task, stat_indexes: &[u32], shift_ns: i64, is_whole: bool) -> Task {
+    let stats = task.stats.iter().filter(|_| is_whole);
+    let shifted = |ts_ns: i64| ts_ns.saturating_add(shift_ns);
+    Task {
+        stats: stats
+            .map(|(index, value)| (stat_indexes[index as usize], value))
+            .collect(),
+        start_ns: task.start_ns.map(shifted),
+        end_ns: task.end_ns.map(shifted),
+        ..task.clone()
+    }
+}
+
+fn kinds_of_source(catalog: &Catalog, source: u32) -> Vec<TrackKind> {
+    let mut kinds = Vec::new();
+    for track in &catalog.tracks {
+        if track.source == source && !kinds.contains(&track.kind) {
+            kinds.push(track.kind);
+        }
+    }
+    kinds
+}
+
+/// The waker of a wait is stored with the state that follows it. If the range cuts that state off, the wait keeps it.
+fn with_later_waker(from: &Trace, id: RowId, row: Row) -> Result<Row> {
+    if matches!(row.as_state().state(), State::Running | State::Runnable) {
+        return Ok(row);
+    }
+    let ordinal = id.ordinal + 1;
+    Ok(match from.row(RowId { ordinal, ..id })? {
+        Some(next) if next.start_ns > row.end_ns() => {
+            row.as_state().with_waker(next.as_state().waker())
+        }
+        _ => row,
+    })
+}
+
 /// Gives the copy of a track, and its richness.
 fn copy_track(
     blocks: &mut ScratchBlocks,
@@ -297,6 +326,9 @@ fn copy_track(
                 && !row.has(Flags::ESTIMATED)
             {
                 richness = richness.saturating_add(row.dur_ns);
+            }
+            if track.kind == TrackKind::States && row.end_ns() == span.end_ns {
+                row = with_later_waker(map.from, rows.id(), row)?;
             }
             row.start_ns = row.start_ns.saturating_add(shift_ns);
             row.renumber(track.kind, map)?;
@@ -339,6 +371,9 @@ fn moved_source(source: &Source, shift: Shift, kept: Span, is_whole: bool) -> So
     moved.shifted_ns = source.shifted_ns.saturating_add(shift.total_ns);
     for link in moved.clocks.iter_mut() {
         link.offset_ns = link.offset_ns.saturating_sub(shift.aligned_ns);
+    }
+    if let Some(uncut) = &mut moved.uncut {
+        uncut.span = uncut.span.shifted(shift.total_ns);
     }
     moved.events = if is_whole { source.events } else { 0 };
     moved

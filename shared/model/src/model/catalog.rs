@@ -70,6 +70,48 @@ impl Catalog {
         self.tracks_of_kind(kind).next().is_some()
     }
 
+    /// As [`has`](Self::has), but also true if the trace is a range of one that had such rows.
+    #[doc(hidden)]
+    pub fn records(&self, kind: TrackKind) -> bool {
+        self.has(kind) || self.uncut().any(|uncut| uncut.kinds.contains(&kind))
+    }
+
+    /// True if the trace is a range that was cut out of a longer one.
+    #[doc(hidden)]
+    pub fn is_range(&self) -> bool {
+        !self.sources.is_empty() && self.uncut().count() == self.sources.len()
+    }
+
+    /// The span that the trace had before a range was cut out of it, or else its own.
+    #[doc(hidden)]
+    pub fn uncut_span(&self) -> Option<Span> {
+        let spans = self.uncut().map(|uncut| uncut.span);
+        spans.chain(self.span).reduce(Span::union)
+    }
+
+    /// True if what was recorded before `ts_ns` has been cut off.
+    #[doc(hidden)]
+    pub fn is_cut_before(&self, ts_ns: i64) -> bool {
+        self.span.is_some_and(|span| {
+            ts_ns <= span.start_ns
+                && self
+                    .uncut()
+                    .any(|uncut| uncut.span.start_ns < span.start_ns)
+        })
+    }
+
+    /// True if what was recorded after `ts_ns` has been cut off.
+    #[doc(hidden)]
+    pub fn is_cut_after(&self, ts_ns: i64) -> bool {
+        self.span.is_some_and(|span| {
+            ts_ns >= span.end_ns && self.uncut().any(|uncut| uncut.span.end_ns > span.end_ns)
+        })
+    }
+
+    fn uncut(&self) -> impl Iterator<Item = &Uncut> {
+        self.sources.iter().flat_map(|source| &source.uncut)
+    }
+
     /// The sum of [`Track::count`] over one kind of track.
     pub fn count(&self, kind: TrackKind) -> u64 {
         self.tracks_of_kind(kind)
@@ -177,6 +219,20 @@ pub struct Source {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[doc(hidden)]
     pub unseen: Vec<TrackKind>,
+    /// Set if only a range of the trace was kept.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[doc(hidden)]
+    pub uncut: Option<Uncut>,
+}
+
+/// What a source remembers of the trace that a range was cut out of.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[doc(hidden)]
+pub struct Uncut {
+    /// The span of that trace.
+    pub span: Span,
+    /// The kinds of track that the source had. If the range has no rows of such a kind, none happened in it.
+    pub kinds: Vec<TrackKind>,
 }
 
 impl Source {

@@ -23,7 +23,7 @@ mod views;
 pub use args::{Args, ArgsWriter};
 pub use catalog::{
     Catalog, ClockLink, Lane, Loss, Owner, Process, ProcessId, STOLEN_COUNTER, SUMMARY_TRACK,
-    Source, THROTTLED_COUNTER, Task, TaskId, Track, TrackId, TrackKind, clocks,
+    Source, THROTTLED_COUNTER, Task, TaskId, Track, TrackId, TrackKind, Uncut, clocks,
 };
 #[doc(hidden)]
 pub use command_line::CommandLine;

@@ -192,10 +192,20 @@ impl StateRow<'_> {
         known.copied().unwrap_or(State::Unsplit)
     }
 
-    /// Who made the task runnable. It is [`Actor::Unknown`] in every other state.
+    /// Who made the task runnable. It is [`Actor::Unknown`] in every other state, except that a wait which the end of
+    /// an exported range cuts off names who ended it later.
     #[inline]
     pub fn waker(self) -> Actor {
         Actor::from_code(self.0.value as u32)
+    }
+
+    /// This row, with another [`waker`](Self::waker).
+    #[doc(hidden)]
+    pub fn with_waker(self, waker: Actor) -> Row {
+        Row {
+            value: waker.code().into(),
+            ..*self.0
+        }
     }
 
     /// The CPU that the task ran on. `None` in every other state, or if the trace does not say.

@@ -189,7 +189,7 @@ async fn answer(query: Query) -> Result<Table> {
 }
 
 async fn work_out(query: &Query, split: Split) -> Result<Calls> {
-    if query.catalog().has(TrackKind::Syscalls) {
+    if query.catalog().records(TrackKind::Syscalls) {
         return group_calls(query, split).await;
     }
     if split == Split::BY_CALL {

@@ -24,7 +24,7 @@ pub const ANALYSIS: Analysis = Analysis {
     applies: |catalog| !catalog.tasks.is_empty(),
     answer: |query| Box::pin(answer(query)),
     stored: Some(Stored {
-        revision: 5,
+        revision: 6,
         is_worthwhile: |_| true,
         work_out: |query| Stored::block(recall_or_sum(query)),
     }),
@@ -104,9 +104,9 @@ impl Tasks {
 
     /// The tasks that the query selects, less those that did nothing in its range.
     pub fn ids(&self) -> impl Iterator<Item = TaskId> {
-        let covers_all_time = self.query.covers_all_time();
+        let lists_all = !self.query.is_about_range();
         (0..self.sums.len() as u32).map(TaskId).filter(move |&id| {
-            self.query.includes(id) && (covers_all_time || self.sums[id.0 as usize].is_in_range)
+            self.query.includes(id) && (lists_all || self.sums[id.0 as usize].is_in_range)
         })
     }
 
@@ -202,7 +202,7 @@ impl Tasks {
 
     fn notes(&self) -> Vec<String> {
         let mut notes = Vec::new();
-        if !self.query.covers_all_time() && !self.stat_indexes.is_empty() {
+        if self.query.is_about_range() && !self.stat_indexes.is_empty() {
             let note = "Totals that the source gives only for its whole time are left out of a time range.";
             notes.push(note.to_owned());
         }

@@ -89,6 +89,7 @@ pub(super) async fn sum_rows(query: &Query) -> Result<Vec<Sums>> {
                 && track.is_nested()
             {
                 // The catalog has these totals already, so no row needs to be read.
+                sums.is_in_range = true;
                 sums.slices += track.count;
                 if is_timed {
                     add_to(&mut sums.slice_ns, track.busy_ns);
@@ -130,14 +131,22 @@ pub(super) struct Recorded {
 }
 
 impl Recorded {
+    fn add(&mut self, kind: TrackKind) {
+        self.wakeups |= kind == TrackKind::Wakeups;
+        self.syscalls |= kind == TrackKind::Syscalls;
+        self.slices |= kind == TrackKind::Slices;
+    }
+
     /// The result is indexed by task.
     pub fn of_each_task(catalog: &Catalog) -> Vec<Self> {
         let mut of_source = vec![Self::default(); catalog.sources.len()];
         for track in &catalog.tracks {
-            let source = &mut of_source[track.source as usize];
-            source.wakeups |= track.kind == TrackKind::Wakeups;
-            source.syscalls |= track.kind == TrackKind::Syscalls;
-            source.slices |= track.kind == TrackKind::Slices;
+            of_source[track.source as usize].add(track.kind);
+        }
+        for (recorded, source) in of_source.iter_mut().zip(&catalog.sources) {
+            for &kind in source.uncut.iter().flat_map(|uncut| &uncut.kinds) {
+                recorded.add(kind);
+            }
         }
         // Only its tracks tell which source a task came from, unless the trace has a single source.
         let at_least = match of_source[..] {

@@ -64,7 +64,7 @@ pub const ANALYSIS: Analysis = Analysis {
     },
     answer: |query| Box::pin(answer(query)),
     stored: Some(Stored {
-        revision: 5,
+        revision: 6,
         // With no path to walk, `why` needs only the stored results of `slices`.
         is_worthwhile: has_path,
         work_out: |query| Stored::block(async move { Findings::find(&query).await }),
@@ -226,9 +226,9 @@ fn limit_of(query: &Query, start: Option<Start>) -> Option<Note> {
     }
     if start.is_none() {
         Some(Note::NoCommandEnds)
-    } else if !catalog.has(TrackKind::States) {
+    } else if !catalog.records(TrackKind::States) {
         Some(Note::NoScheduling)
-    } else if !catalog.has(TrackKind::Wakeups) {
+    } else if !catalog.records(TrackKind::Wakeups) {
         Some(Note::NoWakeups)
     } else {
         None

@@ -58,11 +58,13 @@ fn outlier_among(query: &Query, slices: SliceTotals, span: Span) -> Result<Optio
         return Ok(None);
     }
     let track = query.catalog().track(id.lane.track);
+    let row = query.trace.row(id)?;
+    let inside = row.and_then(|row| row.span().intersection(query.span));
     Ok(Some(Finding {
         kind: Kind::Outlier,
         cost_ns,
         task: track.and_then(|track| track.owner.task()),
-        evidence: query.trace.row(id)?.map_or(span, |row| row.span()),
+        evidence: inside.unwrap_or(span),
         facts: Facts::Outlier {
             name: slices.name,
             count,

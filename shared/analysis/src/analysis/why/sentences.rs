@@ -191,7 +191,7 @@ impl Finding {
             Kind::Child => {
                 format!("{who} waited {cost} for a child that the trace does not show at work.")
             }
-            _ if catalog.has(TrackKind::Wakeups) => {
+            _ if catalog.records(TrackKind::Wakeups) => {
                 format!("{who} waited {cost} for something outside the trace{place}.")
             }
             _ => format!("{who} waited {cost} for another task or machine{place}."),

@@ -30,7 +30,7 @@ impl Start {
     /// What a query asks about. `None` if nothing has an end to walk back from.
     pub async fn find(query: &Query) -> Result<Option<Self>> {
         let catalog = query.catalog();
-        let Some(whole) = catalog.span else {
+        let Some(whole) = recorded_span(catalog) else {
             return Ok(None);
         };
         if !super::has_path(catalog) {
@@ -49,10 +49,19 @@ impl Start {
             tasks.last_in_a_slice()?
         };
         Ok(start.and_then(|start| {
-            let span = start.span.intersection(query.span)?;
+            let span = start.span.intersection(query.time_in_trace()?)?;
             Some(Self { span, ..start })
         }))
     }
+}
+
+/// The span of the whole recording, of which the trace may be a range. A range keeps the true lifetimes of its tasks,
+/// and in a file that does not say what it was cut from, they are all that shows it.
+fn recorded_span(catalog: &Catalog) -> Option<Span> {
+    let tasks = catalog.tasks.iter();
+    let times = tasks.flat_map(|task| task.start_ns.into_iter().chain(task.end_ns));
+    let moments = times.map(|ts_ns| Span::new(ts_ns, ts_ns));
+    Some(moments.fold(catalog.uncut_span()?, Span::union))
 }
 
 async fn longest_slice(query: &Query, name: &str) -> Result<Start> {
@@ -73,7 +82,7 @@ async fn longest_slice(query: &Query, name: &str) -> Result<Start> {
 /// The tasks that a query selects.
 struct Tasks<'q> {
     query: &'q Query,
-    /// The span of the trace.
+    /// The span of the whole recording.
     whole: Span,
 }
 
@@ -156,7 +165,7 @@ impl Tasks<'_> {
     /// The thread that is last to be in a slice, and the busiest of them if there are several. Only threads that have
     /// flows count, since a profiler may put a slice around the whole trace on a thread of its own.
     fn last_in_a_slice(&self) -> Result<Option<Start>> {
-        let Some(span) = self.whole.intersection(self.query.span) else {
+        let Some(span) = self.query.time_in_trace() else {
             return Ok(None);
         };
         let rows = TaskRows::new(&self.query.trace);

@@ -92,12 +92,21 @@ async fn by_object(query: &Query, which: Which) -> Result<BTreeMap<Awaited, Wait
         let mut has_more = true;
         while has_more {
             has_more = history.read_waits(&mut cursor, &mut batch)?;
-            for wait in batch.drain(..) {
+            for mut wait in batch.drain(..) {
+                let inside = wait.span.intersection(range).unwrap_or(wait.span);
+                if inside.duration_ns() < least_ns {
+                    continue;
+                }
+                // The row that names the waker of this wait lies after the range.
+                if wait.span.end_ns > range.end_ns {
+                    wait = history
+                        .stretch_before(task, wait.span.end_ns)?
+                        .unwrap_or(wait);
+                }
                 if which == Which::Stalls && !history.may_be_stall(task, wait)? {
                     continue;
                 }
                 let awaited = awaited(&mut history, task, wait).await?;
-                let inside = wait.span.intersection(range).unwrap_or(wait.span);
                 objects.entry(awaited).or_default().add(task, inside, wait);
             }
             query.pause(ROWS_PER_BATCH).await;

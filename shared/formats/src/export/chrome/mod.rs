@@ -356,16 +356,30 @@ impl Json<'_> {
         self.raw(",\"systemTraceEvents\":\"")?;
         self.raw(annex::JSON_SYSTEM_TRACE)?;
         let mut text = Vec::new();
+        let mut last_change = None;
         schedule::each_change(self.trace, |ts_ns, cpu, change| {
             text.clear();
             systrace::write_line(&mut text, ts_ns, cpu, &change, &self.ids, catalog)
                 .map_err(Error::Write)?;
-            // Each line is escaped as a JSON string, and written without its quotes.
-            self.line.clear();
-            self.value(&String::from_utf8_lossy(&text));
-            let escaped = &self.line[1..self.line.len() - 1];
-            self.out.write_all(escaped).map_err(Error::Write)
+            last_change = Some((ts_ns, cpu));
+            self.piece_of_string(&text)
         })?;
+        if let Some((ts_ns, cpu)) = last_change {
+            for task in (0..catalog.tasks.len() as u32).map(TaskId) {
+                text.clear();
+                systrace::write_true_name(&mut text, ts_ns, cpu, task, &self.ids, catalog)
+                    .map_err(Error::Write)?;
+                self.piece_of_string(&text)?;
+            }
+        }
         self.raw("\"")
+    }
+
+    /// Writes text that is escaped as a JSON string is, but has no quotes.
+    fn piece_of_string(&mut self, text: &[u8]) -> Result<()> {
+        self.line.clear();
+        self.value(&String::from_utf8_lossy(text));
+        let escaped = &self.line[1..self.line.len() - 1];
+        self.out.write_all(escaped).map_err(Error::Write)
     }
 }

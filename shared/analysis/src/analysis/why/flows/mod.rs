@@ -36,7 +36,7 @@ use crate::analysis::Query;
 use crate::model::{Catalog, StringId, TaskId, TaskRows, TrackKind};
 
 pub(super) fn has_flows(catalog: &Catalog) -> bool {
-    catalog.has(TrackKind::FlowsIn) && catalog.has(TrackKind::Slices)
+    catalog.records(TrackKind::FlowsIn) && catalog.records(TrackKind::Slices)
 }
 
 /// The tasks that flows explain. The kernel's events say more, so a task that has those is left to them.

@@ -40,6 +40,7 @@ impl History<'_> {
             None if wait.state != State::Blocked => Cause::Unknown,
             // Outside a system call, only a page fault blocks a task.
             None if self.has_calls(task) => Cause::PageFault,
+            None if self.may_lack_calls() => Cause::Unknown,
             None => Cause::Disk,
         };
         Ok(Segment {
@@ -49,6 +50,12 @@ impl History<'_> {
             object: call.into(),
             inference: None,
         })
+    }
+
+    /// True if a task that has no calls may have made some outside the range that the trace was cut to.
+    fn may_lack_calls(&self) -> bool {
+        let catalog = self.query.catalog();
+        catalog.is_range() && catalog.records(TrackKind::Syscalls)
     }
 
     /// False if a wait is plainly for work, a timer or a child. Unlike [`explain`](Self::explain), it reads no arguments.
@@ -124,6 +131,7 @@ impl History<'_> {
         }
         // `pthread_join` is woken by the kernel as the thread exits, so the waker is in no futex call.
         if let Some(waker) = wait.waker.task()
+            && !self.query.catalog().is_cut_after(wait.span.end_ns)
             && let Some(waking_call) = self.call_before(waker, wait.span.end_ns)?
             && waking_call.class != CallClass::Futex
         {

@@ -38,7 +38,7 @@ impl<'c> Children<'c> {
         Self {
             catalog,
             exits,
-            has_wakeups: catalog.has(TrackKind::Wakeups),
+            has_wakeups: catalog.records(TrackKind::Wakeups),
         }
     }
 
@@ -67,6 +67,11 @@ impl<'c> Children<'c> {
         let may_lack_wakeup =
             wait.cause == Cause::Child || stretch.state == State::Unsplit || !self.has_wakeups;
         if !may_lack_wakeup {
+            return None;
+        }
+
+        // A wait that goes on after the range was ended by no exit inside it.
+        if self.catalog.is_cut_after(wait.span.end_ns) {
             return None;
         }
 

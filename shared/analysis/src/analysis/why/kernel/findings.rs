@@ -13,7 +13,8 @@ use crate::analysis::why::finding::{Facts, Finding, Kind, LEAST_COST_NS, Note};
 use crate::analysis::why::segment::Segment;
 use crate::model::system_calls::CallClass;
 use crate::model::{
-    Catalog, LaneId, Number, Owner, STOLEN_COUNTER, THROTTLED_COUNTER, TaskId, Trace, TrackKind,
+    Catalog, LaneId, Number, Owner, RowId, STOLEN_COUNTER, THROTTLED_COUNTER, TaskId, Trace,
+    TrackKind,
 };
 use crate::time::Span;
 
@@ -50,7 +51,7 @@ pub struct Sums<'q> {
 impl<'q> Sums<'q> {
     pub async fn new(query: &'q Query, span: Span) -> Result<Self> {
         let catalog = query.catalog();
-        let is_in_storm = fork_storm(catalog);
+        let is_in_storm = fork_storm(query);
         Ok(Self {
             catalog,
             span,
@@ -221,7 +222,11 @@ impl<'q> Sums<'q> {
 }
 
 /// For each task, whether it is one of many processes that barely ran.
-fn fork_storm(catalog: &Catalog) -> Vec<bool> {
+/// Only those that lived within the query's range count, since an exported range does not tell how long others ran.
+fn fork_storm(query: &Query) -> Vec<bool> {
+    let catalog = query.catalog();
+    let range = query.time_in_trace().unwrap_or(Span::ALL);
+    let is_inside = |ts_ns| (range.start_ns..=range.end_ns).contains(&ts_ns);
     let mut is_short_lived = vec![false; catalog.tasks.len()];
     for (_, states) in catalog.tracks_of_kind(TrackKind::States) {
         if states.busy_ns < SHORT_LIVED_NS
@@ -229,8 +234,10 @@ fn fork_storm(catalog: &Catalog) -> Vec<bool> {
             && let Some(task) = catalog.task(id)
         {
             let is_process = catalog.pid_of(Owner::Task(id)) == task.tid;
-            is_short_lived[id.0 as usize] =
-                is_process && task.parent.is_some() && task.end_ns.is_some();
+            is_short_lived[id.0 as usize] = is_process
+                && task.parent.is_some()
+                && task.start_ns.is_none_or(is_inside)
+                && task.end_ns.is_some_and(is_inside);
         }
     }
     if is_short_lived.iter().filter(|&&is| is).count() < STORM_PROCESSES {
@@ -255,9 +262,16 @@ fn growth_of(trace: &Trace, counter: &str, span: Span) -> Result<i64> {
     let Some((track, _)) = counters.find(|(_, track)| track.name == counter) else {
         return Ok(0);
     };
+    let lane = LaneId { track, index: 0 };
+    // What the counter had reached before an exported range is unknown, so growth counts from its first value there.
+    let first = if trace.catalog().is_cut_before(i64::MIN) {
+        trace.row(RowId { lane, ordinal: 0 })?
+    } else {
+        None
+    };
     let total_at = |ts_ns| -> Result<i64> {
-        let found = trace.row_at_or_before(LaneId { track, index: 0 }, ts_ns)?;
-        Ok(match found.map(|(_, row)| row.as_counter().number()) {
+        let found = trace.row_at_or_before(lane, ts_ns)?.map(|(_, row)| row);
+        Ok(match found.or(first).map(|row| row.as_counter().number()) {
             Some(Number::Int(total)) => total,
             Some(Number::Float(total)) => total as i64,
             None => 0,

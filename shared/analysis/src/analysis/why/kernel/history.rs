@@ -51,12 +51,14 @@ pub struct Stretch {
 }
 
 impl Stretch {
-    /// The waker of a wait is stored with the runnable stretch that follows it.
+    /// The waker of a wait is stored with the runnable stretch that follows it, or with the wait if that is cut off.
     #[inline]
     fn of_state(row: Row, next: Option<Row>) -> Self {
-        let waker = next
-            .filter(|next| next.as_state().state() == State::Runnable)
-            .map_or(Actor::Unknown, |next| next.as_state().waker());
+        let waker = match next {
+            Some(next) if next.as_state().state() == State::Runnable => next.as_state().waker(),
+            None if row.as_state().state() != State::Runnable => row.as_state().waker(),
+            _ => Actor::Unknown,
+        };
         Self {
             span: row.span(),
             state: row.as_state().state(),
@@ -76,8 +78,10 @@ impl Stretch {
     }
 }
 
+/// A call that the edge of an exported range cuts has lost its length. An edge is far more likely to hit a long one.
 fn has_waited(call: Row, class: CallClass) -> bool {
-    call.dur_ns >= WAITING_CALL_NS && !matches!(class, CallClass::Other | CallClass::Memory)
+    let is_long = call.dur_ns >= WAITING_CALL_NS || call.has(Flags::CLIPPED);
+    is_long && !matches!(class, CallClass::Other | CallClass::Memory)
 }
 
 /// Goes through one task's waits in time order.
@@ -296,10 +300,9 @@ impl<'q> History<'q> {
         let running_since =
             |start_ns| Stretch::inferred(Span::new(start_ns, ts_ns), State::Running);
         let Some(Call { row, class, .. }) = self.call_before(task, ts_ns)? else {
-            let task = self.query.catalog().task(task);
-            let born_ns = task.and_then(|task| task.start_ns);
-            return Ok(born_ns
-                .filter(|&born_ns| born_ns < ts_ns)
+            let since_ns = self.start_of_first_run(task);
+            return Ok(since_ns
+                .filter(|&since_ns| since_ns < ts_ns)
                 .map(running_since));
         };
         Ok(Some(if !has_waited(row, class) {
@@ -309,6 +312,19 @@ impl<'q> History<'q> {
         } else {
             Stretch::inferred(row.span(), State::Unsplit)
         }))
+    }
+
+    /// Since when a task that has no states ran before its first call. `None` if that is unknown.
+    fn start_of_first_run(&self, task: TaskId) -> Option<i64> {
+        let catalog = self.query.catalog();
+        let born_ns = catalog.task(task)?.start_ns;
+        if !catalog.is_cut_before(born_ns.unwrap_or(i64::MIN)) {
+            return born_ns;
+        }
+        // The task is older than an exported range. A call that it was in at the start would be in the range too.
+        let is_traced = self.has_calls(task) || born_ns.is_some() || catalog.sources.len() == 1;
+        let start_ns = catalog.span?.start_ns;
+        (is_traced && !catalog.records(TrackKind::States)).then_some(start_ns)
     }
 
     /// The stack of the last sample that was taken during a run, or of the off-CPU sample that covers a wait.

@@ -46,7 +46,10 @@ const MOST_STRACE_OVERHEAD_NS: i64 = 60_000;
 
 /// Whether the trace tells when its tasks waited, through scheduling events or the durations of system calls.
 pub fn has_activity(catalog: &Catalog) -> bool {
-    catalog.has(TrackKind::States)
+    let are_all_calls_cut_off =
+        catalog.records(TrackKind::Syscalls) && !catalog.has(TrackKind::Syscalls);
+    catalog.records(TrackKind::States)
+        || are_all_calls_cut_off
         || catalog
             .tracks_of_kind(TrackKind::Syscalls)
             .any(|(_, calls)| calls.busy_ns > 0)
@@ -123,7 +126,7 @@ impl Provider for Kernel<'_> {
 impl<'q> Kernel<'q> {
     pub fn new(history: History<'q>) -> Self {
         let catalog = history.query.catalog();
-        let most_overhead_ns = if catalog.has(TrackKind::States) {
+        let most_overhead_ns = if catalog.records(TrackKind::States) {
             MOST_CALL_OVERHEAD_NS
         } else {
             MOST_STRACE_OVERHEAD_NS
@@ -293,7 +296,7 @@ impl<'q> Kernel<'q> {
     ) -> Result<bool> {
         let is_reaping =
             self.endings.was_killed(child) && self.endings.is_ending(child, wait.span.start_ns);
-        if !is_reaping {
+        if !is_reaping || self.catalog.is_cut_before(wait.span.start_ns) {
             return Ok(false);
         }
         let mut ts_ns = wait.span.start_ns;
