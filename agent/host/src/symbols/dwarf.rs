@@ -14,6 +14,8 @@ pub struct InlinedCopy {
     /// The function's mangled name.
     pub name: &'static str,
     pub entry: u64,
+    /// False if the compiler gave no entry, so that `entry` is merely the start of the first range.
+    pub is_entry_stated: bool,
     pub ranges: Vec<Range<u64>>,
     /// The code of the function that it was inlined into.
     pub host: Vec<Range<u64>>,
@@ -45,6 +47,7 @@ pub(super) fn inlined_copies(
                 copies.push(InlinedCopy {
                     name,
                     entry: stated.unwrap_or(first.start),
+                    is_entry_stated: stated.is_some(),
                     ranges,
                     host: host.clone(),
                 });

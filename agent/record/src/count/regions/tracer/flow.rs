@@ -30,87 +30,130 @@ pub fn instructions(
     .into_iter()
 }
 
-/// Finds where an inlined copy begins and ends. It lasts from its entry for as long as more of its own code
-/// can be reached without passing the entry again. So instructions of the host that the compiler placed
-/// between two pieces of the copy count as part of it. But a call by the host always ends it.
+/// Finds where an inlined copy begins and ends.
 pub fn ends(elf: &Elf, copy: &InlinedCopy) -> Option<Ends> {
-    let code = copy.host.iter().flat_map(|range| instructions(elf, range));
-    let code: BTreeMap<_, _> = code
-        .map(|instruction| (instruction.ip(), instruction))
-        .collect();
-    // The linker leaves the debug information of code that it discards, with addresses near 0.
-    if !code.contains_key(&copy.entry) || elf.symbol_at(copy.entry).is_none() {
-        return None;
+    let graph = Graph::of(elf, copy)?;
+    let mut best = graph.stretch_from(graph.earliest_entry(copy.entry));
+    if copy.is_entry_stated {
+        return Some(best.ends);
     }
-    let successors = successors(&code);
-    let mut predecessors = HashMap::<u64, Vec<u64>>::new();
-    for (&from, targets) in &successors {
-        for &to in targets.iter() {
-            predecessors.entry(to).or_default().push(from);
+    // The first range may be a stray instruction that was moved far ahead, past a call of the host's, as Go does. The
+    // true entry is then the start of the largest stretch.
+    let mut covered = best.own.clone();
+    for start in copy.ranges.iter().map(|range| range.start) {
+        if graph.own.contains(&start) && !covered.contains(&start) {
+            let other = graph.stretch_from(start);
+            covered.extend(&other.own);
+            if other.own.len() > best.own.len() {
+                best = other;
+            }
         }
     }
-    let own: HashSet<u64> = copy
-        .ranges
-        .iter()
-        .flat_map(|range| code.range(range.clone()).map(|(&address, _)| address))
-        .chain([copy.entry])
-        .collect();
-    let entry = earliest_entry(copy.entry, &own, &code, &predecessors);
-    predecessors.remove(&entry);
-    // This also keeps a call that never returns from seeming to lead to whatever was placed after it.
-    for earlier in predecessors.values_mut() {
-        earlier.retain(|address| own.contains(address) || !is_call(&code[address]));
-    }
-
-    // In a loop, the host's code leads to a piece that was moved ahead of the entry. That piece belongs to the next pass.
-    let host_start = copy.host.first().map(|range| range.start);
-    let before_entry = reachable(host_start, |address| {
-        successors.get(&address).filter(|_| address != entry)
-    });
-    let after_entry = own.difference(&before_entry).copied();
-    let mut leads_to_copy = reachable(after_entry, |address| predecessors.get(&address));
-    leads_to_copy.extend(own);
-
-    let mut ends = Ends {
-        entry,
-        ..Ends::default()
-    };
-    let successors_inside = |address| {
-        if leads_to_copy.contains(&address) {
-            successors.get(&address)
-        } else {
-            None
-        }
-    };
-    for address in reachable([entry], successors_inside) {
-        if !leads_to_copy.contains(&address) {
-            ends.exits.push(address);
-        } else if successors[&address].is_empty() && leaves(&code[&address]) {
-            ends.returns.push(address);
-        }
-    }
-    Some(ends)
+    Some(best.ends)
 }
 
-/// The compiler may put some of a copy's instructions ahead of the entry that it states. This finds the first of them
-/// from which the code runs straight to that entry.
-fn earliest_entry(
-    stated: u64,
-    own: &HashSet<u64>,
-    code: &BTreeMap<u64, Instruction>,
-    predecessors: &HashMap<u64, Vec<u64>>,
-) -> u64 {
-    let mut entry = stated;
-    let mut address = stated;
-    while let Some(&[earlier]) = predecessors.get(&address).map(Vec::as_slice)
-        && code[&earlier].flow_control() == FlowControl::Next
-    {
-        address = earlier;
-        if own.contains(&address) {
-            entry = address;
+/// The instructions of a host, by address, and the ways between them.
+struct Graph {
+    code: BTreeMap<u64, Instruction>,
+    host_start: u64,
+    /// The instructions of the inlined copy.
+    own: HashSet<u64>,
+    successors: HashMap<u64, Vec<u64>>,
+    /// These leave out the host's calls, which end a copy. That also keeps a call that never returns from seeming to
+    /// lead to whatever was placed after it.
+    predecessors: HashMap<u64, Vec<u64>>,
+}
+
+/// What runs from one entry on.
+struct Stretch {
+    ends: Ends,
+    /// The copy's instructions in it.
+    own: HashSet<u64>,
+}
+
+impl Graph {
+    fn of(elf: &Elf, copy: &InlinedCopy) -> Option<Self> {
+        let code = copy.host.iter().flat_map(|range| instructions(elf, range));
+        let code: BTreeMap<_, _> = code
+            .map(|instruction| (instruction.ip(), instruction))
+            .collect();
+        // The linker leaves the debug information of code that it discards, with addresses near 0.
+        if !code.contains_key(&copy.entry) || elf.symbol_at(copy.entry).is_none() {
+            return None;
+        }
+        let own: HashSet<u64> = copy
+            .ranges
+            .iter()
+            .flat_map(|range| code.range(range.clone()).map(|(&address, _)| address))
+            .chain([copy.entry])
+            .collect();
+        let successors = successors(&code);
+        let mut predecessors = HashMap::<u64, Vec<u64>>::new();
+        for (&from, targets) in &successors {
+            if own.contains(&from) || !is_call(&code[&from]) {
+                for &to in targets {
+                    predecessors.entry(to).or_default().push(from);
+                }
+            }
+        }
+        Some(Self {
+            code,
+            host_start: copy.host.first()?.start,
+            own,
+            successors,
+            predecessors,
+        })
+    }
+
+    /// A copy lasts from its entry for as long as more of its own code can be reached without passing the entry again.
+    /// So instructions of the host that the compiler placed between two pieces of the copy count as part of it.
+    fn stretch_from(&self, entry: u64) -> Stretch {
+        // In a loop, the host's code leads to a piece that was moved ahead of the entry. That belongs to the next pass.
+        let before_entry = reachable([self.host_start], |address| {
+            self.successors.get(&address).filter(|_| address != entry)
+        });
+        let after_entry = self.own.difference(&before_entry).copied();
+        let mut inside = reachable(after_entry, |address| {
+            self.predecessors.get(&address).filter(|_| address != entry)
+        });
+        inside.extend(&self.own);
+
+        let reached = reachable([entry], |address| {
+            let next = self.successors.get(&address);
+            next.filter(|_| inside.contains(&address))
+        });
+        let mut ends = Ends {
+            entry,
+            ..Ends::default()
+        };
+        for &address in &reached {
+            if !inside.contains(&address) {
+                ends.exits.push(address);
+            } else if self.successors[&address].is_empty() && leaves(&self.code[&address]) {
+                ends.returns.push(address);
+            }
+        }
+        Stretch {
+            ends,
+            own: &reached & &self.own,
         }
     }
-    entry
+
+    /// The compiler may put some of a copy's instructions ahead of the entry that it states. This finds the first of them
+    /// from which the code runs straight to that entry.
+    fn earliest_entry(&self, stated: u64) -> u64 {
+        let mut entry = stated;
+        let mut address = stated;
+        while let Some(&[earlier]) = self.predecessors.get(&address).map(Vec::as_slice)
+            && self.code[&earlier].flow_control() == FlowControl::Next
+        {
+            address = earlier;
+            if self.own.contains(&address) {
+                entry = address;
+            }
+        }
+        entry
+    }
 }
 
 fn is_call(instruction: &Instruction) -> bool {
