@@ -16,6 +16,8 @@ use super::{now_ns, procfs};
 const ROUNDS_OF_ATTACHING: usize = 8;
 /// A thread inherits its events, is listed in `/proc` and has its start reported, in that order and within this time.
 const TIME_TO_START_NS: i64 = 10_000_000;
+const ESCAPED: &str = "some threads started and ended too fast to be attached to, so all that descend from them are missing; \
+    attach again, or record the program from its start";
 
 /// Process and thread ids. `held` is the command, if that is what is recorded.
 pub fn threads_to_record(options: &Options, held: Option<u32>) -> Result<Vec<(u32, u32)>> {
@@ -89,10 +91,20 @@ pub struct EscapeCheck {
     due_ns: i64,
 }
 
+#[derive(Debug, PartialEq)]
+enum Verdict {
+    Pending,
+    AllReported,
+    SomeEscaped,
+}
+
 impl EscapeCheck {
     pub fn start(options: &Options, log: &mut Log) -> Self {
         log.started_threads = Some(FxHashSet::default());
-        let at_start = threads_besides(&FxHashSet::default(), options);
+        Self::after(threads_besides(&FxHashSet::default(), options))
+    }
+
+    fn after(at_start: Vec<(u32, u32)>) -> Self {
         Self {
             at_start: at_start.into_iter().collect(),
             suspects: None,
@@ -102,22 +114,58 @@ impl EscapeCheck {
 
     /// `drained_ns` is the time up to which the log is complete. Returns true once the check is over.
     pub fn advance(&mut self, options: &Options, drained_ns: i64, log: &mut Log) -> bool {
-        if drained_ns < self.due_ns {
-            return false;
+        let reported = log.started_threads.get_or_insert_default();
+        match self.judge(drained_ns, reported, |known| {
+            threads_besides(known, options)
+        }) {
+            Verdict::Pending => return false,
+            Verdict::AllReported => {}
+            Verdict::SomeEscaped => {
+                log.add_now(&Record::Warning(WarningKind::NotRecorded, ESCAPED))
+            }
         }
-        let Some(suspects) = &self.suspects else {
-            self.suspects = Some(threads_besides(&self.at_start, options));
-            self.due_ns = now_ns() + 5 * TIME_TO_START_NS;
-            return false;
-        };
-        let reported = log.started_threads.take().unwrap_or_default();
-        if suspects.iter().any(|(_, tid)| !reported.contains(tid)) {
-            log.add_now(&Record::Warning(
-                WarningKind::NotRecorded,
-                "some threads started and ended too fast to be attached to, so all that descend from them are missing; \
-                 attach again, or record the program from its start",
-            ));
-        }
+        log.started_threads = None;
         true
+    }
+
+    fn judge(
+        &mut self,
+        drained_ns: i64,
+        reported: &FxHashSet<u32>,
+        list_others: impl Fn(&FxHashSet<(u32, u32)>) -> Vec<(u32, u32)>,
+    ) -> Verdict {
+        if drained_ns < self.due_ns {
+            return Verdict::Pending;
+        }
+        match &self.suspects {
+            None => {
+                self.suspects = Some(list_others(&self.at_start));
+                self.due_ns = now_ns() + 5 * TIME_TO_START_NS;
+                Verdict::Pending
+            }
+            Some(suspects) if suspects.iter().all(|(_, tid)| reported.contains(tid)) => {
+                Verdict::AllReported
+            }
+            Some(_) => Verdict::SomeEscaped,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_thread_has_escaped_if_its_start_is_not_reported_in_time() {
+        for (reported, expected) in [(2, Verdict::AllReported), (3, Verdict::SomeEscaped)] {
+            let mut check = EscapeCheck::after(vec![(1, 1)]);
+            let list = |_: &_| vec![(1, 2)];
+            let nothing = FxHashSet::default();
+
+            assert_eq!(check.judge(i64::MAX, &nothing, list), Verdict::Pending);
+            assert_eq!(check.judge(0, &nothing, list), Verdict::Pending);
+            let reported = FxHashSet::from_iter([reported]);
+            assert_eq!(check.judge(i64::MAX, &reported, list), expected);
+        }
     }
 }
