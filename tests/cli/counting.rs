@@ -262,7 +262,7 @@ mod regions {
 
     #[test]
     fn an_inlined_copy_in_pieces_gets_none_of_its_hosts_work() {
-        assert_region(&optimised(), &["scattered"], "scattered", 150, 300);
+        assert_region(&optimised(), &["scattered"], "scattered", 600, 1200);
     }
 
     #[test]

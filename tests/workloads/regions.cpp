@@ -46,16 +46,16 @@ CALLED void nap() { touch(1); poll(nullptr, 0, 20); touch(1); sink = 1; }
 // The compiler puts its first store ahead of its stated entry, and its cold parts among those of its host.
 static INLINED void scattered(volatile char *pages, int choice) {
     pages[0] = 1;
-    if (__builtin_expect(choice == 1000, 0)) perror("scattered"), abort();
-    if (__builtin_expect(choice % 7 == 6, 0)) sink = choice;
+    if (__builtin_expect(choice == 1000, 0)) sink = write(2, "?", 1), abort();
+    if (__builtin_expect(choice % 7 == 6, 0)) usleep(1);
     pages[4096] = 1;
 }
 
-CALLED void host_of_scattered(int rounds) {
+CALLED void host_of_scattered(int rounds, int step) {
     for (int round = 0; round < rounds; round++) {
         void *memory = mmap(nullptr, 2 * 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        scattered(static_cast<char *>(memory), round * rounds + 1);
-        touch(20);
+        scattered(static_cast<char *>(memory), round * step);
+        touch(5);
     }
 }
 
@@ -110,7 +110,7 @@ int main(int count, char **arguments) {
         if (what == "inlined") shapes::sketch(1000);
         if (what == "recursive") descend(4);
         if (what == "lines") phases();
-        if (what == "scattered") host_of_scattered(48 + count);
+        if (what == "scattered") host_of_scattered(198 + count, count);
         if (what == "fiber") run_fiber();
         if (what == "nap") nap();
         if (what == "throw") try { fail(); } catch (int) {}

@@ -215,8 +215,13 @@ impl Running {
             fs::read_to_string(format!("/proc/{child}/cmdline"))
                 .is_ok_and(|line| line.contains("keep-journal"))
         };
-        let keeper = children.split_whitespace().find(is_keeper).unwrap();
-        Pid::from_raw(keeper.parse().unwrap())
+        let mut keeper = None;
+        // Its command line appears only at the end of its exec.
+        wait_until("the keeper runs", || {
+            keeper = children.split_whitespace().find(is_keeper);
+            keeper.is_some()
+        });
+        Pid::from_raw(keeper.unwrap().parse().unwrap())
     }
 
     /// A path to the journal of a recorder with a command, which has no name yet.

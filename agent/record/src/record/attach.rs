@@ -121,7 +121,7 @@ impl EscapeCheck {
             Verdict::Pending => return false,
             Verdict::AllReported => {}
             Verdict::SomeEscaped => {
-                log.add_now(&Record::Warning(WarningKind::NotRecorded, ESCAPED))
+                log.add_now(&Record::Warning(WarningKind::NotRecorded, ESCAPED));
             }
         }
         log.started_threads = None;
