@@ -349,6 +349,9 @@ pub enum TrackKind {
     FlowsOut,
     /// The heads of the arrows that arrive at a task: [`Row::as_flow`].
     FlowsIn,
+    /// The calls in which polls found a task waiting, where its calls were not recorded: [`Row::as_syscall`]. They tell
+    /// what a wait was for, and cannot be counted, since short calls are missing.
+    PolledCalls,
     /// A kind from a later release.
     #[serde(other)]
     Unknown,

@@ -11,6 +11,7 @@ pub mod given;
 mod marks;
 mod ordered;
 mod overlaps;
+mod own_code;
 mod reads;
 mod row;
 mod seeker;

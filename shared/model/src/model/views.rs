@@ -426,6 +426,7 @@ impl Row {
             TrackKind::States => self.value = ids.actor(self.as_state().waker()).code().into(),
             TrackKind::Wakeups => self.value = ids.actor(self.as_wakeup().waker()).code().into(),
             TrackKind::Syscalls
+            | TrackKind::PolledCalls
             | TrackKind::Slices
             | TrackKind::AsyncSlices
             | TrackKind::Instants => {

@@ -178,7 +178,7 @@ fn kind_name(kind: TrackKind) -> &'static str {
         TrackKind::Cpu => "On CPU",
         TrackKind::States => "Thread state",
         TrackKind::Wakeups => "Wakeup",
-        TrackKind::Syscalls => "System call",
+        TrackKind::Syscalls | TrackKind::PolledCalls => "System call",
         TrackKind::Slices => "Slice",
         TrackKind::AsyncSlices => "Async slice",
         TrackKind::Instants => "Instant",

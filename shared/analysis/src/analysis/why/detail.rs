@@ -1,7 +1,8 @@
 //! What there is to say of one segment beyond its cause.
 
-use super::finding::{NamedCall, Part, Rival};
+use super::finding::Part;
 use super::flows::findings::largest_slices;
+use super::kernel::facts::{NamedCall, Rival};
 use super::kernel::{History, evidence};
 use super::segment::{Cause, Object, Segment};
 use super::sentences;

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::flows::facts::SliceFacts;
+use super::kernel::facts::KernelFacts;
 use super::segment::Cause;
 use crate::model::TaskId;
 use crate::time::Span;
@@ -31,6 +33,10 @@ pub struct Finding {
     pub cost_ns: i64,
     /// The task where the cause lies. Of several, it is the one with the largest part.
     pub task: Option<TaskId>,
+    /// The program's own code that is responsible.
+    pub function: Option<String>,
+    /// What was waited for or worked on: a path, a socket's address, a lock.
+    pub object: Option<String>,
     /// The time to look at.
     pub evidence: Span,
     pub facts: Facts,
@@ -94,65 +100,10 @@ impl Kind {
 }
 
 /// What is known of a finding besides its kind, its cost and its task.
-///
-/// `other_tasks` counts the tasks of other names that share the cost. It is 0 if their part is too small to mention.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Facts {
-    Ran {
-        other_tasks: i64,
-        functions: Vec<Part>,
-        command: Option<Command>,
-    },
-    WaitedForCpu {
-        other_tasks: i64,
-        /// Who had the CPU during the longest wait.
-        rival: Option<Rival>,
-    },
-    MadeCalls {
-        other_tasks: i64,
-        busiest: Vec<CallCount>,
-    },
-    /// The finding's kind says what for.
-    Waited {
-        other_tasks: i64,
-        calls: i64,
-        longest_call: Option<NamedCall>,
-    },
-    ForkStorm {
-        processes: usize,
-    },
-    Throttled,
-    /// The longest of `count` waits for one thing, in a trace that has no path.
-    Stall {
-        waiter: TaskId,
-        object: Option<String>,
-        holder: Option<TaskId>,
-        count: i64,
-        total_ns: i64,
-    },
-    Outlier {
-        name: String,
-        count: i64,
-        median_ns: i64,
-        longest_ns: i64,
-    },
-    /// Self time in the slices of one name.
-    InSlice {
-        name: String,
-    },
-    /// Self time in slices of several names, none of which is a finding by itself.
-    InSmallSlices {
-        names: i64,
-        largest: String,
-        largest_ns: i64,
-    },
-    /// Time between the sending of flows and the work that they lead to.
-    AwaitedFlows {
-        name: String,
-        count: i64,
-        /// Who sent the slowest of them.
-        sender: TaskId,
-    },
+    Kernel(KernelFacts),
+    Slices(SliceFacts),
 }
 
 /// A function or a slice, with its share of some time.
@@ -160,38 +111,6 @@ pub enum Facts {
 pub struct Part {
     pub name: String,
     pub percent: i64,
-}
-
-/// Tells a task apart from others of the same name.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Command {
-    /// Its command line, shortened if it is long.
-    pub text: String,
-    /// Its part of the finding's cost. `None` if it has all of it.
-    pub cost_ns: Option<i64>,
-}
-
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub struct Rival {
-    /// `None` for a task outside the recording.
-    pub task: Option<TaskId>,
-    pub cpu: u32,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct NamedCall {
-    pub name: String,
-    /// Its file, pipe, socket or futex.
-    pub object: Option<String>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct CallCount {
-    pub name: String,
-    pub calls: i64,
-    pub errors: i64,
-    /// The mean, for a call that moves bytes.
-    pub bytes_each: Option<i64>,
 }
 
 /// What a reader must know to judge the findings.

@@ -11,6 +11,7 @@
 mod detail;
 mod finding;
 mod flows;
+mod hot;
 mod kernel;
 mod outliers;
 mod route;
@@ -22,9 +23,7 @@ mod verdict;
 mod waits;
 mod walker;
 
-pub use finding::{
-    CallCount, Command, Facts, Finding, Findings, Kind, NamedCall, Note, Part, Rival,
-};
+pub use finding::{Facts, Finding, Findings, Kind, Note, Part};
 pub use kernel::Call;
 pub use route::{Leg, Route};
 pub use segment::{Cause, Inference, Object, Segment};

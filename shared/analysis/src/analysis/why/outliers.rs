@@ -1,6 +1,7 @@
 //! Finds the one instance of a repeated slice that took far longer than the rest.
 
 use super::finding::{Facts, Finding, Kind, LEAST_SHARE};
+use super::flows::facts::SliceFacts;
 use crate::Result;
 use crate::analysis::Query;
 use crate::analysis::slices::{self, SliceTotals};
@@ -65,11 +66,13 @@ fn outlier_among(query: &Query, slices: SliceTotals, span: Span) -> Result<Optio
         cost_ns,
         task: track.and_then(|track| track.owner.task()),
         evidence: inside.unwrap_or(span),
-        facts: Facts::Outlier {
+        function: None,
+        object: None,
+        facts: Facts::Slices(SliceFacts::Outlier {
             name: slices.name,
             count,
             median_ns,
             longest_ns,
-        },
+        }),
     }))
 }

@@ -24,10 +24,12 @@ impl Findings {
             ("name", Unit::Text),
             ("start_ns", Unit::Time),
             ("end_ns", Unit::Time),
+            ("function", Unit::Text),
+            ("object", Unit::Text),
         ])
         // Findings may overlap in time.
         .with_total(Total::None, &["cost_ns"])
-        .with_details(&["tid", "name", "start_ns", "end_ns"]);
+        .with_details(&["tid", "name", "start_ns", "end_ns", "function", "object"]);
         for finding in &self.ranked {
             let task = finding.task.and_then(|task| catalog.task(task));
             let link = table.push(cells![
@@ -38,7 +40,9 @@ impl Findings {
                 task.and_then(|task| task.tid),
                 task.and_then(|task| task.name.as_deref()),
                 finding.evidence.start_ns,
-                finding.evidence.end_ns
+                finding.evidence.end_ns,
+                finding.function.as_deref(),
+                finding.object.as_deref()
             ]);
             link.task = finding.task;
             link.span = Some(finding.evidence);

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use super::finding::{Facts, Finding, Kind, LEAST_COST_NS};
 use super::kernel::evidence::object_of;
+use super::kernel::facts::KernelFacts;
 use super::kernel::{History, ROWS_PER_BATCH, Stretch, has_activity};
 use super::segment::Cause;
 use super::sentences::name_of;
@@ -229,13 +230,15 @@ pub(super) async fn worst_stalls(query: &Query) -> Result<Vec<Finding>> {
             cost_ns: span.duration_ns(),
             task: holder.or(Some(waiter)),
             evidence: span,
-            facts: Facts::Stall {
+            function: None,
+            object: awaited.name.clone(),
+            facts: Facts::Kernel(KernelFacts::Stall {
                 waiter,
                 object: awaited.name,
                 holder,
                 count: waits.count,
                 total_ns: waits.total_ns,
-            },
+            }),
         });
     }
     Ok(findings)

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
+use super::facts::SliceFacts;
 use super::slices::Slices;
 use crate::Result;
 use crate::analysis::why::finding::{Facts, Finding, Kind, LEAST_COST_NS, Note, Part, Tally};
@@ -80,8 +81,10 @@ impl Sums {
                 kind,
                 cost_ns: tally.cost_ns,
                 task: Some(task),
+                function: None,
+                object: None,
                 evidence: tally.evidence(),
-                facts,
+                facts: Facts::Slices(facts),
             });
         };
 
@@ -91,7 +94,7 @@ impl Sums {
         for ((task, name), tally) in slices {
             if tally.cost_ns >= least_ns {
                 let name = text(name)?;
-                add(Kind::Slice, task, tally, Facts::InSlice { name });
+                add(Kind::Slice, task, tally, SliceFacts::InSlice { name });
                 continue;
             }
             let rest = small.entry(task).or_insert(SmallSlices {
@@ -106,7 +109,7 @@ impl Sums {
         }
         for (task, rest) in small {
             if rest.tally.cost_ns >= least_ns {
-                let facts = Facts::InSmallSlices {
+                let facts = SliceFacts::InSmallSlices {
                     names: rest.names,
                     largest: text(rest.largest)?,
                     largest_ns: rest.largest_ns,
@@ -119,7 +122,7 @@ impl Sums {
         flows.order_by_key(|&(key, _)| key);
         for ((task, name), sum) in flows {
             if sum.tally.cost_ns >= least_ns {
-                let facts = Facts::AwaitedFlows {
+                let facts = SliceFacts::AwaitedFlows {
                     name: text(name)?,
                     count: sum.count,
                     sender: sum.slowest_sender,

@@ -19,6 +19,7 @@
 //! `resize` 50–70 and `draw` 70–80. The second half of `prepare` is not on it.
 
 mod arrivals;
+pub(super) mod facts;
 pub(super) mod findings;
 mod slices;
 #[cfg(test)]

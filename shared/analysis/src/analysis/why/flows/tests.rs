@@ -175,7 +175,7 @@ fn a_flow_that_arrived_long_before_its_slice_did_not_end_the_wait() {
     let found = findings(&arriving_at(90.0).trace());
     assert!(matches!(
         found.ranked[0].facts,
-        Facts::AwaitedFlows { count: 1, .. }
+        Facts::Slices(super::facts::SliceFacts::AwaitedFlows { count: 1, .. })
     ));
     assert_eq!(found.ranked[0].cost_ns, 80 * MS);
     assert!(found.notes.contains(&Note::InferredSteps { count: 1 }));

@@ -1,21 +1,16 @@
 //! Looks up what stands behind a segment or a finding: its call's object, its hot functions, its rival for the CPU.
 
-use rustc_hash::FxHashMap;
-
+use super::facts::{NamedCall, Rival};
 use super::history::History;
 use crate::Result;
-use crate::analysis::why::finding::{NamedCall, Part, Rival};
+use crate::analysis::why::finding::Part;
+use crate::analysis::why::hot::Stacks;
 use crate::event::Fields;
-use crate::model::{
-    Actor, Frame, LaneId, Owner, RowId, StackId, StringId, TaskId, Trace, TrackKind,
-};
-use crate::sorting::Sorting;
+use crate::model::{Actor, LaneId, Owner, RowId, StringId, TaskId, Trace, TrackKind};
 use crate::time::Span;
 
 /// Of a wait for a CPU that spans more runs than this, only the end is looked at.
 const MAX_RUNS_READ: usize = 256;
-const FUNCTIONS_NAMED: usize = 2;
-const LEAST_FUNCTION_PERCENT: i64 = 20;
 
 /// The file, pipe, socket or futex of a call.
 pub fn object_of(trace: &Trace, call: RowId) -> Result<Option<String>> {
@@ -37,67 +32,24 @@ pub fn named_call(trace: &Trace, call: RowId, name: StringId) -> Result<NamedCal
     })
 }
 
-/// The samples that were taken in one function.
-struct Sampled {
-    function: StringId,
-    samples: i64,
-    weight: f64,
-}
-
 /// The functions in which a large share of a task's samples were taken, by weight.
 pub fn hottest_functions(history: &History<'_>, task: TaskId, span: Span) -> Result<Vec<Part>> {
     let trace = &history.query.trace;
     let Some(track) = history.samples_of(task) else {
         return Ok(Vec::new());
     };
-    let mut sampled = Vec::<Sampled>::new();
-    let mut indexes = FxHashMap::default();
+    let mut stacks = Stacks::default();
     let mut rows = trace.rows(LaneId { track, index: 0 }, span);
     while let Some(row) = rows.next_row()? {
-        let sample = row.as_sample();
-        if sample.stack() == StackId::EMPTY {
-            continue;
-        }
-        let Frame {
-            function,
-            definition,
-            ..
-        } = trace.frame(sample.stack())?;
-        let index = *indexes.entry((function, definition)).or_insert_with(|| {
-            sampled.push(Sampled {
-                function,
-                samples: 0,
-                weight: 0.0,
-            });
-            sampled.len() - 1
-        });
-        sampled[index].samples = sampled[index].samples.saturating_add(sample.samples());
-        sampled[index].weight += sample.weight().as_f64();
+        stacks.add(row.as_sample());
     }
-
-    let all: f64 = sampled.iter().map(|each| each.weight).sum();
-    sampled.order_by(|left, right| {
-        let by_weight = right.weight.total_cmp(&left.weight);
-        by_weight.then(left.function.cmp(&right.function))
-    });
-    let mut hottest = Vec::new();
-    for Sampled {
-        function,
-        samples,
-        weight,
-    } in sampled
-    {
-        let percent = (weight * 100.0 / all) as i64;
-        if percent < LEAST_FUNCTION_PERCENT || hottest.len() == FUNCTIONS_NAMED {
-            break;
-        }
-        let name = trace.text(function)?.to_string();
-        // A single sample may be chance.
-        if samples != 1 && !matches!(name.as_str(), "" | "[unknown]") {
-            hottest.push(Part { name, percent });
-        }
-    }
-    Ok(hottest)
+    let hottest = stacks.explain(trace)?.into_iter();
+    Ok(hottest
+        .map(|hot| Part {
+            name: hot.name,
+            percent: hot.percent,
+        })
+        .collect())
 }
 
 /// Who ran longest, during a wait, on the CPU that the task then got.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
+use super::facts::KernelFacts;
 use super::group::{Group, Share};
 use super::history::History;
 use super::parallelism::SerialTime;
@@ -179,7 +180,9 @@ impl<'q> Sums<'q> {
                         cost_ns: held_ns,
                         task,
                         evidence,
-                        facts: Facts::Throttled,
+                        function: None,
+                        object: None,
+                        facts: Facts::Kernel(KernelFacts::Throttled),
                     });
                 }
             }
@@ -198,7 +201,9 @@ impl<'q> Sums<'q> {
                 cost_ns,
                 task,
                 evidence,
-                facts: group.facts(history, kind, cost_ns)?,
+                function: None,
+                object: None,
+                facts: Facts::Kernel(group.facts(history, kind, cost_ns)?),
             });
         }
         Ok(findings)
@@ -216,7 +221,9 @@ impl<'q> Sums<'q> {
             cost_ns: group.cost_ns(),
             task: Some(starter),
             evidence: hulls.reduce(Span::union)?,
-            facts: Facts::ForkStorm { processes },
+            function: None,
+            object: None,
+            facts: Facts::Kernel(KernelFacts::ForkStorm { processes }),
         })
     }
 }

@@ -5,10 +5,11 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 
 use super::evidence;
+use super::facts::{CallCount, Command, KernelFacts};
 use super::history::History;
 use crate::Result;
 use crate::analysis::command_gist;
-use crate::analysis::why::finding::{CallCount, Command, Facts, Kind, Tally};
+use crate::analysis::why::finding::{Kind, Tally};
 use crate::analysis::why::segment::Segment;
 use crate::analysis::why::sentences::name_of;
 use crate::model::system_calls::Syscall;
@@ -100,25 +101,30 @@ impl Group {
     }
 
     /// The largest share must come first.
-    pub fn facts(&self, history: &mut History<'_>, kind: Kind, cost_ns: i64) -> Result<Facts> {
+    pub fn facts(
+        &self,
+        history: &mut History<'_>,
+        kind: Kind,
+        cost_ns: i64,
+    ) -> Result<KernelFacts> {
         let trace = &history.query.trace;
         let top = &self.shares[0];
         let other_tasks = self.other_tasks(trace.catalog(), cost_ns);
         Ok(match kind {
-            Kind::Cpu | Kind::Serial => Facts::Ran {
+            Kind::Cpu | Kind::Serial => KernelFacts::Ran {
                 other_tasks,
                 functions: evidence::hottest_functions(history, top.task, top.tally.hull)?,
                 command: self.command(trace.catalog()),
             },
-            Kind::Runqueue => Facts::WaitedForCpu {
+            Kind::Runqueue => KernelFacts::WaitedForCpu {
                 other_tasks,
                 rival: evidence::who_had_the_cpu(history, top.task, top.tally.longest)?,
             },
-            Kind::Syscalls => Facts::MadeCalls {
+            Kind::Syscalls => KernelFacts::MadeCalls {
                 other_tasks,
                 busiest: self.busiest_calls(trace)?,
             },
-            _ => Facts::Waited {
+            _ => KernelFacts::Waited {
                 other_tasks,
                 calls: self.calls.values().map(|totals| totals.calls).sum(),
                 longest_call: match top.longest_call {

@@ -16,6 +16,7 @@ mod causes;
 mod children;
 mod endings;
 pub(super) mod evidence;
+pub(super) mod facts;
 pub(super) mod findings;
 mod group;
 mod history;

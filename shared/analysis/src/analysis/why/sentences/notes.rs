@@ -1,0 +1,55 @@
+//! The words for what a reader must know to judge the findings.
+
+use super::{counted, name_of, optional};
+use crate::analysis::why::finding::Note;
+use crate::model::Catalog;
+use crate::time::format_duration;
+
+impl Note {
+    pub fn sentence(&self, catalog: &Catalog) -> String {
+        match *self {
+            Self::UnknownWaits {
+                total_ns,
+                task,
+                task_ns,
+            } => {
+                let total = format_duration(total_ns);
+                let name = catalog.task(task).and_then(|task| task.name.as_ref());
+                let most = optional(name, |name| {
+                    format!(" ({} in {name})", format_duration(task_ns))
+                });
+                format!("{total} of the path is waiting whose cause the trace does not show{most}.")
+            }
+            Self::OutsideSlices {
+                total_ns,
+                task,
+                task_ns,
+            } => format!(
+                "{} of the path lies outside finished slices, with no flow to explain it ({} on {}).",
+                format_duration(total_ns),
+                format_duration(task_ns),
+                name_of(catalog, task)
+            ),
+            Self::InferredSteps { count } => format!(
+                "At {} between threads, the path infers that a flow ended a wait. The detail column of --path says where and why.",
+                counted(count, "step")
+            ),
+            Self::Stolen { total_ns } => format!(
+                "A hypervisor took {} from this machine's CPUs meanwhile, which counts as running.",
+                format_duration(total_ns)
+            ),
+            Self::FollowsFlows { task } => format!(
+                "The path follows flows back from {}; choose another end with --slice or --task. Time in a slice may be running or waiting.",
+                name_of(catalog, task)
+            ),
+            Self::NothingStandsOut => "Nothing stands out.".into(),
+            Self::NoTimes => "This trace has no times, so nothing can be said of where they went.".into(),
+            Self::NoCallDurations => "The calls of this trace have no durations, so waiting cannot be told from running. Give strace -T.".into(),
+            Self::OnlySlices => "This trace has no scheduling events and no system calls, so it has no critical path; only slices were examined.".into(),
+            Self::NoCommandEnds => "No command ends in this trace, so there is no path to walk back; the worst stalls are ranked. Name a thread with --task.".into(),
+            Self::NoSliceEnds => "No thread that sends or receives flows has a slice here, so there is no path to walk back. Name a thread with --task.".into(),
+            Self::NoScheduling => "This trace has no scheduling events: the path comes from forks, exits and calls, and waiting for a CPU counts as running.".into(),
+            Self::NoWakeups => "This trace has no wakeups: the path comes from forks, exits and CPU time. Record as root to follow locks and pipes.".into(),
+        }
+    }
+}
