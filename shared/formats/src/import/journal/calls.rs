@@ -9,6 +9,7 @@ use super::replay::Thread;
 use super::{Record, Setup};
 use crate::build::{Builder, Outcome};
 use crate::import::linux::{Architecture, errno_name};
+use crate::model::system_calls::futex::FutexCall;
 use crate::model::system_calls::{CLONE_FS, Effect, Role, Syscall, resolve_path};
 use crate::model::{ArgsWriter, StringId};
 
@@ -319,8 +320,8 @@ impl Calls {
         } else if call.kind.has_clone_flags {
             args.int("clone_flags", call.arguments[0] as i64);
         } else if call.kind.shape.role == Role::Futex {
-            args.int("address", call.arguments[0] as i64)
-                .int("op", (call.arguments[1] as i32).into());
+            let [address, op, value] = call.arguments;
+            FutexCall::from_registers(address, op, Some(value)).write(args);
         }
         None
     }

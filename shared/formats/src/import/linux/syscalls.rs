@@ -10,6 +10,7 @@ use super::{Architecture, Kernel, Moment, errno_name};
 use crate::build::{Builder, Outcome};
 use crate::event::{Event, EventStream, Fields, Value};
 use crate::import::tracepoint::without_system;
+use crate::model::system_calls::futex::FutexCall;
 use crate::model::system_calls::{Role, Syscall};
 use crate::model::{Args, StringId, TaskId, TrackKind};
 use crate::{Position, Result, WarningKind};
@@ -79,6 +80,7 @@ impl RawCall {
 struct Numbered {
     name: StringId,
     first_key: &'static str,
+    is_futex: bool,
     is_exit: bool,
 }
 
@@ -115,16 +117,17 @@ impl Names {
             };
             self.lacks_word_size |= numbering == Numbering::Unknown && name.is_none();
             let call = name.map(Syscall::named).unwrap_or_default();
-            let first_key = match call.role {
-                Role::Futex => "address",
-                _ if call.is_on_descriptor() => "fd",
-                _ => ARGUMENT_KEYS[0],
+            let first_key = if call.is_on_descriptor() {
+                "fd"
+            } else {
+                ARGUMENT_KEYS[0]
             };
             let is_exit = matches!(call.role, Role::ExitThread | Role::ExitProcess);
             Numbered {
                 name: trace
                     .string(&name.map_or_else(|| format!("syscall_{number}"), str::to_owned)),
                 first_key,
+                is_futex: call.role == Role::Futex,
                 is_exit,
             }
         })
@@ -221,12 +224,19 @@ impl Kernel {
         let Numbered {
             name,
             first_key,
+            is_futex,
             is_exit,
         } = self
             .syscalls
             .of(call.number, numbering, self.architecture, trace);
         let args = self.args.clear();
-        for (index, &value) in call.arguments().iter().enumerate() {
+        let mut written = 0;
+        if is_futex && let &[address, op, value, ..] = call.arguments() {
+            let futex = FutexCall::from_registers(address as u64, op as u64, Some(value as u64));
+            futex.write(args);
+            written = if futex.value.is_some() { 3 } else { 2 };
+        }
+        for (index, &value) in call.arguments().iter().enumerate().skip(written) {
             if index == 0 && first_key == "fd" {
                 // A descriptor is an `int`, so the upper half of its register means nothing.
                 args.int(first_key, (value as i32).into());
@@ -291,6 +301,10 @@ impl Kernel {
     ) -> Args<'_> {
         let args = self.args.clear();
         let mut has_path = false;
+        let futex = named_futex(at, call);
+        if let Some(futex) = futex {
+            futex.write(args);
+        }
         at.event.fields.each(&mut |key, value| {
             let key = key
                 .strip_prefix("__")
@@ -310,9 +324,11 @@ impl Kernel {
                         args.int("fd", (fd as i32).into());
                     }
                 }
+                ("uaddr" | "op", _) if futex.is_some() => {}
+                ("val", _) if futex.is_some_and(|futex| futex.value.is_some()) => {}
                 ("uaddr", _) if call.starts_with("futex") => {
                     if let Some(address) = value.as_i64() {
-                        args.int("address", address);
+                        FutexCall::write_address(address as u64, args);
                     }
                 }
                 _ => {
@@ -408,6 +424,18 @@ impl Kernel {
         }
         Ok(())
     }
+}
+
+/// The arguments of a `futex` call from the fields of its own tracepoint.
+#[inline]
+fn named_futex(at: Moment, call: &str) -> Option<FutexCall> {
+    if !call.starts_with("futex") {
+        return None;
+    }
+    let register = |name| at.int(name).map(|value| value as u64);
+    let address = register("uaddr")?;
+    let op = register("op")?;
+    Some(FutexCall::from_registers(address, op, register("val")))
 }
 
 /// How many of these numbers are frequent calls on an architecture.

@@ -4,6 +4,7 @@
 use std::borrow::Cow;
 
 use super::line::{Returned, number, take};
+use crate::model::system_calls::futex::FutexCall;
 use crate::model::system_calls::{Effect, Role, Syscall};
 use crate::model::{ArgsWriter, CommandLine};
 
@@ -114,8 +115,10 @@ pub(super) fn pack(kind: Kind, text: &str, result: Option<Returned<'_>>, args: &
             }
         }
         Kind::Futex => {
-            if let Some((address, _)) = number(text) {
-                args.int("address", address);
+            if let Some(call) = FutexCall::from_text(text) {
+                call.write(args);
+            } else if let Some((address, _)) = number(text) {
+                FutexCall::write_address(address as u64, args);
             }
         }
         _ => {}

@@ -211,7 +211,7 @@ futex(0x10, FUTEX_WAKE, 1) = 0
         r#"{"cwd":"/srv","path":"a \"b\"","args":"AT_FDCWD</srv>, \"a \\\"b\\\"\", O_RDONLY","result_file":"/dev/null"}"#,
         r#"{"fd":4,"file":"TCP:[127.0.0.1:4->127.0.0.1:80]","args""#,
         r#"{"fd":6,"endpoint":"10.0.0.1:53","args""#,
-        r#"{"address":16,"args""#,
+        r#"{"address":"0x10","op":"FUTEX_WAKE","args""#,
     ] {
         rows.next_row().unwrap();
         let actual = rows.args().to_value().to_string();

@@ -8,18 +8,13 @@ use crate::analysis::Query;
 use crate::analysis::why::segment::{Cause, Segment};
 use crate::event::Fields;
 use crate::model::system_calls::CallClass;
+use crate::model::system_calls::futex::FutexCall;
 use crate::model::{ProcessId, State, TaskId, TrackKind};
-
-/// The bits of a futex operation that are its command, without flags such as `FUTEX_PRIVATE_FLAG`.
-const FUTEX_COMMAND_MASK: i64 = 0x7f;
-const FUTEX_WAKE: i64 = 1;
-const FUTEX_UNLOCK_PI: i64 = 7;
-const FUTEX_WAKE_BITSET: i64 = 10;
 
 #[derive(PartialEq, Eq, Hash)]
 pub struct Futex {
     process: Option<ProcessId>,
-    address: i64,
+    address: u64,
 }
 
 /// What one task did with one futex.
@@ -123,7 +118,7 @@ impl History<'_> {
         let args = self.query.trace.args(call.id)?;
         let task = self.query.catalog().task(task);
         let process = task.and_then(|task| task.process);
-        if let Some(address) = args.args().int("address")
+        if let Some(address) = FutexCall::address_of(args.args())
             && let Some(mutexes) = &self.mutexes
             && mutexes.contains(&Futex { process, address })
         {
@@ -145,16 +140,13 @@ impl History<'_> {
         let whole = Query::new(&self.query.trace);
         let mut mutexes = FxHashSet::default();
         for (id, track) in whole.tracks(TrackKind::Syscalls) {
-            let mut uses = FxHashMap::<i64, FutexUse>::default();
+            let mut uses = FxHashMap::<u64, FutexUse>::default();
             let scan = whole.scan_with_args(id, |row, rows| {
                 if let Ok(CallClass::Futex) = self.class_of(row.as_syscall().name())
-                    && let Some(address) = rows.args().int("address")
+                    && let Some(address) = FutexCall::address_of(rows.args())
                 {
-                    let is_wake = match rows.args().int("op") {
-                        Some(op) => matches!(
-                            op & FUTEX_COMMAND_MASK,
-                            FUTEX_WAKE | FUTEX_UNLOCK_PI | FUTEX_WAKE_BITSET
-                        ),
+                    let is_wake = match FutexCall::of(rows.args()) {
+                        Some(call) => call.command.is_wake(),
                         // Only a wake returns a count of the tasks that it woke.
                         None => row.as_syscall().result() > Some(0),
                     };

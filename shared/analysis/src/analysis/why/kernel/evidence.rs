@@ -6,6 +6,7 @@ use crate::Result;
 use crate::analysis::why::finding::Part;
 use crate::analysis::why::hot::Stacks;
 use crate::event::Fields;
+use crate::model::system_calls::futex::FutexCall;
 use crate::model::{Actor, LaneId, Owner, RowId, StringId, TaskId, Trace, TrackKind};
 use crate::time::Span;
 
@@ -19,7 +20,7 @@ pub fn object_of(trace: &Trace, call: RowId) -> Result<Option<String>> {
     if let Some(name) = args.text("file").or(args.text("path")) {
         return Ok(Some(name.into()));
     }
-    if let Some(address) = args.int("address") {
+    if let Some(address) = FutexCall::address_of(args) {
         return Ok(Some(format!("{address:#x}")));
     }
     Ok(args.int("fd").map(|fd| format!("descriptor {fd}")))
