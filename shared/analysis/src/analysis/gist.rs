@@ -21,7 +21,7 @@ pub fn command_gist(cmdline: &str) -> String {
 }
 
 /// The first input file, or else the output file.
-fn main_file(cmdline: &str) -> Option<&str> {
+pub(super) fn main_file(cmdline: &str) -> Option<&str> {
     let words: Vec<&str> = cmdline.split(' ').collect();
     let mut with_previous = words.windows(2).map(|pair| (pair[0], pair[1]));
     let input = with_previous.clone().find(|&(previous, word)| {

@@ -122,6 +122,11 @@ pub enum Note {
         total_ns: i64,
         task: TaskId,
         task_ns: i64,
+        /// The call that the task was in for nearly all of its part.
+        call: Option<String>,
+    },
+    RecordingCost {
+        total_ns: i64,
     },
     /// Gaps between slices that no flow explains, and the task that has most of them.
     OutsideSlices {

@@ -26,7 +26,7 @@ mod walker;
 pub use finding::{Facts, Finding, Findings, Kind, Note, Part};
 pub use kernel::Call;
 pub use route::{Leg, Route};
-pub use segment::{Cause, Inference, Object, Segment};
+pub use segment::{Cause, Contention, Inference, Object, Segment};
 pub use start::Start;
 pub use verdict::{Conclusion, Verdict, verdict};
 pub(super) use waits::ANALYSIS as WAITS;
@@ -63,7 +63,7 @@ pub const ANALYSIS: Analysis = Analysis {
     },
     answer: |query| Box::pin(answer(query)),
     stored: Some(Stored {
-        revision: 6,
+        revision: 7,
         // With no path to walk, `why` needs only the stored results of `slices`.
         is_worthwhile: has_path,
         work_out: |query| Stored::block(async move { Findings::find(&query).await }),
@@ -170,30 +170,32 @@ impl Findings {
         let mut of_flows = flows::findings::Sums::default();
         let mut inferred_steps = 0;
         let mut walker = Walker::for_one_walk(query);
+        let mut outcome = Ok(());
         let add = |segment: Segment| {
             if segment.inference.is_some_and(Inference::is_about_flow) {
                 inferred_steps += 1;
             }
             match segment.cause {
                 Cause::Slice | Cause::Flow | Cause::NoSlice => of_flows.add(&segment),
-                _ => of_kernel.add(&segment),
+                _ if outcome.is_ok() => outcome = of_kernel.add(&segment),
+                _ => {}
             }
         };
         walker.walk(start, add).await?;
-        let mut history = walker.into_history();
+        outcome?;
+        drop(walker);
 
-        // A crowded machine must not hide what the program itself spent its time on.
-        let own_ns = start.span.duration_ns() - of_kernel.runqueue_ns();
+        // Neither a crowded machine nor the recorder may hide what the program itself spent its time on.
+        let own_ns = start.span.duration_ns() - of_kernel.foreign_ns();
         let least_ns = (LEAST_SHARE * own_ns as f64) as i64;
 
-        self.notes = of_kernel.notes(&query.trace, least_ns)?;
+        of_kernel.add_to(self, least_ns)?;
         self.notes.extend(of_flows.note(least_ns));
         if inferred_steps > 0 {
             self.notes.push(Note::InferredSteps {
                 count: inferred_steps,
             });
         }
-        self.ranked = of_kernel.into_findings(&mut history, least_ns)?;
         self.ranked
             .extend(of_flows.into_findings(&query.trace, least_ns)?);
         Ok(())

@@ -12,7 +12,6 @@ use crate::time::Span;
 #[derive(Clone, Copy)]
 pub struct Segment {
     pub span: Span,
-    /// For [`Cause::Lock`], this is the task that holds the lock.
     pub task: TaskId,
     pub cause: Cause,
     pub object: Object,
@@ -21,6 +20,14 @@ pub struct Segment {
 }
 
 impl Segment {
+    /// What the task itself was doing. It differs from the cause if the task held a lock meanwhile.
+    pub fn doing(&self) -> Cause {
+        match self.object {
+            Object::Lock { doing, .. } => doing,
+            _ => self.cause,
+        }
+    }
+
     #[inline]
     pub fn call(&self) -> Option<Call> {
         match self.object {
@@ -86,8 +93,15 @@ impl Cause {
 #[derive(Clone, Copy)]
 pub enum Object {
     None,
-    /// The system call that the task is in. For [`Cause::Lock`], it is the call that waits for the lock.
+    /// The system call that the task is in.
     Call(Call),
+    /// The task holds a lock that another waits for, or the holder is waiting for this task.
+    Lock {
+        contention: Contention,
+        /// The cause and the call that the segment would have without the lock.
+        doing: Cause,
+        call: Option<RowId>,
+    },
     /// The innermost slice that the task is in.
     Slice {
         id: RowId,
@@ -97,6 +111,15 @@ pub enum Object {
         name: StringId,
         sender: TaskId,
     },
+}
+
+/// One task's wait for a lock that another holds.
+#[derive(Clone, Copy)]
+pub struct Contention {
+    pub holder: TaskId,
+    pub waiter: TaskId,
+    /// The call in which the waiter waits.
+    pub wait: RowId,
 }
 
 impl From<Option<Call>> for Object {
@@ -113,6 +136,8 @@ pub enum Inference {
     ChildExit,
     /// A task died just after another one ended its process or killed it.
     EndedByOther,
+    /// A task waited briefly for one that naps in a loop, whose earlier naps are taken to have held nobody up.
+    IdleHelper,
     /// A flow arrived in the middle of a slice, which is taken to have been waiting for it.
     WaitInSlice,
     /// A flow left long before the work that it leads to began, so something else may have ended the wait.

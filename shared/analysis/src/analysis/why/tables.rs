@@ -68,10 +68,12 @@ pub async fn path(query: &Query) -> Result<Table> {
         ("tid", Unit::Id),
         ("name", Unit::Text),
         ("detail", Unit::Text),
+        ("function", Unit::Text),
+        ("object", Unit::Text),
     ])
     .with_role(Role::EventDuration, "dur_ns")
     .with_title("duration", "dur_ns")
-    .with_details(&["end_ns", "pid"]);
+    .with_details(&["end_ns", "pid", "object"]);
     let catalog = query.catalog();
     let start = Start::find(query).await?;
     if let Some(limit) = super::limit_of(query, start) {
@@ -83,7 +85,11 @@ pub async fn path(query: &Query) -> Result<Table> {
 
     let mut segments = Vec::<Segment>::new();
     let join = |segment: Segment| match segments.last_mut() {
-        Some(later) if later.task == segment.task && later.cause == segment.cause => {
+        Some(later)
+            if later.task == segment.task
+                && later.cause == segment.cause
+                && later.doing() == segment.doing() =>
+        {
             later.span.start_ns = segment.span.start_ns;
         }
         _ => segments.push(segment),
@@ -102,7 +108,9 @@ pub async fn path(query: &Query) -> Result<Table> {
             catalog.pid_of(Owner::Task(task)),
             catalog.tid_of(Owner::Task(task)),
             catalog.task(task).and_then(|task| task.name.as_deref()),
-            describer.describe(segment)?
+            describer.describe(segment)?,
+            describer.function(segment)?,
+            describer.object(segment)?
         ]);
         link.task = Some(task);
         link.span = Some(span);

@@ -4,13 +4,15 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::finding::{Facts, Finding, Kind, LEAST_COST_NS};
-use super::kernel::evidence::object_of;
+use super::kernel::evidence::{object_of, text_of};
 use super::kernel::facts::KernelFacts;
+use super::kernel::parts::{Parts, pool_name};
 use super::kernel::{History, ROWS_PER_BATCH, Stretch, has_activity};
 use super::segment::Cause;
 use super::sentences::name_of;
 use crate::analysis::{Analysis, Query};
-use crate::model::{Catalog, ProcessId, State, TaskId};
+use crate::model::system_calls::CallClass;
+use crate::model::{Catalog, ProcessId, State, StringId, TaskId};
 use crate::sorting::Sorting;
 use crate::table::{Table, Total, Unit};
 use crate::time::Span;
@@ -34,7 +36,7 @@ struct Awaited {
     cause: Cause,
     /// The file, address or descriptor, or else the name of the call.
     name: Option<String>,
-    /// Set for an address or a descriptor, which means something only within its process.
+    /// Set for a futex or a descriptor, which means something only within its process.
     process: Option<ProcessId>,
 }
 
@@ -50,6 +52,8 @@ struct Waits {
     count: i64,
     total_ns: i64,
     longest: Option<(Span, TaskId)>,
+    /// The time in each of the program's own functions, of the waits that have a stack.
+    functions: Parts<StringId>,
     /// The time that each task waited.
     waiters: BTreeMap<TaskId, i64>,
     /// The time of the waits that each task ended.
@@ -57,6 +61,10 @@ struct Waits {
 }
 
 impl Waits {
+    fn main_function(&self, query: &Query) -> Result<Option<String>> {
+        text_of(&query.trace, self.functions.largest().map(|(name, _)| name))
+    }
+
     fn add(&mut self, task: TaskId, span: Span, wait: Stretch) {
         self.count += 1;
         self.total_ns = self.total_ns.saturating_add(span.duration_ns());
@@ -86,7 +94,7 @@ async fn by_object(query: &Query, which: Which) -> Result<BTreeMap<Awaited, Wait
     let mut history = History::new(query);
     let mut batch = Vec::new();
     let tasks = (0..catalog.tasks.len() as u32).map(TaskId);
-    for task in tasks.filter(|&task| query.includes(task)) {
+    for task in tasks.filter(|&task| query.includes(task) && !is_idle_thread(catalog, task)) {
         let Some(mut cursor) = history.waits_of(task, range, least_ns) else {
             continue;
         };
@@ -108,12 +116,26 @@ async fn by_object(query: &Query, which: Which) -> Result<BTreeMap<Awaited, Wait
                     continue;
                 }
                 let awaited = awaited(&mut history, task, wait).await?;
-                objects.entry(awaited).or_default().add(task, inside, wait);
+                let waits = objects.entry(awaited).or_default();
+                waits.add(task, inside, wait);
+                if wait.state != State::Runnable
+                    && let Some(function) = history.function_waiting(task, wait.span)?
+                {
+                    waits.functions.add(function, inside.duration_ns());
+                }
             }
             query.pause(ROWS_PER_BATCH).await;
         }
     }
     Ok(objects)
+}
+
+/// An RTOS runs its idle thread when no other wants the CPU. That thread is always ready, and never waits for anything.
+fn is_idle_thread(catalog: &Catalog, task: TaskId) -> bool {
+    let has_process = catalog
+        .task(task)
+        .is_some_and(|task| task.process.is_some());
+    !has_process && pool_name(catalog, task).is_some_and(|name| name.eq_ignore_ascii_case("idle"))
 }
 
 async fn awaited(history: &mut History<'_>, task: TaskId, wait: Stretch) -> Result<Awaited> {
@@ -133,7 +155,7 @@ async fn awaited(history: &mut History<'_>, task: TaskId, wait: Stretch) -> Resu
             Some(object) => object,
             None => trace.text(call.name())?.to_string(),
         };
-        if name.starts_with("0x") || name.starts_with("descriptor ") {
+        if call.class == CallClass::Futex || name.starts_with("descriptor ") {
             awaited.process = trace.catalog().task(task).and_then(|task| task.process);
         }
         awaited.name = Some(name);
@@ -183,6 +205,7 @@ async fn answer(query: Query) -> Result<Table> {
         ("max_ns", Unit::Duration),
         ("waiters", Unit::Text),
         ("wakers", Unit::Text),
+        ("function", Unit::Text),
     ])
     .with_total(Total::Max, &["max_ns"]);
     let catalog = query.catalog();
@@ -197,7 +220,8 @@ async fn answer(query: Query) -> Result<Table> {
             waits.total_ns,
             span.map(Span::duration_ns),
             names(catalog, &waits.waiters),
-            names(catalog, &waits.wakers)
+            names(catalog, &waits.wakers),
+            waits.main_function(&query)?
         ]);
         link.task = task;
         link.span = span;
@@ -230,11 +254,10 @@ pub(super) async fn worst_stalls(query: &Query) -> Result<Vec<Finding>> {
             cost_ns: span.duration_ns(),
             task: holder.or(Some(waiter)),
             evidence: span,
-            function: None,
-            object: awaited.name.clone(),
+            function: waits.main_function(query)?,
+            object: awaited.name,
             facts: Facts::Kernel(KernelFacts::Stall {
                 waiter,
-                object: awaited.name,
                 holder,
                 count: waits.count,
                 total_ns: waits.total_ns,

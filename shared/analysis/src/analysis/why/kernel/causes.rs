@@ -1,38 +1,29 @@
 //! Tells what a wait was for, from the task's state, the call that it was in and who woke it.
 
-use rustc_hash::{FxHashMap, FxHashSet};
-
 use super::history::{Call, History, Stretch};
+use super::locks::{self, Mutexes};
 use crate::Result;
-use crate::analysis::Query;
 use crate::analysis::why::segment::{Cause, Segment};
 use crate::event::Fields;
-use crate::model::system_calls::CallClass;
 use crate::model::system_calls::futex::FutexCall;
-use crate::model::{ProcessId, State, TaskId, TrackKind};
-
-#[derive(PartialEq, Eq, Hash)]
-pub struct Futex {
-    process: Option<ProcessId>,
-    address: u64,
-}
-
-/// What one task did with one futex.
-#[derive(Default)]
-struct FutexUse {
-    has_waited: bool,
-    has_woken: bool,
-}
+use crate::model::system_calls::{CallClass, Syscall};
+use crate::model::{Flags, State, TaskId, TrackKind};
 
 impl History<'_> {
     /// A wait as a segment, with its cause and the call that it was in.
     pub async fn explain(&mut self, task: TaskId, wait: Stretch) -> Result<Segment> {
-        let call = self
-            .call_before(task, wait.span.start_ns.saturating_add(1))?
-            .filter(|call| call.row.end_ns() > wait.span.start_ns);
+        let mut call = self.call_of_wait(task, wait.span)?;
         let cause = match call {
+            Some(nap) if nap.class == CallClass::Sleep => match self.try_before_nap(nap)? {
+                Some(fruitless) => {
+                    call = Some(fruitless);
+                    Cause::Ipc
+                }
+                None => Cause::Timer,
+            },
             Some(call) => self.cause_in_call(task, wait, call).await?,
             None if wait.state != State::Blocked => Cause::Unknown,
+            None if self.is_woken_by_program(wait) => Cause::Unknown,
             // Outside a system call, only a page fault blocks a task.
             None if self.has_calls(task) => Cause::PageFault,
             None if self.may_lack_calls() => Cause::Unknown,
@@ -53,12 +44,18 @@ impl History<'_> {
         catalog.is_range() && catalog.records(TrackKind::Syscalls)
     }
 
+    /// A disk wakes through an interrupt or a kernel thread, which make no calls. So an uninterruptible wait that a
+    /// program ends was for something that the program held inside the kernel.
+    fn is_woken_by_program(&self, wait: Stretch) -> bool {
+        wait.waker.task().is_some_and(|waker| self.has_calls(waker))
+    }
+
     /// False if a wait is plainly for work, a timer or a child. Unlike [`explain`](Self::explain), it reads no arguments.
     pub fn may_be_stall(&mut self, task: TaskId, wait: Stretch) -> Result<bool> {
         if matches!(wait.state, State::Runnable | State::Blocked) {
             return Ok(true);
         }
-        let call = self.call_before(task, wait.span.start_ns.saturating_add(1))?;
+        let call = self.call_of_wait(task, wait.span)?;
         Ok(matches!(
             call.map(|call| call.class),
             Some(CallClass::Futex | CallClass::Lock | CallClass::Sync)
@@ -69,60 +66,102 @@ impl History<'_> {
         Ok(match call.class {
             CallClass::Wait | CallClass::Fork => Cause::Child,
             CallClass::Sync => Cause::Disk,
-            CallClass::Memory => Cause::Unknown,
-            _ if wait.state == State::Blocked => Cause::Disk,
             CallClass::Sleep => Cause::Timer,
-            _ if self.has_timed_out(wait, call)? => Cause::Timer,
+            CallClass::Memory => Cause::Unknown,
+            CallClass::Transfer | CallClass::Other if wait.state == State::Blocked => {
+                self.blocked_cause(wait, call)?
+            }
+            CallClass::Poll if self.has_timed_out(wait, call)? => {
+                if self.was_descriptor_awaited(call)? {
+                    Cause::Ipc
+                } else {
+                    Cause::Timer
+                }
+            }
+            CallClass::Poll if self.watches_nothing(wait, call)? => Cause::Timer,
+            CallClass::Poll => Cause::Ipc,
+            // `sigtimedwait` and the like have no descriptor to wait for.
+            CallClass::Message if self.has_timed_out(wait, call)? && !self.is_on_file(call)? => {
+                Cause::Timer
+            }
+            CallClass::Message => Cause::Ipc,
             CallClass::Futex => self.futex_cause(task, wait, call).await?,
             CallClass::Lock => Cause::Lock,
-            CallClass::Poll | CallClass::Message => Cause::Ipc,
             CallClass::Transfer => self.transfer_cause(wait, call)?,
             CallClass::Other => Cause::Unknown,
         })
     }
 
+    fn is_on_file(&self, call: Call) -> Result<bool> {
+        let facts = Syscall::named(&self.query.trace.text(call.name())?);
+        Ok(facts.fd.is_some() || facts.path.is_some())
+    }
+
+    /// The cause of an uninterruptible wait. The kernel has those for its own locks and grace periods too.
+    fn blocked_cause(&self, wait: Stretch, call: Call) -> Result<Cause> {
+        let args = self.query.trace.args(call.id)?;
+        let is_stored = match args.args().text("file") {
+            Some(file) if args.args().text("path").is_none() => file.starts_with('/'),
+            _ => self.is_on_file(call)?,
+        };
+        Ok(if is_stored && !self.is_woken_by_program(wait) {
+            Cause::Disk
+        } else {
+            Cause::Unknown
+        })
+    }
+
     fn has_timed_out(&self, wait: Stretch, call: Call) -> Result<bool> {
+        if wait.waker.task().is_some() {
+            return Ok(false);
+        }
+        // A call that a poll found has no result, but it may have lasted as long as it was allowed to.
+        if call.row.has(Flags::ESTIMATED) {
+            let timeout_ns = self.query.trace.args(call.id)?.args().int("timeout_ns");
+            return Ok(timeout_ns.is_some_and(|ns| wait.span.duration_ns() >= ns - ns / 20));
+        }
         if call.class == CallClass::Poll {
             return Ok(call.result() == Some(0));
         }
         let Some(error) = call.row.as_syscall().error() else {
             return Ok(false);
         };
-        if wait.waker.task().is_some() {
-            return Ok(false);
-        }
         let error = self.query.trace.text(error)?;
         Ok(matches!(&*error, "ETIMEDOUT" | "EAGAIN"))
     }
 
-    /// The cause of a wait in `read`, `write` or the like.
+    fn watches_nothing(&self, wait: Stretch, poll: Call) -> Result<bool> {
+        if wait.waker.task().is_some() {
+            return Ok(false);
+        }
+        Ok(self.query.trace.args(poll.id)?.args().int("descriptors") == Some(0))
+    }
+
+    /// The cause of a wait in `read`, `write` or the like that is not known to be uninterruptible.
     fn transfer_cause(&self, wait: Stretch, call: Call) -> Result<Cause> {
         // Neither a timer nor a disk wakes through a task, so the file need not be looked up.
         if wait.waker.task().is_some() {
             return Ok(Cause::Ipc);
         }
-        let args = self.query.trace.args(call.id)?;
+        let trace = &self.query.trace;
+        let args = trace.args(call.id)?;
         Ok(match args.args().text("file") {
             Some(file) if file.contains("timerfd") => Cause::Timer,
-            Some(file) if !file.starts_with('/') => Cause::Ipc,
+            Some(file) if !file.starts_with('/') || file.starts_with("/dev/") => Cause::Ipc,
             // A wait for a disk is not interruptible, so this file is a pipe or a device.
             _ if wait.state == State::Sleeping => Cause::Ipc,
+            // `pread` and `pwrite` work only on files that can seek.
+            _ if trace.text(call.name())?.starts_with('p') => Cause::Disk,
             _ => Cause::Unknown,
         })
     }
 
     async fn futex_cause(&mut self, task: TaskId, wait: Stretch, call: Call) -> Result<Cause> {
-        if self.mutexes.is_none() {
-            self.mutexes = Some(self.find_mutexes().await?);
-        }
-        let args = self.query.trace.args(call.id)?;
-        let task = self.query.catalog().task(task);
-        let process = task.and_then(|task| task.process);
-        if let Some(address) = FutexCall::address_of(args.args())
-            && let Some(mutexes) = &self.mutexes
-            && mutexes.contains(&Futex { process, address })
-        {
+        if self.is_waiting_for_lock(task, wait, call).await? {
             return Ok(Cause::Lock);
+        }
+        if self.has_timed_out(wait, call)? {
+            return Ok(Cause::Timer);
         }
         // `pthread_join` is woken by the kernel as the thread exits, so the waker is in no futex call.
         if let Some(waker) = wait.waker.task()
@@ -135,34 +174,30 @@ impl History<'_> {
         Ok(Cause::Ipc)
     }
 
-    /// A task both waits on a mutex and wakes it. With a condition variable, it does only one or the other.
-    async fn find_mutexes(&mut self) -> Result<FxHashSet<Futex>> {
-        let whole = Query::new(&self.query.trace);
-        let mut mutexes = FxHashSet::default();
-        for (id, track) in whole.tracks(TrackKind::Syscalls) {
-            let mut uses = FxHashMap::<u64, FutexUse>::default();
-            let scan = whole.scan_with_args(id, |row, rows| {
-                if let Ok(CallClass::Futex) = self.class_of(row.as_syscall().name())
-                    && let Some(address) = FutexCall::address_of(rows.args())
-                {
-                    let is_wake = match FutexCall::of(rows.args()) {
-                        Some(call) => call.command.is_wake(),
-                        // Only a wake returns a count of the tasks that it woke.
-                        None => row.as_syscall().result() > Some(0),
-                    };
-                    let used = uses.entry(address).or_default();
-                    used.has_woken |= is_wake;
-                    used.has_waited |= !is_wake;
-                }
-            });
-            scan.await?;
-            let process = whole.catalog().process_of(track.owner);
-            for (address, used) in uses {
-                if used.has_waited && used.has_woken {
-                    mutexes.insert(Futex { process, address });
-                }
-            }
+    async fn is_waiting_for_lock(
+        &mut self,
+        task: TaskId,
+        wait: Stretch,
+        call: Call,
+    ) -> Result<bool> {
+        let by_stack = self.is_taking_lock(task, wait.span)?;
+        self.find_mutexes().await?;
+        if let Some(is_lock) = by_stack {
+            return Ok(is_lock);
         }
-        Ok(mutexes)
+        if call.row.has(Flags::ESTIMATED) {
+            let futex = FutexCall::of(self.query.trace.args(call.id)?.args());
+            return Ok(futex.is_some_and(locks::is_glibc_mutex_wait));
+        }
+        let mutexes = self.mutexes.as_ref();
+        Ok(mutexes.is_some_and(|mutexes| mutexes.awaited_by(call.id).is_some()))
+    }
+
+    /// This reads every call of the trace, so it is done when it is first needed.
+    pub(super) async fn find_mutexes(&mut self) -> Result<()> {
+        if self.mutexes.is_none() {
+            self.mutexes = Some(Mutexes::find(self).await?);
+        }
+        Ok(())
     }
 }

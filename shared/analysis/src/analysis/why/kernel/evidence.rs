@@ -2,55 +2,83 @@
 
 use super::facts::{NamedCall, Rival};
 use super::history::History;
+use super::parts::Parts;
 use crate::Result;
-use crate::analysis::why::finding::Part;
-use crate::analysis::why::hot::Stacks;
+use crate::analysis::why::hot::{HotFunction, Stacks};
 use crate::event::Fields;
 use crate::model::system_calls::futex::FutexCall;
-use crate::model::{Actor, LaneId, Owner, RowId, StringId, TaskId, Trace, TrackKind};
+use crate::model::{Actor, Args, LaneId, Owner, Row, RowId, StringId, TaskId, Trace, TrackKind};
 use crate::time::Span;
 
+/// Fewer samples than this may be chance.
+const LEAST_SAMPLES: i64 = 3;
 /// Of a wait for a CPU that spans more runs than this, only the end is looked at.
 const MAX_RUNS_READ: usize = 256;
 
-/// The file, pipe, socket or futex of a call.
+/// What a call was for: a socket's address, a file, a pipe, or a lock's name or address.
 pub fn object_of(trace: &Trace, call: RowId) -> Result<Option<String>> {
-    let packed = trace.args(call)?;
-    let args = packed.args();
-    if let Some(name) = args.text("file").or(args.text("path")) {
-        return Ok(Some(name.into()));
-    }
-    if let Some(address) = FutexCall::address_of(args) {
-        return Ok(Some(format!("{address:#x}")));
-    }
-    Ok(args.int("fd").map(|fd| format!("descriptor {fd}")))
+    Ok(object_in(trace.args(call)?.args()))
 }
 
-pub fn named_call(trace: &Trace, call: RowId, name: StringId) -> Result<NamedCall> {
+fn object_in(args: Args<'_>) -> Option<String> {
+    let names = ["endpoint", "symbol", "path", "file"];
+    match names.into_iter().find_map(|key| args.text(key)).as_deref() {
+        // It stands for the descriptors that it watches, and says nothing of them.
+        Some("anon_inode:[eventpoll]") => None,
+        Some(name) => Some(name.to_owned()),
+        None => match FutexCall::address_of(args) {
+            Some(address) => Some(format!("{address:#x}")),
+            None => args.int("fd").map(|fd| format!("descriptor {fd}")),
+        },
+    }
+}
+
+pub fn named_call(trace: &Trace, call: RowId) -> Result<NamedCall> {
+    let name = trace.row(call)?.map(|row| row.as_syscall().name());
+    let packed = trace.args(call)?;
+    let args = packed.args();
     Ok(NamedCall {
-        name: trace.text(name)?.to_string(),
-        object: object_of(trace, call)?,
+        name: text_of(trace, name)?.unwrap_or_default(),
+        object: object_in(args),
+        is_on_socket: args.text("endpoint").is_some(),
+        is_server: args.int("is_server") == Some(1),
     })
 }
 
-/// The functions in which a large share of a task's samples were taken, by weight.
-pub fn hottest_functions(history: &History<'_>, task: TaskId, span: Span) -> Result<Vec<Part>> {
-    let trace = &history.query.trace;
-    let Some(track) = history.samples_of(task) else {
-        return Ok(Vec::new());
-    };
+pub fn text_of(trace: &Trace, id: Option<StringId>) -> Result<Option<String>> {
+    id.map(|id| Ok(trace.text(id)?.to_string())).transpose()
+}
+
+/// The functions that best explain some samples.
+pub fn hot_functions<'r>(
+    trace: &Trace,
+    samples: impl IntoIterator<Item = &'r Row>,
+) -> Result<Vec<HotFunction>> {
     let mut stacks = Stacks::default();
-    let mut rows = trace.rows(LaneId { track, index: 0 }, span);
-    while let Some(row) = rows.next_row()? {
-        stacks.add(row.as_sample());
+    for sample in samples {
+        stacks.add(sample.as_sample());
     }
-    let hottest = stacks.explain(trace)?.into_iter();
-    Ok(hottest
-        .map(|hot| Part {
-            name: hot.name,
-            percent: hot.percent,
-        })
-        .collect())
+    stacks.explain(trace)
+}
+
+pub fn own_function(functions: &[HotFunction]) -> Option<String> {
+    functions.first().map(|hot| hot.name.clone())
+}
+
+/// The program's own function that made most of the calls in which `samples` were taken.
+pub fn calling_function<'r>(
+    history: &mut History<'_>,
+    samples: impl Iterator<Item = &'r Row>,
+) -> Result<Option<String>> {
+    let mut functions = Parts::default();
+    for sample in samples {
+        functions.add(history.own_function(sample.as_sample().stack())?, 1);
+    }
+    let function = functions.with_percent(50).flatten();
+    text_of(
+        &history.query.trace,
+        function.filter(|_| functions.total() >= LEAST_SAMPLES),
+    )
 }
 
 /// Who ran longest, during a wait, on the CPU that the task then got.

@@ -2,32 +2,29 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::why::finding::Part;
+use crate::analysis::why::hot::HotFunction;
+use crate::analysis::why::segment::Cause;
 use crate::model::TaskId;
 
-/// `other_tasks` counts the tasks of other names that share the cost. It is 0 if their part is too small to mention.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum KernelFacts {
     Ran {
-        other_tasks: i64,
-        functions: Vec<Part>,
-        command: Option<Command>,
+        who: Who,
+        functions: Vec<HotFunction>,
+        /// True if the same processes ran for much longer than the part that is on the path.
+        is_part: bool,
     },
     WaitedForCpu {
-        other_tasks: i64,
+        who: Who,
         /// Who had the CPU during the longest wait.
         rival: Option<Rival>,
     },
     MadeCalls {
-        other_tasks: i64,
+        who: Who,
         busiest: Vec<CallCount>,
     },
-    /// The finding's kind says what for.
-    Waited {
-        other_tasks: i64,
-        calls: i64,
-        longest_call: Option<NamedCall>,
-    },
+    Waited(Waits),
+    Held(Held),
     ForkStorm {
         processes: usize,
     },
@@ -35,20 +32,62 @@ pub enum KernelFacts {
     /// The longest of `count` waits for one thing, in a trace that has no path.
     Stall {
         waiter: TaskId,
-        object: Option<String>,
         holder: Option<TaskId>,
         count: i64,
         total_ns: i64,
     },
 }
 
-/// Tells a task apart from others of the same name.
+/// The tasks that share a cost.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Who {
+    /// The one with the largest part.
+    pub largest: TaskId,
+    pub largest_ns: i64,
+    /// It is 1 if the others' parts are too small to mention.
+    pub tasks: i64,
+    pub have_one_name: bool,
+    pub are_processes: bool,
+}
+
+/// Waits that no task on the path ended. The finding's kind says what they were for.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Command {
-    /// Its command line, shortened if it is long.
-    pub text: String,
-    /// Its part of the finding's cost. `None` if it has all of it.
-    pub cost_ns: Option<i64>,
+pub struct Waits {
+    pub who: Who,
+    pub count: i64,
+    /// True if all were in the same call as the longest.
+    pub have_one_call: bool,
+    /// How many files, sockets or locks they were for.
+    pub objects: i64,
+    pub longest_ns: i64,
+    pub longest_call: Option<NamedCall>,
+    /// Their mean length, if they are all of about that length.
+    pub usual_ns: Option<i64>,
+    /// The time of the waits that no poll caught, and that are taken to be like those that one did.
+    pub estimated_ns: i64,
+}
+
+/// Time in which a task held a lock, and others waited for it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Held {
+    pub waiters: Who,
+    /// The call that waited longest, and the program's function that made it.
+    pub wait: NamedCall,
+    pub waiting_function: Option<String>,
+    pub locks: i64,
+    pub holders: Who,
+    /// What most of the time went to meanwhile, if any one thing had most.
+    pub meanwhile: Option<Meanwhile>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Meanwhile {
+    /// A holder, or a task that a holder was waiting for.
+    pub task: TaskId,
+    pub is_holder: bool,
+    pub cause: Cause,
+    pub call: Option<NamedCall>,
+    pub functions: Vec<HotFunction>,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -61,8 +100,10 @@ pub struct Rival {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct NamedCall {
     pub name: String,
-    /// Its file, pipe, socket or futex.
     pub object: Option<String>,
+    pub is_on_socket: bool,
+    /// True if the socket listens, or was accepted.
+    pub is_server: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -72,4 +113,6 @@ pub struct CallCount {
     pub errors: i64,
     /// The mean, for a call that moves bytes.
     pub bytes_each: Option<i64>,
+    /// Set if nearly all of the calls have the same one.
+    pub object: Option<String>,
 }

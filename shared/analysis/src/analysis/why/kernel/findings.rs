@@ -1,4 +1,5 @@
-//! Sums the parts of a path that the kernel's events explain, by kind and by the name of the task where the cause lies.
+//! Sums the parts of a path that the kernel's events explain. Time on a CPU or waiting for one is summed here, by kind and
+//! by the name of the task. Other waits go to `waited`, and time under a lock to `held`.
 
 use std::collections::BTreeMap;
 
@@ -6,12 +7,15 @@ use rustc_hash::FxHashMap;
 
 use super::facts::KernelFacts;
 use super::group::{Group, Share};
+use super::held::HeldLocks;
 use super::history::History;
 use super::parallelism::SerialTime;
+use super::parts::pool_name;
+use super::waited::Waited;
 use crate::Result;
 use crate::analysis::Query;
-use crate::analysis::why::finding::{Facts, Finding, Kind, LEAST_COST_NS, Note};
-use crate::analysis::why::segment::Segment;
+use crate::analysis::why::finding::{Facts, Finding, Findings, Kind, LEAST_COST_NS, Note};
+use crate::analysis::why::segment::{Cause, Object, Segment};
 use crate::model::system_calls::CallClass;
 use crate::model::{
     Catalog, LaneId, Number, Owner, RowId, STOLEN_COUNTER, THROTTLED_COUNTER, TaskId, Trace,
@@ -40,8 +44,9 @@ pub struct Sums<'q> {
     /// For each task, whether it is part of a fork storm.
     is_in_storm: Vec<bool>,
     has_storm: bool,
-    /// For each task, its waits whose cause is unknown.
-    unknown_ns: Vec<i64>,
+    history: History<'q>,
+    waited: Waited,
+    held: HeldLocks<'q>,
     runqueue_ns: i64,
     groups: Vec<Group>,
     /// Indexes into `groups`, by kind and, where it matters, by the name of the tasks.
@@ -59,7 +64,9 @@ impl<'q> Sums<'q> {
             serial: SerialTime::find(query, span).await?,
             has_storm: is_in_storm.contains(&true),
             is_in_storm,
-            unknown_ns: vec![0; catalog.tasks.len()],
+            history: History::new(query),
+            waited: Waited::default(),
+            held: HeldLocks::default(),
             runqueue_ns: 0,
             groups: Vec::new(),
             by_name: BTreeMap::new(),
@@ -67,62 +74,92 @@ impl<'q> Sums<'q> {
         })
     }
 
-    /// The time that the path has spent waiting for a CPU.
-    pub fn runqueue_ns(&self) -> i64 {
-        self.runqueue_ns
+    /// The time on the path that is not the program's own: its waits for a CPU, and the cost of recording it.
+    pub fn foreign_ns(&self) -> i64 {
+        self.runqueue_ns + self.recording_ns()
+    }
+
+    fn recording_ns(&self) -> i64 {
+        let floods = self
+            .by_name
+            .iter()
+            .filter(|((kind, _), _)| *kind == Kind::Syscalls);
+        floods
+            .map(|(_, &index)| recording_ns_in(self.catalog, &self.groups[index as usize]))
+            .sum()
     }
 
     #[inline]
-    pub fn add(&mut self, segment: &Segment) {
-        let cost_ns = segment.span.duration_ns();
-        match Kind::of(segment.cause) {
-            None => self.unknown_ns[segment.task.0 as usize] += cost_ns,
-            Some(Kind::Cpu) => self.add_run(segment),
-            Some(kind) => {
-                if kind == Kind::Runqueue {
-                    self.runqueue_ns += cost_ns;
-                }
-                self.charge(kind, segment, cost_ns);
+    pub fn add(&mut self, segment: &Segment) -> Result<()> {
+        if let Object::Lock {
+            contention,
+            doing,
+            call,
+        } = segment.object
+        {
+            return self
+                .held
+                .add(&mut self.history, segment, contention, (doing, call));
+        }
+        match segment.cause {
+            Cause::Running => self.add_run(segment),
+            Cause::Runnable => {
+                self.runqueue_ns += segment.span.duration_ns();
+                self.charge(Kind::Runqueue, segment, segment.span.duration_ns());
+                Ok(())
             }
+            Cause::Child if self.has_storm => {
+                self.charge(Kind::Child, segment, segment.span.duration_ns());
+                Ok(())
+            }
+            _ => self.waited.add(&mut self.history, segment),
         }
     }
 
     #[inline]
-    fn add_run(&mut self, segment: &Segment) {
+    fn add_run(&mut self, segment: &Segment) -> Result<()> {
         let cost_ns = segment.span.duration_ns();
         let class = segment.call().map(|call| call.class);
         let is_forking = matches!(class, Some(CallClass::Fork | CallClass::Wait));
         if self.has_storm && (is_forking || self.is_in_storm[segment.task.0 as usize]) {
             self.charge(Kind::Child, segment, cost_ns);
-        } else if class.is_some() {
-            self.charge(Kind::Syscalls, segment, cost_ns);
+            return Ok(());
+        }
+        let places = if class.is_some() {
+            [self.charge(Kind::Syscalls, segment, cost_ns), None]
         } else {
             let serial_ns = self.serial.within(segment.span);
-            self.charge(Kind::Cpu, segment, cost_ns - serial_ns);
-            self.charge(Kind::Serial, segment, serial_ns);
+            [
+                self.charge(Kind::Cpu, segment, cost_ns - serial_ns),
+                self.charge(Kind::Serial, segment, serial_ns),
+            ]
+        };
+        for place in places.into_iter().flatten() {
+            let share = &mut self.groups[place.group as usize].shares[place.share as usize];
+            self.history
+                .read_samples(segment.task, segment.span, &mut share.samples)?;
         }
+        Ok(())
     }
 
     #[inline]
-    fn charge(&mut self, kind: Kind, segment: &Segment, cost_ns: i64) {
+    fn charge(&mut self, kind: Kind, segment: &Segment, cost_ns: i64) -> Option<Place> {
         if cost_ns <= 0 {
-            return;
+            return None;
         }
         let place = match self.places.get(&(kind, segment.task)) {
             Some(&place) => place,
             None => self.add_share(kind, segment),
         };
         self.groups[place.group as usize].add(place.share as usize, segment, cost_ns);
+        Some(place)
     }
 
     fn add_share(&mut self, kind: Kind, segment: &Segment) -> Place {
-        // A crowded machine, a fork storm and a lock are each one problem, whichever tasks they touch.
+        // A crowded machine and a fork storm are each one problem, whichever tasks they touch.
         let name = match kind {
-            Kind::Runqueue | Kind::Child | Kind::Lock => None,
-            _ => {
-                let task = self.catalog.task(segment.task);
-                task.and_then(|task| task.name.as_deref()).map(pool_name)
-            }
+            Kind::Runqueue | Kind::Child => None,
+            _ => pool_name(self.catalog, segment.task),
         };
         let group = *self.by_name.entry((kind, name)).or_insert_with(|| {
             self.groups.push(Group::with_room_for_one());
@@ -136,77 +173,84 @@ impl<'q> Sums<'q> {
         place
     }
 
-    /// Notes on the time, above `least_ns`, that no finding explains or that findings get wrong.
-    pub fn notes(&self, trace: &Trace, least_ns: i64) -> Result<Vec<Note>> {
-        let mut notes = Vec::new();
-        let total_ns = self.unknown_ns.iter().sum();
-        let by_task = (0..).map(TaskId).zip(&self.unknown_ns);
-        if total_ns > least_ns.max(LEAST_COST_NS)
-            && let Some((task, &task_ns)) = by_task.max_by_key(|&(_, ns)| ns)
-        {
-            notes.push(Note::UnknownWaits {
-                total_ns,
-                task,
-                task_ns,
-            });
-        }
-        let total_ns = growth_of(trace, STOLEN_COUNTER, self.span)?;
-        if total_ns > least_ns.max(LEAST_STOLEN_NS) {
-            notes.push(Note::Stolen { total_ns });
-        }
-        Ok(notes)
-    }
-
-    /// The sums that cost at least `least_ns`.
-    pub fn into_findings(mut self, history: &mut History, least_ns: i64) -> Result<Vec<Finding>> {
+    /// Adds the sums that cost at least `least_ns`, and notes on the time that no finding explains or that they get wrong.
+    pub fn add_to(mut self, findings: &mut Findings, least_ns: i64) -> Result<()> {
+        let least_ns = least_ns.max(LEAST_COST_NS);
+        let recording_ns = self.recording_ns();
         self.places = FxHashMap::default();
-        let mut findings = Vec::new();
         for ((kind, _), index) in std::mem::take(&mut self.by_name) {
             let mut group = std::mem::take(&mut self.groups[index as usize]);
-            group.put_largest_first();
-            let task = Some(group.shares[0].task);
-            let evidence = group.shares[0].tally.evidence();
-            let mut cost_ns = group.cost_ns();
+            if group.cost_ns() >= least_ns {
+                group.put_largest_first();
+                self.add_group(&mut findings.ranked, kind, group, least_ns)?;
+            }
+        }
+        let (waits, unknown) = self.waited.finish(&mut self.history, least_ns)?;
+        findings.ranked.extend(waits);
+        findings
+            .ranked
+            .extend(self.held.into_findings(&mut self.history, least_ns)?);
 
+        findings.notes.extend(unknown);
+        if recording_ns > least_ns {
+            findings.notes.push(Note::RecordingCost {
+                total_ns: recording_ns,
+            });
+        }
+        let total_ns = growth_of(&self.history.query.trace, STOLEN_COUNTER, self.span)?;
+        if total_ns > least_ns.max(LEAST_STOLEN_NS) {
+            findings.notes.push(Note::Stolen { total_ns });
+        }
+        Ok(())
+    }
+
+    fn add_group(
+        &mut self,
+        findings: &mut Vec<Finding>,
+        kind: Kind,
+        mut group: Group,
+        least_ns: i64,
+    ) -> Result<()> {
+        let mut left_out_ns = 0;
+        match kind {
+            Kind::Child => {
+                findings.extend(self.storm_in(&group));
+                return Ok(());
+            }
             // A task that its CPU quota holds back looks as if it waited for a CPU. The cgroup's own count tells the
             // two apart.
-            if kind == Kind::Runqueue {
-                let trace = &history.query.trace;
-                let held_ns = growth_of(trace, THROTTLED_COUNTER, self.span)?.min(cost_ns);
+            Kind::Runqueue => {
+                let trace = &self.history.query.trace;
+                let held_ns = growth_of(trace, THROTTLED_COUNTER, self.span)?.min(group.cost_ns());
                 if held_ns > least_ns {
-                    cost_ns -= held_ns;
+                    left_out_ns = held_ns;
                     findings.push(Finding {
                         kind: Kind::Throttled,
                         cost_ns: held_ns,
-                        task,
-                        evidence,
+                        task: Some(group.shares[0].task),
                         function: None,
                         object: None,
+                        evidence: group.shares[0].tally.evidence(),
                         facts: Facts::Kernel(KernelFacts::Throttled),
                     });
                 }
             }
-
-            if cost_ns < least_ns {
-                continue;
+            Kind::Syscalls => left_out_ns = recording_ns_in(self.catalog, &group),
+            _ => {
+                while let Some(one) = group.take_outstanding(self.catalog) {
+                    if one.cost_ns() < least_ns {
+                        group.shares.splice(..0, one.shares);
+                        break;
+                    }
+                    findings.extend(one.finding(&mut self.history, kind, one.cost_ns())?);
+                }
             }
-            if kind == Kind::Child
-                && let Some(storm) = self.storm_in(&group)
-            {
-                findings.push(storm);
-                continue;
-            }
-            findings.push(Finding {
-                kind,
-                cost_ns,
-                task,
-                evidence,
-                function: None,
-                object: None,
-                facts: Facts::Kernel(group.facts(history, kind, cost_ns)?),
-            });
         }
-        Ok(findings)
+        let cost_ns = group.cost_ns() - left_out_ns;
+        if cost_ns >= least_ns {
+            findings.extend(group.finding(&mut self.history, kind, cost_ns)?);
+        }
+        Ok(())
     }
 
     /// A fork storm is charged to the task that started it.
@@ -253,14 +297,16 @@ fn fork_storm(query: &Query) -> Vec<bool> {
     is_short_lived
 }
 
-/// The threads of a pool, such as `worker 1` and `worker 2`, go by one name. `cc1` keeps its digit.
-fn pool_name(name: &str) -> &str {
-    let stem = name.trim_end_matches(|letter: char| letter.is_ascii_digit());
-    if stem.ends_with([' ', '-', '_', '#']) {
-        stem
-    } else {
-        name
-    }
+/// What recording added to the calls of a group.
+fn recording_ns_in(_catalog: &Catalog, group: &Group) -> i64 {
+    let added = group.shares.iter().map(|share| {
+        let per_call_ns = 0;
+        share
+            .calls
+            .saturating_mul(per_call_ns)
+            .min(share.tally.cost_ns)
+    });
+    added.sum()
 }
 
 /// How much a counter that holds a running total grew during `span`.

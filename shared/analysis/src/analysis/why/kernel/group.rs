@@ -1,26 +1,27 @@
-//! The segments that may become one finding, and the facts that such a finding states.
+//! The time that tasks of one name spent on a CPU or waiting for one, and the facts that a finding states of it.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
 use super::evidence;
-use super::facts::{CallCount, Command, KernelFacts};
-use super::history::History;
+use super::facts::{CallCount, KernelFacts};
+use super::history::{Call, History};
+use super::parts::Parts;
 use crate::Result;
-use crate::analysis::command_gist;
-use crate::analysis::why::finding::{Kind, Tally};
+use crate::analysis::gist::main_file;
+use crate::analysis::why::finding::{Facts, Finding, Kind, Tally};
 use crate::analysis::why::segment::Segment;
-use crate::analysis::why::sentences::name_of;
 use crate::model::system_calls::Syscall;
-use crate::model::{Catalog, RowId, StringId, TaskId, Trace};
+use crate::model::{Catalog, Row, RowId, StringId, TaskId, Trace, TrackKind};
 use crate::sorting::Sorting;
 
-/// A longer command line is shortened to the files that it names.
-const MAX_COMMAND_CHARS: usize = 70;
 const CALLS_NAMED: usize = 3;
+/// A flood of calls gets its object from between this many of them and twice as many, evenly spread.
+const CALLS_PROBED: usize = 16;
+const SAME_OBJECT_PERCENT: i64 = 80;
 
-/// The time of one kind that the tasks of one name spent on the path.
 #[derive(Default)]
 pub struct Group {
     pub shares: Vec<Share>,
@@ -31,24 +32,48 @@ pub struct Group {
 pub struct Share {
     pub task: TaskId,
     pub tally: Tally,
-    /// The call that the longest segment was in, and its name.
-    longest_call: Option<(RowId, StringId)>,
+    /// The stack samples that were taken on the path.
+    pub samples: Vec<Row>,
+    pub calls: i64,
     /// One call may be split over several segments in a row, and must be counted once.
     last_call: Option<RowId>,
 }
 
-#[derive(Default, Clone, Copy)]
+#[derive(Default)]
 struct CallTotals {
     cost_ns: i64,
     calls: i64,
     errors: i64,
     /// The sum of the results, which is bytes for a call that moves them.
     results: i64,
+    /// One call in every `1 << probe_shift`.
+    probes: Vec<RowId>,
+    probe_shift: u32,
 }
 
-#[inline]
-fn call_of(segment: &Segment) -> Option<(RowId, StringId)> {
-    segment.call().map(|call| (call.id, call.name()))
+impl CallTotals {
+    #[inline]
+    fn count(&mut self, call: Call) {
+        if self.calls.trailing_zeros() >= self.probe_shift {
+            if self.probes.len() == 2 * CALLS_PROBED {
+                self.probes = self.probes.iter().copied().step_by(2).collect();
+                self.probe_shift += 1;
+            }
+            self.probes.push(call.id);
+        }
+        self.calls += 1;
+        self.errors += i64::from(call.row.as_syscall().error().is_some());
+        self.results = self
+            .results
+            .saturating_add(call.result().unwrap_or(0).max(0));
+    }
+
+    fn common_object(&self, trace: &Trace) -> Result<Option<String>> {
+        let probes = self.probes.iter().map(|&id| evidence::object_of(trace, id));
+        let objects = probes.collect::<Result<Vec<_>>>()?;
+        let counts: Parts<_> = objects.iter().map(|object| (object, 1)).collect();
+        Ok(counts.with_percent(SAME_OBJECT_PERCENT).cloned().flatten())
+    }
 }
 
 impl Share {
@@ -56,7 +81,8 @@ impl Share {
         Self {
             task: segment.task,
             tally: Tally::at(segment.span),
-            longest_call: call_of(segment),
+            samples: Vec::new(),
+            calls: 0,
             last_call: None,
         }
     }
@@ -74,9 +100,7 @@ impl Group {
     #[inline]
     pub fn add(&mut self, share_index: usize, segment: &Segment, cost_ns: i64) {
         let share = &mut self.shares[share_index];
-        if share.tally.add(segment.span, cost_ns) {
-            share.longest_call = call_of(segment);
-        }
+        share.tally.add(segment.span, cost_ns);
         let Some(call) = segment.call() else {
             return;
         };
@@ -84,10 +108,8 @@ impl Group {
         totals.cost_ns += cost_ns;
         if share.last_call != Some(call.id) {
             share.last_call = Some(call.id);
-            totals.calls += 1;
-            totals.errors += i64::from(call.row.as_syscall().error().is_some());
-            let result = call.result().unwrap_or(0);
-            totals.results = totals.results.saturating_add(result.max(0));
+            share.calls += 1;
+            totals.count(call);
         }
     }
 
@@ -100,74 +122,103 @@ impl Group {
             .order_by_key(|share| (Reverse(share.tally.cost_ns), share.task));
     }
 
+    /// Takes the tasks of one command line out, if they have a third of the cost and others do not share that command
+    /// line. So the one slow file of a build is a finding of its own. The largest share must come first.
+    pub fn take_outstanding(&mut self, catalog: &Catalog) -> Option<Self> {
+        let cmdline = |share: &Share| catalog.task(share.task)?.cmdline.as_deref();
+        let top = cmdline(self.shares.first()?)?;
+        let alike = self
+            .shares
+            .iter()
+            .filter(|share| cmdline(share) == Some(top));
+        let alike_ns: i64 = alike.map(|share| share.tally.cost_ns).sum();
+        if alike_ns < self.cost_ns() / 3 || alike_ns == self.cost_ns() {
+            return None;
+        }
+        let taken = self
+            .shares
+            .extract_if(.., |share| cmdline(share) == Some(top));
+        Some(Self {
+            shares: taken.collect(),
+            calls: FxHashMap::default(),
+        })
+    }
+
     /// The largest share must come first.
-    pub fn facts(
+    pub fn finding(
         &self,
         history: &mut History<'_>,
         kind: Kind,
         cost_ns: i64,
-    ) -> Result<KernelFacts> {
+    ) -> Result<Option<Finding>> {
         let trace = &history.query.trace;
-        let top = &self.shares[0];
-        let other_tasks = self.other_tasks(trace.catalog(), cost_ns);
-        Ok(match kind {
-            Kind::Cpu | Kind::Serial => KernelFacts::Ran {
-                other_tasks,
-                functions: evidence::hottest_functions(history, top.task, top.tally.hull)?,
-                command: self.command(trace.catalog()),
-            },
-            Kind::Runqueue => KernelFacts::WaitedForCpu {
-                other_tasks,
-                rival: evidence::who_had_the_cpu(history, top.task, top.tally.longest)?,
-            },
-            Kind::Syscalls => KernelFacts::MadeCalls {
-                other_tasks,
-                busiest: self.busiest_calls(trace)?,
-            },
-            _ => KernelFacts::Waited {
-                other_tasks,
-                calls: self.calls.values().map(|totals| totals.calls).sum(),
-                longest_call: match top.longest_call {
-                    Some((id, name)) => Some(evidence::named_call(trace, id, name)?),
-                    None => None,
-                },
-            },
-        })
-    }
-
-    /// How many tasks have another name than the largest share's, if together they have over a tenth of the cost.
-    fn other_tasks(&self, catalog: &Catalog, cost_ns: i64) -> i64 {
-        let name = name_of(catalog, self.shares[0].task);
-        let mut count = 0;
-        let mut others_ns = 0;
-        for share in &self.shares {
-            if name_of(catalog, share.task) != name {
-                count += 1;
-                others_ns += share.tally.cost_ns;
-            }
-        }
-        if others_ns > cost_ns / 10 { count } else { 0 }
-    }
-
-    /// The command line of the largest share, if another task of the same name has a different one.
-    fn command(&self, catalog: &Catalog) -> Option<Command> {
-        let top = &self.shares[0];
-        let task = catalog.task(top.task)?;
-        let cmdline = task.cmdline.as_deref()?;
-        let namesakes = catalog.tasks.iter().filter(|other| other.name == task.name);
-        let mut their_cmdlines = namesakes.filter_map(|other| other.cmdline.as_deref());
-        if their_cmdlines.all(|other| other == cmdline) {
-            return None;
-        }
-        let text = if cmdline.chars().count() <= MAX_COMMAND_CHARS {
-            cmdline.to_owned()
-        } else {
-            command_gist(cmdline)
+        let catalog = trace.catalog();
+        let shares = self.shares.iter();
+        let tasks: Parts<_> = shares
+            .map(|share| (share.task, share.tally.cost_ns))
+            .collect();
+        let Some(who) = tasks.who(catalog) else {
+            return Ok(None);
         };
-        Some(Command {
-            text: text.trim_matches(['…', ' ']).to_owned(),
-            cost_ns: (self.shares.len() > 1).then_some(top.tally.cost_ns),
-        })
+        let top = &self.shares[0];
+        let samples = self.shares.iter().flat_map(|share| &share.samples);
+        let mut function = None;
+        let mut object = None;
+        let facts = match kind {
+            Kind::Runqueue => {
+                let spans = self
+                    .shares
+                    .iter()
+                    .map(|share| (share.task, share.tally.longest));
+                let longest = spans.max_by_key(|(_, span)| span.duration_ns());
+                let (task, span) = longest.unwrap_or((top.task, top.tally.longest));
+                let rival = evidence::who_had_the_cpu(history, task, span)?;
+                KernelFacts::WaitedForCpu { who, rival }
+            }
+            Kind::Syscalls => {
+                let busiest = self.busiest_calls(trace)?;
+                function = evidence::calling_function(history, samples)?;
+                object = busiest.first().and_then(|call| call.object.clone());
+                KernelFacts::MadeCalls { who, busiest }
+            }
+            _ => {
+                let functions = evidence::hot_functions(trace, samples)?;
+                function = evidence::own_function(&functions);
+                let cmdline = catalog
+                    .task(top.task)
+                    .and_then(|task| task.cmdline.as_deref());
+                let file = cmdline.filter(|_| who.tasks == 1).and_then(main_file);
+                object = file.map(str::to_owned);
+                KernelFacts::Ran {
+                    who,
+                    functions,
+                    is_part: self.running_ns_in_all(catalog) > cost_ns + cost_ns / 4,
+                }
+            }
+        };
+        Ok(Some(Finding {
+            kind,
+            cost_ns,
+            task: Some(top.task),
+            function,
+            object,
+            evidence: top.tally.evidence(),
+            facts: Facts::Kernel(facts),
+        }))
+    }
+
+    /// How long the processes of these tasks ran in the whole trace, with all their threads.
+    fn running_ns_in_all(&self, catalog: &Catalog) -> i64 {
+        let tasks = self
+            .shares
+            .iter()
+            .filter_map(|share| catalog.task(share.task));
+        let processes: BTreeSet<_> = tasks.map(|task| task.process).collect();
+        let states = catalog.tracks_of_kind(TrackKind::States);
+        states
+            .filter(|(_, track)| processes.contains(&catalog.process_of(track.owner)))
+            .map(|(_, track)| track.busy_ns)
+            .sum()
     }
 
     /// The most costly call, and the next ones if they cost at least a quarter as much.
@@ -192,6 +243,7 @@ impl Group {
                 calls: totals.calls,
                 errors: totals.errors,
                 bytes_each,
+                object: totals.common_object(trace)?,
             });
         }
         Ok(busiest)

@@ -1,20 +1,23 @@
 //! Reads what a task was doing at a moment: its state, and the system call that it was in.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
-use super::causes::Futex;
+use super::locks::Mutexes;
+use super::retries::Series;
 use crate::Result;
 use crate::analysis::Query;
 use crate::analysis::stacks::Measure;
 use crate::model::system_calls::{CallClass, Syscall};
 use crate::model::{
-    Actor, Cursor, Flags, LaneId, Owner, Row, RowId, Seeker, StackId, State, StringId, TaskId,
-    TrackId, TrackKind,
+    Actor, Cursor, Flags, LaneId, Row, RowId, Seeker, StackId, State, StringId, TaskId, TrackId,
+    TrackKind,
 };
 use crate::time::Span;
 
 /// In a trace that has calls and no states, a call that can wait and takes longer than this is taken to have waited.
 const WAITING_CALL_NS: i64 = 500_000;
+/// Copying from the page cache is faster than this, even into pages that have yet to be mapped.
+const MOST_NS_PER_COPIED_BYTE: i64 = 2;
 pub const ROWS_PER_BATCH: u64 = 4096;
 /// A walk that has visited this many tasks drops their rows, and reads again those that it comes back to.
 const MAX_OPEN_TASKS: usize = if cfg!(test) { 2 } else { 1 << 14 };
@@ -81,7 +84,12 @@ impl Stretch {
 /// A call that the edge of an exported range cuts has lost its length. An edge is far more likely to hit a long one.
 fn has_waited(call: Row, class: CallClass) -> bool {
     let is_long = call.dur_ns >= WAITING_CALL_NS || call.has(Flags::CLIPPED);
-    is_long && !matches!(class, CallClass::Other | CallClass::Memory)
+    // A long `read` that moved a great deal was busy copying.
+    let bytes = call.as_syscall().success().unwrap_or(0);
+    let is_copying = class == CallClass::Transfer && bytes > call.dur_ns / MOST_NS_PER_COPIED_BYTE;
+    is_long
+        && (!is_copying || call.has(Flags::CLIPPED))
+        && !matches!(class, CallClass::Other | CallClass::Memory)
 }
 
 /// Goes through one task's waits in time order.
@@ -97,7 +105,9 @@ pub struct WaitCursor {
 struct Tracks {
     states: Option<TrackId>,
     calls: Option<TrackId>,
+    polled_calls: Option<TrackId>,
     samples: Option<TrackId>,
+    off_cpu_samples: Option<TrackId>,
     /// Where the task's [`Seekers`] were last put. They may have been dropped since.
     seekers_index: u32,
 }
@@ -107,6 +117,7 @@ struct Seekers {
     task: TaskId,
     states: Option<Seeker>,
     calls: Option<Seeker>,
+    samples: Option<Seeker>,
 }
 
 fn first_lane(track: TrackId) -> LaneId {
@@ -120,10 +131,12 @@ pub struct History<'q> {
     seekers: Vec<Seekers>,
     is_one_pass: bool,
     classes: FxHashMap<StringId, CallClass>,
-    /// Each task's track of off-CPU samples. They are indexed when first needed.
-    off_cpu_samples: Option<FxHashMap<Owner, TrackId>>,
-    /// The futexes that are mutexes. They are found when first needed, since that reads every call.
-    pub(super) mutexes: Option<FxHashSet<Futex>>,
+    /// The program's own function in each stack that has been looked at.
+    own_functions: FxHashMap<StackId, Option<StringId>>,
+    /// Whether each stack of a futex wait takes a lock, if it tells.
+    pub(super) takes_lock: FxHashMap<StackId, Option<bool>>,
+    pub(super) mutexes: Option<Mutexes>,
+    pub(super) last_series: Option<Series>,
 }
 
 impl<'q> History<'q> {
@@ -142,6 +155,10 @@ impl<'q> History<'q> {
                 _ if !catalog.is_timed(track) => continue,
                 (TrackKind::States, Some(task)) => &mut tracks[task.0 as usize].states,
                 (TrackKind::Syscalls, Some(task)) => &mut tracks[task.0 as usize].calls,
+                (TrackKind::PolledCalls, Some(task)) => &mut tracks[task.0 as usize].polled_calls,
+                (TrackKind::OffCpuSamples, Some(task)) => {
+                    &mut tracks[task.0 as usize].off_cpu_samples
+                }
                 (TrackKind::Samples, Some(task)) if is_chosen(&track.name) => {
                     &mut tracks[task.0 as usize].samples
                 }
@@ -155,8 +172,10 @@ impl<'q> History<'q> {
             seekers: Vec::new(),
             is_one_pass: false,
             classes: FxHashMap::default(),
-            off_cpu_samples: None,
+            own_functions: FxHashMap::default(),
+            takes_lock: FxHashMap::default(),
             mutexes: None,
+            last_series: None,
         }
     }
 
@@ -186,13 +205,34 @@ impl<'q> History<'q> {
                 task,
                 states: tracks.states.map(seeker),
                 calls: tracks.calls.map(seeker),
+                samples: tracks.samples.map(seeker),
             });
         }
         self.seekers.get_mut(tracks.seekers_index as usize)
     }
 
-    pub fn samples_of(&self, task: TaskId) -> Option<TrackId> {
-        self.tracks.get(task.0 as usize)?.samples
+    /// Adds the stack samples that were taken of a task during `span`.
+    #[inline]
+    pub fn read_samples(&mut self, task: TaskId, span: Span, rows: &mut Vec<Row>) -> Result<()> {
+        let trace = &self.query.trace;
+        let Some(samples) = self
+            .seekers_of(task)
+            .and_then(|seekers| seekers.samples.as_mut())
+        else {
+            return Ok(());
+        };
+        let mut latest = samples.before(trace, span.end_ns)?;
+        while let Some((id, row)) = latest
+            && row.start_ns >= span.start_ns
+        {
+            rows.push(row);
+            let Some(ordinal) = id.ordinal.checked_sub(1) else {
+                break;
+            };
+            let earlier = RowId { ordinal, ..id };
+            latest = trace.row(earlier)?.map(|row| (earlier, row));
+        }
+        Ok(())
     }
 
     /// The last call that a task entered before `ts_ns`.
@@ -208,11 +248,44 @@ impl<'q> History<'q> {
         let Some((id, row)) = calls.before(trace, ts_ns)? else {
             return Ok(None);
         };
-        Ok(Some(Call {
-            id,
-            row,
-            class: self.class_of(row.as_syscall().name())?,
-        }))
+        self.call(id, row).map(Some)
+    }
+
+    /// The call that a task was in during a wait: the one that was recorded, or else the one that a poll found.
+    #[inline]
+    pub fn call_of_wait(&mut self, task: TaskId, wait: Span) -> Result<Option<Call>> {
+        let call = match self.tracks[task.0 as usize].polled_calls {
+            Some(track) => {
+                let last_ns = wait.end_ns.saturating_sub(1);
+                match self
+                    .query
+                    .trace
+                    .row_at_or_before(first_lane(track), last_ns)?
+                {
+                    Some((id, row)) => Some(self.call(id, row)?),
+                    None => None,
+                }
+            }
+            None => None,
+        };
+        let is_during = |call: &Call| call.row.end_ns() > wait.start_ns;
+        if let Some(polled) = call.filter(is_during) {
+            return Ok(Some(polled));
+        }
+        Ok(self
+            .call_before(task, wait.start_ns.saturating_add(1))?
+            .filter(is_during))
+    }
+
+    pub fn call_at(&mut self, id: RowId) -> Result<Option<Call>> {
+        let row = self.query.trace.row(id)?;
+        row.map(|row| self.call(id, row)).transpose()
+    }
+
+    #[inline]
+    fn call(&mut self, id: RowId, row: Row) -> Result<Call> {
+        let class = self.class_of(row.as_syscall().name())?;
+        Ok(Call { id, row, class })
     }
 
     /// The last stretch of a task that began before `ts_ns`.
@@ -328,16 +401,12 @@ impl<'q> History<'q> {
     }
 
     /// The stack of the last sample that was taken during a run, or of the off-CPU sample that covers a wait.
-    pub fn stack_in(&mut self, task: TaskId, span: Span, is_on_cpu: bool) -> Result<StackId> {
+    pub fn stack_in(&self, task: TaskId, span: Span, is_on_cpu: bool) -> Result<StackId> {
+        let tracks = &self.tracks[task.0 as usize];
         let track = if is_on_cpu {
-            self.samples_of(task)
+            tracks.samples
         } else {
-            let catalog = self.query.catalog();
-            let off_cpu_tracks = self.off_cpu_samples.get_or_insert_with(|| {
-                let tracks = catalog.tracks_of_kind(TrackKind::OffCpuSamples);
-                tracks.map(|(id, track)| (track.owner, id)).collect()
-            });
-            off_cpu_tracks.get(&Owner::Task(task)).copied()
+            tracks.off_cpu_samples
         };
         let Some(lane) = track.map(first_lane) else {
             return Ok(StackId::EMPTY);
@@ -349,6 +418,22 @@ impl<'q> History<'q> {
             }
             _ => StackId::EMPTY,
         })
+    }
+
+    /// The program's own function in which a task waited during `span`.
+    pub fn function_waiting(&mut self, task: TaskId, span: Span) -> Result<Option<StringId>> {
+        let stack = self.stack_in(task, span, false)?;
+        self.own_function(stack)
+    }
+
+    pub fn own_function(&mut self, stack: StackId) -> Result<Option<StringId>> {
+        if let Some(&known) = self.own_functions.get(&stack) {
+            return Ok(known);
+        }
+        let frame = self.query.trace.own_frame(stack)?;
+        let function = frame.map(|frame| frame.function);
+        self.own_functions.insert(stack, function);
+        Ok(function)
     }
 
     #[inline]

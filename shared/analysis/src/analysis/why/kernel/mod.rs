@@ -1,16 +1,8 @@
 //! Dependencies that the kernel knows of: a wait ends with a wakeup or a child's exit, and a task begins with a fork.
 //!
-//! # Example: a lock
-//!
-//! ```text
-//! ms       0    10                 90   100
-//! main     #####....futex wait.....#####
-//! worker   ########################
-//! ```
-//!
-//! At 90 the walk finds that `worker` woke `main`, and goes to `worker`. If the futex is a mutex, the walk keeps that wait
-//! in mind, and emits `worker`'s run as two segments: 10–90 is `lock`, since `main` was kept out meanwhile, and 0–10 is
-//! plain `running`. If it is a condition variable, all of 0–90 is `running`: `main` was waiting for the work itself.
+//! When one task wakes another, the path goes on in the waker: the other was waiting for its work. There are two
+//! exceptions. A lock is in the way only for as long as it is waited for (`holding`), and a helper's naps only until it
+//! has something to do (`naps`).
 
 mod causes;
 mod children;
@@ -19,17 +11,27 @@ pub(super) mod evidence;
 pub(super) mod facts;
 pub(super) mod findings;
 mod group;
+mod held;
 mod history;
+mod holding;
+mod locks;
+mod naps;
 mod parallelism;
+pub(super) mod parts;
+mod retries;
 #[cfg(test)]
 mod tests;
+mod waited;
 
 pub(super) use endings::Endings;
 pub use history::Call;
 pub(super) use history::{History, ROWS_PER_BATCH, Stretch};
+pub(super) use parts::pool_name;
 
 use self::children::{Children, Exit};
 use self::endings::EXIT_TO_RUN_NS;
+use self::holding::Holding;
+use self::naps::Waiters;
 use super::segment::{Cause, Inference, Object, Segment};
 use super::start::Start;
 use super::walker::{Handover, Path, Provider};
@@ -62,8 +64,8 @@ pub(super) struct Kernel<'q> {
     children: Children<'q>,
     endings: Endings<'q>,
     most_overhead_ns: i64,
-    /// Of the waits for a lock that led the current walk here, the one that began first.
-    lock: Option<Segment>,
+    holding: Holding,
+    waiters: Waiters,
 }
 
 impl Provider for Kernel<'_> {
@@ -73,7 +75,8 @@ impl Provider for Kernel<'_> {
     }
 
     fn begin(&mut self, start: Start, path: &mut Path<impl FnMut(Segment)>) -> Result<()> {
-        self.lock = None;
+        self.holding = Holding::default();
+        self.waiters = Waiters::default();
         if !start.is_command {
             return Ok(());
         }
@@ -104,7 +107,7 @@ impl Provider for Kernel<'_> {
         match stretch.state {
             State::Running => {
                 while path.has_time_since(stretch.span.start_ns) {
-                    self.emit_part_of_run(path, stretch.span.start_ns)?;
+                    self.emit_part_of_run(path, stretch.span.start_ns).await?;
                     self.history.query.pause(1).await;
                 }
             }
@@ -115,7 +118,7 @@ impl Provider for Kernel<'_> {
     }
 
     fn stack_of(&mut self, segment: &Segment) -> Result<Vec<StringId>> {
-        let is_on_cpu = matches!(segment.cause, Cause::Running | Cause::Lock);
+        let is_on_cpu = segment.doing() == Cause::Running;
         let stack = self
             .history
             .stack_in(segment.task, segment.span, is_on_cpu)?;
@@ -138,7 +141,8 @@ impl<'q> Kernel<'q> {
             children: Children::new(catalog),
             endings: Endings::new(catalog),
             most_overhead_ns,
-            lock: None,
+            holding: Holding::default(),
+            waiters: Waiters::default(),
         }
     }
 
@@ -174,7 +178,7 @@ impl<'q> Kernel<'q> {
 
     /// Emits the last part of a run: either a system call with its overhead, or the program's own code since the last call.
     #[inline]
-    fn emit_part_of_run(
+    async fn emit_part_of_run(
         &mut self,
         path: &mut Path<impl FnMut(Segment)>,
         run_start_ns: i64,
@@ -198,15 +202,17 @@ impl<'q> Kernel<'q> {
             }
         }
 
-        if call.is_some_and(|call| call.class == CallClass::Sync) {
-            path.emit(from_ns, Cause::Disk, call.into());
-        } else if let Some(lock) = &self.lock
-            && lock.span.start_ns < now_ns
-        {
-            path.emit(from_ns.max(lock.span.start_ns), Cause::Lock, lock.object);
-        } else {
-            path.emit(from_ns, Cause::Running, call.into());
-        }
+        let cause = match call {
+            Some(call) if call.class == CallClass::Sync => Cause::Disk,
+            // A futex call that woke a task may have released a mutex.
+            Some(call) if call.class == CallClass::Futex && call.result() != Some(0) => {
+                self.history.find_mutexes().await?;
+                self.holding.meet(&self.history, path, call);
+                Cause::Running
+            }
+            _ => Cause::Running,
+        };
+        self.holding.emit(path, from_ns, cause, call);
         Ok(())
     }
 
@@ -247,9 +253,20 @@ impl<'q> Kernel<'q> {
         }
 
         // A sampled state says only that the task was off the CPU at about that time.
-        let is_vague = stretch.is_sampled && stretch.state != State::Blocked;
+        let is_vague =
+            stretch.is_sampled && stretch.state != State::Blocked && wait.call().is_none();
         let cause = if is_vague { Cause::Unknown } else { wait.cause };
-        path.emit(stretch.span.start_ns, cause, wait.object);
+        if cause == Cause::Timer
+            && let Some((waiter, since_ns)) = self.waiters.behind(&mut self.history, &wait).await?
+        {
+            self.holding.emit(path, since_ns, cause, wait.call());
+            if path.now_ns() <= since_ns && path.go_to(waiter) {
+                path.mark(Some(Inference::IdleHelper));
+            }
+            return Ok(());
+        }
+        self.holding
+            .emit(path, stretch.span.start_ns, cause, wait.call());
         Ok(())
     }
 
@@ -280,9 +297,11 @@ impl<'q> Kernel<'q> {
             path.plan_handover(ending);
         }
         path.remember(*wait);
-        let is_earliest = |lock: &Segment| wait.span.start_ns < lock.span.start_ns;
-        if wait.cause == Cause::Lock && self.lock.as_ref().is_none_or(is_earliest) {
-            self.lock = Some(*wait);
+        match wait.call() {
+            Some(call) if wait.cause == Cause::Lock => {
+                self.holding.follow(&self.history, path, wait, call)?;
+            }
+            _ => self.waiters.add(wait, waker),
         }
         Ok(true)
     }

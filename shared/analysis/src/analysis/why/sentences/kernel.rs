@@ -1,128 +1,227 @@
 //! The words for findings that the kernel's events explain.
 
-use super::{counted, name_of, optional, parts};
-use crate::analysis::why::finding::{Facts, Finding, Kind, Part};
-use crate::analysis::why::kernel::facts::{CallCount, Command, KernelFacts, NamedCall, Rival};
+use super::who::told_apart;
+use super::{counted, name_of, optional};
+use crate::analysis::why::finding::{Finding, Kind};
+use crate::analysis::why::hot::HotFunction;
+use crate::analysis::why::kernel::facts::{
+    CallCount, Held, KernelFacts, Meanwhile, NamedCall, Rival, Waits,
+};
+use crate::analysis::why::segment::Cause;
 use crate::model::{Catalog, TaskId, TrackKind};
 use crate::table::{format_bytes, format_count};
 use crate::time::format_duration;
 
-/// A task that sleeps this many times may be polling.
-const POLLING_SLEEPS: i64 = 10;
-
 impl Finding {
     pub(super) fn about_kernel(&self, facts: &KernelFacts, catalog: &Catalog) -> String {
-        let who = self.subject(catalog);
         let cost = format_duration(self.cost_ns);
+        let place = self.place();
         match facts {
             KernelFacts::Ran {
-                functions, command, ..
-            } => self.ran(&who, functions, command.as_ref()),
-            KernelFacts::WaitedForCpu { rival, .. } => {
-                let rival = optional(rival.zip(self.task), |(rival, waiter)| {
-                    format!(" In the longest wait, {}.", rival.words(catalog, waiter))
-                });
-                format!("{who} waited {cost} for a CPU.{rival}")
+                who,
+                functions,
+                is_part,
+            } => {
+                let how = match self.kind {
+                    Kind::Serial => "ran alone, with nothing else ready to run,",
+                    _ => "ran on a CPU",
+                };
+                let of_path = if *is_part { " of the path" } else { "" };
+                let hottest = hottest(functions);
+                let largest = who.largest_part(catalog, self.cost_ns);
+                let who = who.words(catalog);
+                format!("{who} {how} for {cost}{of_path}{hottest}.{largest}")
             }
-            KernelFacts::MadeCalls { busiest, .. } => {
+            KernelFacts::WaitedForCpu { who, rival } => {
+                let rival = optional(*rival, |rival| {
+                    format!(
+                        " In the longest wait, {}.",
+                        rival.words(catalog, who.largest)
+                    )
+                });
+                format!("{} waited {cost} for a CPU.{rival}", who.words(catalog))
+            }
+            KernelFacts::MadeCalls { who, busiest } => {
                 let calls: Vec<_> = busiest.iter().map(CallCount::words).collect();
                 let calls = calls.join("; ");
-                format!("{who} spent {cost} making system calls: {calls}.")
+                let who = who.words(catalog);
+                format!("{who} spent {cost} making system calls{place}: {calls}.")
             }
-            KernelFacts::Waited {
-                calls,
-                longest_call,
-                ..
-            } => self.waited(catalog, *calls, longest_call.as_ref()),
+            KernelFacts::Waited(waits) => self.waited(catalog, waits),
+            KernelFacts::Held(held) => self.held(catalog, held),
             KernelFacts::ForkStorm { processes } => format!(
-                "{who} spent {cost} starting and ending {processes} short-lived processes, one after another."
+                "{} spent {cost} starting and ending {processes} short-lived processes, one after another.",
+                optional(self.task, |task| told_apart(catalog, task))
             ),
             KernelFacts::Throttled => {
                 format!("The cgroup's CPU quota held the command back for {cost}.")
             }
             KernelFacts::Stall {
                 waiter,
-                object,
                 holder,
                 count,
                 total_ns,
             } => {
-                let waiter = name_of(catalog, *waiter);
+                let waiter = told_apart(catalog, *waiter);
                 let awaited = stalled_on(self.kind);
-                let object = optional(object.as_ref(), |object| format!(" ({object})"));
-                let holder = optional(*holder, |_| format!(", mostly held by {who}"));
+                let object = optional(self.object.as_ref(), |object| format!(" ({object})"));
+                let holder = optional(*holder, |holder| {
+                    format!(", mostly held by {}", told_apart(catalog, holder))
+                });
                 let others = other_stalls(*count, *total_ns);
-                format!("{waiter} waited {cost} for {awaited}{object}{holder}{others}.")
+                format!("{waiter} waited {cost} for {awaited}{object}{place}{holder}{others}.")
             }
         }
     }
 
-    /// The finding's task, and how many of other names share its cost.
-    fn subject(&self, catalog: &Catalog) -> String {
-        let name = self.name(catalog);
-        let Facts::Kernel(facts) = &self.facts else {
-            return name;
-        };
-        match *facts {
-            KernelFacts::Ran { other_tasks, .. }
-            | KernelFacts::WaitedForCpu { other_tasks, .. }
-            | KernelFacts::MadeCalls { other_tasks, .. }
-            | KernelFacts::Waited { other_tasks, .. }
-                if other_tasks > 0 =>
-            {
-                format!("{name} and {}", counted(other_tasks, "other task"))
-            }
-            _ => name,
-        }
+    /// Such as ` in save_record`, or nothing if the function is unknown.
+    fn place(&self) -> String {
+        optional(self.function.as_ref(), |function| format!(" in {function}"))
     }
 
-    fn ran(&self, who: &str, functions: &[Part], command: Option<&Command>) -> String {
+    fn waited(&self, catalog: &Catalog, waits: &Waits) -> String {
+        let who = waits.who.words(catalog);
         let cost = format_duration(self.cost_ns);
-        let how = match self.kind {
-            Kind::Serial => "ran alone, with nothing else ready to run,",
-            _ => "ran on a CPU",
-        };
-        let hottest = optional(parts(functions), |names| format!(", mostly in {names}"));
-        let which = optional(command, |Command { text, cost_ns }| match cost_ns {
-            Some(cost_ns) => format!(" ({} of it: {text})", format_duration(*cost_ns)),
-            None => format!(" ({text})"),
-        });
-        format!("{who} {how} for {cost}{hottest}{which}.")
-    }
-
-    fn waited(&self, catalog: &Catalog, calls: i64, longest_call: Option<&NamedCall>) -> String {
-        let who = self.subject(catalog);
-        let cost = format_duration(self.cost_ns);
-        let longest_call = longest_call.map(NamedCall::words);
-        let place = match &longest_call {
-            Some(call) if calls > 1 => {
-                format!(" in {}; the longest is {call}", counted(calls, "call"))
-            }
-            Some(call) => format!(" in {call}"),
-            None => String::new(),
-        };
-        match self.kind {
-            Kind::Sleep if calls >= POLLING_SLEEPS => format!(
-                "{who} slept for {cost}, in {} of about {}: it may be polling.",
-                counted(calls, "sleep"),
-                format_duration(self.cost_ns / calls)
-            ),
-            Kind::Sleep => format!("{who} slept for {cost}{place}."),
-            Kind::Io => format!("{who} waited {cost} for the disk{place}."),
-            Kind::Memory => format!("{who} waited {cost} for pages to be read in (major faults)."),
-            Kind::Lock => {
-                let holder = self.name(catalog);
-                let call = optional(longest_call, |call| format!(": {call}"));
-                format!("Tasks waited {cost} for a lock, mostly while {holder} held it{call}.")
-            }
-            Kind::Child => {
-                format!("{who} waited {cost} for a child that the trace does not show at work.")
-            }
+        let place = self.place();
+        let call = waits.longest_call.as_ref();
+        let socket = call
+            .filter(|call| call.is_on_socket)
+            .zip(self.object.as_ref());
+        let awaited = match (self.kind, socket) {
+            (Kind::Sleep, _) => None,
+            (Kind::Io, _) => Some("the disk".to_owned()),
+            (Kind::Memory, _) => Some("pages to be read in (major faults)".to_owned()),
+            (Kind::Lock, _) => Some(lock_words(self.object.as_deref())),
+            (Kind::Child, _) => Some("a child that the trace does not show at work".to_owned()),
+            (_, Some((call, address))) => Some(peer_words(call, address)),
             _ if catalog.records(TrackKind::Wakeups) => {
-                format!("{who} waited {cost} for something outside the trace{place}.")
+                Some("something outside the trace".to_owned())
             }
-            _ => format!("{who} waited {cost} for another task or machine{place}."),
+            _ => Some("another task or machine".to_owned()),
+        };
+        let is_object_said = socket.is_some() || matches!(self.kind, Kind::Lock | Kind::Sleep);
+        let calls = self.calls_words(waits, is_object_said);
+        let mut sentence = match awaited {
+            Some(awaited) => format!("{who} waited {cost} for {awaited}{place}{calls}."),
+            None => format!("{who} slept for {cost}{place}{calls}."),
+        };
+        if self.kind == Kind::Lock {
+            sentence += " The trace does not show who held it.";
         }
+        if waits.estimated_ns > 0 {
+            let estimated = format_duration(waits.estimated_ns);
+            sentence +=
+                &format!(" {estimated} of it is estimated from the waits that polls caught.");
+        }
+        sentence
+    }
+
+    /// Such as `: 300 fsync calls on /data/log, of about 1.20 ms each`.
+    fn calls_words(&self, waits: &Waits, is_object_said: bool) -> String {
+        let longest = format_duration(waits.longest_ns);
+        let call = waits.longest_call.as_ref();
+        let has_one_object = waits.objects == 0 || self.object.is_some();
+        let object = match &self.object {
+            Some(object) if !is_object_said => format!(" on {object}"),
+            None if waits.objects > 1 => {
+                let things = if self.kind == Kind::Io {
+                    "file"
+                } else {
+                    "object"
+                };
+                format!(" on {}", counted(waits.objects, things))
+            }
+            _ => String::new(),
+        };
+        if waits.count == 1 {
+            return optional(call, |call| format!(": one {}{object}", call.name));
+        }
+        let all = match call {
+            _ if self.kind == Kind::Sleep => counted(waits.count, "sleep"),
+            Some(call) if waits.have_one_call => {
+                counted(waits.count, &format!("{} call", call.name))
+            }
+            _ => counted(waits.count, "wait"),
+        };
+        let lengths = match (waits.usual_ns, call) {
+            (Some(usual_ns), _) => format!(" of about {} each", format_duration(usual_ns)),
+            (None, Some(call)) if !has_one_object || !waits.have_one_call => {
+                format!("; the longest, {}, took {longest}", call.words())
+            }
+            (None, _) => format!("; the longest took {longest}"),
+        };
+        let comma = if waits.usual_ns.is_some() && !object.is_empty() {
+            ","
+        } else {
+            ""
+        };
+        format!(": {all}{object}{comma}{lengths}")
+    }
+
+    fn held(&self, catalog: &Catalog, held: &Held) -> String {
+        let cost = format_duration(self.cost_ns);
+        let holders = held.holders.words(catalog);
+        let (lock, it) = match held.locks {
+            1 => (lock_words(self.object.as_deref()), "it"),
+            locks => (counted(locks, "lock"), "them"),
+        };
+        let waiters = held.waiters.words(catalog);
+        let waiting = optional(held.waiting_function.as_ref(), |name| format!(" in {name}"));
+        let meanwhile = optional(held.meanwhile.as_ref(), |meanwhile| {
+            let who = match held.holders.tasks {
+                1 if meanwhile.task == held.holders.largest => "it".to_owned(),
+                _ if meanwhile.is_holder && held.holders.have_one_name => "they".to_owned(),
+                _ => told_apart(catalog, meanwhile.task),
+            };
+            optional(self.activity(meanwhile), |what| {
+                format!(" Meanwhile {who} {what}.")
+            })
+        });
+        format!(
+            "{holders} held {lock} for {cost} while {waiters} waited for {it}{waiting}.{meanwhile}"
+        )
+    }
+
+    fn activity(&self, meanwhile: &Meanwhile) -> Option<String> {
+        let place = self.place();
+        let call = optional(meanwhile.call.as_ref(), |call| {
+            format!(" ({})", call.words())
+        });
+        Some(match meanwhile.cause {
+            Cause::Running => format!("ran on a CPU{}", hottest(&meanwhile.functions)),
+            Cause::Timer => format!("slept{place}"),
+            Cause::Disk | Cause::PageFault => format!("waited for the disk{place}{call}"),
+            Cause::Lock => format!("waited for another lock{place}{call}"),
+            Cause::Ipc | Cause::Child => format!("waited{place}{call}"),
+            _ => return None,
+        })
+    }
+}
+
+fn hottest(functions: &[HotFunction]) -> String {
+    let words = |hot: &HotFunction| format!("{} ({}%)", hot.name, hot.percent);
+    let names: Vec<_> = functions.iter().map(words).collect();
+    if names.is_empty() {
+        return String::new();
+    }
+    format!(", mostly in {}", names.join(" and "))
+}
+
+fn lock_words(object: Option<&str>) -> String {
+    match object {
+        Some(file) if file.starts_with('/') => format!("the lock on {file}"),
+        Some(name) => format!("the lock {name}"),
+        None => "a lock".to_owned(),
+    }
+}
+
+fn peer_words(call: &NamedCall, address: &str) -> String {
+    if call.is_server {
+        format!("a client of {address}")
+    } else if address.ends_with(":53") {
+        format!("the DNS server {address}")
+    } else {
+        address.to_owned()
     }
 }
 
@@ -169,14 +268,19 @@ impl NamedCall {
 }
 
 impl CallCount {
-    pub(super) fn words(&self) -> String {
-        let remark = if self.errors * 2 > self.calls {
-            format!(", of which {} fail", format_count(self.errors))
-        } else {
-            optional(self.bytes_each, |bytes| {
-                format!(" of {} each", format_bytes(bytes))
-            })
-        };
-        format!("{} {}{remark}", format_count(self.calls), self.name)
+    fn words(&self) -> String {
+        let calls = format!("{} {}", format_count(self.calls), self.name);
+        let object = optional(self.object.as_ref(), |object| format!(" on {object}"));
+        if self.errors * 2 > self.calls {
+            return format!(
+                "{calls}{object}, of which {} fail",
+                format_count(self.errors)
+            );
+        }
+        let each = if self.calls == 1 { "" } else { " each" };
+        let size = optional(self.bytes_each, |bytes| {
+            format!(" of {}{each}", format_bytes(bytes))
+        });
+        format!("{calls}{size}{object}")
     }
 }

@@ -3,6 +3,7 @@
 mod kernel;
 mod notes;
 mod slices;
+mod who;
 
 use super::detail::Detail;
 use super::finding::{Facts, Finding, Part};
@@ -74,6 +75,18 @@ pub(super) fn detail(
         Some(Detail::Largest(largest)) => parts(&largest),
         Some(Detail::Rival(rival)) => Some(rival.words(catalog, task)),
         Some(Detail::Call(call)) => Some(call.words()),
+        Some(Detail::Lock {
+            waiter,
+            wait,
+            doing,
+        }) => {
+            let waiter = name_of(catalog, waiter);
+            Some(format!(
+                "{}, while {waiter} is in {}",
+                doing.name(),
+                wait.words()
+            ))
+        }
         Some(Detail::Flow { name, sender }) => {
             Some(format!("{name} from {}", name_of(catalog, sender)))
         }
@@ -87,6 +100,7 @@ pub(super) fn detail(
         Some(Inference::SentAtSliceEnd) => {
             "the flow is taken to have left as late as its slice allows"
         }
+        Some(Inference::IdleHelper) => "the next task's earlier naps are taken to be idle",
         // A note says this of the whole trace.
         Some(Inference::ChildExit | Inference::EndedByOther) | None => return words,
     };

@@ -8,18 +8,19 @@ use crate::time::format_duration;
 impl Note {
     pub fn sentence(&self, catalog: &Catalog) -> String {
         match *self {
-            Self::UnknownWaits {
-                total_ns,
-                task,
-                task_ns,
-            } => {
+            Self::UnknownWaits { total_ns, task, task_ns, ref call } => {
                 let total = format_duration(total_ns);
+                let call = optional(call.as_ref(), |call| format!(", in {call}"));
                 let name = catalog.task(task).and_then(|task| task.name.as_ref());
                 let most = optional(name, |name| {
-                    format!(" ({} in {name})", format_duration(task_ns))
+                    format!(" ({} in {name}{call})", format_duration(task_ns))
                 });
                 format!("{total} of the path is waiting whose cause the trace does not show{most}.")
             }
+            Self::RecordingCost { total_ns } => format!(
+                "Recording added about {} to the system calls on the path. The findings leave that out.",
+                format_duration(total_ns)
+            ),
             Self::OutsideSlices {
                 total_ns,
                 task,

@@ -1,85 +1,16 @@
 //! Times here are milliseconds.
 
+mod locks;
+mod script;
+mod waits;
+
+use self::script::{MS, Script, findings, texts};
 use crate::analysis::why::{Cause, Inference, Segment, Start, Walker};
 use crate::analysis::{Job, Query};
-use crate::build::{Builder, FlowPhase, Leaving, Outcome, WakePhase};
-use crate::model::{Actor, Args, ArgsWriter, TaskId, Trace, TrackKind};
-use crate::table::Table;
+use crate::build::{FlowPhase, Leaving, Outcome, WakePhase};
+use crate::model::{Actor, Args, TaskId, Trace, TrackKind};
 use crate::testing::{answer, build, import_bytes, table};
 use crate::time::Span;
-
-const MS: i64 = 1_000_000;
-
-/// Each task has a CPU of its own.
-struct Script<'a>(&'a mut Builder);
-
-impl Script<'_> {
-    fn start(&mut self, at: i64, name: &str, parent: Option<TaskId>) -> TaskId {
-        self.start_in(1, at, name, parent)
-    }
-
-    fn start_in(&mut self, pid: i64, at: i64, name: &str, parent: Option<TaskId>) -> TaskId {
-        let tid = i64::from(self.0.task_count()) + 1;
-        let task = self.0.fork(at * MS, parent, tid);
-        self.0.name_task(task, name);
-        self.0.set_pid(task, pid);
-        self.0.switch_in(at * MS, Some(task.0), Actor::Task(task));
-        task
-    }
-
-    fn call(&mut self, at: i64, task: TaskId, name: &str, futex_op: i64) {
-        let name = self.0.string(name);
-        self.0.syscall_enter(
-            task,
-            at * MS,
-            name,
-            ArgsWriter::default()
-                .int("address", 0x10)
-                .int("op", futex_op)
-                .args(),
-        );
-    }
-
-    fn wait(&mut self, at: i64, task: TaskId, call: &str) {
-        self.call(at, task, call, 0);
-        self.0.switch_out(at * MS, None, task, Leaving::Sleeping);
-    }
-
-    fn wake(&mut self, at: i64, task: TaskId, waker: Actor) {
-        if waker != Actor::Unknown {
-            self.0.wakeup(at * MS, task, waker, WakePhase::Done);
-        }
-        self.0
-            .switch_in(at * MS + 1, Some(task.0), Actor::Task(task));
-        self.0
-            .syscall_exit(task, at * MS + 1, Outcome::Unknown, Args::NONE);
-    }
-}
-
-fn texts(table: &Table, columns: [&str; 3]) -> Vec<String> {
-    let rows = (0..table.rows.len()).map(|row| {
-        (
-            table.cell(row, columns[0]),
-            table.cell(row, columns[1]),
-            table.cell(row, columns[2]),
-        )
-    });
-    let rounded = rows.map(|(what, who, ns)| {
-        (
-            what.as_str().unwrap(),
-            who.as_str().unwrap_or_default(),
-            (ns.as_i64().unwrap() + MS / 2) / MS,
-        )
-    });
-    rounded
-        .filter(|&(.., ms)| ms > 0)
-        .map(|(what, who, ms)| format!("{what} {who} {ms}"))
-        .collect()
-}
-
-fn findings(trace: &Trace) -> Vec<String> {
-    texts(&table(trace, "why"), ["kind", "name", "cost_ns"])
-}
 
 /// `make` starts two jobs. The short one ends first, and the long one sleeps for 60 and then runs for 30.
 fn two_jobs(has_wakeups: bool) -> Trace {

@@ -1,0 +1,122 @@
+//! Recognises a helper that naps until it has something to do.
+//!
+//! ```text
+//! ms       0                                   500  505
+//! main     ####################################.join.#
+//! helper   ..nap..#..nap..#..nap..#..nap..#..nap.....#
+//! ```
+//!
+//! `main` sets a flag at 500, and `helper` finds it when its nap ends. The trace shows only that `helper` ended the wait,
+//! and that timers ended all its own. Following those would blame 500 ms on naps that held nobody up. So where a task waits
+//! briefly for another that naps again and again, the path returns to the waiter at the start of its wait.
+
+use super::history::{History, Stretch};
+use crate::Result;
+use crate::analysis::why::segment::{Cause, Segment};
+use crate::model::{State, TaskId};
+use crate::time::Span;
+
+/// A wait for a napping helper is over within the nap that it finds the helper in, and perhaps one more.
+const MOST_NAPS_IN_WAIT: i64 = 2;
+/// How many of the latest waits on the path are kept. A shell's loop naps in a child, and may be a child itself.
+const WAITS_KEPT: usize = 8;
+const MOST_STRETCHES_READ: usize = 32;
+
+struct Waiter {
+    task: TaskId,
+    span: Span,
+    waker: TaskId,
+    /// True if the path has been through a nap since it left this wait.
+    has_seen_nap: bool,
+}
+
+/// The waits that led the walk to where it is, the latest last.
+#[derive(Default)]
+pub struct Waiters(Vec<Waiter>);
+
+impl Waiters {
+    #[inline]
+    pub fn add(&mut self, wait: &Segment, waker: TaskId) {
+        // The path has been back with this task, so what it went through on the way there is settled.
+        if let Some(index) = self.0.iter().position(|known| known.task == wait.task) {
+            self.0.truncate(index);
+        }
+        if self.0.len() == WAITS_KEPT {
+            self.0.remove(0);
+        }
+        self.0.push(Waiter {
+            task: wait.task,
+            span: wait.span,
+            waker,
+            has_seen_nap: false,
+        });
+    }
+
+    /// If `nap` is an idle helper's, the task that waited for the helper, and the time at which it began to.
+    pub async fn behind(
+        &mut self,
+        history: &mut History<'_>,
+        nap: &Segment,
+    ) -> Result<Option<(TaskId, i64)>> {
+        if let Some(index) = self.0.iter().position(|known| known.task == nap.task) {
+            self.0.truncate(index);
+        }
+        let nap_ns = nap.span.duration_ns();
+        for index in (0..self.0.len()).rev() {
+            let waiter = &self.0[index];
+            let is_brief = waiter.span.duration_ns() / MOST_NAPS_IN_WAIT <= nap_ns;
+            if is_brief
+                && nap.span.start_ns < waiter.span.start_ns
+                && (waiter.has_seen_nap || follows_another_nap(history, nap).await?)
+                && !keeps_pace_with_waker(history, waiter, nap_ns)?
+            {
+                let found = (waiter.task, waiter.span.start_ns);
+                self.0.truncate(index);
+                return Ok(Some(found));
+            }
+        }
+        for waiter in &mut self.0 {
+            waiter.has_seen_nap = true;
+        }
+        Ok(None)
+    }
+}
+
+fn is_wait(stretch: Stretch) -> bool {
+    !matches!(stretch.state, State::Running | State::Runnable)
+}
+
+/// Whether the task's wait before `nap` was also for a timer, with little work between the two.
+async fn follows_another_nap(history: &mut History<'_>, nap: &Segment) -> Result<bool> {
+    let since_ns = nap.span.start_ns - nap.span.duration_ns();
+    let mut ts_ns = nap.span.start_ns;
+    for _ in 0..MOST_STRETCHES_READ {
+        let earlier = history.stretch_before(nap.task, ts_ns)?;
+        let Some(stretch) = earlier.filter(|stretch| stretch.span.end_ns > since_ns) else {
+            break;
+        };
+        if is_wait(stretch) {
+            return Ok(history.explain(nap.task, stretch).await?.cause == Cause::Timer);
+        }
+        ts_ns = stretch.span.start_ns;
+    }
+    Ok(false)
+}
+
+/// Whether the waiter also waited for the same task a nap or two earlier. Then the naps do set its pace, as those of a
+/// producer set a consumer's.
+fn keeps_pace_with_waker(history: &mut History<'_>, waiter: &Waiter, nap_ns: i64) -> Result<bool> {
+    let since_ns = waiter.span.start_ns - MOST_NAPS_IN_WAIT * nap_ns;
+    let mut ts_ns = waiter.span.start_ns;
+    for _ in 0..MOST_STRETCHES_READ {
+        let earlier = history.stretch_before(waiter.task, ts_ns)?;
+        let Some(stretch) = earlier.filter(|stretch| stretch.span.end_ns > since_ns) else {
+            break;
+        };
+        if is_wait(stretch) && stretch.waker.task() == Some(waiter.waker) {
+            return Ok(true);
+        }
+        ts_ns = stretch.span.start_ns;
+    }
+    Ok(false)
+}

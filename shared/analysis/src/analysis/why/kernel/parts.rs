@@ -1,0 +1,89 @@
+//! Sums of time by some key, and what can be said of their largest part.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::facts::Who;
+use crate::model::{Catalog, TaskId};
+
+/// Where one task has this much of a cost, the others are not mentioned.
+const SOLE_TASK_PERCENT: i64 = 90;
+
+#[derive(Clone)]
+pub struct Parts<Key>(BTreeMap<Key, i64>);
+
+impl<Key> Default for Parts<Key> {
+    fn default() -> Self {
+        Self(BTreeMap::new())
+    }
+}
+
+impl<Key: Ord + Copy> Parts<Key> {
+    pub fn add(&mut self, key: Key, amount: i64) {
+        let sum = self.0.entry(key).or_default();
+        *sum = sum.saturating_add(amount);
+    }
+
+    pub fn join(&mut self, other: &Self) {
+        for (key, amount) in other.iter() {
+            self.add(key, amount);
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Key, i64)> {
+        self.0.iter().map(|(&key, &amount)| (key, amount))
+    }
+
+    pub fn count(&self) -> i64 {
+        self.0.len() as i64
+    }
+
+    pub fn total(&self) -> i64 {
+        self.0
+            .values()
+            .fold(0, |sum, &part| sum.saturating_add(part))
+    }
+
+    pub fn largest(&self) -> Option<(Key, i64)> {
+        self.iter().min_by_key(|&(_, amount)| Reverse(amount))
+    }
+
+    /// The key that has at least `percent` of the total, which must be half or more.
+    pub fn with_percent(&self, percent: i64) -> Option<Key> {
+        let (key, amount) = self.largest()?;
+        (amount as f64 * 100.0 >= self.total() as f64 * percent as f64).then_some(key)
+    }
+}
+
+impl<Key: Ord + Copy> FromIterator<(Key, i64)> for Parts<Key> {
+    fn from_iter<Pairs: IntoIterator<Item = (Key, i64)>>(pairs: Pairs) -> Self {
+        let mut parts = Self::default();
+        for (key, amount) in pairs {
+            parts.add(key, amount);
+        }
+        parts
+    }
+}
+
+impl Parts<TaskId> {
+    pub fn who(&self, catalog: &Catalog) -> Option<Who> {
+        let (largest, largest_ns) = self.largest()?;
+        let is_sole = self.with_percent(SOLE_TASK_PERCENT).is_some();
+        let name = pool_name(catalog, largest);
+        let mut tasks = self.0.keys();
+        Some(Who {
+            largest,
+            largest_ns,
+            tasks: if is_sole { 1 } else { self.count() },
+            have_one_name: tasks.clone().all(|&task| pool_name(catalog, task) == name),
+            are_processes: tasks.all(|&task| catalog.process_led_by(task).is_some()),
+        })
+    }
+}
+
+/// The threads of a pool, such as `worker 1` and `worker 2`, go by one name. `cc1` keeps its digit.
+pub fn pool_name(catalog: &Catalog, task: TaskId) -> Option<&str> {
+    let name = catalog.task(task)?.name.as_deref()?;
+    let stem = name.trim_end_matches(|letter: char| letter.is_ascii_digit());
+    Some(stem.strip_suffix([' ', '-', '_', '#']).unwrap_or(name))
+}
