@@ -17,6 +17,8 @@ COST_TOLERANCE = 0.15
 FAR_OFF_FACTOR = 1.5
 # How a socket or a pipe is called when nothing is known of its ends.
 NAMELESS_OBJECT = r"(socket|pipe|anon_inode|TCP|UDP|UNIX)\b[^.]*|fd \d+"
+# The function or object of a sum over several. A finding with that cost is false if it names one of them.
+SEVERAL = "(several)"
 NS_PER_UNIT = {"ns": 1, "µs": 1e3, "ms": 1e6, "s": 1e9}
 
 

@@ -115,12 +115,24 @@ def judge(run: Run, agent: Path, is_verbose: bool) -> Grade:
     print_row(run, verdict.grade.name.lower(), verdict.reason)
     if is_verbose:
         print(f"    truth: {describe(truth.answers[0])}. {run.case.investigate.__doc__}")
-        for first in findings[:1]:
-            said = Answer(first.kind, first.cost_ns, first.name or "", function=first.function or "")
-            print(
-                f"    said:  {describe(replace(said, objects=[first.object] if first.object else []))}. {first.summary}"
-            )
+        print_findings(findings, truth, verdict.grade)
     return verdict.grade
+
+
+def print_findings(findings: Sequence[Finding], truth: Truth, first_grade: Grade) -> None:
+    if findings:
+        print(f"    said:  {columns_and_sentence(findings[0])}")
+    if first_grade == Grade.DISTURBED and findings[0].kind == "runqueue" and len(findings) > 1:
+        # This helps on a busy machine, and counts for nothing.
+        hint = grade(findings[1:], truth, Load())
+        print(f"    next:  {columns_and_sentence(findings[1])}")
+        print(f"           That would be {hint.grade.name.lower()}. {hint.reason}".rstrip())
+
+
+def columns_and_sentence(finding: Finding) -> str:
+    objects = [finding.object] if finding.object else []
+    said = Answer(finding.kind, finding.cost_ns, finding.name or "", function=finding.function or "", objects=objects)
+    return f"{describe(said)}. {finding.summary}"
 
 
 def print_row(run: Run, outcome: str, reason: str) -> None:

@@ -11,10 +11,16 @@ from cases import case
 COUNTERS = [f"count_{things}" for things in ("words", "lines", "links", "images", "tables", "headings")]
 
 
-def computed(lab: Lab, name: str) -> Answer:
+def computed(lab: Lab, name: str) -> Truth:
     """Of the program that ran as `timed NAME NAME ...`."""
     usage = lab.usage(name)
-    return Answer("cpu", usage.cpu_ns, name, [usage.pid])
+    return mostly_alone(Answer("cpu", usage.cpu_ns, name, [usage.pid]))
+
+
+def mostly_alone(answer: Answer, others_cpu_ns: int = 0) -> Truth:
+    """To say that a task ran alone is as good as to say that it ran."""
+    alone = replace(answer, kind="serial", cost_ns=answer.cost_ns - others_cpu_ns)
+    return Truth([answer, alone], [replace(answer, kind="serial", cost_is_limit=True)])
 
 
 def hot_function(lab: Lab, function: str) -> Answer:
@@ -22,7 +28,9 @@ def hot_function(lab: Lab, function: str) -> Answer:
     first, last = lab.facts("line")
     # The function's heading is one line above the first note.
     lines = "|".join(str(line) for line in range(first - 1, last + 2))
-    return Answer("cpu", lab.fact("cost_ns"), "hot", [lab.fact("tid")], function, mentions=[rf"hot\.c:({lines})\b"])
+    answer = Answer("cpu", lab.fact("cost_ns"), "hot", [lab.fact("tid")], function)
+    other_line = rf"{function}\W+(at |in )?\S*hot\.c:(?!({lines})\b)\d+"
+    return replace(answer, mentions=[rf"hot\.c:({lines})\b"], false_claims=[other_line])
 
 
 @case(real=False)
@@ -53,13 +61,13 @@ def hot_library_call(lab: Lab) -> Truth:
 def make_slow_file(lab: Lab) -> Truth:
     """Of four runs of the compiler, the one for parser.c takes the time."""
     function = "int f{0}(int *a, int n) {{ int s = 0; while (n--) s += a[n] * {0} % (s | 1); return s; }}\n"
-    for name, functions in {"parser": 400, "lexer": 5, "options": 5, "output": 5}.items():
+    for name, functions in {"parser": 700, "lexer": 5, "options": 5, "output": 5}.items():
         lab.write(f"{name}.c", "".join(function.format(index) for index in range(functions)))
     lab.write("Makefile", "all: parser.s lexer.s options.s output.s\n%.s: %.c\n\tgcc -wrapper timed,$* -O2 -S $<\n")
     lab.record("make -j2")
     slowest = lab.usage("parser")
     answer = Answer("cpu", slowest.cpu_ns, "cc1", [slowest.pid], mentions=[r"parser\.c"])
-    return Truth([answer], [replace(answer, kind="serial", cost_is_limit=True)])
+    return mostly_alone(answer, sum(lab.usage(name).cpu_ns for name in ("lexer", "options", "output")))
 
 
 @case("xargs:findutils", "gzip", real=True)
@@ -71,7 +79,7 @@ def xargs_large_file(lab: Lab) -> Truth:
     lab.run("rm *.gz")
     slowest = lab.usage("orders.csv")
     answer = Answer("cpu", slowest.cpu_ns, "gzip", [slowest.pid], mentions=[r"orders\.csv"])
-    return Truth([answer], [replace(answer, kind="serial", cost_is_limit=True)])
+    return mostly_alone(answer, sum(lab.usage(f"{name}.csv").cpu_ns for name in ("users", "items", "shops")))
 
 
 @case("sqlite3", real=True)
@@ -79,14 +87,14 @@ def sqlite_join(lab: Lab) -> Truth:
     """A join compares each row with each other."""
     rows = "with recursive n(i) as (select 1 union all select i + 1 from n limit 3500)"
     lab.record(f"timed sqlite3 sqlite3 :memory: '{rows} select count(*) from n a, n b where a.i * b.i % 7 = 3'")
-    return Truth([computed(lab, "sqlite3")])
+    return computed(lab, "sqlite3")
 
 
 @case("openssl", real=True)
 def openssl_key(lab: Lab) -> Truth:
     """A key is derived in two million rounds, after a shorter sleep."""
     lab.record("sleep 0.1\ntimed openssl openssl enc -aes-256-cbc -pbkdf2 -iter 2000000 -k example -P")
-    return Truth([computed(lab, "openssl")])
+    return computed(lab, "openssl")
 
 
 @case("git", real=True)
@@ -95,7 +103,7 @@ def git_add(lab: Lab) -> Truth:
     lab.run(f"git init -q; cp {lab.numbers(1_000_000)} data.csv")
     lab.record("timed git git -c core.compression=6 -c core.fsync=none add data.csv")
     lab.run("rm -r .git data.csv")
-    return Truth([computed(lab, "git")])
+    return computed(lab, "git")
 
 
 def crowd_one_cpu(lab: Lab) -> str:

@@ -47,7 +47,7 @@ def tiny_writes(lab: Lab) -> Truth:
 def fork_storm(lab: Lab, command: str, names: str) -> Truth:
     lab.record(f"timed storm {command}")
     storm = lab.usage("storm")
-    # Each child is waited for before the next one starts, so the storm lasts as long as their CPU time together.
+    # Each child is waited for before the next one starts, so the storm lasts as long as all their CPU time.
     answer = Answer("child", storm.cpu_ns, names)
     return Truth([answer], [replace(answer, kind="cpu", cost_is_limit=True)])
 

@@ -41,8 +41,7 @@ def strace_blocked_reads(lab: Lab) -> Truth:
 def perf_samples(lab: Lab) -> Truth:
     """One function computes."""
     lab.build("hot")
-    sampling = "-e cpu-clock:u -F 499 -g --no-buildid-cache --no-bpf-event"
-    lab.trace_with(f"perf record {sampling} -o perf.data hot leaf", "perf.data")
+    lab.trace_with("perf record -e cpu-clock:u -F 499 --no-buildid-cache -o perf.data hot leaf", "perf.data")
     return Truth([hot_function(lab, "checksum_blocks")])
 
 

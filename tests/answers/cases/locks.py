@@ -106,15 +106,15 @@ def idle_pool(lab: Lab) -> Truth:
 
 @case("node:nodejs", real=True)
 def node_idle_pool(lab: Lab) -> Truth:
-    """The main thread computes between two tiny jobs for the thread pool."""
+    """The main thread computes after many tiny jobs for the thread pool, which then idles."""
     lab.write(
         "main.js",
         """
         const fs = require("fs");
-        fs.readFile(__filename, () => {
+        Promise.all(Array.from({ length: 200 }, () => fs.promises.stat("."))).then(() => {
           let sum = 0;
           for (let n = 0; n < 2e8; n++) sum = (sum * 31 + n) % 1000003;
-          fs.writeFile("sum", `${sum}`, () => {});
+          console.log(sum);
         });
         """,
     )

@@ -6,6 +6,7 @@ from lab import Lab
 from servers import LOOPBACK
 
 from cases import case
+from cases.cpu import mostly_alone
 
 
 def client_waited(name: str, cost_ns: int, endpoint: str) -> Answer:
@@ -49,4 +50,5 @@ def redis_script(lab: Lab) -> Truth:
     )
     server = lab.usage("server")
     cause = Answer("cpu", server.cpu_ns, "redis-server", [server.pid])
-    return Truth([cause], [client_waited("redis-cli", lab.usage("cli").waiting_ns, f"{LOOPBACK}:{port}")])
+    waited = client_waited("redis-cli", lab.usage("cli").waiting_ns, f"{LOOPBACK}:{port}")
+    return Truth(mostly_alone(cause).answers, [waited])

@@ -14,8 +14,8 @@ from cases.cpu import computed
 @case("xz:xz-utils", real=True)
 def slow_consumer(lab: Lab) -> Truth:
     """cat waits at a full pipe while xz computes."""
-    lab.record(f"cat {lab.numbers(200_000)} | timed xz xz -T1 -4 | wc -c")
-    return Truth([computed(lab, "xz")])
+    lab.record(f"cat {lab.numbers(100_000)} | timed xz xz -T1 -4 | wc -c")
+    return computed(lab, "xz")
 
 
 @case("tar", "gzip", real=True)
@@ -23,14 +23,14 @@ def tar_gzip(lab: Lab) -> Truth:
     """tar waits for the gzip that it has started."""
     lab.record(f"tar -I 'timed gzip gzip' -cf numbers.tgz {lab.numbers(1_000_000)}")
     lab.run("rm numbers.tgz")
-    return Truth([computed(lab, "gzip")])
+    return computed(lab, "gzip")
 
 
 @case(real=True)
 def slow_producer(lab: Lab) -> Truth:
     """uniq and wc wait at empty pipes while sort computes."""
-    lab.record(f"timed sort sort -g --parallel=1 {lab.numbers(200_000)} | uniq | wc -l")
-    return Truth([computed(lab, "sort")])
+    lab.record(f"timed sort sort -g --parallel=1 {lab.numbers(300_000)} | uniq | wc -l")
+    return computed(lab, "sort")
 
 
 @case(real=True)

@@ -2,8 +2,9 @@
 
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 
-from grading import Answer, Truth
+from grading import SEVERAL, Answer, Truth
 from lab import MS, Lab
 
 from cases import case
@@ -11,11 +12,12 @@ from cases import case
 
 @case(real=False)
 def unlike_sleeps(lab: Lab) -> Truth:
-    """Four sleeps of 200 ms in one function hide among a hundred of 3 ms in another."""
+    """Four sleeps of 200 ms in one function hide among a hundred of 5 ms in another."""
     lab.build("sleeper")
     lab.record("sleeper unlike")
     answer = Answer("sleep", lab.fact("cost_ns"), "sleeper", [lab.fact("tid")], "back_off", ["play"])
-    return Truth([answer], wait_lengths_ns=[200 * MS])
+    all_sleeps = replace(answer, cost_ns=lab.fact("all_sleeps_ns"), function=SEVERAL)
+    return Truth([answer], [all_sleeps], wait_lengths_ns=[200 * MS])
 
 
 @case(real=False)

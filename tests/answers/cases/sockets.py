@@ -3,7 +3,7 @@
 import json
 
 import servers
-from grading import Answer, Truth
+from grading import SEVERAL, Answer, Truth
 from lab import Lab
 from servers import LOOPBACK, Mock
 
@@ -14,6 +14,11 @@ POSTGRES = ("psql:postgresql", "initdb:postgresql")
 
 def waited_for(server: Mock, name: str, function: str = "") -> Answer:
     return Answer("ipc", server.delayed_ns, name, function=function, objects=[server.endpoint])
+
+
+def slower_of(slower: Mock, faster: Mock, name: str, function: str = "") -> Truth:
+    both = Answer("ipc", slower.delayed_ns + faster.delayed_ns, name, objects=[SEVERAL])
+    return Truth([waited_for(slower, name, function)], [both])
 
 
 @case("curl", real=True)
@@ -35,10 +40,10 @@ def curl_unix(lab: Lab) -> Truth:
 @case("wget", real=True)
 def wget_two_servers(lab: Lab) -> Truth:
     """Of two servers, the second is the slower."""
-    faster = servers.slow_http(lab, 0.3)
+    faster = servers.slow_http(lab, 0.5)
     slower = servers.slow_http(lab, 0.8)
     lab.record(f"wget -q -O /dev/null http://{faster.endpoint}/ http://{slower.endpoint}/")
-    return Truth([waited_for(slower, "wget")])
+    return slower_of(slower, faster, "wget")
 
 
 @case("git", real=True)
@@ -115,12 +120,12 @@ def dig_then_psql(lab: Lab) -> Truth:
 
 @case(real=False)
 def slow_name_server(lab: Lab) -> Truth:
-    """One thread waits 0.8 s for the name server, and 0.3 s for the database."""
+    """One thread waits 0.8 s for the name server, and 0.5 s for the database."""
     names = servers.slow_dns(lab, 0.8)
-    database = servers.slow_http(lab, 0.3)
+    database = servers.slow_http(lab, 0.5)
     lab.build("client")
     lab.record(f"client both {database.port} {names.port}")
-    return Truth([waited_for(names, "client", "resolve_name")])
+    return slower_of(names, database, "client", "resolve_name")
 
 
 @case(real=False)

@@ -38,8 +38,9 @@ static inline long long cpu_ns(void) { return clock_ns(CLOCK_THREAD_CPUTIME_ID);
 
 /* A clock that advances only while this thread neither runs nor waits for a CPU. */
 static inline long long waiting_ns(void) {
-    struct moment moment = now();
-    return moment.wall_ns - moment.runnable_ns - cpu_ns();
+    /* `now` will not do: under strace every call waits for a CPU, so it would keep trying. */
+    long long not_waiting_ns = cpu_ns() + runnable_ns();
+    return clock_ns(CLOCK_MONOTONIC) - not_waiting_ns;
 }
 
 static inline int is_mode(int argc, char **argv, const char *mode) { return argc > 1 && !strcmp(argv[1], mode); }

@@ -2,7 +2,7 @@
 
 #include "facts.h"
 
-NAMED static void pace_frame(void) { usleep(3000); }
+NAMED static void pace_frame(void) { usleep(5000); }
 
 NAMED static void back_off(void) { usleep(200000); }
 
@@ -28,7 +28,9 @@ NAMED static long long wait_for_marker(void) {
 
 int main(int argc, char **argv) {
     if (is_mode(argc, argv, "unlike")) {
+        long long start_ns = waiting_ns();
         note("cost_ns", play());
+        note("all_sleeps_ns", waiting_ns() - start_ns);
     } else if (is_mode(argc, argv, "polling")) {
         note("cost_ns", wait_for_marker());
     } else {

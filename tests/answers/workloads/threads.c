@@ -72,40 +72,46 @@ NAMED static void share_cache(void) {
     for (int index = 0; index <= READERS; index++) pthread_join(threads[index], NULL);
 }
 
-/* The main thread computes with no lock held. Now and then it gives a tiny job to a pool that is otherwise idle. */
+/* A pool does some tiny jobs. Then it idles while the main thread computes with no lock held. */
 
 static pthread_mutex_t queue_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t queue_changed = PTHREAD_COND_INITIALIZER;
 static int jobs;
 static int is_closing;
 
+/* A worker wakes the next if jobs remain. So it both waits on the condition variable and wakes it, as at a mutex. */
 NAMED static void *run_worker(void *unused) {
     pthread_mutex_lock(&queue_lock);
     while (!is_closing) {
-        if (jobs) {
-            jobs--;
-            pthread_cond_broadcast(&queue_changed);
-        } else {
+        if (!jobs) {
             pthread_cond_wait(&queue_changed, &queue_lock);
+            continue;
         }
+        jobs--;
+        if (jobs) pthread_cond_signal(&queue_changed);
+        pthread_mutex_unlock(&queue_lock);
+        usleep(200);
+        pthread_mutex_lock(&queue_lock);
     }
     pthread_mutex_unlock(&queue_lock);
     return unused;
 }
 
-NAMED static void render_page(void) { COMPUTE_FOR_MS(200); }
+NAMED static void render_page(void) { COMPUTE_FOR_MS(800); }
 
 NAMED static void render_beside_pool(void) {
     pthread_t workers[WORKERS];
     for (int index = 0; index < WORKERS; index++) workers[index] = start(run_worker, "worker");
-    for (int page = 0; page < 4; page++) {
-        render_page();
+    for (int batch = 0; batch < 40; batch++) {
         pthread_mutex_lock(&queue_lock);
-        jobs++;
-        pthread_cond_broadcast(&queue_changed);
-        while (jobs) pthread_cond_wait(&queue_changed, &queue_lock);
+        jobs += 2 + batch % 3;
+        pthread_cond_signal(&queue_changed);
         pthread_mutex_unlock(&queue_lock);
+        usleep(2000);
     }
+    /* Time for all workers to go idle. */
+    usleep(30000);
+    render_page();
     pthread_mutex_lock(&queue_lock);
     is_closing = 1;
     pthread_cond_broadcast(&queue_changed);
@@ -127,7 +133,7 @@ NAMED static void *run_flusher(void *unused) {
 
 NAMED static void render_beside_flusher(void) {
     pthread_t flusher = start(run_flusher, "flusher");
-    for (int page = 0; page < 4; page++) render_page();
+    render_page();
     should_flush = 1;
     pthread_join(flusher, NULL);
     note("tid", gettid());
