@@ -159,6 +159,12 @@ impl Symbols {
         self.modules[module].elf()
     }
 
+    /// True if the process has executable memory there.
+    pub fn is_code(&self, pid: u32, address: u64) -> bool {
+        let process = self.processes.get(&pid);
+        process.is_some_and(|process| process.space.find(address).is_some())
+    }
+
     /// A number that stands for the file at `address`, the file, and the address as the file states it.
     pub(super) fn locate(&self, pid: u32, address: u64) -> Option<(usize, &Elf, u64)> {
         let Place::File { module, offset } = self.place(pid, address) else {

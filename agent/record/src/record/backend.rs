@@ -86,7 +86,8 @@ impl Backend {
             ));
         }
         if options.off_cpu && self != Self::Perf {
-            warnings.push("no stacks of waits: --off-cpu needs the perf back end".to_owned());
+            warnings
+                .push("only long waits have stacks: --off-cpu needs the perf back end".to_owned());
         }
         if !procfs::is_ours() {
             warnings.push(
@@ -102,8 +103,8 @@ impl Backend {
         match self {
             Self::Perf => None,
             Self::PerfUser => Some("wakers or kernel stacks"),
-            Self::Ptrace => Some("exact times of runs, wakers or stacks"),
-            Self::Procfs => Some("short-lived tasks, exact times of runs, wakers or stacks"),
+            Self::Ptrace => Some("exact times of runs, wakers or stack samples"),
+            Self::Procfs => Some("short-lived tasks, exact times of runs, wakers or stack samples"),
         }
     }
 }

@@ -7,6 +7,7 @@ use tracewell::import::journal::{Moment, Record};
 use super::journal::Journal;
 use super::now_ns;
 use super::procfs::{self, Stat};
+use super::waits::Queue;
 
 struct Thread {
     pid: u32,
@@ -37,6 +38,7 @@ pub struct Log {
     hidden: FxHashSet<u32>,
     /// The processes and threads whose perf events have closed, and that may still be freeing their memory.
     pub exiting: Vec<(u32, u32)>,
+    pub waits: Queue,
     pub start_ns: i64,
     /// While it is set, it collects every thread that is reported.
     pub started_threads: Option<FxHashSet<u32>>,
@@ -49,6 +51,7 @@ impl Log {
             threads: FxHashMap::default(),
             hidden: FxHashSet::default(),
             exiting: Vec::new(),
+            waits: Queue::default(),
             start_ns: now_ns(),
             started_threads: None,
         }
@@ -101,8 +104,15 @@ impl Log {
                 self.threads.remove(&tid);
                 self.hidden.remove(&tid);
             }
+            // A wait may have begun among the records that were lost.
+            Record::Lost { .. } => {
+                for &tid in self.threads.keys().filter(|tid| !self.hidden.contains(tid)) {
+                    self.waits.add(tid, ts_ns);
+                }
+            }
             _ => {}
         }
+        self.waits.follow(ts_ns, record);
         self.journal.add(ts_ns, record);
     }
 
@@ -111,6 +121,10 @@ impl Log {
         if let Some(started) = &mut self.started_threads {
             started.insert(tid);
         }
+    }
+
+    pub fn pid_of(&self, tid: u32) -> Option<u32> {
+        Some(self.threads.get(&tid)?.pid)
     }
 
     pub fn born_ns(&self, tid: u32) -> Option<i64> {

@@ -35,6 +35,7 @@ mod spare;
 mod stacks;
 mod statuses;
 mod summary;
+mod waits;
 
 use nix::sys::time::TimeSpec;
 use nix::time::{ClockId, clock_gettime};

@@ -24,12 +24,6 @@ pub struct Options {
     pub ring_bytes: Option<usize>,
 }
 
-impl Options {
-    pub fn wants_stacks(&self) -> bool {
-        self.sample_period_ns.is_some() || self.off_cpu
-    }
-}
-
 /// When to use ptrace. It changes what a program can do, so it is never used unasked.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Ptrace {

@@ -33,6 +33,8 @@ struct Program {
 
 pub struct Poller {
     duty: Duty,
+    /// True if perf events report when the tasks begin to wait.
+    has_switches: bool,
     due_ns: i64,
     /// Tells a task from an earlier one with the same id.
     start_ticks: FxHashMap<u32, u64>,
@@ -48,7 +50,7 @@ pub struct Poller {
 }
 
 impl Poller {
-    pub fn new(duty: Duty, threads: &[(u32, u32)], has_command: bool) -> Self {
+    pub fn new(duty: Duty, has_switches: bool, threads: &[(u32, u32)], has_command: bool) -> Self {
         let pids: FxHashSet<u32> = threads.iter().map(|&(pid, _)| pid).collect();
         let is_root = |&pid: &u32| {
             procfs::family(pid).is_some_and(|(_, parent_pid)| !pids.contains(&parent_pid))
@@ -60,6 +62,7 @@ impl Poller {
         };
         Self {
             duty,
+            has_switches,
             due_ns: 0,
             start_ticks: FxHashMap::default(),
             programs: FxHashMap::default(),
@@ -123,7 +126,8 @@ impl Poller {
             if duty < Duty::States {
                 continue;
             }
-            let stat = look_at_thread(pid, tid, log);
+            let has_switches = self.has_switches && !log.is_hidden(tid);
+            let stat = look_at_thread(pid, tid, has_switches, log);
             if duty == Duty::Lives && self.has_ended(pid, tid, stat, log) {
                 ended.push(tid);
             }
@@ -309,7 +313,7 @@ impl Poller {
 }
 
 /// Logs a thread's name, its state and its `schedstat`.
-fn look_at_thread(pid: u32, tid: u32, log: &mut Log) -> Option<Stat> {
+fn look_at_thread(pid: u32, tid: u32, has_switches: bool, log: &mut Log) -> Option<Stat> {
     let stat = Stat::of(pid, tid)?;
     if log.name_of(tid) != Some(&stat.name) {
         log.add_now(&Record::Name {
@@ -323,6 +327,13 @@ fn look_at_thread(pid: u32, tid: u32, log: &mut Log) -> Option<Stat> {
         state: stat.letter(),
         times,
     });
+    let is_waiting = matches!(stat.letter(), b'S' | b'D' | b'I' | b'T');
+    if is_waiting
+        && !has_switches
+        && let Some(times) = times
+    {
+        log.waits.add_polled(tid, times.runs);
+    }
     Some(stat)
 }
 

@@ -119,6 +119,23 @@ pub fn arguments(pid: u32) -> Option<Vec<u8>> {
         .filter(|bytes| !bytes.is_empty())
 }
 
+/// The line of `syscall`. Only those who may trace the thread can read it.
+pub fn current_call(pid: u32, tid: u32) -> std::io::Result<String> {
+    let mut line = [0; 256];
+    let length = fs::File::open(format!("/proc/{pid}/task/{tid}/syscall"))?.read(&mut line)?;
+    Ok(String::from_utf8_lossy(&line[..length]).into_owned())
+}
+
+/// Bytes that change when a process runs another program, or maps or unmaps code.
+pub fn code_signature(pid: u32) -> Vec<u8> {
+    let status = process_text(pid, "status").unwrap_or_default();
+    let mut signature = read_file(&format!("/proc/{pid}/auxv")).unwrap_or_default();
+    for key in ["VmExe", "VmLib"] {
+        signature.extend(value_of(&status, key).unwrap_or(0).to_ne_bytes());
+    }
+    signature
+}
+
 pub fn is_32_bit(pid: u32) -> bool {
     let mut ident = [0; 5];
     let is_read = fs::File::open(format!("/proc/{pid}/exe"))

@@ -5,6 +5,7 @@ use std::os::fd::BorrowedFd;
 use anyhow::{Context, Result, bail};
 use tracewell::WarningKind;
 use tracewell::import::journal::{Moment, Record, Setup};
+use tracewell::model::wait_stacks;
 
 use super::backend::Backend;
 use super::contention::Contention;
@@ -14,6 +15,8 @@ use super::options::{Calls, Options};
 use super::perf::{Lookout, Perf};
 use super::poller::{Duty, Poller};
 use super::ptrace::{Stepping, Tracer};
+use super::stacks::Stacks;
+use super::waits::{Purpose, Watcher};
 use super::{machine, now_ns, procfs};
 
 /// The kernel may write a record to its ring this long after taking its timestamp. Younger records are left for the
@@ -64,6 +67,9 @@ pub struct Sources {
     tracer: Option<Tracer>,
     lookout: Option<Lookout>,
     poller: Poller,
+    watcher: Watcher,
+    /// For the stacks of waits, where there are no perf events. Otherwise `perf` has them with its samples.
+    stacks: Option<Stacks>,
     contention: Contention,
     is_whole_system: bool,
     has_calls: bool,
@@ -176,6 +182,16 @@ impl Sources {
         } else {
             Vec::new()
         };
+        let has_calls = steps || (backend == Backend::Perf && options.calls != Calls::None);
+        let has_all_stacks = options.off_cpu && backend == Backend::Perf;
+        // With `-a`, naming the code of every idle process on the machine would cost more than the recording.
+        let is_selective = !options.is_whole_system;
+        let purpose = Purpose {
+            takes_stacks: is_selective && !has_all_stacks,
+            takes_calls: is_selective && !has_calls,
+            takes_first_stacks: is_selective && options.window_ns.is_none(),
+        };
+        let held = threads.first().filter(|_| is_held).map(|&(pid, _)| pid);
         Ok(Self {
             backend,
             advice,
@@ -183,13 +199,15 @@ impl Sources {
             notes,
             setup,
             warnings,
+            stacks: perf.is_none().then(Stacks::new),
             perf,
             tracer,
             lookout,
-            poller: Poller::new(duty, threads, is_held),
+            poller: Poller::new(duty, backend.has_switches(), threads, is_held),
+            watcher: Watcher::new(purpose, held),
             contention: Contention::new(options.pids.first().copied()),
             is_whole_system: options.is_whole_system,
-            has_calls: steps || (backend == Backend::Perf && options.calls != Calls::None),
+            has_calls,
             drained_ns: 0,
         })
     }
@@ -213,6 +231,7 @@ impl Sources {
             .iter()
             .chain(&self.notes)
             .cloned()
+            .chain(self.watcher.notes().iter().map(|&note| note.to_owned()))
             .chain(schedstats)
             .collect()
     }
@@ -239,6 +258,13 @@ impl Sources {
         if !self.has_calls {
             log.add_now(&Record::WithoutCalls);
         }
+        let waits_with_stacks = if options.off_cpu && self.backend == Backend::Perf {
+            wait_stacks::ALL
+        } else if options.is_whole_system {
+            ""
+        } else {
+            wait_stacks::LONG
+        };
         let facts = [
             ("command", command.to_owned()),
             ("backend", self.backend.name().to_owned()),
@@ -250,6 +276,7 @@ impl Sources {
                     .unwrap_or_default(),
             ),
             ("topology", machine::topology()),
+            (wait_stacks::KEY, waits_with_stacks.to_owned()),
             (
                 "sample_period_ns",
                 options
@@ -300,6 +327,14 @@ impl Sources {
         if let Some(perf) = &self.perf {
             perf.begin_segment(log);
         }
+        if let Some(stacks) = &self.stacks {
+            stacks.repeat_frames(log);
+        }
+        self.watcher.forget_polled_waits();
+        let wants_look = self.has_calls || !self.is_whole_system;
+        if wants_look && let Some(stacks) = self.perf.as_mut().and_then(Perf::stacks) {
+            self.watcher.look_at_all(stacks, log);
+        }
     }
 
     fn note_schedstat(&self, moment: Moment, log: &mut Log) {
@@ -319,7 +354,7 @@ impl Sources {
 
     /// How long the recorder may sleep, unless a ring fills.
     pub fn patience_ms(&self, log: &Log) -> u16 {
-        if self.poller.needs_frequent_polls(log) {
+        if self.poller.needs_frequent_polls(log) || self.watcher.follows_switches() {
             5
         } else {
             20
@@ -336,6 +371,13 @@ impl Sources {
             log,
         );
         self.poller.poll_if_due(log);
+        let stacks = self.perf.as_mut().and_then(Perf::stacks);
+        if let Some(stacks) = stacks.or(self.stacks.as_mut()) {
+            self.watcher.step(self.drained_ns, stacks, log);
+        }
+        if let Some(stacks) = &mut self.stacks {
+            stacks.collect(log);
+        }
         self.contention.poll_if_due(log);
     }
 
@@ -386,6 +428,9 @@ impl Sources {
         drop(self.tracer);
         if let Some(perf) = self.perf {
             perf.close(end_ns, log);
+        }
+        if let Some(stacks) = self.stacks {
+            stacks.finish(end_ns, log);
         }
         (end_ns, self.poller.command_cpu().cloned())
     }

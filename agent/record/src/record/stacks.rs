@@ -2,6 +2,7 @@
 //!
 //! So copies of stacks, which may hold secrets, never reach the disk, and a program is read before a build replaces it.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{Receiver, Sender, channel};
@@ -13,7 +14,8 @@ use tracewell::import::journal::Record;
 
 use super::log::Log;
 use super::symbols::{Frame, Mapping, Symbols};
-use super::unwind::Unwinder;
+use super::unwind::{BlockedUnwinder, StackCopy, Unwinder};
+use super::waits::BlockedStack;
 
 const MAX_QUEUED_BYTES: usize = 512 << 20;
 /// The mappings of processes that have ended are dropped once in this many forks, or more if more threads are alive.
@@ -29,12 +31,24 @@ pub enum Job {
     },
     Exec(u32),
     Unwind(RawStack),
+    UnwindBlocked(BlockedStack),
     Resume {
         ts_ns: i64,
         tid: u32,
     },
     /// The processes that are alive.
     Sweep(FxHashSet<u32>),
+}
+
+impl Job {
+    /// The size of its copy of a stack, if it has one.
+    fn stack_bytes(&self) -> Option<usize> {
+        match self {
+            Self::Unwind(stack) => Some(stack.bytes.len()),
+            Self::UnwindBlocked(stack) => Some(stack.bytes.len()),
+            _ => None,
+        }
+    }
 }
 
 pub struct RawStack {
@@ -58,6 +72,8 @@ enum Outcome {
 pub struct Stacks {
     /// Sent in batches, so that the worker wakes seldom.
     batch: Vec<Job>,
+    /// Stacks from `/proc`, oldest first. Each waits here until the mappings of its time have been read from the rings.
+    held: VecDeque<BlockedStack>,
     jobs: Sender<Vec<Job>>,
     outcomes: Receiver<Outcome>,
     /// Until the first batch. The recorder forks before then, which it may do only while it has one thread.
@@ -75,6 +91,7 @@ impl Stacks {
         let (outbox, outcomes) = channel();
         Self {
             batch: Vec::new(),
+            held: VecDeque::new(),
             jobs,
             outcomes,
             worker: Some((inbox, outbox)),
@@ -87,14 +104,15 @@ impl Stacks {
     }
 
     pub fn send(&mut self, job: Job) {
-        if let Job::Unwind(stack) = &job {
+        if let Some(bytes) = job.stack_bytes() {
             if self.queued_bytes.load(Ordering::Relaxed) > MAX_QUEUED_BYTES {
                 self.dropped += 1;
                 return;
             }
-            self.queued_bytes
-                .fetch_add(stack.bytes.len(), Ordering::Relaxed);
-            if stack.is_wait {
+            self.queued_bytes.fetch_add(bytes, Ordering::Relaxed);
+            if let Job::Unwind(stack) = &job
+                && stack.is_wait
+            {
                 self.waiting.insert(stack.tid);
             }
         }
@@ -102,6 +120,17 @@ impl Stacks {
             self.forks_until_sweep = self.forks_until_sweep.saturating_sub(1);
         }
         self.batch.push(job);
+    }
+
+    pub fn hold(&mut self, stack: BlockedStack) {
+        self.held.push_back(stack);
+    }
+
+    /// Call it once all changes of mappings before `ts_ns` have been sent, and none after it.
+    pub fn release_held(&mut self, ts_ns: i64) {
+        while let Some(stack) = self.held.pop_front_if(|stack| stack.ts_ns <= ts_ns) {
+            self.send(Job::UnwindBlocked(stack));
+        }
     }
 
     #[inline]
@@ -137,7 +166,7 @@ impl Stacks {
             self.dropped += unsent
                 .0
                 .iter()
-                .filter(|job| matches!(job, Job::Unwind(_)))
+                .filter(|job| job.stack_bytes().is_some())
                 .count() as u64;
         }
     }
@@ -153,6 +182,7 @@ impl Stacks {
     }
 
     pub fn finish(mut self, end_ns: i64, log: &mut Log) {
+        self.release_held(end_ns);
         self.batch.extend(
             self.waiting
                 .drain()
@@ -200,6 +230,7 @@ impl Outcome {
 struct Worker {
     symbols: Symbols,
     unwinder: Unwinder,
+    blocked_unwinder: BlockedUnwinder,
     frame_ids: FxHashMap<Frame, u32>,
     /// The start, CPU and frames of each wait that has not ended.
     waits: FxHashMap<u32, (i64, u32, Vec<u32>)>,
@@ -214,6 +245,7 @@ impl Worker {
         Self {
             symbols,
             unwinder,
+            blocked_unwinder: BlockedUnwinder::default(),
             frame_ids,
             waits,
             ended: FxHashSet::default(),
@@ -250,6 +282,10 @@ impl Worker {
                             },
                         ));
                     }
+                }
+                Job::UnwindBlocked(stack) => {
+                    queued_bytes.fetch_sub(stack.bytes.len(), Ordering::Relaxed);
+                    self.unwind_blocked(&stack);
                 }
                 Job::Resume { ts_ns, tid } => {
                     if let Some((start_ns, cpu, frames)) = self.waits.remove(&tid) {
@@ -322,20 +358,42 @@ impl Worker {
                 &stack.bytes,
                 &mut addresses,
             );
-            for address in addresses {
-                ids.extend(
-                    self.symbols
-                        .user(stack.pid, address)
-                        .iter()
-                        .map(|frame| self.id_of(frame)),
-                );
-            }
-            if !is_whole {
-                ids.push(self.id_of(&Frame {
-                    function: CUT.to_owned(),
-                    module: String::new(),
-                }));
-            }
+            ids.extend(self.user_frames(stack.pid, &addresses, is_whole));
+        }
+        ids
+    }
+
+    fn unwind_blocked(&mut self, stack: &BlockedStack) {
+        let copy = StackCopy {
+            start: stack.stack_pointer,
+            bytes: &stack.bytes,
+        };
+        let mut addresses = Vec::new();
+        let is_whole = self.blocked_unwinder.unwind(
+            &self.symbols,
+            stack.pid,
+            stack.program_counter,
+            copy,
+            &mut addresses,
+        );
+        let record = Record::WaitStack {
+            tid: stack.tid,
+            frames: self.user_frames(stack.pid, &addresses, is_whole),
+        };
+        self.send(Outcome::Sample(stack.ts_ns, record));
+    }
+
+    fn user_frames(&mut self, pid: u32, addresses: &[u64], is_whole: bool) -> Vec<u32> {
+        let mut ids = Vec::new();
+        for &address in addresses {
+            let frames = self.symbols.user(pid, address);
+            ids.extend(frames.iter().map(|frame| self.id_of(frame)));
+        }
+        if !is_whole {
+            ids.push(self.id_of(&Frame {
+                function: CUT.to_owned(),
+                module: String::new(),
+            }));
         }
         ids
     }

@@ -31,7 +31,7 @@ pub const ACTIVITY_KINDS: [TrackKind; 7] = {
 /// The main tracks of a thread or a CPU are drawn together, on one row of the timeline.
 pub fn is_main(track: &Track) -> bool {
     match track.kind {
-        TrackKind::Counter | TrackKind::AsyncSlices | TrackKind::OffCpuSamples => false,
+        TrackKind::Counter | TrackKind::AsyncSlices => false,
         TrackKind::Samples => true,
         _ => track.name.is_empty(),
     }

@@ -7,10 +7,11 @@ use crate::import;
 use crate::model::{Catalog, Track, TrackKind};
 use crate::table::format_count;
 
-const KINDS: [(TrackKind, &str); 11] = [
+const KINDS: [(TrackKind, &str); 12] = [
     (TrackKind::Slices, "slices"),
     (TrackKind::AsyncSlices, "async slices"),
     (TrackKind::Syscalls, "system calls"),
+    (TrackKind::PolledCalls, "polled calls"),
     (TrackKind::Instants, "instants"),
     (TrackKind::Counter, "counter values"),
     (TrackKind::FlowsOut, "flows"),

@@ -5,6 +5,7 @@ use crate::model::{
     Args, ArgsWriter, CounterRow, Flags, Number, Owner, Row, SampleRow, SliceRow, StackId,
     StringId, SyscallRow, TaskId, TrackId, TrackKind,
 };
+use crate::time::Span;
 use crate::{Position, WarningKind};
 
 /// The name and the category of a slice or an instant.
@@ -285,6 +286,16 @@ impl Builder {
     ) {
         let row = SyscallRow::pack(start_ns, dur_ns, name, outcome);
         let track = self.task_track(task, TrackKind::Syscalls);
+        self.push(track, row, args);
+    }
+
+    /// Reports the call in which a look found a task during the wait `span`, where its calls are not recorded.
+    #[doc(hidden)]
+    pub fn polled_call(&mut self, task: TaskId, span: Span, name: StringId, args: Args<'_>) {
+        let dur_ns = Some(span.duration_ns());
+        let mut row = SyscallRow::pack(span.start_ns, dur_ns, name, Outcome::Unknown);
+        row.flags = row.flags | Flags::ESTIMATED;
+        let track = self.task_track(task, TrackKind::PolledCalls);
         self.push(track, row, args);
     }
 

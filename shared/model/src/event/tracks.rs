@@ -97,6 +97,10 @@ impl TrackEvents {
                 }
                 "syscall"
             }
+            TrackKind::PolledCalls => {
+                *name = trace.text(row.name_id())?;
+                "polled_call"
+            }
             // A context switch is listed as the run that it ends. The wait after it does not say whether there was one.
             TrackKind::States if row.has(Flags::SWITCHED_OUT) => {
                 *name = "run".into();
@@ -151,7 +155,7 @@ impl TrackEvents {
             _ => return Ok(false),
         };
         context.insert(0, ("kind", kind.into()));
-        let has_duration = matches!(kind, "syscall")
+        let has_duration = matches!(kind, "syscall" | "polled_call")
             || (trace.catalog().is_timed(track)
                 && matches!(kind, "slice" | "switch" | "off_cpu_sample"));
         if row.has(Flags::UNFINISHED) {

@@ -357,6 +357,14 @@ pub enum TrackKind {
     Unknown,
 }
 
+/// The fact of a recording that says which of its waits have stacks, and its two values.
+#[doc(hidden)]
+pub mod wait_stacks {
+    pub const KEY: &str = "wait_stacks";
+    pub const ALL: &str = "all waits";
+    pub const LONG: &str = "long waits";
+}
+
 impl TrackKind {
     pub fn holds_slices(self) -> bool {
         matches!(self, Self::Slices | Self::AsyncSlices)

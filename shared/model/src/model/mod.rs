@@ -24,7 +24,7 @@ mod views;
 pub use args::{Args, ArgsWriter};
 pub use catalog::{
     Catalog, ClockLink, Lane, Loss, Owner, Process, ProcessId, STOLEN_COUNTER, SUMMARY_TRACK,
-    Source, THROTTLED_COUNTER, Task, TaskId, Track, TrackId, TrackKind, Uncut, clocks,
+    Source, THROTTLED_COUNTER, Task, TaskId, Track, TrackId, TrackKind, Uncut, clocks, wait_stacks,
 };
 #[doc(hidden)]
 pub use command_line::CommandLine;

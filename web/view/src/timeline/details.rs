@@ -205,6 +205,14 @@ impl Timeline {
         Ok(entries)
     }
 
+    /// The recorded call that holds a wait, or else the one that a poll saw.
+    fn call_around(&self, task: TaskId, wait: Span) -> Result<Option<(RowId, Row)>> {
+        match self.rows.enclosing(task, TrackKind::Syscalls, wait)? {
+            None => self.rows.enclosing(task, TrackKind::PolledCalls, wait),
+            recorded => Ok(recorded),
+        }
+    }
+
     /// The entries that say where the event happened, and what came before and after it.
     fn whereabouts(&self, id: RowId, row: &Row, task: Option<TaskId>) -> Result<Vec<Entry>> {
         let catalog = self.catalog();
@@ -248,8 +256,7 @@ impl Timeline {
         }
         if !is_state(State::Running)
             && let Some(task) = task
-            && let Some((call, found)) =
-                self.rows.enclosing(task, TrackKind::Syscalls, row.span())?
+            && let Some((call, found)) = self.call_around(task, row.span())?
         {
             entries.push(link(
                 "In call",

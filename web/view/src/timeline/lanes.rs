@@ -108,6 +108,8 @@ impl Timeline {
             TrackKind::OffCpuSamples => Ink::UNSPLIT,
             TrackKind::Syscalls if row.has(Flags::ERROR) => Ink::FAILED,
             TrackKind::Syscalls => Ink::of_name(&self.trace.text(row.name_id())?),
+            // It is paler than a recorded call, since its bounds are those of the wait.
+            TrackKind::PolledCalls => Ink::of_name(&self.trace.text(row.name_id())?).at(0.55),
             _ if colouring == Colouring::Cname => self.ink_of_cname(id, 1)?,
             _ if colouring == Colouring::Category => {
                 Ink::of_name(&self.trace.text(row.as_slice().category())?)

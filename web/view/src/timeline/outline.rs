@@ -41,7 +41,7 @@ pub(super) struct Outline {
 }
 
 /// The kinds of track that get lanes, in their order from the top of a band. The others are drawn as arrows.
-const DRAWN: [TrackKind; 9] = [
+const DRAWN: [TrackKind; 10] = [
     TrackKind::Cpu,
     TrackKind::States,
     TrackKind::Samples,
@@ -49,6 +49,7 @@ const DRAWN: [TrackKind; 9] = [
     TrackKind::Instants,
     TrackKind::Slices,
     TrackKind::Syscalls,
+    TrackKind::PolledCalls,
     TrackKind::AsyncSlices,
     TrackKind::Counter,
 ];

@@ -74,6 +74,9 @@ impl Timeline {
         {
             lines.push(format!("failed: {}", self.trace.text(error)?));
         }
+        if track.kind == TrackKind::PolledCalls {
+            lines.push("estimated: the thread was seen waiting in this call".to_owned());
+        }
         let limit = lines.len() + ARGUMENTS_SHOWN;
         self.trace
             .args(id)?

@@ -89,6 +89,12 @@ impl Decoder {
         }
     }
 
+    pub fn release_held_stacks(&mut self, ts_ns: i64) {
+        if let Some(stacks) = &mut self.stacks {
+            stacks.release_held(ts_ns);
+        }
+    }
+
     /// `None` if the record is shorter than its kind says.
     #[inline]
     pub fn decode(
@@ -209,6 +215,7 @@ impl Decoder {
         let name = &body.text();
         if wire.flags & sys::PERF_RECORD_MISC_COMM_EXEC != 0 && pid != 0 {
             log.add(wire.ts_ns, &Record::Exec { pid, name });
+            self.release_held_stacks(wire.ts_ns);
             self.tell_stacks(Job::Exec(pid));
             self.unmapped.insert(pid);
         } else if log.has(tid) {
@@ -231,6 +238,7 @@ impl Decoder {
         let end = start.saturating_add(length);
         let path = body.text().into_owned();
         self.unmapped.remove(&pid);
+        self.release_held_stacks(wire.ts_ns);
         self.tell_stacks(Job::Map(
             pid,
             Mapping {

@@ -222,7 +222,7 @@ impl Perf {
             self.events
                 .add(Source::WaitStack, switch, observed, Some("prev_state & 3"))?;
         }
-        self.decoder.stacks = options.wants_stacks().then(Stacks::new);
+        self.decoder.stacks = Some(Stacks::new());
         Ok(())
     }
 
@@ -270,6 +270,10 @@ impl Perf {
         self.events.add_threads(threads)
     }
 
+    pub fn stacks(&mut self) -> Option<&mut Stacks> {
+        self.decoder.stacks.as_mut()
+    }
+
     /// True if BPF probes are loaded, which give command lines and the statistics at each exit.
     pub fn has_probes(&self) -> bool {
         self.decoder.probes.is_some()
@@ -294,6 +298,7 @@ impl Perf {
     pub fn drain(&mut self, horizon_ns: i64, log: &mut Log) {
         self.merge(horizon_ns, log);
         self.decoder.counters.read_if_due(now_ns(), log);
+        self.decoder.release_held_stacks(horizon_ns);
         if let Some(stacks) = &mut self.decoder.stacks {
             stacks.collect(log);
         }

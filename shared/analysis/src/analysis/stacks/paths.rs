@@ -9,10 +9,14 @@ use super::{Function, Measure, Weighing};
 use crate::Result;
 use crate::analysis::Query;
 use crate::analysis::slices::Callers;
-use crate::model::{Flags, Frame, Number, OrderedRows, StackId, Track, TrackId, TrackKind};
+use crate::model::{
+    Flags, Frame, Number, OrderedRows, StackId, Track, TrackId, TrackKind, wait_stacks,
+};
 use crate::table::Unit;
 
 const NO_STACK: &str = "[unknown]";
+const ONLY_LONG_WAITS: &str = "only long waits (from about 10 ms) and a few short ones have stacks; \
+    to get all, record with --off-cpu as root";
 
 #[derive(Clone, Copy, Default)]
 #[doc(hidden)]
@@ -110,6 +114,12 @@ impl Paths {
             paths.notes.push(format!(
                 "slices that never end count up to the end of the trace ({unfinished})"
             ));
+        }
+        let mut sources = query.catalog().sources.iter();
+        if *measure == Measure::OffCpu
+            && sources.any(|source| source.fact(wait_stacks::KEY) == Some(wait_stacks::LONG))
+        {
+            paths.notes.push(ONLY_LONG_WAITS.to_owned());
         }
         paths.settle_weights(measure, query);
         Ok(paths)

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::files::{Files, WORKING_DIRECTORY};
 use super::replay::Thread;
-use super::{Record, Setup};
+use super::{Record, SeenCall, Setup};
 use crate::build::{Builder, Outcome};
 use crate::import::linux::{Architecture, errno_name};
 use crate::model::system_calls::{CLONE_FS, Effect, Role, Syscall, resolve_path};
@@ -35,6 +35,8 @@ pub(super) struct Call {
     /// The time and the result of its return. The call is not reported at once, since BPF sends the path after the return.
     returned: Option<(i64, i64)>,
     losses_before: u64,
+    /// What `/proc` showed of a call whose entry was not recorded.
+    seen: Option<Box<SeenCall>>,
 }
 
 impl Call {
@@ -48,6 +50,8 @@ impl Call {
 #[derive(Default)]
 pub(super) struct Calls {
     pub files: Files,
+    /// True if the recording has no system calls.
+    pub are_unrecorded: bool,
     architecture: Option<Architecture>,
     chosen: Option<Vec<String>>,
     has_paths: bool,
@@ -71,6 +75,9 @@ impl Calls {
     #[inline]
     pub fn apply(&mut self, ts_ns: i64, record: &Record, thread: &mut Thread, trace: &mut Builder) {
         let earlier_ns = std::mem::replace(&mut thread.last_call_ns, ts_ns);
+        if thread.found_ns.is_some() && matches!(record, Record::Return { .. }) {
+            self.enter_found_call(ts_ns, thread, trace);
+        }
         if let (
             Some(found_ns),
             &Record::Return {
@@ -160,11 +167,32 @@ impl Calls {
                 pair,
                 returned,
                 losses_before,
+                seen: None,
             });
         }
     }
 
-    /// A call that began before the recording or its window counts from that edge. Its arguments are not known.
+    /// Opens the call that a thread was in when the recorder found it, if a look saw it waiting there by `until_ns`.
+    /// The call counts from the start of the recording or its window.
+    pub fn enter_found_call(&mut self, until_ns: i64, thread: &mut Thread, trace: &mut Builder) {
+        let sighting = thread.found_call.take();
+        let seen =
+            sighting.and_then(|sighting| sighting.call.filter(|_| sighting.ts_ns <= until_ns));
+        // After a loss, the look may have seen a later call.
+        let Some(seen) = seen.filter(|_| self.losses == 0 && !self.are_unrecorded) else {
+            return;
+        };
+        let Some(found_ns) = thread.found_ns.take() else {
+            return;
+        };
+        self.enter(found_ns, seen.number, seen.arguments, thread, trace);
+        if let Some(call) = &mut thread.call {
+            call.path.clone_from(&seen.path);
+            call.seen = Some(seen);
+        }
+    }
+
+    /// The same for a call that no look saw, because its thread was not waiting. Its arguments are not known.
     fn resume(
         &mut self,
         found_ns: i64,
@@ -284,6 +312,10 @@ impl Calls {
     #[inline]
     fn describe(&mut self, call: &Call) -> Option<String> {
         let args = self.args.clear();
+        if let Some(seen) = &call.seen {
+            seen.describe(args);
+            return call.path.clone();
+        }
         let shape = call.kind.shape;
         if let Some(path) = call.path.as_deref().filter(|path| !path.is_empty()) {
             let path = match call

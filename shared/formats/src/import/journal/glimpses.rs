@@ -13,6 +13,7 @@ use super::teardown::{self, Teardown};
 use crate::build::Builder;
 use crate::model::{State, TaskId};
 use crate::table::Unit;
+use crate::time::Span;
 
 #[derive(Default)]
 pub(super) struct Glimpses {
@@ -33,6 +34,8 @@ pub(super) struct Glimpses {
     unsplit_ns: i64,
     /// The start and state of the stretch that ends at `last_ns`.
     open: Option<(i64, State)>,
+    /// The wait that was drawn last, until someone takes it.
+    pub ended_wait: Option<Span>,
     /// What the thread's switches show.
     pub runs: Runs,
     /// True if polling has just taken over from perf events, so that the time until now is drawn already.
@@ -181,6 +184,9 @@ impl Glimpses {
     fn close(&mut self, drawn: Option<TaskId>, trace: &mut Builder) {
         if let Some(((start_ns, state), task)) = self.open.take().zip(drawn) {
             trace.sampled_state(task, start_ns, self.last_ns - start_ns, state);
+            if matches!(state, State::Sleeping | State::Blocked) {
+                self.ended_wait = Some(Span::new(start_ns, self.last_ns));
+            }
         }
     }
 

@@ -7,16 +7,19 @@ mod glimpses;
 mod record;
 mod replay;
 mod runs;
+mod seen_call;
 mod teardown;
 #[cfg(test)]
 mod tests;
 mod totals;
 mod usage;
+mod waits;
 
 use std::io::{BufReader, Read};
 
 pub use blocks::{Block, Entries, MAGIC, read_block};
 pub use record::{Left, Moment, Record, SchedTimes, Setup, Usage, Who};
+pub use seen_call::SeenCall;
 
 use super::{Files, Format};
 use crate::build::Builder;

@@ -4,6 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::SeenCall;
 use crate::WarningKind;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -207,6 +208,16 @@ pub enum Record<'a> {
         faulted_bytes: u64,
     },
     Warning(WarningKind, &'a str),
+    /// A look at `/proc` found the thread waiting. It may be written ahead of the switches and calls that came before it.
+    Waiting {
+        tid: u32,
+        call: Option<Box<SeenCall>>,
+    },
+    /// The stack of the [`Record::Waiting`] that has the same time, innermost frame first.
+    WaitStack {
+        tid: u32,
+        frames: Vec<u32>,
+    },
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -1,6 +1,6 @@
 //! Replays the records of a thread's life: its fork, its `exec` calls and its exit.
 
-use super::{Glimpses, Replay, Thread, Totals};
+use super::{Glimpses, Replay, Thread, Totals, Waits};
 use crate::build::Builder;
 use crate::model::{State, TaskId};
 use crate::sorting::Sorting;
@@ -27,9 +27,13 @@ impl Replay {
         let thread = Thread {
             task,
             pid,
+            tid,
             call: None,
             last_call_ns: 0,
             found_ns: None,
+            found_call: None,
+            present_ns: None,
+            waits: Waits::default(),
             is_held: false,
             awaits_command: false,
             was_forked: born_ns.is_some(),
@@ -76,6 +80,8 @@ impl Replay {
         let thread = self.insert(pid, tid, task, None, trace);
         thread.unseen_since_ns = Some(ts_ns);
         thread.found_ns = Some(ts_ns);
+        thread.present_ns = Some(ts_ns);
+        thread.waits.since_ns = Some(ts_ns);
         thread.is_32_bit = is_32_bit;
     }
 
@@ -185,6 +191,8 @@ impl Replay {
         };
         thread.is_hidden = true;
         thread.unseen_since_ns = None;
+        thread.found_ns = None;
+        self.seen_waits.end(ts_ns, thread, trace);
         thread.glimpses.take_over(ts_ns);
         if self.setup.has_wakeups {
             self.calls.abandon(ts_ns, thread, trace);
@@ -193,7 +201,7 @@ impl Replay {
         let name = trace.task_mut(thread.task).name.clone().unwrap_or_default();
         let message = format!(
             "the kernel hides {name:?} from perf events, as it does any setuid program, so it and its children were \
-             polled: they have no stacks or system calls, and short-lived ones may be missing"
+             polled: they have no samples or recorded system calls, and short-lived ones may be missing"
         );
         trace.warn(WarningKind::NotRecorded, Position::Whole, &message);
     }
@@ -202,6 +210,7 @@ impl Replay {
         let Some(thread) = self.threads.get_mut(&tid) else {
             return;
         };
+        self.calls.enter_found_call(ts_ns, thread, trace);
         let exit_code = self.calls.abandon(ts_ns, thread, trace);
         trace.exit(ts_ns, thread.task);
         let Thread {

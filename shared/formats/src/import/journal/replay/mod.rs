@@ -3,6 +3,7 @@
 mod lives;
 mod retirement;
 mod schedule;
+mod sightings;
 
 use rustc_hash::FxHashMap;
 
@@ -11,6 +12,7 @@ use super::glimpses::Glimpses;
 use super::teardown::Teardown;
 use super::totals::Totals;
 use super::usage::UsageTracks;
+use super::waits::{Sighting, Waits};
 use super::{Left, Record, Setup, Who};
 use crate::build::{Builder, WakePhase};
 use crate::import::scoreboard::Schedstat;
@@ -42,10 +44,16 @@ const COLUMNS_OF_CALLS: &[(&str, Unit)] =
 pub(super) struct Thread {
     pub task: TaskId,
     pub pid: u32,
+    tid: u32,
     pub call: Option<Call>,
     pub last_call_ns: i64,
     /// When the recorder found a thread that existed already. It is cleared at the thread's first system call record.
     pub found_ns: Option<i64>,
+    /// The first look at such a thread while it was waiting. It may show the call that the thread was found in.
+    pub found_call: Option<Sighting>,
+    /// As `found_ns`, but it is never cleared.
+    present_ns: Option<i64>,
+    waits: Waits,
     pub is_held: bool,
     /// True for the process that the recorder has started, until its first `exec`.
     awaits_command: bool,
@@ -71,6 +79,7 @@ pub(super) struct Replay {
     threads: FxHashMap<u32, Thread>,
     retirement: retirement::Retirement,
     calls: Calls,
+    seen_waits: sightings::SeenWaits,
     usage: UsageTracks,
     tracepoints: Vec<(String, Option<Tracepoint>)>,
     frames: FxHashMap<u32, (StringId, StringId)>,
@@ -80,6 +89,7 @@ pub(super) struct Replay {
     displaced: FxHashMap<u32, u32>,
     args: ArgsWriter,
     start_ns: Option<i64>,
+    end_ns: Option<i64>,
     last_ns: i64,
     schedstat: Schedstat,
     schedstat_readings: u64,
@@ -126,6 +136,11 @@ impl Replay {
                 waited_ns,
                 ..
             } => self.sample(ts_ns, tid, &frames, waited_ns, trace),
+            Record::Waiting { tid, call } => self.see_waiting(tid, Sighting { ts_ns, call }),
+            Record::WaitStack { tid, frames } => {
+                let stack = self.stack_of(&frames, trace);
+                self.seen_waits.stacks.add_stack((tid, ts_ns), stack, trace);
+            }
             Record::Frame {
                 id,
                 function,
@@ -286,6 +301,7 @@ impl Replay {
                 let runs = thread.glimpses.add(ts_ns, state, times, drawn, trace);
                 if !has_switches {
                     self.usage.count_switches(thread.pid, runs);
+                    self.seen_waits.follow_polls(runs > 0, thread, trace);
                 }
             }
             Record::Teardown { times, .. } if !thread.is_hidden => {
@@ -334,6 +350,7 @@ impl Replay {
                     .unseen
                     .extend((!setup.has_switches).then_some(TrackKind::Cpu));
                 self.calls = Calls::new(&setup);
+                self.seen_waits.has_tracepoints = setup.has_wakeups;
                 self.setup = *setup;
             }
             Record::About { key, value } => trace
@@ -341,6 +358,7 @@ impl Replay {
                 .facts
                 .push((key.to_owned(), value.to_owned())),
             Record::WithoutCalls if !trace.source().unseen.contains(&TrackKind::Syscalls) => {
+                self.calls.are_unrecorded = true;
                 trace.source().unseen.push(TrackKind::Syscalls);
             }
             Record::Note(note) => trace.source().notes.push(note.to_owned()),
@@ -355,6 +373,7 @@ impl Replay {
             Record::CommandCpu { ns } => self.command_cpu_ns.get_or_insert((ns, ns)).1 = ns,
             Record::End => {
                 self.has_ended = true;
+                self.end_ns = Some(ts_ns);
                 // The trace lasts until here only if some task was still running. Otherwise it ends with the last exit.
                 if self
                     .threads
@@ -368,6 +387,13 @@ impl Replay {
         }
     }
 
+    fn stack_of(&self, frames: &[u32], trace: &mut Builder) -> StackId {
+        let known = frames.iter().rev().filter_map(|id| self.frames.get(id));
+        known.fold(StackId::EMPTY, |caller, &(function, module)| {
+            trace.frame(caller, function, module)
+        })
+    }
+
     fn sample(
         &mut self,
         ts_ns: i64,
@@ -379,10 +405,7 @@ impl Replay {
         let Some(task) = self.task_of(tid) else {
             return;
         };
-        let known = frames.iter().rev().filter_map(|id| self.frames.get(id));
-        let stack = known.fold(StackId::EMPTY, |caller, &(function, module)| {
-            trace.frame(caller, function, module)
-        });
+        let stack = self.stack_of(frames, trace);
         // Samples are written late, so a flight recorder's window may hold some from before it.
         let start_ns = ts_ns.max(self.start_ns.unwrap_or(ts_ns));
         let end_ns = |waited_ns: u64| ts_ns + waited_ns.min(MAX_NS as u64) as i64;
@@ -435,6 +458,8 @@ impl Replay {
         {
             trace.found_waiting(since_ns, thread.task, thread.glimpses.wait());
         }
+        self.calls
+            .enter_found_call(self.end_ns.unwrap_or(MAX_NS), &mut thread, trace);
         self.calls.conclude(&mut thread, trace);
         self.calls.files.remove_thread(thread.pid, thread.task);
         self.seen_cpu_ns = self
@@ -445,6 +470,7 @@ impl Replay {
         thread
             .glimpses
             .report(thread.task, !has_wakeups, !has_switches, trace);
+        self.conclude_waits(&mut thread, trace);
         if thread.is_hidden {
             let of_calls = if self.setup.has_wakeups {
                 COLUMNS_OF_CALLS

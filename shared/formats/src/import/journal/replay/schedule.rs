@@ -57,6 +57,7 @@ impl Replay {
     ) {
         self.switched_ns.insert(cpu, ts_ns);
         self.last_ns = ts_ns;
+        self.switch_waits(ts_ns, from, left, to, trace);
         self.count_run(
             ts_ns,
             from,
@@ -153,6 +154,7 @@ impl Replay {
         }
         trace.may_lack_runs(Span::new(since_ns, ts_ns));
         self.calls.lose_returns();
+        self.split_waits(Span::new(since_ns, ts_ns), trace);
         for thread in self.threads.values_mut() {
             thread.glimpses.runs.lose_track();
         }

@@ -1,11 +1,18 @@
 //! From a sample's registers and copy of the stack to its callers, by `.eh_frame` or `.debug_frame`.
 //! Code with neither, such as a JIT's, is followed by frame pointers.
 
+#[cfg(target_arch = "x86_64")]
+mod blocked;
+#[cfg(target_arch = "x86_64")]
+mod prologue;
+
 use std::collections::HashMap;
 
 use framehop::{ExplicitModuleSectionInfo, FrameAddress, Module, Unwinder as _};
 
 use super::symbols::{Elf, Symbols};
+#[cfg(target_arch = "x86_64")]
+pub use blocked::BlockedUnwinder;
 
 const MAX_DEPTH: usize = 1024;
 
@@ -15,6 +22,7 @@ mod arch {
 
     pub type Rules = UnwinderAarch64<&'static [u8]>;
     pub type Cache = CacheAarch64;
+    pub type Registers = UnwindRegsAarch64;
     /// perf's numbers 29 to 32: the frame pointer, the link register, the stack pointer and the program counter.
     pub const REGISTERS: u64 = 0b1111 << 29;
 
@@ -34,6 +42,7 @@ mod arch {
 
     pub type Rules = UnwinderX86_64<&'static [u8]>;
     pub type Cache = CacheX86_64;
+    pub type Registers = UnwindRegsX86_64;
     /// perf's numbers 6 to 8: `bp`, `sp` and `ip`.
     pub const REGISTERS: u64 = if cfg!(target_arch = "x86_64") {
         0b111 << 6
@@ -48,6 +57,44 @@ mod arch {
 
 /// The `sample_regs_user` to ask for; 0 on an architecture that cannot be unwound.
 pub const REGISTERS: u64 = arch::REGISTERS;
+
+/// A copy of the top of a stack.
+#[derive(Clone, Copy)]
+pub struct StackCopy<'a> {
+    /// The address of its first byte, which is the stack pointer.
+    pub start: u64,
+    pub bytes: &'a [u8],
+}
+
+impl StackCopy<'_> {
+    fn word(self, address: u64) -> Option<u64> {
+        let offset = usize::try_from(address.checked_sub(self.start)?).ok()?;
+        Some(u64::from_ne_bytes(
+            *self.bytes.get(offset..)?.first_chunk()?,
+        ))
+    }
+}
+
+/// Other architectures keep a leaf's return address in a register that `/proc` does not show. So a blocked thread's
+/// stack has only its innermost function there.
+#[cfg(not(target_arch = "x86_64"))]
+#[derive(Default)]
+pub struct BlockedUnwinder {}
+
+#[cfg(not(target_arch = "x86_64"))]
+impl BlockedUnwinder {
+    pub fn unwind(
+        &mut self,
+        _symbols: &Symbols,
+        _pid: u32,
+        program_counter: u64,
+        _stack: StackCopy,
+        addresses: &mut Vec<u64>,
+    ) -> bool {
+        *addresses = vec![program_counter];
+        false
+    }
+}
 
 #[derive(Default)]
 pub struct Unwinder {
@@ -74,36 +121,45 @@ impl Unwinder {
             return false;
         };
         let (mut address, stack_start, mut registers) = arch::start(registers);
-        let mut read_stack = |at: u64| {
-            let bytes = at
-                .checked_sub(stack_start)
-                .and_then(|offset| stack.get(usize::try_from(offset).ok()?..));
-            bytes
-                .and_then(<[u8]>::first_chunk)
-                .map(|word| u64::from_ne_bytes(*word))
-                .ok_or(())
+        let stack = StackCopy {
+            start: stack_start,
+            bytes: stack,
         };
         while addresses.len() < MAX_DEPTH {
             let is_leaf = addresses.is_empty();
             addresses.push(address);
-            let (rules, stated) = match symbols.locate(pid, address) {
-                Some((file, elf, stated)) => (
-                    &*self.by_file.entry(file).or_insert_with(|| rules_of(elf)),
-                    stated,
-                ),
-                None => (&self.frame_pointers, address),
-            };
-            let frame = match FrameAddress::from_return_address(stated.wrapping_add(1)) {
-                Some(caller) if !is_leaf => caller,
-                _ => FrameAddress::from_instruction_pointer(stated),
-            };
-            match rules.unwind_frame(frame, &mut registers, &mut self.cache, &mut read_stack) {
+            match self.step(symbols, pid, address, is_leaf, &mut registers, stack) {
                 // One less is inside the call, which may be the last instruction of its function.
                 Ok(Some(return_address @ 1..)) => address = return_address - 1,
                 outcome => return outcome.is_ok(),
             }
         }
         false
+    }
+
+    /// Goes from the frame at `address` to its caller's, and gives the return address. `None` at the outermost frame.
+    fn step(
+        &mut self,
+        symbols: &Symbols,
+        pid: u32,
+        address: u64,
+        is_leaf: bool,
+        registers: &mut arch::Registers,
+        stack: StackCopy,
+    ) -> Result<Option<u64>, framehop::Error> {
+        let (rules, stated) = match symbols.locate(pid, address) {
+            Some((file, elf, stated)) => (
+                &*self.by_file.entry(file).or_insert_with(|| rules_of(elf)),
+                stated,
+            ),
+            None => (&self.frame_pointers, address),
+        };
+        let frame = match FrameAddress::from_return_address(stated.wrapping_add(1)) {
+            Some(caller) if !is_leaf => caller,
+            _ => FrameAddress::from_instruction_pointer(stated),
+        };
+        let mut read_stack = |at| stack.word(at).ok_or(());
+        rules.unwind_frame(frame, registers, &mut self.cache, &mut read_stack)
     }
 }
 

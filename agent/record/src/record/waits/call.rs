@@ -1,0 +1,44 @@
+//! Names the system call of a blocked thread, and the object that it waits for.
+
+use std::ffi::CStr;
+
+use tracewell::import::journal::SeenCall;
+use tracewell::model::system_calls::{Syscall, resolve_path};
+
+use super::look::Blocked;
+use crate::record::procfs;
+
+/// `None` if the thread waits outside any call.
+pub fn describe(blocked: &Blocked) -> Option<SeenCall> {
+    let (number, arguments) = blocked.registers.call?;
+    let name = blocked
+        .call_name()
+        .map_or_else(|| format!("syscall_{number}"), str::to_owned);
+    let shape = Syscall::named(&name);
+    let descriptor = |index: Option<usize>| Some(arguments[index?] as i32);
+    let file_of = |fd| procfs::file_of(blocked.tid, fd);
+    let mut call = SeenCall {
+        name,
+        number,
+        arguments: [arguments[0], arguments[1], arguments[2]],
+        ..SeenCall::default()
+    };
+    if let Some(index) = shape.path {
+        let folder = descriptor(shape.fd).unwrap_or(libc::AT_FDCWD);
+        call.path = path_at(blocked, arguments[index], folder);
+    } else {
+        call.file = descriptor(shape.fd).and_then(file_of);
+        call.other_file = descriptor(shape.other_fd).and_then(file_of);
+    }
+    Some(call)
+}
+
+/// A relative path starts from the descriptor `folder`.
+fn path_at(blocked: &Blocked, address: u64, folder: i32) -> Option<String> {
+    let bytes = blocked.memory(address, libc::PATH_MAX as usize)?;
+    let path = CStr::from_bytes_until_nul(&bytes).ok()?.to_string_lossy();
+    if path.starts_with('/') {
+        return Some(path.into_owned());
+    }
+    Some(resolve_path(&procfs::file_of(blocked.tid, folder)?, &path))
+}

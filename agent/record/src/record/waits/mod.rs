@@ -1,0 +1,230 @@
+//! Takes the stack and the system call of each long wait, from `/proc` and while the wait lasts.
+//!
+//! The thread is never stopped. Each wait is looked at once, so idle threads cost nothing after that.
+
+mod call;
+mod look;
+mod mappings;
+mod queue;
+
+use nix::time::{ClockId, clock_gettime};
+use rustc_hash::FxHashMap;
+use tracewell::import::journal::Record;
+
+use super::log::Log;
+use super::procfs::{self, Stat};
+use super::stacks::{Job, Stacks};
+use super::{nanoseconds, now_ns};
+pub use look::BlockedStack;
+use look::{Blocked, Refusal};
+use mappings::Mappings;
+pub use queue::Queue;
+
+/// A wait is looked at if the switches show that it has lasted this long. They are read a few milliseconds late, so
+/// this finds the waits of about 5 to 10 ms and more.
+const LEAST_AGE_NS: i64 = 500_000;
+/// Looking takes at most this share of one CPU in the long run. It can save up for a burst of waits.
+const REST_PER_WORK: i64 = 20;
+const MOST_SAVED_NS: i64 = 250_000_000;
+/// After this long, the recorder goes back to its ring buffers.
+const LONGEST_ROUND_NS: i64 = 3_000_000;
+/// A short wait is looked at this often, so that code that waits briefly but often gets some stacks too.
+const SHORT_WAIT_INTERVAL_NS: i64 = 4_000_000;
+
+const REFUSED: &str = "the waits of some tasks have no stacks or polled calls: the kernel does not let this user read \
+    them, as with setuid programs, or with kernel.yama.ptrace_scope for all but the recorder's descendants; use sudo";
+const UNSUPPORTED: &str =
+    "waits have no stacks or polled calls: this kernel's /proc lacks `syscall` or `schedstat`";
+const OVERLOADED: &str =
+    "some long waits have no stack: there were too many to look at within 5% of a CPU";
+
+/// What the looks are for.
+#[derive(Clone, Copy)]
+pub struct Purpose {
+    /// True if long waits get their stacks from here.
+    pub takes_stacks: bool,
+    /// True if system calls are not recorded, so that each wait needs its call.
+    pub takes_calls: bool,
+    /// True if the first look takes stacks in any case. No other source has those of waits from before the recording.
+    pub takes_first_stacks: bool,
+}
+
+pub struct Watcher {
+    purpose: Purpose,
+    /// The recorder's own child, until it is known to have called `exec`.
+    held: Option<u32>,
+    mappings: Mappings,
+    /// How often each polled thread had run, when its wait was last looked at.
+    seen_runs: FxHashMap<u32, u64>,
+    /// The CPU time that looks may still take, and when that was worked out.
+    saved_ns: i64,
+    saved_at_ns: i64,
+    short_wait_due_ns: i64,
+    notes: Vec<&'static str>,
+}
+
+impl Watcher {
+    pub fn new(purpose: Purpose, held: Option<u32>) -> Self {
+        Self {
+            purpose,
+            held,
+            mappings: Mappings::default(),
+            seen_runs: FxHashMap::default(),
+            saved_ns: MOST_SAVED_NS,
+            saved_at_ns: now_ns(),
+            short_wait_due_ns: 0,
+            notes: Vec::new(),
+        }
+    }
+
+    /// True if it must look at the waits that switches report.
+    pub fn follows_switches(&self) -> bool {
+        self.purpose.takes_stacks || self.purpose.takes_calls
+    }
+
+    /// Makes the next poll look again at each polled thread's wait, for a new segment of the journal.
+    pub fn forget_polled_waits(&mut self) {
+        self.seen_runs.clear();
+    }
+
+    /// Looks at every thread that has switches. A new segment of the journal may become the start of the recording.
+    pub fn look_at_all(&mut self, stacks: &mut Stacks, log: &mut Log) {
+        let purpose = Purpose {
+            takes_stacks: self.purpose.takes_stacks || self.purpose.takes_first_stacks,
+            takes_calls: true,
+            ..self.purpose
+        };
+        for (pid, tid) in log.threads() {
+            if !log.is_hidden(tid) {
+                self.look(pid, tid, purpose, None, stacks, log);
+            }
+        }
+    }
+
+    /// `drained_ns` is the time up to which the switches have been read.
+    pub fn step(&mut self, drained_ns: i64, stacks: &mut Stacks, log: &mut Log) {
+        let start_ns = now_ns();
+        let earned_ns = (start_ns - self.saved_at_ns) / REST_PER_WORK;
+        self.saved_ns = (self.saved_ns + earned_ns).min(MOST_SAVED_NS);
+        self.saved_at_ns = start_ns;
+
+        let cpu_ns = || clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID).map_or(0, nanoseconds);
+        let polled = log.waits.take_polled();
+        let mut due = Vec::new();
+        if self.follows_switches() {
+            let with_short_wait = start_ns >= self.short_wait_due_ns;
+            if with_short_wait {
+                self.short_wait_due_ns = start_ns + SHORT_WAIT_INTERVAL_NS;
+            }
+            due = log.waits.due(drained_ns - LEAST_AGE_NS, with_short_wait);
+        }
+        if polled.is_empty() && due.is_empty() {
+            return;
+        }
+        let cpu_before_ns = cpu_ns();
+        let allowed_ns = self.saved_ns;
+        let mut may_go_on = || cpu_ns() - cpu_before_ns < allowed_ns;
+        let mut is_overloaded = false;
+        for tid in due {
+            is_overloaded = !may_go_on();
+            if is_overloaded || now_ns() - start_ns > LONGEST_ROUND_NS {
+                break;
+            }
+            log.waits.pass(tid);
+            if let Some(pid) = log.pid_of(tid) {
+                self.look(pid, tid, self.purpose, None, stacks, log);
+            }
+        }
+        is_overloaded |= !self.look_at_polled(&polled, &mut may_go_on, stacks, log);
+        self.saved_ns -= cpu_ns() - cpu_before_ns;
+        if is_overloaded {
+            self.note(OVERLOADED, log);
+        }
+    }
+
+    /// `polled` has the id and the count of runs of each thread that a poll has just found waiting. False if some had
+    /// to be left for the next poll.
+    fn look_at_polled(
+        &mut self,
+        polled: &[(u32, u64)],
+        may_go_on: &mut dyn FnMut() -> bool,
+        stacks: &mut Stacks,
+        log: &mut Log,
+    ) -> bool {
+        if polled.is_empty() {
+            return true;
+        }
+        self.seen_runs.retain(|&tid, _| log.has(tid));
+        self.mappings.begin_round(log);
+        let purpose = Purpose {
+            takes_stacks: true,
+            takes_calls: true,
+            ..self.purpose
+        };
+        for &(tid, runs) in polled {
+            if self.seen_runs.get(&tid) == Some(&runs) {
+                continue;
+            }
+            if !may_go_on() {
+                return false;
+            }
+            self.seen_runs.insert(tid, runs);
+            if let Some(pid) = log.pid_of(tid) {
+                self.look(pid, tid, purpose, Some(runs), stacks, log);
+            }
+        }
+        true
+    }
+
+    /// `polled_runs` is set for a thread that is only polled. It must not have run since that poll.
+    fn look(
+        &mut self,
+        pid: u32,
+        tid: u32,
+        purpose: Purpose,
+        polled_runs: Option<u64>,
+        stacks: &mut Stacks,
+        log: &mut Log,
+    ) {
+        // Until its `exec`, the command is a copy of the recorder.
+        self.held.take_if(|held| {
+            *held == pid && Stat::of(pid, pid).is_some_and(|stat| stat.has_run_a_program)
+        });
+        if self.held == Some(pid) || pid == std::process::id() || !procfs::is_ours() {
+            return;
+        }
+        let blocked = match Blocked::find(pid, tid, polled_runs) {
+            Ok(blocked) => blocked,
+            Err(Refusal::NotWaiting) => return,
+            Err(Refusal::Forbidden) => return self.note(REFUSED, log),
+            Err(Refusal::Unsupported) => return self.note(UNSUPPORTED, log),
+        };
+        let call = purpose.takes_calls.then(|| call::describe(&blocked));
+        let stack = purpose.takes_stacks.then(|| blocked.stack()).flatten();
+        if stack.is_some() && polled_runs.is_some() {
+            self.mappings.update(pid, tid, stacks);
+        }
+        if blocked.has_run() {
+            return;
+        }
+        let call = call.flatten().map(Box::new);
+        log.add(blocked.ts_ns, &Record::Waiting { tid, call });
+        match stack {
+            Some(stack) if polled_runs.is_some() => stacks.send(Job::UnwindBlocked(stack)),
+            Some(stack) => stacks.hold(stack),
+            None => {}
+        }
+    }
+
+    fn note(&mut self, note: &'static str, log: &mut Log) {
+        if !self.notes.contains(&note) {
+            self.notes.push(note);
+            log.add_now(&Record::Note(note));
+        }
+    }
+
+    /// What the recording lacks.
+    pub fn notes(&self) -> &[&'static str] {
+        &self.notes
+    }
+}
