@@ -67,7 +67,7 @@ pub struct Args {
     #[arg(short = 'F', long, value_name = "HZ", default_value_t = 249, value_parser = clap::value_parser!(u64).range(..=50_000))]
     frequency: u64,
 
-    /// Also take the stack at which a thread begins each wait
+    /// Take the stack of every wait, and not only those of long waits
     #[arg(long)]
     off_cpu: bool,
 

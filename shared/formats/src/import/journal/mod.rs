@@ -13,6 +13,8 @@ mod teardown;
 mod tests;
 mod totals;
 mod usage;
+#[cfg(test)]
+mod wait_tests;
 mod waits;
 
 use std::io::{BufReader, Read};

@@ -5,7 +5,7 @@ use crate::import::{self, Options};
 use crate::source::Input;
 use tracewell_testing::{import_bytes, ints, table, warnings};
 
-const MS: i64 = 1_000_000;
+pub(super) const MS: i64 = 1_000_000;
 const GETPPID: i32 = 110;
 const STATES: [&str; 5] = [
     "running_ns",
@@ -16,7 +16,7 @@ const STATES: [&str; 5] = [
 ];
 
 /// Each list is a block, of records with their times in milliseconds.
-fn journal(blocks: &[&[(i64, Record)]]) -> Vec<u8> {
+pub(super) fn journal(blocks: &[&[(i64, Record)]]) -> Vec<u8> {
     let mut bytes = MAGIC.to_vec();
     for block in blocks {
         let mut entries = Entries::default();
@@ -28,7 +28,7 @@ fn journal(blocks: &[&[(i64, Record)]]) -> Vec<u8> {
     bytes
 }
 
-fn start(has_events: bool) -> [(i64, Record<'static>); 2] {
+pub(super) fn start(has_events: bool) -> [(i64, Record<'static>); 2] {
     let setup = Setup {
         machine: "x86_64".to_owned(),
         has_switches: has_events,
@@ -86,7 +86,7 @@ fn glimpse(ms: i64, state: u8, running_ms: i64, runnable_ms: i64) -> (i64, Recor
     )
 }
 
-fn arrival(ms: i64) -> (i64, Record<'static>) {
+pub(super) fn arrival(ms: i64) -> (i64, Record<'static>) {
     (
         ms,
         Record::Switch {
