@@ -30,6 +30,7 @@ mod ptrace;
 mod regions;
 mod session;
 pub mod signals;
+pub mod sockets;
 mod sources;
 mod spare;
 mod stacks;

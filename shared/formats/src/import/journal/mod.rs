@@ -2,6 +2,7 @@
 
 mod blocks;
 mod calls;
+mod detail;
 mod files;
 mod glimpses;
 mod record;
@@ -16,6 +17,7 @@ mod usage;
 use std::io::{BufReader, Read};
 
 pub use blocks::{Block, Entries, MAGIC, read_block};
+pub use detail::{Detail, Watch};
 pub use record::{Left, Moment, Record, SchedTimes, Setup, Usage, Who};
 
 use super::{Files, Format};

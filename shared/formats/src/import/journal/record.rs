@@ -4,7 +4,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::{Detail, Watch};
 use crate::WarningKind;
+use crate::model::system_calls::sockets::Socket;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Record<'a> {
@@ -207,6 +209,27 @@ pub enum Record<'a> {
         faulted_bytes: u64,
     },
     Warning(WarningKind, &'a str),
+
+    /// The ends of a socket that was open already. It follows the [`Record::Descriptor`].
+    Socket {
+        pid: u32,
+        fd: i32,
+        socket: Socket,
+        is_connected: bool,
+        /// True if it is connecting, or has received nothing since it last sent.
+        is_awaited: bool,
+    },
+    /// What an epoll descriptor that was open already watches, with the user data of each.
+    EpollSet {
+        pid: u32,
+        fd: i32,
+        interests: Vec<(Watch, u64)>,
+    },
+    /// More about the thread's current call.
+    Detail {
+        tid: u32,
+        detail: Detail,
+    },
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

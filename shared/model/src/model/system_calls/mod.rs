@@ -3,6 +3,7 @@
 //! The recorder, the importers and the analyses all ask here, so that they agree. The facts come from the man pages.
 
 mod folders;
+pub mod sockets;
 mod table;
 
 use std::sync::LazyLock;
