@@ -10,6 +10,7 @@ pub mod lab;
 pub mod machine;
 mod options;
 mod signals;
+mod sockets;
 mod survival;
 mod undisturbed;
 mod why;

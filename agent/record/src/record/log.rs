@@ -7,6 +7,7 @@ use tracewell::import::journal::{Moment, Record};
 use super::journal::Journal;
 use super::now_ns;
 use super::procfs::{self, Stat};
+use super::sockets::{Sockets, report_blocked_calls};
 
 struct Thread {
     pid: u32,
@@ -38,6 +39,9 @@ pub struct Log {
     /// The processes and threads whose perf events have closed, and that may still be freeing their memory.
     pub exiting: Vec<(u32, u32)>,
     pub start_ns: i64,
+    /// Set if system calls are being recorded, which need the names of sockets.
+    pub sockets: Option<Sockets>,
+    blocked_calls_due_ns: i64,
     /// While it is set, it collects every thread that is reported.
     pub started_threads: Option<FxHashSet<u32>>,
 }
@@ -50,6 +54,8 @@ impl Log {
             hidden: FxHashSet::default(),
             exiting: Vec::new(),
             start_ns: now_ns(),
+            sockets: None,
+            blocked_calls_due_ns: 0,
             started_threads: None,
         }
     }
@@ -160,6 +166,23 @@ impl Log {
         threads
     }
 
+    /// Logs what each thread's call in progress is about, if system calls are being recorded.
+    pub fn note_blocked_calls(&mut self) {
+        if let Some(mut sockets) = self.sockets.take() {
+            report_blocked_calls(&mut sockets, self);
+            self.sockets = Some(sockets);
+        }
+    }
+
+    /// The same at most every 20 ms, and for at most a twentieth of the time.
+    pub fn note_blocked_calls_if_due(&mut self) {
+        let start_ns = now_ns();
+        if self.sockets.is_some() && start_ns >= self.blocked_calls_due_ns {
+            self.note_blocked_calls();
+            self.blocked_calls_due_ns = start_ns + ((now_ns() - start_ns) * 20).max(20_000_000);
+        }
+    }
+
     /// Logs threads that exist already, with their command lines, descriptors and totals so far.
     pub fn introduce(&mut self, ts_ns: i64, threads: &[(u32, u32)]) {
         for &(pid, tid) in threads {
@@ -189,7 +212,9 @@ impl Log {
                         },
                     );
                 }
-                procfs::descriptors(pid, &mut |record| self.add(ts_ns, record));
+                procfs::descriptors(pid, self.sockets.as_mut(), &mut |record| {
+                    self.journal.add(ts_ns, record)
+                });
             }
             procfs::statistics(pid, tid, Moment::Before, &mut |record| self.add_now(record));
         }

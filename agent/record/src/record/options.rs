@@ -68,13 +68,16 @@ impl Calls {
         names.iter().filter_map(|name| number_of(name)).collect()
     }
 
-    /// The chosen calls, and also those that open, copy or close descriptors, which are needed to name files.
+    /// The chosen calls, and also those that open, connect, copy or close descriptors, which are needed to name files.
     pub fn numbers_with_descriptors(&self) -> Vec<u32> {
         let mut numbers = self.numbers();
         if !numbers.is_empty()
             && let Some(native) = architecture()
         {
-            let matters = |name| name == "execve" || Syscall::named(name).effect != Effect::None;
+            let matters = |name| {
+                matches!(name, "execve" | "connect" | "bind" | "listen" | "epoll_ctl")
+                    || Syscall::named(name).effect != Effect::None
+            };
             numbers.extend(
                 (0..1024u32)
                     .filter(|&number| native.syscall_name(number.into()).is_some_and(matters)),

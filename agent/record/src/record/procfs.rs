@@ -9,6 +9,7 @@ use nix::unistd::{Pid, SysconfVar, getegid, geteuid, sysconf};
 use tracewell::import::journal::{Moment, Record, SchedTimes, Usage};
 
 use super::nanoseconds;
+use super::sockets::Sockets;
 
 /// Bits of a task's flags.
 const PF_EXITING: u64 = 0x04;
@@ -139,18 +140,20 @@ pub fn file_of(pid: u32, fd: i32) -> Option<String> {
         .map(|file| file.to_string_lossy().into_owned())
 }
 
-pub fn descriptors(pid: u32, emit: Emit) {
-    for fd in numbers_in(&format!("/proc/{pid}/fd"))
-        .into_iter()
-        .map(|fd| fd as i32)
-        .chain([libc::AT_FDCWD])
-    {
-        if let Some(file) = file_of(pid, fd) {
-            emit(&Record::Descriptor {
-                pid,
-                fd,
-                file: &file,
-            });
+/// Reports each descriptor of a process. With `sockets`, it also reports the ends of sockets and the sets of epolls.
+pub fn descriptors(pid: u32, sockets: Option<&mut Sockets>, emit: Emit) {
+    let numbers = numbers_in(&format!("/proc/{pid}/fd")).into_iter();
+    let numbers = numbers.map(|fd| fd as i32).chain([libc::AT_FDCWD]);
+    let files: Vec<_> = numbers
+        .filter_map(|fd| Some((fd, file_of(pid, fd)?)))
+        .collect();
+    for &(fd, ref file) in &files {
+        emit(&Record::Descriptor { pid, fd, file });
+    }
+    // These come last, since an epoll's set refers to other descriptors.
+    if let Some(sockets) = sockets {
+        for (fd, file) in &files {
+            sockets.report(pid, *fd, file, emit);
         }
     }
 }

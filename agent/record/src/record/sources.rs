@@ -14,6 +14,7 @@ use super::options::{Calls, Options};
 use super::perf::{Lookout, Perf};
 use super::poller::{Duty, Poller};
 use super::ptrace::{Stepping, Tracer};
+use super::sockets::Sockets;
 use super::{machine, now_ns, procfs};
 
 /// The kernel may write a record to its ring this long after taking its timestamp. Younger records are left for the
@@ -281,6 +282,7 @@ impl Sources {
         if let Some(lookout) = &mut self.lookout {
             lookout.start()?;
         }
+        log.sockets = self.has_calls.then(Sockets::default);
         log.start_ns = match &mut self.perf {
             Some(perf) => perf.start(threads)?,
             None => now_ns(),
@@ -293,6 +295,7 @@ impl Sources {
         let start_ns = self.drained_ns.max(log.start_ns);
         log.journal.begin_segment(start_ns);
         log.introduce(start_ns, threads);
+        log.note_blocked_calls();
         self.note_schedstat(Moment::Before, log);
         if let Some(total_ns) = self.poller.read_command_cpu(log) {
             log.add_now(&Record::CommandCpu { ns: total_ns });
@@ -336,6 +339,10 @@ impl Sources {
             log,
         );
         self.poller.poll_if_due(log);
+        // Without BPF or ptrace, a socket is named once a call is found waiting for it.
+        if !self.setup.has_paths {
+            log.note_blocked_calls_if_due();
+        }
         self.contention.poll_if_due(log);
     }
 
@@ -361,6 +368,7 @@ impl Sources {
     /// Takes the last readings, and lets go of every task. It gives the time of the end, and for polling the
     /// command's CPU time.
     pub fn finish(mut self, log: &mut Log) -> (i64, Option<CommandCpu>) {
+        log.note_blocked_calls();
         // The events are switched off one by one. Later records would show only some of what happened, so they are dropped.
         let end_ns = now_ns();
         if let Some(perf) = &self.perf {

@@ -25,6 +25,7 @@ mod json;
 pub mod linux;
 mod load;
 mod ninja;
+mod open_files;
 #[doc(hidden)]
 pub mod perf_data;
 mod perf_script;

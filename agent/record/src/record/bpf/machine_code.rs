@@ -26,6 +26,8 @@ const LOAD_WIDE: u8 = 0x18;
 const MOVE: u8 = 0xbf;
 const MOVE_NUMBER: u8 = 0xb7;
 const MOVE_NUMBER_32: u8 = 0xb4;
+const MULTIPLY_NUMBER: u8 = 0x27;
+const SHIFT_RIGHT_NUMBER: u8 = 0x77;
 const STORE_32: u8 = 0x63;
 const STORE_64: u8 = 0x7b;
 const SUBTRACT: u8 = 0x1f;
@@ -68,6 +70,7 @@ pub enum Argument<'a> {
 pub enum Test {
     Equal = 0x10,
     Above = 0x20,
+    NotEqual = 0x50,
     Below = 0xa0,
     SignedBelow = 0xc0,
 }
@@ -127,6 +130,14 @@ impl Program {
 
     pub fn subtract(&mut self, to: Register, from: Register) {
         self.push(SUBTRACT, to, from, 0, 0);
+    }
+
+    pub fn multiply(&mut self, to: Register, number: i32) {
+        self.push(MULTIPLY_NUMBER, to, 0, 0, number);
+    }
+
+    pub fn shift_right(&mut self, to: Register, bits: i32) {
+        self.push(SHIFT_RIGHT_NUMBER, to, 0, 0, bits);
     }
 
     pub fn load_32(&mut self, to: Register, base: Register, offset: i32) {

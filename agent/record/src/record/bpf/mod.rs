@@ -1,10 +1,12 @@
-//! Small BPF programs for what tracepoints lack: command lines, the paths in system calls, and statistics at exit.
+//! Small BPF programs for what tracepoints lack: command lines, the paths and sockets in system calls, and statistics at exit.
 //!
 //! They write into the same rings as the perf events, and act only on the tasks in a map that follows forks.
 
 mod btf;
 mod machine_code;
 mod programs;
+mod socket_messages;
+mod sockets;
 mod statistics;
 
 use std::os::fd::OwnedFd;
@@ -122,6 +124,10 @@ impl Probes {
                         is_32_bit,
                     },
                 );
+            }
+            kind @ socket_messages::ENDS..=socket_messages::SELECT_READY => {
+                let detail = socket_messages::decode(kind, message)?;
+                log.add(ts_ns, &Record::Detail { tid, detail });
             }
             EXEC => self.statistics.at_exec(pid, payload),
             _ => self.statistics.at_exit(ts_ns, pid, tid, payload, log),

@@ -8,6 +8,7 @@ use tracewell::model::system_calls::{Effect, Syscall};
 use super::btf::Btf;
 use super::machine_code::Argument::{self, Number, Sum, ThisCpu};
 use super::machine_code::{FRAME, Helper, Map, MapKind, Program, RESULT, Register, Test};
+use super::sockets::{self, SOCKET_ENTRY, SocketSteps};
 use super::statistics::{Holder, Statistics};
 use crate::record::architecture;
 use crate::record::options::Calls;
@@ -15,7 +16,7 @@ use crate::record::options::Calls;
 const MAX_CALL_NUMBER: u32 = 1024;
 
 /// The stack: eight bytes for keys and pointers, then a message, which is its kind and its payload.
-const SCRATCH: i32 = -512;
+pub const SCRATCH: i32 = -512;
 const MESSAGE: i32 = SCRATCH + 8;
 const PAYLOAD: i32 = MESSAGE + 4;
 pub const MAX_PAYLOAD_BYTES: i32 = -PAYLOAD;
@@ -33,7 +34,7 @@ const ARGUMENTS_OFFSET: i32 = 24;
 pub const MAX_ARGUMENT_BYTES: i32 = BUFFER_BYTES - ARGUMENTS_OFFSET;
 
 /// Where every program keeps its argument, which is the tracepoint's arguments.
-const CONTEXT: Register = 6;
+pub const CONTEXT: Register = 6;
 
 /// In `pt_regs` at a call's return: the call's number, then its first, second and fourth arguments.
 const REGISTERS: [(&str, u32); 4] = if cfg!(target_arch = "aarch64") {
@@ -71,15 +72,17 @@ impl Programs<'_> {
             let [number, first, second, fourth] = REGISTERS
                 .map(|(name, plus)| self.offset("pt_regs", name).map(|at| at as u32 + plus));
             let pointers = pointer_table(calls, [first?, second?, 0, fourth?])?;
+            let sockets = SocketSteps::new(self)?;
+            attached.extend(sockets.attach_at_entry(calls)?);
             attached.push(
-                self.on_return(&pointers, number? as i32)
+                self.on_return(&pointers, number? as i32, &sockets)
                     .attach(c"sys_exit")?,
             );
         }
         Ok(attached)
     }
 
-    fn offset(&self, structure: &str, path: &str) -> Result<i32> {
+    pub fn offset(&self, structure: &str, path: &str) -> Result<i32> {
         let member = self
             .btf
             .structure(structure)
@@ -90,7 +93,7 @@ impl Programs<'_> {
     }
 
     /// Leaves the current task's id in the scratch space.
-    fn exit_unless_followed(&self, program: &mut Program) {
+    pub fn exit_unless_followed(&self, program: &mut Program) {
         if let Some(followed) = self.followed {
             program.call(Helper::CurrentIds, &[]);
             program.store_32(FRAME, SCRATCH, RESULT);
@@ -176,7 +179,7 @@ impl Programs<'_> {
     }
 
     /// At the return, the kernel has read the path itself, so its page is in memory. At the entry it may not be.
-    fn on_return(&self, pointers: &Map, number_offset: i32) -> Program {
+    fn on_return(&self, pointers: &Map, number_offset: i32, sockets: &SocketSteps) -> Program {
         let mut program = begin();
         let registers = 7;
         let entry = 8;
@@ -198,6 +201,9 @@ impl Programs<'_> {
         program.load_32(entry, RESULT, 0);
         program.exit_if(entry, Test::Equal, 0);
         self.exit_unless_followed(&mut program);
+        program.unless(entry, Test::SignedBelow, SOCKET_ENTRY, |program| {
+            sockets.at_return(program, entry)
+        });
 
         program.set(pointer, Sum(entry, -PATH_ENTRY));
         program.unless(entry, Test::SignedBelow, PAIR_ENTRY, |program| {
@@ -329,7 +335,7 @@ fn follow_id_in_scratch(program: &mut Program, followed: &Map) {
     );
 }
 
-fn read_pointer(program: &mut Program, to: Register, address: Argument) {
+pub fn read_pointer(program: &mut Program, to: Register, address: Argument) {
     program.call(
         Helper::ReadKernel,
         &[Sum(FRAME, SCRATCH), Number(8), address],
@@ -337,7 +343,7 @@ fn read_pointer(program: &mut Program, to: Register, address: Argument) {
     program.load_64(to, FRAME, SCRATCH);
 }
 
-fn begin() -> Program {
+pub fn begin() -> Program {
     let mut program = Program::default();
     program.set(CONTEXT, Sum(1, 0));
     program
@@ -352,10 +358,11 @@ fn pointer_table(calls: &Calls, argument_offsets: [u32; 4]) -> Result<Map> {
     let chosen = calls.numbers_with_descriptors();
     for number in (0..MAX_CALL_NUMBER).filter(|number| chosen.is_empty() || chosen.contains(number))
     {
-        match architecture()
-            .and_then(|native| native.syscall_name(number.into()))
-            .map(Syscall::named)
-        {
+        let name = architecture().and_then(|native| native.syscall_name(number.into()));
+        if let Some(entry) = name.and_then(sockets::table_entry) {
+            table.insert(number, entry)?;
+        }
+        match name.map(Syscall::named) {
             Some(Syscall {
                 path: Some(index), ..
             }) => table.insert(number, PATH_ENTRY as u32 + argument_offsets[index])?,

@@ -8,8 +8,10 @@ use nix::unistd::Pid;
 use tracewell::WarningKind;
 use tracewell::import::journal::Record;
 use tracewell::model::system_calls::Syscall;
+use tracewell::model::system_calls::sockets::SocketCall;
 
-use crate::record::procfs::{self, Emit};
+use super::sockets::{SocketReader, Stopped};
+use crate::record::procfs::Emit;
 
 const GET_SYSCALL_INFO: u32 = 0x420e;
 /// The bit of an `AUDIT_ARCH_*` value.
@@ -32,9 +34,16 @@ struct Info {
 
 pub struct Call {
     number: i32,
+    on_socket: Option<Stopped>,
 }
 
-pub fn observe(pid: u32, tid: u32, call: &mut Option<Call>, emit: Emit) {
+pub fn observe(
+    pid: u32,
+    tid: u32,
+    call: &mut Option<Call>,
+    sockets: &mut SocketReader,
+    emit: Emit,
+) {
     let mut info = Info::default();
     // SAFETY: the kernel writes no more than the size that it is given.
     let size = unsafe {
@@ -56,7 +65,6 @@ pub fn observe(pid: u32, tid: u32, call: &mut Option<Call>, emit: Emit) {
         ENTRY | SECCOMP => {
             let number = info.number_or_result as i32;
             let [first, second, third, ..] = info.arguments;
-            *call = Some(Call { number });
             let is_32_bit = info.architecture & IS_64_BIT == 0;
             let name = crate::record::architecture().and_then(|native| {
                 if is_32_bit {
@@ -67,6 +75,22 @@ pub fn observe(pid: u32, tid: u32, call: &mut Option<Call>, emit: Emit) {
                 .syscall_name(number.into())
             });
             let shape = name.map(Syscall::named).unwrap_or_default();
+            let on_socket = name.and_then(SocketCall::of).map(|kind| Stopped {
+                pid,
+                tid,
+                kind,
+                arguments: info.arguments,
+            });
+            // The messages of a 32-bit program have another layout.
+            let on_socket = on_socket.filter(|call| {
+                !(is_32_bit
+                    && matches!(
+                        call.kind,
+                        SocketCall::SendMessage | SocketCall::ReceiveMessage
+                    ))
+            });
+            *call = Some(Call { number, on_socket });
+            let watched = on_socket.and_then(|call| sockets.at_entry(call, emit));
             // Read the descriptor from /proc at every call, since the call that opened it may have been filtered out.
             // That costs little compared with the stop.
             let descriptor = |index: usize| info.arguments[index] as i32;
@@ -75,19 +99,16 @@ pub fn observe(pid: u32, tid: u32, call: &mut Option<Call>, emit: Emit) {
                 .map(descriptor)
                 .or(shape.path.map(|_| libc::AT_FDCWD));
             for fd in own_fd.into_iter().chain(shape.other_fd.map(descriptor)) {
-                if let Some(file) = procfs::file_of(tid, fd) {
-                    emit(&Record::Descriptor {
-                        pid,
-                        fd,
-                        file: &file,
-                    });
-                }
+                sockets.report_descriptor(pid, tid, fd, emit);
             }
             emit(&Record::Enter {
                 tid,
                 number,
                 arguments: [first, second, third],
             });
+            if let Some(detail) = watched {
+                emit(&Record::Detail { tid, detail });
+            }
             if let Some(path) = shape
                 .path
                 .and_then(|index| read_text(tid, info.arguments[index] as usize))
@@ -96,12 +117,16 @@ pub fn observe(pid: u32, tid: u32, call: &mut Option<Call>, emit: Emit) {
             }
         }
         EXIT => {
-            if let Some(Call { number }) = call.take() {
+            if let Some(Call { number, on_socket }) = call.take() {
                 emit(&Record::Return {
                     tid,
                     number,
                     result: info.number_or_result,
                 });
+                let details = on_socket.map(|call| sockets.at_return(call, info.number_or_result));
+                for detail in details.unwrap_or_default() {
+                    emit(&Record::Detail { tid, detail });
+                }
             }
         }
         _ => {}

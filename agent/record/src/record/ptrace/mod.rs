@@ -5,6 +5,7 @@
 
 mod calls;
 pub mod seccomp;
+mod sockets;
 mod stops;
 
 use std::io::{self, PipeReader, Read};

@@ -11,6 +11,7 @@ use tracewell::import::journal::{Entries, Moment, Record};
 
 use super::Stepping;
 use super::calls::{self, Call};
+use super::sockets::SocketReader;
 use crate::record::now_ns;
 use crate::record::procfs::{self, Stat};
 
@@ -25,6 +26,7 @@ struct Thread {
 pub struct Stops {
     /// `None` once the recorder has gone.
     pipe: Option<PipeWriter>,
+    sockets: SocketReader,
     stepping: Stepping,
     reports_lives: bool,
     threads: FxHashMap<u32, Thread>,
@@ -38,6 +40,7 @@ impl Stops {
     pub fn new(pipe: PipeWriter, stepping: Stepping, reports_lives: bool) -> Self {
         Self {
             pipe: Some(pipe),
+            sockets: SocketReader::new(stepping == Stepping::Filtered),
             stepping,
             reports_lives,
             threads: FxHashMap::default(),
@@ -236,9 +239,15 @@ impl Stops {
 
     fn at_call(&mut self, tid: u32) {
         if let Some(thread) = self.threads.get_mut(&tid) {
-            calls::observe(thread.pid, tid, &mut thread.call, &mut |record| {
-                self.entries.push(self.stop_ns, record);
-            });
+            calls::observe(
+                thread.pid,
+                tid,
+                &mut thread.call,
+                &mut self.sockets,
+                &mut |record| {
+                    self.entries.push(self.stop_ns, record);
+                },
+            );
         }
     }
 

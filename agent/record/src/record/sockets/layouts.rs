@@ -1,8 +1,9 @@
 //! Decodes the structures that programs pass to socket and polling calls, however their bytes were read.
 
+use std::mem::offset_of;
 use std::net::IpAddr;
 
-use tracewell::import::journal::Watch;
+use tracewell::import::journal::{Detail, Watch};
 use tracewell::model::system_calls::sockets::{internet_address, unix_address};
 
 /// The size of `struct sockaddr_un`, which is the largest address that we decode.
@@ -11,6 +12,20 @@ pub const MAX_ADDRESS_BYTES: usize = 110;
 pub const POLL_ENTRY_BYTES: usize = 8;
 /// The most descriptors of a `poll` or a `select` that are read. It is `FD_SETSIZE`.
 pub const MAX_POLLED: usize = 1024;
+
+pub const EPOLL_EVENT_BYTES: usize = size_of::<libc::epoll_event>();
+/// The most events of one `epoll_wait` that are read.
+pub const MAX_EVENTS: usize = 64;
+
+/// Where a 64-bit program's `struct msghdr` has its address and its control messages. Each is a pointer and a length.
+pub const MESSAGE_NAME: usize = 0;
+pub const MESSAGE_CONTROL: usize = 32;
+/// The size of `struct cmsghdr`, which is a length of eight bytes, a level and a kind.
+pub const CONTROL_HEADER_BYTES: usize = 16;
+/// The size of a whole `SCM_CREDENTIALS` message.
+pub const CREDENTIALS_BYTES: usize = 32;
+/// The most descriptors of one `SCM_RIGHTS` message that are named.
+pub const MAX_PASSED: usize = 8;
 
 /// The `N` bytes at an offset.
 pub fn field<const N: usize>(bytes: &[u8], offset: usize) -> Option<[u8; N]> {
@@ -75,4 +90,36 @@ pub fn selected(sets: &[u8], bits: u32) -> Option<Vec<Watch>> {
         }
     }
     Some(watched)
+}
+
+/// What a `poll` that has returned says: the descriptors that are ready, or else all that it watched.
+pub fn after_poll(bytes: &[u8], length: u32) -> Detail {
+    let (count, descriptors) = polled(bytes, length);
+    let ready = poll_entries(bytes).filter(|&(_, returned)| returned != 0);
+    let ready: Vec<_> = ready.map(|(watch, _)| watch).collect();
+    if ready.is_empty() {
+        return Detail::Watched { count, descriptors };
+    }
+    Detail::Ready {
+        count: Some(count),
+        descriptors: ready,
+    }
+}
+
+/// The `struct epoll_event` of an `epoll_ctl`.
+pub fn interest(event: &[u8]) -> Option<Detail> {
+    Some(Detail::Interest {
+        events: u32::from_ne_bytes(field(event, 0)?),
+        data: user_data(event)?,
+    })
+}
+
+/// The events that an `epoll_wait` has returned.
+pub fn events(bytes: &[u8]) -> Detail {
+    let events = bytes.as_chunks::<EPOLL_EVENT_BYTES>().0.iter();
+    Detail::Events(events.filter_map(|event| user_data(event)).collect())
+}
+
+fn user_data(event: &[u8]) -> Option<u64> {
+    field(event, offset_of!(libc::epoll_event, u64)).map(u64::from_ne_bytes)
 }

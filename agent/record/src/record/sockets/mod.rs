@@ -1,5 +1,6 @@
 //! Names the sockets of other processes, and finds the descriptor that a blocked call concerns. None of it needs root.
 
+mod blocked;
 pub mod layouts;
 mod queries;
 mod tables;
@@ -10,16 +11,17 @@ use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 use tracewell::import::journal::{Record, Watch};
 use tracewell::model::system_calls::sockets::{
-    Candidate, Likelihood, Subject, Watching, most_likely,
+    Candidate, Likelihood, Socket, Subject, Watching, most_likely,
 };
 use tracewell::model::system_calls::{Role, Syscall};
 
 use super::procfs::{self, Emit};
+pub use blocked::report_blocked_calls;
 use layouts::{MAX_ADDRESS_BYTES, MAX_POLLED, POLL_ENTRY_BYTES};
 use tables::{Entry, State, Tables};
 
 /// In a larger set, a blocked call is not looked into, since each descriptor takes a few system calls.
-const MAX_CANDIDATES: usize = 64;
+pub const MAX_CANDIDATES: usize = 64;
 
 /// Keep one for the whole recording, since it remembers the sockets that it has seen.
 #[derive(Default)]
@@ -39,6 +41,11 @@ impl Sockets {
             socket,
             descriptors: None,
         }
+    }
+
+    /// The ends of a socket of a task that the recorder traces. Where the kernel allows it, no list is read.
+    pub fn ends(&mut self, tid: u32, fd: i32) -> Option<Socket> {
+        queries::ends(tid, fd).or_else(|| self.describe(tid, fd).socket)
     }
 
     /// What a blocked call is about, from its name and its arguments as `/proc/PID/task/TID/syscall` shows them.

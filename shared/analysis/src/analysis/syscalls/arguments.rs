@@ -2,7 +2,7 @@
 //!
 //! Importers give what they know under these keys: `fd` and `file` (the call's descriptor, and what it is), `other_fd`
 //! and `other_file` (the same for the other end of a copy), `path` and `cwd`, `result_file`, `fd0` and `fd1` (a pipe's
-//! ends), and `endpoint` (of a connect or bind). Kernel traces have the kernel's own names, or `arg0` and so on.
+//! ends), and `endpoint` (a socket's service). Kernel traces have the kernel's own names, or `arg0` and so on.
 
 use crate::event::Value;
 use crate::model::Args;

@@ -152,8 +152,13 @@ impl Replay<'_> {
             (Effect::CreateNamed(_), Some(name)) => Some(self.files.id(name)),
             _ => self.named(task, args),
         };
-        if let Some((endpoint, fd)) = text(&args.endpoint).zip(args.fd) {
-            file = Some(self.files.id(&format!("socket {endpoint}")));
+        // A socket keeps the name of its `connect` or `bind` for the calls that do not repeat it.
+        if call.role == Role::Addressed
+            && let Some((endpoint, fd)) = text(&args.endpoint).zip(args.fd)
+        {
+            if !text(&args.file).is_some_and(|name| name.starts_with("socket ")) {
+                file = Some(self.files.id(&format!("socket {endpoint}")));
+            }
             self.tables.of_task(task).set(fd, file);
         }
         let mut made = [result, None];

@@ -7,6 +7,7 @@ mod evidence;
 mod numbering;
 mod originals;
 mod patterns;
+mod sockets;
 #[cfg(test)]
 mod tests;
 
@@ -230,6 +231,12 @@ impl Redactor {
     fn alias_value(&self, kind: TrackKind, key: &str, value: &mut Value<'_>) {
         match value {
             Value::Text(text) => {
+                if matches!(kind, TrackKind::Syscalls | TrackKind::PolledCalls)
+                    && let Some(socket) = self.alias_socket(key, text)
+                {
+                    *text = socket.into();
+                    return;
+                }
                 // A system call as strace prints it: its strings are paths or data, and an array of them is a command.
                 let is_command = self.removes(Kind::Commands) && text.contains("[\"");
                 if kind == TrackKind::Syscalls && (is_command || self.removes(Kind::Paths)) {

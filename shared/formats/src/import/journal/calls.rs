@@ -1,21 +1,23 @@
 //! Joins the entry, the path and the return of each system call.
 
-use std::rc::Rc;
-
 use rustc_hash::FxHashMap;
 
 use super::files::{Files, WORKING_DIRECTORY};
 use super::replay::Thread;
-use super::{Record, Setup};
+use super::sockets::Progress;
+use super::{Detail, Record, Setup};
 use crate::build::{Builder, Outcome};
 use crate::import::linux::{Architecture, errno_name};
+use crate::import::open_files::OpenFile;
+use crate::model::system_calls::sockets::{SocketCall, Subject};
 use crate::model::system_calls::{CLONE_FS, Effect, Role, Syscall, resolve_path};
-use crate::model::{ArgsWriter, StringId};
+use crate::model::{ArgsWriter, StringId, TaskId};
 
 #[derive(Clone, Copy)]
 struct Kind {
     name: StringId,
     shape: Syscall,
+    socket_call: Option<SocketCall>,
     is_shown: bool,
     /// True if the first argument is the flags of `clone`.
     has_clone_flags: bool,
@@ -27,9 +29,10 @@ pub(super) struct Call {
     start_ns: i64,
     arguments: [u64; 3],
     /// What its descriptor was at the entry, or the folder from which its path starts.
-    file: Option<Rc<str>>,
+    file: Option<OpenFile>,
     /// The same for the other descriptor of a copy.
-    other_file: Option<Rc<str>>,
+    other_file: Option<OpenFile>,
+    progress: Option<Box<Progress>>,
     path: Option<String>,
     pair: Option<[i32; 2]>,
     /// The time and the result of its return. The call is not reported at once, since BPF sends the path after the return.
@@ -54,6 +57,9 @@ pub(super) struct Calls {
     kinds: FxHashMap<(bool, i32), Kind>,
     args: ArgsWriter,
     losses: u64,
+    /// When `/proc` last showed each thread blocked in a call, and what that call was about. Such a record comes
+    /// ahead of its time, so the one before it is kept too.
+    blocked: FxHashMap<TaskId, Vec<(i64, Subject)>>,
 }
 
 impl Calls {
@@ -100,6 +106,14 @@ impl Calls {
                     && call.losses_before == self.losses =>
             {
                 call.returned = Some((ts_ns, result));
+                if let Some(transfer) = call.kind.shape.transfer.filter(|_| result >= 0)
+                    && let Some(mut socket) = call.file.as_ref().and_then(OpenFile::socket)
+                {
+                    socket.transfer(transfer);
+                }
+                if let Some(progress) = &mut call.progress {
+                    progress.returned(result, thread.pid, &mut self.files);
+                }
             }
             (&Record::Path { path, .. }, Some(call))
                 if call.path.is_none() && call.kind.shape.path.is_some() =>
@@ -110,6 +124,10 @@ impl Calls {
             _ => return,
         }
         let is_awaited = |call: &Call| match call.kind.shape {
+            _ if call.progress.is_some() => call
+                .progress
+                .as_ref()
+                .is_some_and(|progress| progress.awaits_detail),
             Syscall {
                 effect: Effect::Pair(..),
                 ..
@@ -122,6 +140,33 @@ impl Calls {
             .is_some_and(|call| call.returned.is_some() && !(self.has_paths && is_awaited(call)))
         {
             self.abandon(ts_ns, thread, trace);
+        }
+    }
+
+    pub fn add_detail(
+        &mut self,
+        ts_ns: i64,
+        detail: Detail,
+        thread: &mut Thread,
+        trace: &mut Builder,
+    ) {
+        match detail {
+            Detail::Blocked(subject) => {
+                let seen = self.blocked.entry(thread.task).or_default();
+                seen.drain(..seen.len().saturating_sub(1));
+                seen.push((ts_ns, subject));
+            }
+            Detail::Received { fd, socket } => self.files.receive(thread.pid, fd, socket),
+            _ => {
+                if let Some(call) = &mut thread.call
+                    && let Some(progress) = &mut call.progress
+                {
+                    progress.add(detail, thread.pid, &mut self.files);
+                    if call.returned.is_some() {
+                        self.abandon(ts_ns, thread, trace);
+                    }
+                }
+            }
         }
     }
 
@@ -145,6 +190,9 @@ impl Calls {
             let mut file_of = |fd: Option<i32>| self.files.seen_by(thread.pid, thread.task, fd?);
             let file = file_of(fd);
             let other_file = file_of(argument(kind.shape.other_fd));
+            let progress = kind
+                .socket_call
+                .map(|call| Box::new(Progress::new(call, arguments, file.clone())));
             let path = None;
             let pair = None;
             let returned = None;
@@ -156,6 +204,7 @@ impl Calls {
                 arguments,
                 file,
                 other_file,
+                progress,
                 path,
                 pair,
                 returned,
@@ -182,6 +231,11 @@ impl Calls {
             call.kind.shape = Syscall::default();
             call.kind.has_clone_flags = false;
             call.file = None;
+            // What follows the return needs no arguments: the set of a `poll`, or the ends of an accepted socket.
+            let socket_call = call.kind.socket_call;
+            let socket_call = socket_call
+                .filter(|call| matches!(call, SocketCall::Watch(_) | SocketCall::Accept));
+            call.progress = socket_call.map(|call| Box::new(Progress::new(call, [0; 3], None)));
         }
     }
 
@@ -202,6 +256,7 @@ impl Calls {
         let kind = Kind {
             name: trace.string(&name),
             shape: Syscall::named(&name),
+            socket_call: SocketCall::of(&name),
             is_shown,
             has_clone_flags: matches!(name.as_str(), "clone" | "unshare"),
         };
@@ -216,8 +271,8 @@ impl Calls {
     /// Reports the thread's open call; if it has not returned, it ends at `ts_ns`. Gives the code of an `exit_group`.
     #[inline]
     pub fn abandon(&mut self, ts_ns: i64, thread: &mut Thread, trace: &mut Builder) -> Option<i64> {
-        let call = thread.call.take()?;
-        let path = self.describe(&call);
+        let mut call = thread.call.take()?;
+        let path = self.describe(&mut call, thread.task);
         let (end_ns, outcome) = match call.returned {
             Some((end_ns, result @ -4095..0)) => (
                 end_ns,
@@ -229,7 +284,7 @@ impl Calls {
             Some((end_ns, result)) => {
                 let file = if call.kind.shape.path.is_some() {
                     path.filter(|_| call.kind.shape.effect != Effect::None)
-                        .map(Rc::from)
+                        .map(|path| OpenFile::plain(&path))
                 } else {
                     call.file.clone()
                 };
@@ -271,24 +326,74 @@ impl Calls {
 
     /// A call that is still open lasts to the end of the trace.
     pub fn conclude(&mut self, thread: &mut Thread, trace: &mut Builder) {
-        match &thread.call {
+        match &mut thread.call {
             Some(call) if call.returned.is_none() && call.kind.is_shown => {
-                self.describe(call);
+                self.describe(call, thread.task);
                 trace.syscall_enter(thread.task, call.start_ns, call.kind.name, self.args.args());
             }
             _ => _ = self.abandon(0, thread, trace),
+        }
+        self.blocked.remove(&thread.task);
+    }
+
+    /// What `/proc` said about the call while it was blocked.
+    #[inline]
+    fn take_subject(&mut self, call: &Call, task: TaskId) -> Option<Subject> {
+        let seen = self.blocked.get_mut(&task)?;
+        let end_ns = call.returned.map_or(i64::MAX, |(end_ns, _)| end_ns);
+        let past = seen.partition_point(|&(seen_ns, _)| seen_ns <= end_ns);
+        let (seen_ns, subject) = seen.drain(..past).next_back()?;
+        (call.start_ns <= seen_ns).then_some(subject)
+    }
+
+    /// Adds what the call's descriptor is, or for a `poll` and its like what it concerned.
+    #[inline]
+    fn describe_subject(&mut self, call: &mut Call, task: TaskId) {
+        let seen = self.take_subject(call, task);
+        let args = &mut self.args;
+        if let Some(progress) = &mut call.progress {
+            if call.returned.is_none() {
+                progress.never_returned();
+            }
+            if let Some(accepted) = &progress.accepted {
+                accepted.write_name("result_file", args);
+            }
+            if let Some(concern) = &progress.concern {
+                let is_known = concern.file.as_ref().is_some_and(OpenFile::is_named);
+                // What the call watched does not say what it found ready.
+                let was_ready = call.returned.is_some_and(|(_, result)| result > 0);
+                match seen.filter(|seen| !is_known && (!was_ready || seen.descriptors == Some(1))) {
+                    Some(seen) => seen.write(args),
+                    None => concern.write(args),
+                }
+                return;
+            }
+        }
+        match (&call.file, seen) {
+            (Some(file), seen) => {
+                if let Some(ends) = seen.and_then(|seen| seen.socket)
+                    && let Some(mut socket) = file.socket()
+                {
+                    let is_connected = ends.peer.is_some();
+                    socket.found(ends, is_connected);
+                }
+                file.write(args);
+            }
+            (None, Some(seen)) => seen.write(args),
+            (None, None) => {}
         }
     }
 
     /// Fills `args`, and gives the call's path: from the root, where its folder is known.
     #[inline]
-    fn describe(&mut self, call: &Call) -> Option<String> {
+    fn describe(&mut self, call: &mut Call, task: TaskId) -> Option<String> {
         let args = self.args.clear();
         let shape = call.kind.shape;
         if let Some(path) = call.path.as_deref().filter(|path| !path.is_empty()) {
             let path = match call
                 .file
-                .as_deref()
+                .as_ref()
+                .map(|folder| &*folder.label)
                 .filter(|folder| folder.starts_with('/'))
             {
                 Some(folder) if !path.starts_with('/') => resolve_path(folder, path),
@@ -307,20 +412,21 @@ impl Calls {
             .filter(|_| shape.path.is_none() || call.path.is_some())
         {
             args.int("fd", (call.arguments[index] as i32).into());
-            if let Some(file) = &call.file {
-                args.text("file", file);
-            }
+            self.describe_subject(call, task);
+            let args = &mut self.args;
             if let Some(index) = shape.other_fd {
                 args.int("other_fd", (call.arguments[index] as i32).into());
             }
             if let Some(file) = &call.other_file {
-                args.text("other_file", file);
+                file.write_name("other_file", args);
             }
         } else if call.kind.has_clone_flags {
             args.int("clone_flags", call.arguments[0] as i64);
         } else if call.kind.shape.role == Role::Futex {
             args.int("address", call.arguments[0] as i64)
                 .int("op", (call.arguments[1] as i32).into());
+        } else if shape.path.is_none() {
+            self.describe_subject(call, task);
         }
         None
     }

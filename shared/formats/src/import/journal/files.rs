@@ -6,8 +6,11 @@ use std::rc::Rc;
 use rpds::RedBlackTreeMap;
 use rustc_hash::FxHashMap;
 
+use super::{Record, Watch};
+use crate::import::open_files::{EPOLL, OpenFile, OwnSets, Watched};
 use crate::model::TaskId;
 use crate::model::system_calls::Effect;
+use crate::model::system_calls::sockets::Socket;
 
 pub(super) const WORKING_DIRECTORY: i32 = -100;
 const F_DUPFD: u64 = 0;
@@ -18,15 +21,16 @@ const CLOSE_RANGE_CLOEXEC: u64 = 4;
 /// child costs what it changes, however many descriptors it inherits.
 ///
 /// A closed descriptor keeps its entry, since its number will soon be used again.
-type Table = RedBlackTreeMap<i32, Option<Rc<str>>>;
+type Table = RedBlackTreeMap<i32, Option<OpenFile>>;
 
 /// A working directory, which several tasks may share.
-type Folder = Rc<RefCell<Option<Rc<str>>>>;
+type Folder = Rc<RefCell<Option<OpenFile>>>;
 
 #[derive(Default)]
 struct Process {
     table: Table,
     folder: Folder,
+    sets: OwnSets,
     /// How many threads may still use the table.
     threads: u32,
 }
@@ -42,13 +46,13 @@ pub(super) struct Files {
 
 impl Files {
     #[inline]
-    pub fn get(&self, pid: u32, fd: i32) -> Option<&Rc<str>> {
+    pub fn get(&self, pid: u32, fd: i32) -> Option<&OpenFile> {
         self.processes.get(&pid)?.table.get(&fd)?.as_ref()
     }
 
     /// What a descriptor is to one thread. It may be [`WORKING_DIRECTORY`].
     #[inline]
-    pub fn seen_by(&mut self, pid: u32, task: TaskId, fd: i32) -> Option<Rc<str>> {
+    pub fn seen_by(&mut self, pid: u32, task: TaskId, fd: i32) -> Option<OpenFile> {
         if fd == WORKING_DIRECTORY {
             self.folder(pid, task).borrow().clone()
         } else {
@@ -63,7 +67,7 @@ impl Files {
         }
     }
 
-    pub fn change_directory(&mut self, pid: u32, task: TaskId, folder: Option<Rc<str>>) {
+    pub fn change_directory(&mut self, pid: u32, task: TaskId, folder: Option<OpenFile>) {
         self.folder(pid, task).replace(folder);
     }
 
@@ -93,16 +97,76 @@ impl Files {
         }
     }
 
-    pub fn set(&mut self, pid: u32, fd: i32, file: Option<Rc<str>>) {
+    pub fn set(&mut self, pid: u32, fd: i32, file: Option<OpenFile>) {
         if fd == WORKING_DIRECTORY {
             self.processes.entry(pid).or_default().folder.replace(file);
             return;
         }
-        let table = &mut self.processes.entry(pid).or_default().table;
+        let Process { table, sets, .. } = self.processes.entry(pid).or_default();
+        if file.is_none() {
+            sets.close(fd);
+        }
         match table.get_mut(&fd) {
             Some(known) => *known = file,
             None if file.is_some() => table.insert_mut(fd, file),
             None => {}
+        }
+    }
+
+    /// Applies what `/proc` says about a descriptor.
+    pub fn describe(&mut self, record: Record) {
+        match record {
+            Record::Descriptor { pid, fd, file } => {
+                let file = OpenFile::linked(file, self.get(pid, fd));
+                self.set(pid, fd, Some(file));
+            }
+            Record::Socket {
+                pid,
+                fd,
+                socket,
+                is_connected,
+                is_awaited,
+            } => {
+                if let Some(mut known) = self.get(pid, fd).and_then(OpenFile::socket) {
+                    known.found(socket, is_connected);
+                    known.has_sent_last = is_awaited;
+                }
+            }
+            Record::EpollSet { pid, fd, interests } => {
+                let epoll = OpenFile::new_epoll();
+                for (watch, data) in interests {
+                    self.add_to_epoll(pid, &epoll, watch, Some(data));
+                }
+                // A call that is in progress, and any copy of the descriptor, must go on seeing the set.
+                let known = self.get(pid, fd).cloned();
+                match (known.as_ref().and_then(OpenFile::epoll), epoll.epoll()) {
+                    (Some(mut known), Some(mut new)) => std::mem::swap(&mut *known, &mut *new),
+                    _ => self.set(pid, fd, Some(epoll.clone())),
+                }
+                if let Some(known) = &known {
+                    self.processes.entry(pid).or_default().sets.add(known);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub fn add_to_epoll(&mut self, pid: u32, epoll: &OpenFile, watch: Watch, data: Option<u64>) {
+        let file = self.get(pid, watch.fd).cloned();
+        if let Some(mut set) = epoll.epoll() {
+            set.insert(Watched { watch, file }, data);
+        }
+        self.processes.entry(pid).or_default().sets.add(epoll);
+    }
+
+    /// A descriptor has come from another process. Only a socket says what it is.
+    pub fn receive(&mut self, pid: u32, fd: i32, ends: Option<Socket>) {
+        let Some(ends) = ends else {
+            return self.set(pid, fd, None);
+        };
+        if let Some(mut socket) = self.create(pid, "socket", &[fd]).socket() {
+            let is_connected = ends.peer.is_some();
+            socket.found(ends, is_connected);
         }
     }
 
@@ -136,7 +200,7 @@ impl Files {
         effect: Effect,
         [first, second, third]: [u64; 3],
         result: i64,
-        file: Option<Rc<str>>,
+        file: Option<OpenFile>,
         pair: Option<[i32; 2]>,
     ) {
         match effect {
@@ -147,11 +211,12 @@ impl Files {
             Effect::Create(kind) | Effect::CreateNamed(kind) => {
                 self.create(pid, kind, &[result as i32]);
             }
-            Effect::Accept => self.create(pid, "socket", &[result as i32]),
             Effect::Obtain => self.set(pid, result as i32, None),
-            Effect::Pair(kind, _) => self.create(pid, kind, pair.as_ref().map_or(&[], |pair| pair)),
+            Effect::Pair(kind, _) => {
+                self.create(pid, kind, pair.as_ref().map_or(&[], |pair| pair));
+            }
             // Another thread may have been given the number again before this return was stamped.
-            Effect::Close if self.get(pid, first as i32) == file.as_ref() => {
+            Effect::Close if label(self.get(pid, first as i32)) == label(file.as_ref()) => {
                 self.set(pid, first as i32, None);
             }
             Effect::CloseRange if third & CLOSE_RANGE_CLOEXEC == 0 => {
@@ -184,17 +249,23 @@ impl Files {
         }
     }
 
-    fn create(&mut self, pid: u32, kind: &str, descriptors: &[i32]) {
+    pub fn create(&mut self, pid: u32, kind: &str, descriptors: &[i32]) -> OpenFile {
         self.created += 1;
-        let name: Rc<str> = if kind.starts_with("anon") {
-            kind.into()
-        } else {
-            format!("{kind} #{}", self.created).into()
+        let file = match kind {
+            EPOLL => OpenFile::new_epoll(),
+            "socket" => OpenFile::new_socket(&format!("socket #{}", self.created)),
+            _ if kind.starts_with("anon") => OpenFile::plain(kind),
+            _ => OpenFile::plain(&format!("{kind} #{}", self.created)),
         };
         for &fd in descriptors.iter() {
-            self.set(pid, fd, Some(name.clone()));
+            self.set(pid, fd, Some(file.clone()));
         }
+        file
     }
+}
+
+fn label(file: Option<&OpenFile>) -> Option<&str> {
+    file.map(|file| &*file.label)
 }
 
 #[cfg(test)]
@@ -210,7 +281,7 @@ mod tests {
         let all = [0, 1, 2, 3, 4, 5];
         let mut files = Files::default();
         for fd in all {
-            files.set(1, fd, Some("/file".into()));
+            files.set(1, fd, Some(OpenFile::plain("/file")));
         }
         let ranges: [(u32, u32, &[i32]); 4] = [
             (3, u32::MAX, &[0, 1, 2]),
@@ -239,7 +310,7 @@ mod tests {
         let mut files = Files::default();
         files.add_thread(1);
         files.add_thread(1);
-        files.set(1, 3, Some("/file".into()));
+        files.set(1, 3, Some(OpenFile::plain("/file")));
 
         files.remove_thread(1, TaskId(0));
         assert_eq!(open_descriptors(&files, 1), [3]);

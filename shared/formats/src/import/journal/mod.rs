@@ -8,6 +8,7 @@ mod glimpses;
 mod record;
 mod replay;
 mod runs;
+mod sockets;
 mod teardown;
 #[cfg(test)]
 mod tests;

@@ -1,9 +1,10 @@
-//! Picks from a call's text the descriptor, path and peer that tables go by. The text itself is
+//! Picks from a call's text the descriptor and path that tables go by. The text itself is
 //! kept whole.
 
 use std::borrow::Cow;
 
 use super::line::{Returned, number, take};
+use crate::import::open_files::Concern;
 use crate::model::system_calls::{Effect, Role, Syscall};
 use crate::model::{ArgsWriter, CommandLine};
 
@@ -23,8 +24,6 @@ pub(super) enum Kind {
     /// The path is the second argument, and the first is not its folder.
     OnSecondPath,
     AtFolder,
-    /// On a socket, with an address.
-    Addressed,
     /// Fills in two descriptors.
     Pair,
     Futex,
@@ -45,7 +44,6 @@ impl Kind {
             return Self::Copy(index);
         }
         match (call.role, call.effect) {
-            (Role::Addressed, _) => Self::Addressed,
             (Role::Futex, _) => Self::Futex,
             (Role::Exec, _) => Self::Exec,
             (Role::Fork, _) => Self::Fork,
@@ -71,16 +69,23 @@ impl Kind {
     }
 }
 
+/// `concern` is what is known of the call's socket, or of the descriptors that it watched.
 #[inline]
-pub(super) fn pack(kind: Kind, text: &str, result: Option<Returned<'_>>, args: &mut ArgsWriter) {
+pub(super) fn pack(
+    kind: Kind,
+    text: &str,
+    result: Option<Returned<'_>>,
+    concern: Option<Concern>,
+    args: &mut ArgsWriter,
+) {
     args.clear();
     match kind {
         Kind::OnDescriptor | Kind::Read | Kind::Write => {
-            pack_descriptor(text, "fd", args);
+            pack_first_descriptor(text, concern, args);
         }
         Kind::Copy(index) => {
             // The arguments between the two descriptors are offsets, which hold no comma.
-            if let Some(rest) = pack_descriptor(text, "fd", args)
+            if let Some(rest) = pack_first_descriptor(text, concern, args)
                 && let Some(other) = rest.splitn(index + 1, ", ").nth(index)
                 && let Some((fd, rest)) = number(other)
             {
@@ -98,13 +103,6 @@ pub(super) fn pack(kind: Kind, text: &str, result: Option<Returned<'_>>, args: &
                 pack_folder_and_path(rest, args);
             }
         }
-        Kind::Addressed => {
-            if let Some(rest) = pack_descriptor(text, "fd", args)
-                && let Some(address) = socket_address(rest)
-            {
-                args.text("endpoint", &address);
-            }
-        }
         Kind::Pair => {
             if let Some((_, pair)) = text.split_once('[')
                 && let Some(rest) = pack_descriptor(pair, "fd0", args)
@@ -118,7 +116,11 @@ pub(super) fn pack(kind: Kind, text: &str, result: Option<Returned<'_>>, args: &
                 args.int("address", address);
             }
         }
-        _ => {}
+        _ => {
+            if let Some(concern) = concern {
+                concern.write(args);
+            }
+        }
     }
     if !text.is_empty() {
         args.text("args", text);
@@ -164,6 +166,22 @@ fn pack_second_path(text: &str, args: &mut ArgsWriter) {
     }
 }
 
+/// As [`pack_descriptor`], except that a `concern` takes the place of what `-y` says.
+#[inline]
+fn pack_first_descriptor<'a>(
+    text: &'a str,
+    concern: Option<Concern>,
+    args: &mut ArgsWriter,
+) -> Option<&'a str> {
+    let Some(concern) = concern else {
+        return pack_descriptor(text, "fd", args);
+    };
+    let (fd, rest) = number(text)?;
+    args.int("fd", fd);
+    concern.write(args);
+    Some(description(rest).map_or(rest, |(_, rest)| rest))
+}
+
 /// Packs `3` or `3</etc/passwd>`, and gives what follows.
 #[inline]
 fn pack_descriptor<'a>(text: &'a str, fd_key: &str, args: &mut ArgsWriter) -> Option<&'a str> {
@@ -189,18 +207,6 @@ pub(super) fn description(text: &str) -> Option<(&str, &str)> {
         &inside[..end],
         rest.split_once('>')?.1.trim_start_matches('>'),
     ))
-}
-
-fn socket_address(text: &str) -> Option<String> {
-    let (host, _) = first_string(text)?;
-    let port = text
-        .split_once("_port=htons(")
-        .and_then(|(_, port)| number(port));
-    Some(match port {
-        Some((port, _)) if host.contains(':') => format!("[{host}]:{port}"),
-        Some((port, _)) => format!("{host}:{port}"),
-        None => host.into_owned(),
-    })
 }
 
 /// The first quoted string, with `...` if strace cut it, and what follows.

@@ -6,6 +6,7 @@ use super::arguments::{self, Kind};
 use super::clock::Timekeeper;
 use super::line::{self, Body, Ending, Returned};
 use super::output;
+use super::sockets::{Seen, Sockets};
 use super::threads::{Call, Threads};
 use crate::build::{Builder, Outcome};
 use crate::import::linux::signal_number;
@@ -17,6 +18,7 @@ const MAX_FRAMES: usize = 1024;
 pub(super) struct Calls<'a> {
     pub trace: &'a mut Builder,
     pub threads: Threads,
+    pub sockets: Sockets,
     pub time: Timekeeper,
     pub has_durations: bool,
     /// Calls that began before the log did.
@@ -34,6 +36,7 @@ impl<'a> Calls<'a> {
         Self {
             trace,
             threads: Threads::default(),
+            sockets: Sockets::default(),
             time,
             has_durations: false,
             returns_without_entry: 0,
@@ -97,6 +100,7 @@ impl<'a> Calls<'a> {
         self.trace.exit(end_ns, task);
         self.trace.task_mut(task).exit_status = status;
         self.threads.forget(task, self.trace);
+        self.sockets.exit(task);
     }
 
     /// Opens a call, which [`go_on`](Self::go_on) continues.
@@ -141,6 +145,7 @@ impl<'a> Calls<'a> {
         }
         let found = (self.trace.string(name), Kind::of(name));
         self.names.insert(name.into(), found);
+        self.sockets.add_name(found.0, name);
         found
     }
 
@@ -165,7 +170,18 @@ impl<'a> Calls<'a> {
         }
         match ending {
             Ending::Broken => thread.open_text.push_str(text),
-            Ending::Unfinished { args } => thread.open_text.push_str(args),
+            Ending::Unfinished { args } => {
+                thread.open_text.push_str(args);
+                self.sockets.suspend(
+                    Seen {
+                        task,
+                        name: call.name,
+                        text: &thread.open_text,
+                        result: None,
+                    },
+                    self.trace,
+                );
+            }
             Ending::Returned {
                 args,
                 result,
@@ -208,7 +224,7 @@ impl<'a> Calls<'a> {
                 Outcome::NeverReturned
             }
         };
-        arguments::pack(call.kind, text, Some(result), &mut self.args);
+        self.pack(task, call, text, Some(result));
         self.report(task, call, dur_ns, outcome);
         match (call.kind, outcome) {
             (Kind::Exit, _) => {
@@ -252,6 +268,19 @@ impl<'a> Calls<'a> {
     }
 
     #[inline]
+    fn pack(&mut self, task: TaskId, call: Call, text: &str, result: Option<Returned<'_>>) {
+        let name = call.name;
+        let seen = Seen {
+            task,
+            name,
+            text,
+            result,
+        };
+        let concern = self.sockets.follow(seen, &self.threads, self.trace);
+        arguments::pack(call.kind, text, result, concern, &mut self.args);
+    }
+
+    #[inline]
     fn report(&mut self, task: TaskId, call: Call, dur_ns: Option<i64>, outcome: Outcome) {
         self.end_stack();
         self.stack_owner = Some((task, call));
@@ -277,7 +306,8 @@ impl<'a> Calls<'a> {
     pub fn abandon(&mut self, task: TaskId, end_ns: i64) {
         let thread = self.threads.get(task);
         if let Some(call) = thread.open {
-            arguments::pack(call.kind, &thread.open_text, None, &mut self.args);
+            let text = thread.open_text.clone();
+            self.pack(task, call, &text, None);
             self.report(
                 task,
                 call,

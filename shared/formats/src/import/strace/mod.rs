@@ -7,6 +7,7 @@ mod clock;
 mod line;
 mod log;
 mod output;
+mod sockets;
 mod summary;
 #[cfg(test)]
 mod tests;
@@ -109,6 +110,7 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
         Calls::new(trace, time),
         first_stamp.map(|stamp| stamp.clock),
     );
+    log.calls.sockets.is_set = is_set;
     if is_set {
         for tid in inputs.iter().filter_map(|&(tid, _)| tid) {
             log.calls.threads.attach(tid, false, log.calls.trace);

@@ -209,8 +209,8 @@ futex(0x10, FUTEX_WAKE, 1) = 0
         .with_args();
     for expected in [
         r#"{"cwd":"/srv","path":"a \"b\"","args":"AT_FDCWD</srv>, \"a \\\"b\\\"\", O_RDONLY","result_file":"/dev/null"}"#,
-        r#"{"fd":4,"file":"TCP:[127.0.0.1:4->127.0.0.1:80]","args""#,
-        r#"{"fd":6,"endpoint":"10.0.0.1:53","args""#,
+        r#"{"fd":4,"file":"socket 127.0.0.1:4->127.0.0.1:80","args""#,
+        r#"{"fd":6,"file":"socket 10.0.0.1:53","endpoint":"10.0.0.1:53","args""#,
         r#"{"address":16,"args""#,
     ] {
         rows.next_row().unwrap();

@@ -150,6 +150,43 @@ impl Watching {
     }
 }
 
+/// The calls that say something about a socket's ends, or about the descriptors that a process waits for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum SocketCall {
+    Connect,
+    Bind,
+    Listen,
+    Accept,
+    /// The fifth argument is the receiver's address, or null.
+    SendTo,
+    /// The second argument starts with a `struct msghdr`, which may have the receiver's address.
+    SendMessage,
+    /// `recvmsg`, which may receive descriptors.
+    ReceiveMessage,
+    /// Returns a copy of another process's descriptor.
+    TakeDescriptor,
+    /// `epoll_ctl`.
+    ChangeEpoll,
+    Watch(Watching),
+}
+
+impl SocketCall {
+    pub fn of(call: &str) -> Option<Self> {
+        Some(match call {
+            "connect" => Self::Connect,
+            "bind" => Self::Bind,
+            "listen" => Self::Listen,
+            "accept" | "accept4" => Self::Accept,
+            "sendto" => Self::SendTo,
+            "sendmsg" | "sendmmsg" => Self::SendMessage,
+            "recvmsg" => Self::ReceiveMessage,
+            "pidfd_getfd" => Self::TakeDescriptor,
+            "epoll_ctl" => Self::ChangeEpoll,
+            _ => Self::Watch(Watching::of(call)?),
+        })
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::Likelihood::{Awaited, Background, Connected};

@@ -140,8 +140,13 @@ impl Replay {
                 tracepoint,
                 bytes,
             } => self.tracepoint(ts_ns, cpu, tid, tracepoint, bytes, trace),
-            Record::Descriptor { pid, fd, file } => {
-                self.calls.files.set(pid, fd, Some(file.into()));
+            Record::Descriptor { .. } | Record::Socket { .. } | Record::EpollSet { .. } => {
+                self.calls.files.describe(record);
+            }
+            Record::Detail { tid, detail } => {
+                if let Some(thread) = self.threads.get_mut(&tid) {
+                    self.calls.add_detail(ts_ns, detail, thread, trace);
+                }
             }
             Record::Usage { pid, usage } => {
                 if let Some(process) = self
