@@ -7,16 +7,16 @@ use tracewell::model::system_calls::{Syscall, resolve_path};
 
 use super::look::Blocked;
 use crate::record::procfs;
+use crate::record::sockets::Sockets;
 
 /// `None` if the thread waits outside any call.
-pub fn describe(blocked: &Blocked) -> Option<SeenCall> {
+pub fn describe(blocked: &Blocked, sockets: &mut Sockets) -> Option<SeenCall> {
     let (number, arguments) = blocked.registers.call?;
     let name = blocked
         .call_name()
         .map_or_else(|| format!("syscall_{number}"), str::to_owned);
     let shape = Syscall::named(&name);
     let descriptor = |index: Option<usize>| Some(arguments[index?] as i32);
-    let file_of = |fd| procfs::file_of(blocked.tid, fd);
     let mut call = SeenCall {
         name,
         number,
@@ -27,8 +27,9 @@ pub fn describe(blocked: &Blocked) -> Option<SeenCall> {
         let folder = descriptor(shape.fd).unwrap_or(libc::AT_FDCWD);
         call.path = path_at(blocked, arguments[index], folder);
     } else {
-        call.file = descriptor(shape.fd).and_then(file_of);
-        call.other_file = descriptor(shape.other_fd).and_then(file_of);
+        call.subject = sockets.subject_of(blocked.tid, &call.name, arguments);
+        call.other_file =
+            descriptor(shape.other_fd).and_then(|fd| sockets.describe(blocked.tid, fd).file);
     }
     Some(call)
 }

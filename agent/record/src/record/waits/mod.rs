@@ -13,6 +13,7 @@ use tracewell::import::journal::Record;
 
 use super::log::Log;
 use super::procfs::{self, Stat};
+use super::sockets::Sockets;
 use super::stacks::{Job, Stacks};
 use super::{nanoseconds, now_ns};
 pub use look::BlockedStack;
@@ -54,6 +55,7 @@ pub struct Watcher {
     /// The recorder's own child, until it is known to have called `exec`.
     held: Option<u32>,
     mappings: Mappings,
+    sockets: Sockets,
     /// How often each polled thread had run, when its wait was last looked at.
     seen_runs: FxHashMap<u32, u64>,
     /// The CPU time that looks may still take, and when that was worked out.
@@ -69,6 +71,7 @@ impl Watcher {
             purpose,
             held,
             mappings: Mappings::default(),
+            sockets: Sockets::default(),
             seen_runs: FxHashMap::default(),
             saved_ns: MOST_SAVED_NS,
             saved_at_ns: now_ns(),
@@ -199,7 +202,9 @@ impl Watcher {
             Err(Refusal::Forbidden) => return self.note(REFUSED, log),
             Err(Refusal::Unsupported) => return self.note(UNSUPPORTED, log),
         };
-        let call = purpose.takes_calls.then(|| call::describe(&blocked));
+        let call = purpose
+            .takes_calls
+            .then(|| call::describe(&blocked, &mut self.sockets));
         let stack = purpose.takes_stacks.then(|| blocked.stack()).flatten();
         if stack.is_some() && polled_runs.is_some() {
             self.mappings.update(pid, tid, stacks);

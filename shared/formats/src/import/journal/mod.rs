@@ -2,12 +2,14 @@
 
 mod blocks;
 mod calls;
+mod detail;
 mod files;
 mod glimpses;
 mod record;
 mod replay;
 mod runs;
 mod seen_call;
+mod sockets;
 mod teardown;
 #[cfg(test)]
 mod tests;
@@ -20,6 +22,7 @@ mod waits;
 use std::io::{BufReader, Read};
 
 pub use blocks::{Block, Entries, MAGIC, read_block};
+pub use detail::{Detail, Watch};
 pub use record::{Left, Moment, Record, SchedTimes, Setup, Usage, Who};
 pub use seen_call::SeenCall;
 

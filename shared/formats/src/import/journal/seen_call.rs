@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::ArgsWriter;
 use crate::model::system_calls::futex::FutexCall;
+use crate::model::system_calls::sockets::Subject;
 use crate::model::system_calls::{Role, Syscall};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -12,17 +13,11 @@ pub struct SeenCall {
     pub number: i32,
     pub arguments: [u64; 3],
     /// What its descriptor refers to. For a call that watches several, it is the one that the call concerns.
-    pub file: Option<String>,
-    /// The same for the other descriptor of a copy.
+    pub subject: Subject,
+    /// What the other descriptor of a copy refers to.
     pub other_file: Option<String>,
     /// It is absolute, if its folder is known.
     pub path: Option<String>,
-    /// The service's end of a socket.
-    pub endpoint: Option<String>,
-    /// True for a socket that listens or was accepted.
-    pub is_server: bool,
-    /// How many descriptors a call such as `poll` watches.
-    pub descriptors: Option<u32>,
 }
 
 impl SeenCall {
@@ -37,22 +32,11 @@ impl SeenCall {
                 }
             }
         }
-        let names = [
-            ("file", &self.file),
-            ("other_file", &self.other_file),
-            ("path", &self.path),
-            ("endpoint", &self.endpoint),
-        ];
-        for (key, name) in names {
+        self.subject.write(args);
+        for (key, name) in [("other_file", &self.other_file), ("path", &self.path)] {
             if let Some(name) = name {
                 args.text(key, name);
             }
-        }
-        if self.is_server {
-            args.int("is_server", 1);
-        }
-        if let Some(count) = self.descriptors {
-            args.int("descriptors", count.into());
         }
         if shape.role == Role::Futex {
             let [address, op, value] = self.arguments;

@@ -2,6 +2,7 @@
 
 use super::tests::{MS, arrival, journal, start};
 use super::*;
+use crate::model::system_calls::sockets::Subject;
 use crate::model::{Flags, Trace, TrackKind, wait_stacks};
 use crate::time::Span;
 use tracewell_testing::import_bytes;
@@ -42,7 +43,10 @@ fn look(ms: i64) -> Timed {
         name: "read".to_owned(),
         number: READ,
         arguments: [3, 0, 0],
-        file: Some("/data".to_owned()),
+        subject: Subject {
+            file: Some("/data".to_owned()),
+            ..Subject::default()
+        },
         ..SeenCall::default()
     }));
     (ms, Record::Waiting { tid: 7, call })
@@ -205,7 +209,22 @@ fn a_wait_does_not_span_lost_records() {
 fn a_call_from_before_the_recording_has_the_arguments_that_a_look_saw() {
     let calls = |later: &[Timed]| {
         let [setup, _] = start(true);
-        let trace = import_bytes(journal(&[&[setup, PRESENT], later, &[(50, Record::End)]]));
+        let trace = import_bytes(journal(&[
+            &[
+                setup,
+                PRESENT,
+                (
+                    10,
+                    Record::Descriptor {
+                        pid: 7,
+                        fd: 3,
+                        file: "/data",
+                    },
+                ),
+            ],
+            later,
+            &[(50, Record::End)],
+        ]));
         assert!(!trace.catalog().has(TrackKind::PolledCalls));
         let rows = rows(&trace, TrackKind::Syscalls).into_iter();
         rows.map(|(start, end, flags, file)| (start, end, flags == Flags::NONE, file))
