@@ -10,6 +10,8 @@ pub mod lab;
 pub mod machine;
 mod options;
 mod signals;
+mod sockets;
 mod survival;
 mod undisturbed;
+mod waits;
 mod why;

@@ -7,6 +7,8 @@ use tracewell::import::journal::{Moment, Record};
 use super::journal::Journal;
 use super::now_ns;
 use super::procfs::{self, Stat};
+use super::sockets::{Sockets, report_blocked_calls};
+use super::waits::Queue;
 
 struct Thread {
     pid: u32,
@@ -37,7 +39,11 @@ pub struct Log {
     hidden: FxHashSet<u32>,
     /// The processes and threads whose perf events have closed, and that may still be freeing their memory.
     pub exiting: Vec<(u32, u32)>,
+    pub waits: Queue,
     pub start_ns: i64,
+    /// Set if system calls are being recorded, which need the names of sockets.
+    pub sockets: Option<Sockets>,
+    blocked_calls_due_ns: i64,
     /// While it is set, it collects every thread that is reported.
     pub started_threads: Option<FxHashSet<u32>>,
 }
@@ -49,7 +55,10 @@ impl Log {
             threads: FxHashMap::default(),
             hidden: FxHashSet::default(),
             exiting: Vec::new(),
+            waits: Queue::default(),
             start_ns: now_ns(),
+            sockets: None,
+            blocked_calls_due_ns: 0,
             started_threads: None,
         }
     }
@@ -101,8 +110,15 @@ impl Log {
                 self.threads.remove(&tid);
                 self.hidden.remove(&tid);
             }
+            // A wait may have begun among the records that were lost.
+            Record::Lost { .. } => {
+                for &tid in self.threads.keys().filter(|tid| !self.hidden.contains(tid)) {
+                    self.waits.add(tid, ts_ns);
+                }
+            }
             _ => {}
         }
+        self.waits.follow(ts_ns, record);
         self.journal.add(ts_ns, record);
     }
 
@@ -111,6 +127,10 @@ impl Log {
         if let Some(started) = &mut self.started_threads {
             started.insert(tid);
         }
+    }
+
+    pub fn pid_of(&self, tid: u32) -> Option<u32> {
+        Some(self.threads.get(&tid)?.pid)
     }
 
     pub fn born_ns(&self, tid: u32) -> Option<i64> {
@@ -160,6 +180,23 @@ impl Log {
         threads
     }
 
+    /// Logs what each thread's call in progress is about, if system calls are being recorded.
+    pub fn note_blocked_calls(&mut self) {
+        if let Some(mut sockets) = self.sockets.take() {
+            report_blocked_calls(&mut sockets, self);
+            self.sockets = Some(sockets);
+        }
+    }
+
+    /// The same at most every 20 ms, and for at most a twentieth of the time.
+    pub fn note_blocked_calls_if_due(&mut self) {
+        let start_ns = now_ns();
+        if self.sockets.is_some() && start_ns >= self.blocked_calls_due_ns {
+            self.note_blocked_calls();
+            self.blocked_calls_due_ns = start_ns + ((now_ns() - start_ns) * 20).max(20_000_000);
+        }
+    }
+
     /// Logs threads that exist already, with their command lines, descriptors and totals so far.
     pub fn introduce(&mut self, ts_ns: i64, threads: &[(u32, u32)]) {
         for &(pid, tid) in threads {
@@ -189,7 +226,9 @@ impl Log {
                         },
                     );
                 }
-                procfs::descriptors(pid, &mut |record| self.add(ts_ns, record));
+                procfs::descriptors(pid, self.sockets.as_mut(), &mut |record| {
+                    self.journal.add(ts_ns, record)
+                });
             }
             procfs::statistics(pid, tid, Moment::Before, &mut |record| self.add_now(record));
         }

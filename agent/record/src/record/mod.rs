@@ -30,11 +30,13 @@ mod ptrace;
 mod regions;
 mod session;
 pub mod signals;
+pub mod sockets;
 mod sources;
 mod spare;
 mod stacks;
 mod statuses;
 mod summary;
+mod waits;
 
 use nix::sys::time::TimeSpec;
 use nix::time::{ClockId, clock_gettime};

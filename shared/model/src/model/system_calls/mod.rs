@@ -4,6 +4,7 @@
 
 mod folders;
 pub mod futex;
+pub mod sockets;
 mod table;
 
 use std::sync::LazyLock;

@@ -1,0 +1,46 @@
+//! A system call as `/proc` showed it while its thread was waiting in it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::ArgsWriter;
+use crate::model::system_calls::futex::FutexCall;
+use crate::model::system_calls::sockets::Subject;
+use crate::model::system_calls::{Role, Syscall};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct SeenCall {
+    pub name: String,
+    pub number: i32,
+    pub arguments: [u64; 3],
+    /// What its descriptor refers to. For a call that watches several, it is the one that the call concerns.
+    pub subject: Subject,
+    /// What the other descriptor of a copy refers to.
+    pub other_file: Option<String>,
+    /// It is absolute, if its folder is known.
+    pub path: Option<String>,
+}
+
+impl SeenCall {
+    /// Adds the arguments that a recorded call would have.
+    pub(super) fn describe(&self, args: &mut ArgsWriter) {
+        let shape = Syscall::named(&self.name);
+        let descriptor = |index: Option<usize>| Some(*self.arguments.get(index?)? as i32);
+        if shape.path.is_none() {
+            for (key, index) in [("fd", shape.fd), ("other_fd", shape.other_fd)] {
+                if let Some(fd) = descriptor(index) {
+                    args.int(key, fd.into());
+                }
+            }
+        }
+        self.subject.write(args);
+        for (key, name) in [("other_file", &self.other_file), ("path", &self.path)] {
+            if let Some(name) = name {
+                args.text(key, name);
+            }
+        }
+        if shape.role == Role::Futex {
+            let [address, op, value] = self.arguments;
+            FutexCall::from_registers(address, op, Some(value)).write(args);
+        }
+    }
+}
