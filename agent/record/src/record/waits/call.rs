@@ -18,6 +18,7 @@ pub fn describe(blocked: &Blocked, sockets: &mut Sockets) -> Option<SeenCall> {
     let shape = Syscall::named(&name);
     let descriptor = |index: Option<usize>| Some(arguments[index?] as i32);
     let mut call = SeenCall {
+        timeout: super::timeout::of(blocked, &name, arguments),
         name,
         number,
         arguments: [arguments[0], arguments[1], arguments[2]],

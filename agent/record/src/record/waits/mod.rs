@@ -5,7 +5,9 @@
 mod call;
 mod look;
 mod mappings;
+mod partners;
 mod queue;
+mod timeout;
 
 use nix::time::{ClockId, clock_gettime};
 use rustc_hash::FxHashMap;
@@ -19,6 +21,7 @@ use super::{nanoseconds, now_ns};
 pub use look::BlockedStack;
 use look::{Blocked, Refusal};
 use mappings::Mappings;
+use partners::Partners;
 pub use queue::Queue;
 
 /// A wait is looked at if the switches show that it has lasted this long. They are read a few milliseconds late, so
@@ -56,6 +59,7 @@ pub struct Watcher {
     held: Option<u32>,
     mappings: Mappings,
     sockets: Sockets,
+    partners: Partners,
     /// How often each polled thread had run, when its wait was last looked at.
     seen_runs: FxHashMap<u32, u64>,
     /// The CPU time that looks may still take, and when that was worked out.
@@ -72,6 +76,7 @@ impl Watcher {
             held,
             mappings: Mappings::default(),
             sockets: Sockets::default(),
+            partners: Partners::default(),
             seen_runs: FxHashMap::default(),
             saved_ns: MOST_SAVED_NS,
             saved_at_ns: now_ns(),
@@ -212,7 +217,20 @@ impl Watcher {
         if blocked.has_run() {
             return;
         }
-        let call = call.flatten().map(Box::new);
+        let mut call = call.flatten().map(Box::new);
+        // This search is slow, and stays true if the thread runs meanwhile.
+        if let Some(call) = &mut call
+            && self.purpose.takes_calls
+        {
+            let descriptor = (pid, call.arguments[0] as i32);
+            call.partners = self.partners.of(
+                descriptor,
+                &call.name,
+                &call.subject,
+                &mut self.sockets,
+                log,
+            );
+        }
         log.add(blocked.ts_ns, &Record::Waiting { tid, call });
         match stack {
             Some(stack) if polled_runs.is_some() => stacks.send(Job::UnwindBlocked(stack)),

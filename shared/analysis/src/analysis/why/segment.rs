@@ -134,9 +134,11 @@ impl From<Option<Call>> for Object {
 pub enum Inference {
     /// No wakeup was recorded, but a child exited as the wait ended.
     ChildExit,
+    /// No wakeup was recorded, but one of the tasks that could end the wait was running as it ended.
+    Partner,
     /// A task died just after another one ended its process or killed it.
     EndedByOther,
-    /// A task waited briefly for one that naps in a loop, whose earlier naps are taken to have held nobody up.
+    /// A task that another waited for had been idle until then, so its earlier waits are taken to have held nobody up.
     IdleHelper,
     /// A flow arrived in the middle of a slice, which is taken to have been waiting for it.
     WaitInSlice,

@@ -24,7 +24,7 @@ use std::io::{BufReader, Read};
 pub use blocks::{Block, Entries, MAGIC, read_block};
 pub use detail::{Detail, Watch};
 pub use record::{Left, Moment, Record, SchedTimes, Setup, Usage, Who};
-pub use seen_call::SeenCall;
+pub use seen_call::{SeenCall, Timeout};
 
 use super::{Files, Format};
 use crate::build::Builder;

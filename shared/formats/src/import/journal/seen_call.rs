@@ -18,9 +18,33 @@ pub struct SeenCall {
     pub other_file: Option<String>,
     /// It is absolute, if its folder is known.
     pub path: Option<String>,
+    pub timeout: Option<Timeout>,
+    /// The recorded processes that can end the wait: those at the other end of its pipe or socket, or that hold its lock.
+    pub partners: Vec<u32>,
+}
+
+/// When a call gives up, in nanoseconds.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Timeout {
+    After(i64),
+    /// On the clock of the journal.
+    At(i64),
 }
 
 impl SeenCall {
+    /// Adds what stands in for the result and the wakeup of a polled call that began at `start_ns`.
+    pub(super) fn describe_ending(&self, start_ns: i64, args: &mut ArgsWriter) {
+        match self.timeout {
+            Some(Timeout::After(ns)) => _ = args.int("timeout_ns", ns),
+            Some(Timeout::At(ts_ns)) => _ = args.int("timeout_ns", ts_ns.saturating_sub(start_ns)),
+            None => {}
+        }
+        if !self.partners.is_empty() {
+            let pids: Vec<_> = self.partners.iter().map(u32::to_string).collect();
+            args.text("partners", &pids.join(" "));
+        }
+    }
+
     /// Adds the arguments that a recorded call would have.
     pub(super) fn describe(&self, args: &mut ArgsWriter) {
         let shape = Syscall::named(&self.name);

@@ -17,6 +17,7 @@ mod holding;
 mod locks;
 mod naps;
 mod parallelism;
+mod partners;
 pub(super) mod parts;
 mod retries;
 #[cfg(test)]
@@ -32,6 +33,7 @@ use self::children::{Children, Exit};
 use self::endings::EXIT_TO_RUN_NS;
 use self::holding::Holding;
 use self::naps::Waiters;
+use self::partners::Partners;
 use super::segment::{Cause, Inference, Object, Segment};
 use super::start::Start;
 use super::walker::{Handover, Path, Provider};
@@ -66,6 +68,7 @@ pub(super) struct Kernel<'q> {
     most_overhead_ns: i64,
     holding: Holding,
     waiters: Waiters,
+    partners: Partners,
 }
 
 impl Provider for Kernel<'_> {
@@ -77,6 +80,7 @@ impl Provider for Kernel<'_> {
     fn begin(&mut self, start: Start, path: &mut Path<impl FnMut(Segment)>) -> Result<()> {
         self.holding = Holding::default();
         self.waiters = Waiters::default();
+        self.partners.forget_walk();
         if !start.is_command {
             return Ok(());
         }
@@ -143,6 +147,7 @@ impl<'q> Kernel<'q> {
             most_overhead_ns,
             holding: Holding::default(),
             waiters: Waiters::default(),
+            partners: Partners::new(catalog),
         }
     }
 
@@ -229,19 +234,9 @@ impl<'q> Kernel<'q> {
             (Cause::Disk | Cause::PageFault | Cause::Timer, _) => None,
             (_, Actor::Task(waker)) => Some(waker),
             (Cause::Child, _) | (_, Actor::Unknown) => {
-                let exit = self.awaited_child(&wait, stretch, path.now_ns());
-                if let Some(exit) = exit {
-                    // With no wakeup and no call, the time after the exit may as well be a wait for a CPU.
-                    let is_vague = stretch.state == State::Unsplit || stretch.is_sampled;
-                    let cause = if is_vague && wait.cause != Cause::Child {
-                        Cause::Unknown
-                    } else {
-                        Cause::Child
-                    };
-                    path.emit(exit.ts_ns, cause, wait.object);
-                    inference = Some(Inference::ChildExit);
-                }
-                exit.map(|exit| exit.child)
+                let inferred = self.infer_waker(path, &wait, stretch)?;
+                inference = inferred.map(|(_, inference)| inference);
+                inferred.map(|(waker, _)| waker)
             }
             _ => None,
         };
@@ -256,18 +251,55 @@ impl<'q> Kernel<'q> {
         let is_vague =
             stretch.is_sampled && stretch.state != State::Blocked && wait.call().is_none();
         let cause = if is_vague { Cause::Unknown } else { wait.cause };
-        if cause == Cause::Timer
-            && let Some((waiter, since_ns)) = self.waiters.behind(&mut self.history, &wait).await?
+        let busy_task = match cause {
+            Cause::Timer => self.waiters.behind(&mut self.history, &wait).await?,
+            Cause::Ipc | Cause::Unknown => self.partners.busy_during(&wait),
+            _ => None,
+        };
+        let since_ns = busy_task.map_or(stretch.span.start_ns, |(_, since_ns)| since_ns);
+        self.holding.emit(path, since_ns, cause, wait.call());
+        if let Some((task, _)) = busy_task
+            && path.now_ns() <= since_ns
+            && path.go_to(task)
         {
-            self.holding.emit(path, since_ns, cause, wait.call());
-            if path.now_ns() <= since_ns && path.go_to(waiter) {
-                path.mark(Some(Inference::IdleHelper));
-            }
-            return Ok(());
+            path.mark(Some(Inference::IdleHelper));
         }
-        self.holding
-            .emit(path, stretch.span.start_ns, cause, wait.call());
         Ok(())
+    }
+
+    /// For a wait with no wakeup: the partner that was running as it ended, or else the child that exited then.
+    fn infer_waker(
+        &mut self,
+        path: &mut Path<impl FnMut(Segment)>,
+        wait: &Segment,
+        stretch: Stretch,
+    ) -> Result<Option<(TaskId, Inference)>> {
+        let exit = self.awaited_child(wait, stretch, path.now_ns());
+        let is_guess = wait.call().is_none();
+        if !(is_guess && exit.is_some())
+            && let Some(partner) = self.partners.waker_of(&mut self.history, wait)?
+        {
+            return Ok(Some((partner, Inference::Partner)));
+        }
+        let Some(exit) = exit else {
+            return Ok(None);
+        };
+        // A child's exit ends no wait for a server or a lock, however close the two are in time.
+        if let Some(call) = wait.call()
+            && (wait.cause == Cause::Lock
+                || evidence::named_call(&self.history.query.trace, call.id)?.is_on_socket)
+        {
+            return Ok(None);
+        }
+        // With no wakeup and no call, the time after the exit may as well be a wait for a CPU.
+        let is_vague = stretch.state == State::Unsplit || stretch.is_sampled;
+        let cause = if is_vague && wait.cause != Cause::Child {
+            Cause::Unknown
+        } else {
+            Cause::Child
+        };
+        self.holding.emit(path, exit.ts_ns, cause, wait.call());
+        Ok(Some((exit.child, Inference::ChildExit)))
     }
 
     /// Goes from a wait to its waker, and returns false if it cannot. A waker that is dying because another task ended it

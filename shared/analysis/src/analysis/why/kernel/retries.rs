@@ -10,7 +10,7 @@ use super::history::{Call, History};
 use crate::Result;
 use crate::event::Fields;
 use crate::model::system_calls::{CallClass, Effect, Syscall, Transfer};
-use crate::model::{LaneId, RowId};
+use crate::model::{Flags, LaneId, RowId};
 
 /// A program that makes more calls than this before it waits again is doing something else.
 const MOST_CALLS_BETWEEN_TRIES: u32 = 64;
@@ -46,6 +46,10 @@ impl History<'_> {
         let descriptors = args.int("descriptors");
         if descriptors == Some(0) {
             return Ok(false);
+        }
+        // The calls around a polled one are unknown. The recorder names its descriptor only if that seems awaited.
+        if poll.row.has(Flags::ESTIMATED) {
+            return Ok(args.text("endpoint").is_some() || args.text("partners").is_some());
         }
         let is_own_call = descriptors.is_some_and(|count| count <= MOST_DESCRIPTORS_FOR_ONE_SOCKET);
         let is_epoll = self.query.trace.text(poll.name())?.starts_with("epoll");

@@ -100,9 +100,13 @@ pub(super) fn detail(
         Some(Inference::SentAtSliceEnd) => {
             "the flow is taken to have left as late as its slice allows"
         }
-        Some(Inference::IdleHelper) => "the next task's earlier naps are taken to be idle",
+        Some(Inference::IdleHelper) => {
+            "the next task is taken to have been idle until it was waited for"
+        }
         // A note says this of the whole trace.
-        Some(Inference::ChildExit | Inference::EndedByOther) | None => return words,
+        Some(Inference::ChildExit | Inference::Partner | Inference::EndedByOther) | None => {
+            return words;
+        }
     };
     let words = optional(words, |words| format!("{words}; "));
     Some(format!("{words}inferred: {assumption}"))

@@ -50,7 +50,7 @@ impl Note {
             Self::NoCommandEnds => "No command ends in this trace, so there is no path to walk back; the worst stalls are ranked. Name a thread with --task.".into(),
             Self::NoSliceEnds => "No thread that sends or receives flows has a slice here, so there is no path to walk back. Name a thread with --task.".into(),
             Self::NoScheduling => "This trace has no scheduling events: the path comes from forks, exits and calls, and waiting for a CPU counts as running.".into(),
-            Self::NoWakeups => "This trace has no wakeups: the path comes from forks, exits and CPU time. Record as root to follow locks and pipes.".into(),
+            Self::NoWakeups => "This trace has no wakeups: who ended each wait is inferred from exits and from who was running. Record as root to be sure.".into(),
         }
     }
 }

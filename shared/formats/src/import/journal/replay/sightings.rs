@@ -30,6 +30,7 @@ impl SeenWaits {
             || (thread.is_hidden && self.has_tracepoints);
         if lacks_calls && let Some(call) = sighting.call {
             call.describe(self.args.clear());
+            call.describe_ending(span.start_ns, &mut self.args);
             let name = trace.string(&call.name);
             trace.polled_call(thread.task, span, name, self.args.args());
         }
