@@ -105,6 +105,8 @@ pageTest("two dropped files are compared in a table, a flame graph and timelines
   await viewer.open(after, before);
   await page.getByRole("button", { name: "Compare the two" }).click();
   await showsChanges(viewer, page);
+  await page.getByRole("combobox", { name: "Kind of row" }).selectOption("run");
+  await eventually(async () => assert.deepEqual(new Set((await viewer.rows("kind")).flat()), new Set(["run"])));
 
   const sides = ["Before", "After"].map((name) => page.getByRole("region", { name }));
   const ticks = () => Promise.all(sides.map((side) => side.locator(".ruler").innerText()));

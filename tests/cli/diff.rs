@@ -44,6 +44,70 @@ fn a_regression_fails_the_gate_and_is_the_first_row() {
 }
 
 #[test]
+fn a_gate_states_one_of_three_verdicts() {
+    let sandbox = Sandbox::new();
+    let gated = |before: [u64; 3], after: [u64; 3]| {
+        let mut command = agent!["diff", "--fail-over", "en|code=10%"];
+        command
+            .arg("--before")
+            .args(before.map(|us| trace(&sandbox, us)));
+        command
+            .arg("--after")
+            .args(after.map(|us| trace(&sandbox, us)));
+        command
+    };
+    let steady = [990, 1000, 1010];
+    let noisy = [700, 1100, 2600];
+
+    let said = gated(steady, [995, 1005, 1020])
+        .arg("--fail-if-unsure")
+        .failure(0);
+    assert!(said.contains("note: Within the limit of 10%."), "{said}");
+    // A two-sided test takes this for noise: by scipy, p is 0.09.
+    let said = gated(steady, [1170, 1470, 1770]).failure(3);
+    assert!(said.contains("error: Over the limit of 10%."), "{said}");
+    let said = gated(steady, noisy).failure(0);
+    assert!(said.contains("warning: Cannot tell"), "{said}");
+    assert!(said.contains("runs a side would tell"), "{said}");
+
+    gated(steady, noisy).arg("--fail-if-unsure").failure(4);
+    // Wall time is undecided, and a row that is over its limit counts for more.
+    gated(steady, [1170, 1470, 1770])
+        .args(["--fail-if-unsure", "--fail-over", "50%"])
+        .failure(3);
+}
+
+#[test]
+fn one_kind_of_row_is_shown_and_gates_still_see_the_others() {
+    let sandbox = Sandbox::new();
+    let [base, slow] = [1000, 1300].map(|encode_us| trace(&sandbox, encode_us));
+
+    let changes = agent!["diff", base, slow, "--kind", "run"].json();
+    assert_has(&changes[0], &json!({"change": 300_000}), "the first row");
+    assert!(
+        changes
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|row| row["kind"] == "run")
+    );
+    let text = agent!["diff", base, slow, "--kind", "function"].text();
+    assert!(text.contains("No function row"), "{text}");
+    agent![
+        "diff",
+        base,
+        slow,
+        "--kind",
+        "run",
+        "--fail-over",
+        "en|code=10%"
+    ]
+    .failure(3);
+    let said = agent!["diff", base, slow, "--kind", "funtion"].failure(2);
+    assert!(said.contains("function, syscall"), "{said}");
+}
+
+#[test]
 fn markdown_has_the_spread_of_several_runs_and_keeps_names_as_text() {
     let sandbox = Sandbox::new();
     let [a, b, c, d] = [900, 1100, 950, 1150].map(|encode_us| trace(&sandbox, encode_us));
@@ -64,7 +128,9 @@ fn markdown_has_the_spread_of_several_runs_and_keeps_names_as_text() {
     .text();
     let line = "| slice | en\\|code | self | 1.00 ms ± 141 µs | 1.05 ms ± 141 µs | +50.0 µs | +5.0% | within |";
     assert!(
-        text.starts_with("Wall time") && text.contains(line),
+        text.starts_with("Cannot tell")
+            && text.matches("Wall time").count() == 1
+            && text.contains(line),
         "{text}"
     );
 }

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use tracewell::analysis::diff::{Diff, Gate, Run};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use tracewell::analysis::diff::{Diff, Gate, Kind, Outcome, Run, Verdict};
 use tracewell::analysis::stacks::{CallTree, Measure, TreeChanges, TreeRequest, call_tree};
 use tracewell::analysis::{Job, Query};
 use tracewell::export::report::flame_svg;
@@ -16,6 +17,8 @@ use crate::terminal;
 
 /// The exit status if a metric grew by more than `--fail-over` allows.
 const OVER_THE_LIMIT: u8 = 3;
+/// The exit status with `--fail-if-unsure`, if the runs cannot tell whether it did.
+const CANNOT_TELL: u8 = 4;
 const ROWS_FOR_PEOPLE: usize = 20;
 
 #[derive(clap::Args)]
@@ -39,6 +42,14 @@ pub struct Args {
     #[arg(long, value_name = "[METRIC=]10%")]
     fail_over: Vec<Gate>,
 
+    /// Exit with 4 if the runs are too noisy to tell whether a limit is kept
+    #[arg(long, requires = "fail_over")]
+    fail_if_unsure: bool,
+
+    /// Show only this kind of row
+    #[arg(long, value_parser = kind_parser())]
+    kind: Option<Kind>,
+
     /// Show this many rows [default: 20 for people, all in CSV and JSON]
     #[arg(long, value_name = "N")]
     top: Option<usize>,
@@ -56,6 +67,13 @@ pub struct Args {
 
     #[command(flatten)]
     output: OutputArgs,
+}
+
+fn kind_parser() -> impl TypedValueParser<Value = Kind> {
+    PossibleValuesParser::new(Kind::ALL.map(Kind::name)).try_map(|name| {
+        let mut kinds = Kind::ALL.into_iter();
+        kinds.find(|kind| kind.name() == name).ok_or("no such kind")
+    })
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
@@ -90,7 +108,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         Some(event @ Measure::Samples(_)) => Some(event.name()),
         _ => None,
     };
-    let diff = Diff::of_event(&before.runs, &after.runs, event);
+    let mut diff = Diff::of_event(&before.runs, &after.runs, event);
     if let Some((path, measure)) = args.flame.as_ref().zip(shared.as_ref()) {
         let changes = TreeChanges::new(&before.trees_of(measure), &after.trees_of(measure));
         let is_folded = path
@@ -105,20 +123,24 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             Ok(out.write_all(text.as_bytes())?)
         })?;
     }
-    let mut breaches = Vec::new();
+    let mut verdicts = Vec::new();
     for gate in &args.fail_over {
-        breaches.extend(diff.breaches(gate)?);
+        verdicts.extend(diff.judge(gate)?);
     }
 
-    let written = write(&diff, &breaches, args.top, &output);
-    for breach in breaches.iter() {
-        terminal::error(breach);
+    let written = write(&diff, &verdicts, args, &output);
+    for verdict in &verdicts {
+        match verdict.outcome {
+            Outcome::Within => terminal::note(&verdict.text),
+            Outcome::CannotTell if !args.fail_if_unsure => terminal::warn(&verdict.text),
+            Outcome::CannotTell | Outcome::Over => terminal::error(&verdict.text),
+        }
     }
-    // The verdict stands even if the reader, such as `head`, has gone.
-    if breaches.is_empty() {
-        written.map(|()| ExitCode::SUCCESS)
-    } else {
-        Ok(OVER_THE_LIMIT.into())
+    // A failure stands even if the reader, such as `head`, has gone.
+    match verdicts.iter().map(|verdict| verdict.outcome).max() {
+        Some(Outcome::Over) => Ok(OVER_THE_LIMIT.into()),
+        Some(Outcome::CannotTell) if args.fail_if_unsure => Ok(CANNOT_TELL.into()),
+        _ => written.map(|()| ExitCode::SUCCESS),
     }
 }
 
@@ -188,16 +210,16 @@ fn nothing_shared<'a>(
     )
 }
 
-fn write(diff: &Diff, breaches: &[String], top: Option<usize>, output: &OutputArgs) -> Result<()> {
+fn write(diff: &Diff, verdicts: &[Verdict], args: &Args, output: &OutputArgs) -> Result<()> {
     let format = output.format();
     let is_for_people = matches!(format, Format::Table | Format::Markdown);
     let mut table = if is_for_people {
-        diff.table_for_people()
+        diff.table_for_people(args.kind)
     } else {
-        diff.table()
+        diff.table(args.kind)
     };
     let has_changes = !table.rows.is_empty();
-    let top = top.unwrap_or(if is_for_people && !output.wide {
+    let top = args.top.unwrap_or(if is_for_people && !output.wide {
         ROWS_FOR_PEOPLE
     } else {
         usize::MAX
@@ -214,15 +236,15 @@ fn write(diff: &Diff, breaches: &[String], top: Option<usize>, output: &OutputAr
     }
     output.write(|out| {
         // Markdown is for a comment on a pull request, whose readers do not see standard error.
-        let breaches = if format == Format::Markdown {
-            breaches
+        let verdicts = if format == Format::Markdown {
+            verdicts
         } else {
             &[]
         };
-        let headline = diff
-            .headline()
-            .filter(|headline| !breaches.iter().any(|breach| breach.starts_with(headline)));
-        for line in headline.iter().chain(breaches) {
+        let is_wall_time_said = verdicts.iter().any(|verdict| verdict.is_on_wall_time);
+        let headline = diff.headline().filter(|_| !is_wall_time_said);
+        let texts = verdicts.iter().map(|verdict| &verdict.text);
+        for line in headline.iter().chain(texts) {
             let line = match format {
                 Format::Markdown => terminal::markdown(line).into(),
                 _ => printable(line),
@@ -232,9 +254,14 @@ fn write(diff: &Diff, breaches: &[String], top: Option<usize>, output: &OutputAr
         if has_changes {
             output.render(&table, out)
         } else {
+            let nothing = match args.kind {
+                Some(kind) => format!("No {} row", kind.name()),
+                None if diff.headline().is_some() => "Nothing else".to_owned(),
+                None => "Nothing".to_owned(),
+            };
             Ok(writeln!(
                 out,
-                "Nothing that both runs measure has changed."
+                "{nothing} that both runs measure has changed."
             )?)
         }
     })?;

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use tracewell::analysis::Query;
-use tracewell::analysis::diff::{Diff, Run};
+use tracewell::analysis::diff::{Diff, Kind, Run};
 use tracewell::analysis::stacks::{CallTree, TreeChanges, TreeRequest, call_tree};
 use tracewell::table::{Table, Unit};
 use tracewell::{Error, Result};
@@ -26,10 +26,10 @@ impl RunBefore {
         self.tree.replace(Some((request, tree)));
     }
 
-    pub async fn changes(&self, query: Query, unit: Unit) -> Result<Table> {
+    pub async fn changes(&self, query: Query, unit: Unit, kind: Option<Kind>) -> Result<Table> {
         let after = Run::measure(query).await?;
         let before = self.run.borrow();
-        Ok(Diff::new(std::slice::from_ref(&before), &[after]).table_in(unit))
+        Ok(Diff::new(std::slice::from_ref(&before), &[after]).table_in(unit, kind))
     }
 
     pub async fn tree_changes(&self, query: Query) -> Result<TreeChanges> {

@@ -87,7 +87,7 @@ impl Session {
     async fn work_out(&self, question: &Question) -> Result<Grid> {
         let query = self.query(question.range.as_ref());
         let table = match &question.subject {
-            Subject::Changes(unit, _) => self.before.changes(query, *unit).await?,
+            Subject::Changes(unit, kind, _) => self.before.changes(query, *unit, *kind).await?,
             Subject::Events(filter) => {
                 // A table of all events is large, so only one is kept.
                 let is_whole = |known: &Question| matches!(&known.subject, Subject::Events(known) if known.wants_all());

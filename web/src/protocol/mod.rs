@@ -5,6 +5,7 @@ pub mod why;
 pub mod wire;
 
 use serde::{Deserialize, Serialize};
+use tracewell::analysis::diff::Kind;
 use tracewell::analysis::stacks::{Measure, TreeRequest};
 use tracewell::table::Unit;
 use tracewell::time::Span;
@@ -57,9 +58,9 @@ pub struct Question {
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub enum Subject {
-    /// What has changed since the run before. The number grows whenever that run is measured again, so that a cached
-    /// table is not reused.
-    Changes(Unit, u32),
+    /// What has changed since the run before, in one kind of row or in all. The number grows whenever that run is
+    /// measured again, so that a cached table is not reused.
+    Changes(Unit, Option<Kind>, u32),
     Analysis {
         name: String,
         settings: Vec<(String, String)>,

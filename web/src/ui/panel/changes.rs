@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use leptos::prelude::*;
+use tracewell::analysis::diff::Kind;
 use tracewell::table::Unit;
 
 use super::choices::Choices;
@@ -69,6 +70,7 @@ fn once_relayed(
 
 pub fn changes(before: Run, after: Run, choices: Choices) -> AnyView {
     let unit = RwSignal::new(Unit::Duration);
+    let kind = RwSignal::new(None::<Kind>);
     let question = move || MeasureRun(before.selection.range());
     let revision = relay(before.trace, after.trace, question, SetRunBefore);
     let limits = move || match (before.selection.has_range(), after.selection.has_range()) {
@@ -84,12 +86,16 @@ pub fn changes(before: Run, after: Run, choices: Choices) -> AnyView {
             (Unit::Bytes, "Sizes"),
             (Unit::Number, "Counters"),
         ];
+        let mut kinds = vec![(None, "All kinds")];
+        kinds.extend(Kind::ALL.map(|kind| (Some(kind), kind.name())));
         let controls = view! {
             {choices.row_filter()}
             {picker("What to compare", units, unit.into(), move |chosen| unit.set(chosen))}
+            {picker("Kind of row", kinds, kind.into(), move |chosen| kind.set(chosen))}
             <b>{limits}</b>
         };
-        let subject = Signal::derive(move || Subject::Changes(unit.get(), revision.get()));
+        let subject =
+            Signal::derive(move || Subject::Changes(unit.get(), kind.get(), revision.get()));
         table::table(after, "Changes", subject, choices.view, controls.into_any())
     })
 }

@@ -1,7 +1,7 @@
 //! How one metric differs between the two sides, and how that reads.
 
 use super::measure::Kind;
-use super::noise::Side;
+use super::noise::{Growth, Side};
 use super::profiles::SELF_WEIGHT;
 use crate::table::{Cell, Link, Unit};
 
@@ -15,8 +15,17 @@ pub(super) struct Change {
     pub unit: Unit,
     /// True if it only repeats the change of others, as a wait for children does.
     pub is_echo: bool,
-    /// True if another row of the same name has the very same values, so that people need not see this one.
-    pub is_copy: bool,
+    /// The kind of another row that says the same, so that people need not see this one.
+    pub repeats: Option<Kind>,
+    /// For a function, call or slice, the task in which most of the change happened.
+    pub task: Option<String>,
+    /// For a time, 1. For the cycles or samples of a function, how much running time each stands for.
+    pub ns_per_unit: Option<f64>,
+    pub role: Role,
+    /// Its weight, or less if it belongs behind its causes.
+    pub rank: f64,
+    /// `None` unless both sides have several runs.
+    pub is_within_noise: Option<bool>,
     /// Leads to the evidence in the last run.
     pub link: Link,
     /// A side is `None` if its traces do not measure the metric.
@@ -24,8 +33,27 @@ pub(super) struct Change {
     pub after: Option<Side>,
 }
 
-/// Changes are listed by this, with `false` first, and within one group by their weight.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+/// How a change of time relates to the others. Changes of equal rank are listed in this order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Role {
+    Cause,
+    /// It holds changes that other rows name more closely, as a task's running time holds that of its functions.
+    Whole,
+    /// A wait for a CPU, which grows with the work.
+    Queueing,
+    /// Probably a wait for another task, whose own time changed.
+    Waiter,
+}
+
+impl Role {
+    /// This role if the condition holds, and otherwise that of a cause.
+    pub fn only_if(self, condition: bool) -> Self {
+        if condition { self } else { Self::Cause }
+    }
+}
+
+/// Changes are listed by this, with `false` first, and within one group by their rank.
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Group {
     is_unchanged: bool,
     is_noise: bool,
@@ -49,8 +77,50 @@ impl Change {
         Some(absolute / self.before?.mean.abs())
     }
 
-    pub fn is_within_noise(&self) -> Option<bool> {
-        self.before?.is_within_noise_of(self.after?)
+    /// The change in nanoseconds if it stands for a time, and otherwise in its own unit. It is 0 if unknown.
+    pub fn amount(&self) -> f64 {
+        self.absolute().unwrap_or(0.0) * self.ns_per_unit.unwrap_or(1.0)
+    }
+
+    pub fn growth(&self) -> Option<Growth> {
+        Growth::between(self.before?, self.after?)
+    }
+
+    pub fn fewest_runs(&self) -> usize {
+        let runs = |side: Option<Side>| side.map_or(0, |side| side.runs);
+        runs(self.before).min(runs(self.after))
+    }
+
+    pub fn test_against_noise(&mut self) {
+        self.is_within_noise = match self.growth() {
+            Some(growth) => Some(growth.is_within_noise()),
+            None => (self.fewest_runs() > 1).then(|| self.size() == 0.0),
+        };
+    }
+
+    pub fn is_noise(&self) -> bool {
+        self.is_within_noise == Some(true)
+    }
+
+    pub fn is_time(&self) -> bool {
+        self.ns_per_unit.is_some()
+    }
+
+    pub fn is_wall_time(&self) -> bool {
+        self.kind == Kind::Run && self.metric == "wall_ns"
+    }
+
+    pub fn is_slice_with_callees(&self) -> bool {
+        self.kind == Kind::Slice && matches!(self.metric.as_str(), "total_ns" | "covered_ns")
+    }
+
+    pub fn is_of_same_thing(&self, other: &Self) -> bool {
+        self.kind == other.kind && self.name == other.name
+    }
+
+    /// True if it is in the first group of rows.
+    pub fn is_leading_time(&self) -> bool {
+        self.group() == Group::default()
     }
 
     /// Users may write a metric with or without its `_ns`.
@@ -61,16 +131,18 @@ impl Change {
     pub fn group(&self) -> Group {
         Group {
             is_unchanged: self.size() == 0.0,
-            is_noise: self.is_within_noise() == Some(true),
-            is_not_time: self.unit != Unit::Duration,
-            is_indirect: self.is_echo || matches!(self.kind, Kind::Run | Kind::Cpu),
+            is_noise: self.is_noise(),
+            is_not_time: !self.is_time(),
+            is_indirect: self.is_echo
+                || self.repeats.is_some()
+                || matches!(self.kind, Kind::Run | Kind::Cpu),
         }
     }
 
     /// A time, or the weight of a function, weighs what it changed by. A count weighs by how many standard errors of a
     /// Poisson process it moved, so that going from 1 to 2 is less than going from 900 to 1,200.
     pub fn weight(&self) -> f64 {
-        if self.unit == Unit::Duration || self.metric == SELF_WEIGHT {
+        if self.is_time() || self.metric == SELF_WEIGHT {
             return self.size();
         }
         let sides = [self.before, self.after].into_iter().flatten();
@@ -79,7 +151,7 @@ impl Change {
     }
 
     fn size(&self) -> f64 {
-        self.absolute().map_or(0.0, f64::abs)
+        self.amount().abs()
     }
 
     /// Durations and whole numbers become integers.
@@ -100,7 +172,7 @@ impl Change {
     }
 
     pub fn deviation_cell(&self, side: Option<Side>) -> Cell {
-        self.cell(side.and_then(|side| side.deviation))
+        self.cell(side.and_then(Side::deviation))
     }
 
     pub fn metric_for_people(&self) -> &str {
@@ -110,7 +182,7 @@ impl Change {
     /// The mean of a side, with its standard deviation if it has several runs.
     pub fn side_for_people(&self, side: Option<Side>) -> String {
         let mean = self.mean_cell(side).for_people(self.unit);
-        match side.and_then(|side| side.deviation) {
+        match side.and_then(Side::deviation) {
             Some(deviation) => format!(
                 "{mean} ± {}",
                 self.cell(Some(deviation)).for_people(self.unit)
@@ -132,17 +204,13 @@ impl Change {
         }
     }
 
-    pub fn sentence(&self) -> String {
+    /// `remark` follows the percentage.
+    pub fn sentence(&self, remark: &str) -> String {
         let subject = format!("{} {}", self.name, self.metric).replace("wall_ns", "Wall time");
         let subject = subject.trim_start();
         let before = self.side_for_people(self.before);
         let after = self.side_for_people(self.after);
         let percent = self.relative_for_people();
-        let noise = if self.is_within_noise() == Some(true) {
-            ", within noise"
-        } else {
-            ""
-        };
-        format!("{subject} went from {before} to {after} ({percent}{noise}).")
+        format!("{subject} went from {before} to {after} ({percent}{remark}).")
     }
 }

@@ -34,6 +34,11 @@ impl FromStr for Gate {
 }
 
 impl Gate {
+    /// The limit as a share: 0.1 is 10%.
+    pub(super) fn limit(&self) -> f64 {
+        self.percent / 100.0
+    }
+
     pub(super) fn applies_to(&self, change: &Change) -> bool {
         if change.kind == Kind::Run {
             return change.has_metric(&self.metric);

@@ -17,7 +17,7 @@ const MAX_DEPTH: usize = 64;
 
 /// What was measured.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub(super) enum Kind {
+pub enum Kind {
     Slice,
     Syscall,
     Task,
@@ -29,6 +29,17 @@ pub(super) enum Kind {
 }
 
 impl Kind {
+    pub const ALL: [Self; 8] = [
+        Self::Function,
+        Self::Syscall,
+        Self::Slice,
+        Self::Task,
+        Self::Counter,
+        Self::Cpu,
+        Self::Domain,
+        Self::Run,
+    ];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Slice => "slice",
@@ -43,7 +54,7 @@ impl Kind {
     }
 
     /// The metric that a gate limits if it gives only a name, as in `fsync=25%`.
-    pub fn main_metric(self) -> &'static str {
+    pub(super) fn main_metric(self) -> &'static str {
         match self {
             Self::Slice | Self::Syscall => "total_ns",
             Self::Task => "running_ns",
@@ -56,7 +67,7 @@ impl Kind {
     }
 
     /// A call that a trace of calls lacks was not made, so it counts as 0. A counter that a trace lacks was not measured.
-    pub fn is_zero_if_absent(self) -> bool {
+    pub(super) fn is_zero_if_absent(self) -> bool {
         matches!(
             self,
             Self::Slice | Self::Syscall | Self::Task | Self::Function
@@ -77,8 +88,8 @@ pub(super) struct Measure {
     /// True if two values under one name combine to the larger. Otherwise they add up.
     pub is_maximum: bool,
     pub value: f64,
-    /// True if its change only repeats that of others: a wait for children, a tracer's summary, or samples beside their
-    /// weight.
+    /// True if its change only repeats that of others: a wait for children, the longest of some waits, a tracer's summary,
+    /// or samples beside their weight.
     pub is_echo: bool,
     pub link: Link,
 }
@@ -127,11 +138,21 @@ impl<'a> Subject<'a> {
     }
 }
 
+/// The time that one task spent in the calls of one name.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct CallTime {
+    /// The index of one of the task's measures, which gives its name.
+    pub measure: usize,
+    pub call: String,
+    pub total_ns: f64,
+}
+
 /// All that a comparison needs of a trace, so that only one trace is open at a time.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Run {
     pub(super) measures: Vec<Measure>,
     pub(super) profiles: Vec<Profile>,
+    pub(super) call_times: Vec<CallTime>,
 }
 
 impl Run {
@@ -143,7 +164,8 @@ impl Run {
             run.measures
                 .push(Measure::new(Kind::Run, vec![], &wall, wall_ns));
         }
-        run.add_tasks(query.catalog(), &Tasks::of(query.clone()).await?);
+        let task_measures = run.add_tasks(query.catalog(), &Tasks::of(query.clone()).await?);
+        run.add_call_times(&query, &task_measures).await?;
         run.add_syscalls(&query).await?;
         run.add_slices(&query).await?;
         run.add_counters(&query).await?;
@@ -171,10 +193,37 @@ impl Run {
             let name = group.name.as_deref().unwrap_or_default();
             let mut call = Subject::new(Kind::Syscall, name);
             call.link.row = group.durations.longest_row;
-            call.is_echo = Syscall::named(name).class == CallClass::Wait;
+            call.is_echo = matches!(
+                Syscall::named(name).class,
+                CallClass::Wait | CallClass::Fork
+            );
             self.add(&call, &calls, as_float(group.calls));
             self.add(&call, &errors, as_float(group.errors));
             self.add(&call, &total, as_float(group.durations.total_ns));
+        }
+        Ok(())
+    }
+
+    async fn add_call_times(
+        &mut self,
+        query: &Query,
+        task_measures: &HashMap<TaskId, usize>,
+    ) -> Result<()> {
+        let mut totals = BTreeMap::<(usize, String), f64>::new();
+        for group in syscalls::by_call_and_task(query).await?.groups {
+            if let Some(&measure) = group.task.and_then(|task| task_measures.get(&task))
+                && let Some(call) = group.name
+                && let Some(total_ns) = as_float(group.durations.total_ns)
+            {
+                *totals.entry((measure, call)).or_default() += total_ns;
+            }
+        }
+        for ((measure, call), total_ns) in totals {
+            self.call_times.push(CallTime {
+                measure,
+                call,
+                total_ns,
+            });
         }
         Ok(())
     }
@@ -226,8 +275,9 @@ impl Run {
         Ok(())
     }
 
-    /// Adds the amounts of each task, and their totals for the whole run.
-    fn add_tasks(&mut self, catalog: &Catalog, tasks: &Tasks) {
+    /// Adds the amounts of each task, and their totals for the whole run. Returns the index of one measure of each task.
+    fn add_tasks(&mut self, catalog: &Catalog, tasks: &Tasks) -> HashMap<TaskId, usize> {
+        let mut task_measures = HashMap::new();
         let parents = parents_of_processes(catalog);
         let mut run_totals = BTreeMap::<&str, Measure>::new();
         // Tasks with the same path and command lines cannot be told apart, so they share one measure for each amount.
@@ -251,7 +301,8 @@ impl Run {
                         Measure::new(Kind::Task, path.clone(), amount.column, amount.value);
                     measure.link.task = Some(id);
                     measure.cmdlines = cmdlines.map(|line| line.map(str::to_owned));
-                    measure.is_echo = amount.is_waiting && parents.contains(&id);
+                    let is_longest = measure.is_maximum && measure.unit == Unit::Duration;
+                    measure.is_echo = is_longest || (amount.is_waiting && parents.contains(&id));
                     self.measures.push(measure);
                 }
                 let total = run_totals
@@ -259,8 +310,12 @@ impl Run {
                     .or_insert_with(|| Measure::new(Kind::Run, vec![], amount.column, 0.0));
                 total.value = total.combined_with(amount.value);
             }
+            if let Some(&index) = shared.values().min() {
+                task_measures.insert(id, index);
+            }
         }
         self.measures.extend(run_totals.into_values());
+        task_measures
     }
 }
 

@@ -6,22 +6,28 @@ mod measure;
 mod names;
 mod noise;
 mod profiles;
+mod ranking;
+mod repeats;
+mod rows;
+mod tables;
 #[cfg(test)]
 mod tests;
+mod verdict;
 
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 
-use self::change::Change;
+use self::change::{Change, Role};
 pub use self::gate::Gate;
-pub use self::measure::Run;
-use self::measure::{Kind, Measure};
+use self::measure::Measure;
+pub use self::measure::{Kind, Run};
 use self::names::TaskNames;
 use self::noise::Side;
 use self::profiles::Functions;
-use crate::sorting::Sorting;
-use crate::table::{Cell, Column, Link, Table, Total, Unit};
-use crate::{Error, Result, cells};
+use self::rows::Rows;
+pub use self::verdict::{Outcome, Verdict};
+use crate::table::{Link, Unit};
+use crate::{Error, Result};
 
 /// One metric of one thing, in every run.
 struct Series<'a> {
@@ -31,11 +37,12 @@ struct Series<'a> {
     values: Vec<Option<f64>>,
 }
 
-/// The changes, with the largest first.
+/// The changes, with the main causes first.
 pub struct Diff {
     changes: Vec<Change>,
     /// Says by which event functions were compared.
     note: Option<String>,
+    has_several_tasks: bool,
 }
 
 impl Diff {
@@ -87,13 +94,18 @@ impl Diff {
                 Side::of(&values)
             };
             let is_in_last_run = series.values[run_count - 1].is_some();
-            changes.push(Change {
+            let mut change = Change {
                 kind,
                 name,
                 metric: metric.clone(),
                 unit: series.latest.unit,
                 is_echo: series.latest.is_echo,
-                is_copy: false,
+                repeats: None,
+                task: None,
+                ns_per_unit: (series.latest.unit == Unit::Duration).then_some(1.0),
+                role: Role::Cause,
+                rank: 0.0,
+                is_within_noise: None,
                 link: if is_in_last_run {
                     series.latest.link
                 } else {
@@ -101,145 +113,88 @@ impl Diff {
                 },
                 before: side(0..before.len()),
                 after: side(before.len()..run_count),
-            });
+            };
+            change.test_against_noise();
+            changes.push(change);
         }
-        for metrics in
-            changes.chunk_by_mut(|left, right| left.kind == right.kind && left.name == right.name)
-        {
+        for metrics in changes.chunk_by_mut(Change::is_of_same_thing) {
             prefer_time_covered(metrics);
         }
-        changes.order_by(|left, right| {
-            let by_group = left.group().cmp(&right.group());
-            by_group.then_with(|| right.weight().total_cmp(&left.weight()))
-        });
+        if functions.is_cpu_time {
+            weigh_functions_as_time(&mut changes);
+        }
+        let rows = Rows::new(&changes, before, after, &names);
+        repeats::mark(&mut changes, &rows);
+        ranking::rank(&mut changes, &rows);
+        ranking::sort(&mut changes);
         Self {
             changes,
             note: functions.note,
+            has_several_tasks: rows.tasks().count() > 1,
         }
-    }
-
-    /// The table for programs has every row, with numbers as numbers.
-    pub fn table(&self) -> Table {
-        let numbers = [
-            "before",
-            "after",
-            "change",
-            "relative",
-            "before_stddev",
-            "after_stddev",
-            "within_noise",
-        ];
-        let mut table = empty_table(&numbers, Unit::Number);
-        table.notes.extend(self.note.clone());
-        for change in &self.changes {
-            table.push(cells![
-                change.kind.name(),
-                change.name.as_str(),
-                change.metric.as_str(),
-                change.mean_cell(change.before),
-                change.mean_cell(change.after),
-                change.cell(change.absolute()),
-                change.relative(),
-                change.deviation_cell(change.before),
-                change.deviation_cell(change.after),
-                change.is_within_noise(),
-            ]);
-        }
-        table
-    }
-
-    /// The rows that changed, each in its own unit.
-    pub fn table_for_people(&self) -> Table {
-        let mut table = empty_table(
-            &["before", "after", "change", "relative", "noise"],
-            Unit::Number,
-        );
-        for change in &self.changes {
-            if change.is_copy || change.absolute().is_none_or(|size| size == 0.0) {
-                continue;
-            }
-            let noise = match change.is_within_noise() {
-                Some(true) => Cell::from("within"),
-                _ => Cell::Empty,
-            };
-            table.push(cells![
-                change.kind.name(),
-                change.name.as_str(),
-                change.metric_for_people(),
-                change.side_for_people(change.before),
-                change.side_for_people(change.after),
-                change.absolute_for_people(),
-                change.relative_for_people(),
-                noise,
-            ]);
-        }
-        table.notes.extend(self.note.clone());
-        if self
-            .changes
-            .iter()
-            .any(|change| change.absolute().is_none())
-        {
-            let note = "What only one side measured is left out here; CSV and JSON have it.";
-            table.notes.push(note.to_owned());
-        }
-        table
-    }
-
-    /// The rows of one unit, so that they can be sorted by any column. They lead to their evidence in the last run.
-    pub fn table_in(&self, unit: Unit) -> Table {
-        let mut table = empty_table(&["before", "after", "change"], unit);
-        table.columns.push(Column::new("relative", Unit::Share));
-        table.notes.extend(self.note.clone());
-        for change in &self.changes {
-            let mut sides = [change.before, change.after].into_iter().flatten();
-            if change.is_copy || change.unit != unit || sides.all(|side| side.mean == 0.0) {
-                continue;
-            }
-            let link = table.push(cells![
-                change.kind.name(),
-                change.name.as_str(),
-                change.metric_for_people(),
-                change.mean_cell(change.before),
-                change.mean_cell(change.after),
-                change.cell(change.absolute()),
-                change.relative(),
-            ]);
-            *link = change.link;
-        }
-        table
     }
 
     /// The change in wall time, as a sentence.
     pub fn headline(&self) -> Option<String> {
-        let is_wall = |change: &&Change| change.kind == Kind::Run && change.metric == "wall_ns";
-        let wall = self.changes.iter().find(is_wall)?;
-        wall.absolute().is_some().then(|| wall.sentence())
+        let wall = self.changes.iter().find(|change| change.is_wall_time())?;
+        let remark = if wall.is_noise() {
+            ", within noise"
+        } else {
+            ""
+        };
+        wall.absolute().is_some().then(|| wall.sentence(remark))
     }
 
-    /// A sentence for each row that grew past the gate by more than noise.
-    pub fn breaches(&self, gate: &Gate) -> Result<Vec<String>> {
-        let mut is_measured = false;
-        let mut breaches = Vec::new();
-        for change in self.changes.iter().filter(|change| gate.applies_to(change)) {
-            let Some(relative) = change.relative() else {
-                continue;
-            };
-            is_measured = true;
-            if relative > gate.percent / 100.0 && change.is_within_noise() != Some(true) {
-                breaches.push(format!(
-                    "{} The limit is {}%.",
-                    change.sentence(),
-                    gate.percent
-                ));
+    /// Gives a verdict on each row that is over the gate's limit. If none is, there is one verdict, on the worst row.
+    ///
+    /// The gate's test is one-sided, so it finds more than the table's. A row that it fails is no longer shown as noise.
+    pub fn judge(&mut self, gate: &Gate) -> Result<Vec<Verdict>> {
+        let mut judged = Vec::new();
+        for change in &mut self.changes {
+            if gate.applies_to(change)
+                && let Some(outcome) = verdict::outcome(gate, change)
+            {
+                if outcome == Outcome::Over && change.is_noise() {
+                    change.is_within_noise = Some(false);
+                }
+                judged.push((outcome, &*change));
             }
         }
-        if !is_measured {
+        let Some(worst) = judged.iter().map(|&(outcome, _)| outcome).max() else {
             let metric = &gate.metric;
             return Err(Error::Unanswerable(format!(
                 "{metric:?} is not measured on both sides; --format csv lists what is"
             )));
-        }
-        Ok(breaches)
+        };
+        judged.retain(|&(outcome, _)| outcome == worst);
+        let rows = judged.iter().map(|&(_, change)| change);
+        let verdicts = if worst == Outcome::Over {
+            rows.map(|change| Verdict::new(gate, change, worst, 0))
+                .collect()
+        } else {
+            let growth = |change: &Change| change.relative().unwrap_or(0.0);
+            let grew_most = rows.max_by(|left, right| growth(left).total_cmp(&growth(right)));
+            Vec::from_iter(
+                grew_most.map(|change| Verdict::new(gate, change, worst, judged.len() - 1)),
+            )
+        };
+        ranking::sort(&mut self.changes);
+        Ok(verdicts)
+    }
+}
+
+/// Shares the running time out among the cycles or samples of the functions, so that they rank among the times.
+fn weigh_functions_as_time(changes: &mut [Change]) {
+    let both_sides = |change: &Change| Some(change.before?.mean + change.after?.mean);
+    let is_weight =
+        |change: &Change| change.kind == Kind::Function && !change.is_echo && !change.is_time();
+    let is_running = |change: &&Change| change.kind == Kind::Run && change.metric == "running_ns";
+    let running_ns = changes.iter().find(is_running).and_then(both_sides);
+    let weights = changes.iter().filter(|change| is_weight(change));
+    let weight: f64 = weights.filter_map(both_sides).sum();
+    let ns_per_unit = running_ns.map(|ns| ns / weight).filter(|ns| ns.is_normal());
+    for change in changes.iter_mut().filter(|change| is_weight(change)) {
+        change.ns_per_unit = ns_per_unit;
     }
 }
 
@@ -256,24 +211,9 @@ fn prefer_time_covered(metrics: &mut [Change]) {
     let means =
         |change: &Change| [change.before, change.after].map(|side| side.map(|side| side.mean));
     if means(&metrics[covered]) == means(&metrics[total]) {
-        metrics[covered].is_copy = true;
+        metrics[covered].repeats = Some(Kind::Slice);
         metrics[covered].is_echo = true;
     } else {
         metrics[total].is_echo = true;
     }
-}
-
-/// The columns that say what a row is about, and then `numbers`. Rows have different metrics, so nothing is totalled.
-fn empty_table(numbers: &[&str], unit: Unit) -> Table {
-    let mut table = Table::new(&[
-        ("kind", Unit::Text),
-        ("name", Unit::Text),
-        ("metric", Unit::Text),
-    ]);
-    for name in numbers {
-        table
-            .columns
-            .push(Column::new(name, unit).totalled(Total::None));
-    }
-    table
 }

@@ -35,6 +35,8 @@ pub(super) struct Functions {
     pub measures: Vec<Vec<Measure>>,
     /// Says which event was compared, where there was a choice.
     pub note: Option<String>,
+    /// True if the event comes at a steady rate while a task runs, so that a share of it is a share of the running time.
+    pub is_cpu_time: bool,
 }
 
 impl Functions {
@@ -66,6 +68,9 @@ impl Functions {
         Self {
             measures,
             note: note_on(&events, &profiles),
+            is_cpu_time: shared.is_some_and(|event| {
+                event.name().contains("cycles") || event.name().contains("clock")
+            }),
         }
     }
 }

@@ -173,6 +173,15 @@ pub async fn by_call(query: &Query) -> Result<Calls> {
         .await
 }
 
+/// One group for each name of a call in each task.
+pub(crate) async fn by_call_and_task(query: &Query) -> Result<Calls> {
+    let split = Split {
+        is_by_task: true,
+        ..Split::BY_CALL
+    };
+    work_out(&query.without_settings(), split).await
+}
+
 async fn answer(query: Query) -> Result<Table> {
     let by = BY.value(&query.settings)?;
     let split = Split {

@@ -13,7 +13,7 @@ const TOP_CHANGES: usize = 20;
 pub(super) fn html(before: &Trace, after: &Trace) -> Result<String> {
     let measure_run = |trace| Job::new(Query::new(trace), Run::measure).finish();
     let diff = Diff::new(&[measure_run(before)?], &[measure_run(after)?]);
-    let mut table = diff.table_for_people();
+    let mut table = diff.table_for_people(None);
     table.rows.truncate(TOP_CHANGES);
     let headline = escape(&diff.headline().unwrap_or_default());
     let mut html = format!(

@@ -1,4 +1,7 @@
-use super::{Diff, Run};
+mod gates;
+mod order;
+
+use super::{Diff, Outcome, Run};
 use crate::analysis::{Job, Query};
 use crate::table::{Cell, Table};
 use crate::testing::import_bytes;
@@ -46,10 +49,14 @@ fn find(table: &Table, name: &str, metric: &str) -> usize {
 
 #[test]
 fn tasks_match_by_place_and_command_line_and_the_cause_comes_before_those_who_waited_for_it() {
-    let table = Diff::new(&[build(100, 200)], &[build(900, 260)]).table();
+    let diff = Diff::new(&[build(100, 200)], &[build(900, 260)]);
+    let table = diff.table(None);
 
     let slow = find(&table, "make > cc b.c", "syscall_ns");
-    assert_eq!([find(&table, "fsync", "total_ns"), slow], [0, 1]);
+    let shown = diff.table_for_people(None);
+    assert_eq!(find(&shown, "fsync", "total"), 0);
+    assert_eq!(shown.cell(0, "in"), &"make > cc b.c".into());
+    assert_eq!(find(&table, "fsync", "total_ns"), 0);
     assert_eq!(
         [table.cell(slow, "change"), table.cell(slow, "relative")],
         [&60_000_000.into(), &0.3.into()]
@@ -64,7 +71,7 @@ fn tasks_match_by_place_and_command_line_and_the_cause_comes_before_those_who_wa
 
 #[test]
 fn a_call_that_was_not_made_is_0_and_a_time_that_was_not_measured_is_unknown() {
-    let table = Diff::new(&[run("getpid() = 1\n")], &[syncing(5)]).table();
+    let table = Diff::new(&[run("getpid() = 1\n")], &[syncing(5)]).table(None);
 
     assert_eq!(
         table.cell(find(&table, "sync", "calls"), "before"),
@@ -78,18 +85,17 @@ fn a_call_that_was_not_made_is_0_and_a_time_that_was_not_measured_is_unknown() {
 
 #[test]
 fn a_gate_is_on_wall_time_or_a_named_metric_and_fails_if_that_is_missing() {
-    let diff = Diff::new(&[syncing(100)], &[syncing(130)]);
-    let breaches = |gate: &str| {
-        diff.breaches(&gate.parse().unwrap())
-            .map(|breaches| breaches.len())
-            .ok()
+    let mut diff = Diff::new(&[syncing(100)], &[syncing(130)]);
+    let mut is_over = |gate: &str| {
+        let verdicts = diff.judge(&gate.parse().unwrap()).ok()?;
+        Some(verdicts[0].outcome == Outcome::Over)
     };
 
     assert_eq!(
-        ["10%", "30%", "sync=29%", "sync:calls=0%", "syscall=5%"].map(breaches),
-        [1, 0, 1, 0, 1].map(Some)
+        ["10%", "30%", "sync=29%", "sync:calls=0%", "syscall=5%"].map(&mut is_over),
+        [true, false, true, false, true].map(Some)
     );
-    assert_eq!(breaches("synk=10%"), None);
+    assert_eq!(is_over("synk=10%"), None);
     assert_eq!(
         diff.headline().unwrap(),
         "Wall time went from 100 ms to 130 ms (+30.0%)."
@@ -97,17 +103,16 @@ fn a_gate_is_on_wall_time_or_a_named_metric_and_fails_if_that_is_missing() {
 }
 
 #[test]
-fn a_change_within_the_spread_of_the_runs_passes_the_gate() {
-    // Both deviations are 10, so the standard error is 8.165, and with 4 degrees of freedom the margin is 22.67.
-    for (shift, breaches) in [(22, 0), (23, 1)] {
+fn a_change_within_the_spread_of_the_runs_is_noise() {
+    // By scipy, Welch's test of the logarithms gives p = 0.052 and 0.046.
+    for (shift, is_noise) in [(23, true), (24, false)] {
         let [before, after] = [0, shift].map(|shift| [90, 100, 110].map(|ms| syncing(ms + shift)));
 
-        let diff = Diff::new(&before, &after);
+        let table = Diff::new(&before, &after).table(None);
         assert_eq!(
-            diff.breaches(&"10%".parse().unwrap()).unwrap().len(),
-            breaches
+            table.cell(find(&table, "sync", "total_ns"), "within_noise"),
+            &is_noise.into()
         );
-        let table = diff.table();
         assert_eq!(
             table.cell(find(&table, "sync", "total_ns"), "after_stddev"),
             &10_000_000.into()
@@ -128,7 +133,7 @@ fn schedstat_fields_match_by_name_across_versions() {
         &[snapshot(15, "5 0 0 0 0 0 0 0 7")],
         &[snapshot(16, "7 0 0 0 0 0 0 0 6")],
     )
-    .table();
+    .table(None);
     let changes = ["idle_count", "busy_count"].map(|metric| {
         table
             .cell(find(&table, "domain0", metric), "change")
