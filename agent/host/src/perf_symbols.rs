@@ -121,6 +121,11 @@ impl Symbolizer for LocalFiles {
             .filter(|function| function != UNKNOWN)
     }
 
+    fn definition(&mut self, pid: u32, address: u64) -> Option<(String, u32)> {
+        let definition = self.symbols.user(pid, address).last()?.definition.clone()?;
+        Some((definition.file, definition.line))
+    }
+
     fn function_from_base(&mut self, pid: u32, address: u64) -> Option<String> {
         let elf = self.symbols.file_at(pid, 0)?;
         let offset = elf.offset_of_address(elf.lowest_address().checked_add(address)?)?;

@@ -1,7 +1,7 @@
 //! One executable or library, with its separate debug file if there is one.
 
 use std::borrow::Cow;
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::fs::File;
@@ -14,6 +14,7 @@ use addr2line::gimli::{self, EndianSlice, RunTimeEndian};
 use object::elf::STT_GNU_IFUNC;
 use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, SymbolFlags, SymbolKind};
 
+use super::definitions::{Definition, Definitions};
 use super::dwarf::{self, Dwarf, InlinedCopy};
 use super::table::{Symbol, SymbolTable, demangle};
 
@@ -32,6 +33,7 @@ pub struct Elf {
     symbols: OnceCell<SymbolTable>,
     dwarf: OnceCell<Option<Arc<Dwarf>>>,
     lines: OnceCell<Option<addr2line::Context<DwarfReader>>>,
+    definitions: RefCell<Definitions>,
 }
 
 impl Elf {
@@ -50,6 +52,7 @@ impl Elf {
             symbols: OnceCell::new(),
             dwarf: OnceCell::new(),
             lines: OnceCell::new(),
+            definitions: RefCell::default(),
         })
     }
 
@@ -95,26 +98,30 @@ impl Elf {
     }
 
     /// The functions at an address, demangled: those inlined there from the innermost, then the one that holds them.
-    pub fn functions_at(&self, address: u64) -> Vec<String> {
-        let mut names = Vec::new();
-        if let Some(Ok(mut frames)) = self
-            .lines()
-            .map(|lines| lines.find_frames(address).skip_all_loads())
+    /// Each comes with its definition, if there is debug information.
+    pub fn functions_at(&self, address: u64) -> Vec<(String, Option<Definition>)> {
+        let mut functions = Vec::new();
+        if let Some(lines) = self.lines()
+            && let Ok(mut frames) = lines.find_frames(address).skip_all_loads()
         {
+            let unit = lines.find_dwarf_and_unit(address).skip_all_loads();
+            let mut definitions = self.definitions.borrow_mut();
             while let Ok(Some(frame)) = frames.next() {
                 if let Some(function) = frame.function
                     && let Ok(name) = function.raw_name()
                 {
-                    names.push(demangle(&name).into_owned());
+                    let entry = unit.zip(frame.dw_die_offset);
+                    let definition = entry.and_then(|(unit, entry)| definitions.of(unit, entry));
+                    functions.push((demangle(&name).into_owned(), definition));
                 }
             }
         }
         // The symbol table's name is the better one: it has `read` where DWARF has `__GI___libc_read`.
         if let Some(symbol) = self.symbol_table().at(address) {
-            names.pop();
-            names.push(demangle(&symbol.name).into_owned());
+            let definition = functions.pop().and_then(|(_, definition)| definition);
+            functions.push((demangle(&symbol.name).into_owned(), definition));
         }
-        names
+        functions
     }
 
     pub fn function_symbols(&self) -> &[Symbol] {

@@ -2,6 +2,7 @@
 //!
 //! Report maps, forks and execs in time order among the samples: an address means what was mapped at that moment.
 
+mod definitions;
 mod dwarf;
 mod elf;
 mod mapping;
@@ -16,6 +17,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+pub use definitions::Definition;
 pub use dwarf::InlinedCopy;
 pub use elf::Elf;
 pub use mapping::Mapping;
@@ -32,6 +34,7 @@ pub struct Frame {
     pub function: String,
     /// A file name such as `libc.so.6`, `[kernel]`, `[jit]`, or a kernel module in brackets.
     pub module: String,
+    pub definition: Option<Definition>,
 }
 
 /// Where else a mapped file may be, if it was recorded earlier or on another machine.
@@ -211,7 +214,7 @@ impl Symbols {
                     .get_or_init(|| jit_map(pid))
                     .at(address)
                 {
-                    Some(symbol) => (vec![symbol.name.to_string()], "[jit]"),
+                    Some(symbol) => (vec![(symbol.name.to_string(), None)], "[jit]"),
                     None => (Vec::new(), UNKNOWN),
                 }
             }
@@ -227,16 +230,17 @@ impl Symbols {
                     .at(address)
                     .map_or(UNKNOWN, |symbol| &symbol.name);
                 let (name, module) = name.split_once('\t').unwrap_or((name, "[kernel]"));
-                (vec![demangle(name).into_owned()], module)
+                (vec![(demangle(name).into_owned(), None)], module)
             }
         };
         if functions.is_empty() {
-            functions.push(UNKNOWN.to_owned());
+            functions.push((UNKNOWN.to_owned(), None));
         }
         let frames: Rc<[_]> = functions
             .into_iter()
-            .map(|function| Frame {
+            .map(|(function, definition)| Frame {
                 function,
+                definition,
                 module: module.into(),
             })
             .collect();

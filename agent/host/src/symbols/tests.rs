@@ -119,6 +119,44 @@ fn each_way_of_building_gives_the_names_that_it_kept() {
 }
 
 #[test]
+fn functions_have_the_file_and_line_at_which_they_begin() {
+    let line_of = |text| {
+        1 + PROGRAM
+            .lines()
+            .position(|line| line.contains(text))
+            .unwrap() as u32
+    };
+    for build in [
+        "cc -O1 -g -o program program.c",
+        "cc -O1 -gdwarf-4 -o program program.c",
+        "cc -O1 -g -flto -o program program.c",
+        SPLIT,
+    ] {
+        let mut program = Waiting::start(PROGRAM, build);
+        let source = program
+            .folder
+            .path()
+            .canonicalize()
+            .unwrap()
+            .join("program.c");
+
+        let frames = program.symbols.user(program.pid, program.numbers[0] - 1);
+
+        let found: Vec<_> = frames
+            .iter()
+            .map(|frame| frame.definition.clone())
+            .collect();
+        let expected = ["void inner(", "void outer("].map(|text| {
+            Some(Definition {
+                file: source.display().to_string(),
+                line: line_of(text),
+            })
+        });
+        assert_eq!(found, expected, "{build}");
+    }
+}
+
+#[test]
 fn a_cached_copy_hides_no_names() {
     let cached = "mkdir cache; cp program cache/elf";
     for build in [
@@ -160,7 +198,9 @@ fn a_debug_file_is_found_by_build_id_under_the_root_of_the_process() {
         .unwrap();
     let root = program.folder.path();
     let elf = Elf::open(&root.join("program"), root, Path::new("/program")).unwrap();
-    assert_eq!(elf.functions_at(address), ["inner", "outer"]);
+    let functions = elf.functions_at(address);
+    let names: Vec<_> = functions.iter().map(|(name, _)| name).collect();
+    assert_eq!(names, ["inner", "outer"]);
 }
 
 #[test]
@@ -229,6 +269,7 @@ fn kernel_symbols_carry_their_module_and_hidden_addresses_name_nothing() {
         with_kallsyms("ff00 T __sched_text_start\nff00 T schedule\nff80 t xfs_read\t[xfs]\n");
     let frame = |function: &str, module: &str| {
         [Frame {
+            definition: None,
             function: function.into(),
             module: module.into(),
         }]

@@ -143,12 +143,8 @@ impl Stacks {
     }
 
     pub fn repeat_frames(&self, log: &mut Log) {
-        for (id, Frame { function, module }) in (0..).zip(&self.frames) {
-            log.add_now(&Record::Frame {
-                id,
-                function,
-                module,
-            });
+        for (id, frame) in (0..).zip(&self.frames) {
+            log_frame(id, frame, log);
         }
     }
 
@@ -177,15 +173,26 @@ impl Stacks {
     }
 }
 
+fn log_frame(id: u32, frame: &Frame, log: &mut Log) {
+    log.add_now(&Record::Frame {
+        id,
+        function: &frame.function,
+        module: &frame.module,
+    });
+    if let Some(definition) = &frame.definition {
+        log.add_now(&Record::FrameDefinition {
+            id,
+            file: &definition.file,
+            line: definition.line,
+        });
+    }
+}
+
 impl Outcome {
     fn report(self, frames: &mut Vec<Frame>, log: &mut Log) {
         match self {
             Self::Frame(frame) => {
-                log.add_now(&Record::Frame {
-                    id: frames.len() as u32,
-                    function: &frame.function,
-                    module: &frame.module,
-                });
+                log_frame(frames.len() as u32, &frame, log);
                 frames.push(frame);
             }
             Self::Sample(ts_ns, sample) => log.add(ts_ns, &sample),
@@ -334,6 +341,7 @@ impl Worker {
                 ids.push(self.id_of(&Frame {
                     function: CUT.to_owned(),
                     module: String::new(),
+                    definition: None,
                 }));
             }
         }

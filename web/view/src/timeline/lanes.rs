@@ -74,9 +74,12 @@ impl Timeline {
             TrackKind::Wakeups => "wakeup".to_owned(),
             TrackKind::Counter => track.name.clone(),
             TrackKind::Samples | TrackKind::OffCpuSamples => {
-                let function = self
-                    .trace
-                    .text(self.trace.frame(row.as_sample().stack())?.function)?;
+                let stack = row.as_sample().stack();
+                let frame = match track.kind {
+                    TrackKind::OffCpuSamples => self.trace.frame_of_wait(stack)?,
+                    _ => self.trace.frame(stack)?,
+                };
+                let function = self.trace.text(frame.function)?;
                 if function.is_empty() {
                     "sample".to_owned()
                 } else {
@@ -85,6 +88,26 @@ impl Timeline {
             }
             _ => self.trace.text(row.name_id())?.to_string(),
         })
+    }
+
+    /// What is written on a row's bar: its title, and for a wait also where in the program the thread waited.
+    fn label_of(&self, lane: LaneId, mark: &Mark) -> Result<String> {
+        let row = mark.longest();
+        let title = self.title_of(lane, &row)?;
+        let track = self.track_of(lane)?;
+        if track.kind == TrackKind::States
+            && row.as_state().state() != State::Running
+            && let Some(task) = track.owner.task()
+            && let middle_ns = mark.start_ns.midpoint(mark.end_ns)
+            && let middle = Span::new(middle_ns, middle_ns)
+            && let Some((_, wait)) = self
+                .rows
+                .enclosing(task, TrackKind::OffCpuSamples, middle)?
+            && let Some(frame) = self.trace.own_frame(wait.as_sample().stack())?
+        {
+            return Ok(format!("{title} in {}", self.trace.text(frame.function)?));
+        }
+        Ok(title)
     }
 
     pub(super) fn ink_of(
@@ -261,7 +284,7 @@ impl<'a> Painter<'a> {
         {
             let mut label: String = self
                 .timeline
-                .title_of(lane, &mark.longest())?
+                .label_of(lane, mark)?
                 .chars()
                 .take(MAX_LABEL_CHARS)
                 .collect();

@@ -447,6 +447,37 @@ fn details_split_a_slice_by_state_and_a_wait_leads_to_its_waker() {
 }
 
 #[test]
+fn a_wait_is_labelled_with_the_function_of_the_program() {
+    let timeline = Timeline::new(build(|trace| {
+        let app = thread(trace, 1, 1, "app");
+        trace.switch(0, 0, Actor::Idle, Leaving::Preempted, Actor::Task(app));
+        trace.switch(100, 0, Actor::Task(app), Leaving::Sleeping, Actor::Idle);
+        trace.switch(900, 0, Actor::Idle, Leaving::Preempted, Actor::Task(app));
+        let mut stack = Default::default();
+        for (function, module) in [
+            ("fetch", "app"),
+            ("recv", "libc.so.6"),
+            ("__schedule", "[kernel]"),
+        ] {
+            let function = trace.string(function);
+            let module = trace.string(module);
+            stack = trace.frame(stack, function, module);
+        }
+        trace.off_cpu_sample(app, 101, 799, stack);
+    }));
+
+    let scene = timeline.scene(&camera()).unwrap();
+
+    let strips = scene.bands.iter().flat_map(|(_, strips)| strips);
+    let labels: Vec<_> = strips
+        .flat_map(|strip| &strip.labels)
+        .map(|(_, label)| label.as_str())
+        .collect();
+    assert!(labels.contains(&"sleeping in fetch"), "{labels:?}");
+    assert!(!labels.contains(&"__schedule"), "{labels:?}");
+}
+
+#[test]
 fn a_search_takes_names_and_arguments_dims_the_rest_and_goes_round() {
     let timeline = two_processes();
     let query = Query::new(timeline.trace());

@@ -2,6 +2,7 @@
 
 mod changes;
 mod names;
+mod own_frames;
 mod paths;
 mod table;
 #[cfg(test)]

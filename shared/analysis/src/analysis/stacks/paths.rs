@@ -362,7 +362,7 @@ impl Paths {
         name.map_or(Self::ROOT, |name| self.named_child(Self::ROOT, &name))
     }
 
-    fn add(&mut self, node: usize, weight: i64, samples: i64) {
+    pub(super) fn add(&mut self, node: usize, weight: i64, samples: i64) {
         let node = &mut self.nodes[node];
         node.self_weight = node.self_weight.saturating_add(weight);
         node.self_samples = node.self_samples.saturating_add(samples);

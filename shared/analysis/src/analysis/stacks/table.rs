@@ -54,7 +54,10 @@ pub struct FunctionWeights {
 }
 
 pub async fn by_function(query: &Query, measure: &Measure) -> Result<FunctionWeights> {
-    let paths = Paths::gather(query, measure, false).await?;
+    let mut paths = Paths::gather(query, measure, false).await?;
+    if *measure == Measure::OffCpu {
+        paths.end_at_own_frames();
+    }
     let totals = paths.totals();
     let mut functions = weights_by_function(&paths, &totals);
     functions.retain(|row| row.total_weight > 0 || row.total_samples > 0);

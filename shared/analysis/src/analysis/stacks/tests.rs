@@ -150,3 +150,36 @@ fn different_events_and_off_cpu_time_are_never_added_up() {
         [[Some(5)], [Some(900)]]
     );
 }
+
+#[test]
+fn waits_are_charged_to_the_program_and_the_flame_graph_keeps_the_rest() {
+    let trace = build(|trace| {
+        let task = trace.task(1);
+        for (start_ns, dur_ns, caller) in [(0, 70, "fetch"), (100, 30, "[unknown]")] {
+            let mut stack = StackId::EMPTY;
+            for (function, module) in [
+                ("main", "app"),
+                (caller, "app"),
+                ("recv", "libc.so.6"),
+                ("__schedule", "[kernel]"),
+            ] {
+                let function = trace.string(function);
+                let module = trace.string(module);
+                stack = trace.frame(stack, function, module);
+            }
+            trace.off_cpu_sample(task, start_ns, dur_ns, stack);
+        }
+    });
+
+    let stacks = table(&trace, "stacks");
+
+    let times_of = |name| ints(&stacks, ("name", name), ["self_ns", "total_ns"]);
+    assert_eq!(stacks.cell(0, "name").as_str(), Some("fetch"));
+    assert_eq!(times_of("fetch"), [Some(70), Some(70)]);
+    assert_eq!(times_of("recv"), [Some(30), Some(30)]);
+    assert_eq!(times_of("main"), [Some(0), Some(100)]);
+    assert_eq!(
+        boxes(Query::new(&trace), request(&trace))[3],
+        "   __schedule 0+70"
+    );
+}

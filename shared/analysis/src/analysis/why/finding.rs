@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::flows::facts::SliceFacts;
 use super::kernel::facts::KernelFacts;
+use super::profile::{ProfileFacts, ProfileNote};
 use super::segment::Cause;
 use crate::model::TaskId;
 use crate::time::Span;
@@ -23,7 +24,8 @@ pub struct Findings {
 
 impl Findings {
     pub fn share_of(&self, finding: &Finding) -> f64 {
-        finding.cost_ns as f64 / self.wall_ns.max(1) as f64
+        let of_wall = finding.cost_ns as f64 / self.wall_ns.max(1) as f64;
+        finding.share_of_profile().unwrap_or(of_wall)
     }
 }
 
@@ -58,6 +60,8 @@ pub enum Kind {
     Outlier,
     Slice,
     Flow,
+    Gc,
+    Event,
 }
 
 impl Kind {
@@ -77,6 +81,8 @@ impl Kind {
             Self::Outlier => "outlier",
             Self::Slice => "slice",
             Self::Flow => "flow",
+            Self::Gc => "gc",
+            Self::Event => "event",
         }
     }
 
@@ -104,6 +110,7 @@ impl Kind {
 pub enum Facts {
     Kernel(KernelFacts),
     Slices(SliceFacts),
+    Profile(ProfileFacts),
 }
 
 /// A function or a slice, with its share of some time.
@@ -135,6 +142,7 @@ pub enum Note {
     Stolen {
         total_ns: i64,
     },
+    Profile(ProfileNote),
     NoTimes,
     NoCallDurations,
     OnlySlices,

@@ -14,6 +14,7 @@ mod flows;
 mod hot;
 mod kernel;
 mod outliers;
+mod profile;
 mod route;
 mod segment;
 mod sentences;
@@ -59,13 +60,14 @@ pub const ANALYSIS: Analysis = Analysis {
     examples: &["trace.twl"],
     options: &[PATH.setting, TASK.setting, SLICE.setting],
     applies: |catalog| {
-        catalog.span.is_some() && (has_activity(catalog) || catalog.has(TrackKind::Slices))
+        let has_events = has_activity(catalog) || catalog.has(TrackKind::Slices);
+        (catalog.span.is_some() && has_events) || catalog.has(TrackKind::Samples)
     },
     answer: |query| Box::pin(answer(query)),
     stored: Some(Stored {
-        revision: 6,
-        // With no path to walk, `why` needs only the stored results of `slices`.
-        is_worthwhile: has_path,
+        revision: 7,
+        // With no path to walk and no samples, `why` needs only the stored results of `slices`.
+        is_worthwhile: |catalog| has_path(catalog) || catalog.has(TrackKind::Samples),
         work_out: |query| Stored::block(async move { Findings::find(&query).await }),
     }),
     ..Analysis::DEFAULTS
@@ -84,7 +86,9 @@ pub fn has_path(catalog: &Catalog) -> bool {
 pub fn are_findings_quick(query: &Query) -> bool {
     let lists_slices = super::slices::ANALYSIS.is_stored_for(query)
         || rows_in_range(query, TrackKind::holds_slices) <= ROWS_READ_UNASKED;
-    ANALYSIS.is_stored_for(query) || (lists_slices && is_path_quick(query))
+    let reads_samples =
+        rows_in_range(query, |kind| kind == TrackKind::Samples) <= ROWS_READ_UNASKED;
+    ANALYSIS.is_stored_for(query) || (lists_slices && reads_samples && is_path_quick(query))
 }
 
 pub fn is_path_quick(query: &Query) -> bool {
@@ -155,13 +159,23 @@ impl Findings {
         let ranked = &mut findings.ranked;
         ranked.retain(|finding| finding.cost_ns >= LEAST_COST_NS);
         ranked.order_by_key(|finding| (Reverse(finding.cost_ns), finding.kind, finding.task));
-        ranked.truncate(MAX_FINDINGS);
+        if start.is_none() {
+            findings.add_hot_paths(query).await?;
+        }
+        findings.ranked.truncate(MAX_FINDINGS);
 
         let is_quiet = findings.ranked.is_empty() && findings.notes.is_empty();
         if is_quiet && span.is_some() && (ANALYSIS.applies)(catalog) {
             findings.notes.push(Note::NothingStandsOut);
         }
-        findings.notes.extend(limit_of(query, start));
+        // The notes of a profile say what it lacks.
+        if !findings
+            .notes
+            .iter()
+            .any(|note| matches!(note, Note::Profile(_)))
+        {
+            findings.notes.extend(limit_of(query, start));
+        }
         Ok(findings)
     }
 

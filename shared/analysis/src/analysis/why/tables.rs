@@ -34,18 +34,18 @@ impl Findings {
             let task = finding.task.and_then(|task| catalog.task(task));
             let link = table.push(cells![
                 finding.kind.name(),
-                finding.cost_ns,
+                finding.known_cost_ns(),
                 self.share_of(finding),
                 finding.sentence(catalog),
                 task.and_then(|task| task.tid),
                 task.and_then(|task| task.name.as_deref()),
-                finding.evidence.start_ns,
-                finding.evidence.end_ns,
+                finding.known_evidence().map(|span| span.start_ns),
+                finding.known_evidence().map(|span| span.end_ns),
                 finding.function.as_deref(),
                 finding.object.as_deref()
             ]);
             link.task = finding.task;
-            link.span = Some(finding.evidence);
+            link.span = finding.known_evidence();
         }
         table.notes = self.note_sentences(catalog);
         table

@@ -37,7 +37,7 @@ pub async fn verdict(query: Query) -> Result<Verdict> {
     for finding in &findings.ranked {
         let evidence = Link {
             task: finding.task,
-            span: Some(finding.evidence),
+            span: finding.known_evidence(),
             ..Link::default()
         };
         conclusions.push(Conclusion {

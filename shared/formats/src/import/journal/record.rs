@@ -207,6 +207,12 @@ pub enum Record<'a> {
         faulted_bytes: u64,
     },
     Warning(WarningKind, &'a str),
+    /// Where the function of the [`Record::Frame`] with this id begins. It follows that record.
+    FrameDefinition {
+        id: u32,
+        file: &'a str,
+        line: u32,
+    },
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -11,7 +11,7 @@ use super::layout::Parts;
 use crate::address_space::AddressSpace;
 use crate::build::Builder;
 use crate::import::tracepoint::ByteOrder;
-use crate::model::{StackId, StringId};
+use crate::model::{Definition, StackId, StringId};
 use crate::{Position, WarningKind};
 
 /// In a call chain, values from here up are not addresses but markers, which say whether the next
@@ -52,6 +52,11 @@ pub trait Symbolizer {
 
     fn function(&mut self, pid: Option<u32>, address: u64) -> Option<String>;
 
+    /// The source file and the line at which the function at this address begins.
+    fn definition(&mut self, _pid: u32, _address: u64) -> Option<(String, u32)> {
+        None
+    }
+
     /// As `function`, for a process that has one file mapped whole at 0, and an address that counts
     /// from that file's first segment.
     fn function_from_base(&mut self, pid: u32, address: u64) -> Option<String>;
@@ -77,8 +82,8 @@ pub type SymbolizerSource = Arc<dyn Fn(Recording<'_>) -> Box<dyn Symbolizer> + S
 struct Process {
     /// Each mapping's file is given by its path.
     mappings: AddressSpace<Rc<str>>,
-    /// The function and the module of the addresses seen so far.
-    named: FxHashMap<u64, (StringId, StringId)>,
+    /// The function, the module and the definition of the addresses seen so far.
+    named: FxHashMap<u64, (StringId, StringId, Definition)>,
 }
 
 #[derive(Default)]
@@ -169,8 +174,8 @@ impl Stacks {
         self.collect_frames(sample);
         let mut stack = StackId::EMPTY;
         while let Some((pid, address)) = self.frames.pop() {
-            let (function, module) = self.name(pid, address, trace);
-            stack = trace.frame(stack, function, module);
+            let (function, module, definition) = self.name(pid, address, trace);
+            stack = trace.defined_frame(stack, function, module, definition);
         }
         stack
     }
@@ -254,7 +259,7 @@ impl Stacks {
         pid: Option<u32>,
         address: u64,
         trace: &mut Builder,
-    ) -> (StringId, StringId) {
+    ) -> (StringId, StringId, Definition) {
         let Process { mappings, named } = self.processes.entry(pid).or_default();
         *named.entry(address).or_insert_with(|| {
             let location = mappings.find(address);
@@ -280,7 +285,13 @@ impl Stacks {
                 }
                 (None, None) => format!("{address:#x}"),
             };
-            (trace.string(&function), trace.string(module))
+            let symbolizer = self.symbolizer.as_mut().zip(pid);
+            let place =
+                symbolizer.and_then(|(symbolizer, pid)| symbolizer.definition(pid, address));
+            let definition = place.map_or_else(Definition::default, |(file, line)| {
+                Definition::new(trace.string(&file), line.into(), 0)
+            });
+            (trace.string(&function), trace.string(module), definition)
         })
     }
 }

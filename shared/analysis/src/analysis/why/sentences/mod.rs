@@ -1,7 +1,9 @@
 //! Puts findings, notes and the details of segments into words. Nothing here reads a row or decides what is true.
 
+mod hot;
 mod kernel;
 mod notes;
+mod profile;
 mod slices;
 
 use super::detail::Detail;
@@ -46,6 +48,7 @@ impl Finding {
         match &self.facts {
             Facts::Kernel(facts) => self.about_kernel(facts, catalog),
             Facts::Slices(facts) => self.about_slices(facts, catalog),
+            Facts::Profile(facts) => facts.sentence(),
         }
     }
 

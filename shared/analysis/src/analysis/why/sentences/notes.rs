@@ -43,10 +43,11 @@ impl Note {
                 name_of(catalog, task)
             ),
             Self::NothingStandsOut => "Nothing stands out.".into(),
+            Self::Profile(ref note) => note.sentence(),
             Self::NoTimes => "This trace has no times, so nothing can be said of where they went.".into(),
             Self::NoCallDurations => "The calls of this trace have no durations, so waiting cannot be told from running. Give strace -T.".into(),
             Self::OnlySlices => "This trace has no scheduling events and no system calls, so it has no critical path; only slices were examined.".into(),
-            Self::NoCommandEnds => "No command ends in this trace, so there is no path to walk back; the worst stalls are ranked. Name a thread with --task.".into(),
+            Self::NoCommandEnds => "No command ends in this trace, so there is no path to walk back; the worst stalls and any hot functions are ranked. Name a thread with --task.".into(),
             Self::NoSliceEnds => "No thread that sends or receives flows has a slice here, so there is no path to walk back. Name a thread with --task.".into(),
             Self::NoScheduling => "This trace has no scheduling events: the path comes from forks, exits and calls, and waiting for a CPU counts as running.".into(),
             Self::NoWakeups => "This trace has no wakeups: the path comes from forks, exits and CPU time. Record as root to follow locks and pipes.".into(),

@@ -15,7 +15,9 @@ use super::{Left, Record, Setup, Who};
 use crate::build::{Builder, WakePhase};
 use crate::import::scoreboard::Schedstat;
 use crate::import::tracepoint::{ByteOrder, Tracepoint};
-use crate::model::{Actor, ArgsWriter, Owner, StackId, StringId, TaskId, TrackKind, clocks};
+use crate::model::{
+    Actor, ArgsWriter, Definition, Owner, StackId, StringId, TaskId, TrackKind, clocks,
+};
 use crate::sorting::Sorting;
 use crate::table::{Cell, Unit};
 use crate::time::format_duration;
@@ -73,7 +75,7 @@ pub(super) struct Replay {
     calls: Calls,
     usage: UsageTracks,
     tracepoints: Vec<(String, Option<Tracepoint>)>,
-    frames: FxHashMap<u32, (StringId, StringId)>,
+    frames: FxHashMap<u32, (StringId, StringId, Definition)>,
     /// The time of each CPU's last switch.
     switched_ns: FxHashMap<u32, i64>,
     /// The CPU on which each task that another process has preempted is waiting.
@@ -131,8 +133,17 @@ impl Replay {
                 function,
                 module,
             } => {
-                self.frames
-                    .insert(id, (trace.string(function), trace.string(module)));
+                let frame = (
+                    trace.string(function),
+                    trace.string(module),
+                    Definition::default(),
+                );
+                self.frames.insert(id, frame);
+            }
+            Record::FrameDefinition { id, file, line } => {
+                if let Some((_, _, definition)) = self.frames.get_mut(&id) {
+                    *definition = Definition::new(trace.string(file), line.into(), 0);
+                }
             }
             Record::Tracepoint {
                 cpu,
@@ -380,8 +391,8 @@ impl Replay {
             return;
         };
         let known = frames.iter().rev().filter_map(|id| self.frames.get(id));
-        let stack = known.fold(StackId::EMPTY, |caller, &(function, module)| {
-            trace.frame(caller, function, module)
+        let stack = known.fold(StackId::EMPTY, |caller, &(function, module, definition)| {
+            trace.defined_frame(caller, function, module, definition)
         });
         // Samples are written late, so a flight recorder's window may hold some from before it.
         let start_ns = ts_ns.max(self.start_ns.unwrap_or(ts_ns));

@@ -1,0 +1,172 @@
+//! Reduces each stack to the functions in it that are worth naming.
+
+use rustc_hash::FxHashMap;
+
+use super::{Place, Sampled};
+use crate::Result;
+use crate::model::{Frame, Origin, StackId, Trace};
+
+/// An index into [`Functions::list`].
+pub(super) type FunctionId = usize;
+
+pub(super) struct Function {
+    pub place: Place,
+    pub origin: Origin,
+    /// True if it has neither a module nor a file.
+    is_bare: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Functions {
+    pub list: Vec<Function>,
+    /// The frames in the keys have no caller.
+    ids: FxHashMap<Frame, FunctionId>,
+}
+
+pub(super) struct Path {
+    pub stack: StackId,
+    pub sampled: Sampled,
+    /// The functions of the program and its libraries, and then the runtime's function that they were in. The outermost
+    /// comes first.
+    pub calls: Vec<FunctionId>,
+    /// The calls that could explain the time. `main` is among them only if it was itself running.
+    pub candidates: Vec<FunctionId>,
+    /// The calls that are the program's own code.
+    pub own_calls: Vec<FunctionId>,
+    /// The program's own frame.
+    pub owner: Option<FunctionId>,
+}
+
+impl Functions {
+    pub fn path_of(&mut self, trace: &Trace, stack: StackId, sampled: Sampled) -> Result<Path> {
+        let frames = self.frames_of(trace, stack)?;
+        let inner_first = frames.iter().rev().map(|&(_, origin)| origin);
+        let owner =
+            Origin::own_position(inner_first).map(|position| frames[frames.len() - 1 - position].0);
+
+        let mut calls = Vec::new();
+        let mut own_calls = Vec::new();
+        let mut candidates = Vec::new();
+        for &(function, origin) in &frames {
+            match origin {
+                Origin::Start => {
+                    calls.clear();
+                    own_calls.clear();
+                    candidates.clear();
+                }
+                Origin::Own | Origin::Main | Origin::Library => {
+                    calls.push(function);
+                    if origin != Origin::Library {
+                        own_calls.push(function);
+                    }
+                    if origin != Origin::Main {
+                        candidates.push(function);
+                    }
+                }
+                _ => {}
+            }
+        }
+
+        let is_of_program = |origin| {
+            matches!(
+                origin,
+                Origin::Own | Origin::Main | Origin::Library | Origin::Hidden
+            )
+        };
+        let last_of_program = frames
+            .iter()
+            .rposition(|&(_, origin)| is_of_program(origin));
+        let below = &frames[last_of_program.map_or(0, |position| position + 1)..];
+        let of_origin = |wanted| {
+            let alike = below.iter().filter(|&&(_, origin)| origin == wanted);
+            alike.map(|&(function, _)| function).collect::<Vec<_>>()
+        };
+        let mut in_runtime = of_origin(Origin::Runtime);
+        if in_runtime.is_empty() {
+            in_runtime = of_origin(Origin::Kernel);
+        }
+        if let Some(position) = last_of_program {
+            // A programmer knows the `malloc` that was called, and not the `_int_malloc` that it called in turn.
+            in_runtime.truncate(1);
+            if let (main, Origin::Main) = frames[position]
+                && in_runtime.is_empty()
+            {
+                candidates.push(main);
+            }
+        }
+        calls.extend(&in_runtime);
+        candidates.extend(in_runtime);
+        Ok(Path {
+            stack,
+            sampled,
+            calls,
+            candidates,
+            own_calls,
+            owner,
+        })
+    }
+
+    /// The functions of a stack, the outermost first, each with its origin at that place.
+    fn frames_of(&mut self, trace: &Trace, stack: StackId) -> Result<Vec<(FunctionId, Origin)>> {
+        let mut frames = Vec::<(FunctionId, Origin)>::new();
+        let mut is_in_script = false;
+        for frame in trace.frames(stack)?.into_iter().rev() {
+            let id = self.id_of(trace, frame)?;
+            let function = &self.list[id];
+            let origin = match function.origin {
+                // Folded stacks often begin with the name of the process, which is no more use than `main`.
+                Origin::Own if function.is_bare && frames.is_empty() => Origin::Main,
+                // Where a script's functions have files, those without are built in, such as `JSON.parse`.
+                Origin::Own if function.is_bare && is_in_script => Origin::Runtime,
+                origin => origin,
+            };
+            // Before `main`, it is certainly not a function.
+            if origin == Origin::Main
+                && let [(label, first_origin)] = &mut frames[..]
+                && self.list[*label].is_bare
+            {
+                *first_origin = Origin::Glue;
+            }
+            is_in_script |= function.place.file.is_some();
+            frames.push((id, origin));
+        }
+        Ok(frames)
+    }
+
+    fn id_of(&mut self, trace: &Trace, frame: Frame) -> Result<FunctionId> {
+        let frame = Frame {
+            caller: StackId::EMPTY,
+            ..frame
+        };
+        if let Some(&id) = self.ids.get(&frame) {
+            return Ok(id);
+        }
+        let file = trace.text(frame.definition.file)?.to_string();
+        self.list.push(Function {
+            origin: trace.origin_of(&frame)?,
+            is_bare: file.is_empty() && trace.text(frame.module)?.is_empty(),
+            place: Place {
+                name: plain_name(&trace.text(frame.function)?).to_owned(),
+                file: Some(file).filter(|file| !file.is_empty()),
+                line: frame.definition.line.map(Into::into),
+            },
+        });
+        self.ids.insert(frame, self.list.len() - 1);
+        Ok(self.list.len() - 1)
+    }
+}
+
+/// glibc has a version of each string function for each kind of CPU. `__strcmp_avx2` is `strcmp` to its caller.
+fn plain_name(name: &str) -> &str {
+    let versions = [
+        "_avx", "_evex", "_sse", "_ssse", "_erms", "_asimd", "_sve", "_fma",
+    ];
+    let plain = name.strip_prefix("__").and_then(|rest| {
+        let end = versions
+            .iter()
+            .filter_map(|version| rest.find(version))
+            .min()?;
+        Some(&rest[..end])
+    });
+    plain.unwrap_or(name)
+}

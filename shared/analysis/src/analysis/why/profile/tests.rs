@@ -1,0 +1,161 @@
+use crate::analysis::Query;
+use crate::build::{Builder, Leaving};
+use crate::model::{Actor, Definition, Owner, StackId, TrackKind};
+use crate::table::{Table, Unit};
+use crate::testing::{answer, build, import_bytes, table};
+use crate::time::Span;
+
+const MS: i64 = 1_000_000;
+
+/// Each finding as `kind function cost_ms percent`, with `-` for what is empty.
+fn rows(why: &Table) -> Vec<String> {
+    let describe = |row| {
+        let cell = |column| why.cell(row, column);
+        let cost_ms = cell("cost_ns")
+            .as_i64()
+            .map_or("-".to_owned(), |ns| (ns / MS).to_string());
+        let function = cell("function").as_str().unwrap_or("-");
+        let percent = cell("share").as_f64().unwrap() * 100.0;
+        format!(
+            "{} {function} {cost_ms} {percent:.0}",
+            cell("kind").as_str().unwrap()
+        )
+    };
+    (0..why.rows.len()).map(describe).collect()
+}
+
+fn summary(why: &Table, row: usize) -> &str {
+    why.cell(row, "summary").as_str().unwrap()
+}
+
+/// Every function begins at line 7 of `app.go`.
+fn stack_of(trace: &mut Builder, names: &str) -> StackId {
+    names.split(';').fold(StackId::EMPTY, |caller, name| {
+        let definition = Definition::new(trace.string("/src/app.go"), 7, 0);
+        let function = trace.string(name);
+        trace.defined_frame(caller, function, Default::default(), definition)
+    })
+}
+
+#[test]
+fn folded_stacks_get_their_hot_paths_with_no_cost_and_no_time() {
+    let folded = "app;main;load;dedupe;strcmp 30\napp;main;load;dedupe;malloc 25\napp;main;load;dedupe 20\n\
+                  app;main;print 25\nswapper;cpu_startup_entry;do_idle 100\n";
+
+    let why = table(&import_bytes(folded), "why");
+
+    assert_eq!(rows(&why), ["cpu dedupe - 75", "cpu print - 25"]);
+    assert_eq!(
+        summary(&why, 0),
+        "dedupe has 75% of the samples. That includes strcmp (30%) and malloc (25%). Path: main → load → dedupe."
+    );
+    assert_eq!(why.cell(0, "start_ns").as_i64(), None);
+    assert!(why.notes[0].starts_with("50% of the samples are of threads that were idle"));
+}
+
+#[test]
+fn the_samples_of_v8_stand_for_their_interval_and_its_pseudo_frames_are_no_functions() {
+    let node = |id: usize, name: &str, url: &str| {
+        format!(
+            r#"{{"id":{id},"parent":1,"callFrame":{{"functionName":"{name}","url":"{url}","lineNumber":40}}}}"#
+        )
+    };
+    let nodes = [
+        r#"{"id":1,"callFrame":{"functionName":"(root)"}}"#.to_owned(),
+        node(2, "dedupe", "file:///srv/list.js"),
+        node(3, "(garbage collector)", ""),
+        node(4, "(program)", ""),
+        node(5, "(idle)", ""),
+    ];
+    let samples = [vec![2; 60], vec![3; 30], vec![4; 10], vec![5; 300]].concat();
+    let profile = format!(
+        r#"{{"nodes":[{}],"startTime":0,"endTime":400000,"samples":{samples:?},"timeDeltas":{:?}}}"#,
+        nodes.join(","),
+        [1000; 400]
+    );
+
+    let why = table(&import_bytes(profile), "why");
+
+    assert_eq!(rows(&why), ["cpu dedupe 60 60", "gc - 30 30"]);
+    assert!(summary(&why, 0).starts_with("dedupe (list.js:41) took about 60"));
+    assert!(why.notes[1].starts_with("10% is in \"(program)\""));
+}
+
+#[test]
+fn weights_that_are_not_cpu_time_are_not_called_so() {
+    for (event, unit, expected, words) in [
+        ("cpu", Unit::Duration, "cpu main.load 80 80", "ran on a CPU"),
+        (
+            "cycles:P",
+            Unit::Count,
+            "cpu main.load - 80",
+            "80% of the CPU's work",
+        ),
+        (
+            "inuse_space",
+            Unit::Bytes,
+            "memory main.load - 80",
+            "still in use",
+        ),
+        (
+            "delay",
+            Unit::Duration,
+            "lock main.load 80 80",
+            "waiting for locks",
+        ),
+        (
+            "cache-misses",
+            Unit::Count,
+            "event main.load - 80",
+            "80% of \"cache-misses\"",
+        ),
+    ] {
+        let trace = build(|trace| {
+            let track = trace.track(Owner::Global, TrackKind::Samples, event);
+            trace.track_mut(track).unit = unit;
+            for (names, weight) in [
+                ("main.main;main.load", 80 * MS),
+                ("main.main;main.save", 20 * MS),
+            ] {
+                let stack = stack_of(trace, names);
+                trace.weighted_sample(track, 0, stack, 50, weight);
+            }
+        });
+
+        let why = table(&trace, "why");
+
+        assert_eq!(rows(&why)[0], expected);
+        assert!(summary(&why, 0).contains(words), "{}", summary(&why, 0));
+    }
+}
+
+#[test]
+fn code_without_names_is_said_to_be_so() {
+    let why = table(
+        &import_bytes("gzip;[unknown] 60\npython;_PyEval_EvalFrameDefault 40\n"),
+        "why",
+    );
+
+    assert_eq!(rows(&why), ["cpu - - 60", "cpu - - 40"]);
+    assert!(summary(&why, 0).starts_with("Code without function names"));
+    assert!(summary(&why, 1).starts_with("Interpreted code"));
+}
+
+#[test]
+fn a_server_that_is_busy_gets_its_hot_function() {
+    let trace = build(|trace| {
+        let task = trace.task(7);
+        trace.switch_in(0, None, Actor::Task(task));
+        let track = trace.track(Owner::Task(task), TrackKind::Samples, "cpu-clock");
+        let stack = stack_of(trace, "main.main;main.render");
+        for ms in 0..400 {
+            trace.weighted_sample(track, ms * MS, stack, 1, MS);
+        }
+        trace.switch_out(400 * MS, None, task, Leaving::Sleeping);
+        trace.include_time(1000 * MS);
+    });
+    let while_idle = Query::new(&trace).within(Span::new(390 * MS, 1000 * MS));
+
+    assert_eq!(rows(&table(&trace, "why")), ["cpu main.render 400 40"]);
+    assert_eq!(rows(&answer(while_idle, "why")), [""; 0]);
+}
