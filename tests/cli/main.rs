@@ -14,6 +14,7 @@ mod flows;
 mod foreign;
 mod formats;
 mod help;
+mod hot_paths;
 mod kernel;
 mod kernel_corpus;
 mod kernel_oddities;

@@ -142,6 +142,26 @@ fn a_wait_is_weighed_by_its_length_at_the_stack_where_it_began() {
 }
 
 #[test]
+fn sampled_functions_have_the_place_where_they_begin() {
+    let source = "#include <time.h>
+        static inline __attribute__((always_inline)) void inlined(void) { for (volatile int i = 0; i < 1000000; i++); }
+        __attribute__((noinline)) void holder(void) { while (clock() < CLOCKS_PER_SEC / 5) inlined(); }
+        int main(void) { holder(); return 0; }";
+    for lab in Lab::one_of_each().filter(|lab| lab.backend.starts_with("perf")) {
+        std::fs::write(lab.path("spin.c"), source).unwrap();
+        lab.shell("cc -O1 -g -o spin spin.c && $RECORD -- ./spin")
+            .text();
+
+        let stacks = lab.table("stacks");
+        for (name, line) in [("inlined", 2), ("holder", 3)] {
+            let function = row(&stacks, json!({"name": name}));
+            assert!(function["file"].as_str().unwrap().ends_with("/spin.c"));
+            assert_eq!(function["line"], line);
+        }
+    }
+}
+
+#[test]
 fn events_become_columns_and_tracks() {
     for lab in Lab::one_of_each().filter(|lab| lab.backend.starts_with("perf")) {
         lab.record("-e page-faults:u -- ./workload faults").text();

@@ -452,6 +452,7 @@ fn a_wait_is_labelled_with_the_function_of_the_program() {
         let app = thread(trace, 1, 1, "app");
         trace.switch(0, 0, Actor::Idle, Leaving::Preempted, Actor::Task(app));
         trace.switch(100, 0, Actor::Task(app), Leaving::Sleeping, Actor::Idle);
+        trace.wakeup(890, app, Actor::Interrupt, WakePhase::Done);
         trace.switch(900, 0, Actor::Idle, Leaving::Preempted, Actor::Task(app));
         let mut stack = Default::default();
         for (function, module) in [

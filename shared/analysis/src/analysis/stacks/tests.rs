@@ -169,12 +169,15 @@ fn waits_are_charged_to_the_program_and_the_flame_graph_keeps_the_rest() {
             }
             trace.off_cpu_sample(task, start_ns, dur_ns, stack);
         }
+        let idle = stack_of(trace, "runtime.futex");
+        trace.off_cpu_sample(task, 200, 90, idle);
     });
 
     let stacks = table(&trace, "stacks");
 
     let times_of = |name| ints(&stacks, ("name", name), ["self_ns", "total_ns"]);
     assert_eq!(stacks.cell(0, "name").as_str(), Some("fetch"));
+    assert!(stacks.notes[0].starts_with("90 ns of waits are left out"));
     assert_eq!(times_of("fetch"), [Some(70), Some(70)]);
     assert_eq!(times_of("recv"), [Some(30), Some(30)]);
     assert_eq!(times_of("main"), [Some(0), Some(100)]);

@@ -34,12 +34,7 @@ impl Origin {
         let module = module.rsplit(['/', '\\']).next().unwrap_or(module);
         let of_module = names::origin_of_module(module);
         if names::is_unnamed(function) {
-            let is_of_program = of_module.is_none() && function != "[cut]";
-            return if is_of_program {
-                Self::Hidden
-            } else {
-                Self::Glue
-            };
+            return of_module.map_or(Self::Hidden, |_| Self::Glue);
         }
         if let Some(origin) = names::origin_of_plumbing(function, file) {
             return origin;
@@ -47,7 +42,7 @@ impl Origin {
         if let Some(origin @ (Self::Kernel | Self::Runtime)) = of_module {
             return origin;
         }
-        if names::is_of_runtime(function, file) {
+        if names::is_of_runtime(function, file) || names::is_of_cpython(module, file) {
             return Self::Runtime;
         }
         // The names that a JIT writes for perf hold the script's path.
@@ -66,6 +61,11 @@ impl Origin {
         } else {
             Self::Own
         }
+    }
+
+    /// True if the frame is of the program or one of its libraries, or stands for such code.
+    pub fn is_of_program(self) -> bool {
+        matches!(self, Self::Own | Self::Main | Self::Library | Self::Hidden)
     }
 
     /// True for what stands in for a missing name, such as `[unknown]` or an address.

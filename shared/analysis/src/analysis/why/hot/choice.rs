@@ -100,10 +100,18 @@ impl Chooser<'_> {
             is_near_most && total >= self.least && total > 0.0
         };
         let innermost = open.iter().filter_map(|open| {
-            let function = open
+            let mut heavy = open
                 .candidates
                 .iter()
-                .rfind(|function| is_heavy(totals[function]))?;
+                .rev()
+                .filter(|function| is_heavy(totals[function]));
+            let mut function = heavy.next()?;
+            // A library's function is named before the program's own only if it has most of the weight.
+            if most <= half && !open.path.own_calls.contains(function) {
+                function = heavy
+                    .find(|caller| open.path.own_calls.contains(caller))
+                    .unwrap_or(function);
+            }
             Some((*function, open.path.sampled.weight))
         });
         heaviest(innermost).map(|(function, _)| function)

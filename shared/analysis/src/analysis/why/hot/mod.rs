@@ -20,7 +20,7 @@ const LEAST_FUNCTION_SHARE: f64 = 0.2;
 /// Fewer samples than this say nothing.
 pub(super) const LEAST_SAMPLES: i64 = 5;
 /// With fewer samples than this, only a function that has most of the weight is named.
-const FEW_SAMPLES: i64 = 20;
+pub(super) const FEW_SAMPLES: i64 = 20;
 
 /// A function, and where it begins.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -56,10 +56,18 @@ impl HotFunction {
     /// The program's own code that is responsible, for the column `function`.
     pub fn own_function(&self) -> Option<String> {
         if self.is_own {
-            Some(self.name.clone())
-        } else {
-            self.caller.as_ref().map(|caller| caller.name.clone())
+            return Some(telling_name(&self.name, self.file.as_deref(), self.line));
         }
+        let Place { name, file, line } = self.caller.as_ref()?;
+        Some(telling_name(name, file.as_deref(), *line))
+    }
+}
+
+/// Only its place tells one anonymous function from the others.
+fn telling_name(name: &str, file: Option<&str>, line: Option<u32>) -> String {
+    match name {
+        "(anonymous)" => super::sentences::placed(name, file, line),
+        _ => name.to_owned(),
     }
 }
 

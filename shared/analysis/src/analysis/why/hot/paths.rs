@@ -67,15 +67,9 @@ impl Functions {
             }
         }
 
-        let is_of_program = |origin| {
-            matches!(
-                origin,
-                Origin::Own | Origin::Main | Origin::Library | Origin::Hidden
-            )
-        };
         let last_of_program = frames
             .iter()
-            .rposition(|&(_, origin)| is_of_program(origin));
+            .rposition(|&(_, origin)| origin.is_of_program());
         let below = &frames[last_of_program.map_or(0, |position| position + 1)..];
         let of_origin = |wanted| {
             let alike = below.iter().filter(|&&(_, origin)| origin == wanted);
@@ -146,7 +140,7 @@ impl Functions {
             origin: trace.origin_of(&frame)?,
             is_bare: file.is_empty() && trace.text(frame.module)?.is_empty(),
             place: Place {
-                name: plain_name(&trace.text(frame.function)?).to_owned(),
+                name: without_template_arguments(plain_name(&trace.text(frame.function)?)),
                 file: Some(file).filter(|file| !file.is_empty()),
                 line: frame.definition.line.map(Into::into),
             },
@@ -169,4 +163,48 @@ fn plain_name(name: &str) -> &str {
         Some(&rest[..end])
     });
     plain.unwrap_or(name)
+}
+
+/// Turns `std::map<std::string, int>::find` into `std::map::find`. The arguments can fill a screen.
+fn without_template_arguments(name: &str) -> String {
+    let mut short = String::new();
+    let mut depth = 0;
+    let mut previous = ' ';
+    for letter in name.chars() {
+        let follows_name = (previous.is_alphanumeric() || matches!(previous, '_' | ')' | ']'))
+            && !short.ends_with("operator");
+        if letter == '<' && (depth > 0 || follows_name) {
+            depth += 1;
+        } else if letter == '>' && depth > 0 && previous != '-' {
+            depth -= 1;
+        } else if depth == 0 {
+            short.push(letter);
+        }
+        previous = letter;
+    }
+    if depth == 0 { short } else { name.to_owned() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::without_template_arguments;
+
+    #[test]
+    fn only_the_arguments_of_templates_are_dropped() {
+        for (name, short) in [
+            (
+                "std::map<std::pair<int, int>, int>::find<int>",
+                "std::map::find",
+            ),
+            (
+                "<app::Row<T> as core::fmt::Display>::fmt",
+                "<app::Row as core::fmt::Display>::fmt",
+            ),
+            ("Log::operator<<", "Log::operator<<"),
+            ("<module>", "<module>"),
+            ("a<b", "a<b"),
+        ] {
+            assert_eq!(without_template_arguments(name), short);
+        }
+    }
 }

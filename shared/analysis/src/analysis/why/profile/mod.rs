@@ -12,11 +12,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use self::activity::{Activities, Activity, Obstacle, obstacle_in};
 pub use self::facts::{ProfileFacts, ProfileNote, Quantity, Spent};
 use super::finding::{Facts, Finding, Findings, Kind, LEAST_SHARE, Note};
-use super::hot::{LEAST_SAMPLES, Sampled, Stacks};
+use super::hot::{FEW_SAMPLES, LEAST_SAMPLES, Sampled, Stacks};
 use super::kernel::has_activity;
 use crate::analysis::Query;
 use crate::analysis::stacks::Measure;
-use crate::model::{Catalog, Flags, StackId, TaskId, Track, TrackKind};
+use crate::model::{Catalog, Flags, ProcessId, StackId, TaskId, Track, TrackKind};
 use crate::sorting::Sorting;
 use crate::table::Unit;
 use crate::time::Span;
@@ -100,9 +100,10 @@ async fn find(query: &Query) -> Result<HotPaths> {
     }
 
     if !has_activity(catalog) && !by_process.is_empty() {
+        let is_too_few = paths.findings.is_empty() && are_few(all());
         let percent = |part: f64, whole: f64| (part * 100.0 / whole).round() as i64;
         let mut note = |is_so: bool, note| paths.notes.extend(is_so.then_some(Note::Profile(note)));
-        note(!is_enough, ProfileNote::TooFewSamples);
+        note(is_too_few, ProfileNote::TooFewSamples);
         let idle_percent = percent(idle, idle + busy);
         note(
             idle_percent > 0,
@@ -160,6 +161,7 @@ async fn sums_by_process(
             .any(|(_, track)| !track.is_weighted && track.unit == Unit::Count);
     let is_time = measure.unit_in(catalog) == Unit::Duration && !is_mixed;
 
+    let names = process_names(catalog);
     let mut activities = Activities::new(&query.trace, quantity);
     let mut by_process = BTreeMap::<_, Vec<Sum>>::new();
     for (id, track) in tracks {
@@ -182,14 +184,11 @@ async fn sums_by_process(
         } else {
             interval_ns(catalog, track)
         };
-        let process = catalog
-            .process_of(track.owner)
-            .and_then(|id| catalog.process(id));
         let task = track.owner.task();
-        let task_name = || catalog.task(task?)?.name.clone();
-        let name = process
-            .and_then(|process| process.name.clone())
-            .or_else(task_name);
+        let name = catalog
+            .process_of(track.owner)
+            .and_then(|process| names.get(&process))
+            .map(|&name| name.to_owned());
         let sums = by_process.entry(name).or_default();
         for (stack, (mut sampled, span)) in by_stack {
             if is_mixed {
@@ -207,6 +206,33 @@ async fn sums_by_process(
     }
     by_process.retain(|_, sums| !sums.is_empty());
     Ok(by_process)
+}
+
+/// A process without a name goes by that of its main thread, or else of its first.
+fn process_names(catalog: &Catalog) -> FxHashMap<ProcessId, &str> {
+    let mut names = FxHashMap::default();
+    for task in &catalog.tasks {
+        if let Some(id) = task.process
+            && let Some(process) = catalog.process(id)
+            && let Some(name) = process.name.as_deref().or(task.name.as_deref())
+            && (task.tid == process.pid || !names.contains_key(&id))
+        {
+            names.insert(id, name);
+        }
+    }
+    names
+}
+
+/// True if there are few samples, or if a few of them have nearly all the weight, as the first of `perf record -F` may.
+/// This goes by Kish's effective sample size.
+fn are_few<'s>(sums: impl Iterator<Item = &'s Sum>) -> bool {
+    let mut weight = 0.0;
+    let mut squares = 0.0;
+    for sum in sums.filter(|sum| sum.sampled.samples > 0) {
+        weight += sum.sampled.weight;
+        squares += sum.sampled.weight.powi(2) / sum.sampled.samples as f64;
+    }
+    weight * weight < FEW_SAMPLES as f64 * squares
 }
 
 /// V8 samples a thread from the start of a profile to its end, whatever it does, so each sample stands for the mean interval.
@@ -268,7 +294,7 @@ impl Process<'_> {
             };
             findings.extend(self.finding(spent, &sums));
         }
-        if findings.is_empty() {
+        if findings.is_empty() && !are_few(self.sums.iter()) {
             findings.extend(self.finding(Spent::Widely, &unexplained));
         }
         findings.extend(self.finding(

@@ -78,7 +78,7 @@ fn callees(function: &HotFunction) -> String {
     })
 }
 
-fn placed(name: &str, file: Option<&str>, line: Option<u32>) -> String {
+pub fn placed(name: &str, file: Option<&str>, line: Option<u32>) -> String {
     shortened(name) + &optional(position(file, line), |place| format!(" ({place})"))
 }
 
@@ -150,6 +150,11 @@ mod tests {
                 "main;run;parse 50\nmain;run;draw 40\nmain;run 10\n",
                 "partly in parse (50%), and in draw (40%)",
                 "parse",
+            ),
+            (
+                "main;copy;memcpy 40\nmain;copy 5\nmain;a 19\nmain;b 18\nmain;c 18\n",
+                "partly in copy (45%), which calls memcpy (40%)",
+                "copy",
             ),
             ("main 90\nmain;print 10\n", "mostly in main (90%)", "main"),
             (

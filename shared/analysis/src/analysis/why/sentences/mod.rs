@@ -6,6 +6,7 @@ mod notes;
 mod profile;
 mod slices;
 
+pub(super) use self::hot::placed;
 use super::detail::Detail;
 use super::finding::{Facts, Finding, Part};
 use super::segment::Inference;

@@ -13,8 +13,11 @@ impl ProfileFacts {
             Spent::InFunction(function) => function,
             Spent::InCollector => return format!("The garbage collector{whose} {amount}."),
             Spent::InUnnamedCode { module } => {
-                let module = optional(module.as_ref(), |module| format!(" in {module}"));
-                return format!("Code without function names{module} {amount}.");
+                let module = module
+                    .as_ref()
+                    .filter(|&module| Some(module) != self.process.as_ref());
+                let module = optional(module, |module| format!(" in {module}"));
+                return format!("Code without function names{module}{whose} {amount}.");
             }
             Spent::InInterpreter => {
                 return format!(
