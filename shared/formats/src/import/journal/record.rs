@@ -241,6 +241,12 @@ pub enum Record<'a> {
         tid: u32,
         frames: Vec<u32>,
     },
+    /// Where the function of the [`Record::Frame`] with this id begins. It follows that record.
+    FrameDefinition {
+        id: u32,
+        file: &'a str,
+        line: u32,
+    },
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

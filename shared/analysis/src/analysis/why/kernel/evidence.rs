@@ -62,7 +62,7 @@ pub fn hot_functions<'r>(
 }
 
 pub fn own_function(functions: &[HotFunction]) -> Option<String> {
-    functions.first().map(|hot| hot.name.clone())
+    functions.first()?.own_function()
 }
 
 /// The program's own function that made most of the calls in which `samples` were taken.

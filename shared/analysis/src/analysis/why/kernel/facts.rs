@@ -13,6 +13,8 @@ pub enum KernelFacts {
         functions: Vec<HotFunction>,
         /// True if the same processes ran for much longer than the part that is on the path.
         is_part: bool,
+        /// The part in which no other task wanted a CPU, in a command that is parallel at other times.
+        alone_ns: i64,
     },
     WaitedForCpu {
         who: Who,

@@ -125,21 +125,20 @@ impl<'q> Sums<'q> {
             self.charge(Kind::Child, segment, cost_ns);
             return Ok(());
         }
-        let places = if class.is_some() {
-            [self.charge(Kind::Syscalls, segment, cost_ns), None]
+        let kind = if class.is_some() {
+            Kind::Syscalls
         } else {
-            let serial_ns = self.serial.within(segment.span);
-            [
-                self.charge(Kind::Cpu, segment, cost_ns - serial_ns),
-                self.charge(Kind::Serial, segment, serial_ns),
-            ]
+            Kind::Cpu
         };
-        for place in places.into_iter().flatten() {
-            let share = &mut self.groups[place.group as usize].shares[place.share as usize];
-            self.history
-                .read_samples(segment.task, segment.span, &mut share.samples)?;
+        let Some(place) = self.charge(kind, segment, cost_ns) else {
+            return Ok(());
+        };
+        let share = &mut self.groups[place.group as usize].shares[place.share as usize];
+        if kind == Kind::Cpu {
+            share.alone_ns += self.serial.within(segment.span);
         }
-        Ok(())
+        self.history
+            .read_samples(segment.task, segment.span, &mut share.samples)
     }
 
     #[inline]

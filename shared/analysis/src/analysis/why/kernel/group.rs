@@ -35,6 +35,8 @@ pub struct Share {
     /// The stack samples that were taken on the path.
     pub samples: Vec<Row>,
     pub calls: i64,
+    /// The part of its run in which no other task wanted a CPU.
+    pub alone_ns: i64,
     /// One call may be split over several segments in a row, and must be counted once.
     last_call: Option<RowId>,
 }
@@ -83,6 +85,7 @@ impl Share {
             tally: Tally::at(segment.span),
             samples: Vec::new(),
             calls: 0,
+            alone_ns: 0,
             last_call: None,
         }
     }
@@ -148,7 +151,7 @@ impl Group {
     pub fn finding(
         &self,
         history: &mut History<'_>,
-        kind: Kind,
+        mut kind: Kind,
         cost_ns: i64,
     ) -> Result<Option<Finding>> {
         let trace = &history.query.trace;
@@ -189,7 +192,12 @@ impl Group {
                     .and_then(|task| task.cmdline.as_deref());
                 let file = cmdline.filter(|_| who.tasks == 1).and_then(main_file);
                 object = file.map(str::to_owned);
+                let alone_ns = self.shares.iter().map(|share| share.alone_ns).sum();
+                if alone_ns > cost_ns / 2 {
+                    kind = Kind::Serial;
+                }
                 KernelFacts::Ran {
+                    alone_ns,
                     who,
                     functions,
                     is_part: self.running_ns_in_all(catalog) > cost_ns + cost_ns / 4,

@@ -1,7 +1,7 @@
 //! The words for findings that the kernel's events explain.
 
 use super::who::told_apart;
-use super::{counted, name_of, optional};
+use super::{counted, hot, name_of, optional};
 use crate::analysis::why::finding::{Finding, Kind};
 use crate::analysis::why::hot::HotFunction;
 use crate::analysis::why::kernel::facts::{
@@ -21,16 +21,25 @@ impl Finding {
                 who,
                 functions,
                 is_part,
+                alone_ns,
             } => {
-                let how = match self.kind {
-                    Kind::Serial => "ran alone, with nothing else ready to run,",
-                    _ => "ran on a CPU",
+                let is_all_alone = *alone_ns >= self.cost_ns - self.cost_ns / 10;
+                let how = if is_all_alone {
+                    "ran alone, with nothing else ready to run,"
+                } else {
+                    "ran on a CPU"
+                };
+                let alone = if is_all_alone || *alone_ns < self.cost_ns / 5 {
+                    String::new()
+                } else {
+                    let alone = format_duration(*alone_ns);
+                    format!(" For {alone} of that, nothing else was ready to run.")
                 };
                 let of_path = if *is_part { " of the path" } else { "" };
                 let hottest = hottest(functions);
                 let largest = who.largest_part(catalog, self.cost_ns);
                 let who = who.words(catalog);
-                format!("{who} {how} for {cost}{of_path}{hottest}.{largest}")
+                format!("{who} {how} for {cost}{of_path}{hottest}.{alone}{largest}")
             }
             KernelFacts::WaitedForCpu { who, rival } => {
                 let rival = optional(*rival, |rival| {
@@ -199,12 +208,7 @@ impl Finding {
 }
 
 fn hottest(functions: &[HotFunction]) -> String {
-    let words = |hot: &HotFunction| format!("{} ({}%)", hot.name, hot.percent);
-    let names: Vec<_> = functions.iter().map(words).collect();
-    if names.is_empty() {
-        return String::new();
-    }
-    format!(", mostly in {}", names.join(" and "))
+    optional(hot::clause(functions), |clause| format!(", {clause}"))
 }
 
 fn lock_words(object: Option<&str>) -> String {

@@ -1,10 +1,13 @@
 //! Puts findings, notes and the details of segments into words. Nothing here reads a row or decides what is true.
 
+mod hot;
 mod kernel;
 mod notes;
+mod profile;
 mod slices;
 mod who;
 
+pub(super) use self::hot::placed;
 use super::detail::Detail;
 use super::finding::{Facts, Finding, Part};
 use super::segment::Inference;
@@ -47,6 +50,7 @@ impl Finding {
         match &self.facts {
             Facts::Kernel(facts) => self.about_kernel(facts, catalog),
             Facts::Slices(facts) => self.about_slices(facts, catalog),
+            Facts::Profile(facts) => facts.sentence(),
         }
     }
 

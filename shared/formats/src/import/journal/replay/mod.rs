@@ -17,7 +17,9 @@ use super::{Left, Record, Setup, Who};
 use crate::build::{Builder, WakePhase};
 use crate::import::scoreboard::Schedstat;
 use crate::import::tracepoint::{ByteOrder, Tracepoint};
-use crate::model::{Actor, ArgsWriter, Owner, StackId, StringId, TaskId, TrackKind, clocks};
+use crate::model::{
+    Actor, ArgsWriter, Definition, Owner, StackId, StringId, TaskId, TrackKind, clocks,
+};
 use crate::sorting::Sorting;
 use crate::table::{Cell, Unit};
 use crate::time::format_duration;
@@ -82,7 +84,7 @@ pub(super) struct Replay {
     seen_waits: sightings::SeenWaits,
     usage: UsageTracks,
     tracepoints: Vec<(String, Option<Tracepoint>)>,
-    frames: FxHashMap<u32, (StringId, StringId)>,
+    frames: FxHashMap<u32, (StringId, StringId, Definition)>,
     /// The time of each CPU's last switch.
     switched_ns: FxHashMap<u32, i64>,
     /// The CPU on which each task that another process has preempted is waiting.
@@ -146,8 +148,17 @@ impl Replay {
                 function,
                 module,
             } => {
-                self.frames
-                    .insert(id, (trace.string(function), trace.string(module)));
+                let frame = (
+                    trace.string(function),
+                    trace.string(module),
+                    Definition::default(),
+                );
+                self.frames.insert(id, frame);
+            }
+            Record::FrameDefinition { id, file, line } => {
+                if let Some((_, _, definition)) = self.frames.get_mut(&id) {
+                    *definition = Definition::new(trace.string(file), line.into(), 0);
+                }
             }
             Record::Tracepoint {
                 cpu,
@@ -394,8 +405,8 @@ impl Replay {
 
     fn stack_of(&self, frames: &[u32], trace: &mut Builder) -> StackId {
         let known = frames.iter().rev().filter_map(|id| self.frames.get(id));
-        known.fold(StackId::EMPTY, |caller, &(function, module)| {
-            trace.frame(caller, function, module)
+        known.fold(StackId::EMPTY, |caller, &(function, module, definition)| {
+            trace.defined_frame(caller, function, module, definition)
         })
     }
 

@@ -451,5 +451,8 @@ fn the_hot_function_has_the_most_cycles() {
 
     let why = table(&trace, "why");
     let summary = why.cell(0, "summary").as_str().unwrap();
-    assert!(summary.ends_with("mostly in grind (90%)."), "{summary}");
+    assert!(
+        summary.ends_with("mostly in grind (90% of only 10 samples)."),
+        "{summary}"
+    );
 }
