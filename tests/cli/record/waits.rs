@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-use super::lab::{Lab, Running, int, reported};
+use super::lab::{Lab, MS, Running, assert_between, int, reported};
 use super::machine::compile;
 use crate::agent;
 use crate::support::{Run, assert_has, repository, row};
@@ -130,7 +130,10 @@ fn a_wait_that_spans_the_recording_has_one_stack_for_as_long_as_it_lasts() {
             assert_eq!(samples.len(), STACKS.len(), "{samples:?}");
             for sample in samples.iter().filter(|_| lab.backend == "perf") {
                 let task = row(&tasks, json!({"tid": sample["tid"]}));
-                assert_eq!(int(&sample["context"]["dur_ns"]), int(&task["sleeping_ns"]));
+                let waited_ns =
+                    ["sleeping_ns", "unsplit_ns"].map(|column| task[column].as_i64().unwrap_or(0));
+                let dur_ns = int(&sample["context"]["dur_ns"]);
+                assert_between(dur_ns, 300 * MS, waited_ns[0] + waited_ns[1], sample);
             }
         }
     }

@@ -232,7 +232,7 @@ impl Sources {
             .iter()
             .chain(&self.notes)
             .cloned()
-            .chain(self.watcher.notes().iter().map(|&note| note.to_owned()))
+            .chain(self.watcher.advice())
             .chain(schedstats)
             .collect()
     }

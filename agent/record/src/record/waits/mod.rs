@@ -37,7 +37,7 @@ const REFUSED: &str = "the waits of some tasks have no stacks or polled calls: t
 const UNSUPPORTED: &str =
     "waits have no stacks or polled calls: this kernel's /proc lacks `syscall` or `schedstat`";
 const OVERLOADED: &str =
-    "some long waits have no stack: there were too many to look at within 5% of a CPU";
+    "some long waits have no stack: there were too many, or the recorder got too little of a CPU";
 
 /// What the looks are for.
 #[derive(Clone, Copy)]
@@ -115,6 +115,9 @@ impl Watcher {
         let polled = log.waits.take_polled();
         let mut due = Vec::new();
         if self.follows_switches() {
+            if log.waits.has_missed {
+                self.note(OVERLOADED, log);
+            }
             let with_short_wait = start_ns >= self.short_wait_due_ns;
             if with_short_wait {
                 self.short_wait_due_ns = start_ns + SHORT_WAIT_INTERVAL_NS;
@@ -127,10 +130,8 @@ impl Watcher {
         let cpu_before_ns = cpu_ns();
         let allowed_ns = self.saved_ns;
         let mut may_go_on = || cpu_ns() - cpu_before_ns < allowed_ns;
-        let mut is_overloaded = false;
         for tid in due {
-            is_overloaded = !may_go_on();
-            if is_overloaded || now_ns() - start_ns > LONGEST_ROUND_NS {
+            if !may_go_on() || now_ns() - start_ns > LONGEST_ROUND_NS {
                 break;
             }
             log.waits.pass(tid);
@@ -138,7 +139,7 @@ impl Watcher {
                 self.look(pid, tid, self.purpose, None, stacks, log);
             }
         }
-        is_overloaded |= !self.look_at_polled(&polled, &mut may_go_on, stacks, log);
+        let is_overloaded = !self.look_at_polled(&polled, &mut may_go_on, stacks, log);
         self.saved_ns -= cpu_ns() - cpu_before_ns;
         if is_overloaded {
             self.note(OVERLOADED, log);
@@ -228,8 +229,8 @@ impl Watcher {
         }
     }
 
-    /// What the recording lacks.
-    pub fn notes(&self) -> &[&'static str] {
-        &self.notes
+    /// What the user could do something about.
+    pub fn advice(&self) -> Option<String> {
+        self.notes.contains(&REFUSED).then(|| REFUSED.to_owned())
     }
 }

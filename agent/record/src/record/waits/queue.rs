@@ -3,6 +3,9 @@
 use rustc_hash::FxHashMap;
 use tracewell::import::journal::{Left, Record, Who};
 
+/// A wait of this length that ends without a look is reported as missed.
+const MISSED_NS: i64 = 30_000_000;
+
 #[derive(Default)]
 pub struct Queue {
     /// When each of those waits began.
@@ -11,6 +14,8 @@ pub struct Queue {
     seen_ns: FxHashMap<u32, i64>,
     /// The id and the count of runs of each thread that has no switches, and that a poll has just found waiting.
     polled: Vec<(u32, u64)>,
+    /// True once a long wait has ended without a look.
+    pub(super) has_missed: bool,
 }
 
 impl Queue {
@@ -23,8 +28,12 @@ impl Queue {
                 {
                     self.add(tid, ts_ns);
                 }
-                if let Who::Task(tid) = to {
-                    self.unseen.remove(&tid);
+                if let Who::Task(tid) = to
+                    && let Some(since_ns) = self.unseen.remove(&tid)
+                    && ts_ns - since_ns >= MISSED_NS
+                {
+                    let seen_ns = self.seen_ns.get(&tid);
+                    self.has_missed |= seen_ns.is_none_or(|&seen_ns| seen_ns < since_ns);
                 }
             }
             Record::Waiting { tid, .. } => _ = self.seen_ns.insert(tid, ts_ns),
@@ -100,6 +109,19 @@ mod tests {
 
         assert_eq!(queue.due(50, false), [4, 3]);
         assert_eq!(queue.due(50, true), [4, 3, 2]);
+    }
+
+    #[test]
+    fn a_long_wait_that_ends_without_a_look_is_missed() {
+        let wake = switch(Who::Idle, Left::Runnable, Who::Task(1));
+        let mut queue = Queue::default();
+        queue.follow(0, &sleep(1));
+        queue.follow(10, &wake);
+        assert!(!queue.has_missed);
+
+        queue.follow(20, &sleep(1));
+        queue.follow(20 + MISSED_NS, &wake);
+        assert!(queue.has_missed);
     }
 
     #[test]
