@@ -2,6 +2,7 @@
 
 use super::tests::{MS, arrival, journal, start};
 use super::*;
+use crate::event::Fields;
 use crate::model::system_calls::sockets::Subject;
 use crate::model::{Flags, Trace, TrackKind, wait_stacks};
 use crate::time::Span;
