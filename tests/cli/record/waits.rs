@@ -232,11 +232,15 @@ fn polled_calls_survive_a_range_and_an_export_and_their_paths_can_be_removed() {
     let (_running, ready) = start_waiters(&lab);
     attach(&lab, &ready, "");
 
-    for (flags, file) in [("--begin +1ms", "range.twl"), ("", "export.json")] {
+    for (flags, file) in [("--begin +1ms", "range.twl"), ("", "export.pftrace")] {
         lab.shell(&format!("./agent convert trace.twl {flags} -o {file}"))
             .text();
         assert_calls(&lab, file, "polled_call", &ready);
     }
+    let said = lab
+        .shell("./agent convert trace.twl -o tables.sqlite 2>&1")
+        .text();
+    assert!(said.contains("polled calls"), "{said}");
     lab.shell("./agent convert trace.twl --redact paths -o clean.twl")
         .text();
     let calls = json!(events(&lab.path("clean.twl"), "polled_call"));

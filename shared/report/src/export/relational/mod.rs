@@ -12,7 +12,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use crate::Result;
-use crate::model::{Catalog, Owner, Row, Trace, Track};
+use crate::model::{Catalog, Owner, Row, Trace, Track, TrackKind};
 
 pub const TABLES: &[Relation] = &[
     owners::SOURCES,
@@ -139,6 +139,9 @@ pub fn omissions(catalog: &Catalog) -> super::Omissions {
                 .all(|(known, _)| known != name)
         })
         .collect();
+    if catalog.has(TrackKind::PolledCalls) {
+        parts.push("polled calls");
+    }
     if !catalog.losses.is_empty() {
         parts.push("the record of where the tracer lost events");
     }
