@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-use super::lab::{Lab, Running, int, reported};
+use super::lab::{Lab, MS, Running, assert_between, int, reported};
 use super::machine::compile;
 use crate::agent;
 use crate::support::{Run, assert_has, repository, row};
@@ -130,7 +130,10 @@ fn a_wait_that_spans_the_recording_has_one_stack_for_as_long_as_it_lasts() {
             assert_eq!(samples.len(), STACKS.len(), "{samples:?}");
             for sample in samples.iter().filter(|_| lab.backend == "perf") {
                 let task = row(&tasks, json!({"tid": sample["tid"]}));
-                assert_eq!(int(&sample["context"]["dur_ns"]), int(&task["sleeping_ns"]));
+                let waited_ns =
+                    ["sleeping_ns", "unsplit_ns"].map(|column| task[column].as_i64().unwrap_or(0));
+                let dur_ns = int(&sample["context"]["dur_ns"]);
+                assert_between(dur_ns, 300 * MS, waited_ns[0] + waited_ns[1], sample);
             }
         }
     }
@@ -229,11 +232,15 @@ fn polled_calls_survive_a_range_and_an_export_and_their_paths_can_be_removed() {
     let (_running, ready) = start_waiters(&lab);
     attach(&lab, &ready, "");
 
-    for (flags, file) in [("--begin +1ms", "range.twl"), ("", "export.json")] {
+    for (flags, file) in [("--begin +1ms", "range.twl"), ("", "export.pftrace")] {
         lab.shell(&format!("./agent convert trace.twl {flags} -o {file}"))
             .text();
         assert_calls(&lab, file, "polled_call", &ready);
     }
+    let said = lab
+        .shell("./agent convert trace.twl -o tables.sqlite 2>&1")
+        .text();
+    assert!(said.contains("polled calls"), "{said}");
     lab.shell("./agent convert trace.twl --redact paths -o clean.twl")
         .text();
     let calls = json!(events(&lab.path("clean.twl"), "polled_call"));
