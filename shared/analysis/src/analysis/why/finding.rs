@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::flows::facts::SliceFacts;
+use super::flows::facts::{SliceFacts, SliceTime};
 use super::kernel::facts::KernelFacts;
 use super::segment::Cause;
 use crate::model::TaskId;
@@ -117,6 +117,10 @@ pub struct Part {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Note {
     NothingStandsOut,
+    /// The path is so short that even a large share of it costs too little to be a finding.
+    NothingCostsEnough,
+    /// There is no path, and no stall either.
+    NoStalls,
     /// Time off the CPU with no known cause, and the task that has most of it.
     UnknownWaits {
         total_ns: i64,
@@ -137,7 +141,8 @@ pub enum Note {
     },
     NoTimes,
     NoCallDurations,
-    OnlySlices,
+    /// The trace has nothing that a path could go through.
+    NoPath,
     NoCommandEnds,
     NoSliceEnds,
     NoScheduling,
@@ -145,6 +150,18 @@ pub enum Note {
     /// The path is made of slices and flows, and ends on this task.
     FollowsFlows {
         task: TaskId,
+    },
+    /// The trace has no dependencies, so the path is the slices of this task.
+    StaysOnThread {
+        task: TaskId,
+    },
+    /// The path explains little, so work that is not on it has findings too.
+    ListsOtherThreads,
+    /// The largest work that is not on a path that stays on one thread.
+    OnOtherThread {
+        task: TaskId,
+        cost_ns: i64,
+        time: Box<SliceTime>,
     },
 }
 

@@ -63,9 +63,8 @@ pub const ANALYSIS: Analysis = Analysis {
     },
     answer: |query| Box::pin(answer(query)),
     stored: Some(Stored {
-        revision: 6,
-        // With no path to walk, `why` needs only the stored results of `slices`.
-        is_worthwhile: has_path,
+        revision: 7,
+        is_worthwhile: |catalog| has_path(catalog) || flows::has_slices(catalog),
         work_out: |query| Stored::block(async move { Findings::find(&query).await }),
     }),
     ..Analysis::DEFAULTS
@@ -75,7 +74,7 @@ const MAX_FINDINGS: usize = 10;
 /// Reading this many rows is about a second of work in a browser.
 const ROWS_READ_UNASKED: f64 = 3e6;
 
-/// Whether the trace records any kind of dependency between tasks, without which it has no critical path.
+/// Whether the trace records any kind of dependency between tasks, without which a path stays on one thread.
 pub fn has_path(catalog: &Catalog) -> bool {
     has_activity(catalog) || flows::has_flows(catalog)
 }
@@ -92,7 +91,7 @@ pub fn is_path_quick(query: &Query) -> bool {
     let mut rows = rows_in_range(query, |kind| {
         matches!(kind, TrackKind::States | TrackKind::Syscalls)
     });
-    if flows::has_flows(catalog) && !has_activity(catalog) {
+    if !has_activity(catalog) {
         rows += rows_in_range(query, |kind| {
             matches!(kind, TrackKind::Slices | TrackKind::FlowsIn)
         });
@@ -149,23 +148,31 @@ impl Findings {
         if let Some(span) = span
             && query.settings.is_empty()
         {
-            findings.ranked.extend(outliers::find(query, span).await?);
+            outliers::add_to(&mut findings.ranked, query, span).await?;
         }
 
         let ranked = &mut findings.ranked;
-        ranked.retain(|finding| finding.cost_ns >= LEAST_COST_NS);
+        ranked.retain(|finding| finding.cost_ns >= least_cost_ns(catalog));
         ranked.order_by_key(|finding| (Reverse(finding.cost_ns), finding.kind, finding.task));
         ranked.truncate(MAX_FINDINGS);
 
         let is_quiet = findings.ranked.is_empty() && findings.notes.is_empty();
-        if is_quiet && span.is_some() && (ANALYSIS.applies)(catalog) {
-            findings.notes.push(Note::NothingStandsOut);
+        if is_quiet && span.is_some() {
+            findings.notes.extend(note_on_silence(catalog, start));
         }
         findings.notes.extend(limit_of(query, start));
         Ok(findings)
     }
 
     async fn add_path(&mut self, query: &Query, start: Start) -> Result<()> {
+        let least_cost_ns = least_cost_ns(query.catalog());
+        if !has_path(query.catalog()) {
+            let least_ns = (LEAST_SHARE * start.span.duration_ns() as f64) as i64;
+            let sums = flows::findings::Sums::of_one_thread(start);
+            return sums
+                .add_to(self, query, start.span, least_ns.max(least_cost_ns))
+                .await;
+        }
         let mut of_kernel = kernel::findings::Sums::new(query, start.span).await?;
         let mut of_flows = flows::findings::Sums::default();
         let mut inferred_steps = 0;
@@ -187,17 +194,41 @@ impl Findings {
         let least_ns = (LEAST_SHARE * own_ns as f64) as i64;
 
         self.notes = of_kernel.notes(&query.trace, least_ns)?;
-        self.notes.extend(of_flows.note(least_ns));
+        self.ranked = of_kernel.into_findings(&mut history, least_ns)?;
+        of_flows
+            .add_to(self, query, start.span, least_ns.max(least_cost_ns))
+            .await?;
         if inferred_steps > 0 {
             self.notes.push(Note::InferredSteps {
                 count: inferred_steps,
             });
         }
-        self.ranked = of_kernel.into_findings(&mut history, least_ns)?;
-        self.ranked
-            .extend(of_flows.into_findings(&query.trace, least_ns)?);
         Ok(())
     }
+}
+
+/// A few milliseconds of the kernel's events are noise. Slices are of the user's own choosing, however short they are.
+fn least_cost_ns(catalog: &Catalog) -> i64 {
+    if has_activity(catalog) {
+        LEAST_COST_NS
+    } else {
+        1
+    }
+}
+
+/// What it means that there are no findings. `None` if nothing was examined.
+fn note_on_silence(catalog: &Catalog, start: Option<Start>) -> Option<Note> {
+    let Some(start) = start else {
+        return has_activity(catalog).then_some(Note::NoStalls);
+    };
+    let least_share_ns = LEAST_SHARE * start.span.duration_ns() as f64;
+    Some(
+        if has_activity(catalog) && least_share_ns < LEAST_COST_NS as f64 {
+            Note::NothingCostsEnough
+        } else {
+            Note::NothingStandsOut
+        },
+    )
 }
 
 /// What the trace lacks for a full answer.
@@ -212,15 +243,19 @@ fn limit_of(query: &Query, start: Option<Start>) -> Option<Note> {
     if let Some(Start { task, .. }) = start
         && flows::tasks_explained(catalog).contains(&task)
     {
-        return Some(Note::FollowsFlows { task });
+        return Some(if flows::has_flows(catalog) {
+            Note::FollowsFlows { task }
+        } else {
+            Note::StaysOnThread { task }
+        });
     }
     if !has_activity(catalog) {
-        return Some(if flows::has_flows(catalog) {
+        return Some(if flows::has_flows(catalog) || flows::has_slices(catalog) {
             Note::NoSliceEnds
         } else if catalog.has(TrackKind::Syscalls) {
             Note::NoCallDurations
         } else {
-            Note::OnlySlices
+            Note::NoPath
         });
     }
     if start.is_none() {

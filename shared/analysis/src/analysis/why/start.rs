@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use super::flows;
+use super::flows::threads::Threads;
 use super::kernel::{Endings, has_activity};
 use crate::analysis::{Query, slices};
 use crate::model::{Catalog, TaskId, TaskRows, TrackKind};
@@ -33,7 +34,7 @@ impl Start {
         let Some(whole) = recorded_span(catalog) else {
             return Ok(None);
         };
-        if !super::has_path(catalog) {
+        if !super::has_path(catalog) && !flows::has_slices(catalog) {
             return Ok(None);
         }
         let tasks = Tasks { query, whole };
@@ -162,15 +163,17 @@ impl Tasks<'_> {
         })
     }
 
-    /// The thread that is last to be in a slice, and the busiest of them if there are several. Only threads that have
-    /// flows count, since a profiler may put a slice around the whole trace on a thread of its own.
+    /// The thread that is last to be in a slice, and the busiest of them if there are several. If the trace has flows,
+    /// only threads that have some count.
     fn last_in_a_slice(&self) -> Result<Option<Start>> {
         let Some(span) = self.query.time_in_trace() else {
             return Ok(None);
         };
         let rows = TaskRows::new(&self.query.trace);
+        let needs_flows = flows::has_flows(self.catalog());
+        let markers = Threads::new(self.catalog()).session_markers(self.catalog());
         let mut candidates = Vec::new();
-        for task in self.selected() {
+        for task in self.selected().filter(|task| !markers.contains(task)) {
             let mut has_flows = false;
             let mut busy_ns = 0;
             for &id in rows.tracks_of(task) {
@@ -181,7 +184,7 @@ impl Tasks<'_> {
                     _ => {}
                 }
             }
-            if has_flows
+            if (has_flows || !needs_flows)
                 && let Some(last_ns) =
                     flows::last_in_slice_ns(self.query, &rows, task, span.end_ns)?
                 && last_ns > span.start_ns

@@ -1,19 +1,31 @@
-//! Sums the parts of a path that are made of slices and flows, by thread and by name.
+//! Sums the parts of a path that are made of slices and flows into findings.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
+use super::choice::Chooser;
+use super::claims::Explainer;
 use super::facts::SliceFacts;
+use super::has_flows;
+use super::names::suggests_waiting;
 use super::slices::Slices;
+use super::threads::Threads;
+use super::tree::Tree;
 use crate::Result;
-use crate::analysis::why::finding::{Facts, Finding, Kind, LEAST_COST_NS, Note, Part, Tally};
+use crate::analysis::Query;
+use crate::analysis::why::finding::{Facts, Finding, Findings, Kind, Note, Part, Tally};
+use crate::analysis::why::kernel::has_activity;
 use crate::analysis::why::segment::{Object, Segment};
+use crate::analysis::why::start::Start;
 use crate::model::{StringId, TaskId, TaskRows, Trace};
 use crate::sorting::Sorting;
 use crate::time::Span;
 
+/// A slice that has at least one such part of the time is told apart from others of its name.
+const PARTS_OF_THE_TIME: i64 = 2000;
+const MAX_FINDINGS_OFF_PATH: usize = 4;
 const SLICES_NAMED: usize = 2;
 
 struct FlowSum {
@@ -22,116 +34,212 @@ struct FlowSum {
     slowest_sender: TaskId,
 }
 
-/// The slices of one thread that are too small to be findings by themselves.
-struct SmallSlices {
-    tally: Tally,
-    names: i64,
-    largest: StringId,
-    largest_ns: i64,
-}
-
 #[derive(Default)]
 pub struct Sums {
-    slices: FxHashMap<(TaskId, StringId), Tally>,
+    /// For each thread, the stretches in which the path is on it and not in a flow, the last one first.
+    stretches: BTreeMap<TaskId, Vec<Span>>,
     flows: FxHashMap<(TaskId, StringId), FlowSum>,
-    outside_slices_ns: BTreeMap<TaskId, i64>,
 }
 
 impl Sums {
-    pub fn add(&mut self, segment: &Segment) {
-        let Segment { task, span, .. } = *segment;
-        match segment.object {
-            Object::Slice { name, .. } => {
-                let tally = self.slices.entry((task, name)).or_insert(Tally::at(span));
-                tally.add(span, span.duration_ns());
-            }
-            Object::Flow { name, sender } => {
-                let sum = self.flows.entry((task, name)).or_insert(FlowSum {
-                    tally: Tally::at(span),
-                    count: 0,
-                    slowest_sender: sender,
-                });
-                sum.count += 1;
-                if sum.tally.add(span, span.duration_ns()) {
-                    sum.slowest_sender = sender;
-                }
-            }
-            _ => *self.outside_slices_ns.entry(task).or_default() += span.duration_ns(),
+    /// The path of a trace without flows, which never leaves its thread and so needs no walk.
+    pub fn of_one_thread(start: Start) -> Self {
+        Self {
+            stretches: BTreeMap::from([(start.task, vec![start.span])]),
+            ..Self::default()
         }
     }
 
-    pub fn note(&self, least_ns: i64) -> Option<Note> {
-        let total_ns = self.outside_slices_ns.values().sum();
-        let (&task, &task_ns) = self.outside_slices_ns.iter().max_by_key(|&(_, ns)| ns)?;
-        let note = Note::OutsideSlices {
-            total_ns,
-            task,
-            task_ns,
-        };
-        (total_ns > least_ns.max(LEAST_COST_NS)).then_some(note)
+    /// Segments must come in the order of the walk.
+    pub fn add(&mut self, segment: &Segment) {
+        let Segment { task, span, .. } = *segment;
+        if let Object::Flow { name, sender } = segment.object {
+            let sum = self.flows.entry((task, name)).or_insert(FlowSum {
+                tally: Tally::at(span),
+                count: 0,
+                slowest_sender: sender,
+            });
+            sum.count += 1;
+            if sum.tally.add(span, span.duration_ns()) {
+                sum.slowest_sender = sender;
+            }
+            return;
+        }
+        let stretches = self.stretches.entry(task).or_default();
+        match stretches.last_mut() {
+            Some(later) if later.start_ns == span.end_ns => later.start_ns = span.start_ns,
+            _ => stretches.push(span),
+        }
     }
 
-    /// The sums that cost at least `least_ns`.
-    pub fn into_findings(self, trace: &Trace, least_ns: i64) -> Result<Vec<Finding>> {
-        let least_ns = least_ns.max(LEAST_COST_NS);
-        let text = |name| -> Result<String> { Ok(trace.text(name)?.to_string()) };
+    /// Adds the findings that cost at least `least_ns`, and their notes. `span` is the interval that is being explained.
+    pub async fn add_to(
+        mut self,
+        findings: &mut Findings,
+        query: &Query,
+        span: Span,
+        least_ns: i64,
+    ) -> Result<()> {
+        let catalog = query.catalog();
+        findings
+            .ranked
+            .extend(self.flow_findings(&query.trace, least_ns)?);
+        if self.stretches.is_empty() {
+            return Ok(());
+        }
+        let reader = Reader {
+            query,
+            threads: Threads::new(catalog),
+            span,
+            least_ns,
+        };
+        let mut trees = Vec::new();
+        let mut outside_ns = BTreeMap::new();
+        for (&task, stretches) in &mut self.stretches {
+            stretches.reverse();
+            let tree = reader.tree(task, stretches).await?;
+            let on_thread_ns: i64 = stretches.iter().map(|span| span.duration_ns()).sum();
+            outside_ns.insert(task, on_thread_ns - tree.total_ns());
+            trees.push((task, tree));
+        }
+        findings.notes.extend(note_on_gaps(&outside_ns, least_ns));
+
+        let in_slices_ns = trees.iter().map(|(_, tree)| tree.total_ns()).sum();
+        let mut unexplained_ns: i64 = outside_ns.values().sum();
+        for (task, tree) in trees {
+            let explainer = Explainer {
+                chooser: Chooser::new(query, &tree, in_slices_ns, least_ns),
+                task,
+                is_on_path: true,
+            };
+            for finding in explainer.into_findings().await? {
+                if is_in_wait(&finding) {
+                    unexplained_ns += finding.cost_ns;
+                }
+                findings.ranked.push(finding);
+            }
+        }
+
+        // Other threads are of no concern if the user chose a thread or a slice, or if the kernel shows what was awaited.
+        if !query.settings.is_empty() || has_activity(catalog) {
+            return Ok(());
+        }
+        if unexplained_ns > span.duration_ns() / 2 {
+            let others = reader.off_path(&self.stretches).await?;
+            findings
+                .notes
+                .extend((!others.is_empty()).then_some(Note::ListsOtherThreads));
+            findings.ranked.extend(others);
+        } else if !has_flows(catalog) {
+            let others = reader.off_path(&self.stretches).await?;
+            findings
+                .notes
+                .extend(others.into_iter().next().and_then(note_on_other_thread));
+        }
+        Ok(())
+    }
+
+    fn flow_findings(&self, trace: &Trace, least_ns: i64) -> Result<Vec<Finding>> {
+        let mut flows: Vec<_> = self.flows.iter().collect();
+        flows.retain(|(_, sum)| sum.tally.cost_ns >= least_ns);
+        flows.order_by_key(|&(key, _)| *key);
         let mut findings = Vec::new();
-        let mut add = |kind, task, tally: Tally, facts| {
+        for (&(task, name), sum) in flows {
             findings.push(Finding {
-                kind,
-                cost_ns: tally.cost_ns,
+                kind: Kind::Flow,
+                cost_ns: sum.tally.cost_ns,
                 task: Some(task),
                 function: None,
                 object: None,
-                evidence: tally.evidence(),
-                facts: Facts::Slices(facts),
-            });
-        };
-
-        let mut slices: Vec<_> = self.slices.into_iter().collect();
-        slices.order_by_key(|&(key, tally)| (Reverse(tally.cost_ns), key));
-        let mut small = BTreeMap::<TaskId, SmallSlices>::new();
-        for ((task, name), tally) in slices {
-            if tally.cost_ns >= least_ns {
-                let name = text(name)?;
-                add(Kind::Slice, task, tally, SliceFacts::InSlice { name });
-                continue;
-            }
-            let rest = small.entry(task).or_insert(SmallSlices {
-                tally: Tally::at(tally.longest),
-                names: 0,
-                largest: name,
-                largest_ns: tally.cost_ns,
-            });
-            rest.names += 1;
-            rest.tally.add(tally.longest, tally.cost_ns);
-            rest.tally.hull = rest.tally.hull.union(tally.hull);
-        }
-        for (task, rest) in small {
-            if rest.tally.cost_ns >= least_ns {
-                let facts = SliceFacts::InSmallSlices {
-                    names: rest.names,
-                    largest: text(rest.largest)?,
-                    largest_ns: rest.largest_ns,
-                };
-                add(Kind::Slice, task, rest.tally, facts);
-            }
-        }
-
-        let mut flows: Vec<_> = self.flows.into_iter().collect();
-        flows.order_by_key(|&(key, _)| key);
-        for ((task, name), sum) in flows {
-            if sum.tally.cost_ns >= least_ns {
-                let facts = SliceFacts::AwaitedFlows {
-                    name: text(name)?,
+                evidence: sum.tally.evidence(),
+                facts: Facts::Slices(SliceFacts::AwaitedFlows {
+                    name: trace.text(name)?.to_string(),
                     count: sum.count,
                     sender: sum.slowest_sender,
-                };
-                add(Kind::Flow, task, sum.tally, facts);
-            }
+                }),
+            });
         }
         Ok(findings)
     }
+}
+
+struct Reader<'q> {
+    query: &'q Query,
+    threads: Threads,
+    span: Span,
+    least_ns: i64,
+}
+
+impl Reader<'_> {
+    async fn tree(&self, task: TaskId, parts: &[Span]) -> Result<Tree> {
+        let lanes = self.threads.lanes_of(self.query.catalog(), task);
+        let long_ns = self.span.duration_ns() / PARTS_OF_THE_TIME;
+        Tree::read(self.query, &lanes, parts, long_ns).await
+    }
+
+    /// The largest work that threads did while the path was not on them, the most costly first.
+    async fn off_path(&self, on_path: &BTreeMap<TaskId, Vec<Span>>) -> Result<Vec<Finding>> {
+        let catalog = self.query.catalog();
+        let markers = self.threads.session_markers(catalog);
+        let mut findings = Vec::new();
+        for task in self.threads.tasks() {
+            let is_busy = self.threads.most_busy_ns(catalog, task) >= self.least_ns;
+            if !is_busy || !self.query.includes(task) || markers.contains(&task) {
+                continue;
+            }
+            let stretches = on_path.get(&task).map_or(&[][..], Vec::as_slice);
+            let tree = self.tree(task, &gaps_between(stretches, self.span)).await?;
+            let explainer = Explainer {
+                chooser: Chooser::new(self.query, &tree, tree.total_ns(), self.least_ns),
+                task,
+                is_on_path: false,
+            };
+            findings.extend(explainer.into_findings().await?);
+        }
+        findings.retain(|finding| !is_in_wait(finding));
+        findings.order_by_key(|finding| Reverse(finding.cost_ns));
+        findings.truncate(MAX_FINDINGS_OFF_PATH);
+        Ok(findings)
+    }
+}
+
+fn is_in_wait(finding: &Finding) -> bool {
+    finding.function.as_deref().is_some_and(suggests_waiting)
+}
+
+/// The parts of `whole` that lie in none of `stretches`, which are in time order.
+fn gaps_between(stretches: &[Span], whole: Span) -> Vec<Span> {
+    let mut gaps = Vec::new();
+    let mut from_ns = whole.start_ns;
+    for stretch in stretches {
+        gaps.push(Span::new(from_ns, stretch.start_ns));
+        from_ns = stretch.end_ns;
+    }
+    gaps.push(Span::new(from_ns, whole.end_ns));
+    gaps.retain(|gap| gap.duration_ns() > 0);
+    gaps
+}
+
+fn note_on_gaps(outside_ns: &BTreeMap<TaskId, i64>, least_ns: i64) -> Option<Note> {
+    let total_ns = outside_ns.values().sum();
+    let (&task, &task_ns) = outside_ns.iter().max_by_key(|&(_, ns)| ns)?;
+    let note = Note::OutsideSlices {
+        total_ns,
+        task,
+        task_ns,
+    };
+    (total_ns > least_ns).then_some(note)
+}
+
+fn note_on_other_thread(finding: Finding) -> Option<Note> {
+    let Facts::Slices(SliceFacts::InSlices(time)) = finding.facts else {
+        return None;
+    };
+    Some(Note::OnOtherThread {
+        task: finding.task?,
+        cost_ns: finding.cost_ns,
+        time,
+    })
 }
 
 /// The names of the innermost slices in which a task spent most of `span`.

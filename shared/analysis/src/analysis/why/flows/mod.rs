@@ -17,13 +17,21 @@
 //! its flow `b` left at 20, while `worker` was still in `decode`. It was only queued, so the walk stays on `worker`.
 //! `decode` begins at 10 after a gap, and flow `a` leads back to `main`. The path is `prepare` 0–10, `decode` 10–50,
 //! `resize` 50–70 and `draw` 70–80. The second half of `prepare` is not on it.
+//!
+//! In a trace without flows, the path stays on one thread.
 
+pub(super) mod arguments;
 mod arrivals;
+mod choice;
+mod claims;
 pub(super) mod facts;
 pub(super) mod findings;
+pub(super) mod names;
 mod slices;
 #[cfg(test)]
-mod tests;
+pub(super) mod tests;
+pub(super) mod threads;
+pub(super) mod tree;
 
 use rustc_hash::FxHashSet;
 
@@ -40,13 +48,19 @@ pub(super) fn has_flows(catalog: &Catalog) -> bool {
     catalog.records(TrackKind::FlowsIn) && catalog.records(TrackKind::Slices)
 }
 
-/// The tasks that flows explain. The kernel's events say more, so a task that has those is left to them.
+/// Whether some thread has slices that a path can go through.
+pub(super) fn has_slices(catalog: &Catalog) -> bool {
+    let mut tracks = catalog.tracks.iter();
+    tracks.any(|track| threads::is_work(catalog, track))
+}
+
+/// The tasks that slices and flows explain. The kernel's events say more, so a task that has those is left to them.
 pub(super) fn tasks_explained(catalog: &Catalog) -> FxHashSet<TaskId> {
-    if !has_flows(catalog) {
-        return FxHashSet::default();
-    }
     if !has_activity(catalog) {
         return (0..catalog.tasks.len() as u32).map(TaskId).collect();
+    }
+    if !has_flows(catalog) {
+        return FxHashSet::default();
     }
     let owners = |kind| {
         let tracks = catalog.tracks_of_kind(kind);

@@ -1,7 +1,7 @@
 //! The words for what a reader must know to judge the findings.
 
 use super::{counted, name_of, optional};
-use crate::analysis::why::finding::Note;
+use crate::analysis::why::finding::{LEAST_COST_NS, Note};
 use crate::model::Catalog;
 use crate::time::format_duration;
 
@@ -25,7 +25,7 @@ impl Note {
                 task,
                 task_ns,
             } => format!(
-                "{} of the path lies outside finished slices, with no flow to explain it ({} on {}).",
+                "{} of the path lies outside finished slices, where the trace does not show what happened ({} on {}).",
                 format_duration(total_ns),
                 format_duration(task_ns),
                 name_of(catalog, task)
@@ -42,12 +42,20 @@ impl Note {
                 "The path follows flows back from {}; choose another end with --slice or --task. Time in a slice may be running or waiting.",
                 name_of(catalog, task)
             ),
+            Self::StaysOnThread { task } => format!(
+                "The trace has no dependencies between threads, so the path is that of {} alone; choose another with --slice or --task. Time in a slice may be running or waiting.",
+                name_of(catalog, task)
+            ),
+            Self::ListsOtherThreads => "The path says little of most of the time, so the largest work beside it is listed too, as \"Meanwhile\". The trace does not show whether anything waited for that work.".into(),
+            Self::OnOtherThread { task, cost_ns, ref time } => time.sentence(&name_of(catalog, task), cost_ns),
+            Self::NothingCostsEnough => format!("Nothing on the path costs {} or more.", format_duration(LEAST_COST_NS)),
+            Self::NoStalls => format!("No task was stalled for {} or more at a time.", format_duration(LEAST_COST_NS)),
             Self::NothingStandsOut => "Nothing stands out.".into(),
             Self::NoTimes => "This trace has no times, so nothing can be said of where they went.".into(),
             Self::NoCallDurations => "The calls of this trace have no durations, so waiting cannot be told from running. Give strace -T.".into(),
-            Self::OnlySlices => "This trace has no scheduling events and no system calls, so it has no critical path; only slices were examined.".into(),
+            Self::NoPath => "This trace has no scheduling events, no system calls and no slices on threads, so it has no critical path.".into(),
             Self::NoCommandEnds => "No command ends in this trace, so there is no path to walk back; the worst stalls are ranked. Name a thread with --task.".into(),
-            Self::NoSliceEnds => "No thread that sends or receives flows has a slice here, so there is no path to walk back. Name a thread with --task.".into(),
+            Self::NoSliceEnds => "No thread that the path could start on has a finished slice here, so there is no path to walk back. Name a thread with --task.".into(),
             Self::NoScheduling => "This trace has no scheduling events: the path comes from forks, exits and calls, and waiting for a CPU counts as running.".into(),
             Self::NoWakeups => "This trace has no wakeups: the path comes from forks, exits and CPU time. Record as root to follow locks and pipes.".into(),
         }

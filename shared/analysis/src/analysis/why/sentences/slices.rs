@@ -1,41 +1,29 @@
 //! The words for findings that slices and flows explain.
 
-use super::{counted, name_of, quoted};
+use super::{counted, name_of, optional, quoted};
 use crate::analysis::why::finding::Finding;
-use crate::analysis::why::flows::facts::SliceFacts;
-use crate::model::Catalog;
+use crate::analysis::why::flows::facts::{
+    Activity, Difference, InnerDifference, Label, Outlier, SliceFacts, SliceTime,
+};
+use crate::model::{Catalog, State};
 use crate::table::format_count;
 use crate::time::format_duration;
+
+/// An argument is cut to about this length. The column `object` has all of it.
+const MAX_ARGUMENT_CHARS: usize = 48;
 
 impl Finding {
     pub(super) fn about_slices(&self, facts: &SliceFacts, catalog: &Catalog) -> String {
         let who = self.name(catalog);
         let cost = format_duration(self.cost_ns);
         match facts {
-            SliceFacts::Outlier {
-                name,
-                count,
-                median_ns,
-                longest_ns,
-            } => format!(
-                "One {name} took {}, where the median of {} is {}.",
-                format_duration(*longest_ns),
-                format_count(*count),
-                format_duration(*median_ns)
-            ),
-            SliceFacts::InSlice { name } => format!(
-                "{who} spent {cost} of the path in {} (self time).",
-                quoted(name)
-            ),
-            SliceFacts::InSmallSlices {
-                names,
-                largest,
-                largest_ns,
-            } => format!(
+            SliceFacts::Outlier(outlier) => outlier.sentence(),
+            SliceFacts::InSlices(time) => time.sentence(&who, self.cost_ns),
+            SliceFacts::InSmallSlices { names, largest } => format!(
                 "{who} spent {cost} of the path in slices of {} that are not listed by themselves; the largest is {}, with {}.",
                 counted(*names, "name"),
-                quoted(largest),
-                format_duration(*largest_ns)
+                quoted(&largest.name),
+                format_duration(largest.time_ns)
             ),
             SliceFacts::AwaitedFlows {
                 name,
@@ -55,6 +43,163 @@ impl Finding {
                     "{cost} of the path passed between the sending of {flows} and the work that followed on {who}. The trace does not show why."
                 )
             }
+        }
+    }
+}
+
+impl Label {
+    fn words(&self) -> String {
+        let argument = optional(self.argument.as_deref(), |text| {
+            format!(" {}", backquoted(text))
+        });
+        format!("{}{argument}", quoted(&self.name))
+    }
+}
+
+/// A long path keeps its end, and any other long text its start.
+fn backquoted(text: &str) -> String {
+    let Some((cut, _)) = text.char_indices().nth(MAX_ARGUMENT_CHARS) else {
+        return format!("`{text}`");
+    };
+    let is_code = text.contains(['<', '\'', '"', '*']);
+    let mut separators = text
+        .match_indices(['/', '\\'])
+        .map(|(index, _)| &text[index..]);
+    match separators.find(|end| (2..MAX_ARGUMENT_CHARS).contains(&end.chars().count())) {
+        Some(end) if !is_code => format!("`…{end}`"),
+        _ => format!("`{}…`", &text[..cut]),
+    }
+}
+
+impl SliceTime {
+    pub(super) fn sentence(&self, who: &str, cost_ns: i64) -> String {
+        let at_least = if self.is_lower_bound { "at least " } else { "" };
+        let cost = format_duration(cost_ns);
+        let label = self.label.words();
+        let count = format_count(self.count);
+        let slices = match (self.count, self.is_rest) {
+            (1, false) => label,
+            (1, true) => format!("another {label}"),
+            (_, false) => format!("{count} slices {label}"),
+            (_, true) => format!("{count} other slices {label}"),
+        };
+        let mut words = if self.is_on_path {
+            format!("{who} spent {at_least}{cost} of the path in {slices}")
+        } else {
+            format!("Meanwhile, {who} spent {at_least}{cost} in {slices}")
+        };
+        if self.is_self_time {
+            words += " (self time)";
+        }
+        if let Some(caller) = &self.within {
+            let mostly = if self.count > 1 { "mostly " } else { "" };
+            words += &format!(", {mostly}within {}", caller.words());
+        }
+        words += &match self.not_counting.as_slice() {
+            [] => String::new(),
+            [only] => format!(", not counting time in {}", quoted(only)),
+            [first, second] => format!(
+                ", not counting time in {} and {}",
+                quoted(first),
+                quoted(second)
+            ),
+            [first, others @ ..] => format!(
+                ", not counting time in {} and {} other names",
+                quoted(first),
+                others.len()
+            ),
+        };
+        words += ".";
+        if let Some(argument) = &self.longest {
+            words += &format!(" The longest is {}.", backquoted(argument));
+        }
+        if let Some(inner) = &self.largest_inside {
+            let time = format_duration(inner.time_ns);
+            words += &format!(
+                " The largest slices inside are {}, with {time}.",
+                quoted(&inner.name)
+            );
+        }
+        words
+    }
+}
+
+impl Outlier {
+    fn sentence(&self) -> String {
+        let which = if self.is_first { "The first" } else { "One" };
+        let mut words = format!(
+            "{which} {} took {}, where the median of {} like it is {}.",
+            self.label.words(),
+            format_duration(self.dur_ns),
+            format_count(self.count),
+            format_duration(self.median_ns)
+        );
+        match &self.in_slices {
+            Some(InnerDifference::Child {
+                difference,
+                count,
+                usual_count,
+            }) => {
+                let label = difference.what.words();
+                words += &difference.words(&format!("in {label}"));
+                if *usual_count > 0 && count / 2 >= *usual_count {
+                    let count = format_count(*count);
+                    words += &format!(
+                        " It had {count} of those, against {}.",
+                        format_count(*usual_count)
+                    );
+                }
+            }
+            Some(InnerDifference::SelfTime) => {
+                words += " Most of the extra time is in none of the slices inside it."
+            }
+            None => {}
+        }
+        match &self.in_kernel {
+            Some(difference) => words += &difference.about_activity(),
+            None if self.in_slices.is_none() => {
+                words += " The trace does not show what it did differently."
+            }
+            None => {}
+        }
+        words
+    }
+}
+
+impl<What> Difference<What> {
+    fn words(&self, doing: &str) -> String {
+        let time = format_duration(self.time_ns);
+        match self.usual_ns {
+            0 => format!(" It spent {time} {doing}, where a usual one spends none."),
+            usual_ns => format!(
+                " It spent {time} {doing}, where a usual one spends {}.",
+                format_duration(usual_ns)
+            ),
+        }
+    }
+}
+
+impl Difference<Activity> {
+    fn about_activity(&self) -> String {
+        let hottest = |function: &String| format!(" Its samples point to {function}.");
+        match &self.what {
+            Activity::Call { name, object } => {
+                let longest = optional(object.as_ref(), |object| {
+                    format!(" The longest call was on {object}.")
+                });
+                self.words(&format!("in {name}")) + &longest
+            }
+            Activity::State { state, function } => {
+                let doing = match state {
+                    State::Running => "running",
+                    State::Runnable => "waiting for a CPU",
+                    State::Sleeping => "waiting",
+                    State::Blocked => "blocked",
+                    State::Unsplit => "in an unknown state",
+                };
+                self.words(doing) + &optional(function.as_ref(), hottest)
+            }
+            Activity::Sampled { function } => hottest(function),
         }
     }
 }
