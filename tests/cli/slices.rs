@@ -293,6 +293,39 @@ fn a_summary_is_never_an_outlier() {
     assert!(!findings.to_string().contains("Total"), "{findings}");
 }
 
+/// The expected values are the `dur` of single events in the files.
+#[test]
+#[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
+fn why_names_the_file_that_took_a_compiler_longest() {
+    let cases = [
+        (
+            "chrome/clang-time-trace.json",
+            "Source",
+            "/algorithm",
+            246_708,
+        ),
+        (
+            "chrome/tsc-generate-trace.json",
+            "findSourceFile",
+            "/lib.es2020.d.ts",
+            764_032,
+        ),
+    ];
+    for (name, function, file, dur_us) in cases {
+        let findings = agent!["why", corpus(name)].json();
+
+        let mut all = rows(&findings).iter();
+        let found = all.find(|row| row["function"] == function).unwrap();
+        assert!(found["object"].as_str().unwrap().ends_with(file), "{found}");
+        assert_eq!(found["cost_ns"].as_i64().unwrap() / US, dur_us);
+        assert!(
+            rows(&findings).iter().all(|row| row["kind"] == "slice"),
+            "{findings}"
+        );
+        assert!(!findings.to_string().contains("Total "), "{findings}");
+    }
+}
+
 #[test]
 #[cfg_attr(not(has_corpus), ignore = "needs ../shared/corpus")]
 fn the_time_that_a_name_covers_is_clangs_own_total() {

@@ -27,6 +27,8 @@ const WRAPPER_SHARE: f64 = 0.98;
 const GIVES_WAY_SHARE: f64 = 0.25;
 /// The same, for a name whose slices have arguments that tell them apart, since those say more than a name does.
 const IDENTIFIED_GIVES_WAY_SHARE: f64 = 0.75;
+/// A name also gives way to one that fills this share of the slices in which it occurs, as a task fills a `RunTask`.
+const FILLING_SHARE: f64 = 0.9;
 
 /// The time of one name that no earlier claim took.
 pub struct Claim {
@@ -116,9 +118,11 @@ impl<'t> Chooser<'t> {
                 break;
             };
             let share = inside_ns[inner] as f64 / claimable_ns[name] as f64;
+            let around_ns = self.time_around(inner, &tops, &unclaimed_ns);
             let gives_way = claimable_ns[inner] >= self.least_ns
-                && share >= GIVES_WAY_SHARE
-                && (share >= IDENTIFIED_GIVES_WAY_SHARE || !self.identities(&tops)?.differ);
+                && (share >= IDENTIFIED_GIVES_WAY_SHARE
+                    || inside_ns[inner] as f64 >= FILLING_SHARE * around_ns as f64
+                    || (share >= GIVES_WAY_SHARE && !self.identities(&tops)?.differ));
             if !gives_way {
                 break;
             }
@@ -166,6 +170,21 @@ impl<'t> Chooser<'t> {
     pub fn identities(&self, nodes: &[usize]) -> Result<Identities> {
         let slices = nodes.iter().map(|&node| self.tree.nodes[node].longest.id);
         Identities::read(&self.query.trace, slices)
+    }
+
+    /// The unclaimed time of those of `tops` that have unclaimed time in the name `inner` below them.
+    fn time_around(&self, inner: usize, tops: &[usize], unclaimed_ns: &[i64]) -> i64 {
+        let nodes = self.tree.nodes.iter().zip(unclaimed_ns);
+        let in_inner = nodes.map(|(node, &time_ns)| {
+            if node.name == inner && node.is_outermost {
+                time_ns
+            } else {
+                0
+            }
+        });
+        let below_ns = self.tree.with_descendants(in_inner.collect());
+        let around = tops.iter().filter(|&&top| below_ns[top] > 0);
+        around.map(|&top| unclaimed_ns[top]).sum()
     }
 
     fn tops_of(&self, name: usize) -> Vec<usize> {

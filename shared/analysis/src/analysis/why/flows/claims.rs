@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::arguments::Identities;
 use super::choice::{Chooser, Claim, largest};
-use super::facts::{Label, NamedTime, SliceFacts, SliceTime};
+use super::facts::{Caller, Label, NamedTime, SliceFacts, SliceTime};
 use crate::Result;
 use crate::analysis::why::finding::{Facts, Finding, Kind, Tally};
 use crate::model::TaskId;
@@ -16,6 +16,9 @@ use crate::time::Span;
 const MAX_VALUES_LISTED: usize = 4;
 /// Time that a finding leaves out is mentioned if it is at least this part of the finding's cost.
 const MENTIONED_SHARE: f64 = 0.01;
+
+/// Of the names inside a finding that have this share of the largest one's time, the innermost is mentioned.
+const INNERMOST_SHARE: f64 = 0.8;
 
 /// Makes the findings of one thread.
 pub struct Explainer<'t> {
@@ -108,13 +111,14 @@ impl Explainer<'_> {
         };
 
         let is_under = self.chooser.nodes_under(claim, &group.tops);
-        let is_self_time = (0..nodes.len()).all(|node| {
-            !is_under[node]
-                || nodes[node].name == claim.name
-                || self.chooser.unclaimed_self_ns(node) == 0
-        });
+        let own = (0..nodes.len()).filter(|&node| is_under[node] && nodes[node].name == claim.name);
+        let self_ns = own.map(|node| self.chooser.unclaimed_self_ns(node)).sum();
+        let is_self_time = self_ns == cost_ns;
         let mut inside_ns = self.chooser.by_name(&claim.times_ns, |node| is_under[node]);
         inside_ns[claim.name] = 0;
+        let count = tops.iter().map(|&top| nodes[top].count).sum::<i64>().max(1);
+        let longest_ns = claim.times_ns[longest];
+        let is_mostly_one = count > 1 && nodes[longest].count == 1 && longest_ns > cost_ns / 2;
         // Self time leaves out the children anyway, so only claims from around the slices need a mention then.
         let is_counted =
             |node: usize| is_under[node] && (!is_self_time || nodes[node].name == claim.name);
@@ -125,11 +129,12 @@ impl Explainer<'_> {
                 name: self.text_of(claim.name)?,
                 argument: group.argument,
             },
-            count: tops.iter().map(|&top| nodes[top].count).sum::<i64>().max(1),
+            count,
             is_rest: group.is_rest,
             longest: longest_argument,
-            is_self_time,
-            largest_inside: self.largest_of(&inside_ns)?,
+            self_ns,
+            in_one_ns: is_mostly_one.then_some(longest_ns),
+            largest_inside: self.innermost_of_largest(&inside_ns)?,
             not_counting: self.earlier_claims(is_counted, cost_ns)?,
             within: if has_argument {
                 None
@@ -146,10 +151,11 @@ impl Explainer<'_> {
             longest,
             hull: hulls.fold(longest, Span::union),
         };
-        let of_caller = time
+        let main_caller = time
             .within
             .as_ref()
-            .and_then(|caller| caller.argument.clone());
+            .filter(|caller| caller.time_ns > cost_ns / 2);
+        let of_caller = main_caller.and_then(|caller| caller.label.argument.clone());
         Ok(Some(Finding {
             kind: Kind::Slice,
             cost_ns,
@@ -184,8 +190,9 @@ impl Explainer<'_> {
             .collect()
     }
 
-    /// The nearest slice with an identifying argument that lies around more than half of the time of `tops`.
-    fn identified_caller(&self, claim: &Claim, tops: &[usize]) -> Result<Option<Label>> {
+    /// The nearest slice with an identifying argument that lies around most of the time of `tops`. If there is none, the
+    /// one with the largest part, provided that the part could be a finding by itself.
+    fn identified_caller(&self, claim: &Claim, tops: &[usize]) -> Result<Option<Caller>> {
         let tree = self.chooser.tree;
         let mut own_ns = vec![0; tree.nodes.len()];
         for &top in tops {
@@ -193,17 +200,23 @@ impl Explainer<'_> {
         }
         let below_ns = tree.with_descendants(own_ns);
         let half_ns = cost_ns(claim, tops) / 2;
-        // The nodes with more than half form one chain, and the innermost comes last.
-        for (index, node) in tree.nodes.iter().enumerate().rev() {
-            if below_ns[index] > half_ns
-                && node.is_single
+        let mut callers: Vec<_> = (0..tree.nodes.len()).collect();
+        callers.retain(|&index| {
+            let node = &tree.nodes[index];
+            node.is_single
                 && node.name != claim.name
-                && let Some(argument) =
-                    Identities::of_one(&self.chooser.query.trace, node.longest.id)?
-            {
-                return Ok(Some(Label {
-                    name: self.text_of(node.name)?,
-                    argument: Some(argument),
+                && below_ns[index] >= self.chooser.least_ns.min(half_ns + 1)
+        });
+        // The nodes with more than half form one chain, in which the innermost has the highest index.
+        callers.order_by_key(|&index| Reverse((below_ns[index].min(half_ns + 1), index)));
+        for index in callers {
+            let node = &tree.nodes[index];
+            let argument = Identities::of_one(&self.chooser.query.trace, node.longest.id)?;
+            if argument.is_some() {
+                let name = self.text_of(node.name)?;
+                return Ok(Some(Caller {
+                    label: Label { name, argument },
+                    time_ns: below_ns[index],
                 }));
             }
         }
@@ -244,6 +257,28 @@ impl Explainer<'_> {
                     .max(1) as i64,
                 largest: self.largest_of(&by_name_ns)?.unwrap_or(unnamed),
             }),
+        }))
+    }
+
+    /// Of names that lie in each other, the inner one has the smaller time.
+    fn innermost_of_largest(&self, by_name_ns: &[i64]) -> Result<Option<NamedTime>> {
+        let Some(outer) = largest(by_name_ns) else {
+            return Ok(None);
+        };
+        let tree = self.chooser.tree;
+        let outer_nodes = (0..tree.nodes.len()).filter(|&node| tree.nodes[node].name == outer);
+        let is_inside = tree.at_or_below(outer_nodes);
+        let mut name = outer;
+        for (node, is_inside) in tree.nodes.iter().zip(is_inside) {
+            let time_ns = by_name_ns[node.name];
+            let is_large = time_ns as f64 >= INNERMOST_SHARE * by_name_ns[outer] as f64;
+            if is_inside && is_large && time_ns <= by_name_ns[name] {
+                name = node.name;
+            }
+        }
+        Ok(Some(NamedTime {
+            name: self.text_of(name)?,
+            time_ns: by_name_ns[name],
         }))
     }
 

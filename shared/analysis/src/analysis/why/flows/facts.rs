@@ -46,17 +46,26 @@ pub struct SliceTime {
     pub is_rest: bool,
     /// The argument of the longest slice, if the label has none.
     pub longest: Option<String>,
-    /// True if none of the time is in slices of other names.
-    pub is_self_time: bool,
-    /// The name that has most of the time inside the slices.
+    /// The part of the time that is in no slices of other names.
+    pub self_ns: i64,
+    /// The time of one slice that has most of it, if there are several.
+    pub in_one_ns: Option<i64>,
+    /// The innermost of the names that have most of the time inside the slices.
     pub largest_inside: Option<NamedTime>,
     /// The names, inside or around these slices, whose time is left out because they have findings of their own.
     pub not_counting: Vec<String>,
-    /// For slices with no argument, the nearest slice around most of their time that has one.
-    pub within: Option<Label>,
+    /// For slices with no argument, a slice around them that has one.
+    pub within: Option<Caller>,
     pub is_on_path: bool,
     /// True if the thread has too many different slices for all of their time to be told apart.
     pub is_lower_bound: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Caller {
+    pub label: Label,
+    /// How much of the finding's time lies in it.
+    pub time_ns: i64,
 }
 
 /// One slice that took far longer than comparable ones.

@@ -24,6 +24,8 @@ pub(super) mod arguments;
 mod arrivals;
 mod choice;
 mod claims;
+#[cfg(test)]
+mod claims_tests;
 pub(super) mod facts;
 pub(super) mod findings;
 pub(super) mod names;

@@ -6,29 +6,34 @@ use crate::model::Trace;
 use crate::testing::{answer, import_bytes};
 use crate::time::Span;
 
-const MS: i64 = 1_000_000;
-const MAIN: u32 = 1;
-const WORKER: u32 = 2;
+pub const MS: i64 = 1_000_000;
+pub const MAIN: u32 = 1;
+pub const WORKER: u32 = 2;
 const HELPER: u32 = 3;
 
 #[derive(Default, Clone)]
-struct Events(Vec<String>);
+pub struct Events(Vec<String>);
 
 impl Events {
-    fn event(mut self, tid: u32, name: &str, ms: f64, rest: &str) -> Self {
+    pub fn event(mut self, tid: u32, name: &str, ms: f64, rest: &str) -> Self {
         let ts = ms * 1e3;
         let event = format!(r#"{{"pid":9,"tid":{tid},"name":"{name}","ts":{ts},{rest}}}"#);
         self.0.push(event);
         self
     }
 
-    fn slice_with(self, tid: u32, name: &str, start: f64, end: f64, more: &str) -> Self {
+    pub fn slice_with(self, tid: u32, name: &str, start: f64, end: f64, more: &str) -> Self {
         let dur = (end - start) * 1e3;
         self.event(tid, name, start, &format!(r#""ph":"X","dur":{dur}{more}"#))
     }
 
-    fn slice(self, tid: u32, name: &str, start: f64, end: f64) -> Self {
+    pub fn slice(self, tid: u32, name: &str, start: f64, end: f64) -> Self {
         self.slice_with(tid, name, start, end, "")
+    }
+
+    /// `args` are the members of a JSON object.
+    pub fn slice_about(self, name: &str, start: f64, end: f64, args: &str) -> Self {
+        self.slice_with(MAIN, name, start, end, &format!(r#","args":{{{args}}}"#))
     }
 
     fn flow_with(self, from: (u32, f64), to: (u32, f64), binding: &str) -> Self {
@@ -47,7 +52,7 @@ impl Events {
         self.flow_with(from, to, r#","bp":"e""#)
     }
 
-    fn trace(mut self) -> Trace {
+    pub fn trace(mut self) -> Trace {
         for (tid, name) in [(MAIN, "main"), (WORKER, "worker"), (HELPER, "helper")] {
             let rest = format!(r#""ph":"M","args":{{"name":"{name}"}}"#);
             self = self.event(tid, "thread_name", 0.0, &rest);
@@ -72,15 +77,23 @@ fn path_of(query: Query) -> Vec<String> {
     (0..table.rows.len()).map(row).collect()
 }
 
-fn path(events: Events) -> Vec<String> {
+pub fn path(events: Events) -> Vec<String> {
     path_of(Query::new(&events.trace()))
 }
 
-fn findings(trace: &Trace) -> Findings {
+pub fn findings(trace: &Trace) -> Findings {
     let job = Job::new(Query::new(trace), |query| async move {
         Findings::find(&query).await
     });
     job.finish().unwrap()
+}
+
+pub fn sentences(trace: &Trace) -> Vec<String> {
+    let ranked = findings(trace).ranked;
+    ranked
+        .iter()
+        .map(|finding| finding.sentence(trace.catalog()))
+        .collect()
 }
 
 /// The example in the module's documentation, with a busy thread that nobody waits for.
@@ -106,13 +119,8 @@ fn the_path_follows_flows_that_ended_a_gap_and_not_one_that_was_queued() {
         path_of(Query::new(&trace)),
         ["main slice 10", "worker slice 60", "main slice 10"]
     );
-    let sentences: Vec<_> = findings(&trace)
-        .ranked
-        .iter()
-        .map(|finding| finding.sentence(trace.catalog()))
-        .collect();
     assert_eq!(
-        sentences,
+        sentences(&trace),
         [
             r#"worker spent 25.0 ms of the path in "inflate" (self time)."#,
             r#"worker spent 20.0 ms of the path in "resize" (self time)."#,

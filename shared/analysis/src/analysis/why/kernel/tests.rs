@@ -297,8 +297,8 @@ fn one_slow_instance_of_a_steady_slice_is_an_outlier() {
         })
     };
 
-    assert_eq!(findings(&frames(200)), ["outlier ui 190"]);
-    assert_eq!(findings(&frames(15)), [""; 0]);
+    assert_eq!(findings(&frames(200)), ["slice ui 390", "outlier ui 190"]);
+    assert_eq!(findings(&frames(15)), ["slice ui 205"]);
 }
 
 #[test]

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::peers::{Comparison, lanes_below};
+use super::context::lanes_below;
+use super::peers::Comparison;
 use crate::Result;
 use crate::analysis::Query;
 use crate::analysis::why::flows::arguments::Identities;

@@ -1,5 +1,6 @@
 //! Finds a slice that took far longer than comparable ones, and says what it did differently.
 
+mod context;
 mod differences;
 mod peers;
 #[cfg(test)]
@@ -57,8 +58,19 @@ async fn find(query: &Query, span: Span) -> Result<Vec<Finding>> {
 
     let mut outliers = Vec::new();
     for namesakes in Namesakes::collect(query, names, least_ns).await? {
-        if let Some(comparison) = namesakes.worst_outlier(query, least_ns).await? {
-            outliers.push(describe(query, &namesakes.totals.name, comparison).await?);
+        let Some(comparison) = namesakes.worst_outlier(query, least_ns).await? else {
+            continue;
+        };
+        let in_slices = differences::in_slices(query, &comparison).await?;
+        // One of many async slices that are open at once may merely be left open, unless a child shows otherwise.
+        let has_slow_child = match &in_slices {
+            Some(InnerDifference::Child { difference, .. }) => {
+                difference.what.name != namesakes.totals.name
+            }
+            _ => false,
+        };
+        if has_slow_child || !do_overlap(&namesakes.totals) {
+            outliers.push(describe(query, &namesakes.totals.name, comparison, in_slices).await?);
         }
     }
 
@@ -78,6 +90,10 @@ async fn find(query: &Query, span: Span) -> Result<Vec<Finding>> {
     Ok(kept.split_off(kept.len().saturating_sub(MAX_OUTLIERS)))
 }
 
+fn do_overlap(slices: &SliceTotals) -> bool {
+    slices.covered_ns < slices.durations.total_ns
+}
+
 /// A quick test on a name's totals, which spares reading the slices of most names.
 fn may_have_outlier(query: &Query, slices: &SliceTotals, least_ns: i64) -> bool {
     let durations = slices.durations;
@@ -86,9 +102,8 @@ fn may_have_outlier(query: &Query, slices: &SliceTotals, least_ns: i64) -> bool 
         .longest_row
         .and_then(|id| query.catalog().track(id.lane.track));
     // Async slices that overlap are merely concurrent. On a thread, they are calls within each other.
-    let is_on_thread =
-        track.is_some_and(|track| track.kind == TrackKind::Slices && track.is_nested());
-    let is_recursive = is_on_thread && slices.covered_ns < durations.total_ns;
+    let is_on_thread = track.is_some_and(|track| track.kind == TrackKind::Slices);
+    let is_recursive = is_on_thread && do_overlap(slices);
     slices.count >= LEAST_INSTANCES as u64
         && longest_ns >= least_ns
         && longest_ns / TIMES_THE_USUAL >= durations.min_ns.unwrap_or(0)
@@ -97,7 +112,12 @@ fn may_have_outlier(query: &Query, slices: &SliceTotals, least_ns: i64) -> bool 
         && !suggests_waiting(&slices.name)
 }
 
-async fn describe(query: &Query, name: &str, comparison: Comparison) -> Result<Finding> {
+async fn describe(
+    query: &Query,
+    name: &str,
+    comparison: Comparison,
+    in_slices: Option<InnerDifference>,
+) -> Result<Finding> {
     let slice = comparison.outlier;
     let track = query.catalog().track(slice.id.lane.track);
     let outlier = Outlier {
@@ -109,7 +129,7 @@ async fn describe(query: &Query, name: &str, comparison: Comparison) -> Result<F
         count: comparison.count,
         median_ns: comparison.median_ns,
         is_first: comparison.is_first,
-        in_slices: differences::in_slices(query, &comparison).await?,
+        in_slices,
         in_kernel: differences::in_kernel(query, &comparison).await?,
     };
 

@@ -5,15 +5,15 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
+use super::context::{Callers, first_children};
 use super::{LEAST_INSTANCES, TIMES_THE_USUAL};
 use crate::Result;
 use crate::analysis::Query;
 use crate::analysis::slices::SliceTotals;
 use crate::analysis::why::flows::arguments::{Arguments, Identities};
 use crate::analysis::why::flows::tree::Slice;
-use crate::model::{Flags, LaneId, RowId, StringId, Trace, TrackKind};
+use crate::model::{Flags, StringId, TrackKind};
 use crate::sorting::Sorting;
-use crate::time::Span;
 
 /// Of a name with more slices than this, an even sample is compared.
 const MAX_SAMPLED: usize = 1024;
@@ -21,8 +21,6 @@ const MAX_SAMPLED: usize = 1024;
 const MAX_TRIED: usize = 16;
 /// How many slices near the median stand for a usual one.
 const USUAL_SLICES: usize = 5;
-/// How far down the first children of a slice are followed to tell which task it ran.
-const TASK_DEPTH: usize = 3;
 /// A number that is this many times that of nearly all other slices is taken for the size of a larger input.
 const TIMES_THE_USUAL_SIZE: f64 = 3.0;
 /// Tracers round durations to this.
@@ -66,6 +64,8 @@ struct Described {
     identities: Vec<Option<String>>,
     /// The names of each slice's first child, of that one's first child, and so on.
     tasks: Vec<Vec<StringId>>,
+    /// See [`Callers::place_of`].
+    places: Vec<u64>,
 }
 
 impl Namesakes {
@@ -157,8 +157,11 @@ impl Namesakes {
 
         let mut arguments = Vec::new();
         let mut tasks = Vec::new();
+        let mut places = Vec::new();
+        let mut callers = Callers::default();
         for &slice in &slices {
             arguments.push(Arguments::of(&query.trace, slice.id)?);
+            places.push(callers.place_of(&query.trace, slice)?);
             tasks.push(first_children(&query.trace, slice)?);
             query.pause(ROWS_PER_PAUSE).await;
         }
@@ -167,6 +170,7 @@ impl Namesakes {
             slices,
             arguments,
             tasks,
+            places,
         };
         let mut comparisons = (0..tried).filter_map(|index| self.compare(&described, index));
         Ok(comparisons.find(|comparison| comparison.extra_ns() >= least_ns))
@@ -223,11 +227,12 @@ fn keep_longest(slices: &mut Vec<Slice>) {
 }
 
 impl Described {
-    /// The other slices that worked on the same thing, at a like size.
+    /// The other slices that were called in the same place and worked on the same thing, at a like size.
     fn peers_of(&self, own: usize) -> Vec<Slice> {
         let mut peers: Vec<_> = (0..self.slices.len()).collect();
         peers.retain(|&peer| {
             peer != own
+                && self.places[peer] == self.places[own]
                 && self.identities[peer] == self.identities[own]
                 && self.arguments[peer].lists == self.arguments[own].lists
         });
@@ -254,39 +259,4 @@ impl Described {
         }
         peers.into_iter().map(|peer| self.slices[peer]).collect()
     }
-}
-
-/// The lanes that hold the slices inside those of `lane`, from the children down.
-pub fn lanes_below(trace: &Trace, lane: LaneId) -> Vec<LaneId> {
-    let Some((track, _)) = trace.lane(lane) else {
-        return Vec::new();
-    };
-    let later = track
-        .lane_ids(lane.track)
-        .zip(&track.lanes)
-        .skip(lane.index as usize + 1);
-    later
-        .take_while(|(_, lane)| lane.depth > 0)
-        .map(|(id, _)| id)
-        .collect()
-}
-
-fn first_children(trace: &Trace, slice: Slice) -> Result<Vec<StringId>> {
-    let mut names = Vec::new();
-    let mut parent: Span = slice.span;
-    for lane in lanes_below(trace, slice.id.lane)
-        .into_iter()
-        .take(TASK_DEPTH)
-    {
-        let before = trace.row_at_or_before(lane, parent.start_ns.saturating_sub(1))?;
-        let ordinal = before.map_or(0, |(id, _)| id.ordinal + 1);
-        match trace.row(RowId { lane, ordinal })? {
-            Some(child) if child.start_ns < parent.end_ns => {
-                names.push(child.name_id());
-                parent = child.span();
-            }
-            _ => break,
-        }
-    }
-    Ok(names)
 }

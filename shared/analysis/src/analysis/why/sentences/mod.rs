@@ -15,7 +15,9 @@ const MAX_NAME_CHARS: usize = 100;
 
 pub(super) fn name_of(catalog: &Catalog, task: TaskId) -> String {
     let task = catalog.task(task);
-    if let Some(name) = task.and_then(|task| task.name.clone()) {
+    if let Some(name) = task.and_then(|task| task.name.clone())
+        && !name.is_empty()
+    {
         return name;
     }
     match task.and_then(|task| task.tid) {

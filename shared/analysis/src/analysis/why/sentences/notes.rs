@@ -43,10 +43,10 @@ impl Note {
                 name_of(catalog, task)
             ),
             Self::StaysOnThread { task } => format!(
-                "The trace has no dependencies between threads, so the path is that of {} alone; choose another with --slice or --task. Time in a slice may be running or waiting.",
+                "The trace shows no dependencies between threads, so the path is that of {} alone; choose another with --slice or --task. Time in a slice may be running or waiting.",
                 name_of(catalog, task)
             ),
-            Self::ListsOtherThreads => "The path says little of most of the time, so the largest work beside it is listed too, as \"Meanwhile\". The trace does not show whether anything waited for that work.".into(),
+            Self::ListsOtherThreads => "Most of the path is outside slices or looks like waiting, so the largest work beside it is listed too, as \"Meanwhile\". The trace does not show whether anything waited for that work.".into(),
             Self::OnOtherThread { task, cost_ns, ref time } => time.sentence(&name_of(catalog, task), cost_ns),
             Self::NothingCostsEnough => format!("Nothing on the path costs {} or more.", format_duration(LEAST_COST_NS)),
             Self::NoStalls => format!("No task was stalled for {} or more at a time.", format_duration(LEAST_COST_NS)),

@@ -11,6 +11,8 @@ use crate::time::format_duration;
 
 /// An argument is cut to about this length. The column `object` has all of it.
 const MAX_ARGUMENT_CHARS: usize = 48;
+/// Of a path that is too long, no more than this is kept, or else its last part.
+const PATH_END_CHARS: usize = 28;
 
 impl Finding {
     pub(super) fn about_slices(&self, facts: &SliceFacts, catalog: &Catalog) -> String {
@@ -62,10 +64,12 @@ fn backquoted(text: &str) -> String {
         return format!("`{text}`");
     };
     let is_code = text.contains(['<', '\'', '"', '*']);
-    let mut separators = text
-        .match_indices(['/', '\\'])
-        .map(|(index, _)| &text[index..]);
-    match separators.find(|end| (2..MAX_ARGUMENT_CHARS).contains(&end.chars().count())) {
+    let ends = || {
+        text.match_indices(['/', '\\'])
+            .map(|(index, _)| &text[index..])
+    };
+    let end_within = |most: usize| ends().find(|end| (2..=most).contains(&end.chars().count()));
+    match end_within(PATH_END_CHARS).or_else(|| end_within(MAX_ARGUMENT_CHARS)) {
         Some(end) if !is_code => format!("`…{end}`"),
         _ => format!("`{}…`", &text[..cut]),
     }
@@ -88,12 +92,16 @@ impl SliceTime {
         } else {
             format!("Meanwhile, {who} spent {at_least}{cost} in {slices}")
         };
-        if self.is_self_time {
+        if self.self_ns == cost_ns {
             words += " (self time)";
         }
         if let Some(caller) = &self.within {
-            let mostly = if self.count > 1 { "mostly " } else { "" };
-            words += &format!(", {mostly}within {}", caller.words());
+            let label = caller.label.words();
+            words += &if caller.time_ns == cost_ns {
+                format!(", within {label}")
+            } else {
+                format!(", {} of it within {label}", format_duration(caller.time_ns))
+            };
         }
         words += &match self.not_counting.as_slice() {
             [] => String::new(),
@@ -110,15 +118,33 @@ impl SliceTime {
             ),
         };
         words += ".";
-        if let Some(argument) = &self.longest {
-            words += &format!(" The longest is {}.", backquoted(argument));
-        }
+        words + &self.breakdown(cost_ns)
+    }
+
+    /// The sentences on how the time is divided among the slices, and inside them.
+    fn breakdown(&self, cost_ns: i64) -> String {
+        let mut words = match (
+            self.longest.as_deref().map(backquoted),
+            self.in_one_ns.map(format_duration),
+        ) {
+            (Some(argument), Some(time)) => {
+                format!(" The longest, {argument}, has {time} of that.")
+            }
+            (Some(argument), None) => format!(" The longest is {argument}."),
+            (None, Some(time)) => format!(" One of them has {time} of that."),
+            (None, None) => String::new(),
+        };
         if let Some(inner) = &self.largest_inside {
-            let time = format_duration(inner.time_ns);
-            words += &format!(
-                " The largest slices inside are {}, with {time}.",
+            let inside = format!(
+                "{} is in {}",
+                format_duration(inner.time_ns),
                 quoted(&inner.name)
             );
+            words += &if self.self_ns > cost_ns / 2 {
+                format!(" {} is self time.", format_duration(self.self_ns))
+            } else {
+                format!(" Further in, {inside}.")
+            };
         }
         words
     }
