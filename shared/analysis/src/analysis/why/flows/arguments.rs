@@ -14,10 +14,10 @@ const MAX_TEXT_BYTES: usize = 2000;
 const MAX_ARGUMENTS: usize = 64;
 /// A text of at least this many hexadecimal digits, and nothing else, is a token or a hash.
 const LEAST_TOKEN_DIGITS: usize = 8;
-/// A key that ends in one of these says what the slice worked on.
-const NAMING_ENDINGS: [&str; 14] = [
-    "detail", "file", "func", "function", "label", "location", "module", "name", "path", "query",
-    "sql", "target", "uri", "url",
+/// A key whose last word is one of these says what the slice worked on.
+const NAMING_WORDS: [&str; 15] = [
+    "detail", "file", "filename", "func", "function", "label", "location", "module", "path",
+    "pathname", "query", "sql", "target", "uri", "url",
 ];
 
 /// The arguments of one slice, without those that are only ids. A nested key is written as `data.url`.
@@ -79,6 +79,15 @@ fn is_key_of_id(key: &str) -> bool {
     matches!(last, Some("id" | "ids" | "uuid" | "guid"))
 }
 
+/// True for `name` and `fileName`, but not for the name of something else, such as `Trace name`.
+fn is_naming_key(key: &str) -> bool {
+    let mut words = words_of(key.rsplit('.').next().unwrap_or(key));
+    let had_name = words.pop_if(|word| word == "name").is_some();
+    words
+        .last()
+        .map_or(had_name, |word| NAMING_WORDS.contains(&word.as_str()))
+}
+
 /// False for a number, an address or a token.
 fn is_readable(text: &str) -> bool {
     let digits = text.strip_prefix("0x").unwrap_or(text);
@@ -109,10 +118,7 @@ impl Identities {
         }
         let mut candidates = Vec::new();
         for (key, (order, values)) in by_key {
-            let lower_case = key.to_lowercase();
-            let is_naming = NAMING_ENDINGS
-                .iter()
-                .any(|ending| lower_case.ends_with(ending));
+            let is_naming = is_naming_key(key);
             let differ = values.len() > 1;
             if differ || is_naming {
                 candidates.push((differ, is_naming, values.len(), Reverse(order), key));

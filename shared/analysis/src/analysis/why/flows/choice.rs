@@ -25,7 +25,7 @@ use crate::model::StringId;
 const WRAPPER_SHARE: f64 = 0.98;
 /// A name gives way to one inside it that has this share of its time.
 const GIVES_WAY_SHARE: f64 = 0.25;
-/// The same, for a name whose slices have arguments that tell them apart, since those say more than a name does.
+/// The same, for a name whose slices have identifying arguments, since those say more than a name does.
 const IDENTIFIED_GIVES_WAY_SHARE: f64 = 0.75;
 /// A name also gives way to one that fills this share of the slices in which it occurs, as a task fills a `RunTask`.
 const FILLING_SHARE: f64 = 0.9;
@@ -119,10 +119,12 @@ impl<'t> Chooser<'t> {
             };
             let share = inside_ns[inner] as f64 / claimable_ns[name] as f64;
             let around_ns = self.time_around(inner, &tops, &unclaimed_ns);
+            let fills = around_ns >= self.least_ns
+                && inside_ns[inner] as f64 >= FILLING_SHARE * around_ns as f64;
             let gives_way = claimable_ns[inner] >= self.least_ns
                 && (share >= IDENTIFIED_GIVES_WAY_SHARE
-                    || inside_ns[inner] as f64 >= FILLING_SHARE * around_ns as f64
-                    || (share >= GIVES_WAY_SHARE && !self.identities(&tops)?.differ));
+                    || fills
+                    || (share >= GIVES_WAY_SHARE && !self.are_identified(&tops)?));
             if !gives_way {
                 break;
             }
@@ -170,6 +172,10 @@ impl<'t> Chooser<'t> {
     pub fn identities(&self, nodes: &[usize]) -> Result<Identities> {
         let slices = nodes.iter().map(|&node| self.tree.nodes[node].longest.id);
         Identities::read(&self.query.trace, slices)
+    }
+
+    fn are_identified(&self, nodes: &[usize]) -> Result<bool> {
+        Ok(self.identities(nodes)?.values.iter().any(Option::is_some))
     }
 
     /// The unclaimed time of those of `tops` that have unclaimed time in the name `inner` below them.

@@ -2,6 +2,7 @@
 
 use super::tests::{Events, MAIN, MS, WORKER, findings, path, sentences};
 use crate::analysis::why::Note;
+use crate::analysis::{Query, answers_to_keep};
 use crate::model::Trace;
 
 /// Each finding as `FUNCTION OBJECT MILLISECONDS`.
@@ -173,4 +174,24 @@ fn a_long_slice_is_found_among_more_names_than_the_tree_holds() {
 
     assert_eq!(brief(&trace), ["flush - 4000", "- - 3000"]);
     assert!(sentences(&trace)[0].contains("at least"));
+}
+
+#[test]
+fn a_slice_with_an_argument_keeps_the_time_of_a_child_that_is_only_a_part_of_it() {
+    let trace = Events::default()
+        .slice_about("Source", 0.0, 60.0, r#""detail":"regex""#)
+        .slice(MAIN, "ParseClass", 10.0, 30.0)
+        .slice_about("Backend", 60.0, 100.0, r#""Trace name":"profile""#)
+        .trace();
+
+    assert_eq!(brief(&trace), ["Source regex 60", "Backend - 40"]);
+}
+
+#[test]
+fn a_large_file_of_slices_stores_its_findings() {
+    let trace = Events::default().slice(MAIN, "draw", 0.0, 20.0).trace();
+
+    let answers = answers_to_keep(&Query::new(&trace)).unwrap();
+
+    assert!(answers.iter().any(|(key, _)| key.starts_with("why/")));
 }

@@ -2,8 +2,8 @@
 
 use crate::analysis::why::Kind;
 use crate::analysis::why::flows::tests::{Events, MAIN, MS, findings};
-use crate::build::{Leaving, WakePhase};
-use crate::model::{Actor, Args, Trace, TrackKind};
+use crate::build::{Leaving, Outcome, WakePhase};
+use crate::model::{Actor, Args, ArgsWriter, Trace, TrackKind};
 use crate::testing::build;
 
 /// Calls `add` with the index, the start and the end of each slice. The slow one takes 200, and the others 10.
@@ -154,4 +154,32 @@ fn scheduling_events_tell_what_an_outlier_did() {
         found[0].ends_with("It spent 189 ms waiting for a CPU, where a usual one spends none."),
         "{found:?}"
     );
+}
+
+#[test]
+fn system_calls_tell_what_an_outlier_did() {
+    let trace = build(|trace| {
+        let task = trace.task(1);
+        let name = trace.string("commit");
+        let fsync = trace.string("fsync");
+        let track = trace.task_track(task, TrackKind::Slices);
+        let mut args = ArgsWriter::default();
+        args.text("file", "/data/log");
+        for index in 0..20 {
+            let start_ns = index * 10 * MS;
+            let dur_ns = if index == 19 { 200 * MS } else { 10 * MS };
+            trace.slice(track, start_ns, dur_ns, name.into(), Args::NONE);
+            trace.syscall_enter(task, start_ns + 7 * MS, fsync, args.args());
+            trace.syscall_exit(
+                task,
+                start_ns + dur_ns - MS,
+                Outcome::Returned(0),
+                Args::NONE,
+            );
+        }
+    });
+
+    let expected = "It spent 192 ms in fsync, where a usual one spends 2.00 ms. The longest call was on /data/log.";
+    let found = outliers(&trace);
+    assert!(found[0].ends_with(expected), "{found:?}");
 }

@@ -64,14 +64,28 @@ fn backquoted(text: &str) -> String {
         return format!("`{text}`");
     };
     let is_code = text.contains(['<', '\'', '"', '*']);
+    // Compilers give paths such as `/usr/bin/../lib/../include/map`, of which the part up to the last `..` says nothing.
+    let tail = text
+        .rfind("/../")
+        .map_or(text, |index| &text[index + "/..".len()..]);
     let ends = || {
-        text.match_indices(['/', '\\'])
-            .map(|(index, _)| &text[index..])
+        tail.match_indices(['/', '\\'])
+            .map(|(index, _)| &tail[index..])
     };
     let end_within = |most: usize| ends().find(|end| (2..=most).contains(&end.chars().count()));
     match end_within(PATH_END_CHARS).or_else(|| end_within(MAX_ARGUMENT_CHARS)) {
         Some(end) if !is_code => format!("`…{end}`"),
         _ => format!("`{}…`", &text[..cut]),
+    }
+}
+
+/// The words for a time that is less than `whole_ns`.
+fn part_of(time_ns: i64, whole_ns: i64) -> String {
+    let time = format_duration(time_ns);
+    if time == format_duration(whole_ns) {
+        "nearly all".to_owned()
+    } else {
+        time
     }
 }
 
@@ -100,7 +114,10 @@ impl SliceTime {
             words += &if caller.time_ns == cost_ns {
                 format!(", within {label}")
             } else {
-                format!(", {} of it within {label}", format_duration(caller.time_ns))
+                format!(
+                    ", {} of it within {label}",
+                    part_of(caller.time_ns, cost_ns)
+                )
             };
         }
         words += &match self.not_counting.as_slice() {
@@ -125,7 +142,7 @@ impl SliceTime {
     fn breakdown(&self, cost_ns: i64) -> String {
         let mut words = match (
             self.longest.as_deref().map(backquoted),
-            self.in_one_ns.map(format_duration),
+            self.in_one_ns.map(|time_ns| part_of(time_ns, cost_ns)),
         ) {
             (Some(argument), Some(time)) => {
                 format!(" The longest, {argument}, has {time} of that.")
@@ -141,7 +158,10 @@ impl SliceTime {
                 quoted(&inner.name)
             );
             words += &if self.self_ns > cost_ns / 2 {
-                format!(" {} is self time.", format_duration(self.self_ns))
+                format!(
+                    " Of the total, {} is self time.",
+                    part_of(self.self_ns, cost_ns)
+                )
             } else {
                 format!(" Further in, {inside}.")
             };
@@ -183,9 +203,7 @@ impl Outlier {
         }
         match &self.in_kernel {
             Some(difference) => words += &difference.about_activity(),
-            None if self.in_slices.is_none() => {
-                words += " The trace does not show what it did differently."
-            }
+            None if self.in_slices.is_none() => words += " It has no slices inside it.",
             None => {}
         }
         words
