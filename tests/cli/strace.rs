@@ -92,10 +92,9 @@ fn following_descriptors_finds_the_bytes_that_went_through_a_pipe_and_into_a_fil
     std::fs::remove_file(sandbox.path("sorted")).unwrap();
 
     let files = agent!["syscalls", "--by", "file", sandbox.path("")].json();
-    assert_eq!(
-        row(&files, json!({"name": "sorted"}))["written_bytes"],
-        size
-    );
+    // The shell asks for its working directory as it starts.
+    let sorted = sandbox.path("").canonicalize().unwrap().join("sorted");
+    assert_eq!(row(&files, json!({"name": sorted}))["written_bytes"], size);
     let pipe = row(&files, json!({"written_bytes": size, "read_bytes": size}));
     assert!(
         pipe["name"].as_str().unwrap().starts_with("pipe 1 of"),
@@ -206,7 +205,8 @@ fn a_file_is_found_after_a_change_of_directory_with_the_bytes_that_were_copied()
     let files = agent!["syscalls", "--by", "file", sandbox.path("log")].json();
     for (name, column, bytes) in [
         ("a/data", "read_bytes", 1000),
-        ("b/copy", "written_bytes", 1000),
+        // For all that the log shows, `a` may be a link.
+        ("a/../b/copy", "written_bytes", 1000),
         ("b/data", "read_bytes", 30),
         ("b/second", "written_bytes", 30),
     ] {

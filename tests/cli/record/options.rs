@@ -23,6 +23,30 @@ fn labs_with_calls() -> impl Iterator<Item = Lab> {
 }
 
 #[test]
+fn a_path_from_a_linked_folder_names_the_file_that_was_opened() {
+    for lab in ["perf", "ptrace"].into_iter().filter_map(Lab::new) {
+        lab.shell("mkdir -p far/real; ln -s far/real link; echo right > far/x; echo wrong > x")
+            .text();
+        assert_eq!(
+            lab.record("--syscalls -- sh -c 'cd link; cat ../x'").text(),
+            "right\n"
+        );
+
+        let files = agent!["syscalls", "--by", "file", lab.path("trace.twl")].json();
+        let names = files
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|file| file["name"].as_str().unwrap());
+        let contents: Vec<_> = names
+            .filter(|name| name.ends_with("/x"))
+            .map(|name| std::fs::read_to_string(name).unwrap())
+            .collect();
+        assert_eq!(contents, ["right\n"], "{}", lab.backend);
+    }
+}
+
+#[test]
 fn calls_name_their_files() {
     for lab in labs_with_calls() {
         lab.record("--syscalls -- ./workload files").text();

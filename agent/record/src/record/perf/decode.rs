@@ -300,6 +300,12 @@ impl Decoder {
             Source::Return => {
                 let number = fields.returned.int(raw)? as i32;
                 let result = fields.result.int(raw)?;
+                // The thread may have moved on since, but whatever /proc gives is a real folder.
+                if matches!(number.into(), libc::SYS_chdir | libc::SYS_fchdir)
+                    && let Some(folder) = crate::record::procfs::file_of(tid, libc::AT_FDCWD)
+                {
+                    log.add(ts_ns, &Record::RealFolder(&folder));
+                }
                 log.add(
                     ts_ns,
                     &Record::Return {

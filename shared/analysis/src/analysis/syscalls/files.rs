@@ -12,7 +12,7 @@ use super::descriptors::Tables;
 use super::folders::Folders;
 use crate::Result;
 use crate::analysis::Query;
-use crate::model::system_calls::{Effect, Role, Syscall, Transfer, resolve_path};
+use crate::model::system_calls::{Effect, RealPaths, Role, Syscall, Transfer};
 use crate::model::{Catalog, Cursor, LaneId, Owner, Row, RowId, StringId, TaskId, TrackKind};
 use crate::time::Span;
 
@@ -66,6 +66,7 @@ struct Replay<'a> {
     files: Files,
     tables: Tables<'a>,
     folders: Folders<'a>,
+    real_paths: RealPaths,
     /// The task that each parent started with each thread id.
     children: FxHashMap<(TaskId, i64), TaskId>,
     /// A call picks its descriptor as it returns, and another thread may close that number while it waits.
@@ -115,18 +116,26 @@ impl Replay<'_> {
         let fd = args.fd.filter(|&fd| fd >= 0);
         let given = text(&args.file).map(|file| self.files.id(file));
         if let Some(folder) = text(&args.cwd) {
+            self.real_paths.add(folder);
             *self.folders.of(task) = self.files.id(folder);
         }
         let Some(path) = text(&args.path) else {
             return given.or_else(|| Some(self.descriptor(task, fd?)));
         };
+        // Only `strace -y` gives a call both a path and its folder, which it has from /proc.
+        if let Some(folder) = text(&args.file) {
+            self.real_paths.add(folder);
+        }
         let folder = match (given, fd) {
-            _ if path.starts_with('/') => return Some(self.files.id(&resolve_path("/", path))),
+            _ if path.starts_with('/') => {
+                return Some(self.files.id(&self.real_paths.resolve("/", path)));
+            }
             (Some(folder), _) => folder,
             (None, Some(fd)) => self.descriptor(task, fd),
             (None, None) => *self.folders.of(task),
         };
-        Some(self.files.id(&resolve_path(&self.files.name(folder), path)))
+        let name = self.real_paths.resolve(&self.files.name(folder), path);
+        Some(self.files.id(&name))
     }
 
     /// The file at the other end of a copy.
@@ -203,6 +212,9 @@ impl Replay<'_> {
                 | Effect::Unshare
                 | Effect::Control
         );
+        if let Some(file) = text(&args.result_file) {
+            self.real_paths.add(file);
+        }
         let result_file = text(&args.result_file).map(|file| self.files.id(file));
         if has_succeeded && (makes || args.is_dupfd || result_file.is_some()) {
             // This makes the table if it is new, so that it is there when the call returns.
@@ -268,6 +280,7 @@ pub(super) async fn follow(query: &Query, mut visit: impl FnMut(Use)) -> Result<
     let mut replay = Replay {
         catalog,
         folders: Folders::new(catalog, files.id(".")),
+        real_paths: RealPaths::default(),
         files,
         tables: Tables::new(catalog),
         children: children.collect(),

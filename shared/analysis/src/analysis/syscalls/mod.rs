@@ -47,7 +47,7 @@ pub const ANALYSIS: Analysis = Analysis {
     },
     answer: |query| Box::pin(answer(query)),
     stored: Some(Stored {
-        revision: 4,
+        revision: 5,
         is_worthwhile: |_| true,
         work_out: |query| Stored::block(async move { by_call(&query).await }),
     }),

@@ -231,14 +231,31 @@ fn a_relative_path_starts_from_the_working_directory_of_that_moment() {
 "#;
     let expected = [
         "1 /a/b",
+        "2 /a/b/../c",
+        "2 /a/b/../c/x",
         "1 /a/b/x",
-        "2 /a/c",
-        "2 /a/c/x",
         "1 /gone",
         "1 fd 9 of process 1/x",
         "1 sub",
         "1 sub/x",
         "1 x",
+    ];
+    assert_eq!(calls_by_name(log), expected);
+}
+
+#[test]
+fn the_parent_of_a_folder_is_named_only_if_the_kernel_has_named_the_folder() {
+    let log = r#"1 1.000001 chdir("/a/link") = 0
+1 1.000002 stat("../unknown", {}) = 0
+1 1.000003 getcwd("/b/real", 4096) = 8
+1 1.000004 stat("../asked", {}) = 0
+1 1.000005 unlinkat(3</c/real>, "../shown", 0) = 0
+"#;
+    let expected = [
+        "1 /a/link",
+        "1 /a/link/../unknown",
+        "1 /b/asked",
+        "1 /c/shown",
     ];
     assert_eq!(calls_by_name(log), expected);
 }

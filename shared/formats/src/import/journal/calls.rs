@@ -9,7 +9,7 @@ use super::replay::Thread;
 use super::{Record, Setup};
 use crate::build::{Builder, Outcome};
 use crate::import::linux::{Architecture, errno_name};
-use crate::model::system_calls::{CLONE_FS, Effect, Role, Syscall, resolve_path};
+use crate::model::system_calls::{CLONE_FS, Effect, RealPaths, Role, Syscall};
 use crate::model::{ArgsWriter, StringId};
 
 #[derive(Clone, Copy)]
@@ -48,6 +48,7 @@ impl Call {
 #[derive(Default)]
 pub(super) struct Calls {
     pub files: Files,
+    pub real_paths: RealPaths,
     architecture: Option<Architecture>,
     chosen: Option<Vec<String>>,
     has_paths: bool,
@@ -291,7 +292,7 @@ impl Calls {
                 .as_deref()
                 .filter(|folder| folder.starts_with('/'))
             {
-                Some(folder) if !path.starts_with('/') => resolve_path(folder, path),
+                Some(folder) if !path.starts_with('/') => self.real_paths.resolve(folder, path),
                 _ => path.to_owned(),
             };
             // Without the descriptor, a path that stays relative would seem to start from the working directory.

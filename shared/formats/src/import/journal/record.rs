@@ -207,6 +207,8 @@ pub enum Record<'a> {
         faulted_bytes: u64,
     },
     Warning(WarningKind, &'a str),
+    /// A folder as `/proc` names it, and thus with no symbolic link in its path.
+    RealFolder(&'a str),
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -35,6 +35,7 @@ pub(super) enum Kind {
     Prctl,
     GivesTid,
     GivesPid,
+    GivesFolder,
     Other,
 }
 
@@ -57,6 +58,7 @@ impl Kind {
                 ("prctl", ..) => Self::Prctl,
                 ("gettid" | "set_tid_address", ..) => Self::GivesTid,
                 ("getpid", ..) => Self::GivesPid,
+                ("getcwd", ..) => Self::GivesFolder,
                 ("write" | "writev", ..) => Self::Write,
                 ("read", ..) => Self::Read,
                 ("wait4" | "waitpid", ..) => Self::Wait,
@@ -111,6 +113,15 @@ pub(super) fn pack(kind: Kind, text: &str, result: Option<Returned<'_>>, args: &
                 && let Some((fd, _)) = rest.strip_prefix(", ").and_then(number)
             {
                 args.int("fd1", fd);
+            }
+        }
+        Kind::GivesFolder => {
+            if let Some((folder, rest)) = first_string(text)
+                && folder.starts_with('/')
+                && !folder.ends_with("...")
+                && rest.starts_with(',')
+            {
+                args.text("cwd", &folder);
             }
         }
         Kind::Futex => {

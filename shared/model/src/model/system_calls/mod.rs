@@ -7,7 +7,7 @@ mod table;
 
 use std::sync::LazyLock;
 
-pub use folders::{CLONE_FS, resolve_path};
+pub use folders::{CLONE_FS, RealPaths};
 use rustc_hash::FxHashMap;
 
 /// The facts about one system call. The default is a call of which we know nothing.

@@ -141,8 +141,10 @@ impl Replay {
                 bytes,
             } => self.tracepoint(ts_ns, cpu, tid, tracepoint, bytes, trace),
             Record::Descriptor { pid, fd, file } => {
+                self.calls.real_paths.add(file);
                 self.calls.files.set(pid, fd, Some(file.into()));
             }
+            Record::RealFolder(folder) => self.calls.real_paths.add(folder),
             Record::Usage { pid, usage } => {
                 if let Some(process) = self
                     .task_of(pid)
