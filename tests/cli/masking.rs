@@ -273,7 +273,7 @@ fn a_recording_without_the_bounds_of_arguments_is_masked() {
     }
     row(
         &agent!["tasks", report].json(),
-        json!({"cmdline": "true --password [masked] [masked] parser.c"}),
+        json!({"cmdline": "true --password [masked] [masked] [masked]"}),
     );
 }
 

@@ -6,6 +6,7 @@ use super::command::file_name;
 use super::fingerprint;
 use crate::Result;
 use crate::event::Fields;
+use crate::model::system_calls::{Effect, Syscall};
 use crate::model::{Flags, Trace, TrackKind};
 use crate::time::Span;
 
@@ -22,6 +23,7 @@ pub(super) struct Evidence {
     files: HashSet<u64>,
     /// The first folders of those that are absolute.
     roots: HashSet<u64>,
+    has_opens: bool,
 }
 
 impl Evidence {
@@ -49,6 +51,10 @@ impl Evidence {
                     let has_succeeded = !row.has(Flags::ERROR) && !row.has(Flags::NO_RESULT);
                     if has_succeeded && let Some(path) = rows.args().text("path") {
                         self.add_file(&path);
+                        if !self.has_opens {
+                            let call = Syscall::named(&trace.text(row.name_id())?);
+                            self.has_opens = call.effect == Effect::Open;
+                        }
                     }
                 }
             }
@@ -72,6 +78,11 @@ impl Evidence {
         let is_known = |name| self.programs.contains(&fingerprint(name));
         // The kernel cuts the name of a task short.
         is_known(name) || (!name.contains(' ') && name.get(..TASK_NAME_BYTES).is_some_and(is_known))
+    }
+
+    /// True if the trace shows which files were opened.
+    pub fn has_opens(&self) -> bool {
+        self.has_opens
     }
 
     pub fn has_file(&self, path: &str) -> bool {

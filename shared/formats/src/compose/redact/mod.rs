@@ -19,7 +19,9 @@ use std::sync::Arc;
 use regex::bytes::Regex;
 use rustc_hash::FxHashMap;
 
+use self::command::FileNames;
 use self::credentials::{Masker, Role};
+use self::evidence::Evidence;
 use super::Edit;
 use crate::event::Value;
 use crate::import::Options;
@@ -61,6 +63,8 @@ pub struct Redactor {
     kinds: Vec<Kind>,
     masker: Option<Masker>,
     hosts: Option<Regex>,
+    /// The files that the traces use, if paths are to go.
+    files: Option<Evidence>,
     /// The same path or host always gets the same number, so that tables by file still add up.
     aliases: RefCell<FxHashMap<String, usize>>,
     /// What each command line of the traces becomes, by its text.
@@ -74,7 +78,14 @@ impl Redactor {
     pub fn new(traces: &[&Trace], kinds: &[Kind]) -> Result<Self> {
         let sources = || traces.iter().flat_map(|trace| &trace.catalog().sources);
         let known_hosts = sources().filter_map(|source| source.host.as_deref());
+        let mut files = kinds.contains(&Kind::Paths).then(Evidence::default);
+        if let Some(files) = &mut files {
+            for trace in traces {
+                files.add(trace)?;
+            }
+        }
         let mut redactor = Self {
+            files,
             kinds: kinds.to_vec(),
             masker: kinds
                 .contains(&Kind::Credentials)
@@ -155,7 +166,7 @@ impl Redactor {
             Some(masker) => masker.command_of(source, command),
             None => command.to_owned(),
         };
-        self.alias_within(&mut shown);
+        self.alias_arguments(std::slice::from_mut(&mut shown));
         self.recorded_commands.insert(command.to_owned(), shown);
     }
 
@@ -176,9 +187,7 @@ impl Redactor {
                 .map(str::to_owned)
                 .collect(),
         };
-        for argument in arguments.iter_mut() {
-            self.alias_within(argument);
-        }
+        self.alias_arguments(&mut arguments);
         let mut shown = CommandLine::from_arguments(arguments);
         shown.inner_spaces.take_if(|_| line.inner_spaces.is_none());
         self.command_lines.insert(line.text, shown);
@@ -204,6 +213,17 @@ impl Redactor {
         }
         if let Some(hosts) = &self.hosts {
             replace(text, hosts, |host| self.alias("host", host));
+        }
+    }
+
+    /// The same for the arguments of a command, where a bare word may be a file too.
+    fn alias_arguments(&self, arguments: &mut [String]) {
+        let mut file_names = self.files.as_ref().map(FileNames::new);
+        for argument in arguments {
+            if let Some(file_names) = &mut file_names {
+                file_names.replace(argument, |name| self.alias("path", name));
+            }
+            self.alias_within(argument);
         }
     }
 

@@ -4,6 +4,8 @@ use std::sync::LazyLock;
 
 use regex::bytes::{Regex, RegexBuilder};
 
+use super::command::FILE_EXTENSIONS;
+
 const SECRET_NAME: &str = r"(?i:passw(?:or)?ds?|passphrase|passcode|secrets?|token|credentials?|cookies?|authorization|session[_-]?id|(?:api|access|private|secret|license|signing|encryption)[_-]?key|[_-](?:pass|pwd|auth)|\b(?:auth|t?otp|jwt|psk)\b)";
 /// An environment variable may have the telling part anywhere in its name.
 const SECRET_VARIABLE: &str =
@@ -20,7 +22,7 @@ const SERVICE_TOKENS: [&str; 2] = [
 ];
 const COMMAND_NAME: &str = r"(?i:command|cmd|argv)(?i:[ _.-]?(?:line|args|arguments|string))?s?";
 
-fn compile(alternatives: &[&str]) -> Regex {
+pub(super) fn compile(alternatives: &[&str]) -> Regex {
     RegexBuilder::new(&alternatives.join("|"))
         .unicode(false)
         .build()
@@ -97,16 +99,27 @@ pub(super) static HINT: LazyLock<Regex> = LazyLock::new(|| {
     ])
 });
 
+/// In the name of a function or an argument, these extensions are more often members, as in `Array.map`.
+const MEMBER_NAMES: &str = "a adb bin class conf cfg d data def diff el ex f i img in key lib lock m map mod out patch pid \
+    pub r res s sock v";
+
 const PATH_END: &str = r#"[^\s"'<>,;:()]"#;
 
 pub(super) static PATH: LazyLock<Regex> = LazyLock::new(|| {
+    let is_telling = |extension: &&str| !MEMBER_NAMES.split(' ').any(|name| name == *extension);
+    let extensions: Vec<_> = FILE_EXTENSIONS
+        .split(' ')
+        .filter(is_telling)
+        .map(regex::escape)
+        .collect();
+    let extensions = extensions.join("|");
     let rooted = r"(?:~|\.\.?)?/|[A-Za-z]:\\";
     compile(&[
         &format!(r#""((?:{rooted})[^"]+)"|'((?:{rooted})[^']+)'|<(/[^>]+)>|file://({PATH_END}+)"#),
         &format!(r#"(?:^|[\s"'=:,;(@\[]|\B-[A-Za-z])((?:{rooted})[^\s/"'*]{PATH_END}*)"#),
-        // With no root: a folder and an extension, two folders, or the extension of a source or build file.
+        // With no root: a folder and an extension, two folders, or a known extension.
         &format!(
-            r#"(?:^|[\s"'=,(])(\w[\w.+-]*/[\w.+-]*[./]{PATH_END}+|\w[\w.+-]*\.(?:[cho]|cc|cpp|hpp|rs|go|py|sh|txt|log)\b)"#
+            r#"(?:^|[\s"'=,(])(\w[\w.+-]*/[\w.+-]*[./]{PATH_END}+|\w[\w.+-]*\.(?:{extensions})\b)"#
         ),
     ])
 });

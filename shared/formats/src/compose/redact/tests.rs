@@ -240,6 +240,46 @@ fn text_that_only_speaks_of_secrets_stays() {
     }
 }
 
+fn command_lines(log: &str, kind: Kind) -> Vec<String> {
+    let trace = import_bytes(log);
+    let redactor = Redactor::new(&[&trace], &[kind]).unwrap();
+    let copy = redactor
+        .trace(&trace, Span::ALL, &Options::default())
+        .unwrap();
+    let tasks = copy.catalog().tasks.iter();
+    tasks
+        .filter_map(|task| task.cmdline.as_deref().map(str::to_owned))
+        .collect()
+}
+
+#[test]
+fn in_a_trace_with_paths_an_operand_is_a_file_only_if_it_was_used() {
+    let log = r#"1 execve("/bin/app", ["app", "in.csv", "summer.txt"], 0x1) = 0
+1 open("in.csv", O_RDONLY) = 3
+"#;
+    assert_eq!(
+        command_lines(log, Kind::Credentials),
+        ["app in.csv [masked]"]
+    );
+}
+
+#[test]
+fn removing_paths_removes_files_that_have_no_folder() {
+    let log = r#"1 execve("/bin/app", ["app", "run", "ledger", "--in=q3.xlsx", "docs/plan", "0.5"], 0x1) = 0
+1 open("ledger", O_RDONLY) = 3
+2 execve("/bin/sh", ["sh", "-c", "cat ledger | app run >layoffs 2>&1; rm -f old"], 0x1) = 0
+"#;
+    let expected = [
+        "app run [path-1] --in=[path-2] [path-3] 0.5",
+        "sh -c cat [path-1] | app run >[path-4] 2>&1; rm -f [path-5]",
+    ];
+    assert_eq!(command_lines(log, Kind::Paths), expected);
+    assert_eq!(
+        cleaned(Kind::Paths, "Array.map of salaries.csv"),
+        "Array.map of [path-1]"
+    );
+}
+
 #[test]
 fn a_path_or_host_keeps_one_number_wherever_it_stands() {
     let paths = cleaned(

@@ -14,6 +14,8 @@ const SHELL_SETTINGS: &str =
     "errexit errtrace extglob globstar noglob nounset nullglob pipefail posix xtrace";
 /// Some program takes a key, a token or `USER:PASSWORD` after each of these one-letter options.
 const DOUBTFUL_LETTERS: &str = "aAkKuUwW";
+/// Most programs take a file after each of these one-letter options, as its value or as the next operand.
+const LETTERS_BEFORE_FILES: &str = "cCfiIoqv";
 /// More letters than this after one dash are taken for an option with its value.
 const MAX_JOINED_FLAGS: usize = 4;
 
@@ -208,8 +210,11 @@ impl<'a> Reader<'a> {
             && self.position == 1
             && words::is_name(word)
             && !word.contains(char::is_uppercase);
-        let may_be_command = expected.is_none_or(|trust| trust >= Trust::Plain) && !is_subcommand;
-        if program.is_wrapper && may_be_command && commands.is_program(word) {
+        let may_be_command = expected.is_none_or(|trust| trust >= Trust::Unknown) && !is_subcommand;
+        // After a program that is not known, a word such as `test` may be its password.
+        let is_program =
+            commands.is_program(word) && commands.is_harmless(word, usual_trust(program));
+        if program.is_wrapper && may_be_command && is_program {
             *program = self.enter(word);
             return word.to_owned();
         }
@@ -227,6 +232,10 @@ impl<'a> Reader<'a> {
         }
         // An operand may be a program to run, and the options after it that program's.
         program.has_no_secret_letters &= is_subcommand || expected.is_some();
+        // A wrapper's operand may also be a program of which nothing is known.
+        if program.is_wrapper && (shown != word || word.starts_with("./")) && expected.is_none() {
+            program.has_plain_operands = false;
+        }
         if program.is_interpreter() {
             // A script that is given a program may well run it, as version managers and `libtool` do.
             *program = if program.is_shell {
@@ -253,7 +262,14 @@ impl<'a> Reader<'a> {
             let (name, value) = split_value(definition);
             // CMake's may have a type, as in `-DNAME:BOOL=ON`.
             if name.split(':').all(words::is_name) && (value.is_some() || program.is_file_tool) {
-                let value = value.map(|value| format!("={}", commands.mask_value_of(name, value)));
+                let is_for_build = program.is_file_tool || program.has_no_secret_letters;
+                let usual = if is_for_build {
+                    Trust::Plain
+                } else {
+                    Trust::Operand
+                };
+                let trust = Trust::of_name(name, usual);
+                let value = value.map(|value| format!("={}", commands.value(value, trust, depth)));
                 return format!("-D{name}{}", value.unwrap_or_default());
             }
         }
@@ -283,7 +299,7 @@ impl<'a> Reader<'a> {
         {
             Trust::Plain
         } else {
-            usual_trust(program)
+            trust_after_option(program)
         };
         let trust = if says_nothing {
             usual
@@ -297,7 +313,7 @@ impl<'a> Reader<'a> {
             }
             // An option that is handed on, as in `-plugin-opt=-fresolution=a.res`.
             Some(value)
-                if trust >= Trust::Plain
+                if trust >= Trust::Unknown
                     && value.len() > 1
                     && value.starts_with('-')
                     && depth < MAX_DEPTH =>
@@ -315,7 +331,8 @@ impl<'a> Reader<'a> {
             _ if program.is_file_tool || program.has_no_secret_letters => usual_trust(program),
             _ if program.takes_secret_after(letter) => Trust::Secret,
             _ if DOUBTFUL_LETTERS.contains(letter) && !program.is_shell => Trust::Doubtful,
-            _ => Trust::Plain,
+            _ if LETTERS_BEFORE_FILES.contains(letter) => usual_trust(program),
+            _ => trust_after_option(program),
         };
         let Some(first) = letters.chars().next().filter(char::is_ascii_alphabetic) else {
             return format!("-{MASK}");
@@ -336,7 +353,7 @@ impl<'a> Reader<'a> {
         if is_jvm_setting(letters) {
             return format!("-{letters}");
         }
-        if are_letters && (trust_after(last) < Trust::Plain || words::names_secret(letters)) {
+        if are_letters && (trust_after(last) < Trust::Unknown || words::names_secret(letters)) {
             // It may be a long run of flags, or a long name, that takes a credential after all.
             self.next_value = Some(Trust::Doubtful);
         }
@@ -351,8 +368,23 @@ impl<'a> Reader<'a> {
 fn usual_trust(program: &Program) -> Trust {
     if program.is_file_tool {
         Trust::Open
-    } else {
+    } else if program.has_plain_operands {
         Trust::Plain
+    } else {
+        Trust::Operand
+    }
+}
+
+/// For the word after an option whose name says nothing.
+fn trust_after_option(program: &Program) -> Trust {
+    let takes_no_credentials = program.is_file_tool
+        || program.has_no_secret_letters
+        || program.is_shell
+        || program.is_utility;
+    if takes_no_credentials {
+        usual_trust(program)
+    } else {
+        Trust::Unknown
     }
 }
 

@@ -8,6 +8,7 @@
 //! The work is linear in the length of the text, and what is nested deeper than [`MAX_DEPTH`] is masked whole.
 
 mod arguments;
+mod file_names;
 mod programs;
 mod prose;
 mod shell;
@@ -19,10 +20,11 @@ mod words;
 use std::cell::RefCell;
 
 use self::arguments::Reader;
+pub(super) use self::file_names::FileNames;
 pub(super) use self::programs::file_name;
 use self::shell::Token;
 use self::values::Trust;
-pub(super) use self::words::parts_of;
+pub(super) use self::words::{FILE_EXTENSIONS, parts_of};
 use super::MASK;
 use super::evidence::Evidence;
 
@@ -100,7 +102,7 @@ impl Commands {
 
     /// For the value of an environment variable.
     pub fn mask_value_of(&self, name: &str, value: &str) -> String {
-        self.value(value, Trust::of_name(name, Trust::Plain), 0)
+        self.value(value, Trust::of_name(name, Trust::Operand), 0)
     }
 
     fn joined(&self, text: &str, start: Start, depth: usize) -> String {

@@ -33,10 +33,13 @@ const WITHOUT_SECRET_LETTERS: &str = "cargo cmake ctest find git go grep node pe
 /// Their arguments are data, which is often piped into a password prompt.
 const PRINTERS: &str = "echo expect printf yes";
 
+/// A shell's own commands and small utilities, whose operands are no credentials.
+const UTILITIES: &str = ". : [ [[ awk break case continue cut date done esac exit false fi for install jq pwd read \
+    return sed shift source test tr trap true ulimit umask unset wait which }";
+
 /// Nothing is known about these but that they are programs.
-const OTHERS: &str = ". : [ [[ awk break case continue curl cut date done esac exit export false fi for gpg install java jq \
-    keytool ldapsearch local mariadb mongo mongosh mysql mysqldump php psql pwd read redis-cli return rsync scp sed shift \
-    source sqlcmd sqlite test tr trap true ulimit umask unset unzip wait wget which zip }";
+const OTHERS: &str = "curl export gpg java keytool ldapsearch local mariadb mongo mongosh mysql mysqldump php psql \
+    redis-cli rsync scp sqlcmd sqlite unzip wget zip";
 
 /// Names of programs that are everyday words too, which the vocabulary lacks or which have subcommands.
 const EVERYDAY_WORDS: &str = ". : [ [[ agent as break bundle case continue cut date done expect fi go perf return \
@@ -50,6 +53,7 @@ static LISTED: LazyLock<FxHashSet<&str>> = LazyLock::new(|| {
         WITH_SUBCOMMANDS,
         WITHOUT_SECRET_LETTERS,
         PRINTERS,
+        UTILITIES,
         OTHERS,
     ];
     lists.iter().flat_map(|list| list.split(' ')).collect()
@@ -85,6 +89,9 @@ pub(super) struct Program {
     pub has_subcommands: bool,
     pub has_no_secret_letters: bool,
     pub is_printer: bool,
+    pub is_utility: bool,
+    /// True if it is known to take no credential as an operand, unless a word such as `login` comes first.
+    pub has_plain_operands: bool,
 }
 
 impl Program {
@@ -119,6 +126,8 @@ impl Program {
             has_subcommands: is_among(WITH_SUBCOMMANDS, name),
             has_no_secret_letters: is_among(WITHOUT_SECRET_LETTERS, name),
             is_printer: is_among(PRINTERS, name),
+            is_utility: is_among(UTILITIES, name),
+            has_plain_operands: !is_among(OTHERS, name),
         })
     }
 

@@ -47,10 +47,7 @@ fn a_secret_is_masked_even_if_it_looks_like_a_word_a_number_or_a_path() {
         ("app --password --otter --fast", "app --password # --fast"),
         ("app -otterpaw -sSuann:otter", "app -o# -s#"),
         ("app c2VjcmV0= T1RURVI= otter=1", "app # # #"),
-        (
-            "htpasswd -b users.txt user test",
-            "htpasswd -b users.txt # #",
-        ),
+        ("htpasswd -b users.txt user test", "htpasswd -b # # #"),
         ("cargo run -- -p otter", "cargo run -- -p #"),
         ("go run main.go -p 100", "go run main.go -p #"),
         ("app ---otter", "app --#"),
@@ -70,6 +67,37 @@ fn a_secret_is_masked_even_if_it_looks_like_a_word_a_number_or_a_path() {
         ),
         ("cat ghp_0123456789abcdefghijklmnop", "cat #"),
     ]);
+}
+
+#[test]
+fn a_word_that_may_be_a_password_shows_only_where_none_is_expected() {
+    check(&[
+        ("unrar x test 123 1024", "unrar x # # #"),
+        (
+            "app --phrase master -x 100 -ytest",
+            "app --phrase # -x # -y#",
+        ),
+        ("app --phrase=summer.txt -a my.key", "app --phrase=# -a #"),
+        ("app login me.in", "app login #"),
+        ("sh deploy.sh root", "sh deploy.sh #"),
+        ("env DEPLOY=test app", "env DEPLOY=# app"),
+        (
+            "java -Ddb.word=test -jar a.jar",
+            "java -Ddb.word=# -jar a.jar",
+        ),
+        ("docker run -e CODE=123 app", "docker run -e CODE=# app"),
+        ("ssh db unseal test", "ssh db # #"),
+    ]);
+    let lines = [
+        "git commit --amend",
+        "make -j2 all test",
+        "sleep 0.2",
+        "sh -c 'test -d build || exit 127'",
+        "app serve --mode test --cache true -i in.csv out.png 35 0.25 1000000",
+        "env NODE_ENV=production CC=gcc npm run test",
+        "cmake -DBUILD_DOCS=release --build build",
+    ];
+    check(&lines.map(|line| (line, line)));
 }
 
 #[test]
@@ -224,7 +252,7 @@ fn without_bounds_a_secret_may_go_on_over_several_words() {
     for (line, expected) in [
         (
             "app --password test run 100 --fast a.c",
-            "app --password # # # --fast a.c",
+            "app --password # # # --fast #",
         ),
         (
             "sh -c curl -u 'ann:test run' && ls gen",

@@ -11,9 +11,13 @@ const MIN_TRACKED_SECRET_BYTES: usize = 6;
 pub(super) enum Trust {
     /// A credential. Only a file that the trace shows in use stays.
     Secret,
-    /// Perhaps a credential. Paths and the hosts of URLs stay.
+    /// Perhaps a credential. Paths with a folder and the hosts of URLs stay.
     Doubtful,
-    /// Anything. Common words, programs and simple numbers stay too.
+    /// The value of an option of which nothing is known. What nobody takes for a password stays too, such as `true`.
+    Unknown,
+    /// An operand of a program of which nothing is known, or a variable's value. The names of files stay too.
+    Operand,
+    /// An operand of a tool that is known, or a setting. Common words and simple numbers stay too.
     Plain,
     /// An amount. Any number stays.
     Quantity,
@@ -39,6 +43,10 @@ impl Trust {
             Self::Doubtful
         } else if words::names_quantity(name) {
             otherwise.max(Self::Quantity)
+        } else if words::names_setting(name) {
+            otherwise.max(Self::Plain)
+        } else if words::precedes_file(name) {
+            otherwise.max(Self::Operand)
         } else {
             otherwise
         }
@@ -65,13 +73,18 @@ impl Commands {
         // Base64 ends in `=` or `==`.
         let may_be_padding = value.is_empty() || value.starts_with('=');
         let is_known_name = words::is_common(name)
-            || (words::is_upper_case_name(name) && !may_be_padding && trust >= Trust::Plain)
+            || (words::is_upper_case_name(name) && !may_be_padding && trust >= Trust::Unknown)
             || ((words::is_name(name) || words::is_path(name)) && trust >= Trust::Open);
         if !is_known_name || depth >= MAX_DEPTH {
             return None;
         }
         // A macro or a variable of `make` can hold anything, whatever program it is given to.
-        let trust = Trust::of_name(name, trust.min(Trust::Plain));
+        let most = if trust >= Trust::Open {
+            Trust::Plain
+        } else {
+            Trust::Operand
+        };
+        let trust = Trust::of_name(name, trust.min(most));
         Some(format!("{name}={}", self.value(value, trust, depth + 1)))
     }
 
@@ -87,15 +100,6 @@ impl Commands {
             word.chars()
                 .all(|letter| letter.is_alphanumeric() || marks.contains(letter))
         };
-        let is_plain_word = |word: &str| {
-            word.len() == 1
-                || words::is_common(word)
-                || words::is_simple_number(word)
-                || words::is_variable(word)
-                || words::is_revision(word)
-                || words::is_test_module(word)
-                || self.is_program(word)
-        };
         let is_known = match trust {
             Trust::Name if has_only("/._-+,=()\" ") => !word
                 .split_once("=\"")
@@ -110,17 +114,51 @@ impl Commands {
             }
             _ if trust >= Trust::Quantity && words::is_number(word) => true,
             // Lists, such as `PATH` and `localhost:80`, are harmless if each of their items is.
-            _ if trust >= Trust::Plain => {
-                let is_harmless_item = |item: &str| is_plain_word(item) || self.is_file(item);
+            _ if trust >= Trust::Unknown => {
+                let is_harmless_item = |item: &str| {
+                    self.is_harmless_word(item, trust) || self.is_harmless_file(item, trust)
+                };
                 ["-", "{}", ";", "+", "=", "!", "]", "]]", "..."].contains(&word)
-                    || self.is_file(word.strip_prefix('@').unwrap_or(word))
+                    || self.is_harmless_file(word.strip_prefix('@').unwrap_or(word), trust)
                     || self.is_test_in_file(word)
                     || word.split([':', ',']).all(is_harmless_item)
             }
             // A bare word may be a password, even if a file has that name.
-            _ => word.contains(['/', '\\', '.']) && self.is_file(word),
+            _ => word.contains(['/', '\\', '.']) && self.is_harmless_file(word, trust),
         };
         is_known && !patterns::SERVICE_TOKEN.is_match(word.as_bytes())
+    }
+
+    fn is_harmless_word(&self, word: &str, trust: Trust) -> bool {
+        let is_no_password = word.len() == 1
+            || words::is_never_password(word)
+            || words::is_variable(word)
+            || words::is_revision(word)
+            || words::is_test_module(word);
+        if trust >= Trust::Plain {
+            is_no_password
+                || words::is_common(word)
+                || words::is_simple_number(word)
+                || self.is_program(word)
+        } else {
+            // Some programs, such as `test`, have a common word for a name.
+            is_no_password || (self.is_program(word) && !words::is_common(word))
+        }
+    }
+
+    /// A password may end like the name of a file, so an extension alone is not enough everywhere.
+    fn is_harmless_file(&self, word: &str, trust: Trust) -> bool {
+        let is_known_by_extension = !word.contains(['/', '\\']) && words::has_file_extension(word);
+        let is_extension_enough = match trust {
+            Trust::Secret | Trust::Doubtful | Trust::Unknown => false,
+            Trust::Operand => !self.evidence.has_opens(),
+            _ => true,
+        };
+        if is_known_by_extension && !is_extension_enough {
+            self.evidence.has_file(word)
+        } else {
+            self.is_file(word)
+        }
     }
 
     /// `tests/test_cart.py::test_total`, as pytest names one.

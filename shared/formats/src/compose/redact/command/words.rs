@@ -10,7 +10,7 @@ use crate::compose::redact::MASK;
 static VOCABULARY: LazyLock<FxHashSet<&str>> =
     LazyLock::new(|| include_str!("vocabulary.txt").split_whitespace().collect());
 
-const FILE_EXTENSIONS: &str = "a adb apk asm avro awk bash bat bazel bc bin bz2 bzl c c++ cc cfg cjs class clj cmake \
+pub(in crate::compose::redact) const FILE_EXTENSIONS: &str = "a adb apk asm avro awk bash bat bazel bc bin bz2 bzl c c++ cc cfg cjs class clj cmake \
     conf cpp crt cs csproj css csv cts cu cuh cxx d dart dat data db deb def diff dll dylib el elf erl ex exe exs f f90 \
     flac gch gif glsl gn go gradle gz h h5 hh hpp hs htm html hxx i ii img in inc ini ipynb iso jar java jl jpeg jpg js \
     json jsonl jsx key ko kt kts la ld lds lib ll lo lock log lua lz4 m m4 map md mjs mk mkv ml mli mm mod mov mp3 mp4 mts \
@@ -32,6 +32,20 @@ const UNITS: &str = "% b d g gb gi gib h k kb ki kib m mb mi mib min ms ns s t u
 const QUANTITIES: &str = "batch bs bytes concurrency count cpus delay depth duration epochs height interval iterations \
     iters j jobs length level limit lines max memory min n parallel pid port procs rate repeat requests retries rounds \
     runs samples seconds size steps threads time timeout version warmup width workers";
+
+/// An option or a variable whose name ends in one of these takes one of a few choices, or the name of a thing.
+const SETTINGS: &str = "arch backend branch color colour encoding env filter format lang method mode name namespace \
+    platform profile stage tag target term type";
+
+/// A file follows an option whose name ends in one of these, as its value or as the next operand.
+const BEFORE_FILES: &str = "cert classpath conf config cp debug dir directory file files in include input jar log \
+    manifest model out output path quiet require script source src verbose";
+
+/// Subcommands and answers. Unlike `test`, `user` or `secret`, none of them is a usual password.
+const NEVER_PASSWORDS: &str = "add all analyze apply auto bench benchmark build cat cc check clean client compile config \
+    configure convert cp create daemon decode delete deploy diff encode exec export false fetch fmt format generate get \
+    import init install lint list localhost login logout ls make migrate no off on ping publish pull push remove render \
+    report restart rm run serve set show sleep start status stop sync true update upgrade upload verify version watch worker yes";
 
 /// A name that contains one of these speaks of a credential.
 const SECRET_STEMS: [&str; 9] = [
@@ -103,6 +117,25 @@ pub(super) fn names_quantity(name: &str) -> bool {
     parts_of(name)
         .last()
         .is_some_and(|last| is_among(QUANTITIES, last))
+}
+
+pub(super) fn names_setting(name: &str) -> bool {
+    parts_of(name)
+        .last()
+        .is_some_and(|last| is_among(SETTINGS, last))
+}
+
+pub(super) fn precedes_file(name: &str) -> bool {
+    parts_of(name)
+        .last()
+        .is_some_and(|last| is_among(BEFORE_FILES, last))
+}
+
+/// A subcommand, an answer, or a simple number that does not have the 3 or 4 bare digits of a code: `12`, `0.25`, `500ms`.
+pub(super) fn is_never_password(word: &str) -> bool {
+    let may_be_code =
+        (3..=4).contains(&word.len()) && word.bytes().all(|byte| byte.is_ascii_digit());
+    is_among(NEVER_PASSWORDS, word) || (is_simple_number(word) && !may_be_code)
 }
 
 /// A word of the vocabulary, or several that are joined, as in `rev-parse` and `test:unit`.
