@@ -277,6 +277,45 @@ fn a_recording_of_some_cpus_has_no_waits() {
 }
 
 #[test]
+fn switches_alone_show_that_a_task_has_left_the_recorded_cpus() {
+    let sandbox = Sandbox::new();
+    // `make` preempts `cc` at 10 ms, and `cc` is back at 200 ms. CPU 1 is idle from 2 ms on.
+    let text = |second_cpu: u32, make_sleeps_ms: u32| {
+        let line = |(ms, cpu, name, tid, how, next): (u32, u32, &str, u32, &str, u32)| {
+            format!(
+                "{name} {tid}/{tid} [{cpu:03}] 1.{ms:03}000000: PERF_RECORD_SWITCH_CPU_WIDE OUT {how} next pid/tid: {next}/{next}\n"
+            )
+        };
+        let switches = [
+            (1, 0, "swapper", 0, "preempt", 7),
+            (2, second_cpu, "perf", 9, "", 0),
+            (10, 0, "cc", 7, "preempt", 8),
+            (make_sleeps_ms, 0, "make", 8, "", 0),
+            (200, second_cpu, "swapper", 0, "preempt", 7),
+            (210, second_cpu, "cc", 7, "", 0),
+        ];
+        sandbox.write("perf.txt", switches.map(line).concat())
+    };
+    for (second_cpu, make_sleeps_ms, runnable_ms) in [(1, 199, 190), (1, 12, 0), (2, 199, 0)] {
+        let file = text(second_cpu, make_sleeps_ms);
+        let tasks = agent!["tasks", file].json();
+        let cc = row(&tasks, json!({"tid": 7, "running_ns": 19_000_000}));
+        assert_eq!(
+            cc["runnable_ns"].as_i64().unwrap_or(0),
+            runnable_ms * 1_000_000
+        );
+        for command in ["tasks", "why"] {
+            let said = agent![command, file].failure(0);
+            assert_eq!(
+                said.contains("Only some CPUs"),
+                runnable_ms == 0,
+                "{command}: {said}"
+            );
+        }
+    }
+}
+
+#[test]
 fn a_report_keeps_the_earlier_names_of_tasks_and_says_what_it_masked() {
     let sandbox = Sandbox::new();
     let source = sandbox.write(

@@ -47,6 +47,13 @@ pub struct Catalog {
 }
 
 impl Catalog {
+    /// Whether a source has the switches of some CPUs only.
+    #[doc(hidden)]
+    pub fn lacks_cpus(&self) -> bool {
+        let mut notes = self.sources.iter().flat_map(|source| &source.notes);
+        notes.any(|note| note == Source::UNWATCHED_CPUS)
+    }
+
     pub fn task(&self, id: TaskId) -> Option<&Task> {
         self.tasks.get(id.0 as usize)
     }

@@ -212,13 +212,9 @@ impl Tasks {
             let note = "Some states were sampled: times that are not the kernel's own totals are estimates.";
             notes.push(note.to_owned());
         }
-        let sources = self.query.catalog().sources.iter();
-        let mut of_sources = sources.flat_map(|source| &source.notes);
-        notes.extend(
-            of_sources
-                .find(|note| *note == crate::model::Source::UNWATCHED_CPUS)
-                .cloned(),
-        );
+        if self.query.catalog().lacks_cpus() {
+            notes.push(crate::model::Source::UNWATCHED_CPUS.to_owned());
+        }
         notes
     }
 }

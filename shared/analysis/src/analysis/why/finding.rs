@@ -146,6 +146,7 @@ pub enum Note {
     FollowsFlows {
         task: TaskId,
     },
+    UnwatchedCpus,
 }
 
 /// A sum of segments.

@@ -157,6 +157,9 @@ impl Findings {
         ranked.order_by_key(|finding| (Reverse(finding.cost_ns), finding.kind, finding.task));
         ranked.truncate(MAX_FINDINGS);
 
+        if catalog.lacks_cpus() {
+            findings.notes.push(Note::UnwatchedCpus);
+        }
         let is_quiet = findings.ranked.is_empty() && findings.notes.is_empty();
         if is_quiet && span.is_some() && (ANALYSIS.applies)(catalog) {
             findings.notes.push(Note::NothingStandsOut);

@@ -21,6 +21,7 @@ mod perf_survey;
 mod power;
 mod sched;
 mod shortcut;
+mod strays;
 mod syscalls;
 #[cfg(test)]
 mod tests;
@@ -87,6 +88,10 @@ pub(crate) struct Kernel {
     /// True if the file says that some CPUs were not recorded.
     lacks_cpus: bool,
     lone_cpu: unwatched::LoneCpu,
+    /// Set for the text of `perf script`, which may lack CPUs without saying so.
+    strays: Option<strays::Strays>,
+    /// True if it has perf's `SWITCH_CPU_WIDE` records.
+    has_cpu_switch_records: bool,
     /// How often events have been lost so far.
     losses: u64,
     states: sched::StateBits,

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::life::born;
 use super::perf_survey::Survey;
+use super::strays::Strays;
 use super::{Coverage, Kernel, Loss, Moment, hybrid};
 use crate::Result;
 use crate::build::{Builder, Leaving};
@@ -23,9 +24,10 @@ pub(crate) trait PerfStream: EventStream {
     /// Empty if the current event has none.
     fn stack(&mut self, trace: &mut Builder) -> StackId;
 
-    /// Whether the file says that switches were recorded on only some of the machine's CPUs.
-    fn lacks_cpus(&self) -> bool {
-        false
+    /// Whether the file says that switches were recorded on only some of the machine's CPUs. `None` if its format
+    /// cannot say.
+    fn lacks_cpus(&self) -> Option<bool> {
+        None
     }
 }
 
@@ -37,6 +39,7 @@ pub(crate) fn import_perf<Stream: PerfStream>(
     trace: &mut Builder,
 ) -> Result<()> {
     kernel.namespace.is_possible = true;
+    kernel.strays = stream.lacks_cpus().is_none().then(Strays::default);
     let mut perf = Perf::default();
     perf.adopt(Survey::of_start(&mut open()?)?, &mut kernel, trace);
     while stream.advance()? {
@@ -96,7 +99,7 @@ pub(crate) fn import_perf<Stream: PerfStream>(
         });
     }
     trace.warnings().extend(stream.take_warnings());
-    kernel.lacks_cpus = stream.lacks_cpus();
+    kernel.lacks_cpus = stream.lacks_cpus() == Some(true);
     kernel.finish(trace);
     Ok(())
 }
@@ -226,6 +229,7 @@ fn own_switch(at: Moment, kernel: &mut Kernel, trace: &mut Builder) -> Option<()
 
 /// Handles a `SWITCH_CPU_WIDE` record. Each switch has two, and the outgoing one names both tasks.
 fn cpu_switch(at: Moment, kernel: &mut Kernel, trace: &mut Builder) -> Option<()> {
+    kernel.has_cpu_switch_records = true;
     if at.int("out")? == 0 {
         trace.switch_in(at.ts_ns, at.event.cpu, at.actor);
         return Some(());

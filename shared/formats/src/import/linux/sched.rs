@@ -140,6 +140,10 @@ impl Kernel {
         }
         if self.coverage == Coverage::System {
             self.lone_cpu.switch(cpu, prev, leaving, next, trace);
+            // Wakeups name their CPU, which is a surer sign.
+            if let Some(strays) = self.strays.as_mut().filter(|_| !self.has_wakeups) {
+                strays.switch(at.ts_ns, cpu, prev, leaving, next);
+            }
         }
         // Tracewell's own exports say that a task arrived by switching to it from `OTHER_TID`.
         let is_exported_arrival = prev == Actor::Other

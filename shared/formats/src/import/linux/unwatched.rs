@@ -100,6 +100,17 @@ impl Kernel {
         }
     }
 
+    /// For perf's text with no wakeups.
+    fn has_sign_in_switches(&self) -> bool {
+        let Some(strays) = &self.strays else {
+            return false;
+        };
+        // perf goes to each CPU to turn its events on and off, so each recorded CPU has a switch.
+        let mut cpus = self.cpus.iter();
+        let skips_cpu = self.has_cpu_switch_records && cpus.any(|cpu| cpu.last_switch_ns.is_none());
+        !self.has_wakeups && self.losses == 0 && (skips_cpu || strays.has_any())
+    }
+
     fn has_sign_of_unwatched_cpu(&self) -> bool {
         let last_events = self.cpus.iter().filter_map(|cpu| cpu.last_event);
         let end_ns = last_events.map(|(ts_ns, _)| ts_ns).max().unwrap_or(0);
@@ -110,7 +121,8 @@ impl Kernel {
             .iter()
             .filter(|cpu| !cpu.signs.is_watched && cpu.unseen_since_ns.is_none());
         let lone = &self.lone_cpu;
-        (lone.has_lost_task && !lone.is_one_of_several && self.losses == 0)
+        self.has_sign_in_switches()
+            || (lone.has_lost_task && !lone.is_one_of_several && self.losses == 0)
             || silent.any(|cpu| {
                 cpu.signs.has_run_task || cpu.signs.given_task_ns.is_some_and(is_long_ago)
             })

@@ -354,8 +354,8 @@ impl PerfStream for Stream {
             .is_none()
     }
 
-    fn lacks_cpus(&self) -> bool {
-        self.header().lacks_cpus()
+    fn lacks_cpus(&self) -> Option<bool> {
+        Some(self.header().lacks_cpus())
     }
 
     fn stack(&mut self, trace: &mut Builder) -> StackId {

@@ -2,7 +2,7 @@
 
 use super::{counted, name_of, optional};
 use crate::analysis::why::finding::Note;
-use crate::model::Catalog;
+use crate::model::{Catalog, Source};
 use crate::time::format_duration;
 
 impl Note {
@@ -42,6 +42,7 @@ impl Note {
                 "The path follows flows back from {}; choose another end with --slice or --task. Time in a slice may be running or waiting.",
                 name_of(catalog, task)
             ),
+            Self::UnwatchedCpus => Source::UNWATCHED_CPUS.into(),
             Self::NothingStandsOut => "Nothing stands out.".into(),
             Self::NoTimes => "This trace has no times, so nothing can be said of where they went.".into(),
             Self::NoCallDurations => "The calls of this trace have no durations, so waiting cannot be told from running. Give strace -T.".into(),
