@@ -1,9 +1,10 @@
-//! The range and the mean of each counter's values.
+//! The range of each counter's values, and their mean over time.
 
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Analysis, Query, Stored};
-use crate::model::{Number, TrackId, TrackKind};
+use crate::model::{Catalog, Number, Owner, TaskId, TrackId, TrackKind};
 use crate::sorting::Sorting;
 use crate::table::{Table, Unit};
 use crate::{Result, cells};
@@ -11,12 +12,12 @@ use crate::{Result, cells};
 pub const ANALYSIS: Analysis = Analysis {
     name: "counters",
     title: "Counters",
-    about: "The range and the mean of each counter",
+    about: "The range of each counter, and its mean over time",
     examples: &["trace.twl"],
     applies: |catalog| catalog.has(TrackKind::Counter),
     answer: |query| Box::pin(answer(query)),
     stored: Some(Stored {
-        revision: 4,
+        revision: 5,
         is_worthwhile: |_| true,
         work_out: |query| Stored::block(async move { ranges(&query).await }),
     }),
@@ -56,11 +57,62 @@ struct Extremes {
     last: Number,
 }
 
+/// A value counts for as long as it holds. For example, 100 for 9 s and then 0 for 1 s have the mean 90.
+#[derive(Default)]
+struct Mean {
+    /// The latest value, and since when it holds.
+    current: Option<(f64, i64)>,
+    weighted_sum: f64,
+    total_ns: f64,
+    sum: f64,
+    samples: u64,
+}
+
+impl Mean {
+    fn add(&mut self, ts_ns: i64, value: f64) {
+        self.hold_until(ts_ns);
+        self.current = Some((value, ts_ns));
+        self.sum += value;
+        self.samples += 1;
+    }
+
+    fn hold_until(&mut self, end_ns: i64) {
+        if let Some((value, since_ns)) = self.current.take() {
+            let held_ns = end_ns.saturating_sub(since_ns).max(0) as f64;
+            self.weighted_sum += value * held_ns;
+            self.total_ns += held_ns;
+        }
+    }
+
+    /// Values that have no times, or that span no time, count alike.
+    fn value(&self) -> f64 {
+        if self.total_ns > 0.0 && self.samples > 1 {
+            self.weighted_sum / self.total_ns
+        } else {
+            self.sum / self.samples as f64
+        }
+    }
+}
+
+/// When each thread and each process ended. It is `i64::MAX` for one that outlives the trace.
+fn ends_of_owners(catalog: &Catalog) -> FxHashMap<Owner, i64> {
+    let mut ends = FxHashMap::default();
+    for (id, task) in (0..).map(TaskId).zip(&catalog.tasks) {
+        let end_ns = task.end_ns.unwrap_or(i64::MAX);
+        ends.insert(Owner::Task(id), end_ns);
+        if let Some(process) = task.process {
+            let latest_ns = ends.entry(Owner::Process(process)).or_insert(end_ns);
+            *latest_ns = end_ns.max(*latest_ns);
+        }
+    }
+    ends
+}
+
 async fn work_out(query: &Query) -> Result<Counters> {
+    let ends = ends_of_owners(query.catalog());
     let mut counters = Counters::default();
     for (id, track) in query.tracks(TrackKind::Counter) {
-        let mut samples = 0u64;
-        let mut sum = 0.0;
+        let mut mean = Mean::default();
         let mut seen = None;
         let scan = query.scan(id, |row, _| {
             let value = row.as_counter().number();
@@ -76,15 +128,20 @@ async fn work_out(query: &Query) -> Result<Counters> {
                 extremes.max = value;
             }
             extremes.last = value;
-            samples += 1;
-            sum += value.as_f64();
+            mean.add(row.start_ns, value.as_f64());
         });
         scan.await?;
         let Some(extremes) = seen else {
             continue;
         };
         let if_finite = |value: Number| value.as_f64().is_finite().then_some(value);
-        let mean = sum / samples as f64;
+        let source = query.catalog().sources.get(track.source as usize);
+        if let Some(time) = source.and_then(|source| source.span?.intersection(query.span)) {
+            let owner_end_ns = ends.get(&track.owner).copied().unwrap_or(i64::MAX);
+            mean.hold_until(time.end_ns.min(owner_end_ns));
+        }
+        let samples = mean.samples;
+        let mean = mean.value();
         counters.ranges.push(CounterRange {
             name: track.name.clone(),
             track: Some(id),
@@ -158,4 +215,21 @@ async fn answer(query: Query) -> Result<Table> {
     }
     table.notes = counters.notes;
     Ok(table)
+}
+
+#[cfg(test)]
+mod tests {
+    use tracewell_testing::{import_bytes, table};
+
+    #[test]
+    fn a_value_counts_for_as_long_as_it_holds() {
+        let trace = import_bytes(
+            r#"[{"ph": "C", "name": "queue", "pid": 1, "ts": 0, "args": {"value": 100}},
+                {"ph": "C", "name": "queue", "pid": 1, "ts": 1, "args": {"value": 50}},
+                {"ph": "C", "name": "queue", "pid": 1, "ts": 3, "args": {"value": 10}},
+                {"ph": "X", "name": "work", "pid": 1, "ts": 0, "dur": 10}]"#,
+        );
+        let mean = table(&trace, "counters").cell(0, "mean").as_f64();
+        assert_eq!(mean, Some((100.0 + 50.0 * 2.0 + 10.0 * 7.0) / 10.0));
+    }
 }
