@@ -179,6 +179,29 @@ fn a_second_recorder_does_not_take_the_first_ones_journal() {
 }
 
 #[test]
+fn stat_says_if_the_command_left_tasks_running() {
+    for lab in [Lab::new("perf-user"), Lab::unprivileged("perf-user")]
+        .into_iter()
+        .flatten()
+    {
+        let said = |script: &str| {
+            lab.shell(&format!("./agent stat -e page-faults -- sh -c '{script}'"))
+                .failure(0)
+        };
+        let after_waiting = said("/bin/true & /bin/true; wait");
+        let with_daemon = said("(setsid ./workload ticks > pid 2>&1 &)");
+        fs::write(lab.path("stop"), "").unwrap();
+        wait_until("the daemon ends by itself", || lab.path("done").exists());
+
+        assert!(
+            !after_waiting.contains("left tasks running"),
+            "{after_waiting}"
+        );
+        assert!(with_daemon.contains("left tasks running"), "{with_daemon}");
+    }
+}
+
+#[test]
 fn a_daemon_is_left_running_and_untraced() {
     for lab in Lab::one_of_each() {
         let script = "-- sh -c 'setsid ./workload ticks > pid 2>&1 & until test -s pid; do sleep 0.05; done; sleep 0.2'";
@@ -186,6 +209,8 @@ fn a_daemon_is_left_running_and_untraced() {
 
         let pid = reported(&fs::read_to_string(lab.path("pid")).unwrap(), "pid");
         assert!(said.contains("left tasks running (1)"), "{said}");
+        let notes = lab.table("info")["notes"].to_string();
+        assert!(notes.contains("left tasks running (1)"), "{notes}");
         row(
             &lab.table("tasks"),
             json!({"pid": pid, "end_ns": null, "exit_status": null}),

@@ -111,6 +111,49 @@ fn the_flight_recorder_goes_on_without_its_folder() {
 }
 
 #[test]
+fn a_snapshot_that_the_command_removes_is_put_back_and_one_that_is_moved_is_not() {
+    for lab in Lab::defaults() {
+        let snapshot = |number| {
+            format!("kill -USR2 $PPID; until test -e build/t.{number}.twl; do sleep 0.05; done")
+        };
+        let command = format!(
+            "{}; {}; mv build/t.2.twl moved.twl; rm -r build",
+            snapshot(1),
+            snapshot(2)
+        );
+        lab.shell(&format!(
+            "mkdir build; $RECORD --last 60s -o build/t.twl -- sh -c '{command}; true'"
+        ))
+        .text();
+
+        assert_recorded(&lab, "build/t.twl");
+        let restored = lab.path("build/t.1.twl");
+        row(
+            &agent!["tasks", restored].json(),
+            json!({"name": "sh", "ppid": null, "end_ns": null}),
+        );
+        assert_eq!(fs::metadata(restored).unwrap().mode() & 0o777, 0o600);
+        assert!(!lab.path("build/t.2.twl").exists());
+    }
+}
+
+#[test]
+fn the_recording_survives_a_command_that_cleans_up_after_its_time_is_over() {
+    for lab in Lab::defaults() {
+        let command = "until test -e build/t.twl; do sleep 0.05; done; rm -r build";
+        lab.shell(&format!(
+            "mkdir build; env --ignore-signal=TERM $RECORD --duration 200ms -o build/t.twl -- sh -c '{command}'"
+        ))
+        .text();
+
+        row(
+            &agent!["tasks", lab.path("build/t.twl")].json(),
+            json!({"ppid": null, "end_ns": null}),
+        );
+    }
+}
+
+#[test]
 fn where_the_recording_cannot_be_saved_the_message_names_a_file_that_holds_it() {
     for lab in Lab::defaults() {
         let script = "mkdir build tmp; TMPDIR=$PWD/tmp $RECORD -o build/t.twl -- sh -c 'rm -r build; : > build'";

@@ -13,13 +13,15 @@ use super::regions::{Call, Tracer};
 use crate::events::Unavailable;
 use crate::record::child::{Child, Program};
 use crate::record::signals::{Exit, Signals};
-use crate::record::{now_ns, procfs};
+use crate::record::{Descendants, now_ns, procfs};
 
 const POLL_MS: u8 = 20;
 const MOST_ATTEMPTS_TO_ATTACH: u32 = 10;
 /// Starting the command takes a little CPU time before the counters begin.
 const LEAST_SHORTFALL_NS: u64 = 10_000_000;
 const LATECOMERS: &str = "threads kept starting while the agent attached, so these counts may lack some, with all that those start";
+const LEFT_RUNNING: &str =
+    "the command left tasks running; what they do from now on is not counted";
 const HIDDEN: &str = "the kernel stops counting a setuid program as it starts, so these counts lack its work; run this as its owner";
 
 pub struct Target {
@@ -86,6 +88,7 @@ pub fn run(
             Scope::Command,
         ));
     }
+    let descendants = (!is_running).then(|| Descendants::follow(pid)).flatten();
     let before_start: Vec<_> = counters.iter_mut().map(Counters::read).collect();
 
     let start_ns = now_ns();
@@ -94,6 +97,9 @@ pub fn run(
         was_interrupted,
         cpu_ns,
     } = wait(child, target, signals)?;
+    if descendants.is_some_and(|tasks| tasks.is_any_running()) {
+        warnings.push(LEFT_RUNNING.to_owned());
+    }
     let readings = plan
         .events()
         .map(|event| event.builders().map(|_| Reading::default()))
@@ -145,9 +151,10 @@ pub fn run(
         .zip(findings.found)
         .map(|(totals, found)| found.then_some(totals))
         .collect();
+    warnings.extend(findings.warnings);
     Ok(Run {
         totals,
-        warnings: findings.warnings,
+        warnings,
         exit,
         was_interrupted,
     })

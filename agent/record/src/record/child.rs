@@ -8,7 +8,7 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::Signal;
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::{AccessFlags, ForkResult, Pid, access, execvp, fork, getpgid, getpgrp};
 
@@ -170,7 +170,7 @@ impl Child {
     }
 
     pub fn signal(&self, signal: Signal) {
-        let _ = kill(self.pid, signal);
+        send(self.pid.as_raw(), signal as i32);
     }
 
     /// Gives the command a signal that the agent got, unless it has a copy already.

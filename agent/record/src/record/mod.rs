@@ -28,6 +28,7 @@ mod priority;
 pub mod procfs;
 mod ptrace;
 mod regions;
+mod saves;
 mod session;
 pub mod signals;
 mod sources;
@@ -48,6 +49,7 @@ pub use doctor::examine;
 pub use options::{Calls, Options, Ptrace};
 pub use output::Output;
 pub use owner::become_calling_user;
+pub(crate) use perf::Descendants;
 pub use session::record;
 
 /// The time on `CLOCK_MONOTONIC`, which every record of the journal is stamped with.

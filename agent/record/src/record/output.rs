@@ -2,8 +2,8 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, IsTerminal, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result, bail, ensure};
 use tracewell::model::Trace;
@@ -14,15 +14,21 @@ use super::destination::{Destination, with_suffix};
 use super::memory;
 use super::owner::private_file_beside;
 use super::partial::Partial;
+use super::saves::SavedFile;
 use crate::files;
+
+/// What a save does with a file that already has the name.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Previous {
+    /// It is another recording, which becomes `NAME.old`.
+    Keep,
+    /// It is an earlier save of this recording.
+    Replace,
+}
 
 #[derive(Clone)]
 pub enum Output {
-    File {
-        destination: Destination,
-        /// Set once this recording is under the name. A later save then replaces it, and leaves `NAME.old` alone.
-        is_saved: Arc<Mutex<bool>>,
-    },
+    File(Destination),
     /// A device or a pipe, which is written to and never replaced.
     Stream(PathBuf),
     Stdout,
@@ -43,20 +49,13 @@ impl Output {
                 path.display()
             ),
             Ok(found) if !found.is_file() => Self::Stream(path.to_owned()),
-            Ok(_) if path.is_symlink() => Self::file(Destination::new(&path.canonicalize()?)),
-            _ => Self::file(Destination::new(path)),
+            Ok(_) if path.is_symlink() => Self::File(Destination::new(&path.canonicalize()?)),
+            _ => Self::File(Destination::new(path)),
         })
     }
 
-    fn file(destination: Destination) -> Self {
-        Self::File {
-            destination,
-            is_saved: Arc::default(),
-        }
-    }
-
     pub fn path(&self) -> Option<&Path> {
-        if let Self::File { destination, .. } = self {
+        if let Self::File(destination) = self {
             Some(destination.path())
         } else {
             None
@@ -70,7 +69,7 @@ impl Output {
 
     pub(super) fn create_partial(&self, has_command: bool) -> Result<Partial> {
         match self {
-            Self::File { destination, .. } => Partial::create(destination, has_command),
+            Self::File(destination) => Partial::create(destination, has_command),
             Self::Stream(_) | Self::Stdout => Partial::temporary(),
         }
     }
@@ -78,14 +77,14 @@ impl Output {
     /// The first of `NAME.1.twl`, `NAME.2.twl`… after `number` that does not exist.
     pub(super) fn snapshot(&self, number: &mut u32) -> Self {
         let recording = match self {
-            Self::File { destination, .. } => destination.clone(),
+            Self::File(destination) => destination.clone(),
             Self::Stream(_) | Self::Stdout => Destination::new(Path::new("trace.twl")),
         };
         loop {
             *number += 1;
             let snapshot = recording.map(|path| path.with_extension(format!("{number}.twl")));
             if !snapshot.path().exists() {
-                return Self::file(snapshot);
+                return Self::File(snapshot);
             }
         }
     }
@@ -96,7 +95,11 @@ impl Output {
     }
 
     /// Converts a journal. The previous recording is moved aside only once the new one is whole.
-    pub(super) fn save(&self, journal: &File) -> Result<Trace> {
+    pub(super) fn save(
+        &self,
+        journal: &File,
+        previous: Previous,
+    ) -> Result<(Trace, Option<SavedFile>)> {
         let trace = {
             let mut options = tracewell_host::reading::default_options();
             options.for_drawing = true;
@@ -115,27 +118,34 @@ impl Output {
             export::write_twl(&trace, &mut out, &files::scratch_space())?;
             Ok(out.flush()?)
         };
+        let mut saved = None;
         match self {
             Self::Stdout => write(&mut io::stdout().lock())?,
             Self::Stream(path) => write(&mut File::options().write(true).open(path)?)?,
-            Self::File {
-                destination,
-                is_saved,
-            } => {
+            Self::File(destination) => {
                 let failed = || format!("could not write {}", destination.path().display());
                 let path = destination.prepare().with_context(failed)?;
                 ensure!(!path.is_dir(), "{} has become a folder", path.display());
                 let mut file = private_file_beside(path).with_context(failed)?;
                 write(file.as_file_mut())?;
-                let mut is_saved = is_saved.lock().unwrap_or_else(PoisonError::into_inner);
-                if path.exists() && !*is_saved {
+                if path.exists() && previous == Previous::Keep {
                     fs::rename(path, with_suffix(path, ".old")).with_context(failed)?;
                 }
-                file.persist(path).with_context(failed)?;
-                *is_saved = true;
+                let file = match file.persist(path) {
+                    Ok(file) => file,
+                    // The command has removed it as it was written, so it is put back like one that is removed later.
+                    Err(error) if error.file.as_file().metadata()?.nlink() == 0 => {
+                        error.file.into_file()
+                    }
+                    Err(error) => return Err(error).with_context(failed),
+                };
+                saved = Some(SavedFile {
+                    destination: destination.clone(),
+                    file,
+                });
             }
         }
         memory::release_freed();
-        Ok(trace)
+        Ok((trace, saved))
     }
 }

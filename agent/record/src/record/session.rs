@@ -1,7 +1,6 @@
 //! One recording, from the fork of the command to the finished file.
 
 use std::os::fd::AsFd;
-use std::thread::JoinHandle;
 
 use anyhow::{Context, Result};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -14,9 +13,10 @@ use super::child::{Child, Program};
 use super::journal::Journal;
 use super::log::Log;
 use super::options::Options;
-use super::output::Output;
+use super::output::{Output, Previous};
 use super::partial::Partial;
 use super::priority::Urgency;
+use super::saves::{SavedFile, Saves};
 use super::signals::{Exit, Received, Signals};
 use super::sources::Sources;
 use super::{machine, memory, now_ns, poller, procfs, regions, shell_word, summary};
@@ -47,8 +47,7 @@ struct Session<'a> {
     sources: Sources,
     tracer: Option<Tracer>,
     log: Log,
-    snapshots: Vec<JoinHandle<()>>,
-    snapshot_number: u32,
+    saves: Saves,
 }
 
 pub fn record(options: &Options, program: Option<&Program>, output: &Output) -> Result<Exit> {
@@ -85,8 +84,7 @@ pub fn record(options: &Options, program: Option<&Program>, output: &Output) -> 
         sources,
         tracer,
         log,
-        snapshots: Vec::new(),
-        snapshot_number: 0,
+        saves: Saves::new(program.is_some()),
     };
     session.start(program, held, &threads)?;
     let urgency = Urgency::take();
@@ -187,8 +185,8 @@ impl Session<'_> {
 
             while let Some(received) = self.signals.receive() {
                 if received.signal == libc::SIGUSR2 && self.options.window_ns.is_some() {
-                    let snapshot = self.output.snapshot(&mut self.snapshot_number);
-                    self.save_copy(snapshot);
+                    let copy = self.log.journal.snapshot(self.sources.drained_ns);
+                    self.saves.start_snapshot(self.output, copy);
                     continue;
                 }
                 let Some(child) = &mut self.child else {
@@ -205,7 +203,8 @@ impl Session<'_> {
             }
             let is_save_due = save_at_ns.take_if(|at_ns| now_ns() >= *at_ns).is_some();
             if is_save_due && let Some(same_file) = self.output.for_early_save() {
-                self.save_copy(same_file);
+                let copy = self.log.journal.snapshot(self.sources.drained_ns);
+                self.saves.start_early(same_file, copy);
             }
             if self
                 .child
@@ -233,24 +232,6 @@ impl Session<'_> {
         }
     }
 
-    /// Copies the journal, and converts the copy while recording goes on.
-    fn save_copy(&mut self, output: Output) {
-        let copy = self.log.journal.snapshot(self.sources.drained_ns);
-        let save = move || match copy
-            .map_err(anyhow::Error::from)
-            .and_then(|copy| output.save(&copy))
-        {
-            Ok(_) => output
-                .path()
-                .iter()
-                .for_each(|path| summary::say(&format!("Saved {}", path.display()))),
-            Err(error) => terminal::warn(&format!("could not save a snapshot: {error:#}")),
-        };
-        self.snapshots.retain(|saving| !saving.is_finished());
-        self.snapshots
-            .extend(std::thread::Builder::new().spawn(save));
-    }
-
     fn finish(self, ending: Ending) -> Result<Exit> {
         let Self {
             options,
@@ -260,7 +241,7 @@ impl Session<'_> {
             sources,
             tracer,
             mut log,
-            snapshots,
+            saves,
             ..
         } = self;
         let backend = sources.backend;
@@ -298,9 +279,10 @@ impl Session<'_> {
             }
             if !log.is_empty() && !options.is_whole_system && options.pids.is_empty() {
                 let left = log.threads().len();
-                remarks.push(format!(
-                    "the command left tasks running ({left}); they are no longer recorded"
-                ));
+                let note =
+                    format!("the command left tasks running ({left}); they are no longer recorded");
+                log.add(end_ns, &Record::Note(&note));
+                remarks.push(note);
             }
             exit = ended.exit();
         }
@@ -320,15 +302,16 @@ impl Session<'_> {
         log.add(end_ns, &Record::End);
         log.journal.flush();
         log.journal.compact();
-        for saving in snapshots {
-            drop(saving.join());
-        }
+        let (previous, mut saved_files) = saves.finish();
 
         let write_failure = log.journal.failure().map(|cause| {
             let path = log.journal.partial.path().display();
             format!("recording stopped early: {path}: {cause}")
         });
-        let saved = save(log.journal.partial, output);
+        let saved = save(log.journal.partial, output, previous).map(|(trace, file)| {
+            saved_files.extend(file);
+            trace
+        });
         if let Ok(trace) = &saved {
             summary::print(trace, output, backend, &remarks);
         }
@@ -337,6 +320,9 @@ impl Session<'_> {
         }
         if let Some(child) = child {
             exit = outlast(child, ending, &mut signals);
+        }
+        for file in saved_files {
+            file.restore_if_removed();
         }
         let mut exit = signals.restore(exit);
         if let Some(error) = missing_regions {
@@ -357,11 +343,15 @@ impl Session<'_> {
 }
 
 /// The journal is removed only once the recording is whole.
-fn save(partial: Partial, output: &Output) -> Result<Trace> {
-    match output.save(partial.file()) {
-        Ok(trace) => {
+fn save(
+    partial: Partial,
+    output: &Output,
+    previous: Previous,
+) -> Result<(Trace, Option<SavedFile>)> {
+    match output.save(partial.file(), previous) {
+        Ok(saved) => {
             partial.discard();
-            Ok(trace)
+            Ok(saved)
         }
         Err(error) => Err(error.context(match partial.preserve() {
             Ok(path) => format!("could not finish; {} holds the recording", path.display()),

@@ -45,6 +45,8 @@ pub struct Events {
     opened: Vec<OwnedFd>,
     /// Until the start: the events that follow tasks, each with the index of its ring.
     unconnected: Vec<(i32, usize)>,
+    /// Until the start: the events of whole CPUs, which are opened switched off.
+    disabled: Vec<i32>,
     counts_losses: bool,
 }
 
@@ -146,6 +148,7 @@ impl Events {
             of_tasks: Vec::new(),
             opened: Vec::new(),
             unconnected: Vec::new(),
+            disabled: Vec::new(),
             counts_losses,
         })
     }
@@ -237,7 +240,10 @@ impl Events {
                 self.duplicates.add_event(id, source, tid);
                 self.unconnected.push((fd, ring));
             }
-            None => self.connect(fd, ring)?,
+            None => {
+                self.connect(fd, ring)?;
+                self.disabled.push(fd);
+            }
         }
         self.opened.push(event);
         Ok(Some(fd))
@@ -255,9 +261,9 @@ impl Events {
         for (fd, ring) in std::mem::take(&mut self.unconnected) {
             self.connect(fd, ring)?;
         }
-        for event in &self.opened {
+        for fd in std::mem::take(&mut self.disabled) {
             // SAFETY: the descriptor is open.
-            unsafe { ioctls::ENABLE(event.as_raw_fd(), 0) };
+            unsafe { ioctls::ENABLE(fd, 0) };
         }
         Ok(())
     }

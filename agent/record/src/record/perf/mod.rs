@@ -2,6 +2,7 @@
 
 mod counters;
 mod decode;
+mod descendants;
 mod duplicates;
 mod events;
 mod identities;
@@ -26,6 +27,7 @@ use super::stacks::Stacks;
 use super::{machine, now_ns, unwind};
 use crate::events::{Event, tracefs};
 use decode::Decoder;
+pub use descendants::Descendants;
 use events::{Events, Observed, Source};
 pub use lookout::Lookout;
 use tracepoints::Tracepoints;
