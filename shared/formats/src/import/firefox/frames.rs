@@ -21,6 +21,13 @@ struct Function {
     definition: Definition,
 }
 
+/// What gives the frames of one thread, or of all threads together, their names.
+pub struct Naming<'a, 'json> {
+    pub strings: &'a mut Strings<'json>,
+    pub libraries: &'a Libraries,
+    pub symbols: &'a mut Symbols,
+}
+
 pub struct Frames<'a> {
     /// Since version 58, a function's file is a row of this column.
     source_files: Column<'a>,
@@ -44,15 +51,13 @@ impl<'a> Frames<'a> {
     pub fn stacks(
         &mut self,
         owner: &Json,
-        strings: &mut Strings<'_>,
-        libraries: &Libraries,
-        symbols: &mut Symbols,
+        naming: &mut Naming<'_, '_>,
         trace: &mut Builder,
     ) -> Vec<Option<StackId>> {
         let functions = if owner.get("funcTable").is_null() {
-            gecko_frames(owner, strings, libraries, symbols, trace)
+            gecko_frames(owner, naming, trace)
         } else {
-            self.processed_frames(owner, strings, libraries, symbols, trace)
+            self.processed_frames(owner, naming, trace)
         };
         let table = owner.get("stackTable");
         let [frames, prefixes, offsets] =
@@ -87,12 +92,10 @@ impl<'a> Frames<'a> {
     fn processed_frames(
         &mut self,
         owner: &Json,
-        strings: &mut Strings<'_>,
-        libraries: &Libraries,
-        symbols: &mut Symbols,
+        naming: &mut Naming<'_, '_>,
         trace: &mut Builder,
     ) -> Vec<Option<Function>> {
-        let functions = self.functions(owner, strings, trace);
+        let functions = self.functions(owner, naming.strings, trace);
         let resources = owner.get("funcTable").column("resource");
         let resource_libraries = owner.get("resourceTable").column("lib");
         let table = owner.get("frameTable");
@@ -107,13 +110,16 @@ impl<'a> Frames<'a> {
             };
             // Until version 70, a frame's library was that of its function's resource.
             let of_resource = resource_libraries.at(resources.at(function_row).index());
-            if let Some(library) = libraries.get(frame_libraries.at(row).or(of_resource)) {
+            if let Some(library) = naming
+                .libraries
+                .get(frame_libraries.at(row).or(of_resource))
+            {
                 function.module = library.name;
                 // A function that has not been looked up is named after its address.
                 if trace.text(function.name).starts_with("0x")
                     && let Some(address) = addresses.at(row).int().filter(|&at| at >= 0)
                 {
-                    function = at_address(library, address as u64, symbols, trace);
+                    function = at_address(library, address as u64, naming.symbols, trace);
                 }
             }
             frames.push(Some(function));
@@ -189,9 +195,7 @@ fn drop_needless_lines(functions: &mut [Option<Function>]) {
 /// The function of each row of a frame table in the Gecko format.
 fn gecko_frames(
     thread: &Json,
-    strings: &Strings<'_>,
-    libraries: &Libraries,
-    symbols: &mut Symbols,
+    naming: &mut Naming<'_, '_>,
     trace: &mut Builder,
 ) -> Vec<Option<Function>> {
     let locations = thread.get("frameTable").column("location");
@@ -201,8 +205,8 @@ fn gecko_frames(
     for row in 0..locations.len() {
         let location = locations.at(row);
         let function = by_text.entry(location.index()).or_insert_with(|| {
-            let text = strings.text(location)?;
-            Some(of_location(text, libraries, symbols, trace))
+            let text = naming.strings.text(location)?;
+            Some(of_location(text, naming.libraries, naming.symbols, trace))
         });
         frames.push(*function);
     }

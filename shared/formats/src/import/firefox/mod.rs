@@ -24,7 +24,7 @@ mod value;
 
 use rustc_hash::FxHashMap;
 
-use self::frames::Frames;
+use self::frames::{Frames, Naming};
 use self::libraries::Libraries;
 use self::markers::Markers;
 use self::strings::Strings;
@@ -168,13 +168,12 @@ impl Reader<'_> {
         let source_files = shared.get("sources").column("filename");
         let mut shared_strings = Strings::of(shared);
         let mut frames = Frames::new(source_files, self.has_running_lines);
-        let shared_stacks = frames.stacks(
-            shared,
-            &mut shared_strings,
-            &libraries,
-            &mut self.symbols,
-            self.trace,
-        );
+        let mut naming = Naming {
+            strings: &mut shared_strings,
+            libraries: &libraries,
+            symbols: &mut self.symbols,
+        };
+        let shared_stacks = frames.stacks(shared, &mut naming, self.trace);
 
         let mut first_process = None;
         for thread in profile.get("threads").items() {
@@ -196,8 +195,12 @@ impl Reader<'_> {
             } else {
                 &own_libraries
             };
-            let own_stacks =
-                frames.stacks(thread, strings, libraries, &mut self.symbols, self.trace);
+            let mut naming = Naming {
+                strings,
+                libraries,
+                symbols: &mut self.symbols,
+            };
+            let own_stacks = frames.stacks(thread, &mut naming, self.trace);
             let stacks = if own_stacks.is_empty() {
                 &shared_stacks
             } else {
