@@ -233,7 +233,9 @@ impl<'a> Reader<'a> {
         // An operand may be a program to run, and the options after it that program's.
         program.has_no_secret_letters &= is_subcommand || expected.is_some();
         // A wrapper's operand may also be a program of which nothing is known.
-        if program.is_wrapper && (shown != word || word.starts_with("./")) && expected.is_none() {
+        let may_be_unknown_program =
+            (shown != word || word.starts_with("./")) && !word.contains('=');
+        if program.is_wrapper && may_be_unknown_program && expected.is_none() {
             program.has_plain_operands = false;
         }
         if program.is_interpreter() {
