@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 
 use tracewell::import::journal::SeenCall;
-use tracewell::model::system_calls::{Syscall, resolve_path};
+use tracewell::model::system_calls::{RealPaths, Syscall};
 
 use super::look::Blocked;
 use crate::record::procfs;
@@ -42,5 +42,8 @@ fn path_at(blocked: &Blocked, address: u64, folder: i32) -> Option<String> {
     if path.starts_with('/') {
         return Some(path.into_owned());
     }
-    Some(resolve_path(&procfs::file_of(blocked.tid, folder)?, &path))
+    let folder = procfs::file_of(blocked.tid, folder)?;
+    let mut real_paths = RealPaths::default();
+    real_paths.add(&folder);
+    Some(real_paths.resolve(&folder, &path))
 }

@@ -176,6 +176,7 @@ pub enum Note {
         cost_ns: i64,
         time: Box<SliceTime>,
     },
+    UnwatchedCpus,
 }
 
 /// A sum of segments.

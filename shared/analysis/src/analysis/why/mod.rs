@@ -165,6 +165,9 @@ impl Findings {
         }
         findings.ranked.truncate(MAX_FINDINGS);
 
+        if catalog.lacks_cpus() {
+            findings.notes.push(Note::UnwatchedCpus);
+        }
         let is_quiet = findings.ranked.is_empty() && findings.notes.is_empty();
         if is_quiet && span.is_some() {
             findings.notes.extend(note_on_silence(catalog, start));

@@ -11,7 +11,7 @@ use crate::import::linux::{Architecture, errno_name};
 use crate::import::open_files::OpenFile;
 use crate::model::system_calls::futex::FutexCall;
 use crate::model::system_calls::sockets::{SocketCall, Subject};
-use crate::model::system_calls::{CLONE_FS, Effect, Role, Syscall, resolve_path};
+use crate::model::system_calls::{CLONE_FS, Effect, RealPaths, Role, Syscall};
 use crate::model::{ArgsWriter, StringId, TaskId};
 
 #[derive(Clone, Copy)]
@@ -54,6 +54,7 @@ pub(super) struct Calls {
     pub files: Files,
     /// True if the recording has no system calls.
     pub are_unrecorded: bool,
+    pub real_paths: RealPaths,
     architecture: Option<Architecture>,
     chosen: Option<Vec<String>>,
     has_paths: bool,
@@ -421,7 +422,7 @@ impl Calls {
                 .map(|folder| &*folder.label)
                 .filter(|folder| folder.starts_with('/'))
             {
-                Some(folder) if !path.starts_with('/') => resolve_path(folder, path),
+                Some(folder) if !path.starts_with('/') => self.real_paths.resolve(folder, path),
                 _ => path.to_owned(),
             };
             // Without the descriptor, a path that stays relative would seem to start from the working directory.

@@ -247,6 +247,8 @@ pub enum Record<'a> {
         file: &'a str,
         line: u32,
     },
+    /// A folder as `/proc` names it, and thus with no symbolic link in its path.
+    RealFolder(&'a str),
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

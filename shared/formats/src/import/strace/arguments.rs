@@ -35,6 +35,7 @@ pub(super) enum Kind {
     Prctl,
     GivesTid,
     GivesPid,
+    GivesFolder,
     Other,
 }
 
@@ -56,6 +57,7 @@ impl Kind {
                 ("prctl", ..) => Self::Prctl,
                 ("gettid" | "set_tid_address", ..) => Self::GivesTid,
                 ("getpid", ..) => Self::GivesPid,
+                ("getcwd", ..) => Self::GivesFolder,
                 ("write" | "writev", ..) => Self::Write,
                 ("read", ..) => Self::Read,
                 ("wait4" | "waitpid", ..) => Self::Wait,
@@ -110,6 +112,15 @@ pub(super) fn pack(
                 && let Some((fd, _)) = rest.strip_prefix(", ").and_then(number)
             {
                 args.int("fd1", fd);
+            }
+        }
+        Kind::GivesFolder => {
+            if let Some((folder, rest)) = first_string(text)
+                && folder.starts_with('/')
+                && !folder.ends_with("...")
+                && rest.starts_with(',')
+            {
+                args.text("cwd", &folder);
             }
         }
         Kind::Futex => {

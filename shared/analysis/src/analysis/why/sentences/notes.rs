@@ -2,7 +2,7 @@
 
 use super::{counted, name_of, optional};
 use crate::analysis::why::finding::{LEAST_COST_NS, Note};
-use crate::model::Catalog;
+use crate::model::{Catalog, Source};
 use crate::time::format_duration;
 
 impl Note {
@@ -51,6 +51,7 @@ impl Note {
             Self::OnOtherThread { task, cost_ns, ref time } => time.sentence(&name_of(catalog, task), cost_ns),
             Self::NothingCostsEnough => format!("Nothing on the path costs {} or more.", format_duration(LEAST_COST_NS)),
             Self::NoStalls => format!("No task was stalled for {} or more at a time.", format_duration(LEAST_COST_NS)),
+            Self::UnwatchedCpus => Source::UNWATCHED_CPUS.into(),
             Self::NothingStandsOut => "Nothing stands out.".into(),
             Self::Profile(ref note) => note.sentence(),
             Self::NoTimes => "This trace has no times, so nothing can be said of where they went.".into(),

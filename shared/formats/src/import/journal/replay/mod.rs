@@ -166,7 +166,11 @@ impl Replay {
                 tracepoint,
                 bytes,
             } => self.tracepoint(ts_ns, cpu, tid, tracepoint, bytes, trace),
-            Record::Descriptor { .. } | Record::Socket { .. } | Record::EpollSet { .. } => {
+            Record::Descriptor { file, .. } => {
+                self.calls.real_paths.add(file);
+                self.calls.files.describe(record);
+            }
+            Record::Socket { .. } | Record::EpollSet { .. } => {
                 self.calls.files.describe(record);
             }
             Record::Detail { tid, detail } => {
@@ -174,6 +178,7 @@ impl Replay {
                     self.calls.add_detail(ts_ns, detail, thread, trace);
                 }
             }
+            Record::RealFolder(folder) => self.calls.real_paths.add(folder),
             Record::Usage { pid, usage } => {
                 if let Some(process) = self
                     .task_of(pid)
