@@ -16,6 +16,7 @@ mod formats;
 mod help;
 mod kernel;
 mod kernel_corpus;
+mod kernel_loopback;
 mod kernel_oddities;
 mod limits;
 #[cfg(target_os = "linux")]

@@ -106,7 +106,7 @@ impl Lab {
     }
 
     /// Puts a program into the lab's folder, since other users may not reach the build folder.
-    fn install(&self, program: &Path) {
+    pub fn install(&self, program: &Path) {
         let copy = self.path("").join(program.file_name().unwrap());
         if fs::hard_link(program, &copy).is_err() {
             // `cp` does it, since a file that this process has open for writing cannot be run while a thread forks.

@@ -12,4 +12,5 @@ mod options;
 mod signals;
 mod survival;
 mod undisturbed;
+mod wakers;
 mod why;

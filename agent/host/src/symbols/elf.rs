@@ -15,6 +15,7 @@ use object::elf::STT_GNU_IFUNC;
 use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, SymbolFlags, SymbolKind};
 
 use super::dwarf::{self, Dwarf, InlinedCopy};
+use super::mapping::Mapping;
 use super::table::{Symbol, SymbolTable, demangle};
 
 pub type DwarfReader = EndianSlice<'static, RunTimeEndian>;
@@ -76,6 +77,51 @@ impl Elf {
                     .filter(|&into| into < size)?,
             )
         })
+    }
+
+    /// What the loader added to the file's addresses, given a mapping of its code.
+    pub(super) fn load_bias(&self, code: &Mapping) -> Option<u64> {
+        // A mapping starts at a page, which may also hold the end of the segment before. So only code is looked at.
+        let mapped_end = code
+            .file_offset
+            .saturating_add(code.end.saturating_sub(code.start));
+        let segment = self.file.segments().find(|segment| {
+            let (start, size) = segment.file_range();
+            let is_mapped = start < mapped_end && code.file_offset < start.saturating_add(size);
+            is_mapped && segment.permissions().executable()
+        })?;
+        let start_of_file = code.start.wrapping_sub(code.file_offset);
+        let start_of_segment = start_of_file.wrapping_add(segment.file_range().0);
+        Some(start_of_segment.wrapping_sub(segment.address()))
+    }
+
+    /// Whether an address lies in one of the file's segments, which include `.bss`.
+    pub(super) fn is_loaded(&self, address: u64) -> bool {
+        let mut segments = self.file.segments();
+        segments.any(|segment| address.wrapping_sub(segment.address()) < segment.size())
+    }
+
+    /// The static variables that state their size.
+    pub(super) fn variables(&self) -> SymbolTable {
+        let mut variables = Vec::new();
+        for file in [Some(&self.file), self.debug_file()].into_iter().flatten() {
+            for symbol in file.symbols().chain(file.dynamic_symbols()) {
+                if symbol.kind() == SymbolKind::Data
+                    && symbol.size() > 0
+                    && symbol.section_index().is_some()
+                    && let Ok(name) = symbol.name()
+                {
+                    variables.push(Symbol {
+                        start: symbol.address(),
+                        size: symbol.size(),
+                        name: Cow::Borrowed(name),
+                        is_global: symbol.is_global(),
+                        is_indirect: false,
+                    });
+                }
+            }
+        }
+        SymbolTable::new(variables)
     }
 
     pub fn lowest_address(&self) -> u64 {

@@ -8,6 +8,7 @@ mod mapping;
 mod table;
 #[cfg(test)]
 pub(crate) mod tests;
+mod variables;
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
@@ -23,6 +24,7 @@ use rustc_hash::FxHashMap;
 use table::SymbolTable;
 pub use table::demangle;
 use tracewell::address_space::{AddressSpace, Location};
+pub use variables::Variables;
 
 pub const UNKNOWN: &str = "[unknown]";
 

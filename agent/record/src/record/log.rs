@@ -4,6 +4,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use tracewell::import::journal::{Moment, Record};
 
+use super::futex_names::FutexNames;
 use super::journal::Journal;
 use super::now_ns;
 use super::procfs::{self, Stat};
@@ -32,6 +33,7 @@ impl Thread {
 
 pub struct Log {
     pub journal: Journal,
+    pub futex_names: FutexNames,
     threads: FxHashMap<u32, Thread>,
     /// The threads that perf events do not report: those of a setuid program, and all that it starts.
     hidden: FxHashSet<u32>,
@@ -46,6 +48,7 @@ impl Log {
     pub fn new(journal: Journal) -> Self {
         Self {
             journal,
+            futex_names: FutexNames::new(),
             threads: FxHashMap::default(),
             hidden: FxHashSet::default(),
             exiting: Vec::new(),
@@ -60,6 +63,7 @@ impl Log {
 
     #[inline]
     pub fn add(&mut self, ts_ns: i64, record: &Record) {
+        self.tell_futex_names(ts_ns, record);
         match *record {
             Record::Present { pid, tid, name, .. } => self.insert(ts_ns, pid, tid, name),
             Record::Fork {
@@ -104,6 +108,33 @@ impl Log {
             _ => {}
         }
         self.journal.add(ts_ns, record);
+    }
+
+    #[inline]
+    fn tell_futex_names(&mut self, ts_ns: i64, record: &Record) {
+        match *record {
+            Record::Enter {
+                tid,
+                number,
+                arguments,
+            } => {
+                if let Some(address) = self.futex_names.awaited_by(number, arguments)
+                    && let Some(thread) = self.threads.get(&tid)
+                {
+                    self.futex_names.ask(ts_ns, thread.pid, address);
+                }
+            }
+            Record::Fork {
+                pid,
+                tid,
+                parent_pid,
+                ..
+            } if pid == tid => self.futex_names.fork(parent_pid, pid),
+            Record::Exec { pid, .. } | Record::Exit { tid: pid } | Record::Hidden { tid: pid } => {
+                self.futex_names.forget(pid);
+            }
+            _ => {}
+        }
     }
 
     fn insert(&mut self, ts_ns: i64, pid: u32, tid: u32, name: &str) {

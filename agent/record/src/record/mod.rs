@@ -6,11 +6,13 @@
 mod attach;
 mod backend;
 mod bpf;
+mod call_cost;
 pub mod child;
 mod claim;
 mod contention;
 mod destination;
 mod doctor;
+mod futex_names;
 mod helper;
 mod journal;
 mod log;

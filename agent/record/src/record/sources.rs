@@ -7,6 +7,7 @@ use tracewell::WarningKind;
 use tracewell::import::journal::{Moment, Record, Setup};
 
 use super::backend::Backend;
+use super::call_cost::{self, CallTimes};
 use super::contention::Contention;
 use super::log::Log;
 use super::missed::CommandCpu;
@@ -67,6 +68,8 @@ pub struct Sources {
     contention: Contention,
     is_whole_system: bool,
     has_calls: bool,
+    /// What recording adds to a system call.
+    call_cost: Option<CallTimes>,
     /// All perf events up to this time have been written to the journal.
     pub drained_ns: i64,
 }
@@ -122,6 +125,9 @@ impl Sources {
         let steps = stepping != Stepping::Never;
         let uses_ptrace = backend.uses_ptrace(options, steps)?;
 
+        let has_calls = steps || (backend == Backend::Perf && options.calls != Calls::None);
+        let unrecorded = has_calls.then(|| call_cost::time_unrecorded(steps));
+
         let open_lookout = || {
             if uses_ptrace || !procfs::is_ours() {
                 return None;
@@ -149,6 +155,15 @@ impl Sources {
         if backend == Backend::Perf && !has_probes {
             lookout = open_lookout();
         }
+        let mut call_cost = None;
+        let mut notes = Vec::new();
+        match unrecorded.map(|times| call_cost::added_to(times?, perf.as_mut(), steps)) {
+            Some(Ok(cost)) => call_cost = Some(cost),
+            Some(Err(cause)) => notes.push(format!(
+                "what recording adds to a system call was not measured: {cause:#}"
+            )),
+            None => {}
+        }
         let mut tracer = None;
         if uses_ptrace && !has_probes {
             let reports_lives = backend == Backend::Ptrace;
@@ -157,7 +172,6 @@ impl Sources {
         }
 
         warnings.extend(backend.unmet_requests(options));
-        let mut notes = Vec::new();
         if steps {
             notes.push(STEPPING_COST.to_owned());
             setup.has_paths = true;
@@ -189,7 +203,8 @@ impl Sources {
             poller: Poller::new(duty, threads, is_held),
             contention: Contention::new(options.pids.first().copied()),
             is_whole_system: options.is_whole_system,
-            has_calls: steps || (backend == Backend::Perf && options.calls != Calls::None),
+            has_calls,
+            call_cost,
             drained_ns: 0,
         })
     }
@@ -261,6 +276,9 @@ impl Sources {
         for (key, value) in facts.iter().filter(|(_, value)| !value.is_empty()) {
             log.add_now(&Record::About { key, value });
         }
+        if let Some(cost) = self.call_cost {
+            cost.log(log);
+        }
         let lacks = self
             .advice
             .as_deref()
@@ -293,6 +311,7 @@ impl Sources {
         let start_ns = self.drained_ns.max(log.start_ns);
         log.journal.begin_segment(start_ns);
         log.introduce(start_ns, threads);
+        log.futex_names.begin_segment();
         self.note_schedstat(Moment::Before, log);
         if let Some(total_ns) = self.poller.read_command_cpu(log) {
             log.add_now(&Record::CommandCpu { ns: total_ns });
@@ -337,6 +356,7 @@ impl Sources {
         );
         self.poller.poll_if_due(log);
         self.contention.poll_if_due(log);
+        log.futex_names.collect(&mut log.journal);
     }
 
     pub fn drain(&mut self, horizon_ns: i64, log: &mut Log) {
@@ -383,6 +403,7 @@ impl Sources {
             });
         }
         self.note_schedstat(Moment::After, log);
+        log.futex_names.finish(&mut log.journal);
         drop(self.tracer);
         if let Some(perf) = self.perf {
             perf.close(end_ns, log);

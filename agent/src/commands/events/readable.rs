@@ -139,7 +139,9 @@ impl Printer for Readable {
         if self.picked.is_empty() {
             let mut hex_mask = event.fields.hex_mask();
             event.fields.each(&mut |key, value| {
-                self.field(KEY, key, &value, hex_mask & 1 == 1, out);
+                // `uaddr` is the address of a futex, in the kernel's own events.
+                let is_hex = hex_mask & 1 == 1 || key == "uaddr";
+                self.field(KEY, key, &value, is_hex, out);
                 hex_mask >>= 1;
             });
             event.context.each(&mut |key, value| {

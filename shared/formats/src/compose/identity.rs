@@ -163,6 +163,7 @@ fn fill_in(known: &mut Task, other: Task) {
     known.end_ns = known.end_ns.or(other.end_ns);
     known.exit_status = known.exit_status.or(other.exit_status);
     known.sort_index = known.sort_index.or(other.sort_index);
+    known.call_cost_ns = known.call_cost_ns.or(other.call_cost_ns);
     for (column, value) in other.stats.iter() {
         if known.stats.get(column).is_none() {
             known.stats.set(column, &value);

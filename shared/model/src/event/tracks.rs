@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Event, EventStream, Fields, Value};
+use crate::model::system_calls::futex;
 use crate::model::{
     Actor, Flags, Number, OrderedRows, Owner, Row, StringId, Trace, Track, TrackId, TrackKind,
 };
@@ -173,7 +174,7 @@ fn number_value(number: Number) -> Value<'static> {
 impl Fields for TrackEvents {
     fn each<'a>(&'a self, visit: &mut dyn FnMut(&str, Value<'a>)) {
         if let Some((_, cursor)) = self.rows.current() {
-            cursor.args().visit(visit);
+            futex::visit_readably(&self.name, cursor.args(), visit);
         }
         self.fields.each(visit);
     }

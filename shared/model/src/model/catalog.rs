@@ -133,6 +133,14 @@ impl Catalog {
         self.task(owner.task()?)?.tid
     }
 
+    /// How much time recording added to each of a task's system calls, on average. `None` if that is not known.
+    ///
+    /// `agent record` measures it as CPU time. For a log of strace it is elapsed time, and an estimate. About half of it lies
+    /// inside the call, and the rest just before and after.
+    pub fn recording_cost_per_call_ns(&self, task: TaskId) -> Option<i64> {
+        self.task(task)?.call_cost_ns.map(i64::from)
+    }
+
     /// The process whose main thread this is.
     #[doc(hidden)]
     pub fn process_led_by(&self, id: TaskId) -> Option<ProcessId> {
@@ -292,6 +300,10 @@ pub struct Task {
     /// As a shell gives it: the exit code, or 128 plus the signal.
     pub exit_status: Option<i64>,
     pub sort_index: Option<i64>,
+    /// See [`Catalog::recording_cost_per_call_ns`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[doc(hidden)]
+    pub call_cost_ns: Option<u32>,
     /// Totals for the whole trace.
     pub stats: Stats,
 }

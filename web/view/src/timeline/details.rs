@@ -6,7 +6,8 @@ use super::outline::task_label;
 use super::{Colouring, Ink, Step, Target, Timeline, kind_name};
 use crate::Result;
 use crate::analysis::Query;
-use crate::event::{Fields, Value};
+use crate::event::Value;
+use crate::model::system_calls::futex;
 use crate::model::{
     Actor, Flags, Number, Owner, Row, RowId, StackId, State, StringId, TaskId, TrackKind,
 };
@@ -94,10 +95,15 @@ impl Timeline {
         let mut facts = self.measures(id, &row)?;
         facts.extend(self.whereabouts(id, &row, task)?);
         let mut arguments = Vec::new();
-        self.trace
-            .args(id)?
-            .args()
-            .each(&mut |key, value| add_argument(&mut arguments, key, &value, 0));
+        let call = match track.kind {
+            TrackKind::Syscalls => row.as_syscall().name(),
+            _ => StringId::EMPTY,
+        };
+        futex::visit_readably(
+            &self.trace.text(call)?,
+            self.trace.args(id)?.args(),
+            &mut |key, value| add_argument(&mut arguments, key, &value, 0),
+        );
         let states = match (task, track.kind) {
             (Some(task), TrackKind::Slices | TrackKind::Syscalls) => {
                 self.states_within(query, task, row.span()).await?

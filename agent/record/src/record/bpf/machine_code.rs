@@ -36,6 +36,7 @@ const MAP_DESCRIPTOR: Register = 1;
 // Commands of the `bpf` system call.
 const CREATE_MAP: i32 = 0;
 const UPDATE_MAP: i32 = 2;
+const DELETE_FROM_MAP: i32 = 3;
 const LOAD_PROGRAM: i32 = 5;
 const OPEN_RAW_TRACEPOINT: i32 = 17;
 
@@ -243,6 +244,13 @@ impl Map {
         ];
         // SAFETY: the pointers are to a key and a value of the map's sizes, which outlive the call.
         unsafe { bpf(UPDATE_MAP, &attributes) }?;
+        Ok(())
+    }
+
+    pub fn remove(&self, key: u32) -> io::Result<()> {
+        let descriptor = pair(self.descriptor.as_raw_fd() as u32, 0);
+        // SAFETY: the pointer is to a key of the map's size, which outlives the call.
+        unsafe { bpf(DELETE_FROM_MAP, &[descriptor, &raw const key as u64]) }?;
         Ok(())
     }
 }

@@ -78,6 +78,12 @@ impl Probes {
         }
     }
 
+    pub fn stop_following(&self, host_id: u32) {
+        if let Some(followed) = &self.followed {
+            let _ = followed.remove(host_id);
+        }
+    }
+
     /// Logs what a program has sent.
     pub fn report(
         &mut self,

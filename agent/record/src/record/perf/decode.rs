@@ -5,10 +5,12 @@ use perf_event_open_sys::bindings as sys;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tracewell::WarningKind;
 use tracewell::import::journal::{Left, Record, Who};
+use tracewell::import::linux::packets::Context;
 
 use super::counters::Counters;
 use super::events::Source;
 use super::identities::Identities;
+use super::senders::Senders;
 use super::tracepoints::Tracepoints;
 use super::wire::Wire;
 use crate::record::bpf::Probes;
@@ -17,11 +19,9 @@ use crate::record::stacks::{Job, RawStack, Stacks};
 use crate::record::symbols::Mapping;
 use crate::record::{machine, procfs, unwind};
 
-/// `TRACE_FLAG_HARDIRQ`, `SOFTIRQ` and `NMI`: the task on the CPU was only interrupted.
-const IN_INTERRUPT: i64 = 0x08 | 0x10 | 0x40;
-
 pub struct Decoder {
     pub tracepoints: Option<Tracepoints>,
+    pub senders: Option<Senders>,
     pub probes: Option<Probes>,
     pub stacks: Option<Stacks>,
     pub counters: Counters,
@@ -48,6 +48,7 @@ impl Decoder {
         let on_cpu = vec![Who::Unknown; cpus];
         Self {
             tracepoints,
+            senders: None,
             probes,
             stacks,
             counters,
@@ -137,7 +138,7 @@ impl Decoder {
                 }
             }
             sys::PERF_RECORD_COMM => self.rename(wire, log)?,
-            sys::PERF_RECORD_MMAP2 => self.map(wire)?,
+            sys::PERF_RECORD_MMAP2 => self.map(wire, log)?,
             sys::PERF_RECORD_READ => {
                 let &Source::Counter(counter) = sources.get(&wire.event_id)? else {
                     return None;
@@ -152,6 +153,9 @@ impl Decoder {
                 let count = body.u64()?;
                 self.lost += count;
                 self.unmapped.clear();
+                if let Some(senders) = &mut self.senders {
+                    senders.packets.stop_receiving(cpu);
+                }
                 self.on_cpu[cpu as usize] = Who::Unknown;
                 log.add(
                     ts_ns,
@@ -209,6 +213,7 @@ impl Decoder {
         let name = &body.text();
         if wire.flags & sys::PERF_RECORD_MISC_COMM_EXEC != 0 && pid != 0 {
             log.add(wire.ts_ns, &Record::Exec { pid, name });
+            log.futex_names.expect_mappings(pid);
             self.tell_stacks(Job::Exec(pid));
             self.unmapped.insert(pid);
         } else if log.has(tid) {
@@ -218,7 +223,7 @@ impl Decoder {
     }
 
     /// A process has mapped code.
-    fn map(&mut self, wire: Wire) -> Option<()> {
+    fn map(&mut self, wire: Wire, log: &mut Log) -> Option<()> {
         let mut body = wire.body;
         let pid = body.u32()?;
         let _tid = body.u32()?;
@@ -231,17 +236,16 @@ impl Decoder {
         let end = start.saturating_add(length);
         let path = body.text().into_owned();
         self.unmapped.remove(&pid);
-        self.tell_stacks(Job::Map(
-            pid,
-            Mapping {
-                start,
-                end,
-                file_offset,
-                path,
-                inode,
-                build_id: Vec::new(),
-            },
-        ));
+        let mapping = Mapping {
+            start,
+            end,
+            file_offset,
+            path,
+            inode,
+            build_id: Vec::new(),
+        };
+        log.futex_names.map(pid, &mapping);
+        self.tell_stacks(Job::Map(pid, mapping));
         Some(())
     }
 
@@ -252,6 +256,13 @@ impl Decoder {
         let tid = wire.tid;
         match source {
             Source::Waking => return self.waking(ts_ns, cpu, wire.body.raw()?, log),
+            Source::Packet(step) => {
+                let Some(senders) = &mut self.senders else {
+                    return Some(());
+                };
+                let common = &self.tracepoints.as_ref()?.fields;
+                return senders.report(step, ts_ns, cpu, wire.body.raw()?, common);
+            }
             Source::Switch => return self.switch_out(cpu, wire, log),
             Source::Probe if log.has(tid) => {
                 return self
@@ -424,13 +435,19 @@ impl Decoder {
     fn waking(&mut self, ts_ns: i64, cpu: u32, raw: &[u8], log: &mut Log) -> Option<()> {
         let fields = &self.tracepoints.as_ref()?.fields;
         if let Who::Task(tid) = self.identities.living(fields.woken_pid.int(raw)? as u32) {
-            let by = match self
-                .identities
-                .waker(fields.running_pid.int(raw)? as u32, ts_ns)
-            {
-                _ if fields.flags.int(raw)? & IN_INTERRUPT != 0 => Who::Interrupt,
-                waker => waker,
+            let waker = match Context::of_flags(fields.flags.int(raw)?) {
+                Context::Task => Some(fields.running_pid.int(raw)? as u32),
+                Context::SoftInterrupt => self
+                    .senders
+                    .as_ref()
+                    .and_then(|senders| senders.packets.sender_on(cpu)),
+                Context::HardInterrupt => None,
             };
+            let by = waker
+                .map(|host_id| self.identities.waker(host_id, ts_ns))
+                // The kernel itself may answer a packet, and so wake the task that sent it.
+                .filter(|&by| by != Who::Task(tid))
+                .unwrap_or(Who::Interrupt);
             log.add(ts_ns, &Record::Wake { cpu, tid, by });
         }
         Some(())

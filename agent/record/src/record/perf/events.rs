@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::duplicates::Duplicates;
 use super::ring::Ring;
+use super::senders::Step;
 use crate::record::{machine, procfs};
 
 const MAX_RING_BYTES: usize = 16 << 20;
@@ -23,6 +24,7 @@ pub enum Source {
     Tasks,
     Switch,
     Waking,
+    Packet(Step),
     Enter,
     Return,
 
@@ -163,6 +165,14 @@ impl Events {
                 .push((source, attributes, filter.map(str::to_owned)));
         }
         self.open_on_each_cpu(source, attributes, observed, filter)
+    }
+
+    /// The attributes of those events that follow tasks and are among `sources`.
+    pub fn attributes_of(&self, sources: &[Source]) -> impl Iterator<Item = perf_event_attr> {
+        self.of_tasks
+            .iter()
+            .filter(|(source, ..)| sources.contains(source))
+            .map(|&(_, attributes, _)| attributes)
     }
 
     /// Opens the events of [`add`](Self::add) on more threads, which may have inherited some of them already.

@@ -6,7 +6,9 @@ mod duplicates;
 mod events;
 mod identities;
 mod lookout;
+mod rehearsal;
 mod ring;
+mod senders;
 mod tracepoints;
 mod wire;
 
@@ -28,6 +30,7 @@ use crate::events::{Event, tracefs};
 use decode::Decoder;
 use events::{Events, Observed, Source};
 pub use lookout::Lookout;
+use senders::Senders;
 use tracepoints::Tracepoints;
 use wire::Wire;
 
@@ -58,6 +61,8 @@ pub fn check_tracepoints() -> Result<()> {
 pub struct Perf {
     events: Events,
     decoder: Decoder,
+    /// For each ring, the descriptor of the event through which the BPF probes write to it.
+    probe_outputs: Vec<i32>,
     /// The time of each ring's oldest record.
     oldest: BinaryHeap<Reverse<(i64, usize)>>,
     /// The events are switched on one by one. Records from before this time show only some of what happened, and are dropped.
@@ -88,6 +93,7 @@ impl Perf {
         let mut perf = Self {
             events,
             decoder,
+            probe_outputs: Vec::new(),
             oldest: BinaryHeap::new(),
             start_ns: 0,
             last_ns: 0,
@@ -95,6 +101,11 @@ impl Perf {
 
         perf.add_tracepoints(options, &observed)?;
         if with_tracepoints {
+            if let Err(cause) = perf.add_senders() {
+                warnings.push(format!(
+                    "wakeups through the loopback device are credited to an interrupt: {cause:#}"
+                ));
+            }
             match perf.add_probes(options) {
                 Ok(()) => setup.has_paths = options.calls != Calls::None,
                 Err(cause) => warnings.push(format!(
@@ -166,6 +177,13 @@ impl Perf {
         Ok(())
     }
 
+    fn add_senders(&mut self) -> Result<()> {
+        let senders = Senders::load(&tracefs::root()?)?;
+        senders.watch(&mut self.events)?;
+        self.decoder.senders = Some(senders);
+        Ok(())
+    }
+
     fn add_probes(&mut self, options: &Options) -> Result<()> {
         let probes = Probes::load(options.is_whole_system, &options.calls)?;
         let mut output = tracepoints::attributes(0);
@@ -175,8 +193,9 @@ impl Perf {
         self.events
             .rings
             .iter()
-            .zip(outputs)
-            .try_for_each(|(ring, fd)| probes.send_to(ring.cpu, fd))?;
+            .zip(&outputs)
+            .try_for_each(|(ring, &fd)| probes.send_to(ring.cpu, fd))?;
+        self.probe_outputs = outputs;
         self.decoder.probes = Some(probes);
         Ok(())
     }

@@ -19,7 +19,7 @@ pub struct Ring {
     control: NonNull<c_void>,
     control_bytes: usize,
     /// A power of two.
-    data_bytes: usize,
+    pub data_bytes: usize,
     head: u64,
     tail: u64,
     /// A copy of the one record that goes round the end.
@@ -98,6 +98,13 @@ impl Ring {
     #[inline]
     pub fn pass_first(&mut self) {
         self.tail += self.first_range().1 as u64;
+    }
+
+    /// Drops every record that has been written so far.
+    pub fn pass_all(&mut self) {
+        self.synchronise();
+        self.tail = self.head;
+        self.synchronise();
     }
 
     #[inline]

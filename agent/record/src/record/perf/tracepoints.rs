@@ -41,6 +41,22 @@ pub fn format_of(tracefs: &Path, subsystem: &str, event: &str) -> Result<String>
         .with_context(|| format!("could not read the tracepoint {subsystem}:{event}"))
 }
 
+pub fn load(tracefs: &Path, subsystem: &str, event: &str) -> Result<Tracepoint> {
+    let order = if cfg!(target_endian = "big") {
+        ByteOrder::Big
+    } else {
+        ByteOrder::Little
+    };
+    Tracepoint::parse(&format_of(tracefs, subsystem, event)?, order)
+        .context("a tracepoint's format is unreadable")
+}
+
+pub fn field(event: &Tracepoint, name: &str) -> Result<Field> {
+    event
+        .field(name)
+        .with_context(|| format!("{} lacks {name}", event.name))
+}
+
 /// Every firing gives a sample with the raw record.
 pub fn attributes(id: u32) -> perf_event_attr {
     let mut attributes = events::attributes(sys::PERF_TYPE_TRACEPOINT, id.into());
@@ -51,25 +67,12 @@ pub fn attributes(id: u32) -> perf_event_attr {
 
 impl Tracepoints {
     pub fn load(tracefs: &Path) -> Result<Self> {
-        let order = if cfg!(target_endian = "big") {
-            ByteOrder::Big
-        } else {
-            ByteOrder::Little
-        };
-        let load = |subsystem, event| {
-            Tracepoint::parse(&format_of(tracefs, subsystem, event)?, order)
-                .context("a tracepoint's format is unreadable")
-        };
+        let load = |subsystem, event| load(tracefs, subsystem, event);
         let switch = load("sched", "sched_switch")?;
         let waking = load("sched", "sched_waking")?;
 
         let enter = load("raw_syscalls", "sys_enter")?;
         let exit = load("raw_syscalls", "sys_exit")?;
-        let field = |event: &Tracepoint, name| {
-            event
-                .field(name)
-                .with_context(|| format!("{} lacks {name}", event.name))
-        };
         let fields = Fields {
             flags: field(&waking, "common_flags")?,
             running_pid: field(&switch, "common_pid")?,

@@ -5,11 +5,11 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::files::{Files, WORKING_DIRECTORY};
+use super::futex_symbols::FutexSymbols;
 use super::replay::Thread;
 use super::{Record, Setup};
 use crate::build::{Builder, Outcome};
 use crate::import::linux::{Architecture, errno_name};
-use crate::model::system_calls::futex::FutexCall;
 use crate::model::system_calls::{CLONE_FS, Effect, Role, Syscall, resolve_path};
 use crate::model::{ArgsWriter, StringId};
 
@@ -49,6 +49,7 @@ impl Call {
 #[derive(Default)]
 pub(super) struct Calls {
     pub files: Files,
+    pub futex_symbols: FutexSymbols,
     architecture: Option<Architecture>,
     chosen: Option<Vec<String>>,
     has_paths: bool,
@@ -218,7 +219,7 @@ impl Calls {
     #[inline]
     pub fn abandon(&mut self, ts_ns: i64, thread: &mut Thread, trace: &mut Builder) -> Option<i64> {
         let call = thread.call.take()?;
-        let path = self.describe(&call);
+        let path = self.describe(&call, thread.pid);
         let (end_ns, outcome) = match call.returned {
             Some((end_ns, result @ -4095..0)) => (
                 end_ns,
@@ -257,6 +258,7 @@ impl Calls {
             None => (ts_ns, Outcome::NeverReturned),
         };
         if call.kind.is_shown {
+            thread.call_mix.add(call.path.is_some());
             let dur_ns = Some((end_ns - call.start_ns).max(0));
             trace.syscall(
                 thread.task,
@@ -274,7 +276,7 @@ impl Calls {
     pub fn conclude(&mut self, thread: &mut Thread, trace: &mut Builder) {
         match &thread.call {
             Some(call) if call.returned.is_none() && call.kind.is_shown => {
-                self.describe(call);
+                self.describe(call, thread.pid);
                 trace.syscall_enter(thread.task, call.start_ns, call.kind.name, self.args.args());
             }
             _ => _ = self.abandon(0, thread, trace),
@@ -283,7 +285,7 @@ impl Calls {
 
     /// Fills `args`, and gives the call's path: from the root, where its folder is known.
     #[inline]
-    fn describe(&mut self, call: &Call) -> Option<String> {
+    fn describe(&mut self, call: &Call, pid: u32) -> Option<String> {
         let args = self.args.clear();
         let shape = call.kind.shape;
         if let Some(path) = call.path.as_deref().filter(|path| !path.is_empty()) {
@@ -320,8 +322,8 @@ impl Calls {
         } else if call.kind.has_clone_flags {
             args.int("clone_flags", call.arguments[0] as i64);
         } else if call.kind.shape.role == Role::Futex {
-            let [address, op, value] = call.arguments;
-            FutexCall::from_registers(address, op, Some(value)).write(args);
+            self.futex_symbols
+                .describe(call.start_ns, pid, call.arguments, args);
         }
         None
     }

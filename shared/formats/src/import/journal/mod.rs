@@ -1,8 +1,12 @@
 //! The journal that `agent record` writes while it runs: `NAME.partial`.
 
 mod blocks;
+mod call_cost;
+#[cfg(test)]
+mod call_tests;
 mod calls;
 mod files;
+mod futex_symbols;
 mod glimpses;
 mod record;
 mod replay;
@@ -16,6 +20,7 @@ mod usage;
 use std::io::{BufReader, Read};
 
 pub use blocks::{Block, Entries, MAGIC, read_block};
+pub use call_cost::{CALL_COST_FACT, PATH_CALL_COST_FACT};
 pub use record::{Left, Moment, Record, SchedTimes, Setup, Usage, Who};
 
 use super::{Files, Format};
@@ -42,7 +47,7 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
             "not a journal of this release; convert it with the agent that wrote it",
         ));
     }
-    let mut replay = Replay::default();
+    let mut replay = Replay::of(input);
     let mut offset = magic.len() as u64;
     loop {
         let position = Position::Byte(offset);

@@ -207,6 +207,13 @@ pub enum Record<'a> {
         faulted_bytes: u64,
     },
     Warning(WarningKind, &'a str),
+    /// The static variable that a futex lies in. It holds for the program that the process ran at the record's time, and may
+    /// come after the calls that it names.
+    FutexSymbol {
+        pid: u32,
+        address: u64,
+        symbol: &'a str,
+    },
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -16,7 +16,7 @@ const STATES: [&str; 5] = [
 ];
 
 /// Each list is a block, of records with their times in milliseconds.
-fn journal(blocks: &[&[(i64, Record)]]) -> Vec<u8> {
+pub(super) fn journal(blocks: &[&[(i64, Record)]]) -> Vec<u8> {
     let mut bytes = MAGIC.to_vec();
     for block in blocks {
         let mut entries = Entries::default();
@@ -28,7 +28,7 @@ fn journal(blocks: &[&[(i64, Record)]]) -> Vec<u8> {
     bytes
 }
 
-fn start(has_events: bool) -> [(i64, Record<'static>); 2] {
+pub(super) fn start(has_events: bool) -> [(i64, Record<'static>); 2] {
     let setup = Setup {
         machine: "x86_64".to_owned(),
         has_switches: has_events,

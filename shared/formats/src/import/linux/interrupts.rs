@@ -35,8 +35,8 @@ pub(super) struct Stack {
 }
 
 impl Stack {
-    pub fn is_empty(&self) -> bool {
-        self.open.is_empty()
+    pub fn innermost(&self) -> Option<Kind> {
+        self.open.last().map(|open| open.0)
     }
 
     pub fn forget(&mut self, trace: &mut Builder) {
@@ -76,7 +76,9 @@ impl Kernel {
     }
 
     pub(super) fn softirq_entry(&mut self, at: Moment, trace: &mut Builder) -> Option<()> {
-        let name = SOFTIRQS.get(usize::try_from(at.int("vec")?).ok()?)?;
+        let vector = at.int("vec")?;
+        let name = SOFTIRQS.get(usize::try_from(vector).ok()?)?;
+        self.note_soft_entry(at, vector);
         self.interrupt_entry(at, Kind::Soft, format_args!("softirq: {name}"), trace)
     }
 
@@ -126,6 +128,7 @@ impl Kernel {
         kind: Kind,
         trace: &mut Builder,
     ) -> Option<()> {
+        self.note_interrupt_exit(at, kind);
         let stack = &mut self.cpu(at.event.cpu)?.interrupts;
         stack.forget_from(stack.depth_of(kind)? + 1, trace);
         let (_, track, start_ns, label) = stack.open.pop()?;

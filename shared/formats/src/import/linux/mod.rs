@@ -16,6 +16,7 @@ mod interrupts;
 mod life;
 mod markers;
 mod numbers;
+pub mod packets;
 mod perf;
 mod perf_survey;
 mod power;
@@ -26,6 +27,9 @@ mod syscalls;
 mod tests;
 mod ticks;
 mod unwatched;
+#[cfg(test)]
+mod waker_tests;
+mod wakers;
 
 use rustc_hash::FxHashSet;
 
@@ -97,6 +101,7 @@ pub(crate) struct Kernel {
     syscalls: syscalls::Names,
     requests: block::Requests,
     calls: calls::Calls,
+    wakers: wakers::Wakers,
     has_switches: bool,
     /// True if the recording has wakeups of tasks that it did not record.
     has_outside_wakeups: bool,
@@ -116,6 +121,7 @@ struct Cpu {
     unseen_since_ns: Option<i64>,
     interrupts: interrupts::Stack,
     signs: unwatched::Signs,
+    clues: wakers::CpuClues,
 }
 
 #[derive(Default)]
@@ -131,6 +137,7 @@ struct Task {
     /// What [`Kernel::losses`] was when it entered its open call.
     losses_at_entry: u64,
     program: compat::Program,
+    clues: wakers::TaskClues,
 }
 
 /// An event, with its time and the task in which it happened.
@@ -215,6 +222,11 @@ impl Kernel {
             "softirq_exit" | "irq_softirq_exit" => {
                 self.interrupt_exit(at, interrupts::Kind::Soft, trace)
             }
+            "softirq_raise" | "irq_softirq_raise" | "netif_rx" | "net_if_rx" | "net_dev_xmit"
+            | "netif_receive_skb" | "net_if_receive_skb" => {
+                self.note_network_event(at, name);
+                None
+            }
             "workqueue_execute_start" => interrupts::work_start(at, trace),
             "workqueue_execute_end" => interrupts::work_end(at, trace),
             "block_rq_issue" => self.requests.issue(at, trace),
@@ -276,6 +288,7 @@ impl Kernel {
         state.unseen_since_ns = Some(state.last_event.map_or(i64::MIN, |(ts_ns, _)| ts_ns));
         let (last_ns, actor) = state.last_event?;
         state.interrupts.forget(trace);
+        state.clues = wakers::CpuClues::default();
         for task in [actor, trace.occupant(cpu)]
             .into_iter()
             .filter_map(Actor::task)
@@ -307,6 +320,7 @@ impl Kernel {
                         the binary file and `trace-cmd report -l` have them";
             trace.source().notes.push(note.to_owned());
         }
+        self.wakers.finish(trace);
         self.syscalls.finish(trace);
     }
 

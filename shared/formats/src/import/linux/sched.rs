@@ -1,12 +1,10 @@
 //! Switches and wakeups. ftrace and perf call a thread's id `pid`, and LTTng calls it `tid`.
 
+use super::wakers::flagged_context;
 use super::{Coverage, Kernel, Moment, OTHER_TID};
 use crate::build::{Builder, Leaving, WakePhase};
 use crate::model::{Actor, TaskId};
 use crate::table::{Cell, Unit};
-
-/// The bits of `common_flags` for a hard and a soft interrupt.
-const IN_INTERRUPT: i64 = 0x18;
 
 /// Reads `prev_state` where it is a bare number. Its low bits have always meant the same; the others have moved.
 #[derive(Default)]
@@ -137,6 +135,7 @@ impl Kernel {
         state.signs.is_watched = true;
         if let Some(task) = prev.task() {
             self.task(task).was_awake = true;
+            self.task(task).clues.is_blocked = leaving == Leaving::Blocked;
         }
         if self.coverage == Coverage::System {
             self.lone_cpu.switch(cpu, prev, leaving, next, trace);
@@ -180,11 +179,12 @@ impl Kernel {
         } else if self.sees_arrivals_of(id) {
             self.note_last_cpu(at, task);
         }
-        let waker = if self.is_in_interrupt(at) {
-            Actor::Interrupt
-        } else {
-            at.actor
-        };
+        let flagged = flagged_context(at);
+        let cpu = self.cpu(at.event.cpu);
+        let is_in_handler = cpu.is_some_and(|cpu| cpu.interrupts.innermost().is_some());
+        self.lacks_interrupt_flags |=
+            flagged.is_none() && !is_in_handler && at.actor != Actor::Idle;
+        let waker = self.waker(at, flagged, task, phase, trace);
         trace.wakeup(at.ts_ns, task, waker, phase);
         Some(())
     }
@@ -197,36 +197,6 @@ impl Kernel {
         {
             trace.name_task(task, &name);
         }
-    }
-
-    /// Whether the event happened in an interrupt. It then bears the id of whichever task was
-    /// interrupted, and that task is not the waker.
-    #[inline]
-    fn is_in_interrupt(&mut self, at: Moment) -> bool {
-        // These letters mark a hard or soft interrupt or an NMI. PREEMPT_RT moves them by one column,
-        // but no other column uses them, so all columns are searched.
-        let printed = || {
-            Some(
-                at.event
-                    .context
-                    .text("flags")?
-                    .contains(['h', 'H', 's', 'z', 'Z']),
-            )
-        };
-        if self.is_idle_or_in_handler(at) {
-            return true;
-        }
-        let flagged = printed().or_else(|| Some(at.int("common_flags")? & IN_INTERRUPT != 0));
-        self.lacks_interrupt_flags |= flagged.is_none();
-        flagged.unwrap_or(false)
-    }
-
-    #[inline]
-    pub(super) fn is_idle_or_in_handler(&mut self, at: Moment) -> bool {
-        at.actor == Actor::Idle
-            || self
-                .cpu(at.event.cpu)
-                .is_some_and(|cpu| !cpu.interrupts.is_empty())
     }
 
     /// The task that an id in an event's fields stands for.

@@ -116,11 +116,7 @@ impl Kernel {
                 if let Actor::Task(task) = self.actor(fields.int(id), trace) {
                     self.has_wakeups = true;
                     self.introduce(task, at, "comm", trace);
-                    let waker = if self.is_idle_or_in_handler(at) {
-                        Actor::Interrupt
-                    } else {
-                        at.actor
-                    };
+                    let waker = self.waker(at, None, task, phase, trace);
                     trace.wakeup(at.ts_ns, task, waker, phase);
                 }
                 Some(())

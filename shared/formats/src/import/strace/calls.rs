@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::arguments::{self, Kind};
+use super::call_cost::CallCost;
 use super::clock::Timekeeper;
 use super::line::{self, Body, Ending, Returned};
 use super::output;
@@ -22,6 +23,7 @@ pub(super) struct Calls<'a> {
     /// Calls that began before the log did.
     pub returns_without_entry: u64,
     names: FxHashMap<Box<str>, (StringId, Kind)>,
+    call_cost: CallCost,
     args: ArgsWriter,
     /// The last call. The stack that `-k` prints next belongs to it.
     stack_owner: Option<(TaskId, Call)>,
@@ -38,6 +40,7 @@ impl<'a> Calls<'a> {
             has_durations: false,
             returns_without_entry: 0,
             names: FxHashMap::default(),
+            call_cost: CallCost::default(),
             args: ArgsWriter::default(),
             stack_owner: None,
             frames: Vec::new(),
@@ -141,6 +144,7 @@ impl<'a> Calls<'a> {
         }
         let found = (self.trace.string(name), Kind::of(name));
         self.names.insert(name.into(), found);
+        self.call_cost.learn_name(name, found.0);
         found
     }
 
@@ -196,6 +200,9 @@ impl<'a> Calls<'a> {
         mut dur_ns: Option<i64>,
     ) {
         self.has_durations |= dur_ns.is_some();
+        if let Some(dur_ns) = dur_ns {
+            self.call_cost.add(call.name, dur_ns);
+        }
         let outcome = match (result.value, result.error) {
             (value, Some(error)) => Outcome::Failed {
                 result: value.unwrap_or(-1),
@@ -334,6 +341,7 @@ impl<'a> Calls<'a> {
         for task in self.threads.tasks() {
             self.abandon(task, self.time.latest_ns);
         }
+        self.call_cost.report(self.threads.tasks(), self.trace);
         self.threads.finish(self.trace);
     }
 }

@@ -2,6 +2,7 @@
 //! `-ff`.
 
 mod arguments;
+mod call_cost;
 mod calls;
 mod clock;
 mod line;

@@ -157,6 +157,20 @@ impl FutexCall {
     }
 }
 
+/// As [`Args::visit`], for showing a row named `name`. The integers of a futex call in a file of the first release become the
+/// texts that newer files have.
+pub fn visit_readably<'a>(name: &str, args: Args<'a>, visit: &mut dyn FnMut(&str, Value<'a>)) {
+    let call = name.starts_with("futex").then(|| FutexCall::of(args));
+    let Some(call) = call.flatten() else {
+        return args.visit(visit);
+    };
+    args.visit(&mut |key, value| match key {
+        "address" => visit(key, format!("{:#x}", call.address).into()),
+        "op" | "arg1" => visit("op", Operation(&call).to_string().into()),
+        _ => visit(key, value),
+    });
+}
+
 /// Prints a call's operation as strace does.
 struct Operation<'a>(&'a FutexCall);
 
@@ -261,6 +275,13 @@ mod tests {
             let mut args = ArgsWriter::default();
             args.int("address", 0x7f10).int(op, 393).int(value, 2);
             assert_eq!(FutexCall::of(args.args()), Some(CONDITION_WAIT));
+
+            let mut shown = Vec::new();
+            visit_readably("futex", args.args(), &mut |_, value| {
+                shown.push(value.to_string())
+            });
+            let op = "FUTEX_WAIT_BITSET_PRIVATE|FUTEX_CLOCK_REALTIME";
+            assert_eq!(shown, ["0x7f10", op, "2"]);
         }
         for text in [
             "0x7f10, FUTEX_WAIT_BITSET_PRIVATE|FUTEX_CLOCK_REALTIME, 2, NULL, FUTEX_BITSET_MATCH_ANY",

@@ -29,6 +29,7 @@ impl Replay {
             pid,
             call: None,
             last_call_ns: 0,
+            call_mix: Default::default(),
             found_ns: None,
             is_held: false,
             awaits_command: false,

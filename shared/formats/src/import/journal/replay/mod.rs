@@ -6,7 +6,9 @@ mod schedule;
 
 use rustc_hash::FxHashMap;
 
+use super::call_cost::CallMix;
 use super::calls::{Call, Calls};
+use super::futex_symbols::FutexSymbols;
 use super::glimpses::Glimpses;
 use super::teardown::Teardown;
 use super::totals::Totals;
@@ -17,6 +19,7 @@ use crate::import::scoreboard::Schedstat;
 use crate::import::tracepoint::{ByteOrder, Tracepoint};
 use crate::model::{Actor, ArgsWriter, Owner, StackId, StringId, TaskId, TrackKind, clocks};
 use crate::sorting::Sorting;
+use crate::source::Input;
 use crate::table::{Cell, Unit};
 use crate::time::format_duration;
 use crate::{Position, WarningKind};
@@ -44,6 +47,7 @@ pub(super) struct Thread {
     pub pid: u32,
     pub call: Option<Call>,
     pub last_call_ns: i64,
+    pub call_mix: CallMix,
     /// When the recorder found a thread that existed already. It is cleared at the thread's first system call record.
     pub found_ns: Option<i64>,
     pub is_held: bool,
@@ -89,6 +93,12 @@ pub(super) struct Replay {
 }
 
 impl Replay {
+    pub fn of(journal: &Input) -> Self {
+        let mut replay = Self::default();
+        replay.calls.futex_symbols = FutexSymbols::of(journal);
+        replay
+    }
+
     #[inline]
     pub fn apply(&mut self, ts_ns: i64, record: Record, trace: &mut Builder) {
         if !(0..MAX_NS).contains(&ts_ns) {
@@ -333,7 +343,9 @@ impl Replay {
                     .source()
                     .unseen
                     .extend((!setup.has_switches).then_some(TrackKind::Cpu));
+                let futex_symbols = std::mem::take(&mut self.calls.futex_symbols);
                 self.calls = Calls::new(&setup);
+                self.calls.futex_symbols = futex_symbols;
                 self.setup = *setup;
             }
             Record::About { key, value } => trace
@@ -436,6 +448,7 @@ impl Replay {
             trace.found_waiting(since_ns, thread.task, thread.glimpses.wait());
         }
         self.calls.conclude(&mut thread, trace);
+        thread.call_mix.report(thread.task, trace);
         self.calls.files.remove_thread(thread.pid, thread.task);
         self.seen_cpu_ns = self
             .seen_cpu_ns
