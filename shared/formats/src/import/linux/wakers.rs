@@ -183,10 +183,9 @@ impl Kernel {
     /// Notes that `woken` was woken while `running` ran. True if the two have taken enough turns at that.
     fn take_turn(&mut self, running: TaskId, woken: TaskId) -> bool {
         let of_running = &mut self.task(running).clues;
-        let earlier_turns = match of_running.turns.take() {
-            Some((partner, turns)) if partner == woken => turns,
-            _ => 0,
-        };
+        // Timers land on a running task too, and the wakeups of other tasks do not break the row.
+        let earlier = of_running.turns.take_if(|(partner, _)| *partner == woken);
+        let earlier_turns = earlier.map_or(0, |(_, turns)| turns);
         let is_running_local = !of_running.is_woken_from_outside;
         let turns = earlier_turns.saturating_add(1);
         let of_woken = &mut self.task(woken).clues;
