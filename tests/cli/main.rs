@@ -17,6 +17,7 @@ mod help;
 mod hot_paths;
 mod kernel;
 mod kernel_corpus;
+mod kernel_loopback;
 mod kernel_oddities;
 mod limits;
 #[cfg(target_os = "linux")]

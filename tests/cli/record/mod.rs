@@ -14,4 +14,5 @@ mod sockets;
 mod survival;
 mod undisturbed;
 mod waits;
+mod wakers;
 mod why;

@@ -8,6 +8,7 @@ use tracewell::import::journal::{Moment, Record, Setup};
 use tracewell::model::wait_stacks;
 
 use super::backend::Backend;
+use super::call_cost::{self, CallTimes};
 use super::contention::Contention;
 use super::log::Log;
 use super::missed::CommandCpu;
@@ -74,6 +75,8 @@ pub struct Sources {
     contention: Contention,
     is_whole_system: bool,
     has_calls: bool,
+    /// What recording adds to a system call.
+    call_cost: Option<CallTimes>,
     /// All perf events up to this time have been written to the journal.
     pub drained_ns: i64,
 }
@@ -129,6 +132,9 @@ impl Sources {
         let steps = stepping != Stepping::Never;
         let uses_ptrace = backend.uses_ptrace(options, steps)?;
 
+        let has_calls = steps || (backend == Backend::Perf && options.calls != Calls::None);
+        let unrecorded = has_calls.then(|| call_cost::time_unrecorded(steps));
+
         let open_lookout = || {
             if uses_ptrace || !procfs::is_ours() {
                 return None;
@@ -156,6 +162,15 @@ impl Sources {
         if backend == Backend::Perf && !has_probes {
             lookout = open_lookout();
         }
+        let mut call_cost = None;
+        let mut notes = Vec::new();
+        match unrecorded.map(|times| call_cost::added_to(times?, perf.as_mut(), steps)) {
+            Some(Ok(cost)) => call_cost = Some(cost),
+            Some(Err(cause)) => notes.push(format!(
+                "what recording adds to a system call was not measured: {cause:#}"
+            )),
+            None => {}
+        }
         let mut tracer = None;
         if uses_ptrace && !has_probes {
             let reports_lives = backend == Backend::Ptrace;
@@ -164,7 +179,6 @@ impl Sources {
         }
 
         warnings.extend(backend.unmet_requests(options));
-        let mut notes = Vec::new();
         if steps {
             notes.push(STEPPING_COST.to_owned());
             setup.has_paths = true;
@@ -209,6 +223,7 @@ impl Sources {
             contention: Contention::new(options.pids.first().copied()),
             is_whole_system: options.is_whole_system,
             has_calls,
+            call_cost,
             drained_ns: 0,
         })
     }
@@ -289,6 +304,9 @@ impl Sources {
         for (key, value) in facts.iter().filter(|(_, value)| !value.is_empty()) {
             log.add_now(&Record::About { key, value });
         }
+        if let Some(cost) = self.call_cost {
+            cost.log(log);
+        }
         let lacks = self
             .advice
             .as_deref()
@@ -323,6 +341,7 @@ impl Sources {
         log.journal.begin_segment(start_ns);
         log.introduce(start_ns, threads);
         log.note_blocked_calls();
+        log.futex_names.begin_segment();
         self.note_schedstat(Moment::Before, log);
         if let Some(total_ns) = self.poller.read_command_cpu(log) {
             log.add_now(&Record::CommandCpu { ns: total_ns });
@@ -386,6 +405,7 @@ impl Sources {
             stacks.collect(log);
         }
         self.contention.poll_if_due(log);
+        log.futex_names.collect(&mut log.journal);
     }
 
     pub fn drain(&mut self, horizon_ns: i64, log: &mut Log) {
@@ -433,6 +453,7 @@ impl Sources {
             });
         }
         self.note_schedstat(Moment::After, log);
+        log.futex_names.finish(&mut log.journal);
         drop(self.tracer);
         if let Some(perf) = self.perf {
             perf.close(end_ns, log);

@@ -232,6 +232,11 @@ impl Watcher {
                 log,
             );
         }
+        if let Some(call) = &call
+            && let Some(address) = log.futex_names.awaited_by(call.number, call.arguments)
+        {
+            log.futex_names.ask(blocked.ts_ns, pid, address);
+        }
         log.add(blocked.ts_ns, &Record::Waiting { tid, call });
         match stack {
             Some(stack) if polled_runs.is_some() => stacks.send(Job::UnwindBlocked(stack)),

@@ -3,13 +3,13 @@
 use rustc_hash::FxHashMap;
 
 use super::files::{Files, WORKING_DIRECTORY};
+use super::futex_symbols::FutexSymbols;
 use super::replay::Thread;
 use super::sockets::Progress;
 use super::{Detail, Record, Setup};
 use crate::build::{Builder, Outcome};
 use crate::import::linux::{Architecture, errno_name};
 use crate::import::open_files::OpenFile;
-use crate::model::system_calls::futex::FutexCall;
 use crate::model::system_calls::sockets::{SocketCall, Subject};
 use crate::model::system_calls::{CLONE_FS, Effect, RealPaths, Role, Syscall};
 use crate::model::{ArgsWriter, StringId, TaskId};
@@ -55,6 +55,7 @@ pub(super) struct Calls {
     /// True if the recording has no system calls.
     pub are_unrecorded: bool,
     pub real_paths: RealPaths,
+    pub futex_symbols: FutexSymbols,
     architecture: Option<Architecture>,
     chosen: Option<Vec<String>>,
     has_paths: bool,
@@ -298,7 +299,7 @@ impl Calls {
     #[inline]
     pub fn abandon(&mut self, ts_ns: i64, thread: &mut Thread, trace: &mut Builder) -> Option<i64> {
         let mut call = thread.call.take()?;
-        let path = self.describe(&mut call, thread.task);
+        let path = self.describe(&mut call, thread.pid, thread.task);
         let (end_ns, outcome) = match call.returned {
             Some((end_ns, result @ -4095..0)) => (
                 end_ns,
@@ -337,6 +338,7 @@ impl Calls {
             None => (ts_ns, Outcome::NeverReturned),
         };
         if call.kind.is_shown {
+            thread.call_mix.add(call.path.is_some());
             let dur_ns = Some((end_ns - call.start_ns).max(0));
             trace.syscall(
                 thread.task,
@@ -354,7 +356,7 @@ impl Calls {
     pub fn conclude(&mut self, thread: &mut Thread, trace: &mut Builder) {
         match &mut thread.call {
             Some(call) if call.returned.is_none() && call.kind.is_shown => {
-                self.describe(call, thread.task);
+                self.describe(call, thread.pid, thread.task);
                 trace.syscall_enter(thread.task, call.start_ns, call.kind.name, self.args.args());
             }
             _ => _ = self.abandon(0, thread, trace),
@@ -412,7 +414,7 @@ impl Calls {
 
     /// Fills `args`, and gives the call's path: from the root, where its folder is known.
     #[inline]
-    fn describe(&mut self, call: &mut Call, task: TaskId) -> Option<String> {
+    fn describe(&mut self, call: &mut Call, pid: u32, task: TaskId) -> Option<String> {
         let args = self.args.clear();
         let shape = call.kind.shape;
         if let Some(path) = call.path.as_deref().filter(|path| !path.is_empty()) {
@@ -449,8 +451,8 @@ impl Calls {
         } else if call.kind.has_clone_flags {
             args.int("clone_flags", call.arguments[0] as i64);
         } else if call.kind.shape.role == Role::Futex {
-            let [address, op, value] = call.arguments;
-            FutexCall::from_registers(address, op, Some(value)).write(args);
+            self.futex_symbols
+                .describe(call.start_ns, pid, call.arguments, args);
         } else if shape.path.is_none() {
             self.describe_subject(call, task);
         }

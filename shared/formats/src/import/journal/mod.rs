@@ -1,9 +1,13 @@
 //! The journal that `agent record` writes while it runs: `NAME.partial`.
 
 mod blocks;
+mod call_cost;
+#[cfg(test)]
+mod call_tests;
 mod calls;
 mod detail;
 mod files;
+mod futex_symbols;
 mod glimpses;
 mod record;
 mod replay;
@@ -22,6 +26,7 @@ mod waits;
 use std::io::{BufReader, Read};
 
 pub use blocks::{Block, Entries, MAGIC, read_block};
+pub use call_cost::{CALL_COST_FACT, PATH_CALL_COST_FACT};
 pub use detail::{Detail, Watch};
 pub use record::{Left, Moment, Record, SchedTimes, Setup, Usage, Who};
 pub use seen_call::{SeenCall, Timeout};
@@ -50,7 +55,7 @@ fn import(files: &Files<'_>, trace: &mut Builder) -> Result<()> {
             "not a journal of this release; convert it with the agent that wrote it",
         ));
     }
-    let mut replay = Replay::default();
+    let mut replay = Replay::of(input);
     let mut offset = magic.len() as u64;
     loop {
         let position = Position::Byte(offset);

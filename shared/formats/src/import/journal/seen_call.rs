@@ -3,9 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::model::ArgsWriter;
-use crate::model::system_calls::futex::FutexCall;
+use crate::model::system_calls::Syscall;
 use crate::model::system_calls::sockets::Subject;
-use crate::model::system_calls::{Role, Syscall};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct SeenCall {
@@ -45,7 +44,7 @@ impl SeenCall {
         }
     }
 
-    /// Adds the arguments that a recorded call would have.
+    /// Adds the arguments that a recorded call would have, except those of a futex.
     pub(super) fn describe(&self, args: &mut ArgsWriter) {
         let shape = Syscall::named(&self.name);
         let descriptor = |index: Option<usize>| Some(*self.arguments.get(index?)? as i32);
@@ -61,10 +60,6 @@ impl SeenCall {
             if let Some(name) = name {
                 args.text(key, name);
             }
-        }
-        if shape.role == Role::Futex {
-            let [address, op, value] = self.arguments;
-            FutexCall::from_registers(address, op, Some(value)).write(args);
         }
     }
 }

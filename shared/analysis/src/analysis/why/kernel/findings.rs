@@ -297,9 +297,9 @@ fn fork_storm(query: &Query) -> Vec<bool> {
 }
 
 /// What recording added to the calls of a group.
-fn recording_ns_in(_catalog: &Catalog, group: &Group) -> i64 {
+fn recording_ns_in(catalog: &Catalog, group: &Group) -> i64 {
     let added = group.shares.iter().map(|share| {
-        let per_call_ns = 0;
+        let per_call_ns = catalog.recording_cost_per_call_ns(share.task).unwrap_or(0);
         share
             .calls
             .saturating_mul(per_call_ns)

@@ -30,6 +30,7 @@ impl Replay {
             tid,
             call: None,
             last_call_ns: 0,
+            call_mix: Default::default(),
             found_ns: None,
             found_call: None,
             present_ns: None,

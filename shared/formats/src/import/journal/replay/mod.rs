@@ -7,7 +7,9 @@ mod sightings;
 
 use rustc_hash::FxHashMap;
 
+use super::call_cost::CallMix;
 use super::calls::{Call, Calls};
+use super::futex_symbols::FutexSymbols;
 use super::glimpses::Glimpses;
 use super::teardown::Teardown;
 use super::totals::Totals;
@@ -21,6 +23,7 @@ use crate::model::{
     Actor, ArgsWriter, Definition, Owner, StackId, StringId, TaskId, TrackKind, clocks,
 };
 use crate::sorting::Sorting;
+use crate::source::Input;
 use crate::table::{Cell, Unit};
 use crate::time::format_duration;
 use crate::{Position, WarningKind};
@@ -49,6 +52,7 @@ pub(super) struct Thread {
     tid: u32,
     pub call: Option<Call>,
     pub last_call_ns: i64,
+    pub call_mix: CallMix,
     /// When the recorder found a thread that existed already. It is cleared at the thread's first system call record.
     pub found_ns: Option<i64>,
     /// The first look at such a thread while it was waiting. It may show the call that the thread was found in.
@@ -101,6 +105,13 @@ pub(super) struct Replay {
 }
 
 impl Replay {
+    pub fn of(journal: &Input) -> Self {
+        let mut replay = Self::default();
+        replay.calls.futex_symbols = FutexSymbols::of(journal);
+        replay.seen_waits.futex_symbols = FutexSymbols::of(journal);
+        replay
+    }
+
     #[inline]
     pub fn apply(&mut self, ts_ns: i64, record: Record, trace: &mut Builder) {
         if !(0..MAX_NS).contains(&ts_ns) {
@@ -370,8 +381,10 @@ impl Replay {
                     .source()
                     .unseen
                     .extend((!setup.has_switches).then_some(TrackKind::Cpu));
+                let futex_symbols = std::mem::take(&mut self.calls.futex_symbols);
                 self.calls = Calls::new(&setup);
                 self.seen_waits.has_tracepoints = setup.has_wakeups;
+                self.calls.futex_symbols = futex_symbols;
                 self.setup = *setup;
             }
             Record::About { key, value } => trace
@@ -482,6 +495,7 @@ impl Replay {
         self.calls
             .enter_found_call(self.end_ns.unwrap_or(MAX_NS), &mut thread, trace);
         self.calls.conclude(&mut thread, trace);
+        thread.call_mix.report(thread.task, trace);
         self.calls.files.remove_thread(thread.pid, thread.task);
         self.seen_cpu_ns = self
             .seen_cpu_ns

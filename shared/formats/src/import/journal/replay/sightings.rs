@@ -3,7 +3,9 @@
 
 use super::{Left, Replay, Thread, Who};
 use crate::build::Builder;
+use crate::import::journal::futex_symbols::FutexSymbols;
 use crate::import::journal::waits::{Sighting, WaitStacks};
+use crate::model::system_calls::{Role, Syscall};
 use crate::model::{ArgsWriter, TrackKind, wait_stacks};
 use crate::time::Span;
 
@@ -13,6 +15,7 @@ pub(super) struct SeenWaits {
     pub stacks: WaitStacks,
     /// True on the back end that takes system calls from tracepoints, which a hidden thread has none of.
     pub has_tracepoints: bool,
+    pub futex_symbols: FutexSymbols,
     args: ArgsWriter,
 }
 
@@ -30,6 +33,14 @@ impl SeenWaits {
             || (thread.is_hidden && self.has_tracepoints);
         if lacks_calls && let Some(call) = sighting.call {
             call.describe(self.args.clear());
+            if Syscall::named(&call.name).role == Role::Futex {
+                self.futex_symbols.describe(
+                    sighting.ts_ns,
+                    thread.pid,
+                    call.arguments,
+                    &mut self.args,
+                );
+            }
             call.describe_ending(span.start_ns, &mut self.args);
             let name = trace.string(&call.name);
             trace.polled_call(thread.task, span, name, self.args.args());
