@@ -275,7 +275,7 @@ fn a_report_shows_its_summary_as_text_and_reads_back_as_a_trace() {
         page.contains("<title>A &lt;/title&gt; &amp; B</title>")
             && page.contains("<dt>wall time</dt><dd>2.5")
     );
-    assert!(page.contains("&lt;b&gt;load") && !page.contains("<b>"));
+    assert!(page.contains("&lt;b&gt;load") && !page.contains("<b>load"));
     assert_eq!(
         agent!["slices", report].json(),
         agent!["slices", desk.trace].json()

@@ -6,7 +6,7 @@ use super::flows;
 use super::flows::threads::Threads;
 use super::kernel::{Endings, has_activity};
 use crate::analysis::{Query, slices};
-use crate::model::{Catalog, TaskId, TaskRows, TrackKind};
+use crate::model::{Catalog, LaneId, TaskId, TaskRows, TrackKind};
 use crate::time::Span;
 use crate::{Error, Result};
 
@@ -47,7 +47,7 @@ impl Start {
         } else if has_activity(catalog) {
             tasks.command()
         } else {
-            tasks.last_in_a_slice()?
+            tasks.last_in_a_slice().await?
         };
         Ok(start.and_then(|start| {
             let span = start.span.intersection(query.time_in_trace()?)?;
@@ -163,36 +163,63 @@ impl Tasks<'_> {
         })
     }
 
-    /// The thread that is last to be in a slice, and the busiest of them if there are several. If the trace has flows,
-    /// only threads that have some count.
-    fn last_in_a_slice(&self) -> Result<Option<Start>> {
+    /// The thread that is last to be in a slice, and the busiest of them if there are several. Threads that send or
+    /// receive a flow in the range are preferred, since only from those can the path lead anywhere.
+    async fn last_in_a_slice(&self) -> Result<Option<Start>> {
         let Some(span) = self.query.time_in_trace() else {
             return Ok(None);
         };
         let rows = TaskRows::new(&self.query.trace);
-        let needs_flows = flows::has_flows(self.catalog());
         let markers = Threads::new(self.catalog()).session_markers(self.catalog());
         let mut candidates = Vec::new();
         for task in self.selected().filter(|task| !markers.contains(task)) {
-            let mut has_flows = false;
-            let mut busy_ns = 0;
-            for &id in rows.tracks_of(task) {
-                let track = &self.catalog().tracks[id.0 as usize];
-                match track.kind {
-                    TrackKind::FlowsIn | TrackKind::FlowsOut => has_flows = true,
-                    TrackKind::Slices => busy_ns = track.busy_ns.max(busy_ns),
-                    _ => {}
-                }
-            }
-            if (has_flows || !needs_flows)
-                && let Some(last_ns) =
-                    flows::last_in_slice_ns(self.query, &rows, task, span.end_ns)?
+            if let Some(last_ns) = flows::last_in_slice_ns(self.query, &rows, task, span.end_ns)?
                 && last_ns > span.start_ns
             {
-                candidates.push((last_ns, busy_ns, task));
+                let has_flow = self.has_flow_within(&rows, task, span)?;
+                candidates.push(((has_flow, last_ns), task));
             }
         }
-        let last = candidates.into_iter().max();
-        Ok(last.map(|(_, _, task)| Start::new(task, span)))
+        let best = candidates.iter().map(|&(rank, _)| rank).max();
+        candidates.retain(|&(rank, _)| Some(rank) == best);
+
+        let mut busiest = None;
+        for &(_, task) in &candidates {
+            let is_tied = candidates.len() > 1;
+            let busy_ns = if is_tied {
+                self.busy_ns(&rows, task, span).await?
+            } else {
+                0
+            };
+            busiest = busiest.max(Some((busy_ns, task)));
+        }
+        Ok(busiest.map(|(_, task)| Start::new(task, span)))
+    }
+
+    fn has_flow_within(&self, rows: &TaskRows, task: TaskId, span: Span) -> Result<bool> {
+        let arriving = rows.lanes_of(task, TrackKind::FlowsIn);
+        for lane in arriving.chain(rows.lanes_of(task, TrackKind::FlowsOut)) {
+            let last = self.query.trace.row_at_or_before(lane, span.end_ns)?;
+            if last.is_some_and(|(_, flow)| flow.start_ns >= span.start_ns) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The time in a thread's outermost slices.
+    async fn busy_ns(&self, rows: &TaskRows, task: TaskId, span: Span) -> Result<i64> {
+        let trace = &self.query.trace;
+        let is_outermost = |&id: &LaneId| trace.lane(id).is_some_and(|(_, lane)| lane.depth == 0);
+        let mut busy_ns = 0i64;
+        for lane in rows.lanes_of(task, TrackKind::Slices).filter(is_outermost) {
+            let mut slices = trace.rows(lane, span);
+            while let Some(slice) = slices.next_row()? {
+                let inside = slice.span().intersection(span);
+                busy_ns = busy_ns.saturating_add(inside.map_or(0, Span::duration_ns));
+                self.query.pause(1).await;
+            }
+        }
+        Ok(busy_ns)
     }
 }

@@ -140,7 +140,7 @@ fn the_slice_with_which_a_profiler_marks_its_session_is_no_work() {
 }
 
 #[test]
-fn async_slices_that_nest_within_the_only_thread_are_its_work() {
+fn the_async_slices_of_clangs_headers_are_its_threads_work() {
     let source = r#""cat":"Source","id":0"#;
     let trace = Events::default()
         .slice(MAIN, "compile", 0.0, 100.0)

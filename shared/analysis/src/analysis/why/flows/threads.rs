@@ -18,23 +18,23 @@ pub struct Threads(BTreeMap<TaskId, Vec<TrackId>>);
 impl Threads {
     pub fn new(catalog: &Catalog) -> Self {
         let mut threads = BTreeMap::<TaskId, Vec<TrackId>>::new();
-        let mut of_process = BTreeMap::<ProcessId, Vec<(TaskId, &Track)>>::new();
+        let mut of_process = BTreeMap::<ProcessId, Vec<TaskId>>::new();
         for (id, track) in catalog.tracks_of_kind(TrackKind::Slices) {
             if let Owner::Task(task) = track.owner
                 && is_work(catalog, track)
             {
                 threads.entry(task).or_default().push(id);
                 if let Some(process) = catalog.process_of(track.owner) {
-                    of_process.entry(process).or_default().push((task, track));
+                    of_process.entry(process).or_default().push(task);
                 }
             }
         }
         for (id, track) in catalog.tracks_of_kind(TrackKind::AsyncSlices) {
             let process = catalog.process_of(track.owner);
-            if let Some([(task, own)]) = process
+            if let Some([task]) = process
                 .and_then(|process| of_process.get(&process))
                 .map(Vec::as_slice)
-                && is_part_of(track, own)
+                && is_clangs_headers(track)
             {
                 threads.entry(*task).or_default().push(id);
             }
@@ -96,12 +96,7 @@ impl Threads {
     }
 }
 
-/// Whether async slices are really the work of a process's only thread: they nest as calls do, and lie within the time
-/// of the thread's slices, which leave no gap. Clang 19 writes its `Source` slices so.
-fn is_part_of(candidate: &Track, thread: &Track) -> bool {
-    let (Some(inner), Some(outer)) = (candidate.span(), thread.span()) else {
-        return false;
-    };
-    let has_no_gap = thread.busy_ns >= outer.duration_ns();
-    !candidate.is_summary() && candidate.is_nested() && has_no_gap && outer.covers(inner)
+/// Since version 19, Clang writes the time that it spends on headers as async slices, though it is its one thread's work.
+fn is_clangs_headers(track: &Track) -> bool {
+    track.name == "Source" && track.is_nested()
 }

@@ -55,7 +55,7 @@ impl Note {
             Self::NoCallDurations => "The calls of this trace have no durations, so waiting cannot be told from running. Give strace -T.".into(),
             Self::NoPath => "This trace has no scheduling events, no system calls and no slices on threads, so it has no critical path.".into(),
             Self::NoCommandEnds => "No command ends in this trace, so there is no path to walk back; the worst stalls are ranked. Name a thread with --task.".into(),
-            Self::NoSliceEnds => "No thread that the path could start on has a finished slice here, so there is no path to walk back. Name a thread with --task.".into(),
+            Self::NoSliceEnds => "No thread has a finished slice here, so there is no path to walk back.".into(),
             Self::NoScheduling => "This trace has no scheduling events: the path comes from forks, exits and calls, and waiting for a CPU counts as running.".into(),
             Self::NoWakeups => "This trace has no wakeups: the path comes from forks, exits and CPU time. Record as root to follow locks and pipes.".into(),
         }
