@@ -181,6 +181,7 @@ int main(int count, char **arguments) {
 
     query_without_connecting();
     pass_over_a_unix_socket(accepted, client, database);
+    // The test may stop recording once it has read this.
     puts("end");
     return 0;
 }

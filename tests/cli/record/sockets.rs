@@ -17,8 +17,7 @@ static SOCKETS: LazyLock<PathBuf> = LazyLock::new(|| compile("sockets"));
 const CALLS: &str = "connect,accept4,sendto,recvfrom,recvmsg,ppoll,pselect6,epoll_pwait";
 
 fn labs() -> impl Iterator<Item = Lab> {
-    let labs = Lab::one_of_each().filter(|lab| lab.backend != "procfs");
-    labs.inspect(|lab| lab.install(&SOCKETS))
+    Lab::one_of_each().filter(|lab| lab.backend != "procfs")
 }
 
 /// The calls of a trace, in the form in which the workload prints them.
@@ -45,6 +44,7 @@ fn recorded(lab: &Lab, trace: &str) -> Vec<String> {
 #[test]
 fn every_socket_is_named_and_every_wait_says_which_it_concerned() {
     for lab in labs() {
+        lab.install(&SOCKETS);
         let expected = lab.record("--syscalls -- ./sockets").text();
 
         let expected: Vec<_> = expected.lines().collect();
@@ -55,8 +55,10 @@ fn every_socket_is_named_and_every_wait_says_which_it_concerned() {
 #[test]
 fn sockets_and_epoll_sets_from_before_attaching_are_known() {
     for lab in labs() {
+        lab.install(&SOCKETS);
         // Yama may let an ordinary user trace only descendants, so the workload's shell becomes the recorder.
-        let script = "./sockets attach & until [ -e go ]; do sleep 0.01; done; exec $RECORD --syscalls -p $! -- sh -c 'touch on; until [ -e off ]; do sleep 0.01; done'";
+        let script = "./sockets attach & until [ -e go ]; do sleep 0.01; done
+            exec $RECORD --syscalls -p $! -- sh -c 'touch on; until [ -e off ]; do sleep 0.01; done'";
         let (mut running, pid) = lab.start(script);
         std::fs::write(lab.path("go"), "").unwrap();
         wait_until("the recording has begun", || lab.path("on").exists());

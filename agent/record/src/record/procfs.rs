@@ -144,17 +144,17 @@ pub fn file_of(pid: u32, fd: i32) -> Option<String> {
 pub fn descriptors(pid: u32, sockets: Option<&mut Sockets>, emit: Emit) {
     let numbers = numbers_in(&format!("/proc/{pid}/fd")).into_iter();
     let numbers = numbers.map(|fd| fd as i32).chain([libc::AT_FDCWD]);
-    let files: Vec<_> = numbers
+    let mut files: Vec<_> = numbers
         .filter_map(|fd| Some((fd, file_of(pid, fd)?)))
         .collect();
     for &(fd, ref file) in &files {
         emit(&Record::Descriptor { pid, fd, file });
     }
-    // These come last, since an epoll's set refers to other descriptors.
-    if let Some(sockets) = sockets {
-        for (fd, file) in &files {
-            sockets.report(pid, *fd, file, emit);
-        }
+    let Some(sockets) = sockets else { return };
+    // An epoll's set refers to sockets, so those come first.
+    files.sort_by_key(|(_, file)| !file.starts_with("socket:"));
+    for (fd, file) in &files {
+        sockets.report(pid, *fd, file, emit);
     }
 }
 

@@ -4,6 +4,7 @@
 use std::borrow::Cow;
 
 use super::line::{Returned, number, take};
+use super::sockets::annotated_name;
 use crate::import::open_files::Concern;
 use crate::model::system_calls::{Effect, Role, Syscall};
 use crate::model::{ArgsWriter, CommandLine};
@@ -91,7 +92,7 @@ pub(super) fn pack(
             {
                 args.int("other_fd", fd);
                 if let Some((file, _)) = description(rest) {
-                    args.text("other_file", &unescape(file));
+                    args.text("other_file", &annotated_name(unescape(file)));
                 }
             }
         }
@@ -131,7 +132,9 @@ pub(super) fn pack(
     {
         // After the result of a fork, the angle brackets hold the child's name, not a file.
         match description(result.remark) {
-            Some((file, _)) if kind != Kind::Fork => args.text("result_file", &unescape(file)),
+            Some((file, _)) if kind != Kind::Fork => {
+                args.text("result_file", &annotated_name(unescape(file)))
+            }
             _ => args.text("remark", result.remark.trim_ascii_start()),
         };
     }

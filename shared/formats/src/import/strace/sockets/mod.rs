@@ -1,7 +1,11 @@
 //! Follows sockets and epoll sets through a log, so that each call can say which socket it was on or waited for.
 
 mod tables;
+#[cfg(test)]
+mod tests;
 mod text;
+
+use std::borrow::Cow;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -16,6 +20,13 @@ use crate::import::open_files::{Concern, EPOLL, OpenFile, Watched, among_ready, 
 use crate::model::system_calls::sockets::{SocketCall, Watching};
 use crate::model::system_calls::{Effect, Role, Syscall, Transfer};
 use crate::model::{StringId, TaskId};
+use crate::sorting::Sorting;
+
+/// The name of a file that `-y` has described. That of a socket is the same as in a call on it.
+pub(super) fn annotated_name(annotation: Cow<'_, str>) -> Cow<'_, str> {
+    let name = text::annotated_ends(&annotation).and_then(|(ends, _)| ends.name());
+    name.map_or(annotation, Cow::Owned)
+}
 
 #[derive(Clone, Copy)]
 struct Facts {
@@ -316,7 +327,7 @@ fn select(call: Seen, table: &mut Table) -> Option<Concern> {
         rest = after;
     }
     // Of a descriptor that is in several sets, the entry for writing stays.
-    all.sort_unstable_by_key(|each| (each.watch.fd, !each.watch.events));
+    all.order_by_key(|each| (each.watch.fd, !each.watch.events));
     all.dedup_by_key(|each| each.watch.fd);
     let count = Some(all.len() as u32);
     let file = match ready_text(call) {
