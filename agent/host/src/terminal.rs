@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal, Write};
 
-use tracewell::table::{Cell, Column, Table, Unit, printable};
+use tracewell::table::{Cell, Column, Role, Table, Unit, printable};
 use tracewell::{Warning, Warnings};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
@@ -99,6 +99,8 @@ struct Shown {
     texts: Vec<String>,
     width: usize,
     is_text: bool,
+    /// If so, a text that does not fit goes on in the next lines.
+    wraps: bool,
 }
 
 impl Shown {
@@ -122,15 +124,30 @@ impl Shown {
         }
         texts.extend(cells);
         let width = texts.iter().map(|text| text.width()).max().unwrap_or(0);
+        let wraps = column.role == Role::Sentence;
         Self {
             texts,
-            width: if style.is_wide {
+            wraps,
+            width: if style.is_wide || wraps {
                 width
             } else {
                 width.min(WIDEST_TEXT)
             },
             is_text: column.unit == Unit::Text,
         }
+    }
+
+    fn lines(&self, row: usize) -> Vec<String> {
+        let text = &self.texts[row];
+        if !self.wraps {
+            return vec![cut(text, self.width)];
+        }
+        // A path or a function's name stays in one piece, so that it can be copied.
+        let options = textwrap::Options::new(self.width)
+            .break_words(false)
+            .word_splitter(textwrap::WordSplitter::NoHyphenation);
+        let lines = textwrap::wrap(text, options);
+        lines.into_iter().map(String::from).collect()
     }
 }
 
@@ -192,22 +209,20 @@ pub fn write_table(table: &Table, style: Style, out: &mut dyn Write) -> io::Resu
         narrow(&mut columns, width);
     }
     for row in 0..table.rows.len() + usize::from(style.has_header) {
-        let mut line = String::new();
-        for Shown {
-            texts,
-            width,
-            is_text,
-        } in &columns
-        {
-            let text = cut(&texts[row], *width);
-            let padding = " ".repeat(width.saturating_sub(text.width()));
-            line.extend(if *is_text {
-                [&text, &padding, GAP]
-            } else {
-                [&padding, &text, GAP]
-            });
+        let cells: Vec<_> = columns.iter().map(|column| column.lines(row)).collect();
+        for index in 0..cells.iter().map(Vec::len).max().unwrap_or(1) {
+            let mut line = String::new();
+            for (column, lines) in columns.iter().zip(&cells) {
+                let text = lines.get(index).map_or("", String::as_str);
+                let padding = " ".repeat(column.width.saturating_sub(text.width()));
+                line.extend(if column.is_text {
+                    [text, &padding, GAP]
+                } else {
+                    [&padding, text, GAP]
+                });
+            }
+            writeln!(out, "{}", line.trim_end())?;
         }
-        writeln!(out, "{}", line.trim_end())?;
     }
     Ok(())
 }

@@ -48,7 +48,7 @@ const PLANTS: [Plant; 12] = [
         program: "lock",
         kind: "lock",
         task: "holder",
-        words: "futex",
+        words: "held the lock mutex",
     },
     Plant {
         program: "decoy",

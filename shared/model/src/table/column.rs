@@ -33,7 +33,7 @@ impl Unit {
     }
 }
 
-/// What a column means, where the viewer does more with it than print its cells.
+/// What a column means, where the viewer or the terminal does more with it than print its cells.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -42,6 +42,8 @@ pub enum Role {
     Label,
     /// A command line, which is shown in short.
     CommandLine,
+    /// A sentence, which is never cut short.
+    Sentence,
     /// Counts something unusual, so it is hidden while every cell is zero.
     Exception,
     /// The time that the row's threads spent in one state. These columns are also drawn as a bar.

@@ -27,6 +27,7 @@ impl Findings {
             ("function", Unit::Text),
             ("object", Unit::Text),
         ])
+        .with_role(Role::Sentence, "summary")
         // Findings may overlap in time.
         .with_total(Total::None, &["cost_ns"])
         .with_details(&["tid", "name", "start_ns", "end_ns", "function", "object"]);

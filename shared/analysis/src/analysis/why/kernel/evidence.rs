@@ -7,7 +7,7 @@ use crate::Result;
 use crate::analysis::why::hot::{HotFunction, Stacks};
 use crate::event::Fields;
 use crate::model::system_calls::futex::FutexCall;
-use crate::model::{Actor, Args, LaneId, Owner, Row, RowId, StringId, TaskId, Trace, TrackKind};
+use crate::model::{Actor, LaneId, Owner, Row, RowId, StringId, TaskId, Trace, TrackKind};
 use crate::time::Span;
 
 /// Fewer samples than this may be chance.
@@ -17,29 +17,35 @@ const MAX_RUNS_READ: usize = 256;
 
 /// What a call was for: a socket's address, a file, a pipe, or a lock's name or address.
 pub fn object_of(trace: &Trace, call: RowId) -> Result<Option<String>> {
-    Ok(object_in(trace.args(call)?.args()))
+    let packed = trace.args(call)?;
+    let args = packed.args();
+    let names = ["endpoint", "symbol", "path", "file"];
+    let name = names.into_iter().find_map(|key| args.text(key));
+    if let Some(name) = name.filter(|name| name != "anon_inode:[eventpoll]") {
+        return Ok(Some(name.into_owned()));
+    }
+    if let Some(address) = FutexCall::address_of(args) {
+        return Ok(Some(format!("{address:#x}")));
+    }
+    // An epoll descriptor says nothing of the descriptors that it watches.
+    let fd = args.int("fd");
+    if fd.is_none() || name_of_call(trace, call)?.starts_with("epoll_") {
+        return Ok(None);
+    }
+    Ok(fd.map(|fd| format!("descriptor {fd}")))
 }
 
-fn object_in(args: Args<'_>) -> Option<String> {
-    let names = ["endpoint", "symbol", "path", "file"];
-    match names.into_iter().find_map(|key| args.text(key)).as_deref() {
-        // It stands for the descriptors that it watches, and says nothing of them.
-        Some("anon_inode:[eventpoll]") => None,
-        Some(name) => Some(name.to_owned()),
-        None => match FutexCall::address_of(args) {
-            Some(address) => Some(format!("{address:#x}")),
-            None => args.int("fd").map(|fd| format!("descriptor {fd}")),
-        },
-    }
+fn name_of_call(trace: &Trace, call: RowId) -> Result<String> {
+    let name = trace.row(call)?.map(|row| row.as_syscall().name());
+    Ok(text_of(trace, name)?.unwrap_or_default())
 }
 
 pub fn named_call(trace: &Trace, call: RowId) -> Result<NamedCall> {
-    let name = trace.row(call)?.map(|row| row.as_syscall().name());
     let packed = trace.args(call)?;
     let args = packed.args();
     Ok(NamedCall {
-        name: text_of(trace, name)?.unwrap_or_default(),
-        object: object_in(args),
+        name: name_of_call(trace, call)?,
+        object: object_of(trace, call)?,
         is_on_socket: args.text("endpoint").is_some(),
         is_server: args.int("is_server") == Some(1),
     })

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::facts::Who;
 use crate::model::{Catalog, TaskId};
 
-/// Where one task has this much of a cost, the others are not mentioned.
+/// Where one task, or the tasks of one name, have this much of a cost, the others are not mentioned.
 const SOLE_TASK_PERCENT: i64 = 90;
 
 #[derive(Clone)]
@@ -70,13 +70,18 @@ impl Parts<TaskId> {
         let (largest, largest_ns) = self.largest()?;
         let is_sole = self.with_percent(SOLE_TASK_PERCENT).is_some();
         let name = pool_name(catalog, largest);
-        let mut tasks = self.0.keys();
+        let is_namesake = |&(task, _): &(TaskId, i64)| pool_name(catalog, task) == name;
+        let namesakes: Self = self.iter().filter(is_namesake).collect();
+        let have_one_name = namesakes.total() >= self.total() / 100 * SOLE_TASK_PERCENT;
+        let named = if have_one_name { &namesakes } else { self };
         Some(Who {
             largest,
             largest_ns,
-            tasks: if is_sole { 1 } else { self.count() },
-            have_one_name: tasks.clone().all(|&task| pool_name(catalog, task) == name),
-            are_processes: tasks.all(|&task| catalog.process_led_by(task).is_some()),
+            tasks: if is_sole { 1 } else { named.count() },
+            have_one_name,
+            are_processes: named
+                .iter()
+                .all(|(task, _)| catalog.process_led_by(task).is_some()),
         })
     }
 }

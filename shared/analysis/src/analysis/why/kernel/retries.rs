@@ -47,25 +47,28 @@ impl History<'_> {
         if descriptors == Some(0) {
             return Ok(false);
         }
+        let file = args.text("file");
+        let file = file
+            .as_deref()
+            .filter(|&file| file != "anon_inode:[eventpoll]");
+        let is_socket = args.text("endpoint").is_some();
+        let is_epoll = self.query.trace.text(poll.name())?.starts_with("epoll");
+        // An event loop always watches the eventfd, pipe or socket pair by which it wakes itself.
+        if file.is_some_and(|file| file.starts_with("anon_inode:") || (is_epoll && !is_socket)) {
+            return Ok(false);
+        }
         // The calls around a polled one are unknown. The recorder names its descriptor only if that seems awaited.
         if poll.row.has(Flags::ESTIMATED) {
-            return Ok(args.text("endpoint").is_some() || args.text("partners").is_some());
+            return Ok(file.is_some() && !(is_epoll && args.int("is_server").is_some()));
         }
         let is_own_call = descriptors.is_some_and(|count| count <= MOST_DESCRIPTORS_FOR_ONE_SOCKET);
-        let is_epoll = self.query.trace.text(poll.name())?.starts_with("epoll");
-        if is_own_call && !is_epoll && args.text("endpoint").is_some() {
+        if is_socket && is_own_call && !is_epoll {
             return Ok(true);
         }
-        self.is_tried_until_ready(poll, args.text("file").as_deref())
+        self.is_tried_until_ready(poll, file)
     }
 
     fn is_tried_until_ready(&mut self, poll: Call, file: Option<&str>) -> Result<bool> {
-        // An eventfd or the like is how an event loop wakes itself, and the epoll descriptor says nothing.
-        let file = match file {
-            Some("anon_inode:[eventpoll]") => None,
-            Some(file) if file.starts_with("anon_inode:") => return Ok(false),
-            other => other,
-        };
         let mut last_try = poll.id;
         let mut next = poll.id;
         let is_awaited = loop {
