@@ -191,7 +191,7 @@ static void chain(void) {
 }
 
 static void tiny_writes(void) {
-    int file = open("/dev/null", O_WRONLY);
+    int file = open("bytes.dat", O_WRONLY | O_CREAT, 0600);
     long long at_start = own_ns();
     for (int i = 0; i < 40000; i++)
         if (write(file, "x", 1) != 1) abort();

@@ -17,10 +17,9 @@ def computed(lab: Lab, name: str) -> Truth:
     return mostly_alone(Answer("cpu", usage.cpu_ns, name, [usage.pid]))
 
 
-def mostly_alone(answer: Answer, others_cpu_ns: int = 0) -> Truth:
+def mostly_alone(answer: Answer) -> Truth:
     """To say that a task ran alone is as good as to say that it ran."""
-    alone = replace(answer, kind="serial", cost_ns=answer.cost_ns - others_cpu_ns)
-    return Truth([answer, alone], [replace(answer, kind="serial", cost_is_limit=True)])
+    return Truth([answer, replace(answer, kind="serial")])
 
 
 def hot_function(lab: Lab, function: str) -> Answer:
@@ -67,7 +66,7 @@ def make_slow_file(lab: Lab) -> Truth:
     lab.record("make -j2")
     slowest = lab.usage("parser")
     answer = Answer("cpu", slowest.cpu_ns, "cc1", [slowest.pid], mentions=[r"parser\.c"])
-    return mostly_alone(answer, sum(lab.usage(name).cpu_ns for name in ("lexer", "options", "output")))
+    return mostly_alone(answer)
 
 
 @case("xargs:findutils", "gzip", real=True)
@@ -79,7 +78,7 @@ def xargs_large_file(lab: Lab) -> Truth:
     lab.run("rm *.gz")
     slowest = lab.usage("orders.csv")
     answer = Answer("cpu", slowest.cpu_ns, "gzip", [slowest.pid], mentions=[r"orders\.csv"])
-    return mostly_alone(answer, sum(lab.usage(f"{name}.csv").cpu_ns for name in ("users", "items", "shops")))
+    return mostly_alone(answer)
 
 
 @case("sqlite3", real=True)

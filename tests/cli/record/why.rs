@@ -30,7 +30,7 @@ const PLANTS: [Plant; 12] = [
         program: "sleep",
         kind: "sleep",
         task: "planted",
-        words: "nanosleep",
+        words: "slept for",
     },
     Plant {
         program: "poll",
@@ -66,7 +66,7 @@ const PLANTS: [Plant; 12] = [
         program: "writes",
         kind: "syscalls",
         task: "planted",
-        words: "write of 1 B each",
+        words: "write of 1 B each on",
     },
     Plant {
         program: "lookups",
@@ -105,6 +105,20 @@ fn planted_finding<'a>(findings: &'a Value, plant: &Plant) -> &'a Value {
             plant.program
         )
     })
+}
+
+/// What the recording says that it added to a flood of calls. The program's own clock counts that, and findings must not.
+/// The answers benchmark checks the figure itself, against a run that is not recorded.
+fn recording_cost_ns(lab: &Lab, plant: &Plant) -> i64 {
+    let (calls, fact) = match plant.program {
+        "writes" => (40_000, " call_cost_ns"),
+        "lookups" => (30_000, " path_call_cost_ns"),
+        _ => return 0,
+    };
+    let info = agent!["info", lab.path("trace.twl")].text();
+    let (_, after) = info.split_once(fact).unwrap();
+    let each_ns: i64 = after.split_whitespace().next().unwrap().parse().unwrap();
+    calls * each_ns
 }
 
 /// A program has two large costs: the planted one, and waiting for a CPU, which depends on the machine's other work.
@@ -147,10 +161,11 @@ fn check_plant(lab: &Lab, plant: &Plant) {
     };
     let margin_ns = planted_ns * 15 / 100 + stolen_ns;
     let planted = planted_finding(&table, plant);
+    let own_ns = planted_ns - recording_cost_ns(lab, plant).min(planted_ns / 10 * 9);
     assert_between(
         int(&planted["cost_ns"]),
-        planted_ns - margin_ns,
-        planted_ns + margin_ns,
+        own_ns - margin_ns,
+        own_ns + margin_ns,
         &context,
     );
 
@@ -196,6 +211,35 @@ fn labs_with_paths() -> impl Iterator<Item = Lab> {
     ]
     .into_iter()
     .flatten()
+}
+
+/// Each is a script, with the task and the kind of its cause. In each, the process that ends last only waits.
+const INDIRECT_CAUSES: [(&str, &str, &str); 2] = [
+    ("./planted sleep | cat", "planted", "sleep"),
+    // The first job holds the lock before the second starts, and until its own child has ended.
+    (
+        "mkfifo held; flock lock sh -c 'echo > held; exec ./planted sleep' & read line < held; flock lock true",
+        "flock",
+        "lock",
+    ),
+];
+
+#[test]
+fn the_path_crosses_a_pipe_and_a_file_lock_with_or_without_wakeups() {
+    ahead_of_other_work(|| {
+        let labs = [Lab::new("perf"), Lab::unprivileged("perf-user")];
+        for lab in labs.into_iter().flatten().map(Lab::with_planted) {
+            for (script, task, kind) in INDIRECT_CAUSES {
+                fs::write(lab.path("script"), script).unwrap();
+                lab.record("-- sh script").text();
+
+                let findings = lab.table("why");
+                let is_cause = |finding: &Value| finding["kind"] == kind && finding["name"] == task;
+                let has_cause = findings.as_array().unwrap().iter().any(is_cause);
+                assert!(has_cause, "{} gave {findings} for {script}", lab.backend);
+            }
+        }
+    });
 }
 
 fn critical_path(lab: &Lab) -> Vec<Value> {

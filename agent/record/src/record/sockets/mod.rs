@@ -18,6 +18,7 @@ use tracewell::model::system_calls::{Role, Syscall};
 use super::procfs::{self, Emit};
 pub use blocked::report_blocked_calls;
 use layouts::{MAX_ADDRESS_BYTES, MAX_POLLED, POLL_ENTRY_BYTES};
+pub use queries::other_of_pair;
 use tables::{Entry, State, Tables};
 
 /// In a larger set, a blocked call is not looked into, since each descriptor takes a few system calls.

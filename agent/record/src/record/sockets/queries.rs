@@ -80,6 +80,17 @@ fn unix_attribute(inode: u32, kind: u16) -> Option<Option<Vec<u8>>> {
     Some(attribute(reply.get(UNIX_REPLY_BYTES..)?, kind).map(<[u8]>::to_vec))
 }
 
+/// For a link such as `socket:[123]` that is one of a pair of Unix sockets, the link of the other.
+pub fn other_of_pair(link: &str) -> Option<String> {
+    let inode = link
+        .strip_prefix("socket:[")?
+        .strip_suffix(']')?
+        .parse()
+        .ok()?;
+    let peer = unix_attribute(inode, UNIX_PEER)??;
+    Some(format!("socket:[{}]", u32::from_ne_bytes(field(&peer, 0)?)))
+}
+
 /// The address of a Unix socket's peer, which may have none. The outer `None` means that the kernel does not say: the
 /// socket is in another namespace, or has not been accepted yet.
 pub fn unix_peer(inode: u64) -> Option<Option<String>> {

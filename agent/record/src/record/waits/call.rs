@@ -3,10 +3,10 @@
 use std::ffi::CStr;
 
 use tracewell::import::journal::SeenCall;
-use tracewell::model::system_calls::{RealPaths, Syscall};
+use tracewell::model::system_calls::{CallClass, RealPaths, Syscall};
 
 use super::look::Blocked;
-use crate::record::procfs;
+use crate::record::procfs::{self, Stat};
 use crate::record::sockets::Sockets;
 
 /// `None` if the thread waits outside any call.
@@ -24,6 +24,18 @@ pub fn describe(blocked: &Blocked, sockets: &mut Sockets) -> Option<SeenCall> {
         arguments: [arguments[0], arguments[1], arguments[2]],
         ..SeenCall::default()
     };
+    if matches!(shape.class, CallClass::Transfer | CallClass::Other) {
+        let waiting = Stat::of(blocked.pid, blocked.tid).filter(|stat| stat.state != b'R');
+        // If the wait is over already, its file tells: a wait for a regular file is uninterruptible.
+        let is_on_regular_file = || {
+            let fd = descriptor(shape.fd).filter(|_| shape.is_on_descriptor())?;
+            let file = std::fs::metadata(format!("/proc/{}/fd/{fd}", blocked.tid)).ok()?;
+            file.is_file().then_some(true)
+        };
+        call.is_blocked = waiting
+            .map(|stat| stat.state == b'D')
+            .or_else(is_on_regular_file);
+    }
     if let Some(index) = shape.path {
         let folder = descriptor(shape.fd).unwrap_or(libc::AT_FDCWD);
         call.path = path_at(blocked, arguments[index], folder);
@@ -33,6 +45,12 @@ pub fn describe(blocked: &Blocked, sockets: &mut Sockets) -> Option<SeenCall> {
             descriptor(shape.other_fd).and_then(|fd| sockets.describe(blocked.tid, fd).file);
     }
     Some(call)
+}
+
+/// True for a call on a file that says all in its registers. A path, a timeout or a set of descriptors lies in memory.
+pub fn is_read_from_registers(call: &SeenCall) -> bool {
+    let shape = Syscall::named(&call.name);
+    shape.is_on_descriptor() && matches!(shape.class, CallClass::Transfer | CallClass::Sync)
 }
 
 /// A relative path starts from the descriptor `folder`.

@@ -10,6 +10,7 @@ use crate::record::procfs::{self, Stat};
 use crate::record::{architecture, now_ns};
 
 const STACK_BYTES: usize = 32 << 10;
+const PROMPT_READ_NS: i64 = 50_000;
 
 #[derive(Debug, PartialEq)]
 pub enum Refusal {
@@ -62,6 +63,8 @@ pub struct Blocked {
     pub tid: u32,
     /// A moment within the wait, unless the thread [has run](Self::has_run).
     pub ts_ns: i64,
+    /// True if the registers were read so soon after `ts_ns` that they belong to it, whether or not the thread ran later.
+    pub is_prompt: bool,
     pub registers: Registers,
     pub is_32_bit: bool,
     runs: u64,
@@ -78,6 +81,7 @@ impl Blocked {
         let Some(runs) = runs.or_else(|| runs_of(pid, tid)) else {
             return Err(unless_gone(Refusal::Unsupported));
         };
+        let ts_ns = now_ns();
         let line = procfs::current_call(pid, tid).map_err(|error| {
             unless_gone(match error.kind() {
                 ErrorKind::PermissionDenied => Refusal::Forbidden,
@@ -85,12 +89,14 @@ impl Blocked {
                 _ => Refusal::NotWaiting,
             })
         })?;
+        let is_prompt = now_ns() - ts_ns < PROMPT_READ_NS;
         let registers = Registers::parse(&line).ok_or(Refusal::NotWaiting)?;
         let has_low_stack = u32::try_from(registers.stack_pointer).is_ok();
         Ok(Self {
             pid,
             tid,
-            ts_ns: now_ns(),
+            ts_ns,
+            is_prompt,
             registers,
             is_32_bit: has_low_stack && procfs::is_32_bit(tid),
             runs,

@@ -211,26 +211,24 @@ impl Watcher {
         let call = purpose
             .takes_calls
             .then(|| call::describe(&blocked, &mut self.sockets));
-        let stack = purpose.takes_stacks.then(|| blocked.stack()).flatten();
+        let mut stack = purpose.takes_stacks.then(|| blocked.stack()).flatten();
         if stack.is_some() && polled_runs.is_some() {
             self.mappings.update(pid, tid, stacks);
         }
-        if blocked.has_run() {
-            return;
-        }
         let mut call = call.flatten().map(Box::new);
+        if blocked.has_run() {
+            // A wait for a fast disk is over before the look is. Its stack may be torn, but its call was read in one piece.
+            let is_whole = call.as_deref().is_some_and(call::is_read_from_registers);
+            if !(is_whole && blocked.is_prompt && polled_runs.is_none()) {
+                return;
+            }
+            stack = None;
+        }
         // This search is slow, and stays true if the thread runs meanwhile.
         if let Some(call) = &mut call
             && self.purpose.takes_calls
         {
-            let descriptor = (pid, call.arguments[0] as i32);
-            call.partners = self.partners.of(
-                descriptor,
-                &call.name,
-                &call.subject,
-                &mut self.sockets,
-                log,
-            );
+            call.partners = self.partners.of(pid, call, &mut self.sockets, log);
         }
         if let Some(call) = &call
             && let Some(address) = log.futex_names.awaited_by(call.number, call.arguments)

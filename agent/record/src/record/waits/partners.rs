@@ -5,11 +5,12 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 
 use rustc_hash::FxHashMap;
-use tracewell::model::system_calls::sockets::{Socket, Subject};
+use tracewell::import::journal::SeenCall;
+use tracewell::model::system_calls::sockets::Socket;
 use tracewell::model::system_calls::{CallClass, Syscall};
 
 use crate::record::log::Log;
-use crate::record::sockets::Sockets;
+use crate::record::sockets::{self, Sockets};
 use crate::record::{now_ns, procfs};
 
 /// A search gives up after this many descriptors, since each takes a system call or more.
@@ -27,33 +28,28 @@ pub struct Partners {
 }
 
 impl Partners {
-    /// `fd` is the call's first argument.
-    pub fn of(
-        &mut self,
-        (pid, fd): (u32, i32),
-        call: &str,
-        subject: &Subject,
-        sockets: &mut Sockets,
-        log: &Log,
-    ) -> Vec<u32> {
+    pub fn of(&mut self, pid: u32, call: &SeenCall, sockets: &mut Sockets, log: &Log) -> Vec<u32> {
+        let subject = &call.subject;
         let Some(file) = &subject.file else {
             return Vec::new();
         };
-        if Syscall::named(call).class == CallClass::Lock {
-            let mut holders = lock_holders(pid, fd).unwrap_or_default();
+        if Syscall::named(&call.name).class == CallClass::Lock {
+            let mut holders = lock_holders(pid, call.arguments[0] as i32).unwrap_or_default();
             holders.retain(|&holder| holder != pid && log.has(holder));
             return holders;
         }
-        if subject.socket.is_none() && !file.starts_with("pipe:") {
+        let is_named_pipe = call.is_blocked == Some(false) && file.starts_with('/');
+        if !is_named_pipe && !file.starts_with("pipe:") && !file.starts_with("socket") {
             return Vec::new();
         }
         if now_ns() - self.known_since_ns > KEPT_NS {
             self.known.clear();
             self.known_since_ns = now_ns();
         }
-        let search = || match &subject.socket {
-            Some(socket) => at_other_end(socket, sockets, log),
-            None => across_pipe(pid, file, log),
+        let search = || match (sockets::other_of_pair(file), &subject.socket) {
+            (Some(other), _) => holders_of(&other, log),
+            (None, Some(socket)) => at_other_end(socket, sockets, log),
+            (None, None) => across_pipe(pid, file, log),
         };
         let partners = self.known.entry((pid, file.clone())).or_insert_with(search);
         partners.clone()
@@ -85,6 +81,14 @@ fn all_descriptors(log: &Log) -> Option<Vec<(u32, i32, String)>> {
         }
     }
     Some(descriptors)
+}
+
+fn holders_of(file: &str, log: &Log) -> Vec<u32> {
+    let descriptors = all_descriptors(log).unwrap_or_default().into_iter();
+    let holders = descriptors.filter(|(_, _, link)| link == file);
+    let mut pids: Vec<u32> = holders.map(|(pid, ..)| pid).collect();
+    pids.dedup();
+    pids
 }
 
 fn across_pipe(waiter: u32, pipe: &str, log: &Log) -> Vec<u32> {

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::ArgsWriter;
 use crate::model::system_calls::Syscall;
 use crate::model::system_calls::sockets::Subject;
+use crate::model::{ArgsWriter, State};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct SeenCall {
@@ -18,6 +18,8 @@ pub struct SeenCall {
     /// It is absolute, if its folder is known.
     pub path: Option<String>,
     pub timeout: Option<Timeout>,
+    /// Whether the wait is uninterruptible. It is read only for calls that may wait for a disk as well as for a pipe.
+    pub is_blocked: Option<bool>,
     /// The recorded processes that can end the wait: those at the other end of its pipe or socket, or that hold its lock.
     pub partners: Vec<u32>,
 }
@@ -37,6 +39,14 @@ impl SeenCall {
             Some(Timeout::After(ns)) => _ = args.int("timeout_ns", ns),
             Some(Timeout::At(ts_ns)) => _ = args.int("timeout_ns", ts_ns.saturating_sub(start_ns)),
             None => {}
+        }
+        if let Some(is_blocked) = self.is_blocked {
+            let state = if is_blocked {
+                State::Blocked
+            } else {
+                State::Sleeping
+            };
+            args.text("state", state.name());
         }
         if !self.partners.is_empty() {
             let pids: Vec<_> = self.partners.iter().map(u32::to_string).collect();

@@ -21,7 +21,10 @@ impl History<'_> {
                 }
                 None => Cause::Timer,
             },
-            Some(call) => self.cause_in_call(task, wait, call).await?,
+            Some(call) => {
+                let wait = self.with_polled_state(wait, call)?;
+                self.cause_in_call(task, wait, call).await?
+            }
             None if wait.state != State::Blocked => Cause::Unknown,
             None if self.is_woken_by_program(wait) => Cause::Unknown,
             // Outside a system call, only a page fault blocks a task.
@@ -35,6 +38,22 @@ impl History<'_> {
             cause,
             object: call.into(),
             inference: None,
+        })
+    }
+
+    /// Switches without root do not say whether a wait was interruptible, but the poll that found its call does.
+    fn with_polled_state(&self, wait: Stretch, call: Call) -> Result<Stretch> {
+        if !call.row.has(Flags::ESTIMATED) {
+            return Ok(wait);
+        }
+        let args = self.query.trace.args(call.id)?;
+        let polled = args
+            .args()
+            .text("state")
+            .and_then(|name| State::ALL.into_iter().find(|state| state.name() == name));
+        Ok(Stretch {
+            state: polled.unwrap_or(wait.state),
+            ..wait
         })
     }
 

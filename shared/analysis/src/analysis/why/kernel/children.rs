@@ -9,6 +9,8 @@ use crate::model::system_calls::CallClass;
 use crate::model::{Catalog, State, Task, TaskId, TrackKind};
 use crate::sorting::Sorting;
 
+const EXITS_EXAMINED: usize = 8;
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Exit {
     pub ts_ns: i64,
@@ -99,6 +101,16 @@ impl<'c> Children<'c> {
             || stretch.is_sampled
             || wait.span.end_ns - exit.ts_ns < EXIT_TO_RUN_NS;
         is_likely.then_some(exit)
+    }
+
+    /// The first few children to end of those that were alive at `ts_ns`.
+    pub fn alive_at(&self, parent: TaskId, ts_ns: i64) -> impl Iterator<Item = TaskId> {
+        let exits = self.exits.get(&parent).map_or(&[][..], Vec::as_slice);
+        let later = &exits[exits.partition_point(|exit| exit.ts_ns < ts_ns)..];
+        let next_few = later.iter().take(EXITS_EXAMINED);
+        next_few
+            .filter(move |exit| self.child_of(exit).start_ns < Some(ts_ns))
+            .map(|exit| exit.child)
     }
 
     fn child_of(&self, exit: &Exit) -> &Task {

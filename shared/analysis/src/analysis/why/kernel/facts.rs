@@ -57,6 +57,8 @@ pub struct Who {
 pub struct Waits {
     pub who: Who,
     pub count: i64,
+    /// False if the calls were only polled. `count` is then of waits, and one call may wait several times.
+    pub counts_calls: bool,
     /// True if all were in the same call as the longest.
     pub have_one_call: bool,
     /// How many files, sockets or locks they were for.

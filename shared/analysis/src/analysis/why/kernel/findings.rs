@@ -10,7 +10,7 @@ use super::group::{Group, Share};
 use super::held::HeldLocks;
 use super::history::History;
 use super::parallelism::SerialTime;
-use super::parts::pool_name;
+use super::parts::{Parts, pool_name};
 use super::waited::Waited;
 use crate::Result;
 use crate::analysis::Query;
@@ -30,6 +30,11 @@ const STORM_PROCESSES: usize = 30;
 /// The kernel counts stolen time in hundredths of a second.
 const LEAST_STOLEN_NS: i64 = 50_000_000;
 
+/// The cost of recording a call is an estimate. However high it comes out, the calls took some time of their own.
+const MOST_RECORDING_PERCENT: i64 = 90;
+/// Where calls are not recorded, a run this short of the task that starts a storm is taken to be its `fork` or `wait`.
+const FORK_RUN_NS: i64 = 1_000_000;
+
 /// Where a [`Share`] is kept.
 #[derive(Clone, Copy)]
 struct Place {
@@ -43,7 +48,8 @@ pub struct Sums<'q> {
     serial: SerialTime,
     /// For each task, whether it is part of a fork storm.
     is_in_storm: Vec<bool>,
-    has_storm: bool,
+    /// The task that started most of those.
+    storm_starter: Option<TaskId>,
     history: History<'q>,
     waited: Waited,
     held: HeldLocks<'q>,
@@ -58,11 +64,19 @@ impl<'q> Sums<'q> {
     pub async fn new(query: &'q Query, span: Span) -> Result<Self> {
         let catalog = query.catalog();
         let is_in_storm = fork_storm(query);
+        let stormy = catalog
+            .tasks
+            .iter()
+            .zip(&is_in_storm)
+            .filter(|&(_, &is_in)| is_in);
+        let starters: Parts<_> = stormy
+            .filter_map(|(task, _)| Some((task.parent?, 1)))
+            .collect();
         Ok(Self {
             catalog,
             span,
             serial: SerialTime::find(query, span).await?,
-            has_storm: is_in_storm.contains(&true),
+            storm_starter: starters.largest().map(|(task, _)| task),
             is_in_storm,
             history: History::new(query),
             waited: Waited::default(),
@@ -108,7 +122,7 @@ impl<'q> Sums<'q> {
                 self.charge(Kind::Runqueue, segment, segment.span.duration_ns());
                 Ok(())
             }
-            Cause::Child if self.has_storm => {
+            Cause::Child if self.storm_starter.is_some() => {
                 self.charge(Kind::Child, segment, segment.span.duration_ns());
                 Ok(())
             }
@@ -120,8 +134,12 @@ impl<'q> Sums<'q> {
     fn add_run(&mut self, segment: &Segment) -> Result<()> {
         let cost_ns = segment.span.duration_ns();
         let class = segment.call().map(|call| call.class);
-        let is_forking = matches!(class, Some(CallClass::Fork | CallClass::Wait));
-        if self.has_storm && (is_forking || self.is_in_storm[segment.task.0 as usize]) {
+        let is_forking = matches!(class, Some(CallClass::Fork | CallClass::Wait))
+            || (self.storm_starter == Some(segment.task)
+                && cost_ns < FORK_RUN_NS
+                && !self.history.has_calls(segment.task));
+        if self.storm_starter.is_some() && (is_forking || self.is_in_storm[segment.task.0 as usize])
+        {
             self.charge(Kind::Child, segment, cost_ns);
             return Ok(());
         }
@@ -255,9 +273,11 @@ impl<'q> Sums<'q> {
     /// A fork storm is charged to the task that started it.
     fn storm_in(&self, group: &Group) -> Option<Finding> {
         let tasks = group.shares.iter().map(|share| share.task);
-        let mut stormy = tasks.filter(|task| self.is_in_storm[task.0 as usize]);
-        let processes = stormy.clone().count();
-        let starter = stormy.find_map(|task| self.catalog.task(task)?.parent)?;
+        let processes = tasks
+            .filter(|task| self.is_in_storm[task.0 as usize])
+            .count();
+        // The storm may lie off the path.
+        let starter = self.storm_starter.filter(|_| processes > 0)?;
         let hulls = group.shares.iter().map(|share| share.tally.hull);
         Some(Finding {
             kind: Kind::Child,
@@ -303,7 +323,7 @@ fn recording_ns_in(catalog: &Catalog, group: &Group) -> i64 {
         share
             .calls
             .saturating_mul(per_call_ns)
-            .min(share.tally.cost_ns)
+            .min(share.tally.cost_ns / 100 * MOST_RECORDING_PERCENT)
     });
     added.sum()
 }

@@ -78,6 +78,17 @@ impl CallTotals {
     }
 }
 
+/// The file that a process works on, if that is what tells it from others of its name.
+fn input_file(catalog: &Catalog, id: TaskId) -> Option<String> {
+    let task = catalog.task(id)?;
+    // An argument with spaces in it is a script or a query, whose words only look like files.
+    let has_plain_arguments = task.inner_spaces.as_ref().is_none_or(Vec::is_empty);
+    let mut namesakes = catalog.tasks.iter().filter(|other| other.name == task.name);
+    let has_other_input = namesakes.any(|other| other.cmdline != task.cmdline);
+    let file = main_file(task.cmdline.as_deref()?)?;
+    (has_plain_arguments && has_other_input).then(|| file.to_owned())
+}
+
 impl Share {
     pub fn beginning_with(segment: &Segment) -> Self {
         Self {
@@ -187,11 +198,7 @@ impl Group {
             _ => {
                 let functions = evidence::hot_functions(trace, samples)?;
                 function = evidence::own_function(&functions);
-                let cmdline = catalog
-                    .task(top.task)
-                    .and_then(|task| task.cmdline.as_deref());
-                let file = cmdline.filter(|_| who.tasks == 1).and_then(main_file);
-                object = file.map(str::to_owned);
+                object = input_file(catalog, top.task).filter(|_| who.tasks == 1);
                 let alone_ns = self.shares.iter().map(|share| share.alone_ns).sum();
                 if alone_ns > cost_ns / 2 {
                     kind = Kind::Serial;

@@ -16,8 +16,8 @@ use crate::time::Span;
 
 /// In a trace that has calls and no states, a call that can wait and takes longer than this is taken to have waited.
 const WAITING_CALL_NS: i64 = 500_000;
-/// Copying from the page cache is faster than this, even into pages that have yet to be mapped.
-const MOST_NS_PER_COPIED_BYTE: i64 = 2;
+/// A call that moves bytes faster than this was copying them from or to memory. Few disks come near it.
+const MOST_DISK_BYTES_PER_NS: i64 = 4;
 pub const ROWS_PER_BATCH: u64 = 4096;
 /// A walk that has visited this many tasks drops their rows, and reads again those that it comes back to.
 const MAX_OPEN_TASKS: usize = if cfg!(test) { 2 } else { 1 << 14 };
@@ -86,7 +86,7 @@ fn has_waited(call: Row, class: CallClass) -> bool {
     let is_long = call.dur_ns >= WAITING_CALL_NS || call.has(Flags::CLIPPED);
     // A long `read` that moved a great deal was busy copying.
     let bytes = call.as_syscall().success().unwrap_or(0);
-    let is_copying = class == CallClass::Transfer && bytes > call.dur_ns / MOST_NS_PER_COPIED_BYTE;
+    let is_copying = class == CallClass::Transfer && bytes / MOST_DISK_BYTES_PER_NS > call.dur_ns;
     is_long
         && (!is_copying || call.has(Flags::CLIPPED))
         && !matches!(class, CallClass::Other | CallClass::Memory)

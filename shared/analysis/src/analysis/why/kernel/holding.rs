@@ -15,6 +15,7 @@
 use super::evidence::object_of;
 use super::history::{Call, History};
 use super::locks::MutexId;
+use super::polled_holds::PolledHolds;
 use crate::Result;
 use crate::analysis::why::segment::{Cause, Contention, Object, Segment};
 use crate::analysis::why::walker::{Handover, Path};
@@ -27,6 +28,18 @@ enum Lock {
     Named(Option<String>),
 }
 
+impl Lock {
+    fn awaited_by(history: &History<'_>, call: Call) -> Result<Self> {
+        let mutexes = history.mutexes.as_ref();
+        Ok(
+            match mutexes.and_then(|mutexes| mutexes.awaited_by(call.id)) {
+                Some(mutex) => Self::Mutex(mutex),
+                None => Self::Named(object_of(&history.query.trace, call.id)?),
+            },
+        )
+    }
+}
+
 struct Held {
     since_ns: i64,
     contention: Contention,
@@ -35,12 +48,32 @@ struct Held {
 }
 
 #[derive(Default)]
-pub struct Holding(Option<Held>);
+pub struct Holding {
+    held: Option<Held>,
+    /// They are found at the first step of the first walk.
+    pub polled: Option<PolledHolds>,
+}
 
 impl Holding {
+    pub fn forget_walk(&mut self) {
+        self.held = None;
+    }
+
     #[inline]
     fn at(&mut self, now_ns: i64) -> Option<&mut Held> {
-        self.0.as_mut().filter(|held| held.since_ns < now_ns)
+        self.held.as_mut().filter(|held| held.since_ns < now_ns)
+    }
+
+    pub fn is_held_at(&mut self, now_ns: i64) -> bool {
+        self.at(now_ns).is_some()
+    }
+
+    /// The path has come to a wait for a lock, and cannot tell who ended it. If that is the lock which the task was
+    /// thought to hold, its holder is unknown from here on.
+    pub fn lose_track(&mut self, history: &History<'_>, call: Call) -> Result<()> {
+        let lock = Lock::awaited_by(history, call)?;
+        self.held.take_if(|held| held.awaited == Some(lock));
+        Ok(())
     }
 
     /// The path has just gone from a wait for a lock to the task that released it.
@@ -51,11 +84,7 @@ impl Holding {
         wait: &Segment,
         call: Call,
     ) -> Result<()> {
-        let mutexes = history.mutexes.as_ref();
-        let lock = match mutexes.and_then(|mutexes| mutexes.awaited_by(call.id)) {
-            Some(mutex) => Lock::Mutex(mutex),
-            None => Lock::Named(object_of(&history.query.trace, call.id)?),
-        };
+        let lock = Lock::awaited_by(history, call)?;
         match self.at(path.now_ns()) {
             // The holder had to queue for the same lock, behind the task that the path is with now.
             Some(held) if held.awaited.as_ref() == Some(&lock) => {
@@ -65,7 +94,7 @@ impl Holding {
             // The holder waited for a second lock. The first is still the one that the path is waiting for.
             Some(held) if held.awaited.is_some() => {}
             _ => {
-                self.0 = Some(Held {
+                self.held = Some(Held {
                     since_ns: wait.span.start_ns,
                     contention: Contention {
                         holder: path.task(),
@@ -100,7 +129,7 @@ impl Holding {
             }
             Some(_) => {}
             None => {
-                self.0 = Some(Held {
+                self.held = Some(Held {
                     since_ns: hold.since_ns,
                     contention: hold.contention,
                     awaited: None,
@@ -118,15 +147,31 @@ impl Holding {
         cause: Cause,
         call: Option<Call>,
     ) {
-        if let Some(held) = self.at(path.now_ns()) {
-            let object = Object::Lock {
-                contention: held.contention,
-                doing: cause,
-                call: call.map(|call| call.id),
+        while path.has_time_since(from_ns) {
+            let now_ns = path.now_ns();
+            let polled = self.polled.as_ref();
+            let polled = polled.and_then(|holds| holds.before(path.task(), now_ns));
+            let (since_ns, contention) = match (self.at(now_ns), polled) {
+                (Some(held), _) => (held.since_ns, Some(held.contention)),
+                (None, Some((span, contention))) if span.end_ns >= now_ns => {
+                    (span.start_ns, Some(contention))
+                }
+                (None, Some((span, _))) => (span.end_ns, None),
+                (None, None) => (from_ns, None),
             };
-            path.emit(from_ns.max(held.since_ns), Cause::Lock, object);
+            let since_ns = since_ns.max(from_ns);
+            match contention {
+                Some(contention) => {
+                    let object = Object::Lock {
+                        contention,
+                        doing: cause,
+                        call: call.map(|call| call.id),
+                    };
+                    path.emit(since_ns, Cause::Lock, object);
+                }
+                None => path.emit(since_ns, cause, call.into()),
+            }
         }
-        path.emit(from_ns, cause, call.into());
     }
 }
 

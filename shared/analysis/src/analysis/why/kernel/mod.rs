@@ -19,6 +19,7 @@ mod naps;
 mod parallelism;
 mod partners;
 pub(super) mod parts;
+mod polled_holds;
 mod retries;
 #[cfg(test)]
 mod tests;
@@ -34,6 +35,7 @@ use self::endings::EXIT_TO_RUN_NS;
 use self::holding::Holding;
 use self::naps::Waiters;
 use self::partners::Partners;
+use self::polled_holds::PolledHolds;
 use super::segment::{Cause, Inference, Object, Segment};
 use super::start::Start;
 use super::walker::{Handover, Path, Provider};
@@ -48,6 +50,9 @@ const LEAST_CALL_OVERHEAD_NS: i64 = 3_000;
 const MOST_CALL_OVERHEAD_NS: i64 = 10_000;
 /// strace costs more, because it stops the task twice for each call.
 const MOST_STRACE_OVERHEAD_NS: i64 = 60_000;
+
+/// A shell blocks and unblocks signals between the two.
+const MOST_CALLS_FROM_KILL_TO_WAIT: usize = 16;
 
 /// Whether the trace tells when its tasks waited, through scheduling events or the durations of system calls.
 pub fn has_activity(catalog: &Catalog) -> bool {
@@ -78,7 +83,7 @@ impl Provider for Kernel<'_> {
     }
 
     fn begin(&mut self, start: Start, path: &mut Path<impl FnMut(Segment)>) -> Result<()> {
-        self.holding = Holding::default();
+        self.holding.forget_walk();
         self.waiters = Waiters::default();
         self.partners.forget_walk();
         if !start.is_command {
@@ -100,6 +105,10 @@ impl Provider for Kernel<'_> {
 
     #[inline]
     async fn step(&mut self, path: &mut Path<impl FnMut(Segment)>) -> Result<()> {
+        if self.holding.polled.is_none() {
+            let holds = PolledHolds::find(&mut self.history, &self.partners, &self.children);
+            self.holding.polled = Some(holds.await?);
+        }
         let Some(stretch) = self.history.stretch_before(path.task(), path.now_ns())? else {
             self.leave_newborn(path);
             return Ok(());
@@ -251,8 +260,17 @@ impl<'q> Kernel<'q> {
         let is_vague =
             stretch.is_sampled && stretch.state != State::Blocked && wait.call().is_none();
         let cause = if is_vague { Cause::Unknown } else { wait.cause };
+        if cause == Cause::Lock
+            && let Some(call) = wait.call()
+        {
+            self.holding.lose_track(&self.history, call)?;
+        }
         let busy_task = match cause {
-            Cause::Timer => self.waiters.behind(&mut self.history, &wait).await?,
+            _ if self.holding.is_held_at(path.now_ns()) => None,
+            // Polls cannot tell one long nap from many short ones.
+            Cause::Timer if !stretch.is_sampled => {
+                self.waiters.behind(&mut self.history, &wait).await?
+            }
             Cause::Ipc | Cause::Unknown => self.partners.busy_during(&wait),
             _ => None,
         };
@@ -277,7 +295,9 @@ impl<'q> Kernel<'q> {
         let exit = self.awaited_child(wait, stretch, path.now_ns());
         let is_guess = wait.call().is_none();
         if !(is_guess && exit.is_some())
-            && let Some(partner) = self.partners.waker_of(&mut self.history, wait)?
+            && let Some(partner) = self
+                .partners
+                .follow(&mut self.history, &self.children, wait)?
         {
             return Ok(Some((partner, Inference::Partner)));
         }
@@ -299,6 +319,9 @@ impl<'q> Kernel<'q> {
             Cause::Child
         };
         self.holding.emit(path, exit.ts_ns, cause, wait.call());
+        if self.catalog.process_led_by(exit.child).is_none() {
+            self.partners.add_join(wait);
+        }
         Ok(Some((exit.child, Inference::ChildExit)))
     }
 
@@ -338,7 +361,7 @@ impl<'q> Kernel<'q> {
         Ok(true)
     }
 
-    /// Recognises `kill $!; wait`: the child died of a signal soon after `wait` began, and until a moment before that the
+    /// Recognises `kill $!; wait`: the child died, or was told to and exited, soon after `wait` began, and until a moment before that the
     /// parent was busy with something else.
     async fn has_just_killed(
         &mut self,
@@ -346,9 +369,10 @@ impl<'q> Kernel<'q> {
         child: TaskId,
         now_ns: i64,
     ) -> Result<bool> {
-        let is_reaping =
-            self.endings.was_killed(child) && self.endings.is_ending(child, wait.span.start_ns);
-        if !is_reaping || self.catalog.is_cut_before(wait.span.start_ns) {
+        let is_reaping = self.endings.is_ending(child, wait.span.start_ns)
+            && !self.catalog.is_cut_before(wait.span.start_ns)
+            && (self.endings.was_killed(child) || self.has_just_signalled(wait)?);
+        if !is_reaping {
             return Ok(false);
         }
         let mut ts_ns = wait.span.start_ns;
@@ -380,6 +404,26 @@ impl<'q> Kernel<'q> {
             }
         }
         Ok(true)
+    }
+
+    /// Whether one of the last calls before a wait for a child was `kill`.
+    fn has_just_signalled(&mut self, wait: &Segment) -> Result<bool> {
+        let mut ts_ns = wait.span.start_ns;
+        if wait.cause != Cause::Child {
+            return Ok(false);
+        }
+        for _ in 0..MOST_CALLS_FROM_KILL_TO_WAIT {
+            let call = self.history.call_before(wait.task, ts_ns)?;
+            let is_recent = |call: &Call| wait.span.start_ns - call.row.start_ns < EXIT_TO_RUN_NS;
+            let Some(call) = call.filter(is_recent) else {
+                break;
+            };
+            if &*self.history.query.trace.text(call.name())? == "kill" {
+                return Ok(true);
+            }
+            ts_ns = call.row.start_ns;
+        }
+        Ok(false)
     }
 
     fn awaited_child(&self, wait: &Segment, stretch: Stretch, now_ns: i64) -> Option<Exit> {

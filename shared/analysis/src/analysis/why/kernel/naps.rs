@@ -26,8 +26,8 @@ struct Waiter {
     task: TaskId,
     span: Span,
     waker: TaskId,
-    /// True if the path has been through a nap since it left this wait.
-    has_seen_nap: bool,
+    /// The length of the last nap that the path has been through since it left this wait.
+    last_nap_ns: i64,
 }
 
 /// The waits that led the walk to where it is, the latest last.
@@ -48,7 +48,7 @@ impl Waiters {
             task: wait.task,
             span: wait.span,
             waker,
-            has_seen_nap: false,
+            last_nap_ns: 0,
         });
     }
 
@@ -67,7 +67,8 @@ impl Waiters {
             let is_brief = waiter.span.duration_ns() / MOST_NAPS_IN_WAIT <= nap_ns;
             if is_brief
                 && nap.span.start_ns < waiter.span.start_ns
-                && (waiter.has_seen_nap || follows_another_nap(history, nap).await?)
+                && (are_alike(waiter.last_nap_ns, nap_ns)
+                    || follows_another_nap(history, nap).await?)
                 && !keeps_pace_with_waker(history, waiter, nap_ns)?
             {
                 let found = (waiter.task, waiter.span.start_ns);
@@ -76,17 +77,21 @@ impl Waiters {
             }
         }
         for waiter in &mut self.0 {
-            waiter.has_seen_nap = true;
+            waiter.last_nap_ns = nap_ns;
         }
         Ok(None)
     }
+}
+
+fn are_alike(one_ns: i64, other_ns: i64) -> bool {
+    one_ns.min(other_ns) >= one_ns.max(other_ns) / 2
 }
 
 fn is_wait(stretch: Stretch) -> bool {
     !matches!(stretch.state, State::Running | State::Runnable)
 }
 
-/// Whether the task's wait before `nap` was also for a timer, with little work between the two.
+/// Whether the task's wait before `nap` was just such a nap, with little work between the two.
 async fn follows_another_nap(history: &mut History<'_>, nap: &Segment) -> Result<bool> {
     let since_ns = nap.span.start_ns - nap.span.duration_ns();
     let mut ts_ns = nap.span.start_ns;
@@ -96,7 +101,8 @@ async fn follows_another_nap(history: &mut History<'_>, nap: &Segment) -> Result
             break;
         };
         if is_wait(stretch) {
-            return Ok(history.explain(nap.task, stretch).await?.cause == Cause::Timer);
+            let is_alike = are_alike(stretch.span.duration_ns(), nap.span.duration_ns());
+            return Ok(is_alike && history.explain(nap.task, stretch).await?.cause == Cause::Timer);
         }
         ts_ns = stretch.span.start_ns;
     }

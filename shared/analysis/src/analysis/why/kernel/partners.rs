@@ -6,19 +6,23 @@
 
 use rustc_hash::FxHashMap;
 
+use super::children::Children;
 use super::endings::EXIT_TO_RUN_NS;
+use super::evidence::object_of;
 use super::history::{Call, History};
 use crate::Result;
 use crate::analysis::why::segment::{Cause, Segment};
 use crate::event::Fields;
 use crate::model::system_calls::CallClass;
 use crate::model::system_calls::futex::FutexCall;
-use crate::model::{Catalog, Flags, Owner, State, TaskId, TrackKind};
+use crate::model::{Catalog, Owner, State, TaskId, TrackKind};
 use crate::time::Span;
 
 /// Two tasks that last ran within this time of each other are as likely as each other to be the waker.
 const TIE_NS: i64 = 10_000;
-/// A wait that no poll caught is taken to be for the same partner as a later one, if that ran so shortly before its end.
+/// A brief wait may have escaped the polls, or ended before its partners were looked for. It is taken to be for a child or
+/// an earlier partner, but only if that ran very shortly before its end.
+const BRIEF_WAIT_NS: i64 = 10_000_000;
 const WAKE_TO_RUN_NS: i64 = 200_000;
 const MOST_CANDIDATES: usize = 256;
 /// Between a task's run and the moment asked about lie at most a wait and the wait for a CPU that follows it.
@@ -31,7 +35,14 @@ pub struct Partners {
     /// For each task, the waker of its last wait that the walk has been through.
     last_wakers: FxHashMap<TaskId, TaskId>,
     /// The waits that the walk has left on the strength of such an inference, the latest last.
-    waits: Vec<(TaskId, i64)>,
+    waits: Vec<Left>,
+}
+
+struct Left {
+    task: TaskId,
+    since_ns: i64,
+    /// True if it waited for a thread to end, and not for an answer.
+    is_join: bool,
 }
 
 impl Partners {
@@ -52,24 +63,44 @@ impl Partners {
         self.waits.clear();
     }
 
-    pub fn waker_of(
+    /// As [`waker_of`](Self::waker_of), for a walk that goes on to that task.
+    pub fn follow(
         &mut self,
         history: &mut History<'_>,
+        children: &Children<'_>,
         wait: &Segment,
     ) -> Result<Option<TaskId>> {
-        if self.threads_by_pid.is_empty() {
+        let waker = self.waker_of(history, children, wait)?;
+        if let Some(waker) = waker {
+            self.last_wakers.insert(wait.task, waker);
+            self.leave(wait, false);
+        }
+        Ok(waker)
+    }
+
+    pub fn waker_of(
+        &self,
+        history: &mut History<'_>,
+        children: &Children<'_>,
+        wait: &Segment,
+    ) -> Result<Option<TaskId>> {
+        let may_have_waker = matches!(wait.cause, Cause::Ipc | Cause::Lock | Cause::Unknown);
+        if self.threads_by_pid.is_empty() || !may_have_waker {
             return Ok(None);
         }
-        let (candidates, most_delay_ns) = match (wait.cause, wait.call()) {
-            (Cause::Ipc | Cause::Lock, Some(call)) if call.row.has(Flags::ESTIMATED) => {
-                (self.candidates(history, wait.task, call)?, EXIT_TO_RUN_NS)
-            }
-            (Cause::Unknown, None) => {
-                let last_waker = self.last_wakers.get(&wait.task);
-                (last_waker.into_iter().copied().collect(), WAKE_TO_RUN_NS)
-            }
-            _ => return Ok(None),
-        };
+        let mut candidates = Vec::new();
+        let mut most_delay_ns = EXIT_TO_RUN_NS;
+        let mut may_be_child = true;
+        if let Some(call) = wait.call() {
+            candidates = self.candidates(history, wait, call)?;
+            let object = object_of(&history.query.trace, call.id)?;
+            may_be_child = object.is_some_and(|name| name.starts_with("pipe"));
+        }
+        if candidates.is_empty() && may_be_child && wait.span.duration_ns() < BRIEF_WAIT_NS {
+            candidates.extend(children.alive_at(wait.task, wait.span.end_ns));
+            candidates.extend(self.last_wakers.get(&wait.task));
+            most_delay_ns = WAKE_TO_RUN_NS;
+        }
         let end_ns = wait.span.end_ns;
         let recently = Span::new(wait.span.start_ns.max(end_ns - most_delay_ns), end_ns);
         let mut runs = Vec::new();
@@ -87,13 +118,37 @@ impl Partners {
         {
             return Ok(None);
         }
-        self.last_wakers.insert(wait.task, waker);
-        self.waits.retain(|&(task, _)| task != wait.task);
-        self.waits.push((wait.task, wait.span.start_ns));
         Ok(Some(waker))
     }
 
-    fn candidates(&self, history: &History<'_>, waiter: TaskId, call: Call) -> Result<Vec<TaskId>> {
+    /// The walk goes from `wait` to a thread whose exit ended it.
+    pub fn add_join(&mut self, wait: &Segment) {
+        self.leave(wait, true);
+    }
+
+    fn leave(&mut self, wait: &Segment, is_join: bool) {
+        self.return_to(wait.task);
+        self.waits.push(Left {
+            task: wait.task,
+            since_ns: wait.span.start_ns,
+            is_join,
+        });
+    }
+
+    /// The path is back with this task, so the waits that it left since then are settled.
+    fn return_to(&mut self, task: TaskId) {
+        if let Some(index) = self.waits.iter().position(|left| left.task == task) {
+            self.waits.truncate(index);
+        }
+    }
+
+    fn candidates(
+        &self,
+        history: &mut History<'_>,
+        wait: &Segment,
+        call: Call,
+    ) -> Result<Vec<TaskId>> {
+        let waiter = wait.task;
         let packed = history.query.trace.args(call.id)?;
         let args = packed.args();
         let mut pids = Vec::new();
@@ -110,23 +165,56 @@ impl Partners {
         }
         let threads = pids.iter().filter_map(|pid| self.threads_by_pid.get(pid));
         let others = threads.flatten().copied().filter(|&task| task != waiter);
-        let candidates: Vec<_> = others.take(MOST_CANDIDATES + 1).collect();
-        Ok(if candidates.len() > MOST_CANDIDATES {
-            Vec::new()
-        } else {
-            candidates
-        })
+        let all: Vec<_> = others.take(MOST_CANDIDATES + 1).collect();
+        let mut candidates = Vec::new();
+        if all.len() <= MOST_CANDIDATES {
+            for task in all {
+                if !waits_alongside(history, task, wait.span, call)? {
+                    candidates.push(task);
+                }
+            }
+        }
+        Ok(candidates)
     }
 
-    /// For a wait whose waker is unknown: a task that led the walk here and was not yet waiting when it began, and the
-    /// time at which that task began to wait. A server's wait for its client's request is such a wait. It held nobody up.
+    /// For a wait whose waker is unknown: a task that led the walk here and was still busy when that wait began, and the
+    /// time at which that task began to wait. A server's wait for its client's request is such a wait, and so is that
+    /// of an idle thread which is told to end. Neither held anybody up.
     pub fn busy_during(&mut self, wait: &Segment) -> Option<(TaskId, i64)> {
-        if let Some(index) = self.waits.iter().position(|&(task, _)| task == wait.task) {
-            self.waits.truncate(index);
-        }
-        self.waits
-            .pop_if(|(_, since_ns)| *since_ns > wait.span.start_ns)
+        self.return_to(wait.task);
+        let is_busy = |left: &&Left| {
+            // A thread that goes on waiting long after it is joined is waiting for something else.
+            let is_released = wait.span.end_ns < left.since_ns + EXIT_TO_RUN_NS;
+            left.since_ns > wait.span.start_ns && (is_released || !left.is_join)
+        };
+        let latest = self
+            .waits
+            .iter()
+            .filter(is_busy)
+            .max_by_key(|left| left.since_ns)?;
+        let found = (latest.task, latest.since_ns);
+        self.return_to(found.0);
+        Some(found)
     }
+}
+
+/// Whether another task waited for the same thing for nearly all of `span`. If it woke just before, that says only that
+/// both were released together.
+fn waits_alongside(
+    history: &mut History<'_>,
+    other: TaskId,
+    span: Span,
+    call: Call,
+) -> Result<bool> {
+    let margin_ns = span.duration_ns() / 10;
+    let middle = Span::new(span.start_ns + margin_ns, span.end_ns - margin_ns);
+    let Some(theirs) = history.call_of_wait(other, middle)? else {
+        return Ok(false);
+    };
+    let trace = &history.query.trace;
+    Ok(theirs.name() == call.name()
+        && theirs.row.span().covers(middle)
+        && object_of(trace, theirs.id)? == object_of(trace, call.id)?)
 }
 
 /// The last moment of `span` at which the task was on a CPU.

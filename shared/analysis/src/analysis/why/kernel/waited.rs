@@ -18,7 +18,7 @@ use super::parts::{Parts, pool_name};
 use crate::Result;
 use crate::analysis::why::finding::{Facts, Finding, Kind, Note, Tally};
 use crate::analysis::why::segment::Segment;
-use crate::model::{Catalog, RowId, StringId, TaskId, Trace};
+use crate::model::{Catalog, RowId, StringId, TaskId, Trace, TrackKind};
 use crate::sorting::Sorting;
 use crate::time::Span;
 
@@ -335,6 +335,7 @@ fn finding(trace: &Trace, cells: &[Cell]) -> Result<Option<Finding>> {
         facts: Facts::Kernel(KernelFacts::Waited(Waits {
             who,
             count,
+            counts_calls: trace.catalog().records(TrackKind::Syscalls),
             have_one_call: parts(cells, |cell| cell.site.call).count() == 1,
             objects: objects.iter().filter(|(name, _)| name.is_some()).count() as i64,
             longest_ns: longest_seen.unwrap_or(longest).cost_ns,

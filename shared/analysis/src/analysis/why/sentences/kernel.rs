@@ -8,6 +8,7 @@ use crate::analysis::why::kernel::facts::{
     CallCount, Held, KernelFacts, Meanwhile, NamedCall, Rival, Waits,
 };
 use crate::analysis::why::segment::Cause;
+use crate::model::system_calls::{CallClass, Syscall};
 use crate::model::{Catalog, TaskId, TrackKind};
 use crate::table::{format_bytes, format_count};
 use crate::time::format_duration;
@@ -98,6 +99,8 @@ impl Finding {
             .zip(self.object.as_ref());
         let awaited = match (self.kind, socket) {
             (Kind::Sleep, _) => None,
+            // A log of calls does not show whether a slow read came from the disk or from the page cache.
+            (Kind::Io, _) if !catalog.records(TrackKind::States) => Some("file I/O".to_owned()),
             (Kind::Io, _) => Some("the disk".to_owned()),
             (Kind::Memory, _) => Some("pages to be read in (major faults)".to_owned()),
             (Kind::Lock, _) => Some(lock_words(self.object.as_deref())),
@@ -110,7 +113,11 @@ impl Finding {
         };
         let is_object_said = socket.is_some() || matches!(self.kind, Kind::Lock | Kind::Sleep);
         let calls = self.calls_words(waits, is_object_said);
+        let is_syncing = waits.have_one_call
+            && call.is_some_and(|call| Syscall::named(&call.name).class == CallClass::Sync);
         let mut sentence = match awaited {
+            // All the time of such a call counts, also the part in which the kernel works on a CPU.
+            _ if is_syncing => format!("{who} spent {cost} syncing to the disk{place}{calls}."),
             Some(awaited) => format!("{who} waited {cost} for {awaited}{place}{calls}."),
             None => format!("{who} slept for {cost}{place}{calls}."),
         };
@@ -143,10 +150,17 @@ impl Finding {
             _ => String::new(),
         };
         if waits.count == 1 {
-            return optional(call, |call| format!(": one {}{object}", call.name));
+            return optional(call, |call| match Syscall::named(&call.name).class {
+                CallClass::Sleep => String::new(),
+                _ if self.kind == Kind::Sleep => format!(", until its {} timed out", call.name),
+                _ => format!(": one {} call{object}", call.name),
+            });
         }
         let all = match call {
             _ if self.kind == Kind::Sleep => counted(waits.count, "sleep"),
+            Some(call) if waits.have_one_call && !waits.counts_calls => {
+                format!("{} in {}", counted(waits.count, "wait"), call.name)
+            }
             Some(call) if waits.have_one_call => {
                 counted(waits.count, &format!("{} call", call.name))
             }

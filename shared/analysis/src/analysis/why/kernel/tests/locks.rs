@@ -148,6 +148,6 @@ fn a_task_is_never_said_to_hold_the_lock_that_it_waited_for() {
 
     assert_eq!(
         first(&trace, "summary").unwrap(),
-        "flock waited 90.0 ms for the lock on /run/job: one flock. The trace does not show who held it."
+        "flock waited 90.0 ms for the lock on /run/job: one flock call. The trace does not show who held it."
     );
 }

@@ -1,6 +1,7 @@
 //! Times here are milliseconds.
 
 mod locks;
+mod polled;
 mod script;
 mod waits;
 
@@ -143,13 +144,22 @@ fn a_busy_thread_is_off_the_path_of_a_range_that_stops_before_its_process_was_en
 
 #[test]
 fn a_job_that_is_killed_and_reaped_is_off_the_path_unless_its_parent_was_waiting_for_it() {
-    let job = |first_wait: &str, status: i64| {
+    let job = |first_wait: &str, status: i64, next_call: &str| {
         build(|trace| {
             let mut script = Script(trace);
             let parent = script.start(0, "parent", None);
             let job = script.start_in(2, 0, "job", Some(parent));
             script.wait(0, parent, first_wait);
             script.wake(90, parent, Actor::Interrupt);
+            let name = script.0.string(next_call);
+            script.0.syscall(
+                parent,
+                90 * MS + 9,
+                Some(1),
+                name,
+                Outcome::Returned(0),
+                Args::NONE,
+            );
             script.wait(91, parent, "wait4");
             script.0.exit(100 * MS, job);
             script.0.task_mut(job).exit_status = Some(status);
@@ -159,11 +169,18 @@ fn a_job_that_is_killed_and_reaped_is_off_the_path_unless_its_parent_was_waiting
     };
 
     assert_eq!(
-        findings(&job("nanosleep", 128 + 15)),
+        findings(&job("nanosleep", 128 + 15, "getpid")),
         ["sleep parent 90", "cpu job 9"]
     );
-    assert_eq!(findings(&job("nanosleep", 0)), ["cpu job 100"]);
-    assert_eq!(findings(&job("rt_sigsuspend", 128 + 15)), ["cpu job 100"]);
+    assert_eq!(
+        findings(&job("nanosleep", 0, "kill")),
+        ["sleep parent 90", "cpu job 9"]
+    );
+    assert_eq!(findings(&job("nanosleep", 0, "getpid")), ["cpu job 100"]);
+    assert_eq!(
+        findings(&job("rt_sigsuspend", 128 + 15, "kill")),
+        ["cpu job 100"]
+    );
 }
 
 /// `main` waits on a futex from 10 to 90 while `worker` runs.

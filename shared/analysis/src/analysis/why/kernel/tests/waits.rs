@@ -83,7 +83,7 @@ fn a_poll_of_nothing_is_a_sleep_and_a_receive_that_gives_up_is_not() {
     assert_eq!(findings(&trace), ["ipc app 70", "sleep app 30"]);
     assert_eq!(
         first(&trace, "summary").unwrap(),
-        "app waited 70.0 ms for the DNS server 127.0.0.1:53: one recvfrom."
+        "app waited 70.0 ms for the DNS server 127.0.0.1:53: one recvfrom call."
     );
 }
 
@@ -181,7 +181,7 @@ fn the_longest_call_is_the_longest_in_all_though_it_blocked_in_pieces() {
 
     assert_eq!(
         first(&trace, "summary").unwrap(),
-        "app waited 100 ms for the disk: 2 fsync calls on /a; the longest took 90.0 ms."
+        "app spent 100 ms syncing to the disk: 2 fsync calls on /a; the longest took 90.0 ms."
     );
 }
 
@@ -195,7 +195,7 @@ fn a_blocked_pread_in_an_strace_log_is_a_wait_for_the_disk_and_a_large_copy_is_n
 
     assert_eq!(column(&log(4096), "kind"), ["io"]);
     assert_eq!(column(&log(4096), "object"), ["/data/db"]);
-    assert_eq!(column(&log(1 << 30), "kind"), ["syscalls"]);
+    assert_eq!(column(&log(2_000_000_000), "kind"), ["syscalls"]);
 }
 
 /// `helper` naps for 20 at a time until 100, and then ends the wait that `main` began at `wait_start`.

@@ -1,0 +1,155 @@
+//! Traces as an ordinary user records them: switches, the calls that polls found, and no wakeups.
+
+use super::script::{MS, Script, findings, first};
+use crate::build::Leaving;
+use crate::model::{Actor, ArgsWriter, TaskId, Trace};
+use crate::testing::build;
+use crate::time::Span;
+
+impl Script<'_> {
+    fn wait_unseen(&mut self, from: i64, to: i64, task: TaskId) {
+        self.0.switch_out(from * MS, None, task, Leaving::Waiting);
+        self.0
+            .switch_in(to * MS - 1, Some(task.0), Actor::Task(task));
+    }
+
+    fn wait_polled(&mut self, from: i64, to: i64, task: TaskId, call: &str, args: &mut ArgsWriter) {
+        self.wait_unseen(from, to, task);
+        let name = self.0.string(call);
+        self.0
+            .polled_call(task, Span::new(from * MS, to * MS - 1), name, args.args());
+    }
+}
+
+fn futex(op: &str, value: i64) -> ArgsWriter {
+    let mut args = ArgsWriter::default();
+    args.text("address", "0x40")
+        .text("op", op)
+        .int("value", value);
+    args
+}
+
+/// `client` works until 20 and waits until 90. `server` has process id 2, and works from 21. `noise` works all along.
+fn request(partners: Option<&str>) -> Trace {
+    build(|trace| {
+        let mut script = Script(trace);
+        let client = script.start_in(1, 0, "client", None);
+        let server = script.start_in(2, 0, "server", None);
+        script.start_in(3, 0, "noise", None);
+        script.wait_polled(
+            0,
+            21,
+            server,
+            "accept",
+            ArgsWriter::default().text("endpoint", "[::1]:80"),
+        );
+        let mut args = ArgsWriter::default();
+        args.text("endpoint", "[::1]:80");
+        if let Some(pids) = partners {
+            args.text("partners", pids);
+        }
+        script.wait_polled(20, 90, client, "recvfrom", &mut args);
+        script.0.exit(91 * MS, client);
+    })
+}
+
+#[test]
+fn the_path_goes_to_the_one_partner_that_ran_and_comes_back() {
+    assert_eq!(
+        findings(&request(Some("2"))),
+        ["cpu server 69", "cpu client 21"]
+    );
+    for partners in [None, Some("2 3")] {
+        assert_eq!(
+            findings(&request(partners)),
+            ["ipc client 70", "cpu client 21"]
+        );
+    }
+}
+
+#[test]
+fn an_idle_thread_that_is_joined_did_not_hold_its_process_up() {
+    let trace = build(|trace| {
+        let mut script = Script(trace);
+        let main = script.start(0, "main", None);
+        let worker = script.start(0, "worker", Some(main));
+        script.start(0, "noise", Some(main));
+        script.wait_polled(
+            1,
+            90,
+            worker,
+            "futex",
+            &mut futex("FUTEX_WAIT_BITSET_PRIVATE", 0),
+        );
+        script.0.exit(92 * MS, worker);
+        script.wait_unseen(91, 93, main);
+        script.0.exit(94 * MS, main);
+    });
+
+    assert_eq!(findings(&trace), ["cpu main 91"]);
+}
+
+#[test]
+fn a_holder_that_sleeps_is_found_from_the_waits_for_its_mutex() {
+    let trace = build(|trace| {
+        let mut script = Script(trace);
+        let janitor = script.start(0, "janitor", None);
+        let worker = script.start(0, "worker", None);
+        script.wait_polled(2, 90, janitor, "nanosleep", &mut ArgsWriter::default());
+        script.wait_polled(2, 91, worker, "futex", &mut futex("FUTEX_WAIT_PRIVATE", 2));
+        script.0.exit(93 * MS, janitor);
+    });
+
+    assert_eq!(findings(&trace), ["lock janitor 89"]);
+    assert_eq!(first(&trace, "object").unwrap(), "0x40");
+}
+
+#[test]
+fn a_polled_wait_that_lasts_for_its_timeout_is_a_sleep() {
+    let waits = |timeout: i64| {
+        build(|trace| {
+            let mut script = Script(trace);
+            let task = script.start(0, "node", None);
+            let mut args = ArgsWriter::default();
+            script.wait_polled(
+                1,
+                91,
+                task,
+                "epoll_wait",
+                args.int("timeout_ns", timeout * MS),
+            );
+            script.0.exit(92 * MS, task);
+        })
+    };
+
+    assert_eq!(findings(&waits(90)), ["sleep node 90"]);
+    assert_eq!(findings(&waits(500)), ["ipc node 90"]);
+}
+
+#[test]
+fn short_waits_that_no_poll_caught_are_estimated_from_those_that_one_did() {
+    let writes = |caught: i64| {
+        build(|trace| {
+            let mut script = Script(trace);
+            let task = script.start(0, "dd", None);
+            for start in 0..100 {
+                let mut args = ArgsWriter::default();
+                args.text("file", "/image").text("state", "blocked");
+                if start < caught {
+                    script.wait_polled(start, start + 1, task, "write", &mut args);
+                } else {
+                    script.wait_unseen(start, start + 1, task);
+                }
+            }
+            script.0.exit(100 * MS, task);
+        })
+    };
+
+    assert_eq!(findings(&writes(10)), ["io dd 100"]);
+    assert!(
+        first(&writes(10), "summary")
+            .unwrap()
+            .contains("90.0 ms of it is estimated")
+    );
+    assert_eq!(findings(&writes(1)), [""; 0]);
+}
