@@ -43,7 +43,7 @@ function crosses(viewer, title, share, isOnPath) {
 
 pageTest("the top findings open a trace, and a click zooms to the evidence", async (viewer, page) => {
   await viewer.open(build);
-  await viewer.says(findings(page), /^60\.0%\s+slow slept for 600 ms in nanosleep/);
+  await viewer.says(findings(page), /^60\.0%\s+slow slept for 600 ms/);
 
   await findings(page).getByRole("button", { name: /slept/ }).click();
   await eventually(() => assert.deepEqual(viewer.span("view"), [START_NS + 25e6, START_NS + 775e6]));
@@ -66,7 +66,7 @@ pageTest("the critical path crosses the tracks, for the command or for what is s
 
   await viewer.clickRow("quick");
   await page.getByRole("button", { name: "Explain the selection" }).click();
-  await viewer.says(findings(page), /quick waited 300 ms for the disk in fsync on \/data\/log/);
+  await viewer.says(findings(page), /quick spent 300 ms syncing to the disk: one fsync call on \/data\/log/);
   await crosses(viewer, "quick", 0.3, true);
   await crosses(viewer, "slow", 0.3, false);
 

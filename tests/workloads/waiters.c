@@ -59,6 +59,7 @@ NAMED void *lock_thread(void *unused) {
 
 // The size of its frame is known only at run time.
 NAMED void receive(void) {
+    /* cppcheck-suppress allocaCalled ; a frame whose size is not fixed is what this tests */
     if (recv(client, alloca(scratch_bytes), 1, 0)) abort();
 }
 

@@ -115,7 +115,7 @@ pub struct Summary {
     pub span: Option<Span>,
     pub wall_offset_ns: Option<i64>,
     pub has_states: bool,
-    /// Whether it can have a critical path.
+    /// Whether its critical path can pass from one task to another.
     pub has_activity: bool,
     pub has_events: bool,
     /// The names of the analyses that apply to the trace.

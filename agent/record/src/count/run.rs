@@ -59,17 +59,7 @@ pub fn run(
         .as_ref()
         .map(|program| Child::hold(program, &signals.inherited, false))
         .transpose()?;
-    let pid = match target.pid {
-        Some(pid) => {
-            procfs::family(pid)
-                .with_context(|| format!("there is no process {pid}"))?
-                .0
-        }
-        None => child
-            .as_ref()
-            .context("name a command, or a process with -p")?
-            .pid(),
-    };
+    let pid = process_to_count(target, child.as_ref())?;
     let is_running = target.pid.is_some();
     let tracer = if plan.regions.is_empty() {
         None
@@ -158,6 +148,14 @@ pub fn run(
         exit,
         was_interrupted,
     })
+}
+
+fn process_to_count(target: &Target, child: Option<&Child>) -> Result<u32> {
+    let Some(id) = target.pid else {
+        return Ok(child.context("name a command, or a process with -p")?.pid());
+    };
+    let (pid, _) = procfs::family(id).with_context(|| format!("there is no process {id}"))?;
+    Ok(pid)
 }
 
 /// Opens counters on every thread of a running process.

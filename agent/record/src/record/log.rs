@@ -258,7 +258,7 @@ impl Log {
                     );
                 }
                 procfs::descriptors(pid, self.sockets.as_mut(), &mut |record| {
-                    self.journal.add(ts_ns, record)
+                    self.journal.add(ts_ns, record);
                 });
             }
             procfs::statistics(pid, tid, Moment::Before, &mut |record| self.add_now(record));

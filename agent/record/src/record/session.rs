@@ -9,7 +9,7 @@ use tracewell::import::journal::{Moment, Record};
 use tracewell::model::Trace;
 
 use super::attach::{EscapeCheck, add_latecomers, threads_to_record};
-use super::child::{Child, Program};
+use super::child::{Child, Ended, Program};
 use super::journal::Journal;
 use super::log::Log;
 use super::options::Options;
@@ -257,21 +257,8 @@ impl Session<'_> {
         };
         if let Some(child) = child.take_if(|_| ending == Ending::Natural) {
             let pid = child.pid();
-            procfs::statistics(pid, pid, Moment::After, &mut |record| {
-                log.add(end_ns, record);
-            });
-            if backend.has_switches() && !options.is_whole_system {
-                poller::log_teardown(pid, pid, &mut log);
-            }
-            let ended = child.reap();
-            log.add(
-                end_ns,
-                &Record::Status {
-                    pid,
-                    wait_status: ended.wait_status,
-                },
-            );
-            log.add(end_ns, &Record::Exit { tid: pid });
+            let has_teardown = backend.has_switches() && !options.is_whole_system;
+            let ended = reap(child, has_teardown, end_ns, &mut log);
             if options.pids.is_empty()
                 && let Some(command_cpu) = command_cpu.as_mut()
             {
@@ -340,6 +327,22 @@ impl Session<'_> {
             exit
         })
     }
+}
+
+/// Logs all that can still be read of the command, and then lets it go.
+fn reap(child: Child, has_teardown: bool, end_ns: i64, log: &mut Log) -> Ended {
+    let pid = child.pid();
+    procfs::statistics(pid, pid, Moment::After, &mut |record| {
+        log.add(end_ns, record);
+    });
+    if has_teardown {
+        poller::log_teardown(pid, pid, log);
+    }
+    let ended = child.reap();
+    let wait_status = ended.wait_status;
+    log.add(end_ns, &Record::Status { pid, wait_status });
+    log.add(end_ns, &Record::Exit { tid: pid });
+    ended
 }
 
 /// The journal is removed only once the recording is whole.

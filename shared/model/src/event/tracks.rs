@@ -136,17 +136,7 @@ impl TrackEvents {
                     &track.name
                 }
                 .into();
-                let functions = trace
-                    .frames(row.as_sample().stack())?
-                    .into_iter()
-                    .map(|frame| text(frame.function));
-                fields.extend([
-                    ("stack", Value::List(functions.collect::<Result<_>>()?)),
-                    ("samples", row.as_sample().samples().into()),
-                ]);
-                if track.is_weighted {
-                    fields.push(("weight", number_value(row.as_sample().weight())));
-                }
+                describe_sample(trace, row, track.is_weighted, fields)?;
                 if track.kind == TrackKind::Samples {
                     "sample"
                 } else {
@@ -166,6 +156,25 @@ impl TrackEvents {
         }
         Ok(true)
     }
+}
+
+fn describe_sample(
+    trace: &Trace,
+    row: Row,
+    is_weighted: bool,
+    fields: &mut Vec<(&'static str, Value<'static>)>,
+) -> Result<()> {
+    let sample = row.as_sample();
+    let mut functions = Vec::new();
+    for frame in trace.frames(sample.stack())? {
+        functions.push(Value::from(trace.text(frame.function)?.to_string()));
+    }
+    fields.push(("stack", Value::List(functions)));
+    fields.push(("samples", sample.samples().into()));
+    if is_weighted {
+        fields.push(("weight", number_value(sample.weight())));
+    }
+    Ok(())
 }
 
 fn number_value(number: Number) -> Value<'static> {

@@ -16,15 +16,10 @@ pub fn findings(why: Explaining, trace: OpenTrace, navigator: Navigator, tabs: T
     }
     let focus = why.focus();
     let reply = RwSignal::new(None::<Result<Option<Findings>, String>>);
-    // So that the tracks do not move, the bar is there from the start if findings are likely, and it never goes away.
-    let is_shown = RwSignal::new(summary.has_activity);
     dom::effect(move || {
         let request = ListFindings(focus.get()?);
         reply.set(None);
         trace.try_ask(request, move |answer| {
-            if matches!(&answer, Ok(Some(found)) if !found.top.is_empty()) {
-                is_shown.try_set(true);
-            }
             reply.try_set(Some(answer));
         });
         Some(())
@@ -47,11 +42,11 @@ pub fn findings(why: Explaining, trace: OpenTrace, navigator: Navigator, tabs: T
         Some(view! { <span class="chip">"Of one selection" {clear}</span> })
     };
     view! {
-        <section class="findings" aria-label="Top findings" hidden=move || !is_shown.get()>
+        <section class="findings" aria-label="Top findings">
             {content}
             {chip}
             <button
-                hidden=!summary.has_activity
+                hidden=summary.span.is_none()
                 title="Findings and critical path of the selected task or event (E)"
                 disabled=move || why.selection.event_or_target().is_none()
                 on:click=move |_| why.explain_selection()

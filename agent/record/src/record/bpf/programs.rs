@@ -202,7 +202,7 @@ impl Programs<'_> {
         program.exit_if(entry, Test::Equal, 0);
         self.exit_unless_followed(&mut program);
         program.unless(entry, Test::SignedBelow, SOCKET_ENTRY, |program| {
-            sockets.at_return(program, entry)
+            sockets.at_return(program, entry);
         });
 
         program.set(pointer, Sum(entry, -PATH_ENTRY));

@@ -40,8 +40,7 @@ pub(super) fn rank(changes: &mut [Change], rows: &Rows) {
     let busy = Totals::of(rows, |task| busy_ns(task, changes, rows));
     let function_ns = top_function(changes).map_or(0.0, |row| changes[row].amount());
     let largest = Largest::of(changes);
-    for row in 0..changes.len() {
-        let change = &changes[row];
+    for (row, change) in changes.iter_mut().enumerate() {
         let amount = change.amount();
         let is_for_another_task = |task: Option<&str>, class: Option<CallClass>| match class {
             // Only a thread of the same program ends such a wait, whatever kept that thread.
@@ -76,7 +75,7 @@ pub(super) fn rank(changes: &mut [Change], rows: &Rows) {
             }
             _ => Role::Cause,
         };
-        changes[row].role = role;
+        change.role = role;
     }
     place_behind_causes(changes, 1.0);
     place_behind_causes(changes, -1.0);

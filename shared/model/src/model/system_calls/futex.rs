@@ -278,7 +278,7 @@ mod tests {
 
             let mut shown = Vec::new();
             visit_readably("futex", args.args(), &mut |_, value| {
-                shown.push(value.to_string())
+                shown.push(value.to_string());
             });
             let op = "FUTEX_WAIT_BITSET_PRIVATE|FUTEX_CLOCK_REALTIME";
             assert_eq!(shown, ["0x7f10", op, "2"]);

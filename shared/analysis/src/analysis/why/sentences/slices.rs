@@ -197,7 +197,7 @@ impl Outlier {
                 }
             }
             Some(InnerDifference::SelfTime) => {
-                words += " Most of the extra time is in none of the slices inside it."
+                words += " Most of the extra time is in none of the slices inside it.";
             }
             None => {}
         }

@@ -168,7 +168,7 @@ fn apply(facts: Facts, call: Seen, table: &mut Table) -> Option<OpenFile> {
         (Effect::Close, _) => table.close(descriptor.fd),
         (Effect::Duplicate, Some(fd)) => table.set(fd as i32, file.clone()),
         (Effect::Control, Some(fd)) if rest.contains("F_DUPFD") => {
-            table.set(fd as i32, file.clone())
+            table.set(fd as i32, file.clone());
         }
         (_, Some(_)) => {
             if let Some(mut socket) = file.as_ref().and_then(OpenFile::socket) {
@@ -191,7 +191,7 @@ fn apply_without_descriptor(facts: Facts, call: Seen, table: &mut Table) -> Opti
         Effect::Create("socket") => table.set(fd, Some(OpenFile::new_socket(""))),
         Effect::Create(EPOLL) => table.set(fd, Some(OpenFile::new_epoll())),
         Effect::Open | Effect::Create(_) | Effect::CreateNamed(_) | Effect::Obtain => {
-            table.set(fd, None)
+            table.set(fd, None);
         }
         Effect::Pair(..) => {
             let (first, rest) = text::descriptor(call.text.split_once('[')?.1)?;
