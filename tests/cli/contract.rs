@@ -117,6 +117,12 @@ fn the_same_trace_named_twice_counts_twice_and_an_offset_moves_one_file() {
         &json!({"slices": 4, "threads": 1, "events": 4}),
         "twice",
     );
+    let unlinked = agent!["info", trace, later].text();
+    assert_eq!(
+        unlinked.matches("assumed to be on theirs").count(),
+        1,
+        "{unlinked}"
+    );
     let shifted = agent!["info", trace, later, "--clock-offset", "later.json=1.5s"].json();
     assert_has(
         &shifted,

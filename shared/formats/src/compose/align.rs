@@ -19,12 +19,15 @@ pub(super) struct Shift {
     /// The part that comes from the clocks, without the user's own offset.
     pub aligned_ns: i64,
     pub total_ns: i64,
+    /// True if nothing ties the part to the others, so that it is taken to have their clock.
+    pub is_assumed: bool,
 }
 
 pub(super) fn shifts(parts: &[Part], warnings: &mut Warnings) -> Vec<Shift> {
     let catalogs: Vec<&Catalog> = parts.iter().map(|part| part.trace.catalog()).collect();
     let mut aligned: Vec<Option<i64>> = vec![None; parts.len()];
     let timed = || (0..parts.len()).filter(|&index| catalogs[index].span.is_some());
+    let mut assumed = Vec::new();
     // The time that the placed parts cover.
     let mut covered: Option<Span> = None;
     while let Some(first_open) = timed().find(|&index| aligned[index].is_none()) {
@@ -60,6 +63,9 @@ pub(super) fn shifts(parts: &[Part], warnings: &mut Warnings) -> Vec<Shift> {
                     &message,
                 );
             }
+            if guess.is_none() && covered.is_some() && !is_placed_by_user {
+                assumed.push(first_open);
+            }
             (first_open, guess.map_or(0, |(_, shift_ns)| shift_ns))
         });
         aligned[index] = Some(shift_ns);
@@ -73,9 +79,13 @@ pub(super) fn shifts(parts: &[Part], warnings: &mut Warnings) -> Vec<Shift> {
         aligned_ns.map_or_else(Shift::default, |aligned_ns| Shift {
             aligned_ns,
             total_ns: aligned_ns.saturating_add(part.offset_ns),
+            is_assumed: false,
         })
     };
-    let shifts: Vec<Shift> = parts.iter().zip(aligned).map(shift).collect();
+    let mut shifts: Vec<Shift> = parts.iter().zip(aligned).map(shift).collect();
+    for index in assumed {
+        shifts[index].is_assumed = true;
+    }
     warn_of_gaps(&catalogs, &shifts, warnings);
     shifts
 }

@@ -369,6 +369,11 @@ fn moved_source(source: &Source, shift: Shift, kept: Span, is_whole: bool) -> So
                 .unwrap_or(Span::new(span.start_ns, span.start_ns))
         });
     moved.shifted_ns = source.shifted_ns.saturating_add(shift.total_ns);
+    if shift.is_assumed {
+        let note =
+            "this file shares no clock with the others, so its times are assumed to be on theirs";
+        moved.notes.push(note.to_owned());
+    }
     for link in moved.clocks.iter_mut() {
         link.offset_ns = link.offset_ns.saturating_sub(shift.aligned_ns);
     }
