@@ -78,6 +78,7 @@ pages! {
     twl: "docs/twl.md",
     viewer: "docs/viewer.md",
     why: "docs/why.md",
+    why_other_files: "docs/why-other-files.md",
 }
 
 fn check_examples(page: &Page) {
