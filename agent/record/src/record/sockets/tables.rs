@@ -88,6 +88,9 @@ impl Tables {
             let cost_ns = (now_ns() - start_ns) * TIME_PER_READING_TIME;
             self.paid_ns = self.paid_ns.max(start_ns) + cost_ns;
         }
+        if list == List::Tcp && reading.get(&inode).is_none_or(may_have_changed) && !is_affordable {
+            return connection(pid, fd, reading);
+        }
         let entry = reading.get_mut(&inode)?;
         // The list does not have the peer of a Unix socket.
         if list == List::Unix
@@ -101,6 +104,23 @@ impl Tables {
         }
         Some(entry.clone())
     }
+}
+
+/// A TCP connection that is newer than `reading`, for a program that opens them faster than the list can be read.
+fn connection(pid: u32, fd: i32, reading: &FxHashMap<u64, Entry>) -> Option<Entry> {
+    let mut socket = queries::ends(pid, fd)?;
+    let local: SocketAddr = socket.local.as_ref()?.parse().ok()?;
+    let peer = socket.peer.as_ref()?.parse().ok()?;
+    socket.is_server = reading.values().any(|other| {
+        let port = other.addresses.map(|[local, _]| local.port());
+        other.state == State::Listening && port == Some(local.port())
+    });
+    Some(Entry {
+        socket,
+        state: State::Connected,
+        list: List::Tcp,
+        addresses: Some([local, peer]),
+    })
 }
 
 fn list_of(pid: u32, fd: i32) -> Option<List> {
@@ -259,4 +279,35 @@ fn unix_line(line: &str) -> Option<(u64, Entry)> {
         addresses: None,
     };
     Some((inode.parse().ok()?, entry))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::{TcpListener, TcpStream};
+    use std::os::fd::AsRawFd;
+
+    use super::*;
+
+    #[test]
+    fn a_new_connection_is_named_even_if_there_is_no_time_to_read_the_list_again() {
+        let pid = std::process::id();
+        let find = |tables: &mut Tables, fd| {
+            let file = procfs::file_of(pid, fd).unwrap();
+            tables.find(pid, fd, &file).unwrap().socket
+        };
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let service = listener.local_addr().unwrap().to_string();
+        let mut tables = Tables::default();
+        find(&mut tables, listener.as_raw_fd());
+        tables.paid_ns = i64::MAX;
+
+        let client = TcpStream::connect(&service).unwrap();
+        let (accepted, _) = listener.accept().unwrap();
+
+        for (stream, is_server) in [(client, false), (accepted, true)] {
+            let socket = find(&mut tables, stream.as_raw_fd());
+            assert_eq!(socket.endpoint(), Some(service.as_str()));
+            assert_eq!(socket.is_server, is_server);
+        }
+    }
 }

@@ -65,7 +65,7 @@ pub const ANALYSIS: Analysis = Analysis {
     },
     answer: |query| Box::pin(answer(query)),
     stored: Some(Stored {
-        revision: 7,
+        revision: 8,
         is_worthwhile: |catalog| {
             has_path(catalog) || flows::has_slices(catalog) || catalog.has(TrackKind::Samples)
         },

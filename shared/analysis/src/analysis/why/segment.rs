@@ -138,6 +138,8 @@ pub enum Inference {
     Partner,
     /// A task died just after another one ended its process or killed it.
     EndedByOther,
+    /// A parent that a signal woke had been waiting for the child that died just afterwards.
+    TimeLimit,
     /// A task that another waited for had been idle until then, so its earlier waits are taken to have held nobody up.
     IdleHelper,
     /// A flow arrived in the middle of a slice, which is taken to have been waiting for it.

@@ -151,7 +151,11 @@ async fn awaited(history: &mut History<'_>, task: TaskId, wait: Stretch) -> Resu
     awaited.cause = segment.cause;
     if let Some(call) = segment.call() {
         let trace = &history.query.trace;
-        let name = match object_of(trace, call.id)? {
+        let object = match segment.cause {
+            Cause::Lock => history.lock_name(task, call.id)?,
+            _ => object_of(trace, call.id)?,
+        };
+        let name = match object {
             Some(object) => object,
             None => trace.text(call.name())?.to_string(),
         };

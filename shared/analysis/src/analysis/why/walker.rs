@@ -266,15 +266,23 @@ impl<Visit: FnMut(Segment)> Path<Visit> {
         }
     }
 
+    /// Drops the handovers that were planned for `ts_ns` or later.
+    pub fn cancel_handovers_since(&mut self, ts_ns: i64) {
+        self.handovers.retain(|handover| handover.ts_ns < ts_ns);
+        self.floor_ns = self.next_floor_ns();
+    }
+
+    fn next_floor_ns(&self) -> i64 {
+        let next = self.handovers.last();
+        next.map_or(self.start_ns, |handover| handover.ts_ns)
+    }
+
     #[inline]
     fn take_due_handover(&mut self) {
         if self.now_ns <= self.floor_ns
             && let Some(handover) = self.handovers.pop()
         {
-            self.floor_ns = self
-                .handovers
-                .last()
-                .map_or(self.start_ns, |next| next.ts_ns);
+            self.floor_ns = self.next_floor_ns();
             if self.go_to(handover.to) {
                 self.mark(handover.inference);
             }

@@ -70,7 +70,12 @@ impl Functions {
         let last_of_program = frames
             .iter()
             .rposition(|&(_, origin)| origin.is_of_program());
-        let below = &frames[last_of_program.map_or(0, |position| position + 1)..];
+        let last_start = frames
+            .iter()
+            .rposition(|&(_, origin)| origin == Origin::Start);
+        let below = &frames[last_of_program
+            .or(last_start)
+            .map_or(0, |position| position + 1)..];
         let of_origin = |wanted| {
             let alike = below.iter().filter(|&&(_, origin)| origin == wanted);
             alike.map(|&(function, _)| function).collect::<Vec<_>>()

@@ -1,6 +1,7 @@
 //! Tells what a wait was for, from the task's state, the call that it was in and who woke it.
 
 use super::history::{Call, History, Stretch};
+use super::lock_stacks::Awaits;
 use super::locks::{self, Mutexes};
 use crate::Result;
 use crate::analysis::why::segment::{Cause, Segment};
@@ -69,6 +70,15 @@ impl History<'_> {
         wait.waker.task().is_some_and(|waker| self.has_calls(waker))
     }
 
+    /// Whether a wait is for another thread's signal, or for a client. A task that waits so has nothing to do.
+    pub fn is_wait_for_work(&self, cause: Cause, call: Option<Call>) -> Result<bool> {
+        let Some(call) = call.filter(|_| cause == Cause::Ipc) else {
+            return Ok(false);
+        };
+        let trace = &self.query.trace;
+        Ok(call.class == CallClass::Futex || trace.text(call.name())?.starts_with("accept"))
+    }
+
     /// False if a wait is plainly for work, a timer or a child. Unlike [`explain`](Self::explain), it reads no arguments.
     pub fn may_be_stall(&mut self, task: TaskId, wait: Stretch) -> Result<bool> {
         if matches!(wait.state, State::Runnable | State::Blocked) {
@@ -130,7 +140,7 @@ impl History<'_> {
         })
     }
 
-    fn has_timed_out(&self, wait: Stretch, call: Call) -> Result<bool> {
+    pub(super) fn has_timed_out(&self, wait: Stretch, call: Call) -> Result<bool> {
         if wait.waker.task().is_some() {
             return Ok(false);
         }
@@ -182,11 +192,11 @@ impl History<'_> {
         if self.has_timed_out(wait, call)? {
             return Ok(Cause::Timer);
         }
-        // `pthread_join` is woken by the kernel as the thread exits, so the waker is in no futex call.
+        // `pthread_join` is woken by the kernel as the thread exits.
         if let Some(waker) = wait.waker.task()
             && !self.query.catalog().is_cut_after(wait.span.end_ns)
             && let Some(waking_call) = self.call_before(waker, wait.span.end_ns)?
-            && waking_call.class != CallClass::Futex
+            && &*self.query.trace.text(waking_call.name())? == "exit"
         {
             return Ok(Cause::Child);
         }
@@ -199,10 +209,17 @@ impl History<'_> {
         wait: Stretch,
         call: Call,
     ) -> Result<bool> {
-        let by_stack = self.is_taking_lock(task, wait.span)?;
+        let by_stack = self.awaited_by_stack(task, wait.span)?;
         self.find_mutexes().await?;
-        if let Some(is_lock) = by_stack {
-            return Ok(is_lock);
+        let queues = self.mutexes.as_ref().map(|mutexes| &mutexes.queues);
+        if let Some(queues) = queues.filter(|queues| !queues.is_empty())
+            && let Some(name) = self.futex_name(task, call.id)?
+            && queues.contains(&name)
+        {
+            return Ok(false);
+        }
+        if let Some(awaits) = by_stack {
+            return Ok(awaits != Awaits::Work);
         }
         if call.row.has(Flags::ESTIMATED) {
             let futex = FutexCall::of(self.query.trace.args(call.id)?.args());

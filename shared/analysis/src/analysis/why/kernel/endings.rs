@@ -52,6 +52,13 @@ impl<'c> Endings<'c> {
             .copied()
     }
 
+    /// All threads of a task's process, that task included.
+    pub fn threads_beside(&self, task: TaskId) -> &[TaskId] {
+        let process = self.catalog.task(task).and_then(|task| task.process);
+        let threads = process.and_then(|process| self.threads.get(&process));
+        threads.map_or(&[], Vec::as_slice)
+    }
+
     pub fn was_killed(&self, task: TaskId) -> bool {
         let status = self
             .catalog

@@ -63,6 +63,8 @@ pub struct Waits {
     pub have_one_call: bool,
     /// How many files, sockets or locks they were for.
     pub objects: i64,
+    /// Lengths are those of whole waits. This is true if the path has clearly less of them.
+    pub is_part: bool,
     pub longest_ns: i64,
     pub longest_call: Option<NamedCall>,
     /// Their mean length, if they are all of about that length.
@@ -119,4 +121,6 @@ pub struct CallCount {
     pub bytes_each: Option<i64>,
     /// Set if nearly all of the calls have the same one.
     pub object: Option<String>,
+    /// True if some were seen to have another.
+    pub has_other_objects: bool,
 }

@@ -79,7 +79,7 @@ impl<'q> Sums<'q> {
             storm_starter: starters.largest().map(|(task, _)| task),
             is_in_storm,
             history: History::new(query),
-            waited: Waited::default(),
+            waited: Waited::new(span),
             held: HeldLocks::default(),
             runqueue_ns: 0,
             groups: Vec::new(),

@@ -70,11 +70,13 @@ impl CallTotals {
             .saturating_add(call.result().unwrap_or(0).max(0));
     }
 
-    fn common_object(&self, trace: &Trace) -> Result<Option<String>> {
+    /// The object of nearly all calls, and whether any had another.
+    fn common_object(&self, trace: &Trace) -> Result<(Option<String>, bool)> {
         let probes = self.probes.iter().map(|&id| evidence::object_of(trace, id));
         let objects = probes.collect::<Result<Vec<_>>>()?;
         let counts: Parts<_> = objects.iter().map(|object| (object, 1)).collect();
-        Ok(counts.with_percent(SAME_OBJECT_PERCENT).cloned().flatten())
+        let object = counts.with_percent(SAME_OBJECT_PERCENT).cloned().flatten();
+        Ok((object, counts.count() > 1))
     }
 }
 
@@ -249,16 +251,19 @@ impl Group {
             let name = trace.text(name)?.to_string();
             let moves_bytes = Syscall::named(&name).transfer.is_some();
             let bytes_each = if moves_bytes {
-                totals.results.checked_div(totals.calls)
+                let rounded_up = totals.results.saturating_add(totals.calls / 2);
+                rounded_up.checked_div(totals.calls)
             } else {
                 None
             };
+            let (object, has_other_objects) = totals.common_object(trace)?;
             busiest.push(CallCount {
                 name,
                 calls: totals.calls,
                 errors: totals.errors,
                 bytes_each,
-                object: totals.common_object(trace)?,
+                object,
+                has_other_objects,
             });
         }
         Ok(busiest)

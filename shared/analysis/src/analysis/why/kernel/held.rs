@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use super::evidence::{self, named_call, object_of, text_of};
+use super::evidence::{self, named_call, text_of};
 use super::facts::{Held, KernelFacts, Meanwhile};
 use super::history::History;
 use super::parts::{Parts, pool_name};
 use crate::Result;
 use crate::analysis::why::finding::{Facts, Finding, Kind, Tally};
 use crate::analysis::why::segment::{Cause, Contention, Segment};
+use crate::model::system_calls::CallClass;
 use crate::model::{ProcessId, Row, RowId, StringId, TaskId};
+use crate::time::Span;
 
 /// What the tasks of one name did under a lock.
 type Activity<'q> = (Option<&'q str>, Cause);
@@ -79,7 +81,7 @@ impl<'q> HeldLocks<'q> {
 
     fn index_of(
         &mut self,
-        history: &History<'q>,
+        history: &mut History<'q>,
         segment: &Segment,
         contention: Contention,
     ) -> Result<usize> {
@@ -89,7 +91,7 @@ impl<'q> HeldLocks<'q> {
             return Ok(index);
         }
         let trace = &history.query.trace;
-        let object = object_of(trace, contention.wait)?;
+        let object = history.lock_name(contention.waiter, contention.wait)?;
         let is_file = object.as_ref().is_some_and(|name| name.starts_with('/'));
         let waiter = trace.catalog().task(contention.waiter);
         let process = waiter.and_then(|task| task.process).filter(|_| !is_file);
@@ -144,10 +146,35 @@ impl<'q> Lock<'q> {
         self
     }
 
+    /// The path knows one waiter at a time. This adds the threads that queued beside it during the longest hold.
+    fn all_waiters(&self, history: &mut History<'q>, name: Option<&str>) -> Result<Parts<TaskId>> {
+        let catalog = history.query.catalog();
+        let process_of = |task| catalog.task(task).and_then(|task| task.process);
+        let hold = self.tally.longest;
+        let middle_ns = hold.start_ns + hold.duration_ns() / 2;
+        let mut waiters = self.waiters.clone();
+        for task in (0..catalog.tasks.len() as u32).map(TaskId) {
+            if name.is_some()
+                && task != self.longest_wait.waiter
+                && process_of(task) == process_of(self.longest_wait.waiter)
+                && let Some(call) = history.call_of_wait(task, Span::new(middle_ns, hold.end_ns))?
+                && history.lock_name(task, call.id)?.as_deref() == name
+                && call.class == CallClass::Futex
+                && call.row.start_ns <= middle_ns
+            {
+                let overlap = call.row.span().intersection(hold);
+                waiters.add(task, overlap.map_or(0, Span::duration_ns));
+            }
+        }
+        Ok(waiters)
+    }
+
     fn finding(&self, history: &mut History<'q>, locks: i64) -> Result<Option<Finding>> {
         let trace = &history.query.trace;
         let catalog = trace.catalog();
-        let (Some(waiters), Some(holders)) = (self.waiters.who(catalog), self.holders.who(catalog))
+        let name = history.lock_name(self.longest_wait.waiter, self.longest_wait.wait)?;
+        let waiters = self.all_waiters(history, name.as_deref())?;
+        let (Some(waiters), Some(holders)) = (waiters.who(catalog), self.holders.who(catalog))
         else {
             return Ok(None);
         };
@@ -188,7 +215,7 @@ impl<'q> Lock<'q> {
             cost_ns: self.tally.cost_ns,
             task: Some(holders.largest),
             function,
-            object: wait.object.clone().filter(|_| locks == 1),
+            object: name.filter(|_| locks == 1),
             evidence: self.tally.evidence(),
             facts: Facts::Kernel(KernelFacts::Held(Held {
                 waiters,

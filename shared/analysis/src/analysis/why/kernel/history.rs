@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::lock_stacks::Awaits;
 use super::locks::Mutexes;
 use super::retries::Series;
 use crate::Result;
@@ -18,6 +19,8 @@ use crate::time::Span;
 const WAITING_CALL_NS: i64 = 500_000;
 /// A call that moves bytes faster than this was copying them from or to memory. Few disks come near it.
 const MOST_DISK_BYTES_PER_NS: i64 = 4;
+/// A task that has been through more runs than this since its last wait is busy, and that wait says nothing of it.
+const MOST_STRETCHES_SINCE_WAIT: usize = 32;
 pub const ROWS_PER_BATCH: u64 = 4096;
 /// A walk that has visited this many tasks drops their rows, and reads again those that it comes back to.
 const MAX_OPEN_TASKS: usize = if cfg!(test) { 2 } else { 1 << 14 };
@@ -54,6 +57,12 @@ pub struct Stretch {
 }
 
 impl Stretch {
+    /// True unless the task was on a CPU, or waiting for one.
+    #[inline]
+    pub fn is_wait(self) -> bool {
+        !matches!(self.state, State::Running | State::Runnable)
+    }
+
     /// The waker of a wait is stored with the runnable stretch that follows it, or with the wait if that is cut off.
     #[inline]
     fn of_state(row: Row, next: Option<Row>) -> Self {
@@ -70,8 +79,8 @@ impl Stretch {
         }
     }
 
-    /// A stretch of a task that has calls and no states.
-    fn inferred(span: Span, state: State) -> Self {
+    /// A stretch that is known from a call, and not from the task's states.
+    pub fn inferred(span: Span, state: State) -> Self {
         Self {
             span,
             state,
@@ -133,8 +142,8 @@ pub struct History<'q> {
     classes: FxHashMap<StringId, CallClass>,
     /// The program's own function in each stack that has been looked at.
     own_functions: FxHashMap<StackId, Option<StringId>>,
-    /// Whether each stack of a futex wait takes a lock, if it tells.
-    pub(super) takes_lock: FxHashMap<StackId, Option<bool>>,
+    /// What each stack of a futex wait is waiting for, if it tells.
+    pub(super) awaits: FxHashMap<StackId, Option<Awaits>>,
     pub(super) mutexes: Option<Mutexes>,
     pub(super) last_series: Option<Series>,
 }
@@ -173,7 +182,7 @@ impl<'q> History<'q> {
             is_one_pass: false,
             classes: FxHashMap::default(),
             own_functions: FxHashMap::default(),
-            takes_lock: FxHashMap::default(),
+            awaits: FxHashMap::default(),
             mutexes: None,
             last_series: None,
         }
@@ -189,6 +198,14 @@ impl<'q> History<'q> {
 
     pub fn has_calls(&self, task: TaskId) -> bool {
         self.tracks[task.0 as usize].calls.is_some()
+    }
+
+    /// How long the task ran in the whole trace. It is 0 for a task that has no states.
+    pub fn busy_ns(&self, task: TaskId) -> i64 {
+        let states = self.tracks[task.0 as usize].states;
+        states.map_or(0, |track| {
+            self.query.catalog().tracks[track.0 as usize].busy_ns
+        })
     }
 
     #[inline]
@@ -308,6 +325,24 @@ impl<'q> History<'q> {
             None
         };
         Ok(Some(Stretch::of_state(row, next)))
+    }
+
+    /// The task's last wait before `ts_ns`, if it ended after `since_ns`. Waits for a CPU do not count.
+    pub fn wait_before(
+        &mut self,
+        task: TaskId,
+        ts_ns: i64,
+        since_ns: i64,
+    ) -> Result<Option<Stretch>> {
+        let mut ts_ns = ts_ns;
+        for _ in 0..MOST_STRETCHES_SINCE_WAIT {
+            let earlier = self.stretch_before(task, ts_ns)?;
+            match earlier.filter(|stretch| stretch.span.end_ns > since_ns) {
+                Some(stretch) if !stretch.is_wait() => ts_ns = stretch.span.start_ns,
+                wait => return Ok(wait),
+            }
+        }
+        Ok(None)
     }
 
     /// A task's waits that touch `range` and last at least `least_ns`. Waits for a CPU are among them.

@@ -12,7 +12,6 @@
 //! At 90 the walk goes to `second`, which released the lock. `second` cannot have held it before 50, when `first` released
 //! it, so there the walk goes to `first`. At 10 it returns to `main`: until then, nobody had been in its way.
 
-use super::evidence::object_of;
 use super::history::{Call, History};
 use super::locks::MutexId;
 use super::polled_holds::PolledHolds;
@@ -29,12 +28,12 @@ enum Lock {
 }
 
 impl Lock {
-    fn awaited_by(history: &History<'_>, call: Call) -> Result<Self> {
+    fn awaited_by(history: &mut History<'_>, waiter: TaskId, call: Call) -> Result<Self> {
         let mutexes = history.mutexes.as_ref();
         Ok(
             match mutexes.and_then(|mutexes| mutexes.awaited_by(call.id)) {
                 Some(mutex) => Self::Mutex(mutex),
-                None => Self::Named(object_of(&history.query.trace, call.id)?),
+                None => Self::Named(history.lock_name(waiter, call.id)?),
             },
         )
     }
@@ -70,21 +69,36 @@ impl Holding {
 
     /// The path has come to a wait for a lock, and cannot tell who ended it. If that is the lock which the task was
     /// thought to hold, its holder is unknown from here on.
-    pub fn lose_track(&mut self, history: &History<'_>, call: Call) -> Result<()> {
-        let lock = Lock::awaited_by(history, call)?;
+    pub fn lose_track(
+        &mut self,
+        history: &mut History<'_>,
+        waiter: TaskId,
+        call: Call,
+    ) -> Result<()> {
+        let lock = Lock::awaited_by(history, waiter, call)?;
         self.held.take_if(|held| held.awaited == Some(lock));
         Ok(())
+    }
+
+    /// The path has come to a wait for work. The threads of a pool may take turns under a lock to wait for their next job.
+    /// Those that queue for that lock are idle too, so it is in nobody's way.
+    pub fn let_go(&mut self, path: &mut Path<impl FnMut(Segment)>) {
+        if self.is_held_at(path.now_ns())
+            && let Some(held) = self.held.take()
+        {
+            path.cancel_handovers_since(held.since_ns);
+        }
     }
 
     /// The path has just gone from a wait for a lock to the task that released it.
     pub fn follow(
         &mut self,
-        history: &History<'_>,
+        history: &mut History<'_>,
         path: &mut Path<impl FnMut(Segment)>,
         wait: &Segment,
         call: Call,
     ) -> Result<()> {
-        let lock = Lock::awaited_by(history, call)?;
+        let lock = Lock::awaited_by(history, wait.task, call)?;
         match self.at(path.now_ns()) {
             // The holder had to queue for the same lock, behind the task that the path is with now.
             Some(held) if held.awaited.as_ref() == Some(&lock) => {
@@ -127,8 +141,9 @@ impl Holding {
                     path.plan_handover(handover(previous, hold.since_ns));
                 }
             }
-            Some(_) => {}
-            None => {
+            // A hold that began with this very call does not cover the time before it.
+            Some(held) if held.awaited.is_some() || held.since_ns <= call.row.start_ns => {}
+            _ => {
                 self.held = Some(Held {
                     since_ns: hold.since_ns,
                     contention: hold.contention,

@@ -7,15 +7,16 @@
 //! - The calls follow a mutex's protocol. A thread waits only while the futex holds the value for "locked, with
 //!   waiters". Once it has had its turn, its next call on that futex is a wake, which releases the lock.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::history::History;
+use super::lock_stacks::{Awaits, FutexName, KnownLocks};
 use crate::Result;
 use crate::analysis::Query;
 use crate::analysis::why::segment::Contention;
 use crate::model::system_calls::CallClass;
 use crate::model::system_calls::futex::{FutexCall, FutexCommand};
-use crate::model::{ProcessId, RowId, StackId, TaskId, Trace, TrackKind};
+use crate::model::{RowId, TaskId, TrackKind};
 use crate::sorting::Sorting;
 use crate::time::Span;
 
@@ -23,23 +24,6 @@ use crate::time::Span;
 const CONTENDED: u32 = 2;
 /// The bit that says the same in musl's mutex, and in glibc's robust one.
 const HAS_WAITERS: u32 = 1 << 31;
-
-/// Parts of the names of functions that wait for a lock.
-const TAKES_A_LOCK: [&str; 9] = [
-    "lll_lock_wait",
-    "mutex_lock",
-    "mutex_timedlock",
-    "mutex_clocklock",
-    "mutex_cond_lock",
-    "pthread_rwlock_",
-    "Mutex::lock",
-    "RwLock::",
-    "RawMutex",
-];
-/// Parts of the names of functions that wait for something to happen.
-const AWAITS_WORK: [&str; 4] = ["cond_wait", "cond_timedwait", "cond_clockwait", "Condvar"];
-/// A lock's own functions are among the innermost frames of user code.
-const FRAMES_EXAMINED: usize = 8;
 
 /// A time in which a task held a mutex for which another was waiting. It ends with the call that releases the mutex.
 #[derive(Clone, Copy)]
@@ -61,6 +45,8 @@ pub struct Mutexes {
     waits: FxHashMap<RowId, MutexId>,
     /// By the call that released the mutex.
     holds: FxHashMap<RowId, Hold>,
+    /// See [`KnownLocks::queues`].
+    pub queues: FxHashSet<FutexName>,
 }
 
 #[derive(Clone, Copy)]
@@ -79,13 +65,15 @@ struct Futex {
     last_waiter: Option<TaskId>,
     has_waiter_released_it: bool,
     has_other_kind_of_wait: bool,
+    /// True if the stack of a wait shows it to be a lock, so that its protocol does not matter.
+    is_known_lock: bool,
 }
 
 impl Futex {
     /// Each task's calls must come together, in time order.
     fn add(&mut self, call: FutexCall, used: Use) {
         if call.command.is_wait() {
-            self.has_other_kind_of_wait |= !may_wait_for_mutex(call);
+            self.has_other_kind_of_wait |= !self.is_known_lock && !may_wait_for_mutex(call);
             self.has_waiter_released_it |= is_lock_command(call);
             self.last_waiter = Some(used.task);
             if self.has_other_kind_of_wait {
@@ -101,7 +89,7 @@ impl Futex {
     }
 
     fn is_mutex(&self) -> bool {
-        self.has_waiter_released_it && !self.has_other_kind_of_wait
+        self.is_known_lock || (self.has_waiter_released_it && !self.has_other_kind_of_wait)
     }
 }
 
@@ -125,7 +113,11 @@ pub fn is_glibc_mutex_wait(call: FutexCall) -> bool {
 impl Mutexes {
     pub async fn find(history: &mut History<'_>) -> Result<Self> {
         let whole = Query::new(&history.query.trace);
-        let mut futexes = FxHashMap::<(Option<ProcessId>, u64), Futex>::default();
+        let mut futexes = FxHashMap::<FutexName, Futex>::default();
+        let known = KnownLocks::find(history).await?;
+        for name in known.locks {
+            futexes.entry(name).or_default().is_known_lock = true;
+        }
         for (id, track) in whole.tracks(TrackKind::Syscalls) {
             let Some(task) = track.owner.task() else {
                 continue;
@@ -147,7 +139,11 @@ impl Mutexes {
             scan.await?;
         }
 
-        let mut mutexes = Self::default();
+        futexes.retain(|name, _| !known.queues.contains(name));
+        let mut mutexes = Self {
+            queues: known.queues,
+            ..Self::default()
+        };
         let found = futexes.into_values().filter(Futex::is_mutex);
         for (mutex, futex) in (0..).map(MutexId).zip(found) {
             // Rust's condition variable holds a count, which may happen to be the value of a contended mutex.
@@ -155,7 +151,7 @@ impl Mutexes {
                 .waits
                 .iter()
                 .max_by_key(|wait| wait.span.duration_ns())
-                && history.is_taking_lock(longest.task, longest.span)? != Some(false)
+                && history.awaited_by_stack(longest.task, longest.span)? != Some(Awaits::Work)
             {
                 mutexes.add(mutex, futex);
             }
@@ -207,38 +203,4 @@ impl Mutexes {
     pub fn released_by(&self, call: RowId) -> Option<Hold> {
         self.holds.get(&call).copied()
     }
-}
-
-impl History<'_> {
-    /// Whether the stack of a wait on a futex shows that the task is taking a lock. `None` if it does not tell.
-    pub fn is_taking_lock(&mut self, task: TaskId, wait: Span) -> Result<Option<bool>> {
-        let stack = self.stack_in(task, wait, false)?;
-        if let Some(&known) = self.takes_lock.get(&stack) {
-            return Ok(known);
-        }
-        let takes_lock = takes_lock(&self.query.trace, stack)?;
-        self.takes_lock.insert(stack, takes_lock);
-        Ok(takes_lock)
-    }
-}
-
-fn takes_lock(trace: &Trace, stack: StackId) -> Result<Option<bool>> {
-    let mut examined = 0;
-    for frame in trace.frames(stack)? {
-        if trace.text(frame.module)?.starts_with("[kernel") {
-            continue;
-        }
-        let function = trace.text(frame.function)?;
-        if TAKES_A_LOCK.iter().any(|part| function.contains(part)) {
-            return Ok(Some(true));
-        }
-        if AWAITS_WORK.iter().any(|part| function.contains(part)) {
-            return Ok(Some(false));
-        }
-        examined += 1;
-        if examined == FRAMES_EXAMINED {
-            break;
-        }
-    }
-    Ok(None)
 }

@@ -14,6 +14,7 @@ mod group;
 mod held;
 mod history;
 mod holding;
+mod lock_stacks;
 mod locks;
 mod naps;
 mod parallelism;
@@ -23,6 +24,7 @@ mod polled_holds;
 mod retries;
 #[cfg(test)]
 mod tests;
+mod time_limits;
 mod waited;
 
 pub(super) use endings::Endings;
@@ -237,6 +239,16 @@ impl<'q> Kernel<'q> {
         stretch: Stretch,
     ) -> Result<()> {
         let wait = self.history.explain(path.task(), stretch).await?;
+        if self.history.is_wait_for_work(wait.cause, wait.call())? {
+            self.holding.let_go(path);
+        }
+        if let Some(job) = self.job_out_of_time(&wait, stretch)?
+            && path.go_to(job)
+        {
+            path.remember(wait);
+            path.mark(Some(Inference::TimeLimit));
+            return Ok(());
+        }
         let mut inference = None;
         let waker = match (wait.cause, stretch.waker) {
             // The task that happened to be running when the disk or the timer interrupted is not to blame.
@@ -263,7 +275,8 @@ impl<'q> Kernel<'q> {
         if cause == Cause::Lock
             && let Some(call) = wait.call()
         {
-            self.holding.lose_track(&self.history, call)?;
+            self.holding
+                .lose_track(&mut self.history, wait.task, call)?;
         }
         let busy_task = match cause {
             _ if self.holding.is_held_at(path.now_ns()) => None,
@@ -354,7 +367,7 @@ impl<'q> Kernel<'q> {
         path.remember(*wait);
         match wait.call() {
             Some(call) if wait.cause == Cause::Lock => {
-                self.holding.follow(&self.history, path, wait, call)?;
+                self.holding.follow(&mut self.history, path, wait, call)?;
             }
             _ => self.waiters.add(wait, waker),
         }

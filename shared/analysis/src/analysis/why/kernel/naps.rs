@@ -10,10 +10,10 @@
 //! and that timers ended all its own. Following those would blame 500 ms on naps that held nobody up. So where a task waits
 //! briefly for another that naps again and again, the path returns to the waiter at the start of its wait.
 
-use super::history::{History, Stretch};
+use super::history::History;
 use crate::Result;
 use crate::analysis::why::segment::{Cause, Segment};
-use crate::model::{State, TaskId};
+use crate::model::{Actor, TaskId};
 use crate::time::Span;
 
 /// A wait for a napping helper is over within the nap that it finds the helper in, and perhaps one more.
@@ -21,6 +21,7 @@ const MOST_NAPS_IN_WAIT: i64 = 2;
 /// How many of the latest waits on the path are kept. A shell's loop naps in a child, and may be a child itself.
 const WAITS_KEPT: usize = 8;
 const MOST_STRETCHES_READ: usize = 32;
+const LEAST_TICKS: usize = 3;
 
 struct Waiter {
     task: TaskId,
@@ -87,26 +88,31 @@ fn are_alike(one_ns: i64, other_ns: i64) -> bool {
     one_ns.min(other_ns) >= one_ns.max(other_ns) / 2
 }
 
-fn is_wait(stretch: Stretch) -> bool {
-    !matches!(stretch.state, State::Running | State::Runnable)
-}
-
 /// Whether the task's wait before `nap` was just such a nap, with little work between the two.
 async fn follows_another_nap(history: &mut History<'_>, nap: &Segment) -> Result<bool> {
     let since_ns = nap.span.start_ns - nap.span.duration_ns();
-    let mut ts_ns = nap.span.start_ns;
-    for _ in 0..MOST_STRETCHES_READ {
-        let earlier = history.stretch_before(nap.task, ts_ns)?;
-        let Some(stretch) = earlier.filter(|stretch| stretch.span.end_ns > since_ns) else {
-            break;
-        };
-        if is_wait(stretch) {
-            let is_alike = are_alike(stretch.span.duration_ns(), nap.span.duration_ns());
-            return Ok(is_alike && history.explain(nap.task, stretch).await?.cause == Cause::Timer);
+    let Some(stretch) = history.wait_before(nap.task, nap.span.start_ns, since_ns)? else {
+        return Ok(false);
+    };
+    let is_alike = are_alike(stretch.span.duration_ns(), nap.span.duration_ns());
+    Ok(is_alike && history.explain(nap.task, stretch).await?.cause == Cause::Timer)
+}
+
+/// Whether a task woke like a clock during `span`, with next to no work each time. That it also ran at the end of `span` is
+/// then no sign that it had something to do.
+pub fn is_ticking(history: &mut History<'_>, task: TaskId, span: Span) -> Result<bool> {
+    let Some(mut later) = history.wait_before(task, span.end_ns, span.start_ns)? else {
+        return Ok(false);
+    };
+    for _ in 1..LEAST_TICKS {
+        let nap_ns = later.span.duration_ns();
+        let since_ns = (later.span.start_ns - nap_ns / 2).max(span.start_ns);
+        match history.wait_before(task, later.span.start_ns, since_ns)? {
+            Some(earlier) if are_alike(earlier.span.duration_ns(), nap_ns) => later = earlier,
+            _ => return Ok(false),
         }
-        ts_ns = stretch.span.start_ns;
     }
-    Ok(false)
+    Ok(true)
 }
 
 /// Whether the waiter also waited for the same task a nap or two earlier. Then the naps do set its pace, as those of a
@@ -119,7 +125,11 @@ fn keeps_pace_with_waker(history: &mut History<'_>, waiter: &Waiter, nap_ns: i64
         let Some(stretch) = earlier.filter(|stretch| stretch.span.end_ns > since_ns) else {
             break;
         };
-        if is_wait(stretch) && stretch.waker.task() == Some(waiter.waker) {
+        let is_same_wait = match stretch.waker {
+            Actor::Unknown => are_alike(stretch.span.duration_ns(), waiter.span.duration_ns()),
+            waker => waker == Actor::Task(waiter.waker),
+        };
+        if stretch.is_wait() && is_same_wait {
             return Ok(true);
         }
         ts_ns = stretch.span.start_ns;

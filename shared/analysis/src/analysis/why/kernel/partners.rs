@@ -9,7 +9,8 @@ use rustc_hash::FxHashMap;
 use super::children::Children;
 use super::endings::EXIT_TO_RUN_NS;
 use super::evidence::object_of;
-use super::history::{Call, History};
+use super::history::{Call, History, Stretch};
+use super::naps::is_ticking;
 use crate::Result;
 use crate::analysis::why::segment::{Cause, Segment};
 use crate::event::Fields;
@@ -73,7 +74,8 @@ impl Partners {
         let waker = self.waker_of(history, children, wait)?;
         if let Some(waker) = waker {
             self.last_wakers.insert(wait.task, waker);
-            self.leave(wait, false);
+            let since_ns = history.start_of_tries(wait)?;
+            self.leave(wait.task, since_ns, false);
         }
         Ok(waker)
     }
@@ -92,6 +94,9 @@ impl Partners {
         let mut most_delay_ns = EXIT_TO_RUN_NS;
         let mut may_be_child = true;
         if let Some(call) = wait.call() {
+            if history.has_timed_out(Stretch::inferred(wait.span, State::Unsplit), call)? {
+                return Ok(None);
+            }
             candidates = self.candidates(history, wait, call)?;
             let object = object_of(&history.query.trace, call.id)?;
             may_be_child = object.is_some_and(|name| name.starts_with("pipe"));
@@ -109,6 +114,20 @@ impl Partners {
                 runs.push((ts_ns, task));
             }
         }
+        // Many runtimes have a thread that looks in every few milliseconds. It is the waker only if no other
+        // can be, and is never accused of holding a lock.
+        let is_lock = wait.cause == Cause::Lock;
+        if runs.len() > 1 || is_lock {
+            let mut purposeful = Vec::new();
+            for &(ts_ns, task) in &runs {
+                if !is_ticking(history, task, wait.span)? {
+                    purposeful.push((ts_ns, task));
+                }
+            }
+            if !purposeful.is_empty() || is_lock {
+                runs = purposeful;
+            }
+        }
         let Some(&(last_ns, waker)) = runs.iter().max() else {
             return Ok(None);
         };
@@ -123,14 +142,14 @@ impl Partners {
 
     /// The walk goes from `wait` to a thread whose exit ended it.
     pub fn add_join(&mut self, wait: &Segment) {
-        self.leave(wait, true);
+        self.leave(wait.task, wait.span.start_ns, true);
     }
 
-    fn leave(&mut self, wait: &Segment, is_join: bool) {
-        self.return_to(wait.task);
+    fn leave(&mut self, task: TaskId, since_ns: i64, is_join: bool) {
+        self.return_to(task);
         self.waits.push(Left {
-            task: wait.task,
-            since_ns: wait.span.start_ns,
+            task,
+            since_ns,
             is_join,
         });
     }

@@ -8,14 +8,13 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::children::Children;
-use super::evidence::object_of;
 use super::history::{History, Stretch};
 use super::partners::Partners;
 use crate::Result;
 use crate::analysis::Query;
 use crate::analysis::why::segment::{Cause, Contention, Segment};
 use crate::model::system_calls::CallClass;
-use crate::model::{Actor, LaneId, State, TaskId, TrackKind};
+use crate::model::{LaneId, State, TaskId, TrackKind};
 use crate::sorting::Sorting;
 use crate::time::Span;
 
@@ -38,6 +37,7 @@ impl PolledHolds {
                     && let Some(holder) = partners.waker_of(history, children, &wait)?
                 {
                     let span = Span::new(wait.span.start_ns.max(released_ns), wait.span.end_ns);
+                    let span = since_it_had_work(history, holder, span).await?;
                     let contention = Contention {
                         holder,
                         waiter: wait.task,
@@ -63,6 +63,19 @@ impl PolledHolds {
     }
 }
 
+/// A holder that waits for work under the lock is in nobody's way until it has some.
+async fn since_it_had_work(history: &mut History<'_>, holder: TaskId, hold: Span) -> Result<Span> {
+    let Some(stretch) = history.wait_before(holder, hold.end_ns, hold.start_ns)? else {
+        return Ok(hold);
+    };
+    let wait = history.explain(holder, stretch).await?;
+    Ok(if history.is_wait_for_work(wait.cause, wait.call())? {
+        Span::new(wait.span.end_ns.min(hold.end_ns), hold.end_ns)
+    } else {
+        hold
+    })
+}
+
 async fn waits_by_mutex(history: &mut History<'_>) -> Result<Vec<Vec<Segment>>> {
     let trace = &history.query.trace;
     let whole = Query::new(trace);
@@ -77,15 +90,10 @@ async fn waits_by_mutex(history: &mut History<'_>) -> Result<Vec<Vec<Segment>>> 
             if history.class_of(row.as_syscall().name())? != CallClass::Futex {
                 continue;
             }
-            let stretch = Stretch {
-                span: row.span(),
-                state: State::Unsplit,
-                waker: Actor::Unknown,
-                is_sampled: false,
-            };
+            let stretch = Stretch::inferred(row.span(), State::Unsplit);
             let wait = history.explain(task, stretch).await?;
             if wait.cause == Cause::Lock {
-                let mutex = (process, object_of(trace, rows.id())?);
+                let mutex = (process, history.lock_name(task, rows.id())?);
                 waits.entry(mutex).or_default().push(wait);
             }
             history.query.pause(1).await;

@@ -6,14 +6,17 @@
 
 use std::ops::Range;
 
+use super::evidence::object_of;
 use super::history::{Call, History};
 use crate::Result;
+use crate::analysis::why::segment::Segment;
 use crate::event::Fields;
 use crate::model::system_calls::{CallClass, Effect, Syscall, Transfer};
 use crate::model::{Flags, LaneId, RowId};
 
 /// A program that makes more calls than this before it waits again is doing something else.
 const MOST_CALLS_BETWEEN_TRIES: u32 = 64;
+const MOST_NS_BETWEEN_TRIES: i64 = 10_000_000;
 /// `poll` on a socket may also watch a descriptor by which other threads interrupt it.
 const MOST_DESCRIPTORS_FOR_ONE_SOCKET: i64 = 2;
 
@@ -62,10 +65,31 @@ impl History<'_> {
             return Ok(file.is_some() && !(is_epoll && args.int("is_server").is_some()));
         }
         let is_own_call = descriptors.is_some_and(|count| count <= MOST_DESCRIPTORS_FOR_ONE_SOCKET);
-        if is_socket && is_own_call && !is_epoll {
+        let is_only_file = file.is_some() && descriptors == Some(1);
+        if (is_only_file || (is_socket && is_own_call)) && !is_epoll {
             return Ok(true);
         }
         self.is_tried_until_ready(poll, file)
+    }
+
+    /// When a task began to wait, counting the earlier tries for the same object that timed out.
+    pub fn start_of_tries(&mut self, wait: &Segment) -> Result<i64> {
+        let trace = &self.query.trace;
+        let mut start_ns = wait.span.start_ns;
+        let Some(call) = wait.call().filter(|call| call.class == CallClass::Poll) else {
+            return Ok(start_ns);
+        };
+        let object = object_of(trace, call.id)?;
+        while let Some(earlier) =
+            self.wait_before(wait.task, start_ns, start_ns - MOST_NS_BETWEEN_TRIES)?
+            && let Some(earlier_call) = self.call_of_wait(wait.task, earlier.span)?
+            && object.is_some()
+            && object_of(trace, earlier_call.id)? == object
+            && self.has_timed_out(earlier, earlier_call)?
+        {
+            start_ns = earlier.span.start_ns;
+        }
+        Ok(start_ns)
     }
 
     fn is_tried_until_ready(&mut self, poll: Call, file: Option<&str>) -> Result<bool> {

@@ -17,7 +17,7 @@ use super::history::History;
 use super::parts::{Parts, pool_name};
 use crate::Result;
 use crate::analysis::why::finding::{Facts, Finding, Kind, Note, Tally};
-use crate::analysis::why::segment::Segment;
+use crate::analysis::why::segment::{Cause, Segment};
 use crate::model::{Catalog, RowId, StringId, TaskId, Trace, TrackKind};
 use crate::sorting::Sorting;
 use crate::time::Span;
@@ -27,7 +27,7 @@ const AGREEING_PERCENT: i64 = 80;
 /// Fewer waits than this are too few to stand for others whose call is unknown.
 const LEAST_WAITS_POLLED: i64 = 3;
 /// Lengths are alike if their standard deviation is no more than this part of their mean.
-const MOST_SPREAD: f64 = 0.25;
+const MOST_SPREAD: f64 = 0.15;
 
 /// Where a wait was, and for what.
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -48,6 +48,8 @@ struct Cell {
     band: u32,
     count: i64,
     cost_ns: i64,
+    /// The sum of the waits' whole lengths, and of their squares.
+    length_ns: i64,
     sum_of_squares: f64,
     longest: Wait,
     hull: Span,
@@ -62,32 +64,62 @@ struct Wait {
     call: Option<(RowId, StringId)>,
     span: Span,
     cost_ns: i64,
+    /// How long the task waited. It is more than the cost if the path has only a part of the wait.
+    length_ns: i64,
+    /// When the task blocked, for the earliest time that is counted in `length_ns`.
+    blocked_ns: i64,
 }
 
-#[derive(Default)]
 pub struct Waited {
+    /// The time that is being explained.
+    range: Span,
     /// The wait that the next segment may belong to.
     open: Option<Wait>,
     cells: FxHashMap<(TaskId, Site, u32), Cell>,
 }
 
 impl Waited {
+    pub fn new(range: Span) -> Self {
+        Self {
+            range,
+            open: None,
+            cells: FxHashMap::default(),
+        }
+    }
+
+    /// The whole of the wait that a segment lies in, as far as it is in the range.
+    fn whole_of(&self, history: &mut History<'_>, segment: &Segment) -> Result<Span> {
+        if !matches!(segment.cause, Cause::Timer | Cause::Ipc) {
+            return Ok(segment.span);
+        }
+        let stretch = history.stretch_before(segment.task, segment.span.end_ns)?;
+        let whole = stretch.and_then(|stretch| stretch.span.intersection(self.range));
+        Ok(whole.map_or(segment.span, |whole| whole.union(segment.span)))
+    }
+
     pub fn add(&mut self, history: &mut History<'_>, segment: &Segment) -> Result<()> {
+        let whole = self.whole_of(history, segment)?;
         let wait = Wait {
             task: segment.task,
             kind: Kind::of(segment.cause),
             call: segment.call().map(|call| (call.id, call.name())),
             span: segment.span,
             cost_ns: segment.span.duration_ns(),
+            length_ns: whole.duration_ns(),
+            blocked_ns: whole.start_ns,
         };
         // A polled call may stand for several waits, and those are counted apart.
         let is_recorded = history.has_calls(segment.task) && wait.call.is_some();
         if let Some(open) = &mut self.open
-            && is_recorded
+            && (is_recorded || (open.task, open.blocked_ns) == (wait.task, wait.blocked_ns))
             && (open.call, open.kind) == (wait.call, wait.kind)
         {
             open.span = open.span.union(wait.span);
             open.cost_ns += wait.cost_ns;
+            if open.blocked_ns != wait.blocked_ns {
+                open.blocked_ns = wait.blocked_ns;
+                open.length_ns += wait.length_ns;
+            }
             return Ok(());
         }
         self.close(history)?;
@@ -100,6 +132,7 @@ impl Waited {
             return Ok(());
         };
         let object = match wait.call {
+            Some((id, _)) if wait.kind == Some(Kind::Lock) => history.lock_name(wait.task, id)?,
             Some((id, _)) => object_of(&history.query.trace, id)?,
             None => None,
         };
@@ -112,7 +145,7 @@ impl Waited {
                 .filter(|_| wait.kind != Some(Kind::Sleep))
                 .map(Rc::from),
         };
-        let power = wait.cost_ns.max(1).ilog2();
+        let power = wait.length_ns.max(1).ilog2();
         let key = (wait.task, site.clone(), power);
         let cell = self.cells.entry(key).or_insert(Cell {
             task: wait.task,
@@ -120,6 +153,7 @@ impl Waited {
             band: power,
             count: 0,
             cost_ns: 0,
+            length_ns: 0,
             sum_of_squares: 0.0,
             longest: wait,
             hull: wait.span,
@@ -127,9 +161,10 @@ impl Waited {
         });
         cell.count += 1;
         cell.cost_ns += wait.cost_ns;
-        cell.sum_of_squares += (wait.cost_ns as f64).powi(2);
+        cell.length_ns += wait.length_ns;
+        cell.sum_of_squares += (wait.length_ns as f64).powi(2);
         cell.hull = cell.hull.union(wait.span);
-        if wait.cost_ns > cell.longest.cost_ns {
+        if wait.length_ns > cell.longest.length_ns {
             cell.longest = wait;
         }
         Ok(())
@@ -150,7 +185,9 @@ impl Waited {
         for mut of_one_name in split(std::mem::take(&mut cells), |cell| {
             pool_name(catalog, cell.task)
         }) {
-            lend_calls(&mut of_one_name);
+            if !history.has_calls(of_one_name[0].task) {
+                lend_calls(&mut of_one_name);
+            }
             for mut of_one_call in split(of_one_name, |cell| (cell.site.kind, cell.site.call)) {
                 join_bands(&mut of_one_call);
                 lend_functions(&mut of_one_call);
@@ -212,6 +249,7 @@ fn lend_calls(cells: &mut [Cell]) {
         if seen.clone().map(|cell| cell.count).sum::<i64>() < LEAST_WAITS_POLLED {
             continue;
         }
+        let period = seen.clone().map(|cell| cell.hull).reduce(Span::union);
         let calls = parts(seen.clone(), |cell| (cell.site.kind, cell.site.call));
         if let Some((kind, call)) = calls.with_percent(AGREEING_PERCENT) {
             let object =
@@ -222,11 +260,14 @@ fn lend_calls(cells: &mut [Cell]) {
                 function: None,
                 object: object.flatten().cloned(),
             };
-            lent.insert(power, site);
+            lent.insert(power, (site, period));
         }
     }
     for cell in cells.iter_mut().filter(|cell| is_unseen(cell)) {
-        if let Some(site) = lent.get(&cell.band) {
+        // A lone wait before or after all that were seen, as when the program starts, is of another sort.
+        if let Some((site, Some(period))) = lent.get(&cell.band)
+            && (cell.count > 1 || period.covers(cell.hull))
+        {
             cell.site = site.clone();
             cell.is_estimated = true;
         }
@@ -294,7 +335,7 @@ fn finding(trace: &Trace, cells: &[Cell]) -> Result<Option<Finding>> {
     let longest = cells
         .iter()
         .map(|cell| cell.longest)
-        .max_by_key(|wait| wait.cost_ns);
+        .max_by_key(|wait| wait.length_ns);
     let hull = cells.iter().map(|cell| cell.hull).reduce(Span::union);
     let who = parts(cells, |cell| cell.task).who(trace.catalog());
     let (Some(longest), Some(hull), Some(who)) = (longest, hull, who) else {
@@ -305,7 +346,8 @@ fn finding(trace: &Trace, cells: &[Cell]) -> Result<Option<Finding>> {
     };
     let cost_ns = cost_of(cells);
     let count: i64 = cells.iter().map(|cell| cell.count).sum();
-    let mean_ns = cost_ns as f64 / count as f64;
+    let length_ns: i64 = cells.iter().map(|cell| cell.length_ns).sum();
+    let mean_ns = length_ns as f64 / count as f64;
     let mean_square = cells.iter().map(|cell| cell.sum_of_squares).sum::<f64>() / count as f64;
     let are_alike = mean_square - mean_ns.powi(2) <= (MOST_SPREAD * mean_ns).powi(2);
 
@@ -314,7 +356,7 @@ fn finding(trace: &Trace, cells: &[Cell]) -> Result<Option<Finding>> {
     let seen = cells.iter().filter(|cell| !cell.is_estimated);
     let longest_seen = seen
         .map(|cell| cell.longest)
-        .max_by_key(|wait| wait.cost_ns);
+        .max_by_key(|wait| wait.length_ns);
     let longest_call = match longest_seen.and_then(|wait| wait.call) {
         Some((id, _)) => Some(named_call(trace, id)?),
         None => None,
@@ -338,7 +380,8 @@ fn finding(trace: &Trace, cells: &[Cell]) -> Result<Option<Finding>> {
             counts_calls: trace.catalog().records(TrackKind::Syscalls),
             have_one_call: parts(cells, |cell| cell.site.call).count() == 1,
             objects: objects.iter().filter(|(name, _)| name.is_some()).count() as i64,
-            longest_ns: longest_seen.unwrap_or(longest).cost_ns,
+            longest_ns: longest_seen.unwrap_or(longest).length_ns,
+            is_part: length_ns > cost_ns + cost_ns / 20,
             longest_call,
             usual_ns: are_alike.then_some(mean_ns as i64),
             estimated_ns: estimated.map(|cell| cell.cost_ns).sum(),

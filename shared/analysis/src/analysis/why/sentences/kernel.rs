@@ -91,7 +91,8 @@ impl Finding {
 
     fn waited(&self, catalog: &Catalog, waits: &Waits) -> String {
         let who = waits.who.words(catalog);
-        let cost = format_duration(self.cost_ns);
+        let of_path = if waits.is_part { " of the path" } else { "" };
+        let cost = format_duration(self.cost_ns) + of_path;
         let place = self.place();
         let call = waits.longest_call.as_ref();
         let socket = call
@@ -288,7 +289,12 @@ impl NamedCall {
 impl CallCount {
     fn words(&self) -> String {
         let calls = format!("{} {}", format_count(self.calls), self.name);
-        let object = optional(self.object.as_ref(), |object| format!(" on {object}"));
+        let on = if self.has_other_objects {
+            ", mostly on"
+        } else {
+            " on"
+        };
+        let object = optional(self.object.as_ref(), |object| format!("{on} {object}"));
         if self.errors * 2 > self.calls {
             return format!(
                 "{calls}{object}, of which {} fail",

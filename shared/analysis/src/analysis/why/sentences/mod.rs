@@ -109,6 +109,9 @@ pub(super) fn detail(
         Some(Inference::IdleHelper) => {
             "the next task is taken to have been idle until it was waited for"
         }
+        Some(Inference::TimeLimit) => {
+            "the next task is taken to have waited for this one until it killed it"
+        }
         // A note says this of the whole trace.
         Some(Inference::ChildExit | Inference::Partner | Inference::EndedByOther) | None => {
             return words;

@@ -3,7 +3,7 @@
 use super::script::{MS, Script, findings, first};
 use crate::build::Outcome;
 use crate::model::{Actor, Args, ArgsWriter, TaskId, Trace};
-use crate::testing::build;
+use crate::testing::{build, table};
 
 const MUTEX_WAIT: (&str, i64) = ("FUTEX_WAIT_PRIVATE", 2);
 const CONDITION_WAIT: (&str, i64) = ("FUTEX_WAIT_BITSET_PRIVATE", 0);
@@ -150,4 +150,107 @@ fn a_task_is_never_said_to_hold_the_lock_that_it_waited_for() {
         first(&trace, "summary").unwrap(),
         "flock waited 90.0 ms for the lock on /run/job: one flock call. The trace does not show who held it."
     );
+}
+
+#[test]
+fn a_lock_that_only_its_stack_shows_is_found_off_the_path_with_all_its_waiters() {
+    let trace = build(|trace| {
+        let mut script = Script(trace);
+        let writer = script.start(0, "writer", None);
+        let readers = [(); 3].map(|()| script.start(0, "reader", None));
+        for reader in readers {
+            script.wait_on_futex(2, reader, CONDITION_WAIT);
+            script.stack(2, 91, reader, ["query", "<RwLock>::read_contended"]);
+        }
+        script.sleep(2, 90, writer);
+        for (at, reader) in (91..).zip(readers) {
+            script.release(at, writer, Some(reader));
+        }
+        script.0.exit(94 * MS, writer);
+    });
+
+    assert_eq!(findings(&trace), ["lock writer 91"]);
+    assert!(
+        first(&trace, "summary")
+            .unwrap()
+            .contains("while 3 reader threads waited for it in query")
+    );
+}
+
+/// `first` waits for a job under a lock that `second` waits for. `main` has one ready at 90, and another soon after.
+fn pool_that_shares_a_receiver(has_stacks: bool) -> Trace {
+    build(|trace| {
+        let mut script = Script(trace);
+        let main = script.start(0, "main", None);
+        let first = script.start(0, "first", Some(main));
+        let second = script.start(0, "second", Some(main));
+        let mut park = ArgsWriter::default();
+        park.text("address", "0x80")
+            .text("op", "FUTEX_WAIT_PRIVATE");
+        script.wait_on(1, first, "futex", park.int("value", 0));
+        script.wait_on_futex(2, second, MUTEX_WAIT);
+        if has_stacks {
+            script.stack(1, 90, first, ["next_job", "syscall"]);
+            script.stack(2, 91, second, ["next_job", "pthread_mutex_lock"]);
+        }
+        script.finish(90, first, Actor::Task(main), Outcome::Returned(0));
+        script.release(91, first, Some(second));
+        script.release(92, second, None);
+        script.0.exit(93 * MS, second);
+    })
+}
+
+#[test]
+fn a_lock_under_which_a_pool_waits_for_work_is_in_nobodys_way() {
+    for has_stacks in [false, true] {
+        assert_eq!(
+            findings(&pool_that_shares_a_receiver(has_stacks)),
+            ["cpu main 90"]
+        );
+    }
+    let waits = table(&pool_that_shares_a_receiver(true), "waits");
+    let causes = (0..waits.rows.len()).map(|row| waits.cell(row, "cause").as_str());
+    assert_eq!(causes.filter(|&cause| cause == Some("ipc")).count(), 2);
+}
+
+#[test]
+fn a_wait_for_a_java_monitor_that_times_out_is_no_sleep_and_names_no_address() {
+    let trace = build(|trace| {
+        let mut script = Script(trace);
+        let worker = script.start(0, "worker", None);
+        script.wait_on_futex(1, worker, CONDITION_WAIT);
+        script.stack(
+            1,
+            91,
+            worker,
+            ["ObjectMonitor::EnterI", "pthread_cond_timedwait"],
+        );
+        let error = script.0.string("ETIMEDOUT");
+        let timed_out = Outcome::Failed { result: -1, error };
+        script.finish(91, worker, Actor::Interrupt, timed_out);
+        script.0.exit(92 * MS, worker);
+    });
+
+    assert_eq!(findings(&trace), ["lock worker 90"]);
+    assert_eq!(first(&trace, "object"), None);
+}
+
+#[test]
+fn an_idle_thread_that_the_end_of_its_process_wakes_waited_for_no_child() {
+    for (call, cause) in [("exit", "child"), ("exit_group", "ipc")] {
+        let trace = build(|trace| {
+            let mut script = Script(trace);
+            let ending = script.start(0, "ending", None);
+            let waiter = script.start(0, "waiter", None);
+            script.wait_on_futex(1, waiter, CONDITION_WAIT);
+            script.call(90, ending, call, 0);
+            script.finish(91, waiter, Actor::Task(ending), Outcome::Returned(0));
+            script.0.exit(92 * MS, waiter);
+        });
+
+        assert_eq!(
+            table(&trace, "waits").cell(0, "cause").as_str(),
+            Some(cause)
+        );
+    }
 }

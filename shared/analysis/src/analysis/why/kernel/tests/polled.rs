@@ -153,3 +153,111 @@ fn short_waits_that_no_poll_caught_are_estimated_from_those_that_one_did() {
     );
     assert_eq!(findings(&writes(1)), [""; 0]);
 }
+
+#[test]
+fn a_thread_that_wakes_like_a_clock_is_not_taken_for_the_waker_or_the_holder() {
+    let with_monitor = |value: i64, has_worker: bool| {
+        build(|trace| {
+            let mut script = Script(trace);
+            let main = script.start(0, "main", None);
+            let monitor = script.start(0, "monitor", None);
+            if has_worker {
+                let worker = script.start(0, "worker", None);
+                script.wait_unseen(88, 99, worker);
+            }
+            for start in (0..90).step_by(10) {
+                script.wait_polled(
+                    start,
+                    start + 9,
+                    monitor,
+                    "nanosleep",
+                    &mut ArgsWriter::default(),
+                );
+            }
+            script.wait_polled(
+                1,
+                90,
+                main,
+                "futex",
+                &mut futex("FUTEX_WAIT_PRIVATE", value),
+            );
+            script.0.exit(91 * MS, main);
+        })
+    };
+
+    assert_eq!(findings(&with_monitor(0, true)), ["cpu worker 88"]);
+    assert_eq!(findings(&with_monitor(2, false)), ["lock main 89"]);
+}
+
+#[test]
+fn a_wait_that_times_out_and_is_tried_again_leaves_all_its_time_to_the_partner() {
+    let trace = build(|trace| {
+        let mut script = Script(trace);
+        let parent = script.start_in(1, 0, "parent", None);
+        let fetcher = script.start_in(2, 0, "fetcher", None);
+        let mut pipe = ArgsWriter::default();
+        pipe.text("file", "pipe:[7]").int("descriptors", 1);
+        pipe.int("timeout_ns", 50 * MS).text("partners", "2");
+        script.wait_polled(1, 51, parent, "poll", &mut pipe);
+        script.wait_polled(51, 91, parent, "poll", &mut pipe);
+        script.wait_polled(
+            1,
+            90,
+            fetcher,
+            "recvfrom",
+            ArgsWriter::default().text("endpoint", "[::1]:80"),
+        );
+        script.0.exit(92 * MS, parent);
+    });
+
+    assert_eq!(findings(&trace), ["ipc fetcher 89"]);
+}
+
+#[test]
+fn a_thread_that_is_waited_for_at_every_nap_sets_the_pace() {
+    let trace = build(|trace| {
+        let mut script = Script(trace);
+        let main = script.start(0, "main", None);
+        let slow = script.start(0, "slow", None);
+        for start in (0..100).step_by(25) {
+            script.wait_polled(
+                start,
+                start + 24,
+                slow,
+                "nanosleep",
+                &mut ArgsWriter::default(),
+            );
+            script.wait_polled(
+                start + 5,
+                start + 25,
+                main,
+                "futex",
+                &mut futex("FUTEX_WAIT_PRIVATE", 0),
+            );
+        }
+        script.0.exit(100 * MS, main);
+    });
+
+    assert_eq!(findings(&trace)[0], "sleep slow 96");
+}
+
+#[test]
+fn a_lone_wait_before_all_that_polls_caught_is_not_taken_to_be_like_them() {
+    let trace = build(|trace| {
+        let mut script = Script(trace);
+        let task = script.start(0, "app", None);
+        script.wait_unseen(0, 20, task);
+        for start in [20, 40, 60, 80] {
+            script.wait_polled(
+                start,
+                start + 20,
+                task,
+                "nanosleep",
+                &mut ArgsWriter::default(),
+            );
+        }
+        script.0.exit(100 * MS, task);
+    });
+
+    assert_eq!(findings(&trace), ["sleep app 80"]);
+}

@@ -338,3 +338,78 @@ fn the_idle_thread_of_an_rtos_waits_for_nothing() {
         ["unknown sensor 10"]
     );
 }
+
+#[test]
+fn the_job_of_timeout_stays_on_the_path_when_it_is_killed_in_a_wait() {
+    let trace = build(|trace| {
+        let mut script = Script(trace);
+        let timeout = script.start_in(1, 0, "timeout", None);
+        let job = script.start_in(2, 1, "job", Some(timeout));
+        script.wait(1, timeout, "rt_sigsuspend");
+        script.wait_on(2, job, "recvfrom", &mut socket("10.0.0.1:80"));
+        script.finish(92, timeout, Actor::Interrupt, Outcome::Unknown);
+        script.finish(93, job, Actor::Task(timeout), Outcome::Unknown);
+        script.wait(93, timeout, "rt_sigsuspend");
+        script.0.exit(94 * MS, job);
+        script.finish(95, timeout, Actor::Task(job), Outcome::Unknown);
+        script.0.exit(95 * MS, timeout);
+    });
+
+    assert_eq!(findings(&trace), ["ipc job 90"]);
+    assert_eq!(first(&trace, "object").unwrap(), "10.0.0.1:80");
+}
+
+#[test]
+fn a_wait_for_one_pipe_that_times_out_is_no_sleep() {
+    let trace = build(|trace| {
+        let mut script = Script(trace);
+        let bash = script.start(0, "bash", None);
+        let mut args = ArgsWriter::default();
+        script.wait_on(
+            1,
+            bash,
+            "pselect6",
+            args.text("file", "pipe:[7]").int("descriptors", 1),
+        );
+        script.finish(91, bash, Actor::Interrupt, Outcome::Returned(0));
+        script.0.exit(92 * MS, bash);
+    });
+
+    assert_eq!(findings(&trace), ["ipc bash 90"]);
+}
+
+#[test]
+fn two_sleeps_of_different_lengths_are_not_given_their_mean() {
+    let trace = build(|trace| {
+        let mut script = Script(trace);
+        let task = script.start(0, "app", None);
+        script.sleep(0, 300, task);
+        script.sleep(300, 500, task);
+        script.0.exit(500 * MS, task);
+    });
+
+    assert_eq!(
+        first(&trace, "summary").unwrap(),
+        "app slept for 500 ms: 2 sleeps; the longest took 300 ms."
+    );
+}
+
+#[test]
+fn a_sleep_that_is_only_partly_on_the_path_keeps_its_own_length() {
+    let trace = build(|trace| {
+        let mut script = Script(trace);
+        let main = script.start(0, "main", None);
+        let helper = script.start(0, "helper", None);
+        for start in [0, 40, 80] {
+            script.sleep(start, start + 40, helper);
+        }
+        script.wait(65, main, "read");
+        script.finish(121, main, Actor::Task(helper), Outcome::Returned(1));
+        script.0.exit(121 * MS, main);
+    });
+
+    assert_eq!(
+        column(&trace, "summary")[1],
+        "helper slept for 55.0 ms of the path: 2 sleeps of about 40.0 ms each."
+    );
+}
