@@ -198,3 +198,33 @@ fn the_differential_flame_graph_holds_both_sides_of_every_stack() {
     .failure(1);
     assert!(said.contains("1.json: has no samples"), "{said}");
 }
+
+#[test]
+fn a_gate_on_a_call_that_neither_side_makes_passes_unless_the_runs_cannot_show_that() {
+    let sandbox = Sandbox::new();
+    let call = "1.000000 getpid() = 1 <0.000001>\n";
+    let whole = sandbox.write("whole", call);
+    let filtered = sandbox.write(
+        "filtered",
+        format!("{call}2.000000 +++ exited with 0 +++\n"),
+    );
+    let without_durations = sandbox.write("counted", "1.000000 getpid() = 1\n");
+    let without_calls = trace(&sandbox, 100);
+    for (run, gate, status) in [
+        (&whole, "fsync:calls=0%", 0),
+        (&whole, "fsync=10%", 0),
+        (&whole, "sched_yield:total=10%", 0),
+        (&without_durations, "fsync:calls=0%", 0),
+        (&without_durations, "fsync=10%", 1),
+        (&whole, "fsink:calls=0%", 1),
+        (&whole, "fsync:cals=0%", 1),
+        (&filtered, "fsync:calls=0%", 1),
+        (&without_calls, "fsync:calls=0%", 1),
+    ] {
+        let mut command = agent!["diff", &whole, run, "--fail-over", gate];
+        let output = command.output().unwrap();
+        let said = String::from_utf8_lossy(&output.stderr);
+        assert_eq!(output.status.code(), Some(status), "{gate}: {said}");
+        assert_eq!(said.contains("Neither side calls"), status == 0, "{said}");
+    }
+}

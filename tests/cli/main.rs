@@ -50,3 +50,4 @@ mod strict;
 mod support;
 mod v8;
 mod weights;
+mod why_limits;

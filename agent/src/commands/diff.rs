@@ -9,6 +9,7 @@ use tracewell::analysis::diff::{Diff, Gate, Kind, Outcome, Run, Verdict};
 use tracewell::analysis::stacks::{CallTree, Measure, TreeChanges, TreeRequest, call_tree};
 use tracewell::analysis::{Job, Query};
 use tracewell::export::report::flame_svg;
+use tracewell::import::linux::Architecture;
 use tracewell::table::printable;
 
 use crate::inputs::{InputArgs, ReadingArgs};
@@ -125,7 +126,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     }
     let mut verdicts = Vec::new();
     for gate in &args.fail_over {
-        verdicts.extend(diff.judge(gate)?);
+        verdicts.extend(diff.judge(&gate.clone().knowing_calls(is_system_call))?);
     }
 
     let written = write(&diff, &verdicts, args, &output);
@@ -142,6 +143,12 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         Some(Outcome::CannotTell) if args.fail_if_unsure => Ok(CANNOT_TELL.into()),
         _ => written.map(|()| ExitCode::SUCCESS),
     }
+}
+
+fn is_system_call(name: &str) -> bool {
+    use Architecture::{Arm, Arm64, I386, X86_64};
+    let mut architectures = [X86_64, I386, Arm64, Arm].into_iter();
+    architectures.any(|architecture| architecture.syscall_number(name).is_some())
 }
 
 #[derive(Default)]

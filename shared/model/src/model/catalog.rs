@@ -50,8 +50,24 @@ impl Catalog {
     /// Whether a source has the switches of some CPUs only.
     #[doc(hidden)]
     pub fn lacks_cpus(&self) -> bool {
+        self.has_note(Source::UNWATCHED_CPUS)
+    }
+
+    /// Whether a source shows when its tasks leave a CPU, but not when they get one.
+    #[doc(hidden)]
+    pub fn lacks_arrivals(&self) -> bool {
+        self.has_note(Source::UNSEEN_ARRIVALS)
+    }
+
+    /// Whether a source has only some kinds of system call.
+    #[doc(hidden)]
+    pub fn lacks_calls(&self) -> bool {
+        self.has_note(Source::FILTERED_CALLS)
+    }
+
+    fn has_note(&self, wanted: &str) -> bool {
         let mut notes = self.sources.iter().flat_map(|source| &source.notes);
-        notes.any(|note| note == Source::UNWATCHED_CPUS)
+        notes.any(|note| note == wanted)
     }
 
     pub fn task(&self, id: TaskId) -> Option<&Task> {
@@ -143,7 +159,7 @@ impl Catalog {
     /// How much time recording added to each of a task's system calls, on average. `None` if that is not known.
     ///
     /// `agent record` measures it as CPU time. For a log of strace it is elapsed time, and an estimate. About half of it lies
-    /// inside the call, and the rest just before and after.
+    /// inside the call (a third under strace), and the rest just before and after.
     pub fn recording_cost_per_call_ns(&self, task: TaskId) -> Option<i64> {
         self.task(task)?.call_cost_ns.map(i64::from)
     }
@@ -255,6 +271,16 @@ impl Source {
     #[doc(hidden)]
     pub const UNWATCHED_CPUS: &str = "Only some CPUs were recorded. Runs and switches are those on these CPUs. All other \
         time is unsplit, because a task may have run elsewhere. To see waits, record every CPU.";
+
+    /// The note of a source that has only the switches in which its tasks leave a CPU.
+    #[doc(hidden)]
+    pub const UNSEEN_ARRIVALS: &str = "A recording of some tasks shows when they leave a CPU, but not when they get one. \
+        For running times, use `perf record --switch-events` and `perf script --show-switch-events`, or record with `-a`.";
+
+    /// The note of a source that has only some kinds of system call.
+    #[doc(hidden)]
+    pub const FILTERED_CALLS: &str = "This log lacks calls with which programs start or end, so it seems to be filtered. \
+        Between its calls, a task may have run or waited. To see which, run strace without a filter such as `-e trace=`.";
 
     pub fn offset_to(&self, clock: &str) -> Option<i64> {
         self.clocks

@@ -93,9 +93,29 @@ impl Change {
 
     pub fn test_against_noise(&mut self) {
         self.is_within_noise = match self.growth() {
-            Some(growth) => Some(growth.is_within_noise()),
+            Some(growth) => Some(growth.is_within_noise() && !self.is_plain_to_see()),
+            // The runs that have a value may agree by chance.
+            None if self.is_partial() => None,
             None => (self.fewest_runs() > 1).then(|| self.size() == 0.0),
         };
+    }
+
+    /// True if the sides differ beyond doubt, however much the runs of one side vary.
+    pub fn is_plain_to_see(&self) -> bool {
+        let (Some(before), Some(after)) = (self.before, self.after) else {
+            return false;
+        };
+        // Calls and slices are counted and not sampled, so one that is in every run of just one side came or went.
+        let has_come_or_gone = matches!(self.kind, Kind::Syscall | Kind::Slice)
+            && (before.is_always_zero() || after.is_always_zero())
+            && before.is_apart_from(after);
+        has_come_or_gone || before.differs_by_rank(after)
+    }
+
+    /// True if a side's mean is of only some of its runs, since the others do not measure the metric.
+    pub fn is_partial(&self) -> bool {
+        let mut sides = [self.before, self.after].into_iter().flatten();
+        sides.any(|side| side.missing_runs > 0)
     }
 
     pub fn is_noise(&self) -> bool {
@@ -131,7 +151,7 @@ impl Change {
     pub fn group(&self) -> Group {
         Group {
             is_unchanged: self.size() == 0.0,
-            is_noise: self.is_noise(),
+            is_noise: self.is_within_noise.unwrap_or(self.is_partial()),
             is_not_time: !self.is_time(),
             is_indirect: self.is_echo
                 || self.repeats.is_some()
@@ -182,6 +202,10 @@ impl Change {
     /// The mean of a side, with its standard deviation if it has several runs.
     pub fn side_for_people(&self, side: Option<Side>) -> String {
         let mean = self.mean_cell(side).for_people(self.unit);
+        if let Some(side) = side.filter(|side| side.missing_runs > 0) {
+            let all = side.runs + side.missing_runs;
+            return format!("{mean} in {} of {all} runs", side.runs);
+        }
         match side.and_then(Side::deviation) {
             Some(deviation) => format!(
                 "{mean} ± {}",

@@ -11,6 +11,8 @@ use crate::{Error, Result};
 pub struct Gate {
     pub(super) metric: String,
     pub(super) percent: f64,
+    /// True if the gate's name is that of a system call.
+    is_on_call: bool,
 }
 
 impl FromStr for Gate {
@@ -25,6 +27,7 @@ impl FromStr for Gate {
             Some(percent) if percent >= 0.0 && percent.is_finite() => Ok(Self {
                 metric: metric.to_owned(),
                 percent,
+                is_on_call: false,
             }),
             _ => Err(Error::Usage(
                 "write a limit like 10%, running_ns=10% or fsync:calls=0%".to_owned(),
@@ -34,6 +37,28 @@ impl FromStr for Gate {
 }
 
 impl Gate {
+    /// Tells the gate which names are those of system calls. It can then pass if no run makes its call, which it could
+    /// not otherwise tell from a misspelt name.
+    #[must_use]
+    pub fn knowing_calls(mut self, is_call: impl Fn(&str) -> bool) -> Self {
+        self.is_on_call = is_call(self.as_call().0);
+        self
+    }
+
+    /// The name of the gate's system call, if it has one and limits one of these metrics of it.
+    pub(super) fn call_among(&self, metrics: &[String]) -> Option<&str> {
+        let (call, written) = self.as_call();
+        let is_written =
+            |metric: &String| metric == written || metric.strip_suffix("_ns") == Some(written);
+        (self.is_on_call && metrics.iter().any(is_written)).then_some(call)
+    }
+
+    /// The name and the metric, if the gate is read as one on a system call.
+    fn as_call(&self) -> (&str, &str) {
+        let whole = (self.metric.as_str(), Kind::Syscall.main_metric());
+        self.metric.split_once(':').unwrap_or(whole)
+    }
+
     /// The limit as a share: 0.1 is 10%.
     pub(super) fn limit(&self) -> f64 {
         self.percent / 100.0

@@ -153,11 +153,17 @@ pub struct Run {
     pub(super) measures: Vec<Measure>,
     pub(super) profiles: Vec<Profile>,
     pub(super) call_times: Vec<CallTime>,
+    /// True if the trace has only some kinds of call.
+    #[serde(default)]
+    pub(super) lacks_calls: bool,
 }
 
 impl Run {
     pub async fn measure(query: Query) -> Result<Self> {
-        let mut run = Self::default();
+        let mut run = Self {
+            lacks_calls: query.catalog().lacks_calls(),
+            ..Self::default()
+        };
         if let Some(span) = query.time_in_trace() {
             let wall = Column::new("wall_ns", Unit::Duration);
             let wall_ns = span.duration_ns() as f64;

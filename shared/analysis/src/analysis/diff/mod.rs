@@ -14,7 +14,7 @@ mod tables;
 mod tests;
 mod verdict;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::Range;
 
 use self::change::{Change, Role};
@@ -43,6 +43,8 @@ pub struct Diff {
     /// Says by which event functions were compared.
     note: Option<String>,
     has_several_tasks: bool,
+    /// The metrics of calls that every run measures for every call, so that they are 0 for a call that has no row.
+    metrics_of_all_calls: Vec<String>,
 }
 
 impl Diff {
@@ -79,6 +81,7 @@ impl Diff {
         let mut changes = Vec::with_capacity(all.len());
         for ((kind, name, metric), series) in all {
             let side = |runs: Range<usize>| {
+                let run_count = runs.len();
                 let mut values = Vec::new();
                 for run in runs {
                     match series.values[run] {
@@ -91,7 +94,9 @@ impl Diff {
                         None => {}
                     }
                 }
-                Side::of(&values)
+                let mut side = Side::of(&values)?;
+                side.missing_runs = run_count - values.len();
+                Some(side)
             };
             let is_in_last_run = series.values[run_count - 1].is_some();
             let mut change = Change {
@@ -131,6 +136,7 @@ impl Diff {
             changes,
             note: functions.note,
             has_several_tasks: rows.tasks().count() > 1,
+            metrics_of_all_calls: metrics_of_all_calls(before.iter().chain(after)),
         }
     }
 
@@ -149,9 +155,14 @@ impl Diff {
     ///
     /// The gate's test is one-sided, so it finds more than the table's. A row that it fails is no longer shown as noise.
     pub fn judge(&mut self, gate: &Gate) -> Result<Vec<Verdict>> {
+        // The C library has a function of the same name for most calls. A gate on that name means the call.
+        let is_on_call = (self.changes.iter()).any(|change| {
+            change.kind == Kind::Syscall && change.relative().is_some() && gate.applies_to(change)
+        });
         let mut judged = Vec::new();
         for change in &mut self.changes {
             if gate.applies_to(change)
+                && !(is_on_call && change.kind == Kind::Function)
                 && let Some(outcome) = verdict::outcome(gate, change)
             {
                 if outcome == Outcome::Over && change.is_noise() {
@@ -161,6 +172,9 @@ impl Diff {
             }
         }
         let Some(worst) = judged.iter().map(|&(outcome, _)| outcome).max() else {
+            if let Some(call) = gate.call_among(&self.metrics_of_all_calls) {
+                return Ok(vec![Verdict::of_absent_call(gate, call)]);
+            }
             let metric = &gate.metric;
             return Err(Error::Unanswerable(format!(
                 "{metric:?} is not measured on both sides; --format csv lists what is"
@@ -181,6 +195,16 @@ impl Diff {
         ranking::sort(&mut self.changes);
         Ok(verdicts)
     }
+}
+
+fn metrics_of_all_calls<'r>(runs: impl Iterator<Item = &'r Run>) -> Vec<String> {
+    let of_each_run = runs.map(|run| {
+        let measures = run.measures.iter();
+        let of_calls = measures.filter(|measure| measure.kind == Kind::Syscall && !run.lacks_calls);
+        BTreeSet::from_iter(of_calls.map(|measure| &measure.metric))
+    });
+    let shared = of_each_run.reduce(|so_far, metrics| &so_far & &metrics);
+    shared.into_iter().flatten().cloned().collect()
 }
 
 /// Shares the running time out among the cycles or samples of the functions, so that they rank among the times.

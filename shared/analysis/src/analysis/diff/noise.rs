@@ -2,7 +2,7 @@
 //!
 //! A busy machine makes some runs much slower and none much faster, and its noise grows with the length of the run.
 //! Logarithms even out both, so that one slow run hides less. Values that are not all positive have no logarithms, and
-//! are tested as they are.
+//! are tested as they are, and also by their ranks.
 
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
@@ -39,6 +39,10 @@ impl Moments {
 pub(super) struct Side {
     pub mean: f64,
     pub runs: usize,
+    /// How many further runs of the side do not measure the metric.
+    pub missing_runs: usize,
+    least: f64,
+    most: f64,
     variance: f64,
     logarithms: Option<Moments>,
 }
@@ -53,14 +57,37 @@ impl Side {
         Some(Self {
             mean: plain.mean,
             runs: values.len(),
+            missing_runs: 0,
+            least: values.iter().copied().fold(f64::INFINITY, f64::min),
+            most: values.iter().copied().fold(f64::NEG_INFINITY, f64::max),
             variance: plain.variance,
             logarithms: logarithms.as_deref().and_then(Moments::of),
         })
     }
 
-    /// The sample standard deviation. It is `None` for a single run.
+    /// The sample standard deviation. It is `None` for a single run, and if some runs lack the metric.
     pub fn deviation(self) -> Option<f64> {
-        (self.runs > 1).then(|| self.variance.sqrt())
+        (self.runs > 1 && self.missing_runs == 0).then(|| self.variance.sqrt())
+    }
+
+    pub fn is_always_zero(self) -> bool {
+        self.least == 0.0 && self.most == 0.0
+    }
+
+    /// Whether every run of one side is above every run of the other.
+    pub fn is_apart_from(self, other: Self) -> bool {
+        self.most < other.least || other.most < self.least
+    }
+
+    /// Whether sides with values that have no logarithms lie apart, and the runs are too many for that to be chance.
+    ///
+    /// One very slow run can hide any change from the t-test of plain values, but not from this exact test of ranks. Of
+    /// all the ways to deal the runs out to the sides, two put them apart. With five runs a side, that is 2 in 252.
+    pub fn differs_by_rank(self, other: Self) -> bool {
+        let factors = (1..=self.runs).map(|run| (other.runs + run) as f64 / run as f64);
+        let ways: f64 = factors.product();
+        let has_logarithms = self.logarithms.is_some() && other.logarithms.is_some();
+        !has_logarithms && self.is_apart_from(other) && 2.0 / ways < 1.0 - CONFIDENCE
     }
 }
 

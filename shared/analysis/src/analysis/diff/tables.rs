@@ -21,6 +21,10 @@ impl Diff {
         ];
         let mut table = empty_table(&numbers, Unit::Number);
         table.notes.extend(self.note.clone());
+        if self.of_kind(kind).any(Change::is_partial) {
+            let note = "Where some runs of a side lack a metric, the mean is of the others, and has no deviation.";
+            table.notes.push(note.to_owned());
+        }
         for change in self.of_kind(kind) {
             table.push(cells![
                 change.kind.name(),

@@ -29,8 +29,11 @@ pub(super) fn outcome(gate: &Gate, change: &Change) -> Option<Outcome> {
     let is_mean_over = change.relative()? > gate.limit();
     // Where the runs show no noise, the means decide.
     let bounds = change.growth().map(Growth::bounds);
-    let is_growth_sure = bounds.is_none_or(|[least, _]| least > 0.0);
-    let is_excess_ruled_out = bounds.is_none_or(|[_, most]| most <= gate.limit());
+    let has_plainly_grown = change.is_plain_to_see() && change.amount() > 0.0;
+    let has_plainly_shrunk = change.is_plain_to_see() && change.amount() < 0.0;
+    let is_growth_sure = has_plainly_grown || bounds.is_none_or(|[least, _]| least > 0.0);
+    let is_excess_ruled_out =
+        has_plainly_shrunk || bounds.is_none_or(|[_, most]| most <= gate.limit());
     Some(if is_mean_over && is_growth_sure {
         Outcome::Over
     } else if !is_mean_over && is_excess_ruled_out {
@@ -41,6 +44,16 @@ pub(super) fn outcome(gate: &Gate, change: &Change) -> Option<Outcome> {
 }
 
 impl Verdict {
+    /// For a gate on a system call that no run made.
+    pub(super) fn of_absent_call(gate: &Gate, call: &str) -> Self {
+        let percent = gate.percent;
+        Self {
+            outcome: Outcome::Within,
+            text: format!("Within the limit of {percent}%. Neither side calls {call}."),
+            is_on_wall_time: false,
+        }
+    }
+
     /// `others` counts the further rows of the gate that have this outcome.
     pub(super) fn new(gate: &Gate, change: &Change, outcome: Outcome, others: usize) -> Self {
         let percent = gate.percent;
@@ -52,7 +65,9 @@ impl Verdict {
         let mut sentences = vec![opening, change.sentence("")];
         if let Some(growth) = change.growth() {
             let [least, most] = growth.bounds().map(|bound| bound * 100.0);
-            if least.is_finite() && most.is_finite() {
+            // The bounds say less than the runs do if they leave open a direction that is plain to see.
+            let is_overruled = change.is_plain_to_see() && least <= 0.0 && most >= 0.0;
+            if least.is_finite() && most.is_finite() && !is_overruled {
                 sentences.push(format!(
                     "Allowing for noise, the change is between {least:+.1}% and {most:+.1}%."
                 ));

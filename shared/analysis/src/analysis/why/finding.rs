@@ -177,6 +177,15 @@ pub enum Note {
         time: Box<SliceTime>,
     },
     UnwatchedCpus,
+    /// The trace shows when tasks leave a CPU, but not when they get one.
+    NoArrivals,
+    FilteredCalls,
+    /// The time of calls includes strace's own, since the log gives no estimate of it.
+    StraceCostUnknown,
+    /// The task to explain runs only when no other wants the CPU.
+    IdleThread {
+        task: TaskId,
+    },
 }
 
 /// A sum of segments.

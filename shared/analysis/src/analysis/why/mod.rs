@@ -8,6 +8,7 @@
 //! 3. Each provider's `findings` module sums its segments into typed [`Finding`]s.
 //! 4. `sentences` puts those into words.
 
+mod coverage;
 mod detail;
 mod finding;
 mod flows;
@@ -19,6 +20,7 @@ mod route;
 mod segment;
 mod sentences;
 mod start;
+mod strace_cost;
 mod tables;
 mod verdict;
 mod waits;
@@ -35,6 +37,7 @@ pub use walker::Walker;
 
 use std::cmp::Reverse;
 
+use self::coverage::is_idle_thread;
 use self::finding::{LEAST_COST_NS, LEAST_SHARE};
 use self::kernel::has_activity;
 use super::settings::{Switch, Text};
@@ -65,7 +68,7 @@ pub const ANALYSIS: Analysis = Analysis {
     },
     answer: |query| Box::pin(answer(query)),
     stored: Some(Stored {
-        revision: 7,
+        revision: 8,
         is_worthwhile: |catalog| {
             has_path(catalog) || flows::has_slices(catalog) || catalog.has(TrackKind::Samples)
         },
@@ -138,6 +141,11 @@ impl Findings {
         let start = Start::find(query).await?;
         let mut findings = Self::default();
         let span = match start {
+            Some(Start { task, span, .. }) if is_idle_thread(catalog, task) => {
+                findings.wall_ns = span.duration_ns();
+                findings.notes.push(Note::IdleThread { task });
+                return Ok(findings);
+            }
             Some(start) => {
                 findings.add_path(query, start).await?;
                 Some(start.span)
@@ -160,13 +168,20 @@ impl Findings {
         let ranked = &mut findings.ranked;
         ranked.retain(|finding| finding.cost_ns >= least_cost_ns(catalog));
         ranked.order_by_key(|finding| (Reverse(finding.cost_ns), finding.kind, finding.task));
-        if start.is_none() {
+        // Where the path cannot show running, samples still can.
+        if start.is_none_or(|start| start.is_command && catalog.lacks_arrivals()) {
             findings.add_hot_paths(query).await?;
         }
         findings.ranked.truncate(MAX_FINDINGS);
 
         if catalog.lacks_cpus() {
             findings.notes.push(Note::UnwatchedCpus);
+        }
+        if start.is_none() && catalog.lacks_arrivals() {
+            findings.notes.push(Note::NoArrivals);
+        }
+        if findings.include_straces_time(catalog) {
+            findings.notes.push(Note::StraceCostUnknown);
         }
         let is_quiet = findings.ranked.is_empty() && findings.notes.is_empty();
         if is_quiet && span.is_some() {
@@ -181,6 +196,15 @@ impl Findings {
             findings.notes.extend(limit_of(query, start));
         }
         Ok(findings)
+    }
+
+    /// Whether a finding counts calls under strace, and nothing tells how much strace added to them.
+    fn include_straces_time(&self, catalog: &Catalog) -> bool {
+        let lacks_estimate = |task| catalog.recording_cost_per_call_ns(task).is_none();
+        let is_inflated = |finding: &Finding| {
+            finding.kind == Kind::Syscalls && finding.task.is_some_and(lacks_estimate)
+        };
+        strace_cost::is_timed_by_strace(catalog) && self.ranked.iter().any(is_inflated)
     }
 
     async fn add_path(&mut self, query: &Query, start: Start) -> Result<()> {
@@ -262,6 +286,11 @@ fn limit_of(query: &Query, start: Option<Start>) -> Option<Note> {
     whole.intersection(query.span)?;
 
     if let Some(Start { task, .. }) = start
+        && is_idle_thread(catalog, task)
+    {
+        return Some(Note::IdleThread { task });
+    }
+    if let Some(Start { task, .. }) = start
         && flows::tasks_explained(catalog).contains(&task)
     {
         return Some(if flows::has_flows(catalog) {
@@ -281,6 +310,10 @@ fn limit_of(query: &Query, start: Option<Start>) -> Option<Note> {
     }
     if start.is_none() {
         Some(Note::NoCommandEnds)
+    } else if catalog.lacks_arrivals() {
+        Some(Note::NoArrivals)
+    } else if coverage::hides_running(catalog) {
+        Some(Note::FilteredCalls)
     } else if !catalog.records(TrackKind::States) {
         Some(Note::NoScheduling)
     } else if !catalog.records(TrackKind::Wakeups) {

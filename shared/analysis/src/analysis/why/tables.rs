@@ -1,5 +1,6 @@
 //! The tables of `why` and `why --path`.
 
+use super::coverage::is_idle_thread;
 use super::detail::Describer;
 use super::finding::Findings;
 use super::segment::Segment;
@@ -80,7 +81,7 @@ pub async fn path(query: &Query) -> Result<Table> {
     if let Some(limit) = super::limit_of(query, start) {
         table.notes.push(limit.sentence(catalog));
     }
-    let Some(start) = start else {
+    let Some(start) = start.filter(|start| !is_idle_thread(catalog, start.task)) else {
         return Ok(table);
     };
 

@@ -3,10 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::finding::{Facts, Finding, Kind, LEAST_COST_NS};
+use super::coverage::is_idle_thread;
+use super::finding::{Facts, Finding, Kind, LEAST_COST_NS, Note};
 use super::kernel::evidence::{object_of, text_of};
 use super::kernel::facts::KernelFacts;
-use super::kernel::parts::{Parts, pool_name};
+use super::kernel::parts::Parts;
 use super::kernel::{History, ROWS_PER_BATCH, Stretch, has_activity};
 use super::segment::Cause;
 use super::sentences::name_of;
@@ -130,14 +131,6 @@ async fn by_object(query: &Query, which: Which) -> Result<BTreeMap<Awaited, Wait
     Ok(objects)
 }
 
-/// An RTOS runs its idle thread when no other wants the CPU. That thread is always ready, and never waits for anything.
-fn is_idle_thread(catalog: &Catalog, task: TaskId) -> bool {
-    let has_process = catalog
-        .task(task)
-        .is_some_and(|task| task.process.is_some());
-    !has_process && pool_name(catalog, task).is_some_and(|name| name.eq_ignore_ascii_case("idle"))
-}
-
 async fn awaited(history: &mut History<'_>, task: TaskId, wait: Stretch) -> Result<Awaited> {
     let mut awaited = Awaited {
         cause: Cause::Runnable,
@@ -227,6 +220,11 @@ async fn answer(query: Query) -> Result<Table> {
         link.span = span;
     }
     table.rank_by(&["total_ns"]);
+    if catalog.lacks_arrivals() {
+        table.notes.push(Note::NoArrivals.sentence(catalog));
+    } else if catalog.lacks_calls() {
+        table.notes.push(Note::FilteredCalls.sentence(catalog));
+    }
     Ok(table)
 }
 

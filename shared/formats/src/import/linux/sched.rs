@@ -3,7 +3,7 @@
 use super::wakers::flagged_context;
 use super::{Coverage, Kernel, Moment, OTHER_TID};
 use crate::build::{Builder, Leaving, WakePhase};
-use crate::model::{Actor, TaskId};
+use crate::model::{Actor, Source, TaskId};
 use crate::table::{Cell, Unit};
 
 /// Reads `prev_state` where it is a bare number. Its low bits have always meant the same; the others have moved.
@@ -264,10 +264,7 @@ impl Kernel {
                 trace.stat(task, column, unit, Cell::Empty);
             }
         }
-        trace.source().notes.push(
-            "A recording of some tasks shows when they leave a CPU, but not when they get one. For running times, use \
-             `perf record --switch-events` and `perf script --show-switch-events`, or record with `-a`."
-                .to_owned(),
-        );
+        let note = Source::UNSEEN_ARRIVALS.to_owned();
+        trace.source().notes.push(note);
     }
 }

@@ -1,8 +1,8 @@
 //! Estimates how much time strace added to each call, from the calls that take next to none of their own.
 //!
 //! strace stops a thread at a call's entry and at its return. The duration that `-T` prints holds one of these round
-//! trips, and the gap before the next call holds the other. So a call of `getpid` that took 9 µs shows a cost of 18 µs.
-//! That is too little if strace was slow to print, so it is a lower estimate.
+//! trips, and the gap before the next call holds the other. The gap also holds the time in which strace decodes and
+//! prints, which is about as long again. So a call of `getpid` that took 9 µs shows a cost of 27 µs.
 
 use crate::build::Builder;
 use crate::model::{StringId, TaskId};
@@ -41,7 +41,7 @@ impl CallCost {
         // A call takes longer if strace has to wait for a CPU, so the quicker ones are the ones to go by.
         self.durations_ns.sort_unstable();
         let round_trip_ns = self.durations_ns[self.durations_ns.len() / 4];
-        let cost_ns = round_trip_ns.saturating_mul(2);
+        let cost_ns = round_trip_ns.saturating_mul(3);
         if cost_ns == 0 {
             return;
         }
@@ -67,7 +67,7 @@ mod tests {
     fn the_cost_of_strace_is_estimated_from_trivial_calls_only() {
         let slow = "fsync(3) = 0 <0.000100>\n".repeat(100);
         let trivial = "getpid() = 7 <0.000009>\n".repeat(5);
-        assert_eq!(cost_ns(&format!("{trivial}{slow}")), Some(2 * 9000));
+        assert_eq!(cost_ns(&format!("{trivial}{slow}")), Some(3 * 9000));
         assert_eq!(cost_ns(&slow), None);
     }
 }

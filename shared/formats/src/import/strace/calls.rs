@@ -5,13 +5,14 @@ use rustc_hash::FxHashMap;
 use super::arguments::{self, Kind};
 use super::call_cost::CallCost;
 use super::clock::Timekeeper;
+use super::filter::FilterSigns;
 use super::line::{self, Body, Ending, Returned};
 use super::output;
 use super::sockets::{Seen, Sockets};
 use super::threads::{Call, Threads};
 use crate::build::{Builder, Outcome};
 use crate::import::linux::signal_number;
-use crate::model::{Args, ArgsWriter, Owner, StackId, StringId, TaskId, TrackKind};
+use crate::model::{Args, ArgsWriter, Owner, Source, StackId, StringId, TaskId, TrackKind};
 use crate::{Position, WarningKind};
 
 const MAX_FRAMES: usize = 1024;
@@ -26,6 +27,7 @@ pub(super) struct Calls<'a> {
     pub returns_without_entry: u64,
     names: FxHashMap<Box<str>, (StringId, Kind)>,
     call_cost: CallCost,
+    filter_signs: FilterSigns,
     args: ArgsWriter,
     /// The last call. The stack that `-k` prints next belongs to it.
     stack_owner: Option<(TaskId, Call)>,
@@ -44,6 +46,7 @@ impl<'a> Calls<'a> {
             returns_without_entry: 0,
             names: FxHashMap::default(),
             call_cost: CallCost::default(),
+            filter_signs: FilterSigns::default(),
             args: ArgsWriter::default(),
             stack_owner: None,
             frames: Vec::new(),
@@ -66,7 +69,10 @@ impl<'a> Calls<'a> {
                 };
                 self.trace.instant(track, now_ns, name.into(), args);
             }
-            Body::Exited { status } => self.exit(task, Some(status)),
+            Body::Exited { status } => {
+                self.exit(task, Some(status));
+                self.filter_signs.exit(task);
+            }
             Body::Killed { signal } => {
                 self.event(
                     task,
@@ -241,6 +247,7 @@ impl<'a> Calls<'a> {
             }
             (Kind::Exec, Outcome::Returned(0)) => {
                 self.threads.get(task).has_execed = true;
+                self.filter_signs.start_program();
                 if let Some((name, cmdline)) = arguments::program(text) {
                     let known = self.trace.task_mut(task);
                     known.name = Some(name);
@@ -285,12 +292,18 @@ impl<'a> Calls<'a> {
         };
         let concern = self.sockets.follow(seen, &self.threads, self.trace);
         arguments::pack(call.kind, text, result, concern, &mut self.args);
+        if let Some(path) = self.sockets.opened_path.take() {
+            self.args.text("opened_path", &path);
+        }
     }
 
     #[inline]
     fn report(&mut self, task: TaskId, call: Call, dur_ns: Option<i64>, outcome: Outcome) {
         self.end_stack();
         self.stack_owner = Some((task, call));
+        if matches!(outcome, Outcome::NeverReturned) {
+            self.filter_signs.cut_off(task);
+        }
         self.trace.syscall(
             task,
             call.start_ns,
@@ -370,6 +383,10 @@ impl<'a> Calls<'a> {
         self.end_stack();
         for task in self.threads.tasks() {
             self.abandon(task, self.time.latest_ns);
+        }
+        if self.filter_signs.show_filter(|name| self.has_seen(name)) {
+            let note = Source::FILTERED_CALLS.to_owned();
+            self.trace.source().notes.push(note);
         }
         self.call_cost.report(self.threads.tasks(), self.trace);
         self.threads.finish(self.trace);

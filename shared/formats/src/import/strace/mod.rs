@@ -5,6 +5,7 @@ mod arguments;
 mod call_cost;
 mod calls;
 mod clock;
+mod filter;
 mod line;
 mod log;
 mod output;

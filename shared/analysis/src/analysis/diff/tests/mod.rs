@@ -141,3 +141,58 @@ fn schedstat_fields_match_by_name_across_versions() {
     });
     assert_eq!(changes, [Some(1), Some(0)]);
 }
+
+#[test]
+fn an_added_call_is_no_noise_however_much_its_time_varies() {
+    let without = || run("1.000000 getpid() = 1 <0.000001>\n");
+    // Welch's test of the plain values gives p = 0.3.
+    let with = [10, 12, 900, 11, 13].map(syncing);
+    for runs in [3, 5] {
+        let before = vec![without(); runs];
+        let mut diff = Diff::new(&before, &with[..runs]);
+
+        let shown = diff.table_for_people(None);
+        assert_eq!(find(&shown, "sync", "total"), 0);
+        assert_eq!(shown.cell(0, "noise"), &Cell::Empty);
+        let gate = "sync=10%".parse().unwrap();
+        assert_eq!(diff.judge(&gate).unwrap()[0].outcome, Outcome::Over);
+        let removed = Diff::new(&with[..runs], &before).judge(&gate);
+        assert_eq!(removed.unwrap()[0].outcome, Outcome::Within);
+    }
+}
+
+#[test]
+fn a_counter_that_some_runs_lack_says_so_and_has_no_deviation() {
+    let counting = |name: &str, value: u32| {
+        run(format!(
+            r#"[{{"ph":"C","pid":1,"ts":0,"name":"{name}","args":{{"value":{value}}}}}]"#
+        ))
+    };
+    let before = [counting("a", 10), counting("a", 10), counting("b", 1)];
+    let after = [counting("a", 20), counting("a", 20), counting("a", 20)];
+    let diff = Diff::new(&before, &after);
+
+    let shown = diff.table_for_people(None);
+    assert_eq!(shown.cell(0, "before"), &"10 in 2 of 3 runs".into());
+    assert_eq!(shown.cell(0, "after"), &"20 ± 0".into());
+    let table = diff.table(None);
+    assert_eq!(table.cell(0, "change"), &10.into());
+    assert_eq!(table.cell(0, "before_stddev"), &Cell::Empty);
+    assert_eq!(table.cell(0, "within_noise"), &Cell::Empty);
+}
+
+#[test]
+fn a_gate_on_a_call_is_not_on_the_function_of_that_name() {
+    let with_function = |milliseconds| {
+        let mut run = syncing(milliseconds);
+        run.profiles = self::run("main;sync 5\n").profiles;
+        run
+    };
+    let mut diff = Diff::new(&[with_function(100)], &[with_function(90)]);
+
+    let verdicts = diff.judge(&"sync=10%".parse().unwrap()).unwrap();
+    let text = &verdicts[0].text;
+    assert!(text.contains("sync total_ns went from 100 ms"), "{text}");
+    let verdicts = diff.judge(&"sync:self_samples=10%".parse().unwrap());
+    assert!(verdicts.unwrap()[0].text.contains("from 5 to 5"));
+}

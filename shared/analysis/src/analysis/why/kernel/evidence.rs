@@ -19,7 +19,7 @@ const MAX_RUNS_READ: usize = 256;
 pub fn object_of(trace: &Trace, call: RowId) -> Result<Option<String>> {
     let packed = trace.args(call)?;
     let args = packed.args();
-    let names = ["endpoint", "symbol", "path", "file"];
+    let names = ["endpoint", "symbol", "path", "file", "opened_path"];
     let name = names.into_iter().find_map(|key| args.text(key));
     if let Some(name) = name.filter(|name| name != "anon_inode:[eventpoll]") {
         return Ok(Some(name.into_owned()));

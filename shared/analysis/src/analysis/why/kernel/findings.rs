@@ -16,6 +16,7 @@ use crate::Result;
 use crate::analysis::Query;
 use crate::analysis::why::finding::{Facts, Finding, Findings, Kind, LEAST_COST_NS, Note};
 use crate::analysis::why::segment::{Cause, Object, Segment};
+use crate::analysis::why::strace_cost;
 use crate::model::system_calls::CallClass;
 use crate::model::{
     Catalog, LaneId, Number, Owner, RowId, STOLEN_COUNTER, THROTTLED_COUNTER, TaskId, Trace,
@@ -54,6 +55,8 @@ pub struct Sums<'q> {
     waited: Waited,
     held: HeldLocks<'q>,
     runqueue_ns: i64,
+    /// For a log of strace, how much of its own time has been taken out of the runs.
+    strace_ns: Option<i64>,
     groups: Vec<Group>,
     /// Indexes into `groups`, by kind and, where it matters, by the name of the tasks.
     by_name: BTreeMap<(Kind, Option<&'q str>), u32>,
@@ -82,6 +85,7 @@ impl<'q> Sums<'q> {
             waited: Waited::default(),
             held: HeldLocks::default(),
             runqueue_ns: 0,
+            strace_ns: strace_cost::is_timed_by_strace(catalog).then_some(0),
             groups: Vec::new(),
             by_name: BTreeMap::new(),
             places: FxHashMap::default(),
@@ -94,6 +98,9 @@ impl<'q> Sums<'q> {
     }
 
     fn recording_ns(&self) -> i64 {
+        if let Some(strace_ns) = self.strace_ns {
+            return strace_ns;
+        }
         let floods = self
             .by_name
             .iter()
@@ -132,7 +139,11 @@ impl<'q> Sums<'q> {
 
     #[inline]
     fn add_run(&mut self, segment: &Segment) -> Result<()> {
-        let cost_ns = segment.span.duration_ns();
+        let mut cost_ns = segment.span.duration_ns();
+        if let Some(strace_ns) = &mut self.strace_ns {
+            cost_ns = strace_cost::own_ns(self.catalog, segment);
+            *strace_ns += segment.span.duration_ns() - cost_ns;
+        }
         let class = segment.call().map(|call| call.class);
         let is_forking = matches!(class, Some(CallClass::Fork | CallClass::Wait))
             || (self.storm_starter == Some(segment.task)
@@ -252,6 +263,8 @@ impl<'q> Sums<'q> {
                     });
                 }
             }
+            Kind::Cpu if self.may_be_straces_delays(&group) => return Ok(()),
+            Kind::Syscalls if self.strace_ns.is_some() => {}
             Kind::Syscalls => left_out_ns = recording_ns_in(self.catalog, &group),
             _ => {
                 while let Some(one) = group.take_outstanding(self.catalog) {
@@ -268,6 +281,14 @@ impl<'q> Sums<'q> {
             findings.extend(group.finding(&mut self.history, kind, cost_ns)?);
         }
         Ok(())
+    }
+
+    fn may_be_straces_delays(&self, group: &Group) -> bool {
+        self.strace_ns.is_some_and(|strace_ns| {
+            let longest = group.shares.iter().map(|share| share.tally.longest);
+            let longest_ns = longest.map(Span::duration_ns).max().unwrap_or(0);
+            strace_cost::may_be_delays(group.cost_ns(), longest_ns, strace_ns)
+        })
     }
 
     /// A fork storm is charged to the task that started it.

@@ -150,9 +150,12 @@ impl<'q> History<'q> {
             .or(events.first());
         let is_chosen =
             |name: &String| matches!(event, Some(Measure::Samples(chosen)) if chosen == name);
+        // Such states do not say when a wait ended, but calls do.
+        let goes_by_calls = catalog.lacks_arrivals() && catalog.records(TrackKind::Syscalls);
         for (id, track) in (0..).map(TrackId).zip(&catalog.tracks) {
             let first_of_kind = match (track.kind, track.owner.task()) {
                 _ if !catalog.is_timed(track) => continue,
+                (TrackKind::States, _) if goes_by_calls => continue,
                 (TrackKind::States, Some(task)) => &mut tracks[task.0 as usize].states,
                 (TrackKind::Syscalls, Some(task)) => &mut tracks[task.0 as usize].calls,
                 (TrackKind::PolledCalls, Some(task)) => &mut tracks[task.0 as usize].polled_calls,

@@ -36,6 +36,7 @@ use self::holding::Holding;
 use self::naps::Waiters;
 use self::partners::Partners;
 use self::polled_holds::PolledHolds;
+use super::coverage::{hides_running, is_idle_thread};
 use super::segment::{Cause, Inference, Object, Segment};
 use super::start::Start;
 use super::walker::{Handover, Path, Provider};
@@ -71,6 +72,7 @@ pub(super) struct Kernel<'q> {
     children: Children<'q>,
     endings: Endings<'q>,
     most_overhead_ns: i64,
+    hides_running: bool,
     holding: Holding,
     waiters: Waiters,
     partners: Partners,
@@ -154,6 +156,7 @@ impl<'q> Kernel<'q> {
             children: Children::new(catalog),
             endings: Endings::new(catalog),
             most_overhead_ns,
+            hides_running: hides_running(catalog),
             holding: Holding::default(),
             waiters: Waiters::default(),
             partners: Partners::new(catalog),
@@ -224,6 +227,7 @@ impl<'q> Kernel<'q> {
                 self.holding.meet(&self.history, path, call);
                 Cause::Running
             }
+            None if self.hides_running => Cause::Unknown,
             _ => Cause::Running,
         };
         self.holding.emit(path, from_ns, cause, call);
@@ -250,6 +254,7 @@ impl<'q> Kernel<'q> {
             _ => None,
         };
         if let Some(waker) = waker
+            && !is_idle_thread(self.catalog, waker)
             && self.follow(path, &wait, waker).await?
         {
             path.mark(inference);

@@ -16,6 +16,7 @@ use super::facts::{KernelFacts, Waits};
 use super::history::History;
 use super::parts::{Parts, pool_name};
 use crate::Result;
+use crate::analysis::why::coverage::hides_running;
 use crate::analysis::why::finding::{Facts, Finding, Kind, Note, Tally};
 use crate::analysis::why::segment::Segment;
 use crate::model::{Catalog, RowId, StringId, TaskId, Trace, TrackKind};
@@ -147,10 +148,13 @@ impl Waited {
         let mut cells: Vec<Cell> = self.cells.into_values().collect();
         cells.order_by_key(|cell| cell.longest.span.start_ns);
 
+        let lends_calls = !hides_running(catalog);
         for mut of_one_name in split(std::mem::take(&mut cells), |cell| {
             pool_name(catalog, cell.task)
         }) {
-            lend_calls(&mut of_one_name);
+            if lends_calls {
+                lend_calls(&mut of_one_name);
+            }
             for mut of_one_call in split(of_one_name, |cell| (cell.site.kind, cell.site.call)) {
                 join_bands(&mut of_one_call);
                 lend_functions(&mut of_one_call);

@@ -27,8 +27,10 @@ impl Finding {
                 let is_all_alone = *alone_ns >= self.cost_ns - self.cost_ns / 10;
                 let how = if is_all_alone {
                     "ran alone, with nothing else ready to run,"
-                } else {
+                } else if catalog.records(TrackKind::States) {
                     "ran on a CPU"
+                } else {
+                    "was outside the logged system calls"
                 };
                 let alone = if is_all_alone || *alone_ns < self.cost_ns / 5 {
                     String::new()
@@ -103,7 +105,7 @@ impl Finding {
             (Kind::Io, _) if !catalog.records(TrackKind::States) => Some("file I/O".to_owned()),
             (Kind::Io, _) => Some("the disk".to_owned()),
             (Kind::Memory, _) => Some("pages to be read in (major faults)".to_owned()),
-            (Kind::Lock, _) => Some(lock_words(self.object.as_deref())),
+            (Kind::Lock, _) => Some(lock_words(self.object.as_deref(), call)),
             (Kind::Child, _) => Some("a child that the trace does not show at work".to_owned()),
             (_, Some((call, address))) => Some(peer_words(call, address)),
             _ if catalog.records(TrackKind::Wakeups) => {
@@ -185,7 +187,7 @@ impl Finding {
         let cost = format_duration(self.cost_ns);
         let holders = held.holders.words(catalog);
         let (lock, it) = match held.locks {
-            1 => (lock_words(self.object.as_deref()), "it"),
+            1 => (lock_words(self.object.as_deref(), Some(&held.wait)), "it"),
             locks => (counted(locks, "lock"), "them"),
         };
         let waiters = held.waiters.words(catalog);
@@ -196,7 +198,7 @@ impl Finding {
                 _ if meanwhile.is_holder && held.holders.have_one_name => "they".to_owned(),
                 _ => told_apart(catalog, meanwhile.task),
             };
-            optional(self.activity(meanwhile), |what| {
+            optional(self.activity(catalog, meanwhile), |what| {
                 format!(" Meanwhile {who} {what}.")
             })
         });
@@ -205,12 +207,15 @@ impl Finding {
         )
     }
 
-    fn activity(&self, meanwhile: &Meanwhile) -> Option<String> {
+    fn activity(&self, catalog: &Catalog, meanwhile: &Meanwhile) -> Option<String> {
         let place = self.place();
         let call = optional(meanwhile.call.as_ref(), |call| {
             format!(" ({})", call.words())
         });
         Some(match meanwhile.cause {
+            Cause::Running if !catalog.records(TrackKind::States) => {
+                "waited in no logged call".to_owned()
+            }
             Cause::Running => format!("ran on a CPU{}", hottest(&meanwhile.functions)),
             Cause::Timer => format!("slept{place}"),
             Cause::Disk | Cause::PageFault => format!("waited for the disk{place}{call}"),
@@ -225,9 +230,10 @@ fn hottest(functions: &[HotFunction]) -> String {
     optional(hot::clause(functions), |clause| format!(", {clause}"))
 }
 
-fn lock_words(object: Option<&str>) -> String {
+fn lock_words(object: Option<&str>, call: Option<&NamedCall>) -> String {
+    let is_on_file = call.is_some_and(|call| Syscall::named(&call.name).is_on_descriptor());
     match object {
-        Some(file) if file.starts_with('/') => format!("the lock on {file}"),
+        Some(file) if is_on_file || file.starts_with('/') => format!("the lock on {file}"),
         Some(name) => format!("the lock {name}"),
         None => "a lock".to_owned(),
     }

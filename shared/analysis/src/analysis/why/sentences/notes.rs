@@ -1,7 +1,9 @@
 //! The words for what a reader must know to judge the findings.
 
 use super::{counted, name_of, optional};
+use crate::analysis::why::coverage::hides_running;
 use crate::analysis::why::finding::{LEAST_COST_NS, Note};
+use crate::analysis::why::strace_cost::{QUICK_CALL_NS, is_timed_by_strace};
 use crate::model::{Catalog, Source};
 use crate::time::format_duration;
 
@@ -15,8 +17,24 @@ impl Note {
                 let most = optional(name, |name| {
                     format!(" ({} in {name}{call})", format_duration(task_ns))
                 });
-                format!("{total} of the path is waiting whose cause the trace does not show{most}.")
+                if hides_running(catalog) {
+                    format!("{total} of the path is unknown: it may be running or waiting{most}.")
+                } else {
+                    format!("{total} of the path is waiting whose cause the trace does not show{most}.")
+                }
             }
+            Self::RecordingCost { total_ns } if is_timed_by_strace(catalog) => format!(
+                "strace added about {} to the path. The findings leave that out, so their costs are rough: a call too quick for strace to time counts as {}. `agent record` measures better.",
+                format_duration(total_ns),
+                format_duration(QUICK_CALL_NS)
+            ),
+            Self::StraceCostUnknown => "The time of the calls includes what strace added, which may be most of it. This log has too few trivial calls to estimate that.".into(),
+            Self::NoArrivals => Source::UNSEEN_ARRIVALS.into(),
+            Self::FilteredCalls => Source::FILTERED_CALLS.into(),
+            Self::IdleThread { task } => format!(
+                "{} is the idle thread. It runs when no other thread wants the CPU and waits for nothing, so it has no path to explain.",
+                name_of(catalog, task)
+            ),
             Self::RecordingCost { total_ns } => format!(
                 "Recording added about {} to the system calls on the path. The findings leave that out.",
                 format_duration(total_ns)
@@ -59,8 +77,25 @@ impl Note {
             Self::NoPath => "This trace has no scheduling events, no system calls and no slices on threads, so it has no critical path.".into(),
             Self::NoCommandEnds => "No command ends in this trace, so there is no path to walk back; the worst stalls and any hot functions are ranked. Name a thread with --task.".into(),
             Self::NoSliceEnds => "No thread has a finished slice here, so there is no path to walk back.".into(),
-            Self::NoScheduling => "This trace has no scheduling events: the path comes from forks, exits and calls, and waiting for a CPU counts as running.".into(),
-            Self::NoWakeups => "This trace has no wakeups: who ended each wait is inferred from exits and from who was running. Record as root to be sure.".into(),
+            Self::NoScheduling => "This trace has no scheduling events: the path comes from forks, exits and calls. Time outside the calls counts as running, but may be a wait for a CPU or in a call that was not logged.".into(),
+            Self::NoWakeups => format!(
+                "This trace has no wakeups: who ended each wait is inferred from exits and from who was running.{}",
+                how_to_record_wakeups(catalog)
+            ),
         }
     }
+}
+
+/// Advice for the tool that made the trace, or nothing if there is none to give.
+fn how_to_record_wakeups(catalog: &Catalog) -> &'static str {
+    let mut formats = catalog.sources.iter().map(|source| source.format.as_str());
+    let advice = formats.find_map(|format| match format {
+        "journal" => Some(" Recording them takes root, and access to the kernel's tracepoints."),
+        "perf-data" | "perf-script" => {
+            Some(" To record them, give perf `-a -e sched:sched_waking` as well.")
+        }
+        "ftrace" | "trace-dat" | "perfetto" => Some(" To get them, record `sched_waking` as well."),
+        _ => None,
+    });
+    advice.unwrap_or_default()
 }

@@ -1,4 +1,5 @@
 //! Follows sockets and epoll sets through a log, so that each call can say which socket it was on or waited for.
+//! It also keeps the paths of open files, for the calls that lock or sync one.
 
 mod tables;
 #[cfg(test)]
@@ -6,19 +7,20 @@ mod tests;
 mod text;
 
 use std::borrow::Cow;
+use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::tables::{Table, Tables};
 use self::text::Descriptor;
-use super::arguments::makes_thread;
+use super::arguments::{first_string, makes_thread};
 use super::line::{Returned, number};
 use super::threads::Threads;
 use crate::build::Builder;
 use crate::import::journal::Watch;
 use crate::import::open_files::{Concern, EPOLL, OpenFile, Watched, among_ready, among_watched};
 use crate::model::system_calls::sockets::{SocketCall, Watching};
-use crate::model::system_calls::{Effect, Role, Syscall, Transfer};
+use crate::model::system_calls::{CallClass, Effect, Role, Syscall, Transfer};
 use crate::model::{StringId, TaskId};
 use crate::sorting::Sorting;
 
@@ -39,6 +41,8 @@ struct Facts {
 pub(super) struct Sockets {
     /// True for the files of `-ff`, which are read one after the other and not in the order of time.
     pub is_set: bool,
+    /// If the call that was just followed locks or syncs a file that `-y` does not name, the path that opened the file.
+    pub opened_path: Option<Rc<str>>,
     /// The tasks of a set that have run a program and started no thread, so that no other file has changed their table.
     alone: FxHashSet<TaskId>,
     facts: FxHashMap<StringId, Facts>,
@@ -125,6 +129,13 @@ impl Sockets {
         if self.is_set && !self.alone.contains(&call.task) {
             *table = Table::default();
         }
+        if matches!(facts.shape.class, CallClass::Lock | CallClass::Sync)
+            && facts.shape.is_on_descriptor()
+            && let Some((descriptor, _)) = text::descriptor(call.text)
+            && descriptor.annotation.is_none()
+        {
+            self.opened_path = table.path(descriptor.fd);
+        }
         let file = match self.closing.remove(&call.task) {
             Some(closed) => closed,
             None => match facts.socket_call {
@@ -166,9 +177,9 @@ fn apply(facts: Facts, call: Seen, table: &mut Table) -> Option<OpenFile> {
     }
     match (facts.shape.effect, call.success()) {
         (Effect::Close, _) => table.close(descriptor.fd),
-        (Effect::Duplicate, Some(fd)) => table.set(fd as i32, file.clone()),
+        (Effect::Duplicate, Some(fd)) => table.duplicate(descriptor.fd, fd as i32, file.clone()),
         (Effect::Control, Some(fd)) if rest.contains("F_DUPFD") => {
-            table.set(fd as i32, file.clone());
+            table.duplicate(descriptor.fd, fd as i32, file.clone());
         }
         (_, Some(_)) => {
             if let Some(mut socket) = file.as_ref().and_then(OpenFile::socket) {
@@ -190,7 +201,14 @@ fn apply_without_descriptor(facts: Facts, call: Seen, table: &mut Table) -> Opti
     match facts.shape.effect {
         Effect::Create("socket") => table.set(fd, Some(OpenFile::new_socket(""))),
         Effect::Create(EPOLL) => table.set(fd, Some(OpenFile::new_epoll())),
-        Effect::Open | Effect::Create(_) | Effect::CreateNamed(_) | Effect::Obtain => {
+        Effect::Open => {
+            table.set(fd, None);
+            // With `-y`, the result is followed by the file's name, and so is each later use of it.
+            if call.result?.remark.is_empty() {
+                table.set_path(fd, Some(Rc::from(&*first_string(call.text)?.0)));
+            }
+        }
+        Effect::Create(_) | Effect::CreateNamed(_) | Effect::Obtain => {
             table.set(fd, None);
         }
         Effect::Pair(..) => {

@@ -1,4 +1,4 @@
-//! Each process's sockets and epoll sets, by descriptor.
+//! Each process's sockets, epoll sets and opened paths, by descriptor.
 
 use std::cell::RefCell;
 use std::net::SocketAddr;
@@ -19,16 +19,38 @@ const FIRST_AUTOMATIC_PORT: u16 = 32768;
 pub struct Table {
     /// A clone shares its tree with the original, so a fork costs nothing.
     files: RedBlackTreeMap<i32, OpenFile>,
+    /// The path that each plain file was opened by, as the program gave it.
+    paths: RedBlackTreeMap<i32, Rc<str>>,
     pub sets: OwnSets,
 }
 
 impl Table {
     pub fn set(&mut self, fd: i32, file: Option<OpenFile>) {
+        self.set_path(fd, None);
         match file {
             Some(file) => self.files.insert_mut(fd, file),
             None if self.files.contains_key(&fd) => _ = self.files.remove_mut(&fd),
             None => {}
         }
+    }
+
+    pub fn path(&self, fd: i32) -> Option<Rc<str>> {
+        self.paths.get(&fd).cloned()
+    }
+
+    pub fn set_path(&mut self, fd: i32, path: Option<Rc<str>>) {
+        match path {
+            Some(path) => self.paths.insert_mut(fd, path),
+            None if self.paths.contains_key(&fd) => _ = self.paths.remove_mut(&fd),
+            None => {}
+        }
+    }
+
+    /// Makes `copy` another descriptor for `file`, which is open as `original`.
+    pub fn duplicate(&mut self, original: i32, copy: i32, file: Option<OpenFile>) {
+        let path = self.path(original);
+        self.set(copy, file);
+        self.set_path(copy, path);
     }
 
     pub fn close(&mut self, fd: i32) {
@@ -37,8 +59,12 @@ impl Table {
     }
 
     pub fn close_range(&mut self, first: i32, last: i32) {
-        let from_first = self.files.range(first..).map(|(&fd, _)| fd);
-        for fd in from_first.take_while(|&fd| fd <= last).collect::<Vec<_>>() {
+        if first > last {
+            return;
+        }
+        let files = self.files.range(first..=last).map(|(&fd, _)| fd);
+        let paths = self.paths.range(first..=last).map(|(&fd, _)| fd);
+        for fd in files.chain(paths).collect::<Vec<_>>() {
             self.close(fd);
         }
     }
@@ -182,6 +208,7 @@ fn inherited(table: &SharedTable, is_shared: bool) -> SharedTable {
     }
     Rc::new(RefCell::new(Table {
         files: table.borrow().files.clone(),
+        paths: table.borrow().paths.clone(),
         sets: OwnSets::default(),
     }))
 }

@@ -252,10 +252,12 @@ fn one_slow_instance_of_a_steady_slice_is_an_outlier() {
 #[test]
 fn a_wait_for_a_child_is_followed_even_if_strace_logs_the_exit_after_it() {
     let trace = import_bytes(
-        "1 1.000000 execve(\"/bin/gcc\", [\"gcc\"], 0x1) = 0 <0.000010>
+        "1 1.000000 execve(\"/bin/gcc\", [\"gcc\"], 0x1) = 0 <0.000005>
+1 1.000005 set_tid_address(0x1) = 1 <0.000005>
 1 1.000010 vfork() = 2 <0.020000>
 2 1.020000 execve(\"/bin/cc1\", [\"cc1\"], 0x1) = 0 <0.000010>
 1 1.020020 wait4(2, NULL, 0, NULL) = 2 <0.079980>
+2 1.100000 exit_group(0) = ?
 2 1.100006 +++ exited with 0 +++
 1 1.100100 +++ exited with 0 +++
 ",

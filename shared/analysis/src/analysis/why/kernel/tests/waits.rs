@@ -294,6 +294,8 @@ fn the_slow_one_of_several_compilers_is_known_by_its_input() {
 3 1.020105 execve(\"/bin/cc1\", [\"cc1\", \"parser.c\"], 0x1) = 0 <0.000010>
 1 1.020120 wait4(3, NULL, 0, NULL) = 3 <0.080000>
 3 1.100100 +++ exited with 0 +++
+1 1.100150 set_tid_address(0x1) = 1 <0.000010>
+1 1.100200 exit_group(0) = ?
 1 1.100200 +++ exited with 0 +++
 ",
     );
@@ -337,4 +339,9 @@ fn the_idle_thread_of_an_rtos_waits_for_nothing() {
         texts(&table(&trace, "waits"), ["cause", "waiters", "total_ns"]),
         ["unknown sensor 10"]
     );
+    let of_idle = || crate::analysis::Query::new(&trace).with("task", "1");
+    for query in [of_idle(), of_idle().with("path", "on")] {
+        let why = crate::testing::answer(query, "why");
+        assert!(why.rows.is_empty() && why.notes[0].contains("is the idle thread"));
+    }
 }
