@@ -127,7 +127,7 @@ fn a_flood_in_a_log_without_trivial_calls_is_said_to_include_straces_time() {
     }
     let sandbox = Sandbox::new();
     let (_, notes) = why(&sandbox.write("log", log + &end_at(1_030_000)), &[]);
-    assert!(notes.contains("includes what strace added"), "{notes}");
+    assert!(notes.contains("includes what tracing added"), "{notes}");
 }
 
 #[test]

@@ -120,10 +120,12 @@ fn a_range_without_calls_is_explained_in_every_format() {
     let log = sandbox.write(
         "strace.log",
         "7 1.000000 execve(\"/bin/make\", [\"make\"], 0x1) = 0 <0.000100>\n\
+         7 1.000200 set_tid_address(0x1) = 7 <0.000100>\n\
          7 1.100000 fork() = 8 <0.000100>\n\
          8 1.200000 getpid() = 8 <0.000100>\n\
          8 1.300000 +++ exited with 0 +++\n\
          7 8.000000 getpid() = 7 <0.000100>\n\
+         7 9.000000 exit_group(0) = ?\n\
          7 9.000000 +++ exited with 0 +++\n",
     );
     for name in ["part.twl", "part.json", "part.pftrace", "part.btf"] {

@@ -180,8 +180,8 @@ pub enum Note {
     /// The trace shows when tasks leave a CPU, but not when they get one.
     NoArrivals,
     FilteredCalls,
-    /// The time of calls includes strace's own, since the log gives no estimate of it.
-    StraceCostUnknown,
+    /// The time of calls includes the tracer's own, since the trace gives no estimate of it.
+    CallCostUnknown,
     /// The task to explain runs only when no other wants the CPU.
     IdleThread {
         task: TaskId,

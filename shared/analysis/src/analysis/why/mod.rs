@@ -180,8 +180,8 @@ impl Findings {
         if start.is_none() && catalog.lacks_arrivals() {
             findings.notes.push(Note::NoArrivals);
         }
-        if findings.include_straces_time(catalog) {
-            findings.notes.push(Note::StraceCostUnknown);
+        if findings.include_tracers_time(catalog) {
+            findings.notes.push(Note::CallCostUnknown);
         }
         let is_quiet = findings.ranked.is_empty() && findings.notes.is_empty();
         if is_quiet && span.is_some() {
@@ -198,13 +198,13 @@ impl Findings {
         Ok(findings)
     }
 
-    /// Whether a finding counts calls under strace, and nothing tells how much strace added to them.
-    fn include_straces_time(&self, catalog: &Catalog) -> bool {
+    /// Whether a finding counts the calls of a log, and nothing tells how much the tracer added to them.
+    fn include_tracers_time(&self, catalog: &Catalog) -> bool {
         let lacks_estimate = |task| catalog.recording_cost_per_call_ns(task).is_none();
         let is_inflated = |finding: &Finding| {
             finding.kind == Kind::Syscalls && finding.task.is_some_and(lacks_estimate)
         };
-        strace_cost::is_timed_by_strace(catalog) && self.ranked.iter().any(is_inflated)
+        !catalog.records(TrackKind::States) && self.ranked.iter().any(is_inflated)
     }
 
     async fn add_path(&mut self, query: &Query, start: Start) -> Result<()> {

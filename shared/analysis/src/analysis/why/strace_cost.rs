@@ -23,10 +23,11 @@ pub(super) const QUICK_CALL_NS: i64 = 1_000;
 /// strace is now and then slow to get to a call. Such delays add up to about one part in this many of its time.
 const PARTS_PER_DELAY: i64 = 20;
 
-/// Whether all that the trace knows of time comes from strace.
+/// Whether the trace is a log of strace, or an export of one, that has an estimate of strace's cost. The only other
+/// traces with a cost per call are recordings, and they have states.
 pub(super) fn is_timed_by_strace(catalog: &Catalog) -> bool {
-    !catalog.records(TrackKind::States)
-        && (catalog.sources.iter()).any(|source| source.format == "strace")
+    let mut tasks = catalog.tasks.iter();
+    !catalog.records(TrackKind::States) && tasks.any(|task| task.call_cost_ns.is_some())
 }
 
 /// Whether gaps between calls are so short, and their sum so small beside strace's own time, that they may be its delays.

@@ -28,7 +28,7 @@ impl Note {
                 format_duration(total_ns),
                 format_duration(QUICK_CALL_NS)
             ),
-            Self::StraceCostUnknown => "The time of the calls includes what strace added, which may be most of it. This log has too few trivial calls to estimate that.".into(),
+            Self::CallCostUnknown => "The time of the calls includes what tracing added, of which this trace gives no estimate. Under strace, that may be most of it.".into(),
             Self::NoArrivals => Source::UNSEEN_ARRIVALS.into(),
             Self::FilteredCalls => Source::FILTERED_CALLS.into(),
             Self::IdleThread { task } => format!(
@@ -79,23 +79,19 @@ impl Note {
             Self::NoSliceEnds => "No thread has a finished slice here, so there is no path to walk back.".into(),
             Self::NoScheduling => "This trace has no scheduling events: the path comes from forks, exits and calls. Time outside the calls counts as running, but may be a wait for a CPU or in a call that was not logged.".into(),
             Self::NoWakeups => format!(
-                "This trace has no wakeups: who ended each wait is inferred from exits and from who was running.{}",
+                "This trace has no wakeups: who ended each wait is inferred from exits and from who was running. {}",
                 how_to_record_wakeups(catalog)
             ),
         }
     }
 }
 
-/// Advice for the tool that made the trace, or nothing if there is none to give.
+/// Advice for the tool that made the trace. Only `agent record` says what it could not see, and exports keep that.
 fn how_to_record_wakeups(catalog: &Catalog) -> &'static str {
-    let mut formats = catalog.sources.iter().map(|source| source.format.as_str());
-    let advice = formats.find_map(|format| match format {
-        "journal" => Some(" Recording them takes root, and access to the kernel's tracepoints."),
-        "perf-data" | "perf-script" => {
-            Some(" To record them, give perf `-a -e sched:sched_waking` as well.")
-        }
-        "ftrace" | "trace-dat" | "perfetto" => Some(" To get them, record `sched_waking` as well."),
-        _ => None,
-    });
-    advice.unwrap_or_default()
+    let mut sources = catalog.sources.iter();
+    if sources.any(|source| !source.unseen.is_empty()) {
+        "Recording them takes root, and access to the kernel's tracepoints."
+    } else {
+        "On Linux, record `sched_waking` for the whole system, as with `perf record -a -e sched:sched_waking`."
+    }
 }

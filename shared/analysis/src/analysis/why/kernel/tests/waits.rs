@@ -305,7 +305,7 @@ fn the_slow_one_of_several_compilers_is_known_by_its_input() {
     assert!(
         first(&trace, "summary")
             .unwrap()
-            .starts_with("cc1 (parser.c) ran")
+            .starts_with("cc1 (parser.c) was outside")
     );
 }
 
