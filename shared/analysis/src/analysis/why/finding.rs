@@ -177,6 +177,15 @@ pub enum Note {
         time: Box<SliceTime>,
     },
     UnwatchedCpus,
+    /// The trace shows when tasks leave a CPU, but not when they get one.
+    NoArrivals,
+    FilteredCalls,
+    /// The time of calls includes the tracer's own, since the trace gives no estimate of it.
+    CallCostUnknown,
+    /// The task to explain runs only when no other wants the CPU.
+    IdleThread {
+        task: TaskId,
+    },
 }
 
 /// A sum of segments.

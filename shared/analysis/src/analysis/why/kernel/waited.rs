@@ -16,6 +16,7 @@ use super::facts::{KernelFacts, Waits};
 use super::history::History;
 use super::parts::{Parts, pool_name};
 use crate::Result;
+use crate::analysis::why::coverage::hides_running;
 use crate::analysis::why::finding::{Facts, Finding, Kind, Note, Tally};
 use crate::analysis::why::segment::{Cause, Segment};
 use crate::model::{Catalog, RowId, StringId, TaskId, Trace, TrackKind};
@@ -182,10 +183,11 @@ impl Waited {
         let mut cells: Vec<Cell> = self.cells.into_values().collect();
         cells.order_by_key(|cell| cell.longest.span.start_ns);
 
+        let lends_calls = !hides_running(catalog);
         for mut of_one_name in split(std::mem::take(&mut cells), |cell| {
             pool_name(catalog, cell.task)
         }) {
-            if !history.has_calls(of_one_name[0].task) {
+            if lends_calls && !history.has_calls(of_one_name[0].task) {
                 lend_calls(&mut of_one_name);
             }
             for mut of_one_call in split(of_one_name, |cell| (cell.site.kind, cell.site.call)) {
