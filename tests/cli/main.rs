@@ -44,6 +44,7 @@ mod scoreboard;
 mod seapi;
 mod sharing;
 mod slices;
+mod spaced_paths;
 mod speedscope;
 mod strace;
 mod strict;

@@ -16,6 +16,13 @@ use crate::table::Table;
 use crate::time::Span;
 use crate::{Error, Position, Result, WarningKind};
 
+/// What a frame says of its function. Each text is empty if it is unknown.
+pub struct FunctionTexts {
+    pub name: String,
+    pub module: String,
+    pub file: String,
+}
+
 /// Changes to make while a trace is copied. By default there are none.
 pub trait Edit {
     /// A slice must not be dropped while any of its children is kept.
@@ -28,10 +35,12 @@ pub trait Edit {
         args
     }
 
-    /// Gives what replaces a name, a category, a function, a module or a source file.
+    /// Gives what replaces a name or a category.
     fn text(&self, _text: &str) -> Option<String> {
         None
     }
+
+    fn function(&self, _texts: &mut FunctionTexts) {}
 
     fn table(&self, _table: &mut Table) {}
 
@@ -57,6 +66,8 @@ struct Renumbering<'a> {
     interner: &'a mut Interner,
     ids: Ids,
     strings: FxHashMap<StringId, StringId>,
+    /// The name, the module and the source file of each function.
+    functions: FxHashMap<[StringId; 3], [StringId; 3]>,
     stacks: FxHashMap<StackId, StackId>,
 }
 
@@ -108,6 +119,7 @@ impl Copier {
             interner: &mut self.interner,
             ids,
             strings: FxHashMap::default(),
+            functions: FxHashMap::default(),
             stacks: FxHashMap::default(),
         };
 
@@ -384,6 +396,25 @@ fn moved_source(source: &Source, shift: Shift, kept: Span, is_whole: bool) -> So
     moved
 }
 
+impl Renumbering<'_> {
+    /// The new ids of a frame's function, module and source file.
+    fn function(&mut self, frame: &Frame) -> Result<[StringId; 3]> {
+        let old = [frame.function, frame.module, frame.definition.file];
+        if let Some(&known) = self.functions.get(&old) {
+            return Ok(known);
+        }
+        let mut texts = FunctionTexts {
+            name: self.from.text(frame.function)?.to_string(),
+            module: self.from.text(frame.module)?.to_string(),
+            file: self.from.text(frame.definition.file)?.to_string(),
+        };
+        self.edit.function(&mut texts);
+        let new = [texts.name, texts.module, texts.file].map(|text| self.interner.string(&text));
+        self.functions.insert(old, new);
+        Ok(new)
+    }
+}
+
 impl NewIds for Renumbering<'_> {
     fn task(&self, old: TaskId) -> Option<TaskId> {
         self.ids.tasks.get(old.0 as usize).copied()
@@ -411,10 +442,9 @@ impl NewIds for Renumbering<'_> {
         }
         let mut caller = self.stacks.get(&old).copied().unwrap_or(StackId::EMPTY);
         for (id, frame) in uncopied.into_iter().rev() {
-            let function = self.string(frame.function)?;
-            let module = self.string(frame.module)?;
+            let [function, module, file] = self.function(&frame)?;
             let definition = Definition {
-                file: self.string(frame.definition.file)?,
+                file,
                 ..frame.definition
             };
             caller = self.interner.frame(Frame {

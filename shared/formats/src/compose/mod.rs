@@ -7,7 +7,7 @@ pub mod redact;
 #[cfg(test)]
 mod tests;
 
-pub use copy::Edit;
+pub use copy::{Edit, FunctionTexts};
 
 use self::copy::Copier;
 use crate::import::{Options, intersects_itself};

@@ -6,6 +6,7 @@ mod credentials;
 mod evidence;
 mod numbering;
 mod originals;
+mod paths;
 mod patterns;
 mod sockets;
 #[cfg(test)]
@@ -23,7 +24,7 @@ use rustc_hash::FxHashMap;
 use self::command::FileNames;
 use self::credentials::{Masker, Role};
 use self::evidence::Evidence;
-use super::Edit;
+use super::{Edit, FunctionTexts};
 use crate::event::Value;
 use crate::import::Options;
 use crate::model::{Args, ArgsWriter, Catalog, CommandLine, Source, Task, Trace, Track, TrackKind};
@@ -66,6 +67,7 @@ pub struct Redactor {
     hosts: Option<Regex>,
     /// The files that the traces use, if paths are to go.
     files: Option<Evidence>,
+    are_names_paths: bool,
     /// The same path or host always gets the same number, so that tables by file still add up.
     aliases: RefCell<FxHashMap<String, usize>>,
     /// What each command line of the traces becomes, by its text.
@@ -87,6 +89,7 @@ impl Redactor {
         }
         let mut redactor = Self {
             files,
+            are_names_paths: sources().any(|source| source.format == "ninja"),
             kinds: kinds.to_vec(),
             masker: kinds
                 .contains(&Kind::Credentials)
@@ -167,7 +170,7 @@ impl Redactor {
             Some(masker) => masker.command_of(source, command),
             None => command.to_owned(),
         };
-        self.alias_arguments(std::slice::from_mut(&mut shown));
+        self.alias_arguments(std::slice::from_mut(&mut shown), false);
         self.recorded_commands.insert(command.to_owned(), shown);
     }
 
@@ -188,7 +191,7 @@ impl Redactor {
                 .map(str::to_owned)
                 .collect(),
         };
-        self.alias_arguments(&mut arguments);
+        self.alias_arguments(&mut arguments, line.inner_spaces.is_some());
         let mut shown = CommandLine::from_arguments(arguments);
         shown.inner_spaces.take_if(|_| line.inner_spaces.is_none());
         self.command_lines.insert(line.text, shown);
@@ -210,6 +213,14 @@ impl Redactor {
     /// Replaces the paths and hosts in a text, if they are to go.
     fn alias_within(&self, text: &mut String) {
         if self.removes(Kind::Paths) {
+            replace(text, &patterns::SPACED_PATH, |path| self.alias_path(path));
+        }
+        self.alias_words(text);
+    }
+
+    /// The same for a text in which a space ends a path, unless that is in quotes.
+    fn alias_words(&self, text: &mut String) {
+        if self.removes(Kind::Paths) {
             replace(text, &patterns::PATH, |path| self.alias("path", path));
         }
         if let Some(hosts) = &self.hosts {
@@ -217,14 +228,15 @@ impl Redactor {
         }
     }
 
-    /// The same for the arguments of a command, where a bare word may be a file too.
-    fn alias_arguments(&self, arguments: &mut [String]) {
+    /// The same for the arguments of a command, where a bare word may be a file too. Unless they `are_split`, one text may
+    /// hold several.
+    fn alias_arguments(&self, arguments: &mut [String], are_split: bool) {
         let mut file_names = self.files.as_ref().map(FileNames::new);
         for argument in arguments {
             if let Some(file_names) = &mut file_names {
-                file_names.replace(argument, |name| self.alias("path", name));
+                file_names.replace(argument, are_split, |name| self.alias_path(name));
             }
-            self.alias_within(argument);
+            self.alias_words(argument);
         }
     }
 
@@ -244,6 +256,7 @@ impl Redactor {
         {
             *text = self.alias("host", text);
         } else {
+            self.alias_whole_path(text);
             self.alias_within(text);
         }
     }
@@ -366,8 +379,18 @@ impl Edit for Redactor {
             .masker
             .as_ref()
             .map_or_else(|| text.to_owned(), |masker| masker.name(text));
+        self.alias_leading_path(&mut cleaned);
         self.alias_within(&mut cleaned);
         (cleaned != text).then_some(cleaned)
+    }
+
+    fn function(&self, texts: &mut FunctionTexts) {
+        self.alias_places(texts);
+        for text in [&mut texts.name, &mut texts.module, &mut texts.file] {
+            if let Some(cleaned) = self.text(text) {
+                *text = cleaned;
+            }
+        }
     }
 
     fn table(&self, table: &mut Table) {

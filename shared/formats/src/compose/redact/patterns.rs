@@ -105,23 +105,61 @@ const MEMBER_NAMES: &str = "a adb bin class conf cfg d data def diff el ex f i i
 
 const PATH_END: &str = r#"[^\s"'<>,;:()]"#;
 
-pub(super) static PATH: LazyLock<Regex> = LazyLock::new(|| {
+const ROOT: &str = r"(?:(?:~|\.\.?)?/|[A-Za-z]:\\)";
+
+/// Matches any extension that shows a name to be a file's.
+fn telling_extensions() -> String {
     let is_telling = |extension: &&str| !MEMBER_NAMES.split(' ').any(|name| name == *extension);
     let extensions: Vec<_> = FILE_EXTENSIONS
         .split(' ')
         .filter(is_telling)
         .map(regex::escape)
         .collect();
-    let extensions = extensions.join("|");
-    let rooted = r"(?:~|\.\.?)?/|[A-Za-z]:\\";
+    extensions.join("|")
+}
+
+pub(super) static PATH: LazyLock<Regex> = LazyLock::new(|| {
+    let extensions = telling_extensions();
     compile(&[
-        &format!(r#""((?:{rooted})[^"]+)"|'((?:{rooted})[^']+)'|<(/[^>]+)>|file://({PATH_END}+)"#),
-        &format!(r#"(?:^|[\s"'=:,;(@\[]|\B-[A-Za-z])((?:{rooted})[^\s/"'*]{PATH_END}*)"#),
+        &format!(r#""({ROOT}[^"]+)"|'({ROOT}[^']+)'|<(/[^>]+)>|file://({PATH_END}+)"#),
+        &format!(r#"(?:^|[\s"'=:,;(@\[]|\B-[A-Za-z])({ROOT}[^\s/"'*]{PATH_END}*)"#),
         // With no root: a folder and an extension, two folders, or a known extension.
         &format!(
             r#"(?:^|[\s"'=,(])(\w[\w.+-]*/[\w.+-]*[./]{PATH_END}+|\w[\w.+-]*\.(?:{extensions})\b)"#
         ),
     ])
+});
+
+/// Paths that may hold spaces, amid other text.
+pub(super) static SPACED_PATH: LazyLock<Regex> = LazyLock::new(|| {
+    let extensions = telling_extensions();
+    // A word that could go on with a path, and so is no option and no path of its own. It may be the `(x86)` of Windows.
+    let word = format!(r#"(?:[^\s"'<>,;:()\[/~.-]|\(\w+\)|- ){PATH_END}*"#);
+    let to_folder = format!(r"(?: {word}){{1,4}}[/\\]{PATH_END}*");
+    let to_extension = format!(r"(?: {word}){{1,4}}\.(?:{extensions})\b");
+    // A part that has an extension is taken to end its path.
+    let first_word = format!(r#"{ROOT}(?:[^\s/"'*]{PATH_END}*[/\\])?[^\s"'<>,;:()/\\*.]+"#);
+    compile(&[
+        // The place of a function, as in `load (my app/main.py:7)`.
+        &format!(r"\(((?:[^()\n]|\([^()\n]*\))+\.(?:{extensions}))(?::\d+){{0,2}}\)"),
+        // After an option such as `--out=`, the text is a command, in which a space ends an argument.
+        &format!(
+            r"(?:^|[\s(@]|(?:^|[\s,])\w+=|file://)({first_word}(?:(?:{to_folder})+(?:{to_extension})?|{to_extension}))"
+        ),
+    ])
+});
+
+/// A text that begins with a path. The path reaches to a line's number, an option, a message or the end.
+pub(super) static LEADING_PATH: LazyLock<Regex> = LazyLock::new(|| {
+    let end = r"(?::\d+)*(?:$|\n|: | --?[A-Za-z])";
+    compile(&[&format!(r"^(?:file://)?({ROOT}[^\s/*][^\n]*?){end}")])
+});
+
+/// A text that is a path with spaces and no root, such as `my app/main.c`.
+pub(super) static WHOLE_PATH: LazyLock<Regex> = LazyLock::new(|| {
+    let extensions = telling_extensions();
+    let part = r#"[^\n"<>:;|=\[]*"#;
+    compile(&[&format!(r"^({part} {part}\.(?:{extensions}))(?::\d+)*$")])
 });
 
 /// The name of an argument whose whole value is a path.

@@ -281,6 +281,22 @@ fn removing_paths_removes_files_that_have_no_folder() {
 }
 
 #[test]
+fn a_path_with_spaces_goes_whole_however_a_shell_quotes_it() {
+    let command = r#"sh -c '"$PWD/my old dir/app"; node "my old dir/a b.js"; node '\''my old dir/c'\''; node my\ old\ dir/d'"#;
+    let trace = build(|trace| {
+        let fact = ("command".to_owned(), command.to_owned());
+        trace.source().facts.push(fact);
+    });
+
+    assert_eq!(
+        Redactor::new(&[&trace], &[Kind::Paths])
+            .unwrap()
+            .title(command),
+        r#"sh -c '"[path-1]"; node "[path-2]"; node '\''[path-3]'\''; node [path-4]'"#
+    );
+}
+
+#[test]
 fn a_path_or_host_keeps_one_number_wherever_it_stands() {
     let paths = cleaned(
         Kind::Paths,
