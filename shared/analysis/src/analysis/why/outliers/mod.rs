@@ -1,10 +1,13 @@
-//! Finds a slice that took far longer than comparable ones, and says what it did differently.
+//! Finds the slices that took far longer than comparable ones, and says what they did differently.
 
 mod context;
 mod differences;
 mod peers;
 #[cfg(test)]
 mod tests;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use self::peers::{Comparison, Namesakes};
 use super::finding::{Facts, Finding, Kind, LEAST_COST_NS, LEAST_SHARE};
@@ -19,7 +22,9 @@ use crate::time::Span;
 
 const LEAST_INSTANCES: usize = 8;
 const TIMES_THE_USUAL: i64 = 5;
-const MAX_OUTLIERS: usize = 3;
+const MAX_OUTLIERS: usize = 5;
+/// Of the outliers that have one cause, only this many are reported.
+const MAX_ALIKE: usize = 2;
 /// Of the names that may have an outlier, only this many are examined: those with the longest slices.
 const MAX_NAMES: usize = 32;
 /// An outlier replaces the finding for its name if it has this share of that finding's cost.
@@ -53,24 +58,22 @@ async fn find(query: &Query, span: Span) -> Result<Vec<Finding>> {
     let least_ns = LEAST_COST_NS.max((LEAST_SHARE * span.duration_ns() as f64) as i64);
     let mut names = slices::by_name(query).await?;
     names.retain(|slices| may_have_outlier(query, slices, least_ns));
-    names.order_by_key(|slices| std::cmp::Reverse(slices.durations.max_ns));
+    names.order_by_key(|slices| Reverse(slices.durations.max_ns));
     names.truncate(MAX_NAMES);
 
     let mut outliers = Vec::new();
     for namesakes in Namesakes::collect(query, names, least_ns).await? {
-        let Some(comparison) = namesakes.worst_outlier(query, least_ns).await? else {
-            continue;
-        };
-        let in_slices = differences::in_slices(query, &comparison).await?;
-        // One of many async slices that are open at once may merely be left open, unless a child shows otherwise.
-        let has_slow_child = match &in_slices {
-            Some(InnerDifference::Child { difference, .. }) => {
-                difference.what.name != namesakes.totals.name
+        let name = &namesakes.totals.name;
+        for comparison in namesakes.outliers(query, least_ns).await? {
+            let in_slices = differences::in_slices(query, &comparison).await?;
+            // One of many async slices that are open at once may merely be left open, unless a child shows otherwise.
+            let has_slow_child = match &in_slices {
+                Some(InnerDifference::Child { difference, .. }) => difference.what.name != *name,
+                _ => false,
+            };
+            if has_slow_child || !do_overlap(&namesakes.totals) {
+                outliers.push(describe(query, name, comparison, in_slices).await?);
             }
-            _ => false,
-        };
-        if has_slow_child || !do_overlap(&namesakes.totals) {
-            outliers.push(describe(query, &namesakes.totals.name, comparison, in_slices).await?);
         }
     }
 
@@ -87,7 +90,25 @@ async fn find(query: &Query, span: Span) -> Result<Vec<Finding>> {
             kept.push(outlier);
         }
     }
-    Ok(kept.split_off(kept.len().saturating_sub(MAX_OUTLIERS)))
+    Ok(most_telling(kept))
+}
+
+/// The most costly outlier of each cause comes before any repeat, so that one cause cannot crowd out the others.
+fn most_telling(mut outliers: Vec<Finding>) -> Vec<Finding> {
+    outliers.order_by_key(|outlier| Reverse(outlier.cost_ns));
+    let mut counts = BTreeMap::<_, usize>::new();
+    let mut ranked = Vec::new();
+    for outlier in outliers {
+        let cause = (outlier.function.clone(), outlier.object.clone());
+        let count = counts.entry(cause).or_default();
+        *count += 1;
+        if *count <= MAX_ALIKE {
+            ranked.push((*count, outlier));
+        }
+    }
+    ranked.order_by_key(|(count, outlier)| (*count, Reverse(outlier.cost_ns)));
+    let first = ranked.into_iter().take(MAX_OUTLIERS);
+    first.map(|(_, outlier)| outlier).collect()
 }
 
 fn do_overlap(slices: &SliceTotals) -> bool {

@@ -27,7 +27,7 @@ const TIMES_THE_USUAL_SIZE: f64 = 3.0;
 const RESOLUTION_NS: i64 = 1000;
 const ROWS_PER_PAUSE: u64 = 1024;
 
-/// The slices of one name that are nested as deep as its longest one, so that none of them lies in another.
+/// The slices of one name that are nested equally deep, so that none of them lies in another.
 pub struct Namesakes {
     pub totals: SliceTotals,
     count: u64,
@@ -69,46 +69,42 @@ struct Described {
 }
 
 impl Namesakes {
-    /// Reads the slices of all the names in one pass.
+    /// Reads the slices of all the names in one pass. Gives the groups that could have an outlier.
     pub async fn collect(
         query: &Query,
         names: Vec<SliceTotals>,
         least_ns: i64,
     ) -> Result<Vec<Self>> {
-        let mut all = Vec::new();
-        let mut wanted = FxHashMap::<(TrackKind, u32), Vec<(StringId, usize)>>::default();
+        let mut wanted = FxHashMap::<StringId, SliceTotals>::default();
         for totals in names {
             if let Some(id) = totals.durations.longest_row
-                && let Some((track, lane)) = query.trace.lane(id.lane)
                 && let Some(row) = query.trace.row(id)?
             {
-                let at_depth = wanted.entry((track.kind, lane.depth)).or_default();
-                at_depth.push((row.name_id(), all.len()));
-                all.push(Self {
-                    totals,
-                    count: 0,
-                    first_start_ns: i64::MAX,
-                    sample: Vec::new(),
-                    stride: 1,
-                    long: Vec::new(),
-                });
+                wanted.insert(row.name_id(), totals);
             }
         }
+        if wanted.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut all = Vec::new();
+        let mut indexes = FxHashMap::<(StringId, TrackKind, u32), usize>::default();
         let kinds = [TrackKind::Slices, TrackKind::AsyncSlices];
         for (id, track) in kinds.into_iter().flat_map(|kind| query.tracks(kind)) {
             if track.is_summary() || !query.catalog().is_timed(track) {
                 continue;
             }
             for (lane_id, lane) in track.lane_ids(id).zip(&track.lanes) {
-                let Some(names) = wanted.get(&(track.kind, lane.depth)) else {
-                    continue;
-                };
                 let mut rows = query.trace.rows(lane_id, query.span).clipped();
                 while let Some(row) = rows.next_row()? {
-                    if let Some(&(name, index)) =
-                        names.iter().find(|(name, _)| *name == row.name_id())
+                    let name = row.name_id();
+                    if let Some(totals) = wanted.get(&name)
                         && !row.has(Flags::UNFINISHED)
                     {
+                        let key = (name, track.kind, lane.depth);
+                        let index = *indexes.entry(key).or_insert_with(|| {
+                            all.push(Self::new(totals.clone()));
+                            all.len() - 1
+                        });
                         let slice = Slice {
                             id: rows.id(),
                             name,
@@ -122,7 +118,19 @@ impl Namesakes {
                 }
             }
         }
+        all.retain(|group| group.count >= LEAST_INSTANCES as u64 && !group.long.is_empty());
         Ok(all)
+    }
+
+    fn new(totals: SliceTotals) -> Self {
+        Self {
+            totals,
+            count: 0,
+            first_start_ns: i64::MAX,
+            sample: Vec::new(),
+            stride: 1,
+            long: Vec::new(),
+        }
     }
 
     fn add(&mut self, slice: Slice, least_ns: i64) {
@@ -143,8 +151,8 @@ impl Namesakes {
         self.count += 1;
     }
 
-    /// The longest slice that stands out among those that are comparable with it.
-    pub async fn worst_outlier(&self, query: &Query, least_ns: i64) -> Result<Option<Comparison>> {
+    /// The slices that stand out among those that are comparable with them, the longest first.
+    pub async fn outliers(&self, query: &Query, least_ns: i64) -> Result<Vec<Comparison>> {
         let mut slices = self.long.clone();
         keep_longest(&mut slices);
         let tried = slices.len();
@@ -172,8 +180,10 @@ impl Namesakes {
             tasks,
             places,
         };
-        let mut comparisons = (0..tried).filter_map(|index| self.compare(&described, index));
-        Ok(comparisons.find(|comparison| comparison.extra_ns() >= least_ns))
+        let comparisons = (0..tried).filter_map(|index| self.compare(&described, index));
+        Ok(comparisons
+            .filter(|comparison| comparison.extra_ns() >= least_ns)
+            .collect())
     }
 
     fn compare(&self, described: &Described, index: usize) -> Option<Comparison> {

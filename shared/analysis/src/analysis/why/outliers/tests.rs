@@ -46,6 +46,56 @@ fn an_outlier_is_explained_by_the_innermost_child_that_has_its_extra_time() {
     assert_eq!(outliers(&trace), [expected]);
 }
 
+/// Slices named `handle`. Sixty take 1 ms, and then each of `slow` spends its time in a child of that name.
+fn handlers(slow: &[(&str, f64)]) -> Events {
+    let mut events = Events::default();
+    let mut start = 0.0;
+    for &(child, dur) in [("", 1.0); 60].iter().chain(slow) {
+        events = events.slice(MAIN, "handle", start, start + dur);
+        if !child.is_empty() {
+            events = events.slice(MAIN, "begin", start, start + 0.5).slice(
+                MAIN,
+                child,
+                start + 1.0,
+                start + dur,
+            );
+        }
+        start += dur;
+    }
+    events
+}
+
+#[test]
+fn outliers_of_one_cause_do_not_hide_one_of_another() {
+    let slow = [
+        ("reload", 104.0),
+        ("reload", 103.0),
+        ("reload", 102.0),
+        ("reload", 101.0),
+        ("scan", 61.0),
+    ];
+
+    let found = outliers(&handlers(&slow).trace());
+
+    assert_eq!(found.len(), 3, "{found:?}");
+    assert!(found[0].contains(r#"103 ms in "reload""#), "{found:?}");
+    assert!(found[2].contains(r#"60.0 ms in "scan""#), "{found:?}");
+}
+
+#[test]
+fn a_longer_namesake_at_another_depth_does_not_hide_an_outlier() {
+    let trace = handlers(&[("scan", 61.0)])
+        .slice(MAIN, "shut down", 200.0, 400.0)
+        .slice(MAIN, "handle", 201.0, 399.0)
+        .trace();
+
+    let found = outliers(&trace);
+    assert!(
+        found[0].starts_with(r#"One "handle" took 61.0 ms"#),
+        "{found:?}"
+    );
+}
+
 #[test]
 fn the_first_slice_is_called_so_and_ids_and_counters_do_not_matter() {
     let trace = twenty(0, |events, index, start, end| {
