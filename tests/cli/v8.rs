@@ -116,6 +116,84 @@ fn every_layout_gives_the_same_functions_and_times() {
     }
 }
 
+/// `slow` has 20 samples that are 10 ms apart, and `quick` then has 10,000 that are 10 µs apart. Two are out of order.
+fn uneven() -> Value {
+    let nodes = [
+        node(1, "slow", "file:///a.js", 0, 0),
+        node(2, "quick", "file:///a.js", 4, 0),
+        node(3, "(idle)", "", -1, -1),
+    ];
+    let samples = [vec![1; 20], vec![2; 10_000], vec![3]].concat();
+    let mut deltas = [vec![0], vec![10_000; 20], vec![10; 10_000]].concat();
+    deltas[5..8].copy_from_slice(&[20_000, -10_000, 20_000]);
+    json!({"nodes": nodes, "startTime": 0, "endTime": 300_000, "samples": samples, "timeDeltas": deltas})
+}
+
+/// The profile of `uneven` in a trace, whose thread is in a task for 400 ms.
+fn uneven_in_trace() -> Value {
+    let chunk = json!({"cpuProfile": without(uneven(), &["timeDeltas"]), "timeDeltas": uneven()["timeDeltas"]});
+    json!([
+        event("Profile", "P", 5, 0, json!({"startTime": 0})),
+        event("ProfileChunk", "P", 9, 300_000, chunk),
+        {"ph": "X", "name": "RunTask", "pid": 1, "tid": 5, "ts": 0, "dur": 400_000},
+        {"ph": "X", "name": "Raster", "pid": 1, "tid": 6, "ts": 0, "dur": 300_000}
+    ])
+}
+
+#[test]
+fn a_sample_weighs_the_time_until_the_next() {
+    for layout in [uneven(), uneven_in_trace()] {
+        let sandbox = Sandbox::new();
+        let input = write(&sandbox, &layout);
+        let exported = sandbox.path("out.json");
+        agent!["convert", input, "-o", exported].text();
+
+        for input in [input, exported] {
+            let stacks = agent!["stacks", input].json();
+            let slow = json!({"name": "slow", "self_samples": 20, "self_ns": 200_000_000});
+            assert_has(&stacks[0], &slow, &input);
+            let why = agent!["why", input].json();
+            assert_eq!(
+                row(&why, json!({"function": "slow"}))["cost_ns"],
+                200_000_000
+            );
+            assert_eq!(
+                row(&why, json!({"function": "quick"}))["cost_ns"],
+                100_000_000
+            );
+        }
+    }
+}
+
+#[test]
+fn the_functions_of_a_trace_have_shares_of_its_path_and_belong_to_their_thread() {
+    let sandbox = Sandbox::new();
+    let input = write(&sandbox, &uneven_in_trace());
+
+    let why = agent!["why", input].json();
+    assert_eq!(why[0]["function"], "RunTask");
+    assert_has(
+        &why[1],
+        &json!({"function": "slow", "share": 0.5, "tid": 5}),
+        &why,
+    );
+    let of_other = agent!["why", input, "--task", "6"].json();
+    assert_eq!(of_other.as_array().unwrap().len(), 1, "{of_other}");
+}
+
+#[test]
+fn times_are_not_added_to_the_counts_of_another_file() {
+    let sandbox = Sandbox::new();
+    let counted = sandbox.write("a.folded", "main;parse 7\n");
+
+    let stacks = agent!["stacks", write(&sandbox, &whole()), counted].json();
+    assert_has(
+        &stacks[0],
+        &json!({"name": "parse", "self_samples": 7, "self_share": 0.7}),
+        &stacks,
+    );
+}
+
 #[test]
 fn samples_without_times_are_spread_evenly_with_a_warning() {
     let sandbox = Sandbox::new();

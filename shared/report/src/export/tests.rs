@@ -222,7 +222,7 @@ fn samples_come_back_with_their_stacks() {
     }
     assert_eq!(
         written(&trace, "folded"),
-        b"JavaScript;main 1\nJavaScript;main;x:y 2\n"
+        b"JavaScript;main 1000\nJavaScript;main;x:y 2000\n"
     );
 }
 

@@ -129,10 +129,23 @@ impl Measure {
         if !matches!(self, Self::Samples(_)) {
             return Unit::Duration;
         }
+        if self.is_partly_weighted_in(catalog) {
+            return Unit::Count;
+        }
         self.tracks_in(catalog)
             .map(|track| track.unit)
             .find(|unit| matches!(unit, Unit::Duration | Unit::Bytes))
             .unwrap_or(Unit::Count)
+    }
+
+    /// True if some sources give weights and others only count samples. A period of a million must not stand against a
+    /// count of 1, so all the samples are then counted.
+    pub(crate) fn is_partly_weighted_in(&self, catalog: &Catalog) -> bool {
+        let only_counts = |track: &Track| {
+            !track.is_weighted && !matches!(track.unit, Unit::Duration | Unit::Bytes)
+        };
+        self.tracks_in(catalog).any(|track| track.is_weighted)
+            && self.tracks_in(catalog).any(only_counts)
     }
 
     /// The tracks of a sampled event.

@@ -62,6 +62,8 @@ pub enum Kind {
     Flow,
     Gc,
     Event,
+    /// Sampled time that may have been spent running or waiting.
+    Wall,
 }
 
 impl Kind {
@@ -83,6 +85,7 @@ impl Kind {
             Self::Flow => "flow",
             Self::Gc => "gc",
             Self::Event => "event",
+            Self::Wall => "wall",
         }
     }
 

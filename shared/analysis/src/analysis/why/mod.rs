@@ -37,6 +37,7 @@ use std::cmp::Reverse;
 
 use self::finding::{LEAST_COST_NS, LEAST_SHARE};
 use self::kernel::has_activity;
+use self::profile::ProfileNote;
 use super::settings::{Switch, Text};
 use super::{Analysis, Query, Stored};
 use crate::Result;
@@ -65,7 +66,7 @@ pub const ANALYSIS: Analysis = Analysis {
     },
     answer: |query| Box::pin(answer(query)),
     stored: Some(Stored {
-        revision: 7,
+        revision: 8,
         is_worthwhile: |catalog| {
             has_path(catalog) || flows::has_slices(catalog) || catalog.has(TrackKind::Samples)
         },
@@ -160,8 +161,13 @@ impl Findings {
         let ranked = &mut findings.ranked;
         ranked.retain(|finding| finding.cost_ns >= least_cost_ns(catalog));
         ranked.order_by_key(|finding| (Reverse(finding.cost_ns), finding.kind, finding.task));
-        if start.is_none() {
-            findings.add_hot_paths(query).await?;
+        match start {
+            None => findings.add_hot_paths(query).await?,
+            // With the kernel's events, the path's own findings name the hot functions.
+            Some(start) if !has_activity(catalog) => {
+                findings.add_hot_paths_beside(query, start).await?;
+            }
+            Some(_) => {}
         }
         findings.ranked.truncate(MAX_FINDINGS);
 
@@ -173,11 +179,8 @@ impl Findings {
             findings.notes.extend(note_on_silence(catalog, start));
         }
         // The notes of a profile say what it lacks.
-        if !findings
-            .notes
-            .iter()
-            .any(|note| matches!(note, Note::Profile(_)))
-        {
+        let of_profile = Note::Profile(ProfileNote::OnlySamples);
+        if !findings.notes.contains(&of_profile) {
             findings.notes.extend(limit_of(query, start));
         }
         Ok(findings)

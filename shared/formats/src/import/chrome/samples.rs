@@ -88,6 +88,7 @@ impl Samples {
                 );
             }
         }
+        reporter.chunks.finish(reporter.trace);
         Ok(())
     }
 }

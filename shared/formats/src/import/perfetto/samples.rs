@@ -95,6 +95,7 @@ impl Reader<'_> {
         sequence: &mut Sequence,
     ) -> Option<()> {
         let track = self.trace.task_track(sequence.thread?, TrackKind::Samples);
+        self.v8_profiles.has_native_samples = true;
         let mut elapsed_us = 0i64;
         let ids = message.varints(sample::STREAMED_CALLSTACKS);
         for (id, delta_us) in ids.zip(message.varints(sample::STREAMED_DELTAS_US)) {

@@ -27,11 +27,18 @@ enum Held<'a> {
     },
 }
 
-pub struct V8Profiles(Sorter);
+pub struct V8Profiles {
+    held: Sorter,
+    /// True if Chrome's own sampler ran too.
+    pub has_native_samples: bool,
+}
 
 impl V8Profiles {
     pub fn new(space: &ScratchSpace) -> Self {
-        Self(Sorter::new(space))
+        Self {
+            held: Sorter::new(space),
+            has_native_samples: false,
+        }
     }
 
     /// Holds a `Profile` event, or else a `ProfileChunk`.
@@ -61,13 +68,17 @@ impl V8Profiles {
         } else {
             Held::Chunk { key, json: &text }
         };
-        self.0.push(ts_ns, &postcard::to_allocvec(&held).ok()?);
+        self.held.push(ts_ns, &postcard::to_allocvec(&held).ok()?);
         Some(())
     }
 
     pub fn report(self, trace: &mut Builder) -> Result<()> {
-        let mut chunks = Chunks::default();
-        let mut sorted = self.0.finish()?;
+        let mut chunks = if self.has_native_samples {
+            Chunks::beside_other_samples()
+        } else {
+            Chunks::default()
+        };
+        let mut sorted = self.held.finish()?;
         let mut skipped = 0;
         while let Some((ts_ns, record)) = sorted.next_record()? {
             match postcard::from_bytes(record) {
@@ -81,6 +92,7 @@ impl V8Profiles {
                 Err(_) => skipped += 1,
             }
         }
+        chunks.finish(trace);
         let message = "skipped a chunk of samples that is malformed, or whose profile is missing";
         trace.warn_many(WarningKind::Damaged, Position::Whole, message, skipped);
         Ok(())

@@ -4,13 +4,16 @@
 use rustc_hash::FxHashMap;
 
 use super::Profile;
+use super::intervals::Intervals;
 use super::nodes::Nodes;
 use crate::build::Builder;
-use crate::model::{Owner, TaskId, TrackId, TrackKind};
+use crate::model::{Owner, TaskId, TrackKind};
 use crate::time::Span;
 
 #[derive(Default)]
 pub struct Chunks {
+    /// The name of the event that each thread's first profile becomes.
+    event: &'static str,
     /// By a key that stands for the process and the profile's id.
     profiles: FxHashMap<u64, Started>,
     threads: FxHashMap<TaskId, Profiled>,
@@ -18,7 +21,7 @@ pub struct Chunks {
 
 struct Started {
     task: TaskId,
-    track: TrackId,
+    intervals: Intervals,
     start_ns: i64,
     /// The time of the last sample so far.
     now_ns: i64,
@@ -33,6 +36,14 @@ struct Profiled {
 }
 
 impl Chunks {
+    /// For a trace that has other samples too, which must not be added to these.
+    pub fn beside_other_samples() -> Self {
+        Self {
+            event: "JavaScript",
+            ..Self::default()
+        }
+    }
+
     /// The samples belong to `task`, which started the profile, although another thread writes the
     /// chunks.
     pub fn start(
@@ -49,15 +60,22 @@ impl Chunks {
             source: source.to_owned(),
             span: None,
         });
-        let event = if first.source == source { "" } else { source };
+        let event = if first.source == source {
+            self.event
+        } else {
+            source
+        };
+        let track = trace.track(Owner::Task(task), TrackKind::Samples, event);
         let profile = Started {
             task,
-            track: trace.track(Owner::Task(task), TrackKind::Samples, event),
+            intervals: Intervals::new(track, start_ns),
             start_ns,
             now_ns: start_ns,
             nodes: Nodes::default(),
         };
-        self.profiles.insert(key, profile);
+        if let Some(earlier) = self.profiles.insert(key, profile) {
+            earlier.intervals.finish(trace);
+        }
     }
 
     /// Reports the samples in a chunk's JSON. Gives `None` if it is malformed, or if its profile has
@@ -70,12 +88,19 @@ impl Chunks {
         profile.nodes.add(std::mem::take(&mut chunk.nodes));
         profile
             .nodes
-            .report(chunk.samples(), &times_ns, profile.track, trace);
+            .report(chunk.samples(), &times_ns, &mut profile.intervals, trace);
 
         let covered = Span::new(profile.start_ns, profile.now_ns);
         let known = &mut self.threads.get_mut(&profile.task)?.span;
         *known = Some(known.map_or(covered, |span| span.union(covered)));
         Some(())
+    }
+
+    /// Reports the last samples of each profile.
+    pub fn finish(self, trace: &mut Builder) {
+        for profile in self.profiles.into_values() {
+            profile.intervals.finish(trace);
+        }
     }
 
     /// True if chunks have given samples of this task in some of this time.

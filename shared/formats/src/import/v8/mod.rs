@@ -10,12 +10,14 @@
 
 mod chunks;
 mod head;
+mod intervals;
 mod nodes;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 pub use self::chunks::Chunks;
+use self::intervals::Intervals;
 use self::nodes::{Node, Nodes};
 use super::json::nanos;
 use crate::build::Builder;
@@ -132,7 +134,9 @@ impl Profile {
             trace.include_time(span.start_ns);
             trace.include_time(span.end_ns);
         }
-        nodes.report(self.samples(), &times_ns, track, trace);
+        let mut intervals = Intervals::new(track, span.start_ns);
+        nodes.report(self.samples(), &times_ns, &mut intervals, trace);
+        intervals.finish(trace);
     }
 
     fn times_after(&self, start_ns: i64) -> Vec<i64> {

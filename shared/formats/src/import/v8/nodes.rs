@@ -3,9 +3,10 @@
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
+use super::intervals::Intervals;
 use crate::build::Builder;
 use crate::import::json::{file_name, nanos};
-use crate::model::{Definition, Owner, StackId, TaskId, TrackId, TrackKind};
+use crate::model::{Definition, Owner, StackId, TaskId, TrackKind};
 use crate::table::Unit;
 use crate::{Position, WarningKind};
 
@@ -100,15 +101,17 @@ impl Nodes {
         &mut self,
         samples: impl Iterator<Item = i64>,
         times_ns: &[i64],
-        track: TrackId,
+        intervals: &mut Intervals,
         trace: &mut Builder,
     ) {
         let mut skipped = 0;
         for (index, node) in samples.enumerate() {
-            match (times_ns.get(index), self.stack(node, trace)) {
-                (Some(&ts_ns), Some(stack)) => trace.sample(track, ts_ns, stack, 1),
-                _ => skipped += 1,
+            let stack = self.stack(node, trace);
+            let ts_ns = times_ns.get(index);
+            if let Some(&ts_ns) = ts_ns {
+                intervals.add(ts_ns, stack, trace);
             }
+            skipped += u64::from(ts_ns.is_none() || stack.is_none());
         }
         trace.warn_many(
             WarningKind::Damaged,

@@ -112,6 +112,14 @@ impl Explainer<'_> {
 
         let is_under = self.chooser.nodes_under(claim, &group.tops);
         let own = (0..nodes.len()).filter(|&node| is_under[node] && nodes[node].name == claim.name);
+        let mut nested = 0;
+        for index in own.clone() {
+            let node = &nodes[index];
+            let is_top = node.is_outermost || claim.is_of_wrapper;
+            if self.chooser.claimed_by[index].is_none() {
+                nested += node.nested + if is_top { 0 } else { node.count };
+            }
+        }
         let self_ns = own.map(|node| self.chooser.unclaimed_self_ns(node)).sum();
         let is_self_time = self_ns == cost_ns;
         let mut inside_ns = self.chooser.by_name(&claim.times_ns, |node| is_under[node]);
@@ -133,6 +141,7 @@ impl Explainer<'_> {
             is_rest: group.is_rest,
             longest: longest_argument,
             self_ns,
+            nested,
             in_one_ns: is_mostly_one.then_some(longest_ns),
             largest_inside: self.innermost_of_largest(&inside_ns)?,
             not_counting: self.earlier_claims(is_counted, cost_ns)?,

@@ -58,8 +58,57 @@ fn a_name_is_split_by_the_argument_that_tells_its_slices_apart() {
     );
     assert_eq!(
         sentences(&trace)[0],
-        r#"main spent 60.0 ms of the path in "Source" `vector` (self time)."#
+        r#"main spent 60.0 ms of the path in "Source" `vector`. Together with 1 slice of the same name inside, it has 60.0 ms of self time."#
     );
+}
+
+#[test]
+fn the_self_time_of_nested_namesakes_is_not_called_that_of_the_outer_slice() {
+    let trace = Events::default()
+        .slice_about("Source", 0.0, 60.0, r#""detail":"regex""#)
+        .slice_about("Source", 1.0, 59.0, r#""detail":"string""#)
+        .slice(MAIN, "ParseClass", 10.0, 30.0)
+        .slice_about("Source", 12.0, 17.0, r#""detail":"members.def""#)
+        .slice(MAIN, "Backend", 60.0, 100.0)
+        .trace();
+
+    // The three have 2, 38 and 5 ms of their own.
+    let end =
+        "`regex`. Together with 2 slices of the same name inside, it has 45.0 ms of self time.";
+    assert!(
+        sentences(&trace)[0].ends_with(end),
+        "{:?}",
+        sentences(&trace)
+    );
+}
+
+#[test]
+fn threads_of_one_name_are_told_apart() {
+    let renderer = |pid: u32, process: &str, work: &str| {
+        format!(
+            r#"{{"ph":"M","name":"process_name","pid":{pid},"args":{{"name":"{process}"}}}},
+            {{"ph":"M","name":"thread_name","pid":{pid},"tid":775,"args":{{"name":"Main"}}}},
+            {{"ph":"X","name":"{work}","pid":{pid},"tid":775,"ts":0,"dur":{pid}000}}"#
+        )
+    };
+    for (other, expected) in [
+        ("Renderer", "Main (pid 90)"),
+        ("WebUI", "Main (Renderer, pid 90)"),
+    ] {
+        let json = format!(
+            "[{},{}]",
+            renderer(90, "Renderer", "layout"),
+            renderer(70, other, "parse")
+        );
+        let trace = crate::testing::import_bytes(json);
+
+        assert!(
+            sentences(&trace)[0].starts_with(expected),
+            "{:?}",
+            sentences(&trace)
+        );
+        assert!(findings(&trace).note_sentences(trace.catalog())[0].contains("pid 70)"));
+    }
 }
 
 #[test]

@@ -48,6 +48,8 @@ pub struct SliceTime {
     pub longest: Option<String>,
     /// The part of the time that is in no slices of other names.
     pub self_ns: i64,
+    /// How many slices of the same name lie inside these, and have their self time in `self_ns` too.
+    pub nested: i64,
     /// The time of one slice that has most of it, if there are several.
     pub in_one_ns: Option<i64>,
     /// The innermost of the names that have most of the time inside the slices.

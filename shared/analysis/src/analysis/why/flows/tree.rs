@@ -31,6 +31,8 @@ pub struct Node {
     /// True if it stands for one slice only.
     pub is_single: bool,
     pub count: i64,
+    /// How many more slices share it because they lie directly inside one of the same name.
+    pub nested: i64,
     pub self_ns: i64,
     pub longest: Slice,
     /// From the start of its first slice to the end of its last.
@@ -169,7 +171,9 @@ impl Sweep<'_> {
         let index = self.node_for(parent, slice);
         let node = &mut self.tree.nodes[index];
         // A slice that directly calls itself shares its caller's node.
-        if parent != Some(index) {
+        if parent == Some(index) {
+            node.nested += count;
+        } else {
             node.count += count;
             node.hull = node.hull.union(slice.span);
             if slice.span.duration_ns() > node.longest.span.duration_ns() {
@@ -228,6 +232,7 @@ impl Sweep<'_> {
             is_outermost: self.open_by_name[name] == 0,
             is_single: key.single.is_some(),
             count: 0,
+            nested: 0,
             self_ns: 0,
             longest: slice,
             hull: slice.span,

@@ -3,8 +3,10 @@
 use rustc_hash::FxHashMap;
 
 use super::Quantity;
+use super::waiting::Callee;
 use crate::Result;
-use crate::model::{Origin, StackId, Trace};
+use crate::analysis::why::finding::Kind;
+use crate::model::{Frame, Origin, StackId, Trace};
 
 /// A stack that holds one of these is of a thread or a CPU with nothing to do.
 const IDLE: [&str; 9] = [
@@ -17,25 +19,6 @@ const IDLE: [&str; 9] = [
     "pv_native_safe_halt",
     "intel_idle",
     "default_idle",
-];
-/// Event loops and thread pools wait for work in these. They mean idleness only to a profiler that samples waiting threads.
-const WAITS_FOR_WORK: [&str; 16] = [
-    "epoll_wait",
-    "epoll_pwait",
-    "kevent",
-    "mach_msg_trap",
-    "mach_msg2_trap",
-    "__psynch_cvwait",
-    "__workq_kernreturn",
-    "pthread_cond_wait",
-    "pthread_cond_timedwait",
-    "__pthread_cond_wait",
-    "__pthread_cond_timedwait",
-    "NtWaitForAlertByThreadId",
-    "ZwWaitForAlertByThreadId",
-    "NtRemoveIoCompletion",
-    "NtUserMsgWaitForMultipleObjectsEx",
-    "ZwUserMsgWaitForMultipleObjectsEx",
 ];
 const COLLECTORS: [&str; 9] = [
     "(garbage collector)",
@@ -52,10 +35,22 @@ const COLLECTORS: [&str; 9] = [
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Activity {
     Work,
+    /// Work or a wait: the stack does not show which.
+    Unclear,
+    /// The thread or the CPU had nothing to do.
     Idle,
+    /// The thread waited for something that its work needed.
+    Waiting(Kind),
     Collecting,
     /// V8 was outside JavaScript.
     Engine,
+}
+
+impl Activity {
+    /// True if the time is charged to the functions of its stack.
+    pub fn is_of_program(self) -> bool {
+        matches!(self, Self::Work | Self::Unclear | Self::Waiting(_))
+    }
 }
 
 pub(super) struct Activities<'t> {
@@ -73,34 +68,57 @@ impl<'t> Activities<'t> {
         }
     }
 
-    /// The outermost frame that tells anything decides.
-    pub fn of(&mut self, mut stack: StackId) -> Result<Activity> {
+    pub fn of(&mut self, stack: StackId) -> Result<Activity> {
         if !self.quantity.is_time() {
             return Ok(Activity::Work);
         }
+        let activity = self.of_any_frame(stack)?;
+        if activity != Activity::Work || *self.quantity != Quantity::Time {
+            return Ok(activity);
+        }
+        self.judge(self.trace.frame(stack)?, |leaf| {
+            if leaf.is_idle_worker() {
+                Activity::Idle
+            } else if leaf.may_hide_wait() {
+                Activity::Unclear
+            } else {
+                Activity::Work
+            }
+        })
+    }
+
+    /// The outermost frame that tells anything decides.
+    fn of_any_frame(&mut self, mut stack: StackId) -> Result<Activity> {
         let mut unknown = Vec::new();
         while stack != StackId::EMPTY && !self.known.contains_key(&stack) {
             let frame = self.trace.frame(stack)?;
-            unknown.push((stack, frame.function));
+            unknown.push((stack, frame));
             stack = frame.caller;
         }
         let mut activity = self.known.get(&stack).copied().unwrap_or(Activity::Work);
-        for (stack, function) in unknown.into_iter().rev() {
+        for (stack, frame) in unknown.into_iter().rev() {
             if activity == Activity::Work {
-                activity = self.of_function(&self.trace.text(function)?);
+                activity = self.judge(frame, |callee| self.of_function(callee))?;
             }
             self.known.insert(stack, activity);
         }
         Ok(activity)
     }
 
-    fn of_function(&self, name: &str) -> Activity {
-        let name = name.trim_end_matches("_[k]");
-        let name = name.split_once('@').map_or(name, |(name, _version)| name);
-        if IDLE.contains(&name)
-            || *self.quantity == Quantity::Time && WAITS_FOR_WORK.contains(&name)
-        {
+    fn judge(&self, frame: Frame, rule: impl Fn(Callee<'_>) -> Activity) -> Result<Activity> {
+        let function = self.trace.text(frame.function)?;
+        let file = self.trace.text(frame.definition.file)?;
+        Ok(rule(Callee::new(&function, &file)))
+    }
+
+    fn of_function(&self, callee: Callee<'_>) -> Activity {
+        let name = callee.name;
+        if IDLE.contains(&name) {
             Activity::Idle
+        } else if *self.quantity == Quantity::Time
+            && let Some(wait) = callee.wait()
+        {
+            wait
         } else if COLLECTORS.contains(&name) {
             Activity::Collecting
         } else if name == "(program)" {

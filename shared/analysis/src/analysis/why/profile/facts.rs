@@ -14,6 +14,8 @@ pub struct ProfileFacts {
     pub quantity: Quantity,
     /// The name of the process, if the profile has several.
     pub process: Option<String>,
+    /// True if it is of one thread's samples, in a trace that has slices too.
+    pub is_beside_path: bool,
     pub weight: f64,
     pub share: f64,
     /// `None` unless the weight is a time, or can be turned into one.
@@ -94,6 +96,10 @@ impl Quantity {
 pub enum ProfileNote {
     OnlySamples,
     MayBeWaiting,
+    /// Threads were sampled while they waited, and some stacks do not show whether they did.
+    IncludesWaits,
+    /// Hot functions are listed among the findings of slices.
+    BesideSlices,
     Idle {
         percent: i64,
     },

@@ -1,38 +1,34 @@
-//! The hot paths of a trace that has samples but no critical path: a profile, or a recording in which no command ends.
+//! The hot paths of a trace that has samples: a profile, a recording in which no command ends, or a browser's trace.
 
 mod activity;
 mod facts;
+mod sums;
 #[cfg(test)]
 mod tests;
+mod waiting;
 
 use std::collections::BTreeMap;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
-use self::activity::{Activities, Activity, Obstacle, obstacle_in};
+use self::activity::{Activity, Obstacle, obstacle_in};
 pub use self::facts::{ProfileFacts, ProfileNote, Quantity, Spent};
+use self::sums::{Sum, weight_of};
 use super::finding::{Facts, Finding, Findings, Kind, LEAST_SHARE, Note};
-use super::hot::{FEW_SAMPLES, LEAST_SAMPLES, Sampled, Stacks};
+use super::hot::{FEW_SAMPLES, LEAST_SAMPLES, Stacks};
 use super::kernel::has_activity;
+use super::start::Start;
 use crate::analysis::Query;
 use crate::analysis::stacks::Measure;
-use crate::model::{Catalog, Flags, ProcessId, StackId, TaskId, Track, TrackKind};
+use crate::model::{Catalog, TaskId, TrackKind};
 use crate::sorting::Sorting;
 use crate::table::Unit;
 use crate::time::Span;
 use crate::{Error, Result};
 
-/// The samples that one track has of one stack.
-struct Sum {
-    task: Option<TaskId>,
-    stack: StackId,
-    activity: Activity,
-    sampled: Sampled,
-    /// The time that they stand for, if that is known.
-    time_ns: Option<f64>,
-    /// From the first of them to the last, if they have times.
-    span: Option<Span>,
-}
+/// A profiler that samples only running threads still catches a few on their way into a wait. If waits have this share of
+/// the weight, it sampled waiting threads too.
+const WAITING_SHARE: f64 = 0.1;
 
 #[derive(Default)]
 struct HotPaths {
@@ -41,15 +37,28 @@ struct HotPaths {
 }
 
 impl Findings {
-    /// Ranks the hot paths among the findings so far. They go by share, since they may have no cost in time.
+    /// Adds the hot paths of a trace that has no critical path.
     pub(super) async fn add_hot_paths(&mut self, query: &Query) -> Result<()> {
-        let paths = find(query).await?;
+        self.rank_among(find(query).await?);
+        Ok(())
+    }
+
+    /// Adds the hot paths of each thread to the findings of a path through slices.
+    pub(super) async fn add_hot_paths_beside(&mut self, query: &Query, start: Start) -> Result<()> {
+        let paths = find_beside(query, start).await?;
+        if !paths.findings.is_empty() {
+            self.rank_among(paths);
+        }
+        Ok(())
+    }
+
+    /// The findings go by share, since hot paths may have no cost in time.
+    fn rank_among(&mut self, paths: HotPaths) {
         let mut ranked = std::mem::take(&mut self.ranked);
         ranked.extend(paths.findings);
         ranked.order_by(|left, right| self.share_of(right).total_cmp(&self.share_of(left)));
         self.ranked = ranked;
         self.notes.extend(paths.notes);
-        Ok(())
     }
 }
 
@@ -59,16 +68,28 @@ async fn find(query: &Query) -> Result<HotPaths> {
         return Ok(HotPaths::default());
     };
     let quantity = Quantity::of(&measure, catalog);
-    let mut by_process = sums_by_process(query, &measure, &quantity).await?;
-    let weight_in = |activity| {
-        let sums = by_process.values().flatten();
-        weight_of(sums.filter(|sum| sum.activity == activity))
+    let tid = super::TASK.value(&query.settings);
+    let is_wanted = |task: Option<TaskId>| {
+        let own = task.and_then(|task| catalog.task(task)?.tid);
+        tid.is_none_or(|tid| own.is_some_and(|own| own.to_string() == tid))
     };
+    if let Some(tid) = tid
+        && !query
+            .tracks(TrackKind::Samples)
+            .any(|(_, track)| is_wanted(track.owner.task()))
+    {
+        return Err(Error::Unanswerable(format!(
+            "this trace has no samples of thread {tid}"
+        )));
+    }
+    let mut sums = sums::read(query, &measure, &quantity, is_wanted).await?;
+    let has_samples = !sums.is_empty();
+    let weight_in = |activity| weight_of(sums.iter().filter(|sum| sum.activity == activity));
     let idle = weight_in(Activity::Idle);
     let in_engine = weight_in(Activity::Engine);
-    for sums in by_process.values_mut() {
-        sums.retain(|sum| sum.activity != Activity::Idle);
-    }
+    let includes_waits = includes_waits(&sums);
+    sums.retain(|sum| sum.activity != Activity::Idle);
+    let by_process = sums::by_process(catalog, sums);
     let all = || by_process.values().flatten();
     let busy = weight_of(all());
     let samples = all().fold(0, |samples, sum| {
@@ -87,20 +108,26 @@ async fn find(query: &Query) -> Result<HotPaths> {
     for (name, sums) in &by_process {
         let weight = weight_of(sums.iter());
         if is_enough && weight > 0.0 && weight >= LEAST_SHARE * whole {
-            let process = Process {
+            let process = Group {
                 query,
                 quantity: &quantity,
                 name: name.clone().filter(|_| by_process.len() > 1),
                 sums,
                 whole,
+                includes_waits,
+                is_beside_path: false,
             };
             paths.findings.extend(process.findings()?);
             query.pause(sums.len() as u64).await;
         }
     }
 
-    if !has_activity(catalog) && !by_process.is_empty() {
+    if !has_activity(catalog) && has_samples {
         let is_too_few = paths.findings.is_empty() && are_few(all());
+        let has_unclear = paths
+            .findings
+            .iter()
+            .any(|finding| finding.kind == Kind::Wall);
         let percent = |part: f64, whole: f64| (part * 100.0 / whole).round() as i64;
         let mut note = |is_so: bool, note| paths.notes.extend(is_so.then_some(Note::Profile(note)));
         note(is_too_few, ProfileNote::TooFewSamples);
@@ -118,9 +145,67 @@ async fn find(query: &Query) -> Result<HotPaths> {
             },
         );
         note(true, ProfileNote::OnlySamples);
-        note(quantity == Quantity::Time, ProfileNote::MayBeWaiting);
+        note(has_unclear, ProfileNote::IncludesWaits);
+        note(
+            quantity == Quantity::Time && !has_unclear,
+            ProfileNote::MayBeWaiting,
+        );
     }
     Ok(paths)
+}
+
+/// Only samples that are weighed in time can be ranked among slices. Their shares are of the path's length too.
+async fn find_beside(query: &Query, start: Start) -> Result<HotPaths> {
+    let catalog = query.catalog();
+    let mut paths = HotPaths::default();
+    let mut measures = Measure::all_in(catalog).into_iter();
+    let Some(measure) = measures.find(|measure| {
+        matches!(measure, Measure::Samples(_))
+            && measure.unit_in(catalog) == Unit::Duration
+            && Quantity::of(measure, catalog).is_time()
+    }) else {
+        return Ok(paths);
+    };
+    let quantity = Quantity::of(&measure, catalog);
+    let query = &query.clone().within(start.span);
+    // Other threads are of no concern if the user chose a thread or a slice.
+    let is_wanted = |task| query.settings.is_empty() || task == Some(start.task);
+    let sums = sums::read(query, &measure, &quantity, is_wanted).await?;
+    let includes_waits = includes_waits(&sums);
+
+    let mut by_thread = BTreeMap::<_, Vec<Sum>>::new();
+    for sum in sums {
+        // Stacks without samples are those of an evented profile, which only repeat its slices.
+        if let Some(task) = sum.task
+            && sum.sampled.samples > 0
+            && sum.span.is_some()
+        {
+            by_thread.entry(task).or_default().push(sum);
+        }
+    }
+    for sums in by_thread.values() {
+        let thread = Group {
+            query,
+            quantity: &quantity,
+            name: None,
+            sums,
+            whole: start.span.duration_ns().max(1) as f64,
+            includes_waits,
+            is_beside_path: true,
+        };
+        if !are_few(sums.iter()) {
+            paths.findings.extend(thread.findings()?);
+        }
+        query.pause(sums.len() as u64).await;
+    }
+    paths.notes.push(Note::Profile(ProfileNote::BesideSlices));
+    Ok(paths)
+}
+
+/// True if the profiler sampled threads while they waited.
+fn includes_waits(sums: &[Sum]) -> bool {
+    let is_wait = |sum: &&Sum| matches!(sum.activity, Activity::Idle | Activity::Waiting(_));
+    weight_of(sums.iter().filter(is_wait)) >= WAITING_SHARE * weight_of(sums.iter())
 }
 
 /// Samples of CPU time are preferred. A trace of the scheduler may have others, which say nothing of time.
@@ -131,96 +216,6 @@ fn measure_of(catalog: &Catalog) -> Option<Measure> {
     of_cpu
         .or(measures.first().filter(|_| !has_activity(catalog)))
         .cloned()
-}
-
-/// Processes of one name are taken together, as the many compilers of a build are.
-async fn sums_by_process(
-    query: &Query,
-    measure: &Measure,
-    quantity: &Quantity,
-) -> Result<BTreeMap<Option<String>, Vec<Sum>>> {
-    let catalog = query.catalog();
-    let mut tracks: Vec<_> = query.tracks(TrackKind::Samples).collect();
-    tracks.retain(|(_, track)| matches!(measure, Measure::Samples(event) if *event == track.name));
-    if let Some(tid) = super::TASK.value(&query.settings) {
-        tracks.retain(|(_, track)| {
-            catalog
-                .tid_of(track.owner)
-                .is_some_and(|own| own.to_string() == tid)
-        });
-        if tracks.is_empty() {
-            return Err(Error::Unanswerable(format!(
-                "this trace has no samples of thread {tid}"
-            )));
-        }
-    }
-    // A period of a million must not stand against a count of 1.
-    let is_mixed = tracks.iter().any(|(_, track)| track.is_weighted)
-        && tracks
-            .iter()
-            .any(|(_, track)| !track.is_weighted && track.unit == Unit::Count);
-    let is_time = measure.unit_in(catalog) == Unit::Duration && !is_mixed;
-
-    let names = process_names(catalog);
-    let mut activities = Activities::new(&query.trace, quantity);
-    let mut by_process = BTreeMap::<_, Vec<Sum>>::new();
-    for (id, track) in tracks {
-        let mut by_stack = FxHashMap::<StackId, (Sampled, Span)>::default();
-        let scan = query.scan(id, |row, _| {
-            // A sample that lasts, and only touches the end of the range, is not in it.
-            if !(row.has(Flags::CLIPPED) && row.dur_ns == 0) {
-                let sample = row.as_sample();
-                let (sampled, span) = by_stack
-                    .entry(sample.stack())
-                    .or_insert((Sampled::default(), row.span()));
-                sampled.add(Sampled::of(sample));
-                *span = span.union(row.span());
-            }
-        });
-        scan.await?;
-
-        let ns_per_weight = if is_time {
-            Some(1.0)
-        } else {
-            interval_ns(catalog, track)
-        };
-        let task = track.owner.task();
-        let name = catalog
-            .process_of(track.owner)
-            .and_then(|process| names.get(&process))
-            .map(|&name| name.to_owned());
-        let sums = by_process.entry(name).or_default();
-        for (stack, (mut sampled, span)) in by_stack {
-            if is_mixed {
-                sampled.weight = sampled.samples as f64;
-            }
-            sums.push(Sum {
-                task,
-                stack,
-                activity: activities.of(stack)?,
-                sampled,
-                time_ns: ns_per_weight.map(|ns| ns * sampled.weight),
-                span: Some(span).filter(|_| catalog.is_timed(track)),
-            });
-        }
-    }
-    by_process.retain(|_, sums| !sums.is_empty());
-    Ok(by_process)
-}
-
-/// A process without a name goes by that of its main thread, or else of its first.
-fn process_names(catalog: &Catalog) -> FxHashMap<ProcessId, &str> {
-    let mut names = FxHashMap::default();
-    for task in &catalog.tasks {
-        if let Some(id) = task.process
-            && let Some(process) = catalog.process(id)
-            && let Some(name) = process.name.as_deref().or(task.name.as_deref())
-            && (task.tid == process.pid || !names.contains_key(&id))
-        {
-            names.insert(id, name);
-        }
-    }
-    names
 }
 
 /// True if there are few samples, or if a few of them have nearly all the weight, as the first of `perf record -F` may.
@@ -235,40 +230,29 @@ fn are_few<'s>(sums: impl Iterator<Item = &'s Sum>) -> bool {
     weight * weight < FEW_SAMPLES as f64 * squares
 }
 
-/// V8 samples a thread from the start of a profile to its end, whatever it does, so each sample stands for the mean interval.
-/// Other profilers leave gaps while a thread waits.
-fn interval_ns(catalog: &Catalog, track: &Track) -> Option<f64> {
-    let is_of_v8 = catalog.sources.get(track.source as usize)?.format == "cpuprofile";
-    let duration_ns = track.span()?.duration_ns();
-    let is_regular = is_of_v8 && !track.is_weighted && duration_ns > 0 && track.count > 1;
-    is_regular.then(|| duration_ns as f64 / (track.count - 1) as f64)
-}
-
-fn weight_of<'s>(sums: impl Iterator<Item = &'s Sum>) -> f64 {
-    sums.map(|sum| sum.sampled.weight).sum()
-}
-
-/// The processes of one name.
-struct Process<'p> {
+/// The samples of the processes of one name, or of one thread.
+struct Group<'p> {
     query: &'p Query,
     quantity: &'p Quantity,
     name: Option<String>,
     sums: &'p [Sum],
     /// The weight that shares are of.
     whole: f64,
+    includes_waits: bool,
+    is_beside_path: bool,
 }
 
-impl Process<'_> {
+impl Group<'_> {
     fn findings(&self) -> Result<Vec<Finding>> {
         let trace = &self.query.trace;
-        let doing = |activity| self.sums.iter().filter(move |sum| sum.activity == activity);
+        let mut unexplained: Vec<_> = self.sums.iter().collect();
+        unexplained.retain(|sum| sum.activity.is_of_program());
         let mut stacks = Stacks::default();
-        for sum in doing(Activity::Work) {
+        for sum in &unexplained {
             stacks.add_sum(sum.stack, sum.sampled);
         }
 
         let mut findings = Vec::new();
-        let mut unexplained: Vec<_> = doing(Activity::Work).collect();
         for explained in stacks.explain_within(trace, self.whole, LEAST_SHARE)? {
             let stacks = FxHashSet::from_iter(explained.stacks);
             let (sums, rest): (Vec<_>, _) = unexplained
@@ -294,13 +278,12 @@ impl Process<'_> {
             };
             findings.extend(self.finding(spent, &sums));
         }
-        if findings.is_empty() && !are_few(self.sums.iter()) {
+        if findings.is_empty() && !self.is_beside_path && !are_few(self.sums.iter()) {
             findings.extend(self.finding(Spent::Widely, &unexplained));
         }
-        findings.extend(self.finding(
-            Spent::InCollector,
-            &Vec::from_iter(doing(Activity::Collecting)),
-        ));
+        let mut collecting: Vec<_> = self.sums.iter().collect();
+        collecting.retain(|sum| sum.activity == Activity::Collecting);
+        findings.extend(self.finding(Spent::InCollector, &collecting));
         Ok(findings)
     }
 
@@ -325,12 +308,9 @@ impl Process<'_> {
             Spent::InFunction(function) => Some(function),
             _ => None,
         };
-        let is_asleep = *self.quantity == Quantity::Time
-            && function.is_some_and(|function| is_sleep(&function.name));
         let kind = match spent {
             Spent::InCollector => Kind::Gc,
-            _ if is_asleep => Kind::Sleep,
-            _ => self.quantity.kind(),
+            _ => self.kind_of(sums),
         };
         Some(Finding {
             kind,
@@ -343,6 +323,7 @@ impl Process<'_> {
                 spent,
                 quantity: self.quantity.clone(),
                 process: self.name.clone(),
+                is_beside_path: self.is_beside_path,
                 weight,
                 share: weight / self.whole,
                 cost_ns,
@@ -350,11 +331,22 @@ impl Process<'_> {
             }),
         })
     }
-}
 
-fn is_sleep(function: &str) -> bool {
-    let name = function.rsplit(['.', ':', '_']).next().unwrap_or(function);
-    matches!(name, "sleep" | "Sleep" | "usleep" | "nanosleep")
+    /// The kind of wait that has most of the weight. Without one, it is CPU time only if most of it cannot be waiting.
+    fn kind_of(&self, sums: &[&Sum]) -> Kind {
+        let mut by_kind = BTreeMap::<Kind, f64>::new();
+        for sum in sums {
+            let kind = match sum.activity {
+                Activity::Waiting(kind) => kind,
+                Activity::Unclear if self.includes_waits => Kind::Wall,
+                _ => self.quantity.kind(),
+            };
+            *by_kind.entry(kind).or_default() += sum.sampled.weight;
+        }
+        let half = weight_of(sums.iter().copied()) / 2.0;
+        let most = by_kind.into_iter().find(|&(_, weight)| weight > half);
+        most.map_or(Kind::Wall, |(kind, _)| kind)
+    }
 }
 
 impl Finding {

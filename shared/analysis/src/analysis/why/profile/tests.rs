@@ -81,6 +81,60 @@ fn the_samples_of_v8_stand_for_their_interval_and_its_pseudo_frames_are_no_funct
     assert!(why.notes[1].starts_with("10% is in \"(program)\""));
 }
 
+/// The stacks are as `py-spy record --idle --format raw` writes them.
+#[test]
+fn the_waits_of_python_are_not_cpu_time_and_its_idle_threads_are_left_out() {
+    let thread = "Thread._bootstrap (threading.py:1002);Thread.run (threading.py:982)";
+    let busy = "<module> (a.py:9);nap (a.py:5) 50\n";
+    let waiting = format!(
+        "{thread};watch (a.py:8);Event.wait (threading.py:629);Condition.wait (threading.py:327) 100\n\
+         {thread};_worker (concurrent/futures/thread.py:81) 100\n\
+         {thread};serve_forever (socketserver.py:233);select (selectors.py:415) 100\n\
+         <module> (a.py:9);communicate (subprocess.py:1209);select (selectors.py:415) 30\n\
+         <module> (a.py:9);SocketIO.readinto (socket.py:706) 20\n"
+    );
+
+    let why = table(&import_bytes(format!("{busy}{waiting}")), "why");
+
+    let found = rows(&why);
+    assert_eq!(found.len(), 3, "{found:?}");
+    assert_eq!(found[0], "wall nap (a.py:5) - 50");
+    assert!(
+        found[1].starts_with("child ") && found[2].starts_with("ipc "),
+        "{found:?}"
+    );
+    assert!(why.notes[0].starts_with("75% of the samples are of threads that were idle"));
+    // Without `--idle`, py-spy samples only threads that run.
+    assert_eq!(
+        rows(&table(&import_bytes(busy), "why")),
+        ["cpu nap (a.py:5) - 100"]
+    );
+}
+
+#[test]
+fn a_thread_that_only_sleeps_beside_one_that_works_is_idle() {
+    let trace = build(|trace| {
+        for (tid, names, samples) in [
+            (1, "main;solve", 70),
+            (1, "main;retry;sleep", 30),
+            (2, "watch;sleep", 100),
+        ] {
+            let task = trace.task(tid);
+            let track = trace.track(Owner::Task(task), TrackKind::Samples, "wall");
+            let stack = stack_of(trace, names);
+            trace.sample(track, 0, stack, samples);
+        }
+    });
+
+    let found = rows(&table(&trace, "why"));
+    assert_eq!(found.len(), 2, "{found:?}");
+    assert_eq!(found[0], "cpu solve - 70");
+    assert!(
+        found[1].starts_with("sleep ") && found[1].ends_with(" 30"),
+        "{found:?}"
+    );
+}
+
 #[test]
 fn weights_that_are_not_cpu_time_are_not_called_so() {
     for (event, unit, expected, words) in [

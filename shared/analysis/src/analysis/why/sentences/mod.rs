@@ -5,6 +5,7 @@ mod kernel;
 mod notes;
 mod profile;
 mod slices;
+mod threads;
 mod who;
 
 pub(super) use self::hot::placed;
@@ -52,13 +53,13 @@ impl Finding {
         match &self.facts {
             Facts::Kernel(facts) => self.about_kernel(facts, catalog),
             Facts::Slices(facts) => self.about_slices(facts, catalog),
-            Facts::Profile(facts) => facts.sentence(),
+            Facts::Profile(facts) => facts.sentence(&self.name(catalog)),
         }
     }
 
     /// The name of the finding's task.
     fn name(&self, catalog: &Catalog) -> String {
-        optional(self.task, |task| name_of(catalog, task))
+        optional(self.task, |task| threads::thread_name(catalog, task))
     }
 }
 

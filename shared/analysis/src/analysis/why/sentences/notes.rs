@@ -1,6 +1,7 @@
 //! The words for what a reader must know to judge the findings.
 
-use super::{counted, name_of, optional};
+use super::threads::thread_name;
+use super::{counted, optional};
 use crate::analysis::why::finding::{LEAST_COST_NS, Note};
 use crate::model::{Catalog, Source};
 use crate::time::format_duration;
@@ -29,7 +30,7 @@ impl Note {
                 "{} of the path lies outside finished slices, where the trace does not show what happened ({} on {}).",
                 format_duration(total_ns),
                 format_duration(task_ns),
-                name_of(catalog, task)
+                thread_name(catalog, task)
             ),
             Self::InferredSteps { count } => format!(
                 "At {} between threads, the path infers that a flow ended a wait. The detail column of --path says where and why.",
@@ -41,14 +42,14 @@ impl Note {
             ),
             Self::FollowsFlows { task } => format!(
                 "The path follows flows back from {}; choose another end with --slice or --task. Time in a slice may be running or waiting.",
-                name_of(catalog, task)
+                thread_name(catalog, task)
             ),
             Self::StaysOnThread { task } => format!(
                 "The trace shows no dependencies between threads, so the path is that of {} alone; choose another with --slice or --task. Time in a slice may be running or waiting.",
-                name_of(catalog, task)
+                thread_name(catalog, task)
             ),
             Self::ListsOtherThreads => "Most of the path is outside slices or looks like waiting, so the largest work beside it is listed too, as \"Meanwhile\". The trace does not show whether anything waited for that work.".into(),
-            Self::OnOtherThread { task, cost_ns, ref time } => time.sentence(&name_of(catalog, task), cost_ns),
+            Self::OnOtherThread { task, cost_ns, ref time } => time.sentence(&thread_name(catalog, task), cost_ns),
             Self::NothingCostsEnough => format!("Nothing on the path costs {} or more.", format_duration(LEAST_COST_NS)),
             Self::NoStalls => format!("No task was stalled for {} or more at a time.", format_duration(LEAST_COST_NS)),
             Self::UnwatchedCpus => Source::UNWATCHED_CPUS.into(),

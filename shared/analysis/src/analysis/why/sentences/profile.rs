@@ -6,9 +6,15 @@ use crate::table::{Cell, Unit};
 use crate::time::format_duration;
 
 impl ProfileFacts {
-    pub(super) fn sentence(&self) -> String {
+    /// `thread` names the finding's task.
+    pub(super) fn sentence(&self, thread: &str) -> String {
         let amount = self.amount_in_words();
-        let whose = optional(self.process.as_ref(), |process| format!(" of {process}"));
+        let owner = if self.is_beside_path {
+            Some(thread)
+        } else {
+            self.process.as_deref()
+        };
+        let whose = optional(owner, |process| format!(" of {process}"));
         let function = match &self.spent {
             Spent::InFunction(function) => function,
             Spent::InCollector => return format!("The garbage collector{whose} {amount}."),
@@ -29,7 +35,7 @@ impl ProfileFacts {
                 return format!("{who} {amount}, with no one function that explains much of it.");
             }
         };
-        let process = optional(self.process.as_ref(), |process| format!("In {process}, "));
+        let process = optional(owner, |process| format!("In {process}, "));
         let comma = if function.caller.is_some() { "," } else { "" };
         let few = optional(function.few_samples, |samples| {
             format!(", going by only {}", counted(samples, "sample"))
@@ -78,6 +84,8 @@ impl ProfileNote {
         match self {
             Self::OnlySamples => "This is a profile, so it has no critical path. Functions are ranked by their share of it, with what they call.".into(),
             Self::MayBeWaiting => "The profile does not say whether a sampled thread was running or waiting.".into(),
+            Self::IncludesWaits => "Threads were sampled while they waited too. The kind \"wall\" is time whose stacks do not show whether it was running or waiting.".into(),
+            Self::BesideSlices => "The functions come from the trace's samples. Their time may be in the findings about slices too.".into(),
             Self::Idle { percent } => format!("{percent}% of the samples are of threads that were idle. The shares leave them out."),
             Self::InEngine { percent } => format!("{percent}% is in \"(program)\", which is the JavaScript engine's or its host's own code, and has no stack."),
             Self::TooFewSamples => "There are too few samples to tell where the time went.".into(),

@@ -1,6 +1,7 @@
 //! The words for findings that slices and flows explain.
 
-use super::{counted, name_of, optional, quoted};
+use super::threads::thread_name;
+use super::{counted, optional, quoted};
 use crate::analysis::why::finding::Finding;
 use crate::analysis::why::flows::facts::{
     Activity, Difference, InnerDifference, Label, Outlier, SliceFacts, SliceTime,
@@ -33,7 +34,7 @@ impl Finding {
                 sender,
             } => {
                 let name = quoted(name);
-                let sender = name_of(catalog, *sender);
+                let sender = thread_name(catalog, *sender);
                 let flows = match count {
                     1 => format!("the flow {name} from {sender}"),
                     _ => format!(
@@ -106,7 +107,7 @@ impl SliceTime {
         } else {
             format!("Meanwhile, {who} spent {at_least}{cost} in {slices}")
         };
-        if self.self_ns == cost_ns {
+        if self.self_ns == cost_ns && self.nested == 0 {
             words += " (self time)";
         }
         if let Some(caller) = &self.within {
@@ -151,7 +152,18 @@ impl SliceTime {
             (None, Some(time)) => format!(" One of them has {time} of that."),
             (None, None) => String::new(),
         };
-        if let Some(inner) = &self.largest_inside {
+        if self.nested > 0 && self.self_ns > cost_ns / 2 {
+            words += &format!(
+                " Together with {} of the same name inside, {} {} of self time.",
+                counted(self.nested, "slice"),
+                if self.count == 1 {
+                    "it has"
+                } else {
+                    "they have"
+                },
+                format_duration(self.self_ns)
+            );
+        } else if let Some(inner) = &self.largest_inside {
             let inside = format!(
                 "{} is in {}",
                 format_duration(inner.time_ns),
