@@ -289,8 +289,8 @@ fn an_event_that_its_bundle_describes_has_its_meaning() {
     );
 }
 
-#[test]
-fn v8_chunks_become_samples_even_if_they_come_before_their_profile() {
+/// Thread 7 has two samples of `hot`, which are 2 µs apart.
+fn v8_trace() -> Writer {
     let chunk = r#"{"cpuProfile": {"nodes": [{"id": 1, "callFrame": {"functionName": "hot"}}], "samples": [1, 1]},
                     "timeDeltas": [1, 2]}"#;
     let mut trace = Writer::default();
@@ -310,7 +310,33 @@ fn v8_chunks_become_samples_even_if_they_come_before_their_profile() {
             })
         });
     }
-    let trace = import_bytes(trace.0);
+    trace
+}
+
+#[test]
+fn v8_chunks_are_not_added_to_the_native_samples_of_their_thread() {
+    let mut trace = v8_trace();
+    packet(&mut trace, |p| {
+        nested(p, 44, |thread| thread.uint(1, 5).uint(2, 7))
+    });
+    packet(&mut trace, |p| {
+        nested(p, 12, |interned| {
+            nested(interned, 7, |stack| stack.uint(1, 1))
+        });
+        nested(p.uint(8, 1000), 54, |samples| samples.uint(1, 1).uint(2, 1))
+    });
+
+    let stacks = table(&import_bytes(trace.0), "stacks");
+    assert_eq!(ints(&stacks, ("name", "hot"), ["self_ns"]), [Some(4000)]);
+    assert_eq!(
+        stacks.notes,
+        ["these are the stacks of JavaScript; --of also takes samples"]
+    );
+}
+
+#[test]
+fn v8_chunks_become_samples_even_if_they_come_before_their_profile() {
+    let trace = import_bytes(v8_trace().0);
 
     let hot = ints(&table(&trace, "stacks"), ("name", "hot"), ["self_samples"]);
     assert_eq!(hot, [Some(2)]);

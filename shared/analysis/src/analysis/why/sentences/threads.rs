@@ -3,6 +3,9 @@
 use super::name_of;
 use crate::model::{Catalog, Task, TaskId};
 
+/// A longer name of a process is its whole command line, which does not fit in a sentence.
+const MAX_PROCESS_NAME_BYTES: usize = 48;
+
 /// The thread's name. If other threads have it too, what differs follows, as in `CrRendererMain (Renderer, pid 5704)`.
 ///
 /// A thread's id alone would not do: on macOS and in sandboxes, the main threads of all processes have the same one.
@@ -24,7 +27,8 @@ pub(super) fn thread_name(catalog: &Catalog, id: TaskId) -> String {
     {
         let mut others = strangers.into_iter().filter_map(process_of);
         if others.any(|other| other.name != process.name) {
-            marks.extend(process.name.clone());
+            let fits = |name: &String| name.len() <= MAX_PROCESS_NAME_BYTES;
+            marks.extend(process.name.clone().filter(fits));
         }
         marks.extend(process.pid.map(|pid| format!("pid {pid}")));
     }
