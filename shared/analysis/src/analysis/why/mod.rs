@@ -40,6 +40,7 @@ use std::cmp::Reverse;
 use self::coverage::is_idle_thread;
 use self::finding::{LEAST_COST_NS, LEAST_SHARE};
 use self::kernel::has_activity;
+use self::profile::ProfileNote;
 use super::settings::{Switch, Text};
 use super::{Analysis, Query, Stored};
 use crate::Result;
@@ -168,9 +169,17 @@ impl Findings {
         let ranked = &mut findings.ranked;
         ranked.retain(|finding| finding.cost_ns >= least_cost_ns(catalog));
         ranked.order_by_key(|finding| (Reverse(finding.cost_ns), finding.kind, finding.task));
-        // Where the path cannot show running, samples still can.
-        if start.is_none_or(|start| start.is_command && catalog.lacks_arrivals()) {
-            findings.add_hot_paths(query).await?;
+        match start {
+            None => findings.add_hot_paths(query).await?,
+            // Where the path cannot show running, samples still can.
+            Some(start) if start.is_command && catalog.lacks_arrivals() => {
+                findings.add_hot_paths(query).await?;
+            }
+            // With the kernel's events, the path's own findings name the hot functions.
+            Some(start) if !has_activity(catalog) => {
+                findings.add_hot_paths_beside(query, start).await?;
+            }
+            Some(_) => {}
         }
         findings.ranked.truncate(MAX_FINDINGS);
 
@@ -188,11 +197,8 @@ impl Findings {
             findings.notes.extend(note_on_silence(catalog, start));
         }
         // The notes of a profile say what it lacks.
-        if !findings
-            .notes
-            .iter()
-            .any(|note| matches!(note, Note::Profile(_)))
-        {
+        let of_profile = Note::Profile(ProfileNote::OnlySamples);
+        if !findings.notes.contains(&of_profile) {
             findings.notes.extend(limit_of(query, start));
         }
         Ok(findings)
