@@ -138,6 +138,19 @@ fn signals_that_the_caller_ignores_stay_ignored() {
 }
 
 #[test]
+fn a_stream_that_the_caller_closed_stays_closed() {
+    for lab in Lab::defaults() {
+        for fd in [0, 1, 2] {
+            let probe = format!("test -e /proc/self/fd/{fd}");
+            let script =
+                format!("$RECORD -- {probe} {fd}>&-; echo $?; $RECORD -- {probe}; echo $?");
+
+            assert_eq!(lab.shell(&script).text(), "1\n0\n");
+        }
+    }
+}
+
+#[test]
 fn ptrace_is_used_only_on_request() {
     let Some(lab) = Lab::unprivileged("ptrace") else {
         return;

@@ -110,6 +110,7 @@ impl Child {
             });
         }
         drop(gate);
+        super::closed_streams::close_at_exec();
         // SAFETY: these calls take no pointers.
         unsafe {
             // The Yama security module lets only ancestors trace a process. The tracer is a sibling, so it needs permission.

@@ -9,6 +9,7 @@ mod bpf;
 mod call_cost;
 pub mod child;
 mod claim;
+mod closed_streams;
 mod contention;
 mod destination;
 mod doctor;

@@ -180,7 +180,7 @@ fn describe(
     few_samples: Option<i64>,
 ) -> HotFunction {
     let place_of = |function: FunctionId| &chooser.functions.list[function].place;
-    let percent_of = |choice: &Choice<'_>| (choice.weight() * 100.0 / whole).round() as i64;
+    let percent_of = |weight: f64| (weight * 100.0 / whole).round() as i64;
 
     let owner = usual_owner(choice);
     let is_own = choice
@@ -189,20 +189,39 @@ fn describe(
         .any(|open| open.path.own_calls.contains(&choice.function));
     let caller = owner.filter(|&owner| owner != choice.function && !is_own);
 
-    let mut parts = match few_samples {
+    let chosen = match few_samples {
         Some(_) => Vec::new(),
         None => chooser.choose(choice.callees()),
     };
-    parts.order_by(|left, right| right.weight().total_cmp(&left.weight()));
-    let parts = parts.iter().take(FUNCTIONS_NAMED).map(|part| Part {
-        name: place_of(part.function).name.clone(),
-        percent: percent_of(part),
-    });
+    // A callee has all the samples that it is in, also those that were set aside for another callee.
+    let weight_in = |callee: FunctionId| -> f64 {
+        let paths = choice.stacks.iter().map(|open| open.path);
+        let through_callee = paths.filter(|path| {
+            let mut below = path
+                .frames
+                .iter()
+                .skip_while(|&&call| call != choice.function);
+            below.any(|&call| call == callee)
+        });
+        through_callee.map(|path| path.sampled.weight).sum()
+    };
+    let mut parts: Vec<_> = chosen
+        .iter()
+        .map(|part| (part.function, weight_in(part.function)))
+        .collect();
+    parts.order_by(|left, right| right.1.total_cmp(&left.1));
+    let parts = parts
+        .iter()
+        .take(FUNCTIONS_NAMED)
+        .map(|&(callee, weight)| Part {
+            name: place_of(callee).name.clone(),
+            percent: percent_of(weight),
+        });
     let callers = usual_callers(choice).into_iter().rev();
     let place = place_of(choice.function);
     HotFunction {
         name: place.name.clone(),
-        percent: percent_of(choice),
+        percent: percent_of(choice.weight()),
         is_most: choice.weight() > whole / 2.0,
         file: place.file.clone().filter(|_| caller.is_none()),
         line: place.line.filter(|_| caller.is_none()),

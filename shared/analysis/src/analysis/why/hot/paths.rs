@@ -31,6 +31,8 @@ pub(super) struct Path {
     pub calls: Vec<FunctionId>,
     /// The calls that could explain the time. `main` is among them only if it was itself running.
     pub candidates: Vec<FunctionId>,
+    /// Every function of the stack, the outermost first.
+    pub frames: Vec<FunctionId>,
     /// The calls that are the program's own code.
     pub own_calls: Vec<FunctionId>,
     /// The program's own frame.
@@ -98,6 +100,7 @@ impl Functions {
         Ok(Path {
             stack,
             sampled,
+            frames: frames.iter().map(|&(function, _)| function).collect(),
             calls,
             candidates,
             own_calls,

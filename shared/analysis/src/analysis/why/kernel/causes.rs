@@ -1,5 +1,6 @@
 //! Tells what a wait was for, from the task's state, the call that it was in and who woke it.
 
+use super::evidence::{awaits_signal, is_timer};
 use super::history::{Call, History, Stretch};
 use super::lock_stacks::Awaits;
 use super::locks::{self, Mutexes};
@@ -8,7 +9,7 @@ use crate::analysis::why::segment::{Cause, Segment};
 use crate::event::Fields;
 use crate::model::system_calls::futex::FutexCall;
 use crate::model::system_calls::{CallClass, Syscall};
-use crate::model::{Flags, State, TaskId, TrackKind};
+use crate::model::{Actor, Flags, State, TaskId, TrackKind};
 
 impl History<'_> {
     /// A wait as a segment, with its cause and the call that it was in.
@@ -100,6 +101,9 @@ impl History<'_> {
             CallClass::Transfer | CallClass::Other if wait.state == State::Blocked => {
                 self.blocked_cause(wait, call)?
             }
+            CallClass::Poll | CallClass::Message if self.is_ended_by_timer(wait, call)? => {
+                Cause::Timer
+            }
             CallClass::Poll if self.has_timed_out(wait, call)? => {
                 if self.was_descriptor_awaited(call)? {
                     Cause::Ipc
@@ -119,6 +123,22 @@ impl History<'_> {
             CallClass::Transfer => self.transfer_cause(wait, call)?,
             CallClass::Other => Cause::Unknown,
         })
+    }
+
+    /// Whether a wait was for a timer's descriptor, or for a signal that an interrupt sent, as that of `alarm` is.
+    fn is_ended_by_timer(&self, wait: Stretch, call: Call) -> Result<bool> {
+        if wait.waker.task().is_some() {
+            return Ok(false);
+        }
+        let trace = &self.query.trace;
+        if call.class == CallClass::Message {
+            return Ok(wait.waker == Actor::Interrupt && awaits_signal(&trace.text(call.name())?));
+        }
+        let packed = trace.args(call.id)?;
+        let args = packed.args();
+        let file = args.text("file");
+        // A loop that watches its timer and other things too may have been waiting for one of those.
+        Ok(file.is_some_and(|file| is_timer(&file)) && args.int("descriptors") == Some(1))
     }
 
     fn is_on_file(&self, call: Call) -> Result<bool> {

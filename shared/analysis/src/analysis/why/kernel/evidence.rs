@@ -35,6 +35,14 @@ pub fn object_of(trace: &Trace, call: RowId) -> Result<Option<String>> {
     Ok(fd.map(|fd| format!("descriptor {fd}")))
 }
 
+pub fn awaits_signal(call: &str) -> bool {
+    matches!(call, "rt_sigsuspend" | "rt_sigtimedwait" | "pause")
+}
+
+pub fn is_timer(file: &str) -> bool {
+    file == "anon_inode:[timerfd]"
+}
+
 fn name_of_call(trace: &Trace, call: RowId) -> Result<String> {
     let name = trace.row(call)?.map(|row| row.as_syscall().name());
     Ok(text_of(trace, name)?.unwrap_or_default())

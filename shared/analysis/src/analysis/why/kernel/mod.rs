@@ -412,7 +412,12 @@ impl<'q> Kernel<'q> {
                     .awaited_child(&earlier, stretch, now_ns)
                     .map(|exit| exit.child),
             };
-            if earlier.cause == Cause::Timer || waker.is_some_and(|waker| waker != child) {
+            let is_for_signal = match earlier.call() {
+                Some(call) => evidence::awaits_signal(&self.history.query.trace.text(call.name())?),
+                None => false,
+            };
+            let has_slept = earlier.cause == Cause::Timer && !is_for_signal;
+            if has_slept || waker.is_some_and(|waker| waker != child) {
                 return Ok(true);
             }
             // A parent that a signal from outside woke from a long wait, as happens to `timeout`, was waiting for the

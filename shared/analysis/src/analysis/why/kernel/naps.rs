@@ -10,7 +10,7 @@
 //! and that timers ended all its own. Following those would blame 500 ms on naps that held nobody up. So where a task waits
 //! briefly for another that naps again and again, the path returns to the waiter at the start of its wait.
 
-use super::history::History;
+use super::history::{History, Stretch};
 use crate::Result;
 use crate::analysis::why::segment::{Cause, Segment};
 use crate::model::{Actor, TaskId};
@@ -66,6 +66,10 @@ impl Waiters {
         for index in (0..self.0.len()).rev() {
             let waiter = &self.0[index];
             let is_brief = waiter.span.duration_ns() / MOST_NAPS_IN_WAIT <= nap_ns;
+            if is_brief && was_waiting_when_it_ended(history, waiter, nap)? {
+                self.0.remove(index);
+                continue;
+            }
             if is_brief
                 && nap.span.start_ns < waiter.span.start_ns
                 && (are_alike(waiter.last_nap_ns, nap_ns)
@@ -86,6 +90,20 @@ impl Waiters {
 
 fn are_alike(one_ns: i64, other_ns: i64) -> bool {
     one_ns.min(other_ns) >= one_ns.max(other_ns) / 2
+}
+
+/// Whether the nap ended during an earlier wait of the waiter, as when a shell waits for each part of a pipeline in turn. The
+/// helper then cannot have woken to something that the waiter had just done.
+fn was_waiting_when_it_ended(
+    history: &mut History<'_>,
+    waiter: &Waiter,
+    nap: &Segment,
+) -> Result<bool> {
+    if nap.span.end_ns > waiter.span.start_ns {
+        return Ok(false);
+    }
+    let then = history.stretch_before(waiter.task, nap.span.end_ns)?;
+    Ok(then.is_some_and(Stretch::is_wait))
 }
 
 /// Whether the task's wait before `nap` was just such a nap, with little work between the two.

@@ -175,6 +175,9 @@ impl Partners {
             if FutexCall::of(args).is_some_and(|futex| futex.is_private) {
                 pids.extend(history.query.catalog().pid_of(Owner::Task(waiter)));
             }
+        } else if args.text("file").as_deref() == Some("anon_inode:[eventfd]") {
+            // Threads use one to wake each other.
+            pids.extend(history.query.catalog().pid_of(Owner::Task(waiter)));
         } else if let Some(partners) = args.text("partners") {
             pids.extend(
                 partners

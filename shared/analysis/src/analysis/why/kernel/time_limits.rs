@@ -3,14 +3,12 @@
 //! No wakeup leads from such a parent to the job. Yet the job is what took the time.
 
 use super::Kernel;
+use super::evidence::awaits_signal;
 use super::history::Stretch;
 use crate::Result;
-use crate::analysis::why::segment::{Cause, Segment};
+use crate::analysis::why::segment::Segment;
 use crate::model::system_calls::CallClass;
 use crate::model::{State, TaskId};
-
-/// The calls in which a parent waits for the signal that tells of a child's exit.
-const SIGNAL_WAITS: [&str; 3] = ["rt_sigsuspend", "rt_sigtimedwait", "pause"];
 
 impl Kernel<'_> {
     /// If `wait` is such a parent's, the thread of the job that was at work when time ran out.
@@ -24,10 +22,7 @@ impl Kernel<'_> {
         };
         let is_waiting_for_child = match call.class {
             CallClass::Wait => call.row.as_syscall().error().is_some(),
-            _ if wait.cause == Cause::Ipc => {
-                SIGNAL_WAITS.contains(&&*self.history.query.trace.text(call.name())?)
-            }
-            _ => false,
+            _ => awaits_signal(&self.history.query.trace.text(call.name())?),
         };
         let end_ns = wait.span.end_ns;
         // A job that ended in time has an exit inside the wait.

@@ -74,7 +74,11 @@ pub(super) fn largest_callees(function: &HotFunction) -> Option<String> {
 
 fn callees(function: &HotFunction) -> String {
     optional(largest_callees(function), |callees| {
-        format!(", which calls {callees}")
+        // After the caller's name, "which" would seem to mean the caller.
+        match function.caller {
+            Some(_) => format!(", and calling {callees}"),
+            None => format!(", which calls {callees}"),
+        }
     })
 }
 
@@ -121,6 +125,17 @@ mod tests {
             clause(&hottest).unwrap_or_default(),
             function.unwrap_or_default(),
         )
+    }
+
+    #[test]
+    fn a_callee_has_all_the_samples_that_it_is_in() {
+        let (words, _) = explained(
+            "main;order;qsort_r 30\nmain;order;qsort_r;compare 18\nmain;order;compare 18\nmain;order 14\nmain;print 20\n",
+        );
+        assert!(
+            words.contains("qsort_r (48%)") && words.contains("compare (36%)"),
+            "{words}"
+        );
     }
 
     #[test]

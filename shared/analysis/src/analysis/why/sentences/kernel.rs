@@ -4,6 +4,7 @@ use super::who::told_apart;
 use super::{counted, hot, name_of, optional};
 use crate::analysis::why::finding::{Finding, Kind};
 use crate::analysis::why::hot::HotFunction;
+use crate::analysis::why::kernel::evidence::{awaits_signal, is_timer};
 use crate::analysis::why::kernel::facts::{
     CallCount, Held, KernelFacts, Meanwhile, NamedCall, Rival, Waits,
 };
@@ -109,6 +110,9 @@ impl Finding {
             (Kind::Lock, _) => Some(lock_words(self.object.as_deref(), call)),
             (Kind::Child, _) => Some("a child that the trace does not show at work".to_owned()),
             (_, Some((call, address))) => Some(peer_words(call, address)),
+            _ if waits.have_one_call && call.is_some_and(|call| awaits_signal(&call.name)) => {
+                Some("a signal".to_owned())
+            }
             _ if catalog.records(TrackKind::Wakeups) => {
                 Some("something outside the trace".to_owned())
             }
@@ -155,11 +159,20 @@ impl Finding {
         if waits.count == 1 {
             return optional(call, |call| match Syscall::named(&call.name).class {
                 CallClass::Sleep => String::new(),
+                _ if self.kind == Kind::Sleep && call.is_for_timer() => {
+                    format!(", until a timer ended its {}", call.name)
+                }
                 _ if self.kind == Kind::Sleep => format!(", until its {} timed out", call.name),
                 _ => format!(": one {} call{object}", call.name),
             });
         }
         let all = match call {
+            // A thread that times out on a futex may have been hoping for something.
+            Some(call)
+                if self.kind == Kind::Sleep && waits.have_one_call && call.name == "futex" =>
+            {
+                counted(waits.count, "futex timeout")
+            }
             _ if self.kind == Kind::Sleep => counted(waits.count, "sleep"),
             Some(call) if waits.have_one_call && !waits.counts_calls => {
                 format!("{} in {}", counted(waits.count, "wait"), call.name)
@@ -284,6 +297,10 @@ impl Rival {
 }
 
 impl NamedCall {
+    fn is_for_timer(&self) -> bool {
+        awaits_signal(&self.name) || self.object.as_deref().is_some_and(is_timer)
+    }
+
     pub(super) fn words(&self) -> String {
         match &self.object {
             Some(object) => format!("{} on {object}", self.name),

@@ -4,7 +4,7 @@ use super::{counted, name_of};
 use crate::analysis::command_gist;
 use crate::analysis::why::kernel::facts::Who;
 use crate::analysis::why::kernel::pool_name;
-use crate::model::{Catalog, TaskId};
+use crate::model::{Catalog, Task, TaskId};
 use crate::table::format_count;
 use crate::time::format_duration;
 
@@ -14,8 +14,15 @@ const MAX_GIST_CHARS: usize = 60;
 /// The task's name. If another task has it too, its input file or arguments follow, or else its id.
 pub(super) fn told_apart(catalog: &Catalog, id: TaskId) -> String {
     let name = name_of(catalog, id);
-    let Some(task) = catalog.task(id).filter(|task| task.name.is_some()) else {
-        return name;
+    let has_name = |task: &&Task| task.name.as_ref().is_some_and(|name| !name.is_empty());
+    let Some(task) = catalog.task(id).filter(has_name) else {
+        let process = catalog
+            .task(id)
+            .and_then(|task| catalog.process(task.process?));
+        return match process.and_then(|process| process.name.as_ref()) {
+            Some(program) if !program.is_empty() => format!("{program} ({name})"),
+            _ => name,
+        };
     };
     let tasks = (0..).map(TaskId).zip(&catalog.tasks);
     let namesakes: Vec<_> = tasks

@@ -420,3 +420,49 @@ fn a_sleep_that_is_only_partly_on_the_path_keeps_its_own_length() {
         "helper slept for 55.0 ms of the path: 2 sleeps of about 40.0 ms each."
     );
 }
+
+#[test]
+fn the_naps_of_a_pipelines_producer_count_although_the_shell_last_waits_only_briefly() {
+    let trace = build(|trace| {
+        let mut script = Script(trace);
+        let shell = script.start_in(1, 0, "sh", None);
+        let producer = script.start_in(2, 0, "pv", Some(shell));
+        let consumer = script.start_in(3, 0, "sum", Some(shell));
+        script.wait(0, shell, "wait4");
+        script.wait(0, consumer, "read");
+        for start in [0, 100, 200] {
+            script.sleep(start, start + 100, producer);
+        }
+        script.finish(301, consumer, Actor::Task(producer), Outcome::Returned(1));
+        script.0.exit(302 * MS, producer);
+        script.finish(302, shell, Actor::Task(producer), Outcome::Returned(2));
+        script.wait(302, shell, "wait4");
+        script.0.exit(303 * MS, consumer);
+        script.finish(303, shell, Actor::Task(consumer), Outcome::Returned(3));
+        script.0.exit(303 * MS, shell);
+    });
+
+    assert_eq!(findings(&trace), ["sleep pv 300"]);
+}
+
+#[test]
+fn a_wait_for_a_timers_descriptor_or_signal_is_a_sleep() {
+    let mut timer = ArgsWriter::default();
+    timer
+        .text("file", "anon_inode:[timerfd]")
+        .int("descriptors", 1);
+    for (call, mut args) in [("epoll_wait", timer), ("pause", ArgsWriter::default())] {
+        let trace = build(|trace| {
+            let mut script = Script(trace);
+            let task = script.start(0, "app", None);
+            script.wait_on(0, task, call, &mut args);
+            script.finish(90, task, Actor::Interrupt, Outcome::Returned(1));
+            script.0.exit(90 * MS, task);
+        });
+
+        assert_eq!(
+            first(&trace, "summary").unwrap(),
+            format!("app slept for 90.0 ms, until a timer ended its {call}.")
+        );
+    }
+}
