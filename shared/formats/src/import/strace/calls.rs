@@ -295,6 +295,9 @@ impl<'a> Calls<'a> {
         if let Some(path) = self.sockets.opened_path.take() {
             self.args.text("opened_path", &path);
         }
+        if std::mem::take(&mut self.sockets.is_direct) {
+            self.args.int("is_direct", 1);
+        }
     }
 
     #[inline]

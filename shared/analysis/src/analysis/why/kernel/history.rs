@@ -8,10 +8,11 @@ use super::retries::Series;
 use crate::Result;
 use crate::analysis::Query;
 use crate::analysis::stacks::Measure;
+use crate::event::Fields;
 use crate::model::system_calls::{CallClass, Syscall};
 use crate::model::{
-    Actor, Cursor, Flags, LaneId, Row, RowId, Seeker, StackId, State, StringId, TaskId, TrackId,
-    TrackKind,
+    Actor, Cursor, Flags, LaneId, Row, RowId, Seeker, StackId, State, StringId, TaskId, Trace,
+    TrackId, TrackKind,
 };
 use crate::time::Span;
 
@@ -91,14 +92,21 @@ impl Stretch {
 }
 
 /// A call that the edge of an exported range cuts has lost its length. An edge is far more likely to hit a long one.
-fn has_waited(call: Row, class: CallClass) -> bool {
-    let is_long = call.dur_ns >= WAITING_CALL_NS || call.has(Flags::CLIPPED);
-    // A long `read` that moved a great deal was busy copying.
-    let bytes = call.as_syscall().success().unwrap_or(0);
-    let is_copying = class == CallClass::Transfer && bytes / MOST_DISK_BYTES_PER_NS > call.dur_ns;
-    is_long
-        && (!is_copying || call.has(Flags::CLIPPED))
-        && !matches!(class, CallClass::Other | CallClass::Memory)
+fn has_waited(trace: &Trace, call: Call) -> Result<bool> {
+    let Call { id, row, class } = call;
+    if matches!(class, CallClass::Other | CallClass::Memory) {
+        return Ok(false);
+    }
+    if row.has(Flags::CLIPPED) {
+        return Ok(true);
+    }
+    if row.dur_ns < WAITING_CALL_NS {
+        return Ok(false);
+    }
+    // A long `read` that moved a great deal was busy copying, unless its file bypasses the page cache.
+    let bytes = row.as_syscall().success().unwrap_or(0);
+    let is_fast = class == CallClass::Transfer && bytes / MOST_DISK_BYTES_PER_NS > row.dur_ns;
+    Ok(!is_fast || trace.args(id)?.args().int("is_direct").is_some())
 }
 
 /// Goes through one task's waits in time order.
@@ -384,7 +392,7 @@ impl<'q> History<'q> {
                 if row.as_state().state() != State::Running {
                     cursor.open_wait = Some(row);
                 }
-            } else if has_waited(row, self.class_of(row.as_syscall().name())?) {
+            } else if has_waited(&self.query.trace, self.call(cursor.rows.id(), row)?)? {
                 waits.push(Stretch::inferred(row.span(), State::Unsplit));
             }
         }
@@ -410,13 +418,14 @@ impl<'q> History<'q> {
     fn stretch_from_calls(&mut self, task: TaskId, ts_ns: i64) -> Result<Option<Stretch>> {
         let running_since =
             |start_ns| Stretch::inferred(Span::new(start_ns, ts_ns), State::Running);
-        let Some(Call { row, class, .. }) = self.call_before(task, ts_ns)? else {
+        let Some(call) = self.call_before(task, ts_ns)? else {
             let since_ns = self.start_of_first_run(task);
             return Ok(since_ns
                 .filter(|&since_ns| since_ns < ts_ns)
                 .map(running_since));
         };
-        Ok(Some(if !has_waited(row, class) {
+        let row = call.row;
+        Ok(Some(if !has_waited(&self.query.trace, call)? {
             running_since(row.start_ns)
         } else if row.end_ns() < ts_ns {
             running_since(row.end_ns())

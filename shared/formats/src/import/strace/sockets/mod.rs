@@ -43,6 +43,8 @@ pub(super) struct Sockets {
     pub is_set: bool,
     /// If the call that was just followed locks or syncs a file that `-y` does not name, the path that opened the file.
     pub opened_path: Option<Rc<str>>,
+    /// Whether that call reads or writes a file past the page cache.
+    pub is_direct: bool,
     /// The tasks of a set that have run a program and started no thread, so that no other file has changed their table.
     alone: FxHashSet<TaskId>,
     facts: FxHashMap<StringId, Facts>,
@@ -136,6 +138,7 @@ impl Sockets {
         {
             self.opened_path = table.path(descriptor.fd);
         }
+        self.is_direct = facts.shape.transfer.is_some() && table.is_on_direct_file(call.text);
         let file = match self.closing.remove(&call.task) {
             Some(closed) => closed,
             None => match facts.socket_call {
@@ -203,12 +206,17 @@ fn apply_without_descriptor(facts: Facts, call: Seen, table: &mut Table) -> Opti
         Effect::Create(EPOLL) => table.set(fd, Some(OpenFile::new_epoll())),
         Effect::Open => {
             table.set(fd, None);
+            let flags = call.text.rsplit('"').next().unwrap_or_default();
+            let mut flags =
+                flags.split(|letter: char| letter != '_' && !letter.is_ascii_uppercase());
+            table.set_direct(fd, flags.any(|flag| flag == "O_DIRECT"));
             // With `-y`, the result is followed by the file's name, and so is each later use of it.
             if call.result?.remark.is_empty() {
                 table.set_path(fd, Some(Rc::from(&*first_string(call.text)?.0)));
             }
         }
         Effect::Create(_) | Effect::CreateNamed(_) | Effect::Obtain => {
+            table.set_direct(fd, false);
             table.set(fd, None);
         }
         Effect::Pair(..) => {

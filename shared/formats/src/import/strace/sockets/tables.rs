@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::net::SocketAddr;
 use std::rc::Rc;
 
-use rpds::RedBlackTreeMap;
+use rpds::{RedBlackTreeMap, RedBlackTreeSet};
 use rustc_hash::FxHashMap;
 
 use super::text::{self, Descriptor};
@@ -21,6 +21,8 @@ pub struct Table {
     files: RedBlackTreeMap<i32, OpenFile>,
     /// The path that each plain file was opened by, as the program gave it.
     paths: RedBlackTreeMap<i32, Rc<str>>,
+    /// The files that were opened with `O_DIRECT`.
+    direct: RedBlackTreeSet<i32>,
     pub sets: OwnSets,
 }
 
@@ -46,15 +48,32 @@ impl Table {
         }
     }
 
+    /// Whether the call's first argument is a file that was opened with `O_DIRECT`.
+    #[inline]
+    pub fn is_on_direct_file(&self, arguments: &str) -> bool {
+        !self.direct.is_empty()
+            && text::descriptor(arguments).is_some_and(|(first, _)| self.direct.contains(&first.fd))
+    }
+
+    pub fn set_direct(&mut self, fd: i32, is_direct: bool) {
+        if is_direct {
+            self.direct.insert_mut(fd);
+        } else if self.direct.contains(&fd) {
+            self.direct.remove_mut(&fd);
+        }
+    }
+
     /// Makes `copy` another descriptor for `file`, which is open as `original`.
     pub fn duplicate(&mut self, original: i32, copy: i32, file: Option<OpenFile>) {
         let path = self.path(original);
         self.set(copy, file);
         self.set_path(copy, path);
+        self.set_direct(copy, self.direct.contains(&original));
     }
 
     pub fn close(&mut self, fd: i32) {
         self.sets.close(fd);
+        self.set_direct(fd, false);
         self.set(fd, None);
     }
 
@@ -64,7 +83,8 @@ impl Table {
         }
         let files = self.files.range(first..=last).map(|(&fd, _)| fd);
         let paths = self.paths.range(first..=last).map(|(&fd, _)| fd);
-        for fd in files.chain(paths).collect::<Vec<_>>() {
+        let direct = self.direct.range(first..=last).copied();
+        for fd in files.chain(paths).chain(direct).collect::<Vec<_>>() {
             self.close(fd);
         }
     }
@@ -209,6 +229,7 @@ fn inherited(table: &SharedTable, is_shared: bool) -> SharedTable {
     Rc::new(RefCell::new(Table {
         files: table.borrow().files.clone(),
         paths: table.borrow().paths.clone(),
+        direct: table.borrow().direct.clone(),
         sets: OwnSets::default(),
     }))
 }

@@ -198,6 +198,19 @@ fn a_blocked_pread_in_an_strace_log_is_a_wait_for_the_disk_and_a_large_copy_is_n
     assert_eq!(column(&log(2_000_000_000), "kind"), ["syscalls"]);
 }
 
+#[test]
+fn a_fast_read_is_a_wait_for_the_disk_if_its_file_bypasses_the_page_cache() {
+    for (flag, kind) in [("O_DIRECT", "io"), ("O_DIRECTORY", "syscalls")] {
+        let log = import_bytes(format!(
+            "1.000000 openat(AT_FDCWD, \"/data/db\", O_RDONLY|{flag}) = 3</data/db> <0.000010>\n\
+             1.000020 pread64(3</data/db>, \"\"..., 2000000000, 0) = 2000000000 <0.300000>\n\
+             1.300100 +++ exited with 0 +++\n"
+        ));
+
+        assert_eq!(column(&log, "kind"), [kind]);
+    }
+}
+
 /// `helper` naps for 20 at a time until 100, and then ends the wait that `main` began at `wait_start`.
 fn napping_helper(wait_start: i64) -> Trace {
     build(|trace| {
