@@ -13,6 +13,7 @@ const START_NS = 1e9;
 const build = file(
   "build.strace",
   `1 1.000000 execve("/bin/make", ["make"], 0x1) = 0 <0.000010>
+1 1.000100 set_tid_address(0x1) = 1 <0.000010>
 1 1.099000 fork() = 3 <0.000010>
 3 1.099100 execve("/bin/quick", ["quick"], 0x1) = 0 <0.000010>
 1 1.099800 fork() = 2 <0.000010>
@@ -20,8 +21,11 @@ const build = file(
 1 1.100000 wait4(2, NULL, 0, NULL) = 2 <0.800000>
 2 1.100000 nanosleep({tv_sec=0, tv_nsec=600000000}, NULL) = 0 <0.600000>
 3 1.100000 fsync(1</data/log>) = 0 <0.300000>
+3 1.400000 exit_group(0) = ?
 3 1.400000 +++ exited with 0 +++
+2 1.900000 exit_group(0) = ?
 2 1.900000 +++ exited with 0 +++
+1 2.000000 exit_group(0) = ?
 1 2.000000 +++ exited with 0 +++
 `,
 );
@@ -50,7 +54,7 @@ pageTest("the top findings open a trace, and a click zooms to the evidence", asy
   await viewer.says(viewer.details, /nanosleep/);
 
   await viewer.tab("Why");
-  await page.getByRole("gridcell", { name: /^slow ran/ }).click();
+  await page.getByRole("gridcell", { name: /^slow was outside/ }).click();
   await eventually(() => assert.ok(Math.abs(viewer.span("view")[0] - (START_NS + 675e6)) < 1e6));
 });
 
@@ -73,7 +77,7 @@ pageTest("the critical path crosses the tracks, for the command or for what is s
   await page.getByRole("button", { name: "Explain the whole again" }).click();
   const ruler = page.locator(".timeline .ruler");
   await viewer.drag(await pointOn(ruler, 0.75), await pointOn(ruler, 0.95));
-  await viewer.says(findings(page), /^7\d\.\d%\s+slow ran on a CPU for 1\d\d ms/);
+  await viewer.says(findings(page), /^7\d\.\d%\s+slow was outside the logged system calls for 1\d\d ms/);
   await crosses(viewer, "slow", 0.8, true);
   await crosses(viewer, "slow", 0.3, false);
 });
