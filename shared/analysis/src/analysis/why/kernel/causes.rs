@@ -8,7 +8,7 @@ use crate::Result;
 use crate::analysis::why::segment::{Cause, Segment};
 use crate::event::Fields;
 use crate::model::system_calls::futex::FutexCall;
-use crate::model::system_calls::{CallClass, Syscall};
+use crate::model::system_calls::{CallClass, Effect, Syscall};
 use crate::model::{Actor, Flags, State, TaskId, TrackKind};
 
 impl History<'_> {
@@ -77,7 +77,15 @@ impl History<'_> {
             return Ok(false);
         };
         let trace = &self.query.trace;
-        Ok(call.class == CallClass::Futex || trace.text(call.name())?.starts_with("accept"))
+        Ok(call.class == CallClass::Futex
+            || Syscall::named(&trace.text(call.name())?).effect == Effect::Accept)
+    }
+
+    pub fn is_wait_for_signal(&self, call: Option<Call>) -> Result<bool> {
+        match call.filter(|call| call.class == CallClass::Message) {
+            Some(call) => Ok(awaits_signal(&self.query.trace.text(call.name())?)),
+            None => Ok(false),
+        }
     }
 
     /// False if a wait is plainly for work, a timer or a child. Unlike [`explain`](Self::explain), it reads no arguments.
@@ -130,11 +138,10 @@ impl History<'_> {
         if wait.waker.task().is_some() {
             return Ok(false);
         }
-        let trace = &self.query.trace;
         if call.class == CallClass::Message {
-            return Ok(wait.waker == Actor::Interrupt && awaits_signal(&trace.text(call.name())?));
+            return Ok(wait.waker == Actor::Interrupt && self.is_wait_for_signal(Some(call))?);
         }
-        let packed = trace.args(call.id)?;
+        let packed = self.query.trace.args(call.id)?;
         let args = packed.args();
         let file = args.text("file");
         // A loop that watches its timer and other things too may have been waiting for one of those.

@@ -251,8 +251,11 @@ impl Group {
             let name = trace.text(name)?.to_string();
             let moves_bytes = Syscall::named(&name).transfer.is_some();
             let bytes_each = if moves_bytes {
-                let rounded_up = totals.results.saturating_add(totals.calls / 2);
-                rounded_up.checked_div(totals.calls)
+                // Adding half of the divisor rounds to the nearest byte.
+                totals
+                    .results
+                    .saturating_add(totals.calls / 2)
+                    .checked_div(totals.calls)
             } else {
                 None
             };

@@ -153,14 +153,16 @@ impl<'q> Lock<'q> {
         let hold = self.tally.longest;
         let middle_ns = hold.start_ns + hold.duration_ns() / 2;
         let mut waiters = self.waiters.clone();
+        if name.is_none() {
+            return Ok(waiters);
+        }
         for task in (0..catalog.tasks.len() as u32).map(TaskId) {
-            if name.is_some()
-                && task != self.longest_wait.waiter
+            if task != self.longest_wait.waiter
                 && process_of(task) == process_of(self.longest_wait.waiter)
                 && let Some(call) = history.call_of_wait(task, Span::new(middle_ns, hold.end_ns))?
-                && history.lock_name(task, call.id)?.as_deref() == name
                 && call.class == CallClass::Futex
                 && call.row.start_ns <= middle_ns
+                && history.lock_name(task, call.id)?.as_deref() == name
             {
                 let overlap = call.row.span().intersection(hold);
                 waiters.add(task, overlap.map_or(0, Span::duration_ns));

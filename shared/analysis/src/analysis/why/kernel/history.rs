@@ -342,10 +342,9 @@ impl<'q> History<'q> {
     pub fn wait_before(
         &mut self,
         task: TaskId,
-        ts_ns: i64,
+        mut ts_ns: i64,
         since_ns: i64,
     ) -> Result<Option<Stretch>> {
-        let mut ts_ns = ts_ns;
         for _ in 0..MOST_STRETCHES_SINCE_WAIT {
             let earlier = self.stretch_before(task, ts_ns)?;
             match earlier.filter(|stretch| stretch.span.end_ns > since_ns) {

@@ -80,12 +80,10 @@ impl Holding {
         Ok(())
     }
 
-    /// The path has come to a wait for work. The threads of a pool may take turns under a lock to wait for their next job.
+    /// The path has come to a wait for work, under a lock. The threads of a pool may take turns under a lock to wait for their next job.
     /// Those that queue for that lock are idle too, so it is in nobody's way.
     pub fn let_go(&mut self, path: &mut Path<impl FnMut(Segment)>) {
-        if self.is_held_at(path.now_ns())
-            && let Some(held) = self.held.take()
-        {
+        if let Some(held) = self.held.take() {
             path.cancel_handovers_since(held.since_ns);
         }
     }

@@ -62,7 +62,7 @@ pub struct KnownLocks {
 impl KnownLocks {
     pub async fn find(history: &mut History<'_>) -> Result<Self> {
         let trace = &history.query.trace;
-        let mut longest_waits = FxHashMap::<FutexName, (i64, TaskId, Span)>::default();
+        let mut longest_waits = FxHashMap::<FutexName, (TaskId, Span)>::default();
         for (track, about) in trace.catalog().tracks_of_kind(TrackKind::OffCpuSamples) {
             let Some(task) = about.owner.task() else {
                 continue;
@@ -74,9 +74,9 @@ impl KnownLocks {
                     && let Some(name) = history.futex_name(task, call.id)?
                     && longest_waits
                         .get(&name)
-                        .is_none_or(|&(ns, ..)| ns < wait.dur_ns)
+                        .is_none_or(|(_, longest)| longest.duration_ns() < wait.dur_ns)
                 {
-                    longest_waits.insert(name, (wait.dur_ns, task, wait.span()));
+                    longest_waits.insert(name, (task, wait.span()));
                 }
                 history.query.pause(1).await;
             }
@@ -87,7 +87,7 @@ impl KnownLocks {
             return Ok(known);
         }
         let endings = Endings::new(trace.catalog());
-        for (name, (_, waiter, wait)) in longest_waits {
+        for (name, (waiter, wait)) in longest_waits {
             if is_queue(history, waiter, wait, endings.threads_beside(waiter))? {
                 known.queues.insert(name);
             } else {

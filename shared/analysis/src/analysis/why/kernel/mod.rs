@@ -243,7 +243,9 @@ impl<'q> Kernel<'q> {
         stretch: Stretch,
     ) -> Result<()> {
         let wait = self.history.explain(path.task(), stretch).await?;
-        if self.history.is_wait_for_work(wait.cause, wait.call())? {
+        if self.holding.is_held_at(path.now_ns())
+            && self.history.is_wait_for_work(wait.cause, wait.call())?
+        {
             self.holding.let_go(path);
         }
         if let Some(job) = self.job_out_of_time(&wait, stretch)?
@@ -412,11 +414,8 @@ impl<'q> Kernel<'q> {
                     .awaited_child(&earlier, stretch, now_ns)
                     .map(|exit| exit.child),
             };
-            let is_for_signal = match earlier.call() {
-                Some(call) => evidence::awaits_signal(&self.history.query.trace.text(call.name())?),
-                None => false,
-            };
-            let has_slept = earlier.cause == Cause::Timer && !is_for_signal;
+            let has_slept = earlier.cause == Cause::Timer
+                && !self.history.is_wait_for_signal(earlier.call())?;
             if has_slept || waker.is_some_and(|waker| waker != child) {
                 return Ok(true);
             }

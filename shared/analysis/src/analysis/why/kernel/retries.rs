@@ -80,10 +80,12 @@ impl History<'_> {
             return Ok(start_ns);
         };
         let object = object_of(trace, call.id)?;
+        if object.is_none() {
+            return Ok(start_ns);
+        }
         while let Some(earlier) =
             self.wait_before(wait.task, start_ns, start_ns - MOST_NS_BETWEEN_TRIES)?
             && let Some(earlier_call) = self.call_of_wait(wait.task, earlier.span)?
-            && object.is_some()
             && object_of(trace, earlier_call.id)? == object
             && self.has_timed_out(earlier, earlier_call)?
         {

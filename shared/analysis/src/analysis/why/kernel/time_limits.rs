@@ -3,12 +3,11 @@
 //! No wakeup leads from such a parent to the job. Yet the job is what took the time.
 
 use super::Kernel;
-use super::evidence::awaits_signal;
 use super::history::Stretch;
 use crate::Result;
 use crate::analysis::why::segment::Segment;
+use crate::model::TaskId;
 use crate::model::system_calls::CallClass;
-use crate::model::{State, TaskId};
 
 impl Kernel<'_> {
     /// If `wait` is such a parent's, the thread of the job that was at work when time ran out.
@@ -22,7 +21,7 @@ impl Kernel<'_> {
         };
         let is_waiting_for_child = match call.class {
             CallClass::Wait => call.row.as_syscall().error().is_some(),
-            _ => awaits_signal(&self.history.query.trace.text(call.name())?),
+            _ => self.history.is_wait_for_signal(Some(call))?,
         };
         let end_ns = wait.span.end_ns;
         // A job that ended in time has an exit inside the wait.
@@ -41,7 +40,7 @@ impl Kernel<'_> {
         for &thread in self.endings.threads_beside(job) {
             if let Some(last) = self.history.stretch_before(thread, end_ns)?
                 && last.span.end_ns >= end_ns
-                && matches!(last.state, State::Running | State::Runnable)
+                && !last.is_wait()
             {
                 busiest = busiest.max((self.history.busy_ns(thread), thread));
             }
