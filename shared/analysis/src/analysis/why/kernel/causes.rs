@@ -202,7 +202,7 @@ impl History<'_> {
         let trace = &self.query.trace;
         let args = trace.args(call.id)?;
         Ok(match args.args().text("file") {
-            Some(file) if file.contains("timerfd") => Cause::Timer,
+            Some(file) if is_timer(&file) => Cause::Timer,
             Some(file) if !file.starts_with('/') || file.starts_with("/dev/") => Cause::Ipc,
             // A wait for a disk is not interruptible, so this file is a pipe or a device.
             _ if wait.state == State::Sleeping => Cause::Ipc,

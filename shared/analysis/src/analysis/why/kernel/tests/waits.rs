@@ -211,6 +211,20 @@ fn a_fast_read_is_a_wait_for_the_disk_if_its_file_bypasses_the_page_cache() {
     }
 }
 
+#[test]
+fn a_file_that_is_only_named_after_timerfd_is_no_timer() {
+    for (call, file, kind) in [
+        ("read(3", "anon_inode:[timerfd]", "sleep"),
+        ("pread64(3", "/src/timerfd.c", "io"),
+    ] {
+        let log = import_bytes(format!(
+            "1.000000 {call}<{file}>, \"\"..., 8) = 8 <0.300000>\n1.300100 +++ exited with 0 +++\n"
+        ));
+
+        assert_eq!(column(&log, "kind"), [kind]);
+    }
+}
+
 /// `helper` naps for 20 at a time until 100, and then ends the wait that `main` began at `wait_start`.
 fn napping_helper(wait_start: i64) -> Trace {
     build(|trace| {
