@@ -66,7 +66,7 @@ const PLANTS: [Plant; 12] = [
         program: "writes",
         kind: "syscalls",
         task: "planted",
-        words: "write of 1 B each",
+        words: "write of 1 B each, mostly on",
     },
     Plant {
         program: "lookups",
